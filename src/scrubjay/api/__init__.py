@@ -1,0 +1,1 @@
+"""The HTTP API: routes, wire shapes, errors, streams and keys."""

@@ -1,0 +1,1 @@
+"""Letta's JSON shapes, to and from our records."""

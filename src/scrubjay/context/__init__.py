@@ -1,0 +1,1 @@
+"""Config, workspace, skills, model choice and tool policy, resolved into a RunContext."""

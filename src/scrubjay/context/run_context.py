@@ -1,0 +1,33 @@
+"""Everything that a turn needs to know, resolved once."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from scrubjay.context.hooks import Hooks
+from scrubjay.domain.agents import Agent
+from scrubjay.domain.conversations import Conversation
+from scrubjay.domain.prompts import ModelSettings
+from scrubjay.domain.runs import ContextRequest, Delivery
+from scrubjay.tools.ready import ReadyTool
+
+
+@dataclass(frozen=True, slots=True)
+class RunContext:
+    request: ContextRequest
+    owner_id: str  # the agent that the conversation was, or will be, opened with
+    conversation: Conversation | None  # None until a new session's first turn is accepted
+    agent: Agent  # the one that answers: the owner, or the target of a handoff
+    instructions: str  # the agent's system text, which may hold {CORE_MEMORY}
+    sections: tuple[str, ...]  # further parts of the system message: bootstrap files and the list of skills
+    model: str
+    fallbacks: tuple[str, ...]
+    model_settings: ModelSettings
+    context_window: int
+    tools: tuple[ReadyTool, ...]  # those that policy allows, in a stable order
+    hooks: Hooks
+    workspace: Path | None = None
+    env: Mapping[str, str] = field(default_factory=dict, repr=False)  # secrets, for this run's tools only
+    delivery: Delivery | None = None  # for turns that name none
+    timeout: float | None = None  # seconds that a turn may run
+    recall: int = 0  # memories to bring into each turn unasked

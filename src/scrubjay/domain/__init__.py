@@ -1,0 +1,1 @@
+"""Records, ids, errors and pure rules. No I/O."""

@@ -1,0 +1,70 @@
+"""An agent's stored settings."""
+
+from typing import Literal
+
+from scrubjay.domain.prompts import ModelSettings
+from scrubjay.domain.records import Json, Record, Value
+from scrubjay.domain.tool_rules import ToolRule
+
+AgentType = Literal[
+    "letta_v1_agent",
+    "memgpt_v2_agent",
+    "memgpt_agent",
+    "react_agent",
+    "workflow_agent",
+    "split_thread_agent",
+    "sleeptime_agent",
+    "voice_convo_agent",
+    "voice_sleeptime_agent",
+]
+
+CompactionMode = Literal["sliding_window", "all", "self_compact_all", "self_compact_sliding_window"]
+
+
+class CompactionSettings(Value, frozen=True):
+    mode: CompactionMode = "sliding_window"
+    model: str | None = None  # an unknown handle means the agent's own model
+    model_settings: ModelSettings | None = None
+    prompt: str | None = None
+    prompt_acknowledgement: bool = False
+    clip_chars: int | None = 50_000
+    sliding_window_percentage: float = 0.3
+
+
+class Agent(Record, kw_only=True, frozen=True):
+    name: str
+    agent_type: AgentType = "letta_v1_agent"
+    system: str = ""
+    description: str | None = None
+    model: str | None = None  # None: the config's choice
+    model_settings: ModelSettings = ModelSettings()
+    context_window: int | None = None  # None: the model's own
+    embedding: str | None = None
+    embedding_chunk_size: int | None = None
+    compaction: CompactionSettings = CompactionSettings()
+    tool_rules: tuple[ToolRule, ...] = ()
+    tags: tuple[str, ...] = ()
+    secrets: dict[str, str] = {}
+    metadata: Json | None = None
+    timezone: str = "UTC"
+    hidden: bool = False
+    message_buffer_autoclear: bool = False
+    enable_sleeptime: bool = False
+    max_files_open: int | None = None
+    per_file_view_window_char_limit: int | None = None
+    template_id: str | None = None
+    base_template_id: str | None = None
+    profile: Json = {}  # keys of an [agents.NAME] config table, set over HTTP
+
+    @property
+    def uses_heartbeats(self) -> bool:
+        """Whether every step must call a tool, and the turn goes on only when asked to."""
+        return self.agent_type not in ("letta_v1_agent", "sleeptime_agent")
+
+    @property
+    def shows_blocks(self) -> bool:
+        return self.agent_type not in ("react_agent", "workflow_agent")
+
+    @property
+    def forgets_each_turn(self) -> bool:
+        return self.message_buffer_autoclear or self.agent_type == "workflow_agent"

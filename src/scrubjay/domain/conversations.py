@@ -1,0 +1,54 @@
+"""A conversation: one log, one context and one queue of turns."""
+
+from datetime import datetime
+
+from scrubjay.domain.prompts import ModelSettings
+from scrubjay.domain.records import Record, Value
+
+
+class PendingApproval(Value, frozen=True):
+    message_id: str
+    run_id: str
+    expires_at: datetime | None = None
+
+
+class Conversation(Record, kw_only=True, frozen=True):
+    agent_id: str  # the agent that it was opened with
+    session_key: str | None = None
+    active_agent_id: str | None = None  # set after a handoff
+    stack: tuple[str, ...] = ()  # agents entered by handoffs
+    summary: str | None = None
+    description: str | None = None
+    hidden: bool = False
+    archived_at: datetime | None = None
+    model: str | None = None
+    model_settings: ModelSettings | None = None
+    context_window: int | None = None
+    isolated_block_ids: tuple[str, ...] = ()  # private copies that hide the agent's blocks of the same label
+    pending: PendingApproval | None = None
+    generation: int = 1  # goes up whenever messages leave the context
+    last_message_at: datetime | None = None
+
+    @property
+    def is_default(self) -> bool:
+        return self.id == default_conversation_id(self.agent_id)
+
+    @property
+    def speaker_id(self) -> str:
+        """The agent that answers the next message."""
+        return self.active_agent_id or self.agent_id
+
+
+def default_conversation_id(agent_id: str) -> str:
+    """The id of the agent's own history, which the API calls `default`."""
+    return "conv-" + agent_id.removeprefix("agent-")
+
+
+class MemoryView(Value, frozen=True):
+    """What one agent's model has been shown of its memory in one conversation."""
+
+    text: str  # the memory section of the system message, frozen so that the prompt's prefix stays stable
+    seen: dict[str, tuple[str, int]]  # block id: label and version, as shown there or in a later note or result
+    note_chars: int = 0  # size of the notes since `text` was rendered
+    digest: str = ""  # of the newest stored system message and tool list
+    token_ratio: float = 1.0  # the provider's count over our estimate, at the last call

@@ -1,0 +1,93 @@
+"""A conversation's log: messages made of typed parts."""
+
+from collections.abc import Iterable
+from typing import Literal
+
+from scrubjay.domain.records import Json, Record, Value, new_id
+
+
+class Text(Value, frozen=True, tag="text"):
+    text: str
+
+
+class Image(Value, frozen=True, tag="image"):
+    url: str  # http(s), or data:<media type>;base64,<data>
+    detail: str | None = None
+
+
+class Reasoning(Value, frozen=True, tag="reasoning"):
+    text: str
+    signature: str | None = None  # a provider's proof, which it wants back with the text
+    redacted: str | None = None  # opaque data that stands in for the text
+
+
+class ToolCall(Value, frozen=True, tag="call"):
+    id: str
+    name: str
+    arguments: str  # JSON text as the model wrote it, so possibly broken
+    signature: str | None = None
+
+
+class ToolResult(Value, frozen=True, tag="result"):
+    call_id: str
+    text: str
+    ok: bool = True
+    name: str = ""
+    images: tuple[Image, ...] = ()
+    stdout: tuple[str, ...] | None = None
+    stderr: tuple[str, ...] | None = None
+
+
+class Decision(Value, frozen=True, tag="decision"):
+    """A client's answer to a call that waited for approval."""
+
+    call_id: str
+    approve: bool
+    reason: str | None = None
+
+
+Part = Text | Image | Reasoning | ToolCall | ToolResult | Decision
+
+# `approval` holds a client's Decisions and ToolResults; the results that the model reads are in `tool`.
+Role = Literal["system", "user", "assistant", "tool", "approval", "summary"]
+
+# Set when neither a person nor the model wrote the message.
+Origin = Literal[
+    "prompt",  # the listed snapshot of the system message; never sent to a model
+    "note",  # a changed block or recalled memories; sent to the model, never listed
+    "heartbeat",  # separates the steps of a heartbeat-style agent
+    "handoff",  # a navigation's execute, emit or flush message
+]
+
+
+class Message(Record, kw_only=True, frozen=True):
+    role: Role
+    parts: tuple[Part, ...]
+    agent_id: str = ""  # the author, or the agent that was addressed; set when the message joins a log
+    conversation_id: str = ""  # where it was written; forks share it
+    run_id: str | None = None
+    step_id: str | None = None
+    otid: str | None = None
+    name: str | None = None
+    sender_id: str | None = None
+    group_id: str | None = None
+    origin: Origin | None = None
+    awaiting: tuple[str, ...] = ()  # ids of the calls that wait for the client
+    details: Json | None = None  # a summary's figures, or a handoff's "from" and "to"
+
+    @property
+    def text(self) -> str:
+        return "\n".join([part.text for part in self.parts if isinstance(part, Text)])
+
+    @property
+    def calls(self) -> list[ToolCall]:
+        return [part for part in self.parts if isinstance(part, ToolCall)]
+
+    @property
+    def results(self) -> list[ToolResult]:
+        return [part for part in self.parts if isinstance(part, ToolResult)]
+
+
+def new_message(role: Role, content: str | Iterable[Part], **fields: object) -> Message:
+    parts = (Text(content),) if isinstance(content, str) else tuple(content)
+    return Message(id=new_id("message"), role=role, parts=parts, **fields)  # type: ignore[arg-type]

@@ -1,0 +1,94 @@
+"""What goes to a model and what comes back, whatever the provider."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from scrubjay.domain.errors import FailureKind
+from scrubjay.domain.messages import Message, Part
+from scrubjay.domain.records import Json, Value
+
+
+class ModelSettings(Value, frozen=True):
+    """None leaves the choice to the provider."""
+
+    temperature: float | None = None
+    max_output_tokens: int | None = None
+    parallel_tool_calls: bool = True
+    reasoning_effort: str | None = None
+    thinking_budget: int | None = None  # 0 turns thinking off
+    verbosity: str | None = None
+    frequency_penalty: float | None = None
+    response_format: Json | None = None  # {"type": "text" | "json_object" | "json_schema", "json_schema": {...}}
+    strict: bool = False
+    endpoint: str | None = None  # the OpenAI-style address of a `custom/NAME` handle; gets no provider's key
+
+
+class ModelInfo(Value, frozen=True):
+    handle: str  # provider/name
+    provider: str
+    name: str
+    kind: str  # the protocol: "openai" or "anthropic"
+    endpoint: str | None
+    context_window: int
+    max_output_tokens: int | None = None
+    dimensions: int | None = None  # of an embedding model
+
+
+class ToolSpec(Value, frozen=True):
+    name: str
+    description: str
+    parameters: Json  # JSON Schema of an object
+
+
+class Prompt(Value, frozen=True):
+    system: str
+    messages: Sequence[Message]  # roles user, assistant and tool only; every call is followed by its result
+    tools: Sequence[ToolSpec] = ()
+    require_tool: bool = False
+    settings: ModelSettings = ModelSettings()
+
+
+class Usage(Value, frozen=True):
+    prompt_tokens: int = 0  # cached ones included
+    completion_tokens: int = 0  # reasoning included
+    cached_tokens: int = 0
+    cache_write_tokens: int = 0
+    reasoning_tokens: int = 0
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(
+            self.prompt_tokens + other.prompt_tokens,
+            self.completion_tokens + other.completion_tokens,
+            self.cached_tokens + other.cached_tokens,
+            self.cache_write_tokens + other.cache_write_tokens,
+            self.reasoning_tokens + other.reasoning_tokens,
+        )
+
+
+class Delta(Value, frozen=True):
+    """A piece of a reply in the making.
+
+    A call's first piece has its `name`; every piece of it has its `call_id`, and `text` is the next part of its
+    arguments. `restart` withdraws all earlier pieces, because the model is being asked again.
+    """
+
+    kind: Literal["text", "reasoning", "call", "restart"]
+    text: str = ""
+    call_id: str | None = None
+    name: str | None = None
+
+
+class Attempt(Value, frozen=True):
+    """A model of the chain that failed, or was skipped while it cooled down."""
+
+    model: str
+    kind: FailureKind
+    reason: str
+
+
+class Completion(Value, frozen=True):
+    model: str  # the handle that answered
+    parts: tuple[Part, ...]  # Reasoning, Text and ToolCall; never empty unless `truncated`
+    usage: Usage = Usage()
+    truncated: bool = False  # it stopped at the output limit
+    attempts: tuple[Attempt, ...] = ()

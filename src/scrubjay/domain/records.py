@@ -1,0 +1,51 @@
+"""What every stored record has: an id and its dates."""
+
+import random
+import re
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+from msgspec import Struct, field
+
+Json = dict[str, Any]
+
+DEFAULT_PROJECT = "default"
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MICROSECOND = timedelta(microseconds=1)
+_UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
+# Ids name things and guard nothing. A generator of our own is immune to a host program's random.seed().
+_random = random.Random()
+
+
+def now() -> datetime:
+    return datetime.now(UTC)
+
+
+def micros(moment: datetime) -> int:
+    """A time as the store's columns hold it. One with no zone is read as UTC."""
+    return ((moment if moment.tzinfo else moment.replace(tzinfo=UTC)) - _EPOCH) // _MICROSECOND
+
+
+def from_micros(value: int) -> datetime:
+    return _EPOCH + value * _MICROSECOND
+
+
+def new_id(prefix: str) -> str:
+    """`prefix`, a hyphen and a version 4 UUID."""
+    h = f"{_random.getrandbits(128):032x}"
+    return f"{prefix}-{h[:8]}-{h[8:12]}-4{h[13:16]}-{'89ab'[int(h[16], 16) & 3]}{h[17:20]}-{h[20:]}"
+
+
+def is_id(prefix: str, text: str) -> bool:
+    return text.startswith(f"{prefix}-") and _UUID.fullmatch(text, len(prefix) + 1) is not None
+
+
+class Value(Struct, frozen=True, omit_defaults=True):
+    """An immutable value. Defaults are left out of the store, so changing one needs a migration."""
+
+
+class Record(Value, kw_only=True, frozen=True):
+    id: str
+    created_at: datetime = field(default_factory=now)
+    updated_at: datetime | None = None

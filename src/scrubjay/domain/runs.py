@@ -1,0 +1,151 @@
+"""A run is one accepted turn; a step is one model call within it."""
+
+from datetime import datetime
+from typing import Literal
+
+from scrubjay.domain.messages import Message
+from scrubjay.domain.prompts import Attempt, ModelSettings, ToolSpec, Usage
+from scrubjay.domain.records import DEFAULT_PROJECT, Json, Record, Value
+from scrubjay.domain.tool_rules import CallHistory
+
+RunStatus = Literal["created", "running", "completed", "failed", "cancelled"]
+
+StopReason = Literal[
+    "end_turn",
+    "max_steps",
+    "requires_approval",
+    "tool_rule",
+    "cancelled",
+    "error",
+    "llm_api_error",
+    "invalid_llm_response",
+    "invalid_tool_call",
+    "no_tool_call",
+    "max_tokens_exceeded",
+    "context_window_overflow_in_system_prompt",
+    "insufficient_credits",
+]
+
+# How the turn was started. `subagent` is a task in a fresh conversation; `agent` is a message from another agent.
+Entry = Literal["api", "terminal", "embedded", "cron", "heartbeat", "webhook", "channel", "agent", "subagent", "upkeep"]
+
+
+class ContextRequest(Value, frozen=True):
+    """The arguments of `build_run_context`. A run keeps them, so any node can build its context again."""
+
+    agent: str  # id or name
+    project: str = DEFAULT_PROJECT
+    conversation_id: str | None = None  # with neither this nor a session key: the agent's own history
+    session_key: str | None = None
+    workspace: str | None = None
+    requested_model: str | None = None
+    allow_skills: bool = True
+    entry: Entry = "api"
+    shared: bool = False  # several people read this conversation, so private files stay out
+
+
+class Delivery(Value, frozen=True):
+    """Where the reply goes, besides to the caller."""
+
+    mode: Literal["announce", "webhook", "none"] = "none"
+    to: str | None = None  # a chat's id, or a URL
+    channel: str | None = None
+    thread: str | None = None
+    best_effort: bool = False
+
+
+class ClientSkill(Value, frozen=True):
+    name: str
+    description: str
+    location: str
+
+
+class TurnOptions(Value, frozen=True):
+    max_steps: int = 50
+    stream_tokens: bool = False
+    background: bool = False
+    client_tools: tuple[ToolSpec, ...] = ()
+    client_skills: tuple[ClientSkill, ...] = ()
+    override_system: str | None = None
+    callback_url: str | None = None
+    approval_timeout: float | None = None  # seconds until an unanswered approval counts as denied
+    timeout: float | None = None  # seconds that the turn may run
+    parent_run_id: str | None = None  # cancelling the parent cancels this run
+    chain: tuple[str, ...] = ()  # the agents whose turns led to this one, outermost first
+    view: Json = {}  # how the API shows this run's messages
+    metadata: Json = {}  # for whoever started the turn
+
+
+class RunError(Value, frozen=True):
+    kind: str  # a model's FailureKind, or "internal", "interrupted", "deadline" or "refused"
+    message: str
+    status: int | None = None
+
+
+class Run(Record, kw_only=True, frozen=True):
+    agent_id: str  # the conversation's own agent
+    conversation_id: str
+    request: ContextRequest
+    options: TurnOptions = TurnOptions()
+    delivery: Delivery | None = None
+    key: str | None = None  # the otid or Idempotency-Key that repeats of this turn carry
+    fingerprint: str | None = None  # of a keyless request whose response has not been delivered
+    status: RunStatus = "created"
+    stop_reason: StopReason | None = None
+    error: RunError | None = None
+    inbox: tuple[Message, ...] = ()  # input that has not joined the history yet
+    answers: str | None = None  # id of the approval request that this run answers
+    epoch: int = 0  # the fencing number: goes up whenever the run changes hands
+    recoveries: int = 0
+    idle_recoveries: int = 0  # in a row, with nothing committed
+    in_flight: tuple[str, ...] = ()  # calls that may have reached outside the store
+    history: CallHistory = CallHistory()
+    route: tuple[str, ...] = ()  # agents entered by handoffs in this turn
+    speaker_id: str | None = None  # the agent that spoke last
+    steps: int = 0
+    usage: Usage = Usage()
+    context_tokens: int = 0
+    last_seq: int = 0  # of its stream
+    started_at: datetime | None = None
+    completed_at: datetime | None = None
+    ttft_ns: int | None = None
+    callback_sent_at: datetime | None = None
+    callback_status_code: int | None = None
+    callback_error: str | None = None
+
+    @property
+    def finished(self) -> bool:
+        return self.status not in ("created", "running")
+
+
+def status_for(reason: StopReason) -> RunStatus:
+    if reason == "cancelled":
+        return "cancelled"
+    return "completed" if reason in ("end_turn", "max_steps", "requires_approval", "tool_rule") else "failed"
+
+
+class PromptTrace(Value, frozen=True):
+    """Enough to rebuild what the model was sent, without storing the prompt again."""
+
+    digest: str  # names the system message and tools
+    generation: int
+    last_seq: int
+    require_tool: bool = False
+    settings: ModelSettings = ModelSettings()
+
+
+class Step(Record, kw_only=True, frozen=True):
+    run_id: str
+    agent_id: str
+    conversation_id: str
+    model: str  # the handle that answered
+    context_window: int = 0
+    usage: Usage = Usage()
+    attempts: tuple[Attempt, ...] = ()
+    error: RunError | None = None
+    stop_reason: StopReason | None = None
+    model_ns: int = 0
+    tools_ns: int = 0
+    trace: PromptTrace | None = None
+    feedback: Literal["positive", "negative"] | None = None
+    tags: tuple[str, ...] = ()

@@ -1,0 +1,1 @@
+"""The loop, each conversation's queue, recovery and navigation."""

@@ -1,0 +1,1 @@
+"""What starts turns unasked (cron, heartbeats, webhooks, channels), and the outbox."""

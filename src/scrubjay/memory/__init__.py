@@ -1,0 +1,1 @@
+"""Prompt rendering, compaction, search and files."""

@@ -1,0 +1,1 @@
+"""Opens a store and wires the parts together."""

@@ -1,0 +1,70 @@
+"""Queries on messages, and on the log that places them in a conversation and its context."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from scrubjay.domain.conversations import Conversation
+from scrubjay.domain.messages import Message
+from scrubjay.store.conversations import CONVERSATIONS
+from scrubjay.store.sql import Sql, Tx, value
+from scrubjay.store.table import Table
+
+MESSAGES = Table(
+    "messages",
+    Message,
+    "Message",
+    {
+        "agent_id": lambda m: m.agent_id,
+        "conversation_id": lambda m: m.conversation_id,
+        "run_id": lambda m: m.run_id,
+        "role": lambda m: m.role,
+        "origin": lambda m: m.origin,
+    },
+)
+
+_LOGGED = "SELECT m.data FROM log l JOIN messages m ON m.seq = l.message_seq WHERE l.conversation_id = ?"
+
+
+async def append(tx: Tx, messages: Sequence[Message], *, in_context: bool = True) -> list[int]:
+    """Adds messages to the end of their conversations' logs, and returns their `seq` values."""
+    seqs = [await MESSAGES.insert(tx, message) for message in messages]
+    await tx.many(
+        "INSERT INTO log (conversation_id, message_seq, left_in) VALUES (?, ?, ?)",
+        [
+            (message.conversation_id, seq, None if in_context else 0)
+            for message, seq in zip(messages, seqs, strict=True)
+        ],
+    )
+    return seqs
+
+
+async def in_context(sql: Sql, conversation_id: str) -> list[Message]:
+    """In the order of the log, where a summary comes after the messages that were kept."""
+    rows = await sql.rows(f"{_LOGGED} AND l.left_in IS NULL ORDER BY l.message_seq", conversation_id)
+    return [MESSAGES.load(sql, row) for row in rows]
+
+
+async def context_as_it_was(sql: Sql, conversation_id: str, generation: int, last_seq: int) -> list[Message]:
+    query = f"{_LOGGED} AND l.message_seq <= ? AND (l.left_in IS NULL OR l.left_in > ?) ORDER BY l.message_seq"
+    return [MESSAGES.load(sql, row) for row in await sql.rows(query, conversation_id, last_seq, generation)]
+
+
+async def last_seq(sql: Sql, conversation_id: str) -> int:
+    return await value(sql, "SELECT max(message_seq) FROM log WHERE conversation_id = ?", conversation_id) or 0
+
+
+async def evict(tx: Tx, conversation: Conversation, message_ids: Sequence[str]) -> Conversation:
+    """Takes messages out of the context of a locked conversation. They stay in its log."""
+    conversation = replace(conversation, generation=conversation.generation + 1)
+    await tx.many(
+        "UPDATE log SET left_in = ? WHERE conversation_id = ? AND left_in IS NULL"
+        " AND message_seq = (SELECT seq FROM messages WHERE id = ?)",
+        [(conversation.generation, conversation.id, id) for id in message_ids],
+    )
+    await CONVERSATIONS.update(tx, conversation)
+    return conversation
+
+
+async def of_run(sql: Sql, run_id: str) -> list[Message]:
+    return await MESSAGES.select(sql, "run_id = ?", run_id)

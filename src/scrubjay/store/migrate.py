@@ -1,0 +1,58 @@
+"""Numbered, forward-only migrations.
+
+`migrations/NNNN_name.sql` runs on both databases; `NNNN_name.sqlite.sql` and `NNNN_name.postgres.sql` on one.
+"""
+
+from pathlib import Path
+
+from scrubjay.domain.errors import ConfigError
+from scrubjay.domain.records import DEFAULT_PROJECT
+from scrubjay.store.sql import Database, Dialect, Sql, Store, Tx
+
+FOLDER = Path(__file__).with_name("migrations")
+_LOCK = 0x5C2B7A1  # PostgreSQL advisory lock, so that nodes which start together migrate once
+
+_TYPES: dict[Dialect, dict[str, str]] = {
+    "sqlite": {"serial": "INTEGER PRIMARY KEY AUTOINCREMENT", "blob": "BLOB", "without_rowid": "WITHOUT ROWID"},
+    "postgres": {"serial": "BIGSERIAL PRIMARY KEY", "blob": "BYTEA", "without_rowid": ""},
+}
+# The columns that every `Table` has.
+_RECORD = "seq {serial}, id TEXT NOT NULL UNIQUE, project TEXT NOT NULL, created_at BIGINT NOT NULL, data TEXT NOT NULL"
+
+_TABLES: dict[Dialect, str] = {
+    "sqlite": "SELECT name FROM sqlite_schema WHERE type = 'table'",
+    "postgres": "SELECT tablename FROM pg_tables WHERE schemaname = current_schema()",
+}
+
+
+def _files(dialect: Dialect) -> list[Path]:
+    return sorted(path for path in FOLDER.glob("*.sql") if path.suffixes[:-1] in ([], [f".{dialect}"]))
+
+
+async def pending(sql: Sql) -> list[Path]:
+    """The migrations still to run. Refuses, having only read it, a store that is newer or is not ours."""
+    tables = {name for (name,) in await sql.rows(_TABLES[sql.dialect])}
+    files = _files(sql.dialect)
+    if "scrubjay_migrations" not in tables:
+        if tables and (sql.dialect == "sqlite" or "agents" in tables):
+            raise ConfigError("This database belongs to another program. Give Scrubjay an empty one of its own.")
+        return files
+    applied = {name for (name,) in await sql.rows("SELECT name FROM scrubjay_migrations")}
+    if unknown := applied - {path.name for path in files}:
+        raise ConfigError(f"This store was written by a newer Scrubjay (it has {max(unknown)}). Upgrade to open it.")
+    return [path for path in files if path.name not in applied]
+
+
+async def migrate(db: Database) -> None:
+    async def apply(tx: Tx) -> None:
+        if tx.dialect == "postgres":
+            await tx.rows(f"SELECT pg_advisory_xact_lock({_LOCK})")
+        for path in await pending(tx):
+            script = path.read_text(encoding="utf-8").replace("{record}", _RECORD)
+            for name, spelling in _TYPES[tx.dialect].items():
+                script = script.replace(f"{{{name}}}", spelling)
+            await tx.script(script)
+            await tx.rows("INSERT INTO scrubjay_migrations (name) VALUES (?)", path.name)
+
+    if await pending(Store(db, DEFAULT_PROJECT)):
+        await db.write(DEFAULT_PROJECT, apply)

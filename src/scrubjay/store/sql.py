@@ -1,0 +1,123 @@
+"""The seam between queries and the two databases.
+
+Queries are written once, with `?` (or `?1`, `?2`) placeholders. Booleans are 0 and 1, and times are microseconds.
+"""
+
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from contextlib import AbstractAsyncContextManager
+from typing import Any, Literal, Protocol, TypeVar
+
+from scrubjay.domain.errors import Conflict
+from scrubjay.store.vault import Vault
+
+T = TypeVar("T")
+Row = Sequence[Any]
+Dialect = Literal["sqlite", "postgres"]
+
+
+class Duplicate(Conflict):
+    """A unique index refused the write."""
+
+
+class Dangling(Conflict):
+    """A foreign key refused the write: what the row points to is gone."""
+
+
+class Sql(Protocol):
+    """Runs queries on behalf of one project."""
+
+    @property
+    def project(self) -> str: ...
+
+    @property
+    def dialect(self) -> Dialect: ...
+
+    @property
+    def vault(self) -> Vault: ...
+
+    async def rows(self, query: str, *args: Any) -> Sequence[Row]:
+        """Runs one statement, of any kind."""
+
+
+class Tx(Sql, Protocol):
+    """A transaction, at READ COMMITTED or stronger: lock a row before you change it from what you read."""
+
+    @property
+    def for_update(self) -> str:
+        """The suffix with which a SELECT locks its rows. Empty on SQLite, which has one writer."""
+
+    async def many(self, query: str, rows: Iterable[Row]) -> None: ...
+
+    async def script(self, statements: str) -> None:
+        """Runs several statements that take no arguments."""
+
+    def savepoint(self) -> AbstractAsyncContextManager[None]:
+        """Undoes the block's writes, notices and callbacks if it raises."""
+
+    def notify(self, topic: str, payload: str = "") -> None:
+        """Tells the topic's listeners on every node, this one included, once the commit is on disk."""
+
+    def after_commit(self, callback: Callable[[], object]) -> None:
+        """Calls back on this node once the commit is on disk."""
+
+    def within(self, project: str) -> "Tx":
+        """The same transaction, on behalf of another project."""
+
+
+class Database(Protocol):
+    @property
+    def dialect(self) -> Dialect: ...
+
+    @property
+    def vault(self) -> Vault: ...
+
+    async def read(self, query: str, args: Sequence[Any], *, slow: bool = False) -> Sequence[Row]:
+        """Reads committed data. A `slow` query is kept off the event loop."""
+
+    async def write(self, project: str, work: Callable[[Tx], Awaitable[T]]) -> T:
+        """Runs `work` in a transaction and returns when that is on disk, or raises with nothing written.
+
+        `work` may await nothing but its `Tx`, and may be run more than once. Cancelling the caller doesn't stop it.
+        """
+
+    def listen(self, topic: str, listener: Callable[[str], object]) -> None:
+        """Notices only save waiting: one can be lost, so a listener also looks for work now and then."""
+
+    async def close(self) -> None: ...
+
+
+class Store:
+    """One project's view of a database. It reads like a `Sql`, and writes in transactions."""
+
+    __slots__ = ("db", "dialect", "project", "vault")
+
+    def __init__(self, db: Database, project: str) -> None:
+        self.db, self.project, self.dialect, self.vault = db, project, db.dialect, db.vault
+
+    async def rows(self, query: str, *args: Any) -> Sequence[Row]:
+        return await self.db.read(query, args)
+
+    async def slow_rows(self, query: str, *args: Any) -> Sequence[Row]:
+        return await self.db.read(query, args, slow=True)
+
+    def write(self, work: Callable[[Tx], Awaitable[T]]) -> Awaitable[T]:
+        return self.db.write(self.project, work)
+
+    def within(self, project: str) -> "Store":
+        return self if project == self.project else Store(self.db, project)
+
+
+async def value(sql: Sql, query: str, *args: Any) -> Any:
+    """The first column of the first row, or None."""
+    rows = await sql.rows(query, *args)
+    return rows[0][0] if rows else None
+
+
+def marks(values: Sequence[object]) -> str:
+    """Placeholders for `IN (...)`. With no values the test matches nothing."""
+    return ",".join("?" * len(values)) or "NULL"
+
+
+def containing(text: str) -> str:
+    """The pattern for `lower(column) LIKE lower(?) ESCAPE '\\'` that finds `text` as it is."""
+    return "%" + text.replace("\\", "\\\\").replace("%", "\\%").replace("_", "\\_") + "%"

@@ -1,0 +1,247 @@
+"""The SQLite database: one owner, one writer, and commits that share an fsync.
+
+Statements run on the event loop, where they take microseconds and never fight for the GIL. Only COMMIT, which waits
+for the disk, runs in a thread. Whatever is written meanwhile joins the next commit.
+"""
+
+import asyncio
+import logging
+import os
+import time
+from collections import defaultdict
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager, suppress
+from functools import partial
+from pathlib import Path
+from typing import Any, TypeVar
+
+import apsw
+
+from scrubjay.domain.errors import ConfigError, Malformed, Unavailable
+from scrubjay.store.ownership import FileOwnership
+from scrubjay.store.sql import Dangling, Dialect, Duplicate, Row, Tx
+from scrubjay.store.vault import Vault
+
+T = TypeVar("T")
+log = logging.getLogger(__name__)
+
+LOCK_WAIT_SECONDS = 5.0
+
+_TROUBLE: dict[type[Exception], str] = {
+    apsw.FullError: "the disk is full",
+    apsw.IOError: "the disk failed or is full",
+    apsw.BusyError: "another program holds a lock on it",
+    apsw.CorruptError: "it is damaged; restore a backup",
+    apsw.NotADBError: "it is damaged or is not a Scrubjay store",
+    apsw.ReadOnlyError: "it is read-only",
+    apsw.CantOpenError: "it can't be opened",
+}
+
+
+def _translate(error: Exception) -> Exception:
+    if isinstance(error, apsw.ConstraintError):
+        dangling = error.extendedresult == apsw.SQLITE_CONSTRAINT_FOREIGNKEY
+        return Dangling("Something that this refers to no longer exists.") if dangling else Duplicate(str(error))
+    if isinstance(error, OverflowError):
+        return Malformed("A number is too large to store.")
+    if cause := _TROUBLE.get(type(error)):
+        return Unavailable(f"The database file can't be used: {cause}.")
+    return error
+
+
+def _run(connection: apsw.Connection, query: str, args: Sequence[Any] = ()) -> list[Any]:
+    try:
+        return connection.execute(query, args).fetchall()
+    except (apsw.Error, OverflowError) as error:
+        raise _translate(error) from error
+
+
+class _Transaction:
+    dialect: Dialect = "sqlite"
+    for_update = ""
+
+    def __init__(self, db: "SqliteDatabase", project: str, callbacks: list[Callable[[], object]]) -> None:
+        self._db, self.project, self.vault, self._callbacks = db, project, db.vault, callbacks
+
+    async def rows(self, query: str, *args: Any) -> Sequence[Row]:
+        return _run(self._db.writer, query, args)
+
+    async def many(self, query: str, rows: Iterable[Row]) -> None:
+        try:
+            self._db.writer.executemany(query, rows).fetchall()
+        except (apsw.Error, OverflowError) as error:
+            raise _translate(error) from error
+
+    async def script(self, statements: str) -> None:
+        _run(self._db.writer, statements)
+
+    @asynccontextmanager
+    async def savepoint(self) -> AsyncIterator[None]:
+        writer, callbacks = self._db.writer, len(self._callbacks)
+        _run(writer, "SAVEPOINT part")
+        try:
+            yield
+        except Exception:
+            del self._callbacks[callbacks:]
+            if writer.in_transaction:
+                _run(writer, "ROLLBACK TO part; RELEASE part")
+            raise
+        _run(writer, "RELEASE part")
+
+    def notify(self, topic: str, payload: str = "") -> None:
+        self._callbacks += [partial(listener, payload) for listener in self._db.listeners[topic]]
+
+    def after_commit(self, callback: Callable[[], object]) -> None:
+        self._callbacks.append(callback)
+
+    def within(self, project: str) -> Tx:
+        return _Transaction(self._db, project, self._callbacks)
+
+
+class _Write:
+    def __init__(self, project: str, work: Callable[[Tx], Awaitable[Any]]) -> None:
+        self.project, self.work = project, work
+        self.done: asyncio.Future[Any] = asyncio.get_running_loop().create_future()
+        self.callbacks: list[Callable[[], object]] = []
+        self.result: Any = None
+        self.error: Exception | None = None
+
+    def settle(self, failure: Exception | None) -> None:
+        error = self.error or failure
+        for callback in () if error else self.callbacks:
+            try:
+                callback()
+            except Exception:
+                log.exception("A callback failed after its commit")
+        if self.done.cancelled():
+            return
+        if error:
+            self.done.set_exception(error)
+        else:
+            self.done.set_result(self.result)
+
+
+class SqliteDatabase:
+    dialect: Dialect = "sqlite"
+
+    def __init__(self, path: Path | None, vault: Vault) -> None:
+        """Opens the file, or a database in memory if there is no path."""
+        self.path, self.vault = path, vault
+        self.listeners: defaultdict[str, list[Callable[[str], object]]] = defaultdict(list)
+        self._waiting: list[_Write] = []
+        self._committing: asyncio.Task[None] | None = None
+        self._committer = ThreadPoolExecutor(1, "sqlite-commit")
+        self._scanner = ThreadPoolExecutor(1, "sqlite-scan")
+        self._ownership = FileOwnership(path) if path else None
+        try:
+            if path:
+                os.close(os.open(path, os.O_CREAT | os.O_RDONLY, 0o600))
+            self.writer = self._connect()
+            self._reader = self._connect() if path else self.writer
+            self._slow_reader = self._connect() if path else self.writer
+        except (Unavailable, OSError) as error:
+            if self._ownership:
+                self._ownership.release()
+            raise ConfigError(f"{path}: {error}") from error
+
+    def _connect(self) -> apsw.Connection:
+        try:
+            connection = apsw.Connection(str(self.path or ":memory:"), statementcachesize=400)
+        except apsw.Error as error:
+            raise _translate(error) from error
+        # secure_delete: what the user erases must not linger in free pages.
+        _run(connection, "PRAGMA synchronous=FULL; PRAGMA foreign_keys=ON; PRAGMA secure_delete=ON")
+        return connection
+
+    def start_log(self) -> None:
+        """Switches to write-ahead logging. This writes to the file, so it comes after the check of its version."""
+        _run(self.writer, "PRAGMA journal_mode=WAL; PRAGMA journal_size_limit=67108864")
+
+    async def read(self, query: str, args: Sequence[Any], *, slow: bool = False) -> Sequence[Row]:
+        if slow and self.path:
+            return await asyncio.get_running_loop().run_in_executor(self._scanner, _run, self._slow_reader, query, args)
+        return _run(self._reader, query, args)
+
+    async def write(self, project: str, work: Callable[[Tx], Awaitable[T]]) -> T:
+        write = _Write(project, work)
+        self._waiting.append(write)
+        if self._committing is None:
+            self._committing = asyncio.create_task(self._commit_waiting())
+        result: T = await write.done
+        return result
+
+    async def outside_transaction(self, statement: str) -> None:
+        """Runs what SQLite refuses inside a transaction, such as a checkpoint."""
+        while self._committing:
+            await asyncio.wait([self._committing])
+        _run(self.writer, statement)
+
+    async def _commit_waiting(self) -> None:
+        try:
+            while self._waiting:
+                group, self._waiting = self._waiting, []
+                failure = None
+                try:
+                    await self._commit(group)
+                except Exception as error:
+                    failure = error
+                    with suppress(apsw.Error):
+                        self.writer.execute("ROLLBACK")
+                for write in group:
+                    write.settle(failure)
+        finally:
+            self._committing = None
+
+    async def _commit(self, group: list[_Write]) -> None:
+        await self._begin()
+        changes = self.writer.total_changes()
+        for write in group:
+            self._apply(write, alone=len(group) == 1)
+        if self.path and self.writer.total_changes() != changes:
+            await asyncio.get_running_loop().run_in_executor(self._committer, _run, self.writer, "COMMIT")
+        else:
+            _run(self.writer, "COMMIT")
+
+    async def _begin(self) -> None:
+        deadline = time.monotonic() + LOCK_WAIT_SECONDS
+        while True:
+            try:
+                _run(self.writer, "BEGIN IMMEDIATE")
+                return
+            except Unavailable as error:
+                if not isinstance(error.__cause__, apsw.BusyError) or time.monotonic() > deadline:
+                    raise
+            await asyncio.sleep(0.02)
+
+    def _apply(self, write: _Write, *, alone: bool) -> None:
+        """Runs one writer's work to its end. If it fails, the rest of its group still commits."""
+        if not alone:
+            _run(self.writer, "SAVEPOINT work")
+        try:
+            steps = write.work(_Transaction(self, write.project, write.callbacks)).__await__()
+            steps.send(None)
+            steps.throw(RuntimeError("A transaction may await nothing but its own queries."))
+        except StopIteration as stop:
+            write.result = stop.value
+        except Exception as error:
+            # A full disk ends the whole transaction, not just one statement.
+            if alone or not self.writer.in_transaction:
+                raise
+            write.error = error
+            _run(self.writer, "ROLLBACK TO work")
+        if not alone:
+            _run(self.writer, "RELEASE work")
+
+    def listen(self, topic: str, listener: Callable[[str], object]) -> None:
+        self.listeners[topic].append(listener)
+
+    async def close(self) -> None:
+        while self._committing:
+            await asyncio.wait([self._committing])
+        self._committer.shutdown()
+        self._scanner.shutdown()
+        for connection in (self._slow_reader, self._reader, self.writer):
+            connection.close(force=True)
+        if self._ownership:
+            self._ownership.release()

@@ -1,0 +1,132 @@
+"""A table of records: each row is one record as JSON, beside the columns that queries filter on."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, Generic, TypeVar
+
+import msgspec
+from msgspec.structs import replace
+
+from scrubjay.domain.errors import NotFound
+from scrubjay.domain.records import Record, micros
+from scrubjay.store.paging import Page, Where, page_rows
+from scrubjay.store.sql import Row, Sql, Tx, marks, value
+
+R = TypeVar("R", bound=Record)
+
+_encode = msgspec.json.Encoder().encode
+
+
+class Table(Generic[R]):
+    """Every query is confined to the `Sql`'s project.
+
+    The schema is `{record}` plus `columns`. If there are `secrets`, those fields are taken out of the JSON and kept,
+    encrypted, in a further column `sealed`.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        record: type[R],
+        noun: str,
+        columns: Mapping[str, Callable[[R], Any]] | None = None,
+        secrets: Sequence[str] = (),
+    ) -> None:
+        self.name, self.noun, self._secrets = name, noun, secrets
+        self._decode = msgspec.json.Decoder(record).decode
+        self._getters = list((columns or {}).values())
+        self.stored = f"{name}.data, {name}.sealed" if secrets else f"{name}.data"  # what `load` reads
+        written = [*(columns or ()), "data", *(["sealed"] if secrets else [])]
+        self._insert = f"INSERT INTO {name} (id, project, created_at, {', '.join(written)}) "
+        self._insert += f"VALUES (?, ?, ?, {marks(written)})"
+        self._update = f"UPDATE {name} SET {', '.join(f'{c} = ?' for c in written)} WHERE id = ? AND project = ?"
+        self._get = f"SELECT {self.stored} FROM {name} WHERE id = ? AND project = ?"
+
+    def load(self, sql: Sql, row: Row) -> R:
+        record = self._decode(row[0])
+        if self._secrets and row[1]:
+            return replace(record, **msgspec.json.decode(sql.vault.unseal(row[1])))
+        return record
+
+    def _values(self, sql: Sql, record: R) -> list[Any]:
+        values = [get(record) for get in self._getters]
+        if not self._secrets:
+            return [*values, _encode(record).decode()]
+        held = {name: secret for name in self._secrets if (secret := getattr(record, name))}
+        blanked = replace(record, **{name: type(secret)() for name, secret in held.items()})
+        return [*values, _encode(blanked).decode(), sql.vault.seal(_encode(held)) if held else None]
+
+    def missing(self, id: str) -> NotFound:
+        return NotFound(f"{self.noun} {id} not found.")
+
+    async def find(self, sql: Sql, id: str) -> R | None:
+        rows = await sql.rows(self._get, id, sql.project)
+        return self.load(sql, rows[0]) if rows else None
+
+    async def get(self, sql: Sql, id: str) -> R:
+        if rows := await sql.rows(self._get, id, sql.project):
+            return self.load(sql, rows[0])
+        raise self.missing(id)
+
+    async def lock(self, tx: Tx, id: str) -> R:
+        """Like `get`, and nobody else can change the row until the transaction ends."""
+        if rows := await tx.rows(self._get + tx.for_update, id, tx.project):
+            return self.load(tx, rows[0])
+        raise self.missing(id)
+
+    async def select(self, sql: Sql, where: str = "1 = 1", *args: Any, tail: str = "ORDER BY seq") -> list[R]:
+        # The unary plus keeps SQLite from preferring an index on project to the one that `where` calls for.
+        project = "+project" if sql.dialect == "sqlite" else "project"
+        query = f"SELECT {self.stored} FROM {self.name} WHERE ({where}) AND {project} = ? {tail}"
+        return [self.load(sql, row) for row in await sql.rows(query, *args, sql.project)]
+
+    async def first(self, sql: Sql, where: str, *args: Any, order: str = "seq") -> R | None:
+        found = await self.select(sql, where, *args, tail=f"ORDER BY {order} LIMIT 1")
+        return found[0] if found else None
+
+    async def by_ids(self, sql: Sql, ids: Iterable[str]) -> dict[str, R]:
+        wanted = list(ids)
+        found: dict[str, R] = {}
+        for start in range(0, len(wanted), 1000):
+            some = wanted[start : start + 1000]
+            found |= {record.id: record for record in await self.select(sql, f"id IN ({marks(some)})", *some, tail="")}
+        return found
+
+    async def page(self, sql: Sql, page: Page, where: Where | None = None, sort: str = "created_at") -> list[R]:
+        return [
+            self.load(sql, row) for row in await page_rows(sql, self.name, self.stored, page, where or Where(), sort)
+        ]
+
+    async def count(self, sql: Sql, where: Where | None = None) -> int:
+        where = where or Where()
+        return int(
+            await value(
+                sql, f"SELECT count(*) FROM {self.name} WHERE {where} AND project = ?", *where.args, sql.project
+            )
+        )
+
+    async def insert(self, tx: Tx, record: R) -> int:
+        """Returns the row's `seq`."""
+        args = (record.id, tx.project, micros(record.created_at), *self._values(tx, record))
+        seq: int = (await tx.rows(self._insert + " RETURNING seq", *args))[0][0]
+        return seq
+
+    async def insert_many(self, tx: Tx, records: Iterable[R]) -> None:
+        await tx.many(self._insert, [(r.id, tx.project, micros(r.created_at), *self._values(tx, r)) for r in records])
+
+    async def update(self, tx: Tx, record: R, only_if: str = "", *args: Any) -> bool:
+        """Whether the row was there, and met the `only_if` condition."""
+        query = f"{self._update} AND ({only_if}) RETURNING 1" if only_if else f"{self._update} RETURNING 1"
+        return bool(await tx.rows(query, *self._values(tx, record), record.id, tx.project, *args))
+
+    async def delete(self, tx: Tx, id: str) -> None:
+        rows = await tx.rows(
+            f"DELETE FROM {self.name} WHERE id = ? AND project = ? RETURNING created_at, seq", id, tx.project
+        )
+        if not rows:
+            raise self.missing(id)
+        await tx.rows(
+            "INSERT INTO tombstones (id, project, created_at, seq) VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING",
+            id,
+            tx.project,
+            *rows[0],
+        )

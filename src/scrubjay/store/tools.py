@@ -1,0 +1,32 @@
+"""Queries on tools and who holds them."""
+
+from scrubjay.domain.tools import Tool
+from scrubjay.store.sql import Sql, Tx
+from scrubjay.store.table import Table
+
+TOOLS = Table(
+    "tools",
+    Tool,
+    "Tool",
+    {"name": lambda t: t.name, "tool_type": lambda t: t.tool_type, "mcp_server_id": lambda t: t.mcp_server_id},
+)
+
+
+async def named(sql: Sql, name: str) -> Tool | None:
+    return await TOOLS.first(sql, "name = ?", name)
+
+
+async def attach(tx: Tx, agent_id: str, tool_id: str) -> None:
+    await tx.rows("INSERT INTO agent_tools (agent_id, tool_id) VALUES (?, ?) ON CONFLICT DO NOTHING", agent_id, tool_id)
+
+
+async def detach(tx: Tx, agent_id: str, tool_id: str) -> bool:
+    return bool(
+        await tx.rows("DELETE FROM agent_tools WHERE agent_id = ? AND tool_id = ? RETURNING 1", agent_id, tool_id)
+    )
+
+
+async def of_agent(sql: Sql, agent_id: str) -> list[Tool]:
+    """By name, so that the prompt's tool list never changes order."""
+    query = "SELECT t.data FROM agent_tools h JOIN tools t ON t.id = h.tool_id WHERE h.agent_id = ?"
+    return sorted((TOOLS.load(sql, row) for row in await sql.rows(query, agent_id)), key=lambda tool: tool.name)

@@ -1,0 +1,1 @@
+"""Built-in tools, the Python sandbox and MCP."""

@@ -1,0 +1,69 @@
+"""The seam between the loop and every kind of tool."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from scrubjay.domain.agents import Agent
+from scrubjay.domain.blocks import Block
+from scrubjay.domain.conversations import Conversation
+from scrubjay.domain.messages import Image
+from scrubjay.domain.prompts import ToolSpec
+from scrubjay.domain.records import Json
+from scrubjay.domain.runs import Run
+from scrubjay.store.sql import Store, Tx
+
+
+@dataclass(frozen=True, slots=True)
+class Invocation:
+    """One call of a tool. There is no run when a client calls the tool directly."""
+
+    call_id: str
+    args: Json
+    store: Store
+    agent: Agent | None = None
+    conversation: Conversation | None = None
+    run: Run | None = None
+    workspace: Path | None = None
+    env: Mapping[str, str] = field(default_factory=dict)  # the agent's secrets and its skills' variables
+
+
+@dataclass(frozen=True, slots=True)
+class Committed:
+    """What an effect did. `text` replaces the outcome's; `shown` are the blocks whose new value it holds."""
+
+    text: str
+    shown: tuple[Block, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    """A tool's answer. To fail with a plain message, a tool can also raise a ScrubjayError.
+
+    A tool changes the store through its `effect`, which runs in the commit that stores the result, so the change is
+    made exactly once. If the effect raises a ScrubjayError, its writes are undone and the result is that error.
+    """
+
+    text: str = ""
+    ok: bool = True
+    images: tuple[Image, ...] = ()
+    stdout: tuple[str, ...] | None = None
+    stderr: tuple[str, ...] | None = None
+    effect: Callable[[Tx], Awaitable[Committed | None]] | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class ReadyTool:
+    """A tool that can be offered to a model and run."""
+
+    spec: ToolSpec
+    run: Callable[[Invocation], Awaitable[Outcome]]
+    outside: bool = False  # it acts beyond the store, so its call is committed before it runs
+    idempotent: bool = False  # after a crash it runs again, instead of reporting an unknown outcome
+    parallel: bool = False  # it may run beside the step's other parallel tools
+    return_char_limit: int = 50_000
+    tool_type: str = "letta_core"  # how the API lists a built-in
+
+    @property
+    def name(self) -> str:
+        return self.spec.name
