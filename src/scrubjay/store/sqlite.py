@@ -41,7 +41,7 @@ _TROUBLE: dict[type[Exception], str] = {
 
 def _translate(error: Exception) -> Exception:
     if isinstance(error, apsw.ConstraintError):
-        dangling = error.extendedresult == apsw.SQLITE_CONSTRAINT_FOREIGNKEY
+        dangling = getattr(error, "extendedresult", 0) == apsw.SQLITE_CONSTRAINT_FOREIGNKEY
         return Dangling("Something that this refers to no longer exists.") if dangling else Duplicate(str(error))
     if isinstance(error, OverflowError):
         return Malformed("A number is too large to store.")
