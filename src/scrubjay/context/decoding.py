@@ -1,0 +1,70 @@
+"""Turns plain data into Structs, and says exactly which key is at fault when it can't."""
+
+import difflib
+import re
+from collections.abc import Callable, Collection, Iterator, Mapping
+from types import NoneType, UnionType
+from typing import Annotated, Any, Union, get_args, get_origin
+
+import msgspec
+
+from scrubjay.context.toml_lines import KeyPath
+
+DecodeHook = Callable[[type, Any], Any]
+
+
+class BadKey(Exception):
+    def __init__(self, path: KeyPath, problem: str) -> None:
+        super().__init__(f"{dotted(path)}: {problem}")
+        self.path, self.problem = path, problem
+
+
+def dotted(path: KeyPath) -> str:
+    return "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in path).removeprefix(".")
+
+
+def unknown(noun: str, word: str, known: Collection[str]) -> str:
+    nearest = difflib.get_close_matches(word.lower(), known, n=1, cutoff=0)
+    return f"unknown {noun}." + (f" The nearest known {noun} is {nearest[0]!r}." if nearest else "")
+
+
+def decode(value: Any, kind: Any, path: KeyPath = (), hook: DecodeHook | None = None) -> Any:
+    """Children are checked before their parent, so the error names the innermost key. No Struct takes unknown keys."""
+    for key, child_kind in _children(value, kind, path):
+        decode(value[key], child_kind, (*path, key), hook)
+    try:
+        return msgspec.convert(value, kind, dec_hook=hook)
+    except msgspec.ValidationError as error:
+        problem = re.sub(r" \| null|^Object | - at `\$`$", "", str(error)).replace("object", "table").rstrip(".")
+        raise BadKey(path, f"{problem}.") from error
+
+
+def _options(kind: Any) -> list[Any]:
+    if get_origin(kind) is Annotated:
+        return _options(get_args(kind)[0])
+    if get_origin(kind) in (Union, UnionType):
+        return [option for member in get_args(kind) for option in _options(member)]
+    return [] if kind is NoneType else [kind]
+
+
+def _children(value: Any, kind: Any, path: KeyPath) -> Iterator[tuple[Any, Any]]:
+    for option in _options(kind):
+        origin, args = get_origin(option), get_args(option)
+        if isinstance(value, list) and origin and (len(args) == 1 or args[1:] == (...,)):
+            yield from ((index, args[0]) for index in range(len(value)))
+        elif isinstance(value, dict) and origin in (dict, Mapping):
+            yield from ((key, args[1]) for key in value)
+        elif isinstance(value, dict) and isinstance(option, type) and issubclass(option, msgspec.Struct):
+            yield from _fields(value, option, path)
+
+
+def _fields(value: dict[str, Any], struct: type[msgspec.Struct], path: KeyPath) -> Iterator[tuple[str, Any]]:
+    kinds = {field.encode_name: field.type for field in msgspec.structs.fields(struct)}
+    if tag_field := struct.__struct_config__.tag_field:
+        if value.get(tag_field) != struct.__struct_config__.tag:
+            return
+        kinds[tag_field] = Any
+    for key in value:
+        if key not in kinds:
+            raise BadKey((*path, key), unknown("key", key, kinds))
+        yield key, kinds[key]
