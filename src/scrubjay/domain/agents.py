@@ -1,5 +1,6 @@
 """An agent's stored settings."""
 
+from collections.abc import Iterable
 from typing import Literal
 
 from scrubjay.domain.prompts import ModelSettings
@@ -34,7 +35,7 @@ class CompactionSettings(Value, frozen=True):
 class Agent(Record, kw_only=True, frozen=True):
     name: str
     agent_type: AgentType = "letta_v1_agent"
-    system: str = ""
+    system: str = ""  # empty: the stock instructions for its type
     description: str | None = None
     model: str | None = None  # None: the config's choice
     model_settings: ModelSettings = ModelSettings()
@@ -68,3 +69,38 @@ class Agent(Record, kw_only=True, frozen=True):
     @property
     def forgets_each_turn(self) -> bool:
         return self.message_buffer_autoclear or self.agent_type == "workflow_agent"
+
+
+_SEARCH = ("conversation_search", "archival_memory_search")
+_EDIT = ("memory_insert", "memory_replace")
+_CLASSIC_EDIT = ("core_memory_append", "core_memory_replace", "memory", "memory_apply_patch")
+_ENDS_TURN = ("send_message", "send_message_to_agent_async", "memory_finish_edits")
+_CONTINUES_TURN = (*_SEARCH, *_EDIT, *_CLASSIC_EDIT, "memory_rethink", "archival_memory_insert")
+
+MULTI_AGENT_TOOLS = (
+    "send_message_to_agent_and_wait_for_reply",
+    "send_message_to_agents_matching_tags",
+    "send_message_to_agent_async",
+)
+
+
+def base_tool_names(agent: Agent) -> tuple[str, ...]:
+    """The built-in tools that an agent of this type starts with."""
+    if not agent.shows_blocks:
+        return ()
+    voice = ("send_message",) if agent.uses_heartbeats else ()
+    if agent.agent_type in ("sleeptime_agent", "voice_sleeptime_agent"):
+        return (*_EDIT, "memory_rethink", "memory_finish_edits")
+    if agent.enable_sleeptime or agent.agent_type == "voice_convo_agent":
+        return ("send_message", *_SEARCH)
+    if agent.agent_type in ("letta_v1_agent", "memgpt_v2_agent"):
+        return (*voice, "conversation_search", *_EDIT)
+    return (*voice, "conversation_search", *_CLASSIC_EDIT)
+
+
+def base_tool_rules(tool_names: Iterable[str]) -> list[ToolRule]:
+    return [
+        ToolRule("exit_loop" if name in _ENDS_TURN else "continue_loop", name)
+        for name in tool_names
+        if name in _ENDS_TURN or name in _CONTINUES_TURN
+    ]

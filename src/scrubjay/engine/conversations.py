@@ -1,0 +1,78 @@
+"""Makes, forks and deletes conversations, inside the caller's transaction."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from scrubjay.domain.conversations import Conversation
+from scrubjay.domain.errors import Invalid
+from scrubjay.domain.messages import Message
+from scrubjay.domain.records import new_id, now
+from scrubjay.store import blocks, conversations
+from scrubjay.store.conversations import CONVERSATIONS
+from scrubjay.store.sql import Tx
+
+
+async def create_conversation(
+    tx: Tx, conversation: Conversation, *, isolated_labels: Sequence[str] = (), author: str = ""
+) -> Conversation:
+    """Stores the conversation, with private copies of the labelled blocks. Its log starts with the system message."""
+    if isolated_labels:
+        held = {block.label: block for block in await blocks.of_agent(tx, conversation.agent_id)}
+        if unknown := [label for label in isolated_labels if label not in held]:
+            raise Invalid(f"The agent has no block labelled {unknown[0]!r}. Its labels: {', '.join(held) or 'none'}.")
+        originals = [held[label].id for label in dict.fromkeys(isolated_labels)]
+        conversation = replace(conversation, isolated_block_ids=await _copy_blocks(tx, originals, author))
+    await conversations.insert(tx, conversation, _system_message(conversation))
+    return conversation
+
+
+async def fork_conversation(tx: Tx, source_id: str, *, hidden: bool = False, author: str = "") -> Conversation:
+    """A new conversation that shares the source's context. It gets copies of the source's isolated blocks."""
+    source = await CONVERSATIONS.lock(tx, source_id)
+    fork = Conversation(
+        id=new_id("conv"),
+        agent_id=source.agent_id,
+        active_agent_id=source.active_agent_id,
+        stack=source.stack,
+        hidden=hidden,
+        model=source.model,
+        model_settings=source.model_settings,
+        context_window=source.context_window,
+        isolated_block_ids=await _copy_blocks(tx, source.isolated_block_ids, author),
+    )
+    await conversations.insert(tx, fork, _system_message(fork))
+    await conversations.share_context(tx, source.id, fork.id)
+    return fork
+
+
+async def delete_conversation(tx: Tx, conversation_id: str) -> None:
+    """Removes it with its runs, its isolated blocks and the messages that no fork shares. Cancel its runs first."""
+    conversation = await CONVERSATIONS.lock(tx, conversation_id)
+    await conversations.delete_own_messages(tx, conversation.id)
+    for block_id in await blocks.BLOCKS.by_ids(tx, conversation.isolated_block_ids):
+        await blocks.BLOCKS.delete(tx, block_id)
+    await CONVERSATIONS.delete(tx, conversation.id)
+
+
+def _system_message(conversation: Conversation) -> Message:
+    # With no text of its own, it is rendered whenever it is listed.
+    return Message(
+        id=conversations.system_message_id(conversation.id),
+        created_at=conversation.created_at,
+        role="system",
+        parts=(),
+        origin="prompt",
+        agent_id=conversation.agent_id,
+        conversation_id=conversation.id,
+    )
+
+
+async def _copy_blocks(tx: Tx, ids: Sequence[str], author: str) -> tuple[str, ...]:
+    copies = [
+        replace(block, id=new_id("block"), created_at=now(), updated_at=None, version=1, hidden=True)
+        for block in (await blocks.BLOCKS.by_ids(tx, ids)).values()
+    ]
+    for copy in copies:
+        await blocks.insert(tx, copy, author)
+    return tuple(copy.id for copy in copies)
