@@ -19,3 +19,8 @@ class Tool(Record, kw_only=True, frozen=True):
     default_requires_approval: bool | None = None
     enable_parallel_execution: bool = False
     idempotent: bool = False  # safe to run again when a crash hid its outcome
+    mcp_name: str | None = None  # what its MCP server calls it, if that is not `name`
+
+    @property
+    def is_builtin(self) -> bool:
+        return self.source_code is None and self.mcp_server_id is None and self.tool_type != "custom"

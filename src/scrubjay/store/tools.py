@@ -1,7 +1,10 @@
 """Queries on tools and who holds them."""
 
+from collections.abc import Sequence
+from contextlib import suppress
+
 from scrubjay.domain.tools import Tool
-from scrubjay.store.sql import Sql, Tx
+from scrubjay.store.sql import Duplicate, Sql, Tx, marks
 from scrubjay.store.table import Table
 
 TOOLS = Table(
@@ -14,6 +17,19 @@ TOOLS = Table(
 
 async def named(sql: Sql, name: str) -> Tool | None:
     return await TOOLS.first(sql, "name = ?", name)
+
+
+async def by_names(sql: Sql, names: Sequence[str]) -> dict[str, Tool]:
+    return {tool.name: tool for tool in await TOOLS.select(sql, f"name IN ({marks(names)})", *names, tail="")}
+
+
+async def insert_unless_named(tx: Tx, tool: Tool) -> bool:
+    """False if the name is taken, as it can be by another node at any moment."""
+    with suppress(Duplicate):
+        async with tx.savepoint():
+            await TOOLS.insert(tx, tool)
+        return True
+    return False
 
 
 async def attach(tx: Tx, agent_id: str, tool_id: str) -> None:

@@ -1,0 +1,51 @@
+"""Makes a built-in tool from a function and a Struct of its arguments."""
+
+from collections.abc import Awaitable, Callable
+from typing import Any, TypeVar
+
+import msgspec
+
+from scrubjay.domain.errors import Invalid
+from scrubjay.domain.prompts import ToolSpec
+from scrubjay.domain.records import Json
+from scrubjay.tools.ready import Invocation, Outcome, ReadyTool
+
+A = TypeVar("A", bound=msgspec.Struct)
+
+
+def about(text: str, **limits: Any) -> msgspec.Meta:
+    """For `Annotated`: what the model is told of an argument."""
+    return msgspec.Meta(description=text, **limits)
+
+
+def _simplified(schema: Json) -> Json:
+    """Without null as a choice and with a type on each enum, which every provider accepts."""
+    choices = [choice for choice in schema.get("anyOf", ()) if choice != {"type": "null"}]
+    if len(choices) == 1:
+        schema = choices[0] | {key: value for key, value in schema.items() if key != "anyOf"}
+    if "enum" in schema:
+        schema = {"type": "string"} | schema
+    return {key: value for key, value in schema.items() if value is not None}
+
+
+def _parameters(arguments: type[A]) -> Json:
+    schema = msgspec.json.schema_components([arguments])[1][arguments.__name__]
+    properties = {name: _simplified(each) for name, each in schema["properties"].items()}
+    return {"type": "object", "properties": properties, "required": schema["required"]}
+
+
+def builtin(
+    name: str, description: str, arguments: type[A], run: Callable[[Invocation, A], Awaitable[Outcome]], **traits: Any
+) -> ReadyTool:
+    """`arguments` is a flat Struct, and `traits` are further fields of ReadyTool."""
+
+    async def checked(call: Invocation) -> Outcome:
+        # Small models write null for an argument that they leave out, and quote numbers.
+        given = {key: value for key, value in call.args.items() if value is not None}
+        try:
+            args = msgspec.convert(given, arguments, strict=False)
+        except msgspec.ValidationError as error:
+            raise Invalid(f"Wrong arguments for {name}: {error}") from None
+        return await run(call, args)
+
+    return ReadyTool(ToolSpec(name, description, _parameters(arguments)), checked, **traits)

@@ -1,0 +1,84 @@
+"""Turns stored tools of every kind into tools that can run."""
+
+import hashlib
+import uuid
+from dataclasses import replace as changed
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from scrubjay.domain.errors import Invalid
+from scrubjay.domain.prompts import ToolSpec
+from scrubjay.domain.tools import Tool
+from scrubjay.store.sql import Store, Tx
+from scrubjay.store.tools import TOOLS, by_names, insert_unless_named
+from scrubjay.tools.memory_tools import memory_tools
+from scrubjay.tools.ready import Invocation, Outcome, ReadyTool
+from scrubjay.tools.settings import ToolSettings
+
+
+def builtin_id(project: str, name: str) -> str:
+    return f"tool-{uuid.UUID(bytes=hashlib.sha256(f'{project}/{name}'.encode()).digest()[:16], version=4)}"
+
+
+def _row(project: str, builtin: ReadyTool, stored: Tool | None) -> Tool:
+    """The built-in's row as it should be. A user's tool of the same name stands in for it."""
+    if stored and not stored.is_builtin:
+        return stored
+    stored = stored or Tool(
+        id=builtin_id(project, builtin.name),
+        name=builtin.name,
+        tags=(builtin.tool_type,),
+        return_char_limit=builtin.return_char_limit,
+        enable_parallel_execution=builtin.parallel,
+        idempotent=builtin.idempotent,
+    )
+    spec = builtin.spec
+    return replace(stored, description=spec.description, parameters=spec.parameters, tool_type=builtin.tool_type)
+
+
+def _unavailable(tool: Tool) -> ReadyTool:
+    async def refuse(call: Invocation) -> Outcome:
+        raise Invalid(f"This server can't run the tool {tool.name}.")
+
+    return ReadyTool(ToolSpec(tool.name, tool.description, tool.parameters), refuse)
+
+
+class Toolbox:
+    def __init__(self, home: Path, settings: ToolSettings) -> None:
+        self.settings = settings
+        self.builtins: dict[str, ReadyTool] = {}
+        self._installed: set[str] = set()
+        self.register(*memory_tools())
+
+    def register(self, *tools: ReadyTool) -> None:
+        self.builtins |= {tool.name: tool for tool in tools}
+        self._installed.clear()
+
+    async def install_builtins(self, store: Store) -> None:
+        if store.project not in self._installed:
+            stored = await by_names(store, list(self.builtins))
+            if any(_row(store.project, b, stored.get(b.name)) != stored.get(b.name) for b in self.builtins.values()):
+                await store.write(self.restore_builtins)
+            self._installed.add(store.project)
+
+    async def restore_builtins(self, tx: Tx) -> None:
+        """Adds the built-ins that the project lacks, and brings the others up to date."""
+        stored = await by_names(tx, list(self.builtins))
+        for name, builtin in self.builtins.items():
+            row = _row(tx.project, builtin, stored.get(name))
+            if name not in stored:
+                await insert_unless_named(tx, row)
+            elif row != stored[name]:
+                await TOOLS.update(tx, row)
+
+    def ready(self, tool: Tool) -> ReadyTool:
+        if not tool.is_builtin or (builtin := self.builtins.get(tool.name)) is None:
+            return _unavailable(tool)
+        wanted = (tool.return_char_limit, tool.enable_parallel_execution, tool.idempotent)
+        if wanted == (builtin.return_char_limit, builtin.parallel, builtin.idempotent):
+            return builtin
+        return changed(builtin, return_char_limit=wanted[0], parallel=wanted[1], idempotent=wanted[2])
+
+    async def close(self) -> None:
+        self._installed.clear()
