@@ -1,1 +1,5 @@
 """Commands and the terminal client."""
+
+from scrubjay.cli.entry import main
+
+__all__ = ["main"]

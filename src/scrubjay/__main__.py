@@ -1,0 +1,5 @@
+import sys
+
+from scrubjay.cli import main
+
+sys.exit(main())

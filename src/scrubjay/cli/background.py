@@ -1,0 +1,141 @@
+"""Finds the server that owns the home folder, starts one if there is none, and stops it."""
+
+import json
+import os
+import socket
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from scrubjay.cli.client import Client
+from scrubjay.cli.errors import ApiError, Unreachable
+from scrubjay.cli.output import note
+from scrubjay.domain.errors import ScrubjayError
+from scrubjay.domain.home import home_folder
+
+_USUAL_PORT = 8283
+_START_TIMEOUT = 120
+_STOP_TIMEOUT = 60
+_LOG_LIMIT = 5 << 20
+
+
+@dataclass(frozen=True)
+class LocalServer:
+    url: str
+    pid: int
+
+
+def api_key() -> str | None:
+    return os.environ.get("SCRUBJAY_API_KEY") or os.environ.get("LETTA_SERVER_PASSWORD")
+
+
+def given_url(url: str | None) -> str | None:
+    return url or os.environ.get("SCRUBJAY_URL") or None
+
+
+def connect(url: str | None) -> Client:
+    if url := given_url(url):
+        return Client(url, api_key())
+    home = home_folder(os.environ)
+    return Client((running(home) or start(home)).url, api_key())
+
+
+def running(home: Path) -> LocalServer | None:
+    """The server named in `server.json`, if it is still there. After a crash, its port and pid may be another's."""
+    try:
+        record = json.loads((home / "server.json").read_bytes())
+        server = LocalServer(str(record["url"]), int(record["pid"]))
+    except (OSError, ValueError, KeyError, TypeError):
+        return None
+    try:
+        health = Client(server.url, timeout=30).get("/v1/health/")
+    except (Unreachable, ApiError):
+        return None
+    return server if isinstance(health, dict) and health.get("pid") == server.pid else None
+
+
+def start(home: Path) -> LocalServer:
+    from filelock import FileLock
+
+    home.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with FileLock(home / "server.start.lock"):
+        return running(home) or _launch(home)
+
+
+def stop(home: Path) -> LocalServer | None:
+    """Returns the server that was stopped, once it has let go of its store."""
+    import signal
+
+    server = running(home)
+    if server is None:
+        return None
+    os.kill(server.pid, signal.SIGTERM)
+    deadline = time.monotonic() + _STOP_TIMEOUT
+    while _alive(server.pid):
+        if time.monotonic() > deadline:
+            raise ScrubjayError(f"The server (pid {server.pid}) was told to stop, but still runs.")
+        time.sleep(0.02)
+    return server
+
+
+def _alive(pid: int) -> bool:
+    if sys.platform == "win32":
+        return False  # SIGTERM ends a process at once there, and signal 0 is no probe
+    try:
+        os.kill(pid, 0)
+    except ProcessLookupError:
+        return False
+    try:
+        # Where nothing reaps orphans, as in many containers, a process that has ended still takes signals.
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+    except OSError:
+        return True
+
+
+def _launch(home: Path) -> LocalServer:
+    log = home / "server.log"
+    if log.exists() and log.stat().st_size > _LOG_LIMIT:
+        log.replace(home / "server.log.1")
+    if _is_free(_USUAL_PORT):
+        try:
+            return _spawn(home, log, _USUAL_PORT)
+        except ScrubjayError:
+            if _is_free(_USUAL_PORT):
+                raise
+            # Another home's server took the port in the meantime.
+    return _spawn(home, log, 0)
+
+
+def _spawn(home: Path, log: Path, port: int) -> LocalServer:
+    import subprocess
+
+    with open(log, "ab", opener=lambda path, flags: os.open(path, flags, 0o600)) as output:
+        offset = output.tell()
+        process = subprocess.Popen(
+            # -P keeps the working folder off the import path.
+            [sys.executable, "-P", "-m", "scrubjay", "serve", "--port", str(port)],
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            cwd=home,
+            env={**os.environ, "SCRUBJAY_HOME": str(home.absolute())},
+            start_new_session=True,
+        )
+    deadline = time.monotonic() + _START_TIMEOUT
+    while not (server := running(home)):
+        if process.poll() is not None or time.monotonic() > deadline:
+            process.terminate()
+            cause = log.read_bytes()[offset:].decode(errors="replace").strip().splitlines()[-12:]
+            raise ScrubjayError("\n".join([f"The server did not start. From {log}:", *cause]))
+        time.sleep(0.02)
+    note(f"Started a server at {server.url}. To end it: scrubjay stop")
+    return server
+
+
+def _is_free(port: int) -> bool:
+    try:
+        socket.create_server(("127.0.0.1", port)).close()
+    except OSError:
+        return False
+    return True

@@ -1,0 +1,40 @@
+"""Binds a function to an argument parser."""
+
+import inspect
+from argparse import ArgumentParser, Namespace
+from collections.abc import Callable
+
+Handler = Callable[..., int | None]
+
+
+def command(parser: ArgumentParser, handler: Handler) -> ArgumentParser:
+    """Runs `handler` with the parsed arguments that its parameters name. It may return an exit status.
+
+    A parameter named `client` adds `--url` and gets a connected `Client`. One named `as_json` adds `--json`.
+    """
+    names = list(inspect.signature(handler).parameters)
+    if "client" in names:
+        parser.add_argument("--url", help="the server (default: SCRUBJAY_URL, else this computer's)")
+    if "as_json" in names:
+        parser.add_argument("--json", dest="as_json", action="store_true", help="print JSON")
+
+    def run(arguments: Namespace) -> int | None:
+        if "client" in names:
+            from scrubjay.cli.background import connect
+
+            arguments.client = connect(arguments.url)
+        return handler(**{name: getattr(arguments, name) for name in names})
+
+    parser.set_defaults(run=run)
+    return parser
+
+
+def group(parser: ArgumentParser) -> Callable[[str, Handler], ArgumentParser]:
+    """Returns a function that adds a subcommand. Its help is the first line of the handler's docstring."""
+    actions = parser.add_subparsers(title="actions", metavar="ACTION", required=True)
+
+    def add(name: str, handler: Handler) -> ArgumentParser:
+        text = inspect.getdoc(handler) or ""
+        return command(actions.add_parser(name, help=text.partition("\n")[0], description=text), handler)
+
+    return add

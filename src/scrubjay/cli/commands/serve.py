@@ -1,0 +1,33 @@
+"""Run the server."""
+
+from argparse import ArgumentParser, ArgumentTypeError
+from pathlib import Path
+
+from scrubjay.cli.command import command
+
+
+def configure(parser: ArgumentParser) -> None:
+    command(parser, serve)
+    parser.add_argument("--host", help="the address to listen on (default: 127.0.0.1)")
+    parser.add_argument("--port", type=_port, help="the port, or 0 for any free one (default: 8283)")
+    parser.add_argument("--db", help="a file, :memory: or a postgresql:// URL (default: scrubjay.db in SCRUBJAY_HOME)")
+    parser.add_argument("--config", type=Path, metavar="FILE", help="default: scrubjay.toml in SCRUBJAY_HOME")
+    parser.add_argument("--workers", type=_workers, metavar="N", help="server processes; more than one need PostgreSQL")
+
+
+def serve(host: str | None, port: int | None, db: str | None, config: Path | None, workers: int | None) -> None:
+    from scrubjay.api import server
+
+    server.serve(host=host, port=port, db=db, config=config, workers=workers)
+
+
+def _port(text: str) -> int:
+    if not text.isdecimal() or int(text) > 65535:
+        raise ArgumentTypeError(f"{text!r} is not a number from 0 to 65535")
+    return int(text)
+
+
+def _workers(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise ArgumentTypeError(f"{text!r} is not a number of 1 or more")
+    return int(text)

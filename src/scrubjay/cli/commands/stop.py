@@ -1,0 +1,19 @@
+"""Stop the background server."""
+
+import os
+from argparse import ArgumentParser
+
+from scrubjay.cli import background
+from scrubjay.cli.command import command
+from scrubjay.cli.output import note
+from scrubjay.domain.home import home_folder
+
+
+def configure(parser: ArgumentParser) -> None:
+    command(parser, stop)
+
+
+def stop() -> None:
+    home = home_folder(os.environ)
+    server = background.stop(home)
+    note(f"Stopped the server at {server.url}." if server else f"No server is running for {home}.")

@@ -1,0 +1,110 @@
+"""Finds the command that was asked for, runs it and turns its outcome into an exit status."""
+
+import argparse
+import io
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from scrubjay.cli import chat_options
+from scrubjay.cli.errors import UsageError
+from scrubjay.cli.output import note
+from scrubjay.domain.errors import ScrubjayError
+
+_COMMANDS = os.path.join(os.path.dirname(__file__), "commands")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
+    if "_ARGCOMPLETE" in os.environ:
+        _complete()
+    try:
+        arguments = _parser_for(words).parse_args(_without_command(words))
+        status: int | None = arguments.run(arguments)
+        sys.stdout.flush()
+    except ScrubjayError as error:
+        note(f"scrubjay: {error}")
+        return 2 if isinstance(error, UsageError) else 1
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:
+        # The reader has all it wants. Python flushes stdout again at exit, which must not fail too.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except OSError as error:
+        note(f"scrubjay: {error}")
+        return 1
+    return status or 0
+
+
+def _modules() -> dict[str, str]:
+    """Each command's name and its module. A last underscore avoids a keyword, as in `import_`."""
+    stems = sorted(name[:-3] for name in os.listdir(_COMMANDS) if name.endswith(".py") and name[0] != "_")
+    return {stem.rstrip("_").replace("_", "-"): stem for stem in stems}
+
+
+def _summary(module: str) -> str:
+    """The first line of the module's docstring, read as text so that `--help` imports no command."""
+    with open(os.path.join(_COMMANDS, f"{module}.py"), encoding="utf-8") as source:
+        return source.readline().strip().strip('"')
+
+
+def _command_position(words: list[str]) -> int | None:
+    """Where the command's name stands. Only `--url` may come before it."""
+    first = words[0] if words else ""
+    position = 2 if first == "--url" else 1 if first.startswith("--url=") else 0
+    return position if position < len(words) and not words[position].startswith("-") else None
+
+
+def _without_command(words: list[str]) -> list[str]:
+    position = _command_position(words)
+    return words if position is None else words[position + 1 :] + words[:position]
+
+
+def _parser_for(words: list[str]) -> argparse.ArgumentParser:
+    position = _command_position(words)
+    if position is None:
+        return _chat_parser()
+    name, modules = words[position], _modules()
+    if name not in modules:
+        from difflib import get_close_matches
+
+        nearest = get_close_matches(name, modules, 1)
+        hint = f"Did you mean {nearest[0]!r}?" if nearest else "To send a message, use -p. See --help."
+        raise UsageError(f"There is no command {name!r}. {hint}")
+    parser = argparse.ArgumentParser(prog=f"scrubjay {name}", description=_summary(modules[name]))
+    import_module(f"scrubjay.cli.commands.{modules[name]}").configure(parser)
+    return parser
+
+
+def _chat_parser() -> argparse.ArgumentParser:
+    listing = "\n".join(f"  {name:<12}{_summary(module)}" for name, module in _modules().items())
+    parser = argparse.ArgumentParser(
+        prog="scrubjay",
+        usage="scrubjay [OPTIONS]          chat\n"
+        "       scrubjay -p TEXT [OPTIONS]  one turn, for scripts\n"
+        "       scrubjay COMMAND ...",
+        description="AI agents that remember.",
+        epilog=f"commands:\n{listing}",
+        formatter_class=lambda prog: argparse.RawDescriptionHelpFormatter(prog, max_help_position=28),
+        allow_abbrev=False,
+    )
+    chat_options.configure(parser)
+    return parser
+
+
+def _complete() -> None:
+    """Answers the shell's request for completions, and exits."""
+    import argcomplete
+
+    parser = _chat_parser()
+    commands = parser.add_subparsers()
+    typed = os.environ.get("COMP_LINE", "").split()
+    for name, module in _modules().items():
+        command = commands.add_parser(name, help=_summary(module))
+        if name in typed:
+            import_module(f"scrubjay.cli.commands.{module}").configure(command)
+    argcomplete.autocomplete(parser, always_complete_options=False)

@@ -1,0 +1,19 @@
+"""Failures of the client. `main` prints each as one line."""
+
+from scrubjay.domain.errors import ScrubjayError
+
+
+class UsageError(ScrubjayError):
+    """The command can't go on as it was typed (exit status 2)."""
+
+
+class Unreachable(ScrubjayError):
+    """No answer came, or it broke off. The server may or may not have acted."""
+
+
+class ApiError(ScrubjayError):
+    """The server answered with an error."""
+
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status

@@ -1,0 +1,79 @@
+"""What commands print. Results go to stdout and all else to stderr, and no control character gets through."""
+
+import re
+import sys
+from collections.abc import Iterable, Sequence
+
+# C0 and C1 controls but tab and newline, the marks that reorder text, and halves of surrogate pairs.
+_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_NARROWEST_COLUMN = 12
+
+
+def _picture(match: re.Match[str]) -> str:
+    code = ord(match[0])
+    return chr(0x2400 + code) if code < 0x20 else "\ufffd"
+
+
+def printable(text: str) -> str:
+    """The text with each control character made visible, so that it can neither drive the terminal nor hide."""
+    return _CONTROLS.sub(_picture, text.replace("\r\n", "\n"))
+
+
+def say(text: str) -> None:
+    print(printable(text))
+
+
+def note(text: str) -> None:
+    print(printable(text), file=sys.stderr)
+
+
+def print_json(value: object, indent: int | None = 2) -> None:
+    import json
+
+    # JSON escapes C0 controls itself. The rest can only stand inside strings, where an escape means the same.
+    text = json.dumps(value, indent=indent, ensure_ascii=False)
+    print(_CONTROLS.sub(lambda match: f"\\u{ord(match[0]):04x}", text), flush=True)
+
+
+def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]], empty: str = "None.") -> None:
+    """One line to a row. On a terminal, long text is cut to fit; ids never are. With no rows, notes `empty`."""
+    import shutil
+
+    from rich.cells import cell_len, set_cell_size
+
+    lines = [[header.upper() for header in headers], *([_cell(value) for value in row] for row in rows)]
+    if len(lines) == 1:
+        note(empty)
+        return
+    widths = [max(cell_len(cell) for cell in column) for column in zip(*lines, strict=True)]
+    if sys.stdout.isatty():
+        _shrink(widths, lines[0], shutil.get_terminal_size().columns)
+    for line in lines:
+        cells = (
+            set_cell_size(cell, width) if cell_len(cell) <= width else set_cell_size(cell, width - 1) + "…"
+            for cell, width in zip(line, widths, strict=True)
+        )
+        print("  ".join(cells).rstrip())
+
+
+def local_time(moment: str | None) -> str:
+    """An ISO 8601 time from the server, to the minute, in the user's zone."""
+    from datetime import UTC, datetime
+
+    if not moment:
+        return ""
+    parsed = datetime.fromisoformat(moment)
+    return f"{(parsed if parsed.tzinfo else parsed.replace(tzinfo=UTC)).astimezone():%Y-%m-%d %H:%M}"
+
+
+def _cell(value: object) -> str:
+    return "" if value is None else printable(" ".join(str(value).split()))
+
+
+def _shrink(widths: list[int], headers: list[str], room: int) -> None:
+    flexible = [index for index, header in enumerate(headers) if header != "ID"]
+    while flexible and sum(widths) + 2 * (len(widths) - 1) > room:
+        widest = max(flexible, key=widths.__getitem__)
+        if widths[widest] <= _NARROWEST_COLUMN:
+            return
+        widths[widest] -= 1
