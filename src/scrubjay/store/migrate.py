@@ -3,6 +3,7 @@
 `migrations/NNNN_name.sql` runs on both databases; `NNNN_name.sqlite.sql` and `NNNN_name.postgres.sql` on one.
 """
 
+import re
 from pathlib import Path
 
 from scrubjay.domain.errors import ConfigError
@@ -29,6 +30,16 @@ def _files(dialect: Dialect) -> list[Path]:
     return sorted(path for path in FOLDER.glob("*.sql") if path.suffixes[:-1] in ([], [f".{dialect}"]))
 
 
+def _script(path: Path, dialect: Dialect) -> str:
+    script = path.read_text(encoding="utf-8").replace("{record}", _RECORD)
+    for name, spelling in _TYPES[dialect].items():
+        script = script.replace(f"{{{name}}}", spelling)
+    if dialect == "postgres" and len(path.suffixes) == 1:
+        # Shared columns behave as SQLite's do: integers have 64 bits, and text sorts by code point in any locale.
+        script = re.sub(r"(?<!AS )\bTEXT\b", 'TEXT COLLATE "C"', re.sub(r"\bINTEGER\b", "BIGINT", script))
+    return script
+
+
 async def pending(sql: Sql) -> list[Path]:
     """The migrations still to run. Refuses, having only read it, a store that is newer or is not ours."""
     tables = {name for (name,) in await sql.rows(_TABLES[sql.dialect])}
@@ -46,12 +57,9 @@ async def pending(sql: Sql) -> list[Path]:
 async def migrate(db: Database) -> None:
     async def apply(tx: Tx) -> None:
         if tx.dialect == "postgres":
-            await tx.rows(f"SELECT pg_advisory_xact_lock({_LOCK})")
+            await tx.script(f"SELECT pg_advisory_xact_lock({_LOCK})")
         for path in await pending(tx):
-            script = path.read_text(encoding="utf-8").replace("{record}", _RECORD)
-            for name, spelling in _TYPES[tx.dialect].items():
-                script = script.replace(f"{{{name}}}", spelling)
-            await tx.script(script)
+            await tx.script(_script(path, tx.dialect))
             await tx.rows("INSERT INTO scrubjay_migrations (name) VALUES (?)", path.name)
 
     if await pending(Store(db, DEFAULT_PROJECT)):

@@ -1,13 +1,16 @@
 """Opens the database that an address names, and brings its schema up to date."""
 
 import os
+import re
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from importlib.util import find_spec
 from pathlib import Path
 
 from scrubjay.domain.errors import ConfigError, Unavailable
 from scrubjay.domain.records import DEFAULT_PROJECT
 from scrubjay.store.migrate import migrate, pending
 from scrubjay.store.sql import Database, Store
-from scrubjay.store.sqlite import SqliteDatabase
 from scrubjay.store.vault import Vault, key_in_file
 
 
@@ -15,22 +18,54 @@ def key_file(database: Path) -> Path:
     return database.with_name(database.name + ".key")
 
 
-def _open_sqlite(address: str, secret_key: str | None) -> SqliteDatabase:
+def is_postgres(address: str) -> bool:
+    return address.lower().startswith(("postgresql://", "postgres://"))
+
+
+def printable(address: str) -> str:
+    """The address without a URL's user, password and options."""
+    return re.sub(r"(?<=://).*@", "", address).partition("?")[0] if "://" in address else address
+
+
+async def _open_sqlite(address: str, secret_key: str | None) -> Database:
+    from scrubjay.store.sqlite import SqliteDatabase
+
     if address == ":memory:":
-        return SqliteDatabase(None, Vault(lambda: secret_key or os.urandom(32).hex()))
-    if "://" in address:
+        db = SqliteDatabase(None, Vault(lambda: secret_key or os.urandom(32).hex()))
+    elif "://" in address:
         raise ConfigError(f"A database is a file, :memory: or a postgresql:// URL, not {address.split('://')[0]}://.")
-    path = Path(address).expanduser()
-    return SqliteDatabase(path, Vault(lambda: secret_key or key_in_file(key_file(path))))
-
-
-async def open_database(address: str, secret_key: str | None = None) -> Database:
-    db = _open_sqlite(address, secret_key)
-    try:
+    else:
+        path = Path(address).expanduser()
+        db = SqliteDatabase(path, Vault(lambda: secret_key or key_in_file(key_file(path))))
+    async with _closed_on_failure(db, address):
         await pending(Store(db, DEFAULT_PROJECT))
         db.start_log()
         await migrate(db)
-    except (ConfigError, Unavailable) as error:
-        await db.close()
-        raise ConfigError(f"{address}: {error}") from error
     return db
+
+
+async def _open_postgres(url: str, secret_key: str | None) -> Database:
+    if find_spec("asyncpg") is None:
+        raise ConfigError("PostgreSQL needs an extra: pip install 'scrubjay[postgres]'")
+    from scrubjay.store.postgres import PostgresDatabase
+
+    db = PostgresDatabase(url, Vault(lambda: secret_key))
+    async with _closed_on_failure(db, url):
+        await db.start()
+        await migrate(db)
+    return db
+
+
+@asynccontextmanager
+async def _closed_on_failure(db: Database, address: str) -> AsyncIterator[None]:
+    try:
+        yield
+    except BaseException as error:
+        await db.close()
+        if isinstance(error, ConfigError | Unavailable):
+            raise ConfigError(f"{printable(address)}: {error}") from error
+        raise
+
+
+async def open_database(address: str, secret_key: str | None = None) -> Database:
+    return await (_open_postgres if is_postgres(address) else _open_sqlite)(address, secret_key)

@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable, Iterable, Sequence
 from contextlib import AbstractAsyncContextManager
 from typing import Any, Literal, Protocol, TypeVar
 
-from scrubjay.domain.errors import Conflict
+from scrubjay.domain.errors import Conflict, Unavailable
 from scrubjay.store.vault import Vault
 
 T = TypeVar("T")
@@ -21,6 +21,10 @@ class Duplicate(Conflict):
 
 class Dangling(Conflict):
     """A foreign key refused the write: what the row points to is gone."""
+
+
+class Unconfirmed(Unavailable):
+    """The connection broke during the commit, so the write may or may not be on disk. Its callbacks didn't run."""
 
 
 class Sql(Protocol):
@@ -52,7 +56,10 @@ class Tx(Sql, Protocol):
         """Runs several statements that take no arguments."""
 
     def savepoint(self) -> AbstractAsyncContextManager[None]:
-        """Undoes the block's writes, notices and callbacks if it raises."""
+        """Undoes the block's writes, notices and callbacks if it raises.
+
+        On PostgreSQL this is the only way for a transaction to go on after a failed statement.
+        """
 
     def notify(self, topic: str, payload: str = "") -> None:
         """Tells the topic's listeners on every node, this one included, once the commit is on disk."""
@@ -78,6 +85,7 @@ class Database(Protocol):
         """Runs `work` in a transaction and returns when that is on disk, or raises with nothing written.
 
         `work` may await nothing but its `Tx`, and may be run more than once. Cancelling the caller doesn't stop it.
+        The one error after which something may have been written is `Unconfirmed`.
         """
 
     def listen(self, topic: str, listener: Callable[[str], object]) -> None:

@@ -1,0 +1,159 @@
+"""Connections to PostgreSQL, and what the driver's errors mean.
+
+asyncpg's own pool spends a task and a proxy on each use, which costs more than most of our queries do.
+"""
+
+import asyncio
+import logging
+import time
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING, TypeAlias, TypeVar
+
+import asyncpg
+from asyncpg.connect_utils import SessionAttribute
+
+from scrubjay.domain.errors import Malformed, Unavailable
+from scrubjay.store.sql import Dangling, Duplicate
+
+T = TypeVar("T")
+log = logging.getLogger(__name__)
+
+if TYPE_CHECKING:
+    Connection: TypeAlias = asyncpg.Connection[asyncpg.Record]
+else:
+    Connection = asyncpg.Connection
+
+DRIVER_ERRORS = (asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError, OSError)
+
+CONNECT_SECONDS = 5.0
+STATEMENT_SECONDS = 30
+RECONNECT_SECONDS = 0.2
+
+_SETTINGS = {
+    "application_name": "scrubjay",
+    "default_transaction_isolation": "read committed",
+    # A node that is paused or cut off in mid-transaction loses its locks well before it loses its lease.
+    "idle_in_transaction_session_timeout": "4s",
+    "tcp_user_timeout": "30s",
+    "tcp_keepalives_idle": "30",
+    "statement_timeout": f"{STATEMENT_SECONDS}s",
+    "jit": "off",
+}
+_BE_DURABLE = "SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'"
+
+
+class Disconnected(Unavailable):
+    """The connection broke. Another may work."""
+
+
+class Collided(Unavailable):
+    """The transaction lost a deadlock. It can be run again."""
+
+
+def translate(error: Exception, connection: Connection) -> Exception:
+    """The error as the rest of the program knows it. Closes a connection that can't be trusted any more."""
+    state = getattr(error, "sqlstate", None) or ""
+    if state == "23503":
+        return Dangling("Something that this refers to no longer exists.")
+    if state.startswith("23"):
+        return Duplicate(error.args[0])  # without the detail, which quotes the row
+    if state in ("40001", "40P01"):
+        return Collided("The database is too busy with conflicting writes. Try again.")
+    if state == "22003" or isinstance(error.__cause__, OverflowError):
+        return Malformed("A number is too large to store.")
+    if state in ("22021", "22P05") or isinstance(error.__cause__, UnicodeError):
+        return Malformed("Text can't hold a NUL character or half a surrogate pair.")
+    if state == "54000":
+        return Malformed("A name, tag, label or key is too long for the database to index.")
+    if state in ("57014", "55P03"):
+        return Unavailable(f"The database didn't answer within {STATEMENT_SECONDS} s.")
+    if state == "42501":
+        return Unavailable(f"The database's user lacks a right: {error.args[0]}.")
+    if state.startswith(("53", "58", "XX")):
+        return Unavailable(f"The database can't be used: {error.args[0]}.")
+    # 25006: a failover left this connection on a server that is now read-only.
+    if state.startswith(("08", "57", "25P03", "25006")) or isinstance(error, OSError) or connection.is_closed():
+        connection.terminate()
+        if isinstance(error, TimeoutError):
+            return Unavailable(f"The database didn't answer within {STATEMENT_SECONDS} s.")
+        return Disconnected("The connection to the database was lost.")
+    return error
+
+
+def _number(text: str) -> int | float:
+    return int(text) if text.lstrip("-").isdigit() else float(text)
+
+
+class Pool:
+    """Keeps idle connections for reuse. Its callers bound how many are out at once."""
+
+    def __init__(self, url: str) -> None:
+        self._url = url
+        self._idle: list[Connection] = []
+        self._failed_at: float | None = None
+        self._ever_connected = False
+        self._closed = False
+
+    async def connect(self) -> Connection:
+        """A new connection, which the caller closes."""
+        if self._closed:
+            raise Unavailable("The database is closed.")
+        # Without the pause, every waiting request would sit out a connection time-out of its own, one after another.
+        if self._failed_at is not None and time.monotonic() - self._failed_at < RECONNECT_SECONDS:
+            raise Unavailable("The database can't be reached.")
+        try:
+            async with asyncio.timeout(CONNECT_SECONDS):
+                connection = await self._open()
+        except (*DRIVER_ERRORS, asyncpg.TargetServerAttributeNotMatched) as error:
+            if self._failed_at is None and self._ever_connected:
+                log.error("The database can't be reached: %s", str(error) or "timed out")
+            self._failed_at = time.monotonic()
+            raise Unavailable("The database can't be reached.") from error
+        if self._failed_at is not None:
+            log.warning("The database is back")
+        self._failed_at, self._ever_connected = None, True
+        return connection
+
+    async def _open(self) -> Connection:
+        connection: Connection = await asyncpg.connect(
+            self._url,
+            server_settings=_SETTINGS,
+            command_timeout=STATEMENT_SECONDS + 5,
+            statement_cache_size=400,
+            max_cached_statement_lifetime=0,
+            target_session_attrs=SessionAttribute.primary,
+        )
+        try:
+            await connection.execute(_BE_DURABLE)
+            # sum() and avg() give what they give on SQLite, not a Decimal.
+            await connection.set_type_codec("numeric", schema="pg_catalog", encoder=str, decoder=_number)
+        except BaseException:
+            connection.terminate()
+            raise
+        return connection
+
+    async def run(self, use: Callable[[Connection], Awaitable[T]]) -> T:
+        """Lends a connection. If it turns out to be broken, `use` is run once more, on a new one."""
+        while self._idle and self._idle[-1].is_closed():
+            self._idle.pop()
+        try:
+            return await self._lend(self._idle.pop() if self._idle else await self.connect(), use)
+        except Disconnected:
+            return await self._lend(await self.connect(), use)
+
+    async def _lend(self, connection: Connection, use: Callable[[Connection], Awaitable[T]]) -> T:
+        try:
+            return await use(connection)
+        except asyncio.CancelledError:
+            connection.terminate()  # the driver's request to cancel could otherwise hit the next user's statement
+            raise
+        finally:
+            if self._closed or connection.is_closed() or connection.is_in_transaction():
+                connection.terminate()
+            else:
+                self._idle.append(connection)
+
+    def close(self) -> None:
+        self._closed = True
+        while self._idle:
+            self._idle.pop().terminate()
