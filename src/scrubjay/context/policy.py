@@ -1,0 +1,127 @@
+"""Tool policy: layers of allow and deny lists, each of which can only narrow."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from scrubjay.context.decoding import unknown
+from scrubjay.domain.records import Value
+from scrubjay.domain.runs import ContextRequest
+
+SHELL = "shell"
+LOAD_SKILL = "load_skill"
+
+# A pattern keeps its group whole as tools are added.
+GROUPS = {
+    "group:fs": ("workspace_read", "workspace_write", "workspace_edit", "workspace_list", "workspace_delete"),
+    "group:runtime": ("run_code", "run_code_with_tools", SHELL),
+    "group:web": ("web_search", "fetch_webpage"),
+    "group:memory": ("memory", "memory_*", "core_memory_*", "archival_memory_*", "conversation_search"),
+    "group:files": ("open_files", "grep_files", "semantic_search_files"),
+    "group:sessions": ("send_message_to_agent*", "navigate_to_*"),
+    "group:messaging": ("send_message",),
+    "group:schedule": ("schedule*", "*_reminder", "*_reminders"),
+}
+PROFILES = {
+    "minimal": ("send_message", "group:memory"),
+    "messaging": ("group:messaging", "group:memory", "group:sessions", "group:schedule", LOAD_SKILL),
+    "coding": ("send_message", "group:fs", "group:runtime", "group:memory", "group:sessions", LOAD_SKILL),
+    "full": (),
+}
+_DENIED_TO_SUBAGENTS = ("group:schedule", "archival_memory_search", "conversation_search", "send_message_to_agent*")
+
+Patterns = Annotated[tuple[Annotated[str, Meta(min_length=1, max_length=128)], ...], Meta(max_length=500)]
+
+
+class Rules(Value, frozen=True):
+    profile: Literal["minimal", "messaging", "coding", "full"] | None = None
+    allow: Patterns = ()
+    deny: Patterns = ()
+
+    def __post_init__(self) -> None:
+        _check_groups((*self.allow, *self.deny))
+
+
+class ToolPolicy(Rules, frozen=True):
+    add: Patterns = ()  # offered without being attached
+    ask: Patterns = ()  # wait for approval
+    by_provider: dict[str, Rules] = {}  # keyed by a provider or a whole handle
+    groups: Rules = Rules()  # in conversations that several people read
+    subagents: Rules = Rules()
+
+    def __post_init__(self) -> None:
+        _check_groups((*self.allow, *self.deny, *self.add, *self.ask))
+        if any("*" in name for name in self.add):
+            raise ValueError("`add` takes names and groups, not patterns")
+
+    def granted(self) -> frozenset[str]:
+        """The tools that it names outright. A wildcard grants nothing."""
+        names = _expand((*self.add, *self.allow))
+        return frozenset(name for name in (*names, *self.add) if "*" not in name and name.lower() not in GROUPS)
+
+
+@dataclass(frozen=True, slots=True)
+class Layer:
+    origin: str
+    allow: tuple[str, ...] = ()
+    deny: tuple[str, ...] = ()
+
+
+def layers_for(server: ToolPolicy, agent: ToolPolicy, models: Iterable[str], request: ContextRequest) -> list[Layer]:
+    """Any model of the chain may answer, so the rules for each of their providers apply."""
+    providers = {key.lower() for model in models for key in (model, model.partition("/")[0])}
+    layers = []
+    if profile := agent.profile or server.profile:
+        added = (*agent.add, *server.add) if PROFILES[profile] else ()
+        layers.append(Layer(f"tool profile {profile!r}", _expand((*PROFILES[profile], *added))))
+    for origin, policy in (("[tools]", server), ("the agent's tools", agent)):
+        layers.append(Layer(origin, _expand((*policy.allow, *policy.add) if policy.allow else ()), _expand(policy.deny)))
+        for key, rules in policy.by_provider.items():
+            if key.lower() in providers:
+                layers += _narrow(f"{origin} by_provider.{key}", rules)
+        if request.shared:
+            layers += _narrow(f"{origin} groups", policy.groups)
+        if request.entry == "subagent":
+            layers += _narrow(f"{origin} subagents", policy.subagents)
+    if request.entry == "subagent":
+        layers.append(Layer("the rule for sub-agents", deny=_expand(_DENIED_TO_SUBAGENTS)))
+    return [layer for layer in layers if layer.allow or layer.deny]
+
+
+def refusal(layers: Iterable[Layer], name: str) -> str | None:
+    """Why the tool is not offered, or None if it is."""
+    for layer in layers:
+        if _matches(name, layer.deny):
+            return f"denied by {layer.origin}"
+        if layer.allow and not _matches(name, layer.allow):
+            return f"not allowed by {layer.origin}"
+    return None
+
+
+def is_listed(name: str, patterns: Iterable[str]) -> bool:
+    return _matches(name, _expand(patterns))
+
+
+def _narrow(origin: str, rules: Rules) -> Iterator[Layer]:
+    yield Layer(origin, _expand(PROFILES[rules.profile or "full"]))
+    yield Layer(origin, _expand(rules.allow), _expand(rules.deny))
+
+
+def _expand(patterns: Iterable[str]) -> tuple[str, ...]:
+    lowered = (pattern.strip().lower() for pattern in patterns)
+    return tuple(name for pattern in lowered for name in GROUPS.get(pattern, (pattern,)))
+
+
+def _matches(name: str, patterns: tuple[str, ...]) -> bool:
+    name = name.lower()
+    return any(fnmatchcase(name, pattern) if "*" in pattern else name == pattern for pattern in patterns)
+
+
+def _check_groups(patterns: Iterable[str]) -> None:
+    # A misspelt group in a deny list would silently deny nothing.
+    for pattern in patterns:
+        if pattern.lower().startswith("group:") and pattern.lower() not in GROUPS:
+            raise ValueError(f"{pattern!r}: {unknown('group', pattern, GROUPS)}")
