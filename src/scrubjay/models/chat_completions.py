@@ -1,0 +1,214 @@
+"""OpenAI's chat completions, as OpenAI and the many servers that follow it speak them."""
+
+import re
+from typing import Any
+
+from msgspec import Raw
+
+from scrubjay.domain.messages import Image, Message, Reasoning, Text, ToolCall, ToolResult
+from scrubjay.domain.prompts import ModelInfo, ModelSettings, Prompt, ToolSpec, Usage
+from scrubjay.domain.records import Json
+from scrubjay.domain.text import clean_json, to_json
+from scrubjay.models.failures import reported_error
+from scrubjay.models.history import CallIds, result_text, valid_arguments
+from scrubjay.models.providers import Dialect
+from scrubjay.models.reply import OnDelta, Reply
+from scrubjay.models.schemas import strict_schema
+from scrubjay.models.traits import traits_of
+
+PATH = "/chat/completions"
+
+# Gemini refuses a call with no signature. Its documentation gives this value for calls that another model made.
+_UNSIGNED = "skip_thought_signature_validator"
+_NOT_IN_NAME = re.compile(r"[\s<|\\/>]+")
+
+
+def _image(image: Image) -> Json:
+    return {"type": "image_url", "image_url": {"url": image.url} | ({"detail": image.detail} if image.detail else {})}
+
+
+def _user(message: Message, dialect: Dialect) -> Json:
+    entry: Json = {"role": "user", "content": message.text}
+    if any(isinstance(part, Image) for part in message.parts):
+        entry["content"] = [
+            _image(part) if isinstance(part, Image) else {"type": "text", "text": part.text}
+            for part in message.parts
+            if isinstance(part, Image | Text)
+        ]
+    if message.name and dialect.speaker_names:
+        entry["name"] = _NOT_IN_NAME.sub("_", message.name)[:64]
+    return entry
+
+
+def _assistant(message: Message, dialect: Dialect, ids: CallIds) -> Json | None:
+    text, calls = "", list[Json]()
+    entry: Json = {"role": "assistant"}
+    for part in message.parts:
+        if type(part) is Text:
+            text = f"{text}\n{part.text}" if text else part.text
+        elif type(part) is ToolCall:
+            function = {"name": part.name, "arguments": valid_arguments(part.arguments)}
+            calls.append({"id": ids.for_call(part.id), "type": "function", "function": function})
+            if dialect.signatures:
+                _sign(entry, calls, part.signature or "", dialect)
+    if not calls:
+        return {"role": "assistant", "content": text} if text else None
+    entry["content"], entry["tool_calls"] = text or None, calls
+    if dialect.returns_reasoning:
+        entry["reasoning_content"] = "".join(part.text for part in message.parts if isinstance(part, Reasoning))
+    return entry
+
+
+def _sign(entry: Json, calls: list[Json], signature: str, dialect: Dialect) -> None:
+    from_openrouter = signature.startswith("[")  # a JSON list; Gemini's are base64
+    if dialect.signatures == "openrouter":
+        if from_openrouter:
+            entry["reasoning_details"] = Raw(signature)
+    elif signature and not from_openrouter:
+        calls[-1]["extra_content"] = {"google": {"thought_signature": signature}}
+    elif len(calls) == 1:
+        calls[-1]["extra_content"] = {"google": {"thought_signature": _UNSIGNED}}
+
+
+def _messages(prompt: Prompt, dialect: Dialect) -> list[Json]:
+    entries: list[Json] = [{"role": "system", "content": prompt.system}] if prompt.system else []
+    ids = CallIds(dialect.call_id_length)
+    images: list[Json] = []  # a tool message can't hold them, so they follow the step's last result
+    for message in prompt.messages:
+        role, parts = message.role, message.parts
+        if role == "tool":
+            for part in parts:
+                if type(part) is ToolResult:
+                    call_id = ids.for_result(part.call_id)
+                    entries.append({"role": "tool", "tool_call_id": call_id, "content": result_text(part)})
+                    if part.images:
+                        images += [{"type": "text", "text": f"From tool call {call_id}:"}, *map(_image, part.images)]
+            continue
+        if images:
+            entries.append({"role": "user", "content": images})
+            images = []
+        if len(parts) == 1 and type(only := parts[0]) is Text and only.text and message.name is None:
+            entries.append({"role": role, "content": only.text})
+        elif role != "assistant":
+            entries.append(_user(message, dialect))
+        elif entry := _assistant(message, dialect, ids):
+            entries.append(entry)
+    if images:
+        entries.append({"role": "user", "content": images})
+    return entries
+
+
+def _tool(tool: ToolSpec, strict: bool) -> Json:
+    parameters = tool.parameters or {"type": "object", "properties": {}}
+    function: Json = {"name": tool.name, "description": tool.description, "parameters": parameters}
+    if strict and (closed := strict_schema(parameters)):
+        function |= {"parameters": closed, "strict": True}
+    return {"type": "function", "function": function}
+
+
+def _options(name: str, settings: ModelSettings, dialect: Dialect) -> Json:
+    traits = traits_of(name)
+    effort = settings.reasoning_effort
+    options: Json = {
+        "max_completion_tokens" if traits.reasons else dialect.output_limit_field: settings.max_output_tokens
+    }
+    if not traits.fixed_sampling:
+        options |= {"temperature": settings.temperature, "frequency_penalty": settings.frequency_penalty}
+    budget = settings.thinking_budget
+    if dialect.reasoning_object:
+        if effort or budget is not None:
+            options["reasoning"] = (
+                {"effort": effort} if effort else {"max_tokens": budget} if budget else {"effort": "none"}
+            )
+    elif dialect.signatures == "gemini" and budget is not None and not effort:
+        thinking = {"thinking_budget": budget, "include_thoughts": False}
+        options["extra_body"] = {"google": {"thinking_config": thinking}}
+    elif not traits.never_reasons:
+        options |= {"reasoning_effort": effort, "verbosity": settings.verbosity}
+    if (wanted := settings.response_format) and wanted.get("type") != "text":
+        if wanted.get("type") == "json_schema":
+            wanted = {"type": "json_schema", "json_schema": {"name": "reply", **wanted.get("json_schema", {})}}
+        options["response_format"] = wanted
+    return {option: value for option, value in options.items() if value is not None}
+
+
+def encode(model: ModelInfo, prompt: Prompt, dialect: Dialect, stream: bool) -> Json:
+    settings = prompt.settings
+    body: Json = {"model": model.name}
+    if prompt.tools:
+        body["tools"] = [_tool(tool, settings.strict) for tool in prompt.tools]
+    body["messages"] = _messages(prompt, dialect)
+    if prompt.tools and prompt.require_tool:
+        body["tool_choice"] = "required"
+    if prompt.tools and not settings.parallel_tool_calls and dialect.parallel_switch:
+        body["parallel_tool_calls"] = False
+    body |= _options(model.name, settings, dialect)
+    if stream:
+        body |= {"stream": True, "stream_options": {"include_usage": True}}
+    return body
+
+
+def _usage(usage: Json) -> Usage:
+    read, written = usage.get("prompt_tokens_details") or {}, usage.get("completion_tokens_details") or {}
+    prompt_tokens = int(usage.get("prompt_tokens") or 0)
+    return Usage(
+        prompt_tokens,
+        # Gemini counts its thinking in the total alone.
+        max(int(usage.get("completion_tokens") or 0), int(usage.get("total_tokens") or 0) - prompt_tokens),
+        int(read.get("cached_tokens") or usage.get("prompt_cache_hit_tokens") or 0),
+        int(read.get("cache_write_tokens") or 0),
+        int(written.get("reasoning_tokens") or 0),
+    )
+
+
+class Reader:
+    """Reads a whole completion, or the chunks of a streamed one."""
+
+    def __init__(self, prompt: Prompt, on_delta: OnDelta | None) -> None:
+        self.reply = Reply(prompt, on_delta)
+        self._details: list[Json] = []
+
+    def feed(self, event: Any) -> None:
+        reply = self.reply
+        if event.get("error"):
+            raise reported_error(event)
+        if usage := event.get("usage"):
+            reply.usage = _usage(usage)
+        if not (choices := event.get("choices")):
+            return
+        choice = choices[0]
+        if choice.get("error"):
+            raise reported_error(choice)
+        whole = not choice.get("delta") and not reply.ended
+        self._read((choice.get("message") if whole else choice.get("delta")) or {}, whole)
+        if reason := choice.get("finish_reason"):
+            reply.ended, reply.truncated = True, reason == "length"
+            if self._details:
+                reply.sign_call(to_json(clean_json(self._details)), 0)
+
+    def _read(self, message: Json, whole: bool) -> None:
+        reply = self.reply
+        if thought := message.get("reasoning_content") or message.get("reasoning"):
+            reply.reasoning(thought)
+        content = message.get("content") or message.get("refusal")
+        if isinstance(content, list):
+            content = "".join(part.get("text") or "" for part in content)
+        if content:
+            reply.text(content)
+        for position, call in enumerate(message.get("tool_calls") or ()):
+            function = call.get("function") or {}
+            index = position if whole else call.get("index")
+            reply.call(index, call.get("id"), function.get("name"), function.get("arguments"))
+            if signature := ((call.get("extra_content") or {}).get("google") or {}).get("thought_signature"):
+                reply.sign_call(signature)
+        for detail in message.get("reasoning_details") or ():
+            self._keep_detail(detail)
+
+    def _keep_detail(self, detail: Json) -> None:
+        """OpenRouter streams a signed block of reasoning in pieces, and wants it back whole."""
+        last = self._details[-1] if self._details else {}
+        if detail.get("type") == last.get("type") == "reasoning.text" and detail.get("index") == last.get("index"):
+            text = (last.get("text") or "") + (detail.get("text") or "")
+            last |= {key: value for key, value in detail.items() if value} | {"text": text}
+        else:
+            self._details.append(detail)

@@ -1,0 +1,94 @@
+"""Sorts a provider's errors into the classes that decide between retrying, falling back and giving up."""
+
+import re
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+from scrubjay.domain.errors import FailureKind, Malformed, ModelError
+from scrubjay.domain.text import parse_json
+
+_MAX_REASON = 600
+
+_OVERFLOW = re.compile(
+    r"context.length.exceeded|maximum context length|context (window|size|length|limit)|prompt is too long"
+    r"|input is too long|exceeds the maximum number of tokens|maximum (model|prompt) length|exceed_context_size",
+    re.IGNORECASE,
+)
+_BILLING = re.compile(r"insufficient.(quota|credit|balance|funds)|credit balance|billing_(error|hard)", re.IGNORECASE)
+_REVOKED = re.compile(r"revoked|deactivated|key (has been|was|is) (disabled|deleted)", re.IGNORECASE)
+_BAD_KEY = re.compile(r"api.key.(not valid|invalid)|invalid.(x-)?api.key|authentication_error", re.IGNORECASE)
+_RATE = re.compile(r"rate.limit|overloaded|quota|resource.exhausted|too many requests", re.IGNORECASE)
+_NO_MODEL = re.compile(r"model.not.found|model\b.{0,120}(not found|not exist)|(invalid|not a valid) model", re.I)
+_SERVER = re.compile(r"server_error|api_error|timeout|timed out", re.IGNORECASE)
+
+
+def classify(status: int | None, text: str) -> FailureKind:
+    """The status decides, except where providers use one status for several causes. None: an error in a stream."""
+    if status == 402 or _BILLING.search(text):
+        return "billing"
+    if status in (401, 403):
+        return "auth_permanent" if _REVOKED.search(text) else "auth"
+    if status == 429:
+        return "rate_limit"
+    if _OVERFLOW.search(text):
+        return "overflow"
+    if status == 404 or _NO_MODEL.search(text):
+        return "model_not_found"
+    if _BAD_KEY.search(text):
+        return "auth"
+    if status in (400, 413, 415, 422):
+        return "format"
+    if _RATE.search(text):
+        return "rate_limit"
+    if status == 408 or (status or 0) >= 500 or (status is None and _SERVER.search(text)):
+        return "timeout"
+    return "unknown"
+
+
+def retry_after(headers: Mapping[str, str]) -> float | None:
+    """Seconds to wait, from `retry-after-ms` or from `Retry-After` in either of its forms."""
+    for name, scale in (("retry-after-ms", 0.001), ("retry-after", 1)):
+        with suppress(KeyError, ValueError):
+            if 0 <= (seconds := float(headers[name]) * scale) < 1e9:
+                return seconds
+    if "retry-after" not in headers:
+        return None
+    from email.utils import mktime_tz, parsedate_tz
+
+    with suppress(ValueError, OverflowError):
+        if date := parsedate_tz(headers["retry-after"]):
+            return max(0.0, mktime_tz(date) - time.time())
+    return None
+
+
+def reported_error(body: Any, status: int | None = None, wait: float | None = None) -> ModelError:
+    """The error in a decoded body or stream event."""
+    error = body[0] if isinstance(body, list) and body else body  # Gemini wraps it in a list
+    if isinstance(error, dict):
+        error = error.get("error") or error.get("detail") or error
+    message = error.get("message") or error if isinstance(error, dict) else error
+    if status is None and isinstance(error, dict) and isinstance(error.get("code"), int):
+        status = error["code"]
+    reason = " ".join(str(message).split()) or "no reason given"
+    prefix = f"HTTP {status}: " if status else ""
+    return ModelError(classify(status, str(error)[:4000]), prefix + reason, status=status, retry_after=wait)
+
+
+def http_error(status: int, headers: Mapping[str, str], raw: bytes) -> ModelError:
+    try:
+        body = parse_json(raw)
+    except Malformed:
+        body = raw.decode(errors="replace").replace("\x00", "")
+    return reported_error(body, status, retry_after(headers))
+
+
+def without_secrets(error: ModelError, secrets: tuple[str, ...]) -> ModelError:
+    """Providers quote a wrong key back, whole or with its middle starred out."""
+    text = str(error)
+    for secret in secrets:
+        if len(secret) >= 6:  # a shorter one is a placeholder for a server that wants none, and would match words
+            text = text.replace(secret, "[key]")
+    text = re.sub(r"[\w-]+\*{4,}[\w-]*", "[key]", text[:_MAX_REASON])
+    return ModelError(error.kind, text, status=error.status, retry_after=error.retry_after)

@@ -1,0 +1,32 @@
+"""A small table in a JSON file, for what is worth keeping across a restart but can be learned again."""
+
+import os
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+from typing import Generic, TypeVar
+
+import msgspec
+
+T = TypeVar("T")
+
+
+class Notes(Generic[T]):
+    def __init__(self, path: Path, kind: type[T]) -> None:
+        self._path = path
+        self._kind = kind
+
+    @cached_property
+    def entries(self) -> dict[str, T]:
+        try:
+            stored = msgspec.json.decode(self._path.read_bytes(), type=dict[str, object])
+            return {name: msgspec.convert(value, self._kind) for name, value in stored.items()}
+        except (OSError, ValueError, msgspec.DecodeError):
+            return {}
+
+    def save(self) -> None:
+        draft = self._path.with_suffix(f".{os.getpid()}.tmp")
+        with suppress(OSError):
+            self._path.parent.mkdir(parents=True, exist_ok=True)
+            draft.write_bytes(msgspec.json.encode(self.entries))
+            draft.replace(self._path)

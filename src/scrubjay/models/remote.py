@@ -1,0 +1,151 @@
+"""One provider over HTTP: what it offers, and its answers."""
+
+import asyncio
+import base64
+import hashlib
+import re
+import time
+from array import array
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+from scrubjay.domain.errors import ModelError, NotFound
+from scrubjay.domain.prompts import Completion, ModelInfo, Prompt
+from scrubjay.models import chat_completions
+from scrubjay.models.fallback import Candidate, with_retries
+from scrubjay.models.listing import Listed, list_models, running_window
+from scrubjay.models.notes import Notes
+from scrubjay.models.providers import Endpoint
+from scrubjay.models.reply import OnDelta
+from scrubjay.models.traits import DEFAULT_WINDOW, traits_of
+from scrubjay.models.transport import Transport
+
+_FRESH_SECONDS = 300
+_RECHECK_SECONDS = 2  # for a listing that failed, or that lacks a model which may have just been added
+_EMBEDDING_BATCH = 96  # Gemini takes at most 100
+
+
+def _vector(value: Any) -> list[float]:
+    return array("f", base64.b64decode(value) if isinstance(value, str) else value).tolist()
+
+
+class Remote:
+    def __init__(self, endpoint: Endpoint, transport: Transport, learned: Notes[Listed]) -> None:
+        self.endpoint = endpoint
+        self._transport = transport
+        self._learned = learned  # of the models in use, so that `info` is right straight after a restart
+        self._listed: dict[str, Listed] | None = None
+        self._listed_at = -float("inf")
+        self._listing: asyncio.Task[None] | None = None
+        self._public_url = endpoint.public_url
+        self._credentials = [
+            (key, hashlib.sha256(f"{endpoint.base_url} {key}".encode()).hexdigest()[:12])
+            for key in endpoint.keys or (None,)
+        ]
+
+    def info(self, name: str) -> ModelInfo:
+        endpoint, traits = self.endpoint, traits_of(name)
+        handle = f"{endpoint.name}/{name}"
+        listed = self._learned.entries.get(handle) or (self._listed or {}).get(name) or Listed()
+        config = endpoint.config
+        window = config.context_windows.get(name) or listed.window or traits.window or config.context_window
+        output, dimensions = listed.output or traits.output, listed.dimensions or traits.dimensions
+        protocol = endpoint.dialect.protocol
+        window = window or DEFAULT_WINDOW
+        return ModelInfo(handle, endpoint.name, name, protocol, self._public_url, window, output, dimensions)
+
+    async def models(self, use: str) -> list[ModelInfo]:
+        listed = await self._list(_FRESH_SECONDS) or {}
+        return [self.info(name) for name, entry in listed.items() if entry.use == use]
+
+    async def default_model(self) -> str | None:
+        offered = await self.models("chat")
+        for favourite in self.endpoint.dialect.favourites:
+            matches = [model for model in offered if model.name.startswith(favourite)]
+            if matches:
+                return next((model for model in matches if model.name == favourite), matches[0]).handle
+        listed = self._listed or {}
+        return min(offered, key=lambda model: listed[model.name].lacks_tools).handle if offered else None
+
+    async def resolve(self, name: str) -> ModelInfo:
+        """A provider that is down or has no listing gets the benefit of the doubt."""
+        handle = f"{self.endpoint.name}/{name}"
+        for max_age in (_FRESH_SECONDS, _RECHECK_SECONDS):
+            if (listed := await self._list(max_age)) is None:
+                return self.info(name)
+            if entry := listed.get(name) or self._under_another_name(name, listed):
+                entry = await running_window(self._transport, self.endpoint, name, entry)
+                if (entry.window or entry.dimensions) and self._learned.entries.get(handle) != entry:
+                    self._learned.entries[handle] = entry
+                    self._learned.save()
+                return self.info(name)
+        from difflib import get_close_matches
+
+        hint = "".join(
+            f" Did you mean {self.endpoint.name}/{near}?" for near in get_close_matches(name, listed or (), 1)
+        )
+        raise NotFound(f"Handle {handle} not found: the provider doesn't list it.{hint}")
+
+    def _under_another_name(self, name: str, listed: dict[str, Listed]) -> Listed | None:
+        """Ollama's implied tag, an alias of a dated model, or OpenRouter's routing suffix."""
+        if self.endpoint.kind == "openrouter":
+            return listed.get(name.partition(":")[0])
+        pattern = re.compile(re.escape(re.sub(r"-(latest|0)$", "", name)) + r"(:latest|-\d{8})")
+        return next((entry for other, entry in listed.items() if pattern.fullmatch(other)), None)
+
+    async def _list(self, max_age: float) -> dict[str, Listed] | None:
+        age = time.monotonic() - self._listed_at
+        if age > (_RECHECK_SECONDS if self._listed is None else max_age):
+            if self._listing is None or self._listing.done():
+                self._listing = asyncio.create_task(self._refresh())
+            await asyncio.shield(self._listing)
+        return self._listed
+
+    async def _refresh(self) -> None:
+        self._listed = await list_models(self._transport, self.endpoint) or self._listed
+        self._listed_at = time.monotonic()
+
+    def candidates(self, name: str, prompt: Prompt) -> list[Candidate]:
+        model, retries = self.info(name), self.endpoint.config.retries
+        return [
+            Candidate(model.handle, credential, retries, partial(self.ask, model, key, prompt))
+            for key, credential in self._credentials
+        ]
+
+    async def ask(self, model: ModelInfo, key: str | None, prompt: Prompt, on_delta: OnDelta | None) -> Completion:
+        endpoint = self.endpoint
+        protocol = chat_completions
+        body = protocol.encode(model, prompt, endpoint.dialect, on_delta is not None) | endpoint.config.extra_body
+        reader = protocol.Reader(prompt, on_delta)
+        url = endpoint.base_url + protocol.PATH
+        complete = await self._transport.request(endpoint, key, url, body, on_event=reader.feed)
+        completion = reader.reply.finish(model.handle)
+        if not (complete or reader.reply.ended):
+            raise ModelError("timeout", "the stream ended before the reply did")
+        return completion
+
+    async def embed(self, name: str, texts: Sequence[str]) -> list[list[float]]:
+        vectors: list[list[float]] = []
+        for start in range(0, len(texts), _EMBEDDING_BATCH):
+            batch = partial(self._embed_batch, name, texts[start : start + _EMBEDDING_BATCH])
+            vectors += await with_retries(batch, self.endpoint.config.retries)
+        return vectors
+
+    async def _embed_batch(self, name: str, texts: Sequence[str]) -> list[list[float]]:
+        endpoint = self.endpoint
+        body = {"model": name, "input": [text or " " for text in texts]}  # OpenAI refuses an empty string
+        reply = await self._transport.request(
+            endpoint, self._credentials[0][0], f"{endpoint.base_url}/embeddings", body
+        )
+        try:
+            vectors = [_vector(row["embedding"]) for row in sorted(reply["data"], key=lambda row: row.get("index", 0))]
+        except (LookupError, TypeError, ValueError, AttributeError):
+            vectors = []
+        if len(vectors) != len(texts) or len({len(vector) for vector in vectors}) != 1 or not vectors[0]:
+            raise ModelError("unknown", f"{endpoint.name}/{name} did not return one vector for each text")
+        return vectors
+
+    def close(self) -> None:
+        if self._listing:
+            self._listing.cancel()

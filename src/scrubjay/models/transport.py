@@ -1,0 +1,139 @@
+"""HTTP to providers, on kept-alive connections. Whatever goes wrong comes out as a ModelError with no key in it."""
+
+from collections.abc import AsyncIterator, Callable
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+
+from scrubjay.domain.errors import Malformed, ModelError
+from scrubjay.domain.text import parse_json
+from scrubjay.models.failures import http_error, without_secrets
+from scrubjay.models.providers import Endpoint
+
+if TYPE_CHECKING:
+    import aiohttp
+
+MAX_REPLY_BYTES = 64 << 20
+_CONNECT_SECONDS = 10
+
+
+class Silence(ModelError):
+    """The provider kept us waiting for the whole time-out."""
+
+
+def _decode(raw: bytes) -> Any:
+    try:
+        return msgspec.json.decode(raw)
+    except (ValueError, RecursionError, msgspec.DecodeError):
+        import json
+
+        # Half a surrogate pair must survive until the next chunk brings the other half.
+        return json.loads(raw.decode(errors="replace").removeprefix("\ufeff"), strict=False)
+
+
+async def _chunks(response: "aiohttp.ClientResponse") -> AsyncIterator[bytes]:
+    size = 0
+    while chunk := await response.content.readany():
+        if (size := size + len(chunk)) > MAX_REPLY_BYTES:
+            raise ModelError("unknown", f"the reply is larger than {MAX_REPLY_BYTES >> 20} MiB")
+        yield chunk
+
+
+async def _read_events(response: "aiohttp.ClientResponse", on_event: Callable[[Any], None]) -> bool:
+    """Passes on each event of a server-sent stream. True if it ended with `[DONE]`."""
+    data: list[bytes] = []
+    done = False
+
+    def take(line: bytes) -> None:
+        nonlocal done
+        if line.startswith(b"data:"):
+            data.append(line[5:])
+        elif data and line in (b"", b"\r"):
+            payload = b"\n".join(data).strip()
+            data.clear()
+            if payload == b"[DONE]":
+                done = True
+            elif payload:
+                on_event(_decode(payload))
+
+    rest = b""
+    async for chunk in _chunks(response):
+        *lines, rest = (rest + chunk).split(b"\n")
+        for line in lines:
+            take(line)
+    take(rest)
+    take(b"")
+    return done
+
+
+class Transport:
+    def __init__(self) -> None:
+        self._session: aiohttp.ClientSession | None = None
+
+    async def request(
+        self,
+        endpoint: Endpoint,
+        key: str | None,
+        url: str,
+        body: Any = None,
+        *,
+        on_event: Callable[[Any], None] | None = None,
+        deadline: float | None = None,
+    ) -> Any:
+        """The JSON that a GET, or a POST of `body`, returns.
+
+        With `on_event`, that gets each event of the stream, or the whole body if the server doesn't stream, and the
+        result is whether the reply is known to be complete.
+        """
+        import aiohttp
+
+        if self._session is None:
+            # No cap on the pool: each stream holds a connection for as long as the model writes.
+            connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=30)
+            self._session = aiohttp.ClientSession(connector=connector, cookie_jar=aiohttp.DummyCookieJar())
+        silence = endpoint.config.timeout
+        try:
+            async with self._session.request(
+                "GET" if body is None else "POST",
+                url,
+                data=None if body is None else msgspec.json.encode(body),
+                headers=endpoint.headers(key),
+                proxy=endpoint.proxy,
+                allow_redirects=False,  # a key goes only to the address that it was set up for
+                timeout=aiohttp.ClientTimeout(deadline, sock_connect=_CONNECT_SECONDS, sock_read=silence),
+            ) as response:
+                return await self._read(response, on_event)
+        except ModelError as error:
+            raise without_secrets(error, (*endpoint.keys, *endpoint.config.headers.values())) from None
+        except TimeoutError:
+            raise Silence("timeout", f"timed out waiting for {endpoint.public_url}") from None
+        except aiohttp.ClientConnectorError as error:
+            reason = error.os_error.strerror or type(error.os_error).__name__
+            raise ModelError("timeout", f"nothing answers at {endpoint.public_url} ({reason})") from None
+        except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError) as error:
+            # The error's own text can hold the request's headers.
+            reason = type(error).__name__
+            raise ModelError("timeout", f"the connection to {endpoint.public_url} broke ({reason})") from None
+        except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+            reason = type(error).__name__
+            raise ModelError("unknown", f"the reply from {endpoint.public_url} can't be read ({reason})") from None
+
+    async def _read(self, response: "aiohttp.ClientResponse", on_event: Callable[[Any], None] | None) -> Any:
+        if response.status < 300 and on_event and "event-stream" in response.headers.get("content-type", ""):
+            return await _read_events(response, on_event)
+        raw = b"".join([chunk async for chunk in _chunks(response)])
+        if response.status >= 300:
+            raise http_error(response.status, response.headers, raw)
+        if on_event is None:
+            try:
+                return parse_json(raw)
+            except Malformed:
+                raise ModelError("unknown", "the reply is not JSON") from None
+        if raw.strip():
+            on_event(_decode(raw))
+        return True
+
+    async def close(self) -> None:
+        if self._session is not None:
+            await self._session.close()
+            self._session = None
