@@ -1,0 +1,60 @@
+"""What waits in the outbox, and the people who ask to be let in to a channel."""
+
+from datetime import datetime
+from typing import Literal
+from urllib.parse import urlsplit
+
+from scrubjay.domain.errors import Malformed
+from scrubjay.domain.records import Json, Record
+from scrubjay.domain.runs import Delivery
+
+# `unknown`: the last try timed out, so the other side may have it.
+DeliveryStatus = Literal["pending", "delivered", "not-delivered", "unknown"]
+
+
+class Parcel(Record, kw_only=True, frozen=True):
+    """One reply on its way out."""
+
+    kind: Literal["chat", "webhook", "callback"]
+    delivery: Delivery
+    agent_id: str | None = None
+    run_id: str | None = None
+    firing_id: str | None = None
+    text: str = ""
+    event: Json = {}  # the rest of a webhook's body
+    public_only: bool = False
+    pieces: tuple[str, ...] | None = None  # fixed before the first send, so that a retry goes on where it stopped
+    sent: int = 0  # pieces that have arrived
+    status: DeliveryStatus = "pending"
+    due_at: datetime | None = None  # of the next try, or of the end of a claim; None once it is settled
+    claimed: bool = False
+    epoch: int = 0  # goes up with each claim, so that a stalled sender can't write over its successor
+    attempts: int = 0  # failed tries of the present piece
+    failing_since: datetime | None = None
+    error: str | None = None
+
+    @property
+    def lane(self) -> str:
+        """Parcels of one lane leave in order."""
+        return f"{self.delivery.channel}:{self.delivery.to}" if self.kind == "chat" else self.id
+
+
+class Pairing(Record, kw_only=True, frozen=True):
+    """A stranger's request to talk to a channel's bot and, once approved, their permission."""
+
+    channel: str
+    sender_id: str
+    sender_name: str = ""
+    chat_id: str
+    code: str
+    expires_at: datetime | None  # None: approved
+
+
+def check_url(url: str) -> None:
+    try:
+        parts = urlsplit(url)
+        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and url.isprintable():
+            return
+    except ValueError:
+        pass
+    raise Malformed("A webhook needs an http:// or https:// URL.")

@@ -1,0 +1,207 @@
+"""A job is what the user asks for, a schedule is a stored job with its state, and a firing is one line of its log."""
+
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import datetime, timedelta
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta
+from msgspec.structs import replace
+
+from scrubjay.domain import timing
+from scrubjay.domain.deliveries import DeliveryStatus, check_url
+from scrubjay.domain.errors import Malformed
+from scrubjay.domain.messages import Message
+from scrubjay.domain.records import Json, Record, Value
+from scrubjay.domain.runs import Delivery
+
+BACKOFF = tuple(timedelta(seconds=seconds) for seconds in (30, 60, 300, 900, 3600))
+HOURLY_STAGGER = timedelta(minutes=5)
+
+WakeMode = Literal["now", "next-heartbeat"]
+
+
+class BadKey(Malformed):
+    """A wrong value, with the key that holds it, so that a config error can name the line."""
+
+    def __init__(self, key: str, reason: str) -> None:
+        super().__init__(f"{key}: {reason}")
+        self.key, self.reason = key, reason
+
+
+@contextmanager
+def blaming(key: str) -> Iterator[None]:
+    try:
+        yield
+    except Malformed as error:
+        raise BadKey(key, str(error)) from None
+
+
+class Target(Value, frozen=True, forbid_unknown_fields=True):
+    """A `Delivery` as users write it: a chat's id may be a number."""
+
+    mode: Literal["announce", "webhook", "none"] = "announce"
+    to: str | int | None = None
+    channel: str | None = None
+    thread: str | int | None = None
+    best_effort: bool = False
+
+    def delivery(self) -> Delivery:
+        to, thread = (None if value is None else str(value) for value in (self.to, self.thread))
+        return Delivery(self.mode, to, self.channel, thread, self.best_effort)
+
+
+class Job(Value, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    name: Annotated[str, Meta(max_length=200)] = ""
+    agent: str | None = None  # None: the config's default agent
+    message: str
+    at: Annotated[Any, Meta(description="An ISO 8601 time.")] = None  # TOML has times of its own
+    every: str | None = None
+    cron: str | None = None
+    tz: str | None = None
+    stagger: str | None = None
+    session: Literal["isolated", "main"] = "isolated"
+    wake_mode: WakeMode = "now"
+    model: str | None = None
+    timeout: str | None = None
+    max_steps: Annotated[int, Meta(ge=1, le=10_000)] = 50
+    delivery: Target | None = None
+    enabled: bool = True
+    delete_after_run: bool = True
+
+    @property
+    def when(self) -> tuple[object, ...]:
+        return self.at, self.every, self.cron, self.tz, self.stagger
+
+
+class ActiveHours(Value, frozen=True, forbid_unknown_fields=True):
+    start: str
+    end: str
+    tz: str | None = None
+
+
+class Heartbeat(Value, frozen=True, forbid_unknown_fields=True):
+    every: str = "30m"
+    prompt: str | None = None
+    model: str | None = None
+    target: str = "none"  # or "last", or a channel's name
+    to: str | int | None = None
+    ack_max_chars: Annotated[int, Meta(ge=0)] = 300
+    active_hours: ActiveHours | None = None
+
+
+class Schedule(Record, kw_only=True, frozen=True):
+    job: Job
+    agent_id: str
+    source: Literal["config", "heartbeat", "api", "agent"] = "api"
+    heartbeat: Heartbeat | None = None
+    public_only: bool = False  # whoever made it may not reach private addresses
+    # A reminder goes back to where it was set, instead of to the agent's own history.
+    conversation_id: str | None = None
+    session_key: str | None = None
+    shared: bool = False
+    # A scheduled message of the Letta API is sent as it was given.
+    messages: tuple[Message, ...] = ()
+    callback_url: str | None = None
+    view: Json = {}
+
+    next_at: datetime | None = None  # None: paused, or done
+    paused: bool = False
+    postponed: str | None = None  # why the slot that is due has to wait
+    last_slot: datetime | None = None
+    last_firing_id: str | None = None
+    last_run_id: str | None = None
+    firings: int = 0
+    failures: int = 0  # in a row
+    last_alert: tuple[str, datetime] | None = None  # a heartbeat's, as a digest
+
+    @property
+    def from_config(self) -> bool:
+        return self.source in ("config", "heartbeat")
+
+
+class Firing(Record, kw_only=True, frozen=True):
+    schedule_id: str
+    agent_id: str
+    name: str = ""
+    number: int
+    slot: datetime | None  # None: run by hand
+    status: Literal["running", "delivering", "ok", "error", "skipped"] = "running"
+    run_id: str | None = None
+    conversation_id: str | None = None
+    summary: str | None = None
+    error: str | None = None
+    interruptions: int = 0  # restarts that its run lived through
+    delivery_status: DeliveryStatus | Literal["not-requested"] = "not-requested"
+    delivery_error: str | None = None
+    ended_at: datetime | None = None
+
+
+def checked(job: Job, now: datetime) -> Job:
+    """The job as it is stored, with its time and zone spelled out. Raises BadKey."""
+    given = [key for key in ("at", "every", "cron") if getattr(job, key) is not None]
+    if len(given) != 1:
+        raise BadKey(given[-1] if given else "cron", "Give exactly one of at, every and cron.")
+    if not job.message.strip():
+        raise BadKey("message", "It is empty.")
+    with blaming("tz"):
+        tz = None if job.tz is None else str(timing.zone(job.tz))
+    for key in ("every", "timeout"):
+        with blaming(key):
+            if (text := getattr(job, key)) is not None and timing.duration(text) < timedelta(seconds=1):
+                raise Malformed("The shortest is 1s.")
+    with blaming("stagger"):
+        if job.stagger is not None and timing.duration(job.stagger) and job.cron is None:
+            raise Malformed("Only a cron expression can be staggered.")
+    _check_outcome(job)
+    with blaming(given[0]):
+        if job.cron is not None:
+            tz = tz or timing.host_zone()
+            timing.next_cron(job.cron, tz, now)
+        return replace(job, tz=tz, at=None if job.at is None else timing.moment(job.at, tz).isoformat())
+
+
+def _check_outcome(job: Job) -> None:
+    if job.wake_mode != "now" and job.session != "main":
+        raise BadKey("wake_mode", 'Only a job with session = "main" can wait for the heartbeat.')
+    if job.wake_mode != "now" and (job.model or job.delivery or job.timeout):
+        raise BadKey("wake_mode", "A job that waits for the heartbeat has no model, timeout or delivery of its own.")
+    if job.delivery and job.delivery.mode == "webhook":
+        with blaming("delivery"):
+            check_url(str(job.delivery.to or ""))
+
+
+def _stagger(schedule: Schedule, cron: str) -> timedelta:
+    if schedule.job.stagger is not None:
+        window = timing.duration(schedule.job.stagger)
+    else:
+        window = HOURLY_STAGGER if timing.is_on_the_hour(cron) else timedelta()
+    return timedelta(seconds=zlib.crc32(schedule.id.encode()) % max(1, int(window.total_seconds())))
+
+
+def next_slot(schedule: Schedule, now: datetime) -> datetime | None:
+    """The slot to wait for. It is never one that has fired, even if the clock has been set back."""
+    job = schedule.job
+    if job.at is not None:
+        at = timing.moment(job.at)
+        return None if at == schedule.last_slot else at
+    after = max(now, schedule.last_slot or now)
+    if job.cron is not None:
+        delay = _stagger(schedule, job.cron)
+        return timing.next_cron(job.cron, job.tz or "UTC", after - delay) + delay
+    return timing.next_on_grid(schedule.created_at, timing.duration(job.every or ""), after)
+
+
+def planned(schedule: Schedule, now: datetime) -> Schedule:
+    return replace(schedule, next_at=None if schedule.paused else next_slot(schedule, now), postponed=None)
+
+
+def after_outcome(schedule: Schedule, *, failed: bool, now: datetime) -> Schedule:
+    """Backs off after an error, for longer with each one in a row."""
+    if not failed:
+        return replace(schedule, failures=0)
+    next_at = schedule.next_at
+    if next_at and schedule.job.at is None:
+        next_at = max(next_at, now + BACKOFF[min(schedule.failures, len(BACKOFF) - 1)])
+    return replace(schedule, failures=schedule.failures + 1, next_at=next_at)

@@ -1,0 +1,154 @@
+"""Discord, by its gateway socket."""
+
+import asyncio
+import hashlib
+import logging
+import re
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager, suppress
+
+import aiohttp
+import discord
+import yarl
+from discord.gateway import DiscordWebSocket
+from discord.http import Route
+
+from scrubjay.domain.errors import Unavailable
+from scrubjay.domain.text import clean
+from scrubjay.gateway.channels.adapter import (
+    Inbound,
+    Receive,
+    SendError,
+    network_error,
+    repeating,
+    seconds,
+    trouble_for,
+)
+
+logging.getLogger("discord").setLevel(logging.WARNING)  # at DEBUG it logs every message
+
+_FAILURES = (discord.DiscordException, aiohttp.ClientError, OSError)
+
+
+def _translated(error: Exception) -> SendError:
+    if isinstance(error, discord.RateLimited):
+        return SendError("limited", "Discord answered 429.", error.retry_after)
+    if isinstance(error, discord.HTTPException):
+        wait = seconds(error.response.headers.get("Retry-After"))
+        return SendError(trouble_for(error.status), f"Discord answered {error.status}: {error.text[:200]}", wait)
+    if isinstance(error, discord.LoginFailure):
+        return SendError("refused", "Discord refused the bot's token.")
+    if isinstance(error, discord.PrivilegedIntentsRequired):
+        return SendError("refused", "Turn on the bot's Message Content intent in Discord's developer portal.")
+    return network_error("Discord", error)
+
+
+class _Client(discord.Client):
+    def __init__(self) -> None:
+        discord.VoiceClient.warn_nacl = discord.VoiceClient.warn_dave = False  # we use no voice
+        intents = discord.Intents(guilds=True, messages=True, message_content=True)
+        # The library sits out short rate limits itself. Longer ones go back to the outbox.
+        super().__init__(
+            intents=intents,
+            allowed_mentions=discord.AllowedMentions.none(),
+            max_messages=None,
+            max_ratelimit_timeout=30,
+        )
+        self.arrivals: asyncio.Queue[discord.Message | None] = asyncio.Queue()  # None: connected
+
+    async def on_connect(self) -> None:
+        self.arrivals.put_nowait(None)
+
+    async def on_message(self, message: discord.Message) -> None:
+        self.arrivals.put_nowait(message)
+
+
+class Discord:
+    def __init__(self, token: str, base_url: str | None) -> None:
+        self._token, self._base_url = token, base_url
+        self._sender: _Client | None = None  # never connects to the socket, so any node can send
+        self._logging_in = asyncio.Lock()
+
+    async def _login(self) -> _Client:
+        if self._base_url:
+            Route.BASE = self._base_url.rstrip("/")  # the library has one address for the whole process
+        client = _Client()
+        try:
+            await client.login(self._token)
+        except BaseException:
+            await client.close()
+            raise
+        return client
+
+    async def _chat(self, chat_id: str, thread: str | None) -> discord.PartialMessageable:
+        if not re.fullmatch(r"[0-9]{1,20}", target := thread or chat_id):
+            raise SendError("refused", f"{target!r} is not the id of a Discord channel.")
+        async with self._logging_in:
+            self._sender = self._sender or await self._login()
+        return self._sender.get_partial_messageable(int(target))
+
+    async def listen(self, receive: Receive, connected: Callable[[str], None]) -> None:
+        try:
+            async with await self._login() as client, asyncio.TaskGroup() as tasks:
+                if self._base_url:
+                    DiscordWebSocket.DEFAULT_GATEWAY = yarl.URL((await client.http.get_bot_gateway())[1])
+                tasks.create_task(_hand_over(client, receive, connected))
+                await client.connect()
+                raise SendError("failed", "Discord closed the connection.")
+        except* (SendError, *_FAILURES) as group:
+            error = group.exceptions[0]
+            raise (error if isinstance(error, SendError) else _translated(error)) from None
+
+    async def send(self, chat_id: str, thread: str | None, text: str, key: str) -> None:
+        try:
+            # Discord drops a message whose nonce it has just seen, so a retry can't post twice.
+            await (await self._chat(chat_id, thread)).send(text, nonce=hashlib.sha256(key.encode()).hexdigest()[:24])
+        except _FAILURES as error:
+            raise _translated(error) from None
+
+    def typing(self, message: Inbound) -> AbstractAsyncContextManager[None]:
+        async def signal() -> None:
+            await (await self._chat(message.chat_id, message.thread)).typing()
+
+        return repeating(signal, every=8)
+
+    async def close(self) -> None:
+        if self._sender:
+            await self._sender.close()
+
+
+async def _hand_over(client: _Client, receive: Receive, connected: Callable[[str], None]) -> None:
+    assert client.user
+    while True:
+        arrival = await client.arrivals.get()
+        if arrival is None:
+            connected(f"@{client.user.name}")
+        elif message := _read(arrival, client.user.id):
+            while True:  # Discord won't send it again, so wait for the store to come back
+                with suppress(Unavailable):
+                    await receive(message)
+                    break
+                await asyncio.sleep(2)
+
+
+def _read(message: discord.Message, bot_id: int) -> Inbound | None:
+    if message.author.bot or message.is_system() or not (message.content or message.attachments):
+        return None
+    channel, guild = message.channel, message.guild
+    parent_id = channel.parent_id if isinstance(channel, discord.Thread) else None
+    replied = message.reference.resolved if message.reference else None
+    answers_bot = isinstance(replied, discord.Message) and replied.author.id == bot_id
+    text = clean(message.content)
+    return Inbound(
+        id=str(message.id),
+        chat_id=str(parent_id or channel.id),
+        thread=str(channel.id) if parent_id else None,
+        kind="direct" if isinstance(channel, discord.DMChannel) else "channel",
+        sender_id=str(message.author.id),
+        sender_name=clean(message.author.display_name),
+        text=re.sub(rf"^\s*<@!?{bot_id}>[,:]?", "", text).strip() or text,
+        attachments=tuple(clean(file.filename) for file in message.attachments),
+        mentioned=answers_bot or bot_id in message.raw_mentions,
+        guild_id=str(guild.id) if guild else None,
+        roles=tuple(str(role.id) for role in getattr(message.author, "roles", ())),
+    )

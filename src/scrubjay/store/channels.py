@@ -1,0 +1,141 @@
+"""Queries on chat channels: leases, updates seen, pairings, routes, open questions and waiting text."""
+
+from datetime import datetime
+
+from scrubjay.domain.deliveries import Pairing
+from scrubjay.domain.records import from_micros, micros
+from scrubjay.domain.runs import Delivery
+from scrubjay.store.sql import Sql, Tx, value
+from scrubjay.store.table import Table
+
+TOPIC = "channels"
+
+PAIRINGS = Table(
+    "pairings",
+    Pairing,
+    "Pairing",
+    {
+        "channel": lambda p: p.channel,
+        "sender_id": lambda p: p.sender_id,
+        "code": lambda p: p.code,
+        "expires_at": lambda p: micros(p.expires_at) if p.expires_at else None,
+    },
+)
+
+
+async def hold_lease(
+    tx: Tx, channel: str, node: str, now: datetime, until: datetime, state: str, detail: str | None
+) -> bool:
+    """Takes or renews the lease, unless another node's is still good. A SQLite file has no other node."""
+    rows = await tx.rows(
+        "INSERT INTO channel_leases (project, channel, node, lease_until, state, detail) VALUES (?, ?, ?, ?, ?, ?)"
+        " ON CONFLICT (project, channel) DO UPDATE SET node = excluded.node, lease_until = excluded.lease_until,"
+        " state = excluded.state, detail = excluded.detail"
+        " WHERE channel_leases.node = excluded.node OR channel_leases.lease_until <= ? OR 1 = ? RETURNING 1",
+        *(tx.project, channel, node, micros(until), state, detail, micros(now), int(tx.dialect == "sqlite")),
+    )
+    return bool(rows)
+
+
+async def release_leases(tx: Tx, node: str) -> None:
+    await tx.rows("DELETE FROM channel_leases WHERE node = ?", node)
+    tx.notify(TOPIC)
+
+
+async def states(sql: Sql, now: datetime) -> dict[str, tuple[str, str | None]]:
+    """State and detail of each channel that some node listens to."""
+    rows = await sql.rows(
+        "SELECT channel, state, detail FROM channel_leases WHERE project = ? AND lease_until > ?",
+        sql.project,
+        micros(now),
+    )
+    return {channel: (state, detail) for channel, state, detail in rows}
+
+
+async def is_new(tx: Tx, update_id: str, now: datetime) -> bool:
+    """Notes the update, and says whether this is its first arrival."""
+    query = "INSERT INTO seen_updates (project, id, created_at) VALUES (?, ?, ?) ON CONFLICT DO NOTHING RETURNING 1"
+    return bool(await tx.rows(query, tx.project, update_id, micros(now)))
+
+
+async def was_seen(sql: Sql, update_id: str) -> bool:
+    return bool(await sql.rows("SELECT 1 FROM seen_updates WHERE project = ? AND id = ?", sql.project, update_id))
+
+
+async def drop_seen(tx: Tx, before: datetime) -> None:
+    await tx.rows("DELETE FROM seen_updates WHERE created_at < ?", micros(before))
+
+
+async def pairing_of(sql: Sql, channel: str, sender_id: str) -> Pairing | None:
+    return await PAIRINGS.first(sql, "channel = ? AND sender_id = ?", channel, sender_id)
+
+
+async def drop_expired_pairings(tx: Tx, now: datetime) -> None:
+    await tx.rows("DELETE FROM pairings WHERE project = ? AND expires_at <= ?", tx.project, micros(now))
+
+
+async def set_route(tx: Tx, agent_id: str, channel: str, chat_id: str) -> None:
+    await tx.rows(
+        "INSERT INTO last_routes (agent_id, channel, chat_id) VALUES (?, ?, ?)"
+        " ON CONFLICT (agent_id) DO UPDATE SET channel = excluded.channel, chat_id = excluded.chat_id",
+        *(agent_id, channel, chat_id),
+    )
+
+
+async def last_route(sql: Sql, agent_id: str) -> Delivery | None:
+    rows = await sql.rows("SELECT channel, chat_id FROM last_routes WHERE agent_id = ?", agent_id)
+    return Delivery("announce", channel=rows[0][0], to=rows[0][1]) if rows else None
+
+
+async def drop_routes(tx: Tx, channel: str, chat_id: str) -> None:
+    await tx.rows("DELETE FROM last_routes WHERE channel = ? AND chat_id = ?", channel, chat_id)
+
+
+async def touch_session(tx: Tx, agent_id: str, session_key: str, now: datetime) -> datetime | None:
+    """Notes that a person wrote, and returns when one did before."""
+    query = "SELECT active_at FROM session_activity WHERE agent_id = ? AND session_key = ?"
+    before = await value(tx, query, agent_id, session_key)
+    await tx.rows(
+        "INSERT INTO session_activity (agent_id, session_key, active_at) VALUES (?, ?, ?)"
+        " ON CONFLICT (agent_id, session_key) DO UPDATE SET active_at = excluded.active_at",
+        *(agent_id, session_key, micros(now)),
+    )
+    return None if before is None else from_micros(before)
+
+
+def _place(delivery: Delivery) -> str:
+    return f"{delivery.channel}:{delivery.to}:{delivery.thread or ''}"
+
+
+async def note_question(tx: Tx, run_id: str, chat: Delivery) -> None:
+    await tx.rows("INSERT INTO questions (run_id, place) VALUES (?, ?) ON CONFLICT DO NOTHING", run_id, _place(chat))
+
+
+async def questions_in(sql: Sql, chat: Delivery) -> list[str]:
+    """Run ids, newest first."""
+    rows = await sql.rows("SELECT run_id FROM questions WHERE place = ? ORDER BY seq DESC", _place(chat))
+    return [run_id for (run_id,) in rows]
+
+
+async def drop_question(tx: Tx, run_id: str) -> None:
+    await tx.rows("DELETE FROM questions WHERE run_id = ?", run_id)
+
+
+async def hold_line(tx: Tx, agent_id: str, place: str, line: str, keep: int | None = None) -> None:
+    """Adds to a place's backlog. With `keep`, only that many of the newest lines stay."""
+    await tx.rows("INSERT INTO backlog (agent_id, place, line) VALUES (?, ?, ?)", agent_id, place, line)
+    if keep is not None:
+        await tx.rows(
+            "DELETE FROM backlog WHERE agent_id = ?1 AND place = ?2 AND seq <= (SELECT seq FROM backlog"
+            " WHERE agent_id = ?1 AND place = ?2 ORDER BY seq DESC LIMIT 1 OFFSET ?3)",
+            *(agent_id, place, keep),
+        )
+
+
+async def count_lines(sql: Sql, agent_id: str, place: str) -> int:
+    return int(await value(sql, "SELECT count(*) FROM backlog WHERE agent_id = ? AND place = ?", agent_id, place))
+
+
+async def take_lines(tx: Tx, agent_id: str, place: str) -> list[str]:
+    rows = await tx.rows("DELETE FROM backlog WHERE agent_id = ? AND place = ? RETURNING seq, line", agent_id, place)
+    return [row[1] for row in sorted(rows, key=lambda row: row[0])]

@@ -1,0 +1,51 @@
+"""Queries on the outbox."""
+
+from datetime import datetime
+
+from scrubjay.domain.deliveries import Parcel
+from scrubjay.domain.records import from_micros, micros
+from scrubjay.store.sql import Sql, Tx
+from scrubjay.store.table import Table
+
+TOPIC = "outbox"
+
+OUTBOX = Table(
+    "outbox",
+    Parcel,
+    "Delivery",
+    {
+        "agent_id": lambda p: p.agent_id,
+        "run_id": lambda p: p.run_id,
+        "lane": lambda p: p.lane,
+        "status": lambda p: p.status,
+        "due_at": lambda p: micros(p.due_at) if p.due_at else None,
+        "epoch": lambda p: p.epoch,
+    },
+)
+
+
+async def post(tx: Tx, parcel: Parcel) -> None:
+    await OUTBOX.insert(tx, parcel)
+    if parcel.due_at:
+        tx.notify(TOPIC)
+
+
+async def heads(sql: Sql, limit: int) -> list[tuple[str, str, datetime]]:
+    """Project, id and due time of the first unsettled parcel of each lane, of every project, soonest first."""
+    rows = await sql.rows(
+        "SELECT project, id, due_at FROM outbox o WHERE due_at IS NOT NULL AND NOT EXISTS"
+        " (SELECT 1 FROM outbox e WHERE e.lane = o.lane AND e.seq < o.seq AND e.due_at IS NOT NULL)"
+        " ORDER BY due_at LIMIT ?",
+        limit,
+    )
+    return [(project, id, from_micros(due_at)) for project, id, due_at in rows]
+
+
+async def save_claimed(tx: Tx, parcel: Parcel) -> bool:
+    """False if the claim has passed to another sender."""
+    return await OUTBOX.update(tx, parcel, "epoch = ?", parcel.epoch)
+
+
+async def drop_settled(tx: Tx, before: datetime) -> None:
+    """Of every project."""
+    await tx.rows("DELETE FROM outbox WHERE due_at IS NULL AND created_at < ?", micros(before))

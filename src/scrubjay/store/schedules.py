@@ -1,0 +1,133 @@
+"""Queries on schedules and their logs."""
+
+from collections.abc import Sequence
+from datetime import datetime
+
+from scrubjay.domain.errors import Invalid, NotFound
+from scrubjay.domain.records import from_micros, is_id, micros
+from scrubjay.domain.schedules import Firing, Schedule
+from scrubjay.store.sql import Sql, Tx, value
+from scrubjay.store.table import Table
+
+TOPIC = "schedules"
+LOG_LINES = 2000
+
+SCHEDULES = Table(
+    "schedules",
+    Schedule,
+    "Schedule",
+    {
+        "agent_id": lambda s: s.agent_id,
+        "name": lambda s: s.job.name,
+        "source": lambda s: s.source,
+        "next_at": lambda s: micros(s.next_at) if s.next_at else None,
+    },
+)
+FIRINGS = Table(
+    "firings",
+    Firing,
+    "Schedule run",
+    {
+        "schedule_id": lambda f: f.schedule_id,
+        "number": lambda f: f.number,
+        "agent_id": lambda f: f.agent_id,
+        "run_id": lambda f: f.run_id,
+    },
+)
+
+
+async def resolve(sql: Sql, id_or_name: str) -> Schedule:
+    if is_id("schedule", id_or_name):
+        return await SCHEDULES.get(sql, id_or_name)
+    found = await SCHEDULES.select(sql, "name = ?", id_or_name, tail="ORDER BY seq LIMIT 2")
+    if not found:
+        raise NotFound(f"No schedule is named {id_or_name!r}.")
+    if len(found) > 1:
+        raise Invalid(f"Several schedules are named {id_or_name!r}. Use an id, such as {found[0].id}.")
+    return found[0]
+
+
+async def lock_if_there(tx: Tx, id: str) -> Schedule | None:
+    found = await SCHEDULES.select(tx, "id = ?", id, tail=tx.for_update)
+    return found[0] if found else None
+
+
+async def from_config(tx: Tx) -> list[Schedule]:
+    return await SCHEDULES.select(tx, "source IN ('config', 'heartbeat')", tail=f"ORDER BY seq {tx.for_update}")
+
+
+async def heartbeat_of(sql: Sql, agent_id: str) -> Schedule | None:
+    return await SCHEDULES.first(sql, "agent_id = ? AND source = 'heartbeat' AND next_at IS NOT NULL", agent_id)
+
+
+async def reminders_of(sql: Sql, agent_id: str) -> list[Schedule]:
+    return await SCHEDULES.select(sql, "agent_id = ? AND source = 'agent' AND next_at IS NOT NULL", agent_id)
+
+
+async def due(sql: Sql, now: datetime, limit: int) -> Sequence[Sequence[str]]:
+    """Project and id, of every project."""
+    return await sql.rows(
+        "SELECT project, id FROM schedules WHERE next_at <= ? ORDER BY next_at LIMIT ?", micros(now), limit
+    )
+
+
+async def earliest(sql: Sql) -> datetime | None:
+    """Of every project."""
+    found = await value(sql, "SELECT min(next_at) FROM schedules WHERE next_at IS NOT NULL")
+    return None if found is None else from_micros(found)
+
+
+async def log(tx: Tx, firing: Firing) -> None:
+    await FIRINGS.insert(tx, firing)
+    if firing.number > LOG_LINES:
+        await tx.rows(
+            "DELETE FROM firings WHERE schedule_id = ? AND number <= ?", firing.schedule_id, firing.number - LOG_LINES
+        )
+
+
+async def firing_of(sql: Sql, run_id: str) -> Firing | None:
+    return await FIRINGS.first(sql, "run_id = ?", run_id)
+
+
+async def drop_orphaned_logs(tx: Tx, before: datetime) -> None:
+    """Old lines of the schedules that are gone, of every project."""
+    await tx.rows(
+        "DELETE FROM firings WHERE created_at < ?"
+        " AND NOT EXISTS (SELECT 1 FROM schedules WHERE schedules.id = firings.schedule_id)",
+        micros(before),
+    )
+
+
+async def is_unfinished(sql: Sql, run_id: str) -> bool:
+    return bool(await sql.rows("SELECT 1 FROM queue WHERE run_id = ?", run_id))
+
+
+async def queued_in(sql: Sql, conversation_id: str) -> list[str]:
+    """The ids of the conversation's unfinished runs, in order."""
+    rows = await sql.rows("SELECT run_id FROM queue WHERE conversation_id = ? ORDER BY position", conversation_id)
+    return [run_id for (run_id,) in rows]
+
+
+async def mark_passing(tx: Tx, conversation_id: str, now: datetime) -> None:
+    await tx.rows(
+        "INSERT INTO passing_conversations (conversation_id, project, created_at) VALUES (?, ?, ?)"
+        " ON CONFLICT DO NOTHING",
+        conversation_id,
+        tx.project,
+        micros(now),
+    )
+
+
+async def is_passing(sql: Sql, conversation_id: str) -> bool:
+    return bool(await sql.rows("SELECT 1 FROM passing_conversations WHERE conversation_id = ?", conversation_id))
+
+
+async def passed(sql: Sql, before: datetime, limit: int) -> Sequence[Sequence[str]]:
+    """Project and id of the isolated runs' conversations in which nothing has happened since `before`."""
+    return await sql.rows(
+        "SELECT p.project, p.conversation_id FROM passing_conversations p"
+        " JOIN conversations c ON c.id = p.conversation_id WHERE p.created_at < ?1 AND c.active_at < ?1"
+        " AND NOT EXISTS (SELECT 1 FROM queue q WHERE q.conversation_id = c.id) LIMIT ?2",
+        micros(before),
+        limit,
+    )
