@@ -1,6 +1,7 @@
 """An agent's stored settings."""
 
 from collections.abc import Iterable
+from datetime import datetime
 from typing import Literal
 
 from scrubjay.domain.prompts import ModelSettings
@@ -55,6 +56,8 @@ class Agent(Record, kw_only=True, frozen=True):
     per_file_view_window_char_limit: int | None = None
     template_id: str | None = None
     base_template_id: str | None = None
+    project_id: str | None = None  # a label of the client's; what confines an agent is the store's project
+    created_by: str | None = None
     profile: Json = {}  # keys of an [agents.NAME] config table, set over HTTP
 
     @property
@@ -69,6 +72,12 @@ class Agent(Record, kw_only=True, frozen=True):
     @property
     def forgets_each_turn(self) -> bool:
         return self.message_buffer_autoclear or self.agent_type == "workflow_agent"
+
+
+class LastRun(Value, frozen=True):
+    completed_at: datetime | None = None
+    duration_ms: int | None = None
+    stop_reason: str | None = None
 
 
 _SEARCH = ("conversation_search", "archival_memory_search")

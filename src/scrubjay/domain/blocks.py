@@ -25,6 +25,7 @@ class Block(Record, kw_only=True, frozen=True):
     base_template_id: str | None = None
     deployment_id: str | None = None
     entity_id: str | None = None
+    project_id: str | None = None  # a label of the client's
     preserve_on_migration: bool = False
     version: int = 1
 

@@ -4,12 +4,13 @@ from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
-from scrubjay.domain.agents import Agent, base_tool_names, base_tool_rules
+from scrubjay.domain.agents import Agent, LastRun, base_tool_names, base_tool_rules
 from scrubjay.domain.blocks import STOCK_DESCRIPTIONS, Block
 from scrubjay.domain.conversations import Conversation, default_conversation_id
 from scrubjay.domain.errors import Invalid
 from scrubjay.domain.messages import Message
 from scrubjay.domain.records import now
+from scrubjay.domain.runs import Run
 from scrubjay.domain.tool_rules import ToolRule, has_rule
 from scrubjay.domain.tools import Tool
 from scrubjay.engine.conversations import create_conversation, delete_conversation
@@ -20,6 +21,8 @@ from scrubjay.store import messages as message_store
 from scrubjay.store import tools as tool_store
 from scrubjay.store.agents import AGENTS
 from scrubjay.store.sql import Tx
+
+_SHED_CONVERSATIONS = 20
 
 
 async def create_agent(
@@ -88,6 +91,26 @@ async def delete_agent(tx: Tx, agent_id: str) -> None:
     for conversation_id in await conversation_store.ids_of_agent(tx, agent_id):
         await delete_conversation(tx, conversation_id)
     await AGENTS.delete(tx, agent_id)
+
+
+async def shed_agent(tx: Tx, agent_id: str) -> bool:
+    """Deletes a part of an agent that is too large to delete in one commit. False if it is small enough."""
+    ids = await conversation_store.ids_of_agent(tx, agent_id, _SHED_CONVERSATIONS + 1)
+    for conversation_id in ids:
+        if await conversation_store.shed(tx, conversation_id):
+            return True
+    if len(ids) <= _SHED_CONVERSATIONS:
+        return False
+    for conversation_id in set(ids) - {default_conversation_id(agent_id)}:
+        await delete_conversation(tx, conversation_id)
+    return True
+
+
+async def note_last_run(tx: Tx, run: Run, messages: Sequence[Message]) -> None:
+    """For `engine.on_finish`."""
+    ended = run.completed_at or now()
+    duration_ms = round((ended - run.created_at).total_seconds() * 1000)
+    await agent_store.set_last_run(tx, run.agent_id, LastRun(ended, duration_ms, run.stop_reason))
 
 
 async def _attach_blocks(tx: Tx, agent_id: str, block_ids: Sequence[str]) -> None:

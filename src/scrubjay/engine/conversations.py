@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from scrubjay.domain.conversations import Conversation
-from scrubjay.domain.errors import Invalid
+from scrubjay.domain.errors import Invalid, NotFound
 from scrubjay.domain.messages import Message
 from scrubjay.domain.records import new_id, now
 from scrubjay.store import blocks, conversations
 from scrubjay.store.conversations import CONVERSATIONS
+from scrubjay.store.messages import MESSAGES
 from scrubjay.store.sql import Tx
 
 
@@ -27,9 +28,19 @@ async def create_conversation(
     return conversation
 
 
-async def fork_conversation(tx: Tx, source_id: str, *, hidden: bool = False, author: str = "") -> Conversation:
-    """A new conversation that shares the source's context. It gets copies of the source's isolated blocks."""
+async def fork_conversation(
+    tx: Tx, source_id: str, *, up_to: str | None = None, hidden: bool = False, author: str = ""
+) -> Conversation:
+    """A new conversation that shares the source's context, or that context as far as the message `up_to`.
+
+    It gets copies of the source's isolated blocks.
+    """
     source = await CONVERSATIONS.lock(tx, source_id)
+    rows = await conversations.context_around(tx, source.id, up_to)
+    if rows is None:
+        raise NotFound(f"Message {up_to} is not in this conversation.")
+    context = {seq: MESSAGES.load(tx, (data,)) for seq, data in rows}
+    shared = {message.id for message in _forkable(list(context.values()), up_to)}
     fork = Conversation(
         id=new_id("conv"),
         agent_id=source.agent_id,
@@ -42,7 +53,7 @@ async def fork_conversation(tx: Tx, source_id: str, *, hidden: bool = False, aut
         isolated_block_ids=await _copy_blocks(tx, source.isolated_block_ids, author),
     )
     await conversations.insert(tx, fork, _system_message(fork))
-    await conversations.share_context(tx, source.id, fork.id)
+    await conversations.share(tx, fork.id, [seq for seq, message in context.items() if message.id in shared])
     return fork
 
 
@@ -53,6 +64,18 @@ async def delete_conversation(tx: Tx, conversation_id: str) -> None:
     for block_id in await blocks.BLOCKS.by_ids(tx, conversation.isolated_block_ids):
         await blocks.BLOCKS.delete(tx, block_id)
     await CONVERSATIONS.delete(tx, conversation.id)
+
+
+def _forkable(context: list[Message], up_to: str | None) -> list[Message]:
+    """The context as far as a message and the results of its calls. It stops short of a call that has no result yet."""
+    end = next((index + 1 for index, message in enumerate(context) if message.id == up_to), len(context))
+    while end < len(context) and context[end].role in ("tool", "approval"):
+        end += 1
+    answered = {result.call_id for message in context[:end] if message.role == "tool" for result in message.results}
+    waiting = (index for index, m in enumerate(context[:end]) if any(call.id not in answered for call in m.calls))
+    end = next(waiting, end)
+    # A summary stands for what came before the context, though it is logged later.
+    return context[:end] + [message for message in context[end:] if message.role == "summary"]
 
 
 def _system_message(conversation: Conversation) -> Message:

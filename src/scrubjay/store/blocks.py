@@ -1,19 +1,35 @@
 """Queries on blocks, their versions and who holds them."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 from msgspec.structs import replace
 
 from scrubjay.domain.blocks import Block, BlockVersion
 from scrubjay.domain.errors import Conflict
-from scrubjay.domain.records import new_id, now
-from scrubjay.store.sql import Duplicate, Sql, Tx, value
+from scrubjay.domain.records import Value, new_id, now
+from scrubjay.store import tags
+from scrubjay.store.paging import Where, json_field
+from scrubjay.store.sql import Duplicate, Sql, Tx, marks, value
 from scrubjay.store.table import Table
 
-BLOCKS = Table("blocks", Block, "Block", {"label": lambda b: b.label})
+BLOCKS = Table("blocks", Block, "Block", {"label": lambda b: b.label, "hidden": lambda b: int(bool(b.hidden))})
 VERSIONS = Table(
     "block_versions", BlockVersion, "Block version", {"block_id": lambda v: v.block_id, "version": lambda v: v.version}
 )
+
+
+class BlockFilter(Value, frozen=True):
+    label: str | None = None
+    tags: Sequence[str] = ()
+    match_all_tags: bool = False
+    fields: dict[str, str | None] = {}  # text fields of the record that must be equal
+    containing: dict[str, str | None] = {}  # and those that must hold a text, in any letter case
+    templates_only: bool = False
+    holders_over: int | None = None  # the number of agents that hold the block, with the next two
+    holders_under: int | None = None
+    holders_among: Sequence[int] = ()
+    with_hidden: bool = False
 
 
 async def _record_version(tx: Tx, block: Block, author: str) -> None:
@@ -32,6 +48,7 @@ async def _record_version(tx: Tx, block: Block, author: str) -> None:
 
 async def insert(tx: Tx, block: Block, author: str) -> None:
     await BLOCKS.insert(tx, block)
+    await tags.add(tx, "block", block.id, block.tags)
     await _record_version(tx, block, author)
 
 
@@ -45,6 +62,8 @@ async def update(tx: Tx, old: Block, new: Block, author: str) -> Block:
             await tx.rows("UPDATE agent_blocks SET label = ? WHERE block_id = ?", new.label, new.id)
         except Duplicate:
             raise Conflict(f"An agent that holds this block already has one labelled {new.label!r}.") from None
+    if new.tags != old.tags:
+        await tags.put(tx, "block", new.id, new.tags)
     await BLOCKS.update(tx, new)
     await _record_version(tx, new, author)
     return new
@@ -57,10 +76,7 @@ async def attach(tx: Tx, agent_id: str, block: Block) -> None:
         block.label,
         block.id,
     )
-    holder = await value(
-        tx, "SELECT block_id FROM agent_blocks WHERE agent_id = ? AND label = ?", agent_id, block.label
-    )
-    if holder != block.id:
+    if await id_by_label(tx, agent_id, block.label) != block.id:
         raise Conflict(f"The agent already has a block labelled {block.label!r}.")
 
 
@@ -77,3 +93,39 @@ async def of_agent(sql: Sql, agent_id: str, isolated_ids: Sequence[str] = ()) ->
         return held
     copies = {block.label: block for block in (await BLOCKS.by_ids(sql, isolated_ids)).values()}
     return [copies.get(block.label, block) for block in held]
+
+
+async def of_agents(sql: Sql, agent_ids: Sequence[str]) -> dict[str, list[Block]]:
+    held = defaultdict(list)
+    query = "SELECT b.data, h.agent_id FROM agent_blocks h JOIN blocks b ON b.id = h.block_id"
+    for row in await sql.rows(f"{query} WHERE h.agent_id IN ({marks(agent_ids)}) ORDER BY b.seq", *agent_ids):
+        held[row[1]].append(BLOCKS.load(sql, row))
+    return held
+
+
+async def id_by_label(sql: Sql, agent_id: str, label: str) -> str | None:
+    query = "SELECT block_id FROM agent_blocks WHERE agent_id = ? AND label = ?"
+    found: str | None = await value(sql, query, agent_id, label)
+    return found
+
+
+def held_by(agent_id: str) -> Where:
+    return Where().narrow("id IN (SELECT block_id FROM agent_blocks WHERE agent_id = ?)", agent_id)
+
+
+async def where(sql: Sql, wanted: BlockFilter) -> Where:
+    found = Where(None if wanted.with_hidden else "hidden = 0").equal(label=wanted.label)
+    for name, text in wanted.fields.items():
+        found.matches(json_field(sql, name), text)
+    for name, text in wanted.containing.items():
+        found.contains(json_field(sql, name), text)
+    if wanted.templates_only:
+        found.scan(f"{json_field(sql, 'is_template')} IS NOT NULL")
+    holders = "(SELECT count(*) FROM agent_blocks WHERE block_id = blocks.id)"
+    for comparison, count in ((">", wanted.holders_over), ("<", wanted.holders_under)):
+        if count is not None:
+            found.scan(f"{holders} {comparison} ?", count)
+    if wanted.holders_among:
+        found.scan(f"{holders} IN ({marks(wanted.holders_among)})", *wanted.holders_among)
+    await tags.require(sql, found, "block", wanted.tags, wanted.match_all_tags)
+    return found

@@ -1,11 +1,20 @@
 """Queries on conversations."""
 
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Literal
+
 from scrubjay.domain.conversations import Conversation
 from scrubjay.domain.messages import Message
 from scrubjay.domain.records import micros
 from scrubjay.domain.text import to_json
-from scrubjay.store.sql import Sql, Tx
+from scrubjay.store.paging import Where, json_field
+from scrubjay.store.sql import Sql, Tx, marks, value
 from scrubjay.store.table import Table
+
+ArchiveStatus = Literal["unarchived", "archived", "all"]
+
+SHED_ROWS = 1000  # what one commit deletes of a long history, so that other writers never wait for long
 
 CONVERSATIONS = Table(
     "conversations",
@@ -25,8 +34,47 @@ async def of_session(sql: Sql, agent_id: str, session_key: str) -> Conversation 
     return await CONVERSATIONS.first(sql, "agent_id = ? AND session_key = ?", agent_id, session_key)
 
 
-async def ids_of_agent(sql: Sql, agent_id: str) -> list[str]:
-    return [row[0] for row in await sql.rows("SELECT id FROM conversations WHERE agent_id = ?", agent_id)]
+async def ids_of_agent(sql: Sql, agent_id: str, limit: int = 2**31 - 1) -> list[str]:
+    """Newest first."""
+    query = "SELECT id FROM conversations WHERE agent_id = ? ORDER BY created_at DESC, seq DESC LIMIT ?"
+    return [row[0] for row in await sql.rows(query, agent_id, limit)]
+
+
+def where(
+    sql: Sql, agent_id: str | None, status: ArchiveStatus, summary_contains: str | None, session_key: str | None
+) -> Where:
+    found = Where("listed = 1").contains(json_field(sql, "summary"), summary_contains)
+    if agent_id:
+        found.narrow("agent_id = ?", agent_id)
+    if status != "all":
+        found.scan(f"{json_field(sql, 'archived_at')} IS {'NOT NULL' if status == 'archived' else 'NULL'}")
+    return found.matches("session_key", session_key)
+
+
+async def awaiting_approval(sql: Sql, ids: Sequence[str]) -> list[Conversation]:
+    waits = f"{json_field(sql, 'pending')} IS NOT NULL"
+    return await CONVERSATIONS.select(sql, f"id IN ({marks(ids)}) AND {waits}", *ids, tail="")
+
+
+async def context_ids(sql: Sql, ids: Sequence[str]) -> dict[str, list[str]]:
+    """By conversation, the listed messages in its context: the system message, any summary, then the rest."""
+    query = (
+        "SELECT l.conversation_id, m.id, m.role FROM log l CROSS JOIN messages m"
+        f" WHERE l.conversation_id IN ({marks(ids)}) AND l.left_in IS NULL AND m.seq = l.message_seq"
+        " AND (m.origin IS NULL OR m.origin <> 'note') ORDER BY l.conversation_id, l.left_in, l.message_seq"
+    )
+    found: dict[str, list[str]] = defaultdict(list)
+    for conversation_id, message_id, role in await sql.rows(query, *ids):
+        listed = found[conversation_id]
+        listed.insert(0 if role == "summary" else len(listed), message_id)
+    return {id: [system_message_id(id), *found[id]] for id in ids}
+
+
+async def live_run_ids(sql: Sql, column: Literal["id", "agent_id"], wanted: str) -> list[str]:
+    """The unfinished runs of a conversation, or of all of an agent's. Newest first, so cancelling starts none."""
+    query = "SELECT q.run_id FROM queue q CROSS JOIN conversations c WHERE c.id = q.conversation_id"
+    rows = await sql.rows(f"{query} AND c.{column} = ? AND c.project = ? ORDER BY q.position DESC", wanted, sql.project)
+    return [row[0] for row in rows]
 
 
 def system_message_id(conversation_id: str) -> str:
@@ -47,19 +95,45 @@ async def insert(tx: Tx, conversation: Conversation, system: Message) -> None:
     await tx.rows("INSERT INTO log (conversation_id, message_seq, left_in) VALUES (?, ?, 0)", conversation.id, seq)
 
 
-async def share_context(tx: Tx, source_id: str, fork_id: str) -> None:
-    await tx.rows(
-        "INSERT INTO log (conversation_id, message_seq)"
-        " SELECT ?, message_seq FROM log WHERE conversation_id = ? AND left_in IS NULL",
-        fork_id,
-        source_id,
+async def context_around(sql: Sql, conversation_id: str, message_id: str | None) -> list[tuple[int, str]] | None:
+    """The `seq` and JSON of the context's messages: today's, or those that left it together with the given one."""
+    left_in = None
+    if message_id:
+        query = "SELECT left_in FROM log WHERE conversation_id = ? AND message_seq = (SELECT seq FROM messages WHERE id = ?)"
+        if not (rows := await sql.rows(query, conversation_id, message_id)):
+            return None
+        left_in = rows[0][0]
+    query = (
+        "SELECT m.seq, m.data FROM log l CROSS JOIN messages m WHERE l.conversation_id = ? AND m.seq = l.message_seq"
     )
+    test, args = ("IS NULL", ()) if left_in is None else ("= ? AND l.left_in > 0", (left_in,))
+    rows = await sql.rows(f"{query} AND l.left_in {test} ORDER BY l.message_seq", conversation_id, *args)
+    return [(row[0], row[1]) for row in rows]
 
 
-async def delete_own_messages(tx: Tx, conversation_id: str) -> None:
-    """Deletes the messages that no other conversation's log holds."""
+async def share(tx: Tx, conversation_id: str, seqs: Sequence[int]) -> None:
+    await tx.many("INSERT INTO log (conversation_id, message_seq) VALUES (?, ?)", [(conversation_id, s) for s in seqs])
+
+
+async def delete_own_messages(tx: Tx, conversation_id: str, up_to: int = 2**63 - 1) -> None:
+    """Empties the log, and deletes the messages that no other conversation's log holds."""
     await tx.rows(
-        "DELETE FROM messages WHERE seq IN (SELECT l.message_seq FROM log l WHERE l.conversation_id = ?1 AND NOT EXISTS"
+        "DELETE FROM messages WHERE seq IN (SELECT l.message_seq FROM log l"
+        " WHERE l.conversation_id = ?1 AND l.message_seq <= ?2 AND NOT EXISTS"
         " (SELECT 1 FROM log o WHERE o.message_seq = l.message_seq AND o.conversation_id <> ?1))",
         conversation_id,
+        up_to,
     )
+    await tx.rows("DELETE FROM log WHERE conversation_id = ? AND message_seq <= ?", conversation_id, up_to)
+
+
+async def shed(tx: Tx, conversation_id: str) -> bool:
+    """Deletes the oldest part of a history that is too long for one commit. False if it is short enough."""
+    oldest = "SELECT id FROM runs WHERE conversation_id = ? ORDER BY created_at, seq"
+    if await value(tx, f"{oldest} LIMIT 1 OFFSET {SHED_ROWS}", conversation_id):
+        await tx.rows(f"DELETE FROM runs WHERE id IN ({oldest} LIMIT {SHED_ROWS})", conversation_id)
+        return True
+    query = f"SELECT message_seq FROM log WHERE conversation_id = ? ORDER BY message_seq LIMIT 1 OFFSET {SHED_ROWS}"
+    if up_to := await value(tx, query, conversation_id):
+        await delete_own_messages(tx, conversation_id, up_to)
+    return bool(up_to)

@@ -5,7 +5,10 @@ from typing import Any, Literal
 
 from scrubjay.domain.errors import NotFound
 from scrubjay.domain.records import Value
-from scrubjay.store.sql import Sql
+from scrubjay.store.sql import Row, Sql, Store, containing, marks
+
+# Up to this many rows are quicker to fetch by id and sort than to meet while walking the list in order.
+_FEW = 500
 
 
 class Page(Value, frozen=True):
@@ -23,11 +26,23 @@ class Where:
     def __init__(self, clause: str | None = None, *args: Any) -> None:
         self.clauses = [clause] if clause else []
         self.args = list(args)
+        self.indexed = False
+        self.scans = False
 
     def add(self, clause: str, *args: Any) -> "Where":
         self.clauses.append(clause)
         self.args += args
         return self
+
+    def narrow(self, clause: str, *args: Any) -> "Where":
+        """Adds a condition whose own index should lead the query."""
+        self.indexed = True
+        return self.add(clause, *args)
+
+    def scan(self, clause: str, *args: Any) -> "Where":
+        """Adds a condition that no index serves. The query may read the whole table, so it leaves the event loop."""
+        self.scans = True
+        return self.add(clause, *args)
 
     def equal(self, **columns: Any) -> "Where":
         """Adds `column = value` for each value that is not None."""
@@ -36,8 +51,41 @@ class Where:
                 self.add(f"{column} = ?", wanted)
         return self
 
+    def matches(self, expression: str, wanted: object | None) -> "Where":
+        return self if wanted is None else self.scan(f"{expression} = ?", wanted)
+
+    def contains(self, expression: str, text: str | None) -> "Where":
+        return self.scan(f"lower({expression}) LIKE lower(?) ESCAPE '\\'", containing(text)) if text else self
+
+    async def linked(self, sql: Sql, links: str, column: str, condition: str, *args: Any) -> "Where":
+        """Keeps the rows whose id is the `column` of a row in `links` that meets the condition, be they few or many."""
+        found = await sql.rows(f"SELECT {column} FROM {links} WHERE {condition} LIMIT {_FEW + 1}", *args)
+        if len(found) <= _FEW:
+            return self.narrow(f"id IN ({marks(found)})", *(row[0] for row in found))
+        return self.scan(f"EXISTS (SELECT 1 FROM {links} WHERE {column} = id AND {condition})", *args)
+
     def __str__(self) -> str:
         return " AND ".join(f"({clause})" for clause in self.clauses) or "1 = 1"
+
+
+def json_field(sql: Sql, name: str) -> str:
+    """SQL for a text field of the row's record. It is NULL for a field that has its default value."""
+    return f"(data ->> '{name}')" if sql.dialect == "sqlite" else f"(CAST(data AS jsonb) ->> '{name}')"
+
+
+def json_holds(sql: Sql, name: str) -> str:
+    """SQL that tests whether a list in the row's record holds one text, which is its argument."""
+    if sql.dialect == "sqlite":
+        return f"EXISTS (SELECT 1 FROM json_each(data, '$.{name}') WHERE value = ?)"
+    return f"(CAST(data AS jsonb) -> '{name}') @> to_jsonb(CAST(? AS TEXT))"
+
+
+async def read(sql: Sql, query: str, *args: Any, slow: bool) -> Sequence[Row]:
+    return await (sql.slow_rows if slow and isinstance(sql, Store) else sql.rows)(query, *args)
+
+
+def unknown_cursor(cursor: str) -> NotFound:
+    return NotFound(f"The cursor {cursor} names nothing in this list.")
 
 
 async def locate(sql: Sql, table: str, cursor: str, sort: str = "created_at") -> tuple[Any, int]:
@@ -48,17 +96,22 @@ async def locate(sql: Sql, table: str, cursor: str, sort: str = "created_at") ->
             "SELECT created_at, seq FROM tombstones WHERE id = ? AND project = ?", cursor, sql.project
         )
     if not rows:
-        raise NotFound(f"The cursor {cursor} names nothing in this list.")
+        raise unknown_cursor(cursor)
     return rows[0][0], rows[0][1]
 
 
-async def page_rows(sql: Sql, table: str, columns: str, page: Page, where: Where, sort: str) -> Sequence[Sequence[Any]]:
-    """One page, ordered by `sort` and then by insertion, so that equal values never make pages overlap."""
-    bounds = Where("project = ?", sql.project)
+def bounds(page: Page) -> list[tuple[str, str]]:
+    """Each of the page's cursors, with the comparison that the page's rows pass against it."""
     later, earlier = (">", "<") if page.order == "asc" else ("<", ">")
-    for cursor, comparison in ((page.after, later), (page.before, earlier)):
-        if cursor:
-            bounds.add(f"({sort}, seq) {comparison} (?, ?)", *await locate(sql, table, cursor, sort))
+    return [(cursor, comparison) for cursor, comparison in ((page.after, later), (page.before, earlier)) if cursor]
+
+
+async def page_rows(sql: Sql, table: str, columns: str, page: Page, where: Where, sort: str) -> Sequence[Row]:
+    """One page, ordered by `sort` and then by insertion, so that equal values never make pages overlap."""
+    # The unary plus keeps SQLite from walking the project's whole list for the sake of its order.
+    limits = Where("+project = ?" if where.indexed and sql.dialect == "sqlite" else "project = ?", sql.project)
+    for cursor, comparison in bounds(page):
+        limits.add(f"({sort}, seq) {comparison} (?, ?)", *await locate(sql, table, cursor, sort))
     order = f"{sort} {page.order}, seq {page.order}"
-    query = f"SELECT {columns} FROM {table} WHERE {bounds} AND {where} ORDER BY {order} LIMIT ?"
-    return await sql.rows(query, *bounds.args, *where.args, page.limit)
+    query = f"SELECT {columns} FROM {table} WHERE {limits} AND {where} ORDER BY {order} LIMIT ?"
+    return await read(sql, query, *limits.args, *where.args, page.limit, slow=where.scans)

@@ -8,8 +8,8 @@ from msgspec.structs import replace
 
 from scrubjay.domain.errors import NotFound
 from scrubjay.domain.records import Record, micros
-from scrubjay.store.paging import Page, Where, page_rows
-from scrubjay.store.sql import Row, Sql, Tx, marks, value
+from scrubjay.store.paging import Page, Where, page_rows, read
+from scrubjay.store.sql import Row, Sql, Tx, marks
 
 R = TypeVar("R", bound=Record)
 
@@ -98,11 +98,8 @@ class Table(Generic[R]):
 
     async def count(self, sql: Sql, where: Where | None = None) -> int:
         where = where or Where()
-        return int(
-            await value(
-                sql, f"SELECT count(*) FROM {self.name} WHERE {where} AND project = ?", *where.args, sql.project
-            )
-        )
+        query = f"SELECT count(*) FROM {self.name} WHERE {where} AND project = ?"
+        return int((await read(sql, query, *where.args, sql.project, slow=True))[0][0])
 
     async def insert(self, tx: Tx, record: R) -> int:
         """Returns the row's `seq`."""

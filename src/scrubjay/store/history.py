@@ -1,0 +1,80 @@
+"""Pages of stored messages, in the order in which they were written."""
+
+from collections.abc import AsyncIterator, Sequence
+from typing import Any
+
+from scrubjay.domain.conversations import default_conversation_id
+from scrubjay.domain.messages import Message
+from scrubjay.domain.records import Value
+from scrubjay.store.messages import MESSAGES
+from scrubjay.store.paging import Page, Where, bounds, json_field, read, unknown_cursor
+from scrubjay.store.sql import Sql, marks, value
+
+_BATCH_LIMIT = 1000
+
+
+class Source(Value, frozen=True):
+    """Messages, as `m`, that one index gives in the order of `seq`."""
+
+    tables: str
+    seq: str
+    condition: str
+    args: tuple[Any, ...]
+    indexed: bool = True
+
+
+def of_conversation(conversation_id: str) -> list[Source]:
+    # CROSS JOIN makes SQLite walk the log first.
+    tables = "log l CROSS JOIN messages m"
+    return [Source(tables, "l.message_seq", "l.conversation_id = ? AND m.seq = l.message_seq", (conversation_id,))]
+
+
+def of_agent(agent_id: str) -> list[Source]:
+    """Its own history, and what it said or was told in other conversations, less their system messages."""
+    elsewhere = Source("messages m", "m.seq", "m.agent_id = ? AND m.seq > 0", (agent_id,))
+    return [*of_conversation(default_conversation_id(agent_id)), elsewhere]
+
+
+def of_run(run_id: str) -> list[Source]:
+    return [Source("messages m", "m.seq", "m.run_id = ?", (run_id,))]
+
+
+def of_project(project: str) -> list[Source]:
+    return [Source("messages m", "m.seq", "m.project = ? AND m.seq > 0", (project,), indexed=False)]
+
+
+def only(sql: Sql, roles: Sequence[str] = (), **fields: str | None) -> Where:
+    """The listed messages that have one of the roles, if any are given, and these values in their text fields."""
+    where = Where("m.origin IS NULL OR m.origin <> 'note'")
+    if roles:
+        where.scan(f"m.role IN ({marks(roles)})", *roles)
+    for name, wanted in fields.items():
+        where.matches(json_field(sql, name), wanted)
+    return where
+
+
+async def _seq_of(sql: Sql, cursor: str) -> int:
+    seq: int | None = await value(sql, "SELECT seq FROM messages WHERE id = ? AND project = ?", cursor, sql.project)
+    if seq is None:
+        raise unknown_cursor(cursor)
+    return seq
+
+
+async def walk(sql: Sql, sources: Sequence[Source], where: Where, page: Page) -> AsyncIterator[list[Message]]:
+    """Every message between the page's cursors, in batches that start at its size, for a caller that drops some."""
+    edges = {comparison: await _seq_of(sql, cursor) for cursor, comparison in bounds(page)}
+    size = page.limit
+    while size:
+        found: dict[int, str] = {}
+        for source in sources:
+            tests = "".join(f" AND {source.seq} {comparison} ?" for comparison in edges)
+            query = f"SELECT m.seq, m.data FROM {source.tables} WHERE {source.condition}{tests} AND {where}"
+            query += f" ORDER BY {source.seq} {page.order} LIMIT ?"
+            args = (*source.args, *edges.values(), *where.args, size)
+            found |= {row[0]: row[1] for row in await read(sql, query, *args, slow=where.scans or not source.indexed)}
+        seqs = sorted(found, reverse=page.order == "desc")[:size]
+        yield [MESSAGES.load(sql, (found[seq],)) for seq in seqs]
+        if len(seqs) < size:
+            return
+        edges[">" if page.order == "asc" else "<"] = seqs[-1]
+        size = min(size * 2, _BATCH_LIMIT)

@@ -1,0 +1,38 @@
+"""The tags of agents and blocks."""
+
+from collections.abc import Iterable, Sequence
+from typing import Literal
+
+from scrubjay.store.paging import Page, Where, bounds, read
+from scrubjay.store.sql import Sql, Tx, marks
+
+Owner = Literal["agent", "block"]
+
+
+async def add(tx: Tx, owner: Owner, id: str, tags: Iterable[str]) -> None:
+    if rows := [(id, tag, tx.project) for tag in set(tags)]:
+        await tx.many(f"INSERT INTO {owner}_tags ({owner}_id, tag, project) VALUES (?, ?, ?)", rows)
+
+
+async def put(tx: Tx, owner: Owner, id: str, tags: Iterable[str]) -> None:
+    await tx.rows(f"DELETE FROM {owner}_tags WHERE {owner}_id = ?", id)
+    await add(tx, owner, id, tags)
+
+
+async def require(sql: Sql, where: Where, owner: Owner, tags: Sequence[str], match_all: bool) -> None:
+    """Narrows `where` to the rows with any of the tags, or with all of them."""
+    for some in [[tag] for tag in tags] if match_all else [tags] if tags else []:
+        condition = f"project = ? AND tag IN ({marks(some)})"
+        await where.linked(sql, f"{owner}_tags", f"{owner}_id", condition, sql.project, *some)
+
+
+async def page(sql: Sql, page: Page, containing: str | None) -> list[str]:
+    """Tags in use, by name. The cursors are tags too."""
+    where = Where("project = ?", sql.project).contains("tag", containing)
+    for cursor, comparison in bounds(page):
+        where.add(f"tag {comparison} ?", cursor)
+    query = (
+        f"SELECT tag FROM agent_tags WHERE {where} UNION SELECT tag FROM block_tags WHERE {where}"
+        f" ORDER BY tag {page.order} LIMIT ?"
+    )
+    return [row[0] for row in await read(sql, query, *where.args, *where.args, page.limit, slow=True)]
