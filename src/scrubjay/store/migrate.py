@@ -40,6 +40,11 @@ def _script(path: Path, dialect: Dialect) -> str:
     return script
 
 
+def refuse_newer(applied: set[str], dialect: Dialect) -> None:
+    if unknown := applied - {path.name for path in _files(dialect)}:
+        raise ConfigError(f"This store was written by a newer Scrubjay (it has {max(unknown)}). Upgrade to open it.")
+
+
 async def pending(sql: Sql) -> list[Path]:
     """The migrations still to run. Refuses, having only read it, a store that is newer or is not ours."""
     tables = {name for (name,) in await sql.rows(_TABLES[sql.dialect])}
@@ -49,8 +54,7 @@ async def pending(sql: Sql) -> list[Path]:
             raise ConfigError("This database belongs to another program. Give Scrubjay an empty one of its own.")
         return files
     applied = {name for (name,) in await sql.rows("SELECT name FROM scrubjay_migrations")}
-    if unknown := applied - {path.name for path in files}:
-        raise ConfigError(f"This store was written by a newer Scrubjay (it has {max(unknown)}). Upgrade to open it.")
+    refuse_newer(applied, sql.dialect)
     return [path for path in files if path.name not in applied]
 
 

@@ -6,12 +6,16 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from importlib.util import find_spec
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from scrubjay.domain.errors import ConfigError, Unavailable
 from scrubjay.domain.records import DEFAULT_PROJECT
 from scrubjay.store.migrate import migrate, pending
 from scrubjay.store.sql import Database, Store
 from scrubjay.store.vault import Vault, key_in_file
+
+if TYPE_CHECKING:
+    from scrubjay.store.sqlite import SqliteDatabase
 
 
 def key_file(database: Path) -> Path:
@@ -27,7 +31,7 @@ def printable(address: str) -> str:
     return re.sub(r"(?<=://).*@", "", address).partition("?")[0] if "://" in address else address
 
 
-async def _open_sqlite(address: str, secret_key: str | None) -> Database:
+async def open_sqlite(address: str, secret_key: str | None = None) -> "SqliteDatabase":
     from scrubjay.store.sqlite import SqliteDatabase
 
     if address == ":memory:":
@@ -68,4 +72,4 @@ async def _closed_on_failure(db: Database, address: str) -> AsyncIterator[None]:
 
 
 async def open_database(address: str, secret_key: str | None = None) -> Database:
-    return await (_open_postgres if is_postgres(address) else _open_sqlite)(address, secret_key)
+    return await (_open_postgres if is_postgres(address) else open_sqlite)(address, secret_key)

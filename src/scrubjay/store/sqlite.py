@@ -9,7 +9,7 @@ import logging
 import os
 import time
 from collections import defaultdict
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
 from functools import partial
@@ -39,7 +39,7 @@ _TROUBLE: dict[type[Exception], str] = {
 }
 
 
-def _translate(error: Exception) -> Exception:
+def translate(error: Exception) -> Exception:
     if isinstance(error, apsw.ConstraintError):
         dangling = getattr(error, "extendedresult", 0) == apsw.SQLITE_CONSTRAINT_FOREIGNKEY
         return Dangling("Something that this refers to no longer exists.") if dangling else Duplicate(str(error))
@@ -54,7 +54,7 @@ def _run(connection: apsw.Connection, query: str, args: Sequence[Any] = ()) -> l
     try:
         return connection.execute(query, args).fetchall()
     except (apsw.Error, OverflowError) as error:
-        raise _translate(error) from error
+        raise translate(error) from error
 
 
 class _Transaction:
@@ -71,7 +71,7 @@ class _Transaction:
         try:
             self._db.writer.executemany(query, rows).fetchall()
         except (apsw.Error, OverflowError) as error:
-            raise _translate(error) from error
+            raise translate(error) from error
 
     async def script(self, statements: str) -> None:
         _run(self._db.writer, statements)
@@ -138,6 +138,8 @@ class SqliteDatabase:
             if path:
                 os.close(os.open(path, os.O_CREAT | os.O_RDONLY, 0o600))
             self.writer = self._connect()
+            # A store that we go on to refuse must stay as it is, log and all.
+            self.writer.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1)
             self._reader = self._connect() if path else self.writer
             self._slow_reader = self._connect() if path else self.writer
         except (Unavailable, OSError) as error:
@@ -149,7 +151,7 @@ class SqliteDatabase:
         try:
             connection = apsw.Connection(str(self.path or ":memory:"), statementcachesize=400)
         except apsw.Error as error:
-            raise _translate(error) from error
+            raise translate(error) from error
         # secure_delete: what the user erases must not linger in free pages.
         _run(connection, "PRAGMA synchronous=FULL; PRAGMA foreign_keys=ON; PRAGMA secure_delete=ON")
         return connection
@@ -157,11 +159,19 @@ class SqliteDatabase:
     def start_log(self) -> None:
         """Switches to write-ahead logging. This writes to the file, so it comes after the check of its version."""
         _run(self.writer, "PRAGMA journal_mode=WAL; PRAGMA journal_size_limit=67108864")
+        self.writer.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 0)
 
     async def read(self, query: str, args: Sequence[Any], *, slow: bool = False) -> Sequence[Row]:
         if slow and self.path:
             return await asyncio.get_running_loop().run_in_executor(self._scanner, _run, self._slow_reader, query, args)
         return _run(self._reader, query, args)
+
+    def scan(self, query: str) -> Iterator[Row]:
+        """Reads rows one at a time, for results that may not fit in memory."""
+        try:
+            yield from self._slow_reader.execute(query)
+        except apsw.Error as error:
+            raise translate(error) from error
 
     async def write(self, project: str, work: Callable[[Tx], Awaitable[T]]) -> T:
         write = _Write(project, work)

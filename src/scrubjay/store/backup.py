@@ -1,0 +1,110 @@
+"""Copies a live SQLite store to a file, and puts such a file back."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+
+import apsw
+
+from scrubjay.domain.errors import Invalid, Unavailable
+from scrubjay.store.migrate import refuse_newer
+from scrubjay.store.opening import key_file
+from scrubjay.store.ownership import FileOwnership
+from scrubjay.store.sqlite import LOCK_WAIT_SECONDS, translate
+
+_COMPANIONS = ("", "-wal", "-shm", "-journal", ".key")
+
+
+def back_up(store: Path, backup: Path) -> bool:
+    """Writes what was committed at one moment, while a server goes on working. Returns whether a key went with it."""
+    if taken := [path for path in (backup, key_file(backup)) if os.path.lexists(path)]:
+        raise Invalid(f"{taken[0]} exists already. Choose another name.")
+    with _checked_copy(store, backup) as draft:
+        has_key = _copy_key(store, backup)
+        _put_in_place(draft, backup)
+    return has_key
+
+
+def restore(backup: Path, store: Path) -> Path | None:
+    """Returns where the store that was there has been moved. Refuses while a server has it open."""
+    if backup.resolve() == store.resolve():
+        raise Invalid(f"{backup} is the store itself.")
+    ownership = FileOwnership(store)
+    try:
+        with _checked_copy(backup, store) as draft:
+            replaced = _move_aside(store)
+            if not _copy_key(backup, store) and replaced:
+                _copy_key(replaced, store)
+            _put_in_place(draft, store)
+    finally:
+        ownership.release()
+    return replaced
+
+
+@contextmanager
+def _checked_copy(source: Path, target: Path) -> Iterator[Path]:
+    """A sound copy of `source` beside `target`, under a name that nobody would take for a finished one."""
+    if not source.is_file():
+        raise Invalid(f"There is no store at {source}.")
+    draft = target.with_name(f".{target.name}.{os.getpid()}.partial")
+    try:
+        with ExitStack() as cleanup:
+            os.close(os.open(draft, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600))
+            cleanup.callback(draft.unlink, missing_ok=True)
+            _copy_pages(source, draft)
+            yield draft
+    except OSError as error:
+        raise Unavailable(f"Can't write {target}: {error.strerror}.") from error
+    except apsw.Error as error:
+        raise Unavailable(f"Can't copy {source} to {target}. {translate(error)}") from error
+
+
+def _copy_pages(source: Path, draft: Path) -> None:
+    with (
+        closing(apsw.Connection(str(source), flags=apsw.SQLITE_OPEN_READONLY)) as original,
+        closing(apsw.Connection(str(draft))) as copy,
+    ):
+        original.set_busy_timeout(int(LOCK_WAIT_SECONDS * 1000))
+        if not original.table_exists("main", "scrubjay_migrations"):
+            raise Invalid(f"{source} is not a Scrubjay store.")
+        refuse_newer({name for (name,) in original.execute("SELECT name FROM scrubjay_migrations")}, "sqlite")
+        with copy.backup("main", original, "main") as pages:
+            pages.step()  # all at once, so that they come from one snapshot
+        copy.execute("PRAGMA journal_mode=DELETE").fetchall()
+        if (verdict := copy.execute("PRAGMA integrity_check(1)").get) != "ok":
+            raise Unavailable(f"{source} is damaged: {' '.join(verdict.split())}")
+
+
+def _copy_key(source: Path, target: Path) -> bool:
+    if not key_file(source).exists():
+        return False
+    with (
+        key_file(source).open("rb") as original,
+        open(key_file(target), "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as copy,
+    ):
+        shutil.copyfileobj(original, copy)
+        copy.flush()
+        os.fsync(copy.fileno())
+    return True
+
+
+def _move_aside(store: Path) -> Path | None:
+    """The log goes too: left behind, it would be replayed into the restored file."""
+    aside = store.with_name(f"{store.name}.replaced-{datetime.now(UTC):%Y%m%dT%H%M%S.%f}")
+    found = [suffix for suffix in _COMPANIONS if os.path.exists(f"{store}{suffix}")]
+    for suffix in found:
+        os.rename(f"{store}{suffix}", f"{aside}{suffix}")
+    return aside if found else None
+
+
+def _put_in_place(draft: Path, target: Path) -> None:
+    draft.replace(target)
+    if os.name == "posix":
+        folder = os.open(target.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
