@@ -69,6 +69,25 @@ def insert(value: str, text: str, after_line: int = -1) -> str:
     return "\n".join(lines)
 
 
+def _shared_start(one: str, other: str) -> int:
+    return next((at for at, (a, b) in enumerate(zip(one, other, strict=False)) if a != b), min(len(one), len(other)))
+
+
+def rebase(value: str, before: str, after: str) -> str:
+    """Makes the change from `before` to `after` in `value`, which someone else may have edited since `before`."""
+    if value == before:
+        return after
+    if after.startswith(before):
+        return value + after[len(before) :]
+    start = before.rfind("\n", 0, _shared_start(before, after)) + 1
+    tail = before[len(before) - _shared_start(before[start:][::-1], after[start:][::-1]) :]
+    kept = len(tail) - tail.find("\n") if "\n" in tail else 0
+    old, new = before[start : len(before) - kept], after[start : len(after) - kept]
+    if not old or value.count(old) != 1:
+        raise Invalid("The tool ran, but its change to memory was not saved: the same lines were edited meanwhile.")
+    return value.replace(old, new)
+
+
 def label_of(path: str) -> str:
     if label := path.strip().removeprefix("/memories/").strip("/"):
         return label

@@ -2,18 +2,23 @@
 
 import hashlib
 import uuid
+from collections.abc import Awaitable, Callable
 from dataclasses import replace as changed
+from functools import partial
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from scrubjay.domain.errors import Invalid
+from scrubjay.domain.errors import Forbidden, Invalid
 from scrubjay.domain.prompts import ToolSpec
 from scrubjay.domain.tools import Tool
 from scrubjay.store.sql import Store, Tx
 from scrubjay.store.tools import TOOLS, by_names, insert_unless_named
 from scrubjay.tools.memory_tools import memory_tools
+from scrubjay.tools.python_tools import run_python
 from scrubjay.tools.ready import Invocation, Outcome, ReadyTool
+from scrubjay.tools.run_code import run_code_tool
+from scrubjay.tools.sandbox.host import Sandbox
 from scrubjay.tools.settings import ToolSettings
 
 
@@ -37,6 +42,18 @@ def _row(project: str, builtin: ReadyTool, stored: Tool | None) -> Tool:
     return replace(stored, description=spec.description, parameters=spec.parameters, tool_type=builtin.tool_type)
 
 
+def _outside(tool: Tool, run: Callable[[Invocation], Awaitable[Outcome]]) -> ReadyTool:
+    return ReadyTool(
+        ToolSpec(tool.name, tool.description, tool.parameters),
+        run,
+        outside=True,
+        idempotent=tool.idempotent,
+        parallel=tool.enable_parallel_execution,
+        return_char_limit=tool.return_char_limit,
+        tool_type=tool.tool_type,
+    )
+
+
 def _unavailable(tool: Tool) -> ReadyTool:
     async def refuse(call: Invocation) -> Outcome:
         raise Invalid(f"This server can't run the tool {tool.name}.")
@@ -49,7 +66,8 @@ class Toolbox:
         self.settings = settings
         self.builtins: dict[str, ReadyTool] = {}
         self._installed: set[str] = set()
-        self.register(*memory_tools())
+        self.sandbox = Sandbox(home, settings)
+        self.register(*memory_tools(), run_code_tool(self.sandbox))
 
     def register(self, *tools: ReadyTool) -> None:
         self.builtins |= {tool.name: tool for tool in tools}
@@ -72,7 +90,13 @@ class Toolbox:
             elif row != stored[name]:
                 await TOOLS.update(tx, row)
 
+    def check_may_add_code(self, admin: bool) -> None:
+        if not admin and not self.sandbox.confined:
+            raise Forbidden("This server can't confine tool code, so only an admin key may add or change it.")
+
     def ready(self, tool: Tool) -> ReadyTool:
+        if tool.source_code is not None:
+            return _outside(tool, partial(run_python, self.sandbox, tool))
         if not tool.is_builtin or (builtin := self.builtins.get(tool.name)) is None:
             return _unavailable(tool)
         wanted = (tool.return_char_limit, tool.enable_parallel_execution, tool.idempotent)
@@ -81,4 +105,4 @@ class Toolbox:
         return changed(builtin, return_char_limit=wanted[0], parallel=wanted[1], idempotent=wanted[2])
 
     async def close(self) -> None:
-        self._installed.clear()
+        await self.sandbox.close()

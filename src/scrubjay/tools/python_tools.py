@@ -1,0 +1,93 @@
+"""Runs a user's Python tool in the sandbox."""
+
+import ast
+from collections.abc import Sequence
+from functools import lru_cache, partial
+from typing import NamedTuple
+
+from scrubjay.domain.block_edits import rebase
+from scrubjay.domain.blocks import Block
+from scrubjay.domain.errors import NotSupported
+from scrubjay.domain.records import Json
+from scrubjay.domain.text import clip
+from scrubjay.domain.tools import Tool
+from scrubjay.store import blocks
+from scrubjay.store.sql import Tx
+from scrubjay.tools.block_editor import BlockEditor
+from scrubjay.tools.ready import Invocation, Outcome
+from scrubjay.tools.sandbox.host import Sandbox, answer_of
+from scrubjay.tools.source_schema import find_function, parse_source
+
+_AGENT_FIELDS = ("id", "name", "description", "agent_type", "system", "model", "tags", "metadata", "timezone")
+_BLOCK_FIELDS = ("id", "label", "value", "limit", "description", "read_only", "metadata")
+
+
+class _Needs(NamedTuple):
+    function: str
+    agent_state: bool
+    pydantic: bool
+    asyncio: bool
+
+
+@lru_cache(maxsize=256)
+def _needs(source: str, name: str) -> _Needs:
+    function = find_function(parse_source(source), name)
+    return _Needs(
+        function.name,
+        agent_state=any(isinstance(node, ast.arg) and node.arg == "agent_state" for node in ast.walk(function.args)),
+        pydantic=any(word in source for word in ("pydantic", "BaseModel", "Field(")),
+        asyncio=isinstance(function, ast.AsyncFunctionDef) or "asyncio" in source,
+    )
+
+
+def _agent_state(call: Invocation, held: Sequence[Block]) -> Json:
+    state = {name: getattr(call.agent, name) for name in _AGENT_FIELDS}
+    return state | {"blocks": [{name: getattr(block, name) for name in _BLOCK_FIELDS} for block in held]}
+
+
+def _environment(tool: Tool, call: Invocation) -> dict[str, str]:
+    agent = {"LETTA_AGENT_ID": call.agent.id} if call.agent else {}
+    return {**call.env, **agent, "LETTA_TOOL_ID": tool.id, "LETTA_PROJECT_ID": call.store.project}
+
+
+def _captured(output: str, limit: int) -> tuple[str, ...]:
+    return (clip(output, limit),) if output else ()
+
+
+async def _save(call: Invocation, held: Sequence[Block], values: dict[str, str], tx: Tx) -> None:
+    editor, before = BlockEditor(tx, call), {block.label: block.value for block in held}
+    for label, value in values.items():
+        await editor.edit(label, partial(rebase, before=before.get(label, ""), after=value))
+
+
+async def run_python(sandbox: Sandbox, tool: Tool, call: Invocation) -> Outcome:
+    if tool.source_type == "typescript":
+        raise NotSupported(f"{tool.name} is written in TypeScript, and this server runs only Python tools.")
+    source = (tool.source_code or "").removeprefix("\ufeff")
+    needs = _needs(source, tool.name)
+    held: list[Block] = []
+    if call.agent and needs.agent_state:
+        isolated = call.conversation.isolated_block_ids if call.conversation else ()
+        held = await blocks.of_agent(call.store, call.agent.id, isolated)
+    # A schema that lists `agent_id` leaves it to the model, which may mean another agent.
+    chosen = "agent_id" in tool.parameters.get("properties", {}) and "agent_id" in call.args
+    pydantic = needs.pydantic or tool.args_json_schema is not None
+    task = {
+        "source": source,
+        "function": needs.function,
+        "args": call.args,
+        "args_schema": tool.args_json_schema,
+        "pydantic": pydantic,
+        "agent_state": _agent_state(call, held) if call.agent and needs.agent_state else None,
+        "injected": {} if chosen else {"agent_id": call.agent and call.agent.id},
+    }
+    env, libraries = _environment(tool, call), pydantic or needs.asyncio
+    done = await sandbox.run(task, call.workspace, env, requirements=tool.pip_requirements, libraries=libraries)
+    answer = answer_of(done)
+    return Outcome(
+        answer.text if answer.ok else f"Error executing function {tool.name}: {answer.text}",
+        answer.ok,
+        stdout=_captured(done.stdout, tool.return_char_limit),
+        stderr=_captured(done.stderr, tool.return_char_limit),
+        effect=partial(_save, call, held, answer.blocks) if answer.blocks and held else None,
+    )

@@ -1,0 +1,1 @@
+"""Runs code that users and models wrote, in confined child processes."""

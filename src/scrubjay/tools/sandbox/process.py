@@ -1,0 +1,159 @@
+"""The server's side of a worker, and of each child that it forks."""
+
+import asyncio
+import os
+import signal
+import socket
+import subprocess
+import sys
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from scrubjay.domain.text import clean
+
+_BOOT = "import sys; sys.path.append(sys.argv[1]); from guest.worker import main; sys.path.pop(); main({}, {})"
+_FLOOD = 32  # a child that writes this many times the limit is killed, since discarding it costs the server too
+
+
+@dataclass(frozen=True, slots=True)
+class Exit:
+    code: int
+    stdout: str
+    stderr: str
+    problem: str | None = None  # why it was stopped, if it didn't end by itself
+    answer: bytes = b""
+
+
+class _Capture:
+    """Collects the first `limit` bytes from a descriptor, and counts the rest."""
+
+    def __init__(self, descriptor: int, limit: int, stop: Callable[[str | None], None], last: bool = False) -> None:
+        self._descriptor, self._limit, self._stop, self._last = descriptor, limit, stop, last
+        self.data, self.total = bytearray(), 0
+        os.set_blocking(descriptor, False)
+        self._loop = asyncio.get_running_loop()
+        self._loop.add_reader(descriptor, self._read)
+
+    def _read(self) -> bool:
+        try:
+            chunk = os.read(self._descriptor, 1 << 16)
+        except BlockingIOError:
+            return False
+        except OSError:
+            chunk = b""
+        self.total += len(chunk)
+        self.data += chunk[: self._limit - len(self.data)]
+        if self.total > self._limit * _FLOOD:
+            self._stop("It was stopped because it wrote far more than the output limit.")
+            return False
+        if not chunk:
+            self._loop.remove_reader(self._descriptor)
+            if self._last:
+                self._stop(None)
+        return bool(chunk)
+
+    def close(self) -> None:
+        while self._read():
+            pass
+        self._loop.remove_reader(self._descriptor)
+
+    @property
+    def text(self) -> str:
+        note = f"\n[truncated: {self.total} bytes, limit {self._limit}]" if self.total > self._limit else ""
+        return clean(self.data.decode(errors="replace")) + note
+
+
+def _verdict(lifeline: bytes) -> tuple[int, str | None]:
+    numbers = [int(line) for line in lifeline.split()]
+    if len(numbers) < 2:
+        if numbers:
+            with suppress(OSError):
+                os.killpg(numbers[0], signal.SIGKILL)
+        return -signal.SIGKILL, "The sandbox's worker stopped while it ran."
+    code = numbers[1]
+    return code, f"It was killed by signal {-code} ({signal.strsignal(-code)})." if code < 0 else None
+
+
+class Worker:
+    """Started on first use, and again if it has died."""
+
+    def __init__(self, libraries: bool) -> None:
+        self._libraries = libraries
+        self._started: tuple[subprocess.Popen[bytes], socket.socket] | None = None
+
+    def _start(self) -> socket.socket:
+        ours, theirs = socket.socketpair()
+        with theirs:
+            boot = _BOOT.format(theirs.fileno(), self._libraries)
+            process = subprocess.Popen(
+                [sys.executable, "-P", "-u", "-X", "utf8", "-c", boot, str(Path(__file__).parent)],
+                env={name: os.environ[name] for name in ("HOME", "TMPDIR", "LD_LIBRARY_PATH") if name in os.environ},
+                cwd="/",
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                pass_fds=[theirs.fileno()],
+                start_new_session=True,
+            )
+        self._started = process, ours
+        return ours
+
+    def _fork(self, descriptors: list[int]) -> None:
+        if self._started:
+            process, control = self._started
+            with suppress(ConnectionError):
+                socket.send_fds(control, [b"."], descriptors)
+                return
+            control.close()
+            process.kill()
+            process.wait()
+        socket.send_fds(self._start(), [b"."], descriptors)
+
+    def _launch(self, stack: ExitStack) -> tuple[socket.socket, socket.socket, int, int]:
+        """Our ends of a new child's lifeline, channel, stdout and stderr. Closing the first kills the child."""
+        with ExitStack() as theirs:
+            sockets, pipes, sent = [], [], []
+            for _ in range(2):
+                near, far = socket.socketpair()
+                sockets.append(stack.enter_context(near))
+                sent.append(theirs.enter_context(far).fileno())
+            for _ in range(2):
+                reading, writing = os.pipe()
+                stack.callback(os.close, reading)
+                theirs.callback(os.close, writing)
+                pipes.append(reading)
+                sent.append(writing)
+            self._fork(sent)
+        return sockets[0], sockets[1], pipes[0], pipes[1]
+
+    async def run(self, job: bytes, timeout: float, limit: int) -> Exit:
+        loop = asyncio.get_running_loop()
+        ended: asyncio.Future[str | None] = loop.create_future()
+
+        def stop(problem: str | None) -> None:
+            if not ended.done():
+                ended.set_result(problem)
+
+        with ExitStack() as stack:
+            lifeline, channel, out, err = self._launch(stack)
+            status = _Capture(lifeline.fileno(), 100, stop, last=True)
+            answer = _Capture(channel.fileno(), limit * 16, stop)  # JSON takes up to 12 bytes for a character
+            stdout, stderr = _Capture(out, limit, stop), _Capture(err, limit, stop)
+            for capture in (status, answer, stdout, stderr):
+                stack.callback(capture.close)
+            try:
+                async with asyncio.timeout(timeout):
+                    with suppress(ConnectionError):
+                        await loop.sock_sendall(channel, job)
+                    problem = await ended
+            except TimeoutError:
+                problem = f"It timed out after {timeout:g} seconds and was stopped."
+        code, problem = (-signal.SIGKILL, problem) if problem else _verdict(bytes(status.data))
+        return Exit(code, stdout.text, stderr.text, problem, bytes(answer.data))
+
+    async def close(self) -> None:
+        if self._started:
+            (process, control), self._started = self._started, None
+            control.close()
+            await asyncio.to_thread(process.wait)
