@@ -1,49 +1,170 @@
-"""Resolves a request into a RunContext. Every entry point goes through here."""
+"""Resolves a request into a RunContext. Every entry point goes through here, and nothing is stored or sent."""
 
+import os
 from pathlib import Path
-from typing import Any
 
+from scrubjay.context import workspace as bootstrap
 from scrubjay.context.config import Config
-from scrubjay.context.hooks import Hooks
+from scrubjay.context.file_tools import FileTools
+from scrubjay.context.model_choice import Choice, ModelChooser
 from scrubjay.context.run_context import RunContext
-from scrubjay.domain.conversations import default_conversation_id
-from scrubjay.domain.errors import Invalid
+from scrubjay.context.settings import AgentSettings, Settings
+from scrubjay.context.skills import SkillsSnapshot
+from scrubjay.context.surroundings import Disk, Needs
+from scrubjay.context.tool_choice import ToolChooser, ToolSource
+from scrubjay.context.workspace import BootstrapFile
+from scrubjay.domain.agents import Agent
+from scrubjay.domain.conversations import Conversation, default_conversation_id
+from scrubjay.domain.errors import Invalid, NotFound
+from scrubjay.domain.records import DEFAULT_PROJECT, Json
 from scrubjay.domain.runs import ContextRequest
-from scrubjay.store import agents, conversations, tools
+from scrubjay.models.catalog import Models
+from scrubjay.store import agents
+from scrubjay.store.conversations import CONVERSATIONS, of_session
 from scrubjay.store.sql import Sql
+from scrubjay.tools.toolbox import Toolbox
 
 
 class ContextBuilder:
-    def __init__(self, config: Config, models: Any, toolbox: Any, home: Path) -> None:
-        self.config, self._models, self._toolbox, self._home = config, models, toolbox, home
+    def __init__(self, config: Config, models: Models, toolbox: Toolbox, home: Path) -> None:
+        """Raises ConfigError if a section on agents, models, skills, tools or hooks is wrong."""
+        self.config, self._home = config, Path(os.path.abspath(home))
+        self.settings = settings = Settings(config)
+        self.hooks, self.defaults, self.default_agent = settings.hooks, settings.defaults, settings.default_agent
+        self.disk = Disk(config, settings.skills, self._home)
+        self._models = ModelChooser(settings, models)
+        file_tools = FileTools(lambda: (home, config.path, *toolbox.settings.private_paths, *settings.loader.files))
+        self._tools = ToolChooser(settings.policy, toolbox, file_tools)
 
-    async def build(self, store: Sql, request: ContextRequest) -> RunContext:
-        owner = agent = await agents.resolve(store, request.agent)
-        if request.session_key and not request.conversation_id:
-            conversation = await conversations.of_session(store, owner.id, request.session_key)
-        else:
-            wanted = request.conversation_id or default_conversation_id(owner.id)
-            conversation = await conversations.CONVERSATIONS.get(store, wanted)
-            if conversation.agent_id != owner.id:
-                raise conversations.CONVERSATIONS.missing(wanted)
+    def add_tools(self, source: ToolSource) -> None:
+        """Asks `source` at every build for more tools of the agent that answers. Policy applies to them too."""
+        self._tools.sources.append(source)
+
+    def declared_name(self, agent: Agent) -> str | None:
+        """The name of the `[agents.NAME]` table that describes it."""
+        return self.settings.of(agent).name
+
+    def check_profile(self, profile: Json, *, admin: bool) -> None:
+        self.settings.check_profile(profile, admin=admin)
+
+    async def default_model(self) -> str | None:
+        return await self._models.default_model()
+
+    def handle(self, reference: str) -> str:
+        """The handle that an alias or a bare name stands for."""
+        return self.settings.model_names.handle(reference, self.settings.default_model)
+
+    def model_for(self, reference: str) -> str:
+        """Like `handle`, for an override: raises Invalid unless the config allows the model."""
+        model = self.handle(reference)
+        self.settings.model_names.check(model, exempt=[self.settings.default_model])
+        return model
+
+    async def find_agent(self, sql: Sql, id_or_name: str) -> Agent:
+        """A name from the config always means the declared agent, whatever else has taken that name."""
+        declared = self.settings.ids.get(id_or_name.lower()) if sql.project == DEFAULT_PROJECT else None
+        agent = await agents.AGENTS.find(sql, declared) if declared else None
+        return agent or await agents.resolve(sql, id_or_name)
+
+    async def skills(self, agent: Agent | None = None) -> SkillsSnapshot:
+        """The agent's skills, or with no agent all that lie outside workspaces."""
+        if agent is None:
+            return (await self.disk.look(Needs(None, False, True))).skills
+        needs, _ = self._needs(agent, self.settings.of(agent), ContextRequest(agent.id))
+        return (await self.disk.look(needs)).skills
+
+    async def build(self, store: Sql, request: ContextRequest, *, need_model: bool = True) -> RunContext:
+        """Without `need_model`, an agent that has no usable model gets "" and a warning. That is only for showing."""
+        owner = agent = await self.find_agent(store, request.agent)
+        conversation = await _conversation(store, owner, request)
         if conversation and conversation.speaker_id != owner.id:
             agent = await agents.AGENTS.find(store, conversation.speaker_id) or owner
-        model = request.requested_model or (conversation and conversation.model) or agent.model
-        model = model or self.config.get(("defaults", "model")) or await self._models.default_model()
-        if not model:
-            raise Invalid("No model is set up.")
+        own = self.settings.of(agent)
+        profile = own.keys.profile
+        needs, origins = self._needs(agent, own, request)
+        found = await self.disk.look(needs)
+        shown = await _bootstrap_files(found.files, agent, own, request)
+        try:
+            choice = await self._models.choose(agent, own, conversation, request)
+        except (Invalid, NotFound) as error:
+            if need_model or request.requested_model:
+                raise
+            choice = Choice(warnings=[str(error)])
+        chain, declared = (choice.model, *choice.fallbacks), own.name is not None
+        offered = await self._tools.choose(
+            store, agent, profile.tools, request, chain, needs.workspace, found.skills.usable, declared
+        )
+        # Anyone with a key can give an agent code of their own, which would read the config's secrets.
+        env = {**found.skills.env, **agent.secrets} if declared else agent.secrets
+        origins |= {key: own.keys.origin(key) for key in ("tools", "hooks", "delivery", "timeout", "recall")}
         return RunContext(
             request=request,
             owner_id=owner.id,
             conversation=conversation,
-            agent=agent,
-            instructions=agent.system,
-            sections=(),
-            model=model,
-            fallbacks=(),
-            model_settings=(conversation and conversation.model_settings) or agent.model_settings,
-            context_window=agent.context_window or self._models.info(model).context_window,
-            tools=tuple(self._toolbox.ready(tool) for tool in await tools.of_agent(store, agent.id)),
-            hooks=Hooks(),
-            timeout=600,
+            agent=offered.agent,
+            instructions=agent.system or profile.system or "",
+            sections=tuple(filter(None, (bootstrap.render(shown), found.skills.listing))),
+            model=choice.model,
+            fallbacks=choice.fallbacks,
+            model_settings=choice.settings,
+            context_window=choice.context_window,
+            tools=offered.tools,
+            hooks=own.hooks,
+            workspace=needs.workspace,
+            env=env,
+            delivery=profile.delivery,
+            timeout=profile.timeout or None,
+            recall=profile.recall,
+            bootstrap_files=shown,
+            skills=found.skills,
+            removed_tools=offered.removed,
+            origins=choice.origins | origins,
+            warnings=(*choice.warnings, *offered.warnings),
         )
+
+    def _needs(self, agent: Agent, own: AgentSettings, request: ContextRequest) -> tuple[Needs, dict[str, str]]:
+        profile = own.keys.profile
+        folder, folder_origin = self._workspace(agent, own, request)
+        skills, origin = profile.skills, own.keys.origin("skills")
+        if not request.allow_skills:
+            skills, origin = False, "the request"
+        elif skills is None:
+            skills = bool(own.name or request.workspace)
+        needs = Needs(folder, not profile.skip_bootstrap, skills, tuple(agent.secrets))
+        return needs, {"workspace": folder_origin, "skills": origin}
+
+    def _workspace(self, agent: Agent, own: AgentSettings, request: ContextRequest) -> tuple[Path | None, str]:
+        if request.workspace:
+            return Path(os.path.abspath(os.path.expanduser(request.workspace))), "the request"
+        wanted, origin = own.keys.profile.workspace, own.keys.origin("workspace")
+        if wanted is False or (wanted is None and own.name is None):
+            return None, origin
+        is_default = own.name is not None and own.name == self.default_agent
+        if isinstance(wanted, str):
+            if is_default or "workspace" in own.keys.own:
+                return self.config.resolve(wanted), origin
+            origin = "built-in default"  # agents don't share the folder that [defaults] names
+        return self._home / ("workspace" if is_default else f"workspace-{own.name or agent.id}"), origin
+
+
+async def _conversation(sql: Sql, owner: Agent, request: ContextRequest) -> Conversation | None:
+    if request.session_key and not request.conversation_id:
+        return await of_session(sql, owner.id, request.session_key)
+    wanted = request.conversation_id or default_conversation_id(owner.id)
+    conversation = await CONVERSATIONS.get(sql, wanted)
+    if conversation.agent_id != owner.id:
+        raise NotFound(f"Conversation {wanted} not found for agent {owner.id}.")
+    return conversation
+
+
+async def _bootstrap_files(
+    found: tuple[BootstrapFile, ...], agent: Agent, own: AgentSettings, request: ContextRequest
+) -> tuple[BootstrapFile, ...]:
+    if not found:
+        return ()
+    shown = bootstrap.visible_to(request, found)
+    if "bootstrap" in own.hooks:
+        texts = {file.name: file.text for file in shown}
+        answer = await own.hooks.call("bootstrap", agent=agent, request=request, files=texts)
+        shown = bootstrap.edited(shown, texts if answer is None else answer)
+    return bootstrap.fit(shown, own.keys.profile.bootstrap_max_chars, own.keys.profile.bootstrap_total_max_chars)

@@ -19,7 +19,7 @@ FILE_NAME = "scrubjay.toml"
 MAX_BYTES = 8 * 1024 * 1024
 MAX_DEPTH = 32
 SECTIONS = (
-    *("defaults", "agents", "providers", "models", "skills", "tools", "hooks", "sandbox", "web", "search"),
+    *("defaults", "agents", "providers", "models", "skills", "tools", "hooks", "sandbox", "web", "mcp", "search"),
     *("server", "cron", "channels", "bindings", "webhooks", "session", "telemetry"),
 )
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 HookName = Literal[
-    "before_model_resolve",
-    "bootstrap",
+    "before_model_resolve",  # (agent, request): a model returned is used unless the request names one
+    "bootstrap",  # (agent, request, files): a dict of names and texts returned replaces the files
     "before_prompt_build",  # (ctx, message): text returned is put before the user's message
     "before_tool_call",  # (ctx, name, args): a dict returned replaces the arguments; raising blocks the call
     "after_tool_call",  # (ctx, name, args, result): text returned replaces the result
@@ -17,9 +17,30 @@ HookName = Literal[
     "message_received",
     "message_sending",
     "message_sent",
-    "server_start",
-    "server_end",
+    "server_start",  # (runtime)
+    "server_end",  # (runtime)
 ]
+
+# The argument that an answer replaces. The next hook sees the replacement, so it can't undo a redaction by accident.
+_REPLACED: dict[HookName, tuple[str, type]] = {
+    "bootstrap": ("files", dict),
+    "before_tool_call": ("args", dict),
+    "after_tool_call": ("result", str),
+    "message_received": ("text", str),
+    "message_sending": ("text", str),
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Hook:
+    """A named callable that is given only the arguments it takes."""
+
+    reference: str
+    function: Callable[..., Any]
+    takes: frozenset[str] | None  # None: any keyword
+
+    def __call__(self, **arguments: Any) -> Any:
+        return self.function(**{k: v for k, v in arguments.items() if self.takes is None or k in self.takes})
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,11 +50,22 @@ class Hooks:
     def __contains__(self, name: HookName) -> bool:
         return name in self.callables
 
+    def __add__(self, other: "Hooks") -> "Hooks":
+        mine, theirs = self.callables, other.callables
+        return Hooks({name: (*mine.get(name, ()), *theirs.get(name, ())) for name in (*mine, *theirs)})
+
     async def call(self, name: HookName, /, **arguments: Any) -> Any:
-        """Calls each hook in turn, plain or async, and returns the last answer that is not None."""
+        """Calls each hook in turn, plain or async, and returns the last answer that is not None.
+
+        The texts that `before_prompt_build` hooks return are joined.
+        """
         answer = None
         for hook in self.callables.get(name, ()):
             result = hook(**arguments)
             result = await result if inspect.isawaitable(result) else result
-            answer = answer if result is None else result
+            if result is None:
+                continue
+            if name in _REPLACED and isinstance(result, _REPLACED[name][1]):
+                arguments[_REPLACED[name][0]] = result
+            answer = f"{answer}\n\n{result}" if name == "before_prompt_build" and answer else result
         return answer

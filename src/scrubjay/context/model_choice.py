@@ -1,71 +1,117 @@
 """Which model a turn asks first, and which it falls back to."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from scrubjay.context.config import Config
-from scrubjay.context.decoding import unknown
-from scrubjay.context.policy import is_listed
-from scrubjay.context.profile import Name
-from scrubjay.domain.errors import Invalid
-from scrubjay.domain.records import Value
-
-
-class ModelsSection(Value, frozen=True):
-    aliases: dict[str, Name] = {}
-    allow: tuple[Name, ...] = ()
+from scrubjay.context.model_names import fallbacks_after
+from scrubjay.context.settings import AgentSettings, Settings
+from scrubjay.domain.agents import Agent
+from scrubjay.domain.conversations import Conversation
+from scrubjay.domain.errors import Invalid, NotFound
+from scrubjay.domain.prompts import ModelSettings
+from scrubjay.domain.runs import ContextRequest
+from scrubjay.models.catalog import Models
 
 
-@dataclass(frozen=True, slots=True)
-class Wish:
-    """A model that somebody asked for. One that is not `firm` is passed over if it can't be used."""
-
-    reference: str
-    origin: str
-    firm: bool = False
-
-
-class ModelNames:
-    """The `[models]` section: aliases, and the models that an override may choose."""
-
-    def __init__(self, config: Config) -> None:
-        section = config.section("models", ModelsSection, ModelsSection())
-        for alias, handle in section.aliases.items():
-            if "/" in alias or not _is_handle(handle):
-                raise config.error(("models", "aliases", alias), 'write an alias as word = "provider/model".')
-        self._aliases = {alias.lower(): handle for alias, handle in section.aliases.items()}
-        self._allowed = tuple(self._aliases.get(name.lower(), name) for name in section.allow)
-        for index, name in enumerate(self._allowed):
-            if "/" not in name and name != "*":
-                raise config.error(("models", "allow", index), 'expected an alias, "provider/model" or "provider/*".')
-
-    def is_whole(self, reference: str) -> bool:
-        """Whether it names a model without the help of a default provider."""
-        return "/" in reference or reference.strip().lower() in self._aliases
-
-    def handle(self, reference: str, beside: str | None = None) -> str:
-        """A bare word is an alias, or else a model of the same provider as the handle `beside`."""
-        reference = reference.strip()
-        if _is_handle(reference):
-            return reference
-        if alias := self._aliases.get(reference.lower()):
-            return alias
-        if beside and reference and "/" not in reference:
-            return f"{beside.partition('/')[0]}/{reference}"
-        hint = f" As an alias: {unknown('alias', reference, self._aliases)}" if self._aliases else ""
-        raise Invalid(f"{reference!r} names no model: write it as provider/model.{hint}")
-
-    def check(self, handle: str, exempt: Iterable[str | None] = ()) -> None:
-        if self._allowed and handle not in exempt and not is_listed(handle, self._allowed):
-            raise Invalid(f"The model {handle} is not allowed. Choose one of: {', '.join(self._allowed)}.")
+@dataclass(slots=True)
+class Choice:
+    model: str = ""
+    fallbacks: tuple[str, ...] = ()
+    settings: ModelSettings = field(default_factory=ModelSettings)
+    context_window: int = 0
+    origins: dict[str, str] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
 
 
-def fallbacks_after(chosen: str, primary: str | None, listed: Iterable[str], own: bool) -> tuple[str, ...]:
-    """The agent's own list is the whole chain. An inherited one is followed by the agent's usual model."""
-    chain = [*listed] if own or primary is None else [*listed, primary]
-    return tuple(model for model in dict.fromkeys(chain) if model != chosen)
+class ModelChooser:
+    def __init__(self, settings: Settings, models: Models) -> None:
+        self._settings, self._names, self._models = settings, settings.model_names, models
 
+    async def default_model(self) -> str | None:
+        return self._settings.default_model or await self._models.default_model()
 
-def _is_handle(reference: str) -> bool:
-    provider, _, name = reference.partition("/")
-    return bool(provider and name)
+    async def choose(
+        self, agent: Agent, own: AgentSettings, conversation: Conversation | None, request: ContextRequest
+    ) -> Choice:
+        choice, keys = Choice(), own.keys
+        usual, choice.origins["model"] = self._usual(agent, own)
+        listed = [self._names.handle(name, usual) for name in keys.profile.fallbacks or ()]
+        override = await self._override(agent, own, conversation, request, usual, listed, choice)
+        model = override or usual or await self._models.default_model()
+        if model is None:
+            raise Invalid(
+                "No model is set up. Set OPENAI_API_KEY or ANTHROPIC_API_KEY, start Ollama, "
+                "or name a model under [defaults] in scrubjay.toml."
+            )
+        choice.model, choice.context_window = model, self._models.info(model).context_window
+        # With no list at all, an override that fails must not quietly run on another model.
+        if keys.profile.fallbacks is not None:
+            choice.fallbacks = fallbacks_after(model, usual, listed, "fallbacks" in keys.own)
+        choice.origins["fallbacks"] = keys.origin("fallbacks")
+        self._tune(choice, agent, own, conversation, usual)
+        return choice
+
+    def _usual(self, agent: Agent, own: AgentSettings) -> tuple[str | None, str]:
+        default = self._settings.default_model
+        configured = own.keys.profile.model
+        handle = self._names.handle(configured, default) if isinstance(configured, str) else None
+        if agent.model and (stored := self._names.handle(agent.model, default)) != handle:
+            return stored, "the agent's record"
+        return handle, own.keys.origins.get("model", "the first provider that is set up")
+
+    async def _override(
+        self,
+        agent: Agent,
+        own: AgentSettings,
+        conversation: Conversation | None,
+        request: ContextRequest,
+        usual: str | None,
+        listed: list[str],
+        choice: Choice,
+    ) -> str | None:
+        """A request that can't be met is refused. A hook's or a conversation's choice is only passed over."""
+        if request.requested_model:
+            choice.origins["model"] = "the request"
+            return await self._usable(request.requested_model, usual, listed)
+        hooked = await own.hooks.call("before_model_resolve", agent=agent, request=request)
+        wishes = (("the before_model_resolve hook", hooked), ("the conversation", conversation and conversation.model))
+        for origin, reference in wishes:
+            if not reference:
+                continue
+            try:
+                model = await self._usable(str(reference), usual, listed)
+            except (Invalid, NotFound) as error:
+                choice.warnings.append(f"The model that {origin} chose is passed over. {error}")
+            else:
+                choice.origins["model"] = origin
+                return model
+        return None
+
+    async def _usable(self, reference: str, usual: str | None, listed: list[str]) -> str:
+        beside = usual or (None if "/" in reference else await self._models.default_model())
+        model = self._names.handle(reference, beside)
+        self._names.check(model, exempt=(usual, *listed))
+        self._models.info(model)
+        return model
+
+    def _tune(
+        self, choice: Choice, agent: Agent, own: AgentSettings, conversation: Conversation | None, usual: str | None
+    ) -> None:
+        keys = own.keys
+        if conversation and conversation.model_settings:
+            choice.settings, origin = conversation.model_settings, "the conversation"
+        elif agent.model_settings not in (choice.settings, keys.profile.model_settings):
+            choice.settings, origin = agent.model_settings, "the agent's record"
+        else:
+            choice.settings, origin = keys.profile.model_settings or choice.settings, keys.origin("model_settings")
+        choice.origins["model_settings"] = origin
+
+        if conversation and conversation.context_window:
+            window, origin, meant_for = conversation.context_window, "the conversation", conversation.model or usual
+        elif agent.context_window not in (None, keys.profile.context_window):
+            window, origin, meant_for = agent.context_window or 0, "the agent's record", usual
+        else:
+            window, origin, meant_for = keys.profile.context_window or 0, keys.origin("context_window"), usual
+        # A window that was set for one model may be more than another can hold.
+        if not window or (meant_for not in (None, choice.model) and window > choice.context_window):
+            window, origin = choice.context_window, "the model"
+        choice.context_window, choice.origins["context_window"] = window, origin

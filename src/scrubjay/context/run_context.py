@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from scrubjay.context.hooks import Hooks
+from scrubjay.context.skills import SkillsSnapshot
+from scrubjay.context.workspace import BootstrapFile
 from scrubjay.domain.agents import Agent
 from scrubjay.domain.conversations import Conversation
 from scrubjay.domain.prompts import ModelSettings
@@ -17,7 +19,7 @@ class RunContext:
     request: ContextRequest
     owner_id: str  # the agent that the conversation was, or will be, opened with
     conversation: Conversation | None  # None until a new session's first turn is accepted
-    agent: Agent  # the one that answers: the owner, or the target of a handoff
+    agent: Agent = field(repr=False)  # the one that answers: the owner, or the target of a handoff
     instructions: str  # the agent's system text, which may hold {CORE_MEMORY}
     sections: tuple[str, ...]  # further parts of the system message: bootstrap files and the list of skills
     model: str
@@ -31,3 +33,8 @@ class RunContext:
     delivery: Delivery | None = None  # for turns that name none
     timeout: float | None = None  # seconds that a turn may run
     recall: int = 0  # memories to bring into each turn unasked
+    bootstrap_files: tuple[BootstrapFile, ...] = ()
+    skills: SkillsSnapshot = field(default_factory=SkillsSnapshot)
+    removed_tools: Mapping[str, str] = field(default_factory=dict)  # name: why policy took it away
+    origins: Mapping[str, str] = field(default_factory=dict)  # where each value came from
+    warnings: tuple[str, ...] = ()

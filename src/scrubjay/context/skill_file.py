@@ -46,6 +46,11 @@ class Skill:
     problem: str | None = None  # why it couldn't be read
     warnings: tuple[str, ...] = ()
 
+    @property
+    def in_workspace(self) -> bool:
+        """Whether an agent could have written it."""
+        return self.source in ("project", "workspace")
+
 
 def find_skills(root: Path, source: str, within: Path | None = None) -> list[Skill]:
     """The skills in `root`'s folders, or `root` itself if it is one. None of them may link outside `within`."""
@@ -55,7 +60,7 @@ def find_skills(root: Path, source: str, within: Path | None = None) -> list[Ski
     for folder in folders:
         if (name := files.named(files.names_in(folder), FILE_NAME)) is None:
             continue
-        if within and not files.is_within(folder / name, within):
+        if within and not (files.is_within(folder, within) and files.is_within(folder / name, within)):
             found.append(_unreadable(folder / name, source, "It links outside the workspace."))
         elif len(found) >= MAX_PER_SOURCE:
             found.append(_unreadable(folder / name, source, f"Its folder has more than {MAX_PER_SOURCE} skills."))

@@ -55,6 +55,7 @@ class Host:
     has_bin: Callable[[str], bool]
     env: Mapping[str, str] = field(repr=False)
     config: Mapping[str, Any] = field(repr=False)
+    supplied: frozenset[str] = frozenset()  # variables that the agent brings itself
 
     @classmethod
     def current(cls, config: Mapping[str, Any] | None = None) -> "Host":
@@ -82,6 +83,7 @@ class Verdict:
 @dataclass(frozen=True, slots=True)
 class SkillsSnapshot:
     verdicts: tuple[Verdict, ...] = ()
+    usable: tuple[Skill, ...] = ()
     listing: str = ""  # the system message's section
     version: str = ""  # a hash of the content
     env: Mapping[str, str] = field(default_factory=dict, repr=False)
@@ -110,7 +112,7 @@ def _judge(skill: Skill, host: Host, section: SkillsSection) -> Verdict:
     absent_bins = [name for name in gates.bins if not host.has_bin(name)]
     unmet: dict[Reason, list[str]] = {
         "missing_bin": absent_bins + ([] if any(map(host.has_bin, gates.any_bins)) else [*gates.any_bins]),
-        "missing_env": [name for name in gates.env if not (env.get(name) or host.env.get(name))],
+        "missing_env": [n for n in gates.env if not (env.get(n) or host.env.get(n) or n in host.supplied)],
         "missing_config": [path for path in gates.config if not host.has_setting(path)],
     }
     for reason, missing in unmet.items():
@@ -125,7 +127,7 @@ def _variables(skill: Skill, entry: SkillEntry, host: Host) -> dict[str, str]:
     if key and skill.gates.primary_env:
         env.setdefault(skill.gates.primary_env, key)
     # An agent can write a skill into its workspace, so such a skill can't ask for the server's own variables.
-    asked = () if skill.source in ("project", "workspace") else skill.gates.env
+    asked = () if skill.in_workspace else skill.gates.env
     return env | {name: host.env[name] for name in (*asked, *entry.env) if host.env.get(name)}
 
 
@@ -141,6 +143,7 @@ def snapshot(verdicts: Iterable[Verdict], wanted: Collection[str] | None) -> Ski
     content = repr([(v.skill.name, v.skill.description, v.skill.body, v.reason) for v in kept])
     return SkillsSnapshot(
         verdicts=kept,
+        usable=tuple(verdict.skill for verdict in kept if verdict.eligible),
         listing=_listing([v.skill for v in kept if v.eligible and v.skill.model_invocable]),
         version=hashlib.sha256(content.encode()).hexdigest()[:16],
         env={name: value for verdict in kept for name, value in verdict.env.items()},

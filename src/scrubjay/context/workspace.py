@@ -82,6 +82,14 @@ def visible_to(request: ContextRequest, found: Iterable[BootstrapFile]) -> list[
     return [file for file in found if not (request.shared and file.name == _MEMORY)]
 
 
+def edited(found: Iterable[BootstrapFile], texts: object) -> list[BootstrapFile]:
+    """The files as a `bootstrap` hook left them."""
+    if not isinstance(texts, dict) or not all(isinstance(text, str | None) for text in texts.values()):
+        raise Invalid("A bootstrap hook must return None, or a dict of file names and texts.")
+    known = {file.name: file for file in found}
+    return [replace(known.get(name) or BootstrapFile(str(name), None), text=text) for name, text in texts.items()]
+
+
 def fit(found: Iterable[BootstrapFile], file_limit: int, total_limit: int) -> tuple[BootstrapFile, ...]:
     """Shortens long files, and leaves out those for which no room is left."""
     kept = []
@@ -105,6 +113,8 @@ def _shorten(text: str, limit: int) -> str:
 
 
 def render(found: Sequence[BootstrapFile]) -> str:
+    if not found:
+        return ""
     parts = ["<workspace_files>", "These files in your workspace hold your standing instructions and notes."]
     for file in found:
         opening = f'<file name="{file.name}"'

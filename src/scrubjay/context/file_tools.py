@@ -1,0 +1,162 @@
+"""Tools that read and change files, confined to the run's workspace."""
+
+import asyncio
+import os
+import tempfile
+from collections.abc import Callable, Collection
+from pathlib import Path
+from typing import Annotated, Any
+
+from msgspec import Struct
+
+from scrubjay.context import files
+from scrubjay.domain.errors import Forbidden, Invalid, ScrubjayError
+from scrubjay.domain.text import clean
+from scrubjay.tools.builtin import A, about, builtin
+from scrubjay.tools.ready import Invocation, Outcome, ReadyTool
+
+MAX_FILE_BYTES = 10 * 1024 * 1024
+_MAX_SHOWN_CHARS = 40_000
+_MAX_LISTED = 1000
+
+FilePath = Annotated[str, about("Relative to the workspace.", max_length=4096)]
+
+
+class Read(Struct):
+    path: FilePath
+    start_line: Annotated[int, about("The first line to show, counted from 1.", ge=1)] = 1
+
+
+class Write(Struct):
+    path: FilePath
+    content: str
+
+
+class Edit(Struct):
+    path: FilePath
+    old_text: Annotated[str, about("Text that occurs exactly once in the file.", min_length=1)]
+    new_text: str
+
+
+class Listing(Struct):
+    path: FilePath = "."
+
+
+class Delete(Struct):
+    path: FilePath
+
+
+def page_of(text: str, start_line: int) -> str:
+    """As many whole lines as a tool result holds, and where to go on."""
+    lines = text.split("\n")
+    if start_line > len(lines):
+        raise Invalid(f"It has only {len(lines)} lines.")
+    end, size = start_line, len(lines[start_line - 1])
+    while end < len(lines) and (size := size + len(lines[end]) + 1) <= _MAX_SHOWN_CHARS:
+        end += 1
+    more = f"\n[Lines {start_line} to {end} of {len(lines)}. Go on with start_line={end + 1}.]"
+    return "\n".join(lines[start_line - 1 : end]) + (more if end < len(lines) else "")
+
+
+def _read(path: Path, args: Read) -> str:
+    return page_of(files.read_text(path, MAX_FILE_BYTES), args.start_line) or "(The file is empty.)"
+
+
+def _write(path: Path, args: Write) -> str:
+    _replace(path, args.content.encode())
+    return f"Wrote {len(args.content)} characters to {args.path}."
+
+
+def _edit(path: Path, args: Edit) -> str:
+    raw = files.read_bytes(path, MAX_FILE_BYTES)
+    # Edited as bytes, so that everything else in the file stays as it was saved.
+    old, new = args.old_text.encode(), args.new_text.encode()
+    if b"\r\n" in raw and b"\r" not in old + new and raw.count(b"\r\n") == raw.count(b"\n"):
+        old, new = old.replace(b"\n", b"\r\n"), new.replace(b"\n", b"\r\n")
+    if (count := raw.count(old)) != 1:
+        raise Invalid(f"old_text occurs {count} times in it, and must occur once.")
+    _replace(path, raw.replace(old, new))
+    return f"Changed {args.path}."
+
+
+def _list(path: Path, args: Listing) -> str:
+    with os.scandir(path) as entries:
+        names = sorted(entry.name + "/" * entry.is_dir(follow_symlinks=False) for entry in entries)
+    more = [f"[{len(names) - _MAX_LISTED} more]"] if len(names) > _MAX_LISTED else []
+    return "\n".join(names[:_MAX_LISTED] + more) or "(The folder is empty.)"
+
+
+def _delete(path: Path, args: Delete) -> str:
+    (path.rmdir if path.is_dir() and not path.is_symlink() else path.unlink)()
+    return f"Deleted {args.path}."
+
+
+def _replace(path: Path, content: bytes) -> None:
+    """A reader, or a crash, finds the old file or the new one and never half of either."""
+    if path.is_dir():
+        raise Invalid("It is a folder.")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.touch()
+    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".scrubjay-") as scratch:
+        with (draft := Path(scratch, "draft")).open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.chmod(path.stat().st_mode)
+        draft.replace(path)
+
+
+class FileTools:
+    """`private` gives the server's own files and folders, which stay out of reach even inside a workspace."""
+
+    def __init__(self, private: Callable[[], Collection[Path]]) -> None:
+        self._private = private
+        self._changing = asyncio.Lock()  # two conversations that edit one file lose no edit
+        reads: dict[str, Any] = {"idempotent": True, "parallel": True}
+        self.tools = (
+            self._tool("workspace_delete", "Delete a file or an empty folder of your workspace.", Delete, _delete),
+            self._tool("workspace_edit", "Replace one passage in a file of your workspace.", Edit, _edit),
+            self._tool("workspace_list", "List a folder of your workspace.", Listing, _list, **reads),
+            self._tool("workspace_read", "Read a text file of your workspace.", Read, _read, **reads),
+            self._tool("workspace_write", "Create or replace a file of your workspace.", Write, _write),
+        )
+
+    def _tool(
+        self, name: str, description: str, arguments: type[A], act: Callable[[Path, A], str], **traits: Any
+    ) -> ReadyTool:
+        changes = not traits
+
+        def confined(call: Invocation, args: Any) -> Outcome:
+            try:
+                return Outcome(clean(act(self._locate(call, args.path, changes, name == "workspace_delete"), args)))
+            except OSError as error:
+                raise Invalid(f"{args.path}: {error.strerror}.") from error
+            except ScrubjayError as error:
+                raise type(error)(f"{args.path}: {error}") from error
+
+        async def run(call: Invocation, args: A) -> Outcome:
+            if not changes:
+                return await asyncio.to_thread(confined, call, args)
+            async with self._changing:
+                return await asyncio.to_thread(confined, call, args)
+
+        return builtin(name, description, arguments, run, outside=changes, **traits)
+
+    def _locate(self, call: Invocation, given: str, changes: bool, keep_link: bool) -> Path:
+        if call.workspace is None or "\x00" in given:
+            raise Invalid("It is not a path in a workspace.")
+        root = Path(os.path.realpath(call.workspace))
+        path = root / given
+        keep_link = keep_link and path.is_symlink()
+        path = Path(os.path.realpath(path.parent), path.name) if keep_link else Path(os.path.realpath(path))
+        if not path.is_relative_to(root) or (changes and path == root):
+            raise Forbidden("It is outside the workspace.")
+        # Letter case is ignored because many file systems ignore it.
+        lowered = Path(str(path).lower())
+        for private in (Path(os.path.realpath(each).lower()) for each in self._private()):
+            beside = lowered.parent == private.parent and lowered.name.startswith((f"{private.name}-", f"{private.name}."))
+            if private.is_relative_to(str(root).lower()) and (lowered.is_relative_to(private) or beside):
+                raise Forbidden("It belongs to the server.")
+        if call.run and call.run.request.shared and path.parent == root and lowered.name == "memory.md":
+            raise Forbidden("It is private, and several people read this conversation.")
+        return path

@@ -1,0 +1,119 @@
+"""The config's sections on agents, checked once at the start, and each agent's settings over the defaults."""
+
+import hashlib
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import lru_cache
+from zoneinfo import ZoneInfo
+
+import msgspec
+
+from scrubjay.context.config import Config
+from scrubjay.context.decoding import BadKey
+from scrubjay.context.hook_loader import HookLoader
+from scrubjay.context.hooks import Hooks
+from scrubjay.context.model_names import ModelNames
+from scrubjay.context.policy import ToolPolicy
+from scrubjay.context.profile import Layered, ModelChain, Profile, check_profile, layer_declared, layer_stored
+from scrubjay.context.skills import SkillsSection
+from scrubjay.context.toml_lines import KeyPath
+from scrubjay.domain.agents import Agent
+from scrubjay.domain.errors import Invalid, Malformed
+from scrubjay.domain.records import Json
+
+
+def declared_id(name: str) -> str:
+    """The same on every node, so that nodes starting together can't make the agent twice."""
+    return f"agent-{uuid.UUID(bytes=hashlib.sha256(f'declared/{name}'.encode()).digest()[:16], version=4)}"
+
+
+@dataclass(frozen=True, slots=True)
+class AgentSettings:
+    name: str | None  # in the config, if it is declared there
+    keys: Layered
+    hooks: Hooks
+
+
+class Settings:
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        self.model_names = ModelNames(config)
+        self.skills = config.section("skills", SkillsSection, SkillsSection())
+        self.policy = config.section("tools", ToolPolicy, ToolPolicy())
+        self.loader = HookLoader(config)
+        self.defaults = config.section("defaults", Profile, Profile())
+        tables = config.section("agents", dict[str, Profile], {})
+        try:
+            self.hooks = self.loader.load(config.section("hooks", dict[str, str | tuple[str, ...]], {}), ("hooks",))
+            self.default_model = self._default_model()
+            self._check(self.defaults, ("defaults",))
+            for name, table in tables.items():
+                self._check(table, ("agents", name))
+        except BadKey as error:
+            raise config.error(error.path, error.problem) from error
+        self.declared = {name: self._settle(name, layer_declared(config, name)) for name in tables}
+        self.default_agent = next((name for name, table in tables.items() if table.default), next(iter(tables), None))
+        self.ids = {name: declared_id(name) for name in tables}
+        self._names = {id: name for name, id in self.ids.items()}
+        self._stored = lru_cache(maxsize=1024)(self._settle_stored)
+
+    def bind(self, name: str, agent_id: str) -> None:
+        """Says which stored agent a config table describes. Taking its name gives another agent nothing."""
+        del self._names[self.ids[name]]
+        self.ids[name], self._names[agent_id] = agent_id, name
+
+    def of(self, agent: Agent) -> AgentSettings:
+        if name := self._names.get(agent.id):
+            return self.declared[name]
+        return self._stored(msgspec.json.encode(agent.profile))
+
+    def check_profile(self, profile: Json, *, admin: bool) -> None:
+        try:
+            self._check(check_profile(profile, admin=admin), ("profile",))
+        except BadKey as error:
+            raise Malformed(str(error)) from error
+
+    def _settle_stored(self, profile: bytes) -> AgentSettings:
+        try:
+            return self._settle(None, layer_stored(self._config, msgspec.json.decode(profile)))
+        except BadKey as error:
+            raise Invalid(f"The agent's profile can't be used: {error}") from error
+
+    def _settle(self, name: str | None, keys: Layered) -> AgentSettings:
+        return AgentSettings(name, keys, self.hooks + self.loader.load(keys.profile.hooks, ("profile", "hooks")))
+
+    def _default_model(self) -> str | None:
+        model = self.defaults.model
+        primary = model.primary if isinstance(model, ModelChain) else model
+        with _blaming(("defaults", "model")):
+            return self.model_names.handle(primary) if primary else None
+
+    def _check(self, table: Profile, at: KeyPath) -> None:
+        self.loader.load(table.hooks, (*at, "hooks"))
+        chain = table.model if isinstance(table.model, ModelChain) else ModelChain(table.model)
+        with _blaming((*at, "model")):
+            primary = self.model_names.handle(chain.primary, self.default_model) if chain.primary else None
+        for key, references in (("model", chain.fallbacks), ("fallbacks", table.fallbacks)):
+            with _blaming((*at, key)):
+                for reference in references or ():
+                    self.model_names.handle(reference, primary or self.default_model)
+        if table.timezone:
+            try:
+                ZoneInfo(table.timezone)
+            except (KeyError, ValueError, OSError) as error:
+                raise BadKey((*at, "timezone"), f"{table.timezone!r} is not an IANA time zone.") from error
+        if table.delivery and table.delivery.mode == "webhook":
+            if not (table.delivery.to or "").startswith(("http://", "https://")):
+                raise BadKey((*at, "delivery", "to"), "a webhook needs an http:// or https:// address.")
+        if table.default and at == ("defaults",):
+            raise BadKey((*at, "default"), "set this in the table of one agent.")
+
+
+@contextmanager
+def _blaming(key: KeyPath) -> Iterator[None]:
+    try:
+        yield
+    except Invalid as error:
+        raise BadKey(key, str(error)) from error

@@ -1,0 +1,76 @@
+"""Gathers the tools that an agent could have, and keeps those that policy allows."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from scrubjay.context.file_tools import FileTools
+from scrubjay.context.policy import GROUPS, LOAD_SKILL, SHELL, ToolPolicy, is_listed, layers_for, refusal
+from scrubjay.context.skill_file import Skill
+from scrubjay.context.skill_tools import load_skill_tool, shell_tool
+from scrubjay.domain.agents import Agent
+from scrubjay.domain.runs import ContextRequest
+from scrubjay.domain.tool_rules import ToolRule, has_rule
+from scrubjay.store.granted_tools import held_or_named
+from scrubjay.store.sql import Sql
+from scrubjay.tools.ready import ReadyTool
+from scrubjay.tools.toolbox import Toolbox
+
+ToolSource = Callable[[Agent], Iterable[ReadyTool]]
+
+
+@dataclass(frozen=True, slots=True)
+class Offered:
+    agent: Agent  # with a rule for each tool that must wait for approval
+    tools: tuple[ReadyTool, ...]
+    removed: dict[str, str]
+    warnings: list[str]
+
+
+class ToolChooser:
+    def __init__(self, server: ToolPolicy, toolbox: Toolbox, file_tools: FileTools) -> None:
+        self._server, self._toolbox, self._file_tools = server, toolbox, file_tools
+        self.sources: list[ToolSource] = []
+
+    async def choose(
+        self,
+        sql: Sql,
+        agent: Agent,
+        policy: ToolPolicy,
+        request: ContextRequest,
+        models: Sequence[str],
+        workspace: Path | None,
+        skills: tuple[Skill, ...],
+        trusted: bool,
+    ) -> Offered:
+        """Only a `trusted` agent, whose settings are the config's, gets the shell from the server-wide lists."""
+        server = self._server
+        granted = policy.granted() | ToolPolicy(add=server.add).granted() if server.add else policy.granted()
+        found = {tool.name: tool for tool in self._file_tools.tools} if workspace else {}
+        if skills:
+            found[LOAD_SKILL] = load_skill_tool(skills)
+        if workspace and SHELL in (granted | server.granted() if trusted else policy.granted()):
+            found[SHELL] = shell_tool(self._toolbox, skills)
+        stored = await held_or_named(sql, agent.id, granted)
+        found |= {tool.name: self._toolbox.ready(tool) for tool, held in stored if held or tool.name not in found}
+        found |= {tool.name: tool for source in self.sources for tool in source(agent)}
+
+        layers = layers_for(server, policy, models, request)
+        removed = {name: why for name in found if (why := refusal(layers, name))} if layers else {}
+        tools = tuple(found[name] for name in sorted(found) if name not in removed)
+
+        asked = {tool.name for tool, _ in stored if tool.default_requires_approval}
+        asked -= {tool.name for tool, held in stored if held}  # the agent's own rules speak for those
+        if patterns := (*server.ask, *policy.ask):
+            asked |= {name for name in found if is_listed(name, patterns)}
+        absent = [name for name in (*server.add, *policy.add) if name.lower() not in GROUPS and name not in found]
+        warnings = [f"tools.add names {name!r}, but this agent can have no such tool." for name in absent]
+        return Offered(_asking(agent, asked), tools, removed, warnings)
+
+
+def _asking(agent: Agent, names: set[str]) -> Agent:
+    rules = [ToolRule("requires_approval", name) for name in sorted(names)]
+    rules = [rule for rule in rules if not has_rule(agent.tool_rules, rule.type, rule.tool_name)]
+    return replace(agent, tool_rules=(*agent.tool_rules, *rules)) if rules else agent
