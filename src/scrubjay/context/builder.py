@@ -90,12 +90,10 @@ class ContextBuilder:
             if need_model or request.requested_model:
                 raise
             choice = Choice(warnings=[str(error)])
-        chain, declared = (choice.model, *choice.fallbacks), own.name is not None
-        offered = await self._tools.choose(
-            store, agent, profile.tools, request, chain, needs.workspace, found.skills.usable, declared
-        )
+        chain = (choice.model, *choice.fallbacks)
+        offered = await self._tools.choose(store, agent, own, request, chain, needs.workspace, found.skills.usable)
         # Anyone with a key can give an agent code of their own, which would read the config's secrets.
-        env = {**found.skills.env, **agent.secrets} if declared else agent.secrets
+        env = {**found.skills.env, **agent.secrets} if own.name else agent.secrets
         origins |= {key: own.keys.origin(key) for key in ("tools", "hooks", "delivery", "timeout", "recall")}
         return RunContext(
             request=request,

@@ -154,7 +154,9 @@ class FileTools:
         # Letter case is ignored because many file systems ignore it.
         lowered = Path(str(path).lower())
         for private in (Path(os.path.realpath(each).lower()) for each in self._private()):
-            beside = lowered.parent == private.parent and lowered.name.startswith((f"{private.name}-", f"{private.name}."))
+            beside = lowered.parent == private.parent and lowered.name.startswith(
+                (f"{private.name}-", f"{private.name}.")
+            )
             if private.is_relative_to(str(root).lower()) and (lowered.is_relative_to(private) or beside):
                 raise Forbidden("It belongs to the server.")
         if call.run and call.run.request.shared and path.parent == root and lowered.name == "memory.md":

@@ -43,8 +43,8 @@ class ModelChooser:
                 "or name a model under [defaults] in scrubjay.toml."
             )
         choice.model, choice.context_window = model, self._models.info(model).context_window
-        # With no list at all, an override that fails must not quietly run on another model.
-        if keys.profile.fallbacks is not None:
+        # Letta's clients expect an error when their override fails, so an agent of theirs falls back only if asked.
+        if own.name or keys.profile.fallbacks is not None:
             choice.fallbacks = fallbacks_after(model, usual, listed, "fallbacks" in keys.own)
         choice.origins["fallbacks"] = keys.origin("fallbacks")
         self._tune(choice, agent, own, conversation, usual)

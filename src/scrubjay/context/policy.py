@@ -36,6 +36,13 @@ _DENIED_TO_SUBAGENTS = ("group:schedule", "archival_memory_search", "conversatio
 Patterns = Annotated[tuple[Annotated[str, Meta(min_length=1, max_length=128)], ...], Meta(max_length=500)]
 
 
+def _check_groups(patterns: Iterable[str]) -> None:
+    # A misspelt group in a deny list would silently deny nothing.
+    for pattern in patterns:
+        if pattern.lower().startswith("group:") and pattern.lower() not in GROUPS:
+            raise ValueError(f"{pattern!r}: {unknown('group', pattern, GROUPS)}")
+
+
 class Rules(Value, frozen=True):
     profile: Literal["minimal", "messaging", "coding", "full"] | None = None
     allow: Patterns = ()
@@ -78,7 +85,9 @@ def layers_for(server: ToolPolicy, agent: ToolPolicy, models: Iterable[str], req
         added = (*agent.add, *server.add) if PROFILES[profile] else ()
         layers.append(Layer(f"tool profile {profile!r}", _expand((*PROFILES[profile], *added))))
     for origin, policy in (("[tools]", server), ("the agent's tools", agent)):
-        layers.append(Layer(origin, _expand((*policy.allow, *policy.add) if policy.allow else ()), _expand(policy.deny)))
+        layers.append(
+            Layer(origin, _expand((*policy.allow, *policy.add) if policy.allow else ()), _expand(policy.deny))
+        )
         for key, rules in policy.by_provider.items():
             if key.lower() in providers:
                 layers += _narrow(f"{origin} by_provider.{key}", rules)
@@ -118,10 +127,3 @@ def _expand(patterns: Iterable[str]) -> tuple[str, ...]:
 def _matches(name: str, patterns: tuple[str, ...]) -> bool:
     name = name.lower()
     return any(fnmatchcase(name, pattern) if "*" in pattern else name == pattern for pattern in patterns)
-
-
-def _check_groups(patterns: Iterable[str]) -> None:
-    # A misspelt group in a deny list would silently deny nothing.
-    for pattern in patterns:
-        if pattern.lower().startswith("group:") and pattern.lower() not in GROUPS:
-            raise ValueError(f"{pattern!r}: {unknown('group', pattern, GROUPS)}")

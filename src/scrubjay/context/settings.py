@@ -15,7 +15,7 @@ from scrubjay.context.decoding import BadKey
 from scrubjay.context.hook_loader import HookLoader
 from scrubjay.context.hooks import Hooks
 from scrubjay.context.model_names import ModelNames
-from scrubjay.context.policy import ToolPolicy
+from scrubjay.context.policy import SHELL, ToolPolicy
 from scrubjay.context.profile import Layered, ModelChain, Profile, check_profile, layer_declared, layer_stored
 from scrubjay.context.skills import SkillsSection
 from scrubjay.context.toml_lines import KeyPath
@@ -34,6 +34,7 @@ class AgentSettings:
     name: str | None  # in the config, if it is declared there
     keys: Layered
     hooks: Hooks
+    shell: bool
 
 
 class Settings:
@@ -53,7 +54,7 @@ class Settings:
                 self._check(table, ("agents", name))
         except BadKey as error:
             raise config.error(error.path, error.problem) from error
-        self.declared = {name: self._settle(name, layer_declared(config, name)) for name in tables}
+        self.declared = {name: self._settle_declared(name) for name in tables}
         self.default_agent = next((name for name, table in tables.items() if table.default), next(iter(tables), None))
         self.ids = {name: declared_id(name) for name in tables}
         self._names = {id: name for name, id in self.ids.items()}
@@ -75,14 +76,20 @@ class Settings:
         except BadKey as error:
             raise Malformed(str(error)) from error
 
-    def _settle_stored(self, profile: bytes) -> AgentSettings:
+    def _settle_declared(self, name: str) -> AgentSettings:
+        keys = layer_declared(self._config, name)
+        hooks = self.hooks + self.loader.load(keys.profile.hooks, ("agents", name, "hooks"))
+        return AgentSettings(name, keys, hooks, SHELL in keys.profile.tools.granted() | self.policy.granted())
+
+    def _settle_stored(self, encoded: bytes) -> AgentSettings:
+        own = msgspec.json.decode(encoded)
+        keys = layer_stored(self._config, own)
         try:
-            return self._settle(None, layer_stored(self._config, msgspec.json.decode(profile)))
+            hooks = self.hooks + self.loader.load(keys.profile.hooks, ("profile", "hooks"))
         except BadKey as error:
             raise Invalid(f"The agent's profile can't be used: {error}") from error
-
-    def _settle(self, name: str | None, keys: Layered) -> AgentSettings:
-        return AgentSettings(name, keys, self.hooks + self.loader.load(keys.profile.hooks, ("profile", "hooks")))
+        # Anyone with a key can make such an agent, so it never inherits the shell.
+        return AgentSettings(None, keys, hooks, SHELL in msgspec.convert(own.get("tools") or {}, ToolPolicy).granted())
 
     def _default_model(self) -> str | None:
         model = self.defaults.model
@@ -104,9 +111,9 @@ class Settings:
                 ZoneInfo(table.timezone)
             except (KeyError, ValueError, OSError) as error:
                 raise BadKey((*at, "timezone"), f"{table.timezone!r} is not an IANA time zone.") from error
-        if table.delivery and table.delivery.mode == "webhook":
-            if not (table.delivery.to or "").startswith(("http://", "https://")):
-                raise BadKey((*at, "delivery", "to"), "a webhook needs an http:// or https:// address.")
+        delivery = table.delivery
+        if delivery and delivery.mode == "webhook" and not (delivery.to or "").startswith(("http://", "https://")):
+            raise BadKey((*at, "delivery", "to"), "a webhook needs an http:// or https:// address.")
         if table.default and at == ("defaults",):
             raise BadKey((*at, "default"), "set this in the table of one agent.")
 

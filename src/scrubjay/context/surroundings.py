@@ -4,7 +4,7 @@ import asyncio
 import os
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from scrubjay.context.config import Config
@@ -28,7 +28,7 @@ class Needs:
 @dataclass(frozen=True, slots=True)
 class Surroundings:
     files: tuple[BootstrapFile, ...] = ()
-    skills: SkillsSnapshot = SkillsSnapshot()
+    skills: SkillsSnapshot = field(default_factory=SkillsSnapshot)
 
 
 class Disk:

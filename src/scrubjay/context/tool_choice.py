@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from scrubjay.context.file_tools import FileTools
 from scrubjay.context.policy import GROUPS, LOAD_SKILL, SHELL, ToolPolicy, is_listed, layers_for, refusal
+from scrubjay.context.settings import AgentSettings
 from scrubjay.context.skill_file import Skill
 from scrubjay.context.skill_tools import load_skill_tool, shell_tool
 from scrubjay.domain.agents import Agent
@@ -32,28 +33,26 @@ class Offered:
 class ToolChooser:
     def __init__(self, server: ToolPolicy, toolbox: Toolbox, file_tools: FileTools) -> None:
         self._server, self._toolbox, self._file_tools = server, toolbox, file_tools
+        self._given_to_all = ToolPolicy(add=server.add).granted()
         self.sources: list[ToolSource] = []
 
     async def choose(
         self,
         sql: Sql,
         agent: Agent,
-        policy: ToolPolicy,
+        own: AgentSettings,
         request: ContextRequest,
         models: Sequence[str],
         workspace: Path | None,
         skills: tuple[Skill, ...],
-        trusted: bool,
     ) -> Offered:
-        """Only a `trusted` agent, whose settings are the config's, gets the shell from the server-wide lists."""
-        server = self._server
-        granted = policy.granted() | ToolPolicy(add=server.add).granted() if server.add else policy.granted()
+        server, policy = self._server, own.keys.profile.tools
         found = {tool.name: tool for tool in self._file_tools.tools} if workspace else {}
         if skills:
             found[LOAD_SKILL] = load_skill_tool(skills)
-        if workspace and SHELL in (granted | server.granted() if trusted else policy.granted()):
+        if workspace and own.shell:
             found[SHELL] = shell_tool(self._toolbox, skills)
-        stored = await held_or_named(sql, agent.id, granted)
+        stored = await held_or_named(sql, agent.id, policy.granted() | self._given_to_all)
         found |= {tool.name: self._toolbox.ready(tool) for tool, held in stored if held or tool.name not in found}
         found |= {tool.name: tool for source in self.sources for tool in source(agent)}
 
