@@ -8,7 +8,7 @@ from scrubjay.context.config import Config
 from scrubjay.context.file_tools import FileTools
 from scrubjay.context.model_choice import Choice, ModelChooser
 from scrubjay.context.run_context import RunContext
-from scrubjay.context.settings import AgentSettings, Settings
+from scrubjay.context.settings import AgentSettings, Settings, declared_workspaces
 from scrubjay.context.skills import SkillsSnapshot
 from scrubjay.context.surroundings import Disk, Needs
 from scrubjay.context.tool_choice import ToolChooser, ToolSource
@@ -33,7 +33,9 @@ class ContextBuilder:
         self.hooks, self.defaults, self.default_agent = settings.hooks, settings.defaults, settings.default_agent
         self.disk = Disk(config, settings.skills, self._home)
         self._models = ModelChooser(settings, models)
-        file_tools = FileTools(lambda: (home, config.path, *toolbox.settings.private_paths, *settings.loader.files))
+        # A workspace is private only to other agents, and one inside another is the outer one's to read.
+        private = {home, config.path, *set(toolbox.settings.private_paths).difference(declared_workspaces(config))}
+        file_tools = FileTools(lambda: (*private, *settings.loader.files))
         self._tools = ToolChooser(settings.policy, toolbox, file_tools)
 
     def add_tools(self, source: ToolSource) -> None:

@@ -28,6 +28,7 @@ ARGUMENTS: dict[HookName, tuple[str, ...]] = {
     "message_received": ("ctx", "text"),
     "message_sending": ("ctx", "text"),
     "message_sent": ("ctx", "text"),
+    "command": ("ctx", "command"),
     "server_start": ("runtime",),
     "server_end": ("runtime",),
 }

@@ -14,9 +14,10 @@ HookName = Literal[
     "before_compaction",  # (ctx)
     "after_compaction",  # (ctx, summary)
     "agent_end",  # (ctx, run)
-    "message_received",
-    "message_sending",
-    "message_sent",
+    "message_received",  # (ctx, text)
+    "message_sending",  # (ctx, text)
+    "message_sent",  # (ctx, text)
+    "command",  # (ctx, command)
     "server_start",  # (runtime)
     "server_end",  # (runtime)
 ]

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
+from pathlib import Path
 from zoneinfo import ZoneInfo
 
 import msgspec
@@ -27,6 +28,15 @@ from scrubjay.domain.records import Json
 def declared_id(name: str) -> str:
     """The same on every node, so that nodes starting together can't make the agent twice."""
     return f"agent-{uuid.UUID(bytes=hashlib.sha256(f'declared/{name}'.encode()).digest()[:16], version=4)}"
+
+
+def declared_workspaces(config: Config) -> list[Path]:
+    """The folders that the config names, to be hidden from the code of other agents."""
+    tables = [
+        config.section("defaults", Profile, Profile()),
+        *config.section("agents", dict[str, Profile], {}).values(),
+    ]
+    return [config.resolve(table.workspace) for table in tables if isinstance(table.workspace, str)]
 
 
 @dataclass(frozen=True, slots=True)
