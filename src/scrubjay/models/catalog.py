@@ -1,7 +1,7 @@
 """Every model that this server can reach, by handle: `provider/name`."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from pathlib import Path
 
 from scrubjay.domain.errors import ModelError, NotFound
@@ -9,9 +9,11 @@ from scrubjay.domain.prompts import Completion, ModelInfo, Prompt
 from scrubjay.models.cooldowns import Cooldowns
 from scrubjay.models.fallback import Candidate, first_answer
 from scrubjay.models.listing import Listed
+from scrubjay.models.local.child import Report
+from scrubjay.models.local.provider import DEFAULT, Local
 from scrubjay.models.notes import Notes
-from scrubjay.models.providers import DIALECTS, Endpoint, Provider, find_endpoints, is_web_address
-from scrubjay.models.remote import Remote
+from scrubjay.models.providers import DIALECTS, PLAIN, Endpoint, Provider, find_endpoints, is_web_address
+from scrubjay.models.remote import ProviderStatus, Remote
 from scrubjay.models.reply import OnDelta
 from scrubjay.models.traits import DEFAULT_WINDOW, traits_of
 from scrubjay.models.transport import Transport
@@ -40,6 +42,7 @@ class Models:
             name: Remote(endpoint, self._transport, self._learned)
             for name, endpoint in find_endpoints(providers, environ).items()
         }
+        self._local = Local(self._transport, home, environ)
         self._embedders: dict[str, tuple[ModelInfo, Embed]] = {}
 
     def add_embedder(self, model: ModelInfo, embed: Embed) -> None:
@@ -47,21 +50,52 @@ class Models:
         self._embedders[model.handle] = model, embed
 
     async def chat_models(self) -> list[ModelInfo]:
-        return await self._listed("chat")
+        return [*await self._listed("chat"), *self._local.models()]
 
     async def embedding_models(self) -> list[ModelInfo]:
         return [*(model for model, _ in self._embedders.values()), *await self._listed("embedding")]
 
     async def default_model(self) -> str | None:
-        """The choice of the first provider that has one."""
-        choices = await asyncio.gather(*(remote.default_model() for remote in self._remotes.values()))
-        return next(filter(None, choices), None)
+        """The choice of the first provider that has one, else the model on this computer.
+
+        A provider that the user set up and that is down gives None, not a download of gigabytes.
+        """
+        remotes = self._remotes.values()
+        if choice := next(filter(None, await asyncio.gather(*(remote.default_model() for remote in remotes))), None):
+            return choice
+        keyless = all(remote.endpoint.discovered for remote in remotes)
+        return f"local/{DEFAULT}" if keyless and self._local.installed else None
+
+    async def check_providers(self) -> list[ProviderStatus]:
+        return await asyncio.gather(*(remote.check() for remote in self._remotes.values()))
+
+    def provider_at(self, url: str) -> str | None:
+        """The name of the provider that is set up at this address."""
+        root = url.strip().rstrip("/").removesuffix("/v1")
+        return next(
+            (n for n, remote in self._remotes.items() if remote.endpoint.public_url.removesuffix("/v1") == root), None
+        )
+
+    def download_status(self, handle: str) -> Report:
+        model = self.info(handle)
+        return self._local.status(model.name) if self._is_local(model) else Report("ready", "Nothing to download.")
+
+    async def pull(self, handle: str) -> AsyncIterator[Report]:
+        """Fetches and loads a local model, with progress. It carries on if the caller stops listening."""
+        model = self.info(handle)
+        if not self._is_local(model):
+            yield self.download_status(handle)
+            return
+        async for report in self._local.pull(model.name):
+            yield report
 
     def info(self, handle: str) -> ModelInfo:
         """What is known of a model without asking. NotFound if its provider is not set up."""
         if handle in self._embedders:
             return self._embedders[handle][0]
         provider, _, name = handle.partition("/")
+        if provider == "local":
+            return self._local.info(name)
         if provider == "custom" and name:
             return ModelInfo(handle, provider, name, "openai", None, traits_of(name).window or DEFAULT_WINDOW)
         remote, name = self._find(handle)
@@ -89,7 +123,11 @@ class Models:
     async def close(self) -> None:
         for remote in self._remotes.values():
             remote.close()
+        await self._local.close()
         await self._transport.close()
+
+    def _is_local(self, model: ModelInfo) -> bool:
+        return model.provider == "local" and model.handle not in self._embedders
 
     async def _listed(self, use: str) -> list[ModelInfo]:
         lists = await asyncio.gather(*(remote.models(use) for remote in self._remotes.values()))
@@ -103,13 +141,12 @@ class Models:
             provider = _OLD_NAMES.get(provider, provider)
         if remote := self._remotes.get(provider):
             return remote, name
-        dialect = DIALECTS.get(provider)
-        cure = (
-            f"set {dialect.url_env if provider in ('ollama', 'vllm', 'lmstudio') else dialect.key_env} or "
-            if dialect
-            else ""
-        )
-        raise NotFound(f"Handle {handle} not found: {cure}add [providers.{provider}] to scrubjay.toml.")
+        if provider in ("local", "custom"):
+            raise NotFound(f"Handle {handle} not found: there is no such embedding model.")
+        dialect = DIALECTS.get(provider, PLAIN)
+        variable = dialect.url_env if provider in ("ollama", "vllm", "lmstudio") else dialect.key_env
+        cure = f"{f'set {variable} or ' if variable else ''}add [providers.{provider}] to scrubjay.toml"
+        raise NotFound(f"Handle {handle} not found: {cure}.")
 
     def _candidates(self, handle: str, prompt: Prompt) -> list[Candidate]:
         provider, _, name = handle.partition("/")
@@ -119,6 +156,8 @@ class Models:
                 return [_failing(handle, "a custom/ model needs an http(s) endpoint in its settings")]
             return Remote(Endpoint(provider, "openai", url), self._transport, self._learned).candidates(name, prompt)
         try:
+            if provider == "local":
+                return self._local.candidates(name, prompt)
             remote, name = self._find(handle)
         except NotFound as error:
             return [_failing(handle, str(error))]

@@ -60,11 +60,11 @@ def _assistant(message: Message, dialect: Dialect, ids: CallIds) -> Json | None:
 
 
 def _sign(entry: Json, calls: list[Json], signature: str, dialect: Dialect) -> None:
-    from_openrouter = signature.startswith("[")  # a JSON list; Gemini's are base64
+    from_openrouter = signature.startswith("[")  # OpenRouter's is a JSON list, OpenAI's an object, Gemini's base64
     if dialect.signatures == "openrouter":
         if from_openrouter:
             entry["reasoning_details"] = Raw(signature)
-    elif signature and not from_openrouter:
+    elif signature and not signature.startswith(("[", "{")):
         calls[-1]["extra_content"] = {"google": {"thought_signature": signature}}
     elif len(calls) == 1:
         calls[-1]["extra_content"] = {"google": {"thought_signature": _UNSIGNED}}

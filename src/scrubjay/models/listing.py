@@ -1,7 +1,6 @@
 """Asks a provider which models it has, and reads each service's way of giving their sizes."""
 
 import asyncio
-import logging
 import re
 from contextlib import suppress
 from typing import Any, Literal
@@ -13,8 +12,6 @@ from scrubjay.domain.errors import ModelError
 from scrubjay.domain.records import Json
 from scrubjay.models.providers import Endpoint
 from scrubjay.models.transport import Transport
-
-log = logging.getLogger(__name__)
 
 LISTING_SECONDS = 4
 _OLLAMA_WINDOW = 4096  # what Ollama gives a model unless told otherwise; it cuts a longer prompt without a word
@@ -94,18 +91,15 @@ async def _rows(transport: Transport, endpoint: Endpoint) -> list[Json]:
     return list(reply if isinstance(reply, list) else reply["data"] or ())
 
 
-async def list_models(transport: Transport, endpoint: Endpoint) -> dict[str, Listed] | None:
-    """None if the provider can't be asked."""
+async def list_models(transport: Transport, endpoint: Endpoint) -> dict[str, Listed]:
     if endpoint.config.models:
         return {name: Listed("embedding" if _EMBEDDING.search(name) else "chat") for name in endpoint.config.models}
     prefix = "models/" if endpoint.kind == "gemini" else ""
     try:
         rows = await _rows(transport, endpoint)
         listed = {row["id"].removeprefix(prefix): _listed(row["id"].removeprefix(prefix), row) for row in rows}
-    except _UNREADABLE as error:
-        reason = error if isinstance(error, ModelError) else "its reply is not a list of models"
-        log.warning("Provider %s gave no list of models: %s", endpoint.name, reason)
-        return None
+    except (LookupError, TypeError, AttributeError):
+        raise ModelError("unknown", "the reply is not a list of models") from None
     if endpoint.kind == "ollama":
         details = [_ollama_details(transport, endpoint, name, entry) for name, entry in listed.items()]
         listed = dict(zip(listed, await asyncio.gather(*details), strict=True))

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from urllib.parse import urlsplit
 
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 from scrubjay.domain.errors import ConfigError
 from scrubjay.domain.records import Json
@@ -38,6 +39,7 @@ class Dialect(Struct, frozen=True):
     key_env: str | None = None
     favourites: tuple[str, ...] = ()  # the first that it lists is its default model
     output_limit_field: str = "max_tokens"
+    responses: bool = False  # reasoning models go through the Responses API
     parallel_switch: bool = True  # it knows `parallel_tool_calls`
     speaker_names: bool = True  # it knows a message's `name`
     call_id_length: int | None = None  # ids must be exactly this many letters and digits
@@ -59,8 +61,9 @@ DIALECTS: dict[str, Dialect] = {
         base_url="https://api.openai.com/v1",
         url_env="OPENAI_BASE_URL",
         key_env="OPENAI_API_KEY",
-        favourites=("gpt-5-mini", "gpt-4.1-mini", "gpt-4o-mini"),
+        favourites=("gpt-5.4-mini", "gpt-5-mini", "gpt-4.1-mini", "gpt-4o-mini"),
         output_limit_field="max_completion_tokens",
+        responses=True,
     ),
     "gemini": Dialect(
         base_url="https://generativelanguage.googleapis.com/v1beta/openai",
@@ -104,6 +107,7 @@ class Endpoint(Struct, frozen=True):
     config: Provider = Provider()
     keys: tuple[str, ...] = ()
     proxy: str | None = None
+    discovered: bool = False  # found on this computer, not set up by the user
 
     def __repr__(self) -> str:
         return f"Endpoint({self.name!r})"  # without the keys
@@ -194,6 +198,7 @@ def find_endpoints(providers: Mapping[str, Provider], environ: Mapping[str, str]
     for name, dialect in DIALECTS.items():
         if environ.get(dialect.key_env or "", "").strip() or environ.get(dialect.url_env or "", "").strip():
             found.setdefault(name, Provider())
+    endpoints = {name: _endpoint(name, config, environ) for name, config in found.items()}
     if "ollama" not in found and (ollama := _installed_ollama(environ)):
-        found["ollama"] = ollama
-    return {name: _endpoint(name, config, environ) for name, config in found.items()}
+        endpoints["ollama"] = replace(_endpoint("ollama", ollama, environ), discovered=True)
+    return endpoints

@@ -3,6 +3,7 @@
 import asyncio
 import base64
 import hashlib
+import logging
 import re
 import time
 from array import array
@@ -10,20 +11,32 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
+from msgspec import Struct
+
 from scrubjay.domain.errors import ModelError, NotFound
-from scrubjay.domain.prompts import Completion, ModelInfo, Prompt
-from scrubjay.models import chat_completions
+from scrubjay.domain.prompts import ModelInfo, Prompt
+from scrubjay.models.exchange import Conceded, exchange
 from scrubjay.models.fallback import Candidate, with_retries
 from scrubjay.models.listing import Listed, list_models, running_window
 from scrubjay.models.notes import Notes
 from scrubjay.models.providers import Endpoint
-from scrubjay.models.reply import OnDelta
 from scrubjay.models.traits import DEFAULT_WINDOW, traits_of
-from scrubjay.models.transport import Transport
+from scrubjay.models.transport import Silence, Transport
+
+log = logging.getLogger(__name__)
 
 _FRESH_SECONDS = 300
 _RECHECK_SECONDS = 2  # for a listing that failed, or that lacks a model which may have just been added
 _EMBEDDING_BATCH = 96  # Gemini takes at most 100
+
+
+class ProviderStatus(Struct, frozen=True):
+    name: str
+    kind: str
+    base_url: str
+    ok: bool
+    models: int
+    error: str | None
 
 
 def _vector(value: Any) -> list[float]:
@@ -38,6 +51,9 @@ class Remote:
         self._listed: dict[str, Listed] | None = None
         self._listed_at = -float("inf")
         self._listing: asyncio.Task[None] | None = None
+        self._conceded: Conceded = {}
+        self.problem: str | None = None  # why the last listing failed
+        self._hangs = False
         self._public_url = endpoint.public_url
         self._credentials = [
             (key, hashlib.sha256(f"{endpoint.base_url} {key}".encode()).hexdigest()[:12])
@@ -72,7 +88,7 @@ class Remote:
         """A provider that is down or has no listing gets the benefit of the doubt."""
         handle = f"{self.endpoint.name}/{name}"
         for max_age in (_FRESH_SECONDS, _RECHECK_SECONDS):
-            if (listed := await self._list(max_age)) is None:
+            if (listed := await self._list(max_age)) is None or (self.problem and name not in listed):
                 return self.info(name)
             if entry := listed.get(name) or self._under_another_name(name, listed):
                 entry = await running_window(self._transport, self.endpoint, name, entry)
@@ -94,36 +110,40 @@ class Remote:
         pattern = re.compile(re.escape(re.sub(r"-(latest|0)$", "", name)) + r"(:latest|-\d{8})")
         return next((entry for other, entry in listed.items() if pattern.fullmatch(other)), None)
 
+    async def check(self) -> ProviderStatus:
+        listed, endpoint = await self._list(0) or {}, self.endpoint
+        return ProviderStatus(
+            endpoint.name, endpoint.kind, self._public_url, not self.problem, len(listed), self.problem
+        )
+
     async def _list(self, max_age: float) -> dict[str, Listed] | None:
         age = time.monotonic() - self._listed_at
-        if age > (_RECHECK_SECONDS if self._listed is None else max_age):
+        if age > (min(max_age, _RECHECK_SECONDS) if self.problem else max_age):
             if self._listing is None or self._listing.done():
                 self._listing = asyncio.create_task(self._refresh())
-            await asyncio.shield(self._listing)
+            # Having waited once for a provider that hangs, callers go on without it while it is asked again.
+            if not (self._hangs and max_age):
+                await asyncio.shield(self._listing)
         return self._listed
 
     async def _refresh(self) -> None:
-        self._listed = await list_models(self._transport, self.endpoint) or self._listed
+        try:
+            self._listed, self.problem = await list_models(self._transport, self.endpoint), None
+        except ModelError as error:
+            if self.problem is None:
+                log.warning("Provider %s gave no list of models: %s", self.endpoint.name, error)
+            self.problem, self._hangs = str(error), isinstance(error, Silence)
+        else:
+            self._hangs = False
         self._listed_at = time.monotonic()
 
     def candidates(self, name: str, prompt: Prompt) -> list[Candidate]:
         model, retries = self.info(name), self.endpoint.config.retries
+        ask = partial(exchange, self._transport, self.endpoint)
         return [
-            Candidate(model.handle, credential, retries, partial(self.ask, model, key, prompt))
+            Candidate(model.handle, credential, retries, partial(ask, key, model, self._conceded, prompt))
             for key, credential in self._credentials
         ]
-
-    async def ask(self, model: ModelInfo, key: str | None, prompt: Prompt, on_delta: OnDelta | None) -> Completion:
-        endpoint = self.endpoint
-        protocol = chat_completions
-        body = protocol.encode(model, prompt, endpoint.dialect, on_delta is not None) | endpoint.config.extra_body
-        reader = protocol.Reader(prompt, on_delta)
-        url = endpoint.base_url + protocol.PATH
-        complete = await self._transport.request(endpoint, key, url, body, on_event=reader.feed)
-        completion = reader.reply.finish(model.handle)
-        if not (complete or reader.reply.ended):
-            raise ModelError("timeout", "the stream ended before the reply did")
-        return completion
 
     async def embed(self, name: str, texts: Sequence[str]) -> list[list[float]]:
         vectors: list[list[float]] = []

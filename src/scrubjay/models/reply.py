@@ -15,11 +15,10 @@ OnDelta = Callable[[Delta], None]
 
 _THINK, _END_THINK = "<think>", "</think>"
 _CALL_WRAPPER = re.compile(r"</?tool_call>|```(?:json|tool_call)?|\[TOOL_CALLS\]|<\|python_tag\|>")
-_CALL_OPENINGS = tuple(
-    f"{wrapper}{bracket}"
-    for wrapper in ("", "```", "```json", "```tool_call")
-    for bracket in ('{"', '[{"')
-) + ("<tool_call>", "[TOOL_CALLS]", "<|python_tag|>")  # fmt: skip
+_CALL_OPENINGS = (
+    *(fence + bracket for fence in ("", "```", "```json", "```tool_call") for bracket in ('{"', '[{"')),
+    *("<tool_call>", "[TOOL_CALLS]", "<|python_tag|>"),
+)
 
 
 class _Joiner:
@@ -94,6 +93,10 @@ class Reply:
         self._loose = loose
         self._mode = "opening"  # then "thinking", "after_thinking", "maybe_call" or "text"
         self._held = ""
+
+    @property
+    def started(self) -> bool:
+        return bool(self._text or self._thought or self._thoughts or self._calls or self._held)
 
     def text(self, piece: str) -> None:
         self._route(self._text_joiner.feed(piece))

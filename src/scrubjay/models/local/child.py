@@ -1,0 +1,138 @@
+"""The process that fetches and serves a local model. Its memory and its crashes are its own.
+
+It reads one Job from stdin, writes a Report on each line of stdout, and exits when stdin closes, which happens
+however its parent ends.
+"""
+
+import os
+import shutil
+import sys
+import threading
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Literal
+
+import msgspec
+
+from scrubjay.models.local.recipes import Recipe
+
+State = Literal["missing", "downloading", "converting", "loading", "ready", "failed"]
+
+
+class Job(msgspec.Struct, frozen=True):
+    folder: str
+    recipes: tuple[Recipe, ...]  # the first that can be fetched is served
+    key: str
+
+
+class Report(msgspec.Struct, frozen=True):
+    state: State
+    message: str
+    done: int = 0
+    total: int = 0
+    recipe: Recipe | None = None  # with "ready"
+    url: str = ""
+
+
+Tell = Callable[[Report], None]
+
+
+def _download(recipe: Recipe, into: Path, message: str, tell: Tell) -> None:
+    from huggingface_hub import hf_hub_download
+    from huggingface_hub.utils import tqdm
+
+    class Meter(tqdm):  # type: ignore[misc]
+        def __init__(self, *args: Any, **options: Any) -> None:
+            self.done, self.told_at = options.get("initial") or 0, 0.0
+            super().__init__(*args, **options | {"disable": True})
+
+        def update(self, n: float = 1) -> None:
+            self.done += int(n)
+            if time.monotonic() - self.told_at > 0.25:
+                self.told_at = time.monotonic()
+                tell(Report("downloading", message, min(self.done, recipe.size), recipe.size))
+
+    for name in recipe.files:
+        hf_hub_download(recipe.repo, name, local_dir=into, tqdm_class=Meter if name == recipe.files[-1] else None)
+    tell(Report("downloading", message, recipe.size, recipe.size))
+
+
+def _fetch(recipe: Recipe, target: Path, preamble: str, tell: Tell) -> None:
+    """Leaves the whole file at `target`, or nothing there."""
+    from filelock import FileLock
+
+    work = target.with_suffix(".partial")
+    message = f"{preamble}Downloading {recipe.label}."
+    tell(Report("downloading", message, 0, recipe.size))
+    work.mkdir(parents=True, exist_ok=True)
+    with FileLock(target.with_suffix(".lock")):  # servers with different homes share the folder
+        if not target.exists():
+            _download(recipe, work, message, tell)
+            made = work / recipe.files[-1]
+            if made.suffix != ".gguf":
+                from scrubjay.models.local.convert import convert
+
+                tell(Report("converting", f"Preparing {recipe.title}. This happens once."))
+                convert(work, made := work / target.name)
+            made.replace(target)
+        shutil.rmtree(work, ignore_errors=True)
+
+
+def _first_fetched(job: Job, tell: Tell) -> Recipe | None:
+    problems, preamble = [], ""
+    for recipe in job.recipes:
+        target = Path(job.folder, recipe.file_name)
+        try:
+            if not target.exists():
+                _fetch(recipe, target, preamble, tell)
+            return recipe
+        except Exception as error:  # the hub's client has no common base for its errors
+            reason = str(error).strip().partition("\n")[0] or type(error).__name__
+            problems.append(f"{recipe.title} can't be fetched: {reason.rstrip('.')}.")
+            preamble = f"{recipe.title} can't be fetched. "
+    tell(Report("failed", " ".join(problems)))
+    return None
+
+
+def _serve(job: Job, recipe: Recipe) -> Any:
+    import xllamacpp
+
+    options = xllamacpp.CommonParams()
+    options.model.path = str(Path(job.folder, recipe.file_name))
+    options.n_ctx = recipe.window
+    # A guided turn has two prompts. With a slot each, neither has to be read again from its start.
+    options.n_parallel, options.kv_unified, options.cache_idle_slots = 2 if recipe.guided else 1, True, False
+    options.cache_ram_mib = 1024
+    options.hostnames, options.port, options.api_keys = ["127.0.0.1"], 0, [job.key]
+    options.ui = options.endpoint_slots = options.warmup = False
+    if (threads := os.environ.get("SCRUBJAY_LOCAL_THREADS", "")).isdecimal() and int(threads):
+        options.cpuparams.n_threads = options.cpuparams_batch.n_threads = int(threads)
+    return xllamacpp.Server(options)
+
+
+def _exit_with_parent() -> None:
+    while os.read(0, 1):
+        pass
+    os._exit(0)
+
+
+def main() -> None:
+    job = msgspec.json.decode(sys.stdin.buffer.readline(), type=Job)
+    watcher = threading.Thread(target=_exit_with_parent, daemon=True)
+    watcher.start()
+    reports = os.dup(1)
+    os.dup2(2, 1)  # whatever the libraries print goes to the log
+
+    def tell(report: Report) -> None:
+        os.write(reports, msgspec.json.encode(report) + b"\n")
+
+    if recipe := _first_fetched(job, tell):
+        tell(Report("loading", f"Loading {recipe.title}."))
+        server = _serve(job, recipe)
+        tell(Report("ready", f"{recipe.title} is ready.", recipe=recipe, url=server.listening_address))
+        watcher.join()
+
+
+if __name__ == "__main__":
+    main()

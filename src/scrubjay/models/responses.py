@@ -1,0 +1,142 @@
+"""OpenAI's Responses API, used without server-side state. Only there can its newer models both reason and call tools."""
+
+from typing import Any
+
+from msgspec import Raw
+
+from scrubjay.domain.messages import Image, Message, Text, ToolResult
+from scrubjay.domain.prompts import ModelInfo, Prompt, ToolSpec, Usage
+from scrubjay.domain.records import Json
+from scrubjay.domain.text import clean_json, to_json
+from scrubjay.models.failures import reported_error
+from scrubjay.models.history import CallIds, result_text, valid_arguments
+from scrubjay.models.providers import Dialect
+from scrubjay.models.reply import OnDelta, Reply
+from scrubjay.models.schemas import strict_schema
+
+PATH = "/responses"
+
+
+def _content(part: Text | Image) -> Json:
+    if isinstance(part, Text):
+        return {"type": "input_text", "text": part.text}
+    return {"type": "input_image", "image_url": part.url, "detail": part.detail or "auto"}
+
+
+def _output(result: ToolResult, call_id: str) -> Json:
+    text = result_text(result)
+    output = [_content(Text(text)), *map(_content, result.images)] if result.images else text
+    return {"type": "function_call_output", "call_id": call_id, "output": output}
+
+
+def _items(message: Message, ids: CallIds) -> list[Any]:
+    if message.role == "tool":
+        return [_output(result, ids.for_result(result.call_id)) for result in message.results]
+    if message.role != "assistant":
+        speaker = [Text(f"{message.name}:")] if message.name else []
+        return [
+            {
+                "role": "user",
+                "content": [_content(p) for p in (*speaker, *message.parts) if isinstance(p, Text | Image)],
+            }
+        ]
+    calls = message.calls
+    items: list[Any] = [Raw(call.signature) for call in calls if call.signature and call.signature.startswith("{")]
+    if text := message.text:
+        items.append({"role": "assistant", "content": text})
+    for call in calls:
+        arguments = valid_arguments(call.arguments)
+        items.append(
+            {"type": "function_call", "call_id": ids.for_call(call.id), "name": call.name, "arguments": arguments}
+        )
+    return items
+
+
+def _tool(tool: ToolSpec, strict: bool) -> Json:
+    parameters = tool.parameters or {"type": "object", "properties": {}}
+    closed = strict_schema(parameters) if strict else None
+    entry = {"type": "function", "name": tool.name, "description": tool.description}
+    return entry | {"parameters": closed or parameters, "strict": closed is not None}
+
+
+def encode(model: ModelInfo, prompt: Prompt, dialect: Dialect, stream: bool) -> Json:
+    settings, ids = prompt.settings, CallIds()
+    text: Json = {"verbosity": settings.verbosity} if settings.verbosity else {}
+    if wanted := settings.response_format:
+        named = {"name": "reply", **wanted.get("json_schema", {})} if wanted.get("type") == "json_schema" else {}
+        text["format"] = {"type": wanted.get("type"), **named}
+    body = {
+        "model": model.name,
+        "tools": [_tool(tool, settings.strict) for tool in prompt.tools] or None,
+        "instructions": prompt.system or None,
+        "input": [item for message in prompt.messages for item in _items(message, ids)],
+        "store": False,
+        "include": ["reasoning.encrypted_content"],
+        "tool_choice": "required" if prompt.tools and prompt.require_tool else None,
+        "parallel_tool_calls": False if prompt.tools and not settings.parallel_tool_calls else None,
+        "max_output_tokens": settings.max_output_tokens,
+        "reasoning": {"effort": settings.reasoning_effort} if settings.reasoning_effort else None,
+        "text": text or None,
+        "stream": stream or None,
+    }
+    return {key: value for key, value in body.items() if value is not None}
+
+
+def without_reasoning(body: Json) -> Json:
+    return body | {"input": [item for item in body["input"] if not isinstance(item, Raw)]} if "input" in body else body
+
+
+class Reader:
+    """Reads a whole response, or the events of a streamed one."""
+
+    def __init__(self, prompt: Prompt, on_delta: OnDelta | None) -> None:
+        self.reply = Reply(prompt, on_delta, loose=False)
+        self._thought: str | None = None  # an encrypted reasoning item, which goes back with the call that it led to
+
+    def feed(self, event: Any) -> None:
+        match event.get("type"):
+            case "response.output_text.delta" | "response.refusal.delta":
+                self.reply.text(event["delta"])
+            case "response.reasoning_summary_text.delta":
+                self.reply.reasoning(event["delta"])
+            case "response.function_call_arguments.delta":
+                self.reply.call(event["output_index"], None, None, event["delta"])
+            case "response.output_item.added" if event["item"]["type"] == "function_call":
+                self._read(event["output_index"], event["item"])
+            case "response.output_item.done" if event["item"]["type"] == "reasoning":
+                self._read(event["output_index"], event["item"])
+            case "response.completed" | "response.incomplete" | "response.failed":
+                self._end(event["response"])
+            case "error":
+                raise reported_error(event)
+            case None:
+                for index, item in enumerate(event.get("output") or ()):
+                    if item["type"] == "reasoning":
+                        self.reply.reasoning("\n".join(part["text"] for part in item.get("summary") or ()))
+                    self._read(index, item)
+                self._end(event)
+
+    def _read(self, index: int, item: Json) -> None:
+        match item["type"]:
+            case "message":
+                self.reply.text("".join(part.get("text") or part.get("refusal") or "" for part in item["content"]))
+            case "reasoning" if item.get("encrypted_content"):
+                self._thought = to_json(
+                    clean_json({key: item[key] for key in ("type", "id", "summary", "encrypted_content")})
+                )
+            case "function_call":
+                self.reply.call(index, item["call_id"], item["name"], item.get("arguments"))
+                if self._thought:
+                    self.reply.sign_call(self._thought)
+                    self._thought = None
+
+    def _end(self, response: Json) -> None:
+        if response.get("error"):
+            raise reported_error(response)
+        usage = response.get("usage") or {}
+        read, written = usage.get("input_tokens_details") or {}, usage.get("output_tokens_details") or {}
+        counts = (usage.get("input_tokens"), usage.get("output_tokens"), read.get("cached_tokens"))
+        counts_too = (read.get("cache_write_tokens"), written.get("reasoning_tokens"))
+        self.reply.usage = Usage(*(int(count or 0) for count in (*counts, *counts_too)))
+        self.reply.ended = True
+        self.reply.truncated = (response.get("incomplete_details") or {}).get("reason") == "max_output_tokens"
