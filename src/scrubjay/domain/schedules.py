@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from scrubjay.domain import timing
 from scrubjay.domain.deliveries import DeliveryStatus, check_url
-from scrubjay.domain.errors import Malformed
+from scrubjay.domain.errors import Forbidden, Invalid, Malformed, NotFound
 from scrubjay.domain.messages import Message
 from scrubjay.domain.records import Json, Record, Value
 from scrubjay.domain.runs import Delivery
@@ -34,7 +34,7 @@ class BadKey(Malformed):
 def blaming(key: str) -> Iterator[None]:
     try:
         yield
-    except Malformed as error:
+    except (Invalid, NotFound, Forbidden) as error:
         raise BadKey(key, str(error)) from None
 
 

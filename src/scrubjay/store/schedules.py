@@ -102,12 +102,6 @@ async def is_unfinished(sql: Sql, run_id: str) -> bool:
     return bool(await sql.rows("SELECT 1 FROM queue WHERE run_id = ?", run_id))
 
 
-async def queued_in(sql: Sql, conversation_id: str) -> list[str]:
-    """The ids of the conversation's unfinished runs, in order."""
-    rows = await sql.rows("SELECT run_id FROM queue WHERE conversation_id = ? ORDER BY position", conversation_id)
-    return [run_id for (run_id,) in rows]
-
-
 async def mark_passing(tx: Tx, conversation_id: str, now: datetime) -> None:
     await tx.rows(
         "INSERT INTO passing_conversations (conversation_id, project, created_at) VALUES (?, ?, ?)"

@@ -41,10 +41,10 @@ Trouble = Literal["refused", "unreachable", "limited", "failed", "timeout"]
 class SendError(Exception):
     """Its text is shown and logged, so it holds no token."""
 
-    def __init__(self, trouble: Trouble, message: str, retry_after: float | None = None) -> None:
+    def __init__(self, trouble: Trouble, message: str, retry_after: float | None = None, status: int | None = None) -> None:
         super().__init__(message)
         self.trouble: Trouble = trouble
-        self.retry_after = retry_after
+        self.retry_after, self.status = retry_after, status
 
 
 Receive = Callable[[Inbound], Awaitable[None]]

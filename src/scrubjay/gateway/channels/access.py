@@ -1,0 +1,103 @@
+"""Who may talk to a channel's bot: allowlists, and pairing for strangers."""
+
+import secrets
+from datetime import datetime, timedelta
+from typing import Literal
+
+from msgspec.structs import replace
+
+from scrubjay.domain.deliveries import Pairing, Parcel
+from scrubjay.domain.errors import NotFound
+from scrubjay.domain.records import micros, new_id
+from scrubjay.domain.runs import Delivery
+from scrubjay.gateway.channels.adapter import Inbound
+from scrubjay.gateway.channels.routing import listed
+from scrubjay.gateway.settings import Channel
+from scrubjay.store import channels, outbox
+from scrubjay.store.channels import PAIRINGS
+from scrubjay.store.paging import Where
+from scrubjay.store.sql import Sql, Tx
+
+CODE_LETTERS = "ABCDEFGHJKLMNPQRSTUVWXYZ23456789"
+CODE_LIFE = timedelta(hours=1)
+MAX_PENDING = 3
+
+# known: listed by id, or paired. anyone: let in because everybody is. stranger: may ask to be paired.
+Standing = Literal["known", "anyone", "stranger", "refused"]
+
+
+async def standing(sql: Sql, account: str, channel: Channel, message: Inbound) -> Standing:
+    if message.kind != "direct":
+        return await _standing_in_group(sql, account, channel, message)
+    if channel.dm_policy == "disabled":
+        return "refused"
+    if await _is_known(sql, account, channel, message.sender_id):
+        return "known"
+    if "*" in channel.allow_from:
+        return "anyone"
+    return "stranger" if channel.dm_policy == "pairing" else "refused"
+
+
+async def _is_known(sql: Sql, account: str, channel: Channel, sender_id: str) -> bool:
+    if listed(sender_id, channel.allow_from):
+        return True
+    pairing = await channels.pairing_of(sql, account, sender_id) if channel.dm_policy == "pairing" else None
+    return pairing is not None and pairing.expires_at is None
+
+
+async def _standing_in_group(sql: Sql, account: str, channel: Channel, message: Inbound) -> Standing:
+    if channel.group_policy != "allowlist":
+        return "anyone" if channel.group_policy == "open" else "refused"
+    if not any(id and listed(id, channel.groups) for id in ("*", message.chat_id, message.guild_id)):
+        return "refused"
+    senders = channel.group_allow_from
+    if senders is None:
+        allowed = "*" in channel.allow_from or await _is_known(sql, account, channel, message.sender_id)
+    else:
+        allowed = "*" in senders or listed(message.sender_id, senders)
+    return "anyone" if allowed else "refused"
+
+
+async def say(tx: Tx, chat: Delivery, text: str, now: datetime) -> None:
+    """Sends a notice of the gateway's own."""
+    parcel = Parcel(id=new_id("delivery"), created_at=now, due_at=now, kind="chat", delivery=chat, text=text)
+    await outbox.post(tx, parcel)
+
+
+async def ask_to_pair(tx: Tx, chat: Delivery, message: Inbound, now: datetime) -> None:
+    """Gives a stranger a code, unless they have one or too many others wait."""
+    account = chat.channel or ""
+    await channels.drop_expired_pairings(tx, now)
+    waiting = await PAIRINGS.count(tx, Where("channel = ? AND expires_at IS NOT NULL", account))
+    if waiting >= MAX_PENDING or await channels.pairing_of(tx, account, message.sender_id):
+        return
+    code = "".join(secrets.choice(CODE_LETTERS) for _ in range(8))
+    pairing = Pairing(
+        id=new_id("pairing"),
+        created_at=now,
+        channel=account,
+        sender_id=message.sender_id,
+        sender_name=message.sender_name,
+        chat_id=message.chat_id,
+        code=code,
+        expires_at=now + CODE_LIFE,
+    )
+    await PAIRINGS.insert(tx, pairing)
+    text = f"I don't know you yet. Your pairing code is {code}, good for an hour. My owner can let you in with:"
+    await say(tx, chat, f"{text}\nscrubjay pairing approve {code}", now)
+
+
+async def approve(tx: Tx, code: str, now: datetime) -> Pairing:
+    found = await PAIRINGS.select(tx, "code = ? AND expires_at > ?", code.strip().upper(), micros(now), tail=tx.for_update)
+    if not found:
+        raise NotFound("No pairing request has that code. A code lasts an hour; the sender gets a new one by writing again.")
+    pairing = replace(found[0], expires_at=None, updated_at=now)
+    await PAIRINGS.update(tx, pairing)
+    await say(tx, Delivery("announce", pairing.chat_id, pairing.channel), "You are paired. Write to me again.", now)
+    return pairing
+
+
+async def revoke(tx: Tx, id: str) -> None:
+    pairing = await PAIRINGS.lock(tx, id)
+    await PAIRINGS.delete(tx, id)
+    await channels.drop_routes(tx, pairing.channel, pairing.chat_id)

@@ -1,0 +1,194 @@
+"""Turns a person's message into a turn. The update is noted in the same commit, so a repeat does nothing."""
+
+import logging
+import re
+from datetime import timedelta
+
+from msgspec.structs import replace
+
+from scrubjay.context.run_context import RunContext
+from scrubjay.domain.conversations import Conversation
+from scrubjay.domain.crash import crash_point
+from scrubjay.domain.errors import ApprovalPending, Busy, ScrubjayError, TooMany, Unavailable
+from scrubjay.domain.messages import Message, new_message
+from scrubjay.domain.runs import ContextRequest, Delivery, Run
+from scrubjay.gateway.channels import access, approvals, routing
+from scrubjay.gateway.channels.adapter import Inbound
+from scrubjay.gateway.parts import Parts
+from scrubjay.store import channels, messages, runs
+from scrubjay.store.conversations import CONVERSATIONS
+from scrubjay.store.runs import RUNS
+from scrubjay.store.sql import Tx
+
+log = logging.getLogger(__name__)
+
+MAX_MERGED = 20
+MAX_KEPT = 50  # messages that could not start a turn yet
+
+_COMMAND = re.compile(r"[/!](new|reset|stop)", re.IGNORECASE)
+
+
+class Arrival:
+    """One message, on its way from the platform to the engine."""
+
+    def __init__(self, parts: Parts, account: str, message: Inbound) -> None:
+        self._parts, self._account, self._message = parts, account, message
+        self._channel = parts.settings.channels[account]
+        self._chat = Delivery("announce", message.chat_id, account, message.thread)
+        self._id = f"{account}:{message.id}"
+        self._session = routing.session_key(parts.settings, account, message)
+        self._now = parts.clock()
+
+    async def receive(self) -> Run | None:
+        """Returns the run that it started, if any. Raises only Unavailable, and then nothing was kept."""
+        try:
+            return await self._receive()
+        except Unavailable:
+            raise
+        except Exception as error:
+            # The platform would send the update again and again, and hold up every later one.
+            log.error("%s could not be answered: %s", self._id, error, exc_info=not isinstance(error, ScrubjayError))
+            await self._parts.store.write(self._apologize)
+            return None
+
+    async def _receive(self) -> Run | None:
+        parts, store, message = self._parts, self._parts.store, self._message
+        standing = await access.standing(store, self._account, self._channel, message)
+        if standing == "refused":
+            log.info("%s: %s in %s is not allowed to write.", self._account, message.sender_id, message.chat_id)
+            return None
+        if await channels.was_seen(store, self._id):
+            return None
+        if standing == "stranger":
+            await store.write(self._pair)
+            return None
+        agent = await parts.agent(store, routing.agent_for(parts.settings, self._account, message))
+        request = ContextRequest(agent.id, session_key=self._session, entry="channel", shared=message.kind != "direct")
+        ctx = await parts.contexts.build(store, request)
+        changed = await ctx.hooks.call("message_received", ctx=ctx, message=message)
+        if changed is False or changed == "":
+            return None
+        if isinstance(changed, str):
+            self._message = replace(message, text=changed)
+        if self._command == "stop" and ctx.conversation:
+            for place in reversed(await runs.queue_of(store, ctx.conversation.id)):
+                await parts.engine.cancel(store, place.run_id)
+        run = await store.write(lambda tx: self._accept(tx, ctx, known=standing == "known"))
+        crash_point("update_accepted")
+        return run
+
+    @property
+    def _addressed(self) -> bool:
+        return self._message.kind == "direct" or self._message.mentioned or not self._channel.require_mention
+
+    @property
+    def _command(self) -> str | None:
+        found = _COMMAND.fullmatch(self._message.text) if self._addressed else None
+        return found[1].lower() if found else None
+
+    async def _pair(self, tx: Tx) -> None:
+        if await channels.is_new(tx, self._id, self._now):
+            await access.ask_to_pair(tx, self._chat, self._message, self._now)
+
+    async def _apologize(self, tx: Tx) -> None:
+        if await channels.is_new(tx, self._id, self._now) and self._addressed:
+            await self._say(tx, "Sorry, I could not take that message. The server's log has the cause.")
+
+    async def _say(self, tx: Tx, text: str) -> None:
+        await access.say(tx, self._chat, text, self._now)
+
+    async def _accept(self, tx: Tx, ctx: RunContext, *, known: bool) -> Run | None:
+        if not await channels.is_new(tx, self._id, self._now):
+            return None
+        if not self._addressed:
+            limit = self._channel.history_limit
+            await self._keep(tx, ctx, (20 if self._channel.kind == "discord" else 50) if limit is None else limit)
+            return None
+        if known:
+            await channels.set_route(tx, ctx.owner_id, self._account, self._message.chat_id)
+        if answered := await approvals.answer(tx, self._chat, self._message.text):
+            asked, decisions = answered
+            request = replace(asked.request, conversation_id=asked.conversation_id, session_key=None)
+            return await self._parts.enqueue(tx, request, [decisions], self._chat, asked.options)
+        if self._command == "stop":
+            await self._say(tx, "Stopped.")
+            return None
+        if self._command:
+            await channels.take_lines(tx, ctx.owner_id, self._place)
+            await self._say(tx, await _start_afresh(tx, ctx.conversation))
+            return None
+        if await self._was_idle(tx, ctx):
+            await _start_afresh(tx, ctx.conversation)
+        return await self._start_turn(tx, ctx)
+
+    async def _was_idle(self, tx: Tx, ctx: RunContext) -> bool:
+        if (minutes := self._parts.settings.sessions.idle_minutes) is None:
+            return False
+        before = await channels.touch_session(tx, ctx.owner_id, self._session or "main", self._now)
+        return before is not None and self._now - before >= timedelta(minutes=minutes)
+
+    async def _start_turn(self, tx: Tx, ctx: RunContext) -> Run | None:
+        try:
+            async with tx.savepoint():
+                earlier = await channels.take_lines(tx, ctx.owner_id, self._place)
+                heading = ["[Earlier in this chat, not yet answered]", *earlier, "[The message to answer]"]
+                text = "\n".join([*heading, self._line] if earlier else [self._line])
+                message = new_message("user", text, sender_id=f"{self._channel.kind}:{self._message.sender_id}")
+                if await self._join_queued_turn(tx, ctx, message):
+                    return None
+                return await self._parts.enqueue(tx, ctx.request, [message], self._chat)
+        except ApprovalPending:
+            await self._say(tx, f"I will read that next, but first I need your decision. {approvals.HOW_TO_ANSWER}")
+        except (Busy, TooMany):
+            await self._say(tx, "I am still busy. I will read that with your next message.")
+        await self._keep(tx, ctx, MAX_KEPT)
+        return None
+
+    async def _join_queued_turn(self, tx: Tx, ctx: RunContext, message: Message) -> bool:
+        """Messages that arrive during a turn get one answer together."""
+        if ctx.conversation is None or len(await runs.queue_of(tx, ctx.conversation.id)) < 2:
+            return False
+        conversation = await CONVERSATIONS.lock(tx, ctx.conversation.id)
+        queue = await runs.queue_of(tx, conversation.id)
+        if len(queue) < 2 or queue[-1].node or conversation.session_key != self._session:
+            return False
+        run = await RUNS.lock(tx, queue[-1].run_id)
+        alike = run.request == ctx.request and run.delivery == self._chat and not run.answers
+        if not alike or run.status != "created" or not 0 < len(run.inbox) < MAX_MERGED:
+            return False
+        return await RUNS.update(tx, replace(run, inbox=(*run.inbox, message)))
+
+    @property
+    def _place(self) -> str:
+        return self._session or f"{self._account}:{self._message.chat_id}"
+
+    async def _keep(self, tx: Tx, ctx: RunContext, limit: int) -> None:
+        await channels.hold_line(tx, ctx.owner_id, self._place, self._line, keep=limit)
+
+    @property
+    def _line(self) -> str:
+        message = self._message
+        text = message.text
+        if message.attachments:
+            text = f"{text}\n[Also sent, but not passed on to you: {', '.join(message.attachments)}]".lstrip()
+        if message.kind == "direct":
+            return text
+        # Further lines are indented, so that nobody can write one that looks like somebody else's.
+        name = " ".join(re.sub(r"[():\[\]]", " ", message.sender_name).split())
+        return f"{name} ({message.sender_id}): ".lstrip() + "\n  ".join(text.splitlines())
+
+
+async def _start_afresh(tx: Tx, seen: Conversation | None) -> str:
+    """The old conversation stays listed, but loses its session key. The main session is emptied instead."""
+    if seen:
+        conversation = await CONVERSATIONS.lock(tx, seen.id)
+        if await runs.queue_of(tx, conversation.id):
+            return "I am in the middle of a turn. Wait for it, or send `!stop` first."
+        if not conversation.is_default:
+            await CONVERSATIONS.update(tx, replace(conversation, session_key=None))
+        elif conversation.pending:
+            return f"First I need your decision. {approvals.HOW_TO_ANSWER}"
+        else:
+            held = [message.id for message in await messages.in_context(tx, conversation.id) if message.origin != "prompt"]
+            await messages.evict(tx, replace(conversation, active_agent_id=None, stack=()), held)
+    return "This is a new conversation. What I keep in memory is still there."

@@ -1,0 +1,112 @@
+"""Listens to each channel on exactly one node: the one that holds its lease."""
+
+import asyncio
+import logging
+from datetime import datetime, timedelta
+from functools import partial
+
+from scrubjay.domain.errors import ScrubjayError
+from scrubjay.domain.records import new_id
+from scrubjay.domain.runs import Run
+from scrubjay.gateway.channels.adapter import Adapter, Inbound, SendError
+from scrubjay.gateway.channels.inbox import Arrival
+from scrubjay.gateway.channels.platforms import Platforms
+from scrubjay.gateway.parts import Parts
+from scrubjay.gateway.worker import Worker, stop
+from scrubjay.store import channels
+from scrubjay.store.sql import Tx
+
+log = logging.getLogger(__name__)
+
+LEASE = timedelta(seconds=30)
+RENEWAL = timedelta(seconds=10)
+LONGEST_RECONNECT_WAIT = 60
+
+
+class Listeners:
+    def __init__(self, parts: Parts, platforms: Platforms) -> None:
+        self._parts, self._platforms, self._node = parts, platforms, new_id("node")
+        self._listening: dict[str, asyncio.Task[None]] = {}
+        self._typing: set[asyncio.Task[None]] = set()
+        self._states: dict[str, tuple[str, str | None]] = {}
+        self._held_until: datetime | None = None
+        self.worker = Worker("channel keeper", self._step, parts.clock)
+        parts.store.db.listen(channels.TOPIC, self.worker.wake)
+
+    def start(self) -> None:
+        if self._parts.settings.channels:
+            self.worker.start()
+
+    async def close(self) -> None:
+        await self.worker.close()
+        await stop([*self._listening.values(), *self._typing])
+        if self._held_until:
+            self._held_until = None
+            try:
+                await self._parts.store.write(lambda tx: channels.release_leases(tx, self._node))
+            except ScrubjayError as error:
+                log.warning("The channels' leases are left to run out: %s", error)
+
+    async def _step(self) -> datetime:
+        now = self._parts.clock()
+        try:
+            held = await self._parts.store.write(partial(self._hold_leases, now))
+        except ScrubjayError:
+            if self._held_until and self._parts.clock() >= self._held_until:
+                await self._listen_to([])
+            raise
+        self._held_until = now + LEASE
+        await self._listen_to(held)
+        return now + RENEWAL
+
+    async def _hold_leases(self, now: datetime, tx: Tx) -> list[str]:
+        return [
+            name
+            for name in sorted(self._parts.settings.channels)
+            if await channels.hold_lease(tx, name, self._node, now, now + LEASE, *self._state(name))
+        ]
+
+    def _state(self, name: str) -> tuple[str, str | None]:
+        return self._states.get(name, ("connecting", None))
+
+    async def _listen_to(self, names: list[str]) -> None:
+        for name in set(self._listening) - set(names):
+            await stop([self._listening.pop(name)])
+            self._states.pop(name, None)
+        for name in set(names) - set(self._listening):
+            self._listening[name] = asyncio.create_task(self._listen(name), name=f"channel {name}")
+
+    def _report(self, name: str, state: str, detail: str | None) -> None:
+        if self._state(name) != (state, detail):
+            log.log(logging.WARNING if state == "error" else logging.INFO, "Channel %s: %s, %s", name, state, detail)
+            self._states[name] = state, detail
+            self.worker.wake()
+
+    async def _listen(self, name: str) -> None:
+        loop, wait = asyncio.get_running_loop(), 0.25
+        while True:
+            began, told = loop.time(), None
+            try:
+                adapter = await self._platforms.load(name)
+                await adapter.listen(partial(self._receive, name, adapter), partial(self._report, name, "connected"))
+            except (SendError, ScrubjayError) as error:
+                self._report(name, "error", str(error))
+                told = error.retry_after if isinstance(error, SendError) else None
+            except Exception as error:
+                log.exception("Channel %s failed", name)
+                self._report(name, "error", f"Internal error ({type(error).__name__}). The log has the cause.")
+            wait = 0.5 if loop.time() - began > LONGEST_RECONNECT_WAIT else min(2 * wait, LONGEST_RECONNECT_WAIT)
+            await asyncio.sleep(told or wait)
+
+    async def _receive(self, name: str, adapter: Adapter, message: Inbound) -> None:
+        if run := await Arrival(self._parts, name, message).receive():
+            task = asyncio.create_task(self._show_typing(adapter, message, run))
+            self._typing.add(task)
+            task.add_done_callback(self._typing.discard)
+
+    async def _show_typing(self, adapter: Adapter, message: Inbound, run: Run) -> None:
+        try:
+            async with adapter.typing(message):
+                await self._parts.engine.follow(self._parts.store, run).result()
+        except ScrubjayError as error:
+            log.debug("Typing ended early: %s", error)

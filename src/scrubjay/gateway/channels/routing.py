@@ -1,0 +1,52 @@
+"""Which agent answers a message, and in which session."""
+
+from collections.abc import Iterable
+
+from scrubjay.gateway.channels.adapter import Inbound
+from scrubjay.gateway.settings import Id, Match, Settings
+
+
+def listed(id: str, ids: Iterable[Id]) -> bool:
+    return id.lower() in (str(each).lower() for each in ids)
+
+
+def _rank(match: Match, account: str, kind: str | None, message: Inbound) -> int | None:
+    """How well it fits, 0 being best, or None if any of its fields doesn't."""
+    if (
+        match.channel != kind
+        or (match.account or kind) not in (account, "*")
+        or (match.guild_id is not None and str(match.guild_id) != message.guild_id)
+        or (match.roles and not any(listed(role, match.roles) for role in message.roles))
+        or (match.team_id is not None and not listed(message.team_id or "", [match.team_id]))
+    ):
+        return None
+    if match.peer is not None:
+        if message.thread is None:
+            return 0 if listed(message.peer, [match.peer]) else None
+        # A Discord thread has an id of its own. Elsewhere a thread's id is unique only within its chat.
+        own = [f"{message.peer}:{message.thread}", *([message.thread] if kind == "discord" else [])]
+        return 0 if listed(str(match.peer), own) else 1 if listed(message.peer, [match.peer]) else None
+    tiers = (match.roles, match.guild_id is not None, match.team_id is not None, match.account != "*", True)
+    return next(rank for rank, given in enumerate(tiers, start=2) if given)
+
+
+def agent_for(settings: Settings, account: str, message: Inbound) -> str | None:
+    """The most specific binding's, and of equals the first. Else the channel's own, or None for the default."""
+    channel = settings.channels[account]
+    ranked = [(_rank(binding.match, account, channel.kind, message), binding.agent) for binding in settings.bindings]
+    fitting = [(rank, agent) for rank, agent in ranked if rank is not None]
+    return min(fitting, key=lambda fit: fit[0])[1] if fitting else channel.agent
+
+
+def session_key(settings: Settings, account: str, message: Inbound) -> str | None:
+    """None is the agent's main session."""
+    kind, sessions = settings.channels[account].kind, settings.sessions
+    if message.kind != "direct":
+        thread = f":{'topic' if kind == 'telegram' else 'thread'}:{message.thread}" if message.thread else ""
+        return f"{kind}:{message.kind}:{message.chat_id}{thread}".lower()
+    if sessions.dm_scope == "main":
+        return None
+    known_as = f"{kind}:{message.sender_id}"
+    person = next((name for name, ids in sessions.identity_links.items() if listed(known_as, ids)), message.sender_id)
+    prefix = {"per-peer": "", "per-channel-peer": f"{kind}:", "per-account-channel-peer": f"{kind}:{account}:"}
+    return f"{prefix[sessions.dm_scope]}direct:{person}".lower()

@@ -1,0 +1,111 @@
+"""Wires up all that starts turns unasked, and the outbox through which their replies leave."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from datetime import datetime, timedelta
+from functools import partial
+
+from scrubjay.context.builder import ContextBuilder
+from scrubjay.context.config import Config
+from scrubjay.domain import timing
+from scrubjay.domain.errors import NotFound
+from scrubjay.domain.records import now
+from scrubjay.engine.conversations import delete_conversation
+from scrubjay.engine.engine import Engine
+from scrubjay.gateway.channels.listeners import Listeners
+from scrubjay.gateway.channels.platforms import Platforms
+from scrubjay.gateway.outbox import Outbox
+from scrubjay.gateway.outcomes import run_finished
+from scrubjay.gateway.parts import Parts
+from scrubjay.gateway.reminders import reminder_tools
+from scrubjay.gateway.scheduler import Scheduler
+from scrubjay.gateway.schedules import declare_schedules
+from scrubjay.gateway.settings import located, read_settings
+from scrubjay.gateway.webhooks import Webhooks
+from scrubjay.gateway.worker import Clock, Worker
+from scrubjay.store import channels, outbox, schedules
+from scrubjay.store.sql import Store, Tx
+from scrubjay.tools.toolbox import Toolbox
+
+SWEEP_EVERY = timedelta(minutes=10)
+RECORDS_KEPT = timedelta(days=7)  # settled deliveries, updates seen, and the logs of deleted schedules
+
+
+class Gateway:
+    def __init__(
+        self,
+        store: Store,
+        config: Config,
+        contexts: ContextBuilder,
+        toolbox: Toolbox,
+        engine: Engine,
+        environ: Mapping[str, str],
+        clock: Clock = now,
+    ) -> None:
+        """Reads its sections of the config, and so may raise ConfigError."""
+        self._config = config
+        self.parts = parts = Parts(store, read_settings(config, environ, clock()), contexts, engine, clock)
+        self._platforms = Platforms(parts.settings)
+        self.scheduler = Scheduler(parts)
+        self.outbox = Outbox(parts, self._platforms)
+        self.webhooks = Webhooks(parts)
+        self._listeners = Listeners(parts, self._platforms)
+        self._sweeper = Worker("sweeper", self._sweep, clock)
+        self._next_sweep = clock() + timedelta(minutes=1)
+        toolbox.register(*reminder_tools(clock))
+        engine.on_finish(partial(run_finished, parts))
+
+    async def start(self) -> None:
+        """Call it once the config's agents exist."""
+        await self._check_agents()
+        await declare_schedules(self.parts, self._config)
+        await self.outbox.start()
+        self.scheduler.worker.start()
+        self._listeners.start()
+        self._sweeper.start()
+
+    def wake(self) -> None:
+        """Looks for due work at once. Only a clock that has jumped needs it."""
+        for worker in (self.scheduler.worker, self.outbox.worker, self._listeners.worker, self._sweeper):
+            worker.wake()
+
+    async def stop_listening(self) -> None:
+        """Starts no more turns. The outbox goes on, for the turns that are ending."""
+        await self._sweeper.close()
+        await self.scheduler.worker.close()
+        await self._listeners.close()
+
+    async def close(self) -> None:
+        await self.stop_listening()
+        await self.outbox.close()
+        await self._platforms.close()
+
+    async def _check_agents(self) -> None:
+        parts = self.parts
+        for name, channel in parts.settings.channels.items():
+            bound = any(binding.match.channel == channel.kind for binding in parts.settings.bindings)
+            if channel.agent or not bound:
+                with located(self._config, "channels", name, "agent"):
+                    await parts.agent(parts.store, channel.agent)
+        for index, binding in enumerate(parts.settings.bindings):
+            with located(self._config, "bindings", index, "agent"):
+                await parts.agent(parts.store, binding.agent)
+
+    async def _sweep(self) -> datetime:
+        store, now = self.parts.store, self.parts.clock()
+        if now < self._next_sweep:
+            return self._next_sweep
+
+        async def drop_old(tx: Tx) -> None:
+            await outbox.drop_settled(tx, now - RECORDS_KEPT)
+            await channels.drop_seen(tx, now - RECORDS_KEPT)
+            await schedules.drop_orphaned_logs(tx, now - RECORDS_KEPT)
+
+        await store.write(drop_old)
+        before = now - timing.duration(self.parts.settings.sessions.run_retention)
+        while passed := await schedules.passed(store, before, 100):
+            for project, id in passed:
+                with suppress(NotFound):  # another node was quicker
+                    await store.within(project).write(partial(delete_conversation, conversation_id=id))
+        self._next_sweep = now + SWEEP_EVERY
+        return self._next_sweep

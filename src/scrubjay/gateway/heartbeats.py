@@ -1,0 +1,63 @@
+"""What a heartbeat asks, when it stays away, and which replies are not worth sending."""
+
+import re
+from datetime import datetime
+from pathlib import Path
+
+from scrubjay.context.files import read_text
+from scrubjay.domain import timing
+from scrubjay.domain.errors import ScrubjayError
+from scrubjay.domain.schedules import Heartbeat, Job, Target
+
+ALL_QUIET = "HEARTBEAT_OK"
+NO_REPLY = "NO_REPLY"
+EVENTS = "heartbeat"  # the place in the backlog where events wait for the next heartbeat
+MAX_EVENTS = 100
+PROMPT = (
+    "This is your periodic check-in; nobody has written to you. Go through HEARTBEAT.md if you have it, and leave "
+    f"alone what earlier turns have dealt with. If nothing needs the user's attention, answer {ALL_QUIET} and no more."
+)
+
+_TOKEN = rf"[*_`]{{0,3}}{ALL_QUIET}[*_`]{{0,3}}"
+_LEADING = re.compile(rf"{_TOKEN}(?!\w)[.!:,]?")
+_TRAILING = re.compile(rf"(?<!\w){_TOKEN}[.!]?$")
+_BLANK_LINE = re.compile(r"#+(\s.*)?|([-*+]|[0-9]+[.)])(\s*\[[ xX]?\])?|")
+
+
+def job_for(agent: str, heartbeat: Heartbeat) -> Job:
+    channel = None if heartbeat.target == "last" else heartbeat.target
+    return Job(
+        name=f"heartbeat:{agent}",
+        agent=agent,
+        message=heartbeat.prompt or PROMPT,
+        every=heartbeat.every,
+        session="main",
+        model=heartbeat.model,
+        delivery=Target("none") if channel == "none" else Target("announce", heartbeat.to, channel),
+    )
+
+
+def worth_sending(text: str, ack_max_chars: int = 300) -> str:
+    """The reply without the all-quiet token at either end, or nothing if little else is left."""
+    text = text.strip()
+    rest = text[found.end() :] if (found := _LEADING.match(text)) else text
+    rest = _TRAILING.sub("", rest).strip()
+    return "" if text == NO_REPLY or (rest != text and len(rest) <= ack_max_chars) else rest
+
+
+def reason_to_skip(heartbeat: Heartbeat, workspace: Path | None, now: datetime) -> str | None:
+    hours = heartbeat.active_hours
+    if hours and not timing.within_hours(hours.start, hours.end, hours.tz or timing.host_zone(), now):
+        return "Outside the active hours."
+    if workspace is None:
+        return None
+    try:
+        checklist = read_text(workspace / "HEARTBEAT.md", 2 * 1024 * 1024)
+    except (OSError, ScrubjayError):
+        return None
+    empty = all(_BLANK_LINE.fullmatch(line.strip()) for line in checklist.splitlines())
+    return "HEARTBEAT.md lists nothing to do." if empty else None
+
+
+def with_events(events: list[str], prompt: str) -> str:
+    return "".join(f"[Event] {event}\n" for event in events) + ("\n" if events else "") + prompt

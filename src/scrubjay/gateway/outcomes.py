@@ -1,0 +1,167 @@
+"""What follows a run, in the run's last commit: its reply joins the outbox, and its schedule's log is completed."""
+
+import hashlib
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+
+from msgspec.structs import replace
+
+from scrubjay.domain.deliveries import Parcel
+from scrubjay.domain.messages import Message, spoken_text
+from scrubjay.domain.records import DEFAULT_PROJECT, Json, new_id
+from scrubjay.domain.runs import Delivery, Run
+from scrubjay.domain.schedules import Firing, Schedule, after_outcome
+from scrubjay.gateway import heartbeats
+from scrubjay.gateway.channels.approvals import question
+from scrubjay.gateway.parts import Parts
+from scrubjay.store import channels, outbox, schedules
+from scrubjay.store.schedules import FIRINGS, SCHEDULES
+from scrubjay.store.sql import Tx
+
+SUMMARY_CHARS = 2000
+REPEATED_ALERT = timedelta(hours=24)
+
+_SCHEDULED = ("cron", "heartbeat")
+
+
+async def run_finished(parts: Parts, tx: Tx, run: Run, messages: Sequence[Message]) -> None:
+    if run.delivery is None and run.options.callback_url is None and run.request.entry not in _SCHEDULED:
+        return
+    now = parts.clock()
+    if url := run.options.callback_url:
+        await outbox.post(tx, _parcel(run, "callback", Delivery("webhook", url), now))
+    firing = await schedules.firing_of(tx, run.id) if run.request.entry in _SCHEDULED else None
+    schedule = await schedules.lock_if_there(tx, firing.schedule_id) if firing else None
+    said = [text for m in messages if m.role == "assistant" and (text := spoken_text(m).strip())]
+    parcel = None
+    if run.delivery and run.delivery.mode != "none":
+        text = await _unless_repeated(tx, schedule, _reply(run, said, schedule), now)
+        parcel = await _deliver(parts, tx, run, run.delivery, text, messages, firing)
+    if firing is None:
+        return
+    failed = run.status != "completed"
+    firing = replace(
+        firing,
+        status="error" if failed else "ok",
+        error=(run.error.message if run.error else f"The run ended with {run.stop_reason}.") if failed else None,
+        summary=said[-1][:SUMMARY_CHARS] if said else None,
+        interruptions=run.recoveries,
+    )
+    if parcel is None:
+        await conclude(tx, firing, now)
+    elif parcel.status == "pending":
+        await FIRINGS.update(tx, replace(firing, status="delivering", delivery_status="pending"))
+    else:
+        await conclude(tx, _with_delivery(firing, parcel), now)
+
+
+def _parcel(run: Run, kind: str, delivery: Delivery, now: datetime, **fields: object) -> Parcel:
+    fields |= {"kind": kind, "agent_id": run.agent_id, "run_id": run.id, "public_only": run.options.public_only}
+    return Parcel(id=new_id("delivery"), created_at=now, due_at=now, delivery=delivery, **fields)  # type: ignore[arg-type]
+
+
+def _reply(run: Run, said: list[str], schedule: Schedule | None) -> str:
+    """A person in a chat gets all that was said, and is told of a failure. Unasked, only the result is sent."""
+    if run.request.entry == "channel":
+        lines = [text for text in said if text != heartbeats.NO_REPLY]
+        if run.status == "failed":  # the error's own text is for the owner, and may name hosts or accounts
+            lines.append(f"Sorry, I could not finish that ({run.stop_reason}). The server's owner can look up {run.id}.")
+        elif run.stop_reason == "max_steps":
+            lines.append("I stopped at my limit of steps for one turn. Write again and I will go on.")
+        return "\n\n".join(lines)
+    if run.status != "completed" or not said:
+        return ""
+    if schedule and schedule.heartbeat:
+        return heartbeats.worth_sending(said[-1], schedule.heartbeat.ack_max_chars)
+    return heartbeats.worth_sending(said[-1])
+
+
+async def _unless_repeated(tx: Tx, schedule: Schedule | None, text: str, now: datetime) -> str:
+    if not (text and schedule and schedule.heartbeat):
+        return text
+    digest = hashlib.sha256(text.encode()).hexdigest()
+    if schedule.last_alert and schedule.last_alert[0] == digest and now - schedule.last_alert[1] < REPEATED_ALERT:
+        return ""
+    await SCHEDULES.update(tx, replace(schedule, last_alert=(digest, now)))
+    return text
+
+
+async def _deliver(
+    parts: Parts, tx: Tx, run: Run, delivery: Delivery, text: str, messages: Sequence[Message], firing: Firing | None
+) -> Parcel | None:
+    asks = delivery.mode == "announce" and run.stop_reason == "requires_approval"
+    if asks:
+        text = "\n\n".join(filter(None, [text, question(messages)]))
+    if not text:
+        return None
+    kind = "chat" if delivery.mode == "announce" else "webhook"
+    event = _event(run, firing) if kind == "webhook" else {}
+    parcel = _parcel(run, kind, delivery, parts.clock(), text=text, event=event, firing_id=firing and firing.id)
+    if kind == "chat":
+        chat = await _chat(parts, tx, run.agent_id, delivery)
+        if chat is None:
+            reason = "There is no chat to announce in. Give a channel and `to`, or write to the agent's bot first."
+            parcel = replace(parcel, status="not-delivered", due_at=None, error=reason)
+        else:
+            parcel = replace(parcel, delivery=chat)
+            if asks:
+                await channels.note_question(tx, run.id, chat)
+    await outbox.post(tx, parcel)
+    return parcel
+
+
+async def _chat(parts: Parts, tx: Tx, agent_id: str, wanted: Delivery) -> Delivery | None:
+    names = list(parts.settings.channels) if tx.project == DEFAULT_PROJECT else []
+    if wanted.to is None:
+        last = await channels.last_route(tx, agent_id)
+        if last is None or wanted.channel not in (None, last.channel):
+            return None
+        wanted = replace(wanted, channel=last.channel, to=last.to)
+    channel = wanted.channel or (names[0] if len(names) == 1 else None)
+    return replace(wanted, channel=channel) if channel in names else None
+
+
+def _event(run: Run, firing: Firing | None) -> Json:
+    return {
+        "event": "finished",
+        "schedule_id": firing and firing.schedule_id,
+        "name": firing and firing.name,
+        "agent_id": run.agent_id,
+        "conversation_id": run.conversation_id,
+        "run_id": run.id,
+        "stop_reason": run.stop_reason,
+        "completed_at": run.completed_at,
+    }
+
+
+def _with_delivery(firing: Firing, parcel: Parcel) -> Firing:
+    if parcel.status != "delivered" and not parcel.delivery.best_effort:
+        firing = replace(firing, error=firing.error or parcel.error)
+    status = "error" if firing.error else "ok"
+    return replace(firing, status=status, delivery_status=parcel.status, delivery_error=parcel.error)
+
+
+async def parcel_settled(tx: Tx, parcel: Parcel, now: datetime) -> None:
+    if parcel.firing_id and (firing := await FIRINGS.find(tx, parcel.firing_id)):
+        await conclude(tx, _with_delivery(firing, parcel), now)
+
+
+async def conclude(tx: Tx, firing: Firing, now: datetime) -> Firing:
+    """Closes a line of the log. Its schedule backs off after an error, and a one-time schedule ends."""
+    schedule = await schedules.lock_if_there(tx, firing.schedule_id)
+    firing = replace(firing, ended_at=now)
+    await FIRINGS.update(tx, firing)
+    if schedule is None:
+        return firing
+    schedule = after_outcome(schedule, failed=firing.status == "error", now=now)
+    if firing.delivery_status == "not-delivered":
+        schedule = replace(schedule, last_alert=None)  # nobody has seen it, so it is no repeat next time
+    if schedule.job.at is not None and firing.slot and schedule.next_at is None:
+        # One from the config has to stay, or the next start would add it again.
+        if firing.status == "ok" and schedule.job.delete_after_run and not schedule.from_config:
+            await SCHEDULES.delete(tx, schedule.id)
+            return firing
+        job = schedule.job if schedule.from_config else replace(schedule.job, enabled=False)
+        schedule = replace(schedule, job=job, paused=not schedule.from_config)
+    await SCHEDULES.update(tx, schedule)
+    return firing

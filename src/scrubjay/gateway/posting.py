@@ -1,0 +1,41 @@
+"""POSTs to a user's URL."""
+
+import msgspec
+
+from scrubjay.domain.errors import Forbidden, Invalid
+from scrubjay.domain.records import Json
+from scrubjay.gateway.channels.adapter import SendError, network_error, trouble_for
+from scrubjay.gateway.channels.adapter import seconds as as_seconds
+from scrubjay.tools.addresses import host_of, public_connector
+
+
+async def post_json(
+    url: str, body: Json, key: str, *, seconds: float, public_only: bool, token: str | None = None
+) -> int:
+    """Returns a 2xx status or raises SendError, which names only the host: a webhook's path is often its secret.
+
+    `key` is the same on a retry, so that the receiver can tell one. Redirects are not followed.
+    """
+    import aiohttp
+
+    headers = {"Content-Type": "application/json", "Idempotency-Key": key}
+    if token:
+        headers["Authorization"] = f"Bearer {token}"
+    try:
+        host = host_of(url)
+        async with (
+            aiohttp.ClientSession(
+                connector=public_connector() if public_only else None, timeout=aiohttp.ClientTimeout(total=seconds)
+            ) as http,
+            http.post(url, data=msgspec.json.encode(body), headers=headers, allow_redirects=False) as response,
+        ):
+            status, wait = response.status, as_seconds(response.headers.get("Retry-After"))
+    except (Forbidden, Invalid) as error:
+        raise SendError("refused", str(error)) from None
+    except ValueError:
+        raise SendError("refused", "The URL can't be used. It can't hold a password if there is a token too.") from None
+    except (aiohttp.ClientError, TimeoutError) as error:
+        raise network_error(host, error) from None
+    if status >= 300:
+        raise SendError(trouble_for(status), f"{host} answered {status}.", wait, status)
+    return status

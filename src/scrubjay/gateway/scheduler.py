@@ -1,0 +1,217 @@
+"""Fires schedules. A slot is used up and its turn accepted in one commit, so it fires once whatever else happens."""
+
+import asyncio
+import logging
+from datetime import datetime, timedelta
+from functools import partial
+
+from msgspec.structs import replace
+
+from scrubjay.context.run_context import RunContext
+from scrubjay.domain import timing
+from scrubjay.domain.conversations import default_conversation_id
+from scrubjay.domain.crash import crash_point
+from scrubjay.domain.errors import ApprovalPending, Busy, Conflict, Malformed, ScrubjayError, TooMany, Unavailable
+from scrubjay.domain.messages import Message, new_message
+from scrubjay.domain.records import new_id
+from scrubjay.domain.runs import ContextRequest, Delivery, TurnOptions
+from scrubjay.domain.schedules import Firing, Schedule, planned
+from scrubjay.gateway import heartbeats
+from scrubjay.gateway.outcomes import conclude
+from scrubjay.gateway.parts import Parts
+from scrubjay.gateway.worker import Worker
+from scrubjay.store import channels, runs, schedules
+from scrubjay.store.schedules import SCHEDULES
+from scrubjay.store.sql import Store, Tx
+
+log = logging.getLogger(__name__)
+
+BATCH = 32
+RETRY_WHEN_BUSY = timedelta(seconds=10)
+
+
+class Scheduler:
+    def __init__(self, parts: Parts) -> None:
+        self._parts = parts
+        self.worker = Worker("scheduler", self.tick, parts.clock)
+        parts.store.db.listen(schedules.TOPIC, self.worker.wake)
+
+    async def tick(self) -> datetime | None:
+        """Fires what is due, and returns when the next slot is."""
+        store = self._parts.store
+        while due := await schedules.due(store, self._parts.clock(), BATCH):
+            fired = (self._fire_due(store.within(project), id) for project, id in due)
+            for result in await asyncio.gather(*fired, return_exceptions=True):
+                if isinstance(result, BaseException):
+                    raise result
+        return await schedules.earliest(store)
+
+    async def run_now(self, store: Store, id: str) -> Firing:
+        """Runs a schedule out of turn, even a paused one. Its slots stay as they are."""
+        schedule = await SCHEDULES.get(store, id)
+        ctx = await self._parts.contexts.build(store, _request(store, schedule))
+
+        async def fire(tx: Tx) -> Firing:
+            locked = await SCHEDULES.lock(tx, id)
+            if await _still_running(tx, locked):
+                raise Conflict(f"Its last run, {locked.last_run_id}, has not ended yet.")
+            return await self._record(tx, locked, await self._start(tx, locked, ctx, self._firing(locked, None)))
+
+        return await store.write(fire)
+
+    async def _fire_due(self, store: Store, id: str) -> None:
+        schedule = await SCHEDULES.find(store, id)
+        if schedule is None or schedule.next_at is None or schedule.next_at > self._parts.clock():
+            return
+        try:
+            ctx = await self._parts.contexts.build(store, _request(store, schedule))
+            beat = schedule.heartbeat
+            skip = heartbeats.reason_to_skip(beat, ctx.workspace, self._parts.clock()) if beat else None
+            crash_point("slot_due")
+            await store.write(partial(self._fire, schedule, ctx, skip))
+            crash_point("slot_fired")
+        except Unavailable:
+            raise
+        except Exception as error:
+            if not isinstance(error, ScrubjayError):
+                log.exception("Schedule %s could not start", id)
+            reason = str(error) if isinstance(error, ScrubjayError) else "Internal error. The log has the cause."
+            await store.write(partial(self._fail, schedule, reason))
+
+    async def _claim(self, tx: Tx, seen: Schedule) -> Schedule | None:
+        """The locked schedule, unless another node has taken the slot or somebody has changed the job."""
+        schedule = await schedules.lock_if_there(tx, seen.id)
+        unchanged = schedule and (schedule.next_at, schedule.updated_at) == (seen.next_at, seen.updated_at)
+        return schedule if unchanged else None
+
+    async def _fire(self, seen: Schedule, ctx: RunContext, skip: str | None, tx: Tx) -> None:
+        if (schedule := await self._claim(tx, seen)) is None:
+            return
+        firing = self._firing(schedule, schedule.next_at)
+        if skip and await channels.count_lines(tx, schedule.agent_id, heartbeats.EVENTS):
+            skip = None
+        running = await _still_running(tx, schedule)
+        try:
+            if running and schedule.job.at is not None:
+                raise TooMany("It is being run by hand.")
+            if skip or running:
+                firing = replace(firing, status="skipped", summary=skip or "The last run had not ended yet.")
+            elif schedule.heartbeat and await runs.queue_of(tx, default_conversation_id(schedule.agent_id)):
+                raise TooMany("The agent is in the middle of a turn.")
+            else:
+                firing = await self._start(tx, schedule, ctx, firing)
+        except (Busy, TooMany, ApprovalPending) as error:
+            later = self._parts.clock() + RETRY_WHEN_BUSY
+            await SCHEDULES.update(tx, replace(schedule, next_at=later, postponed=str(error)))
+            return
+        await self._record(tx, schedule, firing)
+
+    async def _fail(self, seen: Schedule, reason: str, tx: Tx) -> None:
+        if schedule := await self._claim(tx, seen):
+            await self._record(tx, schedule, replace(self._firing(schedule, seen.next_at), status="error", error=reason))
+
+    def _firing(self, schedule: Schedule, slot: datetime | None) -> Firing:
+        return Firing(
+            id=new_id("firing"),
+            created_at=self._parts.clock(),
+            schedule_id=schedule.id,
+            agent_id=schedule.agent_id,
+            name=schedule.job.name,
+            number=schedule.firings + 1,
+            slot=slot,
+        )
+
+    async def _start(self, tx: Tx, schedule: Schedule, ctx: RunContext, firing: Firing) -> Firing:
+        job, now = schedule.job, firing.created_at
+        if job.wake_mode == "next-heartbeat" and await leave_for_heartbeat(tx, schedule.agent_id, job.message):
+            return replace(firing, status="ok", summary="Left for the next heartbeat.")
+        options = TurnOptions(
+            max_steps=job.max_steps,
+            background=True,
+            callback_url=schedule.callback_url,
+            public_only=schedule.public_only,
+            timeout=timing.duration(job.timeout).total_seconds() if job.timeout else None,
+            view=schedule.view,
+        )
+        async with tx.savepoint():
+            events = await channels.take_lines(tx, schedule.agent_id, heartbeats.EVENTS) if schedule.heartbeat else []
+            messages = _messages(schedule, events, now)
+            run = await self._parts.enqueue(tx, ctx.request, messages, await _delivery(tx, schedule, ctx), options)
+        if job.session == "isolated":
+            await schedules.mark_passing(tx, run.conversation_id, now)
+        return replace(firing, run_id=run.id, conversation_id=run.conversation_id)
+
+    async def _record(self, tx: Tx, schedule: Schedule, firing: Firing) -> Firing:
+        now = firing.created_at
+        schedule = replace(
+            schedule, firings=firing.number, last_firing_id=firing.id, last_run_id=firing.run_id or schedule.last_run_id
+        )
+        if firing.slot:
+            at = schedule.job.at
+            schedule = replace(schedule, last_slot=timing.moment(at) if at else firing.slot)
+            try:
+                schedule = planned(schedule, now)
+            except Malformed as error:  # its zone is gone, or it has no slot left
+                schedule = replace(schedule, next_at=None, paused=True, postponed=str(error))
+        await SCHEDULES.update(tx, schedule)
+        await schedules.log(tx, firing)
+        return firing if firing.status == "running" else await conclude(tx, firing, now)
+
+
+async def leave_for_heartbeat(tx: Tx, agent_id: str, text: str) -> bool:
+    """False if no heartbeat is coming, or too much waits for it. The event then needs a turn of its own."""
+    if not await schedules.heartbeat_of(tx, agent_id):
+        return False
+    if await channels.count_lines(tx, agent_id, heartbeats.EVENTS) >= heartbeats.MAX_EVENTS:
+        return False
+    await channels.hold_line(tx, agent_id, heartbeats.EVENTS, text)
+    return True
+
+
+async def heartbeat_delivery(tx: Tx, agent_id: str) -> Delivery | None:
+    """Where an event's turn in the main session reports to."""
+    heartbeat = await schedules.heartbeat_of(tx, agent_id)
+    target = heartbeat.job.delivery if heartbeat else None
+    return target.delivery() if target and target.mode != "none" else None
+
+
+async def _still_running(tx: Tx, schedule: Schedule) -> bool:
+    return schedule.last_run_id is not None and await schedules.is_unfinished(tx, schedule.last_run_id)
+
+
+def _request(store: Store, schedule: Schedule) -> ContextRequest:
+    isolated = schedule.job.session == "isolated"
+    return ContextRequest(
+        agent=schedule.agent_id,
+        project=store.project,
+        conversation_id=schedule.conversation_id,
+        session_key=f"cron:{schedule.id}:{new_id('run').replace('-', ':', 1)}" if isolated else schedule.session_key,
+        requested_model=schedule.job.model,
+        entry="heartbeat" if schedule.heartbeat else "cron",
+        shared=schedule.shared,
+    )
+
+
+async def _delivery(tx: Tx, schedule: Schedule, ctx: RunContext) -> Delivery | None:
+    if schedule.job.delivery:
+        return schedule.job.delivery.delivery()
+    if ctx.delivery or schedule.public_only or schedule.messages or schedule.source == "agent":
+        return ctx.delivery
+    if schedule.job.session == "isolated":
+        return await channels.last_route(tx, schedule.agent_id)
+    return await heartbeat_delivery(tx, schedule.agent_id)
+
+
+def _messages(schedule: Schedule, events: list[str], now: datetime) -> list[Message]:
+    if schedule.messages:
+        return [new_message(m.role, m.parts, name=m.name, sender_id=m.sender_id) for m in schedule.messages]
+    job = schedule.job
+    tz = job.tz or timing.host_zone()
+    if schedule.heartbeat:
+        what = "Heartbeat"
+    elif schedule.source == "agent":
+        what = "A reminder that you set is due"
+    else:
+        what = f"Scheduled job {job.name} ({schedule.id})" if job.name else f"Scheduled job {schedule.id}"
+    tag = f"[{what}. It is {now.astimezone(timing.zone(tz)):%A %Y-%m-%d %H:%M} in {tz}.]"
+    return [new_message("user", f"{tag}\n{heartbeats.with_events(events, job.message)}")]

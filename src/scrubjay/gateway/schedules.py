@@ -1,0 +1,133 @@
+"""Adds, changes and removes schedules, and keeps those of the config in step with it."""
+
+import uuid
+from datetime import datetime
+
+from msgspec.structs import replace
+
+from scrubjay.context.config import Config
+from scrubjay.domain.errors import Conflict, Forbidden
+from scrubjay.domain.records import DEFAULT_PROJECT, new_id
+from scrubjay.domain.schedules import Job, Schedule, blaming, checked, planned
+from scrubjay.gateway import heartbeats
+from scrubjay.gateway.parts import Parts
+from scrubjay.gateway.settings import located
+from scrubjay.store import schedules
+from scrubjay.store.schedules import SCHEDULES
+from scrubjay.store.sql import Duplicate, Store, Tx
+from scrubjay.tools.addresses import check_url
+
+
+async def new_schedule(parts: Parts, store: Store, job: Job, *, admin: bool) -> Schedule:
+    """Checks the job against everything that it names. The schedule is not stored yet."""
+    now = parts.clock()
+    job = checked(job, now)
+    agent = await parts.agent(store, job.agent)
+    if job.model:
+        parts.contexts.model_for(job.model)
+    if target := job.delivery:
+        if target.mode == "announce" and not (admin and store.project == DEFAULT_PROJECT):
+            raise Forbidden("Only an admin may announce in a chat channel, and only in the default project.")
+        parts.settings.check_target(target)
+        if target.mode == "webhook" and not admin:
+            await check_url(str(target.to))
+    fields = {"job": job, "agent_id": agent.id, "paused": not job.enabled, "public_only": not admin}
+    return planned(Schedule(id=new_id("schedule"), created_at=now, **fields), now)  # type: ignore[arg-type]
+
+
+async def add(tx: Tx, schedule: Schedule) -> Schedule:
+    await SCHEDULES.insert(tx, schedule)
+    tx.notify(schedules.TOPIC)
+    return schedule
+
+
+def _redefined(old: Schedule, new: Schedule, now: datetime) -> Schedule:
+    """`new`'s definition with `old`'s history. A slot that is due stays due unless the timing changes."""
+    paused = old.paused if old.job.enabled == new.job.enabled else new.paused
+    schedule = replace(old, job=new.job, agent_id=new.agent_id, heartbeat=new.heartbeat, paused=paused, updated_at=now)
+    if old.job.when == new.job.when and paused == old.paused:
+        return schedule
+    return planned(replace(schedule, failures=0), now)
+
+
+def _refuse_if_configured(schedule: Schedule) -> None:
+    if schedule.from_config:
+        raise Conflict(f"{schedule.job.name!r} comes from scrubjay.toml. Change it there; here it can only be paused.")
+
+
+async def change(tx: Tx, id: str, new: Schedule) -> Schedule:
+    old = await SCHEDULES.lock(tx, id)
+    _refuse_if_configured(old)
+    if old.source == "agent" or old.messages:
+        raise Conflict("A reminder or a scheduled message can be paused or deleted, but not edited.")
+    schedule = replace(_redefined(old, new, new.created_at), public_only=new.public_only)
+    await SCHEDULES.update(tx, schedule)
+    tx.notify(schedules.TOPIC)
+    return schedule
+
+
+async def set_paused(tx: Tx, id: str, paused: bool, now: datetime) -> Schedule:
+    schedule = await SCHEDULES.lock(tx, id)
+    if schedule.paused != paused:
+        # The job of a configured schedule stays as the file has it, so that an edit there can be told from a pause.
+        job = schedule.job if schedule.from_config else replace(schedule.job, enabled=not paused)
+        schedule = planned(replace(schedule, job=job, paused=paused, failures=0, updated_at=now), now)
+        await SCHEDULES.update(tx, schedule)
+        tx.notify(schedules.TOPIC)
+    return schedule
+
+
+async def remove(tx: Tx, id: str) -> None:
+    _refuse_if_configured(await SCHEDULES.lock(tx, id))
+    await SCHEDULES.delete(tx, id)
+
+
+def _stable_id(*names: str) -> str:
+    return f"schedule-{uuid.uuid5(uuid.NAMESPACE_URL, '/'.join(names))}"
+
+
+async def _declared(parts: Parts, config: Config) -> list[Schedule]:
+    now, found = parts.clock(), []
+    agent_ids: dict[str | None, str] = {}
+
+    async def declare(job: Job, **fields: object) -> None:
+        if job.agent not in agent_ids:
+            with blaming("agent"):
+                agent_ids[job.agent] = (await parts.agent(parts.store, job.agent)).id
+        if job.model:
+            with blaming("model"):
+                parts.contexts.model_for(job.model)
+        fields |= {"id": _stable_id(str(fields["source"]), job.name), "agent_id": agent_ids[job.agent]}
+        found.append(Schedule(created_at=now, job=job, paused=not job.enabled, **fields))  # type: ignore[arg-type]
+
+    for index, job in enumerate(parts.settings.jobs):
+        with located(config, "cron", index):
+            await declare(job, source="config")
+    for name, heartbeat in parts.settings.heartbeats.items():
+        with located(config, "agents", name, "heartbeat"):
+            await declare(heartbeats.job_for(name, heartbeat), source="heartbeat", heartbeat=heartbeat)
+    return found
+
+
+async def declare_schedules(parts: Parts, config: Config) -> None:
+    """A job that has not changed is not touched, so a restart moves no slot."""
+    declared, now = await _declared(parts, config), parts.clock()
+    if not declared and not await SCHEDULES.first(parts.store, "source IN ('config', 'heartbeat')"):
+        return
+    fresh = [planned(schedule, now) for schedule in declared]
+
+    async def keep_in_step(tx: Tx) -> None:
+        stored = {schedule.id: schedule for schedule in await schedules.from_config(tx)}
+        await SCHEDULES.insert_many(tx, [new for new in fresh if new.id not in stored])
+        for new in fresh:
+            old = stored.pop(new.id, new)
+            if (old.job, old.agent_id, old.heartbeat) != (new.job, new.agent_id, new.heartbeat):
+                await SCHEDULES.update(tx, _redefined(old, new, now))
+        for id in stored:
+            await SCHEDULES.delete(tx, id)
+        tx.notify(schedules.TOPIC)
+
+    try:
+        await parts.store.write(keep_in_step)
+    except Duplicate:  # another node started at the same moment
+        await parts.store.write(keep_in_step)

@@ -1,0 +1,218 @@
+"""The gateway's sections of scrubjay.toml."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from importlib.util import find_spec
+from typing import Annotated, Literal
+
+from msgspec import Meta
+from msgspec.structs import replace
+
+from scrubjay.context.config import Config
+from scrubjay.context.toml_lines import KeyPath
+from scrubjay.domain import timing
+from scrubjay.domain.errors import ConfigError, ScrubjayError
+from scrubjay.domain.records import Value
+from scrubjay.domain.schedules import BadKey, Heartbeat, Job, Target, blaming, checked
+from scrubjay.tools.addresses import host_of
+
+Kind = Literal["telegram", "slack", "discord"]
+Id = str | int
+
+_LIBRARIES: dict[Kind, str] = {"telegram": "aiohttp", "slack": "slack_sdk", "discord": "discord"}
+
+
+class Channel(Value, frozen=True, kw_only=True):
+    kind: Kind | None = None  # the table's name, unless it is a second account
+    token_env: str
+    app_token_env: str | None = None
+    base_url: str | None = None
+    agent: str | None = None
+    dm_policy: Literal["pairing", "allowlist", "open", "disabled"] = "pairing"
+    allow_from: tuple[Id, ...] = ()
+    group_policy: Literal["allowlist", "open", "disabled"] = "allowlist"
+    groups: tuple[Id, ...] = ()
+    group_allow_from: tuple[Id, ...] | None = None
+    require_mention: bool = True
+    history_limit: Annotated[int, Meta(ge=0, le=1000)] | None = None
+    max_lines: Annotated[int, Meta(ge=4)] | None = None
+
+
+class Match(Value, frozen=True):
+    channel: Kind
+    account: str | None = None
+    peer: Id | None = None
+    guild_id: Id | None = None
+    roles: tuple[Id, ...] = ()
+    team_id: str | None = None
+
+
+class Binding(Value, frozen=True):
+    agent: str
+    match: Match
+
+
+class Sessions(Value, frozen=True):
+    dm_scope: Literal["main", "per-peer", "per-channel-peer", "per-account-channel-peer"] = "per-channel-peer"
+    identity_links: dict[str, tuple[str, ...]] = {}
+    idle_minutes: Annotated[int, Meta(gt=0, lt=2**24)] | None = None
+    run_retention: str = "24h"
+
+
+class Webhooks(Value, frozen=True):
+    enabled: bool = False
+    token_env: str | None = None
+    allowed_agents: tuple[str, ...] | None = None
+    allow_request_session_key: bool = False
+    delivery_token_env: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Settings:
+    jobs: tuple[Job, ...]
+    heartbeats: Mapping[str, Heartbeat]  # by the agent's name
+    channels: Mapping[str, Channel]
+    bindings: tuple[Binding, ...]
+    sessions: Sessions
+    webhooks: Webhooks
+    secrets: Mapping[str, str] = field(repr=False)  # the values of the variables that the others name
+
+    def check_target(self, target: Target | None) -> None:
+        if target is None or target.mode != "announce":
+            return
+        if target.channel is not None and target.channel not in self.channels:
+            known = ", ".join(self.channels) or "none"
+            raise BadKey("delivery", f"No channel is named {target.channel!r}. The configured ones: {known}.")
+        if target.to is not None and target.channel is None and len(self.channels) != 1:
+            raise BadKey("delivery", "Name the channel that `to` is in.")
+
+
+@contextmanager
+def located(config: Config, *path: str | int) -> Iterator[None]:
+    """Turns a failure into a config error that names the line."""
+    try:
+        yield
+    except ConfigError:
+        raise
+    except BadKey as error:
+        raise config.error((*path, error.key), error.reason) from None
+    except ScrubjayError as error:
+        raise config.error(path, str(error)) from None
+
+
+def read_settings(config: Config, environ: Mapping[str, str], now: datetime) -> Settings:
+    secrets: dict[str, str] = {}
+
+    def need(path: KeyPath, variable: str | None) -> None:
+        if variable is None:
+            raise config.error(path, "this key is required.")
+        if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", variable):
+            raise config.error(path, "give the name of an environment variable, not the token itself.")
+        secrets[variable] = environ.get(variable, "").strip()
+        if not re.fullmatch(r"[!-~]+", secrets[variable]):
+            raise config.error(path, f"the environment variable {variable} is not set to a token.")
+
+    tables = config.section("channels", dict[str, Channel], {})
+    channels = {name: _channel(config, name, table, need) for name, table in tables.items()}
+    webhooks = config.section("webhooks", Webhooks, Webhooks())
+    if webhooks.enabled:
+        need(("webhooks", "token_env"), webhooks.token_env)
+    if webhooks.delivery_token_env:
+        need(("webhooks", "delivery_token_env"), webhooks.delivery_token_env)
+    sessions = config.section("session", Sessions, Sessions())
+    with located(config, "session", "run_retention"):
+        timing.duration(sessions.run_retention)
+    settings = Settings(
+        _jobs(config, now), _heartbeats(config, channels), channels, _bindings(config, channels), sessions, webhooks, secrets
+    )
+    for index, job in enumerate(settings.jobs):
+        with located(config, "cron", index):
+            settings.check_target(job.delivery)
+    return settings
+
+
+def _channel(config: Config, name: str, channel: Channel, need: Callable[[KeyPath, str | None], None]) -> Channel:
+    path = ("channels", name)
+    kind = channel.kind or next((kind for kind in _LIBRARIES if kind == name), None)
+    if kind is None:
+        raise config.error(path, "name the table telegram, slack or discord, or give one of these as its `kind`.")
+    if not re.fullmatch(r"[a-z0-9_-]{1,64}", name) or name in ("none", "last"):
+        raise config.error(path, "a channel's name is 1 to 64 of a-z, 0-9, _ and -, and not `none` or `last`.")
+    if find_spec(_LIBRARIES[kind]) is None:
+        raise config.error(path, "this needs an extra: pip install 'scrubjay[channels]'")
+    if channel.dm_policy == "allowlist" and not channel.allow_from:
+        raise config.error((*path, "dm_policy"), "`allowlist` needs at least one sender in allow_from.")
+    if channel.dm_policy == "open" and "*" not in channel.allow_from:
+        raise config.error((*path, "dm_policy"), '`open` lets anybody in. Confirm that with allow_from = ["*"].')
+    if channel.base_url is not None:
+        with located(config, *path, "base_url"):
+            host_of(channel.base_url)
+    need((*path, "token_env"), channel.token_env)
+    if kind == "slack":
+        need((*path, "app_token_env"), channel.app_token_env)
+    elif channel.app_token_env:
+        raise config.error((*path, "app_token_env"), "only Slack has an app token.")
+    return replace(channel, kind=kind)
+
+
+def _bindings(config: Config, channels: Mapping[str, Channel]) -> tuple[Binding, ...]:
+    bindings: tuple[Binding, ...] = config.section("bindings", tuple[Binding, ...], ())
+    for index, binding in enumerate(bindings):
+        match = binding.match
+        accounts = [name for name, channel in channels.items() if channel.kind == match.channel]
+        if not accounts or (match.account or match.channel) not in (*accounts, "*"):
+            wanted = match.channel if match.account in (None, "*") else match.account
+            raise config.error(("bindings", index, "match"), f"there is no {match.channel} table [channels.{wanted}].")
+        if match.roles and match.guild_id is None:
+            raise config.error(("bindings", index, "match"), "roles need a guild_id.")
+    return bindings
+
+
+def _jobs(config: Config, now: datetime) -> tuple[Job, ...]:
+    jobs: dict[str, Job] = {}
+    for index, job in enumerate(config.section("cron", list[Job], [])):
+        with located(config, "cron", index):
+            if not job.name.strip() or job.name in jobs:
+                raise BadKey("name", "Each job needs a name of its own.")
+            jobs[job.name] = checked(job, now)
+    return tuple(jobs.values())
+
+
+def _heartbeats(config: Config, channels: Mapping[str, Channel]) -> dict[str, Heartbeat]:
+    """Of the agents that have a table of their own or, if none has, of all. The defaults fill in key by key."""
+    shared: KeyPath = ("defaults", "heartbeat")
+    default = config.section(shared, Heartbeat, None)
+    own = {name: ("agents", name, "heartbeat") for name in config.agent_names}
+    own = {name: path for name, path in own.items() if config.get(path) is not None}
+    if default:
+        with located(config, *shared):
+            _check_heartbeat(default, channels)
+    if not own:
+        found = dict.fromkeys(config.agent_names, default) if default else {}
+    else:
+        found = {}
+        for name, path in own.items():
+            given = config.section(path, Heartbeat, Heartbeat())
+            found[name] = replace(default or given, **{key: getattr(given, key) for key in config.get(path)})
+            with located(config, *path):
+                _check_heartbeat(found[name], channels)
+    return {name: heartbeat for name, heartbeat in found.items() if timing.duration(heartbeat.every)}
+
+
+def _check_heartbeat(heartbeat: Heartbeat, channels: Mapping[str, Channel]) -> None:
+    with blaming("every"):
+        every = timing.duration(heartbeat.every)
+    if every and every < timedelta(seconds=1):
+        raise BadKey("every", "The shortest is 1s.")
+    if heartbeat.target not in ("none", "last", *channels):
+        raise BadKey("target", "Give none, last or the name of a configured channel.")
+    if heartbeat.to is not None and heartbeat.target not in channels:
+        raise BadKey("to", "Name the channel that it is in as `target`.")
+    if hours := heartbeat.active_hours:
+        with blaming("active_hours"):
+            timing.minute_of_day(hours.start)
+            timing.minute_of_day(hours.end)
+            timing.zone(hours.tz or "UTC")
