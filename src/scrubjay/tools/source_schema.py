@@ -1,10 +1,10 @@
-"""Reads a Python tool's name, description and parameters from its syntax tree. The source is never run."""
+"""Finds a Python tool's function and parameters in its syntax tree. The source is never run."""
 
 import ast
 import warnings
 
 from scrubjay.domain.errors import Invalid, TooLarge
-from scrubjay.domain.prompts import ToolSpec
+from scrubjay.domain.records import Json
 from scrubjay.tools.type_schema import TypeReader, read_docstring
 
 MAX_SOURCE_CHARS = 256_000
@@ -41,14 +41,14 @@ def _parameters(function: Function) -> list[tuple[ast.arg, ast.expr | None]]:
     return [(arg, default) for arg, default in pairs if arg.arg not in INJECTED]
 
 
-def describe(tree: ast.Module, function: Function) -> ToolSpec:
-    description, notes = read_docstring(function)
+def parameters_of(tree: ast.Module, function: Function) -> Json:
+    _, notes = read_docstring(function)
     fields = []
     for arg, default in _parameters(function):
         if arg.annotation is None and default is None:
             raise Invalid(f"The parameter {arg.arg} of {function.name} needs a type annotation.")
         fields.append((arg.arg, arg.annotation, default))
     try:
-        return ToolSpec(function.name, description, TypeReader(tree).parameters(fields, notes))
+        return TypeReader(tree).parameters(fields, notes)
     except RecursionError:
         raise Invalid(f"The types of {function.name}'s parameters are nested too deeply.") from None

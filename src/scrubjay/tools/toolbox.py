@@ -1,5 +1,6 @@
 """Turns stored tools of every kind into tools that can run."""
 
+import asyncio
 import hashlib
 import uuid
 from collections.abc import Awaitable, Callable
@@ -14,12 +15,15 @@ from scrubjay.domain.prompts import ToolSpec
 from scrubjay.domain.tools import Tool
 from scrubjay.store.sql import Store, Tx
 from scrubjay.store.tools import TOOLS, by_names, insert_unless_named
+from scrubjay.tools.fetch_webpage import fetch_webpage_tool
+from scrubjay.tools.mcp.clients import McpClients
 from scrubjay.tools.memory_tools import memory_tools
 from scrubjay.tools.python_tools import run_python
 from scrubjay.tools.ready import Invocation, Outcome, ReadyTool
 from scrubjay.tools.run_code import run_code_tool
 from scrubjay.tools.sandbox.host import Sandbox
 from scrubjay.tools.settings import ToolSettings
+from scrubjay.tools.web_search import web_search_tool
 
 
 def builtin_id(project: str, name: str) -> str:
@@ -67,7 +71,9 @@ class Toolbox:
         self.builtins: dict[str, ReadyTool] = {}
         self._installed: set[str] = set()
         self.sandbox = Sandbox(home, settings)
+        self.mcp = McpClients(settings)
         self.register(*memory_tools(), run_code_tool(self.sandbox))
+        self.register(fetch_webpage_tool(settings.web), web_search_tool(settings.web))
 
     def register(self, *tools: ReadyTool) -> None:
         self.builtins |= {tool.name: tool for tool in tools}
@@ -95,6 +101,8 @@ class Toolbox:
             raise Forbidden("This server can't confine tool code, so only an admin key may add or change it.")
 
     def ready(self, tool: Tool) -> ReadyTool:
+        if tool.mcp_server_id:
+            return _outside(tool, partial(self.mcp.call, tool))
         if tool.source_code is not None:
             return _outside(tool, partial(run_python, self.sandbox, tool))
         if not tool.is_builtin or (builtin := self.builtins.get(tool.name)) is None:
@@ -105,4 +113,4 @@ class Toolbox:
         return changed(builtin, return_char_limit=wanted[0], parallel=wanted[1], idempotent=wanted[2])
 
     async def close(self) -> None:
-        await self.sandbox.close()
+        await asyncio.gather(self.sandbox.close(), self.mcp.close())

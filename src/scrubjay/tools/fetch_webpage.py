@@ -1,0 +1,116 @@
+"""The tool `fetch_webpage`."""
+
+import asyncio
+import codecs
+import re
+from functools import partial
+from typing import TYPE_CHECKING, Annotated
+from urllib.parse import urljoin
+
+from msgspec import Struct
+
+from scrubjay.domain.errors import Invalid
+from scrubjay.domain.text import clean
+from scrubjay.tools.addresses import host_of, public_connector
+from scrubjay.tools.builtin import about, builtin
+from scrubjay.tools.ready import Invocation, Outcome, ReadyTool
+from scrubjay.tools.settings import WebSettings
+
+if TYPE_CHECKING:
+    import aiohttp
+
+_NOT_CONTENT = "head, title, script, style, noscript, template, nav, footer, aside, svg, iframe, img, [hidden]"
+_TEXTUAL = re.compile(r"text/.*|application/(.*\+)?(json|xml|javascript|yaml|toml)")
+
+
+class Fetch(Struct):
+    url: Annotated[str, about("An http or https URL.")]
+
+
+async def read_up_to(response: "aiohttp.ClientResponse", limit: int) -> tuple[bytes, bool]:
+    """The body's start, and whether that is all of it."""
+    body = bytearray()
+    async for chunk in response.content.iter_chunked(1 << 16):
+        body += chunk
+        if len(body) > limit:
+            return bytes(body[:limit]), False
+    return bytes(body), True
+
+
+def _decoded(body: bytes, charset: str | None) -> str:
+    if body.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        charset = "utf-16"
+    elif body.startswith(codecs.BOM_UTF8):
+        charset = "utf-8-sig"
+    elif not charset and (declared := re.search(rb"(?i)<meta[^>]+charset=[\"']?([\w-]+)", body[:2048])):
+        charset = declared[1].decode()
+    try:
+        return body.decode(charset or "utf-8", "replace")
+    except (LookupError, ValueError):
+        return body.decode("utf-8", "replace")
+
+
+def _markdown(html: str, url: str) -> str:
+    from bs4 import BeautifulSoup
+    from markdownify import MarkdownConverter
+
+    page = BeautifulSoup(html, "html.parser")
+    title = page.title.get_text(strip=True) if page.title else ""
+    # A page that leaves out </head> is parsed with its body inside its head.
+    root = page.select_one("main, [role=main]") or page.body or page
+    for element in root.select(_NOT_CONTENT):
+        element.extract()
+    for link in root.select("a[href]"):
+        try:
+            link["href"] = urljoin(url, str(link["href"]))
+        except ValueError:
+            del link["href"]
+    try:
+        text: str = MarkdownConverter(heading_style="ATX", escape_underscores=False).convert_soup(root)
+    except RecursionError:
+        text = root.get_text("\n")
+    text = re.sub(r"\n{3,}", "\n\n", text).strip()
+    return f"# {title}\n\n{text}" if title and not text.startswith("# ") else text
+
+
+async def _fetch(settings: WebSettings, call: Invocation, args: Fetch) -> Outcome:
+    import aiohttp
+
+    url = args.url.strip()
+    host = host_of(url)
+    connector = aiohttp.TCPConnector() if settings.allow_private else public_connector(settings.allow_hosts)
+    timeout = aiohttp.ClientTimeout(settings.timeout)
+    try:
+        async with (
+            aiohttp.ClientSession(connector=connector, timeout=timeout, headers={"User-Agent": "Scrubjay"}) as session,
+            session.get(url) as response,
+        ):
+            kind = response.content_type if "Content-Type" in response.headers else "text/plain"
+            if response.status >= 400:
+                raise Invalid(f"{host} answered with HTTP status {response.status}.")
+            if not _TEXTUAL.fullmatch(kind):
+                raise Invalid(f"The page is {kind}, and only HTML and text can be read.")
+            body, whole = await read_up_to(response, settings.max_page_bytes)
+    except TimeoutError:
+        raise Invalid(f"{host} didn't answer in {settings.timeout:g} seconds.") from None
+    except aiohttp.TooManyRedirects:
+        raise Invalid(f"{host} redirects too many times.") from None
+    except (aiohttp.ClientError, ValueError) as error:
+        raise Invalid(f"Couldn't fetch from {host}: {type(error).__name__}: {error}") from None
+    text = _decoded(body, response.charset)
+    if "html" in kind:
+        text = await asyncio.to_thread(_markdown, text, str(response.url))
+    return Outcome(clean(text) + ("" if whole else f"\n\n[Only the first {len(body)} bytes were read.]"))
+
+
+def fetch_webpage_tool(settings: WebSettings) -> ReadyTool:
+    return builtin(
+        "fetch_webpage",
+        "Read a web page. Returns its main text as Markdown.",
+        Fetch,
+        partial(_fetch, settings),
+        outside=True,
+        idempotent=True,
+        parallel=True,
+        tool_type="letta_builtin",
+    )

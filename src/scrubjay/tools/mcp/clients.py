@@ -1,0 +1,134 @@
+"""Lists and calls MCP servers' tools, over connections that are kept between calls."""
+
+import asyncio
+import importlib
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
+from typing import TYPE_CHECKING, TypeVar
+
+from scrubjay.domain.errors import Forbidden, Invalid
+from scrubjay.domain.mcp import McpServer, headers_for
+from scrubjay.domain.messages import Image
+from scrubjay.domain.records import Json
+from scrubjay.domain.text import clean_json, to_json
+from scrubjay.domain.tools import Tool
+from scrubjay.store.mcp_servers import MCP_SERVERS
+from scrubjay.tools.addresses import check_url, host_of
+from scrubjay.tools.mcp.endpoint import Endpoint, SessionLost
+from scrubjay.tools.ready import Invocation, Outcome
+from scrubjay.tools.settings import ToolSettings
+
+if TYPE_CHECKING:
+    from mcp import Client
+
+    from scrubjay.tools.mcp.connection import Connection
+
+T = TypeVar("T")
+
+_MAX_KEPT = 200
+_MAX_TOOLS = 2000
+
+
+def _outcome(result: Json) -> Outcome:
+    texts, images = [], []
+    for part in result.get("content", ()):
+        resource = part.get("resource", part)
+        if part["type"] == "image":
+            images.append(Image(f"data:{part['mimeType']};base64,{part['data']}"))
+        elif "text" in resource:
+            texts.append(resource["text"])
+        else:
+            texts.append(f"[{part['type']}: {resource.get('uri') or resource.get('mimeType')}]")
+    if not texts and "structuredContent" in result:
+        texts.append(to_json(result["structuredContent"]))
+    return Outcome("\n".join(texts), not result.get("isError"), tuple(images))
+
+
+async def _list_tools(client: "Client") -> list[Json]:
+    tools: list[Json] = []
+    cursor = None
+    while True:
+        page = await client.list_tools(cursor=cursor)
+        tools += [clean_json(tool.model_dump(by_alias=True)) for tool in page.tools]
+        if len(tools) > _MAX_TOOLS:
+            raise Invalid(f"it lists more than {_MAX_TOOLS} tools")
+        if not (cursor := page.next_cursor):
+            return tools
+
+
+class McpClients:
+    def __init__(self, settings: ToolSettings) -> None:
+        self._settings = settings.mcp
+        self._allow_local = settings.on_loopback if settings.mcp.allow_local is None else settings.mcp.allow_local
+        self._current: dict[Endpoint, Connection] = {}  # the least recently used first
+        self._open: set[Connection] = set()
+        self._imported = False
+
+    def _endpoint(self, server: McpServer, secrets: Mapping[str, str], agent_id: str | None = None) -> Endpoint:
+        local = self._allow_local and server.trusted
+        if server.transport != "stdio":
+            headers = headers_for(server, secrets) | ({"X-Agent-Id": agent_id} if agent_id else {})
+            return Endpoint(
+                server.id,
+                server.name,
+                server.transport,
+                url=server.url,
+                headers=tuple(headers.items()),
+                public_only=not local,
+            )
+        if not local:
+            need = "allow_local = true in the config's [mcp]" if server.trusted else "an admin key"
+            raise Forbidden(f"A stdio MCP server runs a command on this machine, which needs {need}.")
+        return Endpoint(server.id, server.name, "stdio", server.command, server.args, tuple(server.env.items()))
+
+    async def check(self, server: McpServer) -> None:
+        """Raises unless the server may be registered. It need not be up."""
+        endpoint = self._endpoint(server, {})
+        if server.transport == "stdio":
+            if not server.command.strip():
+                raise Invalid("A stdio MCP server needs a command.")
+        elif endpoint.public_only:
+            await check_url(server.url)
+        else:
+            host_of(server.url)
+
+    def _connection(self, endpoint: Endpoint) -> "Connection":
+        from scrubjay.tools.mcp.connection import Connection
+
+        connection = self._current.pop(endpoint, None)
+        if connection is None or connection.retired:
+            connection = opened = Connection(endpoint, self._settings)
+            self._open.add(opened)
+            opened.task.add_done_callback(lambda _: self._open.discard(opened))
+        self._current[endpoint] = connection
+        if len(self._current) > _MAX_KEPT:
+            self._current.pop(next(iter(self._current))).retire()
+        return connection
+
+    async def _use(self, endpoint: Endpoint, work: Callable[["Client"], Awaitable[T]], timeout: float) -> T:
+        if not self._imported:
+            await asyncio.to_thread(importlib.import_module, "scrubjay.tools.mcp.connection")
+            self._imported = True
+        with suppress(SessionLost):
+            return await self._connection(endpoint).use(work, timeout)
+        return await self._connection(endpoint).use(work, timeout)
+
+    async def list_tools(self, server: McpServer, secrets: Mapping[str, str]) -> list[Json]:
+        return await self._use(self._endpoint(server, secrets), _list_tools, self._settings.connect_timeout)
+
+    async def call(self, tool: Tool, call: Invocation) -> Outcome:
+        server = await MCP_SERVERS.get(call.store, tool.mcp_server_id or "")
+        endpoint = self._endpoint(server, call.env, call.agent.id if call.agent else None)
+        name = tool.mcp_name or tool.name
+        result = await self._use(endpoint, lambda c: c.call_tool(name, call.args), self._settings.call_timeout)
+        return _outcome(clean_json(result.model_dump(by_alias=True, exclude_none=True)))
+
+    def disconnect(self, server_id: str) -> None:
+        for endpoint in [each for each in self._current if each.server_id == server_id]:
+            self._current.pop(endpoint).retire()
+
+    async def close(self) -> None:
+        self._current.clear()
+        for connection in self._open:
+            connection.abort()
+        await asyncio.gather(*(connection.task for connection in self._open), return_exceptions=True)

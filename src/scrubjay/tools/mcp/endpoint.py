@@ -1,0 +1,30 @@
+"""What a connection is opened with. Calls whose endpoints are equal share one."""
+
+from dataclasses import dataclass, field
+
+from scrubjay.domain.errors import Invalid
+from scrubjay.domain.mcp import Transport
+
+
+class McpFailure(Invalid):
+    """An MCP server is down, or answered badly."""
+
+
+class SessionLost(McpFailure):
+    """The server has restarted and refused the request unread, so it is safe to send again."""
+
+
+@dataclass(frozen=True, slots=True)
+class Endpoint:
+    server_id: str
+    name: str
+    transport: Transport
+    command: str = ""
+    args: tuple[str, ...] = ()
+    env: tuple[tuple[str, str], ...] = field(default=(), repr=False)
+    url: str = field(default="", repr=False)
+    headers: tuple[tuple[str, str], ...] = field(default=(), repr=False)
+    public_only: bool = True
+
+    def failure(self, what: str) -> McpFailure:
+        return McpFailure(f"The MCP server {self.name!r} {what}.")
