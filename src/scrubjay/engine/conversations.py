@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from scrubjay.domain.conversations import Conversation
-from scrubjay.domain.errors import Invalid, NotFound
+from scrubjay.domain.errors import Busy, Invalid, NotFound
 from scrubjay.domain.messages import Message
 from scrubjay.domain.records import new_id, now
-from scrubjay.store import blocks, conversations
+from scrubjay.store import blocks, conversations, messages, prompts
 from scrubjay.store.conversations import CONVERSATIONS
 from scrubjay.store.messages import MESSAGES
 from scrubjay.store.sql import Tx
@@ -40,7 +40,8 @@ async def fork_conversation(
     if rows is None:
         raise NotFound(f"Message {up_to} is not in this conversation.")
     context = {seq: MESSAGES.load(tx, (data,)) for seq, data in rows}
-    shared = {message.id for message in _forkable(list(context.values()), up_to)}
+    # The fork's system message shows the blocks as they are now, so notes about earlier changes would mislead.
+    shared = {message.id for message in _forkable(list(context.values()), up_to) if message.origin != "note"}
     fork = Conversation(
         id=new_id("conv"),
         agent_id=source.agent_id,
@@ -64,6 +65,27 @@ async def delete_conversation(tx: Tx, conversation_id: str) -> None:
     for block_id in await blocks.BLOCKS.by_ids(tx, conversation.isolated_block_ids):
         await blocks.BLOCKS.delete(tx, block_id)
     await CONVERSATIONS.delete(tx, conversation.id)
+
+
+async def keep_in_context(tx: Tx, conversation_id: str, message_ids: Sequence[str]) -> None:
+    """Takes all other messages out of the context. None can be brought back, and no call can lose its result."""
+    conversation = await CONVERSATIONS.lock(tx, conversation_id)
+    listed = (await conversations.context_ids(tx, [conversation.id]))[conversation.id]
+    kept = {listed[0], *message_ids}
+    if strangers := kept - set(listed):
+        raise Invalid(f"message_ids can only remove messages from the context, and {min(strangers)} is not in it.")
+    if len(kept) == len(listed):
+        return
+    if live := await conversations.live_run_ids(tx, "id", conversation.id):
+        raise Busy(conversation.id, live[-1])
+    context = await messages.in_context(tx, conversation.id)
+    left = [message for message in context if message.id in kept]
+    calls = {call.id for message in left for call in message.calls}
+    results = {result.call_id for message in left if message.role == "tool" for result in message.results}
+    if conversation.pending or calls != results:
+        raise Invalid("message_ids must keep each tool call together with its result, and none may await approval.")
+    await messages.evict(tx, conversation, [message.id for message in context if message.id not in kept])
+    await prompts.drop_views(tx, conversation.id)
 
 
 def _forkable(context: list[Message], up_to: str | None) -> list[Message]:

@@ -14,6 +14,7 @@ from scrubjay.store.table import Table
 
 ArchiveStatus = Literal["unarchived", "archived", "all"]
 
+LISTED = "(m.origin IS NULL OR m.origin NOT IN ('note', 'heartbeat', 'repeat'))"  # those are for the model alone
 SHED_ROWS = 1000  # what one commit deletes of a long history, so that other writers never wait for long
 
 CONVERSATIONS = Table(
@@ -61,13 +62,19 @@ async def context_ids(sql: Sql, ids: Sequence[str]) -> dict[str, list[str]]:
     query = (
         "SELECT l.conversation_id, m.id, m.role FROM log l CROSS JOIN messages m"
         f" WHERE l.conversation_id IN ({marks(ids)}) AND l.left_in IS NULL AND m.seq = l.message_seq"
-        " AND (m.origin IS NULL OR m.origin <> 'note') ORDER BY l.conversation_id, l.left_in, l.message_seq"
+        f" AND {LISTED} ORDER BY l.conversation_id, l.left_in, l.message_seq"
     )
     found: dict[str, list[str]] = defaultdict(list)
     for conversation_id, message_id, role in await sql.rows(query, *ids):
         listed = found[conversation_id]
         listed.insert(0 if role == "summary" else len(listed), message_id)
     return {id: [system_message_id(id), *found[id]] for id in ids}
+
+
+async def count_out_of_context(sql: Sql, conversation_id: str, most: int = 10_000) -> int:
+    """Counts no further than `most`, so that the cost doesn't grow with the history."""
+    left = "SELECT 1 FROM log WHERE conversation_id = ? AND left_in > 0 LIMIT ?"
+    return int(await value(sql, f"SELECT count(*) FROM ({left}) AS gone", conversation_id, most))
 
 
 async def live_run_ids(sql: Sql, column: Literal["id", "agent_id"], wanted: str) -> list[str]:

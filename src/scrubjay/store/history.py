@@ -6,6 +6,7 @@ from typing import Any
 from scrubjay.domain.conversations import default_conversation_id
 from scrubjay.domain.messages import Message
 from scrubjay.domain.records import Value
+from scrubjay.store.conversations import LISTED
 from scrubjay.store.messages import MESSAGES
 from scrubjay.store.paging import Page, Where, bounds, json_field, read, unknown_cursor
 from scrubjay.store.sql import Sql, marks, value
@@ -45,7 +46,7 @@ def of_project(project: str) -> list[Source]:
 
 def only(sql: Sql, roles: Sequence[str] = (), **fields: str | None) -> Where:
     """The listed messages that have one of the roles, if any are given, and these values in their text fields."""
-    where = Where("m.origin IS NULL OR m.origin <> 'note'")
+    where = Where(LISTED)
     if roles:
         where.scan(f"m.role IN ({marks(roles)})", *roles)
     for name, wanted in fields.items():

@@ -1,0 +1,173 @@
+"""Agents."""
+
+from msgspec.structs import replace
+
+from scrubjay.api import system_messages
+from scrubjay.api.agent_parts import PARTS, AgentChange, match_identity, save_parts
+from scrubjay.api.agent_states import Include, agent_json, agents_json, included
+from scrubjay.api.cancelling import cancel_runs
+from scrubjay.api.lookup import conversation_of
+from scrubjay.api.model_lookup import choose_models
+from scrubjay.api.routing import Call, Router
+from scrubjay.api.wire.agent_input import AgentCreate, AgentFields, AgentUpdate
+from scrubjay.api.wire.fields import Names
+from scrubjay.api.wire.message_input import messages_from
+from scrubjay.domain.agents import MULTI_AGENT_TOOLS, Agent, LastRun
+from scrubjay.domain.conversations import default_conversation_id
+from scrubjay.domain.errors import Invalid
+from scrubjay.domain.records import Json
+from scrubjay.domain.runs import StopReason
+from scrubjay.engine import agents
+from scrubjay.engine.conversations import keep_in_context
+from scrubjay.store import agents as agent_store
+from scrubjay.store import conversations
+from scrubjay.store.agents import AGENTS, AgentFilter, AgentOrder
+from scrubjay.store.paging import Page
+from scrubjay.store.sql import Tx
+
+router = Router("/v1/agents")
+
+
+def _check_profile(call: Call, body: AgentFields, old: Agent | None = None) -> None:
+    # Sending back what is stored asks for nothing new, even if only an admin could have set it.
+    if body.profile and not (old and old.profile == body.profile):
+        call.runtime.contexts.check_profile(body.profile, admin=call.caller.admin)
+
+
+async def _saved(call: Call, tx: Tx, old: Agent | None, new: Agent, body: AgentFields) -> Agent:
+    folder_ids = body.source_ids if body.folder_ids is None else body.folder_ids
+    default_source = isinstance(body, AgentCreate) and bool(body.include_default_source)
+    await save_parts(call, tx, AgentChange(old, new, folder_ids, body.identity_ids, default_source))
+    return await AGENTS.get(tx, new.id)
+
+
+@router.post("/")
+async def create_agent(call: Call, body: AgentCreate) -> Json:
+    _check_profile(call, body)
+    agent = body.applied_to((await choose_models(call, body)).applied_to(body.blank(call.caller.name)))
+    if not agent.model and not call.runtime.contexts.defaults.model:
+        raise Invalid("The agent needs a model. Give a handle from /v1/models, or set one under [defaults].")
+    blocks = [block.block() for block in body.memory_blocks or ()]
+    messages = messages_from(body.initial_message_sequence or ())
+    if any(message.role == "approval" for message in messages):
+        raise Invalid("initial_message_sequence can't hold an approval or a tool's result.")
+
+    async def work(tx: Tx) -> Agent:
+        created = await agents.create_agent(
+            tx,
+            agent,
+            blocks=blocks,
+            block_ids=body.block_ids or (),
+            tool_names=[*(body.tools or ()), *(MULTI_AGENT_TOOLS if body.include_multi_agent_tools else ())],
+            tool_ids=body.tool_ids or (),
+            base_tools=body.include_base_tools is not False,
+            base_rules=body.include_base_tool_rules,
+            messages=messages,
+            author=call.caller.name,
+        )
+        return await _saved(call, tx, None, created, body)
+
+    return await agent_json(call, await call.store.write(work))
+
+
+@router.get("/")
+async def list_agents(
+    call: Call,
+    page: Page,
+    name: str | None = None,
+    query_text: str | None = None,
+    tags: Names = (),
+    match_all_tags: bool = False,
+    last_stop_reason: StopReason | None = None,
+    project_id: str | None = None,
+    template_id: str | None = None,
+    base_template_id: str | None = None,
+    created_by_id: str | None = None,
+    identity_id: str | None = None,
+    identifier_keys: Names = (),
+    show_hidden_agents: bool = False,
+    order_by: AgentOrder | None = None,
+    sort_by: AgentOrder = "created_at",
+    ascending: bool = False,
+    include: tuple[Include, ...] = (),
+    include_relationships: tuple[str, ...] = (),
+) -> list[Json]:
+    fields = {
+        "project_id": project_id,
+        "template_id": template_id,
+        "base_template_id": base_template_id,
+        "created_by": created_by_id,
+    }
+    wanted = AgentFilter(name, query_text, tags, match_all_tags, None, last_stop_reason, fields, show_hidden_agents)
+    where = await match_identity(
+        call, await agent_store.where(call.store, wanted), "agent", identity_id, identifier_keys
+    )
+    page = replace(page, order="asc") if ascending else page
+    found = await agent_store.page(call.store, page, where, order_by or sort_by)
+    return await agents_json(call, found, included(call, include, include_relationships))
+
+
+@router.get("/count")
+async def count_agents(
+    call: Call, name: str | None = None, query_text: str | None = None, tags: Names = (), match_all_tags: bool = False
+) -> int:
+    where = await agent_store.where(call.store, AgentFilter(name, query_text, tags, match_all_tags))
+    return await AGENTS.count(call.store, where)
+
+
+@router.get("/{agent_id}")
+async def retrieve_agent(
+    call: Call, agent_id: str, include: tuple[Include, ...] = (), include_relationships: tuple[str, ...] = ()
+) -> Json:
+    agent = await AGENTS.get(call.store, agent_id)
+    return await agent_json(call, agent, included(call, include, include_relationships))
+
+
+async def _override_last_run(tx: Tx, agent_id: str, body: AgentUpdate) -> None:
+    if body.last_run_completion or body.last_stop_reason or body.last_run_duration_ms is not None:
+        old = (await agent_store.last_runs(tx, [agent_id]))[agent_id]
+        duration_ms = old.duration_ms if body.last_run_duration_ms is None else body.last_run_duration_ms
+        new = LastRun(
+            body.last_run_completion or old.completed_at, duration_ms, body.last_stop_reason or old.stop_reason
+        )
+        await agent_store.set_last_run(tx, agent_id, new)
+
+
+@router.patch("/{agent_id}")
+async def update_agent(call: Call, agent_id: str, body: AgentUpdate) -> Json:
+    _check_profile(call, body, await AGENTS.get(call.store, agent_id))
+    choice = await choose_models(call, body)
+
+    async def work(tx: Tx) -> Agent:
+        old = await AGENTS.lock(tx, agent_id)
+        new = body.applied_to(choice.applied_to(old))
+        new = await agents.update_agent(tx, new, block_ids=body.block_ids, tool_ids=body.tool_ids)
+        await _override_last_run(tx, agent_id, body)
+        if body.message_ids is not None:
+            await keep_in_context(tx, default_conversation_id(agent_id), body.message_ids)
+        return await _saved(call, tx, old, new, body)
+
+    return await agent_json(call, await call.store.write(work))
+
+
+@router.delete("/{agent_id}")
+async def delete_agent(call: Call, agent_id: str) -> Json:
+    async def work(tx: Tx) -> bool:
+        agent = await AGENTS.lock(tx, agent_id)
+        if await agents.shed_agent(tx, agent_id):
+            return False
+        for part in PARTS:
+            await part.delete(call, tx, agent)
+        await agents.delete_agent(tx, agent_id)
+        return True
+
+    await cancel_runs(call, await conversations.live_run_ids(call.store, "agent_id", agent_id))
+    while not await call.store.write(work):
+        pass
+    return {"message": f"Agent {agent_id} was deleted."}
+
+
+@router.post("/{agent_id}/recompile")
+@router.post("/{agent_id}/system-prompt/recompile")
+async def recompile_agent(call: Call, agent_id: str, dry_run: bool = False) -> str:
+    return await system_messages.recompile(call, await conversation_of(call.store, "default", agent_id), dry_run)

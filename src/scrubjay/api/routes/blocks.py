@@ -1,0 +1,174 @@
+"""Blocks, the agents that hold them, and tags."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from scrubjay.api.agent_parts import match_identity
+from scrubjay.api.agent_states import Include, agent_json, agents_json, included
+from scrubjay.api.routing import Call, Router
+from scrubjay.api.wire.blocks import BlockCreate, BlockUpdate, block_json
+from scrubjay.api.wire.fields import Count, Names
+from scrubjay.domain.agents import Agent
+from scrubjay.domain.blocks import Block
+from scrubjay.domain.errors import NotFound
+from scrubjay.domain.records import Json
+from scrubjay.store import agents, blocks
+from scrubjay.store import tags as tag_store
+from scrubjay.store.agents import AGENTS, AgentFilter
+from scrubjay.store.blocks import BLOCKS, BlockFilter
+from scrubjay.store.paging import Page
+from scrubjay.store.sql import Sql, Tx
+
+router = Router("/v1")
+
+_ASCENDING = Page(order="asc")
+_HELD = "/agents/{agent_id}/core-memory/blocks"
+_HELD_PAGE = Page(limit=100)
+
+
+@router.post("/blocks/")
+async def create_block(call: Call, body: BlockCreate) -> Json:
+    block = body.block()
+    await call.store.write(lambda tx: blocks.insert(tx, block, call.caller.name))
+    return block_json(block)
+
+
+@router.get("/blocks/")
+async def list_blocks(
+    call: Call,
+    page: Page = _ASCENDING,
+    label: str | None = None,
+    name: str | None = None,
+    project_id: str | None = None,
+    label_search: str | None = None,
+    description_search: str | None = None,
+    value_search: str | None = None,
+    tags: Names = (),
+    match_all_tags: bool = False,
+    templates_only: bool = False,
+    connected_to_agents_count_gt: Count | None = None,
+    connected_to_agents_count_lt: Count | None = None,
+    connected_to_agents_count_eq: Annotated[tuple[Count, ...], Meta(max_length=500)] = (),
+    identity_id: str | None = None,
+    identifier_keys: Names = (),
+    show_hidden_blocks: bool = False,
+    order_by: Literal["created_at"] = "created_at",
+) -> list[Json]:
+    wanted = BlockFilter(
+        label=label,
+        tags=tags,
+        match_all_tags=match_all_tags,
+        fields={"template_name": name, "project_id": project_id},
+        containing={"label": label_search, "description": description_search, "value": value_search},
+        templates_only=templates_only,
+        holders_over=connected_to_agents_count_gt,
+        holders_under=connected_to_agents_count_lt,
+        holders_among=connected_to_agents_count_eq,
+        with_hidden=show_hidden_blocks,
+    )
+    where = await match_identity(call, await blocks.where(call.store, wanted), "block", identity_id, identifier_keys)
+    return [block_json(block) for block in await BLOCKS.page(call.store, page, where, order_by)]
+
+
+@router.get("/blocks/count")
+async def count_blocks(
+    call: Call, label: str | None = None, tags: Names = (), match_all_tags: bool = False, templates_only: bool = False
+) -> int:
+    wanted = BlockFilter(label, tags, match_all_tags, templates_only=templates_only)
+    return await BLOCKS.count(call.store, await blocks.where(call.store, wanted))
+
+
+@router.get("/blocks/{block_id}")
+async def retrieve_block(call: Call, block_id: str) -> Json:
+    return block_json(await BLOCKS.get(call.store, block_id))
+
+
+async def _update(call: Call, tx: Tx, block_id: str, body: BlockUpdate) -> Block:
+    old = await BLOCKS.lock(tx, block_id)
+    return await blocks.update(tx, old, body.applied_to(old), call.caller.name)
+
+
+@router.patch("/blocks/{block_id}")
+async def update_block(call: Call, block_id: str, body: BlockUpdate) -> Json:
+    return block_json(await call.store.write(lambda tx: _update(call, tx, block_id, body)))
+
+
+@router.delete("/blocks/{block_id}")
+async def delete_block(call: Call, block_id: str) -> None:
+    await call.store.write(lambda tx: BLOCKS.delete(tx, block_id))
+
+
+@router.get("/blocks/{block_id}/agents")
+async def list_holders(
+    call: Call,
+    block_id: str,
+    page: Page,
+    include: tuple[Include, ...] = (),
+    include_relationships: tuple[str, ...] = (),
+    order_by: Literal["created_at"] = "created_at",
+) -> list[Json]:
+    await BLOCKS.get(call.store, block_id)
+    where = await agents.where(call.store, AgentFilter(block_id=block_id, with_hidden=True))
+    found = await agents.page(call.store, page, where, order_by)
+    return await agents_json(call, found, included(call, include, include_relationships))
+
+
+@router.get(_HELD)
+async def list_held_blocks(
+    call: Call, agent_id: str, page: Page = _HELD_PAGE, order_by: Literal["created_at"] = "created_at"
+) -> list[Json]:
+    await AGENTS.get(call.store, agent_id)
+    return [block_json(block) for block in await BLOCKS.page(call.store, page, blocks.held_by(agent_id), order_by)]
+
+
+async def _labelled(sql: Sql, agent_id: str, label: str) -> str:
+    await AGENTS.get(sql, agent_id)
+    if block_id := await blocks.id_by_label(sql, agent_id, label):
+        return block_id
+    raise NotFound(f"The agent has no block labelled {label!r}.")
+
+
+@router.get(_HELD + "/{block_label:path}")
+async def retrieve_held_block(call: Call, agent_id: str, block_label: str) -> Json:
+    return block_json(await BLOCKS.get(call.store, await _labelled(call.store, agent_id, block_label)))
+
+
+@router.patch(_HELD + "/{block_label:path}")
+async def update_held_block(call: Call, agent_id: str, block_label: str, body: BlockUpdate) -> Json:
+    async def work(tx: Tx) -> Block:
+        return await _update(call, tx, await _labelled(tx, agent_id, block_label), body)
+
+    return block_json(await call.store.write(work))
+
+
+@router.patch(_HELD + "/attach/{block_id}")
+async def attach_block(call: Call, agent_id: str, block_id: str) -> Json:
+    async def work(tx: Tx) -> Agent:
+        agent = await AGENTS.get(tx, agent_id)
+        await blocks.attach(tx, agent_id, await BLOCKS.lock(tx, block_id))
+        return agent
+
+    return await agent_json(call, await call.store.write(work))
+
+
+@router.patch(_HELD + "/detach/{block_id}")
+async def detach_block(call: Call, agent_id: str, block_id: str) -> Json:
+    async def work(tx: Tx) -> Agent:
+        agent = await AGENTS.get(tx, agent_id)
+        if not await blocks.detach(tx, agent_id, block_id):
+            raise NotFound(f"The agent doesn't hold the block {block_id}.")
+        return agent
+
+    return await agent_json(call, await call.store.write(work))
+
+
+@router.get("/tags/")
+async def list_tags(
+    call: Call,
+    page: Page = _ASCENDING,
+    name: str | None = None,
+    query_text: str | None = None,
+    order_by: Literal["name"] = "name",
+) -> list[str]:
+    return await tag_store.page(call.store, page, name or query_text)

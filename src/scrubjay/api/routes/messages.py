@@ -1,0 +1,112 @@
+"""Reading and resetting histories."""
+
+from typing import Literal
+
+from msgspec.structs import replace
+
+from scrubjay.api.agent_states import agent_json
+from scrubjay.api.lookup import conversation_of
+from scrubjay.api.message_pages import NEWEST_FIRST, message_page
+from scrubjay.api.routing import Call, Router
+from scrubjay.api.system_messages import filled_in
+from scrubjay.api.wire.messages import MessageType, View, message_json
+from scrubjay.domain.errors import Invalid
+from scrubjay.domain.records import Json
+from scrubjay.engine.history import reset
+from scrubjay.store import history
+from scrubjay.store.agents import AGENTS
+from scrubjay.store.conversations import CONVERSATIONS
+from scrubjay.store.messages import MESSAGES
+from scrubjay.store.paging import Page
+
+router = Router("/v1")
+
+Types = tuple[MessageType, ...] | None
+
+
+def _view(types: Types, compactions: bool, handoffs: bool) -> View:
+    """Asking for a type of message is enough to get it."""
+    return View(
+        include_return_message_types=types,
+        include_compaction_messages=compactions or "summary_message" in (types or ()),
+        include_handoff_messages=handoffs or "event_message" in (types or ()),
+    )
+
+
+@router.get("/agents/{agent_id}/messages")
+async def list_agent_messages(
+    call: Call,
+    agent_id: str,
+    page: Page = NEWEST_FIRST,
+    conversation_id: str | None = None,
+    group_id: str | None = None,
+    use_assistant_message: bool = True,
+    assistant_message_tool_name: str = "send_message",
+    assistant_message_tool_kwarg: str = "message",
+    include_return_message_types: Types = None,
+    include_compaction_messages: bool = False,
+    include_handoff_messages: bool = False,
+    order_by: Literal["created_at"] = "created_at",
+) -> list[Json]:
+    """Cursors mean earlier and later, `order` picks the end to cut the page from, and the page is oldest first."""
+    conversation = await conversation_of(call.store, conversation_id or "default", agent_id)
+    if conversation.agent_id != agent_id:
+        raise CONVERSATIONS.missing(conversation.id)
+    sources = history.of_conversation(conversation.id) if conversation_id else history.of_agent(agent_id)
+    view = replace(
+        _view(include_return_message_types, include_compaction_messages, include_handoff_messages),
+        use_assistant_message=use_assistant_message,
+        assistant_message_tool_name=assistant_message_tool_name,
+        assistant_message_tool_kwarg=assistant_message_tool_kwarg,
+    )
+    if page.order == "asc":
+        return await message_page(call, sources, page, view, group_id=group_id)
+    backwards = replace(page, after=page.before, before=page.after)
+    return (await message_page(call, sources, backwards, view, group_id=group_id))[::-1]
+
+
+@router.get("/conversations/{conversation_id}/messages")
+async def list_conversation_messages(
+    call: Call,
+    conversation_id: str,
+    page: Page = NEWEST_FIRST,
+    agent_id: str | None = None,
+    group_id: str | None = None,
+    include_return_message_types: Types = None,
+    include_compaction_messages: bool = False,
+    include_handoff_messages: bool = False,
+    order_by: Literal["created_at"] = "created_at",
+) -> list[Json]:
+    conversation = await conversation_of(call.store, conversation_id, agent_id)
+    view = _view(include_return_message_types, include_compaction_messages, include_handoff_messages)
+    return await message_page(call, history.of_conversation(conversation.id), page, view, group_id=group_id)
+
+
+@router.get("/messages/")
+async def list_messages(
+    call: Call,
+    page: Page = NEWEST_FIRST,
+    conversation_id: str | None = None,
+    include_return_message_types: Types = None,
+) -> list[Json]:
+    if conversation_id == "default":
+        raise Invalid("Every agent has a default conversation. List /v1/agents/{agent_id}/messages instead.")
+    if conversation_id:
+        sources = history.of_conversation((await conversation_of(call.store, conversation_id)).id)
+    else:
+        sources = history.of_project(call.store.project)
+    return await message_page(call, sources, page, _view(include_return_message_types, False, False))
+
+
+@router.get("/messages/{message_id}")
+async def retrieve_message(call: Call, message_id: str) -> list[Json]:
+    (message,) = await filled_in(call, [await MESSAGES.get(call.store, message_id)])
+    return message_json(message, View(include_handoff_messages=True))
+
+
+@router.patch("/agents/{agent_id}/reset-messages")
+async def reset_messages(call: Call, agent_id: str) -> Json | None:
+    """An agent starts with no messages, so `add_default_initial_messages` has none to add."""
+    conversation = await conversation_of(call.store, "default", agent_id)
+    await call.store.write(lambda tx: reset(tx, conversation.id))
+    return None if call.from_sdk else await agent_json(call, await AGENTS.get(call.store, agent_id))

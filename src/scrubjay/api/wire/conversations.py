@@ -1,0 +1,76 @@
+"""Conversations as clients send and see them."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime
+
+from msgspec import UNSET, UnsetType
+from msgspec.structs import replace
+
+from scrubjay.api.wire.fields import Name, Names, Positive
+from scrubjay.api.wire.model_settings import SettingsInput, settings_json
+from scrubjay.domain.conversations import Conversation
+from scrubjay.domain.prompts import ModelSettings
+from scrubjay.domain.records import Json, Value, now
+
+
+class ConversationFields(Value, kw_only=True, frozen=True):
+    """Null clears a field, so that the agent's own setting holds again."""
+
+    summary: str | UnsetType | None = UNSET
+    description: str | UnsetType | None = UNSET
+    model: Name | UnsetType | None = UNSET
+    model_settings: SettingsInput | UnsetType | None = UNSET
+    context_window_limit: Positive | UnsetType | None = UNSET
+    hidden: bool | None = None
+    archived: bool | None = None
+    last_message_at: datetime | None = None
+
+    def applied_to(self, conversation: Conversation, agent_settings: ModelSettings) -> Conversation:
+        sent: Json = {
+            "summary": self.summary,
+            "description": self.description,
+            "model": self.model,
+            "context_window": self.context_window_limit,
+            "model_settings": self.model_settings,
+        }
+        changes = {name: value for name, value in sent.items() if value is not UNSET}
+        if isinstance(self.model_settings, SettingsInput):
+            changes["model_settings"] = self.model_settings.over(conversation.model_settings or agent_settings)
+        if self.hidden is not None:
+            changes["hidden"] = self.hidden
+        if self.archived is not None:
+            changes["archived_at"] = (conversation.archived_at or now()) if self.archived else None
+        if moment := self.last_message_at:
+            changes["last_message_at"] = moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+        return replace(conversation, **changes)
+
+
+class ConversationCreate(ConversationFields, kw_only=True, frozen=True):
+    isolated_block_labels: Names | None = None
+    session_key: Name | None = None
+
+
+def conversation_json(conversation: Conversation, message_ids: Sequence[str], approval_request: Json | None) -> Json:
+    return {
+        "id": conversation.id,
+        "agent_id": conversation.agent_id,
+        "summary": conversation.summary,
+        "description": conversation.description,
+        "model": conversation.model,
+        "model_settings": conversation.model_settings and settings_json(conversation.model_settings),
+        "context_window_limit": conversation.context_window,
+        "in_context_message_ids": message_ids,
+        "isolated_block_ids": conversation.isolated_block_ids,
+        "hidden": conversation.hidden,
+        "archived": conversation.archived_at is not None,
+        "archived_at": conversation.archived_at,
+        "last_message_at": conversation.last_message_at,
+        "created_at": conversation.created_at,
+        "updated_at": conversation.updated_at or conversation.created_at,
+        "created_by_id": None,
+        "last_updated_by_id": None,
+        "session_key": conversation.session_key,
+        "active_agent_id": conversation.speaker_id,
+        "stack": conversation.stack,
+        "pending_approval": approval_request,
+    }

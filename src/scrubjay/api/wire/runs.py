@@ -1,0 +1,146 @@
+"""Runs and steps as the API shows them."""
+
+from datetime import datetime
+
+from scrubjay.domain.conversations import default_conversation_id
+from scrubjay.domain.prompts import Attempt, ModelInfo, Usage
+from scrubjay.domain.records import Json, micros
+from scrubjay.domain.runs import Run, RunError, Step
+
+_VIEW_DEFAULTS: Json = {
+    "use_assistant_message": True,
+    "assistant_message_tool_name": "send_message",
+    "assistant_message_tool_kwarg": "message",
+    "include_return_message_types": None,
+}
+
+
+def nanos(moment: datetime) -> int:
+    return micros(moment) * 1000
+
+
+def _between(start: datetime | None, end: datetime | None) -> int | None:
+    return nanos(end) - nanos(start) if start and end else None
+
+
+def _error_json(error: RunError | None) -> Json | None:
+    return {"kind": error.kind, "message": error.message, "status": error.status} if error else None
+
+
+def _attempt_json(attempt: Attempt) -> Json:
+    return {"model": attempt.model, "kind": attempt.kind, "reason": attempt.reason}
+
+
+def usage_json(usage: Usage) -> Json:
+    return {
+        "prompt_tokens": usage.prompt_tokens,
+        "completion_tokens": usage.completion_tokens,
+        "total_tokens": usage.prompt_tokens + usage.completion_tokens,
+        "prompt_tokens_details": {
+            "cached_tokens": usage.cached_tokens,
+            "cache_read_tokens": usage.cached_tokens,
+            "cache_creation_tokens": usage.cache_write_tokens,
+        },
+        "completion_tokens_details": {"reasoning_tokens": usage.reasoning_tokens},
+    }
+
+
+def _conversation_id(agent_id: str, conversation_id: str) -> str | None:
+    return None if conversation_id == default_conversation_id(agent_id) else conversation_id
+
+
+def run_json(run: Run) -> Json:
+    error = _error_json(run.error)
+    # Letta's clients look for the cause of a failure in the metadata.
+    cause = (
+        {"error": {"error_type": run.error.kind, "message": run.error.message, "detail": run.error.message}}
+        if run.error
+        else {}
+    )
+    return {
+        "id": run.id,
+        "agent_id": run.agent_id,
+        "conversation_id": _conversation_id(run.agent_id, run.conversation_id),
+        "status": run.status,
+        "stop_reason": run.stop_reason,
+        "background": run.options.background,
+        "metadata": run.options.metadata | cause,
+        "request_config": {name: run.options.view.get(name, default) for name, default in _VIEW_DEFAULTS.items()},
+        "callback_url": run.options.callback_url,
+        "callback_sent_at": run.callback_sent_at,
+        "callback_status_code": run.callback_status_code,
+        "callback_error": run.callback_error,
+        "base_template_id": None,
+        "created_at": run.created_at,
+        "completed_at": run.completed_at,
+        "ttft_ns": run.ttft_ns,
+        "total_duration_ns": _between(run.created_at, run.completed_at),
+        "started_at": run.started_at,
+        "queued_ns": _between(run.created_at, run.started_at),
+        "error": error,
+        "recoveries": run.recoveries,
+        "step_count": run.steps,
+        "usage": usage_json(run.usage),
+        "entry": run.request.entry,
+        "parent_run_id": run.options.parent_run_id,
+    }
+
+
+def _status(step: Step) -> str:
+    return "cancelled" if step.stop_reason == "cancelled" else "failed" if step.error else "success"
+
+
+def step_json(step: Step, model: ModelInfo) -> Json:
+    return {
+        "id": step.id,
+        "run_id": step.run_id,
+        "agent_id": step.agent_id,
+        "status": _status(step),
+        "stop_reason": step.stop_reason,
+        "model": model.name,
+        "model_handle": step.model,
+        "model_endpoint": model.endpoint,
+        "provider_name": model.provider,
+        "provider_category": "base",
+        "context_window_limit": step.context_window,
+        **usage_json(step.usage),
+        "cached_input_tokens": step.usage.cached_tokens,
+        "cache_write_tokens": step.usage.cache_write_tokens,
+        "reasoning_tokens": step.usage.reasoning_tokens,
+        "error_type": step.error and step.error.kind,
+        "error_data": _error_json(step.error),
+        "feedback": step.feedback,
+        "tags": step.tags,
+        "trace_id": step.run_id,
+        "messages": (),
+        "conversation_id": _conversation_id(step.agent_id, step.conversation_id),
+        "created_at": step.created_at,
+        "error": _error_json(step.error),
+        "attempts": [_attempt_json(attempt) for attempt in step.attempts],
+        "llm_request_ns": step.model_ns,
+        "tool_execution_ns": step.tools_ns,
+    }
+
+
+def step_metrics_json(step: Step) -> Json:
+    return {
+        "id": step.id,
+        "run_id": step.run_id,
+        "agent_id": step.agent_id,
+        "step_start_ns": nanos(step.created_at),
+        "step_ns": step.model_ns + step.tools_ns,
+        "llm_request_start_ns": nanos(step.created_at),
+        "llm_request_ns": step.model_ns,
+        "tool_execution_ns": step.tools_ns,
+    }
+
+
+def run_metrics_json(run: Run, tool_ids: list[str]) -> Json:
+    return {
+        "id": run.id,
+        "agent_id": run.agent_id,
+        "run_start_ns": nanos(run.started_at or run.created_at),
+        "run_ns": _between(run.started_at, run.completed_at),
+        "num_steps": run.steps,
+        "tools_used": tool_ids,
+    }
