@@ -104,18 +104,16 @@ async def insert(tx: Tx, conversation: Conversation, system: Message) -> None:
 
 async def context_around(sql: Sql, conversation_id: str, message_id: str | None) -> list[tuple[int, str]] | None:
     """The `seq` and JSON of the context's messages: today's, or those that left it together with the given one."""
+    logged = "FROM log l CROSS JOIN messages m WHERE l.conversation_id = ? AND m.seq = l.message_seq"
     left_in = None
     if message_id:
-        query = "SELECT left_in FROM log WHERE conversation_id = ? AND message_seq = (SELECT seq FROM messages WHERE id = ?)"
-        if not (rows := await sql.rows(query, conversation_id, message_id)):
+        query = "SELECT l.left_in FROM messages m JOIN log l ON l.message_seq = m.seq WHERE m.id = ?"
+        if not (rows := await sql.rows(f"{query} AND l.conversation_id = ?", message_id, conversation_id)):
             return None
         left_in = rows[0][0]
-    query = (
-        "SELECT m.seq, m.data FROM log l CROSS JOIN messages m WHERE l.conversation_id = ? AND m.seq = l.message_seq"
-    )
     test, args = ("IS NULL", ()) if left_in is None else ("= ? AND l.left_in > 0", (left_in,))
-    rows = await sql.rows(f"{query} AND l.left_in {test} ORDER BY l.message_seq", conversation_id, *args)
-    return [(row[0], row[1]) for row in rows]
+    query = f"SELECT m.seq, m.data {logged} AND l.left_in {test} ORDER BY l.message_seq"
+    return [(row[0], row[1]) for row in await sql.rows(query, conversation_id, *args)]
 
 
 async def share(tx: Tx, conversation_id: str, seqs: Sequence[int]) -> None:
