@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from scrubjay.domain.tools import Tool
-from scrubjay.store.sql import Duplicate, Sql, Tx, marks
+from scrubjay.store.paging import Where
+from scrubjay.store.sql import Duplicate, Sql, Tx, containing, marks
 from scrubjay.store.table import Table
 
 TOOLS = Table(
@@ -30,6 +31,35 @@ async def insert_unless_named(tx: Tx, tool: Tool) -> bool:
             await TOOLS.insert(tx, tool)
         return True
     return False
+
+
+def matching(
+    names: Sequence[str],
+    ids: Sequence[str],
+    search: str | None,
+    types: Sequence[str],
+    except_types: Sequence[str],
+    builtin: bool | None,
+) -> Where:
+    where = Where(None if builtin is None else f"tool_type {'' if builtin else 'NOT '}LIKE 'letta%'")
+    for test, values in (
+        ("name IN", names),
+        ("id IN", ids),
+        ("tool_type IN", types),
+        ("tool_type NOT IN", except_types),
+    ):
+        if values:
+            where.add(f"{test} ({marks(values)})", *values)
+    return where.add("lower(name) LIKE lower(?) ESCAPE '\\'", containing(search)) if search else where
+
+
+def held_by(agent_id: str) -> Where:
+    return Where("id IN (SELECT tool_id FROM agent_tools WHERE agent_id = ?)", agent_id)
+
+
+async def holders(sql: Sql, tool_id: str) -> list[str]:
+    query = "SELECT agent_id FROM agent_tools WHERE tool_id = ? ORDER BY agent_id"
+    return [row[0] for row in await sql.rows(query, tool_id)]
 
 
 async def attach(tx: Tx, agent_id: str, tool_id: str) -> None:

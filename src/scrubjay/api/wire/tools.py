@@ -1,7 +1,98 @@
-"""Tools as the API shows them."""
+"""Tools as the API shows and takes them."""
 
+from typing import Annotated, Any
+
+from msgspec import Meta, Struct
+
+from scrubjay.domain.errors import Invalid
 from scrubjay.domain.records import Json
 from scrubjay.domain.tools import Tool
+from scrubjay.tools.definitions import define
+from scrubjay.tools.ready import Outcome
+from scrubjay.tools.sandbox.packages import check_requirement
+
+
+class Requirement(Struct):
+    name: str
+    version: str | None = None
+
+    def text(self) -> str:
+        version = (self.version or "").strip()
+        return check_requirement(self.name.strip() + ("==" if version[:1].isalnum() else "") + version)
+
+
+class ToolUpdate(Struct, kw_only=True):
+    """A field that is null or left out stays as it is."""
+
+    source_code: str | None = None
+    source_type: str | None = None
+    description: str | None = None
+    json_schema: Json | None = None
+    args_json_schema: Json | None = None
+    pip_requirements: Annotated[list[Requirement], Meta(max_length=100)] | None = None
+    npm_requirements: list[Any] | None = None
+    tags: tuple[str, ...] | None = None
+    metadata_: Json | None = None
+    return_char_limit: Annotated[int, Meta(ge=1, le=1_000_000)] | None = None
+    default_requires_approval: bool | None = None
+    enable_parallel_execution: bool | None = None
+    idempotent: bool | None = None
+
+    @property
+    def changes_code(self) -> bool:
+        return any((self.source_code is not None, self.pip_requirements, self.json_schema, self.args_json_schema))
+
+
+class ToolCreate(ToolUpdate, kw_only=True):
+    source_code: str
+
+
+class ToolRun(Struct):
+    args: Json | None = None
+
+
+_AS_GIVEN = (
+    "source_code",
+    "source_type",
+    "description",
+    "args_json_schema",
+    "tags",
+    "return_char_limit",
+    "default_requires_approval",
+    "enable_parallel_execution",
+    "idempotent",
+)
+
+
+def changes_for(tool: Tool, body: ToolUpdate) -> Json:
+    """The fields of `tool` that `body` sets. Reading source and schemas can take a while: do it outside a commit."""
+    if body.source_type not in (None, "python", "json") or body.npm_requirements:
+        raise Invalid("Only Python tools can run here. Serve a tool in another language from an MCP server.")
+    changes: Json = {}
+    if body.source_code is not None or body.json_schema or body.args_json_schema:
+        source = tool.source_code or "" if body.source_code is None else body.source_code
+        spec = define(source, body.json_schema, body.args_json_schema)
+        changes = {"name": spec.name, "description": spec.description or tool.description}
+        changes |= {"parameters": spec.parameters}
+        if body.source_code is not None:
+            changes["args_json_schema"] = None  # it described the old source
+    if body.pip_requirements is not None:
+        changes["pip_requirements"] = tuple(each.text() for each in body.pip_requirements)
+    if body.metadata_ is not None:
+        changes["metadata"] = body.metadata_
+    return changes | {name: value for name in _AS_GIVEN if (value := getattr(body, name)) is not None}
+
+
+def result_json(outcome: Outcome) -> Json:
+    """A failure's text is the last entry of `stderr`, and `func_return` is null."""
+    return {
+        "status": "success" if outcome.ok else "error",
+        "func_return": outcome.text if outcome.ok else None,
+        "stdout": outcome.stdout or (),
+        "stderr": [*(outcome.stderr or ()), *([] if outcome.ok else [outcome.text])],
+        "agent_state": None,
+        "sandbox_config_fingerprint": None,
+    }
 
 
 def _requirement_json(requirement: str) -> Json:

@@ -71,7 +71,8 @@ class Sandbox:
         return system_grants(self._hidden)
 
     def _grants(self, workspace: Path | None, read: Sequence[Path]) -> list[Grant]:
-        wanted: list[tuple[str | Path, Access]] = [(path, "read") for path in (*self._settings.read, *read)]
+        wanted: list[tuple[str | Path, Access]] = [(path, "read") for path in self._settings.read]
+        wanted += [(path, "read") for path in read]
         wanted += [(path, "write") for path in (*self._settings.write, workspace) if path]
         return self._system_grants + [g for path, access in wanted for g in around(real(path), access, self._hidden)]
 

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from scrubjay.domain.text import clean
 
@@ -24,6 +25,16 @@ class Exit:
     stderr: str
     problem: str | None = None  # why it was stopped, if it didn't end by itself
     answer: bytes = b""
+
+
+class _Child(NamedTuple):
+    """Our ends of a child's descriptors. Closing `resources` closes them all, which kills the child."""
+
+    resources: ExitStack
+    lifeline: socket.socket
+    channel: socket.socket
+    stdout: int
+    stderr: int
 
 
 class _Capture:
@@ -82,6 +93,7 @@ class Worker:
     def __init__(self, libraries: bool) -> None:
         self._libraries = libraries
         self._started: tuple[subprocess.Popen[bytes], socket.socket] | None = None
+        self._spare: _Child | None = None  # forked ahead, so that the next call doesn't wait for it
 
     def _start(self) -> socket.socket:
         ours, theirs = socket.socketpair()
@@ -110,22 +122,31 @@ class Worker:
             process.wait()
         socket.send_fds(self._start(), [b"."], descriptors)
 
-    def _launch(self, stack: ExitStack) -> tuple[socket.socket, socket.socket, int, int]:
-        """Our ends of a new child's lifeline, channel, stdout and stderr. Closing the first kills the child."""
-        with ExitStack() as theirs:
+    def _launch(self) -> _Child:
+        with ExitStack() as ours, ExitStack() as theirs:
             sockets, pipes, sent = [], [], []
             for _ in range(2):
                 near, far = socket.socketpair()
-                sockets.append(stack.enter_context(near))
+                sockets.append(ours.enter_context(near))
                 sent.append(theirs.enter_context(far).fileno())
             for _ in range(2):
                 reading, writing = os.pipe()
-                stack.callback(os.close, reading)
+                ours.callback(os.close, reading)
                 theirs.callback(os.close, writing)
                 pipes.append(reading)
                 sent.append(writing)
             self._fork(sent)
-        return sockets[0], sockets[1], pipes[0], pipes[1]
+            return _Child(ours.pop_all(), sockets[0], sockets[1], pipes[0], pipes[1])
+
+    def _take(self) -> _Child:
+        spare, self._spare = self._spare, None
+        if spare:
+            try:
+                spare.channel.recv(1, socket.MSG_DONTWAIT)
+            except BlockingIOError:  # silent, so still alive
+                return spare
+            spare.resources.close()
+        return self._launch()
 
     async def run(self, job: bytes, timeout: float, limit: int) -> Exit:
         loop = asyncio.get_running_loop()
@@ -135,8 +156,8 @@ class Worker:
             if not ended.done():
                 ended.set_result(problem)
 
-        with ExitStack() as stack:
-            lifeline, channel, out, err = self._launch(stack)
+        stack, lifeline, channel, out, err = self._take()
+        with stack:
             status = _Capture(lifeline.fileno(), 100, stop, last=True)
             answer = _Capture(channel.fileno(), limit * 16, stop)  # JSON takes up to 12 bytes for a character
             stdout, stderr = _Capture(out, limit, stop), _Capture(err, limit, stop)
@@ -149,10 +170,16 @@ class Worker:
                     problem = await ended
             except TimeoutError:
                 problem = f"It timed out after {timeout:g} seconds and was stopped."
+        if self._started and not self._spare:
+            with suppress(OSError):
+                self._spare = self._launch()
         code, problem = (-signal.SIGKILL, problem) if problem else _verdict(bytes(status.data))
         return Exit(code, stdout.text, stderr.text, problem, bytes(answer.data))
 
     async def close(self) -> None:
+        if self._spare:
+            self._spare.resources.close()
+            self._spare = None
         if self._started:
             (process, control), self._started = self._started, None
             control.close()

@@ -4,6 +4,7 @@ import ast
 import json
 import os
 import resource
+import select
 import signal
 import site
 import sys
@@ -94,6 +95,8 @@ def main(scratch: str, channel: int, stdout: int, stderr: int) -> NoReturn:
     os.setsid()
     confine.die_with_parent()
     _keep_only(channel, stdout, stderr)
+    if not select.select([_CHANNEL], [], [], 0)[0]:
+        function.rehearse()
     with open(_CHANNEL, "rb", closefd=False) as incoming:
         job = json.loads(incoming.readline())
     pid = os.getpid()

@@ -82,3 +82,9 @@ def call(task: Json) -> Json:
 
         value = asyncio.run(value)
     return _result(value) | {"blocks": state.changed_blocks() if state else {}}
+
+
+def rehearse() -> None:
+    """Most of a short call's time goes to page faults after the fork. A child with no job yet takes them early."""
+    task = {"source": "def f(a: int): return [a]", "function": "f", "args": {"a": 1}}
+    call(task | {"pydantic": False, "agent_state": None, "injected": {}})

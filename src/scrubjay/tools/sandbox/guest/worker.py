@@ -15,7 +15,7 @@ import tempfile
 from contextlib import suppress
 from typing import NamedTuple
 
-from . import child, confine
+from . import child, confine, function
 
 
 class Running(NamedTuple):
@@ -111,5 +111,6 @@ def main(control: int, libraries: bool) -> None:
     if libraries:
         _warm_libraries()
     confine.landlock_version()
+    function.rehearse()
     gc.freeze()  # or a child's collections would copy every page
     Worker(socket.socket(fileno=control)).serve()
