@@ -5,8 +5,8 @@ import os
 import socket
 import sys
 import time
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from scrubjay.cli.client import Client
 from scrubjay.cli.errors import ApiError, Unreachable
@@ -20,8 +20,7 @@ _STOP_TIMEOUT = 60
 _LOG_LIMIT = 5 << 20
 
 
-@dataclass(frozen=True)
-class LocalServer:
+class LocalServer(NamedTuple):
     url: str
     pid: int
 

@@ -6,6 +6,7 @@ import re
 import socket
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
+from copy import copy
 from typing import Any
 from urllib.parse import quote, urlencode, urlsplit
 
@@ -45,6 +46,12 @@ class Client:
             if re.search(r"[^ -~]", key):
                 raise UsageError("The API key holds a character that can't be sent in a header.")
             self._headers["Authorization"] = f"Bearer {key}"
+
+    def patient(self) -> "Client":
+        """A copy that waits for an answer however long it takes."""
+        twin = copy(self)
+        twin.timeout = None
+        return twin
 
     def get(self, path: str, /, **query: object) -> Any:
         return self.request("GET", path, None, **query)

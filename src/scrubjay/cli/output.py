@@ -2,7 +2,10 @@
 
 import re
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+
+from scrubjay.cli.errors import UsageError
+from scrubjay.domain.errors import ScrubjayError
 
 # C0 and C1 controls but tab and newline, the marks that reorder text, and halves of surrogate pairs.
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -54,6 +57,29 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]], empty:
             for cell, width in zip(line, widths, strict=True)
         )
         print("  ".join(cells).rstrip())
+
+
+def print_fields(fields: Mapping[str, object]) -> None:
+    """One name and value to a line. Empty values are left out."""
+    import shutil
+    import textwrap
+
+    width = max(map(len, fields)) + 2
+    room = max(shutil.get_terminal_size().columns - width, 40) if sys.stdout.isatty() else sys.maxsize
+    for name, value in fields.items():
+        text = ", ".join(value) if isinstance(value, list) else "" if value is None else str(value)
+        lines = [part for line in text.splitlines() for part in textwrap.wrap(line, room, break_on_hyphens=False)]
+        for index, line in enumerate(lines):
+            say(f"{'' if index else name:<{width}}{line}")
+
+
+def confirm(question: str) -> None:
+    """Raises unless the user says yes."""
+    if not sys.stdin.isatty():
+        raise UsageError(f"{question} Pass --yes if so.")
+    print(printable(question), "[y/N] ", end="", file=sys.stderr, flush=True)
+    if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+        raise ScrubjayError("Nothing was changed.")
 
 
 def local_time(moment: str | None) -> str:

@@ -3,6 +3,7 @@
 from argparse import ArgumentParser, ArgumentTypeError
 from pathlib import Path
 
+from scrubjay.cli.chat_options import positive
 from scrubjay.cli.command import command
 
 
@@ -12,7 +13,7 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument("--port", type=_port, help="the port, or 0 for any free one (default: 8283)")
     parser.add_argument("--db", help="a file, :memory: or a postgresql:// URL (default: scrubjay.db in SCRUBJAY_HOME)")
     parser.add_argument("--config", type=Path, metavar="FILE", help="default: scrubjay.toml in SCRUBJAY_HOME")
-    parser.add_argument("--workers", type=_workers, metavar="N", help="server processes; more than one need PostgreSQL")
+    parser.add_argument("--workers", type=positive, metavar="N", help="server processes; more than one need PostgreSQL")
 
 
 def serve(host: str | None, port: int | None, db: str | None, config: Path | None, workers: int | None) -> None:
@@ -24,10 +25,4 @@ def serve(host: str | None, port: int | None, db: str | None, config: Path | Non
 def _port(text: str) -> int:
     if not text.isdecimal() or int(text) > 65535:
         raise ArgumentTypeError(f"{text!r} is not a number from 0 to 65535")
-    return int(text)
-
-
-def _workers(text: str) -> int:
-    if not text.isdecimal() or int(text) < 1:
-        raise ArgumentTypeError(f"{text!r} is not a number of 1 or more")
     return int(text)

@@ -1,0 +1,74 @@
+"""Watches the keyboard while a turn runs."""
+
+import select
+import signal
+import sys
+import threading
+from collections.abc import Callable
+from contextlib import ExitStack
+
+from prompt_toolkit.input import Input, create_input
+from prompt_toolkit.input.typeahead import get_typeahead, store_typeahead
+from prompt_toolkit.key_binding import KeyPress
+from prompt_toolkit.keys import Keys
+
+_POLL = 0.05  # also how long a lone Esc waits to prove that it doesn't begin a sequence
+
+
+class KeyWatcher:
+    """Esc or Ctrl-C calls `cancel`, and a second Ctrl-C interrupts the main thread.
+
+    Other keys are kept for the next prompt. They never reach a question that comes up in between, so nobody allows
+    a command by typing ahead.
+    """
+
+    def __init__(self) -> None:
+        self._input: Input | None = create_input() if sys.platform != "win32" else None
+        self._kept: list[KeyPress] = []
+        self._running = ExitStack()
+
+    @property
+    def typed(self) -> str:
+        text = ""
+        for press in list(self._kept):
+            if press.key == Keys.Backspace:
+                text = text[:-1]
+            elif press.key in (Keys.Enter, Keys.ControlJ):
+                text += " ⏎ "
+            elif press.key == Keys.BracketedPaste or not isinstance(press.key, Keys):
+                text += press.data
+        return text
+
+    def start(self, cancel: Callable[[], None]) -> None:
+        if self._input:
+            self._kept += get_typeahead(self._input)
+            self._running.enter_context(self._input.raw_mode())
+            done = threading.Event()
+            thread = threading.Thread(target=self._watch, args=(self._input, cancel, done), daemon=True)
+            thread.start()
+            self._running.callback(thread.join)
+            self._running.callback(done.set)
+
+    def stop(self) -> None:
+        self._running.close()
+
+    def hand_over(self) -> None:
+        if self._input:
+            store_typeahead(self._input, self._kept)
+            self._kept = []
+
+    def _watch(self, keyboard: Input, cancel: Callable[[], None], done: threading.Event) -> None:
+        cancelled = False
+        while not keyboard.closed:
+            ready = select.select([keyboard.fileno()], [], [], _POLL)[0]
+            presses = keyboard.read_keys() if ready else keyboard.flush_keys()
+            for press in presses:
+                if press.key == Keys.ControlC and cancelled:
+                    signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGINT)
+                elif press.key == Keys.ControlC or (press.key == Keys.Escape and press is presses[-1]):
+                    cancelled = True
+                    cancel()
+                elif press.key != Keys.CPRResponse:
+                    self._kept.append(press)
+            if done.is_set():
+                return

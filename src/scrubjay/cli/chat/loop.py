@@ -1,0 +1,60 @@
+"""Reads the user's lines and acts on them, until the user leaves."""
+
+import re
+import sys
+from argparse import Namespace
+from collections.abc import Callable
+
+from scrubjay.cli.chat import slash
+from scrubjay.cli.chat.chat import Chat
+from scrubjay.cli.chat.choosing import Pickers
+from scrubjay.cli.chat.prompt import Prompt
+from scrubjay.cli.chat.screen import Screen
+from scrubjay.cli.download import fetch_model
+from scrubjay.cli.opening import NoChooser, open_session
+from scrubjay.domain.errors import ScrubjayError
+
+_COMMAND = re.compile(r"/([A-Za-z][\w-]*)(?:\s+(.*))?", re.DOTALL)  # so /etc/hosts is not one
+
+
+def run(options: Namespace) -> int:
+    """Without a terminal, each line of stdin is a message, and what would ask is denied."""
+    interactive = sys.stdin.isatty() and sys.stdout.isatty()
+    session = open_session(options, Pickers() if interactive else NoChooser())
+    chat = Chat(session, Screen(interactive))
+    read = Prompt(session, slash.summaries(session), chat.status).read if interactive else input
+    fine = _attempt(chat, lambda: fetch_model(session.client, session.model))
+    fine &= _attempt(chat, lambda: slash.run(chat, "resume", "") if options.resume else chat.arrive())
+    try:
+        while True:
+            if line := read().lstrip("\ufeff").strip():
+                chat.screen.user(line)
+                fine &= _attempt(chat, lambda: _act(chat, line))
+    except EOFError:
+        return 0 if interactive or (fine and not chat.failed) else 1
+
+
+def _act(chat: Chat, line: str) -> None:
+    command = _COMMAND.fullmatch(line)
+    if not command or command[1].lower() not in slash.OFFLINE:
+        chat.session.reconnect(start=True)
+    if command:
+        slash.run(chat, command[1], command[2] or "")
+    else:
+        chat.send(line)
+
+
+def _attempt(chat: Chat, action: Callable[[], None]) -> bool:
+    """No failure ends the chat."""
+    try:
+        action()
+    except BrokenPipeError:
+        raise
+    except (ScrubjayError, OSError) as error:
+        chat.screen.error(str(error))
+        return False
+    except KeyboardInterrupt:
+        if not chat.screen.can_ask:
+            raise
+        chat.screen.notice("Cancelled.")
+    return True

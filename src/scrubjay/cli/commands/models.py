@@ -1,0 +1,22 @@
+"""List the models that the server offers."""
+
+from argparse import ArgumentParser
+
+from scrubjay.cli.client import Client
+from scrubjay.cli.command import command
+from scrubjay.cli.output import print_json, print_table
+
+
+def configure(parser: ArgumentParser) -> None:
+    command(parser, list_models)
+
+
+def list_models(client: Client, as_json: bool) -> None:
+    models = client.get("/v1/models/")
+    if as_json:
+        print_json(models)
+    else:
+        rows = [
+            (model["handle"], model["context_window"], "yes" if model.get("is_default") else "") for model in models
+        ]
+        print_table(["handle", "window", "default"], rows, "No models. See: scrubjay doctor")

@@ -1,0 +1,1 @@
+"""What an agent may see and do in the user's folder."""

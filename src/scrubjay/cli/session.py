@@ -1,0 +1,121 @@
+"""The agent and conversation that a terminal is in."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from scrubjay.cli import background
+from scrubjay.cli.client import Client, Json, segment
+from scrubjay.cli.errors import UsageError
+from scrubjay.cli.local.permissions import Permissions
+from scrubjay.cli.messages import CALL_TYPES, Call, Calls
+from scrubjay.cli.state import State
+from scrubjay.domain.home import home_folder
+
+DEFAULT = "default"  # the agent's own history, in place of a conversation's id
+SMALL_WINDOW = 8192  # a model with no more than this gets a short prompt and no local tools
+
+
+class Session:
+    agent: Json
+    conversation: Json
+
+    def __init__(self, url: str | None, mode: str | None, allow: Iterable[str], deny: Iterable[str]) -> None:
+        self.home, self.folder = home_folder(os.environ), Path.cwd()
+        self.url = background.given_url(url)
+        self.permissions = Permissions.load(self.folder, self.home, mode, list(allow), list(deny))
+        self.client = background.connect(self.url)
+        self.state = State(self.home, self.client.url if self.url else None, self.folder)
+        self.permissions.grant(self.state.read()[1].get("allow", ()))
+        self.override: Json | None = None  # a model for this process's turns only: its handle and context_window
+
+    @property
+    def agent_id(self) -> str:
+        return str(self.agent["id"])
+
+    @property
+    def conversation_id(self) -> str:
+        return str(self.conversation["id"])
+
+    @property
+    def path(self) -> str:
+        return f"/v1/conversations/{segment(self.conversation_id)}"
+
+    @property
+    def scope(self) -> Json:
+        """What a conversation route needs besides its path."""
+        return {"agent_id": self.agent_id} if self.conversation_id == DEFAULT else {}
+
+    @property
+    def model(self) -> str:
+        chosen = self.override["handle"] if self.override else self.conversation.get("model")
+        return str(chosen or self.agent.get("model") or self.agent["llm_config"]["model"])
+
+    @property
+    def window(self) -> int:
+        return int((self.override or self.agent["llm_config"]).get("context_window") or 0)
+
+    @property
+    def small_model(self) -> bool:
+        return 0 < self.window <= SMALL_WINDOW
+
+    def enter(self, agent: Json, conversation: Json | None = None) -> None:
+        self.agent, self.conversation = agent, conversation or {"id": DEFAULT}
+        self.state.remember(self.agent_id, self.conversation_id)
+
+    def enter_new(self, agent: Json) -> None:
+        self.enter(agent, self.client.post("/v1/conversations/", {}, agent_id=agent["id"]))
+
+    def enter_conversation(self, conversation_id: str, agent: Json | None) -> None:
+        if conversation_id == DEFAULT:
+            if agent is None:
+                raise UsageError("--conversation default needs --agent.")
+            self.enter(agent)
+            return
+        conversation = self.client.get(f"/v1/conversations/{segment(conversation_id)}")
+        if agent and agent["id"] != conversation["agent_id"]:
+            raise UsageError(f"{conversation_id} belongs to {conversation['agent_id']}, not to {agent['name']}.")
+        self.enter(agent or self.client.agent(conversation["agent_id"]), conversation)
+
+    def reconnect(self, start: bool) -> None:
+        """The home folder's server may have come back on another port."""
+        if self.url is None:
+            server = background.running(self.home) or (background.start(self.home) if start else None)
+            if server:
+                self.client = Client(server.url, background.api_key())
+
+    def name_conversation(self, first_words: str) -> None:
+        if self.conversation_id != DEFAULT and not self.conversation.get("summary"):
+            self.conversation = self.client.patch(self.path, {"summary": " ".join(first_words.split())[:80]})
+
+    def history(self, limit: int) -> list[Json]:
+        """The newest messages, oldest first."""
+        if self.conversation_id == DEFAULT:
+            return list(self.client.get(f"/v1/agents/{self.agent_id}/messages", conversation_id=DEFAULT, limit=limit))
+        return list(reversed(self.client.get(f"{self.path}/messages", order="desc", limit=limit)))
+
+    def pending_calls(self) -> list[Call]:
+        calls = Calls()
+        for message in self.history(20):
+            if message["message_type"] in CALL_TYPES:
+                calls.add(message)
+            elif message["message_type"] == "tool_return_message":
+                calls.close(message)
+            elif message["message_type"] == "approval_response_message":
+                calls = Calls()
+        return calls.awaiting_answer()
+
+    def active_run(self) -> str | None:
+        """The oldest unfinished run of this conversation that can be followed."""
+        runs = self.client.get("/v1/runs/", agent_id=self.agent_id, active=True, background=True, order="asc")
+        return next(
+            (run["id"] for run in runs if (run.get("conversation_id") or DEFAULT) == self.conversation_id), None
+        )
+
+    def blocks(self) -> list[Json]:
+        return list(self.client.pages(f"/v1/agents/{self.agent_id}/core-memory/blocks"))
+
+    def allow_always(self, rule: str) -> None:
+        self.permissions.grant([rule])
+        with self.state.change() as (_, folder):
+            folder["allow"] = [*folder.get("allow", ()), rule]
