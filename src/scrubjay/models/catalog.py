@@ -61,8 +61,9 @@ class Models:
         A provider that the user set up and that is down gives None, not a download of gigabytes.
         """
         remotes = self._remotes.values()
-        if choice := next(filter(None, await asyncio.gather(*(remote.default_model() for remote in remotes))), None):
-            return choice
+        for remote in remotes:
+            if choice := await remote.default_model():
+                return choice
         keyless = all(remote.endpoint.discovered for remote in remotes)
         return f"local/{DEFAULT}" if keyless and self._local.installed else None
 

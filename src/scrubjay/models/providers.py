@@ -55,7 +55,7 @@ DIALECTS: dict[str, Dialect] = {
         base_url="https://api.anthropic.com/v1",
         url_env="ANTHROPIC_BASE_URL",
         key_env="ANTHROPIC_API_KEY",
-        favourites=("claude-sonnet",),
+        favourites=("claude-sonnet-5-6", "claude-sonnet"),
     ),
     "openai": Dialect(
         base_url="https://api.openai.com/v1",
@@ -76,7 +76,7 @@ DIALECTS: dict[str, Dialect] = {
     "openrouter": Dialect(
         base_url="https://openrouter.ai/api/v1",
         key_env="OPENROUTER_API_KEY",
-        favourites=("openai/gpt-5-mini", "openrouter/auto"),
+        favourites=("openai/gpt-5.4-mini", "openai/gpt-5-mini", "openrouter/auto"),
         signatures="openrouter",
         reasoning_object=True,
     ),

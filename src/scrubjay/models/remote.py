@@ -8,10 +8,12 @@ import re
 import time
 from array import array
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from scrubjay.domain.errors import ModelError, NotFound
 from scrubjay.domain.prompts import ModelInfo, Prompt
@@ -25,7 +27,7 @@ from scrubjay.models.transport import Silence, Transport
 
 log = logging.getLogger(__name__)
 
-_FRESH_SECONDS = 300
+_FRESH_SECONDS = 60
 _RECHECK_SECONDS = 2  # for a listing that failed, or that lacks a model which may have just been added
 _EMBEDDING_BATCH = 96  # Gemini takes at most 100
 
@@ -76,13 +78,15 @@ class Remote:
         return [self.info(name) for name, entry in listed.items() if entry.use == use]
 
     async def default_model(self) -> str | None:
-        offered = await self.models("chat")
-        for favourite in self.endpoint.dialect.favourites:
-            matches = [model for model in offered if model.name.startswith(favourite)]
-            if matches:
-                return next((model for model in matches if model.name == favourite), matches[0]).handle
-        listed = self._listed or {}
-        return min(offered, key=lambda model: listed[model.name].lacks_tools).handle if offered else None
+        endpoint, favourites = self.endpoint, self.endpoint.dialect.favourites
+        listed = self._listed or await self._list(_FRESH_SECONDS) or {}
+        names = [name for name, entry in listed.items() if entry.use == "chat"]
+        if not names and favourites and endpoint.base_url == endpoint.dialect.base_url:
+            names = [favourites[0]]  # so that a turn reports the real trouble, such as a wrong key
+        for favourite in favourites:
+            if matches := [name for name in names if name.startswith(favourite)]:
+                return f"{endpoint.name}/{favourite if favourite in matches else matches[0]}"
+        return f"{endpoint.name}/{min(names, key=lambda name: listed[name].lacks_tools)}" if names else None
 
     async def resolve(self, name: str) -> ModelInfo:
         """A provider that is down or has no listing gets the benefit of the doubt."""
@@ -92,6 +96,9 @@ class Remote:
                 return self.info(name)
             if entry := listed.get(name) or self._under_another_name(name, listed):
                 entry = await running_window(self._transport, self.endpoint, name, entry)
+                if entry.use == "embedding" and not (entry.dimensions or self.info(name).dimensions):
+                    with suppress(ModelError):
+                        entry = replace(entry, dimensions=len((await self._embed_batch(name, ["size"]))[0]))
                 if (entry.window or entry.dimensions) and self._learned.entries.get(handle) != entry:
                     self._learned.entries[handle] = entry
                     self._learned.save()

@@ -1,4 +1,4 @@
-"""OpenAI's Responses API, used without server-side state. Only there can its newer models both reason and call tools."""
+"""OpenAI's Responses API, used without server-side state. Only there can its newer models reason and call tools."""
 
 from typing import Any
 

@@ -27,7 +27,9 @@ def _close(schema: Any, require_all: bool) -> Any:
         closed["additionalProperties"] = False
         if require_all:
             for name in schema["properties"].keys() - set(schema.get("required") or ()):
-                closed["properties"][name] = {"anyOf": [closed["properties"][name], {"type": "null"}]}
+                inner = closed["properties"][name]
+                if not (isinstance(inner, dict) and "default" in inner):  # else the model can give the default
+                    closed["properties"][name] = {"anyOf": [inner, {"type": "null"}]}
             closed["required"] = list(schema["properties"])
     return closed
 
