@@ -51,4 +51,4 @@ class MemoryView(Value, frozen=True):
     seen: dict[str, tuple[str, int]]  # block id: label and version, as shown there or in a later note or result
     note_chars: int = 0  # size of the notes since `text` was rendered
     digest: str = ""  # of the newest stored system message and tool list
-    token_ratio: float = 1.0  # the provider's count over our estimate, at the last call
+    token_offset: int = 0  # the provider's count of a recent prompt, less our estimate of it

@@ -41,7 +41,7 @@ class ApprovalPending(Conflict):
     def __init__(self, request_id: str) -> None:
         super().__init__(
             "Cannot send a new message: the agent is waiting for approval of a tool call. "
-            "Please approve or deny the pending request, or cancel the run."
+            "Please approve or deny the pending request before continuing, or cancel the run."
         )
         self.request_id = request_id
 

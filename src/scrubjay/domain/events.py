@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from scrubjay.domain.messages import Message
+from scrubjay.domain.messages import Message, Reasoning, Text, ToolCall
 from scrubjay.domain.prompts import Delta
 from scrubjay.domain.records import Value
 from scrubjay.domain.runs import Run
@@ -18,6 +18,7 @@ class Piece(Value, frozen=True):
     message_id: str
     step_id: str
     agent_id: str
+    name: str | None
     delta: Delta
 
 
@@ -27,7 +28,7 @@ class Said(Value, frozen=True):
     seq: int
     message: Message
     aspect: Aspect
-    streamed: bool = False  # already sent as pieces, with the last of which it shares its `seq`
+    streamed: bool = False  # already sent as pieces
 
 
 class Finished(Value, frozen=True):
@@ -35,3 +36,23 @@ class Finished(Value, frozen=True):
 
 
 Event = Piece | Said | Finished
+
+
+def aspects(message: Message) -> list[Aspect]:
+    """What followers are told of a message that a run wrote. They are not told their own input."""
+    if message.origin == "move":
+        return ["handoff"]
+    if message.role == "summary":
+        return ["compaction", "summary"]
+    if message.role == "tool":
+        return ["results"]
+    if message.role != "assistant":
+        return []
+    parts = message.parts
+    present: dict[Aspect, bool] = {
+        "reasoning": any(isinstance(part, Reasoning) for part in parts),
+        "text": any(isinstance(part, Text) for part in parts),
+        "calls": any(isinstance(part, ToolCall) and part.id not in message.awaiting for part in parts),
+        "approval": bool(message.awaiting),
+    }
+    return [aspect for aspect, there in present.items() if there]

@@ -1,9 +1,12 @@
 """A conversation's log: messages made of typed parts."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Literal
 
+from scrubjay.domain.errors import Malformed
 from scrubjay.domain.records import Json, Record, Value, new_id
+from scrubjay.domain.text import parse_json
 
 
 class Text(Value, frozen=True, tag="text"):
@@ -56,7 +59,9 @@ Origin = Literal[
     "prompt",  # the listed snapshot of the system message; never sent to a model
     "note",  # a changed block or recalled memories; sent to the model, never listed
     "heartbeat",  # separates the steps of a heartbeat-style agent
+    "repeat",  # puts a resumed turn's input last again; sent to the model, never listed
     "handoff",  # a navigation's execute, emit or flush message
+    "move",  # records a handoff in `details`; never sent to a model
 ]
 
 
@@ -86,6 +91,19 @@ class Message(Record, kw_only=True, frozen=True):
     @property
     def results(self) -> list[ToolResult]:
         return [part for part in self.parts if isinstance(part, ToolResult)]
+
+
+def spoken_text(message: Message, tool: str = "send_message", argument: str = "message") -> str:
+    """What an assistant's message says to the user: its text, and whatever it passes to the reply tool."""
+    said = [message.text, *(spoken_by(call, tool, argument) for call in message.calls)]
+    return "\n".join(filter(None, said))
+
+
+def spoken_by(call: ToolCall, tool: str = "send_message", argument: str = "message") -> str | None:
+    if call.name == tool:
+        with suppress(Malformed, KeyError, TypeError):
+            return str(parse_json(call.arguments)[argument])
+    return None
 
 
 def new_message(role: Role, content: str | Iterable[Part], **fields: object) -> Message:

@@ -77,7 +77,7 @@ class TurnOptions(Value, frozen=True):
 
 
 class RunError(Value, frozen=True):
-    kind: str  # a model's FailureKind, or "internal", "interrupted", "deadline" or "refused"
+    kind: str  # a model's FailureKind, or "reply", "refused", "deadline", "interrupted" or "internal"
     message: str
     status: int | None = None
 
@@ -95,7 +95,7 @@ class Run(Record, kw_only=True, frozen=True):
     error: RunError | None = None
     inbox: tuple[Message, ...] = ()  # input that has not joined the history yet
     answers: str | None = None  # id of the approval request that this run answers
-    epoch: int = 0  # the fencing number: goes up whenever the run changes hands
+    epoch: int = 0  # the fencing number: goes up with every commit, so a stale holder can write nothing
     recoveries: int = 0
     idle_recoveries: int = 0  # in a row, with nothing committed
     in_flight: tuple[str, ...] = ()  # calls that may have reached outside the store

@@ -8,6 +8,7 @@ from scrubjay.domain.agents import Agent
 from scrubjay.domain.blocks import Block
 from scrubjay.domain.conversations import Conversation
 from scrubjay.domain.messages import Image
+from scrubjay.domain.navigation import Handoff
 from scrubjay.domain.prompts import ToolSpec
 from scrubjay.domain.records import Json
 from scrubjay.domain.runs import Run
@@ -50,6 +51,7 @@ class Outcome:
     stdout: tuple[str, ...] | None = None
     stderr: tuple[str, ...] | None = None
     effect: Callable[[Tx], Awaitable[Committed | None]] | None = None
+    handoff: Handoff | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,0 +1,91 @@
+"""The ASGI application: checks a request, finds its route, and turns every failure into a reply."""
+
+import importlib
+import logging
+import pkgutil
+
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from scrubjay.api import routes
+from scrubjay.api.auth import Gate
+from scrubjay.api.errors import NO_RETRY, error_response
+from scrubjay.api.matching import RouteTree
+from scrubjay.api.origins import check_origin
+from scrubjay.api.routing import Call, Route, json_response
+from scrubjay.domain.errors import NotFound, ScrubjayError, TooLarge
+from scrubjay.runtime import Runtime
+
+log = logging.getLogger(__name__)
+
+
+def all_routes() -> list[Route]:
+    modules = (importlib.import_module(f"{routes.__name__}.{m.name}") for m in pkgutil.iter_modules(routes.__path__))
+    return [route for module in modules if hasattr(module, "router") for route in module.router.routes]
+
+
+def _limited(request: Request, limit: int) -> Request:
+    """The request, with a body that is refused as soon as it is known to be too long."""
+    received = 0
+
+    def check(size: int) -> None:
+        if size > limit:
+            raise TooLarge(f"The request's body is larger than the limit of {limit:,} bytes.")
+
+    async def receive() -> Message:
+        nonlocal received
+        message = await request.receive()
+        received += len(message.get("body", b""))
+        check(received)
+        return message
+
+    check(int(request.headers.get("content-length", 0)))
+    return Request(request.scope, receive)
+
+
+class App:
+    def __init__(self, runtime: Runtime, gate: Gate) -> None:
+        self.runtime, self.gate = runtime, gate
+        self.routes = all_routes()
+        self._tree = RouteTree(self.routes)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return
+        scope["app"] = self
+        try:
+            response = await self._answer(Request(scope, receive))
+        except ScrubjayError as error:
+            response = error_response(error)
+        except HTTPException as error:  # from Starlette's form parser
+            response = json_response({"detail": error.detail}, error.status_code)
+        except ClientDisconnect:
+            return
+        except Exception:
+            log.exception("%s %s failed", scope["method"], scope["path"])
+            response = json_response({"detail": "Internal error. The server's log has the cause."}, 500, NO_RETRY)
+        await response(scope, receive, send)
+
+    async def _answer(self, request: Request) -> Response:
+        runtime, scope = self.runtime, request.scope
+        check_origin(request.headers, runtime.settings, keyed=bool(self.gate.key))
+        route, scope["path_params"], allowed = self._tree.match(request.method, scope["raw_path"].decode("latin-1"))
+        if route is None:
+            if allowed:
+                return json_response({"detail": "Method Not Allowed"}, 405, {"allow": ", ".join(sorted(set(allowed)))})
+            raise NotFound(f"There is no route {request.method} {scope['path']!r}. /openapi.json lists them all.")
+        scope["route"] = route
+        request = _limited(request, route.max_body or runtime.settings.max_body_bytes)
+        caller = await self.gate.admit(request, route)
+        return await route.answer(Call(request, runtime, caller, await runtime.project(caller.project)))
+
+
+def create_app(runtime: Runtime, key: str | None) -> ASGIApp:
+    app = App(runtime, Gate(key))
+    if not runtime.settings.allowed_origins:
+        return app
+    from starlette.middleware.cors import CORSMiddleware
+
+    return CORSMiddleware(app, runtime.settings.allowed_origins, allow_methods=["*"], allow_headers=["*"])

@@ -1,0 +1,26 @@
+"""Health, and the description of the API."""
+
+import os
+
+from scrubjay import __version__
+from scrubjay.api.openapi import describe
+from scrubjay.api.origins import is_loopback
+from scrubjay.api.routing import Call, Router
+from scrubjay.domain.records import Json
+
+# Clients compare `version` with Letta's own to decide which features they can use.
+API_VERSION = "0.16.8"
+
+router = Router()
+
+
+@router.get("/v1/health/", public=True)
+async def health(call: Call) -> Json:
+    client = call.request.client
+    local = {"pid": os.getpid()} if client and is_loopback(client.host) else {}
+    return {"status": "ok", "version": API_VERSION, "scrubjay": __version__, **local}
+
+
+@router.get("/openapi.json", public=True)
+async def openapi(call: Call) -> Json:
+    return describe(call.request.app.routes, __version__)

@@ -1,0 +1,169 @@
+"""Routes as typed functions.
+
+A handler's first parameter is the `Call`. Of the rest, those named in the path come from the path, `body` is the JSON
+body, a `Page` takes `after`, `before`, `limit` and `order`, and all others come from the query. A handler returns
+data for JSON, or a Starlette response. Signatures are read on first use, which keeps start-up short.
+"""
+
+import inspect
+import types
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
+
+import msgspec
+from msgspec.structs import replace
+from starlette.requests import Request
+from starlette.responses import Response
+
+from scrubjay.domain.errors import Malformed
+from scrubjay.domain.text import clean, parse_json
+from scrubjay.store.paging import Page
+from scrubjay.store.sql import Store
+
+if TYPE_CHECKING:
+    from scrubjay.api.auth import Caller
+    from scrubjay.runtime import Runtime
+
+T = TypeVar("T")
+Handler = TypeVar("Handler", bound=Callable[..., Awaitable[Any]])
+
+PAGE_PARAMETERS: dict[str, Any] = {
+    "after": str,
+    "before": str,
+    "limit": Annotated[int, msgspec.Meta(ge=0, le=1_000_000)],
+    "order": Literal["asc", "desc"],
+}
+
+
+@dataclass(slots=True)
+class Call:
+    request: Request
+    runtime: "Runtime"
+    caller: "Caller"
+    store: Store  # the caller's project
+
+    @property
+    def from_sdk(self) -> bool:
+        """Whether a 1.x SDK is calling. Letta answers those in a leaner way than older clients."""
+        return "x-stainless-package-version" in self.request.headers
+
+
+def json_response(data: Any, status: int = 200, headers: dict[str, str] | None = None) -> Response:
+    return Response(msgspec.json.encode(data), status, headers, "application/json")
+
+
+def convert(data: Any, shape: type[T], what: str = "body") -> T:
+    """Checks data from a client against a type. As in Letta, "5" is accepted for 5."""
+    try:
+        return msgspec.convert(data, shape, strict=False)
+    except msgspec.ValidationError as error:
+        raise Malformed(f"Invalid {what}: {error}") from error
+
+
+def _is_list(shape: Any) -> bool:
+    if get_origin(shape) in (Union, types.UnionType, Annotated):
+        return any(map(_is_list, get_args(shape)))
+    return get_origin(shape) in (list, tuple)
+
+
+@dataclass(frozen=True)
+class Parameter:
+    name: str
+    source: Literal["path", "query", "body", "page"]
+    shape: Any
+    default: Any
+
+    @property
+    def required(self) -> bool:
+        return self.default is inspect.Parameter.empty
+
+    def from_query(self, request: Request) -> Any:
+        given = [clean(text) for text in request.query_params.getlist(self.name) if text]
+        if given:
+            return convert(given if _is_list(self.shape) else given[-1], self.shape, f"query parameter {self.name}")
+        if self.required:
+            raise Malformed(f"The query parameter {self.name} is required.")
+        return self.default
+
+    def page(self, request: Request) -> Page:
+        default = Page() if self.required else self.default
+        fields = [Parameter(name, "query", shape, getattr(default, name)) for name, shape in PAGE_PARAMETERS.items()]
+        page: Page = replace(default, **{field.name: field.from_query(request) for field in fields})
+        return page
+
+    async def body(self, request: Request) -> Any:
+        raw = await request.body()
+        data = parse_json(raw) if raw.strip() else None
+        if data is None and not self.required:
+            return self.default
+        return convert({} if data is None else data, self.shape)
+
+
+@dataclass
+class Route:
+    method: str
+    path: str
+    handler: Callable[..., Awaitable[Any]]
+    public: bool = False  # needs no key
+    admin: bool = False  # needs an admin's key
+    reads: bool = False  # changes nothing although it is not a GET, so a read-only key may call it
+    max_body: int | None = None  # bytes, in place of the server's limit
+
+    @cached_property
+    def path_names(self) -> list[str]:
+        return [part.strip("{}").removesuffix(":path") for part in self.path.split("/") if part.startswith("{")]
+
+    @cached_property
+    def parameters(self) -> list[Parameter]:
+        hints = get_type_hints(self.handler, include_extras=True)
+        found = []
+        for name, parameter in list(inspect.signature(self.handler).parameters.items())[1:]:
+            source: Any = "path" if name in self.path_names else "body" if name == "body" else "query"
+            found.append(Parameter(name, "page" if hints[name] is Page else source, hints[name], parameter.default))
+        return found
+
+    async def answer(self, call: Call) -> Response:
+        request, arguments = call.request, {}
+        for parameter in self.parameters:
+            if parameter.source == "path":
+                arguments[parameter.name] = convert(request.path_params[parameter.name], parameter.shape, parameter.name)
+            elif parameter.source == "body":
+                arguments[parameter.name] = await parameter.body(request)
+            elif parameter.source == "page":
+                arguments[parameter.name] = parameter.page(request)
+            else:
+                arguments[parameter.name] = parameter.from_query(request)
+        result = await self.handler(call, **arguments)
+        return result if isinstance(result, Response) else json_response(result)
+
+
+@dataclass
+class Router:
+    prefix: str = ""
+    routes: list[Route] = field(default_factory=list)
+
+    def route(self, method: str, path: str = "", **options: Any) -> Callable[[Handler], Handler]:
+        """`options` are those of `Route`. A last parameter written `{name:path}` may hold slashes."""
+
+        def register(handler: Handler) -> Handler:
+            self.routes.append(Route(method, self.prefix + path, handler, **options))
+            return handler
+
+        return register
+
+    def get(self, path: str = "", **options: Any) -> Callable[[Handler], Handler]:
+        return self.route("GET", path, **options)
+
+    def post(self, path: str = "", **options: Any) -> Callable[[Handler], Handler]:
+        return self.route("POST", path, **options)
+
+    def put(self, path: str = "", **options: Any) -> Callable[[Handler], Handler]:
+        return self.route("PUT", path, **options)
+
+    def patch(self, path: str = "", **options: Any) -> Callable[[Handler], Handler]:
+        return self.route("PATCH", path, **options)
+
+    def delete(self, path: str = "", **options: Any) -> Callable[[Handler], Handler]:
+        return self.route("DELETE", path, **options)

@@ -1,0 +1,114 @@
+"""Messages as clients send them."""
+
+import binascii
+from collections.abc import Sequence
+from typing import Literal
+
+from scrubjay.domain.errors import Malformed
+from scrubjay.domain.messages import Decision, Image, Message, Part, Reasoning, Text, ToolResult, new_message
+from scrubjay.domain.records import Value
+
+
+class ImageSource(Value, frozen=True):
+    type: Literal["url", "base64", "letta"] | None = None
+    url: str | None = None
+    data: str | None = None
+    media_type: str | None = None
+    detail: str | None = None
+
+
+class ContentInput(Value, frozen=True):
+    type: Literal["text", "image", "reasoning", "redacted_reasoning", "omitted_reasoning"] | None = None
+    text: str | None = None
+    source: ImageSource | None = None
+    reasoning: str | None = None
+    signature: str | None = None
+    data: str | None = None
+
+
+Content = str | list[ContentInput]
+
+
+class AnswerInput(Value, frozen=True):
+    """A decision on a waiting call (`approve`), or its result (`tool_return`)."""
+
+    tool_call_id: str
+    approve: bool | None = None
+    reason: str | None = None
+    status: Literal["success", "error"] = "success"
+    tool_return: Content | None = None
+    stdout: tuple[str, ...] | None = None
+    stderr: tuple[str, ...] | None = None
+
+
+class MessageInput(Value, frozen=True):
+    type: Literal["message", "approval", "tool_return"] | None = None
+    role: Literal["user", "system", "assistant"] | None = None
+    content: Content | None = None
+    name: str | None = None
+    otid: str | None = None
+    sender_id: str | None = None
+    group_id: str | None = None
+    approvals: list[AnswerInput] | None = None
+    tool_returns: list[AnswerInput] | None = None
+    approve: bool | None = None
+    approval_request_id: str | None = None
+    reason: str | None = None
+
+
+def _image(source: ImageSource) -> Image:
+    if source.url and source.url.startswith(("http://", "https://", "data:image/")):
+        return Image(source.url, source.detail)
+    if not source.data or not (source.media_type or "").startswith("image/"):
+        raise Malformed("An image needs an http(s) `url`, or base64 `data` with an image `media_type`.")
+    try:
+        binascii.a2b_base64(data := "".join(source.data.split()), strict_mode=True)
+    except ValueError as error:
+        raise Malformed(f"An image's data is not valid base64: {error}") from error
+    return Image(f"data:{source.media_type};base64,{data}", source.detail)
+
+
+def _part(given: ContentInput) -> Part:
+    if given.text is not None:
+        return Text(given.text)
+    if given.source is not None:
+        return _image(given.source)
+    if given.reasoning is not None or given.type in ("redacted_reasoning", "omitted_reasoning"):
+        return Reasoning(given.reasoning or "", given.signature, given.data)
+    raise Malformed("A content part needs `text`, an image's `source`, or `reasoning`.")
+
+
+def parts_from(content: Content) -> tuple[Part, ...]:
+    return (Text(content),) if isinstance(content, str) else tuple(map(_part, content))
+
+
+def _answer(given: AnswerInput) -> Decision | ToolResult:
+    if given.approve is not None:
+        return Decision(given.tool_call_id, given.approve, given.reason)
+    if given.tool_return is None:
+        raise Malformed(f"The answer to {given.tool_call_id} needs `approve` or `tool_return`.")
+    parts = parts_from(given.tool_return)
+    text = "\n".join(part.text for part in parts if isinstance(part, Text))
+    images = tuple(part for part in parts if isinstance(part, Image))
+    return ToolResult(given.tool_call_id, text, given.status == "success", "", images, given.stdout, given.stderr)
+
+
+def _message(given: MessageInput) -> Message:
+    answers = given.approvals or given.tool_returns
+    if answers:
+        return new_message("approval", map(_answer, answers), otid=given.otid, group_id=given.group_id)
+    if given.approve is not None and given.approval_request_id:
+        return new_message("approval", [Decision(given.approval_request_id, given.approve, given.reason)], otid=given.otid)
+    if given.type in ("approval", "tool_return"):
+        raise Malformed("An approval needs `approvals`, or `approve` with `approval_request_id`.")
+    if given.role is None or given.content is None or given.content == []:
+        raise Malformed("A message needs a `role` and `content`.")
+    parts = parts_from(given.content)
+    if given.role != "assistant" and any(isinstance(part, Reasoning) for part in parts):
+        raise Malformed("Only an assistant's message can hold reasoning.")
+    fields = {"name": given.name, "otid": given.otid, "sender_id": given.sender_id, "group_id": given.group_id}
+    return new_message(given.role, parts, **fields)
+
+
+def messages_from(given: Sequence[MessageInput]) -> list[Message]:
+    return [_message(message) for message in given]

@@ -1,0 +1,83 @@
+"""One atomic change to a run and its conversation."""
+
+from collections.abc import Collection, Sequence
+from typing import Any
+
+from msgspec.structs import replace
+
+from scrubjay.domain.conversations import Conversation
+from scrubjay.domain.events import Piece, Said, aspects
+from scrubjay.domain.messages import Message
+from scrubjay.domain.records import now
+from scrubjay.domain.runs import Run
+from scrubjay.store import events, messages
+from scrubjay.store.conversations import CONVERSATIONS
+from scrubjay.store.runs import RUNS
+from scrubjay.store.sql import Tx
+
+# Streamed pieces are numbered before they are stored, so whoever takes a run over skips more than it can have issued.
+SEQ_JUMP = 1_000_000_000
+
+
+class Superseded(Exception):
+    """The run was cancelled, deleted or taken over, so its former holder can commit nothing."""
+
+
+class Commit:
+    """The caller has locked `conversation`. Change it and `run` here, then `save`."""
+
+    def __init__(self, tx: Tx, conversation: Conversation, run: Run, pieces: Sequence[Piece] = ()) -> None:
+        self.tx, self.conversation = tx, conversation
+        self.run = replace(run, last_seq=pieces[-1].seq) if pieces else run
+        self.said: list[Said] = []
+        self._pieces, self._stored, self._epoch = pieces, conversation, run.epoch
+
+    def change_run(self, **fields: Any) -> None:
+        self.run = replace(self.run, **fields)
+
+    def change_conversation(self, **fields: Any) -> None:
+        self.conversation = replace(self.conversation, **fields)
+
+    def skip_unstored_pieces(self) -> None:
+        if self.run.options.stream_tokens and self.run.status == "running":
+            self.change_run(last_seq=self.run.last_seq + SEQ_JUMP)
+
+    async def append(
+        self, new: Sequence[Message], *, announce: bool = False, in_context: bool = True, streamed: Collection[str] = ()
+    ) -> list[int]:
+        """Adds messages to the log. Followers are told of them if `announce`; `streamed` aspects they have seen."""
+        where, speaker = self.conversation.id, self.run.speaker_id or self.conversation.speaker_id
+        new = [replace(m, conversation_id=where, run_id=self.run.id, agent_id=m.agent_id or speaker) for m in new]
+        if announce:
+            told = enumerate(((m, aspect) for m in new for aspect in aspects(m)), self.run.last_seq + 1)
+            if said := [Said(seq, message, aspect, aspect in streamed) for seq, (message, aspect) in told]:
+                self.said += said
+                self.change_run(last_seq=said[-1].seq)
+        return await messages.append(self.tx, new, in_context=in_context) if new else []
+
+    async def admit(self, count: int | None = None, *, in_context: bool = True) -> None:
+        """Moves input from the run's inbox to the history: all of it, or the first `count` messages."""
+        inbox, moment = self.run.inbox, now()
+        entering = inbox[:count]
+        if entering:
+            await self.append([replace(message, created_at=moment) for message in entering], in_context=in_context)
+            self.change_run(inbox=inbox[len(entering) :])
+
+    async def evict(self, message_ids: Sequence[str]) -> None:
+        if message_ids:
+            self.conversation = self._stored = await messages.evict(self.tx, self.conversation, message_ids)
+
+    async def save(self) -> None:
+        self.change_run(epoch=self._epoch + 1)
+        if not await RUNS.update(self.tx, self.run, "epoch = ?", self._epoch):
+            raise Superseded
+        await self._save_rest()
+
+    async def save_new(self) -> None:
+        await RUNS.insert(self.tx, self.run)
+        await self._save_rest()
+
+    async def _save_rest(self) -> None:
+        if self.conversation is not self._stored:
+            await CONVERSATIONS.update(self.tx, self.conversation)
+        await events.append(self.tx, self.run.id, [*self._pieces, *self.said])

@@ -1,0 +1,96 @@
+"""Changes to a context between turns, and views of it."""
+
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from scrubjay.context.run_context import RunContext
+from scrubjay.domain.agents import CompactionSettings
+from scrubjay.domain.conversations import Conversation
+from scrubjay.domain.errors import Busy, Conflict, Invalid
+from scrubjay.domain.messages import Message
+from scrubjay.domain.prompts import Prompt
+from scrubjay.domain.runs import Step, TurnOptions
+from scrubjay.domain.tool_rules import CallHistory
+from scrubjay.engine.approvals import closing_results
+from scrubjay.engine.compacting import Compactor
+from scrubjay.engine.drafting import Draft, draft_prompt
+from scrubjay.engine.menu import Menu
+from scrubjay.engine.parts import Parts
+from scrubjay.memory.prompt_history import model_messages
+from scrubjay.store import messages, prompts, runs
+from scrubjay.store.conversations import CONVERSATIONS
+from scrubjay.store.messages import MESSAGES
+from scrubjay.store.sql import Sql, Store, Tx
+
+
+async def _idle(tx: Tx, conversation_id: str) -> Conversation:
+    conversation = await CONVERSATIONS.lock(tx, conversation_id)
+    if live := [place for place in await runs.queue_of(tx, conversation_id) if place.node]:
+        raise Busy(conversation_id, live[0].run_id)
+    return conversation
+
+
+async def refold(tx: Tx, conversation_id: str) -> None:
+    """Has the next prompt show the blocks as they are now, in place of an older rendering and notes."""
+    await prompts.drop_views(tx, conversation_id)
+
+
+async def reset(tx: Tx, conversation_id: str) -> None:
+    """Empties the context and denies what waits for approval. Blocks and the log stay."""
+    conversation = await _idle(tx, conversation_id)
+    if conversation.pending:
+        asked = await MESSAGES.get(tx, conversation.pending.message_id)
+        denied = closing_results(asked, {}, (), "The conversation was reset.")
+        await messages.append(tx, [replace(denied, conversation_id=conversation_id)])
+    context = await messages.in_context(tx, conversation_id)
+    await messages.evict(tx, replace(conversation, pending=None), [message.id for message in context])
+    await refold(tx, conversation_id)
+
+
+@dataclass(frozen=True, slots=True)
+class Outlook:
+    """What a turn would start from now."""
+
+    conversation: Conversation
+    context: list[Message]
+    draft: Draft
+
+
+async def outlook(store: Store, parts: Parts, ctx: RunContext) -> Outlook:
+    if (conversation := ctx.conversation) is None:
+        raise Invalid("This session has no conversation yet.")
+    context = await messages.in_context(store, conversation.id)
+    menu = Menu(ctx, (), CallHistory())
+    draft = await draft_prompt(store, ctx, conversation, context, menu, TurnOptions(), parts.prompt_sections)
+    return Outlook(conversation, context, draft)
+
+
+async def compact(store: Store, parts: Parts, ctx: RunContext, settings: CompactionSettings) -> Message:
+    """Compacts on request, and returns the summary."""
+    before = await outlook(store, parts, ctx)
+    compactor = Compactor(parts.models, ctx, settings, before.context, before.draft)
+    done = await compactor.compact("manual", ctx.context_window, mid_turn=before.conversation.pending is not None)
+    if done is None:
+        raise Invalid("There are not enough messages in the context to compact.")
+    summary = replace(done.summary, conversation_id=before.conversation.id)
+
+    async def store_summary(tx: Tx) -> None:
+        conversation = await _idle(tx, before.conversation.id)
+        if conversation.generation != before.conversation.generation:
+            raise Conflict("The context was reset or compacted while the summary was being written.")
+        await messages.evict(tx, conversation, done.evicted)
+        await messages.append(tx, [summary])
+        await refold(tx, conversation.id)
+
+    await store.write(store_summary)
+    return summary
+
+
+async def step_prompt(sql: Sql, step: Step) -> Prompt | None:
+    """What the model was sent in a step, rebuilt from the log."""
+    if (trace := step.trace) is None or (head := await prompts.head_of(sql, step.agent_id, trace.digest)) is None:
+        return None
+    context = await messages.context_as_it_was(sql, step.conversation_id, trace.generation, trace.last_seq)
+    shown = model_messages(context, step.agent_id, step.context_window)
+    return Prompt(head[0], shown, head[1], trace.require_tool, trace.settings)

@@ -1,0 +1,125 @@
+"""Accepts a turn, or recognises it as a repeat of one that was accepted before."""
+
+from collections.abc import Sequence
+from datetime import timedelta
+
+from msgspec.structs import replace
+
+from scrubjay.context.run_context import RunContext
+from scrubjay.domain.conversations import Conversation
+from scrubjay.domain.errors import ApprovalPending, Busy, Invalid, Malformed, TooMany
+from scrubjay.domain.messages import Message
+from scrubjay.domain.records import micros, new_id, now
+from scrubjay.domain.runs import ContextRequest, Delivery, Run, TurnOptions
+from scrubjay.engine import approvals
+from scrubjay.engine.commit import Commit
+from scrubjay.engine.conversations import create_conversation
+from scrubjay.engine.queue import Queue
+from scrubjay.store import conversations, runs
+from scrubjay.store.agents import AGENTS
+from scrubjay.store.conversations import CONVERSATIONS
+from scrubjay.store.messages import MESSAGES
+from scrubjay.store.runs import RUNS, Place
+from scrubjay.store.sql import Tx
+
+RESEND_WINDOW = timedelta(minutes=15)
+
+
+def new_run(
+    request: ContextRequest,
+    messages: Sequence[Message],
+    options: TurnOptions,
+    delivery: Delivery | None,
+    key: str | None,
+    fingerprint: str | None = None,
+) -> Run:
+    """A run that is yet to be accepted. `request.agent` is an id."""
+    if not messages:
+        raise Malformed("A turn needs at least one message.")
+    if any(message.role == "approval" for message in messages[1:]):
+        raise Invalid("An approval must be the request's first message, and its only approval.")
+    return Run(
+        id=new_id("run"),
+        agent_id=request.agent,
+        conversation_id=request.conversation_id or "",
+        request=request,
+        options=options,
+        delivery=delivery,
+        key=key,
+        fingerprint=fingerprint,
+        inbox=tuple(messages),
+    )
+
+
+async def _session(tx: Tx, agent_id: str, session_key: str) -> Conversation:
+    found = await conversations.of_session(tx, agent_id, session_key)
+    if found is None:
+        await AGENTS.lock(tx, agent_id)  # so that two first messages make one conversation
+        found = await conversations.of_session(tx, agent_id, session_key)
+    if found is None:
+        return await create_conversation(tx, Conversation(id=new_id("conv"), agent_id=agent_id, session_key=session_key))
+    return await CONVERSATIONS.lock(tx, found.id)
+
+
+class Inbox:
+    def __init__(self, queue: Queue, depth: int) -> None:
+        self._queue, self._depth = queue, depth
+
+    async def accept(self, tx: Tx, run: Run, ctx: RunContext | None = None, *, resend: bool = False) -> Run:
+        """Stores the run and starts it if its conversation is free. For a repeat, returns the earlier run instead."""
+        if run.conversation_id:
+            conversation = await CONVERSATIONS.lock(tx, run.conversation_id)
+        else:
+            conversation = await _session(tx, run.agent_id, run.request.session_key or "")
+            run = replace(run, conversation_id=conversation.id, request=replace(run.request, conversation_id=conversation.id))
+        earlier = await self._earlier(tx, conversation, run, resend)
+        if earlier and earlier.status != "failed":
+            return earlier
+        commit = Commit(tx, conversation, earlier or run)
+        places = await runs.queue_of(tx, conversation.id)
+        if not earlier and run.inbox[0].role == "approval":
+            await self._take_answer(commit)
+            position, free = min((place.position for place in places), default=1) - 1, True
+        else:
+            self._check_room(conversation, places)
+            position, free = max((place.position for place in places), default=0) + 1, not places
+        if earlier:
+            commit.change_run(status="created", stop_reason=None, error=None, completed_at=None, idle_recoveries=0)
+        if starts := free and self._queue.open:
+            await self._queue.start(commit, ctx)
+        await (commit.save() if earlier else commit.save_new())
+        await runs.join_queue(tx, commit.run, position, self._queue.node if starts else None)
+        return commit.run
+
+    async def _earlier(self, tx: Tx, conversation: Conversation, run: Run, resend: bool) -> Run | None:
+        if run.key and (keyed := await runs.with_key(tx, conversation.id, run.key)):
+            return keyed
+        if resend and run.fingerprint:
+            since = micros(now() - RESEND_WINDOW)
+            if lost := await runs.undelivered(tx, conversation.id, run.fingerprint, since):
+                return lost
+        if run.inbox[0].role == "approval" and len(run.inbox) == 1:
+            waiting = (await MESSAGES.get(tx, conversation.pending.message_id)).awaiting if conversation.pending else ()
+            if not set(waiting) & set(approvals.answers_in(run.inbox[0])):
+                return await approvals.answered_before(tx, conversation, run.inbox[0])
+        return None
+
+    def _check_room(self, conversation: Conversation, places: Sequence[Place]) -> None:
+        if conversation.pending:
+            raise ApprovalPending(conversation.pending.message_id)
+        if places and self._depth == 0:
+            raise Busy(conversation.id, places[0].run_id)
+        if len(places) > self._depth:
+            raise TooMany(f"{self._depth} turns are already waiting in this conversation. Try again later.")
+
+    async def _take_answer(self, commit: Commit) -> None:
+        pending = commit.conversation.pending
+        if pending is None:
+            raise Invalid("No tool call is currently awaiting approval. Send an ordinary message instead.")
+        answer, *rest = commit.run.inbox
+        answer = approvals.checked_answer(await MESSAGES.get(commit.tx, pending.message_id), answer)
+        commit.change_run(inbox=(answer, *rest), answers=pending.message_id)
+        # To tool rules, the loop guard and the chat that waits for the reply, this is still the same turn.
+        if paused := await RUNS.find(commit.tx, pending.run_id):
+            commit.change_run(history=paused.history, route=paused.route, delivery=commit.run.delivery or paused.delivery)
+        commit.change_conversation(pending=None)

@@ -1,0 +1,103 @@
+"""The system message: instructions, memory blocks, and the notes that report later changes to them."""
+
+from collections.abc import Sequence
+from datetime import datetime
+
+from msgspec.structs import replace
+
+from scrubjay.domain.agents import Agent
+from scrubjay.domain.blocks import Block
+from scrubjay.domain.conversations import MemoryView
+from scrubjay.domain.runs import ClientSkill
+from scrubjay.domain.tool_rules import ToolRule, describe
+
+PLACEHOLDER = "{CORE_MEMORY}"
+
+_REMEMBERING = (
+    "You are a helpful assistant with a lasting memory. Your memory blocks are shown below and stay with you across "
+    "conversations. When you learn something worth keeping, save it to the fitting block with a memory tool. Older "
+    "messages leave your view, but you can search them."
+)
+_HEARTBEATS = (
+    "Every step must call a tool. The user sees only what you pass to send_message. To take another step after a "
+    "call, set request_heartbeat to true."
+)
+_UPKEEP = (
+    "You keep another agent's memory in order. Read the transcript that you are given, and edit the memory blocks so "
+    "that they are accurate, current and free of repeats. Write dates in full. Call memory_finish_edits when you are done."
+)
+
+
+def default_instructions(agent: Agent) -> str:
+    if agent.agent_type in ("sleeptime_agent", "voice_sleeptime_agent"):
+        return _UPKEEP
+    opening = _REMEMBERING if agent.shows_blocks else "You are a helpful assistant. Use your tools to do what is asked."
+    return f"{opening} {_HEARTBEATS}" if agent.uses_heartbeats else opening
+
+
+def _render_block(block: Block) -> str:
+    description = f"<description>{block.description}</description>\n" if block.description else ""
+    figures = f"{'read_only=true ' if block.read_only else ''}chars_current={len(block.value)} chars_limit={block.limit}"
+    value = f"<value>\n{block.value}\n</value>"
+    return f"<{block.label}>\n{description}<metadata>{figures}</metadata>\n{value}\n</{block.label}>"
+
+
+def render_blocks(blocks: Sequence[Block]) -> str:
+    return "\n".join(["<memory_blocks>", *map(_render_block, blocks), "</memory_blocks>"]) if blocks else ""
+
+
+def render_rules(rules: Sequence[ToolRule]) -> str:
+    lines = dict.fromkeys(filter(None, map(describe, rules)))
+    return "\n".join(["<tool_usage_rules>", *lines, "</tool_usage_rules>"]) if lines else ""
+
+
+def render_client_skills(skills: Sequence[ClientSkill]) -> str:
+    lines = [f"- {skill.name}: {skill.description} ({skill.location})" for skill in skills]
+    return "\n".join(["<available_skills>", *lines, "</available_skills>"]) if lines else ""
+
+
+def system_text(instructions: str, sections: Sequence[str]) -> str:
+    """The instructions with the sections in place of their placeholder, or after them if they have none."""
+    body = "\n\n".join(filter(None, sections))
+    if PLACEHOLDER in instructions:
+        return instructions.replace(PLACEHOLDER, body)
+    return f"{instructions}\n\n{body}" if body else instructions
+
+
+def listed_system_text(
+    agent: Agent, blocks: Sequence[Block], conversation_id: str, compiled_at: datetime, recall_count: int = 0
+) -> str:
+    """The system message as the API lists it. Its metadata holds a clock, so the model is never sent this one."""
+    metadata = (
+        "<memory_metadata>\n"
+        f"- AGENT_ID: {agent.id}\n"
+        f"- CONVERSATION_ID: {conversation_id}\n"
+        f"- System prompt last recompiled: {compiled_at:%Y-%m-%d %I:%M:%S %p %Z%z}\n"
+        f"- {recall_count} previous messages are stored in recall memory\n"
+        "</memory_metadata>"
+    )
+    memory = render_blocks(blocks) if agent.shows_blocks else ""
+    return system_text(agent.system or default_instructions(agent), [memory, render_rules(agent.tool_rules), metadata])
+
+
+def fresh_view(blocks: Sequence[Block]) -> MemoryView:
+    return MemoryView(render_blocks(blocks), {block.id: (block.label, block.version) for block in blocks})
+
+
+def catch_up(view: MemoryView, blocks: Sequence[Block]) -> tuple[MemoryView, str]:
+    """The view once the model has read the note, and the note: empty if no block has changed behind its back."""
+    seen = {block.id: (block.label, block.version) for block in blocks}
+    if seen == view.seen:
+        return view, ""
+    changed = [block for block in blocks if view.seen.get(block.id) != seen[block.id]]
+    gone = sorted({label for label, _ in view.seen.values()} - {block.label for block in blocks})
+    lines = [f"The memory block {label} has been removed." for label in gone]
+    if changed:
+        lines += ["These memory blocks have changed, and now read:", *map(_render_block, changed)]
+    note = "\n".join(lines)
+    return replace(view, seen=seen, note_chars=view.note_chars + len(note)), note
+
+
+def after_showing(view: MemoryView, blocks: Sequence[Block]) -> MemoryView:
+    """The view once a tool's result has shown the model these blocks."""
+    return replace(view, seen=view.seen | {block.id: (block.label, block.version) for block in blocks})

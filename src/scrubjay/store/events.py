@@ -1,0 +1,62 @@
+"""A run's stream as it is stored: one row for each commit, naming messages by id."""
+
+from collections.abc import Sequence
+
+import msgspec
+
+from scrubjay.domain.events import Aspect, Piece, Said
+from scrubjay.domain.prompts import Delta
+from scrubjay.domain.records import micros, now
+from scrubjay.store.messages import MESSAGES
+from scrubjay.store.sql import Sql, Tx
+
+
+class _Pieces(msgspec.Struct, tag="pieces", array_like=True):
+    first_seq: int
+    message_id: str
+    step_id: str
+    agent_id: str
+    name: str | None
+    deltas: list[Delta]
+
+
+class _Said(msgspec.Struct, tag="said", array_like=True):
+    seq: int
+    message_id: str
+    aspect: Aspect
+    streamed: bool
+
+
+_decode = msgspec.json.Decoder(list[_Pieces | _Said]).decode
+
+
+async def append(tx: Tx, run_id: str, events: Sequence[Piece | Said]) -> None:
+    entries: list[_Pieces | _Said] = []
+    for event in events:
+        if isinstance(event, Said):
+            entries.append(_Said(event.seq, event.message.id, event.aspect, event.streamed))
+        elif entries and isinstance(last := entries[-1], _Pieces) and last.message_id == event.message_id:
+            last.deltas.append(event.delta)
+        else:
+            entries.append(_Pieces(event.seq, event.message_id, event.step_id, event.agent_id, event.name, [event.delta]))
+    if entries:
+        query = "INSERT INTO run_events (run_id, last_seq, created_at, data) VALUES (?, ?, ?, ?)"
+        await tx.rows(query, run_id, events[-1].seq, micros(now()), msgspec.json.encode(entries).decode())
+
+
+async def after(sql: Sql, run_id: str, seq: int) -> list[Piece | Said]:
+    rows = await sql.rows("SELECT data FROM run_events WHERE run_id = ? AND last_seq > ? ORDER BY last_seq", run_id, seq)
+    entries = [entry for (data,) in rows for entry in _decode(data)]
+    messages = await MESSAGES.by_ids(sql, {entry.message_id for entry in entries if isinstance(entry, _Said)})
+    events: list[Piece | Said] = []
+    for e in entries:
+        if isinstance(e, _Pieces):
+            numbered = enumerate(e.deltas, e.first_seq)
+            events += [Piece(n, e.message_id, e.step_id, e.agent_id, e.name, delta) for n, delta in numbered]
+        elif e.message_id in messages:
+            events.append(Said(e.seq, messages[e.message_id], e.aspect, e.streamed))
+    return [event for event in events if event.seq > seq]
+
+
+async def kept(sql: Sql, run_id: str) -> bool:
+    return bool(await sql.rows("SELECT 1 FROM run_events WHERE run_id = ? LIMIT 1", run_id))

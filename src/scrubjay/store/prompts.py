@@ -1,0 +1,41 @@
+"""Queries on what models have been shown."""
+
+import msgspec
+
+from scrubjay.domain.conversations import MemoryView
+from scrubjay.domain.prompts import ToolSpec
+from scrubjay.domain.text import to_json
+from scrubjay.store.sql import Sql, Tx, value
+
+_decode_view = msgspec.json.Decoder(MemoryView).decode
+
+
+async def view_of(sql: Sql, conversation_id: str, agent_id: str) -> MemoryView | None:
+    query = "SELECT data FROM memory_views WHERE conversation_id = ? AND agent_id = ?"
+    data = await value(sql, query, conversation_id, agent_id)
+    return _decode_view(data) if data else None
+
+
+async def save_view(tx: Tx, conversation_id: str, agent_id: str, view: MemoryView) -> None:
+    await tx.rows(
+        "INSERT INTO memory_views (conversation_id, agent_id, data) VALUES (?, ?, ?)"
+        " ON CONFLICT (conversation_id, agent_id) DO UPDATE SET data = excluded.data",
+        conversation_id,
+        agent_id,
+        to_json(view),
+    )
+
+
+async def drop_views(tx: Tx, conversation_id: str) -> None:
+    await tx.rows("DELETE FROM memory_views WHERE conversation_id = ?", conversation_id)
+
+
+async def save_head(tx: Tx, agent_id: str, digest: str, head: bytes) -> None:
+    query = "INSERT INTO prompt_heads (agent_id, digest, data) VALUES (?, ?, ?) ON CONFLICT DO NOTHING"
+    await tx.rows(query, agent_id, digest, head.decode())
+
+
+async def head_of(sql: Sql, agent_id: str, digest: str) -> tuple[str, list[ToolSpec]] | None:
+    """A system message and its tools."""
+    data = await value(sql, "SELECT data FROM prompt_heads WHERE agent_id = ? AND digest = ?", agent_id, digest)
+    return msgspec.json.decode(data, type=tuple[str, list[ToolSpec]]) if data else None

@@ -1,0 +1,66 @@
+"""Queries on runs, their steps, and the queue of those that are unfinished."""
+
+from typing import NamedTuple
+
+from scrubjay.domain.runs import Run, Step
+from scrubjay.store.sql import Sql, Tx
+from scrubjay.store.table import Table
+
+RUNS = Table(
+    "runs",
+    Run,
+    "Run",
+    {
+        "agent_id": lambda r: r.agent_id,
+        "conversation_id": lambda r: r.conversation_id,
+        "status": lambda r: r.status,
+        "stop_reason": lambda r: r.stop_reason,
+        "background": lambda r: int(r.options.background),
+        "key": lambda r: r.key,
+        "fingerprint": lambda r: r.fingerprint,
+        "parent_run_id": lambda r: r.options.parent_run_id,
+        "epoch": lambda r: r.epoch,
+    },
+)
+STEPS = Table("steps", Step, "Step", {"run_id": lambda s: s.run_id, "agent_id": lambda s: s.agent_id})
+
+
+class Place(NamedTuple):
+    """An unfinished run's place in its conversation's queue."""
+
+    run_id: str
+    position: int
+    node: str | None  # set while the run holds the conversation's turn
+
+
+async def queue_of(sql: Sql, conversation_id: str) -> list[Place]:
+    query = "SELECT run_id, position, node FROM queue WHERE conversation_id = ? ORDER BY position"
+    return [Place(*row) for row in await sql.rows(query, conversation_id)]
+
+
+async def join_queue(tx: Tx, run: Run, position: int, node: str | None) -> None:
+    query = "INSERT INTO queue (run_id, project, conversation_id, position, node) VALUES (?, ?, ?, ?, ?)"
+    await tx.rows(query, run.id, tx.project, run.conversation_id, position, node)
+
+
+async def hand_to(tx: Tx, run_id: str, node: str) -> None:
+    await tx.rows("UPDATE queue SET node = ? WHERE run_id = ?", node, run_id)
+
+
+async def leave_queue(tx: Tx, run_id: str) -> None:
+    await tx.rows("DELETE FROM queue WHERE run_id = ?", run_id)
+
+
+async def unfinished(sql: Sql, where: str, *args: object) -> list[Run]:
+    """The unfinished runs that meet a condition on `runs`, oldest first."""
+    query = f"SELECT data FROM queue CROSS JOIN runs WHERE runs.id = queue.run_id AND runs.project = ? AND {where}"
+    return [RUNS.load(sql, row) for row in await sql.rows(f"{query} ORDER BY seq", sql.project, *args)]
+
+
+async def with_key(sql: Sql, conversation_id: str, key: str) -> Run | None:
+    return await RUNS.first(sql, "conversation_id = ? AND key = ?", conversation_id, key)
+
+
+async def undelivered(sql: Sql, conversation_id: str, fingerprint: str, since: int) -> Run | None:
+    where = "conversation_id = ? AND created_at > ? AND fingerprint = ?"
+    return await RUNS.first(sql, where, conversation_id, since, fingerprint, order="created_at DESC")
