@@ -1,1 +1,129 @@
-"""Opens a store and wires the parts together."""
+"""Opens a store and wires the parts together. This is also the embedded Python API."""
+
+import logging
+import os
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from pathlib import Path
+
+from scrubjay.context.builder import ContextBuilder
+from scrubjay.context.config import Config, load_config
+from scrubjay.context.run_context import RunContext
+from scrubjay.context.settings import declared_workspaces
+from scrubjay.domain.errors import ConfigError
+from scrubjay.domain.home import home_folder
+from scrubjay.domain.messages import Message, new_message
+from scrubjay.domain.records import DEFAULT_PROJECT
+from scrubjay.domain.runs import ContextRequest, Delivery
+from scrubjay.domain.settings import ServerSettings
+from scrubjay.domain.text import clean
+from scrubjay.engine.declared import declare_agents
+from scrubjay.engine.engine import Engine
+from scrubjay.engine.feed import TurnResult
+from scrubjay.engine.parts import Parts
+from scrubjay.gateway.gateway import Gateway
+from scrubjay.models.catalog import Models
+from scrubjay.models.providers import Provider
+from scrubjay.store.opening import is_postgres, open_database
+from scrubjay.store.sql import Database, Store
+from scrubjay.tools.settings import McpSettings, SandboxSettings, ToolSettings, WebSettings
+from scrubjay.tools.toolbox import Toolbox
+
+log = logging.getLogger(__name__)
+
+
+def _tool_settings(config: Config, address: str, loopback: bool) -> ToolSettings:
+    files = [] if address == ":memory:" or is_postgres(address) else [Path(address).expanduser().absolute()]
+    return ToolSettings(
+        sandbox=config.section("sandbox", SandboxSettings, SandboxSettings()),
+        web=config.section("web", WebSettings, WebSettings()),
+        mcp=config.section("mcp", McpSettings, McpSettings()),
+        on_loopback=loopback,
+        private_paths=(*files, config.path, *declared_workspaces(config)),
+    )
+
+
+class Runtime:
+    def __init__(
+        self, db: Database, config: Config, home: Path, tool_settings: ToolSettings, environ: Mapping[str, str]
+    ) -> None:
+        self.db, self.config, self.home = db, config, home
+        self.store = Store(db, DEFAULT_PROJECT)
+        self.settings = config.section("server", ServerSettings, ServerSettings())
+        self.models = Models(config.section("providers", dict[str, Provider], {}), home, environ)
+        self.toolbox = Toolbox(home, tool_settings)
+        self.contexts = ContextBuilder(config, self.models, self.toolbox, home)
+        self.engine = Engine(self.store, Parts(self.models, self.contexts, self.settings))
+        self.gateway = Gateway(self.store, config, self.contexts, self.toolbox, self.engine, environ)
+
+    async def start(self, cleanup: AsyncExitStack) -> None:
+        cleanup.push_async_callback(self.models.close)
+        cleanup.push_async_callback(self.toolbox.close)
+        cleanup.push_async_callback(self.gateway.close)
+        cleanup.push_async_callback(self.engine.stop, 0)
+        await self.toolbox.install_builtins(self.store)
+        await declare_agents(self.store, self.contexts)
+        await self.contexts.hooks.call("server_start", runtime=self)
+        cleanup.push_async_callback(self.contexts.hooks.call, "server_end", runtime=self)
+        await self.gateway.start()
+        await self.engine.start()
+
+    async def drain(self) -> None:
+        """Starts nothing more, and gives running turns the time to end."""
+        await self.gateway.stop_listening()
+        await self.engine.stop(self.settings.drain_seconds)
+
+    async def project(self, name: str) -> Store:
+        store = self.store.within(name)
+        await self.toolbox.install_builtins(store)
+        return store
+
+    async def build_run_context(
+        self,
+        agent: str,
+        session_key: str | None = None,
+        workspace: str | os.PathLike[str] | None = None,
+        requested_model: str | None = None,
+        allow_skills: bool = True,
+    ) -> RunContext:
+        """Resolves all that a turn of `agent` (an id or a name) needs. Nothing is stored or sent."""
+        request = ContextRequest(
+            agent,
+            session_key=session_key,
+            workspace=os.path.abspath(workspace) if workspace else None,
+            requested_model=requested_model,
+            allow_skills=allow_skills,
+            entry="embedded",
+        )
+        return await self.contexts.build(self.store, request)
+
+    async def run_agent_turn(
+        self, ctx: RunContext, message: str | Sequence[Message], delivery: Delivery | None = None
+    ) -> TurnResult:
+        messages = [new_message("user", clean(message))] if isinstance(message, str) else message
+        return await (await self.engine.submit(ctx, messages, delivery=delivery)).result()
+
+
+@asynccontextmanager
+async def open_runtime(
+    db: str | os.PathLike[str] | None = None,
+    config: str | os.PathLike[str] | None = None,
+    *,
+    loopback: bool = True,
+    environ: Mapping[str, str] = os.environ,
+) -> AsyncIterator[Runtime]:
+    """`loopback` says that only this machine can reach the runtime."""
+    home = home_folder(environ)
+    try:
+        home.mkdir(mode=0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        raise ConfigError(f"The home folder {home} can't be made: {error.strerror}. Set SCRUBJAY_HOME.") from error
+    loaded = load_config(Path(config) if config else None, home)
+    address = os.fspath(db or environ.get("SCRUBJAY_DB") or home / "scrubjay.db")
+    tool_settings = _tool_settings(loaded, address, loopback)
+    async with AsyncExitStack() as cleanup:
+        database = await open_database(address, environ.get("SCRUBJAY_SECRET_KEY"))
+        cleanup.push_async_callback(database.close)
+        runtime = Runtime(database, loaded, home, tool_settings, environ)
+        await runtime.start(cleanup)
+        yield runtime

@@ -98,6 +98,8 @@ async def _serve(listener: socket.socket, db: str | None, config: Path | None, k
     url = _url(listener)
     async with open_runtime(db, config, loopback=is_loopback(listener.getsockname()[0])) as runtime:
         server = _Server(runtime, key)
+        if warning := runtime.toolbox.sandbox.warning:
+            log.warning("%s", warning)
         gc.freeze()  # what start-up made lives for good, so collections needn't look at it
         gc.set_threshold(20_000)
         with _announced(runtime.home, url):

@@ -68,6 +68,7 @@ class TurnOptions(Value, frozen=True):
     client_skills: tuple[ClientSkill, ...] = ()
     override_system: str | None = None
     callback_url: str | None = None
+    public_only: bool = False  # the callback may not reach a private address
     approval_timeout: float | None = None  # seconds until an unanswered approval counts as denied
     timeout: float | None = None  # seconds that the turn may run
     parent_run_id: str | None = None  # cancelling the parent cancels this run

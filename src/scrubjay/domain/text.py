@@ -66,7 +66,7 @@ def clip(text: str, limit: int) -> str:
     """The first `limit` characters, with a note if there were more."""
     if len(text) <= limit:
         return text
-    return f"{text[:limit]}... [NOTE: the output was truncated: {len(text)} characters, limit {limit}]"
+    return f"{text[:limit]}... [NOTE: function output was truncated from {len(text)} characters to {limit}]"
 
 
 def estimate_tokens(text: str) -> int:

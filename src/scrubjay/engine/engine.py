@@ -12,6 +12,7 @@ from scrubjay.context.run_context import RunContext
 from scrubjay.domain.conversations import Conversation, default_conversation_id
 from scrubjay.domain.crash import crash_point
 from scrubjay.domain.errors import Unavailable
+from scrubjay.domain.log_context import current_run
 from scrubjay.domain.messages import Message
 from scrubjay.domain.runs import ContextRequest, Delivery, Run, TurnOptions
 from scrubjay.engine.commit import Commit, Superseded
@@ -28,8 +29,6 @@ from scrubjay.store.runs import RUNS
 from scrubjay.store.sql import Store, Tx
 
 log = logging.getLogger(__name__)
-
-current_run: contextvars.ContextVar[str | None] = contextvars.ContextVar("current_run", default=None)
 
 _PLAIN = TurnOptions()
 _STOPPING = "This server is shutting down."
@@ -165,7 +164,7 @@ class Engine:
         journal = Journal(self._store.within(run.request.project), self.queue, feed, run, conversation)
         # A context of its own: the run outlives the request or the commit that happened to start it.
         context = contextvars.Context()
-        context.run(current_run.set, run.id)
+        context.run(current_run.set, run)
         task = self._tasks[run.id] = asyncio.create_task(play(self.parts, journal, ctx), context=context)
         task.add_done_callback(lambda _: self._ended(run.id, task, feed))
 

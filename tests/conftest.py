@@ -1,0 +1,73 @@
+from contextlib import AsyncExitStack, ExitStack
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.support.scripted_model import ScriptedModel
+from tests.support.server import MODEL, Server, default_database, environment
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def model_server():
+    with ScriptedModel() as model:
+        yield model
+
+
+@pytest.fixture
+def model(model_server):
+    """The scripted model, with nothing left of earlier tests."""
+    model_server.reset()
+    yield model_server
+    model_server.reset()
+
+
+@pytest.fixture(scope="session")
+def server(tmp_path_factory, model_server):
+    """One server for many tests, so it holds other tests' agents too. Use `start_server` for a fresh one."""
+    with Server(tmp_path_factory.mktemp("home"), model_server.url) as server:
+        yield server
+
+
+@pytest.fixture
+def client(server, model):
+    return server.client
+
+
+@pytest.fixture
+def http(server, model):
+    return server.http
+
+
+@pytest.fixture
+def new_agent(client):
+    """Makes an agent on the common server. It has a `human` block unless told otherwise."""
+
+    def make(**fields):
+        return client.agents.create(**{"model": MODEL, "memory_blocks": [{"label": "human", "value": "Name: Ada."}], **fields})
+
+    return make
+
+
+@pytest.fixture
+def start_server(tmp_path_factory, model):
+    """Starts a server for this test alone. Takes the keyword arguments of `Server`."""
+    with ExitStack() as cleanup:
+        yield lambda **options: cleanup.enter_context(Server(tmp_path_factory.mktemp("home"), model.url, **options))
+
+
+@pytest.fixture
+async def start_runtime(tmp_path_factory, model):
+    """Opens a runtime in the test's own process. `config` is the text of scrubjay.toml."""
+    from scrubjay.runtime import open_runtime
+
+    async def start(config="", db=None, home=None, **env):
+        home = home or tmp_path_factory.mktemp("home")
+        (home / "scrubjay.toml").write_text(config)
+        opening = open_runtime(db or default_database(home), environ=environment(home, model.url, **env))
+        return await cleanup.enter_async_context(opening)
+
+    async with AsyncExitStack() as cleanup:
+        yield start

@@ -1,0 +1,109 @@
+"""A real `scrubjay serve` process with a home folder of its own."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+from functools import cached_property
+from pathlib import Path
+
+import httpx
+
+from tests.support.waiting import wait_for
+
+MODEL = "openai/gpt-4o-mini"
+_PASSED_ON = ("PATH", "LANG", "TMPDIR", "SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "SYSTEMROOT")
+
+
+def environment(home, model_url=None, **more):
+    """Nothing of the developer's own set-up gets in, so no test can reach a live provider."""
+    env = {name: os.environ[name] for name in _PASSED_ON if name in os.environ}
+    env |= {"HOME": str(home), "SCRUBJAY_HOME": str(home), "SCRUBJAY_SECRET_KEY": "for tests", "HF_HUB_OFFLINE": "1"}
+    if model_url:
+        env |= {"OPENAI_API_KEY": "scripted", "OPENAI_BASE_URL": model_url}
+    return {name: value for name, value in (env | more).items() if value is not None}
+
+
+def default_database(home):
+    """A file, unless SCRUBJAY_TEST_DB is `memory` or `postgres`."""
+    kind = os.environ.get("SCRUBJAY_TEST_DB")
+    if kind == "postgres":
+        from tests.support.postgres import fresh_url
+
+        return fresh_url()
+    return ":memory:" if kind == "memory" else str(Path(home) / "scrubjay.db")
+
+
+class Server:
+    """`config` is the text of scrubjay.toml. `env` adds variables, or removes those set to None."""
+
+    def __init__(self, home, model_url=None, *, config="", db=None, env=None, args=()):
+        self.home = Path(home)
+        self.home.mkdir(parents=True, exist_ok=True)
+        if config:
+            (self.home / "scrubjay.toml").write_text(config)
+        self.db = str(db or default_database(home))
+        self.env = environment(home, model_url, **(env or {}))
+        self.args, self.port, self.process = list(args), 0, None
+
+    def start(self, launcher=("-m", "scrubjay"), **env):
+        """After a first start the port stays the same, so clients keep working."""
+        notice = self.home / "server.json"
+        notice.unlink(missing_ok=True)
+        command = [sys.executable, *launcher, "serve", "--port", str(self.port), "--db", self.db, *self.args]
+        with (self.home / "server.log").open("ab") as log:
+            self.process = subprocess.Popen(command, env=self.env | env, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+        wait_for(lambda: notice.exists() or self.process.poll() is not None)
+        if notice.exists():
+            self.port = int(json.loads(notice.read_text())["url"].rpartition(":")[2])
+        else:  # only a server that was meant to die may be gone already
+            assert self.process.returncode == -signal.SIGKILL, self.log
+        return self
+
+    def stop(self, how=signal.SIGTERM):
+        if self.process.poll() is None:
+            self.process.send_signal(how)
+        try:
+            return self.process.wait(60)
+        finally:
+            self.process.kill()
+
+    def kill(self):
+        self.stop(signal.SIGKILL)
+
+    def restart(self, how=signal.SIGTERM):
+        self.stop(how)
+        return self.start()
+
+    @property
+    def url(self):
+        return f"http://127.0.0.1:{self.port}"
+
+    @property
+    def log(self):
+        return (self.home / "server.log").read_text()
+
+    @cached_property
+    def client(self):
+        """The official SDK, without its own retries."""
+        from letta_client import Letta
+
+        return Letta(base_url=self.url, api_key=self.env.get("SCRUBJAY_API_KEY"), max_retries=0)
+
+    @cached_property
+    def http(self):
+        key = self.env.get("SCRUBJAY_API_KEY")
+        headers = {"authorization": f"Bearer {key}"} if key else {}
+        return httpx.Client(base_url=self.url, headers=headers, timeout=60, trust_env=False, verify=False)
+
+    def run(self, *args, **options):
+        """Runs `scrubjay ARGS` as a client of this server."""
+        command = [sys.executable, "-m", "scrubjay", *map(str, args)]
+        return subprocess.run(command, env=self.env, capture_output=True, text=True, timeout=100, **options)
+
+    def __enter__(self):
+        return self.start()
+
+    def __exit__(self, *exception):
+        self.kill()
