@@ -6,7 +6,9 @@ from hypothesis import HealthCheck, settings
 from tests.support.scripted_model import ScriptedModel
 from tests.support.server import MODEL, Server, default_database, environment
 
-settings.register_profile("seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
 settings.load_profile("seeded")
 
 
@@ -46,7 +48,9 @@ def new_agent(client):
     """Makes an agent on the common server. It has a `human` block unless told otherwise."""
 
     def make(**fields):
-        return client.agents.create(**{"model": MODEL, "memory_blocks": [{"label": "human", "value": "Name: Ada."}], **fields})
+        return client.agents.create(
+            **{"model": MODEL, "memory_blocks": [{"label": "human", "value": "Name: Ada."}], **fields}
+        )
 
     return make
 

@@ -53,7 +53,9 @@ class Server:
         notice.unlink(missing_ok=True)
         command = [sys.executable, *launcher, "serve", "--port", str(self.port), "--db", self.db, *self.args]
         with (self.home / "server.log").open("ab") as log:
-            self.process = subprocess.Popen(command, env=self.env | env, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+            self.process = subprocess.Popen(
+                command, env=self.env | env, stdin=subprocess.DEVNULL, stdout=log, stderr=log
+            )
         wait_for(lambda: notice.exists() or self.process.poll() is not None)
         if notice.exists():
             self.port = int(json.loads(notice.read_text())["url"].rpartition(":")[2])

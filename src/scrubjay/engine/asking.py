@@ -58,7 +58,9 @@ class Reply:
 
 def trace_of(draft: Draft, commit: Commit, last_seq: int) -> PromptTrace:
     prompt = draft.prompt
-    return PromptTrace(draft.view.digest, commit.conversation.generation, last_seq, prompt.require_tool, prompt.settings)
+    return PromptTrace(
+        draft.view.digest, commit.conversation.generation, last_seq, prompt.require_tool, prompt.settings
+    )
 
 
 class Asking:
@@ -116,7 +118,10 @@ class Asking:
 
     async def _compact(self, context: Sequence[Message], draft: Draft, trigger: str, window: int) -> list[Message]:
         """The context afterwards, or nothing if it can't be made shorter."""
-        journal, compactor = self._journal, Compactor(self._parts.models, self._ctx, self._ctx.agent.compaction, context, draft)
+        journal, compactor = (
+            self._journal,
+            Compactor(self._parts.models, self._ctx, self._ctx.agent.compaction, context, draft),
+        )
         async with asyncio.timeout_at(self._deadline):
             done = await compactor.compact(trigger, window, mid_turn=True)
         if done is None:
@@ -151,6 +156,8 @@ class Asking:
 
     def _message(self, completion: Completion, dictation: Dictation, name: str | None) -> Message:
         parts, agent_id = self._menu.vet(completion.parts), self._ctx.agent.id
-        said = Message(id=dictation.message_id, role="assistant", parts=parts, agent_id=agent_id, step_id=self.step.id, name=name)
+        said = Message(
+            id=dictation.message_id, role="assistant", parts=parts, agent_id=agent_id, step_id=self.step.id, name=name
+        )
         waiting = tuple(call.id for call in said.calls if self._menu.waits(call.name))
         return replace(said, awaiting=waiting) if waiting else said

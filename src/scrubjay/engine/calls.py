@@ -113,5 +113,7 @@ class Calls:
                     outcome = changed(outcome, text=committed.text)
                     shown += committed.shown if len(committed.text) <= min(limit, self._ctx.context_window) else ()
             text = clip(clean(outcome.text), limit)
-            results.append(ToolResult(call.id, text, outcome.ok, call.name, outcome.images, outcome.stdout, outcome.stderr))
+            results.append(
+                ToolResult(call.id, text, outcome.ok, call.name, outcome.images, outcome.stdout, outcome.stderr)
+            )
         return results, shown

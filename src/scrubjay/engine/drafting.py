@@ -57,7 +57,9 @@ class Draft:
             await prompts.save_view(commit.tx, commit.conversation.id, self.agent_id, view)
 
 
-async def _memory(store: Store, ctx: RunContext, conversation: Conversation) -> tuple[MemoryView, MemoryView | None, str]:
+async def _memory(
+    store: Store, ctx: RunContext, conversation: Conversation
+) -> tuple[MemoryView, MemoryView | None, str]:
     """The view to show, the stored one, and a note of what has changed. A view with no digest is a fresh one."""
     agent = ctx.agent
     isolated = conversation.isolated_block_ids if agent.id == conversation.agent_id else ()

@@ -67,7 +67,10 @@ class Engine:
             await self._sweeper.sweep()
         except Unavailable as error:
             log.warning("Unfinished runs must wait: %s", error)
-        self._upkeep = [asyncio.create_task(self._sweeper.keep_sweeping()), asyncio.create_task(self._sweeper.keep_lease())]
+        self._upkeep = [
+            asyncio.create_task(self._sweeper.keep_sweeping()),
+            asyncio.create_task(self._sweeper.keep_lease()),
+        ]
 
     async def stop(self, patience: float) -> None:
         """Lets running turns end for up to `patience` seconds. What remains goes on at the next start, or elsewhere."""

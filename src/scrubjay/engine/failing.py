@@ -41,7 +41,9 @@ async def _evict_rejected(commit: Commit) -> None:
 
 async def fail(journal: Journal, error: Exception, asking: Asking | None) -> None:
     reason, problem = _explain(error)
-    log.warning("%s failed: %s", journal.run.id, problem.message, exc_info=error if problem.kind == "internal" else None)
+    log.warning(
+        "%s failed: %s", journal.run.id, problem.message, exc_info=error if problem.kind == "internal" else None
+    )
 
     async def record(commit: Commit) -> None:
         if asking and (draft := asking.draft):

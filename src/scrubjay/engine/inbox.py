@@ -57,7 +57,9 @@ async def _session(tx: Tx, agent_id: str, session_key: str) -> Conversation:
         await AGENTS.lock(tx, agent_id)  # so that two first messages make one conversation
         found = await conversations.of_session(tx, agent_id, session_key)
     if found is None:
-        return await create_conversation(tx, Conversation(id=new_id("conv"), agent_id=agent_id, session_key=session_key))
+        return await create_conversation(
+            tx, Conversation(id=new_id("conv"), agent_id=agent_id, session_key=session_key)
+        )
     return await CONVERSATIONS.lock(tx, found.id)
 
 
@@ -71,7 +73,9 @@ class Inbox:
             conversation = await CONVERSATIONS.lock(tx, run.conversation_id)
         else:
             conversation = await _session(tx, run.agent_id, run.request.session_key or "")
-            run = replace(run, conversation_id=conversation.id, request=replace(run.request, conversation_id=conversation.id))
+            run = replace(
+                run, conversation_id=conversation.id, request=replace(run.request, conversation_id=conversation.id)
+            )
         earlier = await self._earlier(tx, conversation, run, resend)
         if earlier and earlier.status != "failed":
             return earlier
@@ -121,5 +125,7 @@ class Inbox:
         commit.change_run(inbox=(answer, *rest), answers=pending.message_id)
         # To tool rules, the loop guard and the chat that waits for the reply, this is still the same turn.
         if paused := await RUNS.find(commit.tx, pending.run_id):
-            commit.change_run(history=paused.history, route=paused.route, delivery=commit.run.delivery or paused.delivery)
+            commit.change_run(
+                history=paused.history, route=paused.route, delivery=commit.run.delivery or paused.delivery
+            )
         commit.change_conversation(pending=None)

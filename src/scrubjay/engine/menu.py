@@ -35,7 +35,9 @@ def _asks_to_go_on(call: ToolCall) -> bool:
 def _with_heartbeat(spec: ToolSpec) -> ToolSpec:
     properties = {**(spec.parameters.get("properties") or {}), HEARTBEAT: _HEARTBEAT_SCHEMA}
     required = list(dict.fromkeys([*(spec.parameters.get("required") or ()), HEARTBEAT]))
-    return replace(spec, parameters={**spec.parameters, "type": "object", "properties": properties, "required": required})
+    return replace(
+        spec, parameters={**spec.parameters, "type": "object", "properties": properties, "required": required}
+    )
 
 
 class Menu:
@@ -61,7 +63,9 @@ class Menu:
 
     def waits(self, name: str) -> bool:
         """Whether a call of this tool waits for the client."""
-        return name in self.client or (name in self.tools and tool_rules.has_rule(self._rules, "requires_approval", name))
+        return name in self.client or (
+            name in self.tools and tool_rules.has_rule(self._rules, "requires_approval", name)
+        )
 
     def streamable(self) -> set[str]:
         """The kinds of piece that can be shown at once. The others may yet be dropped, changed or shown otherwise."""

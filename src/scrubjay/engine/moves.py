@@ -9,7 +9,9 @@ from scrubjay.store import messages
 
 
 async def apply_handoff(commit: Commit, handoff: Handoff, leaving: Agent, step_id: str | None) -> None:
-    speaker_id, name = (leaving.id, leaving.name) if handoff.kind == "flush" else (handoff.target_id, handoff.target_name)
+    speaker_id, name = (
+        (leaving.id, leaving.name) if handoff.kind == "flush" else (handoff.target_id, handoff.target_name)
+    )
     if handoff.kind == "flush":
         await _hide_hops(commit)
     else:

@@ -67,7 +67,11 @@ class Queue:
             await runs.hand_to(tx, commit.run.id, self.node)
 
     async def finish(
-        self, commit: Commit, reason: StopReason, error: RunError | None = None, earlier: Sequence[Message] | None = None
+        self,
+        commit: Commit,
+        reason: StopReason,
+        error: RunError | None = None,
+        earlier: Sequence[Message] | None = None,
     ) -> None:
         """Ends the run and saves the commit. `earlier` is what it produced before, if the caller has that at hand."""
         tx, moment = commit.tx, now()

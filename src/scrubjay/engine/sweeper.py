@@ -70,7 +70,9 @@ class Sweeper:
             lost += await nodes.orphans(store, queue.node)
         chores = [(project, partial(self._take_over, *rest)) for project, *rest in lost]
         chores += [(project, partial(self._advance, id)) for project, id in await nodes.stalled_conversations(store)]
-        chores += [(project, partial(self._expire, id)) for project, id in await nodes.expired_approvals(store, micros(now()))]
+        chores += [
+            (project, partial(self._expire, id)) for project, id in await nodes.expired_approvals(store, micros(now()))
+        ]
         await asyncio.gather(*(self._do(project, work) for project, work in chores))
 
     async def _do(self, project: str, work: Callable[[Tx], Awaitable[None]]) -> None:

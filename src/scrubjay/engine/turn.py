@@ -100,12 +100,16 @@ class _Step:
         commit.change_run(speaker_id=self._ctx.agent.id)
         return await self._unstored.store(commit) if self._unstored else self._stored
 
-    async def _close(self, commit: Commit, step: Step | None, stop: StopReason | None, error: RunError | None = None) -> None:
+    async def _close(
+        self, commit: Commit, step: Step | None, stop: StopReason | None, error: RunError | None = None
+    ) -> None:
         """Records the step, and ends the turn if there is a reason to."""
         if stop is None and commit.run.steps >= commit.run.options.max_steps:
             stop = "max_steps"
         if step:
-            await (STEPS.update if self._stored else STEPS.insert)(commit.tx, replace(step, stop_reason=stop, error=error))
+            await (STEPS.update if self._stored else STEPS.insert)(
+                commit.tx, replace(step, stop_reason=stop, error=error)
+            )
         if stop is None:
             return
         if self._ctx.agent.forgets_each_turn and stop != "requires_approval":
@@ -123,7 +127,9 @@ class _Step:
             await commit.append([new_message("user", nudge, origin="heartbeat")])
             await self._close(commit, step, None)
         elif self._menu.forced and not (self._ctx.agent.uses_heartbeats and reply.message.text):
-            await self._close(commit, step, "no_tool_call", RunError("reply", "The model had to call a tool, and didn't."))
+            await self._close(
+                commit, step, "no_tool_call", RunError("reply", "The model had to call a tool, and didn't.")
+            )
         else:
             await self._close(commit, step, "end_turn")
 

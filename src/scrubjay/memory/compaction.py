@@ -28,7 +28,9 @@ def _opens_turn(group: Group) -> bool:
 def _start_of_turn(groups: Sequence[Group]) -> int:
     """Where the newest turn's input begins."""
     start = next((i for i in reversed(range(len(groups))) if _opens_turn(groups[i])), 0)
-    while start and _opens_turn(groups[start - 1]) and groups[start - 1][0].run_id == groups[start][0].run_id is not None:
+    while (
+        start and _opens_turn(groups[start - 1]) and groups[start - 1][0].run_id == groups[start][0].run_id is not None
+    ):
         start -= 1
     return start
 

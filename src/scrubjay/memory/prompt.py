@@ -24,7 +24,7 @@ _HEARTBEATS = (
 )
 _UPKEEP = (
     "You keep another agent's memory in order. Read the transcript that you are given, and edit the memory blocks so "
-    "that they are accurate, current and free of repeats. Write dates in full. Call memory_finish_edits when you are done."
+    "that they are accurate, current and free of repeats. Write dates in full. Then call memory_finish_edits."
 )
 
 
@@ -37,7 +37,9 @@ def default_instructions(agent: Agent) -> str:
 
 def _render_block(block: Block) -> str:
     description = f"<description>{block.description}</description>\n" if block.description else ""
-    figures = f"{'read_only=true ' if block.read_only else ''}chars_current={len(block.value)} chars_limit={block.limit}"
+    figures = (
+        f"{'read_only=true ' if block.read_only else ''}chars_current={len(block.value)} chars_limit={block.limit}"
+    )
     value = f"<value>\n{block.value}\n</value>"
     return f"<{block.label}>\n{description}<metadata>{figures}</metadata>\n{value}\n</{block.label}>"
 

@@ -38,14 +38,18 @@ async def append(tx: Tx, run_id: str, events: Sequence[Piece | Said]) -> None:
         elif entries and isinstance(last := entries[-1], _Pieces) and last.message_id == event.message_id:
             last.deltas.append(event.delta)
         else:
-            entries.append(_Pieces(event.seq, event.message_id, event.step_id, event.agent_id, event.name, [event.delta]))
+            entries.append(
+                _Pieces(event.seq, event.message_id, event.step_id, event.agent_id, event.name, [event.delta])
+            )
     if entries:
         query = "INSERT INTO run_events (run_id, last_seq, created_at, data) VALUES (?, ?, ?, ?)"
         await tx.rows(query, run_id, events[-1].seq, micros(now()), msgspec.json.encode(entries).decode())
 
 
 async def after(sql: Sql, run_id: str, seq: int) -> list[Piece | Said]:
-    rows = await sql.rows("SELECT data FROM run_events WHERE run_id = ? AND last_seq > ? ORDER BY last_seq", run_id, seq)
+    rows = await sql.rows(
+        "SELECT data FROM run_events WHERE run_id = ? AND last_seq > ? ORDER BY last_seq", run_id, seq
+    )
     entries = [entry for (data,) in rows for entry in _decode(data)]
     messages = await MESSAGES.by_ids(sql, {entry.message_id for entry in entries if isinstance(entry, _Said)})
     events: list[Piece | Said] = []

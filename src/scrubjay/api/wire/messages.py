@@ -124,7 +124,9 @@ def _results(message: Message, view: View) -> list[Json]:
         return []
     listed = [_result_json(result) for result in results]
     first = {key: value for key, value in listed[0].items() if key != "type"} | {"tool_return": results[0].text}
-    return [_shown(message, "results", "tool_return_message", **first, name=results[0].name or None, tool_returns=listed)]
+    return [
+        _shown(message, "results", "tool_return_message", **first, name=results[0].name or None, tool_returns=listed)
+    ]
 
 
 def _summary(message: Message, view: View) -> list[Json]:
@@ -153,7 +155,11 @@ def _aspect(message: Message, aspect: Aspect, view: View) -> list[Json]:
         case "results":
             return _results(message, view)
         case "compaction":
-            return _event(message, aspect, (message.details or {}).get("stats")) if view.include_compaction_messages else []
+            return (
+                _event(message, aspect, (message.details or {}).get("stats"))
+                if view.include_compaction_messages
+                else []
+            )
         case "summary":
             return _summary(message, view)
         case "handoff":
@@ -171,7 +177,9 @@ def aspect_json(message: Message, aspect: Aspect, view: View) -> list[Json]:
 
 def _approval_response(message: Message) -> Json:
     decisions = [part for part in message.parts if isinstance(part, Decision)]
-    approvals = [{"type": "approval", "tool_call_id": d.call_id, "approve": d.approve, "reason": d.reason} for d in decisions]
+    approvals = [
+        {"type": "approval", "tool_call_id": d.call_id, "approve": d.approve, "reason": d.reason} for d in decisions
+    ]
     first = decisions[0] if decisions else None
     return _shown(
         message,
