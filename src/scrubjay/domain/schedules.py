@@ -94,7 +94,7 @@ class Heartbeat(Value, frozen=True, forbid_unknown_fields=True):
 class Schedule(Record, kw_only=True, frozen=True):
     job: Job
     agent_id: str
-    source: Literal["config", "heartbeat", "api", "agent"] = "api"
+    source: Literal["config", "heartbeat", "api", "message", "agent"] = "api"
     heartbeat: Heartbeat | None = None
     public_only: bool = False  # whoever made it may not reach private addresses
     # A reminder goes back to where it was set, instead of to the agent's own history.

@@ -52,7 +52,9 @@ class Gateway:
         self._listeners = Listeners(parts, self._platforms)
         self._sweeper = Worker("sweeper", self._sweep, clock)
         self._next_sweep = clock() + timedelta(minutes=1)
-        toolbox.register(*reminder_tools(clock))
+        tools = reminder_tools(clock)
+        toolbox.register(*tools)
+        contexts.add_tools(lambda agent: tools if contexts.declared_name(agent) else [])
         engine.on_finish(partial(run_finished, parts))
 
     async def start(self) -> None:

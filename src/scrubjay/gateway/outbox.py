@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from scrubjay.context.hooks import Hooks
 from scrubjay.domain.crash import crash_point
 from scrubjay.domain.deliveries import Parcel
-from scrubjay.domain.errors import NotFound, Unavailable
+from scrubjay.domain.errors import Unavailable
 from scrubjay.domain.messages import Message
 from scrubjay.domain.records import Json
 from scrubjay.domain.runs import Run
@@ -23,6 +23,7 @@ from scrubjay.gateway.parts import Parts
 from scrubjay.gateway.posting import post_json
 from scrubjay.gateway.worker import Worker, stop
 from scrubjay.store import messages, outbox
+from scrubjay.store.agents import AGENTS
 from scrubjay.store.outbox import OUTBOX
 from scrubjay.store.runs import RUNS
 from scrubjay.store.sql import Store, Tx
@@ -144,16 +145,15 @@ class Outbox:
             await _tell(hooks, parcel)
 
     async def _hooks(self, store: Store, parcel: Parcel) -> Hooks:
-        if parcel.kind == "callback":
-            return Hooks()
-        try:
-            return await self._parts.contexts.hooks_of(store, parcel.agent_id) if parcel.agent_id else Hooks()
-        except NotFound:
-            return Hooks()
+        """A turn's reply passes its agent's hooks. Callbacks and the gateway's own notices pass none."""
+        agent = await AGENTS.find(store, parcel.agent_id) if parcel.agent_id and parcel.kind != "callback" else None
+        return self._parts.contexts.settings.of(agent).hooks if agent else Hooks()
 
     async def _pieces(self, parcel: Parcel, hooks: Hooks) -> tuple[str, ...]:
         try:
-            changed = await hooks.call("message_sending", text=parcel.text, delivery=parcel.delivery, run_id=parcel.run_id)
+            changed = await hooks.call(
+                "message_sending", text=parcel.text, delivery=parcel.delivery, run_id=parcel.run_id
+            )
         except Exception as error:  # it may be there to censor, so its failure stops the message
             log.exception("A message_sending hook failed")
             raise SendError("refused", f"A message_sending hook raised {type(error).__name__}.") from None
@@ -214,7 +214,12 @@ async def _tell(hooks: Hooks, parcel: Parcel) -> None:
     text = "\n".join(parcel.pieces or [parcel.text])
     try:
         await hooks.call(
-            "message_sent", text=text, delivery=parcel.delivery, run_id=parcel.run_id, status=parcel.status, error=parcel.error
+            "message_sent",
+            text=text,
+            delivery=parcel.delivery,
+            run_id=parcel.run_id,
+            status=parcel.status,
+            error=parcel.error,
         )
     except Exception:
         log.exception("A message_sent hook failed")

@@ -65,7 +65,9 @@ def _reply(run: Run, said: list[str], schedule: Schedule | None) -> str:
     if run.request.entry == "channel":
         lines = [text for text in said if text != heartbeats.NO_REPLY]
         if run.status == "failed":  # the error's own text is for the owner, and may name hosts or accounts
-            lines.append(f"Sorry, I could not finish that ({run.stop_reason}). The server's owner can look up {run.id}.")
+            lines.append(
+                f"Sorry, I could not finish that ({run.stop_reason}). The server's owner can look up {run.id}."
+            )
         elif run.stop_reason == "max_steps":
             lines.append("I stopped at my limit of steps for one turn. Write again and I will go on.")
         return "\n\n".join(lines)

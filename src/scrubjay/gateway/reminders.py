@@ -127,7 +127,9 @@ async def _set(clock: Clock, call: Invocation, args: NewReminder) -> Outcome:
             raise Invalid(f"This conversation has {MAX_REMINDERS} reminders already. Cancel one first.")
         await add(tx, schedule)
 
-    return Outcome(f"Reminder {schedule.id} is set. It is first due {_shown(schedule.next_at, schedule.job.tz)}.", effect=effect)
+    return Outcome(
+        f"Reminder {schedule.id} is set. It is first due {_shown(schedule.next_at, schedule.job.tz)}.", effect=effect
+    )
 
 
 async def _list(clock: Clock, call: Invocation, _args: NoArguments) -> Outcome:

@@ -40,7 +40,7 @@ class Scheduler:
         """Fires what is due, and returns when the next slot is."""
         store = self._parts.store
         while due := await schedules.due(store, self._parts.clock(), BATCH):
-            fired = (self._fire_due(store.within(project), id) for project, id in due)
+            fired = (self.fire_if_due(store.within(project), id) for project, id in due)
             for result in await asyncio.gather(*fired, return_exceptions=True):
                 if isinstance(result, BaseException):
                     raise result
@@ -59,24 +59,25 @@ class Scheduler:
 
         return await store.write(fire)
 
-    async def _fire_due(self, store: Store, id: str) -> None:
+    async def fire_if_due(self, store: Store, id: str) -> Firing | None:
         schedule = await SCHEDULES.find(store, id)
         if schedule is None or schedule.next_at is None or schedule.next_at > self._parts.clock():
-            return
+            return None
         try:
             ctx = await self._parts.contexts.build(store, _request(store, schedule))
             beat = schedule.heartbeat
             skip = heartbeats.reason_to_skip(beat, ctx.workspace, self._parts.clock()) if beat else None
             crash_point("slot_due")
-            await store.write(partial(self._fire, schedule, ctx, skip))
+            firing = await store.write(partial(self._fire, schedule, ctx, skip))
             crash_point("slot_fired")
+            return firing
         except Unavailable:
             raise
         except Exception as error:
             if not isinstance(error, ScrubjayError):
                 log.exception("Schedule %s could not start", id)
             reason = str(error) if isinstance(error, ScrubjayError) else "Internal error. The log has the cause."
-            await store.write(partial(self._fail, schedule, reason))
+            return await store.write(partial(self._fail, schedule, reason))
 
     async def _claim(self, tx: Tx, seen: Schedule) -> Schedule | None:
         """The locked schedule, unless another node has taken the slot or somebody has changed the job."""
@@ -84,9 +85,9 @@ class Scheduler:
         unchanged = schedule and (schedule.next_at, schedule.updated_at) == (seen.next_at, seen.updated_at)
         return schedule if unchanged else None
 
-    async def _fire(self, seen: Schedule, ctx: RunContext, skip: str | None, tx: Tx) -> None:
+    async def _fire(self, seen: Schedule, ctx: RunContext, skip: str | None, tx: Tx) -> Firing | None:
         if (schedule := await self._claim(tx, seen)) is None:
-            return
+            return None
         firing = self._firing(schedule, schedule.next_at)
         if skip and await channels.count_lines(tx, schedule.agent_id, heartbeats.EVENTS):
             skip = None
@@ -103,12 +104,15 @@ class Scheduler:
         except (Busy, TooMany, ApprovalPending) as error:
             later = self._parts.clock() + RETRY_WHEN_BUSY
             await SCHEDULES.update(tx, replace(schedule, next_at=later, postponed=str(error)))
-            return
-        await self._record(tx, schedule, firing)
+            return None
+        return await self._record(tx, schedule, firing)
 
-    async def _fail(self, seen: Schedule, reason: str, tx: Tx) -> None:
-        if schedule := await self._claim(tx, seen):
-            await self._record(tx, schedule, replace(self._firing(schedule, seen.next_at), status="error", error=reason))
+    async def _fail(self, seen: Schedule, reason: str, tx: Tx) -> Firing | None:
+        if (schedule := await self._claim(tx, seen)) is None:
+            return None
+        return await self._record(
+            tx, schedule, replace(self._firing(schedule, seen.next_at), status="error", error=reason)
+        )
 
     def _firing(self, schedule: Schedule, slot: datetime | None) -> Firing:
         return Firing(

@@ -55,11 +55,14 @@ def _refuse_if_configured(schedule: Schedule) -> None:
         raise Conflict(f"{schedule.job.name!r} comes from scrubjay.toml. Change it there; here it can only be paused.")
 
 
+def check_editable(schedule: Schedule) -> None:
+    _refuse_if_configured(schedule)
+    if schedule.source != "api":
+        raise Conflict("A reminder or a scheduled message can be paused or deleted, but not edited.")
+
+
 async def change(tx: Tx, id: str, new: Schedule) -> Schedule:
     old = await SCHEDULES.lock(tx, id)
-    _refuse_if_configured(old)
-    if old.source == "agent" or old.messages:
-        raise Conflict("A reminder or a scheduled message can be paused or deleted, but not edited.")
     schedule = replace(_redefined(old, new, new.created_at), public_only=new.public_only)
     await SCHEDULES.update(tx, schedule)
     tx.notify(schedules.TOPIC)

@@ -126,7 +126,13 @@ def read_settings(config: Config, environ: Mapping[str, str], now: datetime) -> 
     with located(config, "session", "run_retention"):
         timing.duration(sessions.run_retention)
     settings = Settings(
-        _jobs(config, now), _heartbeats(config, channels), channels, _bindings(config, channels), sessions, webhooks, secrets
+        _jobs(config, now),
+        _heartbeats(config, channels),
+        channels,
+        _bindings(config, channels),
+        sessions,
+        webhooks,
+        secrets,
     )
     for index, job in enumerate(settings.jobs):
         with located(config, "cron", index):

@@ -88,9 +88,13 @@ async def ask_to_pair(tx: Tx, chat: Delivery, message: Inbound, now: datetime) -
 
 
 async def approve(tx: Tx, code: str, now: datetime) -> Pairing:
-    found = await PAIRINGS.select(tx, "code = ? AND expires_at > ?", code.strip().upper(), micros(now), tail=tx.for_update)
+    found = await PAIRINGS.select(
+        tx, "code = ? AND expires_at > ?", code.strip().upper(), micros(now), tail=tx.for_update
+    )
     if not found:
-        raise NotFound("No pairing request has that code. A code lasts an hour; the sender gets a new one by writing again.")
+        raise NotFound(
+            "No pairing request has that code. A code lasts an hour; the sender gets a new one by writing again."
+        )
     pairing = replace(found[0], expires_at=None, updated_at=now)
     await PAIRINGS.update(tx, pairing)
     await say(tx, Delivery("announce", pairing.chat_id, pairing.channel), "You are paired. Write to me again.", now)

@@ -41,7 +41,9 @@ Trouble = Literal["refused", "unreachable", "limited", "failed", "timeout"]
 class SendError(Exception):
     """Its text is shown and logged, so it holds no token."""
 
-    def __init__(self, trouble: Trouble, message: str, retry_after: float | None = None, status: int | None = None) -> None:
+    def __init__(
+        self, trouble: Trouble, message: str, retry_after: float | None = None, status: int | None = None
+    ) -> None:
         super().__init__(message)
         self.trouble: Trouble = trouble
         self.retry_after, self.status = retry_after, status

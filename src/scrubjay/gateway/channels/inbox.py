@@ -65,11 +65,13 @@ class Arrival:
         agent = await parts.agent(store, routing.agent_for(parts.settings, self._account, message))
         request = ContextRequest(agent.id, session_key=self._session, entry="channel", shared=message.kind != "direct")
         ctx = await parts.contexts.build(store, request)
-        changed = await ctx.hooks.call("message_received", ctx=ctx, message=message)
+        changed = await ctx.hooks.call("message_received", ctx=ctx, text=message.text, message=message)
         if changed is False or changed == "":
             return None
         if isinstance(changed, str):
             self._message = replace(message, text=changed)
+        if self._command:
+            await ctx.hooks.call("command", ctx=ctx, command=self._command)
         if self._command == "stop" and ctx.conversation:
             for place in reversed(await runs.queue_of(store, ctx.conversation.id)):
                 await parts.engine.cancel(store, place.run_id)
@@ -189,6 +191,8 @@ async def _start_afresh(tx: Tx, seen: Conversation | None) -> str:
         elif conversation.pending:
             return f"First I need your decision. {approvals.HOW_TO_ANSWER}"
         else:
-            held = [message.id for message in await messages.in_context(tx, conversation.id) if message.origin != "prompt"]
+            held = [
+                message.id for message in await messages.in_context(tx, conversation.id) if message.origin != "prompt"
+            ]
             await messages.evict(tx, replace(conversation, active_agent_id=None, stack=()), held)
     return "This is a new conversation. What I keep in memory is still there."

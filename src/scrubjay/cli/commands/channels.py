@@ -1,0 +1,21 @@
+"""Show whether each chat channel is connected."""
+
+from argparse import ArgumentParser
+
+from scrubjay.cli.client import Client
+from scrubjay.cli.command import command
+from scrubjay.cli.output import print_json, print_table
+
+
+def configure(parser: ArgumentParser) -> None:
+    command(parser, list_channels)
+
+
+def list_channels(client: Client, as_json: bool) -> None:
+    channels = client.get("/v1/channels")
+    if as_json:
+        print_json(channels)
+        return
+    columns = ["name", "kind", "agent", "state", "detail"]
+    rows = [[channel[column] for column in columns] for channel in channels]
+    print_table(columns, rows, empty="No channels. Add one under [channels] in scrubjay.toml.")

@@ -1,0 +1,38 @@
+"""Decide who may write to your chat bots."""
+
+from argparse import ArgumentParser
+
+from scrubjay.cli.client import Client, segment
+from scrubjay.cli.command import group
+from scrubjay.cli.output import local_time, note, print_json, print_table
+
+
+def configure(parser: ArgumentParser) -> None:
+    add = group(parser)
+    add("list", list_pairings).add_argument("channel", nargs="?", help="only this channel's")
+    add("approve", approve).add_argument("code", help="the code that the bot gave the sender")
+    add("revoke", revoke).add_argument("id", help="as `pairing list` shows it")
+
+
+def list_pairings(client: Client, as_json: bool, channel: str | None) -> None:
+    """List the requests that wait, and the people who are paired."""
+    pairings = list(client.pages("/v1/pairings", channel=channel))
+    if as_json:
+        print_json(pairings)
+        return
+    rows = [
+        (p["id"], p["channel"], p["sender_id"], p["sender_name"], p["status"], p["code"], local_time(p["expires_at"]))
+        for p in pairings
+    ]
+    print_table(["id", "channel", "sender", "name", "status", "code", "expires"], rows, empty="Nobody has asked.")
+
+
+def approve(client: Client, code: str) -> None:
+    """Let in the sender who was given this code."""
+    pairing = client.post("/v1/pairings/approve", {"code": code})
+    note(f"{pairing['sender_name'] or 'The sender'} ({pairing['sender_id']}) may now write on {pairing['channel']}.")
+
+
+def revoke(client: Client, id: str) -> None:
+    """Turn a request down, or take an approval back."""
+    client.delete(f"/v1/pairings/{segment(id)}")
