@@ -4,6 +4,7 @@ import select
 import signal
 import sys
 import threading
+import time
 from collections.abc import Callable
 from contextlib import ExitStack
 
@@ -13,6 +14,7 @@ from prompt_toolkit.key_binding import KeyPress
 from prompt_toolkit.keys import Keys
 
 _POLL = 0.05  # also how long a lone Esc waits to prove that it doesn't begin a sequence
+_PAUSE = 1.0  # seconds without a key, after which the user has stopped typing
 
 
 class KeyWatcher:
@@ -26,6 +28,7 @@ class KeyWatcher:
         self._input: Input | None = create_input() if sys.platform != "win32" else None
         self._kept: list[KeyPress] = []
         self._running = ExitStack()
+        self._typed_at = -_PAUSE
 
     @property
     def typed(self) -> str:
@@ -49,6 +52,11 @@ class KeyWatcher:
             self._running.callback(thread.join)
             self._running.callback(done.set)
 
+    def wait_for_pause(self) -> None:
+        """A question that appeared in the middle of a word would be answered by its next letter."""
+        while (left := self._typed_at + _PAUSE - time.monotonic()) > 0:
+            time.sleep(left)
+
     def stop(self) -> None:
         self._running.close()
 
@@ -70,5 +78,6 @@ class KeyWatcher:
                     cancel()
                 elif press.key != Keys.CPRResponse:
                     self._kept.append(press)
+                    self._typed_at = time.monotonic()
             if done.is_set():
                 return

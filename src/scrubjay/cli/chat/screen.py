@@ -123,6 +123,8 @@ class Screen(Listener):
 
     def ask(self, question: Question) -> Answer | None:
         self._finish_message()
+        if self._keys:
+            self._keys.wait_for_pause()
         self._pause()
         call, self._asked = question.call, question.call.id
         # In full, however long: this is what the user agrees to.

@@ -47,7 +47,7 @@ def agents(chat: Chat, name: str) -> None:
 
 
 def pin(chat: Chat, where: str) -> None:
-    """Keep this agent at the top of the list (`here`: in this folder)"""
+    """Pin this agent (/pin here: in this folder only)"""
     if where not in ("", "here"):
         raise UsageError("Use /pin, or /pin here.")
     chat.session.state.pin(chat.session.agent_id, local=bool(where))
