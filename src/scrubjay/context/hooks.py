@@ -14,9 +14,9 @@ HookName = Literal[
     "before_compaction",  # (ctx)
     "after_compaction",  # (ctx, summary)
     "agent_end",  # (ctx, run)
-    "message_received",  # (ctx, text)
-    "message_sending",  # (ctx, text)
-    "message_sent",  # (ctx, text)
+    "message_received",  # (ctx, text, message): text returned replaces it, and "" drops it
+    "message_sending",  # (text, delivery, run_id): the same
+    "message_sent",  # (text, delivery, run_id, status, error)
     "command",  # (ctx, command)
     "server_start",  # (runtime)
     "server_end",  # (runtime)

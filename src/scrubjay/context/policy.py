@@ -23,7 +23,7 @@ GROUPS = {
     "group:files": ("open_files", "grep_files", "semantic_search_files"),
     "group:sessions": ("send_message_to_agent*", "navigate_to_*"),
     "group:messaging": ("send_message",),
-    "group:schedule": ("schedule*", "*_reminder", "*_reminders"),
+    "group:schedule": ("set_reminder", "list_reminders", "cancel_reminder"),
 }
 PROFILES = {
     "minimal": ("send_message", "group:memory"),

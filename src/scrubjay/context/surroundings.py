@@ -3,7 +3,7 @@
 import asyncio
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -32,10 +32,8 @@ class Surroundings:
 
 
 class Disk:
-    def __init__(
-        self, config: Config, section: SkillsSection, home: Path, clock: Callable[[], float] = time.monotonic
-    ) -> None:
-        self._section, self._home, self._clock = section, home, clock
+    def __init__(self, config: Config, section: SkillsSection, home: Path) -> None:
+        self._section, self._home, self.clock = section, home, time.monotonic
         self._host = Host.current({**section.settings, **config.data})
         self._cache: dict[Needs, tuple[float, asyncio.Future[Surroundings]]] = {}
 
@@ -43,8 +41,8 @@ class Disk:
         if needs.workspace is None and needs.skills is False:
             return Surroundings()
         started, scan = self._cache.pop(needs, (0, None))
-        if scan is None or self._clock() - started > FRESH_SECONDS:
-            started, scan = self._clock(), asyncio.get_running_loop().run_in_executor(None, self._scan, needs)
+        if scan is None or self.clock() - started > FRESH_SECONDS:
+            started, scan = self.clock(), asyncio.get_running_loop().run_in_executor(None, self._scan, needs)
         self._cache[needs] = started, scan
         if len(self._cache) > _MAX_CACHED:
             del self._cache[next(iter(self._cache))]

@@ -77,7 +77,8 @@ def _read(path: Path, stamp: files.Stamp | None) -> str:
 
 
 def visible_to(request: ContextRequest, found: Iterable[BootstrapFile]) -> list[BootstrapFile]:
-    if request.entry in ("cron", "subagent") or (request.session_key or "").startswith("cron:"):
+    # A job that runs in an ordinary conversation keeps that conversation's files, so its prompt stays the same.
+    if request.entry == "subagent" or (request.session_key or "").startswith("cron:"):
         return [file for file in found if file.name in _CORE]
     return [file for file in found if not (request.shared and file.name == _MEMORY)]
 

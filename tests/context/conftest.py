@@ -1,0 +1,67 @@
+import pytest
+
+from scrubjay.context.builder import ContextBuilder
+from scrubjay.context.config import load_config
+from scrubjay.domain.agents import Agent
+from scrubjay.domain.records import DEFAULT_PROJECT, new_id
+from scrubjay.domain.runs import ContextRequest
+from scrubjay.engine.agents import create_agent
+from scrubjay.engine.declared import declare_agents
+from scrubjay.models.catalog import Models
+from scrubjay.models.providers import Provider
+from scrubjay.store.opening import open_database
+from scrubjay.store.sql import Store
+from scrubjay.tools.ready import Invocation
+from scrubjay.tools.settings import ToolSettings
+from scrubjay.tools.toolbox import Toolbox
+
+
+class Site:
+    """A config folder, a home and a store, with no engine. Its providers list their models, so none is ever asked."""
+
+    def __init__(self, root, store):
+        self.root, self.home, self.store = root, root / "home", store
+        self.home.mkdir()
+        provider = Provider(base_url="http://lab.invalid/v1", models=("first",), context_windows={"small": 4000})
+        self.models = Models({"lab": provider, "other": provider}, self.home, {})
+        self.toolbox = Toolbox(self.home, ToolSettings())
+        self.now = 0.0
+
+    def write(self, name, content):
+        path = self.root / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return path
+
+    def skill(self, folder, name, header="", body="The steps."):
+        return self.write(f"{folder}/{name}/SKILL.md", f"---\ndescription: From {folder}.\n{header}\n---\n{body}\n")
+
+    async def start(self, toml=""):
+        config = load_config(self.write("scrubjay.toml", toml), self.home)
+        self.contexts = ContextBuilder(config, self.models, self.toolbox, self.home)
+        self.contexts.disk.clock = lambda: self.now
+        await self.toolbox.install_builtins(self.store)
+        await declare_agents(self.store, self.contexts)
+
+    async def create(self, name="plain", **fields):
+        agent = Agent(id=new_id("agent"), name=name, **fields)
+        return await self.store.write(lambda tx: create_agent(tx, agent))
+
+    async def build(self, agent="a", wait=1.0, **request):
+        self.now += wait
+        return await self.contexts.build(self.store, ContextRequest(agent, **request))
+
+    async def call(self, ctx, tool, /, **args):
+        ready = next(each for each in ctx.tools if each.name == tool)
+        return await ready.run(Invocation("call", args, self.store, ctx.agent, workspace=ctx.workspace, env=ctx.env))
+
+
+@pytest.fixture
+async def site(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path / "user"))
+    db = await open_database(":memory:")
+    site = Site(tmp_path, Store(db, DEFAULT_PROJECT))
+    yield site
+    await site.toolbox.close()
+    await site.models.close()
+    await db.close()
