@@ -116,15 +116,18 @@ class TypeReader:
         value = _constant(default)
         return schema | ({} if value is _UNKNOWN or value is None else {"default": value}), True
 
+    def _spend(self, types: int) -> None:
+        self._count += types
+        if self._count > _MAX_TYPES:
+            raise Invalid(f"The parameters' schema would hold more than {_MAX_TYPES} types.")
+
     def _like(self, value: Any) -> Json:
         if isinstance(value, list):
             return {"type": "array", "items": {"type": "string"}}
         return {"type": _JSON_TYPES[type(value)]} if type(value) in _JSON_TYPES else {}
 
     def _read(self, node: ast.expr) -> Json:
-        self._count += 1
-        if self._count > _MAX_TYPES:
-            raise Invalid(f"The parameters' schema would hold more than {_MAX_TYPES} types.")
+        self._spend(1)
         match node:
             case ast.Constant(value=None):
                 return _NULL
@@ -139,7 +142,9 @@ class TypeReader:
         args = inner.elts if isinstance(inner, ast.Tuple) else [inner] if inner else []
         if (schema := self._generic(_name(node), args)) is not None:
             return schema
-        if self._open:  # a model's field may have an imported type, which Pydantic checks when the tool runs
+        if any(
+            isinstance(self._defined[name], ast.ClassDef) for name in self._open
+        ):  # a model's field may have an imported type, which Pydantic checks when the tool runs
             return {}
         raise Invalid(
             f"The type {ast.unparse(node)[:100]} can't be described. "
@@ -152,6 +157,7 @@ class TypeReader:
         match name, args:
             case "tuple" | "Tuple", _:
                 items = [self._read(arg) for arg in args]
+                self._spend(len(json.dumps(items)) // 20)  # they are written twice
                 size = {"minItems": len(items), "maxItems": len(items)}
                 return {"type": "array", "prefixItems": items, "items": _union(items), **size}
             case "dict" | "Dict" | "Mapping" | "MutableMapping", _:
@@ -179,6 +185,7 @@ class TypeReader:
             return {"type": "object"}
         self._open.append(name)
         node = self._defined[name]
+        self._spend(1 + sum(1 for _ in ast.walk(node)) // 20)
         schema = self._class(node) if isinstance(node, ast.ClassDef) else self._read(node)
         self._open.pop()
         return schema

@@ -101,8 +101,9 @@ def main(scratch: str, channel: int, stdout: int, stderr: int) -> NoReturn:
         job = json.loads(incoming.readline())
     pid = os.getpid()
     answer = _answer(job, scratch)
-    if len(answer["text"]) > job["max_text"]:
-        answer["text"] = answer["text"][: job["max_text"]]
+    text, limit = answer["text"], job["max_text"]
+    if len(text) > limit:
+        answer["text"] = f"{text[:limit]}\n[truncated: {len(text)} characters, limit {limit}]"
     for stream in (sys.stdout, sys.stderr):
         with suppress(Exception):
             stream.flush()

@@ -1,0 +1,182 @@
+"""Tools, apart from any agent."""
+
+from functools import partial
+
+from msgspec.structs import replace
+
+from scrubjay.api.routing import Call, Router
+from scrubjay.api.wire.tools import ToolCreate, ToolUpdate, changes_for, tool_json
+from scrubjay.domain.errors import Conflict, Invalid
+from scrubjay.domain.records import Json, new_id, now
+from scrubjay.domain.tools import Tool
+from scrubjay.store import agents as agent_store
+from scrubjay.store import tools as tool_store
+from scrubjay.store.paging import Page
+from scrubjay.store.sql import Duplicate, Tx
+from scrubjay.store.tools import TOOLS
+from scrubjay.tools.direct import run_directly
+from scrubjay.tools.ready import Invocation
+from scrubjay.tools.source_schema import find_function, parse_source
+
+router = Router("/v1/tools")
+
+
+@router.get("/")
+async def list_tools(
+    call: Call,
+    page: Page,
+    name: str | None = None,
+    names: tuple[str, ...] = (),
+    tool_ids: tuple[str, ...] = (),
+    search: str | None = None,
+    tool_types: tuple[str, ...] = (),
+    exclude_tool_types: tuple[str, ...] = (),
+    return_only_letta_tools: bool = False,
+) -> list[Json]:
+    await call.runtime.toolbox.install_builtins(call.store)
+    builtin = return_only_letta_tools or None
+    where = tool_store.matching(names, tool_ids, search, tool_types, exclude_tool_types, builtin)
+    return [tool_json(tool) for tool in await TOOLS.page(call.store, page, where.equal(name=name))]
+
+
+@router.get("/count")
+async def count_tools(
+    call: Call,
+    name: str | None = None,
+    names: tuple[str, ...] = (),
+    tool_ids: tuple[str, ...] = (),
+    search: str | None = None,
+    tool_types: tuple[str, ...] = (),
+    exclude_tool_types: tuple[str, ...] = (),
+    return_only_letta_tools: bool = False,
+    exclude_letta_tools: bool = False,
+) -> int:
+    await call.runtime.toolbox.install_builtins(call.store)
+    builtin = True if return_only_letta_tools else False if exclude_letta_tools else None
+    where = tool_store.matching(names, tool_ids, search, tool_types, exclude_tool_types, builtin)
+    return await TOOLS.count(call.store, where.equal(name=name))
+
+
+@router.post("/add-base-tools")
+async def add_base_tools(call: Call) -> list[Json]:
+    toolbox = call.runtime.toolbox
+    await call.store.write(toolbox.restore_builtins)
+    stored = await tool_store.by_names(call.store, list(toolbox.builtins))
+    return [tool_json(tool) for tool in stored.values() if tool.is_builtin]
+
+
+async def _upsert(new: Tool, changes: Json, tx: Tx) -> Tool:
+    if await tool_store.insert_unless_named(tx, new):
+        return new
+    old = await TOOLS.first(tx, "name = ?", new.name)
+    if old is None:
+        raise Conflict(f"The tool {new.name} was deleted just now. Try again.")
+    old = await TOOLS.lock(tx, old.id)
+    if old.mcp_server_id:
+        raise Conflict(f"An MCP server's tool is already named {new.name}.")
+    tool = replace(new, id=old.id, created_at=old.created_at) if old.is_builtin else replace(old, **changes)
+    await TOOLS.update(tx, replace(tool, updated_at=now()))
+    return tool
+
+
+@router.post("/")
+async def create_tool(call: Call, body: ToolCreate) -> Json:
+    """Adds a Python tool, or overwrites the one of the same name."""
+    call.runtime.toolbox.check_may_add_code(call.caller.admin)
+    blank = Tool(id=new_id("tool"), name="")
+    changes = changes_for(blank, body)
+    if not changes["description"] and not body.json_schema:
+        raise Invalid(f"The function {changes['name']} needs a docstring, which tells the model what it does.")
+    return tool_json(await call.store.write(partial(_upsert, replace(blank, **changes), changes)))
+
+
+@router.put("/")
+async def upsert_tool(call: Call, body: ToolCreate) -> Json:
+    return await create_tool(call, body)
+
+
+class SourceRun(ToolCreate, kw_only=True):
+    args: Json = {}
+    env_vars: dict[str, str] | None = None
+    name: str | None = None
+
+
+@router.post("/run")
+async def run_source(call: Call, body: SourceRun) -> Json:
+    """Runs a tool's source without storing it."""
+    toolbox = call.runtime.toolbox
+    toolbox.check_may_add_code(call.caller.admin)
+    function = find_function(parse_source(body.source_code), body.name)
+    if body.name not in (None, function.name):
+        raise Invalid(f"The source code has no function {body.name}.")
+    blank = Tool(id=new_id("tool"), name="")
+    tool = replace(blank, **changes_for(blank, replace(body, json_schema=body.json_schema or {"name": function.name})))
+    invocation = Invocation(new_id("call"), body.args, call.store, env=body.env_vars or {})
+    outcome = await run_directly(toolbox.ready(tool), invocation)
+    result = {
+        "tool_call_id": invocation.call_id,
+        "tool_return": outcome.text,
+        "status": "success" if outcome.ok else "error",
+        "stdout": outcome.stdout,
+        "stderr": outcome.stderr,
+    }
+    message = {"id": new_id("message"), "date": now(), "message_type": "tool_return_message", "name": tool.name}
+    return message | result | {"tool_returns": [result | {"type": "tool"}]}
+
+
+@router.get("/{tool_id}")
+async def retrieve_tool(call: Call, tool_id: str) -> Json:
+    return tool_json(await TOOLS.get(call.store, tool_id))
+
+
+async def _keep_approvals(tx: Tx, old: Tool, new_name: str) -> None:
+    """Rules name their tool, so a new name would slip past the need for approval."""
+    for agent_id in await tool_store.holders(tx, old.id):
+        agent = await agent_store.AGENTS.lock(tx, agent_id)
+        rules = tuple(replace(r, tool_name=new_name) if r.tool_name == old.name else r for r in agent.tool_rules)
+        if rules != agent.tool_rules:
+            await agent_store.update(tx, replace(agent, tool_rules=rules))
+
+
+async def _update(tool_id: str, changes: Json, tx: Tx) -> Tool:
+    old = await TOOLS.lock(tx, tool_id)
+    tool = replace(old, **changes, updated_at=now())
+    try:
+        await TOOLS.update(tx, tool)
+    except Duplicate:
+        raise Conflict(f"Another tool is already named {tool.name}.") from None
+    if tool.name != old.name:
+        await _keep_approvals(tx, old, tool.name)
+    return tool
+
+
+@router.patch("/{tool_id}")
+async def update_tool(call: Call, tool_id: str, body: ToolUpdate) -> Json:
+    tool, toolbox = await TOOLS.get(call.store, tool_id), call.runtime.toolbox
+    if tool.source_code is None and (body.changes_code or body.description not in (None, tool.description)):
+        raise Invalid(f"{tool.name} is not a Python tool, so its code, schema and description can't be changed.")
+    if body.changes_code:
+        toolbox.check_may_add_code(call.caller.admin)
+    changes = changes_for(tool, body)
+    name = changes.get("name", tool.name)
+    if body.source_code and name != find_function(parse_source(body.source_code), name).name:
+        raise Invalid(f"json_schema names {name}, and the source code has no such function.")
+
+    async def work(tx: Tx) -> Tool:
+        updated = await _update(tool_id, changes, tx)
+        if tool.name in toolbox.builtins:
+            await toolbox.restore_builtins(tx)
+        return updated
+
+    return tool_json(await call.store.write(work))
+
+
+@router.delete("/{tool_id}")
+async def delete_tool(call: Call, tool_id: str) -> None:
+    """Agents lose the tool. A built-in of its name is listed again at once."""
+
+    async def work(tx: Tx) -> None:
+        await TOOLS.delete(tx, tool_id)
+        await call.runtime.toolbox.restore_builtins(tx)
+
+    await call.store.write(work)

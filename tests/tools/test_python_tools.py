@@ -1,0 +1,139 @@
+import json
+import shutil
+import zipfile
+
+import pytest
+from pydantic import BaseModel
+
+from scrubjay.domain.errors import Invalid
+from scrubjay.tools.sandbox.packages import check_requirement
+
+
+async def test_results_and_output(bench):
+    source = "import sys\ndef f(x: Any):\n print('out'); print('err', file=sys.stderr); return x"
+    for value, text in [("é", "é"), (None, "None"), (True, "True"), (2.5, "2.5"), ({"a": [None]}, '{"a": [null]}')]:
+        outcome = await bench.run(source, {"x": value})
+        assert (outcome.ok, outcome.text, outcome.stdout, outcome.stderr) == (True, text, ("out\n",), ("err\n",))
+
+
+async def test_nul_and_half_an_emoji_leave_the_nearby_text(bench):
+    outcome = await bench.run("import os\ndef f():\n os.write(1, b'a\\0\\xffb'); return 'a\\0b\\ud83dc'")
+    assert (outcome.text, outcome.stdout) == ("ab\ufffdc", ("a\ufffdb",))
+
+
+@pytest.mark.parametrize(
+    ("body", "cause"),
+    [
+        ("1 / 0", "ZeroDivisionError: division by zero"),
+        ("import sys; sys.exit(3)", "SystemExit: 3"),
+        ("import os; os._exit(4)", "status 4 and no result"),
+        ("import ctypes; ctypes.string_at(0)", "signal 11"),
+    ],
+)
+async def test_a_failure_is_named_and_the_next_call_works(bench, body, cause):
+    outcome = await bench.run(f"def f():\n {body}")
+    assert not outcome.ok and outcome.text.startswith("Error executing function f: ") and cause in outcome.text
+    assert (await bench.run("def f(): return 1")).text == "1"
+
+
+async def test_arguments_are_converted_and_checked(bench):
+    source = """
+from dataclasses import dataclass
+@dataclass
+class Point:
+    x: int
+def f(n: int, /, at: Point, pair: tuple[int, str], note: Optional[str], text: str = "d"):
+    return repr((n, at, pair, note, text))
+"""
+    args = {"n": "3", "at": '{"x": 1}', "pair": [1, "a"], "text": None}
+    assert (await bench.run(source, args)).text == "(3, Point(x=1), (1, 'a'), None, 'd')"
+    assert "n: Expected `int`" in (await bench.run(source, args | {"n": "many"})).text
+    assert "no argument m" in (await bench.run(source, args | {"m": 1})).text
+    assert "n is required" in (await bench.run(source)).text
+
+
+async def test_pydantic_models_in_the_source_or_only_in_the_schema(bench):
+    source = """
+from pydantic import BaseModel
+class Item(BaseModel):
+    name: str
+class Order(BaseModel):
+    items: list[Item]
+    rush: Optional[bool] = None
+async def f(order: Order):
+    return order.items[0]
+"""
+    args = {"order": {"items": [{"name": "tea"}]}}
+    assert json.loads((await bench.run(source, args)).text) == {"name": "tea"}
+    assert "items.0.name" in (await bench.run(source, {"order": {"items": [{}]}})).text
+
+    class Item(BaseModel):
+        name: str
+
+    class Order(BaseModel):
+        items: list[Item]
+
+    class Args(BaseModel):
+        order: Order
+
+    for signature in ("order: Order", "order"):
+        tool = bench.python(f"def f({signature}): return order.items[0].name", Args.model_json_schema())
+        assert (await bench.call(tool, args)).text == "tea"
+
+
+EDIT = """
+def f(label: str, agent_state: "AgentState", agent_id: str):
+    old = agent_state.memory.get_block(label).value
+    agent_state.memory.update_block_value(label, old.replace("Ada", "Eve").replace("kind", "rude"))
+    return agent_state.name + " " + agent_id
+"""
+
+
+async def test_changes_to_agent_state_are_saved_beside_those_of_others(bench):
+    outcome = await bench.python(EDIT).run(bench.invocation({"label": "human", "agent_id": "forged"}))
+    assert outcome.text == f"jay {bench.agent.id}"
+    await bench.call("memory_insert", {"label": "human", "new_string": "Bees"})
+    await bench.store.write(outcome.effect)
+    assert "read-only" in (await bench.run(EDIT, {"label": "rules"})).text
+    assert await bench.memory() == {"human": "Name: Eve\nCity: Oslo\nBees", "rules": "Be kind."}
+
+
+async def test_requirements_are_installed_once(bench, tmp_path, monkeypatch):
+    wheel = tmp_path / "jay_probe-1.0-py3-none-any.whl"
+    with zipfile.ZipFile(wheel, "w") as archive:
+        archive.writestr("jay_probe.py", "ANSWER = 42")
+        archive.writestr("jay_probe-1.0.dist-info/METADATA", "Metadata-Version: 2.1\nName: jay-probe\nVersion: 1.0\n")
+        archive.writestr("jay_probe-1.0.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n")
+        archive.writestr("jay_probe-1.0.dist-info/RECORD", "")
+    config = tmp_path / "uv.toml"
+    config.write_text(f"no-index = true\nno-cache = true\nfind-links = ['{tmp_path}']")
+    for name, value in {"UV_CONFIG_FILE": config, "PIP_NO_INDEX": 1, "PIP_FIND_LINKS": tmp_path}.items():
+        monkeypatch.setenv(name, str(value))
+    source = "def f():\n import jay_probe; return jay_probe.ANSWER"
+    tool = bench.python(source, pip_requirements=("jay-probe==1.0",))
+    assert (await bench.call(tool)).text == "42"
+    wheel.unlink()
+    assert (await bench.call(tool)).text == "42"
+    assert "ModuleNotFoundError" in (await bench.run(source)).text
+    missing = await bench.call(bench.python(source, pip_requirements=("jay-probe==2.0",)))
+    assert not missing.ok and "Couldn't install jay-probe==2.0" in missing.text
+
+
+@pytest.mark.parametrize("requirement", ["--target=/x", "./here", "a @ file:///a", "a.tar.gz", "a==1\nb", ""])
+def test_a_requirement_is_only_a_name_and_versions(requirement):
+    assert check_requirement("a-b[c]>=1,<2")
+    with pytest.raises(Invalid):
+        check_requirement(requirement)
+
+
+async def test_run_code(bench):
+    code = "import os\nprint(os.environ.get('KEY'))\n6 * 7"
+    assert (await bench.call("run_code", {"code": code}, env={"KEY": "secret"})).text == "None\n42"
+    failed = await bench.call("run_code", {"code": "1 +"})
+    assert not failed.ok and "SyntaxError" in failed.text
+
+
+@pytest.mark.skipif(not shutil.which("node"), reason="Node is not installed")
+async def test_run_code_in_javascript(bench):
+    outcome = await bench.call("run_code", {"code": "console.log(6 * 7); process.exit(2)", "language": "js"})
+    assert (outcome.ok, outcome.text) == (False, "42\nExit status 2.")
