@@ -76,3 +76,7 @@ async def recent(sql: Sql, conversation_id: str, role: str, among: int = 100) ->
     return await MESSAGES.select(
         sql, f"seq IN ({newest}) AND role = ?", conversation_id, among, role, tail="ORDER BY seq DESC"
     )
+
+
+async def count_in_log(sql: Sql, conversation_id: str) -> int:
+    return int(await value(sql, "SELECT count(*) FROM log WHERE conversation_id = ?", conversation_id))

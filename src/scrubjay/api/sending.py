@@ -1,0 +1,99 @@
+"""Starts a turn for a request, and tells a retry from a new message."""
+
+import asyncio
+import hashlib
+import time
+from collections.abc import Sequence
+
+from starlette.responses import Response
+
+from scrubjay.api.errors import failure_response
+from scrubjay.api.routing import Call, json_response
+from scrubjay.api.sse import disconnection
+from scrubjay.api.wire.sending import SendBody, failure_of, reply_json
+from scrubjay.domain.errors import Conflict, Malformed, TooMany
+from scrubjay.domain.messages import Message
+from scrubjay.domain.runs import ContextRequest, Entry
+from scrubjay.engine.feed import RunHandle, TurnResult
+from scrubjay.tools.addresses import check_url, host_of
+
+MAX_KEY_CHARS = 255
+
+
+class _Refusals:
+    """Requests that were turned away lately. Their resend is a first try, even if a twin of theirs is under way."""
+
+    def __init__(self) -> None:
+        self._times: dict[str, float] = {}
+
+    def add(self, fingerprint: str) -> None:
+        self._times.pop(fingerprint, None)
+        self._times[fingerprint] = time.monotonic()
+        if len(self._times) > 10_000:
+            del self._times[next(iter(self._times))]
+
+    def take(self, fingerprint: str) -> bool:
+        return fingerprint in self._times and time.monotonic() - self._times.pop(fingerprint) < 120
+
+
+_refusals = _Refusals()
+
+
+def key_of(call: Call, messages: Sequence[Message]) -> str | None:
+    key = next(filter(None, [message.otid for message in messages]), None) or call.request.headers.get(
+        "idempotency-key"
+    )
+    if key and len(key) > MAX_KEY_CHARS:
+        raise Malformed(f"An otid or Idempotency-Key may have at most {MAX_KEY_CHARS} characters.")
+    return key or None
+
+
+async def submit(
+    call: Call, agent_id: str, conversation_id: str | None, body: SendBody, *, blocking: bool
+) -> RunHandle:
+    request, messages = call.request, body.stored_messages()
+    options, key = body.options(admin=call.caller.admin), key_of(call, messages)
+    if body.callback_url:
+        host_of(body.callback_url)
+        if options.public_only:
+            await check_url(body.callback_url)
+    entry: Entry = "terminal" if request.headers.get("x-scrubjay-entry") == "terminal" else "api"
+    wanted = ContextRequest(
+        agent_id, call.store.project, conversation_id, requested_model=body.override_model, entry=entry
+    )
+    ctx = await call.runtime.contexts.build(call.store, wanted)
+    if key or not blocking:  # other replies start at once, so there is no telling that one was lost
+        return await call.runtime.engine.submit(ctx, messages, options, key=key)
+    fingerprint = hashlib.sha256(request.scope["raw_path"] + await request.body()).hexdigest()[:32]
+    resend = request.headers.get("x-stainless-retry-count", "0") != "0" and not _refusals.take(fingerprint)
+    try:
+        return await call.runtime.engine.submit(ctx, messages, options, fingerprint=fingerprint, resend=resend)
+    except (Conflict, TooMany):
+        _refusals.add(fingerprint)
+        raise
+
+
+async def attend(call: Call, handle: RunHandle) -> TurnResult:
+    """Waits for the turn, and keeps track of whether anyone is there to receive its reply."""
+    feed = handle.feed
+
+    def leave(_: object) -> None:
+        feed.attended -= 1
+
+    feed.attended += 1
+    left = asyncio.create_task(disconnection(call.request.receive))
+    left.add_done_callback(leave)
+    try:
+        result = await handle.result()
+        if not left.done():
+            await call.runtime.engine.mark_delivered(call.store, result.run)
+        return result
+    finally:
+        left.cancel()
+
+
+async def blocking_reply(call: Call, handle: RunHandle, body: SendBody) -> Response:
+    result = await attend(call, handle)
+    if failure := failure_of(result.run):
+        return failure_response(failure.kind, failure.message, failure.status, run_id=result.run.id)
+    return json_response(reply_json(result.run, result.messages, body))

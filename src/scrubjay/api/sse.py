@@ -1,0 +1,51 @@
+"""Server-sent events."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Iterable
+from contextlib import aclosing
+
+import msgspec
+from starlette.responses import Response
+from starlette.types import Receive, Scope, Send
+
+from scrubjay.domain.records import Json
+
+DONE = b"data: [DONE]\n\n"
+
+_encode = msgspec.json.Encoder().encode
+
+
+def frames(items: Iterable[Json], event: bytes = b"") -> bytes:
+    start = b"event: " + event + b"\ndata: " if event else b"data: "
+    return b"".join([start + _encode(item) + b"\n\n" for item in items])
+
+
+async def disconnection(receive: Receive) -> None:
+    while (await receive())["type"] != "http.disconnect":
+        pass
+
+
+class EventStream(Response):
+    """Sends the chunks as they come, until they end or the client leaves."""
+
+    def __init__(self, chunks: AsyncGenerator[bytes, None]) -> None:
+        self._chunks, self.status_code, self.background = chunks, 200, None
+        self.raw_headers = [
+            (b"content-type", b"text/event-stream; charset=utf-8"),
+            (b"cache-control", b"no-cache"),
+            (b"x-accel-buffering", b"no"),
+        ]
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
+        left = asyncio.create_task(disconnection(receive))
+        try:
+            async with aclosing(self._chunks) as chunks:
+                async for chunk in chunks:
+                    if left.done():
+                        return
+                    if chunk:
+                        await send({"type": "http.response.body", "body": chunk, "more_body": True})
+            await send({"type": "http.response.body", "body": b""})
+        finally:
+            left.cancel()

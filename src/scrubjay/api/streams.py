@@ -1,0 +1,52 @@
+"""A run as Letta's stream of messages."""
+
+from collections.abc import AsyncGenerator
+
+from scrubjay.api.sse import DONE, EventStream, frames
+from scrubjay.api.wire.messages import View, aspect_json, piece_json
+from scrubjay.api.wire.sending import error_json, failure_of, stop_json, usage_json
+from scrubjay.domain.errors import ScrubjayError
+from scrubjay.domain.events import Event, Finished, Piece
+from scrubjay.domain.records import Json, new_id, now
+from scrubjay.domain.runs import RunError
+from scrubjay.engine.feed import RunHandle
+
+PING_SECONDS = 20
+
+
+def _ping(run_id: str) -> Json:
+    return {"id": new_id("ping"), "date": now().isoformat(timespec="seconds"), "message_type": "ping", "run_id": run_id}
+
+
+def _frames(event: Event, run_id: str, view: View) -> bytes:
+    if isinstance(event, Finished):
+        run, failure = event.run, failure_of(event.run)
+        last = frames([error_json(run_id, failure)], b"error") if failure else frames([usage_json(run)])
+        return frames([stop_json(run)]) + last + DONE
+    if isinstance(event, Piece):
+        shown = piece_json(event, run_id, view)
+    else:
+        shown = [] if event.streamed else aspect_json(event.message, event.aspect, view)
+    for item in shown:
+        item["seq_id"] = event.seq
+    return frames(shown)
+
+
+async def _chunks(handle: RunHandle, view: View, after: int, pings: bool) -> AsyncGenerator[bytes, None]:
+    run_id = handle.run.id
+    if pings:
+        yield frames([_ping(run_id)])
+    try:
+        async for batch in handle.batches(after, PING_SECONDS):
+            if batch:
+                yield b"".join([_frames(event, run_id, view) for event in batch])
+            else:
+                yield frames([_ping(run_id)] if pings else [])
+    except ScrubjayError as error:
+        # The run may well go on, so there is no stop reason: the client can rejoin it.
+        cause = error_json(run_id, RunError("interrupted", str(error))) | {"error_type": "stream_incomplete"}
+        yield frames([cause], b"error") + DONE
+
+
+def run_stream(handle: RunHandle, view: View, *, after: int = 0, pings: bool = True) -> EventStream:
+    return EventStream(_chunks(handle, view, after, pings))
