@@ -53,7 +53,7 @@ def _tokens(text: str) -> int:
 
 @router.get("/agents/{agent_id}/context")
 async def context_window(call: Call, agent_id: str, conversation_id: str = "default") -> Json:
-    """The next prompt, part by part. Token counts are estimates; the total is corrected by the provider's last count."""
+    """The next prompt, part by part. Token counts are estimates; the total follows the provider's last count."""
     ctx = await _context(call, conversation_id, agent_id)
     ahead = await history.outlook(call.store, call.runtime.engine.parts, ctx)
     draft, rules = ahead.draft, render_rules(ctx.agent.tool_rules)

@@ -106,7 +106,7 @@ def _cancelled(ended: list[Run]) -> Json:
 
 @router.post("/agents/{agent_id}/messages/cancel")
 async def cancel_agent_runs(call: Call, agent_id: str, body: CancelBody) -> Json:
-    """Cancels these runs, or else all the agent's unfinished ones and any that waits for approval in its own history."""
+    """Cancels these runs, or else the agent's unfinished ones and any that waits for approval in its history."""
     own, engine = await conversation_of(call.store, "default", agent_id), call.runtime.engine
 
     async def cancel(tx: Tx) -> list[Run]:
