@@ -3,6 +3,7 @@
 import importlib
 import logging
 import pkgutil
+import time
 
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
@@ -15,6 +16,8 @@ from scrubjay.api.errors import NO_RETRY, error_response
 from scrubjay.api.matching import RouteTree
 from scrubjay.api.origins import check_origin
 from scrubjay.api.routing import Call, Route, json_response
+from scrubjay.api.telemetry.observer import Observer
+from scrubjay.api.token_origins import TokenOrigins, has_token
 from scrubjay.domain.errors import NotFound, ScrubjayError, TooLarge
 from scrubjay.runtime import Runtime
 
@@ -46,15 +49,16 @@ def _limited(request: Request, limit: int) -> Request:
 
 
 class App:
-    def __init__(self, runtime: Runtime, gate: Gate) -> None:
-        self.runtime, self.gate = runtime, gate
+    def __init__(self, runtime: Runtime, gate: Gate, observer: Observer, pid: int) -> None:
+        """`pid` is the process to signal to stop the server: with workers, their parent."""
+        self.runtime, self.gate, self.observer, self.pid = runtime, gate, observer, pid
         self.routes = all_routes()
         self._tree = RouteTree(self.routes)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return
-        scope["app"] = self
+        scope["app"], started = self, time.perf_counter()
         try:
             response = await self._answer(Request(scope, receive))
         except ScrubjayError as error:
@@ -64,13 +68,16 @@ class App:
         except ClientDisconnect:
             return
         except Exception:
-            log.exception("%s %s failed", scope["method"], scope["path"])
+            log.exception("%s %s failed", scope["method"], scope["route"].path if "route" in scope else "?")
             response = json_response({"detail": "Internal error. The server's log has the cause."}, 500, NO_RETRY)
+        seconds = time.perf_counter() - started
+        self.observer.request(scope.get("route"), scope.get("caller"), response.status_code, seconds)
         await response(scope, receive, send)
 
     async def _answer(self, request: Request) -> Response:
         runtime, scope = self.runtime, request.scope
-        check_origin(request.headers, runtime.settings, keyed=bool(self.gate.key))
+        if not has_token(request):
+            check_origin(request.headers, runtime.settings, keyed=bool(self.gate.key))
         route, scope["path_params"], allowed = self._tree.match(request.method, scope["raw_path"].decode("latin-1"))
         if route is None:
             if allowed:
@@ -78,14 +85,14 @@ class App:
             raise NotFound(f"There is no route {request.method} {scope['path']!r}. /openapi.json lists them all.")
         scope["route"] = route
         request = _limited(request, route.max_body or runtime.settings.max_body_bytes)
-        caller = await self.gate.admit(request, route)
+        caller = scope["caller"] = await self.gate.admit(request, route)
         return await route.answer(Call(request, runtime, caller, await runtime.project(caller.project)))
 
 
-def create_app(runtime: Runtime, key: str | None) -> ASGIApp:
-    app = App(runtime, Gate(key))
-    if not runtime.settings.allowed_origins:
-        return app
-    from starlette.middleware.cors import CORSMiddleware
+def create_app(runtime: Runtime, key: str | None, observer: Observer, pid: int) -> ASGIApp:
+    app: ASGIApp = App(runtime, Gate(key, runtime.store), observer, pid)
+    if origins := runtime.settings.allowed_origins:
+        from starlette.middleware.cors import CORSMiddleware
 
-    return CORSMiddleware(app, runtime.settings.allowed_origins, allow_methods=["*"], allow_headers=["*"])
+        app = CORSMiddleware(app, origins, allow_methods=["*"], allow_headers=["*"])
+    return TokenOrigins(app, runtime.store)

@@ -1,13 +1,24 @@
-"""Who is calling, and whether they may."""
+"""Who is calling, and whether they may.
+
+A named key or token is looked up for each request, so revoking one takes effect at once on every node.
+"""
 
 import hmac
+import re
 from dataclasses import dataclass
 
 from starlette.requests import Request
 
 from scrubjay.api.routing import Route
-from scrubjay.domain.errors import Unauthorized
-from scrubjay.domain.records import DEFAULT_PROJECT
+from scrubjay.api.token_scope import check_token
+from scrubjay.domain.errors import Forbidden, Malformed, TooMany, Unauthorized
+from scrubjay.domain.keys import KEY_PREFIX, NAME_PATTERN, TOKEN_PREFIX, ApiKey, digest_of
+from scrubjay.domain.records import DEFAULT_PROJECT, now
+from scrubjay.store import keys
+from scrubjay.store.rates import Rates
+from scrubjay.store.sql import Store
+
+METRICS_PATH = "/metrics"
 
 
 @dataclass(frozen=True, slots=True)
@@ -16,6 +27,7 @@ class Caller:
     project: str = DEFAULT_PROJECT
     admin: bool = False
     read_only: bool = False
+    key_id: str | None = None
 
 
 ADMIN = Caller("api", admin=True)
@@ -27,13 +39,69 @@ def presented_key(request: Request) -> str:
     return key.strip() if scheme.lower() in ("bearer", "password") else ""
 
 
+def _admin(request: Request) -> Caller:
+    project = request.headers.get("x-scrubjay-project")
+    if project is None:
+        return ADMIN
+    if not re.search(NAME_PATTERN, project):
+        raise Malformed("X-Scrubjay-Project is 1 to 64 of a-z, 0-9, _ and -.")
+    return Caller(ADMIN.name, project, admin=True)
+
+
+def _check_rights(key: ApiKey, route: Route) -> None:
+    if key.rights == "metrics":
+        if route.path != METRICS_PATH:
+            raise Forbidden(f"This key may only read {METRICS_PATH}.")
+    elif route.admin:
+        raise Forbidden("This needs the admin key, which is the server's SCRUBJAY_API_KEY.")
+    elif key.rights == "read" and route.method != "GET" and not route.reads:
+        raise Forbidden("This key is read-only.")
+
+
 class Gate:
-    def __init__(self, key: str | None) -> None:
-        self.key = key
+    def __init__(self, key: str | None, store: Store) -> None:
+        self.key, self._store, self._rates = key, store, Rates(store.db)
 
     async def admit(self, request: Request, route: Route) -> Caller:
-        if not self.key or hmac.compare_digest(presented_key(request).encode(), self.key.encode()):
-            return ADMIN
+        secret = presented_key(request)
+        if self.key and hmac.compare_digest(secret.encode(), self.key.encode()):
+            return _admin(request)
+        # Keys and tokens stay confined on a server that needs none, so that they can be tried out there.
+        if secret.startswith(TOKEN_PREFIX):
+            return await self._admit_token(secret, request, route)
+        if secret.startswith(KEY_PREFIX) and not route.public:
+            return await self._admit_key(secret, request, route)
+        if not self.key:
+            return _admin(request)
         if route.public:
             return ANYONE
+        if secret:
+            raise Unauthorized("This server doesn't know that key.")
         raise Unauthorized("This server needs a key. Send it as `Authorization: Bearer KEY`.")
+
+    async def _admit_key(self, secret: str, request: Request, route: Route) -> Caller:
+        key = await keys.key_with(self._store, digest_of(secret))
+        if key is None:
+            raise Unauthorized("This server doesn't know that key.")
+        await self._use(key)
+        _check_rights(key, route)
+        if request.headers.get("x-scrubjay-project", key.project) != key.project:
+            raise Forbidden(f"This key is confined to the project {key.project}.")
+        return Caller(key.name, key.project, read_only=key.rights != "full", key_id=key.id)
+
+    async def _admit_token(self, secret: str, request: Request, route: Route) -> Caller:
+        token, key = await keys.token_with(self._store, digest_of(secret)) or (None, None)
+        if token is None or token.expires_at <= now():
+            raise Unauthorized("This access token has expired, was deleted, or never existed.")
+        if key:
+            await self._use(key)
+        await check_token(token, request, route, self._store.within(token.project))
+        return Caller(token.id, token.project)
+
+    async def _use(self, key: ApiKey) -> None:
+        if key.revoked_at:
+            raise Unauthorized("This key has been revoked.")
+        if key.expires_at and key.expires_at <= now():
+            raise Unauthorized("This key has expired.")
+        if key.rate_limit and not await self._rates.spend(key.id, key.rate_limit):
+            raise TooMany(f"This key may make {key.rate_limit} requests a minute.", 60 / key.rate_limit)

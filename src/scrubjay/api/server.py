@@ -9,15 +9,24 @@ import os
 import signal
 import socket
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 import uvicorn
+from starlette.types import ASGIApp
 
 from scrubjay.api.app import create_app
 from scrubjay.api.origins import is_loopback
+from scrubjay.api.telemetry.logs import configure_logs
+from scrubjay.api.telemetry.observer import observing
+from scrubjay.api.telemetry.settings import TelemetrySettings, telemetry_settings
+from scrubjay.context.config import load_config
 from scrubjay.domain.errors import ConfigError
+from scrubjay.domain.home import home_folder
+from scrubjay.engine.retention import keep_dropping
 from scrubjay.runtime import Runtime, open_runtime
+from scrubjay.store.opening import is_postgres
 
 log = logging.getLogger(__name__)
 
@@ -56,6 +65,7 @@ def _announced(home: Path, url: str) -> Iterator[None]:
     with contextlib.suppress(OSError):
         draft.write_text(text)
         draft.replace(notice)
+    log.info("Scrubjay is listening on %s", url)
     try:
         yield
     finally:
@@ -65,9 +75,9 @@ def _announced(home: Path, url: str) -> Iterator[None]:
 
 
 class _Server(uvicorn.Server):
-    def __init__(self, runtime: Runtime, key: str | None) -> None:
+    def __init__(self, runtime: Runtime, app: ASGIApp) -> None:
         config = uvicorn.Config(
-            create_app(runtime, key),
+            app,
             interface="asgi3",
             lifespan="off",
             ws="none",
@@ -94,17 +104,71 @@ class _Server(uvicorn.Server):
         await asyncio.gather(super().shutdown(sockets), self._runtime.drain())
 
 
-async def _serve(listener: socket.socket, db: str | None, config: Path | None, key: str | None) -> None:
-    url = _url(listener)
-    async with open_runtime(db, config, loopback=is_loopback(listener.getsockname()[0])) as runtime:
-        server = _Server(runtime, key)
+@dataclass(frozen=True)
+class Worker:
+    """What a node knows of the `--workers` parent that started it."""
+
+    parent_pid: int
+    shared: Path
+    report_ready: Callable[[], None]
+
+    @contextlib.contextmanager
+    def announced(self) -> Iterator[None]:
+        self.report_ready()
+        yield
+
+
+def _admin_key() -> str | None:
+    # Stripped, as a key read from a file often ends with a newline, which no header can carry.
+    return (os.environ.get("SCRUBJAY_API_KEY") or os.environ.get("LETTA_SERVER_PASSWORD") or "").strip() or None
+
+
+def _start_logs(config: Path | None) -> TelemetrySettings:
+    """Before the runtime opens, so that its first lines have the chosen format too."""
+    settings = telemetry_settings(load_config(config, home_folder(os.environ)), os.environ)
+    configure_logs(settings)
+    return settings
+
+
+async def _serve(listener: socket.socket, db: str | None, config: Path | None, worker: Worker | None) -> None:
+    telemetry = _start_logs(config)
+    async with (
+        open_runtime(db, config, loopback=is_loopback(listener.getsockname()[0])) as runtime,
+        observing(runtime, telemetry, worker.shared if worker else None) as observer,
+    ):
+        server = _Server(
+            runtime, create_app(runtime, _admin_key(), observer, worker.parent_pid if worker else os.getpid())
+        )
         if warning := runtime.toolbox.sandbox.warning:
             log.warning("%s", warning)
         gc.freeze()  # what start-up made lives for good, so collections needn't look at it
         gc.set_threshold(20_000)
-        with _announced(runtime.home, url):
-            log.info("Scrubjay is listening on %s", url)
-            await server.serve([listener])
+        retention = asyncio.create_task(keep_dropping(runtime.store, runtime.settings.event_retention_seconds))
+        try:
+            with server.capture_signals(), worker.announced() if worker else _announced(runtime.home, _url(listener)):
+                await server.serve([listener])
+        finally:
+            retention.cancel()
+
+
+def run_node(listener: socket.socket, db: str | None, config: Path | None, worker: Worker | None = None) -> None:
+    if sys.platform == "win32":
+        from asyncio import run
+    else:
+        from uvloop import run
+    run(_serve(listener, db, config, worker))
+
+
+def _run_workers(count: int, listener: socket.socket, db: str | None, config: Path | None) -> None:
+    from scrubjay.api.workers import supervise
+
+    db = db or os.environ.get("SCRUBJAY_DB", "")
+    if not is_postgres(db):
+        raise ConfigError("--workers needs a PostgreSQL database, as one process owns a SQLite file.")
+    if sys.platform == "win32":
+        raise ConfigError("--workers is not available on Windows. Run a server on each of several ports.")
+    _start_logs(config)
+    supervise(count, listener, db, config, _announced(home_folder(os.environ), _url(listener)))
 
 
 def serve(
@@ -114,18 +178,12 @@ def serve(
     config: str | Path | None = None,
     workers: int | None = None,
 ) -> None:
-    host = host or DEFAULT_HOST
-    key = os.environ.get("SCRUBJAY_API_KEY") or os.environ.get("LETTA_SERVER_PASSWORD") or None
-    if not key and not is_loopback(host):
+    host, config = host or DEFAULT_HOST, Path(config) if config else None
+    if not _admin_key() and not is_loopback(host):
         raise ConfigError(f"Listening on {host} opens the server to other machines. Set SCRUBJAY_API_KEY first.")
-    if workers not in (None, 1):
-        raise ConfigError("--workers needs a PostgreSQL database.")
-    logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(message)s")
-    logging.getLogger("scrubjay").setLevel(logging.INFO)
     _raise_file_limit()
-    if sys.platform == "win32":
-        from asyncio import run
-    else:
-        from uvloop import run
     with _listen(host, DEFAULT_PORT if port is None else port) as listener:
-        run(_serve(listener, db, Path(config) if config else None, key))
+        if workers and workers > 1:
+            _run_workers(workers, listener, db, config)
+        else:
+            run_node(listener, db, config)

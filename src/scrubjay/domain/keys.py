@@ -1,14 +1,18 @@
 """Named keys, which are confined to a project, and access tokens, which are confined to agents."""
 
 import hashlib
+import re
 import secrets
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Literal
+from urllib.parse import urlsplit
 
-from scrubjay.domain.records import Record, Value
+from scrubjay.domain.errors import Invalid
+from scrubjay.domain.records import Record, Value, now
 
 KEY_PREFIX = "sjk_"
 TOKEN_PREFIX = "sjt_"
+NAME_PATTERN = r"^[a-z0-9][a-z0-9_-]{0,63}(?![\s\S])"  # of a key or project; `$` would let a final newline in
 
 Rights = Literal["read", "full", "metrics"]
 Access = Literal["read_messages", "write_messages", "read_agent", "write_agent"]
@@ -49,3 +53,24 @@ def new_secret(prefix: str) -> str:
 def digest_of(secret: str) -> str:
     """A fast hash is enough, as a secret is 192 random bits and can't be guessed from a list."""
     return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
+
+
+def future(expires_at: datetime) -> datetime:
+    """A time with no zone is read as UTC."""
+    expires_at = expires_at if expires_at.tzinfo else expires_at.replace(tzinfo=UTC)
+    if expires_at <= now():
+        raise Invalid("expires_at is in the past.")
+    return expires_at
+
+
+def origin_of(url: str) -> str:
+    """The URL's origin as a browser writes it."""
+    try:
+        parts = urlsplit(url.strip())
+        host = (parts.hostname or "").encode("idna").decode()
+        if parts.scheme not in ("http", "https") or not re.fullmatch(r"[\w.:-]+", host):
+            raise ValueError
+        port = "" if parts.port in (None, 443 if parts.scheme == "https" else 80) else f":{parts.port}"
+    except ValueError:
+        raise Invalid("hostname is the address of the page that uses the token, such as https://example.com.") from None
+    return f"{parts.scheme}://[{host}]{port}" if ":" in host else f"{parts.scheme}://{host}{port}"

@@ -48,7 +48,10 @@ async def copy_store(source: SqliteDatabase, target: Database) -> dict[str, int]
         for table in tables:
             if await tx.rows(f"SELECT 1 FROM {table.name} LIMIT 1"):
                 raise Invalid(f"The target already has {table.name}. Copy into a database that no server has used.")
+        # What a trigger would add is among the rows to be copied already.
+        await tx.script("".join(f"ALTER TABLE {table.name} DISABLE TRIGGER USER;" for table in tables))
         written = {table.name: await _write(source, tx, table) for table in tables}
+        await tx.script("".join(f"ALTER TABLE {table.name} ENABLE TRIGGER USER;" for table in tables))
         for table in tables:
             if await _read_back(tx, table) != written[table.name]:
                 raise Unavailable(f"The copy of {table.name} differs from the original, so nothing was copied.")

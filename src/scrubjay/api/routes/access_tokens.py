@@ -1,0 +1,87 @@
+"""Short-lived tokens with which a web page can talk to the agents that they name."""
+
+from datetime import datetime, timedelta
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+from scrubjay.api.routing import Call, Router
+from scrubjay.domain.errors import NotFound
+from scrubjay.domain.keys import TOKEN_PREFIX, Access, AccessToken, Grant, digest_of, future, new_secret, origin_of
+from scrubjay.domain.records import Json, new_id, now
+from scrubjay.store import keys
+from scrubjay.store.agents import AGENTS
+from scrubjay.store.sql import Tx
+
+router = Router("/v1/client-side-access-tokens")
+
+_LIFETIME = timedelta(minutes=5)
+
+
+class TokenPolicy(Struct):
+    id: str
+    type: Literal["agent"]
+    access: Annotated[tuple[Access, ...], Meta(max_length=100)]
+
+
+class TokenCreate(Struct):
+    hostname: Annotated[str, Meta(max_length=300)]
+    policy: Annotated[list[TokenPolicy], Meta(min_length=1, max_length=100)]
+    expires_at: datetime | None = None
+
+
+def _token_json(token: AccessToken, shown: str) -> Json:
+    policy = [{"id": grant.agent_id, "type": "agent", "access": grant.access} for grant in token.grants]
+    return {
+        "id": token.id,
+        "token": shown,
+        "hostname": token.origin,
+        "expiresAt": token.expires_at,
+        "policy": {"version": "1", "data": policy},
+    }
+
+
+@router.post()
+async def create_access_token(call: Call, body: TokenCreate) -> Json:
+    """Only this reply holds the token; the store keeps its hash."""
+    secret = new_secret(TOKEN_PREFIX)
+    token = AccessToken(
+        id=new_id("token"),
+        project=call.caller.project,
+        digest=digest_of(secret),
+        key_id=call.caller.key_id,
+        origin=origin_of(body.hostname),
+        grants=tuple(Grant(policy.id, policy.access) for policy in body.policy),
+        expires_at=future(body.expires_at or now() + _LIFETIME),
+    )
+
+    async def create(tx: Tx) -> None:
+        for grant in token.grants:
+            await AGENTS.get(tx, grant.agent_id)
+        await keys.add_token(tx, token)
+
+    await call.store.write(create)
+    return _token_json(token, secret)
+
+
+@router.get()
+async def list_access_tokens(
+    call: Call,
+    agentId: str | None = None,
+    limit: Annotated[float, Meta(ge=0, le=10_000)] = 10,
+    offset: Annotated[float, Meta(ge=0, le=1e9)] = 0,
+) -> Json:
+    """Those that have not expired, newest first. `token` holds a token's id, which serves to delete it."""
+    found = await keys.live_tokens(call.store, agentId, int(limit) + 1, int(offset))
+    return {
+        "tokens": [_token_json(token, token.id) for token in found[: int(limit)]],
+        "hasNextPage": len(found) > limit,
+    }
+
+
+@router.delete("/{token}")
+async def delete_access_token(call: Call, token: str) -> Json:
+    """Takes the token or its id."""
+    if not await call.store.write(lambda tx: keys.delete_token(tx, token, digest_of(token))):
+        raise NotFound("There is no such access token.")
+    return {}

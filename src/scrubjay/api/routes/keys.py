@@ -1,0 +1,68 @@
+"""Named keys. Only the admin key manages them."""
+
+from datetime import datetime
+from typing import Annotated
+
+from msgspec import Meta, Struct
+from msgspec.structs import asdict, replace
+
+from scrubjay.api.routing import Call, Router
+from scrubjay.domain.errors import Invalid
+from scrubjay.domain.keys import KEY_PREFIX, NAME_PATTERN, ApiKey, Rights, digest_of, future, new_secret
+from scrubjay.domain.records import DEFAULT_PROJECT, Json, new_id, now
+from scrubjay.store import keys
+from scrubjay.store.sql import Tx
+
+router = Router("/v1/keys")
+
+Name = Annotated[str, Meta(pattern=NAME_PATTERN)]
+
+
+class KeyCreate(Struct, forbid_unknown_fields=True):
+    name: Name
+    project: Name = DEFAULT_PROJECT
+    rights: Rights = "full"
+    rate_limit: Annotated[int, Meta(ge=1, le=10_000_000)] | None = None
+    expires_at: datetime | None = None
+
+
+def _key_json(key: ApiKey) -> Json:
+    return {name: value for name, value in asdict(key).items() if name not in ("digest", "updated_at")}
+
+
+@router.post("/", admin=True)
+async def create_key(call: Call, body: KeyCreate) -> Json:
+    """Only this reply holds the `key`; the store keeps its hash. `rate_limit` is in requests a minute."""
+    if not call.request.app.gate.key:
+        raise Invalid("This server has no admin key, so it admits anyone. Start it with SCRUBJAY_API_KEY set.")
+    secret = new_secret(KEY_PREFIX)
+    key = ApiKey(
+        id=new_id("key"),
+        name=body.name,
+        project=body.project,
+        digest=digest_of(secret),
+        hint=secret[-4:],
+        rights=body.rights,
+        rate_limit=body.rate_limit,
+        expires_at=future(body.expires_at) if body.expires_at else None,
+    )
+    await call.store.write(lambda tx: keys.add_key(tx, key))
+    return {**_key_json(key), "key": secret}
+
+
+@router.get("/", admin=True)
+async def list_keys(call: Call, project: str | None = None) -> list[Json]:
+    return [_key_json(key) for key in await keys.all_keys(call.store) if project in (None, key.project)]
+
+
+@router.delete("/{key_id}", admin=True)
+async def revoke_key(call: Call, key_id: str) -> Json:
+    """Takes an id or a name. The key's access tokens stop working too, and its project's data stays."""
+
+    async def revoke(tx: Tx) -> ApiKey:
+        key = await keys.lock_key(tx, key_id)
+        key = replace(key, revoked_at=key.revoked_at or now())
+        await keys.KEYS.update(tx.within(key.project), key)
+        return key
+
+    return _key_json(await call.store.write(revoke))

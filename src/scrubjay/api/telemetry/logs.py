@@ -1,0 +1,56 @@
+"""Log lines on stderr, as text or as JSON. A call adds fields with `extra={"fields": {...}}`."""
+
+import json
+import logging
+from datetime import UTC, datetime
+
+from scrubjay.api.telemetry.settings import TelemetrySettings
+from scrubjay.domain.log_context import current_run
+from scrubjay.domain.records import Json
+from scrubjay.domain.runs import Run
+
+
+def run_fields(run: Run) -> Json:
+    return {
+        "run_id": run.id,
+        "agent_id": run.agent_id,
+        "conversation_id": run.conversation_id,
+        "project": run.request.project,
+    }
+
+
+class _Json(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        run = current_run.get()
+        line = {
+            "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
+            "level": record.levelname.lower(),
+            "logger": record.name,
+            "pid": record.process,
+            "message": record.getMessage(),
+            **(run_fields(run) if run else {}),
+            **getattr(record, "fields", {}),
+        }
+        if record.exc_info:
+            line["exception"] = self.formatException(record.exc_info)
+        return json.dumps(line, default=str)
+
+
+class _Text(logging.Formatter):
+    def formatMessage(self, record: logging.LogRecord) -> str:
+        run = current_run.get()
+        fields = {**({"run_id": run.id} if run else {}), **getattr(record, "fields", {})}
+        line = " ".join([record.message, *(f"{name}={value}" for name, value in fields.items() if value is not None)])
+        # Text from outside must neither forge a line nor drive the terminal.
+        line = line if line.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in line)
+        return f"{self.formatTime(record)} {record.levelname} {line}"
+
+
+def configure_logs(settings: TelemetrySettings) -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(_Json() if settings.log_format == "json" else _Text())
+    level = logging.getLevelNamesMapping()[settings.log_level.upper()]
+    # Libraries stay at warnings: some of them log URLs and headers, keys and all, below that.
+    logging.basicConfig(level=max(level, logging.WARNING), handlers=[handler], force=True)
+    logging.getLogger("scrubjay").setLevel(level)
+    logging.captureWarnings(True)

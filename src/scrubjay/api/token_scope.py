@@ -1,0 +1,111 @@
+"""What an access token may do. A route that is not listed here is refused, so a new route is closed until it is."""
+
+from collections.abc import AsyncIterator
+
+from starlette.requests import Request
+
+from scrubjay.api.routing import Route
+from scrubjay.domain.errors import Forbidden
+from scrubjay.domain.keys import Access, AccessToken
+from scrubjay.domain.records import Json, is_id
+from scrubjay.domain.text import parse_json
+from scrubjay.store.conversations import CONVERSATIONS
+from scrubjay.store.runs import RUNS
+from scrubjay.store.sql import Sql
+
+_AGENT, _CONVERSATION, _RUN = "/v1/agents/{agent_id}", "/v1/conversations/{conversation_id}", "/v1/runs/{run_id}"
+_BLOCKS, _PASSAGES = f"{_AGENT}/core-memory/blocks", f"{_AGENT}/archival-memory"
+
+_ROUTES: dict[Access, list[str]] = {
+    "read_messages": [
+        f"GET {_AGENT}/messages",
+        "GET /v1/conversations",
+        f"GET {_CONVERSATION}",
+        f"GET {_CONVERSATION}/messages",
+        f"POST {_CONVERSATION}/stream",
+        f"GET {_RUN}",
+        f"GET {_RUN}/messages",
+        f"POST {_RUN}/stream",
+    ],
+    "write_messages": [
+        f"POST {_AGENT}/messages",
+        f"POST {_AGENT}/messages/stream",
+        f"POST {_AGENT}/messages/async",
+        f"POST {_AGENT}/messages/cancel",
+        "POST /v1/conversations",
+        f"POST {_CONVERSATION}/messages",
+        f"POST {_CONVERSATION}/cancel",
+    ],
+    "read_agent": [
+        f"GET {_AGENT}",
+        f"GET {_AGENT}/tools",
+        f"GET {_BLOCKS}",
+        f"GET {_BLOCKS}/{{block_label}}",
+        f"GET {_PASSAGES}",
+        f"GET {_PASSAGES}/search",
+    ],
+    "write_agent": [
+        f"PATCH {_AGENT}",
+        f"PATCH {_BLOCKS}/{{block_label}}",
+        f"POST {_PASSAGES}",
+        f"DELETE {_PASSAGES}/{{memory_id}}",
+    ],
+}
+NEEDS: dict[str, Access] = {route: access for access, routes in _ROUTES.items() for route in routes}
+
+# The fields that a body may set. The others attach the project's things, choose a model or name an address.
+_FIELDS: dict[Access, set[str]] = {
+    "read_messages": {"agent_id", "run_id", "otid", "starting_after", "include_pings", "poll_interval", "batch_size"},
+    "write_messages": {
+        *("agent_id", "messages", "input", "run_ids", "max_steps", "client_tools", "client_skills"),
+        *("streaming", "stream_tokens", "background", "include_pings", "enable_thinking"),
+        *("include_return_message_types", "include_compaction_messages", "use_assistant_message"),
+        *("assistant_message_tool_name", "assistant_message_tool_kwarg"),
+        *("summary", "description", "isolated_block_labels"),
+    },
+    "read_agent": set(),
+    "write_agent": {"name", "description", "system", "metadata", "timezone", "value", "text", "created_at"},
+}
+
+
+def route_name(route: Route) -> str:
+    return f"{route.method} {route.path.rstrip('/').replace(':path}', '}')}"
+
+
+async def check_token(token: AccessToken, request: Request, route: Route, sql: Sql) -> None:
+    if request.headers.get("origin", token.origin).lower() != token.origin:
+        raise Forbidden(f"This access token is for pages from {token.origin}.")
+    if route.public and route.method == "GET":
+        return
+    access = NEEDS.get(route_name(route))
+    if access is None:
+        raise Forbidden("An access token can't be used for this.")
+    body = await _body(request)
+    agents = [agent async for agent in _agents_named(request, body, sql)]
+    if not agents or not all(agent and token.allows(agent, access) for agent in agents):
+        raise Forbidden(f"This access token doesn't have {access} for that agent.")
+    allowed = _FIELDS[access] | ({"tags"} if route.path == _PASSAGES else set())
+    if refused := sorted(name for name, given in body.items() if given is not None and name not in allowed):
+        raise Forbidden(f"An access token can't set {', '.join(refused[:10])}.")
+
+
+async def _body(request: Request) -> Json:
+    raw = await request.body()
+    body = parse_json(raw) if raw.strip() else None
+    return body if isinstance(body, dict) else {}
+
+
+async def _agents_named(request: Request, body: Json, sql: Sql) -> AsyncIterator[str | None]:
+    """The owner of everything that the request names, wherever it names it. None for a thing that doesn't exist."""
+    for name, given in (*request.path_params.items(), *request.query_params.multi_items(), *body.items()):
+        if not given or (name, given) == ("conversation_id", "default"):
+            continue
+        if name == "agent_id" or (name == "conversation_id" and is_id("agent", str(given))):
+            yield str(given)
+        elif name == "conversation_id":
+            conversation = await CONVERSATIONS.find(sql, str(given))
+            yield conversation.agent_id if conversation else None
+        elif name in ("run_id", "run_ids"):
+            runs = await RUNS.by_ids(sql, ids := set(map(str, given)) if isinstance(given, list) else {str(given)})
+            for id in ids:
+                yield runs[id].agent_id if id in runs else None

@@ -1,0 +1,60 @@
+"""Restore a backup, or move the store to PostgreSQL."""
+
+from argparse import ArgumentParser
+from pathlib import Path
+
+from scrubjay.cli.command import group
+from scrubjay.cli.errors import UsageError
+from scrubjay.cli.output import note, print_table
+from scrubjay.cli.store_file import add_db_option, store_file
+from scrubjay.domain.errors import Invalid
+
+
+def configure(parser: ArgumentParser) -> None:
+    add = group(parser)
+    restoring, copying = add("restore", restore), add("copy", copy)
+    restoring.add_argument("file", type=Path, metavar="FILE", help="made by `scrubjay backup`")
+    copying.add_argument("source", nargs="?", metavar="STORE", help="default: the file that `serve` would use")
+    copying.add_argument("target", metavar="URL", help="an empty database, as postgresql://USER@HOST/NAME")
+    add_db_option(restoring)
+
+
+def restore(file: Path, db: str | None) -> None:
+    """Put a backup in place of the store, which is kept under another name. Stop the server first."""
+    from scrubjay.store import backup
+
+    store = store_file(db)
+    replaced = backup.restore(file.expanduser(), store)
+    note(f"Restored {store} from {file}." + (f" What was there is now {replaced}." if replaced else ""))
+
+
+def copy(source: str | None, target: str) -> None:
+    """Copy a SQLite store into an empty PostgreSQL database, and verify the copy. Stop the server first."""
+    import asyncio
+
+    from scrubjay.store.opening import is_postgres, key_file, printable
+
+    if not is_postgres(target):
+        raise UsageError("The target is a postgresql:// URL. To copy the store to a file: scrubjay backup FILE")
+    store = store_file(source)
+    if not store.is_file():
+        raise Invalid(f"There is no store at {store}.")
+    counts = asyncio.run(_copy(store, target))
+    print_table(["table", "rows"], sorted(item for item in counts.items() if item[1]), empty="The store is empty.")
+    note(f"Copied {store} to {printable(target)}, and compared every row.")
+    if key_file(store).exists():
+        note(f"Its secrets are encrypted. On every node, set SCRUBJAY_SECRET_KEY to the content of {key_file(store)}.")
+
+
+async def _copy(store: Path, url: str) -> dict[str, int]:
+    from contextlib import AsyncExitStack
+
+    from scrubjay.store.copying import copy_store
+    from scrubjay.store.opening import open_database, open_sqlite
+
+    async with AsyncExitStack() as opened:
+        source = await open_sqlite(str(store))
+        opened.push_async_callback(source.close)
+        target = await open_database(url)
+        opened.push_async_callback(target.close)
+        return await copy_store(source, target)
