@@ -8,7 +8,7 @@ from scrubjay.domain.conversations import Conversation
 from scrubjay.domain.errors import Busy, Invalid, NotFound
 from scrubjay.domain.messages import Message
 from scrubjay.domain.records import new_id, now
-from scrubjay.store import blocks, conversations, messages, prompts
+from scrubjay.store import blocks, conversations, messages, prompts, runs
 from scrubjay.store.conversations import CONVERSATIONS
 from scrubjay.store.messages import MESSAGES
 from scrubjay.store.sql import Tx
@@ -76,8 +76,8 @@ async def keep_in_context(tx: Tx, conversation_id: str, message_ids: Sequence[st
         raise Invalid(f"message_ids can only remove messages from the context, and {min(strangers)} is not in it.")
     if len(kept) == len(listed):
         return
-    if live := await conversations.live_run_ids(tx, "id", conversation.id):
-        raise Busy(conversation.id, live[-1])
+    if queue := await runs.queue_of(tx, conversation.id):
+        raise Busy(conversation.id, queue[0].run_id)
     context = await messages.in_context(tx, conversation.id)
     left = [message for message in context if message.id in kept]
     calls = {call.id for message in left for call in message.calls}

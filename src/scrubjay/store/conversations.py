@@ -77,11 +77,10 @@ async def count_out_of_context(sql: Sql, conversation_id: str, most: int = 10_00
     return int(await value(sql, f"SELECT count(*) FROM ({left}) AS gone", conversation_id, most))
 
 
-async def live_run_ids(sql: Sql, column: Literal["id", "agent_id"], wanted: str) -> list[str]:
-    """The unfinished runs of a conversation, or of all of an agent's. Newest first, so cancelling starts none."""
-    query = "SELECT q.run_id FROM queue q CROSS JOIN conversations c WHERE c.id = q.conversation_id"
-    rows = await sql.rows(f"{query} AND c.{column} = ? AND c.project = ? ORDER BY q.position DESC", wanted, sql.project)
-    return [row[0] for row in rows]
+async def busy_ids(sql: Sql, agent_id: str) -> list[str]:
+    """The agent's conversations that have unfinished runs."""
+    query = "SELECT DISTINCT c.id FROM queue q CROSS JOIN conversations c WHERE c.id = q.conversation_id"
+    return [row[0] for row in await sql.rows(f"{query} AND c.agent_id = ? ORDER BY c.id", agent_id)]
 
 
 def system_message_id(conversation_id: str) -> str:

@@ -5,7 +5,6 @@ from msgspec.structs import replace
 from scrubjay.api import system_messages
 from scrubjay.api.agent_parts import PARTS, AgentChange, match_identity, save_parts
 from scrubjay.api.agent_states import Include, agent_json, agents_json, included
-from scrubjay.api.cancelling import cancel_runs
 from scrubjay.api.lookup import conversation_of
 from scrubjay.api.model_lookup import choose_models
 from scrubjay.api.routing import Call, Router
@@ -154,6 +153,8 @@ async def update_agent(call: Call, agent_id: str, body: AgentUpdate) -> Json:
 async def delete_agent(call: Call, agent_id: str) -> Json:
     async def work(tx: Tx) -> bool:
         agent = await AGENTS.lock(tx, agent_id)
+        for conversation_id in await conversations.busy_ids(tx, agent_id):
+            await call.runtime.engine.cancel_all(tx, conversation_id)
         if await agents.shed_agent(tx, agent_id):
             return False
         for part in PARTS:
@@ -161,7 +162,6 @@ async def delete_agent(call: Call, agent_id: str) -> Json:
         await agents.delete_agent(tx, agent_id)
         return True
 
-    await cancel_runs(call, await conversations.live_run_ids(call.store, "agent_id", agent_id))
     while not await call.store.write(work):
         pass
     return {"message": f"Agent {agent_id} was deleted."}

@@ -7,7 +7,6 @@ from msgspec.structs import replace
 
 from scrubjay.api import system_messages
 from scrubjay.api.agent_states import BATCH, approval_requests
-from scrubjay.api.cancelling import cancel_runs
 from scrubjay.api.lookup import conversation_of
 from scrubjay.api.routing import Call, Router
 from scrubjay.api.wire.conversations import ConversationCreate, ConversationFields, conversation_json
@@ -114,12 +113,12 @@ async def delete_conversation(call: Call, conversation_id: str, agent_id: str | 
         raise Invalid("An agent's own history can't be deleted. Reset its messages, or delete the agent.")
 
     async def work(tx: Tx) -> bool:
+        await call.runtime.engine.cancel_all(tx, found.id)
         if await conversation_store.shed(tx, found.id):
             return False
         await conversations.delete_conversation(tx, found.id)
         return True
 
-    await cancel_runs(call, await conversation_store.live_run_ids(call.store, "id", found.id))
     while not await call.store.write(work):
         pass
 

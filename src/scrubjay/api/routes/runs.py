@@ -7,7 +7,6 @@ from typing import Literal
 from msgspec import UNSET, UnsetType
 from msgspec.structs import replace
 
-from scrubjay.api.cancelling import cancel_runs
 from scrubjay.api.lookup import conversation_of
 from scrubjay.api.message_pages import OLDEST_FIRST, message_page
 from scrubjay.api.model_lookup import described
@@ -21,7 +20,6 @@ from scrubjay.domain.records import Json, Value
 from scrubjay.domain.runs import RunStatus, Step, StopReason
 from scrubjay.engine.history import step_prompt
 from scrubjay.store import history, messages, run_lists, tools
-from scrubjay.store.conversations import CONVERSATIONS
 from scrubjay.store.paging import Page
 from scrubjay.store.run_lists import RunFilter, StepFilter
 from scrubjay.store.runs import RUNS, STEPS
@@ -74,11 +72,12 @@ async def retrieve_run(call: Call, run_id: str) -> Json:
 @router.delete("/runs/{run_id}")
 async def delete_run(call: Call, run_id: str) -> None:
     """Its steps go with it. Its messages stay in the history."""
-    run = await RUNS.get(call.store, run_id)
-    pending = (await CONVERSATIONS.get(call.store, run.conversation_id)).pending
-    if not run.finished or (pending and pending.run_id == run.id):
-        await cancel_runs(call, [run.id])
-    await call.store.write(lambda tx: RUNS.delete(tx, run_id))
+
+    async def work(tx: Tx) -> None:
+        await call.runtime.engine.queue.cancel(tx, run_id)
+        await RUNS.delete(tx, run_id)
+
+    await call.store.write(work)
 
 
 @router.get("/runs/{run_id}/messages")
