@@ -17,11 +17,15 @@ from scrubjay.domain.records import DEFAULT_PROJECT
 from scrubjay.domain.runs import ContextRequest, Delivery
 from scrubjay.domain.settings import ServerSettings
 from scrubjay.domain.text import clean
+from scrubjay.engine.agents import note_last_run
 from scrubjay.engine.declared import declare_agents
 from scrubjay.engine.engine import Engine
 from scrubjay.engine.feed import TurnResult
 from scrubjay.engine.parts import Parts
+from scrubjay.engine.remembering import wire_memory
 from scrubjay.gateway.gateway import Gateway
+from scrubjay.memory.search.settings import SearchSettings
+from scrubjay.memory.service import Memory
 from scrubjay.models.catalog import Models
 from scrubjay.models.providers import Provider
 from scrubjay.store.opening import is_postgres, open_database
@@ -54,14 +58,19 @@ class Runtime:
         self.toolbox = Toolbox(home, tool_settings)
         self.contexts = ContextBuilder(config, self.models, self.toolbox, home)
         self.engine = Engine(self.store, Parts(self.models, self.contexts, self.settings))
+        self.engine.on_finish(note_last_run)
+        self.memory = Memory(self.store, self.models, config.section("search", SearchSettings, SearchSettings()))
+        wire_memory(self.memory, self.engine, self.toolbox)
         self.gateway = Gateway(self.store, config, self.contexts, self.toolbox, self.engine, environ)
 
     async def start(self, cleanup: AsyncExitStack) -> None:
         cleanup.push_async_callback(self.models.close)
+        cleanup.push_async_callback(self.memory.close)
         cleanup.push_async_callback(self.toolbox.close)
         cleanup.push_async_callback(self.gateway.close)
         cleanup.push_async_callback(self.engine.stop, 0)
         await self.toolbox.install_builtins(self.store)
+        await self.memory.start(busy=lambda: self.engine.busy)
         await declare_agents(self.store, self.contexts)
         await self.contexts.hooks.call("server_start", runtime=self)
         cleanup.push_async_callback(self.contexts.hooks.call, "server_end", runtime=self)

@@ -1,0 +1,100 @@
+"""Folders of files that agents can open and search, and the rules for cutting their text."""
+
+import re
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
+
+from scrubjay.domain.agents import Agent
+from scrubjay.domain.errors import Invalid
+from scrubjay.domain.records import Json, Record
+
+DEFAULT_CHUNK_TOKENS = 200
+FILE_TOOLS = ("open_files", "grep_files", "semantic_search_files")
+
+Status = Literal["pending", "parsing", "embedding", "completed", "error"]
+
+# The largest context window of each row, how many files may be open, and the characters shown of each.
+_LIMITS = ((8192, 3, 5000), (32_768, 5, 15_000), (131_072, 10, 25_000), (200_000, 10, 40_000))
+_BREAKS = (re.compile(r".*(?:[.!?]\s|[。！？])", re.DOTALL), re.compile(r".*[\s,;，、]", re.DOTALL))
+
+
+class Folder(Record, kw_only=True, frozen=True):
+    name: str
+    description: str | None = None
+    instructions: str | None = None
+    embedding: str | None = None  # a model's handle; None: the local one
+    chunk_tokens: int = DEFAULT_CHUNK_TOKENS
+    metadata: Json = {}
+
+
+class File(Record, kw_only=True, frozen=True):
+    folder_id: str
+    name: str  # unique in its folder
+    original_name: str | None = None
+    media_type: str = "text/plain"
+    charset: str | None = None  # as the uploader declared it
+    size: int = 0
+    status: Status = "pending"  # `embedding` is never stored: it is read from the index
+    error: str | None = None
+    lines: int = 0
+    chunks: int | None = None
+
+
+class ViewLimits(NamedTuple):
+    files: int
+    characters: int
+
+
+class Window(NamedTuple):
+    """What the prompt shows of an open file. Lines count from 1, and are None unless a range was asked for."""
+
+    shown: str
+    first_line: int | None = None
+    last_line: int | None = None
+
+
+def view_limits(agent: Agent, context_window: int) -> ViewLimits:
+    files, characters = next((row[1:] for row in _LIMITS if context_window <= row[0]), (15, 40_000))
+    return ViewLimits(agent.max_files_open or files, agent.per_file_view_window_char_limit or characters)
+
+
+def split_lines(text: str) -> list[str]:
+    """Only a newline ends a line, as in an editor."""
+    return text.removesuffix("\n").split("\n")
+
+
+def window(text: str, total: int, characters: int, offset: int | None = None, length: int | None = None) -> Window:
+    """Numbered lines, from `offset` on. `text` may be just the start of a file of `total` lines."""
+    start = offset or 0
+    if start < 0 or (length is not None and length < 1):
+        raise Invalid("offset must be 0 or more, and length 1 or more.")
+    if start and start >= total:
+        raise Invalid(f"offset {start} is past the end: the file has {total} lines.")
+    shown: list[str] = []
+    room = characters
+    for number, line in enumerate(split_lines(text)[start : None if length is None else start + length], start + 1):
+        numbered = f"{number}: {line}"
+        if len(numbered) > room:
+            shown += [] if shown else [f"{numbered[:room]} [line cut short]"]
+            break
+        shown.append(numbered)
+        room -= len(numbered) + 1
+    last = start + len(shown)
+    body = "\n".join([f"[lines {start + 1}-{last} of {total}]", *shown])
+    return Window(body) if offset is None and length is None else Window(body, start + 1, last)
+
+
+def chunks(text: str, tokens: int) -> Iterator[tuple[int, str]]:
+    """Pieces of about that many tokens, with their first lines. They end at a line, else a sentence, else a word."""
+    start, line = 0, 1
+    while start < len(text):
+        piece = text[start : start + 4 * tokens]
+        piece = piece[: max(len(piece) * 4 * tokens // len(piece.encode()), 1)]
+        if start + len(piece) < len(text):
+            half = len(piece) // 2
+            ends = [piece.rfind("\n\n", half) + 1, piece.rfind("\n", half) + 1]
+            ends += [found.end() for pattern in _BREAKS if (found := pattern.match(piece, half))]
+            piece = piece[: next(filter(None, ends), None)]
+        if piece.strip():
+            yield line + len(piece) - len(piece.lstrip("\n")), piece.strip("\n")
+        start, line = start + len(piece), line + piece.count("\n")

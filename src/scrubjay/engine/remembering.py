@@ -1,0 +1,27 @@
+"""Joins search, files and sleep-time agents to the turn."""
+
+from functools import partial
+
+from scrubjay.context.run_context import RunContext
+from scrubjay.domain.messages import Message
+from scrubjay.engine.engine import Engine
+from scrubjay.engine.sleeptime import count_turn
+from scrubjay.memory.recall import recall
+from scrubjay.memory.service import Memory
+from scrubjay.store.sql import Store
+from scrubjay.tools.file_tools import file_tools
+from scrubjay.tools.search_tools import search_tools
+from scrubjay.tools.toolbox import Toolbox
+
+
+def wire_memory(memory: Memory, engine: Engine, toolbox: Toolbox) -> None:
+    async def directories(store: Store, ctx: RunContext) -> str:
+        return await memory.directories(store, ctx.agent)
+
+    async def recalled(store: Store, ctx: RunContext, message: Message) -> str:
+        return await recall(memory.search, store, ctx.agent.id, message, ctx.recall, shared=ctx.request.shared)
+
+    toolbox.register(*search_tools(memory.search), *file_tools(memory))
+    engine.parts.prompt_sections.append(directories)
+    engine.parts.recall = recalled
+    engine.on_finish(partial(count_turn, engine))

@@ -1,0 +1,1 @@
+"""Folders and files: reading uploads, showing open files, and searching them by pattern."""

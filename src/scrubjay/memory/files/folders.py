@@ -1,0 +1,158 @@
+"""Makes folders, adds files to them and gives them to agents, inside the caller's transaction."""
+
+import itertools
+from collections.abc import Sequence
+from pathlib import PurePosixPath
+from typing import Literal
+
+from msgspec.structs import replace
+
+from scrubjay.domain.errors import Conflict, Invalid, WrongMediaType
+from scrubjay.domain.files import FILE_TOOLS, File, Folder, ViewLimits, Window, split_lines, window
+from scrubjay.domain.records import now
+from scrubjay.memory.search.indexing import model_for
+from scrubjay.store import files as file_store
+from scrubjay.store import search_scopes
+from scrubjay.store import tools as tool_store
+from scrubjay.store.agents import AGENTS
+from scrubjay.store.files import FILES, FOLDERS
+from scrubjay.store.paging import Page
+from scrubjay.store.sql import Duplicate, Tx
+
+Duplicates = Literal["suffix", "skip", "error", "replace"]
+
+_LONGEST_NAME = 255
+_MEDIA_TYPES = {
+    ".pdf": "application/pdf",
+    ".html": "text/html",
+    ".htm": "text/html",
+    ".xhtml": "text/html",
+    ".md": "text/markdown",
+    ".markdown": "text/markdown",
+    ".json": "application/json",
+    ".jsonl": "application/jsonl",
+    ".csv": "text/csv",
+}
+# Source code has too many endings to list, so any other ending is tried as text.
+_NOT_TEXT = """
+.7z .avi .bin .bmp .db .dll .doc .docx .epub .exe .gif .gz .heic .ico .jar .jpeg .jpg .mov .mp3 .mp4 .odp .ods .odt .ogg
+.png .ppt .pptx .rar .so .sqlite .tar .tif .tiff .wav .webm .webp .xls .xlsx .zip
+"""
+
+
+def media_type_of(name: str, declared: str | None = None) -> str:
+    ending = PurePosixPath(name).suffix.lower()
+    if ending in _NOT_TEXT.split():
+        raise WrongMediaType(f"A {ending} file can't be read. Upload text, Markdown, code, JSON, CSV, HTML or PDF.")
+    return (
+        _MEDIA_TYPES.get(ending)
+        or (declared if not ending and declared in _MEDIA_TYPES.values() else None)
+        or "text/plain"
+    )
+
+
+def _check_name(name: str, noun: str) -> None:
+    if not name.strip() or len(name) > _LONGEST_NAME or any(char < " " for char in name):
+        raise Invalid(f"A {noun}'s name must be 1 to {_LONGEST_NAME} characters, on one line.")
+
+
+async def create_folder(tx: Tx, folder: Folder) -> Folder:
+    _check_name(folder.name, "folder")
+    try:
+        await FOLDERS.insert(tx, folder)
+    except Duplicate:
+        raise Conflict(f"A folder named {folder.name!r} already exists.") from None
+    return folder
+
+
+async def update_folder(tx: Tx, folder: Folder) -> Folder:
+    _check_name(folder.name, "folder")
+    folder = replace(folder, updated_at=now())
+    try:
+        await FOLDERS.update(tx, folder)
+    except Duplicate:
+        raise Conflict(f"A folder named {folder.name!r} already exists.") from None
+    await search_scopes.set_model(tx, "folder", folder.id, model_for(folder.embedding))
+    return folder
+
+
+async def delete_folder(tx: Tx, folder_id: str) -> None:
+    await FOLDERS.lock(tx, folder_id)
+    for agent_id in await file_store.holders(tx, folder_id):
+        await detach_folder(tx, agent_id, folder_id)
+    await FOLDERS.delete(tx, folder_id)
+
+
+async def add_file(tx: Tx, file: File, content: bytes | str, duplicates: Duplicates = "suffix") -> File:
+    """Stores the file with its id and date, to be indexed in the background. Text can be opened at once."""
+    _check_name(file.name, "file")
+    await FOLDERS.lock(tx, file.folder_id)
+    if twin := await file_store.named(tx, file.folder_id, file.name):
+        if duplicates == "skip":
+            return twin
+        if duplicates == "error":
+            raise Conflict(f"The folder already has a file named {file.name!r}.")
+        if duplicates == "replace" and file.status != "error":
+            await FILES.delete(tx, twin.id)
+        else:
+            file = replace(file, name=await _free_name(tx, file))
+    if file.status == "error":
+        await FILES.insert(tx, file)
+        return file
+    text = content if isinstance(content, str) else None
+    file = replace(file, status="pending", lines=0 if text is None else len(split_lines(text)))
+    await FILES.insert(tx, file)
+    if text is not None:
+        await file_store.put_text(tx, file.id, text)
+    await file_store.queue(tx, file.id, content if isinstance(content, bytes) else None)
+    return file
+
+
+async def _free_name(tx: Tx, file: File) -> str:
+    ending = PurePosixPath(file.name).suffix
+    names = (f"{file.name.removesuffix(ending)}_({number}){ending}" for number in itertools.count(1))
+    while await file_store.named(tx, file.folder_id, name := next(names)):
+        pass
+    return name
+
+
+async def attach_folder(tx: Tx, agent_id: str, folder_id: str, limits: ViewLimits | None = None) -> None:
+    """Gives the agent the file tools too. With `limits`, the newest files open, as far as there is room."""
+    await FOLDERS.lock(tx, folder_id)
+    await AGENTS.lock(tx, agent_id)
+    if not await file_store.attach(tx, agent_id, folder_id):
+        return
+    for tool in (await tool_store.by_names(tx, FILE_TOOLS)).values():
+        await tool_store.attach(tx, agent_id, tool.id)
+    if limits and (room := limits.files - len(await file_store.opened(tx, agent_id))) > 0:
+        for file in reversed(await file_store.page_of_folder(tx, folder_id, Page(limit=room))):
+            await open_at_top(tx, agent_id, file, limits)
+
+
+async def detach_folder(tx: Tx, agent_id: str, folder_id: str) -> None:
+    if await file_store.detach(tx, agent_id, folder_id) and not await file_store.folders_of(tx, agent_id):
+        for tool in (await tool_store.by_names(tx, FILE_TOOLS)).values():
+            await tool_store.detach(tx, agent_id, tool.id)
+
+
+async def open_at_top(tx: Tx, agent_id: str, file: File, limits: ViewLimits) -> list[str] | None:
+    """Like `open_file`, or None if the file has no text yet."""
+    start = await file_store.text_of(tx, file.id, limits.characters + 1)
+    if start is None:
+        return None
+    return await open_file(tx, agent_id, file, window(start, file.lines, limits.characters), limits)
+
+
+async def open_file(tx: Tx, agent_id: str, file: File, shown: Window, limits: ViewLimits) -> list[str]:
+    """Returns the names of the files that were closed to make room."""
+    await AGENTS.lock(tx, agent_id)
+    await file_store.put_open(tx, agent_id, file, shown)
+    return await close_files(tx, agent_id, list(await file_store.opened(tx, agent_id))[: -limits.files])
+
+
+async def close_files(tx: Tx, agent_id: str, file_ids: Sequence[str]) -> list[str]:
+    """Returns their names, as `folder/file`."""
+    await file_store.close(tx, agent_id, file_ids)
+    files = (await FILES.by_ids(tx, file_ids)).values()
+    folders = await FOLDERS.by_ids(tx, {file.folder_id for file in files})
+    return sorted(f"{folders[file.folder_id].name}/{file.name}" for file in files)

@@ -1,0 +1,118 @@
+"""Reads and indexes uploaded files in the background. Every step is in the store, so it goes on after a crash."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Sequence
+from datetime import datetime, timedelta
+from functools import partial
+from typing import Any
+
+from msgspec.structs import replace
+
+from scrubjay.domain.agents import Agent
+from scrubjay.domain.archives import Passage
+from scrubjay.domain.crash import crash_point
+from scrubjay.domain.errors import Invalid, NotFound
+from scrubjay.domain.files import File, ViewLimits, chunks, split_lines
+from scrubjay.domain.records import new_id, now
+from scrubjay.domain.search import Document
+from scrubjay.memory.files.child import run_child
+from scrubjay.memory.files.folders import open_at_top
+from scrubjay.memory.search.indexing import index
+from scrubjay.memory.search.meaning import Meaning
+from scrubjay.store import files as file_store
+from scrubjay.store import search_scopes
+from scrubjay.store.agents import AGENTS
+from scrubjay.store.archives import insert_passages
+from scrubjay.store.files import FILES, FOLDERS
+from scrubjay.store.sql import Store, Tx
+
+_READ_SECONDS = 120
+_LEASE = timedelta(seconds=_READ_SECONDS + 30)
+_BATCH = 32  # chunks in one commit
+
+
+class Upload:
+    """The work on one file."""
+
+    def __init__(self, store: Store, file_id: str, limits: Callable[[Agent], ViewLimits], most_characters: int) -> None:
+        self._store, self._id, self._limits, self._most = store, file_id, limits, most_characters
+        self._held_until: datetime | None = None
+
+    async def process(self, pause: Callable[[], Awaitable[None]]) -> None:
+        try:
+            await self._step(partial(self._change, status="parsing"))
+            pieces = await self._read()
+            for start in range(await file_store.chunks_stored(self._store, self._id), len(pieces), _BATCH):
+                await self._step(partial(self._index, pieces=pieces[start : start + _BATCH]))
+                crash_point("file_partly_indexed")
+                await pause()
+            await self._step(partial(self._finish, status="completed", chunks=len(pieces)))
+        except Invalid as error:
+            await self._step(partial(self._finish, status="error", error=str(error)))
+
+    async def _step(self, work: Callable[[Tx], Awaitable[None]]) -> None:
+        """Raises NotFound if the file was deleted, or is another node's now."""
+        until = now() + _LEASE
+
+        async def leased(tx: Tx) -> None:
+            if not await file_store.lease(tx, self._id, self._held_until, until):
+                raise NotFound(self._id)
+            await work(tx)
+
+        await self._store.write(leased)
+        self._held_until = until
+
+    async def _read(self) -> list[tuple[int, str]]:
+        file = await FILES.get(self._store, self._id)
+        if (raw := await file_store.raw_of(self._store, self._id)) is None:
+            text = await file_store.text_of(self._store, self._id) or ""
+        else:
+            try:
+                arguments = [raw, file.media_type, file.charset, self._most]
+                text = await run_child("scrubjay.memory.files.formats", arguments, _READ_SECONDS)
+            except TimeoutError:
+                raise Invalid(f"Reading the file took over {_READ_SECONDS} seconds. Split it.") from None
+            await self._step(partial(self._keep, text=text))
+        folder = await FOLDERS.get(self._store, file.folder_id)
+        return await asyncio.to_thread(list, chunks(text, folder.chunk_tokens))
+
+    async def _change(self, tx: Tx, **fields: Any) -> None:
+        await FILES.update(tx, replace(await FILES.get(tx, self._id), updated_at=now(), **fields))
+
+    async def _keep(self, tx: Tx, text: str) -> None:
+        await file_store.put_text(tx, self._id, text)
+        await file_store.drop_raw(tx, self._id)
+        await self._change(tx, lines=len(split_lines(text)))
+        file = await FILES.get(tx, self._id)
+        await FOLDERS.lock(tx, file.folder_id)
+        for agent in (await AGENTS.by_ids(tx, await file_store.holders(tx, file.folder_id))).values():
+            await open_at_top(tx, agent.id, file, self._limits(agent))
+
+    async def _index(self, tx: Tx, pieces: Sequence[tuple[int, str]]) -> None:
+        file = await FILES.get(tx, self._id)
+        folder = await FOLDERS.lock(tx, file.folder_id)
+        passages = [Passage(id=new_id("passage"), text=text, file_id=file.id, first_line=line) for line, text in pieces]
+        seqs = await insert_passages(tx, passages)
+        documents = [Document(seq, text, file.created_at) for seq, (_, text) in zip(seqs, pieces, strict=True)]
+        await index(tx, "folder", folder.id, folder.embedding, documents)
+
+    async def _finish(self, tx: Tx, **fields: Any) -> None:
+        await self._change(tx, **fields)
+        await file_store.unqueue(tx, self._id)
+
+
+async def with_progress(store: Store, meaning: Meaning, files: Sequence[File]) -> list[tuple[File, int]]:
+    """Files of one folder, each with the number of its chunks that have vectors.
+
+    One is `embedding` only while an embedder is at work. Without one it is complete, since full text finds it all.
+    """
+    scopes = await search_scopes.find(store, "folder", [file.folder_id for file in files[:1]])
+    if not scopes:
+        return [(file, 0) for file in files]
+    counts = await file_store.chunks_embedded(store, [file.id for file in files], scopes[0].embedded)
+    waiting = meaning.expects(scopes[0])
+    return [
+        (replace(file, status="embedding") if waiting and done < (file.chunks or 0) else file, done)
+        for file in files
+        for done in [counts.get(file.id, 0)]
+    ]

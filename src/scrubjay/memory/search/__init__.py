@@ -1,0 +1,1 @@
+"""One search engine for messages, passages, files and tools."""

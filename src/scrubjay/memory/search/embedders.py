@@ -1,0 +1,111 @@
+"""Asks the right model for vectors, and remembers which models are failing or slow."""
+
+import asyncio
+import logging
+import math
+import time
+from array import array
+from collections.abc import Sequence
+from pathlib import PurePath
+
+from scrubjay.domain.errors import ModelError, ScrubjayError
+from scrubjay.domain.prompts import ModelInfo
+from scrubjay.memory.search.indexing import LOCAL
+from scrubjay.memory.search.settings import DEFAULT_MODEL, SearchSettings
+from scrubjay.models.catalog import Models
+from scrubjay.models.onnx_embedder import OnnxEmbedder
+
+log = logging.getLogger(__name__)
+
+_MOST_BYTES = 8000  # a token is at least one byte, and the common models take 8,192
+_LONGEST_REST = 300.0
+
+
+def quantise(vector: Sequence[float]) -> bytes | None:
+    """One signed byte a dimension, which keeps a cosine to about three decimal places."""
+    largest = max(map(abs, vector), default=0)
+    if not largest or not math.isfinite(sum(vector)):
+        return None
+    return array("b", [round(number * 127 / largest) for number in vector]).tobytes()
+
+
+class Embedders:
+    def __init__(self, models: Models, settings: SearchSettings) -> None:
+        self._models = models
+        self._local = OnnxEmbedder(settings.local_model)
+        self._failures: dict[str, tuple[int, float]] = {}  # model: how many in a row, and when to try again
+        self._asked: dict[asyncio.Task[list[bytes | None]], tuple[str, float]] = {}
+        self.local_on = settings.local_embedder
+        self.local_is_english = settings.local_model == DEFAULT_MODEL
+        name = PurePath(settings.local_model).name
+        self.local_info = ModelInfo(
+            f"local/{name}", "local", name, "openai", None, 256, dimensions=384 if self.local_is_english else None
+        )
+        if self.local_on:
+            models.add_embedder(self.local_info, self._local.embed)
+
+    def name(self, model: str) -> str:
+        return model or self._local.model
+
+    def resting(self) -> list[str]:
+        return [model for model, (_, until) in self._failures.items() if until > time.monotonic()]
+
+    def ready(self, model: str) -> bool:
+        return (model != LOCAL or self.local_on) and model not in self.resting()
+
+    def working(self, model: str) -> bool:
+        """Whether it is turned on, and answered its last call."""
+        return (model != LOCAL or self.local_on) and model not in self._failures
+
+    def kept_waiting(self, model: str) -> float:
+        """For how many seconds the model's oldest call has gone unanswered."""
+        return max((time.monotonic() - since for asked, since in self._asked.values() if asked == model), default=0)
+
+    def slow(self) -> set[str]:
+        return {model for model, since in self._asked.values() if time.monotonic() - since > 1}
+
+    async def embed(self, model: str, texts: Sequence[str]) -> list[bytes | None]:
+        """None for each text that the model refuses, or [] if it fails. The call outlives a caller that gives up."""
+        task = asyncio.create_task(self._embed(model, texts))
+        self._asked[task] = model, time.monotonic()
+        task.add_done_callback(self._asked.pop)
+        return await asyncio.shield(task)
+
+    async def _embed(self, model: str, texts: Sequence[str]) -> list[bytes | None]:
+        try:
+            vectors = await self._ask(model, [text.encode()[:_MOST_BYTES].decode(errors="ignore") for text in texts])
+        except ScrubjayError as error:
+            failures = self._failures.get(model, (0, 0))[0] + 1
+            rest = min(2.0 ** min(failures, 16) * (15 if model == LOCAL else 0.5), _LONGEST_REST)
+            self._failures[model] = failures, time.monotonic() + rest
+            if failures == 1:
+                log.info("Search uses full text only until %s answers. %s", self.name(model), error)
+            return []
+        self._failures.pop(model, None)
+        return vectors
+
+    async def _ask(self, model: str, texts: Sequence[str], *, alive: bool = False) -> list[bytes | None]:
+        try:
+            vectors = await (self._local.embed(texts) if model == LOCAL else self._models.embed(model, texts))
+        except ModelError as error:
+            if error.kind not in ("format", "overflow"):
+                raise
+            # One text that the model can't take must not hold up the rest for ever. If it refuses even a single
+            # word, the fault is not the text's, and this raises.
+            if not alive:
+                await self._models.embed(model, ["hello"])
+            if len(texts) > 1:
+                return [(await self._ask(model, [text], alive=True))[0] for text in texts]
+            return (
+                await self._ask(model, [texts[0][: len(texts[0]) // 2]], alive=True) if len(texts[0]) > 200 else [None]
+            )
+        if len(vectors) != len(texts) or len({len(vector) for vector in vectors}) != 1:
+            raise ModelError("unknown", "Its vectors don't match the texts in number, or each other in size.")
+        return [quantise(vector) for vector in vectors]
+
+    async def close(self) -> None:
+        tasks = list(self._asked)
+        for task in tasks:
+            task.cancel()
+        await self._local.close()
+        await asyncio.gather(*tasks, return_exceptions=True)

@@ -1,0 +1,150 @@
+"""Answers a query over messages, passages or tools."""
+
+import asyncio
+import re
+from collections.abc import Sequence
+from typing import TypeVar
+
+from msgspec.structs import replace
+
+from scrubjay.domain.archives import Passage
+from scrubjay.domain.messages import Message
+from scrubjay.domain.records import Record, micros
+from scrubjay.domain.search import Document, Entry, Filter, Kind, Query, Scope
+from scrubjay.domain.text import clean
+from scrubjay.domain.tools import Tool
+from scrubjay.memory.search import indexing, lexical, ranking
+from scrubjay.memory.search.embedding import tool_text
+from scrubjay.memory.search.english import ASKS_WHEN
+from scrubjay.memory.search.indexing import LOCAL, Tokens, speaker_term
+from scrubjay.memory.search.meaning import Meaning
+from scrubjay.memory.search.terms import words
+from scrubjay.store import search_entries, search_scopes
+from scrubjay.store.archives import PASSAGES
+from scrubjay.store.messages import MESSAGES
+from scrubjay.store.sql import Store, Tx
+from scrubjay.store.table import Table
+from scrubjay.store.tools import TOOLS
+
+R = TypeVar("R", bound=Record)
+Hits = list[tuple[R, float]]  # best first; a score only compares within one search
+
+_SEEDS = 60  # of each half of a search, for messages, which each bring their neighbours
+_SEEDS_ALONE = 200
+_NAME = re.compile(r"(\w+)(?:['’]s)?")
+_LATIN = re.compile("[A-Za-z\u00c0-\u024f]")
+
+
+class Search:
+    """With a blank query, each method gives the newest that pass the filter."""
+
+    def __init__(self, meaning: Meaning) -> None:
+        self._meaning = meaning
+
+    async def messages(self, store: Store, agent_id: str | None, query: Query) -> Hits[Message]:
+        """Of one agent, or with None of the whole project."""
+        await indexing.catch_up(store, agent_id)
+        return await self._find(store, MESSAGES, "messages", [agent_id] if agent_id else None, query)
+
+    async def memories(self, store: Store, archive_ids: Sequence[str] | None, query: Query) -> Hits[Passage]:
+        return await self._find(store, PASSAGES, "archive", archive_ids, query)
+
+    async def chunks(self, store: Store, folder_ids: Sequence[str], query: Query) -> Hits[Passage]:
+        return await self._find(store, PASSAGES, "folder", folder_ids, query)
+
+    async def tools(self, store: Store, among: Sequence[Tool], query: Query) -> Hits[Tool]:
+        await _index_tools(store, among)
+        only = Filter(tool_ids=tuple(tool.id for tool in among))
+        return await self._find(store, TOOLS, "tools", None, replace(query, only=only))
+
+    async def _find(
+        self, store: Store, table: Table[R], kind: Kind, owners: Sequence[str] | None, query: Query
+    ) -> Hits[R]:
+        scopes = [scope for scope in await search_scopes.find(store, kind, owners) if scope.size]
+        text = clean(query.text[: lexical.MOST_CHARACTERS]).strip()
+        if not scopes or query.limit <= 0:
+            return []
+        if text:
+            ranked = await self._rank(store, kind, scopes, text, query)
+        else:
+            ranked = [(seq, 0.0) for seq in await search_entries.newest(store, kind, scopes, query.only, query.limit)]
+        records = await search_entries.sources(store, table, [source for source, _ in ranked])
+        return [(records[source], score) for source, score in ranked if source in records]
+
+    async def _rank(
+        self, store: Store, kind: Kind, scopes: list[Scope], text: str, query: Query
+    ) -> list[tuple[int, float]]:
+        in_context = kind == "messages" and query.mode != "vector"
+        seeds = max(_SEEDS if in_context else _SEEDS_ALONE, query.limit)
+        terms = await lexical.weigh(store, kind, scopes, text)
+        meaning, by_words = await asyncio.gather(
+            self._by_meaning(store, scopes, _without(text, terms.speakers), query),
+            lexical.candidates(store, kind, scopes, terms, query.only, seeds),
+        )
+        if query.mode == "vector" and meaning:
+            terms, by_words = terms._replace(weights={}), []
+        nearest = sorted(meaning, key=meaning.__getitem__, reverse=True)[:seeds]
+        entries = await search_entries.fetch(store, kind, {*by_words, *nearest}, ranking.REACH if in_context else 0)
+        by_seq = {scope.seq: scope for scope in scopes}
+        entries = [entry for entry in entries if entry.scope in by_seq]
+        tokens = Tokens(store.project, kind)
+        clues = ranking.Clues(
+            weights={tokens.hash(term): weight for term, weight in terms.weights.items()},
+            total=terms.total,
+            speakers=[tokens.hash(speaker_term(word)) for word in terms.speakers],
+            meaning=meaning,
+            unembedded={e.seq for e in entries if e.position > by_seq[e.scope].embedded and e.seq not in meaning},
+            mean_length=max(sum(scope.words for scope in scopes) / sum(scope.size for scope in scopes), 1),
+            asks_when=ASKS_WHEN.match(text) is not None,
+            looks_up=terms.complete and not text.endswith(("?", "？", "؟")),
+        )
+        scores = (ranking.score_in_context if in_context else ranking.score_alone)(entries, clues)
+        return _best(entries, scores, await search_entries.passing(store, scores, query.only), query.limit)
+
+    async def _by_meaning(self, store: Store, scopes: list[Scope], text: str, query: Query) -> dict[int, float]:
+        if query.mode == "fts":
+            return {}
+        letters = sum(map(str.isalpha, text))
+        if (
+            query.mode == "hybrid"
+            and self._meaning.embedders.local_is_english
+            and len(_LATIN.findall(text)) * 2 <= letters
+        ):
+            # To an English model all text in another script is alike, so it would add only noise.
+            scopes = [scope for scope in scopes if scope.model != LOCAL]
+        return await self._meaning.similar(store, scopes, text, query)
+
+
+def _without(text: str, names: Sequence[str]) -> str:
+    """Messages are embedded without their speakers' names, so the query is too."""
+    if not names:
+        return text
+    rest = _NAME.sub(lambda found: "" if "".join(words(found[1])) in names else found[0], text)
+    return rest if words(rest) else text
+
+
+def _best(entries: Sequence[Entry], scores: dict[int, float], passing: set[int], limit: int) -> list[tuple[int, float]]:
+    """The newer of two equals comes first."""
+    ranked = sorted([(scores[entry.seq], entry.source) for entry in entries if entry.seq in passing], reverse=True)
+    return [(source, score) for score, source in ranked[:limit]]
+
+
+async def _index_tools(store: Store, tools: Sequence[Tool]) -> None:
+    """Tools are few and seldom searched, so their entries are brought up to date only then."""
+    current = {tool.id: Document(0, tool_text(tool), tool.updated_at or tool.created_at) for tool in tools}
+
+    async def stale(sql: Store | Tx) -> list[Document]:
+        return [
+            current[id]._replace(source=seq)
+            for id, seq, stamp in await search_entries.tool_stamps(sql)
+            if id in current and stamp != micros(current[id].created_at)
+        ]
+
+    async def refresh(tx: Tx) -> None:
+        await search_scopes.lock(tx, "tools", "", LOCAL)
+        documents = await stale(tx)
+        await search_entries.remove(tx, "tools", [document.source for document in documents])
+        await indexing.index(tx, "tools", "", None, documents)
+
+    if await stale(store):
+        await store.write(refresh)

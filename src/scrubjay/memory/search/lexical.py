@@ -1,0 +1,84 @@
+"""The full-text half of a search: which terms to look for, what each is worth, and which entries to look at."""
+
+import heapq
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from itertools import combinations
+from typing import NamedTuple
+
+from scrubjay.domain.search import Filter, Kind, Scope
+from scrubjay.memory.search.english import STOP_WORDS
+from scrubjay.memory.search.indexing import Tokens, speaker_term
+from scrubjay.memory.search.terms import stem, words
+from scrubjay.store import search_entries
+from scrubjay.store.sql import Store
+
+MOST_CHARACTERS = 4000  # of a query
+_MOST_WORDS = 200
+_MOST_TERMS = 24  # the rarest are kept
+_MOST_COUNTED = 10_000  # any term that is more common is weighed as if it were this common
+_MOST_POSTINGS = 1000  # read for each term
+_MOST_SCOPES = 32  # with more, one prefix for the whole project is cheaper than a token for each
+_SPEAKS_OFTEN = 3  # "Note: buy milk", once, names no speaker
+
+
+class Terms(NamedTuple):
+    weights: dict[str, float]  # each term that the scopes hold, rarest first
+    counts: dict[str, int]
+    total: float  # the weight of all the query's terms, found or not
+    complete: bool  # whether every term was found
+    speakers: list[str]  # words of the query that name someone who speaks here
+
+
+def _named(scopes: Sequence[Scope]) -> Sequence[Scope] | None:
+    return scopes if len(scopes) <= _MOST_SCOPES else None
+
+
+async def _count(store: Store, kind: Kind, scopes: Sequence[Scope], terms: Sequence[str], most: int) -> dict[str, int]:
+    tokens = Tokens(store.project, kind)
+    counts = await search_entries.counts(store, [[tokens.within(term, _named(scopes))] for term in terms], most)
+    return dict(zip(terms, counts, strict=True))
+
+
+async def known_speakers(store: Store, scopes: Sequence[Scope], candidates: Iterable[str]) -> set[str]:
+    terms = {speaker_term(word): word for word in candidates}
+    counts = await _count(store, "messages", scopes, list(terms), _SPEAKS_OFTEN)
+    return {terms[term] for term, count in counts.items() if count >= _SPEAKS_OFTEN}
+
+
+async def weigh(store: Store, kind: Kind, scopes: Sequence[Scope], text: str) -> Terms:
+    every = list(dict.fromkeys(words(text)))[:_MOST_WORDS]
+    telling = [word for word in every if word not in STOP_WORDS] or every
+    known = await known_speakers(store, scopes, telling) if kind == "messages" else set()
+    stems = list(dict.fromkeys(map(stem, [word for word in telling if word not in known] or telling)))
+    counts = await _count(store, kind, scopes, stems, _MOST_COUNTED)
+    size = sum(scope.size for scope in scopes)
+    rarity = {term: math.log(1 + (max(size - count, 0) + 0.5) / (count + 0.5)) for term, count in counts.items()}
+    found = sorted((term for term in stems if counts[term]), key=counts.__getitem__)
+    weights = {term: rarity[term] for term in found[:_MOST_TERMS]}
+    total = sum(weights.values()) + sum(rarity[term] for term in stems[:_MOST_TERMS] if not counts[term])
+    return Terms(weights, counts, total, len(found) == len(stems), [word for word in telling if word in known])
+
+
+async def candidates(
+    store: Store, kind: Kind, scopes: Sequence[Scope], terms: Terms, only: Filter, limit: int
+) -> list[int]:
+    """The entries that hold the most weight of terms. The cost doesn't grow with the number of matches."""
+    rarest = list(terms.weights)
+    groups: list[tuple[str, ...]] = [(term,) for term in rarest]
+    # Only the newest postings of a common term are read. Older entries that have it count when they have another too.
+    joint = [*combinations(rarest[:4], 2), *(tuple(rarest[:n]) for n in range(3, min(len(rarest), 8) + 1))]
+    groups += [group for group in joint if terms.counts[group[-1]] > _MOST_POSTINGS]
+    tokens = Tokens(store.project, kind)
+    matches = [[tokens.within(term, _named(scopes)) for term in group] for group in groups]
+    holders: defaultdict[str, set[int]] = defaultdict(set)
+    for group, seqs in zip(groups, await search_entries.postings(store, matches, only, _MOST_POSTINGS), strict=True):
+        for term in group:
+            holders[term].update(seqs)
+    scores: defaultdict[int, float] = defaultdict(float)
+    for term, held in holders.items():
+        weight = terms.weights[term]
+        for seq in held:
+            scores[seq] += weight
+    return [seq for _, seq in heapq.nlargest(limit, zip(scores.values(), scores, strict=True))]

@@ -1,0 +1,143 @@
+"""Nearest-neighbour search over a SQLite store's vectors, from a copy in memory that can be dropped at any moment.
+
+A full block is searched by the sign bits of its centred vectors first, and only the closest few are scored exactly.
+This module imports numpy, so it is itself imported at the first search that needs it.
+"""
+
+import asyncio
+from collections import OrderedDict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from scrubjay.domain.search import Filter, Scope
+from scrubjay.store import search_vectors
+from scrubjay.store.sql import Store
+
+BLOCK = 16_384  # positions in a block
+_EXACT = 2048  # with no more vectors than this to choose from, all are scored
+_SHORTLIST = 400
+_BUDGET = 768 << 20  # bytes; the scopes searched longest ago are dropped first
+
+Array = NDArray[Any]
+
+
+def _seqs(text: str) -> Array:
+    return np.fromstring(text, dtype=np.int64, sep=",") if text else np.empty(0, np.int64)
+
+
+def _signs(vectors: Array) -> Array:
+    """64 dimensions to a row, and a vector to a column, so that each pass reads memory in order."""
+    bits = np.packbits(vectors > 0, axis=1)
+    return np.ascontiguousarray(np.pad(bits, ((0, 0), (0, -bits.shape[1] % 8))).view(np.uint64).T)
+
+
+class _Block:
+    def __init__(self, seqs: Array, vectors: Array) -> None:
+        self.seqs, self.vectors = seqs, vectors
+        self.live: Array | None = None  # set once an entry is known to be deleted
+        units = vectors.astype(np.float32)
+        self.scale = 1 / np.sqrt(np.einsum("ij,ij->i", units, units))
+        if len(seqs) > _EXACT:
+            units *= self.scale[:, None]
+            self.centre = units.mean(axis=0)
+            units -= self.centre
+            self.signs = _signs(units)
+
+    def search(self, query: Array, allowed: Array | None, limit: int) -> tuple[Array, Array]:
+        mask = self.live
+        if allowed is not None:
+            mask = np.isin(self.seqs, allowed) if mask is None else mask & np.isin(self.seqs, allowed)
+        rows = np.arange(len(self.seqs)) if mask is None else np.flatnonzero(mask)
+        shortlist = max(_SHORTLIST, 2 * limit)
+        if len(rows) > max(_EXACT, shortlist):
+            distances = np.bitwise_count(self.signs ^ _signs((query - self.centre)[None])).sum(axis=0, dtype=np.uint16)
+            rows = rows[np.argpartition(distances if mask is None else distances[rows], shortlist)[:shortlist]]
+        # einsum, unlike @, starts no threads that spin beside the server.
+        return self.seqs[rows], np.einsum("ij,j->i", self.vectors[rows].astype(np.float32), query) * self.scale[rows]
+
+
+@dataclass(slots=True)
+class _Copy:
+    generation: int
+    through: int = 0  # the last position loaded
+    blocks: list[_Block] = field(default_factory=list)
+
+
+def _best(blocks: Sequence[_Block], vector: bytes, allowed: str | None, limit: int) -> dict[int, float]:
+    query = np.frombuffer(vector, np.int8).astype(np.float32)
+    query /= np.linalg.norm(query)
+    chosen = None if allowed is None else np.sort(_seqs(allowed))
+    found = []
+    for block in blocks:
+        within = (
+            None if chosen is None else chosen[slice(*np.searchsorted(chosen, (block.seqs[0], block.seqs[-1] + 1)))]
+        )
+        found.append(block.search(query, within, limit))
+    seqs, similarities = (np.concatenate(each) for each in zip(*found, strict=True))
+    top = np.argpartition(-similarities, limit)[:limit] if len(seqs) > limit else slice(None)
+    return dict(zip(seqs[top].tolist(), similarities[top].tolist(), strict=True))
+
+
+class Matrices:
+    def __init__(self) -> None:
+        self._copies: OrderedDict[int, _Copy] = OrderedDict()
+        self._loading = asyncio.Lock()
+
+    async def nearest(
+        self, store: Store, scopes: Sequence[Scope], vector: bytes, only: Filter, limit: int
+    ) -> dict[int, float]:
+        """The cosine similarity of the nearest entries."""
+        allowed = await search_vectors.allowed(store, scopes, only)
+        found: dict[int, float] = {}
+        for attempt in range(3):
+            blocks = [block for scope in scopes for block in await self._blocks(store, scope, len(vector))]
+            if not blocks:
+                return {}
+            found = await asyncio.to_thread(_best, blocks, vector, allowed, limit)
+            if not (deleted := found.keys() - await search_vectors.existing(store, found)):
+                break
+            for seq in deleted:
+                del found[seq]
+            if attempt:  # many were deleted: reading again is quicker than finding them one search at a time
+                for scope in scopes:
+                    self._copies.pop(scope.seq, None)
+            for block in blocks:
+                if (gone := np.isin(block.seqs, list(deleted))).any():
+                    block.live = ~gone if block.live is None else block.live & ~gone
+        return found
+
+    async def _blocks(self, store: Store, scope: Scope, size: int) -> list[_Block]:
+        copy = self._copies.get(scope.seq)
+        if copy and copy.generation == scope.generation and copy.through >= scope.embedded:
+            self._copies.move_to_end(scope.seq)
+            return copy.blocks
+        async with self._loading:
+            copy = self._copies.pop(scope.seq, None)
+            if not copy or copy.generation != scope.generation:
+                copy = _Copy(scope.generation)
+            self._copies[scope.seq] = copy
+            while copy.through < scope.embedded:
+                await self._extend(store, scope, copy, size)
+            held = sum(block.vectors.nbytes for each in self._copies.values() for block in each.blocks)
+            while held > _BUDGET and len(self._copies) > 1:
+                held -= sum(block.vectors.nbytes for block in self._copies.popitem(last=False)[1].blocks)
+            return copy.blocks
+
+    async def _extend(self, store: Store, scope: Scope, copy: _Copy, size: int) -> None:
+        through = min(copy.through + BLOCK, scope.embedded)
+        text, raw = await search_vectors.load(store, scope, copy.through, through)
+        seqs = _seqs(text)
+        # The sizes differ only if the model changed during the read. Then this copy's generation is over anyway.
+        if len(seqs) and len(raw) == len(seqs) * size:
+            vectors = np.frombuffer(raw, np.int8).reshape(-1, size)
+            kept = copy.blocks
+            # Joining only blocks of like size keeps both their number and the cost of a new vector small.
+            while kept and len(kept[-1].seqs) <= min(2 * len(seqs), BLOCK - len(seqs)):
+                *kept, last = kept
+                seqs, vectors = np.concatenate([last.seqs, seqs]), np.concatenate([last.vectors, vectors])
+            copy.blocks = [*kept, await asyncio.to_thread(_Block, seqs, vectors)]
+        copy.through = through

@@ -1,0 +1,104 @@
+"""Wires up search and files, and does their background work while turns leave room for it."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+
+from scrubjay.domain.agents import Agent
+from scrubjay.domain.errors import NotFound, ScrubjayError, Unavailable
+from scrubjay.domain.files import ViewLimits, view_limits
+from scrubjay.memory.files import directories
+from scrubjay.memory.files.uploads import Upload
+from scrubjay.memory.search import indexing
+from scrubjay.memory.search.embedders import Embedders
+from scrubjay.memory.search.engine import Search
+from scrubjay.memory.search.meaning import Meaning
+from scrubjay.memory.search.settings import SearchSettings
+from scrubjay.models.catalog import Models
+from scrubjay.store import files as file_store
+from scrubjay.store import search_scopes
+from scrubjay.store.sql import Store
+
+log = logging.getLogger(__name__)
+
+TICK_SECONDS = 1.0
+_STARVED_SECONDS = 30.0  # a server with many users is never idle, so after this long embedding goes on, slowly
+_UNKNOWN_WINDOW = 32_768
+
+
+class Memory:
+    def __init__(self, store: Store, models: Models, settings: SearchSettings) -> None:
+        self._store, self._models, self.settings = store, models, settings
+        self.meaning = Meaning(store, Embedders(models, settings))
+        self.search = Search(self.meaning)
+        self._busy: Callable[[], bool] = lambda: False
+        self._quiet_at = time.monotonic()
+        self._tasks: list[asyncio.Task[None]] = []
+
+    async def start(self, busy: Callable[[], bool]) -> None:
+        """`busy` says whether turns are running."""
+        self._busy = busy
+        await self.meaning.start()
+        uploaded = asyncio.Event()
+        self._store.db.listen("uploads", lambda _: uploaded.set())
+        self._tasks = [
+            asyncio.create_task(self._repeat(self._keep_index, asyncio.Event())),
+            asyncio.create_task(self._repeat(self._read_upload, uploaded)),
+        ]
+
+    async def close(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+        await self.meaning.close()
+
+    def view_limits(self, agent: Agent) -> ViewLimits:
+        window = agent.context_window
+        if window is None and agent.model:
+            with suppress(ScrubjayError):
+                window = self._models.info(agent.model).context_window
+        return view_limits(agent, window or _UNKNOWN_WINDOW)
+
+    async def directories(self, store: Store, agent: Agent) -> str:
+        """For the system message. Empty, after one query, for an agent with no folders."""
+        folders = await file_store.folders_of(store, agent.id)
+        return await directories.render(store, agent.id, folders, self.view_limits(agent)) if folders else ""
+
+    async def _repeat(self, step: Callable[[], Awaitable[bool]], wake: asyncio.Event) -> None:
+        """`step` says whether there may be more to do at once."""
+        more = False
+        while True:
+            if not more:
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(TICK_SECONDS):
+                        await wake.wait()
+            wake.clear()
+            more = False
+            try:
+                more = await step()
+            except Unavailable:
+                pass  # whoever needs the store reports that
+            except Exception:
+                log.exception("Background work on memory failed and will be tried again")
+            await asyncio.sleep(0)
+
+    async def _keep_index(self) -> bool:
+        """While turns run, this does one batch a tick. A query indexes whatever it still needs."""
+        owners = await search_scopes.backlog_owners(self._store, indexing.BATCH)
+        await asyncio.gather(*(indexing.index_waiting(self._store.within(project), id) for project, id in owners[:8]))
+        quiet = not owners and not self._busy()
+        if quiet:
+            self._quiet_at = time.monotonic()
+        embedded = (quiet or time.monotonic() - self._quiet_at > _STARVED_SECONDS) and await self.meaning.embed_some()
+        return (bool(owners) or embedded) and not self._busy()
+
+    async def _read_upload(self) -> bool:
+        if (found := await file_store.next_upload(self._store)) is None:
+            return False
+        project, file_id = found
+        upload = Upload(self._store.within(project), file_id, self.view_limits, self.settings.max_upload_mb << 20)
+        with suppress(NotFound):
+            await upload.process(lambda: asyncio.sleep(0.05 if self._busy() else 0))
+        return True

@@ -1,0 +1,83 @@
+"""The process that runs the local embedding model, so that the server carries neither it nor its libraries.
+
+Each line of input is a JSON list of texts, and each line of output their vectors. The first line of output comes
+unasked: `[]` once the model is loaded, or a JSON string that says why it can't be.
+"""
+
+import os
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+
+_GRAPHS = ("onnx/model_quantized.onnx", "onnx/model.onnx", "model.onnx")
+_MAX_TOKENS = 256
+
+
+def _locate(model: str, names: tuple[str, ...]) -> str:
+    """The first of those files that the model has. The network is used only if the cache has none."""
+    if (folder := Path(model).expanduser()).is_dir():
+        if found := [str(folder / name) for name in names if (folder / name).is_file()]:
+            return found[0]
+    else:
+        from huggingface_hub import hf_hub_download, try_to_load_from_cache
+        from huggingface_hub.errors import RemoteEntryNotFoundError
+
+        for name in names:
+            if isinstance(cached := try_to_load_from_cache(model, name), str):
+                return cached
+        for name in names:
+            with suppress(RemoteEntryNotFoundError):
+                return str(hf_hub_download(model, name))
+    raise FileNotFoundError(f"{model} has no {' or '.join(names)}")
+
+
+def _load(model: str) -> Callable[[str], list[float]]:
+    tokenizer_file, graph = _locate(model, ("tokenizer.json",)), _locate(model, _GRAPHS)
+
+    import numpy as np
+    import onnxruntime
+    from tokenizers import Tokenizer, Truncation
+
+    editable = Tokenizer.from_file(tokenizer_file)
+    editable.truncation, editable.padding = Truncation(max_length=_MAX_TOKENS), None
+    tokenizer = editable.compile()
+    onnxruntime.disable_telemetry_events()
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+    wanted = [each.name for each in session.get_inputs()]
+
+    # One text at a time: there is no padding to pay for, and a quantised model's output depends on its batch.
+    def embed(text: str) -> list[float]:
+        ids = np.array([tokenizer.encode(text).ids], dtype=np.int64)
+        inputs = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
+        mean = session.run(None, {name: inputs[name] for name in wanted})[0][0].mean(axis=0)
+        vector: list[float] = (mean / np.linalg.norm(mean)).tolist()
+        return vector
+
+    return embed
+
+
+def _say(value: object) -> None:
+    sys.stdout.buffer.write(msgspec.json.encode(value) + b"\n")
+    sys.stdout.buffer.flush()
+
+
+def main(model: str) -> None:
+    if hasattr(os, "nice"):
+        os.nice(5)
+    try:
+        embed = _load(model)
+    except Exception as error:  # the hub, the tokenizer and the runtime each have errors of their own
+        _say(f"{type(error).__name__}: {' '.join(str(error).split())[:300]}")
+        return
+    _say([])
+    for line in sys.stdin.buffer:
+        _say([embed(text) for text in msgspec.json.decode(line)])
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])

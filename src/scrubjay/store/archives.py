@@ -1,0 +1,65 @@
+"""Queries on archives and passages."""
+
+from collections.abc import Sequence
+
+from scrubjay.domain.archives import Archive, Passage
+from scrubjay.domain.errors import Conflict
+from scrubjay.store.paging import Page, Where, json_field
+from scrubjay.store.sql import Sql, Tx, marks, value
+from scrubjay.store.table import Table
+
+ARCHIVES = Table("archives", Archive, "Archive", {"name": lambda a: a.name})
+PASSAGES = Table("passages", Passage, "Passage", {"archive_id": lambda p: p.archive_id, "file_id": lambda p: p.file_id})
+
+
+async def of_agent(sql: Sql, agent_id: str) -> Archive | None:
+    return await ARCHIVES.first(sql, "id IN (SELECT archive_id FROM agent_archives WHERE agent_id = ?)", agent_id)
+
+
+async def attach(tx: Tx, agent_id: str, archive_id: str) -> None:
+    await tx.rows("INSERT INTO agent_archives VALUES (?, ?) ON CONFLICT DO NOTHING", agent_id, archive_id)
+    held = await value(tx, "SELECT archive_id FROM agent_archives WHERE agent_id = ?", agent_id)
+    if held != archive_id:
+        raise Conflict(f"An agent can have one archive, and this one has {held}. Detach that first.")
+
+
+async def detach(tx: Tx, agent_id: str, archive_id: str) -> None:
+    await tx.rows("DELETE FROM agent_archives WHERE agent_id = ? AND archive_id = ?", agent_id, archive_id)
+
+
+async def holders(sql: Sql, archive_id: str) -> list[str]:
+    return [id for (id,) in await sql.rows("SELECT agent_id FROM agent_archives WHERE archive_id = ?", archive_id)]
+
+
+async def page(sql: Sql, page: Page, name: str | None, agent_id: str | None) -> list[Archive]:
+    where = Where().equal(name=name)
+    if agent_id:
+        where.narrow("id IN (SELECT archive_id FROM agent_archives WHERE agent_id = ?)", agent_id)
+    return await ARCHIVES.page(sql, page, where)
+
+
+async def insert_passages(tx: Tx, passages: Sequence[Passage]) -> list[int]:
+    """Returns their `seq` values."""
+    await PASSAGES.insert_many(tx, passages)
+    seqs: dict[str, int] = {}
+    for start in range(0, len(passages), 1000):
+        ids = [passage.id for passage in passages[start : start + 1000]]
+        rows = await tx.rows(f"SELECT id, seq FROM passages WHERE id IN ({marks(ids)})", *ids)
+        seqs |= {row[0]: row[1] for row in rows}
+    tags = [(seqs[passage.id], tag) for passage in passages for tag in set(passage.tags)]
+    await tx.many("INSERT INTO passage_tags VALUES (?, ?)", tags)
+    return [seqs[passage.id] for passage in passages]
+
+
+async def update_passage(tx: Tx, passage: Passage) -> None:
+    """For a change that leaves its text alone, and takes no tag away."""
+    await PASSAGES.update(tx, passage)
+    await tx.many(
+        "INSERT INTO passage_tags SELECT seq, CAST(? AS TEXT) FROM passages WHERE id = ? ON CONFLICT DO NOTHING",
+        [(tag, passage.id) for tag in passage.tags],
+    )
+
+
+async def page_passages(sql: Sql, archive_id: str, page: Page, containing_text: str | None = None) -> list[Passage]:
+    where = Where().narrow("archive_id = ?", archive_id).contains(json_field(sql, "text"), containing_text)
+    return await PASSAGES.page(sql, page, where)

@@ -1,0 +1,170 @@
+"""Queries on the search index's entries: FTS5 on SQLite, and a GIN index of lexemes on PostgreSQL.
+
+The databases only say which entries hold which tokens. Ranking is done above, the same way for both.
+"""
+
+from collections.abc import Collection, Sequence
+from typing import NamedTuple, TypeVar
+
+from scrubjay.domain.records import Record, micros
+from scrubjay.domain.search import Document, Entry, Filter, Kind, Scope
+from scrubjay.store.paging import Where
+from scrubjay.store.sql import Sql, Store, Tx, marks, value
+from scrubjay.store.table import Table
+
+R = TypeVar("R", bound=Record)
+
+SOURCE_COLUMNS: dict[Kind, str] = {
+    "messages": "message_seq",
+    "archive": "passage_seq",
+    "folder": "passage_seq",
+    "tools": "tool_seq",
+}
+
+# An entry matches if it has some token of each group. A token that ends in * is a prefix.
+Match = Sequence[Sequence[str]]
+
+
+class Analysis(NamedTuple):
+    traits: int
+    length: int
+    terms: str
+
+
+def numbers(values: Collection[int]) -> str:
+    """For `IN (...)`: our own integers, in place, since there may be more of them than placeholders allowed."""
+    return ",".join([f"{number:d}" for number in values]) or "NULL"
+
+
+async def add(tx: Tx, scope: Scope, documents: Sequence[tuple[Document, Analysis]]) -> None:
+    """The scope must be locked."""
+    places: dict[str, int] = {}
+    rows = []
+    for position, (document, analysis) in enumerate(documents, scope.size + 1):
+        place = None
+        if thread := document.thread:
+            last = "SELECT max(place) FROM search_entries WHERE scope = ? AND thread = ?"
+            place = places[thread] = (places.get(thread) or await value(tx, last, scope.seq, thread) or 0) + 1
+        made = micros(document.created_at)
+        rows.append((scope.seq, position, document.source, made, document.role, thread, place, *analysis))
+    await tx.many(
+        f"INSERT INTO search_entries (scope, position, {SOURCE_COLUMNS[scope.kind]}, created_at, role, thread, place,"
+        " traits, length, terms) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        rows,
+    )
+    if tx.dialect == "sqlite":
+        # One statement, not a trigger: FTS5 writes a segment for each statement that touches it.
+        await tx.rows(
+            "INSERT INTO search_terms (rowid, terms)"
+            " SELECT seq, terms FROM search_entries WHERE scope = ? AND position > ? ORDER BY position",
+            *(scope.seq, scope.size),
+        )
+    words = sum(analysis.length for _, analysis in documents)
+    await tx.rows(
+        "UPDATE search_scopes SET size = size + ?, words = words + ? WHERE seq = ?", len(rows), words, scope.seq
+    )
+
+
+def conditions(only: Filter) -> Where:
+    """On an entry `e`."""
+    where = Where()
+    if only.start:
+        where.add("e.created_at >= ?", micros(only.start))
+    if only.end:
+        where.add("e.created_at <= ?", micros(only.end))
+    if only.roles:
+        where.add(f"e.role IN ({marks(only.roles)})", *only.roles)
+    if only.conversation_id:
+        logged = "EXISTS (SELECT 1 FROM log WHERE conversation_id = ? AND message_seq = e.message_seq)"
+        where.add(logged, only.conversation_id)
+    if only.unseen_in:
+        seen = "SELECT 1 FROM log WHERE conversation_id = ? AND message_seq = e.message_seq AND left_in IS NULL"
+        where.add(f"NOT EXISTS ({seen})", only.unseen_in)
+    if tags := sorted(set(only.tags)):
+        held = f"SELECT count(*) FROM passage_tags WHERE passage_seq = e.passage_seq AND tag IN ({marks(tags)})"
+        where.add(f"({held}) >= {len(tags) if only.all_tags else 1}", *tags)
+    if only.tool_ids is not None:
+        where.add(f"e.tool_seq IN (SELECT seq FROM tools WHERE id IN ({marks(only.tool_ids)}))", *only.tool_ids)
+    return where
+
+
+def _matching(sql: Sql, match: Match, where: Where) -> tuple[str, list[object]]:
+    """The statement that selects the `seq` of each match, newest first."""
+    if sql.dialect == "postgres":
+        expression = " & ".join(f"({' | '.join(group)})" for group in match).replace("*", ":*")
+        # Without the addition the planner walks the primary key, hoping for an early match.
+        query = f"SELECT e.seq FROM search_entries e WHERE e.lexemes @@ CAST(CAST(? AS TEXT) AS tsquery) AND {where}"
+        return f"{query} ORDER BY e.seq + 0 DESC", [expression, *where.args]
+    expression = " AND ".join(f"({' OR '.join(group)})" for group in match)
+    join = "CROSS JOIN search_entries e ON e.seq = t.rowid" if where.clauses else ""
+    query = f"SELECT t.rowid AS seq FROM search_terms t {join} WHERE search_terms MATCH ? AND {where}"
+    return f"{query} ORDER BY t.rowid DESC", [expression, *where.args]
+
+
+async def _for_each(store: Store, total: str, matches: Sequence[Match], where: Where, limit: int) -> Sequence[object]:
+    """One row for all the matches: a thread that stepped through many would queue for the GIL at each."""
+    if not matches:
+        return []
+    parts = [_matching(store, match, where) for match in matches]
+    columns = ", ".join(f"(SELECT {total} FROM ({query} LIMIT {limit:d}) m)" for query, _ in parts)
+    return (await store.slow_rows(f"SELECT {columns}", *(arg for _, args in parts for arg in args)))[0]
+
+
+async def counts(store: Store, matches: Sequence[Match], limit: int) -> list[int]:
+    return [int(str(count)) for count in await _for_each(store, "count(*)", matches, Where(), limit)]
+
+
+async def postings(store: Store, matches: Sequence[Match], only: Filter, limit: int) -> list[list[int]]:
+    """The newest entries that each match finds."""
+    found = await _for_each(store, "string_agg(CAST(seq AS TEXT), ',')", matches, conditions(only), limit)
+    return [list(map(int, str(seqs).split(","))) if seqs else [] for seqs in found]
+
+
+async def fetch(sql: Sql, kind: Kind, seqs: Collection[int], reach: int = 0) -> list[Entry]:
+    """Those of the entries that are the project's, and any within `reach` places of one in its thread."""
+    chosen = numbers(seqs)
+    if reach:
+        chosen = (
+            "SELECT n.seq FROM search_entries c CROSS JOIN search_entries n WHERE n.scope = c.scope"
+            f" AND n.thread = c.thread AND n.place BETWEEN c.place - {reach:d} AND c.place + {reach:d}"
+            f" AND c.seq IN ({chosen})"
+        )
+    rows = await sql.rows(
+        f"SELECT e.seq, e.scope, e.position, e.{SOURCE_COLUMNS[kind]}, e.thread, e.place, e.traits, e.length, e.terms"
+        " FROM search_entries e CROSS JOIN search_scopes s"
+        f" WHERE s.seq = e.scope AND e.seq IN ({chosen}) AND s.project = ? AND s.kind = ?",
+        *(sql.project, kind),
+    )
+    return [Entry(*row) for row in rows]
+
+
+async def passing(sql: Sql, seqs: Collection[int], only: Filter) -> set[int]:
+    where = conditions(only)
+    if not where.clauses:
+        return set(seqs)
+    query = f"SELECT e.seq FROM search_entries e WHERE e.seq IN ({numbers(seqs)}) AND {where}"
+    return {seq for (seq,) in await sql.rows(query, *where.args)}
+
+
+async def newest(store: Store, kind: Kind, scopes: Sequence[Scope], only: Filter, limit: int) -> list[int]:
+    """The sources of the latest entries that pass the filter."""
+    where = conditions(only).add(f"e.scope IN ({numbers([scope.seq for scope in scopes])})")
+    query = (
+        f"SELECT e.{SOURCE_COLUMNS[kind]} FROM search_entries e WHERE {where} ORDER BY e.created_at DESC, e.seq DESC"
+    )
+    return [source for (source,) in await store.slow_rows(f"{query} LIMIT ?", *where.args, limit)]
+
+
+async def sources(sql: Sql, table: Table[R], seqs: Collection[int]) -> dict[int, R]:
+    query = f"SELECT data, seq, project FROM {table.name} WHERE seq IN ({numbers(seqs)})"
+    return {row[1]: table.load(sql, row) for row in await sql.rows(query) if row[2] == sql.project}
+
+
+async def tool_stamps(sql: Sql) -> Sequence[tuple[str, int, int | None]]:
+    """Each of the project's tools: its id, its `seq`, and the date on its entry if it has one."""
+    query = "SELECT t.id, t.seq, e.created_at FROM tools t LEFT JOIN search_entries e ON e.tool_seq = t.seq"
+    return [(id, seq, stamp) for id, seq, stamp in await sql.rows(f"{query} WHERE t.project = ?", sql.project)]
+
+
+async def remove(tx: Tx, kind: Kind, seqs: Collection[int]) -> None:
+    await tx.rows(f"DELETE FROM search_entries WHERE {SOURCE_COLUMNS[kind]} IN ({numbers(seqs)})")

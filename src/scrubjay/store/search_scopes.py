@@ -1,0 +1,120 @@
+"""Queries on the search index's scopes, and on the messages that wait to join it."""
+
+from collections.abc import Sequence
+from datetime import datetime
+
+from scrubjay.domain.messages import Message
+from scrubjay.domain.records import micros, now
+from scrubjay.domain.search import Kind, Scope
+from scrubjay.store.messages import MESSAGES
+from scrubjay.store.paging import Where
+from scrubjay.store.sql import Sql, Tx, marks
+
+_COLUMNS = ", ".join(Scope._fields)
+_SELECT = f"SELECT {_COLUMNS} FROM search_scopes"
+
+
+async def find(sql: Sql, kind: Kind, owners: Sequence[str] | None) -> list[Scope]:
+    """The scopes of those owners, or with None all of the project's."""
+    chosen = "" if owners is None else f"AND owner IN ({marks(owners)})"
+    rows = await sql.rows(f"{_SELECT} WHERE project = ? AND kind = ? {chosen}", sql.project, kind, *owners or ())
+    return [Scope(*row) for row in rows]
+
+
+async def lock(tx: Tx, kind: Kind, owner: str, model: str) -> Scope:
+    """The owner's scope, made if need be. If it was embedded by another model, it starts again."""
+    query = f"{_SELECT} WHERE project = ? AND kind = ? AND owner = ?{tx.for_update}"
+    if not (rows := await tx.rows(query, tx.project, kind, owner)):
+        await tx.rows(
+            "INSERT INTO search_scopes (project, kind, owner, model, agent_id, archive_id, folder_id)"
+            " VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
+            *(tx.project, kind, owner, model),
+            *(owner if kind == each else None for each in ("messages", "archive", "folder")),
+        )
+        rows = await tx.rows(query, tx.project, kind, owner)
+    scope = Scope(*rows[0])
+    if scope.model == model:
+        return scope
+    await set_model(tx, kind, owner, model)
+    return scope._replace(model=model, embedded=0, generation=scope.generation + 1)
+
+
+async def set_model(tx: Tx, kind: Kind, owner: str, model: str) -> None:
+    """Vectors past `embedded` are never read, so the old ones can stay until they are overwritten."""
+    await tx.rows(
+        "UPDATE search_scopes SET model = ?1, embedded = 0, generation = generation + 1"
+        " WHERE project = ?2 AND kind = ?3 AND owner = ?4 AND model != ?1",
+        *(model, tx.project, kind, owner),
+    )
+
+
+async def backlog_owners(sql: Sql, limit: int) -> list[tuple[str, str]]:
+    """The project and id of agents, in any project, that have messages to index."""
+    rows = await sql.rows(
+        "SELECT DISTINCT project, agent_id FROM (SELECT project, agent_id FROM unindexed_messages LIMIT ?) q", limit
+    )
+    return [(project, agent_id) for project, agent_id in rows]
+
+
+async def backlog(sql: Sql, agent_id: str | None) -> list[tuple[str, int]]:
+    """How many messages wait, for that agent or with None for each of the project's."""
+    where = Where().equal(project=sql.project, agent_id=agent_id)
+    rows = await sql.rows(f"SELECT agent_id, count(*) FROM unindexed_messages WHERE {where} GROUP BY 1", *where.args)
+    return [(owner, waiting) for owner, waiting in rows]
+
+
+async def take_backlog(tx: Tx, agent_id: str, limit: int) -> list[tuple[int, Message]]:
+    """Removes the agent's oldest waiting messages from the queue. Those that were deleted meanwhile are left out."""
+    taken = await tx.rows(
+        "DELETE FROM unindexed_messages WHERE agent_id = ?1 AND message_seq IN"
+        " (SELECT message_seq FROM unindexed_messages WHERE agent_id = ?1 ORDER BY message_seq LIMIT ?2)"
+        " RETURNING message_seq",
+        *(agent_id, limit),
+    )
+    seqs = [seq for (seq,) in taken]
+    rows = await tx.rows(f"SELECT data, seq FROM messages WHERE seq IN ({marks(seqs)}) ORDER BY seq", *seqs)
+    return [(row[1], MESSAGES.load(tx, row)) for row in rows]
+
+
+async def by_seqs(sql: Sql, seqs: Sequence[int]) -> list[Scope]:
+    return [Scope(*row) for row in await sql.rows(f"{_SELECT} WHERE seq IN ({marks(seqs)}) ORDER BY seq", *seqs)]
+
+
+async def lagging(sql: Sql, *, local: bool, without: Sequence[str], limit: int) -> list[Scope]:
+    """Scopes, in any project, that are worth embedding unasked: a few messages don't justify loading a model."""
+    rows = await sql.rows(
+        f"{_SELECT} WHERE embedded < size AND (model != '' OR kind != 'messages' OR size - embedded >= 32)"
+        f" AND model {'>=' if local else '>'} '' {f'AND model NOT IN ({marks(without)})' if without else ''}"
+        " AND leased_until < ? LIMIT ?",
+        *(*without, micros(now()), limit),
+    )
+    return [Scope(*row) for row in rows]
+
+
+async def lease(tx: Tx, scope: Scope, until: datetime) -> bool:
+    """Keeps other nodes from paying for the same vectors. Nothing breaks if it runs out."""
+    query = "UPDATE search_scopes SET leased_until = ? WHERE seq = ? AND leased_until < ? RETURNING 1"
+    return bool(await tx.rows(query, micros(until), scope.seq, micros(now())))
+
+
+async def advance(tx: Tx, scope: Scope, embedded: int, made_by: str) -> bool:
+    """False if the scope has moved on since it was read."""
+    query = (
+        "UPDATE search_scopes SET embedded = ?, made_by = ?, leased_until = 0"
+        " WHERE seq = ? AND generation = ? AND embedded = ? RETURNING 1"
+    )
+    return bool(await tx.rows(query, embedded, made_by, scope.seq, scope.generation, scope.embedded))
+
+
+async def restart(tx: Tx, scope: Scope) -> None:
+    await tx.rows(
+        "UPDATE search_scopes SET embedded = 0, leased_until = 0, generation = generation + 1"
+        " WHERE seq = ? AND generation = ?",
+        *(scope.seq, scope.generation),
+    )
+
+
+async def outdated(sql: Sql, local_model: str) -> list[Scope]:
+    """Scopes, in any project, that hold vectors of a local model other than this one."""
+    query = f"{_SELECT} WHERE model = '' AND embedded > 0 AND substr(made_by, 1, {len(local_model) + 1}) != ?"
+    return [Scope(*row) for row in await sql.rows(query, f"{local_model}:")]

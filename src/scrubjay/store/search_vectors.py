@@ -1,0 +1,101 @@
+"""Queries on vectors. Each is one signed byte a dimension: a blob on SQLite, and a pgvector on PostgreSQL."""
+
+from array import array
+from collections.abc import Collection, Sequence
+
+from scrubjay.domain.search import Filter, Scope
+from scrubjay.store.search_entries import SOURCE_COLUMNS, conditions, numbers
+from scrubjay.store.sql import Sql, Store, Tx, value
+
+_LOCK = 0x5C2B7A2  # PostgreSQL advisory lock, for nodes that start together
+_HAS_TABLE = "SELECT to_regclass('search_vectors') IS NOT NULL"
+# A role that may not create extensions is the usual case on a managed server, and no reason not to start.
+_PREPARE = """
+DO $$ BEGIN
+    CREATE EXTENSION IF NOT EXISTS vector;
+    CREATE TABLE IF NOT EXISTS search_vectors (
+        entry_seq BIGINT PRIMARY KEY REFERENCES search_entries (seq) ON DELETE CASCADE, vector vector NOT NULL
+    );
+    UPDATE search_scopes SET embedded = 0, generation = generation + 1
+    WHERE embedded > 0 AND NOT EXISTS (SELECT 1 FROM search_vectors);
+EXCEPTION WHEN feature_not_supported OR undefined_file OR insufficient_privilege OR undefined_object THEN NULL;
+END $$
+"""
+
+
+async def prepare(store: Store) -> bool:
+    """Whether the database can hold vectors."""
+
+    async def create(tx: Tx) -> bool:
+        await tx.rows(f"SELECT pg_advisory_xact_lock({_LOCK})")
+        await tx.script(_PREPARE)
+        return bool(await value(tx, _HAS_TABLE))
+
+    return store.dialect == "sqlite" or await value(store, _HAS_TABLE) or await store.write(create)
+
+
+def _literal(vector: bytes) -> str:
+    return str(array("b", vector).tolist())
+
+
+async def unembedded(sql: Sql, scope: Scope, limit: int) -> list[tuple[int, int, int]]:
+    """The `seq`, position and source of the scope's next entries."""
+    rows = await sql.rows(
+        f"SELECT seq, position, {SOURCE_COLUMNS[scope.kind]} FROM search_entries"
+        " WHERE scope = ? AND position > ? ORDER BY position LIMIT ?",
+        *(scope.seq, scope.embedded, limit),
+    )
+    return [(seq, position, source) for seq, position, source in rows]
+
+
+async def put(tx: Tx, vectors: Sequence[tuple[int, bytes | None]]) -> None:
+    """An entry that was deleted meanwhile is skipped. One that the model refused, None, is left with no vector."""
+    postgres = tx.dialect == "postgres"
+    refused = [seq for seq, vector in vectors if vector is None]
+    await tx.rows(f"DELETE FROM search_vectors WHERE entry_seq IN ({numbers(refused)})")
+    await tx.many(
+        f"INSERT INTO search_vectors SELECT seq, {'CAST(CAST(? AS TEXT) AS vector)' if postgres else '?'}"
+        f" FROM search_entries WHERE seq = ?{' FOR KEY SHARE' if postgres else ''}"
+        " ON CONFLICT (entry_seq) DO UPDATE SET vector = excluded.vector",
+        [(_literal(vector) if postgres else vector, seq) for seq, vector in vectors if vector],
+    )
+
+
+async def load(store: Store, scope: Scope, after: int, through: int) -> tuple[str, bytes]:
+    """SQLite: the entries between two positions, as their `seq`s with commas and their vectors end to end."""
+    rows = await store.slow_rows(
+        "SELECT group_concat(e.seq), CAST(group_concat(v.vector, '') AS BLOB) FROM search_entries e"
+        " CROSS JOIN search_vectors v ON v.entry_seq = e.seq WHERE e.scope = ? AND e.position > ? AND e.position <= ?",
+        *(scope.seq, after, through),
+    )
+    return rows[0][0] or "", rows[0][1] or b""
+
+
+async def allowed(store: Store, scopes: Sequence[Scope], only: Filter) -> str | None:
+    """SQLite: the `seq`s, with commas, of the entries that pass the filter. None if there is no filter."""
+    where = conditions(only)
+    if not where.clauses:
+        return None
+    where.add(f"e.scope IN ({numbers([scope.seq for scope in scopes])})")
+    rows = await store.slow_rows(f"SELECT group_concat(e.seq) FROM search_entries e WHERE {where}", *where.args)
+    return rows[0][0] or ""
+
+
+async def nearest(sql: Sql, scopes: Sequence[Scope], vector: bytes, only: Filter, limit: int) -> dict[int, float]:
+    """PostgreSQL: the cosine similarity of the nearest entries, by an exact scan of the scopes."""
+    where = conditions(only).add(f"s.seq IN ({numbers([scope.seq for scope in scopes])})")
+    rows = await sql.rows(
+        "SELECT e.seq, v.vector <=> CAST(CAST(? AS TEXT) AS vector) AS distance FROM search_scopes s"
+        " JOIN search_entries e ON e.scope = s.seq AND e.position <= s.embedded"
+        f" JOIN search_vectors v ON v.entry_seq = e.seq WHERE vector_dims(v.vector) = {len(vector)} AND {where}"
+        " ORDER BY distance LIMIT ?",
+        *(_literal(vector), *where.args, limit),
+    )
+    return {seq: 1 - distance for seq, distance in rows}
+
+
+async def existing(sql: Sql, seqs: Collection[int]) -> set[int]:
+    """SQLite: those of the entries that still have a vector."""
+    return {
+        seq for (seq,) in await sql.rows(f"SELECT entry_seq FROM search_vectors WHERE entry_seq IN ({numbers(seqs)})")
+    }

@@ -1,0 +1,150 @@
+"""The tools with which an agent searches its past messages, and keeps and finds archival memories."""
+
+from datetime import UTC, date, datetime, time, tzinfo
+from functools import partial
+from typing import Annotated, Literal
+from zoneinfo import ZoneInfo
+
+from msgspec import Struct
+
+from scrubjay.domain.agents import Agent
+from scrubjay.domain.archives import Passage
+from scrubjay.domain.errors import Invalid
+from scrubjay.domain.messages import Message, spoken_text
+from scrubjay.domain.records import Json, micros, new_id, now
+from scrubjay.domain.search import Filter, Query
+from scrubjay.domain.text import clip, to_json
+from scrubjay.memory.archives import add_passages, own_archive
+from scrubjay.memory.search.engine import Search
+from scrubjay.store import archives as archive_store
+from scrubjay.store.sql import Tx
+from scrubjay.tools.builtin import about, builtin
+from scrubjay.tools.ready import Invocation, Outcome, ReadyTool
+
+MOST_RESULTS = 50
+_LONGEST_RESULT = 4000
+_UNITS = (("d", 86_400), ("h", 3600), ("m", 60))
+
+Start = Annotated[str | None, about("Earliest date or time, ISO 8601.")]
+End = Annotated[str | None, about("Latest date or time, ISO 8601.")]
+
+
+def agent_of(call: Invocation) -> Agent:
+    if call.agent is None:
+        raise Invalid("This tool needs an agent to run for.")
+    return call.agent
+
+
+def _moment(text: str | None, zone: tzinfo, time_of_day: time) -> datetime | None:
+    """A date alone means that time of its day. With no offset it is in the agent's zone."""
+    if not text or not (text := text.strip()):
+        return None
+    try:
+        is_day = len(text) <= len("2026-01-31")
+        moment = datetime.combine(date.fromisoformat(text), time_of_day) if is_day else datetime.fromisoformat(text)
+    except ValueError:
+        raise Invalid(f"{text!r} is not an ISO 8601 date. Write it like 2026-01-31 or 2026-01-31T14:30.") from None
+    return moment if moment.tzinfo else moment.replace(tzinfo=zone)
+
+
+def local_time(moment: datetime, agent: Agent) -> str:
+    try:
+        return (
+            moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(ZoneInfo(agent.timezone)).isoformat("T", "seconds")
+        )
+    except OverflowError:  # the first or last day of the calendar
+        return moment.isoformat("T", "seconds")
+
+
+def _ago(moment: datetime) -> str:
+    seconds = max(micros(now()) - micros(moment), 0) // 1_000_000
+    return next((f"{seconds // size}{unit} ago" for unit, size in _UNITS if seconds >= size), f"{seconds}s ago")
+
+
+class PastMessages(Struct):
+    query: Annotated[str, about("Key words or a question. Leave it out to get the newest.")] = ""
+    roles: Annotated[list[Literal["user", "assistant", "tool"]], about("Only messages from these.")] = []
+    limit: int = 5
+    start_date: Start = None
+    end_date: End = None
+
+
+def _message_result(message: Message, agent: Agent) -> Json:
+    return {
+        "timestamp": local_time(message.created_at, agent),
+        "time_ago": _ago(message.created_at),
+        "role": message.role,
+        "content": clip(spoken_text(message), _LONGEST_RESULT),
+    }
+
+
+async def _conversation_search(search: Search, call: Invocation, args: PastMessages) -> Outcome:
+    agent, limit = agent_of(call), min(max(args.limit, 1), MOST_RESULTS)
+    zone = ZoneInfo(agent.timezone)
+    only = Filter(_moment(args.start_date, zone, time.min), _moment(args.end_date, zone, time.max), tuple(args.roles))
+    # The newest messages are in the context anyway, so their vectors aren't worth a wait.
+    hits = await search.messages(call.store, agent.id, Query(args.query, limit + 2, only=only, fresh=False))
+    # The message that prompted this search tends to match it best, and tells the model nothing new.
+    found = sorted((message for message, _ in hits), key=lambda m: call.run is not None and m.run_id == call.run.id)
+    results = [_message_result(message, agent) for message in found[:limit]]
+    summary = f"Showing {len(results)} results, best first." if results else "No results found."
+    return Outcome(to_json({"message": summary, "results": results}))
+
+
+class NewMemory(Struct):
+    content: Annotated[str, about("The memory, written to make sense by itself later.")]
+    tags: Annotated[list[str], about("Labels to filter by.")] = []
+
+
+async def _archival_insert(call: Invocation, args: NewMemory) -> Outcome:
+    agent, passage = agent_of(call), Passage(id=new_id("passage"), text=args.content, tags=tuple(args.tags))
+
+    async def save(tx: Tx) -> None:
+        await add_passages(tx, await own_archive(tx, agent.id), [passage])
+
+    return Outcome(f"Saved as {passage.id}.", effect=save)
+
+
+class Memories(Struct):
+    query: Annotated[str, about("Key words or a question.")]
+    tags: Annotated[list[str], about("Only memories with these labels.")] = []
+    tag_match_mode: Literal["any", "all"] = "any"
+    top_k: int = 5
+    start_datetime: Start = None
+    end_datetime: End = None
+
+
+def memory_result(passage: Passage, agent: Agent) -> Json:
+    timestamp = local_time(passage.created_at, agent)
+    return {"id": passage.id, "timestamp": timestamp, "content": passage.text, "tags": passage.tags}
+
+
+async def _archival_search(search: Search, call: Invocation, args: Memories) -> Outcome:
+    agent = agent_of(call)
+    zone = ZoneInfo(agent.timezone)
+    start, end = _moment(args.start_datetime, zone, time.min), _moment(args.end_datetime, zone, time.max)
+    only = Filter(start, end, tags=tuple(args.tags), all_tags=args.tag_match_mode == "all")
+    archive = await archive_store.of_agent(call.store, agent.id)
+    if archive is None or not args.query.strip():
+        return Outcome("[]")
+    query = Query(args.query, min(max(args.top_k, 1), MOST_RESULTS), only=only)
+    hits = await search.memories(call.store, [archive.id], query)
+    return Outcome(to_json([memory_result(passage, agent) for passage, _ in hits]))
+
+
+def search_tools(search: Search) -> list[ReadyTool]:
+    reader = partial(builtin, idempotent=True, parallel=True)
+    return [
+        reader(
+            "conversation_search",
+            "Search all your past messages, including those that you can no longer see.",
+            PastMessages,
+            partial(_conversation_search, search),
+        ),
+        builtin(
+            "archival_memory_insert", "Keep a fact in your archive, to search for later.", NewMemory, _archival_insert
+        ),
+        reader(
+            "archival_memory_search", "Search the facts in your archive.", Memories, partial(_archival_search, search)
+        ),
+    ]
