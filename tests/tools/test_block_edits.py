@@ -2,18 +2,16 @@ import difflib
 from contextlib import suppress
 
 import pytest
-from hypothesis import assume, given, settings
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from scrubjay.domain import block_edits as edits
 from scrubjay.domain.errors import Invalid
 
-quick = settings(max_examples=150, derandomize=True, deadline=None)
 texts = st.text("ab \n\té", max_size=12)
 distinct_lines = st.lists(st.text("abcé", min_size=1, max_size=4), unique=True, min_size=1, max_size=8)
 
 
-@quick
 @given(texts, st.text("ab\n", min_size=1, max_size=3), texts)
 def test_replace_once_succeeds_exactly_when_there_is_one_match(value, old, new):
     places = [at for at in range(len(value)) if value.startswith(old, at)]
@@ -24,7 +22,6 @@ def test_replace_once_succeeds_exactly_when_there_is_one_match(value, old, new):
             edits.replace_once(value, old, new)
 
 
-@quick
 @given(texts.filter(bool), st.integers(-1, 5))
 def test_insert_adds_one_line_and_keeps_the_others(value, after):
     assume(after <= value.count("\n") + 1)
@@ -33,7 +30,6 @@ def test_insert_adds_one_line_and_keeps_the_others(value, after):
     assert "\n".join(lines) == value
 
 
-@quick
 @given(distinct_lines, distinct_lines)
 def test_a_unified_diff_turns_one_text_into_the_other(before, after):
     assume(before != after)
@@ -42,7 +38,6 @@ def test_a_unified_diff_turns_one_text_into_the_other(before, after):
     assert edits.apply_hunks("\n".join(before), section.lines) == "\n".join(after)
 
 
-@quick
 @given(st.lists(st.sampled_from(["*** Add Block: x", "*** Move to:", "@@", "+a", "-a", " a", "", "?"])), texts)
 def test_a_patch_means_the_same_with_either_line_ending(lines, value):
     def applied(ending):
@@ -52,7 +47,6 @@ def test_a_patch_means_the_same_with_either_line_ending(lines, value):
     assert applied("\n") == applied("\r\n")
 
 
-@quick
 @given(texts, texts)
 def test_rebase_keeps_both_edits_or_refuses(before, after):
     assert edits.rebase(before, before, after) == after

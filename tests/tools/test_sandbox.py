@@ -11,6 +11,7 @@ import pytest
 from scrubjay.domain.errors import Forbidden
 from scrubjay.tools.sandbox.guest.confine import landlock_version
 from scrubjay.tools.settings import SandboxSettings
+from tests.support.waiting import until
 
 confining = pytest.mark.skipif(not landlock_version(), reason="this system has no Landlock")
 linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
@@ -33,14 +34,8 @@ def f():
 """
 
 
-async def until(condition):
-    async with asyncio.timeout(60):
-        while not condition():
-            await asyncio.sleep(0.01)
-
-
 async def pids_in(folder):
-    await until((folder / "pids").exists)
+    await until(lambda: (folder / "pids").exists())
     return [int(pid) for pid in (folder / "pids").read_text().split()]
 
 
@@ -109,10 +104,10 @@ async def test_children_die_with_the_server(tmp_path):
 import asyncio, pathlib
 from scrubjay.tools.sandbox.host import Sandbox, ToolSettings
 here = pathlib.Path({str(tmp_path)!r})
-asyncio.run(Sandbox(here / "home", ToolSettings()).run({{"snippet": {LINGER + "f()"!r}}}, here, {{}}))
+asyncio.run(Sandbox(here / "home", ToolSettings()).run({{"snippet": {LINGER + "f()"!r}}}, here / "work", {{}}))
 """
     server = await asyncio.create_subprocess_exec(sys.executable, "-c", script)
-    pids = await pids_in(tmp_path)
+    pids = await pids_in(tmp_path / "work")
     server.kill()
     await server.wait()
     await gone(*pids)
@@ -147,6 +142,16 @@ async def test_a_workspace_that_holds_the_store_does_not_reveal_it(make_bench, t
     for path in ("my.db", "my.db.key", "home/scrubjay.db"):
         assert "PermissionError" in (await bench.run(READ, {"path": path}, workspace=tmp_path)).text
     assert (await bench.run(READ, {"path": "notes"}, workspace=tmp_path)).text == "text"
+
+
+@confining
+async def test_a_declared_workspace_is_open_to_its_own_agent_alone(make_bench, tmp_path):
+    mine, theirs = tmp_path / "team" / "mine", tmp_path / "team" / "theirs"
+    sandbox = make_bench(
+        sandbox=SandboxSettings(read=(str(tmp_path / "team"),)), private_paths=(mine, theirs)
+    ).toolbox.sandbox
+    assert (await sandbox.shell("echo text > notes; cat notes", theirs)).stdout == "text\n"
+    assert "Permission denied" in (await sandbox.shell("cat ../theirs/notes", mine)).stderr
 
 
 @confining

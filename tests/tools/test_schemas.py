@@ -1,5 +1,5 @@
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from jsonschema import Draft202012Validator
 
@@ -123,7 +123,6 @@ annotations = st.recursive(
 )
 
 
-@settings(max_examples=150, derandomize=True, deadline=None)
 @given(annotations)
 def test_any_annotation_gives_a_valid_schema_or_a_refusal(annotation):
     try:

@@ -83,7 +83,7 @@ def rebase(value: str, before: str, after: str) -> str:
     tail = before[len(before) - _shared_start(before[start:][::-1], after[start:][::-1]) :]
     kept = len(tail) - tail.find("\n") if "\n" in tail else 0
     old, new = before[start : len(before) - kept], after[start : len(after) - kept]
-    if not old or value.count(old) != 1:
+    if not old or not 0 <= value.find(old) == value.rfind(old):
         raise Invalid("The tool ran, but its change to memory was not saved: the same lines were edited meanwhile.")
     return value.replace(old, new)
 

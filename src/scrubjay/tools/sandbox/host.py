@@ -73,8 +73,12 @@ class Sandbox:
     def _grants(self, workspace: Path | None, read: Sequence[Path]) -> list[Grant]:
         wanted: list[tuple[str | Path, Access]] = [(path, "read") for path in self._settings.read]
         wanted += [(path, "read") for path in read]
-        wanted += [(path, "write") for path in (*self._settings.write, workspace) if path]
-        return self._system_grants + [g for path, access in wanted for g in around(real(path), access, self._hidden)]
+        wanted += [(path, "write") for path in self._settings.write]
+        grants = [grant for path, access in wanted for grant in around(real(path), access, self._hidden)]
+        if workspace and (own := real(workspace)) != real(self._private[0]):
+            # A declared workspace is hidden from everyone but its own agent.
+            grants += around(own, "write", [path for path in self._hidden if path != own])
+        return self._system_grants + grants
 
     async def run(
         self,

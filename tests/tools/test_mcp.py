@@ -1,0 +1,199 @@
+import asyncio
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from aiohttp import web
+from aiohttp.test_utils import TestServer as LocalServer
+from letta_client import BadRequestError, ConflictError, NotFoundError
+
+from scrubjay.domain.errors import Forbidden
+from scrubjay.domain.mcp import McpServer, headers_for
+from scrubjay.domain.records import new_id
+from scrubjay.store import mcp_servers
+from scrubjay.tools.mcp.endpoint import McpFailure
+from scrubjay.tools.mcp.refresh import refresh_tools
+from scrubjay.tools.settings import McpSettings
+from tests.support.waiting import until
+
+SCRIPT = str(Path(__file__).with_name("mcp_server.py"))
+STDIO = {"transport": "stdio", "command": sys.executable, "args": (SCRIPT,)}
+
+
+@pytest.fixture(scope="module")
+def real_url():
+    with subprocess.Popen([sys.executable, SCRIPT, "0"], stdout=subprocess.PIPE) as process:
+        yield f"http://127.0.0.1:{int(process.stdout.readline())}"
+        process.kill()
+
+
+@pytest.fixture
+async def stand_in():
+    """A server of the older, session-based protocol that can be told to misbehave."""
+    either = {"type": "object", "properties": {"id": {"type": ["string", "number"]}}}
+    state = {"session": "1", "calls": 0, "tools": [{"name": "get", "inputSchema": either}]}
+    finished = asyncio.Event()
+
+    async def answer(request):
+        if "status" in state:
+            return web.Response(status=state["status"])
+        message = await request.json()
+        if message["method"] != "initialize" and request.headers.get("mcp-session-id") != state["session"]:
+            return web.Response(status=404 if "mcp-session-id" in request.headers else 400)
+        if "id" not in message:
+            return web.Response(status=202)
+        state["calls"] += message["method"] == "tools/call"
+        hello = {"protocolVersion": "2025-06-18", "capabilities": {}, "serverInfo": {"name": "s", "version": "1"}}
+        content = [{"type": "text", "text": "a\0b"}]
+        result = {"initialize": hello, "tools/list": {"tools": state["tools"]}, "tools/call": {"content": content}}
+        event = f"data: {json.dumps({'jsonrpc': '2.0', 'id': message['id'], 'result': result[message['method']]})}\n\n"
+        response = web.StreamResponse(headers={"content-type": "text/event-stream", "mcp-session-id": state["session"]})
+        await response.prepare(request)
+        cut = state.pop("cut", None)
+        await response.write(event[: -12 if cut else None].encode())
+        if cut == "hold":
+            await finished.wait()
+        return response
+
+    app = web.Application()
+    app.router.add_post("/", answer)
+    async with LocalServer(app, host="127.0.0.1") as server:
+        state["url"] = f"http://127.0.0.1:{server.port}/"
+        yield state
+        finished.set()
+
+
+async def register(bench, **fields):
+    server = McpServer(
+        **{"id": new_id("mcp_server"), "name": "s", "transport": "streamable_http", "trusted": True} | fields
+    )
+    await bench.store.write(lambda tx: mcp_servers.save(tx, server))
+    await refresh_tools(bench.toolbox.mcp, bench.store, server, {})
+    return server, {tool.name: bench.toolbox.ready(tool) for tool in await mcp_servers.tools_of(bench.store, server.id)}
+
+
+async def test_stdio_keeps_its_process_and_replaces_a_dead_one(bench, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "server-secret")
+    _, tools = await register(bench, env={"WORD": "hush"}, **STDIO)
+    assert "hush" not in str(await bench.store.rows("SELECT data, sealed FROM mcp_servers"))
+    first = (await bench.call(tools["who_am_i"])).text
+    assert first.endswith(" hush None") and (await bench.call(tools["who_am_i"])).text == first
+    assert (await bench.call(tools["picture"])).images[0].url == "data:image/png;base64,cG5n"
+    assert not (await bench.call(tools["add"], {"a": "x"})).ok
+
+    assert "gave no usable answer" in (await bench.call(tools["crash"])).text
+    os.kill(int((await bench.call(tools["who_am_i"])).text.split()[0]), signal.SIGKILL)
+    await until(lambda: not bench.toolbox.mcp._open)
+    pid = int((await bench.call(tools["who_am_i"])).text.split()[0])
+    await bench.toolbox.close()
+    with pytest.raises(ProcessLookupError):
+        os.kill(pid, 0)
+
+
+@pytest.mark.parametrize(("transport", "path"), [("sse", "/sse"), ("streamable_http", "/mcp")])
+async def test_http_transports_carry_the_agent_and_its_secrets(bench, real_url, transport, path):
+    _, tools = await register(bench, transport=transport, url=real_url + path, auth_token="{{ TOKEN | none }}")
+    hanging = asyncio.create_task(bench.call(tools["hang"]))
+    assert (await bench.call(tools["header"], {"name": "x-agent-id"})).text == bench.agent.id
+    hanging.cancel()
+    assert (await bench.call(tools["header"], {"name": "authorization"})).text == "Bearer none"
+    assert (await bench.call(tools["header"], {"name": "authorization"}, env={"TOKEN": "t"})).text == "Bearer t"
+
+
+@pytest.mark.parametrize(("cut", "cause"), [("close", "no usable answer"), ("hold", "timed out")])
+async def test_a_reply_that_is_cut_off_gives_an_error(make_bench, stand_in, cut, cause):
+    bench = make_bench(mcp=McpSettings(call_timeout=2))
+    _, tools = await register(bench, url=stand_in["url"])
+    assert (await bench.call(tools["get"])).text == "ab"
+    stand_in["cut"] = cut
+    outcome = await bench.call(tools["get"])
+    assert not outcome.ok and cause in outcome.text
+    assert (await bench.call(tools["get"])).ok and stand_in["calls"] == 3
+
+
+async def test_a_restarted_server_gets_a_new_session(bench, stand_in):
+    _, tools = await register(bench, url=stand_in["url"])
+    await bench.call(tools["get"])
+    stand_in["session"] = "2"
+    assert (await bench.call(tools["get"])).ok and stand_in["calls"] == 2
+    stand_in["status"] = 401
+    assert "status 401" in (await bench.call(tools["get"])).text
+
+
+async def test_refresh_follows_the_server_and_names_never_collide(bench, stand_in):
+    server, tools = await register(bench, url=stand_in["url"])
+    assert tools["get"].spec.parameters["properties"]["id"] == {"type": ["string", "number"]}
+    _, second = await register(bench, url=stand_in["url"], name="other")
+    assert (await bench.call(second["other_get"])).ok
+
+    broken = {"type": "object", "properties": {"x": {"type": "text"}}}
+    stand_in["tools"] = [{"name": "put", "inputSchema": {"type": "object"}}, {"name": "bad", "inputSchema": broken}]
+    changes = await refresh_tools(bench.toolbox.mcp, bench.store, server, {})
+    assert changes == {"added": ["put"], "updated": [], "deleted": ["get"]}
+
+
+async def test_a_server_that_never_answers(make_bench):
+    with socket.create_server(("127.0.0.1", 0)) as silent, pytest.raises(McpFailure, match=r"no answer in 0\.3"):
+        await register(
+            make_bench(mcp=McpSettings(connect_timeout=0.3)), url=f"http://127.0.0.1:{silent.getsockname()[1]}"
+        )
+
+
+@pytest.mark.parametrize(("on_loopback", "trusted"), [(False, True), (True, False)])
+async def test_commands_and_private_addresses_need_loopback_and_an_admin(make_bench, stand_in, on_loopback, trusted):
+    bench = make_bench(on_loopback=on_loopback)
+    for fields in (STDIO, {"transport": "sse", "url": stand_in["url"]}):
+        with pytest.raises(Forbidden):
+            await bench.toolbox.mcp.check(McpServer(id="s", name="s", trusted=trusted, **fields))
+    with pytest.raises(McpFailure, match="private"):  # and again when it is dialled
+        await register(bench, url=stand_in["url"], trusted=trusted)
+
+
+async def test_a_guarded_connection_dials_the_address_that_was_checked(make_bench, real_url, monkeypatch):
+    monkeypatch.setattr("scrubjay.tools.addresses.is_public", lambda address: True)
+    bench = make_bench(on_loopback=False)
+    _, tools = await register(bench, url=real_url.replace("127.0.0.1", "localhost") + "/mcp")
+    assert (await bench.call(tools["header"], {"name": "host"})).text.startswith("localhost:")
+
+
+def test_a_secret_cannot_add_a_header():
+    server = McpServer(id="s", name="s", transport="sse", custom_headers={"X-Key": "{{KEY}}"})
+    with pytest.raises(Exception, match="X-Key") as refusal:
+        headers_for(server, {"KEY": "hush\r\nHost: b"})
+    assert "hush" not in str(refusal.value)
+
+
+def test_through_the_sdk(client, new_agent, model, real_url):
+    config = {"mcp_server_type": "streamable_http", "server_url": real_url + "/mcp", "auth_token": "hush"}
+    server = client.mcp_servers.create(server_name="sums", config=config)
+    assert server.auth_token is None
+    with pytest.raises(ConflictError):
+        client.mcp_servers.create(server_name="sums", config=config)
+    tools = {tool.name: tool for tool in client.mcp_servers.tools.list(server.id)}
+    agent = new_agent(tool_ids=[tools["add"].id])
+    reply = client.agents.messages.create(agent.id, input='CALL add {"a": 2, "b": 3}')
+    assert (reply.messages[1].status, reply.messages[1].tool_return) == ("success", "5")
+
+    client.mcp_servers.update(server.id, server_name="maths", config={"mcp_server_type": "streamable_http"})
+    assert client.mcp_servers.tools.retrieve(tools["add"].id, mcp_server_id=server.id).tags == ["mcp:maths"]
+    ran = client.mcp_servers.tools.run(tools["header"].id, mcp_server_id=server.id, args={"name": "authorization"})
+    assert ran.func_return == "Bearer hush"
+    client.mcp_servers.delete(server.id)
+    assert "add" not in [tool.name for tool in client.agents.tools.list(agent.id)]
+    with pytest.raises(NotFoundError):
+        client.mcp_servers.retrieve(server.id)
+
+
+def test_a_server_that_is_down_registers_and_then_says_so(client):
+    config = {"mcp_server_type": "stdio", "command": "no-such-command", "args": [], "env": {"KEY": "v"}}
+    server = client.mcp_servers.create(server_name="down", config=config)
+    assert client.mcp_servers.retrieve(server.id).env == {"KEY": "v"}
+    for use in (client.mcp_servers.refresh, client.mcp_servers.tools.list):
+        with pytest.raises(BadRequestError, match=r"can.*t be reached.*No such file"):
+            use(server.id)
+    client.mcp_servers.delete(server.id)
