@@ -21,20 +21,13 @@ class TextFile(NamedTuple):
     text: str = ""
     mark: bytes = b""
     encoding: str = "utf-8"
-    newline: str = "\n"
+    crlf: bool = False  # if so, `text` has plain newlines. Mixed endings are left as they are.
 
     def encode(self, text: str) -> bytes:
         try:
-            return self.mark + text.replace("\r\n", "\n").replace("\n", self.newline).encode(self.encoding)
+            return self.mark + (re.sub(r"\r?\n", "\r\n", text) if self.crlf else text).encode(self.encoding)
         except UnicodeEncodeError as error:
             raise Invalid(f"The file is in {self.encoding}, which has no {error.object[error.start]!r}.") from None
-
-
-class MixedTextFile(TextFile):
-    """One with both kinds of line ending, which are left as they are."""
-
-    def encode(self, text: str) -> bytes:
-        return self.mark + text.encode(self.encoding, "replace")
 
 
 def read_bytes(path: Path) -> bytes:
@@ -55,11 +48,8 @@ def decode(data: bytes, name: object) -> TextFile:
         text = data[len(mark) :].decode(encoding)
     if "\x00" in text:
         raise Invalid(f"{name} is not a text file.")
-    if "\r\n" not in text:
-        return TextFile(text, mark, encoding)
-    if text.count("\r\n") < text.count("\n"):
-        return MixedTextFile(text, mark, encoding)
-    return TextFile(text.replace("\r\n", "\n"), mark, encoding, "\r\n")
+    crlf = 0 < text.count("\r\n") == text.count("\n") and "\r\r\n" not in text
+    return TextFile(text.replace("\r\n", "\n") if crlf else text, mark, encoding, crlf)
 
 
 def read_text(path: Path) -> str:
