@@ -178,6 +178,8 @@ class Turn:
         kind = message.get("message_type")
         if kind == "ping":
             return
+        if message.get("error_type") == "stream_incomplete" and not self.stop_reason:
+            raise Unreachable(message["message"])  # the stream has failed, not the run
         self._seq = max(self._seq, message.get("seq_id") or 0)
         self._listener.event(message)
         if kind == "assistant_message":
