@@ -1,4 +1,4 @@
-"""A real MCP server: `mcp_server.py` speaks stdio, and `mcp_server.py PORT` serves /mcp and /sse and prints its port."""
+"""A real MCP server. It speaks stdio; given a port, it serves /mcp and /sse and prints the port."""
 
 import asyncio
 import os
