@@ -7,7 +7,8 @@ import pytest
 
 from scrubjay.gateway.channels.adapter import SendError
 from scrubjay.gateway.worker import stop
-from tests.support.platforms import Discord, Slack, Telegram, until
+from tests.support.platforms import Discord, Slack, Telegram
+from tests.support.waiting import until
 
 
 def connect(platform, token=None):
@@ -36,12 +37,6 @@ async def listening(platform, receive):
     finally:
         await stop([task])
         await adapter.close()
-
-
-@pytest.fixture(params=[Telegram, Slack, Discord])
-async def platform(request):
-    async with request.param() as platform:
-        yield platform
 
 
 async def test_messages_arrive_in_order_with_their_place(platform):

@@ -1,13 +1,12 @@
 import html
 import re
 
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from scrubjay.gateway.channels.markup import slack_mrkdwn, telegram_html
 from scrubjay.gateway.channels.splitting import split, units
 
-quick = settings(derandomize=True, deadline=None, max_examples=200, database=None)
 words = st.sampled_from(["bee", "honeycomb", "🐝" * 7, "蜂", "x" * 450, " ", " ", " ", "\n", "\n\n", "<b>", "&"])
 prose = st.lists(words, min_size=5, max_size=120).map("".join)
 blocks = prose.map(lambda code: f"\n```python\n{code}\n```\n")
@@ -18,7 +17,6 @@ def content(text):
     return re.sub(r"```(python)?|\s", "", text)
 
 
-@quick
 @given(st.lists(prose | blocks, max_size=5).map("".join), limits, line_limits)
 def test_pieces_fit_lose_nothing_and_close_their_code_blocks(text, limit, max_lines):
     pieces = split(text, limit, max_lines)
@@ -28,7 +26,6 @@ def test_pieces_fit_lose_nothing_and_close_their_code_blocks(text, limit, max_li
         assert piece.count("```") % 2 == 0
 
 
-@quick
 @given(st.lists(st.text("`~\n a", max_size=12) | st.just("`" * 300), max_size=150).map("".join), limits, line_limits)
 def test_odd_fences_still_fit(text, limit, max_lines):
     pieces = split(text, limit, max_lines)
@@ -55,7 +52,6 @@ def test_markup():
     assert slack_mrkdwn(text) == "*Hi* `a&lt;b`\n```\nx = 2**3**4\n```\n&lt;!channel&gt; 2**3**4"
 
 
-@quick
 @given(st.lists(st.sampled_from(["<b>", "</pre>", "<@U1>", "&amp;", "**", "`", "{}", "a", " ", "\n"])).map("".join))
 def test_text_never_becomes_a_tag_or_a_mention(text):
     assert "<" not in slack_mrkdwn(text)

@@ -3,7 +3,7 @@ from itertools import pairwise
 from zoneinfo import ZoneInfo
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
@@ -12,7 +12,6 @@ from scrubjay.domain.errors import Malformed
 from scrubjay.domain.schedules import BadKey, Job, Schedule, Target, checked, next_slot
 from scrubjay.gateway.heartbeats import worth_sending
 
-quick = settings(derandomize=True, deadline=None, max_examples=150, database=None)
 NOW = datetime(2027, 1, 4, tzinfo=UTC)
 NEW_YORK = "America/New_York"
 
@@ -62,7 +61,6 @@ CHANGES = [
 ]
 
 
-@quick
 @given(st.sampled_from(CHANGES), st.integers(0, 4), st.integers(0, 59), st.integers(0, 5 * 86_400))
 def test_a_daily_job_fires_once_each_day_from_wherever_it_is_asked(change, hour, minute, offset):
     tz, start, expression = change[0], utc(change[1]) - timedelta(days=3), f"{minute} {hour} * * *"
@@ -73,7 +71,6 @@ def test_a_daily_job_fires_once_each_day_from_wherever_it_is_asked(change, hour,
     assert timing.next_cron(expression, tz, asked) == next(slot for slot in found if slot > asked)
 
 
-@quick
 @given(st.lists(st.text("*/,-#LW0123579", min_size=1, max_size=4) | st.just("*"), min_size=4, max_size=7))
 def test_any_expression_gives_a_later_slot_or_a_clear_refusal(fields):
     try:
@@ -82,7 +79,6 @@ def test_any_expression_gives_a_later_slot_or_a_clear_refusal(fields):
         assert "cron expression" in str(error)
 
 
-@quick
 @given(
     st.sampled_from([{"every": "7m"}, {"cron": "0 * * * *"}, {"cron": "*/5 * * * *"}]),
     st.lists(st.integers(-9000, 9000)),

@@ -1,6 +1,5 @@
 """Local stand-ins for Telegram, Slack, Discord and a webhook's receiver. They run on the test's event loop."""
 
-import asyncio
 import html
 import itertools
 import json
@@ -9,15 +8,7 @@ from dataclasses import dataclass
 
 from aiohttp import WSMsgType, web
 
-
-async def until(check, seconds=30):
-    """Waits for a condition, plain or async, and returns its first true value."""
-    async with asyncio.timeout(seconds):
-        while True:
-            value = check()
-            if value := await value if asyncio.iscoroutine(value) else value:
-                return value
-            await asyncio.sleep(0.005)
+from tests.support.waiting import until
 
 
 def units(text):
@@ -124,7 +115,7 @@ class Telegram(Local):
         self.most_pollers = max(self.most_pollers, self.pollers)
         try:
             if body.get("timeout"):
-                await until(lambda: self.updates or self._again, None)
+                await until(lambda: self.updates or self._again, 600)
         finally:
             self.pollers -= 1
         again, self._again = self._again, []

@@ -37,7 +37,7 @@ async def run_finished(parts: Parts, tx: Tx, run: Run, messages: Sequence[Messag
     if run.delivery and run.delivery.mode != "none":
         text = await _unless_repeated(tx, schedule, _reply(run, said, schedule), now)
         parcel = await _deliver(parts, tx, run, run.delivery, text, messages, firing)
-    if firing is None:
+    if firing is None or firing.status != "running":  # a run that waits for approval ends again if it is cancelled
         return
     failed = run.status != "completed"
     firing = replace(
@@ -62,7 +62,7 @@ def _parcel(run: Run, kind: str, delivery: Delivery, now: datetime, **fields: ob
 
 def _reply(run: Run, said: list[str], schedule: Schedule | None) -> str:
     """A person in a chat gets all that was said, and is told of a failure. Unasked, only the result is sent."""
-    if run.request.entry == "channel":
+    if run.request.entry == "channel" and run.status != "cancelled":
         lines = [text for text in said if text != heartbeats.NO_REPLY]
         if run.status == "failed":  # the error's own text is for the owner, and may name hosts or accounts
             lines.append(

@@ -5,7 +5,7 @@ from argparse import Action, ArgumentParser, Namespace
 from typing import Any
 
 from scrubjay.cli.client import Client, segment
-from scrubjay.cli.command import group
+from scrubjay.cli.command import Handler, group
 from scrubjay.cli.errors import UsageError
 from scrubjay.cli.output import local_time, note, print_json, print_table, say
 
@@ -32,7 +32,7 @@ def configure(parser: ArgumentParser) -> None:
     running.add_argument("--wait", action="store_true", help="wait for the result and print it")
     logging.add_argument("job", nargs="?", help="id or name (default: all jobs)")
     logging.add_argument("--limit", type=int, default=20, help="how many (default: 20)")
-    named = {"show": show_job, "pause": pause_job, "resume": resume_job, "remove": remove_job}
+    named: dict[str, Handler] = {"show": show_job, "pause": pause_job, "resume": resume_job, "remove": remove_job}
     for each in (editing, running, *(add(name, handler) for name, handler in named.items())):
         each.add_argument("job", help="id or name")
 

@@ -12,10 +12,11 @@ from scrubjay.domain.crash import crash_point
 from scrubjay.domain.errors import ApprovalPending, Busy, ScrubjayError, TooMany, Unavailable
 from scrubjay.domain.messages import Message, new_message
 from scrubjay.domain.runs import ContextRequest, Delivery, Run
+from scrubjay.engine import history
 from scrubjay.gateway.channels import access, approvals, routing
 from scrubjay.gateway.channels.adapter import Inbound
 from scrubjay.gateway.parts import Parts
-from scrubjay.store import channels, messages, runs
+from scrubjay.store import channels, runs
 from scrubjay.store.conversations import CONVERSATIONS
 from scrubjay.store.runs import RUNS
 from scrubjay.store.sql import Tx
@@ -72,9 +73,6 @@ class Arrival:
             self._message = replace(message, text=changed)
         if self._command:
             await ctx.hooks.call("command", ctx=ctx, command=self._command)
-        if self._command == "stop" and ctx.conversation:
-            for place in reversed(await runs.queue_of(store, ctx.conversation.id)):
-                await parts.engine.cancel(store, place.run_id)
         run = await store.write(lambda tx: self._accept(tx, ctx, known=standing == "known"))
         crash_point("update_accepted")
         return run
@@ -113,7 +111,8 @@ class Arrival:
             request = replace(asked.request, conversation_id=asked.conversation_id, session_key=None)
             return await self._parts.enqueue(tx, request, [decisions], self._chat, asked.options)
         if self._command == "stop":
-            await self._say(tx, "Stopped.")
+            stopped = ctx.conversation and await self._parts.engine.cancel_all(tx, ctx.conversation.id)
+            await self._say(tx, "Stopped." if stopped else "There is nothing to stop.")
             return None
         if self._command:
             await channels.take_lines(tx, ctx.owner_id, self._place)
@@ -155,7 +154,7 @@ class Arrival:
         if len(queue) < 2 or queue[-1].node or conversation.session_key != self._session:
             return False
         run = await RUNS.lock(tx, queue[-1].run_id)
-        alike = run.request == ctx.request and run.delivery == self._chat and not run.answers
+        alike = run.request.entry == "channel" and run.delivery == self._chat and not run.answers
         if not alike or run.status != "created" or not 0 < len(run.inbox) < MAX_MERGED:
             return False
         return await RUNS.update(tx, replace(run, inbox=(*run.inbox, message)))
@@ -186,13 +185,9 @@ async def _start_afresh(tx: Tx, seen: Conversation | None) -> str:
         conversation = await CONVERSATIONS.lock(tx, seen.id)
         if await runs.queue_of(tx, conversation.id):
             return "I am in the middle of a turn. Wait for it, or send `!stop` first."
-        if not conversation.is_default:
-            await CONVERSATIONS.update(tx, replace(conversation, session_key=None))
-        elif conversation.pending:
-            return f"First I need your decision. {approvals.HOW_TO_ANSWER}"
+        if conversation.is_default:
+            await CONVERSATIONS.update(tx, replace(conversation, active_agent_id=None, stack=()))
+            await history.reset(tx, conversation.id)
         else:
-            held = [
-                message.id for message in await messages.in_context(tx, conversation.id) if message.origin != "prompt"
-            ]
-            await messages.evict(tx, replace(conversation, active_agent_id=None, stack=()), held)
+            await CONVERSATIONS.update(tx, replace(conversation, session_key=None))
     return "This is a new conversation. What I keep in memory is still there."

@@ -14,7 +14,7 @@ class Platforms:
         self._adapters: dict[str, Adapter] = {}
 
     def _channel(self, name: str | None) -> Channel:
-        if name not in self._settings.channels:
+        if name is None or name not in self._settings.channels:
             raise SendError("refused", f"The channel {name!r} is no longer configured.")
         return self._settings.channels[name]
 

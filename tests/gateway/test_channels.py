@@ -1,0 +1,213 @@
+import re
+from datetime import datetime
+
+import pytest
+
+from tests.support.platforms import units
+from tests.support.waiting import until
+
+ASKING = 'tools = { ask = ["memory_insert"] }'
+REMEMBER = 'CALL memory_insert {"label": "human", "%s": "Keeps bees"}' % "new_string"
+
+
+async def exchange(platform, sender, text, *place, **more):
+    """Sends a message and returns the next post."""
+    before = len(platform.posts)
+    await platform.say(sender, text, *place, **more)
+    return (await platform.heard(before + 1))[before]
+
+
+async def test_each_sender_has_a_conversation_and_a_repeat_makes_no_turn(world, platform):
+    node = await world.start(world.channel(platform))
+    update = await platform.say(platform.ada, "WAIT gate\nSAY Ada's secret")
+    await until(lambda: platform.typing)
+    await platform.repeat(update)
+    assert await exchange(platform, platform.bob, "SAY hello Bob") == "hello Bob"
+    world.model.release("gate")
+    await node.idle()
+    ada, bob = platform.dm(platform.ada), platform.dm(platform.bob)
+    assert [(post.chat, post.text) for post in platform.posts] == [(bob, "hello Bob"), (ada, "Ada's secret")]
+    assert sorted(prompt.count("secret") for prompt in world.prompts) == [0, 1] and platform.typing[0] == ada
+
+    async def connected():
+        return [(c["state"], c["detail"]) for c in await node.get("/channels")] == [("connected", "@jay_bot")]
+
+    await until(connected)
+
+
+async def test_unmentioned_talk_is_only_context(world, platform):
+    keys = f'groups = ["{platform.group}"]\ngroup_allow_from = ["*"]\nhistory_limit = 2'
+    node, thread = await world.start(world.channel(platform, keys)), getattr(platform, "thread", "17")
+    for line in ("long ago", "Lunch is at noon", "in the garden"):
+        await platform.say(platform.bob, line, platform.group, thread=thread)
+    await platform.say(platform.ada, "When is lunch?", platform.group, mention=True, thread=thread)
+    await platform.heard(1)
+    await node.idle()
+    [post], [prompt] = platform.posts, world.prompts
+    assert (post.chat, post.thread) == (platform.group, thread)
+    assert f"({platform.bob}): Lunch is at noon" in prompt and "When is lunch?" in prompt and "long ago" not in prompt
+
+
+async def test_a_long_reply_arrives_whole_and_only_the_limited_piece_is_repeated(world, platform):
+    node, platform.plan = await world.start(world.channel(platform)), [None, (429, 40)]
+    text = " ".join(f"🐝word{n:04}" for n in range(900))
+    await platform.say(platform.ada, f"SAY {text}")
+
+    async def waiting():
+        return [each for each in await node.get("/deliveries") if each["error"]]
+
+    [delivery] = await until(waiting)
+    assert (datetime.fromisoformat(delivery["next_attempt_at"]) - world.now).total_seconds() == 40
+    assert (len(platform.tries), delivery["pieces_sent"]) == (2, 1)
+    await world.advance(seconds=40)
+    await node.idle()
+    assert " ".join(platform.texts) == text and all(units(piece) <= platform.limit for piece in platform.texts)
+    assert [post.text for post in platform.tries] == [*platform.texts[:2], *platform.texts[1:]]
+
+
+async def test_an_approval_is_answered_in_the_chat(world, platform):
+    node = await world.start(ASKING + world.channel(platform))
+    question = await exchange(platform, platform.ada, REMEMBER)
+    assert "May I run this?" in question and "Keeps bees" in question
+    assert await exchange(platform, platform.bob, "approve") == "echo: approve"
+    assert "first I need your decision" in await exchange(platform, platform.ada, "Is it raining?")
+    assert "Keeps bees" not in str(await node.get("/blocks/"))
+    assert (await exchange(platform, platform.ada, "Approve")).startswith("done:")
+    assert "Keeps bees" in str(await node.get("/blocks/"))
+    assert "Is it raining?" in await exchange(platform, platform.ada, "Well?")
+
+
+async def test_a_denial_carries_its_reason_and_stop_withdraws_the_question(world, telegram):
+    node = await world.start(ASKING + world.channel(telegram))
+    await exchange(telegram, "41", REMEMBER)
+    assert "that is private" in await exchange(telegram, "41", "/deny that is private")
+    await exchange(telegram, "41", REMEMBER)
+    assert await exchange(telegram, "41", "/stop") == "Stopped."
+    assert await exchange(telegram, "41", "approve") == "echo: approve"
+    assert "Keeps bees" not in str(await node.get("/blocks/"))
+
+
+async def test_a_scheduled_run_asks_in_the_chat_that_it_announces_in(world, telegram):
+    node = await world.start(ASKING + world.channel(telegram))
+    await node.add(at=world.now.isoformat(), message=REMEMBER, delivery={"to": 41})
+    assert "May I run this?" in (await telegram.heard(1))[0]
+    assert (await exchange(telegram, "41", "approve")).startswith("done:")
+    assert "Keeps bees" in str(await node.get("/blocks/"))
+
+
+async def test_pairing(world, telegram):
+    node = await world.start(world.channel(telegram, "allow_from = [42]"))
+    code = re.search(r"code is ([A-HJ-NP-Z2-9]{8}),", await exchange(telegram, "41", "hello"))[1]
+    await telegram.say("41", "hello again")
+    await until(lambda: not telegram.updates)
+    await node.idle()
+    assert len(telegram.posts) == 1 and world.prompts == []
+    assert [(p["code"], p["sender_id"], p["status"]) for p in await node.get("/pairings")] == [(code, "41", "pending")]
+    pairing = await node.call("POST", "/pairings/approve", {"code": code.lower()})
+    await telegram.heard(2)
+    assert await exchange(telegram, "41", "SAY welcome") == "welcome"
+    await node.call("DELETE", f"/pairings/{pairing['id']}")
+    assert "pairing code" in await exchange(telegram, "41", "SAY welcome")
+
+
+async def test_codes_are_few_and_last_an_hour(world, telegram):
+    node = await world.start(world.channel(telegram, ""))
+    for sender in "1234":
+        await telegram.say(sender, "hello")
+    await until(lambda: not telegram.updates)
+    await node.idle()
+    assert sorted(post.chat for post in telegram.posts) == ["1", "2", "3"]
+    code = (await node.get("/pairings"))[0]["code"]
+    await world.advance(minutes=61)
+    assert (await node.http.post("/v1/pairings/approve", json={"code": code})).status_code == 404
+    assert "pairing code" in await exchange(telegram, "4", "hello")
+
+
+@pytest.mark.parametrize(
+    ("keys", "answered"),
+    [
+        ('dm_policy = "allowlist"\nallow_from = [41]', {"Ada"}),
+        ('dm_policy = "disabled"\nallow_from = [41]\ngroups = [-100500]', {"Ada in the group"}),
+        ('dm_policy = "disabled"\ngroups = ["*"]\ngroup_allow_from = [42]', {"Bob in the group"}),
+        ('dm_policy = "open"\nallow_from = ["*"]\ngroups = ["*"]\ngroup_policy = "disabled"', {"Ada", "Bob"}),
+        ('dm_policy = "disabled"\ngroup_policy = "open"', {"Ada in the group", "Bob in the group"}),
+    ],
+)
+async def test_policies(world, telegram, keys, answered):
+    node = await world.start(world.channel(telegram, keys))
+    for sender, name in (("41", "Ada"), ("42", "Bob")):
+        await telegram.say(sender, f"hello\nSAY {name}")
+        await telegram.say(sender, f"hello\nSAY {name} in the group", telegram.group, mention=True, thread=sender)
+    await until(lambda: not telegram.updates)
+    await node.idle()
+    assert set(telegram.texts) == answered
+
+
+async def test_messages_that_arrive_during_a_turn_get_one_answer(world, telegram):
+    node = await world.start(world.channel(telegram))
+    for text in ("WAIT gate\nSAY first", "two", "three", "SAY second"):
+        await telegram.say("41", text)
+    await until(lambda: not telegram.updates)
+    world.model.release("gate")
+    await node.idle()
+    assert telegram.texts == ["first", "second"] and re.search("two.*three.*SAY second", world.prompts[1], re.DOTALL)
+
+
+@pytest.mark.parametrize("scope", ["main", "per-channel-peer"])
+async def test_new_and_idleness_start_afresh(world, telegram, scope):
+    await world.start(world.channel(telegram) + f'[session]\ndm_scope = "{scope}"\nidle_minutes = 60')
+    await exchange(telegram, "41", "alpha")
+    assert "new conversation" in await exchange(telegram, "41", "/new@jay_bot")
+    await exchange(telegram, "41", "beta")
+    await world.advance(minutes=59)
+    await exchange(telegram, "41", "gamma")
+    await world.advance(minutes=60)
+    await exchange(telegram, "41", "delta")
+    seen = [sorted(set(re.findall("alpha|beta|gamma|delta", prompt))) for prompt in world.prompts]
+    assert seen == [["alpha"], ["beta"], ["beta", "gamma"], ["delta"]]
+
+
+async def test_trouble_is_told_and_holds_up_nobody(world, telegram):
+    await world.start(world.channel(telegram))
+    telegram.updates.append({"update_id": 1, "message": {"from": {"id": 41}, "text": "no chat"}})
+    assert "Sorry" in await exchange(telegram, "41", "FAIL 400")
+    assert "not passed on to you: voice" in await exchange(telegram, "41", "", voice={"file_id": "f"})
+
+
+async def test_a_wrong_token_shows_in_the_status_and_not_in_the_log(world, telegram, caplog):
+    telegram.token = "another"
+    node = await world.start(world.channel(telegram))
+
+    async def failed():
+        return [channel["detail"] for channel in await node.get("/channels") if channel["state"] == "error"]
+
+    assert await until(failed) == ["Telegram answered 401: Unauthorized"] and "telegram-secret" not in caplog.text
+
+
+async def test_a_reminder_comes_back_to_the_chat_that_it_was_set_in(world, telegram):
+    node = await world.start(world.channel(telegram))
+    done = await exchange(telegram, "41", 'CALL set_reminder {"message": "SAY Tea is ready", "after": "20m"}')
+    assert "Monday 2027-01-04 00:20 (UTC)" in done
+    cancel = 'CALL cancel_reminder {"id": "%s"}' % re.search(r"schedule-\S+", done)[0]
+    assert "no reminders" in await exchange(telegram, "42", "CALL list_reminders {}")
+    assert "has no reminder" in await exchange(telegram, "42", cancel)
+    assert "Tea is ready" in await exchange(telegram, "41", "CALL list_reminders {}")
+    await world.advance(minutes=20)
+    await node.log(1)
+    assert (telegram.posts[-1].chat, telegram.posts[-1].text) == ("41", "Tea is ready")
+    assert "CALL set_reminder" in world.prompts[-1] and await node.get("/schedules") == []
+
+
+async def test_reminders_are_checked_and_can_be_cancelled(world):
+    node = await world.start('timezone = "Asia/Tokyo"')
+
+    async def call(text):
+        return (await node.runtime.run_agent_turn(await node.runtime.build_run_context("jay"), f"CALL {text}")).text
+
+    assert "has passed" in await call('set_reminder {"message": "m", "at": "2027-01-04T08:00"}')
+    assert "once a minute" in await call('set_reminder {"message": "m", "cron": "* * * * * *"}')
+    assert "exactly one" in await call('set_reminder {"message": "m"}')
+    assert "Tuesday 2027-01-05 08:00 (Asia/Tokyo)" in await call('set_reminder {"message": "m", "cron": "0 8 * * *"}')
+    [reminder] = await node.get("/schedules")
+    assert "cancelled" in await call('cancel_reminder {"id": "%s"}' % reminder["id"])
+    assert await node.get("/schedules") == []

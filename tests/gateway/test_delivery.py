@@ -1,0 +1,135 @@
+from datetime import datetime
+
+import pytest
+
+from scrubjay.domain.messages import new_message
+from scrubjay.domain.runs import Delivery, TurnOptions
+from tests.support.platforms import Telegram
+from tests.support.waiting import until
+
+ANNOUNCE = {"mode": "announce", "channel": "telegram", "to": 41}
+
+
+async def waiting(node):
+    """The delivery that waits for its next try."""
+
+    async def found():
+        return [each for each in await node.get("/deliveries") if each["error"] and each["next_attempt_at"]]
+
+    return (await until(found))[0]
+
+
+async def test_each_mode_sends_once(world, telegram, receiver):
+    node = await world.start(world.channel(telegram) + '[webhooks]\ndelivery_token_env = "HOOK"')
+    modes = {"announce": ANNOUNCE, "none": {"mode": "none"}, "hook": {"mode": "webhook", "to": f"{receiver.url}/s3cret"}}
+    for name, delivery in modes.items():
+        await node.add(name=name, every="1h", message=f"SAY by {name}", delivery=delivery)
+    await node.add(name="quiet", every="1h", message="SAY NO_REPLY", delivery=ANNOUNCE)
+    await world.advance(hours=1)
+    log = {line["name"]: (line["status"], line["delivery_status"]) for line in await node.log(4)}
+    assert log["announce"] == log["hook"] == ("ok", "delivered")
+    assert log["none"] == log["quiet"] == ("ok", "not-requested")
+    assert [(post.chat, post.text) for post in telegram.tries] == [("41", "by announce")]
+    [post] = receiver.tries
+    assert (post.text, post.raw["name"], post.raw["headers"]["Authorization"]) == ("by hook", "hook", "Bearer hook-secret")
+    assert "s3cret" not in str([await node.get("/schedules"), await node.get("/deliveries")])
+
+
+@pytest.mark.parametrize(("best_effort", "status"), [(False, "error"), (True, "ok")])
+async def test_a_refused_send_is_never_logged_as_delivered(world, telegram, best_effort, status):
+    node, telegram.plan = await world.start(world.channel(telegram)), [403]
+    await node.add(every="10s", delivery=ANNOUNCE | {"best_effort": best_effort})
+    await world.advance(seconds=10)
+    [line] = await node.log(1)
+    assert (line["status"], line["delivery_status"], len(telegram.tries)) == (status, "not-delivered", 1)
+    assert "refused by the platform" in line["delivery_error"]
+    assert (await node.get("/schedules/job"))["consecutive_errors"] == (status == "error")
+
+
+async def test_a_send_that_works_on_the_retry_is_no_error(world, telegram):
+    node, telegram.plan = await world.start(world.channel(telegram)), [502]
+    await node.add(every="10s", delivery=ANNOUNCE)
+    await world.advance(seconds=10)
+    await waiting(node)
+    assert [line["delivery_status"] for line in await node.get("/schedule-runs")] == ["pending"]
+    await world.advance(seconds=1)
+    [line] = await node.log(1)
+    assert (line["status"], line["delivery_status"], telegram.texts) == ("ok", "delivered", ["done"])
+    assert (await node.get("/schedules/job"))["next_run_at"] == "2027-01-04T00:00:20Z"
+
+
+async def test_a_failing_webhook_gets_three_tries_with_one_key(world, receiver):
+    node, receiver.plan = await world.start(""), [500] * 9
+    await node.add(at=world.now.isoformat(), delivery={"mode": "webhook", "to": receiver.url})
+    for _ in range(2):
+        wait = datetime.fromisoformat((await waiting(node))["next_attempt_at"]) - world.now
+        await world.advance(seconds=wait.total_seconds())
+        await until(lambda seen=len(receiver.tries): len(receiver.tries) > seen)
+    [line] = await node.log(1)
+    assert (line["status"], line["error"], len(receiver.tries)) == ("error", "127.0.0.1 answered 500.", 3)
+    assert len({post.raw["headers"]["Idempotency-Key"] for post in receiver.tries}) == 1
+
+
+async def test_announcing_with_no_target_needs_a_last_route(world, telegram):
+    node = await world.start(world.channel(telegram, 'dm_policy = "open"\nallow_from = ["*", 41]'))
+    await node.add(every="1h", delivery={"mode": "announce"})
+    await node.call("POST", "/schedules/job/run")
+    assert "no chat to announce in" in (await node.log(1))[0]["error"]
+    await telegram.say("41", "SAY hello Ada")
+    await telegram.say("99", "SAY hello passer-by")
+    await telegram.heard(2)
+    await node.call("POST", "/schedules/job/run")
+    await node.log(2)
+    assert (telegram.posts[-1].chat, telegram.posts[-1].text) == ("41", "done")
+
+
+async def test_replies_outlive_an_outage_and_a_restart_in_order(world):
+    async with Telegram() as down:
+        config = world.channel(down)
+    node = await world.start(config)
+    ctx = await node.runtime.build_run_context("jay")
+    for word in ("one", "two", "three"):
+        await node.runtime.run_agent_turn(ctx, f"SAY {word}", Delivery("announce", "41"))
+    assert (await waiting(node))["error"] == "Telegram can't be reached."
+    await node.stop()
+    await world.advance(minutes=20)
+    async with Telegram() as telegram:
+        node = await world.start(world.channel(telegram))
+        await node.idle()
+        assert telegram.texts == ["one", "two", "three"]
+
+
+async def test_hooks_see_and_change_what_comes_and_goes(world, telegram):
+    (world.home / "hooks.py").write_text(
+        "from pathlib import Path\n"
+        "def received(text, message): return '' if 'spam' in text else f'{text} from {message.sender_id}'\n"
+        "def sending(text): return '' if 'private' in text else text.upper()\n"
+        "def sent(text, status):\n"
+        "    with Path(__file__).with_name('sent').open('a') as file: print(status, text, file=file)\n"
+    )
+    names = {"message_received": "received", "message_sending": "sending", "message_sent": "sent"}
+    await world.start(world.channel(telegram) + "[hooks]\n" + "".join(f'{k} = "hooks.py:{v}"\n' for k, v in names.items()))
+    sent = world.home / "sent"
+    await telegram.say("41", "SAY spam")
+    await telegram.say("41", "SAY hello")
+    await telegram.heard(1)
+    await telegram.say("41", "SAY private")
+    await until(lambda: sent.exists() and sent.read_text().count("\n") == 2)
+    assert sent.read_text() == "delivered HELLO FROM 41\nnot-delivered private from 41\n"
+    assert telegram.texts == ["HELLO FROM 41"] and "spam" not in str(world.prompts)
+
+
+async def test_the_guard_is_applied_again_when_a_callback_is_sent(world, receiver):
+    node = await world.start("")
+    ctx, options = await node.runtime.build_run_context("jay"), TurnOptions(callback_url=receiver.url, public_only=True)
+    handle = await node.runtime.engine.submit(ctx, [new_message("user", "hello")], options)
+    await node.idle()
+    run = await node.get(f"/runs/{handle.run.id}")
+    assert "private or local address" in run["callback_error"] and run["callback_status_code"] is None
+    assert receiver.tries == []
+
+
+async def test_a_plain_turn_writes_nothing_to_the_outbox(world):
+    node = await world.start("")
+    await node.runtime.run_agent_turn(await node.runtime.build_run_context("jay"), "hello")
+    assert await node.get("/deliveries") == []
