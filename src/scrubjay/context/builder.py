@@ -1,6 +1,7 @@
 """Resolves a request into a RunContext. Every entry point goes through here, and nothing is stored or sent."""
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
 
 from scrubjay.context import workspace as bootstrap
@@ -26,12 +27,14 @@ from scrubjay.tools.toolbox import Toolbox
 
 
 class ContextBuilder:
-    def __init__(self, config: Config, models: Models, toolbox: Toolbox, home: Path) -> None:
+    def __init__(
+        self, config: Config, models: Models, toolbox: Toolbox, home: Path, environ: Mapping[str, str] = os.environ
+    ) -> None:
         """Raises ConfigError if a section on agents, models, skills, tools or hooks is wrong."""
         self.config, self._home = config, Path(os.path.abspath(home))
         self.settings = settings = Settings(config)
         self.hooks, self.defaults, self.default_agent = settings.hooks, settings.defaults, settings.default_agent
-        self.disk = Disk(config, settings.skills, self._home)
+        self.disk = Disk(config, settings.skills, self._home, environ)
         self._models = ModelChooser(settings, models)
         # A workspace is private only to other agents, and one inside another is the outer one's to read.
         private = {home, config.path, *set(toolbox.settings.private_paths).difference(declared_workspaces(config))}
@@ -59,7 +62,7 @@ class ContextBuilder:
     def model_for(self, reference: str) -> str:
         """Like `handle`, for an override: raises Invalid unless the config allows the model."""
         model = self.handle(reference)
-        self.settings.model_names.check(model, exempt=[self.settings.default_model])
+        self.settings.model_names.check(model, exempt=self.settings.configured_models)
         return model
 
     async def find_agent(self, sql: Sql, id_or_name: str) -> Agent:
@@ -165,6 +168,6 @@ async def _bootstrap_files(
     shown = bootstrap.visible_to(request, found)
     if "bootstrap" in own.hooks:
         texts = {file.name: file.text for file in shown}
-        answer = await own.hooks.call("bootstrap", agent=agent, request=request, files=texts)
+        answer = await own.hooks.consult("bootstrap", agent=agent, request=request, files=texts)
         shown = bootstrap.edited(shown, texts if answer is None else answer)
     return bootstrap.fit(shown, own.keys.profile.bootstrap_max_chars, own.keys.profile.bootstrap_total_max_chars)

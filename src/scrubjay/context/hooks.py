@@ -1,9 +1,14 @@
 """The user's Python callables, run around the parts of a turn."""
 
 import inspect
+import logging
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
+
+from scrubjay.domain.errors import Invalid, ScrubjayError
+
+log = logging.getLogger(__name__)
 
 HookName = Literal[
     "before_model_resolve",  # (agent, request): a model returned is used unless the request names one
@@ -70,3 +75,13 @@ class Hooks:
                 arguments[_REPLACED[name][0]] = result
             answer = f"{answer}\n\n{result}" if name == "before_prompt_build" and answer else result
         return answer
+
+    async def consult(self, name: HookName, /, **arguments: Any) -> Any:
+        """Like `call`, before any run exists to record a failure: the caller is told which hook failed."""
+        try:
+            return await self.call(name, **arguments)
+        except ScrubjayError:
+            raise
+        except Exception as error:  # the user's code can raise anything
+            log.exception("A %s hook failed", name)
+            raise Invalid(f"A {name} hook failed with {type(error).__name__}. The server's log has more.") from error

@@ -72,7 +72,7 @@ class ModelChooser:
         if request.requested_model:
             choice.origins["model"] = "the request"
             return await self._usable(request.requested_model, usual, listed)
-        hooked = await own.hooks.call("before_model_resolve", agent=agent, request=request)
+        hooked = await own.hooks.consult("before_model_resolve", agent=agent, request=request)
         wishes = (("the before_model_resolve hook", hooked), ("the conversation", conversation and conversation.model))
         for origin, reference in wishes:
             if not reference:

@@ -53,6 +53,7 @@ class Settings:
         self.model_names = ModelNames(config)
         self.skills = config.section("skills", SkillsSection, SkillsSection())
         self.policy = config.section("tools", ToolPolicy, ToolPolicy())
+        self.configured_models: set[str] = set()  # the agents' own and their fallbacks
         self.loader = HookLoader(config)
         self.defaults = config.section("defaults", Profile, Profile())
         tables = config.section("agents", dict[str, Profile], {})
@@ -114,8 +115,9 @@ class Settings:
             primary = self.model_names.handle(chain.primary, self.default_model) if chain.primary else None
         for key, references in (("model", chain.fallbacks), ("fallbacks", table.fallbacks)):
             with _blaming((*at, key)):
-                for reference in references or ():
-                    self.model_names.handle(reference, primary or self.default_model)
+                beside = primary or self.default_model
+                self.configured_models |= {self.model_names.handle(name, beside) for name in references or ()}
+        self.configured_models |= {primary} if primary else set()
         if table.timezone:
             try:
                 ZoneInfo(table.timezone)

@@ -58,8 +58,8 @@ class Host:
     supplied: frozenset[str] = frozenset()  # variables that the agent brings itself
 
     @classmethod
-    def current(cls, config: Mapping[str, Any] | None = None) -> "Host":
-        return cls(sys.platform, lambda name: shutil.which(name) is not None, os.environ, config or {})
+    def current(cls, config: Mapping[str, Any] | None = None, environ: Mapping[str, str] = os.environ) -> "Host":
+        return cls(sys.platform, lambda name: bool(shutil.which(name, path=environ.get("PATH"))), environ, config or {})
 
     def has_setting(self, dotted: str) -> bool:
         value: Any = self.config

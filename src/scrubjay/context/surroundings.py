@@ -3,7 +3,7 @@
 import asyncio
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -32,9 +32,10 @@ class Surroundings:
 
 
 class Disk:
-    def __init__(self, config: Config, section: SkillsSection, home: Path) -> None:
+    def __init__(self, config: Config, section: SkillsSection, home: Path, environ: Mapping[str, str]) -> None:
         self._section, self._home, self.clock = section, home, time.monotonic
-        self._host = Host.current({**section.settings, **config.data})
+        self._host = Host.current({**section.settings, **config.data}, environ)
+        self._personal = Path(environ.get("HOME") or os.path.expanduser("~"), ".agents", "skills")
         self._cache: dict[Needs, tuple[float, asyncio.Future[Surroundings]]] = {}
 
     async def look(self, needs: Needs) -> Surroundings:
@@ -62,7 +63,7 @@ class Disk:
             yield from find_skills(folder, "extra")
         yield from find_skills(BUNDLED, "bundled")
         yield from find_skills(self._home / "skills", "managed")
-        yield from find_skills(Path(os.path.expanduser("~/.agents/skills")), "personal")
+        yield from find_skills(self._personal, "personal")
         if workspace:
             yield from find_skills(workspace / ".agents" / "skills", "project", workspace)
             yield from find_skills(workspace / "skills", "workspace", workspace)
