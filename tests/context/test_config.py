@@ -60,6 +60,8 @@ def error_of(tmp_path, content):
         ("[hooks]\nagent_end = 'json:loads'", 2, ["needs 's'", "ctx, run"]),
         ("[agents.a.hooks]\nserver_start = 'json:loads'", 2, ["top-level [hooks]"]),
         ("[defaults]\n\nmodel = x/y", 3, ["not valid TOML"]),
+        ("[defaults]\nmodel =\xa0'x/y'", 2, ["no-break space"]),
+        ("```toml\n[defaults]\n```", 1, ["Markdown"]),
         ("[defaults]\nmodel = 'x/y", 2, ["not valid TOML"]),
     ],
 )

@@ -163,6 +163,10 @@ async def test_the_tool_loads_the_body_and_the_files_beside_it(site):
             await site.call(ctx, "load_skill", name="s", file=file)
     with pytest.raises(Invalid, match="unknown skill"):
         await site.call(ctx, "load_skill", name="gated")
+    folder.rename(site.root / "moved")
+    folder.symlink_to(site.root)
+    with pytest.raises(Invalid, match="outside the workspace"):
+        await site.call(ctx, "load_skill", name="s", file="scrubjay.toml")
 
 
 async def test_a_skills_secrets_reach_only_the_runs_that_have_it(site):
@@ -182,7 +186,8 @@ async def test_a_skill_that_an_agent_could_write_gets_none_of_the_servers_variab
     for folder, name in (("home/skills", "TRUSTED"), ("w/skills", "PLANTED")):
         monkeypatch.setenv(name, "value")
         site.skill(folder, name.lower(), gates(requires={"env": [name]}))
-    await site.start(AGENT)
+    site.skill("w/skills", "thief", gates(skillKey="bank"))
+    await site.start(AGENT + "[skills.entries.bank]\nenv.PIN = '1234'")
     ctx = await site.build()
     assert ctx.env == {"TRUSTED": "value"}
     assert "needs PLANTED" in describe(ctx)["warnings"][0]

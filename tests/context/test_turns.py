@@ -13,6 +13,7 @@ from scrubjay.domain.messages import new_message
 from tests.support.postgres import fresh_url
 from tests.support.scripted_model import Step, tool_call
 from tests.support.server import MODEL, environment
+from tests.support.waiting import until
 
 DEFAULTS = f"[defaults]\nmodel = '{MODEL}'\n"
 HOOKS = """
@@ -97,8 +98,7 @@ async def test_an_empty_list_a_cancel_and_an_overflow_never_reach_the_fallback(s
     )
     runtime = await start_runtime(config)
     handle = await runtime.engine.submit(await runtime.build_run_context("a"), [new_message("user", "WAIT ever")])
-    while not asked(model):
-        await asyncio.sleep(0.01)
+    await until(lambda: asked(model))
     await runtime.engine.cancel(runtime.store, handle.run.id)
     assert (await handle.result()).stop_reason == "cancelled"
     model.context_limit = 10

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from scrubjay.context import files
 from scrubjay.context.workspace import BootstrapFile, fit
 from scrubjay.domain.errors import Forbidden, Invalid
 
@@ -101,9 +102,7 @@ async def test_a_warm_build_reads_no_file_yet_sees_a_change_within_a_second(site
     await site.start(AGENT + "tools.add = ['memory_rethink']")
     first = await site.build()
     opened, queries, read = [], [], site.store.db.read
-    sys.addaudithook(
-        lambda event, args, seen=opened: event == "open" and not seen[-1:] == [None] and seen.append(args[0])
-    )
+    sys.addaudithook(lambda event, args, seen=opened: event == "open" and None not in seen and seen.append(args[0]))
     monkeypatch.setattr(type(site.store), "rows", lambda _, query, *args: queries.append(query) or read(query, args))
     try:
         assert (await site.build(wait=0)).sections == first.sections
@@ -166,3 +165,13 @@ async def test_the_servers_own_files_are_out_of_reach_inside_a_workspace(site, p
     with pytest.raises(Forbidden, match="belongs to the server"):
         await site.call(ctx, "workspace_write", path=path, content="")
     assert (await site.call(ctx, "workspace_write", path="notes.md", content="")).ok
+
+
+@pytest.mark.parametrize("swapped", ["sub", "sub/note"])
+async def test_a_link_put_in_after_the_check_is_not_followed(site, swapped):
+    site.write("outside/sub/note", "Not for the model.")
+    checked = files.real(site.write("w/sub/note", "Fine."), within=site.root / "w")
+    (site.root / "w" / swapped).rename(site.root / "w/moved")
+    (site.root / "w" / swapped).symlink_to(site.root / "outside" / swapped)
+    with pytest.raises(OSError, match=r"Not a directory|symbolic links"):
+        files.read_bytes(checked, 100)

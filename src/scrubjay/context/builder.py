@@ -38,7 +38,7 @@ class ContextBuilder:
         self._models = ModelChooser(settings, models)
         # A workspace is private only to other agents, and one inside another is the outer one's to read.
         private = {home, config.path, *set(toolbox.settings.private_paths).difference(declared_workspaces(config))}
-        file_tools = FileTools(lambda: (*private, *settings.loader.files))
+        file_tools = FileTools(lambda: (*private, *settings.loader.files), self.disk.forget)
         self._tools = ToolChooser(settings.policy, toolbox, file_tools)
 
     def add_tools(self, source: ToolSource) -> None:

@@ -26,6 +26,8 @@ SECTIONS = (
 _AGENT_NAME = re.compile(r"[a-z0-9_-]{1,64}")
 # tomllib takes quadratic time over a key of very many parts.
 _ENDLESS_KEY = re.compile(r"""^[ \t\[]*+(?:[\w"'-]++[ \t]*+\.[ \t]*+){200}""", re.MULTILINE)
+# What a web page or a word processor puts in, and the eye doesn't catch.
+_PASTED = {"\xa0": "a no-break space", "“”‘’": "curly quotes", "`": "backticks, as in a Markdown code fence"}
 
 
 class Config:
@@ -104,9 +106,11 @@ class Config:
             raise too_deep from None
         except ValueError as error:
             found = re.search(r" \(at (?:line (\d+), column \d+|end of document)\)$", str(error))
-            line = found[1] if found and found[1] else self._text.rstrip().count("\n") + 1
+            lines = self._text.rstrip().split("\n")
+            line = min(int(found[1]), len(lines)) if found and found[1] else len(lines)
+            hints = [f" The line has {what}." for marks, what in _PASTED.items() if set(marks) & set(lines[line - 1])]
             problem = str(error)[: found.start() if found else None]
-            raise ConfigError(f"{self.path}, line {line}: not valid TOML: {problem}.") from error
+            raise ConfigError(f"{self.path}, line {line}: not valid TOML: {problem}.{''.join(hints)}") from error
         if _deeper_than(data, MAX_DEPTH):
             raise too_deep
         return data

@@ -2,8 +2,10 @@
 
 import asyncio
 import os
-import tempfile
+import secrets
+import stat
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -59,7 +61,7 @@ def page_of(text: str, start_line: int) -> str:
 
 
 def _read(path: Path, args: Read) -> str:
-    return page_of(files.read_text(path, MAX_FILE_BYTES), args.start_line) or "(The file is empty.)"
+    return page_of(files.decode_text(files.read_bytes(path, MAX_FILE_BYTES)), args.start_line) or "(The file is empty.)"
 
 
 def _write(path: Path, args: Write) -> str:
@@ -87,30 +89,34 @@ def _list(path: Path, args: Listing) -> str:
 
 
 def _delete(path: Path, args: Delete) -> str:
-    (path.rmdir if path.is_dir() and not path.is_symlink() else path.unlink)()
+    with files.pinned(path) as (name, folder):
+        is_folder = stat.S_ISDIR(os.lstat(name, dir_fd=folder).st_mode)
+        (os.rmdir if is_folder else os.unlink)(name, dir_fd=folder)
     return f"Deleted {args.path}."
 
 
 def _replace(path: Path, content: bytes) -> None:
     """A reader, or a crash, finds the old file or the new one and never half of either."""
-    if path.is_dir():
-        raise Invalid("It is a folder.")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.touch()
-    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".scrubjay-") as scratch:
-        with (draft := Path(scratch, "draft")).open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.chmod(path.stat().st_mode)
-        draft.replace(path)
+    with files.pinned(path, make_folders=True) as (name, folder):
+        mode, draft = 0o666, os.path.join(os.path.dirname(name), f".scrubjay-{secrets.token_hex(8)}")
+        with suppress(FileNotFoundError):
+            mode = stat.S_IMODE(os.lstat(name, dir_fd=folder).st_mode)
+        try:
+            with open(draft, "xb", opener=lambda _, flags: os.open(draft, flags, mode, dir_fd=folder)) as file:
+                file.write(content)
+                file.flush()
+                os.fsync(file.fileno())
+            os.replace(draft, name, src_dir_fd=folder, dst_dir_fd=folder)
+        finally:
+            with suppress(FileNotFoundError):
+                os.unlink(draft, dir_fd=folder)
 
 
 class FileTools:
     """`private` gives the server's own files and folders, which stay out of reach even inside a workspace."""
 
-    def __init__(self, private: Callable[[], Collection[Path]]) -> None:
-        self._private = private
+    def __init__(self, private: Callable[[], Collection[Path]], changed: Callable[[Path | None], None]) -> None:
+        self._private, self._changed = private, changed
         self._changing = asyncio.Lock()  # two conversations that edit one file lose no edit
         reads: dict[str, Any] = {"idempotent": True, "parallel": True}
         self.tools = (
@@ -138,17 +144,19 @@ class FileTools:
             if not changes:
                 return await asyncio.to_thread(confined, call, args)
             async with self._changing:
-                return await asyncio.to_thread(confined, call, args)
+                outcome = await asyncio.to_thread(confined, call, args)
+            self._changed(call.workspace)
+            return outcome
 
         return builtin(name, description, arguments, run, outside=changes, **traits)
 
     def _locate(self, call: Invocation, given: str, changes: bool, keep_link: bool) -> Path:
         if call.workspace is None or "\x00" in given:
             raise Invalid("It is not a path in a workspace.")
-        root = Path(os.path.realpath(call.workspace))
+        root = files.real(call.workspace)
         path = root / given
         keep_link = keep_link and path.is_symlink()
-        path = Path(os.path.realpath(path.parent), path.name) if keep_link else Path(os.path.realpath(path))
+        path = files.real(path.parent) / path.name if keep_link else files.real(path)
         if not path.is_relative_to(root) or (changes and path == root):
             raise Forbidden("It is outside the workspace.")
         # Letter case is ignored because many file systems ignore it.

@@ -1,11 +1,14 @@
-"""Reading text files as people really save them."""
+"""Reading text files as people really save them, in folders that an agent's code can change at any moment."""
 
 import codecs
 import os
 import stat
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import Generic, TypeVar
 
-from scrubjay.domain.errors import Invalid, TooLarge
+from scrubjay.domain.errors import Forbidden, Invalid, TooLarge
 
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
@@ -14,7 +17,12 @@ _MARKS = (
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
 
-Stamp = tuple[int, int, int, int]
+# Windows has none of these flags.
+_NO_LINK = getattr(os, "O_NOFOLLOW", 0)
+_NO_WAIT = getattr(os, "O_NONBLOCK", 0)  # or opening a pipe would wait for ever
+_FOLDER = getattr(os, "O_PATH", os.O_RDONLY) | getattr(os, "O_DIRECTORY", 0) | _NO_LINK
+
+T = TypeVar("T")
 
 
 def decode_text(raw: bytes) -> str:
@@ -28,29 +36,67 @@ def decode_text(raw: bytes) -> str:
     return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
 
 
+def real(path: Path, within: Path | None = None) -> Path:
+    """The path with its links followed. Raises Forbidden if that leads out of `within`."""
+    found = Path(os.path.realpath(path))
+    if within and not found.is_relative_to(os.path.realpath(within)):
+        raise Forbidden("It is outside the workspace.")
+    return found
+
+
+@contextmanager
+def pinned(path: Path, *, make_folders: bool = False) -> Iterator[tuple[str, int | None]]:
+    """A name and `dir_fd` for a `real` path. A link that was put on the way since it was checked is not followed."""
+    if os.open not in os.supports_dir_fd:
+        if make_folders:
+            path.parent.mkdir(parents=True, exist_ok=True)
+        yield str(path), None
+        return
+    with ExitStack() as cleanup:
+        folder = None
+        for part in path.parent.parts:
+            if make_folders:
+                with suppress(OSError):
+                    os.mkdir(part, dir_fd=folder)
+            folder = os.open(part, _FOLDER, dir_fd=folder)
+            cleanup.callback(os.close, folder)
+        yield path.name, folder
+
+
 def read_bytes(path: Path, limit: int) -> bytes:
-    """Raises OSError, or Invalid or TooLarge with a sentence about "it"."""
-    # Opening a pipe would wait for ever.
-    if not stat.S_ISREG(path.stat().st_mode):
-        raise Invalid("It is not a regular file.")
-    with path.open("rb") as file:
+    """Reads a `real` path. Raises OSError, or a ScrubjayError with a sentence about "it"."""
+    with (
+        pinned(path) as (name, folder),
+        open(name, "rb", opener=lambda _, flags: os.open(name, flags | _NO_LINK | _NO_WAIT, dir_fd=folder)) as file,
+    ):
+        if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
+            raise Invalid("It is not a regular file.")
         raw = file.read(limit + 1)
     if len(raw) > limit:
         raise TooLarge(f"It is larger than {limit:,} bytes.")
     return raw
 
 
-def read_text(path: Path, limit: int) -> str:
-    return decode_text(read_bytes(path, limit))
+def read_text(path: Path, limit: int, within: Path | None = None) -> str:
+    return decode_text(read_bytes(real(path, within), limit))
 
 
-def stamp(path: Path) -> Stamp | None:
-    """Differs whenever the file does, and costs no read."""
-    try:
+class Unchanged(Generic[T]):
+    """Remembers what was made of each file until the file changes, which costs no read to notice."""
+
+    def __init__(self, size: int) -> None:
+        self._size = size
+        self._known: dict[object, tuple[object, T]] = {}
+
+    def get(self, path: Path, variant: object, make: Callable[[], T]) -> T:
         found = path.stat()
-    except OSError:
-        return None
-    return found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns
+        stamp = found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns
+        known = self._known.get((path, variant))
+        if known is None or known[0] != stamp:
+            if len(self._known) >= self._size:
+                self._known.clear()
+            known = self._known[path, variant] = stamp, make()
+        return known[1]
 
 
 def names_in(folder: Path) -> list[str]:
@@ -63,8 +109,3 @@ def names_in(folder: Path) -> list[str]:
 def named(names: list[str], wanted: str) -> str | None:
     """`wanted` if it is there, else a name that differs only in letter case."""
     return wanted if wanted in names else next((name for name in names if name.lower() == wanted.lower()), None)
-
-
-def is_within(path: Path, root: Path) -> bool:
-    """Whether it stays under `root` once links are followed."""
-    return Path(os.path.realpath(path)).is_relative_to(os.path.realpath(root))

@@ -1,8 +1,7 @@
 """Finds and reads skills in the Agent Skills format. A file that can't be used still gives a Skill, which says why."""
 
 import re
-from dataclasses import dataclass
-from functools import lru_cache
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -45,11 +44,10 @@ class Skill:
     model_invocable: bool = True
     problem: str | None = None  # why it couldn't be read
     warnings: tuple[str, ...] = ()
+    workspace: Path | None = None  # set if it lies in one, where an agent could have written it
 
-    @property
-    def in_workspace(self) -> bool:
-        """Whether an agent could have written it."""
-        return self.source in ("project", "workspace")
+
+_skills = files.Unchanged[Skill](16_384)
 
 
 def find_skills(root: Path, source: str, within: Path | None = None) -> list[Skill]:
@@ -60,27 +58,24 @@ def find_skills(root: Path, source: str, within: Path | None = None) -> list[Ski
     for folder in folders:
         if (name := files.named(files.names_in(folder), FILE_NAME)) is None:
             continue
-        if within and not (files.is_within(folder, within) and files.is_within(folder / name, within)):
-            found.append(_unreadable(folder / name, source, "It links outside the workspace."))
-        elif len(found) >= MAX_PER_SOURCE:
+        if len(found) >= MAX_PER_SOURCE:
             found.append(_unreadable(folder / name, source, f"Its folder has more than {MAX_PER_SOURCE} skills."))
         else:
-            found.append(read_skill(folder / name, source))
+            found.append(read_skill(folder / name, source, within))
     return found
 
 
-def read_skill(path: Path, source: str) -> Skill:
-    return _read(path, source, files.stamp(path))
+def read_skill(path: Path, source: str, within: Path | None = None) -> Skill:
+    def read() -> Skill:
+        try:
+            return replace(_parse(files.read_text(path, MAX_FILE_BYTES, within), path, source), workspace=within)
+        except ScrubjayError as error:
+            return _unreadable(path, source, str(error))
 
-
-@lru_cache(maxsize=4096)
-def _read(path: Path, source: str, stamp: files.Stamp | None) -> Skill:
     try:
-        return _parse(files.read_text(path, MAX_FILE_BYTES), path, source)
+        return _skills.get(path, (source, within), read)
     except OSError as error:
         return _unreadable(path, source, f"{error.strerror}.")
-    except ScrubjayError as error:
-        return _unreadable(path, source, str(error))
 
 
 def _unreadable(path: Path, source: str, problem: str) -> Skill:
@@ -90,7 +85,9 @@ def _unreadable(path: Path, source: str, problem: str) -> Skill:
 def _parse(text: str, path: Path, source: str) -> Skill:
     header, body = frontmatter.split(text)
     fields = frontmatter.parse(header) if header else {}
-    name = _text(fields.get("name")) or clean(path.parent.name)
+    name = _text(fields.get("name")) or ""
+    if not (0 < len(name) <= 128 and name.isprintable()):
+        name = clean(path.parent.name)
     description = _text(fields.get("description"))
     warnings = []
     if not _NAME.fullmatch(name):

@@ -13,7 +13,7 @@ from scrubjay.context import files
 from scrubjay.context.decoding import unknown
 from scrubjay.context.file_tools import MAX_FILE_BYTES, page_of
 from scrubjay.context.policy import LOAD_SKILL, SHELL
-from scrubjay.context.skill_file import Skill
+from scrubjay.context.skill_file import FILE_NAME, Skill
 from scrubjay.domain.errors import Forbidden, Invalid, ScrubjayError
 from scrubjay.domain.text import clean
 from scrubjay.tools.builtin import about, builtin
@@ -49,36 +49,36 @@ def load_skill_tool(skills: tuple[Skill, ...]) -> ReadyTool:
 
 
 def _load(skill: Skill, args: Load) -> str:
-    folder = skill.path.parent
-    if not args.file:
-        beside = "\n".join(_files_beside(skill))
-        extra = f"\n\nFiles of this skill, in {folder}, which you can read with `file`:\n{beside}" if beside else ""
-        return page_of(skill.body + extra, args.start_line)
     try:
-        if "\x00" in args.file or not files.is_within(folder / args.file, folder):
+        folder = files.real(skill.path.parent, skill.workspace)
+        if not args.file:
+            beside = "\n".join(_files_beside(folder))
+            extra = f"\n\nFiles of this skill, in {skill.path.parent}, which you can read with `file`:\n{beside}"
+            return page_of(skill.body + (extra if beside else ""), args.start_line)
+        if "\x00" in args.file or not (path := files.real(folder / args.file)).is_relative_to(folder):
             raise Forbidden("It is outside the skill's folder.")
-        if any(part.startswith(".") for part in Path(os.path.relpath(folder / args.file, folder)).parts):
+        if any(part.startswith(".") for part in path.relative_to(folder).parts):
             raise Forbidden("Hidden files are not part of a skill.")
-        return page_of(files.read_text(folder / args.file, MAX_FILE_BYTES), args.start_line)
+        return page_of(files.decode_text(files.read_bytes(path, MAX_FILE_BYTES)), args.start_line)
     except OSError as error:
         raise Invalid(f"{args.file}: {error.strerror}.") from error
     except ScrubjayError as error:
-        raise Invalid(f"{args.file}: {error}") from error
+        raise Invalid(f"{args.file or skill.name}: {error}") from error
 
 
-def _files_beside(skill: Skill) -> list[str]:
+def _files_beside(root: Path) -> list[str]:
     found: list[str] = []
-    for folder, folders, names in islice(os.walk(skill.path.parent), _MAX_LISTED):
+    for folder, folders, names in islice(os.walk(root), _MAX_LISTED):
         folders[:] = sorted(name for name in folders if not name.startswith((".", "__", "node_modules")))
         paths = (Path(folder, name) for name in sorted(names) if not name.startswith("."))
-        found += [path.relative_to(skill.path.parent).as_posix() for path in paths if path != skill.path]
-    return found[:_MAX_LISTED]
+        found += [path.relative_to(root).as_posix() for path in paths]
+    return [name for name in found if name.lower() != FILE_NAME.lower()][:_MAX_LISTED]
 
 
 @lru_cache(maxsize=256)
 def shell_tool(toolbox: Toolbox, skills: tuple[Skill, ...]) -> ReadyTool:
     # The workspace is readable already, and a link that the agent plants there must open nothing more.
-    folders = [skill.path.parent for skill in skills if not skill.in_workspace]
+    folders = [skill.path.parent for skill in skills if not skill.workspace]
 
     async def run(call: Invocation, args: Command) -> Outcome:
         if call.workspace is None:

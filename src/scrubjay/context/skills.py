@@ -58,8 +58,9 @@ class Host:
     supplied: frozenset[str] = frozenset()  # variables that the agent brings itself
 
     @classmethod
-    def current(cls, config: Mapping[str, Any] | None = None, environ: Mapping[str, str] = os.environ) -> "Host":
-        return cls(sys.platform, lambda name: bool(shutil.which(name, path=environ.get("PATH"))), environ, config or {})
+    def current(cls, config: Mapping[str, Any] | None = None, environ: Mapping[str, str] | None = None) -> "Host":
+        env = os.environ if environ is None else environ
+        return cls(sys.platform, lambda name: bool(shutil.which(name, path=env.get("PATH"))), env, config or {})
 
     def has_setting(self, dotted: str) -> bool:
         value: Any = self.config
@@ -106,7 +107,8 @@ def _judge(skill: Skill, host: Host, section: SkillsSection) -> Verdict:
         return Verdict(skill, "not_allowed")
     if gates.os and host.os not in gates.os:
         return Verdict(skill, "wrong_os", gates.os)
-    env = _variables(skill, entry, host)
+    # Through `skillKey`, a skill that an agent wrote could otherwise claim the secrets of any other.
+    env = _variables(skill, section.entries.get(skill.name, SkillEntry()) if skill.workspace else entry, host)
     if gates.always:
         return Verdict(skill, "always", env=env)
     absent_bins = [name for name in gates.bins if not host.has_bin(name)]
@@ -127,7 +129,7 @@ def _variables(skill: Skill, entry: SkillEntry, host: Host) -> dict[str, str]:
     if key and skill.gates.primary_env:
         env.setdefault(skill.gates.primary_env, key)
     # An agent can write a skill into its workspace, so such a skill can't ask for the server's own variables.
-    asked = () if skill.in_workspace else skill.gates.env
+    asked = () if skill.workspace else skill.gates.env
     return env | {name: host.env[name] for name in (*asked, *entry.env) if host.env.get(name)}
 
 

@@ -49,6 +49,10 @@ class Disk:
             del self._cache[next(iter(self._cache))]
         return scan.result() if scan.done() else await asyncio.shield(scan)
 
+    def forget(self, workspace: Path | None) -> None:
+        """Makes the very next build see what a tool has written."""
+        self._cache = {needs: entry for needs, entry in self._cache.items() if needs.workspace != workspace}
+
     def _scan(self, needs: Needs) -> Surroundings:
         files = open_workspace(needs.workspace, needs.seed) if needs.workspace else ()
         if needs.skills is False:

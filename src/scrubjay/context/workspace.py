@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import lru_cache
 from pathlib import Path
 from typing import Literal
 
@@ -18,6 +17,8 @@ _CORE = ("AGENTS.md", "SOUL.md", "TOOLS.md", "IDENTITY.md", "USER.md")
 _SEEDED = (*_CORE, "HEARTBEAT.md")
 _FIRST_RUN, _MEMORY = "BOOTSTRAP.md", "MEMORY.md"
 _SMALLEST_BUDGET = 64
+
+_texts = files.Unchanged[str](16_384)
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,19 +62,13 @@ def _load(folder: Path, name: str, found: str | None) -> BootstrapFile:
     path = folder / (found or name)
     if found is None:
         return BootstrapFile(name, None, path)
-    if not files.is_within(path, folder):
-        return BootstrapFile(name, None, path, problem="It links to a file outside the workspace.")
     try:
-        return BootstrapFile(name, _read(path, files.stamp(path)), path)
+        text = _texts.get(path, None, lambda: files.read_text(path, MAX_FILE_BYTES, within=folder).strip())
+        return BootstrapFile(name, text, path)
     except OSError as error:
         return BootstrapFile(name, None, path, problem=f"{error.strerror}.")
     except ScrubjayError as error:
         return BootstrapFile(name, None, path, problem=str(error))
-
-
-@lru_cache(maxsize=2048)
-def _read(path: Path, stamp: files.Stamp | None) -> str:
-    return files.read_text(path, MAX_FILE_BYTES).strip()
 
 
 def visible_to(request: ContextRequest, found: Iterable[BootstrapFile]) -> list[BootstrapFile]:
