@@ -1,3 +1,4 @@
+import os
 from contextlib import AsyncExitStack
 from datetime import UTC, datetime, timedelta
 from functools import partial
@@ -6,6 +7,8 @@ import httpx
 import pytest
 
 from scrubjay.api.app import create_app
+from scrubjay.api.telemetry.observer import observing
+from scrubjay.api.telemetry.settings import TelemetrySettings
 from scrubjay.gateway.gateway import Gateway
 from scrubjay.runtime import open_runtime
 from tests.support import platforms
@@ -74,7 +77,8 @@ class World:
         cleanup = await self._cleanup.enter_async_context(AsyncExitStack())
         opening = open_runtime(self.db, environ=environment(self.home, self.model.url, **TOKENS))
         runtime = await cleanup.enter_async_context(opening)
-        transport = httpx.ASGITransport(create_app(runtime, None))
+        observer = await cleanup.enter_async_context(observing(runtime, TelemetrySettings(), None))
+        transport = httpx.ASGITransport(create_app(runtime, None, observer, os.getpid()))
         http = await cleanup.enter_async_context(httpx.AsyncClient(transport=transport, base_url="http://localhost"))
         self.nodes.append(node := Node(runtime, http, cleanup))
         cleanup.callback(self.nodes.remove, node)

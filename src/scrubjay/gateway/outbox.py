@@ -16,6 +16,7 @@ from scrubjay.domain.errors import Unavailable
 from scrubjay.domain.messages import Message
 from scrubjay.domain.records import Json
 from scrubjay.domain.runs import Run
+from scrubjay.engine.feed import produced
 from scrubjay.gateway.channels.adapter import SendError
 from scrubjay.gateway.channels.platforms import Platforms
 from scrubjay.gateway.outcomes import parcel_settled
@@ -194,8 +195,10 @@ class Outbox:
         metadata = dict(run.options.metadata)
         if run.error:
             metadata["error"] = run.error.message
+        if self.describe is None:  # left over from before a restart, and the API is still being set up
+            await asyncio.sleep(GRACE_SECONDS)
         if self.describe:
-            metadata["result"] = self.describe(run, await messages.of_run(store, run.id))
+            metadata["result"] = self.describe(run, produced(await messages.of_run(store, run.id)))
         return {"run_id": run.id, "status": run.status, "completed_at": run.completed_at, "metadata": metadata}
 
     async def _settle(self, parcel: Parcel, status: int | None, tx: Tx) -> bool:
