@@ -3,14 +3,12 @@
 import re
 from typing import Any
 
-from msgspec import Raw
-
 from scrubjay.domain.messages import Image, Message, Reasoning, Text, ToolCall, ToolResult
 from scrubjay.domain.prompts import ModelInfo, ModelSettings, Prompt, ToolSpec, Usage
 from scrubjay.domain.records import Json
 from scrubjay.domain.text import clean_json, to_json
 from scrubjay.models.failures import reported_error
-from scrubjay.models.history import CallIds, result_text, valid_arguments
+from scrubjay.models.history import CallIds, result_text, stored_json, valid_arguments
 from scrubjay.models.providers import Dialect
 from scrubjay.models.reply import OnDelta, Reply
 from scrubjay.models.schemas import strict_schema
@@ -60,10 +58,9 @@ def _assistant(message: Message, dialect: Dialect, ids: CallIds) -> Json | None:
 
 
 def _sign(entry: Json, calls: list[Json], signature: str, dialect: Dialect) -> None:
-    from_openrouter = signature.startswith("[")  # OpenRouter's is a JSON list, OpenAI's an object, Gemini's base64
     if dialect.signatures == "openrouter":
-        if from_openrouter:
-            entry["reasoning_details"] = Raw(signature)
+        if details := stored_json(signature, "["):
+            entry["reasoning_details"] = details
     elif signature and not signature.startswith(("[", "{")):
         calls[-1]["extra_content"] = {"google": {"thought_signature": signature}}
     elif len(calls) == 1:

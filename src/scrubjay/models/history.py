@@ -26,6 +26,16 @@ def valid_arguments(arguments: str) -> str:
     return arguments
 
 
+def stored_json(signature: str | None, opening: str) -> msgspec.Raw | None:
+    """A call's signature, if it is JSON that starts so: a list from OpenRouter, an object from OpenAI."""
+    if not signature or not signature.startswith(opening):
+        return None
+    try:
+        return msgspec.json.decode(signature, type=msgspec.Raw)
+    except (msgspec.DecodeError, RecursionError):  # an imported history can hold anything
+        return None
+
+
 class CallIds:
     """Gives the calls of one prompt ids that are distinct and that the provider accepts, whoever made them."""
 

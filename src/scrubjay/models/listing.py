@@ -67,8 +67,9 @@ async def _ollama_details(transport: Transport, endpoint: Endpoint, name: str, e
         if "embedding" in abilities or entry.use == "embedding":
             return Listed("embedding", _size(sizes.get("context_length")), None, _size(sizes.get("embedding_length")))
         chosen = re.search(r"^num_ctx\s+(\d{1,9})", shown.get("parameters") or "", re.MULTILINE)
-        window = int(chosen[1]) if chosen else endpoint.config.context_window or _OLLAMA_WINDOW
-        window = min(window, _size(sizes.get("context_length")) or window)
+        most = _size(sizes.get("context_length"))
+        window = int(chosen[1]) if chosen else most if most and name.endswith("cloud") else _OLLAMA_WINDOW
+        window = min(window, most or window)
         return Listed("chat", window, lacks_tools=bool(abilities) and "tools" not in abilities)
     return entry
 

@@ -65,9 +65,15 @@ class Remote:
     def info(self, name: str) -> ModelInfo:
         endpoint, traits = self.endpoint, traits_of(name)
         handle = f"{endpoint.name}/{name}"
-        listed = self._learned.entries.get(handle) or (self._listed or {}).get(name) or Listed()
         config = endpoint.config
-        window = config.context_windows.get(name) or listed.window or traits.window or config.context_window
+        learned, listed = self._learned.entries.get(handle), (self._listed or {}).get(name)
+        if endpoint.kind == "ollama":  # its listing gives only a guess at the window
+            listed = learned or listed or Listed()
+            told = config.context_window or listed.window
+        else:
+            listed = listed if listed and listed.window else learned or Listed()
+            told = listed.window
+        window = config.context_windows.get(name) or told or traits.window or config.context_window
         output, dimensions = listed.output or traits.output, listed.dimensions or traits.dimensions
         protocol = endpoint.dialect.protocol
         window = window or DEFAULT_WINDOW

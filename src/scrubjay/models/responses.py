@@ -9,7 +9,7 @@ from scrubjay.domain.prompts import ModelInfo, Prompt, ToolSpec, Usage
 from scrubjay.domain.records import Json
 from scrubjay.domain.text import clean_json, to_json
 from scrubjay.models.failures import reported_error
-from scrubjay.models.history import CallIds, result_text, valid_arguments
+from scrubjay.models.history import CallIds, result_text, stored_json, valid_arguments
 from scrubjay.models.providers import Dialect
 from scrubjay.models.reply import OnDelta, Reply
 from scrubjay.models.schemas import strict_schema
@@ -41,7 +41,7 @@ def _items(message: Message, ids: CallIds) -> list[Any]:
             }
         ]
     calls = message.calls
-    items: list[Any] = [Raw(call.signature) for call in calls if call.signature and call.signature.startswith("{")]
+    items: list[Any] = [thought for call in calls if (thought := stored_json(call.signature, "{"))]
     if text := message.text:
         items.append({"role": "assistant", "content": text})
     for call in calls:

@@ -5,6 +5,7 @@ when a call is required. So a step is split in two short tasks: choose an action
 examples; then, if the action is to reply, write the reply with no tools in sight.
 """
 
+import json
 import re
 import secrets
 from collections.abc import Awaitable, Callable, Sequence
@@ -12,7 +13,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from msgspec.structs import replace
 
 from scrubjay.domain.errors import Malformed, ModelError
-from scrubjay.domain.messages import Message, ToolCall, new_message
+from scrubjay.domain.messages import Message, ToolCall, ToolResult, new_message
 from scrubjay.domain.prompts import Completion, Delta, ModelSettings, Prompt, ToolSpec, Usage
 from scrubjay.domain.records import Json
 from scrubjay.domain.text import clip, parse_json, to_json
@@ -20,15 +21,15 @@ from scrubjay.models.reply import OnDelta
 
 Ask = Callable[[Prompt, OnDelta | None], Awaitable[Completion]]
 
-_REPLY, _SEND, _SEARCH = "reply", "send_message", "conversation_search"
+_NONE, _SEND, _SEARCH = "none", "send_message", "conversation_search"
 _SAVERS = {"memory_insert": "new_string", "core_memory_append": "content"}  # and the argument that takes the fact
 _EDITOR = re.compile(r"(core_)?memory(_|$)")
 _WRITABLE_BLOCK = re.compile(r"^<([^<>\n]+)>\n(?:<description>.*\n)?<metadata>(?!read_only)", re.MULTILINE)
-_PURPOSES = {
-    **dict.fromkeys(_SAVERS, "the user states a fact about themselves or their life"),
-    _SEARCH: "the user asks you to search old conversations",
-    _REPLY: "the user asks a question or just chats",
-}
+_TASK = (
+    "Label the user's message, in JSON. Its type is statement (the user tells you a fact about themselves or their "
+    "life), question, request or small talk. Write down the fact of a statement."
+)
+_OTHER_TYPES = ["question", "request", "small talk"]
 _MAX_REPLY_TOKENS = 1024
 _MAX_CHOICE_TOKENS = 400
 _MAX_QUOTED = 2000
@@ -38,68 +39,70 @@ def _object(properties: Json) -> Json:
     return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
 
 
-def _action(tool: ToolSpec, labels: list[str]) -> Json:
+def _tool_action(tool: ToolSpec) -> Json:
     arguments = tool.parameters or _object({})
-    if tool.name in _SAVERS:
-        label = {"enum": labels} if labels else {"type": "string"}
-        arguments = _object({"label": label, _SAVERS[tool.name]: {"type": "string"}})
-    elif tool.name == _SEARCH:
+    if tool.name == _SEARCH:
         arguments = _object({"query": {"type": "string"}})
     elif "$defs" in arguments:  # its references would point at the root of the schema that it is put in
         arguments = {"type": "object"}
-    return _object({"tool": {"const": tool.name}, "arguments": arguments})
+    return _object({"type": {"enum": _OTHER_TYPES[:2]}, "tool": {"const": tool.name}, "arguments": arguments})
 
 
 def _menu_line(tool: ToolSpec) -> str:
-    if tool.name in _PURPOSES:
-        return f"- {tool.name}: {_PURPOSES[tool.name]}"
+    if tool.name == _SEARCH:
+        return f"- {_SEARCH}(query): only if the user asks you to search old conversations"
     arguments = ", ".join(tool.parameters.get("required") or ())
     return f"- {tool.name}({arguments}): {tool.description.partition('. ')[0][:120]}"
 
 
-def _examples(names: set[str], label: str, may_reply: bool) -> list[Message]:
-    saver = next((name for name in _SAVERS if name in names), "")
-
-    def save(fact: str) -> Json:
-        return {"tool": saver, "arguments": {"label": label, _SAVERS.get(saver): fact}}
-
-    reply: Json = {"tool": _REPLY}
+def _examples(*, saves: bool, searches: bool, may_reply: bool) -> list[Message]:
+    search = {"type": "request", "tool": _SEARCH, "arguments": {"query": "tax form"}}
+    question, chat = {"type": "question", "tool": _NONE}, {"type": "small talk", "tool": _NONE}
     shown = [
-        ("I work as a nurse in Leeds.", save("The user works as a nurse in Leeds.")),
-        ("Where do I work?", reply),
-        ("Search our old chats for the tax form.", {"tool": _SEARCH, "arguments": {"query": "tax form"}}),
-        ("Hello! Tell me a joke.", reply),
-        ("Hi, I'm Omar. Remember that I can't eat nuts.", save("The user's name is Omar. Omar can't eat nuts.")),
-        ("Do you remember my name and what I can't eat?", reply),
+        (saves, "I work as a nurse in Leeds.", {"type": "statement", "fact": "The user works as a nurse in Leeds."}),
+        (may_reply, "What is my sister called?", question),
+        (searches, "Search our old chats for the tax form.", search),
+        (may_reply, "hello", chat),
+        (
+            saves,
+            "Hi, I'm Omar. Remember that I can't eat nuts.",
+            {"type": "statement", "fact": "The user's name is Omar. Omar can't eat nuts."},
+        ),
+        (may_reply, "Do you remember where I live?", question),
+        (may_reply, "Tell me a joke.", {"type": "request", "tool": _NONE}),
     ]
-    return [
-        message
-        for said, action in shown
-        if action["tool"] in names or (action is reply and may_reply)
-        for message in (new_message("user", said), new_message("assistant", to_json(action)))
+    pairs = [
+        (new_message("user", said), new_message("assistant", json.dumps(label))) for fits, said, label in shown if fits
     ]
+    return [message for pair in pairs for message in pair]
 
 
-def _menu(tools: Sequence[ToolSpec]) -> list[ToolSpec]:
-    # The choice is made without sight of the memory, so of the tools that edit it only those that add are of use.
-    adds = any(tool.name in _SAVERS for tool in tools)
-    return [
-        tool
-        for tool in tools
-        if tool.name != _SEND and (tool.name in _SAVERS or not (adds and _EDITOR.match(tool.name)))
-    ]
-
-
-def _choice_prompt(prompt: Prompt, tools: list[ToolSpec], may_reply: bool) -> Prompt:
+def _saving(prompt: Prompt) -> tuple[str, str] | None:
+    """The tool and the block with which a fact is saved."""
     labels = _WRITABLE_BLOCK.findall(prompt.system)
-    actions = [_action(tool, labels) for tool in tools]
-    lines = ["Choose the action for the user's message. Answer in JSON.", *map(_menu_line, tools)]
+    saver = next((tool.name for tool in prompt.tools if tool.name in _SAVERS), None)
+    if not (saver and labels):
+        return None
+    return saver, min(labels, key=lambda label: (label != "human", label == "persona"))
+
+
+def _menu(prompt: Prompt) -> list[ToolSpec]:
+    # The choice is made without sight of the memory, so adding to it is the only edit that can be made well.
+    hides_editors = _saving(prompt) is not None
+    return [tool for tool in prompt.tools if tool.name != _SEND and not (hides_editors and _EDITOR.match(tool.name))]
+
+
+def _choice_prompt(prompt: Prompt, may_reply: bool) -> Prompt:
+    """The message's type comes first: asked straight for a tool, the model saves a made-up fact on every turn."""
+    tools, saves = _menu(prompt), _saving(prompt) is not None
+    actions = [_tool_action(tool) for tool in tools]
+    if saves:
+        actions.append(_object({"type": {"const": "statement"}, "fact": {"type": "string"}}))
     if may_reply:
-        actions.append(_object({"tool": {"const": _REPLY}}))
-        lines.append(f"- {_REPLY}: {_PURPOSES[_REPLY]}")
-    examples = _examples(
-        {tool.name for tool in tools}, labels[0] if labels and "human" not in labels else "human", may_reply
-    )
+        types = _OTHER_TYPES if saves else [*_OTHER_TYPES, "statement"]
+        actions.append(_object({"type": {"enum": types}, "tool": {"const": _NONE}}))
+    lines = [_TASK, "Name a tool if one of these is needed:", *map(_menu_line, tools)] if tools else [_TASK]
+    examples = _examples(saves=saves, searches=any(tool.name == _SEARCH for tool in tools), may_reply=may_reply)
     said = next((m.text for m in reversed(prompt.messages) if m.role == "user" and m.origin is None), "")
     if prompt.messages and (results := prompt.messages[-1].results):
         said += "".join(f"\n{result.name} gave: {result.text}" for result in results)
@@ -108,13 +111,17 @@ def _choice_prompt(prompt: Prompt, tools: list[ToolSpec], may_reply: bool) -> Pr
     return Prompt("\n".join(lines), [*examples, new_message("user", clip(said, _MAX_QUOTED))], settings=settings)
 
 
+def _result_line(result: ToolResult) -> str:
+    if result.ok and result.name in _SAVERS:  # the fact is in the user's own message just above
+        return "Tell me in one short sentence that you will remember that."
+    return f"{result.name} {'gave' if result.ok else 'failed'}: {result.text}\nNow answer me in plain words."
+
+
 def _plain(message: Message) -> Message | None:
     """The message with no trace of tool syntax, which the model would imitate."""
     if message.role == "tool":
-        # A saved fact is in the user's own message just above.
-        results = [r for r in message.results if r.name != _SEND and not (r.ok and r.name in _SAVERS)]
-        lines = [f"{result.name} {'gave' if result.ok else 'failed'}: {result.text}" for result in results]
-        return new_message("user", "\n".join([*lines, "Now answer me in plain words."])) if lines else None
+        lines = [_result_line(result) for result in message.results if result.name != _SEND]
+        return new_message("user", "\n".join(lines)) if lines else None
     if message.origin == "heartbeat":
         return None
     text = "\n".join([message.text, *(_sent_text(call) for call in message.calls if call.name == _SEND)]).strip()
@@ -156,13 +163,17 @@ async def guided_answer(ask: Ask, prompt: Prompt, on_delta: OnDelta | None) -> C
     may_reply = not prompt.require_tool or _SEND in offered
     last = next((message for message in reversed(prompt.messages) if message.origin is None), None)
     spent = Usage()
-    if (tools := _menu(prompt.tools)) and not (may_reply and last and last.role == "tool"):
-        choice = await ask(_choice_prompt(prompt, tools, may_reply), None)
+    saving = _saving(prompt)
+    if (saving or _menu(prompt)) and not (may_reply and last and last.role == "tool"):
+        choice = await ask(_choice_prompt(prompt, may_reply), None)
         spent = choice.usage
         try:
             action = parse_json(_text(choice))
         except Malformed:  # cut off at the limit
             action = {}
+        if saving and (fact := action.get("fact")):
+            saver, label = saving
+            action = {"tool": saver, "arguments": {"label": label, _SAVERS[saver]: fact}}
         if tool := offered.get(action.get("tool")):
             arguments = action.get("arguments", {})
             if "request_heartbeat" in tool.parameters.get("properties", ()):
