@@ -1,14 +1,14 @@
 """Tool use for a model that is too small to manage it alone.
 
 Offered tools in the ordinary way, such a model picks badly, repeats a call after reading its result, and writes prose
-when a call is required. So a step is split in two short tasks: choose an action, held to a JSON schema and led by
-examples; then, if the action is to reply, write the reply with no tools in sight.
+when a call is required. So a step is split into short tasks, of which the first that applies is done: word a fact for
+the memory; choose a tool; write the reply with no tools in sight. The first two are held to a JSON schema.
 """
 
 import json
 import re
 import secrets
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterable
 
 from msgspec.structs import replace
 
@@ -17,21 +17,18 @@ from scrubjay.domain.messages import Message, ToolCall, ToolResult, new_message
 from scrubjay.domain.prompts import Completion, Delta, ModelSettings, Prompt, ToolSpec, Usage
 from scrubjay.domain.records import Json
 from scrubjay.domain.text import clip, parse_json, to_json
+from scrubjay.models.local import facts
 from scrubjay.models.reply import OnDelta
 
 Ask = Callable[[Prompt, OnDelta | None], Awaitable[Completion]]
 
-_NONE, _SEND, _SEARCH = "none", "send_message", "conversation_search"
+_REPLY, _SEND, _SEARCH = "reply", "send_message", "conversation_search"
 _SAVERS = {"memory_insert": "new_string", "core_memory_append": "content"}  # and the argument that takes the fact
 _EDITOR = re.compile(r"(core_)?memory(_|$)")
 _WRITABLE_BLOCK = re.compile(r"^<([^<>\n]+)>\n(?:<description>.*\n)?<metadata>(?!read_only)", re.MULTILINE)
-_TASK = (
-    "Label the user's message, in JSON. Its type is statement (the user tells you a fact about themselves or their "
-    "life), question, request or small talk. Write down the fact of a statement."
-)
-_OTHER_TYPES = ["question", "request", "small talk"]
+_ABOUT_THE_PAST = re.compile(r"\b(search|earlier|previous|last time|conversations?|talked|discussed)\b", re.IGNORECASE)
 _MAX_REPLY_TOKENS = 1024
-_MAX_CHOICE_TOKENS = 400
+_MAX_TASK_TOKENS = 400
 _MAX_QUOTED = 2000
 
 
@@ -39,42 +36,49 @@ def _object(properties: Json) -> Json:
     return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
 
 
-def _tool_action(tool: ToolSpec) -> Json:
-    arguments = tool.parameters or _object({})
-    if tool.name == _SEARCH:
-        arguments = _object({"query": {"type": "string"}})
-    elif "$defs" in arguments:  # its references would point at the root of the schema that it is put in
-        arguments = {"type": "object"}
-    return _object({"type": {"enum": _OTHER_TYPES[:2]}, "tool": {"const": tool.name}, "arguments": arguments})
-
-
-def _menu_line(tool: ToolSpec) -> str:
-    if tool.name == _SEARCH:
-        return f"- {_SEARCH}(query): only if the user asks you to search old conversations"
-    arguments = ", ".join(tool.parameters.get("required") or ())
-    return f"- {tool.name}({arguments}): {tool.description.partition('. ')[0][:120]}"
-
-
-def _examples(*, saves: bool, searches: bool, may_reply: bool) -> list[Message]:
-    search = {"type": "request", "tool": _SEARCH, "arguments": {"query": "tax form"}}
-    question, chat = {"type": "question", "tool": _NONE}, {"type": "small talk", "tool": _NONE}
+def _task(instructions: str, examples: Iterable[tuple[str, Json]], said: str, schema: Json) -> Prompt:
     shown = [
-        (saves, "I work as a nurse in Leeds.", {"type": "statement", "fact": "The user works as a nurse in Leeds."}),
-        (may_reply, "What is my sister called?", question),
-        (searches, "Search our old chats for the tax form.", search),
-        (may_reply, "hello", chat),
-        (
-            saves,
-            "Hi, I'm Omar. Remember that I can't eat nuts.",
-            {"type": "statement", "fact": "The user's name is Omar. Omar can't eat nuts."},
-        ),
-        (may_reply, "Do you remember where I live?", question),
-        (may_reply, "Tell me a joke.", {"type": "request", "tool": _NONE}),
+        m
+        for text, answer in examples
+        for m in (new_message("user", text), new_message("assistant", json.dumps(answer)))
     ]
-    pairs = [
-        (new_message("user", said), new_message("assistant", json.dumps(label))) for fits, said, label in shown if fits
-    ]
-    return [message for pair in pairs for message in pair]
+    response_format = {"type": "json_schema", "json_schema": {"schema": schema}}
+    settings = ModelSettings(temperature=0, max_output_tokens=_MAX_TASK_TOKENS, response_format=response_format)
+    return Prompt(instructions, [*shown, new_message("user", said)], settings=settings)
+
+
+def _fact_task(stated: str) -> Prompt:
+    examples = [(said, {"fact": fact}) for said, fact in facts.EXAMPLES]
+    return _task(
+        "Write down what the user tells you, in JSON.", examples, stated, _object({"fact": {"type": "string"}})
+    )
+
+
+def _arguments(tool: ToolSpec) -> Json:
+    if tool.name == _SEARCH:
+        return _object({"query": {"type": "string"}})
+    # References would point at the root of the schema that this one is put in.
+    return {"type": "object"} if "$defs" in tool.parameters else tool.parameters or _object({})
+
+
+def _choice_task(tools: list[ToolSpec], said: str, may_reply: bool) -> Prompt:
+    lines = ["Choose the tool for the user's message. Answer in JSON."]
+    actions, examples = [], list[tuple[str, Json]]()
+    for tool in tools:
+        arguments = _arguments(tool)
+        lines.append(
+            f"- {tool.name}({', '.join(arguments.get('required') or ())}): {tool.description.partition('. ')[0][:120]}"
+        )
+        actions.append(_object({"tool": {"const": tool.name}, "arguments": arguments}))
+        if tool.name == _SEARCH:
+            examples.append(
+                ("Search our chats for the tax form.", {"tool": _SEARCH, "arguments": {"query": "tax form"}})
+            )
+    if may_reply:
+        lines.append(f"- {_REPLY}: for anything else")
+        actions.append(_object({"tool": {"const": _REPLY}}))
+        examples += [(chat, {"tool": _REPLY}) for chat in ("Hello!", "What is my sister called?")]
+    return _task("\n".join(lines), examples, said, {"anyOf": actions})
 
 
 def _saving(prompt: Prompt) -> tuple[str, str] | None:
@@ -86,29 +90,13 @@ def _saving(prompt: Prompt) -> tuple[str, str] | None:
     return saver, min(labels, key=lambda label: (label != "human", label == "persona"))
 
 
-def _menu(prompt: Prompt) -> list[ToolSpec]:
-    # The choice is made without sight of the memory, so adding to it is the only edit that can be made well.
-    hides_editors = _saving(prompt) is not None
-    return [tool for tool in prompt.tools if tool.name != _SEND and not (hides_editors and _EDITOR.match(tool.name))]
+def _menu(prompt: Prompt, said: str, may_reply: bool) -> list[ToolSpec]:
+    """Without the tools that it would misuse: it edits memory blindly, and searches for what is in front of it."""
 
+    def useful(name: str) -> bool:
+        return bool(_ABOUT_THE_PAST.search(said)) if name == _SEARCH else not _EDITOR.match(name)
 
-def _choice_prompt(prompt: Prompt, may_reply: bool) -> Prompt:
-    """The message's type comes first: asked straight for a tool, the model saves a made-up fact on every turn."""
-    tools, saves = _menu(prompt), _saving(prompt) is not None
-    actions = [_tool_action(tool) for tool in tools]
-    if saves:
-        actions.append(_object({"type": {"const": "statement"}, "fact": {"type": "string"}}))
-    if may_reply:
-        types = _OTHER_TYPES if saves else [*_OTHER_TYPES, "statement"]
-        actions.append(_object({"type": {"enum": types}, "tool": {"const": _NONE}}))
-    lines = [_TASK, "Name a tool if one of these is needed:", *map(_menu_line, tools)] if tools else [_TASK]
-    examples = _examples(saves=saves, searches=any(tool.name == _SEARCH for tool in tools), may_reply=may_reply)
-    said = next((m.text for m in reversed(prompt.messages) if m.role == "user" and m.origin is None), "")
-    if prompt.messages and (results := prompt.messages[-1].results):
-        said += "".join(f"\n{result.name} gave: {result.text}" for result in results)
-    response_format = {"type": "json_schema", "json_schema": {"schema": {"anyOf": actions}}}
-    settings = ModelSettings(temperature=0, max_output_tokens=_MAX_CHOICE_TOKENS, response_format=response_format)
-    return Prompt("\n".join(lines), [*examples, new_message("user", clip(said, _MAX_QUOTED))], settings=settings)
+    return [tool for tool in prompt.tools if tool.name != _SEND and (useful(tool.name) or not may_reply)]
 
 
 def _result_line(result: ToolResult) -> str:
@@ -147,10 +135,12 @@ def _reply_prompt(prompt: Prompt) -> Prompt:
     return Prompt(prompt.system, messages, settings=settings)
 
 
-def _as_call(completion: Completion, name: str, arguments: Json, on_delta: OnDelta | None) -> Completion:
-    call = ToolCall(f"call_{secrets.token_hex(12)}", name, to_json(arguments))
+def _as_call(completion: Completion, tool: ToolSpec, arguments: Json, on_delta: OnDelta | None) -> Completion:
+    if tool.name != _SEND and "request_heartbeat" in tool.parameters.get("properties", ()):
+        arguments = arguments | {"request_heartbeat": True}  # the reply is still to come
+    call = ToolCall(f"call_{secrets.token_hex(12)}", tool.name, to_json(arguments))
     if on_delta:
-        on_delta(Delta("call", call.arguments, call.id, name))
+        on_delta(Delta("call", call.arguments, call.id, tool.name))
     return replace(completion, parts=(call,), truncated=False)
 
 
@@ -158,30 +148,48 @@ def _text(completion: Completion) -> str:
     return new_message("assistant", completion.parts).text
 
 
+def _json(completion: Completion) -> Json:
+    try:
+        answer: Json = parse_json(_text(completion))
+    except Malformed:  # cut off at the limit
+        return {}
+    return answer
+
+
+def _turn_so_far(prompt: Prompt) -> tuple[str, list[ToolResult]]:
+    """What the user last said, and the results since."""
+    results: list[ToolResult] = []
+    for message in reversed(prompt.messages):
+        if message.role == "user" and message.origin is None:
+            return message.text, results
+        results[:0] = message.results
+    return "", results
+
+
 async def guided_answer(ask: Ask, prompt: Prompt, on_delta: OnDelta | None) -> Completion:
     offered = {tool.name: tool for tool in prompt.tools}
     may_reply = not prompt.require_tool or _SEND in offered
-    last = next((message for message in reversed(prompt.messages) if message.origin is None), None)
-    spent = Usage()
-    saving = _saving(prompt)
-    if (saving or _menu(prompt)) and not (may_reply and last and last.role == "tool"):
-        choice = await ask(_choice_prompt(prompt, may_reply), None)
-        spent = choice.usage
-        try:
-            action = parse_json(_text(choice))
-        except Malformed:  # cut off at the limit
-            action = {}
-        if saving and (fact := action.get("fact")):
-            saver, label = saving
-            action = {"tool": saver, "arguments": {"label": label, _SAVERS[saver]: fact}}
-        if tool := offered.get(action.get("tool")):
-            arguments = action.get("arguments", {})
-            if "request_heartbeat" in tool.parameters.get("properties", ()):
-                arguments["request_heartbeat"] = True  # the reply is still to come
-            return _as_call(choice, tool.name, arguments, on_delta)
+    said, results = _turn_so_far(prompt)
+    said, spent = said[:_MAX_QUOTED], Usage()
+
+    if not results and (saving := _saving(prompt)) and (stated := facts.statements(said)):
+        (saver, label), worded = saving, await ask(_fact_task(stated), None)
+        note = facts.faithful(_json(worded).get("fact", ""), stated)
+        return _as_call(worded, offered[saver], {"label": label, _SAVERS[saver]: note}, on_delta)
+
+    has_acted = any(result.name not in _SAVERS for result in results)
+    if (tools := _menu(prompt, said, may_reply)) and not (may_reply and has_acted):
+        said += "".join(
+            f"\n{result.name} gave: {clip(result.text, _MAX_QUOTED)}" for result in results[-1:] if has_acted
+        )
+        choice = await ask(_choice_task(tools, said, may_reply), None)
+        action, spent = _json(choice), choice.usage
+        if tool := offered.get(action.get("tool", "")):
+            return _as_call(choice, tool, action["arguments"], on_delta)
         if not may_reply:
             raise ModelError("empty", "the model did not finish the tool call that was required")
+
     must_send = prompt.require_tool and _SEND in offered
     reply = await ask(_reply_prompt(prompt), None if must_send else on_delta)
     reply = replace(reply, usage=reply.usage + spent)
-    return _as_call(reply, _SEND, {"message": _text(reply)}, on_delta) if must_send else reply
+    return _as_call(reply, offered[_SEND], {"message": _text(reply)}, on_delta) if must_send else reply
