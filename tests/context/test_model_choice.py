@@ -82,6 +82,8 @@ async def test_an_unknown_provider_is_refused(site):
     await site.start(DEFAULTS + "[agents.a]")
     with pytest.raises(NotFound, match="nowhere"):
         await site.build(requested_model="nowhere/x")
+    await site.start(DEFAULTS + "[agents.a]\nfallbacks = ['nowhere/x']")
+    assert "fallback nowhere/x can't answer" in (await site.build()).warnings[0]
 
 
 async def test_an_api_agent_uses_the_defaults_and_then_a_provider(site):

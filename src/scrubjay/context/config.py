@@ -20,7 +20,7 @@ MAX_BYTES = 8 * 1024 * 1024
 MAX_DEPTH = 32
 SECTIONS = (
     *("defaults", "agents", "providers", "models", "skills", "tools", "hooks", "sandbox", "web", "mcp", "search"),
-    *("server", "cron", "channels", "bindings", "webhooks", "session", "telemetry"),
+    *("server", "cron", "channels", "bindings", "webhooks", "session", "telemetry", "navigation", "teams"),
 )
 
 _AGENT_NAME = re.compile(r"[a-z0-9_-]{1,64}")

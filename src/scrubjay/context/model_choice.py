@@ -46,6 +46,11 @@ class ModelChooser:
         # Letta's clients expect an error when their override fails, so an agent of theirs falls back only if asked.
         if own.name or keys.profile.fallbacks is not None:
             choice.fallbacks = fallbacks_after(model, usual, listed, "fallbacks" in keys.own)
+        for fallback in choice.fallbacks:
+            try:
+                self._models.info(fallback)
+            except NotFound as error:
+                choice.warnings.append(f"The fallback {fallback} can't answer. {error}")
         choice.origins["fallbacks"] = keys.origin("fallbacks")
         self._tune(choice, agent, own, conversation, usual)
         return choice

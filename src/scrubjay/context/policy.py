@@ -17,7 +17,7 @@ LOAD_SKILL = "load_skill"
 # A pattern keeps its group whole as tools are added.
 GROUPS = {
     "group:fs": ("workspace_read", "workspace_write", "workspace_edit", "workspace_list", "workspace_delete"),
-    "group:runtime": ("run_code", "run_code_with_tools", SHELL),
+    "group:runtime": ("run_code", SHELL),
     "group:web": ("web_search", "fetch_webpage"),
     "group:memory": ("memory", "memory_*", "core_memory_*", "archival_memory_*", "conversation_search"),
     "group:files": ("open_files", "grep_files", "semantic_search_files"),
