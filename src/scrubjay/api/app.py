@@ -2,6 +2,7 @@
 
 import importlib
 import logging
+import os
 import pkgutil
 import time
 
@@ -16,7 +17,9 @@ from scrubjay.api.errors import NO_RETRY, error_response
 from scrubjay.api.matching import RouteTree
 from scrubjay.api.origins import check_origin
 from scrubjay.api.routing import Call, Route, json_response
+from scrubjay.api.telemetry.metrics import Metrics
 from scrubjay.api.telemetry.observer import Observer
+from scrubjay.api.telemetry.settings import TelemetrySettings
 from scrubjay.api.token_origins import TokenOrigins, has_token
 from scrubjay.domain.errors import NotFound, ScrubjayError, TooLarge
 from scrubjay.runtime import Runtime
@@ -89,8 +92,9 @@ class App:
         return await route.answer(Call(request, runtime, caller, await runtime.project(caller.project)))
 
 
-def create_app(runtime: Runtime, key: str | None, observer: Observer, pid: int) -> ASGIApp:
-    app: ASGIApp = App(runtime, Gate(key, runtime.store), observer, pid)
+def create_app(runtime: Runtime, key: str | None, observer: Observer | None = None, pid: int | None = None) -> ASGIApp:
+    observer = observer or Observer(TelemetrySettings(), Metrics(), None)
+    app: ASGIApp = App(runtime, Gate(key, runtime.store), observer, pid or os.getpid())
     if origins := runtime.settings.allowed_origins:
         from starlette.middleware.cors import CORSMiddleware
 

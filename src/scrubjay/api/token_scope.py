@@ -7,7 +7,7 @@ from starlette.requests import Request
 from scrubjay.api.routing import Route
 from scrubjay.domain.errors import Forbidden
 from scrubjay.domain.keys import Access, AccessToken
-from scrubjay.domain.records import Json, is_id
+from scrubjay.domain.records import Json
 from scrubjay.domain.text import parse_json
 from scrubjay.store.conversations import CONVERSATIONS
 from scrubjay.store.runs import RUNS
@@ -57,7 +57,7 @@ NEEDS: dict[str, Access] = {route: access for access, routes in _ROUTES.items() 
 _FIELDS: dict[Access, set[str]] = {
     "read_messages": {"agent_id", "run_id", "otid", "starting_after", "include_pings", "poll_interval", "batch_size"},
     "write_messages": {
-        *("agent_id", "messages", "input", "run_ids", "max_steps", "client_tools", "client_skills"),
+        *("agent_id", "messages", "input", "role", "content", "otid", "run_ids", "max_steps", "client_tools", "client_skills"),
         *("streaming", "stream_tokens", "background", "include_pings", "enable_thinking"),
         *("include_return_message_types", "include_compaction_messages", "use_assistant_message"),
         *("assistant_message_tool_name", "assistant_message_tool_kwarg"),
@@ -80,6 +80,9 @@ async def check_token(token: AccessToken, request: Request, route: Route, sql: S
     access = NEEDS.get(route_name(route))
     if access is None:
         raise Forbidden("An access token can't be used for this.")
+    # With nothing in its path, a route covers the whole project unless this parameter narrows it.
+    if not request.path_params and not request.query_params.get("agent_id"):
+        raise Forbidden("With an access token, this needs the query parameter agent_id.")
     body = await _body(request)
     agents = [agent async for agent in _agents_named(request, body, sql)]
     if not agents or not all(agent and token.allows(agent, access) for agent in agents):
@@ -100,7 +103,7 @@ async def _agents_named(request: Request, body: Json, sql: Sql) -> AsyncIterator
     for name, given in (*request.path_params.items(), *request.query_params.multi_items(), *body.items()):
         if not given or (name, given) == ("conversation_id", "default"):
             continue
-        if name == "agent_id" or (name == "conversation_id" and is_id("agent", str(given))):
+        if name == "agent_id" or (name == "conversation_id" and str(given).startswith("agent-")):
             yield str(given)
         elif name == "conversation_id":
             conversation = await CONVERSATIONS.find(sql, str(given))

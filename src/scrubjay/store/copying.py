@@ -16,7 +16,7 @@ from scrubjay.store.sql import Database, Row, Store, Tx, marks, value
 from scrubjay.store.sqlite import SqliteDatabase
 
 _BATCH = 500
-_NOT_COPIED = ("scrubjay_migrations", "nodes")
+_NOT_COPIED = ("scrubjay_migrations", "nodes", "search_vectors")  # the first server embeds everything again
 
 _TARGET_COLUMNS = """
     SELECT table_name, column_name FROM information_schema.columns
