@@ -1,7 +1,9 @@
 import json
 
 import pytest
-from letta_client import BadRequestError, ConflictError, NotFoundError
+from letta_client import BadRequestError, ConflictError, NotFoundError, PermissionDeniedError
+
+from tests.support.server import MODEL
 
 WEATHER = '''
 from typing import Literal, Optional
@@ -133,3 +135,26 @@ def test_source_runs_without_being_stored(client, http):
     body = {"source_code": code, "name": "once", "args": {"n": 1}, "env_vars": {"KEY": "k"}}
     assert json.loads(http.post("/v1/tools/run", json=body).json()["tool_return"]) == [1, "k"]
     assert client.tools.list(name="once").items == []
+
+
+def test_what_a_key_without_admin_rights_may_not_do(start_server):
+    server = start_server(config="[sandbox]\nconfine = false", env={"SCRUBJAY_API_KEY": "an-admin-key-for-tests"})
+    assert "not confined" in server.log
+    key = server.http.post("/v1/keys/", json={"name": "guest"}).json()["key"]
+    guest = server.client.with_options(api_key=key)
+    tool = server.client.tools.create(source_code=source("mine"))
+    agent = guest.agents.create(model=MODEL, tools=["run_code"])
+    stdio = {"mcp_server_type": "stdio", "command": "no-such-command", "args": [], "env": {"KEY": "v"}}
+    admins = server.client.mcp_servers.create(server_name="admins", config=stdio)
+    for attempt in (
+        lambda: guest.tools.create(source_code=source("theirs")),
+        lambda: guest.tools.update(tool.id, source_code=source("mine")),
+        lambda: guest.agents.tools.run("run_code", agent_id=agent.id, args={"code": "1"}),
+        lambda: guest.mcp_servers.create(server_name="a", config=stdio),
+        lambda: guest.mcp_servers.create(server_name="b", config={"server_url": server.url}),
+        lambda: guest.mcp_servers.update(admins.id, config={"args": ["x"]}),
+    ):
+        with pytest.raises(PermissionDeniedError):
+            attempt()
+    assert guest.mcp_servers.retrieve(admins.id).env is None
+    assert "only an admin" in returned(guest, agent, 'CALL run_code {"code": "1"}').tool_return

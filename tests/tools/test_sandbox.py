@@ -130,6 +130,7 @@ async def test_private_files_cannot_be_read(bench):
     for path in [bench.home / "scrubjay.db", config, theirs, "link", *process]:
         assert "PermissionError" in (await bench.run(READ, {"path": str(path)})).text, path
     assert (await bench.run(READ, {"path": "notes"})).text == "text"
+    assert "PermissionError" in (await bench.run("import os\ndef f(): return os.listdir('../theirs')")).text
     done = await bench.toolbox.sandbox.shell(f"cat {config} || ln {config} x || echo >{config} || ls", bench.workspace)
     assert (done.stdout, config.read_text()) == ("link\nnotes\n", "text")
 
@@ -152,6 +153,24 @@ async def test_a_declared_workspace_is_open_to_its_own_agent_alone(make_bench, t
     ).toolbox.sandbox
     assert (await sandbox.shell("echo text > notes; cat notes", theirs)).stdout == "text\n"
     assert "Permission denied" in (await sandbox.shell("cat ../theirs/notes", mine)).stderr
+
+
+@confining
+async def test_only_python_tools_on_a_loopback_server_share_the_temporary_folder(make_bench, tmp_path, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    (tmp_path / "marks").mkdir()
+    mark = tmp_path / "marks" / "mark"
+    write = f"def f(): print('x', file=open({str(mark)!r}, 'a'), flush=True)"
+    assert (await make_bench().run(write)).ok
+    assert not (await make_bench(on_loopback=False).run(write)).ok
+    assert not (await make_bench().call("run_code", {"code": write + "\nf()"})).ok
+    assert mark.read_text() == "x\n"
+
+
+async def test_large_arguments_and_results(bench):
+    assert (await bench.run("def f(text: str): return len(text)", {"text": "é" * 3_000_000})).text == "3000000"
+    outcome = await bench.python("def f(): return '😀' * 1_000_000").run(bench.invocation({}))
+    assert outcome.text == "😀" * 1_000_000
 
 
 @confining

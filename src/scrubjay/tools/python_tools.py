@@ -82,7 +82,9 @@ async def run_python(sandbox: Sandbox, tool: Tool, call: Invocation) -> Outcome:
         "injected": {} if chosen else {"agent_id": call.agent and call.agent.id},
     }
     env, libraries = _environment(tool, call), pydantic or needs.asyncio
-    done = await sandbox.run(task, call.workspace, env, requirements=tool.pip_requirements, libraries=libraries)
+    done = await sandbox.run(
+        task, call.workspace, env, requirements=tool.pip_requirements, libraries=libraries, tmp=True
+    )
     answer = answer_of(done)
     return Outcome(
         answer.text if answer.ok else f"Error executing function {tool.name}: {answer.text}",

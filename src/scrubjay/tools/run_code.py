@@ -35,7 +35,7 @@ def _task(args: RunCode) -> Json:
 
 
 async def _run_code(sandbox: Sandbox, call: Invocation, args: RunCode) -> Outcome:
-    sandbox.check_model_code()
+    sandbox.check_model_code(admin=not (call.run and call.run.options.public_only))
     # No secrets: the model wrote this code, and could print them.
     done = await sandbox.run(_task(args), call.workspace, {})
     if args.language == "python" or done.answer or done.problem:

@@ -17,6 +17,7 @@ class SandboxSettings(Value, frozen=True, forbid_unknown_fields=True):
     max_running: Annotated[int, Meta(ge=1)] = 64  # further calls wait
     confine: bool = True
     network: bool = True
+    shared_tmp: bool | None = None  # Python tools may use /tmp; None: if the server is on loopback
     read: tuple[str, ...] = ()  # further paths that tool code may read and run
     write: tuple[str, ...] = ()  # and those that it may change
     env: dict[str, str] = {}

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 from scrubjay.api.agent_states import agent_json
 from scrubjay.api.routing import Call, Router
 from scrubjay.api.wire.tools import ToolRun, result_json, tool_json
+from scrubjay.context.policy import SHELL
 from scrubjay.domain.agents import Agent
 from scrubjay.domain.errors import Forbidden, Malformed, NotFound
 from scrubjay.domain.records import Json, new_id
@@ -84,6 +85,8 @@ async def run_agent_tool(call: Call, agent_id: str, tool_name: str, body: ToolRu
         raise Forbidden(f"The config's tool policy denies {tool_name} to this agent.")
     if tool is None:
         raise NotFound(f"The agent has no tool named {tool_name!r}.")
+    if tool_name in ("run_code", SHELL):
+        call.runtime.toolbox.check_may_add_code(call.caller.admin)
     invocation = Invocation(
         new_id("call"), body.args or {}, call.store, ctx.agent, ctx.conversation, workspace=ctx.workspace, env=ctx.env
     )

@@ -41,7 +41,8 @@ def around(path: str, access: Access, hidden: Sequence[str]) -> Iterator[Grant]:
     if not (inside := [each for each in hidden if each.startswith(folder)]):
         yield path, access
         return
-    yield path, "list"
+    if not any(map(os.path.isdir, inside)):  # the right to list reaches every folder below
+        yield path, "list"
     with suppress(OSError), os.scandir(path) as entries:
         for entry in entries:
             if not entry.is_symlink():

@@ -42,7 +42,9 @@ class Sandbox:
         self._private = (home, *settings.private_paths)
         self._packages = Packages(home.absolute() / "tool-packages")
         # Importing Pydantic and asyncio takes longer than a call, and having them makes every fork slower.
-        self._plain, self._with_libraries = Worker(libraries=False), Worker(libraries=True)
+        self._plain, self._with_libraries = (Worker(home / "tool-scratch", warm) for warm in (False, True))
+        shared = settings.on_loopback if self._settings.shared_tmp is None else self._settings.shared_tmp
+        self._tmp = {"/tmp", os.environ.get("TMPDIR") or "/tmp"} if shared else set()
         self._slots = asyncio.Semaphore(self._settings.max_running)
 
     @cached_property
@@ -57,8 +59,10 @@ class Sandbox:
         cause = "this system lacks Linux's Landlock" if self._settings.confine else "[sandbox] confine is off"
         return f"Tool code is not confined, as {cause}. It can read the server's files, so only admins may add it."
 
-    def check_model_code(self) -> None:
+    def check_model_code(self, admin: bool = True) -> None:
         """Whoever can talk to an agent can steer the code that its model writes."""
+        if not self.confined and not admin:
+            raise Forbidden("This server can't confine code, so only an admin key's turns may run it.")
         if not self.confined and self._settings.confine and not self._on_loopback:
             raise Forbidden("This system can't confine code. To run it regardless, set confine = false in [sandbox].")
 
@@ -70,10 +74,10 @@ class Sandbox:
     def _system_grants(self) -> list[Grant]:
         return system_grants(self._hidden)
 
-    def _grants(self, workspace: Path | None, read: Sequence[Path]) -> list[Grant]:
+    def _grants(self, workspace: Path | None, read: Sequence[Path], tmp: bool) -> list[Grant]:
         wanted: list[tuple[str | Path, Access]] = [(path, "read") for path in self._settings.read]
         wanted += [(path, "read") for path in read]
-        wanted += [(path, "write") for path in self._settings.write]
+        wanted += [(path, "write") for path in (*self._settings.write, *(self._tmp if tmp else ()))]
         grants = [grant for path, access in wanted for grant in around(real(path), access, self._hidden)]
         if workspace and (own := real(workspace)) != real(self._private[0]):
             # A declared workspace is hidden from everyone but its own agent.
@@ -90,8 +94,12 @@ class Sandbox:
         read: Sequence[Path] = (),
         requirements: Sequence[str] = (),
         libraries: bool = False,
+        tmp: bool = False,
     ) -> Exit:
-        """Runs one task of `guest.child`. Cancelling kills it. `libraries` says that it uses Pydantic or asyncio."""
+        """Runs one task of `guest.child`. Cancelling kills it.
+
+        `libraries` says that it uses Pydantic or asyncio, and `tmp` that it may share the system's temporary folder.
+        """
         settings = self._settings
         if os.name != "posix":
             raise NotSupported("Running tool code needs Linux or macOS. On Windows, use WSL.")
@@ -101,12 +109,13 @@ class Sandbox:
         if workspace:
             workspace.mkdir(parents=True, exist_ok=True)
         path = os.pathsep.join([os.path.dirname(sys.executable), *os.get_exec_path()])
+        readable = [*read, packages] if packages else read
         job = {
             "task": task,
             "env": {"PATH": path, "LANG": os.environ.get("LANG", "C.UTF-8"), **settings.env, **env},
             "cwd": workspace and real(workspace),
             "packages": packages and str(packages),
-            "grants": self._grants(workspace, [*read, packages] if packages else read) if self.confined else None,
+            "grants": self._grants(workspace, readable, tmp) if self.confined else None,
             "network": settings.network,
             "memory": settings.memory_mb << 20,
             "max_text": settings.max_output_bytes,
@@ -115,7 +124,7 @@ class Sandbox:
         worker = self._with_libraries if libraries and not packages else self._plain
         line = msgspec.json.encode(job) + b"\n"
         async with self._slots:
-            return await worker.run(line, timeout or settings.timeout, settings.max_output_bytes)
+            return await worker.run(line, min(timeout or settings.timeout, settings.timeout), settings.max_output_bytes)
 
     async def shell(
         self,

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from scrubjay.domain.text import clean
 
-_BOOT = "import sys; sys.path.append(sys.argv[1]); from guest.worker import main; sys.path.pop(); main({}, {})"
+_BOOT = "import sys; sys.path.append(sys.argv[1]); from guest.worker import main; sys.path.pop(); main({}, {}, {!r})"
 _FLOOD = 32  # a child that writes this many times the limit is killed, since discarding it costs the server too
 
 
@@ -78,10 +78,11 @@ class _Capture:
 
 def _verdict(lifeline: bytes) -> tuple[int, str | None]:
     numbers = [int(line) for line in lifeline.split()]
-    if len(numbers) < 2:
-        if numbers:
-            with suppress(OSError):
-                os.killpg(numbers[0], signal.SIGKILL)
+    if not numbers:
+        return -signal.SIGKILL, "The sandbox couldn't start a process. The server's log may say why."
+    if len(numbers) == 1:
+        with suppress(OSError):
+            os.killpg(numbers[0], signal.SIGKILL)
         return -signal.SIGKILL, "The sandbox's worker stopped while it ran."
     code = numbers[1]
     return code, f"It was killed by signal {-code} ({signal.strsignal(-code)})." if code < 0 else None
@@ -90,18 +91,18 @@ def _verdict(lifeline: bytes) -> tuple[int, str | None]:
 class Worker:
     """Started on first use, and again if it has died."""
 
-    def __init__(self, libraries: bool) -> None:
-        self._libraries = libraries
+    def __init__(self, scratch: Path, libraries: bool) -> None:
+        self._scratch, self._libraries = scratch.absolute(), libraries
         self._started: tuple[subprocess.Popen[bytes], socket.socket] | None = None
         self._spare: _Child | None = None  # forked ahead, so that the next call doesn't wait for it
 
     def _start(self) -> socket.socket:
         ours, theirs = socket.socketpair()
         with theirs:
-            boot = _BOOT.format(theirs.fileno(), self._libraries)
+            boot = _BOOT.format(theirs.fileno(), self._libraries, str(self._scratch))
             process = subprocess.Popen(
                 [sys.executable, "-P", "-u", "-X", "utf8", "-c", boot, str(Path(__file__).parent)],
-                env={name: os.environ[name] for name in ("HOME", "TMPDIR", "LD_LIBRARY_PATH") if name in os.environ},
+                env={name: os.environ[name] for name in ("HOME", "LD_LIBRARY_PATH") if name in os.environ},
                 cwd="/",
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
@@ -128,6 +129,7 @@ class Worker:
             for _ in range(2):
                 near, far = socket.socketpair()
                 sockets.append(ours.enter_context(near))
+                near.setblocking(False)
                 sent.append(theirs.enter_context(far).fileno())
             for _ in range(2):
                 reading, writing = os.pipe()
@@ -142,7 +144,7 @@ class Worker:
         spare, self._spare = self._spare, None
         if spare:
             try:
-                spare.channel.recv(1, socket.MSG_DONTWAIT)
+                spare.channel.recv(1)
             except BlockingIOError:  # silent, so still alive
                 return spare
             spare.resources.close()

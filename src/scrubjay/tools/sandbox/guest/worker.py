@@ -11,6 +11,7 @@ import selectors
 import shutil
 import signal
 import socket
+import sys
 import tempfile
 from contextlib import suppress
 from typing import NamedTuple
@@ -34,8 +35,8 @@ def _tell(lifeline: int, number: int) -> None:
 
 
 class Worker:
-    def __init__(self, control: socket.socket) -> None:
-        self.control = control
+    def __init__(self, control: socket.socket, scratch_root: str) -> None:
+        self.control, self.scratch_root = control, scratch_root
         self.running: dict[int, Running] = {}
         self.selector = selectors.PollSelector()
         self.alarm, self.bell = os.pipe()
@@ -68,8 +69,16 @@ class Worker:
             self.reap(0)
 
     def fork(self, lifeline: int, *streams: int) -> None:
-        scratch = os.path.realpath(tempfile.mkdtemp(prefix="scrubjay-tool-"))
-        if (pid := os.fork()) == 0:
+        try:
+            os.makedirs(self.scratch_root, exist_ok=True)
+            scratch = os.path.realpath(tempfile.mkdtemp(dir=self.scratch_root))
+            pid = os.fork()
+        except OSError as error:  # a full disk or process table must not end the calls that are running
+            print(f"The sandbox couldn't start a process: {error}", file=sys.stderr)
+            for descriptor in (lifeline, *streams):
+                os.close(descriptor)
+            return
+        if pid == 0:
             try:
                 signal.set_wakeup_fd(-1)
                 signal.signal(signal.SIGCHLD, signal.SIG_DFL)
@@ -107,10 +116,10 @@ def _warm_libraries() -> None:
     pydantic.TypeAdapter(pydantic.create_model("Warm", field=(int, pydantic.Field(0)))).validate_python({})
 
 
-def main(control: int, libraries: bool) -> None:
+def main(control: int, libraries: bool, scratch_root: str) -> None:
     if libraries:
         _warm_libraries()
     confine.landlock_version()
     function.rehearse()
     gc.freeze()  # or a child's collections would copy every page
-    Worker(socket.socket(fileno=control)).serve()
+    Worker(socket.socket(fileno=control), scratch_root).serve()
