@@ -13,10 +13,10 @@ from scrubjay.domain.messages import Message, new_message, spoken_text
 from scrubjay.domain.records import new_id, now
 from scrubjay.domain.runs import ContextRequest, Run, TurnOptions
 from scrubjay.domain.text import clip
-from scrubjay.engine.agents import create_agent, update_agent
+from scrubjay.engine.agents import create_agent, delete_agent, update_agent
 from scrubjay.engine.engine import Engine
 from scrubjay.store import blocks as block_store
-from scrubjay.store import groups, messages
+from scrubjay.store import conversations, groups, messages
 from scrubjay.store.agents import AGENTS
 from scrubjay.store.groups import GROUPS
 from scrubjay.store.sql import Tx
@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 
 OWN_LABEL = "memory_persona"
 _PERSONA = "I keep another agent's memory true, short and well ordered. I keep what will matter later, with its date."
-_MOST_UNREAD = 200  # runs
+MOST_UNREAD = 200  # runs
 _MOST_CHARACTERS = 48_000  # of a transcript, shared among its messages
 _PASS = TurnOptions(background=True, max_steps=20)
 
@@ -52,6 +52,14 @@ async def keep_helper(tx: Tx, agent: Agent, old: Agent | None = None, author: st
         if old and helper.model == old.model != agent.model:
             await update_agent(tx, _like(await AGENTS.lock(tx, helper.id), agent))
         await _share_blocks(tx, agent.id, helper.id)
+
+
+async def delete_helpers(engine: Engine, tx: Tx, agent_id: str) -> None:
+    group = await groups.sleeptime_of(tx, agent_id)
+    for helper in await helpers_of(tx, group) if group else ():
+        for conversation_id in await conversations.busy_ids(tx, helper.id):
+            await engine.cancel_all(tx, conversation_id)
+        await delete_agent(tx, helper.id)
 
 
 def _like(helper: Agent, agent: Agent) -> Agent:
@@ -83,7 +91,7 @@ async def count_turn(engine: Engine, tx: Tx, run: Run, produced: Sequence[Messag
     if group is None or not (await AGENTS.get(tx, run.agent_id)).enable_sleeptime:
         return
     group = await GROUPS.lock(tx, group.id)
-    unread = tuple(dict.fromkeys((*group.unread_run_ids, run.id)))[-_MOST_UNREAD:]
+    unread = tuple(dict.fromkeys((*group.unread_run_ids, run.id)))[-MOST_UNREAD:]
     counts = run.status == "completed" and run.stop_reason != "requires_approval"
     group = replace(group, unread_run_ids=unread, turns=group.turns + counts, updated_at=now())
     if group.turns >= group.frequency:

@@ -4,14 +4,16 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from scrubjay.domain.agents import Agent
 from scrubjay.domain.archives import Archive, Passage
 from scrubjay.domain.errors import Invalid, TooLarge
-from scrubjay.domain.records import new_id
+from scrubjay.domain.records import new_id, now
 from scrubjay.domain.search import Document
-from scrubjay.memory.search.indexing import index
+from scrubjay.memory.search.indexing import index, model_for
 from scrubjay.store import archives as archive_store
+from scrubjay.store import search_scopes
 from scrubjay.store.agents import AGENTS
-from scrubjay.store.archives import ARCHIVES
+from scrubjay.store.archives import ARCHIVES, PASSAGES
 from scrubjay.store.sql import Tx
 
 MOST_CHARACTERS = 100_000  # in one passage
@@ -51,3 +53,34 @@ async def add_passages(tx: Tx, archive: Archive, passages: Sequence[Passage]) ->
     documents = [Document(seq, each.text, each.created_at) for seq, each in zip(seqs, placed, strict=True)]
     await index(tx, "archive", archive.id, archive.embedding, documents)
     return placed
+
+
+async def delete_passage(tx: Tx, archive_id: str, passage_id: str) -> None:
+    if (await PASSAGES.get(tx, passage_id)).archive_id != archive_id:
+        raise PASSAGES.missing(passage_id)
+    await PASSAGES.delete(tx, passage_id)
+
+
+async def change_archive(tx: Tx, archive: Archive) -> Archive:
+    """With another embedding model, its vectors are made again."""
+    archive = replace(archive, updated_at=now())
+    await ARCHIVES.update(tx, archive)
+    await search_scopes.set_model(tx, "archive", archive.id, model_for(archive.embedding))
+    return archive
+
+
+async def follow_agent(tx: Tx, agent: Agent) -> None:
+    """Has the agent's messages, and the archive that was made for it, embedded by the model that it names now."""
+    await search_scopes.set_model(tx, "messages", agent.id, model_for(agent.embedding))
+    archive = await archive_store.of_agent(tx, agent.id)
+    if archive and archive.made_for == agent.id and archive.embedding != agent.embedding:
+        await change_archive(tx, replace(await ARCHIVES.lock(tx, archive.id), embedding=agent.embedding))
+
+
+async def shed_archive(tx: Tx, archive_id: str) -> bool:
+    """Deletes some of the archive, so that a large one never holds up other writes. True once all of it is gone."""
+    await ARCHIVES.lock(tx, archive_id)
+    if await archive_store.shed_passages(tx, "archive_id = ?", archive_id):
+        return False
+    await ARCHIVES.delete(tx, archive_id)
+    return True

@@ -43,6 +43,7 @@ class Memory:
         await self.meaning.start()
         uploaded = asyncio.Event()
         self._store.db.listen("uploads", lambda _: uploaded.set())
+        self._store.db.listen("forgotten", lambda _: self.meaning.drop_copies())
         self._tasks = [
             asyncio.create_task(self._repeat(self._keep_index, asyncio.Event())),
             asyncio.create_task(self._repeat(self._read_upload, uploaded)),

@@ -8,6 +8,8 @@ from scrubjay.store.paging import Page, Where, json_field
 from scrubjay.store.sql import Sql, Tx, marks, value
 from scrubjay.store.table import Table
 
+_SHED = 500
+
 ARCHIVES = Table("archives", Archive, "Archive", {"name": lambda a: a.name})
 PASSAGES = Table("passages", Passage, "Passage", {"archive_id": lambda p: p.archive_id, "file_id": lambda p: p.file_id})
 
@@ -63,3 +65,9 @@ async def update_passage(tx: Tx, passage: Passage) -> None:
 async def page_passages(sql: Sql, archive_id: str, page: Page, containing_text: str | None = None) -> list[Passage]:
     where = Where().narrow("archive_id = ?", archive_id).contains(json_field(sql, "text"), containing_text)
     return await PASSAGES.page(sql, page, where)
+
+
+async def shed_passages(tx: Tx, condition: str, *args: object) -> bool:
+    """Deletes a batch of the passages that meet the condition. Whether more may be left."""
+    query = f"DELETE FROM passages WHERE seq IN (SELECT seq FROM passages WHERE {condition} LIMIT {_SHED}) RETURNING 1"
+    return len(await tx.rows(query, *args)) == _SHED

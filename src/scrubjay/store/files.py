@@ -26,6 +26,14 @@ async def folders_of(sql: Sql, agent_id: str) -> list[Folder]:
     return await FOLDERS.select(sql, f"id IN {_HELD}", agent_id)
 
 
+async def folders_of_agents(sql: Sql, agent_ids: Sequence[str]) -> dict[str, list[Folder]]:
+    query = "SELECT f.data, h.agent_id FROM agent_folders h JOIN folders f ON f.id = h.folder_id"
+    held: dict[str, list[Folder]] = {}
+    for row in await sql.rows(f"{query} WHERE h.agent_id IN ({marks(agent_ids)}) ORDER BY f.seq", *agent_ids):
+        held.setdefault(row[1], []).append(FOLDERS.load(sql, row))
+    return held
+
+
 async def page_folders(sql: Sql, page: Page, *, name: str | None = None, agent_id: str | None = None) -> list[Folder]:
     where = Where().narrow(f"id IN {_HELD}", agent_id) if agent_id else Where()
     return await FOLDERS.page(sql, page, where.equal(name=name))

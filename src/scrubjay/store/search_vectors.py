@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 
 from scrubjay.domain.search import Filter, Scope
 from scrubjay.store.search_entries import SOURCE_COLUMNS, conditions, numbers
-from scrubjay.store.sql import Sql, Store, Tx, value
+from scrubjay.store.sql import Sql, Store, Tx, marks, value
 
 _LOCK = 0x5C2B7A2  # PostgreSQL advisory lock, for nodes that start together
 _HAS_TABLE = "SELECT to_regclass('search_vectors') IS NOT NULL"
@@ -99,3 +99,18 @@ async def existing(sql: Sql, seqs: Collection[int]) -> set[int]:
     return {
         seq for (seq,) in await sql.rows(f"SELECT entry_seq FROM search_vectors WHERE entry_seq IN ({numbers(seqs)})")
     }
+
+
+async def of_passages(store: Store, scope: Scope, ids: Sequence[str]) -> dict[str, bytes]:
+    postgres = store.dialect == "postgres"
+    found: dict[str, bytes] = {}
+    for start in range(0, len(ids), 500):
+        some = ids[start : start + 500]
+        rows = await store.slow_rows(
+            f"SELECT p.id, {'CAST(CAST(v.vector AS real[]) AS smallint[])' if postgres else 'v.vector'} FROM passages p"
+            " JOIN search_entries e ON e.passage_seq = p.seq JOIN search_vectors v ON v.entry_seq = e.seq"
+            f" WHERE p.id IN ({marks(some)}) AND e.position <= ?",
+            *(*some, scope.embedded),
+        )
+        found |= {id: array("b", vector).tobytes() for id, vector in rows}
+    return found

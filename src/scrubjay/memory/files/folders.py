@@ -15,6 +15,7 @@ from scrubjay.store import files as file_store
 from scrubjay.store import search_scopes
 from scrubjay.store import tools as tool_store
 from scrubjay.store.agents import AGENTS
+from scrubjay.store.archives import shed_passages
 from scrubjay.store.files import FILES, FOLDERS
 from scrubjay.store.paging import Page
 from scrubjay.store.sql import Duplicate, Tx
@@ -76,11 +77,23 @@ async def update_folder(tx: Tx, folder: Folder) -> Folder:
     return folder
 
 
-async def delete_folder(tx: Tx, folder_id: str) -> None:
+async def shed_folder(tx: Tx, folder_id: str) -> bool:
+    """Deletes some of the folder, so that a large one never holds up other writes. True once all of it is gone."""
     await FOLDERS.lock(tx, folder_id)
     for agent_id in await file_store.holders(tx, folder_id):
         await detach_folder(tx, agent_id, folder_id)
+    if await shed_passages(tx, "file_id IN (SELECT id FROM files WHERE folder_id = ?)", folder_id):
+        return False
     await FOLDERS.delete(tx, folder_id)
+    return True
+
+
+async def shed_file(tx: Tx, file_id: str) -> bool:
+    await file_store.unqueue(tx, (await FILES.get(tx, file_id)).id)
+    if await shed_passages(tx, "file_id = ?", file_id):
+        return False
+    await FILES.delete(tx, file_id)
+    return True
 
 
 async def add_file(tx: Tx, file: File, content: bytes | str, duplicates: Duplicates = "suffix") -> File:

@@ -18,7 +18,7 @@ from scrubjay.memory.search.embedding import tool_text
 from scrubjay.memory.search.english import ASKS_WHEN
 from scrubjay.memory.search.indexing import LOCAL, Tokens, speaker_term
 from scrubjay.memory.search.meaning import Meaning
-from scrubjay.memory.search.terms import words
+from scrubjay.memory.search.terms import is_latin, words
 from scrubjay.store import search_entries, search_scopes
 from scrubjay.store.archives import PASSAGES
 from scrubjay.store.messages import MESSAGES
@@ -32,7 +32,6 @@ Hits = list[tuple[R, float]]  # best first; a score only compares within one sea
 _SEEDS = 60  # of each half of a search, for messages, which each bring their neighbours
 _SEEDS_ALONE = 200
 _NAME = re.compile(r"(\w+)(?:['’]s)?")
-_LATIN = re.compile("[A-Za-z\u00c0-\u024f]")
 
 
 class Search:
@@ -104,12 +103,7 @@ class Search:
     async def _by_meaning(self, store: Store, scopes: list[Scope], text: str, query: Query) -> dict[int, float]:
         if query.mode == "fts":
             return {}
-        letters = sum(map(str.isalpha, text))
-        if (
-            query.mode == "hybrid"
-            and self._meaning.embedders.local_is_english
-            and len(_LATIN.findall(text)) * 2 <= letters
-        ):
+        if query.mode == "hybrid" and self._meaning.embedders.local_is_english and not is_latin(text):
             # To an English model all text in another script is alike, so it would add only noise.
             scopes = [scope for scope in scopes if scope.model != LOCAL]
         return await self._meaning.similar(store, scopes, text, query)

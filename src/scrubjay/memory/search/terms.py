@@ -21,6 +21,7 @@ _ASCII_WORD = re.compile("[a-z0-9]+")
 _WORD = re.compile(f"([{_UNSPACED}{_HAN}]+)|((?:[^\\W_{_UNSPACED}{_HAN}]|[{_INDIC}])+|[{_EMOJI}])")
 _WORD_BY_ITSELF = re.compile(f"[{_HAN}\uac00-\ud7a3]")
 _ACCENTS = re.compile("[\u0300-\u036f\u0591-\u05bd\u05c1\u05c2\u0640\u064b-\u065f\u00ad\u200c\u200d]")
+_LATIN = re.compile("[A-Za-z\u00c0-\u024f]")
 _INFLECTED = re.compile("[\u0370-\u052f]")  # Greek and Cyrillic
 _SPEAKER = re.compile(r"([^\W\d_][\w.'’-]{0,30}(?: [^\W\d_][\w.'’-]{0,30}){0,2})(?:: |：)")
 
@@ -52,6 +53,10 @@ def stem(word: str) -> str:
         # Cutting words short joins their forms about as well as a stemmer for each language would.
         return word[:5] if len(word) > 5 else word[:3] + word[3:].rstrip("аеиоуыьэюяαεηιουω")
     return word
+
+
+def is_latin(text: str) -> bool:
+    return len(_LATIN.findall(text)) * 2 > sum(map(str.isalpha, text))
 
 
 def split_speaker(text: str) -> tuple[str, str]:

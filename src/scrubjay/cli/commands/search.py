@@ -1,0 +1,30 @@
+"""Search an agent's messages and archive."""
+
+from argparse import ArgumentParser
+
+from scrubjay.cli.client import Client
+from scrubjay.cli.command import command
+from scrubjay.cli.output import local_time, print_json, print_table
+
+
+def configure(parser: ArgumentParser) -> None:
+    command(parser, search)
+    parser.add_argument("agent", help="its name or id")
+    parser.add_argument("query", nargs="+", help="key words or a question")
+    parser.add_argument("--limit", type=int, default=10, help="results of each kind (default: 10)")
+
+
+def search(client: Client, as_json: bool, agent: str, query: list[str], limit: int) -> None:
+    """Search an agent's messages and archive. The best of each come first."""
+    asked = {"agent_id": client.agent(agent)["id"], "query": " ".join(query), "limit": limit}
+    messages = client.post("/v1/messages/search", asked)
+    passages = [hit["passage"] for hit in client.post("/v1/passages/search", asked)]
+    if as_json:
+        print_json({"messages": messages, "passages": passages})
+        return
+    rows = [(each["id"], local_time(each["created_at"]), "archive", each["text"]) for each in passages]
+    rows += [
+        (each["message_id"], local_time(each["created_at"]), each["message_type"].split("_")[0], each["content"])
+        for each in messages
+    ]
+    print_table(["id", "when", "from", "text"], rows, empty="Nothing was found.")

@@ -1,0 +1,114 @@
+"""Finds passages that say nearly the same, and merges them."""
+
+import asyncio
+import math
+import re
+import time
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+
+from msgspec.structs import replace
+
+from scrubjay.domain.archives import Archive, Passage
+from scrubjay.domain.errors import Invalid
+from scrubjay.domain.records import micros, new_id, now
+from scrubjay.memory.archives import add_passages
+from scrubjay.memory.search.english import STOP_WORDS
+from scrubjay.memory.search.indexing import LOCAL
+from scrubjay.memory.search.meaning import Meaning
+from scrubjay.memory.search.terms import is_latin, stem, words
+from scrubjay.store import archives as archive_store
+from scrubjay.store import search_scopes, search_vectors
+from scrubjay.store.archives import PASSAGES
+from scrubjay.store.paging import Page
+from scrubjay.store.sql import Store, Tx
+
+MOST_COMPARED = 10_000  # the newest
+_SHARED_WORDS = 0.8
+_MOST_TWINS = 50  # earlier passages that each one is compared with, for each of its rare words
+_NEGATION = re.compile(r"\b(?:not|no|never|cannot)\b|n['’]t\b", re.IGNORECASE)
+
+Pair = tuple[int, int]
+
+
+def _same_words(texts: Sequence[str]) -> Iterator[Pair]:
+    """Two sets that overlap enough must share one of their rarest few words, so only those are looked up."""
+    sets = [{stem(word) for word in words(text) if word not in STOP_WORDS} or {text.strip()} for text in texts]
+    counts = Counter(term for terms in sets for term in terms)
+    holders: defaultdict[str, list[int]] = defaultdict(list)
+    for index, terms in enumerate(sets):
+        rarest = sorted(terms, key=lambda term: (counts[term], term))
+        rarest = rarest[: len(terms) - math.ceil(_SHARED_WORDS * len(terms) - 1e-9) + 1]
+        for other in {other for term in rarest for other in holders[term][:_MOST_TWINS]}:
+            if len(terms & sets[other]) >= _SHARED_WORDS * len(terms | sets[other]):
+                yield other, index
+        for term in rarest:
+            holders[term].append(index)
+
+
+def _same_meaning(vectors: dict[int, bytes], similarity: float) -> Iterator[Pair]:
+    import numpy as np
+
+    indexes = list(vectors)
+    units = np.frombuffer(b"".join(vectors.values()), np.int8).reshape(len(indexes), -1).astype(np.float32)
+    units /= np.linalg.norm(units, axis=1, keepdims=True)
+    for start in range(0, len(units), 500):
+        for row, alike in enumerate(units[start : start + 500] @ units[: start + 500].T >= similarity, start):
+            yield from ((indexes[other], indexes[row]) for other in np.flatnonzero(alike[:row])[:_MOST_TWINS])
+
+
+def _facts(text: str) -> tuple[list[str], bool]:
+    """What makes two memories differ, however alike they read."""
+    return sorted(re.findall(r"\d+", text)), _NEGATION.search(text) is not None
+
+
+def _group(passages: Sequence[Passage], vectors: dict[int, bytes], similarity: float) -> list[list[Passage]]:
+    """Each passage joins the first that it is like, so a chain of small steps never makes one group."""
+    texts = [passage.text for passage in passages]
+    facts = list(map(_facts, texts))
+    groups: dict[int, list[Passage]] = {}
+    joined: set[int] = set()
+    for first, other in sorted({*_same_words(texts), *(_same_meaning(vectors, similarity) if vectors else ())}):
+        if first not in joined and other not in joined and facts[first] == facts[other]:
+            joined.add(other)
+            groups.setdefault(first, [passages[first]]).append(passages[other])
+    return list(groups.values())
+
+
+async def find_duplicates(store: Store, meaning: Meaning, archive_id: str, similarity: float) -> list[list[Passage]]:
+    """In each group the longest passage comes first, as the one to keep."""
+    passages = await archive_store.page_passages(store, archive_id, Page(limit=MOST_COMPARED))
+    passages.sort(key=lambda passage: -len(passage.text))
+    scopes = await search_scopes.find(store, "archive", [archive_id])
+    vectors: dict[int, bytes] = {}
+    if scopes and meaning.storable:
+        [scope] = await meaning.catch_up(scopes, time.monotonic() + 10)
+        stored = await search_vectors.of_passages(store, scope, [passage.id for passage in passages])
+        english = scope.model == LOCAL and meaning.embedders.local_is_english
+        for index, passage in enumerate(passages):
+            if passage.id in stored and (not english or is_latin(passage.text)):
+                vectors[index] = stored[passage.id]
+    return await asyncio.to_thread(_group, passages, vectors, similarity)
+
+
+async def merge(tx: Tx, archive: Archive, ids: Sequence[str], text: str | None = None) -> Passage:
+    """Keeps the first passage, with the tags and metadata of all. With a new `text`, a new passage replaces them."""
+    locked = {id: await PASSAGES.lock(tx, id) for id in sorted(set(ids))}
+    passages = [locked[id] for id in dict.fromkeys(ids)]
+    if len(passages) < 2:
+        raise Invalid("Name at least two passages to merge.")
+    if stray := next((passage for passage in passages if passage.archive_id != archive.id), None):
+        raise PASSAGES.missing(stray.id)
+    tags = tuple(dict.fromkeys(tag for passage in passages for tag in passage.tags))
+    metadata = {key: value for passage in reversed(passages) for key, value in passage.metadata.items()}
+    kept = replace(passages[0], tags=tags, metadata=metadata, updated_at=now())
+    reworded = text is not None and text != kept.text
+    for passage in passages[0 if reworded else 1 :]:
+        await PASSAGES.delete(tx, passage.id)
+    if text is not None and reworded:
+        earliest = min((passage.created_at for passage in passages), key=micros)
+        return (await add_passages(tx, archive, [replace(kept, id=new_id("passage"), text=text, created_at=earliest)]))[
+            0
+        ]
+    await archive_store.update_passage(tx, kept)
+    return kept
