@@ -4,7 +4,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.support.scripted_model import ScriptedModel
-from tests.support.server import MODEL, Server, default_database, environment
+from tests.support.server import MODEL, Server, default_database, environment, with_test_defaults
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -69,7 +69,7 @@ async def start_runtime(tmp_path_factory, model):
 
     async def start(config="", db=None, home=None, **env):
         home = home or tmp_path_factory.mktemp("home")
-        (home / "scrubjay.toml").write_text(config)
+        (home / "scrubjay.toml").write_text(with_test_defaults(config))
         opening = open_runtime(db or default_database(home), environ=environment(home, model.url, **env))
         return await cleanup.enter_async_context(opening)
 

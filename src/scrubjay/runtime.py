@@ -1,6 +1,6 @@
-"""Opens a store and wires the parts together. This is also the embedded Python API."""
+"""Opens a store and wires the parts together."""
 
-import logging
+import asyncio
 import os
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -21,8 +21,10 @@ from scrubjay.engine.agents import note_last_run
 from scrubjay.engine.declared import declare_agents
 from scrubjay.engine.engine import Engine
 from scrubjay.engine.feed import TurnResult
+from scrubjay.engine.navigator import Navigator
 from scrubjay.engine.parts import Parts
 from scrubjay.engine.remembering import wire_memory
+from scrubjay.engine.teams import Teams
 from scrubjay.gateway.gateway import Gateway
 from scrubjay.memory.search.settings import SearchSettings
 from scrubjay.memory.service import Memory
@@ -32,8 +34,6 @@ from scrubjay.store.opening import is_postgres, open_database
 from scrubjay.store.sql import Database, Store
 from scrubjay.tools.settings import McpSettings, SandboxSettings, ToolSettings, WebSettings
 from scrubjay.tools.toolbox import Toolbox
-
-log = logging.getLogger(__name__)
 
 
 def _tool_settings(config: Config, address: str, loopback: bool) -> ToolSettings:
@@ -57,13 +57,16 @@ class Runtime:
         self.models = Models(config.section("providers", dict[str, Provider], {}), home, environ)
         self.toolbox = Toolbox(home, tool_settings)
         self.contexts = ContextBuilder(config, self.models, self.toolbox, home)
-        self.engine = Engine(self.store, Parts(self.models, self.contexts, self.settings))
+        self.navigator = Navigator(self.contexts)
+        self.engine = Engine(self.store, Parts(self.models, self.contexts, self.navigator, self.settings))
+        self.toolbox.register(*Teams(self.engine).tools())
         self.engine.on_finish(note_last_run)
         self.memory = Memory(self.store, self.models, config.section("search", SearchSettings, SearchSettings()))
         wire_memory(self.memory, self.engine, self.toolbox)
         self.gateway = Gateway(self.store, config, self.contexts, self.toolbox, self.engine, environ)
+        self._beginning: asyncio.Task[None] | None = None
 
-    async def start(self, cleanup: AsyncExitStack) -> None:
+    async def prepare(self, cleanup: AsyncExitStack) -> None:
         cleanup.push_async_callback(self.models.close)
         cleanup.push_async_callback(self.memory.close)
         cleanup.push_async_callback(self.toolbox.close)
@@ -72,13 +75,24 @@ class Runtime:
         await self.toolbox.install_builtins(self.store)
         await self.memory.start(busy=lambda: self.engine.busy)
         await declare_agents(self.store, self.contexts)
+        await self.navigator.check_config(self.store)
         await self.contexts.hooks.call("server_start", runtime=self)
         cleanup.push_async_callback(self.contexts.hooks.call, "server_end", runtime=self)
-        await self.gateway.start()
-        await self.engine.start()
+
+    async def begin(self) -> None:
+        """Starts running turns, schedules and channels, unless that has been done."""
+
+        async def begin() -> None:
+            await self.gateway.start()
+            await self.engine.start()
+
+        self._beginning = self._beginning or asyncio.create_task(begin())
+        await asyncio.shield(self._beginning)
 
     async def drain(self) -> None:
         """Starts nothing more, and gives running turns the time to end."""
+        if self._beginning:
+            await asyncio.wait([self._beginning])
         await self.gateway.stop_listening()
         await self.engine.stop(self.settings.drain_seconds)
 
@@ -119,6 +133,7 @@ async def open_runtime(
     config: str | os.PathLike[str] | None = None,
     *,
     loopback: bool = True,
+    begin: bool = True,
     environ: Mapping[str, str] = os.environ,
 ) -> AsyncIterator[Runtime]:
     """`loopback` says that only this machine can reach the runtime."""
@@ -134,5 +149,7 @@ async def open_runtime(
         database = await open_database(address, environ.get("SCRUBJAY_SECRET_KEY"))
         cleanup.push_async_callback(database.close)
         runtime = Runtime(database, loaded, home, tool_settings, environ)
-        await runtime.start(cleanup)
+        await runtime.prepare(cleanup)
+        if begin:
+            await runtime.begin()
         yield runtime

@@ -25,6 +25,11 @@ def environment(home, model_url=None, **more):
     return {name: value for name, value in (env | more).items() if value is not None}
 
 
+def with_test_defaults(config):
+    """Leaves the local embedder off, as it can't be fetched here, unless the config speaks of search itself."""
+    return config if "search" in config else f"{config}\n[search]\nlocal_embedder = false\n"
+
+
 def default_database(home):
     """A file, unless SCRUBJAY_TEST_DB is `memory` or `postgres`."""
     kind = os.environ.get("SCRUBJAY_TEST_DB")
@@ -41,8 +46,8 @@ class Server:
     def __init__(self, home, model_url=None, *, config="", db=None, env=None, args=()):
         self.home = Path(home)
         self.home.mkdir(parents=True, exist_ok=True)
-        if config:
-            (self.home / "scrubjay.toml").write_text(config)
+        if config or not (self.home / "scrubjay.toml").exists():
+            (self.home / "scrubjay.toml").write_text(with_test_defaults(config))
         self.db = str(db or default_database(home))
         self.env = environment(home, model_url, **(env or {}))
         self.args, self.port, self.process = list(args), 0, None

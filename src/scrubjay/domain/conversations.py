@@ -17,6 +17,7 @@ class Conversation(Record, kw_only=True, frozen=True):
     session_key: str | None = None
     active_agent_id: str | None = None  # set after a handoff
     stack: tuple[str, ...] = ()  # agents entered by handoffs
+    route: tuple[str, ...] = ()  # those entered since the user last wrote: the guard against loops
     summary: str | None = None
     description: str | None = None
     hidden: bool = False

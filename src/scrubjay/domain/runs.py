@@ -4,6 +4,7 @@ from datetime import datetime
 from typing import Literal
 
 from scrubjay.domain.messages import Message
+from scrubjay.domain.navigation import Handoff
 from scrubjay.domain.prompts import Attempt, ModelSettings, ToolSpec, Usage
 from scrubjay.domain.records import DEFAULT_PROJECT, Json, Record, Value
 from scrubjay.domain.tool_rules import CallHistory
@@ -73,6 +74,7 @@ class TurnOptions(Value, frozen=True):
     timeout: float | None = None  # seconds that the turn may run
     parent_run_id: str | None = None  # cancelling the parent cancels this run
     chain: tuple[str, ...] = ()  # the agents whose turns led to this one, outermost first
+    handoff: Handoff | None = None  # made at the start of the turn, in place of a message
     view: Json = {}  # how the API shows this run's messages
     metadata: Json = {}  # for whoever started the turn
 
@@ -101,7 +103,6 @@ class Run(Record, kw_only=True, frozen=True):
     idle_recoveries: int = 0  # in a row, with nothing committed
     in_flight: tuple[str, ...] = ()  # calls that may have reached outside the store
     history: CallHistory = CallHistory()
-    route: tuple[str, ...] = ()  # agents entered by handoffs in this turn
     speaker_id: str | None = None  # the agent that spoke last
     steps: int = 0
     usage: Usage = Usage()

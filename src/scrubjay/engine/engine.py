@@ -4,6 +4,7 @@ import asyncio
 import contextvars
 import logging
 from collections.abc import Sequence
+from contextlib import suppress
 from weakref import WeakValueDictionary
 
 from msgspec.structs import replace
@@ -11,7 +12,7 @@ from msgspec.structs import replace
 from scrubjay.context.run_context import RunContext
 from scrubjay.domain.conversations import Conversation, default_conversation_id
 from scrubjay.domain.crash import crash_point
-from scrubjay.domain.errors import Unavailable
+from scrubjay.domain.errors import NotFound, Unavailable
 from scrubjay.domain.log_context import current_run
 from scrubjay.domain.messages import Message
 from scrubjay.domain.runs import ContextRequest, Delivery, Run, TurnOptions
@@ -106,13 +107,20 @@ class Engine:
         """
         if self._stopped:
             raise Unavailable(_STOPPING)
-        request = replace(ctx.request, agent=ctx.owner_id, conversation_id=ctx.conversation and ctx.conversation.id)
+        request = self.request_of(ctx)
         run = new_run(request, messages, options, delivery or ctx.delivery, key, fingerprint)
         store = self._store.within(request.project)
         crash_point("before_accept")
         run = await store.write(lambda tx: self._inbox.accept(tx, run, ctx, resend=resend))
         crash_point("after_accept")
         return self.follow(store, run)
+
+    @staticmethod
+    def request_of(ctx: RunContext) -> ContextRequest:
+        """The context's request, with its names resolved to ids."""
+        return replace(
+            ctx.request, agent=ctx.owner_id, conversation_id=ctx.conversation.id if ctx.conversation else None
+        )
 
     async def enqueue(
         self,
@@ -152,7 +160,8 @@ class Engine:
                 await Commit(tx, conversation, replace(stored, fingerprint=None)).save()
 
         if run.fingerprint:
-            await store.write(mark)
+            with suppress(NotFound):  # deleted meanwhile
+                await store.write(mark)
 
     def _feed(self, run_id: str) -> Feed:
         if (feed := self._feeds.get(run_id)) is None or feed.final:

@@ -7,6 +7,8 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
+from msgspec.structs import replace
+
 from scrubjay.domain.errors import Unavailable
 from scrubjay.domain.events import Event, Finished, Piece, Said, aspects
 from scrubjay.domain.messages import Message, spoken_text
@@ -79,10 +81,19 @@ class TurnResult:
     def stop_reason(self) -> StopReason:
         return self.run.stop_reason or "error"
 
+    @property
+    def error(self) -> str | None:
+        """Why the turn failed, if it did."""
+        return self.run.error.message if self.run.error else None
+
 
 def produced(written: Sequence[Message]) -> list[Message]:
     """A run's messages without its input, in which an assistant's message is known by having no step."""
-    return [message for message in written if aspects(message) and (message.step_id or message.role != "assistant")]
+    return [
+        message
+        for message in written
+        if aspects(message) and (message.role != "assistant" or message.step_id or message.origin)
+    ]
 
 
 class RunHandle:
@@ -93,13 +104,18 @@ class RunHandle:
         if self.feed.trouble:
             raise Unavailable(f"{self.feed.trouble} The message is safe, and {self.run.id} will go on by itself.")
 
+    async def _stored(self) -> Run:
+        # A run is cancelled in the commit that deletes it, or its conversation or agent.
+        found = await RUNS.find(self._store, self.run.id)
+        return found or replace(self.run, status="cancelled", stop_reason="cancelled")
+
     async def _read(self, after: int) -> tuple[list[Piece | Said], int, Run | None]:
         """The events after `after`, where to go on from, and the run if they are its last."""
         feed, live_after = self.feed, self.feed.live_after
         if live_after is not None and after >= live_after:
             batch = feed.events[bisect_right(feed.events, after, key=lambda event: event.seq) :]
             return batch, batch[-1].seq if batch else after, feed.final
-        run = await RUNS.get(self._store, self.run.id)  # first, so that no event before its end is missed
+        run = await self._stored()  # first, so that no event before its end is missed
         batch = await events.after(self._store, run.id, after)
         return batch, max(batch[-1].seq if batch else after, live_after or 0), run if run.finished else None
 
@@ -130,7 +146,7 @@ class RunHandle:
         feed = self.feed
         while not self.run.finished:
             version, live = feed.version, feed.live_after is not None
-            self.run = feed.final or (self.run if live else await RUNS.get(self._store, self.run.id))
+            self.run = feed.final or (self.run if live else await self._stored())
             if not self.run.finished:
                 self._check()
                 await feed.changed(version, None if live else _POLL_SECONDS[self._store.dialect])

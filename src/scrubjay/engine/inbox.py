@@ -34,7 +34,7 @@ def new_run(
     fingerprint: str | None = None,
 ) -> Run:
     """A run that is yet to be accepted. `request.agent` is an id."""
-    if not messages:
+    if not messages and not options.handoff:
         raise Malformed("A turn needs at least one message.")
     if any(message.role == "approval" for message in messages[1:]):
         raise Invalid("An approval must be the request's first message, and its only approval.")
@@ -51,7 +51,11 @@ def new_run(
     )
 
 
-async def _session(tx: Tx, agent_id: str, session_key: str) -> Conversation:
+async def conversation_for(tx: Tx, request: ContextRequest) -> Conversation:
+    """The request's conversation, locked. A session's is made if this is its first turn."""
+    if request.conversation_id:
+        return await CONVERSATIONS.lock(tx, request.conversation_id)
+    agent_id, session_key = request.agent, request.session_key or ""
     found = await conversations.of_session(tx, agent_id, session_key)
     if found is None:
         await AGENTS.lock(tx, agent_id)  # so that two first messages make one conversation
@@ -63,16 +67,18 @@ async def _session(tx: Tx, agent_id: str, session_key: str) -> Conversation:
     return await CONVERSATIONS.lock(tx, found.id)
 
 
+def _is_answer(run: Run) -> bool:
+    return bool(run.inbox) and run.inbox[0].role == "approval"
+
+
 class Inbox:
     def __init__(self, queue: Queue, depth: int) -> None:
         self._queue, self._depth = queue, depth
 
     async def accept(self, tx: Tx, run: Run, ctx: RunContext | None = None, *, resend: bool = False) -> Run:
         """Stores the run and starts it if its conversation is free. For a repeat, returns the earlier run instead."""
-        if run.conversation_id:
-            conversation = await CONVERSATIONS.lock(tx, run.conversation_id)
-        else:
-            conversation = await _session(tx, run.agent_id, run.request.session_key or "")
+        conversation = await conversation_for(tx, run.request)
+        if not run.conversation_id:
             run = replace(
                 run, conversation_id=conversation.id, request=replace(run.request, conversation_id=conversation.id)
             )
@@ -81,7 +87,7 @@ class Inbox:
             return earlier
         commit = Commit(tx, conversation, earlier or run)
         places = await runs.queue_of(tx, conversation.id)
-        if not earlier and run.inbox[0].role == "approval":
+        if not earlier and _is_answer(run):
             await self._take_answer(commit)
             position, free = min((place.position for place in places), default=1) - 1, True
         else:
@@ -102,7 +108,7 @@ class Inbox:
             since = micros(now() - RESEND_WINDOW)
             if lost := await runs.undelivered(tx, conversation.id, run.fingerprint, since):
                 return lost
-        if run.inbox[0].role == "approval" and len(run.inbox) == 1:
+        if _is_answer(run) and len(run.inbox) == 1:
             waiting = (await MESSAGES.get(tx, conversation.pending.message_id)).awaiting if conversation.pending else ()
             if not set(waiting) & set(approvals.answers_in(run.inbox[0])):
                 return await approvals.answered_before(tx, conversation, run.inbox[0])
@@ -123,9 +129,7 @@ class Inbox:
         answer, *rest = commit.run.inbox
         answer = approvals.checked_answer(await MESSAGES.get(commit.tx, pending.message_id), answer)
         commit.change_run(inbox=(answer, *rest), answers=pending.message_id)
-        # To tool rules, the loop guard and the chat that waits for the reply, this is still the same turn.
+        # To tool rules and the chat that waits for the reply, this is still the same turn.
         if paused := await RUNS.find(commit.tx, pending.run_id):
-            commit.change_run(
-                history=paused.history, route=paused.route, delivery=commit.run.delivery or paused.delivery
-            )
+            commit.change_run(history=paused.history, delivery=commit.run.delivery or paused.delivery)
         commit.change_conversation(pending=None)

@@ -8,6 +8,7 @@ from scrubjay.context.run_context import RunContext
 from scrubjay.domain.messages import Message
 from scrubjay.domain.settings import ServerSettings
 from scrubjay.engine.drafting import PromptSection
+from scrubjay.engine.navigator import Navigator
 from scrubjay.models.catalog import Models
 from scrubjay.store.sql import Store
 
@@ -18,6 +19,7 @@ Recall = Callable[[Store, RunContext, Message], Awaitable[str]]
 class Parts:
     models: Models
     contexts: ContextBuilder
+    navigator: Navigator
     settings: ServerSettings
     prompt_sections: list[PromptSection] = field(default_factory=list)  # further text for the system message
     recall: Recall | None = None  # finds memories for the user's message, if the agent asks for them

@@ -48,6 +48,8 @@ class Queue:
         commit.change_run(status="running", started_at=now(), speaker_id=commit.conversation.speaker_id)
         if run.started_at:
             await commit.append(await _repeated_input(commit))
+        if commit.conversation.route and not (run.answers or run.options.handoff):
+            commit.change_conversation(route=())
         # What comes after an approval enters when the calls have their results.
         await commit.admit(1 if run.answers else None)
         self._launch_after(commit, ctx)

@@ -5,6 +5,7 @@ it asks the model. So going on after a crash or an approval is no special case.
 """
 
 import asyncio
+import dataclasses
 import logging
 import time
 from datetime import timedelta
@@ -15,6 +16,7 @@ from scrubjay.context.run_context import RunContext
 from scrubjay.domain.conversations import PendingApproval
 from scrubjay.domain.errors import Unavailable
 from scrubjay.domain.messages import Message, new_message
+from scrubjay.domain.navigation import Handoff
 from scrubjay.domain.records import now
 from scrubjay.domain.runs import RunError, Step, StopReason
 from scrubjay.engine.approvals import closing_results, open_calls
@@ -65,8 +67,14 @@ class Turn:
         ctx, run = self.ctx, journal.run
         journal.feed.speaker = ctx.agent.name
         timeout = run.options.timeout or ctx.timeout
+        if any(tool.available for tool in ctx.tools):
+            offered = [tool for tool in ctx.tools if not tool.available or await tool.available(journal.conversation)]
+            ctx = dataclasses.replace(ctx, tools=tuple(offered))
         menu = Menu(ctx, run.options.client_tools, run.history)
         step = _Step(self._parts, journal, ctx, menu, self._began + timeout if timeout else None)
+        if handoff := run.options.handoff:
+            await journal.commit("handoff", lambda commit: step.begin_with(commit, handoff))
+            return
         context = await messages.in_context(journal.store, run.conversation_id)
         if still_open := open_calls(context):
             await step.answer(Calls(ctx, menu, *still_open, run.in_flight))
@@ -172,7 +180,9 @@ class _Step:
         agent, step_id, history = self._ctx.agent, calls.asked.step_id, commit.run.history
         step = await self._store_reply(commit)
         results, shown = await calls.results(commit.tx)
-        await commit.append([new_message("tool", results, step_id=step_id)], announce=True)
+        await commit.append(
+            [new_message("tool", results, step_id=step_id, agent_id=calls.asked.agent_id)], announce=True
+        )
         if shown and (view := await prompts.view_of(commit.tx, commit.conversation.id, agent.id)):
             await prompts.save_view(commit.tx, commit.conversation.id, agent.id, after_showing(view, shown))
         if agent.tool_rules or not history.names:  # without rules it only matters whether any tool has run
@@ -181,10 +191,18 @@ class _Step:
         commit.change_run(in_flight=(), history=history)
         stop = self._menu.stop_after(calls.calls, all(result.ok for result in results), history)
         if handoff := next(filter(None, (outcome.handoff for outcome in calls.outcomes.values())), None):
-            await apply_handoff(commit, handoff, agent, step_id)
-            stop = None if handoff.kind == "execute" else "end_turn"
-            self._journal.feed.speaker = agent.name if handoff.kind == "flush" else handoff.target_name
+            stop = await self._hand_over(commit, handoff, step_id)
         if commit.run.inbox:
             await commit.admit()
             stop = None
         await self._close(commit, step and replace(step, tools_ns=took), stop)
+
+    async def _hand_over(self, commit: Commit, handoff: Handoff, step_id: str | None) -> StopReason | None:
+        leaving = self._ctx.agent
+        self._journal.feed.speaker = await apply_handoff(commit, handoff, leaving, step_id)
+        commit.tx.after_commit(lambda: self._parts.navigator.log_move(commit.conversation, leaving.name, handoff))
+        return None if handoff.kind == "execute" else "end_turn"
+
+    async def begin_with(self, commit: Commit, handoff: Handoff) -> None:
+        commit.change_run(options=replace(commit.run.options, handoff=None))
+        await self._close(commit, None, await self._hand_over(commit, handoff, None))

@@ -80,3 +80,10 @@ async def recent(sql: Sql, conversation_id: str, role: str, among: int = 100) ->
 
 async def count_in_log(sql: Sql, conversation_id: str) -> int:
     return int(await value(sql, "SELECT count(*) FROM log WHERE conversation_id = ?", conversation_id))
+
+
+async def last_typed(sql: Sql, conversation_id: str) -> Message | None:
+    """The newest message that the user wrote."""
+    query = f"{_LOGGED} AND m.role = 'user' AND m.origin IS NULL ORDER BY l.message_seq DESC LIMIT 1"
+    rows = await sql.rows(query, conversation_id)
+    return MESSAGES.load(sql, rows[0]) if rows else None

@@ -64,6 +64,7 @@ class ReadyTool:
     idempotent: bool = False  # after a crash it runs again, instead of reporting an unknown outcome
     parallel: bool = False  # it may run beside the step's other parallel tools
     return_char_limit: int = 50_000
+    available: Callable[[Conversation], Awaitable[bool]] | None = None  # asked before each step
     tool_type: str = "letta_core"  # how the API lists a built-in
 
     @property

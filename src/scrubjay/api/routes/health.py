@@ -1,7 +1,5 @@
 """Health, and the description of the API."""
 
-import os
-
 from scrubjay import __version__
 from scrubjay.api.openapi import describe
 from scrubjay.api.origins import is_loopback
@@ -17,7 +15,7 @@ router = Router()
 @router.get("/v1/health/", public=True)
 async def health(call: Call) -> Json:
     client = call.request.client
-    local = {"pid": os.getpid()} if client and is_loopback(client.host) else {}
+    local = {"pid": call.request.app.pid} if client and is_loopback(client.host) else {}
     return {"status": "ok", "version": API_VERSION, "scrubjay": __version__, **local}
 
 

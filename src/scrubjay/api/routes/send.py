@@ -23,7 +23,7 @@ router = Router("/v1")
 
 
 class RejoinBody(Value, frozen=True):
-    starting_after: Annotated[int, Meta(ge=0, lt=2**63)] | None = None
+    starting_after: Annotated[int, Meta(ge=0, le=2**63 - 1)] | None = None
     include_pings: bool | None = None
     agent_id: str | None = None
     run_id: str | None = None

@@ -1,0 +1,219 @@
+"""Scrubjay inside another program, with no HTTP server."""
+
+import asyncio
+import os
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from msgspec.structs import replace
+
+from scrubjay.context.run_context import RunContext
+from scrubjay.domain.agents import Agent
+from scrubjay.domain.blocks import Block
+from scrubjay.domain.conversations import Conversation
+from scrubjay.domain.errors import Invalid
+from scrubjay.domain.events import Finished
+from scrubjay.domain.messages import Decision, new_message
+from scrubjay.domain.navigation import Edge, tool_name_for
+from scrubjay.domain.records import new_id
+from scrubjay.domain.runs import Delivery, TurnOptions
+from scrubjay.domain.text import clean
+from scrubjay.domain.turn_events import TurnEvent, turn_events
+from scrubjay.engine.agents import create_agent
+from scrubjay.engine.feed import TurnResult
+from scrubjay.engine.handlers import Handler
+from scrubjay.engine.inbox import conversation_for
+from scrubjay.engine.navigator import IsAvailable, Link
+from scrubjay.runtime import Runtime as Parts
+from scrubjay.runtime import open_runtime
+from scrubjay.store import blocks
+from scrubjay.store.agents import AGENTS
+from scrubjay.store.messages import MESSAGES
+from scrubjay.store.sql import Tx
+from scrubjay.tools.function_tools import function_tool
+from scrubjay.tools.ready import ReadyTool
+
+# Background work begins with the first turn or after this long, so that runs left by a crash find the program's
+# functions and handlers in place.
+SET_UP_SECONDS = 2
+
+
+@dataclass(frozen=True, slots=True)
+class NavigationState:
+    """Agents by name. `route` holds those entered since the user last wrote."""
+
+    active: str
+    route: list[str]
+    stack: list[str]
+
+
+class Runtime:
+    """What `scrubjay.open` gives. An agent is named by id or by name."""
+
+    def __init__(self, parts: Parts) -> None:
+        self._parts, self._store, self._engine = parts, parts.store, parts.engine
+        self._functions: dict[str, dict[str, ReadyTool]] = {}
+        parts.contexts.add_tools(lambda agent: self._functions.get(agent.id, {}).values())
+
+    async def _agent(self, agent: str) -> Agent:
+        return await self._parts.contexts.find_agent(self._store, agent)
+
+    async def _started(self) -> Parts:
+        await self._parts.begin()
+        return self._parts
+
+    async def create_agent(
+        self,
+        name: str,
+        *,
+        model: str | None = None,
+        system: str = "",
+        memory: Mapping[str, str] | None = None,
+        tools: Iterable[str | Callable[..., Any]] = (),
+    ) -> str:
+        """Returns the agent's id. If one of this name exists, it is kept as it is and only given the functions."""
+        handle = model and self._parts.models.info(self._parts.contexts.handle(model)).handle
+        agent = Agent(id=new_id("agent"), name=clean(name), model=handle, system=clean(system))
+        held = {"human": "", "persona": ""} if memory is None else memory
+        first = [Block(id=new_id("block"), label=clean(label), value=clean(value)) for label, value in held.items()]
+        tools = list(tools)
+        names = [tool for tool in tools if isinstance(tool, str)]
+
+        async def create(tx: Tx) -> Agent:
+            found = await AGENTS.first(tx, "name = ?", agent.name)
+            return found or await create_agent(tx, agent, blocks=first, tool_names=names, author="python")
+
+        stored = await self._store.write(create)
+        for function in filter(callable, tools):
+            await self.add_tool(stored.id, function)
+        return stored.id
+
+    async def add_tool(
+        self, agent: str, function: Callable[..., Any], *, name: str | None = None, idempotent: bool = False
+    ) -> None:
+        """Offers a plain or async function to the agent, for as long as this runtime is open."""
+        tool = function_tool(function, name, idempotent=idempotent)
+        self._functions.setdefault((await self._agent(agent)).id, {})[tool.name] = tool
+
+    async def memory(self, agent: str) -> dict[str, str]:
+        """The agent's blocks, by label."""
+        return {block.label: block.value for block in await blocks.of_agent(self._store, (await self._agent(agent)).id)}
+
+    async def build_run_context(
+        self,
+        agent: str,
+        session_key: str | None = None,
+        workspace: str | os.PathLike[str] | None = None,
+        requested_model: str | None = None,
+        allow_skills: bool = True,
+    ) -> RunContext:
+        """Resolves all that a turn needs. Nothing is stored or sent. No session key means the agent's own history."""
+        return await self._parts.build_run_context(agent, session_key, workspace, requested_model, allow_skills)
+
+    async def run_agent_turn(self, ctx: RunContext, message: str, delivery: Delivery | None = None) -> TurnResult:
+        """Runs a turn to its end. A model's failure is no exception: see the result's `stop_reason` and `error`."""
+        return await (await self._started()).run_agent_turn(ctx, message, delivery)
+
+    async def stream_agent_turn(
+        self, ctx: RunContext, message: str, delivery: Delivery | None = None
+    ) -> AsyncIterator[TurnEvent]:
+        """The same turn as events, of which the last is `done`. It goes on if you stop reading."""
+        await self._started()
+        handle = await self._engine.submit(
+            ctx, [new_message("user", clean(message))], TurnOptions(stream_tokens=True), delivery
+        )
+        async for event in handle.events():
+            if isinstance(event, Finished):
+                run = event.run
+                yield TurnEvent(
+                    "done", run.stop_reason or "", run.speaker_id or run.agent_id, ok=run.status == "completed"
+                )
+            else:
+                for each in turn_events(event):
+                    yield each
+
+    async def _conversation(self, ctx: RunContext) -> Conversation:
+        return await self._store.write(lambda tx: conversation_for(tx, self._engine.request_of(ctx)))
+
+    async def answer_approval(self, ctx: RunContext, approve: bool, reason: str | None = None) -> TurnResult:
+        """Approves or denies the calls that a turn stopped on, and goes on with it."""
+        if (pending := (await self._conversation(ctx)).pending) is None:
+            raise Invalid("No tool call is currently awaiting approval.")
+        waiting = (await MESSAGES.get(self._store, pending.message_id)).awaiting
+        answer = new_message("approval", [Decision(call_id, approve, reason) for call_id in waiting])
+        return await (await self._started()).run_agent_turn(ctx, [answer])
+
+    async def cancel(self, ctx: RunContext) -> bool:
+        """Cancels what runs or waits in the conversation. False if nothing did."""
+        conversation = await self._conversation(ctx)
+        return bool(await self._store.write(lambda tx: self._engine.cancel_all(tx, conversation.id)))
+
+    async def add_navigation(
+        self,
+        agent: str,
+        to: str | None = None,
+        *,
+        handler: Handler,
+        description: str | None = None,
+        name: str | None = None,
+        is_available: IsAvailable | None = None,
+    ) -> None:
+        """Gives the agent a tool, `navigate_to_<to>` unless named, for as long as this runtime is open."""
+        source, navigator = await self._agent(agent), self._parts.navigator
+        edge = Edge(to, handler.kind, name, description)
+        if (to is None) == (handler.kind == "agent"):
+            raise Invalid("Pass `to` with a handler of create_navigate_to_agent, and with no other.")
+        if target := await navigator.check_target(self._store, edge):
+            purpose = description or f"Hand the conversation to {target.name}."
+            edge = replace(edge, to=target.id, name=name or tool_name_for(target.name), description=purpose)
+        navigator.add(source, Link(edge, handler, "python", is_available))
+
+    async def hand_over(self, ctx: RunContext, handler: Handler, to: str | None = None) -> TurnResult:
+        """Runs a handler as if a model had called its tool."""
+        conversation = await self._conversation(ctx)
+        output, handoff = await (await self._started()).navigator.decide(self._store, conversation, handler, to)
+        if handoff is None:
+            raise Invalid(output)
+        return await (await self._engine.submit(ctx, [], TurnOptions(handoff=handoff))).result()
+
+    async def _switch(self, ctx: RunContext, kind: str, to: str | None = None) -> bool:
+        conversation = await self._conversation(ctx)
+        return await self._store.write(lambda tx: self._parts.navigator.switch(tx, conversation.id, kind, to))
+
+    async def change_to_agent(self, ctx: RunContext, agent: str) -> bool:
+        """Puts the agent in charge, with no turn. Raises if it is in the route already."""
+        return await self._switch(ctx, "agent", agent)
+
+    async def change_to_default_agent(self, ctx: RunContext) -> bool:
+        return await self._switch(ctx, "triage")
+
+    async def change_to_previous_agent(self, ctx: RunContext) -> bool:
+        """False if there is nobody to go back to."""
+        return await self._switch(ctx, "back")
+
+    async def navigation_state(self, ctx: RunContext) -> NavigationState:
+        now = await self._conversation(ctx)
+        agents = await AGENTS.by_ids(self._store, {now.agent_id, now.speaker_id, *now.route, *now.stack})
+        route, stack = ([agents[id].name for id in ids if id in agents] for ids in (now.route, now.stack))
+        return NavigationState(agents.get(now.speaker_id, agents[now.agent_id]).name, route, stack)
+
+
+@asynccontextmanager
+async def open(
+    db: str | os.PathLike[str] | None = None, config: str | os.PathLike[str] | None = None
+) -> AsyncIterator[Runtime]:
+    """Opens a store: a file, ":memory:" or a postgresql:// URL. Both default to those of the home folder."""
+    async with open_runtime(db, config, begin=False) as parts:
+
+        async def begin_soon() -> None:
+            await asyncio.sleep(SET_UP_SECONDS)
+            await parts.begin()
+
+        waiting = asyncio.create_task(begin_soon())
+        try:
+            yield Runtime(parts)
+        finally:
+            waiting.cancel()
+        await parts.drain()

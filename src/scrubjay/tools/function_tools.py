@@ -1,0 +1,46 @@
+"""A function of the host program as a tool. It runs in that program, with no sandbox."""
+
+import asyncio
+import inspect
+import re
+from collections.abc import Callable
+from typing import Any
+
+from scrubjay.domain.errors import Invalid
+from scrubjay.domain.prompts import ToolSpec
+from scrubjay.tools.ready import Invocation, Outcome, ReadyTool
+
+
+def function_tool(function: Callable[..., Any], name: str | None = None, *, idempotent: bool = False) -> ReadyTool:
+    import docstring_parser
+    import pydantic
+    from pydantic_core import to_json
+
+    name = name or getattr(function, "__name__", "")
+    if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", name):
+        raise Invalid(f"{name!r} can't name a tool. Pass a `name` of up to 64 letters, digits, _ and -.")
+    doc = docstring_parser.parse(inspect.getdoc(function) or "")
+    described = {parameter.arg_name: parameter.description for parameter in doc.params}
+    fields: dict[str, Any] = {}
+    for key, parameter in inspect.signature(function, eval_str=True).parameters.items():
+        if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
+            raise Invalid(f"The parameter {key} of {name} can't be passed by name.")
+        default = ... if parameter.default is parameter.empty else parameter.default
+        shape = Any if parameter.annotation is parameter.empty else parameter.annotation
+        # Aliased, because a parameter may be called anything, and a model's field may not.
+        fields[f"p_{key}"] = (shape, pydantic.Field(default, alias=key, description=described.get(key)))
+    arguments = pydantic.create_model(name, **fields)
+
+    async def run(call: Invocation) -> Outcome:
+        try:
+            values = {key.removeprefix("p_"): value for key, value in arguments.model_validate(call.args)}
+        except pydantic.ValidationError as error:
+            problems = "; ".join(f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors())
+            raise Invalid(f"Wrong arguments for {name}: {problems}") from None
+        plain = not inspect.iscoroutinefunction(function)
+        result = await asyncio.to_thread(function, **values) if plain else function(**values)
+        result = await result if inspect.isawaitable(result) else result
+        return Outcome(result if isinstance(result, str) else to_json(result, fallback=str).decode())
+
+    spec = ToolSpec(name, (doc.description or "").strip(), arguments.model_json_schema())
+    return ReadyTool(spec, run, outside=True, idempotent=idempotent, tool_type="custom")
