@@ -1,5 +1,6 @@
 """Replies fit the SDK's types, and bad input is refused by name."""
 
+import itertools
 import json
 
 import pytest
@@ -9,6 +10,9 @@ from letta_client.types.runs import UsageRetrieveResponse
 from letta_client.types.steps import MetricRetrieveResponse
 from pydantic import TypeAdapter
 
+from scrubjay.api.wire.agent_input import AgentCreate, AgentUpdate
+from scrubjay.api.wire.blocks import BlockUpdate
+from scrubjay.api.wire.conversations import ConversationCreate, ConversationFields
 from tests.support.server import MODEL
 
 HUMAN = {"label": "human", "value": "Ada."}
@@ -97,6 +101,7 @@ def test_bad_queries_and_unknown_ids(http):
             *("agents?limit=-1", "agents?order_by=name", "agents?include=agent.all", "conversations?order=up"),
             *("runs?statuses=asleep", "steps?start_date=soon", f"blocks?connected_to_agents_count_gt={10**30}"),
             "agents?" + "tags=a&" * 501,
+            "blocks?value_search=" + "_" * 1001,
         ],
         404: [
             *(f"agents/{NOBODY}{tail}" for tail in ("", "/messages", "/core-memory/blocks", "/core-memory/blocks/x")),
@@ -129,3 +134,32 @@ def test_nul_and_half_an_emoji_are_harmless_anywhere(http, sent, kept):
     assert post(f"/v1/conversations?agent_id={agent['id']}", {"summary": sent})["summary"] == kept
     assert http.get("/v1/agents", params={"tags": kept + "\x00", "query_text": kept}).json()[0]["id"] == agent["id"]
     assert http.get("/v1/blocks?value_search=%ED%A0%BD%00&label=%FF").json() == []
+
+
+ODD = [None, True, -1, 2**64, 0.5, "", "x" * 3000, "9999-12-31T23:59:59-14:00", [], [""], [{}], {}, {"": None}]
+
+
+def test_no_value_in_any_field_breaks_the_server_or_what_it_stores(http, new_agent):
+    agent = new_agent()
+    conversation = f"/v1/conversations/{http.post(f'/v1/conversations?agent_id={agent.id}').json()['id']}"
+    only_at_creation = set(AgentCreate.__struct_fields__) - set(AgentUpdate.__struct_fields__)
+    for method, path, fields in [
+        ("PATCH", f"/v1/blocks/{agent.blocks[0].id}", BlockUpdate.__struct_fields__),
+        ("PATCH", f"/v1/agents/{agent.id}", AgentUpdate.__struct_fields__),
+        ("POST", "/v1/agents", sorted(only_at_creation)),
+        ("PATCH", conversation, ConversationFields.__struct_fields__),
+        ("POST", f"/v1/conversations?agent_id={agent.id}", ConversationCreate.__struct_fields__[-2:]),
+    ]:
+        for field, value in itertools.product(fields, ODD):
+            response = http.request(method, path, json={"model": MODEL, field: value})
+            assert response.status_code < 500, (path, field, value)
+    types.AgentState.model_validate_json(http.get(f"/v1/agents/{agent.id}").content, strict=True)
+    types.Conversation.model_validate_json(http.get(conversation).content, strict=True)
+
+
+def test_the_longest_filter_is_served(http, new_agent, mark):
+    tags = [f"{mark[-4:]}{n}" for n in range(500)]
+    id = new_agent(tags=tags).id
+    for match_all in (True, False):
+        assert http.get("/v1/agents", params={"tags": tags, "match_all_tags": match_all}).json()[0]["id"] == id
+    assert http.get("/v1/steps", params={"tags": tags}).json() == []

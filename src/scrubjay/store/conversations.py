@@ -8,7 +8,7 @@ from scrubjay.domain.conversations import Conversation
 from scrubjay.domain.messages import Message
 from scrubjay.domain.records import micros
 from scrubjay.domain.text import to_json
-from scrubjay.store.paging import Where, json_field
+from scrubjay.store.paging import Where, json_field, read
 from scrubjay.store.sql import Sql, Tx, marks, value
 from scrubjay.store.table import Table
 
@@ -65,7 +65,7 @@ async def context_ids(sql: Sql, ids: Sequence[str]) -> dict[str, list[str]]:
         f" AND {LISTED} ORDER BY l.conversation_id, l.left_in, l.message_seq"
     )
     found: dict[str, list[str]] = defaultdict(list)
-    for conversation_id, message_id, role in await sql.rows(query, *ids):
+    for conversation_id, message_id, role in await read(sql, query, *ids, slow=len(ids) > 1):
         listed = found[conversation_id]
         listed.insert(0 if role == "summary" else len(listed), message_id)
     return {id: [system_message_id(id), *found[id]] for id in ids}
@@ -73,7 +73,7 @@ async def context_ids(sql: Sql, ids: Sequence[str]) -> dict[str, list[str]]:
 
 async def count_out_of_context(sql: Sql, conversation_id: str, most: int = 10_000) -> int:
     """Counts no further than `most`, so that the cost doesn't grow with the history."""
-    left = "SELECT 1 FROM log WHERE conversation_id = ? AND left_in > 0 LIMIT ?"
+    left = "SELECT 1 FROM log WHERE conversation_id = ? AND message_seq > 0 AND left_in IS NOT NULL LIMIT ?"
     return int(await value(sql, f"SELECT count(*) FROM ({left}) AS gone", conversation_id, most))
 
 

@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from typing import Any, Literal
 
-from scrubjay.domain.errors import NotFound
+from scrubjay.domain.errors import Malformed, NotFound
 from scrubjay.domain.records import Value
 from scrubjay.store.sql import Row, Sql, Store, containing, marks
 
 # Up to this many rows are quicker to fetch by id and sort than to meet while walking the list in order.
 _FEW = 500
+MAX_SEARCH_CHARS = 1000
 
 
 class Page(Value, frozen=True):
@@ -55,14 +56,19 @@ class Where:
         return self if wanted is None else self.scan(f"{expression} = ?", wanted)
 
     def contains(self, expression: str, text: str | None) -> "Where":
+        if text and len(text) > MAX_SEARCH_CHARS:
+            raise Malformed(f"A text to search for can have at most {MAX_SEARCH_CHARS} characters.")
         return self.scan(f"lower({expression}) LIKE lower(?) ESCAPE '\\'", containing(text)) if text else self
 
     async def linked(self, sql: Sql, links: str, column: str, condition: str, *args: Any) -> "Where":
         """Keeps the rows whose id is the `column` of a row in `links` that meets the condition, be they few or many."""
+        exists = f"EXISTS (SELECT 1 FROM {links} WHERE {column} = id AND {condition})"
+        if self.indexed:
+            return self.add(exists, *args)
         found = await sql.rows(f"SELECT {column} FROM {links} WHERE {condition} LIMIT {_FEW + 1}", *args)
         if len(found) <= _FEW:
             return self.narrow(f"id IN ({marks(found)})", *(row[0] for row in found))
-        return self.scan(f"EXISTS (SELECT 1 FROM {links} WHERE {column} = id AND {condition})", *args)
+        return self.scan(exists, *args)
 
     def __str__(self) -> str:
         return " AND ".join(f"({clause})" for clause in self.clauses) or "1 = 1"

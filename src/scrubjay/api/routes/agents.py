@@ -11,7 +11,7 @@ from scrubjay.api.routing import Call, Router
 from scrubjay.api.wire.agent_input import AgentCreate, AgentFields, AgentUpdate
 from scrubjay.api.wire.fields import Names
 from scrubjay.api.wire.message_input import messages_from
-from scrubjay.domain.agents import MULTI_AGENT_TOOLS, Agent, LastRun
+from scrubjay.domain.agents import MULTI_AGENT_TOOLS, Agent
 from scrubjay.domain.conversations import default_conversation_id
 from scrubjay.domain.errors import Invalid
 from scrubjay.domain.records import Json
@@ -122,16 +122,6 @@ async def retrieve_agent(
     return await agent_json(call, agent, included(call, include, include_relationships))
 
 
-async def _override_last_run(tx: Tx, agent_id: str, body: AgentUpdate) -> None:
-    if body.last_run_completion or body.last_stop_reason or body.last_run_duration_ms is not None:
-        old = (await agent_store.last_runs(tx, [agent_id]))[agent_id]
-        duration_ms = old.duration_ms if body.last_run_duration_ms is None else body.last_run_duration_ms
-        new = LastRun(
-            body.last_run_completion or old.completed_at, duration_ms, body.last_stop_reason or old.stop_reason
-        )
-        await agent_store.set_last_run(tx, agent_id, new)
-
-
 @router.patch("/{agent_id}")
 async def update_agent(call: Call, agent_id: str, body: AgentUpdate) -> Json:
     _check_profile(call, body, await AGENTS.get(call.store, agent_id))
@@ -141,7 +131,9 @@ async def update_agent(call: Call, agent_id: str, body: AgentUpdate) -> Json:
         old = await AGENTS.lock(tx, agent_id)
         new = body.applied_to(choice.applied_to(old))
         new = await agents.update_agent(tx, new, block_ids=body.block_ids, tool_ids=body.tool_ids)
-        await _override_last_run(tx, agent_id, body)
+        last_run = (await agent_store.last_runs(tx, [agent_id]))[agent_id]
+        if (overridden := body.last_run(last_run)) != last_run:
+            await agent_store.set_last_run(tx, agent_id, overridden)
         if body.message_ids is not None:
             await keep_in_context(tx, default_conversation_id(agent_id), body.message_ids)
         return await _saved(call, tx, old, new, body)

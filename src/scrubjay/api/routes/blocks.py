@@ -2,13 +2,11 @@
 
 from typing import Annotated, Literal
 
-from msgspec import Meta
-
 from scrubjay.api.agent_parts import match_identity
 from scrubjay.api.agent_states import Include, agent_json, agents_json, included
 from scrubjay.api.routing import Call, Router
 from scrubjay.api.wire.blocks import BlockCreate, BlockUpdate, block_json
-from scrubjay.api.wire.fields import Count, Names
+from scrubjay.api.wire.fields import FEW, Count, Names
 from scrubjay.domain.agents import Agent
 from scrubjay.domain.blocks import Block
 from scrubjay.domain.errors import NotFound
@@ -49,7 +47,7 @@ async def list_blocks(
     templates_only: bool = False,
     connected_to_agents_count_gt: Count | None = None,
     connected_to_agents_count_lt: Count | None = None,
-    connected_to_agents_count_eq: Annotated[tuple[Count, ...], Meta(max_length=500)] = (),
+    connected_to_agents_count_eq: Annotated[tuple[Count, ...], FEW] = (),
     identity_id: str | None = None,
     identifier_keys: Names = (),
     show_hidden_blocks: bool = False,

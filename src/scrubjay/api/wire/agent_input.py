@@ -3,12 +3,14 @@
 import random
 import re
 from datetime import datetime
+from typing import Annotated
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
+from msgspec import Meta
 from msgspec.structs import replace
 
 from scrubjay.api.wire.blocks import BlockCreate
-from scrubjay.api.wire.fields import Count, Name, Names, Positive, given
+from scrubjay.api.wire.fields import FEW, Count, Name, Names, Positive, given, in_utc
 from scrubjay.api.wire.message_input import MessageInput
 from scrubjay.api.wire.model_settings import (
     THINKING_BUDGET,
@@ -19,7 +21,7 @@ from scrubjay.api.wire.model_settings import (
     SettingsInput,
 )
 from scrubjay.api.wire.tool_rules import RuleInput, rules_from
-from scrubjay.domain.agents import Agent, AgentType
+from scrubjay.domain.agents import Agent, AgentType, LastRun
 from scrubjay.domain.errors import Invalid, Malformed
 from scrubjay.domain.prompts import ModelSettings
 from scrubjay.domain.records import Json, Value, new_id
@@ -77,7 +79,7 @@ class AgentFields(Value, kw_only=True, frozen=True):
     compaction_settings: CompactionInput | None = None
     block_ids: Names | None = None
     tool_ids: Names | None = None
-    tool_rules: list[RuleInput] | None = None
+    tool_rules: Annotated[list[RuleInput], FEW] | None = None
     folder_ids: Names | None = None
     source_ids: Names | None = None  # the older name
     identity_ids: Names | None = None
@@ -127,13 +129,13 @@ class AgentFields(Value, kw_only=True, frozen=True):
 
 class AgentCreate(AgentFields, kw_only=True, frozen=True):
     agent_type: AgentType | None = None
-    memory_blocks: list[BlockCreate] | None = None
+    memory_blocks: Annotated[list[BlockCreate], FEW] | None = None
     tools: Names | None = None
     include_base_tools: bool | None = None
     include_base_tool_rules: bool | None = None
     include_multi_agent_tools: bool | None = None
     include_default_source: bool | None = None
-    initial_message_sequence: list[MessageInput] | None = None
+    initial_message_sequence: Annotated[list[MessageInput], Meta(max_length=10_000)] | None = None
     from_template: str | None = None
     memory_variables: dict[str, str] | None = None
 
@@ -155,3 +157,10 @@ class AgentUpdate(AgentFields, kw_only=True, frozen=True):
     last_run_completion: datetime | None = None
     last_run_duration_ms: Count | None = None
     last_stop_reason: StopReason | None = None
+
+    def last_run(self, old: LastRun) -> LastRun:
+        return LastRun(
+            in_utc("last_run_completion", self.last_run_completion) if self.last_run_completion else old.completed_at,
+            old.duration_ms if self.last_run_duration_ms is None else self.last_run_duration_ms,
+            self.last_stop_reason or old.stop_reason,
+        )

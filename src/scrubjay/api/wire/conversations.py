@@ -1,12 +1,12 @@
 """Conversations as clients send and see them."""
 
 from collections.abc import Sequence
-from datetime import UTC, datetime
+from datetime import datetime
 
 from msgspec import UNSET, UnsetType
 from msgspec.structs import replace
 
-from scrubjay.api.wire.fields import Name, Names, Positive
+from scrubjay.api.wire.fields import Name, Names, Positive, in_utc
 from scrubjay.api.wire.model_settings import SettingsInput, settings_json
 from scrubjay.domain.conversations import Conversation
 from scrubjay.domain.prompts import ModelSettings
@@ -40,8 +40,8 @@ class ConversationFields(Value, kw_only=True, frozen=True):
             changes["hidden"] = self.hidden
         if self.archived is not None:
             changes["archived_at"] = (conversation.archived_at or now()) if self.archived else None
-        if moment := self.last_message_at:
-            changes["last_message_at"] = moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+        if self.last_message_at:
+            changes["last_message_at"] = in_utc("last_message_at", self.last_message_at)
         return replace(conversation, **changes)
 
 

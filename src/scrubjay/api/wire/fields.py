@@ -1,12 +1,16 @@
 """Limits on what clients send, shared by bodies and queries."""
 
+from datetime import UTC, datetime
 from typing import Annotated, Any
 
 from msgspec import Meta, Struct
 
+from scrubjay.domain.errors import Malformed
+
 # Short enough for a PostgreSQL index entry in any script.
 Name = Annotated[str, Meta(min_length=1, max_length=500)]
-Names = Annotated[tuple[Name, ...], Meta(max_length=500)]
+FEW = Meta(max_length=500)
+Names = Annotated[tuple[Name, ...], FEW]
 Positive = Annotated[int, Meta(gt=0, lt=2**31)]
 Count = Annotated[int, Meta(ge=0, lt=2**31)]
 
@@ -14,3 +18,10 @@ Count = Annotated[int, Meta(ge=0, lt=2**31)]
 def given(body: Struct, *names: str) -> dict[str, Any]:
     """The named fields, or all, that the client set. As in Letta, null changes nothing."""
     return {name: value for name in names or body.__struct_fields__ if (value := getattr(body, name)) is not None}
+
+
+def in_utc(name: str, moment: datetime) -> datetime:
+    """A time with no zone is read as UTC."""
+    if not 1970 <= moment.year <= 9998:
+        raise Malformed(f"{name} must be between the years 1970 and 9998.")
+    return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
