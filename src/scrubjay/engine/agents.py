@@ -14,6 +14,7 @@ from scrubjay.domain.runs import Run
 from scrubjay.domain.tool_rules import ToolRule, has_rule
 from scrubjay.domain.tools import Tool
 from scrubjay.engine.conversations import create_conversation, delete_conversation
+from scrubjay.memory.archives import follow_agent
 from scrubjay.store import agents as agent_store
 from scrubjay.store import blocks as block_store
 from scrubjay.store import conversations as conversation_store
@@ -82,6 +83,7 @@ async def update_agent(
         agent = replace(agent, tool_rules=_with_rules(agent.tool_rules, _approval_rules(new)))
     agent = replace(agent, updated_at=now(), tags=tuple(dict.fromkeys(agent.tags)))
     await agent_store.update(tx, agent)
+    await follow_agent(tx, agent)
     return agent
 
 
