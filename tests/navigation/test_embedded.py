@@ -1,0 +1,79 @@
+import subprocess
+import sys
+from typing import Literal
+
+import pytest
+from pydantic import BaseModel
+
+import scrubjay
+from tests.support.server import MODEL
+
+
+class Place(BaseModel):
+    city: str
+
+
+async def weather(place: Place, unit: Literal["c", "f"] = "c", json: bool = False) -> dict:
+    """Looks up the weather.
+
+    Args:
+        place: Where.
+    """
+    return {"city": place.city, "unit": unit}
+
+
+@pytest.fixture
+async def runtime(open_embedded):
+    return await open_embedded('[tools]\nask = ["risky"]')
+
+
+async def test_functions_are_tools_and_a_turn_is_an_iterator(runtime, model):
+    await runtime.create_agent("helper", model=MODEL, tools=[weather])
+    ctx = await runtime.build_run_context("helper")
+    events = [
+        e async for e in runtime.stream_agent_turn(ctx, 'CALL weather {"place": {"city": "Oslo"}}\nSAY It is cold')
+    ]
+    assert [event.kind for event in events] == [
+        "tool_call",
+        "tool_result",
+        "token",
+        "token",
+        "token",
+        "message",
+        "done",
+    ]
+    assert [events[i].text for i in (1, -2, -1)] == ['{"city":"Oslo","unit":"c"}', "It is cold", "end_turn"]
+    offered = next(tool["function"] for tool in model.requests[0]["tools"] if tool["function"]["name"] == "weather")
+    assert (offered["description"], offered["parameters"]["required"]) == ("Looks up the weather.", ["place"])
+    assert "Wrong arguments for weather: place" in (await runtime.run_agent_turn(ctx, "CALL weather {}")).text
+
+
+async def test_creating_an_agent_again_keeps_its_memory(runtime):
+    first = await runtime.create_agent("keeper", model=MODEL, memory={"human": "Ada"})
+    ctx = await runtime.build_run_context("keeper")
+    await runtime.run_agent_turn(ctx, 'CALL memory_insert {"label": "human", "new_string": "Keeps bees"}')
+    assert await runtime.create_agent("keeper", model=MODEL, memory={"human": "nobody"}) == first
+    assert await runtime.memory("keeper") == {"human": "Ada\nKeeps bees"}
+
+
+async def test_approving_and_cancelling(runtime):
+    await runtime.create_agent("careful", model=MODEL)
+    await runtime.add_tool("careful", lambda: "did it", name="risky")
+    ctx = await runtime.build_run_context("careful", session_key="one")
+    assert (await runtime.run_agent_turn(ctx, "CALL risky")).stop_reason == "requires_approval"
+    assert (await runtime.answer_approval(ctx, True)).text == "done: did it"
+    await runtime.run_agent_turn(ctx, "CALL risky")
+    assert [await runtime.cancel(ctx), await runtime.cancel(ctx)] == [True, False]
+
+
+async def test_a_models_failure_is_in_the_result(runtime):
+    await runtime.create_agent("unlucky", model=MODEL)
+    turn = await runtime.run_agent_turn(await runtime.build_run_context("unlucky"), "FAIL 400")
+    assert turn.stop_reason == "llm_api_error"
+    assert "Scripted failure" in turn.error
+
+
+def test_every_public_name_loads_and_importing_the_package_loads_none():
+    assert all(getattr(scrubjay, name) for name in dir(scrubjay))
+    code = "import scrubjay, sys; print([name for name in sys.modules if name.startswith('scrubjay.')])"
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "[]\n"
