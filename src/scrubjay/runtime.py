@@ -56,7 +56,7 @@ class Runtime:
         self.settings = config.section("server", ServerSettings, ServerSettings())
         self.models = Models(config.section("providers", dict[str, Provider], {}), home, environ)
         self.toolbox = Toolbox(home, tool_settings)
-        self.contexts = ContextBuilder(config, self.models, self.toolbox, home)
+        self.contexts = ContextBuilder(config, self.models, self.toolbox, home, environ)
         self.navigator = Navigator(self.contexts)
         self.engine = Engine(self.store, Parts(self.models, self.contexts, self.navigator, self.settings))
         self.toolbox.register(*Teams(self.engine).tools())
