@@ -29,7 +29,8 @@ def test_a_fact_outlives_a_restart_and_an_emptied_context(tmp_path):
     with Server(tmp_path, env={"HF_HUB_OFFLINE": None, "SCRUBJAY_MODEL_DIR": FOLDER, **passed_on}) as server:
         agents = server.client.agents
         agent = agents.create(
-            memory_blocks=[{"label": "human", "value": ""}, {"label": "persona", "value": "I am brief."}]
+            model=server.http.get("/v1/models/default").json()["handle"],
+            memory_blocks=[{"label": "human", "value": ""}, {"label": "persona", "value": "I am brief."}],
         )
         print(f"model: {agent.model}; tools: {', '.join(tool.name for tool in agents.tools.list(agent.id))}")
 

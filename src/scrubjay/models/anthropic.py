@@ -80,8 +80,8 @@ def _messages(prompt: Prompt) -> list[Json]:
 
 
 def without_thinking(body: Json) -> Json:
-    def stripped(turn: Json) -> Json:
-        blocks = turn.get("content")
+    def stripped(turn: Any) -> Any:
+        blocks = turn.get("content") if isinstance(turn, dict) else None
         return (
             turn | {"content": [b for b in blocks if b["type"] not in _THINKING]} if isinstance(blocks, list) else turn
         )

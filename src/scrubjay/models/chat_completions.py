@@ -3,6 +3,8 @@
 import re
 from typing import Any
 
+from msgspec import Struct
+
 from scrubjay.domain.messages import Image, Message, Reasoning, Text, ToolCall, ToolResult
 from scrubjay.domain.prompts import ModelInfo, ModelSettings, Prompt, ToolSpec, Usage
 from scrubjay.domain.records import Json
@@ -19,6 +21,13 @@ PATH = "/chat/completions"
 # Gemini refuses a call with no signature. Its documentation gives this value for calls that another model made.
 _UNSIGNED = "skip_thought_signature_validator"
 _NOT_IN_NAME = re.compile(r"[\s<|\\/>]+")
+
+
+class _Said(Struct, gc=False):
+    """The commonest kind of message, which is cheaper to make and encode this way than as a dict."""
+
+    role: str
+    content: str
 
 
 def _image(image: Image) -> Json:
@@ -67,8 +76,8 @@ def _sign(entry: Json, calls: list[Json], signature: str, dialect: Dialect) -> N
         calls[-1]["extra_content"] = {"google": {"thought_signature": _UNSIGNED}}
 
 
-def _messages(prompt: Prompt, dialect: Dialect) -> list[Json]:
-    entries: list[Json] = [{"role": "system", "content": prompt.system}] if prompt.system else []
+def _messages(prompt: Prompt, dialect: Dialect) -> list[Json | _Said]:
+    entries: list[Json | _Said] = [_Said("system", prompt.system)] if prompt.system else []
     ids = CallIds(dialect.call_id_length)
     images: list[Json] = []  # a tool message can't hold them, so they follow the step's last result
     for message in prompt.messages:
@@ -85,7 +94,7 @@ def _messages(prompt: Prompt, dialect: Dialect) -> list[Json]:
             entries.append({"role": "user", "content": images})
             images = []
         if len(parts) == 1 and type(only := parts[0]) is Text and only.text and message.name is None:
-            entries.append({"role": role, "content": only.text})
+            entries.append(_Said(role, only.text))
         elif role != "assistant":
             entries.append(_user(message, dialect))
         elif entry := _assistant(message, dialect, ids):

@@ -27,6 +27,7 @@ _SAVERS = {"memory_insert": "new_string", "core_memory_append": "content"}  # an
 _EDITOR = re.compile(r"(core_)?memory(_|$)")
 _WRITABLE_BLOCK = re.compile(r"^<([^<>\n]+)>\n(?:<description>.*\n)?<metadata>(?!read_only)", re.MULTILINE)
 _ABOUT_THE_PAST = re.compile(r"\b(search|earlier|previous|last time|conversations?|talked|discussed)\b", re.IGNORECASE)
+_VOICE = 'When the user asks about "my" things, answer with "your".'  # else it speaks as if it were the user
 _MAX_REPLY_TOKENS = 1024
 _MAX_TASK_TOKENS = 400
 _MAX_QUOTED = 2000
@@ -132,7 +133,8 @@ def _reply_prompt(prompt: Prompt) -> Prompt:
     messages = list(filter(None, map(_plain, prompt.messages)))
     if messages and messages[-1].role == "assistant":  # else the server would have it carry on with that message
         messages.append(new_message("user", "Go on."))
-    return Prompt(prompt.system, messages, settings=settings)
+    system = f"{prompt.system}\n\n{_VOICE}" if _WRITABLE_BLOCK.search(prompt.system) else prompt.system
+    return Prompt(system, messages, settings=settings)
 
 
 def _as_call(completion: Completion, tool: ToolSpec, arguments: Json, on_delta: OnDelta | None) -> Completion:
