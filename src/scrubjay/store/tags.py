@@ -26,13 +26,21 @@ async def require(sql: Sql, where: Where, owner: Owner, tags: Sequence[str], mat
         await where.linked(sql, f"{owner}_tags", f"{owner}_id", condition, sql.project, *some)
 
 
+async def _in_use(sql: Sql, owner: Owner, page: Page, containing: str | None) -> list[str]:
+    """Hops from each tag to the next, so a tag that a million rows have costs no more than a rare one."""
+    pick, onward = ("min", ">") if page.order == "asc" else ("max", "<")
+    start, wanted = Where("project = ?", sql.project), Where("tag IS NOT NULL").contains("tag", containing)
+    for cursor, comparison in bounds(page):
+        (start if comparison == onward else wanted).add(f"tag {comparison} ?", cursor)
+    query = (
+        f"WITH RECURSIVE hop (tag) AS (SELECT {pick}(tag) FROM {owner}_tags WHERE {start} UNION ALL"
+        f" SELECT (SELECT {pick}(t.tag) FROM {owner}_tags t WHERE t.project = ? AND t.tag {onward} hop.tag)"
+        f" FROM hop WHERE hop.tag IS NOT NULL) SELECT tag FROM hop WHERE {wanted} LIMIT ?"
+    )
+    return [row[0] for row in await read(sql, query, *start.args, sql.project, *wanted.args, page.limit, slow=True)]
+
+
 async def page(sql: Sql, page: Page, containing: str | None) -> list[str]:
     """Tags in use, by name. The cursors are tags too."""
-    where = Where("project = ?", sql.project).contains("tag", containing)
-    for cursor, comparison in bounds(page):
-        where.add(f"tag {comparison} ?", cursor)
-    query = (
-        f"SELECT tag FROM agent_tags WHERE {where} UNION SELECT tag FROM block_tags WHERE {where}"
-        f" ORDER BY tag {page.order} LIMIT ?"
-    )
-    return [row[0] for row in await read(sql, query, *where.args, *where.args, page.limit, slow=True)]
+    found = {*await _in_use(sql, "agent", page, containing), *await _in_use(sql, "block", page, containing)}
+    return sorted(found, reverse=page.order == "desc")[: page.limit]
