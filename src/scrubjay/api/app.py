@@ -21,6 +21,7 @@ from scrubjay.api.telemetry.metrics import Metrics
 from scrubjay.api.telemetry.observer import Observer
 from scrubjay.api.telemetry.settings import TelemetrySettings
 from scrubjay.api.token_origins import TokenOrigins, has_token
+from scrubjay.api.wire.sending import reply_json
 from scrubjay.domain.errors import NotFound, ScrubjayError, TooLarge
 from scrubjay.runtime import Runtime
 
@@ -55,6 +56,7 @@ class App:
     def __init__(self, runtime: Runtime, gate: Gate, observer: Observer, pid: int) -> None:
         """`pid` is the process to signal to stop the server: with workers, their parent."""
         self.runtime, self.gate, self.observer, self.pid = runtime, gate, observer, pid
+        runtime.gateway.outbox.describe = reply_json
         self.routes = all_routes()
         self._tree = RouteTree(self.routes)
 
