@@ -137,6 +137,12 @@ async def test_refresh_follows_the_server_and_names_never_collide(bench, stand_i
     assert changes == {"added": ["put"], "updated": [], "deleted": ["get"]}
 
 
+async def test_a_command_that_fails_is_quoted_without_its_secrets(bench):
+    args = ("-c", "import os, sys; sys.exit('bad key ' + os.environ['KEY'])")
+    with pytest.raises(McpFailure, match=r"last output: bad key \*\*\*"):
+        await register(bench, **STDIO | {"args": args, "env": {"KEY": "hush"}})
+
+
 async def test_a_server_that_never_answers(make_bench):
     with socket.create_server(("127.0.0.1", 0)) as silent, pytest.raises(McpFailure, match=r"no answer in 0\.3"):
         await register(

@@ -2,10 +2,10 @@
 
 import asyncio
 import logging
+import os
 import ssl
-import sys
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from functools import cache
 from typing import Any, TypeVar
 
@@ -17,6 +17,7 @@ from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
 
+from scrubjay.domain.text import clean
 from scrubjay.tools.addresses import resolve_public
 from scrubjay.tools.mcp.endpoint import Endpoint, McpFailure, SessionLost
 from scrubjay.tools.settings import McpSettings
@@ -63,6 +64,7 @@ class Connection:
         self._endpoint, self._settings = endpoint, settings
         self._http = _Http(endpoint.public_only) if endpoint.url else None
         self._client: Client | None = None
+        self._stderr = b""
         self._failure: BaseException | None = None
         self._settled, self._changed = asyncio.Event(), asyncio.Event()
         self._connecting = anyio.CancelScope(deadline=anyio.current_time() + settings.connect_timeout)
@@ -70,11 +72,36 @@ class Connection:
         self.retired = False  # it takes no new calls, and closes after the present ones
         self.task = asyncio.create_task(self._hold())
 
+    @asynccontextmanager
+    async def _stdio(self, command: StdioServerParameters) -> AsyncIterator[Any]:
+        """Keeps the end of the command's stderr for errors, and out of our log: it is long, and may hold secrets."""
+        loop, (reading, writing) = asyncio.get_running_loop(), os.pipe()
+        os.set_blocking(reading, False)
+
+        def keep() -> None:
+            with suppress(BlockingIOError):
+                self._stderr = (self._stderr + os.read(reading, 1 << 16))[-4096:]
+
+        with open(reading, "rb"), open(writing, "w") as errors:
+            loop.add_reader(reading, keep)
+            try:
+                async with stdio_client(command, errlog=errors) as streams:
+                    yield streams
+            finally:
+                loop.remove_reader(reading)
+                keep()
+
+    def _last_words(self) -> str:
+        text = clean(self._stderr.decode(errors="replace")).strip()
+        for _, secret in self._endpoint.env:
+            text = text.replace(secret, "***") if len(secret) > 3 else text
+        return f". Its last output: {text[-500:]}" if text else ""
+
     def _transport(self) -> AbstractAsyncContextManager[Any]:
         endpoint = self._endpoint
         if endpoint.transport == "stdio":
             command = StdioServerParameters(command=endpoint.command, args=list(endpoint.args), env=dict(endpoint.env))
-            return stdio_client(command, errlog=sys.__stderr__ or sys.stderr)
+            return self._stdio(command)
         timeout = httpx2.Timeout(self._settings.connect_timeout, read=None)
         http = httpx2.AsyncClient(transport=self._http, headers=dict(endpoint.headers), timeout=timeout)
         if endpoint.transport == "sse":
@@ -152,7 +179,7 @@ class Connection:
         try:
             await self._settled.wait()
             if self._client is None:
-                raise self._endpoint.failure(f"can't be reached: {self._reason(self._failure)}")
+                raise self._endpoint.failure(f"can't be reached: {self._reason(self._failure)}{self._last_words()}")
             return await self._attempt(work(self._client), timeout)
         finally:
             self.users -= 1
