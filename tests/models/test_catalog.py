@@ -35,6 +35,7 @@ async def test_handles(lab, catalog):
         == await models.default_model()
         == "openai/gpt-4o-mini"
     )
+    assert (await models.resolve("openai/text-embedding-ada-002")).dimensions == 1536
     assert models.provider_at(f"{lab.root}/v1") == "openai"
     for handle, cure in [
         ("openai/gpt-4o-mimi", "Did you mean openai/gpt-4o-mini"),

@@ -41,9 +41,8 @@ def test_a_fact_outlives_a_restart_and_an_emptied_context(tmp_path):
 
         server.restart()
         agents.messages.reset(agent.id)
-        left = [message.message_type for message in agents.messages.list(agent.id)]
-        print(f"[server restarted, context emptied; messages left: {left}]")
-        assert set(left) <= {"system_message"}
+        assert len(agents.retrieve(agent.id).message_ids) == 1  # the system message
+        print("[server restarted, context emptied]")
 
         assert "Biscuit" in send(server, agent, "What is my dog called?")
         assert agents.blocks.retrieve("human", agent_id=agent.id).value == saved

@@ -97,6 +97,8 @@ class Remote:
     async def resolve(self, name: str) -> ModelInfo:
         """A provider that is down or has no listing gets the benefit of the doubt."""
         handle = f"{self.endpoint.name}/{name}"
+        if self.endpoint.name == "openai" and name.startswith("text-embedding-") and traits_of(name).dimensions:
+            return self.info(name)  # proxies often list only their chat models
         for max_age in (_FRESH_SECONDS, _RECHECK_SECONDS):
             if (listed := await self._list(max_age)) is None or (self.problem and name not in listed):
                 return self.info(name)
