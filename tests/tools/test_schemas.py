@@ -96,6 +96,8 @@ DOUBLING = "A0 = int\n" + "".join(f"A{n + 1} = tuple[A{n}, A{n}]\n" for n in ran
         ("def é(): pass", "ASCII"),
         ("x = " + "-" * 20_000 + "1", "nested too deeply"),
         (DOUBLING + "def f(x: A40): pass", "schema would"),
+        (f"class A: '{'x' * 30_000}'\ndef f(x: tuple[{'A,' * 1000}]): pass", "schema would"),
+        (f"def f(): '{'x' * 40_000}'", "docstring of f is longer"),
         ("#" * 300_000, "limit is 256000"),
     ],
     ids=lambda value: value[:20],
@@ -113,7 +115,22 @@ def test_given_schemas_are_checked_and_written_out():
 
 
 annotations = st.recursive(
-    st.sampled_from(["int", "str", "None", "Any", "Node", "Size", "...", "()", "Literal[None, 'a']", "'['", "3"]),
+    st.sampled_from(
+        [
+            "int",
+            "str",
+            "None",
+            "Any",
+            "Node",
+            "Size",
+            "...",
+            "()",
+            "Literal[None, 'a']",
+            "'['",
+            "3",
+            "Field(ge=True, max_length=-1)",
+        ]
+    ),
     lambda inner: st.builds(
         lambda outer, args: f"{outer}[{', '.join(args)}]",
         st.sampled_from(["list", "dict", "tuple", "Union", "Optional", "Annotated", "Literal"]),

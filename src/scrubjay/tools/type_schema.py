@@ -13,6 +13,7 @@ from scrubjay.domain.text import clean, parse_json
 Field = tuple[str, ast.expr | None, ast.expr | None]  # name, annotation, default
 
 _MAX_TYPES = 5000  # models are written out in place, so a short source can describe a huge schema
+_MAX_DOCSTRING_CHARS = 32_000
 _UNKNOWN: Any = object()
 _NULL = {"type": "null"}
 _JSON_TYPES = {str: "string", int: "integer", float: "number", bool: "boolean", list: "array", dict: "object"}
@@ -36,6 +37,8 @@ def read_docstring(node: ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef) 
     from docstring_parser import parse
 
     text = clean(ast.get_docstring(node) or "")
+    if len(text) > _MAX_DOCSTRING_CHARS:
+        raise Invalid(f"The docstring of {node.name} is longer than {_MAX_DOCSTRING_CHARS} characters.")
     try:
         doc = parse(text)
     except Exception:  # free text can trip the parser in many ways, and is then all description
@@ -72,8 +75,9 @@ def _field_options(call: ast.Call, schema: Json) -> Json:
     """What `Field(...)` adds to a schema."""
     given = {keyword.arg: _constant(keyword.value) for keyword in call.keywords}
     unit = "Items" if schema.get("type") == "array" else "Length"
-    numbers = _BOUNDS | {"min_length": f"min{unit}", "max_length": f"max{unit}"}
-    options = {key: given[name] for name, key in numbers.items() if isinstance(given.get(name), int | float)}
+    lengths = {"min_length": f"min{unit}", "max_length": f"max{unit}"}
+    options = {key: given[name] for name, key in _BOUNDS.items() if type(given.get(name)) in (int, float)}
+    options |= {key: given[name] for name, key in lengths.items() if type(given.get(name)) is int and given[name] >= 0}
     return options | {name: given[name] for name in ("description", "pattern") if isinstance(given.get(name), str)}
 
 
@@ -119,7 +123,7 @@ class TypeReader:
     def _spend(self, types: int) -> None:
         self._count += types
         if self._count > _MAX_TYPES:
-            raise Invalid(f"The parameters' schema would hold more than {_MAX_TYPES} types.")
+            raise Invalid("The parameters' schema would be too large, with each model written out in place.")
 
     def _like(self, value: Any) -> Json:
         if isinstance(value, list):
@@ -185,7 +189,7 @@ class TypeReader:
             return {"type": "object"}
         self._open.append(name)
         node = self._defined[name]
-        self._spend(1 + sum(1 for _ in ast.walk(node)) // 20)
+        self._spend(1 + len(ast.dump(node)) // 200)
         schema = self._class(node) if isinstance(node, ast.ClassDef) else self._read(node)
         self._open.pop()
         return schema
