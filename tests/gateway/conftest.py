@@ -96,7 +96,8 @@ class World:
         """The table of a channel that Ada and Bob may write to, unless `keys` say otherwise."""
         keys = f'allow_from = ["{platform.ada}", "{platform.bob}"]' if keys is None else keys
         keys += '\napp_token_env = "SLACK_APP"' if platform.kind == "slack" else ""
-        return f'\n[channels.{platform.kind}]\ntoken_env = "{platform.kind.upper()}"\nbase_url = "{platform.url}"\n{keys}\n'
+        address = f'token_env = "{platform.kind.upper()}"\nbase_url = "{platform.url}"'
+        return f"\n[channels.{platform.kind}]\n{address}\n{keys}\n"
 
     @property
     def prompts(self):

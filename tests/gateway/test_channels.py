@@ -1,3 +1,4 @@
+import json
 import re
 from datetime import datetime
 
@@ -7,7 +8,7 @@ from tests.support.platforms import units
 from tests.support.waiting import until
 
 ASKING = 'tools = { ask = ["memory_insert"] }'
-REMEMBER = 'CALL memory_insert {"label": "human", "%s": "Keeps bees"}' % "new_string"
+REMEMBER = 'CALL memory_insert {"label": "human", "new_string": "Keeps bees"}'
 
 
 async def exchange(platform, sender, text, *place, **more):
@@ -70,7 +71,7 @@ async def test_an_approval_is_answered_in_the_chat(world, platform):
     question = await exchange(platform, platform.ada, REMEMBER)
     assert "May I run this?" in question and "Keeps bees" in question
     assert await exchange(platform, platform.bob, "approve") == "echo: approve"
-    assert "first I need your decision" in await exchange(platform, platform.ada, "Is it raining?")
+    assert (await exchange(platform, platform.ada, "Is it raining?")).endswith(question)
     assert "Keeps bees" not in str(await node.get("/blocks/"))
     assert (await exchange(platform, platform.ada, "Approve")).startswith("done:")
     assert "Keeps bees" in str(await node.get("/blocks/"))
@@ -93,6 +94,14 @@ async def test_a_scheduled_run_asks_in_the_chat_that_it_announces_in(world, tele
     assert "May I run this?" in (await telegram.heard(1))[0]
     assert (await exchange(telegram, "41", "approve")).startswith("done:")
     assert "Keeps bees" in str(await node.get("/blocks/"))
+
+
+async def test_a_question_that_was_asked_elsewhere_is_put_to_the_chat_before_it_can_be_answered(world, telegram):
+    node = await world.start(ASKING + world.channel(telegram) + '[session]\ndm_scope = "main"')
+    await node.runtime.run_agent_turn(await node.runtime.build_run_context("jay"), REMEMBER)
+    assert "May I run this?" in await exchange(telegram, "41", "approve")
+    assert "Keeps bees" not in str(await node.get("/blocks/"))
+    assert (await exchange(telegram, "41", "approve")).startswith("done:")
 
 
 async def test_pairing(world, telegram):
@@ -188,7 +197,7 @@ async def test_a_reminder_comes_back_to_the_chat_that_it_was_set_in(world, teleg
     node = await world.start(world.channel(telegram))
     done = await exchange(telegram, "41", 'CALL set_reminder {"message": "SAY Tea is ready", "after": "20m"}')
     assert "Monday 2027-01-04 00:20 (UTC)" in done
-    cancel = 'CALL cancel_reminder {"id": "%s"}' % re.search(r"schedule-\S+", done)[0]
+    cancel = "CALL cancel_reminder " + json.dumps({"id": re.search(r"schedule-\S+", done)[0]})
     assert "no reminders" in await exchange(telegram, "42", "CALL list_reminders {}")
     assert "has no reminder" in await exchange(telegram, "42", cancel)
     assert "Tea is ready" in await exchange(telegram, "41", "CALL list_reminders {}")
@@ -209,5 +218,16 @@ async def test_reminders_are_checked_and_can_be_cancelled(world):
     assert "exactly one" in await call('set_reminder {"message": "m"}')
     assert "Tuesday 2027-01-05 08:00 (Asia/Tokyo)" in await call('set_reminder {"message": "m", "cron": "0 8 * * *"}')
     [reminder] = await node.get("/schedules")
-    assert "cancelled" in await call('cancel_reminder {"id": "%s"}' % reminder["id"])
+    assert "cancelled" in await call("cancel_reminder " + json.dumps({"id": reminder["id"]}))
+    assert await node.get("/schedules") == []
+
+
+async def test_a_reminder_goes_with_its_conversation(world):
+    node = await world.start("")
+    [agent] = await node.get("/agents/")
+    path = "/conversations/" + (await node.call("POST", "/conversations/", {}, agent_id=agent["id"]))["id"]
+    body = {"input": 'CALL set_reminder {"message": "m", "every": "1h"}', "streaming": False}
+    await node.call("POST", f"{path}/messages", body)
+    assert len(await node.get("/schedules")) == 1
+    await node.call("DELETE", path)
     assert await node.get("/schedules") == []

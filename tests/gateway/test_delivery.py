@@ -21,7 +21,11 @@ async def waiting(node):
 
 async def test_each_mode_sends_once(world, telegram, receiver):
     node = await world.start(world.channel(telegram) + '[webhooks]\ndelivery_token_env = "HOOK"')
-    modes = {"announce": ANNOUNCE, "none": {"mode": "none"}, "hook": {"mode": "webhook", "to": f"{receiver.url}/s3cret"}}
+    modes = {
+        "announce": ANNOUNCE,
+        "none": {"mode": "none"},
+        "hook": {"mode": "webhook", "to": f"{receiver.url}/s3cret"},
+    }
     for name, delivery in modes.items():
         await node.add(name=name, every="1h", message=f"SAY by {name}", delivery=delivery)
     await node.add(name="quiet", every="1h", message="SAY NO_REPLY", delivery=ANNOUNCE)
@@ -31,7 +35,11 @@ async def test_each_mode_sends_once(world, telegram, receiver):
     assert log["none"] == log["quiet"] == ("ok", "not-requested")
     assert [(post.chat, post.text) for post in telegram.tries] == [("41", "by announce")]
     [post] = receiver.tries
-    assert (post.text, post.raw["name"], post.raw["headers"]["Authorization"]) == ("by hook", "hook", "Bearer hook-secret")
+    assert (post.text, post.raw["name"], post.raw["headers"]["Authorization"]) == (
+        "by hook",
+        "hook",
+        "Bearer hook-secret",
+    )
     assert "s3cret" not in str([await node.get("/schedules"), await node.get("/deliveries")])
 
 
@@ -61,10 +69,10 @@ async def test_a_send_that_works_on_the_retry_is_no_error(world, telegram):
 async def test_a_failing_webhook_gets_three_tries_with_one_key(world, receiver):
     node, receiver.plan = await world.start(""), [500] * 9
     await node.add(at=world.now.isoformat(), delivery={"mode": "webhook", "to": receiver.url})
-    for _ in range(2):
+    for tries in (2, 3):
         wait = datetime.fromisoformat((await waiting(node))["next_attempt_at"]) - world.now
         await world.advance(seconds=wait.total_seconds())
-        await until(lambda seen=len(receiver.tries): len(receiver.tries) > seen)
+        await until(lambda tries=tries: len(receiver.tries) == tries)
     [line] = await node.log(1)
     assert (line["status"], line["error"], len(receiver.tries)) == ("error", "127.0.0.1 answered 500.", 3)
     assert len({post.raw["headers"]["Idempotency-Key"] for post in receiver.tries}) == 1
@@ -108,7 +116,9 @@ async def test_hooks_see_and_change_what_comes_and_goes(world, telegram):
         "    with Path(__file__).with_name('sent').open('a') as file: print(status, text, file=file)\n"
     )
     names = {"message_received": "received", "message_sending": "sending", "message_sent": "sent"}
-    await world.start(world.channel(telegram) + "[hooks]\n" + "".join(f'{k} = "hooks.py:{v}"\n' for k, v in names.items()))
+    await world.start(
+        world.channel(telegram) + "[hooks]\n" + "".join(f'{k} = "hooks.py:{v}"\n' for k, v in names.items())
+    )
     sent = world.home / "sent"
     await telegram.say("41", "SAY spam")
     await telegram.say("41", "SAY hello")

@@ -53,6 +53,16 @@ async def test_an_event_gets_its_own_turn_if_there_is_no_heartbeat(world):
     assert (await node.log(1))[0]["summary"] == "done"
 
 
+async def test_an_event_is_not_stranded_when_its_heartbeat_goes(world):
+    node = await world.start("heartbeat = {}")
+    await node.add(at=world.now.isoformat(), session="main", wake_mode="next-heartbeat", message="The honey came.")
+    await node.log(1)
+    await node.stop()
+    await world.start("")
+    await world.advance(minutes=1)
+    assert "[Event] The honey came." in (await until(lambda: world.prompts))[0]
+
+
 async def test_active_hours(world, telegram):
     hours = 'active_hours = { start = "02:00", end = "02:30", tz = "Europe/Oslo" }'
     node = await start(world, telegram, "SAY checked", hours)
@@ -77,4 +87,6 @@ async def test_only_agents_with_a_table_of_their_own_beat_if_any_has_one(world):
     assert {job["name"] for job in await node.get("/schedules")} == {"heartbeat:jay", "heartbeat:crow"}
     await node.stop()
     node = await world.start('heartbeat = { prompt = "Look." }\n' + shared)
-    assert [(j["name"], j["every"], j["message"]) for j in await node.get("/schedules")] == [("heartbeat:jay", "2h", "Look.")]
+    assert [(j["name"], j["every"], j["message"]) for j in await node.get("/schedules")] == [
+        ("heartbeat:jay", "2h", "Look.")
+    ]

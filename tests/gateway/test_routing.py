@@ -35,7 +35,9 @@ def message(sender="U1", chat="C1", kind="direct", **more):
     ],
 )
 def test_direct_sessions(scope, keys):
-    table = '[session]\nidentity_links = { Ada = ["slack:U1", "discord:7"] }\n' + (f'dm_scope = "{scope}"' if scope else "")
+    table = '[session]\nidentity_links = { Ada = ["slack:U1", "discord:7"] }\n' + (
+        f'dm_scope = "{scope}"' if scope else ""
+    )
     senders = [("slack", "U1"), ("slack", "U2"), ("second", "7")]
     assert [session_key(settings(table), account, message(sender)) for account, sender in senders] == keys
 

@@ -191,6 +191,23 @@ async def test_the_config_is_followed_and_a_pause_is_kept(world):
     assert (await node.call("PATCH", "/schedules/job", {"enabled": True}))["next_run_at"] == "2027-01-04T03:00:00Z"
 
 
+async def test_a_name_means_one_job(world):
+    node = await world.start(DAILY.format("0 1 * * *"))
+    await node.add(name="other", every="1h")
+    taken = await node.http.post("/v1/schedules", json={"name": "job", "message": "m", "every": "1h"})
+    renamed = await node.http.patch("/v1/schedules/other", json={"name": "job"})
+    assert (taken.status_code, renamed.status_code) == (409, 409)
+
+
+async def test_sending_back_a_hidden_url_keeps_the_real_one(world, receiver):
+    node = await world.start("")
+    shown = await node.add(every="1h", delivery={"mode": "webhook", "to": f"{receiver.url}/s3cret"})
+    await node.call("PATCH", "/schedules/job", {"delivery": shown["delivery"] | {"best_effort": True}})
+    await world.advance(hours=1)
+    await receiver.heard(1)
+    assert receiver.posts[0].chat == "/s3cret"
+
+
 async def test_a_job_can_change_its_kind_of_timing(world):
     node = await world.start("")
     await node.add(cron="0 * * * *", stagger="1m")

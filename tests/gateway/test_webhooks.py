@@ -66,5 +66,5 @@ async def test_wake_puts_an_event_to_the_main_session(world):
     await node.idle()
     await world.advance(minutes=30)
     await node.log(1)
-    assert [(p.count("[Event] The door opened."), "It rains." in p) for p in world.prompts][0] == (1, False)
+    assert world.prompts[0].count("[Event] The door opened.") == 1 and "It rains." not in world.prompts[0]
     assert len(world.prompts) == 2 and "The door opened." in world.prompts[1] and "It rains." in world.prompts[1]

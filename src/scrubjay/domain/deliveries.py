@@ -8,6 +8,7 @@ from scrubjay.domain.errors import Malformed
 from scrubjay.domain.records import Json, Record
 from scrubjay.domain.runs import Delivery
 
+ParcelKind = Literal["chat", "webhook", "callback"]
 # `unknown`: the last try timed out, so the other side may have it.
 DeliveryStatus = Literal["pending", "delivered", "not-delivered", "unknown"]
 
@@ -15,7 +16,7 @@ DeliveryStatus = Literal["pending", "delivered", "not-delivered", "unknown"]
 class Parcel(Record, kw_only=True, frozen=True):
     """One reply on its way out."""
 
-    kind: Literal["chat", "webhook", "callback"]
+    kind: ParcelKind
     delivery: Delivery
     agent_id: str | None = None
     run_id: str | None = None

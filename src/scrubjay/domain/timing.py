@@ -6,8 +6,6 @@ from datetime import UTC, date, datetime, timedelta
 from functools import cache
 from zoneinfo import ZoneInfo, available_timezones
 
-from cronsim import CronSim, CronSimError
-
 from scrubjay.domain.errors import Malformed
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
@@ -95,6 +93,8 @@ def next_cron(expression: str, tz: str, after: datetime) -> datetime:
     An expression that names its hour and minute follows the wall clock, so it fires once on the days that skip or
     repeat an hour. One with `*` in either field follows elapsed time.
     """
+    from cronsim import CronSim, CronSimError
+
     fields, local = _fields(expression), zone(tz)
     shown = repr(expression[:100])
     if len(fields) != 6 or len(expression) > 500:

@@ -18,7 +18,7 @@ from scrubjay.gateway.outbox import Outbox
 from scrubjay.gateway.outcomes import run_finished
 from scrubjay.gateway.parts import Parts
 from scrubjay.gateway.reminders import reminder_tools
-from scrubjay.gateway.scheduler import Scheduler
+from scrubjay.gateway.scheduler import Scheduler, run_stranded_events
 from scrubjay.gateway.schedules import declare_schedules
 from scrubjay.gateway.settings import located, read_settings
 from scrubjay.gateway.webhooks import Webhooks
@@ -104,6 +104,7 @@ class Gateway:
             await schedules.drop_orphaned_logs(tx, now - RECORDS_KEPT)
 
         await store.write(drop_old)
+        await store.write(partial(run_stranded_events, self.parts))
         before = now - timing.duration(self.parts.settings.sessions.run_retention)
         while passed := await schedules.passed(store, before, 100):
             for project, id in passed:

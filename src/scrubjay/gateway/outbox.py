@@ -31,7 +31,7 @@ from scrubjay.store.sql import Store, Tx
 
 log = logging.getLogger(__name__)
 
-SENDERS = 16
+SENDERS = 64
 SEND_SECONDS = 45
 CLAIM = timedelta(seconds=SEND_SECONDS + 15)
 ATTEMPTS = 3
@@ -107,11 +107,12 @@ class Outbox:
 
     async def _claim(self, id: str, tx: Tx) -> Parcel | None:
         now = self._parts.clock()
-        parcel = await OUTBOX.find(tx, id)
+        parcel = await outbox.lock_if_there(tx, id)
         if parcel is None or parcel.due_at is None or parcel.due_at > now:
             return None
         claimed = replace(parcel, claimed=True, due_at=now + CLAIM, epoch=parcel.epoch + 1)
-        return claimed if await OUTBOX.update(tx, claimed, "epoch = ?", parcel.epoch) else None
+        await OUTBOX.update(tx, claimed)
+        return claimed
 
     async def _release(self, store: Store, parcel: Parcel, after: float = 0) -> None:
         due_at = self._parts.clock() + timedelta(seconds=after)

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 
 from msgspec.structs import replace
 
-from scrubjay.domain.deliveries import Parcel
+from scrubjay.domain.deliveries import Parcel, ParcelKind
 from scrubjay.domain.messages import Message, spoken_text
 from scrubjay.domain.records import DEFAULT_PROJECT, Json, new_id
 from scrubjay.domain.runs import Delivery, Run
@@ -55,9 +55,9 @@ async def run_finished(parts: Parts, tx: Tx, run: Run, messages: Sequence[Messag
         await conclude(tx, _with_delivery(firing, parcel), now)
 
 
-def _parcel(run: Run, kind: str, delivery: Delivery, now: datetime, **fields: object) -> Parcel:
-    fields |= {"kind": kind, "agent_id": run.agent_id, "run_id": run.id, "public_only": run.options.public_only}
-    return Parcel(id=new_id("delivery"), created_at=now, due_at=now, delivery=delivery, **fields)  # type: ignore[arg-type]
+def _parcel(run: Run, kind: ParcelKind, delivery: Delivery, now: datetime) -> Parcel:
+    parcel = Parcel(id=new_id("delivery"), created_at=now, due_at=now, kind=kind, delivery=delivery)
+    return replace(parcel, agent_id=run.agent_id, run_id=run.id, public_only=run.options.public_only)
 
 
 def _reply(run: Run, said: list[str], schedule: Schedule | None) -> str:
@@ -96,9 +96,10 @@ async def _deliver(
         text = "\n\n".join(filter(None, [text, question(messages)]))
     if not text:
         return None
-    kind = "chat" if delivery.mode == "announce" else "webhook"
+    kind: ParcelKind = "chat" if delivery.mode == "announce" else "webhook"
     event = _event(run, firing) if kind == "webhook" else {}
-    parcel = _parcel(run, kind, delivery, parts.clock(), text=text, event=event, firing_id=firing and firing.id)
+    parcel = _parcel(run, kind, delivery, parts.clock())
+    parcel = replace(parcel, text=text, event=event, firing_id=firing and firing.id)
     if kind == "chat":
         chat = await _chat(parts, tx, run.agent_id, delivery)
         if chat is None:

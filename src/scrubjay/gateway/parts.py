@@ -13,6 +13,8 @@ from scrubjay.gateway.settings import Settings
 from scrubjay.gateway.worker import Clock
 from scrubjay.store.sql import Store, Tx
 
+_UNWATCHED = TurnOptions(background=True)
+
 
 @dataclass(frozen=True, slots=True)
 class Parts:
@@ -34,7 +36,7 @@ class Parts:
         request: ContextRequest,
         messages: Sequence[Message],
         delivery: Delivery | None,
-        options: TurnOptions = TurnOptions(background=True),  # noqa: B008
+        options: TurnOptions = _UNWATCHED,
         key: str | None = None,
     ) -> Run:
         """Accepts a turn in `tx`. If that is refused, the transaction can still go on."""

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from contextlib import suppress
 from datetime import datetime, timedelta
 from functools import partial
 
@@ -170,6 +171,18 @@ async def leave_for_heartbeat(tx: Tx, agent_id: str, text: str) -> bool:
         return False
     await channels.hold_line(tx, agent_id, heartbeats.EVENTS, text)
     return True
+
+
+async def run_stranded_events(parts: Parts, tx: Tx) -> None:
+    """Gives a turn to the events that wait for a heartbeat which has since been paused or removed."""
+    for agent_id in await channels.agents_with_lines(tx, heartbeats.EVENTS):
+        if await schedules.heartbeat_of(tx, agent_id):
+            continue
+        with suppress(Busy, TooMany, ApprovalPending):
+            async with tx.savepoint():
+                if events := await channels.take_lines(tx, agent_id, heartbeats.EVENTS):
+                    message = new_message("user", heartbeats.with_events(events, "").strip())
+                    await parts.enqueue(tx, ContextRequest(agent_id, entry="heartbeat"), [message], None)
 
 
 async def heartbeat_delivery(tx: Tx, agent_id: str) -> Delivery | None:

@@ -2,13 +2,14 @@
 
 import uuid
 from datetime import datetime
+from typing import Literal
 
 from msgspec.structs import replace
 
 from scrubjay.context.config import Config
 from scrubjay.domain.errors import Conflict, Forbidden
 from scrubjay.domain.records import DEFAULT_PROJECT, new_id
-from scrubjay.domain.schedules import Job, Schedule, blaming, checked, planned
+from scrubjay.domain.schedules import Heartbeat, Job, Schedule, blaming, checked, planned
 from scrubjay.gateway import heartbeats
 from scrubjay.gateway.parts import Parts
 from scrubjay.gateway.settings import located
@@ -31,11 +32,18 @@ async def new_schedule(parts: Parts, store: Store, job: Job, *, admin: bool) -> 
         parts.settings.check_target(target)
         if target.mode == "webhook" and not admin:
             await check_url(str(target.to))
-    fields = {"job": job, "agent_id": agent.id, "paused": not job.enabled, "public_only": not admin}
-    return planned(Schedule(id=new_id("schedule"), created_at=now, **fields), now)  # type: ignore[arg-type]
+    schedule = Schedule(id=new_id("schedule"), created_at=now, job=job, agent_id=agent.id, paused=not job.enabled)
+    return planned(replace(schedule, public_only=not admin), now)
+
+
+async def _check_name(tx: Tx, schedule: Schedule) -> None:
+    name = schedule.job.name
+    if name and schedule.source == "api" and any(other.id != schedule.id for other in await schedules.named(tx, name)):
+        raise Conflict(f"There is a schedule named {name!r} already.")
 
 
 async def add(tx: Tx, schedule: Schedule) -> Schedule:
+    await _check_name(tx, schedule)
     await SCHEDULES.insert(tx, schedule)
     tx.notify(schedules.TOPIC)
     return schedule
@@ -64,6 +72,7 @@ def check_editable(schedule: Schedule) -> None:
 async def change(tx: Tx, id: str, new: Schedule) -> Schedule:
     old = await SCHEDULES.lock(tx, id)
     schedule = replace(_redefined(old, new, new.created_at), public_only=new.public_only)
+    await _check_name(tx, schedule)
     await SCHEDULES.update(tx, schedule)
     tx.notify(schedules.TOPIC)
     return schedule
@@ -93,22 +102,23 @@ async def _declared(parts: Parts, config: Config) -> list[Schedule]:
     now, found = parts.clock(), []
     agent_ids: dict[str | None, str] = {}
 
-    async def declare(job: Job, **fields: object) -> None:
+    async def declare(job: Job, heartbeat: Heartbeat | None = None) -> None:
         if job.agent not in agent_ids:
             with blaming("agent"):
                 agent_ids[job.agent] = (await parts.agent(parts.store, job.agent)).id
         if job.model:
             with blaming("model"):
                 parts.contexts.model_for(job.model)
-        fields |= {"id": _stable_id(str(fields["source"]), job.name), "agent_id": agent_ids[job.agent]}
-        found.append(Schedule(created_at=now, job=job, paused=not job.enabled, **fields))  # type: ignore[arg-type]
+        source: Literal["heartbeat", "config"] = "heartbeat" if heartbeat else "config"
+        schedule = Schedule(id=_stable_id(source, job.name), created_at=now, job=job, agent_id=agent_ids[job.agent])
+        found.append(replace(schedule, source=source, heartbeat=heartbeat, paused=not job.enabled))
 
     for index, job in enumerate(parts.settings.jobs):
         with located(config, "cron", index):
-            await declare(job, source="config")
+            await declare(job)
     for name, heartbeat in parts.settings.heartbeats.items():
         with located(config, "agents", name, "heartbeat"):
-            await declare(heartbeats.job_for(name, heartbeat), source="heartbeat", heartbeat=heartbeat)
+            await declare(heartbeats.job_for(name, heartbeat), heartbeat)
     return found
 
 

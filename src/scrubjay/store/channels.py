@@ -108,7 +108,9 @@ def _place(delivery: Delivery) -> str:
 
 
 async def note_question(tx: Tx, run_id: str, chat: Delivery) -> None:
-    await tx.rows("INSERT INTO questions (run_id, place) VALUES (?, ?) ON CONFLICT DO NOTHING", run_id, _place(chat))
+    """Makes it the chat's newest question."""
+    await tx.rows("DELETE FROM questions WHERE run_id = ? AND place = ?", run_id, _place(chat))
+    await tx.rows("INSERT INTO questions (run_id, place) VALUES (?, ?)", run_id, _place(chat))
 
 
 async def questions_in(sql: Sql, chat: Delivery) -> list[str]:
@@ -134,6 +136,11 @@ async def hold_line(tx: Tx, agent_id: str, place: str, line: str, keep: int | No
 
 async def count_lines(sql: Sql, agent_id: str, place: str) -> int:
     return int(await value(sql, "SELECT count(*) FROM backlog WHERE agent_id = ? AND place = ?", agent_id, place))
+
+
+async def agents_with_lines(sql: Sql, place: str) -> list[str]:
+    query = "SELECT DISTINCT b.agent_id FROM backlog b JOIN agents a ON a.id = b.agent_id"
+    return [id for (id,) in await sql.rows(f"{query} WHERE b.place = ? AND a.project = ?", place, sql.project)]
 
 
 async def take_lines(tx: Tx, agent_id: str, place: str) -> list[str]:

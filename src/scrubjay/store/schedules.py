@@ -18,6 +18,7 @@ SCHEDULES = Table(
     "Schedule",
     {
         "agent_id": lambda s: s.agent_id,
+        "conversation_id": lambda s: s.conversation_id,
         "name": lambda s: s.job.name,
         "source": lambda s: s.source,
         "next_at": lambda s: micros(s.next_at) if s.next_at else None,
@@ -36,10 +37,15 @@ FIRINGS = Table(
 )
 
 
+async def named(sql: Sql, name: str) -> list[Schedule]:
+    """A reminder's name is only a label, which its agent chose."""
+    return await SCHEDULES.select(sql, "name = ? AND source != 'agent'", name, tail="ORDER BY seq LIMIT 2")
+
+
 async def resolve(sql: Sql, id_or_name: str) -> Schedule:
     if is_id("schedule", id_or_name):
         return await SCHEDULES.get(sql, id_or_name)
-    found = await SCHEDULES.select(sql, "name = ?", id_or_name, tail="ORDER BY seq LIMIT 2")
+    found = await named(sql, id_or_name)
     if not found:
         raise NotFound(f"No schedule is named {id_or_name!r}.")
     if len(found) > 1:

@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 
 import msgspec
+from msgspec.structs import replace
 
 from scrubjay.api.routing import Call, Router, convert
-from scrubjay.api.wire.schedules import firing_json, schedule_json
+from scrubjay.api.wire.schedules import firing_json, hidden_url, schedule_json
 from scrubjay.domain.errors import Forbidden
 from scrubjay.domain.records import Json, is_id
 from scrubjay.domain.schedules import Job, Schedule
@@ -21,6 +22,19 @@ _TIMINGS = ("at", "every", "cron")
 async def _shown(call: Call, found: Sequence[Schedule]) -> list[Json]:
     last = await FIRINGS.by_ids(call.store, (each.last_firing_id for each in found if each.last_firing_id))
     return [schedule_json(each, last.get(each.last_firing_id or "")) for each in found]
+
+
+def _patched(old: Schedule, changes: Json) -> Job:
+    fields = msgspec.to_builtins(old.job) | {"agent": old.agent_id}
+    if any(changes.get(key) is not None for key in _TIMINGS):
+        fields |= dict.fromkeys(_TIMINGS if changes.get("cron") else (*_TIMINGS, "stagger"))
+    job = convert(fields | changes, Job)
+    was, now = old.job.delivery, job.delivery
+    if (
+        was and now and was.mode == "webhook" and now.to == hidden_url(str(was.to))
+    ):  # a form sends back what it was shown
+        return replace(job, delivery=replace(now, to=was.to))
+    return job
 
 
 @router.get("/schedules")
@@ -51,10 +65,7 @@ async def update_schedule(call: Call, schedule: str, body: Json) -> Json:
         schedules.check_editable(old)
         if not (call.caller.admin or old.public_only):
             raise Forbidden("Only an admin may edit an admin's schedule.")
-        fields = msgspec.to_builtins(old.job) | {"agent": old.agent_id}
-        if any(body.get(key) is not None for key in _TIMINGS):
-            fields |= dict.fromkeys(_TIMINGS if body.get("cron") else (*_TIMINGS, "stagger"))
-        draft = await schedules.new_schedule(parts, call.store, convert(fields | body, Job), admin=call.caller.admin)
+        draft = await schedules.new_schedule(parts, call.store, _patched(old, body), admin=call.caller.admin)
         new = await call.store.write(lambda tx: schedules.change(tx, old.id, draft))
     return (await _shown(call, [new]))[0]
 

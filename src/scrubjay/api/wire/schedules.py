@@ -29,7 +29,7 @@ class ScheduledMessageCreate(Value, frozen=True):
     max_steps: Annotated[float, Meta(ge=1, le=10_000)] | None = None
 
 
-def _origin(url: str) -> str:
+def hidden_url(url: str) -> str:
     """A webhook's path or password is often its only secret."""
     parts = urlsplit(url)
     return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}/..."
@@ -45,7 +45,7 @@ def schedule_json(schedule: Schedule, last: Firing | None) -> Json:
     job = schedule.job
     delivery = asdict(job.delivery) if job.delivery else None
     if delivery and delivery["mode"] == "webhook":
-        delivery["to"] = _origin(delivery["to"])
+        delivery["to"] = hidden_url(delivery["to"])
     return {
         "id": schedule.id,
         **asdict(job),
@@ -72,7 +72,7 @@ def delivery_json(parcel: Parcel) -> Json:
         "agent_id": parcel.agent_id,
         "run_id": parcel.run_id,
         "channel": delivery.channel,
-        "to": delivery.to if parcel.kind == "chat" else _origin(delivery.to or ""),
+        "to": delivery.to if parcel.kind == "chat" else hidden_url(delivery.to or ""),
         "thread": delivery.thread,
         "text": parcel.text,
         "pieces": None if parcel.pieces is None else len(parcel.pieces),

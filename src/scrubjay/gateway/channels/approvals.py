@@ -11,7 +11,7 @@ from scrubjay.store.messages import MESSAGES
 from scrubjay.store.runs import RUNS
 from scrubjay.store.sql import Tx
 
-HOW_TO_ANSWER = "Answer `approve`, or `deny` with a reason if you like."
+_HOW_TO_ANSWER = "Answer `approve`, or `deny` with a reason if you like."
 
 # Slack keeps a leading slash for its own commands, so the bare word and `!` work too.
 _ANSWER = re.compile(r"[/!]?(?:(approve)[.!]?|deny\b[.,:!]?\s*(.*))", re.IGNORECASE | re.DOTALL)
@@ -24,7 +24,14 @@ def question(messages: Sequence[Message]) -> str:
     asking = next((message for message in reversed(messages) if message.awaiting), None)
     calls = [f"{call.name} {call.arguments}" for call in asking.calls if call.id in asking.awaiting] if asking else []
     shown = "\n".join(_DECEIVING.sub(_escape, call) for call in calls)
-    return f"May I run this?\n```\n{shown}\n```\n{HOW_TO_ANSWER}"
+    return f"May I run this?\n```\n{shown}\n```\n{_HOW_TO_ANSWER}"
+
+
+async def ask_again(tx: Tx, chat: Delivery, message_id: str) -> str:
+    """The question of an approval request, which can from now on be answered in this chat."""
+    asking = await MESSAGES.get(tx, message_id)
+    await channels.note_question(tx, asking.run_id or "", chat)
+    return question([asking])
 
 
 def _escape(found: re.Match[str]) -> str:

@@ -138,8 +138,9 @@ class Arrival:
                 if await self._join_queued_turn(tx, ctx, message):
                     return None
                 return await self._parts.enqueue(tx, ctx.request, [message], self._chat)
-        except ApprovalPending:
-            await self._say(tx, f"I will read that next, but first I need your decision. {approvals.HOW_TO_ANSWER}")
+        except ApprovalPending as pending:
+            question = await approvals.ask_again(tx, self._chat, pending.request_id)
+            await self._say(tx, f"I will read that with your next message. First I need your decision.\n\n{question}")
         except (Busy, TooMany):
             await self._say(tx, "I am still busy. I will read that with your next message.")
         await self._keep(tx, ctx, MAX_KEPT)

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from contextlib import suppress
 from datetime import datetime, timedelta
 from functools import partial
 
@@ -21,6 +22,7 @@ log = logging.getLogger(__name__)
 LEASE = timedelta(seconds=30)
 RENEWAL = timedelta(seconds=10)
 LONGEST_RECONNECT_WAIT = 60
+LONGEST_TYPING = 600  # a turn can wait much longer than it runs, behind an approval
 
 
 class Listeners:
@@ -105,8 +107,6 @@ class Listeners:
             task.add_done_callback(self._typing.discard)
 
     async def _show_typing(self, adapter: Adapter, message: Inbound, run: Run) -> None:
-        try:
-            async with adapter.typing(message):
-                await self._parts.engine.follow(self._parts.store, run).result()
-        except ScrubjayError as error:
-            log.debug("Typing ended early: %s", error)
+        async with adapter.typing(message):
+            with suppress(ScrubjayError, TimeoutError):
+                await asyncio.wait_for(self._parts.engine.follow(self._parts.store, run).result(), LONGEST_TYPING)

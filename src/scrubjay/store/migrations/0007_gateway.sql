@@ -1,12 +1,14 @@
 CREATE TABLE schedules (
     {record},
     agent_id TEXT NOT NULL REFERENCES agents (id) ON DELETE CASCADE,
+    conversation_id TEXT REFERENCES conversations (id) ON DELETE CASCADE,
     name TEXT NOT NULL,
     source TEXT NOT NULL,
     next_at BIGINT
 );
 CREATE INDEX schedules_by_age ON schedules (project, created_at, seq);
 CREATE INDEX schedules_by_agent ON schedules (agent_id, source);
+CREATE INDEX schedules_by_conversation ON schedules (conversation_id) WHERE conversation_id IS NOT NULL;
 CREATE INDEX schedules_by_name ON schedules (name);
 CREATE INDEX schedules_due ON schedules (next_at) WHERE next_at IS NOT NULL;
 
@@ -69,8 +71,9 @@ CREATE TABLE session_activity (
 
 -- Runs whose request for approval was put to a chat.
 CREATE TABLE questions (
-    seq {serial}, run_id TEXT NOT NULL UNIQUE REFERENCES runs (id) ON DELETE CASCADE, place TEXT NOT NULL
+    seq {serial}, run_id TEXT NOT NULL REFERENCES runs (id) ON DELETE CASCADE, place TEXT NOT NULL
 );
+CREATE INDEX questions_by_run ON questions (run_id);
 CREATE INDEX questions_by_place ON questions (place, seq);
 
 -- The node that holds a channel's lease is the only one that listens to it.
