@@ -14,6 +14,10 @@ T = TypeVar("T")
 Row = Sequence[Any]
 Dialect = Literal["sqlite", "postgres"]
 
+# The test for the caller's project, beside a condition that has a better index. Written like this it can't use one of
+# its own, which both planners would otherwise pick for a new table or project, and then walk the project's every row.
+IN_PROJECT = "project || '' = ?"
+
 
 class Duplicate(Conflict):
     """A unique index refused the write."""
