@@ -69,7 +69,9 @@ async def plan(self, city: str, agent_state: "AgentState", agent_id: str, *, day
 '''
 
 
-@pytest.mark.parametrize("source", [SOURCE, "\ufeff" + SOURCE, SOURCE.replace("\n", "\r\n"), SOURCE.rstrip()])
+@pytest.mark.parametrize(
+    "source", [SOURCE, "\ufeff" + SOURCE, SOURCE.replace("\n", "\r\n"), SOURCE.replace("\n", " \n")]
+)
 def test_the_last_function_and_its_docstring(source):
     spec = define(source)
     assert (spec.name, spec.description) == ("plan", "Plans a trip.")

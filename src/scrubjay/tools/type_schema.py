@@ -36,7 +36,7 @@ def read_docstring(node: ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef) 
     """The description, and what is said of each parameter, in Google, NumPy or Sphinx style."""
     from docstring_parser import parse
 
-    text = clean(ast.get_docstring(node) or "")
+    text = "\n".join(line.rstrip() for line in clean(ast.get_docstring(node) or "").split("\n"))
     if len(text) > _MAX_DOCSTRING_CHARS:
         raise Invalid(f"The docstring of {node.name} is longer than {_MAX_DOCSTRING_CHARS} characters.")
     try:
