@@ -138,6 +138,20 @@ def test_a_pending_approval_and_a_running_turn_are_taken_up_on_resume(user, mode
     assert os.listdir(user.folder) == ["x"]
 
 
+def test_a_second_terminal_leaves_the_first_ones_question_alone(user):
+    first = user.chat()
+    first.say(call("shell", command="echo once >> log") + "\nSAY First done.")
+    first.wait("Allow this?")
+    second = user.chat()
+    second.wait("Another terminal has a turn")
+    second.say("hello")
+    second.wait("Waiting for another turn")
+    first.press("y")
+    first.wait("● First done.")
+    second.wait("echo: hello")
+    assert (user.folder / "log").read_text() == "once\n"
+
+
 def test_a_dropped_connection_rejoins_the_run(tmp_path, start_server, model):
     server = start_server(db=tmp_path / "store.db")
     with User(tmp_path, SCRUBJAY_URL=server.url) as user:

@@ -20,8 +20,8 @@ def positive(text: str) -> int:
 def configure(parser: ArgumentParser) -> None:
     parser.set_defaults(run=_run)
     add: Callable[..., Action] = parser.add_argument
-    add("--url", help="the server (default: SCRUBJAY_URL, else this computer's)")
-    add("-m", "--model", help="a new agent's model, or another for this start only")
+    add("--url", help="the server (default: SCRUBJAY_URL, else your own)")
+    add("-m", "--model", help="the model for this start, and for a new agent")
     add("--version", action="store_true", help="print the version")
 
     add = parser.add_argument_group("where to start (default: where this folder left off)").add_argument

@@ -14,7 +14,7 @@ def command(parser: ArgumentParser, handler: Handler) -> ArgumentParser:
     """
     names = list(inspect.signature(handler).parameters)
     if "client" in names:
-        parser.add_argument("--url", help="the server (default: SCRUBJAY_URL, else this computer's)")
+        parser.add_argument("--url", help="the server (default: SCRUBJAY_URL, else your own)")
     if "as_json" in names:
         parser.add_argument("--json", dest="as_json", action="store_true", help="print JSON")
 

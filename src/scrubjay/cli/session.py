@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 from scrubjay.cli import background
@@ -76,6 +77,10 @@ class Session:
         if agent and agent["id"] != conversation["agent_id"]:
             raise UsageError(f"{conversation_id} belongs to {conversation['agent_id']}, not to {agent['name']}.")
         self.enter(agent or self.client.agent(conversation["agent_id"]), conversation)
+
+    def claim(self) -> AbstractContextManager[bool]:
+        """Held through a turn, so that no other terminal takes its tool calls for abandoned ones."""
+        return self.state.claim(f"{self.agent_id} {self.conversation_id}")
 
     def reconnect(self, start: bool) -> None:
         """The home folder's server may have come back on another port."""

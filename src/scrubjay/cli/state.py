@@ -1,7 +1,9 @@
 """What the client remembers between starts: one file to a server, shared by all terminals."""
 
 import json
+import sys
 import time
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
@@ -65,6 +67,23 @@ class State:
             data = self._load()
             yield data["user"], data["folders"].setdefault(self._folder, {})
             write_atomically(self.path, json.dumps(data, indent=1).encode(), mode=0o600)
+
+    @contextmanager
+    def claim(self, conversation: str) -> Iterator[bool]:
+        """False while another terminal has a turn there. A claim ends with its process, however that ends."""
+        if sys.platform == "win32":
+            yield True
+            return
+        import fcntl
+
+        with open(self.path.with_suffix(".turns"), "ab") as file:
+            try:
+                fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB, 1, zlib.crc32(conversation.encode()))
+            except (BlockingIOError, PermissionError):
+                claimed = False
+            else:
+                claimed = True
+            yield claimed
 
     def _load(self) -> Json:
         if (data := self._parse()) is not None:

@@ -5,6 +5,7 @@ import threading
 import time
 from collections import Counter
 from contextlib import suppress
+from itertools import count
 
 from scrubjay.cli.approvals import Approver, denial
 from scrubjay.cli.client import EventStream, Json
@@ -43,6 +44,23 @@ class Turn:
         self.context_tokens = 0
 
     def send(self, content: str | list[Json]) -> None:
+        for attempt in count():
+            with self._session.claim() as claimed:
+                if claimed:
+                    self._send(content)
+                    return
+            if not self._wait(attempt, 0.1):
+                return
+
+    def _wait(self, attempt: int, seconds: float) -> bool:
+        """False if the user has given up."""
+        if attempt == 0:
+            self._listener.notice("Waiting for another turn of this conversation to end.")
+        if self.cancelled.wait(seconds):
+            self.error, self.stop_reason = None, "cancelled"
+        return not self.cancelled.is_set()
+
+    def _send(self, content: str | list[Json]) -> None:
         briefing = folder.Briefing(self._session)
         messages = [
             {**message, "otid": _otid()} for message in (*briefing.messages, {"role": "user", "content": content})
@@ -60,7 +78,7 @@ class Turn:
         """Follows a run that an earlier start left behind."""
         self._run_id = run_id
         self._follow({})
-        self._answer_calls()
+        self._answer_calls(resumed=True)
 
     def resume(self, calls: list[Call], run_id: str | None) -> None:
         """Takes up the approval request that an earlier start left behind."""
@@ -101,17 +119,10 @@ class Turn:
 
     def _run(self, messages: list[Json]) -> None:
         body = self._body(messages)
-        waiting = False
-        while True:
+        for attempt in count():
             self._run_id, self._seq = None, 0
             self._follow(body)
-            if not self.error or _BUSY not in self.error:
-                return
-            if not waiting:
-                self._listener.notice("Waiting for another turn of this conversation to end.")
-            waiting = True
-            if self.cancelled.wait(1):
-                self.error, self.stop_reason = None, "cancelled"
+            if not self.error or _BUSY not in self.error or not self._wait(attempt, 1):
                 return
 
     def _body(self, messages: list[Json]) -> Json:

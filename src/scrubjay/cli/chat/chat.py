@@ -35,16 +35,26 @@ class Chat:
 
     def arrive(self) -> None:
         """Shows where the user is, and takes up whatever was going on there."""
-        session = self.session
         self.context_tokens = 0
+        self.screen.speaker = self.session.agent["name"]
         self._greet()
+        if not self.screen.can_ask:
+            return
+        with self.session.claim() as claimed:
+            if claimed:
+                self._take_up()
+            else:
+                self.screen.replay(self.session.history(_REPLAYED))
+                self.screen.notice("Another terminal has a turn under way here. /new starts a separate conversation.")
+
+    def _take_up(self) -> None:
+        session = self.session
         # Asked first: a run that ends before the history is read is then shown once, by rejoining it.
         run_id = session.active_run()
         history = session.history(_REPLAYED)
         if run_id:
             history = [m for m in history if m.get("run_id") != run_id or m["message_type"] == "user_message"]
-        if self.screen.can_ask:
-            self.screen.replay(history)
+        self.screen.replay(history)
         if run_id:
             self.screen.notice("Rejoining the turn that is under way.")
             self._play(lambda turn: turn.rejoin(run_id))

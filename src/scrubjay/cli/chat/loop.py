@@ -1,6 +1,7 @@
 """Reads the user's lines and acts on them, until the user leaves."""
 
 import re
+import signal
 import sys
 from argparse import Namespace
 from collections.abc import Callable
@@ -20,6 +21,9 @@ _COMMAND = re.compile(r"/([A-Za-z][\w-]*)(?:\s+(.*))?", re.DOTALL)  # so /etc/ho
 def run(options: Namespace) -> int:
     """Without a terminal, each line of stdin is a message, and what would ask is denied."""
     interactive = sys.stdin.isatty() and sys.stdout.isatty()
+    for name in ("SIGHUP", "SIGTERM"):  # unwinding ends a command that is running, and restores the terminal
+        if number := getattr(signal, name, None):
+            signal.signal(number, lambda received, _: sys.exit(128 + received))
     session = open_session(options, Pickers() if interactive else NoChooser())
     chat = Chat(session, Screen(interactive))
     read = Prompt(session, slash.summaries(session), chat.status).read if interactive else input

@@ -84,9 +84,9 @@ class Prompt:
         )
         self._editor.app.ttimeoutlen = 0.05
 
-    def read(self, draft: str = "") -> str:
+    def read(self) -> str:
         """Raises EOFError when the user leaves."""
-        return self._editor.prompt(default=draft)
+        return self._editor.prompt()
 
     def _toolbar(self) -> StyleAndTextTuples:
         return [("", "  Press Ctrl-C again to leave" if self._leaving() else f"  {printable(self._status())}")]

@@ -36,6 +36,7 @@ class Screen(Listener):
         self.console = Console(theme=_THEME, highlight=False, markup=False, emoji=False)
         self.can_ask = interactive
         self.blocks: dict[str, str] = {}  # memory as last seen, for diffs
+        self.speaker = ""  # the agent that spoke last
         self._keys = KeyWatcher() if interactive else None
         self._live: Live | None = None
         self._cancel: Callable[[], None] = lambda: None
@@ -89,6 +90,9 @@ class Screen(Listener):
     def event(self, message: Json) -> None:
         kind = message["message_type"]
         if kind == "assistant_message":
+            if (name := message.get("name")) and name != self.speaker:  # as in a history, which lists no handoffs
+                self.speaker = name
+                self.show(plain(name, "magenta"), "⇢ ", "magenta")
             self._write(message, text_of(message["content"]))
         elif kind == "reasoning_message":
             self._write(message, message.get("reasoning") or "")
@@ -96,6 +100,7 @@ class Screen(Listener):
             self.notice("Older messages were summarised to make room.")
         elif kind == "event_message" and message.get("event_type") == "handoff":
             names = message["event_data"]
+            self.speaker = names["to"]
             self.show(plain(f"{names['from']} handed over to {names['to']}", "magenta"), "⇢ ", "magenta")
 
     def calling(self, call: Call) -> None:

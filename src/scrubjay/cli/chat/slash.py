@@ -66,6 +66,7 @@ def rename(chat: Chat, name: str) -> None:
         raise UsageError("Give the new name: /rename NAME")
     session = chat.session
     session.agent = session.client.patch(f"/v1/agents/{session.agent_id}", {"name": name})
+    chat.screen.speaker = session.agent["name"]
     chat.screen.notice(f"The agent is now {session.agent['name']}.")
 
 

@@ -1,4 +1,4 @@
-"""Check the config, store, server and providers, and say how to fix them."""
+"""Check the config, store and providers, and suggest fixes."""
 
 import os
 import shutil

@@ -8,7 +8,7 @@ from scrubjay.cli.command import command
 
 
 def configure(parser: ArgumentParser) -> None:
-    command(parser, serve)
+    command(parser, run)
     parser.add_argument("--host", help="the address to listen on (default: 127.0.0.1)")
     parser.add_argument("--port", type=_port, help="the port, or 0 for any free one (default: 8283)")
     parser.add_argument("--db", help="a file, :memory: or a postgresql:// URL (default: scrubjay.db in SCRUBJAY_HOME)")
@@ -16,10 +16,10 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument("--workers", type=positive, metavar="N", help="server processes; more than one need PostgreSQL")
 
 
-def serve(host: str | None, port: int | None, db: str | None, config: Path | None, workers: int | None) -> None:
-    from scrubjay.api import server
+def run(host: str | None, port: int | None, db: str | None, config: Path | None, workers: int | None) -> None:
+    from scrubjay.api.server import serve
 
-    server.serve(host=host, port=port, db=db, config=config, workers=workers)
+    serve(host=host, port=port, db=db, config=config, workers=workers)
 
 
 def _port(text: str) -> int:

@@ -1,0 +1,69 @@
+"""Times the command line: python benchmarks/terminal.py [--rounds N]
+
+`--help` is timed from start to exit. What `-p` adds is its time less that of the same turn sent straight to the
+running server, whose model answers at once.
+"""
+
+import argparse
+import compileall
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).parent.parent))
+
+import scrubjay
+from tests.support.scripted_model import ScriptedModel
+from tests.support.server import MODEL, Server
+
+SCRUBJAY = str(Path(sys.executable).with_name("scrubjay"))
+TARGETS = {"scrubjay --help": 150, "added by -p": 300}
+
+
+def milliseconds(action):
+    start = time.perf_counter()
+    action()
+    return (time.perf_counter() - start) * 1000
+
+
+def measure(server, folder, rounds):
+    def command(*words):
+        return lambda: subprocess.run(words, env=server.env, cwd=folder, check=True, capture_output=True)
+
+    agent = server.http.post("/v1/agents/", json={"model": MODEL}).raise_for_status().json()
+    cases = {
+        "python -c pass": command(sys.executable, "-c", "pass"),
+        "scrubjay --help": command(SCRUBJAY, "--help"),
+        "scrubjay -p": command(SCRUBJAY, "-p", "hello"),
+        "the turn over HTTP": lambda: server.http.post(
+            f"/v1/agents/{agent['id']}/messages", json={"input": "hello"}
+        ).raise_for_status(),
+    }
+    # Interleaved, so that a busy moment costs every case alike. The first round makes the agent and is dropped.
+    samples = [{name: milliseconds(action) for name, action in cases.items()} for _ in range(rounds + 1)][1:]
+    return [sample | {"added by -p": sample["scrubjay -p"] - sample["the turn over HTTP"]} for sample in samples]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=20)
+    rounds = parser.parse_args().rounds
+    compileall.compile_dir(Path(scrubjay.__file__).parent, quiet=1)  # as an installer does
+    with (
+        tempfile.TemporaryDirectory() as root,
+        ScriptedModel() as model,
+        Server(Path(root, "home"), model.url) as server,
+    ):
+        samples = measure(server, root, rounds)
+    print(f"{'':<20}{'median':>10}{'slowest':>10}{'target':>10}")
+    for name in samples[0]:
+        times = [sample[name] for sample in samples]
+        target = f"{TARGETS[name]} ms" if name in TARGETS else ""
+        print(f"{name:<20}{statistics.median(times):>7.0f} ms{max(times):>7.0f} ms{target:>10}")
+
+
+if __name__ == "__main__":
+    main()
