@@ -45,6 +45,16 @@ def test_settings_reach_the_model_and_an_update_keeps_the_others(client, model, 
     assert request["response_format"]["json_schema"]["name"] == "answer"
 
 
+def test_sending_back_the_shown_settings_asks_for_no_reasoning(http, model, say):
+    for handle, shown in ((MODEL, "minimal"), ("openai/down", None)):
+        agent = create(http, model=handle)
+        assert agent["model_settings"]["reasoning"] == {"reasoning_effort": shown}
+    agent = create(http, model=MODEL)
+    http.patch(f"/v1/agents/{agent['id']}", json={"model_settings": agent["model_settings"]})
+    say(agent["id"], "Hello.")
+    assert "reasoning_effort" not in model.requests[-1]
+
+
 def test_a_new_model_brings_its_own_window(client, new_agent):
     agent = new_agent(context_window_limit=9000)
     assert client.agents.update(agent.id, model=MODEL).llm_config.context_window == 9000

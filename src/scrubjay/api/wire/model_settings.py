@@ -10,6 +10,7 @@ from scrubjay.domain.agents import CompactionMode, CompactionSettings
 from scrubjay.domain.errors import Invalid, Malformed
 from scrubjay.domain.prompts import ModelInfo, ModelSettings
 from scrubjay.domain.records import Json, Value
+from scrubjay.models.traits import traits_of
 
 ReasoningEffort = Literal["none", "minimal", "low", "medium", "high", "xhigh"]
 Effort = Literal["low", "medium", "high", "xhigh", "max"]
@@ -179,8 +180,7 @@ def _shape_field(name: str, shape: str, settings: ModelSettings) -> Any:
     effort, budget = settings.reasoning_effort, settings.thinking_budget
     match name:
         case "reasoning":
-            # Letta's defaults stand for "the provider decides".
-            effort = "xhigh" if effort == "max" else effort or "minimal"
+            effort = "xhigh" if effort == "max" else effort
             return {"reasoning_effort": "low" if (effort, shape) == ("minimal", "chatgpt_oauth") else effort}
         case "effort":
             return effort if effort in _EFFORTS else None
@@ -198,6 +198,9 @@ def _shape_field(name: str, shape: str, settings: ModelSettings) -> Any:
 def settings_json(settings: ModelSettings, model: ModelInfo | None = None) -> Json:
     """In the shape that they were given in, or else that of the model's protocol."""
     shape = settings.provider_type or ("anthropic" if model and model.kind == "anthropic" else "openai")
+    if shape == "openai" and not settings.reasoning_effort and model and traits_of(model.name).never_reasons:
+        # Letta's default. Clients send back what they read, so it is shown only where it can have no effect.
+        settings = replace(settings, reasoning_effort="minimal")
     return {
         "provider_type": shape,
         "temperature": 1.0 if settings.temperature is None else settings.temperature,
