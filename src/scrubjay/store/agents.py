@@ -9,7 +9,7 @@ from scrubjay.domain.errors import Invalid, NotFound
 from scrubjay.domain.records import Value, from_micros, is_id, micros
 from scrubjay.store import tags
 from scrubjay.store.paging import Page, Where, json_field, page_rows
-from scrubjay.store.sql import Sql, Tx, marks
+from scrubjay.store.sql import IN_PROJECT, Sql, Tx, marks
 from scrubjay.store.table import Table
 
 AGENTS = Table(
@@ -93,7 +93,7 @@ async def last_runs(sql: Sql, agent_ids: Sequence[str]) -> dict[str, LastRun]:
 
 async def set_last_run(tx: Tx, agent_id: str, run: LastRun) -> None:
     await tx.rows(
-        "UPDATE last_runs SET completed_at = ?, duration_ms = ?, stop_reason = ? WHERE id = ? AND project = ?",
+        f"UPDATE last_runs SET completed_at = ?, duration_ms = ?, stop_reason = ? WHERE id = ? AND {IN_PROJECT}",
         *(micros(run.completed_at) if run.completed_at else 0, run.duration_ms, run.stop_reason, agent_id, tx.project),
     )
 

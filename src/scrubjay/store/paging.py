@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from scrubjay.domain.errors import Malformed, NotFound
 from scrubjay.domain.records import Value
-from scrubjay.store.sql import Row, Sql, Store, containing, marks
+from scrubjay.store.sql import IN_PROJECT, Row, Sql, Store, containing, marks
 
 # Up to this many rows are quicker to fetch by id and sort than to meet while walking the list in order.
 _FEW = 500
@@ -96,7 +96,7 @@ def unknown_cursor(cursor: str) -> NotFound:
 
 async def locate(sql: Sql, table: str, cursor: str, sort: str = "created_at") -> tuple[Any, int]:
     """A cursor's place in the order. A deleted row keeps its place, so a client can delete while it pages."""
-    rows = await sql.rows(f"SELECT {sort}, seq FROM {table} WHERE id = ? AND project = ?", cursor, sql.project)
+    rows = await sql.rows(f"SELECT {sort}, seq FROM {table} WHERE id = ? AND {IN_PROJECT}", cursor, sql.project)
     if not rows and sort == "created_at":
         rows = await sql.rows(
             "SELECT created_at, seq FROM tombstones WHERE id = ? AND project = ?", cursor, sql.project
@@ -114,8 +114,7 @@ def bounds(page: Page) -> list[tuple[str, str]]:
 
 async def page_rows(sql: Sql, table: str, columns: str, page: Page, where: Where, sort: str) -> Sequence[Row]:
     """One page, ordered by `sort` and then by insertion, so that equal values never make pages overlap."""
-    # The unary plus keeps SQLite from walking the project's whole list for the sake of its order.
-    limits = Where("+project = ?" if where.indexed and sql.dialect == "sqlite" else "project = ?", sql.project)
+    limits = Where(IN_PROJECT if where.indexed else "project = ?", sql.project)
     for cursor, comparison in bounds(page):
         limits.add(f"({sort}, seq) {comparison} (?, ?)", *await locate(sql, table, cursor, sort))
     order = f"{sort} {page.order}, seq {page.order}"

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from scrubjay.domain.errors import NotFound
 from scrubjay.domain.records import Record, micros
 from scrubjay.store.paging import Page, Where, page_rows, read
-from scrubjay.store.sql import Row, Sql, Tx, marks
+from scrubjay.store.sql import IN_PROJECT, Row, Sql, Tx, marks
 
 R = TypeVar("R", bound=Record)
 
@@ -38,8 +38,8 @@ class Table(Generic[R]):
         written = [*(columns or ()), "data", *(["sealed"] if secrets else [])]
         self._insert = f"INSERT INTO {name} (id, project, created_at, {', '.join(written)}) "
         self._insert += f"VALUES (?, ?, ?, {marks(written)})"
-        self._update = f"UPDATE {name} SET {', '.join(f'{c} = ?' for c in written)} WHERE id = ? AND project = ?"
-        self._get = f"SELECT {self.stored} FROM {name} WHERE id = ? AND project = ?"
+        self._update = f"UPDATE {name} SET {', '.join(f'{c} = ?' for c in written)} WHERE id = ? AND {IN_PROJECT}"
+        self._get = f"SELECT {self.stored} FROM {name} WHERE id = ? AND {IN_PROJECT}"
 
     def load(self, sql: Sql, row: Row) -> R:
         record = self._decode(row[0])
@@ -74,9 +74,7 @@ class Table(Generic[R]):
         raise self.missing(id)
 
     async def select(self, sql: Sql, where: str = "1 = 1", *args: Any, tail: str = "ORDER BY seq") -> list[R]:
-        # The unary plus keeps SQLite from preferring an index on project to the one that `where` calls for.
-        project = "+project" if sql.dialect == "sqlite" else "project"
-        query = f"SELECT {self.stored} FROM {self.name} WHERE ({where}) AND {project} = ? {tail}"
+        query = f"SELECT {self.stored} FROM {self.name} WHERE ({where}) AND {IN_PROJECT} {tail}"
         return [self.load(sql, row) for row in await sql.rows(query, *args, sql.project)]
 
     async def first(self, sql: Sql, where: str, *args: Any, order: str = "seq") -> R | None:
@@ -117,7 +115,7 @@ class Table(Generic[R]):
 
     async def delete(self, tx: Tx, id: str) -> None:
         rows = await tx.rows(
-            f"DELETE FROM {self.name} WHERE id = ? AND project = ? RETURNING created_at, seq", id, tx.project
+            f"DELETE FROM {self.name} WHERE id = ? AND {IN_PROJECT} RETURNING created_at, seq", id, tx.project
         )
         if not rows:
             raise self.missing(id)
