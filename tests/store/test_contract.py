@@ -56,7 +56,7 @@ async def test_errors_are_translated(store):
     with pytest.raises(Duplicate):
         await add(store, "a")
     with pytest.raises(Dangling):
-        await store.write(lambda tx: tx.many("INSERT INTO agent_tags VALUES (?, ?)", [("nobody", "tag")]))
+        await store.write(lambda tx: tx.many("INSERT INTO token_agents VALUES (?, ?)", [("no token", "a")]))
     with pytest.raises(Malformed, match="too large"):
         await add(store, "b", 2**70)
     with pytest.raises(Malformed, match="too large"):
