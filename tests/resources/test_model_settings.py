@@ -98,6 +98,16 @@ def test_an_older_config_at_another_address_is_a_custom_model(http, say):
         assert [request["model"] for request in other.requests] == ["qwen3"]
 
 
+def test_only_an_admin_names_a_plain_or_private_endpoint(start_server, model):
+    http = start_server(env={"SCRUBJAY_API_KEY": "the admin's key"}).http
+    member = {"authorization": "Bearer " + http.post("/v1/keys", json={"name": "member"}).json()["key"]}
+    for url, cause in ((model.url, "https"), (model.url.replace("http:", "https:"), "127.0.0.1")):
+        body = {"llm_config": {"model": "qwen3", "model_endpoint": url + "/other"}}
+        refused = http.post("/v1/agents", json=body, headers=member)
+        assert (refused.status_code, cause in refused.text) == (403, True), refused.text
+        assert http.post("/v1/agents", json=body).json()["model"] == "custom/qwen3"
+
+
 def test_compaction_settings_change_field_by_field(client, new_agent):
     agent = new_agent(compaction_settings={"mode": "all", "prompt": "Be short."})
     changed = client.agents.update(agent.id, compaction_settings={"clip_chars": None}).compaction_settings

@@ -8,7 +8,7 @@ from scrubjay.api.routing import Call
 from scrubjay.api.wire.agent_input import AgentFields
 from scrubjay.api.wire.model_settings import EmbeddingConfig, LlmConfig
 from scrubjay.domain.agents import Agent
-from scrubjay.domain.errors import Invalid, NotFound
+from scrubjay.domain.errors import Forbidden, Invalid, NotFound
 from scrubjay.domain.prompts import ModelInfo
 from scrubjay.domain.records import Value
 from scrubjay.models.providers import is_web_address
@@ -69,6 +69,9 @@ async def _from_llm_config(call: Call, config: LlmConfig) -> ModelChoice:
     if config.model_endpoint_type == "anthropic":
         raise Invalid(f"No provider is set up at {url}. Set ANTHROPIC_API_KEY, or add one to scrubjay.toml.")
     if not call.caller.admin:
+        # The name may lead elsewhere later. A certificate shows that it hasn't.
+        if urlsplit(url).scheme != "https":
+            raise Forbidden("Without the admin key, llm_config.model_endpoint must be an https URL.")
         await check_url(url)
     return ModelChoice(f"custom/{config.model}", url)
 
