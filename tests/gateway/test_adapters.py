@@ -73,6 +73,16 @@ async def test_a_reply_to_the_bot_is_a_mention_and_other_bots_are_ignored(platfo
     assert (message.text, message.mentioned) == ("thanks", True)
 
 
+async def test_discord_gives_the_senders_roles_and_knows_the_bots_own():
+    got = asyncio.Queue()
+    async with Discord() as platform, listening(platform, got.put):
+        for text in ("<@&77> hello", "<@&78> hello"):
+            await platform.say(platform.ada, text, platform.group, roles=[platform.role])
+        other, own = [await asyncio.wait_for(got.get(), 30) for _ in range(2)]
+    assert (other.mentioned, own.mentioned, own.text) == (False, True, "hello")
+    assert own.guild_id == platform.guild and platform.role in own.roles
+
+
 async def test_sent_text_notifies_nobody(platform):
     adapter, text = connect(platform), "@everyone <!channel> <@41> <b>bold</b>"
     await adapter.send(platform.group, None, text, "key")

@@ -98,6 +98,20 @@ async def test_a_job_never_overlaps_itself(world):
     assert [line["status"] for line in await node.log(2)] == ["ok", "skipped"]
 
 
+async def test_overdue_jobs_take_turns(world):
+    node = await world.start("[session]\nmax_concurrent_jobs = 2")
+    for number in range(5):
+        await node.add(name=f"job{number}", every="1h", message="WAIT gate\nSAY done")
+    await node.stop()
+    await world.advance(hours=1)
+    node = await world.start()
+    await until(lambda: len(world.prompts) >= 2)
+    await world.advance()
+    assert len(await node.get("/schedule-runs")) == 2
+    world.model.release("gate")
+    assert [line["status"] for line in await node.log(5)] == ["ok"] * 5
+
+
 async def test_errors_back_off_and_a_success_restores_the_pace(world):
     node = await world.start("")
     await node.add(every="10s", message="FAIL 400")

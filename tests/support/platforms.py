@@ -270,11 +270,12 @@ class Discord(Local):
     def _guild(self):
         metadata = {"archived": False, "auto_archive_duration": 60, "archive_timestamp": "2027-01-01T00:00:00+00:00"}
         thread = {"id": self.thread, "parent_id": self.group, "owner_id": self.ada, "name": "t", "type": 11}
+        own_role = {"id": "78", "name": "jay_bot", "tags": {"bot_id": self.bot["id"]}}
         return {
             "id": self.guild,
             "name": "guild",
             "unavailable": False,
-            "roles": [{"id": self.guild, "name": "@everyone"}, {"id": self.role, "name": "staff"}],
+            "roles": [{"id": self.guild, "name": "@everyone"}, {"id": self.role, "name": "staff"}, own_role],
             "channels": [{"id": self.group, "type": 0, "name": "general", "position": 0}],
             "threads": [thread | {"message_count": 0, "member_count": 1, "thread_metadata": metadata}],
         }

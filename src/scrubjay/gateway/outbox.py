@@ -204,7 +204,8 @@ class Outbox:
 
     async def _settle(self, parcel: Parcel, status: int | None, tx: Tx) -> bool:
         now = self._parts.clock()
-        if not await outbox.save_claimed(tx, replace(parcel, claimed=False, due_at=None, updated_at=now)):
+        settled = replace(parcel, claimed=False, due_at=None, pieces=None, updated_at=now)
+        if not await outbox.save_claimed(tx, settled):
             return False
         if parcel.kind == "callback" and await RUNS.find(tx, parcel.run_id or ""):
             run = await RUNS.lock(tx, parcel.run_id or "")

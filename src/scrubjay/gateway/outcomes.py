@@ -39,6 +39,7 @@ async def run_finished(parts: Parts, tx: Tx, run: Run, messages: Sequence[Messag
         parcel = await _deliver(parts, tx, run, run.delivery, text, messages, firing)
     if firing is None or firing.status != "running":  # a run that waits for approval ends again if it is cancelled
         return
+    tx.notify(schedules.TOPIC)  # there is room for another
     failed = run.status != "completed"
     firing = replace(
         firing,

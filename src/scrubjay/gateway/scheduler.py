@@ -38,10 +38,14 @@ class Scheduler:
         parts.store.db.listen(schedules.TOPIC, self.worker.wake)
 
     async def tick(self) -> datetime | None:
-        """Fires what is due, and returns when the next slot is."""
-        store = self._parts.store
+        """Fires what is due, and returns when the next slot is. Slots beyond the limit stay due until a run ends."""
+        store, limit = self._parts.store, self._parts.settings.sessions.max_concurrent_jobs
         while due := await schedules.due(store, self._parts.clock(), BATCH):
-            fired = (self.fire_if_due(store.within(project), id) for project, id in due)
+            if not self._parts.engine.queue.open:  # runs that can't start yet would escape the limit
+                return self._parts.clock() + timedelta(milliseconds=50)
+            if (room := limit - await schedules.count_running(store)) <= 0:
+                return None
+            fired = (self.fire_if_due(store.within(project), id) for project, id in due[:room])
             for result in await asyncio.gather(*fired, return_exceptions=True):
                 if isinstance(result, BaseException):
                     raise result

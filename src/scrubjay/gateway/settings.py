@@ -60,6 +60,7 @@ class Sessions(Value, frozen=True):
     identity_links: dict[str, tuple[str, ...]] = {}
     idle_minutes: Annotated[int, Meta(gt=0, lt=2**24)] | None = None
     run_retention: str = "24h"
+    max_concurrent_jobs: Annotated[int, Meta(gt=0, lt=2**24)] = 16
 
 
 class Webhooks(Value, frozen=True):

@@ -108,6 +108,12 @@ async def is_unfinished(sql: Sql, run_id: str) -> bool:
     return bool(await sql.rows("SELECT 1 FROM queue WHERE run_id = ?", run_id))
 
 
+async def count_running(sql: Sql) -> int:
+    """Scheduled runs that some node is working on, of every project."""
+    query = "SELECT count(*) FROM queue q CROSS JOIN firings f WHERE f.run_id = q.run_id AND q.node IS NOT NULL"
+    return int(await value(sql, query))
+
+
 async def mark_passing(tx: Tx, conversation_id: str, now: datetime) -> None:
     await tx.rows(
         "INSERT INTO passing_conversations (conversation_id, project, created_at) VALUES (?, ?, ?)"

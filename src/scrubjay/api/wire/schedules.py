@@ -75,7 +75,6 @@ def delivery_json(parcel: Parcel) -> Json:
         "to": delivery.to if parcel.kind == "chat" else hidden_url(delivery.to or ""),
         "thread": delivery.thread,
         "text": parcel.text,
-        "pieces": None if parcel.pieces is None else len(parcel.pieces),
         "pieces_sent": parcel.sent,
         "next_attempt_at": None if parcel.claimed else parcel.due_at,
         "created_at": parcel.created_at,

@@ -138,6 +138,8 @@ def _read(message: discord.Message, bot_id: int) -> Inbound | None:
     parent_id = channel.parent_id if isinstance(channel, discord.Thread) else None
     replied = message.reference.resolved if message.reference else None
     answers_bot = isinstance(replied, discord.Message) and replied.author.id == bot_id
+    # Typing the bot's name often picks the role of the same name, which Discord made for it.
+    names = rf"<@!?{bot_id}>" + (rf"|<@&{guild.self_role.id}>" if guild and guild.self_role else "")
     text = clean(message.content)
     return Inbound(
         id=str(message.id),
@@ -146,9 +148,9 @@ def _read(message: discord.Message, bot_id: int) -> Inbound | None:
         kind="direct" if isinstance(channel, discord.DMChannel) else "channel",
         sender_id=str(message.author.id),
         sender_name=clean(message.author.display_name),
-        text=re.sub(rf"^\s*<@!?{bot_id}>[,:]?", "", text).strip() or text,
+        text=re.sub(rf"^\s*(?:{names})[,:]?", "", text).strip() or text,
         attachments=tuple(clean(file.filename) for file in message.attachments),
-        mentioned=answers_bot or bot_id in message.raw_mentions,
+        mentioned=answers_bot or re.search(names, text) is not None,
         guild_id=str(guild.id) if guild else None,
         roles=tuple(str(role.id) for role in getattr(message.author, "roles", ())),
     )

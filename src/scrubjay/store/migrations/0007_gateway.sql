@@ -44,6 +44,7 @@ CREATE TABLE outbox (
 );
 CREATE INDEX outbox_by_age ON outbox (project, created_at, seq);
 CREATE INDEX outbox_by_agent ON outbox (agent_id);
+CREATE INDEX outbox_by_run ON outbox (run_id);
 CREATE INDEX outbox_due ON outbox (due_at) WHERE due_at IS NOT NULL;
 CREATE INDEX outbox_lanes ON outbox (lane, seq) WHERE due_at IS NOT NULL;
 
