@@ -2,7 +2,7 @@
 
 from datetime import time
 from itertools import groupby
-from typing import Literal
+from typing import Literal, get_args
 
 from msgspec.structs import replace
 
@@ -14,10 +14,10 @@ from scrubjay.api.wire.tools import tool_json
 from scrubjay.domain.conversations import default_conversation_id
 from scrubjay.domain.messages import Message, spoken_text
 from scrubjay.domain.records import Json, Value
-from scrubjay.domain.search import Filter, Mode, Query
+from scrubjay.domain.search import Filter, Kind, Mode, Query
 from scrubjay.memory.forgetting import forget
 from scrubjay.memory.search.embedding import tool_text
-from scrubjay.store import archives
+from scrubjay.store import archives, search_scopes
 from scrubjay.store.agents import AGENTS
 from scrubjay.store.archives import ARCHIVES
 from scrubjay.store.tools import TOOLS
@@ -143,6 +143,20 @@ async def search_tools(call: Call, body: ToolSearch) -> list[Json]:
     return [
         {"tool": tool_json(tool), "embedded_text": tool_text(tool), "combined_score": score} for tool, score in hits
     ]
+
+
+@router.get("/search/status")
+async def search_status(call: Call) -> Json:
+    """How far the project's embedding has come. Full text never lags."""
+    meaning = call.runtime.memory.meaning
+    scopes = [scope for kind in get_args(Kind) for scope in await search_scopes.find(call.store, kind, None)]
+    models = sorted({scope.model for scope in scopes})
+    unindexed = sum(waiting for _, waiting in await search_scopes.backlog(call.store, None))
+    return {
+        "vectors": meaning.storable,
+        "waiting": unindexed + sum(scope.size - scope.embedded for scope in scopes),
+        "embedders": [{"name": meaning.embedders.name(m), "problem": meaning.embedders.problem(m)} for m in models],
+    }
 
 
 @router.post("/forget")

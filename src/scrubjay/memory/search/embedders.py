@@ -7,6 +7,7 @@ import time
 from array import array
 from collections.abc import Sequence
 from pathlib import PurePath
+from typing import NamedTuple
 
 from scrubjay.domain.errors import ModelError, ScrubjayError
 from scrubjay.domain.prompts import ModelInfo
@@ -29,11 +30,17 @@ def quantise(vector: Sequence[float]) -> bytes | None:
     return array("b", [round(number * 127 / largest) for number in vector]).tobytes()
 
 
+class _Failure(NamedTuple):
+    streak: int
+    retry_at: float
+    cause: str
+
+
 class Embedders:
     def __init__(self, models: Models, settings: SearchSettings) -> None:
         self._models = models
         self._local = OnnxEmbedder(settings.local_model)
-        self._failures: dict[str, tuple[int, float]] = {}  # model: how many in a row, and when to try again
+        self._failures: dict[str, _Failure] = {}
         self._asked: dict[asyncio.Task[list[bytes | None]], tuple[str, float]] = {}
         self.local_on = settings.local_embedder
         self.local_is_english = settings.local_model == DEFAULT_MODEL
@@ -48,14 +55,16 @@ class Embedders:
         return model or self._local.model
 
     def resting(self) -> list[str]:
-        return [model for model, (_, until) in self._failures.items() if until > time.monotonic()]
+        return [model for model, failure in self._failures.items() if failure.retry_at > time.monotonic()]
 
     def ready(self, model: str) -> bool:
         return (model != LOCAL or self.local_on) and model not in self.resting()
 
-    def working(self, model: str) -> bool:
-        """Whether it is turned on, and answered its last call."""
-        return (model != LOCAL or self.local_on) and model not in self._failures
+    def problem(self, model: str) -> str | None:
+        """None if it is turned on, and answered its last call."""
+        if model == LOCAL and not self.local_on:
+            return "It is turned off (search.local_embedder)."
+        return self._failures[model].cause if model in self._failures else None
 
     def kept_waiting(self, model: str) -> float:
         """For how many seconds the model's oldest call has gone unanswered."""
@@ -75,9 +84,9 @@ class Embedders:
         try:
             vectors = await self._ask(model, [text.encode()[:_MOST_BYTES].decode(errors="ignore") for text in texts])
         except ScrubjayError as error:
-            failures = self._failures.get(model, (0, 0))[0] + 1
+            failures = self._failures[model].streak + 1 if model in self._failures else 1
             rest = min(2.0 ** min(failures, 16) * (15 if model == LOCAL else 0.5), _LONGEST_REST)
-            self._failures[model] = failures, time.monotonic() + rest
+            self._failures[model] = _Failure(failures, time.monotonic() + rest, str(error))
             if failures == 1:
                 log.info("Search uses full text only until %s answers. %s", self.name(model), error)
             return []

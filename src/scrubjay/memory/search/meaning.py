@@ -36,7 +36,7 @@ class Meaning:
         self._store, self.embedders = store, embedders
         self._matrices: Matrices | None = None
         self._batches: dict[int, asyncio.Task[bool]] = {}
-        self._wanted: set[int] = set()  # scopes that were searched while they lagged
+        self._wanted: set[int] = set()  # scopes to finish, however little they lack: those searched, or begun
         self.storable = False
 
     async def start(self) -> None:
@@ -49,7 +49,7 @@ class Meaning:
 
     def expects(self, scope: Scope) -> bool:
         """Whether the scope's missing vectors are on their way."""
-        return self.storable and self.embedders.working(scope.model)
+        return self.storable and not self.embedders.problem(scope.model)
 
     async def embed_some(self) -> bool:
         """One batch for each of a few lagging scopes. Whether that got anywhere."""
@@ -61,7 +61,7 @@ class Meaning:
         )
         if wanted := [self._wanted.pop() for _ in range(min(len(self._wanted), 4))]:
             scopes += [each for each in await search_scopes.by_seqs(self._store, wanted) if self._lags(each)]
-            self._wanted.update(scope.seq for scope in scopes if scope.seq in wanted)
+        self._wanted.update(scope.seq for scope in scopes)
         if not scopes:
             return bool(self._wanted)
         # One slow provider must not hold up the others, or the indexing that shares this loop.
