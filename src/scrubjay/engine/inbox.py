@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from scrubjay.context.run_context import RunContext
 from scrubjay.domain.conversations import Conversation
 from scrubjay.domain.errors import ApprovalPending, Busy, Invalid, Malformed, TooMany
-from scrubjay.domain.messages import Message
+from scrubjay.domain.messages import Message, new_message
 from scrubjay.domain.records import micros, new_id, now
 from scrubjay.domain.runs import ContextRequest, Delivery, Run, TurnOptions
 from scrubjay.engine import approvals
@@ -23,6 +23,7 @@ from scrubjay.store.runs import RUNS, Place
 from scrubjay.store.sql import Tx
 
 RESEND_WINDOW = timedelta(minutes=15)
+_GO_ON = "[keep-alive] Go on with the turn that was cut short."
 
 
 def new_run(
@@ -83,6 +84,9 @@ class Inbox:
                 run, conversation_id=conversation.id, request=replace(run.request, conversation_id=conversation.id)
             )
         earlier = await self._earlier(tx, conversation, run, resend)
+        if earlier and earlier.status == "cancelled" and _is_answer(run) and not (run.key and run.key == earlier.key):
+            # The calls have their results already, so the same answer again can only mean "go on".
+            earlier, run = None, replace(run, inbox=(new_message("user", _GO_ON),))
         if earlier and earlier.status != "failed":
             return earlier
         commit = Commit(tx, conversation, earlier or run)
