@@ -96,8 +96,10 @@ def test_the_folder_brings_its_instructions_skills_and_mentioned_files(user, mod
 
     user.run("-p", stdin='piped @"my notes.txt"')
     assert "hive 7" not in json.dumps(model.requests[-1])
-    user.ask('ask @ada about @"my notes.txt"')
+    (user.folder / "hive.PNG").write_bytes(b"\x89PNG\r\n\x1a\n")
+    user.ask('ask @ada about @"my notes.txt" and @hive.PNG.')
     sent = json.dumps(model.requests[-1])
+    assert "data:image/png;base64," in sent
     assert sent.count("Indent with tabs.") == 1 and "hive 7" in sent and "Cuts a release." in sent
 
     (user.folder / "AGENTS.md").write_text("Indent with spaces.")

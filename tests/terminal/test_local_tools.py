@@ -138,6 +138,8 @@ def test_reading_is_bounded(folder, monkeypatch):
 def test_the_shell_reports_failure_and_is_bounded(folder, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "sk-hidden")
     assert use(folder, "shell", command="pwd; echo key=$OPENAI_API_KEY") == f"{folder}\nkey="
+    with pytest.raises(Invalid, match="empty"):
+        LocalTools(rules(folder)).subject("shell", {"command": ""})
     assert len(use(folder, "shell", command="seq 100000")) < 30_000
     with pytest.raises(Invalid, match="oops\nExit status 3"):
         use(folder, "shell", command="echo oops >&2; exit 3")

@@ -75,12 +75,12 @@ class Approver:
         return asking
 
     def _ask(self, call: Call, subject: Path | str, diff: str) -> None:
-        rule = self._session.permissions.suggest(call.name, subject)
-        answer = self._listener.ask(Question(call, diff, rule))
+        about = "path" if isinstance(subject, Path) else "command" if subject else "tool"
+        answer = self._listener.ask(Question(call, diff, about))
         if answer is None:
             self._cancelled.set()
             raise _Refused(_CANCELLED)
         if not answer.allowed:
             raise _Refused(f"The user said no: {answer.reason}" if answer.reason else "The user said no.")
         if answer.always:
-            self._session.allow_always(rule)
+            self._session.allow_always(self._session.permissions.suggest(call.name, subject))

@@ -9,7 +9,7 @@ from scrubjay.cli.messages import Call
 class Question(NamedTuple):
     call: Call
     diff: str
-    rule: str  # the one that would allow the same call next time
+    about: str  # what "always" would cover: this command, path or tool
 
 
 class Answer(NamedTuple):

@@ -5,6 +5,7 @@ from typing import Protocol
 
 from scrubjay.cli.client import Json, segment
 from scrubjay.cli.default_agent import create_agent, default_model, describe_model
+from scrubjay.cli.download import fetch_model
 from scrubjay.cli.errors import UsageError
 from scrubjay.cli.output import note
 from scrubjay.cli.session import DEFAULT, Session
@@ -84,7 +85,9 @@ class _Opening:
 
     def _open_target(self) -> None:
         target = self._resolve()
-        if target.action == "create" and not self._options.new_agent:
+        if target.action == "create":
+            if self._default:  # which local model it is, and so which prompt suits it, is known once one is fetched
+                fetch_model(self._client, self._default["handle"])
             # Two first starts at once must end up with one agent: the second finds the first's.
             with self._session.state.lock:
                 target = self._resolve()

@@ -30,6 +30,8 @@ class Margin:
         lines = [_trimmed(line) for line in console.render_lines(self._content, inner, pad=False)]
         while lines and not lines[0]:
             del lines[0]
+        while len(lines) > 1 and not lines[-1]:
+            del lines[-1]
         marks = [Segment(self._mark, console.get_style(self._style)), *[Segment(" " * len(self._mark))] * len(lines)]
         for mark, line in list(zip(marks, lines, strict=False))[-self._last :]:
             yield from (mark, *line, Segment.line())
@@ -91,13 +93,20 @@ def diff(text: str, limit: int | None = None) -> Group:
     return Group(*shown, *_more(len(lines) - len(shown)))
 
 
-def excerpt(text: str, limit: int, style: str) -> Group:
-    """The first lines, each cut to one row."""
-    lines = text.strip("\n").split("\n")
-    shown = [
-        Text(printable(line[:500]), style, no_wrap=True, overflow="ellipsis", tab_size=4) for line in lines[:limit]
-    ]
-    return Group(*shown, *_more(len(lines) - len(shown)))
+def excerpt(text: str, limit: int) -> Group:
+    """The first lines and the last, which often holds the verdict. Each is cut to one row."""
+
+    def row(line: str) -> Text:
+        return Text(printable(line[:500]), "dim", no_wrap=True, overflow="ellipsis", tab_size=4)
+
+    *lines, last = text.strip("\n").split("\n")
+    return Group(*map(row, lines[: limit - 1]), *_more(len(lines) - limit + 1), row(last))
+
+
+def ending(text: str, rows: int) -> str:
+    """Enough of one long block to draw its last rows. Its first two lines say what kind of block it is."""
+    lines = text.split("\n")
+    return "\n".join(lines[:2] + lines[2:][-2 * rows :])
 
 
 def _more(count: int) -> list[Text]:

@@ -118,7 +118,7 @@ class Screen(Listener):
             count = sum(line[:1].isdigit() for line in text.split("\n"))
             body = plain("1 line" if count == 1 else f"{count} lines", "dim")
         else:
-            body = render.excerpt(text, _RESULT_LINES if ok else 3 * _RESULT_LINES, "dim")
+            body = render.excerpt(text, _RESULT_LINES if ok else 3 * _RESULT_LINES)
         if self._asked == call.id:  # its heading is on screen already
             self.show(body, "  └ ", style)
         else:
@@ -174,7 +174,8 @@ class Screen(Listener):
         parts: list[RenderableType]
         with self._lock:
             # What scrolls off the top can't be redrawn, so a long block shows its end until it is finished.
-            parts = [self._block(self._text, max(self.console.height - 5, 1)), ""] if self._text.strip() else []
+            rows = max(self.console.height - 5, 1)
+            parts = [self._block(render.ending(self._text, rows), rows), ""] if self._text.strip() else []
         elapsed = time.monotonic() - self._began
         activity = Text(printable(" ".join(self._activity[:300].split())))
         activity.truncate(max(self.console.width - 28, 10), overflow="ellipsis")
@@ -205,7 +206,7 @@ def _answer(question: Question) -> Answer | None:
     explain = Answer(False, reason="?")
     options = [
         (Row("Yes", key="y"), Answer(True)),
-        (Row("Yes, always in this folder", question.rule, "a"), Answer(True, always=True)),
+        (Row(f"Yes, always for this {question.about}", key="a"), Answer(True, always=True)),
         (Row("No", key="n"), Answer(False)),
         (Row("No, and tell the agent why", key="t"), explain),
     ]

@@ -99,7 +99,7 @@ def _store(home: Path) -> Iterator[Finding]:
     if damage := find_damage(path):
         yield Finding("store", "error", f"{path}: {damage}", "Restore a backup, or move the file away to start afresh.")
     else:
-        yield Finding("store", "ok", f"{path} is sound ({path.stat().st_size / 1e6:,.1f} MB).")
+        yield Finding("store", "ok", f"{path} is sound.")
 
 
 def _server(client: Client) -> Iterator[Finding]:

@@ -102,7 +102,11 @@ class LocalTools:
 
     def subject(self, tool: str, arguments: Json) -> Path | str:
         """What permission rules are matched against."""
-        return str(arguments["command"]) if tool == "shell" else self._path(arguments.get("path", "."))
+        if tool != "shell":
+            return self._path(arguments.get("path", "."))
+        if not (command := str(arguments["command"])).strip():
+            raise Invalid("The command is empty.")  # "always" for it would be a rule with no pattern
+        return command
 
     def plan(self, tool: str, arguments: Json) -> Plan:
         if tool == "write":
