@@ -97,7 +97,13 @@ class Teams:
         chain = (*parent.options.chain, sender.id)
         if len(chain) > self._settings.max_depth:
             raise Invalid(f"Agents may call on each other at most {self._settings.max_depth} levels deep.")
-        options = TurnOptions(background=True, timeout=self._settings.timeout, parent_run_id=parent.id, chain=chain)
+        options = TurnOptions(
+            background=True,
+            timeout=self._settings.timeout,
+            parent_run_id=parent.id,
+            chain=chain,
+            public_only=parent.options.public_only,
+        )
         message = new_message("system" if entry == "agent" else "user", text, sender_id=sender.id)
         request = ContextRequest(target.id, tx.project, conversation_id, entry=entry)
         return await self._engine.enqueue(tx, request, [message], options, None, _key(call, target))
