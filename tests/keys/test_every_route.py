@@ -46,8 +46,9 @@ def test_the_walk_reaches_real_things(owner, walked):
     http, things = owner
     reads = [operation for operation in walked if operation.method == "GET" and operation.path_names]
     missed = [str(operation) for operation in reads if not operation.send(http, things).is_success]
-    assert len(missed) < len(reads) / 4, missed
-    assert all(things.ids[table] for table in ("agents", "blocks", "conversations", "messages", "runs", "steps"))
+    assert len(missed) < len(reads) / 8, missed
+    kinds = "agents blocks conversations messages runs steps passages files mcp_servers schedules access_tokens"
+    assert [kind for kind in kinds.split() if not things.ids[kind]] == []
 
 
 @pytest.mark.parametrize("secret", [None, "wrong", "sjk_unknown", "sjt_unknown"])

@@ -16,15 +16,22 @@ TABLES = {
     "source": "folders",
     "scheduled_message": "schedules",
     "delivery": "outbox",
+    "to": "agents",
+    "agent": "agents",
+    "schedule": "schedules",
+    "ids": "messages",
 }
 
 
-def bodies(word):
+def bodies(word, agent):
     """For the routes whose schemas don't say what makes a body acceptable."""
     said = [{"role": "user", "content": word}]
+    policy = {"id": agent, "type": "agent", "access": ["read_agent"]}
     return {
         "POST /v1/agents/": {"name": word, "model": MODEL, "memory_blocks": [{"label": "notes", "value": word}]},
         "POST /v1/tools/": {"source_code": f'def helper() -> str:\n    """{word}"""\n    return "{word}"'},
+        "POST /v1/client-side-access-tokens": {"hostname": f"https://{word}.test", "policy": [policy]},
+        "POST /v1/schedules": {"name": word, "agent": agent, "message": word, "every": "7d"},
         "POST /v1/agents/{agent_id}/messages": {"messages": said},
         "POST /v1/agents/{agent_id}/messages/stream": {"messages": said},
         "POST /v1/agents/{agent_id}/messages/async": {"messages": said},
@@ -93,9 +100,9 @@ class Operation:
         query |= {name: value for name, value in chosen.items() if name in self.query}
         body = None
         if self.body is not None:
-            body = bodies(things.word).get(str(self)) or self._least(self.body, "", things)
+            body = bodies(things.word, things.id_for("agent_id")).get(str(self)) or self._least(self.body, "", things)
             for name, schema in self.body.get("properties", {}).items():
-                if name in chosen and name not in self.path_names:
+                if name in chosen and name not in self.path_names and self._plain(schema).get("type") != "object":
                     body[name] = [chosen[name]] if self._plain(schema).get("type") == "array" else chosen[name]
         if self.path.endswith("/upload"):
             return http.post(path, params=query, files={"file": (f"{things.word}.txt", things.word)})
@@ -125,8 +132,8 @@ class Things:
             self.ids[table] = [row["id"] for row in own if table != "tombstones"]
 
     def id_for(self, name):
-        noun = re.sub("_?[iI]ds?$", "", name)
-        if noun == name and name not in ("token", "agent"):
+        noun = re.sub("(_id|Id)s?$", "", name)
+        if noun == name and name not in TABLES:
             return None
         table = TABLES.get(noun, f"{noun}s")
         ids = next((ids for held, ids in self.ids.items() if held == table or held.endswith(f"_{table}")), None)
@@ -141,8 +148,9 @@ class Things:
         for _ in range(3):
             left = [operation for operation in left if not operation.send(http, self).is_success]
             self.read()
-        agent = {"id": self.id_for("agent_id"), "type": "agent", "access": ["read_agent"]}
-        http.post("/v1/client-side-access-tokens", json={"hostname": f"https://{self.word}.test", "policy": [agent]})
+        # Only the admin may name a command. This one ends at once, which leaves a server with no tools.
+        mcp = {"server_name": self.word, "config": {"mcp_server_type": "stdio", "command": "true", "args": []}}
+        self.server.http.post("/v1/mcp-servers/", json=mcp, headers={"x-scrubjay-project": self.project})
         for operation in walked:
             if "/attach/" in operation.path:
                 operation.send(http, self)

@@ -69,6 +69,11 @@ def test_a_backup_taken_under_load_restores_on_another_machine(server, agent, mo
         assert "x1174" in say(other, agent, "CALL reveal {}")
 
 
+def test_a_backup_is_of_the_store_that_the_server_was_given(start_server, tmp_path):
+    server = start_server(db=tmp_path / "elsewhere.db")
+    assert f"Copied {server.db} to" in server.run("backup", tmp_path / "backup.db").stderr
+
+
 def test_restoring_after_a_crash_keeps_the_old_store_and_ignores_its_log(server, agent, tmp_path):
     server.run("backup", backup := tmp_path / "backup.db")
     before = history(server, agent)

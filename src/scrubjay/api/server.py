@@ -26,7 +26,7 @@ from scrubjay.domain.errors import ConfigError
 from scrubjay.domain.home import home_folder
 from scrubjay.engine.retention import keep_dropping
 from scrubjay.runtime import Runtime, open_runtime
-from scrubjay.store.opening import is_postgres
+from scrubjay.store.opening import is_postgres, printable
 
 log = logging.getLogger(__name__)
 
@@ -58,10 +58,13 @@ def _raise_file_limit() -> None:
 
 
 @contextlib.contextmanager
-def _announced(home: Path, url: str) -> Iterator[None]:
-    """Tells clients where the server that owns the home folder is."""
+def _announced(url: str, db: str | None) -> Iterator[None]:
+    """Tells clients where the server that owns the home folder is, and `scrubjay backup` where its store is."""
+    home = home_folder(os.environ)
+    db = db or os.environ.get("SCRUBJAY_DB") or str(home / "scrubjay.db")
+    db = printable(db) if is_postgres(db) or db == ":memory:" else str(Path(db).expanduser().absolute())
     notice, draft = home / "server.json", home / f"server.{os.getpid()}.json"
-    text = json.dumps({"url": url, "pid": os.getpid()})
+    text = json.dumps({"url": url, "pid": os.getpid(), "db": db})
     with contextlib.suppress(OSError):
         draft.write_text(text)
         draft.replace(notice)
@@ -145,7 +148,7 @@ async def _serve(listener: socket.socket, db: str | None, config: Path | None, w
         gc.set_threshold(20_000)
         retention = asyncio.create_task(keep_dropping(runtime.store, runtime.settings.event_retention_seconds))
         try:
-            with server.capture_signals(), worker.announced() if worker else _announced(runtime.home, _url(listener)):
+            with server.capture_signals(), worker.announced() if worker else _announced(_url(listener), db):
                 await server.serve([listener])
         finally:
             retention.cancel()
@@ -168,7 +171,7 @@ def _run_workers(count: int, listener: socket.socket, db: str | None, config: Pa
     if sys.platform == "win32":
         raise ConfigError("--workers is not available on Windows. Run a server on each of several ports.")
     _start_logs(config)
-    supervise(count, listener, db, config, _announced(home_folder(os.environ), _url(listener)))
+    supervise(count, listener, db, config, _announced(_url(listener), db))
 
 
 def serve(

@@ -1,5 +1,6 @@
 """Finds the SQLite store for the commands that work on its file and not through a server."""
 
+import json
 import os
 from argparse import ArgumentParser
 from pathlib import Path
@@ -12,8 +13,16 @@ def add_db_option(parser: ArgumentParser) -> None:
     parser.add_argument("--db", metavar="STORE", help="the store's file (default: the one that `serve` would use)")
 
 
+def _served_store() -> str | None:
+    """The store of the home folder's server, if one is running or was cut off."""
+    try:
+        return str(json.loads((home_folder(os.environ) / "server.json").read_bytes())["db"])
+    except (OSError, ValueError, KeyError, TypeError):
+        return None
+
+
 def store_file(db: str | None) -> Path:
-    address = db or os.environ.get("SCRUBJAY_DB") or str(home_folder(os.environ) / "scrubjay.db")
+    address = db or os.environ.get("SCRUBJAY_DB") or _served_store() or str(home_folder(os.environ) / "scrubjay.db")
     if "://" in address:
         raise UsageError("This works on a SQLite file; name it with --db. For PostgreSQL, use pg_dump and pg_restore.")
     if address == ":memory:":

@@ -147,6 +147,10 @@ class Pool:
         except asyncio.CancelledError:
             connection.terminate()  # the driver's request to cancel could otherwise hit the next user's statement
             raise
+        except Unavailable:
+            if connection.is_closed():  # the others are likely to be dead too, and each could take long to say so
+                self._drop_idle()
+            raise
         finally:
             if self._closed or connection.is_closed() or connection.is_in_transaction():
                 connection.terminate()
@@ -155,5 +159,8 @@ class Pool:
 
     def close(self) -> None:
         self._closed = True
+        self._drop_idle()
+
+    def _drop_idle(self) -> None:
         while self._idle:
             self._idle.pop().terminate()
