@@ -175,7 +175,7 @@ async def test_a_jobs_model_is_for_that_job_alone(world):
     await node.runtime.run_agent_turn(await node.runtime.build_run_context("jay"), "hello")
     assert [request["model"] for request in world.model.requests] == ["gpt-4.1", "gpt-4o"]
     refused = await node.http.post("/v1/schedules", json={"message": "m", "every": "1h", "model": "openai/down"})
-    assert refused.status_code == 400 and "openai/down" in refused.text
+    assert refused.status_code == 422 and "openai/down" in refused.text
 
 
 async def test_a_job_waits_while_its_conversation_is_full(world):
@@ -235,6 +235,7 @@ async def test_a_job_can_change_its_kind_of_timing(world):
         ({"cron": "99 * * * *"}, 422, "bad minute"),
         ({"cron": "* * * * *", "tz": "Oslo"}, 422, "Oslo"),
         ({"every": "1h", "evry": 1}, 422, "evry"),
+        ({"every": "1h", "model": "nowhere/big"}, 422, "nowhere"),
         ({"every": "1h", "agent": "nobody"}, 404, "nobody"),
         ({"every": "1h", "delivery": {"channel": "irc", "to": 1}}, 422, "irc"),
     ],

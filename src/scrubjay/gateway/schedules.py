@@ -25,7 +25,8 @@ async def new_schedule(parts: Parts, store: Store, job: Job, *, admin: bool) -> 
     job = checked(job, now)
     agent = await parts.agent(store, job.agent)
     if job.model:
-        parts.contexts.model_for(job.model)
+        with blaming("model"):
+            parts.engine.parts.models.info(parts.contexts.model_for(job.model))
     if target := job.delivery:
         if target.mode == "announce" and not (admin and store.project == DEFAULT_PROJECT):
             raise Forbidden("Only an admin may announce in a chat channel, and only in the default project.")
