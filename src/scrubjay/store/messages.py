@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import msgspec
 from msgspec.structs import replace
 
 from scrubjay.domain.conversations import Conversation
@@ -23,6 +24,8 @@ MESSAGES = Table(
     },
 )
 
+_decode_list = msgspec.json.Decoder(list[Message]).decode
+
 _LOGGED = "SELECT m.data FROM log l JOIN messages m ON m.seq = l.message_seq WHERE l.conversation_id = ?"
 
 
@@ -42,7 +45,7 @@ async def append(tx: Tx, messages: Sequence[Message], *, in_context: bool = True
 async def in_context(sql: Sql, conversation_id: str) -> list[Message]:
     """In the order of the log, where a summary comes after the messages that were kept."""
     rows = await sql.rows(f"{_LOGGED} AND l.left_in IS NULL ORDER BY l.message_seq", conversation_id)
-    return [MESSAGES.load(sql, row) for row in rows]
+    return _decode_list(f"[{','.join([row[0] for row in rows])}]")  # one call, as this is read at every step
 
 
 async def context_as_it_was(sql: Sql, conversation_id: str, generation: int, last_seq: int) -> list[Message]:

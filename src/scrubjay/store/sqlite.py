@@ -1,7 +1,8 @@
 """The SQLite database: one owner, one writer, and commits that share an fsync.
 
 Statements run on the event loop, where they take microseconds and never fight for the GIL. Only COMMIT, which waits
-for the disk, runs in a thread. Whatever is written meanwhile joins the next commit.
+for the disk, runs in a thread. Whatever is written meanwhile joins the next commit. While the disk is quick and
+writers come one at a time, COMMIT skips the thread too, as the hand-over would cost about as much as the wait.
 """
 
 import asyncio
@@ -27,6 +28,7 @@ T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 LOCK_WAIT_SECONDS = 5.0
+QUICK_COMMIT_SECONDS = 0.002
 
 _TROUBLE: dict[type[Exception], str] = {
     apsw.FullError: "the disk is full",
@@ -131,6 +133,9 @@ class SqliteDatabase:
         self.listeners: defaultdict[str, list[Callable[[str], object]]] = defaultdict(list)
         self._waiting: list[_Write] = []
         self._committing: asyncio.Task[None] | None = None
+        self._writing = False  # the writer is inside a transaction
+        self._commit_seconds = 0.0  # a running mean
+        self._crowded_until = 0.0
         self._committer = ThreadPoolExecutor(1, "sqlite-commit")
         self._scanner = ThreadPoolExecutor(1, "sqlite-scan")
         self._ownership = FileOwnership(path) if path else None
@@ -158,13 +163,14 @@ class SqliteDatabase:
 
     def start_log(self) -> None:
         """Switches to write-ahead logging. This writes to the file, so it comes after the check of its version."""
-        _run(self.writer, "PRAGMA journal_mode=WAL; PRAGMA journal_size_limit=67108864")
+        _run(self.writer, "PRAGMA journal_mode=WAL; PRAGMA wal_autocheckpoint=4000; PRAGMA journal_size_limit=67108864")
         self.writer.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 0)
 
     async def read(self, query: str, args: Sequence[Any], *, slow: bool = False) -> Sequence[Row]:
         if slow and self.path:
             return await asyncio.get_running_loop().run_in_executor(self._scanner, _run, self._slow_reader, query, args)
-        return _run(self._reader, query, args)
+        # Each commit empties the other connections' page caches, so the writer reads whenever it is free.
+        return _run(self._reader if self._writing else self.writer, query, args)
 
     def scan(self, query: str) -> Iterator[Row]:
         """Reads rows one at a time, for results that may not fit in memory."""
@@ -198,6 +204,7 @@ class SqliteDatabase:
                     failure = error
                     with suppress(apsw.Error):
                         self.writer.execute("ROLLBACK")
+                self._writing = False
                 for write in group:
                     write.settle(failure)
         finally:
@@ -205,13 +212,23 @@ class SqliteDatabase:
 
     async def _commit(self, group: list[_Write]) -> None:
         await self._begin()
+        self._writing = True
         changes = self.writer.total_changes()
         for write in group:
             self._apply(write, alone=len(group) == 1)
-        if self.path and self.writer.total_changes() != changes:
-            await asyncio.get_running_loop().run_in_executor(self._committer, _run, self.writer, "COMMIT")
-        else:
+        if len(group) > 1:
+            self._crowded_until = time.monotonic() + 1
+        if not self.path or self.writer.total_changes() == changes:
             _run(self.writer, "COMMIT")
+        elif self._commit_seconds < QUICK_COMMIT_SECONDS and time.monotonic() > self._crowded_until:
+            self._flush()
+        else:
+            await asyncio.get_running_loop().run_in_executor(self._committer, self._flush)
+
+    def _flush(self) -> None:
+        started = time.perf_counter()
+        _run(self.writer, "COMMIT")
+        self._commit_seconds += (time.perf_counter() - started - self._commit_seconds) / 16
 
     async def _begin(self) -> None:
         deadline = time.monotonic() + LOCK_WAIT_SECONDS
