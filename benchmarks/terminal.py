@@ -12,6 +12,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from resource import RUSAGE_CHILDREN, getrusage
 
 sys.path.insert(0, str(Path(__file__).parent.parent))
 
@@ -24,9 +25,10 @@ TARGETS = {"scrubjay --help": 150, "added by -p": 300}
 
 
 def milliseconds(action):
-    start = time.perf_counter()
+    """The time that passed, and the CPU time of any process that it ran."""
+    start, cpu = time.perf_counter(), sum(getrusage(RUSAGE_CHILDREN)[:2])
     action()
-    return (time.perf_counter() - start) * 1000
+    return (time.perf_counter() - start) * 1000, (sum(getrusage(RUSAGE_CHILDREN)[:2]) - cpu) * 1000
 
 
 def measure(server, folder, rounds):
@@ -44,7 +46,10 @@ def measure(server, folder, rounds):
     }
     # Interleaved, so that a busy moment costs every case alike. The first round makes the agent and is dropped.
     samples = [{name: milliseconds(action) for name, action in cases.items()} for _ in range(rounds + 1)][1:]
-    return [sample | {"added by -p": sample["scrubjay -p"] - sample["the turn over HTTP"]} for sample in samples]
+    for sample in samples:
+        (whole, cpu), (turn, _) = sample["scrubjay -p"], sample["the turn over HTTP"]
+        sample["added by -p"] = whole - turn, cpu
+    return samples
 
 
 def main():
@@ -58,11 +63,12 @@ def main():
         Server(Path(root, "home"), model.url) as server,
     ):
         samples = measure(server, root, rounds)
-    print(f"{'':<20}{'median':>10}{'slowest':>10}{'target':>10}")
+    print(f"{'':<20}{'median':>10}{'slowest':>10}{'CPU':>10}{'target':>10}")
     for name in samples[0]:
-        times = [sample[name] for sample in samples]
+        times, cpu = zip(*(sample[name] for sample in samples), strict=True)
         target = f"{TARGETS[name]} ms" if name in TARGETS else ""
-        print(f"{name:<20}{statistics.median(times):>7.0f} ms{max(times):>7.0f} ms{target:>10}")
+        figures = (statistics.median(times), max(times), statistics.median(cpu))
+        print(f"{name:<20}{''.join(f'{figure:>7.0f} ms' for figure in figures)}{target:>10}")
 
 
 if __name__ == "__main__":
