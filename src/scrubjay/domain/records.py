@@ -1,5 +1,6 @@
 """What every stored record has: an id and its dates."""
 
+import os
 import random
 import re
 from datetime import UTC, datetime, timedelta
@@ -16,6 +17,8 @@ _MICROSECOND = timedelta(microseconds=1)
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
 # Ids name things and guard nothing. A generator of our own is immune to a host program's random.seed().
 _random = random.Random()
+if hasattr(os, "register_at_fork"):  # or every child of a program that imported us would make the same ids
+    os.register_at_fork(after_in_child=_random.seed)
 
 
 def now() -> datetime:
