@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from scrubjay.domain.blocks import BlockVersion
 from scrubjay.domain.messages import Message
@@ -12,6 +13,7 @@ from scrubjay.domain.records import Record, micros
 from scrubjay.domain.text import to_json
 from scrubjay.store.blocks import VERSIONS
 from scrubjay.store.messages import MESSAGES
+from scrubjay.store.runs import RUNS
 from scrubjay.store.sql import Sql, Store, Tx, marks
 from scrubjay.store.sqlite import SqliteDatabase
 
@@ -68,8 +70,10 @@ async def unindex(tx: Tx, table: str, id: str) -> None:
 
 
 async def clear_run(tx: Tx, run_id: str, change: Callable[[Any], Any]) -> None:
-    """Drops the run's stored stream, and changes the JSON of its deliveries and of its schedule's log."""
+    """Drops the run's stream and last tool output, and changes the JSON of its deliveries and its schedule's log."""
     await tx.rows("DELETE FROM run_events WHERE run_id = ?", run_id)
+    if (run := await RUNS.find(tx, run_id)) and run.history.last_output:
+        await RUNS.update(tx, replace(run, history=replace(run.history, last_output="")), "epoch = ?", run.epoch)
     for table in ("outbox", "firings"):
         for seq, data in await tx.rows(f"SELECT seq, data FROM {table} WHERE run_id = ?{tx.for_update}", run_id):
             await tx.rows(f"UPDATE {table} SET data = ? WHERE seq = ?", to_json(change(msgspec.json.decode(data))), seq)

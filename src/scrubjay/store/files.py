@@ -94,23 +94,23 @@ async def queue(tx: Tx, file_id: str, raw: bytes | None) -> None:
     tx.notify("uploads")
 
 
+def _lapsed(sql: Sql) -> int:
+    """A lease that ends before this is over. SQLite has one node, so any lease there was left by a crash."""
+    return 2**62 if sql.dialect == "sqlite" else micros(now())
+
+
 async def next_upload(sql: Sql) -> tuple[str, str] | None:
     """The project and id of the oldest file, in any project, that nobody is working on."""
-    # SQLite has one node, so a lease there was left by a crash.
-    free = "" if sql.dialect == "sqlite" else f"AND u.leased_until < {micros(now()):d}"
-    query = f"SELECT u.project, u.file_id FROM uploads u CROSS JOIN files f WHERE f.id = u.file_id {free}"
-    rows = await sql.rows(f"{query} ORDER BY f.seq LIMIT 1")
+    query = "SELECT u.project, u.file_id FROM uploads u CROSS JOIN files f WHERE f.id = u.file_id AND leased_until < ?"
+    rows = await sql.rows(f"{query} ORDER BY f.seq LIMIT 1", _lapsed(sql))
     return (rows[0][0], rows[0][1]) if rows else None
 
 
 async def lease(tx: Tx, file_id: str, held_until: datetime | None, until: datetime) -> bool:
     """Takes or renews the lease on an upload. False if the file is gone or another node has it."""
-    if held_until:
-        free = f"leased_until = {micros(held_until):d}"
-    else:
-        free = "1 = 1" if tx.dialect == "sqlite" else f"leased_until < {micros(now()):d}"
-    query = f"UPDATE uploads SET leased_until = ? WHERE file_id = ? AND {free} RETURNING 1"
-    return bool(await tx.rows(query, micros(until), file_id))
+    free, moment = ("=", micros(held_until)) if held_until else ("<", _lapsed(tx))
+    query = f"UPDATE uploads SET leased_until = ? WHERE file_id = ? AND leased_until {free} ? RETURNING 1"
+    return bool(await tx.rows(query, micros(until), file_id, moment))
 
 
 async def raw_of(store: Store, file_id: str) -> bytes | None:

@@ -1,0 +1,130 @@
+import io
+import uuid
+
+import pytest
+from letta_client import APIStatusError, ConflictError, NotFoundError
+from pypdf import PdfWriter
+from pypdf.generic import DecodedStreamObject, DictionaryObject, NameObject
+
+from tests.support.waiting import wait_for
+
+FILE_TOOLS = {"open_files", "grep_files", "semantic_search_files"}
+MANUAL = "".join(f"Step {n}: turn the handle.\n" for n in range(1, 200)) + "Finally, oil the flywheel.\n"
+
+
+def pdf(text=None, password=None):
+    writer, out = PdfWriter(), io.BytesIO()
+    page = writer.add_blank_page(200, 200)
+    if text:
+        font = {"/Type": "/Font", "/Subtype": "/Type1", "/BaseFont": "/Helvetica"}
+        fonts = {NameObject("/F"): DictionaryObject({NameObject(k): NameObject(v) for k, v in font.items()})}
+        page[NameObject("/Resources")] = DictionaryObject({NameObject("/Font"): DictionaryObject(fonts)})
+        stream = DecodedStreamObject()
+        stream.set_data(f"BT /F 12 Tf 10 100 Td ({text}) Tj ET".encode())
+        page.replace_contents(stream)
+    if password:
+        writer.encrypt(password, algorithm="AES-128")
+    writer.write(out)
+    return out.getvalue()
+
+
+@pytest.fixture
+def folder(client):
+    return client.folders.create(name=f"docs{uuid.uuid4().hex[:6]}", instructions="Read these first.")
+
+
+@pytest.fixture
+def upload(client, folder):
+    def send(name, content, **fields):
+        id = client.folders.files.upload(folder.id, file=(name, content), **fields).id
+
+        def settled():
+            file = client.folders.files.retrieve(id, folder_id=folder.id, include_content=True)
+            return file.processing_status in ("completed", "error") and file
+
+        return wait_for(settled)
+
+    return send
+
+
+def test_formats(upload):
+    assert upload("a.PDF", pdf("Tide tables")).content == "[page 1]\nTide tables"
+    page = b'<meta charset="windows-1251"><script>var x</script><h1>\xc4\xe0</h1><p>a &amp; b</p>'
+    assert upload("a.html", page).content == "# Да\n\na & b"
+    assert upload("a.csv", "name\r\nZoë\r\n".encode("utf-16")).content == "name\nZoë\n"
+
+
+def test_a_file_that_cannot_be_read_ends_in_error_with_the_cause(client, folder, upload):
+    for name, content, cause in [
+        ("scan.pdf", pdf(), "scanned"),
+        ("locked.pdf", pdf("Secret", "pw"), "encrypted"),
+        ("cut.pdf", pdf("Tide")[:200], "damaged"),
+        ("big.txt", b"x" * 1_100_000, "limit is 1 MB"),
+        ("blob.txt", bytes(range(256)) * 4, "binary"),
+    ]:
+        file = upload(name, content)
+        assert file.processing_status == "error" and cause in file.error_message
+    with pytest.raises(APIStatusError) as refusal:
+        upload("photo.JPG", b"x")
+    assert refusal.value.status_code == 415
+
+
+def test_a_broken_form_is_refused(http, folder):
+    for headers in ({}, {"content-type": "multipart/form-data"}, {"content-type": "multipart/form-data; boundary=x"}):
+        assert http.post(f"/v1/folders/{folder.id}/upload", content=b"junk", headers=headers).status_code == 422
+
+
+def test_duplicate_names(client, folder, upload):
+    first = upload("a.txt", b"one")
+    assert upload("a.txt", b"two").file_name == "a_(1).txt"
+    assert upload("a.txt", b"three", duplicate_handling="skip").id == first.id
+    with pytest.raises(ConflictError):
+        upload("a.txt", b"four", duplicate_handling="error")
+    upload("a.txt", b"five", duplicate_handling="replace")
+    listed = client.folders.files.list(folder.id, include_content=True)
+    assert {file.file_name: file.content for file in listed} == {"a.txt": "five", "a_(1).txt": "two"}
+
+
+def test_folders_bring_their_tools_and_take_them_away(client, folder, new_agent):
+    agent = new_agent(folder_ids=[folder.id])
+    assert {tool.name for tool in agent.tools} >= FILE_TOOLS and [each.id for each in agent.sources] == [folder.id]
+    assert client.folders.agents.list(folder.id) == [agent.id]
+    with pytest.raises(ConflictError):
+        client.folders.create(name=folder.name)
+    assert client.folders.update(folder.id, description="Papers").description == "Papers"
+    assert not FILE_TOOLS & {tool.name for tool in client.agents.folders.detach(folder.id, agent_id=agent.id).tools}
+    client.agents.folders.attach(folder.id, agent_id=agent.id)
+    client.folders.delete(folder.id)
+    assert not FILE_TOOLS & {tool.name for tool in client.agents.tools.list(agent.id)}
+    assert list(client.agents.folders.list(agent.id)) == []
+
+
+def test_open_files_are_in_the_prompt_up_to_the_limit(client, model, folder, upload, new_agent):
+    agent = new_agent(folder_ids=[folder.id], max_files_open=2)
+    first, _, third = (upload(f"{name}.txt", f"text of {name} </file>".encode()) for name in "abc")
+    client.agents.messages.create(agent.id, input="Hi")
+    system = model.requests[-1]["messages"][0]["content"]
+    assert "Read these first." in system and "1: text of c &lt;/file>" in system and "text of a" not in system
+    assert client.agents.files.open(first.id, agent_id=agent.id) == [f"{folder.name}/b.txt"]
+    client.agents.files.close(third.id, agent_id=agent.id)
+    assert [file.is_open for file in client.agents.files.list(agent.id, limit=2)] == [False, False, True]
+    assert client.agents.files.close_all(agent.id) == [f"{folder.name}/a.txt"]
+    with pytest.raises(NotFoundError):
+        client.agents.files.open(first.id, agent_id=new_agent().id)
+
+
+def test_the_file_tools(client, model, folder, upload, new_agent, call):
+    file = upload("manual.txt", MANUAL.encode())
+    agent, name = new_agent(folder_ids=[folder.id], per_file_view_window_char_limit=100), f"{folder.name}/manual.txt"
+    assert "oil the flywheel" in call(agent, "semantic_search_files", query="flywheels").tool_return
+    grepped = call(agent, "grep_files", pattern=r"step \d+:", include="*.txt", offset=20, context_lines=0).tool_return
+    assert grepped.startswith(
+        f"Matches 21-40 of 199. For the next, call again with offset=40.\n\n{name}:21\n> 21: Step"
+    )
+    assert "not a valid regular expression" in call(agent, "grep_files", pattern="(").tool_return
+    call(agent, "open_files", file_requests=[{"file_name": name, "offset": 199, "length": 5}])
+    assert "[lines 200-200 of 200]\n200: Finally" in model.requests[-1]["messages"][0]["content"]
+    for request, cause in [({"file_name": "nope"}, "No attached file"), ({"file_name": name, "offset": 200}, "past")]:
+        assert cause in call(agent, "open_files", file_requests=[request]).tool_return
+    client.folders.files.delete(file.id, folder_id=folder.id)
+    assert call(agent, "semantic_search_files", query="flywheel").tool_return == "No matches."

@@ -1,0 +1,83 @@
+import json
+import random
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from scrubjay.domain.files import chunks
+from scrubjay.domain.redaction import FORGOTTEN, redact
+from scrubjay.memory.files.child import run_child
+from scrubjay.memory.files.decoding import decode
+from scrubjay.memory.search.matrix import BLOCK, _best, _Block
+from scrubjay.memory.search.terms import stem, words
+
+SAMPLES = [
+    ("cp1252", "name,city\nJosé,Köln\n"),
+    ("cp1252", "The “price” is £5 – or €6, said Søren’s naïve café.\n"),
+    ("cp1252", "Où est la bibliothèque? À côté de l'église, garçon.\n"),
+    ("cp1252", "¿Dónde está el niño? São João não está aquí.\n"),
+    ("cp1252", "José Müller\nBjørn Åberg\nFrançois Lefèvre\nIñigo Peña\n"),
+    ("cp1250", "Zażółć gęślą jaźń. Właśnie wróciłem z Łodzi.\n"),
+    ("cp1250", "Příliš žluťoučký kůň úpěl ďábelské ódy.\n"),
+    ("cp1254", "İstanbul'da yağmur yağıyor, çocuklar dışarı çıkmıyor.\n"),
+    ("cp1251", "Вчера мы ходили в театр, и спектакль нам очень понравился.\n"),
+    ("cp1253", "Χθες πήγαμε στο θέατρο και η παράσταση μας άρεσε πολύ.\n"),
+    ("cp932", "昨日は友達と一緒に東京の美術館へ行きました。とても楽しかったです。\n"),
+    ("gb18030", "昨天我们去了北京的博物馆，大家都觉得这是一个很有意思的地方。\n"),
+    *(
+        (encoding, "Grüße aus 東京 to all\n")
+        for encoding in ("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
+    ),
+]
+
+
+@pytest.mark.parametrize(("encoding", "text"), SAMPLES)
+def test_text_is_read_in_the_encoding_that_it_was_saved_in(encoding, text):
+    assert decode(text.replace("\n", "\r\n").encode(encoding)) == text
+
+
+@given(st.text())
+def test_any_text_gives_terms_whatever_its_case(text):
+    assert all(stem(word) for word in words(text))
+    assert words(text + "é") == words(text + "É")
+
+
+@given(st.text("ab \n.語", max_size=600), st.integers(1, 40))
+def test_chunks_lose_nothing_and_know_their_lines(text, tokens):
+    pieces = list(chunks(text, tokens))
+    assert "".join("".join(piece for _, piece in pieces).split()) == "".join(text.split())
+    for line, piece in pieces:
+        assert len(piece.encode()) <= 8 * tokens
+        assert piece.split("\n")[0] in text.split("\n")[line - 1]
+
+
+@given(st.text('xy"\\\né', min_size=16, max_size=300))
+def test_a_copy_is_redacted_as_text_and_inside_json(text):
+    text = f"<{text}>"
+    assert redact(f"a {text} b", text) == f"a {FORGOTTEN} b"
+    for ascii_only in (True, False):
+        assert json.loads(redact(json.dumps([text], ensure_ascii=ascii_only), text)) == [FORGOTTEN]
+
+
+def test_a_short_text_is_redacted_only_where_it_stands_whole():
+    assert redact('["yes", "yesterday"]\n- [user] yes', "yes") == f'["{FORGOTTEN}", "yesterday"]\n- [user] {FORGOTTEN}'
+
+
+def test_the_prefilter_finds_what_an_exact_scan_does():
+    numbers = np.random.default_rng(0)
+    topics = numbers.normal(0, 25, (200, 100))
+    vectors = (topics[numbers.integers(200, size=BLOCK)] + numbers.normal(9, 20, (BLOCK, 100))).clip(-127, 127)
+    vectors = vectors.astype(np.int8)
+    block, units = _Block(np.arange(BLOCK), vectors), vectors / np.linalg.norm(vectors.astype(float), axis=1)[:, None]
+    for row in random.Random(0).sample(range(BLOCK), 10):
+        exact = np.argsort(-(units @ units[row]))
+        assert set(_best([block], vectors[row].tobytes(), None, 10)) == set(exact[:10])
+        odd = ",".join(map(str, range(1, BLOCK, 2)))
+        assert set(_best([block], vectors[row].tobytes(), odd, 5)) == set(exact[exact % 2 == 1][:5])
+
+
+async def test_a_pattern_that_never_ends_is_stopped():
+    with pytest.raises(TimeoutError):
+        await run_child("scrubjay.memory.files.grep", [[("a", "a" * 60)], "(a+)+b", "", 0, 0], 0.5)
