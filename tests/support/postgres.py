@@ -24,13 +24,19 @@ ROOT = Path(__file__).resolve().parents[2]
 MISSING = "PostgreSQL is not installed; run scripts/install-postgres"
 
 
+def _has_pgvector(folder):
+    prefix = folder.parent
+    shares = [prefix / "share", prefix / "share/postgresql", Path("/usr/share/postgresql", prefix.name)]
+    return any((share / "extension/vector.control").exists() for share in shares)
+
+
 @functools.cache
 def programs():
-    """The folder that holds the server's programs, or None."""
-    on_path = shutil.which("initdb")
-    debian = sorted(Path("/usr/lib/postgresql").glob("*/bin"), key=lambda folder: float(folder.parent.name))
-    folders = [*([Path(on_path).resolve().parent] if on_path else []), ROOT / ".tools/postgres/bin", *debian[::-1]]
-    return next((folder for folder in folders if (folder / "postgres").exists()), None)
+    """The folder that holds the server's programs, or None. One with pgvector comes first."""
+    debian = sorted(Path("/usr/lib/postgresql").glob("*/bin"), key=lambda folder: -float(folder.parent.name))
+    places = [*map(Path, os.get_exec_path()), ROOT / ".tools/postgres/bin", *debian]
+    folders = [(place / "initdb").resolve().parent for place in places if os.path.exists(place / "initdb")]
+    return max(folders, key=_has_pgvector, default=None)
 
 
 def _unprivileged():
