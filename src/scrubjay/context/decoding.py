@@ -3,6 +3,7 @@
 import difflib
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping
+from functools import cache
 from types import NoneType, UnionType
 from typing import Annotated, Any, Union, get_args, get_origin
 
@@ -39,6 +40,7 @@ def decode(value: Any, kind: Any, path: KeyPath = (), hook: DecodeHook | None = 
         raise BadKey(path, f"{problem}.") from error
 
 
+@cache
 def _options(kind: Any) -> list[Any]:
     if get_origin(kind) is Annotated:
         return _options(get_args(kind)[0])
@@ -58,12 +60,17 @@ def _children(value: Any, kind: Any, path: KeyPath) -> Iterator[tuple[Any, Any]]
             yield from _fields(value, option, path)
 
 
-def _fields(value: dict[str, Any], struct: type[msgspec.Struct], path: KeyPath) -> Iterator[tuple[str, Any]]:
+@cache
+def _field_kinds(struct: type[msgspec.Struct]) -> Mapping[str, Any]:
+    tag_field = struct.__struct_config__.tag_field
     kinds = {field.encode_name: field.type for field in msgspec.structs.fields(struct)}
-    if tag_field := struct.__struct_config__.tag_field:
-        if value.get(tag_field) != struct.__struct_config__.tag:
-            return
-        kinds[tag_field] = Any
+    return kinds | {tag_field: Any} if tag_field else kinds
+
+
+def _fields(value: dict[str, Any], struct: type[msgspec.Struct], path: KeyPath) -> Iterator[tuple[str, Any]]:
+    kinds, config = _field_kinds(struct), struct.__struct_config__
+    if config.tag_field and value.get(config.tag_field) != config.tag:
+        return
     for key in value:
         if key not in kinds:
             raise BadKey((*path, key), unknown("key", key, kinds))
