@@ -68,11 +68,13 @@ class World:
         self.now = datetime(2027, 1, 4, tzinfo=UTC)
         self.db, self.config, self.nodes = None, "", []
 
-    async def start(self, config=None):
+    async def start(self, config=None, *, file=True):
         """`config` is added to one that has the agent `jay`, whose table is still open."""
         if config is not None:
             self.config = f'[defaults]\nmodel = "{MODEL}"\n[agents.jay]\n{config}'
         (self.home / "scrubjay.toml").write_text(self.config)
+        if not file:
+            (self.home / "scrubjay.toml").unlink()
         self.db = self.db or default_database(self.home).replace(":memory:", str(self.home / "scrubjay.db"))
         cleanup = await self._cleanup.enter_async_context(AsyncExitStack())
         opening = open_runtime(self.db, environ=environment(self.home, self.model.url, **TOKENS))

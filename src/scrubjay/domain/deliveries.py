@@ -12,6 +12,8 @@ ParcelKind = Literal["chat", "webhook", "callback"]
 # `unknown`: the last try timed out, so the other side may have it.
 DeliveryStatus = Literal["pending", "delivered", "not-delivered", "unknown"]
 
+WEBHOOK_TOKEN = "webhook token"  # no channel can have this name
+
 
 class Parcel(Record, kw_only=True, frozen=True):
     """One reply on its way out."""
@@ -24,6 +26,7 @@ class Parcel(Record, kw_only=True, frozen=True):
     text: str = ""
     event: Json = {}  # the rest of a webhook's body
     public_only: bool = False
+    signed: bool = False  # a webhook that is to carry the configured token
     pieces: tuple[str, ...] | None = None  # fixed before the first send, so that a retry goes on where it stopped
     sent: int = 0  # pieces that have arrived
     status: DeliveryStatus = "pending"
@@ -38,6 +41,11 @@ class Parcel(Record, kw_only=True, frozen=True):
     def lane(self) -> str:
         """Parcels of one lane leave in order."""
         return f"{self.delivery.channel}:{self.delivery.to}" if self.kind == "chat" else self.id
+
+    @property
+    def needs(self) -> str:
+        """What a node must have in its config to send it, if anything."""
+        return (self.delivery.channel or "") if self.kind == "chat" else WEBHOOK_TOKEN if self.signed else ""
 
 
 class Pairing(Record, kw_only=True, frozen=True):

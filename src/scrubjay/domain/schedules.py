@@ -115,6 +115,7 @@ class Schedule(Record, kw_only=True, frozen=True):
     firings: int = 0
     failures: int = 0  # in a row
     last_alert: tuple[str, datetime] | None = None  # a heartbeat's, as a digest
+    dropped_at: datetime | None = None  # when a config was loaded that no longer had it
 
     @property
     def from_config(self) -> bool:

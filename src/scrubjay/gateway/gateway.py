@@ -7,7 +7,6 @@ from functools import partial
 
 from scrubjay.context.builder import ContextBuilder
 from scrubjay.context.config import Config
-from scrubjay.domain import timing
 from scrubjay.domain.errors import NotFound
 from scrubjay.domain.records import now
 from scrubjay.engine.conversations import delete_conversation
@@ -16,10 +15,10 @@ from scrubjay.gateway.channels.listeners import Listeners
 from scrubjay.gateway.channels.platforms import Platforms
 from scrubjay.gateway.outbox import Outbox
 from scrubjay.gateway.outcomes import run_finished
-from scrubjay.gateway.parts import Parts
+from scrubjay.gateway.parts import RECORDS_KEPT, Parts
 from scrubjay.gateway.reminders import reminder_tools
 from scrubjay.gateway.scheduler import Scheduler, run_stranded_events
-from scrubjay.gateway.schedules import declare_schedules
+from scrubjay.gateway.schedules import declare_schedules, settle_dropped
 from scrubjay.gateway.settings import located, read_settings
 from scrubjay.gateway.webhooks import Webhooks
 from scrubjay.gateway.worker import Clock, Worker
@@ -28,7 +27,6 @@ from scrubjay.store.sql import Store, Tx
 from scrubjay.tools.toolbox import Toolbox
 
 SWEEP_EVERY = timedelta(minutes=10)
-RECORDS_KEPT = timedelta(days=7)  # settled deliveries, updates seen, and the logs of deleted schedules
 
 
 class Gateway:
@@ -104,9 +102,9 @@ class Gateway:
             await schedules.drop_orphaned_logs(tx, now - RECORDS_KEPT)
 
         await store.write(drop_old)
+        await store.write(partial(settle_dropped, self.parts))
         await store.write(partial(run_stranded_events, self.parts))
-        before = now - timing.duration(self.parts.settings.sessions.run_retention)
-        while passed := await schedules.passed(store, before, 100):
+        while passed := await schedules.passed(store, now, 100):
             for project, id in passed:
                 with suppress(NotFound):  # another node was quicker
                     await store.within(project).write(partial(delete_conversation, conversation_id=id))

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from scrubjay.context.hooks import Hooks
 from scrubjay.domain.crash import crash_point
-from scrubjay.domain.deliveries import Parcel
+from scrubjay.domain.deliveries import WEBHOOK_TOKEN, Parcel
 from scrubjay.domain.errors import Unavailable
 from scrubjay.domain.messages import Message
 from scrubjay.domain.records import Json
@@ -20,7 +20,7 @@ from scrubjay.engine.feed import produced
 from scrubjay.gateway.channels.adapter import SendError
 from scrubjay.gateway.channels.platforms import Platforms
 from scrubjay.gateway.outcomes import parcel_settled
-from scrubjay.gateway.parts import Parts
+from scrubjay.gateway.parts import RECORDS_KEPT, Parts
 from scrubjay.gateway.posting import post_json
 from scrubjay.gateway.worker import Worker, stop
 from scrubjay.store import messages, outbox
@@ -70,7 +70,7 @@ class Outbox:
     async def start(self) -> None:
         store = self._parts.store
         if store.dialect == "sqlite":  # the file has one owner, so any claim is a dead process's
-            for project, id, _ in await outbox.heads(store, 10_000):
+            for project, id, _ in await self._heads(10_000):
                 parcel = await OUTBOX.get(store.within(project), id)
                 if parcel.claimed:
                     await self._release(store.within(project), parcel)
@@ -82,9 +82,15 @@ class Outbox:
             await asyncio.wait(self._sending.values(), timeout=GRACE_SECONDS)
         await stop(self._sending.values())
 
+    async def _heads(self, limit: int) -> list[tuple[str, str, datetime]]:
+        """What this node's config can't send is left for a node, or a later start, whose config can."""
+        settings = self._parts.settings
+        offered = ["", *settings.channels, *([WEBHOOK_TOKEN] if settings.delivery_token else [])]
+        return await outbox.heads(self._parts.store, limit, offered, self._parts.clock() - RECORDS_KEPT)
+
     async def _step(self) -> datetime | None:
         store = self._parts.store
-        for project, id, due_at in await outbox.heads(store, 2 * SENDERS):
+        for project, id, due_at in await self._heads(2 * SENDERS):
             if id in self._sending:
                 continue
             if due_at > self._parts.clock():
@@ -176,9 +182,7 @@ class Outbox:
                 if parcel.kind == "callback":
                     body = await self._callback(store, parcel.run_id or "")
                     return await post_json(to, body, parcel.id, seconds=5, public_only=parcel.public_only)
-                # The token is the owner's, so it goes only to addresses that an admin chose.
-                settings = self._parts.settings
-                token = None if parcel.public_only else settings.secrets.get(settings.webhooks.delivery_token_env or "")
+                token = self._parts.settings.delivery_token if parcel.signed else None
                 body = parcel.event | {"summary": text}
                 return await post_json(to, body, parcel.id, seconds=10, public_only=parcel.public_only, token=token)
         except TimeoutError:

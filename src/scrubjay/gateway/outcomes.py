@@ -101,7 +101,9 @@ async def _deliver(
     event = _event(run, firing) if kind == "webhook" else {}
     parcel = _parcel(run, kind, delivery, parts.clock())
     parcel = replace(parcel, text=text, event=event, firing_id=firing and firing.id)
-    if kind == "chat":
+    if kind == "webhook":  # the token is the owner's, so it goes only to addresses that an admin chose
+        parcel = replace(parcel, signed=bool(parts.settings.delivery_token) and not parcel.public_only)
+    else:
         chat = await _chat(parts, tx, run.agent_id, delivery)
         if chat is None:
             reason = "There is no chat to announce in. Give a channel and `to`, or write to the agent's bot first."
@@ -121,8 +123,15 @@ async def _chat(parts: Parts, tx: Tx, agent_id: str, wanted: Delivery) -> Delive
         if last is None or wanted.channel not in (None, last.channel):
             return None
         wanted = replace(wanted, channel=last.channel, to=last.to)
+    if not names or wanted.channel not in (None, *names):
+        names = await _elsewhere(parts, tx)
     channel = wanted.channel or (names[0] if len(names) == 1 else None)
     return replace(wanted, channel=channel) if channel in names else None
+
+
+async def _elsewhere(parts: Parts, tx: Tx) -> list[str]:
+    """The channels that another node has. A runtime with no config file also counts on a later start."""
+    return list(await channels.states(tx, parts.clock())) if parts.settings.from_file else await channels.ever_held(tx)
 
 
 def _event(run: Run, firing: Firing | None) -> Json:

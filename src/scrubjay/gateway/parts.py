@@ -1,7 +1,8 @@
 """What the gateway's pieces share."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from datetime import timedelta
 
 from scrubjay.context.builder import ContextBuilder
 from scrubjay.domain.agents import Agent
@@ -13,6 +14,9 @@ from scrubjay.gateway.settings import Settings
 from scrubjay.gateway.worker import Clock
 from scrubjay.store.sql import Store, Tx
 
+# Settled deliveries, updates seen, the logs of deleted schedules, and what only another config could deal with.
+RECORDS_KEPT = timedelta(days=7)
+
 _UNWATCHED = TurnOptions(background=True)
 
 
@@ -23,6 +27,7 @@ class Parts:
     contexts: ContextBuilder
     engine: Engine
     clock: Clock
+    declared: set[str] = field(default_factory=set)  # ids of the schedules in this node's config
 
     async def agent(self, store: Store, reference: str | None) -> Agent:
         reference = reference or self.contexts.default_agent

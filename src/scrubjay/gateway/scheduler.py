@@ -40,7 +40,7 @@ class Scheduler:
     async def tick(self) -> datetime | None:
         """Fires what is due, and returns when the next slot is. Slots beyond the limit stay due until a run ends."""
         store, limit = self._parts.store, self._parts.settings.sessions.max_concurrent_jobs
-        while due := await schedules.due(store, self._parts.clock(), BATCH):
+        while due := await schedules.due(store, now := self._parts.clock(), BATCH, self._parts.declared):
             if not self._parts.engine.queue.open:  # runs that can't start yet would escape the limit
                 return self._parts.clock() + timedelta(milliseconds=50)
             if (room := limit - await schedules.count_running(store)) <= 0:
@@ -49,11 +49,17 @@ class Scheduler:
             for result in await asyncio.gather(*fired, return_exceptions=True):
                 if isinstance(result, BaseException):
                     raise result
-        return await schedules.earliest(store)
+        return await schedules.earliest(store, now)
+
+    def _is_foreign(self, schedule: Schedule) -> bool:
+        """It comes from another config, without whose models, tool policy and channels it would go wrong."""
+        return schedule.from_config and schedule.id not in self._parts.declared
 
     async def run_now(self, store: Store, id: str) -> Firing:
         """Runs a schedule out of turn, even a paused one. Its slots stay as they are."""
         schedule = await SCHEDULES.get(store, id)
+        if self._is_foreign(schedule):
+            raise Conflict(f"{schedule.job.name!r} comes from a scrubjay.toml that this server was not started with.")
         ctx = await self._parts.contexts.build(store, _request(store, schedule))
 
         async def fire(tx: Tx) -> Firing:
@@ -67,6 +73,8 @@ class Scheduler:
     async def fire_if_due(self, store: Store, id: str) -> Firing | None:
         schedule = await SCHEDULES.find(store, id)
         if schedule is None or schedule.next_at is None or schedule.next_at > self._parts.clock():
+            return None
+        if self._is_foreign(schedule):
             return None
         try:
             ctx = await self._parts.contexts.build(store, _request(store, schedule))
@@ -147,7 +155,7 @@ class Scheduler:
             messages = _messages(schedule, events, now)
             run = await self._parts.enqueue(tx, ctx.request, messages, await _delivery(tx, schedule, ctx), options)
         if job.session == "isolated":
-            await schedules.mark_passing(tx, run.conversation_id, now)
+            await schedules.mark_passing(tx, run.conversation_id, now, self._parts.settings.run_retention)
         return replace(firing, run_id=run.id, conversation_id=run.conversation_id)
 
     async def _record(self, tx: Tx, schedule: Schedule, firing: Firing) -> Firing:

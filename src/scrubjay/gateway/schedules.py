@@ -11,7 +11,7 @@ from scrubjay.domain.errors import Conflict, Forbidden
 from scrubjay.domain.records import DEFAULT_PROJECT, new_id
 from scrubjay.domain.schedules import Heartbeat, Job, Schedule, blaming, checked, planned
 from scrubjay.gateway import heartbeats
-from scrubjay.gateway.parts import Parts
+from scrubjay.gateway.parts import RECORDS_KEPT, Parts
 from scrubjay.gateway.settings import located
 from scrubjay.store import schedules
 from scrubjay.store.schedules import SCHEDULES
@@ -124,10 +124,14 @@ async def _declared(parts: Parts, config: Config) -> list[Schedule]:
 
 
 async def declare_schedules(parts: Parts, config: Config) -> None:
-    """A job that has not changed is not touched, so a restart moves no slot."""
-    declared, now = await _declared(parts, config), parts.clock()
-    if not declared and not await SCHEDULES.first(parts.store, "source IN ('config', 'heartbeat')"):
+    """A job that has not changed is not touched, so a restart moves no slot.
+
+    One that is not in this config is only hidden, as the config may be the wrong one. Its state is there if it returns.
+    """
+    if not parts.settings.from_file:
         return
+    declared, now = await _declared(parts, config), parts.clock()
+    parts.declared.update(schedule.id for schedule in declared)
     fresh = [planned(schedule, now) for schedule in declared]
 
     async def keep_in_step(tx: Tx) -> None:
@@ -135,13 +139,23 @@ async def declare_schedules(parts: Parts, config: Config) -> None:
         await SCHEDULES.insert_many(tx, [new for new in fresh if new.id not in stored])
         for new in fresh:
             old = stored.pop(new.id, new)
-            if (old.job, old.agent_id, old.heartbeat) != (new.job, new.agent_id, new.heartbeat):
-                await SCHEDULES.update(tx, _redefined(old, new, now))
-        for id in stored:
-            await SCHEDULES.delete(tx, id)
+            if old.dropped_at or (old.job, old.agent_id, old.heartbeat) != (new.job, new.agent_id, new.heartbeat):
+                await SCHEDULES.update(tx, replace(_redefined(old, new, now), dropped_at=None))
+        for old in stored.values():
+            if not old.dropped_at:
+                await SCHEDULES.update(tx, replace(old, dropped_at=now))
         tx.notify(schedules.TOPIC)
 
     try:
         await parts.store.write(keep_in_step)
     except Duplicate:  # another node started at the same moment
         await parts.store.write(keep_in_step)
+
+
+async def settle_dropped(parts: Parts, tx: Tx) -> None:
+    """Takes back this node's jobs that another node's config has dropped, and deletes those that nobody took back."""
+    for schedule in await schedules.dropped(tx) if parts.settings.from_file else ():
+        if schedule.id in parts.declared:
+            await SCHEDULES.update(tx, replace(schedule, dropped_at=None))
+        elif schedule.dropped_at and parts.clock() - schedule.dropped_at > RECORDS_KEPT:
+            await SCHEDULES.delete(tx, schedule.id)

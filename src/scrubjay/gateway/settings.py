@@ -80,6 +80,15 @@ class Settings:
     sessions: Sessions
     webhooks: Webhooks
     secrets: Mapping[str, str] = field(repr=False)  # the values of the variables that the others name
+    from_file: bool  # without a file, nothing says that a stored job or a channel is no longer wanted
+
+    @property
+    def delivery_token(self) -> str | None:
+        return self.secrets.get(self.webhooks.delivery_token_env or "")
+
+    @property
+    def run_retention(self) -> timedelta:
+        return timing.duration(self.sessions.run_retention)
 
     def check_target(self, target: Target | None) -> None:
         if target is None or target.mode != "announce":
@@ -134,6 +143,7 @@ def read_settings(config: Config, environ: Mapping[str, str], now: datetime) -> 
         sessions,
         webhooks,
         secrets,
+        config.path.exists(),
     )
     for index, job in enumerate(settings.jobs):
         with located(config, "cron", index):

@@ -107,7 +107,7 @@ class Webhooks:
             message = new_message("user", _untrusted(task.name, task.message))
             run = await parts.enqueue(tx, ctx.request, [message], delivery, options, key and _digest(key))
             if not task.session_key:
-                await schedules.mark_passing(tx, run.conversation_id, parts.clock())
+                await schedules.mark_passing(tx, run.conversation_id, parts.clock(), parts.settings.run_retention)
             return run
 
         return await parts.store.write(accept)

@@ -38,7 +38,7 @@ async def hold_lease(
 
 
 async def release_leases(tx: Tx, node: str) -> None:
-    await tx.rows("DELETE FROM channel_leases WHERE node = ?", node)
+    await tx.rows("UPDATE channel_leases SET lease_until = 0 WHERE node = ?", node)
     tx.notify(TOPIC)
 
 
@@ -50,6 +50,12 @@ async def states(sql: Sql, now: datetime) -> dict[str, tuple[str, str | None]]:
         micros(now),
     )
     return {channel: (state, detail) for channel, state, detail in rows}
+
+
+async def ever_held(sql: Sql) -> list[str]:
+    return [
+        channel for (channel,) in await sql.rows("SELECT channel FROM channel_leases WHERE project = ?", sql.project)
+    ]
 
 
 async def is_new(tx: Tx, update_id: str, now: datetime) -> bool:

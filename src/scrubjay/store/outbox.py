@@ -1,10 +1,11 @@
 """Queries on the outbox."""
 
+from collections.abc import Sequence
 from datetime import datetime
 
 from scrubjay.domain.deliveries import Parcel
 from scrubjay.domain.records import from_micros, micros
-from scrubjay.store.sql import Sql, Tx
+from scrubjay.store.sql import Sql, Tx, marks
 from scrubjay.store.table import Table
 
 TOPIC = "outbox"
@@ -17,6 +18,7 @@ OUTBOX = Table(
         "agent_id": lambda p: p.agent_id,
         "run_id": lambda p: p.run_id,
         "lane": lambda p: p.lane,
+        "needs": lambda p: p.needs,
         "status": lambda p: p.status,
         "due_at": lambda p: micros(p.due_at) if p.due_at else None,
         "epoch": lambda p: p.epoch,
@@ -30,13 +32,16 @@ async def post(tx: Tx, parcel: Parcel) -> None:
         tx.notify(TOPIC)
 
 
-async def heads(sql: Sql, limit: int) -> list[tuple[str, str, datetime]]:
-    """Project, id and due time of the first unsettled parcel of each lane, of every project, soonest first."""
+async def heads(sql: Sql, limit: int, offered: Sequence[str], stale: datetime) -> list[tuple[str, str, datetime]]:
+    """Project, id and due time of the first unsettled parcel of each lane, of every project, soonest first.
+
+    One that needs something other than `offered` is left out, unless it has been due since before `stale`.
+    """
     rows = await sql.rows(
         "SELECT project, id, due_at FROM outbox o WHERE due_at IS NOT NULL AND NOT EXISTS"
         " (SELECT 1 FROM outbox e WHERE e.lane = o.lane AND e.seq < o.seq AND e.due_at IS NOT NULL)"
-        " ORDER BY due_at LIMIT ?",
-        limit,
+        f" AND (needs IN ({marks(offered)}) OR due_at < ?) ORDER BY due_at LIMIT ?",
+        *(*offered, micros(stale), limit),
     )
     return [(project, id, from_micros(due_at)) for project, id, due_at in rows]
 

@@ -1,7 +1,7 @@
 """Queries on schedules and their logs."""
 
-from collections.abc import Sequence
-from datetime import datetime
+from collections.abc import Container, Sequence
+from datetime import datetime, timedelta
 
 from scrubjay.domain.errors import Invalid, NotFound
 from scrubjay.domain.records import from_micros, is_id, micros
@@ -11,6 +11,9 @@ from scrubjay.store.table import Table
 
 TOPIC = "schedules"
 LOG_LINES = 2000
+LISTED = "source != 'dropped'"
+
+_CONFIGURED = ("config", "heartbeat", "dropped")
 
 SCHEDULES = Table(
     "schedules",
@@ -20,7 +23,7 @@ SCHEDULES = Table(
         "agent_id": lambda s: s.agent_id,
         "conversation_id": lambda s: s.conversation_id,
         "name": lambda s: s.job.name,
-        "source": lambda s: s.source,
+        "source": lambda s: "dropped" if s.dropped_at else s.source,
         "next_at": lambda s: micros(s.next_at) if s.next_at else None,
     },
 )
@@ -39,7 +42,8 @@ FIRINGS = Table(
 
 async def named(sql: Sql, name: str) -> list[Schedule]:
     """A reminder's name is only a label, which its agent chose."""
-    return await SCHEDULES.select(sql, "name = ? AND source != 'agent'", name, tail="ORDER BY seq LIMIT 2")
+    where = f"name = ? AND source != 'agent' AND {LISTED}"
+    return await SCHEDULES.select(sql, where, name, tail="ORDER BY seq LIMIT 2")
 
 
 async def resolve(sql: Sql, id_or_name: str) -> Schedule:
@@ -59,7 +63,11 @@ async def lock_if_there(tx: Tx, id: str) -> Schedule | None:
 
 
 async def from_config(tx: Tx) -> list[Schedule]:
-    return await SCHEDULES.select(tx, "source IN ('config', 'heartbeat')", tail=f"ORDER BY seq {tx.for_update}")
+    return await SCHEDULES.select(tx, "source IN (?, ?, ?)", *_CONFIGURED, tail=f"ORDER BY seq {tx.for_update}")
+
+
+async def dropped(tx: Tx) -> list[Schedule]:
+    return await SCHEDULES.select(tx, "source = 'dropped'", tail=f"ORDER BY seq {tx.for_update}")
 
 
 async def heartbeat_of(sql: Sql, agent_id: str) -> Schedule | None:
@@ -70,16 +78,21 @@ async def reminders_of(sql: Sql, agent_id: str) -> list[Schedule]:
     return await SCHEDULES.select(sql, "agent_id = ? AND source = 'agent' AND next_at IS NOT NULL", agent_id)
 
 
-async def due(sql: Sql, now: datetime, limit: int) -> Sequence[Sequence[str]]:
-    """Project and id, of every project."""
-    return await sql.rows(
-        "SELECT project, id FROM schedules WHERE next_at <= ? ORDER BY next_at LIMIT ?", micros(now), limit
-    )
+async def due(sql: Sql, now: datetime, limit: int, declared: Container[str]) -> list[tuple[str, str]]:
+    """Project and id, of every project. Of the schedules that come from a config, only those in `declared`."""
+    query = "SELECT project, id, source FROM schedules WHERE next_at <= ? ORDER BY next_at LIMIT ?"
+    scanned = limit
+    while True:
+        rows = await sql.rows(query, micros(now), scanned)
+        found = [(project, id) for project, id, source in rows if source not in _CONFIGURED or id in declared]
+        if len(found) >= limit or len(rows) < scanned:
+            return found[:limit]
+        scanned *= 8
 
 
-async def earliest(sql: Sql) -> datetime | None:
+async def earliest(sql: Sql, after: datetime) -> datetime | None:
     """Of every project."""
-    found = await value(sql, "SELECT min(next_at) FROM schedules WHERE next_at IS NOT NULL")
+    found = await value(sql, "SELECT min(next_at) FROM schedules WHERE next_at > ?", micros(after))
     return None if found is None else from_micros(found)
 
 
@@ -114,13 +127,11 @@ async def count_running(sql: Sql) -> int:
     return int(await value(sql, query))
 
 
-async def mark_passing(tx: Tx, conversation_id: str, now: datetime) -> None:
+async def mark_passing(tx: Tx, conversation_id: str, now: datetime, kept: timedelta) -> None:
     await tx.rows(
-        "INSERT INTO passing_conversations (conversation_id, project, created_at) VALUES (?, ?, ?)"
+        "INSERT INTO passing_conversations (conversation_id, project, kept, ends_at) VALUES (?, ?, ?, ?)"
         " ON CONFLICT DO NOTHING",
-        conversation_id,
-        tx.project,
-        micros(now),
+        *(conversation_id, tx.project, kept // timedelta(microseconds=1), micros(now + kept)),
     )
 
 
@@ -128,12 +139,12 @@ async def is_passing(sql: Sql, conversation_id: str) -> bool:
     return bool(await sql.rows("SELECT 1 FROM passing_conversations WHERE conversation_id = ?", conversation_id))
 
 
-async def passed(sql: Sql, before: datetime, limit: int) -> Sequence[Sequence[str]]:
-    """Project and id of the isolated runs' conversations in which nothing has happened since `before`."""
+async def passed(sql: Sql, now: datetime, limit: int) -> Sequence[Sequence[str]]:
+    """Project and id of the isolated runs' conversations that have been quiet for as long as they are kept."""
     return await sql.rows(
         "SELECT p.project, p.conversation_id FROM passing_conversations p"
-        " JOIN conversations c ON c.id = p.conversation_id WHERE p.created_at < ?1 AND c.active_at < ?1"
+        " JOIN conversations c ON c.id = p.conversation_id WHERE p.ends_at < ?1 AND c.active_at + p.kept < ?1"
         " AND NOT EXISTS (SELECT 1 FROM queue q WHERE q.conversation_id = c.id) LIMIT ?2",
-        micros(before),
+        micros(now),
         limit,
     )

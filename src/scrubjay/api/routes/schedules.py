@@ -12,7 +12,7 @@ from scrubjay.domain.records import Json, is_id
 from scrubjay.domain.schedules import Job, Schedule
 from scrubjay.gateway import schedules
 from scrubjay.store.paging import Page, Where
-from scrubjay.store.schedules import FIRINGS, SCHEDULES, resolve
+from scrubjay.store.schedules import FIRINGS, LISTED, SCHEDULES, resolve
 
 router = Router("/v1")
 
@@ -40,7 +40,8 @@ def _patched(old: Schedule, changes: Json) -> Job:
 @router.get("/schedules")
 async def list_schedules(call: Call, page: Page, agent_id: str | None = None, source: str | None = None) -> list[Json]:
     """Each with its next and its last run. Listing changes nothing."""
-    return await _shown(call, await SCHEDULES.page(call.store, page, Where().equal(agent_id=agent_id, source=source)))
+    where = Where(LISTED).equal(agent_id=agent_id, source=source)
+    return await _shown(call, await SCHEDULES.page(call.store, page, where))
 
 
 @router.post("/schedules")

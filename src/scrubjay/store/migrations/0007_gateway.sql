@@ -29,15 +29,17 @@ CREATE INDEX firings_by_run ON firings (run_id) WHERE run_id IS NOT NULL;
 CREATE TABLE passing_conversations (
     conversation_id TEXT PRIMARY KEY REFERENCES conversations (id) ON DELETE CASCADE,
     project TEXT NOT NULL,
-    created_at BIGINT NOT NULL
+    kept BIGINT NOT NULL,
+    ends_at BIGINT NOT NULL
 ) {without_rowid};
-CREATE INDEX passing_conversations_by_age ON passing_conversations (created_at);
+CREATE INDEX passing_conversations_by_end ON passing_conversations (ends_at);
 
 CREATE TABLE outbox (
     {record},
     agent_id TEXT REFERENCES agents (id) ON DELETE CASCADE,
     run_id TEXT,
     lane TEXT NOT NULL,
+    needs TEXT NOT NULL,
     status TEXT NOT NULL,
     due_at BIGINT,
     epoch BIGINT NOT NULL
