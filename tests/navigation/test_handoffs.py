@@ -177,7 +177,7 @@ async def test_siblings_run_the_first_handoff_wins_and_tool_traffic_stays_privat
     turn = await desk.say("hi")
     assert (turn.agent_name, ran, [ok for _, ok, _ in results(turn)]) == ("b", [1], [True, True, False])
     assert "not taken" in results(turn)[2][2]
-    assert plays.last_input("b") == [("user", "hi"), ("assistant", "One moment.")]
+    assert plays.last_input("b") == [("user", "hi")]
     assert "private" not in str(plays.requests_of("b"))
     plays.b.append(calls("navigate_to_a"))
     assert (await desk.say("back")).text == "a here"  # the model refuses unpaired calls

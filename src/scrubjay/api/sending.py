@@ -39,20 +39,19 @@ class _Refusals:
 _refusals = _Refusals()
 
 
-def key_of(call: Call, messages: Sequence[Message]) -> str | None:
-    key = next(filter(None, [message.otid for message in messages]), None) or call.request.headers.get(
-        "idempotency-key"
-    )
+def key_of(call: Call, messages: Sequence[Message], otid: str | None = None) -> str | None:
+    given = [*(message.otid for message in messages), otid, call.request.headers.get("idempotency-key")]
+    key = next(filter(None, given), None)
     if key and len(key) > MAX_KEY_CHARS:
         raise Malformed(f"An otid or Idempotency-Key may have at most {MAX_KEY_CHARS} characters.")
-    return key or None
+    return key
 
 
 async def submit(
     call: Call, agent_id: str, conversation_id: str | None, body: SendBody, *, blocking: bool
 ) -> RunHandle:
     request, messages = call.request, body.stored_messages()
-    options, key = body.options(admin=call.caller.admin), key_of(call, messages)
+    options, key = body.options(admin=call.caller.admin), key_of(call, messages, body.otid)
     if body.callback_url:
         host_of(body.callback_url)
         if options.public_only:

@@ -4,12 +4,13 @@ import asyncio
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from dataclasses import replace as changed
 
 from msgspec.structs import replace
 
 from scrubjay.context.run_context import RunContext
 from scrubjay.domain.errors import ModelError, ScrubjayError
-from scrubjay.domain.messages import Message
+from scrubjay.domain.messages import Image, Message
 from scrubjay.domain.navigation import NAVIGATION
 from scrubjay.domain.prompts import Completion
 from scrubjay.domain.records import micros, new_id
@@ -21,7 +22,7 @@ from scrubjay.engine.drafting import Draft, draft_prompt
 from scrubjay.engine.journal import Dictation, Journal
 from scrubjay.engine.menu import Menu
 from scrubjay.engine.parts import Parts
-from scrubjay.store import messages, prompts
+from scrubjay.store import messages
 
 OVERFLOW_RETRIES = 3
 
@@ -63,6 +64,18 @@ def trace_of(draft: Draft, commit: Commit, last_seq: int) -> PromptTrace:
     )
 
 
+def _suspects(context: Sequence[Message], run_id: str) -> set[str]:
+    """Earlier turns' messages that a provider may refuse now: those with images, and input that none has accepted."""
+    suspects, accepted = set(), False
+    for message in reversed(context):
+        accepted = accepted or message.role == "assistant"
+        images = any(isinstance(part, Image) for part in message.parts) or any(r.images for r in message.results)
+        unheard = not accepted and message.run_id and message.role != "summary" and message.origin != "note"
+        if message.run_id != run_id and (images or unheard):
+            suspects.add(message.id)
+    return suspects
+
+
 class Asking:
     def __init__(self, parts: Parts, journal: Journal, ctx: RunContext, menu: Menu, deadline: float | None) -> None:
         self._parts, self._journal, self._ctx, self._menu, self._deadline = parts, journal, ctx, menu, deadline
@@ -92,6 +105,8 @@ class Asking:
             try:
                 return await self._call(draft)
             except ModelError as error:
+                if error.kind == "format" and (suspects := _suspects(context, self._journal.run.id)):
+                    return await self._call_without(suspects, context, asides)
                 if error.kind != "overflow":
                     raise
                 # The provider knows better than our estimate: its window is smaller than this prompt.
@@ -100,6 +115,11 @@ class Asking:
                     raise
                 context, draft = shorter, await self._draft(shorter, asides)
         return await self._call(draft)
+
+    async def _call_without(self, suspects: set[str], context: Sequence[Message], asides: Sequence[str]) -> Reply:
+        """If the provider takes the prompt without these messages, they were at fault, and leave the context."""
+        reply = await self._call(await self._draft([m for m in context if m.id not in suspects], asides))
+        return changed(reply, draft=changed(reply.draft, folded=[*reply.draft.folded, *suspects]))
 
     async def _asides(self, context: Sequence[Message]) -> list[str]:
         """What is put before the user's message, at a turn's first step."""
@@ -128,9 +148,8 @@ class Asking:
             return []
 
         async def store(commit: Commit) -> None:
-            await commit.evict(done.evicted)
+            await commit.forget(done.evicted)
             await commit.append([done.summary], announce=True)
-            await prompts.drop_views(commit.tx, commit.conversation.id)
             commit.change_run(usage=commit.run.usage + done.usage)
 
         await journal.commit("compaction", store)

@@ -10,7 +10,7 @@ from scrubjay.domain.events import Piece, Said, aspects
 from scrubjay.domain.messages import Message
 from scrubjay.domain.records import now
 from scrubjay.domain.runs import Run
-from scrubjay.store import events, messages
+from scrubjay.store import events, messages, prompts
 from scrubjay.store.conversations import CONVERSATIONS
 from scrubjay.store.runs import RUNS
 from scrubjay.store.sql import Tx
@@ -66,6 +66,14 @@ class Commit:
     async def evict(self, message_ids: Sequence[str]) -> None:
         if message_ids:
             self.conversation = self._stored = await messages.evict(self.tx, self.conversation, message_ids)
+
+    async def forget(self, message_ids: Sequence[str]) -> None:
+        """Evicts messages that may have shown the model its memory, which must then be rendered afresh."""
+        await self.evict(message_ids)
+        await prompts.drop_views(self.tx, self.conversation.id)
+
+    async def empty_context(self) -> None:
+        await self.forget([message.id for message in await messages.in_context(self.tx, self.conversation.id)])
 
     async def save(self) -> None:
         self.change_run(epoch=self._epoch + 1)

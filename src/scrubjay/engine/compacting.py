@@ -14,7 +14,7 @@ from scrubjay.domain.messages import Message, new_message
 from scrubjay.domain.prompts import ModelSettings, Usage
 from scrubjay.engine.drafting import Draft
 from scrubjay.memory.compaction import to_evict
-from scrubjay.memory.prompt_history import message_tokens, model_messages
+from scrubjay.memory.prompt_history import message_tokens, model_messages, visible_to
 from scrubjay.memory.summarizer import Summarizer
 from scrubjay.models.catalog import Models
 
@@ -46,7 +46,7 @@ class Compactor:
         share = settings.sliding_window_percentage if settings.mode.endswith("sliding_window") else 1.0
         room = window * min(1 - settings.sliding_window_percentage, _MOST_KEPT)
         leaving = to_evict(self.context, share, int(room) - draft.head_tokens, mid_turn=mid_turn)
-        if not leaving:
+        if not leaving or (mid_turn and trigger != "manual" and self._hopeless(leaving, window)):
             return None
         await ctx.hooks.call("before_compaction", ctx=ctx)
         try:
@@ -55,6 +55,8 @@ class Compactor:
             if trigger == "manual":
                 raise
             log.warning("No summary could be written for %s: %s", ctx.agent.name, error)
+            if trigger == "context_window_threshold" and draft.tokens <= ctx.context_window:
+                return None  # the prompt still fits, so nothing need be dropped yet
             text = summarizer.stand_in(leaving)
         await ctx.hooks.call("after_compaction", ctx=ctx, summary=text)
         count = 1 + sum(message.origin != "note" for message in self.context)  # the system message counts
@@ -70,6 +72,14 @@ class Compactor:
         summary = new_message("summary", text, details=details, agent_id=ctx.agent.id)
         return Compaction(summary, [message.id for message in leaving], summarizer.usage)
 
+    def _hopeless(self, leaving: Sequence[Message], window: int) -> bool:
+        """Whether what must stay is too large by itself, so that the history would be given up for nothing."""
+        gone = {message.id for message in leaving}
+        staying = model_messages(
+            [m for m in self.context if m.id not in gone], self.ctx.agent.id, self.ctx.context_window
+        )
+        return message_tokens(staying) > window
+
     async def _summary(self, summarizer: Summarizer, leaving: Sequence[Message], window: int) -> str:
         ctx, settings = self.ctx, self.settings
         chain = [ctx.model, *ctx.fallbacks]
@@ -82,4 +92,4 @@ class Compactor:
                 window = self.models.info(settings.model).context_window
                 chain = list(dict.fromkeys([settings.model, *chain]))
         model_settings = replace(settings.model_settings or ModelSettings(), endpoint=ctx.model_settings.endpoint)
-        return await summarizer.from_transcript(chain, model_settings, leaving, window)
+        return await summarizer.from_transcript(chain, model_settings, visible_to(ctx.agent.id, leaving), window)

@@ -34,7 +34,7 @@ class Draft:
     view: MemoryView
     stored_view: MemoryView | None
     notes: Sequence[Message]  # in the prompt, and not yet in the log
-    folded: Sequence[str]  # ids of notes that the system message now covers
+    folded: Sequence[str]  # ids of messages that leave the context, such as notes that the system message now covers
 
     @property
     def tokens(self) -> int:

@@ -36,7 +36,7 @@ async def _evict_rejected(commit: Commit) -> None:
     own = [message for message in context if message.run_id == commit.run.id and message.role != "summary"]
     # Once the model has answered, the input has passed, and only what tools returned can be at fault.
     results = [message for message in own if message.role == "tool"]
-    await commit.evict([message.id for message in results[-1:] or own if message.origin != "note"])
+    await commit.forget([message.id for message in results[-1:] or own if message.origin != "note"])
 
 
 async def fail(journal: Journal, error: Exception, asking: Asking | None) -> None:

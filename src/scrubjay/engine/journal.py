@@ -40,8 +40,7 @@ class Journal:
             commit = Commit(tx, conversation, self.run, self.pieces)
             commit.change_run(idle_recoveries=0)
             await work(commit)
-            if not commit.run.finished:
-                await commit.save()
+            await (self.queue.advance(tx, commit.conversation) if commit.run.finished else commit.save())
             return commit
 
         crash_point(f"before_{name}")

@@ -34,4 +34,4 @@ async def _hide_hops(commit: Commit) -> None:
             break
         if message.role != "summary" and message.origin != "note":
             hops.append(message.id)
-    await commit.evict(hops)
+    await commit.forget(hops)

@@ -11,6 +11,7 @@ from scrubjay.engine.approvals import closing_results, open_calls
 from scrubjay.engine.commit import Commit
 from scrubjay.engine.feed import produced
 from scrubjay.store import messages, runs
+from scrubjay.store.agents import AGENTS
 from scrubjay.store.conversations import CONVERSATIONS
 from scrubjay.store.runs import RUNS
 from scrubjay.store.sql import Tx
@@ -25,7 +26,9 @@ MAX_IDLE_RECOVERIES = 10
 async def _repeated_input(commit: Commit) -> list[Message]:
     """For a failed run that is resumed: its input again, unless the context still ends with this run."""
     context = await messages.in_context(commit.tx, commit.conversation.id)
-    last = next((message for message in reversed(context) if message.role != "summary"), None)
+    last = next(
+        (message for message in reversed(context) if message.role != "summary" and message.origin != "note"), None
+    )
     if last and last.run_id == commit.run.id and last.role != "assistant":
         return []
     if commit.run.history.names:  # asking again would have the tools called again
@@ -44,7 +47,9 @@ class Queue:
 
     async def start(self, commit: Commit, ctx: RunContext | None = None) -> None:
         """Gives the run its conversation's turn. The caller saves the commit and marks the run's place."""
-        run = commit.run
+        run, active = commit.run, commit.conversation.active_agent_id
+        if active and not await AGENTS.find(commit.tx, active):  # deleted since the handoff
+            commit.change_conversation(active_agent_id=None)
         commit.change_run(status="running", started_at=now(), speaker_id=commit.conversation.speaker_id)
         if run.started_at:
             await commit.append(await _repeated_input(commit))
@@ -75,7 +80,10 @@ class Queue:
         error: RunError | None = None,
         earlier: Sequence[Message] | None = None,
     ) -> None:
-        """Ends the run and saves the commit. `earlier` is what it produced before, if the caller has that at hand."""
+        """Ends the run and saves the commit. `earlier` is what it produced before, if the caller has that at hand.
+
+        The caller then advances the queue.
+        """
         tx, moment = commit.tx, now()
         commit.change_run(status=status_for(reason), stop_reason=reason, error=error, completed_at=moment, in_flight=())
         commit.change_conversation(last_message_at=moment)
@@ -87,7 +95,6 @@ class Queue:
             output = [*earlier, *{said.message.id: said.message for said in commit.said}.values()]
         for finisher in self.finishers:
             await finisher(tx, commit.run, output)
-        await self.advance(tx, commit.conversation)
 
     async def abandon(self, commit: Commit, reason: StopReason, error: RunError | None = None) -> None:
         """Ends a run early. Its open calls get results, and its input stays listed."""
@@ -103,23 +110,32 @@ class Queue:
         if paused:
             commit.change_conversation(pending=None)
         await commit.admit(in_context=holds_turn)
+        speaker = await AGENTS.find(commit.tx, commit.conversation.speaker_id)
+        if holds_turn and speaker and speaker.forgets_each_turn:
+            await commit.empty_context()
         await self.finish(commit, reason, error)
 
-    async def cancel(self, tx: Tx, run_id: str) -> Run:
-        """Cancels the run and those it started. Its holder, on any node, can commit nothing more."""
+    async def cancel(self, tx: Tx, run_ids: Sequence[str]) -> list[Run]:
+        """Cancels the runs, in this order, and those that they started. Their holders can commit nothing more."""
+        ended = [await self._cancel_one(tx, run_id) for run_id in run_ids]
+        # Only now, so that no run starts just to be cancelled.
+        for conversation_id in dict.fromkeys(run.conversation_id for run in ended):
+            await self.advance(tx, await CONVERSATIONS.lock(tx, conversation_id))
+        for run_id in run_ids:
+            await self.cancel_children(tx, run_id)
+        return ended
+
+    async def _cancel_one(self, tx: Tx, run_id: str) -> Run:
         conversation = await CONVERSATIONS.lock(tx, (await RUNS.get(tx, run_id)).conversation_id)
         commit = Commit(tx, conversation, await RUNS.get(tx, run_id))
         if not commit.run.finished or (conversation.pending and conversation.pending.run_id == run_id):
             commit.skip_unstored_pieces()
             await self.abandon(commit, "cancelled")
             tx.notify(STOPPED, run_id)
-        await self.cancel_children(tx, run_id)
         return commit.run
 
     async def cancel_children(self, tx: Tx, run_id: str) -> None:
-        # Newest first, so that cancelling one doesn't start the next in its queue.
-        for child in reversed(await RUNS.select(tx, "parent_run_id = ?", run_id)):
-            await self.cancel(tx, child.id)
+        await self.cancel(tx, [child.id for child in await RUNS.select(tx, "parent_run_id = ?", run_id)])
 
     async def take_over(self, tx: Tx, conversation_id: str, run_id: str, holder: str) -> None:
         """Goes on with a run whose holder is gone, unless another node got there first."""
@@ -131,6 +147,7 @@ class Queue:
         if run.idle_recoveries >= MAX_IDLE_RECOVERIES:
             problem = f"The run was recovered {MAX_IDLE_RECOVERIES} times in a row without getting any further."
             await self.abandon(commit, "error", RunError("interrupted", problem))
+            await self.advance(tx, commit.conversation)
             tx.notify(STOPPED, run_id)
             return
         commit.change_run(recoveries=run.recoveries + 1, idle_recoveries=run.idle_recoveries + 1)

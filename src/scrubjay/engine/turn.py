@@ -121,8 +121,7 @@ class _Step:
         if stop is None:
             return
         if self._ctx.agent.forgets_each_turn and stop != "requires_approval":
-            await commit.evict([message.id for message in await messages.in_context(commit.tx, commit.conversation.id)])
-            await prompts.drop_views(commit.tx, commit.conversation.id)
+            await commit.empty_context()
         await self._journal.finish(commit, stop, error)
 
     async def _conclude(self, commit: Commit, reply: Reply) -> None:

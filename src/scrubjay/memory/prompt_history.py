@@ -50,35 +50,49 @@ def _paired(messages: Sequence[Message], limit: int) -> list[Message]:
     return [*paired, _results(asked, answered, limit)] if asked else paired
 
 
+def visible_to(agent_id: str, context: Iterable[Message]) -> list[Message]:
+    """Of other agents' messages, only what they said to the user in turns that have moved on.
+
+    What one said just before handing over is left out, or the next one's prompt would end in another's words.
+    """
+    visible: list[Message] = []
+    held: list[Message] = []
+    for message in context:
+        own = message.agent_id == agent_id
+        if own and not held:
+            visible.append(message)
+        elif message.role == "assistant" and not own:
+            held += [replace(message, parts=(Text(said),))] if (said := spoken_text(message)) else []
+        elif message.role in ("user", "system") and message.origin not in ("note", "heartbeat"):
+            visible += [*held, message]
+            held = []
+        elif own or message.role == "summary":
+            visible.append(message)
+            held = [] if message.role == "assistant" else held
+    return visible
+
+
 def model_messages(context: Iterable[Message], agent_id: str, window: int) -> list[Message]:
     """Summaries come first, and each note before the user's message that it followed in the log.
 
-    Of other agents' messages, only what they said to the user is shown. No result takes over a third of the window.
+    No result takes over a third of the window.
     """
     summaries: list[Message] = []
     shown: list[Message] = []
     newest_user, has_tools = 0, False
-    for message in context:
+    for message in visible_to(agent_id, context):
         role = message.role
         if role == "user":
-            if message.origin != "heartbeat":
-                newest_user = len(shown)
-            elif message.agent_id != agent_id:
-                continue
+            newest_user = newest_user if message.origin == "heartbeat" else len(shown)
             shown.append(message)
-        elif role == "assistant" and message.agent_id != agent_id:
-            if said := spoken_text(message):
-                shown.append(replace(message, parts=(Text(said),)))
-        elif role in ("assistant", "tool"):
-            if message.agent_id == agent_id and message.parts:
-                has_tools = has_tools or role == "tool" or any(isinstance(part, ToolCall) for part in message.parts)
-                shown.append(message)
+        elif role in ("assistant", "tool") and message.parts:
+            has_tools = has_tools or len(message.parts) > 1 or type(message.parts[0]) is not Text
+            shown.append(message)
         elif role == "summary":
             summaries += _summary(message)
         elif role == "system" and message.origin == "note":
-            if message.agent_id == agent_id:
-                shown.insert(newest_user, _as_user(message, "system_note"))
-                newest_user += 1
+            shown.insert(newest_user, _as_user(message, "system_note"))
+            newest_user += 1
         elif role == "system" and message.origin is None:
             newest_user = len(shown)
             shown.append(_as_user(message, "system_message"))
