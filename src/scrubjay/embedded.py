@@ -127,8 +127,13 @@ class Runtime:
         async for event in handle.events():
             if isinstance(event, Finished):
                 run = event.run
+                error = run.error.message if run.error else None
                 yield TurnEvent(
-                    "done", run.stop_reason or "", run.speaker_id or run.agent_id, ok=run.status == "completed"
+                    "done",
+                    run.stop_reason or "",
+                    run.speaker_id or run.agent_id,
+                    ok=run.status == "completed",
+                    error=error,
                 )
             else:
                 for each in turn_events(event):

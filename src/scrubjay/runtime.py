@@ -111,8 +111,8 @@ class Runtime:
     ) -> RunContext:
         """Resolves all that a turn of `agent` (an id or a name) needs. Nothing is stored or sent."""
         request = ContextRequest(
-            agent,
-            session_key=session_key,
+            clean(agent),
+            session_key=session_key and clean(session_key),
             workspace=os.path.abspath(workspace) if workspace else None,
             requested_model=requested_model,
             allow_skills=allow_skills,

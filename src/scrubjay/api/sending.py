@@ -11,7 +11,7 @@ from scrubjay.api.errors import failure_response
 from scrubjay.api.routing import Call, json_response
 from scrubjay.api.sse import disconnection
 from scrubjay.api.wire.sending import SendBody, failure_of, reply_json
-from scrubjay.domain.errors import Conflict, Malformed, TooMany
+from scrubjay.domain.errors import Busy, Malformed, TooMany
 from scrubjay.domain.messages import Message
 from scrubjay.domain.runs import ContextRequest, Entry
 from scrubjay.engine.feed import RunHandle, TurnResult
@@ -58,16 +58,21 @@ async def submit(
             await check_url(body.callback_url)
     entry: Entry = "terminal" if request.headers.get("x-scrubjay-entry") == "terminal" else "api"
     wanted = ContextRequest(
-        agent_id, call.store.project, conversation_id, requested_model=body.override_model, entry=entry
+        agent_id,
+        call.store.project,
+        conversation_id,
+        requested_model=body.override_model,
+        entry=entry,
+        thinking=body.thinking,
     )
     ctx = await call.runtime.contexts.build(call.store, wanted)
     if key or not blocking:  # other replies start at once, so there is no telling that one was lost
         return await call.runtime.engine.submit(ctx, messages, options, key=key)
     fingerprint = hashlib.sha256(request.scope["raw_path"] + await request.body()).hexdigest()[:32]
-    resend = request.headers.get("x-stainless-retry-count", "0") != "0" and not _refusals.take(fingerprint)
+    resend = not _refusals.take(fingerprint) and request.headers.get("x-stainless-retry-count", "0") != "0"
     try:
         return await call.runtime.engine.submit(ctx, messages, options, fingerprint=fingerprint, resend=resend)
-    except (Conflict, TooMany):
+    except (Busy, TooMany):
         _refusals.add(fingerprint)
         raise
 

@@ -30,6 +30,18 @@ StopReason = Literal[
 # How the turn was started. `subagent` is a task in a fresh conversation; `agent` is a message from another agent.
 Entry = Literal["api", "terminal", "embedded", "cron", "heartbeat", "webhook", "channel", "agent", "subagent", "upkeep"]
 
+Thinking = Literal["off", "minimal", "low", "medium", "high", "xhigh"]
+
+
+class Sender(Value, frozen=True):
+    """A person in a chat, with all that decides whether they may write there."""
+
+    channel: str
+    id: str
+    chat_id: str
+    direct: bool
+    guild_id: str | None = None
+
 
 class ContextRequest(Value, frozen=True):
     """The arguments of `build_run_context`. A run keeps them, so any node can build its context again."""
@@ -43,6 +55,8 @@ class ContextRequest(Value, frozen=True):
     allow_skills: bool = True
     entry: Entry = "api"
     shared: bool = False  # several people read this conversation, so private files stay out
+    thinking: Thinking | None = None  # in place of the agent's level
+    sender: Sender | None = None  # on whose behalf the turn runs, if it comes from a chat
 
 
 class Delivery(Value, frozen=True):

@@ -21,6 +21,7 @@ class TurnEvent:
     tool_name: str | None = None
     call_id: str | None = None
     ok: bool = True
+    error: str | None = None  # why the turn failed
 
 
 def turn_events(event: Piece | Said) -> list[TurnEvent]:

@@ -14,6 +14,7 @@ from scrubjay.domain.text import clean, clip
 from scrubjay.engine.approvals import UNKNOWN_OUTCOME, Answers
 from scrubjay.engine.journal import Journal
 from scrubjay.engine.menu import HEARTBEAT, Menu, arguments_of
+from scrubjay.memory.prompt_history import result_limit
 from scrubjay.store.sql import Tx
 from scrubjay.tools.ready import Invocation, Outcome, ReadyTool
 
@@ -90,6 +91,10 @@ class Calls:
             return changed(outcome, text=text) if isinstance(text, str) else outcome
         except ScrubjayError as error:
             return _failure(str(error))
+        except asyncio.CancelledError:
+            if (task := asyncio.current_task()) is None or task.cancelling():
+                raise
+            return _failure("Something that the tool waited for was cancelled.")
         except Exception as error:
             log.exception("The tool %s failed in %s", name, journal.run.id)
             return _failure(f"{type(error).__name__}: {error}")
@@ -111,7 +116,8 @@ class Calls:
                     outcome, committed = _failure(str(error)), None
                 if committed:
                     outcome = changed(outcome, text=committed.text)
-                    shown += committed.shown if len(committed.text) <= min(limit, self._ctx.context_window) else ()
+                    whole = min(limit, result_limit(self._ctx.context_window, len(self.calls)))
+                    shown += committed.shown if len(committed.text.encode()) <= whole else ()
             text = clip(clean(outcome.text), limit)
             results.append(
                 ToolResult(call.id, text, outcome.ok, call.name, outcome.images, outcome.stdout, outcome.stderr)

@@ -143,13 +143,13 @@ class Engine:
 
     async def cancel(self, store: Store, run_id: str) -> Run:
         """Returns the run as it is afterwards. A finished one is left alone, unless it waits for approval."""
-        return (await store.write(lambda tx: self.queue.cancel(tx, [run_id])))[0]
+        return (await store.write(lambda tx: self.queue.cancel(tx, run_id)))[0]
 
     async def cancel_all(self, tx: Tx, conversation_id: str) -> list[Run]:
         """Cancels whatever runs, waits, or waits for approval in a conversation."""
         pending = (await CONVERSATIONS.lock(tx, conversation_id)).pending
         ids = [place.run_id for place in await runs.queue_of(tx, conversation_id)]
-        return await self.queue.cancel(tx, [pending.run_id, *ids] if pending else ids)
+        return await self.queue.cancel(tx, *([pending.run_id] if pending else []), *ids)
 
     async def mark_delivered(self, store: Store, run: Run) -> None:
         """Notes that a reply is going out, so that an identical request is a new turn from now on."""

@@ -31,7 +31,7 @@ async def _repeated_input(commit: Commit) -> list[Message]:
     )
     if last and last.run_id == commit.run.id and last.role != "assistant":
         return []
-    if commit.run.history.names:  # asking again would have the tools called again
+    if commit.run.history.names or commit.run.answers:  # asking again would have the tools called again
         return [new_message("user", "Finish the earlier turn that was cut short.", origin="repeat")]
     written = await messages.of_run(commit.tx, commit.run.id)
     asked = [message for message in written if message.role in ("user", "system") and message.origin is None]
@@ -115,7 +115,7 @@ class Queue:
             await commit.empty_context()
         await self.finish(commit, reason, error)
 
-    async def cancel(self, tx: Tx, run_ids: Sequence[str]) -> list[Run]:
+    async def cancel(self, tx: Tx, *run_ids: str) -> list[Run]:
         """Cancels the runs, in this order, and those that they started. Their holders can commit nothing more."""
         ended = [await self._cancel_one(tx, run_id) for run_id in run_ids]
         # Only now, so that no run starts just to be cancelled.
@@ -135,7 +135,7 @@ class Queue:
         return commit.run
 
     async def cancel_children(self, tx: Tx, run_id: str) -> None:
-        await self.cancel(tx, [child.id for child in await RUNS.select(tx, "parent_run_id = ?", run_id)])
+        await self.cancel(tx, *[child.id for child in await RUNS.select(tx, "parent_run_id = ?", run_id)])
 
     async def take_over(self, tx: Tx, conversation_id: str, run_id: str, holder: str) -> None:
         """Goes on with a run whose holder is gone, unless another node got there first."""

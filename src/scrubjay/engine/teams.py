@@ -4,6 +4,7 @@ import asyncio
 from typing import Annotated
 
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 from scrubjay.domain.agents import Agent
 from scrubjay.domain.conversations import Conversation, default_conversation_id
@@ -13,6 +14,7 @@ from scrubjay.domain.records import Json, Value, new_id
 from scrubjay.domain.runs import ContextRequest, Entry, Run, TurnOptions
 from scrubjay.domain.settings import Seconds
 from scrubjay.domain.text import to_json
+from scrubjay.engine import history
 from scrubjay.engine.conversations import create_conversation, fork_conversation
 from scrubjay.engine.engine import Engine
 from scrubjay.store import runs, teams
@@ -49,6 +51,22 @@ def _caller(call: Invocation) -> tuple[Agent, Run]:
     if call.agent is None or call.run is None:
         raise Invalid("This tool works only within an agent's turn.")
     return call.agent, call.run
+
+
+async def _fork_for_owner(tx: Tx, conversation_id: str) -> str:
+    """A fork in which the conversation's own agent answers, whoever it had been handed to."""
+    fork = await fork_conversation(tx, conversation_id)
+    await CONVERSATIONS.update(tx, replace(fork, active_agent_id=None, stack=()))
+    return fork.id
+
+
+async def _fresh(tx: Tx, call: Invocation, target: Agent, task: str) -> str:
+    """An empty conversation. A copy of an agent that works with isolated blocks gets copies of those."""
+    if call.conversation and call.conversation.isolated_block_ids and call.conversation.agent_id == target.id:
+        await history.reset(tx, fork_id := await _fork_for_owner(tx, call.conversation.id))
+        return fork_id
+    fresh = Conversation(id=new_id("conv"), agent_id=target.id, summary=f"Task: {task[:80]}")
+    return (await create_conversation(tx, fresh)).id
 
 
 class Teams:
@@ -105,14 +123,16 @@ class Teams:
             public_only=parent.options.public_only,
         )
         message = new_message("system" if entry == "agent" else "user", text, sender_id=sender.id)
-        request = ContextRequest(target.id, tx.project, conversation_id, entry=entry)
+        request = ContextRequest(target.id, tx.project, conversation_id, entry=entry, shared=parent.request.shared)
         return await self._engine.enqueue(tx, request, [message], options, None, _key(call, target))
 
-    async def _place_for_question(self, tx: Tx, target: Agent) -> str:
-        """The target's own history if that is free, or else a fork of it. No question queues, so none can deadlock."""
+    async def _place(self, tx: Tx, call: Invocation, target: Agent, *, waiting: bool) -> str:
+        """The target's own history, or else a fork of it. No question waits in a queue, so none can deadlock."""
+        if _caller(call)[1].request.shared:  # a group chat must not see into that history
+            return (await create_conversation(tx, Conversation(id=new_id("conv"), agent_id=target.id))).id
         own = await CONVERSATIONS.lock(tx, default_conversation_id(target.id))
-        if own.pending or await runs.queue_of(tx, own.id):
-            return (await fork_conversation(tx, own.id)).id
+        if own.speaker_id != target.id or (waiting and (own.pending or await runs.queue_of(tx, own.id))):
+            return await _fork_for_owner(tx, own.id)
         return own.id
 
     async def _wait_for(self, call: Invocation, target: Agent, text: str, entry: Entry) -> list[str]:
@@ -126,10 +146,8 @@ class Teams:
                 return earlier
             if (await RUNS.get(tx, parent.id)).finished:
                 raise Invalid("The run was cancelled.")
-            if entry == "agent":
-                return await self._start(tx, call, target, await self._place_for_question(tx, target), text, entry)
-            fresh = Conversation(id=new_id("conv"), agent_id=target.id, summary=f"Task: {text[:80]}")
-            return await self._start(tx, call, target, (await create_conversation(tx, fresh)).id, text, entry)
+            place = self._place(tx, call, target, waiting=True) if entry == "agent" else _fresh(tx, call, target, text)
+            return await self._start(tx, call, target, await place, text, entry)
 
         while True:
             try:
@@ -178,7 +196,7 @@ class Teams:
         text = f"The agent {sender.name} ({sender.id}) writes the following. It won't see your reply.\n{args.message}"
 
         async def send(tx: Tx) -> None:
-            await self._start(tx, call, target, default_conversation_id(target.id), text, "agent")
+            await self._start(tx, call, target, await self._place(tx, call, target, waiting=False), text, "agent")
 
         return Outcome(f"Sent to {target.name}.", effect=send)
 

@@ -24,17 +24,28 @@ def _summary(message: Message) -> list[Message]:
     return shown
 
 
-def _results(call_message: Message, result_message: Message | None, limit: int) -> Message:
+def result_limit(window: int, calls: int) -> int:
+    """How many bytes of each result the model sees: a step's results share a third of the window."""
+    return max(400, max(2000, window * 4 // 3) // calls)
+
+
+def _within(result: ToolResult, limit: int) -> ToolResult:
+    if len(result.text) * 4 <= limit or len(raw := result.text.encode()) <= limit:
+        return result
+    return replace(result, text=clip(result.text, len(raw[:limit].decode(errors="ignore"))))
+
+
+def _results(call_message: Message, result_message: Message | None, window: int) -> Message:
     """Exactly one result for each call, even in a history that was imported or partly erased."""
     given = {result.call_id: result for result in result_message.results} if result_message else {}
-    parts = []
-    for call in call_message.calls:
+    parts, calls = [], call_message.calls
+    for call in calls:
         result = given.get(call.id) or ToolResult(call.id, "The result is no longer available.", False, call.name)
-        parts.append(result if len(result.text) <= limit else replace(result, text=clip(result.text, limit)))
+        parts.append(_within(result, result_limit(window, len(calls))))
     return replace(result_message or call_message, role="tool", parts=tuple(parts))
 
 
-def _paired(messages: Sequence[Message], limit: int) -> list[Message]:
+def _paired(messages: Sequence[Message], window: int) -> list[Message]:
     paired: list[Message] = []
     asked: Message | None = None
     answered: Message | None = None
@@ -43,11 +54,11 @@ def _paired(messages: Sequence[Message], limit: int) -> list[Message]:
             answered = replace(answered, parts=answered.parts + message.parts) if answered else message
             continue
         if asked:
-            paired.append(_results(asked, answered, limit))
+            paired.append(_results(asked, answered, window))
         asked = message if message.role == "assistant" and message.calls else None
         answered = None
         paired.append(message)
-    return [*paired, _results(asked, answered, limit)] if asked else paired
+    return [*paired, _results(asked, answered, window)] if asked else paired
 
 
 def visible_to(agent_id: str, context: Iterable[Message]) -> list[Message]:
@@ -73,10 +84,7 @@ def visible_to(agent_id: str, context: Iterable[Message]) -> list[Message]:
 
 
 def model_messages(context: Iterable[Message], agent_id: str, window: int) -> list[Message]:
-    """Summaries come first, and each note before the user's message that it followed in the log.
-
-    No result takes over a third of the window.
-    """
+    """Summaries come first, and each note before the user's message that it followed in the log."""
     summaries: list[Message] = []
     shown: list[Message] = []
     newest_user, has_tools = 0, False
@@ -96,7 +104,7 @@ def model_messages(context: Iterable[Message], agent_id: str, window: int) -> li
         elif role == "system" and message.origin is None:
             newest_user = len(shown)
             shown.append(_as_user(message, "system_message"))
-    return summaries + (_paired(shown, max(2000, window * 4 // 3)) if has_tools else shown)
+    return summaries + (_paired(shown, window) if has_tools else shown)
 
 
 def message_tokens(messages: Iterable[Message]) -> int:

@@ -87,6 +87,7 @@ async def count_in_log(sql: Sql, conversation_id: str) -> int:
 
 async def last_typed(sql: Sql, conversation_id: str) -> Message | None:
     """The newest message that the user wrote."""
-    query = f"{_LOGGED} AND m.role = 'user' AND m.origin IS NULL ORDER BY l.message_seq DESC LIMIT 1"
+    heard = "m.role = 'user' AND m.origin IS NULL AND coalesce(l.left_in, 1) > 0"
+    query = f"{_LOGGED} AND {heard} ORDER BY l.message_seq DESC LIMIT 1"
     rows = await sql.rows(query, conversation_id)
     return MESSAGES.load(sql, rows[0]) if rows else None

@@ -23,7 +23,7 @@ class CompactBody(Value, frozen=True):
 
 async def _context(call: Call, conversation_id: str, agent_id: str | None) -> RunContext:
     conversation = await conversation_of(call.store, conversation_id, agent_id)
-    request = ContextRequest(conversation.agent_id, call.store.project, conversation.id)
+    request = ContextRequest(agent_id or conversation.agent_id, call.store.project, conversation.id)
     return await call.runtime.contexts.build(call.store, request)
 
 
@@ -84,6 +84,8 @@ async def context_window(call: Call, agent_id: str, conversation_id: str = "defa
         "num_tokens_functions_definitions": _tokens(to_json(functions)) if functions else 0,
         "messages": messages_json(listed),
         "num_tokens_messages": message_tokens(rest),
-        "external_memory_summary": "",  # the prompt has no such section
+        "external_memory_summary": "",  # the prompt has no such section, nor the next
         "num_tokens_external_memory_summary": 0,
+        "memory_filesystem": None,
+        "num_tokens_memory_filesystem": 0,
     }

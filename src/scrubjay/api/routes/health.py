@@ -14,8 +14,10 @@ router = Router()
 
 @router.get("/v1/health/", public=True)
 async def health(call: Call) -> Json:
-    client = call.request.client
-    local = {"pid": call.request.app.pid} if client and is_loopback(client.host) else {}
+    client, server = call.request.client, call.request.scope.get("server")
+    # A connection from this machine to one of its own addresses comes from that address.
+    at_home = client and (is_loopback(client.host) or (server and client.host == server[0]))
+    local = {"pid": call.request.app.pid} if at_home else {}
     return {"status": "ok", "version": API_VERSION, "scrubjay": __version__, **local}
 
 

@@ -114,7 +114,7 @@ async def cancel_agent_runs(call: Call, agent_id: str, body: CancelBody) -> Json
             named = await RUNS.by_ids(tx, body.run_ids)
             if unknown := [id for id in body.run_ids if id not in named or named[id].agent_id != agent_id]:
                 raise RUNS.missing(unknown[0])
-            return await engine.queue.cancel(tx, sorted(named, key=lambda id: named[id].created_at))
+            return await engine.queue.cancel(tx, *sorted(named, key=lambda id: named[id].created_at))
         busy = {own.id} | {run.conversation_id for run in await runs.unfinished(tx, "agent_id = ?", agent_id)}
         return [run for conversation_id in sorted(busy) for run in await engine.cancel_all(tx, conversation_id)]
 

@@ -14,7 +14,7 @@ from scrubjay.domain.events import aspects
 from scrubjay.domain.messages import Message
 from scrubjay.domain.prompts import ToolSpec
 from scrubjay.domain.records import Json, Value
-from scrubjay.domain.runs import ClientSkill, Run, RunError, TurnOptions
+from scrubjay.domain.runs import ClientSkill, Run, RunError, Thinking, TurnOptions
 from scrubjay.domain.settings import Seconds
 
 MAX_MESSAGES = 10_000
@@ -50,11 +50,16 @@ class SendBody(View, frozen=True):
     return_logprobs: bool = False
     return_token_ids: bool = False
     top_logprobs: int | None = None
+    enable_thinking: str | bool | None = None
+
+    @property
+    def thinking(self) -> Thinking | None:
+        return "off" if str(self.enable_thinking).lower() == "false" else None
 
     def stored_messages(self) -> list[Message]:
         given = [field for field in (self.messages, self.input, self.content) if field is not None]
-        if len(given) != 1 or given[0] == []:
-            raise Malformed("Send either `messages`, with at least one message, or `input`.")
+        if len(given) != 1 or not given[0]:
+            raise Malformed("Send either `messages`, with at least one message, or `input` that is not empty.")
         if self.messages:
             return messages_from(self.messages)
         content = self.content if self.input is None else self.input
