@@ -1,0 +1,43 @@
+"""Makes an agent's entry, as any version of Letta wrote it, into the body that creates an agent today."""
+
+from typing import Any
+
+from scrubjay.api.wire.agent_input import MASK, AgentCreate
+from scrubjay.domain.agents import Agent
+from scrubjay.domain.records import Json
+from scrubjay.transfer.document import secret_values, shaped
+
+_OLD_RULES = {"InitToolRule": "run_first", "TerminalToolRule": "exit_loop", "ToolRule": "constrain_child_tools"}
+# Exports fill these with placeholders, and `llm_config` has the real values.
+_BESIDE_CONFIG = ("model_settings", "enable_reasoner", "reasoning", "max_reasoning_tokens", "parallel_tool_calls")
+_FOR_TRAINING = ("return_logprobs", "return_token_ids", "tool_call_parser")
+_READ_ELSEWHERE = ("embedding", "embedding_config", "identity_ids", "from_template", "memory_variables")
+
+
+def _rule(rule: Any) -> Any:
+    if not isinstance(rule, dict):
+        return rule
+    kind, template = str(rule.get("type")), rule.get("prompt_template")
+    # Older exports carry Letta's own Jinja text for the rule.
+    return rule | {"type": _OLD_RULES.get(kind, kind), "prompt_template": None if "{{" in str(template) else template}
+
+
+def agent_body(entry: Json) -> AgentCreate:
+    fields = {key: value for key, value in entry.items() if key not in _READ_ELSEWHERE}
+    if isinstance(config := fields.get("llm_config"), dict):
+        fields = {key: value for key, value in fields.items() if key not in _BESIDE_CONFIG}
+        fields["llm_config"] = {key: value for key, value in config.items() if key not in _FOR_TRAINING}
+    if isinstance(rules := fields.get("tool_rules"), list):
+        fields["tool_rules"] = list(map(_rule, rules))
+    if isinstance(config := entry.get("embedding_config"), dict):
+        fields.setdefault("embedding_chunk_size", config.get("embedding_chunk_size"))
+    secrets = secret_values(fields.pop("secrets", None) or fields.get("tool_exec_environment_variables"))
+    if isinstance(secrets, dict):
+        secrets = {key: "" if value in (None, MASK) else value for key, value in secrets.items()}
+    fields["tool_exec_environment_variables"] = secrets
+    return shaped(fields, AgentCreate, f"The agent {entry['id']}")
+
+
+def blank_secrets(agent: Agent) -> list[str]:
+    blank = ", ".join(key for key, value in agent.secrets.items() if not value)
+    return [f"{agent.name} has secrets without values: {blank}. Set them in the agent's `secrets`."] if blank else []

@@ -1,0 +1,32 @@
+"""Stores what was read, on the caller's terms."""
+
+from functools import partial
+
+from scrubjay.api.routing import Call
+from scrubjay.api.transfer.reading import Choices, Reader
+from scrubjay.domain.records import Json
+from scrubjay.store.sql import Tx
+from scrubjay.transfer.document import Document
+from scrubjay.transfer.storing import Storing, Terms
+
+
+def terms_for(call: Call, *, overwrite_tools: bool = False, keep_ids: bool = False) -> Terms:
+    runtime = call.runtime
+    may_add_code = partial(runtime.toolbox.check_may_add_code, call.caller.admin)
+    return Terms(may_add_code, runtime.memory.view_limits, overwrite_tools, keep_ids)
+
+
+async def import_document(
+    call: Call, document: Document, choices: Choices, *, overwrite_tools: bool = False, dry_run: bool = False
+) -> Json:
+    """One commit, so all of it is stored or none. A dry run checks the document, but not against the store."""
+    read = await Reader(call, choices).read(document)
+
+    async def work(tx: Tx) -> list[str]:
+        storing = Storing(tx, terms_for(call, overwrite_tools=overwrite_tools, keep_ids=choices.keep_ids))
+        await storing.everything(read.bundle)
+        return storing.warnings
+
+    warnings = [*read.warnings, *([] if dry_run else await call.store.write(work))]
+    agent_ids = [] if dry_run else [member.agent.id for member in read.bundle.members]
+    return {"agent_ids": agent_ids, "warnings": list(dict.fromkeys(warnings))}

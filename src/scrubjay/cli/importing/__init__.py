@@ -1,0 +1,1 @@
+"""What `scrubjay import` does with each kind of source."""

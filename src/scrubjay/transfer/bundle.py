@@ -1,0 +1,66 @@
+"""Agents and all that they hold, as records on their way into or out of a store."""
+
+from dataclasses import dataclass, field
+
+from scrubjay.domain.agents import Agent, LastRun
+from scrubjay.domain.archives import Archive, Passage
+from scrubjay.domain.blocks import Block, BlockVersion
+from scrubjay.domain.conversations import Conversation
+from scrubjay.domain.files import File, Folder
+from scrubjay.domain.groups import Group
+from scrubjay.domain.identities import Identity
+from scrubjay.domain.mcp import McpServer
+from scrubjay.domain.messages import Message
+from scrubjay.domain.records import Value
+from scrubjay.domain.tools import Tool
+
+
+class OpenFile(Value, frozen=True):
+    file_id: str
+    first_line: int | None = None
+    last_line: int | None = None
+
+
+class Member(Value, kw_only=True, frozen=True):
+    """An agent, and the ids of what it holds."""
+
+    agent: Agent
+    block_ids: tuple[str, ...] = ()
+    tool_ids: tuple[str, ...] = ()
+    tool_names: tuple[str, ...] = ()  # of tools that the bundle doesn't describe
+    base_tools: bool = False
+    base_rules: bool | None = False
+    folder_ids: tuple[str, ...] = ()
+    open_files: tuple[OpenFile, ...] = ()
+    archive_id: str | None = None
+    last_run: LastRun = LastRun()
+
+
+class History(Value, frozen=True):
+    """`messages` may be one stretch of the log. `in_context` always speaks of all of it."""
+
+    conversation: Conversation
+    messages: list[Message]
+    in_context: frozenset[str]
+
+
+class Person(Value, frozen=True):
+    identity: Identity
+    agent_ids: tuple[str, ...] = ()
+    block_ids: tuple[str, ...] = ()
+
+
+@dataclass
+class Bundle:
+    members: list[Member] = field(default_factory=list)
+    blocks: list[Block] = field(default_factory=list)
+    block_versions: list[BlockVersion] = field(default_factory=list)
+    tools: list[Tool] = field(default_factory=list)
+    mcp_servers: list[McpServer] = field(default_factory=list)
+    folders: list[Folder] = field(default_factory=list)
+    files: list[tuple[File, str | None]] = field(default_factory=list)  # with its text, if it has been read
+    archives: list[Archive] = field(default_factory=list)
+    passages: list[Passage] = field(default_factory=list)
+    histories: list[History] = field(default_factory=list)
+    groups: list[Group] = field(default_factory=list)
+    people: list[Person] = field(default_factory=list)

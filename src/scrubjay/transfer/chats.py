@@ -1,0 +1,145 @@
+"""Conversations from a ChatGPT or Claude data export, as histories that are searchable and out of the context."""
+
+import hashlib
+import uuid
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from typing import Annotated, Any, NamedTuple
+
+from msgspec import Meta
+
+from scrubjay.domain.conversations import Conversation
+from scrubjay.domain.errors import Invalid
+from scrubjay.domain.messages import Message, Role, Text
+from scrubjay.domain.records import Json, Value
+from scrubjay.transfer.bundle import History
+from scrubjay.transfer.document import shaped
+from scrubjay.transfer.rows import checked_date
+
+Seconds = Annotated[float, Meta(ge=0, lt=2.5e14)]  # a few exports have milliseconds
+
+
+class _Said(NamedTuple):
+    id: str
+    role: Role
+    text: str
+    date: datetime | None
+
+
+class _Author(Value, frozen=True):
+    role: str = ""
+
+
+class _GptMessage(Value, frozen=True):
+    author: _Author = _Author()
+    create_time: Seconds | None = None
+    content: Json | None = None
+    recipient: str | None = None
+    metadata: Json | None = None
+
+
+class _GptNode(Value, frozen=True):
+    message: _GptMessage | None = None
+    parent: str | None = None
+
+
+class _GptChat(Value, frozen=True):
+    mapping: dict[str, _GptNode]
+    id: str | None = None
+    conversation_id: str | None = None
+    title: str | None = None
+    create_time: Seconds | None = None
+    current_node: str | None = None
+
+
+class _ClaudeMessage(Value, frozen=True):
+    sender: str
+    uuid: str | None = None
+    text: str | None = None
+    content: list[Json] | None = None
+    attachments: list[Json] | None = None
+    created_at: datetime | None = None
+
+
+class _ClaudeChat(Value, frozen=True):
+    chat_messages: list[_ClaudeMessage]
+    uuid: str | None = None
+    name: str | None = None
+    created_at: datetime | None = None
+
+
+def _moment(seconds: float | None) -> datetime | None:
+    return datetime.fromtimestamp(seconds / 1000 if seconds > 1e11 else seconds, UTC) if seconds else None
+
+
+def _shown_branch(chat: _GptChat) -> list[str]:
+    """Edits and retries make a tree. This is the path that the user last saw."""
+    id = chat.current_node if chat.current_node in chat.mapping else next(reversed(chat.mapping), None)
+    path: dict[str, None] = {}
+    while id is not None and id in chat.mapping and id not in path:
+        path[id] = None
+        id = chat.mapping[id].parent
+    return list(reversed(path))
+
+
+def _text_of(part: Any) -> str:
+    text = part.get("text") if isinstance(part, dict) else part
+    return text if isinstance(text, str) else ""
+
+
+def _from_chatgpt(chat: _GptChat) -> Iterator[_Said]:
+    for id in _shown_branch(chat):
+        message = chat.mapping[id].message
+        if (
+            message is None
+            or message.author.role not in ("user", "assistant")
+            or message.recipient not in (None, "all")
+        ):
+            continue
+        parts = (message.content or {}).get("parts")
+        if isinstance(parts, list) and not (message.metadata or {}).get("is_visually_hidden_from_conversation"):
+            role: Role = "user" if message.author.role == "user" else "assistant"
+            yield _Said(id, role, "\n".join(filter(None, map(_text_of, parts))), _moment(message.create_time))
+
+
+def _from_claude(chat: _ClaudeChat) -> Iterator[_Said]:
+    for place, message in enumerate(chat.chat_messages):
+        texts = [_text_of(part) for part in message.content or () if part.get("type") == "text"] or [message.text or ""]
+        texts += [_text_of(attachment.get("extracted_content")) for attachment in message.attachments or ()]
+        role: Role = "user" if message.sender.lower() in ("human", "user") else "assistant"
+        yield _Said(message.uuid or str(place), role, "\n".join(filter(None, texts)), message.created_at)
+
+
+def _stable_id(prefix: str, *names: str) -> str:
+    """The same on every import, so that a newer export adds only what is new."""
+    return f"{prefix}-{uuid.UUID(bytes=hashlib.sha256(repr(names).encode()).digest()[:16], version=4)}"
+
+
+def read_chat(entry: Json, agent_id: str) -> History | None:
+    """None for a conversation in which nothing was said."""
+    if "mapping" in entry:
+        gpt = shaped(entry, _GptChat, "A ChatGPT conversation")
+        source, key, title, began = "ChatGPT", gpt.conversation_id or gpt.id, gpt.title, _moment(gpt.create_time)
+        spoken = list(_from_chatgpt(gpt))
+    elif "chat_messages" in entry:
+        claude = shaped(entry, _ClaudeChat, "A Claude conversation")
+        source, key, title, began = "Claude", claude.uuid, claude.name, claude.created_at
+        spoken = list(_from_claude(claude))
+    else:
+        raise Invalid("This is not a ChatGPT or Claude conversation: it has neither `mapping` nor `chat_messages`.")
+    key = key or f"{title} {began}"
+    began = date = checked_date(began or next((said.date for said in spoken if said.date), None))
+    messages = []
+    for said in spoken:
+        date = checked_date(said.date or date)
+        if said.text.strip():
+            id = _stable_id("message", agent_id, key, said.id)
+            messages.append(Message(id=id, created_at=date, role=said.role, parts=(Text(said.text),)))
+    conversation = Conversation(
+        id=_stable_id("conv", agent_id, key),
+        created_at=began,
+        agent_id=agent_id,
+        summary=title,
+        description=f"Imported from {source}.",
+    )
+    return History(conversation, messages, frozenset()) if messages else None

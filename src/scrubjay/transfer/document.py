@@ -1,0 +1,130 @@
+"""An agent file as JSON: both layouts and double encoding, brought to one shape.
+
+Our own additions are under the top-level key `scrubjay`, which Letta ignores. Its `extras` hold, by id, the fields of
+an entry that Letta would refuse or misread.
+"""
+
+from typing import Any, TypeVar
+
+import msgspec
+from msgspec.structs import replace
+
+from scrubjay.domain.errors import Invalid, Malformed
+from scrubjay.domain.records import Json, Value
+from scrubjay.domain.text import parse_json
+
+T = TypeVar("T")
+
+VERSION = 1
+_LISTS = ("agents", "groups", "blocks", "files", "sources", "tools", "mcp_servers")
+
+
+class Extension(Value, frozen=True):
+    version: int = VERSION
+    extras: dict[str, Json] = {}
+    conversations: list[Json] = []
+    archives: list[Json] = []
+    passages: list[Json] = []
+    identities: list[Json] = []
+
+
+class Document(Value, frozen=True):
+    agents: list[Json] = []
+    groups: list[Json] = []
+    blocks: list[Json] = []
+    files: list[Json] = []
+    sources: list[Json] = []
+    tools: list[Json] = []
+    mcp_servers: list[Json] = []
+    skills: list[Json] = []
+    scrubjay: Extension = Extension()
+
+
+def as_utf8(raw: bytes) -> bytes:
+    """A shell on Windows writes UTF-16 when output is redirected."""
+    if not raw.startswith((b"\xff\xfe", b"\xfe\xff")):
+        return raw
+    try:
+        return raw.decode("utf-16").encode()
+    except UnicodeError:
+        raise Malformed("it starts as UTF-16 and doesn't go on so") from None
+
+
+def parse_file(raw: bytes) -> Document:
+    if raw.startswith(b"PK\x03\x04"):
+        raise Invalid("This is a zip archive, not an agent file.")
+    try:
+        data = parse_json(as_utf8(raw))
+        data = parse_json(data) if isinstance(data, str) else data
+    except Malformed as error:
+        cause = "It is empty." if not raw.strip() else f"It may be cut short, or not be an agent file. {error}"
+        raise Invalid(f"The agent file can't be read. {cause}") from error
+    return agent_file(data)
+
+
+def agent_file(data: Any) -> Document:
+    if isinstance(data, dict) and "agents" not in data and "core_memory" in data:
+        data = _from_single(data)
+    if not isinstance(data, dict) or "agents" not in data:
+        raise Invalid("This JSON is not an agent file: it has neither `agents` nor `core_memory` at its top.")
+    document = with_extras(shaped(without_nulls(data), Document, "The agent file"))
+    if not document.agents:
+        raise Invalid("The agent file holds no agent.")
+    return document
+
+
+def with_extras(document: Document) -> Document:
+    if document.scrubjay.version > VERSION:
+        raise Invalid("The agent file was written by a newer Scrubjay. Upgrade this one.")
+    extras = document.scrubjay.extras
+    merged = {name: [e | extras.get(str(e.get("id")), {}) for e in getattr(document, name)] for name in _LISTS}
+    return replace(document, **merged)
+
+
+def without_nulls(entry: Json) -> Json:
+    return {key: value for key, value in entry.items() if value is not None}
+
+
+def shaped(data: Any, shape: type[T], what: str) -> T:
+    try:
+        return msgspec.convert(data, shape, strict=False)
+    except msgspec.ValidationError as error:
+        raise Invalid(f"{what} is not valid: {error}") from error
+
+
+def secret_values(listed: Any) -> Any:
+    """The single layout and the API list secrets as objects with a `key` and a `value`."""
+    if not isinstance(listed, list):
+        return listed
+    return {str(each.get("key")): each.get("value") or "" for each in listed if isinstance(each, dict)}
+
+
+class _Single(Value, frozen=True):
+    core_memory: list[Json]
+    tools: list[Json] = []
+    messages: list[Json] = []
+    in_context_message_indices: list[int] = []
+    tags: list[str | Json] = []
+
+
+def _numbered(prefix: str, entries: list[Json]) -> list[Json]:
+    return [entry | {"id": f"{prefix}-{number}"} for number, entry in enumerate(entries)]
+
+
+def _from_single(data: Json) -> Json:
+    single = shaped(without_nulls(data), _Single, "The agent file")
+    blocks = [block | {"metadata": block.get("metadata_")} for block in _numbered("block", single.core_memory)]
+    tools = _numbered("tool", single.tools)
+    agent = data | {
+        "id": "agent-0",
+        "metadata": data.get("metadata_"),
+        "tags": [tag.get("tag") if isinstance(tag, dict) else tag for tag in single.tags],
+        "tools": None,
+        "include_base_tools": False,
+        "include_base_tool_rules": False,
+        "block_ids": [block["id"] for block in blocks],
+        "tool_ids": [tool["id"] for tool in tools],
+        "messages": _numbered("message", single.messages),
+        "in_context_message_ids": [f"message-{index}" for index in single.in_context_message_indices],
+    }
+    return {"agents": [agent], "blocks": blocks, "tools": tools}

@@ -1,0 +1,102 @@
+"""Reads an agent, its sleep-time helpers and all that they hold out of the store."""
+
+from msgspec.structs import replace
+
+from scrubjay.domain.agents import Agent
+from scrubjay.domain.archives import Passage
+from scrubjay.domain.conversations import Conversation, default_conversation_id
+from scrubjay.store import agents, archives, block_versions, blocks, conversations, files, groups, identities, tools
+from scrubjay.store.mcp_servers import MCP_SERVERS
+from scrubjay.store.paging import Page
+from scrubjay.store.sql import Sql
+from scrubjay.store.transfers import whole_log
+from scrubjay.transfer.bundle import Bundle, History, Member, OpenFile, Person
+
+_ALL = Page(limit=2**31 - 1, order="asc")
+
+
+async def gather(sql: Sql, agent: Agent, *, only: Conversation | None = None, past: bool = True) -> Bundle:
+    """With `only`, that conversation stands in for the agent's own and the others are left out.
+
+    Without `past`, there are no messages, named conversations or earlier versions of blocks.
+    """
+    bundle = Bundle()
+    helpers: dict[str, Agent] = {}
+    if group := await groups.sleeptime_of(sql, agent.id):
+        helpers = await agents.AGENTS.by_ids(sql, group.agent_ids)
+        bundle.groups += [replace(group, agent_ids=tuple(helpers))] if helpers else []
+    for each in (agent, *helpers.values()):
+        stand_in = only if each is agent else None
+        bundle.members.append(await _member(sql, bundle, each, stand_in.isolated_block_ids if stand_in else ()))
+        bundle.histories += await _histories(sql, each, stand_in, past)
+    isolated = [id for history in bundle.histories for id in history.conversation.isolated_block_ids]
+    bundle.blocks += (await blocks.BLOCKS.by_ids(sql, isolated)).values()
+    for block in bundle.blocks if past else ():
+        bundle.block_versions += await block_versions.page_of_block(sql, block.id, _ALL)
+    for folder in bundle.folders:
+        held = await files.page_of_folder(sql, folder.id, _ALL)
+        bundle.files += [(file, await files.text_of(sql, file.id)) for file in held]
+    for archive in bundle.archives:
+        bundle.passages += await _passages(sql, archive.id)
+    servers = {tool.mcp_server_id for tool in bundle.tools if tool.mcp_server_id}
+    bundle.mcp_servers += (await MCP_SERVERS.by_ids(sql, servers)).values()
+    bundle.people += await _people(sql, bundle)
+    return bundle
+
+
+async def _member(sql: Sql, bundle: Bundle, agent: Agent, isolated_ids: tuple[str, ...]) -> Member:
+    held_blocks = await blocks.of_agent(sql, agent.id, isolated_ids)
+    held_tools, folders = await tools.of_agent(sql, agent.id), await files.folders_of(sql, agent.id)
+    archive = await archives.of_agent(sql, agent.id)
+    bundle.blocks[:] = {block.id: block for block in (*bundle.blocks, *held_blocks)}.values()
+    bundle.tools[:] = {tool.id: tool for tool in (*bundle.tools, *held_tools)}.values()
+    bundle.folders[:] = {folder.id: folder for folder in (*bundle.folders, *folders)}.values()
+    bundle.archives[:] = {each.id: each for each in (*bundle.archives, archive) if each}.values()
+    opened = await files.opened(sql, agent.id)
+    return Member(
+        agent=agent,
+        block_ids=tuple(block.id for block in held_blocks),
+        tool_ids=tuple(tool.id for tool in held_tools),
+        folder_ids=tuple(folder.id for folder in folders),
+        open_files=tuple(OpenFile(id, each.window.first_line, each.window.last_line) for id, each in opened.items()),
+        archive_id=archive.id if archive else None,
+        last_run=(await agents.last_runs(sql, [agent.id]))[agent.id],
+    )
+
+
+async def _histories(sql: Sql, agent: Agent, stand_in: Conversation | None, past: bool) -> list[History]:
+    own = await conversations.CONVERSATIONS.get(sql, default_conversation_id(agent.id))
+    if not past:
+        return [History(own, [], frozenset())]
+    if stand_in:
+        return [await _history(sql, stand_in.id, own)]
+    found = await conversations.CONVERSATIONS.by_ids(sql, await conversations.ids_of_agent(sql, agent.id))
+    # Oldest first, so that the messages which a fork shares are stored before its own.
+    named = sorted((each for each in found.values() if not each.is_default), key=lambda each: each.created_at)
+    return [await _history(sql, each.id, each) for each in (own, *named)]
+
+
+async def _history(sql: Sql, log_id: str, conversation: Conversation) -> History:
+    # Notes and repeats speak of a prompt that the next server renders afresh.
+    log = [(m, held) for m, held in await whole_log(sql, log_id) if m.origin not in ("note", "repeat")]
+    return History(conversation, [message for message, _ in log], frozenset(m.id for m, held in log if held))
+
+
+async def _passages(sql: Sql, archive_id: str) -> list[Passage]:
+    found: list[Passage] = []
+    page = Page(limit=1000, order="asc")
+    while more := await archives.page_passages(sql, archive_id, page):
+        found += more
+        page = replace(page, after=more[-1].id)
+    return found
+
+
+async def _people(sql: Sql, bundle: Bundle) -> list[Person]:
+    """The agents' identities, with their links to what is in the bundle and to nothing else."""
+    of_agents = await identities.ids_of(sql, "agent", [member.agent.id for member in bundle.members])
+    of_blocks = await identities.ids_of(sql, "block", [block.id for block in bundle.blocks])
+    found = await identities.IDENTITIES.by_ids(sql, {id for ids in of_agents.values() for id in ids})
+    return [
+        Person(identity, *(tuple(key for key, ids in links.items() if id in ids) for links in (of_agents, of_blocks)))
+        for id, identity in found.items()
+    ]
