@@ -12,7 +12,6 @@ import pwd
 import shutil
 import signal
 import socket
-import stat
 import subprocess
 import tempfile
 import time
@@ -47,19 +46,6 @@ def _unprivileged():
     return {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
 
 
-@functools.cache
-def _runnable_programs():
-    """Root may have installed them under a private folder, where the account that runs them can't look."""
-    if os.geteuid() or all(folder.stat().st_mode & stat.S_IXOTH for folder in programs().parents):
-        return programs()
-    copy = Path(tempfile.mkdtemp(prefix="scrubjay-postgres-programs-"))
-    atexit.register(shutil.rmtree, copy)
-    copy.chmod(0o755)
-    for part in ("bin", "lib", "share"):
-        shutil.copytree(programs().parent / part, copy / part, symlinks=True)
-    return copy / "bin"
-
-
 class Postgres:
     def __init__(self, *, durable=False):
         """Without `durable` there is no fsync, which only a crash of the whole machine could show."""
@@ -67,7 +53,7 @@ class Postgres:
             if os.environ.get("SCRUBJAY_TEST_DB") == "postgres":
                 raise RuntimeError(MISSING)
             pytest.skip(MISSING)
-        self._account, self._programs = _unprivileged(), _runnable_programs()
+        self._account = _unprivileged()
         self._names = (f"test_{n}" for n in itertools.count(1))
         self._settings = ["max_connections=200", "unix_socket_directories=", "listen_addresses=127.0.0.1"]
         if not durable:
@@ -81,7 +67,7 @@ class Postgres:
             self.port = probe.getsockname()[1]
         try:
             command = [
-                self._programs / "initdb",
+                programs() / "initdb",
                 "-D",
                 "data",
                 "-U",
@@ -109,7 +95,7 @@ class Postgres:
 
     def sql(self, statement, url=None):
         """Runs a statement through psql, and returns what it prints."""
-        return self._run([self._programs / "psql", "-XAtq", "-c", statement, url or self.url()]).strip()
+        return self._run([programs() / "psql", "-XAtq", "-c", statement, url or self.url()]).strip()
 
     def new_database(self):
         name = next(self._names)
@@ -117,11 +103,11 @@ class Postgres:
         return self.url(name)
 
     def start(self):
-        command = [self._programs / "postgres", "-D", "data", "-p", str(self.port), *(f"--{s}" for s in self._settings)]
+        command = [programs() / "postgres", "-D", "data", "-p", str(self.port), *(f"--{s}" for s in self._settings)]
         with self.log.open("a") as log:
             self.process = subprocess.Popen(command, cwd=self.folder, stdout=log, stderr=log, **self._account)
         deadline = time.monotonic() + 90
-        while subprocess.run([self._programs / "pg_isready", "-q", "-d", self.url()]).returncode:
+        while subprocess.run([programs() / "pg_isready", "-q", "-d", self.url()]).returncode:
             if self.process.poll() is not None or time.monotonic() > deadline:
                 raise RuntimeError(f"PostgreSQL didn't start:\n{self.log.read_text()[-2000:]}")
             time.sleep(0.05)
