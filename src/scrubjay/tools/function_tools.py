@@ -42,7 +42,7 @@ def function_tool(function: Callable[..., Any], name: str | None = None, *, idem
             result = await asyncio.to_thread(function, **values) if plain else function(**values)
             result = await result if inspect.isawaitable(result) else result
         except SystemExit as stop:  # it would end the host's event loop
-            raise Invalid(f"{name} tried to exit with {stop.code}.") from None
+            raise Invalid(f"{name} raised SystemExit({stop.code}).") from None
         return Outcome(result if isinstance(result, str) else to_json(result, fallback=str).decode())
 
     spec = ToolSpec(name, (doc.description or "").strip(), arguments.model_json_schema())

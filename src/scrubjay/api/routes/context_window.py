@@ -11,7 +11,9 @@ from scrubjay.domain.text import estimate_tokens, to_json
 from scrubjay.engine import history
 from scrubjay.memory.prompt import render_rules
 from scrubjay.memory.prompt_history import message_tokens
-from scrubjay.store import messages
+from scrubjay.store import archives, messages
+from scrubjay.store.archives import PASSAGES
+from scrubjay.store.paging import Where
 
 router = Router("/v1")
 
@@ -64,6 +66,7 @@ async def context_window(call: Call, agent_id: str, conversation_id: str = "defa
     system = draft.prompt.system
     for part in filter(None, (draft.view.text, rules, directories)):
         system = system.replace(part, "", 1)
+    archive = await archives.of_agent(call.store, ctx.agent.id)
     functions = [{"type": "function", "function": spec} for spec in draft.prompt.tools]
     texts = {
         "core_memory": draft.view.text,
@@ -75,6 +78,7 @@ async def context_window(call: Call, agent_id: str, conversation_id: str = "defa
         "context_window_size_max": ctx.context_window,
         "context_window_size_current": draft.tokens,
         "num_messages": len(listed) + bool(summary) + 1,
+        "num_archival_memory": await PASSAGES.count(call.store, Where("archive_id = ?", archive.id)) if archive else 0,
         "num_recall_memory": await messages.count_in_log(call.store, ahead.conversation.id),
         "system_prompt": system.strip(),
         "num_tokens_system": _tokens(system),
