@@ -8,7 +8,6 @@ from letta_client import APIError
 
 from tests.support.waiting import wait_for
 
-AGENTS, LONG_HISTORY = 20, 2000
 TOOL = '''def NAME(a: int, b: int) -> int:
     """Adds two numbers.
 
@@ -20,7 +19,7 @@ TOOL = '''def NAME(a: int, b: int) -> int:
 '''
 
 
-def fill(client, mark):
+def fill(client, mark, agents=20, long_history=2000):
     """Everything that is made has `mark` in its name. Returns the ids."""
     handles = [model.handle for model in client.models.list()]
     model = next(handle for handle in handles if handle.endswith("/gpt-4o-mini"))
@@ -34,9 +33,9 @@ def fill(client, mark):
     person = {"identifier_key": mark, "name": f"Ada {mark}", "identity_type": "user"}
     identity = client.post("/v1/identities/", body=person, cast_to=httpx.Response).json()
     roles = ("user", "assistant")
-    history = [{"role": roles[n % 2], "content": f"Line {n} of the long talk."} for n in range(LONG_HISTORY)]
+    history = [{"role": roles[n % 2], "content": f"Line {n} of the long talk."} for n in range(long_history)]
     ids = []
-    for n in range(AGENTS):
+    for n in range(agents):
         agent = client.agents.create(
             name=f"{mark}-{n}",
             model=model,
@@ -91,4 +90,5 @@ def empty(client, made):
                 drop(delete, item.id)
     drop(client.tools.delete, made["tool"])
     drop(client.folders.delete, made["folder"])
-    drop(lambda id: client.delete(f"/v1/identities/{id}", cast_to=object), made["identity"])
+    if "identity" in made:
+        drop(lambda id: client.delete(f"/v1/identities/{id}", cast_to=object), made["identity"])

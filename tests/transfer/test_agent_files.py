@@ -191,7 +191,7 @@ def test_no_code_runs_and_a_tool_is_overwritten_only_if_allowed(server, upload, 
 
 
 def test_an_unknown_model_warns_and_can_be_mapped(server, upload):
-    config = {"model": "old", "handle": "private/old", "model_endpoint": "http://127.0.0.1:1/v1", "context_window": 9}
+    config = {"model": "old", "handle": "private/old", "model_endpoint": f"{server.url}/v1", "context_window": 9}
     document = small_file(llm_config=config)
     kept = upload(server, document).json()
     assert "--map-model private/old=" in kept["warnings"][0]

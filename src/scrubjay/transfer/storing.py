@@ -38,6 +38,7 @@ class Terms:
     view_limits: Callable[[Agent], ViewLimits]
     overwrite_tools: bool = False
     keep_ids: bool = False
+    share_folders: bool = False  # one of the same name is the same folder
 
 
 class Storing:
@@ -46,7 +47,9 @@ class Storing:
     def __init__(self, tx: Tx, terms: Terms) -> None:
         self._tx, self._terms = tx, terms
         self.warnings: list[str] = []
-        self.ids: dict[str, str] = {}  # of the bundle's tools and servers, which may be matched with stored ones
+        self.ids: dict[
+            str, str
+        ] = {}  # of the bundle's tools, servers and folders, which may be matched with stored ones
 
     async def everything(self, bundle: Bundle) -> None:
         tx = self._tx
@@ -132,18 +135,21 @@ class Storing:
 
     async def folders(self, bundle: Bundle) -> None:
         for folder in bundle.folders:
-            await self._folder(folder)
+            self.ids[folder.id] = await self._folder(folder)
         for file, text in bundle.files:
-            await self._file(file, text)
+            if self.ids.get(file.folder_id, file.folder_id) == file.folder_id:
+                await self._file(file, text)
 
-    async def _folder(self, folder: Folder) -> None:
+    async def _folder(self, folder: Folder) -> str:
         if await files.FOLDERS.find(self._tx, folder.id):
-            return
-        if await files.FOLDERS.first(self._tx, "name = ?", folder.name):
+            return folder.id
+        if namesake := await files.FOLDERS.first(self._tx, "name = ?", folder.name):
+            if self._terms.share_folders:
+                return namesake.id
             free = f"{folder.name[:240]}_{folder.id[-8:]}"
             self.warnings.append(f"A folder is already named {folder.name}, so the new one is {free}.")
             folder = replace(folder, name=free)
-        await folders.create_folder(self._tx, folder)
+        return (await folders.create_folder(self._tx, folder)).id
 
     async def _file(self, file: File, text: str | None) -> None:
         if await files.FILES.find(self._tx, file.id):
@@ -194,7 +200,7 @@ class Storing:
         )
         await agents.set_last_run(tx, agent.id, member.last_run)
         for folder_id in member.folder_ids:
-            await folders.attach_folder(tx, agent.id, folder_id)
+            await folders.attach_folder(tx, agent.id, self.ids.get(folder_id, folder_id))
         for opened in member.open_files:
             await self._open(member, opened)
         if member.archive_id:

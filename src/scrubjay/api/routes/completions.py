@@ -1,0 +1,123 @@
+"""`/v1/chat/completions`, so that any OpenAI client can talk to an agent."""
+
+from collections.abc import AsyncGenerator
+
+from starlette.responses import Response
+
+from scrubjay.api.errors import failure_response, failure_type
+from scrubjay.api.lookup import conversation_of
+from scrubjay.api.routing import Call, Router, json_response
+from scrubjay.api.sending import attend, submit
+from scrubjay.api.sse import DONE, EventStream, frames
+from scrubjay.api.streams import PING_SECONDS
+from scrubjay.api.wire.completions import FROM_COMPLETIONS, CompletionBody, ending, usage_json
+from scrubjay.domain.conversations import Conversation
+from scrubjay.domain.errors import ScrubjayError
+from scrubjay.domain.events import Event, Finished, Piece
+from scrubjay.domain.messages import Message, spoken_text
+from scrubjay.domain.records import Json
+from scrubjay.domain.runs import Run, RunError
+from scrubjay.engine.feed import RunHandle
+from scrubjay.store.conversations import CONVERSATIONS
+from scrubjay.store.messages import MESSAGES
+from scrubjay.store.runs import RUNS
+
+router = Router("/v1/chat")
+
+
+def _head(run: Run, body: CompletionBody, kind: str) -> Json:
+    return {"id": run.id, "object": kind, "created": int(run.created_at.timestamp()), "model": body.model}
+
+
+def _failure(run: Run) -> RunError | None:
+    return None if run.stop_reason == "max_tokens_exceeded" else run.error
+
+
+def _error(error: RunError) -> Json:
+    return {"error": {"message": error.message, "type": failure_type(error.kind, error.status)[1]}}
+
+
+class _Chunks:
+    """A run's events as the chunks of one completion. What the agent says in separate steps is set apart."""
+
+    def __init__(self, run: Run, body: CompletionBody) -> None:
+        self._head, self._body = _head(run, body, "chat.completion.chunk"), body
+        self._spoken: list[str] = []  # the ids of the messages whose text has been sent
+        self._last: Message | None = None
+
+    def delta(self, finish_reason: str | None = None, **delta: object) -> Json:
+        return self._head | {"choices": [{"index": 0, "delta": delta, "finish_reason": finish_reason}]}
+
+    def _text(self, message_id: str, text: str) -> list[Json]:
+        if text and message_id not in self._spoken:
+            text = f"\n\n{text}" if self._spoken else text
+            self._spoken.append(message_id)
+        return [self.delta(content=text)] if text else []
+
+    def of(self, event: Event) -> list[Json]:
+        if isinstance(event, Finished):
+            return self._end(event.run)
+        if isinstance(event, Piece):
+            return self._text(event.message_id, event.delta.text) if event.delta.kind == "text" else []
+        if event.message.role != "assistant":
+            return []
+        self._last = message = event.message
+        return [] if message.id in self._spoken else self._text(message.id, spoken_text(message))
+
+    def _end(self, run: Run) -> list[Json]:
+        if failure := _failure(run):
+            return [_error(failure)]
+        reason, calls, notice = ending(run, self._last)
+        chunks = self._text("", notice)
+        chunks += [self.delta(tool_calls=[{"index": index, **call}]) for index, call in enumerate(calls)]
+        chunks.append(self.delta(reason))
+        if self._body.stream_options and self._body.stream_options.include_usage:
+            chunks.append(self._head | {"choices": [], "usage": usage_json(run)})
+        return chunks
+
+
+async def _stream(handle: RunHandle, body: CompletionBody) -> AsyncGenerator[bytes, None]:
+    chunks = _Chunks(handle.run, body)
+    yield frames([chunks.delta(role="assistant", content="")])
+    try:
+        async for batch in handle.batches(0, PING_SECONDS):
+            yield frames([chunk for event in batch for chunk in chunks.of(event)]) if batch else b": ping\n\n"
+    except ScrubjayError as error:
+        yield frames([_error(RunError("interrupted", str(error)))])
+    yield DONE
+
+
+async def _whole(call: Call, handle: RunHandle, body: CompletionBody) -> Response:
+    result = await attend(call, handle)
+    run, replies = result.run, [message for message in result.messages if message.role == "assistant"]
+    if failure := _failure(run):
+        return failure_response(failure.kind, failure.message, failure.status, run_id=run.id)
+    reason, calls, notice = ending(run, replies[-1] if replies else None)
+    text = "\n\n".join(filter(None, [*map(spoken_text, replies), notice]))
+    message = {"role": "assistant", **({"content": text or None, "tool_calls": calls} if calls else {"content": text})}
+    choice = {"index": 0, "message": message, "finish_reason": reason, "logprobs": None}
+    return json_response(_head(run, body, "chat.completion") | {"choices": [choice], "usage": usage_json(run)})
+
+
+async def _abandoned(call: Call, conversation: Conversation) -> tuple[str, ...]:
+    """Calls that this route handed out. An OpenAI client is free to drop them, and has no way to deny them."""
+    if conversation.pending and (paused := await RUNS.find(call.store, conversation.pending.run_id)):
+        asked = await MESSAGES.get(call.store, conversation.pending.message_id)
+        if paused.options.metadata == FROM_COMPLETIONS and ending(paused, asked)[1]:
+            return asked.awaiting
+    return ()
+
+
+@router.post("/completions")
+async def create_chat_completion(call: Call, body: CompletionBody) -> Response:
+    """`model` is an agent's id or name. Only the messages after the last assistant's message are read."""
+    agent = await call.runtime.contexts.find_agent(call.store, body.model)
+    conversation = await conversation_of(call.store, body.conversation_id or "default", agent.id)
+    if conversation.agent_id != agent.id:
+        raise CONVERSATIONS.missing(conversation.id)
+    send = body.send(await _abandoned(call, conversation))
+    handle = await submit(call, agent.id, conversation.id, send, blocking=not body.stream)
+    response = EventStream(_stream(handle, body)) if body.stream else await _whole(call, handle, body)
+    if body.ignored:
+        response.headers["x-scrubjay-ignored"] = ", ".join(body.ignored)
+    return response

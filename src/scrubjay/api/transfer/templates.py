@@ -1,0 +1,137 @@
+"""What the template routes do."""
+
+from dataclasses import replace as changed
+
+import msgspec
+from msgspec.structs import replace
+
+from scrubjay.api.routing import Call
+from scrubjay.api.transfer.importing import terms_for
+from scrubjay.api.transfer.reading import Choices, Reader
+from scrubjay.api.transfer.writing import Writer
+from scrubjay.api.wire.message_input import messages_from
+from scrubjay.api.wire.templates import AgentsCreate, TemplateCreate, TemplateSave, TemplateUpdate
+from scrubjay.domain.conversations import Conversation, default_conversation_id
+from scrubjay.domain.errors import Conflict, Invalid, Malformed
+from scrubjay.domain.records import Json, new_id
+from scrubjay.domain.templates import WORKING_COPY, Template, TemplateVersion, filled
+from scrubjay.store import identities, templates
+from scrubjay.store.agents import AGENTS
+from scrubjay.store.sql import Tx
+from scrubjay.store.templates import TEMPLATES, VERSIONS, Offspring
+from scrubjay.transfer.bundle import Bundle, History
+from scrubjay.transfer.document import agent_file
+from scrubjay.transfer.gathering import gather
+from scrubjay.transfer.storing import Storing
+from scrubjay.transfer.templates import Migration, as_template, migrate, save_version, set_working_copy
+
+
+def _storing(call: Call, tx: Tx, overwrite_tools: bool = False) -> Storing:
+    return Storing(tx, changed(terms_for(call, overwrite_tools=overwrite_tools), share_folders=True))
+
+
+async def _bundle(call: Call, document: Json) -> Bundle:
+    return (await Reader(call, Choices()).read(agent_file(document))).bundle
+
+
+async def create(call: Call, body: TemplateCreate) -> Template:
+    given = body.agent_file
+    if body.type == "agent" and body.agent_id:
+        gathered = await gather(call.store, await AGENTS.get(call.store, body.agent_id), past=False)
+        given = msgspec.json.decode(msgspec.json.encode(await Writer(call, gathered).write()))
+    elif body.type == "agent" or given is None:
+        raise Malformed("A template of type `agent` needs an agent_id, and one of type `agent_file` an agent_file.")
+    document = as_template(agent_file(given))
+    bundle, id = await _bundle(call, document), new_id("template")
+    template = Template(id=id, name=body.name or id[:17], description=bundle.members[0].agent.description)
+
+    async def work(tx: Tx) -> Template:
+        await templates.insert(tx, template)
+        await _storing(call, tx, body.update_existing_tools).tools(bundle)
+        working = TemplateVersion(id=new_id("template"), template_id=id, version=WORKING_COPY, document=document)
+        await VERSIONS.insert(tx, working)
+        return (await save_version(tx, template, None))[0]
+
+    return await call.store.write(work)
+
+
+async def update(call: Call, template_id: str, body: TemplateUpdate) -> None:
+    document = as_template(agent_file(body.agent_file_json))
+    bundle = await _bundle(call, document)
+
+    async def work(tx: Tx) -> None:
+        template = await TEMPLATES.lock(tx, template_id)
+        working, latest = [await templates.numbered(tx, template, n) for n in (WORKING_COPY, template.latest)]
+        if body.save_existing_changes and working.document != latest.document:
+            template, _ = await save_version(tx, template, "Saved before an update.")
+        await _storing(call, tx, body.update_existing_tools).tools(bundle)
+        await set_working_copy(tx, template, document)
+
+    await call.store.write(work)
+
+
+async def roll_back(call: Call, version: TemplateVersion) -> None:
+    async def work(tx: Tx) -> None:
+        await set_working_copy(tx, await TEMPLATES.lock(tx, version.template_id), version.document)
+
+    await call.store.write(work)
+
+
+async def save(call: Call, template: Template, body: TemplateSave) -> Template:
+    working = await templates.numbered(call.store, template, WORKING_COPY)
+    bundle = await _bundle(call, working.document) if body.migrate_agents else None
+    how = Migration(
+        body.preserve_core_memories_on_migration,
+        body.block_reconciliation_strategy == "preserve-deleted",
+        body.preserve_environment_variables_on_migration,
+        body.preserve_sources_on_migration,
+    )
+
+    async def work(tx: Tx) -> Template:
+        saved, version = await save_version(tx, await TEMPLATES.lock(tx, template.id), body.message)
+        if version.document != working.document:
+            raise Conflict("The template was changed meanwhile. Try again.")
+        if bundle:
+            await migrate(tx, _storing(call, tx), bundle, version, how)
+        return saved
+
+    return await call.store.write(work)
+
+
+def _personalise(bundle: Bundle, version: TemplateVersion, body: AgentsCreate, deployment_id: str) -> None:
+    origin = {"template_id": version.id, "base_template_id": version.template_id}
+    bundle.blocks[:] = [
+        replace(block, **origin, value=filled(block.value, body.memory_variables), deployment_id=deployment_id)
+        for block in bundle.blocks
+    ]
+    name = body.agent_name or f"{bundle.members[0].agent.name[:400]}-{deployment_id[-8:]}"
+    for place, member in enumerate(bundle.members):
+        agent = replace(
+            member.agent,
+            **origin,
+            name=f"{name}-{member.agent.name}"[:500] if place else name,
+            tags=(*member.agent.tags, *body.tags),
+            secrets=member.agent.secrets | body.tool_variables,
+        )
+        bundle.members[place] = replace(member, agent=agent)
+    if body.initial_message_sequence is not None:
+        first, id = messages_from(body.initial_message_sequence), bundle.members[0].agent.id
+        if any(message.role == "approval" for message in first):
+            raise Invalid("initial_message_sequence can't hold an approval or a tool's result.")
+        own = Conversation(id=default_conversation_id(id), agent_id=id)
+        bundle.histories[:] = [History(own, first, frozenset(message.id for message in first))]
+
+
+async def make_agents(call: Call, version: TemplateVersion, body: AgentsCreate) -> Json:
+    bundle, deployment_id = await _bundle(call, version.document), new_id("deployment")
+    _personalise(bundle, version, body, deployment_id)
+    ids = [member.agent.id for member in bundle.members]
+
+    async def work(tx: Tx) -> None:
+        await _storing(call, tx).everything(bundle)
+        for place, id in enumerate(ids):
+            await identities.put_for_agent(tx, id, body.identity_ids)
+            await templates.add_offspring(tx, version.template_id, Offspring(id, place, body.memory_variables))
+
+    await call.store.write(work)
+    return {"agent_ids": ids, "deployment_id": deployment_id, "group_id": next((g.id for g in bundle.groups), None)}
