@@ -10,6 +10,7 @@ import argparse
 import json
 import os
 import platform
+import re
 import resource
 import signal
 import subprocess
@@ -21,6 +22,7 @@ from pathlib import Path
 import apsw
 import uvloop
 
+from benchmarks.performance.chart import draw
 from benchmarks.performance.embedded import embedded
 from benchmarks.performance.footprint import endurance, start, streams
 from benchmarks.performance.rig import ROOT, Rig, report
@@ -42,6 +44,7 @@ def parse():
     add = parser.add_argument
     add("parts", nargs="*", metavar="PART", help=", ".join([*PARTS, "report"]))
     add("--out", type=Path, default=ROOT / "benchmarks" / "results" / "performance.json")
+    add("--publish", action="store_true", help="put the tables and the chart into docs/performance.md")
     add("--size", type=float, default=1.0, help="a share of the full counts of streams, agents and turns")
     add("--folder", type=Path, help="where stores are made; it must be on a real disk (default: the temporary folder)")
     add("--no-embedder", dest="embedder", action="store_false", help="turn the local embedder off")
@@ -84,6 +87,15 @@ def run_part(name, options):
     return {**conditions, "seconds": round(time.monotonic() - started), "figures": figures}
 
 
+def publish(results):
+    page, figures = ROOT / "docs" / "performance.md", markdown(results)
+    if "turns" in results:
+        page.with_suffix(".svg").write_text(draw(results["turns"]["figures"]))
+        figures = f"![A chart of the first table below](performance.svg)\n\n{figures}"
+    between = re.compile(r"(?<=--publish -->\n).*(?=<!-- end of figures)", re.DOTALL)
+    page.write_text(between.sub(lambda _: f"{figures}\n", page.read_text()))
+
+
 def main():
     options, failed = parse(), []
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the servers are stopped too
@@ -102,6 +114,8 @@ def main():
         options.out.write_text(json.dumps(results, indent=1) + "\n")
     options.out.with_suffix(".md").write_text(tables := markdown(results))
     print(tables)
+    if options.publish:
+        publish(results)
     sys.exit(f"These parts failed: {', '.join(failed)}" if failed else 0)
 
 

@@ -32,7 +32,7 @@ async def start(rig):
         figures["first_turn_ms"] = round((time.perf_counter() - started) * 1000, 1)
     # The turn wakes the embedder, a child process that ends when it has had nothing to do for a while.
     peak, started = 0, time.perf_counter()
-    while (waited := time.perf_counter() - started) < 3 or (
+    while (waited := time.perf_counter() - started) < 6 or (
         len(family(server.pid)) > 1 and waited < CHILDREN_PATIENCE_SECONDS
     ):
         peak = max(peak, memory_mib(server.pid))

@@ -51,11 +51,11 @@ class Cases:
 
     async def timed(self, case):
         """Rounds of a warm-up and 30 samples, while there is time, but 3 samples at least."""
-        samples, meter, deadline = [], Meter(self.server, self.model), time.perf_counter() + self.seconds
+        samples, meter, deadline = [], Meter(self.server, self.model), None
         for _ in range(ROUNDS):
             async for action in case():
                 await action()
-                self._calls = 1
+                self._calls, deadline = 1, deadline or time.perf_counter() + self.seconds
                 with meter:
                     while self._calls <= TURNS_PER_AGENT and (len(samples) < 3 or time.perf_counter() < deadline):
                         started = time.perf_counter()
@@ -105,12 +105,12 @@ class Cases:
         past = [{"role": "user", "content": f"Remark number {n}."} for n in range(size)]
         turn = partial(self.client.turn, await self.new_agent(initial_message_sequence=past))
         yield partial(turn, "hello", "echo: hello")
+        await turn(mark := uuid.uuid4().hex, "echo:")
         with Client(self.model.url) as model:
-            await model.call("DELETE", "/_requests")
-            await turn(mark := uuid.uuid4().hex, "echo:")
-            prompts = [request.get("messages", [""]) for request in await model.call("GET", "/_requests")]
-        sent = max((len(prompt) for prompt in prompts if mark in str(prompt[-1])), default=0)
-        require(sent > size, f"only {sent} messages reached the model")
+            log = await model.fetch("GET", "/_requests")  # too long to parse, and others may be using this model
+        end = log.rfind(mark.encode())
+        sent = log.count(b"Remark number", log.rfind(b'"messages"', 0, end), end)
+        require(end > 0 and sent == size, f"{sent} of {size} messages reached the model")
 
     async def list_50_agents(self):
         while len(self.made) <= 50:
