@@ -162,3 +162,20 @@ def test_the_real_local_model(start_server):
     )
     agent = agent_with(server, ["Shares fell sharply", "My puppy chews shoes", "It rained all week"])
     wait_for(lambda: best(server, agent, "young dog", search_mode="vector") == ["My puppy chews shoes"])
+
+
+def test_a_filter_finds_its_few_among_many_nearer_passages(start_server, embedder):
+    client = start_server(config=embedder.config).client
+    embedder.dimensions = 64
+    archive = client.archives.create(name="large", embedding="lab/embed-a")
+    passages = [{"text": "old rusty blue car parked", "tags": ["rare"]}]
+    passages += [{"text": f"car {n}", "tags": ["even" if n % 2 == 0 else "odd"]} for n in range(2200)]
+    client.archives.passages.create_many(archive.id, passages=passages)
+
+    def search(query, tag):
+        return [hit.passage for hit in client.passages.search(query=query, archive_id=archive.id, tags=[tag])]
+
+    wait_for(lambda: ("embed-a", "car 2199") in embedder.seen)
+    for query in ("car", "automobile"):
+        assert [each.text for each in search(query, "rare")] == ["old rusty blue car parked"]
+        assert [each.tags for each in search(query, "odd")] == [["odd"]] * 5

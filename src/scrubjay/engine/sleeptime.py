@@ -85,7 +85,7 @@ async def _share_blocks(tx: Tx, agent_id: str, helper_id: str) -> None:
         await block_store.attach(tx, helper_id, block)
 
 
-async def count_turn(engine: Engine, tx: Tx, run: Run, produced: Sequence[Message]) -> None:
+async def count_turn(engine: Engine, tx: Tx, run: Run) -> None:
     """Runs in the commit that ends a turn, so no turn is missed or counted twice."""
     group = await groups.sleeptime_of(tx, run.agent_id)
     if group is None or not (await AGENTS.get(tx, run.agent_id)).enable_sleeptime:

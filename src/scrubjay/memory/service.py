@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -25,6 +26,8 @@ log = logging.getLogger(__name__)
 
 TICK_SECONDS = 1.0
 _STARVED_SECONDS = 30.0  # a server with many users is never idle, so after this long embedding goes on, slowly
+_LULL_SECONDS = 0.25  # a shorter gap between two turns is no time to start anything
+_AGENTS_AT_ONCE = 8
 _UNKNOWN_WINDOW = 32_768
 
 
@@ -33,13 +36,14 @@ class Memory:
         self._store, self._models, self.settings = store, models, settings
         self.meaning = Meaning(store, Embedders(models, settings))
         self.search = Search(self.meaning)
-        self._busy: Callable[[], bool] = lambda: False
+        self._running: Callable[[], bool] = lambda: False
+        self._turn_ended_at = -math.inf
         self._quiet_at = time.monotonic()
         self._tasks: list[asyncio.Task[None]] = []
 
     async def start(self, busy: Callable[[], bool]) -> None:
         """`busy` says whether turns are running."""
-        self._busy = busy
+        self._running = busy
         await self.meaning.start()
         uploaded = asyncio.Event()
         self._store.db.listen("uploads", lambda _: uploaded.set())
@@ -67,6 +71,12 @@ class Memory:
         folders = await file_store.folders_of(store, agent.id)
         return await directories.render(store, agent.id, folders, self.view_limits(agent)) if folders else ""
 
+    def note_turn_end(self) -> None:
+        self._turn_ended_at = time.monotonic()
+
+    def _busy(self) -> bool:
+        return self._running() or time.monotonic() - self._turn_ended_at < _LULL_SECONDS
+
     async def _repeat(self, step: Callable[[], Awaitable[bool]], wake: asyncio.Event) -> None:
         """`step` says whether there may be more to do at once."""
         more = False
@@ -87,8 +97,9 @@ class Memory:
 
     async def _keep_index(self) -> bool:
         """While turns run, this does one batch a tick. A query indexes whatever it still needs."""
-        owners = await search_scopes.backlog_owners(self._store, indexing.BATCH)
-        await asyncio.gather(*(indexing.index_waiting(self._store.within(project), id) for project, id in owners[:8]))
+        owners = (await search_scopes.backlog_owners(self._store, indexing.BATCH))[:_AGENTS_AT_ONCE]
+        each = indexing.BATCH // max(len(owners), 1)
+        await asyncio.gather(*(indexing.index_waiting(self._store.within(project), id, each) for project, id in owners))
         quiet = not owners and not self._busy()
         if quiet:
             self._quiet_at = time.monotonic()

@@ -46,7 +46,8 @@ def _load(model: str) -> Callable[[str], list[float]]:
     tokenizer = editable.compile()
     onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
+    options.intra_op_num_threads = min(max((os.cpu_count() or 1) // 4, 1), 4)
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
     wanted = [each.name for each in session.get_inputs()]
 

@@ -6,6 +6,8 @@ The databases only say which entries hold which tokens. Ranking is done above, t
 from collections.abc import Collection, Sequence
 from typing import NamedTuple, TypeVar
 
+import msgspec
+
 from scrubjay.domain.records import Record, micros
 from scrubjay.domain.search import Document, Entry, Filter, Kind, Scope
 from scrubjay.store.paging import Where
@@ -33,7 +35,7 @@ class Analysis(NamedTuple):
 
 def numbers(values: Collection[int]) -> str:
     """For `IN (...)`: our own integers, in place, since there may be more of them than placeholders allowed."""
-    return ",".join([f"{number:d}" for number in values]) or "NULL"
+    return ",".join(map(int.__repr__, values)) or "NULL"
 
 
 async def add(tx: Tx, scope: Scope, documents: Sequence[tuple[Document, Analysis]]) -> None:
@@ -88,6 +90,10 @@ def conditions(only: Filter) -> Where:
     return where
 
 
+def filters(only: Filter) -> bool:
+    return bool(conditions(only).clauses)
+
+
 def _matching(sql: Sql, match: Match, where: Where) -> tuple[str, list[object]]:
     """The statement that selects the `seq` of each match, newest first."""
     if sql.dialect == "postgres":
@@ -117,7 +123,7 @@ async def counts(store: Store, matches: Sequence[Match], limit: int) -> list[int
 async def postings(store: Store, matches: Sequence[Match], only: Filter, limit: int) -> list[list[int]]:
     """The newest entries that each match finds."""
     found = await _for_each(store, "string_agg(CAST(seq AS TEXT), ',')", matches, conditions(only), limit)
-    return [list(map(int, str(seqs).split(","))) if seqs else [] for seqs in found]
+    return [msgspec.json.decode(f"[{seqs or ''}]") for seqs in found]
 
 
 async def fetch(sql: Sql, kind: Kind, seqs: Collection[int], reach: int = 0) -> list[Entry]:

@@ -1,6 +1,7 @@
 """Reads and indexes uploaded files in the background. Every step is in the store, so it goes on after a crash."""
 
 import asyncio
+import logging
 from collections.abc import Awaitable, Callable, Sequence
 from datetime import datetime, timedelta
 from functools import partial
@@ -11,7 +12,7 @@ from msgspec.structs import replace
 from scrubjay.domain.agents import Agent
 from scrubjay.domain.archives import Passage
 from scrubjay.domain.crash import crash_point
-from scrubjay.domain.errors import Invalid, NotFound
+from scrubjay.domain.errors import Invalid, NotFound, Unavailable
 from scrubjay.domain.files import File, ViewLimits, chunks, split_lines
 from scrubjay.domain.records import new_id, now
 from scrubjay.domain.search import Document
@@ -25,6 +26,8 @@ from scrubjay.store.agents import AGENTS
 from scrubjay.store.archives import insert_passages
 from scrubjay.store.files import FILES, FOLDERS
 from scrubjay.store.sql import Store, Tx
+
+log = logging.getLogger(__name__)
 
 _READ_SECONDS = 120
 _LEASE = timedelta(seconds=_READ_SECONDS + 30)
@@ -49,6 +52,11 @@ class Upload:
             await self._step(partial(self._finish, status="completed", chunks=len(pieces)))
         except Invalid as error:
             await self._step(partial(self._finish, status="error", error=str(error)))
+        except (NotFound, Unavailable):
+            raise
+        except Exception:  # left in the queue, it would hold up every later upload
+            log.exception("The file %s could not be indexed", self._id)
+            await self._step(partial(self._finish, status="error", error="The server failed to index it. See its log."))
 
     async def _step(self, work: Callable[[Tx], Awaitable[None]]) -> None:
         """Raises NotFound if the file was deleted, or is another node's now."""

@@ -30,7 +30,7 @@ R = TypeVar("R", bound=Record)
 Hits = list[tuple[R, float]]  # best first; a score only compares within one search
 
 _SEEDS = 60  # of each half of a search, for messages, which each bring their neighbours
-_SEEDS_ALONE = 200
+_SEEDS_ALONE = 100
 _NAME = re.compile(r"(\w+)(?:['’]s)?")
 
 
@@ -78,11 +78,11 @@ class Search:
         terms = await lexical.weigh(store, kind, scopes, text)
         meaning, by_words = await asyncio.gather(
             self._by_meaning(store, scopes, _without(text, terms.speakers), query),
-            lexical.candidates(store, kind, scopes, terms, query.only, seeds),
+            lexical.candidates(store, kind, scopes, terms, query.only, seeds, query.limit),
         )
         if query.mode == "vector" and meaning:
             terms, by_words = terms._replace(weights={}), []
-        nearest = sorted(meaning, key=meaning.__getitem__, reverse=True)[:seeds]
+        nearest = sorted(meaning, key=meaning.__getitem__, reverse=True)[: max(_SEEDS, query.limit)]
         entries = await search_entries.fetch(store, kind, {*by_words, *nearest}, ranking.REACH if in_context else 0)
         by_seq = {scope.seq: scope for scope in scopes}
         entries = [entry for entry in entries if entry.scope in by_seq]

@@ -73,14 +73,14 @@ async def _add(tx: Tx, scope: Scope, documents: Sequence[Document]) -> None:
         await search_entries.add(tx, scope, [(each, _analyse(each, scope, tokens)) for each in documents])
 
 
-async def index_waiting(store: Store, agent_id: str) -> None:
+async def index_waiting(store: Store, agent_id: str, limit: int = BATCH) -> None:
     """Indexes one batch of the agent's waiting messages."""
 
     async def work(tx: Tx) -> None:
         # The scope is locked first, so that a node which catches up for a query waits for a batch that another took.
         agent = await AGENTS.find(tx, agent_id)
         scope = agent and await search_scopes.lock(tx, "messages", agent_id, model_for(agent.embedding))
-        waiting = await search_scopes.take_backlog(tx, agent_id, BATCH)
+        waiting = await search_scopes.take_backlog(tx, agent_id, limit)
         documents = [
             Document(seq, text, message.created_at, message.role, message.conversation_id, message.name)
             for seq, message in waiting

@@ -1,6 +1,5 @@
 """The full-text half of a search: which terms to look for, what each is worth, and which entries to look at."""
 
-import heapq
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -19,6 +18,7 @@ _MOST_WORDS = 200
 _MOST_TERMS = 24  # the rarest are kept
 _MOST_COUNTED = 10_000  # any term that is more common is weighed as if it were this common
 _MOST_POSTINGS = 1000  # read for each term
+_WIDE, _ENOUGH = 600, 30
 _MOST_SCOPES = 32  # with more, one prefix for the whole project is cheaper than a token for each
 _SPEAKS_OFTEN = 3  # "Note: buy milk", once, names no speaker
 
@@ -62,9 +62,20 @@ async def weigh(store: Store, kind: Kind, scopes: Sequence[Scope], text: str) ->
 
 
 async def candidates(
-    store: Store, kind: Kind, scopes: Sequence[Scope], terms: Terms, only: Filter, limit: int
+    store: Store, kind: Kind, scopes: Sequence[Scope], terms: Terms, only: Filter, limit: int, enough: int
 ) -> list[int]:
     """The entries that hold the most weight of terms. The cost doesn't grow with the number of matches."""
+    if search_entries.filters(only) and sum(terms.counts.values()) > _WIDE:
+        # Testing every posting is slow, and needless if the filter lets enough of the best through.
+        wide = await _heaviest(store, kind, scopes, terms, Filter(), max(_WIDE, limit))
+        if len(passing := await search_entries.passing(store, wide, only)) >= max(enough, _ENOUGH):
+            return [seq for seq in wide if seq in passing][:limit]
+    return await _heaviest(store, kind, scopes, terms, only, limit)
+
+
+async def _heaviest(
+    store: Store, kind: Kind, scopes: Sequence[Scope], terms: Terms, only: Filter, limit: int
+) -> list[int]:
     rarest = list(terms.weights)
     groups: list[tuple[str, ...]] = [(term,) for term in rarest]
     # Only the newest postings of a common term are read. Older entries that have it count when they have another too.
@@ -72,13 +83,13 @@ async def candidates(
     groups += [group for group in joint if terms.counts[group[-1]] > _MOST_POSTINGS]
     tokens = Tokens(store.project, kind)
     matches = [[tokens.within(term, _named(scopes)) for term in group] for group in groups]
-    holders: defaultdict[str, set[int]] = defaultdict(set)
+    holders: defaultdict[str, list[int]] = defaultdict(list)
     for group, seqs in zip(groups, await search_entries.postings(store, matches, only, _MOST_POSTINGS), strict=True):
         for term in group:
-            holders[term].update(seqs)
-    scores: defaultdict[int, float] = defaultdict(float)
-    for term, held in holders.items():
-        weight = terms.weights[term]
-        for seq in held:
-            scores[seq] += weight
-    return [seq for _, seq in heapq.nlargest(limit, zip(scores.values(), scores, strict=True))]
+            holders[term] += seqs
+    scores: dict[int, float] = {}
+    for term, seqs in holders.items():
+        more = dict.fromkeys(seqs, terms.weights[term])
+        scores |= more | {seq: scores[seq] + more[seq] for seq in scores.keys() & more}
+    # The sort is stable and postings come newest first, so that is the order of equals.
+    return sorted(scores, key=scores.__getitem__, reverse=True)[:limit]

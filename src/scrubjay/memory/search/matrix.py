@@ -14,12 +14,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scrubjay.domain.search import Filter, Scope
-from scrubjay.store import search_vectors
+from scrubjay.store import search_entries, search_vectors
 from scrubjay.store.sql import Store
 
 BLOCK = 16_384  # positions in a block
 _EXACT = 2048  # with no more vectors than this to choose from, all are scored
-_SHORTLIST = 400
+_SHORTLIST = 200  # of a block
+_WIDE, _ENOUGH = 600, 30
 _BUDGET = 768 << 20  # bytes; the scopes searched longest ago are dropped first
 
 Array = NDArray[Any]
@@ -32,7 +33,9 @@ def _seqs(text: str) -> Array:
 def _signs(vectors: Array) -> Array:
     """64 dimensions to a row, and a vector to a column, so that each pass reads memory in order."""
     bits = np.packbits(vectors > 0, axis=1)
-    return np.ascontiguousarray(np.pad(bits, ((0, 0), (0, -bits.shape[1] % 8))).view(np.uint64).T)
+    if spare := -bits.shape[1] % 8:
+        bits = np.pad(bits, ((0, 0), (0, spare)))
+    return np.ascontiguousarray(bits.view(np.uint64).T)
 
 
 class _Block:
@@ -52,12 +55,12 @@ class _Block:
         if allowed is not None:
             mask = np.isin(self.seqs, allowed) if mask is None else mask & np.isin(self.seqs, allowed)
         rows = np.arange(len(self.seqs)) if mask is None else np.flatnonzero(mask)
-        shortlist = max(_SHORTLIST, 2 * limit)
+        shortlist = max(_SHORTLIST, limit)
         if len(rows) > max(_EXACT, shortlist):
             distances = np.bitwise_count(self.signs ^ _signs((query - self.centre)[None])).sum(axis=0, dtype=np.uint16)
             rows = rows[np.argpartition(distances if mask is None else distances[rows], shortlist)[:shortlist]]
-        # einsum, unlike @, starts no threads that spin beside the server.
-        return self.seqs[rows], np.einsum("ij,j->i", self.vectors[rows].astype(np.float32), query) * self.scale[rows]
+        # vecdot, unlike @, starts no threads that spin beside the server.
+        return self.seqs[rows], np.vecdot(self.vectors[rows].astype(np.float32), query) * self.scale[rows]
 
 
 @dataclass(slots=True)
@@ -88,10 +91,19 @@ class Matrices:
         self._loading = asyncio.Lock()
 
     async def nearest(
-        self, store: Store, scopes: Sequence[Scope], vector: bytes, only: Filter, limit: int
+        self, store: Store, scopes: Sequence[Scope], vector: bytes, only: Filter, limit: int, enough: int
     ) -> dict[int, float]:
-        """The cosine similarity of the nearest entries."""
-        allowed = await search_vectors.allowed(store, scopes, only)
+        """The cosine similarity of the nearest entries: up to `limit`, and at least `enough` if there are that many."""
+        if search_entries.filters(only) and sum(scope.embedded for scope in scopes) > _EXACT:
+            # Listing all that a filter lets through is slow, and needless if it lets enough of the nearest through.
+            wide = await self._nearest(store, scopes, vector, None, max(_WIDE, limit))
+            if len(passing := await search_entries.passing(store, wide, only)) >= min(limit, max(enough, _ENOUGH)):
+                return {seq: wide[seq] for seq in sorted(passing, key=wide.__getitem__)[-limit:]}
+        return await self._nearest(store, scopes, vector, await search_vectors.allowed(store, scopes, only), limit)
+
+    async def _nearest(
+        self, store: Store, scopes: Sequence[Scope], vector: bytes, allowed: str | None, limit: int
+    ) -> dict[int, float]:
         found: dict[int, float] = {}
         for attempt in range(3):
             blocks = [block for scope in scopes for block in await self._blocks(store, scope, len(vector))]

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from scrubjay.domain.search import Filter, Query, Scope
+from scrubjay.domain.search import Query, Scope
 from scrubjay.memory.search.embedders import Embedders
 from scrubjay.memory.search.embedding import embed_batch
 from scrubjay.memory.search.indexing import LOCAL
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-_NEAREST = 200  # the last of these stands for the background
+_NEAREST = 100  # the last of these stands for the background; twice as many for messages, which lend each other score
 _FEW = 64  # unembedded entries that a query may wait for
 
 
@@ -118,7 +118,7 @@ class Meaning:
             if scope.embedded and scope.made_by != made_by:
                 await self._restart(scope)
         usable = [scope for scope in scopes if scope.embedded and scope.made_by == made_by]
-        return await self.nearest(store, usable, vector, query.only, max(_NEAREST, query.limit))
+        return await self._nearest(store, usable, vector, query) if usable else {}
 
     async def catch_up(self, scopes: list[Scope], deadline: float) -> list[Scope]:
         """Embeds what the scopes lack, until a time on the monotonic clock, and reads them again."""
@@ -130,16 +130,12 @@ class Meaning:
                 await asyncio.sleep(0.02)  # another node has the batch
         return scopes
 
-    async def nearest(
-        self, store: Store, scopes: Sequence[Scope], vector: bytes, only: Filter, limit: int
-    ) -> dict[int, float]:
-        if not scopes:
-            return {}
+    async def _nearest(self, store: Store, scopes: Sequence[Scope], vector: bytes, query: Query) -> dict[int, float]:
+        limit = max(_NEAREST * (2 if scopes[0].kind == "messages" else 1), query.limit)
         if store.dialect == "postgres":
-            return await search_vectors.nearest(store, scopes, vector, only, limit)
-        if self._matrices is None:
-            self._matrices = await asyncio.to_thread(_load_matrices)
-        return await self._matrices.nearest(store, scopes, vector, only, limit)
+            return await search_vectors.nearest(store, scopes, vector, query.only, limit)
+        matrices = self._matrices = self._matrices or await asyncio.to_thread(_load_matrices)
+        return await matrices.nearest(store, scopes, vector, query.only, limit, query.limit)
 
     def drop_copies(self) -> None:
         self._matrices = None
