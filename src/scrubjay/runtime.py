@@ -18,6 +18,7 @@ from scrubjay.domain.runs import ContextRequest, Delivery
 from scrubjay.domain.settings import ServerSettings
 from scrubjay.domain.text import clean
 from scrubjay.engine.agents import note_last_run
+from scrubjay.engine.batches import note_batch_run
 from scrubjay.engine.declared import declare_agents
 from scrubjay.engine.engine import Engine
 from scrubjay.engine.feed import TurnResult
@@ -61,6 +62,7 @@ class Runtime:
         self.engine = Engine(self.store, Parts(self.models, self.contexts, self.navigator, self.settings))
         self.toolbox.register(*Teams(self.engine).tools())
         self.engine.on_finish(note_last_run)
+        self.engine.on_finish(note_batch_run)
         self.memory = Memory(self.store, self.models, config.section("search", SearchSettings, SearchSettings()))
         wire_memory(self.memory, self.engine, self.toolbox)
         self.gateway = Gateway(self.store, config, self.contexts, self.toolbox, self.engine, environ)

@@ -46,7 +46,7 @@ class Compactor:
         share = settings.sliding_window_percentage if settings.mode.endswith("sliding_window") else 1.0
         room = window * min(1 - settings.sliding_window_percentage, _MOST_KEPT)
         leaving = to_evict(self.context, share, int(room) - draft.head_tokens, mid_turn=mid_turn)
-        if not leaving or (mid_turn and trigger != "manual" and self._hopeless(leaving, window)):
+        if not leaving or (mid_turn and trigger != "manual" and self._hopeless(leaving)):
             return None
         await ctx.hooks.call("before_compaction", ctx=ctx)
         try:
@@ -72,13 +72,13 @@ class Compactor:
         summary = new_message("summary", text, details=details, agent_id=ctx.agent.id)
         return Compaction(summary, [message.id for message in leaving], summarizer.usage)
 
-    def _hopeless(self, leaving: Sequence[Message], window: int) -> bool:
+    def _hopeless(self, leaving: Sequence[Message]) -> bool:
         """Whether what must stay is too large by itself, so that the history would be given up for nothing."""
         gone = {message.id for message in leaving}
         staying = model_messages(
             [m for m in self.context if m.id not in gone], self.ctx.agent.id, self.ctx.context_window
         )
-        return message_tokens(staying) > window
+        return message_tokens(staying) > self.ctx.context_window
 
     async def _summary(self, summarizer: Summarizer, leaving: Sequence[Message], window: int) -> str:
         ctx, settings = self.ctx, self.settings

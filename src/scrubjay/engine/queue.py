@@ -47,9 +47,13 @@ class Queue:
 
     async def start(self, commit: Commit, ctx: RunContext | None = None) -> None:
         """Gives the run its conversation's turn. The caller saves the commit and marks the run's place."""
-        run, active = commit.run, commit.conversation.active_agent_id
-        if active and not await AGENTS.find(commit.tx, active):  # deleted since the handoff
+        run, speaker_id = commit.run, commit.conversation.speaker_id
+        speaker = ctx.agent if ctx and ctx.agent.id == speaker_id else await AGENTS.find(commit.tx, speaker_id)
+        if speaker is None:  # deleted since the handoff
             commit.change_conversation(active_agent_id=None)
+        elif speaker.forgets_each_turn and not (run.started_at or run.answers):
+            # What a failed or cancelled turn left was kept for its retry, and is not for this one.
+            await commit.forget([m.id for m in await messages.in_context(commit.tx, run.conversation_id) if m.run_id])
         commit.change_run(status="running", started_at=now(), speaker_id=commit.conversation.speaker_id)
         if run.started_at:
             await commit.append(await _repeated_input(commit))
@@ -110,9 +114,6 @@ class Queue:
         if paused:
             commit.change_conversation(pending=None)
         await commit.admit(in_context=holds_turn)
-        speaker = await AGENTS.find(commit.tx, commit.conversation.speaker_id)
-        if holds_turn and speaker and speaker.forgets_each_turn:
-            await commit.empty_context()
         await self.finish(commit, reason, error)
 
     async def cancel(self, tx: Tx, *run_ids: str) -> list[Run]:
