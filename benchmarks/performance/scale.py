@@ -1,5 +1,7 @@
 """A turn, a list page and start-up on a large store, against a store of a tenth of its size."""
 
+import os
+import shutil
 import statistics
 import time
 import zlib
@@ -21,6 +23,9 @@ from scrubjay.store.opening import open_database
 from scrubjay.store.sql import Store
 
 IN_CONTEXT = 40
+BULK_LOADING = (  # for the connection that fills a store, not for the server
+    "PRAGMA cache_size=-2000000; PRAGMA temp_store=MEMORY; PRAGMA synchronous=OFF; PRAGMA wal_autocheckpoint=100000"
+)
 
 
 def _schema_mark():
@@ -39,19 +44,31 @@ async def _as_after_compaction(tx):
     return talker.id
 
 
+async def _fill(store, agents):
+    talker = await AGENTS.first(store, "name = ?", "talker")
+    for first in range(0, agents, lists.BATCH):
+        await store.write(partial(lists.add_agents, numbers=range(agents)[first : first + lists.BATCH]))
+    for first in range(0, agents * 10, lists.BATCH):
+        numbers = range(agents * 10)[first : first + lists.BATCH]
+        await store.write(partial(lists.add_history, agent_id=talker.id, numbers=numbers))
+
+
 async def _prepare(stores, agents):
     """Returns a home folder and its talker. A filled store is used again for as long as the schema is the same."""
     home, started = stores / f"{agents}-agents-{_schema_mark()}", time.perf_counter()
-    if not (home / "filled").exists():
-        home.mkdir(parents=True, exist_ok=True)
-        for leftover in home.glob("scrubjay.db*"):
-            leftover.unlink()
-        await lists.fill(home / "scrubjay.db", agents, agents * 10)
-        (home / "filled").touch()
+    if empty := not (home / "filled").exists():
+        shutil.rmtree(home, ignore_errors=True)
+        home.mkdir(parents=True)
+        await lists.fill(home / "scrubjay.db", 0, 0)
     store = Store(await open_database(str(home / "scrubjay.db")), DEFAULT_PROJECT)
+    store.db.writer.execute(BULK_LOADING).fetchall()
+    if empty:
+        await _fill(store, agents)
     talker = await store.write(_as_after_compaction)
     await catch_up(store, None)  # or the server would be indexing while it is measured
     await store.db.close()
+    os.sync()
+    (home / "filled").touch()
     report(f"{home.name} was ready after {time.perf_counter() - started:.0f} s")
     return home, talker
 
