@@ -179,3 +179,13 @@ def test_a_filter_finds_its_few_among_many_nearer_passages(start_server, embedde
     for query in ("car", "automobile"):
         assert [each.text for each in search(query, "rare")] == ["old rusty blue car parked"]
         assert [each.tags for each in search(query, "odd")] == [["odd"]] * 5
+
+
+def test_two_nodes_share_the_index_and_embed_nothing_twice(start_server, embedder):
+    url = fresh_url()
+    first, second = (start_server(config=embedder.config, db=url) for _ in range(2))
+    agent = agent_with(first, [f"line {n}" for n in range(300)], embedding="lab/embed-a")
+    assert best(second, agent, "line 299", search_mode="fts") == ["line 299"]
+    if first.http.get("/v1/search/status").json()["vectors"]:
+        caught_up(first)
+        assert sorted(text for _, text in embedder.seen if "line" in text) == sorted(f"line {n}" for n in range(300))

@@ -10,6 +10,7 @@ import msgspec
 
 from scrubjay.domain.records import Record, micros
 from scrubjay.domain.search import Document, Entry, Filter, Kind, Scope
+from scrubjay.domain.text import to_json
 from scrubjay.store.paging import Where
 from scrubjay.store.sql import Sql, Store, Tx, marks, value
 from scrubjay.store.table import Table
@@ -33,9 +34,16 @@ class Analysis(NamedTuple):
     terms: str
 
 
-def numbers(values: Collection[int]) -> str:
-    """For `IN (...)`: our own integers, in place, since there may be more of them than placeholders allowed."""
-    return ",".join(map(int.__repr__, values)) or "NULL"
+def among(sql: Sql, values: Collection[int]) -> tuple[str, object]:
+    """An `IN` test and its one argument, so that the statement is the same for any values and stays prepared."""
+    if sql.dialect == "postgres":
+        return "= ANY(CAST(? AS BIGINT[]))", list(values)
+    return "IN (SELECT value FROM json_each(?))", to_json(list(values))
+
+
+def in_scopes(sql: Sql, scopes: Sequence[Scope], only: Filter) -> Where:
+    test, seqs = among(sql, [scope.seq for scope in scopes])
+    return conditions(only).add(f"e.scope {test}", seqs)
 
 
 async def add(tx: Tx, scope: Scope, documents: Sequence[tuple[Document, Analysis]]) -> None:
@@ -128,18 +136,18 @@ async def postings(store: Store, matches: Sequence[Match], only: Filter, limit: 
 
 async def fetch(sql: Sql, kind: Kind, seqs: Collection[int], reach: int = 0) -> list[Entry]:
     """Those of the entries that are the project's, and any within `reach` places of one in its thread."""
-    chosen = numbers(seqs)
+    chosen, wanted = among(sql, seqs)
     if reach:
         chosen = (
-            "SELECT n.seq FROM search_entries c CROSS JOIN search_entries n WHERE n.scope = c.scope"
+            "IN (SELECT n.seq FROM search_entries c CROSS JOIN search_entries n WHERE n.scope = c.scope"
             f" AND n.thread = c.thread AND n.place BETWEEN c.place - {reach:d} AND c.place + {reach:d}"
-            f" AND c.seq IN ({chosen})"
+            f" AND c.seq {chosen})"
         )
     rows = await sql.rows(
         f"SELECT e.seq, e.scope, e.position, e.{SOURCE_COLUMNS[kind]}, e.thread, e.place, e.traits, e.length, e.terms"
         " FROM search_entries e CROSS JOIN search_scopes s"
-        f" WHERE s.seq = e.scope AND e.seq IN ({chosen}) AND s.project = ? AND s.kind = ?",
-        *(sql.project, kind),
+        f" WHERE s.seq = e.scope AND e.seq {chosen} AND s.project = ? AND s.kind = ?",
+        *(wanted, sql.project, kind),
     )
     return [Entry(*row) for row in rows]
 
@@ -148,13 +156,14 @@ async def passing(sql: Sql, seqs: Collection[int], only: Filter) -> set[int]:
     where = conditions(only)
     if not where.clauses:
         return set(seqs)
-    query = f"SELECT e.seq FROM search_entries e WHERE e.seq IN ({numbers(seqs)}) AND {where}"
-    return {seq for (seq,) in await sql.rows(query, *where.args)}
+    test, wanted = among(sql, seqs)
+    rows = await sql.rows(f"SELECT e.seq FROM search_entries e WHERE e.seq {test} AND {where}", wanted, *where.args)
+    return {seq for (seq,) in rows}
 
 
 async def newest(store: Store, kind: Kind, scopes: Sequence[Scope], only: Filter, limit: int) -> list[int]:
     """The sources of the latest entries that pass the filter."""
-    where = conditions(only).add(f"e.scope IN ({numbers([scope.seq for scope in scopes])})")
+    where = in_scopes(store, scopes, only)
     query = (
         f"SELECT e.{SOURCE_COLUMNS[kind]} FROM search_entries e WHERE {where} ORDER BY e.created_at DESC, e.seq DESC"
     )
@@ -162,8 +171,9 @@ async def newest(store: Store, kind: Kind, scopes: Sequence[Scope], only: Filter
 
 
 async def sources(sql: Sql, table: Table[R], seqs: Collection[int]) -> dict[int, R]:
-    query = f"SELECT data, seq, project FROM {table.name} WHERE seq IN ({numbers(seqs)})"
-    return {row[1]: table.load(sql, row) for row in await sql.rows(query) if row[2] == sql.project}
+    test, wanted = among(sql, seqs)
+    rows = await sql.rows(f"SELECT data, seq, project FROM {table.name} WHERE seq {test}", wanted)
+    return {row[1]: table.load(sql, row) for row in rows if row[2] == sql.project}
 
 
 async def tool_stamps(sql: Sql) -> Sequence[tuple[str, int, int | None]]:
@@ -173,4 +183,5 @@ async def tool_stamps(sql: Sql) -> Sequence[tuple[str, int, int | None]]:
 
 
 async def remove(tx: Tx, kind: Kind, seqs: Collection[int]) -> None:
-    await tx.rows(f"DELETE FROM search_entries WHERE {SOURCE_COLUMNS[kind]} IN ({numbers(seqs)})")
+    test, wanted = among(tx, seqs)
+    await tx.rows(f"DELETE FROM search_entries WHERE {SOURCE_COLUMNS[kind]} {test}", wanted)

@@ -4,7 +4,7 @@ from array import array
 from collections.abc import Collection, Sequence
 
 from scrubjay.domain.search import Filter, Scope
-from scrubjay.store.search_entries import SOURCE_COLUMNS, conditions, numbers
+from scrubjay.store.search_entries import SOURCE_COLUMNS, among, filters, in_scopes
 from scrubjay.store.sql import Sql, Store, Tx, marks, value
 
 _LOCK = 0x5C2B7A2  # PostgreSQL advisory lock, for nodes that start together
@@ -51,8 +51,7 @@ async def unembedded(sql: Sql, scope: Scope, limit: int) -> list[tuple[int, int,
 async def put(tx: Tx, vectors: Sequence[tuple[int, bytes | None]]) -> None:
     """An entry that was deleted meanwhile is skipped. One that the model refused, None, is left with no vector."""
     postgres = tx.dialect == "postgres"
-    refused = [seq for seq, vector in vectors if vector is None]
-    await tx.rows(f"DELETE FROM search_vectors WHERE entry_seq IN ({numbers(refused)})")
+    await tx.many("DELETE FROM search_vectors WHERE entry_seq = ?", [(seq,) for seq, vector in vectors if not vector])
     await tx.many(
         f"INSERT INTO search_vectors SELECT seq, {'CAST(CAST(? AS TEXT) AS vector)' if postgres else '?'}"
         f" FROM search_entries WHERE seq = ?{' FOR KEY SHARE' if postgres else ''}"
@@ -73,17 +72,16 @@ async def load(store: Store, scope: Scope, after: int, through: int) -> tuple[st
 
 async def allowed(store: Store, scopes: Sequence[Scope], only: Filter) -> str | None:
     """SQLite: the `seq`s, with commas, of the entries that pass the filter. None if there is no filter."""
-    where = conditions(only)
-    if not where.clauses:
+    if not filters(only):
         return None
-    where.add(f"e.scope IN ({numbers([scope.seq for scope in scopes])})")
+    where = in_scopes(store, scopes, only)
     rows = await store.slow_rows(f"SELECT group_concat(e.seq) FROM search_entries e WHERE {where}", *where.args)
     return rows[0][0] or ""
 
 
 async def nearest(sql: Sql, scopes: Sequence[Scope], vector: bytes, only: Filter, limit: int) -> dict[int, float]:
     """PostgreSQL: the cosine similarity of the nearest entries, by an exact scan of the scopes."""
-    where = conditions(only).add(f"s.seq IN ({numbers([scope.seq for scope in scopes])})")
+    where = in_scopes(sql, scopes, only)
     rows = await sql.rows(
         "SELECT e.seq, v.vector <=> CAST(CAST(? AS TEXT) AS vector) AS distance FROM search_scopes s"
         " JOIN search_entries e ON e.scope = s.seq AND e.position <= s.embedded"
@@ -96,9 +94,8 @@ async def nearest(sql: Sql, scopes: Sequence[Scope], vector: bytes, only: Filter
 
 async def existing(sql: Sql, seqs: Collection[int]) -> set[int]:
     """SQLite: those of the entries that still have a vector."""
-    return {
-        seq for (seq,) in await sql.rows(f"SELECT entry_seq FROM search_vectors WHERE entry_seq IN ({numbers(seqs)})")
-    }
+    test, wanted = among(sql, seqs)
+    return {seq for (seq,) in await sql.rows(f"SELECT entry_seq FROM search_vectors WHERE entry_seq {test}", wanted)}
 
 
 async def of_passages(store: Store, scope: Scope, ids: Sequence[str]) -> dict[str, bytes]:

@@ -50,12 +50,11 @@ class _Block:
             units -= self.centre
             self.signs = _signs(units)
 
-    def search(self, query: Array, allowed: Array | None, limit: int) -> tuple[Array, Array]:
+    def search(self, query: Array, allowed: Array | None, shortlist: int) -> tuple[Array, Array]:
         mask = self.live
         if allowed is not None:
             mask = np.isin(self.seqs, allowed) if mask is None else mask & np.isin(self.seqs, allowed)
         rows = np.arange(len(self.seqs)) if mask is None else np.flatnonzero(mask)
-        shortlist = max(_SHORTLIST, limit)
         if len(rows) > max(_EXACT, shortlist):
             distances = np.bitwise_count(self.signs ^ _signs((query - self.centre)[None])).sum(axis=0, dtype=np.uint16)
             rows = rows[np.argpartition(distances if mask is None else distances[rows], shortlist)[:shortlist]]
@@ -74,12 +73,13 @@ def _best(blocks: Sequence[_Block], vector: bytes, allowed: str | None, limit: i
     query = np.frombuffer(vector, np.int8).astype(np.float32)
     query /= np.linalg.norm(query)
     chosen = None if allowed is None else np.sort(_seqs(allowed))
+    shortlist = max(_SHORTLIST, min(limit, 3 * limit // len(blocks)))
     found = []
     for block in blocks:
         within = (
             None if chosen is None else chosen[slice(*np.searchsorted(chosen, (block.seqs[0], block.seqs[-1] + 1)))]
         )
-        found.append(block.search(query, within, limit))
+        found.append(block.search(query, within, shortlist))
     seqs, similarities = (np.concatenate(each) for each in zip(*found, strict=True))
     top = np.argpartition(-similarities, limit)[:limit] if len(seqs) > limit else slice(None)
     return dict(zip(seqs[top].tolist(), similarities[top].tolist(), strict=True))
