@@ -147,3 +147,19 @@ def test_an_otid_beside_the_messages_is_a_key_too(http, new_agent, model):
     agent, body = new_agent(), {"messages": [{"role": "user", "content": "pay"}], "otid": "k"}
     replies = [http.post(f"/v1/agents/{agent.id}/messages", json=body) for _ in range(2)]
     assert len(model.requests) == (1 if replies[0].is_success else 0)
+
+
+def test_a_resumed_run_of_an_agent_that_forgets_each_turn_still_has_its_question(http, new_agent, model):
+    agent, text = new_agent(message_buffer_autoclear=True), 'quince\nCALL conversation_search {"query": "x"}'
+    model.answer = lambda request: Step(fail=401) if request["messages"][-1]["role"] == "tool" else None
+    assert send(http, agent, text, otid="k").status_code == 401
+    model.answer = None
+    send(http, agent, text, otid="k").raise_for_status()
+    assert "quince" in last_prompt(model)
+
+
+def test_a_long_message_that_fits_the_providers_smaller_window_alone_is_answered(http, new_agent, model):
+    agent, model.context_limit = new_agent(), 16_000
+    model.answer = lambda request: Step(text="Noted.")
+    send(http, agent, "word " * 1600).raise_for_status()
+    assert send(http, agent, "word " * 11_500).status_code == 200

@@ -126,4 +126,5 @@ async def test_a_function_that_exits_or_meets_a_cancelled_task_is_a_failed_call(
     await runtime.create_agent("helper", model="openai/gpt-4o-mini", tools=[impatient, leave])
     ctx = await runtime.build_run_context("helper")
     assert "restarted" not in (await runtime.run_agent_turn(ctx, "CALL impatient {}")).text
-    assert "exit" in (await runtime.run_agent_turn(ctx, "CALL leave {}")).text
+    left = await runtime.run_agent_turn(ctx, "CALL leave {}")
+    assert (left.stop_reason, [result.ok for result in left.messages[1].results]) == ("end_turn", [False])
