@@ -10,7 +10,7 @@ from scrubjay.domain.text import clean, parse_json, to_json
 from scrubjay.transfer.rows import read_row, write_row
 from tests.support.server import MODEL
 from tests.support.waiting import wait_for
-from tests.transfer.views import differences, listed, renumbered, without
+from tests.transfer.views import assert_same, listed, renumbered, without
 
 ASK = [{"name": "ask", "description": "Asks the user.", "parameters": {"type": "object", "properties": {}}}]
 
@@ -86,7 +86,7 @@ def everything(server, id):
         "versions": [get(f"/v1/blocks/{block['id']}/versions") for block in agent["blocks"]],
         "files": without(get(f"/v1/agents/{id}/files")["files"], "id", "last_accessed_at"),
     }
-    return renumbered(without(json.loads(json.dumps(seen)), "run_id", "step_id", "otid"))
+    return renumbered(without(json.loads(json.dumps(seen)), "run_id", "step_id", "otid", "created_by_id"))
 
 
 def test_nothing_is_lost_between_two_servers(server, other, lived_in, model):
@@ -95,7 +95,7 @@ def test_nothing_is_lost_between_two_servers(server, other, lived_in, model):
     done = other.client.agents.import_file(file=exported.encode(), append_copy_suffix=False, secrets='{"TOKEN": "x"}')
     assert done.warnings == []
     id = done.agent_ids[0]
-    assert differences(everything(other, id), everything(server, lived_in.id)) == []
+    assert_same(everything(other, id), everything(server, lived_in.id))
     assert other.client.agents.passages.search(id, query="acorns").results[0].content == "Acorns keep."
 
     prompts = []

@@ -10,6 +10,7 @@ import signal
 import subprocess
 import sys
 import uuid
+from pathlib import Path
 
 import pytest
 from letta_client import Letta
@@ -17,15 +18,23 @@ from letta_client import Letta
 from scrubjay.cli.importing.source import Source
 from tests.support.server import MODEL
 from tests.transfer import letta_source
-from tests.transfer.views import differences, listed, without
+from tests.transfer.views import assert_same, listed, without
 
+MCP_SERVER = Path(__file__).parents[1] / "tools" / "mcp_server.py"
 LETTA_URL = os.environ.get("SCRUBJAY_TEST_LETTA_URL")
 needs_letta = pytest.mark.skipif(not LETTA_URL, reason="SCRUBJAY_TEST_LETTA_URL is not set")
-INCLUDE = ["agent.blocks", "agent.tools", "agent.tags", "agent.sources", "agent.identities", "agent.managed_group"]
+INCLUDE = [
+    f"agent.{part}"
+    for part in ("blocks", "tools", "tags", "sources", "identities", "managed_group", "pending_approval")
+]
 
 
 def pick(item, names):
     return {name: getattr(item, name, None) or None for name in names.split()}
+
+
+def prompts(model):
+    return [request["messages"] for request in model.requests if "messages" in request]
 
 
 def said(messages):
@@ -107,14 +116,14 @@ def test_everything_arrives_and_the_conversations_go_on(filled, start_server, mo
     assert report["counts"]["agents"]["here"] == len(ids) + 1  # with the sleep-time helper
     assert not [text for text in report["warnings"] if "TOKEN" not in text]
     for id in ids:
-        assert differences(seen(here, id), seen(source, id)) == []
+        assert_same(seen(here, id), seen(source, id))
     assert len(here.blocks.agents.list(made["shared"]).items) == len(ids) // 2 + 1
 
     search = 'CALL conversation_search {"query": "Line 17 of the long talk"}'
     assert "Line 17 of" in here.agents.messages.create(ids[0], input=search).messages[1].tool_return
-    prompt = json.dumps(model.requests[-2]["messages"])
+    prompt = json.dumps(prompts(model)[-2])
     assert "summary_of_earlier_messages" in prompt and "After the summary." in prompt
-    assert len(model.requests[-2]["messages"]) < 10
+    assert len(prompts(model)[-2]) < 10
     call = here.agents.retrieve(ids[6]).pending_approval.tool_call
     answer = {"type": "tool", "tool_call_id": call.tool_call_id, "tool_return": "No.", "status": "success"}
     reply = here.agents.messages.create(ids[6], messages=[{"type": "approval", "approvals": [answer]}])
@@ -125,7 +134,7 @@ def test_everything_arrives_and_the_conversations_go_on(filled, start_server, mo
     )
     fork = here.conversations.list(agent_id=ids[3])[0]
     list(here.conversations.messages.create(fork.id, input="Still there?"))
-    asked = [m["content"] for m in model.requests[-1]["messages"] if m["role"] == "user"]
+    asked = [m["content"] for m in prompts(model)[-1] if m["role"] == "user"]
     assert asked == ["In a side talk.", "In a fork.", "Still there?"]
 
     # A later run brings what the source has gained, and undoes nothing that has happened here.
@@ -133,7 +142,7 @@ def test_everything_arrives_and_the_conversations_go_on(filled, start_server, mo
     before = seen(here, ids[0])
     assert "has gone on here" in str(run()["warnings"])
     assert seen(here, ids[0]) == before
-    assert differences(seen(here, ids[5]), seen(source, ids[5])) == []
+    assert_same(seen(here, ids[5]), seen(source, ids[5]))
 
 
 @needs_letta
@@ -161,11 +170,25 @@ def test_letta_accepts_our_export(client, new_agent):
         assert sorted(each.name for each in there.tools) == sorted(each.name for each in agent.tools)
         assert [block.value for block in there.blocks] == ["Name: Ada."]
         theirs, ours = (without(said(listed(*side)), "id", "run_id") for side in ((letta, ids[0]), (client, agent.id)))
-        assert differences(theirs, ours) == []
+        assert_same(theirs, ours)
         assert letta.agents.messages.create(ids[0], input="SAY Back home.").messages[-1].content == "Back home."
     finally:
         made = {"agents": ids, "tool": letta.tools.list(name=mark).items[0].id, "folder": there.sources[0].id}
         letta_source.empty(letta, made)
+
+
+def test_an_mcp_server_arrives_with_its_tools_and_without_its_variables(start_server):
+    source, target = start_server(), start_server()
+    config = {"command": sys.executable, "args": [str(MCP_SERVER)], "env": {"WORD": "hush"}}
+    made = source.client.mcp_servers.create(server_name="sums", config=config)
+    add = source.client.tools.list(name="add").items[0]
+    agent = source.client.agents.create(model=MODEL, tool_ids=[add.id])
+    done = target.run("import", "--from", source.url)
+    assert done.returncode == 0 and "variables don't travel" in done.stderr
+    assert target.client.mcp_servers.retrieve(made.id).env is None
+    assert target.client.tools.retrieve(add.id).name == "add"
+    reply = target.client.agents.messages.create(agent.id, input='CALL add {"a": 2, "b": 3}')
+    assert reply.messages[-1].content == "done: 5"
 
 
 def test_a_source_that_is_wrong_or_locked_is_named(server, start_server):

@@ -39,3 +39,7 @@ def differences(one, other, path=""):
     if isinstance(one, list) and isinstance(other, list) and len(one) == len(other):
         return [d for n, pair in enumerate(zip(one, other, strict=True)) for d in differences(*pair, f"{path}[{n}]")]
     return [] if one == other else [f"{path}: {one!r:.300} != {other!r:.300}"]
+
+
+def assert_same(one, other):
+    assert not (found := differences(one, other)), "\n".join(found[:20])

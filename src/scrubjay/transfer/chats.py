@@ -140,6 +140,7 @@ def read_chat(entry: Json, agent_id: str) -> History | None:
         created_at=began,
         agent_id=agent_id,
         summary=title,
+        last_message_at=date,
         description=f"Imported from {source}.",
     )
     return History(conversation, messages, frozenset()) if messages else None

@@ -38,14 +38,14 @@ async def store_history(tx: Tx, history: History) -> int | None:
     if left := [message.id for message in context if message.id not in history.in_context]:
         conversation = await messages.evict(tx, conversation, left)
     pending = await _pending(tx, conversation, [message for message in context if message.id in history.in_context])
-    dates = [conversation.last_message_at, wanted.last_message_at or (placed[-1].created_at if placed else None)]
+    newest = placed[-1].created_at if placed and wanted.is_default else wanted.last_message_at
     await CONVERSATIONS.update(
         tx,
         replace(
             conversation,
             pending=pending,
             generation=conversation.generation + bool(added),
-            last_message_at=max(filter(None, dates), default=None),
+            last_message_at=max(filter(None, [conversation.last_message_at, newest]), default=None),
         ),
     )
     return added

@@ -47,6 +47,7 @@ class Storing:
     def __init__(self, tx: Tx, terms: Terms) -> None:
         self._tx, self._terms = tx, terms
         self.warnings: list[str] = []
+        self._lacking: dict[str, str] = {}  # the names of built-ins that this server doesn't have, by id
         self.ids: dict[
             str, str
         ] = {}  # of the bundle's tools, servers and folders, which may be matched with stored ones
@@ -108,7 +109,7 @@ class Storing:
     async def _builtin(self, tool: Tool) -> str | None:
         stored = await tools.named(self._tx, tool.name)
         if stored is None:
-            self.warnings.append(f"Scrubjay has no built-in tool {tool.name}, so it was left out.")
+            self._lacking[tool.id] = tool.name
             return None
         untouched = stored.id == builtin_id(self._tx.project, tool.name)
         if self._terms.keep_ids and untouched and stored.id != tool.id and not await tools.holders(self._tx, stored.id):
@@ -188,7 +189,11 @@ class Storing:
         if await agents.AGENTS.find(tx, agent.id):
             return False
         named = await tools.by_names(tx, member.tool_names)
-        self.warnings += [f"No tool is named {n}, so it was left out." for n in member.tool_names if n not in named]
+        lacking = [
+            *(n for n in member.tool_names if n not in named),
+            *filter(None, map(self._lacking.get, member.tool_ids)),
+        ]
+        self.warnings += [f"This server has no tool {name}, so {agent.name} goes without it." for name in lacking]
         await create_agent(
             tx,
             agent,

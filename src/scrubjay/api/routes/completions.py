@@ -4,7 +4,7 @@ from collections.abc import AsyncGenerator
 
 from starlette.responses import Response
 
-from scrubjay.api.errors import failure_response, failure_type
+from scrubjay.api.errors import error_response, failure_response, failure_type
 from scrubjay.api.lookup import conversation_of
 from scrubjay.api.routing import Call, Router, json_response
 from scrubjay.api.sending import attend, submit
@@ -111,6 +111,15 @@ async def _abandoned(call: Call, conversation: Conversation) -> tuple[str, ...]:
 @router.post("/completions")
 async def create_chat_completion(call: Call, body: CompletionBody) -> Response:
     """`model` is an agent's id or name. Only the messages after the last assistant's message are read."""
+    try:
+        return await _complete(call, body)
+    except ScrubjayError as error:  # OpenAI's clients look for the cause under `error`
+        refusal = error_response(error)
+        headers = {name: value for name, value in refusal.headers.items() if not name.startswith("content-")}
+        return json_response(_error(RunError("refused", str(error))), refusal.status_code, headers)
+
+
+async def _complete(call: Call, body: CompletionBody) -> Response:
     agent = await call.runtime.contexts.find_agent(call.store, body.model)
     conversation = await conversation_of(call.store, body.conversation_id or "default", agent.id)
     if conversation.agent_id != agent.id:

@@ -10,7 +10,7 @@ from scrubjay.transfer.document import secret_values, shaped
 _OLD_RULES = {"InitToolRule": "run_first", "TerminalToolRule": "exit_loop", "ToolRule": "constrain_child_tools"}
 # Exports fill these with placeholders, and `llm_config` has the real values.
 _BESIDE_CONFIG = ("model_settings", "enable_reasoner", "reasoning", "max_reasoning_tokens", "parallel_tool_calls")
-_FOR_TRAINING = ("return_logprobs", "return_token_ids", "tool_call_parser")
+_UNSUPPORTED = ("return_logprobs", "return_token_ids", "tool_call_parser", "include_thoughts", "clear_thinking")
 _READ_ELSEWHERE = ("embedding", "embedding_config", "identity_ids", "from_template", "memory_variables")
 
 
@@ -22,11 +22,20 @@ def _rule(rule: Any) -> Any:
     return rule | {"type": _OLD_RULES.get(kind, kind), "prompt_template": None if "{{" in str(template) else template}
 
 
+def supported(settings: Any) -> Any:
+    """Model settings without the switches that a request is refused for. They must not keep an agent out."""
+    if not isinstance(settings, dict):
+        return settings
+    kept = {key: value for key, value in settings.items() if key not in _UNSUPPORTED}
+    return kept | {key: supported(kept[key]) for key in kept.keys() & {"model_settings", "thinking", "thinking_config"}}
+
+
 def agent_body(entry: Json) -> AgentCreate:
     fields = {key: value for key, value in entry.items() if key not in _READ_ELSEWHERE}
-    if isinstance(config := fields.get("llm_config"), dict):
+    if fields.get("llm_config"):
         fields = {key: value for key, value in fields.items() if key not in _BESIDE_CONFIG}
-        fields["llm_config"] = {key: value for key, value in config.items() if key not in _FOR_TRAINING}
+    for key in fields.keys() & {"llm_config", "model_settings", "compaction_settings"}:
+        fields[key] = supported(fields[key])
     if isinstance(rules := fields.get("tool_rules"), list):
         fields["tool_rules"] = list(map(_rule, rules))
     if isinstance(config := entry.get("embedding_config"), dict):

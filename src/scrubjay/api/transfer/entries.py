@@ -67,6 +67,7 @@ class Log(Value, frozen=True):
 class AgentEntry(Embedded, kw_only=True, frozen=True):
     files_agents: list[FileLink] = []
     archive_id: str | None = None
+    created_by_id: str | None = None
     exact_model: ExactModel | None = None
     last_run: LastRun = LastRun()
 

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from scrubjay.api.routing import Call
 from scrubjay.api.transfer import entries
-from scrubjay.api.transfer.agents import agent_body, blank_secrets
+from scrubjay.api.transfer.agents import agent_body, blank_secrets, supported
 from scrubjay.api.transfer.entries import Entry, Log
 from scrubjay.api.transfer.models import ModelFinder, digest_of
 from scrubjay.api.transfer.tools import read_server, read_tool, server_name
@@ -193,6 +193,7 @@ class Reader:
             system="" if agent.system == default_instructions(agent) else agent.system,
             embedding=await self._models.embedder(entry),
             secrets=secrets,
+            created_by=entry.created_by_id if choices.keep_ids else agent.created_by,
             tool_rules=tuple(rule.rule() for rule in body.tool_rules or ()),  # repeats and all
             project_id=choices.project_id or agent.project_id,
         )
@@ -241,7 +242,9 @@ class Reader:
             return
         settings = entry.settings
         if entry.model_settings:
-            settings = shaped(entry.model_settings, SettingsInput, f"The model of {entry.id}").over(ModelSettings())
+            settings = shaped(supported(entry.model_settings), SettingsInput, f"The model of {entry.id}").over(
+                ModelSettings()
+            )
         model, settings = await self._models.for_conversation(entry.model, settings)
         conversation = Conversation(
             id=self._ids.declare("conv", entry.id),

@@ -33,9 +33,9 @@ grep_files memory memory_apply_patch memory_finish_edits memory_insert memory_re
 semantic_search_files send_message send_message_to_agent_and_wait_for_reply send_message_to_agent_async
 send_message_to_agents_matching_tags web_search
 """
+_VIEW_LIMITS = ("max_files_open", "per_file_view_window_char_limit")  # Letta needs numbers here
 _AS_STORED = (
     *("name", "description", "agent_type", "tags", "metadata", "timezone", "hidden", "message_buffer_autoclear"),
-    *("max_files_open", "per_file_view_window_char_limit"),
 )
 
 
@@ -67,7 +67,7 @@ class Writer:
         return self._ids[id]
 
     def _entry(self, record: Record, entry: Json, extras: Json | None = None) -> Json:
-        self._extras[self._id(record.id)] = without_nulls(_dates(record) | (extras or {}))
+        self._extras[self._id(record.id)] = without_nulls(_dates(record)) | (extras or {})
         return entry | {"id": self._id(record.id)}
 
     async def write(self) -> Json:
@@ -85,7 +85,9 @@ class Writer:
         compaction = compaction_json(agent.compaction)
         compaction["model_settings"] = compaction["model_settings"] and without_nulls(compaction["model_settings"])
         tools = [tool for tool in self._bundle.tools if tool.id in member.tool_ids]
+        limits = dict(zip(_VIEW_LIMITS, call.runtime.memory.view_limits(agent), strict=True))
         entry = _fields(agent, *_AS_STORED) | {
+            **limits,
             "system": with_instructions(call, agent).system,
             "llm_config": config,
             "embedding_config": agent.embedding and embedding_json(call, agent.embedding, agent.embedding_chunk_size),
@@ -106,6 +108,7 @@ class Writer:
             "tools": [tool.name for tool in tools if _ours_alone(tool)],
             "archive_id": member.archive_id and self._id(member.archive_id),
             "last_run": member.last_run,
+            **{name: None for name in limits if getattr(agent, name) is None},
         }
         return self._entry(agent, entry, extras) | await self._own_log(agent, history)
 

@@ -65,10 +65,7 @@ class Copy:
             self._send(mcp_servers=list(self._servers.values()))
         with self._step("The tools"):
             for tools in batches(self._source.every("/v1/tools/")):
-                # A built-in that Scrubjay lacks is worth a word only if an agent has it.
-                before = dict(self.warnings)
                 self._send(tools=tools, mcp_servers=self._servers_of(tools))
-                self.warnings = {text: None for text in self.warnings if text in before or "no built-in" not in text}
         with self._step("The blocks"):
             for blocks in batches(self._source.every("/v1/blocks/")):
                 self._send(blocks=blocks)
@@ -92,7 +89,14 @@ class Copy:
 
     def _agent(self, id: str) -> None:
         self.found["agents"].add(id)
-        state = self._source.agent(id)
+        try:
+            state = self._source.agent(id)
+        except ApiError as error:
+            if error.status != 404:
+                raise
+            self.found["agents"].remove(id)
+            self.warnings[f"{id} was deleted at the source while this ran."] = None
+            return
         group = state.get("managed_group") or state.get("multi_agent_group")
         for member in group["agent_ids"] if group else ():
             if member not in self.found["agents"]:
