@@ -231,3 +231,21 @@ async def test_a_reminder_goes_with_its_conversation(world):
     assert len(await node.get("/schedules")) == 1
     await node.call("DELETE", path)
     assert await node.get("/schedules") == []
+
+
+async def test_reminders_end_with_their_senders_access(world, telegram):
+    node = await world.start(world.channel(telegram, "allow_from = [42, 43]"))
+    code = re.search(r"code is (\w+),", await exchange(telegram, "41", "hello"))[1]
+    pairing = await node.call("POST", "/pairings/approve", {"code": code})
+    await telegram.heard(2)
+    for sender in ("41", "42", "43"):
+        await exchange(telegram, sender, f'CALL set_reminder {{"message": "SAY Tea for {sender}", "every": "1h"}}')
+    await node.call("DELETE", f"/pairings/{pairing['id']}")
+    assert sorted(job["delivery"]["to"] for job in await node.get("/schedules")) == ["42", "43"]
+    await node.idle()
+    await node.stop()
+    node = await world.start(world.channel(telegram, "allow_from = [42]"))
+    told = len(telegram.texts)
+    await world.advance(hours=1)
+    assert sorted(line["status"] for line in await node.log(2)) == ["ok", "skipped"]
+    assert telegram.texts[told:] == ["Tea for 42"]

@@ -68,3 +68,15 @@ async def test_wake_puts_an_event_to_the_main_session(world):
     await node.log(1)
     assert world.prompts[0].count("[Event] The door opened.") == 1 and "It rains." not in world.prompts[0]
     assert len(world.prompts) == 2 and "The door opened." in world.prompts[1] and "It rains." in world.prompts[1]
+
+
+async def test_a_task_or_a_job_sets_the_thinking_level_for_itself_alone(world):
+    agent = 'model = "openai/gpt-5"\nmodel_settings = { reasoning_effort = "low" }\n'
+    node = await world.start(agent + '[webhooks]\nenabled = true\ntoken_env = "HOOK"')
+    for level, status in (("hard", 400), ("high", 202), (None, 202)):
+        body, headers = {"message": "m", "thinking": level}, {"authorization": "Bearer hook-secret"}
+        assert (await node.http.post("/hooks/agent", json=body, headers=headers)).status_code == status
+        await node.idle()
+    await node.add(at=world.now.isoformat(), thinking="off")
+    await node.log(1)
+    assert [request["reasoning_effort"] for request in world.model.requests] == ["high", "low", "none"]

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+from msgspec.structs import replace
+
 from scrubjay.context.model_names import fallbacks_after
 from scrubjay.context.settings import AgentSettings, Settings
 from scrubjay.domain.agents import Agent
@@ -53,6 +55,10 @@ class ModelChooser:
                 choice.warnings.append(f"The fallback {fallback} can't answer. {error}")
         choice.origins["fallbacks"] = keys.origin("fallbacks")
         self._tune(choice, agent, own, conversation, usual)
+        if request.thinking:
+            effort, budget = ("none", 0) if request.thinking == "off" else (request.thinking, None)
+            choice.settings = replace(choice.settings, reasoning_effort=effort, thinking_budget=budget)
+            choice.origins["model_settings"] += ", with the request's thinking level"
         return choice
 
     def _usual(self, agent: Agent, own: AgentSettings) -> tuple[str | None, str]:

@@ -14,7 +14,7 @@ from scrubjay.domain.deliveries import DeliveryStatus, check_url
 from scrubjay.domain.errors import Forbidden, Invalid, Malformed, NotFound
 from scrubjay.domain.messages import Message
 from scrubjay.domain.records import Json, Record, Value
-from scrubjay.domain.runs import Delivery
+from scrubjay.domain.runs import Delivery, Sender, Thinking
 
 BACKOFF = tuple(timedelta(seconds=seconds) for seconds in (30, 60, 300, 900, 3600))
 HOURLY_STAGGER = timedelta(minutes=5)
@@ -64,6 +64,7 @@ class Job(Value, frozen=True, kw_only=True, forbid_unknown_fields=True):
     session: Literal["isolated", "main"] = "isolated"
     wake_mode: WakeMode = "now"
     model: str | None = None
+    thinking: Thinking | None = None
     timeout: str | None = None
     max_steps: Annotated[int, Meta(ge=1, le=10_000)] = 50
     delivery: Target | None = None
@@ -101,6 +102,7 @@ class Schedule(Record, kw_only=True, frozen=True):
     conversation_id: str | None = None
     session_key: str | None = None
     shared: bool = False
+    sender: Sender | None = None  # it fires only while this person may write to the agent
     # A scheduled message of the Letta API is sent as it was given.
     messages: tuple[Message, ...] = ()
     callback_url: str | None = None
@@ -166,8 +168,8 @@ def checked(job: Job, now: datetime) -> Job:
 def _check_outcome(job: Job) -> None:
     if job.wake_mode != "now" and job.session != "main":
         raise BadKey("wake_mode", 'Only a job with session = "main" can wait for the heartbeat.')
-    if job.wake_mode != "now" and (job.model or job.delivery or job.timeout):
-        raise BadKey("wake_mode", "A job that waits for the heartbeat has no model, timeout or delivery of its own.")
+    if job.wake_mode != "now" and (job.model or job.thinking or job.delivery or job.timeout):
+        raise BadKey("wake_mode", "A job that waits for the heartbeat can't set model, thinking, timeout or delivery.")
     if job.delivery and job.delivery.mode == "webhook":
         with blaming("delivery"):
             check_url(str(job.delivery.to or ""))

@@ -85,7 +85,7 @@ class Outbox:
     async def _heads(self, limit: int) -> list[tuple[str, str, datetime]]:
         """What this node's config can't send is left for a node, or a later start, whose config can."""
         settings = self._parts.settings
-        offered = ["", *settings.channels, *([WEBHOOK_TOKEN] if settings.delivery_token else [])]
+        offered = ["", *settings.usable_channels, *([WEBHOOK_TOKEN] if settings.delivery_token else [])]
         return await outbox.heads(self._parts.store, limit, offered, self._parts.clock() - RECORDS_KEPT)
 
     async def _step(self) -> datetime | None:

@@ -117,6 +117,7 @@ async def _set(clock: Clock, call: Invocation, args: NewReminder) -> Outcome:
         conversation_id=place[1],
         session_key=place[2],
         shared=bool(call.run and call.run.request.shared),
+        sender=call.run.request.sender if call.run else None,
         public_only=bool(call.run and call.run.options.public_only),
     )
     schedule = planned(schedule, now)

@@ -18,6 +18,7 @@ from scrubjay.domain.records import new_id
 from scrubjay.domain.runs import ContextRequest, Delivery, TurnOptions
 from scrubjay.domain.schedules import Firing, Schedule, planned
 from scrubjay.gateway import heartbeats
+from scrubjay.gateway.channels import access
 from scrubjay.gateway.outcomes import conclude
 from scrubjay.gateway.parts import Parts
 from scrubjay.gateway.worker import Worker
@@ -104,6 +105,8 @@ class Scheduler:
         firing = self._firing(schedule, schedule.next_at)
         if skip and await channels.count_lines(tx, schedule.agent_id, heartbeats.EVENTS):
             skip = None
+        if await access.is_shut_out(tx, self._parts.settings, schedule.sender):
+            skip = "The person that it was set for may no longer write to the agent."
         running = await _still_running(tx, schedule)
         try:
             if running and schedule.job.at is not None:
@@ -218,6 +221,8 @@ def _request(store: Store, schedule: Schedule) -> ContextRequest:
         requested_model=schedule.job.model,
         entry="heartbeat" if schedule.heartbeat else "cron",
         shared=schedule.shared,
+        thinking=schedule.job.thinking,
+        sender=schedule.sender,
     )
 
 

@@ -82,6 +82,16 @@ class Settings:
     secrets: Mapping[str, str] = field(repr=False)  # the values of the variables that the others name
     from_file: bool  # without a file, nothing says that a stored job or a channel is no longer wanted
 
+    def missing_token(self, name: str) -> str | None:
+        """Why this node can't use the channel. All else works without it, as it does without a provider's key."""
+        channel = self.channels[name]
+        unset = [each for each in (channel.token_env, channel.app_token_env) if each and not self.secrets[each]]
+        return f"The environment variable {unset[0]} is not set." if unset else None
+
+    @property
+    def usable_channels(self) -> list[str]:
+        return [name for name in sorted(self.channels) if not self.missing_token(name)]
+
     @property
     def delivery_token(self) -> str | None:
         return self.secrets.get(self.webhooks.delivery_token_env or "")
@@ -122,7 +132,7 @@ def read_settings(config: Config, environ: Mapping[str, str], now: datetime) -> 
         if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", variable):
             raise config.error(path, "give the name of an environment variable, not the token itself.")
         secrets[variable] = environ.get(variable, "").strip()
-        if not re.fullmatch(r"[!-~]+", secrets[variable]):
+        if not re.fullmatch(r"[!-~]*" if path[0] == "channels" else r"[!-~]+", secrets[variable]):
             raise config.error(path, f"the environment variable {variable} is not set to a token.")
 
     tables = config.section("channels", dict[str, Channel], {})

@@ -12,7 +12,7 @@ from scrubjay.domain.agents import Agent
 from scrubjay.domain.errors import Forbidden, Invalid, NotFound, TooMany, Unauthorized
 from scrubjay.domain.messages import new_message
 from scrubjay.domain.records import Value, new_id
-from scrubjay.domain.runs import ContextRequest, Run, TurnOptions
+from scrubjay.domain.runs import ContextRequest, Run, Thinking, TurnOptions
 from scrubjay.domain.schedules import Target, WakeMode
 from scrubjay.gateway.parts import Parts
 from scrubjay.gateway.scheduler import heartbeat_delivery, leave_for_heartbeat
@@ -39,6 +39,7 @@ class Task(Value, frozen=True, forbid_unknown_fields=True):
     agent_id: str | None = None
     session_key: Annotated[str, Meta(min_length=1, max_length=200)] | None = None
     model: str | None = None
+    thinking: Thinking | None = None
     timeout_seconds: Annotated[float, Meta(gt=0, le=86_400)] | None = None
     deliver: bool = True
     channel: str | None = None
@@ -95,7 +96,9 @@ class Webhooks:
         target = Target("announce", task.to, None if task.channel == "last" else task.channel)
         parts.settings.check_target(target)
         session = task.session_key or f"hook:{_digest(key) if key else new_id('').lstrip('-')}"
-        request = ContextRequest(agent.id, session_key=session.lower(), requested_model=task.model, entry="webhook")
+        request = ContextRequest(
+            agent.id, session_key=session.lower(), requested_model=task.model, thinking=task.thinking, entry="webhook"
+        )
         ctx = await parts.contexts.build(parts.store, request)
         options = TurnOptions(background=True, timeout=task.timeout_seconds)
 

@@ -74,6 +74,10 @@ async def heartbeat_of(sql: Sql, agent_id: str) -> Schedule | None:
     return await SCHEDULES.first(sql, "agent_id = ? AND source = 'heartbeat' AND next_at IS NOT NULL", agent_id)
 
 
+async def reminders(sql: Sql) -> list[Schedule]:
+    return await SCHEDULES.select(sql, "source = 'agent'")
+
+
 async def reminders_of(sql: Sql, agent_id: str) -> list[Schedule]:
     return await SCHEDULES.select(sql, "agent_id = ? AND source = 'agent' AND next_at IS NOT NULL", agent_id)
 

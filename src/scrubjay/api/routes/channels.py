@@ -28,6 +28,9 @@ async def list_channels(call: Call) -> list[Json]:
     """`state` is connecting, connected (`detail` is the bot's name), error (it is the cause) or stopped."""
     parts = call.runtime.gateway.parts
     states = await channels.states(parts.store, parts.clock())
+    for name in parts.settings.channels:
+        problem = parts.settings.missing_token(name)
+        states.setdefault(name, ("error" if problem else "stopped", problem))
     return [
         {
             "name": name,
@@ -35,7 +38,8 @@ async def list_channels(call: Call) -> list[Json]:
             "agent": channel.agent or parts.contexts.default_agent,
             "dm_policy": channel.dm_policy,
             "group_policy": channel.group_policy,
-            **dict(zip(("state", "detail"), states.get(name, ("stopped", None)), strict=True)),
+            "state": states[name][0],
+            "detail": states[name][1],
         }
         for name, channel in parts.settings.channels.items()
     ]
@@ -58,7 +62,8 @@ async def approve_pairing(call: Call, body: Code) -> Json:
 @router.delete("/pairings/{pairing_id}", admin=True)
 async def delete_pairing(call: Call, pairing_id: str) -> Json:
     """Turns a request down, or takes an approval back."""
-    await call.runtime.gateway.parts.store.write(lambda tx: access.revoke(tx, pairing_id))
+    parts = call.runtime.gateway.parts
+    await parts.store.write(lambda tx: access.revoke(tx, parts.settings, pairing_id))
     return {"success": True}
 
 

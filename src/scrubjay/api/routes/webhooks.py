@@ -43,7 +43,7 @@ async def wake_agent(call: Call) -> Json:
 @router.post("/hooks/agent", public=True, max_body=MAX_BODY)
 @router.post("/v1/hooks/agent", public=True, max_body=MAX_BODY)
 async def start_agent(call: Call) -> Response:
-    """Starts an isolated run on `{message, name, agent_id, model, timeout_seconds, deliver, channel, to}`."""
+    """Starts an isolated run on `{message, name, agent_id, model, thinking, timeout_seconds, deliver, channel, to}`."""
     task = await _admitted(call, Task)
     run = await call.runtime.gateway.webhooks.start(task, call.request.headers.get("idempotency-key"))
     return json_response({"ok": True, "run_id": run.id}, 202)

@@ -48,6 +48,7 @@ def _job_options(parser: ArgumentParser, *, required: bool) -> None:
     parser.add_argument("--session", action=_Field, choices=["isolated", "main"], help="default: isolated")
     parser.add_argument("--wake-mode", action=_Field, choices=["now", "next-heartbeat"], help="of a main-session job")
     parser.add_argument("--model", action=_Field, help="for this job alone")
+    parser.add_argument("--thinking", action=_Field, metavar="LEVEL", help="off, minimal, low, medium, high or xhigh")
     parser.add_argument("--timeout", action=_Field, metavar="DURATION", help="of each run")
     parser.add_argument("--stagger", action=_Field, metavar="DURATION", help="the most that its slots are delayed")
     where = parser.add_mutually_exclusive_group()

@@ -113,12 +113,26 @@ def _server(client: Client) -> Iterator[Finding]:
         else:
             fix = f"Check that it runs, and its address and key, {_RESTART}"
             yield Finding("provider", "error", f"{provider['name']}: {provider['error']}", fix)
+    yield from _channels(client)
     if model := default_model(client):
         yield Finding("model", "ok", f"The default is {model['handle']}.")
     elif client.get("/v1/models/"):
         yield Finding("model", "warning", "There is no default.", "Pass --model, or set model under [defaults].")
     else:
         yield Finding("model", "error", "There are no models.", _PROVIDE)
+
+
+def _channels(client: Client) -> Iterator[Finding]:
+    try:
+        channels = client.get("/v1/channels")
+    except ApiError:  # the key is not an admin's, or the server is Letta's
+        return
+    for channel in channels:
+        if channel["state"] == "error":
+            fix = f"Check its token and address, {_RESTART}"
+            yield Finding("channel", "error", f"{channel['name']}: {channel['detail']}", fix)
+        else:
+            yield Finding("channel", "ok", f"{channel['name']}: {channel['state']}")
 
 
 def _server_fix(error: ScrubjayError, home: Path) -> str:

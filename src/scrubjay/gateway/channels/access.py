@@ -9,13 +9,14 @@ from msgspec.structs import replace
 from scrubjay.domain.deliveries import Pairing, Parcel
 from scrubjay.domain.errors import NotFound
 from scrubjay.domain.records import micros, new_id
-from scrubjay.domain.runs import Delivery
+from scrubjay.domain.runs import Delivery, Sender
 from scrubjay.gateway.channels.adapter import Inbound
 from scrubjay.gateway.channels.routing import listed
-from scrubjay.gateway.settings import Channel
-from scrubjay.store import channels, outbox
+from scrubjay.gateway.settings import Channel, Settings
+from scrubjay.store import channels, outbox, schedules
 from scrubjay.store.channels import PAIRINGS
 from scrubjay.store.paging import Where
+from scrubjay.store.schedules import SCHEDULES
 from scrubjay.store.sql import Sql, Tx
 
 CODE_LETTERS = "ABCDEFGHJKLMNPQRSTUVWXYZ23456789"
@@ -26,35 +27,42 @@ MAX_PENDING = 3
 Standing = Literal["known", "anyone", "stranger", "refused"]
 
 
-async def standing(sql: Sql, account: str, channel: Channel, message: Inbound) -> Standing:
-    if message.kind != "direct":
-        return await _standing_in_group(sql, account, channel, message)
+async def standing(sql: Sql, channel: Channel, sender: Sender) -> Standing:
+    if not sender.direct:
+        return await _standing_in_group(sql, channel, sender)
     if channel.dm_policy == "disabled":
         return "refused"
-    if await _is_known(sql, account, channel, message.sender_id):
+    if await _is_known(sql, channel, sender):
         return "known"
     if "*" in channel.allow_from:
         return "anyone"
     return "stranger" if channel.dm_policy == "pairing" else "refused"
 
 
-async def _is_known(sql: Sql, account: str, channel: Channel, sender_id: str) -> bool:
-    if listed(sender_id, channel.allow_from):
+async def is_shut_out(sql: Sql, settings: Settings, sender: Sender | None) -> bool:
+    """Only a node that has the channel can tell."""
+    if sender is None or sender.channel not in settings.channels:
+        return False
+    return await standing(sql, settings.channels[sender.channel], sender) in ("stranger", "refused")
+
+
+async def _is_known(sql: Sql, channel: Channel, sender: Sender) -> bool:
+    if listed(sender.id, channel.allow_from):
         return True
-    pairing = await channels.pairing_of(sql, account, sender_id) if channel.dm_policy == "pairing" else None
+    pairing = await channels.pairing_of(sql, sender.channel, sender.id) if channel.dm_policy == "pairing" else None
     return pairing is not None and pairing.expires_at is None
 
 
-async def _standing_in_group(sql: Sql, account: str, channel: Channel, message: Inbound) -> Standing:
+async def _standing_in_group(sql: Sql, channel: Channel, sender: Sender) -> Standing:
     if channel.group_policy != "allowlist":
         return "anyone" if channel.group_policy == "open" else "refused"
-    if not any(id and listed(id, channel.groups) for id in ("*", message.chat_id, message.guild_id)):
+    if not any(id and listed(id, channel.groups) for id in ("*", sender.chat_id, sender.guild_id)):
         return "refused"
     senders = channel.group_allow_from
     if senders is None:
-        allowed = "*" in channel.allow_from or await _is_known(sql, account, channel, message.sender_id)
+        allowed = "*" in channel.allow_from or await _is_known(sql, channel, sender)
     else:
-        allowed = "*" in senders or listed(message.sender_id, senders)
+        allowed = "*" in senders or listed(sender.id, senders)
     return "anyone" if allowed else "refused"
 
 
@@ -101,7 +109,13 @@ async def approve(tx: Tx, code: str, now: datetime) -> Pairing:
     return pairing
 
 
-async def revoke(tx: Tx, id: str) -> None:
+async def revoke(tx: Tx, settings: Settings, id: str) -> None:
+    """The person's reminders go too, except where the config lets them in without a pairing."""
     pairing = await PAIRINGS.lock(tx, id)
     await PAIRINGS.delete(tx, id)
     await channels.drop_routes(tx, pairing.channel, pairing.chat_id)
+    for reminder in await schedules.reminders(tx):
+        sender = reminder.sender
+        theirs = sender and (sender.channel, sender.id) == (pairing.channel, pairing.sender_id)
+        if theirs and (pairing.channel not in settings.channels or await is_shut_out(tx, settings, sender)):
+            await SCHEDULES.delete(tx, reminder.id)

@@ -11,7 +11,7 @@ from scrubjay.domain.conversations import Conversation
 from scrubjay.domain.crash import crash_point
 from scrubjay.domain.errors import ApprovalPending, Busy, ScrubjayError, TooMany, Unavailable
 from scrubjay.domain.messages import Message, new_message
-from scrubjay.domain.runs import ContextRequest, Delivery, Run
+from scrubjay.domain.runs import ContextRequest, Delivery, Run, Sender
 from scrubjay.engine import history
 from scrubjay.gateway.channels import access, approvals, routing
 from scrubjay.gateway.channels.adapter import Inbound
@@ -54,7 +54,8 @@ class Arrival:
 
     async def _receive(self) -> Run | None:
         parts, store, message = self._parts, self._parts.store, self._message
-        standing = await access.standing(store, self._account, self._channel, message)
+        sender = Sender(self._account, message.sender_id, message.chat_id, message.kind == "direct", message.guild_id)
+        standing = await access.standing(store, self._channel, sender)
         if standing == "refused":
             log.info("%s: %s in %s is not allowed to write.", self._account, message.sender_id, message.chat_id)
             return None
@@ -64,7 +65,9 @@ class Arrival:
             await store.write(self._pair)
             return None
         agent = await parts.agent(store, routing.agent_for(parts.settings, self._account, message))
-        request = ContextRequest(agent.id, session_key=self._session, entry="channel", shared=message.kind != "direct")
+        request = ContextRequest(
+            agent.id, session_key=self._session, entry="channel", shared=not sender.direct, sender=sender
+        )
         ctx = await parts.contexts.build(store, request)
         changed = await ctx.hooks.call("message_received", ctx=ctx, text=message.text, message=message)
         if changed is False or changed == "":

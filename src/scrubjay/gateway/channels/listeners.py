@@ -36,7 +36,11 @@ class Listeners:
         parts.store.db.listen(channels.TOPIC, self.worker.wake)
 
     def start(self) -> None:
-        if self._parts.settings.channels:
+        settings = self._parts.settings
+        for name in settings.channels:
+            if problem := settings.missing_token(name):
+                log.warning("Channel %s is off. %s", name, problem)
+        if settings.usable_channels:
             self.worker.start()
 
     async def close(self) -> None:
@@ -64,7 +68,7 @@ class Listeners:
     async def _hold_leases(self, now: datetime, tx: Tx) -> list[str]:
         return [
             name
-            for name in sorted(self._parts.settings.channels)
+            for name in self._parts.settings.usable_channels
             if await channels.hold_lease(tx, name, self._node, now, now + LEASE, *self._state(name))
         ]
 

@@ -16,6 +16,8 @@ class Platforms:
     def _channel(self, name: str | None) -> Channel:
         if name is None or name not in self._settings.channels:
             raise SendError("refused", f"The channel {name!r} is no longer configured.")
+        if problem := self._settings.missing_token(name):
+            raise SendError("refused", problem)
         return self._settings.channels[name]
 
     async def load(self, name: str) -> Adapter:
