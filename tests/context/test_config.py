@@ -42,6 +42,7 @@ def error_of(tmp_path, content):
         ("[agents.a]\nMODEL = 'x/y'", 2, ["agents.a.MODEL", "'model'"]),
         ("[agents.a]\nskip_bootstrap = 'yes'", 2, ["skip_bootstrap", "`bool`"]),
         ("[defaults]\nfallbacks = [\n 'x/y', # one\n 3,\n]", 4, ["defaults.fallbacks[1]", "`str`"]),
+        ("[tools]\nprofile = 'tiny'", 2, ["tools.profile", "minimal, "]),
         ("[defaults]\ntimeout = nan", 2, ["defaults.timeout"]),
         ("[[cron]]\nname='a'\n[[cron]]\nname='b'\n[cron.delivery]\ntoo='x'", 6, ["cron[1].delivery.too", "'to'"]),
         ("[[cron]]\nname='a'\n\n[[cron]]", 4, ["cron[1]", "missing", "`name`"]),
@@ -139,3 +140,9 @@ def test_every_key_of_valid_toml_has_its_line(tables):
     lines = key_lines(text)
     assert set(lines) == paths(tomllib.loads(text))
     assert lines["v", 1, "w", 0, "last"] == text.count("\n") + 1
+
+
+def test_a_choice_may_be_in_any_letter_case(tmp_path):
+    config = Config(tmp_path / "scrubjay.toml", "[agents.a]\ndelivery = { mode = 'None' }\ntools.profile = 'CODING'")
+    profile = Settings(config).declared["a"].keys.profile
+    assert (profile.delivery.mode, profile.tools.profile) == ("none", "coding")

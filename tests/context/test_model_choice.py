@@ -106,10 +106,30 @@ async def test_a_window_set_for_one_model_does_not_overflow_another(site):
 async def test_after_a_handoff_the_context_is_the_active_agents(site):
     await site.start("[agents.a]\nmodel = 'lab/a'\n[agents.b]\nmodel = 'lab/b'\nsystem = 'Be B.'")
     a, b = (await site.build("a")).agent, (await site.build("b")).agent
-    conversation = await open_session(site, "s", active_agent_id=b.id)
+    conversation = await open_session(site, "s", active_agent_id=b.id, model="lab/for-a")
     ctx = await site.build(conversation_id=conversation.id)
     assert (ctx.owner_id, ctx.agent.id, ctx.model, ctx.instructions) == (a.id, b.id, "lab/b", "Be B.")
     assert ctx.workspace == site.home / "workspace-b"
     assert (await site.build(session_key="unseen")).conversation is None
     with pytest.raises(NotFound, match=conversation.id):
         await site.build("b", conversation_id=conversation.id)
+
+
+async def test_a_session_key_may_be_written_in_full_and_main_is_the_agents_own_history(site):
+    await site.start("[agents.a]\nmodel = 'lab/a'")
+    session = await open_session(site, "s")
+    assert (await site.build(session_key="agent:A:s")).conversation.id == session.id
+    assert (await site.build(session_key="agent:b:s")).conversation is None
+    for key in ("main", "agent:a:main"):
+        assert (await site.build(session_key=key)).conversation.is_default
+
+
+@pytest.mark.parametrize(("key", "writes"), [("telegram:group:-7", False), ("cron:job:run:1", True)])
+async def test_a_conversations_limits_hold_however_it_is_reached(site, key, writes):
+    site.write("home/workspace/MEMORY.md", "The safe's code.")
+    await site.start("[agents.a]\nmodel = 'lab/a'\ntools.groups.deny = ['group:fs']")
+    assert "The safe's code." in (await site.build()).sections[0]
+    unopened, conversation = await site.build(session_key=key), await open_session(site, key)
+    for ctx in (unopened, await site.build(conversation_id=conversation.id)):
+        assert "The safe's code." not in ctx.sections[0]
+        assert ("workspace_write" in [tool.name for tool in ctx.tools]) == writes

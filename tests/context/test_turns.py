@@ -223,3 +223,25 @@ def test_a_wrong_config_stops_the_server(tmp_path):
     assert done.returncode == 1
     assert f"{tmp_path}/scrubjay.toml, line 3: agents.a.workspce: unknown key." in done.stderr
     assert "'workspace'" in done.stderr and "Traceback" not in done.stderr
+
+
+def test_the_primary_returns_after_its_cooldown_and_each_step_names_its_model(start_server, model):
+    server = start_server(config=f"[agents.a]\nmodel = 'openai/gpt-4o'\nfallbacks = ['{MODEL}']")
+    [agent] = server.client.agents.list()
+
+    def answered_by(text):
+        model.bodies.clear()
+        reply = server.client.agents.messages.create(agent.id, input=text)
+        steps = server.client.runs.steps.list(reply.messages[0].run_id, order="asc")
+        return [step.model_handle for step in steps]
+
+    model.answer = lambda request: Step(fail=429) if request["model"] == "gpt-4o" else None
+    assert answered_by("SAY Hello.") == [MODEL]
+    model.answer = lambda request: None
+    assert answered_by("CALL list_reminders {}") == [MODEL, MODEL] and "gpt-4o" not in asked(model)
+
+    server.stop()
+    notes = server.home / "models" / "cooldowns.json"
+    notes.write_text(json.dumps({name: entry | {"until": 0} for name, entry in json.loads(notes.read_text()).items()}))
+    server.start()
+    assert answered_by("SAY Back.") == ["openai/gpt-4o"] and asked(model) == ["gpt-4o"]

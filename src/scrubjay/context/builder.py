@@ -1,8 +1,11 @@
 """Resolves a request into a RunContext. Every entry point goes through here, and nothing is stored or sent."""
 
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from scrubjay.context import workspace as bootstrap
 from scrubjay.context.config import Config
@@ -24,6 +27,8 @@ from scrubjay.store import agents
 from scrubjay.store.conversations import CONVERSATIONS, of_session
 from scrubjay.store.sql import Sql
 from scrubjay.tools.toolbox import Toolbox
+
+_GROUP_SESSION = re.compile(r"(telegram|slack|discord):(group|channel):")
 
 
 class ContextBuilder:
@@ -81,16 +86,22 @@ class ContextBuilder:
     async def build(self, store: Sql, request: ContextRequest, *, need_model: bool = True) -> RunContext:
         """Without `need_model`, an agent that has no usable model gets "" and a warning. That is only for showing."""
         owner = agent = await self.find_agent(store, request.agent)
+        request = _with_plain_key(request, owner)
         conversation = await _conversation(store, owner, request)
+        # What a turn may see follows the conversation, however the turn reached it.
+        session = (conversation.session_key if conversation else request.session_key) or ""
+        if not request.shared and _GROUP_SESSION.match(session):
+            request = replace(request, shared=True)
         if conversation and conversation.speaker_id != owner.id:
             agent = await agents.AGENTS.find(store, conversation.speaker_id) or owner
         own = self.settings.of(agent)
         profile = own.keys.profile
         needs, origins = self._needs(agent, own, request)
         found = await self.disk.look(needs)
-        shown = await _bootstrap_files(found.files, agent, own, request)
+        shown = await _bootstrap_files(found.files, agent, own, request, session)
         try:
-            choice = await self._models.choose(agent, own, conversation, request)
+            # A conversation's model and its settings were chosen for the agent that it was opened with.
+            choice = await self._models.choose(agent, own, conversation if agent is owner else None, request)
         except (Invalid, NotFound) as error:
             if need_model or request.requested_model:
                 raise
@@ -150,6 +161,18 @@ class ContextBuilder:
         return self._home / ("workspace" if is_default else f"workspace-{own.name or agent.id}"), origin
 
 
+def _with_plain_key(request: ContextRequest, owner: Agent) -> ContextRequest:
+    """A session key may be written in full, as `agent:NAME:KEY`. `main` is the agent's own history."""
+    if request.session_key is None:
+        return request
+    match request.session_key.split(":", 2):
+        case ["agent", name, key] if name.lower() in (owner.name.lower(), owner.id):
+            pass
+        case _:
+            key = request.session_key
+    return replace(request, session_key=None if key == "main" else key)
+
+
 async def _conversation(sql: Sql, owner: Agent, request: ContextRequest) -> Conversation | None:
     if request.session_key and not request.conversation_id:
         return await of_session(sql, owner.id, request.session_key)
@@ -161,11 +184,11 @@ async def _conversation(sql: Sql, owner: Agent, request: ContextRequest) -> Conv
 
 
 async def _bootstrap_files(
-    found: tuple[BootstrapFile, ...], agent: Agent, own: AgentSettings, request: ContextRequest
+    found: tuple[BootstrapFile, ...], agent: Agent, own: AgentSettings, request: ContextRequest, session: str
 ) -> tuple[BootstrapFile, ...]:
     if not found:
         return ()
-    shown = bootstrap.visible_to(request, found)
+    shown = bootstrap.visible_to(request, session, found)
     if "bootstrap" in own.hooks:
         texts = {file.name: file.text for file in shown}
         answer = await own.hooks.consult("bootstrap", agent=agent, request=request, files=texts)

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import cache
 from types import NoneType, UnionType
-from typing import Annotated, Any, Union, get_args, get_origin
+from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 import msgspec
 
@@ -30,8 +30,13 @@ def unknown(noun: str, word: str, known: Collection[str]) -> str:
 
 
 def decode(value: Any, kind: Any, path: KeyPath = (), hook: DecodeHook | None = None) -> Any:
-    """Children are checked before their parent, so the error names the innermost key. No Struct takes unknown keys."""
+    """Children are checked before their parent, so the error names the innermost key. No Struct takes unknown keys.
+
+    A choice that is written in other letter case is put right in `value` itself.
+    """
     for key, child_kind in _children(value, kind, path):
+        if isinstance(value[key], str) and (choices := _choices(child_kind)):
+            value[key] = _choose(value[key], choices, (*path, key))
         decode(value[key], child_kind, (*path, key), hook)
     try:
         return msgspec.convert(value, kind, dec_hook=hook)
@@ -47,6 +52,22 @@ def _options(kind: Any) -> list[Any]:
     if get_origin(kind) in (Union, UnionType):
         return [option for member in get_args(kind) for option in _options(member)]
     return [] if kind is NoneType else [kind]
+
+
+@cache
+def _choices(kind: Any) -> list[str]:
+    """The words that it can be, if it takes no other text."""
+    options = _options(kind)
+    if not all(get_origin(option) is Literal for option in options):
+        return []
+    return [word for option in options for word in get_args(option) if isinstance(word, str)]
+
+
+def _choose(word: str, choices: list[str], path: KeyPath) -> str:
+    for choice in choices:
+        if choice.lower() == word.lower():
+            return choice
+    raise BadKey(path, f"{word[:64]!r} is not one of: {', '.join(choices)}.")
 
 
 def _children(value: Any, kind: Any, path: KeyPath) -> Iterator[tuple[Any, Any]]:

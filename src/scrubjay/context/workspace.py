@@ -71,9 +71,9 @@ def _load(folder: Path, name: str, found: str | None) -> BootstrapFile:
         return BootstrapFile(name, None, path, problem=str(error))
 
 
-def visible_to(request: ContextRequest, found: Iterable[BootstrapFile]) -> list[BootstrapFile]:
+def visible_to(request: ContextRequest, session_key: str, found: Iterable[BootstrapFile]) -> list[BootstrapFile]:
     # A job that runs in an ordinary conversation keeps that conversation's files, so its prompt stays the same.
-    if request.entry == "subagent" or (request.session_key or "").startswith("cron:"):
+    if request.entry == "subagent" or session_key.startswith("cron:"):
         return [file for file in found if file.name in _CORE]
     return [file for file in found if not (request.shared and file.name == _MEMORY)]
 

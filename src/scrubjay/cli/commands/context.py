@@ -31,27 +31,31 @@ def context(
 
 
 def _fields(report: Json) -> Json:
-    def with_origin(key: str) -> str | None:
+    def with_origin(key: str, text: str | None = None, gap: str = " ") -> str | None:
         value, origin = report[key], report["origins"].get(key)
-        text = ", ".join(value) if isinstance(value, list) else value
-        return f"{text} ({origin})" if text and origin else text
+        if text is None:
+            text = ", ".join(value) if isinstance(value, list) else value and str(value)
+        return f"{text}{gap}({origin})" if text and origin else text
+
+    delivery = report["delivery"] or {}
 
     return {
         "agent": f"{report['agent_name']} ({report['agent_id']})",
         "session": report["session_key"],
         "model": with_origin("model") or "none",
         "fallbacks": with_origin("fallbacks"),
-        "window": report["context_window"],
+        "window": with_origin("context_window"),
         "workspace": with_origin("workspace"),
         "files": [
             f["name"] + ("" if f["status"] == "loaded" else f" ({f['status']})") for f in report["bootstrap_files"]
         ],
-        "tools": report["tools"],
+        "tools": with_origin("tools"),
         "removed tools": "\n".join(f"{name}: {why}" for name, why in report["removed_tools"].items()),
-        "skills": "\n".join(map(_skill, report["skills"])),
+        "skills": with_origin("skills", "\n".join(map(_skill, report["skills"])), "\n"),
         "hooks": "\n".join(f"{event}: {', '.join(hooks)}" for event, hooks in report["hooks"].items()),
+        "delivery": with_origin("delivery", " ".join(filter(None, map(delivery.get, ("mode", "channel", "to"))))),
         "environment": report["env"],
-        "timeout": report["timeout"] and f"{report['timeout']:g} s",
+        "timeout": report["timeout"] and with_origin("timeout", f"{report['timeout']:g} s"),
     }
 
 
