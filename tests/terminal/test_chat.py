@@ -166,10 +166,21 @@ def test_a_dropped_connection_rejoins_the_run(tmp_path, start_server, model):
     assert len(server.client.runs.list().items) == 1
 
 
-def test_a_handoff_is_shown(tmp_path, start_server):
+def test_a_handoff_is_shown_and_the_chat_follows_it(tmp_path, start_server):
     config = '[agents.triage]\n[[agents.triage.navigation]]\nto = "refunds"\nexecute_message = "SAY Paid."\n'
-    with User(tmp_path, SCRUBJAY_URL=start_server(config=config + "[agents.refunds]\n").url) as user:
-        user.chat("-a", "triage").say(call("navigate_to_refunds"), "triage handed over to refunds", "Paid.")
+    config += '[agents.refunds]\nmodel = "openai/gpt-4o"\nmemory = { policy = "Thirty days." }\n'
+    with User(tmp_path, SCRUBJAY_URL=start_server(config=config).url) as user:
+        chat = user.chat("-a", "triage")
+        chat.say(call("navigate_to_refunds"), "triage handed over to refunds", "Paid.")
+        chat.wait("refunds · openai/gpt-4o")
+        chat.say("/memory policy", "Thirty days.")
+        chat.kill()
+        chat = user.chat()
+        shown = chat.wait("◆ refunds", "triage handed over to refunds", "⇢ SAY Paid.", "● Paid.", IDLE)
+        assert shown.count("⇢") == 2
+        chat.say("/agents triage", "triage has the conversation again")
+        chat.say("/memory policy", "has no block")
+        chat.say("/research bees", "Use the skill research. bees", "Open a source")
 
 
 def test_no_control_character_reaches_the_terminal_and_no_color_is_obeyed(user, model):

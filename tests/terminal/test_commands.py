@@ -2,13 +2,17 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
+import httpx
 import pytest
 
-from scrubjay.cli import main
+from scrubjay.api.app import create_app
+from scrubjay.cli import entry, main
 from tests.support.server import MODEL
 from tests.support.terminal import User
 from tests.support.waiting import wait_for
@@ -142,3 +146,26 @@ def test_the_doctor_finds_a_missing_key_and_a_broken_provider(tmp_path, start_se
         assert "Fix: Set SCRUBJAY_API_KEY" in user.run("doctor", status=1).stdout
         user.env["SCRUBJAY_API_KEY"] = "a key for this test"
         assert "error    provider  lab:" in user.run("doctor", status=1).stdout
+
+
+def test_a_channel_with_no_token_is_off_and_stops_nothing_else(tmp_path, start_server, model):
+    config = '[agents.a]\n[channels.telegram]\ntoken_env = "BOT_TOKEN"\nbase_url = "{}"\n'
+    server = start_server(config=config.format(model.url))
+    with User(tmp_path, SCRUBJAY_URL=server.url) as user:
+        assert user.run("-p", "SAY Here.", "-a", "a").stdout == "Here.\n"
+        for said in (server.log, user.run("channels").stdout, user.run("doctor", status=1).stdout):
+            assert "BOT_TOKEN is not set" in said
+
+
+def test_the_manual_lists_every_command():
+    page = (Path(__file__).parents[2] / "docs/commands.md").read_text(encoding="utf-8")
+    cells = " ".join(re.findall(r"^\| (`.*?`) \|", page, re.MULTILINE))
+    assert [name for name in entry._modules() if not re.search(rf"`{name}\b", cells)] == []
+
+
+async def test_a_server_on_another_address_gives_its_pid_to_its_own_machine_only(start_runtime):
+    """That is how `stop` and the other commands tell that it is the home folder's."""
+    app = create_app(await start_runtime(), "a key")
+    for caller, pid in (("192.0.2.1", os.getpid()), ("192.0.2.2", None)):
+        async with httpx.AsyncClient(transport=httpx.ASGITransport(app, client=(caller, 1))) as http:
+            assert (await http.get("http://192.0.2.1/v1/health/")).json().get("pid") == pid

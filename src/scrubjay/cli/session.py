@@ -18,7 +18,8 @@ SMALL_WINDOW = 8192  # a model with no more than this gets a short prompt and no
 
 
 class Session:
-    agent: Json
+    agent: Json  # the conversation's owner
+    speaker: Json  # the one that answers: the owner, or the target of a handoff
     conversation: Json
 
     def __init__(self, url: str | None, mode: str | None, allow: Iterable[str], deny: Iterable[str]) -> None:
@@ -48,13 +49,18 @@ class Session:
         return {"agent_id": self.agent_id} if self.conversation_id == DEFAULT else {}
 
     @property
+    def conversation_model(self) -> str | None:
+        """It holds only for the agent that the conversation was opened with."""
+        return self.conversation.get("model") if self.speaker["id"] == self.agent_id else None
+
+    @property
     def model(self) -> str:
-        chosen = self.override["handle"] if self.override else self.conversation.get("model")
-        return str(chosen or self.agent.get("model") or self.agent["llm_config"]["model"])
+        chosen = self.override["handle"] if self.override else self.conversation_model
+        return str(chosen or self.speaker.get("model") or self.speaker["llm_config"]["model"])
 
     @property
     def window(self) -> int:
-        return int((self.override or self.agent["llm_config"]).get("context_window") or 0)
+        return int((self.override or self.speaker["llm_config"]).get("context_window") or 0)
 
     @property
     def small_model(self) -> bool:
@@ -63,6 +69,18 @@ class Session:
     def enter(self, agent: Json, conversation: Json | None = None) -> None:
         self.agent, self.conversation = agent, conversation or {"id": DEFAULT}
         self.state.remember(self.agent_id, self.conversation_id)
+        self.find_speaker()
+
+    def find_speaker(self) -> None:
+        """Letta's servers have no handoffs, and no such route."""
+        active = (self.client.find(f"{self.path}/navigation", **self.scope) or {}).get("active_agent_id")
+        other = active and active != self.agent_id and self.client.find(f"/v1/agents/{segment(active)}")
+        self.speaker = other or self.agent
+
+    def change_speaker(self, fields: Json) -> None:
+        self.speaker = self.client.patch(f"/v1/agents/{self.speaker['id']}", fields)
+        if self.speaker["id"] == self.agent_id:
+            self.agent = self.speaker
 
     def enter_new(self, agent: Json) -> None:
         self.enter(agent, self.client.post("/v1/conversations/", {}, agent_id=agent["id"]))
@@ -95,9 +113,10 @@ class Session:
 
     def history(self, limit: int) -> list[Json]:
         """The newest messages, oldest first."""
+        query = {"limit": limit, "include_handoff_messages": True}
         if self.conversation_id == DEFAULT:
-            return list(self.client.get(f"/v1/agents/{self.agent_id}/messages", conversation_id=DEFAULT, limit=limit))
-        return list(reversed(self.client.get(f"{self.path}/messages", order="desc", limit=limit)))
+            return list(self.client.get(f"/v1/agents/{self.agent_id}/messages", conversation_id=DEFAULT, **query))
+        return list(reversed(self.client.get(f"{self.path}/messages", order="desc", **query)))
 
     def pending_calls(self) -> list[Call]:
         calls = Calls()
@@ -118,7 +137,7 @@ class Session:
         )
 
     def blocks(self) -> list[Json]:
-        return list(self.client.pages(f"/v1/agents/{self.agent_id}/core-memory/blocks"))
+        return list(self.client.pages(f"/v1/agents/{self.speaker['id']}/core-memory/blocks"))
 
     def allow_always(self, rule: str) -> None:
         self.permissions.grant([rule])

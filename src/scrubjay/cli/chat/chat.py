@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 from rich.console import Group
@@ -15,6 +16,7 @@ from scrubjay.cli.local import folder
 from scrubjay.cli.output import printable
 from scrubjay.cli.session import Session
 from scrubjay.cli.turn import Turn
+from scrubjay.domain.errors import ScrubjayError
 
 _REPLAYED = 12
 
@@ -28,7 +30,7 @@ class Chat:
 
     def status(self) -> str:
         session, mode = self.session, self.session.permissions.mode
-        parts = [session.agent["name"], session.model]
+        parts = [session.speaker["name"], session.model]
         if self.context_tokens and session.window:
             parts.append(f"{self.context_tokens / session.window:.0%} of context")
         return " · ".join(parts if mode == "default" else [*parts, mode])
@@ -36,7 +38,7 @@ class Chat:
     def arrive(self) -> None:
         """Shows where the user is, and takes up whatever was going on there."""
         self.context_tokens = 0
-        self.screen.speaker = self.session.agent["name"]
+        self.screen.speaker = self.session.speaker["name"]
         self._greet()
         if not self.screen.can_ask:
             return
@@ -70,6 +72,7 @@ class Chat:
 
     def _play(self, action: Callable[[Turn], None]) -> None:
         turn = Turn(self.session, self.screen)
+        self.screen.speaker = self.session.speaker["name"]
         try:
             with self.screen.working(turn.cancel):
                 self.screen.blocks = {block["label"]: block["value"] for block in self.session.blocks()}
@@ -79,6 +82,9 @@ class Chat:
         finally:
             self.usage.update(turn.usage)
             self.context_tokens = turn.context_tokens or self.context_tokens
+        if not turn.error or self.screen.speaker != self.session.speaker["name"]:
+            with suppress(ScrubjayError):  # the turn's own outcome is what the user needs to hear
+                self.session.find_speaker()
         if turn.failure:
             self.failed = True
             (self.screen.notice if turn.stop_reason == "cancelled" else self.screen.error)(turn.failure)
@@ -89,7 +95,7 @@ class Chat:
         where = [str(Path("~", place.relative_to(home)) if place.is_relative_to(home) else place)]
         where += [session.client.url] if session.url else []
         where += [summary] if (summary := session.conversation.get("summary")) else []
-        title = Text.assemble((printable(session.agent["name"]), "bold"), (f" · {printable(session.model)}", "dim"))
+        title = Text.assemble((printable(session.speaker["name"]), "bold"), (f" · {printable(session.model)}", "dim"))
         lines = [title, plain(" · ".join(where), "dim")]
         if session.small_model:
             lines.append(plain("This model's window is small, so it gets no file or shell tools.", "dim"))

@@ -67,7 +67,7 @@ def search(chat: Chat, query: str) -> None:
     session = chat.session
     try:
         hits = session.client.post(
-            "/v1/messages/search", {"query": query, "agent_id": session.agent_id, "limit": _HITS}
+            "/v1/messages/search", {"query": query, "agent_id": session.speaker["id"], "limit": _HITS}
         )
     except ApiError as error:
         if error.status != 400:
@@ -75,7 +75,7 @@ def search(chat: Chat, query: str) -> None:
         # Letta's server searches only through a hosted service.
         chat.screen.notice("This server can't search. Looking through this conversation's latest messages.")
         hits = [hit for hit in session.history(200) if query.casefold() in _words(hit).casefold()][-_HITS:]
-    speakers = {"user_message": "you", "assistant_message": session.agent["name"]}
+    speakers = {"user_message": "you", "assistant_message": session.speaker["name"]}
     rows: list[tuple[str, ...]] = [
         (local_time(hit.get("created_at") or hit.get("date")), speakers[hit["message_type"]], _around(query, hit))
         for hit in hits
@@ -98,7 +98,7 @@ def skills(chat: Chat, _: str) -> None:
     """List the skills, and why any is off"""
     session = chat.session
     found = [(v.skill.name, "folder", v.eligible, v.reason, v.skill.description) for v in folder.skills(session.folder)]
-    for skill in session.client.find("/v1/skills", agent=session.agent_id) or []:
+    for skill in session.client.find("/v1/skills", agent=session.speaker["id"]) or []:
         found.append((skill["name"], skill["source"], skill["eligible"], skill["reason"], skill["description"]))
     rows: list[tuple[str, ...]] = [
         (name, source, (description or "")[:160] if eligible else f"off: {reason.replace('_', ' ')}")
@@ -110,7 +110,7 @@ def skills(chat: Chat, _: str) -> None:
 def mcp(chat: Chat, _: str) -> None:
     """List the MCP servers and their tools"""
     client = chat.session.client
-    attached = {tool["id"] for tool in client.pages(f"/v1/agents/{chat.session.agent_id}/tools")}
+    attached = {tool["id"] for tool in client.pages(f"/v1/agents/{chat.session.speaker['id']}/tools")}
     rows: list[tuple[str, ...]] = []
     for server in client.get("/v1/mcp-servers/"):
         try:

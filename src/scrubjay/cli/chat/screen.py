@@ -64,7 +64,10 @@ class Screen(Listener):
         for message in history:
             kind = message["message_type"]
             if kind == "user_message":
-                if not _is_automatic(text := text_of(message["content"])):
+                text = text_of(message["content"])
+                if (message.get("sender_id") or "").startswith("agent-"):  # as when an agent hands over
+                    self.show(plain(text, "dim"), "⇢ ", "magenta")
+                elif not _is_automatic(text):
                     self.user(without_attachments(text))
             elif kind in CALL_TYPES:
                 open_calls.add(message)
@@ -90,7 +93,7 @@ class Screen(Listener):
     def event(self, message: Json) -> None:
         kind = message["message_type"]
         if kind == "assistant_message":
-            if (name := message.get("name")) and name != self.speaker:  # as in a history, which lists no handoffs
+            if (name := message.get("name")) and name != self.speaker:  # a handoff that is out of view
                 self.speaker = name
                 self.show(plain(name, "magenta"), "⇢ ", "magenta")
             self._write(message, text_of(message["content"]))
@@ -100,7 +103,7 @@ class Screen(Listener):
             self.notice("Older messages were summarised to make room.")
         elif kind == "event_message" and message.get("event_type") == "handoff":
             names = message["event_data"]
-            self.speaker = names["to"]
+            self.speaker, self.blocks = names["to"], {}
             self.show(plain(f"{names['from']} handed over to {names['to']}", "magenta"), "⇢ ", "magenta")
 
     def calling(self, call: Call) -> None:

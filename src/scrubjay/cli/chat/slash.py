@@ -6,6 +6,7 @@ from difflib import get_close_matches
 from scrubjay.cli.chat import choosing, reports
 from scrubjay.cli.chat.chat import Chat
 from scrubjay.cli.chat_options import MODES
+from scrubjay.cli.client import segment
 from scrubjay.cli.default_agent import create_agent, default_model, describe_model
 from scrubjay.cli.errors import UsageError
 from scrubjay.cli.local import folder
@@ -44,6 +45,10 @@ def agents(chat: Chat, name: str) -> None:
         session.override = None
         session.enter(agent)
         chat.arrive()
+    elif agent and session.speaker["id"] != agent["id"]:
+        session.client.post(f"{session.path}/navigation", {"kind": "triage"}, **session.scope)
+        session.find_speaker()
+        chat.screen.notice(f"{session.speaker['name']} has the conversation again.")
 
 
 def pin(chat: Chat, where: str) -> None:
@@ -65,9 +70,8 @@ def rename(chat: Chat, name: str) -> None:
     if not name:
         raise UsageError("Give the new name: /rename NAME")
     session = chat.session
-    session.agent = session.client.patch(f"/v1/agents/{session.agent_id}", {"name": name})
-    chat.screen.speaker = session.agent["name"]
-    chat.screen.notice(f"The agent is now {session.agent['name']}.")
+    session.change_speaker({"name": name})
+    chat.screen.notice(f"The agent is now {session.speaker['name']}.")
 
 
 def model(chat: Chat, handle: str) -> None:
@@ -76,8 +80,8 @@ def model(chat: Chat, handle: str) -> None:
     if not handle:
         _need_terminal(chat, "/model HANDLE")
     if chosen := describe_model(session.client, handle) if handle else choosing.pick_model(session, session.model):
-        session.agent = session.client.patch(f"/v1/agents/{session.agent_id}", {"model": chosen["handle"]})
-        if session.conversation.get("model"):
+        session.change_speaker({"model": chosen["handle"]})
+        if session.conversation_model:
             session.conversation = session.client.patch(session.path, {"model": chosen["handle"]})
         session.override = None
         chat.screen.notice(f"The model is now {session.model}.")
@@ -118,6 +122,7 @@ def clear(chat: Chat, _: str) -> None:
     session = chat.session
     if session.conversation_id == DEFAULT:
         session.client.patch(f"/v1/agents/{session.agent_id}/reset-messages", {"add_default_initial_messages": False})
+        session.find_speaker()
     else:
         session.enter_new(session.agent)  # the API empties only an agent's main conversation
     folder.forget_briefing(session)
@@ -172,6 +177,14 @@ def _skill_commands(session: Session) -> dict[str, tuple[str, str]]:
     return {s.name: (s.description or "", s.body) for s in usable if s.user_invocable and s.name not in _COMMANDS}
 
 
+def _skill_text(session: Session, name: str) -> str | None:
+    """Of the folder's skill or else the agent's own, if the user may call it by name."""
+    if local := _skill_commands(session).get(name):
+        return local[1] or local[0]
+    skill = session.client.find(f"/v1/skills/{segment(name)}", agent=session.speaker["id"])
+    return (skill["body"] or skill["description"]) if skill and skill["eligible"] and skill["user_invocable"] else None
+
+
 def summaries(session: Session) -> dict[str, str]:
     own = {name: command.__doc__ or "" for name, command in _COMMANDS.items()}
     return own | {name: " ".join(text.split())[:60] for name, (text, _) in _skill_commands(session).items()}
@@ -180,8 +193,8 @@ def summaries(session: Session) -> dict[str, str]:
 def run(chat: Chat, name: str, argument: str) -> None:
     if command := _COMMANDS.get("exit" if name.lower() == "quit" else name.lower()):
         command(chat, argument)
-    elif skill := _skill_commands(chat.session).get(name):
-        chat.send(f"Use the skill {name}. {argument}".strip(), folder.text_attachment(f"{name}/SKILL.md", skill[1]))
+    elif text := _skill_text(chat.session, name):
+        chat.send(f"Use the skill {name}. {argument}".strip(), folder.text_attachment(f"{name}/SKILL.md", text))
     else:
         nearest = get_close_matches(name, summaries(chat.session), 1)
         raise UsageError(f"There is no /{name}. " + (f"Did you mean /{nearest[0]}?" if nearest else "See /help."))
