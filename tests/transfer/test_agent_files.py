@@ -1,4 +1,8 @@
+import functools
 import json
+import operator
+import os
+import random
 import uuid
 
 import pytest
@@ -164,6 +168,42 @@ def test_a_file_reads_the_same_however_it_was_saved(server, upload, save):
 def test_a_bad_file_names_its_fault(server, upload, content, cause):
     response = upload(server, content)
     assert response.status_code == 400 and cause in response.json()["detail"]
+
+
+def places(value, path=()):
+    """The path of each value in a document, through the first and last item of each list."""
+    if isinstance(value, dict | list) and value:
+        for key in value if isinstance(value, dict) else {0, len(value) - 1}:
+            yield (*path, key)
+            yield from places(value[key], (*path, key))
+
+
+def test_a_damaged_file_never_breaks_the_server(other, lived_in, client, upload):
+    """Set SCRUBJAY_TEST_DAMAGES to try more."""
+    exported, chance = client.agents.export_file(lived_in.id), random.Random(1)
+    paths = list(places(json.loads(exported)))
+    junk = [
+        None,
+        "",
+        "x" * 600,
+        "\0\ud83d",
+        "agent-0",
+        "0001-01-01T00:00:00+01:00",
+        -1,
+        10**30,
+        2**63,
+        [],
+        [{}],
+        {},
+        True,
+    ]
+    for _ in range(int(os.environ.get("SCRUBJAY_TEST_DAMAGES", 40))):
+        document, (*parents, key), value = json.loads(exported), chance.choice(paths), chance.choice(junk)
+        functools.reduce(operator.getitem, parents, document)[key] = value
+        response = upload(other, document)
+        assert response.status_code < 500, (parents, key, value, other.log[-1500:])
+        for id in response.json().get("agent_ids", ())[:1]:
+            assert other.http.get(f"/v1/agents/{id}/export").is_success, (parents, key, value, other.log[-1500:])
 
 
 def test_a_failure_while_storing_leaves_nothing(server, upload):

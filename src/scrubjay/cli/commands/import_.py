@@ -8,6 +8,7 @@ from scrubjay.cli.background import connect
 from scrubjay.cli.client import Client, Json
 from scrubjay.cli.errors import UsageError
 from scrubjay.cli.importing import files, server
+from scrubjay.domain.errors import Invalid
 
 _FOR_AGENT_FILES = ("name", "secret", "keep_tools", "no_messages")
 
@@ -71,7 +72,10 @@ def run(arguments: Namespace) -> int:
         client, agent = connect(arguments.url).patient(), next(iter(arguments.agent), None)
         files.import_chats(client, chats, agent, arguments.dry_run, arguments.as_json)
         return 0
-    _refuse(arguments, ("agent",), "an agent file")
+    if arguments.agent:
+        raise Invalid(
+            f"--agent is for a ChatGPT or Claude export, and {arguments.file} is neither a zip nor a JSON list."
+        )
     choices |= {
         "name": arguments.name,
         "secrets": _secrets(arguments.secret),
