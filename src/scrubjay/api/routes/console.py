@@ -1,0 +1,33 @@
+"""The web console's files. They hold no data, so they need no key."""
+
+import asyncio
+
+from starlette.responses import Response
+
+from scrubjay.api.routing import Call, Router
+from scrubjay.domain.errors import NotFound
+
+router = Router()
+
+_FOR_GOOD = "public, max-age=31536000, immutable"
+
+
+async def _reply(call: Call, name: str, edition: str | None) -> Response:
+    from scrubjay.api.console_files import load
+
+    site = await asyncio.to_thread(load)
+    if (file := site.files.get(name)) is None:
+        raise NotFound(f"The console has no file {name!r}.")
+    return file.reply(call.request.headers, _FOR_GOOD if edition == site.edition else "no-cache", site.policy)
+
+
+@router.get("/", public=True)
+async def open_console(call: Call) -> Response:
+    """The web console."""
+    return await _reply(call, "index.html", None)
+
+
+@router.get("/console/{edition}/{name:path}", public=True)
+async def console_file(call: Call, edition: str, name: str) -> Response:
+    """`edition` is a digest of all the files, so a browser may keep each for good."""
+    return await _reply(call, name, edition)

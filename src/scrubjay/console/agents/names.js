@@ -1,0 +1,40 @@
+// Agents' names by id, for the many replies that carry only the id.
+import { get, path } from "../lib/api.js";
+import { Observable } from "../lib/observable.js";
+import { chatLink } from "../lib/route.js";
+import { html, useEffect, useState } from "../lib/ui.js";
+
+const names = new Map();
+
+export const agentsChanged = new Observable(0);
+
+export function noteAgentsChanged() {
+  names.clear();
+  agentsChanged.set(agentsChanged.value + 1);
+}
+
+function nameOf(id) {
+  const failed = (error) => {
+    names.delete(id);
+    return error.status === 404 ? "Deleted agent" : id;
+  };
+  if (!names.has(id))
+    names.set(
+      id,
+      get(path`agents/${id}`, { include: "agent.tags" }).then((agent) => agent.name, failed),
+    );
+  return names.get(id);
+}
+
+export function useAgentName(id) {
+  const [found, setFound] = useState({});
+  useEffect(() => {
+    if (id) nameOf(id).then((name) => setFound((old) => ({ ...old, [id]: name })));
+  }, [id]);
+  return found[id] ?? "…";
+}
+
+export function AgentLink({ id, conversation }) {
+  const name = useAgentName(id);
+  return id ? html`<a class="plain" href=${chatLink(id, conversation)}>${name}</a>` : "–";
+}

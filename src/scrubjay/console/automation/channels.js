@@ -1,0 +1,52 @@
+// Chat channels, and the people who ask to be let in to them.
+import { path, post, remove } from "../lib/api.js";
+import { words } from "../lib/format.js";
+import { LIVE, useGet, usePages } from "../lib/loading.js";
+import { html } from "../lib/ui.js";
+import { Button } from "../parts/button.js";
+import { ConfirmButton } from "../parts/dialog.js";
+import { Status } from "../parts/labels.js";
+import { Empty, Loaded } from "../parts/states.js";
+import { PagedTable, Table } from "../parts/table.js";
+
+const COLUMNS = {
+  Channel: (channel) => html`<strong>${channel.name}</strong><small class="clip">${words(channel.kind)}</small>`,
+  State: (channel) => html`<${Status} value=${channel.state} /> <small>${channel.detail}</small>`,
+  Agent: (channel) => channel.agent,
+  "Direct messages": (channel) => words(channel.dm_policy),
+  Groups: (channel) => words(channel.group_policy),
+};
+
+function Pairings() {
+  const pages = usePages("pairings", {}, { every: LIVE });
+  const approve = ({ code }) => post("pairings/approve", { code }).then(pages.reload);
+  const revoke = ({ id }) => remove(path`pairings/${id}`).then(pages.reload);
+  const columns = {
+    Person: (each) =>
+      html`<strong>${each.sender_name || each.sender_id}</strong><small class="clip">${each.sender_id}</small>`,
+    Channel: (each) => each.channel,
+    Code: (each) => each.status === "pending" && html`<code>${each.code}</code>`,
+    Status: (each) => html`<${Status} value=${each.status} />`,
+    Actions: (each) => html`<div class="row tight end">
+      ${
+        each.status === "pending"
+          ? html`<${Button} look="small" onClick=${() => revoke(each)}>Deny<//><${Button} look="small primary" onClick=${() => approve(each)}>Approve<//>`
+          : html`<${ConfirmButton} look="small" action="Revoke" title="Revoke this approval?" warning="They will have to pair again." onConfirm=${() => revoke(each)}>Revoke<//>`
+      }
+    </div>`,
+  };
+  return html`<h2>Pairing requests</h2>
+    <${PagedTable} label="Pairing requests" pages=${pages} columns=${columns}
+      empty=${html`<${Empty} title="Nobody is waiting">A stranger who writes to a bot gets a code, and appears here.<//>`} />`;
+}
+
+export function Channels() {
+  const channels = useGet("channels", {}, { every: LIVE });
+  if (channels.error?.status === 403) return html`<${Empty} icon="key" title="Channels need the admin key" />`;
+  const empty = html`<${Empty} icon="agents" title="No channels yet">
+    Connect Telegram, Slack or Discord under <code>[channels.NAME]</code> in scrubjay.toml.
+  <//>`;
+  return html`<${Loaded} from=${channels} empty=${empty}>
+    ${(rows) => html`<${Table} label="Channels" rows=${rows} columns=${COLUMNS} /><${Pairings} />`}
+  <//>`;
+}

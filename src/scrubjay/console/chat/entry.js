@@ -1,0 +1,42 @@
+// One entry of a transcript.
+import { indented, textOf } from "../lib/format.js";
+import { html } from "../lib/ui.js";
+import { Code, Fold } from "../parts/fold.js";
+import { Icon } from "../parts/icon.js";
+import { Markdown } from "../parts/markdown.js";
+
+/** A picture is shown only if its data came with the message. Nothing is fetched from elsewhere. */
+function Picture({ source }) {
+  if (source.type !== "base64") return html`<small>Image: ${source.url}</small>`;
+  return html`<img alt="Attachment" src="data:${source.media_type};base64,${source.data}" />`;
+}
+
+function Call({ entry: { name, input, result } }) {
+  const printed = [...(result?.stdout ?? []), ...(result?.stderr ?? [])].join("\n");
+  const summary = html`<${Icon} name="tool" /><strong>${name}</strong><code class="clip">${input.slice(0, 200)}</code>
+    ${result?.status === "error" ? html`<span class="badge bad">Failed</span>` : result && html`<span class="done"><${Icon} name="check" /></span>`}`;
+  return html`<${Fold} look="boxed call" summary=${summary}>
+    ${input && html`<small>Arguments</small><${Code} text=${indented(input)} />`}
+    ${result && html`<small>Result</small><${Code} text=${indented(textOf(result.tool_return))} />`}
+    ${printed && html`<small>Printed</small><${Code} text=${printed} />`}
+  <//>`;
+}
+
+export function Entry({ entry }) {
+  switch (entry.kind) {
+    case "user":
+      return html`<div class="bubble" dir="auto">
+        ${entry.text}${entry.parts.map((part) => part.source && html`<${Picture} source=${part.source} />`)}
+      </div>`;
+    case "reply":
+      return html`<${Markdown} text=${entry.text} />`;
+    case "call":
+      return html`<${Call} entry=${entry} />`;
+    case "reasoning":
+      return html`<${Fold} summary=${html`<${Icon} name="thought" />Reasoning`}><p class="prose muted">${entry.text}</p><//>`;
+    case "handoff":
+      return html`<div class="divider"><span>${entry.from} handed over to <strong>${entry.to}</strong></span></div>`;
+    default:
+      return html`<${Fold} summary=${entry.title}><p class="prose muted">${entry.text}</p><//>`;
+  }
+}

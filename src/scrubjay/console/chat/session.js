@@ -1,0 +1,120 @@
+// One open conversation: a window onto its history, and the run that is being streamed.
+import { get, path, post, readEvents, request, withQuery } from "../lib/api.js";
+import { LIVE, repeat } from "../lib/loading.js";
+import { Observable } from "../lib/observable.js";
+import { withEvents } from "./entries.js";
+import { History } from "./history.js";
+
+const UNFINISHED = ["created", "running"];
+
+export class Session extends Observable {
+  #control = new AbortController();
+  #reads = 0;
+  #seen; // the newest run, as it stood when the history was last read
+
+  constructor(agentId, conversationId) {
+    // `live` is what the stream has told and the history doesn't hold yet. `revision` counts what may change memory.
+    super({ window: null, live: [], running: false, details: null, run: null, error: null, revision: 0 });
+    Object.assign(this, { agentId, conversationId });
+    this.history = new History(this.address("/messages"));
+  }
+
+  address(ending = "") {
+    return withQuery(path`conversations/${this.conversationId}` + ending, { agent_id: this.agentId });
+  }
+
+  #update(changes) {
+    this.set({ ...this.value, ...changes });
+  }
+
+  /** Keeps up with the conversation, whoever writes to it, until the function that it returns is called. */
+  watch() {
+    repeat(() => this.sync(), LIVE, this.#control.signal);
+    return () => this.#control.abort();
+  }
+
+  /** Reads what has changed, and joins a run that is under way. That also mends a broken stream. */
+  async sync({ force = false } = {}) {
+    if (this.#control.signal.aborted || (this.value.running && !force)) return;
+    const read = ++this.#reads;
+    try {
+      const [run] = await get("runs/", { agent_id: this.agentId, conversation_id: this.conversationId, limit: 1 });
+      const running = UNFINISHED.includes(run?.status);
+      const state = `${run?.id} ${run?.status}`;
+      if (state === this.#seen && !force && !running && !this.value.error) return;
+      const [details, latest] = await Promise.all([get(this.address()), this.history.latest()]);
+      if (read !== this.#reads) return;
+      this.#seen = state;
+      const window = this.history.merged(this.value.window, latest);
+      this.#update({ window, details, run, running, live: [], error: null, revision: this.value.revision + 1 });
+      if (running) this.#rejoin(run);
+    } catch (error) {
+      if (read === this.#reads) this.#update({ error, running: false });
+    }
+  }
+
+  async #rejoin(run) {
+    const options = { body: {}, signal: this.#control.signal };
+    await request("POST", path`runs/${run.id}/stream`, options).then(
+      (response) => this.#follow(response),
+      (error) => this.#update({ error, running: false }),
+    );
+  }
+
+  async #follow(response) {
+    let ended = false;
+    const take = (events) => {
+      const has = (type) => events.some((event) => event.message_type === type);
+      ended ||= has("stop_reason");
+      const revision = this.value.revision + Number(has("tool_return_message"));
+      this.#update({ live: withEvents(this.value.live, events), revision });
+    };
+    await readEvents(response, take).catch(() => {});
+    if (ended) await this.sync({ force: true });
+    else this.#update({ running: false, error: new Error("The connection was lost. Reconnecting…") });
+  }
+
+  /** Resolves once the server has the message. Its `otid` makes it safe to send again after a failure. */
+  async send(message) {
+    const body = {
+      messages: [message],
+      background: true,
+      stream_tokens: true,
+      include_handoff_messages: true,
+      include_compaction_messages: true,
+    };
+    if (this.value.window?.newer) await this.showLatest();
+    const echo = message.role ? [{ ...message, id: message.otid, message_type: "user_message" }] : [];
+    this.#reads++;
+    this.#update({ running: true, live: echo });
+    try {
+      this.#follow(await request("POST", this.address("/messages"), { body, signal: this.#control.signal }));
+    } catch (error) {
+      this.#update({ running: false, live: [] });
+      throw error;
+    }
+  }
+
+  async cancel() {
+    await post(this.address("/cancel")).catch((error) => {
+      if (error.status !== 409) throw error; // it has just ended by itself
+    });
+    await this.sync();
+  }
+
+  async reloadDetails() {
+    this.#update({ details: await get(this.address()) });
+  }
+
+  /** Moves the window, unless something else has moved it meanwhile. */
+  async #slide(direction) {
+    const from = this.value.window;
+    const window = await this.history[direction](from);
+    if (this.value.window === from) this.#update({ window });
+  }
+
+  showOlder = () => this.#slide("older");
+  showNewer = () => this.#slide("newer");
+  showLatest = async () => this.#update({ window: await this.history.latest() });
+  showAround = async (id) => this.#update({ window: await this.history.around(id) });
+}

@@ -1,0 +1,46 @@
+// Edits a block. A save names the version that it started from, so the server refuses to overwrite a newer one.
+import { patch, path } from "../lib/api.js";
+import { html, useLayoutEffect, useRef, useState } from "../lib/ui.js";
+import { Button } from "../parts/button.js";
+import { Form } from "../parts/form.js";
+import { Diff, merged } from "./diff.js";
+
+export function BlockEditor({ block, reload, onDone }) {
+  const [base, setBase] = useState(block);
+  const [text, setText] = useState(block.value);
+  const box = useRef();
+  useLayoutEffect(() => box.current.focus(), []);
+  const overtaken = block.value !== base.value;
+  const both = overtaken && merged(base.value, block.value, text);
+
+  async function save() {
+    if (overtaken) throw new Error("Choose what to do with the newer edit first.");
+    try {
+      await patch(path`blocks/${block.id}`, { value: text, version: block.version });
+    } catch (error) {
+      if (error.status === 409) return reload();
+      throw error;
+    }
+    onDone();
+  }
+
+  const goOnWith = (value) => () => {
+    setBase(block);
+    setText(value);
+  };
+  return html`<${Form} key=${base.version} onSubmit=${save} onCancel=${onDone}>
+    <textarea ref=${box} rows="7" dir="auto" aria-label="Value of ${block.label}" value=${text} onInput=${(event) => setText(event.target.value)} />
+    ${
+      overtaken &&
+      html`<div class="notice warn stack tight" role="alert">
+      <strong>This block changed while you were editing</strong>
+      <${Diff} before=${base.value} after=${block.value} />
+      <div class="row wrap tight">
+        ${both && html`<${Button} look="small" onClick=${goOnWith(both)}>Keep both<//>`}
+        <${Button} look="small" onClick=${goOnWith(text)}>Keep mine<//>
+        <${Button} look="small" onClick=${goOnWith(block.value)}>Keep theirs<//>
+      </div>
+    </div>`
+    }
+  <//>`;
+}

@@ -1,0 +1,46 @@
+// What fills the context window.
+import { path } from "../lib/api.js";
+import { number, percent, short } from "../lib/format.js";
+import { useGet } from "../lib/loading.js";
+import { html } from "../lib/ui.js";
+import { Loaded } from "../parts/states.js";
+
+const PARTS = {
+  Instructions: ["system", "tool_usage_rules"],
+  Tools: ["functions_definitions"],
+  Blocks: ["core_memory"],
+  Files: ["directories"],
+  Summary: ["summary_memory"],
+  Messages: ["messages"],
+};
+
+function Bar({ context }) {
+  const { context_window_size_current: used, context_window_size_max: most } = context;
+  const parts = Object.entries(PARTS)
+    .map(([name, keys], index) => ({
+      name,
+      index,
+      tokens: keys.reduce((sum, key) => sum + context[`num_tokens_${key}`], 0),
+    }))
+    .filter((part) => part.tokens);
+  return html`<section class="stack tight" aria-label="Context window">
+    <div class="row between"><small>Context window</small><small>${short(used)} of ${short(most)} tokens</small></div>
+    <div class="meter" aria-hidden="true">
+      <div style=${{ width: percent(used, most) }}>
+        ${parts.map(({ index, tokens }) => html`<i class="series-${index}" style=${{ flexGrow: tokens }} />`)}
+      </div>
+    </div>
+    <ul class="legend columns">
+      ${parts.map(({ name, index, tokens }) => html`<li><i class="series-${index}" />${name} <b>${number(tokens)}</b></li>`)}
+    </ul>
+  </section>`;
+}
+
+export function ContextBar({ agentId, conversation, revision }) {
+  const found = useGet(
+    revision && path`agents/${agentId}/context`,
+    { conversation_id: conversation },
+    { revision, every: 15_000 },
+  );
+  return html`<${Loaded} from=${found}>${(context) => html`<${Bar} context=${context} />`}<//>`;
+}

@@ -1,0 +1,21 @@
+// The panel beside the chat. After a handoff it shows the memory of the agent that is speaking.
+import { html, useState } from "../lib/ui.js";
+import { Segments } from "../parts/form.js";
+import { Blocks } from "./blocks.js";
+import { ContextBar } from "./context-bar.js";
+import { Files } from "./files.js";
+import { Search } from "./search.js";
+
+export function Memory({ owner, speaker, conversation, isolated, revision }) {
+  const [view, setView] = useState("Blocks");
+  return html`<aside class="memory stack" aria-label="Memory">
+    <h2>${speaker.id === owner.id ? "Memory" : `Memory of ${speaker.name}`}</h2>
+    <${ContextBar} agentId=${owner.id} conversation=${conversation} revision=${revision} />
+    <${Segments} label="Part of memory" options=${["Blocks", "Search", "Files"]} value=${view} onChange=${setView} />
+    <div class="stack" hidden=${view !== "Blocks"}>
+      <${Blocks} key=${speaker.id} agentId=${speaker.id} isolated=${speaker.id === owner.id ? isolated : []} revision=${revision} />
+    </div>
+    ${view === "Search" && html`<${Search} ownerId=${owner.id} agentId=${speaker.id} revision=${revision} />`}
+    ${view === "Files" && html`<${Files} key=${speaker.id} agent=${speaker} />`}
+  </aside>`;
+}

@@ -1,0 +1,55 @@
+// What an agent's next turn would be given, and where each value comes from.
+import { path } from "../lib/api.js";
+import { number, words } from "../lib/format.js";
+import { useGet } from "../lib/loading.js";
+import { html } from "../lib/ui.js";
+import { Icon } from "../parts/icon.js";
+import { Loaded } from "../parts/states.js";
+import { Table } from "../parts/table.js";
+
+const KEYS =
+  "model fallbacks context_window model_settings workspace tools removed_tools skills hooks delivery timeout recall env".split(
+    " ",
+  );
+const NAMES = { env: "Secrets", timeout: "Timeout (seconds)" };
+
+function Value({ value }) {
+  if (typeof value === "number") return number(value);
+  if (typeof value === "boolean") return value ? "On" : "Off";
+  const pair = ([key, each]) => `${key} = ${typeof each === "string" ? each : JSON.stringify(each)}`;
+  const items =
+    value && typeof value === "object" && !Array.isArray(value)
+      ? Object.entries(value).map(pair)
+      : [value ?? []].flat();
+  if (!items.length) return html`<span class="muted">None</span>`;
+  return html`<div class="row wrap tight">${items.map((item) => html`<code class="chip">${item}</code>`)}</div>`;
+}
+
+function Context({ context }) {
+  const values = { ...context, skills: context.skills.filter((skill) => skill.eligible).map((skill) => skill.name) };
+  const settings = {
+    Setting: (key) => html`<strong>${NAMES[key] ?? words(key)}</strong>`,
+    Value: (key) => html`<${Value} value=${values[key]} />`,
+    Origin: (key) => context.origins[key] && html`<span class="muted">${context.origins[key]}</span>`,
+  };
+  const files = {
+    File: (file) => html`<code title=${file.path}>${file.name}</code>`,
+    Status: (file) => words(file.status),
+    Characters: (file) => number(file.chars),
+  };
+  const skills = {
+    Skill: (skill) => html`<strong>${skill.name}</strong>`,
+    Source: (skill) => skill.source,
+    Verdict: (skill) => (skill.eligible ? "In use" : skill.reason),
+  };
+  return html`<div><h2>Run context</h2><p class="muted">What the next turn of ${context.agent_name} will be given, and where each value comes from.</p></div>
+    ${context.warnings.map((warning) => html`<div class="notice warn"><${Icon} name="alert" /><span>${warning}</span></div>`)}
+    <${Table} label="Run context" rows=${KEYS} columns=${settings} />
+    ${context.bootstrap_files.length > 0 && html`<h2>Workspace files</h2><${Table} label="Workspace files" rows=${context.bootstrap_files} columns=${files} />`}
+    ${context.skills.length > 0 && html`<h2>Skills</h2><${Table} label="Skills" rows=${context.skills} columns=${skills} />`}`;
+}
+
+export function RunContext({ agentId, conversation }) {
+  const found = useGet(path`agents/${agentId}/run-context`, { conversation_id: conversation });
+  return html`<div class="page"><${Loaded} from=${found}>${(context) => html`<${Context} context=${context} />`}<//></div>`;
+}
