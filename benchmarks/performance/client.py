@@ -23,7 +23,7 @@ def require(condition, problem):
 
 
 class _Connection(asyncio.Protocol):
-    answer, first_token_at = None, None
+    answer = answered_at = first_token_at = None
 
     def connection_made(self, transport):
         self.transport, self._parser = transport, httptools.HttpResponseParser(self)
@@ -35,6 +35,9 @@ class _Connection(asyncio.Protocol):
 
     def data_received(self, data):
         self._parser.feed_data(data)
+
+    def on_headers_complete(self):
+        self.answered_at = time.perf_counter()
 
     def on_body(self, piece):
         self._pieces.append(piece)
@@ -62,6 +65,11 @@ class Client:
     def __exit__(self, *exception):
         if self._connection:
             self._connection.transport.close()
+
+    @property
+    def answered_at(self):
+        """When the last reply began. Until then a request may only have been waiting in the kernel."""
+        return self._connection.answered_at
 
     async def fetch(self, method, path, body=None):
         address, loop = self._address, asyncio.get_running_loop()

@@ -64,7 +64,7 @@ def create_app(model_url, file):
 
     handlers = {"any/messages": send, "any/messages/stream": stream, "": any_agent}
     routes = [Route(f"/v1/agents/{path}", handler, methods=["POST"]) for path, handler in handlers.items()]
-    return Starlette(routes=routes, lifespan=lifespan)
+    return Starlette(routes=[*routes, Route("/v1/health/", any_agent)], lifespan=lifespan)
 
 
 if __name__ == "__main__":

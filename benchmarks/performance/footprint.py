@@ -44,24 +44,27 @@ async def _wave(server, model, agents, spread):
     """Times count from when a stream was due, so a client that falls behind can't hide a slow server."""
     added, errors, changes = [], [], []
 
-    async def one(agent, due):
+    async def one(agent, client, due):
         await asyncio.sleep(due - time.perf_counter())
-        opened = time.perf_counter()
         try:
-            with Client(server.url) as client:
+            with client:
                 await client.stream(agent, f"SLEEP {MODEL_SECONDS}\nSAY all is well", "all is well")
             added.append(time.perf_counter() - due - MODEL_SECONDS)
+            changes.extend([(client.answered_at, 1), (time.perf_counter(), -1)])
         except (Failed, OSError) as error:
             errors.append(repr(error))
-        changes.extend([(opened, 1), (time.perf_counter(), -1)])
 
+    clients = [Client(server.url) for _ in agents]
+    for client in () if spread else clients:
+        await client.fetch("GET", "/v1/health/")
     first = time.perf_counter() + 0.2
+    dues = [first + spread * n / len(agents) for n in range(len(agents))]
     with Meter(server, model) as meter:
-        await asyncio.gather(*(one(agent, first + spread * n / len(agents)) for n, agent in enumerate(agents)))
+        await asyncio.gather(*map(one, agents, clients, dues))
     return {
         **percentiles(added or [0], (50, 99)),
         **meter.per(len(agents)),
-        "most_open": max(itertools.accumulate(change for _, change in sorted(changes))),
+        "most_open": max(itertools.accumulate(change for _, change in sorted(changes)), default=0),
         "errors": len(errors),
         "first_error": next(iter(errors), None),
         "peak_mib": memory_mib(server.pid, "VmHWM"),
@@ -69,7 +72,7 @@ async def _wave(server, model, agents, spread):
 
 
 async def streams(rig):
-    """`spread` opens them at the lowest even rate that has all open at once, and `burst` in the same instant."""
+    """`spread` connects at the lowest even rate that has all open at once. `burst` connects first, then all send."""
     results = {}
     for name in ("floor", "scrubjay"):
         for shape, spread in {"spread": MODEL_SECONDS * 0.99, "burst": 0}.items():

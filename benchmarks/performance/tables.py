@@ -158,4 +158,8 @@ def markdown(results):
     for part in (turns, start, streams, scale, endurance, prefix, handoff, embedded):
         if result := results.get(part.__name__):
             pieces += part(result["figures"])
+            if result["size"] != 1 and part not in (turns, start, prefix):
+                pieces.append(f"**That was measured at {result['size']:g} times the size that its target names.**")
+            if not result["embedder"]:
+                pieces.append("That was measured with the local embedder off.")
     return "\n\n".join(pieces) + "\n"
