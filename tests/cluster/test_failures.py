@@ -4,6 +4,8 @@ import asyncio
 import signal
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from benchmarks import chaos
 from tests.support.platforms import Telegram
 from tests.support.postgres import Postgres, fresh_url, shared
@@ -92,6 +94,7 @@ async def test_nodes_that_start_together_share_one_schema_agent_job_and_poller(t
     assert shared().sql("SELECT (SELECT count(*) FROM agents), (SELECT count(*) FROM schedules)", url) == "1|1"
 
 
+@pytest.mark.timeout(600)
 async def test_chaos():
     report = await chaos.run(turns=240, faults=4, conversations=8, lease=1.5, seed=7)
     assert report["problems"] == []

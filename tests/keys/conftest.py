@@ -1,4 +1,5 @@
 import itertools
+from datetime import UTC, datetime, timedelta
 
 import httpx
 import pytest
@@ -41,5 +42,19 @@ def new_key(keyed, holding):
         client = holding(key["key"])
         client.name = key["name"]
         return client
+
+    return make
+
+
+@pytest.fixture
+def short_lived():
+    """Posts a body that expires as soon as a busy machine allows, and returns the reply."""
+
+    def make(http, path, **body):
+        for seconds in (0.3, 2, 20):
+            expires_at = (datetime.now(UTC) + timedelta(seconds=seconds)).isoformat()
+            if (response := http.post(path, json={**body, "expires_at": expires_at})).is_success:
+                break
+        return response.raise_for_status().json()
 
     return make

@@ -100,9 +100,11 @@ def test_a_token_cannot_widen_what_its_agent_reaches(sdk, agent):
         token_for(page, agent, "read_agent")
 
 
-def test_a_token_ends_with_its_time_or_its_key_and_shares_the_keys_limit(keyed, holding, key, sdk, agent, new_key):
-    soon = (datetime.now(UTC) + timedelta(seconds=2)).isoformat()
-    brief = holding(token_for(sdk, agent, "read_agent", expires_at=soon).token)
+def test_a_token_ends_with_its_time_or_its_key_and_shares_the_keys_limit(
+    keyed, holding, key, sdk, agent, new_key, short_lived
+):
+    policy = [{"type": "agent", "id": agent, "access": ["read_agent"]}]
+    brief = holding(short_lived(key, "/v1/client-side-access-tokens", hostname=PAGE, policy=policy)["token"])
     lasting = holding(token_for(sdk, agent, "read_agent").token)
     path = f"/v1/agents/{agent}"
     wait_for(lambda: brief.get(path).status_code == 401)

@@ -1,7 +1,6 @@
 import json
 import socket
 import sys
-from datetime import UTC, datetime, timedelta
 
 import pytest
 from hypothesis import given
@@ -62,8 +61,8 @@ def test_an_open_server_makes_no_keys(http):
     assert "SCRUBJAY_API_KEY" in http.post("/v1/keys/", json={"name": "a"}).json()["detail"]
 
 
-def test_a_key_expires(new_key):
-    http = new_key(expires_at=(datetime.now(UTC) + timedelta(seconds=2)).isoformat())
+def test_a_key_expires(keyed, holding, short_lived):
+    http = holding(short_lived(keyed.http, "/v1/keys/", name="brief")["key"])
     wait_for(lambda: http.get("/v1/blocks/").text == '{"detail":"This key has expired."}')
 
 
