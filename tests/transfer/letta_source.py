@@ -82,7 +82,7 @@ def empty(client, made):
         with suppress(APIError):
             delete(id)
 
-    for id in made["agents"]:
+    for id in reversed(made["agents"]):  # a sleep-time helper goes with its manager, so it comes first
         held = [*client.agents.blocks.list(id).items], client.archives.list(agent_id=id).items
         drop(client.agents.delete, id)
         for delete, items in zip((client.blocks.delete, client.archives.delete), held, strict=True):

@@ -191,10 +191,22 @@ def test_an_mcp_server_arrives_with_its_tools_and_without_its_variables(start_se
     assert reply.messages[-1].content == "done: 5"
 
 
-def test_a_source_that_is_wrong_or_locked_is_named(server, start_server):
-    locked = start_server(env={"SCRUBJAY_API_KEY": "the password of the source"})
-    locked.client.agents.create(model=MODEL, name="kept")
+def test_passwords_choices_and_wrong_sources(start_server):
+    locked, server = start_server(env={"SCRUBJAY_API_KEY": "the password of the source"}), start_server()
+    kept, _ = (locked.client.agents.create(model=MODEL, name=name) for name in ("kept", "left"))
     assert "SCRUBJAY_SOURCE_KEY" in server.run("import", "--from", locked.url).stderr
+    server.env["SCRUBJAY_SOURCE_KEY"] = "the password of the source"
+    assert "nobody/x" in server.run("import", "--from", locked.url, "--model", "nobody/x").stderr
+    choices = [
+        "--agent",
+        "kept",
+        "--map-model",
+        f"{MODEL}=openai/gpt-4o",
+        "--embedding",
+        "openai/text-embedding-3-small",
+    ]
+    assert server.run("import", "--from", locked.url, *choices).returncode == 0
+    assert [(each.id, each.model) for each in server.client.agents.list()] == [(kept.id, "openai/gpt-4o")]
     assert server.run("import", "--from", server.url).returncode == 2
     locked.stop()
     assert "No answer" in server.run("import", "--from", locked.url).stderr

@@ -101,6 +101,9 @@ def test_a_template_makes_agents_and_migrates_them(client, http, new_agent):
 
 def test_a_template_from_a_file_keeps_no_secret(client, http):
     document = {"agents": [{"id": "agent-0", "name": "a", "model": MODEL, "secrets": {"KEY": "hush"}}]}
+    command = {"command": "true", "env": {"KEY": "hush"}}
+    server = {"id": "mcp_server-0", "server_name": unique(), "server_type": "stdio", "stdio_config": command}
+    document["mcp_servers"] = [server | {"token": "hush"}]
     name = client.templates.create(type="agent_file", agent_file=document).name
     assert "hush" not in http.get(f"/v1/templates/{name}").text
     assert http.post("/v1/templates", json={"type": "agent_file", "agent_file": {"x": 1}}).status_code == 400

@@ -25,6 +25,7 @@ _OF_THE_PAST = (
     *("created_at", "updated_at", "messages", "in_context_message_ids", "archive_id", "last_run"),
     *("version", "versions", "turns_counter"),
 )
+_OF_MCP_ACCESS = ("token", "auth_token", "custom_headers")
 _MIGRATED = (
     *("agent_type", "system", "model", "model_settings", "context_window", "embedding", "embedding_chunk_size"),
     *("compaction", "tool_rules", "message_buffer_autoclear", "max_files_open", "per_file_view_window_char_limit"),
@@ -41,10 +42,12 @@ class Migration:
 
 
 def _timeless(entry: Json) -> Json:
-    kept = {key: value for key, value in entry.items() if key not in _OF_THE_PAST}
+    kept = {key: value for key, value in entry.items() if key not in (*_OF_THE_PAST, *_OF_MCP_ACCESS)}
     for key in kept.keys() & {"secrets", "tool_exec_environment_variables"}:
         secrets = secret_values(kept[key])
         kept[key] = dict.fromkeys(secrets, "") if isinstance(secrets, dict) else None
+    if isinstance(command := kept.get("stdio_config"), dict):
+        kept["stdio_config"] = command | {"env": None}
     return kept
 
 

@@ -101,6 +101,8 @@ class Copy:
         for member in group["agent_ids"] if group else ():
             if member not in self.found["agents"]:
                 self._agent(member)
+        if group:  # without any member that has been deleted
+            group["agent_ids"] = [member for member in group["agent_ids"] if member in self.found["agents"]]
         for folder in state.get("sources") or ():
             self._folder(folder)
         archives = self._source.get("/v1/archives/", agent_id=id)[:1]
@@ -112,7 +114,7 @@ class Copy:
             tools=state["tools"],
             mcp_servers=self._servers_of(state["tools"]),
             archives=archives,
-            groups=[shapes.group(group)] if group else [],
+            groups=[shapes.group(group)] if group and group["agent_ids"] else [],
         )
         for passages in batches(self._source.passages(id)) if unread else ():
             self._send(passages=passages)
