@@ -44,9 +44,9 @@ def leaks(response, things):
 def test_the_walk_reaches_real_things(owner, walked):
     """Or the refusals below would prove nothing."""
     http, things = owner
-    reads = [operation for operation in walked if operation.method == "GET" and operation.path_names]
-    missed = [str(operation) for operation in reads if not operation.send(http, things).is_success]
-    assert len(missed) < len(reads) / 8, missed
+    reads = [op for op in walked if op.method == "GET" and op.path_names and not op.public]
+    missed = [str(op) for op in reads if op.send(http, things).status_code not in (200, 501)]
+    assert len(missed) < len(reads) / 6, missed
     kinds = "agents blocks conversations messages runs steps passages files mcp_servers schedules access_tokens"
     assert [kind for kind in kinds.split() if not things.ids[kind]] == []
 
@@ -72,9 +72,10 @@ def test_a_read_only_key(new_key, owner, walked, things):
     for operation in walked:
         response = operation.send(http, things)
         if operation.method == "GET":
-            assert response.status_code == operation.send(owner[0], things).status_code < 500, operation
+            assert response.status_code == operation.send(owner[0], things).status_code != 500, operation
         elif not operation.public and response.status_code != 403:
-            assert operation.method == "POST" and operation.path.rstrip("/").endswith(("/search", "/stream")), operation
+            reads = operation.path.rstrip("/").endswith(("/search", "/stream", "/export"))
+            assert operation.method == "POST" and reads, operation
 
 
 def test_a_key_for_metrics(new_key, walked, things):

@@ -165,8 +165,13 @@ class PostgresDatabase:
     async def write(self, project: str, work: Callable[[Tx], Awaitable[T]]) -> T:
         task = asyncio.create_task(self._write(project, work))
         self._writing.add(task)
-        task.add_done_callback(self._writing.discard)
+        task.add_done_callback(self._written)
         return await asyncio.shield(task)
+
+    def _written(self, task: asyncio.Task[Any]) -> None:
+        self._writing.discard(task)
+        if not task.cancelled():
+            task.exception()  # or asyncio would log the refusal of a write whose caller has left
 
     async def _write(self, project: str, work: Callable[[Tx], Awaitable[T]]) -> T:
         transact = partial(self._transact, project, work)
