@@ -260,7 +260,7 @@ BOT = '[channels.telegram]\nbase_url = "http://127.0.0.1:1"\n'
         (JOB + 'every = "1h"\n[[cron]]\nmessage = "m"\nevery = "1h"\nname = "a"', "cron[1].name"),
         ('heartbeat = { every = "soon" }', "agents.jay.heartbeat.every"),
         ('heartbeat = { target = "telegram" }', "agents.jay.heartbeat.target"),
-        (BOT + 'token_env = "UNSET"', "channels.telegram.token_env"),
+        ('[webhooks]\nenabled = true\ntoken_env = "UNSET"', "webhooks.token_env"),
         (BOT + 'token_env = "123:secret"', "channels.telegram.token_env"),
         (BOT + 'token_env = "TELEGRAM"\ndm_policy = "allowlist"', "channels.telegram.dm_policy"),
         (BOT + 'token_env = "TELEGRAM"\ndm_policy = "open"', "channels.telegram.dm_policy"),
