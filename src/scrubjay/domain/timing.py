@@ -3,7 +3,7 @@
 import os
 import re
 from datetime import UTC, date, datetime, timedelta
-from functools import cache
+from functools import cache, lru_cache
 from zoneinfo import ZoneInfo, available_timezones
 
 from scrubjay.domain.errors import Malformed
@@ -87,6 +87,7 @@ def _first_instant(wall: datetime, tz: ZoneInfo) -> datetime:
     return instant
 
 
+@lru_cache(maxsize=1024)  # at the start, many jobs ask the same
 def next_cron(expression: str, tz: str, after: datetime) -> datetime:
     """The first slot later than `after`.
 

@@ -132,12 +132,11 @@ async def declare_schedules(parts: Parts, config: Config) -> None:
         return
     declared, now = await _declared(parts, config), parts.clock()
     parts.declared.update(schedule.id for schedule in declared)
-    fresh = [planned(schedule, now) for schedule in declared]
 
     async def keep_in_step(tx: Tx) -> None:
         stored = {schedule.id: schedule for schedule in await schedules.from_config(tx)}
-        await SCHEDULES.insert_many(tx, [new for new in fresh if new.id not in stored])
-        for new in fresh:
+        await SCHEDULES.insert_many(tx, [planned(new, now) for new in declared if new.id not in stored])
+        for new in declared:
             old = stored.pop(new.id, new)
             if old.dropped_at or (old.job, old.agent_id, old.heartbeat) != (new.job, new.agent_id, new.heartbeat):
                 await SCHEDULES.update(tx, replace(_redefined(old, new, now), dropped_at=None))
