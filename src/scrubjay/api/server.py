@@ -31,6 +31,7 @@ from scrubjay.store.opening import is_postgres, printable
 log = logging.getLogger(__name__)
 
 DEFAULT_HOST, DEFAULT_PORT = "127.0.0.1", 8283
+_ACCEPTS_PER_PASS = 16
 
 
 def _listen(host: str, port: int) -> socket.socket:
@@ -149,7 +150,8 @@ async def _serve(listener: socket.socket, db: str | None, config: Path | None, w
         retention = asyncio.create_task(keep_dropping(runtime.store, runtime.settings.event_retention_seconds))
         try:
             with server.capture_signals(), worker.announced() if worker else _announced(_url(listener), db):
-                await server.serve([listener])
+                # uvloop accepts one connection a descriptor in each pass, and a busy loop makes few passes.
+                await server.serve([listener, *(listener.dup() for _ in range(_ACCEPTS_PER_PASS - 1))])
         finally:
             retention.cancel()
 
