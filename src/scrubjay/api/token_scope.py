@@ -57,7 +57,8 @@ NEEDS: dict[str, Access] = {route: access for access, routes in _ROUTES.items() 
 _FIELDS: dict[Access, set[str]] = {
     "read_messages": {"agent_id", "run_id", "otid", "starting_after", "include_pings", "poll_interval", "batch_size"},
     "write_messages": {
-        *("agent_id", "messages", "input", "role", "content", "otid", "run_ids", "max_steps", "client_tools", "client_skills"),
+        *("agent_id", "messages", "input", "role", "content", "otid", "run_ids", "max_steps"),
+        *("client_tools", "client_skills"),
         *("streaming", "stream_tokens", "background", "include_pings", "enable_thinking"),
         *("include_return_message_types", "include_compaction_messages", "use_assistant_message"),
         *("assistant_message_tool_name", "assistant_message_tool_kwarg"),
