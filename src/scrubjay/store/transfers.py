@@ -27,7 +27,7 @@ async def whole_log(sql: Sql, conversation_id: str) -> list[tuple[Message, bool]
 
 
 async def _seqs(sql: Sql, ids: Sequence[str]) -> dict[str, int]:
-    found = {}
+    found: dict[str, int] = {}
     for start in range(0, len(ids), _AT_ONCE):
         some = ids[start : start + _AT_ONCE]
         rows = await sql.rows(f"SELECT id, seq, project FROM messages WHERE id IN ({marks(some)})", *some)
