@@ -137,3 +137,13 @@ async def test_a_proxy_is_used_unless_the_host_is_exempt():
 def test_a_wrong_set_up_is_refused(providers, environ, cause):
     with pytest.raises(ConfigError, match=cause):
         find_endpoints(providers, environ)
+
+
+async def test_an_endpoint_that_must_be_public_is_checked_when_it_is_dialled(lab, catalog):
+    models = catalog()
+    lab.script(say("Hi"))
+    for url in (f"{lab.root}/v1", f"{lab.root.replace('127.0.0.1', 'localhost')}/v1"):
+        await models.complete(["custom/m"], ask(endpoint=url))
+        with pytest.raises(ModelError, match="private or local"):
+            await models.complete(["custom/m"], ask(endpoint=url, public_only=True))
+    assert len(lab.bodies) == 2

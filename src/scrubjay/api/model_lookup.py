@@ -22,6 +22,7 @@ class ModelChoice(Value, frozen=True):
     model: str | None = None
     endpoint: str | None = None  # of a `custom/` model
     embedding: str | None = None
+    public_only: bool = False
 
     def applied_to(self, agent: Agent) -> Agent:
         if self.model and self.model != agent.model:
@@ -29,7 +30,8 @@ class ModelChoice(Value, frozen=True):
             settings = replace(agent.model_settings, endpoint=None, provider_type=None, max_output_tokens=None)
             agent = replace(agent, model=self.model, model_settings=settings, context_window=None)
         if self.endpoint:
-            agent = replace(agent, model_settings=replace(agent.model_settings, endpoint=self.endpoint))
+            settings = replace(agent.model_settings, endpoint=self.endpoint, public_only=self.public_only)
+            agent = replace(agent, model_settings=settings)
         if (agent.model or "").startswith("custom/") and not agent.model_settings.endpoint:
             raise Invalid(f"The model {agent.model} needs an address: give llm_config.model_endpoint.")
         return replace(agent, embedding=self.embedding or agent.embedding)
@@ -69,11 +71,10 @@ async def _from_llm_config(call: Call, config: LlmConfig) -> ModelChoice:
     if config.model_endpoint_type == "anthropic":
         raise Invalid(f"No provider is set up at {url}. Set ANTHROPIC_API_KEY, or add one to scrubjay.toml.")
     if not call.caller.admin:
-        # The name may lead elsewhere later. A certificate shows that it hasn't.
         if urlsplit(url).scheme != "https":
             raise Forbidden("Without the admin key, llm_config.model_endpoint must be an https URL.")
         await check_url(url)
-    return ModelChoice(f"custom/{config.model}", url)
+    return ModelChoice(f"custom/{config.model}", url, public_only=not call.caller.admin)
 
 
 async def embedding_handle(call: Call, handle: str | None, config: EmbeddingConfig | None) -> str | None:

@@ -21,6 +21,7 @@ class ModelSettings(Value, frozen=True):
     response_format: Json | None = None  # {"type": "text" | "json_object" | "json_schema", "json_schema": {...}}
     strict: bool = False
     endpoint: str | None = None  # the OpenAI-style address of a `custom/NAME` handle; gets no provider's key
+    public_only: bool = False  # whoever set `endpoint` may not reach private addresses
     provider_type: str | None = None  # the shape in which an API client gave these settings, and gets them back
 
 

@@ -155,7 +155,8 @@ class Models:
             url = (prompt.settings.endpoint or "").rstrip("/")
             if not is_web_address(url):
                 return [_failing(handle, "a custom/ model needs an http(s) endpoint in its settings")]
-            return Remote(Endpoint(provider, "openai", url), self._transport, self._learned).candidates(name, prompt)
+            endpoint = Endpoint(provider, "openai", url, public_only=prompt.settings.public_only)
+            return Remote(endpoint, self._transport, self._learned).candidates(name, prompt)
         try:
             if provider == "local":
                 return self._local.candidates(name, prompt)

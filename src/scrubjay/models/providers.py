@@ -108,6 +108,7 @@ class Endpoint(Struct, frozen=True):
     keys: tuple[str, ...] = ()
     proxy: str | None = None
     discovered: bool = False  # found on this computer, not set up by the user
+    public_only: bool = False
 
     def __repr__(self) -> str:
         return f"Endpoint({self.name!r})"  # without the keys

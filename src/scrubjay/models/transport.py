@@ -5,9 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from scrubjay.domain.errors import Malformed, ModelError
+from scrubjay.domain.errors import Forbidden, Malformed, ModelError
 from scrubjay.domain.text import parse_json
 from scrubjay.models.failures import http_error, without_secrets
+from scrubjay.models.guard import public_connector
 from scrubjay.models.providers import Endpoint
 
 if TYPE_CHECKING:
@@ -68,7 +69,19 @@ async def _read_events(response: "aiohttp.ClientResponse", on_event: Callable[[A
 
 class Transport:
     def __init__(self) -> None:
-        self._session: aiohttp.ClientSession | None = None
+        # Two pools, or a connection that was opened unchecked could serve a request that needs the check.
+        self._sessions: dict[bool, aiohttp.ClientSession] = {}
+
+    def _session(self, public_only: bool) -> "aiohttp.ClientSession":
+        if public_only not in self._sessions:
+            import aiohttp
+
+            # No cap on the pool: each stream holds a connection for as long as the model writes.
+            connector = (public_connector if public_only else aiohttp.TCPConnector)(limit=0, keepalive_timeout=30)
+            self._sessions[public_only] = aiohttp.ClientSession(
+                connector=connector, cookie_jar=aiohttp.DummyCookieJar()
+            )
+        return self._sessions[public_only]
 
     async def request(
         self,
@@ -87,13 +100,9 @@ class Transport:
         """
         import aiohttp
 
-        if self._session is None:
-            # No cap on the pool: each stream holds a connection for as long as the model writes.
-            connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=30)
-            self._session = aiohttp.ClientSession(connector=connector, cookie_jar=aiohttp.DummyCookieJar())
         silence = endpoint.config.timeout
         try:
-            async with self._session.request(
+            async with self._session(endpoint.public_only).request(
                 "GET" if body is None else "POST",
                 url,
                 data=None if body is None else msgspec.json.encode(body),
@@ -105,6 +114,8 @@ class Transport:
                 return await self._read(response, on_event)
         except ModelError as error:
             raise without_secrets(error, (*endpoint.keys, *endpoint.config.headers.values())) from None
+        except Forbidden as error:
+            raise ModelError("model_not_found", str(error)) from None
         except TimeoutError:
             raise Silence("timeout", f"timed out waiting for {endpoint.public_url}") from None
         except aiohttp.ClientConnectorError as error:
@@ -134,6 +145,5 @@ class Transport:
         return True
 
     async def close(self) -> None:
-        if self._session is not None:
-            await self._session.close()
-            self._session = None
+        while self._sessions:
+            await self._sessions.popitem()[1].close()
