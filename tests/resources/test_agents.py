@@ -103,11 +103,11 @@ def test_the_sdk_gets_only_what_it_includes(client, http, new_agent):
     assert whole["blocks"] and whole["tools"] and whole["tags"]
 
 
-def test_secrets_are_masked_and_survive_being_sent_back(client, http, new_agent, mark):
+def test_an_admin_reads_secrets_and_a_mask_sent_back_keeps_one(client, http, new_agent, mark):
     source = f'def {mark}():\n    """Reads."""\n    import os\n    return os.environ["TOKEN"] + os.environ["MORE"]\n'
     agent = new_agent(secrets={"TOKEN": "hunter2"}, tool_ids=[client.tools.create(source_code=source).id])
-    assert "hunter2" not in http.get(f"/v1/agents/{agent.id}").text
-    client.agents.update(agent.id, secrets={secret.key: secret.value for secret in agent.secrets} | {"MORE": "!"})
+    assert [(secret.key, secret.value) for secret in agent.secrets] == [("TOKEN", "hunter2")]
+    client.agents.update(agent.id, secrets={"TOKEN": "********", "MORE": "!"})
     assert client.agents.tools.run(mark, agent_id=agent.id).func_return == "hunter2!"
 
 

@@ -98,7 +98,7 @@ def test_an_older_config_at_another_address_is_a_custom_model(http, say):
         assert [request["model"] for request in other.requests] == ["qwen3"]
 
 
-def test_only_an_admin_names_a_plain_or_private_endpoint(start_server, model):
+def test_only_an_admin_names_a_private_endpoint_or_reads_a_secret(start_server, model):
     http = start_server(env={"SCRUBJAY_API_KEY": "the admin's key"}).http
     member = {"authorization": "Bearer " + http.post("/v1/keys", json={"name": "member"}).json()["key"]}
     for url, cause in ((model.url, "https"), (model.url.replace("http:", "https:"), "127.0.0.1")):
@@ -106,6 +106,8 @@ def test_only_an_admin_names_a_plain_or_private_endpoint(start_server, model):
         refused = http.post("/v1/agents", json=body, headers=member)
         assert (refused.status_code, cause in refused.text) == (403, True), refused.text
         assert http.post("/v1/agents", json=body).json()["model"] == "custom/qwen3"
+    secret = http.post("/v1/agents", json=body | {"secrets": {"TOKEN": "hunter2"}}).json()
+    assert http.get(f"/v1/agents/{secret['id']}", headers=member).json()["secrets"][0]["value"] == "********"
 
 
 def test_compaction_settings_change_field_by_field(client, new_agent):

@@ -11,7 +11,7 @@ from scrubjay.tools.sandbox.packages import check_requirement
 
 async def test_results_and_output(bench):
     source = "import sys\ndef f(x: Any):\n print('out'); print('err', file=sys.stderr); return x"
-    for value, text in [("é", "é"), (None, "None"), (True, "True"), (2.5, "2.5"), ({"a": [None]}, '{"a": [null]}')]:
+    for value, text in [("é", "é"), (None, "None"), (True, "True"), (2.5, "2.5"), ({"a": [None]}, "{'a': [None]}")]:
         outcome = await bench.run(source, {"x": value})
         assert (outcome.ok, outcome.text, outcome.stdout, outcome.stderr) == (True, text, ("out\n",), ("err\n",))
 
@@ -64,7 +64,7 @@ async def f(order: Order):
     return order.items[0]
 """
     args = {"order": {"items": [{"name": "tea"}]}}
-    assert json.loads((await bench.run(source, args)).text) == {"name": "tea"}
+    assert json.loads((await bench.run(source, args)).data) == {"name": "tea"}
     assert "items.0.name" in (await bench.run(source, {"order": {"items": [{}]}})).text
 
     class Item(BaseModel):

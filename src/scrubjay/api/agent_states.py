@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from scrubjay.api.agent_parts import PARTS
 from scrubjay.api.model_lookup import described
 from scrubjay.api.routing import Call
-from scrubjay.api.wire.agents import own_fields_json, secrets_json
+from scrubjay.api.wire.agents import memory_json, own_fields_json, secrets_json
 from scrubjay.api.wire.blocks import block_json
 from scrubjay.api.wire.messages import View, message_json
 from scrubjay.api.wire.tools import tool_json
@@ -103,10 +103,10 @@ async def _batch_json(call: Call, agents: Sequence[Agent], include: frozenset[st
         embedding = describe(agent.embedding) if agent.embedding else None
         state = own_fields_json(with_instructions(call, agent), model, embedding, last_runs.get(agent.id, LastRun()))
         shown_blocks = Raw(encode([block_json(block) for block in held_blocks.get(agent.id, ())]))
-        secrets = secrets_json(agent) if "secrets" in include else []
+        secrets = secrets_json(agent, call.caller.admin) if "secrets" in include else []
         state |= {
             "blocks": shown_blocks,
-            "memory": {"agent_type": agent.agent_type, "blocks": shown_blocks, "file_blocks": (), "git_enabled": False},
+            "memory": memory_json(agent, shown_blocks),
             "tools": held_tools.get(agent.id, ()),
             "tags": agent.tags if "tags" in include else (),
             "secrets": secrets,

@@ -7,6 +7,7 @@ from scrubjay.api.system_messages import filled_in
 from scrubjay.api.wire.messages import DEFAULT_VIEW, MessageType, View, message_json
 from scrubjay.domain.messages import Role
 from scrubjay.domain.records import Json
+from scrubjay.domain.runs import Step
 from scrubjay.store import history
 from scrubjay.store.paging import Page
 
@@ -25,12 +26,18 @@ _ROLES: dict[MessageType, tuple[Role, ...]] = {
 
 
 async def message_page(
-    call: Call, sources: Sequence[history.Source], page: Page, view: View = DEFAULT_VIEW, **fields: str | None
+    call: Call,
+    sources: Sequence[history.Source],
+    page: Page,
+    view: View = DEFAULT_VIEW,
+    *,
+    group_id: str | None = None,
+    step: Step | None = None,
 ) -> list[Json]:
     """Reads on past messages that show nothing, because a client takes a short page for the last."""
     roles = {role for kind in view.include_return_message_types or () for role in _ROLES.get(kind, ("assistant",))}
     shown: list[Json] = []
-    async for batch in history.walk(call.store, sources, history.only(call.store, sorted(roles), **fields), page):
+    async for batch in history.walk(call.store, sources, history.only(call.store, sorted(roles), group_id, step), page):
         for message in await filled_in(call, batch):
             items = message_json(message, view)
             shown += items if page.order == "asc" else reversed(items)

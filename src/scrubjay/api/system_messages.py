@@ -5,6 +5,8 @@ which stands until it is recompiled or messages leave the context.
 """
 
 from collections.abc import Sequence
+from datetime import datetime
+from zoneinfo import ZoneInfo
 
 from msgspec.structs import replace
 
@@ -12,22 +14,38 @@ from scrubjay.api.agent_states import with_instructions
 from scrubjay.api.routing import Call
 from scrubjay.domain.conversations import Conversation
 from scrubjay.domain.messages import Message, Text
+from scrubjay.domain.records import now
 from scrubjay.engine import history
-from scrubjay.memory.prompt import listed_system_text
-from scrubjay.store import blocks, conversations
+from scrubjay.memory.prompt import render_blocks, render_rules, system_text
+from scrubjay.store import archives, blocks, conversations
 from scrubjay.store.agents import AGENTS
 from scrubjay.store.conversations import CONVERSATIONS
 from scrubjay.store.messages import MESSAGES
+from scrubjay.store.paging import Where
 from scrubjay.store.sql import Sql, Tx
 
 
-async def render(call: Call, sql: Sql, conversation: Conversation) -> str:
-    agent = await AGENTS.get(sql, conversation.agent_id)
-    held = await blocks.of_agent(sql, agent.id, conversation.isolated_block_ids)
-    changed_at = max(record.updated_at or record.created_at for record in (agent, *held))
-    name = "default" if conversation.is_default else conversation.id
+async def _metadata(sql: Sql, conversation: Conversation, compiled_at: datetime) -> str:
+    archive = await archives.of_agent(sql, conversation.agent_id)
+    archived = await archives.PASSAGES.count(sql, Where("archive_id = ?", archive.id)) if archive else 0
     recalled = await conversations.count_out_of_context(sql, conversation.id)
-    return listed_system_text(with_instructions(call, agent), held, name, changed_at, recalled)
+    lines = [
+        f"AGENT_ID: {conversation.agent_id}",
+        f"CONVERSATION_ID: {'default' if conversation.is_default else conversation.id}",
+        f"System prompt last recompiled: {compiled_at:%Y-%m-%d %I:%M:%S %p %Z%z}",
+        f"{recalled} previous messages are stored in recall memory",
+        *([f"{archived} total memories are stored in archival memory"] if archived else []),
+    ]
+    return "\n".join(["<memory_metadata>", *(f"- {line}" for line in lines), "</memory_metadata>"])
+
+
+async def render(call: Call, sql: Sql, conversation: Conversation, compiled_at: datetime | None = None) -> str:
+    agent = with_instructions(call, await AGENTS.get(sql, conversation.agent_id))
+    held = await blocks.of_agent(sql, agent.id, conversation.isolated_block_ids)
+    compiled_at = compiled_at or max(record.updated_at or record.created_at for record in (agent, *held))
+    metadata = await _metadata(sql, conversation, compiled_at.astimezone(ZoneInfo(agent.timezone)))
+    memory = render_blocks(held) if agent.shows_blocks else ""
+    return system_text(agent.system, [memory, render_rules(agent.tool_rules), metadata])
 
 
 async def take_snapshot(call: Call, tx: Tx, conversation: Conversation) -> str:
@@ -38,12 +56,14 @@ async def take_snapshot(call: Call, tx: Tx, conversation: Conversation) -> str:
     return text
 
 
-async def recompile(call: Call, conversation: Conversation, dry_run: bool) -> str:
+async def recompile(call: Call, conversation: Conversation, dry_run: bool, *, restamp: bool = False) -> str:
     """Also folds the notes about changed blocks into the system message that the model reads."""
     if dry_run:
-        return await render(call, call.store, conversation)
+        return await render(call, call.store, conversation, now() if restamp else None)
 
     async def work(tx: Tx) -> str:
+        if restamp:
+            await AGENTS.update(tx, replace(await AGENTS.lock(tx, conversation.agent_id), updated_at=now()))
         await history.refold(tx, conversation.id)
         return await take_snapshot(call, tx, await CONVERSATIONS.get(tx, conversation.id))
 

@@ -6,6 +6,7 @@ from typing import Any
 from scrubjay.domain.conversations import default_conversation_id
 from scrubjay.domain.messages import Message
 from scrubjay.domain.records import Value
+from scrubjay.domain.runs import Step
 from scrubjay.store.conversations import LISTED
 from scrubjay.store.messages import MESSAGES
 from scrubjay.store.paging import Page, Where, bounds, json_field, read, unknown_cursor
@@ -44,13 +45,19 @@ def of_project(project: str) -> list[Source]:
     return [Source("messages m", "m.seq", "m.project = ? AND m.seq > 0", (project,), indexed=False)]
 
 
-def only(sql: Sql, roles: Sequence[str] = (), **fields: str | None) -> Where:
-    """The listed messages that have one of the roles, if any are given, and these values in their text fields."""
-    where = Where(LISTED)
+def only(sql: Sql, roles: Sequence[str] = (), group_id: str | None = None, step: Step | None = None) -> Where:
+    """The listed messages that have one of the roles, if any are given, and belong to the group and the step."""
+    where = Where(LISTED).matches(json_field(sql, "group_id"), group_id)
     if roles:
         where.scan(f"m.role IN ({marks(roles)})", *roles)
-    for name, wanted in fields.items():
-        where.matches(json_field(sql, name), wanted)
+    if step:
+        # A run's input is stored before it has a step, and counts as part of the first.
+        first = "(SELECT s.id FROM steps s WHERE s.run_id = ? ORDER BY s.seq LIMIT 1)"
+        where.scan(
+            f"coalesce({json_field(sql, 'step_id')}, CASE m.role WHEN 'user' THEN {first} END) = ?",
+            step.run_id,
+            step.id,
+        )
     return where
 
 

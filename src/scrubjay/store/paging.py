@@ -10,6 +10,7 @@ from scrubjay.store.sql import IN_PROJECT, Row, Sql, Store, containing, marks
 # Up to this many rows are quicker to fetch by id and sort than to meet while walking the list in order.
 _FEW = 500
 MAX_SEARCH_CHARS = 1000
+_MOST_FOLDS = 64  # more than an alphabet has; each one nests the query deeper
 
 
 class Page(Value, frozen=True):
@@ -19,6 +20,18 @@ class Page(Value, frozen=True):
     before: str | None = None
     limit: int = 50
     order: Literal["asc", "desc"] = "desc"
+
+
+def _folds(text: str) -> dict[str, str]:
+    """The other forms of the text's letters beyond ASCII, each with its small letter."""
+    folds: dict[str, str] = {}
+    for letter in dict.fromkeys(text):
+        capital = letter.upper() if len(letter.upper()) == 1 else letter
+        small = capital.lower()
+        if len(small) == 1 and not letter.isascii() and len(folds) < _MOST_FOLDS:
+            forms = (letter, capital, "ς" if small == "σ" else small)
+            folds |= {form: small for form in forms if form != small}
+    return folds
 
 
 class Where:
@@ -58,7 +71,15 @@ class Where:
     def contains(self, expression: str, text: str | None) -> "Where":
         if text and len(text) > MAX_SEARCH_CHARS:
             raise Malformed(f"A text to search for can have at most {MAX_SEARCH_CHARS} characters.")
-        return self.scan(f"lower({expression}) LIKE lower(?) ESCAPE '\\'", containing(text)) if text else self
+        if not text:
+            return self
+        # `lower` knows only ASCII on SQLite, and on PostgreSQL in some locales, so other letters are replaced.
+        folds = _folds(text)
+        for _ in folds:
+            expression = f"replace({expression}, ?, ?)"
+        pairs = [letter for pair in folds.items() for letter in pair]
+        pattern = containing(text.translate(str.maketrans(folds)))
+        return self.scan(f"lower({expression}) LIKE lower(?) ESCAPE '\\'", *pairs, pattern)
 
     async def linked(self, sql: Sql, links: str, column: str, condition: str, *args: Any) -> "Where":
         """Keeps the rows whose id is the `column` of a row in `links` that meets the condition, be they few or many."""

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from scrubjay.domain.tools import Tool
 from scrubjay.store.paging import Where
-from scrubjay.store.sql import Duplicate, Sql, Tx, containing, marks
+from scrubjay.store.sql import Duplicate, Sql, Tx, marks
 from scrubjay.store.table import Table
 
 TOOLS = Table(
@@ -50,7 +50,7 @@ def matching(
     ):
         if values:
             where.add(f"{test} ({marks(values)})", *values)
-    return where.add("lower(name) LIKE lower(?) ESCAPE '\\'", containing(search)) if search else where
+    return where.contains("name", search)
 
 
 def held_by(agent_id: str) -> Where:

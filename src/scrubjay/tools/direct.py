@@ -17,4 +17,5 @@ async def run_directly(tool: ReadyTool, call: Invocation) -> Outcome:
         raise
     except ScrubjayError as error:
         return Outcome(str(error), ok=False)
-    return replace(outcome, text=clip(clean(outcome.text), tool.return_char_limit), effect=None)
+    data = outcome.data if len(outcome.text) <= tool.return_char_limit else None
+    return replace(outcome, text=clip(clean(outcome.text), tool.return_char_limit), data=data, effect=None)

@@ -80,6 +80,7 @@ async def run_python(sandbox: Sandbox, tool: Tool, call: Invocation) -> Outcome:
         "pydantic": pydantic,
         "agent_state": _agent_state(call, held) if call.agent and needs.agent_state else None,
         "injected": {} if chosen else {"agent_id": call.agent and call.agent.id},
+        "with_data": call.run is None,
     }
     env, libraries = _environment(tool, call), pydantic or needs.asyncio
     done = await sandbox.run(
@@ -91,5 +92,6 @@ async def run_python(sandbox: Sandbox, tool: Tool, call: Invocation) -> Outcome:
         answer.ok,
         stdout=_captured(done.stdout, tool.return_char_limit),
         stderr=_captured(done.stderr, tool.return_char_limit),
+        data=answer.data,
         effect=partial(_save, call, held, answer.blocks) if answer.blocks and held else None,
     )

@@ -51,6 +51,7 @@ class Outcome:
     stdout: tuple[str, ...] | None = None
     stderr: tuple[str, ...] | None = None
     effect: Callable[[Tx], Awaitable[Committed | None]] | None = None
+    data: str | None = None  # what a Python tool that a client called directly returned, as JSON
     handoff: Handoff | None = None
 
 

@@ -39,8 +39,8 @@ async def list_agent_tools(call: Call, agent_id: str, page: Page) -> list[Json]:
 
 
 async def _hold(tx: Tx, agent_id: str, tool_id: str, held: bool) -> Agent:
+    """Detaching succeeds even if the tool is gone, so a client can clean up in either order."""
     agent = await AGENTS.lock(tx, agent_id)
-    await TOOLS.get(tx, tool_id)
     others = [tool.id for tool in await tool_store.of_agent(tx, agent_id) if tool.id != tool_id]
     return await update_agent(tx, agent, tool_ids=[*others, tool_id] if held else others)
 

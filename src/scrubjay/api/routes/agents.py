@@ -14,6 +14,7 @@ from scrubjay.api.wire.message_input import messages_from
 from scrubjay.domain.agents import MULTI_AGENT_TOOLS, Agent
 from scrubjay.domain.conversations import default_conversation_id
 from scrubjay.domain.errors import Invalid
+from scrubjay.domain.openings import opening_messages
 from scrubjay.domain.records import Json
 from scrubjay.domain.runs import StopReason
 from scrubjay.engine import agents
@@ -21,7 +22,7 @@ from scrubjay.engine.conversations import keep_in_context
 from scrubjay.store import agents as agent_store
 from scrubjay.store import conversations
 from scrubjay.store.agents import AGENTS, AgentFilter, AgentOrder
-from scrubjay.store.paging import Page
+from scrubjay.store.paging import Page, Where
 from scrubjay.store.sql import Tx
 
 router = Router("/v1/agents")
@@ -46,8 +47,10 @@ async def create_agent(call: Call, body: AgentCreate) -> Json:
     agent = body.applied_to((await choose_models(call, body)).applied_to(body.blank(call.caller.name)))
     if not agent.model and not call.runtime.contexts.defaults.model:
         raise Invalid("The agent needs a model. Give a handle from /v1/models, or set one under [defaults].")
-    blocks = [block.block() for block in body.memory_blocks or ()]
+    blocks = body.blocks()
     messages = messages_from(body.initial_message_sequence or ())
+    if body.initial_message_sequence is None and agent.uses_heartbeats:
+        messages = opening_messages(agent)
     if any(message.role == "approval" for message in messages):
         raise Invalid("initial_message_sequence can't hold an approval or a tool's result.")
 
@@ -67,6 +70,15 @@ async def create_agent(call: Call, body: AgentCreate) -> Json:
         return await _saved(call, tx, None, created, body)
 
     return await agent_json(call, await call.store.write(work))
+
+
+def _origin(project: str | None, template: str | None, base_template: str | None, creator: str | None) -> Json:
+    return {"project_id": project, "template_id": template, "base_template_id": base_template, "created_by": creator}
+
+
+async def _where(call: Call, wanted: AgentFilter, identity_id: str | None, identifier_keys: Names) -> Where:
+    where = await agent_store.where(call.store, wanted)
+    return await match_identity(call, where, "agent", identity_id, identifier_keys)
 
 
 @router.get("/")
@@ -91,16 +103,9 @@ async def list_agents(
     include: tuple[Include, ...] = (),
     include_relationships: tuple[str, ...] = (),
 ) -> list[Json]:
-    fields = {
-        "project_id": project_id,
-        "template_id": template_id,
-        "base_template_id": base_template_id,
-        "created_by": created_by_id,
-    }
+    fields = _origin(project_id, template_id, base_template_id, created_by_id)
     wanted = AgentFilter(name, query_text, tags, match_all_tags, None, last_stop_reason, fields, show_hidden_agents)
-    where = await match_identity(
-        call, await agent_store.where(call.store, wanted), "agent", identity_id, identifier_keys
-    )
+    where = await _where(call, wanted, identity_id, identifier_keys)
     page = replace(page, order="asc") if ascending else page
     found = await agent_store.page(call.store, page, where, order_by or sort_by)
     return await agents_json(call, found, included(call, include, include_relationships))
@@ -108,10 +113,22 @@ async def list_agents(
 
 @router.get("/count")
 async def count_agents(
-    call: Call, name: str | None = None, query_text: str | None = None, tags: Names = (), match_all_tags: bool = False
+    call: Call,
+    name: str | None = None,
+    query_text: str | None = None,
+    tags: Names = (),
+    match_all_tags: bool = False,
+    last_stop_reason: StopReason | None = None,
+    project_id: str | None = None,
+    template_id: str | None = None,
+    base_template_id: str | None = None,
+    created_by_id: str | None = None,
+    identity_id: str | None = None,
+    identifier_keys: Names = (),
 ) -> int:
-    where = await agent_store.where(call.store, AgentFilter(name, query_text, tags, match_all_tags))
-    return await AGENTS.count(call.store, where)
+    fields = _origin(project_id, template_id, base_template_id, created_by_id)
+    wanted = AgentFilter(name, query_text, tags, match_all_tags, None, last_stop_reason, fields)
+    return await AGENTS.count(call.store, await _where(call, wanted, identity_id, identifier_keys))
 
 
 @router.get("/{agent_id}")
@@ -161,5 +178,6 @@ async def delete_agent(call: Call, agent_id: str) -> Json:
 
 @router.post("/{agent_id}/recompile")
 @router.post("/{agent_id}/system-prompt/recompile")
-async def recompile_agent(call: Call, agent_id: str, dry_run: bool = False) -> str:
-    return await system_messages.recompile(call, await conversation_of(call.store, "default", agent_id), dry_run)
+async def recompile_agent(call: Call, agent_id: str, dry_run: bool = False, update_timestamp: bool = False) -> str:
+    conversation = await conversation_of(call.store, "default", agent_id)
+    return await system_messages.recompile(call, conversation, dry_run, restamp=update_timestamp)

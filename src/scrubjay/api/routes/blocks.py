@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from scrubjay.api.agent_parts import match_identity
 from scrubjay.api.agent_states import Include, agent_json, agents_json, included
 from scrubjay.api.routing import Call, Router
+from scrubjay.api.wire.agents import memory_json
 from scrubjay.api.wire.blocks import BlockCreate, BlockUpdate, block_json
 from scrubjay.api.wire.fields import FEW, Count, Names
 from scrubjay.domain.agents import Agent
@@ -71,9 +72,17 @@ async def list_blocks(
 
 @router.get("/blocks/count")
 async def count_blocks(
-    call: Call, label: str | None = None, tags: Names = (), match_all_tags: bool = False, templates_only: bool = False
+    call: Call,
+    label: str | None = None,
+    name: str | None = None,
+    project_id: str | None = None,
+    tags: Names = (),
+    match_all_tags: bool = False,
+    templates_only: bool = False,
 ) -> int:
-    wanted = BlockFilter(label, tags, match_all_tags, templates_only=templates_only)
+    wanted = BlockFilter(
+        label, tags, match_all_tags, {"template_name": name, "project_id": project_id}, {}, templates_only
+    )
     return await BLOCKS.count(call.store, await blocks.where(call.store, wanted))
 
 
@@ -110,6 +119,12 @@ async def list_holders(
     where = await agents.where(call.store, AgentFilter(block_id=block_id, with_hidden=True))
     found = await agents.page(call.store, page, where, order_by)
     return await agents_json(call, found, included(call, include, include_relationships))
+
+
+@router.get("/agents/{agent_id}/core-memory")
+async def retrieve_memory(call: Call, agent_id: str) -> Json:
+    agent = await AGENTS.get(call.store, agent_id)
+    return memory_json(agent, [block_json(block) for block in await blocks.of_agent(call.store, agent_id)])
 
 
 @router.get(_HELD)

@@ -28,6 +28,11 @@ class Target(Value, frozen=True):
     message_id: str | None = None
 
 
+class Recompile(Value, frozen=True):
+    agent_id: str | None = None
+    compaction_settings: Json | None = None
+
+
 async def conversations_json(sql: Sql, found: Sequence[Conversation]) -> list[Json]:
     shown = []
     for start in range(0, len(found), BATCH):
@@ -145,7 +150,9 @@ async def fork_conversation(
 
 @router.post("/{conversation_id}/recompile")
 async def recompile_conversation(
-    call: Call, conversation_id: str, body: Target, agent_id: str | None = None, dry_run: bool = False
+    call: Call, conversation_id: str, body: Recompile, agent_id: str | None = None, dry_run: bool = False
 ) -> str:
+    if body.compaction_settings:
+        raise Invalid("Recompiling compacts nothing. Send compaction_settings to the compact route.")
     conversation = await conversation_of(call.store, conversation_id, agent_id or body.agent_id)
     return await system_messages.recompile(call, conversation, dry_run)

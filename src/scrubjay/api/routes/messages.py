@@ -10,14 +10,17 @@ from scrubjay.api.message_pages import NEWEST_FIRST, message_page
 from scrubjay.api.routing import Call, Router
 from scrubjay.api.system_messages import filled_in
 from scrubjay.api.wire.messages import MessageType, View, message_json
+from scrubjay.domain.conversations import default_conversation_id
 from scrubjay.domain.errors import Invalid
-from scrubjay.domain.records import Json
+from scrubjay.domain.openings import opening_messages
+from scrubjay.domain.records import Json, Value
 from scrubjay.engine.history import reset
-from scrubjay.store import history
+from scrubjay.store import history, messages
 from scrubjay.store.agents import AGENTS
 from scrubjay.store.conversations import CONVERSATIONS
 from scrubjay.store.messages import MESSAGES
 from scrubjay.store.paging import Page
+from scrubjay.store.sql import Tx
 
 router = Router("/v1")
 
@@ -104,9 +107,21 @@ async def retrieve_message(call: Call, message_id: str) -> list[Json]:
     return message_json(message, View(include_handoff_messages=True))
 
 
+class Reset(Value, frozen=True):
+    add_default_initial_messages: bool | None = None
+
+
 @router.patch("/agents/{agent_id}/reset-messages")
-async def reset_messages(call: Call, agent_id: str) -> Json | None:
-    """An agent starts with no messages, so `add_default_initial_messages` has none to add."""
-    conversation = await conversation_of(call.store, "default", agent_id)
-    await call.store.write(lambda tx: reset(tx, conversation.id))
-    return None if call.from_sdk else await agent_json(call, await AGENTS.get(call.store, agent_id))
+async def reset_messages(
+    call: Call, agent_id: str, body: Reset, add_default_initial_messages: bool = False
+) -> Json | None:
+    agent, own_id = await AGENTS.get(call.store, agent_id), default_conversation_id(agent_id)
+    reopen = body.add_default_initial_messages or add_default_initial_messages
+
+    async def work(tx: Tx) -> None:
+        await reset(tx, own_id)
+        if reopen:
+            await messages.append(tx, [replace(each, conversation_id=own_id) for each in opening_messages(agent)])
+
+    await call.store.write(work)
+    return None if call.from_sdk and not reopen else await agent_json(call, agent)

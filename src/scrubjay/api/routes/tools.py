@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from scrubjay.api.routing import Call, Router
 from scrubjay.api.wire.tools import ToolCreate, ToolUpdate, changes_for, tool_json
 from scrubjay.domain.errors import Conflict, Invalid
-from scrubjay.domain.records import Json, new_id, now
+from scrubjay.domain.records import Json, Value, new_id, now
 from scrubjay.domain.tools import Tool
 from scrubjay.store import agents as agent_store
 from scrubjay.store import tools as tool_store
@@ -122,6 +122,18 @@ async def run_source(call: Call, body: SourceRun) -> Json:
     }
     message = {"id": new_id("message"), "date": now(), "message_type": "tool_return_message", "name": tool.name}
     return message | result | {"tool_returns": [result | {"type": "tool"}]}
+
+
+class Source(Value, frozen=True):
+    code: str
+    source_type: str | None = None
+
+
+@router.post("/generate-schema", reads=True)
+async def generate_schema(call: Call, body: Source) -> Json:
+    """The `json_schema` that a tool with this source would get."""
+    changes = changes_for(Tool(id="", name=""), ToolUpdate(source_code=body.code, source_type=body.source_type))
+    return {name: changes[name] for name in ("name", "description", "parameters")}
 
 
 @router.get("/{tool_id}")

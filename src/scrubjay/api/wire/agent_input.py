@@ -22,12 +22,14 @@ from scrubjay.api.wire.model_settings import (
 )
 from scrubjay.api.wire.tool_rules import RuleInput, rules_from
 from scrubjay.domain.agents import Agent, AgentType, LastRun
+from scrubjay.domain.blocks import Block
 from scrubjay.domain.errors import Invalid, Malformed
 from scrubjay.domain.prompts import ModelSettings
 from scrubjay.domain.records import Json, Value, new_id
 from scrubjay.domain.runs import StopReason
+from scrubjay.domain.templates import filled
 
-MASK = "********"  # what replies show of a secret; sent back, it keeps the stored value
+MASK = "********"  # what a caller without admin rights sees of a secret; sent back, it keeps the stored value
 
 # letta-code marks its short-lived helpers with this tag, and expects lists to leave them out.
 _SUBAGENT_TAG = "role:subagent"
@@ -55,7 +57,7 @@ def _secrets(sent: dict[str, str], stored: dict[str, str]) -> dict[str, str]:
 
 
 class AgentFields(Value, kw_only=True, frozen=True):
-    name: Name | None = None
+    name: Annotated[str, Meta(max_length=500)] | None = None  # empty counts as not given
     system: str | None = None
     description: str | None = None
     tags: Names | None = None
@@ -95,7 +97,9 @@ class AgentFields(Value, kw_only=True, frozen=True):
 
     def applied_to(self, agent: Agent) -> Agent:
         """Everything but the choice of models, which needs the providers."""
-        changes = given(self, "name", *_COPIED)
+        changes = given(self, *_COPIED)
+        if self.name:
+            changes["name"] = self.name
         if self.timezone:
             changes["timezone"] = _checked_zone(self.timezone)
         if self.tool_rules is not None:
@@ -112,7 +116,7 @@ class AgentFields(Value, kw_only=True, frozen=True):
 
     def _settings(self, settings: ModelSettings) -> ModelSettings:
         if self.llm_config:
-            settings = replace(self.llm_config.settings(), endpoint=settings.endpoint)
+            settings = replace(self.llm_config.settings(), endpoint=settings.endpoint, public_only=settings.public_only)
         changes = given(self, "parallel_tool_calls")
         if self.max_tokens:
             changes["max_output_tokens"] = self.max_tokens
@@ -139,10 +143,14 @@ class AgentCreate(AgentFields, kw_only=True, frozen=True):
     from_template: str | None = None
     memory_variables: dict[str, str] | None = None
 
+    def blocks(self) -> list[Block]:
+        made = [block.block() for block in self.memory_blocks or ()]
+        return [replace(block, value=filled(block.value, self.memory_variables or {})) for block in made]
+
     def blank(self, created_by: str) -> Agent:
         """The agent to apply the fields to."""
-        if self.from_template or self.memory_variables:
-            raise Invalid("from_template and memory_variables are not supported. Import an agent file instead.")
+        if self.from_template:
+            raise Invalid("from_template is not supported here. Use POST /v1/templates/{template_version}/agents.")
         return Agent(
             id=new_id("agent"),
             name=random.choice(_TRAITS) + random.choice(_BIRDS) + str(random.randrange(100, 1000)),

@@ -4,16 +4,22 @@ from scrubjay.api.wire.agent_input import MASK
 from scrubjay.api.wire.model_settings import compaction_json, embedding_config_json, llm_config_json, settings_json
 from scrubjay.api.wire.tool_rules import rule_json
 from scrubjay.domain.agents import Agent, LastRun
+from scrubjay.domain.files import view_limits
 from scrubjay.domain.prompts import ModelInfo
 from scrubjay.domain.records import Json
 
 
-def secrets_json(agent: Agent) -> list[Json]:
-    return [{"agent_id": agent.id, "key": key, "value": MASK} for key in agent.secrets]
+def secrets_json(agent: Agent, admin: bool) -> list[Json]:
+    return [{"agent_id": agent.id, "key": key, "value": text if admin else MASK} for key, text in agent.secrets.items()]
+
+
+def memory_json(agent: Agent, blocks: object) -> Json:
+    return {"agent_type": agent.agent_type, "blocks": blocks, "file_blocks": (), "git_enabled": False}
 
 
 def own_fields_json(agent: Agent, model: ModelInfo, embedding: ModelInfo | None, last_run: LastRun) -> Json:
     """The agent with none of what it holds."""
+    files, characters = view_limits(agent, agent.context_window or model.context_window)
     return {
         "id": agent.id,
         "name": agent.name,
@@ -33,8 +39,8 @@ def own_fields_json(agent: Agent, model: ModelInfo, embedding: ModelInfo | None,
         "hidden": agent.hidden,
         "message_buffer_autoclear": agent.forgets_each_turn,
         "enable_sleeptime": agent.enable_sleeptime,
-        "max_files_open": agent.max_files_open,
-        "per_file_view_window_char_limit": agent.per_file_view_window_char_limit,
+        "max_files_open": files,
+        "per_file_view_window_char_limit": characters,
         "project_id": agent.project_id,
         "template_id": agent.template_id,
         "base_template_id": agent.base_template_id,

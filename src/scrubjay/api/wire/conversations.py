@@ -6,7 +6,7 @@ from datetime import datetime
 from msgspec import UNSET, UnsetType
 from msgspec.structs import replace
 
-from scrubjay.api.wire.fields import Name, Names, Positive, in_utc
+from scrubjay.api.wire.fields import Name, Names, Positive, given, in_utc
 from scrubjay.api.wire.model_settings import SettingsInput, settings_json
 from scrubjay.domain.conversations import Conversation
 from scrubjay.domain.prompts import ModelSettings
@@ -14,10 +14,10 @@ from scrubjay.domain.records import Json, Value, now
 
 
 class ConversationFields(Value, kw_only=True, frozen=True):
-    """Null clears a field, so that the agent's own setting holds again."""
+    """Null leaves a text as it is. It clears a choice of model, so that the agent's own setting holds again."""
 
-    summary: str | UnsetType | None = UNSET
-    description: str | UnsetType | None = UNSET
+    summary: str | None = None
+    description: str | None = None
     model: Name | UnsetType | None = UNSET
     model_settings: SettingsInput | UnsetType | None = UNSET
     context_window_limit: Positive | UnsetType | None = UNSET
@@ -27,17 +27,14 @@ class ConversationFields(Value, kw_only=True, frozen=True):
 
     def applied_to(self, conversation: Conversation, agent_settings: ModelSettings) -> Conversation:
         sent: Json = {
-            "summary": self.summary,
-            "description": self.description,
             "model": self.model,
             "context_window": self.context_window_limit,
             "model_settings": self.model_settings,
         }
         changes = {name: value for name, value in sent.items() if value is not UNSET}
+        changes |= given(self, "summary", "description", "hidden")
         if isinstance(self.model_settings, SettingsInput):
             changes["model_settings"] = self.model_settings.over(conversation.model_settings or agent_settings)
-        if self.hidden is not None:
-            changes["hidden"] = self.hidden
         if self.archived is not None:
             changes["archived_at"] = (conversation.archived_at or now()) if self.archived else None
         if self.last_message_at:

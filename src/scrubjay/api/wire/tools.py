@@ -1,11 +1,13 @@
 """Tools as the API shows and takes them."""
 
+from contextlib import suppress
 from typing import Annotated, Any
 
 from msgspec import Meta, Struct
 
 from scrubjay.domain.errors import Invalid
 from scrubjay.domain.records import Json
+from scrubjay.domain.text import parse_json
 from scrubjay.domain.tools import Tool
 from scrubjay.tools.definitions import define
 from scrubjay.tools.ready import Outcome
@@ -83,11 +85,18 @@ def changes_for(tool: Tool, body: ToolUpdate) -> Json:
     return changes | {name: value for name in _AS_GIVEN if (value := getattr(body, name)) is not None}
 
 
+def _returned(outcome: Outcome) -> Any:
+    with suppress(Invalid):
+        if outcome.data:
+            return parse_json(outcome.data.encode())
+    return outcome.text
+
+
 def result_json(outcome: Outcome) -> Json:
     """A failure's text is the last entry of `stderr`, and `func_return` is null."""
     return {
         "status": "success" if outcome.ok else "error",
-        "func_return": outcome.text if outcome.ok else None,
+        "func_return": _returned(outcome) if outcome.ok else None,
         "stdout": outcome.stdout or (),
         "stderr": [*(outcome.stderr or ()), *([] if outcome.ok else [outcome.text])],
         "agent_state": None,

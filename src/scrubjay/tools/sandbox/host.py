@@ -24,6 +24,7 @@ class Answer(Value, frozen=True):
     text: str
     ok: bool = True
     blocks: dict[str, str] = {}  # new values, by label
+    data: str | None = None  # the returned value as JSON, if the job asked for it
 
 
 def answer_of(done: Exit) -> Answer:

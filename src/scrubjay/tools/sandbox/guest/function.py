@@ -45,17 +45,15 @@ def _plain(value: Any) -> Any:
     return value.tolist() if hasattr(value, "tolist") else str(value)
 
 
-def _result(value: Any) -> Json:
-    if value is None or isinstance(value, str):
+def _result(value: Any, with_data: bool) -> Json:
+    """The text is what Python prints of the plain data. Programs written for Letta parse it in that form."""
+    if isinstance(value, str):
         return {"text": str(value)}
     try:
-        plain = msgspec.to_builtins(value, enc_hook=_plain, str_keys=True)
-        text = json.dumps(plain, ensure_ascii=False, allow_nan=False)
+        data = json.dumps(msgspec.to_builtins(value, enc_hook=_plain, str_keys=True), allow_nan=False)
     except (TypeError, ValueError, RecursionError):
         return {"text": str(value)}
-    if isinstance(plain, str):
-        return {"text": plain}
-    return {"text": str(value) if isinstance(value, bool) else text}
+    return {"text": str(json.loads(data)), "data": data if with_data else None}
 
 
 def call(task: Json) -> Json:
@@ -81,10 +79,10 @@ def call(task: Json) -> Json:
         import asyncio
 
         value = asyncio.run(value)
-    return _result(value) | {"blocks": state.changed_blocks() if state else {}}
+    return _result(value, task["with_data"]) | {"blocks": state.changed_blocks() if state else {}}
 
 
 def rehearse() -> None:
     """Most of a short call's time goes to page faults after the fork. A child with no job yet takes them early."""
     task = {"source": "def f(a: int): return [a]", "function": "f", "args": {"a": 1}}
-    call(task | {"pydantic": False, "agent_state": None, "injected": {}})
+    call(task | {"pydantic": False, "agent_state": None, "injected": {}, "with_data": False})
