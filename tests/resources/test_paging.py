@@ -42,7 +42,7 @@ def test_the_sdk_walks_every_list_once_in_both_orders(client, new_agent, say, ma
         (4, partial(client.runs.messages.list, run_id)),
         (2, partial(client.runs.steps.list, run_id)),
         (4, partial(client.steps.list, agent_id=agent.id)),
-        (2, partial(client.steps.messages.list, step_id)),
+        (3, partial(client.steps.messages.list, step_id)),
     ]
     for count, listing in lists:
         whole = keys(listing(order="asc"))

@@ -1,5 +1,3 @@
-import json
-
 import pytest
 from letta_client import BadRequestError, ConflictError, NotFoundError, PermissionDeniedError
 
@@ -133,7 +131,7 @@ def test_an_agents_tools(client, http, new_agent):
 def test_source_runs_without_being_stored(client, http):
     code = "import os\ndef once(n): return [n, os.environ['KEY']]\ndef other(): pass"
     body = {"source_code": code, "name": "once", "args": {"n": 1}, "env_vars": {"KEY": "k"}}
-    assert json.loads(http.post("/v1/tools/run", json=body).json()["tool_return"]) == [1, "k"]
+    assert http.post("/v1/tools/run", json=body).json()["tool_return"] == "[1, 'k']"
     assert client.tools.list(name="once").items == []
 
 

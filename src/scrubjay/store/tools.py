@@ -24,6 +24,10 @@ async def by_names(sql: Sql, names: Sequence[str]) -> dict[str, Tool]:
     return {tool.name: tool for tool in await TOOLS.select(sql, f"name IN ({marks(names)})", *names, tail="")}
 
 
+async def was_deleted(sql: Sql, tool_id: str) -> bool:
+    return bool(await sql.rows("SELECT 1 FROM tombstones WHERE id = ? AND project = ?", tool_id, sql.project))
+
+
 async def insert_unless_named(tx: Tx, tool: Tool) -> bool:
     """False if the name is taken, as it can be by another node at any moment."""
     with suppress(Duplicate):

@@ -5,6 +5,7 @@ from msgspec.structs import replace
 
 from scrubjay.api.agent_states import agent_json
 from scrubjay.api.routing import Call, Router
+from scrubjay.api.wire.fields import AgentId, ToolId
 from scrubjay.api.wire.tools import ToolRun, result_json, tool_json
 from scrubjay.context.policy import SHELL
 from scrubjay.domain.agents import Agent
@@ -33,31 +34,33 @@ async def _answer(call: Call, agent: Agent) -> Json | None:
 
 
 @router.get()
-async def list_agent_tools(call: Call, agent_id: str, page: Page) -> list[Json]:
+async def list_agent_tools(call: Call, agent_id: AgentId, page: Page) -> list[Json]:
     await AGENTS.get(call.store, agent_id)
     return [tool_json(tool) for tool in await TOOLS.page(call.store, page, tool_store.held_by(agent_id))]
 
 
 async def _hold(tx: Tx, agent_id: str, tool_id: str, held: bool) -> Agent:
-    """Detaching succeeds even if the tool is gone, so a client can clean up in either order."""
+    """Detaching succeeds even if the tool was deleted, so a client can clean up in either order."""
     agent = await AGENTS.lock(tx, agent_id)
+    if not await tool_store.was_deleted(tx, tool_id):
+        await TOOLS.get(tx, tool_id)
     others = [tool.id for tool in await tool_store.of_agent(tx, agent_id) if tool.id != tool_id]
     return await update_agent(tx, agent, tool_ids=[*others, tool_id] if held else others)
 
 
 @router.patch("/attach/{tool_id}")
-async def attach_tool(call: Call, agent_id: str, tool_id: str) -> Json | None:
+async def attach_tool(call: Call, agent_id: AgentId, tool_id: ToolId) -> Json | None:
     return await _answer(call, await call.store.write(lambda tx: _hold(tx, agent_id, tool_id, True)))
 
 
 @router.patch("/detach/{tool_id}")
-async def detach_tool(call: Call, agent_id: str, tool_id: str) -> Json | None:
+async def detach_tool(call: Call, agent_id: AgentId, tool_id: ToolId) -> Json | None:
     return await _answer(call, await call.store.write(lambda tx: _hold(tx, agent_id, tool_id, False)))
 
 
 @router.patch("/approval/{tool_name}")
 async def update_approval(
-    call: Call, agent_id: str, tool_name: str, body: Approval, requires_approval: bool | None = None
+    call: Call, agent_id: AgentId, tool_name: str, body: Approval, requires_approval: bool | None = None
 ) -> Json | None:
     wanted = requires_approval if body.requires_approval is None else body.requires_approval
     if wanted is None:
@@ -75,7 +78,7 @@ async def update_approval(
 
 
 @router.post("/{tool_name}/run")
-async def run_agent_tool(call: Call, agent_id: str, tool_name: str, body: ToolRun) -> Json:
+async def run_agent_tool(call: Call, agent_id: AgentId, tool_name: str, body: ToolRun) -> Json:
     """Runs one of the agent's tools with its memory, secrets and workspace, and no model."""
     await AGENTS.get(call.store, agent_id)
     request = ContextRequest(agent=agent_id, project=call.store.project)

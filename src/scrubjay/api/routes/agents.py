@@ -9,7 +9,7 @@ from scrubjay.api.lookup import conversation_of
 from scrubjay.api.model_lookup import choose_models
 from scrubjay.api.routing import Call, Router
 from scrubjay.api.wire.agent_input import AgentCreate, AgentFields, AgentUpdate
-from scrubjay.api.wire.fields import Names
+from scrubjay.api.wire.fields import AgentId, Names
 from scrubjay.api.wire.message_input import messages_from
 from scrubjay.domain.agents import MULTI_AGENT_TOOLS, Agent
 from scrubjay.domain.conversations import default_conversation_id
@@ -133,14 +133,14 @@ async def count_agents(
 
 @router.get("/{agent_id}")
 async def retrieve_agent(
-    call: Call, agent_id: str, include: tuple[Include, ...] = (), include_relationships: tuple[str, ...] = ()
+    call: Call, agent_id: AgentId, include: tuple[Include, ...] = (), include_relationships: tuple[str, ...] = ()
 ) -> Json:
     agent = await AGENTS.get(call.store, agent_id)
     return await agent_json(call, agent, included(call, include, include_relationships))
 
 
 @router.patch("/{agent_id}")
-async def update_agent(call: Call, agent_id: str, body: AgentUpdate) -> Json:
+async def update_agent(call: Call, agent_id: AgentId, body: AgentUpdate) -> Json:
     _check_profile(call, body, await AGENTS.get(call.store, agent_id))
     choice = await choose_models(call, body)
 
@@ -159,7 +159,7 @@ async def update_agent(call: Call, agent_id: str, body: AgentUpdate) -> Json:
 
 
 @router.delete("/{agent_id}")
-async def delete_agent(call: Call, agent_id: str) -> Json:
+async def delete_agent(call: Call, agent_id: AgentId) -> Json:
     async def work(tx: Tx) -> bool:
         agent = await AGENTS.lock(tx, agent_id)
         for conversation_id in await conversations.busy_ids(tx, agent_id):
@@ -178,6 +178,6 @@ async def delete_agent(call: Call, agent_id: str) -> Json:
 
 @router.post("/{agent_id}/recompile")
 @router.post("/{agent_id}/system-prompt/recompile")
-async def recompile_agent(call: Call, agent_id: str, dry_run: bool = False, update_timestamp: bool = False) -> str:
+async def recompile_agent(call: Call, agent_id: AgentId, dry_run: bool = False, update_timestamp: bool = False) -> str:
     conversation = await conversation_of(call.store, "default", agent_id)
     return await system_messages.recompile(call, conversation, dry_run, restamp=update_timestamp)

@@ -7,7 +7,7 @@ from scrubjay.api.agent_states import Include, agent_json, agents_json, included
 from scrubjay.api.routing import Call, Router
 from scrubjay.api.wire.agents import memory_json
 from scrubjay.api.wire.blocks import BlockCreate, BlockUpdate, block_json
-from scrubjay.api.wire.fields import FEW, Count, Names
+from scrubjay.api.wire.fields import FEW, AgentId, BlockId, Count, Names
 from scrubjay.domain.agents import Agent
 from scrubjay.domain.blocks import Block
 from scrubjay.domain.errors import NotFound
@@ -87,7 +87,7 @@ async def count_blocks(
 
 
 @router.get("/blocks/{block_id}")
-async def retrieve_block(call: Call, block_id: str) -> Json:
+async def retrieve_block(call: Call, block_id: BlockId) -> Json:
     return block_json(await BLOCKS.get(call.store, block_id))
 
 
@@ -97,19 +97,19 @@ async def _update(call: Call, tx: Tx, block_id: str, body: BlockUpdate) -> Block
 
 
 @router.patch("/blocks/{block_id}")
-async def update_block(call: Call, block_id: str, body: BlockUpdate) -> Json:
+async def update_block(call: Call, block_id: BlockId, body: BlockUpdate) -> Json:
     return block_json(await call.store.write(lambda tx: _update(call, tx, block_id, body)))
 
 
 @router.delete("/blocks/{block_id}")
-async def delete_block(call: Call, block_id: str) -> None:
+async def delete_block(call: Call, block_id: BlockId) -> None:
     await call.store.write(lambda tx: BLOCKS.delete(tx, block_id))
 
 
 @router.get("/blocks/{block_id}/agents")
 async def list_holders(
     call: Call,
-    block_id: str,
+    block_id: BlockId,
     page: Page,
     include: tuple[Include, ...] = (),
     include_relationships: tuple[str, ...] = (),
@@ -122,14 +122,14 @@ async def list_holders(
 
 
 @router.get("/agents/{agent_id}/core-memory")
-async def retrieve_memory(call: Call, agent_id: str) -> Json:
+async def retrieve_memory(call: Call, agent_id: AgentId) -> Json:
     agent = await AGENTS.get(call.store, agent_id)
     return memory_json(agent, [block_json(block) for block in await blocks.of_agent(call.store, agent_id)])
 
 
 @router.get(_HELD)
 async def list_held_blocks(
-    call: Call, agent_id: str, page: Page = _HELD_PAGE, order_by: Literal["created_at"] = "created_at"
+    call: Call, agent_id: AgentId, page: Page = _HELD_PAGE, order_by: Literal["created_at"] = "created_at"
 ) -> list[Json]:
     await AGENTS.get(call.store, agent_id)
     return [block_json(block) for block in await BLOCKS.page(call.store, page, blocks.held_by(agent_id), order_by)]
@@ -143,12 +143,12 @@ async def _labelled(sql: Sql, agent_id: str, label: str) -> str:
 
 
 @router.get(_HELD + "/{block_label:path}")
-async def retrieve_held_block(call: Call, agent_id: str, block_label: str) -> Json:
+async def retrieve_held_block(call: Call, agent_id: AgentId, block_label: str) -> Json:
     return block_json(await BLOCKS.get(call.store, await _labelled(call.store, agent_id, block_label)))
 
 
 @router.patch(_HELD + "/{block_label:path}")
-async def update_held_block(call: Call, agent_id: str, block_label: str, body: BlockUpdate) -> Json:
+async def update_held_block(call: Call, agent_id: AgentId, block_label: str, body: BlockUpdate) -> Json:
     async def work(tx: Tx) -> Block:
         return await _update(call, tx, await _labelled(tx, agent_id, block_label), body)
 
@@ -156,7 +156,7 @@ async def update_held_block(call: Call, agent_id: str, block_label: str, body: B
 
 
 @router.patch(_HELD + "/attach/{block_id}")
-async def attach_block(call: Call, agent_id: str, block_id: str) -> Json:
+async def attach_block(call: Call, agent_id: AgentId, block_id: BlockId) -> Json:
     async def work(tx: Tx) -> Agent:
         agent = await AGENTS.get(tx, agent_id)
         await blocks.attach(tx, agent_id, await BLOCKS.lock(tx, block_id))
@@ -166,7 +166,7 @@ async def attach_block(call: Call, agent_id: str, block_id: str) -> Json:
 
 
 @router.patch(_HELD + "/detach/{block_id}")
-async def detach_block(call: Call, agent_id: str, block_id: str) -> Json:
+async def detach_block(call: Call, agent_id: AgentId, block_id: BlockId) -> Json:
     async def work(tx: Tx) -> Agent:
         agent = await AGENTS.get(tx, agent_id)
         if not await blocks.detach(tx, agent_id, block_id):

@@ -10,6 +10,7 @@ from scrubjay.api.agent_states import BATCH, approval_requests
 from scrubjay.api.lookup import conversation_of
 from scrubjay.api.routing import Call, Router
 from scrubjay.api.wire.conversations import ConversationCreate, ConversationFields, conversation_json
+from scrubjay.api.wire.fields import ConversationId
 from scrubjay.domain.conversations import Conversation
 from scrubjay.domain.errors import Conflict, Invalid
 from scrubjay.domain.records import Json, Value, new_id, now
@@ -91,13 +92,13 @@ async def list_conversations(
 
 
 @router.get("/{conversation_id}")
-async def retrieve_conversation(call: Call, conversation_id: str, agent_id: str | None = None) -> Json:
+async def retrieve_conversation(call: Call, conversation_id: ConversationId, agent_id: str | None = None) -> Json:
     return await _shown(call, await conversation_of(call.store, conversation_id, agent_id))
 
 
 @router.patch("/{conversation_id}")
 async def update_conversation(
-    call: Call, conversation_id: str, body: ConversationFields, agent_id: str | None = None
+    call: Call, conversation_id: ConversationId, body: ConversationFields, agent_id: str | None = None
 ) -> Json:
     found = await conversation_of(call.store, conversation_id, agent_id)
     fields = await _checked_model(call, body)
@@ -112,7 +113,7 @@ async def update_conversation(
 
 
 @router.delete("/{conversation_id}")
-async def delete_conversation(call: Call, conversation_id: str, agent_id: str | None = None) -> None:
+async def delete_conversation(call: Call, conversation_id: ConversationId, agent_id: str | None = None) -> None:
     found = await conversation_of(call.store, conversation_id, agent_id)
     if found.is_default:
         raise Invalid("An agent's own history can't be deleted. Reset its messages, or delete the agent.")
@@ -131,7 +132,7 @@ async def delete_conversation(call: Call, conversation_id: str, agent_id: str | 
 @router.post("/{conversation_id}/fork")
 async def fork_conversation(
     call: Call,
-    conversation_id: str,
+    conversation_id: ConversationId,
     body: Target,
     agent_id: str | None = None,
     message_id: str | None = None,
@@ -150,7 +151,7 @@ async def fork_conversation(
 
 @router.post("/{conversation_id}/recompile")
 async def recompile_conversation(
-    call: Call, conversation_id: str, body: Recompile, agent_id: str | None = None, dry_run: bool = False
+    call: Call, conversation_id: ConversationId, body: Recompile, agent_id: str | None = None, dry_run: bool = False
 ) -> str:
     if body.compaction_settings:
         raise Invalid("Recompiling compacts nothing. Send compaction_settings to the compact route.")

@@ -9,6 +9,7 @@ from scrubjay.api.lookup import conversation_of
 from scrubjay.api.message_pages import NEWEST_FIRST, message_page
 from scrubjay.api.routing import Call, Router
 from scrubjay.api.system_messages import filled_in
+from scrubjay.api.wire.fields import AgentId, ConversationId, MessageId
 from scrubjay.api.wire.messages import MessageType, View, message_json
 from scrubjay.domain.conversations import default_conversation_id
 from scrubjay.domain.errors import Invalid
@@ -39,7 +40,7 @@ def _view(types: Types, compactions: bool, handoffs: bool) -> View:
 @router.get("/agents/{agent_id}/messages")
 async def list_agent_messages(
     call: Call,
-    agent_id: str,
+    agent_id: AgentId,
     page: Page = NEWEST_FIRST,
     conversation_id: str | None = None,
     group_id: str | None = None,
@@ -71,7 +72,7 @@ async def list_agent_messages(
 @router.get("/conversations/{conversation_id}/messages")
 async def list_conversation_messages(
     call: Call,
-    conversation_id: str,
+    conversation_id: ConversationId,
     page: Page = NEWEST_FIRST,
     agent_id: str | None = None,
     group_id: str | None = None,
@@ -102,7 +103,7 @@ async def list_messages(
 
 
 @router.get("/messages/{message_id}")
-async def retrieve_message(call: Call, message_id: str) -> list[Json]:
+async def retrieve_message(call: Call, message_id: MessageId) -> list[Json]:
     (message,) = await filled_in(call, [await MESSAGES.get(call.store, message_id)])
     return message_json(message, View(include_handoff_messages=True))
 
@@ -113,7 +114,7 @@ class Reset(Value, frozen=True):
 
 @router.patch("/agents/{agent_id}/reset-messages")
 async def reset_messages(
-    call: Call, agent_id: str, body: Reset, add_default_initial_messages: bool = False
+    call: Call, agent_id: AgentId, body: Reset, add_default_initial_messages: bool = False
 ) -> Json | None:
     agent, own_id = await AGENTS.get(call.store, agent_id), default_conversation_id(agent_id)
     reopen = body.add_default_initial_messages or add_default_initial_messages

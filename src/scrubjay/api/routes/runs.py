@@ -11,7 +11,7 @@ from scrubjay.api.lookup import conversation_of
 from scrubjay.api.message_pages import OLDEST_FIRST, message_page
 from scrubjay.api.model_lookup import described
 from scrubjay.api.routing import Call, Router, convert
-from scrubjay.api.wire.fields import Count, Names
+from scrubjay.api.wire.fields import Count, Names, StepId
 from scrubjay.api.wire.messages import View
 from scrubjay.api.wire.runs import run_json, run_metrics_json, step_json, step_metrics_json, usage_json
 from scrubjay.api.wire.traces import spans_json, step_trace_json
@@ -153,25 +153,25 @@ async def list_steps(
 
 
 @router.get("/steps/{step_id}")
-async def retrieve_step(call: Call, step_id: str) -> Json:
+async def retrieve_step(call: Call, step_id: StepId) -> Json:
     return _steps_json(call, [await STEPS.get(call.store, step_id)])[0]
 
 
 @router.get("/steps/{step_id}/messages")
 async def list_step_messages(
-    call: Call, step_id: str, page: Page = OLDEST_FIRST, order_by: Created = "created_at"
+    call: Call, step_id: StepId, page: Page = OLDEST_FIRST, order_by: Created = "created_at"
 ) -> list[Json]:
     step = await STEPS.get(call.store, step_id)
     return await message_page(call, history.of_run(step.run_id), page, step=step)
 
 
 @router.get("/steps/{step_id}/metrics")
-async def retrieve_step_metrics(call: Call, step_id: str) -> Json:
+async def retrieve_step_metrics(call: Call, step_id: StepId) -> Json:
     return step_metrics_json(await STEPS.get(call.store, step_id))
 
 
 @router.get("/steps/{step_id}/trace")
-async def retrieve_step_trace(call: Call, step_id: str) -> Json | None:
+async def retrieve_step_trace(call: Call, step_id: StepId) -> Json | None:
     step = await STEPS.get(call.store, step_id)
     prompt = await step_prompt(call.store, step)
     written = [message for message in await messages.of_run(call.store, step.run_id) if message.step_id == step.id]
@@ -179,7 +179,7 @@ async def retrieve_step_trace(call: Call, step_id: str) -> Json | None:
 
 
 @router.patch("/steps/{step_id}/feedback")
-async def give_feedback(call: Call, step_id: str, body: FeedbackBody) -> Json:
+async def give_feedback(call: Call, step_id: StepId, body: FeedbackBody) -> Json:
     async def work(tx: Tx) -> Step:
         step = await STEPS.lock(tx, step_id)
         feedback = step.feedback if body.feedback is UNSET else body.feedback

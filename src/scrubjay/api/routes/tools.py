@@ -5,6 +5,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from scrubjay.api.routing import Call, Router
+from scrubjay.api.wire.fields import ToolId
 from scrubjay.api.wire.tools import ToolCreate, ToolUpdate, changes_for, tool_json
 from scrubjay.domain.errors import Conflict, Invalid
 from scrubjay.domain.records import Json, Value, new_id, now
@@ -137,7 +138,7 @@ async def generate_schema(call: Call, body: Source) -> Json:
 
 
 @router.get("/{tool_id}")
-async def retrieve_tool(call: Call, tool_id: str) -> Json:
+async def retrieve_tool(call: Call, tool_id: ToolId) -> Json:
     return tool_json(await TOOLS.get(call.store, tool_id))
 
 
@@ -163,7 +164,7 @@ async def _update(tool_id: str, changes: Json, tx: Tx) -> Tool:
 
 
 @router.patch("/{tool_id}")
-async def update_tool(call: Call, tool_id: str, body: ToolUpdate) -> Json:
+async def update_tool(call: Call, tool_id: ToolId, body: ToolUpdate) -> Json:
     tool, toolbox = await TOOLS.get(call.store, tool_id), call.runtime.toolbox
     if tool.source_code is None and (body.changes_code or body.description not in (None, tool.description)):
         raise Invalid(f"{tool.name} is not a Python tool, so its code, schema and description can't be changed.")
@@ -184,7 +185,7 @@ async def update_tool(call: Call, tool_id: str, body: ToolUpdate) -> Json:
 
 
 @router.delete("/{tool_id}")
-async def delete_tool(call: Call, tool_id: str) -> None:
+async def delete_tool(call: Call, tool_id: ToolId) -> None:
     """Agents lose the tool. A built-in of its name is listed again at once."""
 
     async def work(tx: Tx) -> None:

@@ -14,6 +14,14 @@ Names = Annotated[tuple[Name, ...], FEW]
 Positive = Annotated[int, Meta(gt=0, lt=2**31)]
 Count = Annotated[int, Meta(ge=0, lt=2**31)]
 
+# In a path, a name in an id's place is 422, as in Letta. Clients that take either tell them apart by that.
+AgentId = Annotated[str, Meta(pattern="^agent-")]
+BlockId = Annotated[str, Meta(pattern="^block-")]
+ConversationId = Annotated[str, Meta(pattern="^(conv-|agent-|default$)")]
+MessageId = Annotated[str, Meta(pattern="^message-")]
+StepId = Annotated[str, Meta(pattern="^step-")]
+ToolId = Annotated[str, Meta(pattern="^tool-")]
+
 
 def given(body: Struct, *names: str) -> dict[str, Any]:
     """The named fields, or all, that the client set. As in Letta, null changes nothing."""
