@@ -91,5 +91,6 @@ class Compactor:
             with suppress(NotFound):
                 window = self.models.info(settings.model).context_window
                 chain = list(dict.fromkeys([settings.model, *chain]))
-        model_settings = replace(settings.model_settings or ModelSettings(), endpoint=ctx.model_settings.endpoint)
+        own, given = ctx.model_settings, settings.model_settings or ModelSettings()
+        model_settings = replace(given, endpoint=own.endpoint, public_only=own.public_only)
         return await summarizer.from_transcript(chain, model_settings, visible_to(ctx.agent.id, leaving), window)

@@ -1,7 +1,6 @@
 """The system message: instructions, memory blocks, and the notes that report later changes to them."""
 
 from collections.abc import Sequence
-from datetime import datetime
 
 from msgspec.structs import replace
 
@@ -64,22 +63,6 @@ def system_text(instructions: str, sections: Sequence[str]) -> str:
     if PLACEHOLDER in instructions:
         return instructions.replace(PLACEHOLDER, body)
     return f"{instructions}\n\n{body}" if body else instructions
-
-
-def listed_system_text(
-    agent: Agent, blocks: Sequence[Block], conversation_id: str, compiled_at: datetime, recall_count: int = 0
-) -> str:
-    """The system message as the API lists it. Its metadata holds a clock, so the model is never sent this one."""
-    metadata = (
-        "<memory_metadata>\n"
-        f"- AGENT_ID: {agent.id}\n"
-        f"- CONVERSATION_ID: {conversation_id}\n"
-        f"- System prompt last recompiled: {compiled_at:%Y-%m-%d %I:%M:%S %p %Z%z}\n"
-        f"- {recall_count} previous messages are stored in recall memory\n"
-        "</memory_metadata>"
-    )
-    memory = render_blocks(blocks) if agent.shows_blocks else ""
-    return system_text(agent.system or default_instructions(agent), [memory, render_rules(agent.tool_rules), metadata])
 
 
 def fresh_view(blocks: Sequence[Block]) -> MemoryView:

@@ -104,7 +104,8 @@ def _calls(message: Message, aspect: Aspect, message_type: MessageType, calls: S
 def _reasoning(message: Message) -> list[Json]:
     thoughts = [part for part in message.parts if isinstance(part, Reasoning)]
     if text := "\n".join(thought.text for thought in thoughts if thought.text):
-        fields = {"reasoning": text, "source": "reasoner_model", "signature": thoughts[-1].signature}
+        signature = next((thought.signature for thought in reversed(thoughts) if thought.signature), None)
+        fields = {"reasoning": text, "source": "reasoner_model", "signature": signature}
         return [_shown(message, "reasoning", "reasoning_message", **fields)]
     hidden = thoughts[0].redacted
     state = "redacted" if hidden else "omitted"
