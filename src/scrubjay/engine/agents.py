@@ -139,8 +139,9 @@ def _approval_rules(tools: Iterable[Tool]) -> list[ToolRule]:
 
 def _with_rules(rules: tuple[ToolRule, ...], added: Iterable[ToolRule]) -> tuple[ToolRule, ...]:
     def settled(rule: ToolRule) -> bool:
+        if rule.type == "requires_approval":
+            return has_rule(rules, rule.type, rule.tool_name)
         # Whether a tool ends the turn is the user's to say.
-        kinds = (rule.type,) if rule.type == "requires_approval" else ("exit_loop", "continue_loop")
-        return any(has_rule(rules, kind, rule.tool_name) for kind in kinds)
+        return has_rule(rules, "exit_loop", rule.tool_name) or has_rule(rules, "continue_loop", rule.tool_name)
 
     return (*rules, *(rule for rule in added if not settled(rule)))

@@ -35,7 +35,8 @@ class BlockCreate(_BlockFields, kw_only=True, frozen=True):
     value: str
 
     def block(self) -> Block:
-        return Block(id=new_id("block"), **{"description": STOCK_DESCRIPTIONS.get(self.label)} | given(self))
+        stock: Json = {"description": STOCK_DESCRIPTIONS.get(self.label)}
+        return Block(id=new_id("block"), **stock | given(self))
 
 
 class BlockUpdate(_BlockFields, kw_only=True, frozen=True):
