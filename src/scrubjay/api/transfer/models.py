@@ -79,7 +79,7 @@ class ModelFinder:
         if not self.call.caller.admin:
             await check_url(url)
         self.warnings.append(f"The model {handle} is at {url}, so conversations will be sent there.")
-        return settings
+        return replace(settings, public_only=not self.call.caller.admin)
 
     async def _known(self, handle: str) -> str | None:
         try:
