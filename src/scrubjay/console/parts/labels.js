@@ -1,5 +1,6 @@
 // Small pieces that show one value.
 import { dateTime, fromNow, words } from "../lib/format.js";
+import { Observable, useObserved } from "../lib/observable.js";
 import { html } from "../lib/ui.js";
 
 const TONES = {
@@ -14,7 +15,11 @@ export function Status({ value }) {
   return html`<span class="badge ${tone}">${value === "ok" ? "OK" : words(value)}</span>`;
 }
 
+const clock = new Observable(0);
+setInterval(() => clock.set(Date.now()), 30_000);
+
 export function When({ date, otherwise = "–" }) {
+  useObserved(clock);
   if (!date) return html`<span class="muted">${otherwise}</span>`;
   return html`<time datetime=${date} title=${dateTime(date)}>${fromNow(date)}</time>`;
 }

@@ -24,11 +24,6 @@ function Chart({ title, headline, intervals, series, format, overlaid }) {
     [dateTime(intervals[at].start), ...series.map(([name], index) => `${name}: ${format(values[at][index])}`)].join(
       "\n",
     );
-  const withinDay = new Date(intervals.at(-1).start) - new Date(intervals[0].start) < 86_400_000;
-  const first = new Date(intervals[0].start).toLocaleString(
-    [],
-    withinDay ? { timeStyle: "short" } : { month: "short", day: "numeric" },
-  );
   return html`<figure class="card padded chart" aria-label=${title}>
     <figcaption><small>${title}</small><strong>${headline}</strong></figcaption>
     <small class="peak">${top ? format(top) : ""}</small>
@@ -39,7 +34,7 @@ function Chart({ title, headline, intervals, series, format, overlaid }) {
       </div>`,
       )}
     </div>
-    <div class="row between"><small>${first}</small><small>now</small></div>
+    <div class="row between"><small>${dateTime(intervals[0].start)}</small><small>now</small></div>
     <ul class="legend">${series.map(([name, colour]) => html`<li><i class=${colour} />${name}</li>`)}</ul>
   </figure>`;
 }

@@ -1,0 +1,26 @@
+"""Checks how a view looks. SCRUBJAY_SCREENSHOTS names a folder to save a picture of each in."""
+
+import os
+from pathlib import Path
+
+from axe_playwright_python.sync_playwright import Axe
+from playwright.sync_api import expect
+
+AXE = "options => axe.run(options).then(results => results.violations)"
+# Anything that reaches past the window's side, outside the boxes that are meant to scroll.
+SPILLS = """() => [...document.querySelectorAll('main *')]
+    .filter(each => !each.closest('.graph, .markdown table, pre, .clip'))
+    .filter(each => each.getBoundingClientRect().right > document.documentElement.clientWidth + 1)
+    .map(each => each.outerHTML.slice(0, 80))"""
+
+
+def faults_of(page, name, **axe_options):
+    """What axe calls serious or critical, and what doesn't fit."""
+    expect(page.locator(".loading")).to_have_count(0)
+    if folder := os.environ.get("SCRUBJAY_SCREENSHOTS"):
+        page.screenshot(path=Path(folder) / f"{name}.png", animations="disabled")
+    if not page.evaluate("'axe' in window"):
+        page.evaluate(Axe().axe_script)
+    found = page.evaluate(AXE, {"resultTypes": ["violations"], **axe_options})
+    serious = [(each["id"], each["nodes"][0]["html"]) for each in found if each["impact"] in ("serious", "critical")]
+    return serious + page.evaluate(SPILLS)

@@ -1,0 +1,133 @@
+import json
+
+from playwright.sync_api import expect
+
+from tests.console.auditing import faults_of
+from tests.console.using import button, choose_file, field, log, submit
+from tests.support.server import MODEL
+from tests.support.waiting import wait_for
+
+
+def test_a_first_visit_leads_from_the_key_to_a_reply(visit, start_server):
+    server = start_server(config=f'[defaults]\nmodel = "{MODEL}"', env={"SCRUBJAY_API_KEY": "open sesame"})
+    page = visit(server)
+    field(page, "API key").fill("wrong")
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("alert")).to_contain_text("doesn't know that key")
+    assert not faults_of(page, "light-sign-in")
+    field(page, "API key").fill("open sesame")
+    page.keyboard.press("Enter")
+    expect(field(page, "Name")).to_be_focused()
+    assert not faults_of(page, "light-welcome")
+    field(page, "Name").press("Enter")
+    expect(log(page)).to_contain_text("Say hello to jay")
+    expect(field(page, "Message")).to_be_focused()
+    page.keyboard.type("hello")
+    page.keyboard.press("Enter")
+    expect(log(page)).to_contain_text("echo: hello")
+    page.reload()
+    expect(log(page)).to_contain_text("echo: hello")
+    button(page, "Sign out").click()
+    expect(field(page, "API key")).to_be_visible()
+    assert page.evaluate("JSON.stringify([localStorage, sessionStorage])").count("sesame") == 0
+
+
+def test_a_first_visit_with_no_model_says_what_to_do_and_downloads_one(visit, start_server):
+    """The replies about models are stand-ins, since a test downloads nothing."""
+    server, models, endings = start_server(), [], ["ready", "failed"]
+
+    def pull(route):
+        if route.request.method == "GET":
+            return route.fulfill(json={"state": "missing", "total": 1_200_000_000})
+        report = json.dumps({"state": endings.pop(), "message": "The disk is full."})
+        return route.fulfill(body=f"data: {report}\n\n", content_type="text/event-stream")
+
+    page = visit(server, "/runs")
+    expect(page.get_by_text("No runs yet")).to_be_visible()
+    page.route("**/v1/models/", lambda route: route.fulfill(json=models))
+    page.route("**/v1/models/pull*", pull)
+    page.get_by_role("link", name="Agents").click()
+    expect(page.get_by_text("The server has no model yet")).to_be_visible()
+    page.emulate_media(color_scheme="dark")
+    assert not faults_of(page, "dark-no-model")
+    models.append({"handle": MODEL, "max_context_window": 4096})
+    button(page, "Check again").click()
+    expect(page.get_by_text("downloaded first (1.2 GB)")).to_be_visible()
+    button(page, "Download and create").click()
+    expect(page.get_by_role("alert")).to_have_text("The disk is full.")
+    button(page, "Download and create").click()
+    expect(log(page)).to_contain_text("Say hello to jay")
+    (agent,) = server.http.get("/v1/agents/").json()
+    assert [tool["name"] for tool in agent["tools"]] == ["core_memory_append"]
+
+
+def test_the_first_load_is_small_and_the_theme_is_kept(visit, scene):
+    page = visit(scene, "/swarm")  # the one page that needs every script
+    expect(page.get_by_text("In charge").last).to_be_visible()
+    expect(field(page, "Handoff graph")).to_be_visible()
+    sizes = page.evaluate("performance.getEntries().map(entry => entry.transferSize ?? 0)")
+    print(f"first load: {sum(sizes):,} bytes")
+    assert 50_000 < sum(sizes) < 200_000
+    button(page, "Auto theme").click()
+    button(page, "Light theme").click()
+    page.reload()
+    expect(page.locator("html")).to_have_css("color-scheme", "dark")
+
+
+def test_an_agent_is_made_edited_exported_deleted_and_imported(visit, scene):
+    folder = scene.post("/folders/", name="manuals")["id"]
+    page = visit(scene)
+    button(page, "New agent").click()
+    submit(page, "Create agent", Name="Finch", Persona="I count birds.")
+    page.get_by_role("link", name="Settings").click()
+    field(page, "Description").fill("Counts birds")
+    field(page, "Model").fill("nowhere/none")
+    button(page, "Save changes").click()
+    expect(page.get_by_role("alert")).to_contain_text("nowhere")
+    field(page, "Model").fill("openai/gpt-4o")
+    button(page, "Save changes").click()
+    expect(page.locator(".agent-head")).to_contain_text("openai/gpt-4o")
+    for name in ("Ask first for memory_insert", "manuals", "tidy-memory"):
+        page.get_by_role("checkbox", name=name).check()
+    button(page, "Add tools").click()
+    field(page, "Search tools").fill("fetch_webpage")
+    page.get_by_role("dialog").get_by_role("checkbox", name="fetch_webpage").check()
+    page.keyboard.press("Escape")
+    expect(button(page, "Add tools")).to_be_focused()
+    expect(button(page, "Remove fetch_webpage")).to_be_visible()
+
+    def saved():
+        (agent,) = scene.get("/agents/", name="Finch")
+        rules = [rule["tool_name"] for rule in agent["tool_rules"] if rule["type"] == "requires_approval"]
+        return agent["description"], agent["model"], agent["profile"], rules, [each["id"] for each in agent["sources"]]
+
+    wait_for(
+        lambda: saved() == ("Counts birds", "openai/gpt-4o", {"skills": ["tidy-memory"]}, ["memory_insert"], [folder])
+    )
+    with page.expect_download() as download:
+        button(page, "Export").click()
+    exported = download.value.path().read_bytes()
+    button(page, "Delete agent").click()
+    submit(page, "Delete")
+    field(page, "Search agents").fill("finch")
+    expect(page.get_by_text("No agent has such a name")).to_be_visible()
+    choose_file(page, "Import", "broken.af", b"{not an agent")
+    expect(page.locator(".toast")).to_contain_text("JSON")
+    choose_file(page, "Import", "Finch.af", exported)
+    expect(field(page, "Block persona")).to_contain_text("I count birds.")
+
+
+def test_a_thousand_agents_are_shown_a_page_at_a_time(visit, start_server):
+    server = start_server()
+    for number in range(1000):
+        server.http.post("/v1/agents/", json={"name": f"bird-{number:03}", "model": MODEL, "include_base_tools": False})
+    page = visit(server)
+    rows = page.locator("tbody tr")
+    expect(page.get_by_text("1,000 agents")).to_be_visible()
+    expect(rows).to_have_count(50)
+    assert page.evaluate("performance.getEntries().filter(entry => entry.name.includes('/v1/')).length") <= 5
+    button(page, "Next").click()
+    expect(rows.first).to_contain_text("bird-949")
+    assert page.locator("*").count() < 1500
+    field(page, "Search agents").fill("bird-007")
+    expect(rows).to_have_count(1)
