@@ -47,4 +47,4 @@ async def intervals(
     """
     rows = await store.slow_rows(query, micros(start), width // timedelta(microseconds=1), *where.args)
     found = {row[0]: [value if value is None else round(value) for value in row[1:]] for row in rows}
-    return [Interval(start + width * slot, *found.get(slot, ())) for slot in range(count)]  # type: ignore[arg-type]
+    return [Interval(start + width * slot, *found.get(slot, ())) for slot in range(count)]
