@@ -90,7 +90,7 @@ async def test_nodes_that_start_together_share_one_schema_agent_job_and_poller(t
             for node in nodes:
                 node.kill()
     assert (telegram.most_pollers, telegram.texts) == (1, ["hello"])
-    assert len({firing["due_at"] for firing in firings}) == len(firings)
+    assert len({firing["slot"] for firing in firings}) == len(firings)
     assert shared().sql("SELECT (SELECT count(*) FROM agents), (SELECT count(*) FROM schedules)", url) == "1|1"
 
 

@@ -161,7 +161,7 @@ async def test_commands_and_private_addresses_need_loopback_and_an_admin(make_be
 
 
 async def test_a_guarded_connection_dials_the_address_that_was_checked(make_bench, real_url, monkeypatch):
-    monkeypatch.setattr("scrubjay.tools.addresses.is_public", lambda address: True)
+    monkeypatch.setattr("scrubjay.models.guard.is_public", lambda address: True)
     bench = make_bench(on_loopback=False)
     _, tools = await register(bench, url=real_url.replace("127.0.0.1", "localhost") + "/mcp")
     assert (await bench.call(tools["header"], {"name": "host"})).text.startswith("localhost:")

@@ -1,5 +1,5 @@
+import ast
 import asyncio
-import json
 import os
 import signal
 import socket
@@ -52,11 +52,11 @@ def gone(*pids):
 async def test_the_environment_is_clean_and_nothing_carries_over(bench, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "server-secret")
     source = "import os, json\ndef f():\n json.seen = hasattr(json, 'seen'); return [dict(os.environ), json.seen]"
-    first, _ = json.loads((await bench.run(source, env={"KEY": "mine"})).text)
+    first, _ = ast.literal_eval((await bench.run(source, env={"KEY": "mine"})).text)
     assert first.keys() == {"PATH", "HOME", "LANG", "TMPDIR", "KEY"} | {
         f"LETTA_{name}_ID" for name in ("AGENT", "TOOL", "PROJECT")
     }
-    second, seen = json.loads((await bench.run(source)).text)
+    second, seen = ast.literal_eval((await bench.run(source)).text)
     assert "KEY" not in second and not seen
     await until(lambda: not os.path.exists(first["HOME"]))
 

@@ -96,7 +96,9 @@ def everything(server, id):
 def test_nothing_is_lost_between_two_servers(server, other, lived_in, model):
     exported = server.client.agents.export_file(lived_in.id)
     assert "hush-hush" not in exported
-    done = other.client.agents.import_file(file=exported.encode(), append_copy_suffix=False, secrets='{"TOKEN": "x"}')
+    done = other.client.agents.import_file(
+        file=exported.encode(), append_copy_suffix=False, secrets='{"TOKEN": "hush-hush"}'
+    )
     assert done.warnings == []
     id = done.agent_ids[0]
     assert_same(everything(other, id), everything(server, lived_in.id))

@@ -22,12 +22,12 @@ CONVERSATIONS = Table(
     Conversation,
     "Conversation",
     {
-        "agent_id": lambda c: c.agent_id,
         "session_key": lambda c: c.session_key,
         "listed": lambda c: int(not c.is_default and not c.hidden),
         "active_at": lambda c: micros(c.last_message_at or c.created_at),
         "approval_expires_at": lambda c: micros(c.pending.expires_at) if c.pending and c.pending.expires_at else None,
     },
+    fixed={"agent_id": lambda c: c.agent_id},
 )
 
 

@@ -72,6 +72,12 @@ class _Transaction:
     async def rows(self, query: str, *args: Any) -> Sequence[Row]:
         return await _fetch(query, args, self._connection)
 
+    async def insert(self, query: str, *args: Any) -> int:
+        return int((await self.rows(f"{query} RETURNING seq", *args))[0][0])
+
+    async def change(self, query: str, *args: Any) -> bool:
+        return bool(await self.rows(f"{query} RETURNING 1", *args))
+
     async def many(self, query: str, rows: Iterable[Row]) -> None:
         if batch := list(rows):
             try:

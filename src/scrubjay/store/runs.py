@@ -11,15 +11,17 @@ RUNS = Table(
     Run,
     "Run",
     {
-        "agent_id": lambda r: r.agent_id,
-        "conversation_id": lambda r: r.conversation_id,
         "status": lambda r: r.status,
         "stop_reason": lambda r: r.stop_reason,
+        "fingerprint": lambda r: r.fingerprint,
+        "epoch": lambda r: r.epoch,
+    },
+    fixed={
+        "agent_id": lambda r: r.agent_id,
+        "conversation_id": lambda r: r.conversation_id,
         "background": lambda r: int(r.options.background),
         "key": lambda r: r.key,
-        "fingerprint": lambda r: r.fingerprint,
         "parent_run_id": lambda r: r.options.parent_run_id,
-        "epoch": lambda r: r.epoch,
     },
 )
 STEPS = Table("steps", Step, "Step", {"run_id": lambda s: s.run_id, "agent_id": lambda s: s.agent_id})

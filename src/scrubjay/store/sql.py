@@ -54,6 +54,12 @@ class Tx(Sql, Protocol):
     def for_update(self) -> str:
         """The suffix with which a SELECT locks its rows. Empty on SQLite, which has one writer."""
 
+    async def insert(self, query: str, *args: Any) -> int:
+        """Inserts one row, and returns its `seq`."""
+
+    async def change(self, query: str, *args: Any) -> bool:
+        """Runs an UPDATE or DELETE, and returns whether it met any row."""
+
     async def many(self, query: str, rows: Iterable[Row]) -> None: ...
 
     async def script(self, statements: str) -> None:

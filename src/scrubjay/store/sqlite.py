@@ -69,6 +69,14 @@ class _Transaction:
     async def rows(self, query: str, *args: Any) -> Sequence[Row]:
         return _run(self._db.writer, query, args)
 
+    async def insert(self, query: str, *args: Any) -> int:
+        _run(self._db.writer, query, args)  # RETURNING would cost more than the insert itself
+        return self._db.writer.last_insert_rowid()
+
+    async def change(self, query: str, *args: Any) -> bool:
+        _run(self._db.writer, query, args)
+        return self._db.writer.changes() > 0
+
     async def many(self, query: str, rows: Iterable[Row]) -> None:
         try:
             self._db.writer.executemany(query, rows).fetchall()
@@ -134,8 +142,8 @@ class SqliteDatabase:
         self._waiting: list[_Write] = []
         self._committing: asyncio.Task[None] | None = None
         self._writing = False  # the writer is inside a transaction
-        self._commit_seconds = 0.0  # a running mean
-        self._crowded_until = 0.0
+        self._commit_seconds = 0.0  # a running mean, like the next
+        self._group_size = 1.0
         self._committer = ThreadPoolExecutor(1, "sqlite-commit")
         self._scanner = ThreadPoolExecutor(1, "sqlite-scan")
         self._ownership = FileOwnership(path) if path else None
@@ -163,7 +171,9 @@ class SqliteDatabase:
 
     def start_log(self) -> None:
         """Switches to write-ahead logging. This writes to the file, so it comes after the check of its version."""
-        _run(self.writer, "PRAGMA journal_mode=WAL; PRAGMA wal_autocheckpoint=4000; PRAGMA journal_size_limit=67108864")
+        # A commit changes a few bytes in each of some twenty pages and writes them whole, so small pages commit faster.
+        _run(self.writer, "PRAGMA page_size=2048; PRAGMA journal_mode=WAL; PRAGMA wal_autocheckpoint=2000")
+        _run(self.writer, "PRAGMA journal_size_limit=67108864; PRAGMA cache_size=-8000; PRAGMA temp_store=MEMORY")
         self.writer.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 0)
 
     async def read(self, query: str, args: Sequence[Any], *, slow: bool = False) -> Sequence[Row]:
@@ -216,11 +226,10 @@ class SqliteDatabase:
         changes = self.writer.total_changes()
         for write in group:
             self._apply(write, alone=len(group) == 1)
-        if len(group) > 1:
-            self._crowded_until = time.monotonic() + 1
+        self._group_size += (len(group) - self._group_size) / 8
         if not self.path or self.writer.total_changes() == changes:
             _run(self.writer, "COMMIT")
-        elif self._commit_seconds < QUICK_COMMIT_SECONDS and time.monotonic() > self._crowded_until:
+        elif self._commit_seconds < QUICK_COMMIT_SECONDS and self._group_size < 1.5:
             self._flush()
         else:
             await asyncio.get_running_loop().run_in_executor(self._committer, self._flush)

@@ -20,7 +20,7 @@ class Table(Generic[R]):
     """Every query is confined to the `Sql`'s project.
 
     The schema is `{record}` plus `columns`. If there are `secrets`, those fields are taken out of the JSON and kept,
-    encrypted, in a further column `sealed`.
+    encrypted, in a further column `sealed`. Columns that are `fixed` are left out of updates, and so their indexes too.
     """
 
     def __init__(
@@ -30,15 +30,18 @@ class Table(Generic[R]):
         noun: str,
         columns: Mapping[str, Callable[[R], Any]] | None = None,
         secrets: Sequence[str] = (),
+        fixed: Mapping[str, Callable[[R], Any]] | None = None,
     ) -> None:
         self.name, self.noun, self._secrets = name, noun, secrets
         self._decode = msgspec.json.Decoder(record).decode
-        self._getters = list((columns or {}).values())
+        columns, self._fixed = {**(fixed or {}), **(columns or {})}, len(fixed or ())
+        self._getters = list(columns.values())
         self.stored = f"{name}.data, {name}.sealed" if secrets else f"{name}.data"  # what `load` reads
-        written = [*(columns or ()), "data", *(["sealed"] if secrets else [])]
+        written = [*columns, "data", *(["sealed"] if secrets else [])]
         self._insert = f"INSERT INTO {name} (id, project, created_at, {', '.join(written)}) "
         self._insert += f"VALUES (?, ?, ?, {marks(written)})"
-        self._update = f"UPDATE {name} SET {', '.join(f'{c} = ?' for c in written)} WHERE id = ? AND {IN_PROJECT}"
+        changing = ", ".join(f"{column} = ?" for column in written[self._fixed :])
+        self._update = f"UPDATE {name} SET {changing} WHERE id = ? AND {IN_PROJECT}"
         self._get = f"SELECT {self.stored} FROM {name} WHERE id = ? AND {IN_PROJECT}"
 
     def load(self, sql: Sql, row: Row) -> R:
@@ -101,17 +104,17 @@ class Table(Generic[R]):
 
     async def insert(self, tx: Tx, record: R) -> int:
         """Returns the row's `seq`."""
-        args = (record.id, tx.project, micros(record.created_at), *self._values(tx, record))
-        seq: int = (await tx.rows(self._insert + " RETURNING seq", *args))[0][0]
-        return seq
+        return await tx.insert(
+            self._insert, record.id, tx.project, micros(record.created_at), *self._values(tx, record)
+        )
 
     async def insert_many(self, tx: Tx, records: Iterable[R]) -> None:
         await tx.many(self._insert, [(r.id, tx.project, micros(r.created_at), *self._values(tx, r)) for r in records])
 
     async def update(self, tx: Tx, record: R, only_if: str = "", *args: Any) -> bool:
         """Whether the row was there, and met the `only_if` condition."""
-        query = f"{self._update} AND ({only_if}) RETURNING 1" if only_if else f"{self._update} RETURNING 1"
-        return bool(await tx.rows(query, *self._values(tx, record), record.id, tx.project, *args))
+        query = f"{self._update} AND ({only_if})" if only_if else self._update
+        return await tx.change(query, *self._values(tx, record)[self._fixed :], record.id, tx.project, *args)
 
     async def delete(self, tx: Tx, id: str) -> None:
         rows = await tx.rows(
