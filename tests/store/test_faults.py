@@ -101,10 +101,11 @@ async def test_a_damaged_page_is_named_when_it_is_read(path):
     store = await opened(path)
     await add(store, "a")
     ((page,),) = await store.rows("SELECT rootpage FROM sqlite_schema WHERE name = 'tombstones'")
+    ((size,),) = await store.rows("PRAGMA page_size")
     await store.db.close()
     with path.open("r+b") as file:
-        file.seek((page - 1) * 4096)
-        file.write(b"\xff" * 4096)
+        file.seek((page - 1) * size)
+        file.write(b"\xff" * size)
     store = await opened(path)
     for attempt in (ids(store), add(store, "b")):
         with pytest.raises(Unavailable, match="damaged; restore a backup"):

@@ -11,7 +11,7 @@ from scrubjay.domain.errors import Invalid
 from scrubjay.domain.messages import Message
 from scrubjay.domain.records import now
 from scrubjay.domain.runs import Run
-from scrubjay.domain.tool_rules import ToolRule, has_rule
+from scrubjay.domain.tool_rules import ToolRule, allows_parallel_calls, has_rule
 from scrubjay.domain.tools import Tool
 from scrubjay.engine.conversations import create_conversation, delete_conversation
 from scrubjay.memory.archives import follow_agent
@@ -42,11 +42,11 @@ async def create_agent(
     """Stores the agent with its new `blocks`, its own conversation and the first `messages` of that.
 
     An empty `system` stays empty, and means the stock instructions. Unless `base_rules` says otherwise, the rules for
-    built-in tools are added to every agent but a `letta_v1_agent` that has no rules of its own.
+    built-in tools are added to every agent but a `letta_v1_agent` whose only rules, if any, are for approval.
     """
     tools = await _find_tools(tx, tool_names, tool_ids, base_tool_names(agent) if base_tools else ())
     if base_rules is None:
-        base_rules = agent.agent_type != "letta_v1_agent" or bool(agent.tool_rules)
+        base_rules = agent.agent_type != "letta_v1_agent" or not allows_parallel_calls(agent.tool_rules)
     added = [*(base_tool_rules(tool.name for tool in tools) if base_rules else ()), *_approval_rules(tools)]
     agent = replace(agent, tool_rules=_with_rules(agent.tool_rules, added), tags=tuple(dict.fromkeys(agent.tags)))
     await agent_store.insert(tx, agent)

@@ -31,6 +31,8 @@ router = Router("/v1/agents")
 def _check_profile(call: Call, body: AgentFields, old: Agent | None = None) -> None:
     # Sending back what is stored asks for nothing new, even if only an admin could have set it.
     if body.profile and not (old and old.profile == body.profile):
+        if old and (name := call.runtime.contexts.declared_name(old)) and set(body.profile) != {"navigation"}:
+            raise Invalid(f"This agent's profile is the table [agents.{name}] of scrubjay.toml. Change it there.")
         call.runtime.contexts.check_profile(body.profile, admin=call.caller.admin)
 
 
