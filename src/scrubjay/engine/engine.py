@@ -3,7 +3,6 @@
 import asyncio
 import contextvars
 import logging
-import time
 from collections.abc import Sequence
 from contextlib import suppress
 from weakref import WeakValueDictionary
@@ -33,7 +32,6 @@ from scrubjay.store.sql import Store, Tx
 log = logging.getLogger(__name__)
 
 _PLAIN = TurnOptions()
-_LULL_SECONDS = 0.25  # a shorter gap between turns is no time to start background work
 _STOPPING = "This server is shutting down."
 
 
@@ -43,7 +41,6 @@ class Engine:
         self.queue = Queue(self._launch)
         self._inbox = Inbox(self.queue, parts.settings.queue_depth)
         self._tasks: dict[str, asyncio.Task[None]] = {}
-        self._busy_until = 0.0
         self._feeds: WeakValueDictionary[str, Feed] = WeakValueDictionary()
         self._sweeper = Sweeper(store, self.queue, self._inbox, self._tasks, parts.settings.lease_seconds)
         self._upkeep: list[asyncio.Task[None]] = []
@@ -57,7 +54,7 @@ class Engine:
 
     @property
     def busy(self) -> bool:
-        return bool(self._tasks) or time.monotonic() < self._busy_until
+        return bool(self._tasks)
 
     def on_finish(self, finisher: Finisher) -> None:
         """`finisher` runs inside the commit that ends any run. A failed run that is resumed ends more than once."""
@@ -188,7 +185,6 @@ class Engine:
             log.error("%s stopped unexpectedly and will be recovered", run_id, exc_info=error)
         if self._tasks.get(run_id) is task:
             del self._tasks[run_id]
-            self._busy_until = time.monotonic() + _LULL_SECONDS
             if feed.final is None:
                 feed.detach()
 

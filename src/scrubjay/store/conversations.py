@@ -1,6 +1,5 @@
 """Queries on conversations."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from typing import Literal
 
@@ -60,15 +59,12 @@ async def awaiting_approval(sql: Sql, ids: Sequence[str]) -> list[Conversation]:
 async def context_ids(sql: Sql, ids: Sequence[str]) -> dict[str, list[str]]:
     """By conversation, the listed messages in its context: the system message, any summary, then the rest."""
     query = (
-        "SELECT l.conversation_id, m.id, m.role FROM log l CROSS JOIN messages m"
-        f" WHERE l.conversation_id IN ({marks(ids)}) AND l.left_in IS NULL AND m.seq = l.message_seq"
-        f" AND {LISTED} ORDER BY l.conversation_id, l.left_in, l.message_seq"
+        "SELECT l.conversation_id, string_agg(m.id, ' ' ORDER BY m.role <> 'summary', l.message_seq)"
+        f" FROM log l CROSS JOIN messages m WHERE l.conversation_id IN ({marks(ids)}) AND l.left_in IS NULL"
+        f" AND m.seq = l.message_seq AND {LISTED} GROUP BY l.conversation_id"
     )
-    found: dict[str, list[str]] = defaultdict(list)
-    for conversation_id, message_id, role in await read(sql, query, *ids, slow=len(ids) > 1):
-        listed = found[conversation_id]
-        listed.insert(0 if role == "summary" else len(listed), message_id)
-    return {id: [system_message_id(id), *found[id]] for id in ids}
+    found = {row[0]: row[1] for row in await read(sql, query, *ids, slow=len(ids) > 1)}
+    return {id: [system_message_id(id), *found.get(id, "").split()] for id in ids}
 
 
 async def count_out_of_context(sql: Sql, conversation_id: str, most: int = 10_000) -> int:
