@@ -108,15 +108,15 @@ def model_messages(context: Iterable[Message], agent_id: str, window: int) -> li
 
 
 def message_tokens(messages: Iterable[Message]) -> int:
-    total = 0
+    total, texts = 0, []
     for message in messages:
         for part in message.parts:
-            if isinstance(part, Text):
-                total += _FRAME_TOKENS + estimate_tokens(part.text)
+            if type(part) is Text:
+                texts.append(part.text)
             elif isinstance(part, ToolResult):
                 total += 4 * _FRAME_TOKENS + estimate_tokens(part.text) + _IMAGE_TOKENS * len(part.images)
             elif isinstance(part, ToolCall):
                 total += 4 * _FRAME_TOKENS + estimate_tokens(part.arguments)
             elif isinstance(part, Image):
                 total += _IMAGE_TOKENS
-    return total
+    return total + (_FRAME_TOKENS * len(texts) + estimate_tokens("".join(texts)) if texts else 0)

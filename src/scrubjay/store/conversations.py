@@ -58,13 +58,17 @@ async def awaiting_approval(sql: Sql, ids: Sequence[str]) -> list[Conversation]:
 
 async def context_ids(sql: Sql, ids: Sequence[str]) -> dict[str, list[str]]:
     """By conversation, the listed messages in its context: the system message, any summary, then the rest."""
+    # SQLite reads the rows in the order of the log's index, and sorting them again would double the cost.
+    order = " ORDER BY l.message_seq" if sql.dialect == "postgres" else ""
     query = (
-        "SELECT l.conversation_id, string_agg(m.id, ' ' ORDER BY m.role <> 'summary', l.message_seq)"
+        "SELECT l.conversation_id, string_agg(m.id, ' ') FILTER (WHERE m.role = 'summary'),"
+        f" string_agg(m.id, ' '{order}) FILTER (WHERE m.role <> 'summary')"
         f" FROM log l CROSS JOIN messages m WHERE l.conversation_id IN ({marks(ids)}) AND l.left_in IS NULL"
         f" AND m.seq = l.message_seq AND {LISTED} GROUP BY l.conversation_id"
     )
-    found = {row[0]: row[1] for row in await read(sql, query, *ids, slow=len(ids) > 1)}
-    return {id: [system_message_id(id), *found.get(id, "").split()] for id in ids}
+    rows = await read(sql, query, *ids, slow=len(ids) > 1)
+    found = {id: f"{summary or ''} {rest or ''}".split() for id, summary, rest in rows}
+    return {id: [system_message_id(id), *found.get(id, ())] for id in ids}
 
 
 async def count_out_of_context(sql: Sql, conversation_id: str, most: int = 10_000) -> int:

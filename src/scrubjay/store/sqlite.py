@@ -166,14 +166,17 @@ class SqliteDatabase:
         except apsw.Error as error:
             raise translate(error) from error
         # secure_delete: what the user erases must not linger in free pages.
-        _run(connection, "PRAGMA synchronous=FULL; PRAGMA foreign_keys=ON; PRAGMA secure_delete=ON")
+        _run(
+            connection,
+            "PRAGMA synchronous=FULL; PRAGMA foreign_keys=ON; PRAGMA secure_delete=ON; PRAGMA cache_size=-8000",
+        )
         return connection
 
     def start_log(self) -> None:
         """Switches to write-ahead logging. This writes to the file, so it comes after the check of its version."""
         # A commit changes a few bytes in each of some twenty pages and writes them whole, so small pages commit faster.
         _run(self.writer, "PRAGMA page_size=2048; PRAGMA journal_mode=WAL; PRAGMA wal_autocheckpoint=2000")
-        _run(self.writer, "PRAGMA journal_size_limit=67108864; PRAGMA cache_size=-8000; PRAGMA temp_store=MEMORY")
+        _run(self.writer, "PRAGMA journal_size_limit=67108864; PRAGMA temp_store=MEMORY")
         self.writer.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 0)
 
     async def read(self, query: str, args: Sequence[Any], *, slow: bool = False) -> Sequence[Row]:
