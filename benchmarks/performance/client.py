@@ -78,6 +78,7 @@ class Client:
         payload = b"" if body is None else msgspec.json.encode(body)
         head = (
             f"{method} {path} HTTP/1.1\r\nhost: {address.netloc}\r\n"
+            "user-agent: benchmark/1\r\n"  # with none, the peer lists agents without their blocks and tools
             f"content-type: application/json\r\ncontent-length: {len(payload)}\r\n\r\n"
         )
         patience = loop.call_later(TIMEOUT_SECONDS, self._connection.transport.abort)

@@ -27,6 +27,8 @@ TOOL = '''def {name}(a: int, b: int) -> int:
 
 
 class Cases:
+    listable = False
+
     """A timed case is a generator. It yields an action for a new agent, and afterwards checks what that left."""
 
     def __init__(self, server, model, client, handle, seconds):
@@ -113,8 +115,10 @@ class Cases:
         require(end > 0 and sent == size, f"{sent} of {size} messages reached the model")
 
     async def list_50_agents(self):
-        while len(self.made) <= 50:
+        # New ones, so that the page is the same on every server, however many turns the other cases got through.
+        for _ in range(0 if self.listable else 50):
             await self.new_agent()
+        self.listable = True
 
         async def page():
             started = time.perf_counter()
