@@ -129,3 +129,21 @@ async def test_a_newer_store_is_refused(address):
     await db.close()
     with pytest.raises(ConfigError, match="newer Scrubjay"):
         await open_database(address)
+
+
+async def test_later_writes_are_seen_by_the_next_statement_and_undone_with_their_savepoint(store):
+    async def work(tx):
+        tx.later(INSERT, "a", 1)
+        tx.within("other").later(INSERT, "b", 2)
+        seen = await value(tx, "SELECT count(*) FROM nodes")
+        tx.later(INSERT, "c", 3)
+        for id, error in (("a", Duplicate), ("undone", Malformed)):
+            with pytest.raises(error):
+                async with tx.savepoint():
+                    tx.later(INSERT, id, 4)
+                    if error is Malformed:
+                        raise Malformed("no")
+        tx.later(INSERT, "d", 5)
+        return seen
+
+    assert (await store.write(work), await ids(store)) == (2, ["a", "b", "c", "d"])

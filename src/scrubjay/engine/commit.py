@@ -79,13 +79,13 @@ class Commit:
         self.change_run(epoch=self._epoch + 1)
         if not await RUNS.update(self.tx, self.run, "epoch = ?", self._epoch):
             raise Superseded
-        await self._save_rest()
+        self._save_rest()
 
-    async def save_new(self) -> None:
-        await RUNS.insert(self.tx, self.run)
-        await self._save_rest()
+    def save_new(self) -> None:
+        RUNS.insert_later(self.tx, self.run)
+        self._save_rest()
 
-    async def _save_rest(self) -> None:
+    def _save_rest(self) -> None:
         if self.conversation is not self._stored:
-            await CONVERSATIONS.update(self.tx, self.conversation)
-        await events.append(self.tx, self.run.id, [*self._pieces, *self.said])
+            CONVERSATIONS.update_later(self.tx, self.conversation)
+        events.append(self.tx, self.run.id, [*self._pieces, *self.said])

@@ -101,8 +101,11 @@ class Inbox:
             commit.change_run(status="created", stop_reason=None, error=None, completed_at=None, idle_recoveries=0)
         if starts := free and self._queue.open:
             await self._queue.start(commit, ctx)
-        await (commit.save() if earlier else commit.save_new())
-        await runs.join_queue(tx, commit.run, position, self._queue.node if starts else None)
+        if earlier:
+            await commit.save()
+        else:
+            commit.save_new()
+        runs.join_queue(tx, commit.run, position, self._queue.node if starts else None)
         return commit.run
 
     async def _earlier(self, tx: Tx, conversation: Conversation, run: Run, resend: bool) -> Run | None:

@@ -92,7 +92,7 @@ class Queue:
         commit.change_run(status=status_for(reason), stop_reason=reason, error=error, completed_at=moment, in_flight=())
         commit.change_conversation(last_message_at=moment)
         await commit.save()
-        await runs.leave_queue(tx, commit.run.id)
+        runs.leave_queue(tx, commit.run.id)
         if earlier is None:
             output = produced(await messages.of_run(tx, commit.run.id))
         else:

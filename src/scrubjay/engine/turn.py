@@ -115,7 +115,7 @@ class _Step:
         if stop is None and commit.run.steps >= commit.run.options.max_steps:
             stop = "max_steps"
         if step:
-            await (STEPS.update if self._stored else STEPS.insert)(
+            (STEPS.update_later if self._stored else STEPS.insert_later)(
                 commit.tx, replace(step, stop_reason=stop, error=error)
             )
         if stop is None:

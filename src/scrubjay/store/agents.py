@@ -91,8 +91,8 @@ async def last_runs(sql: Sql, agent_ids: Sequence[str]) -> dict[str, LastRun]:
     }
 
 
-async def set_last_run(tx: Tx, agent_id: str, run: LastRun) -> None:
-    await tx.rows(
+def set_last_run(tx: Tx, agent_id: str, run: LastRun) -> None:
+    tx.later(
         f"UPDATE last_runs SET completed_at = ?, duration_ms = ?, stop_reason = ? WHERE id = ? AND {IN_PROJECT}",
         *(micros(run.completed_at) if run.completed_at else 0, run.duration_ms, run.stop_reason, agent_id, tx.project),
     )

@@ -30,7 +30,7 @@ class _Said(msgspec.Struct, tag="said", array_like=True):
 _decode = msgspec.json.Decoder(list[_Pieces | _Said]).decode
 
 
-async def append(tx: Tx, run_id: str, events: Sequence[Piece | Said]) -> None:
+def append(tx: Tx, run_id: str, events: Sequence[Piece | Said]) -> None:
     entries: list[_Pieces | _Said] = []
     for event in events:
         if isinstance(event, Said):
@@ -43,7 +43,7 @@ async def append(tx: Tx, run_id: str, events: Sequence[Piece | Said]) -> None:
             )
     if entries:
         query = "INSERT INTO run_events (run_id, last_seq, created_at, data) VALUES (?, ?, ?, ?)"
-        await tx.rows(query, run_id, events[-1].seq, micros(now()), msgspec.json.encode(entries).decode())
+        tx.later(query, run_id, events[-1].seq, micros(now()), msgspec.json.encode(entries).decode())
 
 
 async def after(sql: Sql, run_id: str, seq: int) -> list[Piece | Said]:

@@ -32,13 +32,12 @@ _LOGGED = "SELECT m.data FROM log l JOIN messages m ON m.seq = l.message_seq WHE
 async def append(tx: Tx, messages: Sequence[Message], *, in_context: bool = True) -> list[int]:
     """Adds messages to the end of their conversations' logs, and returns their `seq` values."""
     seqs = [await MESSAGES.insert(tx, message) for message in messages]
-    await tx.many(
-        "INSERT INTO log (conversation_id, message_seq, left_in) VALUES (?, ?, ?)",
-        [
-            (message.conversation_id, seq, None if in_context else 0)
-            for message, seq in zip(messages, seqs, strict=True)
-        ],
-    )
+    query = "INSERT INTO log (conversation_id, message_seq, left_in) VALUES (?, ?, ?)"
+    rows = [(each.conversation_id, seq, None if in_context else 0) for each, seq in zip(messages, seqs, strict=True)]
+    if len(rows) == 1:
+        tx.later(query, *rows[0])
+    else:
+        await tx.many(query, rows)
     return seqs
 
 

@@ -1,6 +1,7 @@
 """The PostgreSQL database, which any number of nodes share."""
 
 import asyncio
+import copy
 import logging
 import random
 import re
@@ -43,6 +44,13 @@ def numbered(query: str) -> str:
     return _TOKEN.sub(number, query)
 
 
+@lru_cache(maxsize=256)
+def _together(writes: tuple[str, ...]) -> str:
+    """Writes with bare `?` placeholders, as one statement."""
+    others = ", ".join(f"w{n} AS ({write})" for n, write in enumerate(writes[:-1]))
+    return f"WITH {others} {writes[-1]}" if others else writes[-1]
+
+
 async def _fetch(query: str, args: Sequence[Any], connection: Connection) -> Sequence[Row]:
     try:
         # A driver's Record is a sequence, but doesn't behave as a tuple does when it is encoded or tested with `in`.
@@ -63,13 +71,22 @@ class _Transaction:
     # The weaker lock lets other transactions add rows that refer to the locked one.
     for_update = " FOR NO KEY UPDATE"
 
-    def __init__(
-        self, db: "PostgresDatabase", connection: Connection, project: str, callbacks: list[Callable[[], object]]
-    ) -> None:
-        self._db, self._connection, self._callbacks = db, connection, callbacks
-        self.project, self.vault = project, db.vault
+    def __init__(self, db: "PostgresDatabase", connection: Connection, project: str) -> None:
+        self._db, self._connection, self.project, self.vault = db, connection, project, db.vault
+        self.callbacks: list[Callable[[], object]] = []
+        self._waiting: list[tuple[str, Sequence[Any]]] = []
+
+    def later(self, query: str, *args: Any) -> None:
+        self._waiting.append((query, args))
+
+    async def flush(self) -> None:
+        if self._waiting:
+            writes, self._waiting[:] = list(self._waiting), []
+            args = [arg for _, args in writes for arg in args]
+            await _fetch(_together(tuple(query for query, _ in writes)), args, self._connection)
 
     async def rows(self, query: str, *args: Any) -> Sequence[Row]:
+        await self.flush()
         return await _fetch(query, args, self._connection)
 
     async def insert(self, query: str, *args: Any) -> int:
@@ -80,6 +97,7 @@ class _Transaction:
 
     async def many(self, query: str, rows: Iterable[Row]) -> None:
         if batch := list(rows):
+            await self.flush()
             try:
                 await self._connection.executemany(numbered(query), batch)
             except DRIVER_ERRORS as error:
@@ -87,29 +105,34 @@ class _Transaction:
 
     async def script(self, statements: str) -> None:
         """Has no time limit, as a migration may rewrite a large table."""
+        await self.flush()
         await _execute(self._connection, "SET LOCAL statement_timeout = 0")
         await _execute(self._connection, statements, _SCRIPT_SECONDS)
 
     @asynccontextmanager
     async def savepoint(self) -> AsyncIterator[None]:
-        callbacks = len(self._callbacks)
+        callbacks = len(self.callbacks)
+        await self.flush()
         await _execute(self._connection, "SAVEPOINT part")
         try:
             yield
+            await self.flush()
         except Exception:
-            del self._callbacks[callbacks:]
+            del self.callbacks[callbacks:], self._waiting[:]
             await _execute(self._connection, "ROLLBACK TO part; RELEASE part")
             raise
         await _execute(self._connection, "RELEASE part")
 
     def notify(self, topic: str, payload: str = "") -> None:
-        self._callbacks.append(partial(self._db.notices.publish, topic, payload))
+        self.callbacks.append(partial(self._db.notices.publish, topic, payload))
 
     def after_commit(self, callback: Callable[[], object]) -> None:
-        self._callbacks.append(callback)
+        self.callbacks.append(callback)
 
     def within(self, project: str) -> Tx:
-        return _Transaction(self._db, self._connection, project, self._callbacks)
+        other = copy.copy(self)  # which shares both lists
+        other.project = project
+        return other
 
 
 async def _commit(connection: Connection) -> None:
@@ -191,16 +214,17 @@ class PostgresDatabase:
             return cast(T, await self._pool.run(transact))
 
     async def _transact(self, project: str, work: Callable[[Tx], Awaitable[Any]], connection: Connection) -> Any:
-        callbacks: list[Callable[[], object]] = []
+        tx = _Transaction(self, connection, project)
         await _execute(connection, "BEGIN")
         try:
-            result = await work(_Transaction(self, connection, project, callbacks))
+            result = await work(tx)
+            await tx.flush()
         except Exception:
             with suppress(Unavailable):
                 await _execute(connection, "ROLLBACK")
             raise
         await _commit(connection)
-        for callback in callbacks:
+        for callback in tx.callbacks:
             try:
                 callback()
             except Exception:

@@ -40,17 +40,17 @@ async def queue_of(sql: Sql, conversation_id: str) -> list[Place]:
     return [Place(*row) for row in await sql.rows(query, conversation_id)]
 
 
-async def join_queue(tx: Tx, run: Run, position: int, node: str | None) -> None:
+def join_queue(tx: Tx, run: Run, position: int, node: str | None) -> None:
     query = "INSERT INTO queue (run_id, project, conversation_id, position, node) VALUES (?, ?, ?, ?, ?)"
-    await tx.rows(query, run.id, tx.project, run.conversation_id, position, node)
+    tx.later(query, run.id, tx.project, run.conversation_id, position, node)
 
 
 async def hand_to(tx: Tx, run_id: str, node: str) -> None:
     await tx.rows("UPDATE queue SET node = ? WHERE run_id = ?", node, run_id)
 
 
-async def leave_queue(tx: Tx, run_id: str) -> None:
-    await tx.rows("DELETE FROM queue WHERE run_id = ?", run_id)
+def leave_queue(tx: Tx, run_id: str) -> None:
+    tx.later("DELETE FROM queue WHERE run_id = ?", run_id)
 
 
 async def unfinished(sql: Sql, where: str, *args: object) -> list[Run]:

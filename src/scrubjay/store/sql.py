@@ -60,6 +60,13 @@ class Tx(Sql, Protocol):
     async def change(self, query: str, *args: Any) -> bool:
         """Runs an UPDATE or DELETE, and returns whether it met any row."""
 
+    def later(self, query: str, *args: Any) -> None:
+        """A write that may wait for the next statement, to share a round trip with its neighbours.
+
+        It must not depend on, or touch a row of, the `later` writes next to it. Its error may be raised by that next
+        statement.
+        """
+
     async def many(self, query: str, rows: Iterable[Row]) -> None: ...
 
     async def script(self, statements: str) -> None:

@@ -77,6 +77,9 @@ class _Transaction:
         _run(self._db.writer, query, args)
         return self._db.writer.changes() > 0
 
+    def later(self, query: str, *args: Any) -> None:
+        _run(self._db.writer, query, args)
+
     async def many(self, query: str, rows: Iterable[Row]) -> None:
         try:
             self._db.writer.executemany(query, rows).fetchall()

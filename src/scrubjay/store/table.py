@@ -108,6 +108,12 @@ class Table(Generic[R]):
             self._insert, record.id, tx.project, micros(record.created_at), *self._values(tx, record)
         )
 
+    def insert_later(self, tx: Tx, record: R) -> None:
+        tx.later(self._insert, record.id, tx.project, micros(record.created_at), *self._values(tx, record))
+
+    def update_later(self, tx: Tx, record: R) -> None:
+        tx.later(self._update, *self._values(tx, record)[self._fixed :], record.id, tx.project)
+
     async def insert_many(self, tx: Tx, records: Iterable[R]) -> None:
         await tx.many(self._insert, [(r.id, tx.project, micros(r.created_at), *self._values(tx, r)) for r in records])
 

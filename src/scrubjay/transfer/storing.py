@@ -203,7 +203,7 @@ class Storing:
             base_tools=member.base_tools,
             base_rules=member.base_rules,
         )
-        await agents.set_last_run(tx, agent.id, member.last_run)
+        agents.set_last_run(tx, agent.id, member.last_run)
         for folder_id in member.folder_ids:
             await folders.attach_folder(tx, agent.id, self.ids.get(folder_id, folder_id))
         for opened in member.open_files:

@@ -152,7 +152,7 @@ async def update_agent(call: Call, agent_id: AgentId, body: AgentUpdate) -> Json
         new = await agents.update_agent(tx, new, block_ids=body.block_ids, tool_ids=body.tool_ids)
         last_run = (await agent_store.last_runs(tx, [agent_id]))[agent_id]
         if (overridden := body.last_run(last_run)) != last_run:
-            await agent_store.set_last_run(tx, agent_id, overridden)
+            agent_store.set_last_run(tx, agent_id, overridden)
         if body.message_ids is not None:
             await keep_in_context(tx, default_conversation_id(agent_id), body.message_ids)
         return await _saved(call, tx, old, new, body)
