@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import math
+import os
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -26,6 +27,8 @@ log = logging.getLogger(__name__)
 
 TICK_SECONDS = 1.0
 _STARVED_SECONDS = 30.0  # a server with many users is never idle, so after this long embedding goes on, slowly
+# With few cores even a low-priority process slows turns, so beside them it rests this many times as long as it works.
+_REST = 9 if (os.cpu_count() or 1) <= 4 else 0
 _LULL_SECONDS = 0.25  # a shorter gap between two turns is no time to start anything
 _AGENTS_AT_ONCE = 8
 _UNKNOWN_WINDOW = 32_768
@@ -38,7 +41,7 @@ class Memory:
         self.search = Search(self.meaning)
         self._running: Callable[[], bool] = lambda: False
         self._turn_ended_at = -math.inf
-        self._quiet_at = time.monotonic()
+        self._starved_at = time.monotonic() + _STARVED_SECONDS
         self._tasks: list[asyncio.Task[None]] = []
 
     async def start(self, busy: Callable[[], bool]) -> None:
@@ -101,9 +104,13 @@ class Memory:
         each = indexing.BATCH // max(len(owners), 1)
         await asyncio.gather(*(indexing.index_waiting(self._store.within(project), id, each) for project, id in owners))
         quiet = not owners and not self._busy()
+        started = time.monotonic()
+        embedded = (quiet or started > self._starved_at) and await self.meaning.embed_some()
+        ended = time.monotonic()
         if quiet:
-            self._quiet_at = time.monotonic()
-        embedded = (quiet or time.monotonic() - self._quiet_at > _STARVED_SECONDS) and await self.meaning.embed_some()
+            self._starved_at = ended + _STARVED_SECONDS
+        elif embedded:
+            self._starved_at = ended + min((ended - started) * _REST, _STARVED_SECONDS)
         return (bool(owners) or embedded) and not self._busy()
 
     async def _read_upload(self) -> bool:
