@@ -27,12 +27,11 @@ TOOL = '''def {name}(a: int, b: int) -> int:
 
 
 class Cases:
-    listable = False
-
     """A timed case is a generator. It yields an action for a new agent, and afterwards checks what that left."""
 
     def __init__(self, server, model, client, handle, seconds):
         self.server, self.model, self.client, self.handle, self.seconds = server, model, client, handle, seconds
+        self.listable = False
         self.made, self._tool, self._calls = [], None, 0
 
     def all(self):
