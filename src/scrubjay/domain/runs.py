@@ -82,6 +82,7 @@ class TurnOptions(Value, frozen=True):
     client_tools: tuple[ToolSpec, ...] = ()
     client_skills: tuple[ClientSkill, ...] = ()
     override_system: str | None = None
+    sampling: Json = {}  # fields of ModelSettings, for this turn only
     callback_url: str | None = None
     public_only: bool = False  # the callback may not reach a private address
     approval_timeout: float | None = None  # seconds until an unanswered approval counts as denied

@@ -126,7 +126,4 @@ async def _complete(call: Call, body: CompletionBody) -> Response:
         raise CONVERSATIONS.missing(conversation.id)
     send = body.send(await _abandoned(call, conversation))
     handle = await submit(call, agent.id, conversation.id, send, blocking=not body.stream)
-    response = EventStream(_stream(handle, body)) if body.stream else await _whole(call, handle, body)
-    if body.ignored:
-        response.headers["x-scrubjay-ignored"] = ", ".join(body.ignored)
-    return response
+    return EventStream(_stream(handle, body)) if body.stream else await _whole(call, handle, body)

@@ -17,7 +17,6 @@ from scrubjay.domain.runs import Run, TurnOptions
 FROM_COMPLETIONS = {"route": "chat.completions"}  # a run's metadata
 
 # Most clients send these unasked, so they can't be refused. The agent's own settings count, and a header says so.
-_SAMPLING = ("temperature", "top_p", "max_tokens", "max_completion_tokens", "presence_penalty", "frequency_penalty")
 
 
 class ImageUrl(Value, frozen=True):
@@ -57,8 +56,10 @@ class StreamOptions(Value, frozen=True):
 
 
 class CompletionSend(SendBody, frozen=True):
+    sampling: Json = {}
+
     def options(self, *, admin: bool) -> TurnOptions:
-        return replace(super().options(admin=admin), metadata=FROM_COMPLETIONS)
+        return replace(super().options(admin=admin), metadata=FROM_COMPLETIONS, sampling=self.sampling)
 
 
 class CompletionBody(Value, frozen=True):
@@ -73,21 +74,27 @@ class CompletionBody(Value, frozen=True):
     stop: Any = None
     logprobs: bool | None = None
     response_format: Json | None = None
-    temperature: float | None = None
+    temperature: Annotated[float, Meta(ge=0, le=2)] | None = None
     top_p: float | None = None
-    max_tokens: int | None = None
-    max_completion_tokens: int | None = None
+    max_tokens: Annotated[int, Meta(gt=0, lt=2**31)] | None = None
+    max_completion_tokens: Annotated[int, Meta(gt=0, lt=2**31)] | None = None
     presence_penalty: float | None = None
-    frequency_penalty: float | None = None
+    frequency_penalty: Annotated[float, Meta(ge=-2, le=2)] | None = None
 
-    @property
-    def ignored(self) -> list[str]:
-        return [name for name in _SAMPLING if getattr(self, name) is not None]
+    def _sampling(self) -> Json:
+        given = {
+            "temperature": self.temperature,
+            "max_output_tokens": self.max_completion_tokens or self.max_tokens,
+            "frequency_penalty": self.frequency_penalty,
+        }
+        return {name: value for name, value in given.items() if value is not None}
 
     def _check(self) -> None:
         refused = {
             "n": self.n not in (None, 1),
             "stop": self.stop,
+            "top_p": self.top_p not in (None, 1),
+            "presence_penalty": self.presence_penalty,
             "logprobs": self.logprobs,
             "tool_choice": self.tool_choice not in (None, "auto", "none"),
             "response_format": self.response_format and self.response_format.get("type") != "text",
@@ -112,6 +119,7 @@ class CompletionBody(Value, frozen=True):
         return CompletionSend(
             messages=[MessageInput(approvals=answers), *said] if answers else said,
             stream_tokens=bool(self.stream),
+            sampling=self._sampling(),
             client_tools=None if self.tool_choice == "none" else [tool.function for tool in self.tools or ()],
         )
 
