@@ -11,7 +11,6 @@ import argparse
 import asyncio
 import itertools
 import json
-import os
 import socket
 import statistics
 import subprocess
@@ -23,22 +22,13 @@ from pathlib import Path
 
 import aiohttp
 
+from benchmarks.processes import cpu_seconds
 from tests.support import scripted_model
 from tests.support.postgres import Postgres
 from tests.support.server import MODEL, Server
 from tests.support.waiting import wait_for
 
 WARM_UP_SECONDS = 3
-
-
-def cpu_seconds(pid):
-    """Of a process and all its descendants, living or reaped."""
-    try:
-        fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
-        children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
-    except OSError:
-        return 0
-    return sum(map(int, fields[11:15])) / os.sysconf("SC_CLK_TCK") + sum(map(cpu_seconds, children))
 
 
 class Load:

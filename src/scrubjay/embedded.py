@@ -7,8 +7,6 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from msgspec.structs import replace
-
 from scrubjay.context.run_context import RunContext
 from scrubjay.domain.agents import Agent
 from scrubjay.domain.blocks import Block
@@ -16,7 +14,7 @@ from scrubjay.domain.conversations import Conversation
 from scrubjay.domain.errors import Invalid
 from scrubjay.domain.events import Finished
 from scrubjay.domain.messages import Decision, new_message
-from scrubjay.domain.navigation import Edge, tool_name_for
+from scrubjay.domain.navigation import Edge
 from scrubjay.domain.records import new_id
 from scrubjay.domain.runs import Delivery, TurnOptions
 from scrubjay.domain.text import clean
@@ -170,10 +168,7 @@ class Runtime:
         edge = Edge(to, handler.kind, name, description)
         if (to is None) == (handler.kind == "agent"):
             raise Invalid("Pass `to` with a handler of create_navigate_to_agent, and with no other.")
-        if target := await navigator.check_target(self._store, edge):
-            purpose = description or f"Hand the conversation to {target.name}."
-            edge = replace(edge, to=target.id, name=name or tool_name_for(target.name), description=purpose)
-        navigator.add(source, Link(edge, handler, "python", is_available))
+        navigator.add(source, Link(await navigator.pinned(self._store, edge), handler, "python", is_available))
 
     async def hand_over(self, ctx: RunContext, handler: Handler, to: str | None = None) -> TurnResult:
         """Runs a handler as if a model had called its tool."""

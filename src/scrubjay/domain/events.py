@@ -1,5 +1,6 @@
 """What a run tells its followers. `seq` orders a run's events and is the API's `seq_id`."""
 
+from collections.abc import Iterable
 from typing import Literal
 
 from scrubjay.domain.messages import Message, Reasoning, Text, ToolCall
@@ -56,3 +57,8 @@ def aspects(message: Message) -> list[Aspect]:
         "approval": bool(message.awaiting),
     }
     return [aspect for aspect, there in present.items() if there]
+
+
+def messages_in(events: Iterable[Piece | Said]) -> list[Message]:
+    """Each committed message once, however many of its aspects were told."""
+    return list({event.message.id: event.message for event in events if isinstance(event, Said)}.values())

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from scrubjay.domain.errors import Unavailable
-from scrubjay.domain.events import Event, Finished, Piece, Said, aspects
+from scrubjay.domain.events import Event, Finished, Piece, Said, aspects, messages_in
 from scrubjay.domain.messages import Message, spoken_text
 from scrubjay.domain.runs import Run, StopReason
 from scrubjay.store import events, messages
@@ -155,7 +155,6 @@ class RunHandle:
     async def result(self) -> TurnResult:
         run, feed = await self.wait(), self.feed
         if feed.final and feed.whole:
-            said = {event.message.id: event.message for event in feed.events if isinstance(event, Said)}
-            return TurnResult(run, list(said.values()), feed.speaker)
+            return TurnResult(run, messages_in(feed.events), feed.speaker)
         speaker = await AGENTS.find(self._store, run.speaker_id or run.agent_id)
         return TurnResult(run, produced(await messages.of_run(self._store, run.id)), speaker.name if speaker else "")

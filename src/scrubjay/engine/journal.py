@@ -8,8 +8,7 @@ from collections.abc import Awaitable, Callable
 from scrubjay.domain.conversations import Conversation
 from scrubjay.domain.crash import crash_point
 from scrubjay.domain.errors import NotFound, Unavailable
-from scrubjay.domain.events import Piece, Said
-from scrubjay.domain.messages import Message
+from scrubjay.domain.events import Piece, messages_in
 from scrubjay.domain.prompts import Delta
 from scrubjay.domain.records import new_id
 from scrubjay.domain.runs import Run, RunError, StopReason
@@ -72,9 +71,7 @@ class Journal:
         feed = self.feed
         if feed.attended:  # the reply is about to be delivered, so an identical request will be a new one
             commit.change_run(fingerprint=None)
-        said = {event.message.id: event.message for event in feed.events if isinstance(event, Said)}
-        earlier: list[Message] | None = list(said.values()) if feed.whole else None
-        await self.queue.finish(commit, reason, error, earlier)
+        await self.queue.finish(commit, reason, error, messages_in(feed.events) if feed.whole else None)
 
 
 class Dictation:

@@ -6,12 +6,13 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 
 import msgspec
+from msgspec.structs import replace
 
 from scrubjay.context.builder import ContextBuilder
 from scrubjay.domain.agents import Agent
 from scrubjay.domain.conversations import Conversation
 from scrubjay.domain.errors import Conflict, Invalid, Malformed, NotFound
-from scrubjay.domain.navigation import NAVIGATION, Edge, Handoff, moved, previous_agent
+from scrubjay.domain.navigation import NAVIGATION, Edge, Handoff, moved, previous_agent, tool_name_for
 from scrubjay.domain.prompts import ToolSpec
 from scrubjay.domain.records import Json, Value
 from scrubjay.engine.handlers import Crossing, Handler, handler_for
@@ -93,6 +94,13 @@ class Navigator:
             return await self._contexts.find_agent(sql, edge.to) if edge.to else None
         except NotFound:
             raise Malformed(f"The navigation's target {edge.to!r} is no agent's name or id.") from None
+
+    async def pinned(self, sql: Sql, edge: Edge) -> Edge:
+        """The edge with its target's id, so that it outlasts a rename, and a tool named after that target."""
+        if (target := await self.check_target(sql, edge)) is None:
+            return edge
+        purpose = edge.description or f"Hand the conversation to {target.name}."
+        return replace(edge, to=target.id, name=edge.name or tool_name_for(target.name), description=purpose)
 
     def add(self, agent: Agent, link: Link) -> None:
         self._added.setdefault(agent.id, {})[link.edge.tool_name] = link

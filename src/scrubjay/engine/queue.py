@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable, Sequence
 
 from scrubjay.context.run_context import RunContext
 from scrubjay.domain.conversations import Conversation
+from scrubjay.domain.events import messages_in
 from scrubjay.domain.messages import Message, new_message
 from scrubjay.domain.records import new_id, now
 from scrubjay.domain.runs import Run, RunError, StopReason, status_for
@@ -96,7 +97,7 @@ class Queue:
         if earlier is None:
             output = produced(await messages.of_run(tx, commit.run.id))
         else:
-            output = [*earlier, *{said.message.id: said.message for said in commit.said}.values()]
+            output = [*earlier, *messages_in(commit.said)]
         for finisher in self.finishers:
             await finisher(tx, commit.run, output)
 

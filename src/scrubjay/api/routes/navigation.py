@@ -9,7 +9,7 @@ from scrubjay.api.routing import Call, Router
 from scrubjay.domain.agents import Agent
 from scrubjay.domain.conversations import Conversation
 from scrubjay.domain.errors import Malformed, NotFound
-from scrubjay.domain.navigation import Edge, EdgeKind, tool_name_for
+from scrubjay.domain.navigation import Edge, EdgeKind
 from scrubjay.domain.records import Json, Value
 from scrubjay.engine.agents import update_agent
 from scrubjay.engine.navigator import links_from, stored_edges
@@ -57,10 +57,7 @@ async def add_navigation(call: Call, agent_id: str, body: Edge) -> list[Json]:
 
     async def add(tx: Tx) -> Agent:
         agent = await AGENTS.lock(tx, (await call.runtime.contexts.find_agent(tx, agent_id)).id)
-        edge = body
-        if target := await call.runtime.navigator.check_target(tx, edge):
-            purpose = edge.description or f"Hand the conversation to {target.name}."
-            edge = replace(edge, to=target.id, name=edge.name or tool_name_for(target.name), description=purpose)
+        edge = await call.runtime.navigator.pinned(tx, body)
         others = [other for other in stored_edges(agent) if other.tool_name != edge.tool_name]
         return await _store_edges(tx, agent, [*others, edge])
 

@@ -34,7 +34,6 @@ async def list_tools(
     exclude_tool_types: tuple[str, ...] = (),
     return_only_letta_tools: bool = False,
 ) -> list[Json]:
-    await call.runtime.toolbox.install_builtins(call.store)
     builtin = return_only_letta_tools or None
     where = tool_store.matching(names, tool_ids, search, tool_types, exclude_tool_types, builtin)
     return [tool_json(tool) for tool in await TOOLS.page(call.store, page, where.equal(name=name))]
@@ -52,7 +51,6 @@ async def count_tools(
     return_only_letta_tools: bool = False,
     exclude_letta_tools: bool = False,
 ) -> int:
-    await call.runtime.toolbox.install_builtins(call.store)
     builtin = True if return_only_letta_tools else False if exclude_letta_tools else None
     where = tool_store.matching(names, tool_ids, search, tool_types, exclude_tool_types, builtin)
     return await TOOLS.count(call.store, where.equal(name=name))
