@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+from scrubjay.domain.awaiting import awaited
 from scrubjay.domain.errors import Invalid
 from scrubjay.domain.prompts import ToolSpec
 from scrubjay.tools.ready import Invocation, Outcome, ReadyTool
@@ -39,8 +40,7 @@ def function_tool(function: Callable[..., Any], name: str | None = None, *, idem
             raise Invalid(f"Wrong arguments for {name}: {problems}") from None
         plain = not inspect.iscoroutinefunction(function)
         try:
-            result = await asyncio.to_thread(function, **values) if plain else function(**values)
-            result = await result if inspect.isawaitable(result) else result
+            result = await awaited(await asyncio.to_thread(function, **values) if plain else function(**values))
         except SystemExit as stop:  # it would end the host's event loop
             raise Invalid(f"{name} raised SystemExit({stop.code}).") from None
         return Outcome(result if isinstance(result, str) else to_json(result, fallback=str).decode())
