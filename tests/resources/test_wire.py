@@ -164,3 +164,20 @@ def test_the_longest_filter_is_served(http, new_agent, mark):
     for match_all in (True, False):
         assert http.get("/v1/agents", params={"tags": tags, "match_all_tags": match_all}).json()[0]["id"] == id
     assert http.get("/v1/steps", params={"tags": tags}).json() == []
+
+
+@pytest.mark.parametrize("kind", ["agents", "tools"])
+def test_a_list_and_its_count_take_the_same_filters(http, new_agent, kind):
+    paths = http.get("/openapi.json").json()["paths"]
+    listed, counted = (
+        {each["name"]: each for each in paths[path]["get"]["parameters"]}
+        for path in (f"/v1/{kind}/", f"/v1/{kind}/count")
+    )
+    assert "name" in counted and all(listed[name] == each for name, each in counted.items())
+    assert listed["limit"]["schema"]["minimum"] == 0 and "query" not in listed
+    name = new_agent(hidden=True).name if kind == "agents" else "memory_insert"
+    switch, wanted = ("show_hidden_agents", [0, 1]) if kind == "agents" else ("exclude_letta_tools", [1, 0])
+    queries = [{"name": name, switch: on} for on in (False, True)]
+    assert [len(http.get(f"/v1/{kind}/", params=query).json()) for query in queries] == wanted
+    assert [http.get(f"/v1/{kind}/count", params=query).json() for query in queries] == wanted
+    assert f"query parameter {switch}" in http.get(f"/v1/{kind}/", params={switch: "maybe"}).json()["detail"]

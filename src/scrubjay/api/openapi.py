@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from scrubjay.api.routing import PAGE_PARAMETERS, Parameter, Route
+from scrubjay.api.routing import Parameter, Route
 from scrubjay.domain.records import Json
 
 _RESPONSES = {"200": {"description": "Success"}, "default": {"description": "An error, whose `detail` names the cause"}}
@@ -14,8 +14,8 @@ _RESPONSES = {"200": {"description": "Success"}, "default": {"description": "An 
 
 def _inputs(route: Route) -> Iterator[Parameter]:
     for parameter in route.parameters:
-        if parameter.source == "page":
-            yield from (Parameter(name, "query", shape, None) for name, shape in PAGE_PARAMETERS.items())
+        if parameter.source == "struct":
+            yield from parameter.fields
         elif parameter.source != "path":
             yield parameter
     yield from (Parameter(name, "path", str, inspect.Parameter.empty) for name in route.path_names)

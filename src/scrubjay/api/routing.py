@@ -1,8 +1,9 @@
 """Routes as typed functions.
 
 A handler's first parameter is the `Call`. Of the rest, those named in the path come from the path, `body` is the JSON
-body, a `Page` takes `after`, `before`, `limit` and `order`, and all others come from the query. A handler returns
-data for JSON, or a Starlette response. Signatures are read on first use, which keeps start-up short.
+body, and all others come from the query. A Struct, such as `Page`, takes a query parameter for each of its fields,
+which all need defaults. A handler returns data for JSON, or a Starlette response. Signatures are read on first use,
+which keeps start-up short.
 """
 
 import inspect
@@ -19,7 +20,6 @@ from starlette.responses import Response
 
 from scrubjay.domain.errors import Malformed
 from scrubjay.domain.text import clean, parse_json
-from scrubjay.store.paging import Page
 from scrubjay.store.sql import Store
 
 if TYPE_CHECKING:
@@ -28,13 +28,6 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 Handler = TypeVar("Handler", bound=Callable[..., Awaitable[Any]])
-
-PAGE_PARAMETERS: dict[str, Any] = {
-    "after": str,
-    "before": str,
-    "limit": Annotated[int, msgspec.Meta(ge=0, le=1_000_000)],
-    "order": Literal["asc", "desc"],
-}
 
 
 @dataclass(slots=True)
@@ -71,13 +64,19 @@ def _is_list(shape: Any) -> bool:
 @dataclass(frozen=True)
 class Parameter:
     name: str
-    source: Literal["path", "query", "body", "page"]
+    source: Literal["path", "query", "body", "struct"]
     shape: Any
     default: Any
 
     @property
     def required(self) -> bool:
         return self.default is inspect.Parameter.empty
+
+    @cached_property
+    def fields(self) -> list["Parameter"]:
+        """The query parameters that a Struct stands for."""
+        default = self.shape() if self.required else self.default
+        return [Parameter(f.name, "query", f.type, getattr(default, f.name)) for f in msgspec.structs.fields(default)]
 
     def from_query(self, request: Request) -> Any:
         given = [clean(text) for text in request.query_params.getlist(self.name) if text]
@@ -87,11 +86,10 @@ class Parameter:
             raise Malformed(f"The query parameter {self.name} is required.")
         return self.default
 
-    def page(self, request: Request) -> Page:
-        default = Page() if self.required else self.default
-        fields = [Parameter(name, "query", shape, getattr(default, name)) for name, shape in PAGE_PARAMETERS.items()]
-        page: Page = replace(default, **{field.name: field.from_query(request) for field in fields})
-        return page
+    def struct(self, request: Request) -> Any:
+        query = request.query_params
+        given = {field.name: field.from_query(request) for field in self.fields if field.name in query}
+        return self.shape(**given) if self.required else replace(self.default, **given)
 
     async def body(self, request: Request) -> Any:
         raw = await request.body()
@@ -120,8 +118,10 @@ class Route:
         hints = get_type_hints(self.handler, include_extras=True)
         found = []
         for name, parameter in list(inspect.signature(self.handler).parameters.items())[1:]:
-            source: Any = "path" if name in self.path_names else "body" if name == "body" else "query"
-            found.append(Parameter(name, "page" if hints[name] is Page else source, hints[name], parameter.default))
+            shape = hints[name]
+            in_query = "struct" if isinstance(shape, type) and issubclass(shape, msgspec.Struct) else "query"
+            source: Any = "path" if name in self.path_names else "body" if name == "body" else in_query
+            found.append(Parameter(name, source, shape, parameter.default))
         return found
 
     async def answer(self, call: Call) -> Response:
@@ -133,8 +133,8 @@ class Route:
                 )
             elif parameter.source == "body":
                 arguments[parameter.name] = await parameter.body(request)
-            elif parameter.source == "page":
-                arguments[parameter.name] = parameter.page(request)
+            elif parameter.source == "struct":
+                arguments[parameter.name] = parameter.struct(request)
             else:
                 arguments[parameter.name] = parameter.from_query(request)
         result = await self.handler(call, **arguments)

@@ -1,7 +1,9 @@
 """Paging, written once for every list."""
 
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta
 
 from scrubjay.domain.errors import Malformed, NotFound
 from scrubjay.domain.records import Value
@@ -18,7 +20,7 @@ class Page(Value, frozen=True):
 
     after: str | None = None
     before: str | None = None
-    limit: int = 50
+    limit: Annotated[int, Meta(ge=0, le=1_000_000)] = 50
     order: Literal["asc", "desc"] = "desc"
 
 

@@ -3,27 +3,27 @@
 from msgspec.structs import replace
 
 from scrubjay.api import system_messages
-from scrubjay.api.agent_parts import PARTS, AgentChange, match_identity, save_parts
+from scrubjay.api.agent_parts import PARTS, AgentChange
 from scrubjay.api.agent_states import Include, agent_json, agents_json, included
 from scrubjay.api.lookup import conversation_of
 from scrubjay.api.model_lookup import choose_models
 from scrubjay.api.routing import Call, Router
 from scrubjay.api.wire.agent_input import AgentCreate, AgentFields, AgentUpdate
-from scrubjay.api.wire.fields import AgentId, Names
+from scrubjay.api.wire.fields import AgentId, Names, given
 from scrubjay.api.wire.message_input import messages_from
 from scrubjay.domain.agents import MULTI_AGENT_TOOLS, Agent
 from scrubjay.domain.conversations import default_conversation_id
 from scrubjay.domain.errors import Invalid
 from scrubjay.domain.openings import opening_messages
-from scrubjay.domain.records import Json
+from scrubjay.domain.records import Json, Value
 from scrubjay.domain.runs import StopReason
 from scrubjay.engine import agents
 from scrubjay.engine.conversations import keep_in_context
 from scrubjay.store import agents as agent_store
-from scrubjay.store import conversations
+from scrubjay.store import conversations, identities
 from scrubjay.store.agents import AGENTS, AgentFilter, AgentOrder
 from scrubjay.store.paging import Page, Where
-from scrubjay.store.sql import Tx
+from scrubjay.store.sql import Sql, Tx
 
 router = Router("/v1/agents")
 
@@ -39,7 +39,8 @@ def _check_profile(call: Call, body: AgentFields, old: Agent | None = None) -> N
 async def _saved(call: Call, tx: Tx, old: Agent | None, new: Agent, body: AgentFields) -> Agent:
     folder_ids = body.source_ids if body.folder_ids is None else body.folder_ids
     default_source = isinstance(body, AgentCreate) and bool(body.include_default_source)
-    await save_parts(call, tx, AgentChange(old, new, folder_ids, body.identity_ids, default_source))
+    for part in PARTS:
+        await part.save(call, tx, AgentChange(old, new, folder_ids, body.identity_ids, default_source))
     return await AGENTS.get(tx, new.id)
 
 
@@ -74,63 +75,53 @@ async def create_agent(call: Call, body: AgentCreate) -> Json:
     return await agent_json(call, await call.store.write(work))
 
 
-def _origin(project: str | None, template: str | None, base_template: str | None, creator: str | None) -> Json:
-    return {"project_id": project, "template_id": template, "base_template_id": base_template, "created_by": creator}
+class AgentQuery(Value, frozen=True):
+    name: str | None = None
+    query_text: str | None = None
+    tags: Names = ()
+    match_all_tags: bool = False
+    last_stop_reason: StopReason | None = None
+    project_id: str | None = None
+    template_id: str | None = None
+    base_template_id: str | None = None
+    created_by_id: str | None = None
+    identity_id: str | None = None
+    identifier_keys: Names = ()
+    show_hidden_agents: bool = False
 
-
-async def _where(call: Call, wanted: AgentFilter, identity_id: str | None, identifier_keys: Names) -> Where:
-    where = await agent_store.where(call.store, wanted)
-    return await match_identity(call, where, "agent", identity_id, identifier_keys)
+    async def where(self, sql: Sql) -> Where:
+        wanted = AgentFilter(
+            name=self.name,
+            name_contains=self.query_text,
+            tags=self.tags,
+            match_all_tags=self.match_all_tags,
+            last_stop_reason=self.last_stop_reason,
+            fields=given(self, "project_id", "template_id", "base_template_id") | {"created_by": self.created_by_id},
+            with_hidden=self.show_hidden_agents,
+        )
+        where = await agent_store.where(sql, wanted)
+        return await identities.require(sql, where, "agent", self.identity_id, self.identifier_keys)
 
 
 @router.get("/")
 async def list_agents(
     call: Call,
     page: Page,
-    name: str | None = None,
-    query_text: str | None = None,
-    tags: Names = (),
-    match_all_tags: bool = False,
-    last_stop_reason: StopReason | None = None,
-    project_id: str | None = None,
-    template_id: str | None = None,
-    base_template_id: str | None = None,
-    created_by_id: str | None = None,
-    identity_id: str | None = None,
-    identifier_keys: Names = (),
-    show_hidden_agents: bool = False,
+    query: AgentQuery,
     order_by: AgentOrder | None = None,
     sort_by: AgentOrder = "created_at",
     ascending: bool = False,
     include: tuple[Include, ...] = (),
     include_relationships: tuple[str, ...] = (),
 ) -> list[Json]:
-    fields = _origin(project_id, template_id, base_template_id, created_by_id)
-    wanted = AgentFilter(name, query_text, tags, match_all_tags, None, last_stop_reason, fields, show_hidden_agents)
-    where = await _where(call, wanted, identity_id, identifier_keys)
     page = replace(page, order="asc") if ascending else page
-    found = await agent_store.page(call.store, page, where, order_by or sort_by)
+    found = await agent_store.page(call.store, page, await query.where(call.store), order_by or sort_by)
     return await agents_json(call, found, included(call, include, include_relationships))
 
 
 @router.get("/count")
-async def count_agents(
-    call: Call,
-    name: str | None = None,
-    query_text: str | None = None,
-    tags: Names = (),
-    match_all_tags: bool = False,
-    last_stop_reason: StopReason | None = None,
-    project_id: str | None = None,
-    template_id: str | None = None,
-    base_template_id: str | None = None,
-    created_by_id: str | None = None,
-    identity_id: str | None = None,
-    identifier_keys: Names = (),
-) -> int:
-    fields = _origin(project_id, template_id, base_template_id, created_by_id)
-    wanted = AgentFilter(name, query_text, tags, match_all_tags, None, last_stop_reason, fields)
-    return await AGENTS.count(call.store, await _where(call, wanted, identity_id, identifier_keys))
+async def count_agents(call: Call, query: AgentQuery) -> int:
+    return await AGENTS.count(call.store, await query.where(call.store))
 
 
 @router.get("/{agent_id}")

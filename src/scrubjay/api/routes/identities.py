@@ -172,8 +172,6 @@ async def detach_identity_from_block(call: Call, block_id: str, identity_id: str
 
 
 class _Identities(AgentPart):
-    takes = ("identity_ids",)
-
     async def save(self, call: Call, tx: Tx, change: AgentChange) -> None:
         if change.identity_ids is not None:
             await identities.put_for_agent(tx, change.new.id, change.identity_ids)
@@ -186,11 +184,6 @@ class _Identities(AgentPart):
             agent_id: {"identity_ids": ids, "identities": [shown[id] for id in ids if id in shown]}
             for agent_id, ids in held.items()
         }
-
-    async def match_identity(
-        self, call: Call, where: Where, owner: Owner, identity_id: str | None, identifier_keys: Sequence[str]
-    ) -> None:
-        await identities.require(call.store, where, owner, identity_id, identifier_keys)
 
 
 PARTS.append(_Identities())

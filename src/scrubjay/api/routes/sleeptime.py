@@ -53,8 +53,6 @@ async def update_sleeptime(call: Call, agent_id: str, body: SleeptimeUpdate) -> 
 
 
 class _Sleeptime(AgentPart):
-    takes = ("enable_sleeptime",)
-
     async def save(self, call: Call, tx: Tx, change: AgentChange) -> None:
         if change.new.enable_sleeptime:
             await sleeptime.keep_helper(tx, change.new, change.old, call.caller.name)

@@ -5,14 +5,14 @@ from functools import partial
 from msgspec.structs import replace
 
 from scrubjay.api.routing import Call, Router
-from scrubjay.api.wire.fields import ToolId
+from scrubjay.api.wire.fields import Names, ToolId
 from scrubjay.api.wire.tools import ToolCreate, ToolUpdate, changes_for, tool_json
 from scrubjay.domain.errors import Conflict, Invalid
 from scrubjay.domain.records import Json, Value, new_id, now
 from scrubjay.domain.tools import Tool
 from scrubjay.store import agents as agent_store
 from scrubjay.store import tools as tool_store
-from scrubjay.store.paging import Page
+from scrubjay.store.paging import Page, Where
 from scrubjay.store.sql import Duplicate, Tx
 from scrubjay.store.tools import TOOLS
 from scrubjay.tools.direct import run_directly
@@ -22,38 +22,30 @@ from scrubjay.tools.source_schema import find_function, parse_source
 router = Router("/v1/tools")
 
 
+class ToolQuery(Value, frozen=True):
+    name: str | None = None
+    names: Names = ()
+    tool_ids: Names = ()
+    search: str | None = None
+    tool_types: Names = ()
+    exclude_tool_types: Names = ()
+    return_only_letta_tools: bool = False
+    exclude_letta_tools: bool = False
+
+    def where(self) -> Where:
+        builtin = True if self.return_only_letta_tools else False if self.exclude_letta_tools else None
+        types = self.tool_types, self.exclude_tool_types
+        return tool_store.matching(self.names, self.tool_ids, self.search, *types, builtin).equal(name=self.name)
+
+
 @router.get("/")
-async def list_tools(
-    call: Call,
-    page: Page,
-    name: str | None = None,
-    names: tuple[str, ...] = (),
-    tool_ids: tuple[str, ...] = (),
-    search: str | None = None,
-    tool_types: tuple[str, ...] = (),
-    exclude_tool_types: tuple[str, ...] = (),
-    return_only_letta_tools: bool = False,
-) -> list[Json]:
-    builtin = return_only_letta_tools or None
-    where = tool_store.matching(names, tool_ids, search, tool_types, exclude_tool_types, builtin)
-    return [tool_json(tool) for tool in await TOOLS.page(call.store, page, where.equal(name=name))]
+async def list_tools(call: Call, page: Page, query: ToolQuery) -> list[Json]:
+    return [tool_json(tool) for tool in await TOOLS.page(call.store, page, query.where())]
 
 
 @router.get("/count")
-async def count_tools(
-    call: Call,
-    name: str | None = None,
-    names: tuple[str, ...] = (),
-    tool_ids: tuple[str, ...] = (),
-    search: str | None = None,
-    tool_types: tuple[str, ...] = (),
-    exclude_tool_types: tuple[str, ...] = (),
-    return_only_letta_tools: bool = False,
-    exclude_letta_tools: bool = False,
-) -> int:
-    builtin = True if return_only_letta_tools else False if exclude_letta_tools else None
-    where = tool_store.matching(names, tool_ids, search, tool_types, exclude_tool_types, builtin)
-    return await TOOLS.count(call.store, where.equal(name=name))
+async def count_tools(call: Call, query: ToolQuery) -> int:
+    return await TOOLS.count(call.store, query.where())
 
 
 @router.post("/add-base-tools")
