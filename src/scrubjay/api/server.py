@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import gc
-import json
 import logging
 import os
 import signal
@@ -16,6 +15,7 @@ from pathlib import Path
 import uvicorn
 from starlette.types import ASGIApp
 
+from scrubjay.api.announcing import announced
 from scrubjay.api.app import create_app
 from scrubjay.api.origins import is_loopback
 from scrubjay.api.telemetry.logs import configure_logs
@@ -26,7 +26,7 @@ from scrubjay.domain.errors import ConfigError
 from scrubjay.domain.home import home_folder
 from scrubjay.engine.retention import keep_dropping
 from scrubjay.runtime import Runtime, open_runtime
-from scrubjay.store.opening import is_postgres, printable
+from scrubjay.store.opening import is_postgres
 
 log = logging.getLogger(__name__)
 
@@ -56,26 +56,6 @@ def _raise_file_limit() -> None:
         soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
         with contextlib.suppress(ValueError, OSError):
             resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 65536) if hard > 0 else 10240), hard))
-
-
-@contextlib.contextmanager
-def _announced(url: str, db: str | None) -> Iterator[None]:
-    """Tells clients where the server that owns the home folder is, and `scrubjay backup` where its store is."""
-    home = home_folder(os.environ)
-    db = db or os.environ.get("SCRUBJAY_DB") or str(home / "scrubjay.db")
-    db = printable(db) if is_postgres(db) or db == ":memory:" else str(Path(db).expanduser().absolute())
-    notice, draft = home / "server.json", home / f"server.{os.getpid()}.json"
-    text = json.dumps({"url": url, "pid": os.getpid(), "db": db})
-    with contextlib.suppress(OSError):
-        draft.write_text(text)
-        draft.replace(notice)
-    log.info("Scrubjay is listening on %s", url)
-    try:
-        yield
-    finally:
-        with contextlib.suppress(OSError):
-            if notice.read_text() == text:
-                notice.unlink()
 
 
 class _Server(uvicorn.Server):
@@ -149,7 +129,7 @@ async def _serve(listener: socket.socket, db: str | None, config: Path | None, w
         gc.set_threshold(20_000)
         retention = asyncio.create_task(keep_dropping(runtime.store, runtime.settings.event_retention_seconds))
         try:
-            with server.capture_signals(), worker.announced() if worker else _announced(_url(listener), db):
+            with server.capture_signals(), worker.announced() if worker else announced(_url(listener), db):
                 # uvloop accepts one connection a descriptor in each pass, and a busy loop makes few passes.
                 await server.serve([listener, *(listener.dup() for _ in range(_ACCEPTS_PER_PASS - 1))])
         finally:
@@ -173,7 +153,7 @@ def _run_workers(count: int, listener: socket.socket, db: str | None, config: Pa
     if sys.platform == "win32":
         raise ConfigError("--workers is not available on Windows. Run a server on each of several ports.")
     _start_logs(config)
-    supervise(count, listener, db, config, _announced(_url(listener), db))
+    supervise(count, listener, db, config, announced(_url(listener), db))
 
 
 def serve(
