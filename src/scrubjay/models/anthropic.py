@@ -8,11 +8,11 @@ from scrubjay.domain.errors import ModelError
 from scrubjay.domain.messages import Image, Message, Reasoning, Text, ToolCall, ToolResult
 from scrubjay.domain.prompts import ModelInfo, Prompt, ToolSpec, Usage
 from scrubjay.domain.records import Json
-from scrubjay.models.failures import reported_error
+from scrubjay.models.failures import declined, reported_error
 from scrubjay.models.history import CallIds, result_text, valid_arguments
 from scrubjay.models.providers import Dialect
 from scrubjay.models.reply import OnDelta, Reply
-from scrubjay.models.schemas import strict_schema
+from scrubjay.models.schemas import JSON_ONLY, strict_schema
 from scrubjay.models.traits import traits_of
 
 PATH = "/messages"
@@ -86,13 +86,17 @@ def without_thinking(body: Json) -> Json:
             turn | {"content": [b for b in blocks if b["type"] not in _THINKING]} if isinstance(blocks, list) else turn
         )
 
-    return body | {"messages": list(map(stripped, body["messages"]))} if "messages" in body else body
+    if "messages" not in body:
+        return body
+    budgeted = "budget_tokens" in body.get("thinking", ())  # then it would demand the blocks that are gone
+    kept = {key: value for key, value in body.items() if not (budgeted and key == "thinking")}
+    return kept | {"messages": list(map(stripped, body["messages"]))}
 
 
 def _tool(tool: ToolSpec, strict: bool) -> Json:
     schema = {"type": "object", "properties": {}} | tool.parameters
     entry = {"name": tool.name, "description": tool.description, "input_schema": schema}
-    closed = strict_schema(schema, require_all=False) if strict else None
+    closed = strict_schema(schema, claude=True) if strict else None
     return entry | {"input_schema": closed, "strict": True} if closed else entry
 
 
@@ -100,6 +104,8 @@ def _thinking(model: ModelInfo, prompt: Prompt, turns: list[Json], limit: int) -
     settings = prompt.settings
     effort, budget = settings.reasoning_effort, settings.thinking_budget
     if traits_of(model.name).adaptive_thinking:
+        if budget == 0 and effort in ("xhigh", "max"):  # these need thinking
+            effort = "high"
         options: Json = {"output_config": {"effort": effort}} if effort in _BUDGETS else {}
         if budget == 0 or effort == "none":
             return options | {"thinking": {"type": "disabled"}}
@@ -123,7 +129,7 @@ def _answers_calls(turn: Json) -> bool:
 def encode(model: ModelInfo, prompt: Prompt, dialect: Dialect, stream: bool) -> Json:
     settings = prompt.settings
     wanted = settings.response_format or {}
-    system = f"{prompt.system}\n\nReply with one JSON object." if wanted.get("type") == "json_object" else prompt.system
+    system = f"{prompt.system}\n\n{JSON_ONLY}" if wanted.get("type") == "json_object" else prompt.system
     body: Json = {"model": model.name}
     if prompt.tools:
         body["tools"] = [_tool(tool, settings.strict) for tool in prompt.tools]
@@ -140,7 +146,7 @@ def encode(model: ModelInfo, prompt: Prompt, dialect: Dialect, stream: bool) -> 
         body["temperature"] = min(settings.temperature, 1)
     if wanted.get("type") == "json_schema":
         schema = wanted.get("json_schema", {}).get("schema", {})
-        schema = strict_schema(schema, require_all=False) or schema
+        schema = strict_schema(schema, claude=True) or schema
         body.setdefault("output_config", {})["format"] = {"type": "json_schema", "schema": schema}
     return body | {"stream": True} if stream else body
 
@@ -203,7 +209,10 @@ class Reader:
         self.reply.usage = Usage(fresh + read + written, output, read, written, thinking)
 
     def _stop(self, reason: str | None) -> None:
-        if reason == "refusal" and not self.reply.started:
-            raise ModelError("format", "the model declined to answer this content")
+        # What came before either of these is unfinished, and its calls must not run.
+        if reason == "refusal":
+            raise declined()
+        if reason == "schema_enforcement_failed":
+            raise ModelError("empty", "the reply did not fit its schema")
         self.reply.ended = reason is not None
         self.reply.truncated = reason in ("max_tokens", "model_context_window_exceeded")

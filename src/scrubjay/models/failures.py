@@ -16,11 +16,15 @@ _OVERFLOW = re.compile(
     r"|input is too long|exceeds the maximum number of tokens|maximum (model|prompt) length|exceed_context_size",
     re.IGNORECASE,
 )
-_BILLING = re.compile(r"insufficient.(quota|credit|balance|funds)|credit balance|billing_(error|hard)", re.IGNORECASE)
+_BILLING = re.compile(
+    r"insufficient.(quota|credit|balance|funds)|credit balance|billing_(error|hard)|API usage limits", re.IGNORECASE
+)
 _REVOKED = re.compile(r"revoked|deactivated|key (has been|was|is) (disabled|deleted)", re.IGNORECASE)
 _BAD_KEY = re.compile(r"api.key.(not valid|invalid)|invalid.(x-)?api.key|authentication_error", re.IGNORECASE)
 _RATE = re.compile(r"rate.limit|overloaded|quota|resource.exhausted|too many requests", re.IGNORECASE)
 _NO_MODEL = re.compile(r"model.not.found|model\b.{0,120}(not found|not exist)|(invalid|not a valid) model", re.I)
+_CONTENT = re.compile(r"invalid_(request|prompt)|'code': '\w*image")  # in a stream, where no status tells
+_RETRY_DELAY = re.compile(r"retryDelay\W+(\d{1,8}(?:\.\d+)?)s")  # Gemini's stand-in for Retry-After
 _SERVER = re.compile(r"server_error|api_error|timeout|timed out", re.IGNORECASE)
 
 
@@ -38,7 +42,7 @@ def classify(status: int | None, text: str) -> FailureKind:
         return "model_not_found"
     if _BAD_KEY.search(text):
         return "auth"
-    if status in (400, 413, 415, 422):
+    if status in (400, 413, 415, 422) or (status is None and _CONTENT.search(text)):
         return "format"
     if _RATE.search(text):
         return "rate_limit"
@@ -63,6 +67,16 @@ def retry_after(headers: Mapping[str, str]) -> float | None:
     return None
 
 
+def _particulars(error: Any) -> str:
+    """What the message leaves out: the field that OpenAI means, or what the provider behind OpenRouter said."""
+    match error:
+        case {"metadata": {"raw": str(raw)}}:
+            return f": {raw}"
+        case {"param": str(field), "message": str(message)} if field not in message:
+            return f" ({field})"
+    return ""
+
+
 def reported_error(body: Any, status: int | None = None, wait: float | None = None) -> ModelError:
     """The error in a decoded body or stream event."""
     error = body[0] if isinstance(body, list) and body else body  # Gemini wraps it in a list
@@ -71,9 +85,15 @@ def reported_error(body: Any, status: int | None = None, wait: float | None = No
     message = error.get("message") or error if isinstance(error, dict) else error
     if status is None and isinstance(error, dict) and isinstance(error.get("code"), int):
         status = error["code"]
-    reason = " ".join(str(message).split()) or "no reason given"
-    prefix = f"HTTP {status}: " if status else ""
-    return ModelError(classify(status, str(error)[:4000]), prefix + reason, status=status, retry_after=wait)
+    reason = " ".join(f"{message}{_particulars(error)}".split()) or "no reason given"
+    prefix, text = f"HTTP {status}: " if status else "", str(error)[:8000]
+    if wait is None and (delay := _RETRY_DELAY.search(text)):
+        wait = float(delay[1])
+    return ModelError(classify(status, text), prefix + reason, status=status, retry_after=wait)
+
+
+def declined() -> ModelError:
+    return ModelError("format", "the provider declined to answer this content")
 
 
 def http_error(status: int, headers: Mapping[str, str], raw: bytes) -> ModelError:

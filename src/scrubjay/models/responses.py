@@ -8,13 +8,15 @@ from scrubjay.domain.messages import Image, Message, Text, ToolResult
 from scrubjay.domain.prompts import ModelInfo, Prompt, ToolSpec, Usage
 from scrubjay.domain.records import Json
 from scrubjay.domain.text import clean_json, to_json
-from scrubjay.models.failures import reported_error
+from scrubjay.models.failures import declined, reported_error
 from scrubjay.models.history import CallIds, result_text, stored_json, valid_arguments
 from scrubjay.models.providers import Dialect
 from scrubjay.models.reply import OnDelta, Reply
-from scrubjay.models.schemas import strict_schema
+from scrubjay.models.schemas import JSON_ONLY, strict_schema
 
 PATH = "/responses"
+
+_LEAST_OUTPUT = 16
 
 
 def _content(part: Text | Image) -> Json:
@@ -62,19 +64,23 @@ def _tool(tool: ToolSpec, strict: bool) -> Json:
 def encode(model: ModelInfo, prompt: Prompt, dialect: Dialect, stream: bool) -> Json:
     settings, ids = prompt.settings, CallIds()
     text: Json = {"verbosity": settings.verbosity} if settings.verbosity else {}
+    items = [item for message in prompt.messages for item in _items(message, ids)]
     if wanted := settings.response_format:
-        named = {"name": "reply", **wanted.get("json_schema", {})} if wanted.get("type") == "json_schema" else {}
-        text["format"] = {"type": wanted.get("type"), **named}
+        text["format"] = {"type": wanted.get("type")}
+        if wanted.get("type") == "json_schema":
+            text["format"] |= {"name": "reply", "strict": False, **wanted.get("json_schema", {})}
+        elif wanted.get("type") == "json_object":  # the instructions don't count as a message
+            items.insert(0, {"role": "developer", "content": JSON_ONLY})
     body = {
         "model": model.name,
         "tools": [_tool(tool, settings.strict) for tool in prompt.tools] or None,
         "instructions": prompt.system or None,
-        "input": [item for message in prompt.messages for item in _items(message, ids)],
+        "input": items,
         "store": False,
         "include": ["reasoning.encrypted_content"],
         "tool_choice": "required" if prompt.tools and prompt.require_tool else None,
         "parallel_tool_calls": False if prompt.tools and not settings.parallel_tool_calls else None,
-        "max_output_tokens": settings.max_output_tokens,
+        "max_output_tokens": settings.max_output_tokens and max(settings.max_output_tokens, _LEAST_OUTPUT),
         "reasoning": {"effort": settings.reasoning_effort} if settings.reasoning_effort else None,
         "text": text or None,
         "stream": stream or None,
@@ -138,5 +144,7 @@ class Reader:
         counts = (usage.get("input_tokens"), usage.get("output_tokens"), read.get("cached_tokens"))
         counts_too = (read.get("cache_write_tokens"), written.get("reasoning_tokens"))
         self.reply.usage = Usage(*(int(count or 0) for count in (*counts, *counts_too)))
-        self.reply.ended = True
-        self.reply.truncated = (response.get("incomplete_details") or {}).get("reason") == "max_output_tokens"
+        cut_by = (response.get("incomplete_details") or {}).get("reason")
+        if cut_by == "content_filter":
+            raise declined()
+        self.reply.ended, self.reply.truncated = True, cut_by is not None

@@ -18,7 +18,7 @@ class Traits(Struct, frozen=True):
     adaptive_thinking: bool = False  # Claude sets its own thinking budget
 
 
-# The first pattern that matches the start of the name wins.
+# The first pattern that matches the start of the name wins. OpenRouter writes Claude's versions with a dot.
 _KNOWN = (
     (r"gpt-5.*-chat", Traits(128_000, 16_384)),
     (r"gpt-[5-9]", Traits(272_000, 128_000, reasons=True, fixed_sampling=True)),
@@ -29,9 +29,9 @@ _KNOWN = (
     (r"gpt-3\.5", Traits(16_385, 4_096, never_reasons=True)),
     (r"o[134](-|$)", Traits(200_000, 100_000, reasons=True, fixed_sampling=True)),
     (r"claude-3-(haiku|opus|sonnet)", Traits(200_000, 4_096)),
-    (r"claude-3-5", Traits(200_000, 8_192)),
-    (r"claude-3|claude-\w+-4($|-[0-5]($|-)|-20)", Traits(200_000, 32_000)),
-    (r"claude-\w+-4-6", Traits(200_000, 64_000, adaptive_thinking=True)),
+    (r"claude-3[-.]5", Traits(200_000, 8_192)),
+    (r"claude-3|claude-\w+-4($|:|[-.][0-5]\b|-20)", Traits(200_000, 32_000)),
+    (r"claude-\w+-4[-.]6", Traits(200_000, 64_000, adaptive_thinking=True)),
     (r"claude-", Traits(200_000, 64_000, adaptive_thinking=True, fixed_sampling=True)),
     (r"gemini-embedding", Traits(2_048, dimensions=3072)),
     (r"gemini-", Traits(1_048_576)),
