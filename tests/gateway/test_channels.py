@@ -249,3 +249,29 @@ async def test_reminders_end_with_their_senders_access(world, telegram):
     await world.advance(hours=1)
     assert sorted(line["status"] for line in await node.log(2)) == ["ok", "skipped"]
     assert telegram.texts[told:] == ["Tea for 42"]
+
+
+async def test_a_later_hook_undoes_neither_a_drop_nor_a_redaction(world, telegram):
+    (world.home / "mine.py").write_text(
+        "def censor(text): return '' if 'secret' in text else text.replace('4711', '****')\n"
+        "def sign(text): return text + ' -- Jay'\n"
+        "def note(): return True\n"
+    )
+    hooks = '[hooks]\nmessage_sending = ["mine:censor", "mine:sign", "mine:note"]'
+    node = await world.start(hooks + world.channel(telegram))
+    await telegram.say("41", "SAY a secret")
+    await until(lambda: world.prompts)
+    await node.idle()
+    await exchange(telegram, "41", "SAY pin 4711")
+    assert telegram.texts == ["pin **** -- Jay"]
+
+
+async def test_chatter_that_is_not_kept_leaves_a_waiting_message_alone(world, telegram):
+    keys = f'groups = ["{telegram.group}"]\ngroup_allow_from = ["*"]\nhistory_limit = 0'
+    await world.start(ASKING + world.channel(telegram, keys))
+    for text in (f"Note this.\n{REMEMBER}", "The hive swarmed."):
+        await exchange(telegram, "41", text, telegram.group, mention=True)
+    await telegram.say("42", "Lunch?", telegram.group)
+    for text in ("approve", "What now?"):
+        await exchange(telegram, "41", text, telegram.group, mention=True)
+    assert "The hive swarmed." in world.prompts[-1] and "Lunch?" not in world.prompts[-1]

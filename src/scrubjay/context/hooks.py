@@ -1,30 +1,30 @@
 """The user's Python callables, run around the parts of a turn."""
 
-import inspect
 import logging
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from scrubjay.domain.awaiting import awaited
 from scrubjay.domain.errors import Invalid, ScrubjayError
 
 log = logging.getLogger(__name__)
 
 HookName = Literal[
-    "before_model_resolve",  # (agent, request): a model returned is used unless the request names one
-    "bootstrap",  # (agent, request, files): a dict of names and texts returned replaces the files
-    "before_prompt_build",  # (ctx, message): text returned is put before the user's message
-    "before_tool_call",  # (ctx, name, args): a dict returned replaces the arguments; raising blocks the call
-    "after_tool_call",  # (ctx, name, args, result): text returned replaces the result
-    "before_compaction",  # (ctx)
-    "after_compaction",  # (ctx, summary)
-    "agent_end",  # (ctx, run)
-    "message_received",  # (ctx, text, message): text returned replaces it, and "" drops it
-    "message_sending",  # (text, delivery, run_id): the same
-    "message_sent",  # (text, delivery, run_id, status, error)
-    "command",  # (ctx, command)
-    "server_start",  # (runtime)
-    "server_end",  # (runtime)
+    "before_model_resolve",
+    "bootstrap",
+    "before_prompt_build",
+    "before_tool_call",
+    "after_tool_call",
+    "before_compaction",
+    "after_compaction",
+    "agent_end",
+    "message_received",
+    "message_sending",
+    "message_sent",
+    "command",
+    "server_start",
+    "server_end",
 ]
 
 # The argument that an answer replaces. The next hook sees the replacement, so it can't undo a redaction by accident.
@@ -35,6 +35,7 @@ _REPLACED: dict[HookName, tuple[str, type]] = {
     "message_received": ("text", str),
     "message_sending": ("text", str),
 }
+_MAY_DROP = ("message_received", "message_sending")
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,17 +64,20 @@ class Hooks:
     async def call(self, name: HookName, /, **arguments: Any) -> Any:
         """Calls each hook in turn, plain or async, and returns the last answer that is not None.
 
-        The texts that `before_prompt_build` hooks return are joined.
+        The texts that `before_prompt_build` hooks return are joined. A dropped message is "", and ends the chain.
         """
-        answer = None
+        answer: Any = None
         for hook in self.callables.get(name, ()):
-            result = hook(**arguments)
-            result = await result if inspect.isawaitable(result) else result
-            if result is None:
-                continue
-            if name in _REPLACED and isinstance(result, _REPLACED[name][1]):
-                arguments[_REPLACED[name][0]] = result
-            answer = f"{answer}\n\n{result}" if name == "before_prompt_build" and answer else result
+            result = await awaited(hook(**arguments))
+            if name in _MAY_DROP and (result is False or result == ""):
+                return ""
+            if name == "before_prompt_build":
+                if isinstance(result, str):
+                    answer = f"{answer}\n\n{result}" if answer else result
+            elif name in _REPLACED and isinstance(result, _REPLACED[name][1]):
+                answer = arguments[_REPLACED[name][0]] = result
+            elif result is not None and (answer is None or name not in _REPLACED):
+                answer = result
         return answer
 
     async def consult(self, name: HookName, /, **arguments: Any) -> Any:

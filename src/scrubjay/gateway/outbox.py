@@ -166,7 +166,7 @@ class Outbox:
             log.exception("A message_sending hook failed")
             raise SendError("refused", f"A message_sending hook raised {type(error).__name__}.") from None
         text = changed if isinstance(changed, str) else parcel.text
-        if parcel.kind != "callback" and (changed is False or not text.strip()):
+        if parcel.kind != "callback" and not text.strip():
             raise SendError("refused", "A message_sending hook held it back.")
         return self._platforms.split(parcel.delivery.channel, text) if parcel.kind == "chat" else (text,)
 

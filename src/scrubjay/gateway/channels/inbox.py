@@ -70,7 +70,7 @@ class Arrival:
         )
         ctx = await parts.contexts.build(store, request)
         changed = await ctx.hooks.call("message_received", ctx=ctx, text=message.text, message=message)
-        if changed is False or changed == "":
+        if changed == "":
             return None
         if isinstance(changed, str):
             self._message = replace(message, text=changed)
@@ -168,7 +168,8 @@ class Arrival:
         return self._session or f"{self._account}:{self._message.chat_id}"
 
     async def _keep(self, tx: Tx, ctx: RunContext, limit: int) -> None:
-        await channels.hold_line(tx, ctx.owner_id, self._place, self._line, keep=limit)
+        if limit:
+            await channels.hold_line(tx, ctx.owner_id, self._place, self._line, keep=limit)
 
     @property
     def _line(self) -> str:
