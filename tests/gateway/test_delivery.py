@@ -2,6 +2,7 @@ from datetime import datetime
 
 import pytest
 
+from scrubjay.domain.errors import ConfigError
 from scrubjay.domain.messages import new_message
 from scrubjay.domain.runs import Delivery, TurnOptions
 from tests.support.platforms import Telegram
@@ -143,3 +144,16 @@ async def test_a_plain_turn_writes_nothing_to_the_outbox(world):
     node = await world.start("")
     await node.runtime.run_agent_turn(await node.runtime.build_run_context("jay"), "hello")
     assert await node.get("/deliveries") == []
+
+
+@pytest.mark.parametrize(
+    ("delivery", "problem"),
+    [
+        ('mode = "announce", channel = "telegrm", to = "41"', "No channel is named 'telegrm'"),
+        ('channel = "telegram", to = "41"', "nothing is sent without a `mode`"),
+        ('mode = "webhook", to = "http://[::1/digest"', "http:// or https://"),
+    ],
+)
+async def test_an_agents_delivery_that_could_never_work_stops_the_start(world, telegram, delivery, problem):
+    with pytest.raises(ConfigError, match=f"line 4: agents.jay.delivery.*{problem}"):
+        await world.start(f"delivery = {{ {delivery} }}" + world.channel(telegram))

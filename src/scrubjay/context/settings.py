@@ -21,6 +21,7 @@ from scrubjay.context.profile import Layered, ModelChain, Profile, check_profile
 from scrubjay.context.skills import SkillsSection
 from scrubjay.context.toml_lines import KeyPath
 from scrubjay.domain.agents import Agent
+from scrubjay.domain.deliveries import check_url
 from scrubjay.domain.errors import Invalid, Malformed
 from scrubjay.domain.records import Json
 
@@ -60,9 +61,9 @@ class Settings:
         try:
             self.hooks = self.loader.load(config.section("hooks", dict[str, str | tuple[str, ...]], {}), ("hooks",))
             self.default_model = self._default_model()
-            self._check(self.defaults, ("defaults",))
+            self._check(self.defaults, ("defaults",), config.get("defaults"))
             for name, table in tables.items():
-                self._check(table, ("agents", name))
+                self._check(table, ("agents", name), config.get(("agents", name)))
         except BadKey as error:
             raise config.error(error.path, error.problem) from error
         self.declared = {name: self._settle_declared(name) for name in tables}
@@ -83,7 +84,7 @@ class Settings:
 
     def check_profile(self, profile: Json, *, admin: bool) -> None:
         try:
-            self._check(check_profile(profile, admin=admin), ("profile",))
+            self._check(check_profile(profile, admin=admin), ("profile",), profile)
         except BadKey as error:
             raise Malformed(str(error)) from error
 
@@ -108,7 +109,7 @@ class Settings:
         with _blaming(("defaults", "model")):
             return self.model_names.handle(primary) if primary else None
 
-    def _check(self, table: Profile, at: KeyPath) -> None:
+    def _check(self, table: Profile, at: KeyPath, written: Json) -> None:
         self.loader.load(table.hooks, (*at, "hooks"))
         chain = table.model if isinstance(table.model, ModelChain) else ModelChain(table.model)
         with _blaming((*at, "model")):
@@ -123,9 +124,12 @@ class Settings:
                 ZoneInfo(table.timezone)
             except (KeyError, ValueError, OSError) as error:
                 raise BadKey((*at, "timezone"), f"{table.timezone!r} is not an IANA time zone.") from error
-        delivery = table.delivery
-        if delivery and delivery.mode == "webhook" and not (delivery.to or "").startswith(("http://", "https://")):
-            raise BadKey((*at, "delivery", "to"), "a webhook needs an http:// or https:// address.")
+        if delivery := table.delivery:
+            if (delivery.to or delivery.channel) and "mode" not in written["delivery"]:
+                raise BadKey((*at, "delivery"), 'nothing is sent without a `mode`: give "announce" or "webhook".')
+            if delivery.mode == "webhook":
+                with _blaming((*at, "delivery", "to")):
+                    check_url(delivery.to or "")
         if table.default and at == ("defaults",):
             raise BadKey((*at, "default"), "set this in the table of one agent.")
 

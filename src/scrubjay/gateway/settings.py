@@ -16,6 +16,7 @@ from scrubjay.context.toml_lines import KeyPath
 from scrubjay.domain import timing
 from scrubjay.domain.errors import ConfigError, ScrubjayError
 from scrubjay.domain.records import Value
+from scrubjay.domain.runs import Delivery
 from scrubjay.domain.schedules import BadKey, Heartbeat, Job, Target, blaming, checked
 from scrubjay.tools.addresses import host_of
 
@@ -100,7 +101,7 @@ class Settings:
     def run_retention(self) -> timedelta:
         return timing.duration(self.sessions.run_retention)
 
-    def check_target(self, target: Target | None) -> None:
+    def check_target(self, target: Target | Delivery | None) -> None:
         if target is None or target.mode != "announce":
             return
         if target.channel is not None and target.channel not in self.channels:
@@ -158,6 +159,9 @@ def read_settings(config: Config, environ: Mapping[str, str], now: datetime) -> 
     for index, job in enumerate(settings.jobs):
         with located(config, "cron", index):
             settings.check_target(job.delivery)
+    for table in (("defaults",), *(("agents", name) for name in config.agent_names)):
+        with located(config, *table):
+            settings.check_target(config.section((*table, "delivery"), Delivery, None))
     return settings
 
 
