@@ -32,6 +32,7 @@ def names(ctx):
         ("", BOTH + f"groups.deny = ['{WRITE}']", {"shared": True}, [READ]),
         ("", BOTH + f"groups.deny = ['{WRITE}']", {}, [READ, WRITE]),
         ("", f"allow = ['conversation_search', '{READ}']", {"entry": "subagent"}, [READ]),
+        ("", "allow = ['group:sessions']", {}, []),
     ],
 )
 async def test_layers(site, server, agent, request_keys, expected):

@@ -245,3 +245,28 @@ def test_the_primary_returns_after_its_cooldown_and_each_step_names_its_model(st
     notes.write_text(json.dumps({name: entry | {"until": 0} for name, entry in json.loads(notes.read_text()).items()}))
     server.start()
     assert answered_by("SAY Back.") == ["openai/gpt-4o"] and asked(model) == ["gpt-4o"]
+
+
+async def test_the_sessions_group_holds_every_way_to_another_agent(start_runtime):
+    runtime = await start_runtime(
+        """
+        [defaults]
+        navigation = [{ kind = "back" }]
+        [agents.plain]
+        tools.deny = ["navigate_back"]
+        [agents.adding]
+        tools = { add = ["group:sessions"], profile = "messaging" }
+        [agents.full]
+        tools.add = ["group:sessions", "group:memory"]
+        [agents.denied]
+        tools = { add = ["delegate_task"], deny = ["group:sessions"] }
+        """
+    )
+    tools = {
+        name: {tool.name for tool in (await runtime.build_run_context(name)).tools}
+        for name in ("plain", "adding", "full", "denied")
+    }
+    asking = {f"send_message_to_{whom}" for whom in ("agent_and_wait_for_reply", "agent_async", "agents_matching_tags")}
+    assert tools["adding"] - tools["plain"] == {*asking, "delegate_task", "navigate_back"}
+    assert {"archival_memory_insert", "archival_memory_search"} <= tools["full"]
+    assert tools["denied"] == tools["plain"]

@@ -21,9 +21,19 @@ GROUPS = {
     "group:web": ("web_search", "fetch_webpage"),
     "group:memory": ("memory", "memory_*", "core_memory_*", "archival_memory_*", "conversation_search"),
     "group:files": ("open_files", "grep_files", "semantic_search_files"),
-    "group:sessions": ("send_message_to_agent*", "navigate_to_*"),
+    "group:sessions": ("send_message_to_agent*", "delegate_task*", "navigate_to_*", "navigate_back*"),
     "group:messaging": ("send_message",),
     "group:schedule": ("set_reminder", "list_reminders", "cancel_reminder"),
+}
+# A pattern grants nothing, so these are the tools that `add` takes a group's patterns to mean.
+_ADDED_WITH = {
+    "group:memory": ("memory_insert", "memory_replace", "archival_memory_insert", "archival_memory_search"),
+    "group:sessions": (
+        "send_message_to_agent_and_wait_for_reply",
+        "send_message_to_agents_matching_tags",
+        "send_message_to_agent_async",
+        "delegate_task",
+    ),
 }
 PROFILES = {
     "minimal": ("send_message", "group:memory"),
@@ -66,8 +76,9 @@ class ToolPolicy(Rules, frozen=True):
 
     def granted(self) -> frozenset[str]:
         """The tools that it names outright. A wildcard grants nothing."""
-        names = _expand((*self.add, *self.allow))
-        return frozenset(name for name in (*names, *self.add) if "*" not in name and name.lower() not in GROUPS)
+        meant = (name for group in self.add for name in _ADDED_WITH.get(group.lower(), ()))
+        names = (*_expand((*self.add, *self.allow)), *self.add, *meant)
+        return frozenset(name for name in names if "*" not in name and name.lower() not in GROUPS)
 
 
 @dataclass(frozen=True, slots=True)
