@@ -64,6 +64,8 @@ async def test_the_highest_source_wins_even_when_it_is_not_eligible(site):
         (gates(always=True, os=["plan9"]), "", "wrong_os"),
         (gates(always=True), "entries.s.enabled = false", "disabled"),
         (gates(skillKey="key"), "entries.key.enabled = false", "disabled"),
+        (gates(skillKey="key"), "entries.s.enabled = false", "disabled"),
+        (gates(skillKey="Key"), "entries.kEY.enabled = false", "disabled"),
         (gates(requires={"anyBins": "scrubjay-absent-tool, sh"}), "", "ok"),
         (gates(requires={"anyBins": ["scrubjay-absent-tool"]}), "", "missing_bin"),
         ('metadata: {"clawdbot": {"requires": {"bins": ["scrubjay-absent-tool"],},},}', "", "missing_bin"),

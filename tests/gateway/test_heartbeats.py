@@ -90,3 +90,10 @@ async def test_only_agents_with_a_table_of_their_own_beat_if_any_has_one(world):
     assert [(j["name"], j["every"], j["message"]) for j in await node.get("/schedules")] == [
         ("heartbeat:jay", "2h", "Look.")
     ]
+
+
+async def test_an_empty_checklist_counts_in_any_letter_case(world):
+    (world.home / "workspace").mkdir()
+    (world.home / "workspace" / "Heartbeat.md").write_text("# Checklist\n")
+    node = await world.start("heartbeat = {}")
+    assert (await beat(world, node, 1))["status"] == "skipped"

@@ -80,3 +80,11 @@ async def test_a_task_or_a_job_sets_the_thinking_level_for_itself_alone(world):
     await node.add(at=world.now.isoformat(), thinking="off")
     await node.log(1)
     assert [request["reasoning_effort"] for request in world.model.requests] == ["high", "low", "none"]
+
+
+async def test_a_caller_continues_a_session_whose_key_has_capitals(world):
+    node = await world.start(ON + "allow_request_session_key = true")
+    await node.runtime.run_agent_turn(await node.runtime.build_run_context("jay", "customer:Ada"), "first")
+    await post(node, {"message": "second", "session_key": "customer:Ada"})
+    await node.idle()
+    assert "first" in world.prompts[1]

@@ -93,22 +93,26 @@ class SkillsSnapshot:
 def judge_skills(skills: Iterable[Skill], host: Host, section: SkillsSection | None = None) -> list[Verdict]:
     """The last skill of each name wins, even if it is not eligible and an earlier one would be."""
     winners = {skill.name.lower(): skill for skill in skills}
-    return [_judge(winners[name], host, section or SkillsSection()) for name in sorted(winners)]
+    section = section or SkillsSection()
+    entries = {key.lower(): entry for key, entry in section.entries.items()}
+    bundled = {name.lower() for name in section.allow_bundled}
+    return [_judge(winners[name], host, entries, bundled) for name in sorted(winners)]
 
 
-def _judge(skill: Skill, host: Host, section: SkillsSection) -> Verdict:
+def _judge(skill: Skill, host: Host, entries: Mapping[str, SkillEntry], allow_bundled: Collection[str]) -> Verdict:
     gates = skill.gates
-    entry = section.entries.get(gates.skill_key or skill.name, SkillEntry())
+    by_name = entries.get(skill.name.lower(), SkillEntry())
+    by_key = entries.get(gates.skill_key.lower(), by_name) if gates.skill_key else by_name
     if skill.problem or not skill.description:
         return Verdict(skill, "unreadable" if skill.problem else "no_description")
-    if not entry.enabled:
+    if not (by_name.enabled and by_key.enabled):
         return Verdict(skill, "disabled")
-    if skill.source == "bundled" and section.allow_bundled and skill.name not in section.allow_bundled:
+    if skill.source == "bundled" and allow_bundled and skill.name not in allow_bundled:
         return Verdict(skill, "not_allowed")
     if gates.os and host.os not in gates.os:
         return Verdict(skill, "wrong_os", gates.os)
     # Through `skillKey`, a skill that an agent wrote could otherwise claim the secrets of any other.
-    env = _variables(skill, section.entries.get(skill.name, SkillEntry()) if skill.workspace else entry, host)
+    env = _variables(skill, by_name if skill.workspace else by_key, host)
     if gates.always:
         return Verdict(skill, "always", env=env)
     absent_bins = [name for name in gates.bins if not host.has_bin(name)]

@@ -4,7 +4,8 @@ import re
 from datetime import datetime
 from pathlib import Path
 
-from scrubjay.context.files import read_text
+from scrubjay.context import files
+from scrubjay.context.workspace import MAX_FILE_BYTES
 from scrubjay.domain import timing
 from scrubjay.domain.errors import ScrubjayError
 from scrubjay.domain.schedules import Heartbeat, Job, Target
@@ -49,10 +50,10 @@ def reason_to_skip(heartbeat: Heartbeat, workspace: Path | None, now: datetime) 
     hours = heartbeat.active_hours
     if hours and not timing.within_hours(hours.start, hours.end, hours.tz or timing.host_zone(), now):
         return "Outside the active hours."
-    if workspace is None:
+    if workspace is None or (name := files.named(files.names_in(workspace), "HEARTBEAT.md")) is None:
         return None
     try:
-        checklist = read_text(workspace / "HEARTBEAT.md", 2 * 1024 * 1024)
+        checklist = files.read_text(workspace / name, MAX_FILE_BYTES, within=workspace)
     except (OSError, ScrubjayError):
         return None
     empty = all(_BLANK_LINE.fullmatch(line.strip()) for line in checklist.splitlines())

@@ -2,6 +2,7 @@
 
 import hashlib
 import hmac
+import uuid
 from collections import deque
 from datetime import datetime, timedelta
 from typing import Annotated
@@ -11,12 +12,13 @@ from msgspec import Meta
 from scrubjay.domain.agents import Agent
 from scrubjay.domain.errors import Forbidden, Invalid, NotFound, TooMany, Unauthorized
 from scrubjay.domain.messages import new_message
-from scrubjay.domain.records import Value, new_id
-from scrubjay.domain.runs import ContextRequest, Run, Thinking, TurnOptions
+from scrubjay.domain.records import Value
+from scrubjay.domain.runs import ContextRequest, Delivery, Run, Thinking, TurnOptions
 from scrubjay.domain.schedules import Target, WakeMode
 from scrubjay.gateway.parts import Parts
 from scrubjay.gateway.scheduler import heartbeat_delivery, leave_for_heartbeat
 from scrubjay.store import channels, schedules
+from scrubjay.store.conversations import of_session
 from scrubjay.store.sql import Tx
 
 MAX_BODY = 256 * 1024
@@ -95,18 +97,19 @@ class Webhooks:
         parts, agent = self._parts, await self._agent(task.agent_id)
         target = Target("announce", task.to, None if task.channel == "last" else task.channel)
         parts.settings.check_target(target)
-        session = task.session_key or f"hook:{_digest(key) if key else new_id('').lstrip('-')}"
+        session = task.session_key or f"hook:{_digest(key) if key else uuid.uuid4()}"
+        if session != session.lower() and not await of_session(parts.store, agent.id, session):
+            session = session.lower()  # the gateway's own keys are lower-case, but one made elsewhere need not be
         request = ContextRequest(
-            agent.id, session_key=session.lower(), requested_model=task.model, thinking=task.thinking, entry="webhook"
+            agent.id, session_key=session, requested_model=task.model, thinking=task.thinking, entry="webhook"
         )
         ctx = await parts.contexts.build(parts.store, request)
         options = TurnOptions(background=True, timeout=task.timeout_seconds)
 
         async def accept(tx: Tx) -> Run:
-            if not task.deliver or task.channel or task.to is not None:
-                delivery = (target if task.deliver else Target("none")).delivery()
-            else:
-                delivery = ctx.delivery or await channels.last_route(tx, agent.id)  # type: ignore[assignment]
+            delivery: Delivery | None = target.delivery() if task.deliver else Delivery("none")
+            if task.deliver and not task.channel and task.to is None:
+                delivery = ctx.delivery or await channels.last_route(tx, agent.id)
             message = new_message("user", _untrusted(task.name, task.message))
             run = await parts.enqueue(tx, ctx.request, [message], delivery, options, key and _digest(key))
             if not task.session_key:
