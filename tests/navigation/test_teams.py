@@ -3,7 +3,14 @@ import uuid
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from msgspec.structs import replace
 
+from scrubjay.domain.messages import new_message
+from scrubjay.domain.runs import TurnOptions
+from scrubjay.engine.agents import update_agent
+from scrubjay.engine.sleeptime import keep_helper
+from scrubjay.store.groups import GROUPS, sleeptime_of
+from scrubjay.store.runs import RUNS
 from tests.support.server import MODEL
 from tests.support.waiting import wait_for
 
@@ -105,3 +112,19 @@ def test_depth_and_time_are_limited(start_server):
     a, b, c = (client.agents.create(model=MODEL, tools=[ASK]) for _ in range(3))
     assert "time limit" in returned(client.agents.messages.create(a.id, input=ask(b, "WAIT never")))[0][1]
     assert "at most 1 levels deep" in returned(client.agents.messages.create(a.id, input=ask(b, ask(c, "hi"))))[0][1]
+
+
+async def test_a_sleeptime_pass_has_no_more_rights_than_the_turn_that_set_it_off(start_runtime):
+    runtime = await start_runtime("[agents.a]")
+    agent = (await runtime.build_run_context("a")).agent
+
+    async def enable(tx):
+        await keep_helper(tx, await update_agent(tx, replace(agent, enable_sleeptime=True)))
+        group = await sleeptime_of(tx, agent.id)
+        await GROUPS.update(tx, replace(group, frequency=1))
+        return group.agent_ids[0]
+
+    helper_id = await runtime.store.write(enable)
+    ctx, hello = await runtime.build_run_context("a"), [new_message("user", "hello")]
+    await (await runtime.engine.submit(ctx, hello, TurnOptions(public_only=True))).result()
+    assert (await RUNS.first(runtime.store, "agent_id = ?", helper_id)).options.public_only

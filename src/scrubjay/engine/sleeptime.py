@@ -27,7 +27,6 @@ OWN_LABEL = "memory_persona"
 _PERSONA = "I keep another agent's memory true, short and well ordered. I keep what will matter later, with its date."
 MOST_UNREAD = 200  # runs
 _MOST_CHARACTERS = 48_000  # of a transcript, shared among its messages
-_PASS = TurnOptions(background=True, max_steps=20)
 
 
 async def helpers_of(tx: Tx, group: Group) -> list[Agent]:
@@ -97,19 +96,20 @@ async def count_turn(engine: Engine, tx: Tx, run: Run) -> None:
     if group.turns >= group.frequency:
         try:
             async with tx.savepoint():
-                group = await _start_pass(engine, tx, group, run.agent_id)
+                group = await _start_pass(engine, tx, group, run)
         except (TooMany, Conflict) as error:
             log.info("The sleep-time pass for %s waits for the next turn: %s", run.agent_id, error)
     await GROUPS.update(tx, group)
 
 
-async def _start_pass(engine: Engine, tx: Tx, group: Group, agent_id: str) -> Group:
+async def _start_pass(engine: Engine, tx: Tx, group: Group, after: Run) -> Group:
+    options = TurnOptions(background=True, max_steps=20, public_only=after.options.public_only)
     unread = [message for run_id in group.unread_run_ids for message in await messages.of_run(tx, run_id)]
     spoken = [m for m in unread if m.role in ("user", "assistant", "system") and not m.origin and spoken_text(m)]
     for helper in await helpers_of(tx, group) if spoken else ():
-        await _share_blocks(tx, agent_id, helper.id)
+        await _share_blocks(tx, after.agent_id, helper.id)
         request = ContextRequest(helper.id, project=tx.project, entry="upkeep")
-        await engine.enqueue(tx, request, [_transcript(spoken, helper)], _PASS)
+        await engine.enqueue(tx, request, [_transcript(spoken, helper)], options)
     last = spoken[-1].id if spoken else group.last_processed_message_id
     return replace(group, turns=0, unread_run_ids=(), last_processed_message_id=last)
 
