@@ -65,6 +65,7 @@ def test_a_swarm_declared_over_http_runs_each_agent_with_its_own_model_and_memor
         ({"to": "nobody-at-all", "emit_message": "x"}, "nobody-at-all"),
         ({"to": "SELF"}, "execute_message or emit_message"),
         ({"emit_message": "x"}, "needs `to`"),
+        ({"to": "SELF", "emit_message": "x", "name": "to_me\n"}, "name"),
         ({"to": "SELF", "execute_mesage": "x"}, "execute_mesage"),
         ({"to": "SELF", "emit_message": "x", "tool_output": "{last_message}"}, "not {last_message}"),
     ],
@@ -90,3 +91,12 @@ def test_a_wrong_navigation_is_refused_when_it_is_declared(new_agent, http, edge
 async def test_a_wrong_navigation_in_the_config_names_its_line(open_embedded, table, cause):
     with pytest.raises(ConfigError, match=cause):
         await open_embedded(f"{ABC}[[agents.a.navigation]]\n{table}\n")
+
+
+def test_a_handoff_is_not_lost_to_another_whose_tool_would_have_the_same_name(new_agent, http):
+    first, refunds, repairs = (new_agent(name=name) for name in ("前台", "退款", "维修"))
+    path = f"/v1/agents/{first.id}/navigation"
+    answers = [http.post(path, json={"to": to.id, "execute_message": ""}) for to in (refunds, refunds, repairs)]
+    assert [answer.status_code for answer in answers] == [200, 200, 422] and "`name`" in answers[2].text
+    http.post(path, json={"to": repairs.id, "execute_message": "", "name": "to_repairs"})
+    assert [edge["to"] for edge in http.get(path).json()] == [refunds.id, repairs.id]

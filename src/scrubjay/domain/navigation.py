@@ -20,7 +20,7 @@ class Edge(Value, frozen=True, forbid_unknown_fields=True):
 
     to: Annotated[str, Meta(min_length=1)] | None = None
     kind: EdgeKind = "agent"
-    name: Annotated[str, Meta(pattern=r"^[A-Za-z0-9_-]{1,64}$")] | None = None  # of the tool
+    name: Annotated[str, Meta(pattern=r"^[A-Za-z0-9_-]{1,64}\Z")] | None = None  # of the tool
     description: str | None = None
     execute_message: str | None = None
     emit_message: str | None = None

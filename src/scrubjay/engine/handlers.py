@@ -1,12 +1,12 @@
 """Navigation handlers: what is said and run when a conversation changes hands."""
 
-import inspect
 import re
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Protocol
 
 from scrubjay.context.run_context import RunContext
+from scrubjay.domain.awaiting import awaited
 from scrubjay.domain.errors import Malformed
 from scrubjay.domain.navigation import Edge, EdgeKind, Handoff
 from scrubjay.domain.text import clean, to_json
@@ -37,8 +37,7 @@ class Navigates(Protocol):
 async def _text(option: MessageText | OutputText, *arguments: str) -> str:
     if isinstance(option, str):
         return clean(option)
-    answer = option(*arguments)
-    answer = await answer if inspect.isawaitable(answer) else answer
+    answer: object = await awaited(option(*arguments))
     if not isinstance(answer, str):
         raise TypeError(f"A navigation's callback must return a string, not {type(answer).__name__}.")
     return clean(answer)
@@ -65,9 +64,9 @@ class Handler:
         """The tool's output and the move, if there is one. Every callback has run when this returns."""
         short, full = (at.client_id, at.target_name), (at.client_id, at.last_message, at.target_name)
         target = (at.target_id, at.target_name, self.kind == "back")
-        if at.looping and self.flush_message is None:
-            return await _text(self.reject_output, *short), None
-        if at.looping and self.flush_message is not None:
+        if at.looping:
+            if self.flush_message is None:
+                return await _text(self.reject_output, *short), None
             stopped = f"Not done: {at.target_name} has had the conversation already in this turn."
             return stopped, Handoff("flush", await _text(self.flush_message, *short), *target)
         output = await _text(self.tool_output, *short)
@@ -164,9 +163,8 @@ def handler_for(edge: Edge) -> Handler:
         raise Malformed('A navigation needs `to`, or else the kind "triage" or "back".')
     if "{last_message}" in f"{edge.tool_output} {edge.flush_message}":
         raise Malformed("tool_output and flush_message can hold {client_id} and {agent_name}, but not {last_message}.")
-    if unused := {"triage": edge.emit_message and "emit_message", "back": edge.flush_message and "flush_message"}.get(
-        edge.kind
-    ):
+    unused = {"triage": "emit_message", "back": "flush_message"}.get(edge.kind)
+    if unused and getattr(edge, unused):
         raise Malformed(f"A navigation of the kind {edge.kind!r} has no {unused}.")
     execute, emit, output, flush = map(
         _template, (edge.execute_message, edge.emit_message, edge.tool_output, edge.flush_message)

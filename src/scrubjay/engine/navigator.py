@@ -1,6 +1,5 @@
 """Gives agents their navigation tools, whether declared in config, over HTTP or in Python."""
 
-import inspect
 import logging
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
@@ -10,6 +9,7 @@ from msgspec.structs import replace
 
 from scrubjay.context.builder import ContextBuilder
 from scrubjay.domain.agents import Agent
+from scrubjay.domain.awaiting import awaited
 from scrubjay.domain.conversations import Conversation
 from scrubjay.domain.errors import Conflict, Invalid, Malformed, NotFound
 from scrubjay.domain.navigation import NAVIGATION, Edge, Handoff, moved, previous_agent, tool_name_for
@@ -128,8 +128,7 @@ class Navigator:
             return Outcome(output, handoff=handoff)
 
         async def available(conversation: Conversation) -> bool:
-            answer = link.is_available is None or link.is_available(client_id(conversation))
-            return bool(await answer if inspect.isawaitable(answer) else answer)
+            return link.is_available is None or bool(await awaited(link.is_available(client_id(conversation))))
 
         purpose = edge.description or _PURPOSES.get(edge.kind) or f"Hand the conversation to {edge.to}."
         spec = ToolSpec(edge.tool_name, purpose, _NO_ARGUMENTS)
@@ -166,10 +165,8 @@ class Navigator:
         target = await self._target(tx, conversation, kind, to)
         if kind == "back" and target.id == conversation.speaker_id:
             return False
-        names = {
-            id: agent.name
-            for id, agent in (await AGENTS.by_ids(tx, {*conversation.route, conversation.speaker_id})).items()
-        }
+        involved = await AGENTS.by_ids(tx, {*conversation.route, conversation.speaker_id})
+        names = {id: agent.name for id, agent in involved.items()}
         if kind != "back" and target.id in conversation.route:
             path = " -> ".join([*(names.get(id, id) for id in conversation.route), target.name])
             raise Conflict(f"That would be a loop within one turn: {path}.")

@@ -46,6 +46,11 @@ async def _store_edges(tx: Tx, agent: Agent, edges: list[Edge]) -> Agent:
     return await update_agent(tx, replace(agent, profile=agent.profile | {"navigation": msgspec.to_builtins(edges)}))
 
 
+async def _leads_elsewhere(tx: Tx, old: Edge, new: Edge) -> bool:
+    """Different agents' names can give one tool name, as any two of one length in another script do."""
+    return bool(old.to and old.to != new.to and await AGENTS.find(tx, old.to))
+
+
 @router.get("/agents/{agent_id}/navigation")
 async def list_navigations(call: Call, agent_id: str) -> list[Json]:
     return _listed(call, await call.runtime.contexts.find_agent(call.store, agent_id))
@@ -53,13 +58,17 @@ async def list_navigations(call: Call, agent_id: str) -> list[Json]:
 
 @router.post("/agents/{agent_id}/navigation")
 async def add_navigation(call: Call, agent_id: str, body: Edge) -> list[Json]:
-    """Gives the agent a handoff tool, in place of any of the same name. Returns all that it has."""
+    """Gives the agent a handoff tool, in place of any with that `name` or target. Returns all that it has."""
 
     async def add(tx: Tx) -> Agent:
         agent = await AGENTS.lock(tx, (await call.runtime.contexts.find_agent(tx, agent_id)).id)
         edge = await call.runtime.navigator.pinned(tx, body)
-        others = [other for other in stored_edges(agent) if other.tool_name != edge.tool_name]
-        return await _store_edges(tx, agent, [*others, edge])
+        kept = [
+            other
+            for other in stored_edges(agent)
+            if other.tool_name != edge.tool_name or (not body.name and await _leads_elsewhere(tx, other, edge))
+        ]
+        return await _store_edges(tx, agent, [*kept, edge])
 
     return _listed(call, await call.store.write(add))
 

@@ -30,9 +30,8 @@ def _patched(old: Schedule, changes: Json) -> Job:
         fields |= dict.fromkeys(_TIMINGS if changes.get("cron") else (*_TIMINGS, "stagger"))
     job = convert(fields | changes, Job)
     was, now = old.job.delivery, job.delivery
-    if (
-        was and now and was.mode == "webhook" and now.to == hidden_url(str(was.to))
-    ):  # a form sends back what it was shown
+    # A form sends back what it was shown.
+    if was and now and was.mode == "webhook" and now.to == hidden_url(str(was.to)):
         return replace(job, delivery=replace(now, to=was.to))
     return job
 
