@@ -164,6 +164,7 @@ def test_a_file_reads_the_same_however_it_was_saved(server, upload, save):
         (small_file(timezone="Mars/Olympus"), "time zone"),
         (small_file(messages=[{"id": "message-0", "role": "robot"}]), "robot"),
         (small_file() | {"blocks": small_file()["blocks"] * 2}, "twice"),
+        (small_file(messages=[], initial_message_sequence=[{"approve": True, "approval_request_id": "x"}]), "approval"),
         (small_file() | {"scrubjay": {"version": 99}}, "newer"),
     ],
 )
@@ -232,6 +233,44 @@ def test_no_code_runs_and_a_tool_is_overwritten_only_if_allowed(server, upload, 
     assert not mark.exists()
 
 
+def test_a_dry_run_finds_what_the_import_would_and_changes_nothing(server, upload):
+    name = unique("t")
+    server.client.tools.create(source_code=tool_entry(name)["source_code"])
+    command = {"server_name": unique("s"), "server_type": "stdio", "stdio_config": {"command": "true"}}
+    document = small_file() | {
+        "tools": [tool_entry(name, "return 2")],
+        "mcp_servers": [command | {"id": "mcp_server-0"}],
+    }
+    before = counts(server)
+    warnings = " ".join(upload(server, document, dry_run=True, secrets={"TOKN": "hush"}).json()["warnings"])
+    assert all(text in warnings for text in ("overwritten", "will run `true`", "secret named TOKN"))
+    assert upload(server, small_file(memory_blocks=[{"label": "human", "value": ""}]), dry_run=True).status_code == 409
+    assert counts(server) == before
+    assert server.client.tools.list(name=name).items[0].source_code.split()[-1] == "1"
+    assert command["server_name"] not in server.http.get("/v1/mcp-servers/").text
+
+
+def test_agents_that_are_each_others_helpers_lose_their_groups(server, upload):
+    ids = ["agent-0", "agent-1"]
+    config = {"manager_type": "sleeptime", "sleeptime_agent_frequency": 1}
+    groups = [
+        {"id": f"group-{n}", "agent_ids": [ids[1 - n]], "manager_config": config | {"manager_agent_id": ids[n]}}
+        for n in (0, 1)
+    ]
+    done = upload(server, {"agents": [{"id": id, "model": MODEL} for id in ids], "groups": groups}).json()
+    assert ["sleeptime_agent" in text for text in done["warnings"]] == [True, True]
+    assert [server.http.get(f"/v1/agents/{id}/groups").json() for id in done["agent_ids"]] == [[], []]
+
+
+def test_a_mapped_model_is_replaced_wherever_it_is_named(server, upload):
+    talk = {"id": "conv-0", "agent_id": "agent-0", "model": "private/old", "context_window_limit": 2_000_000}
+    document = small_file(compaction_settings={"model": "private/old"}) | {"scrubjay": {"conversations": [talk]}}
+    (id,) = upload(server, document, model_map={"private/old": MODEL}).json()["agent_ids"]
+    assert server.client.agents.retrieve(id).compaction_settings.model == MODEL
+    (talk,) = server.http.get("/v1/conversations/", params={"agent_id": id}).json()
+    assert (talk["model"], talk["context_window_limit"]) == (MODEL, None)
+
+
 def test_an_unknown_model_warns_and_can_be_mapped(server, upload):
     config = {"model": "old", "handle": "private/old", "model_endpoint": f"{server.url}/v1", "context_window": 9}
     document = small_file(llm_config=config)
@@ -261,6 +300,7 @@ def test_a_key_that_is_no_admin_meets_the_usual_guards(start_server, upload):
         small_file() | {"mcp_servers": [address]},
     ):
         assert upload(server, document, headers).status_code in (400, 403, 422)
+    assert "https" in upload(server, small_file(llm_config=own), headers).json()["detail"]
     assert server.http.post("/v1/import", json={"document": {}}, headers=headers).status_code == 403
     assert server.http.get("/v1/agents/count", headers=headers).json() == 0
     assert upload(server, small_file(), headers).status_code == 200
@@ -289,6 +329,7 @@ def test_the_commands_move_an_agent(server, other, new_agent, tmp_path):
     done = other.run("import", path)
     assert done.stdout.split() == [other.client.agents.list(name=agent.name).items[0].id, agent.name]
     assert "secrets without values: LANG" in done.stderr
+    assert "is not a file" in other.run("import", "/dev/stdin", input=path.read_text()).stderr
     path.write_bytes(path.read_bytes()[:999])
     failed = other.run("import", path)
     assert (failed.returncode, failed.stdout) == (1, "") and "cut short" in failed.stderr

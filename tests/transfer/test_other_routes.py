@@ -104,8 +104,11 @@ def test_a_template_from_a_file_keeps_no_secret(client, http):
     command = {"command": "true", "env": {"KEY": "hush"}}
     server = {"id": "mcp_server-0", "server_name": unique(), "server_type": "stdio", "stdio_config": command}
     document["mcp_servers"] = [server | {"token": "hush"}]
-    name = client.templates.create(type="agent_file", agent_file=document).name
-    assert "hush" not in http.get(f"/v1/templates/{name}").text
+    made = client.templates.create(type="agent_file", agent_file=document)
+    assert "hush" not in http.get(f"/v1/templates/{made.name}").text
+    assert ["will run `true`" in text for text in made.warnings] == [True]
+    document["tools"] = [{"id": "tool-0", "name": "empty"}]
+    assert "empty was left out" in client.templates.update(made.name, agent_file_json=document).warnings[0]
     assert http.post("/v1/templates", json={"type": "agent_file", "agent_file": {"x": 1}}).status_code == 400
 
 
@@ -136,6 +139,22 @@ def test_a_batch_runs_every_turn_and_calls_back_once(http, new_agent, callbacks)
     rows = http.get(f"/v1/messages/batches/{id}/messages", params={"agent_id": ids[0], "order": "asc"}).json()
     assert [row["content"][0]["text"] for row in rows["messages"]] == ["to 0", "echo: to 0", "to 2", "echo: to 2"]
     assert http.get("/v1/messages/batches").json()[0]["id"] == id
+
+
+@pytest.mark.parametrize("by", ["otid", "header"])
+def test_a_batch_that_is_sent_again_runs_once(http, new_agent, by):
+    agent_id, headers = new_agent().id, {"idempotency-key": unique()} if by == "header" else {}
+
+    def send(count):
+        said = [{"role": "user", "content": f"to {n}", "otid": None if headers else f"o{n}"} for n in range(count)]
+        requests = [{"agent_id": agent_id, "messages": [message]} for message in said]
+        return http.post("/v1/messages/batches", json={"requests": requests}, headers=headers)
+
+    first = send(2).json()
+    assert send(2).json()["id"] == first["id"]
+    overlapping = send(3)
+    assert overlapping.status_code == 409 and first["run_ids"][0] in overlapping.text
+    assert len(http.get("/v1/runs/", params={"conversation_id": agent_id}).json()) == 2
 
 
 def test_a_batch_can_be_cancelled(http, new_agent):

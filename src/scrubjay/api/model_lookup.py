@@ -60,20 +60,25 @@ def _configured(call: Call, name: str, handle: str | None, endpoint: str | None,
     return handle or f"{provider or 'openai'}/{name}"
 
 
+async def check_endpoint(call: Call, url: str, what: str) -> None:
+    """Raises unless the caller may have conversations sent to this address."""
+    if not is_web_address(url) or urlsplit(url).username is not None:
+        raise Invalid(f"{what} must be an http(s) URL with no user name or password in it.")
+    if not call.caller.admin:
+        if urlsplit(url).scheme != "https":
+            raise Forbidden(f"{what} must be an https URL, unless you use the admin key.")
+        await check_url(url)
+
+
 async def _from_llm_config(call: Call, config: LlmConfig) -> ModelChoice:
     url = config.model_endpoint
     if handle := _configured(
         call, config.model, config.handle, url, config.provider_name or config.model_endpoint_type
     ):
         return ModelChoice(await checked(call, handle))
-    if not url or not is_web_address(url) or urlsplit(url).username is not None:
-        raise Invalid("llm_config.model_endpoint must be an http(s) URL with no user name or password in it.")
+    await check_endpoint(call, url or "", "llm_config.model_endpoint")
     if config.model_endpoint_type == "anthropic":
         raise Invalid(f"No provider is set up at {url}. Set ANTHROPIC_API_KEY, or add one to scrubjay.toml.")
-    if not call.caller.admin:
-        if urlsplit(url).scheme != "https":
-            raise Forbidden("Without the admin key, llm_config.model_endpoint must be an https URL.")
-        await check_url(url)
     return ModelChoice(f"custom/{config.model}", url, public_only=not call.caller.admin)
 
 

@@ -48,9 +48,8 @@ class Storing:
         self._tx, self._terms = tx, terms
         self.warnings: list[str] = []
         self._lacking: dict[str, str] = {}  # the names of built-ins that this server doesn't have, by id
-        self.ids: dict[
-            str, str
-        ] = {}  # of the bundle's tools, servers and folders, which may be matched with stored ones
+        # The stored ids of the bundle's tools, servers and folders, which may be matched with others.
+        self.ids: dict[str, str] = {}
 
     async def everything(self, bundle: Bundle) -> None:
         tx = self._tx

@@ -8,9 +8,8 @@ from scrubjay.api.agent_states import Include, agent_json, agents_json, included
 from scrubjay.api.lookup import conversation_of
 from scrubjay.api.model_lookup import choose_models
 from scrubjay.api.routing import Call, Router
-from scrubjay.api.wire.agent_input import AgentCreate, AgentFields, AgentUpdate
+from scrubjay.api.wire.agent_input import AgentCreate, AgentFields, AgentUpdate, first_messages
 from scrubjay.api.wire.fields import AgentId, Names, given
-from scrubjay.api.wire.message_input import messages_from
 from scrubjay.domain.agents import MULTI_AGENT_TOOLS, Agent
 from scrubjay.domain.conversations import default_conversation_id
 from scrubjay.domain.errors import Invalid
@@ -51,11 +50,9 @@ async def create_agent(call: Call, body: AgentCreate) -> Json:
     if not agent.model and not call.runtime.contexts.defaults.model:
         raise Invalid("The agent needs a model. Give a handle from /v1/models, or set one under [defaults].")
     blocks = body.blocks()
-    messages = messages_from(body.initial_message_sequence or ())
+    messages = first_messages(body.initial_message_sequence)
     if body.initial_message_sequence is None and agent.uses_heartbeats:
         messages = opening_messages(agent)
-    if any(message.role == "approval" for message in messages):
-        raise Invalid("initial_message_sequence can't hold an approval or a tool's result.")
 
     async def work(tx: Tx) -> Agent:
         created = await agents.create_agent(

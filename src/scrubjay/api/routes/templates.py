@@ -36,7 +36,8 @@ async def create_template(call: Call, body: TemplateCreate) -> Json:
     """Its first version is saved at once."""
     from scrubjay.api.transfer.templates import create
 
-    return template_json(await create(call, body), call.store.project)
+    template, warnings = await create(call, body)
+    return template_json(template, call.store.project) | {"warnings": warnings}
 
 
 @router.get()
@@ -59,8 +60,12 @@ async def update_template(call: Call, template_name: str, body: TemplateUpdate) 
     """Replaces the working copy."""
     from scrubjay.api.transfer.templates import update
 
-    await update(call, (await templates.named(call.store, template_name)).id, body)
-    return {"success": True, "message": "The working copy was replaced. Save it to make a version."}
+    warnings = await update(call, (await templates.named(call.store, template_name)).id, body)
+    return {
+        "success": True,
+        "message": "The working copy was replaced. Save it to make a version.",
+        "warnings": warnings,
+    }
 
 
 @router.delete("/{template_name}")

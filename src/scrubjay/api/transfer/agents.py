@@ -11,7 +11,7 @@ _OLD_RULES = {"InitToolRule": "run_first", "TerminalToolRule": "exit_loop", "Too
 # Exports fill these with placeholders, and `llm_config` has the real values.
 _BESIDE_CONFIG = ("model_settings", "enable_reasoner", "reasoning", "max_reasoning_tokens", "parallel_tool_calls")
 _UNSUPPORTED = ("return_logprobs", "return_token_ids", "tool_call_parser", "include_thoughts", "clear_thinking")
-_READ_ELSEWHERE = ("embedding", "embedding_config", "identity_ids", "from_template", "memory_variables")
+_NOT_OF_THE_BODY = ("embedding", "embedding_config", "identity_ids", "from_template", "memory_variables")
 
 
 def _rule(rule: Any) -> Any:
@@ -31,7 +31,7 @@ def supported(settings: Any) -> Any:
 
 
 def agent_body(entry: Json) -> AgentCreate:
-    fields = {key: value for key, value in entry.items() if key not in _READ_ELSEWHERE}
+    fields = {key: value for key, value in entry.items() if key not in _NOT_OF_THE_BODY}
     if fields.get("llm_config"):
         fields = {key: value for key, value in fields.items() if key not in _BESIDE_CONFIG}
     for key in fields.keys() & {"llm_config", "model_settings", "compaction_settings"}:

@@ -6,21 +6,19 @@ An address in a file is its author's. It is used only for a model that has no ot
 import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from urllib.parse import urlsplit
 
 import msgspec
 from msgspec.structs import replace
 
-from scrubjay.api.model_lookup import checked
+from scrubjay.api.model_lookup import check_endpoint, checked
 from scrubjay.api.routing import Call
 from scrubjay.api.transfer.entries import Embedded
 from scrubjay.api.wire.model_settings import LlmConfig
 from scrubjay.domain.agents import Agent
+from scrubjay.domain.conversations import Conversation
 from scrubjay.domain.errors import Invalid, NotFound
 from scrubjay.domain.prompts import ModelSettings
 from scrubjay.memory.search.indexing import LOCAL, model_for
-from scrubjay.models.providers import is_web_address
-from scrubjay.tools.addresses import check_url
 
 
 def digest_of(llm_config: object) -> str:
@@ -50,6 +48,9 @@ class ModelFinder:
 
     async def for_agent(self, agent: Agent) -> Agent:
         settings = agent.model_settings
+        if summariser := self.mapping.get(agent.compaction.model or ""):
+            compaction = replace(agent.compaction, model=await checked(self.call, summariser), model_settings=None)
+            agent = replace(agent, compaction=compaction)
         if other := self.model or self.mapping.get(agent.model or ""):
             handle = await checked(self.call, other)
             if handle != await self._known(agent.model or ""):
@@ -61,23 +62,20 @@ class ModelFinder:
         model = await self.handle(agent.model)
         return replace(agent, model=model, model_settings=await self._checked(model, settings))
 
-    async def for_conversation(
-        self, handle: str | None, settings: ModelSettings | None
-    ) -> tuple[str | None, ModelSettings | None]:
-        if self.model:
-            return None, None
-        if other := self.mapping.get(handle or ""):
-            return await checked(self.call, other), None
-        return await self.handle(handle), settings and await self._checked(handle, settings)
+    async def for_conversation(self, conversation: Conversation) -> Conversation:
+        handle, settings = conversation.model, conversation.model_settings
+        if other := self.model or self.mapping.get(handle or ""):
+            own = None if self.model else await checked(self.call, other)
+            return replace(conversation, model=own, model_settings=None, context_window=None)
+        if settings and settings.endpoint:  # without one, a `custom/` model is at the agent's address
+            settings = await self._checked(handle, settings)
+        return replace(conversation, model=await self.handle(handle), model_settings=settings)
 
     async def _checked(self, handle: str | None, settings: ModelSettings) -> ModelSettings:
         if not (handle or "").startswith("custom/"):
             return replace(settings, endpoint=None)
         url = settings.endpoint or ""
-        if not is_web_address(url) or urlsplit(url).username is not None:
-            raise Invalid(f"The model {handle} needs an http(s) address with no user name or password in it.")
-        if not self.call.caller.admin:
-            await check_url(url)
+        await check_endpoint(self.call, url, f"The address of the model {handle}")
         self.warnings.append(f"The model {handle} is at {url}, so conversations will be sent there.")
         return replace(settings, public_only=not self.call.caller.admin)
 

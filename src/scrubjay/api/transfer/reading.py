@@ -13,9 +13,8 @@ from scrubjay.api.transfer.agents import agent_body, blank_secrets, supported
 from scrubjay.api.transfer.entries import Entry, Log
 from scrubjay.api.transfer.models import ModelFinder, digest_of
 from scrubjay.api.transfer.tools import read_server, read_tool, server_name
-from scrubjay.api.wire.agent_input import AgentCreate
+from scrubjay.api.wire.agent_input import AgentCreate, first_messages
 from scrubjay.api.wire.blocks import BlockCreate
-from scrubjay.api.wire.message_input import messages_from
 from scrubjay.api.wire.model_settings import SettingsInput
 from scrubjay.domain.agents import MULTI_AGENT_TOOLS, Agent
 from scrubjay.domain.archives import Archive, Passage
@@ -86,6 +85,9 @@ class Reader:
         for skill in document.skills:
             name = str(skill.get("name"))[:100]
             self.warnings.append(f"The skill {name} was left out. Skills live in folders: copy it into `skills/`.")
+        declared = {key for member in self.bundle.members for key in member.agent.secrets}
+        for key in sorted(self._choices.secrets.keys() - declared):
+            self.warnings.append(f"No agent in the file has a secret named {key[:100]}, so its value was not used.")
         return self
 
     async def _tools(self, document: Document) -> None:
@@ -225,7 +227,7 @@ class Reader:
             return
         if raw.get("messages"):
             await self._history(own, raw, agent.uses_heartbeats)
-        elif first := messages_from(body.initial_message_sequence or ()):
+        elif first := first_messages(body.initial_message_sequence):
             self.bundle.histories.append(History(own, first, frozenset(message.id for message in first)))
 
     async def _history(self, conversation: Conversation, raw: Json, thinks_aloud: bool = False) -> None:
@@ -242,10 +244,8 @@ class Reader:
             return
         settings = entry.settings
         if entry.model_settings:
-            settings = shaped(supported(entry.model_settings), SettingsInput, f"The model of {entry.id}").over(
-                ModelSettings()
-            )
-        model, settings = await self._models.for_conversation(entry.model, settings)
+            given = shaped(supported(entry.model_settings), SettingsInput, f"The model of {entry.id}")
+            settings = given.over(ModelSettings())
         conversation = Conversation(
             id=self._ids.declare("conv", entry.id),
             **entry.dates(),
@@ -253,12 +253,12 @@ class Reader:
             agent_id=agent_id,
             archived_at=entry.archived_at and checked_date(entry.archived_at),
             last_message_at=entry.last_message_at and checked_date(entry.last_message_at),
-            model=model,
+            model=entry.model,
             model_settings=settings,
             context_window=entry.context_window_limit,
             isolated_block_ids=self._ids.all("block", entry.isolated_block_ids),
         )
-        await self._history(conversation, raw)
+        await self._history(await self._models.for_conversation(conversation), raw)
 
     def _group(self, entry: entries.GroupEntry) -> None:
         manager, id = entry.manager_config, self._ids.declare("group", entry.id)
@@ -278,11 +278,16 @@ class Reader:
         )
         if group.manager_id in group.agent_ids:
             raise Invalid(f"{entry.id} has its manager among its members.")
+        # Agents that are each other's helpers would start passes without end.
+        agents = {member.agent.id: member.agent for member in self.bundle.members}
+        for agent in filter(None, map(agents.get, (group.manager_id or "", *group.agent_ids))):
+            if (agent.agent_type == "sleeptime_agent") != (agent.id in group.agent_ids):
+                rule = "a group's helpers must be of type sleeptime_agent, and its manager must not"
+                self.warnings.append(f"{entry.id} was left out, but not its agents: {rule}.")
+                return
         self.bundle.groups.append(group)
-        for member in self.bundle.members:
-            if member.agent.id == group.manager_id and not member.agent.enable_sleeptime:
-                name = member.agent.name
-                self.warnings.append(f"{name} has a sleep-time agent, which rests until you set `enable_sleeptime`.")
+        if (led_by := agents.get(group.manager_id or "")) and not led_by.enable_sleeptime:
+            self.warnings.append(f"{led_by.name} has a sleep-time agent, which rests until you set `enable_sleeptime`.")
 
     def _identity(self, entry: entries.IdentityEntry) -> None:
         names = ("identifier_key", "name", "identity_type", "project_id", "properties")

@@ -6,13 +6,14 @@ import msgspec
 from msgspec.structs import replace
 
 from scrubjay.api.routing import Call
+from scrubjay.api.transfer.agents import blank_secrets
 from scrubjay.api.transfer.importing import terms_for
 from scrubjay.api.transfer.reading import Choices, Reader
 from scrubjay.api.transfer.writing import Writer
-from scrubjay.api.wire.message_input import messages_from
+from scrubjay.api.wire.agent_input import first_messages
 from scrubjay.api.wire.templates import AgentsCreate, TemplateCreate, TemplateSave, TemplateUpdate
 from scrubjay.domain.conversations import Conversation, default_conversation_id
-from scrubjay.domain.errors import Conflict, Invalid, Malformed
+from scrubjay.domain.errors import Conflict, Malformed
 from scrubjay.domain.records import Json, new_id
 from scrubjay.domain.templates import WORKING_COPY, Template, TemplateVersion, filled
 from scrubjay.store import identities, templates
@@ -30,11 +31,19 @@ def _storing(call: Call, tx: Tx, overwrite_tools: bool = False) -> Storing:
     return Storing(tx, changed(terms_for(call, overwrite_tools=overwrite_tools), share_folders=True))
 
 
-async def _bundle(call: Call, document: Json) -> Bundle:
-    return (await Reader(call, Choices()).read(agent_file(document))).bundle
+async def _read(call: Call, document: Json) -> Reader:
+    return await Reader(call, Choices()).read(agent_file(document))
 
 
-async def create(call: Call, body: TemplateCreate) -> Template:
+async def _store_tools(call: Call, tx: Tx, read: Reader, overwrite: bool) -> list[str]:
+    """Returns the warnings of reading and storing, but for blank secrets, which every template has."""
+    storing = _storing(call, tx, overwrite)
+    await storing.tools(read.bundle)
+    expected = {warning for member in read.bundle.members for warning in blank_secrets(member.agent)}
+    return [warning for warning in dict.fromkeys([*read.warnings, *storing.warnings]) if warning not in expected]
+
+
+async def create(call: Call, body: TemplateCreate) -> tuple[Template, list[str]]:
     given = body.agent_file
     if body.type == "agent" and body.agent_id:
         gathered = await gather(call.store, await AGENTS.get(call.store, body.agent_id), past=False)
@@ -42,32 +51,33 @@ async def create(call: Call, body: TemplateCreate) -> Template:
     elif body.type == "agent" or given is None:
         raise Malformed("A template of type `agent` needs an agent_id, and one of type `agent_file` an agent_file.")
     document = as_template(agent_file(given))
-    bundle, id = await _bundle(call, document), new_id("template")
-    template = Template(id=id, name=body.name or id[:17], description=bundle.members[0].agent.description)
+    read, id = await _read(call, document), new_id("template")
+    template = Template(id=id, name=body.name or id[:17], description=read.bundle.members[0].agent.description)
 
-    async def work(tx: Tx) -> Template:
+    async def work(tx: Tx) -> tuple[Template, list[str]]:
         await templates.insert(tx, template)
-        await _storing(call, tx, body.update_existing_tools).tools(bundle)
+        warnings = await _store_tools(call, tx, read, body.update_existing_tools)
         working = TemplateVersion(id=new_id("template"), template_id=id, version=WORKING_COPY, document=document)
         await VERSIONS.insert(tx, working)
-        return (await save_version(tx, template, None))[0]
+        return (await save_version(tx, template, None))[0], warnings
 
     return await call.store.write(work)
 
 
-async def update(call: Call, template_id: str, body: TemplateUpdate) -> None:
+async def update(call: Call, template_id: str, body: TemplateUpdate) -> list[str]:
     document = as_template(agent_file(body.agent_file_json))
-    bundle = await _bundle(call, document)
+    read = await _read(call, document)
 
-    async def work(tx: Tx) -> None:
+    async def work(tx: Tx) -> list[str]:
         template = await TEMPLATES.lock(tx, template_id)
         working, latest = [await templates.numbered(tx, template, n) for n in (WORKING_COPY, template.latest)]
         if body.save_existing_changes and working.document != latest.document:
             template, _ = await save_version(tx, template, "Saved before an update.")
-        await _storing(call, tx, body.update_existing_tools).tools(bundle)
+        warnings = await _store_tools(call, tx, read, body.update_existing_tools)
         await set_working_copy(tx, template, document)
+        return warnings
 
-    await call.store.write(work)
+    return await call.store.write(work)
 
 
 async def roll_back(call: Call, version: TemplateVersion) -> None:
@@ -79,7 +89,7 @@ async def roll_back(call: Call, version: TemplateVersion) -> None:
 
 async def save(call: Call, template: Template, body: TemplateSave) -> Template:
     working = await templates.numbered(call.store, template, WORKING_COPY)
-    bundle = await _bundle(call, working.document) if body.migrate_agents else None
+    bundle = (await _read(call, working.document)).bundle if body.migrate_agents else None
     how = Migration(
         body.preserve_core_memories_on_migration,
         body.block_reconciliation_strategy == "preserve-deleted",
@@ -115,15 +125,13 @@ def _personalise(bundle: Bundle, version: TemplateVersion, body: AgentsCreate, d
         )
         bundle.members[place] = replace(member, agent=agent)
     if body.initial_message_sequence is not None:
-        first, id = messages_from(body.initial_message_sequence), bundle.members[0].agent.id
-        if any(message.role == "approval" for message in first):
-            raise Invalid("initial_message_sequence can't hold an approval or a tool's result.")
+        first, id = first_messages(body.initial_message_sequence), bundle.members[0].agent.id
         own = Conversation(id=default_conversation_id(id), agent_id=id)
         bundle.histories[:] = [History(own, first, frozenset(message.id for message in first))]
 
 
 async def make_agents(call: Call, version: TemplateVersion, body: AgentsCreate) -> Json:
-    bundle, deployment_id = await _bundle(call, version.document), new_id("deployment")
+    bundle, deployment_id = (await _read(call, version.document)).bundle, new_id("deployment")
     _personalise(bundle, version, body, deployment_id)
     ids = [member.agent.id for member in bundle.members]
 

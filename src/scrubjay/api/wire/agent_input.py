@@ -2,6 +2,7 @@
 
 import random
 import re
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Annotated
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
@@ -11,7 +12,7 @@ from msgspec.structs import replace
 
 from scrubjay.api.wire.blocks import BlockCreate
 from scrubjay.api.wire.fields import FEW, Count, Name, Names, Positive, given, in_utc
-from scrubjay.api.wire.message_input import MessageInput
+from scrubjay.api.wire.message_input import MessageInput, messages_from
 from scrubjay.api.wire.model_settings import (
     THINKING_BUDGET,
     CompactionInput,
@@ -24,6 +25,7 @@ from scrubjay.api.wire.tool_rules import RuleInput, rules_from
 from scrubjay.domain.agents import Agent, AgentType, LastRun
 from scrubjay.domain.blocks import Block
 from scrubjay.domain.errors import Invalid, Malformed
+from scrubjay.domain.messages import Message
 from scrubjay.domain.prompts import ModelSettings
 from scrubjay.domain.records import Json, Value, new_id
 from scrubjay.domain.runs import StopReason
@@ -54,6 +56,13 @@ def _secrets(sent: dict[str, str], stored: dict[str, str]) -> dict[str, str]:
         if not _VARIABLE.fullmatch(key):
             raise Malformed("A secret's name can't be empty or hold a space or an equals sign.")
     return {key: stored.get(key, value) if value == MASK else value for key, value in sent.items()}
+
+
+def first_messages(sequence: Sequence[MessageInput] | None) -> list[Message]:
+    messages = messages_from(sequence or ())
+    if any(message.role == "approval" for message in messages):
+        raise Invalid("initial_message_sequence can't hold an approval or a tool's result.")
+    return messages
 
 
 class AgentFields(Value, kw_only=True, frozen=True):

@@ -59,6 +59,8 @@ def _unzipped(path: Path) -> list[Any]:
 
 def chats_in(path: Path) -> list[Json] | None:
     """The conversations of a ChatGPT or Claude export. None for any other file."""
+    if path.exists() and not path.is_file():  # a pipe would be used up by this look at its start
+        raise Invalid(f"{path} is not a file. Give an .af file, an export's .zip or its conversations.json.")
     with path.open("rb") as file:
         start = file.read(4096)
     if start.startswith(b"PK\x03\x04"):
