@@ -7,9 +7,10 @@ from msgspec import Meta
 from msgspec.structs import replace
 
 from scrubjay.api.routing import Call, Router
+from scrubjay.api.sending import key_of
 from scrubjay.api.wire.sending import SendBody
 from scrubjay.domain.batches import Batch
-from scrubjay.domain.errors import Invalid, NotFound
+from scrubjay.domain.errors import Conflict, Invalid, NotFound
 from scrubjay.domain.records import Json, Value, new_id
 from scrubjay.domain.runs import ContextRequest
 from scrubjay.engine.batches import BATCH_ID
@@ -44,21 +45,28 @@ async def create_batch(call: Call, body: BatchCreate) -> Json:
         host_of(body.callback_url)
         if not admin:
             await check_url(body.callback_url)
-    for send in body.requests:
+    header = call.request.headers.get("idempotency-key")
+    for place, send in enumerate(body.requests):
         if not send.agent_id or send.callback_url or send.streaming:
             raise Invalid("Each request needs an agent_id, and can't stream or have a callback_url of its own.")
         if send.override_model:
             call.runtime.contexts.model_for(send.override_model)
-        request = ContextRequest(send.agent_id, call.store.project, requested_model=send.override_model)
+        project, said = call.store.project, send.stored_messages()
+        request = ContextRequest(send.agent_id, project, requested_model=send.override_model, thinking=send.thinking)
         options = replace(send.options(admin=admin), background=True, metadata={BATCH_ID: id})
-        turns.append((request, send.stored_messages(), options))
+        turns.append((request, said, options, None, key_of(call, said, send.otid or (header and f"{header}/{place}"))))
 
     async def work(tx: Tx) -> Batch:
-        runs = [await call.runtime.engine.enqueue(tx, *turn) for turn in turns]
-        # A repeated answer to an approval joins its earlier run, whose end this batch is not told of.
-        waiting = frozenset(run.id for run in runs if run.options.metadata.get(BATCH_ID) == id)
-        ids = tuple(run.id for run in runs)
-        batch = Batch(id=id, run_ids=ids, waiting=waiting, callback_url=body.callback_url, public_only=not admin)
+        runs = {run.id: run for run in [await call.runtime.engine.enqueue(tx, *turn) for turn in turns]}
+        # A repeat joins its earlier run, whose end this batch would not be told of.
+        if repeated := next((run for run in runs.values() if run.options.metadata.get(BATCH_ID) != id), None):
+            earlier = await BATCHES.find(tx, repeated.options.metadata.get(BATCH_ID, ""))
+            if earlier and earlier.run_ids == tuple(runs):
+                return earlier
+            raise Conflict(f"One of the requests repeats the one that started {repeated.id}. Leave it out.")
+        batch = Batch(
+            id=id, run_ids=tuple(runs), waiting=frozenset(runs), callback_url=body.callback_url, public_only=not admin
+        )
         await BATCHES.insert(tx, batch)
         return batch
 
