@@ -205,3 +205,20 @@ def test_the_config_gives_the_model_and_a_profile_takes_effect(start_server, mod
     (request,) = model.requests
     assert request["model"] == "gpt-4o"
     assert [tool["function"]["name"] for tool in request["tools"]] == ["conversation_search", "memory_replace"]
+
+
+def test_rules_follow_a_renamed_tool(client, new_agent):
+    source = 'def {}():\n    """Does it."""\n'
+    tool = client.tools.create(source_code=source.format("before_renaming"))
+
+    def rules(name):
+        nodes, mapping = [{"name": name, "args": {}}], {"yes": name}
+        return [
+            {"type": "constrain_child_tools", "tool_name": "a", "children": [name], "child_arg_nodes": nodes},
+            {"type": "conditional", "tool_name": name, "child_output_mapping": mapping, "default_child": name},
+        ]
+
+    agent = new_agent(tool_ids=[tool.id], tool_rules=rules("before_renaming"))
+    client.tools.update(tool.id, source_code=source.format("after_renaming"))
+    wanted = new_agent(tool_rules=rules("after_renaming")).tool_rules
+    assert {rule.to_json() for rule in client.agents.retrieve(agent.id).tool_rules} == {r.to_json() for r in wanted}

@@ -71,3 +71,13 @@ def test_failures_name_their_cause(complete, new_agent):
         complete(new_agent().id, "hi", n=2)
     with pytest.raises(openai.APIError, match="400"):
         complete(new_agent().id, "FAIL 400")
+
+
+def test_null_fields_are_unset_and_an_image_needs_its_address(http, new_agent):
+    body = {"model": new_agent().id, "stream_options": {"include_usage": None}}
+
+    def send(**message):
+        return http.post("/v1/chat/completions", json=body | {"messages": [{"role": "user", **message}]}).json()
+
+    assert send(content="hi", name=None, tool_call_id=None)["choices"][0]["message"]["content"] == "echo: hi"
+    assert "needs an image_url" in send(content=[{"type": "image_url"}])["error"]["message"]

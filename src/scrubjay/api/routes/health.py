@@ -1,5 +1,8 @@
 """Health, and the description of the API."""
 
+from functools import lru_cache
+from typing import Any
+
 from scrubjay import __version__
 from scrubjay.api.openapi import describe
 from scrubjay.api.origins import is_loopback
@@ -23,4 +26,9 @@ async def health(call: Call) -> Json:
 
 @router.get("/openapi.json", public=True)
 async def openapi(call: Call) -> Json:
-    return describe(call.request.app.routes, __version__)
+    return _description(call.request.app)
+
+
+@lru_cache(maxsize=1)  # it holds the event loop for tens of milliseconds, and needs no key
+def _description(app: Any) -> Json:
+    return describe(app.routes, __version__)

@@ -1,7 +1,7 @@
 """Runs and their steps. Starting, following and cancelling a run are with sending."""
 
 from collections.abc import Sequence
-from datetime import date, datetime, time
+from datetime import time
 from typing import Literal
 
 from msgspec import UNSET, UnsetType
@@ -12,10 +12,10 @@ from scrubjay.api.message_pages import OLDEST_FIRST, message_page
 from scrubjay.api.model_lookup import described
 from scrubjay.api.routing import Call, Router, convert
 from scrubjay.api.wire.fields import Count, Names, StepId
+from scrubjay.api.wire.memory import moment
 from scrubjay.api.wire.messages import View
 from scrubjay.api.wire.runs import run_json, run_metrics_json, step_json, step_metrics_json, usage_json
 from scrubjay.api.wire.traces import spans_json, step_trace_json
-from scrubjay.domain.errors import Malformed
 from scrubjay.domain.records import Json, Value
 from scrubjay.domain.runs import RunStatus, Step, StopReason
 from scrubjay.engine.history import step_prompt
@@ -51,7 +51,7 @@ async def list_runs(
     ascending: bool = False,
     order_by: Created = "created_at",
 ) -> list[Json]:
-    if conversation_id == "default":
+    if conversation_id and (conversation_id == "default" or conversation_id.startswith("agent-")):
         conversation_id = (await conversation_of(call.store, conversation_id, agent_id)).id
     owners = (*agent_ids, agent_id) if agent_id else agent_ids
     where = run_lists.runs_where(RunFilter(owners, conversation_id, statuses, active, background, stop_reason))
@@ -120,18 +120,6 @@ async def list_run_steps(
     return _steps_json(call, await STEPS.page(call.store, page, where, order_by))
 
 
-def _moment(name: str, text: str | None, time_of_day: time) -> datetime | None:
-    """A date with no time stands for the whole day."""
-    if text is None:
-        return None
-    try:
-        return (
-            datetime.combine(date.fromisoformat(text), time_of_day) if len(text) <= 10 else datetime.fromisoformat(text)
-        )
-    except ValueError:
-        raise Malformed(f"{name} must be an ISO 8601 date or time, such as 2027-01-04T09:00:00Z.") from None
-
-
 @router.get("/steps/")
 async def list_steps(
     call: Call,
@@ -147,7 +135,7 @@ async def list_steps(
     project_id: str | None = None,
     order_by: Created = "created_at",
 ) -> list[Json]:
-    since, until = _moment("start_date", start_date, time.min), _moment("end_date", end_date, time.max)
+    since, until = moment(start_date, "start_date"), moment(end_date, "end_date", time.max)
     wanted = StepFilter(agent_id, trace_ids, since, until, model, feedback, has_feedback, tags, project_id)
     return _steps_json(call, await STEPS.page(call.store, page, run_lists.steps_where(call.store, wanted), order_by))
 

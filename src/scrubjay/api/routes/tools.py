@@ -9,6 +9,7 @@ from scrubjay.api.wire.fields import Names, ToolId
 from scrubjay.api.wire.tools import ToolCreate, ToolUpdate, changes_for, tool_json
 from scrubjay.domain.errors import Conflict, Invalid
 from scrubjay.domain.records import Json, Value, new_id, now
+from scrubjay.domain.tool_rules import ToolRule
 from scrubjay.domain.tools import Tool
 from scrubjay.store import agents as agent_store
 from scrubjay.store import tools as tool_store
@@ -132,11 +133,25 @@ async def retrieve_tool(call: Call, tool_id: ToolId) -> Json:
     return tool_json(await TOOLS.get(call.store, tool_id))
 
 
-async def _keep_approvals(tx: Tx, old: Tool, new_name: str) -> None:
-    """Rules name their tool, so a new name would slip past the need for approval."""
+def _renamed(rule: ToolRule, old: str, new: str) -> ToolRule:
+    def name(given: str) -> str:
+        return new if given == old else given
+
+    return replace(
+        rule,
+        tool_name=name(rule.tool_name),
+        children=tuple(map(name, rule.children)),
+        child_args={name(child): args for child, args in rule.child_args.items()},
+        child_output_mapping={output: name(child) for output, child in rule.child_output_mapping.items()},
+        default_child=rule.default_child and name(rule.default_child),
+    )
+
+
+async def _keep_rules(tx: Tx, old: Tool, new_name: str) -> None:
+    """Rules name their tools, so a new name would slip past them, and past the need for approval."""
     for agent_id in await tool_store.holders(tx, old.id):
         agent = await agent_store.AGENTS.lock(tx, agent_id)
-        rules = tuple(replace(r, tool_name=new_name) if r.tool_name == old.name else r for r in agent.tool_rules)
+        rules = tuple(_renamed(rule, old.name, new_name) for rule in agent.tool_rules)
         if rules != agent.tool_rules:
             await agent_store.update(tx, replace(agent, tool_rules=rules))
 
@@ -149,7 +164,7 @@ async def _update(tool_id: str, changes: Json, tx: Tx) -> Tool:
     except Duplicate:
         raise Conflict(f"Another tool is already named {tool.name}.") from None
     if tool.name != old.name:
-        await _keep_approvals(tx, old, tool.name)
+        await _keep_rules(tx, old, tool.name)
     return tool
 
 

@@ -9,7 +9,6 @@ import logging
 import random
 from collections.abc import Sequence
 from contextvars import ContextVar
-from datetime import datetime
 from typing import Any
 from uuid import UUID
 
@@ -24,10 +23,10 @@ from opentelemetry.trace import Span, SpanKind, StatusCode, set_span_in_context
 
 from scrubjay import __version__
 from scrubjay.api.telemetry.settings import TelemetrySettings
+from scrubjay.api.wire.runs import nanos
 from scrubjay.domain.errors import ScrubjayError
 from scrubjay.domain.messages import Message
 from scrubjay.domain.prompts import Usage
-from scrubjay.domain.records import micros
 from scrubjay.domain.runs import Run, Step
 from scrubjay.store.agents import AGENTS
 from scrubjay.store.runs import STEPS
@@ -44,10 +43,6 @@ class _RunIds(RandomIdGenerator):
 
     def generate_trace_id(self) -> int:
         return _trace_id.get()
-
-
-def _nanos(moment: datetime) -> int:
-    return micros(moment) * 1000
 
 
 def _usage(usage: Usage) -> dict[str, int]:
@@ -95,7 +90,7 @@ class Traces:
             **({"gen_ai.provider.name": steps[0].model.partition("/")[0]} if steps else {}),
             **_usage(run.usage),
         }
-        times = _nanos(run.created_at), _nanos(run.completed_at or run.created_at)
+        times = nanos(run.created_at), nanos(run.completed_at or run.created_at)
         root = self._span("invoke_agent", name, Context(), times, attributes, run.error.kind if run.error else None)
         for step in steps:
             self._add_step(set_span_in_context(root), step, messages)
@@ -104,7 +99,7 @@ class Traces:
         provider, _, model = step.model.partition("/")
         own = [message for message in messages if message.step_id == step.id]
         # The reply's date is the end of the call. Before the call came the prompt, and perhaps a compaction.
-        answered = _nanos(own[0].created_at if own else step.created_at)
+        answered = nanos(own[0].created_at if own else step.created_at)
         attributes = {
             "gen_ai.provider.name": provider,
             "gen_ai.request.model": model,

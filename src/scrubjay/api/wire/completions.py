@@ -16,8 +16,6 @@ from scrubjay.domain.runs import Run, TurnOptions
 
 FROM_COMPLETIONS = {"route": "chat.completions"}  # a run's metadata
 
-# Most clients send these unasked, so they can't be refused. The agent's own settings count, and a header says so.
-
 
 class ImageUrl(Value, frozen=True):
     url: str
@@ -32,6 +30,8 @@ class ChatPart(Value, frozen=True):
     def as_input(self) -> ContentInput:
         if self.image_url:
             return ContentInput("image", source=ImageSource("url", self.image_url.url, detail=self.image_url.detail))
+        if self.type == "image_url":
+            raise Invalid("A part of type image_url needs an image_url.")
         return ContentInput("text", self.text)
 
 
@@ -39,7 +39,7 @@ class ChatMessage(Value, frozen=True):
     role: Literal["system", "developer", "user", "assistant", "tool"]
     content: str | list[ChatPart] | None = None
     name: str | None = None
-    tool_call_id: str = ""
+    tool_call_id: str | None = None
 
     @property
     def said(self) -> str | list[ContentInput]:
@@ -52,7 +52,7 @@ class ChatTool(Value, frozen=True):
 
 
 class StreamOptions(Value, frozen=True):
-    include_usage: bool = False
+    include_usage: bool | None = None
 
 
 class CompletionSend(SendBody, frozen=True):
@@ -109,7 +109,7 @@ class CompletionBody(Value, frozen=True):
         new = self.messages[start:]
         if not new:
             raise Invalid("The last message must be the user's, or a tool's result.")
-        answers = [AnswerInput(m.tool_call_id, tool_return=m.said) for m in new if m.role == "tool"]
+        answers = [AnswerInput(m.tool_call_id or "", tool_return=m.said) for m in new if m.role == "tool"]
         answers = answers or [AnswerInput(id, False, "The user moved on without running it.") for id in abandoned]
         said = [
             MessageInput(role="user" if m.role == "user" else "system", content=m.said, name=m.name)
