@@ -175,3 +175,20 @@ async def test_a_bad_address_is_explained_without_its_password():
             with pytest.raises(ConfigError, match=cause) as caught:
                 await open_database(url)
             assert "hunter2" not in str(caught.value)
+
+
+async def test_a_node_makes_do_with_the_connections_that_the_database_allows(connect):
+    server = shared()
+    server.sql("CREATE USER few CONNECTION LIMIT 3")
+    server.sql("CREATE DATABASE few OWNER few")
+    store = await connect(server.url("few").replace("scrubjay@", "few@"))
+    await asyncio.gather(*(add(store, str(n)) for n in range(40)), *(value(store, "SELECT 1") for _ in range(40)))
+    assert await value(store, "SELECT count(*) FROM nodes") == 40
+
+
+@pytest.mark.parametrize(
+    ("option", "cause"), [("search_path=nowhere", "no schema"), ("default_transaction_read_only=on", "read-only")]
+)
+async def test_a_database_that_cannot_take_the_schema_says_why(connect, option, cause):
+    with pytest.raises(ConfigError, match=cause):
+        await connect(f"{fresh_url()}?{option}")

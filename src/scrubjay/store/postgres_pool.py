@@ -28,6 +28,7 @@ DRIVER_ERRORS = (asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.Internal
 CONNECT_SECONDS = 5.0
 STATEMENT_SECONDS = 30
 RECONNECT_SECONDS = 0.2
+_FULL_SECONDS = 1.0
 
 _SETTINGS = {
     "application_name": "scrubjay",
@@ -50,6 +51,10 @@ class Collided(Unavailable):
     """The transaction lost a deadlock. It can be run again."""
 
 
+class _Full(Unavailable):
+    """The database takes no more connections."""
+
+
 def translate(error: Exception, connection: Connection) -> Exception:
     """The error as the rest of the program knows it. Closes a connection that can't be trusted any more."""
     state = getattr(error, "sqlstate", None) or ""
@@ -69,10 +74,12 @@ def translate(error: Exception, connection: Connection) -> Exception:
         return Unavailable(f"The database didn't answer within {STATEMENT_SECONDS} s.")
     if state == "42501":
         return Unavailable(f"The database's user lacks a right: {error.args[0]}.")
-    if state.startswith(("53", "58", "XX")):
+    if state.startswith(("3F", "53", "58", "XX")):
         return Unavailable(f"The database can't be used: {error.args[0]}.")
-    # 25006: a failover left this connection on a server that is now read-only.
-    if state.startswith(("08", "57", "25P03", "25006")) or isinstance(error, OSError) or connection.is_closed():
+    if state == "25006":  # after a failover, a new connection may reach the new primary
+        connection.terminate()
+        return Disconnected("The database is read-only.")
+    if state.startswith(("08", "57", "25P03")) or isinstance(error, OSError) or connection.is_closed():
         connection.terminate()
         if isinstance(error, TimeoutError):
             return Unavailable(f"The database didn't answer within {STATEMENT_SECONDS} s.")
@@ -90,7 +97,10 @@ class Pool:
     def __init__(self, url: str) -> None:
         self._url = url
         self._idle: list[Connection] = []
+        self._lent = 0
+        self._returned = asyncio.Event()
         self._failed_at: float | None = None
+        self._full_at: float | None = None
         self._ever_connected = False
         self._closed = False
 
@@ -104,6 +114,11 @@ class Pool:
         try:
             async with asyncio.timeout(CONNECT_SECONDS):
                 connection = await self._open()
+        except asyncpg.TooManyConnectionsError as error:
+            if self._full_at is None and self._ever_connected:
+                log.warning("Making do with fewer connections than pool_size: %s", error)
+            self._full_at = time.monotonic()
+            raise _Full("The database has no connection to spare.") from error
         except (*DRIVER_ERRORS, asyncpg.TargetServerAttributeNotMatched) as error:
             if self._failed_at is None and self._ever_connected:
                 log.error("The database can't be reached: %s", str(error) or "timed out")
@@ -134,14 +149,28 @@ class Pool:
 
     async def run(self, use: Callable[[Connection], Awaitable[T]]) -> T:
         """Lends a connection. If it turns out to be broken, `use` is run once more, on a new one."""
-        while self._idle and self._idle[-1].is_closed():
-            self._idle.pop()
         try:
-            return await self._lend(self._idle.pop() if self._idle else await self.connect(), use)
+            return await self._lend(await self._take(), use)
         except Disconnected:
             return await self._lend(await self.connect(), use)
 
+    async def _take(self) -> Connection:
+        """If the database takes no more connections, waits for one of those that this node has."""
+        while True:
+            while self._idle:
+                if not (connection := self._idle.pop()).is_closed():
+                    return connection
+            if self._lent and self._full_at is not None and time.monotonic() - self._full_at < _FULL_SECONDS:
+                await self._returned.wait()
+                continue
+            try:
+                return await self.connect()
+            except _Full:
+                if not (self._lent or self._idle):
+                    raise
+
     async def _lend(self, connection: Connection, use: Callable[[Connection], Awaitable[T]]) -> T:
+        self._lent += 1
         try:
             return await use(connection)
         except asyncio.CancelledError:
@@ -156,6 +185,9 @@ class Pool:
                 connection.terminate()
             else:
                 self._idle.append(connection)
+            self._lent -= 1
+            self._returned.set()
+            self._returned.clear()
 
     def close(self) -> None:
         self._closed = True
