@@ -157,3 +157,18 @@ async def test_a_plain_turn_writes_nothing_to_the_outbox(world):
 async def test_an_agents_delivery_that_could_never_work_stops_the_start(world, telegram, delivery, problem):
     with pytest.raises(ConfigError, match=f"line 4: agents.jay.delivery.*{problem}"):
         await world.start(f"delivery = {{ {delivery} }}" + world.channel(telegram))
+
+
+@pytest.mark.parametrize("route_is_old", [False, True])
+async def test_the_last_route_ends_with_its_persons_access(world, platform, route_is_old):
+    node = await world.start(world.channel(platform))
+    await platform.say(platform.ada, "SAY hello")
+    await platform.heard(1)
+    await node.idle()
+    if route_is_old:  # from before routes named their person
+        await node.runtime.store.write(lambda tx: tx.rows("UPDATE last_routes SET sender_id = NULL"))
+    await node.stop()
+    node = await world.start(world.channel(platform, f'allow_from = ["{platform.bob}"]'))
+    await node.add(at=world.now.isoformat(), message="SAY Your digest")
+    await node.log(1)
+    assert platform.texts == ["hello", *["Your digest"] * route_is_old]

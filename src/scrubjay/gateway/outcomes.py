@@ -12,6 +12,7 @@ from scrubjay.domain.records import DEFAULT_PROJECT, Json, new_id
 from scrubjay.domain.runs import Delivery, Run
 from scrubjay.domain.schedules import Firing, Schedule, after_outcome
 from scrubjay.gateway import heartbeats
+from scrubjay.gateway.channels import access
 from scrubjay.gateway.channels.approvals import question
 from scrubjay.gateway.parts import Parts
 from scrubjay.store import channels, outbox, schedules
@@ -119,7 +120,7 @@ async def _deliver(
 async def _chat(parts: Parts, tx: Tx, agent_id: str, wanted: Delivery) -> Delivery | None:
     names = list(parts.settings.channels) if tx.project == DEFAULT_PROJECT else []
     if wanted.to is None:
-        last = await channels.last_route(tx, agent_id)
+        last = await access.last_route(tx, parts.settings, agent_id)
         if last is None or wanted.channel not in (None, last.channel):
             return None
         wanted = replace(wanted, channel=last.channel, to=last.to)

@@ -21,6 +21,7 @@ from scrubjay.gateway import heartbeats
 from scrubjay.gateway.channels import access
 from scrubjay.gateway.outcomes import conclude
 from scrubjay.gateway.parts import Parts
+from scrubjay.gateway.settings import Settings
 from scrubjay.gateway.worker import Worker
 from scrubjay.store import channels, runs, schedules
 from scrubjay.store.schedules import SCHEDULES
@@ -156,7 +157,8 @@ class Scheduler:
         async with tx.savepoint():
             events = await channels.take_lines(tx, schedule.agent_id, heartbeats.EVENTS) if schedule.heartbeat else []
             messages = _messages(schedule, events, now)
-            run = await self._parts.enqueue(tx, ctx.request, messages, await _delivery(tx, schedule, ctx), options)
+            delivery = await _delivery(tx, self._parts.settings, schedule, ctx)
+            run = await self._parts.enqueue(tx, ctx.request, messages, delivery, options)
         if job.session == "isolated":
             await schedules.mark_passing(tx, run.conversation_id, now, self._parts.settings.run_retention)
         return replace(firing, run_id=run.id, conversation_id=run.conversation_id)
@@ -226,13 +228,13 @@ def _request(store: Store, schedule: Schedule) -> ContextRequest:
     )
 
 
-async def _delivery(tx: Tx, schedule: Schedule, ctx: RunContext) -> Delivery | None:
+async def _delivery(tx: Tx, settings: Settings, schedule: Schedule, ctx: RunContext) -> Delivery | None:
     if schedule.job.delivery:
         return schedule.job.delivery.delivery()
     if ctx.delivery or schedule.public_only or schedule.messages or schedule.source == "agent":
         return ctx.delivery
     if schedule.job.session == "isolated":
-        return await channels.last_route(tx, schedule.agent_id)
+        return await access.last_route(tx, settings, schedule.agent_id)
     return await heartbeat_delivery(tx, schedule.agent_id)
 
 

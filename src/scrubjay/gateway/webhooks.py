@@ -15,6 +15,7 @@ from scrubjay.domain.messages import new_message
 from scrubjay.domain.records import Value
 from scrubjay.domain.runs import ContextRequest, Delivery, Run, Thinking, TurnOptions
 from scrubjay.domain.schedules import Target, WakeMode
+from scrubjay.gateway.channels import access
 from scrubjay.gateway.parts import Parts
 from scrubjay.gateway.scheduler import heartbeat_delivery, leave_for_heartbeat
 from scrubjay.store import channels, schedules
@@ -109,7 +110,7 @@ class Webhooks:
         async def accept(tx: Tx) -> Run:
             delivery: Delivery | None = target.delivery() if task.deliver else Delivery("none")
             if task.deliver and not task.channel and task.to is None:
-                delivery = ctx.delivery or await channels.last_route(tx, agent.id)
+                delivery = ctx.delivery or await access.last_route(tx, parts.settings, agent.id)
             message = new_message("user", _untrusted(task.name, task.message))
             run = await parts.enqueue(tx, ctx.request, [message], delivery, options, key and _digest(key))
             if not task.session_key:

@@ -5,7 +5,7 @@ from datetime import datetime
 from scrubjay.domain.deliveries import Pairing
 from scrubjay.domain.records import from_micros, micros
 from scrubjay.domain.runs import Delivery
-from scrubjay.store.sql import Sql, Tx, value
+from scrubjay.store.sql import Row, Sql, Tx, value
 from scrubjay.store.table import Table
 
 TOPIC = "channels"
@@ -80,17 +80,18 @@ async def drop_expired_pairings(tx: Tx, now: datetime) -> None:
     await tx.rows("DELETE FROM pairings WHERE project = ? AND expires_at <= ?", tx.project, micros(now))
 
 
-async def set_route(tx: Tx, agent_id: str, channel: str, chat_id: str) -> None:
+async def set_route(tx: Tx, agent_id: str, channel: str, chat_id: str, sender_id: str) -> None:
     await tx.rows(
-        "INSERT INTO last_routes (agent_id, channel, chat_id) VALUES (?, ?, ?)"
-        " ON CONFLICT (agent_id) DO UPDATE SET channel = excluded.channel, chat_id = excluded.chat_id",
-        *(agent_id, channel, chat_id),
+        "INSERT INTO last_routes (agent_id, channel, chat_id, sender_id) VALUES (?, ?, ?, ?) ON CONFLICT (agent_id)"
+        " DO UPDATE SET channel = excluded.channel, chat_id = excluded.chat_id, sender_id = excluded.sender_id",
+        *(agent_id, channel, chat_id, sender_id),
     )
 
 
-async def last_route(sql: Sql, agent_id: str) -> Delivery | None:
-    rows = await sql.rows("SELECT channel, chat_id FROM last_routes WHERE agent_id = ?", agent_id)
-    return Delivery("announce", channel=rows[0][0], to=rows[0][1]) if rows else None
+async def route_of(sql: Sql, agent_id: str) -> Row | None:
+    """Channel, chat and sender."""
+    rows = await sql.rows("SELECT channel, chat_id, sender_id FROM last_routes WHERE agent_id = ?", agent_id)
+    return rows[0] if rows else None
 
 
 async def drop_routes(tx: Tx, channel: str, chat_id: str) -> None:

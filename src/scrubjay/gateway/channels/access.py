@@ -46,6 +46,17 @@ async def is_shut_out(sql: Sql, settings: Settings, sender: Sender | None) -> bo
     return await standing(sql, settings.channels[sender.channel], sender) in ("stranger", "refused")
 
 
+async def last_route(sql: Sql, settings: Settings, agent_id: str) -> Delivery | None:
+    """The direct chat in which a known person last wrote to the agent, unless they are known no longer."""
+    if (route := await channels.route_of(sql, agent_id)) is None:
+        return None
+    name, chat_id, sender_id = route
+    channel = settings.channels.get(name)
+    if channel and sender_id and await standing(sql, channel, Sender(name, sender_id, chat_id, True)) != "known":
+        return None
+    return Delivery("announce", chat_id, name)
+
+
 async def _is_known(sql: Sql, channel: Channel, sender: Sender) -> bool:
     if listed(sender.id, channel.allow_from):
         return True

@@ -108,7 +108,7 @@ class Arrival:
             await self._keep(tx, ctx, (20 if self._channel.kind == "discord" else 50) if limit is None else limit)
             return None
         if known:
-            await channels.set_route(tx, ctx.owner_id, self._account, self._message.chat_id)
+            await channels.set_route(tx, ctx.owner_id, self._account, self._message.chat_id, self._message.sender_id)
         if answered := await approvals.answer(tx, self._chat, self._message.text):
             asked, decisions = answered
             request = replace(asked.request, conversation_id=asked.conversation_id, session_key=None)
