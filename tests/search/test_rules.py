@@ -61,6 +61,12 @@ def test_a_copy_is_redacted_as_text_and_inside_json(text):
         assert json.loads(redact(json.dumps([text], ensure_ascii=ascii_only), text)) == [FORGOTTEN]
 
 
+def test_a_copy_whose_first_escape_comes_late_is_redacted_to_its_end():
+    text = "A long first paragraph. " * 10 + '\nThe "code" is 4821.'
+    assert redact(json.dumps([text]), text) == f'["{FORGOTTEN}"]'
+    assert json.loads(redact(json.dumps([text[:240] + '"other"']), text)) == [f'{FORGOTTEN}"other"']
+
+
 def test_a_short_text_is_redacted_only_where_it_stands_whole():
     assert redact('["yes", "yesterday"]\n- [user] yes', "yes") == f'["{FORGOTTEN}", "yesterday"]\n- [user] {FORGOTTEN}'
 

@@ -1,44 +1,73 @@
-"""Takes the copies of a forgotten text out of other texts."""
+"""Finds the copies of a forgotten text in other texts, and takes them out."""
 
 import json
 import re
-from itertools import takewhile
-from typing import Any
+from collections.abc import Iterable
 
 FORGOTTEN = "[forgotten]"
 
-_DISTINCTIVE = 16  # a shorter text may be there by chance, so it counts only as a whole value or the end of a line
+DISTINCTIVE = 16  # a shorter text may be there by chance, so it counts only as a whole value or the end of a line
 _OPENING = 200  # a copy may have been cut short, but not to less than this
-_TEXT_KEYS = ("text", "arguments", "stdout", "stderr", "summary", "reason", "content", "pieces", "message")
+_WHOLE_ESCAPES = re.compile(r"(?:[^\\]|\\u.{4}|\\[^u])*+", re.DOTALL)
 
 
-def spellings(text: str) -> list[str]:
-    """As it is, and as it looks inside JSON, which is what tool calls and their results hold."""
-    return list(dict.fromkeys([text, json.dumps(text, ensure_ascii=False)[1:-1], json.dumps(text)[1:-1]]))
+def _spellings(text: str) -> list[str]:
+    """As it is and indented as in a group chat, each also as it looks in the JSON of a tool call or result."""
+    forms = (text, "\n  ".join(text.splitlines()))
+    escaped = [json.dumps(form, ensure_ascii=ascii_only)[1:-1] for form in forms for ascii_only in (False, True)]
+    return sorted({*forms, *escaped}, key=len, reverse=True)
+
+
+def _on_one_line(text: str) -> str:
+    return " ".join(text.split())
+
+
+def _any_of(texts: Iterable[str]) -> str:
+    return "|".join(map(re.escape, texts))
 
 
 def openings(text: str) -> list[str]:
-    return spellings(text[:_OPENING])
+    """Every copy starts with one of these."""
+    return _spellings(text[:_OPENING])
+
+
+def title_openings(text: str) -> list[str]:
+    """The same, for the copies that `redact_title` finds too."""
+    return [*_spellings(text[:DISTINCTIVE]), _on_one_line(text)[:DISTINCTIVE]]
+
+
+def quotes(haystack: str, text: str) -> bool:
+    """Whether there is a copy, or a short text's words stand anywhere."""
+    if len(text) >= DISTINCTIVE:
+        return any(opening in haystack for opening in openings(text))
+    return re.search(rf"(?:(?<!\w)|(?<=\\n))(?:{_any_of(_spellings(text))})(?!\w)", haystack, re.ASCII) is not None
+
+
+def _copied(haystack: str, start: int, whole: str) -> int:
+    """How much of `whole` stands there. A part never ends inside an escape, which would break the JSON around it."""
+    there = haystack[start : start + len(whole)]
+    part = whole[: next((i for i, char in enumerate(there) if char != whole[i]), len(there))]
+    clean = None if part == whole else _WHOLE_ESCAPES.match(part)
+    return clean.end() if clean and len(part) - clean.end() < len(r"\u0000") else len(part)
 
 
 def redact(haystack: str, text: str) -> str:
-    for whole in spellings(text):
-        if len(text) < _DISTINCTIVE:
-            haystack = re.sub(rf'(?<![^"\s]){re.escape(whole)}(?="|$)', FORGOTTEN, haystack, flags=re.MULTILINE)
-            continue
-        kept, start = [], 0
-        while (found := haystack.find(whole[:_OPENING], start)) >= 0:
-            kept.append(haystack[start:found])
-            pairs = zip(haystack[found : found + len(whole)], whole, strict=False)
-            start = found + sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], pairs))
-        haystack = FORGOTTEN.join([*kept, haystack[start:]])
-    return haystack
+    if len(text) < DISTINCTIVE:
+        return re.sub(rf'(?<![^"\s])(?:{_any_of(_spellings(text))})(?="|$)', FORGOTTEN, haystack, flags=re.MULTILINE)
+    opening, spellings = re.compile(_any_of(openings(text))), _spellings(text)
+    kept, start = [], 0
+    while found := opening.search(haystack, start):
+        kept.append(haystack[start : found.start()])
+        # The spellings may start alike and part only later, so the one that goes on longest counts.
+        start = max(found.end(), *(found.start() + _copied(haystack, found.start(), whole) for whole in spellings))
+    return FORGOTTEN.join([*kept, haystack[start:]])
 
 
-def redact_record(value: Any, text: str, *, holds_text: bool = False) -> Any:
-    """The same for a record as JSON, whose ids, names and states are left alone."""
-    if isinstance(value, dict):
-        return {key: redact_record(item, text, holds_text=key in _TEXT_KEYS) for key, item in value.items()}
-    if isinstance(value, list):
-        return [redact_record(item, text, holds_text=holds_text) for item in value]
-    return redact(value, text) if holds_text and isinstance(value, str) else value
+def redact_title(title: str, text: str) -> str:
+    """A title may have been put on one line, and cut off anywhere."""
+    for form in (text, _on_one_line(text)):
+        title = redact(title, form)
+        starts = (found.start() for found in re.finditer(re.escape(form[:DISTINCTIVE]), title))
+        if len(form) >= DISTINCTIVE and (cut := [start for start in starts if form.startswith(title[start:])]):
+            title = title[: cut[0]] + FORGOTTEN
+    return title

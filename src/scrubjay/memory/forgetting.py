@@ -1,43 +1,45 @@
 """Erases a message or a passage, with the copies that the server itself made of it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import reduce
 from typing import Any, assert_never
 
-import msgspec
 from msgspec.structs import replace
 
 from scrubjay.domain.archives import Passage
 from scrubjay.domain.blocks import BlockVersion
 from scrubjay.domain.errors import Conflict, Invalid
-from scrubjay.domain.groups import TRANSCRIPT_OF
 from scrubjay.domain.messages import Decision, Image, Message, Part, Reasoning, Text, ToolCall, ToolResult, spoken_by
-from scrubjay.domain.redaction import FORGOTTEN, openings, redact_record
+from scrubjay.domain.records import micros
+from scrubjay.domain.redaction import FORGOTTEN
+from scrubjay.domain.runs import Run
+from scrubjay.domain.schedules import Schedule
 from scrubjay.domain.text import to_json
+from scrubjay.memory.copies import Copies
 from scrubjay.store import archives, erasing, groups
 from scrubjay.store.archives import PASSAGES
 from scrubjay.store.conversations import CONVERSATIONS
+from scrubjay.store.erasing import Reach
 from scrubjay.store.messages import MESSAGES
-from scrubjay.store.runs import RUNS
+from scrubjay.store.outbox import OUTBOX
+from scrubjay.store.runs import RUNS, STEPS
+from scrubjay.store.schedules import FIRINGS, SCHEDULES
 from scrubjay.store.sql import Store, Tx
+from scrubjay.store.table import Table
 
 
 @dataclass(frozen=True, slots=True)
 class Forgotten:
-    texts: Sequence[str]
-    redacted: Sequence[Message]  # search results, tool calls, notes and transcripts that held a copy
-    quoting: Sequence[Message]  # messages of people and agents that repeat it, which are theirs and stay
-    versions: Sequence[BlockVersion]  # written since
-    summaries: Sequence[Message]  # written since
+    copies: Copies
+    redacted_message_ids: Sequence[str]
+    redacted_schedule_ids: Sequence[str]
+    # The rest stay, and may still tell of it, if only in other words.
+    quoting: Sequence[Message]
+    versions: Sequence[BlockVersion]
+    summaries: Sequence[Message]
+    passages: Sequence[Passage]
+    schedules: Sequence[Schedule]
     log_emptied: bool
-
-
-def _texts(record: Message | Passage) -> list[str]:
-    if isinstance(record, Passage):
-        return [record.text]
-    spoken = [part.text for part in record.parts if isinstance(part, Text | ToolResult)]
-    return [text for text in (*spoken, *map(spoken_by, record.calls)) if text and text.strip()]
 
 
 def _emptied(part: Part) -> Part:
@@ -54,87 +56,115 @@ def _emptied(part: Part) -> Part:
             assert_never(part)
 
 
-def _without(message: Message, texts: Sequence[str]) -> Message:
-    """Redacts what the server or a tool wrote. What a person or a model said is left as it is."""
-    generated = message.origin in ("note", "repeat", "handoff") or TRANSCRIPT_OF in (message.details or ())
-
-    def changed(part: Part) -> Part:
-        if generated or isinstance(part, ToolResult) or (isinstance(part, ToolCall) and not spoken_by(part)):
-            return msgspec.convert(reduce(redact_record, texts, msgspec.to_builtins(part)), type(part))
-        return part
-
-    return replace(message, parts=tuple(map(changed, message.parts)))
-
-
-async def _concerned(store: Store, record: Message | Passage) -> list[str]:
-    """The agents that can have seen it."""
-    if isinstance(record, Passage):
-        ids = await archives.holders(store, record.archive_id or "")
-    else:
-        ids = await erasing.speakers(store, record)
-    return sorted({*ids, *(member for group in await groups.managed_by(store, ids) for member in group.agent_ids)})
-
-
-async def _erase_message(tx: Tx, message: Message) -> None:
-    run = await RUNS.find(tx, message.run_id) if message.run_id else None
-    conversation = await CONVERSATIONS.find(tx, message.conversation_id)
-    if (run and not run.finished) or (
-        conversation and conversation.pending and conversation.pending.message_id == message.id
-    ):
-        raise Conflict(f"Its turn, {message.run_id}, is not over. Wait for that, or cancel it.")
-    await erasing.unindex(tx, "messages", message.id)
-    if all(isinstance(part, Text | Image | Reasoning) for part in message.parts):
-        await MESSAGES.delete(tx, message.id)
-    else:  # a provider refuses a history in which a call and its result don't pair up
-        await MESSAGES.update(tx, replace(message, parts=tuple(dict.fromkeys(map(_emptied, message.parts)))))
-
-
 async def _find(store: Store, id: str) -> Message | Passage:
-    if not id.startswith(("message-", "passage-")):
-        raise Invalid(f"{id!r} is not the id of a message or a passage.")
-    record: Message | Passage = await (
-        MESSAGES.get(store, id) if id.startswith("message-") else PASSAGES.get(store, id)
-    )
-    if isinstance(record, Passage) and record.file_id:
-        raise Invalid(f"That passage is part of a file. Delete the file, {record.file_id}.")
-    if isinstance(record, Message) and record.origin == "prompt":
-        raise Invalid("The system message is made from the agent's instructions and blocks. Change those.")
-    return record
+    if id.startswith("message-"):
+        if (message := await MESSAGES.get(store, id)).origin == "prompt":
+            raise Invalid("The system message is made from the agent's instructions and blocks. Change those.")
+        return message
+    if id.startswith("passage-"):
+        if (passage := await PASSAGES.get(store, id)).file_id:
+            raise Invalid(f"That passage is part of a file. Delete the file, {passage.file_id}.")
+        return passage
+    raise Invalid(f"{id!r} is not the id of a message or a passage.")
+
+
+async def _concerned(store: Store, record: Message | Passage, run: Run | None) -> list[str]:
+    """The agents that can have seen it: its own, those that asked for it, and any that they have called on since."""
+    if isinstance(record, Passage):
+        new = set(await archives.holders(store, record.archive_id or ""))
+    else:
+        new = {*await erasing.speakers(store, record), *(run.options.chain if run else ())}
+    found: set[str] = set()
+    while new:
+        found |= new
+        members = [id for group in await groups.managed_by(store, list(new)) for id in group.agent_ids]
+        new = {*members, *await erasing.called_on(store, list(new), record)} - found
+    return sorted(found)
+
+
+async def _erase(tx: Tx, record: Message | Passage) -> None:
+    if isinstance(record, Passage):
+        await erasing.unindex(tx, "passages", record.id)
+        await PASSAGES.delete(tx, record.id)
+        return
+    run = await RUNS.find(tx, record.run_id) if record.run_id else None
+    conversation = await CONVERSATIONS.find(tx, record.conversation_id)
+    if (run and not run.finished) or (
+        conversation and conversation.pending and conversation.pending.message_id == record.id
+    ):
+        raise Conflict(f"Its turn, {record.run_id}, is not over. Wait for that, or cancel it.")
+    await erasing.unindex(tx, "messages", record.id)
+    if all(isinstance(part, Text | Image | Reasoning) for part in record.parts):
+        await MESSAGES.delete(tx, record.id)
+    else:  # a provider refuses a history in which a call and its result don't pair up
+        await MESSAGES.update(tx, replace(record, parts=tuple(dict.fromkeys(map(_emptied, record.parts)))))
+
+
+async def _left_in_passages(reach: Reach, copies: Copies, record: Message | Passage, run: Run | None) -> list[Passage]:
+    """Those that quote it, and those that were added during its turn."""
+    period = (record.created_at, run.completed_at) if run and run.completed_at else None
+    return [
+        passage
+        for passage in await reach.passages(copies.openings, period)
+        if copies.quoted_in(passage.text)
+        or (period and micros(period[0]) <= micros(passage.created_at) <= micros(period[1]))
+    ]
+
+
+async def _left_in_schedules(reach: Reach, copies: Copies, record: Message | Passage) -> list[Schedule]:
+    """Those that quote it, and the reminders that were set since."""
+    return [
+        schedule
+        for schedule in await reach.schedules()
+        if copies.quoted_in(schedule.job.message)
+        or (schedule.source == "agent" and micros(schedule.created_at) >= micros(record.created_at))
+    ]
 
 
 async def forget(store: Store, id: str) -> Forgotten:
     record = await _find(store, id)
-    texts, agent_ids = _texts(record), await _concerned(store, record)
-    holding = await erasing.messages_holding(store, agent_ids, [each for text in texts for each in openings(text)])
-    holding = [message for message in holding if message.id != id and message.origin != "prompt"]
-    copies = [message for message in holding if _without(message, texts) != message]
-
-    def redact_all(data: Any) -> Any:
-        return reduce(redact_record, texts, data)
+    run = await RUNS.find(store, record.run_id) if isinstance(record, Message) and record.run_id else None
+    copies, reach = Copies(record), Reach(store, await _concerned(store, record, run))
+    # Whole tables are searched before the write, so that no turn waits for that.
+    messages = [each for each in await reach.holding(MESSAGES, copies.openings) if each.id != id]
+    redacted = [each for each in messages if copies.message(each) != each]
+    runs = await reach.holding(RUNS, copies.openings)
+    schedules = [each for each in await reach.schedules() if copies.schedule(each) != each]
+    changes: list[tuple[Table[Any], Sequence[Any], Callable[[Any], Any]]] = [
+        (CONVERSATIONS, await reach.holding(CONVERSATIONS, copies.title_openings), copies.conversation),
+        (RUNS, runs, copies.run),
+        (MESSAGES, redacted, copies.message),
+        (STEPS, await reach.holding(STEPS, copies.openings), copies.step),
+        (SCHEDULES, schedules, copies.schedule),
+        (FIRINGS, await reach.holding(FIRINGS, copies.title_openings), copies.firing),
+        (OUTBOX, await reach.holding(OUTBOX, copies.title_openings), copies.parcel),
+    ]
+    views, heads = await reach.views_holding(copies.openings), await reach.heads_holding(copies.openings)
 
     async def erase(tx: Tx) -> None:
-        if isinstance(record, Message):
-            await _erase_message(tx, record)
-        else:
-            await erasing.unindex(tx, "passages", id)
-            await PASSAGES.delete(tx, id)
-        for copy in (await MESSAGES.by_ids(tx, [message.id for message in copies])).values():
-            if copy.origin == "handoff":
-                await erasing.unindex(tx, "messages", copy.id)
-            await MESSAGES.update(tx, _without(copy, texts))
-        for run_id in {each.run_id for each in (record, *copies) if isinstance(each, Message) and each.run_id}:
-            await erasing.clear_run(tx, run_id, redact_all)
+        await _erase(tx, record)
+        for table, found, change in changes:
+            await erasing.rewrite(tx, table, [each.id for each in found if change(each) != each], change)
+        for message in redacted:
+            if message.origin == "handoff":
+                await erasing.unindex(tx, "messages", message.id)
+        for run_id in {each.run_id for each in (record, *redacted) if isinstance(each, Message) and each.run_id}:
+            await erasing.clear_run(tx, run_id)
+        await erasing.rewrite_backlog(tx, reach.agent_ids, copies.text)
+        await erasing.rewrite_prompts(tx, views, heads, copies.text)
         tx.notify("forgotten")
 
     await store.write(erase)
-    kept = [_without(message, texts) for message in holding if message.role in ("user", "assistant", "system")]
+    summaries = await reach.summaries_since(record)
+    kept = map(copies.message, [*messages, *(message for each in runs for message in each.inbox)])
     return Forgotten(
-        texts=texts,
-        redacted=copies,
-        quoting=[
-            each for each in kept if not each.origin and any(text in own for text in texts for own in _texts(each))
-        ],
-        versions=await erasing.versions_since(store, agent_ids, record),
-        summaries=await erasing.summaries_since(store, agent_ids, record),
+        copies=copies,
+        redacted_message_ids=[each.id for each in redacted if each.origin != "prompt"],
+        redacted_schedule_ids=[each.id for each in schedules],
+        quoting=[each for each in kept if each not in summaries and copies.quoted_by(each)],
+        versions=await reach.versions_since(record),
+        summaries=summaries,
+        passages=await _left_in_passages(reach, copies, record, run),
+        schedules=await _left_in_schedules(reach, copies, record),
         log_emptied=await erasing.empty_log(store),
     )

@@ -161,12 +161,9 @@ async def search_status(call: Call) -> Json:
 
 @router.post("/forget")
 async def forget_one(call: Call, body: Forget) -> Json:
-    """Erases a message or a passage, and names what was written since and may still tell of it."""
+    """Erases a message or a passage, and names what is left that may still tell of it."""
     done = await forget(call.store, body.id)
-
-    def quotes(text: str) -> bool:
-        return any(each in text for each in done.texts)
-
+    quotes = done.copies.quoted_in
     by_block = groupby(sorted(done.versions, key=lambda v: (v.block_id, v.version)), lambda v: v.block_id)
     blocks = [
         {
@@ -179,12 +176,19 @@ async def forget_one(call: Call, body: Forget) -> Json:
     ]
     return {
         "id": body.id,
-        "redacted_message_ids": [message.id for message in done.redacted],
+        "redacted_message_ids": done.redacted_message_ids,
+        "redacted_schedule_ids": done.redacted_schedule_ids,
         "quoting_message_ids": [message.id for message in done.quoting],
         "blocks": blocks,
         "summaries": [
             {"id": each.id, "conversation_id": each.conversation_id, "quotes_it": quotes(each.text)}
             for each in done.summaries
+        ],
+        "passages": [
+            {"id": each.id, "archive_id": each.archive_id, "quotes_it": quotes(each.text)} for each in done.passages
+        ],
+        "schedules": [
+            {"id": each.id, "agent_id": each.agent_id, "quotes_it": quotes(each.job.message)} for each in done.schedules
         ],
         "log_emptied": done.log_emptied,
     }
