@@ -71,13 +71,18 @@ def _write(path: Path, args: Write) -> str:
 
 def _edit(path: Path, args: Edit) -> str:
     raw = files.read_bytes(path, MAX_FILE_BYTES)
-    # Edited as bytes, so that everything else in the file stays as it was saved.
-    old, new = args.old_text.encode(), args.new_text.encode()
-    if b"\r\n" in raw and b"\r" not in old + new and raw.count(b"\r\n") == raw.count(b"\n"):
-        old, new = old.replace(b"\n", b"\r\n"), new.replace(b"\n", b"\r\n")
-    if (count := raw.count(old)) != 1:
+    # Everything else in the file stays as it was saved: its encoding, its mark and its line ends.
+    encoding = files.encoding_of(raw)
+    text, old, new = raw.decode(encoding, "surrogateescape"), args.old_text, args.new_text
+    if "\r\n" in text and "\r" not in old + new and text.count("\r\n") == text.count("\n"):
+        old, new = old.replace("\n", "\r\n"), new.replace("\n", "\r\n")
+    if (count := text.count(old)) != 1:
         raise Invalid(f"old_text occurs {count} times in it, and must occur once.")
-    _replace(path, raw.replace(old, new))
+    try:
+        _replace(path, text.replace(old, new).encode(encoding, "surrogateescape"))
+    except UnicodeEncodeError as error:
+        missing = error.object[error.start]
+        raise Invalid(f"It is saved as {encoding}, which has no {missing!r}. Write the whole file instead.") from None
     return f"Changed {args.path}."
 
 
@@ -98,11 +103,13 @@ def _delete(path: Path, args: Delete) -> str:
 def _replace(path: Path, content: bytes) -> None:
     """A reader, or a crash, finds the old file or the new one and never half of either."""
     with files.pinned(path, make_folders=True) as (name, folder):
-        mode, draft = 0o666, os.path.join(os.path.dirname(name), f".scrubjay-{secrets.token_hex(8)}")
+        mode, draft = None, os.path.join(os.path.dirname(name), f".scrubjay-{secrets.token_hex(8)}")
         with suppress(FileNotFoundError):
             mode = stat.S_IMODE(os.lstat(name, dir_fd=folder).st_mode)
         try:
-            with open(draft, "xb", opener=lambda _, flags: os.open(draft, flags, mode, dir_fd=folder)) as file:
+            with open(draft, "xb", opener=lambda _, flags: os.open(draft, flags, mode or 0o666, dir_fd=folder)) as file:
+                if mode is not None and hasattr(os, "fchmod"):  # the umask may have taken some of it away
+                    os.fchmod(file.fileno(), mode)
                 file.write(content)
                 file.flush()
                 os.fsync(file.fileno())
@@ -110,6 +117,12 @@ def _replace(path: Path, content: bytes) -> None:
         finally:
             with suppress(FileNotFoundError):
                 os.unlink(draft, dir_fd=folder)
+
+
+def _is_memory(root: Path, path: Path) -> bool:
+    """Whether it is the workspace's MEMORY.md, or the file that this is a link to."""
+    linked = [files.real(root / name) for name in files.names_in(root) if name.lower() == "memory.md"]
+    return str(path).lower() in {str(each).lower() for each in (root / "memory.md", *linked)}
 
 
 class FileTools:
@@ -167,6 +180,6 @@ class FileTools:
             )
             if private.is_relative_to(str(root).lower()) and (lowered.is_relative_to(private) or beside):
                 raise Forbidden("It belongs to the server.")
-        if call.run and call.run.request.shared and path.parent == root and lowered.name == "memory.md":
+        if call.run and call.run.request.shared and _is_memory(root, path):
             raise Forbidden("It is private, and several people read this conversation.")
         return path

@@ -11,10 +11,10 @@ from typing import Generic, TypeVar
 from scrubjay.domain.errors import Forbidden, Invalid, TooLarge
 
 _MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
+    (codecs.BOM_UTF32_LE, "utf-32-le"),
+    (codecs.BOM_UTF32_BE, "utf-32-be"),
+    (codecs.BOM_UTF16_LE, "utf-16-le"),
+    (codecs.BOM_UTF16_BE, "utf-16-be"),
 )
 
 # Windows has none of these flags.
@@ -25,12 +25,19 @@ _FOLDER = getattr(os, "O_PATH", os.O_RDONLY) | getattr(os, "O_DIRECTORY", 0) | _
 T = TypeVar("T")
 
 
-def decode_text(raw: bytes) -> str:
-    """UTF-8, UTF-16 or -32 with a byte order mark, else Windows-1252. Every kind of line end becomes a newline."""
+def encoding_of(raw: bytes) -> str:
+    """UTF-8, UTF-16 or -32 with a byte order mark, else Windows-1252."""
+    encoding = next((name for mark, name in _MARKS if raw.startswith(mark)), "utf-8")
     try:
-        text = raw.decode(next((name for mark, name in _MARKS if raw.startswith(mark)), "utf-8"))
+        raw.decode(encoding)
     except UnicodeDecodeError:
-        text = raw.removeprefix(codecs.BOM_UTF8).decode("cp1252", "replace")
+        return "cp1252"
+    return encoding
+
+
+def decode_text(raw: bytes) -> str:
+    """Every kind of line end becomes a newline."""
+    text = raw.removeprefix(codecs.BOM_UTF8).decode(encoding_of(raw), "replace")
     if "\x00" in text:
         raise Invalid("It is not a text file.")
     return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")

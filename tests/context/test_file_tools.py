@@ -1,0 +1,37 @@
+import pytest
+
+from scrubjay.domain.errors import Forbidden, Invalid
+from scrubjay.domain.runs import ContextRequest, Run
+from scrubjay.tools.ready import Invocation
+
+AGENT = "[agents.a]\nworkspace = 'w'\nskip_bootstrap = true\n"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-32", "cp1252"])
+async def test_an_edit_keeps_the_files_encoding_and_mode(site, encoding):
+    path = site.write("w/menu.txt", "")
+    path.write_bytes("Café\r\nTea\r\n".encode(encoding))
+    path.chmod(0o666)
+    await site.start(AGENT)
+    await site.call(await site.build(), "workspace_edit", path="menu.txt", old_text="é\nTea", new_text="é\nThé")
+    assert path.read_bytes() == "Café\r\nThé\r\n".encode(encoding)
+    assert path.stat().st_mode & 0o777 == 0o666
+
+
+async def test_an_edit_that_the_encoding_cannot_hold_is_refused(site):
+    site.write("w/menu.txt", "").write_bytes(b"Caf\xe9 and tea")
+    await site.start(AGENT)
+    with pytest.raises(Invalid, match="saved as cp1252"):
+        await site.call(await site.build(), "workspace_edit", path="menu.txt", old_text="tea", new_text="茶")
+
+
+@pytest.mark.parametrize("path", ["MEMORY.md", "notes/private.md"])
+async def test_a_group_chat_cannot_read_the_memory_file_through_a_link(site, path):
+    private = site.write("w/notes/private.md", "Only for Ada.")
+    (site.root / "w/MEMORY.md").symlink_to(private)
+    await site.start(AGENT)
+    ctx = await site.build()
+    run = Run(id="run-1", agent_id=ctx.agent.id, conversation_id="", request=ContextRequest("a", shared=True))
+    [read] = (tool for tool in ctx.tools if tool.name == "workspace_read")
+    with pytest.raises(Forbidden, match="It is private"):
+        await read.run(Invocation("call", {"path": path}, site.store, ctx.agent, run=run, workspace=ctx.workspace))
