@@ -132,6 +132,14 @@ def test_a_stalled_embedder_holds_up_nothing_and_the_work_survives_a_crash(start
     assert best(server, agent, "physician") == ["my doctor"]
 
 
+def test_many_long_openings_that_might_be_names_are_embedded(start_server, embedder):
+    server = start_server(config=embedder.config)
+    texts = ["".join(chr(0x4E00 + 30 * n + i) for i in range(30)) + "：好" for n in range(64)]
+    agent_with(server, texts, embedding="lab/embed-a")
+    caught_up(server)
+    assert [text for _, text in embedder.seen[-64:]] == texts
+
+
 def test_with_no_network_full_text_serves(start_server):
     server = start_server(config="[search]\nlocal_embedder = true\n")
     agent = agent_with(server, ["my doctor", "my car"])

@@ -17,6 +17,8 @@ from scrubjay.store.table import Table
 
 R = TypeVar("R", bound=Record)
 
+_MOST_COLUMNS = 200  # of one statement; both databases have a limit
+
 SOURCE_COLUMNS: dict[Kind, str] = {
     "messages": "message_seq",
     "archive": "passage_seq",
@@ -117,11 +119,12 @@ def _matching(sql: Sql, match: Match, where: Where) -> tuple[str, list[object]]:
 
 async def _for_each(store: Store, total: str, matches: Sequence[Match], where: Where, limit: int) -> Sequence[object]:
     """One row for all the matches: a thread that stepped through many would queue for the GIL at each."""
-    if not matches:
-        return []
-    parts = [_matching(store, match, where) for match in matches]
-    columns = ", ".join(f"(SELECT {total} FROM ({query} LIMIT {limit:d}) m)" for query, _ in parts)
-    return (await store.slow_rows(f"SELECT {columns}", *(arg for _, args in parts for arg in args)))[0]
+    found: list[object] = []
+    for start in range(0, len(matches), _MOST_COLUMNS):
+        parts = [_matching(store, match, where) for match in matches[start : start + _MOST_COLUMNS]]
+        columns = ", ".join(f"(SELECT {total} FROM ({query} LIMIT {limit:d}) m)" for query, _ in parts)
+        found += (await store.slow_rows(f"SELECT {columns}", *(arg for _, args in parts for arg in args)))[0]
+    return found
 
 
 async def counts(store: Store, matches: Sequence[Match], limit: int) -> list[int]:
