@@ -113,6 +113,18 @@ def test_open_files_are_in_the_prompt_up_to_the_limit(client, model, folder, upl
         client.agents.files.open(first.id, agent_id=new_agent().id)
 
 
+def test_open_files_leave_room_in_a_small_window_and_follow_a_lower_limit(client, model, folder, upload, new_agent):
+    agent = new_agent(folder_ids=[folder.id], context_window_limit=16_000)
+    for name in "abcde":
+        upload(f"{name}.txt", b"The pump needs oil every spring.\n" * 600)
+    assert client.agents.messages.create(agent.id, input="SAY fits").messages[-1].content == "fits"
+    assert 30_000 < len(model.requests[-1]["messages"][0]["content"]) < 16_000 * 4 * 2 // 3
+    client.agents.update(agent.id, per_file_view_window_char_limit=80)
+    client.agents.messages.create(agent.id, input="Hi")
+    shown = "[lines 1-2 of 600]\n1: The pump needs oil every spring.\n2: The pump needs oil every spring.\n</file>"
+    assert model.requests[-1]["messages"][0]["content"].count(shown) == 5
+
+
 def test_the_file_tools(client, model, folder, upload, new_agent, call):
     file = upload("manual.txt", MANUAL.encode())
     agent, name = new_agent(folder_ids=[folder.id], per_file_view_window_char_limit=100), f"{folder.name}/manual.txt"

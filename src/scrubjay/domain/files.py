@@ -1,7 +1,7 @@
 """Folders of files that agents can open and search, and the rules for cutting their text."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
 
 from scrubjay.domain.agents import Agent
@@ -15,6 +15,9 @@ Status = Literal["pending", "parsing", "embedding", "completed", "error"]
 
 # The largest context window of each row, how many files may be open, and the characters shown of each.
 _LIMITS = ((8192, 3, 5000), (32_768, 5, 15_000), (131_072, 10, 25_000), (200_000, 10, 40_000))
+_MOST_OF_WINDOW = 0.6  # for all open files: they open by themselves, and no compaction can make room for them
+_FEWEST_CHARACTERS = 200
+_HEADING = re.compile(r"\[lines (\d+)-\d+ of (\d+)\]\n")
 _BREAKS = (re.compile(r".*(?:[.!?]\s|[。！？])", re.DOTALL), re.compile(r".*[\s,;，、]", re.DOTALL))
 
 
@@ -55,7 +58,9 @@ class Window(NamedTuple):
 
 def view_limits(agent: Agent, context_window: int) -> ViewLimits:
     files, characters = next((row[1:] for row in _LIMITS if context_window <= row[0]), (15, 40_000))
-    return ViewLimits(agent.max_files_open or files, agent.per_file_view_window_char_limit or characters)
+    files = agent.max_files_open or files
+    room = max(int(context_window * 4 * _MOST_OF_WINDOW / files), _FEWEST_CHARACTERS)
+    return ViewLimits(files, agent.per_file_view_window_char_limit or min(characters, room))
 
 
 def split_lines(text: str) -> list[str]:
@@ -70,18 +75,29 @@ def window(text: str, total: int, characters: int, offset: int | None = None, le
         raise Invalid("offset must be 0 or more, and length 1 or more.")
     if start and start >= total:
         raise Invalid(f"offset {start} is past the end: the file has {total} lines.")
-    shown: list[str] = []
-    room = characters
-    for number, line in enumerate(split_lines(text)[start : None if length is None else start + length], start + 1):
-        numbered = f"{number}: {line}"
-        if len(numbered) > room:
-            shown += [] if shown else [f"{numbered[:room]} [line cut short]"]
-            break
-        shown.append(numbered)
-        room -= len(numbered) + 1
-    last = start + len(shown)
-    body = "\n".join([f"[lines {start + 1}-{last} of {total}]", *shown])
+    lines = enumerate(split_lines(text)[start : None if length is None else start + length], start + 1)
+    body, last = _fitted((f"{number}: {line}" for number, line in lines), start + 1, total, characters)
     return Window(body) if offset is None and length is None else Window(body, start + 1, last)
+
+
+def _fitted(lines: Iterable[str], first: int, total: int, room: int) -> tuple[str, int]:
+    """The lines that fit, under a heading, and the number of the last."""
+    shown: list[str] = []
+    for line in lines:
+        if len(line) > room:
+            shown += [] if shown else [f"{line[:room]} [line cut short]"]
+            break
+        shown.append(line)
+        room -= len(line) + 1
+    last = first + len(shown) - 1
+    return "\n".join([f"[lines {first}-{last} of {total}]", *shown]), last
+
+
+def narrowed(shown: str, characters: int) -> str:
+    """A window's text, within a limit that may have been lowered since it was opened."""
+    if not (heading := _HEADING.match(shown)) or len(shown) - heading.end() <= characters:
+        return shown
+    return _fitted(shown[heading.end() :].split("\n"), int(heading[1]), int(heading[2]), characters)[0]
 
 
 def chunks(text: str, tokens: int) -> Iterator[tuple[int, str]]:

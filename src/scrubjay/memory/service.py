@@ -8,6 +8,8 @@ import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
+from msgspec.structs import replace
+
 from scrubjay.domain.agents import Agent
 from scrubjay.domain.errors import NotFound, ScrubjayError, Unavailable
 from scrubjay.domain.files import ViewLimits, view_limits
@@ -69,10 +71,17 @@ class Memory:
                 window = self._models.info(agent.model).context_window
         return view_limits(agent, window or _UNKNOWN_WINDOW)
 
-    async def directories(self, store: Store, agent: Agent) -> str:
-        """For the system message. Empty, after one query, for an agent with no folders."""
-        folders = await file_store.folders_of(store, agent.id)
-        return await directories.render(store, agent.id, folders, self.view_limits(agent)) if folders else ""
+    async def directories(self, store: Store, agent: Agent, window: int | None = None) -> str:
+        """For the system message. Empty, after one query, for an agent with no folders.
+
+        `window` is that of the turn's model, which may be smaller than the one that the files were opened for.
+        """
+        if not (folders := await file_store.folders_of(store, agent.id)):
+            return ""
+        limits = self.view_limits(agent)
+        if window:
+            limits = view_limits(replace(agent, max_files_open=limits.files), window)
+        return await directories.render(store, agent.id, folders, limits)
 
     def note_turn_end(self) -> None:
         self._turn_ended_at = time.monotonic()

@@ -3,7 +3,7 @@
 import re
 from html import escape
 
-from scrubjay.domain.files import File, Folder, ViewLimits
+from scrubjay.domain.files import File, Folder, ViewLimits, narrowed
 from scrubjay.store import files as file_store
 from scrubjay.store.files import FILES, OpenFile
 from scrubjay.store.sql import Sql
@@ -17,11 +17,11 @@ def _inert(text: str) -> str:
     return _OUR_TAGS.sub("&lt;", text)
 
 
-def _file(folder: Folder, file: File, opened: OpenFile | None) -> str:
+def _file(folder: Folder, file: File, opened: OpenFile | None, characters: int) -> str:
     name = escape(f"{folder.name}/{file.name}")
     if opened is None:
         return f'<file status="closed" name="{name}" lines="{file.lines}"/>'
-    return f'<file status="open" name="{name}">\n{_inert(opened.window.shown)}\n</file>'
+    return f'<file status="open" name="{name}">\n{_inert(narrowed(opened.window.shown, characters))}\n</file>'
 
 
 async def render(sql: Sql, agent_id: str, folders: list[Folder], limits: ViewLimits) -> str:
@@ -36,7 +36,7 @@ async def render(sql: Sql, agent_id: str, folders: list[Folder], limits: ViewLim
         lines.append(f'<directory name="{escape(folder.name)}">')
         for tag, text in (("description", folder.description), ("instructions", folder.instructions)):
             lines += [f"<{tag}>{_inert(text)}</{tag}>"] if text else []
-        lines += [_file(folder, file, opened.get(id)) for id, file in files.items() if file.lines]
+        lines += [_file(folder, file, opened.get(id), limits.characters) for id, file in files.items() if file.lines]
         lines += ["There are more files. Search to find them."] if len(listed) > _MOST_LISTED else []
         lines.append("</directory>")
     return "\n".join([*lines, "</directories>"])
