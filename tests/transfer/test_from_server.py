@@ -15,6 +15,8 @@ from pathlib import Path
 import pytest
 from letta_client import Letta
 
+from scrubjay.cli.client import Client
+from scrubjay.cli.importing.server import Copy
 from scrubjay.cli.importing.source import Source
 from tests.support.server import MODEL
 from tests.transfer import letta_source
@@ -210,6 +212,22 @@ def test_passwords_choices_and_wrong_sources(start_server):
     assert server.run("import", "--from", server.url).returncode == 2
     locked.stop()
     assert "No answer" in server.run("import", "--from", locked.url).stderr
+
+
+def test_a_block_or_folder_that_is_refused_holds_up_no_other(server):
+    names = ["two\nlines", f"n{uuid.uuid4().hex}"]
+    blocks = [{"id": f"block-{uuid.uuid4()}", "label": name, "value": ""} for name in names]
+    folders = [{"id": f"source-{uuid.uuid4()}", "name": name} for name in names]
+
+    class Lenient:
+        def get(self, path, **query):
+            return {"/v1/blocks/": blocks, "/v1/folders/": folders}.get(path, [])
+
+    copy = Copy(Source(Lenient()), Client(server.url), {})
+    copy.run([], everything=True)
+    assert [text.split()[1] for text in copy.failures] == ["block", "folder"]
+    assert server.client.blocks.retrieve(blocks[1]["id"]).label == names[1]
+    assert server.client.folders.retrieve(folders[1]["id"]).name == names[1]
 
 
 def test_a_list_that_pages_by_date_alone_loses_nothing():

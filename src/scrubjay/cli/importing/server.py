@@ -68,10 +68,19 @@ class Copy:
                 self._send(tools=tools, mcp_servers=self._servers_of(tools))
         with self._step("The blocks"):
             for blocks in batches(self._source.every("/v1/blocks/")):
-                self._send(blocks=blocks)
+                self._blocks(blocks)
         with self._step("The folders"):
             for folder in self._source.every("/v1/folders/"):
-                self._folder(folder)
+                with self._step(f"The folder {folder['name']}"):
+                    self._folder(folder)
+
+    def _blocks(self, blocks: list[Json]) -> None:
+        try:
+            self._send(blocks=blocks)
+        except ApiError:  # a request is refused whole, so find the blocks that are at fault
+            for block in blocks:
+                with self._step(f"The block {block['id']}"):
+                    self._send(blocks=[block])
 
     def _servers_of(self, tools: Iterable[Json]) -> list[Json]:
         tags = {tag for tool in tools for tag in tool.get("tags") or ()}
