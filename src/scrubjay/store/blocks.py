@@ -10,7 +10,7 @@ from scrubjay.domain.errors import Conflict
 from scrubjay.domain.records import Value, new_id, now
 from scrubjay.store import tags
 from scrubjay.store.paging import Where, json_field
-from scrubjay.store.sql import Duplicate, Sql, Tx, marks, value
+from scrubjay.store.sql import Duplicate, Sql, Tx, cached, marks, value
 from scrubjay.store.table import Table
 
 BLOCKS = Table("blocks", Block, "Block", {"label": lambda b: b.label, "hidden": lambda b: int(bool(b.hidden))})
@@ -88,7 +88,7 @@ async def detach(tx: Tx, agent_id: str, block_id: str) -> bool:
 async def of_agent(sql: Sql, agent_id: str, isolated_ids: Sequence[str] = ()) -> list[Block]:
     """The agent's blocks, oldest first. A conversation's isolated copies stand in for those of the same label."""
     query = "SELECT b.data FROM agent_blocks h JOIN blocks b ON b.id = h.block_id WHERE h.agent_id = ? ORDER BY b.seq"
-    held = [BLOCKS.load(sql, row) for row in await sql.rows(query, agent_id)]
+    held = list(await cached(sql, "blocks", agent_id, BLOCKS.load, query, agent_id))
     if not isolated_ids:
         return held
     copies = {block.label: block for block in (await BLOCKS.by_ids(sql, isolated_ids)).values()}

@@ -8,7 +8,7 @@ from scrubjay.domain.files import File, Folder, Window
 from scrubjay.domain.records import from_micros, micros, now
 from scrubjay.store.agents import AGENTS
 from scrubjay.store.paging import Page, Where
-from scrubjay.store.sql import Sql, Store, Tx, marks, value
+from scrubjay.store.sql import IN_PROJECT, Sql, Store, Tx, cached, marks, value
 from scrubjay.store.table import Table
 
 FOLDERS = Table("folders", Folder, "Folder", {"name": lambda f: f.name})
@@ -23,7 +23,8 @@ class OpenFile(NamedTuple):
 
 
 async def folders_of(sql: Sql, agent_id: str) -> list[Folder]:
-    return await FOLDERS.select(sql, f"id IN {_HELD}", agent_id)
+    query = f"SELECT data FROM folders WHERE id IN {_HELD} AND {IN_PROJECT} ORDER BY seq"
+    return list(await cached(sql, "folders", agent_id, FOLDERS.load, query, agent_id, sql.project))
 
 
 async def folders_of_agents(sql: Sql, agent_ids: Sequence[str]) -> dict[str, list[Folder]]:

@@ -26,7 +26,7 @@ MESSAGES = Table(
 
 _decode_list = msgspec.json.Decoder(list[Message]).decode
 
-_LOGGED = "SELECT m.data FROM log l JOIN messages m ON m.seq = l.message_seq WHERE l.conversation_id = ?"
+_LOGGED = "SELECT m.data, m.seq FROM log l JOIN messages m ON m.seq = l.message_seq WHERE l.conversation_id = ?"
 
 
 async def append(tx: Tx, messages: Sequence[Message], *, in_context: bool = True) -> list[int]:
@@ -43,8 +43,13 @@ async def append(tx: Tx, messages: Sequence[Message], *, in_context: bool = True
 
 async def in_context(sql: Sql, conversation_id: str) -> list[Message]:
     """In the order of the log, where a summary comes after the messages that were kept."""
-    rows = await sql.rows(f"{_LOGGED} AND l.left_in IS NULL ORDER BY l.message_seq", conversation_id)
-    return _decode_list(f"[{','.join([row[0] for row in rows])}]")  # one call, as this is read at every step
+    known, last, size = sql.cache.get("context", conversation_id) or ((), 0, 0)
+    query = f"{_LOGGED} AND l.left_in IS NULL AND l.message_seq > ? ORDER BY l.message_seq"
+    if rows := await sql.rows(query, conversation_id, last):
+        added = f"[{','.join([row[0] for row in rows])}]"  # to decode in one call, as this is read at every step
+        known, size = (*known, *_decode_list(added)), size + len(added)
+        sql.cache.put("context", conversation_id, (known, rows[-1][1], size), size)
+    return list(known)
 
 
 async def context_as_it_was(sql: Sql, conversation_id: str, generation: int, last_seq: int) -> list[Message]:

@@ -45,6 +45,7 @@ async def open_sqlite(address: str, secret_key: str | None = None) -> "SqliteDat
         await pending(Store(db, DEFAULT_PROJECT))
         db.start_log()
         await migrate(db)
+        db.start_cache()
     return db
 
 

@@ -12,6 +12,7 @@ from typing import Any, TypeVar, cast
 from urllib.parse import parse_qsl, urlencode
 
 from scrubjay.domain.errors import ConfigError, Unavailable
+from scrubjay.store.cache import NO_CACHE
 from scrubjay.store.postgres_notices import Notices
 from scrubjay.store.postgres_pool import DRIVER_ERRORS, Collided, Connection, Disconnected, Pool, translate
 from scrubjay.store.sql import Dialect, Row, Tx, Unconfirmed
@@ -68,6 +69,7 @@ async def _execute(connection: Connection, statements: str, timeout: float | Non
 
 class _Transaction:
     dialect: Dialect = "postgres"
+    cache = NO_CACHE
     # The weaker lock lets other transactions add rows that refer to the locked one.
     for_update = " FOR NO KEY UPDATE"
 
@@ -159,6 +161,7 @@ def _split_pool_size(url: str) -> tuple[str, int]:
 
 class PostgresDatabase:
     dialect: Dialect = "postgres"
+    cache = NO_CACHE
 
     def __init__(self, url: str, vault: Vault) -> None:
         url, size = _split_pool_size(url)

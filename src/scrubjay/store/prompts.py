@@ -5,15 +5,19 @@ import msgspec
 from scrubjay.domain.conversations import MemoryView
 from scrubjay.domain.prompts import ToolSpec
 from scrubjay.domain.text import to_json
-from scrubjay.store.sql import Sql, Tx, value
+from scrubjay.store.sql import Row, Sql, Tx, cached, value
 
 _decode_view = msgspec.json.Decoder(MemoryView).decode
 
 
+def _load_view(sql: Sql, row: Row) -> MemoryView:
+    return _decode_view(row[0])
+
+
 async def view_of(sql: Sql, conversation_id: str, agent_id: str) -> MemoryView | None:
     query = "SELECT data FROM memory_views WHERE conversation_id = ? AND agent_id = ?"
-    data = await value(sql, query, conversation_id, agent_id)
-    return _decode_view(data) if data else None
+    views = await cached(sql, "view", conversation_id, _load_view, query, conversation_id, agent_id)
+    return views[0] if views else None
 
 
 async def save_view(tx: Tx, conversation_id: str, agent_id: str, view: MemoryView) -> None:

@@ -8,6 +8,7 @@ from contextlib import AbstractAsyncContextManager
 from typing import Any, Literal, Protocol, TypeVar
 
 from scrubjay.domain.errors import Conflict, Unavailable
+from scrubjay.store.cache import Cache, Topic
 from scrubjay.store.vault import Vault
 
 T = TypeVar("T")
@@ -42,6 +43,9 @@ class Sql(Protocol):
 
     @property
     def vault(self) -> Vault: ...
+
+    @property
+    def cache(self) -> Cache: ...
 
     async def rows(self, query: str, *args: Any) -> Sequence[Row]:
         """Runs one statement, of any kind."""
@@ -95,6 +99,9 @@ class Database(Protocol):
     @property
     def vault(self) -> Vault: ...
 
+    @property
+    def cache(self) -> Cache: ...
+
     async def read(self, query: str, args: Sequence[Any], *, slow: bool = False) -> Sequence[Row]:
         """Reads committed data. A `slow` query is kept off the event loop."""
 
@@ -125,6 +132,10 @@ class Store:
     async def slow_rows(self, query: str, *args: Any) -> Sequence[Row]:
         return await self.db.read(query, args, slow=True)
 
+    @property
+    def cache(self) -> Cache:
+        return self.db.cache
+
     def write(self, work: Callable[[Tx], Awaitable[T]]) -> Awaitable[T]:
         return self.db.write(self.project, work)
 
@@ -136,6 +147,18 @@ async def value(sql: Sql, query: str, *args: Any) -> Any:
     """The first column of the first row, or None."""
     rows = await sql.rows(query, *args)
     return rows[0][0] if rows else None
+
+
+async def cached(
+    sql: Sql, topic: Topic, owner: str, load: Callable[[Sql, Row], T], query: str, *args: Any
+) -> tuple[T, ...]:
+    """The query's rows, loaded. It may read only what `topic` watches, and its first column is JSON."""
+    if (held := sql.cache.get(topic, owner)) is None or held[0] != (query, args):
+        rows = await sql.rows(query, *args)
+        held = (query, args), tuple([load(sql, row) for row in rows])
+        sql.cache.put(topic, owner, held, sum([len(row[0]) for row in rows]))
+    loaded: tuple[T, ...] = held[1]
+    return loaded
 
 
 def marks(values: Sequence[object]) -> str:

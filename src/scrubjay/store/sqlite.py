@@ -20,6 +20,7 @@ from typing import Any, TypeVar
 import apsw
 
 from scrubjay.domain.errors import ConfigError, Malformed, Unavailable
+from scrubjay.store.cache import MAX_BYTES, NO_CACHE, Cache, triggers
 from scrubjay.store.ownership import FileOwnership
 from scrubjay.store.sql import Dangling, Dialect, Duplicate, Row, Tx
 from scrubjay.store.vault import Vault
@@ -61,6 +62,7 @@ def _run(connection: apsw.Connection, query: str, args: Sequence[Any] = ()) -> l
 
 class _Transaction:
     dialect: Dialect = "sqlite"
+    cache = NO_CACHE
     for_update = ""
 
     def __init__(self, db: "SqliteDatabase", project: str, callbacks: list[Callable[[], object]]) -> None:
@@ -140,7 +142,7 @@ class SqliteDatabase:
 
     def __init__(self, path: Path | None, vault: Vault) -> None:
         """Opens the file, or a database in memory if there is no path."""
-        self.path, self.vault = path, vault
+        self.path, self.vault, self.cache = path, vault, NO_CACHE
         self.listeners: defaultdict[str, list[Callable[[str], object]]] = defaultdict(list)
         self._waiting: list[_Write] = []
         self._committing: asyncio.Task[None] | None = None
@@ -182,6 +184,12 @@ class SqliteDatabase:
         _run(self.writer, "PRAGMA journal_size_limit=67108864; PRAGMA temp_store=MEMORY")
         self.writer.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 0)
 
+    def start_cache(self) -> None:
+        """Needs the tables, so it comes after the migrations."""
+        self.cache = Cache(MAX_BYTES)
+        self.writer.create_scalar_function("changed", self.cache.change, 2)
+        _run(self.writer, ";".join(triggers("changed")))
+
     async def read(self, query: str, args: Sequence[Any], *, slow: bool = False) -> Sequence[Row]:
         if slow and self.path:
             return await asyncio.get_running_loop().run_in_executor(self._scanner, _run, self._slow_reader, query, args)
@@ -221,6 +229,7 @@ class SqliteDatabase:
                     with suppress(apsw.Error):
                         self.writer.execute("ROLLBACK")
                 self._writing = False
+                self.cache.settle()
                 for write in group:
                     write.settle(failure)
         finally:
