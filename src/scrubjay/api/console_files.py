@@ -3,6 +3,7 @@
 import base64
 import gzip
 import hashlib
+import json
 import re
 from dataclasses import dataclass
 from functools import cache
@@ -10,6 +11,8 @@ from pathlib import Path
 
 from starlette.datastructures import Headers
 from starlette.responses import Response
+
+from scrubjay.domain.startup import SMALL_AGENT, SMALL_WINDOW
 
 _FOLDER = Path(__file__).parents[1] / "console"
 _TYPES = {
@@ -62,6 +65,8 @@ class Site:
 def load() -> Site:
     paths = sorted(path for path in _FOLDER.rglob("*") if path.suffix in _TYPES)
     contents = {path.relative_to(_FOLDER).as_posix(): path.read_bytes() for path in paths}
+    shared = {"SMALL_WINDOW": SMALL_WINDOW, "SMALL_AGENT": SMALL_AGENT}
+    contents["shared.js"] = "".join(f"export const {k} = {json.dumps(v)};\n" for k, v in shared.items()).encode()
     edition = hashlib.sha256(b"\0".join(contents.values())).hexdigest()[:12]
     # A browser hashes the import map after turning CRLF into LF.
     page = contents["index.html"].replace(b"{edition}", edition.encode()).replace(b"\r\n", b"\n")

@@ -1,15 +1,10 @@
 """The agent that a first start makes."""
 
 from scrubjay.cli.client import Client, Json
-from scrubjay.cli.session import SMALL_WINDOW
+from scrubjay.domain.startup import SMALL_AGENT, SMALL_WINDOW
 
 _NAME = "jay"
 _PERSONA = "I am {name}, an assistant in the user's terminal. I am direct and brief, and I say so when I don't know."
-# A small model reads a few dozen tokens a second on a CPU, and is easily confused by a choice of tools.
-_SHORT_SYSTEM = (
-    "You are a helpful assistant with a memory, shown below. When the user tells you a fact about themselves, "
-    'save it with core_memory_append, label "human". Answer questions from your memory, briefly.'
-)
 
 
 def default_model(client: Client) -> Json | None:
@@ -31,7 +26,7 @@ def create_agent(client: Client, model: Json, name: str | None = None) -> Json:
         "memory_blocks": [{"label": "human", "value": ""}, {"label": "persona", "value": _PERSONA.format(name=name)}],
     }
     if 0 < (model.get("context_window") or 0) <= SMALL_WINDOW:
-        body |= {"system": _SHORT_SYSTEM, "include_base_tools": False, "tools": ["core_memory_append"]}
+        body |= SMALL_AGENT
     agent: Json = client.post("/v1/agents/", body)
     return agent
 

@@ -86,8 +86,9 @@ class _Opening:
     def _open_target(self) -> None:
         target = self._resolve()
         if target.action == "create":
-            if self._default:  # which local model it is, and so which prompt suits it, is known once one is fetched
-                fetch_model(self._client, self._default["handle"])
+            # Which local model a handle stands for, and so which prompt suits it, is known once one is fetched.
+            if handle := self._options.model or (self._default and self._default["handle"]):
+                fetch_model(self._client, handle)
             # Two first starts at once must end up with one agent: the second finds the first's.
             with self._session.state.lock:
                 target = self._resolve()

@@ -12,9 +12,9 @@ from scrubjay.cli.local.permissions import Permissions
 from scrubjay.cli.messages import CALL_TYPES, Call, Calls
 from scrubjay.cli.state import State
 from scrubjay.domain.home import home_folder
+from scrubjay.domain.startup import SMALL_WINDOW
 
 DEFAULT = "default"  # the agent's own history, in place of a conversation's id
-SMALL_WINDOW = 8192  # a model with no more than this gets a short prompt and no local tools
 
 
 class Session:

@@ -1,6 +1,18 @@
-"""Which agent a terminal opens when none is named."""
+"""Which agent a terminal opens when none is named, and how one is made for a small model."""
 
 from typing import Literal, NamedTuple
+
+# A model with a window this small reads a few dozen tokens a second on a CPU, and is confused by a choice of tools.
+SMALL_WINDOW = 8192
+# What the terminal and the console add to the request that makes an agent for such a model.
+SMALL_AGENT = {
+    "system": (
+        "You are a helpful assistant with a memory, shown below. When the user tells you a fact about themselves, "
+        'save it with core_memory_append, label "human". Answer questions from your memory, briefly.'
+    ),
+    "include_base_tools": False,
+    "tools": ["core_memory_append"],
+}
 
 
 class StartupTarget(NamedTuple):

@@ -1,5 +1,5 @@
 // Making an agent, with the download of its model if that runs on the server itself.
-import { post, readEvents, request } from "../lib/api.js";
+import { get, post, readEvents, request } from "../lib/api.js";
 import { bytes } from "../lib/format.js";
 import { useGet } from "../lib/loading.js";
 import { chatLink, go } from "../lib/route.js";
@@ -7,17 +7,8 @@ import { html, useState } from "../lib/ui.js";
 import { Button } from "../parts/button.js";
 import { Field, Form } from "../parts/form.js";
 import { Loaded } from "../parts/states.js";
+import { SMALL_AGENT, SMALL_WINDOW } from "../shared.js"; // written by api/console_files.py
 import { noteAgentsChanged } from "./names.js";
-
-// A model with a window this small reads slowly, and is confused by a choice of tools.
-const SMALL_WINDOW = 8192;
-const FOR_SMALL_MODELS = {
-  system:
-    "You are a helpful assistant with a memory, shown below. When the user tells you a fact about themselves, " +
-    'save it with core_memory_append, label "human". Answer questions from your memory, briefly.',
-  include_base_tools: false,
-  tools: ["core_memory_append"],
-};
 
 async function pull(handle, onProgress) {
   let last = { message: "The download was interrupted." };
@@ -50,7 +41,9 @@ function AgentForm({ models, first, onCancel }) {
   const missing = download && download.state !== "ready";
   async function create({ name, persona, human }) {
     if (missing) await pull(handle, setProgress).finally(() => setProgress(null));
-    const small = models.find((model) => model.handle === handle).max_context_window <= SMALL_WINDOW;
+    // Which local model a handle stands for, and so which prompt suits it, is known once one is fetched.
+    const chosen = (missing ? await get("models/") : models).find((model) => model.handle === handle);
+    const small = chosen.max_context_window <= SMALL_WINDOW;
     const agent = await post("agents/", {
       name: name.trim(),
       model: handle,
@@ -61,14 +54,14 @@ function AgentForm({ models, first, onCancel }) {
           value: persona || `I am ${name.trim()}. I am direct and brief, and I say so when I don't know.`,
         },
       ],
-      ...(small && FOR_SMALL_MODELS),
+      ...(small && SMALL_AGENT),
     });
     noteAgentsChanged();
     go(chatLink(agent.id));
   }
   const size = download?.total ? ` (${bytes(download.total)})` : "";
   return html`<${Form} action=${missing ? "Download and create" : "Create agent"} onSubmit=${create} onCancel=${onCancel}>
-    <${Field} label="Name" name="name" focused required maxlength="500" defaultValue=${first ? "jay" : ""} />
+    <${Field} label="Name" name="name" focused required pattern=".*\\S.*" maxlength="500" defaultValue=${first ? "jay" : ""} />
     <${Field} label="Model" as="select" value=${handle} onChange=${(event) => setHandle(event.target.value)}
       hint=${missing ? `It runs on the server itself, and is downloaded first${size}.` : null}>
       ${models.map((model) => html`<option value=${model.handle}>${model.handle}</option>`)}
