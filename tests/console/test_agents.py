@@ -1,7 +1,9 @@
 import json
 
+import pytest
 from playwright.sync_api import expect
 
+from scrubjay.domain.startup import SMALL_AGENT
 from tests.console.auditing import faults_of
 from tests.console.using import button, choose_file, field, log, submit
 from tests.support.server import MODEL
@@ -32,13 +34,15 @@ def test_a_first_visit_leads_from_the_key_to_a_reply(visit, start_server):
     assert page.evaluate("JSON.stringify([localStorage, sessionStorage])").count("sesame") == 0
 
 
-def test_a_first_visit_with_no_model_says_what_to_do_and_downloads_one(visit, start_server):
+@pytest.mark.parametrize("window", [8192, 16_384])
+def test_a_first_visit_with_no_model_says_what_to_do_and_downloads_one(visit, start_server, window):
     """The replies about models are stand-ins, since a test downloads nothing."""
     server, models, endings = start_server(), [], ["ready", "failed"]
 
     def pull(route):
         if route.request.method == "GET":
             return route.fulfill(json={"state": "missing", "total": 1_200_000_000})
+        models[0]["max_context_window"] = window
         report = json.dumps({"state": endings.pop(), "message": "The disk is full."})
         return route.fulfill(body=f"data: {report}\n\n", content_type="text/event-stream")
 
@@ -58,7 +62,8 @@ def test_a_first_visit_with_no_model_says_what_to_do_and_downloads_one(visit, st
     button(page, "Download and create").click()
     expect(log(page)).to_contain_text("Say hello to jay")
     (agent,) = server.http.get("/v1/agents/").json()
-    assert [tool["name"] for tool in agent["tools"]] == ["core_memory_append"]
+    made = {"system": agent["system"], "tools": [tool["name"] for tool in agent["tools"]]}
+    assert (made.items() <= SMALL_AGENT.items()) == (window == 8192)
 
 
 def test_the_first_load_is_small_and_the_theme_is_kept(visit, scene):
@@ -131,3 +136,26 @@ def test_a_thousand_agents_are_shown_a_page_at_a_time(visit, start_server):
     assert page.locator("*").count() < 1500
     field(page, "Search agents").fill("bird-007")
     expect(rows).to_have_count(1)
+
+
+def test_a_change_of_settings_leaves_the_rest_as_it_was(visit, scene):
+    kept = {"description": "One\r\nTwo", "system": "Be\r\nbrief.", "tags": ["a,b"]}
+    agent = scene.agent(**kept, profile={"skills": ["not-installed-yet"]})
+    page = visit(scene, f"/agents/{agent}/settings")
+    field(page, "Name").fill("Dunnock")
+    button(page, "Save changes").click()
+    expect(page.locator(".agent-head")).to_contain_text("Dunnock")
+    page.get_by_role("checkbox", name="tidy-memory").check()
+    wait_for(lambda: scene.get(f"/agents/{agent}")["profile"] == {"skills": ["not-installed-yet", "tidy-memory"]})
+    assert kept.items() <= scene.get(f"/agents/{agent}").items()
+
+
+def test_a_page_that_fails_to_draw_says_so(visit, scene):
+    page = visit(scene, "/runs")
+    page.evaluate("addEventListener('error', event => event.preventDefault())")  # it is meant, this once
+    page.route("**/v1/swarm", lambda route: route.fulfill(json={}))
+    page.get_by_role("link", name="Swarm").click()
+    expect(page.get_by_role("alert")).to_be_visible()
+    page.unroute("**/v1/swarm")
+    button(page, "Try again").click()
+    expect(field(page, "Handoff graph")).to_be_visible()

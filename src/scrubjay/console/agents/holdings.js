@@ -80,8 +80,11 @@ export function Skills({ agent, reload }) {
   const saving = useRef(Promise.resolve());
   async function save(name, on) {
     const current = () => get("skills", { agent: agent.id });
-    const skills = [...inUse(await current()).filter((other) => other !== name), ...(on ? [name] : [])];
-    await patch(path`agents/${agent.id}`, { profile: { ...agent.profile, skills } });
+    const { profile } = await get(path`agents/${agent.id}`, { include: "agent.tags" });
+    // The agent's own list may name skills that can't be used just now, and those stay on it.
+    const listed = Array.isArray(profile?.skills) ? profile.skills : inUse(await current());
+    const skills = [...listed.filter((other) => other.toLowerCase() !== name.toLowerCase()), ...(on ? [name] : [])];
+    await patch(path`agents/${agent.id}`, { profile: { ...profile, skills } });
     const now = await current();
     own.reload();
     reload();

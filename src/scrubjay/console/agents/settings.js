@@ -9,14 +9,18 @@ import { toast } from "../parts/toasts.js";
 import { Folders, Skills, Tools } from "./holdings.js";
 import { noteAgentsChanged } from "./names.js";
 
+// A text as each kind of field gives it back, so that one that wasn't touched doesn't pass for a change.
+const inInput = (text) => text.replace(/[\r\n]+/g, " ");
+const inTextarea = (text) => text.replace(/\r\n?/g, "\n");
+
 function General({ agent, reload }) {
   const models = useGet("models/").data ?? [];
   const shown = {
-    name: agent.name,
-    description: agent.description ?? "",
+    name: inInput(agent.name),
+    description: inTextarea(agent.description ?? ""),
     model: agent.model ?? "",
-    tags: agent.tags.join(", "),
-    system: agent.system.replace(/\r\n?/g, "\n"),
+    tags: inInput(agent.tags.join(", ")),
+    system: inTextarea(agent.system),
   };
   async function save(fields) {
     // Only what changed is sent, so an agent that follows the server's defaults goes on following them.
@@ -35,9 +39,9 @@ function General({ agent, reload }) {
     <div class="pair">
       <${Field} label="Name" name="name" required defaultValue=${shown.name} />
       <${Field} label="Model" name="model" required list="models" defaultValue=${shown.model} />
-      <${Field} label="Description" name="description" defaultValue=${shown.description} />
-      <${Field} label="Tags" name="tags" placeholder="Separated by commas" defaultValue=${shown.tags} />
     </div>
+    <${Field} label="Description" name="description" as="textarea" rows="2" defaultValue=${shown.description} />
+    <${Field} label="Tags" name="tags" placeholder="Separated by commas" defaultValue=${shown.tags} />
     <datalist id="models">${models.map((model) => html`<option value=${model.handle} />`)}</datalist>
     <${Field} label="Instructions" name="system" as="textarea" rows="7" defaultValue=${shown.system} />
   <//></div>`;

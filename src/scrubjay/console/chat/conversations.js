@@ -63,8 +63,7 @@ export function Conversations({ session }) {
   } = session;
   const open = (id) => go(chatLink(agentId, id));
   const start = async () => open((await post(withQuery("conversations/", { agent_id: agentId }))).id);
-  const rename = ({ title }) =>
-    patch(session.address(), { summary: title || null }).then(() => session.reloadDetails());
+  const rename = ({ title }) => patch(session.address(), { summary: title }).then(() => session.reloadDetails());
   const renaming = (close) => html`<${Form} onCancel=${close} onSubmit=${(fields) => rename(fields).then(close)}>
     <${Field} label="Title" name="title" defaultValue=${details?.summary ?? ""} />
   <//>`;

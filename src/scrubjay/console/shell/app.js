@@ -15,7 +15,7 @@ import { Sidebar } from "./sidebar.js";
 import { SignIn } from "./sign-in.js";
 
 function Page({ area, id, tab, query }) {
-  const [error, retry] = useErrorBoundary(reportError);
+  const [error, retry] = useErrorBoundary((fault) => reportError(fault));
   if (error) return html`<div class="page"><${Problem} error=${error} retry=${retry} /></div>`;
   switch (area) {
     case "agents":
