@@ -75,6 +75,27 @@ def test_a_deny_wins_in_every_mode_and_through_every_tool(folder):
     assert use(folder, "grep", permissions, pattern="token") == "src/app.py:1:token = 1"
 
 
+@pytest.mark.parametrize(
+    ("pattern", "path"),
+    [("/src", "src/app.py"), ("/.env", ".ENV"), ("../outside.txt", "link.txt"), ("src/../.env", ".env"), ("..", "x")],
+)
+def test_a_deny_holds_however_its_path_is_written(folder, pattern, path):
+    assert rules(folder, "unrestricted", deny=[f"read({pattern})"]).decide("read", folder / path) == "deny"
+
+
+def test_a_rule_reaches_no_further_than_it_says(folder):
+    permissions = rules(folder, allow=["read(../outside.txt)", "write(/src)"], deny=["read(/app.py)"])
+    assert permissions.decide("read", folder.parent / "outside.txt") == "allow"
+    assert permissions.decide("read", folder.parent / "other.txt") == "ask"
+    assert permissions.decide("read", folder / "src/app.py") == "allow"
+    assert permissions.decide("write", folder / "src/app.py") == "ask"
+
+
+def test_a_glob_that_could_never_match_is_refused(folder):
+    with pytest.raises(Invalid, match="relative to path"):
+        use(folder, "glob", pattern=f"{folder}/**/*.py")
+
+
 @given(st.text("ab *?[]{};$\n", min_size=1, max_size=8).filter(str.strip))
 def test_always_allows_that_call_and_no_other(tmp_path_factory, text):
     folder = tmp_path_factory.getbasetemp()

@@ -40,6 +40,8 @@ class Rule(NamedTuple):
         if pattern and tool != "shell":
             if tool not in READING + WRITING:
                 raise UsageError(f"{text!r}: only read, glob, grep, write, edit and shell take a pattern.")
+            if pattern.startswith("!"):
+                raise UsageError(f"{text!r}: a pattern can't be negated. For a name that starts with !, write ./!")
             compile_glob(pattern)
         return cls(tool, pattern)
 
@@ -92,8 +94,7 @@ class Permissions:
         if not subject:
             return tool
         text = subject.resolve().as_posix() if isinstance(subject, Path) else subject.strip()
-        literal = re.sub(r"([*?\[{])", r"[\1]", text)
-        return f"{tool}({literal})"
+        return f"{tool}({_literal(text)})"
 
     def _allowed(self, tool: str, subject: Path | str) -> bool:
         patterns = [rule.pattern for rule in self.allow if rule.covers(tool, denying=False)]
@@ -113,6 +114,12 @@ class Permissions:
     def _matches(self, pattern: str, path: Path, denying: bool) -> bool:
         """A pattern that matches a folder matches all that it holds."""
         pattern = os.path.expanduser(pattern).rstrip("/") or "/"
+        # In .gitignore a first slash stands for the folder, and a deny that was meant so must not be void.
+        rooted = denying and pattern.startswith("/") and ".." not in pattern and path.is_relative_to(self.folder)
+        if rooted and self._matches(f".{pattern}", path, denying):
+            return True
+        if ".." in Path(pattern).parts:
+            pattern = Path(os.path.normpath(Path(_literal(self.folder.as_posix()), pattern))).as_posix()
         if not os.path.isabs(pattern):
             if path.is_relative_to(self.folder):
                 path = path.relative_to(self.folder)
@@ -130,6 +137,10 @@ class Permissions:
             return False
         parts = {part.lower() for part in path.relative_to(self.folder).parts}
         return not (writing and (parts & _GUARDED or path.parent == self.home))
+
+
+def _literal(text: str) -> str:
+    return re.sub(r"([*?\[{])", r"[\1]", text)
 
 
 def _command_matches(pattern: str, command: str) -> bool:

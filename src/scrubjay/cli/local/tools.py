@@ -163,6 +163,8 @@ class LocalTools:
         if root.is_file():
             yield path, root
             return
+        if pattern.startswith(("/", "~/", "../")):  # it would match nothing, as if there were no such files
+            raise Invalid("A glob is relative to path. Give the folder in path, and the rest as the glob.")
         regex, permissions = files.compile_glob(pattern), self._permissions
         for name in files.walk(root):
             if self._cancelled():
