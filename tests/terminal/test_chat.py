@@ -257,3 +257,12 @@ def test_a_start_with_pins_offers_them(user, server, new_agent):
     chat.wait("❯ pinned-one", "pinned ·")
     chat.press(ENTER)
     chat.wait("◆ pinned-one", IDLE)
+
+
+def test_a_call_that_was_asked_about_keeps_its_heading_in_a_replay(user):
+    chat = user.chat()
+    chat.say(call("shell", command="echo hive"))
+    chat.wait("Allow this?")
+    chat.press("y")
+    chat.wait("done: hive", IDLE)
+    chat.say("/resume default", "❯ /resume default", "● shell echo hive", "done: hive")

@@ -6,6 +6,7 @@ import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 import httpx
@@ -55,6 +56,15 @@ def test_agents_and_memory(run):
     assert "--yes" in run("agents", "delete", agent_id, status=2)
     run("agents", "delete", agent_id, "--yes")
     assert agent_id in run("agents", "show", agent_id, status=1)
+
+
+def test_an_empty_argument_is_refused_but_an_empty_text_is_not(run, new_agent, capsys):
+    agent = new_agent()
+    for words in (["memory", "show", agent.id, ""], ["runs", "list", ""], ["agents", "list", "--url", ""]):
+        with pytest.raises(SystemExit, match="2"):
+            main(words)
+        assert "it is empty" in capsys.readouterr().err
+    assert run("memory", "set", agent.id, "human", "", "--json")["value"] == ""
 
 
 def test_two_agents_of_one_name_are_never_guessed_between(run, new_agent):
@@ -122,6 +132,14 @@ def test_clients_that_start_at_once_share_one_background_server(alone):
     assert {finding["status"] for finding in alone.json("doctor")} <= {"ok", "warning"}
 
 
+def test_a_relative_store_is_the_same_file_for_the_background_server(alone):
+    alone.env["SCRUBJAY_DB"] = "work.db"
+    alone.run("agents", "list")
+    alone.run("backup", "copy.db")
+    del alone.env["SCRUBJAY_DB"]
+    assert f"{alone.folder / 'work.db'} is sound" in alone.run("doctor").stdout
+
+
 def test_stop_spares_a_process_that_only_has_the_old_pid(alone, server):
     with subprocess.Popen([sys.executable, "-c", "input()"], stdin=subprocess.PIPE) as bystander:
         (alone.home / "server.json").write_text(json.dumps({"url": server.url, "pid": bystander.pid}))
@@ -169,3 +187,23 @@ async def test_a_server_on_another_address_gives_its_pid_to_its_own_machine_only
     for caller, pid in (("192.0.2.1", os.getpid()), ("192.0.2.2", None)):
         async with httpx.AsyncClient(transport=httpx.ASGITransport(app, client=(caller, 1))) as http:
             assert (await http.get("http://192.0.2.1/v1/health/")).json().get("pid") == pid
+
+
+def test_the_first_server_keeps_the_home_folder_and_the_second_follows_it(alone):
+    def owner():
+        with suppress(FileNotFoundError):
+            return json.loads((alone.home / "server.json").read_text())["pid"]
+
+    first = alone.spawn("serve", "--port", "0")
+    wait_for(owner)
+    refusal = alone.run("serve", "--port", "0", status=1).stderr
+    assert "already runs at http://127.0.0.1:" in refusal
+    second = alone.spawn("serve", "--port", "0", "--db", ":memory:")
+    assert any(b"Another server owns" in line for line in second.stderr)
+    assert owner() == first.pid
+
+    alone.run("stop")
+    assert (first.wait(60), second.poll()) == (0, None)
+    wait_for(lambda: owner() == second.pid)
+    alone.run("stop")
+    assert (second.wait(60), owner()) == (0, None)

@@ -130,7 +130,8 @@ def test_a_closed_pipe_is_no_error(user):
 
 
 def test_piped_lines_make_a_chat(user):
-    done = user.run(stdin="hello\n\n/memory persona\n")
+    user.env["PYTHONIOENCODING"] = "utf-8:strict"  # as in most locales
+    done = user.run(stdin=b"hello \xe9\n\n/memory persona\n")
     assert "echo: hello" in done.stdout and "assistant in the user's terminal" in done.stdout
     assert "\x1b" not in done.stdout
 
@@ -144,6 +145,9 @@ def test_piped_lines_make_a_chat(user):
         (["--output-format", "json"], "need -p"),
         (["-p", "x", "--url", "ftp://x"], "not a server's address"),
         (["-p", "x", "--allow", "shell(ls"], "not a rule"),
+        (["-p", "x", "--deny", "read(!src)"], "can't be negated"),
+        (["-p", "x", "--url", ""], "--url is empty"),
+        (["--resume"], "needs a terminal"),
         (["agnets"], "Did you mean 'agents'"),
     ],
 )

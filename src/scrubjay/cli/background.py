@@ -109,6 +109,10 @@ def _launch(home: Path) -> LocalServer:
 def _spawn(home: Path, log: Path, port: int) -> LocalServer:
     import subprocess
 
+    env = {**os.environ, "SCRUBJAY_HOME": str(home)}
+    db = env.get("SCRUBJAY_DB", "")
+    if db and db != ":memory:" and "://" not in db:  # the server runs in another folder
+        env["SCRUBJAY_DB"] = str(Path(db).expanduser().absolute())
     with open(log, "ab", opener=lambda path, flags: os.open(path, flags, 0o600)) as output:
         offset = output.tell()
         process = subprocess.Popen(
@@ -118,7 +122,7 @@ def _spawn(home: Path, log: Path, port: int) -> LocalServer:
             stdout=output,
             stderr=output,
             cwd=home,
-            env={**os.environ, "SCRUBJAY_HOME": str(home.absolute())},
+            env=env,
             start_new_session=True,
         )
     deadline = time.monotonic() + _START_TIMEOUT

@@ -47,7 +47,7 @@ def _check(options: Namespace) -> None:
     for pair in _CONFLICTS:
         if all(getattr(options, name) for name in pair):
             raise UsageError(" and ".join(f"--{name.replace('_', '-')}" for name in pair) + " exclude each other.")
-    for name in ("prompt", "agent", "conversation", "model"):
+    for name in ("prompt", "agent", "conversation", "model", "url"):
         if getattr(options, name) == "":  # an unset variable in a script must not select the default
             raise UsageError(f"--{name} is empty.")
     if options.text is not None and options.prompt != "-":

@@ -1,17 +1,30 @@
 """Binds a function to an argument parser."""
 
 import inspect
-from argparse import ArgumentParser, Namespace
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable
 
 Handler = Callable[..., int | None]
+
+
+def refuse_empty(parser: ArgumentParser) -> None:
+    """An unset variable in a script must not select the default server, or every agent."""
+
+    def filled(text: str) -> str:
+        if not text:
+            raise ArgumentTypeError("it is empty")
+        return text
+
+    parser.register("type", None, filled)
 
 
 def command(parser: ArgumentParser, handler: Handler) -> ArgumentParser:
     """Runs `handler` with the parsed arguments that its parameters name. It may return an exit status.
 
     A parameter named `client` adds `--url` and gets a connected `Client`. One named `as_json` adds `--json`.
+    An argument may be empty only if it says `type=str`.
     """
+    refuse_empty(parser)
     names = list(inspect.signature(handler).parameters)
     if "client" in names:
         parser.add_argument("--url", help="the server (default: SCRUBJAY_URL, else your own)")

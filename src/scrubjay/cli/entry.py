@@ -17,8 +17,10 @@ _COMMANDS = os.path.join(os.path.dirname(__file__), "commands")
 
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="replace")
+    sys.stdin = sys.stdin or io.TextIOWrapper(io.BytesIO())  # None, if it was closed
+    for stream in (sys.stdin, sys.stdout):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="replace")
     if "_ARGCOMPLETE" in os.environ:
         _complete()
     try:

@@ -21,8 +21,12 @@ def _served_store() -> str | None:
         return None
 
 
+def store_address() -> str:
+    return os.environ.get("SCRUBJAY_DB") or _served_store() or str(home_folder(os.environ) / "scrubjay.db")
+
+
 def store_file(db: str | None) -> Path:
-    address = db or os.environ.get("SCRUBJAY_DB") or _served_store() or str(home_folder(os.environ) / "scrubjay.db")
+    address = db or store_address()
     if "://" in address:
         raise UsageError("This works on a SQLite file; name it with --db. For PostgreSQL, use pg_dump and pg_restore.")
     if address == ":memory:":

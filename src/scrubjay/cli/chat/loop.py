@@ -12,6 +12,7 @@ from scrubjay.cli.chat.choosing import Pickers
 from scrubjay.cli.chat.prompt import Prompt
 from scrubjay.cli.chat.screen import Screen
 from scrubjay.cli.download import fetch_model
+from scrubjay.cli.errors import UsageError
 from scrubjay.cli.opening import NoChooser, open_session
 from scrubjay.domain.errors import ScrubjayError
 
@@ -21,6 +22,8 @@ _COMMAND = re.compile(r"/([A-Za-z][\w-]*)(?:\s+(.*))?", re.DOTALL)  # so /etc/ho
 def run(options: Namespace) -> int:
     """Without a terminal, each line of stdin is a message, and what would ask is denied."""
     interactive = sys.stdin.isatty() and sys.stdout.isatty()
+    if options.resume and not interactive:
+        raise UsageError("--resume needs a terminal. Name the conversation with --conversation.")
     for name in ("SIGHUP", "SIGTERM"):  # unwinding ends a command that is running, and restores the terminal
         if number := getattr(signal, name, None):
             signal.signal(number, lambda received, _: sys.exit(128 + received))

@@ -122,7 +122,8 @@ class Screen(Listener):
             body = plain("1 line" if count == 1 else f"{count} lines", "dim")
         else:
             body = render.excerpt(text, _RESULT_LINES if ok else 3 * _RESULT_LINES)
-        if self._asked == call.id:  # its heading is on screen already
+        asked, self._asked = self._asked, None
+        if asked == call.id:  # its heading is on screen already
             self.show(body, "  └ ", style)
         else:
             heading = _heading(name, " ".join(subject.split()))

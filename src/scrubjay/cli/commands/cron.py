@@ -4,12 +4,11 @@ import time
 from argparse import Action, ArgumentParser, Namespace
 from typing import Any
 
-from scrubjay.cli.client import Client, segment
+from scrubjay.cli.chat_options import positive
+from scrubjay.cli.client import Client, Json, segment
 from scrubjay.cli.command import Handler, group
 from scrubjay.cli.errors import UsageError
 from scrubjay.cli.output import local_time, note, print_json, print_table, say
-
-Json = dict[str, Any]
 
 
 class _Field(Action):
@@ -31,7 +30,7 @@ def configure(parser: ArgumentParser) -> None:
     running, logging = add("run", run_job), add("runs", list_runs)
     running.add_argument("--wait", action="store_true", help="wait for the result and print it")
     logging.add_argument("job", nargs="?", help="id or name (default: all jobs)")
-    logging.add_argument("--limit", type=int, default=20, help="how many (default: 20)")
+    logging.add_argument("--limit", type=positive, default=20, help="how many (default: 20)")
     named: dict[str, Handler] = {"show": show_job, "pause": pause_job, "resume": resume_job, "remove": remove_job}
     for each in (editing, running, *(add(name, handler) for name, handler in named.items())):
         each.add_argument("job", help="id or name")
@@ -44,10 +43,10 @@ def _job_options(parser: ArgumentParser, *, required: bool) -> None:
     when.add_argument("--every", action=_Field, metavar="DURATION", help="at an interval, such as 30m")
     when.add_argument("--cron", action=_Field, metavar="EXPRESSION", help="such as '0 7 * * MON-FRI'")
     parser.add_argument("--tz", action=_Field, metavar="ZONE", help="such as Europe/Oslo")
-    parser.add_argument("--name", action=_Field, help="to call it by")
+    parser.add_argument("--name", action=_Field, type=str, help="to call it by")
     parser.add_argument("--session", action=_Field, choices=["isolated", "main"], help="default: isolated")
     parser.add_argument("--wake-mode", action=_Field, choices=["now", "next-heartbeat"], help="of a main-session job")
-    parser.add_argument("--model", action=_Field, help="for this job alone")
+    parser.add_argument("--model", action=_Field, type=str, help="for this job alone; '' for the agent's again")
     parser.add_argument("--thinking", action=_Field, metavar="LEVEL", help="off, minimal, low, medium, high or xhigh")
     parser.add_argument("--timeout", action=_Field, metavar="DURATION", help="of each run")
     parser.add_argument("--stagger", action=_Field, metavar="DURATION", help="the most that its slots are delayed")

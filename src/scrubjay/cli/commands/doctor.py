@@ -14,6 +14,7 @@ from scrubjay.cli.default_agent import default_model
 from scrubjay.cli.errors import ApiError, Unreachable, UsageError
 from scrubjay.cli.local.permissions import Permissions
 from scrubjay.cli.output import print_json, say
+from scrubjay.cli.store_file import store_address
 from scrubjay.domain.errors import ScrubjayError
 from scrubjay.domain.home import home_folder
 
@@ -51,7 +52,7 @@ def _examine(home: Path, url: str | None) -> Iterator[Finding]:
         Permissions.load(Path.cwd(), home, None, [], [])
     except ScrubjayError as error:
         yield Finding("terminal", "error", str(error), "Correct that file.")
-    local = [] if url else [_home(home), _config(home), *_store(home)]
+    local = [] if url else [_home(home), _config(home), *_store()]
     yield from local
     if any(finding.status == "error" for finding in local) and not background.running(home):
         return
@@ -89,11 +90,11 @@ def _config(home: Path) -> Finding:
     return Finding("config", "ok", str(config.path))
 
 
-def _store(home: Path) -> Iterator[Finding]:
+def _store() -> Iterator[Finding]:
     """Any other kind of store is checked by asking the server."""
     from scrubjay.store.checkup import find_damage
 
-    path = Path(os.environ.get("SCRUBJAY_DB") or home / "scrubjay.db").expanduser()
+    path = Path(store_address()).expanduser()
     if not os.path.isfile(path):
         return
     if damage := find_damage(path):

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from scrubjay.cli.background import connect
 from scrubjay.cli.client import Client, Json
+from scrubjay.cli.command import refuse_empty
 from scrubjay.cli.errors import UsageError
 from scrubjay.cli.importing import files, server
 from scrubjay.domain.errors import Invalid
@@ -22,6 +23,7 @@ def _pair(text: str) -> tuple[str, str]:
 
 def configure(parser: ArgumentParser) -> None:
     parser.set_defaults(run=run)
+    refuse_empty(parser)
     source = parser.add_mutually_exclusive_group(required=True)
     source.add_argument(
         "file", nargs="?", type=Path, metavar="FILE", help="an .af file, or a .zip or conversations.json"

@@ -15,7 +15,7 @@ def configure(parser: ArgumentParser) -> None:
     for action in (showing, setting):
         action.add_argument("agent")
         action.add_argument("label")
-    setting.add_argument("value", help="the new text, or - for stdin")
+    setting.add_argument("value", type=str, help="the new text, or - for stdin")
 
 
 def _blocks(client: Client, agent: str) -> str:

@@ -2,6 +2,7 @@
 
 from argparse import ArgumentParser
 
+from scrubjay.cli.chat_options import positive
 from scrubjay.cli.client import Client
 from scrubjay.cli.command import command
 from scrubjay.cli.output import local_time, print_json, print_table
@@ -11,7 +12,7 @@ def configure(parser: ArgumentParser) -> None:
     command(parser, search)
     parser.add_argument("agent", help="its name or id")
     parser.add_argument("query", nargs="+", help="key words or a question")
-    parser.add_argument("--limit", type=int, default=10, help="results of each kind (default: 10)")
+    parser.add_argument("--limit", type=positive, default=10, help="results of each kind (default: 10)")
 
 
 def search(client: Client, as_json: bool, agent: str, query: list[str], limit: int) -> None:

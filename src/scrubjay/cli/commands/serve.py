@@ -1,10 +1,13 @@
 """Run the server."""
 
+import os
 from argparse import ArgumentParser, ArgumentTypeError
 from pathlib import Path
 
 from scrubjay.cli.chat_options import positive
 from scrubjay.cli.command import command
+from scrubjay.domain.errors import ConfigError
+from scrubjay.domain.home import home_folder
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -19,7 +22,14 @@ def configure(parser: ArgumentParser) -> None:
 def run(host: str | None, port: int | None, db: str | None, config: Path | None, workers: int | None) -> None:
     from scrubjay.api.server import serve
 
-    serve(host=host, port=port, db=db, config=config, workers=workers)
+    try:
+        serve(host=host, port=port, db=db, config=config, workers=workers)
+    except ConfigError as error:
+        from scrubjay.cli.background import running
+
+        if server := running(home_folder(os.environ)):  # as when an earlier command started one in the background
+            raise ConfigError(f"{error}\nThe home folder's server already runs at {server.url}.") from error
+        raise
 
 
 def _port(text: str) -> int:

@@ -1,4 +1,4 @@
-"""Stop the background server."""
+"""Stop the home folder's server."""
 
 import os
 from argparse import ArgumentParser
