@@ -9,11 +9,11 @@ from scrubjay.domain.messages import Image, Message, Reasoning, Text, ToolCall, 
 from scrubjay.domain.prompts import ModelInfo, ModelSettings, Prompt, ToolSpec, Usage
 from scrubjay.domain.records import Json
 from scrubjay.domain.text import clean_json, to_json
-from scrubjay.models.failures import reported_error
+from scrubjay.models.failures import declined, reported_error
 from scrubjay.models.history import CallIds, result_text, stored_json, valid_arguments
 from scrubjay.models.providers import Dialect
 from scrubjay.models.reply import OnDelta, Reply
-from scrubjay.models.schemas import strict_schema
+from scrubjay.models.schemas import JSON_ONLY, strict_schema
 from scrubjay.models.traits import traits_of
 
 PATH = "/chat/completions"
@@ -77,7 +77,10 @@ def _sign(entry: Json, calls: list[Json], signature: str, dialect: Dialect) -> N
 
 
 def _messages(prompt: Prompt, dialect: Dialect) -> list[Json | _Said]:
-    entries: list[Json | _Said] = [_Said("system", prompt.system)] if prompt.system else []
+    system, wanted = prompt.system, prompt.settings.response_format
+    if wanted and wanted.get("type") == "json_object":
+        system = f"{system}\n\n{JSON_ONLY}"
+    entries: list[Json | _Said] = [_Said("system", system)] if system else []
     ids = CallIds(dialect.call_id_length)
     images: list[Json] = []  # a tool message can't hold them, so they follow the step's last result
     for message in prompt.messages:
@@ -188,7 +191,9 @@ class Reader:
         whole = not choice.get("delta") and not reply.ended
         self._read((choice.get("message") if whole else choice.get("delta")) or {}, whole)
         if reason := choice.get("finish_reason"):
-            reply.ended, reply.truncated = True, reason == "length"
+            if reason == "content_filter":
+                raise declined()
+            reply.ended, reply.truncated = True, reason in ("length", "model_length")  # the second is Mistral's
             if self._details:
                 reply.sign_call(to_json(clean_json(self._details)), 0)
 
