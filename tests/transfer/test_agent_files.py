@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from scrubjay.domain.messages import Decision, Image, Message, Reasoning, Text, ToolCall, ToolResult
 from scrubjay.domain.text import clean, parse_json, to_json
 from scrubjay.transfer.rows import read_row, write_row
+from tests.support.scripted_model import ScriptedModel
 from tests.support.server import MODEL
 from tests.support.waiting import wait_for
 from tests.transfer.views import assert_same, listed, renumbered, without
@@ -354,3 +355,14 @@ def test_any_message_comes_back_from_its_row(role, parts, origin, thinks_aloud):
     message = Message(id="message-0", role=role, parts=tuple(parts), origin=origin)
     row = parse_json(to_json(write_row(message, message.id, {}, thinks_aloud=thinks_aloud)))
     assert read_row(row, {}, thinks_aloud=thinks_aloud) == message
+
+
+def test_a_conversation_with_settings_of_its_own_finds_a_custom_model(server, upload):
+    with ScriptedModel() as custom:
+        config = {"model": "m", "model_endpoint": custom.url, "model_endpoint_type": "openai"}
+        agent = server.client.agents.create(llm_config=config)
+        server.client.conversations.create(agent_id=agent.id, model_settings={"temperature": 0.25})
+        (id,) = upload(server, server.client.agents.export_file(agent.id).encode()).json()["agent_ids"]
+        (talk,) = server.client.conversations.list(agent_id=id)
+        list(server.client.conversations.messages.create(talk.id, input="hi"))
+        assert [request["temperature"] for request in custom.requests] == [0.25]

@@ -110,6 +110,8 @@ class ModelChooser:
         keys = own.keys
         if conversation and conversation.model_settings:
             choice.settings, origin = conversation.model_settings, "the conversation"
+            if (theirs := agent.model_settings).endpoint:  # a conversation can't set one, so its own is a stale copy
+                choice.settings = replace(choice.settings, endpoint=theirs.endpoint, public_only=theirs.public_only)
         elif agent.model_settings not in (choice.settings, keys.profile.model_settings):
             choice.settings, origin = agent.model_settings, "the agent's record"
         else:
