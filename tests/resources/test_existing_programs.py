@@ -40,7 +40,7 @@ def test_a_deleted_tool_can_be_detached_and_a_schema_previewed(client, http, new
 def test_a_new_agents_variables_name_and_file_limits(http, new_agent):
     blocks = [{"label": "human", "value": "{{name}}, {{age}}"}]
     agent = new_agent(name="", memory_blocks=blocks, memory_variables={"name": "Ada"}, context_window_limit=20_000)
-    assert agent.name and (agent.max_files_open, agent.per_file_view_window_char_limit) == (5, 15_000)
+    assert agent.name and (agent.max_files_open, agent.per_file_view_window_char_limit) == (5, 9_600)
     assert [b["value"] for b in http.get(f"/v1/agents/{agent.id}/core-memory").json()["blocks"]] == ["Ada, {{age}}"]
 
 
