@@ -1,11 +1,13 @@
 import json
 import shutil
 import zipfile
+from typing import Annotated
 
 import pytest
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from scrubjay.domain.errors import Invalid
+from scrubjay.tools.function_tools import function_tool
 from scrubjay.tools.sandbox.packages import check_requirement
 
 
@@ -137,3 +139,55 @@ async def test_run_code(bench):
 async def test_run_code_in_javascript(bench):
     outcome = await bench.call("run_code", {"code": "console.log(6 * 7); process.exit(2)", "language": "js"})
     assert (outcome.ok, outcome.text) == (False, "42\nExit status 2.")
+
+
+@pytest.mark.parametrize(
+    ("source", "args", "text"),
+    [
+        ("from pathlib import Path\ndef f(x: Path): return x.name", {"x": "a/b"}, "b"),
+        ("def f(x: list[bytes]): return repr(x)", {"x": ["text"]}, "[b'text']"),
+        ("import datetime\ndef f(x: datetime.datetime): return x.hour", {"x": "2026-01-31T14:30"}, "14"),
+        ("def f(x: Annotated[Optional[int], 'A number.']): return x", {}, "None"),
+        ("def f(x: int = Field(3, ge=1)): return x", {}, "3"),
+    ],
+)
+async def test_what_the_schema_asks_for_is_what_the_call_takes(bench, source, args, text):
+    assert (await bench.run(source, args)).text == text
+
+
+async def test_a_fields_bounds_are_checked(bench):
+    assert "greater than or equal to 1" in (await bench.run("def f(x: int = Field(3, ge=1)): pass", {"x": 0})).text
+
+
+async def test_a_models_field_with_no_default_is_required_even_if_it_may_be_null(bench):
+    tool = bench.python("class A(BaseModel):\n n: Optional[int]\n m: Optional[int] = None\ndef f(a: A): return a")
+    assert tool.spec.parameters["properties"]["a"]["required"] == ["n"]
+    assert (await bench.call(tool, {"a": {"n": None}})).text == "{'n': None, 'm': None}"
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "import sys\nprint(42)\nsys.exit(0)",
+        "import argparse\nargparse.ArgumentParser().parse_args()\n42",
+        "open('mine.py', 'w').write('X = 42')\nimport mine\nmine.X",
+    ],
+)
+async def test_run_code_behaves_like_a_script(bench, code):
+    outcome = await bench.call("run_code", {"code": code})
+    assert (outcome.ok, outcome.text) == (True, "42")
+
+
+async def test_a_workspace_that_cannot_be_made(bench):
+    (bench.home / "file").touch()
+    assert "workspace" in (await bench.run("def f(): pass", workspace=bench.home / "file")).text
+
+
+async def test_a_hosts_function_may_use_pydantics_field(bench):
+    def f(a: Annotated[int, Field(description="A.")], b: int = Field(2, ge=1, description="B.")):
+        return a + b
+
+    tool = function_tool(f)
+    assert [each["description"] for each in tool.spec.parameters["properties"].values()] == ["A.", "B."]
+    assert (await bench.call(tool, {"a": 1})).text == "3"
+    assert not (await bench.call(tool, {"a": 1, "b": 0})).ok

@@ -4,7 +4,7 @@ import asyncio
 import inspect
 import re
 from collections.abc import Callable
-from typing import Any
+from typing import Annotated, Any
 
 from scrubjay.domain.awaiting import awaited
 from scrubjay.domain.errors import Invalid
@@ -15,6 +15,7 @@ from scrubjay.tools.ready import Invocation, Outcome, ReadyTool
 def function_tool(function: Callable[..., Any], name: str | None = None, *, idempotent: bool = False) -> ReadyTool:
     import docstring_parser
     import pydantic
+    from pydantic.fields import FieldInfo
     from pydantic_core import to_json
 
     name = name or getattr(function, "__name__", "")
@@ -28,8 +29,11 @@ def function_tool(function: Callable[..., Any], name: str | None = None, *, idem
             raise Invalid(f"The parameter {key} of {name} can't be passed by name.")
         default = ... if parameter.default is parameter.empty else parameter.default
         shape = Any if parameter.annotation is parameter.empty else parameter.annotation
+        if isinstance(default, FieldInfo):
+            shape, default = Annotated[shape, default], ...
+        about: dict[str, Any] = {"description": described[key]} if described.get(key) else {}
         # Aliased, because a parameter may be called anything, and a model's field may not.
-        fields[f"p_{key}"] = (shape, pydantic.Field(default, alias=key, description=described.get(key)))
+        fields[f"p_{key}"] = (shape, pydantic.Field(default, alias=key, **about))
     arguments = pydantic.create_model(name, **fields)
 
     async def run(call: Invocation) -> Outcome:

@@ -1,6 +1,7 @@
 """Runs a user's Python tool in the sandbox."""
 
 import ast
+import re
 from collections.abc import Sequence
 from functools import lru_cache, partial
 from typing import NamedTuple
@@ -20,6 +21,8 @@ from scrubjay.tools.source_schema import find_function, parse_source
 
 _AGENT_FIELDS = ("id", "name", "description", "agent_type", "system", "model", "tags", "metadata", "timezone")
 _BLOCK_FIELDS = ("id", "label", "value", "limit", "description", "read_only", "metadata")
+# The lighter msgspec can't make a Path, takes bytes for base64, and wants a time's seconds.
+_PYDANTIC_TYPES = re.compile(r"\b(Path|bytes|datetime|time)\b")
 
 
 class _Needs(NamedTuple):
@@ -31,11 +34,15 @@ class _Needs(NamedTuple):
 
 @lru_cache(maxsize=256)
 def _needs(source: str, name: str) -> _Needs:
-    function = find_function(parse_source(source), name)
+    tree = parse_source(source)
+    function = find_function(tree, name)
+    hints = [node.annotation for node in ast.walk(tree) if isinstance(node, ast.arg | ast.AnnAssign)]
+    words = (word for hint in hints if hint for node in ast.walk(hint) for _, word in ast.iter_fields(node))
+    by_type = any(isinstance(word, str) and _PYDANTIC_TYPES.search(word) for word in words)
     return _Needs(
         function.name,
         agent_state=any(isinstance(node, ast.arg) and node.arg == "agent_state" for node in ast.walk(function.args)),
-        pydantic=any(word in source for word in ("pydantic", "BaseModel", "Field(")),
+        pydantic=by_type or any(word in source for word in ("pydantic", "BaseModel", "Field(")),
         asyncio=isinstance(function, ast.AsyncFunctionDef) or "asyncio" in source,
     )
 

@@ -81,6 +81,13 @@ def _field_options(call: ast.Call, schema: Json) -> Json:
     return options | {name: given[name] for name in ("description", "pattern") if isinstance(given.get(name), str)}
 
 
+def _default(node: ast.expr | None) -> ast.expr | None:
+    if isinstance(node, ast.Call) and _name(node) in ("Field", "field"):
+        named = [keyword.value for keyword in node.keywords if keyword.arg in ("default", "default_factory")]
+        node = next(iter(node.args + named), None)
+    return None if isinstance(node, ast.Constant) and node.value is ... else node
+
+
 class TypeReader:
     def __init__(self, tree: ast.Module) -> None:
         self._defined: dict[str, ast.ClassDef | ast.expr] = {}
@@ -108,16 +115,16 @@ class TypeReader:
         """The schema, and whether the field may be left out."""
         schema = self._read(annotation) if annotation else self._like(_constant(default))
         optional = _name(annotation) == "NotRequired"
-        if _NULL in (choices := schema.get("anyOf", [])):
+        given = _default(default)
+        # A parameter that is left out gets None, but a class wants each field that has no default.
+        if _NULL in (choices := schema.get("anyOf", [])) and (given or optional or not self._open):
             rest = {key: value for key, value in schema.items() if key != "anyOf"}
             schema, optional = _union([choice for choice in choices if choice != _NULL]) | rest, True
         if isinstance(default, ast.Call) and _name(default) in ("Field", "field"):
             schema = schema | _field_options(default, schema)
-            named = [keyword.value for keyword in default.keywords if keyword.arg in ("default", "default_factory")]
-            default = next(iter(default.args + named), None)
-        if default is None or (isinstance(default, ast.Constant) and default.value is ...):
+        if given is None:
             return schema, optional
-        value = _constant(default)
+        value = _constant(given)
         return schema | ({} if value is _UNKNOWN or value is None else {"default": value}), True
 
     def _spend(self, types: int) -> None:
@@ -146,9 +153,8 @@ class TypeReader:
         args = inner.elts if isinstance(inner, ast.Tuple) else [inner] if inner else []
         if (schema := self._generic(_name(node), args)) is not None:
             return schema
-        if any(
-            isinstance(self._defined[name], ast.ClassDef) for name in self._open
-        ):  # a model's field may have an imported type, which Pydantic checks when the tool runs
+        # A model's field may have an imported type, which Pydantic checks when the tool runs.
+        if any(isinstance(self._defined[name], ast.ClassDef) for name in self._open):
             return {}
         raise Invalid(
             f"The type {ast.unparse(node)[:100]} can't be described. "

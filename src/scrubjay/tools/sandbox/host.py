@@ -107,8 +107,11 @@ class Sandbox:
         if not settings.network and not self.confined:
             raise Forbidden("[sandbox] network is off, and tool code can't be kept from the network unless confined.")
         packages = await self._packages.provide(requirements) if requirements else None
-        if workspace:
-            workspace.mkdir(parents=True, exist_ok=True)
+        try:
+            if workspace:
+                workspace.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise Invalid(f"The agent's workspace can't be made: {error.strerror}.") from None
         path = os.pathsep.join([os.path.dirname(sys.executable), *os.get_exec_path()])
         readable = [*read, packages] if packages else read
         job = {

@@ -81,14 +81,22 @@ def _hint(parameter: inspect.Parameter, namespace: Json, fallback: Any) -> Any:
     return fallback
 
 
+def _takes_none(hint: Any) -> bool:
+    inner = typing.get_args(hint)
+    return (
+        _takes_none(inner[0]) if typing.get_origin(hint) is typing.Annotated else type(None) in inner or None in inner
+    )
+
+
 def _value(parameter: inspect.Parameter, hint: Any, given: Json, pydantic: bool) -> Any:
     name, value = parameter.name, given.get(parameter.name)
     default = parameter.default
     if type(default).__name__ == "FieldInfo":
+        hint = typing.Annotated[hint, *default.metadata] if default.metadata else hint
         default = parameter.empty if default.is_required() else default.get_default(call_default_factory=True)
     if name not in given and default is not parameter.empty:
         return default
-    if name not in given and type(None) not in typing.get_args(hint):
+    if name not in given and not _takes_none(hint):
         raise ArgumentError(f"{name} is required.")
     try:
         return _convert(value, hint, pydantic)

@@ -31,7 +31,7 @@ def _keep_only(channel: int, stdout: int, stderr: int) -> None:
 def _enter(job: dict[str, Any], scratch: str) -> None:
     os.environ.clear()
     os.environ.update({"HOME": scratch, "TMPDIR": scratch, **job["env"]})
-    tempfile.tempdir = None
+    tempfile.tempdir, sys.argv = None, [function.FILENAME]
     os.chdir(job["cwd"] or scratch)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     # Not RLIMIT_AS: Node and the JVM reserve far more than they use. Fails where the limit is lower already.
@@ -58,15 +58,16 @@ def _run_snippet(source: str) -> str:
     """As in a notebook, the value of a final expression is the result."""
     tree, namespace = ast.parse(source, function.FILENAME), function.new_module(source, "__main__")
     last = tree.body.pop() if tree.body and isinstance(tree.body[-1], ast.Expr) else None
+    sys.path.append(os.getcwd())
     try:
         exec(compile(tree, function.FILENAME, "exec"), namespace)
+        if not isinstance(last, ast.Expr):
+            return ""
+        value = eval(compile(ast.Expression(last.value), function.FILENAME, "eval"), namespace)
     except SystemExit as stop:
         if stop.code:
             raise
         return ""
-    if not isinstance(last, ast.Expr):
-        return ""
-    value = eval(compile(ast.Expression(last.value), function.FILENAME, "eval"), namespace)
     return "" if value is None else repr(value)
 
 
