@@ -5,6 +5,7 @@ import signal
 import socket
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -16,6 +17,8 @@ from scrubjay.domain.errors import Forbidden
 from scrubjay.domain.mcp import McpServer, headers_for
 from scrubjay.domain.records import new_id
 from scrubjay.store import mcp_servers
+from scrubjay.store.opening import open_database
+from scrubjay.store.sql import Store
 from scrubjay.tools.mcp.endpoint import McpFailure
 from scrubjay.tools.mcp.refresh import refresh_tools
 from scrubjay.tools.settings import McpSettings
@@ -49,7 +52,8 @@ async def stand_in():
             return web.Response(status=202)
         state["calls"] += message["method"] == "tools/call"
         hello = {"protocolVersion": "2025-06-18", "capabilities": {}, "serverInfo": {"name": "s", "version": "1"}}
-        content = [{"type": "text", "text": "a\0b"}]
+        state["params"] = message.get("params")
+        content = state.get("content", [{"type": "text", "text": "a\0b"}])
         result = {"initialize": hello, "tools/list": {"tools": state["tools"]}, "tools/call": {"content": content}}
         event = f"data: {json.dumps({'jsonrpc': '2.0', 'id': message['id'], 'result': result[message['method']]})}\n\n"
         response = web.StreamResponse(headers={"content-type": "text/event-stream", "mcp-session-id": state["session"]})
@@ -137,6 +141,27 @@ async def test_refresh_follows_the_server_and_names_never_collide(bench, stand_i
     assert changes == {"added": ["put"], "updated": [], "deleted": ["get"]}
 
 
+async def test_a_null_that_stands_for_an_argument_left_out_is_not_sent(bench, stand_in):
+    text, nullable = {"type": "string"}, {"anyOf": [{"type": "string"}, {"type": "null"}]}
+    rows = {"type": "array", "items": {"type": "object", "properties": {"a": text}}}
+    stand_in["tools"][0]["inputSchema"]["properties"] = {"a": text, "b": nullable, "rows": rows}
+    _, tools = await register(bench, url=stand_in["url"])
+    await bench.call(tools["get"], {"a": None, "b": None, "rows": [{"a": None}]})
+    assert stand_in["params"]["arguments"] == {"b": None, "rows": [{}]}
+
+
+async def test_a_picture_that_models_refuse_is_only_named(bench, stand_in):
+    _, tools = await register(bench, url=stand_in["url"])
+    stand_in["content"] = [{"type": "image", "mimeType": "image/svg+xml", "data": "AAAA"}]
+    outcome = await bench.call(tools["get"])
+    assert (outcome.text, outcome.images) == ("[image: image/svg+xml]", ())
+
+
+async def test_a_redirect_to_the_path_without_its_slash_is_followed(bench, real_url):
+    _, tools = await register(bench, url=real_url + "/mcp/")
+    assert (await bench.call(tools["add"], {"a": 1, "b": 2})).text == "3"
+
+
 async def test_a_command_that_fails_is_quoted_without_its_secrets(bench):
     args = ("-c", "import os, sys; sys.exit('bad key ' + os.environ['KEY'])")
     with pytest.raises(McpFailure, match=r"last output: bad key \*\*\*"):
@@ -203,3 +228,14 @@ def test_a_server_that_is_down_registers_and_then_says_so(client):
         with pytest.raises(BadRequestError, match=r"can.*t be reached.*No such file"):
             use(server.id)
     client.mcp_servers.delete(server.id)
+
+
+async def test_an_admins_rename_does_not_vouch_for_anothers_address(start_server, tmp_path, stand_in):
+    path = str(tmp_path / "store.db")
+    theirs = McpServer(id=new_id("mcp_server"), name="theirs", transport="streamable_http", url=stand_in["url"])
+    store = Store(await open_database(path), "default")
+    await store.write(lambda tx: mcp_servers.save(tx, theirs))
+    await store.db.close()
+    patch = partial(start_server(db=path).http.patch, f"/v1/mcp-servers/{theirs.id}")
+    assert (await asyncio.to_thread(patch, json={"server_name": "new"})).status_code == 403
+    assert (await asyncio.to_thread(patch, json={"config": {"server_url": theirs.url}})).json()["last_error"] is None

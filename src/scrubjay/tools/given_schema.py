@@ -1,4 +1,4 @@
-"""Checks a JSON Schema of arguments that came from a user or an MCP server."""
+"""JSON Schemas of arguments that came from a user or an MCP server."""
 
 from typing import Any
 
@@ -53,3 +53,19 @@ def check_parameters(schema: Any, what: str) -> Json:
 def plain_parameters(schema: Any, what: str) -> Json:
     checked = check_parameters(schema, what)
     return _inlined(checked) if isinstance(checked.get("$defs"), dict) else checked
+
+
+def _refuses_null(schema: Any) -> bool:
+    kind = schema.get("type") if isinstance(schema, dict) else None
+    return kind is not None and "null" not in kind and not schema.get("nullable")
+
+
+def without_stray_nulls(value: Any, schema: Any) -> Any:
+    """Small models write null for an argument that they leave out, and in OpenAI's strict mode every model must."""
+    if isinstance(schema, dict) and isinstance(value, list):
+        return [without_stray_nulls(item, schema.get("items")) for item in value]
+    if isinstance(schema, dict) and isinstance(value, dict):
+        known = schema.get("properties", {})
+        given = {key: each for key, each in value.items() if each is not None or not _refuses_null(known.get(key))}
+        return {key: without_stray_nulls(each, known.get(key)) for key, each in given.items()}
+    return value

@@ -66,7 +66,10 @@ async def _replace(tx: Tx, old: McpServer, new: McpServer) -> None:
 @router.patch("/{mcp_server_id}")
 async def update_mcp_server(call: Call, mcp_server_id: str, body: McpServerUpdate) -> Json:
     clients, old = call.runtime.toolbox.mcp, await MCP_SERVERS.get(call.store, mcp_server_id)
-    changed = configured(old, body.config or McpConfig(), call.caller.admin)
+    config = body.config or McpConfig()
+    changed = configured(old, config, call.caller.admin)
+    if not (old.trusted or (config.command if changed.transport == "stdio" else config.server_url)):
+        changed = replace(changed, trusted=False)  # an admin vouches only for an address or command that they gave
     server = replace(changed, name=body.server_name or old.name)
     await clients.check(server)
     await call.store.write(lambda tx: _replace(tx, old, server))

@@ -14,6 +14,7 @@ from scrubjay.domain.text import clean_json, to_json
 from scrubjay.domain.tools import Tool
 from scrubjay.store.mcp_servers import MCP_SERVERS
 from scrubjay.tools.addresses import check_url, host_of
+from scrubjay.tools.given_schema import without_stray_nulls
 from scrubjay.tools.mcp.endpoint import Endpoint, SessionLost
 from scrubjay.tools.ready import Invocation, Outcome
 from scrubjay.tools.settings import ToolSettings
@@ -27,13 +28,14 @@ T = TypeVar("T")
 
 _MAX_KEPT = 200
 _MAX_TOOLS = 2000
+_PICTURES = ("image/png", "image/jpeg", "image/gif", "image/webp")  # providers refuse a prompt with any other
 
 
 def _outcome(result: Json) -> Outcome:
     texts, images = [], []
     for part in result.get("content", ()):
         resource = part.get("resource", part)
-        if part["type"] == "image":
+        if part["type"] == "image" and part["mimeType"] in _PICTURES:
             images.append(Image(f"data:{part['mimeType']};base64,{part['data']}"))
         elif "text" in resource:
             texts.append(resource["text"])
@@ -119,8 +121,8 @@ class McpClients:
     async def call(self, tool: Tool, call: Invocation) -> Outcome:
         server = await MCP_SERVERS.get(call.store, tool.mcp_server_id or "")
         endpoint = self._endpoint(server, call.env, call.agent.id if call.agent else None)
-        name = tool.mcp_name or tool.name
-        result = await self._use(endpoint, lambda c: c.call_tool(name, call.args), self._settings.call_timeout)
+        name, args = tool.mcp_name or tool.name, without_stray_nulls(call.args, tool.parameters)
+        result = await self._use(endpoint, lambda c: c.call_tool(name, args), self._settings.call_timeout)
         return _outcome(clean_json(result.model_dump(by_alias=True, exclude_none=True)))
 
     def disconnect(self, server_id: str) -> None:
