@@ -29,6 +29,8 @@ async def site():
                 raise web.HTTPFound(request.query.get("to", "/go"))
             case "/long":
                 return web.Response(text="x" * 5000)
+            case "/echo":
+                return web.Response(body=bytes.fromhex(request.query["hex"]), content_type="text/html")
             case "/image":
                 return web.Response(body=b"x", content_type="image/png")
             case "/search":
@@ -78,6 +80,21 @@ async def test_a_page_comes_back_as_markdown(make_bench, site):
     assert "status 403" in await fetch("/other")
     assert "too many times" in await fetch("/go")
     assert "http://" in (await bench.call("fetch_webpage", {"url": "file:///notes.txt"})).text
+
+
+@pytest.mark.parametrize(
+    ("page", "text"),
+    [
+        (b"<head><title>T</title><p>Text", "# T\n\nText"),
+        (b"<body><main hidden>Old</main><main>Text</main>", "Text"),
+        (b"<meta charset=iso-8859-1><p>\x93Text\x94", "\u201cText\u201d"),
+        (b"<meta charset=utf-16><p>Text", "Text"),
+        (b"<base href=https://a.example/b/><a href=c>Text</a>", "[Text](https://a.example/b/c)"),
+    ],
+)
+async def test_a_page_is_read_as_a_browser_reads_it(make_bench, site, page, text):
+    bench = make_bench(web=WebSettings(allow_hosts=("127.0.0.1",)))
+    assert (await bench.call("fetch_webpage", {"url": f"{site.base}/echo?hex={page.hex()}"})).text == text
 
 
 async def test_search_through_exa(make_bench, site, monkeypatch):

@@ -3,6 +3,7 @@
 import asyncio
 import codecs
 import re
+from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Annotated
 from urllib.parse import urljoin
@@ -19,7 +20,7 @@ from scrubjay.tools.settings import WebSettings
 if TYPE_CHECKING:
     import aiohttp
 
-_NOT_CONTENT = "head, title, script, style, noscript, template, nav, footer, aside, svg, iframe, img, [hidden]"
+_NOT_CONTENT = "title, script, style, noscript, template, nav, footer, aside, svg, iframe, img, [hidden]"
 _TEXTUAL = re.compile(r"text/.*|application/(.*\+)?(json|xml|javascript|yaml|toml)")
 
 
@@ -43,9 +44,10 @@ def _decoded(body: bytes, charset: str | None) -> str:
     elif body.startswith(codecs.BOM_UTF8):
         charset = "utf-8-sig"
     elif not charset and (declared := re.search(rb"(?i)<meta[^>]+charset=[\"']?([\w-]+)", body[:2048])):
-        charset = declared[1].decode()
+        charset = "utf-8" if declared[1].lower().startswith(b"utf") else declared[1].decode()  # it was read as ASCII
     try:
-        return body.decode(charset or "utf-8", "replace")
+        name = codecs.lookup(charset or "utf-8").name
+        return body.decode("cp1252" if name in ("iso8859-1", "ascii") else name, "replace")  # as browsers do
     except (LookupError, ValueError):
         return body.decode("utf-8", "replace")
 
@@ -56,8 +58,11 @@ def _markdown(html: str, url: str) -> str:
 
     page = BeautifulSoup(html, "html.parser")
     title = page.title.get_text(strip=True) if page.title else ""
-    # A page that leaves out </head> is parsed with its body inside its head.
-    root = page.select_one("main, [role=main]") or page.body or page
+    if base := page.select_one("base[href]"):
+        with suppress(ValueError):
+            url = urljoin(url, str(base["href"]))
+    # The head is not removed whole, because a page that leaves out </head> is parsed with its body inside it.
+    root = page.select_one(":is(main, [role=main]):not([hidden])") or page.body or page
     for element in root.select(_NOT_CONTENT):
         element.extract()
     for link in root.select("a[href]"):
