@@ -60,4 +60,10 @@ def key_in_file(path: Path) -> str:
             file.flush()
             os.fsync(file.fileno())
         draft.replace(path)
+        if os.name == "posix":  # or a power cut could keep a committed secret and lose its key
+            folder = os.open(path.parent, os.O_RDONLY)
+            try:
+                os.fsync(folder)
+            finally:
+                os.close(folder)
     return path.read_text(encoding="utf-8-sig").strip()
