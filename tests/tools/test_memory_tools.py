@@ -81,3 +81,9 @@ async def test_a_conversation_edits_its_own_copy(bench):
     assert outcome.text == "Private\nx"
     assert not (await bench.call("memory", {"command": "delete", "path": "human"}, conversation=conversation)).ok
     assert await bench.memory() == START
+
+
+@pytest.mark.parametrize("label", ["x" * 501, "two\nlines"])
+async def test_a_label_that_the_api_would_refuse_is_refused(bench, label):
+    for args in ({"command": "create", "path": label}, {"command": "rename", "path": "human", "new_path": label}):
+        assert "one line" in (await bench.call("memory", args)).text

@@ -12,6 +12,14 @@ from scrubjay.store import blocks
 from scrubjay.store.sql import Tx
 from scrubjay.tools.ready import Committed, Invocation, Outcome
 
+_LONGEST_LABEL = 500
+
+
+def _checked(label: str) -> str:
+    if len(label) > _LONGEST_LABEL or "\n" in label or "\r" in label:
+        raise Invalid(f"A block's label is one line of at most {_LONGEST_LABEL} characters.")
+    return label
+
 
 class BlockEditor:
     def __init__(self, tx: Tx, call: Invocation) -> None:
@@ -47,7 +55,10 @@ class BlockEditor:
 
     async def create(self, label: str, value: str, description: str | None) -> None:
         block = Block(
-            id=new_id("block"), label=label, value="", description=description or STOCK_DESCRIPTIONS.get(label)
+            id=new_id("block"),
+            label=_checked(label),
+            value="",
+            description=description or STOCK_DESCRIPTIONS.get(label),
         )
         block_edits.check_fits(block, value)
         block = replace(block, value=value)
@@ -64,7 +75,8 @@ class BlockEditor:
 
     async def rename(self, label: str, new_label: str) -> None:
         block = await self._locked_for_all(label)
-        self._edited[block.id] = await blocks.update(self._tx, block, replace(block, label=new_label), self._author)
+        renamed = replace(block, label=_checked(new_label))
+        self._edited[block.id] = await blocks.update(self._tx, block, renamed, self._author)
         self._notes.append(f"Renamed the block {label!r} to {new_label!r}.")
 
     async def describe(self, label: str, description: str) -> None:
