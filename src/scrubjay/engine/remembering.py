@@ -17,7 +17,7 @@ from scrubjay.tools.toolbox import Toolbox
 
 def wire_memory(memory: Memory, engine: Engine, toolbox: Toolbox) -> None:
     async def directories(store: Store, ctx: RunContext) -> str:
-        return await memory.directories(store, ctx.agent)
+        return await memory.directories(store, ctx.agent, ctx.context_window)
 
     async def recalled(store: Store, ctx: RunContext, message: Message) -> str:
         return await recall(memory.search, store, ctx.agent.id, message, ctx.recall, shared=ctx.request.shared)
