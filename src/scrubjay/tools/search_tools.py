@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from zoneinfo import ZoneInfo
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from scrubjay.domain.agents import Agent
 from scrubjay.domain.archives import Passage
@@ -82,6 +83,8 @@ async def _conversation_search(search: Search, call: Invocation, args: PastMessa
     agent, limit = agent_of(call), min(max(args.limit, 1), MOST_RESULTS)
     zone = ZoneInfo(agent.timezone)
     only = Filter(_moment(args.start_date, zone, time.min), _moment(args.end_date, zone, time.max), tuple(args.roles))
+    if call.run and call.run.request.shared:  # several people read the answer, so other conversations stay out of it
+        only = replace(only, conversation_id=call.run.conversation_id)
     # The newest messages are in the context anyway, so their vectors aren't worth a wait.
     hits = await search.messages(call.store, agent.id, Query(args.query, limit + 2, only=only, fresh=False))
     # The message that prompted this search tends to match it best, and tells the model nothing new.
