@@ -74,6 +74,7 @@ def test_filters(client, http, new_agent, mark):
     assert found(description_search="hive") == found(connected_to_agents_count_gt=0) == found(project_id=mark) == [b.id]
     assert found(identity_id="identity-1") == []
     assert http.get("/v1/blocks/count", params={"tags": mark}).json() == 2
+    assert http.get("/v1/blocks/count", params={"tags": mark, "value_search": "in no block"}).json() == 0
     client.blocks.update(a.id, tags=[])
     assert found() == [b.id]
 

@@ -9,10 +9,7 @@ from dataclasses import dataclass
 from scrubjay.api.routing import Call
 from scrubjay.domain.agents import Agent
 from scrubjay.domain.records import Json
-from scrubjay.store import identities
-from scrubjay.store.paging import Where
 from scrubjay.store.sql import Tx
-from scrubjay.store.tags import Owner
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,9 +36,3 @@ class AgentPart:
 
 
 PARTS: list[AgentPart] = []
-
-
-async def match_identity(
-    call: Call, where: Where, owner: Owner, identity_id: str | None, identifier_keys: Sequence[str]
-) -> Where:
-    return await identities.require(call.store, where, owner, identity_id, identifier_keys)

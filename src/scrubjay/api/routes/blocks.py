@@ -2,7 +2,6 @@
 
 from typing import Annotated, Literal
 
-from scrubjay.api.agent_parts import match_identity
 from scrubjay.api.agent_states import Include, agent_json, agents_json, included
 from scrubjay.api.routing import Call, Router
 from scrubjay.api.wire.agents import memory_json
@@ -11,12 +10,12 @@ from scrubjay.api.wire.fields import FEW, AgentId, BlockId, Count, Names
 from scrubjay.domain.agents import Agent
 from scrubjay.domain.blocks import Block
 from scrubjay.domain.errors import NotFound
-from scrubjay.domain.records import Json
-from scrubjay.store import agents, blocks
+from scrubjay.domain.records import Json, Value
+from scrubjay.store import agents, blocks, identities
 from scrubjay.store import tags as tag_store
 from scrubjay.store.agents import AGENTS, AgentFilter
 from scrubjay.store.blocks import BLOCKS, BlockFilter
-from scrubjay.store.paging import Page
+from scrubjay.store.paging import Page, Where
 from scrubjay.store.sql import Sql, Tx
 
 router = Router("/v1")
@@ -33,57 +32,50 @@ async def create_block(call: Call, body: BlockCreate) -> Json:
     return block_json(block)
 
 
+class BlockQuery(Value, frozen=True):
+    label: str | None = None
+    name: str | None = None
+    project_id: str | None = None
+    label_search: str | None = None
+    description_search: str | None = None
+    value_search: str | None = None
+    tags: Names = ()
+    match_all_tags: bool = False
+    templates_only: bool = False
+    connected_to_agents_count_gt: Count | None = None
+    connected_to_agents_count_lt: Count | None = None
+    connected_to_agents_count_eq: Annotated[tuple[Count, ...], FEW] = ()
+    identity_id: str | None = None
+    identifier_keys: Names = ()
+    show_hidden_blocks: bool = False
+
+    async def where(self, sql: Sql) -> Where:
+        wanted = BlockFilter(
+            label=self.label,
+            tags=self.tags,
+            match_all_tags=self.match_all_tags,
+            fields={"template_name": self.name, "project_id": self.project_id},
+            containing={"label": self.label_search, "description": self.description_search, "value": self.value_search},
+            templates_only=self.templates_only,
+            holders_over=self.connected_to_agents_count_gt,
+            holders_under=self.connected_to_agents_count_lt,
+            holders_among=self.connected_to_agents_count_eq,
+            with_hidden=self.show_hidden_blocks,
+        )
+        where = await blocks.where(sql, wanted)
+        return await identities.require(sql, where, "block", self.identity_id, self.identifier_keys)
+
+
 @router.get("/blocks/")
 async def list_blocks(
-    call: Call,
-    page: Page = _ASCENDING,
-    label: str | None = None,
-    name: str | None = None,
-    project_id: str | None = None,
-    label_search: str | None = None,
-    description_search: str | None = None,
-    value_search: str | None = None,
-    tags: Names = (),
-    match_all_tags: bool = False,
-    templates_only: bool = False,
-    connected_to_agents_count_gt: Count | None = None,
-    connected_to_agents_count_lt: Count | None = None,
-    connected_to_agents_count_eq: Annotated[tuple[Count, ...], FEW] = (),
-    identity_id: str | None = None,
-    identifier_keys: Names = (),
-    show_hidden_blocks: bool = False,
-    order_by: Literal["created_at"] = "created_at",
+    call: Call, query: BlockQuery, page: Page = _ASCENDING, order_by: Literal["created_at"] = "created_at"
 ) -> list[Json]:
-    wanted = BlockFilter(
-        label=label,
-        tags=tags,
-        match_all_tags=match_all_tags,
-        fields={"template_name": name, "project_id": project_id},
-        containing={"label": label_search, "description": description_search, "value": value_search},
-        templates_only=templates_only,
-        holders_over=connected_to_agents_count_gt,
-        holders_under=connected_to_agents_count_lt,
-        holders_among=connected_to_agents_count_eq,
-        with_hidden=show_hidden_blocks,
-    )
-    where = await match_identity(call, await blocks.where(call.store, wanted), "block", identity_id, identifier_keys)
-    return [block_json(block) for block in await BLOCKS.page(call.store, page, where, order_by)]
+    return [block_json(block) for block in await BLOCKS.page(call.store, page, await query.where(call.store), order_by)]
 
 
 @router.get("/blocks/count")
-async def count_blocks(
-    call: Call,
-    label: str | None = None,
-    name: str | None = None,
-    project_id: str | None = None,
-    tags: Names = (),
-    match_all_tags: bool = False,
-    templates_only: bool = False,
-) -> int:
-    wanted = BlockFilter(
-        label, tags, match_all_tags, {"template_name": name, "project_id": project_id}, {}, templates_only
-    )
-    return await BLOCKS.count(call.store, await blocks.where(call.store, wanted))
+async def count_blocks(call: Call, query: BlockQuery) -> int:
+    return await BLOCKS.count(call.store, await query.where(call.store))
 
 
 @router.get("/blocks/{block_id}")

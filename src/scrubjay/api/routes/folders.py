@@ -122,8 +122,6 @@ async def detach_folder(call: Call, agent_id: str, folder_id: str) -> Json:
 
 
 class _Folders(AgentPart):
-    takes = ("folder_ids", "include_default_source")
-
     async def save(self, call: Call, tx: Tx, change: AgentChange) -> None:
         agent, wanted = change.new, list(change.folder_ids or ())
         if change.include_default_source:
