@@ -1,4 +1,5 @@
 import json
+import signal
 
 from playwright.sync_api import expect
 
@@ -24,6 +25,18 @@ def test_a_reload_in_mid_run_rejoins_it(visit, scene, model):
     expect(button(page, "Send")).to_be_visible()
     expect(page.locator(".markdown strong")).to_have_text(["noted"])
     expect(page.locator(".entry")).to_have_count(3)
+
+
+def test_a_turn_is_rejoined_after_the_server_crashes(visit, start_server, model):
+    server = start_server()
+    page = visit(server, f"/agents/{server.http.post('/v1/agents/', json={'model': MODEL}).json()['id']}")
+    send(page, "WAIT restart\nSAY Still here.")
+    wait_for(lambda: model.requests)
+    server.restart(signal.SIGKILL)
+    model.release("restart")
+    expect(page.locator(".markdown")).to_have_text(["Still here."])
+    expect(page.locator(".bubble")).to_have_count(1)
+    expect(page.get_by_role("alert")).to_have_count(0)
 
 
 def test_a_reply_is_shown_while_its_run_goes_on(visit, scene, model):

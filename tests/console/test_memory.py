@@ -28,6 +28,17 @@ def test_an_edit_never_overwrites_a_newer_one_and_history_restores(visit, scene,
     expect(block.locator(".value")).to_have_text("Name: Ada.")
 
 
+def test_the_same_edit_on_both_sides_is_kept_once(visit, scene):
+    agent = scene.agent()
+    page = visit(scene, f"/agents/{agent}")
+    button(page, "Edit human").click()
+    field(page, "Value of human").fill("Name: Ada. Keeps bees.")
+    scene.patch(f"/agents/{agent}/core-memory/blocks/human", value="Name: Ada. Keeps bees.")
+    button(page, "Keep both").click()
+    expect(button(page, "Keep both")).to_have_count(0)
+    expect(field(page, "Value of human")).to_have_value("Name: Ada. Keeps bees.")
+
+
 def test_new_blocks_search_and_uploads(visit, scene, model):
     agent = scene.agent()
     scene.say(agent, "My hives face south.")

@@ -24,6 +24,7 @@ function edit(base, edited) {
 
 /** The text with both edits of `base`, or null if they overlap. */
 export function merged(base, theirs, mine) {
+  if (theirs === mine) return mine;
   const [first, second] = [edit(base, theirs), edit(base, mine)].sort((a, b) => a.start - b.start || a.end - b.end);
   if (first.end > second.start) return null;
   return (
