@@ -69,7 +69,7 @@ class Cache:
         while self._bytes > self._max_bytes:
             self._drop(next(iter(self._entries)))
 
-    def change(self, topic: str, owner: str | None) -> None:
+    def change(self, topic: Topic, owner: str | None) -> None:
         """The open transaction changes this, for all owners if none is named. It isn't kept again until `settle`."""
         if (key := (topic, owner)) not in self._changing:
             self._changing.add(key)

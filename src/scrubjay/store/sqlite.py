@@ -15,7 +15,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import apsw
 
@@ -187,7 +187,7 @@ class SqliteDatabase:
     def start_cache(self) -> None:
         """Needs the tables, so it comes after the migrations."""
         self.cache = Cache(MAX_BYTES)
-        self.writer.create_scalar_function("changed", self.cache.change, 2)
+        self.writer.create_scalar_function("changed", cast(Any, self.cache.change), 2)
         _run(self.writer, ";".join(triggers("changed")))
 
     async def read(self, query: str, args: Sequence[Any], *, slow: bool = False) -> Sequence[Row]:
