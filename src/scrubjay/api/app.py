@@ -7,13 +7,14 @@ import pkgutil
 import time
 
 from starlette.exceptions import HTTPException
-from starlette.requests import ClientDisconnect, Request
+from starlette.requests import ClientDisconnect
 from starlette.responses import Response
-from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from scrubjay.api import routes
 from scrubjay.api.auth import Gate
 from scrubjay.api.errors import NO_RETRY, error_response
+from scrubjay.api.incoming import Incoming
 from scrubjay.api.matching import RouteTree
 from scrubjay.api.origins import check_origin
 from scrubjay.api.routing import Call, Route, json_response
@@ -22,7 +23,7 @@ from scrubjay.api.telemetry.observer import Observer
 from scrubjay.api.telemetry.settings import TelemetrySettings
 from scrubjay.api.token_origins import TokenOrigins, has_token
 from scrubjay.api.wire.sending import reply_json
-from scrubjay.domain.errors import NotFound, ScrubjayError, TooLarge
+from scrubjay.domain.errors import NotFound, ScrubjayError
 from scrubjay.runtime import Runtime
 
 log = logging.getLogger(__name__)
@@ -31,25 +32,6 @@ log = logging.getLogger(__name__)
 def all_routes() -> list[Route]:
     modules = (importlib.import_module(f"{routes.__name__}.{m.name}") for m in pkgutil.iter_modules(routes.__path__))
     return [route for module in modules if hasattr(module, "router") for route in module.router.routes]
-
-
-def _limited(request: Request, limit: int) -> Request:
-    """The request, with a body that is refused as soon as it is known to be too long."""
-    received = 0
-
-    def check(size: int) -> None:
-        if size > limit:
-            raise TooLarge(f"The request's body is larger than the limit of {limit:,} bytes.")
-
-    async def receive() -> Message:
-        nonlocal received
-        message = await request.receive()
-        received += len(message.get("body", b""))
-        check(received)
-        return message
-
-    check(int(request.headers.get("content-length", 0)))
-    return Request(request.scope, receive)
 
 
 class App:
@@ -65,7 +47,7 @@ class App:
             return
         scope["app"], started = self, time.perf_counter()
         try:
-            response = await self._answer(Request(scope, receive))
+            response = await self._answer(Incoming(scope, receive))
         except ScrubjayError as error:
             response = error_response(error)
         except HTTPException as error:  # from Starlette's form parser
@@ -79,7 +61,7 @@ class App:
         self.observer.request(scope.get("route"), scope.get("caller"), response.status_code, seconds)
         await response(scope, receive, send)
 
-    async def _answer(self, request: Request) -> Response:
+    async def _answer(self, request: Incoming) -> Response:
         runtime, scope = self.runtime, request.scope
         if not has_token(request):
             check_origin(request.headers, runtime.settings, keyed=bool(self.gate.key))
@@ -89,7 +71,7 @@ class App:
                 return json_response({"detail": "Method Not Allowed"}, 405, {"allow": ", ".join(sorted(set(allowed)))})
             raise NotFound(f"There is no route {request.method} {scope['path']!r}. /openapi.json lists them all.")
         scope["route"] = route
-        request = _limited(request, route.max_body or runtime.settings.max_body_bytes)
+        request.allow_body(route.max_body or runtime.settings.max_body_bytes)
         caller = scope["caller"] = await self.gate.admit(request, route)
         return await route.answer(Call(request, runtime, caller, await runtime.project(caller.project)))
 

@@ -38,7 +38,7 @@ class RouteTree:
 
     def match(self, method: str, raw_path: str) -> tuple[Route | None, dict[str, str], list[str]]:
         """The route and its path parameters or, failing that, the methods that the path does take."""
-        parts = [clean(unquote(part)) for part in raw_path.split("/") if part]
+        parts = [clean(unquote(part)) if "%" in part else part for part in raw_path.split("/") if part]
         allowed: list[str] = []
         for routes, values in self._walk(parts, []):
             if route := routes.get("GET" if method == "HEAD" else method):

@@ -7,6 +7,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from msgspec import Struct
+
 from scrubjay.context.config import Config
 from scrubjay.context.skill_file import Skill, find_skills
 from scrubjay.context.skills import BUNDLED, Host, SkillsSection, SkillsSnapshot, judge_skills, snapshot
@@ -17,8 +19,7 @@ FRESH_SECONDS = 0.5
 _MAX_CACHED = 2048
 
 
-@dataclass(frozen=True, slots=True)
-class Needs:
+class Needs(Struct, frozen=True):
     workspace: Path | None
     seed: bool
     skills: tuple[str, ...] | bool
@@ -31,6 +32,9 @@ class Surroundings:
     skills: SkillsSnapshot = field(default_factory=SkillsSnapshot)
 
 
+_NOTHING = Surroundings()
+
+
 class Disk:
     def __init__(self, config: Config, section: SkillsSection, home: Path, environ: Mapping[str, str]) -> None:
         self._section, self._home, self.clock = section, home, time.monotonic
@@ -40,7 +44,7 @@ class Disk:
 
     async def look(self, needs: Needs) -> Surroundings:
         if needs.workspace is None and needs.skills is False:
-            return Surroundings()
+            return _NOTHING
         started, scan = self._cache.pop(needs, (0, None))
         if scan is None or self.clock() - started > FRESH_SECONDS:
             started, scan = self.clock(), asyncio.get_running_loop().run_in_executor(None, self._scan, needs)

@@ -49,11 +49,11 @@ def aspects(message: Message) -> list[Aspect]:
         return ["results"]
     if message.role != "assistant":
         return []
-    parts = message.parts
+    kinds = set(map(type, message.parts))
     present: dict[Aspect, bool] = {
-        "reasoning": any(isinstance(part, Reasoning) for part in parts),
-        "text": any(isinstance(part, Text) for part in parts),
-        "calls": any(isinstance(part, ToolCall) and part.id not in message.awaiting for part in parts),
+        "reasoning": Reasoning in kinds,
+        "text": Text in kinds,
+        "calls": ToolCall in kinds and any(call.id not in message.awaiting for call in message.calls),
         "approval": bool(message.awaiting),
     }
     return [aspect for aspect, there in present.items() if there]

@@ -3,9 +3,8 @@
 import asyncio
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
-from dataclasses import replace as changed
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from scrubjay.context.run_context import RunContext
@@ -31,8 +30,7 @@ class SystemPromptTooLarge(ScrubjayError):
     pass
 
 
-@dataclass(frozen=True, slots=True)
-class Reply:
+class Reply(Struct, frozen=True):
     """A model's answer that is not stored yet."""
 
     message: Message
@@ -119,7 +117,7 @@ class Asking:
     async def _call_without(self, suspects: set[str], context: Sequence[Message], asides: Sequence[str]) -> Reply:
         """If the provider takes the prompt without these messages, they were at fault, and leave the context."""
         reply = await self._call(await self._draft([m for m in context if m.id not in suspects], asides))
-        return changed(reply, draft=changed(reply.draft, folded=[*reply.draft.folded, *suspects]))
+        return replace(reply, draft=replace(reply.draft, folded=[*reply.draft.folded, *suspects]))
 
     async def _asides(self, context: Sequence[Message]) -> list[str]:
         """What is put before the user's message, at a turn's first step."""

@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass
 
 import msgspec
 from msgspec.structs import replace
@@ -24,8 +23,7 @@ PromptSection = Callable[[Store, RunContext], Awaitable[str]]
 _MIN_NOTE_CHARS = 8000  # notes are folded in when they outgrow both this and twice the memory itself
 
 
-@dataclass(frozen=True, slots=True)
-class Draft:
+class Draft(msgspec.Struct, frozen=True):
     prompt: Prompt
     agent_id: str
     generation: int

@@ -4,7 +4,6 @@ import asyncio
 import time
 from bisect import bisect_right
 from collections.abc import AsyncIterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 
 from msgspec.structs import replace
@@ -22,6 +21,11 @@ from scrubjay.store.sql import Store
 _POLL_SECONDS = {"postgres": 0.1, "sqlite": 5.0}
 
 
+def _release(waiter: asyncio.Future[None]) -> None:
+    if not waiter.done():
+        waiter.set_result(None)
+
+
 class Feed:
     """A run's events on this node. Each follower reads at its own pace, so a slow one holds up nobody."""
 
@@ -34,12 +38,12 @@ class Feed:
         self.trouble: str | None = None  # why the run can't go on for now
         self.attended = 0  # callers who wait for the reply on an open connection
         self.version = 0
-        self._changed = asyncio.Event()
+        self._waiters: set[asyncio.Future[None]] = set()  # cheaper than an Event and a time-out, at every token
 
     def wake(self) -> None:
         self.version += 1
-        self._changed.set()
-        self._changed.clear()
+        for waiter in self._waiters:
+            _release(waiter)
 
     def open(self, run: Run, *, whole: bool) -> None:
         self.live_after, self.events, self.whole = run.last_seq, [], whole
@@ -59,10 +63,17 @@ class Feed:
         self.wake()
 
     async def changed(self, since: int, timeout: float | None) -> None:
-        if self.version == since:
-            with suppress(TimeoutError):
-                async with asyncio.timeout(timeout):
-                    await self._changed.wait()
+        if self.version != since:
+            return
+        loop = asyncio.get_running_loop()
+        self._waiters.add(waiter := loop.create_future())
+        timer = loop.call_later(timeout, _release, waiter) if timeout else None
+        try:
+            await waiter
+        finally:
+            self._waiters.discard(waiter)
+            if timer:
+                timer.cancel()
 
 
 @dataclass(frozen=True, slots=True)

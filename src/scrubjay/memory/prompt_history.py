@@ -1,14 +1,22 @@
 """A conversation's context as one agent's model reads it, and its size."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
+from operator import attrgetter
 
 from msgspec.structs import replace
 
-from scrubjay.domain.messages import Image, Message, Text, ToolCall, ToolResult, spoken_text
+from scrubjay.domain.messages import Image, Message, Part, Text, ToolCall, ToolResult, spoken_text
 from scrubjay.domain.text import clip, estimate_tokens
 
 _IMAGE_TOKENS = 1000
 _FRAME_TOKENS = 6
+_SENT_AS_THEY_ARE = frozenset(("user", "assistant", "tool"))
+_author, _parts_of = attrgetter("agent_id"), attrgetter("parts")  # every step walks the whole context with these
+
+
+def _parts(messages: Iterable[Message]) -> Iterator[Part]:
+    return chain.from_iterable(map(_parts_of, messages))
 
 
 def _as_user(message: Message, tag: str) -> Message:
@@ -35,37 +43,39 @@ def _within(result: ToolResult, limit: int) -> ToolResult:
     return replace(result, text=clip(result.text, len(raw[:limit].decode(errors="ignore"))))
 
 
-def _results(call_message: Message, result_message: Message | None, window: int) -> Message:
+def _results(call_message: Message, calls: Sequence[ToolCall], result_message: Message | None, window: int) -> Message:
     """Exactly one result for each call, even in a history that was imported or partly erased."""
     given = {result.call_id: result for result in result_message.results} if result_message else {}
-    parts, calls = [], call_message.calls
+    parts, limit = [], result_limit(window, len(calls))
     for call in calls:
         result = given.get(call.id) or ToolResult(call.id, "The result is no longer available.", False, call.name)
-        parts.append(_within(result, result_limit(window, len(calls))))
+        parts.append(_within(result, limit))
     return replace(result_message or call_message, role="tool", parts=tuple(parts))
 
 
 def _paired(messages: Sequence[Message], window: int) -> list[Message]:
     paired: list[Message] = []
-    asked: Message | None = None
+    calls: Sequence[ToolCall] = ()  # of the last message in `paired`
     answered: Message | None = None
     for message in messages:
         if message.role == "tool":
             answered = replace(answered, parts=answered.parts + message.parts) if answered else message
             continue
-        if asked:
-            paired.append(_results(asked, answered, window))
-        asked = message if message.role == "assistant" and message.calls else None
+        if calls:
+            paired.append(_results(paired[-1], calls, answered, window))
+        calls = message.calls if message.role == "assistant" else ()
         answered = None
         paired.append(message)
-    return [*paired, _results(asked, answered, window)] if asked else paired
+    return [*paired, _results(paired[-1], calls, answered, window)] if calls else paired
 
 
-def visible_to(agent_id: str, context: Iterable[Message]) -> list[Message]:
+def visible_to(agent_id: str, context: Sequence[Message]) -> Sequence[Message]:
     """Of other agents' messages, only what they said to the user in turns that have moved on.
 
     What one said just before handing over is left out, or the next one's prompt would end in another's words.
     """
+    if set(map(_author, context)) == {agent_id}:
+        return context
     visible: list[Message] = []
     held: list[Message] = []
     for message in context:
@@ -83,40 +93,42 @@ def visible_to(agent_id: str, context: Iterable[Message]) -> list[Message]:
     return visible
 
 
-def model_messages(context: Iterable[Message], agent_id: str, window: int) -> list[Message]:
+def _place_for_note(shown: Sequence[Message]) -> int:
+    """Before the newest message from the user, or else after the notes that open the history."""
+    for place in reversed(range(len(shown))):
+        if shown[place].role == "user" and shown[place].origin not in ("note", "heartbeat"):
+            return place
+    return sum(message.origin == "note" for message in shown)
+
+
+def model_messages(context: Sequence[Message], agent_id: str, window: int) -> list[Message]:
     """Summaries come first, and each note before the user's message that it followed in the log."""
     summaries: list[Message] = []
     shown: list[Message] = []
-    newest_user, has_tools = 0, False
     for message in visible_to(agent_id, context):
         role = message.role
-        if role == "user":
-            newest_user = newest_user if message.origin == "heartbeat" else len(shown)
-            shown.append(message)
-        elif role in ("assistant", "tool") and message.parts:
-            has_tools = has_tools or len(message.parts) > 1 or type(message.parts[0]) is not Text
-            shown.append(message)
+        if role in _SENT_AS_THEY_ARE:
+            if message.parts or role == "user":
+                shown.append(message)
         elif role == "summary":
             summaries += _summary(message)
         elif role == "system" and message.origin == "note":
-            shown.insert(newest_user, _as_user(message, "system_note"))
-            newest_user += 1
+            shown.insert(_place_for_note(shown), _as_user(message, "system_note"))
         elif role == "system" and message.origin is None:
-            newest_user = len(shown)
             shown.append(_as_user(message, "system_message"))
-    return summaries + (_paired(shown, window) if has_tools else shown)
+    without_tools = {ToolCall, ToolResult}.isdisjoint(map(type, _parts(shown)))
+    return summaries + (shown if without_tools else _paired(shown, window))
 
 
 def message_tokens(messages: Iterable[Message]) -> int:
     total, texts = 0, []
-    for message in messages:
-        for part in message.parts:
-            if type(part) is Text:
-                texts.append(part.text)
-            elif isinstance(part, ToolResult):
-                total += 4 * _FRAME_TOKENS + estimate_tokens(part.text) + _IMAGE_TOKENS * len(part.images)
-            elif isinstance(part, ToolCall):
-                total += 4 * _FRAME_TOKENS + estimate_tokens(part.arguments)
-            elif isinstance(part, Image):
-                total += _IMAGE_TOKENS
+    for part in _parts(messages):
+        if type(part) is Text:
+            texts.append(part.text)
+        elif isinstance(part, ToolResult):
+            total += 4 * _FRAME_TOKENS + estimate_tokens(part.text) + _IMAGE_TOKENS * len(part.images)
+        elif isinstance(part, ToolCall):
+            total += 4 * _FRAME_TOKENS + estimate_tokens(part.arguments)
+        elif isinstance(part, Image):
+            total += _IMAGE_TOKENS
     return total + (_FRAME_TOKENS * len(texts) + estimate_tokens("".join(texts)) if texts else 0)

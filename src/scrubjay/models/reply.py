@@ -19,6 +19,7 @@ _CALL_OPENINGS = (
     *(fence + bracket for fence in ("", "```", "```json", "```tool_call") for bracket in ('{"', '[{"')),
     *("<tool_call>", "[TOOL_CALLS]", "<|python_tag|>"),
 )
+_PARTIAL_OPENINGS = {opening[:length] for opening in _CALL_OPENINGS for length in range(len(opening))}
 
 
 class _Joiner:
@@ -200,7 +201,7 @@ class Reply:
             openings = _CALL_OPENINGS if self._loose and self._prompt.tools else ()
             if start.startswith(openings):
                 self._mode = "maybe_call"
-            elif not any(opening.startswith(start) for opening in openings):
+            elif not openings or start not in _PARTIAL_OPENINGS:
                 self._mode, piece, self._held = "text", self._held, ""
                 self._say(piece)
 

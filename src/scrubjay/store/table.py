@@ -34,13 +34,13 @@ class Table(Generic[R]):
     ) -> None:
         self.name, self.noun, self._secrets = name, noun, secrets
         self._decode = msgspec.json.Decoder(record).decode
-        columns, self._fixed = {**(fixed or {}), **(columns or {})}, len(fixed or ())
-        self._getters = list(columns.values())
+        fixed, columns = fixed or {}, columns or {}
+        self._all, self._changing = [*fixed.values(), *columns.values()], [*columns.values()]
         self.stored = f"{name}.data, {name}.sealed" if secrets else f"{name}.data"  # what `load` reads
-        written = [*columns, "data", *(["sealed"] if secrets else [])]
+        written = [*fixed, *columns, "data", *(["sealed"] if secrets else [])]
         self._insert = f"INSERT INTO {name} (id, project, created_at, {', '.join(written)}) "
         self._insert += f"VALUES (?, ?, ?, {marks(written)})"
-        changing = ", ".join(f"{column} = ?" for column in written[self._fixed :])
+        changing = ", ".join(f"{column} = ?" for column in written[len(fixed) :])
         self._update = f"UPDATE {name} SET {changing} WHERE id = ? AND {IN_PROJECT}"
         self._get = f"SELECT {self.stored} FROM {name} WHERE id = ? AND {IN_PROJECT}"
 
@@ -50,8 +50,8 @@ class Table(Generic[R]):
             return replace(record, **msgspec.json.decode(sql.vault.unseal(row[1])))
         return record
 
-    def _values(self, sql: Sql, record: R) -> list[Any]:
-        values = [get(record) for get in self._getters]
+    def _values(self, sql: Sql, record: R, getters: Sequence[Callable[[R], Any]]) -> list[Any]:
+        values = [get(record) for get in getters]
         if not self._secrets:
             return [*values, _encode(record).decode()]
         held = {name: secret for name in self._secrets if (secret := getattr(record, name))}
@@ -105,22 +105,24 @@ class Table(Generic[R]):
     async def insert(self, tx: Tx, record: R) -> int:
         """Returns the row's `seq`."""
         return await tx.insert(
-            self._insert, record.id, tx.project, micros(record.created_at), *self._values(tx, record)
+            self._insert, record.id, tx.project, micros(record.created_at), *self._values(tx, record, self._all)
         )
 
     def insert_later(self, tx: Tx, record: R) -> None:
-        tx.later(self._insert, record.id, tx.project, micros(record.created_at), *self._values(tx, record))
+        tx.later(self._insert, record.id, tx.project, micros(record.created_at), *self._values(tx, record, self._all))
 
     def update_later(self, tx: Tx, record: R) -> None:
-        tx.later(self._update, *self._values(tx, record)[self._fixed :], record.id, tx.project)
+        tx.later(self._update, *self._values(tx, record, self._changing), record.id, tx.project)
 
     async def insert_many(self, tx: Tx, records: Iterable[R]) -> None:
-        await tx.many(self._insert, [(r.id, tx.project, micros(r.created_at), *self._values(tx, r)) for r in records])
+        await tx.many(
+            self._insert, [(r.id, tx.project, micros(r.created_at), *self._values(tx, r, self._all)) for r in records]
+        )
 
     async def update(self, tx: Tx, record: R, only_if: str = "", *args: Any) -> bool:
         """Whether the row was there, and met the `only_if` condition."""
         query = f"{self._update} AND ({only_if})" if only_if else self._update
-        return await tx.change(query, *self._values(tx, record)[self._fixed :], record.id, tx.project, *args)
+        return await tx.change(query, *self._values(tx, record, self._changing), record.id, tx.project, *args)
 
     async def delete(self, tx: Tx, id: str) -> None:
         rows = await tx.rows(
