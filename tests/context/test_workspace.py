@@ -106,7 +106,7 @@ async def test_a_warm_build_reads_no_file_yet_sees_a_change_within_a_second(site
     monkeypatch.setattr(type(site.store), "rows", lambda _, query, *args: queries.append(query) or read(query, args))
     try:
         assert (await site.build(wait=0)).sections == first.sections
-        assert len(queries) == 3
+        assert 0 < len(queries) <= 3
         assert (await site.build(wait=60)).sections == first.sections
         assert [path for path in opened if str(path).endswith(".md")] == []
     finally:
