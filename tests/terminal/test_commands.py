@@ -103,6 +103,14 @@ def test_runs(run, client, model, new_agent):
     assert "ended already" in run("runs", "cancel", done, status=1)
 
 
+def test_forget_names_what_still_tells_of_a_message(run, client, new_agent):
+    agent, secret = new_agent(), "The code of my safe is 4711 0815."
+    client.agents.messages.create(agent.id, input=secret)
+    said = next(m for m in client.agents.messages.list(agent.id) if m.message_type == "user_message")
+    (passage,) = client.agents.passages.create(agent.id, text=f"Ada said: {secret}")
+    assert re.search(rf"{passage.id} +passage +yes", run("forget", said.id))
+
+
 def test_help_lists_every_command_and_imports_none():
     script = "import sys\nfrom scrubjay.cli import main\ntry: main(['--help'])\nfinally: print(*sys.modules)"
     out = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
