@@ -3,6 +3,7 @@
 import os
 import random
 import re
+import time
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
@@ -15,6 +16,9 @@ DEFAULT_PROJECT = "default"
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
+# These ids start with a clock that ticks every 17 ms, so new ones share the pages of an index. Random ones would each
+# dirty a page of their own. 90 random bits follow.
+_OF_EVERY_TURN = frozenset(("message", "run", "step"))
 # Ids name things and guard nothing. A generator of our own is immune to a host program's random.seed().
 _random = random.Random()
 if hasattr(os, "register_at_fork"):  # or every child of a program that imported us would make the same ids
@@ -35,9 +39,10 @@ def from_micros(value: int) -> datetime:
 
 
 def new_id(prefix: str) -> str:
-    """`prefix`, a hyphen and a version 4 UUID."""
-    h = f"{_random.getrandbits(128):032x}"
-    return f"{prefix}-{h[:8]}-{h[8:12]}-4{h[13:16]}-{'89ab'[int(h[16], 16) & 3]}{h[17:20]}-{h[20:]}"
+    """`prefix`, a hyphen, and a UUID in the form of version 4, which Letta's clients check for."""
+    lead = (time.time_ns() >> 24) & 0xFFFFFFFF if prefix in _OF_EVERY_TURN else _random.getrandbits(32)
+    h = f"{_random.getrandbits(92):023x}"
+    return f"{prefix}-{lead:08x}-{h[:4]}-4{h[4:7]}-{'89ab'[int(h[7], 16) & 3]}{h[8:11]}-{h[11:]}"
 
 
 def is_id(prefix: str, text: str) -> bool:

@@ -232,6 +232,7 @@ class PostgresDatabase:
                 callback()
             except Exception:
                 log.exception("A callback failed after its commit")
+        tx.callbacks.clear()  # they refer to the transaction, which would make a cycle for the collector
         return result
 
     def listen(self, topic: str, listener: Callable[[str], object]) -> None:

@@ -30,6 +30,9 @@ log = logging.getLogger(__name__)
 
 LOCK_WAIT_SECONDS = 5.0
 QUICK_COMMIT_SECONDS = 0.002
+# A short log is soon reused, and overwriting syncs faster than appending. But a checkpoint holds up every writer, so
+# when there are many it comes less often.
+_LOG_PAGES, _BUSY_LOG_PAGES = 2000, 16_000
 
 _TROUBLE: dict[type[Exception], str] = {
     apsw.FullError: "the disk is full",
@@ -129,6 +132,7 @@ class _Write:
                 callback()
             except Exception:
                 log.exception("A callback failed after its commit")
+        self.callbacks.clear()  # they refer to the transaction, which would make a cycle for the collector
         if self.done.cancelled():
             return
         if error:
@@ -180,7 +184,7 @@ class SqliteDatabase:
     def start_log(self) -> None:
         """Switches to write-ahead logging. This writes to the file, so it comes after the check of its version."""
         # A commit changes a few bytes in each of some twenty pages and writes them whole, so small pages commit faster.
-        _run(self.writer, "PRAGMA page_size=2048; PRAGMA journal_mode=WAL; PRAGMA wal_autocheckpoint=2000")
+        _run(self.writer, "PRAGMA page_size=2048; PRAGMA journal_mode=WAL")
         _run(self.writer, "PRAGMA journal_size_limit=67108864; PRAGMA temp_store=MEMORY")
         self.writer.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 0)
 
@@ -242,6 +246,7 @@ class SqliteDatabase:
         for write in group:
             self._apply(write, alone=len(group) == 1)
         self._group_size += (len(group) - self._group_size) / 8
+        self.writer.wal_autocheckpoint(_LOG_PAGES if self._group_size < 3 else _BUSY_LOG_PAGES)
         if not self.path or self.writer.total_changes() == changes:
             _run(self.writer, "COMMIT")
         elif self._commit_seconds < QUICK_COMMIT_SECONDS and self._group_size < 1.5:
