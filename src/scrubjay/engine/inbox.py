@@ -72,6 +72,24 @@ def _is_answer(run: Run) -> bool:
     return bool(run.inbox) and run.inbox[0].role == "approval"
 
 
+async def _same_request(tx: Tx, run: Run, resend: bool) -> Run | None:
+    if run.key and (keyed := await runs.with_key(tx, run.conversation_id, run.key)):
+        return keyed
+    if resend and run.fingerprint:
+        return await runs.undelivered(tx, run.conversation_id, run.fingerprint, micros(now() - RESEND_WINDOW))
+    return None
+
+
+async def _same_answer(tx: Tx, conversation: Conversation, run: Run) -> Run | None:
+    """The earlier run, if this one only answers calls that were answered so before."""
+    if not _is_answer(run) or len(run.inbox) > 1:
+        return None
+    waiting = (await MESSAGES.get(tx, conversation.pending.message_id)).awaiting if conversation.pending else ()
+    if set(waiting) & set(approvals.answers_in(run.inbox[0])):
+        return None
+    return await approvals.answered_before(tx, conversation, run.inbox[0])
+
+
 class Inbox:
     def __init__(self, queue: Queue, depth: int) -> None:
         self._queue, self._depth = queue, depth
@@ -80,46 +98,44 @@ class Inbox:
         """Stores the run and starts it if its conversation is free. For a repeat, returns the earlier run instead."""
         conversation = await conversation_for(tx, run.request)
         if not run.conversation_id:
-            run = replace(
-                run, conversation_id=conversation.id, request=replace(run.request, conversation_id=conversation.id)
-            )
-        earlier = await self._earlier(tx, conversation, run, resend)
-        if earlier and earlier.status == "cancelled" and _is_answer(run) and not (run.key and run.key == earlier.key):
+            request = replace(run.request, conversation_id=conversation.id)
+            run = replace(run, conversation_id=conversation.id, request=request)
+        earlier = await _same_request(tx, run, resend) or await _same_answer(tx, conversation, run)
+        if earlier is None:
+            return await self._add(Commit(tx, conversation, run), ctx)
+        if earlier.status == "failed":
+            return await self._resume(Commit(tx, conversation, earlier), ctx)
+        if earlier.status == "cancelled" and _is_answer(run) and not (run.key and run.key == earlier.key):
             # The calls have their results already, so the same answer again can only mean "go on".
-            earlier, run = None, replace(run, inbox=(new_message("user", _GO_ON),))
-        if earlier and earlier.status != "failed":
-            return earlier
-        commit = Commit(tx, conversation, earlier or run)
-        places = await runs.queue_of(tx, conversation.id)
-        if not earlier and _is_answer(run):
-            await self._take_answer(commit)
-            position, free = min((place.position for place in places), default=1) - 1, True
-        else:
-            self._check_room(conversation, places)
-            position, free = max((place.position for place in places), default=0) + 1, not places
-        if earlier:
-            commit.change_run(status="created", stop_reason=None, error=None, completed_at=None, idle_recoveries=0)
-        if starts := free and self._queue.open:
-            await self._queue.start(commit, ctx)
-        if earlier:
-            await commit.save()
-        else:
-            commit.save_new()
-        runs.join_queue(tx, commit.run, position, self._queue.node if starts else None)
+            return await self._add(Commit(tx, conversation, replace(run, inbox=(new_message("user", _GO_ON),))), ctx)
+        return earlier
+
+    async def _add(self, commit: Commit, ctx: RunContext | None) -> Run:
+        position, node = await self._line_up(commit, ctx, answering=_is_answer(commit.run))
+        commit.save_new()
+        runs.join_queue(commit.tx, commit.run, position, node)
         return commit.run
 
-    async def _earlier(self, tx: Tx, conversation: Conversation, run: Run, resend: bool) -> Run | None:
-        if run.key and (keyed := await runs.with_key(tx, conversation.id, run.key)):
-            return keyed
-        if resend and run.fingerprint:
-            since = micros(now() - RESEND_WINDOW)
-            if lost := await runs.undelivered(tx, conversation.id, run.fingerprint, since):
-                return lost
-        if _is_answer(run) and len(run.inbox) == 1:
-            waiting = (await MESSAGES.get(tx, conversation.pending.message_id)).awaiting if conversation.pending else ()
-            if not set(waiting) & set(approvals.answers_in(run.inbox[0])):
-                return await approvals.answered_before(tx, conversation, run.inbox[0])
-        return None
+    async def _resume(self, commit: Commit, ctx: RunContext | None) -> Run:
+        commit.change_run(status="created", stop_reason=None, error=None, completed_at=None, idle_recoveries=0)
+        position, node = await self._line_up(commit, ctx, answering=False)
+        await commit.save()
+        runs.join_queue(commit.tx, commit.run, position, node)
+        return commit.run
+
+    async def _line_up(self, commit: Commit, ctx: RunContext | None, *, answering: bool) -> tuple[int, str | None]:
+        """The run's position, and this node's id if it starts at once. An answer goes ahead of all that wait."""
+        places = await runs.queue_of(commit.tx, commit.conversation.id)
+        if answering:
+            await self._take_answer(commit)
+            position = places[0].position - 1 if places else 0
+        else:
+            self._check_room(commit.conversation, places)
+            position = places[-1].position + 1 if places else 1
+        if not self._queue.open or (places and not answering):
+            return position, None
+        await self._queue.start(commit, ctx)
+        return position, self._queue.node
 
     def _check_room(self, conversation: Conversation, places: Sequence[Place]) -> None:
         if conversation.pending:
