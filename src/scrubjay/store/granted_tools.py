@@ -1,16 +1,20 @@
 """The one query on tools that every turn makes."""
 
 from collections.abc import Collection, Sequence
+from functools import lru_cache
+
+import msgspec
 
 from scrubjay.domain.tools import Tool
 from scrubjay.store.sql import Row, Sql, cached, marks
-from scrubjay.store.tools import TOOLS
 
 _HELD = "SELECT t.data, 1 FROM agent_tools h JOIN tools t ON t.id = h.tool_id WHERE h.agent_id = ?"
 
+_decode = lru_cache(256)(msgspec.json.Decoder(Tool).decode)  # most agents hold the same few
+
 
 def _load(sql: Sql, row: Row) -> tuple[Tool, bool]:
-    return TOOLS.load(sql, row), bool(row[1])
+    return _decode(row[0]), bool(row[1])
 
 
 async def held_or_named(sql: Sql, agent_id: str, names: Collection[str]) -> Sequence[tuple[Tool, bool]]:
