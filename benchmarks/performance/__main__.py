@@ -49,6 +49,7 @@ def parse():
     add("--folder", type=Path, help="where stores are made; it must be on a real disk (default: the temporary folder)")
     add("--no-embedder", dest="embedder", action="store_false", help="turn the local embedder off")
     add("--seconds", type=float, default=5, help="turns: the time for each case")
+    add("--passes", type=int, default=5, help="turns: how often each server is measured")
     add("--cases", nargs="+", metavar="CASE", help="turns: only these")
     add("--peer", metavar="URL", help="turns: another server that speaks the API")
     add("--model-url", metavar="URL", help="turns: the peer's scripted model, which all servers then use")
@@ -61,6 +62,8 @@ def parse():
         parser.error(f"no part is named {unknown.pop()}")
     if options.peer and not options.model_url:
         parser.error("--peer needs --model-url")
+    if options.passes < 1:
+        parser.error("--passes must be 1 or more")
     if not 0.001 <= options.size <= 10:
         parser.error("--size must be between 0.001 and 10")
     return options
@@ -112,8 +115,7 @@ def main():
             results.pop(name, None)
             failed.append(name)
         options.out.write_text(json.dumps(results, indent=1) + "\n")
-    options.out.with_suffix(".md").write_text(tables := markdown(results))
-    print(tables)
+    print(markdown(results))
     if options.publish:
         publish(results)
     sys.exit(f"These parts failed: {', '.join(failed)}" if failed else 0)

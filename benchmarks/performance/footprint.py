@@ -73,13 +73,14 @@ async def _wave(server, model, agents, spread):
 
 async def streams(rig):
     """`spread` connects at the lowest even rate that has all open at once. `burst` connects first, then all send."""
-    results = {}
+    results, evenly = {}, MODEL_SECONDS * 0.99
+    shapes = {"spread": (2000, evenly), "burst": (2000, 0), "quarter": (500, evenly)}
     for name in ("floor", "scrubjay"):
-        for shape, spread in {"spread": MODEL_SECONDS * 0.99, "burst": 0}.items():
+        for shape, (count, spread) in shapes.items():
             with rig.inner() as inner:
                 server = getattr(inner, name)()
                 with Client(server.url) as client:
-                    agents = [await client.new_agent() for _ in range(rig.options.sized(2000))]
+                    agents = [await client.new_agent() for _ in range(rig.options.sized(count))]
                     await client.stream(agents[0], "hello", "echo: hello")
                 results.setdefault(name, {})[shape] = figures = await _wave(server, rig.model, agents, spread)
                 report(name, shape, figures)

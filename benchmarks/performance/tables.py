@@ -13,6 +13,7 @@ LABELS = {
     "concurrent_0ms": "32 agents at once",
     "concurrent_500ms": "32 agents, model takes 0.5 s",
 }
+SHAPES = {"spread": "2,000 over 2 s", "burst": "2,000 in one instant", "quarter": "500 over 2 s"}
 TIMES_THE_PEER = {
     "plain_turn": 50,
     "memory_turn": 50,
@@ -50,6 +51,13 @@ def times_faster(ours, theirs):
     return None
 
 
+def spread(ours, theirs):
+    """The least and the greatest ratio of a single pass."""
+    pairs = zip(ours["passes"], theirs["passes"], strict=True)
+    ratios = [mine / other if "errors" in ours else other / mine for mine, other in pairs]
+    return f"{number(min(ratios))} to {number(max(ratios))}"
+
+
 def share(figures, who):
     return f"{figures[f'{who}_cpu_share']:.0%}" if f"{who}_cpu_share" in figures else ""
 
@@ -61,14 +69,17 @@ def turns(servers):
         ratio, wanted = times_faster(ours, peer), TIMES_THE_PEER.get(case)
         target = verdict(f"{wanted}×", ratio >= wanted) if ratio and wanted else ""
         if ours or floor:
-            speeds.append([label, *map(headline, (ours, floor, peer)), f"{number(ratio)}×" if ratio else "", target])
+            against = [f"{number(ratio)}×", spread(ours, peer)] if ratio else ["", ""]
+            speeds.append([label, *map(headline, (ours, floor, peer)), *against, target])
         if ours and "failed" not in ours:
             cpu = [ours["cpu_ms"], ours["children_cpu_ms"], *((other or {}).get("cpu_ms") for other in (floor, peer))]
             cells = ["" if value is None else f"{number(value)} ms" for value in (ours["p95_ms"], *cpu)]
             costs.append([label, *cells, share(ours, "client"), share(ours, "model")])
-    yield table(["Median", "Scrubjay", "Floor", "Peer", "Against the peer", "Target"], speeds)
-    if over := times_faster(servers["floor"].get("plain_turn"), servers["scrubjay"].get("plain_turn")):
-        yield f"A plain turn takes {over:.1f} times the floor's. {verdict('The target is 2', over <= 2)}."
+    yield table(["Median", "Scrubjay", "Floor", "Peer", "Against the peer", "In single passes", "Target"], speeds)
+    plain = servers["floor"].get("plain_turn"), servers["scrubjay"].get("plain_turn")
+    if over := times_faster(*plain):
+        target = verdict("The target is 2", over <= 2)
+        yield f"A plain turn takes {over:.1f} times the floor's ({spread(*plain)} in single passes). {target}."
     head = ["Case", "Scrubjay's p95", "Its CPU", "Its children's CPU", "Floor's CPU", "Peer's CPU"]
     yield table([*head, "Client's share of a core", "Model's share"], costs)
 
@@ -93,11 +104,11 @@ def start(figures):
 def streams(servers):
     rows = []
     for name in ("scrubjay", "floor"):
-        for shape, label in {"spread": "opened over 2 s", "burst": "opened in one instant"}.items():
+        for shape, label in SHAPES.items():
             wave = servers[name][shape]
             met = not wave["errors"] and wave["peak_mib"] < 500 and wave["p99_ms"] < 100
             times = [f"{number(wave[key])} ms" for key in ("p50_ms", "p99_ms", "cpu_ms")]
-            target = verdict("no errors, 500 MiB, 100 ms", met) if name == "scrubjay" else ""
+            target = verdict("no errors, 500 MiB, 100 ms", met) if name == "scrubjay" and shape != "quarter" else ""
             counts = [f"{wave['most_open']:,}", wave["errors"], f"{number(wave['peak_mib'])} MiB"]
             rows.append([f"{name.title()}, {label}", *counts, *times, target])
     head = ["Streams", "Open at once", "Errors", "Most memory", "Added, median", "Added, p99", "CPU each", "Target"]

@@ -1,6 +1,7 @@
 """The same requests to Scrubjay, the floor and a peer, one server at a time."""
 
 import asyncio
+import statistics
 import time
 import uuid
 from contextlib import suppress
@@ -174,13 +175,33 @@ async def model_handle(client):
     return next(handle for handle in handles if handle.endswith("/gpt-4o-mini"))
 
 
-async def turns(rig):
+async def one_pass(rig):
     options, results = rig.options, {}
-    if options.model_url:
-        rig.use_model(options.model_url, options.model_pid)
     for name in ("floor", "scrubjay"):
         with rig.inner() as inner:
             results[name] = await measure(name, getattr(inner, name)(), rig.model, options)
     if options.peer:
         results["peer"] = await measure("peer", Target(options.peer, options.peer_pid), rig.model, options)
     return results
+
+
+def middle(passes):
+    """One case's figures: the median of each, all the errors, and the headline figure of every pass."""
+    if failed := next((figures for figures in passes if "failed" in figures), None):
+        return failed
+    numbers = [key for key in passes[0] if key != "first_error"]
+    merged = {key: statistics.median(figures[key] for figures in passes) for key in numbers}
+    if "errors" in merged:
+        merged["errors"] = sum(figures["errors"] for figures in passes)
+    return merged | {"passes": [figures.get("turns_per_s", figures["p50_ms"]) for figures in passes]}
+
+
+async def turns(rig):
+    """The servers take turns, so that a slow minute of the machine can't decide a ratio."""
+    if rig.options.model_url:
+        rig.use_model(rig.options.model_url, rig.options.model_pid)
+    passes = [await one_pass(rig) for _ in range(rig.options.passes)]
+    return {
+        name: {case: middle([each[name][case] for each in passes]) for case in cases}
+        for name, cases in passes[0].items()
+    }
