@@ -142,11 +142,16 @@ class Worker:
 
     def _take(self) -> _Child:
         spare, self._spare = self._spare, None
+        # A spare can outlive its worker by a moment, and keep the worker's socket open too.
+        if self._started and self._started[0].poll() is not None:
+            self._started[1].close()
+            self._started = None
         if spare:
             try:
                 spare.channel.recv(1)
             except BlockingIOError:  # silent, so still alive
-                return spare
+                if self._started:
+                    return spare
             spare.resources.close()
         return self._launch()
 
