@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 import msgspec
@@ -101,6 +102,16 @@ class Navigator:
             return edge
         purpose = edge.description or f"Hand the conversation to {target.name}."
         return replace(edge, to=target.id, name=edge.name or tool_name_for(target.name), description=purpose)
+
+    async def check_name(self, sql: Sql, agent: Agent, edge: Edge) -> None:
+        """A pinned edge may take the place of one with its tool's name only if both lead the same way."""
+        for old in (link.edge for link in self.links(agent) if link.edge.tool_name == edge.tool_name):
+            with suppress(Malformed):  # its target was deleted since
+                target = await self.check_target(sql, old)
+                if (old.kind, target and target.id) != (edge.kind, edge.to):
+                    raise Invalid(
+                        f"{agent.name} has a tool {edge.tool_name} that leads elsewhere. Give another `name`."
+                    )
 
     def add(self, agent: Agent, link: Link) -> None:
         self._added.setdefault(agent.id, {})[link.edge.tool_name] = link
