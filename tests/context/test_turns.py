@@ -8,8 +8,14 @@ import sys
 import pytest
 from letta_client import BadRequestError, UnprocessableEntityError
 
+from scrubjay.domain.agents import Agent
 from scrubjay.domain.errors import Invalid
 from scrubjay.domain.messages import new_message
+from scrubjay.domain.records import new_id
+from scrubjay.domain.runs import ContextRequest
+from scrubjay.domain.tools import Tool
+from scrubjay.engine.agents import create_agent
+from scrubjay.store.tools import TOOLS
 from tests.support.postgres import fresh_url
 from tests.support.scripted_model import Step, tool_call
 from tests.support.server import MODEL, environment
@@ -150,6 +156,25 @@ async def test_hooks_run_around_model_prompt_and_tools(start_runtime, model, tmp
     assert "nothing is deleted here" in (await turn(runtime, 'CALL workspace_delete {"path": "real.txt"}')).text.lower()
     assert (ctx.workspace / "real.txt").exists()
     assert runtime.seen[0] == "end_turn"
+
+
+@pytest.mark.parametrize("by", ["hook", "program"])
+async def test_what_the_users_code_does_to_a_context_reaches_no_other(start_runtime, tmp_path, by):
+    (tmp_path / "mine.py").write_text("def pick(agent):\n    agent.metadata['seen'].append('hook')")
+    runtime = await start_runtime("[hooks]\nbefore_model_resolve = 'mine:pick'" if by == "hook" else "", home=tmp_path)
+    agent = Agent(id=new_id("agent"), name="a", model=MODEL, secrets={"TOKEN": "stored"}, metadata={"seen": []})
+    tool = Tool(id=new_id("tool"), name="t", source_code="def t(): ...", parameters={"required": []})
+    await runtime.store.write(lambda tx: TOOLS.insert(tx, tool))
+    await runtime.store.write(lambda tx: create_agent(tx, agent, tool_names=["t"], base_tools=False))
+    request = ContextRequest(agent.id) if by == "hook" else ContextRequest(agent.id, entry="embedded")
+
+    first = await runtime.contexts.build(runtime.store, request)
+    first.env["TOKEN"] = "of one user"
+    first.agent.metadata["seen"].append("first")
+    first.tools[0].spec.parameters["required"].append("first")
+    second = await runtime.contexts.build(runtime.store, request)
+    assert (second.env, second.tools[0].spec.parameters) == ({"TOKEN": "stored"}, {"required": []})
+    assert (await runtime.contexts.find_agent(runtime.store, agent.id)).metadata == {"seen": []}
 
 
 async def test_a_hook_that_fails_before_the_run_is_named(start_runtime, tmp_path):

@@ -3,6 +3,8 @@
 import os
 import re
 from collections.abc import Mapping
+from copy import deepcopy
+from dataclasses import replace as changed
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -94,20 +96,24 @@ class ContextBuilder:
             request = replace(request, shared=True)
         if conversation and conversation.speaker_id != owner.id:
             agent = await agents.AGENTS.find(store, conversation.speaker_id) or owner
-        own = self.settings.of(agent)
+        own, is_owner = self.settings.of(agent), agent is owner
+        # Every turn shares the stored records and the dicts in them, so the user's Python gets copies.
+        if exposed := own.hooks.callables or request.entry == "embedded":
+            agent = deepcopy(agent)
         profile = own.keys.profile
         needs, origins = self._needs(agent, own, request)
         found = await self.disk.look(needs)
         shown = await _bootstrap_files(found.files, agent, own, request, session)
         try:
             # A conversation's model and its settings were chosen for the agent that it was opened with.
-            choice = await self._models.choose(agent, own, conversation if agent is owner else None, request)
+            choice = await self._models.choose(agent, own, conversation if is_owner else None, request)
         except (Invalid, NotFound) as error:
             if need_model or request.requested_model:
                 raise
             choice = Choice(warnings=[str(error)])
         chain = (choice.model, *choice.fallbacks)
         offered = await self._tools.choose(store, agent, own, request, chain, needs.workspace, found.skills.usable)
+        tools = tuple(changed(tool, spec=deepcopy(tool.spec)) for tool in offered.tools) if exposed else offered.tools
         # Anyone with a key can give an agent code of their own, which would read the config's secrets.
         env = {**found.skills.env, **agent.secrets} if own.name else agent.secrets
         origins |= {key: own.keys.origin(key) for key in ("tools", "hooks", "delivery", "timeout", "recall")}
@@ -122,7 +128,7 @@ class ContextBuilder:
             fallbacks=choice.fallbacks,
             model_settings=choice.settings,
             context_window=choice.context_window,
-            tools=offered.tools,
+            tools=tools,
             hooks=own.hooks,
             workspace=needs.workspace,
             env=env,
