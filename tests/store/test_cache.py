@@ -18,7 +18,7 @@ from scrubjay.domain.records import new_id
 from scrubjay.domain.tools import Tool
 from scrubjay.engine.agents import create_agent, delete_agent
 from scrubjay.store import agents, blocks, conversations, files, messages, prompts, sqlite, tools
-from scrubjay.store.cache import Cache
+from scrubjay.store.cache import MAX_BYTES, Cache
 from scrubjay.store.granted_tools import held_or_named
 from scrubjay.store.opening import open_database
 from scrubjay.store.sql import Store
@@ -134,3 +134,13 @@ def test_the_least_recently_used_makes_room():
     cache.put("context", "d", "d", 10_000)
     cache.put("context", "huge", "huge", 30_000)
     assert [cache.get("context", owner) for owner in ("a", "b", "c", "d", "huge")] == ["a", None, "c", "d", None]
+
+
+async def test_large_secrets_and_tools_are_not_kept(store):
+    large = "x" * MAX_BYTES
+    agent, tool = Agent(id=AGENT_IDS[0], name="a", secrets={"KEY": large}), Tool(id="t", name="t", description=large)
+    await store.write(lambda tx: agents.insert(tx, agent))
+    await store.write(lambda tx: tools.TOOLS.insert(tx, tool))
+    assert await agents.resolve(store, agent.id) is not await agents.resolve(store, agent.id)
+    [(first, _)], [(second, _)] = [await held_or_named(store, agent.id, ["t"]) for _ in range(2)]
+    assert first is not second

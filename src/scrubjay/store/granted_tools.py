@@ -10,11 +10,13 @@ from scrubjay.store.sql import Row, Sql, cached, marks
 
 _HELD = "SELECT t.data, 1 FROM agent_tools h JOIN tools t ON t.id = h.tool_id WHERE h.agent_id = ?"
 
-_decode = lru_cache(256)(msgspec.json.Decoder(Tool).decode)  # most agents hold the same few
+_decode = msgspec.json.Decoder(Tool).decode
+_decode_shared = lru_cache(256)(_decode)  # most agents hold the same few
+_MOST_SHARED_CHARS = 8000
 
 
 def _load(sql: Sql, row: Row) -> tuple[Tool, bool]:
-    return _decode(row[0]), bool(row[1])
+    return (_decode_shared if len(row[0]) <= _MOST_SHARED_CHARS else _decode)(row[0]), bool(row[1])
 
 
 async def held_or_named(sql: Sql, agent_id: str, names: Collection[str]) -> Sequence[tuple[Tool, bool]]:

@@ -152,11 +152,11 @@ async def value(sql: Sql, query: str, *args: Any) -> Any:
 async def cached(
     sql: Sql, topic: Topic, owner: str, load: Callable[[Sql, Row], T], query: str, *args: Any
 ) -> tuple[T, ...]:
-    """The query's rows, loaded. It may read only what `topic` watches, and its first column is JSON."""
+    """The query's rows, loaded. It may read only what `topic` watches. Callers share them, and must change none."""
     if (held := sql.cache.get(topic, owner)) is None or held[0] != (query, args):
         rows = await sql.rows(query, *args)
         held = (query, args), tuple([load(sql, row) for row in rows])
-        sql.cache.put(topic, owner, held, sum([len(row[0]) for row in rows]))
+        sql.cache.put(topic, owner, held, sum([len(text) for row in rows for text in row if isinstance(text, str)]))
     loaded: tuple[T, ...] = held[1]
     return loaded
 
