@@ -31,7 +31,7 @@ from scrubjay.memory.search.settings import SearchSettings
 from scrubjay.memory.service import Memory
 from scrubjay.models.catalog import Models
 from scrubjay.models.providers import Provider
-from scrubjay.store.opening import is_postgres, open_database
+from scrubjay.store.opening import check_secret_key, is_postgres, open_database
 from scrubjay.store.sql import Database, Store
 from scrubjay.tools.settings import McpSettings, SandboxSettings, ToolSettings, WebSettings
 from scrubjay.tools.toolbox import Toolbox
@@ -150,6 +150,7 @@ async def open_runtime(
     async with AsyncExitStack() as cleanup:
         database = await open_database(address, environ.get("SCRUBJAY_SECRET_KEY"))
         cleanup.push_async_callback(database.close)
+        await check_secret_key(database)
         runtime = Runtime(database, loaded, home, tool_settings, environ)
         await runtime.prepare(cleanup)
         if begin:

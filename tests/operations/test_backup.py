@@ -4,7 +4,9 @@ import itertools
 import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
+import apsw
 import pytest
 
 from scrubjay.domain.errors import Unavailable
@@ -163,3 +165,14 @@ async def test_no_table_or_column_is_left_behind_unawares(tmp_path):
     assert {table for table, _ in set(held) - set(wanted)} <= {"search_vectors"}
     await source.close()
     await target.close()
+
+
+def test_a_wrong_secret_key_stops_the_start_and_a_lost_one_costs_only_the_secrets(server, agent):
+    server.stop()
+    server.env["SCRUBJAY_SECRET_KEY"] = "another"
+    refused = server.run("serve", "--port", 0)
+    assert refused.returncode and "SCRUBJAY_SECRET_KEY" in refused.stderr and "Traceback" not in refused.stderr
+    with closing(apsw.Connection(server.db)) as store:
+        store.execute(refused.stderr.rpartition(": ")[2])
+    assert "orchard" in str(history(server.start(), agent))
+    assert server.client.agents.retrieve(agent, include=["agent.secrets"]).secrets == []

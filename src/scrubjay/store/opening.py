@@ -17,6 +17,8 @@ from scrubjay.store.vault import Vault, key_in_file
 if TYPE_CHECKING:
     from scrubjay.store.sqlite import SqliteDatabase
 
+_WITH_SECRETS = ("agents", "mcp_servers")
+
 
 def key_file(database: Path) -> Path:
     return database.with_name(database.name + ".key")
@@ -70,6 +72,22 @@ async def _closed_on_failure(db: Database, address: str) -> AsyncIterator[None]:
         if isinstance(error, ConfigError | Unavailable):
             raise ConfigError(f"{printable(address)}: {error}") from error
         raise
+
+
+async def check_secret_key(db: Database) -> None:
+    """Under a wrong key, all work for an agent with secrets would wait for ever, as if the store were away."""
+    query = " UNION ALL ".join(f"SELECT sealed FROM {table} WHERE sealed IS NOT NULL" for table in _WITH_SECRETS)
+    problem = None
+    for (sealed,) in await db.read(f"{query} LIMIT 100", ()):
+        try:
+            db.vault.unseal(sealed)
+        except Unavailable as error:
+            problem = error
+        else:
+            return  # others may be left from a key that was lost
+    if problem:
+        erase = "; ".join(f"UPDATE {table} SET sealed = NULL" for table in _WITH_SECRETS)
+        raise ConfigError(f"{problem} If the key is lost, this SQL drops the secrets and keeps the rest: {erase}")
 
 
 async def open_database(address: str, secret_key: str | None = None) -> Database:
