@@ -2,7 +2,7 @@
 
 import json
 
-from tests.support.scripted_model import Step, tool_call
+from tests.support.scripted_model import ApiError, Step, tool_call
 from tests.support.waiting import until
 
 SECRET = 'The "vault" code is zugzwang-élan.\nIt hangs behind the third painting in the hall, under the stairs.'
@@ -24,6 +24,7 @@ async def send(node, agent, text):
 
 async def forget(node, agent, word):
     hits = await node.call("POST", "/messages/search", {"agent_id": agent, "query": word, "roles": ["user"]})
+    hits = [hit for hit in hits if word in str(hit)]
     return await node.call("POST", "/forget", {"id": min(hits, key=lambda hit: hit["created_at"])["message_id"]})
 
 
@@ -91,3 +92,43 @@ async def test_it_reaches_a_groups_waiting_lines_and_the_outbox(world, telegram,
     await telegram.say(telegram.ada, "And now?", telegram.group, mention=True)
     await telegram.heard(2)
     assert f"({telegram.bob}): [forgotten]" in world.prompts[-1]
+
+
+async def test_it_reaches_errors_and_events_that_wait_for_the_heartbeat(world, model):
+    node = await world.start('heartbeat = {}\n[webhooks]\nenabled = true\ntoken_env = "HOOK"')
+    [agent] = await node.get("/agents")
+
+    def refuse(request):
+        raise ApiError(400, f"Can't take this: {SECRET}")
+
+    model.answer = refuse
+    await node.http.post(f"/v1/agents/{agent['id']}/messages", json={"input": SECRET})
+    await node.add(agent="jay", message="Look.", every="1m", session="isolated")
+    await world.advance(seconds=90)
+    await node.log(1)
+    event = {"text": f"Overheard: {SECRET}", "mode": "next-heartbeat"}
+    await node.http.post("/hooks/wake", json=event, headers={"authorization": "Bearer hook-secret"})
+    assert {"runs", "steps", "firings", "backlog"} <= await tables_holding(node, "zugzwang")
+
+    await forget(node, agent["id"], "zugzwang")
+    assert await tables_holding(node, "zugzwang") == await tables_holding(node, "third painting") == set()
+
+
+async def test_it_reaches_a_transcript_that_waits_for_the_sleep_time_agent(world, model):
+    node = await world.start("")
+    agent = (await node.call("POST", "/agents", {"name": "ada", "enable_sleeptime": True}))["id"]
+    await node.call("PATCH", f"/agents/{agent}/sleeptime", {"sleeptime_agent_frequency": 1})
+
+    def hold_the_helper(request):
+        return Step(text="Noted.", gate="pass" if "<transcript>" in json.dumps(request["messages"][1:]) else None)
+
+    model.answer = hold_the_helper
+    await send(node, agent, "Good morning.")
+    await send(node, agent, SECRET)
+    assert "runs" in await tables_holding(node, "zugzwang")
+
+    await forget(node, agent, "zugzwang")
+    assert await tables_holding(node, "zugzwang") == await tables_holding(node, "third painting") == set()
+    model.release("pass")
+    await node.idle()
+    assert "user: [forgotten]" in world.prompts[-1]
