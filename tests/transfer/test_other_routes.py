@@ -157,6 +157,17 @@ def test_a_batch_that_is_sent_again_runs_once(http, new_agent, by):
     assert len(http.get("/v1/runs/", params={"conversation_id": agent_id}).json()) == 2
 
 
+def test_a_batch_can_turn_thinking_off(start_server, model):
+    lab = f'[providers.lab]\nbase_url = "{model.url}"\nmodels = ["thinker"]'
+    http = start_server(
+        config=f'{lab}\n[agents.a]\nmodel = "lab/thinker"\nmodel_settings.reasoning_effort = "high"'
+    ).http
+    requests = [{"agent_id": "a", "input": "hi", "enable_thinking": on} for on in ("false", "true")]
+    id = http.post("/v1/messages/batches", json={"requests": requests}).json()["id"]
+    wait_for(lambda: http.get(f"/v1/messages/batches/{id}").json()["status"] == "completed")
+    assert [request["reasoning_effort"] for request in model.requests if "messages" in request] == ["none", "high"]
+
+
 def test_a_batch_can_be_cancelled(http, new_agent):
     requests = [{"agent_id": new_agent().id, "input": "WAIT never"}] * 2
     id = http.post("/v1/messages/batches", json={"requests": requests}).json()["id"]
