@@ -67,7 +67,7 @@ class Feed:
             return
         loop = asyncio.get_running_loop()
         self._waiters.add(waiter := loop.create_future())
-        timer = loop.call_later(timeout, _release, waiter) if timeout else None
+        timer = None if timeout is None else loop.call_later(timeout, _release, waiter)
         try:
             await waiter
         finally:
