@@ -57,7 +57,7 @@ def test_an_outage_never_makes_an_agent(tmp_path):
             threading.Thread(target=failing.serve_forever, args=(0.01,), daemon=True).start()
             assert "503" in user.run("-p", "hi", status=1).stderr
             failing.shutdown()
-    assert seen == ["/v1/agents/agent-1"]
+    assert seen == ["/v1/health/", "/v1/agents/agent-1"]
     assert state.read()[1] == {"agent": "agent-1", "conversation": "conv-1"}
 
 

@@ -9,6 +9,7 @@ import pytest
 
 from scrubjay.cli.client import Client
 from scrubjay.cli.download import fetch_model
+from scrubjay.cli.entry import main
 from scrubjay.domain.errors import ScrubjayError
 from tests.support.terminal import IDLE, User, call
 
@@ -39,6 +40,50 @@ def test_the_retired_letta_server(tmp_path):
             assert user.ask("next")["result"] == "echo: next"
         finally:
             user.run("agents", "delete", first["agent_id"], "--yes")
+
+
+@pytest.fixture
+def stranger():
+    """Answers every request with 200 and its `body`."""
+
+    class Stranger(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.rfile.read(int(self.headers.get("content-length", 0)))
+            self.wfile.write(f"HTTP/1.0 200 OK\r\n\r\n{server.body}".encode())
+
+        do_POST = do_PUT = do_PATCH = do_DELETE = do_GET
+
+        def log_message(self, *_):
+            pass
+
+    with HTTPServer(("127.0.0.1", 0), Stranger) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        server.url = f"http://127.0.0.1:{server.server_port}"
+        yield server
+        server.shutdown()
+
+
+COMMANDS = """agents list, agents show a, agents create, agents rename a b, agents delete a -y, channels, context a,
+cron list, cron add a hi --every 1h, cron run a, doctor, duplicates a, export a, forget message-1, graph,
+import a.af, keys list, keys create a, keys revoke a, memory list a, memory show a b, models, pairing list,
+pairing approve a, pairing revoke a, runs list, runs show a, runs cancel a, search a b, tools list, tools show a,
+tools delete a -y, -p hi"""
+
+
+@pytest.mark.parametrize("body", ["<html>Hi</html>", "", "{}", "[]", "[1]", '"ok"', '{"status": "ok", "data": [{}]}'])
+def test_every_command_knows_another_kind_of_server(stranger, server, body, tmp_path, monkeypatch, capsys):
+    stranger.body = body
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("SCRUBJAY_HOME", str(tmp_path))
+    (tmp_path / "a.af").write_text("{}")
+    lines = [[*command.split(), "--url", stranger.url] for command in COMMANDS.split(",")]
+    for words in [*lines, ["import", "--from", stranger.url, "--url", server.url]]:
+        assert main(words) == 1, words
+        assert "is not a Scrubjay or Letta server" in "".join(capsys.readouterr()), words
+
+
+def test_a_model_server_is_told_from_ours(user, model):
+    assert "is not a Scrubjay or Letta server" in user.run("models", "--url", model.url, status=1).stderr
 
 
 def test_a_download_gives_its_size_first_then_its_progress_and_its_failure(capsys):

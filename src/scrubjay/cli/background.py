@@ -35,7 +35,7 @@ def given_url(url: str | None) -> str | None:
 
 def connect(url: str | None) -> Client:
     if url := given_url(url):
-        return Client(url, api_key())
+        return Client(url, api_key()).checked()
     home = home_folder(os.environ)
     return Client((running(home) or start(home)).url, api_key())
 

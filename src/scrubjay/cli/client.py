@@ -53,6 +53,20 @@ class Client:
         twin.timeout = None
         return twin
 
+    def checked(self) -> "Client":
+        """Makes sure that the address is not another kind of server's, whose answers would be misread."""
+        try:
+            health = json.loads(self.raw("GET", "/v1/health/", None, ""))
+        except ApiError as error:
+            if error.status != 404:
+                return self  # a proxy may guard this route, and a real fault shows in the next request
+            health = None
+        except ValueError:
+            health = None
+        if not (isinstance(health, dict) and health.keys() >= {"status", "version"}):
+            raise ApiError(502, f"{self.url} is not a Scrubjay or Letta server, to judge by its /v1/health/.")
+        return self
+
     def get(self, path: str, /, **query: object) -> Any:
         return self.request("GET", path, None, **query)
 
@@ -67,7 +81,7 @@ class Client:
 
     def request(self, method: str, path: str, body: object = None, /, **query: object) -> Any:
         data = None if body is None else json.dumps(body).encode()
-        return self._decode(self.raw(method, path, data, "application/json", **query) or b"null")
+        return self.decode(self.raw(method, path, data, "application/json", **query) or b"null")
 
     def raw(self, method: str, path: str, data: bytes | None, media_type: str, /, **query: object) -> bytes:
         """Sends and returns bytes, for uploads and downloads."""
@@ -154,7 +168,7 @@ class Client:
             text += " (The client sends the key in SCRUBJAY_API_KEY.)"
         return text
 
-    def _decode(self, data: bytes) -> Any:
+    def decode(self, data: bytes) -> Any:
         try:
             return json.loads(data)
         except ValueError:
@@ -180,7 +194,7 @@ class EventStream:
     def __iter__(self) -> Iterator[Json]:
         with closing(self._connection), closing(self._response):
             while (data := self._next_data()) != b"[DONE]":
-                yield self._client._decode(data)
+                yield self._client.decode(data)
 
     def _next_data(self) -> bytes:
         with self._client._translated():

@@ -137,7 +137,7 @@ def _channels(client: Client) -> Iterator[Finding]:
 
 
 def _server_fix(error: ScrubjayError, home: Path) -> str:
-    if isinstance(error, Unreachable):
+    if isinstance(error, Unreachable) or (isinstance(error, ApiError) and error.status == 502):
         return "Start that server, or correct --url or SCRUBJAY_URL."
     if isinstance(error, ApiError):
         return "Set SCRUBJAY_API_KEY to the server's key." if error.status in (401, 403) else "See the server's log."

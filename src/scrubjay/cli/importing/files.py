@@ -121,7 +121,7 @@ def _multipart(fields: Json, content: bytes) -> tuple[bytes, str]:
 def import_agent_file(client: Client, path: Path, choices: Json, as_json: bool) -> None:
     _check_size(path.stat().st_size, path)
     body, media_type = _multipart(choices | {"append_copy_suffix": False}, path.read_bytes())
-    done = json.loads(client.raw("POST", "/v1/agents/import", body, media_type))
+    done = client.decode(client.raw("POST", "/v1/agents/import", body, media_type))
     for id in done["agent_ids"]:
         name = client.get(f"/v1/agents/{id}")["name"]
         if len(client.get("/v1/agents/", name=name, limit=2)) > 1:

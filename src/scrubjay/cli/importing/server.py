@@ -166,7 +166,7 @@ def _chosen(agents: list[Json], references: list[str]) -> list[Json]:
 
 def _agents_at(client: Client) -> list[Json]:
     try:
-        return Source(client).agents()
+        return Source(client.checked()).agents()
     except ApiError as error:
         if error.status == 401:
             raise ApiError(401, f"{client.url} wants its password. Put it in {KEY_VARIABLE}.") from None
