@@ -14,10 +14,12 @@ from aiohttp import web
 from scrubjay.domain.errors import ModelError
 from scrubjay.models.local.recipes import RECIPES
 from tests.models.stand_in import ask
+from tests.support.server import Server
+from tests.support.terminal import User
 
 pytest.importorskip("xllamacpp")
 
-SMALL = RECIPES["smollm2-1.7b-instruct"]
+SMALL, LARGE = RECIPES["smollm2-1.7b-instruct"], RECIPES["qwen3-4b-instruct"]
 CHATML = (
     "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}<|im_start|>assistant\n"
 )
@@ -63,15 +65,15 @@ def environ(lab, tmp_path):
     }
 
 
-def publish(hub):
-    for name, content in tiny_model().items():
+def publish(hub, recipe=SMALL, files=None):
+    for name, content in (files or tiny_model()).items():
 
         async def file(_, content=content):
             return web.Response(
                 body=content, headers={"X-Repo-Commit": "a" * 40, "ETag": hashlib.sha256(content).hexdigest()}
             )
 
-        hub.pages[f"/{SMALL.repo}/resolve/main/{name}"] = file
+        hub.pages[f"/{recipe.repo}/resolve/main/{name}"] = file
 
 
 async def test_the_first_start_falls_back_converts_and_answers(lab, catalog, environ, tmp_path):
@@ -91,6 +93,34 @@ async def test_the_first_start_falls_back_converts_and_answers(lab, catalog, env
         await models.complete(["local/default"], ask("x" * 9000))
     assert caught.value.kind == "overflow"
     assert not (tmp_path / "files" / SMALL.file_name).with_suffix(".partial").exists()
+
+
+@pytest.mark.parametrize("way", ["agents create", "/agents", "/model"])
+async def test_the_default_is_judged_once_it_is_here(lab, environ, tmp_path, way):
+    from scrubjay.models.local.convert import convert
+
+    for name, content in tiny_model().items():
+        (tmp_path / name).write_bytes(content)
+    convert(tmp_path, tmp_path / "tiny.gguf")
+    publish(lab, LARGE, {LARGE.files[0]: (tmp_path / "tiny.gguf").read_bytes()})
+
+    def act():
+        env = environ | {"HF_HUB_OFFLINE": None}
+        with Server(tmp_path / "server", env=env) as server, User(tmp_path, SCRUBJAY_URL=server.url) as user:
+            if way == "agents create":
+                return user.json("agents", "create", "jay")
+            settings = {"model": "m", "model_endpoint_type": "openai", "context_window": 32_000}
+            server.client.agents.create(name="old", llm_config=settings | {"model_endpoint": lab.root})
+            chat = user.chat("--agent", "old")
+            chat.say(way)
+            chat.wait("type to filter")
+            chat.press("New agent\r" if way == "/agents" else "local/default\r")
+            chat.wait("Downloading Qwen3", "jay" if way == "/agents" else "The model is now")
+            return user.json("agents", "show", "jay" if way == "/agents" else "old")
+
+    agent = await asyncio.to_thread(act)
+    assert agent["llm_config"]["context_window"] == LARGE.window
+    assert "memory_insert" in [tool["name"] for tool in agent["tools"]]
 
 
 PARENT = """

@@ -1,6 +1,7 @@
 """The agent that a first start makes."""
 
 from scrubjay.cli.client import Client, Json
+from scrubjay.cli.download import fetch_model
 from scrubjay.domain.startup import SMALL_AGENT, SMALL_WINDOW
 
 _NAME = "jay"
@@ -18,7 +19,16 @@ def describe_model(client: Client, handle: str) -> Json:
     return next((model for model in client.get("/v1/models/") if model["handle"] == handle), {"handle": handle})
 
 
+def settled(client: Client, model: Json) -> Json:
+    """Which model `local/default` stands for, and so its window, is known only once one is fetched."""
+    if model["handle"] != "local/default":
+        return model
+    fetch_model(client, model["handle"])
+    return describe_model(client, model["handle"])
+
+
 def create_agent(client: Client, model: Json, name: str | None = None) -> Json:
+    model = settled(client, model)
     name = name or _free_name(client)
     body: Json = {
         "name": name,

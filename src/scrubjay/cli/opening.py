@@ -4,7 +4,7 @@ from argparse import Namespace
 from typing import Protocol
 
 from scrubjay.cli.client import Json, segment
-from scrubjay.cli.default_agent import create_agent, default_model, describe_model
+from scrubjay.cli.default_agent import create_agent, default_model, describe_model, settled
 from scrubjay.cli.download import fetch_model
 from scrubjay.cli.errors import UsageError
 from scrubjay.cli.output import note
@@ -50,7 +50,7 @@ def open_session(options: Namespace, chooser: Chooser) -> Session:
     session = Session(options.url, options.permission_mode, options.allow, options.deny)
     _Opening(session, options, chooser).open()
     if options.model and options.model != session.model:
-        session.override = describe_model(session.client, options.model)
+        session.override = settled(session.client, describe_model(session.client, options.model))
     return session
 
 
@@ -86,7 +86,7 @@ class _Opening:
     def _open_target(self) -> None:
         target = self._resolve()
         if target.action == "create":
-            # Which local model a handle stands for, and so which prompt suits it, is known once one is fetched.
+            # Before the lock, which a long download would keep from other terminals.
             if handle := self._options.model or (self._default and self._default["handle"]):
                 fetch_model(self._client, handle)
             # Two first starts at once must end up with one agent: the second finds the first's.

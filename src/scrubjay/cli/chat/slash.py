@@ -7,7 +7,7 @@ from scrubjay.cli.chat import choosing, reports
 from scrubjay.cli.chat.chat import Chat
 from scrubjay.cli.chat_options import MODES
 from scrubjay.cli.client import segment
-from scrubjay.cli.default_agent import create_agent, default_model, describe_model
+from scrubjay.cli.default_agent import create_agent, default_model, describe_model, settled
 from scrubjay.cli.errors import UsageError
 from scrubjay.cli.local import folder
 from scrubjay.cli.opening import pinned_agents
@@ -80,7 +80,7 @@ def model(chat: Chat, handle: str) -> None:
     if not handle:
         _need_terminal(chat, "/model HANDLE")
     if chosen := describe_model(session.client, handle) if handle else choosing.pick_model(session, session.model):
-        session.change_speaker({"model": chosen["handle"]})
+        session.change_speaker({"model": settled(session.client, chosen)["handle"]})
         if session.conversation_model:
             session.conversation = session.client.patch(session.path, {"model": chosen["handle"]})
         session.override = None
