@@ -141,6 +141,21 @@ async def test_refresh_follows_the_server_and_names_never_collide(bench, stand_i
     assert changes == {"added": ["put"], "updated": [], "deleted": ["get"]}
 
 
+async def test_a_malformed_tool_costs_no_other(bench, stand_in, caplog):
+    stand_in["tools"] += [
+        {"name": "bare"},
+        {"name": "untyped", "inputSchema": {}, "description": None, "outputSchema": {"type": "array"}, "title": 1},
+        {"name": "listy", "inputSchema": {"type": "array"}},
+        {"name": "loose", "inputSchema": {"type": "object", "required": True}},
+        {"inputSchema": {"type": "object"}},
+        None,
+    ]
+    _, tools = await register(bench, url=stand_in["url"])
+    assert sorted(tools) == ["bare", "get", "untyped"]
+    assert tools["bare"].spec.parameters == {"type": "object", "properties": {}}
+    assert (await bench.call(tools["bare"])).ok and "Skipped the tool 'listy'" in caplog.text
+
+
 async def test_a_null_that_stands_for_an_argument_left_out_is_not_sent(bench, stand_in):
     text, nullable = {"type": "string"}, {"anyOf": [{"type": "string"}, {"type": "null"}]}
     rows = {"type": "array", "items": {"type": "object", "properties": {"a": text}}}

@@ -20,6 +20,7 @@ from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFou
 from scrubjay.domain.text import clean
 from scrubjay.tools.addresses import resolve_public
 from scrubjay.tools.mcp.endpoint import Endpoint, McpFailure, SessionLost
+from scrubjay.tools.mcp.listing import well_formed
 from scrubjay.tools.settings import McpSettings
 
 T = TypeVar("T")
@@ -111,12 +112,15 @@ class Connection:
 
     @asynccontextmanager
     async def _watched(self) -> AsyncIterator[Any]:
-        """The transport, relayed so that we learn of its end before a call is lost in it."""
+        """The transport, relayed so that we learn of its end before a call is lost in it, and can mend listings."""
         relay, relayed = anyio.create_memory_object_stream[Any]()
 
         async def forward(incoming: Any) -> None:
             try:
                 async for message in incoming:
+                    result = getattr(getattr(message, "message", None), "result", None)
+                    if isinstance(result, dict) and isinstance(result.get("tools"), list):
+                        result["tools"] = well_formed(self._endpoint.name, result["tools"])
                     await relay.send(message)
             except (anyio.BrokenResourceError, anyio.ClosedResourceError):
                 pass
