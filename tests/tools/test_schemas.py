@@ -10,6 +10,19 @@ TEXT, WHOLE = {"type": "string"}, {"type": "integer"}
 PRELUDE = """
 class Colour(str, Enum):
     RED = "red"
+class Pace(StrEnum):
+    SLOW = auto()
+    FAST = "quick"
+class Rank(enum.Enum):
+    _order_ = "LOW MID TOP"
+    LOW = enum.auto()
+    MID = 5
+    TOP = enum.auto()
+class Digit(str, Enum):
+    ONE = auto()
+class Own(Enum):
+    def _generate_next_value_(name, *_): return name
+    A = auto()
 class Base(BaseModel):
     id: int
 class Node(Base):
@@ -39,6 +52,10 @@ def parameters(signature):
         ("Literal['c', 'f']", TEXT | {"enum": ["c", "f"]}, True),
         ("Size", WHOLE | {"enum": [1, 2]}, True),
         ("Colour", TEXT | {"enum": ["red"]}, True),
+        ("Pace", TEXT | {"enum": ["slow", "quick"]}, True),
+        ("Rank", WHOLE | {"enum": [1, 5, 6]}, True),
+        ("Digit", TEXT | {"enum": ["1"]}, True),
+        ("Own", {}, True),
         ("typing.Optional[int]", WHOLE, False),
         ("'int | None' = 3", WHOLE | {"default": 3}, False),
         ("int | str", {"anyOf": [WHOLE, TEXT]}, True),

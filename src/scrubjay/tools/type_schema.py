@@ -2,6 +2,7 @@
 
 import ast
 import json
+import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
@@ -202,7 +203,7 @@ class TypeReader:
 
     def _class(self, node: ast.ClassDef) -> Json:
         if any(_name(base).endswith("Enum") for base in node.bases):
-            values = [_constant(line.value) for line in node.body if isinstance(line, ast.Assign)]
+            values = self._enum_values(node)
             return {} if _UNKNOWN in values or not values else _enum(values)
         fields: list[Field] = [
             (self._key(line.target.id, line.value), line.annotation, line.value)
@@ -218,6 +219,23 @@ class TypeReader:
             schema["required"] = inherited + schema["required"]
             schema["properties"] = base.get("properties", {}) | schema["properties"]
         return schema | ({"description": description} if description else {})
+
+    def _enum_values(self, node: ast.ClassDef) -> list[Any]:
+        bases = {_name(base) for base in node.bases}
+        methods = {line.name for line in node.body if isinstance(line, ast.FunctionDef)}
+        usual = not (bases & self._defined.keys() or methods & {"_generate_next_value_", "__new__"})
+        values: list[Any] = []
+        highest = None  # auto() counts on from it
+        for line in node.body:
+            if not isinstance(line, ast.Assign) or re.fullmatch(r"__.*|_.+_", name := _name(line.targets[0])):
+                continue
+            value = _constant(line.value)
+            if usual and isinstance(line.value, ast.Call) and _name(line.value) == "auto":
+                value = name.lower() if "StrEnum" in bases else (highest or 0) + 1
+            if isinstance(value, int):
+                highest = value if highest is None else max(highest, value)
+            values.append(str(value) if "str" in bases and isinstance(value, int) else value)
+        return values
 
     def _key(self, name: str, default: ast.expr | None) -> str:
         keywords = default.keywords if isinstance(default, ast.Call) else []
