@@ -263,6 +263,13 @@ def test_agents_that_are_each_others_helpers_lose_their_groups(server, upload):
     assert [server.http.get(f"/v1/agents/{id}/groups").json() for id in done["agent_ids"]] == [[], []]
 
 
+def test_a_new_name_leaves_the_helper_one_of_its_own(server, other, new_agent, tmp_path):
+    agent, name, path = new_agent(enable_sleeptime=True), unique("ada"), tmp_path / "a.af"
+    server.run("export", agent.id, "-o", path)
+    done = other.run("import", path, "--name", name)
+    assert done.stdout.split()[1::2] == [name, f"{name}-sleeptime"] and "Another agent" not in done.stderr
+
+
 def test_a_mapped_model_is_replaced_wherever_it_is_named(server, upload):
     talk = {"id": "conv-0", "agent_id": "agent-0", "model": "private/old", "context_window_limit": 2_000_000}
     document = small_file(compaction_settings={"model": "private/old"}) | {"scrubjay": {"conversations": [talk]}}

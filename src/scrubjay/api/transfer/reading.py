@@ -60,6 +60,7 @@ def _each(given: Iterable[Json], shape: type[E], noun: str) -> list[tuple[E, Jso
 class Reader:
     def __init__(self, call: Call, choices: Choices) -> None:
         self._call, self._choices, self._ids = call, choices, Ids(choices.keep_ids)
+        self._helpers: list[str] = []  # by their ids in the file
         self.bundle = Bundle()
         self.warnings: list[str] = []
         self._models = ModelFinder(call, self.warnings, choices.model, choices.embedding, choices.model_map)
@@ -69,6 +70,8 @@ class Reader:
         agents = _each(document.agents, entries.AgentEntry, "agent")
         for entry, _ in agents:
             self._ids.declare("agent", entry.id)
+        groups = [group for group, _ in _each(document.groups, entries.GroupEntry, "group")]
+        self._helpers = [id for g in groups if g.manager_config.manager_type == "sleeptime" for id in g.agent_ids]
         await self._tools(document)
         await asyncio.to_thread(self._blocks, document)
         await self._folders(document)
@@ -78,7 +81,7 @@ class Reader:
         for conversation, raw in _each(more.conversations, entries.ConversationEntry, "conversation"):
             if not self._choices.strip_messages:
                 await self._conversation(conversation, raw)
-        for group, _ in _each(document.groups, entries.GroupEntry, "group"):
+        for group in groups:
             self._group(group)
         for person, _ in _each(more.identities, entries.IdentityEntry, "identity"):
             self._identity(person)
@@ -191,7 +194,7 @@ class Reader:
             await self._models.for_agent(agent),
             id=self._ids.find("agent", entry.id),
             **entry.dates(),
-            name=choices.name or agent.name + choices.suffix,
+            name=self._name(entry.id, agent.name),
             system="" if agent.system == default_instructions(agent) else agent.system,
             embedding=await self._models.embedder(entry),
             secrets=secrets,
@@ -201,6 +204,13 @@ class Reader:
         )
         self.warnings += blank_secrets(agent)
         return agent
+
+    def _name(self, id: str, own: str) -> str:
+        name = self._choices.name
+        if name and id in self._helpers:  # or the name would no longer tell which agent is meant
+            place = self._helpers.index(id)
+            return f"{name[:480]}-sleeptime" + (f"-{place + 1}" if place else "")
+        return name or own + self._choices.suffix
 
     async def _agent(self, entry: entries.AgentEntry, raw: Json) -> None:
         body, ids = agent_body(raw), self._ids
