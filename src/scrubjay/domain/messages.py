@@ -11,6 +11,7 @@ from scrubjay.domain.text import parse_json
 
 class Text(Value, frozen=True, tag="text"):
     text: str
+    phase: str | None = None  # OpenAI's "commentary" or "final_answer", which it wants back with the text
 
 
 class Image(Value, frozen=True, tag="image"):

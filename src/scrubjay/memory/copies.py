@@ -97,7 +97,7 @@ class Copies:
             return replace(part, arguments=self.text(part.arguments, record))
         if said and isinstance(part, Image) and isinstance(self._original, Message) and part in self._original.parts:
             return Text(FORGOTTEN)
-        return Text(self.text(part.text, record)) if said and isinstance(part, Text) else part
+        return replace(part, text=self.text(part.text, record)) if said and isinstance(part, Text) else part
 
     def run(self, run: Run) -> Run:
         handoff, error = run.options.handoff, run.error
