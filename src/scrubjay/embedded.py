@@ -168,7 +168,9 @@ class Runtime:
         edge = Edge(to, handler.kind, name, description)
         if (to is None) == (handler.kind == "agent"):
             raise Invalid("Pass `to` with a handler of create_navigate_to_agent, and with no other.")
-        navigator.add(source, Link(await navigator.pinned(self._store, edge), handler, "python", is_available))
+        edge = await navigator.pinned(self._store, edge)
+        await navigator.check_name(self._store, source, edge)
+        navigator.add(source, Link(edge, handler, "python", is_available))
 
     async def hand_over(self, ctx: RunContext, handler: Handler, to: str | None = None) -> TurnResult:
         """Runs a handler as if a model had called its tool."""
