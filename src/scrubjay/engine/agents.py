@@ -1,6 +1,6 @@
 """Makes, changes and deletes agents, inside the caller's transaction."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from msgspec.structs import replace
 
@@ -45,10 +45,7 @@ async def create_agent(
     built-in tools are added to every agent but a `letta_v1_agent` whose only rules, if any, are for approval.
     """
     tools = await _find_tools(tx, tool_names, tool_ids, base_tool_names(agent) if base_tools else ())
-    if base_rules is None:
-        base_rules = agent.agent_type != "letta_v1_agent" or not allows_parallel_calls(agent.tool_rules)
-    added = [*(base_tool_rules(tool.name for tool in tools) if base_rules else ()), *_approval_rules(tools)]
-    agent = replace(agent, tool_rules=_with_rules(agent.tool_rules, added), tags=tuple(dict.fromkeys(agent.tags)))
+    agent = replace(agent, tool_rules=_rules_with(agent, tools, base_rules), tags=tuple(dict.fromkeys(agent.tags)))
     await agent_store.insert(tx, agent)
     for tool in tools:
         await tool_store.attach(tx, agent.id, tool.id)
@@ -66,7 +63,12 @@ async def create_agent(
 
 
 async def update_agent(
-    tx: Tx, agent: Agent, *, block_ids: Sequence[str] | None = None, tool_ids: Sequence[str] | None = None
+    tx: Tx,
+    agent: Agent,
+    *,
+    block_ids: Sequence[str] | None = None,
+    tool_ids: Sequence[str] | None = None,
+    base_rules: bool | None = False,
 ) -> Agent:
     """Stores a changed agent, which the caller read with `AGENTS.lock`. Given ids replace all that it holds."""
     if block_ids is not None:
@@ -80,7 +82,7 @@ async def update_agent(
         new = await _find_tools(tx, (), [id for id in tool_ids if id not in held])
         for tool in new:
             await tool_store.attach(tx, agent.id, tool.id)
-        agent = replace(agent, tool_rules=_with_rules(agent.tool_rules, _approval_rules(new)))
+        agent = replace(agent, tool_rules=_rules_with(agent, new, base_rules))
     agent = replace(agent, updated_at=now(), tags=tuple(dict.fromkeys(agent.tags)))
     await agent_store.update(tx, agent)
     await follow_agent(tx, agent)
@@ -133,11 +135,14 @@ async def _find_tools(tx: Tx, names: Sequence[str], ids: Sequence[str], optional
     return list(found.values())
 
 
-def _approval_rules(tools: Iterable[Tool]) -> list[ToolRule]:
-    return [ToolRule("requires_approval", tool.name) for tool in tools if tool.default_requires_approval]
+def _rules_with(agent: Agent, tools: Sequence[Tool], base_rules: bool | None) -> tuple[ToolRule, ...]:
+    """The agent's rules, and those that come with these new tools."""
+    rules = agent.tool_rules
+    if base_rules is None:
+        base_rules = agent.agent_type != "letta_v1_agent" or not allows_parallel_calls(rules)
+    added = base_tool_rules(tool.name for tool in tools) if base_rules else []
+    added += [ToolRule("requires_approval", tool.name) for tool in tools if tool.default_requires_approval]
 
-
-def _with_rules(rules: tuple[ToolRule, ...], added: Iterable[ToolRule]) -> tuple[ToolRule, ...]:
     def settled(rule: ToolRule) -> bool:
         if rule.type == "requires_approval":
             return has_rule(rules, rule.type, rule.tool_name)
