@@ -9,7 +9,7 @@ from tests.models.stand_in import WEATHER, ask, assert_fits, say, stream
 
 THOUGHT = {"type": "reasoning", "id": "rs_1", "summary": [], "encrypted_content": "opaque"}
 CALL = {"type": "function_call", "call_id": "call_abcdef", "name": "weather", "arguments": '{"city":"Oslo"}'}
-TEXT = {"type": "message", "content": [{"type": "output_text", "text": "Looking."}]}
+TEXT = {"type": "message", "phase": "commentary", "content": [{"type": "output_text", "text": "Looking."}]}
 USAGE = {"input_tokens": 9, "output_tokens": 5, "input_tokens_details": {"cached_tokens": 4}}
 WHOLE = {"object": "response", "error": None, "output": [THOUGHT, TEXT, CALL], "usage": USAGE}
 EVENTS = [
@@ -34,7 +34,7 @@ async def test_reasoning_goes_back_with_its_call(lab, models):
     lab.script(WHOLE, stream(*EVENTS, done=False), model="gpt-6-sol")
     first = await models.complete(["openai/gpt-6-sol"], ask(tools=[WEATHER]))
     assert (first.parts[0], first.parts[1].arguments, first.usage) == (
-        Text("Looking."),
+        Text("Looking.", "commentary"),
         CALL["arguments"],
         Usage(9, 5, 4),
     )
@@ -47,8 +47,15 @@ async def test_reasoning_goes_back_with_its_call(lab, models):
     assert (second.parts[0], replace(second.parts[1], id="call_abcdef"), second.usage) == (*first.parts, first.usage)
     body = lab.bodies[1]
     assert_fits(ResponseCreateParamsStreaming, body)
-    assert body["input"][1:4] == [THOUGHT, {"role": "assistant", "content": "Looking."}, CALL]
+    assert body["input"][1:4] == [THOUGHT, {"role": "assistant", "content": "Looking.", "phase": "commentary"}, CALL]
     assert (body["store"], body["reasoning"], "temperature" in body) == (False, {"effort": "high"}, False)
+
+
+async def test_a_message_without_a_phase_goes_back_without_one(lab, models):
+    lab.script(*[WHOLE | {"output": [TEXT | {"phase": None}]}] * 2, model="gpt-6-sol")
+    first = await models.complete(["openai/gpt-6-sol"], ask())
+    await models.complete(["openai/gpt-6-sol"], ask(new_message("assistant", first.parts)))
+    assert lab.bodies[1]["input"] == [{"role": "assistant", "content": "Looking."}]
 
 
 async def test_older_models_use_chat_completions(lab, models):

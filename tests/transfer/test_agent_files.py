@@ -346,7 +346,7 @@ def test_the_commands_move_an_agent(server, other, new_agent, tmp_path):
 texts = st.text(max_size=8).map(clean) | st.sampled_from(['{"message": "m", "type": "user_message", "status": "OK"}'])
 images = st.builds(Image, st.sampled_from(["https://example.com/a.png", "data:image/png;base64,AA=="]))
 parts = st.one_of(
-    st.builds(Text, texts),
+    st.builds(Text, texts, st.none() | st.just("commentary")),
     images,
     st.builds(Reasoning, texts, st.none() | texts, st.none() | texts),
     st.builds(ToolCall, texts, texts, texts, st.none() | texts),

@@ -81,6 +81,7 @@ class Reply:
     def __init__(self, prompt: Prompt, on_delta: OnDelta | None, *, loose: bool = True) -> None:
         self.usage = Usage()
         self.truncated = False
+        self.phase: str | None = None  # of the text
         self.ended = False  # the provider said that the reply is complete
         self._prompt = prompt
         self._on_delta = on_delta
@@ -136,7 +137,7 @@ class Reply:
         self.end_reasoning()
         parts: list[Part] = [*self._thoughts]
         if text := "".join(self._text):
-            parts.append(Text(text))
+            parts.append(Text(text, self.phase))
         for call in self._calls:
             if call.name:
                 arguments = "".join(call.pieces)

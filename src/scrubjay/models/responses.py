@@ -17,6 +17,7 @@ from scrubjay.models.schemas import JSON_ONLY, strict_schema
 PATH = "/responses"
 
 _LEAST_OUTPUT = 16
+_PHASES = ("commentary", "final_answer")
 
 
 def _content(part: Text | Image) -> Json:
@@ -45,7 +46,8 @@ def _items(message: Message, ids: CallIds) -> list[Any]:
     calls = message.calls
     items: list[Any] = [thought for call in calls if (thought := stored_json(call.signature, "{"))]
     if text := message.text:
-        items.append({"role": "assistant", "content": text})
+        phase = next(part.phase for part in message.parts if isinstance(part, Text))
+        items.append({"role": "assistant", "content": text} | ({"phase": phase} if phase else {}))
     for call in calls:
         arguments = valid_arguments(call.arguments)
         items.append(
@@ -139,6 +141,9 @@ class Reader:
     def _end(self, response: Json) -> None:
         if response.get("error"):
             raise reported_error(response)
+        for item in response.get("output") or ():  # several messages become one text, with the last one's phase
+            if item.get("phase") in _PHASES:
+                self.reply.phase = item["phase"]
         usage = response.get("usage") or {}
         read, written = usage.get("input_tokens_details") or {}, usage.get("output_tokens_details") or {}
         counts = (usage.get("input_tokens"), usage.get("output_tokens"), read.get("cached_tokens"))
