@@ -99,6 +99,19 @@ def test_a_template_makes_agents_and_migrates_them(client, http, new_agent):
     assert client.agents.messages.create(made["id"], input="hi").messages[0].content == "echo: hi"
 
 
+@pytest.mark.parametrize("wanted", [None, False])
+def test_a_migrated_agent_has_the_rules_of_a_new_one(client, http, wanted):
+    entry = {"id": "agent-0", "model": MODEL, "agent_type": "memgpt_v2_agent", "include_base_tool_rules": wanted}
+    name = client.templates.create(type="agent_file", agent_file={"agents": [entry]}).name
+    (id,) = client.templates.agents.create(f"{name}:latest").agent_ids
+    before = {(rule.tool_name, rule.type) for rule in client.agents.retrieve(id).tool_rules}
+    assert (("send_message", "exit_loop") in before) == (wanted is None)
+    client.templates.update(name, agent_file_json={"agents": [entry | {"system": "Two."}]})
+    client.templates.save(name, migrate_agents=True)
+    after = client.agents.retrieve(id)
+    assert (after.system, {(rule.tool_name, rule.type) for rule in after.tool_rules}) == ("Two.", before)
+
+
 def test_a_template_from_a_file_keeps_no_secret(client, http):
     document = {"agents": [{"id": "agent-0", "name": "a", "model": MODEL, "secrets": {"KEY": "hush"}}]}
     command = {"command": "true", "env": {"KEY": "hush"}}

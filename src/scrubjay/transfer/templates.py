@@ -99,7 +99,8 @@ async def _settings(tx: Tx, storing: Storing, agent: Agent, member: Member, how:
     named = [tool.id for tool in (await tools.by_names(tx, names)).values()]
     # Attached afresh, so that the rules which come with a tool are added again.
     await update_agent(tx, agent, tool_ids=[])
-    await update_agent(tx, agent, tool_ids=[*named, *(storing.ids[id] for id in member.tool_ids if id in storing.ids)])
+    own = [storing.ids[id] for id in member.tool_ids if id in storing.ids]
+    await update_agent(tx, agent, tool_ids=[*named, *own], base_rules=member.base_rules)
 
 
 async def _blocks(tx: Tx, made: Offspring, wanted: list[Block], how: Migration) -> None:
