@@ -5,8 +5,10 @@ import pytest
 
 import scrubjay
 from scrubjay import create_navigate_to_agent, create_navigate_to_triage_agent
+from scrubjay.domain.errors import Invalid
 from tests.navigation.swarm import ABC, calls
 from tests.support.scripted_model import Step, tool_call
+from tests.support.server import MODEL
 
 AS_IS = create_navigate_to_agent(execute_message="")
 
@@ -244,3 +246,22 @@ async def test_200_customers_at_once_each_reach_their_own_agent(desk, model):
     turns = await asyncio.gather(*(desk.say(wish, f"web:{n}") for n, wish in enumerate(wishes)))
     assert [turn.text for turn in turns] == [f"{wish[-1]} serves {wish}" for wish in wishes]
     assert [str(request).count("customer") for request in model.requests] == [1] * 400
+
+
+async def test_a_tool_name_is_never_taken_from_another_target(open_embedded, plays):
+    runtime = await open_embedded(ABC + '\n[[agents.c.navigation]]\nto = "a"\nexecute_message = ""\n')
+    desk = Desk(runtime)
+    for name in ("销售", "退款", "triage"):
+        await runtime.create_agent(name, model=MODEL)
+    await desk.link(("a", "销售"), ("a", "销售"), ("a", "triage"), "ca")
+    for clash in (
+        lambda: desk.link(("a", "退款")),
+        lambda: desk.link("cb", name="navigate_to_a"),
+        lambda: runtime.add_navigation("a", handler=create_navigate_to_triage_agent(execute_message="")),
+    ):
+        with pytest.raises(Invalid, match="leads elsewhere"):
+            await clash()
+    await desk.link(("a", "退款"), name="refunds")
+    plays.a.append(calls("navigate_to___"))
+    await desk.say("hello")
+    assert (await desk.state())[0] == "销售"
