@@ -221,16 +221,17 @@ def test_through_the_sdk(client, new_agent, model, real_url):
     with pytest.raises(ConflictError):
         client.mcp_servers.create(server_name="sums", config=config)
     tools = {tool.name: tool for tool in client.mcp_servers.tools.list(server.id)}
-    agent = new_agent(tool_ids=[tools["add"].id])
-    reply = client.agents.messages.create(agent.id, input='CALL add {"a": 2, "b": 3}')
+    add = tools.get("add") or tools["sums_add"]  # another test's tool may have the name
+    agent = new_agent(tool_ids=[add.id])
+    reply = client.agents.messages.create(agent.id, input=f'CALL {add.name} {{"a": 2, "b": 3}}')
     assert (reply.messages[1].status, reply.messages[1].tool_return) == ("success", "5")
 
     client.mcp_servers.update(server.id, server_name="maths", config={"mcp_server_type": "streamable_http"})
-    assert client.mcp_servers.tools.retrieve(tools["add"].id, mcp_server_id=server.id).tags == ["mcp:maths"]
+    assert client.mcp_servers.tools.retrieve(add.id, mcp_server_id=server.id).tags == ["mcp:maths"]
     ran = client.mcp_servers.tools.run(tools["header"].id, mcp_server_id=server.id, args={"name": "authorization"})
     assert ran.func_return == "Bearer hush"
     client.mcp_servers.delete(server.id)
-    assert "add" not in [tool.name for tool in client.agents.tools.list(agent.id)]
+    assert add.name not in [tool.name for tool in client.agents.tools.list(agent.id)]
     with pytest.raises(NotFoundError):
         client.mcp_servers.retrieve(server.id)
 
