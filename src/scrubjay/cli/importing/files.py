@@ -99,13 +99,15 @@ def import_chats(client: Client, chats: list[Json], reference: str | None, dry_r
             done += len(batch)
             if not checking and done < len(chats):
                 note(f"{done:,} of {len(chats):,} conversations")
-    found = f"{total['messages']:,} messages in {total['conversations']:,} conversations"
+    found = " in ".join(
+        f"{total[kind]:,} {kind[:-1] if total[kind] == 1 else kind}" for kind in ("messages", "conversations")
+    )
     if as_json:
         print_json({"agent_id": agent["id"], **total})
     elif dry_run:
         say(f"Found {found}. Nothing was stored.")
     else:
-        say(f"{agent['name']} can now search {found}; {total['new_messages']:,} messages are new.")
+        say(f"{agent['name']} can now search {found}. New messages: {total['new_messages']:,}.")
 
 
 def _multipart(fields: Json, content: bytes) -> tuple[bytes, str]:
