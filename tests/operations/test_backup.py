@@ -167,12 +167,14 @@ async def test_no_table_or_column_is_left_behind_unawares(tmp_path):
     await target.close()
 
 
-def test_a_wrong_secret_key_stops_the_start_and_a_lost_one_costs_only_the_secrets(server, agent):
+def test_a_wrong_secret_key_is_named_at_the_start_and_a_lost_one_costs_only_the_secrets(server, agent):
     server.stop()
     server.env["SCRUBJAY_SECRET_KEY"] = "another"
-    refused = server.run("serve", "--port", 0)
-    assert refused.returncode and "SCRUBJAY_SECRET_KEY" in refused.stderr and "Traceback" not in refused.stderr
+    (warning,) = [line for line in server.start().log.splitlines() if "SCRUBJAY_SECRET_KEY" in line]
+    assert "SCRUBJAY_SECRET_KEY" in server.http.get(f"/v1/agents/{agent}").text
+    assert server.http.post("/v1/agents/", json={"model": MODEL}).status_code == 200
+    server.stop()
     with closing(apsw.Connection(server.db)) as store:
-        store.execute(refused.stderr.rpartition(": ")[2])
+        store.execute(warning.rpartition(": ")[2])
     assert "orchard" in str(history(server.start(), agent))
     assert server.client.agents.retrieve(agent, include=["agent.secrets"]).secrets == []

@@ -1,5 +1,6 @@
 """Opens the database that an address names, and brings its schema up to date."""
 
+import logging
 import os
 import re
 from collections.abc import AsyncIterator
@@ -16,6 +17,8 @@ from scrubjay.store.vault import Vault, key_in_file
 
 if TYPE_CHECKING:
     from scrubjay.store.sqlite import SqliteDatabase
+
+log = logging.getLogger(__name__)
 
 _WITH_SECRETS = ("agents", "mcp_servers")
 
@@ -75,7 +78,7 @@ async def _closed_on_failure(db: Database, address: str) -> AsyncIterator[None]:
 
 
 async def check_secret_key(db: Database) -> None:
-    """Under a wrong key, all work for an agent with secrets would wait for ever, as if the store were away."""
+    """Warns of a wrong key. Turns that need a secret wait for the right one, and all others go on."""
     query = " UNION ALL ".join(f"SELECT sealed FROM {table} WHERE sealed IS NOT NULL" for table in _WITH_SECRETS)
     problem = None
     for (sealed,) in await db.read(f"{query} LIMIT 100", ()):
@@ -87,7 +90,7 @@ async def check_secret_key(db: Database) -> None:
             return  # others may be left from a key that was lost
     if problem:
         erase = "; ".join(f"UPDATE {table} SET sealed = NULL" for table in _WITH_SECRETS)
-        raise ConfigError(f"{problem} If the key is lost, this SQL drops the secrets and keeps the rest: {erase}")
+        log.error("%s If the key is lost, stop the server and drop the secrets with this SQL: %s", problem, erase)
 
 
 async def open_database(address: str, secret_key: str | None = None) -> Database:
