@@ -82,6 +82,21 @@ async def test_after_a_result_it_can_only_reply():
     assert "weather gave: Rain." in sent.messages[1].text
 
 
+async def test_the_reply_sees_memory_without_its_tags():
+    blocks = [
+        Block(id="a", label="human", value="Keeps bees.\n<b>Two</b> hives.", description="Two\nlines."),
+        Block(id="b", label="persona", value="I am jay."),
+        Block(id="c", label="to do", value=""),
+    ]
+    _, [sent] = await answer(replace(ask("Hi"), system=f"Be brief.\n\n{render_blocks(blocks)}"), "Hello")
+    assert sent.system.split("\n\n")[:-1] == [
+        "Be brief.",
+        "About you, the assistant:\nI am jay.",
+        "to do:\nNothing yet.",
+        "What you know about the user:\nKeeps bees.\n<b>Two</b> hives.",
+    ]
+
+
 async def test_a_required_call_is_always_made():
     made, _ = await answer(ask(tools=[*MEMORY, ToolSpec("send_message", "", {})], require_tool=True), "Hello")
     assert (made.name, made.arguments) == ("send_message", '{"message":"Hello"}')

@@ -26,6 +26,12 @@ _REPLY, _SEND, _SEARCH = "reply", "send_message", "conversation_search"
 _SAVERS = {"memory_insert": "new_string", "core_memory_append": "content"}  # and the argument that takes the fact
 _EDITOR = re.compile(r"(core_)?memory(_|$)")
 _WRITABLE_BLOCK = re.compile(r"^<([^<>\n]+)>\n(?:<description>.*\n)?<metadata>(?!read_only)", re.MULTILINE)
+_BLOCK = re.compile(
+    r"^<([^<>\n]+)>\n(?:<description>(?s:.*?)</description>\n)?"
+    r"<metadata>.*\n<value>\n((?s:.*?))\n</value>\n</\1>$\n?",
+    re.MULTILINE,
+)
+_HEADINGS = {"persona": "About you, the assistant:", "human": "What you know about the user:"}
 _ABOUT_THE_PAST = re.compile(r"\b(search|earlier|previous|last time|conversations?|talked|discussed)\b", re.IGNORECASE)
 _VOICE = 'When the user asks about "my" things, answer with "your".'  # else it speaks as if it were the user
 _MAX_REPLY_TOKENS = 1024
@@ -106,6 +112,14 @@ def _result_line(result: ToolResult) -> str:
     return f"{result.name} {'gave' if result.ok else 'failed'}: {result.text}\nNow answer me in plain words."
 
 
+def _unmarked(text: str) -> str:
+    """Moves memory blocks to the end, the user's last, and drops their tags, which the model would recite."""
+    blocks = sorted(_BLOCK.findall(text), key=lambda block: block[0] == "human")
+    shown = [f"{_HEADINGS.get(label, f'{label}:')}\n{value.strip() or 'Nothing yet.'}" for label, value in blocks]
+    rest = _BLOCK.sub("", text).replace("<memory_blocks>\n</memory_blocks>", "")
+    return "\n\n".join([rest.strip(), *shown]) if blocks else text
+
+
 def _plain(message: Message) -> Message | None:
     """The message with no trace of tool syntax, which the model would imitate."""
     if message.role == "tool":
@@ -114,7 +128,7 @@ def _plain(message: Message) -> Message | None:
     if message.origin == "heartbeat":
         return None
     text = "\n".join([message.text, *(_sent_text(call) for call in message.calls if call.name == _SEND)]).strip()
-    return new_message(message.role, text) if text else None
+    return new_message(message.role, _unmarked(text)) if text else None
 
 
 def _sent_text(call: ToolCall) -> str:
@@ -133,7 +147,7 @@ def _reply_prompt(prompt: Prompt) -> Prompt:
     messages = list(filter(None, map(_plain, prompt.messages)))
     if messages and messages[-1].role == "assistant":  # else the server would have it carry on with that message
         messages.append(new_message("user", "Go on."))
-    system = f"{prompt.system}\n\n{_VOICE}" if _WRITABLE_BLOCK.search(prompt.system) else prompt.system
+    system = _unmarked(prompt.system) + (f"\n\n{_VOICE}" if _WRITABLE_BLOCK.search(prompt.system) else "")
     return Prompt(system, messages, settings=settings)
 
 
