@@ -11,7 +11,7 @@ from scrubjay.domain.agents import Agent
 from scrubjay.domain.errors import Forbidden, Invalid, NotFound
 from scrubjay.domain.prompts import ModelInfo
 from scrubjay.domain.records import Value
-from scrubjay.models.providers import is_web_address
+from scrubjay.domain.urls import is_web_address
 from scrubjay.models.traits import DEFAULT_WINDOW
 from scrubjay.tools.addresses import check_url
 

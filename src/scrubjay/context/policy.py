@@ -76,9 +76,14 @@ class ToolPolicy(Rules, frozen=True):
 
     def granted(self) -> frozenset[str]:
         """The tools that it names outright. A wildcard grants nothing."""
+        if not (self.add or self.allow):
+            return frozenset()
         meant = (name for group in self.add for name in _ADDED_WITH.get(group.lower(), ()))
         names = (*_expand((*self.add, *self.allow)), *self.add, *meant)
         return frozenset(name for name in names if "*" not in name and name.lower() not in GROUPS)
+
+
+_NO_POLICY = ToolPolicy()
 
 
 @dataclass(frozen=True, slots=True)
@@ -90,6 +95,8 @@ class Layer:
 
 def layers_for(server: ToolPolicy, agent: ToolPolicy, models: Iterable[str], request: ContextRequest) -> list[Layer]:
     """Any model of the chain may answer, so the rules for each of their providers apply."""
+    if server == agent == _NO_POLICY and request.entry != "subagent":
+        return []
     providers = {key.lower() for model in models for key in (model, model.partition("/")[0])}
     layers = []
     if profile := agent.profile or server.profile:

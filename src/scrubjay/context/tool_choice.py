@@ -21,8 +21,6 @@ from scrubjay.tools.toolbox import Toolbox
 
 ToolSource = Callable[[Agent], Iterable[ReadyTool]]
 
-_NO_POLICY = ToolPolicy()
-
 
 class Offered(Struct, frozen=True):
     agent: Agent  # with a rule for each tool that must wait for approval
@@ -53,12 +51,11 @@ class ToolChooser:
             found[LOAD_SKILL] = load_skill_tool(skills)
         if workspace and own.shell:
             found[SHELL] = shell_tool(self._toolbox, skills)
-        unruled = server == policy == _NO_POLICY
-        stored = await held_or_named(sql, agent.id, () if unruled else policy.granted() | self._given_to_all)
+        stored = await held_or_named(sql, agent.id, policy.granted() | self._given_to_all)
         found |= {tool.name: self._toolbox.ready(tool) for tool, held in stored if held or tool.name not in found}
         found |= {tool.name: tool for source in self.sources for tool in source(agent)}
 
-        layers = [] if unruled and request.entry != "subagent" else layers_for(server, policy, models, request)
+        layers = layers_for(server, policy, models, request)
         removed = {name: why for name in found if (why := refusal(layers, name))} if layers else {}
         tools = tuple(found[name] for name in sorted(found) if name not in removed)
 
@@ -68,7 +65,7 @@ class ToolChooser:
             asked |= {name for name in found if is_listed(name, patterns)}
         absent = [name for name in (*server.add, *policy.add) if name.lower() not in GROUPS and name not in found]
         warnings = [f"tools.add names {name!r}, but this agent can have no such tool." for name in absent]
-        return Offered(_asking(agent, asked) if asked else agent, tools, removed, warnings)
+        return Offered(_asking(agent, asked), tools, removed, warnings)
 
 
 def _asking(agent: Agent, names: set[str]) -> Agent:

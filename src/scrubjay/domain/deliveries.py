@@ -2,11 +2,11 @@
 
 from datetime import datetime
 from typing import Literal
-from urllib.parse import urlsplit
 
 from scrubjay.domain.errors import Malformed
 from scrubjay.domain.records import Json, Record
 from scrubjay.domain.runs import Delivery
+from scrubjay.domain.urls import is_web_address
 
 ParcelKind = Literal["chat", "webhook", "callback"]
 # `unknown`: the last try timed out, so the other side may have it.
@@ -60,10 +60,5 @@ class Pairing(Record, kw_only=True, frozen=True):
 
 
 def check_url(url: str) -> None:
-    try:
-        parts = urlsplit(url)
-        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and url.isprintable():
-            return
-    except ValueError:
-        pass
-    raise Malformed("A webhook needs an http:// or https:// URL.")
+    if not (is_web_address(url) and url.isprintable()):
+        raise Malformed("A webhook needs an http:// or https:// URL.")

@@ -139,12 +139,13 @@ async def forget(store: Store, id: str) -> Forgotten:
         (FIRINGS, await reach.holding(FIRINGS, copies.title_openings), copies.firing),
         (OUTBOX, await reach.holding(OUTBOX, copies.title_openings), copies.parcel),
     ]
+    rewrites = [(table, [r.id for r in found if change(r) != r], change) for table, found, change in changes]
     views, heads = await reach.views_holding(copies.openings), await reach.heads_holding(copies.openings)
 
     async def erase(tx: Tx) -> None:
         await _erase(tx, record)
-        for table, found, change in changes:
-            await erasing.rewrite(tx, table, [each.id for each in found if change(each) != each], change)
+        for table, ids, change in rewrites:
+            await erasing.rewrite(tx, table, ids, change)
         for message in redacted:
             if message.origin == "handoff":
                 await erasing.unindex(tx, "messages", message.id)

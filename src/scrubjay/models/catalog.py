@@ -6,13 +6,14 @@ from pathlib import Path
 
 from scrubjay.domain.errors import ModelError, NotFound
 from scrubjay.domain.prompts import Completion, ModelInfo, Prompt
+from scrubjay.domain.urls import is_web_address
 from scrubjay.models.cooldowns import Cooldowns
 from scrubjay.models.fallback import Candidate, first_answer
 from scrubjay.models.listing import Listed
 from scrubjay.models.local.child import Report
 from scrubjay.models.local.provider import DEFAULT, Local
 from scrubjay.models.notes import Notes
-from scrubjay.models.providers import DIALECTS, PLAIN, Endpoint, Provider, find_endpoints, is_web_address
+from scrubjay.models.providers import DIALECTS, PLAIN, Endpoint, Provider, find_endpoints
 from scrubjay.models.remote import ProviderStatus, Remote
 from scrubjay.models.reply import OnDelta
 from scrubjay.models.traits import DEFAULT_WINDOW, traits_of

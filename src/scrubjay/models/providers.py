@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from scrubjay.domain.errors import ConfigError
 from scrubjay.domain.records import Json
+from scrubjay.domain.urls import is_web_address
 
 Kind = Literal["openai", "anthropic", "ollama", "vllm", "lmstudio", "openrouter", "gemini"]
 Tokens = Annotated[int, Meta(gt=0)]
@@ -128,14 +129,6 @@ class Endpoint(Struct, frozen=True):
         elif key:
             headers["authorization"] = f"Bearer {key}"
         return headers | self.config.headers
-
-
-def is_web_address(url: str) -> bool:
-    try:
-        parts = urlsplit(url)
-        return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
-    except ValueError:
-        return False
 
 
 def _proxy_for(url: str, environ: Mapping[str, str]) -> str | None:

@@ -9,7 +9,7 @@ from scrubjay.domain.errors import Invalid, NotFound
 from scrubjay.domain.records import Value, from_micros, is_id, micros
 from scrubjay.store import tags
 from scrubjay.store.paging import Page, Where, json_field, page_rows
-from scrubjay.store.sql import IN_PROJECT, Sql, Tx, cached, marks
+from scrubjay.store.sql import IN_PROJECT, Sql, Tx, marks
 from scrubjay.store.table import Table
 
 AGENTS = Table(
@@ -51,10 +51,7 @@ async def update(tx: Tx, agent: Agent) -> None:
 
 async def resolve(sql: Sql, id_or_name: str) -> Agent:
     if is_id("agent", id_or_name):
-        query = f"SELECT {AGENTS.stored} FROM agents WHERE id = ? AND {IN_PROJECT}"
-        if not (rows := await cached(sql, "agent", id_or_name, AGENTS.load, query, id_or_name, sql.project)):
-            raise AGENTS.missing(id_or_name)
-        return rows[0]
+        return await AGENTS.get_cached(sql, "agent", id_or_name)
     found = await AGENTS.select(sql, "name = ?", id_or_name, tail="ORDER BY seq LIMIT 2")
     if not found:
         raise NotFound(f"No agent is named {id_or_name!r}.")

@@ -15,7 +15,7 @@ from scrubjay.domain.errors import ConfigError, Unavailable
 from scrubjay.store.cache import NO_CACHE
 from scrubjay.store.postgres_notices import Notices
 from scrubjay.store.postgres_pool import DRIVER_ERRORS, Collided, Connection, Disconnected, Pool, translate
-from scrubjay.store.sql import Dialect, Row, Tx, Unconfirmed
+from scrubjay.store.sql import Dialect, Row, Tx, Unconfirmed, call_back
 from scrubjay.store.vault import Vault
 
 T = TypeVar("T")
@@ -227,12 +227,7 @@ class PostgresDatabase:
                 await _execute(connection, "ROLLBACK")
             raise
         await _commit(connection)
-        for callback in tx.callbacks:
-            try:
-                callback()
-            except Exception:
-                log.exception("A callback failed after its commit")
-        tx.callbacks.clear()  # they refer to the transaction, which would make a cycle for the collector
+        call_back(tx.callbacks)
         return result
 
     def listen(self, topic: str, listener: Callable[[str], object]) -> None:

@@ -3,6 +3,7 @@
 Queries are written once, with `?` (or `?1`, `?2`) placeholders. Booleans are 0 and 1, and times are microseconds.
 """
 
+import logging
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from contextlib import AbstractAsyncContextManager
 from typing import Any, Literal, Protocol, TypeVar
@@ -10,6 +11,8 @@ from typing import Any, Literal, Protocol, TypeVar
 from scrubjay.domain.errors import Conflict, Unavailable
 from scrubjay.store.cache import Cache, Topic
 from scrubjay.store.vault import Vault
+
+log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 Row = Sequence[Any]
@@ -141,6 +144,16 @@ class Store:
 
     def within(self, project: str) -> "Store":
         return self if project == self.project else Store(self.db, project)
+
+
+def call_back(callbacks: list[Callable[[], object]]) -> None:
+    """Runs a commit's callbacks, and drops them: they refer to the transaction, which would make a cycle."""
+    for callback in callbacks:
+        try:
+            callback()
+        except Exception:
+            log.exception("A callback failed after its commit")
+    callbacks.clear()
 
 
 async def value(sql: Sql, query: str, *args: Any) -> Any:

@@ -6,7 +6,6 @@ writers come one at a time, COMMIT skips the thread too, as the hand-over would 
 """
 
 import asyncio
-import logging
 import os
 import time
 from collections import defaultdict
@@ -22,11 +21,10 @@ import apsw
 from scrubjay.domain.errors import ConfigError, Malformed, Unavailable
 from scrubjay.store.cache import MAX_BYTES, NO_CACHE, Cache, triggers
 from scrubjay.store.ownership import FileOwnership
-from scrubjay.store.sql import Dangling, Dialect, Duplicate, Row, Tx
+from scrubjay.store.sql import Dangling, Dialect, Duplicate, Row, Tx, call_back
 from scrubjay.store.vault import Vault
 
 T = TypeVar("T")
-log = logging.getLogger(__name__)
 
 LOCK_WAIT_SECONDS = 5.0
 QUICK_COMMIT_SECONDS = 0.002
@@ -127,12 +125,8 @@ class _Write:
 
     def settle(self, failure: Exception | None) -> None:
         error = self.error or failure
-        for callback in () if error else self.callbacks:
-            try:
-                callback()
-            except Exception:
-                log.exception("A callback failed after its commit")
-        self.callbacks.clear()  # they refer to the transaction, which would make a cycle for the collector
+        if not error:
+            call_back(self.callbacks)
         if self.done.cancelled():
             return
         if error:
@@ -183,7 +177,7 @@ class SqliteDatabase:
 
     def start_log(self) -> None:
         """Switches to write-ahead logging. This writes to the file, so it comes after the check of its version."""
-        # A commit changes a few bytes in each of some twenty pages and writes them whole, so small pages commit faster.
+        # A commit changes a few bytes in each of some thirty pages and writes them whole, so small pages commit faster.
         _run(self.writer, "PRAGMA page_size=2048; PRAGMA journal_mode=WAL")
         _run(self.writer, "PRAGMA journal_size_limit=67108864; PRAGMA temp_store=MEMORY")
         self.writer.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 0)

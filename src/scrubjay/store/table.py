@@ -8,8 +8,9 @@ from msgspec.structs import replace
 
 from scrubjay.domain.errors import NotFound
 from scrubjay.domain.records import Record, micros
+from scrubjay.store.cache import Topic
 from scrubjay.store.paging import Page, Where, page_rows, read
-from scrubjay.store.sql import IN_PROJECT, Row, Sql, Tx, marks
+from scrubjay.store.sql import IN_PROJECT, Row, Sql, Tx, cached, marks
 
 R = TypeVar("R", bound=Record)
 
@@ -58,6 +59,9 @@ class Table(Generic[R]):
         blanked = replace(record, **{name: type(secret)() for name, secret in held.items()})
         return [*values, _encode(blanked).decode(), sql.vault.seal(_encode(held)) if held else None]
 
+    def _row(self, tx: Tx, record: R) -> Row:
+        return record.id, tx.project, micros(record.created_at), *self._values(tx, record, self._all)
+
     def missing(self, id: str) -> NotFound:
         return NotFound(f"{self.noun} {id} not found.")
 
@@ -68,6 +72,12 @@ class Table(Generic[R]):
     async def get(self, sql: Sql, id: str) -> R:
         if rows := await sql.rows(self._get, id, sql.project):
             return self.load(sql, rows[0])
+        raise self.missing(id)
+
+    async def get_cached(self, sql: Sql, topic: Topic, id: str) -> R:
+        """Like `get`, for a table whose rows `topic` watches by id."""
+        if records := await cached(sql, topic, id, self.load, self._get, id, sql.project):
+            return records[0]
         raise self.missing(id)
 
     async def lock(self, tx: Tx, id: str) -> R:
@@ -104,20 +114,16 @@ class Table(Generic[R]):
 
     async def insert(self, tx: Tx, record: R) -> int:
         """Returns the row's `seq`."""
-        return await tx.insert(
-            self._insert, record.id, tx.project, micros(record.created_at), *self._values(tx, record, self._all)
-        )
+        return await tx.insert(self._insert, *self._row(tx, record))
 
     def insert_later(self, tx: Tx, record: R) -> None:
-        tx.later(self._insert, record.id, tx.project, micros(record.created_at), *self._values(tx, record, self._all))
+        tx.later(self._insert, *self._row(tx, record))
 
     def update_later(self, tx: Tx, record: R) -> None:
         tx.later(self._update, *self._values(tx, record, self._changing), record.id, tx.project)
 
     async def insert_many(self, tx: Tx, records: Iterable[R]) -> None:
-        await tx.many(
-            self._insert, [(r.id, tx.project, micros(r.created_at), *self._values(tx, r, self._all)) for r in records]
-        )
+        await tx.many(self._insert, [self._row(tx, record) for record in records])
 
     async def update(self, tx: Tx, record: R, only_if: str = "", *args: Any) -> bool:
         """Whether the row was there, and met the `only_if` condition."""

@@ -7,6 +7,7 @@ from contextlib import suppress
 from urllib.parse import urlsplit
 
 from scrubjay.domain.errors import Invalid
+from scrubjay.domain.urls import is_web_address
 from scrubjay.models.guard import check_address, public_connector
 
 __all__ = ["check_url", "host_of", "public_connector", "resolve_public"]
@@ -16,7 +17,7 @@ def host_of(url: str) -> str:
     """Raises Invalid unless `url` is an http or https URL."""
     with suppress(ValueError):
         parts = urlsplit(url)
-        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and "\\" not in parts.netloc:
+        if is_web_address(url) and parts.hostname and "\\" not in parts.netloc:
             parts.hostname.encode("idna")
             return parts.hostname
     raise Invalid("The URL must start with http:// or https:// and name a host.")
