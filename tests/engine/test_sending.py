@@ -1,4 +1,5 @@
 import json
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import letta_client
@@ -55,6 +56,14 @@ def test_streams_by_step_and_by_token_say_the_same(client, new_agent):
         "memory_insert",
         steps[1].tool_call.arguments,
     )
+
+
+def test_a_replay_in_a_later_second_is_the_same_stream(client, new_agent):
+    options = {"streaming": True, "stream_tokens": True, "include_pings": False}
+    live = list(client.agents.messages.create(new_agent().id, input=f"{EDIT}\nSAY noted, with thanks", **options))
+    ended = int(time.time())
+    wait_for(lambda: time.time() >= ended + 1)
+    assert list(client.runs.messages.stream(live[0].run_id, include_pings=False)) == live
 
 
 def test_parallel_calls_make_one_message_each_way_unless_turned_off(client, new_agent):

@@ -27,11 +27,16 @@ def test_a_released_store_opens_whole(version, tmp_path, start_server, model):
     store, said = (gzip.decompress((RELEASED / f"{version}.{kind}.gz").read_bytes()) for kind in ("db", "json"))
     (tmp_path / "old.db").write_bytes(store)
     known = json.loads(said.decode().replace("{model}", model.url))
-    server = start_server(db=tmp_path / "old.db")
+    server = start_server(db=tmp_path / "old.db", config="[server]\nevent_retention_seconds = 1e9")
     client, http = server.client, server.http
 
     for path, old in known["answers"].items():
         assert as_in(old, http.get(path).json()) == old, path
+
+    runs = known["answers"][f"/v1/runs/?agent_id={known['talker']}"]
+    (streamed,) = [run for run in runs if run["conversation_id"]]
+    pieces = [e for e in client.runs.messages.stream(streamed["id"]) if e.message_type == "assistant_message"]
+    assert "".join(piece.content for piece in pieces) == "echo: A word on marmalade."
 
     model.release("old")
     wait_for(lambda: client.runs.retrieve(known["unfinished"][-1]).status == "completed")

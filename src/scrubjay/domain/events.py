@@ -1,11 +1,14 @@
 """What a run tells its followers. `seq` orders a run's events and is the API's `seq_id`."""
 
 from collections.abc import Iterable
+from datetime import datetime
 from typing import Literal
+
+from msgspec import field
 
 from scrubjay.domain.messages import Message, Reasoning, Text, ToolCall
 from scrubjay.domain.prompts import Delta
-from scrubjay.domain.records import Value
+from scrubjay.domain.records import Value, now
 from scrubjay.domain.runs import Run
 
 # The API shows each aspect of a message as a message of its own.
@@ -21,6 +24,7 @@ class Piece(Value, frozen=True):
     agent_id: str
     name: str | None
     delta: Delta
+    began_at: datetime = field(default_factory=now)  # when its message's first piece came
 
 
 class Said(Value, frozen=True):

@@ -10,7 +10,7 @@ from scrubjay.domain.crash import crash_point
 from scrubjay.domain.errors import NotFound, Unavailable
 from scrubjay.domain.events import Piece, messages_in
 from scrubjay.domain.prompts import Delta
-from scrubjay.domain.records import new_id
+from scrubjay.domain.records import new_id, now
 from scrubjay.domain.runs import Run, RunError, StopReason
 from scrubjay.engine.commit import Commit, Superseded
 from scrubjay.engine.feed import Feed
@@ -89,7 +89,9 @@ class Dictation:
             self.message_id, self.streamed = new_id("message"), set()
         elif delta.kind in self._kinds:
             journal = self._journal
-            seq = (journal.pieces[-1].seq if journal.pieces else journal.run.last_seq) + 1
-            journal.pieces.append(piece := Piece(seq, self.message_id, *self._author, delta))
+            last = journal.pieces[-1] if journal.pieces else None
+            seq = (last.seq if last else journal.run.last_seq) + 1
+            began_at = last.began_at if last and last.message_id == self.message_id else now()
+            journal.pieces.append(piece := Piece(seq, self.message_id, *self._author, delta, began_at))
             self.streamed.add("calls" if delta.kind == "call" else delta.kind)
             journal.feed.publish(piece)

@@ -6,7 +6,7 @@ import msgspec
 
 from scrubjay.domain.events import Aspect, Piece, Said
 from scrubjay.domain.prompts import Delta
-from scrubjay.domain.records import micros, now
+from scrubjay.domain.records import from_micros, micros, now
 from scrubjay.store.messages import MESSAGES
 from scrubjay.store.sql import Sql, Tx
 
@@ -18,6 +18,7 @@ class _Pieces(msgspec.Struct, tag="pieces", array_like=True):
     agent_id: str
     name: str | None
     deltas: list[Delta]
+    began_at: int = 0  # rows of earlier releases have none, and are dated by their commit
 
 
 class _Said(msgspec.Struct, tag="said", array_like=True):
@@ -38,25 +39,22 @@ def append(tx: Tx, run_id: str, events: Sequence[Piece | Said]) -> None:
         elif entries and isinstance(last := entries[-1], _Pieces) and last.message_id == event.message_id:
             last.deltas.append(event.delta)
         else:
-            entries.append(
-                _Pieces(event.seq, event.message_id, event.step_id, event.agent_id, event.name, [event.delta])
-            )
+            author = (event.step_id, event.agent_id, event.name)
+            entries.append(_Pieces(event.seq, event.message_id, *author, [event.delta], micros(event.began_at)))
     if entries:
         query = "INSERT INTO run_events (run_id, last_seq, created_at, data) VALUES (?, ?, ?, ?)"
         tx.later(query, run_id, events[-1].seq, micros(now()), msgspec.json.encode(entries).decode())
 
 
 async def after(sql: Sql, run_id: str, seq: int) -> list[Piece | Said]:
-    rows = await sql.rows(
-        "SELECT data FROM run_events WHERE run_id = ? AND last_seq > ? ORDER BY last_seq", run_id, seq
-    )
-    entries = [entry for (data,) in rows for entry in _decode(data)]
-    messages = await MESSAGES.by_ids(sql, {entry.message_id for entry in entries if isinstance(entry, _Said)})
+    query = "SELECT data, created_at FROM run_events WHERE run_id = ? AND last_seq > ? ORDER BY last_seq"
+    entries = [(e, stored_at) for data, stored_at in await sql.rows(query, run_id, seq) for e in _decode(data)]
+    messages = await MESSAGES.by_ids(sql, {e.message_id for e, _ in entries if isinstance(e, _Said)})
     events: list[Piece | Said] = []
-    for e in entries:
+    for e, stored_at in entries:
         if isinstance(e, _Pieces):
-            numbered = enumerate(e.deltas, e.first_seq)
-            events += [Piece(n, e.message_id, e.step_id, e.agent_id, e.name, delta) for n, delta in numbered]
+            numbered, began_at = enumerate(e.deltas, e.first_seq), from_micros(e.began_at or stored_at)
+            events += [Piece(n, e.message_id, e.step_id, e.agent_id, e.name, delta, began_at) for n, delta in numbered]
         elif e.message_id in messages:
             events.append(Said(e.seq, messages[e.message_id], e.aspect, e.streamed))
     return [event for event in events if event.seq > seq]

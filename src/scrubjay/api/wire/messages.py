@@ -5,7 +5,7 @@ from typing import Any, Literal, assert_never
 
 from scrubjay.domain.events import Aspect, Piece, aspects
 from scrubjay.domain.messages import Decision, Image, Message, Part, Reasoning, Text, ToolCall, ToolResult, spoken_by
-from scrubjay.domain.records import Json, Value, now
+from scrubjay.domain.records import Json, Value
 from scrubjay.domain.text import to_json
 
 MessageType = Literal[
@@ -215,7 +215,7 @@ def piece_json(piece: Piece, run_id: str, view: View) -> list[Json]:
     delta = piece.delta
     message = Message(
         id=piece.message_id,
-        created_at=now(),
+        created_at=piece.began_at,
         role="assistant",
         parts=(),
         agent_id=piece.agent_id,
