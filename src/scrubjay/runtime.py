@@ -11,7 +11,7 @@ from scrubjay.context.config import Config, load_config
 from scrubjay.context.run_context import RunContext
 from scrubjay.context.settings import declared_workspaces
 from scrubjay.domain.errors import ConfigError
-from scrubjay.domain.home import home_folder
+from scrubjay.domain.home import home_folder, is_file_address, store_address
 from scrubjay.domain.messages import Message, new_message
 from scrubjay.domain.records import DEFAULT_PROJECT
 from scrubjay.domain.runs import ContextRequest, Delivery
@@ -31,14 +31,14 @@ from scrubjay.memory.search.settings import SearchSettings
 from scrubjay.memory.service import Memory
 from scrubjay.models.catalog import Models
 from scrubjay.models.providers import Provider
-from scrubjay.store.opening import check_secret_key, is_postgres, open_database
+from scrubjay.store.opening import check_secret_key, open_database
 from scrubjay.store.sql import Database, Store
 from scrubjay.tools.settings import McpSettings, SandboxSettings, ToolSettings, WebSettings
 from scrubjay.tools.toolbox import Toolbox
 
 
 def _tool_settings(config: Config, address: str, loopback: bool) -> ToolSettings:
-    files = [] if address == ":memory:" or is_postgres(address) else [Path(address).expanduser().absolute()]
+    files = [Path(address)] if is_file_address(address) else []
     return ToolSettings(
         sandbox=config.section("sandbox", SandboxSettings, SandboxSettings()),
         web=config.section("web", WebSettings, WebSettings()),
@@ -145,7 +145,7 @@ async def open_runtime(
     except OSError as error:
         raise ConfigError(f"The home folder {home} can't be made: {error.strerror}. Set SCRUBJAY_HOME.") from error
     loaded = load_config(Path(config) if config else None, home)
-    address = os.fspath(db or environ.get("SCRUBJAY_DB") or home / "scrubjay.db")
+    address = store_address(environ, db)
     tool_settings = _tool_settings(loaded, address, loopback)
     async with AsyncExitStack() as cleanup:
         database = await open_database(address, environ.get("SCRUBJAY_SECRET_KEY"))

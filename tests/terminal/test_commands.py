@@ -148,6 +148,12 @@ def test_a_relative_store_is_the_same_file_for_the_background_server(alone):
     assert f"{alone.folder / 'work.db'} is sound" in alone.run("doctor").stdout
 
 
+@pytest.mark.parametrize("words", ["serve --port 0 --db", "backup copy.db --db", "backup", "db restore"])
+def test_a_path_under_nobodys_home_is_refused(alone, words):
+    refusal = alone.run(*words.split(), "~no-such-user/a.db", status=1).stderr
+    assert "no home folder is known for ~no-such-user" in refusal
+
+
 def test_stop_spares_a_process_that_only_has_the_old_pid(alone, server):
     with subprocess.Popen([sys.executable, "-c", "input()"], stdin=subprocess.PIPE) as bystander:
         (alone.home / "server.json").write_text(json.dumps({"url": server.url, "pid": bystander.pid}))

@@ -10,8 +10,8 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from scrubjay.domain.home import home_folder
-from scrubjay.store.opening import is_postgres, printable
+from scrubjay.domain.home import home_folder, store_address
+from scrubjay.store.opening import printable
 
 log = logging.getLogger(__name__)
 
@@ -22,8 +22,7 @@ _RETRY_SECONDS = 0.1
 def announced(url: str, db: str | None) -> Iterator[None]:
     """The first server owns the home folder. A later one takes it over when that one ends, however it ends."""
     home = home_folder(os.environ)
-    db = db or os.environ.get("SCRUBJAY_DB") or str(home / "scrubjay.db")
-    db = printable(db) if is_postgres(db) or db == ":memory:" else str(Path(db).expanduser().absolute())
+    db = printable(store_address(os.environ, db))
     notice = _Notice(home, json.dumps({"url": url, "pid": os.getpid(), "db": db}))
     ended = threading.Event()
 

@@ -23,7 +23,7 @@ from scrubjay.api.telemetry.observer import observing
 from scrubjay.api.telemetry.settings import TelemetrySettings, telemetry_settings
 from scrubjay.context.config import load_config
 from scrubjay.domain.errors import ConfigError
-from scrubjay.domain.home import home_folder
+from scrubjay.domain.home import home_folder, store_address
 from scrubjay.engine.retention import keep_dropping
 from scrubjay.runtime import Runtime, open_runtime
 from scrubjay.store.opening import is_postgres
@@ -147,7 +147,7 @@ def run_node(listener: socket.socket, db: str | None, config: Path | None, worke
 def _run_workers(count: int, listener: socket.socket, db: str | None, config: Path | None) -> None:
     from scrubjay.api.workers import supervise
 
-    db = db or os.environ.get("SCRUBJAY_DB", "")
+    db = store_address(os.environ, db)
     if not is_postgres(db):
         raise ConfigError("--workers needs a PostgreSQL database, as one process owns a SQLite file.")
     if sys.platform == "win32":

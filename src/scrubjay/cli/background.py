@@ -12,7 +12,7 @@ from scrubjay.cli.client import Client
 from scrubjay.cli.errors import ApiError, Unreachable
 from scrubjay.cli.output import note
 from scrubjay.domain.errors import ScrubjayError
-from scrubjay.domain.home import home_folder
+from scrubjay.domain.home import home_folder, store_address
 
 _USUAL_PORT = 8283
 _START_TIMEOUT = 120
@@ -110,9 +110,7 @@ def _spawn(home: Path, log: Path, port: int) -> LocalServer:
     import subprocess
 
     env = {**os.environ, "SCRUBJAY_HOME": str(home)}
-    db = env.get("SCRUBJAY_DB", "")
-    if db and db != ":memory:" and "://" not in db:  # the server runs in another folder
-        env["SCRUBJAY_DB"] = str(Path(db).expanduser().absolute())
+    env["SCRUBJAY_DB"] = store_address(env)  # the server runs in another folder
     with open(log, "ab", opener=lambda path, flags: os.open(path, flags, 0o600)) as output:
         offset = output.tell()
         process = subprocess.Popen(

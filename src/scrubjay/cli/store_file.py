@@ -6,7 +6,7 @@ from argparse import ArgumentParser
 from pathlib import Path
 
 from scrubjay.cli.errors import UsageError
-from scrubjay.domain.home import home_folder
+from scrubjay.domain.home import home_folder, store_address
 
 
 def add_db_option(parser: ArgumentParser) -> None:
@@ -21,14 +21,14 @@ def _served_store() -> str | None:
         return None
 
 
-def store_address() -> str:
-    return os.environ.get("SCRUBJAY_DB") or _served_store() or str(home_folder(os.environ) / "scrubjay.db")
+def store_in_use(db: str | None = None) -> str:
+    return store_address(os.environ, db or os.environ.get("SCRUBJAY_DB") or _served_store())
 
 
 def store_file(db: str | None) -> Path:
-    address = db or store_address()
+    address = store_in_use(db)
     if "://" in address:
         raise UsageError("This works on a SQLite file; name it with --db. For PostgreSQL, use pg_dump and pg_restore.")
     if address == ":memory:":
         raise UsageError("A store in memory has no file. To keep one of its agents: scrubjay export AGENT")
-    return Path(address).expanduser()
+    return Path(address)

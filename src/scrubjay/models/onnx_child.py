@@ -8,9 +8,10 @@ import os
 import sys
 from collections.abc import Callable
 from contextlib import suppress
-from pathlib import Path
 
 import msgspec
+
+from scrubjay.domain.home import expanded
 
 _GRAPHS = ("onnx/model_quantized.onnx", "onnx/model.onnx", "model.onnx")
 _MAX_TOKENS = 256
@@ -18,7 +19,7 @@ _MAX_TOKENS = 256
 
 def _locate(model: str, names: tuple[str, ...]) -> str:
     """The first of those files that the model has. The network is used only if the cache has none."""
-    if (folder := Path(model).expanduser()).is_dir():
+    if (folder := expanded(model)).is_dir():
         if found := [str(folder / name) for name in names if (folder / name).is_file()]:
             return found[0]
     else:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from scrubjay.domain.errors import ConfigError, Unavailable
+from scrubjay.domain.home import expanded
 from scrubjay.domain.records import DEFAULT_PROJECT
 from scrubjay.store.migrate import migrate, pending
 from scrubjay.store.sql import Database, Store
@@ -44,7 +45,7 @@ async def open_sqlite(address: str, secret_key: str | None = None) -> "SqliteDat
     elif "://" in address:
         raise ConfigError(f"A database is a file, :memory: or a postgresql:// URL, not {address.split('://')[0]}://.")
     else:
-        path = Path(address).expanduser()
+        path = expanded(address)
         db = SqliteDatabase(path, Vault(lambda: secret_key or key_in_file(key_file(path))))
     async with _closed_on_failure(db, address):
         await pending(Store(db, DEFAULT_PROJECT))

@@ -6,6 +6,7 @@ from pathlib import Path
 from scrubjay.cli.command import command
 from scrubjay.cli.output import note
 from scrubjay.cli.store_file import add_db_option, store_file
+from scrubjay.domain.home import expanded
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -17,7 +18,7 @@ def backup(file: Path, db: str | None) -> None:
     from scrubjay.store.backup import back_up
     from scrubjay.store.opening import key_file
 
-    store, file = store_file(db), file.expanduser()
+    store, file = store_file(db), expanded(file)
     has_key = back_up(store, file)
     note(f"Copied {store} to {file} ({file.stat().st_size / 1e6:.1f} MB) and checked the copy.")
     if has_key:

@@ -8,6 +8,7 @@ from scrubjay.cli.errors import UsageError
 from scrubjay.cli.output import note, print_table
 from scrubjay.cli.store_file import add_db_option, store_file
 from scrubjay.domain.errors import Invalid
+from scrubjay.domain.home import expanded
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -24,7 +25,7 @@ def restore(file: Path, db: str | None) -> None:
     from scrubjay.store import backup
 
     store = store_file(db)
-    replaced = backup.restore(file.expanduser(), store)
+    replaced = backup.restore(expanded(file), store)
     note(f"Restored {store} from {file}." + (f" What was there is now {replaced}." if replaced else ""))
 
 

@@ -14,7 +14,7 @@ from scrubjay.cli.default_agent import default_model
 from scrubjay.cli.errors import ApiError, Unreachable, UsageError
 from scrubjay.cli.local.permissions import Permissions
 from scrubjay.cli.output import print_json, say
-from scrubjay.cli.store_file import store_address
+from scrubjay.cli.store_file import store_in_use
 from scrubjay.domain.errors import ScrubjayError
 from scrubjay.domain.home import home_folder
 
@@ -94,7 +94,7 @@ def _store() -> Iterator[Finding]:
     """Any other kind of store is checked by asking the server."""
     from scrubjay.store.checkup import find_damage
 
-    path = Path(store_address()).expanduser()
+    path = Path(store_in_use())
     if not os.path.isfile(path):
         return
     if damage := find_damage(path):

@@ -7,6 +7,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from scrubjay.domain.errors import ModelError, NotFound
+from scrubjay.domain.home import expanded
 from scrubjay.domain.prompts import Completion, ModelInfo, Prompt
 from scrubjay.models.exchange import exchange
 from scrubjay.models.fallback import Candidate
@@ -41,7 +42,7 @@ class Local:
         from platformdirs import user_cache_path
 
         chosen = self._environ.get("SCRUBJAY_MODEL_DIR")
-        return Path(chosen).expanduser().absolute() if chosen else user_cache_path("scrubjay") / "models"
+        return expanded(chosen).absolute() if chosen else user_cache_path("scrubjay") / "models"
 
     def models(self) -> list[ModelInfo]:
         if not self.installed:
