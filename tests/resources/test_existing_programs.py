@@ -92,3 +92,10 @@ def test_text_filters_ignore_case_in_any_alphabet(client, mark):
     for stored, sought in [("Åse Ñ", "åSE ñ"), ("пчела", "ПЧЕЛА"), ("ΟΔΟΣ", "οδος"), ("ßİı%", "ßİı%"), (many, many)]:
         block = client.blocks.create(label=mark, value=f"<{stored}>")
         assert [each.id for each in client.blocks.list(label=mark, value_search=sought).items] == [block.id]
+
+
+def test_new_source_keeps_a_tools_own_description_until_the_docstring_changes(client):
+    source = 'def self_described():\n    """{}"""\n    return {}\n'.format
+    tool = client.tools.create(source_code=source("One.", 1), description="Own words.")
+    assert client.tools.update(tool.id, source_code=source("One.", 2)).description == "Own words."
+    assert client.tools.update(tool.id, source_code=source("Two.", 2)).description == "Two."

@@ -12,6 +12,8 @@ from scrubjay.domain.tools import Tool
 from scrubjay.tools.definitions import define
 from scrubjay.tools.ready import Outcome
 from scrubjay.tools.sandbox.packages import check_requirement
+from scrubjay.tools.source_schema import find_function, parse_source
+from scrubjay.tools.type_schema import read_docstring
 
 
 class Requirement(Struct):
@@ -66,6 +68,10 @@ _AS_GIVEN = (
 )
 
 
+def _docstring(source: str, name: str) -> str:
+    return read_docstring(find_function(parse_source(source), name))[0]
+
+
 def changes_for(tool: Tool, body: ToolUpdate) -> Json:
     """The fields of `tool` that `body` sets. Reading source and schemas can take a while: do it outside a commit."""
     if body.source_type not in (None, "python", "json") or body.npm_requirements:
@@ -75,6 +81,8 @@ def changes_for(tool: Tool, body: ToolUpdate) -> Json:
         source = tool.source_code or "" if body.source_code is None else body.source_code
         spec = define(source, body.json_schema, body.args_json_schema)
         changes = {"name": spec.name, "description": spec.description or tool.description}
+        if tool.source_code and not body.json_schema and spec.description == _docstring(tool.source_code, tool.name):
+            changes["description"] = tool.description  # the author's own, which only a new docstring replaces
         changes |= {"parameters": spec.parameters}
         if body.source_code is not None:
             changes["args_json_schema"] = None  # it described the old source
