@@ -1,4 +1,7 @@
-"""Stores a history that was written elsewhere."""
+"""Stores histories that were written elsewhere."""
+
+from collections.abc import Sequence
+from datetime import datetime
 
 from msgspec.structs import replace
 
@@ -12,43 +15,71 @@ from scrubjay.engine.conversations import create_conversation
 from scrubjay.store import messages, runs, transfers
 from scrubjay.store.agents import AGENTS
 from scrubjay.store.conversations import CONVERSATIONS
+from scrubjay.store.messages import MESSAGES
 from scrubjay.store.sql import Tx
 from scrubjay.transfer.bundle import History
 
 
-async def store_history(tx: Tx, history: History) -> int | None:
-    """Adds what the conversation lacks, and returns the number of new messages.
+async def store_histories(tx: Tx, histories: Sequence[History]) -> tuple[int, list[str]]:
+    """Adds what the conversations lack. Returns the number of new messages, and the ids of those left unchanged.
 
-    None, with nothing changed, if the conversation has had turns here: the two histories have parted.
+    A conversation is left if it has had turns here: the two histories have parted.
     """
+    taken, parted = [], []
+    for history in histories:
+        wanted = history.conversation
+        if await CONVERSATIONS.find(tx, wanted.id) is None:
+            await AGENTS.get(tx, wanted.agent_id)
+            await create_conversation(tx, wanted)
+        if (await CONVERSATIONS.lock(tx, wanted.id)).agent_id != wanted.agent_id:
+            raise Conflict(f"{wanted.id} is a conversation of another agent.")
+        if await transfers.has_own_turns(tx, wanted.id):
+            parted.append(wanted.id)
+        else:
+            taken.append(history)
+    woven = _woven(taken)
+    ids = [message.id for message in woven]
+    known = {*await MESSAGES.by_ids(tx, ids), *await transfers.deleted(tx, ids)}
+    new = [message for message in woven if message.id not in known]
+    await MESSAGES.insert_many(tx, new)
+    grown = {message.conversation_id for message in new}
+    for history in taken:
+        await _log(tx, history, history.conversation.id in grown)
+    return len(new), parted
+
+
+def _woven(histories: Sequence[History]) -> list[Message]:
+    """Each message once, by date as far as each history's own order allows. An agent lists them as they are stored."""
+    dated: dict[str, tuple[datetime, Message]] = {}
+    for history in histories:
+        home, latest = history.conversation, None
+        for message in history.messages:
+            placed = replace(message, agent_id=home.agent_id, conversation_id=home.id)
+            date, _ = dated.setdefault(message.id, (max(message.created_at, latest or message.created_at), placed))
+            latest = max(date, latest or date)
+    return [message for _, message in sorted(dated.values(), key=lambda pair: pair[0])]
+
+
+async def _log(tx: Tx, history: History, grown: bool) -> None:
     wanted = history.conversation
-    if await CONVERSATIONS.find(tx, wanted.id) is None:
-        await AGENTS.get(tx, wanted.agent_id)
-        await create_conversation(tx, wanted)
     conversation = await CONVERSATIONS.lock(tx, wanted.id)
-    if conversation.agent_id != wanted.agent_id:
-        raise Conflict(f"{wanted.id} is a conversation of another agent.")
-    if await transfers.has_own_turns(tx, conversation.id):
-        return None
-    placed = [replace(m, agent_id=wanted.agent_id, conversation_id=wanted.id) for m in history.messages]
     # Out of the context since the first generation, so that a fork can still start from one of them.
-    entries = [(message, None if message.id in history.in_context else 1) for message in placed]
-    added = await transfers.log_once(tx, conversation.id, entries)
+    entries = [(message, None if message.id in history.in_context else 1) for message in history.messages]
+    await transfers.log_once(tx, conversation.id, entries)
     context = await messages.in_context(tx, conversation.id)
     if left := [message.id for message in context if message.id not in history.in_context]:
         conversation = await messages.evict(tx, conversation, left)
     pending = await _pending(tx, conversation, [message for message in context if message.id in history.in_context])
-    newest = placed[-1].created_at if placed and wanted.is_default else wanted.last_message_at
+    newest = history.messages[-1].created_at if history.messages and wanted.is_default else wanted.last_message_at
     await CONVERSATIONS.update(
         tx,
         replace(
             conversation,
             pending=pending,
-            generation=conversation.generation + bool(added),
+            generation=conversation.generation + grown,
             last_message_at=max(filter(None, [conversation.last_message_at, newest]), default=None),
         ),
     )
-    return added
 
 
 async def _pending(tx: Tx, conversation: Conversation, context: list[Message]) -> PendingApproval | None:

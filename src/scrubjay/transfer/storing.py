@@ -27,7 +27,7 @@ from scrubjay.store.sql import Tx
 from scrubjay.store.tools import TOOLS
 from scrubjay.tools.toolbox import builtin_id
 from scrubjay.transfer.bundle import Bundle, Member, OpenFile, Person
-from scrubjay.transfer.histories import store_history
+from scrubjay.transfer.histories import store_histories
 
 AUTHOR = "import"  # of a block's version
 
@@ -65,9 +65,8 @@ class Storing:
                 await archives.ARCHIVES.insert(tx, archive)
         await self._passages(bundle.passages)
         made = [member.agent for member in bundle.members if await self._member(member)]
-        for history in bundle.histories:
-            if await store_history(tx, history) is None:
-                self.warnings.append(f"{history.conversation.id} has gone on here, so it was left as it is.")
+        _, parted = await store_histories(tx, bundle.histories)
+        self.warnings += [f"{id} has gone on here, so it was left as it is." for id in parted]
         for group in bundle.groups:
             for id in (group.manager_id or "", *group.agent_ids):
                 await agents.AGENTS.get(tx, id)

@@ -149,14 +149,15 @@ async def import_records(call: Call, body: Records) -> Json:
 async def import_chats(call: Call, agent_id: str, body: Chats) -> Json:
     """Takes items of a ChatGPT or Claude `conversations.json`. They become searchable, and stay out of the context."""
     from scrubjay.transfer.chats import read_chat
-    from scrubjay.transfer.histories import store_history
+    from scrubjay.transfer.histories import store_histories
 
     await AGENTS.get(call.store, agent_id)
     read = await asyncio.to_thread(lambda: [read_chat(entry, agent_id) for entry in body.conversations])
     histories = [history for history in read if history]
 
     async def work(tx: Tx) -> int:
-        return sum([await store_history(tx, history) or 0 for history in histories])
+        added, _ = await store_histories(tx, histories)
+        return added
 
     return {
         "conversations": len(histories),
