@@ -222,3 +222,10 @@ def test_rules_follow_a_renamed_tool(client, new_agent):
     client.tools.update(tool.id, source_code=source.format("after_renaming"))
     wanted = new_agent(tool_rules=rules("after_renaming")).tool_rules
     assert {rule.to_json() for rule in client.agents.retrieve(agent.id).tool_rules} == {r.to_json() for r in wanted}
+
+
+def test_the_range_of_a_date_is_judged_in_utc(http, new_agent):
+    path = f"/v1/agents/{new_agent().id}"
+    assert http.patch(path, json={"last_run_completion": "1970-01-01T00:00:00+01:00"}).status_code == 422
+    taken = http.patch(path, json={"last_run_completion": "1969-12-31T23:30:00-01:00"}).json()
+    assert taken["last_run_completion"] == "1970-01-01T00:30:00Z"

@@ -86,6 +86,7 @@ def everything(server, id):
         "agent": agent,
         "helper": get(f"/v1/agents/{agent['managed_group']['agent_ids'][0]}"),
         "messages": listed(server.client, id, conversation_id="default")[1:],
+        "all_messages": listed(server.client, id)[1:],
         "conversations": [(c, get(f"/v1/conversations/{c['id']}/messages", order="asc")[1:]) for c in conversations],
         "passages": get(f"/v1/agents/{id}/archival-memory"),
         "versions": [get(f"/v1/blocks/{block['id']}/versions") for block in agent["blocks"]],
@@ -113,6 +114,38 @@ def test_nothing_is_lost_between_two_servers(server, other, lived_in, model):
         assert reply.messages[-1].content == "done: Yes."
         prompts.append(next(r for r in reversed(model.requests) if r["messages"][-1]["role"] == "tool")["messages"][1:])
     assert prompts[0] == prompts[1]
+
+
+def test_a_history_keeps_its_order_whatever_its_dates(server, upload):
+    file = small_file()
+    for row, year in zip(file["agents"][0]["messages"], (2020, 2024, 2021), strict=True):
+        row["created_at"] = f"{year}-01-01T00:00:00Z"
+    side = [{"id": "message-3", "role": "user", "content": "Earlier.", "created_at": "2022-01-01T00:00:00Z"}]
+    file["scrubjay"] = {"conversations": [{"id": "conv-0", "agent_id": "agent-0", "messages": side}]}
+    (id,) = upload(server, file).json()["agent_ids"]
+    assert [each["content"] for each in listed(server.client, id)[1:]] == ["Earlier.", "Grüße 🐦", "Hello."]
+
+
+def test_what_the_api_took_can_be_imported_again(client, other, new_agent):
+    tool = client.tools.create(source_code=tool_entry(unique("one"))["source_code"], tags=[""])
+    folder = client.folders.create(name=unique("f" * 246), extra_body={"embedding_chunk_size": 8192})
+    for _ in range(2):
+        client.folders.files.upload(folder.id, file=("n" * 251 + ".txt", b"Text."))
+    wait_for(lambda: {file.processing_status for file in client.folders.files.list(folder.id)} == {"completed"})
+    tools = ["archival_memory_insert"]
+    agent = new_agent(name="n" * 500, enable_sleeptime=True, tools=tools, tool_ids=[tool.id], folder_ids=[folder.id])
+    client.agents.passages.create(agent.id, text="They landed.", created_at="1969-07-20T20:17:00Z")
+    client.agents.tools.run(tools[0], agent_id=agent.id, args={"content": "Untagged.", "tags": [""]})
+
+    done = other.client.agents.import_file(file=client.agents.export_file(agent.id).encode())
+    (id, _), copies = done.agent_ids, other.client.agents
+    assert (done.warnings, copies.retrieve(id).name) == ([], "n" * 495 + "_copy")
+    landing, untagged = copies.passages.list(id)
+    assert (landing.created_at.isoformat(), untagged.tags) == ("1969-07-20T20:17:00+00:00", [""])
+    (moved,) = copies.folders.list(id)
+    assert moved.embedding_config.embedding_chunk_size == 8192
+    names = {file.file_name for file in other.client.folders.files.list(moved.id)}
+    assert names == {"n" * 251 + ".txt", "n" * 247 + "_(1).txt"}
 
 
 def test_an_export_can_leave_out_the_past_or_hold_one_conversation(client, lived_in):

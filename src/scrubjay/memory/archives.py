@@ -28,7 +28,7 @@ async def own_archive(tx: Tx, agent_id: str) -> Archive:
     if archive := await archive_store.of_agent(tx, agent_id):
         return archive
     archive = Archive(
-        id=new_id("archive"), name=f"{agent.name}'s archive", embedding=agent.embedding, made_for=agent.id
+        id=new_id("archive"), name=f"{agent.name[:480]}'s archive", embedding=agent.embedding, made_for=agent.id
     )
     await ARCHIVES.insert(tx, archive)
     await archive_store.attach(tx, agent.id, archive.id)

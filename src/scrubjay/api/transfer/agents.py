@@ -3,6 +3,7 @@
 from typing import Any
 
 from scrubjay.api.wire.agent_input import MASK, AgentCreate
+from scrubjay.api.wire.fields import LONGEST_NAME
 from scrubjay.domain.agents import Agent
 from scrubjay.domain.records import Json
 from scrubjay.transfer.document import secret_values, shaped
@@ -32,6 +33,8 @@ def supported(settings: Any) -> Any:
 
 def agent_body(entry: Json) -> AgentCreate:
     fields = {key: value for key, value in entry.items() if key not in _NOT_OF_THE_BODY}
+    if isinstance(name := fields.get("name"), str):
+        fields["name"] = name[:LONGEST_NAME]  # a helper's is its manager's with an ending
     if fields.get("llm_config"):
         fields = {key: value for key, value in fields.items() if key not in _BESIDE_CONFIG}
     for key in fields.keys() & {"llm_config", "model_settings", "compaction_settings"}:

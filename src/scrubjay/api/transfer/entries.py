@@ -6,11 +6,12 @@ from typing import Annotated
 from msgspec import Meta
 
 from scrubjay.api.wire.fields import Count, Name, Names, Positive
+from scrubjay.api.wire.memory import moment
 from scrubjay.domain.agents import LastRun
 from scrubjay.domain.identities import IdentityType, Property
 from scrubjay.domain.mcp import Transport
 from scrubjay.domain.prompts import ModelSettings
-from scrubjay.domain.records import Json, Value
+from scrubjay.domain.records import Json, Value, now
 from scrubjay.transfer.bundle import OpenFile
 from scrubjay.transfer.rows import checked_date
 
@@ -91,7 +92,7 @@ class ToolEntry(Entry, kw_only=True, frozen=True):
     tool_type: str = "custom"
     description: str = ""
     json_schema: Json = {}
-    tags: Names = ()
+    tags: tuple[str, ...] = ()
     metadata_: Json = {}
     mcp_server: Name | None = None
     mcp_name: str | None = None
@@ -119,7 +120,7 @@ class FolderEntry(Embedded, kw_only=True, frozen=True):
 
 class FileEntry(Entry, kw_only=True, frozen=True):
     source_id: str
-    file_name: Name
+    file_name: str  # with its folder's name in front
     original_file_name: str | None = None
     file_type: str = "text/plain"
     file_size: Annotated[int, Meta(ge=0, lt=2**53)] | None = None
@@ -137,8 +138,13 @@ class ArchiveEntry(Embedded, kw_only=True, frozen=True):
 class PassageEntry(Entry, kw_only=True, frozen=True):
     archive_id: str
     text: str
-    tags: Names = ()
+    tags: tuple[str, ...] = ()
     metadata: Json = {}
+
+    def dates(self) -> Json:
+        """A client can date a passage by what it tells of, so any year will do."""
+        made = moment(self.created_at.isoformat() if self.created_at else None, "created_at") or now()
+        return {"created_at": made, "updated_at": self.updated_at and checked_date(self.updated_at)}
 
 
 class Manager(Value, frozen=True):

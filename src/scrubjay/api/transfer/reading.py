@@ -15,6 +15,7 @@ from scrubjay.api.transfer.models import ModelFinder, digest_of
 from scrubjay.api.transfer.tools import read_server, read_tool, server_name
 from scrubjay.api.wire.agent_input import AgentCreate, first_messages
 from scrubjay.api.wire.blocks import BlockCreate
+from scrubjay.api.wire.fields import LONGEST_NAME
 from scrubjay.api.wire.model_settings import SettingsInput
 from scrubjay.domain.agents import MULTI_AGENT_TOOLS, Agent
 from scrubjay.domain.archives import Archive, Passage
@@ -137,7 +138,7 @@ class Reader:
                 **entry.dates(),
                 **{name: getattr(entry, name) for name in ("name", "description", "instructions", "metadata")},
                 embedding=await self._models.embedder(entry),
-                chunk_tokens=min(max(size or DEFAULT_CHUNK_TOKENS, 16), 8000),
+                chunk_tokens=min(max(size or DEFAULT_CHUNK_TOKENS, 16), 8192),
             )
             self.bundle.folders.append(folder)
             names[entry.id] = entry.name
@@ -206,11 +207,11 @@ class Reader:
         return agent
 
     def _name(self, id: str, own: str) -> str:
-        name = self._choices.name
+        name, suffix = self._choices.name, self._choices.suffix
         if name and id in self._helpers:  # or the name would no longer tell which agent is meant
             place = self._helpers.index(id)
             return f"{name[:480]}-sleeptime" + (f"-{place + 1}" if place else "")
-        return name or own + self._choices.suffix
+        return name or own[: LONGEST_NAME - len(suffix)] + suffix
 
     async def _agent(self, entry: entries.AgentEntry, raw: Json) -> None:
         body, ids = agent_body(raw), self._ids

@@ -7,8 +7,8 @@ from msgspec import Meta, Struct
 
 from scrubjay.domain.errors import Malformed
 
-# Short enough for a PostgreSQL index entry in any script.
-Name = Annotated[str, Meta(min_length=1, max_length=500)]
+LONGEST_NAME = 500  # short enough for a PostgreSQL index entry in any script
+Name = Annotated[str, Meta(min_length=1, max_length=LONGEST_NAME)]
 FEW = Meta(max_length=500)
 Names = Annotated[tuple[Name, ...], FEW]
 Positive = Annotated[int, Meta(gt=0, lt=2**31)]
@@ -30,6 +30,7 @@ def given(body: Struct, *names: str) -> dict[str, Any]:
 
 def in_utc(name: str, moment: datetime) -> datetime:
     """A time with no zone is read as UTC."""
-    if not 1970 <= moment.year <= 9998:
+    moment = moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+    if not datetime(1970, 1, 1, tzinfo=UTC) <= moment < datetime(9999, 1, 1, tzinfo=UTC):
         raise Malformed(f"{name} must be between the years 1970 and 9998.")
-    return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+    return moment.astimezone(UTC)

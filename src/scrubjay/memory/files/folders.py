@@ -123,7 +123,8 @@ async def add_file(tx: Tx, file: File, content: bytes | str, duplicates: Duplica
 
 async def _free_name(tx: Tx, file: File) -> str:
     ending = PurePosixPath(file.name).suffix
-    names = (f"{file.name.removesuffix(ending)}_({number}){ending}" for number in itertools.count(1))
+    tails = (f"_({number}){ending[:100]}" for number in itertools.count(1))
+    names = (file.name.removesuffix(ending)[: _LONGEST_NAME - len(tail)] + tail for tail in tails)
     while await file_store.named(tx, file.folder_id, name := next(names)):
         pass
     return name
