@@ -31,6 +31,16 @@ def test_a_chat_shows_markdown_and_memory_edits_and_is_resumed(user, model):
     user.chat(columns=120).wait("+ thorough", "❯ plan", "● Plan", IDLE)
 
 
+def test_a_line_typed_before_the_first_prompt_is_sent(user, server):
+    with State(user.home, server.url, user.folder).lock:  # holds the start up, as a download does
+        chat = user.chat()
+        wait_for(lambda: not chat.process.getecho())
+        chat.press(f"one\ntwo{ENTER}")
+    chat.wait("● echo: one", "two", IDLE)
+    chat.press(CTRL_D)
+    assert chat.exit_status() == 0 and chat.process.getecho()
+
+
 def test_the_editor_has_lines_history_and_completion(user, model):
     (user.folder / "src").mkdir()
     (user.folder / "src/hives.txt").write_text("hive 7 is weak")

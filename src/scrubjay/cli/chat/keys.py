@@ -5,8 +5,8 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 
 from prompt_toolkit.input import Input, create_input
 from prompt_toolkit.input.typeahead import get_typeahead, store_typeahead
@@ -15,6 +15,30 @@ from prompt_toolkit.keys import Keys
 
 _POLL = 0.05  # also how long a lone Esc waits to prove that it doesn't begin a sequence
 _PAUSE = 1.0  # seconds without a key, after which the user has stopped typing
+
+
+@contextmanager
+def keys_held() -> Iterator[None]:
+    """Keeps what is typed while nothing reads, as during a download, just as it was typed.
+
+    Left to itself, the terminal turns Enter into Ctrl-J, which the prompt takes for a new line.
+    """
+    if sys.platform == "win32":
+        yield
+        return
+    import termios
+    import tty
+
+    before = termios.tcgetattr(sys.stdin)
+    try:
+        tty.setcbreak(sys.stdin, termios.TCSANOW)
+        held = termios.tcgetattr(sys.stdin)
+        held[tty.IFLAG] &= ~termios.ICRNL
+        termios.tcsetattr(sys.stdin, termios.TCSANOW, held)
+        yield
+    finally:
+        with suppress(termios.error):  # the terminal may be gone
+            termios.tcsetattr(sys.stdin, termios.TCSANOW, before)
 
 
 class KeyWatcher:

@@ -5,14 +5,18 @@ import signal
 import sys
 from argparse import Namespace
 from collections.abc import Callable
+from contextlib import nullcontext, suppress
+from functools import partial
 
 from scrubjay.cli.chat import slash
 from scrubjay.cli.chat.chat import Chat
 from scrubjay.cli.chat.choosing import Pickers
+from scrubjay.cli.chat.keys import keys_held
 from scrubjay.cli.chat.prompt import Prompt
 from scrubjay.cli.chat.screen import Screen
 from scrubjay.cli.download import fetch_model
 from scrubjay.cli.errors import UsageError
+from scrubjay.cli.local.files import stdin_lines
 from scrubjay.cli.opening import NoChooser, open_session
 from scrubjay.domain.errors import ScrubjayError
 
@@ -27,18 +31,22 @@ def run(options: Namespace) -> int:
     for name in ("SIGHUP", "SIGTERM"):  # unwinding ends a command that is running, and restores the terminal
         if number := getattr(signal, name, None):
             signal.signal(number, lambda received, _: sys.exit(128 + received))
+    with keys_held() if interactive else nullcontext():
+        return _chat(options, interactive)
+
+
+def _chat(options: Namespace, interactive: bool) -> int:
     session = open_session(options, Pickers() if interactive else NoChooser())
     chat = Chat(session, Screen(interactive))
-    read = Prompt(session, slash.summaries(session), chat.status).read if interactive else input
+    lines = iter(Prompt(session, slash.summaries(session), chat.status).read, None) if interactive else stdin_lines()
     fine = _attempt(chat, lambda: fetch_model(session.client, session.model))
     fine &= _attempt(chat, lambda: slash.run(chat, "resume", "") if options.resume else chat.arrive())
-    try:
-        while True:
-            if line := read().lstrip("\ufeff").strip():
+    with suppress(EOFError):
+        for typed in lines:
+            if line := typed.lstrip("\ufeff").strip():
                 chat.screen.user(line)
-                fine &= _attempt(chat, lambda: _act(chat, line))
-    except EOFError:
-        return 0 if interactive or (fine and not chat.failed) else 1
+                fine &= _attempt(chat, partial(_act, chat, line))
+    return 0 if interactive or (fine and not chat.failed) else 1
 
 
 def _act(chat: Chat, line: str) -> None:

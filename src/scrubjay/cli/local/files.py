@@ -13,6 +13,7 @@ from scrubjay.domain.errors import Invalid
 MAX_FILE_BYTES = 10 << 20
 
 _MARKS = {codecs.BOM_UTF8: "utf-8", codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
+_NOT_IN_CP1252 = re.compile(rb"[\x81\x8d\x8f\x90\x9d]")
 _SKIPPED_FOLDERS = {".git", ".hg", ".svn", ".venv", "node_modules", "__pycache__"}
 _GLOB_TOKEN = re.compile(r"\*\*/|\*+|\?|\[[^\]]+\]|\{[^{}]*\}|.", re.DOTALL)
 
@@ -44,7 +45,8 @@ def decode(data: bytes, name: object) -> TextFile:
     try:
         text = data[len(mark) :].decode(encoding)
     except UnicodeDecodeError:
-        encoding = "latin-1"  # gives back every byte unchanged, whatever the true encoding is
+        # Either gives back every byte unchanged, whatever the true encoding is.
+        encoding = "latin-1" if _NOT_IN_CP1252.search(data) else "cp1252"
         text = data[len(mark) :].decode(encoding)
     if "\x00" in text:
         raise Invalid(f"{name} is not a text file.")
@@ -61,6 +63,14 @@ def read_stdin() -> str:
     if len(data) > MAX_FILE_BYTES:
         raise Invalid(f"The input is larger than {MAX_FILE_BYTES >> 20} MiB.")
     return decode(data, "The input").text.rstrip("\n")
+
+
+def stdin_lines() -> Iterator[str]:
+    """Each line as it arrives."""
+    for line in sys.stdin.buffer:
+        if line.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):  # whose line ends are two bytes
+            line += sys.stdin.buffer.read()
+        yield from decode(line, "The input").text.removesuffix("\n").split("\n")
 
 
 def write_atomically(path: Path, data: bytes, mode: int = 0o666) -> None:
