@@ -7,10 +7,15 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from typing import Any
 
+import msgspec
+
+from scrubjay.context.decoding import BadKey, decode
+from scrubjay.context.files import workspace_path
 from scrubjay.context.run_context import RunContext
 from scrubjay.domain.agents import Agent
 from scrubjay.domain.blocks import Block
 from scrubjay.domain.conversations import Conversation
+from scrubjay.domain.deliveries import check_url
 from scrubjay.domain.errors import Invalid
 from scrubjay.domain.events import Finished
 from scrubjay.domain.messages import Decision, new_message
@@ -56,7 +61,7 @@ class Runtime:
         parts.contexts.add_tools(lambda agent: self._functions.get(agent.id, {}).values())
 
     async def _agent(self, agent: str) -> Agent:
-        return await self._parts.contexts.find_agent(self._store, agent)
+        return await self._parts.contexts.find_agent(self._store, clean(agent))
 
     async def _started(self) -> Parts:
         await self._parts.begin()
@@ -76,7 +81,9 @@ class Runtime:
         agent = Agent(id=new_id("agent"), name=clean(name), model=handle, system=clean(system))
         held = {"human": "", "persona": ""} if memory is None else memory
         first = [Block(id=new_id("block"), label=clean(label), value=clean(value)) for label, value in held.items()]
-        tools = list(tools)
+        tools = [tools] if isinstance(tools, str) else list(tools)
+        if wrong := [tool for tool in tools if not (isinstance(tool, str) or callable(tool))]:
+            raise Invalid(f"A tool is a function or a stored tool's name, not {wrong[0]!r}.")
         names = [tool for tool in tools if isinstance(tool, str)]
 
         async def create(tx: Tx) -> Agent:
@@ -108,11 +115,24 @@ class Runtime:
         allow_skills: bool = True,
     ) -> RunContext:
         """Resolves all that a turn needs. Nothing is stored or sent. No session key means the agent's own history."""
-        return await self._parts.build_run_context(agent, session_key, workspace, requested_model, allow_skills)
+        folder = workspace_path(workspace) if workspace else None
+        return await self._parts.build_run_context(agent, session_key, folder, requested_model, bool(allow_skills))
+
+    def _checked(self, delivery: Delivery | None) -> Delivery | None:
+        """A Struct takes any values, and a run that was stored with wrong ones could never be read again."""
+        if delivery is None:
+            return None
+        try:
+            checked: Delivery = decode(msgspec.to_builtins(delivery), Delivery, ("delivery",))
+        except BadKey as error:
+            raise Invalid(str(error)) from None
+        if checked.mode == "webhook":
+            check_url(checked.to or "")
+        return checked
 
     async def run_agent_turn(self, ctx: RunContext, message: str, delivery: Delivery | None = None) -> TurnResult:
         """Runs a turn to its end. A model's failure is no exception: see the result's `stop_reason` and `error`."""
-        return await (await self._started()).run_agent_turn(ctx, message, delivery)
+        return await (await self._started()).run_agent_turn(ctx, message, self._checked(delivery))
 
     async def stream_agent_turn(
         self, ctx: RunContext, message: str, delivery: Delivery | None = None
@@ -120,7 +140,7 @@ class Runtime:
         """The same turn as events, of which the last is `done`. It goes on if you stop reading."""
         await self._started()
         handle = await self._engine.submit(
-            ctx, [new_message("user", clean(message))], TurnOptions(stream_tokens=True), delivery
+            ctx, [new_message("user", clean(message))], TurnOptions(stream_tokens=True), self._checked(delivery)
         )
         async for event in handle.events():
             if isinstance(event, Finished):
@@ -142,6 +162,9 @@ class Runtime:
 
     async def answer_approval(self, ctx: RunContext, approve: bool, reason: str | None = None) -> TurnResult:
         """Approves or denies the calls that a turn stopped on, and goes on with it."""
+        if not isinstance(approve, bool):
+            raise Invalid(f"`approve` is True or False, not {approve!r}.")
+        reason = None if reason is None else clean(reason)
         if (pending := (await self._conversation(ctx)).pending) is None:
             raise Invalid("No tool call is currently awaiting approval.")
         waiting = (await MESSAGES.get(self._store, pending.message_id)).awaiting

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from msgspec import Struct
 
 from scrubjay.context.config import Config, load_config
-from scrubjay.context.settings import Settings
+from scrubjay.context.settings import Settings, declared_workspaces
 from scrubjay.context.toml_lines import key_lines
 from scrubjay.domain.errors import ConfigError
 
@@ -28,6 +28,7 @@ def error_of(tmp_path, content):
     with pytest.raises(ConfigError) as caught:
         config = load_config(None, tmp_path)
         Settings(config)
+        declared_workspaces(config)
         config.section("cron", list[Job], [])
     assert str(path) in str(caught.value)
     return str(caught.value)
@@ -43,6 +44,10 @@ def error_of(tmp_path, content):
         ("[agents.a]\nskip_bootstrap = 'yes'", 2, ["skip_bootstrap", "`bool`"]),
         ("[defaults]\nfallbacks = [\n 'x/y', # one\n 3,\n]", 4, ["defaults.fallbacks[1]", "`str`"]),
         ("[tools]\nprofile = 'tiny'", 2, ["tools.profile", "minimal, "]),
+        ("[defaults.compaction]\nsliding_window_percentage = 30", 2, ["sliding_window_percentage", "0.3"]),
+        ("[agents.a.compaction]\nsliding_window_percentage = nan", 2, ["sliding_window_percentage"]),
+        ("[agents.a]\nworkspace = '~no-such-user/a'", 2, ["agents.a.workspace", "no home folder"]),
+        ("[skills]\nextra_dirs = ['~no-such-user/a']", 2, ["skills.extra_dirs[0]", "no home folder"]),
         ("[defaults]\ntimeout = nan", 2, ["defaults.timeout"]),
         ("[[cron]]\nname='a'\n[[cron]]\nname='b'\n[cron.delivery]\ntoo='x'", 6, ["cron[1].delivery.too", "'to'"]),
         ("[[cron]]\nname='a'\n\n[[cron]]", 4, ["cron[1]", "missing", "`name`"]),

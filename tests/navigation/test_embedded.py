@@ -66,6 +66,30 @@ async def test_approving_and_cancelling(runtime):
     assert [await runtime.cancel(ctx), await runtime.cancel(ctx)] == [True, False]
 
 
+async def test_wrong_values_are_refused_before_they_are_stored(runtime):
+    with pytest.raises(scrubjay.ScrubjayError, match="not None"):
+        await runtime.create_agent("exact", model=MODEL, tools=[None])
+    await runtime.create_agent("exact", model=MODEL)
+    await runtime.add_tool("exact", lambda: "did it", name="risky")
+    ctx = await runtime.build_run_context("exact")
+    for delivery in (("announce", 41), ("email", "ada"), ("webhook", "no address")):
+        with pytest.raises(scrubjay.ScrubjayError, match=r"delivery\.|webhook needs"):
+            await runtime.run_agent_turn(ctx, "hi", scrubjay.Delivery(*delivery))
+    with pytest.raises(scrubjay.ScrubjayError, match=r"delivery\.to"):
+        await anext(runtime.stream_agent_turn(ctx, "hi", scrubjay.Delivery("announce", 41)))
+    await runtime.run_agent_turn(ctx, "CALL risky")
+    with pytest.raises(scrubjay.ScrubjayError, match="True or False"):
+        await runtime.answer_approval(ctx, "no")
+    assert (await runtime.answer_approval(ctx, True)).text == "done: did it"
+
+
+async def test_a_workspace_may_be_under_the_users_home(runtime, tmp_path):
+    await runtime.create_agent("homely", model=MODEL)
+    assert (await runtime.build_run_context("homely", workspace="~/desk")).workspace == tmp_path / "desk"
+    with pytest.raises(scrubjay.ScrubjayError, match="not UTF-8"):
+        await runtime.build_run_context("homely", workspace=tmp_path / "caf\udce9")
+
+
 async def test_a_models_failure_is_in_the_result(runtime):
     await runtime.create_agent("unlucky", model=MODEL)
     turn = await runtime.run_agent_turn(await runtime.build_run_context("unlucky"), "FAIL 400")

@@ -11,6 +11,7 @@ from scrubjay.context.decoding import BadKey, decode, dotted, unknown
 from scrubjay.context.files import read_text
 from scrubjay.context.toml_lines import KeyPath, key_lines
 from scrubjay.domain.errors import ConfigError, ScrubjayError
+from scrubjay.domain.home import expanded
 
 T = TypeVar("T")
 D = TypeVar("D")
@@ -81,7 +82,7 @@ class Config:
 
     def resolve(self, path: str) -> Path:
         """A path as the file means it: `~` is the user's home, and the rest is relative to the file."""
-        return Path(os.path.abspath(self.path.parent / os.path.expanduser(path)))
+        return Path(os.path.abspath(self.path.parent / expanded(path)))
 
     @cached_property
     def _lines(self) -> dict[KeyPath, int]:
@@ -94,7 +95,10 @@ class Config:
             raise NotImplementedError
         if not isinstance(value, str) or not value.strip() or "\x00" in value:
             raise ValueError("Expected a path")
-        return self.resolve(value)
+        try:
+            return self.resolve(value)
+        except ConfigError as error:
+            raise ValueError(error) from None
 
     def _parse(self) -> dict[str, Any]:
         too_deep = ConfigError(f"{self.path}: values are nested more than {MAX_DEPTH} levels deep.")
@@ -129,7 +133,7 @@ class Config:
 
 def load_config(path: Path | None, home: Path) -> Config:
     """Reads `path`, which must exist, or else the home folder's file if there is one."""
-    file = Path(os.path.abspath(os.path.expanduser(path or home / FILE_NAME)))
+    file = Path(os.path.abspath(expanded(path or home / FILE_NAME)))
     if path is None and not os.path.lexists(file):
         return Config(file)
     try:

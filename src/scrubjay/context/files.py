@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Generic, TypeVar
 
 from scrubjay.domain.errors import Forbidden, Invalid, TooLarge
+from scrubjay.domain.home import expanded
 
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32-le"),
@@ -49,6 +50,16 @@ def real(path: Path, within: Path | None = None) -> Path:
     if within and not found.is_relative_to(os.path.realpath(within)):
         raise Forbidden("It is outside the workspace.")
     return found
+
+
+def workspace_path(given: str | os.PathLike[str]) -> str:
+    """The absolute path of a folder that a caller names, which is stored with each run."""
+    path = os.path.abspath(expanded(given))
+    try:
+        path.encode()
+    except UnicodeEncodeError:
+        raise Invalid(f"Can't use {path!r} as a workspace: its name is not UTF-8.") from None
+    return path
 
 
 @contextmanager

@@ -33,11 +33,8 @@ def declared_id(name: str) -> str:
 
 def declared_workspaces(config: Config) -> list[Path]:
     """The folders that the config names, to be hidden from the code of other agents."""
-    tables = [
-        config.section("defaults", Profile, Profile()),
-        *config.section("agents", dict[str, Profile], {}).values(),
-    ]
-    return [config.resolve(table.workspace) for table in tables if isinstance(table.workspace, str)]
+    keys = [("defaults", "workspace"), *(("agents", name, "workspace") for name in config.agent_names)]
+    return [config.section(key, Path, Path()) for key in keys if isinstance(config.get(key), str)]
 
 
 @dataclass(frozen=True, slots=True)
@@ -119,6 +116,8 @@ class Settings:
                 beside = primary or self.default_model
                 self.configured_models |= {self.model_names.handle(name, beside) for name in references or ()}
         self.configured_models |= {primary} if primary else set()
+        if table.compaction and not 0 < table.compaction.sliding_window_percentage <= 1:
+            raise BadKey((*at, "compaction", "sliding_window_percentage"), "give a share above 0 and up to 1, as 0.3.")
         if table.timezone:
             try:
                 ZoneInfo(table.timezone)

@@ -12,7 +12,7 @@ Seconds = Annotated[float, Meta(gt=0)]
 
 class SandboxSettings(Value, frozen=True, forbid_unknown_fields=True):
     timeout: Seconds = 180
-    memory_mb: Annotated[int, Meta(ge=64)] = 2048
+    memory_mb: Annotated[int, Meta(ge=64, le=2**40)] = 2048
     max_output_bytes: Annotated[int, Meta(ge=1000)] = 2_000_000  # each of the result, stdout and stderr
     max_running: Annotated[int, Meta(ge=1)] = 64  # further calls wait
     confine: bool = True

@@ -6,7 +6,7 @@ from pathlib import Path
 from scrubjay.cli.client import Client, Json
 from scrubjay.cli.command import command
 from scrubjay.cli.output import note, print_fields, print_json
-from scrubjay.domain.home import expanded
+from scrubjay.context.files import workspace_path
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -24,7 +24,7 @@ def context(
         f"/v1/agents/{client.agent(agent)['id']}/run-context",
         session_key=session_key,
         model=model,
-        workspace=workspace and str(expanded(workspace).absolute()),
+        workspace=workspace and workspace_path(workspace),
     )
     print_json(report) if as_json else print_fields(_fields(report))
     for warning in report["warnings"]:
