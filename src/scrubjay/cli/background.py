@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from scrubjay.cli.client import Client
-from scrubjay.cli.errors import ApiError, Unreachable
+from scrubjay.cli.errors import ApiError, Unreachable, UsageError
 from scrubjay.cli.output import note
 from scrubjay.domain.errors import ScrubjayError
 from scrubjay.domain.home import home_folder, store_address
@@ -17,6 +17,8 @@ from scrubjay.domain.home import home_folder, store_address
 _USUAL_PORT = 8283
 _START_TIMEOUT = 120
 _STOP_TIMEOUT = 60
+_RIVAL_TIMEOUT = 10
+_STORE_TAKEN = "Another Scrubjay process is using"
 _LOG_LIMIT = 5 << 20
 
 
@@ -45,10 +47,11 @@ def running(home: Path) -> LocalServer | None:
     try:
         record = json.loads((home / "server.json").read_bytes())
         server = LocalServer(str(record["url"]), int(record["pid"]))
-    except (OSError, ValueError, KeyError, TypeError):
+        client = Client(server.url, timeout=30)
+    except (OSError, ValueError, KeyError, TypeError, OverflowError, RecursionError, UsageError):
         return None
     try:
-        health = Client(server.url, timeout=30).get("/v1/health/")
+        health = client.get("/v1/health/")
     except (Unreachable, ApiError):
         return None
     return server if isinstance(health, dict) and health.get("pid") == server.pid else None
@@ -128,9 +131,22 @@ def _spawn(home: Path, log: Path, port: int) -> LocalServer:
         if process.poll() is not None or time.monotonic() > deadline:
             process.terminate()
             cause = log.read_bytes()[offset:].decode(errors="replace").strip().splitlines()[-12:]
+            if any(_STORE_TAKEN in line for line in cause) and (server := _await_rival(home)):
+                return server
             raise ScrubjayError("\n".join([f"The server did not start. From {log}:", *cause]))
         time.sleep(0.02)
-    note(f"Started a server at {server.url}. To end it: scrubjay stop")
+    if server.pid == process.pid or sys.platform == "win32":  # there, a launcher stands between the two
+        note(f"Started a server at {server.url}. To end it: scrubjay stop")
+    else:
+        process.terminate()  # with another store it would stay, and take the folder over after `scrubjay stop`
+    return server
+
+
+def _await_rival(home: Path) -> LocalServer | None:
+    """A `scrubjay serve` that has just been started holds its store a moment before it answers."""
+    deadline = time.monotonic() + _RIVAL_TIMEOUT
+    while not (server := running(home)) and time.monotonic() < deadline:
+        time.sleep(0.02)
     return server
 
 

@@ -5,11 +5,12 @@ import io
 import os
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib import import_module
 
 from scrubjay.cli import chat_options
 from scrubjay.cli.errors import UsageError
-from scrubjay.cli.output import note
+from scrubjay.cli.output import flush, note
 from scrubjay.domain.errors import ScrubjayError
 
 _COMMANDS = os.path.join(os.path.dirname(__file__), "commands")
@@ -17,29 +18,50 @@ _COMMANDS = os.path.join(os.path.dirname(__file__), "commands")
 
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
-    sys.stdin = sys.stdin or io.TextIOWrapper(io.BytesIO())  # None, if it was closed
-    for stream in (sys.stdin, sys.stdout):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="replace")
+    _prepare_streams()
     if "_ARGCOMPLETE" in os.environ:
         _complete()
+    status = 0
     try:
-        arguments = _parser_for(words).parse_args(_without_command(words))
-        status: int | None = arguments.run(arguments)
-        sys.stdout.flush()
+        try:
+            arguments = _parser_for(words).parse_args(_without_command(words))
+            status = arguments.run(arguments) or 0
+        finally:
+            flush(sys.stdout)
     except ScrubjayError as error:
         note(f"scrubjay: {error}")
         return 2 if isinstance(error, UsageError) else 1
     except KeyboardInterrupt:
         return 130
     except BrokenPipeError:
-        # The reader has all it wants. Python flushes stdout again at exit, which must not fail too.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 0
+        pass  # the reader has all it wants
     except OSError as error:
-        note(f"scrubjay: {error}")
+        note(f"scrubjay: {_explain(error)}")
         return 1
-    return status or 0
+    finally:
+        with suppress(OSError):
+            flush(sys.stderr)
+    return status
+
+
+def _prepare_streams() -> None:
+    """A stream that was closed is None. Its stand-in for stdout fails when written to, so no result is lost unseen."""
+    sys.stdin = sys.stdin or io.TextIOWrapper(io.BytesIO())
+    sys.stdout = sys.stdout or os.fdopen(os.open(os.devnull, os.O_RDONLY), "w")
+    sys.stderr = sys.stderr or io.StringIO()
+    for stream in (sys.stdin, sys.stdout):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="replace")
+
+
+def _explain(error: OSError) -> str:
+    if error.filename:
+        return f"{error.filename}: {error.strerror}."
+    try:
+        os.getcwd()
+    except FileNotFoundError:
+        return "The working folder no longer exists. Change to another."
+    return f"{error.strerror}." if error.strerror else str(error)
 
 
 def _modules() -> dict[str, str]:

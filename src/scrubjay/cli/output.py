@@ -1,8 +1,11 @@
 """What commands print. Results go to stdout and all else to stderr, and no control character gets through."""
 
+import os
 import re
 import sys
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from typing import TextIO
 
 from scrubjay.cli.errors import UsageError
 from scrubjay.domain.errors import ScrubjayError
@@ -27,14 +30,24 @@ def say(text: str) -> None:
 
 
 def note(text: str) -> None:
-    print(printable(text), file=sys.stderr)
+    with suppress(OSError):  # a remark that can't be written must not cut the work short
+        print(printable(text), file=sys.stderr)
+
+
+def flush(stream: TextIO) -> None:
+    """What can't be written is dropped, or Python would fail on it again at exit, and change the status."""
+    try:
+        stream.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+        raise
 
 
 def print_json(value: object, indent: int | None = 2) -> None:
     import json
 
     # JSON escapes C0 controls itself. The rest can only stand inside strings, where an escape means the same.
-    text = json.dumps(value, indent=indent, ensure_ascii=False)
+    text = json.dumps(value, indent=indent, ensure_ascii=(sys.stdout.encoding or "utf-8").lower() != "utf-8")
     print(_CONTROLS.sub(lambda match: f"\\u{ord(match[0]):04x}", text), flush=True)
 
 

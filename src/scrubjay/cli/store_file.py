@@ -16,9 +16,10 @@ def add_db_option(parser: ArgumentParser) -> None:
 def _served_store() -> str | None:
     """The store of the home folder's server, if one is running or was cut off."""
     try:
-        return str(json.loads((home_folder(os.environ) / "server.json").read_bytes())["db"])
-    except (OSError, ValueError, KeyError, TypeError):
+        db = json.loads((home_folder(os.environ) / "server.json").read_bytes())["db"]
+    except (OSError, ValueError, KeyError, TypeError, RecursionError):
         return None
+    return db if isinstance(db, str) and "\0" not in db else None
 
 
 def store_in_use(db: str | None = None) -> str:

@@ -1,5 +1,6 @@
 """An open chat: a session on a screen."""
 
+import os
 from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
@@ -91,7 +92,7 @@ class Chat:
 
     def _greet(self) -> None:
         session = self.session
-        home, place = Path.home(), session.folder
+        home, place = Path(os.path.expanduser("~")), session.folder
         where = [str(Path("~", place.relative_to(home)) if place.is_relative_to(home) else place)]
         where += [session.client.url] if session.url else []
         where += [summary] if (summary := session.conversation.get("summary")) else []

@@ -7,7 +7,9 @@ from pathlib import Path
 
 from scrubjay.cli.client import Client
 from scrubjay.cli.command import command
+from scrubjay.cli.local.files import write_atomically
 from scrubjay.cli.output import note, printable
+from scrubjay.domain.home import expanded
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -24,7 +26,11 @@ def export(client: Client, agent: str, output: Path | None, conversation: str | 
     if output is None or str(output) == "-":
         sys.stdout.buffer.write(printable(data.decode()).encode() if sys.stdout.isatty() else data)
         return
-    # It holds the agent's whole memory, so only its owner may read it.
-    with open(output, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-        file.write(data)
+    output = expanded(output)
+    if output.is_file() and not output.is_symlink() and os.access(output, os.W_OK):
+        write_atomically(output, data, 0o600)  # a full disk must not cost the earlier export
+    else:
+        # It holds the agent's whole memory, so only its owner may read it.
+        with open(output, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+            file.write(data)
     note(f"Wrote {output} ({len(data):,} bytes). It holds the names of secrets, but not their values.")

@@ -2,7 +2,6 @@
 
 import os
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
-from pathlib import Path
 
 from scrubjay.cli.background import connect
 from scrubjay.cli.client import Client, Json
@@ -10,6 +9,7 @@ from scrubjay.cli.command import refuse_empty
 from scrubjay.cli.errors import UsageError
 from scrubjay.cli.importing import files, server
 from scrubjay.domain.errors import Invalid
+from scrubjay.domain.home import expanded
 
 _FOR_AGENT_FILES = ("name", "secret", "keep_tools", "no_messages")
 
@@ -26,7 +26,7 @@ def configure(parser: ArgumentParser) -> None:
     refuse_empty(parser)
     source = parser.add_mutually_exclusive_group(required=True)
     source.add_argument(
-        "file", nargs="?", type=Path, metavar="FILE", help="an .af file, or a .zip or conversations.json"
+        "file", nargs="?", type=expanded, metavar="FILE", help="an .af file, or a .zip or conversations.json"
     )
     source.add_argument(
         "--from", dest="source", metavar="URL", help=f"a Letta server, whose password is in {server.KEY_VARIABLE}"

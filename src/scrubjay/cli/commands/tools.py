@@ -8,6 +8,7 @@ from scrubjay.cli.command import group
 from scrubjay.cli.local.files import read_text
 from scrubjay.cli.output import confirm, note, print_fields, print_json, print_table, say
 from scrubjay.domain.errors import NotFound
+from scrubjay.domain.home import expanded
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -56,7 +57,7 @@ def show(client: Client, as_json: bool, tool: str) -> None:
 
 def add_tool(client: Client, as_json: bool, file: Path) -> None:
     """Add a Python file's last function as a tool, or replace the tool of that name. Prints the name."""
-    tool = client.request("PUT", "/v1/tools/", {"source_code": read_text(file)})
+    tool = client.request("PUT", "/v1/tools/", {"source_code": read_text(expanded(file))})
     print_json(tool) if as_json else say(tool["name"])
 
 

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import os
 import re
 import zlib
 from pathlib import Path
@@ -91,7 +92,7 @@ def without_attachments(text: str) -> str:
 
 
 def _resolve(name: str, folder: Path) -> Path:
-    return (Path(name).expanduser() if name.startswith("~/") else folder / name).absolute()
+    return (Path(os.path.expanduser(name)) if name.startswith("~/") else folder / name).absolute()
 
 
 def _mentioned(match: re.Match[str], folder: Path) -> str | None:

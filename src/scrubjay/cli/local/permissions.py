@@ -53,7 +53,7 @@ class Rule(NamedTuple):
 
 class Permissions:
     def __init__(self, folder: Path, home: Path, mode: str, allow: Iterable[str] = (), deny: Iterable[str] = ()):
-        self.folder, self.home, self.mode = folder.resolve(), home.resolve(), mode
+        self.folder, self.home, self.mode = folder.resolve(), Path(os.path.realpath(home)), mode
         self.allow = [Rule.parse(text) for text in allow]
         self.deny = [Rule.parse(text) for text in deny]
 
@@ -164,7 +164,7 @@ class _Settings(NamedTuple):
 
 
 def _read_settings(path: Path, keys: tuple[str, ...]) -> _Settings:
-    if not path.exists():
+    if not os.path.lexists(path):  # a broken link is an error, as its deny rules would silently lapse
         return _Settings()
     import tomllib
 
