@@ -193,6 +193,22 @@ def test_an_mcp_server_arrives_with_its_tools_and_without_its_variables(start_se
     assert reply.messages[-1].content == "done: 5"
 
 
+def test_an_agents_messages_stay_in_order_across_its_conversations(start_server, upload):
+    source, target = start_server(), start_server()
+    rows = [
+        {"id": f"message-{n}", "role": "user", "content": str(n), "created_at": f"{2000 + n}-01-01T00:00:00Z"}
+        for n in range(4)
+    ]
+    side = {"id": "conv-0", "agent_id": "agent-0", "messages": rows[::2]}
+    file = {
+        "agents": [{"id": "agent-0", "model": MODEL, "messages": rows[1::2]}],
+        "scrubjay": {"conversations": [side]},
+    }
+    (id,) = upload(source, file).json()["agent_ids"]
+    assert target.run("import", "--from", source.url).returncode == 0
+    assert [message["content"] for message in listed(target.client, id)[1:]] == ["0", "1", "2", "3"]
+
+
 def test_passwords_choices_and_wrong_sources(start_server):
     locked, server = start_server(env={"SCRUBJAY_API_KEY": "the password of the source"}), start_server()
     kept, _ = (locked.client.agents.create(model=MODEL, name=name) for name in ("kept", "left"))

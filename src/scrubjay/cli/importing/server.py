@@ -127,14 +127,20 @@ class Copy:
         )
         for passages in batches(self._source.passages(id)) if unread else ():
             self._send(passages=passages)
-        for conversation, rows in self._source.histories(state):
-            self._conversation(conversation, rows)
+        self._conversations(list(self._source.histories(state)))
 
-    def _conversation(self, conversation: Json, rows: list[Json]) -> None:
-        self.found["messages"] |= {row["id"] for row in rows}
-        isolated = [self._source.get(f"/v1/blocks/{id}") for id in conversation.get("isolated_block_ids") or ()]
-        for some in list(batches(rows)) or [[]]:
-            self._send(blocks=isolated, conversations=[conversation | {"messages": some}])
+    def _conversations(self, histories: list[tuple[Json, list[Json]]]) -> None:
+        """Their messages go in the order of the agent's own list, which here is the order of arrival."""
+        for conversation, rows in histories:
+            self.found["messages"] |= {row["id"] for row in rows}
+            isolated = [self._source.get(f"/v1/blocks/{id}") for id in conversation.get("isolated_block_ids") or ()]
+            self._send(blocks=isolated, conversations=[conversation | {"messages": []}])
+        every: list[Json] = [{"of": number, "row": row} for number, (_, rows) in enumerate(histories) for row in rows]
+        for some in batches(sorted(every, key=lambda each: each["row"].get("place", -1))):
+            parts = defaultdict(list)
+            for each in some:
+                parts[each["of"]].append(each["row"])
+            self._send(conversations=[histories[number][0] | {"messages": parts[number]} for number in sorted(parts)])
 
     def _identities(self, everything: bool) -> None:
         listed = (shapes.identity(each, self._source) for each in self._source.every("/v1/identities/"))

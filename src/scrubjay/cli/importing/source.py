@@ -76,9 +76,12 @@ class Source:
             after = page[-1]["id"]
 
     def histories(self, agent: Json) -> Iterator[tuple[Json, list[Json]]]:
-        """The agent's own history and then its conversations, each with its rows after the system prompt."""
+        """The agent's own history and then its conversations, each with its rows after the system prompt.
+
+        A row's `place` is its position in the list of all the agent's messages.
+        """
         path = f"/v1/agents/{agent['id']}/messages"
-        rows = self.rows(path)
+        rows = {id: row | {"place": index} for index, (id, row) in enumerate(self.rows(path).items())}
         listed = self.every("/v1/conversations/", agent_id=agent["id"], archive_status="all")
         named: list[tuple[Json, dict[str, Json]]] = []
         elsewhere: set[str] = set()
