@@ -38,7 +38,7 @@ def _listen(host: str, port: int) -> socket.socket:
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         return socket.create_server((host, port), family=family, backlog=4096)
-    except (OSError, OverflowError) as error:
+    except (OSError, OverflowError, TypeError) as error:  # TypeError: a name that can't be encoded
         raise ConfigError(f"Can't listen on {host}:{port}: {error}. Choose another --host or --port.") from error
 
 

@@ -1,6 +1,7 @@
 """Where Scrubjay keeps its files."""
 
 import os
+import stat
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -14,12 +15,30 @@ def expanded(path: str | os.PathLike[str]) -> Path:
         raise ConfigError(f"{path}: no home folder is known for {Path(path).parts[0]}. Give the full path.") from None
 
 
+def database_file(path: Path) -> Path:
+    """Refuses, before anything is made or moved, a path that SQLite can't keep a store at."""
+    try:
+        str(path).encode()
+        if not stat.S_ISREG(path.stat().st_mode):
+            raise ConfigError(f"{path} can't be used as a database: it is not a file.")
+    except FileNotFoundError:
+        pass
+    except UnicodeEncodeError:
+        raise ConfigError(f"{path} can't be used as a database: its name is not UTF-8.") from None
+    except OSError as error:
+        raise ConfigError(f"{path} can't be used as a database: {error.strerror}.") from error
+    return path
+
+
 def home_folder(environ: Mapping[str, str]) -> Path:
     if chosen := environ.get("SCRUBJAY_HOME"):
         return expanded(chosen).absolute()
     from platformdirs import user_data_path
 
-    return user_data_path("scrubjay", appauthor=False)
+    try:
+        return user_data_path("scrubjay", appauthor=False)
+    except RuntimeError:  # as in a container that runs under a bare user id
+        raise ConfigError("No home folder is known for this user. Set SCRUBJAY_HOME.") from None
 
 
 def is_file_address(address: str) -> bool:

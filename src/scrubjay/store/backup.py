@@ -10,6 +10,7 @@ from pathlib import Path
 import apsw
 
 from scrubjay.domain.errors import Invalid, Unavailable
+from scrubjay.domain.home import database_file
 from scrubjay.store.migrate import refuse_newer
 from scrubjay.store.opening import key_file
 from scrubjay.store.ownership import FileOwnership
@@ -20,7 +21,7 @@ _COMPANIONS = ("", "-wal", "-shm", "-journal", ".key")
 
 def back_up(store: Path, backup: Path) -> bool:
     """Writes what was committed at one moment, while a server goes on working. Returns whether a key went with it."""
-    if taken := [path for path in (backup, key_file(backup)) if os.path.lexists(path)]:
+    if taken := [path for path in (database_file(backup), key_file(backup)) if os.path.lexists(path)]:
         raise Invalid(f"{taken[0]} exists already. Choose another name.")
     with _checked_copy(store, backup) as draft:
         has_key = _copy_key(store, backup)
@@ -30,7 +31,7 @@ def back_up(store: Path, backup: Path) -> bool:
 
 def restore(backup: Path, store: Path) -> Path | None:
     """Returns where the store that was there has been moved. Refuses while a server has it open."""
-    if backup.resolve() == store.resolve():
+    if database_file(backup).resolve() == database_file(store).resolve():
         raise Invalid(f"{backup} is the store itself.")
     ownership = FileOwnership(store)
     try:
@@ -47,7 +48,7 @@ def restore(backup: Path, store: Path) -> Path | None:
 @contextmanager
 def _checked_copy(source: Path, target: Path) -> Iterator[Path]:
     """A sound copy of `source` beside `target`, under a name that nobody would take for a finished one."""
-    if not source.is_file():
+    if not database_file(source).is_file():
         raise Invalid(f"There is no store at {source}.")
     draft = target.with_name(f".{target.name}.{os.getpid()}.partial")
     try:

@@ -5,12 +5,13 @@ from pathlib import Path
 
 import apsw
 
+from scrubjay.domain.home import database_file
 from scrubjay.store.sqlite import LOCK_WAIT_SECONDS
 
 
 def find_damage(path: Path) -> str | None:
     try:
-        with closing(apsw.Connection(str(path), flags=apsw.SQLITE_OPEN_READONLY)) as connection:
+        with closing(apsw.Connection(str(database_file(path)), flags=apsw.SQLITE_OPEN_READONLY)) as connection:
             connection.set_busy_timeout(int(LOCK_WAIT_SECONDS * 1000))
             verdict = connection.execute("PRAGMA quick_check(1)").get
     except apsw.Error as error:

@@ -5,11 +5,12 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from scrubjay.domain.errors import ConfigError
+from scrubjay.domain.home import database_file
 
 
 class FileOwnership:
     def __init__(self, path: Path) -> None:
-        path = path.resolve()
+        path = database_file(path).resolve()
         self._lock = FileLock(path.with_name(path.name + ".lock"), thread_local=False)
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
