@@ -35,21 +35,13 @@ async def _seqs(sql: Sql, ids: Sequence[str]) -> dict[str, int]:
     return found
 
 
-async def log_once(tx: Tx, conversation_id: str, messages: Sequence[tuple[Message, int | None]]) -> int:
-    """Logs each message with its `left_in`, unless the log has it. Returns how many were new to the store.
-
-    A message that is stored already is shared, as between a fork and its source. One that was erased stays erased.
-    """
-    by_id = {message.id: message for message, _ in messages}
-    known = {*await _seqs(tx, list(by_id)), *await deleted(tx, list(by_id))}
-    new = [message for id, message in by_id.items() if id not in known]
-    await MESSAGES.insert_many(tx, new)
-    seqs = await _seqs(tx, list(by_id))
+async def log_once(tx: Tx, conversation_id: str, messages: Sequence[tuple[Message, int | None]]) -> None:
+    """Logs each message with its `left_in`, unless the log has it or the store doesn't."""
+    seqs = await _seqs(tx, [message.id for message, _ in messages])
     await tx.many(
         "INSERT INTO log (conversation_id, message_seq, left_in) VALUES (?, ?, ?) ON CONFLICT DO NOTHING",
         [(conversation_id, seqs[message.id], left_in) for message, left_in in messages if message.id in seqs],
     )
-    return len(new)
 
 
 async def deleted(sql: Sql, ids: Sequence[str]) -> set[str]:
