@@ -46,8 +46,6 @@ def error_of(tmp_path, content):
         ("[tools]\nprofile = 'tiny'", 2, ["tools.profile", "minimal, "]),
         ("[defaults.compaction]\nsliding_window_percentage = 30", 2, ["sliding_window_percentage", "0.3"]),
         ("[agents.a.compaction]\nsliding_window_percentage = nan", 2, ["sliding_window_percentage"]),
-        ("[agents.a]\nworkspace = '~no-such-user/a'", 2, ["agents.a.workspace", "no home folder"]),
-        ("[skills]\nextra_dirs = ['~no-such-user/a']", 2, ["skills.extra_dirs[0]", "no home folder"]),
         ("[defaults]\ntimeout = nan", 2, ["defaults.timeout"]),
         ("[[cron]]\nname='a'\n[[cron]]\nname='b'\n[cron.delivery]\ntoo='x'", 6, ["cron[1].delivery.too", "'to'"]),
         ("[[cron]]\nname='a'\n\n[[cron]]", 4, ["cron[1]", "missing", "`name`"]),

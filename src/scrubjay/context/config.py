@@ -11,7 +11,6 @@ from scrubjay.context.decoding import BadKey, decode, dotted, unknown
 from scrubjay.context.files import read_text
 from scrubjay.context.toml_lines import KeyPath, key_lines
 from scrubjay.domain.errors import ConfigError, ScrubjayError
-from scrubjay.domain.home import expanded
 
 T = TypeVar("T")
 D = TypeVar("D")
@@ -82,7 +81,7 @@ class Config:
 
     def resolve(self, path: str) -> Path:
         """A path as the file means it: `~` is the user's home, and the rest is relative to the file."""
-        return Path(os.path.abspath(self.path.parent / expanded(path)))
+        return Path(os.path.abspath(self.path.parent / os.path.expanduser(path)))
 
     @cached_property
     def _lines(self) -> dict[KeyPath, int]:
@@ -95,10 +94,7 @@ class Config:
             raise NotImplementedError
         if not isinstance(value, str) or not value.strip() or "\x00" in value:
             raise ValueError("Expected a path")
-        try:
-            return self.resolve(value)
-        except ConfigError as error:
-            raise ValueError(error) from None
+        return self.resolve(value)
 
     def _parse(self) -> dict[str, Any]:
         too_deep = ConfigError(f"{self.path}: values are nested more than {MAX_DEPTH} levels deep.")
@@ -133,7 +129,7 @@ class Config:
 
 def load_config(path: Path | None, home: Path) -> Config:
     """Reads `path`, which must exist, or else the home folder's file if there is one."""
-    file = Path(os.path.abspath(expanded(path or home / FILE_NAME)))
+    file = Path(os.path.abspath(os.path.expanduser(path or home / FILE_NAME)))
     if path is None and not os.path.lexists(file):
         return Config(file)
     try:

@@ -33,8 +33,11 @@ def declared_id(name: str) -> str:
 
 def declared_workspaces(config: Config) -> list[Path]:
     """The folders that the config names, to be hidden from the code of other agents."""
-    keys = [("defaults", "workspace"), *(("agents", name, "workspace") for name in config.agent_names)]
-    return [config.section(key, Path, Path()) for key in keys if isinstance(config.get(key), str)]
+    tables = [
+        config.section("defaults", Profile, Profile()),
+        *config.section("agents", dict[str, Profile], {}).values(),
+    ]
+    return [config.resolve(table.workspace) for table in tables if isinstance(table.workspace, str)]
 
 
 @dataclass(frozen=True, slots=True)
@@ -116,8 +119,8 @@ class Settings:
                 beside = primary or self.default_model
                 self.configured_models |= {self.model_names.handle(name, beside) for name in references or ()}
         self.configured_models |= {primary} if primary else set()
-        if table.compaction and not 0 < table.compaction.sliding_window_percentage <= 1:
-            raise BadKey((*at, "compaction", "sliding_window_percentage"), "give a share above 0 and up to 1, as 0.3.")
+        if table.compaction and not 0 <= table.compaction.sliding_window_percentage <= 1:
+            raise BadKey((*at, "compaction", "sliding_window_percentage"), "give a share from 0 to 1, such as 0.3.")
         if table.timezone:
             try:
                 ZoneInfo(table.timezone)

@@ -10,7 +10,7 @@ from scrubjay.domain.errors import ConfigError
 
 def expanded(path: str | os.PathLike[str]) -> Path:
     try:
-        return Path(path).expanduser()
+        return Path(path).expanduser() if os.fspath(path).startswith("~") else Path(path)  # Path drops a leading ./
     except RuntimeError:
         raise ConfigError(f"{path}: no home folder is known for {Path(path).parts[0]}. Give the full path.") from None
 
