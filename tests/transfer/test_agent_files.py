@@ -126,6 +126,14 @@ def test_a_history_keeps_its_order_whatever_its_dates(server, upload):
     assert [each["content"] for each in listed(server.client, id)[1:]] == ["Earlier.", "Grüße 🐦", "Hello."]
 
 
+def test_an_agent_with_more_blocks_than_a_request_may_name_is_imported(client, other, new_agent):
+    agent = new_agent(memory_blocks=[{"label": f"note_{n}", "value": "x"} for n in range(500)])
+    client.agents.blocks.attach(client.blocks.create(label="last", value="x").id, agent_id=agent.id)
+    (id,) = other.client.agents.import_file(file=client.agents.export_file(agent.id).encode()).agent_ids
+    client.agents.delete(agent.id)
+    assert len(other.http.get(f"/v1/agents/{id}").json()["blocks"]) == 501
+
+
 def test_what_the_api_took_can_be_imported_again(client, other, new_agent):
     tool = client.tools.create(source_code=tool_entry(unique("one"))["source_code"], tags=[""])
     folder = client.folders.create(name=unique("f" * 246), extra_body={"embedding_chunk_size": 8192})

@@ -13,6 +13,7 @@ _OLD_RULES = {"InitToolRule": "run_first", "TerminalToolRule": "exit_loop", "Too
 _BESIDE_CONFIG = ("model_settings", "enable_reasoner", "reasoning", "max_reasoning_tokens", "parallel_tool_calls")
 _UNSUPPORTED = ("return_logprobs", "return_token_ids", "tool_call_parser", "include_thoughts", "clear_thinking")
 _NOT_OF_THE_BODY = ("embedding", "embedding_config", "identity_ids", "from_template", "memory_variables")
+_OF_THE_ENTRY = ("block_ids", "tool_ids", "folder_ids", "source_ids")
 
 
 def _rule(rule: Any) -> Any:
@@ -32,7 +33,7 @@ def supported(settings: Any) -> Any:
 
 
 def agent_body(entry: Json) -> AgentCreate:
-    fields = {key: value for key, value in entry.items() if key not in _NOT_OF_THE_BODY}
+    fields = {key: value for key, value in entry.items() if key not in _NOT_OF_THE_BODY + _OF_THE_ENTRY}
     if isinstance(name := fields.get("name"), str):
         fields["name"] = name[:LONGEST_NAME]  # a helper's is its manager's with an ending
     if fields.get("llm_config"):

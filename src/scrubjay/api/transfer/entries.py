@@ -66,6 +66,11 @@ class Log(Value, frozen=True):
 
 
 class AgentEntry(Embedded, kw_only=True, frozen=True):
+    # Attached one by one, these can outnumber what a request may name.
+    block_ids: tuple[str, ...] = ()
+    tool_ids: tuple[str, ...] = ()
+    folder_ids: tuple[str, ...] = ()
+    source_ids: tuple[str, ...] = ()
     files_agents: list[FileLink] = []
     archive_id: str | None = None
     created_by_id: str | None = None

@@ -222,12 +222,12 @@ class Reader:
         ended = entry.last_run.completed_at
         member = Member(
             agent=agent,
-            block_ids=(*ids.all("block", body.block_ids), *(block.id for block in own_blocks)),
-            tool_ids=ids.all("tool", body.tool_ids),
+            block_ids=(*ids.all("block", entry.block_ids), *(block.id for block in own_blocks)),
+            tool_ids=ids.all("tool", entry.tool_ids),
             tool_names=(*(body.tools or ()), *(MULTI_AGENT_TOOLS if body.include_multi_agent_tools else ())),
             base_tools=body.include_base_tools is not False,
             base_rules=body.include_base_tool_rules,
-            folder_ids=ids.all("source", body.folder_ids or body.source_ids),
+            folder_ids=ids.all("source", entry.folder_ids or entry.source_ids),
             open_files=tuple(link.opened(id) for link, id in links if link.is_open),
             archive_id=entry.archive_id and ids.find("archive", entry.archive_id),
             last_run=replace(entry.last_run, completed_at=ended and checked_date(ended)),
