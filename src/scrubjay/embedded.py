@@ -1,6 +1,7 @@
 """Scrubjay inside another program, with no HTTP server."""
 
 import asyncio
+import inspect
 import os
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from contextlib import asynccontextmanager
@@ -13,10 +14,10 @@ from scrubjay.context.decoding import BadKey, decode
 from scrubjay.context.files import workspace_path
 from scrubjay.context.run_context import RunContext
 from scrubjay.domain.agents import Agent
-from scrubjay.domain.blocks import Block
+from scrubjay.domain.blocks import DEFAULT_LIMIT, Block
 from scrubjay.domain.conversations import Conversation
 from scrubjay.domain.deliveries import check_url
-from scrubjay.domain.errors import Invalid
+from scrubjay.domain.errors import Invalid, ScrubjayError
 from scrubjay.domain.events import Finished
 from scrubjay.domain.messages import Decision, new_message
 from scrubjay.domain.navigation import Edge
@@ -52,6 +53,34 @@ class NavigationState:
     stack: list[str]
 
 
+def _text(value: object, what: str) -> str:
+    if not isinstance(value, str):
+        raise Invalid(f"{what} must be a string, not {type(value).__name__}.")
+    return clean(value)
+
+
+def _name(value: object, what: str) -> str:
+    if not (name := _text(value, what)).strip():
+        raise Invalid(f"{what} is empty.")
+    return name
+
+
+def _block(label: str, value: str) -> Block:
+    label, value = _name(label, "A block's label"), _text(value, f"The block {label!r}")
+    return Block(id=new_id("block"), label=label, value=value, limit=max(DEFAULT_LIMIT, len(value)))
+
+
+def _tool(function: Callable[..., Any], name: str | None = None, *, idempotent: bool = False) -> ReadyTool:
+    if not callable(function) or inspect.isasyncgenfunction(function):
+        raise Invalid(f"A tool is a function that returns its result, not {function!r}.")
+    try:
+        return function_tool(function, name, idempotent=idempotent)
+    except ScrubjayError:
+        raise
+    except Exception as error:  # its annotations are evaluated, and may be of types that JSON can't hold
+        raise Invalid(f"The parameters of {function!r} can't be described to a model: {error}") from error
+
+
 class Runtime:
     """What `scrubjay.open` gives. An agent is named by id or by name."""
 
@@ -61,7 +90,7 @@ class Runtime:
         parts.contexts.add_tools(lambda agent: self._functions.get(agent.id, {}).values())
 
     async def _agent(self, agent: str) -> Agent:
-        return await self._parts.contexts.find_agent(self._store, clean(agent))
+        return await self._parts.contexts.find_agent(self._store, _text(agent, "An agent's name or id"))
 
     async def _started(self) -> Parts:
         await self._parts.begin()
@@ -78,28 +107,32 @@ class Runtime:
     ) -> str:
         """Returns the agent's id. If one of this name exists, it is kept as it is and only given the functions."""
         handle = model and self._parts.models.info(self._parts.contexts.handle(model)).handle
-        agent = Agent(id=new_id("agent"), name=clean(name), model=handle, system=clean(system))
+        agent = Agent(
+            id=new_id("agent"), name=_name(name, "An agent's name"), model=handle, system=_text(system, "`system`")
+        )
         held = {"human": "", "persona": ""} if memory is None else memory
-        first = [Block(id=new_id("block"), label=clean(label), value=clean(value)) for label, value in held.items()]
-        tools = [tools] if isinstance(tools, str) else list(tools)
+        first = [_block(label, value) for label, value in held.items()]
+        tools = list(tools) if isinstance(tools, Iterable) and not isinstance(tools, str) else [tools]
         if wrong := [tool for tool in tools if not (isinstance(tool, str) or callable(tool))]:
             raise Invalid(f"A tool is a function or a stored tool's name, not {wrong[0]!r}.")
         names = [tool for tool in tools if isinstance(tool, str)]
+        functions = {tool.name: tool for tool in map(_tool, filter(callable, tools))}
 
         async def create(tx: Tx) -> Agent:
             found = await AGENTS.first(tx, "name = ?", agent.name)
+            if found is None and (declared := self._parts.contexts.settings.ids.get(agent.name.lower())):
+                found = await AGENTS.find(tx, declared)  # the name will lead there in any letter case
             return found or await create_agent(tx, agent, blocks=first, tool_names=names, author="python")
 
         stored = await self._store.write(create)
-        for function in filter(callable, tools):
-            await self.add_tool(stored.id, function)
+        self._functions.setdefault(stored.id, {}).update(functions)
         return stored.id
 
     async def add_tool(
         self, agent: str, function: Callable[..., Any], *, name: str | None = None, idempotent: bool = False
     ) -> None:
         """Offers a plain or async function to the agent, for as long as this runtime is open."""
-        tool = function_tool(function, name, idempotent=idempotent)
+        tool = _tool(function, name, idempotent=idempotent)
         self._functions.setdefault((await self._agent(agent)).id, {})[tool.name] = tool
 
     async def memory(self, agent: str) -> dict[str, str]:
@@ -116,6 +149,8 @@ class Runtime:
     ) -> RunContext:
         """Resolves all that a turn needs. Nothing is stored or sent. No session key means the agent's own history."""
         folder = workspace_path(workspace) if workspace else None
+        agent = _text(agent, "An agent's name or id")
+        session_key = None if session_key is None else _text(session_key, "`session_key`")
         return await self._parts.build_run_context(agent, session_key, folder, requested_model, bool(allow_skills))
 
     def _checked(self, delivery: Delivery | None) -> Delivery | None:
@@ -132,6 +167,7 @@ class Runtime:
 
     async def run_agent_turn(self, ctx: RunContext, message: str, delivery: Delivery | None = None) -> TurnResult:
         """Runs a turn to its end. A model's failure is no exception: see the result's `stop_reason` and `error`."""
+        message = _text(message, "`message`")
         return await (await self._started()).run_agent_turn(ctx, message, self._checked(delivery))
 
     async def stream_agent_turn(
@@ -140,7 +176,10 @@ class Runtime:
         """The same turn as events, of which the last is `done`. It goes on if you stop reading."""
         await self._started()
         handle = await self._engine.submit(
-            ctx, [new_message("user", clean(message))], TurnOptions(stream_tokens=True), self._checked(delivery)
+            ctx,
+            [new_message("user", _text(message, "`message`"))],
+            TurnOptions(stream_tokens=True),
+            self._checked(delivery),
         )
         async for event in handle.events():
             if isinstance(event, Finished):
@@ -164,7 +203,7 @@ class Runtime:
         """Approves or denies the calls that a turn stopped on, and goes on with it."""
         if not isinstance(approve, bool):
             raise Invalid(f"`approve` is True or False, not {approve!r}.")
-        reason = None if reason is None else clean(reason)
+        reason = None if reason is None else _text(reason, "`reason`")
         if (pending := (await self._conversation(ctx)).pending) is None:
             raise Invalid("No tool call is currently awaiting approval.")
         waiting = (await MESSAGES.get(self._store, pending.message_id)).awaiting
@@ -188,15 +227,26 @@ class Runtime:
     ) -> None:
         """Gives the agent a tool, `navigate_to_<to>` unless named, for as long as this runtime is open."""
         source, navigator = await self._agent(agent), self._parts.navigator
-        edge = Edge(to, handler.kind, name, description)
+        if not isinstance(handler, Handler):
+            raise Invalid(f"`handler` is what create_navigate_to_agent(...) or its like returns, not {handler!r}.")
         if (to is None) == (handler.kind == "agent"):
             raise Invalid("Pass `to` with a handler of create_navigate_to_agent, and with no other.")
+        if not (is_available is None or callable(is_available)):
+            raise Invalid(f"`is_available` is a function of the client's id, not {is_available!r}.")
+        try:
+            edge = msgspec.convert(
+                {"to": to, "kind": handler.kind, "name": name or None, "description": description}, Edge
+            )
+        except msgspec.ValidationError as error:
+            raise Invalid(f"Invalid navigation: {error}") from None
         edge = await navigator.pinned(self._store, edge)
         await navigator.check_name(self._store, source, edge)
         navigator.add(source, Link(edge, handler, "python", is_available))
 
     async def hand_over(self, ctx: RunContext, handler: Handler, to: str | None = None) -> TurnResult:
         """Runs a handler as if a model had called its tool."""
+        if handler.kind == "agent":
+            to = _text(to, "`to`")
         conversation = await self._conversation(ctx)
         output, handoff = await (await self._started()).navigator.decide(self._store, conversation, handler, to)
         if handoff is None:
@@ -209,7 +259,7 @@ class Runtime:
 
     async def change_to_agent(self, ctx: RunContext, agent: str) -> bool:
         """Puts the agent in charge, with no turn. Raises if it is in the route already."""
-        return await self._switch(ctx, "agent", agent)
+        return await self._switch(ctx, "agent", (await self._agent(agent)).id)
 
     async def change_to_default_agent(self, ctx: RunContext) -> bool:
         return await self._switch(ctx, "triage")

@@ -83,6 +83,45 @@ async def test_wrong_values_are_refused_before_they_are_stored(runtime):
     assert (await runtime.answer_approval(ctx, True)).text == "done: did it"
 
 
+async def test_a_wrong_argument_is_named_and_leaves_no_agent_behind(runtime):
+    def opaque(process: subprocess.Popen): ...
+
+    async def endless():
+        yield
+
+    for wrong, problem in [
+        ({"name": ""}, "name is empty"),
+        ({"name": " "}, "name is empty"),
+        ({"name": None}, "name must be a string"),
+        ({"memory": {"": "x"}}, "label is empty"),
+        ({"memory": {"age": 41}}, "'age' must be a string"),
+        ({"tools": [lambda: 1]}, "can't name a tool"),
+        ({"tools": [opaque]}, "opaque.* can't be described"),
+        ({"tools": endless}, "returns its result"),
+    ]:
+        with pytest.raises(scrubjay.ScrubjayError, match=problem):
+            await runtime.create_agent(**{"name": "half", "model": MODEL} | wrong)
+    with pytest.raises(scrubjay.ScrubjayError, match="No agent is named"):
+        await runtime.memory("half")
+
+    await runtime.create_agent("whole", model=MODEL)
+    with pytest.raises(scrubjay.ScrubjayError, match="`session_key` must be a string"):
+        await runtime.build_run_context("whole", session_key=42)
+    with pytest.raises(scrubjay.ScrubjayError, match="`message` must be a string"):
+        await runtime.run_agent_turn(await runtime.build_run_context("whole"), [{"role": "user", "content": "hi"}])
+    handler = scrubjay.create_navigate_back()
+    for wrong in ({"name": "go back"}, {"description": 5}, {"is_available": False}, {"handler": print}):
+        with pytest.raises(scrubjay.ScrubjayError, match=next(iter(wrong))):
+            await runtime.add_navigation("whole", **{"handler": handler} | wrong)
+
+
+async def test_functions_reach_a_declared_agent_in_any_letter_case(open_embedded):
+    runtime = await open_embedded(f'[agents.jay]\nmodel = "{MODEL}"')
+    agent_id = await runtime.create_agent("Jay", tools=[weather])
+    ctx = await runtime.build_run_context("Jay")
+    assert ctx.agent.id == agent_id and "weather" in [tool.name for tool in ctx.tools]
+
+
 async def test_a_workspace_may_be_under_the_users_home(runtime, tmp_path):
     await runtime.create_agent("homely", model=MODEL)
     assert (await runtime.build_run_context("homely", workspace="~/desk")).workspace == tmp_path / "desk"
