@@ -187,11 +187,11 @@ async def test_siblings_run_the_first_handoff_wins_and_tool_traffic_stays_privat
 
 
 async def test_an_unavailable_handoff_is_not_offered(desk, plays):
-    await desk.link("ab", is_available=lambda client_id: client_id == "vip")
-    for client in ("vip", "other"):
-        await desk.say("hi", client)
+    await desk.link("ab", is_available={"vip": True, "other": False}.__getitem__)
+    for client in ("vip", "other", "makes it raise"):
+        assert (await desk.say("hi", client)).text == "a here"
     offered = [[tool["function"]["name"] for tool in request["tools"]] for request in plays.requests_of("a")]
-    assert ["navigate_to_b" in names for names in offered] == [True, False]
+    assert ["navigate_to_b" in names for names in offered] == [True, False, False]
 
 
 async def test_a_failing_callback_changes_nothing_and_a_direct_call_raises(desk, plays, caplog):

@@ -55,6 +55,7 @@ def test_a_swarm_declared_over_http_runs_each_agent_with_its_own_model_and_memor
     assert [http.post(state, json={"kind": "back"}).json()["switched"] for _ in range(2)] == [True, False]
     client.agents.messages.create(first.id, input=f"CALL {added['name']}")
     client.agents.delete(second.id)
+    assert http.get(state).json() == {"active_agent_id": first.id, "route": [], "stack": []}
     assert client.agents.messages.create(first.id, input="anyone?").messages[-1].content == "echo: anyone?"
     assert http.delete(f"{path}/{added['name']}").json() == []
 

@@ -139,7 +139,11 @@ class Navigator:
             return Outcome(output, handoff=handoff)
 
         async def available(conversation: Conversation) -> bool:
-            return link.is_available is None or bool(await awaited(link.is_available(client_id(conversation))))
+            try:
+                return link.is_available is None or bool(await awaited(link.is_available(client_id(conversation))))
+            except Exception:
+                log.exception("%s is not offered in %s, as is_available failed", edge.tool_name, conversation.id)
+                return False
 
         purpose = edge.description or _PURPOSES.get(edge.kind) or f"Hand the conversation to {edge.to}."
         spec = ToolSpec(edge.tool_name, purpose, _NO_ARGUMENTS)

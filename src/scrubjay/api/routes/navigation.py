@@ -94,13 +94,17 @@ async def swarm(call: Call, agent: str | None = None) -> Json:
     return await runtime.navigator.graph(call.store, await runtime.navigator.sources(call.store))
 
 
-def _state(conversation: Conversation) -> Json:
-    return {"active_agent_id": conversation.speaker_id, "route": conversation.route, "stack": conversation.stack}
+async def _state(call: Call, now: Conversation) -> Json:
+    """Without the agents that were deleted since."""
+    there = await AGENTS.by_ids(call.store, {now.speaker_id, *now.route, *now.stack})
+    route, stack = ([id for id in ids if id in there] for ids in (now.route, now.stack))
+    active = now.speaker_id if now.speaker_id in there else now.agent_id
+    return {"active_agent_id": active, "route": route, "stack": stack}
 
 
 @router.get("/conversations/{conversation_id}/navigation")
 async def navigation_state(call: Call, conversation_id: str, agent_id: str | None = None) -> Json:
-    return _state(await conversation_of(call.store, conversation_id, agent_id))
+    return await _state(call, await conversation_of(call.store, conversation_id, agent_id))
 
 
 @router.post("/conversations/{conversation_id}/navigation")
@@ -110,4 +114,4 @@ async def move_conversation(call: Call, conversation_id: str, body: Move, agent_
         raise Malformed('Give `to`, or else the kind "triage" or "back".')
     conversation = await conversation_of(call.store, conversation_id, agent_id)
     switched = await call.store.write(lambda tx: call.runtime.navigator.switch(tx, conversation.id, body.kind, body.to))
-    return {"switched": switched, **_state(await conversation_of(call.store, conversation.id))}
+    return {"switched": switched, **await _state(call, await conversation_of(call.store, conversation.id))}
