@@ -97,3 +97,12 @@ async def test_an_empty_checklist_counts_in_any_letter_case(world):
     (world.home / "workspace" / "Heartbeat.md").write_text("# Checklist\n")
     node = await world.start("heartbeat = {}")
     assert (await beat(world, node, 1))["status"] == "skipped"
+
+
+async def test_an_agent_that_has_handed_its_history_over_still_goes_through_its_checklist(world, telegram):
+    node = await start(world, telegram, "SAY The bees swarm.", "[agents.other]\n")
+    jay = next(agent["id"] for agent in await node.get("/agents/") if agent["name"] == "jay")
+    await node.call("POST", f"/conversations/{jay}/navigation", {"to": "other"})
+    assert (await beat(world, node, 1))["status"] == "ok"
+    assert telegram.texts == ["The bees swarm."] and "Look at the bees" in str(world.model.requests[-1])
+    assert (await node.get(f"/conversations/{jay}/navigation"))["active_agent_id"] != jay

@@ -57,12 +57,18 @@ class Scheduler:
         """It comes from another config, without whose models, tool policy and channels it would go wrong."""
         return schedule.from_config and schedule.id not in self._parts.declared
 
+    async def _context(self, store: Store, schedule: Schedule) -> RunContext:
+        ctx = await self._parts.contexts.build(store, _request(store, schedule))
+        if schedule.heartbeat and ctx.agent.id != schedule.agent_id:  # the checklist is not for the agent in charge
+            ctx = await self._parts.contexts.build(store, replace(ctx.request, session_key=new_id("heartbeat")))
+        return ctx
+
     async def run_now(self, store: Store, id: str) -> Firing:
         """Runs a schedule out of turn, even a paused one. Its slots stay as they are."""
         schedule = await SCHEDULES.get(store, id)
         if self._is_foreign(schedule):
             raise Conflict(f"{schedule.job.name!r} comes from a scrubjay.toml that this server was not started with.")
-        ctx = await self._parts.contexts.build(store, _request(store, schedule))
+        ctx = await self._context(store, schedule)
 
         async def fire(tx: Tx) -> Firing:
             locked = await SCHEDULES.lock(tx, id)
@@ -79,7 +85,7 @@ class Scheduler:
         if self._is_foreign(schedule):
             return None
         try:
-            ctx = await self._parts.contexts.build(store, _request(store, schedule))
+            ctx = await self._context(store, schedule)
             beat = schedule.heartbeat
             skip = heartbeats.reason_to_skip(beat, ctx.workspace, self._parts.clock()) if beat else None
             crash_point("slot_due")
@@ -159,7 +165,7 @@ class Scheduler:
             messages = _messages(schedule, events, now)
             delivery = await _delivery(tx, self._parts.settings, schedule, ctx)
             run = await self._parts.enqueue(tx, ctx.request, messages, delivery, options)
-        if job.session == "isolated":
+        if job.session == "isolated" or (schedule.heartbeat and ctx.request.session_key):
             await schedules.mark_passing(tx, run.conversation_id, now, self._parts.settings.run_retention)
         return replace(firing, run_id=run.id, conversation_id=run.conversation_id)
 
