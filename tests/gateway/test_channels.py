@@ -96,6 +96,41 @@ async def test_a_scheduled_run_asks_in_the_chat_that_it_announces_in(world, tele
     assert "Keeps bees" in str(await node.get("/blocks/"))
 
 
+async def test_a_new_conversation_withdraws_the_question(world, telegram):
+    node = await world.start(ASKING + world.channel(telegram))
+    await exchange(telegram, "41", REMEMBER)
+    await exchange(telegram, "41", "/new")
+    assert await exchange(telegram, "41", "approve") == "echo: approve"
+    assert "Keeps bees" not in str(await node.get("/blocks/"))
+
+
+async def test_a_jobs_log_and_chat_tell_of_a_failure_after_an_approval(world, telegram):
+    node = await world.start(ASKING + world.channel(telegram))
+    await node.add(at=world.now.isoformat(), message=f"{REMEMBER}\n{REMEMBER}\nFAIL 400", delivery={"to": 41})
+    assert (await node.log(1))[0]["summary"] == "Waiting for approval of a tool call."
+    assert "May I run this?" in await exchange(telegram, "41", "approve")
+    assert (await exchange(telegram, "41", "approve")).startswith("Sorry, I could not finish")
+    (line,) = await node.log(1)
+    assert (line["status"], line["summary"]) == ("error", None) and "Scripted failure" in line["error"]
+
+
+async def test_a_job_that_is_approved_over_http_is_still_that_job(world, receiver):
+    node = await world.start(ASKING)
+    job = await node.add(every="1h", message=REMEMBER, delivery={"mode": "webhook", "to": receiver.url})
+    await world.advance(hours=1)
+    messages = f"/conversations/{(await node.log(1))[0]['conversation_id']}/messages"
+    call_id = (await node.get(messages, order="asc"))[-1]["tool_call"]["tool_call_id"]
+    answer = {"type": "approval", "approvals": [{"type": "approval", "tool_call_id": call_id, "approve": True}]}
+    await node.call("POST", messages, {"messages": [answer], "streaming": False})
+    (line,) = await node.log(1)
+    assert (line["summary"], line["delivery_status"]) == ("done: Keeps bees", "delivered")
+    assert [(post.raw["schedule_id"], post.raw["run_id"]) for post in receiver.posts] == [(job["id"], line["run_id"])]
+
+    await world.advance(hours=1)
+    await node.call("POST", f"/conversations/{(await node.log(2))[1]['conversation_id']}/cancel")
+    assert [line["error"] for line in await node.log(2)] == [None, "The run ended with cancelled."]
+
+
 async def test_a_question_that_was_asked_elsewhere_is_put_to_the_chat_before_it_can_be_answered(world, telegram):
     node = await world.start(ASKING + world.channel(telegram) + '[session]\ndm_scope = "main"')
     await node.runtime.run_agent_turn(await node.runtime.build_run_context("jay"), REMEMBER)

@@ -1,6 +1,7 @@
 """What follows a run, in the run's last commit: its reply joins the outbox, and its schedule's log is completed."""
 
 import hashlib
+import logging
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 
@@ -16,8 +17,11 @@ from scrubjay.gateway.channels import access
 from scrubjay.gateway.channels.approvals import question
 from scrubjay.gateway.parts import Parts
 from scrubjay.store import channels, outbox, schedules
+from scrubjay.store.messages import MESSAGES
 from scrubjay.store.schedules import FIRINGS, SCHEDULES
 from scrubjay.store.sql import Tx
+
+log = logging.getLogger(__name__)
 
 SUMMARY_CHARS = 2000
 REPEATED_ALERT = timedelta(hours=24)
@@ -26,28 +30,34 @@ _SCHEDULED = ("cron", "heartbeat")
 
 
 async def run_finished(parts: Parts, tx: Tx, run: Run, messages: Sequence[Message]) -> None:
-    if run.delivery is None and run.options.callback_url is None and run.request.entry not in _SCHEDULED:
+    firing = await _firing_of(tx, run)
+    if run.delivery is None and run.options.callback_url is None and firing is None:
         return
     now = parts.clock()
     if url := run.options.callback_url:
         await outbox.post(tx, _parcel(run, "callback", Delivery("webhook", url), now))
-    firing = await schedules.firing_of(tx, run.id) if run.request.entry in _SCHEDULED else None
     schedule = await schedules.lock_if_there(tx, firing.schedule_id) if firing else None
     said = [text for m in messages if m.role == "assistant" and (text := spoken_text(m).strip())]
     parcel = None
     if run.delivery and run.delivery.mode != "none":
         text = await _unless_repeated(tx, schedule, _reply(run, said, schedule), now)
         parcel = await _deliver(parts, tx, run, run.delivery, text, messages, firing)
-    if firing is None or firing.status != "running":  # a run that waits for approval ends again if it is cancelled
+    if firing is None:
         return
     tx.notify(schedules.TOPIC)  # there is room for another
     failed = run.status != "completed"
+    if run.stop_reason == "requires_approval":
+        said.append("Waiting for approval of a tool call.")
     firing = replace(
         firing,
+        run_id=run.id,
         status="error" if failed else "ok",
         error=(run.error.message if run.error else f"The run ended with {run.stop_reason}.") if failed else None,
         summary=said[-1][:SUMMARY_CHARS] if said else None,
         interruptions=run.recoveries,
+        delivery_status="not-requested",
+        delivery_error=None,
+        ended_at=None,
     )
     if parcel is None:
         await conclude(tx, firing, now)
@@ -57,6 +67,14 @@ async def run_finished(parts: Parts, tx: Tx, run: Run, messages: Sequence[Messag
         await conclude(tx, _with_delivery(firing, parcel), now)
 
 
+async def _firing_of(tx: Tx, run: Run) -> Firing | None:
+    """The line of a run that stopped for approval is written again by the answer's run, or by a cancel."""
+    asked = await MESSAGES.find(tx, run.answers) if run.answers else None
+    if asked and asked.run_id and (firing := await schedules.firing_of(tx, asked.run_id)):
+        return firing
+    return await schedules.firing_of(tx, run.id) if asked or run.request.entry in _SCHEDULED else None
+
+
 def _parcel(run: Run, kind: ParcelKind, delivery: Delivery, now: datetime) -> Parcel:
     parcel = Parcel(id=new_id("delivery"), created_at=now, due_at=now, kind=kind, delivery=delivery)
     return replace(parcel, agent_id=run.agent_id, run_id=run.id, public_only=run.options.public_only)
@@ -64,7 +82,8 @@ def _parcel(run: Run, kind: ParcelKind, delivery: Delivery, now: datetime) -> Pa
 
 def _reply(run: Run, said: list[str], schedule: Schedule | None) -> str:
     """A person in a chat gets all that was said, and is told of a failure. Unasked, only the result is sent."""
-    if run.request.entry == "channel" and run.status != "cancelled":
+    approved_in_vain = run.status == "failed" and run.answers and run.delivery and run.delivery.mode == "announce"
+    if (run.request.entry == "channel" and run.status != "cancelled") or approved_in_vain:
         lines = [text for text in said if text != heartbeats.NO_REPLY]
         if run.status == "failed":  # the error's own text is for the owner, and may name hosts or accounts
             lines.append(
@@ -109,6 +128,7 @@ async def _deliver(
         if chat is None:
             reason = "There is no chat to announce in. Give a channel and `to`, or write to the agent's bot first."
             parcel = replace(parcel, status="not-delivered", due_at=None, error=reason)
+            log.warning("Delivery %s of run %s failed: %s", parcel.id, run.id, reason)
         else:
             parcel = replace(parcel, delivery=chat)
             if asks:

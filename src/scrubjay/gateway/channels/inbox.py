@@ -119,10 +119,10 @@ class Arrival:
             return None
         if self._command:
             await channels.take_lines(tx, ctx.owner_id, self._place)
-            await self._say(tx, await _start_afresh(tx, ctx.conversation))
+            await self._say(tx, await _start_afresh(self._parts, tx, ctx.conversation))
             return None
         if await self._was_idle(tx, ctx):
-            await _start_afresh(tx, ctx.conversation)
+            await _start_afresh(self._parts, tx, ctx.conversation)
         return await self._start_turn(tx, ctx)
 
     async def _was_idle(self, tx: Tx, ctx: RunContext) -> bool:
@@ -184,7 +184,7 @@ class Arrival:
         return f"{name} ({message.sender_id}): ".lstrip() + "\n  ".join(text.splitlines())
 
 
-async def _start_afresh(tx: Tx, seen: Conversation | None) -> str:
+async def _start_afresh(parts: Parts, tx: Tx, seen: Conversation | None) -> str:
     """The old conversation stays listed, but loses its session key. The main session is emptied instead."""
     if seen:
         conversation = await CONVERSATIONS.lock(tx, seen.id)
@@ -195,4 +195,5 @@ async def _start_afresh(tx: Tx, seen: Conversation | None) -> str:
             await history.reset(tx, conversation.id)
         else:
             await CONVERSATIONS.update(tx, replace(conversation, session_key=None))
+            await parts.engine.cancel_all(tx, conversation.id)  # or the chat could still approve what it left behind
     return "This is a new conversation. What I keep in memory is still there."
