@@ -140,3 +140,12 @@ def test_every_public_name_loads_and_importing_the_package_loads_none():
     assert all(getattr(scrubjay, name) for name in dir(scrubjay))
     code = "import scrubjay, sys; print([name for name in sys.modules if name.startswith('scrubjay.')])"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "[]\n"
+
+
+async def test_a_copy_of_an_agent_works_in_the_turns_workspace(runtime, tmp_path, model):
+    (desk := tmp_path / "desk").mkdir()
+    (desk / "AGENTS.md").write_text("Count the bees.")
+    await runtime.create_agent("keeper", model=MODEL, tools=["delegate_task"])
+    ctx = await runtime.build_run_context("keeper", workspace=desk)
+    await runtime.run_agent_turn(ctx, 'CALL delegate_task {"task": "Begin."}')
+    assert ["Count the bees." in request["messages"][0]["content"] for request in model.requests] == [True] * 3

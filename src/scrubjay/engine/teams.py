@@ -124,6 +124,8 @@ class Teams:
         )
         message = new_message("system" if entry == "agent" else "user", text, sender_id=sender.id)
         request = ContextRequest(target.id, tx.project, conversation_id, entry=entry, shared=parent.request.shared)
+        if entry == "subagent" and target.id == sender.id:  # a copy works on the same files
+            request = replace(request, workspace=parent.request.workspace, allow_skills=parent.request.allow_skills)
         return await self._engine.enqueue(tx, request, [message], options, None, _key(call, target))
 
     async def _place(self, tx: Tx, call: Invocation, target: Agent, *, waiting: bool) -> str:
