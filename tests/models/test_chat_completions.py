@@ -108,6 +108,14 @@ async def test_calls_with_missing_or_repeated_ids_both_arrive(lab, models, field
         assert first.id and second.id and first.id != second.id
 
 
+@pytest.mark.parametrize(
+    ("pieces", "made"), [(["", '{"a"', ":1}", ""], ['{"a":1}']), (["{}", "", "{", "}", ""], ["{}", "{}"])]
+)
+async def test_a_name_in_every_piece_starts_a_call_only_if_arguments_follow(lab, models, pieces, made):
+    lab.script(stream(*(chunk(tool_calls=[call("weather", piece, index=0, id="same-long-id")]) for piece in pieces)))
+    assert [part.arguments for part in (await models.complete(["lab/m"], ask(), print)).parts] == made
+
+
 async def test_an_id_from_earlier_in_the_conversation_is_not_used_again(lab, models):
     lab.script(say(tool_calls=[call("weather", "{}", id="functions.weather:0")]))
     [made] = (await models.complete(["lab/m"], ask("Hi", *step(ToolCall("functions.weather:0", "weather", ""))))).parts
@@ -138,7 +146,16 @@ async def test_a_reply_cut_at_the_limit_says_so(lab, models):
     assert (await models.complete(["lab/m"], ask())).truncated
 
 
-@pytest.mark.parametrize("ending", [(), ({"error": {"message": "Overloaded", "code": 502}},)])
+@pytest.mark.parametrize(
+    "ending",
+    [
+        (),
+        ({"error": {"message": "Overloaded", "code": 502}},),
+        (b'data: {"choices": [{"del',),
+        (chunk(finish="error"),),
+        (chunk(finish="insufficient_system_resource"),),
+    ],
+)
 async def test_a_broken_stream_is_withdrawn_and_asked_again(lab, models, ending):
     lab.script(stream(chunk("Hal"), *ending, done=False), stream(chunk("Whole")))
     deltas = []

@@ -8,6 +8,7 @@ from scrubjay.domain.errors import ModelError
 from scrubjay.domain.messages import Image, Message, Reasoning, Text, ToolCall, ToolResult
 from scrubjay.domain.prompts import ModelInfo, Prompt, ToolSpec, Usage
 from scrubjay.domain.records import Json
+from scrubjay.domain.text import clean_json, to_json
 from scrubjay.models.failures import declined, reported_error
 from scrubjay.models.history import CallIds, result_text, valid_arguments
 from scrubjay.models.providers import Dialect
@@ -175,11 +176,15 @@ class Reader:
             case "error":
                 raise reported_error(event)
             case "message" | None:
-                for index, block in enumerate(event["content"]):
+                self._stop(event.get("stop_reason"))
+                blocks = event["content"]
+                if self.reply.truncated and blocks and blocks[-1]["type"] == "tool_use":
+                    # What it had of the arguments comes as a whole object. Left open, as in a stream, it can't run.
+                    blocks[-1]["input"] = to_json(clean_json(blocks[-1].get("input") or {}))[:-1]
+                for index, block in enumerate(blocks):
                     self._read(index, block)
                     self._end_block()
                 self._count(event.get("usage"))
-                self._stop(event.get("stop_reason"))
 
     def _read(self, index: int, block: Json) -> None:
         match block["type"]:

@@ -5,6 +5,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from scrubjay.domain.errors import ModelError
 from scrubjay.domain.messages import Image, Message, Reasoning, Text, ToolCall, ToolResult
 from scrubjay.domain.prompts import ModelInfo, ModelSettings, Prompt, ToolSpec, Usage
 from scrubjay.domain.records import Json
@@ -20,6 +21,7 @@ PATH = "/chat/completions"
 
 # Gemini refuses a call with no signature. Its documentation gives this value for calls that another model made.
 _UNSIGNED = "skip_thought_signature_validator"
+_BROKEN_OFF = ("error", "abort", "insufficient_system_resource")  # finish reasons of a reply that is not whole
 _NOT_IN_NAME = re.compile(r"[\s<|\\/>]+")
 
 
@@ -193,6 +195,8 @@ class Reader:
         if reason := choice.get("finish_reason"):
             if reason == "content_filter":
                 raise declined()
+            if reason in _BROKEN_OFF:
+                raise ModelError("timeout", f"the provider broke off the reply ({reason})")
             reply.ended, reply.truncated = True, reason in ("length", "model_length")  # the second is Mistral's
             if self._details:
                 reply.sign_call(to_json(clean_json(self._details)), 0)

@@ -49,6 +49,7 @@ class _Call:
     pieces: list[str] = field(default_factory=list)
     joiner: _Joiner = field(default_factory=_Joiner)
     signature: str | None = None
+    named_again: bool = False  # with no arguments: a second call begins if some follow
 
 
 def calls_in_text(text: str, offered: set[str]) -> list[tuple[str, str]]:
@@ -114,12 +115,14 @@ class Reply:
 
     def call(self, index: Any, call_id: str | None, name: str | None, arguments: Any) -> None:
         """A piece of a call. Some servers leave out the id or the index, or give every call the same index."""
-        call = self._by_index.get(index)
-        if call is None or self._is_another(call, call_id, name):
-            call = self._by_index[index] = _Call(self._distinct_id(call_id), call_id)
-            self._calls.append(call)
         if not isinstance(arguments, str):
             arguments = "" if arguments is None else to_json(clean_json(arguments))
+        call = self._by_index.get(index)
+        if call and call.named_again:
+            name = name or call.name
+        if call is None or self._is_another(call, call_id, name, arguments):
+            call = self._by_index[index] = _Call(self._distinct_id(call_id), call_id)
+            self._calls.append(call)
         call.pieces.append(piece := call.joiner.feed(arguments))
         if name and not call.name:
             call.name = clean(name)
@@ -141,7 +144,9 @@ class Reply:
         for call in self._calls:
             if call.name:
                 arguments = "".join(call.pieces)
-                ending = call.joiner.rest() if arguments.strip() else "{}"
+                # A call that was cut off before its arguments must not pass for one that has none.
+                nothing = "{" if self.truncated and call is self._calls[-1] else "{}"
+                ending = call.joiner.rest() if arguments.strip() else nothing
                 if ending:
                     self._emit(Delta("call", ending, call.id))
                 parts.append(ToolCall(call.id, call.name, arguments + ending, call.signature))
@@ -149,15 +154,16 @@ class Reply:
             raise ModelError("empty", "the reply had no text and no tool call")
         return Completion(handle, tuple(parts), self.usage, self.truncated)
 
-    def _is_another(self, call: _Call, call_id: str | None, name: str | None) -> bool:
+    def _is_another(self, call: _Call, call_id: str | None, name: str | None, arguments: str) -> bool:
         if not (name and call.name):
             return False
         if name != call.name or (call_id and call.given_id and call_id != call.given_id):
             return True
         try:  # the name again: a second call if the first is whole, else a server that repeats it in every piece
-            return isinstance(parse_json("".join(call.pieces)), dict)
+            call.named_again = isinstance(parse_json("".join(call.pieces)), dict)
         except Malformed:
             return False
+        return call.named_again and bool(arguments.strip())
 
     def _distinct_id(self, given: str | None) -> str:
         if self._used_ids is None:
@@ -174,8 +180,9 @@ class Reply:
 
     def _think(self, piece: str) -> None:
         if piece and (self._thought or piece.strip() or not self._loose):
+            follows = not self._thought and any(earlier.text for earlier in self._thoughts)
             self._thought.append(piece)
-            self._emit(Delta("reasoning", piece))
+            self._emit(Delta("reasoning", f"\n{piece}" if follows else piece))  # as a message shows several
 
     def _say(self, piece: str) -> None:
         if piece:

@@ -1,6 +1,7 @@
 """HTTP to providers, on kept-alive connections. Whatever goes wrong comes out as a ModelError with no key in it."""
 
 from collections.abc import AsyncIterator, Callable
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -62,8 +63,9 @@ async def _read_events(response: "aiohttp.ClientResponse", on_event: Callable[[A
         *lines, rest = (rest + chunk).split(b"\n")
         for line in lines:
             take(line)
-    take(rest)
-    take(b"")
+    with suppress(ValueError):  # cut off inside an event: the caller finds that the reply has no end
+        take(rest)
+        take(b"")
     return done
 
 
