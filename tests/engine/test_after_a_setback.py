@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.support.histories import history, texts
+from tests.support.histories import assert_calls_are_paired, history, texts
 from tests.support.scripted_model import Step
 from tests.support.waiting import wait_for
 
@@ -163,3 +163,31 @@ def test_a_long_message_that_fits_the_providers_smaller_window_alone_is_answered
     model.answer = lambda request: Step(text="Noted.")
     send(http, agent, "word " * 1600).raise_for_status()
     assert send(http, agent, "word " * 11_500).status_code == 200
+
+
+@pytest.mark.parametrize("refused", ["at once", "later"])
+def test_a_result_that_the_provider_refuses_stays_the_calls_only_one(client, http, new_agent, model, refused):
+    agent, tools = new_agent(), [{"name": "camera"}]
+    (asked,) = send(http, agent, "CALL camera {}", client_tools=tools).json()["messages"]
+    result = {"tool_call_id": asked["tool_call"]["tool_call_id"], "tool_return": [IMAGE]}
+    model.answer = refuse_images if refused == "at once" else None
+    http.post(f"/v1/agents/{agent.id}/messages", json={"messages": [{"type": "approval", "approvals": [result]}]})
+    model.answer = refuse_images
+    send(http, agent, "the code word is quince").raise_for_status()
+    assert_calls_are_paired(history(http, agent.id))
+
+    fork = client.conversations.fork("default", agent_id=agent.id)
+    http.post(f"/v1/conversations/{fork.id}/messages", json={"input": "go on", "streaming": False}).raise_for_status()
+    assert "quince" in last_prompt(model)
+    shorter = client.agents.retrieve(agent.id).message_ids[:-1]
+    assert client.agents.update(agent.id, message_ids=shorter).message_ids == shorter
+
+
+def test_the_model_is_not_told_that_a_call_did_not_run_when_its_result_was_refused(http, new_agent, model):
+    agent = new_agent()
+    model.answer = lambda request: Step(fail=400) if request["messages"][-1]["role"] == "tool" else None
+    assert send(http, agent, 'CALL memory_insert {"label": "human", "new_string": "x"}', otid="k").status_code == 400
+    model.answer = lambda request: Step(text="Done.")
+    reply = send(http, agent, "again", otid="k").json()["messages"]
+    assert [each.get("status") for each in reply] == [None, "success", None]
+    assert "provider refused it" in last_prompt(model) and "did not run" not in last_prompt(model)

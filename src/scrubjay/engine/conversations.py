@@ -8,6 +8,7 @@ from scrubjay.domain.conversations import Conversation
 from scrubjay.domain.errors import Busy, Invalid, NotFound
 from scrubjay.domain.messages import Message
 from scrubjay.domain.records import new_id, now
+from scrubjay.engine.approvals import open_calls
 from scrubjay.store import blocks, conversations, messages, prompts, runs
 from scrubjay.store.conversations import CONVERSATIONS
 from scrubjay.store.messages import MESSAGES
@@ -80,12 +81,16 @@ async def keep_in_context(tx: Tx, conversation_id: str, message_ids: Sequence[st
         raise Busy(conversation.id, queue[0].run_id)
     context = await messages.in_context(tx, conversation.id)
     left = [message for message in context if message.id in kept]
-    calls = {call.id for message in left for call in message.calls}
-    results = {result.call_id for message in left if message.role == "tool" for result in message.results}
-    if conversation.pending or calls != results:
+    if conversation.pending or _unpaired(left) - _unpaired([m for m in context if m.origin != "repeat"]):
         raise Invalid("message_ids must keep each tool call together with its result, and none may await approval.")
     await messages.evict(tx, conversation, [message.id for message in context if message.id not in kept])
     await prompts.drop_views(tx, conversation.id)
+
+
+def _unpaired(context: Sequence[Message]) -> set[str]:
+    """A call can be without its result already, if a provider refused that."""
+    calls = {call.id for message in context for call in message.calls}
+    return calls ^ {result.call_id for message in context if message.role == "tool" for result in message.results}
 
 
 def _forkable(context: list[Message], up_to: str | None) -> list[Message]:
@@ -93,9 +98,8 @@ def _forkable(context: list[Message], up_to: str | None) -> list[Message]:
     end = next((index + 1 for index, message in enumerate(context) if message.id == up_to), len(context))
     while end < len(context) and context[end].role in ("tool", "approval"):
         end += 1
-    answered = {result.call_id for message in context[:end] if message.role == "tool" for result in message.results}
-    waiting = (index for index, m in enumerate(context[:end]) if any(call.id not in answered for call in m.calls))
-    end = next(waiting, end)
+    if still_open := open_calls(context[:end]):
+        end = context.index(still_open[0])
     # A summary stands for what came before the context, though it is logged later.
     return context[:end] + [message for message in context[end:] if message.role == "summary"]
 

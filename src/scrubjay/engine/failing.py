@@ -5,8 +5,10 @@ import logging
 from msgspec.structs import replace
 
 from scrubjay.domain.errors import ModelError, ScrubjayError
+from scrubjay.domain.messages import new_message
 from scrubjay.domain.runs import RunError, StopReason
 from scrubjay.domain.text import clean
+from scrubjay.engine.approvals import open_calls
 from scrubjay.engine.asking import Asking, SystemPromptTooLarge, trace_of
 from scrubjay.engine.commit import Commit
 from scrubjay.engine.journal import Journal
@@ -15,6 +17,7 @@ from scrubjay.store.runs import STEPS
 
 log = logging.getLogger(__name__)
 
+_WITHHELD = "The call has its result, but that can't be shown, because the model's provider refused it."
 _MODEL_REASONS: dict[str, StopReason] = {"empty": "invalid_llm_response", "billing": "insufficient_credits"}
 
 
@@ -37,6 +40,10 @@ async def _evict_rejected(commit: Commit) -> None:
     # Once the model has answered, the input has passed, and only what tools returned can be at fault.
     results = [message for message in own if message.role == "tool"]
     await commit.forget([message.id for message in results[-1:] or own if message.origin != "note"])
+    if results and open_calls([message for message in context if message is not results[-1]]):
+        # Left open, the calls would be closed as if they had never run.
+        stubs = [replace(result, text=_WITHHELD, images=()) for result in results[-1].results]
+        await commit.append([new_message("tool", stubs, origin="repeat", agent_id=results[-1].agent_id)])
 
 
 async def fail(journal: Journal, error: Exception, asking: Asking | None) -> None:

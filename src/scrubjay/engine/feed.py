@@ -103,7 +103,9 @@ def produced(written: Sequence[Message]) -> list[Message]:
     return [
         message
         for message in written
-        if aspects(message) and (message.role != "assistant" or message.step_id or message.origin)
+        if aspects(message)
+        and message.origin != "repeat"
+        and (message.role != "assistant" or message.step_id or message.origin)
     ]
 
 
