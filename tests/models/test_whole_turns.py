@@ -7,7 +7,7 @@ import pytest
 from letta_client import APIError, AsyncLetta
 
 from tests.models.stand_in import call, chunk, say, stream
-from tests.models.test_anthropic import BLOCKS, EVENTS, NEW, message
+from tests.models.test_anthropic import BLOCKS, EVENTS, NEW, block, message
 
 WEATHER = 'def weather(city: str):\n    """The weather."""\n    return f"Rain in {city}"\n'
 
@@ -16,9 +16,9 @@ class Chat:
     def __init__(self, server, client, streamed):
         self.server, self.client, self.streamed = server, client, streamed
 
-    async def begin(self, model):
+    async def begin(self, model, **fields):
         tool = await self.client.tools.create(source_code=WEATHER)
-        self.agent_id = (await self.client.agents.create(model=model, tool_ids=[tool.id])).id
+        self.agent_id = (await self.client.agents.create(model=model, tool_ids=[tool.id], **fields)).id
 
     async def send(self, **body):
         if not self.streamed:
@@ -113,3 +113,42 @@ async def test_thinking_blocks_go_back_unchanged_after_a_restart(lab, chat):
     assert said(await chat.send(messages=[{"type": "approval", "approvals": [answer]}])) == ("", "Wet.")
     _, thought, result = lab.bodies[-1]["messages"]
     assert thought["content"] == BLOCKS and "Rain in Oslo" in json.dumps(result)
+
+
+async def test_a_call_that_the_output_limit_cut_off_does_not_run(lab, chat):
+    await chat.begin("lab/m")
+    bare = [call("weather", "", index=0)]
+    lab.script(
+        stream(chunk(tool_calls=bare, finish="length")) if chat.streamed else say(None, "length", tool_calls=bare)
+    )
+    await chat.send(input="Weather?", max_steps=1)
+    await chat.client.agents.update(chat.agent_id, model=f"anthropic/{NEW}")
+    lab.script(message(BLOCKS[-1], stop_reason="max_tokens"), model=NEW)
+    await chat.send(input="Weather?", max_steps=1)
+    results = of("tool_return", await chat.history())
+    assert ["could not be read" in each.tool_return for each in results] == [True, True]
+
+
+async def test_a_replay_leaves_out_a_try_that_broke_and_has_the_dates_of_the_history(lab, chat):
+    async def slowly(request):
+        response = await stream(chunk("Who"), done=False)(request)
+        await asyncio.sleep(1)  # dates are in whole seconds
+        await response.write(f"data: {json.dumps(chunk('le', 'stop'))}\n\n".encode())
+        return response
+
+    await chat.begin("lab/m")
+    lab.script(stream(chunk("Hal"), done=False), slowly)
+    run_id = (await chat.send(input="Hi"))[0].run_id
+    replay = [event async for event in await chat.client.runs.messages.stream(run_id)]
+    (listed,) = of("assistant", await chat.history())
+    assert said(replay) == ("", "Whole")
+    assert {(each.id, each.date) for each in of("assistant", replay)} == {(listed.id, listed.date)}
+
+
+async def test_all_of_a_messages_reasoning_is_streamed_as_it_is_listed(lab, chat):
+    await chat.begin(f"anthropic/{NEW}", agent_type="memgpt_v2_agent")
+    blocks = [BLOCKS[0], BLOCKS[0] | {"thinking": "so"}, *BLOCKS[2:]]
+    events = [event for index, each in enumerate(blocks) for event in block(index, each)]
+    lab.script(stream(*events) if chat.streamed else message(*blocks), model=NEW)
+    reply = await chat.send(input="Weather?")
+    assert said(reply)[0] == of("reasoning", await chat.history())[-1].reasoning == "hm\nso\nLooking."

@@ -5,11 +5,13 @@ from collections.abc import AsyncGenerator
 from scrubjay.api.sse import DONE, EventStream, frames
 from scrubjay.api.wire.messages import View, aspect_json, piece_json
 from scrubjay.api.wire.sending import error_json, failure_of, stop_json, usage_json
-from scrubjay.domain.errors import ScrubjayError
+from scrubjay.domain.errors import Gone, ScrubjayError
 from scrubjay.domain.events import Event, Finished, Piece
 from scrubjay.domain.records import Json, new_id, now
-from scrubjay.domain.runs import RunError
+from scrubjay.domain.runs import Run, RunError
 from scrubjay.engine.feed import RunHandle
+from scrubjay.store import events
+from scrubjay.store.sql import Sql
 
 PING_SECONDS = 20
 
@@ -46,6 +48,12 @@ async def _chunks(handle: RunHandle, view: View, after: int, pings: bool) -> Asy
         # The run may well go on, so there is no stop reason: the client can rejoin it.
         cause = error_json(run_id, RunError("interrupted", str(error))) | {"error_type": "stream_incomplete"}
         yield frames([cause], b"error") + DONE
+
+
+async def check_kept(sql: Sql, run: Run, after: int = 0) -> None:
+    """Without its events, an ended run would be replayed as one that said nothing."""
+    if run.finished and run.steps and run.last_seq > after and not await events.kept(sql, run.id):
+        raise Gone(f"The stream of {run.id} has expired. Its messages are at /v1/runs/{run.id}/messages.")
 
 
 def run_stream(handle: RunHandle, view: View, *, after: int = 0, pings: bool = True) -> EventStream:

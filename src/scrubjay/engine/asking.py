@@ -9,10 +9,10 @@ from msgspec.structs import replace
 
 from scrubjay.context.run_context import RunContext
 from scrubjay.domain.errors import ModelError, ScrubjayError
-from scrubjay.domain.messages import Image, Message
+from scrubjay.domain.messages import Image, Message, Reasoning
 from scrubjay.domain.navigation import NAVIGATION
-from scrubjay.domain.prompts import Completion
-from scrubjay.domain.records import micros, new_id
+from scrubjay.domain.prompts import Completion, Delta
+from scrubjay.domain.records import micros, new_id, now
 from scrubjay.domain.runs import PromptTrace, Step
 from scrubjay.domain.text import clean
 from scrubjay.engine.commit import Commit
@@ -157,7 +157,8 @@ class Asking:
         ctx, journal = self._ctx, self._journal
         in_swarm = journal.conversation.active_agent_id or any(tool.tool_type == NAVIGATION for tool in ctx.tools)
         name = ctx.agent.name if in_swarm else None
-        dictation = Dictation(journal, self.step.id, ctx.agent.id, name, self._menu.streamable())
+        kinds = self._menu.streamable(journal.run.options.view.get("assistant_message_tool_name"))
+        dictation = Dictation(journal, self.step.id, ctx.agent.id, name, kinds)
         self.draft, started = draft, time.perf_counter_ns()
         async with asyncio.timeout_at(self._deadline):
             on_delta = dictation if journal.run.options.stream_tokens else None
@@ -173,8 +174,18 @@ class Asking:
 
     def _message(self, completion: Completion, dictation: Dictation, name: str | None) -> Message:
         parts, agent_id = self._menu.vet(completion.parts), self._ctx.agent.id
+        if "reasoning" in dictation.streamed:
+            for part in parts:
+                if isinstance(part, Reasoning) and part not in completion.parts:  # text that turned out to be private
+                    dictation(Delta("reasoning", f"\n{part.text}"))
         said = Message(
-            id=dictation.message_id, role="assistant", parts=parts, agent_id=agent_id, step_id=self.step.id, name=name
+            id=dictation.message_id,
+            created_at=dictation.began_at or now(),
+            role="assistant",
+            parts=parts,
+            agent_id=agent_id,
+            step_id=self.step.id,
+            name=name,
         )
         waiting = tuple(call.id for call in said.calls if self._menu.waits(call.name))
         return replace(said, awaiting=waiting) if waiting else said

@@ -88,4 +88,8 @@ class Commit:
     def _save_rest(self) -> None:
         if self.conversation is not self._stored:
             CONVERSATIONS.update_later(self.tx, self.conversation)
-        events.append(self.tx, self.run.id, [*self._pieces, *self.said])
+        pieces = self._pieces
+        if pieces:  # those of a try that failed belong to no message, and a replay leaves them out
+            written = {said.message.id for said in self.said}
+            pieces = [piece for piece in pieces if piece.message_id in written]
+        events.append(self.tx, self.run.id, [*pieces, *self.said])

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Awaitable, Callable
+from datetime import datetime
 
 from scrubjay.domain.conversations import Conversation
 from scrubjay.domain.crash import crash_point
@@ -81,17 +82,17 @@ class Dictation:
         self.message_id = new_id("message")
         self.streamed: set[str] = set()  # the aspects that followers have seen in pieces
         self.first_at: int | None = None
+        self.began_at: datetime | None = None  # the date that followers have seen on the message
         self._journal, self._author, self._kinds = journal, (step_id, agent_id, name), kinds
 
     def __call__(self, delta: Delta) -> None:
         self.first_at = self.first_at or time.time_ns()
         if delta.kind == "restart":
-            self.message_id, self.streamed = new_id("message"), set()
+            self.message_id, self.streamed, self.began_at = new_id("message"), set(), None
         elif delta.kind in self._kinds:
             journal = self._journal
-            last = journal.pieces[-1] if journal.pieces else None
-            seq = (last.seq if last else journal.run.last_seq) + 1
-            began_at = last.began_at if last and last.message_id == self.message_id else now()
+            seq = (journal.pieces[-1].seq if journal.pieces else journal.run.last_seq) + 1
+            began_at = self.began_at = self.began_at or now()
             journal.pieces.append(piece := Piece(seq, self.message_id, *self._author, delta, began_at))
             self.streamed.add("calls" if delta.kind == "call" else delta.kind)
             journal.feed.publish(piece)

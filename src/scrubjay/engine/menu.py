@@ -67,11 +67,12 @@ class Menu:
             name in self.tools and tool_rules.has_rule(self._rules, "requires_approval", name)
         )
 
-    def streamable(self) -> set[str]:
+    def streamable(self, reply_tool: str | None) -> set[str]:
         """The kinds of piece that can be shown at once. The others may yet be dropped, changed or shown otherwise."""
         if self._heartbeats:
             return {"reasoning"}
-        settled = self.parallel and not self._rules and not self.client and "send_message" not in self.tools
+        speaks = "send_message" in self.tools or reply_tool in self.tools
+        settled = self.parallel and not self._rules and not self.client and not speaks
         return {"reasoning", "text", "call"} if settled else {"reasoning", "text"}
 
     def vet(self, parts: Sequence[Part]) -> tuple[Part, ...]:

@@ -2,6 +2,8 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 
+from msgspec.structs import replace
+
 from scrubjay.context.run_context import RunContext
 from scrubjay.domain.conversations import Conversation
 from scrubjay.domain.events import messages_in
@@ -14,7 +16,7 @@ from scrubjay.engine.feed import produced
 from scrubjay.store import messages, runs
 from scrubjay.store.agents import AGENTS
 from scrubjay.store.conversations import CONVERSATIONS
-from scrubjay.store.runs import RUNS
+from scrubjay.store.runs import RUNS, STEPS
 from scrubjay.store.sql import Tx
 
 Finisher = Callable[[Tx, Run, Sequence[Message]], Awaitable[None]]
@@ -112,6 +114,9 @@ class Queue:
             if still_open := open_calls(await messages.in_context(commit.tx, run.conversation_id)):
                 why = "The run failed." if error else "The run was cancelled."
                 await commit.append([closing_results(*still_open, run.in_flight, why)], announce=True)
+                step = await STEPS.find(commit.tx, still_open[0].step_id or "")
+                if step and step.stop_reason is None:
+                    await STEPS.update(commit.tx, replace(step, stop_reason=reason, error=error))
         if paused:
             commit.change_conversation(pending=None)
         await commit.admit(in_context=holds_turn)

@@ -9,7 +9,7 @@ from scrubjay.api.lookup import conversation_of
 from scrubjay.api.routing import Call, Router, json_response
 from scrubjay.api.sending import attend, submit
 from scrubjay.api.sse import DONE, EventStream, frames
-from scrubjay.api.streams import PING_SECONDS
+from scrubjay.api.streams import PING_SECONDS, check_kept
 from scrubjay.api.wire.completions import FROM_COMPLETIONS, CompletionBody, ending, usage_json
 from scrubjay.domain.conversations import Conversation
 from scrubjay.domain.errors import ScrubjayError
@@ -42,17 +42,18 @@ class _Chunks:
 
     def __init__(self, run: Run, body: CompletionBody) -> None:
         self._head, self._body = _head(run, body, "chat.completion.chunk"), body
-        self._spoken: list[str] = []  # the ids of the messages whose text has been sent
+        self._sent: dict[str, int] = {}  # how much of each message's text
         self._last: Message | None = None
 
     def delta(self, finish_reason: str | None = None, **delta: object) -> Json:
         return self._head | {"choices": [{"index": 0, "delta": delta, "finish_reason": finish_reason}]}
 
     def _text(self, message_id: str, text: str) -> list[Json]:
-        if text and message_id not in self._spoken:
-            text = f"\n\n{text}" if self._spoken else text
-            self._spoken.append(message_id)
-        return [self.delta(content=text)] if text else []
+        if not text:
+            return []
+        gap = "\n\n" if self._sent and message_id not in self._sent else ""
+        self._sent[message_id] = self._sent.get(message_id, 0) + len(text)
+        return [self.delta(content=gap + text)]
 
     def of(self, event: Event) -> list[Json]:
         if isinstance(event, Finished):
@@ -62,7 +63,7 @@ class _Chunks:
         if event.message.role != "assistant":
             return []
         self._last = message = event.message
-        return [] if message.id in self._spoken else self._text(message.id, spoken_text(message))
+        return self._text(message.id, spoken_text(message)[self._sent.get(message.id, 0) :])
 
     def _end(self, run: Run) -> list[Json]:
         if failure := _failure(run):
@@ -126,4 +127,7 @@ async def _complete(call: Call, body: CompletionBody) -> Response:
         raise CONVERSATIONS.missing(conversation.id)
     send = body.send(await _abandoned(call, conversation))
     handle = await submit(call, agent.id, conversation.id, send, blocking=not body.stream)
-    return EventStream(_stream(handle, body)) if body.stream else await _whole(call, handle, body)
+    if not body.stream:
+        return await _whole(call, handle, body)
+    await check_kept(call.store, handle.run)
+    return EventStream(_stream(handle, body))

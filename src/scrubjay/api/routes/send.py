@@ -9,13 +9,13 @@ from starlette.responses import Response
 from scrubjay.api.lookup import conversation_of
 from scrubjay.api.routing import Call, Router
 from scrubjay.api.sending import blocking_reply, submit
-from scrubjay.api.streams import run_stream
+from scrubjay.api.streams import check_kept, run_stream
 from scrubjay.api.wire.runs import run_json
 from scrubjay.api.wire.sending import SendBody, view_of
-from scrubjay.domain.errors import Conflict, Gone, Invalid, Malformed, NotFound
+from scrubjay.domain.errors import Conflict, Invalid, Malformed, NotFound
 from scrubjay.domain.records import Json, Value
 from scrubjay.domain.runs import Run
-from scrubjay.store import events, runs
+from scrubjay.store import runs
 from scrubjay.store.runs import RUNS
 from scrubjay.store.sql import Tx
 
@@ -38,7 +38,10 @@ async def _send(call: Call, agent_id: str, conversation_id: str | None, body: Se
     if body.stream_tokens and not streaming:
         raise Malformed("stream_tokens needs streaming to be true.")
     handle = await submit(call, agent_id, conversation_id, body, blocking=not streaming)
-    return run_stream(handle, body, pings=body.include_pings) if streaming else await blocking_reply(call, handle, body)
+    if not streaming:
+        return await blocking_reply(call, handle, body)
+    await check_kept(call.store, handle.run)
+    return run_stream(handle, body, pings=body.include_pings)
 
 
 @router.post("/agents/{agent_id}/messages")
@@ -69,8 +72,7 @@ async def send_to_conversation(
 
 async def _rejoin(call: Call, run: Run, body: RejoinBody) -> Response:
     after = body.starting_after or 0
-    if run.finished and run.steps and run.last_seq > after and not await events.kept(call.store, run.id):
-        raise Gone(f"The stream of {run.id} has expired. Its messages are at /v1/runs/{run.id}/messages.")
+    await check_kept(call.store, run, after)
     handle = call.runtime.engine.follow(call.store, run)
     return run_stream(handle, view_of(run), after=after, pings=body.include_pings is not False and not run.finished)
 
