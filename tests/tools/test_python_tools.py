@@ -141,6 +141,20 @@ async def test_run_code_in_javascript(bench):
     assert (outcome.ok, outcome.text) == (False, "42\nExit status 2.")
 
 
+TWO_CLASSES = """
+from dataclasses import dataclass
+@dataclass
+class A:
+    n: int
+@dataclass
+class B:
+    m: int
+    k: int = 2
+"""
+WRAPPER = "def wrap(inner): return lambda *args, **named: ['wrapped', inner(*args, **named)]\n@wrap\n"
+WRAPPED = "['wrapped', [1, 'jay', None]]"
+
+
 @pytest.mark.parametrize(
     ("source", "args", "text"),
     [
@@ -149,6 +163,13 @@ async def test_run_code_in_javascript(bench):
         ("import datetime\ndef f(x: datetime.datetime): return x.hour", {"x": "2026-01-31T14:30"}, "14"),
         ("def f(x: Annotated[Optional[int], 'A number.']): return x", {}, "None"),
         ("def f(x: int = Field(3, ge=1)): return x", {}, "3"),
+        ("def f(x: date, y: Optional[Path]): return x.day, y.name", {"x": "2026-01-31", "y": "a/b"}, "[31, 'b']"),
+        ("def f(x: Optional[str] = None): return x.zfill(5)", {"x": 150}, "00150"),
+        ("class A(NamedTuple):\n n: int\ndef f(x: A): return x.n", {"x": {"n": 1}}, "1"),
+        (TWO_CLASSES + "def f(x: A | B): return repr(x)", {"x": {"m": 1}}, "B(m=1, k=2)"),
+        (TWO_CLASSES + "def f(x: list[B]): return repr(x)", {"x": [{"m": 1, "k": None}]}, "[B(m=1, k=2)]"),
+        ("class A(BaseModel):\n n: int = 3\ndef f(x: A): return x.n", {"x": {"n": None}}, "3"),
+        (WRAPPER + "def f(x: int, agent_state, y: Optional[int]): return x, agent_state.name, y", {"x": "1"}, WRAPPED),
     ],
 )
 async def test_what_the_schema_asks_for_is_what_the_call_takes(bench, source, args, text):
@@ -191,3 +212,39 @@ async def test_a_hosts_function_may_use_pydantics_field(bench):
     assert [each["description"] for each in tool.spec.parameters["properties"].values()] == ["A.", "B."]
     assert (await bench.call(tool, {"a": 1})).text == "3"
     assert not (await bench.call(tool, {"a": 1, "b": 0})).ok
+
+
+@pytest.mark.parametrize(
+    ("source", "text"),
+    [
+        ("def f(): return os.getenv('KEY'), hashlib.sha256(b'').hexdigest()[:4]", "['v', 'e3b0']"),
+        ("async def f(): return await asyncio.sleep(0, 'up')", "up"),
+        ("def f(): return b'plain words'", "b'plain words'"),
+        ("def f():\n yield 1\n yield 2", "[1, 2]"),
+        ("def f(): yield 1 / 0", "Error executing function f: ZeroDivisionError: division by zero"),
+    ],
+)
+async def test_modules_that_need_no_import_and_unusual_results(bench, source, text):
+    assert (await bench.run(source, env={"KEY": "v"})).text == text
+
+
+async def test_a_decorator_may_supply_an_argument(bench):
+    source = (
+        "def wrap(inner): return lambda *args, **named: inner(db='db', **named)\n@wrap\ndef f(x, db): return x + db"
+    )
+    assert (await bench.call(bench.python(source, {"properties": {"x": {}}}), {"x": "my "})).text == "my db"
+
+
+async def test_the_defaults_of_an_args_schema_are_used(bench):
+    class Item(BaseModel):
+        tags: list[str] = Field(default_factory=list)
+
+    class Args(BaseModel):
+        item: Item
+        n: int = 5
+        own: int = 1
+        note: str | None = None
+
+    tool = bench.python("def f(item, n, note: str, own=2): return item.tags, n, note, own", Args.model_json_schema())
+    assert (await bench.call(tool, {"item": {}})).text == "[[], 5, None, 2]"
+    assert (await bench.call(tool, {"item": {}, "n": 6, "note": "a"})).text == "[[], 6, 'a', 2]"

@@ -17,7 +17,7 @@ from scrubjay.store.sql import Tx
 from scrubjay.tools.block_editor import BlockEditor
 from scrubjay.tools.ready import Invocation, Outcome
 from scrubjay.tools.sandbox.host import Sandbox, answer_of
-from scrubjay.tools.source_schema import find_function, parse_source
+from scrubjay.tools.source_schema import INJECTED, find_function, parse_source
 
 _AGENT_FIELDS = ("id", "name", "description", "agent_type", "system", "model", "tags", "metadata", "timezone")
 _BLOCK_FIELDS = ("id", "label", "value", "limit", "description", "read_only", "metadata")
@@ -42,7 +42,7 @@ def _needs(source: str, name: str) -> _Needs:
     return _Needs(
         function.name,
         agent_state=any(isinstance(node, ast.arg) and node.arg == "agent_state" for node in ast.walk(function.args)),
-        pydantic=by_type or any(word in source for word in ("pydantic", "BaseModel", "Field(")),
+        pydantic=by_type or any(word in source for word in ("pydantic", "BaseModel", "Field(", "NamedTuple")),
         asyncio=isinstance(function, ast.AsyncFunctionDef) or "asyncio" in source,
     )
 
@@ -83,6 +83,7 @@ async def run_python(sandbox: Sandbox, tool: Tool, call: Invocation) -> Outcome:
         "source": source,
         "function": needs.function,
         "args": call.args,
+        "known": [*tool.parameters.get("properties", ()), *call.args, *INJECTED],
         "args_schema": tool.args_json_schema,
         "pydantic": pydantic,
         "agent_state": _agent_state(call, held) if call.agent and needs.agent_state else None,

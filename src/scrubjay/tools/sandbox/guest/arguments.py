@@ -18,13 +18,23 @@ class ArgumentError(Exception):
     pass
 
 
+def _default(schema: Any) -> Any:
+    """Pydantic's schemas leave out a `default_factory`, which nearly always makes an empty list or dict."""
+    if not isinstance(schema, dict):
+        return None
+    empty: Json = {} if "properties" in schema else {"array": [], "object": {}}
+    return schema.get("default", empty.get(str(schema.get("type"))))
+
+
 class SchemaTypes:
     """Pydantic models for an `args_json_schema`. The SDK sends a function's source without the classes it uses."""
 
     def __init__(self, schema: Json) -> None:
         self._definitions = schema.get("$defs", {})
         self.named: Json = {}
-        self.of_arguments = {name: self._type(each, name) for name, each in schema.get("properties", {}).items()}
+        arguments, required = schema.get("properties", {}), schema.get("required", ())
+        self.of_arguments = {name: self._type(each, name) for name, each in arguments.items()}
+        self.defaults = {name: _default(each) for name, each in arguments.items() if name not in required}
 
     def _type(self, schema: Any, name: str) -> Any:
         if not isinstance(schema, dict):
@@ -48,14 +58,13 @@ class SchemaTypes:
 
         fields: Json = {}
         for key, each in schema["properties"].items():
-            default = each.get("default") if isinstance(each, dict) else None
-            fields[key] = (self._type(each, key), ... if key in schema.get("required", ()) else default)
+            fields[key] = (self._type(each, key), ... if key in schema.get("required", ()) else _default(each))
         return create_model(name, **fields)
 
 
 def _convert(value: Any, hint: Any, pydantic: bool) -> Any:
     """Raises ValueError if the value doesn't fit. With a type that can't be checked, it passes as it is."""
-    if hint is str and isinstance(value, int | float | list | dict):
+    if hint in (str, str | None) and isinstance(value, int | float | list | dict):
         return json.dumps(value, ensure_ascii=False)
     if pydantic and not (isinstance(hint, type) and hint in _SCALARS.values()):
         from pydantic import PydanticUndefinedAnnotation, PydanticUserError, TypeAdapter
@@ -68,14 +77,33 @@ def _convert(value: Any, hint: Any, pydantic: bool) -> Any:
         return msgspec.convert(value, hint, strict=False)
     except msgspec.ValidationError as error:
         raise ValueError(str(error)) from None
-    except (TypeError, NameError):
-        return value
+    except (TypeError, NameError):  # such as a union of two classes, which only Pydantic can tell apart
+        return value if pydantic else _convert(value, hint, True)
+
+
+def _without_nulls(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _without_nulls(each) for key, each in value.items() if each is not None}
+    return [_without_nulls(each) for each in value] if isinstance(value, list) else value
+
+
+def _standard_types() -> Json:
+    from datetime import date, datetime, time
+    from decimal import Decimal
+    from pathlib import Path
+    from uuid import UUID
+
+    return {each.__name__: each for each in (date, datetime, time, Decimal, Path, UUID)}
 
 
 def _hint(parameter: inspect.Parameter, namespace: Json, fallback: Any) -> Any:
     with suppress(Exception):
         holder = type("Holder", (), {"__annotations__": {"it": parameter.annotation}})
-        hint = typing.get_type_hints(holder, namespace, namespace, include_extras=True)["it"]
+        try:
+            hint = typing.get_type_hints(holder, namespace, namespace, include_extras=True)["it"]
+        except NameError:  # a function that is sent by itself has its imports in its body
+            names = namespace if fallback is not Any else _standard_types() | namespace
+            hint = typing.get_type_hints(holder, names, names, include_extras=True)["it"]
         if hint is not parameter.empty:
             return hint
     return fallback
@@ -105,11 +133,13 @@ def _value(parameter: inspect.Parameter, hint: Any, given: Json, pydantic: bool)
             return default
         with suppress(ValueError, TypeError):  # small models put a list or an object in a string
             return _convert(json.loads(value), hint, pydantic)  # type: ignore[arg-type]
+        with suppress(ValueError):  # and write null for a field that they leave out
+            return _convert(_without_nulls(value), hint, pydantic)
         raise ArgumentError(f"{name}: {error}") from None
 
 
 def bind(
-    function: Callable[..., Any], namespace: Json, given: Json, injected: Json, fallbacks: Json, pydantic: bool
+    function: Callable[..., Any], namespace: Json, given: Json, injected: Json, schema: SchemaTypes, pydantic: bool
 ) -> tuple[list[Any], Json]:
     """`injected` values go to the parameters of their names, whatever the model sent."""
     parameters = inspect.signature(function).parameters.values()
@@ -121,6 +151,10 @@ def bind(
     for name, each in named.items():
         if name in injected:
             keywords[name] = injected[name]
+        elif given.get(name) is None and each.default is each.empty and schema.defaults.get(name, ...) is None:
+            keywords[name] = None
         else:
-            keywords[name] = _value(each, _hint(each, namespace, fallbacks.get(name, Any)), given, pydantic)
+            hint = _hint(each, namespace, schema.of_arguments.get(name, Any))
+            values = schema.defaults | given if each.default is each.empty else given
+            keywords[name] = _value(each, hint, values, pydantic)
     return [keywords.pop(name) for name, each in named.items() if each.kind is each.POSITIONAL_ONLY], keywords

@@ -2,6 +2,8 @@
 
 import __future__
 
+import ast
+import importlib
 import inspect
 import json
 import linecache
@@ -9,6 +11,7 @@ import os
 import sys
 import types
 import typing
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -20,6 +23,10 @@ from .arguments import Json, SchemaTypes, bind
 FILENAME = "<tool>"
 
 _TYPING = {name: getattr(typing, name) for name in typing.__all__ if name in vars(typing)}
+# Letta's own wrapper imports these, so tools that were written for it use them without an import.
+_MODULES = ("asyncio", "base64", "hashlib", "os", "pickle", "struct", "sys")
+_CATCH_ALL = ["VAR_POSITIONAL", "VAR_KEYWORD"]
+_LAZY_ANNOTATIONS = __future__.annotations.compiler_flag
 
 
 def new_module(source: str, name: str) -> Json:
@@ -39,6 +46,28 @@ def _client(source: str) -> Any:
     return None
 
 
+def _usual_names(source: str) -> Json:
+    """The SDK sends a function without its file's imports."""
+    modules = {name: importlib.import_module(name) for name in _MODULES if f"{name}." in source}
+    return _TYPING | modules | {"AgentState": AgentState, "client": _client(source)}
+
+
+def _as_declared(function: Callable[..., Any], task: Json, namespace: Json) -> Callable[..., Any]:
+    """A decorator without `functools.wraps` hides the parameters from which the schema was made."""
+    if getattr(function, "__name__", None) == task["function"]:
+        return function
+    if [each.kind.name for each in inspect.signature(function).parameters.values()] != _CATCH_ALL:
+        return function
+    definitions = (n for n in ast.parse(task["source"]).body if isinstance(n, ast.FunctionDef | ast.AsyncFunctionDef))
+    bare = [node for node in definitions if node.name == task["function"]][-1]
+    if any(arg.arg not in task["known"] for arg in bare.args.args + bare.args.kwonlyargs):
+        return function  # the decorator supplies an argument
+    bare.decorator_list = []
+    defined: dict[str, Callable[..., Any]] = {}
+    exec(compile(ast.Module([bare], []), FILENAME, "exec", _LAZY_ANNOTATIONS), namespace, defined)
+    return defined[bare.name]
+
+
 def _plain(value: Any) -> Any:
     if hasattr(value, "model_dump"):
         return value.model_dump(mode="json")
@@ -50,7 +79,8 @@ def _result(value: Any, with_data: bool) -> Json:
     if isinstance(value, str):
         return {"text": str(value)}
     try:
-        data = json.dumps(msgspec.to_builtins(value, enc_hook=_plain, str_keys=True), allow_nan=False)
+        plain = msgspec.to_builtins(value, enc_hook=_plain, str_keys=True, builtin_types=(bytes, bytearray))
+        data = json.dumps(plain, allow_nan=False, default=str)
     except (TypeError, ValueError, RecursionError):
         return {"text": str(value)}
     return {"text": str(json.loads(data)), "data": data if with_data else None}
@@ -59,30 +89,30 @@ def _result(value: Any, with_data: bool) -> Json:
 def call(task: Json) -> Json:
     source = task["source"]
     namespace = new_module(source, "tool")
-    # The SDK sends a function without its file's imports, so the usual names are there already.
-    namespace |= _TYPING | {"AgentState": AgentState, "client": _client(source)}
-    fallbacks: Json = {}
+    namespace |= _usual_names(source)
+    schema = SchemaTypes(task["args_schema"] or {})
     if task["pydantic"]:
         from pydantic import BaseModel, Field
 
-        schema = SchemaTypes(task["args_schema"] or {})
         namespace |= {"BaseModel": BaseModel, "Field": Field} | schema.named
-        fallbacks = schema.of_arguments
-    exec(compile(source, FILENAME, "exec", __future__.annotations.compiler_flag), namespace)
+    exec(compile(source, FILENAME, "exec", _LAZY_ANNOTATIONS), namespace)
 
     function = namespace[task["function"]]
     state = AgentState(task["agent_state"]) if task["agent_state"] else None
     injected = {"self": None, "agent_state": state, **task["injected"]}
-    args, keywords = bind(function, namespace, task["args"], injected, fallbacks, task["pydantic"])
+    declared = _as_declared(function, task, namespace)
+    args, keywords = bind(declared, namespace, task["args"], injected, schema, task["pydantic"])
     value = function(*args, **keywords)
     if inspect.iscoroutine(value):
         import asyncio
 
         value = asyncio.run(value)
+    if isinstance(value, types.GeneratorType | map | filter | zip):
+        value = list(value)
     return _result(value, task["with_data"]) | {"blocks": state.changed_blocks() if state else {}}
 
 
 def rehearse() -> None:
     """Most of a short call's time goes to page faults after the fork. A child with no job yet takes them early."""
     task = {"source": "def f(a: int): return [a]", "function": "f", "args": {"a": 1}}
-    call(task | {"pydantic": False, "agent_state": None, "injected": {}, "with_data": False})
+    call(task | {"args_schema": None, "pydantic": False, "agent_state": None, "injected": {}, "with_data": False})
