@@ -167,3 +167,17 @@ def test_any_annotation_gives_a_valid_schema_or_a_refusal(annotation):
         assert "can't be described" in str(error)
     else:
         Draft202012Validator.check_schema(schema)
+
+
+@pytest.mark.parametrize(
+    ("sections", "kept"),
+    [
+        ("Args:\n  x: A side.\n  y: A side.\n\nCall it once.\n\nReturns:\n  Area.", "Call it once."),
+        ("Args:\n  - x: A side.\n  `y`: A side.\n\nExamples:\n  f(1, 2)", "Examples:\n  f(1, 2)"),
+        ("Parameters\n----------\nx, y : int\n    A side.\n\nNotes\n-----\nCall it once.", "Call it once."),
+    ],
+)
+def test_what_a_docstring_says_after_its_parameters_reaches_the_model(sections, kept):
+    spec = define(f'def f(x: int, y: int):\n """Multiplies.\n\n{sections}"""')
+    assert spec.description == f"Multiplies.\n\n{kept}"
+    assert spec.parameters["properties"] == dict.fromkeys("xy", WHOLE | {"description": "A side."})

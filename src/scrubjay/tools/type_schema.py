@@ -31,11 +31,15 @@ _SIMPLE: dict[str, Json] = {
 }
 _LISTS = ("list", "List", "Sequence", "Iterable", "Collection", "set", "Set", "frozenset", "FrozenSet")
 _BOUNDS = {"ge": "minimum", "le": "maximum", "gt": "exclusiveMinimum", "lt": "exclusiveMaximum"}
+_SIGNATURE_SECTION = re.compile(
+    r"^(?:Args|Arguments|Parameters|Params|Attributes|Returns|Yields|Raises|Exceptions|Except):\n(?:[ \t].*\n|\n)*",
+    re.MULTILINE,
+)
 
 
 def read_docstring(node: ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef) -> tuple[str, dict[str, str]]:
     """The description, and what is said of each parameter, in Google, NumPy or Sphinx style."""
-    from docstring_parser import parse
+    from docstring_parser import DocstringStyle, parse
 
     text = "\n".join(line.rstrip() for line in clean(ast.get_docstring(node) or "").split("\n"))
     if len(text) > _MAX_DOCSTRING_CHARS:
@@ -44,8 +48,14 @@ def read_docstring(node: ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef) 
         doc = parse(text)
     except Exception:  # free text can trip the parser in many ways, and is then all description
         return text, {}
-    description = "\n\n".join(part for part in (doc.short_description, doc.long_description) if part)
-    return description, {param.arg_name: param.description for param in doc.params if param.description}
+    if doc.style is DocstringStyle.GOOGLE:  # the parser drops the notes and examples that follow the first section
+        description = _SIGNATURE_SECTION.sub("", text + "\n").strip()
+    else:
+        remarks = [each.description for each in doc.meta if each.args[:1] in (["notes"], ["warnings"])]
+        description = "\n\n".join(part for part in (doc.short_description, doc.long_description, *remarks) if part)
+    # People write "- x" and "`x`", and NumPy style allows "x, y".
+    named = ((name, param.description) for param in doc.params for name in param.arg_name.split(","))
+    return description, {name.strip("-*` "): note for name, note in named if note}
 
 
 def _name(node: ast.expr | None) -> str:
