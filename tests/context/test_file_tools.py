@@ -35,3 +35,12 @@ async def test_a_group_chat_cannot_read_the_memory_file_through_a_link(site, pat
     [read] = (tool for tool in ctx.tools if tool.name == "workspace_read")
     with pytest.raises(Forbidden, match="It is private"):
         await read.run(Invocation("call", {"path": path}, site.store, ctx.agent, run=run, workspace=ctx.workspace))
+
+
+@pytest.mark.parametrize("args", [{"append": True}, {"mode": "a"}, {"path": "notes/"}])
+async def test_a_write_that_means_something_else_changes_nothing(site, args):
+    log = site.write("w/log.txt", "Monday")
+    await site.start(AGENT)
+    with pytest.raises(Invalid, match=r"replaces the whole file|names a folder"):
+        await site.call(await site.build(), "workspace_write", **{"path": "log.txt", "content": "Tuesday"} | args)
+    assert log.read_text() == "Monday" and not log.with_name("notes").exists()

@@ -58,3 +58,23 @@ def test_rebase_refuses_when_the_same_line_changed():
     assert edits.rebase("a\nb\nC", "a\nb\nc", "A\nb\nc") == "A\nb\nC"
     with pytest.raises(Invalid, match="not saved"):
         edits.rebase("x\nb", "a\nb", "y\nb")
+
+
+@pytest.mark.parametrize(
+    ("value", "patch", "result"),
+    [
+        ("a\r\nb\r\nc", " a\n-b\n+x", "a\r\nx\r\nc"),
+        ("a\r\nb\nc", "-a\n+x", "x\nb\nc"),
+        ("a\nb", "\n@@\n-a\n+x\n\n@@\n-b\n+y", "x\ny"),
+        ("a\n\na\nb", "-a\n+x\n\n@@\n+y", "x\n\na\nb\ny"),
+        ("a\nb", "-b\n\\ No newline at end of file\n+x", "a\nx"),
+    ],
+)
+def test_patches_as_models_write_them(value, patch, result):
+    (section,) = edits.parse_patch("notes", patch)
+    assert edits.apply_hunks(value, section.lines) == result
+
+
+@pytest.mark.parametrize("replace", [edits.replace_once, edits.replace_all])
+def test_lines_are_replaced_in_a_block_with_crlf(replace):
+    assert replace("a\r\nb\r\nc", "a\nb", "x\ny") == "x\r\ny\r\nc"

@@ -1,11 +1,14 @@
 import asyncio
 
 import pytest
+from msgspec import Struct
 
 from scrubjay.domain.blocks import Block
 from scrubjay.domain.conversations import Conversation
 from scrubjay.domain.runs import ContextRequest, Run
 from scrubjay.store import blocks
+from scrubjay.tools.builtin import builtin
+from scrubjay.tools.ready import Outcome
 
 START = {"human": "Name: Ada\nCity: Oslo", "rules": "Be kind."}
 
@@ -16,6 +19,8 @@ START = {"human": "Name: Ada\nCity: Oslo", "rules": "Be kind."}
         ("memory_insert", {"new_string": "Bees", "insert_line": None}, "Name: Ada\nCity: Oslo\nBees"),
         ("memory_insert", {"new_string": "Bees", "insert_line": "1"}, "Name: Ada\nBees\nCity: Oslo"),
         ("memory_replace", {"old_string": "Oslo", "new_string": "Bergen"}, "Name: Ada\nCity: Bergen"),
+        ("memory_replace", {"old_string": "Oslo", "new_string": 150}, "Name: Ada\nCity: 150"),
+        ("memory", {"command": "Insert", "insert_text": "Bees"}, "Name: Ada\nCity: Oslo\nBees"),
         ("memory_rethink", {"new_memory": "Ada"}, "Ada"),
         ("core_memory_append", {"content": "Bees"}, "Name: Ada\nCity: Oslo\nBees"),
         ("core_memory_replace", {"old_content": ": ", "new_content": "="}, "Name=Ada\nCity=Oslo"),
@@ -45,6 +50,8 @@ async def test_an_edit_is_stored_and_returns_the_new_value(bench, tool, args, va
         ("memory", {"command": "rename", "old_path": "rules", "new_path": "x"}, "read-only"),
         ("memory", {"command": "rename", "old_path": "human", "new_path": "rules"}, "already has"),
         ("memory", {"command": "create", "path": "human"}, "already has"),
+        ("memory", {"command": "create", "path": "pets", "content": "A cat"}, "goes in file_text"),
+        ("memory", {"command": "view"}, "not one of: create, delete, insert"),
         ("memory", {"command": "insert", "path": "human"}, "insert_text"),
         ("memory_apply_patch", {"label": "human", "patch": "+a\n*** Update Block: rules\n+b"}, "read-only"),
     ],
@@ -87,3 +94,24 @@ async def test_a_conversation_edits_its_own_copy(bench):
 async def test_a_label_that_the_api_would_refuse_is_refused(bench, label):
     for args in ({"command": "create", "path": label}, {"command": "rename", "path": "human", "new_path": label}):
         assert "one line" in (await bench.call("memory", args)).text
+
+
+async def test_a_gap_between_a_patchs_sections_is_not_text(bench):
+    patch = "*** Add Block: pets\n+Cat\n\n*** Update Block: human\n-City: Oslo\n\n*** End Patch"
+    assert (await bench.call("memory_apply_patch", {"label": "human", "patch": patch})).ok
+    assert await bench.memory() == START | {"human": "Name: Ada", "pets": "Cat"}
+
+
+@pytest.mark.parametrize(
+    ("tags", "text"),
+    [("bees", "bees"), ('["a", "b"]', "a|b"), ([2026], "2026"), ("", ""), ("a, b", None), ("[a]", None)],
+)
+async def test_a_list_for_a_built_in_may_be_written_as_text(bench, tags, text):
+    class Tagged(Struct):
+        tags: list[str]
+
+    async def join(call, args):
+        return Outcome("|".join(args.tags))
+
+    outcome = await bench.call(builtin("join", "Joins.", Tagged, join), {"tags": tags})
+    assert (outcome.text if outcome.ok else None) == text

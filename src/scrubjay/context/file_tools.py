@@ -13,6 +13,7 @@ from msgspec import Struct
 
 from scrubjay.context import files
 from scrubjay.domain.errors import Forbidden, Invalid, ScrubjayError
+from scrubjay.domain.records import Json
 from scrubjay.domain.text import clean
 from scrubjay.tools.builtin import A, about, builtin
 from scrubjay.tools.ready import Invocation, Outcome, ReadyTool
@@ -65,8 +66,15 @@ def _read(path: Path, args: Read) -> str:
 
 
 def _write(path: Path, args: Write) -> str:
+    if args.path.endswith("/"):
+        raise Invalid("It names a folder. Write a file in it, and the folder is made too.")
     _replace(path, args.content.encode())
     return f"Wrote {len(args.content)} characters to {args.path}."
+
+
+def _asks_to_append(given: Json) -> bool:
+    """Models know these arguments from other tools, and ignoring them would wipe the file."""
+    return given.get("append") in (True, "true", "True") or given.get("mode") in ("a", "append")
 
 
 def _edit(path: Path, args: Edit) -> str:
@@ -154,6 +162,8 @@ class FileTools:
                 raise type(error)(f"{args.path}: {error}") from error
 
         async def run(call: Invocation, args: A) -> Outcome:
+            if name == "workspace_write" and _asks_to_append(call.args):
+                raise Invalid("Nothing was written: this tool replaces the whole file. Add to it with workspace_edit.")
             if not changes:
                 return await asyncio.to_thread(confined, call, args)
             async with self._changing:

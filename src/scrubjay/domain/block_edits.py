@@ -40,9 +40,17 @@ def _check_present(value: str, old: str) -> int:
     return at
 
 
+def _as_saved(value: str, old: str, new: str) -> tuple[str, str]:
+    """A model quotes lines with LF, even those of a block that came from a file with CRLF."""
+    if old in value or "\r" in old + new or (saved := old.replace("\n", "\r\n")) not in value:
+        return old, new
+    return saved, new.replace("\n", "\r\n")
+
+
 def replace_once(value: str, old: str, new: str) -> str:
     if not value and not old:
         return new
+    old, new = _as_saved(value, old, new)
     places = [_check_present(value, old)]
     while len(places) < 20 and (at := value.find(old, places[-1] + 1)) >= 0:
         places.append(at)
@@ -53,6 +61,7 @@ def replace_once(value: str, old: str, new: str) -> str:
 
 
 def replace_all(value: str, old: str, new: str) -> str:
+    old, new = _as_saved(value, old, new)
     _check_present(value, old)
     return value.replace(old, new)
 
@@ -132,23 +141,40 @@ def _hunks(lines: list[str]) -> list[list[str]]:
         if line.startswith("@@"):
             hunks.append([])
         elif line[:1] in ("", " ", "+", "-"):
-            hunks[-1].append(line or " ")
-        else:
+            hunks[-1].append(line)
+        elif not line.startswith("\\ No newline"):
             raise Invalid(f"Each line of a patch starts with a space, '-', '+' or '@@', and {line!r} does not.")
-    return [hunk for hunk in hunks if hunk]
+    return [hunk for hunk in hunks if any(hunk)]
+
+
+def trimmed(patch_lines: list[str]) -> list[str]:
+    """Without the empty lines that set a hunk or a section apart from its neighbours."""
+    return "\n".join(patch_lines).strip("\n").split("\n")
+
+
+def _places(lines: list[str], old: list[str]) -> list[int]:
+    bare = [line.removesuffix("\r") for line in lines]
+    return [at for at, line in enumerate(bare) if line == old[0] and bare[at : at + len(old)] == old]
+
+
+def _side(hunk: list[str], without: str) -> list[str]:
+    return [line[1:] for line in hunk if not line.startswith(without)]
 
 
 def apply_hunks(value: str, patch_lines: list[str]) -> str:
-    lines = _lines(value)
+    ending = "\r\n" if 0 < value.count("\r\n") == value.count("\n") else "\n"
+    lines = _lines(value.replace(ending, "\n"))
     for hunk in _hunks(patch_lines):
-        old = [line[1:] for line in hunk if line[0] != "+"]
-        new = [line[1:] for line in hunk if line[0] != "-"]
+        # An empty line at either end may be context, or only a gap in the patch.
+        if not (old := _side(hunk, "+")) or not _places(lines, old):
+            hunk = trimmed(hunk)
+        old, new = _side(hunk, "+"), _side(hunk, "-")
         if not old:
             lines += new
             continue
-        places = [at for at, line in enumerate(lines) if line == old[0] and lines[at : at + len(old)] == old]
+        places = _places(lines, old)
         if len(places) != 1:
             advice = "matches several places. Add context" if places else "matches nothing. Quote whole lines exactly"
             raise Invalid(f"Nothing was changed: the hunk at {old[0]!r} {advice}.")
         lines[places[0] : places[0] + len(old)] = new
-    return "\n".join(lines)
+    return ending.join(lines)

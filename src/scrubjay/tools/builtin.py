@@ -1,6 +1,8 @@
 """Makes a built-in tool from a function and a Struct of its arguments."""
 
+import re
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from typing import Any, TypeVar
 
 import msgspec
@@ -8,6 +10,7 @@ import msgspec
 from scrubjay.domain.errors import Invalid
 from scrubjay.domain.prompts import ToolSpec
 from scrubjay.domain.records import Json
+from scrubjay.domain.text import parse_json
 from scrubjay.tools.ready import Invocation, Outcome, ReadyTool
 
 A = TypeVar("A", bound=msgspec.Struct)
@@ -34,18 +37,38 @@ def _parameters(arguments: type[A]) -> Json:
     return {"type": "object", "properties": properties, "required": schema["required"]}
 
 
+def _mended(value: Any, schema: Json) -> Any:
+    """Puts right the slips of small models that can mean only one thing."""
+    kind, choices = schema.get("type"), schema.get("enum")
+    if kind == "array" and isinstance(value, str):
+        if re.fullmatch(r"[^\[,]*", value):
+            value = [value] if value else []
+        else:
+            with suppress(Invalid):
+                value = parse_json(value)
+    if kind == "array" and isinstance(value, list):
+        return [_mended(each, schema.get("items", {})) for each in value]
+    if choices and value not in choices:
+        if (word := str(value).lower()) not in choices:
+            raise msgspec.ValidationError(f"{word[:64]!r} is not one of: {', '.join(map(str, choices))}.")
+        return word
+    return str(value) if kind == "string" and type(value) in (int, float) else value
+
+
 def builtin(
     name: str, description: str, arguments: type[A], run: Callable[[Invocation, A], Awaitable[Outcome]], **traits: Any
 ) -> ReadyTool:
     """`arguments` is a flat Struct, and `traits` are further fields of ReadyTool."""
+    parameters = _parameters(arguments)
+    known = parameters["properties"]
 
     async def checked(call: Invocation) -> Outcome:
         # Small models write null for an argument that they leave out, and quote numbers.
-        given = {key: value for key, value in call.args.items() if value is not None}
         try:
+            given = {k: _mended(value, known[k]) for k, value in call.args.items() if value is not None and k in known}
             args = msgspec.convert(given, arguments, strict=False)
         except msgspec.ValidationError as error:
             raise Invalid(f"Wrong arguments for {name}: {error}") from None
         return await run(call, args)
 
-    return ReadyTool(ToolSpec(name, description, _parameters(arguments)), checked, **traits)
+    return ReadyTool(ToolSpec(name, description, parameters), checked, **traits)

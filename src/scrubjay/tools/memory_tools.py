@@ -82,7 +82,7 @@ async def _apply_patch(call: Invocation, args: Patch) -> Outcome:
         for section in sections:
             match section.action:
                 case "add":
-                    text = "\n".join(line.removeprefix("+") for line in section.lines)
+                    text = "\n".join(line.removeprefix("+") for line in edits.trimmed(section.lines))
                     await editor.create(section.label, text, section.argument)
                 case "update":
                     await editor.edit(section.label, partial(edits.apply_hunks, patch_lines=section.lines))
@@ -127,6 +127,9 @@ async def _memory(call: Invocation, args: Command) -> Outcome:
     label = label_of(args.need("path"))
     match args.command:
         case "create":
+            misplaced = [name for name in ("content", "value", "new_string", "insert_text") if call.args.get(name)]
+            if misplaced and not args.file_text:
+                raise Invalid(f"Nothing was created: a new block's text goes in file_text, not in {misplaced[0]}.")
             text = check_unnumbered(args.file_text or "")
             return editing(call, lambda editor: editor.create(label, text, args.description))
         case "str_replace":
