@@ -54,7 +54,8 @@ async def stand_in():
         hello = {"protocolVersion": "2025-06-18", "capabilities": {}, "serverInfo": {"name": "s", "version": "1"}}
         state["params"] = message.get("params")
         content = state.get("content", [{"type": "text", "text": "a\0b"}])
-        result = {"initialize": hello, "tools/list": {"tools": state["tools"]}, "tools/call": {"content": content}}
+        called = {"content": content} | state.get("result", {})
+        result = {"initialize": hello, "tools/list": {"tools": state["tools"]}, "tools/call": called}
         event = f"data: {json.dumps({'jsonrpc': '2.0', 'id': message['id'], 'result': result[message['method']]})}\n\n"
         response = web.StreamResponse(headers={"content-type": "text/event-stream", "mcp-session-id": state["session"]})
         await response.prepare(request)
@@ -172,6 +173,18 @@ async def test_a_picture_that_models_refuse_is_only_named(bench, stand_in):
     assert (outcome.text, outcome.images) == ("[image: image/svg+xml]", ())
 
 
+async def test_a_result_with_no_text(bench, stand_in):
+    _, tools = await register(bench, url=stand_in["url"])
+    stand_in["content"] = [{"type": "text", "text": ""}]
+    for result, text in [
+        ({"structuredContent": {"rows": [1]}}, '{"rows":[1]}'),
+        ({"structuredContent": {"result": ""}}, ""),
+        ({"isError": True}, "The tool failed, and its server gave no reason."),
+    ]:
+        stand_in["result"] = result
+        assert (await bench.call(tools["get"])).text == text
+
+
 async def test_a_redirect_to_the_path_without_its_slash_is_followed(bench, real_url):
     _, tools = await register(bench, url=real_url + "/mcp/")
     assert (await bench.call(tools["add"], {"a": 1, "b": 2})).text == "3"
@@ -215,7 +228,7 @@ def test_a_secret_cannot_add_a_header():
 
 
 def test_through_the_sdk(client, new_agent, model, real_url):
-    config = {"mcp_server_type": "streamable_http", "server_url": real_url + "/mcp", "auth_token": "hush"}
+    config = {"mcp_server_type": "streamable_http", "server_url": real_url + "/mcp\n", "auth_token": "hush"}
     server = client.mcp_servers.create(server_name="sums", config=config)
     assert server.auth_token is None
     with pytest.raises(ConflictError):
@@ -241,7 +254,7 @@ def test_a_server_that_is_down_registers_and_then_says_so(client):
     server = client.mcp_servers.create(server_name="down", config=config)
     assert client.mcp_servers.retrieve(server.id).env == {"KEY": "v"}
     for use in (client.mcp_servers.refresh, client.mcp_servers.tools.list):
-        with pytest.raises(BadRequestError, match=r"can.*t be reached.*No such file"):
+        with pytest.raises(BadRequestError, match=r"can.*t be reached.*No such file.*no-such-command"):
             use(server.id)
     client.mcp_servers.delete(server.id)
 

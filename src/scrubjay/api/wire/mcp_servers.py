@@ -42,7 +42,7 @@ def configured(server: McpServer, config: McpConfig, admin: bool) -> McpServer:
     if config.server_url and not admin and _origin(config.server_url) != _origin(server.url):
         # Or a key that can't read the token could have it sent to a server of its own.
         server = replace(server, auth_token="", custom_headers={})
-    given = {"command": config.command, "args": config.args, "url": config.server_url}
+    given = {"command": config.command, "args": config.args, "url": config.server_url and config.server_url.strip()}
     changes: Json = {name: value for name, value in given.items() if value is not None}
     for name, empty in (("env", {}), ("auth_header", None), ("auth_token", ""), ("custom_headers", {})):
         if (value := getattr(config, name)) is not UNSET:

@@ -41,9 +41,13 @@ def _outcome(result: Json) -> Outcome:
             texts.append(resource["text"])
         else:
             texts.append(f"[{part['type']}: {resource.get('uri') or resource.get('mimeType')}]")
-    if not texts and "structuredContent" in result:
-        texts.append(to_json(result["structuredContent"]))
-    return Outcome("\n".join(texts), not result.get("isError"), tuple(images))
+    text = "\n".join(texts)
+    # A Python server repeats a plain value as {"result": value}.
+    if not text.strip() and result.get("structuredContent", {"result": text}) != {"result": text}:
+        text = to_json(result["structuredContent"])
+    if not text and result.get("isError"):
+        text = "The tool failed, and its server gave no reason."
+    return Outcome(text, not result.get("isError"), tuple(images))
 
 
 async def _list_tools(client: "Client") -> list[Json]:

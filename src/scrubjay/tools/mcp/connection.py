@@ -174,6 +174,9 @@ class Connection:
             error = error.exceptions[0]
         if self._http and self._http.refusal:
             return f"it answered with HTTP status {self._http.refusal}"
+        if isinstance(error, FileNotFoundError) and self._endpoint.transport == "stdio":
+            program, _, rest = self._endpoint.command.partition(" ")  # the rest may hold a secret
+            return f"{error.strerror}: {program}" + (" ... A command's arguments go in args" if rest else "")
         if isinstance(error, httpx2.HTTPError) and not isinstance(error, httpx2.ConnectError):
             return type(error).__name__  # its text can quote the URL or a header
         return (str(error)[:500].rstrip(".") or type(error).__name__) if error else "the connection closed"
