@@ -206,3 +206,11 @@ async def test_without_confinement_only_admins_add_code(make_bench):
         toolbox.check_may_add_code(admin=False)
     offline = make_bench(sandbox=SandboxSettings(confine=False, network=False))
     assert "network is off" in (await offline.run("def f(): pass")).text
+
+
+@confining
+async def test_a_granted_folder_may_hold_a_name_that_is_not_utf8(make_bench, tmp_path):
+    (tmp_path / os.fsdecode(b"caf\xe9")).write_text("menu")
+    bench = make_bench(sandbox=SandboxSettings(read=(str(tmp_path),)))
+    source = "def f(folder: str): return open(folder.encode() + b'/caf\\xe9').read()"
+    assert (await bench.run(source, {"folder": str(tmp_path)})).text == "menu"

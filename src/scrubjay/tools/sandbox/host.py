@@ -1,6 +1,7 @@
 """The sandbox as the rest of the server sees it."""
 
 import asyncio
+import json
 import os
 import shutil
 import sys
@@ -126,7 +127,7 @@ class Sandbox:
         }
         # A preloaded Pydantic would hide the version that the requirements ask for.
         worker = self._with_libraries if libraries and not packages else self._plain
-        line = msgspec.json.encode(job) + b"\n"
+        line = json.dumps(job).encode() + b"\n"  # msgspec refuses a path whose name is not UTF-8
         async with self._slots:
             return await worker.run(line, min(timeout or settings.timeout, settings.timeout), settings.max_output_bytes)
 
