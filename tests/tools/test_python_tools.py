@@ -219,6 +219,7 @@ async def test_a_hosts_function_may_use_pydantics_field(bench):
     [
         ("def f(): return os.getenv('KEY'), hashlib.sha256(b'').hexdigest()[:4]", "['v', 'e3b0']"),
         ("async def f(): return await asyncio.sleep(0, 'up')", "up"),
+        ("def f(): return Letta(api_key='mine').api_key", "mine"),
         ("def f(): return b'plain words'", "b'plain words'"),
         ("def f():\n yield 1\n yield 2", "[1, 2]"),
         ("def f(): yield 1 / 0", "Error executing function f: ZeroDivisionError: division by zero"),

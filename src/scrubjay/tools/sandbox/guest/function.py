@@ -48,8 +48,11 @@ def _client(source: str) -> Any:
 
 def _usual_names(source: str) -> Json:
     """The SDK sends a function without its file's imports."""
-    modules = {name: importlib.import_module(name) for name in _MODULES if f"{name}." in source}
-    return _TYPING | modules | {"AgentState": AgentState, "client": _client(source)}
+    names: Json = {name: importlib.import_module(name) for name in _MODULES if f"{name}." in source}
+    if "Letta(" in source:
+        with suppress(ImportError):
+            names["Letta"] = importlib.import_module("letta_client").Letta
+    return _TYPING | names | {"AgentState": AgentState, "client": _client(source)}
 
 
 def _as_declared(function: Callable[..., Any], task: Json, namespace: Json) -> Callable[..., Any]:
