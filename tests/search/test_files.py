@@ -1,4 +1,5 @@
 import io
+import json
 import uuid
 
 import pytest
@@ -52,6 +53,16 @@ def test_formats(upload):
     page = b'<meta charset="windows-1251"><script>var x</script><h1>\xc4\xe0</h1><p>a &amp; b</p>'
     assert upload("a.html", page).content == "# Да\n\na & b"
     assert upload("a.csv", "name\r\nZoë\r\n".encode("utf-16")).content == "name\nZoë\n"
+
+
+def test_json_is_read_without_the_escapes_that_hide_its_words(upload):
+    value = {"name": "Zoë 北京 👩\u200d🎨", "path": "C:\\u00e9", "rest": '"\n\x00\u2028\ud83d'}
+    content = upload("a.json", json.dumps(value).encode()).content
+    assert value["name"] in content and json.loads(content) == value
+
+
+def test_a_pdfs_ligatures_are_read_as_letters(upload):
+    assert upload("a.pdf", pdf(r"\256nal \257ow")).content == "[page 1]\nfinal flow"
 
 
 def test_a_file_that_cannot_be_read_ends_in_error_with_the_cause(client, folder, upload):
@@ -133,6 +144,7 @@ def test_the_file_tools(client, model, folder, upload, new_agent, call):
     assert grepped.startswith(
         f"Matches 21-40 of 199. For the next, call again with offset=40.\n\n{name}:21\n> 21: Step"
     )
+    assert "no file's name matches" in call(agent, "grep_files", pattern="step", include="*.{txt,md}").tool_return
     assert "not a valid regular expression" in call(agent, "grep_files", pattern="(").tool_return
     call(agent, "open_files", file_requests=[{"file_name": name, "offset": 199, "length": 5}])
     assert "[lines 200-200 of 200]\n200: Finally" in model.requests[-1]["messages"][0]["content"]

@@ -10,6 +10,7 @@ from scrubjay.domain.files import chunks
 from scrubjay.domain.redaction import FORGOTTEN, redact
 from scrubjay.memory.files.child import run_child
 from scrubjay.memory.files.decoding import decode
+from scrubjay.memory.files.markup import markdown
 from scrubjay.memory.search.matrix import BLOCK, _best, _Block
 from scrubjay.memory.search.terms import stem, words
 
@@ -36,6 +37,29 @@ SAMPLES = [
 @pytest.mark.parametrize(("encoding", "text"), SAMPLES)
 def test_text_is_read_in_the_encoding_that_it_was_saved_in(encoding, text):
     assert decode(text.replace("\n", "\r\n").encode(encoding)) == text
+
+
+@pytest.mark.parametrize(
+    ("declared", "encoding", "text"), [("Shift_JIS", "cp932", "①髙橋さんの手順書"), ("euc-kr", "cp949", "똠 menu")]
+)
+def test_a_declared_encoding_is_read_as_its_windows_superset(declared, encoding, text):
+    assert decode(text.encode(encoding), declared) == text
+
+
+@pytest.mark.parametrize(
+    ("html", "text"),
+    [
+        ("<ul><li>a<ul><li>b<li>c</ul><li>d</ul>", "* a\n  + b\n  + c\n* d"),
+        ("<table><tr><th>Part<th>Price<tr><td>Seal<td>12</table>", "| Part | Price |\n| --- | --- |\n| Seal | 12 |"),
+        ("<p>a" * 1000, "\n\n".join("a" * 1000)),
+        ("<font>a" * 1000, "\n".join("a" * 1000)),
+        ('<?xml version="1.0"?><html><p><![if !supportLists]>1. <![endif]>Prime it', "1. Prime it"),
+        ("<nav>Home</nav><main>10<sup>3</sup> m</main><footer>Contact</footer>", "Home\n\n10^3 m\n\nContact"),
+    ],
+    ids=["items", "cells", "paragraphs", "never closed", "from Word", "sections"],
+)
+def test_html_is_read_as_a_browser_shows_it(html, text):
+    assert markdown(html) == text
 
 
 @given(st.text())

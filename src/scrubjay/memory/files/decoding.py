@@ -21,6 +21,18 @@ _LATIN = {
     "cp1257": "ąčęėįšųūž āčēģīķļņšūž",
 }
 _OTHER = ["cp1251", "cp1253", "cp1255", "cp1256", "cp874", "cp932", "gb18030", "cp949", "cp950", "koi8_r"]
+# Files that declare one of these are written in its Windows superset, and browsers read them so.
+_WIDER = {
+    "ascii": "cp1252",
+    "iso8859-1": "cp1252",
+    "iso8859-9": "cp1254",
+    "tis-620": "cp874",
+    "shift_jis": "cp932",
+    "gb2312": "gb18030",
+    "gbk": "gb18030",
+    "euc_kr": "cp949",
+    "big5": "cp950",
+}
 _SAMPLE = 200_000
 _CONTROLS = re.compile("[\x00-\x08\x0e-\x19\x1c-\x1f]")
 _SYMBOL_IN_WORD = re.compile(r"[a-z][£¥¹³¼¾¿¯]|[¹³¿¥£][a-z]")
@@ -65,8 +77,8 @@ def _decoded(raw: bytes, declared: str | None) -> str:
             raise Invalid(
                 f"The file is damaged: it starts as {marked} text but breaks at byte {error.start}."
             ) from None
-    if declared and declared.lower() in ("iso-8859-1", "latin1", "us-ascii"):
-        declared = "cp1252"  # as browsers read these
+    with suppress(ValueError, LookupError):
+        declared = declared and _WIDER.get(codecs.lookup(declared).name, declared)
     for encoding in filter(None, (_utf16_without_mark(raw), "utf-8", declared)):
         with suppress(ValueError, LookupError):
             return raw.decode(encoding)

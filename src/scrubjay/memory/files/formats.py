@@ -1,7 +1,9 @@
 """Turns an upload into text. Runs as a child process."""
 
 import io
+import json
 import re
+import unicodedata
 
 from scrubjay.domain.errors import Invalid
 from scrubjay.domain.text import clean
@@ -9,6 +11,9 @@ from scrubjay.memory.files.child import serve
 from scrubjay.memory.files.decoding import decode
 
 _META_CHARSET = re.compile(rb"<meta[^>]{0,200}?charset\s*=\s*[\"']?([\w-]+)", re.IGNORECASE)
+_JSON_ESCAPE = re.compile(r"\\\\|\\u[dD][89abAB][0-9a-fA-F]{2}(?:\\u[dD][c-fC-F][0-9a-fA-F]{2})?|\\u[0-9a-fA-F]{4}")
+# What fonts draw in place of what was typed: radicals for Han characters, ligatures, and Arabic letters' joined forms.
+_GLYPHS = re.compile("[\u2f00-\u2fd5\ufb00-\ufdff\ufe70-\ufefc]+")
 
 
 def _pdf(raw: bytes, most: int) -> str:
@@ -21,7 +26,7 @@ def _pdf(raw: bytes, most: int) -> str:
         if reader.is_encrypted and not reader.decrypt(""):
             raise Invalid("The PDF is encrypted. Remove its password and upload it again.")
         for page in reader.pages:
-            pages.append(page.extract_text().strip())
+            pages.append(_GLYPHS.sub(lambda run: unicodedata.normalize("NFKC", run[0]), page.extract_text()).strip())
             if (size := size + len(pages[-1])) > most:
                 break
     except (Invalid, MemoryError):
@@ -34,15 +39,16 @@ def _pdf(raw: bytes, most: int) -> str:
 
 
 def _html(raw: bytes, charset: str | None) -> str:
-    from markdownify import markdownify
+    from scrubjay.memory.files.markup import markdown
 
     declared = _META_CHARSET.search(raw, 0, 4096)
-    html = decode(raw, charset or (declared[1].decode() if declared else None))
-    try:
-        text: str = markdownify(html, heading_style="ATX", escape_underscores=False, escape_asterisks=False)
-    except RecursionError:
-        raise Invalid("The HTML is nested too deeply to read.") from None
-    return re.sub(r"\]\(data:[^)]*\)", "]()", text).strip()
+    return markdown(decode(raw, charset or (declared[1].decode() if declared else None)))
+
+
+def _unescaped(escape: re.Match[str]) -> str:
+    """Many programs write `Zoë` as `Zo\\u00eb` in JSON, where no search for it would look."""
+    char: str = json.loads(f'"{escape[0]}"')
+    return escape[0] if char.isascii() or unicodedata.category(char) in ("Cc", "Cs", "Zl", "Zp") else char
 
 
 def read(raw: bytes, media_type: str, charset: str | None, most: int) -> str:
@@ -53,6 +59,8 @@ def read(raw: bytes, media_type: str, charset: str | None, most: int) -> str:
         text = _pdf(raw, most)
     else:
         text = _html(raw, charset) if media_type == "text/html" else decode(raw, charset)
+    if media_type in ("application/json", "application/jsonl"):
+        text = _JSON_ESCAPE.sub(_unescaped, text)
     if len(text) > most:
         raise Invalid(f"The file is too large: its text is over {most:,} characters. Split it.")
     if not text.strip():

@@ -34,6 +34,8 @@ def grep(files: list[tuple[str, str]], pattern: str, include: str | None, contex
     if include and include.startswith("*"):
         include = re.escape(include).replace(r"\*", ".*") + "$"
     wanted, names = _compile(pattern, "pattern"), _compile(include or "", "include")
+    if include and not any(names.search(name) for name, _ in files):
+        return "No matches: no file's name matches `include`, which is a regular expression."
     total, page = 0, []
     for name, text in files:
         lines = split_lines(text) if names.search(name) else []
