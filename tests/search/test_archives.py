@@ -88,6 +88,18 @@ def test_duplicates_are_listed_and_merged(server, client, new_agent):
     assert texts(client.passages.search(query="tea", agent_id=agent.id, tags=["a"])) == [group[0]["text"]]
 
 
+def test_memories_that_differ_in_a_small_word_or_a_sign_are_no_duplicates(client, http):
+    lead = "On working days during the long winter months"
+    pairs = [("Flight from Paris", "Flight to Paris"), ("He likes tea", "She likes tea"), ("Vitamin A", "Vitamin D")]
+    ends = [("before dinner", "after dinner"), ("-5", "5"), ("1.5 mg", "5.1 mg"), ("C++", "C#"), ("7 €", "7 $")]
+    ends += [("Monday", "Tuesday"), ("June", "July")]
+    said = [text for pair in pairs for text in pair] + [f"{lead}: {end}" for pair in ends for end in pair]
+    archive = client.archives.create(name="near")
+    client.archives.passages.create_many(archive.id, passages=[{"text": text} for text in [*said, "he likes tea."]])
+    groups = http.get(f"/v1/archives/{archive.id}/duplicates").json()
+    assert [[each["text"] for each in group] for group in groups] == [["he likes tea.", "He likes tea"]]
+
+
 def test_a_merge_can_reword(client, http, new_agent):
     agent = new_agent()
     made = [client.agents.passages.create(agent.id, text=text)[0] for text in ("Likes tea", "Likes oolong")]

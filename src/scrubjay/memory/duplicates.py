@@ -13,7 +13,6 @@ from scrubjay.domain.archives import Archive, Passage
 from scrubjay.domain.errors import Invalid
 from scrubjay.domain.records import micros, new_id, now
 from scrubjay.memory.archives import add_passages
-from scrubjay.memory.search.english import STOP_WORDS
 from scrubjay.memory.search.indexing import LOCAL
 from scrubjay.memory.search.meaning import Meaning
 from scrubjay.memory.search.terms import is_latin, stem, words
@@ -26,14 +25,22 @@ from scrubjay.store.sql import Store, Tx
 MOST_COMPARED = 10_000  # the newest
 _SHARED_WORDS = 0.8
 _MOST_TWINS = 50  # earlier passages that each one is compared with, for each of its rare words
-_NEGATION = re.compile(r"\b(?:not|no|never|cannot)\b|n['’]t\b", re.IGNORECASE)
+# Fewer than a search leaves out: "from" and "to", or "he" and "she", tell two memories apart.
+_FILLERS = {"a", "an", "the", "is", "are", "am", "s", "and", "of", "that", "also", "just", "very"}
+_NEGATION = re.compile(r"\b(?:not|no|never|cannot|without)\b|n['’]t\b", re.IGNORECASE)
+# What hardly moves a vector: a number, a currency, the sign of C++ or A-, a small opposite, a day or a month.
+_DETAIL = re.compile(
+    r"(?:(?<!\w)[-−])?\d+(?:[-.,:/]\d+)*|[$£¥€₹]|(?<=\w)[-+#]+(?!\w)|\b(?:before|after|off|under)\b|(?<![a-z])pm\b"
+    r"|\b(?:mon|tues|wednes|thurs|fri|satur|sun)day"
+    r"|\b(?:january|february|march|april|may|june|july|august|september|october|november|december)\b"
+)
 
 Pair = tuple[int, int]
 
 
 def _same_words(texts: Sequence[str]) -> Iterator[Pair]:
     """Two sets that overlap enough must share one of their rarest few words, so only those are looked up."""
-    sets = [{stem(word) for word in words(text) if word not in STOP_WORDS} or {text.strip()} for text in texts]
+    sets = [{stem(word) for word in words(text) if word not in _FILLERS} or {text.strip()} for text in texts]
     counts = Counter(term for terms in sets for term in terms)
     holders: defaultdict[str, list[int]] = defaultdict(list)
     for index, terms in enumerate(sets):
@@ -59,7 +66,7 @@ def _same_meaning(vectors: dict[int, bytes], similarity: float) -> Iterator[Pair
 
 def _facts(text: str) -> tuple[list[str], bool]:
     """What makes two memories differ, however alike they read."""
-    return sorted(re.findall(r"\d+", text)), _NEGATION.search(text) is not None
+    return sorted(_DETAIL.findall(text.lower())), _NEGATION.search(text) is not None
 
 
 def _group(passages: Sequence[Passage], vectors: dict[int, bytes], similarity: float) -> list[list[Passage]]:
