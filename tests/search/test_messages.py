@@ -55,6 +55,10 @@ def test_other_languages(client, history):
         "แมว": "ฉันมีแมวสองตัว",
         "مدرسة": "هذه مَدْرَسَة كبيرة",
         "🐝": "Look 🐝🐝",
+        "Lodz": "I moved to Łódź",
+        "Søren": "Søren lives here",
+        "DIYARBAKIR": "Diyarbakır is hot",
+        "acme": "Acme™ rockets",
     }
     agent = history(*wanted.values())
     assert {query: found(client, agent, query)[0] for query in wanted} == wanted

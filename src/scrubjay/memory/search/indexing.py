@@ -7,7 +7,7 @@ from scrubjay.domain.groups import TRANSCRIPT_OF
 from scrubjay.domain.messages import spoken_text
 from scrubjay.domain.search import ABOUT_SELF, ASKS, TELLS_TIME, Document, Kind, Scope
 from scrubjay.memory.search.english import FIRST_PERSON, TIME_WORDS
-from scrubjay.memory.search.terms import split_speaker, stem, words
+from scrubjay.memory.search.terms import plain_spellings, split_speaker, stem, words
 from scrubjay.store import search_entries, search_scopes
 from scrubjay.store.agents import AGENTS
 from scrubjay.store.search_entries import Analysis
@@ -46,7 +46,7 @@ def speaker_term(word: str) -> str:
 
 def _analyse(document: Document, scope: Scope, tokens: Tokens) -> Analysis:
     found = words(document.text)
-    terms = [stem(word) for word in found]
+    terms = [stem(word) for word in found + plain_spellings(document.text, found)]
     traits = 0
     if document.thread:
         speaker = document.speaker or split_speaker(document.text)[0]

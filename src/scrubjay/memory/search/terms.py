@@ -23,6 +23,10 @@ _WORD_BY_ITSELF = re.compile(f"[{_HAN}\uac00-\ud7a3]")
 _ACCENTS = re.compile("[\u0300-\u036f\u0591-\u05bd\u05c1\u05c2\u0640\u064b-\u065f\u00ad\u200c\u200d]")
 _LATIN = re.compile("[A-Za-z\u00c0-\u024f]")
 _INFLECTED = re.compile("[\u0370-\u052f]")  # Greek and Cyrillic
+# Letters with no accent to take off, and signs that NFKD spells out and so joins to their word.
+_PLAIN = str.maketrans(
+    {"ł": "l", "ø": "o", "đ": "d", "ð": "d", "ħ": "h", "ı": "i", "æ": "ae", "œ": "oe", "™": " ", "℠": " ", "№": " "}
+)
 _SPEAKER = re.compile(r"([^\W\d_][\w.'’-]{0,30}(?: [^\W\d_][\w.'’-]{0,30}){0,2})(?:: |：)")
 
 
@@ -32,6 +36,17 @@ def words(text: str) -> list[str]:
         return _ASCII_WORD.findall(text.lower())
     plain = unicodedata.normalize("NFC", _ACCENTS.sub("", unicodedata.normalize("NFKD", text).casefold()))
     return [word for run, spaced in _WORD.findall(plain) for word in (_pairs(run) if run else (spaced,))]
+
+
+def plain_spellings(text: str, found: list[str]) -> list[str]:
+    """More words to index a text under, given its `words`, so that `Lodz` finds `Łódź`.
+
+    They are kept out of `words`, which queries use too, because stored indexes hold only the words as written.
+    """
+    if text.isascii() or (plain := text.lower().translate(_PLAIN)) == text.lower():
+        return []
+    written = set(found)
+    return [word for word in words(plain) if word not in written]
 
 
 def _pairs(run: str) -> Iterator[str]:
