@@ -150,6 +150,26 @@ def test_a_change_of_settings_leaves_the_rest_as_it_was(visit, scene):
     assert kept.items() <= scene.get(f"/agents/{agent}").items()
 
 
+def test_a_field_that_was_saved_is_not_saved_again_over_a_newer_value(visit, scene):
+    agent = scene.agent()
+    page = visit(scene, f"/agents/{agent}/settings")
+    field(page, "Instructions").fill("Be brief.")
+    for name in ("Dunnock", "Linnet", "Siskin"):
+        field(page, "Name").fill(name)
+        button(page, "Save changes").click()
+        expect(page.locator(".agent-head")).to_contain_text(name)
+        if name == "Dunnock":
+            scene.patch(f"/agents/{agent}", system="Be thorough.")
+    assert scene.get(f"/agents/{agent}")["system"] == "Be thorough."
+
+
+def test_a_long_name_leaves_room_for_the_chat_on_a_phone(visit, scene):
+    page = visit(scene, f"/agents/{scene.agent('Nightingale' * 20)}", viewport={"width": 360, "height": 640})
+    expect(log(page)).to_contain_text("Say hello")
+    assert log(page).evaluate("log => log.scrollWidth <= log.clientWidth")
+    assert field(page, "Message").bounding_box()["height"] < 80
+
+
 def test_a_page_that_fails_to_draw_says_so(visit, scene):
     page = visit(scene, "/runs")
     page.evaluate("addEventListener('error', event => event.preventDefault())")  # it is meant, this once

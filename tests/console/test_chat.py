@@ -59,6 +59,7 @@ def test_stopping_failing_and_losing_the_connection(visit, scene, model):
     expect(field(page, "Working")).to_be_visible()
     wait_for(lambda: model.requests)
     button(page, "Stop").click()
+    expect(field(page, "Message")).to_be_focused()
     expect(log(page)).to_contain_text("Stopped")
     send(page, "FAIL 401")  # the provider's refusal must not be taken for the server's
     expect(log(page).get_by_role("alert")).to_contain_text("Scripted failure 401")

@@ -39,6 +39,26 @@ def test_the_same_edit_on_both_sides_is_kept_once(visit, scene):
     expect(field(page, "Value of human")).to_have_value("Name: Ada. Keeps bees.")
 
 
+def test_an_unsaved_edit_outlasts_back_and_reload_and_still_overwrites_nothing(visit, scene):
+    agent = scene.agent()
+    page = visit(scene, f"/agents/{agent}")
+    box = field(page, "Value of human")
+    button(page, "Edit human").click()
+    box.fill("Name: Lady Ada.")
+    page.get_by_role("link", name="Settings").click()
+    expect(box).to_have_count(0)
+    scene.patch(f"/agents/{agent}/core-memory/blocks/human", value="Name: Ada. Keeps bees.")
+    page.go_back()
+    expect(box).to_have_value("Name: Lady Ada.")
+    page.reload()
+    button(page, "Keep both").press("Enter")
+    expect(box).to_have_value("Name: Lady Ada. Keeps bees.")
+    expect(box).to_be_focused()
+    button(page, "Cancel").click()
+    page.reload()
+    expect(field(page, "Block human").locator(".value")).to_have_text("Name: Ada. Keeps bees.")
+
+
 def test_new_blocks_search_and_uploads(visit, scene, model):
     agent = scene.agent()
     scene.say(agent, "My hives face south.")

@@ -30,7 +30,7 @@ function Tab({ agent, tab, query, reload }) {
 export function AgentPage({ id, tab = "chat", query }) {
   const found = useGet(path`agents/${id}`, {}, { revision: tab });
   const agent = found.data;
-  useTitle(agent?.name);
+  useTitle(agent?.name ?? "Agent");
   if (!agent) return html`<div class="page"><${Loaded} from=${found} /></div>`;
   const link = (name) => withQuery(path`#/agents/${id}/${name}`, { conversation: query.conversation });
   return html`<div class="agent-head">

@@ -1,7 +1,7 @@
 import { patch, path, remove, request } from "../lib/api.js";
 import { useGet } from "../lib/loading.js";
 import { go } from "../lib/route.js";
-import { html } from "../lib/ui.js";
+import { html, useRef } from "../lib/ui.js";
 import { Button, CopyButton } from "../parts/button.js";
 import { ConfirmButton } from "../parts/dialog.js";
 import { Field, Form } from "../parts/form.js";
@@ -22,20 +22,24 @@ function General({ agent, reload }) {
     tags: inInput(agent.tags.join(", ")),
     system: inTextarea(agent.system),
   };
+  // A field that was once typed in no longer follows the agent, so it may hold an older value than the server's.
+  const typedIn = useRef(new Set()).current;
   async function save(fields) {
     // Only what changed is sent, so an agent that follows the server's defaults goes on following them.
-    const changes = Object.fromEntries(Object.entries(fields).filter(([name, value]) => value !== shown[name]));
+    const changed = ([name, value]) => typedIn.has(name) && value !== shown[name];
+    const changes = Object.fromEntries(Object.entries(fields).filter(changed));
     if ("tags" in changes)
       changes.tags = changes.tags
         .split(",")
         .map((tag) => tag.trim())
         .filter(Boolean);
     await patch(path`agents/${agent.id}`, changes);
+    typedIn.clear();
     noteAgentsChanged();
     reload();
     toast("Saved.");
   }
-  return html`<div class="card padded"><${Form} action="Save changes" onSubmit=${save}>
+  return html`<div class="card padded" onInput=${({ target }) => typedIn.add(target.name)}><${Form} action="Save changes" onSubmit=${save}>
     <div class="pair">
       <${Field} label="Name" name="name" required defaultValue=${shown.name} />
       <${Field} label="Model" name="model" required list="models" defaultValue=${shown.model} />

@@ -1,3 +1,4 @@
+import { clipped } from "../lib/format.js";
 import { forTab } from "../lib/saved.js";
 import { html, useEffect, useLayoutEffect, useRef, useState } from "../lib/ui.js";
 import { Button } from "../parts/button.js";
@@ -15,7 +16,8 @@ export function Composer({ session, name, waiting }) {
   const box = useRef();
   const unsent = useRef();
   const ready = window && !running && !waiting && text.trim();
-  useEffect(() => void (hasKeyboard() && box.current.focus()), []);
+  const focusBox = () => void (hasKeyboard() && box.current.focus());
+  useEffect(focusBox, []);
   useLayoutEffect(() => {
     forTab.set(draftKey, text);
     box.current.style.height = "auto";
@@ -37,6 +39,12 @@ export function Composer({ session, name, waiting }) {
     }
   }
 
+  // Send and Stop replace each other, which would leave the keyboard nowhere.
+  const pressing = (action) => () => {
+    focusBox();
+    return action();
+  };
+
   function onKeyDown(event) {
     if (event.key !== "Enter" || event.shiftKey || event.isComposing || !hasKeyboard()) return;
     event.preventDefault();
@@ -47,11 +55,11 @@ export function Composer({ session, name, waiting }) {
     <${Problem} error=${error} />
     <div class="composer">
       <textarea ref=${box} rows="1" dir="auto" aria-label="Message" value=${text} onKeyDown=${onKeyDown}
-        placeholder=${waiting ? "Answer the request above first" : `Message ${name}`} onInput=${(event) => setText(event.target.value)} />
+        placeholder=${waiting ? "Answer the request above first" : `Message ${clipped(name, 20)}`} onInput=${(event) => setText(event.target.value)} />
       ${
         running || waiting
-          ? html`<${Button} key="stop" icon="stop" label="Stop" onClick=${() => session.cancel()} />`
-          : html`<${Button} key="send" icon="send" look="primary" label="Send" disabled=${!ready} onClick=${send} />`
+          ? html`<${Button} key="stop" icon="stop" label="Stop" onClick=${pressing(() => session.cancel())} />`
+          : html`<${Button} key="send" icon="send" look="primary" label="Send" disabled=${!ready} onClick=${pressing(send)} />`
       }
     </div>
   </div>`;

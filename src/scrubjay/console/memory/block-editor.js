@@ -1,15 +1,25 @@
 // Edits a block. A save names the version that it started from, so the server refuses to overwrite a newer one.
 import { patch, path } from "../lib/api.js";
+import { forTab } from "../lib/saved.js";
 import { html, useLayoutEffect, useRef, useState } from "../lib/ui.js";
 import { Button } from "../parts/button.js";
 import { Form } from "../parts/form.js";
 import { Diff, merged } from "./diff.js";
 
+/** An edit that is under way. It outlasts a reload, a visit to another page, and a handoff. */
+export const draftOf = (block) => JSON.parse(forTab.get(`draft.${block.id}`));
+const keepDraft = (block, draft) => forTab.set(`draft.${block.id}`, draft && JSON.stringify(draft));
+
 export function BlockEditor({ block, reload, onDone }) {
-  const [base, setBase] = useState(block);
-  const [text, setText] = useState(block.value);
+  const [base, setBase] = useState(() => draftOf(block)?.base ?? block);
+  const [text, setText] = useState(() => draftOf(block)?.text ?? block.value);
   const box = useRef();
-  useLayoutEffect(() => box.current.focus(), []);
+  useLayoutEffect(() => box.current.focus(), [base]);
+  useLayoutEffect(() => keepDraft(block, text === base.value ? null : { base, text }), [base, text]);
+  function close() {
+    keepDraft(block, null);
+    onDone();
+  }
   const overtaken = block.value !== base.value;
   const both = overtaken && merged(base.value, block.value, text);
 
@@ -21,14 +31,14 @@ export function BlockEditor({ block, reload, onDone }) {
       if (error.status === 409) return reload();
       throw error;
     }
-    onDone();
+    close();
   }
 
   const goOnWith = (value) => () => {
     setBase(block);
     setText(value);
   };
-  return html`<${Form} key=${base.version} onSubmit=${save} onCancel=${onDone}>
+  return html`<${Form} key=${base.version} onSubmit=${save} onCancel=${close}>
     <textarea ref=${box} rows="7" dir="auto" aria-label="Value of ${block.label}" value=${text} onInput=${(event) => setText(event.target.value)} />
     ${
       overtaken &&

@@ -7,11 +7,11 @@ import { Button } from "../parts/button.js";
 import { DialogButton } from "../parts/dialog.js";
 import { Field, Form } from "../parts/form.js";
 import { Empty, Loaded } from "../parts/states.js";
-import { BlockEditor } from "./block-editor.js";
+import { BlockEditor, draftOf } from "./block-editor.js";
 import { BlockHistory } from "./block-history.js";
 
 function Block({ block, reload }) {
-  const [editing, setEditing] = useState(false);
+  const [editing, setEditing] = useState(() => Boolean(draftOf(block)));
   const firstSeen = useRef(block.version).current;
   const card = useRef();
   function done() {
