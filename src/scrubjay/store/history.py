@@ -41,6 +41,13 @@ def of_run(run_id: str) -> list[Source]:
     return [Source("messages m", "m.seq", "m.run_id = ?", (run_id,))]
 
 
+def of_step(step: Step) -> list[Source]:
+    """Where its messages are. Calls that waited for the client get their results in a later run."""
+    (log,) = of_conversation(step.conversation_id)
+    results = Source(log.tables, log.seq, f"{log.condition} AND m.role = 'tool'", log.args)
+    return of_run(step.run_id) + ([results] if step.stop_reason == "requires_approval" else [])
+
+
 def of_project(project: str) -> list[Source]:
     return [Source("messages m", "m.seq", "m.project = ? AND m.seq > 0", (project,), indexed=False)]
 
