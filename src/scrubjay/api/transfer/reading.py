@@ -21,13 +21,14 @@ from scrubjay.domain.agents import MULTI_AGENT_TOOLS, Agent
 from scrubjay.domain.archives import Archive, Passage
 from scrubjay.domain.blocks import BlockVersion
 from scrubjay.domain.conversations import Conversation, default_conversation_id
-from scrubjay.domain.errors import Forbidden, Invalid
+from scrubjay.domain.errors import Forbidden, Invalid, Malformed
 from scrubjay.domain.files import DEFAULT_CHUNK_TOKENS, File, Folder
 from scrubjay.domain.groups import Group
 from scrubjay.domain.identities import Identity
 from scrubjay.domain.mcp import McpServer
 from scrubjay.domain.prompts import ModelSettings
 from scrubjay.domain.records import Json, new_id
+from scrubjay.engine.navigator import links_from, stored_edges
 from scrubjay.engine.sleeptime import MOST_UNREAD
 from scrubjay.memory.prompt import default_instructions
 from scrubjay.transfer.bundle import Bundle, History, Member, Person
@@ -204,6 +205,15 @@ class Reader:
             project_id=choices.project_id or agent.project_id,
         )
         self.warnings += blank_secrets(agent)
+        for edge in (link.edge for link in links_from(stored_edges(agent), "api")):
+            try:
+                if not choices.keep_ids:  # else the target may follow, under its old id
+                    await call.runtime.navigator.check_target(call.store, edge)
+            except Malformed:
+                self.warnings.append(
+                    f"The handoff {edge.tool_name} of {agent.name} leads to {edge.to}, which is not here yet. "
+                    "Add it again once its target is."
+                )
         return agent
 
     def _name(self, id: str, own: str) -> str:
