@@ -89,6 +89,7 @@ async def test_a_page_comes_back_as_markdown(make_bench, site):
         (b"<body><main hidden>Old</main><main>Text</main>", "Text"),
         (b"<meta charset=iso-8859-1><p>\x93Text\x94", "\u201cText\u201d"),
         (b"<meta charset=utf-16><p>Text", "Text"),
+        (b"<ol><li>One<li>Two</ol>", "1. One\n2. Two"),
         (b"<base href=https://a.example/b/><a href=c>Text</a>", "[Text](https://a.example/b/c)"),
     ],
 )

@@ -53,10 +53,11 @@ def _decoded(body: bytes, charset: str | None) -> str:
 
 
 def _markdown(html: str, url: str) -> str:
-    from bs4 import BeautifulSoup
     from markdownify import MarkdownConverter
 
-    page = BeautifulSoup(html, "html.parser")
+    from scrubjay.memory.files.markup import Page
+
+    page = Page(html, "html.parser")
     title = page.title.get_text(strip=True) if page.title else ""
     if base := page.select_one("base[href]"):
         with suppress(ValueError):
