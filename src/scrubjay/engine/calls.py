@@ -48,6 +48,8 @@ class Calls:
             return _failure(f"The request to call the tool was denied. Reason: {answer.reason or 'none was given.'}")
         if interrupted and not (tool and tool.idempotent):
             return _failure(f"The server restarted. {UNKNOWN_OUTCOME}")
+        if self.asked.agent_id != self._ctx.agent.id:  # it would run with another agent's memory and secrets
+            return _failure("The call did not run, because the agent that made it no longer has the conversation.")
         if tool is None:
             valid = ", ".join([*self._menu.tools, *self._menu.client]) or "none"
             return _failure(f"The tool {call.name} can't be called now. The valid tools are: {valid}.")
