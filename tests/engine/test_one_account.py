@@ -45,3 +45,12 @@ def test_a_repeat_whose_stream_has_expired_is_not_replayed_as_silence(start_serv
     completion = {"model": agent.id, "messages": chat, "stream": True}
     assert http.post("/v1/chat/completions", json=completion, headers=key).status_code == 410
     assert http.post(route, json={"messages": chat}, headers=key).json()["messages"] == history(http, agent.id)[-1:]
+
+
+def test_a_completion_that_allows_one_call_gets_one(http, new_agent, model):
+    chat = [{"role": "user", "content": 'PARALLEL [{"name": "camera"}, {"name": "camera"}]'}]
+    body = {"messages": chat, "tools": [{"type": "function", "function": {"name": "camera"}}]}
+    body |= {"model": new_agent().id, "parallel_tool_calls": False}
+    reply = http.post("/v1/chat/completions", json=body).json()
+    assert len(reply["choices"][0]["message"]["tool_calls"]) == 1
+    assert model.requests[-1]["parallel_tool_calls"] is False

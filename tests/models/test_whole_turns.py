@@ -152,3 +152,11 @@ async def test_all_of_a_messages_reasoning_is_streamed_as_it_is_listed(lab, chat
     lab.script(stream(*events) if chat.streamed else message(*blocks), model=NEW)
     reply = await chat.send(input="Weather?")
     assert said(reply)[0] == of("reasoning", await chat.history())[-1].reasoning == "hm\nso\nLooking."
+
+
+async def test_a_completions_reasoning_effort_reaches_the_model(lab, chat):
+    await chat.begin("lab/m")
+    lab.script(say("Hi"))
+    body = {"model": chat.agent_id, "messages": [{"role": "user", "content": "Hi"}], "stream": chat.streamed}
+    await asyncio.to_thread(chat.server.http.post, "/v1/chat/completions", json=body | {"reasoning_effort": "low"})
+    assert lab.bodies[-1]["reasoning_effort"] == "low"

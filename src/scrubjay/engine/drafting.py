@@ -94,7 +94,7 @@ async def draft_prompt(
     specs = menu.specs()
     head = msgspec.json.encode((system, specs))
     shown = model_messages([*context, *notes], agent.id, ctx.context_window)
-    settings = replace(ctx.model_settings, parallel_tool_calls=menu.parallel, **options.sampling)
+    settings = replace(ctx.model_settings, parallel_tool_calls=menu.parallel)
     nudged = bool(specs and context) and context[-1].origin == "heartbeat"
     return Draft(
         prompt=Prompt(system, shown, specs, menu.forced or nudged, settings),

@@ -70,6 +70,8 @@ class Turn:
         if any(tool.available for tool in ctx.tools):
             offered = [tool for tool in ctx.tools if not tool.available or await tool.available(journal.conversation)]
             ctx = dataclasses.replace(ctx, tools=tuple(offered))
+        if run.options.sampling:
+            ctx = dataclasses.replace(ctx, model_settings=replace(ctx.model_settings, **run.options.sampling))
         menu = Menu(ctx, run.options.client_tools, run.history)
         step = _Step(self._parts, journal, ctx, menu, self._began + timeout if timeout else None)
         if handoff := run.options.handoff:

@@ -100,13 +100,13 @@ async def _whole(call: Call, handle: RunHandle, body: CompletionBody) -> Respons
     return json_response(_head(run, body, "chat.completion") | {"choices": [choice], "usage": usage_json(run)})
 
 
-async def _abandoned(call: Call, conversation: Conversation) -> tuple[str, ...]:
-    """Calls that this route handed out. An OpenAI client is free to drop them, and has no way to deny them."""
+async def _waiting(call: Call, conversation: Conversation) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The calls that wait, and those that this route handed out: an OpenAI client may drop them, and can't deny."""
     if conversation.pending and (paused := await RUNS.find(call.store, conversation.pending.run_id)):
         asked = await MESSAGES.get(call.store, conversation.pending.message_id)
-        if paused.options.metadata == FROM_COMPLETIONS and ending(paused, asked)[1]:
-            return asked.awaiting
-    return ()
+        handed_out = paused.options.metadata == FROM_COMPLETIONS and ending(paused, asked)[1]
+        return asked.awaiting, asked.awaiting if handed_out else ()
+    return (), ()
 
 
 @router.post("/completions")
@@ -125,7 +125,7 @@ async def _complete(call: Call, body: CompletionBody) -> Response:
     conversation = await conversation_of(call.store, body.conversation_id or "default", agent.id)
     if conversation.agent_id != agent.id:
         raise CONVERSATIONS.missing(conversation.id)
-    send = body.send(await _abandoned(call, conversation))
+    send = body.send(*await _waiting(call, conversation))
     handle = await submit(call, agent.id, conversation.id, send, blocking=not body.stream)
     if not body.stream:
         return await _whole(call, handle, body)

@@ -80,12 +80,16 @@ class CompletionBody(Value, frozen=True):
     max_completion_tokens: Annotated[int, Meta(gt=0, lt=2**31)] | None = None
     presence_penalty: float | None = None
     frequency_penalty: Annotated[float, Meta(ge=-2, le=2)] | None = None
+    parallel_tool_calls: bool | None = None
+    reasoning_effort: str | None = None
 
     def _sampling(self) -> Json:
         given = {
             "temperature": self.temperature,
             "max_output_tokens": self.max_completion_tokens or self.max_tokens,
             "frequency_penalty": self.frequency_penalty,
+            "parallel_tool_calls": self.parallel_tool_calls,
+            "reasoning_effort": self.reasoning_effort,
         }
         return {name: value for name, value in given.items() if value is not None}
 
@@ -102,14 +106,19 @@ class CompletionBody(Value, frozen=True):
         if names := [name for name, given in refused.items() if given]:
             raise Invalid(f"{names[0]} can't be set so here: the agent's own settings and tool rules decide.")
 
-    def send(self, abandoned: Sequence[str] = ()) -> CompletionSend:
-        """The agent has the history, so only what follows its last reply is new. `abandoned` calls are denied."""
+    def send(self, waiting: Sequence[str] = (), abandoned: Sequence[str] = ()) -> CompletionSend:
+        """The agent has the history, so only what follows its last reply is new.
+
+        Of the `waiting` calls, the `abandoned` ones are denied unless they are answered.
+        """
         self._check()
         start = max((place + 1 for place, m in enumerate(self.messages) if m.role == "assistant"), default=0)
         new = self.messages[start:]
         if not new:
             raise Invalid("The last message must be the user's, or a tool's result.")
         answers = [AnswerInput(m.tool_call_id or "", tool_return=m.said) for m in new if m.role == "tool"]
+        if len(answers) < len(new) and not any(answer.tool_call_id in waiting for answer in answers):
+            answers = []  # they were taken by a turn that then failed, so the client has no reply to put after them
         answers = answers or [AnswerInput(id, False, "The user moved on without running it.") for id in abandoned]
         said = [
             MessageInput(role="user" if m.role == "user" else "system", content=m.said, name=m.name)
