@@ -191,3 +191,38 @@ def test_the_model_is_not_told_that_a_call_did_not_run_when_its_result_was_refus
     reply = send(http, agent, "again", otid="k").json()["messages"]
     assert [each.get("status") for each in reply] == [None, "success", None]
     assert "provider refused it" in last_prompt(model) and "did not run" not in last_prompt(model)
+
+
+def test_a_wild_token_count_costs_one_summary(http, new_agent, model):
+    agent = new_agent()
+    model.answer = lambda request: Step(text="Noted.", usage={"prompt_tokens": 2**31 - 1})
+    for text in ("one", "two"):
+        send(http, agent, text).raise_for_status()
+    assert len(model.requests) == 3
+
+
+def test_an_openai_client_can_go_on_after_the_turn_with_its_results_failed(http, new_agent, model):
+    chat = [{"role": "user", "content": "CALL camera {}"}]
+    body = {"model": new_agent().id, "messages": chat, "tools": [{"type": "function", "function": {"name": "camera"}}]}
+    asked = http.post("/v1/chat/completions", json=body).json()["choices"][0]["message"]
+    chat += [asked, {"role": "tool", "tool_call_id": asked["tool_calls"][0]["id"], "content": "a quince"}]
+    model.answer = lambda request: Step(fail=401)
+    assert http.post("/v1/chat/completions", json=body).status_code == 401
+    model.answer = None
+    chat.append({"role": "user", "content": "well?"})
+    assert http.post("/v1/chat/completions", json=body).json()["choices"][0]["message"]["content"] == "echo: well?"
+    assert last_prompt(model).count("a quince") == 1
+
+
+def test_a_failed_batch_that_is_sent_again_ends_as_its_runs_do(http, new_agent, model):
+    requests = [{"agent_id": new_agent().id, "input": text, "otid": "k"} for text in ("quince", "plum")]
+
+    def outcome():
+        batch = http.post("/v1/messages/batches", json={"requests": requests}).json()
+        return wait_for(lambda: (now := http.get(f"/v1/messages/batches/{batch['id']}").json())["completed_at"] and now)
+
+    model.answer = lambda request: Step(fail=401) if "quince" in json.dumps(request) else None
+    first = outcome()
+    model.answer = None
+    second = outcome()
+    assert (first["status"], second["status"], second["id"]) == ("failed", "completed", first["id"])

@@ -96,7 +96,8 @@ class Asking:
                 f"more than the context window of {window}. Shorten them, or raise context_window_limit."
             )
         if draft.tokens > TRIGGER * window:
-            scaled = window * min(draft.estimate, draft.tokens) // draft.tokens
+            # The floor is for a provider whose count is wild: the summary would be written a few letters at a time.
+            scaled = max(window * min(draft.estimate, draft.tokens) // draft.tokens, window // 8)
             if shorter := await self._compact(context, draft, "context_window_threshold", scaled):
                 context, draft = shorter, await self._draft(shorter, asides)
         for _ in range(OVERFLOW_RETRIES):

@@ -1,9 +1,10 @@
 """Keeps count of a batch's runs as they end."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from msgspec.structs import replace
 
+from scrubjay.domain.batches import Batch
 from scrubjay.domain.deliveries import Parcel
 from scrubjay.domain.messages import Message
 from scrubjay.domain.records import new_id, now
@@ -13,6 +14,16 @@ from scrubjay.store.batches import BATCHES
 from scrubjay.store.sql import Tx
 
 BATCH_ID = "batch_id"  # in a run's metadata
+
+
+async def reopen(tx: Tx, batch_id: str, runs: Collection[Run]) -> Batch:
+    """A batch that is sent again resumes its failed runs, and waits for them once more."""
+    batch = await BATCHES.lock(tx, batch_id)
+    if (waiting := frozenset(run.id for run in runs if not run.finished)) - batch.waiting:
+        outcomes = frozenset(run.status for run in runs if run.finished)
+        batch = replace(batch, waiting=waiting, outcomes=outcomes, completed_at=None, updated_at=now())
+        await BATCHES.update(tx, batch)
+    return batch
 
 
 async def note_batch_run(tx: Tx, run: Run, messages: Sequence[Message]) -> None:

@@ -13,7 +13,7 @@ from scrubjay.domain.batches import Batch
 from scrubjay.domain.errors import Conflict, Invalid, NotFound
 from scrubjay.domain.records import Json, Value, new_id
 from scrubjay.domain.runs import ContextRequest
-from scrubjay.engine.batches import BATCH_ID
+from scrubjay.engine.batches import BATCH_ID, reopen
 from scrubjay.store import messages
 from scrubjay.store.batches import BATCHES
 from scrubjay.store.paging import Page, unknown_cursor
@@ -62,7 +62,7 @@ async def create_batch(call: Call, body: BatchCreate) -> Json:
         if repeated := next((run for run in runs.values() if run.options.metadata.get(BATCH_ID) != id), None):
             earlier = await BATCHES.find(tx, repeated.options.metadata.get(BATCH_ID, ""))
             if earlier and earlier.run_ids == tuple(runs):
-                return earlier
+                return await reopen(tx, earlier.id, runs.values())
             raise Conflict(f"One of the requests repeats the one that started {repeated.id}. Leave it out.")
         batch = Batch(
             id=id, run_ids=tuple(runs), waiting=frozenset(runs), callback_url=body.callback_url, public_only=not admin
