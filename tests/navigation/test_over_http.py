@@ -101,3 +101,27 @@ def test_a_handoff_is_not_lost_to_another_whose_tool_would_have_the_same_name(ne
     assert [answer.status_code for answer in answers] == [200, 200, 422] and "`name`" in answers[2].text
     http.post(path, json={"to": repairs.id, "execute_message": "", "name": "to_repairs"})
     assert [edge["to"] for edge in http.get(path).json()] == [refunds.id, repairs.id]
+
+
+def test_an_approved_call_never_runs_as_another_agent(new_agent, client, http):
+    asking = [{"type": "requires_approval", "tool_name": "memory_insert"}]
+    first, second = new_agent(tool_rules=asking), new_agent(tool_rules=asking)
+    http.post(f"/v1/conversations/{first.id}/navigation", json={"to": second.id})
+    script = 'CALL memory_insert {"label": "human", "new_string": "Keeps bees"}'
+    call = client.agents.messages.create(first.id, input=script).messages[-1].tool_call
+    client.agents.delete(second.id)
+    answer = {"type": "approval", "approvals": [{"tool_call_id": call.tool_call_id, "approve": True}]}
+    assert "did not run" in client.agents.messages.create(first.id, messages=[answer]).messages[0].tool_return
+    assert client.agents.blocks.retrieve("human", agent_id=first.id).value == "Name: Ada."
+
+
+def test_an_import_checks_its_handoffs(new_agent, client, http):
+    first, second = new_agent(), new_agent()
+    http.post(f"/v1/agents/{first.id}/navigation", json={"to": second.id, "name": "onward", "execute_message": ""})
+    file = client.agents.export_file(first.id)
+    assert client.agents.import_file(file=file.encode()).warnings == []
+    client.agents.delete(second.id)
+    (warning,) = client.agents.import_file(file=file.encode()).warnings
+    assert "onward" in warning and second.id in warning
+    refused = http.post("/v1/agents/import", files={"file": file.replace('"execute_message"', '"run_message"')})
+    assert refused.status_code == 422 and "run_message" in refused.text
