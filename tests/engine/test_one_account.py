@@ -54,3 +54,13 @@ def test_a_completion_that_allows_one_call_gets_one(http, new_agent, model):
     reply = http.post("/v1/chat/completions", json=body).json()
     assert len(reply["choices"][0]["message"]["tool_calls"]) == 1
     assert model.requests[-1]["parallel_tool_calls"] is False
+
+
+def test_a_step_that_waited_lists_its_result(client, http, new_agent):
+    agent, send = new_agent(), client.agents.messages.create
+    (asked,) = send(agent.id, input="CALL camera {}", client_tools=[{"name": "camera"}]).messages
+    result = {"type": "tool", "tool_call_id": asked.tool_call.tool_call_id, "status": "success", "tool_return": "ok"}
+    send(agent.id, messages=[{"type": "approval", "approvals": [result]}])
+    listed = http.get(f"/v1/steps/{asked.step_id}/messages").json()
+    assert listed[1:] == [each for each in history(http, agent.id) if each["step_id"] == asked.step_id]
+    assert listed[-1]["tool_return"] == "ok"

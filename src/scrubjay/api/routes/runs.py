@@ -150,7 +150,7 @@ async def list_step_messages(
     call: Call, step_id: StepId, page: Page = OLDEST_FIRST, order_by: Created = "created_at"
 ) -> list[Json]:
     step = await STEPS.get(call.store, step_id)
-    return await message_page(call, history.of_run(step.run_id), page, step=step)
+    return await message_page(call, history.of_step(step), page, step=step)
 
 
 @router.get("/steps/{step_id}/metrics")
