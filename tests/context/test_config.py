@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from msgspec import Struct
 
 from scrubjay.context.config import Config, load_config
-from scrubjay.context.settings import Settings, declared_workspaces
+from scrubjay.context.settings import Settings
 from scrubjay.context.toml_lines import key_lines
 from scrubjay.domain.errors import ConfigError
 
@@ -28,7 +28,6 @@ def error_of(tmp_path, content):
     with pytest.raises(ConfigError) as caught:
         config = load_config(None, tmp_path)
         Settings(config)
-        declared_workspaces(config)
         config.section("cron", list[Job], [])
     assert str(path) in str(caught.value)
     return str(caught.value)
