@@ -31,6 +31,8 @@ TICK_SECONDS = 1.0
 _STARVED_SECONDS = 30.0  # a server with many users is never idle, so after this long embedding goes on, slowly
 # With few cores even a low-priority process slows turns, so beside them it rests this many times as long as it works.
 _REST = 9 if (os.cpu_count() or 1) <= 4 else 0
+# Indexing holds the event loop. Back to back, its batches would delay a request at each of its awaits.
+_INDEX_REST = 3
 _LULL_SECONDS = 0.25  # a shorter gap between two turns is no time to start anything
 _AGENTS_AT_ONCE = 8
 _UNKNOWN_WINDOW = 32_768
@@ -111,7 +113,10 @@ class Memory:
         """While turns run, this does one batch a tick. A query indexes whatever it still needs."""
         owners = (await search_scopes.backlog_owners(self._store, indexing.BATCH))[:_AGENTS_AT_ONCE]
         each = indexing.BATCH // max(len(owners), 1)
+        began = time.thread_time()
         await asyncio.gather(*(indexing.index_waiting(self._store.within(project), id, each) for project, id in owners))
+        if owners and not self._busy():
+            await asyncio.sleep(min((time.thread_time() - began) * _INDEX_REST, TICK_SECONDS))
         quiet = not owners and not self._busy()
         started = time.monotonic()
         embedded = (quiet or started > self._starved_at) and await self.meaning.embed_some()
