@@ -81,6 +81,9 @@ def play_everything(crashy, model, case, point):
     answer = crashy.send(first, "yes", type="approval", approvals=[{"tool_call_id": waiting, "approve": True}])
     assert [crashy.ended(run) for run in (answer, *runs[1:])] == ["end_turn", "end_turn", "llm_api_error"]
 
+    if point:  # the last commit can be read a moment before the server dies of it
+        wait_for(lambda: crashy.call("GET", "/v1/health/") and crashy.deaths > case)
+
     http = crashy.server.http
     messages = history(http, first)
     assert texts(messages, "user")[30:] == [sent[0], "SAY first answered", *sent[1:]]
@@ -102,7 +105,9 @@ def test_a_crash_at_any_named_point_loses_and_repeats_nothing(crashy, model):
         source = TOUCH.format(name=name, url=model.url)
         crashy.call("POST", "/v1/tools/", source_code=source, default_requires_approval=name == "risky")
     play_everything(crashy, model, "dry", None)
-    passed = Counter((crashy.server.home / "crash-points").read_text().split())
+    points = crashy.server.home / "crash-points"
+    wait_for(lambda: "after_failure" in points.read_text())
+    passed = Counter(points.read_text().split())
     commits = {"accept", "compaction", "calls", "results", "approval", "reply", "failure"}
     assert set(passed) == {f"{when}_{commit}" for when in ("before", "after") for commit in commits}
     for case, point in enumerate(f"{name} {n + 1}" for name, count in passed.items() for n in range(count)):
