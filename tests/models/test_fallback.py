@@ -1,6 +1,7 @@
 import asyncio
 import time
 from email.utils import formatdate
+from types import SimpleNamespace
 
 import pytest
 
@@ -49,14 +50,15 @@ def test_retry_after_in_each_form():
 
 
 async def test_a_lone_model_waits_as_told(lab, catalog, monkeypatch):
-    waits, sleep = [], asyncio.sleep
-    monkeypatch.setattr(fallback.asyncio, "sleep", lambda seconds: waits.append(seconds) or sleep(0))
+    waits = []
+    own = SimpleNamespace(sleep=lambda seconds: waits.append(seconds) or asyncio.sleep(0))  # other threads sleep too
+    monkeypatch.setattr(fallback, "asyncio", own)
     lab.script(fail(429, headers={"Retry-After": "7"}), say("Hi"), fail(429, headers={"Retry-After": "3600"}))
     models = catalog(lab=lab.provider())
     assert (await models.complete(["lab/m"], ask())).attempts == ()
     with pytest.raises(ModelError) as caught:
         await models.complete(["lab/m"], ask())
-    assert (list(filter(None, waits)), caught.value.retry_after, len(lab.bodies)) == ([7], 3600, 3)
+    assert (waits, caught.value.retry_after, len(lab.bodies)) == ([7], 3600, 3)
 
 
 async def test_a_cooling_model_is_skipped_even_after_a_restart(lab, catalog):
