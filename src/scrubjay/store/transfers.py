@@ -26,7 +26,8 @@ async def whole_log(sql: Sql, conversation_id: str) -> list[tuple[Message, bool]
     return found
 
 
-async def _seqs(sql: Sql, ids: Sequence[str]) -> dict[str, int]:
+async def stored_seqs(sql: Sql, ids: Sequence[str]) -> dict[str, int]:
+    """Of those messages that the project holds, by id."""
     found: dict[str, int] = {}
     for start in range(0, len(ids), _AT_ONCE):
         some = ids[start : start + _AT_ONCE]
@@ -37,7 +38,7 @@ async def _seqs(sql: Sql, ids: Sequence[str]) -> dict[str, int]:
 
 async def log_once(tx: Tx, conversation_id: str, messages: Sequence[tuple[Message, int | None]]) -> None:
     """Logs each message with its `left_in`, unless the log has it or the store doesn't."""
-    seqs = await _seqs(tx, [message.id for message, _ in messages])
+    seqs = await stored_seqs(tx, [message.id for message, _ in messages])
     await tx.many(
         "INSERT INTO log (conversation_id, message_seq, left_in) VALUES (?, ?, ?) ON CONFLICT DO NOTHING",
         [(conversation_id, seqs[message.id], left_in) for message, left_in in messages if message.id in seqs],

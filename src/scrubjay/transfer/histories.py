@@ -39,7 +39,7 @@ async def store_histories(tx: Tx, histories: Sequence[History]) -> tuple[int, li
             taken.append(history)
     woven = _woven(taken)
     ids = [message.id for message in woven]
-    known = {*await MESSAGES.by_ids(tx, ids), *await transfers.deleted(tx, ids)}
+    known = {*await transfers.stored_seqs(tx, ids), *await transfers.deleted(tx, ids)}
     new = [message for message in woven if message.id not in known]
     await MESSAGES.insert_many(tx, new)
     grown = {message.conversation_id for message in new}

@@ -205,16 +205,21 @@ class Reader:
             project_id=choices.project_id or agent.project_id,
         )
         self.warnings += blank_secrets(agent)
-        for edge in (link.edge for link in links_from(stored_edges(agent), "api")):
+        await self._check_handoffs(agent)
+        return agent
+
+    async def _check_handoffs(self, agent: Agent) -> None:
+        call, links = self._call, links_from(stored_edges(agent), "api")
+        if self._choices.keep_ids:  # a target may follow, under its old id
+            return
+        for edge in (link.edge for link in links):
             try:
-                if not choices.keep_ids:  # else the target may follow, under its old id
-                    await call.runtime.navigator.check_target(call.store, edge)
+                await call.runtime.navigator.check_target(call.store, edge)
             except Malformed:
                 self.warnings.append(
                     f"The handoff {edge.tool_name} of {agent.name} leads to {edge.to}, which is not here yet. "
                     "Add it again once its target is."
                 )
-        return agent
 
     def _name(self, id: str, own: str) -> str:
         name, suffix = self._choices.name, self._choices.suffix

@@ -11,7 +11,7 @@ from msgspec import Meta
 from msgspec.structs import replace
 
 from scrubjay.api.wire.blocks import BlockCreate
-from scrubjay.api.wire.fields import FEW, Count, Name, Names, Positive, given, in_utc
+from scrubjay.api.wire.fields import FEW, LONGEST_NAME, Count, Name, Names, Positive, given, in_utc
 from scrubjay.api.wire.message_input import MessageInput, messages_from
 from scrubjay.api.wire.model_settings import (
     THINKING_BUDGET,
@@ -66,7 +66,7 @@ def first_messages(sequence: Sequence[MessageInput] | None) -> list[Message]:
 
 
 class AgentFields(Value, kw_only=True, frozen=True):
-    name: Annotated[str, Meta(max_length=500)] | None = None  # empty counts as not given
+    name: Annotated[str, Meta(max_length=LONGEST_NAME)] | None = None  # empty counts as not given
     system: str | None = None
     description: str | None = None
     tags: Names | None = None
