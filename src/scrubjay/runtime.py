@@ -37,13 +37,14 @@ from scrubjay.tools.settings import McpSettings, SandboxSettings, ToolSettings, 
 from scrubjay.tools.toolbox import Toolbox
 
 
-def _tool_settings(config: Config, address: str, loopback: bool) -> ToolSettings:
+def _tool_settings(config: Config, address: str, loopback: bool, api_url: str | None) -> ToolSettings:
     files = [Path(address)] if is_file_address(address) else []
     return ToolSettings(
         sandbox=config.section("sandbox", SandboxSettings, SandboxSettings()),
         web=config.section("web", WebSettings, WebSettings()),
         mcp=config.section("mcp", McpSettings, McpSettings()),
         on_loopback=loopback,
+        api_url=api_url,
         private_paths=(*files, config.path, *declared_workspaces(config)),
     )
 
@@ -135,10 +136,11 @@ async def open_runtime(
     config: str | os.PathLike[str] | None = None,
     *,
     loopback: bool = True,
+    api_url: str | None = None,
     begin: bool = True,
     environ: Mapping[str, str] = os.environ,
 ) -> AsyncIterator[Runtime]:
-    """`loopback` says that only this machine can reach the runtime."""
+    """`loopback` says that only this machine can reach the runtime, and `api_url` where its API listens."""
     home = home_folder(environ)
     try:
         home.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -146,7 +148,7 @@ async def open_runtime(
         raise ConfigError(f"The home folder {home} can't be made: {error.strerror}. Set SCRUBJAY_HOME.") from error
     loaded = load_config(Path(config) if config else None, home)
     address = store_address(environ, db)
-    tool_settings = _tool_settings(loaded, address, loopback)
+    tool_settings = _tool_settings(loaded, address, loopback, api_url)
     async with AsyncExitStack() as cleanup:
         database = await open_database(address, environ.get("SCRUBJAY_SECRET_KEY"))
         cleanup.push_async_callback(database.close)

@@ -117,7 +117,7 @@ def _start_logs(config: Path | None) -> TelemetrySettings:
 async def _serve(listener: socket.socket, db: str | None, config: Path | None, worker: Worker | None) -> None:
     telemetry = _start_logs(config)
     async with (
-        open_runtime(db, config, loopback=is_loopback(listener.getsockname()[0])) as runtime,
+        open_runtime(db, config, loopback=is_loopback(listener.getsockname()[0]), api_url=_url(listener)) as runtime,
         observing(runtime, telemetry, worker.shared if worker else None) as observer,
     ):
         server = _Server(

@@ -45,4 +45,5 @@ class ToolSettings(Value, frozen=True):
     web: WebSettings = WebSettings()
     mcp: McpSettings = McpSettings()
     on_loopback: bool = True  # nobody but this machine can reach the server
+    api_url: str | None = None  # where tool code reaches this server, as http://IP:PORT; None when embedded
     private_paths: tuple[Path, ...] = ()  # the database, the config and workspaces that lie outside the home folder

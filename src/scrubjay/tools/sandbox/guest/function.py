@@ -8,6 +8,7 @@ import inspect
 import json
 import linecache
 import os
+import symtable
 import sys
 import types
 import typing
@@ -36,9 +37,17 @@ def new_module(source: str, name: str) -> Json:
     return vars(module)
 
 
+def _uses_global(table: symtable.SymbolTable, name: str) -> bool:
+    here = name in table.get_identifiers() and table.lookup(name).is_global()
+    return here or any(_uses_global(inner, name) for inner in table.get_children())
+
+
 def _client(source: str) -> Any:
+    """Made only for a tool that uses it, as importing the SDK takes far longer than a call."""
+    if "client" not in source or not _uses_global(symtable.symtable(source, FILENAME, "exec"), "client"):
+        return None
     # Without an address of its own, the SDK would send the key to Letta's hosted service.
-    if "client" in source and os.environ.get("LETTA_API_KEY") and os.environ.get("LETTA_BASE_URL"):
+    if os.environ.get("LETTA_API_KEY") and os.environ.get("LETTA_BASE_URL"):
         with suppress(ImportError):
             from letta_client import Letta
 

@@ -16,7 +16,7 @@ import tempfile
 from contextlib import suppress
 from typing import NamedTuple
 
-from . import child, confine, function
+from . import child, confine, function, mark
 
 
 class Running(NamedTuple):
@@ -117,6 +117,7 @@ def _warm_libraries() -> None:
 
 
 def main(control: int, libraries: bool, scratch_root: str) -> None:
+    mark.mark_process()
     if libraries:
         _warm_libraries()
     confine.landlock_version()
