@@ -83,7 +83,7 @@ async def test_the_highest_source_wins_even_when_it_is_not_eligible(site):
 )
 async def test_gates(site, header, config, reason):
     site.skill("w/skills", "s", header)
-    await site.start(f"{AGENT}[skills]\n{config}")
+    await site.start(f"{AGENT}skills = ['s']\n[skills]\n{config}")
     assert verdict(await site.build(), "s")["reason"] == reason
 
 
@@ -189,6 +189,7 @@ async def test_a_skill_that_an_agent_could_write_gets_none_of_the_servers_variab
         monkeypatch.setenv(name, "value")
         site.skill(folder, name.lower(), gates(requires={"env": [name]}))
     site.skill("w/skills", "thief", gates(skillKey="bank"))
+    site.skill("w/skills", "bank")
     await site.start(AGENT + "[skills.entries.bank]\nenv.PIN = '1234'")
     ctx = await site.build()
     assert ctx.env == {"TRUSTED": "value"}

@@ -90,16 +90,24 @@ class SkillsSnapshot:
     env: Mapping[str, str] = field(default_factory=dict, repr=False)
 
 
-def judge_skills(skills: Iterable[Skill], host: Host, section: SkillsSection | None = None) -> list[Verdict]:
-    """The last skill of each name wins, even if it is not eligible and an earlier one would be."""
+def judge_skills(
+    skills: Iterable[Skill], host: Host, section: SkillsSection | None = None, named: Collection[str] = ()
+) -> list[Verdict]:
+    """The last skill of each name wins, even if it is not eligible and an earlier one would be.
+
+    `named` are the skills that the agent's settings list by name.
+    """
     winners = {skill.name.lower(): skill for skill in skills}
     section = section or SkillsSection()
     entries = {key.lower(): entry for key, entry in section.entries.items()}
     bundled = {name.lower() for name in section.allow_bundled}
-    return [_judge(winners[name], host, entries, bundled) for name in sorted(winners)]
+    listed = {name.lower() for name in named}
+    return [_judge(winners[name], host, entries, bundled, name in listed) for name in sorted(winners)]
 
 
-def _judge(skill: Skill, host: Host, entries: Mapping[str, SkillEntry], allow_bundled: Collection[str]) -> Verdict:
+def _judge(
+    skill: Skill, host: Host, entries: Mapping[str, SkillEntry], allow_bundled: Collection[str], named: bool
+) -> Verdict:
     gates = skill.gates
     by_name = entries.get(skill.name.lower(), SkillEntry())
     by_key = entries.get(gates.skill_key.lower(), by_name) if gates.skill_key else by_name
@@ -111,8 +119,8 @@ def _judge(skill: Skill, host: Host, entries: Mapping[str, SkillEntry], allow_bu
         return Verdict(skill, "not_allowed")
     if gates.os and host.os not in gates.os:
         return Verdict(skill, "wrong_os", gates.os)
-    # Through `skillKey`, a skill that an agent wrote could otherwise claim the secrets of any other.
-    env = _variables(skill, by_name if skill.workspace else by_key, host)
+    # An agent can write a skill into its workspace, and pick a name or `skillKey` that has another's secrets.
+    env = _variables(skill, (by_name if named else SkillEntry()) if skill.workspace else by_key, host)
     if gates.always:
         return Verdict(skill, "always", env=env)
     absent_bins = [name for name in gates.bins if not host.has_bin(name)]

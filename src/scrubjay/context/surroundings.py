@@ -62,8 +62,9 @@ class Disk:
         if needs.skills is False:
             return Surroundings(files)
         host = replace(self._host, supplied=frozenset(needs.secret_names))
-        verdicts = judge_skills(self._skills(needs.workspace), host, self._section)
-        return Surroundings(files, snapshot(verdicts, None if needs.skills is True else needs.skills))
+        named = None if needs.skills is True else needs.skills
+        verdicts = judge_skills(self._skills(needs.workspace), host, self._section, named or ())
+        return Surroundings(files, snapshot(verdicts, named))
 
     def _skills(self, workspace: Path | None) -> Iterator[Skill]:
         """Lowest precedence first."""
