@@ -91,6 +91,7 @@ async def test_sent_text_notifies_nobody(platform):
     assert post.text == text
     if platform.kind == "discord":
         assert post.raw["allowed_mentions"]["parse"] == [] and post.raw["enforce_nonce"]
+        assert post.raw["flags"] & 4  # SUPPRESS_EMBEDS
     else:
         assert "<" not in post.raw["text"] and not post.raw.get("link_names")
 

@@ -102,7 +102,9 @@ class Discord:
     async def send(self, chat_id: str, thread: str | None, text: str, key: str) -> None:
         try:
             # Discord drops a message whose nonce it has just seen, so a retry can't post twice.
-            await (await self._chat(chat_id, thread)).send(text, nonce=hashlib.sha256(key.encode()).hexdigest()[:24])
+            nonce = hashlib.sha256(key.encode()).hexdigest()[:24]
+            # A link's preview would fetch it, and so hand its host whatever the model was led to put in it.
+            await (await self._chat(chat_id, thread)).send(text, nonce=nonce, suppress_embeds=True)
         except _FAILURES as error:
             raise _translated(error) from None
 
