@@ -284,7 +284,7 @@ def test_a_dry_run_finds_what_the_import_would_and_changes_nothing(server, uploa
         "mcp_servers": [command | {"id": "mcp_server-0"}],
     }
     before = counts(server)
-    warnings = " ".join(upload(server, document, dry_run=True, secrets={"TOKN": "hush"}).json()["warnings"])
+    warnings = " ".join(upload(server, document, dry_run=True, trust=True, secrets={"TOKN": "hush"}).json()["warnings"])
     assert all(text in warnings for text in ("overwritten", "will run `true`", "secret named TOKN"))
     assert upload(server, small_file(memory_blocks=[{"label": "human", "value": ""}]), dry_run=True).status_code == 409
     assert counts(server) == before
@@ -367,7 +367,7 @@ def test_an_mcp_server_travels_without_its_secrets(server, other, upload):
     server.http.patch(f"/v1/mcp-servers/{stored.id}", json={"config": config}).raise_for_status()
     exported = server.client.agents.export_file(id)
     assert "hush" not in exported
-    assert "/mcp?key=" in upload(other, exported.encode()).json()["warnings"][0]
+    assert "/mcp?key=" in upload(other, exported.encode(), trust=True).json()["warnings"][0]
 
 
 def test_the_commands_move_an_agent(server, other, new_agent, tmp_path):
@@ -410,7 +410,7 @@ def test_a_conversation_with_settings_of_its_own_finds_a_custom_model(server, up
         config = {"model": "m", "model_endpoint": custom.url, "model_endpoint_type": "openai"}
         agent = server.client.agents.create(llm_config=config)
         server.client.conversations.create(agent_id=agent.id, model_settings={"temperature": 0.25})
-        (id,) = upload(server, server.client.agents.export_file(agent.id).encode()).json()["agent_ids"]
+        (id,) = upload(server, server.client.agents.export_file(agent.id).encode(), trust=True).json()["agent_ids"]
         (talk,) = server.client.conversations.list(agent_id=id)
         list(server.client.conversations.messages.create(talk.id, input="hi"))
         assert [request["temperature"] for request in custom.requests] == [0.25]

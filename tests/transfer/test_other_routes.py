@@ -117,11 +117,13 @@ def test_a_template_from_a_file_keeps_no_secret(client, http):
     command = {"command": "true", "env": {"KEY": "hush"}}
     server = {"id": "mcp_server-0", "server_name": unique(), "server_type": "stdio", "stdio_config": command}
     document["mcp_servers"] = [server | {"token": "hush"}]
-    made = client.templates.create(type="agent_file", agent_file=document)
+    assert "--trust" in http.post("/v1/templates", json={"type": "agent_file", "agent_file": document}).text
+    trust = {"extra_body": {"trust": True}}
+    made = client.templates.create(type="agent_file", agent_file=document, **trust)
     assert "hush" not in http.get(f"/v1/templates/{made.name}").text
     assert ["will run `true`" in text for text in made.warnings] == [True]
     document["tools"] = [{"id": "tool-0", "name": "empty"}]
-    assert "empty was left out" in client.templates.update(made.name, agent_file_json=document).warnings[0]
+    assert "empty was left out" in client.templates.update(made.name, agent_file_json=document, **trust).warnings[0]
     assert http.post("/v1/templates", json={"type": "agent_file", "agent_file": {"x": 1}}).status_code == 400
 
 

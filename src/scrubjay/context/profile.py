@@ -122,15 +122,17 @@ def check_profile(profile: Json, *, admin: bool) -> Profile:
         if key in profile:
             where = "the agent's own field" if key in STORED_KEYS else "scrubjay.toml"
             raise Malformed(f"profile.{key}: set this in {where}.")
-    if admin:
-        return decoded
+    if not admin and (actions := admin_actions(decoded)):
+        raise Forbidden(f"Only an admin may {actions[0]}.")
+    return decoded
+
+
+def admin_actions(decoded: Profile) -> list[str]:
+    """What the profile asks for that only an admin may."""
     reserved = {
         "name a folder of the server (`workspace: true` gives the agent its own)": isinstance(decoded.workspace, str),
         "set hooks": bool(decoded.hooks),
         "turn on the shell": SHELL in decoded.tools.granted(),
         "set where replies are delivered": decoded.delivery is not None,
     }
-    for action, asked in reserved.items():
-        if asked:
-            raise Forbidden(f"Only an admin may {action}.")
-    return decoded
+    return [action for action, asked in reserved.items() if asked]

@@ -1,6 +1,6 @@
 """What counts as an address on the web."""
 
-from urllib.parse import urlsplit
+from urllib.parse import parse_qsl, urlencode, urlsplit
 
 
 def is_web_address(url: str) -> bool:
@@ -9,3 +9,10 @@ def is_web_address(url: str) -> bool:
         return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
     except ValueError:
         return False
+
+
+def without_credentials(address: str) -> str:
+    """The address without the parts where keys are put: its user, password, query values and fragment."""
+    url = urlsplit(address)
+    blanked = urlencode([(name, "") for name, value in parse_qsl(url.query) if value])
+    return url._replace(netloc=url.netloc.rpartition("@")[2], query=blanked, fragment="").geturl()

@@ -39,6 +39,7 @@ class ImportForm(Value, frozen=True):
     override_existing_tools: bool = True
     strip_messages: bool = False
     project_id: Name | None = None
+    trust: bool = False
     dry_run: bool = False
 
 
@@ -127,6 +128,7 @@ async def import_agents(call: Call) -> Json:
         secrets=form.secrets,
         project_id=form.project_id,
         strip_messages=form.strip_messages,
+        trust=form.trust,
     )
     overwrite = form.override_existing_tools
     return await import_document(call, document, choices, overwrite_tools=overwrite, dry_run=form.dry_run)
@@ -141,7 +143,7 @@ async def import_records(call: Call, body: Records) -> Json:
     from scrubjay.api.transfer.importing import import_document
     from scrubjay.api.transfer.reading import Choices
 
-    choices = Choices(model=body.model, embedding=body.embedding, model_map=body.model_map, keep_ids=True)
+    choices = Choices(model=body.model, embedding=body.embedding, model_map=body.model_map, keep_ids=True, trust=True)
     return await import_document(call, with_extras(body.document), choices, dry_run=body.dry_run)
 
 

@@ -1,6 +1,6 @@
 """Finds, on this server, the models that an agent file names.
 
-An address in a file is its author's. It is used only for a model that has no other name, and never unannounced.
+An address in a file is its author's. It is used only for a model that has no other name, in a trusted file.
 """
 
 import hashlib
@@ -29,6 +29,7 @@ def digest_of(llm_config: object) -> str:
 class ModelFinder:
     call: Call
     warnings: list[str]
+    risks: list[str]
     model: str | None = None  # for every agent
     embedding: str | None = None
     mapping: Mapping[str, str] = field(default_factory=dict)
@@ -76,6 +77,7 @@ class ModelFinder:
             return replace(settings, endpoint=None)
         url = settings.endpoint or ""
         await check_endpoint(self.call, url, f"The address of the model {handle}")
+        self.risks.append(f"send conversations to {url}, where its model {handle} is")
         self.warnings.append(f"The model {handle} is at {url}, so conversations will be sent there.")
         return replace(settings, public_only=not self.call.caller.admin)
 

@@ -12,11 +12,12 @@ from scrubjay.api.transfer import entries
 from scrubjay.api.transfer.agents import agent_body, blank_secrets, supported
 from scrubjay.api.transfer.entries import Entry, Log
 from scrubjay.api.transfer.models import ModelFinder, digest_of
-from scrubjay.api.transfer.tools import read_server, read_tool, server_name
+from scrubjay.api.transfer.tools import read_server, read_tool, server_name, server_risk
 from scrubjay.api.wire.agent_input import AgentCreate, first_messages
 from scrubjay.api.wire.blocks import BlockCreate
 from scrubjay.api.wire.fields import LONGEST_NAME
 from scrubjay.api.wire.model_settings import SettingsInput
+from scrubjay.context.profile import admin_actions, check_profile
 from scrubjay.domain.agents import MULTI_AGENT_TOOLS, Agent
 from scrubjay.domain.archives import Archive, Passage
 from scrubjay.domain.blocks import BlockVersion
@@ -53,6 +54,7 @@ class Choices:
     project_id: str | None = None
     strip_messages: bool = False
     keep_ids: bool = False
+    trust: bool = False  # the file may run commands, reach private addresses and say where conversations go
 
 
 def _each(given: Iterable[Json], shape: type[E], noun: str) -> list[tuple[E, Json]]:
@@ -65,7 +67,10 @@ class Reader:
         self._helpers: list[str] = []  # by their ids in the file
         self.bundle = Bundle()
         self.warnings: list[str] = []
-        self._models = ModelFinder(call, self.warnings, choices.model, choices.embedding, choices.model_map)
+        self._risks: list[str] = []  # what only a trusted file may ask for
+        self._models = ModelFinder(
+            call, self.warnings, self._risks, choices.model, choices.embedding, choices.model_map
+        )
 
     async def read(self, document: Document) -> "Reader":
         more = document.scrubjay
@@ -93,6 +98,11 @@ class Reader:
         declared = {key for member in self.bundle.members for key in member.agent.secrets}
         for key in sorted(self._choices.secrets.keys() - declared):
             self.warnings.append(f"No agent in the file has a secret named {key[:100]}, so its value was not used.")
+        if self._risks and not self._choices.trust:
+            raise Invalid(
+                f"The file asks to {'; to '.join(dict.fromkeys(self._risks))}. "
+                "If you trust its author, import it with --trust (over HTTP: `trust`)."
+            )
         return self
 
     async def _tools(self, document: Document) -> None:
@@ -108,6 +118,8 @@ class Reader:
                     raise
                 self.warnings.append(f"The MCP server {server.name} can't be used as it is. {error}")
             servers[server.name] = server
+            if risk := await server_risk(server):
+                self._risks.append(risk)
         for tool, raw in _each(document.tools, entries.ToolEntry, "tool"):
             id = self._ids.declare("tool", tool.id)
             if (name := server_name(tool)) and name not in servers:
@@ -184,6 +196,7 @@ class Reader:
         call, choices = self._call, self._choices
         if body.profile:
             call.runtime.contexts.check_profile(body.profile, admin=call.caller.admin)
+            self._risks += admin_actions(check_profile(body.profile, admin=True))
         agent = body.applied_to(body.blank(call.caller.name))
         handle, url = self._models.named_by(body.llm_config) if body.llm_config else (body.model, None)
         agent = replace(agent, model=handle, model_settings=replace(agent.model_settings, endpoint=url))

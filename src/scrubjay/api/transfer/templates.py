@@ -31,8 +31,9 @@ def _storing(call: Call, tx: Tx, overwrite_tools: bool = False) -> Storing:
     return Storing(tx, changed(terms_for(call, overwrite_tools=overwrite_tools), share_folders=True))
 
 
-async def _read(call: Call, document: Json) -> Reader:
-    return await Reader(call, Choices()).read(agent_file(document))
+async def _read(call: Call, document: Json, trust: bool = True) -> Reader:
+    """A stored template was checked when it came in, so it is trusted."""
+    return await Reader(call, Choices(trust=trust)).read(agent_file(document))
 
 
 async def _store_tools(call: Call, tx: Tx, read: Reader, overwrite: bool) -> list[str]:
@@ -51,7 +52,7 @@ async def create(call: Call, body: TemplateCreate) -> tuple[Template, list[str]]
     elif body.type == "agent" or given is None:
         raise Malformed("A template of type `agent` needs an agent_id, and one of type `agent_file` an agent_file.")
     document = as_template(agent_file(given))
-    read, id = await _read(call, document), new_id("template")
+    read, id = await _read(call, document, body.trust or body.type == "agent"), new_id("template")
     template = Template(id=id, name=body.name or id[:17], description=read.bundle.members[0].agent.description)
 
     async def work(tx: Tx) -> tuple[Template, list[str]]:
@@ -66,7 +67,7 @@ async def create(call: Call, body: TemplateCreate) -> tuple[Template, list[str]]
 
 async def update(call: Call, template_id: str, body: TemplateUpdate) -> list[str]:
     document = as_template(agent_file(body.agent_file_json))
-    read = await _read(call, document)
+    read = await _read(call, document, body.trust)
 
     async def work(tx: Tx) -> list[str]:
         template = await TEMPLATES.lock(tx, template_id)

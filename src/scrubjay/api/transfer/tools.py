@@ -1,16 +1,18 @@
 """Tools and MCP servers in an agent file."""
 
 import re
-from urllib.parse import parse_qsl, urlencode, urlsplit
+import shlex
 
 from msgspec.structs import replace
 
 from scrubjay.api.transfer.entries import ServerEntry, ToolEntry
 from scrubjay.api.wire.tools import ToolUpdate, changes_for, tool_json
-from scrubjay.domain.errors import Invalid
+from scrubjay.domain.errors import Forbidden, Invalid
 from scrubjay.domain.mcp import McpServer
 from scrubjay.domain.records import Json
 from scrubjay.domain.tools import Tool
+from scrubjay.domain.urls import without_credentials
+from scrubjay.tools.addresses import check_url
 from scrubjay.tools.given_schema import check_parameters
 from scrubjay.transfer.document import shaped
 
@@ -71,6 +73,20 @@ def read_server(entry: ServerEntry, id: str, admin: bool) -> McpServer:
     )
 
 
+async def server_risk(server: McpServer) -> str | None:
+    """What the server would do that a stranger's file may not."""
+    if server.command:
+        return f"run `{shlex.join([server.command, *server.args])}` on this machine"
+    try:
+        if server.url:
+            await check_url(server.url)
+    except Forbidden:
+        return f"reach the private address {server.url}"
+    except Invalid:  # it has a warning already
+        pass
+    return None
+
+
 def tool_entry(tool: Tool, server: McpServer | None) -> tuple[Json, Json]:
     """The entry, and its extras."""
     entry = tool_json(tool)
@@ -91,7 +107,4 @@ def server_entry(server: McpServer) -> Json:
     if server.transport == "stdio":
         command = {"type": "stdio", "server_name": server.name, "command": server.command, "args": server.args}
         return entry | {"stdio_config": command}
-    url = urlsplit(server.url)
-    blanked = urlencode([(name, "") for name, value in parse_qsl(url.query) if value])
-    bare = url._replace(netloc=url.netloc.rpartition("@")[2], query=blanked, fragment="")
-    return entry | {"server_url": bare.geturl(), "auth_header": server.auth_header}
+    return entry | {"server_url": without_credentials(server.url), "auth_header": server.auth_header}

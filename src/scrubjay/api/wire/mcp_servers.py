@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from scrubjay.domain.mcp import McpServer, Transport
 from scrubjay.domain.records import Json
+from scrubjay.domain.urls import without_credentials
 from scrubjay.tools.addresses import host_of
 
 Name = Annotated[str, Meta(min_length=1, max_length=200)]
@@ -42,6 +43,8 @@ def configured(server: McpServer, config: McpConfig, admin: bool) -> McpServer:
     if config.server_url and not admin and _origin(config.server_url) != _origin(server.url):
         # Or a key that can't read the token could have it sent to a server of its own.
         server = replace(server, auth_token="", custom_headers={})
+    if config.server_url == without_credentials(server.url) and not admin:  # sent back as it was shown
+        config = replace(config, server_url=server.url)
     given = {"command": config.command, "args": config.args, "url": config.server_url and config.server_url.strip()}
     changes: Json = {name: value for name, value in given.items() if value is not None}
     for name, empty in (("env", {}), ("auth_header", None), ("auth_token", ""), ("custom_headers", {})):
@@ -55,11 +58,16 @@ def _origin(url: str) -> tuple[str, str, int | None] | None:
 
 
 def server_json(server: McpServer, admin: bool) -> Json:
-    """Tokens and headers are never shown, and `env` only to an admin."""
+    """Tokens and headers are never shown, and `env`, `args` and the credentials in a URL only to an admin."""
     shown = {"id": server.id, "server_name": server.name, "mcp_server_type": server.transport}
     if server.transport == "stdio":
-        config: Json = {"command": server.command, "args": server.args, "env": (admin and server.env) or None}
+        config: Json = {
+            "command": server.command,
+            "args": server.args if admin else (),
+            "env": (admin and server.env) or None,
+        }
     else:
-        config = {"server_url": server.url, "auth_header": server.auth_header}
+        url = server.url if admin else without_credentials(server.url)
+        config = {"server_url": url, "auth_header": server.auth_header}
         config |= {"auth_token": None, "custom_headers": None}
     return shown | config | {"last_error": server.last_error}

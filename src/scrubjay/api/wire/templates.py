@@ -16,12 +16,14 @@ class TemplateCreate(Value, frozen=True):
     agent_file: Json | None = None
     name: Annotated[str, Meta(pattern=r"^[A-Za-z0-9_-]{1,100}\Z")] | None = None
     update_existing_tools: bool = False
+    trust: bool = False
 
 
 class TemplateUpdate(Value, frozen=True):
     agent_file_json: Json
     save_existing_changes: bool = False
     update_existing_tools: bool = False
+    trust: bool = False
 
 
 class TemplateRollback(Value, frozen=True):

@@ -11,7 +11,7 @@ from scrubjay.cli.importing import files, server
 from scrubjay.domain.errors import Invalid
 from scrubjay.domain.home import expanded
 
-_FOR_AGENT_FILES = ("name", "secret", "keep_tools", "no_messages")
+_FOR_AGENT_FILES = ("name", "secret", "keep_tools", "no_messages", "trust")
 
 
 def _pair(text: str) -> tuple[str, str]:
@@ -41,6 +41,7 @@ def configure(parser: ArgumentParser) -> None:
     add("--secret", action="append", default=[], metavar="NAME", help="fill a file's secret from this variable")
     add("--keep-tools", action="store_true", help="don't overwrite tools of the same name with a file's")
     add("--no-messages", action="store_true", help="leave out a file's messages")
+    add("--trust", action="store_true", help="let a file bring commands, hooks, paths and addresses of its own")
     add("--json", dest="as_json", action="store_true", help="print JSON")
     add("--url", help="the server (default: SCRUBJAY_URL, else this computer's)")
 
@@ -80,6 +81,7 @@ def run(arguments: Namespace) -> int:
         )
     choices |= {
         "name": arguments.name,
+        "trust": arguments.trust,
         "secrets": _secrets(arguments.secret),
         "override_existing_tools": not arguments.keep_tools,
         "strip_messages": arguments.no_messages,
