@@ -9,41 +9,9 @@ from hypothesis import strategies as st
 from scrubjay.domain.files import chunks
 from scrubjay.domain.redaction import FORGOTTEN, redact
 from scrubjay.memory.files.child import run_child
-from scrubjay.memory.files.decoding import decode
-from scrubjay.memory.files.markup import markdown
+from scrubjay.memory.files.markup import Page, markdown
 from scrubjay.memory.search.matrix import BLOCK, _best, _Block
 from scrubjay.memory.search.terms import stem, words
-
-SAMPLES = [
-    ("cp1252", "name,city\nJosé,Köln\n"),
-    ("cp1252", "The “price” is £5 – or €6, said Søren’s naïve café.\n"),
-    ("cp1252", "Où est la bibliothèque? À côté de l'église, garçon.\n"),
-    ("cp1252", "¿Dónde está el niño? São João não está aquí.\n"),
-    ("cp1252", "José Müller\nBjørn Åberg\nFrançois Lefèvre\nIñigo Peña\n"),
-    ("cp1250", "Zażółć gęślą jaźń. Właśnie wróciłem z Łodzi.\n"),
-    ("cp1250", "Příliš žluťoučký kůň úpěl ďábelské ódy.\n"),
-    ("cp1254", "İstanbul'da yağmur yağıyor, çocuklar dışarı çıkmıyor.\n"),
-    ("cp1251", "Вчера мы ходили в театр, и спектакль нам очень понравился.\n"),
-    ("cp1253", "Χθες πήγαμε στο θέατρο και η παράσταση μας άρεσε πολύ.\n"),
-    ("cp932", "昨日は友達と一緒に東京の美術館へ行きました。とても楽しかったです。\n"),
-    ("gb18030", "昨天我们去了北京的博物馆，大家都觉得这是一个很有意思的地方。\n"),
-    *(
-        (encoding, "Grüße aus 東京 to all\n")
-        for encoding in ("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
-    ),
-]
-
-
-@pytest.mark.parametrize(("encoding", "text"), SAMPLES)
-def test_text_is_read_in_the_encoding_that_it_was_saved_in(encoding, text):
-    assert decode(text.replace("\n", "\r\n").encode(encoding)) == text
-
-
-@pytest.mark.parametrize(
-    ("declared", "encoding", "text"), [("Shift_JIS", "cp932", "①髙橋さんの手順書"), ("euc-kr", "cp949", "똠 menu")]
-)
-def test_a_declared_encoding_is_read_as_its_windows_superset(declared, encoding, text):
-    assert decode(text.encode(encoding), declared) == text
 
 
 @pytest.mark.parametrize(
@@ -59,7 +27,7 @@ def test_a_declared_encoding_is_read_as_its_windows_superset(declared, encoding,
     ids=["items", "cells", "paragraphs", "never closed", "from Word", "sections"],
 )
 def test_html_is_read_as_a_browser_shows_it(html, text):
-    assert markdown(html) == text
+    assert markdown(Page(html, "html.parser")) == text
 
 
 @given(st.text())

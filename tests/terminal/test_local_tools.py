@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from scrubjay.cli.chat.render import split_finished
 from scrubjay.cli.local import tools as local_tools
-from scrubjay.cli.local.files import compile_glob, decode
+from scrubjay.cli.local.files import compile_glob
 from scrubjay.cli.local.permissions import Permissions
 from scrubjay.cli.local.tools import LocalTools
 from scrubjay.cli.output import printable
@@ -83,6 +83,10 @@ def test_a_deny_holds_however_its_path_is_written(folder, pattern, path):
     assert rules(folder, "unrestricted", deny=[f"read({pattern})"]).decide("read", folder / path) == "deny"
 
 
+def test_a_deny_of_a_links_name_holds_for_a_path_with_dots(folder):
+    assert rules(folder, "unrestricted", deny=["read(alias)"]).decide("read", folder / "src/../alias") == "deny"
+
+
 def test_a_rule_reaches_no_further_than_it_says(folder):
     permissions = rules(folder, allow=["read(../outside.txt)", "write(/src)"], deny=["read(/app.py)"])
     assert permissions.decide("read", folder.parent / "outside.txt") == "allow"
@@ -96,7 +100,7 @@ def test_a_glob_that_could_never_match_is_refused(folder):
         use(folder, "glob", pattern=f"{folder}/**/*.py")
 
 
-@given(st.text("ab *?[]{};$\n", min_size=1, max_size=8).filter(str.strip))
+@given(st.text("ab *?[]{},\\;$\n", min_size=1, max_size=8).filter(str.strip))
 def test_always_allows_that_call_and_no_other(tmp_path_factory, text):
     folder = tmp_path_factory.getbasetemp()
     permissions = rules(folder)
@@ -174,6 +178,7 @@ def test_the_shell_reports_failure_and_is_bounded(folder, monkeypatch):
         ("*.py", "a.py s/b.py s/t/c.py"),
         ("s/*.py", "s/b.py"),
         ("s/**/*.{py,md}", "s/b.py s/t/c.py s/d.md"),
+        ("s/**.py", "s/b.py s/t/c.py"),
         ("[!a].*", "s/b.py s/t/c.py s/d.md"),
     ],
 )
@@ -181,11 +186,10 @@ def test_globs(pattern, matched):
     assert list(filter(compile_glob(pattern).fullmatch, ["a.py", "s/b.py", "s/t/c.py", "s/d.md"])) == matched.split()
 
 
-@given(st.sampled_from([b"", b"\xef\xbb\xbf"]), st.lists(st.sampled_from([b"a", b"\r", b"\n", b"\xc3\xa9", b"\xe9"])))
-def test_text_is_written_back_as_it_was_read(mark, pieces):
-    data = mark + b"".join(pieces)
-    file = decode(data, "file")
-    assert file.encode(file.text) == data
+def test_an_edit_keeps_stray_bytes_and_mixed_line_endings(folder):
+    (folder / "a.txt").write_bytes(b"caf\xc3\xa9\r\nit\x92s\ntea\r\n")
+    use(folder, "edit", path="a.txt", old_string="café\nit\ufffds\ntea", new_string="café\nit\ufffds\nthé")
+    assert (folder / "a.txt").read_bytes() == b"caf\xc3\xa9\r\nit\x92s\nth\xc3\xa9\r\n"
 
 
 @given(st.text(st.characters()))

@@ -12,6 +12,7 @@ from typing import Annotated, Any
 from msgspec import Struct
 
 from scrubjay.context import files
+from scrubjay.domain.encoding import TextFile, decode
 from scrubjay.domain.errors import Forbidden, Invalid, ScrubjayError
 from scrubjay.domain.records import Json
 from scrubjay.domain.text import clean
@@ -62,7 +63,7 @@ def page_of(text: str, start_line: int) -> str:
 
 
 def _read(path: Path, args: Read) -> str:
-    return page_of(files.decode_text(files.read_bytes(path, MAX_FILE_BYTES)), args.start_line) or "(The file is empty.)"
+    return page_of(decode(files.read_bytes(path, MAX_FILE_BYTES)), args.start_line) or "(The file is empty.)"
 
 
 def _write(path: Path, args: Write) -> str:
@@ -78,19 +79,10 @@ def _asks_to_append(given: Json) -> bool:
 
 
 def _edit(path: Path, args: Edit) -> str:
-    raw = files.read_bytes(path, MAX_FILE_BYTES)
-    # Everything else in the file stays as it was saved: its encoding, its mark and its line ends.
-    encoding = files.encoding_of(raw)
-    text, old, new = raw.decode(encoding, "surrogateescape"), args.old_text, args.new_text
-    if "\r\n" in text and "\r" not in old + new and text.count("\r\n") == text.count("\n"):
-        old, new = old.replace("\n", "\r\n"), new.replace("\n", "\r\n")
-    if (count := text.count(old)) != 1:
+    file = TextFile(files.read_bytes(path, MAX_FILE_BYTES))
+    if (count := file.count(args.old_text)) != 1:
         raise Invalid(f"old_text occurs {count} times in it, and must occur once.")
-    try:
-        _replace(path, text.replace(old, new).encode(encoding, "surrogateescape"))
-    except UnicodeEncodeError as error:
-        missing = error.object[error.start]
-        raise Invalid(f"It is saved as {encoding}, which has no {missing!r}. Write the whole file instead.") from None
+    _replace(path, file.replace(args.old_text, args.new_text))
     return f"Changed {args.path}."
 
 

@@ -1,6 +1,5 @@
-"""Reading text files as people really save them, in folders that an agent's code can change at any moment."""
+"""Reading files in folders that an agent's code can change at any moment."""
 
-import codecs
 import os
 import stat
 from collections.abc import Callable, Iterator
@@ -8,15 +7,9 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Generic, TypeVar
 
+from scrubjay.domain.encoding import decode
 from scrubjay.domain.errors import Forbidden, Invalid, TooLarge
 from scrubjay.domain.home import expanded
-
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32-le"),
-    (codecs.BOM_UTF32_BE, "utf-32-be"),
-    (codecs.BOM_UTF16_LE, "utf-16-le"),
-    (codecs.BOM_UTF16_BE, "utf-16-be"),
-)
 
 # Windows has none of these flags.
 _NO_LINK = getattr(os, "O_NOFOLLOW", 0)
@@ -24,24 +17,6 @@ _NO_WAIT = getattr(os, "O_NONBLOCK", 0)  # or opening a pipe would wait for ever
 _FOLDER = getattr(os, "O_PATH", os.O_RDONLY) | getattr(os, "O_DIRECTORY", 0) | _NO_LINK
 
 T = TypeVar("T")
-
-
-def encoding_of(raw: bytes) -> str:
-    """UTF-8, UTF-16 or -32 with a byte order mark, else Windows-1252."""
-    encoding = next((name for mark, name in _MARKS if raw.startswith(mark)), "utf-8")
-    try:
-        raw.decode(encoding)
-    except UnicodeDecodeError:
-        return "cp1252"
-    return encoding
-
-
-def decode_text(raw: bytes) -> str:
-    """Every kind of line end becomes a newline."""
-    text = raw.removeprefix(codecs.BOM_UTF8).decode(encoding_of(raw), "replace")
-    if "\x00" in text:
-        raise Invalid("It is not a text file.")
-    return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
 
 
 def real(path: Path, within: Path | None = None) -> Path:
@@ -96,7 +71,7 @@ def read_bytes(path: Path, limit: int) -> bytes:
 
 
 def read_text(path: Path, limit: int, within: Path | None = None) -> str:
-    return decode_text(read_bytes(real(path, within), limit))
+    return decode(read_bytes(real(path, within), limit))
 
 
 class Unchanged(Generic[T]):

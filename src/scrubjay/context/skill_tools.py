@@ -14,6 +14,7 @@ from scrubjay.context.decoding import unknown
 from scrubjay.context.file_tools import MAX_FILE_BYTES, page_of
 from scrubjay.context.policy import LOAD_SKILL, SHELL
 from scrubjay.context.skill_file import FILE_NAME, Skill
+from scrubjay.domain.encoding import decode
 from scrubjay.domain.errors import Forbidden, Invalid, ScrubjayError
 from scrubjay.domain.text import clean
 from scrubjay.tools.builtin import about, builtin
@@ -59,7 +60,7 @@ def _load(skill: Skill, args: Load) -> str:
             raise Forbidden("It is outside the skill's folder.")
         if any(part.startswith(".") for part in path.relative_to(folder).parts):
             raise Forbidden("Hidden files are not part of a skill.")
-        return page_of(files.decode_text(files.read_bytes(path, MAX_FILE_BYTES)), args.start_line)
+        return page_of(decode(files.read_bytes(path, MAX_FILE_BYTES)), args.start_line)
     except OSError as error:
         raise Invalid(f"{args.file}: {error.strerror}.") from error
     except ScrubjayError as error:

@@ -1,7 +1,6 @@
 """The tool `fetch_webpage`."""
 
 import asyncio
-import codecs
 import re
 from contextlib import suppress
 from functools import partial
@@ -10,6 +9,7 @@ from urllib.parse import urljoin
 
 from msgspec import Struct
 
+from scrubjay.domain.encoding import decode
 from scrubjay.domain.errors import Invalid
 from scrubjay.domain.text import clean
 from scrubjay.tools.addresses import host_of, public_connector
@@ -38,24 +38,8 @@ async def read_up_to(response: "aiohttp.ClientResponse", limit: int) -> tuple[by
     return bytes(body), True
 
 
-def _decoded(body: bytes, charset: str | None) -> str:
-    if body.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        charset = "utf-16"
-    elif body.startswith(codecs.BOM_UTF8):
-        charset = "utf-8-sig"
-    elif not charset and (declared := re.search(rb"(?i)<meta[^>]+charset=[\"']?([\w-]+)", body[:2048])):
-        charset = "utf-8" if declared[1].lower().startswith(b"utf") else declared[1].decode()  # it was read as ASCII
-    try:
-        name = codecs.lookup(charset or "utf-8").name
-        return body.decode("cp1252" if name in ("iso8859-1", "ascii") else name, "replace")  # as browsers do
-    except (LookupError, ValueError):
-        return body.decode("utf-8", "replace")
-
-
 def _markdown(html: str, url: str) -> str:
-    from markdownify import MarkdownConverter
-
-    from scrubjay.memory.files.markup import Page
+    from scrubjay.memory.files.markup import Page, markdown
 
     page = Page(html, "html.parser")
     title = page.title.get_text(strip=True) if page.title else ""
@@ -71,11 +55,7 @@ def _markdown(html: str, url: str) -> str:
             link["href"] = urljoin(url, str(link["href"]))
         except ValueError:
             del link["href"]
-    try:
-        text: str = MarkdownConverter(heading_style="ATX", escape_underscores=False).convert_soup(root)
-    except RecursionError:
-        text = root.get_text("\n")
-    text = re.sub(r"\n{3,}", "\n\n", text).strip()
+    text = markdown(root)
     return f"# {title}\n\n{text}" if title and not text.startswith("# ") else text
 
 
@@ -103,7 +83,7 @@ async def _fetch(settings: WebSettings, call: Invocation, args: Fetch) -> Outcom
         raise Invalid(f"{host} redirects too many times.") from None
     except (aiohttp.ClientError, ValueError) as error:
         raise Invalid(f"Couldn't fetch from {host}: {type(error).__name__}: {error}") from None
-    text = _decoded(body, response.charset)
+    text = await asyncio.to_thread(decode, body, "The page", response.charset)
     if "html" in kind:
         text = await asyncio.to_thread(_markdown, text, str(response.url))
     return Outcome(clean(text) + ("" if whole else f"\n\n[Only the first {len(body)} bytes were read.]"))

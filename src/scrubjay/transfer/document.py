@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec.structs import replace
 
+from scrubjay.domain.encoding import decode
 from scrubjay.domain.errors import Invalid, Malformed
 from scrubjay.domain.records import Json, Value
 from scrubjay.domain.text import parse_json
@@ -40,21 +41,11 @@ class Document(Value, frozen=True):
     scrubjay: Extension = Extension()
 
 
-def as_utf8(raw: bytes) -> bytes:
-    """A shell on Windows writes UTF-16 when output is redirected."""
-    if not raw.startswith((b"\xff\xfe", b"\xfe\xff")):
-        return raw
-    try:
-        return raw.decode("utf-16").encode()
-    except UnicodeError:
-        raise Malformed("it starts as UTF-16 and doesn't go on so") from None
-
-
 def parse_file(raw: bytes) -> Document:
     if raw.startswith(b"PK\x03\x04"):
         raise Invalid("This is a zip archive, not an agent file.")
     try:
-        data = parse_json(as_utf8(raw))
+        data = parse_json(decode(raw, "The agent file"))
         data = parse_json(data) if isinstance(data, str) else data
     except Malformed as error:
         cause = "It is empty." if not raw.strip() else f"It may be cut short, or not be an agent file. {error}"

@@ -1,4 +1,4 @@
-"""Finding, reading and writing the user's files, each in the encoding and line endings that it came with."""
+"""Finding, reading and writing the user's files."""
 
 import codecs
 import os
@@ -6,29 +6,13 @@ import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
 
+from scrubjay.domain.encoding import decode
 from scrubjay.domain.errors import Invalid
 
 MAX_FILE_BYTES = 10 << 20
 
-_MARKS = {codecs.BOM_UTF8: "utf-8", codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
-_NOT_IN_CP1252 = re.compile(rb"[\x81\x8d\x8f\x90\x9d]")
 _SKIPPED_FOLDERS = {".git", ".hg", ".svn", ".venv", "node_modules", "__pycache__"}
-_GLOB_TOKEN = re.compile(r"\*\*/|\*+|\?|\[[^\]]+\]|\{[^{}]*\}|.", re.DOTALL)
-
-
-class TextFile(NamedTuple):
-    text: str = ""
-    mark: bytes = b""
-    encoding: str = "utf-8"
-    crlf: bool = False  # if so, `text` has plain newlines. Mixed endings are left as they are.
-
-    def encode(self, text: str) -> bytes:
-        try:
-            return self.mark + (re.sub(r"\r?\n", "\r\n", text) if self.crlf else text).encode(self.encoding)
-        except UnicodeEncodeError as error:
-            raise Invalid(f"The file is in {self.encoding}, which has no {error.object[error.start]!r}.") from None
 
 
 def read_bytes(path: Path) -> bytes:
@@ -39,30 +23,15 @@ def read_bytes(path: Path) -> bytes:
     return path.read_bytes()
 
 
-def decode(data: bytes, name: object) -> TextFile:
-    mark = next((mark for mark in _MARKS if data.startswith(mark)), b"")
-    encoding = _MARKS.get(mark, "utf-8")
-    try:
-        text = data[len(mark) :].decode(encoding)
-    except UnicodeDecodeError:
-        # Either gives back every byte unchanged, whatever the true encoding is.
-        encoding = "latin-1" if _NOT_IN_CP1252.search(data) else "cp1252"
-        text = data[len(mark) :].decode(encoding)
-    if "\x00" in text:
-        raise Invalid(f"{name} is not a text file.")
-    crlf = 0 < text.count("\r\n") == text.count("\n") and "\r\r\n" not in text
-    return TextFile(text.replace("\r\n", "\n") if crlf else text, mark, encoding, crlf)
-
-
 def read_text(path: Path) -> str:
-    return decode(read_bytes(path), path).text
+    return decode(read_bytes(path), path)
 
 
 def read_stdin() -> str:
     data = sys.stdin.buffer.read(MAX_FILE_BYTES + 1)
     if len(data) > MAX_FILE_BYTES:
         raise Invalid(f"The input is larger than {MAX_FILE_BYTES >> 20} MiB.")
-    return decode(data, "The input").text.rstrip("\n")
+    return decode(data, "The input").rstrip("\n")
 
 
 def stdin_lines() -> Iterator[str]:
@@ -70,7 +39,7 @@ def stdin_lines() -> Iterator[str]:
     for line in sys.stdin.buffer:
         if line.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):  # whose line ends are two bytes
             line += sys.stdin.buffer.read()
-        yield from decode(line, "The input").text.removesuffix("\n").split("\n")
+        yield from decode(line, "The input").removesuffix("\n").split("\n")
 
 
 def write_atomically(path: Path, data: bytes, mode: int = 0o666) -> None:
@@ -113,25 +82,17 @@ def _git_files(root: Path) -> list[str]:
 
 def compile_glob(pattern: str, flags: int = 0) -> re.Pattern[str]:
     """For `fullmatch`. As in .gitignore, `*` stays in one folder, and a pattern with no slash matches at any depth."""
-    start = "" if "/" in pattern else "(?:.*/)?"
+    from wcmatch import glob
+    from wcmatch._wcparse import PatternLimitException
+
+    pattern = pattern.removeprefix("./") if "/" in pattern else f"**/{pattern}"
+    # wcmatch reads a backslash as an escape, expands braces even inside brackets, and takes `**.key` as `*.key`.
+    pattern = re.sub(r"\*\*(?=[^/*])", "**/*", pattern.replace("\\", "\\\\").replace("[{]", "\\{"))
     try:
-        return re.compile(start + _translate(pattern.removeprefix("./")), flags | re.DOTALL)
-    except re.error as error:
-        raise Invalid(f"{pattern!r} is not a glob pattern: {error.msg}.") from None
-
-
-def _translate(pattern: str) -> str:
-    def regex(token: str) -> str:
-        if token.startswith("*"):
-            return {"*": "[^/]*", "**/": "(?:.*/)?"}.get(token, ".*")
-        if len(token) == 1:
-            return "[^/]" if token == "?" else re.escape(token)
-        if token.startswith("{"):
-            return f"(?:{'|'.join(map(_translate, token[1:-1].split(',')))})"
-        members = re.sub(r"([\\\[&~|^])", r"\\\1", token[1:-1])
-        return f"[^{members[1:]}]" if members.startswith("!") else f"[{members}]"
-
-    return "".join(map(regex, _GLOB_TOKEN.findall(pattern)))
+        regexes, _ = glob.translate(pattern, flags=glob.GLOBSTAR | glob.BRACE | glob.DOTGLOB | glob.FORCEUNIX)
+    except PatternLimitException:
+        raise Invalid(f"The braces in {pattern!r} give too many patterns.") from None
+    return re.compile("|".join(regexes), flags)
 
 
 def unified_diff(before: str, after: str, context: int = 2) -> str:

@@ -83,7 +83,8 @@ class Permissions:
                 return True
             if isinstance(subject, Path):
                 # Neither a link nor a file system that ignores case gets round a rule.
-                if any(self._matches(pattern, path, True) for path in (subject, subject.resolve())):
+                spellings = (subject, Path(os.path.normpath(subject)), subject.resolve())
+                if any(self._matches(pattern, path, True) for path in spellings):
                     return True
             elif any(_command_matches(pattern, tail) for tail in _tails(subject)):
                 return True

@@ -13,6 +13,7 @@ from typing import NamedTuple
 from scrubjay.cli.client import Json
 from scrubjay.cli.local import files
 from scrubjay.cli.local.permissions import READING, Permissions
+from scrubjay.domain.encoding import TextFile, decode
 from scrubjay.domain.errors import Invalid
 
 _MAX_RESULT = 30_000
@@ -110,7 +111,9 @@ class LocalTools:
 
     def plan(self, tool: str, arguments: Json) -> Plan:
         if tool == "write":
-            return self._change(arguments["path"], lambda _: arguments["content"], create=True)
+            return self._change(
+                arguments["path"], lambda file: file.replace(file.text, arguments["content"]), create=True
+            )
         if tool == "edit":
             return self._edit(**arguments)
         run: Callable[..., str] = getattr(self, f"_{tool}")
@@ -182,26 +185,25 @@ class LocalTools:
         return shell.run(command, self._folder, min(max(timeout, 1), 3600), self._cancelled)
 
     def _edit(self, path: str, old_string: str, new_string: str, replace_all: bool = False) -> Plan:
-        def replace(text: str) -> str:
-            count = text.count(old_string) if old_string else 0
+        def replace(file: TextFile) -> bytes:
+            count = file.count(old_string)
             if count == 0:
                 raise Invalid(f"old_string is not in {path}. Read the file, and copy the text without line numbers.")
             if count > 1 and not replace_all:
                 raise Invalid(f"old_string is in {path} {count} times. Give more of the text, or set replace_all.")
-            return text.replace(old_string, new_string)
+            return file.replace(old_string, new_string)
 
         return self._change(path, replace, create=False)
 
-    def _change(self, path: str, rewrite: Callable[[str], str], create: bool) -> Plan:
+    def _change(self, path: str, rewrite: Callable[[TextFile], bytes], create: bool) -> Plan:
         target = self._path(path).resolve()
 
         def current() -> bytes | None:
             return None if create and not target.exists() else files.read_bytes(target)
 
         original = current()
-        file = files.decode(original or b"", target)
-        text = rewrite(file.text)
-        data = file.encode(text)
+        file = TextFile(original or b"", target)
+        data = rewrite(file)
 
         def run() -> str:
             if current() != original:
@@ -211,7 +213,7 @@ class LocalTools:
             files.write_atomically(target, data)
             return f"{'Created' if original is None else 'Changed'} {path}."
 
-        return Plan(run, files.unified_diff(file.text, text))
+        return Plan(run, files.unified_diff(file.text, decode(data, "The new text")))
 
 
 def _listing(lines: Iterator[str]) -> str:

@@ -5,12 +5,11 @@ import json
 import re
 import unicodedata
 
+from scrubjay.domain.encoding import decode
 from scrubjay.domain.errors import Invalid
 from scrubjay.domain.text import clean
 from scrubjay.memory.files.child import serve
-from scrubjay.memory.files.decoding import decode
 
-_META_CHARSET = re.compile(rb"<meta[^>]{0,200}?charset\s*=\s*[\"']?([\w-]+)", re.IGNORECASE)
 _JSON_ESCAPE = re.compile(r"\\\\|\\u[dD][89abAB][0-9a-fA-F]{2}(?:\\u[dD][c-fC-F][0-9a-fA-F]{2})?|\\u[0-9a-fA-F]{4}")
 # What fonts draw in place of what was typed: radicals for Han characters, ligatures, and Arabic letters' joined forms.
 _GLYPHS = re.compile("[\u2f00-\u2fd5\ufb00-\ufdff\ufe70-\ufefc]+")
@@ -38,13 +37,6 @@ def _pdf(raw: bytes, most: int) -> str:
     return "\n\n".join(f"[page {number}]\n{text}" for number, text in enumerate(pages, 1) if text)
 
 
-def _html(raw: bytes, charset: str | None) -> str:
-    from scrubjay.memory.files.markup import markdown
-
-    declared = _META_CHARSET.search(raw, 0, 4096)
-    return markdown(decode(raw, charset or (declared[1].decode() if declared else None)))
-
-
 def _unescaped(escape: re.Match[str]) -> str:
     """Many programs write `Zoë` as `Zo\\u00eb` in JSON, where no search for it would look."""
     char: str = json.loads(f'"{escape[0]}"')
@@ -58,7 +50,11 @@ def read(raw: bytes, media_type: str, charset: str | None, most: int) -> str:
     if media_type == "application/pdf" or raw.startswith(b"%PDF-"):
         text = _pdf(raw, most)
     else:
-        text = _html(raw, charset) if media_type == "text/html" else decode(raw, charset)
+        text = decode(raw, "The upload", charset).removesuffix("\x1a")  # the end-of-file mark of DOS
+        if media_type == "text/html":
+            from scrubjay.memory.files.markup import Page, markdown
+
+            text = markdown(Page(text, "html.parser"))
     if media_type in ("application/json", "application/jsonl"):
         text = _JSON_ESCAPE.sub(_unescaped, text)
     if len(text) > most:

@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from bs4 import BeautifulSoup, Declaration, ProcessingInstruction
+from bs4 import BeautifulSoup, Declaration, ProcessingInstruction, Tag
 from markdownify import MarkdownConverter
 
 # The elements whose end tags may be left out: what each start tag ends, and the containers that it can't reach out of.
@@ -35,8 +35,7 @@ class Page(BeautifulSoup):
         return super().handle_starttag(name, *args, **kwargs)
 
 
-def markdown(html: str) -> str:
-    page = Page(html, "html.parser")
+def markdown(page: Tag) -> str:
     for node in page.find_all(string=lambda text: isinstance(text, Declaration | ProcessingInstruction)):
         node.extract()
     for block in page.find_all(_BLOCKS):
