@@ -1,6 +1,5 @@
 """Queries that find a text's copies and remove its last traces."""
 
-import asyncio
 from collections.abc import Callable, Sequence
 from datetime import datetime
 from typing import Any, TypeVar
@@ -21,7 +20,6 @@ from scrubjay.store.outbox import OUTBOX
 from scrubjay.store.runs import RUNS
 from scrubjay.store.schedules import LISTED, SCHEDULES
 from scrubjay.store.sql import IN_PROJECT, Row, Sql, Store, Tx, marks
-from scrubjay.store.sqlite import SqliteDatabase
 from scrubjay.store.table import Table
 
 R = TypeVar("R", bound=Record)
@@ -110,16 +108,11 @@ async def called_on(store: Store, agent_ids: Sequence[str], since: Record) -> li
 
 
 async def unindex(tx: Tx, table: str, id: str) -> None:
-    """Removes a message's or passage's entry and vector. FTS5 would otherwise keep its terms until the next merge."""
-    option = "INSERT INTO search_terms (search_terms, rank) VALUES ('secure-delete', ?)"
+    """Removes a message's or passage's entry and vector."""
     source = f"{table.removesuffix('s')}_seq = (SELECT seq FROM {table} WHERE id = ?)"
     if table == "messages":
         await tx.rows(f"DELETE FROM unindexed_messages WHERE {source}", id)
-    if tx.dialect == "sqlite":
-        await tx.rows(option, 1)
     await tx.rows(f"DELETE FROM search_entries WHERE {source}", id)
-    if tx.dialect == "sqlite":
-        await tx.rows(option, 0)
 
 
 async def rewrite(tx: Tx, table: Table[R], ids: Sequence[str], change: Callable[[R], R]) -> None:
@@ -154,13 +147,4 @@ async def rewrite_prompts(tx: Tx, views: Sequence[Row], heads: Sequence[Row], ch
 
 async def empty_log(store: Store) -> bool:
     """Whether no earlier copy of a page is left in a write-ahead log. PostgreSQL's is not ours to empty."""
-    db = store.db
-    if not isinstance(db, SqliteDatabase):
-        return False
-    log = db.path and db.path.resolve().with_name(f"{db.path.resolve().name}-wal")
-    for _ in range(100):  # a long read holds the log for as long as it lasts
-        await db.outside_transaction("PRAGMA wal_checkpoint(TRUNCATE)")
-        if not log or not log.exists() or not log.stat().st_size:
-            return True
-        await asyncio.sleep(0.1)
-    return False
+    return await store.db.wipe()

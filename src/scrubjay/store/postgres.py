@@ -230,6 +230,9 @@ class PostgresDatabase:
         call_back(tx.callbacks)
         return result
 
+    async def wipe(self) -> bool:
+        return False  # old rows and the write-ahead log are the PostgreSQL server's to recycle
+
     def listen(self, topic: str, listener: Callable[[str], object]) -> None:
         self.notices.listeners[topic].append(listener)
 

@@ -115,6 +115,12 @@ class Database(Protocol):
         The one error after which something may have been written is `Unconfirmed`.
         """
 
+    async def wipe(self) -> bool:
+        """Removes what was deleted or overwritten from the database's files, and returns whether it could.
+
+        A `write` that deletes a record or changes secrets does this by itself before it returns.
+        """
+
     def listen(self, topic: str, listener: Callable[[str], object]) -> None:
         """Notices only save waiting: one can be lost, so a listener also looks for work now and then."""
 

@@ -7,6 +7,7 @@ writers come one at a time, COMMIT skips the thread too, as the hand-over would 
 
 import asyncio
 import os
+import threading
 import time
 from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Sequence
@@ -19,6 +20,7 @@ from typing import Any, TypeVar, cast
 import apsw
 
 from scrubjay.domain.errors import ConfigError, Malformed, Unavailable
+from scrubjay.store import wiping
 from scrubjay.store.cache import MAX_BYTES, NO_CACHE, Cache, triggers
 from scrubjay.store.ownership import FileOwnership
 from scrubjay.store.sql import Dangling, Dialect, Duplicate, Row, Tx, call_back
@@ -122,6 +124,8 @@ class _Write:
         self.callbacks: list[Callable[[], object]] = []
         self.result: Any = None
         self.error: Exception | None = None
+        self.deletes = False
+        self.wipe: asyncio.Task[bool] | None = None
 
     def settle(self, failure: Exception | None) -> None:
         error = self.error or failure
@@ -144,7 +148,10 @@ class SqliteDatabase:
         self.listeners: defaultdict[str, list[Callable[[str], object]]] = defaultdict(list)
         self._waiting: list[_Write] = []
         self._committing: asyncio.Task[None] | None = None
-        self._writing = False  # the writer is inside a transaction
+        self._writing = False  # the writer is inside a transaction, or a wipe has it
+        self._writer_lock = asyncio.Lock()
+        self._deleted = False  # by the work that is being applied
+        self._wiper = wiping.Wiper(self._empty_log)
         self._commit_seconds = 0.0  # a running mean, like the next
         self._group_size = 1.0
         self._committer = ThreadPoolExecutor(1, "sqlite-commit")
@@ -186,7 +193,11 @@ class SqliteDatabase:
         """Needs the tables, so it comes after the migrations."""
         self.cache = Cache(MAX_BYTES)
         self.writer.create_scalar_function("changed", cast(Any, self.cache.change), 2)
-        _run(self.writer, ";".join(triggers("changed")))
+        self.writer.create_scalar_function("deleted", self._note_delete, 0)
+        _run(self.writer, ";".join([*triggers("changed"), *wiping.triggers(self.writer, "deleted")]))
+
+    def _note_delete(self, *_: object) -> None:
+        self._deleted = True
 
     async def read(self, query: str, args: Sequence[Any], *, slow: bool = False) -> Sequence[Row]:
         if slow and self.path:
@@ -207,28 +218,47 @@ class SqliteDatabase:
         if self._committing is None:
             self._committing = asyncio.create_task(self._commit_waiting())
         result: T = await write.done
+        if write.wipe:
+            await self._wiper.wait(write.wipe)
         return result
 
-    async def outside_transaction(self, statement: str) -> None:
-        """Runs what SQLite refuses inside a transaction, such as a checkpoint."""
-        while self._committing:
-            await asyncio.wait([self._committing])
-        _run(self.writer, statement)
+    async def wipe(self) -> bool:
+        return await self._wiper.wait(self._wiper.request()) if self.path else True
+
+    async def _empty_log(self) -> None:
+        """Commits go on until the scans that came earlier have ended. Later scans wait."""
+        loop, done = asyncio.get_running_loop(), threading.Event()
+        checkpoint = partial(self.writer.wal_checkpoint, "main", apsw.SQLITE_CHECKPOINT_TRUNCATE)
+        scans_ended = loop.run_in_executor(self._scanner, bool)
+        self._scanner.submit(done.wait)
+        try:
+            await scans_ended
+            async with self._writer_lock:
+                self._writing = True
+                try:
+                    await loop.run_in_executor(self._committer, checkpoint)
+                finally:
+                    self._writing = False
+        finally:
+            done.set()
 
     async def _commit_waiting(self) -> None:
         try:
             while self._waiting:
-                group, self._waiting = self._waiting, []
-                failure = None
-                try:
-                    await self._commit(group)
-                except Exception as error:
-                    failure = error
-                    with suppress(apsw.Error):
-                        self.writer.execute("ROLLBACK")
-                self._writing = False
+                async with self._writer_lock:
+                    group, self._waiting = self._waiting, []
+                    failure = None
+                    try:
+                        await self._commit(group)
+                    except Exception as error:
+                        failure = error
+                        with suppress(apsw.Error):
+                            self.writer.execute("ROLLBACK")
+                    self._writing = False
                 self.cache.settle()
                 for write in group:
+                    if write.deletes and self.path and not failure:
+                        write.wipe = self._wiper.request()
                     write.settle(failure)
         finally:
             self._committing = None
@@ -268,12 +298,13 @@ class SqliteDatabase:
         """Runs one writer's work to its end. If it fails, the rest of its group still commits."""
         if not alone:
             _run(self.writer, "SAVEPOINT work")
+        self._deleted = False
         try:
             steps = write.work(_Transaction(self, write.project, write.callbacks)).__await__()
             steps.send(None)
             steps.throw(RuntimeError("A transaction may await nothing but its own queries."))
         except StopIteration as stop:
-            write.result = stop.value
+            write.result, write.deletes = stop.value, self._deleted
         except Exception as error:
             # A full disk ends the whole transaction, not just one statement.
             if alone or not self.writer.in_transaction:
@@ -289,6 +320,7 @@ class SqliteDatabase:
     async def close(self) -> None:
         while self._committing:
             await asyncio.wait([self._committing])
+        await self._wiper.close()
         self._committer.shutdown()
         self._scanner.shutdown()
         for connection in (self._slow_reader, self._reader, self.writer):
