@@ -83,7 +83,7 @@ def test_duplicates_are_listed_and_merged(server, client, new_agent):
         client.agents.passages.create(agent.id, text=text, tags=[tag])
     [group] = json.loads(server.run("duplicates", agent.id, "--json").stdout)
     assert [passage["tags"] for passage in group] == [["b"], ["a"]]
-    assert server.run("duplicates", agent.id, "--merge").returncode == 0
+    assert server.run("duplicates", agent.id, "--merge-ids", *[passage["id"] for passage in group]).returncode == 0
     assert [each.tags for each in client.agents.passages.list(agent.id)] == [["b", "a"], ["c"], ["d"], ["e"]]
     assert texts(client.passages.search(query="tea", agent_id=agent.id, tags=["a"])) == [group[0]["text"]]
 

@@ -21,13 +21,12 @@ from scrubjay.store import archives, blocks, conversations
 from scrubjay.store.agents import AGENTS
 from scrubjay.store.conversations import CONVERSATIONS
 from scrubjay.store.messages import MESSAGES
-from scrubjay.store.paging import Where
 from scrubjay.store.sql import Sql, Tx
 
 
 async def _metadata(sql: Sql, conversation: Conversation, compiled_at: datetime) -> str:
     archive = await archives.of_agent(sql, conversation.agent_id)
-    archived = await archives.PASSAGES.count(sql, Where("archive_id = ?", archive.id)) if archive else 0
+    archived = await archives.count_passages(sql, archive.id) if archive else 0
     recalled = await conversations.count_out_of_context(sql, conversation.id)
     lines = [
         f"AGENT_ID: {conversation.agent_id}",

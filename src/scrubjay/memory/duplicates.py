@@ -1,24 +1,27 @@
-"""Finds passages that say nearly the same, and merges them."""
+"""Finds passages that say the same or nearly so, merges them, and undoes merges."""
 
 import asyncio
 import math
 import re
 import time
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 
 from msgspec.structs import replace
 
 from scrubjay.domain.archives import Archive, Passage
 from scrubjay.domain.errors import Invalid
-from scrubjay.domain.records import micros, new_id, now
+from scrubjay.domain.merges import Merge, Unmerged, disagree, statement
+from scrubjay.domain.records import Json, micros, new_id, now
+from scrubjay.domain.search import Document
 from scrubjay.memory.archives import add_passages
-from scrubjay.memory.search.indexing import LOCAL
+from scrubjay.memory.search import indexing
 from scrubjay.memory.search.meaning import Meaning
 from scrubjay.memory.search.terms import is_latin, stem, words
 from scrubjay.store import archives as archive_store
-from scrubjay.store import search_scopes, search_vectors
+from scrubjay.store import erasing, merges, search_scopes, search_vectors
 from scrubjay.store.archives import PASSAGES
+from scrubjay.store.merges import MERGES
 from scrubjay.store.paging import Page
 from scrubjay.store.sql import Store, Tx
 
@@ -82,8 +85,27 @@ def _group(passages: Sequence[Passage], vectors: dict[int, bytes], similarity: f
     return list(groups.values())
 
 
-async def find_duplicates(store: Store, meaning: Meaning, archive_id: str, similarity: float) -> list[list[Passage]]:
-    """In each group the longest passage comes first, as the one to keep."""
+def group_same(passages: Sequence[Passage]) -> list[list[Passage]]:
+    """Groups that lose nothing by a merge: their passages say the same, and agree in metadata."""
+    groups: dict[Hashable, tuple[Json, list[Passage]]] = {}
+    for passage in passages:
+        key = statement(passage)
+        if key in groups and disagree(groups[key][0], passage.metadata):
+            key = key, repr(sorted(passage.metadata.items()))
+        metadata, group = groups.setdefault(key, ({}, []))
+        metadata |= passage.metadata
+        group.append(passage)
+    return [group for _, group in groups.values() if len(group) > 1]
+
+
+async def find_same(store: Store, archive_id: str) -> list[list[Passage]]:
+    """In each group the oldest passage comes first, as the one to keep."""
+    passages = await archive_store.page_passages(store, archive_id, Page(limit=MOST_COMPARED))
+    return await asyncio.to_thread(group_same, passages[::-1])
+
+
+async def find_similar(store: Store, meaning: Meaning, archive_id: str, similarity: float) -> list[list[Passage]]:
+    """In each group the longest passage comes first. They may differ in meaning, so someone has to read them."""
     passages = await archive_store.page_passages(store, archive_id, Page(limit=MOST_COMPARED))
     passages.sort(key=lambda passage: -len(passage.text))
     scopes = await search_scopes.find(store, "archive", [archive_id])
@@ -91,7 +113,7 @@ async def find_duplicates(store: Store, meaning: Meaning, archive_id: str, simil
     if scopes and meaning.storable:
         [scope] = await meaning.catch_up(scopes, time.monotonic() + 10)
         stored = await search_vectors.of_passages(store, scope, [passage.id for passage in passages])
-        english = scope.model == LOCAL and meaning.embedders.local_is_english
+        english = scope.model == indexing.LOCAL and meaning.embedders.local_is_english
         for index, passage in enumerate(passages):
             if passage.id in stored and (not english or is_latin(passage.text)):
                 vectors[index] = stored[passage.id]
@@ -100,22 +122,48 @@ async def find_duplicates(store: Store, meaning: Meaning, archive_id: str, simil
 
 async def merge(tx: Tx, archive: Archive, ids: Sequence[str], text: str | None = None) -> Passage:
     """Keeps the first passage, with the tags and metadata of all. With a new `text`, a new passage replaces them."""
-    locked = {id: await PASSAGES.lock(tx, id) for id in sorted(set(ids))}
+    locked = {id: await merges.lock_listed(tx, archive.id, id) for id in sorted(set(ids))}
     passages = [locked[id] for id in dict.fromkeys(ids)]
     if len(passages) < 2:
         raise Invalid("Name at least two passages to merge.")
-    if stray := next((passage for passage in passages if passage.archive_id != archive.id), None):
-        raise PASSAGES.missing(stray.id)
+    first = passages[0]
     tags = tuple(dict.fromkeys(tag for passage in passages for tag in passage.tags))
     metadata = {key: value for passage in reversed(passages) for key, value in passage.metadata.items()}
-    kept = replace(passages[0], tags=tags, metadata=metadata, updated_at=now())
-    reworded = text is not None and text != kept.text
-    for passage in passages[0 if reworded else 1 :]:
-        await PASSAGES.delete(tx, passage.id)
-    if text is not None and reworded:
-        earliest = min((passage.created_at for passage in passages), key=micros)
-        return (await add_passages(tx, archive, [replace(kept, id=new_id("passage"), text=text, created_at=earliest)]))[
-            0
-        ]
-    await archive_store.update_passage(tx, kept)
+    kept = replace(first, tags=tags, metadata=metadata, updated_at=now())
+    if text is None or text == first.text:
+        before = Unmerged(first.tags, first.metadata, first.updated_at)
+        await archive_store.update_passage(tx, kept)
+    else:
+        before, earliest = None, min((passage.created_at for passage in passages), key=micros)
+        [kept] = await add_passages(tx, archive, [replace(kept, id=new_id("passage"), text=text, created_at=earliest)])
+    hidden = tuple(passage.id for passage in passages if passage.id != kept.id)
+    for id in hidden:
+        await erasing.unindex(tx, "passages", id)
+    await merges.hide(tx, hidden, kept.id)
+    record = Merge(id=new_id("merge"), archive_id=archive.id, passage_id=kept.id, merged_ids=hidden, before=before)
+    await MERGES.insert(tx, record)
     return kept
+
+
+async def unmerge(tx: Tx, archive: Archive, passage_id: str) -> list[Passage]:
+    """Undoes the newest merge into the passage. Returns its passages as they were, less any deleted since."""
+    kept = await merges.lock_listed(tx, archive.id, passage_id)
+    if (record := await merges.newest(tx, kept.id)) is None:
+        raise Invalid(f"There is no merge into {kept.id} to undo.")
+    back, documents = [], []
+    for id in record.merged_ids:
+        if (seq := await merges.reveal(tx, id)) is not None:
+            back.append(passage := await PASSAGES.get(tx, id))
+            documents.append(Document(seq, passage.text, passage.created_at))
+    if not (back or record.before):
+        raise Invalid(f"The passages that {kept.id} replaced have all been deleted.")
+    if documents:
+        await indexing.index(tx, "archive", archive.id, archive.embedding, documents)
+    await MERGES.delete(tx, record.id)
+    if (before := record.before) is None:
+        await erasing.unindex(tx, "passages", kept.id)
+        await PASSAGES.delete(tx, kept.id)
+        return back
+    kept = replace(kept, tags=before.tags, metadata=before.metadata, updated_at=before.updated_at)
+    await archive_store.update_passage(tx, kept)
+    return [kept, *back]

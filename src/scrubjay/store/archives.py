@@ -9,6 +9,7 @@ from scrubjay.store.sql import Sql, Tx, marks, value
 from scrubjay.store.table import Table
 
 _SHED = 500
+UNMERGED = "merged_into IS NULL"  # the others are kept only so that their merge can be undone
 
 ARCHIVES = Table("archives", Archive, "Archive", {"name": lambda a: a.name})
 PASSAGES = Table("passages", Passage, "Passage", {"archive_id": lambda p: p.archive_id, "file_id": lambda p: p.file_id})
@@ -54,8 +55,9 @@ async def insert_passages(tx: Tx, passages: Sequence[Passage]) -> list[int]:
 
 
 async def update_passage(tx: Tx, passage: Passage) -> None:
-    """For a change that leaves its text alone, and takes no tag away."""
+    """For a change that leaves its text alone."""
     await PASSAGES.update(tx, passage)
+    await tx.rows("DELETE FROM passage_tags WHERE passage_seq = (SELECT seq FROM passages WHERE id = ?)", passage.id)
     await tx.many(
         "INSERT INTO passage_tags SELECT seq, CAST(? AS TEXT) FROM passages WHERE id = ? ON CONFLICT DO NOTHING",
         [(tag, passage.id) for tag in passage.tags],
@@ -64,7 +66,11 @@ async def update_passage(tx: Tx, passage: Passage) -> None:
 
 async def page_passages(sql: Sql, archive_id: str, page: Page, containing_text: str | None = None) -> list[Passage]:
     where = Where().narrow("archive_id = ?", archive_id).contains(json_field(sql, "text"), containing_text)
-    return await PASSAGES.page(sql, page, where)
+    return await PASSAGES.page(sql, page, where.add(UNMERGED))
+
+
+async def count_passages(sql: Sql, archive_id: str) -> int:
+    return await PASSAGES.count(sql, Where(f"archive_id = ? AND {UNMERGED}", archive_id))
 
 
 async def shed_passages(tx: Tx, condition: str, *args: object) -> bool:

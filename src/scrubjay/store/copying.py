@@ -50,7 +50,9 @@ async def copy_store(source: SqliteDatabase, target: Database) -> dict[str, int]
                 raise Invalid(f"The target already has {table.name}. Copy into a database that no server has used.")
         # What a trigger would add is among the rows to be copied already.
         await tx.script("".join(f"ALTER TABLE {table.name} DISABLE TRIGGER USER;" for table in tables))
+        await tx.script("SET CONSTRAINTS ALL DEFERRED")  # a row may refer to a later one of its own table
         written = {table.name: await _write(source, tx, table) for table in tables}
+        await tx.script("SET CONSTRAINTS ALL IMMEDIATE")
         await tx.script("".join(f"ALTER TABLE {table.name} ENABLE TRIGGER USER;" for table in tables))
         for table in tables:
             if await _read_back(tx, table) != written[table.name]:

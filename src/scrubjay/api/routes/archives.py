@@ -21,7 +21,7 @@ from scrubjay.memory.archives import (
     own_archive,
     shed_archive,
 )
-from scrubjay.store import archives
+from scrubjay.store import archives, merges
 from scrubjay.store.agents import AGENTS
 from scrubjay.store.archives import ARCHIVES, PASSAGES
 from scrubjay.store.paging import Page
@@ -142,20 +142,47 @@ async def remove_passage(call: Call, archive_id: str, passage_id: str) -> Respon
 
 @router.get("/archives/{archive_id}/duplicates")
 async def list_duplicates(
-    call: Call, archive_id: str, similarity: Annotated[float, Meta(ge=0.5, le=1)] = 0.92
+    call: Call, archive_id: str, similarity: Annotated[float, Meta(ge=0.5, le=1)] = 0.92, exact: bool = False
 ) -> list[list[Json]]:
-    """Groups of passages that say nearly the same. The first of each is the one to keep."""
+    """Groups of passages that read alike, and may differ in meaning. With `exact`, of those that say the same."""
     archive = await ARCHIVES.get(call.store, archive_id)
-    found = await duplicates.find_duplicates(call.store, call.runtime.memory.meaning, archive_id, similarity)
+    if exact:
+        found = await duplicates.find_same(call.store, archive_id)
+    else:
+        found = await duplicates.find_similar(call.store, call.runtime.memory.meaning, archive_id, similarity)
     return [passages_json(call, archive, group) for group in found]
 
 
 @router.post("/archives/{archive_id}/passages/merge")
 async def merge_passages(call: Call, archive_id: str, body: Merge) -> Json:
-    """Keeps the first passage, with the tags of all, and deletes the others."""
+    """Keeps the first passage, with the tags of all, and hides the others until the merge is undone."""
     archive = await ARCHIVES.get(call.store, archive_id)
     kept = await call.store.write(lambda tx: duplicates.merge(tx, archive, body.passage_ids, body.text))
     return passages_json(call, archive, [kept])[0]
+
+
+@router.get("/archives/{archive_id}/merges")
+async def list_merges(call: Call, archive_id: str, page: Page) -> list[Json]:
+    """The merges that can be undone, each with the passages that it hid."""
+    archive = await ARCHIVES.get(call.store, archive_id)
+    found = await merges.page(call.store, archive_id, page)
+    hidden = await PASSAGES.by_ids(call.store, [id for merge in found for id in merge.merged_ids])
+    return [
+        {
+            "id": merge.id,
+            "created_at": merge.created_at,
+            "passage_id": merge.passage_id,
+            "merged": passages_json(call, archive, [hidden[id] for id in merge.merged_ids if id in hidden]),
+        }
+        for merge in found
+    ]
+
+
+@router.post("/archives/{archive_id}/passages/{passage_id}/unmerge")
+async def unmerge_passage(call: Call, archive_id: str, passage_id: str) -> list[Json]:
+    """Undoes the newest merge into a passage, and returns that merge's passages as they were."""
+    archive = await ARCHIVES.get(call.store, archive_id)
+    return passages_json(call, archive, await call.store.write(lambda tx: duplicates.unmerge(tx, archive, passage_id)))
 
 
 @router.post(_OWN)

@@ -12,8 +12,6 @@ from scrubjay.engine import history
 from scrubjay.memory.prompt import render_rules
 from scrubjay.memory.prompt_history import message_tokens
 from scrubjay.store import archives, messages
-from scrubjay.store.archives import PASSAGES
-from scrubjay.store.paging import Where
 
 router = Router("/v1")
 
@@ -78,7 +76,7 @@ async def context_window(call: Call, agent_id: str, conversation_id: str = "defa
         "context_window_size_max": ctx.context_window,
         "context_window_size_current": draft.tokens,
         "num_messages": len(listed) + bool(summary) + 1,
-        "num_archival_memory": await PASSAGES.count(call.store, Where("archive_id = ?", archive.id)) if archive else 0,
+        "num_archival_memory": await archives.count_passages(call.store, archive.id) if archive else 0,
         "num_recall_memory": await messages.count_in_log(call.store, ahead.conversation.id),
         "system_prompt": system.strip(),
         "num_tokens_system": _tokens(system),
