@@ -19,13 +19,14 @@ from scrubjay.domain.conversations import Conversation
 from scrubjay.domain.deliveries import check_url
 from scrubjay.domain.errors import Invalid, ScrubjayError
 from scrubjay.domain.events import Finished
-from scrubjay.domain.messages import Decision, new_message
+from scrubjay.domain.messages import Decider, new_message
 from scrubjay.domain.navigation import Edge
 from scrubjay.domain.records import new_id
 from scrubjay.domain.runs import Delivery, TurnOptions
 from scrubjay.domain.text import clean
 from scrubjay.domain.turn_events import TurnEvent, turn_events
 from scrubjay.engine.agents import create_agent
+from scrubjay.engine.approvals import decision
 from scrubjay.engine.feed import TurnResult
 from scrubjay.engine.handlers import Handler
 from scrubjay.engine.inbox import conversation_for
@@ -34,7 +35,6 @@ from scrubjay.runtime import Runtime as Parts
 from scrubjay.runtime import open_runtime
 from scrubjay.store import blocks
 from scrubjay.store.agents import AGENTS
-from scrubjay.store.messages import MESSAGES
 from scrubjay.store.sql import Tx
 from scrubjay.tools.function_tools import function_tool
 from scrubjay.tools.ready import ReadyTool
@@ -206,8 +206,7 @@ class Runtime:
         reason = None if reason is None else _text(reason, "`reason`")
         if (pending := (await self._conversation(ctx)).pending) is None:
             raise Invalid("No tool call is currently awaiting approval.")
-        waiting = (await MESSAGES.get(self._store, pending.message_id)).awaiting
-        answer = new_message("approval", [Decision(call_id, approve, reason) for call_id in waiting])
+        answer = await decision(self._store, pending.message_id, approve, reason, Decider("python"))
         return await (await self._started()).run_agent_turn(ctx, [answer])
 
     async def cancel(self, ctx: RunContext) -> bool:

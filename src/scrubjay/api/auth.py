@@ -12,7 +12,8 @@ from starlette.requests import Request
 from scrubjay.api.routing import Route
 from scrubjay.api.token_scope import check_token
 from scrubjay.domain.errors import Forbidden, Malformed, TooMany, Unauthorized
-from scrubjay.domain.keys import KEY_PREFIX, NAME_PATTERN, TOKEN_PREFIX, ApiKey, digest_of
+from scrubjay.domain.keys import KEY_PREFIX, NAME_PATTERN, TOKEN_PREFIX, AccessToken, ApiKey, digest_of
+from scrubjay.domain.messages import Decider
 from scrubjay.domain.records import DEFAULT_PROJECT, now
 from scrubjay.store import keys
 from scrubjay.store.rates import Rates
@@ -28,6 +29,12 @@ class Caller:
     admin: bool = False
     read_only: bool = False
     key_id: str | None = None
+    token: AccessToken | None = None  # a browser's
+
+    @property
+    def decider(self) -> Decider:
+        """How an approval records this caller."""
+        return Decider("admin") if self.admin else Decider("token" if self.token else "key", self.name)
 
 
 ADMIN = Caller("api", admin=True)
@@ -96,7 +103,7 @@ class Gate:
         if key:
             await self._use(key)
         await check_token(token, request, route, self._store.within(token.project))
-        return Caller(token.id, token.project)
+        return Caller(token.id, token.project, token=token)
 
     async def _use(self, key: ApiKey) -> None:
         if key.revoked_at:

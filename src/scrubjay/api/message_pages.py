@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from scrubjay.api.routing import Call
 from scrubjay.api.system_messages import filled_in
+from scrubjay.api.token_view import TokenView
 from scrubjay.api.wire.messages import DEFAULT_VIEW, MessageType, View, message_json
 from scrubjay.domain.messages import Role
 from scrubjay.domain.records import Json
@@ -38,7 +39,8 @@ async def message_page(
     roles = {role for kind in view.include_return_message_types or () for role in _ROLES.get(kind, ("assistant",))}
     shown: list[Json] = []
     async for batch in history.walk(call.store, sources, history.only(call.store, sorted(roles), group_id, step), page):
-        for message in await filled_in(call, batch):
+        token = call.caller.token
+        for message in TokenView(token).messages(batch) if token else await filled_in(call, batch):
             items = message_json(message, view)
             shown += items if page.order == "asc" else reversed(items)
             if len(shown) >= page.limit:

@@ -2,20 +2,29 @@
 
 import asyncio
 import hashlib
+import logging
 import time
 from collections.abc import Sequence
+from functools import partial
 
+from msgspec.structs import replace
 from starlette.responses import Response
 
 from scrubjay.api.errors import failure_response
 from scrubjay.api.routing import Call, json_response
 from scrubjay.api.sse import disconnection
+from scrubjay.api.token_sends import check_send
+from scrubjay.api.token_view import TokenView
 from scrubjay.api.wire.sending import SendBody, failure_of, reply_json
-from scrubjay.domain.errors import Busy, Malformed, TooMany
+from scrubjay.context.run_context import RunContext
+from scrubjay.domain.errors import Busy, Invalid, Malformed, NotFound, TooMany
 from scrubjay.domain.messages import Message
 from scrubjay.domain.runs import ContextRequest, Entry
+from scrubjay.engine.approvals import ALL_RIGHTS
 from scrubjay.engine.feed import RunHandle, TurnResult
 from scrubjay.tools.addresses import check_url, host_of
+
+log = logging.getLogger(__name__)
 
 MAX_KEY_CHARS = 255
 
@@ -47,10 +56,21 @@ def key_of(call: Call, messages: Sequence[Message], otid: str | None = None) -> 
     return key
 
 
+async def _context(call: Call, wanted: ContextRequest, messages: Sequence[Message]) -> RunContext:
+    try:
+        # An answer goes on with the paused run's model, so the agent needs none of its own.
+        return await call.runtime.contexts.build(call.store, wanted, need_model=messages[0].role != "approval")
+    except (Invalid, NotFound) as error:
+        if call.caller.token is None:
+            raise
+        log.warning("%s can't take a turn: %s", wanted.agent, error)
+        raise Invalid("The agent can't take a turn. The server's log has the cause.") from None
+
+
 async def submit(
     call: Call, agent_id: str, conversation_id: str | None, body: SendBody, *, blocking: bool
 ) -> RunHandle:
-    request, messages = call.request, body.stored_messages()
+    request, messages = call.request, body.stored_messages(call.caller.decider)
     options, key = body.options(admin=call.caller.admin), key_of(call, messages, body.otid)
     if body.callback_url:
         host_of(body.callback_url)
@@ -65,13 +85,17 @@ async def submit(
         entry=entry,
         thinking=body.thinking,
     )
-    ctx = await call.runtime.contexts.build(call.store, wanted)
+    ctx, rights = await _context(call, wanted, messages), ALL_RIGHTS
+    if token := call.caller.token:
+        rights = check_send(token, ctx, messages, options)
+        options = replace(options, shadow_tools=False)
+    engine_submit = partial(call.runtime.engine.submit, ctx, messages, options, rights=rights)
     if key or not blocking:  # other replies start at once, so there is no telling that one was lost
-        return await call.runtime.engine.submit(ctx, messages, options, key=key)
+        return await engine_submit(key=key)
     fingerprint = hashlib.sha256(request.scope["raw_path"] + await request.body()).hexdigest()[:32]
     resend = not _refusals.take(fingerprint) and request.headers.get("x-stainless-retry-count", "0") != "0"
     try:
-        return await call.runtime.engine.submit(ctx, messages, options, fingerprint=fingerprint, resend=resend)
+        return await engine_submit(fingerprint=fingerprint, resend=resend)
     except (Busy, TooMany):
         _refusals.add(fingerprint)
         raise
@@ -98,6 +122,9 @@ async def attend(call: Call, handle: RunHandle) -> TurnResult:
 
 async def blocking_reply(call: Call, handle: RunHandle, body: SendBody) -> Response:
     result = await attend(call, handle)
-    if failure := failure_of(result.run):
-        return failure_response(failure.kind, failure.message, failure.status, run_id=result.run.id)
-    return json_response(reply_json(result.run, result.messages, body))
+    run, messages = result.run, result.messages
+    if token := call.caller.token:
+        run, messages = TokenView.run(run), TokenView(token).messages(messages)
+    if failure := failure_of(run):
+        return failure_response(failure.kind, failure.message, failure.status, run_id=run.id)
+    return json_response(reply_json(run, messages, body))

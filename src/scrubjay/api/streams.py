@@ -3,10 +3,12 @@
 from collections.abc import AsyncGenerator
 
 from scrubjay.api.sse import DONE, EventStream, frames
+from scrubjay.api.token_view import TokenView
 from scrubjay.api.wire.messages import View, aspect_json, piece_json
 from scrubjay.api.wire.sending import error_json, failure_of, stop_json, usage_json
 from scrubjay.domain.errors import Gone, ScrubjayError
 from scrubjay.domain.events import Event, Finished, Piece
+from scrubjay.domain.keys import AccessToken
 from scrubjay.domain.records import Json, new_id, now
 from scrubjay.domain.runs import Run, RunError
 from scrubjay.engine.feed import RunHandle
@@ -34,19 +36,23 @@ def _frames(event: Event, run_id: str, view: View) -> bytes:
     return frames(shown)
 
 
-async def _chunks(handle: RunHandle, view: View, after: int, pings: bool) -> AsyncGenerator[bytes, None]:
+async def _chunks(
+    handle: RunHandle, view: View, token: AccessToken | None, after: int, pings: bool
+) -> AsyncGenerator[bytes, None]:
     run_id = handle.run.id
     if pings:
         yield frames([_ping(run_id)])
     try:
         async for batch in handle.batches(after, PING_SECONDS):
             if batch:
-                yield b"".join([_frames(event, run_id, view) for event in batch])
+                shown = TokenView(token).events(batch) if token else batch
+                yield b"".join([_frames(event, run_id, view) for event in shown])
             else:
                 yield frames([_ping(run_id)] if pings else [])
     except ScrubjayError as error:
         # The run may well go on, so there is no stop reason: the client can rejoin it.
-        cause = error_json(run_id, RunError("interrupted", str(error))) | {"error_type": "stream_incomplete"}
+        reason = "The stream was interrupted. Rejoin it." if token else str(error)
+        cause = error_json(run_id, RunError("interrupted", reason)) | {"error_type": "stream_incomplete"}
         yield frames([cause], b"error") + DONE
 
 
@@ -56,5 +62,7 @@ async def check_kept(sql: Sql, run: Run, after: int = 0) -> None:
         raise Gone(f"The stream of {run.id} has expired. Its messages are at /v1/runs/{run.id}/messages.")
 
 
-def run_stream(handle: RunHandle, view: View, *, after: int = 0, pings: bool = True) -> EventStream:
-    return EventStream(_chunks(handle, view, after, pings))
+def run_stream(
+    handle: RunHandle, view: View, token: AccessToken | None, *, after: int = 0, pings: bool = True
+) -> EventStream:
+    return EventStream(_chunks(handle, view, token, after, pings))

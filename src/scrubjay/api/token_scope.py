@@ -16,6 +16,13 @@ from scrubjay.store.sql import Sql
 _AGENT, _CONVERSATION, _RUN = "/v1/agents/{agent_id}", "/v1/conversations/{conversation_id}", "/v1/runs/{run_id}"
 _BLOCKS, _PASSAGES = f"{_AGENT}/core-memory/blocks", f"{_AGENT}/archival-memory"
 
+# `approve` opens these too, for a request that holds an answer and nothing else.
+_SENDS = [
+    f"POST {_AGENT}/messages",
+    f"POST {_AGENT}/messages/stream",
+    f"POST {_AGENT}/messages/async",
+    f"POST {_CONVERSATION}/messages",
+]
 _ROUTES: dict[Access, list[str]] = {
     "read_messages": [
         f"GET {_AGENT}/messages",
@@ -28,12 +35,9 @@ _ROUTES: dict[Access, list[str]] = {
         f"POST {_RUN}/stream",
     ],
     "write_messages": [
-        f"POST {_AGENT}/messages",
-        f"POST {_AGENT}/messages/stream",
-        f"POST {_AGENT}/messages/async",
+        *_SENDS,
         f"POST {_AGENT}/messages/cancel",
         "POST /v1/conversations",
-        f"POST {_CONVERSATION}/messages",
         f"POST {_CONVERSATION}/cancel",
     ],
     "read_agent": [
@@ -50,21 +54,23 @@ _ROUTES: dict[Access, list[str]] = {
         f"POST {_PASSAGES}",
         f"DELETE {_PASSAGES}/{{memory_id}}",
     ],
+    "approve": ["GET /v1/approvals"],
 }
 NEEDS: dict[str, Access] = {route: access for access, routes in _ROUTES.items() for route in routes}
 
-# The fields that a body may set. The others attach the project's things, choose a model or name an address.
+# The fields that a body may set. The others attach the project's things, choose a model, add to the system
+# message or name an address.
 _FIELDS: dict[Access, set[str]] = {
     "read_messages": {"agent_id", "run_id", "otid", "starting_after", "include_pings", "poll_interval", "batch_size"},
     "write_messages": {
-        *("agent_id", "messages", "input", "role", "content", "otid", "run_ids", "max_steps"),
-        *("client_tools", "client_skills"),
+        *("agent_id", "messages", "input", "role", "content", "otid", "run_ids", "max_steps", "client_tools"),
         *("streaming", "stream_tokens", "background", "include_pings", "enable_thinking"),
         *("include_return_message_types", "include_compaction_messages", "use_assistant_message"),
         *("assistant_message_tool_name", "assistant_message_tool_kwarg"),
         *("summary", "description", "isolated_block_labels"),
     },
     "read_agent": set(),
+    "approve": set(),
     "write_agent": {"name", "description", "system", "metadata", "timezone", "value", "text", "created_at"},
 }
 
@@ -86,7 +92,8 @@ async def check_token(token: AccessToken, request: Request, route: Route, sql: S
         raise Forbidden("With an access token, this needs the query parameter agent_id.")
     body = await _body(request)
     agents = [agent async for agent in _agents_named(request, body, sql)]
-    if not agents or not all(agent and token.allows(agent, access) for agent in agents):
+    enough: list[Access] = [access, "approve"] if route_name(route) in _SENDS else [access]
+    if not agents or not all(agent and any(token.allows(agent, each) for each in enough) for agent in agents):
         raise Forbidden(f"This access token doesn't have {access} for that agent.")
     allowed = _FIELDS[access] | ({"tags"} if route.path == _PASSAGES else set())
     if refused := sorted(name for name, given in body.items() if given is not None and name not in allowed):

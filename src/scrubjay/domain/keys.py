@@ -15,7 +15,7 @@ TOKEN_PREFIX = "sjt_"
 NAME_PATTERN = r"^[a-z0-9][a-z0-9_-]{0,63}(?![\s\S])"  # of a key or project; `$` would let a final newline in
 
 Rights = Literal["read", "full", "metrics"]
-Access = Literal["read_messages", "write_messages", "read_agent", "write_agent"]
+Access = Literal["read_messages", "write_messages", "read_agent", "write_agent", "approve"]
 
 
 class ApiKey(Record, kw_only=True, frozen=True):

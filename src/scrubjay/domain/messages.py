@@ -50,6 +50,13 @@ class Decision(Value, frozen=True, tag="decision"):
     reason: str | None = None
 
 
+class Decider(Value, frozen=True):
+    """Who answered an approval request."""
+
+    kind: Literal["admin", "key", "token", "channel", "python", "timeout"]
+    id: str | None = None  # a key's name, a token's id, or `CHANNEL:SENDER`
+
+
 Part = Text | Image | Reasoning | ToolCall | ToolResult | Decision
 
 # `approval` holds a client's Decisions and ToolResults; the results that the model reads are in `tool`.
@@ -79,6 +86,8 @@ class Message(Record, kw_only=True, frozen=True):
     group_id: str | None = None
     origin: Origin | None = None
     awaiting: tuple[str, ...] = ()  # ids of the calls that wait for the client
+    client_calls: tuple[str, ...] = ()  # those of them that are for the client's own tools
+    decided_by: Decider | None = None  # of an `approval`
     details: Json | None = None  # a summary's figures, or a handoff's "from" and "to"
 
     @property

@@ -80,6 +80,7 @@ class TurnOptions(Value, frozen=True):
     stream_tokens: bool = False
     background: bool = False
     client_tools: tuple[ToolSpec, ...] = ()
+    shadow_tools: bool = True  # a client tool takes the place of the agent's tool of the same name
     client_skills: tuple[ClientSkill, ...] = ()
     override_system: str | None = None
     sampling: Json = {}  # fields of ModelSettings, for this turn only

@@ -1,12 +1,13 @@
 """Calls that wait for a result: finding them, checking a client's answer, and closing them."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from scrubjay.domain.conversations import Conversation
-from scrubjay.domain.errors import Invalid
-from scrubjay.domain.messages import Decision, Message, ToolResult, new_message
+from scrubjay.domain.errors import Forbidden, Invalid
+from scrubjay.domain.messages import Decider, Decision, Message, ToolResult, new_message
 from scrubjay.domain.runs import Run
 from scrubjay.store import messages
 from scrubjay.store.messages import MESSAGES
@@ -16,6 +17,23 @@ from scrubjay.store.sql import Sql
 Answers = dict[str, Decision | ToolResult]
 
 UNKNOWN_OUTCOME = "The call was interrupted, and its outcome is unknown: it may or may not have taken effect."
+
+
+class AnswerRights(NamedTuple):
+    """Which waiting calls a caller may answer, whether with a decision or a result."""
+
+    server_tools: bool = True
+    client_tools: bool = True
+
+
+ALL_RIGHTS = AnswerRights()
+
+
+def check_rights(asked: Message, rights: AnswerRights) -> None:
+    if not rights.server_tools and set(asked.awaiting) - set(asked.client_calls):
+        raise Forbidden("One of the agent's own tools waits for approval. Answering that needs the `approve` right.")
+    if not rights.client_tools and asked.client_calls:
+        raise Forbidden("A client-side tool waits for its result. Answering that needs the `write_messages` right.")
 
 
 def answers_in(message: Message) -> Answers:
@@ -65,6 +83,7 @@ async def answered_before(sql: Sql, conversation: Conversation, answer: Message)
     return None
 
 
-async def denial(sql: Sql, request_id: str, reason: str) -> Message:
+async def decision(sql: Sql, request_id: str, approve: bool, reason: str | None, by: Decider) -> Message:
+    """One answer for all the calls that wait."""
     asked = await MESSAGES.get(sql, request_id)
-    return new_message("approval", [Decision(call_id, False, reason) for call_id in asked.awaiting])
+    return new_message("approval", [Decision(call_id, approve, reason) for call_id in asked.awaiting], decided_by=by)

@@ -189,4 +189,5 @@ class Asking:
             name=name,
         )
         waiting = tuple(call.id for call in said.calls if self._menu.waits(call.name))
-        return replace(said, awaiting=waiting) if waiting else said
+        for_client = tuple(call.id for call in said.calls if call.name in self._menu.client)
+        return replace(said, awaiting=waiting, client_calls=for_client) if waiting else said

@@ -46,6 +46,8 @@ class Calls:
             return Outcome(answer.text, answer.ok, answer.images, answer.stdout, answer.stderr)
         if isinstance(answer, Decision) and not answer.approve:
             return _failure(f"The request to call the tool was denied. Reason: {answer.reason or 'none was given.'}")
+        if call.id in self.asked.client_calls:  # never the agent's own tool of that name
+            return _failure(f"The tool {call.name} can't be called now: it is the client's, which sent no result.")
         if interrupted and not (tool and tool.idempotent):
             return _failure(f"The server restarted. {UNKNOWN_OUTCOME}")
         if self.asked.agent_id != self._ctx.agent.id:  # it would run with another agent's memory and secrets

@@ -16,6 +16,7 @@ from scrubjay.domain.errors import NotFound, Unavailable
 from scrubjay.domain.log_context import current_run
 from scrubjay.domain.messages import Message
 from scrubjay.domain.runs import ContextRequest, Delivery, Run, TurnOptions
+from scrubjay.engine.approvals import ALL_RIGHTS, AnswerRights
 from scrubjay.engine.commit import Commit, Superseded
 from scrubjay.engine.feed import Feed, RunHandle
 from scrubjay.engine.inbox import Inbox, new_run
@@ -99,6 +100,7 @@ class Engine:
         *,
         fingerprint: str | None = None,
         resend: bool = False,
+        rights: AnswerRights = ALL_RIGHTS,
     ) -> RunHandle:
         """Returns once the turn is on disk.
 
@@ -108,10 +110,12 @@ class Engine:
         if self._stopped:
             raise Unavailable(_STOPPING)
         request = self.request_of(ctx)
-        run = new_run(request, messages, options, delivery or ctx.delivery, key, fingerprint)
+        if not (messages and messages[0].role == "approval"):  # an answer keeps the paused run's delivery
+            delivery = delivery or ctx.delivery
+        run = new_run(request, messages, options, delivery, key, fingerprint)
         store = self._store.within(request.project)
         crash_point("before_accept")
-        run = await store.write(lambda tx: self._inbox.accept(tx, run, ctx, resend=resend))
+        run = await store.write(lambda tx: self._inbox.accept(tx, run, ctx, resend=resend, rights=rights))
         crash_point("after_accept")
         return self.follow(store, run)
 

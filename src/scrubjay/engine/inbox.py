@@ -12,7 +12,9 @@ from scrubjay.domain.messages import Message, new_message
 from scrubjay.domain.records import micros, new_id, now
 from scrubjay.domain.runs import ContextRequest, Delivery, Run, TurnOptions
 from scrubjay.engine import approvals
+from scrubjay.engine.approvals import ALL_RIGHTS, AnswerRights
 from scrubjay.engine.commit import Commit
+from scrubjay.engine.continuation import continued
 from scrubjay.engine.conversations import create_conversation
 from scrubjay.engine.queue import Queue
 from scrubjay.store import conversations, runs
@@ -94,20 +96,34 @@ class Inbox:
     def __init__(self, queue: Queue, depth: int) -> None:
         self._queue, self._depth = queue, depth
 
-    async def accept(self, tx: Tx, run: Run, ctx: RunContext | None = None, *, resend: bool = False) -> Run:
+    async def accept(
+        self,
+        tx: Tx,
+        run: Run,
+        ctx: RunContext | None = None,
+        *,
+        resend: bool = False,
+        rights: AnswerRights = ALL_RIGHTS,
+    ) -> Run:
         """Stores the run and starts it if its conversation is free. For a repeat, returns the earlier run instead."""
         conversation = await conversation_for(tx, run.request)
         if not run.conversation_id:
             request = replace(run.request, conversation_id=conversation.id)
             run = replace(run, conversation_id=conversation.id, request=request)
         earlier = await _same_request(tx, run, resend) or await _same_answer(tx, conversation, run)
+        if _is_answer(run):  # its context is the paused run's, and is built when it starts
+            ctx = None
         if earlier is None:
-            return await self._add(Commit(tx, conversation, run), ctx)
+            commit = Commit(tx, conversation, run)
+            if _is_answer(run):
+                await self._take_answer(commit, rights)
+            return await self._add(commit, ctx)
         if earlier.status == "failed":
             return await self._resume(Commit(tx, conversation, earlier), ctx)
         if earlier.status == "cancelled" and _is_answer(run) and not (run.key and run.key == earlier.key):
             # The calls have their results already, so the same answer again can only mean "go on".
-            return await self._add(Commit(tx, conversation, replace(run, inbox=(new_message("user", _GO_ON),))), ctx)
+            run = replace(continued(earlier, run), inbox=(new_message("user", _GO_ON),))
+            return await self._add(Commit(tx, conversation, run), ctx)
         return earlier
 
     async def _add(self, commit: Commit, ctx: RunContext | None) -> Run:
@@ -127,7 +143,6 @@ class Inbox:
         """The run's position, and this node's id if it starts at once. An answer goes ahead of all that wait."""
         places = await runs.queue_of(commit.tx, commit.conversation.id)
         if answering:
-            await self._take_answer(commit)
             position = places[0].position - 1 if places else 0
         else:
             self._check_room(commit.conversation, places)
@@ -145,14 +160,14 @@ class Inbox:
         if len(places) > self._depth:
             raise TooMany(f"{self._depth} turns are already waiting in this conversation. Try again later.")
 
-    async def _take_answer(self, commit: Commit) -> None:
+    async def _take_answer(self, commit: Commit, rights: AnswerRights) -> None:
         pending = commit.conversation.pending
         if pending is None:
             raise Invalid("No tool call is currently awaiting approval. Send an ordinary message instead.")
         answer, *rest = commit.run.inbox
-        answer = approvals.checked_answer(await MESSAGES.get(commit.tx, pending.message_id), answer)
-        commit.change_run(inbox=(answer, *rest), answers=pending.message_id)
-        # To tool rules and the chat that waits for the reply, this is still the same turn.
+        asked = await MESSAGES.get(commit.tx, pending.message_id)
+        approvals.check_rights(asked, rights)
+        commit.change_run(inbox=(approvals.checked_answer(asked, answer), *rest), answers=pending.message_id)
         if paused := await RUNS.find(commit.tx, pending.run_id):
-            commit.change_run(history=paused.history, delivery=commit.run.delivery or paused.delivery)
+            commit.run = continued(paused, commit.run, keep_client_tools=not asked.client_calls)
         commit.change_conversation(pending=None)

@@ -8,6 +8,7 @@ from contextlib import suppress
 from functools import partial
 
 from scrubjay.domain.errors import NotFound, ScrubjayError
+from scrubjay.domain.messages import Decider
 from scrubjay.domain.records import micros, now
 from scrubjay.engine import approvals
 from scrubjay.engine.inbox import Inbox, new_run
@@ -89,5 +90,6 @@ class Sweeper:
         pending = (await CONVERSATIONS.lock(tx, conversation_id)).pending
         if pending and pending.expires_at and pending.expires_at <= now():
             paused = await RUNS.get(tx, pending.run_id)
-            answer = await approvals.denial(tx, pending.message_id, "Nobody answered before the request expired.")
+            reason = "Nobody answered before the request expired."
+            answer = await approvals.decision(tx, pending.message_id, False, reason, Decider("timeout"))
             await self._inbox.accept(tx, new_run(paused.request, [answer], paused.options, paused.delivery, None))

@@ -67,12 +67,15 @@ class Turn:
         ctx, run = self.ctx, journal.run
         journal.feed.speaker = ctx.agent.name
         timeout = run.options.timeout or ctx.timeout
+        client_tools = run.options.client_tools
+        if not run.options.shadow_tools:
+            client_tools = tuple(spec for spec in client_tools if all(spec.name != tool.name for tool in ctx.tools))
         if any(tool.available for tool in ctx.tools):
             offered = [tool for tool in ctx.tools if not tool.available or await tool.available(journal.conversation)]
             ctx = dataclasses.replace(ctx, tools=tuple(offered))
         if run.options.sampling:
             ctx = dataclasses.replace(ctx, model_settings=replace(ctx.model_settings, **run.options.sampling))
-        menu = Menu(ctx, run.options.client_tools, run.history)
+        menu = Menu(ctx, client_tools, run.history)
         step = _Step(self._parts, journal, ctx, menu, self._began + timeout if timeout else None)
         if handoff := run.options.handoff:
             await journal.commit("handoff", lambda commit: step.begin_with(commit, handoff))

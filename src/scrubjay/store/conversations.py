@@ -24,6 +24,7 @@ CONVERSATIONS = Table(
         "session_key": lambda c: c.session_key,
         "listed": lambda c: int(not c.is_default and not c.hidden),
         "active_at": lambda c: micros(c.last_message_at or c.created_at),
+        "approval_id": lambda c: c.pending.message_id if c.pending else None,
         "approval_expires_at": lambda c: micros(c.pending.expires_at) if c.pending and c.pending.expires_at else None,
     },
     fixed={"agent_id": lambda c: c.agent_id},
@@ -52,8 +53,18 @@ def where(
 
 
 async def awaiting_approval(sql: Sql, ids: Sequence[str]) -> list[Conversation]:
-    waits = f"{json_field(sql, 'pending')} IS NOT NULL"
-    return await CONVERSATIONS.select(sql, f"id IN ({marks(ids)}) AND {waits}", *ids, tail="")
+    return await CONVERSATIONS.select(sql, f"id IN ({marks(ids)}) AND approval_id IS NOT NULL", *ids, tail="")
+
+
+def waiting_requests(sql: Sql, agent_id: str | None) -> Where:
+    """The messages that conversations wait on. Only paused conversations are read, through their own index."""
+    # `|| ''` keeps the planner from walking all of the agent's conversations instead.
+    paused = Where("project = ? AND approval_id IS NOT NULL", sql.project).matches("agent_id || ''", agent_id)
+    return Where().narrow(f"id IN (SELECT approval_id FROM conversations WHERE {paused})", *paused.args)
+
+
+async def paused_on(sql: Sql, request_ids: Sequence[str]) -> list[Conversation]:
+    return await CONVERSATIONS.select(sql, f"approval_id IN ({marks(request_ids)})", *request_ids, tail="")
 
 
 async def context_ids(sql: Sql, ids: Sequence[str]) -> dict[str, list[str]]:

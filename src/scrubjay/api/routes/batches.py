@@ -51,7 +51,7 @@ async def create_batch(call: Call, body: BatchCreate) -> Json:
             raise Invalid("Each request needs an agent_id, and can't stream or have a callback_url of its own.")
         if send.override_model:
             call.runtime.contexts.model_for(send.override_model)
-        project, said = call.store.project, send.stored_messages()
+        project, said = call.store.project, send.stored_messages(call.caller.decider)
         request = ContextRequest(send.agent_id, project, requested_model=send.override_model, thinking=send.thinking)
         options = replace(send.options(admin=admin), background=True, metadata={BATCH_ID: id})
         turns.append((request, said, options, None, key_of(call, said, send.otid or (header and f"{header}/{place}"))))

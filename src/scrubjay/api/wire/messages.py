@@ -190,6 +190,7 @@ def _approval_response(message: Message) -> Json:
         approve=first and first.approve,
         approval_request_id=first and first.call_id,
         reason=first and first.reason,
+        decided_by=message.decided_by and {"type": message.decided_by.kind, "id": message.decided_by.id},
     )
 
 

@@ -5,13 +5,14 @@ from typing import Annotated, Literal
 
 import msgspec
 from msgspec import Meta
+from msgspec.structs import replace
 
 from scrubjay.api.errors import failure_type
 from scrubjay.api.wire.message_input import Content, MessageInput, messages_from
 from scrubjay.api.wire.messages import View, aspect_json
 from scrubjay.domain.errors import Invalid, Malformed
 from scrubjay.domain.events import aspects
-from scrubjay.domain.messages import Message
+from scrubjay.domain.messages import Decider, Message
 from scrubjay.domain.prompts import ToolSpec
 from scrubjay.domain.records import Json, Value
 from scrubjay.domain.runs import ClientSkill, Run, RunError, Thinking, TurnOptions
@@ -56,12 +57,13 @@ class SendBody(View, frozen=True):
     def thinking(self) -> Thinking | None:
         return "off" if str(self.enable_thinking).lower() == "false" else None
 
-    def stored_messages(self) -> list[Message]:
+    def stored_messages(self, sender: Decider) -> list[Message]:
         given = [field for field in (self.messages, self.input, self.content) if field is not None]
         if len(given) != 1 or not given[0]:
             raise Malformed("Send either `messages`, with at least one message, or `input` that is not empty.")
         if self.messages:
-            return messages_from(self.messages)
+            said = messages_from(self.messages)
+            return [replace(each, decided_by=sender) if each.role == "approval" else each for each in said]
         content = self.content if self.input is None else self.input
         return messages_from([MessageInput(role=self.role or "user", content=content, otid=self.otid)])
 

@@ -3,8 +3,9 @@
 import re
 from collections.abc import Sequence
 
-from scrubjay.domain.messages import Decision, Message, new_message
+from scrubjay.domain.messages import Decider, Message
 from scrubjay.domain.runs import Delivery, Run
+from scrubjay.engine.approvals import decision
 from scrubjay.store import channels
 from scrubjay.store.conversations import CONVERSATIONS
 from scrubjay.store.messages import MESSAGES
@@ -38,7 +39,7 @@ def _escape(found: re.Match[str]) -> str:
     return " " if found[0] in "\n\r\t" else f"\\u{ord(found[0]):04x}"
 
 
-async def answer(tx: Tx, chat: Delivery, text: str) -> tuple[Run, Message] | None:
+async def answer(tx: Tx, chat: Delivery, sender_id: str, text: str) -> tuple[Run, Message] | None:
     """If `text` answers the newest open question in the chat: the run that asked, and the decisions for it."""
     given = _ANSWER.fullmatch(text)
     for run_id in await channels.questions_in(tx, chat) if given else ():
@@ -46,6 +47,6 @@ async def answer(tx: Tx, chat: Delivery, text: str) -> tuple[Run, Message] | Non
         run = await RUNS.get(tx, run_id)
         pending = (await CONVERSATIONS.lock(tx, run.conversation_id)).pending
         if given and pending and pending.run_id == run.id:  # else it was answered somewhere else
-            waiting = (await MESSAGES.get(tx, pending.message_id)).awaiting
-            return run, new_message("approval", [Decision(id, bool(given[1]), given[2] or None) for id in waiting])
+            sender = Decider("channel", f"{chat.channel}:{sender_id}")
+            return run, await decision(tx, pending.message_id, bool(given[1]), given[2] or None, sender)
     return None

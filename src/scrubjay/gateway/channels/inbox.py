@@ -109,7 +109,7 @@ class Arrival:
             return None
         if known:
             await channels.set_route(tx, ctx.owner_id, self._account, self._message.chat_id, self._message.sender_id)
-        if answered := await approvals.answer(tx, self._chat, self._message.text):
+        if answered := await approvals.answer(tx, self._chat, self._message.sender_id, self._message.text):
             asked, decisions = answered
             request = replace(asked.request, conversation_id=asked.conversation_id, session_key=None)
             return await self._parts.enqueue(tx, request, [decisions], self._chat, asked.options)
