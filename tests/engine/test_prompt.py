@@ -11,14 +11,14 @@ def test_each_prompt_extends_the_last_through_edits_from_inside_and_outside(clie
     agent = new_agent()
     client.agents.messages.create(agent.id, input=EDIT)
     client.agents.messages.create(agent.id, input="two")
-    client.agents.blocks.update("human", agent_id=agent.id, value="Name: Grace.")
+    client.agents.blocks.update("human", agent_id=agent.id, value="Name: Ada.\nLikes tea.\nSister: Grace.")
     client.agents.messages.create(agent.id, input="three")
     client.agents.messages.create(agent.id, input="four")
     prompts = [request["messages"] for request in model.requests]
     assert all(later[: len(earlier)] == earlier for earlier, later in pairwise(prompts))
     assert "Name: Ada.\n</value>" in prompts[-1][0]["content"]
     note, asked = prompts[3][-2:]
-    assert ("Name: Grace." in note["content"], asked["content"]) == (True, "three")
+    assert ("Sister: Grace." in note["content"], asked["content"]) == (True, "three")
     assert str(prompts[-1]).count("<system_note>") == 1
     assert "Grace" not in str(client.agents.messages.list(agent.id).items[1:])
 

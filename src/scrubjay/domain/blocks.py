@@ -28,6 +28,12 @@ class Block(Record, kw_only=True, frozen=True):
     project_id: str | None = None  # a label of the client's
     preserve_on_migration: bool = False
     version: int = 1
+    last_removal: int = 0  # the newest version in which an operator took text out
+
+    @property
+    def text(self) -> str:
+        """What a prompt shows of it, besides the label."""
+        return f"{self.description or ''}\n{self.value}"
 
 
 class BlockVersion(Record, kw_only=True, frozen=True):

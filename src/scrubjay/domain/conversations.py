@@ -2,6 +2,7 @@
 
 from datetime import datetime
 
+from scrubjay.domain.messages import Part
 from scrubjay.domain.prompts import ModelSettings
 from scrubjay.domain.records import Record, Value
 
@@ -39,6 +40,10 @@ class Conversation(Record, kw_only=True, frozen=True):
         """The agent that answers the next message."""
         return self.active_agent_id or self.agent_id
 
+    def isolated_for(self, agent_id: str) -> tuple[str, ...]:
+        """The private copies are not for an agent that was handed the conversation."""
+        return self.isolated_block_ids if agent_id == self.agent_id else ()
+
 
 def default_conversation_id(agent_id: str) -> str:
     """The id of the agent's own history, which the API calls `default`."""
@@ -53,3 +58,5 @@ class MemoryView(Value, frozen=True):
     note_chars: int = 0  # size of the notes since `text` was rendered
     digest: str = ""  # of the newest stored system message and tool list
     token_offset: int = 0  # the provider's count of a recent prompt, less our estimate of it
+    last_removals: dict[str, int] = {}  # of each block shown since `text` was rendered, as it was first shown
+    masks: dict[str, tuple[Part, ...]] = {}  # by message id: what the model reads in place of its parts

@@ -14,6 +14,7 @@ from scrubjay.domain.messages import Message, new_message
 from scrubjay.domain.prompts import ModelSettings, Usage
 from scrubjay.engine.drafting import Draft
 from scrubjay.memory.compaction import to_evict
+from scrubjay.memory.masking import apply_masks
 from scrubjay.memory.prompt_history import message_tokens, model_messages, visible_to
 from scrubjay.memory.summarizer import Summarizer
 from scrubjay.models.catalog import Models
@@ -45,7 +46,9 @@ class Compactor:
         summarizer = Summarizer(self.models, settings, window)
         share = settings.sliding_window_percentage if settings.mode.endswith("sliding_window") else 1.0
         room = window * min(1 - settings.sliding_window_percentage, _MOST_KEPT)
-        leaving = to_evict(self.context, share, int(room) - draft.head_tokens, mid_turn=mid_turn)
+        leaving = to_evict(
+            apply_masks(self.context, draft.view.masks), share, int(room) - draft.head_tokens, mid_turn=mid_turn
+        )
         if not leaving or (mid_turn and trigger != "manual" and self._hopeless(leaving)):
             return None
         await ctx.hooks.call("before_compaction", ctx=ctx)
@@ -70,6 +73,8 @@ class Compactor:
         }
         details = {"stats": stats, "acknowledged": settings.prompt_acknowledgement}
         summary = new_message("summary", text, details=details, agent_id=ctx.agent.id)
+        if trigger == "manual":  # it has no turn to tell how old its sources are
+            summary = replace(summary, created_at=draft.made_at)
         return Compaction(summary, [message.id for message in leaving], summarizer.usage)
 
     def _hopeless(self, leaving: Sequence[Message]) -> bool:

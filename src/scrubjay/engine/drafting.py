@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Awaitable, Callable, Sequence
+from datetime import datetime
 
 import msgspec
 from msgspec.structs import replace
@@ -10,10 +11,12 @@ from scrubjay.context.run_context import RunContext
 from scrubjay.domain.conversations import Conversation, MemoryView
 from scrubjay.domain.messages import Message, new_message
 from scrubjay.domain.prompts import Prompt
+from scrubjay.domain.records import now
 from scrubjay.domain.runs import TurnOptions
 from scrubjay.engine.commit import Commit
 from scrubjay.engine.menu import Menu
 from scrubjay.memory import prompt as texts
+from scrubjay.memory.masking import apply_masks, find_masks, shows_removed_text
 from scrubjay.memory.prompt_history import message_tokens, model_messages
 from scrubjay.store import blocks, prompts
 from scrubjay.store.sql import Store
@@ -25,6 +28,7 @@ _MIN_NOTE_CHARS = 8000  # notes are folded in when they outgrow both this and tw
 
 class Draft(msgspec.Struct, frozen=True):
     prompt: Prompt
+    made_at: datetime  # before anything was read for it
     agent_id: str
     generation: int
     head: bytes  # the system message and tools, as they are stored for traces
@@ -56,18 +60,17 @@ class Draft(msgspec.Struct, frozen=True):
 
 
 async def _memory(
-    store: Store, ctx: RunContext, conversation: Conversation
+    store: Store, ctx: RunContext, conversation: Conversation, context: Sequence[Message]
 ) -> tuple[MemoryView, MemoryView | None, str]:
     """The view to show, the stored one, and a note of what has changed. A view with no digest is a fresh one."""
     agent = ctx.agent
-    isolated = conversation.isolated_block_ids if agent.id == conversation.agent_id else ()
-    held = await blocks.of_agent(store, agent.id, isolated) if agent.shows_blocks else []
+    held = await blocks.of_agent(store, agent.id, conversation.isolated_for(agent.id)) if agent.shows_blocks else []
     stored = await prompts.view_of(store, conversation.id, agent.id)
-    if stored is not None:
+    if stored is not None and not await shows_removed_text(store, agent.id, stored, held):
         view, note = texts.catch_up(stored, held)
         if view.note_chars <= min(max(_MIN_NOTE_CHARS, 2 * len(view.text)), ctx.context_window // 2):
             return view, stored, note
-    return texts.fresh_view(held), stored, ""
+    return replace(texts.fresh_view(held), masks=await find_masks(store, agent.id, held, context)), stored, ""
 
 
 async def draft_prompt(
@@ -81,8 +84,8 @@ async def draft_prompt(
     asides: Sequence[str] = (),
 ) -> Draft:
     """`asides` are further notes for the model, such as recalled memories."""
-    agent = ctx.agent
-    view, stored, note = await _memory(store, ctx, conversation)
+    agent, made_at = ctx.agent, now()
+    view, stored, note = await _memory(store, ctx, conversation, context)
     folded = [] if view.digest else [m.id for m in context if m.origin == "note" and m.agent_id == agent.id]
     notes = [new_message("system", text, origin="note", agent_id=agent.id) for text in (note, *asides) if text]
     if folded:
@@ -93,11 +96,12 @@ async def draft_prompt(
     system = options.override_system or texts.system_text(ctx.instructions or texts.default_instructions(agent), parts)
     specs = menu.specs()
     head = msgspec.json.encode((system, specs))
-    shown = model_messages([*context, *notes], agent.id, ctx.context_window)
+    shown = model_messages([*apply_masks(context, view.masks), *notes], agent.id, ctx.context_window)
     settings = replace(ctx.model_settings, parallel_tool_calls=menu.parallel)
     nudged = bool(specs and context) and context[-1].origin == "heartbeat"
     return Draft(
         prompt=Prompt(system, shown, specs, menu.forced or nudged, settings),
+        made_at=made_at,
         agent_id=agent.id,
         generation=conversation.generation,
         head=head,

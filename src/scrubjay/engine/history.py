@@ -10,6 +10,7 @@ from scrubjay.domain.conversations import Conversation
 from scrubjay.domain.errors import Busy, Conflict, Invalid
 from scrubjay.domain.messages import Message
 from scrubjay.domain.prompts import Prompt
+from scrubjay.domain.records import micros
 from scrubjay.domain.runs import Step, TurnOptions
 from scrubjay.domain.tool_rules import CallHistory
 from scrubjay.engine.approvals import closing_results
@@ -17,8 +18,9 @@ from scrubjay.engine.compacting import Compactor
 from scrubjay.engine.drafting import Draft, draft_prompt
 from scrubjay.engine.menu import Menu
 from scrubjay.engine.parts import Parts
+from scrubjay.memory.masking import apply_masks, find_masks
 from scrubjay.memory.prompt_history import model_messages
-from scrubjay.store import messages, prompts, runs
+from scrubjay.store import blocks, messages, prompts, runs
 from scrubjay.store.conversations import CONVERSATIONS
 from scrubjay.store.messages import MESSAGES
 from scrubjay.store.sql import Sql, Store, Tx
@@ -79,6 +81,8 @@ async def compact(store: Store, parts: Parts, ctx: RunContext, settings: Compact
         conversation = await _idle(tx, before.conversation.id)
         if conversation.generation != before.conversation.generation:
             raise Conflict("The context was reset or compacted while the summary was being written.")
+        if (await messages.in_context(tx, conversation.id))[: len(before.context)] != before.context:
+            raise Conflict("Something in the context was forgotten while the summary was being written. Ask again.")
         await messages.evict(tx, conversation, done.evicted)
         await messages.append(tx, [summary])
         await refold(tx, conversation.id)
@@ -92,5 +96,8 @@ async def step_prompt(sql: Sql, step: Step) -> Prompt | None:
     if (trace := step.trace) is None or (head := await prompts.head_of(sql, step.agent_id, trace.digest)) is None:
         return None
     context = await messages.context_as_it_was(sql, step.conversation_id, trace.generation, trace.last_seq)
-    shown = model_messages(context, step.agent_id, step.context_window)
+    isolated = (await CONVERSATIONS.get(sql, step.conversation_id)).isolated_for(step.agent_id)
+    held = await blocks.of_agent(sql, step.agent_id, isolated)
+    masks = await find_masks(sql, step.agent_id, held, context, until=micros(step.created_at))
+    shown = model_messages(apply_masks(context, masks), step.agent_id, step.context_window)
     return Prompt(head[0], shown, head[1], trace.require_tool, trace.settings)

@@ -66,7 +66,7 @@ def system_text(instructions: str, sections: Sequence[str]) -> str:
 
 
 def fresh_view(blocks: Sequence[Block]) -> MemoryView:
-    return MemoryView(render_blocks(blocks), {block.id: (block.label, block.version) for block in blocks})
+    return after_showing(MemoryView(render_blocks(blocks), {}), blocks)
 
 
 def catch_up(view: MemoryView, blocks: Sequence[Block]) -> tuple[MemoryView, str]:
@@ -80,9 +80,13 @@ def catch_up(view: MemoryView, blocks: Sequence[Block]) -> tuple[MemoryView, str
     if changed:
         lines += ["These memory blocks have changed, and now read:", *map(_render_block, changed)]
     note = "\n".join(lines)
-    return replace(view, seen=seen, note_chars=view.note_chars + len(note)), note
+    return replace(after_showing(view, changed), seen=seen, note_chars=view.note_chars + len(note)), note
 
 
 def after_showing(view: MemoryView, blocks: Sequence[Block]) -> MemoryView:
-    """The view once a tool's result has shown the model these blocks."""
-    return replace(view, seen=view.seen | {block.id: (block.label, block.version) for block in blocks})
+    """The view once the model has been shown these blocks."""
+    return replace(
+        view,
+        seen=view.seen | {block.id: (block.label, block.version) for block in blocks},
+        last_removals={block.id: block.last_removal for block in blocks} | view.last_removals,
+    )

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from scrubjay.domain import phrases
 from scrubjay.domain.blocks import Block, BlockVersion
 from scrubjay.domain.errors import Conflict
 from scrubjay.domain.records import Value, new_id, now
-from scrubjay.store import tags
+from scrubjay.store import removals, tags
 from scrubjay.store.paging import Where, json_field
 from scrubjay.store.sql import Duplicate, Sql, Tx, cached, marks, value
 from scrubjay.store.table import Table
@@ -52,11 +53,17 @@ async def insert(tx: Tx, block: Block, author: str) -> None:
     await _record_version(tx, block, author)
 
 
-async def update(tx: Tx, old: Block, new: Block, author: str) -> Block:
-    """Stores `new` as the next version of `old`, which the caller has locked."""
+async def update(tx: Tx, old: Block, new: Block, author: str, *, keep_prompts: bool = False) -> Block:
+    """Stores `new` as the next version of `old`, which the caller has locked.
+
+    Text that it takes out leaves the holders' prompts, unless `keep_prompts` spares their cached prefixes.
+    """
     if new == old:
         return old
     new = replace(new, version=old.version + 1, updated_at=now())
+    if not keep_prompts and not phrases.only_adds(old.text, new.text):
+        new = replace(new, last_removal=new.version)
+        await removals.record_edit(tx, new.id, phrases.removed(old.text, new.text))
     if new.label != old.label:
         try:
             await tx.rows("UPDATE agent_blocks SET label = ? WHERE block_id = ?", new.label, new.id)
@@ -80,9 +87,26 @@ async def attach(tx: Tx, agent_id: str, block: Block) -> None:
         raise Conflict(f"The agent already has a block labelled {block.label!r}.")
 
 
-async def detach(tx: Tx, agent_id: str, block_id: str) -> bool:
-    query = "DELETE FROM agent_blocks WHERE agent_id = ? AND block_id = ? RETURNING 1"
-    return bool(await tx.rows(query, agent_id, block_id))
+async def detach(tx: Tx, agent_id: str, block_id: str, *, keep_prompts: bool = False) -> bool:
+    """Whether the agent held the block. Its text leaves the agent's prompts, as in `update`."""
+    if not await tx.change("DELETE FROM agent_blocks WHERE agent_id = ? AND block_id = ?", agent_id, block_id):
+        return False
+    if keep_prompts:
+        await removals.record_own_detach(tx, agent_id, block_id)
+    else:
+        await removals.record_detach(tx, agent_id, block_id, phrases.phrases_of((await BLOCKS.get(tx, block_id)).text))
+    return True
+
+
+async def delete(tx: Tx, block_id: str) -> None:
+    """Deletes the block with its versions. Its text leaves the prompts of all agents that have held it."""
+    block = await BLOCKS.lock(tx, block_id)
+    holders = await removals.holders_ever(tx, block_id)
+    holders += await removals.isolating(tx, block_id) if block.hidden else []
+    gone = phrases.phrases_of(block.text) | await removals.phrases_of_block(tx, block_id)
+    for agent_id in holders:
+        await removals.record_detach(tx, agent_id, block_id, gone)
+    await BLOCKS.delete(tx, block_id)
 
 
 async def of_agent(sql: Sql, agent_id: str, isolated_ids: Sequence[str] = ()) -> list[Block]:

@@ -4,11 +4,11 @@ from collections.abc import Awaitable, Callable
 
 from msgspec.structs import replace
 
-from scrubjay.domain import block_edits
+from scrubjay.domain import block_edits, phrases
 from scrubjay.domain.blocks import STOCK_DESCRIPTIONS, Block
 from scrubjay.domain.errors import Invalid
 from scrubjay.domain.records import new_id
-from scrubjay.store import blocks
+from scrubjay.store import blocks, prompts, removals
 from scrubjay.store.sql import Tx
 from scrubjay.tools.ready import Committed, Invocation, Outcome
 
@@ -27,6 +27,7 @@ class BlockEditor:
             raise Invalid("This tool edits an agent's memory, so it has to be run for an agent.")
         self._tx, self._agent_id = tx, call.agent.id
         self._isolated = call.conversation.isolated_block_ids if call.conversation else ()
+        self._conversation = call.conversation
         self._author = call.run.id if call.run else call.agent.id
         self._edited: dict[str, Block] = {}
         self._notes: list[str] = []
@@ -47,11 +48,25 @@ class BlockEditor:
             raise Invalid(f"{label!r} is this conversation's own copy. It can be edited, but not renamed or deleted.")
         return block
 
+    async def _update(self, old: Block, new: Block) -> Block:
+        return await blocks.update(self._tx, old, new, self._author, keep_prompts=True)
+
+    async def _check_not_restoring(self, block: Block, value: str) -> None:
+        """An edit that was made from a prompt older than an operator's removal must not undo it."""
+        if not (block.last_removal and self._conversation):
+            return
+        view = await prompts.view_of(self._tx, self._conversation.id, self._agent_id)
+        if view and view.last_removals.get(block.id, block.last_removal) != block.last_removal:
+            added = phrases.found_in(value) - phrases.found_in(block.value)
+            if added & await removals.phrases_of_block(self._tx, block.id):
+                raise Invalid(f"Text was taken out of {block.label!r} while you wrote this edit. Nothing was saved.")
+
     async def edit(self, label: str, change: Callable[[str], str]) -> None:
         block = await self._locked(label)
         value = change(block.value)
         block_edits.check_fits(block, value)
-        self._edited[block.id] = await blocks.update(self._tx, block, replace(block, value=value), self._author)
+        await self._check_not_restoring(block, value)
+        self._edited[block.id] = await self._update(block, replace(block, value=value))
 
     async def create(self, label: str, value: str, description: str | None) -> None:
         block = Block(
@@ -69,19 +84,19 @@ class BlockEditor:
 
     async def delete(self, label: str) -> None:
         block = await self._locked_for_all(label)
-        await blocks.detach(self._tx, self._agent_id, block.id)
+        await blocks.detach(self._tx, self._agent_id, block.id, keep_prompts=True)
         self._edited.pop(block.id, None)
         self._notes.append(f"Removed the block {label!r} from your memory.")
 
     async def rename(self, label: str, new_label: str) -> None:
         block = await self._locked_for_all(label)
         renamed = replace(block, label=_checked(new_label))
-        self._edited[block.id] = await blocks.update(self._tx, block, renamed, self._author)
+        self._edited[block.id] = await self._update(block, renamed)
         self._notes.append(f"Renamed the block {label!r} to {new_label!r}.")
 
     async def describe(self, label: str, description: str) -> None:
         block = await self._locked(label)
-        await blocks.update(self._tx, block, replace(block, description=description), self._author)
+        await self._update(block, replace(block, description=description))
         self._notes.append(f"Changed the description of {label!r}.")
 
     def report(self) -> Committed:

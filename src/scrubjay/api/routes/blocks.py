@@ -11,6 +11,7 @@ from scrubjay.domain.agents import Agent
 from scrubjay.domain.blocks import Block
 from scrubjay.domain.errors import NotFound
 from scrubjay.domain.records import Json, Value
+from scrubjay.engine.sleeptime import keep_helper
 from scrubjay.store import agents, blocks, identities
 from scrubjay.store import tags as tag_store
 from scrubjay.store.agents import AGENTS, AgentFilter
@@ -95,7 +96,7 @@ async def update_block(call: Call, block_id: BlockId, body: BlockUpdate) -> Json
 
 @router.delete("/blocks/{block_id}")
 async def delete_block(call: Call, block_id: BlockId) -> None:
-    await call.store.write(lambda tx: BLOCKS.delete(tx, block_id))
+    await call.store.write(lambda tx: blocks.delete(tx, block_id))
 
 
 @router.get("/blocks/{block_id}/agents")
@@ -163,6 +164,8 @@ async def detach_block(call: Call, agent_id: AgentId, block_id: BlockId) -> Json
         agent = await AGENTS.get(tx, agent_id)
         if not await blocks.detach(tx, agent_id, block_id):
             raise NotFound(f"The agent doesn't hold the block {block_id}.")
+        if agent.enable_sleeptime:
+            await keep_helper(tx, agent, author=call.caller.name)
         return agent
 
     return await agent_json(call, await call.store.write(work))

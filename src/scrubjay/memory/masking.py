@@ -1,0 +1,121 @@
+"""Keeps text that an operator took out of a block from reaching the model through older messages.
+
+The stored messages stay as they are. What the model reads in their place is worked out when the system message is
+rendered afresh, and is kept in the `MemoryView`, so the prompt's prefix is stable from then on.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+
+from msgspec.structs import replace
+
+from scrubjay.domain import phrases
+from scrubjay.domain.blocks import Block
+from scrubjay.domain.conversations import MemoryView
+from scrubjay.domain.errors import Malformed
+from scrubjay.domain.messages import Message, Part, Reasoning, Text, ToolCall, ToolResult
+from scrubjay.domain.records import micros
+from scrubjay.domain.text import parse_json, to_json
+from scrubjay.store import removals
+from scrubjay.store.sql import Sql
+
+REMOVED = "[removed]"
+_OUTDATED = "Done. Your memory has changed since, and your memory blocks show how it reads now."
+_EDITING_TOOLS = frozenset(
+    (
+        "memory",
+        "memory_insert",
+        "memory_replace",
+        "memory_rethink",
+        "memory_apply_patch",
+        "core_memory_append",
+        "core_memory_replace",
+    )
+)
+_NAMING_ARGUMENTS = frozenset(("label", "command", "path", "old_path", "new_path"))
+
+Masks = dict[str, tuple[Part, ...]]
+
+
+async def shows_removed_text(sql: Sql, agent_id: str, view: MemoryView, held: Sequence[Block]) -> bool:
+    """Whether an operator has taken text out of a block that the view has shown, or taken the block away."""
+    current = {block.id: block.last_removal for block in held}
+    changed = {id for id, removal in view.last_removals.items() if current.get(id) != removal}
+    if not changed or not changed.isdisjoint(current):
+        return bool(changed)
+    return not changed <= await removals.detached_by_agent(sql, agent_id)
+
+
+def apply_masks(context: Sequence[Message], masks: Mapping[str, tuple[Part, ...]]) -> Sequence[Message]:
+    return [replace(m, parts=masks[m.id]) if m.id in masks else m for m in context] if masks else context
+
+
+async def find_masks(
+    sql: Sql, agent_id: str, held: Sequence[Block], context: Sequence[Message], until: int | None = None
+) -> Masks:
+    """What the model reads in place of each message that shows removed text. People's own words are left alone."""
+    # A turn may write from a prompt that is older than the removal, so a message is as old as its turn.
+    began: dict[str, int] = {}
+    for message in context:
+        began.setdefault(message.run_id or message.id, micros(message.created_at))
+    written = [(m, began[m.run_id or m.id]) for m in context if m.role in ("assistant", "tool", "summary")]
+    if not written:
+        return {}
+    found = await removals.since(sql, agent_id, [block.id for block in held], min(at for _, at in written))
+    if not (found := [removal for removal in found if until is None or removal.at <= until]):
+        return {}
+    memory = "\n".join(block.text for block in held)
+    kept = phrases.found_in(memory)
+    removed_at = {phrase: removal.at for removal in found for phrase in removal.phrases - kept}
+
+    def without_removed(moment: int, text: str) -> str:
+        return phrases.mask(text, lambda phrase: removed_at.get(phrase, 0) > moment, REMOVED)
+
+    masks: Masks = {}
+    for message, moment in written:
+        if moment < found[-1].at:
+            parts = (_masked(part, partial(without_removed, moment), memory) for part in message.parts)
+            if (shown := tuple(part for part in parts if part is not None)) != message.parts:
+                masks[message.id] = shown
+    return masks
+
+
+def _masked(part: Part, mask: Callable[[str], str], memory: str) -> Part | None:
+    """An edit may show any earlier state of a block, so of edits only what the blocks still hold is kept."""
+    match part:
+        case ToolCall() if part.name in _EDITING_TOOLS:
+            return _with_arguments(part, partial(_lines_in, memory))
+        case ToolCall():
+            return _with_arguments(part, mask)
+        case ToolResult() if part.name in _EDITING_TOOLS:
+            return part if part.text in memory else replace(part, text=_OUTDATED if part.ok else REMOVED)
+        case Text() | ToolResult():
+            return replace(part, text=mask(part.text))
+        case Reasoning() if mask(part.text) != part.text:
+            return None  # a provider refuses reasoning that no longer matches its signature
+        case _:
+            return part
+
+
+def _lines_in(memory: str, text: str) -> str:
+    return "\n".join(line if line.lstrip("+-").strip() in memory else REMOVED for line in text.split("\n"))
+
+
+def _with_arguments(call: ToolCall, change: Callable[[str], str]) -> ToolCall:
+    naming = _NAMING_ARGUMENTS if call.name in _EDITING_TOOLS else ()
+
+    def changed(value: object) -> object:
+        if isinstance(value, dict):
+            return {key: each if key in naming else changed(each) for key, each in value.items()}
+        if isinstance(value, list):
+            return [changed(each) for each in value]
+        text = value if isinstance(value, str) else to_json(value)
+        if isinstance(value, str) or not naming:
+            return value if (new := change(text)) == text else new
+        return value
+
+    try:
+        given = parse_json(call.arguments)
+        return call if (arguments := changed(given)) == given else replace(call, arguments=to_json(arguments))
+    except (Malformed, RecursionError):
+        return replace(call, arguments=change(call.arguments))

@@ -1,0 +1,80 @@
+"""Queries on what has been taken out of blocks, and on the blocks that agents no longer hold."""
+
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+from scrubjay.domain.records import micros, now
+from scrubjay.store.sql import Sql, Tx, marks, value
+
+
+class Removal(NamedTuple):
+    at: int
+    phrases: set[int]
+
+
+def _encode(phrases: Collection[int]) -> str:
+    return " ".join(f"{phrase:x}" for phrase in sorted(phrases))
+
+
+def _decode(text: str) -> set[int]:
+    return {int(phrase, 16) for phrase in text.split()}
+
+
+async def record_edit(tx: Tx, block_id: str, phrases: set[int]) -> None:
+    query = "INSERT INTO block_removals (block_id, removed_at, phrases) VALUES (?, ?, ?)"
+    await tx.rows(query, block_id, micros(now()), _encode(phrases))
+    await tx.rows("UPDATE detached_blocks SET by_agent = 0 WHERE block_id = ? AND by_agent = 1", block_id)
+
+
+async def record_own_detach(tx: Tx, agent_id: str, block_id: str) -> None:
+    await tx.rows(
+        "INSERT INTO detached_blocks (agent_id, block_id, by_agent, removed_at, phrases) VALUES (?, ?, 1, 0, '')"
+        " ON CONFLICT (agent_id, block_id) DO UPDATE SET by_agent = 1",
+        *(agent_id, block_id),
+    )
+
+
+async def record_detach(tx: Tx, agent_id: str, block_id: str, phrases: set[int]) -> None:
+    query = "SELECT phrases FROM detached_blocks WHERE agent_id = ? AND block_id = ?"
+    earlier = _decode(await value(tx, query, agent_id, block_id) or "")
+    await tx.rows(
+        "INSERT INTO detached_blocks (agent_id, block_id, by_agent, removed_at, phrases) VALUES (?, ?, 0, ?, ?)"
+        " ON CONFLICT (agent_id, block_id) DO UPDATE"
+        " SET by_agent = 0, removed_at = excluded.removed_at, phrases = excluded.phrases",
+        *(agent_id, block_id, micros(now()), _encode(phrases | earlier)),
+    )
+
+
+async def holders_ever(sql: Sql, block_id: str) -> list[str]:
+    query = "SELECT agent_id FROM {} WHERE block_id = ?1"
+    rows = await sql.rows(f"{query.format('agent_blocks')} UNION {query.format('detached_blocks')}", block_id)
+    return sorted(id for (id,) in rows)
+
+
+async def isolating(sql: Sql, block_id: str) -> list[str]:
+    """The agent, if any, one of whose conversations has the block as its private copy."""
+    query = "SELECT agent_id FROM conversations WHERE project = ? AND data LIKE ?"
+    return [id for (id,) in await sql.rows(query, sql.project, f"%{block_id}%")]
+
+
+async def phrases_of_block(sql: Sql, block_id: str) -> set[int]:
+    rows = await sql.rows("SELECT phrases FROM block_removals WHERE block_id = ?", block_id)
+    return _decode(" ".join(phrases for (phrases,) in rows))
+
+
+async def detached_by_agent(sql: Sql, agent_id: str) -> set[str]:
+    query = "SELECT block_id FROM detached_blocks WHERE agent_id = ? AND by_agent = 1"
+    return {id for (id,) in await sql.rows(query, agent_id)}
+
+
+async def since(sql: Sql, agent_id: str, held_ids: Sequence[str], moment: int) -> list[Removal]:
+    """From the blocks that the agent holds or once held, oldest first."""
+    rows = await sql.rows(
+        "SELECT removed_at, phrases FROM detached_blocks WHERE agent_id = ? AND removed_at > ?"
+        " UNION ALL SELECT r.removed_at, r.phrases FROM detached_blocks d"
+        " JOIN block_removals r ON r.block_id = d.block_id WHERE d.agent_id = ? AND r.removed_at > ?"
+        " UNION ALL SELECT removed_at, phrases FROM block_removals"
+        f" WHERE block_id IN ({marks(held_ids)}) AND removed_at > ? ORDER BY 1",
+        *(agent_id, moment, agent_id, moment, *held_ids, moment),
+    )
+    return [Removal(at, _decode(phrases)) for at, phrases in rows]
