@@ -108,7 +108,8 @@ def test_an_admin_reads_secrets_and_a_mask_sent_back_keeps_one(client, http, new
     agent = new_agent(secrets={"TOKEN": "hunter2"}, tool_ids=[client.tools.create(source_code=source).id])
     assert [(secret.key, secret.value) for secret in agent.secrets] == [("TOKEN", "hunter2")]
     client.agents.update(agent.id, secrets={"TOKEN": "********", "MORE": "!"})
-    assert client.agents.tools.run(mark, agent_id=agent.id).func_return == "hunter2!"
+    assert client.agents.tools.run(mark, agent_id=agent.id).func_return == "[secret]!"
+    assert client.agents.retrieve(agent.id, include=["agent.secrets"]).secrets[0].value == "hunter2"
 
 
 def test_filters(client, http, new_agent, say, mark):

@@ -192,7 +192,7 @@ async def test_a_redirect_to_the_path_without_its_slash_is_followed(bench, real_
 
 async def test_a_command_that_fails_is_quoted_without_its_secrets(bench):
     args = ("-c", "import os, sys; sys.exit('bad key ' + os.environ['KEY'])")
-    with pytest.raises(McpFailure, match=r"last output: bad key \*\*\*"):
+    with pytest.raises(McpFailure, match=r"last output: bad key \[secret\]"):
         await register(bench, **STDIO | {"args": args, "env": {"KEY": "hush"}})
 
 
@@ -242,7 +242,7 @@ def test_through_the_sdk(client, new_agent, model, real_url):
     client.mcp_servers.update(server.id, server_name="maths", config={"mcp_server_type": "streamable_http"})
     assert client.mcp_servers.tools.retrieve(add.id, mcp_server_id=server.id).tags == ["mcp:maths"]
     ran = client.mcp_servers.tools.run(tools["header"].id, mcp_server_id=server.id, args={"name": "authorization"})
-    assert ran.func_return == "Bearer hush"
+    assert ran.func_return == "Bearer [secret]"
     client.mcp_servers.delete(server.id)
     assert add.name not in [tool.name for tool in client.agents.tools.list(agent.id)]
     with pytest.raises(NotFoundError):

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from copy import deepcopy
 from dataclasses import replace as changed
 from pathlib import Path
@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from scrubjay.context import workspace as bootstrap
 from scrubjay.context.config import Config
 from scrubjay.context.file_tools import FileTools
+from scrubjay.context.known_secrets import known_secrets
 from scrubjay.context.model_choice import Choice, ModelChooser
 from scrubjay.context.run_context import RunContext
 from scrubjay.context.settings import AgentSettings, Settings, declared_workspaces
@@ -22,10 +23,11 @@ from scrubjay.context.workspace import BootstrapFile
 from scrubjay.domain.agents import Agent
 from scrubjay.domain.conversations import Conversation, default_conversation_id
 from scrubjay.domain.errors import Invalid, NotFound
+from scrubjay.domain.masking import Named, SecretMask, secrets_among
 from scrubjay.domain.records import DEFAULT_PROJECT, Json
 from scrubjay.domain.runs import ContextRequest
 from scrubjay.models.catalog import Models
-from scrubjay.store import agents
+from scrubjay.store import agents, project_secrets
 from scrubjay.store.conversations import CONVERSATIONS, of_session
 from scrubjay.store.sql import Sql
 from scrubjay.tools.toolbox import Toolbox
@@ -35,13 +37,23 @@ _GROUP_SESSION = re.compile(r"(telegram|slack|discord):(group|channel):")
 
 class ContextBuilder:
     def __init__(
-        self, config: Config, models: Models, toolbox: Toolbox, home: Path, environ: Mapping[str, str] = os.environ
+        self,
+        config: Config,
+        models: Models,
+        toolbox: Toolbox,
+        home: Path,
+        environ: Mapping[str, str] = os.environ,
+        address: str = "",
     ) -> None:
-        """Raises ConfigError if a section on agents, models, skills, tools or hooks is wrong."""
+        """Raises ConfigError if a section on agents, models, skills, tools or hooks is wrong.
+
+        `address` is the store's, whose password is masked.
+        """
         self.config, self._home = config, Path(os.path.abspath(home))
         self.settings = settings = Settings(config)
         self.hooks, self.defaults, self.default_agent = settings.hooks, settings.defaults, settings.default_agent
         self.disk = Disk(config, settings.skills, self._home, environ)
+        self._mask = known_secrets(config, environ, ("database", address))
         self._models = ModelChooser(settings, models)
         # A workspace is private only to other agents, and one inside another is the outer one's to read.
         private = {home, config.path, *set(toolbox.settings.private_paths).difference(declared_workspaces(config))}
@@ -71,6 +83,10 @@ class ContextBuilder:
         model = self.handle(reference)
         self.settings.model_names.check(model, exempt=self.settings.configured_models)
         return model
+
+    def mask(self, sql: Sql, secrets: Iterable[Named] = ()) -> SecretMask:
+        """Masks these secrets and the server's own."""
+        return SecretMask([*secrets, *(("key", key) for key in sql.vault.keys)], self._mask)
 
     async def find_agent(self, sql: Sql, id_or_name: str) -> Agent:
         """A name from the config always means the declared agent, whatever else has taken that name."""
@@ -102,7 +118,9 @@ class ContextBuilder:
             agent = deepcopy(agent)
         profile = own.keys.profile
         needs, origins = self._needs(agent, own, request)
-        found = await self.disk.look(needs)
+        # Only skills and tools that reach outside use the project's secrets, so a plain turn doesn't read them.
+        shared = await project_secrets.values(store) if needs.skills else {}
+        found = await self.disk.look(replace(needs, secret_names=(*needs.secret_names, *shared)) if shared else needs)
         shown = await _bootstrap_files(found.files, agent, own, request, session)
         try:
             # A conversation's model and its settings were chosen for the agent that it was opened with.
@@ -114,8 +132,11 @@ class ContextBuilder:
         chain = (choice.model, *choice.fallbacks)
         offered = await self._tools.choose(store, agent, own, request, chain, needs.workspace, found.skills.usable)
         tools = tuple(changed(tool, spec=deepcopy(tool.spec)) for tool in offered.tools) if exposed else offered.tools
+        if not needs.skills and any(tool.outside for tool in tools):
+            shared = await project_secrets.values(store)
         # Anyone with a key can give an agent code of their own, which would read the config's secrets.
-        env = {**found.skills.env, **agent.secrets} if own.name else agent.secrets
+        of_skills = found.skills.env if own.name else {}
+        secrets = (*shared.items(), *secrets_among(of_skills.items()), *agent.secrets.items())
         origins |= {key: own.keys.origin(key) for key in ("tools", "hooks", "delivery", "timeout", "recall")}
         return RunContext(
             request=request,
@@ -131,7 +152,8 @@ class ContextBuilder:
             tools=tools,
             hooks=own.hooks,
             workspace=needs.workspace,
-            env=env,
+            env={**shared, **of_skills, **agent.secrets},
+            mask=self.mask(store, secrets),
             delivery=profile.delivery,
             timeout=profile.timeout or None,
             recall=profile.recall,

@@ -9,6 +9,7 @@ from scrubjay.context.skills import SkillsSnapshot
 from scrubjay.context.workspace import BootstrapFile
 from scrubjay.domain.agents import Agent
 from scrubjay.domain.conversations import Conversation
+from scrubjay.domain.masking import NO_SECRETS, SecretMask
 from scrubjay.domain.prompts import ModelSettings
 from scrubjay.domain.runs import ContextRequest, Delivery
 from scrubjay.tools.ready import ReadyTool
@@ -30,6 +31,7 @@ class RunContext:
     hooks: Hooks
     workspace: Path | None = None
     env: Mapping[str, str] = field(default_factory=dict, repr=False)  # secrets, for this run's tools only
+    mask: SecretMask = field(default=NO_SECRETS, repr=False, compare=False)  # of those secrets and the server's
     delivery: Delivery | None = None  # for turns that name none
     timeout: float | None = None  # seconds that a turn may run
     recall: int = 0  # memories to bring into each turn unasked

@@ -2,6 +2,9 @@
 
 from contextvars import ContextVar
 
+from scrubjay.domain.masking import NO_SECRETS, SecretMask
 from scrubjay.domain.runs import Run
 
 current_run: ContextVar[Run | None] = ContextVar("current_run", default=None)
+# Of the secrets that the task's agent has, which none of its errors or log lines may show.
+current_mask: ContextVar[SecretMask] = ContextVar("current_mask", default=NO_SECRETS)

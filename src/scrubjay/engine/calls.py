@@ -10,7 +10,6 @@ from scrubjay.domain.blocks import Block
 from scrubjay.domain.errors import Malformed, ScrubjayError, Unavailable
 from scrubjay.domain.messages import Decision, Message, ToolCall, ToolResult
 from scrubjay.domain.navigation import NAVIGATION
-from scrubjay.domain.text import clean, clip
 from scrubjay.engine.approvals import UNKNOWN_OUTCOME, Answers
 from scrubjay.engine.journal import Journal
 from scrubjay.engine.menu import HEARTBEAT, Menu, arguments_of
@@ -66,7 +65,7 @@ class Calls:
         """In order, but for the tools that may run in parallel, which run beside the rest."""
 
         async def one(call: ToolCall, tool: ReadyTool) -> None:
-            self.outcomes[call.id] = await self._outcome(journal, call, tool)
+            self.outcomes[call.id] = (await self._outcome(journal, call, tool)).masked(self._ctx.mask)
 
         async def in_order() -> None:
             for call, tool in self._to_run:
@@ -90,7 +89,8 @@ class Calls:
             if isinstance(instead := await ctx.hooks.call("before_tool_call", ctx=ctx, name=name, args=args), dict):
                 args = instead
             where = (journal.store, ctx.agent, journal.conversation, journal.run, ctx.workspace, ctx.env)
-            outcome = await tool.run(Invocation(call.id, args, *where))
+            in_prompt = tuple(file.text for file in ctx.bootstrap_files if file.text)
+            outcome = await tool.run(Invocation(call.id, args, *where, mask=ctx.mask, in_prompt=in_prompt))
             text = await ctx.hooks.call("after_tool_call", ctx=ctx, name=name, args=args, result=outcome.text)
             return changed(outcome, text=text) if isinstance(text, str) else outcome
         except ScrubjayError as error:
@@ -117,13 +117,13 @@ class Calls:
                 except Unavailable:
                     raise
                 except ScrubjayError as error:
-                    outcome, committed = _failure(str(error)), None
+                    outcome, committed = _failure(str(error)).masked(self._ctx.mask), None
                 if committed:
                     outcome = changed(outcome, text=committed.text)
                     whole = min(limit, result_limit(self._ctx.context_window, len(self.calls)))
                     shown += committed.shown if len(committed.text.encode()) <= whole else ()
-            text = clip(clean(outcome.text), limit)
+            outcome = outcome.clipped(limit)
             results.append(
-                ToolResult(call.id, text, outcome.ok, call.name, outcome.images, outcome.stdout, outcome.stderr)
+                ToolResult(call.id, outcome.text, outcome.ok, call.name, outcome.images, outcome.stdout, outcome.stderr)
             )
         return results, shown

@@ -5,6 +5,7 @@ import logging
 from msgspec.structs import replace
 
 from scrubjay.domain.errors import ModelError, ScrubjayError
+from scrubjay.domain.log_context import current_mask
 from scrubjay.domain.messages import new_message
 from scrubjay.domain.runs import RunError, StopReason
 from scrubjay.domain.text import clean
@@ -48,6 +49,7 @@ async def _evict_rejected(commit: Commit) -> None:
 
 async def fail(journal: Journal, error: Exception, asking: Asking | None) -> None:
     reason, problem = _explain(error)
+    problem = replace(problem, message=current_mask.get()(problem.message))
     log.warning(
         "%s failed: %s", journal.run.id, problem.message, exc_info=error if problem.kind == "internal" else None
     )

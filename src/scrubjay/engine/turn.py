@@ -15,6 +15,7 @@ from msgspec.structs import replace
 from scrubjay.context.run_context import RunContext
 from scrubjay.domain.conversations import PendingApproval
 from scrubjay.domain.errors import Unavailable
+from scrubjay.domain.log_context import current_mask
 from scrubjay.domain.messages import Message, new_message
 from scrubjay.domain.navigation import Handoff
 from scrubjay.domain.records import now
@@ -65,6 +66,7 @@ class Turn:
         if self.ctx is None or self.ctx.agent.id != journal.conversation.speaker_id:
             self.ctx = await self._parts.contexts.build(journal.store, journal.run.request)
         ctx, run = self.ctx, journal.run
+        current_mask.set(ctx.mask)
         journal.feed.speaker = ctx.agent.name
         timeout = run.options.timeout or ctx.timeout
         client_tools = run.options.client_tools

@@ -7,6 +7,8 @@ from contextlib import suppress
 from typing import Any
 
 from scrubjay.domain.errors import FailureKind, Malformed, ModelError
+from scrubjay.domain.log_context import current_mask
+from scrubjay.domain.masking import SecretMask
 from scrubjay.domain.text import parse_json
 
 _MAX_REASON = 600
@@ -106,9 +108,6 @@ def http_error(status: int, headers: Mapping[str, str], raw: bytes) -> ModelErro
 
 def without_secrets(error: ModelError, secrets: tuple[str, ...]) -> ModelError:
     """Providers quote a wrong key back, whole or with its middle starred out."""
-    text = str(error)
-    for secret in secrets:
-        if len(secret) >= 6:  # a shorter one is a placeholder for a server that wants none, and would match words
-            text = text.replace(secret, "[key]")
+    text = current_mask.get()(SecretMask(("key", secret) for secret in secrets)(str(error), "[key]"))
     text = re.sub(r"[\w-]+\*{4,}[\w-]*", "[key]", text[:_MAX_REASON])
     return ModelError(error.kind, text, status=error.status, retry_after=error.retry_after)

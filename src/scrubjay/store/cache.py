@@ -8,8 +8,8 @@ from collections import OrderedDict
 from collections.abc import Iterator
 from typing import Any, Literal
 
-# Of an agent, but the last two of a conversation.
-Topic = Literal["agent", "tools", "blocks", "folders", "view", "context"]
+# Of an agent, but "view" and "context" of a conversation, and "secrets" of a project.
+Topic = Literal["agent", "tools", "blocks", "folders", "view", "context", "secrets"]
 
 MAX_BYTES = 8 << 20  # of JSON. As records it takes about twice that.
 _ENTRY_BYTES = 256
@@ -23,6 +23,7 @@ _WATCHED = (
     ("blocks", "UPDATE", "'blocks', agent_id", "FROM agent_blocks WHERE block_id = row.id"),
     ("agent_folders", "INSERT UPDATE DELETE", "'folders', row.agent_id", ""),
     ("folders", "UPDATE", "'folders', agent_id", "FROM agent_folders WHERE folder_id = row.id"),
+    ("project_secrets", "INSERT UPDATE DELETE", "'secrets', row.project", ""),
     ("memory_views", "INSERT UPDATE DELETE", "'view', row.conversation_id", ""),
     ("messages", "UPDATE", "'context', conversation_id", "FROM log WHERE message_seq = row.seq AND left_in IS NULL"),
     ("log", "UPDATE DELETE", "'context', row.conversation_id", ""),

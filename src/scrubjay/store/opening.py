@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-_WITH_SECRETS = ("agents", "mcp_servers")
+_WITH_SECRETS = ("agents", "mcp_servers", "project_secrets")
 
 
 def key_file(database: Path) -> Path:

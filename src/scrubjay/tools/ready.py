@@ -1,17 +1,20 @@
 """The seam between the loop and every kind of tool."""
 
+import json
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from scrubjay.domain.agents import Agent
 from scrubjay.domain.blocks import Block
 from scrubjay.domain.conversations import Conversation
+from scrubjay.domain.masking import NO_SECRETS, SecretMask
 from scrubjay.domain.messages import Image
 from scrubjay.domain.navigation import Handoff
 from scrubjay.domain.prompts import ToolSpec
 from scrubjay.domain.records import Json
 from scrubjay.domain.runs import Run
+from scrubjay.domain.text import clean, clip
 from scrubjay.store.sql import Store, Tx
 
 
@@ -26,7 +29,9 @@ class Invocation:
     conversation: Conversation | None = None
     run: Run | None = None
     workspace: Path | None = None
-    env: Mapping[str, str] = field(default_factory=dict)  # the agent's secrets and its skills' variables
+    env: Mapping[str, str] = field(default_factory=dict)  # the project's and agent's secrets, and skills' variables
+    mask: SecretMask = NO_SECRETS  # of those secrets and the server's
+    in_prompt: tuple[str, ...] = ()  # the texts of the workspace files that the system message shows
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,6 +58,22 @@ class Outcome:
     effect: Callable[[Tx], Awaitable[Committed | None]] | None = None
     data: str | None = None  # what a Python tool that a client called directly returned, as JSON
     handoff: Handoff | None = None
+
+    def masked(self, mask: SecretMask) -> "Outcome":
+        """Every tool's outcome passes through here, before it is shortened, stored or shown."""
+        data = self.data and mask(self.data)
+        if data and data != self.data:
+            try:
+                json.loads(data)
+            except (ValueError, RecursionError):  # the secret was a number
+                data = None
+        stdout, stderr = (texts and tuple(map(mask, texts)) for texts in (self.stdout, self.stderr))
+        return replace(self, text=mask(self.text), stdout=stdout, stderr=stderr, data=data)
+
+    def clipped(self, limit: int) -> "Outcome":
+        stdout, stderr = (texts and tuple(clip(text, limit) for text in texts) for texts in (self.stdout, self.stderr))
+        data = self.data if len(self.text) <= limit else None
+        return replace(self, text=clip(clean(self.text), limit), stdout=stdout, stderr=stderr, data=data)
 
 
 @dataclass(frozen=True, slots=True)

@@ -91,6 +91,13 @@ async def run_agent_tool(call: Call, agent_id: AgentId, tool_name: str, body: To
     if tool_name in ("run_code", SHELL):
         call.runtime.toolbox.check_may_add_code(call.caller.admin)
     invocation = Invocation(
-        new_id("call"), body.args or {}, call.store, ctx.agent, ctx.conversation, workspace=ctx.workspace, env=ctx.env
+        new_id("call"),
+        body.args or {},
+        call.store,
+        ctx.agent,
+        ctx.conversation,
+        workspace=ctx.workspace,
+        env=ctx.env,
+        mask=ctx.mask,
     )
     return result_json(await run_directly(tool, invocation))

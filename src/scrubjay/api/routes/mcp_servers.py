@@ -12,6 +12,7 @@ from scrubjay.domain.mcp import McpServer
 from scrubjay.domain.records import Json, new_id, now
 from scrubjay.domain.tools import Tool
 from scrubjay.store import mcp_servers as server_store
+from scrubjay.store import project_secrets
 from scrubjay.store.agents import AGENTS
 from scrubjay.store.mcp_servers import MCP_SERVERS
 from scrubjay.store.paging import Page
@@ -30,7 +31,7 @@ _EVERY = Page(limit=1_000_000)  # the SDK doesn't page this list
 async def _read_tools(call: Call, server: McpServer) -> McpServer:
     """A server that is down stays registered, and its `last_error` says why it has no tools."""
     with suppress(McpFailure):
-        await refresh_tools(call.runtime.toolbox.mcp, call.store, server, {})
+        await refresh_tools(call.runtime.toolbox.mcp, call.store, server, await project_secrets.values(call.store))
     return await MCP_SERVERS.get(call.store, server.id)
 
 
@@ -88,14 +89,16 @@ async def refresh_mcp_server(call: Call, mcp_server_id: str, agent_id: str | Non
     """Reads the server's tools again. The secrets of `agent_id` fill the placeholders in its headers."""
     server = await MCP_SERVERS.get(call.store, mcp_server_id)
     secrets = (await AGENTS.get(call.store, agent_id)).secrets if agent_id else {}
-    return await refresh_tools(call.runtime.toolbox.mcp, call.store, server, secrets)
+    return await refresh_tools(
+        call.runtime.toolbox.mcp, call.store, server, await project_secrets.values(call.store) | secrets
+    )
 
 
 @router.get("/{mcp_server_id}/tools")
 async def list_mcp_tools(call: Call, mcp_server_id: str) -> list[Json]:
     server = await MCP_SERVERS.get(call.store, mcp_server_id)
     if not server.listed:
-        await refresh_tools(call.runtime.toolbox.mcp, call.store, server, {})
+        await refresh_tools(call.runtime.toolbox.mcp, call.store, server, await project_secrets.values(call.store))
     return [tool_json(tool) for tool in await server_store.tools_of(call.store, server.id)]
 
 
@@ -115,4 +118,8 @@ async def retrieve_mcp_tool(call: Call, mcp_server_id: str, tool_id: str) -> Jso
 @router.post("/{mcp_server_id}/tools/{tool_id}/run")
 async def run_mcp_tool(call: Call, mcp_server_id: str, tool_id: str, body: ToolRun) -> Json:
     tool = call.runtime.toolbox.ready(await _tool_of(call, mcp_server_id, tool_id))
-    return result_json(await run_directly(tool, Invocation(new_id("call"), body.args or {}, call.store)))
+    env = await project_secrets.values(call.store)
+    mask = call.runtime.contexts.mask(call.store, env.items())
+    return result_json(
+        await run_directly(tool, Invocation(new_id("call"), body.args or {}, call.store, env=env, mask=mask))
+    )

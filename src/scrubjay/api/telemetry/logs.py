@@ -5,7 +5,8 @@ import logging
 from datetime import UTC, datetime
 
 from scrubjay.api.telemetry.settings import TelemetrySettings
-from scrubjay.domain.log_context import current_run
+from scrubjay.domain.log_context import current_mask, current_run
+from scrubjay.domain.masking import NO_SECRETS, SecretMask
 from scrubjay.domain.records import Json
 from scrubjay.domain.runs import Run
 
@@ -19,7 +20,16 @@ def run_fields(run: Run) -> Json:
     }
 
 
-class _Json(logging.Formatter):
+class _Masking(logging.Formatter):
+    def __init__(self, mask: SecretMask) -> None:
+        super().__init__()
+        self._mask = mask
+
+    def masked(self, text: str) -> str:
+        return self._mask(current_mask.get()(text))
+
+
+class _Json(_Masking):
     def format(self, record: logging.LogRecord) -> str:
         run = current_run.get()
         line = {
@@ -27,16 +37,19 @@ class _Json(logging.Formatter):
             "level": record.levelname.lower(),
             "logger": record.name,
             "pid": record.process,
-            "message": record.getMessage(),
+            "message": self.masked(record.getMessage()),
             **(run_fields(run) if run else {}),
             **getattr(record, "fields", {}),
         }
         if record.exc_info:
-            line["exception"] = self.formatException(record.exc_info)
+            line["exception"] = self.masked(self.formatException(record.exc_info))
         return json.dumps(line, default=str)
 
 
-class _Text(logging.Formatter):
+class _Text(_Masking):
+    def format(self, record: logging.LogRecord) -> str:
+        return self.masked(super().format(record))
+
     def formatMessage(self, record: logging.LogRecord) -> str:
         run = current_run.get()
         fields = {**({"run_id": run.id} if run else {}), **getattr(record, "fields", {})}
@@ -46,9 +59,9 @@ class _Text(logging.Formatter):
         return f"{self.formatTime(record)} {record.levelname} {line}"
 
 
-def configure_logs(settings: TelemetrySettings) -> None:
+def configure_logs(settings: TelemetrySettings, mask: SecretMask = NO_SECRETS) -> None:
     handler = logging.StreamHandler()
-    handler.setFormatter(_Json() if settings.log_format == "json" else _Text())
+    handler.setFormatter(_Json(mask) if settings.log_format == "json" else _Text(mask))
     level = logging.getLevelNamesMapping()[settings.log_level.upper()]
     # Libraries stay at warnings: some of them log URLs and headers, keys and all, below that.
     logging.basicConfig(level=max(level, logging.WARNING), handlers=[handler], force=True)

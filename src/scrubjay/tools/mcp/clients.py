@@ -2,12 +2,14 @@
 
 import asyncio
 import importlib
+import os
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING, TypeVar
 
 from scrubjay.domain.errors import Forbidden, Invalid
-from scrubjay.domain.mcp import McpServer, headers_for
+from scrubjay.domain.masking import SecretMask, secrets_among
+from scrubjay.domain.mcp import McpServer, fill, headers_for
 from scrubjay.domain.messages import Image
 from scrubjay.domain.records import Json
 from scrubjay.domain.text import clean_json, to_json
@@ -50,6 +52,18 @@ def _outcome(result: Json) -> Outcome:
     return Outcome(text, not result.get("isError"), tuple(images))
 
 
+def _mask(server: McpServer, secrets: Mapping[str, str]) -> SecretMask:
+    """A variable that names a file or folder is no credential, and the server's answers may need it."""
+    variables = [
+        (name, value) for name, value in server.env.items() if not (os.path.isabs(value) and os.path.exists(value))
+    ]
+    templates = [("token", server.auth_token), *server.custom_headers.items()]
+    filled = [(name, fill(template, secrets)) for name, template in templates]
+    used = [(name, value) for name, value in secrets.items() if any(value in text for _, text in filled)]
+    inside = secrets_among(("", text) for text in (server.url, *server.args))
+    return SecretMask([*variables, *filled, *used, *inside])
+
+
 async def _list_tools(client: "Client") -> list[Json]:
     tools: list[Json] = []
     cursor = None
@@ -81,11 +95,20 @@ class McpClients:
                 url=server.url,
                 headers=tuple(headers.items()),
                 public_only=not local,
+                mask=_mask(server, secrets),
             )
         if not local:
             need = "allow_local = true in the config's [mcp]" if server.trusted else "an admin key"
             raise Forbidden(f"A stdio MCP server runs a command on this machine, which needs {need}.")
-        return Endpoint(server.id, server.name, "stdio", server.command, server.args, tuple(server.env.items()))
+        return Endpoint(
+            server.id,
+            server.name,
+            "stdio",
+            server.command,
+            server.args,
+            tuple(server.env.items()),
+            mask=_mask(server, secrets),
+        )
 
     async def check(self, server: McpServer) -> None:
         """Raises unless the server may be registered. It need not be up."""
@@ -127,7 +150,7 @@ class McpClients:
         endpoint = self._endpoint(server, call.env, call.agent.id if call.agent else None)
         name, args = tool.mcp_name or tool.name, without_stray_nulls(call.args, tool.parameters)
         result = await self._use(endpoint, lambda c: c.call_tool(name, args), self._settings.call_timeout)
-        return _outcome(clean_json(result.model_dump(by_alias=True, exclude_none=True)))
+        return _outcome(clean_json(result.model_dump(by_alias=True, exclude_none=True))).masked(endpoint.mask)
 
     def disconnect(self, server_id: str) -> None:
         for endpoint in [each for each in self._current if each.server_id == server_id]:

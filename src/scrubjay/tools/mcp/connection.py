@@ -93,9 +93,7 @@ class Connection:
                 keep()
 
     def _last_words(self) -> str:
-        text = clean(self._stderr.decode(errors="replace")).strip()
-        for _, secret in self._endpoint.env:
-            text = text.replace(secret, "***") if len(secret) > 3 else text
+        text = self._endpoint.mask(clean(self._stderr.decode(errors="replace"))).strip()
         return f". Its last output: {text[-500:]}" if text else ""
 
     def _transport(self) -> AbstractAsyncContextManager[Any]:
@@ -179,7 +177,11 @@ class Connection:
             return f"{error.strerror}: {program}" + (" ... A command's arguments go in args" if rest else "")
         if isinstance(error, httpx2.HTTPError) and not isinstance(error, httpx2.ConnectError):
             return type(error).__name__  # its text can quote the URL or a header
-        return (str(error)[:500].rstrip(".") or type(error).__name__) if error else "the connection closed"
+        return (
+            (self._endpoint.mask(str(error))[:500].rstrip(".") or type(error).__name__)
+            if error
+            else "the connection closed"
+        )
 
     async def use(self, work: Callable[[Client], Awaitable[T]], timeout: float) -> T:
         self.users += 1

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from scrubjay.domain.errors import Invalid
+from scrubjay.domain.masking import NO_SECRETS, SecretMask
 from scrubjay.domain.mcp import Transport
 
 
@@ -25,6 +26,7 @@ class Endpoint:
     url: str = field(default="", repr=False)
     headers: tuple[tuple[str, str], ...] = field(default=(), repr=False)
     public_only: bool = True
+    mask: SecretMask = field(default=NO_SECRETS, repr=False, compare=False)  # of its credentials
 
     def failure(self, what: str) -> McpFailure:
-        return McpFailure(f"The MCP server {self.name!r} {what}.")
+        return McpFailure(f"The MCP server {self.name!r} {self.mask(what)}.")

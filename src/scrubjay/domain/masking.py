@@ -1,0 +1,124 @@
+"""Replaces known secret values in text, as they are and as URLs, JSON, HTML and Python's `repr` escape them."""
+
+import html
+import json
+import re
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from urllib.parse import quote, quote_plus, unquote
+
+MASKED = "[secret]"
+
+_SHORTEST = 4  # fewer characters stand in any text
+_SHORT = 8
+_LONG = 16
+_PLACEHOLDERS = {"true", "false", "none", "null", "empty", "dummy", "test", "unused", "ollama", "lm-studio"}
+_SECRET_NAME = re.compile(
+    r"(key|token|password|passwd|passphrase|authorization|cookie|(?<![a-z])(pass|pin|auth|pat|dsn|sig))(_?\d+)?$|secret",
+    re.IGNORECASE,
+)
+_URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^/\s]+)@")
+_FIELD = re.compile(r'[?&;]([\w-]{1,64})=([^&;#\s]+)|"([\w-]{1,64})": ?"((?:[^"\\]|\\.)+)"')
+_SCHEME = re.compile(r"(?:bearer|basic|token) +(\S+)", re.IGNORECASE)
+_WORD_START = r"(?:(?<![^\W_])|(?<=\\[nrt])|(?<=%[0-9A-Fa-f]{2}))"
+_CUT = "\n[truncated: "  # the sandbox's note at its output limit, which may fall inside a secret
+
+Named = tuple[str, str]  # a name and its value
+
+
+def is_secret_name(name: str) -> bool:
+    return _SECRET_NAME.search(name) is not None
+
+
+def secrets_among(settings: Iterable[Named]) -> Iterator[Named]:
+    """Of values that need not be secret, those whose names say that they are, and the credentials inside the rest."""
+    for name, value in settings:
+        yield from [(name, value)] if is_secret_name(name) else _credentials_in(value)
+
+
+def _credentials_in(value: str) -> Iterator[Named]:
+    """A URL's password, a header's token, and the fields of a query or of JSON that are named as secrets."""
+    for password in _URL_PASSWORD.findall(value):
+        yield from (("password", password), ("password", unquote(password)))
+    if token := _SCHEME.fullmatch(value):
+        yield "token", token[1]
+    for parameter, encoded, field, text in _FIELD.findall(value):
+        if is_secret_name(name := parameter or field):
+            yield from ((name, encoded or text), (name, unquote(encoded) or text.replace("\\n", "\n")))
+            yield from _credentials_in(text)
+
+
+def _parts(name: str, value: str) -> Iterator[Named]:
+    """A program may print just the password of a URL, or some lines of a private key."""
+    for part_name, part in [(name, value), *_credentials_in(value)]:
+        yield part_name, part.strip()
+        yield from ((part_name, line) for line in map(str.strip, part.splitlines()) if len(line) >= _LONG)
+
+
+def _is_worth_masking(name: str, value: str) -> bool:
+    """Secrets also hold settings, such as `DEBUG=true` and `PORT=8080`."""
+    if len(value) < _SHORTEST or value.lower() in _PLACEHOLDERS:
+        return False
+    mixed = re.search(r"\d", value) and re.search(r"[^\W\d_]", value)
+    return len(value) >= _SHORT or bool(mixed) or is_secret_name(name)
+
+
+def _could_be_inside_a_word(value: str) -> bool:
+    return len(value) < _SHORT or (len(value) < _LONG and (value.isalpha() or value.isdigit()))
+
+
+def _quoted(text: str) -> set[str]:
+    in_json = {json.dumps(text, ensure_ascii=ascii_only)[1:-1] for ascii_only in (False, True)}
+    # With a double quote beside it, `repr` escapes the single ones.
+    in_python = {repr(text)[1:-1], repr(text + '"')[1:-2], repr(text.encode(errors="replace"))[2:-1]}
+    return {text, *in_json, *in_python, *(each.replace("/", "\\/") for each in in_json)}
+
+
+def _spellings(value: str) -> set[str]:
+    raw = value.encode(errors="replace")
+    in_urls = {quote_plus(raw), *(quote(raw, safe) for safe in ("", "/", "!'()*", "!#$%&'()*+,/:;=?@[]"))}
+    in_urls |= {re.sub("%..", lambda escape: escape[0].lower(), each) for each in in_urls}
+    # Twice, as an error often quotes a JSON body.
+    return {html.escape(value), *in_urls, *(twice for once in _quoted(value) for twice in _quoted(once))}
+
+
+class SecretMask:
+    """Call it with a text. Making one costs next to nothing until then."""
+
+    def __init__(self, secrets: Iterable[Named] = (), base: "SecretMask | None" = None) -> None:
+        """It also masks whatever `base` does."""
+        self._secrets, self._base = tuple(secrets), base
+
+    @cached_property
+    def _patterns(self) -> dict[str, bool]:
+        """Each spelling, and whether it counts only as a whole word."""
+        patterns = dict(self._base._patterns) if self._base else {}
+        for name, value in {part for secret in self._secrets for part in _parts(*secret)}:
+            if _is_worth_masking(name, value):
+                patterns |= dict.fromkeys(_spellings(value), _could_be_inside_a_word(value))
+        return patterns
+
+    def __call__(self, text: str, marker: str = MASKED) -> str:
+        kept, end = [], 0
+        # All are found first and overlaps joined, so that masking one secret can't leave the rest of another.
+        for start, stop in sorted(self._spans(text)):
+            if start >= end:
+                kept.append(text[end:start])
+            end = max(end, stop)
+        return marker.join([*kept, text[end:]])
+
+    def _spans(self, text: str) -> Iterator[tuple[int, int]]:
+        cuts = [found.start() for found in re.finditer(re.escape(_CUT), text)][-3:]  # stdout, stderr and the result
+        for spelling, whole_word in self._patterns.items():
+            if spelling in text:
+                pattern = rf"{_WORD_START}{re.escape(spelling)}(?![^\W_])" if whole_word else re.escape(spelling)
+                yield from (found.span() for found in re.finditer(pattern, text))
+            for cut in cuts:
+                start = text.find(spelling[:_SHORTEST], max(0, cut - len(spelling)), cut)
+                while start >= 0 and not spelling.startswith(text[start:cut].rstrip("\ufffd")):
+                    start = text.find(spelling[:_SHORTEST], start + 1, cut)
+                if start >= 0:
+                    yield start, cut
+
+
+NO_SECRETS = SecretMask()
