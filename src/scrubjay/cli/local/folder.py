@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from scrubjay.cli.client import Json
 from scrubjay.cli.local import files
+from scrubjay.cli.local.secret_files import holds_secrets
 from scrubjay.cli.output import note
 from scrubjay.cli.session import Session
 from scrubjay.domain.errors import Invalid
@@ -31,7 +32,7 @@ class Briefing:
     def __init__(self, session: Session) -> None:
         self._session = session
         self.messages: list[Json] = []
-        text = _instructions(session.folder)
+        text = _instructions(session.folder, session.permissions.home)
         limit = session.window // 8 if session.small_model else _MAX_INSTRUCTIONS
         self._mark = f"{session.agent_id} {session.conversation_id} {zlib.crc32(text.encode())}"
         if text and session.state.read()[1].get("briefed") != self._mark:
@@ -51,12 +52,14 @@ def forget_briefing(session: Session) -> None:
             folder["briefed"] = ""
 
 
-def _instructions(folder: Path) -> str:
+def _instructions(folder: Path, home: Path) -> str:
     for path in sorted(folder.glob("[Aa][Gg][Ee][Nn][Tt][Ss].[Mm][Dd]")):
         try:
             # A cloned repository could link the name to any file of the user's.
             if not path.resolve().is_relative_to(folder.resolve()):
                 raise Invalid("it links to a file outside the folder.")
+            if holds_secrets(path, home):
+                raise Invalid("it links to a file that may hold secrets.")
             return files.read_text(path).strip()
         except (Invalid, OSError, RuntimeError) as error:
             note(f"Skipped {path.name}: {error}")

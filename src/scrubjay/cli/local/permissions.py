@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple
 from scrubjay.cli.chat_options import MODES
 from scrubjay.cli.errors import UsageError
 from scrubjay.cli.local.files import compile_glob, read_text
+from scrubjay.cli.local.secret_files import command_reads, holds_secrets, is_secret_path
 from scrubjay.domain.errors import Invalid
 
 Verdict = Literal["allow", "ask", "deny"]
@@ -71,6 +72,8 @@ class Permissions:
         """`subject` is a file tool's absolute path, or the shell's command."""
         if self.forbids(tool, subject) or (self.mode == "read-only" and tool in (*WRITING, "shell")):
             return "deny"
+        if self._reveals_secrets(tool, subject):
+            return "ask"
         if self.mode == "unrestricted" or self._allowed(tool, subject):
             return "allow"
         if isinstance(subject, Path) and self._ordinary(subject.resolve(), writing=tool in WRITING):
@@ -89,6 +92,27 @@ class Permissions:
             elif any(_command_matches(pattern, tail) for tail in _tails(subject)):
                 return True
         return False
+
+    def guards(self, tool: str, path: Path) -> bool:
+        """Whether the file may hold secrets, and no rule allows it by name. `read(src)` doesn't reach `src/.env`."""
+        if self.mode == "unrestricted" or not holds_secrets(path, self.home):
+            return False
+        target = Path(os.path.realpath(path))
+        patterns = (rule.pattern for rule in self.allow if rule.pattern and rule.covers(tool, denying=False))
+        return not any(self._names_secret(pattern, target) for pattern in patterns)
+
+    def _names_secret(self, pattern: str, path: Path) -> bool:
+        by_name = Path(pattern).name == _literal(path.name) or is_secret_path(Path(pattern.rstrip("*/")))
+        return by_name and self._matches(pattern, path, False)
+
+    def _reveals_secrets(self, tool: str, subject: Path | str) -> bool:
+        if isinstance(subject, Path):  # an edit that fails tells what a file holds
+            return tool in ("read", "grep", "edit") and self.guards(tool, subject)
+        if tool != "shell" or self.mode == "unrestricted" or not self._allowed(tool, subject):
+            return False
+        if Rule.parse(self.suggest(tool, subject)) in self.allow:  # the user allowed this very command
+            return False
+        return command_reads(subject, self.folder, lambda path: self.guards("read", path))
 
     def suggest(self, tool: str, subject: Path | str) -> str:
         """The rule that allows this call again, and no other command or file."""

@@ -12,16 +12,25 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
-from scrubjay.domain.errors import Invalid
+from scrubjay.context.config import load_config
+from scrubjay.context.known_secrets import known_secrets, secret_variables
+from scrubjay.domain.errors import ConfigError, Invalid
+from scrubjay.domain.home import home_folder
+from scrubjay.domain.masking import SecretMask
 
 _MAX_OUTPUT_BYTES = 50 << 20
 _KEPT_BYTES = 24_000
-# What a command prints goes to the model and into the history, so it doesn't get the keys to either.
-_KEYS = {"SCRUBJAY_API_KEY", "SCRUBJAY_SECRET_KEY", "LETTA_SERVER_PASSWORD", "OPENAI_API_KEY", "ANTHROPIC_API_KEY"}
+_MASKED_BYTES = 1 << 20
 
 
 def run(command: str, folder: Path, timeout: float, cancelled: Callable[[], bool]) -> str:
     """The command's output. Raises Invalid, with the output, if it fails or is stopped."""
+    try:
+        config = load_config(None, home_folder(os.environ))
+    except ConfigError as error:
+        raise Invalid(f"The command didn't run, as the config says which variables to keep from it. {error}") from None
+    # What a command prints goes to the model and into the history.
+    hidden = secret_variables(config, os.environ)
     # A file rather than a pipe, which a process left in the background would hold open.
     with tempfile.TemporaryFile() as output:
         process = subprocess.Popen(
@@ -29,7 +38,7 @@ def run(command: str, folder: Path, timeout: float, cancelled: Callable[[], bool
             shell=True,
             executable=None if sys.platform == "win32" else shutil.which("bash"),
             cwd=folder,
-            env={name: value for name, value in os.environ.items() if name not in _KEYS},
+            env={name: value for name, value in os.environ.items() if name not in hidden},
             stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=output,
@@ -39,7 +48,7 @@ def run(command: str, folder: Path, timeout: float, cancelled: Callable[[], bool
             problem = _wait(process, output, timeout, cancelled)
         finally:
             _end(process)
-        text = _ends_of(output).rstrip()
+        text = _ends_of(output, known_secrets(config, os.environ)).rstrip()
     if problem:
         raise Invalid(f"{text}\n{problem}".lstrip("\n"))
     return text or "(no output)"
@@ -68,12 +77,17 @@ def _end(process: "subprocess.Popen[bytes]") -> None:
         process.wait()
 
 
-def _ends_of(output: IO[bytes]) -> str:
-    size = os.fstat(output.fileno()).st_size
-    output.seek(0)
-    if size <= _KEPT_BYTES:
-        return output.read(size).decode(errors="replace")
-    head = output.read(_KEPT_BYTES // 2)
-    output.seek(size - _KEPT_BYTES // 2)
-    gap = f"\n[{size - _KEPT_BYTES} bytes left out]\n".encode()
-    return (head + gap + output.read(_KEPT_BYTES // 2)).decode(errors="replace")
+def _ends_of(output: IO[bytes], mask: SecretMask) -> str:
+    """Far more is masked than is kept, so that no cut falls inside a secret."""
+
+    def masked(start: int, length: int) -> bytes:
+        output.seek(start)
+        return mask(output.read(length).decode(errors="replace")).encode()
+
+    size, half = os.fstat(output.fileno()).st_size, _KEPT_BYTES // 2
+    head = masked(0, _MASKED_BYTES)
+    if size <= _MASKED_BYTES and len(head) <= _KEPT_BYTES:
+        return head.decode()
+    tail = masked(size - _MASKED_BYTES, _MASKED_BYTES) if size > _MASKED_BYTES else head
+    gap = f"\n[{max(size, len(head)) - _KEPT_BYTES} bytes left out]\n".encode()
+    return (head[:half] + gap + tail[-half:]).decode(errors="replace")
