@@ -80,8 +80,11 @@ class World:
         opening = open_runtime(self.db, environ=environment(self.home, self.model.url, **TOKENS))
         runtime = await cleanup.enter_async_context(opening)
         observer = await cleanup.enter_async_context(observing(runtime, TelemetrySettings(), None))
-        transport = httpx.ASGITransport(create_app(runtime, None, observer, os.getpid()))
-        http = await cleanup.enter_async_context(httpx.AsyncClient(transport=transport, base_url="http://localhost"))
+        transport = httpx.ASGITransport(create_app(runtime, "admin-key", observer, os.getpid()))
+        http = httpx.AsyncClient(
+            transport=transport, base_url="http://localhost", headers={"authorization": "Bearer admin-key"}
+        )
+        await cleanup.enter_async_context(http)
         self.nodes.append(node := Node(runtime, http, cleanup))
         cleanup.callback(self.nodes.remove, node)
         return node

@@ -57,8 +57,10 @@ def test_a_bad_key_is_refused_by_name(keyed, fields):
     assert next(iter(fields)) in response.json()["detail"]
 
 
-def test_an_open_server_makes_no_keys(http):
-    assert "SCRUBJAY_API_KEY" in http.post("/v1/keys/", json={"name": "a"}).json()["detail"]
+def test_a_server_with_no_key_makes_keys_that_stay_confined(start_server):
+    http = start_server().http
+    headers = {"authorization": f"Bearer {http.post('/v1/keys/', json={'name': 'a'}).json()['key']}"}
+    assert [http.get(path, headers=headers).status_code for path in ("/v1/agents/", "/v1/keys/")] == [200, 403]
 
 
 def test_a_key_expires(keyed, holding, short_lived):

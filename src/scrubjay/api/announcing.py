@@ -1,4 +1,7 @@
-"""Tells clients where the server that owns the home folder is, and `scrubjay backup` where its store is."""
+"""Tells clients where the server that owns the home folder is, and `scrubjay backup` where its store is.
+
+The notice is private, as it may hold a key.
+"""
 
 import json
 import logging
@@ -19,11 +22,11 @@ _RETRY_SECONDS = 0.1
 
 
 @contextmanager
-def announced(url: str, db: str | None) -> Iterator[None]:
+def announced(url: str, db: str | None, key: str | None) -> Iterator[None]:
     """The first server owns the home folder. A later one takes it over when that one ends, however it ends."""
     home = home_folder(os.environ)
     db = printable(store_address(os.environ, db))
-    notice = _Notice(home, json.dumps({"url": url, "pid": os.getpid(), "db": db}))
+    notice = _Notice(home, json.dumps({"url": url, "pid": os.getpid(), "db": db, "key": key}))
     ended = threading.Event()
 
     def wait_in_line() -> None:
@@ -52,6 +55,8 @@ class _Notice:
         try:
             self._lock.acquire(timeout=0)
             draft = self._path.with_suffix(".draft")
+            draft.unlink(missing_ok=True)
+            draft.touch(0o600)
             draft.write_text(self._text)
             draft.replace(self._path)
         except OSError as error:

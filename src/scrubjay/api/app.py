@@ -15,6 +15,7 @@ from scrubjay.api import routes
 from scrubjay.api.auth import Gate
 from scrubjay.api.errors import NO_RETRY, error_response
 from scrubjay.api.incoming import Incoming
+from scrubjay.api.local_keys import LocalKeys, new_session_key
 from scrubjay.api.matching import RouteTree
 from scrubjay.api.origins import check_origin
 from scrubjay.api.routing import Call, Route, json_response
@@ -76,9 +77,16 @@ class App:
         return await route.answer(Call(request, runtime, caller, await runtime.project(caller.project)))
 
 
-def create_app(runtime: Runtime, key: str | None, observer: Observer | None = None, pid: int | None = None) -> ASGIApp:
+def create_app(
+    runtime: Runtime,
+    key: str | None,
+    observer: Observer | None = None,
+    pid: int | None = None,
+    local_keys: LocalKeys | None = None,
+) -> ASGIApp:
+    gate = Gate(key, local_keys or LocalKeys(new_session_key()), runtime.toolbox.call_tokens, runtime.store)
     observer = observer or Observer(TelemetrySettings(), Metrics(), None)
-    app: ASGIApp = App(runtime, Gate(key, runtime.store), observer, pid or os.getpid())
+    app: ASGIApp = App(runtime, gate, observer, pid or os.getpid())
     if origins := runtime.settings.allowed_origins:
         from starlette.middleware.cors import CORSMiddleware
 

@@ -9,6 +9,9 @@ from dataclasses import dataclass
 
 from starlette.requests import Request
 
+from scrubjay.api.call_scope import check_call_token
+from scrubjay.api.local_keys import KEY_FILE, LocalKeys
+from scrubjay.api.peers import Processes
 from scrubjay.api.routing import Route
 from scrubjay.api.token_scope import check_token
 from scrubjay.domain.errors import Forbidden, Malformed, TooMany, Unauthorized
@@ -18,8 +21,18 @@ from scrubjay.domain.records import DEFAULT_PROJECT, now
 from scrubjay.store import keys
 from scrubjay.store.rates import Rates
 from scrubjay.store.sql import Store
+from scrubjay.tools.call_tokens import CALL_TOKEN_PREFIX, CallTokens
 
 METRICS_PATH = "/metrics"
+
+_PROXY_HEADERS = frozenset(
+    (b"forwarded", b"x-forwarded-for", b"x-forwarded-host", b"x-forwarded-proto", b"x-real-ip", b"via")
+)
+_NOT_THE_OWNER = (
+    "Without a key, this server answers only programs that its own OS user or root runs on its machine, and not tool "
+    f"code or a proxy. Send the content of {KEY_FILE} in its home folder as `Authorization: Bearer KEY` (for commands, "
+    "as SCRUBJAY_API_KEY), or run `scrubjay console` to sign a browser in."
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,25 +79,43 @@ def _check_rights(key: ApiKey, route: Route) -> None:
 
 
 class Gate:
-    def __init__(self, key: str | None, store: Store) -> None:
-        self.key, self._store, self._rates = key, store, Rates(store.db)
+    def __init__(self, key: str | None, local_keys: LocalKeys, call_tokens: CallTokens, store: Store) -> None:
+        self.key, self.local_keys, self._store, self._rates = key, local_keys, store, Rates(store.db)
+        self._admin_keys = [each.encode() for each in (key, local_keys.session, local_keys.lasting) if each]
+        self._call_tokens, self._processes = call_tokens, Processes()
 
     async def admit(self, request: Request, route: Route) -> Caller:
         secret = presented_key(request)
-        if self.key and hmac.compare_digest(secret.encode(), self.key.encode()):
+        if secret and any(hmac.compare_digest(secret.encode(), key) for key in self._admin_keys):
             return _admin(request)
-        # Keys and tokens stay confined on a server that needs none, so that they can be tried out there.
+        # Keys and tokens stay confined even when the server's own user sends them.
         if secret.startswith(TOKEN_PREFIX):
             return await self._admit_token(secret, request, route)
         if secret.startswith(KEY_PREFIX) and not route.public:
             return await self._admit_key(secret, request, route)
-        if not self.key:
-            return _admin(request)
         if route.public:
             return ANYONE
+        if secret.startswith(CALL_TOKEN_PREFIX):
+            return await self._admit_call(secret, request, route)
+        if not self.key:
+            if await self._is_owner(request):
+                return _admin(request)
+            raise Unauthorized(_NOT_THE_OWNER)
         if secret:
             raise Unauthorized("This server doesn't know that key.")
         raise Unauthorized("This server needs a key. Send it as `Authorization: Bearer KEY`.")
+
+    async def _is_owner(self, request: Request) -> bool:
+        peer = request.scope.get("state", {}).get("peer")
+        relayed = any(name in _PROXY_HEADERS for name, _ in request.scope["headers"])
+        return bool(peer) and not relayed and await peer.is_trusted(self._processes)
+
+    async def _admit_call(self, secret: str, request: Request, route: Route) -> Caller:
+        if claims := self._call_tokens.claims(secret):
+            await check_call_token(claims, request, route, self._store.within(claims.project))
+            if self._call_tokens.claims(secret):  # the body may have been held back until the call had ended
+                return Caller(claims.run_id or claims.agent_id, claims.project)
+        raise Unauthorized("A tool's token works only during its call, on the server that runs the tool.")
 
     async def _admit_key(self, secret: str, request: Request, route: Route) -> Caller:
         key = await keys.key_with(self._store, digest_of(secret))

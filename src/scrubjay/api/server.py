@@ -17,7 +17,9 @@ from starlette.types import ASGIApp
 
 from scrubjay.api.announcing import announced
 from scrubjay.api.app import create_app
+from scrubjay.api.local_keys import LocalKeys, lasting_key, new_session_key
 from scrubjay.api.origins import is_loopback
+from scrubjay.api.peers import PeerProtocol
 from scrubjay.api.telemetry.logs import configure_logs
 from scrubjay.api.telemetry.observer import observing
 from scrubjay.api.telemetry.settings import TelemetrySettings, telemetry_settings
@@ -27,6 +29,7 @@ from scrubjay.domain.home import home_folder, store_address
 from scrubjay.engine.retention import keep_dropping
 from scrubjay.runtime import Runtime, open_runtime
 from scrubjay.store.opening import is_postgres
+from scrubjay.tools.sandbox.guest.mark import mark_process
 
 log = logging.getLogger(__name__)
 
@@ -63,6 +66,7 @@ class _Server(uvicorn.Server):
         config = uvicorn.Config(
             app,
             interface="asgi3",
+            http=PeerProtocol,
             lifespan="off",
             ws="none",
             log_config=None,
@@ -94,6 +98,7 @@ class Worker:
 
     parent_pid: int
     shared: Path
+    session_key: str
     report_ready: Callable[[], None]
 
     @contextlib.contextmanager
@@ -105,6 +110,11 @@ class Worker:
 def _admin_key() -> str | None:
     # Stripped, as a key read from a file often ends with a newline, which no header can carry.
     return (os.environ.get("SCRUBJAY_API_KEY") or os.environ.get("LETTA_SERVER_PASSWORD") or "").strip() or None
+
+
+def _announced(listener: socket.socket, db: str | None, session_key: str) -> contextlib.AbstractContextManager[None]:
+    """If the server was given a key, commands need that one."""
+    return announced(_url(listener), db, None if _admin_key() else session_key)
 
 
 def _start_logs(config: Path | None) -> TelemetrySettings:
@@ -120,16 +130,18 @@ async def _serve(listener: socket.socket, db: str | None, config: Path | None, w
         open_runtime(db, config, loopback=is_loopback(listener.getsockname()[0]), api_url=_url(listener)) as runtime,
         observing(runtime, telemetry, worker.shared if worker else None) as observer,
     ):
-        server = _Server(
-            runtime, create_app(runtime, _admin_key(), observer, worker.parent_pid if worker else os.getpid())
+        key, pid = _admin_key(), worker.parent_pid if worker else os.getpid()
+        keys = LocalKeys(
+            worker.session_key if worker else new_session_key(), None if key else lasting_key(runtime.home)
         )
+        server = _Server(runtime, create_app(runtime, key, observer, pid, keys))
         if warning := runtime.toolbox.sandbox.warning:
             log.warning("%s", warning)
         gc.freeze()  # what start-up made lives for good, so collections needn't look at it
         gc.set_threshold(20_000)
         retention = asyncio.create_task(keep_dropping(runtime.store, runtime.settings.event_retention_seconds))
         try:
-            with server.capture_signals(), worker.announced() if worker else announced(_url(listener), db):
+            with server.capture_signals(), worker.announced() if worker else _announced(listener, db, keys.session):
                 # uvloop accepts one connection a descriptor in each pass, and a busy loop makes few passes.
                 await server.serve([listener, *(listener.dup() for _ in range(_ACCEPTS_PER_PASS - 1))])
         finally:
@@ -153,7 +165,8 @@ def _run_workers(count: int, listener: socket.socket, db: str | None, config: Pa
     if sys.platform == "win32":
         raise ConfigError("--workers is not available on Windows. Run a server on each of several ports.")
     _start_logs(config)
-    supervise(count, listener, db, config, announced(_url(listener), db))
+    session_key = new_session_key()
+    supervise(count, listener, db, config, session_key, _announced(listener, db, session_key))
 
 
 def serve(
@@ -167,6 +180,7 @@ def serve(
     if not _admin_key() and not is_loopback(host):
         raise ConfigError(f"Listening on {host} opens the server to other machines. Set SCRUBJAY_API_KEY first.")
     _raise_file_limit()
+    mark_process()  # others can aim the server's own requests, and those of its MCP servers, at a server with no key
     with _listen(host, DEFAULT_PORT if port is None else port) as listener:
         if workers and workers > 1:
             _run_workers(workers, listener, db, config)

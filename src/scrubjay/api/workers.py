@@ -73,7 +73,12 @@ class _Slot:
 
 
 def supervise(
-    count: int, listener: socket.socket, db: str, config: Path | None, announced: AbstractContextManager[None]
+    count: int,
+    listener: socket.socket,
+    db: str,
+    config: Path | None,
+    session_key: str,
+    announced: AbstractContextManager[None],
 ) -> None:
     slots: list[_Slot] = []
     stopping = False
@@ -88,8 +93,9 @@ def supervise(
         signal.signal(number, stop)
     with tempfile.TemporaryDirectory(prefix="scrubjay-metrics-") as shared:
         try:
+            orders = {"db": db, "config": str(config) if config else None, "shared": shared, "session_key": session_key}
             for _ in range(count):
-                slots.append(_Slot(listener, {"db": db, "config": str(config) if config else None, "shared": shared}))
+                slots.append(_Slot(listener, orders))
             for slot in slots:
                 if (problem := slot.wait_until_ready()) and not stopping:
                     raise ConfigError(problem)
@@ -131,7 +137,8 @@ def _work(listener_fd: int, line_fd: int) -> None:
     _when_closed(line, lambda: os.kill(os.getpid(), signal.SIGTERM))
     try:
         config = orders["config"] and Path(orders["config"])
-        run_node(listener, orders["db"], config, Worker(os.getppid(), Path(orders["shared"]), report))
+        worker = Worker(os.getppid(), Path(orders["shared"]), orders["session_key"], report)
+        run_node(listener, orders["db"], config, worker)
     except ConfigError as error:
         report(str(error))
         sys.exit(1)

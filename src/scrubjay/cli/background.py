@@ -25,6 +25,10 @@ _LOG_LIMIT = 5 << 20
 class LocalServer(NamedTuple):
     url: str
     pid: int
+    key: str | None = None  # of a server that was given none; it ends with the server
+
+    def client(self) -> Client:
+        return Client(self.url, api_key() or self.key)
 
 
 def api_key() -> str | None:
@@ -36,22 +40,27 @@ def given_url(url: str | None) -> str | None:
 
 
 def connect(url: str | None) -> Client:
-    if url := given_url(url):
-        return Client(url, api_key()).checked()
     home = home_folder(os.environ)
-    return Client((running(home) or start(home)).url, api_key())
+    if url := given_url(url):
+        client, own = Client(url, api_key()), _announced(home)
+        return (own.client() if own and own.url == client.url else client).checked()
+    return (running(home) or start(home)).client()
+
+
+def _announced(home: Path) -> LocalServer | None:
+    try:
+        record = json.loads((home / "server.json").read_bytes())
+        return LocalServer(Client(str(record["url"])).url, int(record["pid"]), str(record.get("key") or "") or None)
+    except (OSError, ValueError, KeyError, TypeError, OverflowError, RecursionError, UsageError):
+        return None
 
 
 def running(home: Path) -> LocalServer | None:
     """The server named in `server.json`, if it is still there. After a crash, its port and pid may be another's."""
-    try:
-        record = json.loads((home / "server.json").read_bytes())
-        server = LocalServer(str(record["url"]), int(record["pid"]))
-        client = Client(server.url, timeout=30)
-    except (OSError, ValueError, KeyError, TypeError, OverflowError, RecursionError, UsageError):
+    if (server := _announced(home)) is None:
         return None
     try:
-        health = client.get("/v1/health/")
+        health = Client(server.url, timeout=30).get("/v1/health/")
     except (Unreachable, ApiError):
         return None
     return server if isinstance(health, dict) and health.get("pid") == server.pid else None

@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 
 from scrubjay.cli import background
-from scrubjay.cli.client import Client, Json, segment
+from scrubjay.cli.client import Json, segment
 from scrubjay.cli.errors import UsageError
 from scrubjay.cli.local.permissions import Permissions
 from scrubjay.cli.messages import CALL_TYPES, Call, Calls
@@ -105,7 +105,7 @@ class Session:
         if self.url is None:
             server = background.running(self.home) or (background.start(self.home) if start else None)
             if server:
-                self.client = Client(server.url, background.api_key())
+                self.client = server.client()
 
     def name_conversation(self, first_words: str) -> None:
         if self.conversation_id != DEFAULT and not self.conversation.get("summary"):

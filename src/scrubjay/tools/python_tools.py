@@ -67,7 +67,8 @@ async def _save(call: Invocation, held: Sequence[Block], values: dict[str, str],
         await editor.edit(label, partial(rebase, before=before.get(label, ""), after=value))
 
 
-async def run_python(sandbox: Sandbox, tool: Tool, call: Invocation) -> Outcome:
+async def run_python(sandbox: Sandbox, tool: Tool, call: Invocation, api: dict[str, str]) -> Outcome:
+    """`api` holds the variables with which the tool can call this server."""
     if tool.source_type == "typescript":
         raise NotSupported(f"{tool.name} is written in TypeScript, and this server runs only Python tools.")
     source = (tool.source_code or "").removeprefix("\ufeff")
@@ -90,7 +91,7 @@ async def run_python(sandbox: Sandbox, tool: Tool, call: Invocation) -> Outcome:
         "injected": {} if chosen else {"agent_id": call.agent and call.agent.id},
         "with_data": call.run is None,
     }
-    env, libraries = _environment(tool, call), pydantic or needs.asyncio
+    env, libraries = _environment(tool, call) | api, pydantic or needs.asyncio
     done = await sandbox.run(
         task, call.workspace, env, requirements=tool.pip_requirements, libraries=libraries, tmp=True
     )

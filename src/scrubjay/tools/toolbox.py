@@ -15,6 +15,7 @@ from scrubjay.domain.prompts import ToolSpec
 from scrubjay.domain.tools import Tool
 from scrubjay.store.sql import Store, Tx
 from scrubjay.store.tools import TOOLS, by_names, insert_unless_named
+from scrubjay.tools.call_tokens import CallTokens
 from scrubjay.tools.fetch_webpage import fetch_webpage_tool
 from scrubjay.tools.mcp.clients import McpClients
 from scrubjay.tools.memory_tools import memory_tools
@@ -71,6 +72,7 @@ class Toolbox:
         self.builtins: dict[str, ReadyTool] = {}
         self._installed: set[str] = set()
         self.sandbox = Sandbox(home, settings)
+        self.call_tokens = CallTokens(home)
         self.mcp = McpClients(settings)
         self.register(*memory_tools(), run_code_tool(self.sandbox))
         self.register(fetch_webpage_tool(settings.web), web_search_tool(settings.web))
@@ -100,11 +102,15 @@ class Toolbox:
         if not admin and not self.sandbox.confined:
             raise Forbidden("This server can't confine tool code, so only an admin key may add or change it.")
 
+    async def _run_python(self, tool: Tool, call: Invocation) -> Outcome:
+        with self.call_tokens.environment(call, self.settings) as api:
+            return await run_python(self.sandbox, tool, call, api)
+
     def ready(self, tool: Tool) -> ReadyTool:
         if tool.mcp_server_id:
             return _outside(tool, partial(self.mcp.call, tool))
         if tool.source_code is not None:
-            return _outside(tool, partial(run_python, self.sandbox, tool))
+            return _outside(tool, partial(self._run_python, tool))
         if not tool.is_builtin or (builtin := self.builtins.get(tool.name)) is None:
             return _unavailable(tool)
         wanted = (tool.return_char_limit, tool.enable_parallel_execution, tool.idempotent)

@@ -7,7 +7,6 @@ from msgspec import Meta, Struct
 from msgspec.structs import asdict, replace
 
 from scrubjay.api.routing import Call, Router
-from scrubjay.domain.errors import Invalid
 from scrubjay.domain.keys import KEY_PREFIX, NAME_PATTERN, ApiKey, Rights, digest_of, future, new_secret
 from scrubjay.domain.records import DEFAULT_PROJECT, Json, new_id, now
 from scrubjay.store import keys
@@ -33,8 +32,6 @@ def _key_json(key: ApiKey) -> Json:
 @router.post("/", admin=True)
 async def create_key(call: Call, body: KeyCreate) -> Json:
     """Only this reply holds the `key`; the store keeps its hash. `rate_limit` is in requests a minute."""
-    if not call.request.app.gate.key:
-        raise Invalid("This server has no admin key, so it admits anyone. Start it with SCRUBJAY_API_KEY set.")
     secret = new_secret(KEY_PREFIX)
     key = ApiKey(
         id=new_id("key"),

@@ -10,6 +10,19 @@ export function signIn(key, remember) {
   access.set({ key, needed: false });
 }
 
+/** Signs in with the one-time code that `scrubjay console` puts in the address, if there is one. */
+export async function redeemCode() {
+  const code = location.hash.match(/^#code=(\w+)$/)?.[1];
+  if (!code) return;
+  location.replace("#/");
+  try {
+    const response = await fetch("console/sign-in", { method: "POST", body: JSON.stringify({ code }) });
+    if (response.ok) signIn((await response.json()).key, false);
+  } catch {
+    // The first request of the page will say that the server doesn't answer.
+  }
+}
+
 export function signOut() {
   forTab.set("key", null);
   forGood.set("key", null);

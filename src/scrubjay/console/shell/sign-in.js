@@ -20,7 +20,7 @@ export function SignIn() {
     <div class="card padded">
       <${Form} action="Sign in" onSubmit=${check}>
         <${Field} label="API key" name="key" type="password" autocomplete="current-password" required focused
-          hint="The server's SCRUBJAY_API_KEY, or a key from “scrubjay keys create”." />
+          hint="The admin key, or one from “scrubjay keys create”. Or run “scrubjay console” to be signed in." />
         <label class="check"><input type="checkbox" name="remember" />Remember on this device</label>
       <//>
     </div>

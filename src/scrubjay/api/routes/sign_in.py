@@ -1,0 +1,50 @@
+"""One-time codes with which `scrubjay console` signs a browser in.
+
+A code is an empty file in the home folder, named by the code's hash, so that any worker can redeem it, and only once.
+"""
+
+import secrets
+import time
+from contextlib import suppress
+
+from scrubjay.api.routing import Call, Router
+from scrubjay.domain.errors import Unauthorized, Unavailable
+from scrubjay.domain.keys import digest_of
+from scrubjay.domain.records import Json, Value
+
+router = Router()
+
+_FOLDER = "sign-in-codes"
+_SECONDS = 120
+
+
+class SignIn(Value, frozen=True):
+    code: str
+
+
+@router.post("/v1/sign-in-codes", admin=True)
+async def create_sign_in_code(call: Call) -> Json:
+    """The code works once, within two minutes."""
+    code, folder = secrets.token_hex(24), call.runtime.home / _FOLDER
+    try:
+        folder.mkdir(mode=0o700, exist_ok=True)
+        for old in folder.iterdir():
+            with suppress(FileNotFoundError):
+                if time.time() - old.stat().st_mtime > _SECONDS:
+                    old.unlink()
+        (folder / digest_of(code)).touch(0o600)
+    except OSError as error:
+        raise Unavailable(f"The code can't be written in the home folder: {error.strerror}.") from None
+    return {"code": code}
+
+
+@router.post("/console/sign-in", public=True, max_body=1000)
+async def sign_in(call: Call, body: SignIn) -> Json:
+    """Trades a code for an admin key that works until the server ends."""
+    path = call.runtime.home / _FOLDER / digest_of(body.code)
+    with suppress(OSError):
+        age = time.time() - path.stat().st_mtime
+        path.unlink()
+        if age <= _SECONDS:
+            return {"key": call.request.app.gate.local_keys.session}
+    raise Unauthorized("This sign-in code has expired or was used. Run `scrubjay console` again.")
