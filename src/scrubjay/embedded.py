@@ -16,7 +16,7 @@ from scrubjay.context.run_context import RunContext
 from scrubjay.domain.agents import Agent
 from scrubjay.domain.blocks import DEFAULT_LIMIT, Block
 from scrubjay.domain.conversations import Conversation
-from scrubjay.domain.deliveries import check_url
+from scrubjay.domain.deliveries import check_delivery
 from scrubjay.domain.errors import Invalid, ScrubjayError
 from scrubjay.domain.events import Finished
 from scrubjay.domain.messages import Decider, new_message
@@ -161,8 +161,7 @@ class Runtime:
             checked: Delivery = decode(msgspec.to_builtins(delivery), Delivery, ("delivery",))
         except BadKey as error:
             raise Invalid(str(error)) from None
-        if checked.mode == "webhook":
-            check_url(checked.to or "")
+        check_delivery(checked)
         return checked
 
     async def run_agent_turn(self, ctx: RunContext, message: str, delivery: Delivery | None = None) -> TurnResult:

@@ -150,7 +150,7 @@ async def test_a_plain_turn_writes_nothing_to_the_outbox(world):
     ("delivery", "problem"),
     [
         ('mode = "announce", channel = "telegrm", to = "41"', "No channel is named 'telegrm'"),
-        ('channel = "telegram", to = "41"', "nothing is sent without a `mode`"),
+        ('channel = "telegram", to = "https://a.test/digest"', "a chat's id, or else a webhook"),
         ('mode = "webhook", to = "http://[::1/digest"', "http:// or https://"),
     ],
 )

@@ -21,7 +21,7 @@ from scrubjay.context.profile import Layered, ModelChain, Profile, check_profile
 from scrubjay.context.skills import SkillsSection
 from scrubjay.context.toml_lines import KeyPath
 from scrubjay.domain.agents import Agent
-from scrubjay.domain.deliveries import check_url
+from scrubjay.domain.deliveries import check_delivery
 from scrubjay.domain.errors import Invalid, Malformed
 from scrubjay.domain.records import Json
 
@@ -127,11 +127,8 @@ class Settings:
             except (KeyError, ValueError, OSError) as error:
                 raise BadKey((*at, "timezone"), f"{table.timezone!r} is not an IANA time zone.") from error
         if delivery := table.delivery:
-            if (delivery.to or delivery.channel) and "mode" not in written["delivery"]:
-                raise BadKey((*at, "delivery"), 'nothing is sent without a `mode`: give "announce" or "webhook".')
-            if delivery.mode == "webhook":
-                with _blaming((*at, "delivery", "to")):
-                    check_url(delivery.to or "")
+            with _blaming((*at, "delivery", "to")):
+                check_delivery(delivery)
         if table.default and at == ("defaults",):
             raise BadKey((*at, "default"), "set this in the table of one agent.")
 

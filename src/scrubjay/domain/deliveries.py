@@ -59,6 +59,13 @@ class Pairing(Record, kw_only=True, frozen=True):
     expires_at: datetime | None  # None: approved
 
 
+def check_delivery(delivery: Delivery) -> None:
+    if delivery.mode == "webhook":
+        check_url(delivery.to or "")
+    elif delivery.mode == "announce" and "/" in (delivery.to or ""):
+        raise Malformed("`to` is a chat's id, or else a webhook's http(s):// URL with no channel, thread or announce.")
+
+
 def check_url(url: str) -> None:
     if not (is_web_address(url) and url.isprintable()):
         raise Malformed("A webhook needs an http:// or https:// URL.")

@@ -3,6 +3,8 @@
 from datetime import datetime
 from typing import Literal
 
+from msgspec.structs import force_setattr
+
 from scrubjay.domain.messages import Message
 from scrubjay.domain.navigation import Handoff
 from scrubjay.domain.prompts import Attempt, ModelSettings, ToolSpec, Usage
@@ -59,14 +61,27 @@ class ContextRequest(Value, frozen=True):
     sender: Sender | None = None  # on whose behalf the turn runs, if it comes from a chat
 
 
-class Delivery(Value, frozen=True):
-    """Where the reply goes, besides to the caller."""
+DeliveryMode = Literal["announce", "webhook", "none"]
 
-    mode: Literal["announce", "webhook", "none"] = "none"
+
+def mode_for(to: object, channel: object, thread: object) -> DeliveryMode:
+    """For a delivery that names no mode: a URL alone is a webhook, and anything else is a chat."""
+    return "webhook" if "://" in str(to) and channel is None and thread is None else "announce"
+
+
+class Delivery(Value, frozen=True):
+    """Where the reply goes, besides to the caller. With no `mode`, it follows from the address."""
+
+    mode: DeliveryMode | None = None
     to: str | None = None  # a chat's id, or a URL
     channel: str | None = None
     thread: str | None = None
     best_effort: bool = False
+
+    def __post_init__(self) -> None:
+        if self.mode is None:
+            address = (self.to, self.channel, self.thread)
+            force_setattr(self, "mode", "none" if address == (None, None, None) else mode_for(*address))
 
 
 class ClientSkill(Value, frozen=True):

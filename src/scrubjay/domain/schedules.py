@@ -7,14 +7,14 @@ from datetime import datetime, timedelta
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta
-from msgspec.structs import replace
+from msgspec.structs import force_setattr, replace
 
 from scrubjay.domain import timing
-from scrubjay.domain.deliveries import DeliveryStatus, check_url
+from scrubjay.domain.deliveries import DeliveryStatus, check_delivery
 from scrubjay.domain.errors import Forbidden, Invalid, Malformed, NotFound
 from scrubjay.domain.messages import Message
 from scrubjay.domain.records import Json, Record, Value
-from scrubjay.domain.runs import Delivery, Sender, Thinking
+from scrubjay.domain.runs import Delivery, DeliveryMode, Sender, StopReason, Thinking, mode_for
 
 BACKOFF = tuple(timedelta(seconds=seconds) for seconds in (30, 60, 300, 900, 3600))
 HOURLY_STAGGER = timedelta(minutes=5)
@@ -41,11 +41,15 @@ def blaming(key: str) -> Iterator[None]:
 class Target(Value, frozen=True, forbid_unknown_fields=True):
     """A `Delivery` as users write it: a chat's id may be a number."""
 
-    mode: Literal["announce", "webhook", "none"] = "announce"
+    mode: DeliveryMode | None = None
     to: str | int | None = None
     channel: str | None = None
     thread: str | int | None = None
     best_effort: bool = False
+
+    def __post_init__(self) -> None:
+        if self.mode is None:
+            force_setattr(self, "mode", mode_for(self.to, self.channel, self.thread))
 
     def delivery(self) -> Delivery:
         to, thread = (None if value is None else str(value) for value in (self.to, self.thread))
@@ -130,7 +134,8 @@ class Firing(Record, kw_only=True, frozen=True):
     name: str = ""
     number: int
     slot: datetime | None  # None: run by hand
-    status: Literal["running", "delivering", "ok", "error", "skipped"] = "running"
+    status: Literal["running", "delivering", "waiting", "ok", "error", "skipped"] = "running"
+    stop_reason: StopReason | None = None  # its run's
     run_id: str | None = None
     conversation_id: str | None = None
     summary: str | None = None
@@ -170,9 +175,9 @@ def _check_outcome(job: Job) -> None:
         raise BadKey("wake_mode", 'Only a job with session = "main" can wait for the heartbeat.')
     if job.wake_mode != "now" and (job.model or job.thinking or job.delivery or job.timeout):
         raise BadKey("wake_mode", "A job that waits for the heartbeat can't set model, thinking, timeout or delivery.")
-    if job.delivery and job.delivery.mode == "webhook":
+    if job.delivery:
         with blaming("delivery"):
-            check_url(str(job.delivery.to or ""))
+            check_delivery(job.delivery.delivery())
 
 
 def _stagger(schedule: Schedule, cron: str) -> timedelta:

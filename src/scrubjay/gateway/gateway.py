@@ -14,7 +14,7 @@ from scrubjay.engine.engine import Engine
 from scrubjay.gateway.channels.listeners import Listeners
 from scrubjay.gateway.channels.platforms import Platforms
 from scrubjay.gateway.outbox import Outbox
-from scrubjay.gateway.outcomes import run_finished
+from scrubjay.gateway.outcomes import request_dropped, run_finished
 from scrubjay.gateway.parts import RECORDS_KEPT, Parts
 from scrubjay.gateway.reminders import reminder_tools
 from scrubjay.gateway.scheduler import Scheduler, run_stranded_events
@@ -23,6 +23,7 @@ from scrubjay.gateway.settings import located, read_settings
 from scrubjay.gateway.webhooks import Webhooks
 from scrubjay.gateway.worker import Clock, Worker
 from scrubjay.store import channels, outbox, schedules
+from scrubjay.store.conversations import CONVERSATIONS
 from scrubjay.store.sql import Store, Tx
 from scrubjay.tools.toolbox import Toolbox
 
@@ -107,6 +108,12 @@ class Gateway:
         while passed := await schedules.passed(store, now, 100):
             for project, id in passed:
                 with suppress(NotFound):  # another node was quicker
-                    await store.within(project).write(partial(delete_conversation, conversation_id=id))
+                    await store.within(project).write(partial(_delete_passed, id, now))
         self._next_sweep = now + SWEEP_EVERY
         return self._next_sweep
+
+
+async def _delete_passed(conversation_id: str, now: datetime, tx: Tx) -> None:
+    if pending := (await CONVERSATIONS.lock(tx, conversation_id)).pending:
+        await request_dropped(tx, pending.run_id, now)
+    await delete_conversation(tx, conversation_id)

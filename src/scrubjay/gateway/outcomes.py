@@ -17,7 +17,7 @@ from scrubjay.gateway.channels import access
 from scrubjay.gateway.channels.approvals import question
 from scrubjay.gateway.parts import Parts
 from scrubjay.store import channels, outbox, schedules
-from scrubjay.store.messages import MESSAGES
+from scrubjay.store.messages import MESSAGES, of_run
 from scrubjay.store.schedules import FIRINGS, SCHEDULES
 from scrubjay.store.sql import Tx
 
@@ -38,21 +38,25 @@ async def run_finished(parts: Parts, tx: Tx, run: Run, messages: Sequence[Messag
         await outbox.post(tx, _parcel(run, "callback", Delivery("webhook", url), now))
     schedule = await schedules.lock_if_there(tx, firing.schedule_id) if firing else None
     said = [text for m in messages if m.role == "assistant" and (text := spoken_text(m).strip())]
+    problem = await _problem(tx, run) if firing else None
     parcel = None
     if run.delivery and run.delivery.mode != "none":
         text = await _unless_repeated(tx, schedule, _reply(run, said, schedule), now)
+        if problem and schedule and (alert := _alert(run, schedule, problem)):
+            text = "\n\n".join(filter(None, [text, alert]))
         parcel = await _deliver(parts, tx, run, run.delivery, text, messages, firing)
     if firing is None:
         return
     tx.notify(schedules.TOPIC)  # there is room for another
-    failed = run.status != "completed"
+    if problem:
+        log.warning("The job %s failed in %s: %s", firing.name or firing.schedule_id, run.id, problem)
     if run.stop_reason == "requires_approval":
         said.append("Waiting for approval of a tool call.")
     firing = replace(
         firing,
         run_id=run.id,
-        status="error" if failed else "ok",
-        error=(run.error.message if run.error else f"The run ended with {run.stop_reason}.") if failed else None,
+        stop_reason=run.stop_reason,
+        error=problem,
         summary=said[-1][:SUMMARY_CHARS] if said else None,
         interruptions=run.recoveries,
         delivery_status="not-requested",
@@ -65,6 +69,36 @@ async def run_finished(parts: Parts, tx: Tx, run: Run, messages: Sequence[Messag
         await FIRINGS.update(tx, replace(firing, status="delivering", delivery_status="pending"))
     else:
         await conclude(tx, _with_delivery(firing, parcel), now)
+
+
+async def _problem(tx: Tx, run: Run) -> str | None:
+    """Why a job's run did not do its work, unless it did or still waits to."""
+    if run.status != "completed":
+        return run.error.message if run.error else f"The run ended with {run.stop_reason}."
+    if run.stop_reason == "max_steps":
+        return f"The run reached its max_steps of {run.options.max_steps} before it had finished."
+    if run.answers and run.stop_reason != "requires_approval":
+        answers = [message.decided_by for message in await of_run(tx, run.id)]
+        if any(by and by.kind == "timeout" for by in answers):
+            return "A tool call did not run, because nobody approved it in time."
+    return None
+
+
+def _alert(run: Run, schedule: Schedule, problem: str) -> str:
+    """What a job's chat is told of the first failure in a row. An error's own text may name hosts or accounts."""
+    to_chat = run.delivery and run.delivery.mode == "announce"
+    told_anyway = run.status == "cancelled" or (run.status == "failed" and run.answers)
+    if not to_chat or told_anyway or schedule.failures or schedule.heartbeat:
+        return ""
+    cause = problem if run.status == "completed" else f"The server's owner can look up {run.id}."
+    return f"The job {schedule.job.name or schedule.id} failed. {cause}"
+
+
+async def request_dropped(tx: Tx, run_id: str, now: datetime) -> None:
+    """For a reset or a deletion, which ends a wait for approval with no run of its own."""
+    if firing := await schedules.firing_of(tx, run_id):
+        problem = "The conversation was reset or deleted while a tool call waited for approval."
+        await conclude(tx, replace(firing, error=problem, summary=None), now)
 
 
 async def _firing_of(tx: Tx, run: Run) -> Firing | None:
@@ -171,21 +205,25 @@ def _event(run: Run, firing: Firing | None) -> Json:
 def _with_delivery(firing: Firing, parcel: Parcel) -> Firing:
     if parcel.status != "delivered" and not parcel.delivery.best_effort:
         firing = replace(firing, error=firing.error or parcel.error)
-    status = "error" if firing.error else "ok"
-    return replace(firing, status=status, delivery_status=parcel.status, delivery_error=parcel.error)
+    return replace(firing, delivery_status=parcel.status, delivery_error=parcel.error)
 
 
 async def parcel_settled(tx: Tx, parcel: Parcel, now: datetime) -> None:
-    if parcel.firing_id and (firing := await FIRINGS.find(tx, parcel.firing_id)):
+    firing = await FIRINGS.find(tx, parcel.firing_id) if parcel.firing_id else None
+    if firing and firing.run_id == parcel.run_id:  # else the question that it carried has been answered since
         await conclude(tx, _with_delivery(firing, parcel), now)
 
 
 async def conclude(tx: Tx, firing: Firing, now: datetime) -> Firing:
     """Closes a line of the log. Its schedule backs off after an error, and a one-time schedule ends."""
     schedule = await schedules.lock_if_there(tx, firing.schedule_id)
+    if firing.error:
+        firing = replace(firing, status="error")
+    elif firing.run_id:
+        firing = replace(firing, status="waiting" if firing.stop_reason == "requires_approval" else "ok")
     firing = replace(firing, ended_at=now)
     await FIRINGS.update(tx, firing)
-    if schedule is None:
+    if schedule is None or firing.status == "waiting":
         return firing
     schedule = after_outcome(schedule, failed=firing.status == "error", now=now)
     if firing.delivery_status == "not-delivered":

@@ -16,6 +16,7 @@ from scrubjay.domain.errors import Invalid
 from scrubjay.domain.openings import opening_messages
 from scrubjay.domain.records import Json, Value
 from scrubjay.engine.history import reset
+from scrubjay.gateway.outcomes import request_dropped
 from scrubjay.store import history, messages
 from scrubjay.store.agents import AGENTS
 from scrubjay.store.conversations import CONVERSATIONS
@@ -120,7 +121,10 @@ async def reset_messages(
     reopen = body.add_default_initial_messages or add_default_initial_messages
 
     async def work(tx: Tx) -> None:
+        pending = (await CONVERSATIONS.lock(tx, own_id)).pending
         await reset(tx, own_id)
+        if pending:
+            await request_dropped(tx, pending.run_id, call.runtime.gateway.parts.clock())
         if reopen:
             await messages.append(tx, [replace(each, conversation_id=own_id) for each in opening_messages(agent)])
 

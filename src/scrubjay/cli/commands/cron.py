@@ -156,7 +156,7 @@ def run_job(client: Client, as_json: bool, job: str, wait: bool) -> int:
         say((run["summary"] if wait else run["run_id"]) or "")
     if run["error"]:
         note(run["error"])
-    return 1 if run["error"] else 0
+    return 1 if run["error"] or run["status"] == "waiting" else 0
 
 
 def list_runs(client: Client, as_json: bool, job: str | None, limit: int) -> None:

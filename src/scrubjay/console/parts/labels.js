@@ -6,7 +6,7 @@ import { html } from "../lib/ui.js";
 const TONES = {
   good: ["completed", "success", "ok", "delivered", "connected", "approved"],
   bad: ["failed", "error", "not-delivered"],
-  warn: ["pending", "unknown", "requires_approval", "max_steps"],
+  warn: ["pending", "waiting", "unknown", "requires_approval", "max_steps"],
   info: ["created", "running", "delivering", "connecting", "parsing", "embedding"],
 };
 

@@ -15,6 +15,7 @@ from scrubjay.domain.runs import ContextRequest, Delivery, Run, Sender
 from scrubjay.engine import history
 from scrubjay.gateway.channels import access, approvals, routing
 from scrubjay.gateway.channels.adapter import Inbound
+from scrubjay.gateway.outcomes import request_dropped
 from scrubjay.gateway.parts import Parts
 from scrubjay.store import channels, runs
 from scrubjay.store.conversations import CONVERSATIONS
@@ -193,6 +194,8 @@ async def _start_afresh(parts: Parts, tx: Tx, seen: Conversation | None) -> str:
         if conversation.is_default:
             await CONVERSATIONS.update(tx, replace(conversation, active_agent_id=None, stack=()))
             await history.reset(tx, conversation.id)
+            if conversation.pending:
+                await request_dropped(tx, conversation.pending.run_id, parts.clock())
         else:
             await CONVERSATIONS.update(tx, replace(conversation, session_key=None))
             await parts.engine.cancel_all(tx, conversation.id)  # or the chat could still approve what it left behind

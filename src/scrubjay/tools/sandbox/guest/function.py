@@ -99,6 +99,11 @@ def _result(value: Any, with_data: bool) -> Json:
 
 
 def call(task: Json) -> Json:
+    if task.get("checked_schema"):
+        from .validation import check_arguments
+
+        skipped = ("self", "agent_state", *task["injected"])
+        task = task | {"args": check_arguments(task["args"], task["checked_schema"], skipped)}
     source = task["source"]
     namespace = new_module(source, "tool")
     namespace |= _usual_names(source)
