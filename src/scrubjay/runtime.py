@@ -11,7 +11,7 @@ from scrubjay.context.config import Config, load_config
 from scrubjay.context.run_context import RunContext
 from scrubjay.context.settings import declared_workspaces
 from scrubjay.domain.errors import ConfigError
-from scrubjay.domain.home import home_folder, is_file_address, store_address
+from scrubjay.domain.home import close_to_others, home_folder, is_file_address, store_address
 from scrubjay.domain.messages import Message, new_message
 from scrubjay.domain.records import DEFAULT_PROJECT
 from scrubjay.domain.runs import ContextRequest, Delivery
@@ -31,13 +31,16 @@ from scrubjay.memory.search.settings import SearchSettings
 from scrubjay.memory.service import Memory
 from scrubjay.models.catalog import Models
 from scrubjay.models.providers import Provider
-from scrubjay.store.opening import check_secret_key, open_database
+from scrubjay.store.endpoints import tcp_endpoints
+from scrubjay.store.opening import check_secret_key, is_postgres, open_database
 from scrubjay.store.sql import Database, Store
 from scrubjay.tools.settings import McpSettings, SandboxSettings, ToolSettings, WebSettings
 from scrubjay.tools.toolbox import Toolbox
 
 
-def _tool_settings(config: Config, address: str, loopback: bool, api_url: str | None) -> ToolSettings:
+def _tool_settings(
+    config: Config, address: str, loopback: bool, api_url: str | None, environ: Mapping[str, str]
+) -> ToolSettings:
     files = [Path(address)] if is_file_address(address) else []
     return ToolSettings(
         sandbox=config.section("sandbox", SandboxSettings, SandboxSettings()),
@@ -45,6 +48,7 @@ def _tool_settings(config: Config, address: str, loopback: bool, api_url: str | 
         mcp=config.section("mcp", McpSettings, McpSettings()),
         on_loopback=loopback,
         api_url=api_url,
+        database=tcp_endpoints(address, environ) if is_postgres(address) else (),
         private_paths=(*files, config.path, *declared_workspaces(config)),
     )
 
@@ -148,7 +152,8 @@ async def open_runtime(
         raise ConfigError(f"The home folder {home} can't be made: {error.strerror}. Set SCRUBJAY_HOME.") from error
     loaded = load_config(Path(config) if config else None, home)
     address = store_address(environ, db)
-    tool_settings = _tool_settings(loaded, address, loopback, api_url)
+    tool_settings = _tool_settings(loaded, address, loopback, api_url, environ)
+    close_to_others(home, declared_workspaces(loaded))
     async with AsyncExitStack() as cleanup:
         database = await open_database(address, environ.get("SCRUBJAY_SECRET_KEY"))
         cleanup.push_async_callback(database.close)

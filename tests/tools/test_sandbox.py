@@ -1,6 +1,7 @@
 import ast
 import asyncio
 import os
+import re
 import signal
 import socket
 import sys
@@ -16,6 +17,8 @@ from tests.support.waiting import until
 confining = pytest.mark.skipif(not landlock_version(), reason="this system has no Landlock")
 linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
+# Under /tmp a file that isn't granted is absent too, where the system gives tool code its own mounts.
+UNREADABLE = re.compile("Permission denied|No such file")
 READ = "def f(path: str): return open(path).read()"
 CONNECT = """
 import socket
@@ -128,9 +131,9 @@ async def test_private_files_cannot_be_read(bench):
     (bench.workspace / "link").symlink_to(config)
     process = [f"/proc/{os.getpid()}/{name}" for name in ("environ", "cmdline", f"root{config}")]
     for path in [bench.home / "scrubjay.db", config, theirs, "link", *process]:
-        assert "PermissionError" in (await bench.run(READ, {"path": str(path)})).text, path
+        assert UNREADABLE.search((await bench.run(READ, {"path": str(path)})).text), path
     assert (await bench.run(READ, {"path": "notes"})).text == "text"
-    assert "PermissionError" in (await bench.run("import os\ndef f(): return os.listdir('../theirs')")).text
+    assert UNREADABLE.search((await bench.run("import os\ndef f(): return os.listdir('../theirs')")).text)
     done = await bench.toolbox.sandbox.shell(f"cat {config} || ln {config} x || echo >{config} || ls", bench.workspace)
     assert (done.stdout, config.read_text()) == ("link\nnotes\n", "text")
 
@@ -141,7 +144,8 @@ async def test_a_workspace_that_holds_the_store_does_not_reveal_it(make_bench, t
         (tmp_path / name).write_text("text")
     bench = make_bench(private_paths=(tmp_path / "my.db",))
     for path in ("my.db", "my.db.key", "home/scrubjay.db"):
-        assert "PermissionError" in (await bench.run(READ, {"path": path}, workspace=tmp_path)).text
+        assert UNREADABLE.search((await bench.run(READ, {"path": path}, workspace=tmp_path)).text)
+    assert not (await bench.run("def f(): open('new', 'w')", workspace=tmp_path)).ok
     assert (await bench.run(READ, {"path": "notes"}, workspace=tmp_path)).text == "text"
 
 
@@ -152,18 +156,19 @@ async def test_a_declared_workspace_is_open_to_its_own_agent_alone(make_bench, t
         sandbox=SandboxSettings(read=(str(tmp_path / "team"),)), private_paths=(mine, theirs)
     ).toolbox.sandbox
     assert (await sandbox.shell("echo text > notes; cat notes", theirs)).stdout == "text\n"
-    assert "Permission denied" in (await sandbox.shell("cat ../theirs/notes", mine)).stderr
+    assert UNREADABLE.search((await sandbox.shell("cat ../theirs/notes", mine)).stderr)
 
 
 @confining
-async def test_only_python_tools_on_a_loopback_server_share_the_temporary_folder(make_bench, tmp_path, monkeypatch):
+async def test_only_python_tools_share_the_temporary_folder_and_only_by_choice(make_bench, tmp_path, monkeypatch):
     monkeypatch.setenv("TMPDIR", str(tmp_path))
     (tmp_path / "marks").mkdir()
     mark = tmp_path / "marks" / "mark"
     write = f"def f(): print('x', file=open({str(mark)!r}, 'a'), flush=True)"
-    assert (await make_bench().run(write)).ok
-    assert not (await make_bench(on_loopback=False).run(write)).ok
-    assert not (await make_bench().call("run_code", {"code": write + "\nf()"})).ok
+    sharing = make_bench(sandbox=SandboxSettings(shared_tmp=True))
+    assert (await sharing.run(write)).ok
+    assert not (await make_bench().run(write)).ok
+    assert not (await sharing.call("run_code", {"code": write + "\nf()"})).ok
     assert mark.read_text() == "x\n"
 
 

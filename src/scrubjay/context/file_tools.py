@@ -107,7 +107,7 @@ def _replace(path: Path, content: bytes) -> None:
         with suppress(FileNotFoundError):
             mode = stat.S_IMODE(os.lstat(name, dir_fd=folder).st_mode)
         try:
-            with open(draft, "xb", opener=lambda _, flags: os.open(draft, flags, mode or 0o666, dir_fd=folder)) as file:
+            with open(draft, "xb", opener=lambda _, flags: os.open(draft, flags, mode or 0o600, dir_fd=folder)) as file:
                 if mode is not None and hasattr(os, "fchmod"):  # the umask may have taken some of it away
                     os.fchmod(file.fileno(), mode)
                 file.write(content)

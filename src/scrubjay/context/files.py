@@ -9,7 +9,7 @@ from typing import Generic, TypeVar
 
 from scrubjay.domain.encoding import decode
 from scrubjay.domain.errors import Forbidden, Invalid, TooLarge
-from scrubjay.domain.home import expanded
+from scrubjay.domain.home import expanded, make_private_folder
 
 # Windows has none of these flags.
 _NO_LINK = getattr(os, "O_NOFOLLOW", 0)
@@ -42,7 +42,7 @@ def pinned(path: Path, *, make_folders: bool = False) -> Iterator[tuple[str, int
     """A name and `dir_fd` for a `real` path. A link that was put on the way since it was checked is not followed."""
     if os.open not in os.supports_dir_fd:
         if make_folders:
-            path.parent.mkdir(parents=True, exist_ok=True)
+            make_private_folder(path.parent)
         yield str(path), None
         return
     with ExitStack() as cleanup:
@@ -50,7 +50,7 @@ def pinned(path: Path, *, make_folders: bool = False) -> Iterator[tuple[str, int
         for part in path.parent.parts:
             if make_folders:
                 with suppress(OSError):
-                    os.mkdir(part, dir_fd=folder)
+                    os.mkdir(part, 0o700, dir_fd=folder)
             folder = os.open(part, _FOLDER, dir_fd=folder)
             cleanup.callback(os.close, folder)
         yield path.name, folder

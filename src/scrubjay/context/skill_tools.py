@@ -85,7 +85,15 @@ def shell_tool(toolbox: Toolbox, skills: tuple[Skill, ...]) -> ReadyTool:
         if call.workspace is None:
             raise Invalid("The shell needs a workspace.")
         toolbox.sandbox.check_model_code(admin=not (call.run and call.run.options.public_only))
-        done = await toolbox.sandbox.shell(args.command, call.workspace, call.env, timeout=args.timeout, read=folders)
+        done = await toolbox.sandbox.shell(
+            args.command,
+            call.workspace,
+            call.env,
+            timeout=args.timeout,
+            read=folders,
+            project=call.store.project,
+            public_only=await toolbox.sandbox.is_public_only(call),
+        )
         ending = done.problem or (f"Exit status {done.code}." if done.code else "")
         text = "\n".join(part.rstrip("\n") for part in (done.stdout, done.stderr, ending) if part)
         return Outcome(clean(text) or "(No output.)", ok=not ending)

@@ -1,13 +1,16 @@
 """An agent's folder, and the files in it that become part of its system message."""
 
+import os
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
 from scrubjay.context import files
 from scrubjay.domain.errors import Invalid, ScrubjayError
+from scrubjay.domain.home import make_private_folder
 from scrubjay.domain.runs import ContextRequest
 
 TEMPLATES = Path(__file__).parent / "templates"
@@ -37,7 +40,7 @@ class BootstrapFile:
 def open_workspace(folder: Path, seed: bool) -> tuple[BootstrapFile, ...]:
     """Creates what is missing, never overwriting, and reads the files whole."""
     try:
-        folder.mkdir(parents=True, exist_ok=True)
+        make_private_folder(folder)
     except (OSError, ValueError) as error:
         reason = "it is not a folder" if isinstance(error, FileExistsError) else getattr(error, "strerror", error)
         raise Invalid(f"Can't use {folder} as a workspace: {reason}.") from error
@@ -54,7 +57,7 @@ def _seed(folder: Path) -> None:
     is_new = len(missing) > len(_SEEDED) and not files.named(names, _FIRST_RUN)
     for name in [name for name in missing if name != _MEMORY] + [_FIRST_RUN] * is_new:
         # Another node may be first, or the folder may be read-only. A file that stays absent is shown as missing.
-        with suppress(OSError), (folder / name).open("xb") as file:
+        with suppress(OSError), open(folder / name, "xb", opener=partial(os.open, mode=0o600)) as file:
             file.write((TEMPLATES / name).read_bytes())
 
 

@@ -2,10 +2,13 @@
 
 import os
 import stat
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from scrubjay.domain.errors import ConfigError
+
+_WRITTEN = ("workspace", "workspace-*", "tool-packages", "tool-scratch", "models", "terminal", "server.log*")
 
 
 def expanded(path: str | os.PathLike[str]) -> Path:
@@ -39,6 +42,24 @@ def home_folder(environ: Mapping[str, str]) -> Path:
         return user_data_path("scrubjay", appauthor=False)
     except RuntimeError:  # as in a container that runs under a bare user id
         raise ConfigError("No home folder is known for this user. Set SCRUBJAY_HOME.") from None
+
+
+def make_private_folder(folder: Path) -> None:
+    """Like `mkdir -p`, with every new folder closed to other users."""
+    if not folder.parent.exists():
+        make_private_folder(folder.parent)
+    folder.mkdir(mode=0o700, exist_ok=True)
+
+
+def close_to_others(home: Path, workspaces: Iterable[Path]) -> None:
+    """For what was made in a home folder that others can enter. The folder itself may have other uses, and stays."""
+    if not home.stat().st_mode & 0o077:
+        return
+    ours = (path for pattern in _WRITTEN for path in home.glob(pattern))
+    for path in (*ours, *(folder for folder in workspaces if home in folder.parents)):
+        with suppress(OSError):
+            if (mode := path.lstat().st_mode) & 0o077 and not stat.S_ISLNK(mode):
+                path.chmod(stat.S_IMODE(mode) & ~0o077)
 
 
 def is_file_address(address: str) -> bool:

@@ -36,6 +36,12 @@ async def all_keys(sql: Sql) -> list[ApiKey]:
     return [KEYS.load(sql, row) for row in await sql.rows("SELECT data FROM api_keys ORDER BY seq")]
 
 
+async def project_has_keys(sql: Sql) -> bool:
+    """Whether a key has ever been able to change the project. What a revoked one wrote is still there."""
+    rows = await sql.rows("SELECT data FROM api_keys WHERE project = ?", sql.project)
+    return any(KEYS.load(sql, row).rights == "full" for row in rows)
+
+
 async def lock_key(tx: Tx, id_or_name: str) -> ApiKey:
     """A name means the key that now bears it, or else the one that bore it last."""
     query = "SELECT data FROM api_keys WHERE id = ?1 OR name = ?1 ORDER BY revoked, seq DESC LIMIT 1"

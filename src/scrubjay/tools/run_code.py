@@ -37,7 +37,8 @@ def _task(args: RunCode) -> Json:
 async def _run_code(sandbox: Sandbox, call: Invocation, args: RunCode) -> Outcome:
     sandbox.check_model_code(admin=not (call.run and call.run.options.public_only))
     # No secrets: the model wrote this code, and could print them.
-    done = await sandbox.run(_task(args), call.workspace, {})
+    public_only = await sandbox.is_public_only(call)
+    done = await sandbox.run(_task(args), call.workspace, {}, project=call.store.project, public_only=public_only)
     if args.language == "python" or done.answer or done.problem:
         answer = answer_of(done)
         ok, ending = answer.ok, "" if not answer.ok and done.stderr.rstrip().endswith(answer.text) else answer.text

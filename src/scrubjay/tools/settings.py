@@ -6,6 +6,7 @@ from typing import Annotated
 from msgspec import Meta
 
 from scrubjay.domain.records import Value
+from scrubjay.tools.sandbox.guest.destinations import parse_destination
 
 Seconds = Annotated[float, Meta(gt=0)]
 
@@ -14,13 +15,23 @@ class SandboxSettings(Value, frozen=True, forbid_unknown_fields=True):
     timeout: Seconds = 180
     memory_mb: Annotated[int, Meta(ge=64, le=2**40)] = 2048
     max_output_bytes: Annotated[int, Meta(ge=1000)] = 2_000_000  # each of the result, stdout and stderr
+    disk_mb: Annotated[int, Meta(ge=1, le=2**40)] = 2048  # a workspace and the call's temporary files together
+    max_processes: Annotated[int, Meta(ge=1, le=2**22)] = 512  # of a call, with their threads
     max_running: Annotated[int, Meta(ge=1)] = 64  # further calls wait
     confine: bool = True
     network: bool = True
-    shared_tmp: bool | None = None  # Python tools may use /tmp; None: if the server is on loopback
+    allow_private: dict[str, tuple[str, ...]] = {}  # by project: the private addresses that its code may reach
+    shared_tmp: bool = False  # Python tools use the machine's /tmp
     read: tuple[str, ...] = ()  # further paths that tool code may read and run
     write: tuple[str, ...] = ()  # and those that it may change
     env: dict[str, str] = {}
+
+    def __post_init__(self) -> None:
+        for entry in (entry for entries in self.allow_private.values() for entry in entries):
+            try:
+                parse_destination(entry)
+            except ValueError:
+                raise ValueError(f"allow_private: {entry!r} is not like 10.0.0.5, 10.0.0.0/8 or 10.0.0.5:80") from None
 
 
 class WebSettings(Value, frozen=True, forbid_unknown_fields=True):
@@ -46,4 +57,5 @@ class ToolSettings(Value, frozen=True):
     mcp: McpSettings = McpSettings()
     on_loopback: bool = True  # nobody but this machine can reach the server
     api_url: str | None = None  # where tool code reaches this server, as http://IP:PORT; None when embedded
+    database: tuple[tuple[str, int], ...] = ()  # the hosts and TCP ports of the server's PostgreSQL
     private_paths: tuple[Path, ...] = ()  # the database, the config and workspaces that lie outside the home folder

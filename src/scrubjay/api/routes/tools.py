@@ -57,6 +57,20 @@ async def add_base_tools(call: Call) -> list[Json]:
     return [tool_json(tool) for tool in stored.values() if tool.is_builtin]
 
 
+def _authorship(call: Call, body: ToolUpdate) -> Json:
+    """Only by sending its source does the admin vouch for a tool."""
+    if not call.caller.admin and body.changes_code:
+        return {"public_only": True}
+    return {"public_only": False} if body.source_code is not None else {}
+
+
+def _changed(old: Tool, changes: Json) -> Tool:
+    """A key's packages are its code too, so a tool stays that key's for as long as they are left in place."""
+    if old.public_only and old.pip_requirements and "pip_requirements" not in changes:
+        changes = changes | {"public_only": True}
+    return replace(old, **changes)
+
+
 async def _upsert(new: Tool, changes: Json, tx: Tx) -> Tool:
     if await tool_store.insert_unless_named(tx, new):
         return new
@@ -66,7 +80,7 @@ async def _upsert(new: Tool, changes: Json, tx: Tx) -> Tool:
     old = await TOOLS.lock(tx, old.id)
     if old.mcp_server_id:
         raise Conflict(f"An MCP server's tool is already named {new.name}.")
-    tool = replace(new, id=old.id, created_at=old.created_at) if old.is_builtin else replace(old, **changes)
+    tool = replace(new, id=old.id, created_at=old.created_at) if old.is_builtin else _changed(old, changes)
     await TOOLS.update(tx, replace(tool, updated_at=now()))
     return tool
 
@@ -76,7 +90,7 @@ async def create_tool(call: Call, body: ToolCreate) -> Json:
     """Adds a Python tool, or overwrites the one of the same name."""
     call.runtime.toolbox.check_may_add_code(call.caller.admin)
     blank = Tool(id=new_id("tool"), name="")
-    changes = changes_for(blank, body)
+    changes = changes_for(blank, body) | _authorship(call, body)
     if not changes["description"] and not body.json_schema:
         raise Invalid(f"The function {changes['name']} needs a docstring, which tells the model what it does.")
     return tool_json(await call.store.write(partial(_upsert, replace(blank, **changes), changes)))
@@ -101,7 +115,7 @@ async def run_source(call: Call, body: SourceRun) -> Json:
     function = find_function(parse_source(body.source_code), body.name)
     if body.name not in (None, function.name):
         raise Invalid(f"The source code has no function {body.name}.")
-    blank = Tool(id=new_id("tool"), name="")
+    blank = Tool(id=new_id("tool"), name="", public_only=not call.caller.admin)
     tool = replace(blank, **changes_for(blank, replace(body, json_schema=body.json_schema or {"name": function.name})))
     invocation = Invocation(new_id("call"), body.args, call.store, env=body.env_vars or {})
     outcome = await run_directly(toolbox.ready(tool), invocation)
@@ -158,7 +172,7 @@ async def _keep_rules(tx: Tx, old: Tool, new_name: str) -> None:
 
 async def _update(tool_id: str, changes: Json, tx: Tx) -> Tool:
     old = await TOOLS.lock(tx, tool_id)
-    tool = replace(old, **changes, updated_at=now())
+    tool = replace(_changed(old, changes), updated_at=now())
     try:
         await TOOLS.update(tx, tool)
     except Duplicate:
@@ -175,7 +189,7 @@ async def update_tool(call: Call, tool_id: ToolId, body: ToolUpdate) -> Json:
         raise Invalid(f"{tool.name} is not a Python tool, so its code, schema and description can't be changed.")
     if body.changes_code:
         toolbox.check_may_add_code(call.caller.admin)
-    changes = changes_for(tool, body)
+    changes = changes_for(tool, body) | _authorship(call, body)
     name = changes.get("name", tool.name)
     if body.source_code and name != find_function(parse_source(body.source_code), name).name:
         raise Invalid(f"json_schema names {name}, and the source code has no such function.")

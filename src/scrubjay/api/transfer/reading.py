@@ -125,7 +125,7 @@ class Reader:
             if (name := server_name(tool)) and name not in servers:
                 servers[name] = McpServer(id=new_id("mcp_server"), name=name, transport="streamable_http")
             try:
-                read = await asyncio.to_thread(read_tool, tool, raw, id, servers[name].id if name else None)
+                read = await asyncio.to_thread(read_tool, tool, raw, id, servers[name].id if name else None, admin)
                 self.bundle.tools.append(read)
             except Invalid as error:
                 self.warnings.append(f"The tool {tool.name} was left out. {error}")

@@ -38,7 +38,7 @@ def _without_heartbeat(schema: Json) -> Json:
     return schema | {"parameters": parameters}
 
 
-def read_tool(entry: ToolEntry, raw: Json, id: str, server_id: str | None) -> Tool:
+def read_tool(entry: ToolEntry, raw: Json, id: str, server_id: str | None, admin: bool) -> Tool:
     """Of a built-in, only the name counts. Raises Invalid for a tool that can't run here."""
     tool = Tool(id=id, name=entry.name, **entry.dates())
     if entry.tool_type.startswith("letta_"):
@@ -55,6 +55,7 @@ def read_tool(entry: ToolEntry, raw: Json, id: str, server_id: str | None) -> To
         raise Invalid("It has no source code.")
     else:
         raw = raw | {"json_schema": schema and schema | {"name": entry.name}}
+        tool = replace(tool, public_only=not admin or bool(raw.get("public_only")))
     return replace(tool, **changes_for(tool, shaped(raw, ToolUpdate, "It")))
 
 
@@ -91,6 +92,8 @@ def tool_entry(tool: Tool, server: McpServer | None) -> tuple[Json, Json]:
     """The entry, and its extras."""
     entry = tool_json(tool)
     extras = {"idempotent": entry.pop("idempotent"), "created_at": tool.created_at}
+    if tool.public_only:
+        extras["public_only"] = True
     if server:
         # Letta wants source code for every tool that is not built in, though it never runs this.
         stub = (

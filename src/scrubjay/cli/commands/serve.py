@@ -22,6 +22,7 @@ def configure(parser: ArgumentParser) -> None:
 def run(host: str | None, port: int | None, db: str | None, config: Path | None, workers: int | None) -> None:
     from scrubjay.api.server import serve
 
+    os.umask(0o077)
     try:
         serve(host=host, port=port, db=db, config=config, workers=workers)
     except ConfigError as error:

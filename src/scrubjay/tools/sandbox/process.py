@@ -13,8 +13,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from scrubjay.domain.text import clean
+from scrubjay.tools.sandbox.usage import INTERVAL, Limits
 
-_BOOT = "import sys; sys.path.append(sys.argv[1]); from guest.worker import main; sys.path.pop(); main({}, {}, {!r})"
+_BOOT = "import sys; sys.path += sys.argv[1:]; from guest.worker import main; del sys.path[-2:]; main({}, {}, {}, {!r})"
+_IMPORT_FROM = (Path(__file__).parent, Path(__file__).parents[3])  # the guest, and the package for the address rule
 _FLOOD = 32  # a child that writes this many times the limit is killed, since discarding it costs the server too
 
 
@@ -25,6 +27,8 @@ class Exit:
     stderr: str
     problem: str | None = None  # why it was stopped, if it didn't end by itself
     answer: bytes = b""
+    refused: bool = False  # it tried to connect where it may not
+    note: str = ""  # on the limit that probably made it fail
 
 
 class _Child(NamedTuple):
@@ -76,32 +80,31 @@ class _Capture:
         return clean(self.data.decode(errors="replace")) + note
 
 
-def _verdict(lifeline: bytes) -> tuple[int, str | None]:
-    numbers = [int(line) for line in lifeline.split()]
-    if not numbers:
+def _verdict(lifeline: list[bytes]) -> tuple[int, str | None]:
+    if not lifeline:
         return -signal.SIGKILL, "The sandbox couldn't start a process. The server's log may say why."
-    if len(numbers) == 1:
+    if len(lifeline) == 2:
         with suppress(OSError):
-            os.killpg(numbers[0], signal.SIGKILL)
+            os.killpg(int(lifeline[0]), signal.SIGKILL)
         return -signal.SIGKILL, "The sandbox's worker stopped while it ran."
-    code = numbers[1]
+    code = int(lifeline[2])
     return code, f"It was killed by signal {-code} ({signal.strsignal(-code)})." if code < 0 else None
 
 
 class Worker:
     """Started on first use, and again if it has died."""
 
-    def __init__(self, scratch: Path, libraries: bool) -> None:
-        self._scratch, self._libraries = scratch.absolute(), libraries
+    def __init__(self, scratch: Path, libraries: bool, confined: bool) -> None:
+        self._scratch, self._libraries, self._confined = scratch.absolute(), libraries, confined
         self._started: tuple[subprocess.Popen[bytes], socket.socket] | None = None
         self._spare: _Child | None = None  # forked ahead, so that the next call doesn't wait for it
 
     def _start(self) -> socket.socket:
         ours, theirs = socket.socketpair()
         with theirs:
-            boot = _BOOT.format(theirs.fileno(), self._libraries, str(self._scratch))
+            boot = _BOOT.format(theirs.fileno(), self._libraries, self._confined, str(self._scratch))
             process = subprocess.Popen(
-                [sys.executable, "-P", "-u", "-X", "utf8", "-c", boot, str(Path(__file__).parent)],
+                [sys.executable, "-P", "-u", "-X", "utf8", "-c", boot, *_IMPORT_FROM],
                 env={name: os.environ[name] for name in ("HOME", "LD_LIBRARY_PATH") if name in os.environ},
                 cwd="/",
                 stdin=subprocess.DEVNULL,
@@ -155,7 +158,14 @@ class Worker:
             spare.resources.close()
         return self._launch()
 
-    async def run(self, job: bytes, timeout: float, limit: int) -> Exit:
+    async def _watch(self, lifeline: bytearray, limits: Limits, stop: Callable[[str], None]) -> None:
+        await asyncio.sleep(INTERVAL)
+        while not lifeline:
+            await asyncio.sleep(INTERVAL)
+        pid, scratch = lifeline.decode().split()[:2]
+        stop(f"It was stopped at a limit. {await limits.passed(int(pid), str(self._scratch / scratch))}")
+
+    async def run(self, job: bytes, timeout: float, limit: int, limits: Limits) -> Exit:
         loop = asyncio.get_running_loop()
         ended: asyncio.Future[str | None] = loop.create_future()
 
@@ -170,6 +180,7 @@ class Worker:
             stdout, stderr = _Capture(out, limit, stop), _Capture(err, limit, stop)
             for capture in (status, answer, stdout, stderr):
                 stack.callback(capture.close)
+            stack.callback(loop.create_task(self._watch(status.data, limits, stop)).cancel)
             try:
                 async with asyncio.timeout(timeout):
                     with suppress(ConnectionError):
@@ -180,8 +191,9 @@ class Worker:
         if self._started and not self._spare:
             with suppress(OSError):
                 self._spare = self._launch()
-        code, problem = (-signal.SIGKILL, problem) if problem else _verdict(bytes(status.data))
-        return Exit(code, stdout.text, stderr.text, problem, bytes(answer.data))
+        told = bytes(status.data).split()
+        code, problem = (-signal.SIGKILL, problem) if problem else _verdict(told)
+        return Exit(code, stdout.text, stderr.text, problem, bytes(answer.data), refused=told[3:] == [b"1"])
 
     async def close(self) -> None:
         if self._spare:

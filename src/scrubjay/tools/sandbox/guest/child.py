@@ -1,44 +1,76 @@
 """One job, in a freshly forked process: read it, shed all rights, run it, answer."""
 
 import ast
+import fcntl
 import json
 import os
 import resource
 import select
 import signal
 import site
+import socket
 import sys
 import tempfile
 import traceback
 from contextlib import suppress
 from typing import Any, NoReturn
 
-from . import confine, function
+from . import confine, function, mounts
 
-_CHANNEL = 3
+_CHANNEL, _HANDOVER = 3, 4
 
 
-def _keep_only(channel: int, stdout: int, stderr: int) -> None:
-    os.dup2(stdout, 1)
-    os.dup2(stderr, 2)
-    os.dup2(channel, _CHANNEL, inheritable=False)
+def _keep_only(*descriptors: int) -> None:
+    """They become stdout, stderr, the channel and the handover."""
+    spare = [fcntl.fcntl(each, fcntl.F_DUPFD, _HANDOVER + 1) for each in descriptors]
+    for number, each in enumerate(spare, 1):
+        os.dup2(each, number, inheritable=number < _CHANNEL)
     for name in os.listdir("/dev/fd"):
-        if int(name) > _CHANNEL:
+        if int(name) > _HANDOVER:
             with suppress(OSError):
                 os.close(int(name))
 
 
-def _enter(job: dict[str, Any], scratch: str) -> None:
+def _limit(kind: int, value: int) -> None:
+    with suppress(ValueError):  # where the limit is lower already
+        resource.setrlimit(kind, (value, value))
+
+
+def _limit_processes(limit: int, isolated: bool) -> None:
+    """The kernel counts those of the user namespace, or without one all of the user's. The server counts exactly."""
+    if isolated and confine.landlock_version() > 1:  # Linux 5.13 doesn't count by namespace
+        _limit(resource.RLIMIT_NPROC, limit)
+    elif sys.platform == "linux":
+        with suppress(OSError), open("/proc/loadavg", "rb") as file:
+            _limit(resource.RLIMIT_NPROC, int(file.read().split()[3].partition(b"/")[2]) + 2 * limit)
+
+
+def _confine(job: dict[str, Any], scratch: str, isolated: bool) -> None:
+    grants = [*job["grants"], (scratch, "write")]
+    if isolated:
+        mounts.arrange(job["grants"], job["private"], scratch, job["cwd"] or scratch)
+        grants += [(folder, "write") for folder in job["private"]]
+    destinations = job["destinations"]
+    listener = confine.confine(grants, job["network"], listen=not destinations["public_only"])
+    if listener is not None:
+        handover = socket.socket(fileno=_HANDOVER)
+        socket.send_fds(handover, [json.dumps(destinations).encode()], [listener])
+        handover.detach()
+        os.close(listener)
+
+
+def _enter(job: dict[str, Any], scratch: str, isolated: bool) -> None:
     os.environ.clear()
     os.environ.update({"HOME": scratch, "TMPDIR": scratch, **job["env"]})
     tempfile.tempdir, sys.argv = None, [function.FILENAME]
-    os.chdir(job["cwd"] or scratch)
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    # Not RLIMIT_AS: Node and the JVM reserve far more than they use. Fails where the limit is lower already.
-    with suppress(ValueError):
-        resource.setrlimit(resource.RLIMIT_DATA, (job["memory"], job["memory"]))
+    _limit_processes(job["processes"], isolated)
     if job["grants"] is not None:
-        confine.confine([*job["grants"], (scratch, "write")], job["network"])
+        _confine(job, scratch, isolated)
+    os.close(_HANDOVER)
+    os.chdir(job["cwd"] or scratch)
+    _limit(resource.RLIMIT_CORE, 0)
+    _limit(resource.RLIMIT_DATA, job["memory"])  # not RLIMIT_AS: Node and the JVM reserve far more than they use
+    _limit(resource.RLIMIT_FSIZE, job["file_size"])
     if job["packages"]:
         sys.path.insert(0, job["packages"])
         site.addsitedir(job["packages"])
@@ -81,10 +113,10 @@ def _failure(error: BaseException) -> dict[str, Any]:
     return {"ok": False, "text": f"{type(error).__name__}: {detail}"}
 
 
-def _answer(job: dict[str, Any], scratch: str) -> dict[str, Any]:
+def _answer(job: dict[str, Any], scratch: str, isolated: bool) -> dict[str, Any]:
     task = job["task"]
     try:
-        _enter(job, scratch)
+        _enter(job, scratch, isolated)
         if "argv" in task:
             _run_program(task, scratch)
         return {"text": _run_snippet(task["snippet"])} if "snippet" in task else function.call(task)
@@ -92,16 +124,19 @@ def _answer(job: dict[str, Any], scratch: str) -> dict[str, Any]:
         return _failure(error)
 
 
-def main(scratch: str, channel: int, stdout: int, stderr: int) -> NoReturn:
+def main(scratch: str, isolated: bool, handover: int, channel: int, stdout: int, stderr: int) -> NoReturn:
+    """`isolated` says that it gets mounts of its own. Its seccomp listener goes to the worker through `handover`."""
     os.setsid()
+    _keep_only(stdout, stderr, channel, handover)
+    if isolated:
+        mounts.enter()
     confine.die_with_parent()
-    _keep_only(channel, stdout, stderr)
     if not select.select([_CHANNEL], [], [], 0)[0]:
         function.rehearse()
     with open(_CHANNEL, "rb", closefd=False) as incoming:
         job = json.loads(incoming.readline())
     pid = os.getpid()
-    answer = _answer(job, scratch)
+    answer = _answer(job, scratch, isolated)
     text, limit = answer["text"], job["max_text"]
     if len(text) > limit:
         answer["text"] = f"{text[:limit]}\n[truncated: {len(text)} characters, limit {limit}]"

@@ -1,27 +1,36 @@
 """The warm process that forks a child for each job. It never sees a job, so no child inherits another's secrets.
 
 With each byte on the control socket come four descriptors: the lifeline, the channel, stdout and stderr. The worker
-writes the child's pid and then its exit code to the lifeline, and kills the child when the server closes its end.
+writes to the lifeline the child's pid and scratch folder, and later its exit code and whether it was refused a
+connection. It kills the child when the server closes its end.
 """
 
 import gc
 import importlib
+import json
 import os
+import resource
 import selectors
 import shutil
 import signal
 import socket
 import sys
 import tempfile
+import threading
 from contextlib import suppress
 from typing import NamedTuple
 
-from . import child, confine, function, mark
+from . import child, confine, function, mark, mounts
+from .destinations import Destinations
+from .supervisor import Supervisor
+
+_MAX_RULES_BYTES = 1 << 18
 
 
 class Running(NamedTuple):
     lifeline: int
     scratch: str
+    handover: socket.socket
 
 
 def _kill_group(pid: int) -> None:
@@ -29,15 +38,31 @@ def _kill_group(pid: int) -> None:
         os.killpg(pid, signal.SIGKILL)
 
 
-def _tell(lifeline: int, number: int) -> None:
+def _tell(lifeline: int, *words: object) -> None:
     with suppress(OSError):
-        os.write(lifeline, b"%d\n" % number)
+        os.write(lifeline, " ".join(map(str, words)).encode() + b"\n")
+
+
+def _remove(scratch: str) -> None:
+    with suppress(RecursionError, OSError):
+        shutil.rmtree(scratch, ignore_errors=True)
+        if os.path.exists(scratch):  # the code closed a folder to its own user
+            os.chmod(scratch, 0o700)
+            for parent, folders, _ in os.walk(scratch):
+                for path in (os.path.join(parent, name) for name in folders):
+                    if not os.path.islink(path):
+                        os.chmod(path, 0o700)
+            shutil.rmtree(scratch, ignore_errors=True)
 
 
 class Worker:
-    def __init__(self, control: socket.socket, scratch_root: str) -> None:
-        self.control, self.scratch_root = control, scratch_root
+    def __init__(self, control: socket.socket, scratch_root: str, isolated: bool) -> None:
+        self.control, self.scratch_root, self.isolated = control, scratch_root, isolated
         self.running: dict[int, Running] = {}
+        self.supervisors: dict[int, Supervisor] = {}
+        self.open_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+        with suppress(ValueError):  # it holds every call's unconnected sockets
+            resource.setrlimit(resource.RLIMIT_NOFILE, (self.open_files[1], self.open_files[1]))
         self.selector = selectors.PollSelector()
         self.alarm, self.bell = os.pipe()
         os.set_blocking(self.bell, False)
@@ -56,6 +81,9 @@ class Worker:
                     if key.fd == self.alarm:
                         os.read(self.alarm, 4096)
                         self.reap(os.WNOHANG)
+                    elif key.data and key.fd != self.running[key.data].lifeline:
+                        self.selector.unregister(key.fd)
+                        self.supervise(key.data)
                     elif key.data:
                         self.selector.unregister(key.fd)
                         self.kill(key.data)
@@ -72,6 +100,7 @@ class Worker:
         try:
             os.makedirs(self.scratch_root, exist_ok=True)
             scratch = os.path.realpath(tempfile.mkdtemp(dir=self.scratch_root))
+            handover, theirs = socket.socketpair(type=socket.SOCK_DGRAM)
             pid = os.fork()
         except OSError as error:  # a full disk or process table must not end the calls that are running
             print(f"The sandbox couldn't start a process: {error}", file=sys.stderr)
@@ -83,14 +112,28 @@ class Worker:
                 signal.set_wakeup_fd(-1)
                 signal.signal(signal.SIGCHLD, signal.SIG_DFL)
                 signal.signal(signal.SIGTERM, signal.SIG_DFL)
-                child.main(scratch, *streams)
+                resource.setrlimit(resource.RLIMIT_NOFILE, self.open_files)
+                gc.freeze()  # a supervisor's socket, if collected, would close a descriptor that has a new use
+                child.main(scratch, self.isolated, theirs.fileno(), *streams)
             finally:
                 os._exit(1)
-        self.running[pid] = Running(lifeline, scratch)
+        self.running[pid] = Running(lifeline, scratch, handover)
+        theirs.close()
+        self.selector.register(handover, selectors.EVENT_READ, pid)
         self.selector.register(lifeline, selectors.EVENT_READ, pid)
-        _tell(lifeline, pid)
+        _tell(lifeline, pid, os.path.basename(scratch))
         for descriptor in streams:
             os.close(descriptor)
+
+    def supervise(self, pid: int) -> None:
+        """The child sends this before it runs any of the job's code."""
+        rules, listeners, _, _ = socket.recv_fds(self.running[pid].handover, _MAX_RULES_BYTES, 1)
+        for listener in listeners:
+            self.supervisors[pid] = Supervisor(listener, Destinations(**json.loads(rules)))
+            try:
+                threading.Thread(target=self.supervisors[pid].serve, daemon=True).start()
+            except RuntimeError:  # with the listener closed, the child can't make a socket
+                os.close(listener)
 
     def kill(self, pid: int) -> None:
         os.kill(pid, signal.SIGKILL)  # it may not have made its group yet
@@ -99,14 +142,18 @@ class Worker:
     def reap(self, options: int) -> None:
         while self.running and (ended := os.waitpid(-1, options))[0]:
             pid, status = ended
+            if pid not in self.running:  # an orphan of some call
+                continue
             _kill_group(pid)
-            lifeline, scratch = self.running.pop(pid)
-            _tell(lifeline, os.waitstatus_to_exitcode(status))
-            with suppress(KeyError):
-                self.selector.unregister(lifeline)
+            lifeline, scratch, handover = self.running.pop(pid)
+            supervisor = self.supervisors.pop(pid, None)
+            _tell(lifeline, os.waitstatus_to_exitcode(status), int(bool(supervisor and supervisor.refused)))
+            for descriptor in (lifeline, handover.fileno()):
+                with suppress(KeyError):
+                    self.selector.unregister(descriptor)
             os.close(lifeline)
-            with suppress(RecursionError):
-                shutil.rmtree(scratch, ignore_errors=True)
+            handover.close()
+            _remove(scratch)
 
 
 def _warm_libraries() -> None:
@@ -116,11 +163,14 @@ def _warm_libraries() -> None:
     pydantic.TypeAdapter(pydantic.create_model("Warm", field=(int, pydantic.Field(0)))).validate_python({})
 
 
-def main(control: int, libraries: bool, scratch_root: str) -> None:
+def main(control: int, libraries: bool, confined: bool, scratch_root: str) -> None:
     mark.mark_process()
+    os.umask(0o077)
+    confine.adopt_orphans()
+    isolated = confined and mounts.are_allowed()
     if libraries:
         _warm_libraries()
     confine.landlock_version()
     function.rehearse()
     gc.freeze()  # or a child's collections would copy every page
-    Worker(socket.socket(fileno=control), scratch_root).serve()
+    Worker(socket.socket(fileno=control), scratch_root, isolated).serve()
