@@ -15,6 +15,7 @@ import httpx
 import pytest
 
 from scrubjay.api import socket_owner
+from scrubjay.tools.sandbox.guest.confine import landlock_version
 from tests.support.postgres import fresh_url
 from tests.support.server import MODEL, Server
 from tests.support.waiting import wait_for
@@ -109,10 +110,30 @@ def test_nor_can_a_program_that_it_starts(server):
     assert run_code(server, code) == "401"
 
 
+def test_nor_can_the_shell(start_server):
+    server = start_server(config=f"[agents.a]\nmodel = '{MODEL}'\ntools.add = ['shell']")
+    command = shlex.join([sys.executable, "-c", f"{CALL}\nprint('status', call('{server.url}/v1/agents/'))"])
+    agent = server.client.agents.list(name="a").items[0]
+    assert (
+        "status 401"
+        in server.client.agents.tools.run("shell", agent_id=agent.id, args={"command": command}).func_return
+    )
+
+
+def test_a_stdio_mcp_server_is_not_the_admin(start_server, tmp_path):
+    server = start_server()
+    code = f"{CALL}\nopen({str(tmp_path / 'status')!r}, 'w').write(str(call('{server.url}/v1/agents/')))"
+    config = {"mcp_server_type": "stdio", "command": sys.executable, "args": ["-c", code]}
+    server.http.post("/v1/mcp-servers/", json={"server_name": "curious", "config": config})
+    wait_for(lambda: (tmp_path / "status").exists() and (tmp_path / "status").read_text())
+    assert (tmp_path / "status").read_text() == "401"
+
+
 def test_tool_code_is_not_the_admin_of_its_users_other_server(server, start_server):
     assert run_code(start_server(), f"call('{server.url}/v1/agents/')") == "401"
 
 
+@pytest.mark.skipif(not landlock_version(), reason="this system has no Landlock")
 def test_tool_code_cannot_read_the_keys(server):
     for name in ("admin.key", "server.json"):
         assert (server.home / name).stat().st_mode & 0o777 == 0o600
