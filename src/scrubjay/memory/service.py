@@ -46,6 +46,7 @@ class Memory:
         self._running: Callable[[], bool] = lambda: False
         self._turn_ended_at = -math.inf
         self._starved_at = time.monotonic() + _STARVED_SECONDS
+        self._stale = True  # whether the index may hold terms that an upgrade has outdated
         self._tasks: list[asyncio.Task[None]] = []
 
     async def start(self, busy: Callable[[], bool]) -> None:
@@ -115,7 +116,8 @@ class Memory:
         each = indexing.BATCH // max(len(owners), 1)
         began = time.thread_time()
         await asyncio.gather(*(indexing.index_waiting(self._store.within(project), id, each) for project, id in owners))
-        if owners and not self._busy():
+        self._stale = self._stale and await indexing.reindex_some(self._store)
+        if (owners or self._stale) and not self._busy():
             await asyncio.sleep(min((time.thread_time() - began) * _INDEX_REST, TICK_SECONDS))
         quiet = not owners and not self._busy()
         started = time.monotonic()
@@ -125,7 +127,7 @@ class Memory:
             self._starved_at = ended + _STARVED_SECONDS
         elif embedded:
             self._starved_at = ended + min((ended - started) * _REST, _STARVED_SECONDS)
-        return (bool(owners) or embedded) and not self._busy()
+        return (bool(owners) or self._stale or embedded) and not self._busy()
 
     async def _read_upload(self) -> bool:
         if (found := await file_store.next_upload(self._store)) is None:

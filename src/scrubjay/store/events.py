@@ -18,7 +18,7 @@ class _Pieces(msgspec.Struct, tag="pieces", array_like=True):
     agent_id: str
     name: str | None
     deltas: list[Delta]
-    began_at: int = 0  # rows of earlier releases have none, and are dated by their commit
+    began_at: int
 
 
 class _Said(msgspec.Struct, tag="said", array_like=True):
@@ -47,13 +47,13 @@ def append(tx: Tx, run_id: str, events: Sequence[Piece | Said]) -> None:
 
 
 async def after(sql: Sql, run_id: str, seq: int) -> list[Piece | Said]:
-    query = "SELECT data, created_at FROM run_events WHERE run_id = ? AND last_seq > ? ORDER BY last_seq"
-    entries = [(e, stored_at) for data, stored_at in await sql.rows(query, run_id, seq) for e in _decode(data)]
-    messages = await MESSAGES.by_ids(sql, {e.message_id for e, _ in entries if isinstance(e, _Said)})
+    query = "SELECT data FROM run_events WHERE run_id = ? AND last_seq > ? ORDER BY last_seq"
+    entries = [e for (data,) in await sql.rows(query, run_id, seq) for e in _decode(data)]
+    messages = await MESSAGES.by_ids(sql, {e.message_id for e in entries if isinstance(e, _Said)})
     events: list[Piece | Said] = []
-    for e, stored_at in entries:
+    for e in entries:
         if isinstance(e, _Pieces):
-            numbered, began_at = enumerate(e.deltas, e.first_seq), from_micros(e.began_at or stored_at)
+            numbered, began_at = enumerate(e.deltas, e.first_seq), from_micros(e.began_at)
             events += [Piece(n, e.message_id, e.step_id, e.agent_id, e.name, delta, began_at) for n, delta in numbered]
         elif e.message_id in messages:
             events.append(Said(e.seq, messages[e.message_id], e.aspect, e.streamed))

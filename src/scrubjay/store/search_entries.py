@@ -77,6 +77,21 @@ async def add(tx: Tx, scope: Scope, documents: Sequence[tuple[Document, Analysis
     )
 
 
+async def take_stale(tx: Tx, scope: Scope, limit: int) -> list[int]:
+    """The sources of the newest stale entries, which then count as fresh."""
+    await tx.rows("UPDATE search_scopes SET stale = stale - ? WHERE seq = ?", limit, scope.seq)
+    query = (
+        f"SELECT e.{SOURCE_COLUMNS[scope.kind]} FROM search_scopes s JOIN search_entries e ON e.scope = s.seq"
+        " WHERE s.seq = ? AND e.position > s.stale AND e.position <= s.stale + ?"
+    )
+    return [source for (source,) in await tx.rows(query, scope.seq, limit)]
+
+
+async def set_terms(tx: Tx, scope: Scope, by_source: dict[int, str]) -> None:
+    query = f"UPDATE search_entries SET terms = ?2 WHERE {SOURCE_COLUMNS[scope.kind]} = ?1 AND terms != ?2"
+    await tx.many(query, by_source.items())
+
+
 def conditions(only: Filter) -> Where:
     """On an entry `e`."""
     where = Where()

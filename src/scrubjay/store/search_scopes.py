@@ -76,6 +76,11 @@ async def take_backlog(tx: Tx, agent_id: str, limit: int) -> list[tuple[int, Mes
     return [(row[1], MESSAGES.load(tx, row)) for row in rows]
 
 
+async def stale(sql: Sql, limit: int) -> list[Scope]:
+    """Scopes, in any project, with entries whose terms must be made again."""
+    return [Scope(*row) for row in await sql.rows(f"{_SELECT} WHERE stale > 0 LIMIT ?", limit)]
+
+
 async def by_seqs(sql: Sql, seqs: Sequence[int]) -> list[Scope]:
     return [Scope(*row) for row in await sql.rows(f"{_SELECT} WHERE seq IN ({marks(seqs)}) ORDER BY seq", *seqs)]
 

@@ -4,12 +4,14 @@ import zlib
 from collections.abc import Sequence
 
 from scrubjay.domain.groups import TRANSCRIPT_OF
-from scrubjay.domain.messages import spoken_text
+from scrubjay.domain.messages import Message, spoken_text
 from scrubjay.domain.search import ABOUT_SELF, ASKS, TELLS_TIME, Document, Kind, Scope
 from scrubjay.memory.search.english import FIRST_PERSON, TIME_WORDS
-from scrubjay.memory.search.terms import plain_spellings, split_speaker, stem, words
+from scrubjay.memory.search.terms import split_speaker, stem, words
 from scrubjay.store import search_entries, search_scopes
 from scrubjay.store.agents import AGENTS
+from scrubjay.store.archives import PASSAGES
+from scrubjay.store.messages import MESSAGES
 from scrubjay.store.search_entries import Analysis
 from scrubjay.store.sql import Store, Tx
 
@@ -46,7 +48,7 @@ def speaker_term(word: str) -> str:
 
 def _analyse(document: Document, scope: Scope, tokens: Tokens) -> Analysis:
     found = words(document.text)
-    terms = [stem(word) for word in found + plain_spellings(document.text, found)]
+    terms = [stem(word) for word in found]
     traits = 0
     if document.thread:
         speaker = document.speaker or split_speaker(document.text)[0]
@@ -73,6 +75,10 @@ async def _add(tx: Tx, scope: Scope, documents: Sequence[Document]) -> None:
         await search_entries.add(tx, scope, [(each, _analyse(each, scope, tokens)) for each in documents])
 
 
+def _spoken(seq: int, message: Message) -> Document:
+    return Document(seq, spoken_text(message), message.created_at, message.role, message.conversation_id, message.name)
+
+
 async def index_waiting(store: Store, agent_id: str, limit: int = BATCH) -> None:
     """Indexes one batch of the agent's waiting messages."""
 
@@ -81,15 +87,29 @@ async def index_waiting(store: Store, agent_id: str, limit: int = BATCH) -> None
         agent = await AGENTS.find(tx, agent_id)
         scope = agent and await search_scopes.lock(tx, "messages", agent_id, model_for(agent.embedding))
         waiting = await search_scopes.take_backlog(tx, agent_id, limit)
-        documents = [
-            Document(seq, text, message.created_at, message.role, message.conversation_id, message.name)
-            for seq, message in waiting
-            if (text := spoken_text(message)).strip() and TRANSCRIPT_OF not in (message.details or ())
-        ]
+        documents = [_spoken(seq, message) for seq, message in waiting if TRANSCRIPT_OF not in (message.details or ())]
         if scope:
-            await _add(tx, scope, documents)
+            await _add(tx, scope, [each for each in documents if each.text.strip()])
 
     await store.write(work)
+
+
+async def reindex_some(store: Store) -> bool:
+    """Gives new terms to one batch of the entries that a migration marked as stale. False if there are none."""
+
+    async def work(tx: Tx) -> None:
+        sources = await search_entries.take_stale(tx, scope, BATCH)
+        if scope.kind == "messages":
+            documents = [_spoken(*each) for each in (await search_entries.sources(tx, MESSAGES, sources)).items()]
+        else:
+            passages = await search_entries.sources(tx, PASSAGES, sources)
+            documents = [Document(seq, each.text, each.created_at) for seq, each in passages.items()]
+        tokens = Tokens(scope.project, scope.kind)
+        await search_entries.set_terms(tx, scope, {d.source: _analyse(d, scope, tokens).terms for d in documents})
+
+    for scope in (scopes := await search_scopes.stale(store, 1)):
+        await store.within(scope.project).write(work)
+    return bool(scopes)
 
 
 async def catch_up(store: Store, agent_id: str | None) -> None:

@@ -5,10 +5,10 @@ Both databases get the same terms, so they rank alike, and no query syntax ever 
 
 import re
 import unicodedata
-from collections.abc import Callable, Iterator
-from functools import cache, lru_cache
+from collections.abc import Iterator
+from functools import lru_cache
 
-import apsw
+from Stemmer import Stemmer
 
 from scrubjay.memory.search.english import PLAIN_FORMS
 
@@ -20,9 +20,9 @@ _EMOJI = "\u2600-\u27bf\U0001f300-\U0001faff"
 _ASCII_WORD = re.compile("[a-z0-9]+")
 _WORD = re.compile(f"([{_UNSPACED}{_HAN}]+)|((?:[^\\W_{_UNSPACED}{_HAN}]|[{_INDIC}])+|[{_EMOJI}])")
 _WORD_BY_ITSELF = re.compile(f"[{_HAN}\uac00-\ud7a3]")
-_ACCENTS = re.compile("[\u0300-\u036f\u0591-\u05bd\u05c1\u05c2\u0640\u064b-\u065f\u00ad\u200c\u200d]")
+# The mark on й stays, as it is a letter of its own.
+_ACCENTS = re.compile("(?!(?<=и)\u0306)[\u0300-\u036f\u0591-\u05bd\u05c1\u05c2\u0640\u064b-\u065f\u00ad\u200c\u200d]")
 _LATIN = re.compile("[A-Za-z\u00c0-\u024f]")
-_INFLECTED = re.compile("[\u0370-\u052f]")  # Greek and Cyrillic
 # Letters with no accent to take off, and signs that NFKD spells out and so joins to their word.
 _PLAIN = str.maketrans(
     {"ł": "l", "ø": "o", "đ": "d", "ð": "d", "ħ": "h", "ı": "i", "æ": "ae", "œ": "oe", "™": " ", "℠": " ", "№": " "}
@@ -34,19 +34,10 @@ def words(text: str) -> list[str]:
     """Without case or accents. Unspaced scripts give each pair of neighbouring characters."""
     if text.isascii():
         return _ASCII_WORD.findall(text.lower())
-    plain = unicodedata.normalize("NFC", _ACCENTS.sub("", unicodedata.normalize("NFKD", text).casefold()))
+    plain = unicodedata.normalize(
+        "NFC", _ACCENTS.sub("", unicodedata.normalize("NFKD", text.lower().translate(_PLAIN)).casefold())
+    )
     return [word for run, spaced in _WORD.findall(plain) for word in (_pairs(run) if run else (spaced,))]
-
-
-def plain_spellings(text: str, found: list[str]) -> list[str]:
-    """More words to index a text under, given its `words`, so that `Lodz` finds `Łódź`.
-
-    They are kept out of `words`, which queries use too, because stored indexes hold only the words as written.
-    """
-    if text.isascii() or (plain := text.lower().translate(_PLAIN)) == text.lower():
-        return []
-    written = set(found)
-    return [word for word in words(plain) if word not in written]
 
 
 def _pairs(run: str) -> Iterator[str]:
@@ -54,20 +45,11 @@ def _pairs(run: str) -> Iterator[str]:
     yield from run if len(run) == 1 else _WORD_BY_ITSELF.findall(run)
 
 
-@cache
-def _porter() -> Callable[..., list[str]]:
-    return apsw.Connection(":memory:").fts5_tokenizer("porter", ["ascii"])  # type: ignore[return-value]
-
-
 @lru_cache(maxsize=8192)
 def stem(word: str) -> str:
-    if word.isascii():
-        plain = PLAIN_FORMS.get(word, word).encode()
-        return _porter()(plain, apsw.FTS5_TOKENIZE_DOCUMENT, None, include_offsets=False, include_colocated=False)[0]
-    if _INFLECTED.match(word):
-        # Cutting words short joins their forms about as well as a stemmer for each language would.
-        return word[:5] if len(word) > 5 else word[:3] + word[3:].rstrip("аеиоуыьэюяαεηιουω")
-    return word
+    """Snowball's stem. The script stands in for the language, and each stemmer leaves other scripts as they are."""
+    language = "english" if word < "\u0370" else "greek" if word < "\u0400" else "russian"
+    return str(Stemmer(language, 0).stemWord(PLAIN_FORMS.get(word, word))) or word  # a Stemmer is not thread-safe
 
 
 def is_latin(text: str) -> bool:
