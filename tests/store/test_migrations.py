@@ -1,0 +1,52 @@
+"""Migrations that rewrite data, on the database under test. `test_released.py` opens real SQLite stores."""
+
+from tests.support.server import MODEL, Server
+from tests.support.waiting import wait_for
+
+# A server that stores terms and streams as format 0011 did.
+BEFORE = """
+import json, msgspec, runpy, types
+from scrubjay.memory.search import indexing
+from scrubjay.store import events, migrate
+
+async def nothing(store):
+    return False
+
+def undated(tx, run_id, stream):
+    def later(query, *args):
+        entries = [entry[:7] if entry[0] == "pieces" else entry for entry in json.loads(args[-1])]
+        tx.later(query, *args[:-1], msgspec.json.encode(entries).decode())
+
+    append(types.SimpleNamespace(later=later), run_id, stream)
+
+files, append, events.append = migrate._files, events.append, undated
+migrate._files = lambda dialect: [path for path in files(dialect) if path.name[:4] not in ("0019", "0020")]
+indexing.stem, indexing.reindex_some = lambda word: word[:5], nothing
+runpy.run_module("scrubjay", run_name="__main__")
+"""
+
+
+def test_older_terms_and_streams_are_rewritten(tmp_path, model):
+    server = Server(tmp_path, model.url)
+    server.start(launcher=("-c", BEFORE))
+    try:
+        said = [{"role": "user", "content": f"Занимаюсь перевозками {n}"} for n in range(120)]
+        agent = server.client.agents.create(model=MODEL, initial_message_sequence=said).id
+        server.client.agents.passages.create(agent, text="Нужны переводчики")
+        stream = server.client.agents.messages.stream(agent, input='SAY one "two"', stream_tokens=True, background=True)
+        run = [event.run_id for event in stream if event.message_type == "assistant_message"][-1]
+
+        def found(query):
+            body = {"agent_id": agent, "query": query, "limit": 200, "search_mode": "fts"}
+            return [hit for hit in server.http.post("/v1/messages/search", json=body).json() if "пер" in str(hit)]
+
+        assert not found("перевозка")
+        server.restart()
+
+        wait_for(lambda: len(found("перевозка")) == 120)
+        assert not found("перев")
+        wait_for(lambda: server.client.agents.passages.search(agent, query="переводчик").results)
+        pieces = [e.content for e in server.client.runs.messages.stream(run) if e.message_type == "assistant_message"]
+        assert "".join(pieces) == 'one "two"'
+    finally:
+        server.stop()
