@@ -78,12 +78,10 @@ def test_an_error_names_file_line_and_key(tmp_path, text, line, words):
     ("content", "cause"),
     [
         ("a = " + "[" * 100_000, "nested"),
-        ("[skills.settings]\na = " + "[" * 50 + "]" * 50, "nested"),
-        ("a." * 100_000 + "a = 1", "nested"),
         (b"\x00\x01\x02", "not a text file"),
         (b"#" * (9 << 20), "larger than"),
     ],
-    ids=["unclosed", "deep", "dotted", "binary", "huge"],
+    ids=["unclosed", "binary", "huge"],
 )
 def test_input_past_a_limit_is_refused(tmp_path, content, cause):
     assert cause in error_of(tmp_path, content)

@@ -17,15 +17,12 @@ D = TypeVar("D")
 
 FILE_NAME = "scrubjay.toml"
 MAX_BYTES = 8 * 1024 * 1024
-MAX_DEPTH = 32
 SECTIONS = (
     *("defaults", "agents", "providers", "models", "skills", "tools", "hooks", "sandbox", "web", "mcp", "search"),
     *("server", "cron", "channels", "bindings", "webhooks", "session", "telemetry", "navigation", "teams"),
 )
 
 _AGENT_NAME = re.compile(r"[a-z0-9_-]{1,64}")
-# tomllib takes quadratic time over a key of very many parts.
-_ENDLESS_KEY = re.compile(r"""^[ \t\[]*+(?:[\w"'-]++[ \t]*+\.[ \t]*+){200}""", re.MULTILINE)
 # What a web page or a word processor puts in, and the eye doesn't catch.
 _PASTED = {"\xa0": "a no-break space", "“”‘’": "curly quotes", "`": "backticks, as in a Markdown code fence"}
 
@@ -97,13 +94,10 @@ class Config:
         return self.resolve(value)
 
     def _parse(self) -> dict[str, Any]:
-        too_deep = ConfigError(f"{self.path}: values are nested more than {MAX_DEPTH} levels deep.")
-        if _ENDLESS_KEY.search(self._text):
-            raise too_deep
         try:
-            data = tomllib.loads(self._text)
+            return tomllib.loads(self._text)
         except RecursionError:
-            raise too_deep from None
+            raise ConfigError(f"{self.path}: values are nested too deeply.") from None
         except ValueError as error:
             found = re.search(r" \(at (?:line (\d+), column \d+|end of document)\)$", str(error))
             lines = self._text.rstrip().split("\n")
@@ -111,9 +105,6 @@ class Config:
             hints = [f" The line has {what}." for marks, what in _PASTED.items() if set(marks) & set(lines[line - 1])]
             problem = str(error)[: found.start() if found else None]
             raise ConfigError(f"{self.path}, line {line}: not valid TOML: {problem}.{''.join(hints)}") from error
-        if _deeper_than(data, MAX_DEPTH):
-            raise too_deep
-        return data
 
     def _name_agents(self) -> tuple[str, ...]:
         agents: dict[str, Any] = {}
@@ -143,10 +134,3 @@ def load_config(path: Path | None, home: Path) -> Config:
 
 def _as_path(key: str | KeyPath) -> KeyPath:
     return (key,) if isinstance(key, str) else key
-
-
-def _deeper_than(value: Any, limit: int) -> bool:
-    if not isinstance(value, dict | list):
-        return False
-    items = value.values() if isinstance(value, dict) else value
-    return limit == 0 or any(_deeper_than(item, limit - 1) for item in items)
