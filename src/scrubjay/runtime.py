@@ -34,6 +34,7 @@ from scrubjay.models.providers import Provider
 from scrubjay.store.endpoints import tcp_endpoints
 from scrubjay.store.opening import check_secret_key, is_postgres, open_database
 from scrubjay.store.sql import Database, Store
+from scrubjay.store.vault import secret_keys
 from scrubjay.tools.settings import McpSettings, SandboxSettings, ToolSettings, WebSettings
 from scrubjay.tools.toolbox import Toolbox
 
@@ -55,14 +56,20 @@ def _tool_settings(
 
 class Runtime:
     def __init__(
-        self, db: Database, config: Config, home: Path, tool_settings: ToolSettings, environ: Mapping[str, str]
+        self,
+        db: Database,
+        config: Config,
+        home: Path,
+        tool_settings: ToolSettings,
+        environ: Mapping[str, str],
+        address: str,
     ) -> None:
         self.db, self.config, self.home = db, config, home
         self.store = Store(db, DEFAULT_PROJECT)
         self.settings = config.section("server", ServerSettings, ServerSettings())
         self.models = Models(config.section("providers", dict[str, Provider], {}), home, environ)
         self.toolbox = Toolbox(home, tool_settings)
-        self.contexts = ContextBuilder(config, self.models, self.toolbox, home, environ)
+        self.contexts = ContextBuilder(config, self.models, self.toolbox, home, environ, address)
         self.navigator = Navigator(self.contexts)
         self.engine = Engine(self.store, Parts(self.models, self.contexts, self.navigator, self.settings))
         self.toolbox.register(*Teams(self.engine).tools())
@@ -155,10 +162,10 @@ async def open_runtime(
     tool_settings = _tool_settings(loaded, address, loopback, api_url, environ)
     close_to_others(home, declared_workspaces(loaded))
     async with AsyncExitStack() as cleanup:
-        database = await open_database(address, environ.get("SCRUBJAY_SECRET_KEY"))
+        database = await open_database(address, secret_keys(environ))
         cleanup.push_async_callback(database.close)
         await check_secret_key(database)
-        runtime = Runtime(database, loaded, home, tool_settings, environ)
+        runtime = Runtime(database, loaded, home, tool_settings, environ, address)
         await runtime.prepare(cleanup)
         if begin:
             await runtime.begin()

@@ -151,7 +151,7 @@ def test_reading_is_bounded(folder, monkeypatch):
     (folder / "binary").write_bytes(b"\x00\x01")
     os.mkfifo(folder / "pipe")
     assert use(folder, "read", path="long").endswith("Go on with offset=2001.]")
-    assert use(folder, "grep", pattern="line").count("\n") == 200
+    assert use(folder, "grep", pattern="line", glob="long").count("\n") == 200
     for name, cause in (("binary", "not a text file"), ("pipe", "not a file")):
         with pytest.raises(Invalid, match=cause):
             use(folder, "read", path=name)

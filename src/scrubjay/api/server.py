@@ -24,6 +24,7 @@ from scrubjay.api.telemetry.logs import configure_logs
 from scrubjay.api.telemetry.observer import observing
 from scrubjay.api.telemetry.settings import TelemetrySettings, telemetry_settings
 from scrubjay.context.config import load_config
+from scrubjay.context.known_secrets import known_secrets
 from scrubjay.domain.errors import ConfigError
 from scrubjay.domain.home import home_folder, store_address
 from scrubjay.engine.retention import keep_dropping
@@ -117,15 +118,16 @@ def _announced(listener: socket.socket, db: str | None, session_key: str) -> con
     return announced(_url(listener), db, None if _admin_key() else session_key)
 
 
-def _start_logs(config: Path | None) -> TelemetrySettings:
+def _start_logs(config: Path | None, db: str | None) -> TelemetrySettings:
     """Before the runtime opens, so that its first lines have the chosen format too."""
-    settings = telemetry_settings(load_config(config, home_folder(os.environ)), os.environ)
-    configure_logs(settings)
+    loaded = load_config(config, home_folder(os.environ))
+    settings = telemetry_settings(loaded, os.environ)
+    configure_logs(settings, known_secrets(loaded, os.environ, ("database", db or "")))
     return settings
 
 
 async def _serve(listener: socket.socket, db: str | None, config: Path | None, worker: Worker | None) -> None:
-    telemetry = _start_logs(config)
+    telemetry = _start_logs(config, db)
     async with (
         open_runtime(db, config, loopback=is_loopback(listener.getsockname()[0]), api_url=_url(listener)) as runtime,
         observing(runtime, telemetry, worker.shared if worker else None) as observer,
@@ -164,7 +166,7 @@ def _run_workers(count: int, listener: socket.socket, db: str | None, config: Pa
         raise ConfigError("--workers needs a PostgreSQL database, as one process owns a SQLite file.")
     if sys.platform == "win32":
         raise ConfigError("--workers is not available on Windows. Run a server on each of several ports.")
-    _start_logs(config)
+    _start_logs(config, db)
     session_key = new_session_key()
     supervise(count, listener, db, config, session_key, _announced(listener, db, session_key))
 

@@ -25,9 +25,15 @@ class _Refused(Exception):
 class Approver:
     def __init__(self, session: Session, listener: Listener, cancelled: threading.Event) -> None:
         self._session, self._listener, self._cancelled = session, listener, cancelled
-        self.tools = LocalTools(session.permissions, cancelled.is_set)
+        self.tools = LocalTools(session.permissions, cancelled.is_set, session.seen_files)
 
-    def answer(self, call: Call, resumed: bool) -> Json:
+    def answer_all(self, calls: list[Call], resumed: bool) -> list[Json]:
+        """The calls of one step."""
+        answers = [self._answer(call, resumed) for call in calls]
+        self.tools.seen.delivered()
+        return answers
+
+    def _answer(self, call: Call, resumed: bool) -> Json:
         """`resumed` marks a call from an earlier start. It may have run already, so it isn't repeated unasked."""
         try:
             if self._cancelled.is_set():
@@ -50,6 +56,11 @@ class Approver:
             if asking:
                 self._ask(call, subject, plan.diff)
             self._listener.calling(call)
+            if plan.blind and not asking:
+                raise Invalid(
+                    "Nothing was written: the file exists, and you have not read all of it since it last changed. "
+                    "Read it first, or use edit."
+                )
             ok, text, diff = True, plan.run(), "" if asking else plan.diff
         except (Invalid, OSError, RuntimeError) as error:  # RuntimeError: a loop of links
             ok, text, diff = False, str(error), ""

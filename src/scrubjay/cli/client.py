@@ -53,6 +53,14 @@ class Client:
         twin.timeout = None
         return twin
 
+    def within(self, project: str | None) -> "Client":
+        """A copy that works in that project, if one is named."""
+        if project and not re.fullmatch(r"[!-~]+", project):
+            raise UsageError(f"{project!r} is not a project's name.")
+        twin = copy(self)
+        twin._headers = self._headers | ({"X-Scrubjay-Project": project} if project else {})
+        return twin
+
     def checked(self) -> "Client":
         """Makes sure that the address is not another kind of server's, whose answers would be misread."""
         try:
@@ -72,6 +80,9 @@ class Client:
 
     def post(self, path: str, body: object = None, /, **query: object) -> Any:
         return self.request("POST", path, body, **query)
+
+    def put(self, path: str, body: object = None, /, **query: object) -> Any:
+        return self.request("PUT", path, body, **query)
 
     def patch(self, path: str, body: object = None, /, **query: object) -> Any:
         return self.request("PATCH", path, body, **query)

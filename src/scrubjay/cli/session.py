@@ -9,6 +9,7 @@ from scrubjay.cli import background
 from scrubjay.cli.client import Json, segment
 from scrubjay.cli.errors import UsageError
 from scrubjay.cli.local.permissions import Permissions
+from scrubjay.cli.local.seen import SeenFiles
 from scrubjay.cli.messages import CALL_TYPES, Call, Calls
 from scrubjay.cli.state import State
 from scrubjay.domain.home import home_folder
@@ -29,6 +30,7 @@ class Session:
         self.client = background.connect(self.url)
         self.state = State(self.home, self.client.url if self.url else None, self.folder)
         self.permissions.grant(self.state.read()[1].get("allow", ()))
+        self.seen_files = SeenFiles()
         self.override: Json | None = None  # a model for this process's turns only: its handle and context_window
 
     @property
@@ -68,6 +70,7 @@ class Session:
 
     def enter(self, agent: Json, conversation: Json | None = None) -> None:
         self.agent, self.conversation = agent, conversation or {"id": DEFAULT}
+        self.seen_files.clear()
         self.state.remember(self.agent_id, self.conversation_id)
         self.find_speaker()
 

@@ -106,7 +106,7 @@ class Turn:
                 self.abandon()
                 self.stop_reason = "max_steps"
                 return
-            answers = [self._approver.answer(call, resumed) for call in calls]
+            answers = self._approver.answer_all(calls, resumed)
             resumed = False
             for answer in answers:
                 if not answer.get("approve"):  # shown already, so the server's echo is not

@@ -4,18 +4,20 @@ import asyncio
 import os
 import secrets
 import stat
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
 
 from msgspec import Struct
 
-from scrubjay.context import files
+from scrubjay.context import files, seen_files
 from scrubjay.domain.encoding import TextFile, decode
 from scrubjay.domain.errors import Forbidden, Invalid, ScrubjayError
+from scrubjay.domain.messages import Message
 from scrubjay.domain.records import Json
 from scrubjay.domain.text import clean
+from scrubjay.store import messages
 from scrubjay.tools.builtin import A, about, builtin
 from scrubjay.tools.ready import Invocation, Outcome, ReadyTool
 
@@ -71,6 +73,16 @@ def _write(path: Path, args: Write) -> str:
         raise Invalid("It names a folder. Write a file in it, and the folder is made too.")
     _replace(path, args.content.encode())
     return f"Wrote {len(args.content)} characters to {args.path}."
+
+
+def _check_seen(call: Invocation, path: Path, context: Sequence[Message]) -> None:
+    if call.workspace and path.is_file():
+        text = decode(files.read_bytes(path, MAX_FILE_BYTES))
+        if not seen_files.knows(text, call.workspace, path, context, call.in_prompt):
+            raise Invalid(
+                "Nothing was written: it exists, and you have not read all of it since it last changed. "
+                "Read it first, or use workspace_edit."
+            )
 
 
 def _asks_to_append(given: Json) -> bool:
@@ -137,7 +149,7 @@ class FileTools:
             self._tool("workspace_edit", "Replace one passage in a file of your workspace.", Edit, _edit),
             self._tool("workspace_list", "List a folder of your workspace.", Listing, _list, **reads),
             self._tool("workspace_read", "Read a text file of your workspace.", Read, _read, **reads),
-            self._tool("workspace_write", "Create or replace a file of your workspace.", Write, _write),
+            self._tool("workspace_write", "Create a workspace file, or replace one you have read.", Write, _write),
         )
 
     def _tool(
@@ -145,9 +157,12 @@ class FileTools:
     ) -> ReadyTool:
         changes = not traits
 
-        def confined(call: Invocation, args: Any) -> Outcome:
+        def confined(call: Invocation, args: Any, context: Sequence[Message] | None = None) -> Outcome:
             try:
-                return Outcome(clean(act(self._locate(call, args.path, changes, name == "workspace_delete"), args)))
+                path = self._locate(call, args.path, changes, name == "workspace_delete")
+                if context is not None:
+                    _check_seen(call, path, context)
+                return Outcome(clean(act(path, args)))
             except OSError as error:
                 raise Invalid(f"{args.path}: {error.strerror}.") from error
             except ScrubjayError as error:
@@ -158,8 +173,11 @@ class FileTools:
                 raise Invalid("Nothing was written: this tool replaces the whole file. Add to it with workspace_edit.")
             if not changes:
                 return await asyncio.to_thread(confined, call, args)
+            context = None
+            if name == "workspace_write" and call.run:  # a client that runs the tool itself is not a model
+                context = await messages.in_context(call.store, call.run.conversation_id)
             async with self._changing:
-                outcome = await asyncio.to_thread(confined, call, args)
+                outcome = await asyncio.to_thread(confined, call, args, context)
             self._changed(call.workspace)
             return outcome
 

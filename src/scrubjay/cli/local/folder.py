@@ -47,6 +47,7 @@ class Briefing:
 
 def forget_briefing(session: Session) -> None:
     """For when the context has been emptied or summarised."""
+    session.seen_files.clear()
     if session.state.read()[1].get("briefed"):
         with session.state.change() as (_, folder):
             folder["briefed"] = ""

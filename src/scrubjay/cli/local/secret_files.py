@@ -23,7 +23,7 @@ _NAMES = re.compile("|".join(translate(each) for line in _PATTERNS for each in l
 _ENDINGS = tuple(f"/{each}" for line in _PATTERNS for each in line.split() if "/" in each)
 _FOLDERS = {".ssh", ".gnupg", ".aws", ".azure", "gcloud", ".secrets"}
 _HARMLESS = re.compile(r".*\.(example|sample|template|dist|pub|md|rst|html|py|pyi|[jt]sx?|go|rs|rb|java|[ch]|cpp|cs)")
-_IN_HOME = re.compile(r"scrubjay\..*|.*key.*|.*\.db(-.*)?")
+_IN_HOME = re.compile(r"scrubjay\..*|server\.json|.*key.*|.*\.db(-.*)?")
 _PRIVATE_KEY = re.compile(rb'(^|"private_key": ?")-----BEGIN [A-Z ]*PRIVATE KEY', re.MULTILINE)
 _WORD = re.compile(r"""[^\s;&|<>(){}=:,@'"`]+""")
 _READS_FOLDERS = re.compile(

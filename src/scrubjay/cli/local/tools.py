@@ -13,6 +13,7 @@ from typing import NamedTuple
 from scrubjay.cli.client import Json
 from scrubjay.cli.local import files
 from scrubjay.cli.local.permissions import READING, Permissions
+from scrubjay.cli.local.seen import SeenFiles
 from scrubjay.domain.encoding import TextFile, decode
 from scrubjay.domain.errors import Invalid
 
@@ -25,6 +26,7 @@ _TYPES = {"string": str, "integer": int, "boolean": bool}
 class Plan(NamedTuple):
     run: Callable[[], str]
     diff: str = ""
+    blind: bool = False  # it replaces text that the agent has not seen, so only the user can let it
 
 
 class Spec(NamedTuple):
@@ -51,7 +53,8 @@ SPECS = {
         {"path": "string", "glob": "string", "ignore_case": "boolean"},
     ),
     "write": Spec(
-        "Create a file on the user's computer, or replace all of it.", {"path": "string", "content": "string"}
+        "Create a file on the user's computer, or replace all of one that you have read.",
+        {"path": "string", "content": "string"},
     ),
     "edit": Spec(
         "Replace exact text in one of the user's files. old_string must occur once, unless replace_all is true.",
@@ -82,7 +85,10 @@ def check_arguments(tool: str, arguments: Json) -> Json:
 
 
 class LocalTools:
-    def __init__(self, permissions: Permissions, cancelled: Callable[[], bool] = lambda: False) -> None:
+    def __init__(
+        self, permissions: Permissions, cancelled: Callable[[], bool] = lambda: False, seen: SeenFiles | None = None
+    ) -> None:
+        self.seen = seen or SeenFiles()
         self._permissions, self._folder, self._cancelled = permissions, permissions.folder, cancelled
 
     def definitions(self) -> list[Json]:
@@ -134,6 +140,8 @@ class LocalTools:
             if (room := room - len(entry) - 1) < 0:
                 break
             shown.append(entry)
+        whole = [number for number in range(first, first + len(shown)) if len(lines[number - 1]) <= 2000]
+        self.seen.read(self._path(path), text, whole)
         if (following := first + len(shown)) <= len(lines):
             shown.append(f"[The file has {len(lines)} lines. Go on with offset={following}.]")
         return "\n".join(shown)
@@ -148,15 +156,25 @@ class LocalTools:
         except (re.error, OverflowError) as error:
             raise Invalid(f"The pattern is not a regular expression: {error}.") from None
 
+        root, skipped = self._path(path), []
+        guarding = root.is_dir() and not self._permissions.guards("grep", root)  # else the user was asked about it
+
         def matches() -> Iterator[str]:
             for name, file in self._files("grep", path, glob):
+                if guarding and self._permissions.guards("grep", file):
+                    skipped.append(name)
+                    continue
                 lines: list[str] = []
                 with suppress(Invalid, OSError):  # binary, huge or unreadable
                     lines = files.read_text(file).split("\n")
                 yield from (f"{name}:{n}:{line[:300]}" for n, line in enumerate(lines, 1) if regex.search(line))
 
         with _time_limit():
-            return _listing(matches())
+            found = _listing(matches())
+        more = f" and {len(skipped) - 10} more" if len(skipped) > 10 else ""
+        return found + (
+            f"\n[Not searched, as they may hold secrets: {', '.join(skipped[:10])}{more}]" if skipped else ""
+        )
 
     def _files(self, tool: str, path: str, pattern: str) -> Iterator[tuple[str, Path]]:
         """Leave to search a folder doesn't reach through its links, nor to files that a rule denies."""
@@ -204,6 +222,7 @@ class LocalTools:
         original = current()
         file = TextFile(original or b"", target)
         data = rewrite(file)
+        text, known = decode(data, "The new text"), self.seen.knows(target, file.text)
 
         def run() -> str:
             if current() != original:
@@ -211,9 +230,11 @@ class LocalTools:
             if original is not None and not os.access(target, os.W_OK):
                 raise Invalid(f"{path} is read-only.")
             files.write_atomically(target, data)
+            if create or known:
+                self.seen.wrote(target, text)
             return f"{'Created' if original is None else 'Changed'} {path}."
 
-        return Plan(run, files.unified_diff(file.text, decode(data, "The new text")))
+        return Plan(run, files.unified_diff(file.text, text), blind=create and not known)
 
 
 def _listing(lines: Iterator[str]) -> str:
