@@ -23,6 +23,7 @@ from scrubjay.api.telemetry.metrics import Metrics
 from scrubjay.api.telemetry.observer import Observer
 from scrubjay.api.telemetry.settings import TelemetrySettings
 from scrubjay.api.token_origins import TokenOrigins, has_token
+from scrubjay.api.token_replies import answer_token
 from scrubjay.api.wire.sending import reply_json
 from scrubjay.domain.errors import NotFound, ScrubjayError
 from scrubjay.runtime import Runtime
@@ -74,7 +75,8 @@ class App:
         scope["route"] = route
         request.allow_body(route.max_body or runtime.settings.max_body_bytes)
         caller = scope["caller"] = await self.gate.admit(request, route)
-        return await route.answer(Call(request, runtime, caller, await runtime.project(caller.project)))
+        call = Call(request, runtime, caller, await runtime.project(caller.project))
+        return await (answer_token(route, call, caller.token) if caller.token else route.answer(call))
 
 
 def create_app(
