@@ -185,6 +185,19 @@ async def test_a_result_with_no_text(bench, stand_in):
         assert (await bench.call(tools["get"])).text == text
 
 
+async def test_structured_content_follows_the_text_unless_it_repeats_it(bench, stand_in):
+    _, tools = await register(bench, url=stand_in["url"])
+    for texts, structured, shown in [
+        (["2 rows"], {"rows": [1, 2]}, '2 rows\n{"rows":[1,2]}'),
+        (['{ "rows": [1] }'], {"rows": [1]}, '{ "rows": [1] }'),
+        (["5"], {"result": 5}, "5"),
+        (["a", "b"], {"result": ["a", "b"]}, "a\nb"),
+    ]:
+        stand_in["content"] = [{"type": "text", "text": text} for text in texts]
+        stand_in["result"] = {"structuredContent": structured}
+        assert (await bench.call(tools["get"])).text == shown
+
+
 async def test_a_redirect_to_the_path_without_its_slash_is_followed(bench, real_url):
     _, tools = await register(bench, url=real_url + "/mcp/")
     assert (await bench.call(tools["add"], {"a": 1, "b": 2})).text == "3"

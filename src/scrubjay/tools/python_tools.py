@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from scrubjay.domain.block_edits import rebase
 from scrubjay.domain.blocks import Block
-from scrubjay.domain.errors import NotSupported
+from scrubjay.domain.errors import Invalid, NotSupported
 from scrubjay.domain.records import Json
 from scrubjay.domain.text import clip
 from scrubjay.domain.tools import Tool
@@ -17,7 +17,7 @@ from scrubjay.store.sql import Tx
 from scrubjay.tools.block_editor import BlockEditor
 from scrubjay.tools.ready import Invocation, Outcome
 from scrubjay.tools.sandbox.host import Sandbox, answer_of
-from scrubjay.tools.source_schema import INJECTED, find_function, parse_source
+from scrubjay.tools.source_schema import INJECTED, find_function, parameters_of, parse_source
 
 _AGENT_FIELDS = ("id", "name", "description", "agent_type", "system", "model", "tags", "metadata", "timezone")
 _BLOCK_FIELDS = ("id", "label", "value", "limit", "description", "read_only", "metadata")
@@ -30,6 +30,7 @@ class _Needs(NamedTuple):
     agent_state: bool
     pydantic: bool
     asyncio: bool
+    parameters: Json | None  # as read from the source
 
 
 @lru_cache(maxsize=256)
@@ -39,11 +40,16 @@ def _needs(source: str, name: str) -> _Needs:
     hints = [node.annotation for node in ast.walk(tree) if isinstance(node, ast.arg | ast.AnnAssign)]
     words = (word for hint in hints if hint for node in ast.walk(hint) for _, word in ast.iter_fields(node))
     by_type = any(isinstance(word, str) and _PYDANTIC_TYPES.search(word) for word in words)
+    try:
+        parameters = parameters_of(tree, function)
+    except Invalid:
+        parameters = None
     return _Needs(
         function.name,
         agent_state=any(isinstance(node, ast.arg) and node.arg == "agent_state" for node in ast.walk(function.args)),
         pydantic=by_type or any(word in source for word in ("pydantic", "BaseModel", "Field(", "NamedTuple")),
         asyncio=isinstance(function, ast.AsyncFunctionDef) or "asyncio" in source,
+        parameters=parameters,
     )
 
 
@@ -80,18 +86,21 @@ async def run_python(sandbox: Sandbox, tool: Tool, call: Invocation, api: dict[s
     # A schema that lists `agent_id` leaves it to the model, which may mean another agent.
     chosen = "agent_id" in tool.parameters.get("properties", {}) and "agent_id" in call.args
     pydantic = needs.pydantic or tool.args_json_schema is not None
+    # A schema that was read from the source says nothing that the function's annotations don't check.
+    checked = None if tool.parameters == needs.parameters and not tool.args_json_schema else tool.parameters
     task = {
         "source": source,
         "function": needs.function,
         "args": call.args,
         "known": [*tool.parameters.get("properties", ()), *call.args, *INJECTED],
         "args_schema": tool.args_json_schema,
+        "checked_schema": checked,
         "pydantic": pydantic,
         "agent_state": _agent_state(call, held) if call.agent and needs.agent_state else None,
         "injected": {} if chosen else {"agent_id": call.agent and call.agent.id},
         "with_data": call.run is None,
     }
-    env, libraries = _environment(tool, call) | api, pydantic or needs.asyncio
+    env, libraries = _environment(tool, call) | api, pydantic or needs.asyncio or checked is not None
     done = await sandbox.run(
         task, call.workspace, env, requirements=tool.pip_requirements, libraries=libraries, tmp=True
     )

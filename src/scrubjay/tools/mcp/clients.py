@@ -18,6 +18,7 @@ from scrubjay.store.mcp_servers import MCP_SERVERS
 from scrubjay.tools.addresses import check_url, host_of
 from scrubjay.tools.given_schema import without_stray_nulls
 from scrubjay.tools.mcp.endpoint import Endpoint, SessionLost
+from scrubjay.tools.mcp.structured import is_repeated
 from scrubjay.tools.ready import Invocation, Outcome
 from scrubjay.tools.settings import ToolSettings
 
@@ -43,10 +44,9 @@ def _outcome(result: Json) -> Outcome:
             texts.append(resource["text"])
         else:
             texts.append(f"[{part['type']}: {resource.get('uri') or resource.get('mimeType')}]")
+    if "structuredContent" in result and not is_repeated(result["structuredContent"], texts):
+        texts = [*filter(str.strip, texts), to_json(result["structuredContent"])]
     text = "\n".join(texts)
-    # A Python server repeats a plain value as {"result": value}.
-    if not text.strip() and result.get("structuredContent", {"result": text}) != {"result": text}:
-        text = to_json(result["structuredContent"])
     if not text and result.get("isError"):
         text = "The tool failed, and its server gave no reason."
     return Outcome(text, not result.get("isError"), tuple(images))

@@ -20,6 +20,7 @@ import msgspec
 
 from .agent_state import AgentState
 from .arguments import Json, SchemaTypes, bind
+from .validation import check_arguments
 
 FILENAME = "<tool>"
 
@@ -100,8 +101,6 @@ def _result(value: Any, with_data: bool) -> Json:
 
 def call(task: Json) -> Json:
     if task.get("checked_schema"):
-        from .validation import check_arguments
-
         skipped = ("self", "agent_state", *task["injected"])
         task = task | {"args": check_arguments(task["args"], task["checked_schema"], skipped)}
     source = task["source"]

@@ -5,17 +5,16 @@ It runs in the sandbox, because a schema's patterns and references can take any 
 
 import json
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from contextlib import suppress
-from typing import Any
-
-from jsonschema import Draft7Validator, Draft202012Validator, FormatChecker, ValidationError
-from jsonschema.exceptions import best_match
-from referencing import Registry
+from typing import TYPE_CHECKING, Any
 
 from .arguments import ArgumentError, Json
 
-_FORMATS = FormatChecker(("date", "email", "ipv4", "ipv6", "uuid"))
+if TYPE_CHECKING:
+    from jsonschema import TypeChecker, ValidationError
+
+_FORMATS = ("date", "email", "ipv4", "ipv6", "uuid")
 _MAX_MENDS = 40  # each reaches one level deeper
 
 
@@ -27,7 +26,7 @@ def _is_draft7(node: Any) -> bool:
     return isinstance(node, list) and any(map(_is_draft7, node))
 
 
-def _mend(arguments: Json, error: ValidationError) -> bool:
+def _mend(arguments: Json, error: "ValidationError", types: "TypeChecker") -> bool:
     """Puts right one of the slips that `bind` forgives too: a stray null, a quoted value or an unquoted text."""
     path, given = list(error.absolute_path), error.instance
     holder: Any = arguments
@@ -45,33 +44,37 @@ def _mend(arguments: Json, error: ValidationError) -> bool:
                 return True
             if kinds and isinstance(given, str):
                 value = json.loads(given.lower() if "boolean" in kinds else given)
-                if any(Draft202012Validator.TYPE_CHECKER.is_type(value, kind) for kind in kinds):
+                if any(types.is_type(value, kind) for kind in kinds):
                     holder[path[-1]] = value
                     return True
-    return any(_mend(arguments, each) for each in error.context)
+    return any(_mend(arguments, each, types) for each in error.context)
 
 
-def _problem(errors: Iterable[ValidationError]) -> str:
-    error = best_match(errors)
+def _problem(error: "ValidationError") -> str:
     where = ".".join(map(str, error.absolute_path))
     return f"{where}: {error.message[:500]}." if where else f"{error.message[:500]}."
 
 
 def check_arguments(given: Json, schema: Json, injected: Collection[str]) -> Json:
     """Returns the arguments as they passed. `injected` are the parameters that the model doesn't fill in."""
+    from jsonschema import Draft7Validator, Draft202012Validator, FormatChecker
+    from jsonschema.exceptions import best_match
+    from referencing import Registry
+
     skipped = {*injected, "request_heartbeat"}
     schema = schema | {"required": [name for name in schema.get("required", ()) if name not in skipped]}
     kind = Draft7Validator if _is_draft7(schema) else Draft202012Validator
-    validator = kind(schema, format_checker=_FORMATS, registry=Registry())  # an empty registry fetches nothing
+    # With an empty registry, a reference to a URL is an error and is not fetched.
+    validator = kind(schema, format_checker=FormatChecker(_FORMATS), registry=Registry())
     arguments: Json = json.loads(json.dumps({name: value for name, value in given.items() if name not in skipped}))
     try:
         errors = list(validator.iter_errors(arguments))
         for _ in range(_MAX_MENDS):
-            if not sum(_mend(arguments, error) for error in errors):
+            if not sum(_mend(arguments, error, kind.TYPE_CHECKER) for error in errors):
                 break
             errors = list(validator.iter_errors(arguments))
     except re.error as error:
         raise ArgumentError(f"the tool's schema has a pattern that Python can't read: {error}.") from None
     if errors:
-        raise ArgumentError(_problem(errors))
+        raise ArgumentError(_problem(best_match(errors)))
     return given | arguments

@@ -158,6 +158,7 @@ class Worker:
 
 def _warm_libraries() -> None:
     importlib.import_module("asyncio")
+    importlib.import_module("jsonschema")
     pydantic = importlib.import_module("pydantic")
     # Most of Pydantic is imported when the first model is built.
     pydantic.TypeAdapter(pydantic.create_model("Warm", field=(int, pydantic.Field(0)))).validate_python({})
