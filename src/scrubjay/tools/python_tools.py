@@ -102,7 +102,14 @@ async def run_python(sandbox: Sandbox, tool: Tool, call: Invocation, api: dict[s
     }
     env, libraries = _environment(tool, call) | api, pydantic or needs.asyncio or checked is not None
     done = await sandbox.run(
-        task, call.workspace, env, requirements=tool.pip_requirements, libraries=libraries, tmp=True
+        task,
+        call.workspace,
+        env,
+        requirements=tool.pip_requirements,
+        libraries=libraries,
+        tmp=True,
+        project=call.store.project,
+        public_only=tool.public_only,
     )
     answer = answer_of(done)
     return Outcome(
