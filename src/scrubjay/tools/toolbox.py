@@ -11,6 +11,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from scrubjay.domain.errors import Forbidden, Invalid
+from scrubjay.domain.masking import SecretMask, secrets_among
 from scrubjay.domain.prompts import ToolSpec
 from scrubjay.domain.tools import Tool
 from scrubjay.store.sql import Store, Tx
@@ -104,7 +105,8 @@ class Toolbox:
 
     async def _run_python(self, tool: Tool, call: Invocation) -> Outcome:
         with self.call_tokens.environment(call, self.settings) as api:
-            return await run_python(self.sandbox, tool, call, api)
+            outcome = await run_python(self.sandbox, tool, call, api)
+        return outcome.masked(SecretMask(secrets_among(api.items()), call.mask))
 
     def ready(self, tool: Tool) -> ReadyTool:
         if tool.mcp_server_id:
