@@ -61,10 +61,10 @@ async def test_it_reaches_reminders_titles_traces_and_other_agents(world, model)
     done = await forget(node, agent, "zugzwang")
     assert len(done["redacted_schedule_ids"]) == 2
     assert [each["id"] for each in done["schedules"] if each["quotes_it"]] == [job["id"]]
-    assert await tables_holding(node, "zugzwang") == {"messages", "blocks", "block_versions", "schedules"}
+    assert await tables_holding(node, "zugzwang") == {"messages", "schedules"}
     # What is left was named, and can be removed.
     await node.call("DELETE", f"/schedules/{job['id']}")
-    await node.call("DELETE", f"/blocks/{block}")
+    assert (await node.get(f"/blocks/{block}"))["value"] == "[forgotten]"
     for id in done["quoting_message_ids"]:
         await node.call("POST", "/forget", {"id": id})
     assert await tables_holding(node, "zugzwang") == await tables_holding(node, "third painting") == set()
@@ -86,8 +86,7 @@ async def test_it_reaches_a_groups_waiting_lines_and_the_outbox(world, telegram,
     assert {"backlog", "outbox"} <= await tables_holding(node, "zugzwang")
 
     [agent] = await node.get("/agents")
-    [reply] = (await forget(node, agent["id"], "zugzwang"))["quoting_message_ids"]
-    await node.call("POST", "/forget", {"id": reply})
+    assert (await forget(node, agent["id"], "zugzwang"))["quoting_message_ids"] == []
     assert await tables_holding(node, "zugzwang") == await tables_holding(node, "third painting") == set()
     await telegram.say(telegram.ada, "And now?", telegram.group, mention=True)
     await telegram.heard(2)

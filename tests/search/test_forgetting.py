@@ -14,11 +14,12 @@ def test_forgetting_keeps_the_history_usable_and_names_what_came_after(client, h
     edit = call(agent, "memory_insert", label="human", new_string="Has a vault")
     hits = {hit.message_type: hit for hit in client.messages.search(query="zugzwang", agent_id=agent.id)}
     done = http.post("/v1/forget", json={"id": hits["user_message"].message_id}).json()
-    assert done["quoting_message_ids"] == [hits["assistant_message"].message_id]
+    assert done["quoting_message_ids"] == [] and hits["assistant_message"].message_id in done["redacted_message_ids"]
     assert [(block["label"], block["versions"]) for block in done["blocks"]] == [("human", [2])]
-    assert len(done["redacted_message_ids"]) == 1
-    for id in (*done["quoting_message_ids"], edit.id):
-        http.post("/v1/forget", json={"id": id}).raise_for_status()
+    assert len(done["redacted_message_ids"]) == 2  # the reply and the search's result
+    http.post("/v1/forget", json={"id": edit.id}).raise_for_status()
+    assert client.blocks.retrieve(agent.blocks[0].id).value == "Name: Ada.\nHas a vault"
+    assert client.messages.search(query="echo", agent_id=agent.id)[0].content == "echo: [forgotten]"
     assert client.messages.search(query="zugzwang", agent_id=agent.id) == []
     assert "zugzwang" not in str(list(client.agents.messages.list(agent.id)))
     assert client.agents.messages.create(agent.id, input="SAY still here").messages[-1].content == "still here"
@@ -72,7 +73,7 @@ def test_a_short_text_leaves_earlier_results_and_longer_words_alone(client, http
     assert any("echo: yes" in each for each in quoting) and not any("yesterday" in each for each in quoting)
 
 
-def test_passages_that_were_made_of_it_are_named(client, http, new_agent):
+def test_passages_that_were_made_of_it_are_erased_or_named(client, http, new_agent):
     agent = new_agent(tools=["archival_memory_insert"])
     client.agents.passages.create(agent.id, text="Keeps bees.")
     text = 'I have a vault.\nCALL archival_memory_insert {"content": "Owns a safe."}\nSAY ok'
@@ -80,5 +81,7 @@ def test_passages_that_were_made_of_it_are_named(client, http, new_agent):
     client.agents.passages.create(agent.id, text="Keeps newts.")
     client.agents.passages.create(agent.id, text=f"She wrote: {text}")
     texts = {passage.id: passage.text[:9] for passage in client.agents.passages.list(agent.id)}
-    named = http.post("/v1/forget", json={"id": id}).json()["passages"]
-    assert [(texts[each["id"]], each["quotes_it"]) for each in named] == [("Owns a sa", False), ("She wrote", True)]
+    done = http.post("/v1/forget", json={"id": id}).json()
+    assert [texts[each] for each in done["erased_passage_ids"]] == ["Owns a sa"]
+    named = done["passages"]
+    assert [(texts[each["id"]], each["quotes_it"]) for each in named] == [("She wrote", True)]

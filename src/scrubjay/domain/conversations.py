@@ -30,6 +30,8 @@ class Conversation(Record, kw_only=True, frozen=True):
     pending: PendingApproval | None = None
     generation: int = 1  # goes up whenever messages leave the context
     last_message_at: datetime | None = None
+    # Set when a text is forgotten while a turn runs here, until that turn's next commit: the hashes of its phrases.
+    forgotten: tuple[int, ...] | None = None
 
     @property
     def is_default(self) -> bool:

@@ -42,7 +42,16 @@ def quotes(haystack: str, text: str) -> bool:
     """Whether there is a copy, or a short text's words stand anywhere."""
     if len(text) >= DISTINCTIVE:
         return any(opening in haystack for opening in openings(text))
-    return re.search(rf"(?:(?<!\w)|(?<=\\n))(?:{_any_of(_spellings(text))})(?!\w)", haystack, re.ASCII) is not None
+    return _as_words(text).search(haystack) is not None
+
+
+def _as_words(text: str) -> re.Pattern[str]:
+    return re.compile(rf"(?:(?<!\w)|(?<=\\n))(?:{_any_of(_spellings(text))})(?!\w)", re.ASCII)
+
+
+def redact_words(haystack: str, text: str) -> str:
+    """Takes out the whole text wherever it stands, however short it is."""
+    return _as_words(text).sub(FORGOTTEN, haystack)
 
 
 def _copied(haystack: str, start: int, whole: str) -> int:

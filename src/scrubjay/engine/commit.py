@@ -23,6 +23,10 @@ class Superseded(Exception):
     """The run was cancelled, deleted or taken over, so its former holder can commit nothing."""
 
 
+class Outdated(Exception):
+    """Something was forgotten since the run's last commit, so what it has made since was not stored."""
+
+
 class Commit:
     """The caller has locked `conversation`. Change it and `run` here, then `save`."""
 
@@ -30,6 +34,7 @@ class Commit:
         self.tx, self.conversation = tx, conversation
         self.run = replace(run, last_seq=pieces[-1].seq) if pieces else run
         self.said: list[Said] = []
+        self.forgotten = conversation.forgotten
         self._pieces, self._stored, self._epoch = pieces, conversation, run.epoch
 
     def change_run(self, **fields: Any) -> None:

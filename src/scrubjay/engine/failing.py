@@ -12,6 +12,7 @@ from scrubjay.domain.text import clean
 from scrubjay.engine.approvals import open_calls
 from scrubjay.engine.asking import Asking, SystemPromptTooLarge, trace_of
 from scrubjay.engine.commit import Commit
+from scrubjay.engine.forgotten import without_forgotten
 from scrubjay.engine.journal import Journal
 from scrubjay.store import messages
 from scrubjay.store.runs import STEPS
@@ -55,7 +56,10 @@ async def fail(journal: Journal, error: Exception, asking: Asking | None) -> Non
     )
 
     async def record(commit: Commit) -> None:
-        if asking and (draft := asking.draft):
+        said = replace(problem, message=without_forgotten(problem.message, commit.forgotten))
+        if asking and commit.forgotten is not None:  # its prompt must not be stored
+            await STEPS.insert(commit.tx, replace(asking.step, error=said, stop_reason=reason))
+        elif asking and (draft := asking.draft):
             await draft.save(commit, 0, 0)
             trace = trace_of(draft, commit, await messages.last_seq(commit.tx, commit.conversation.id))
             await STEPS.insert(commit.tx, replace(asking.step, error=problem, stop_reason=reason, trace=trace))
@@ -63,6 +67,6 @@ async def fail(journal: Journal, error: Exception, asking: Asking | None) -> Non
             await _evict_rejected(commit)
         if problem.kind == "deadline":
             await journal.queue.cancel_children(commit.tx, commit.run.id)
-        await journal.queue.abandon(commit, reason, problem)
+        await journal.queue.abandon(commit, reason, said)
 
-    await journal.commit("failure", record)
+    await journal.commit("failure", record, redo=False)

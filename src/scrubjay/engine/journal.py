@@ -13,10 +13,11 @@ from scrubjay.domain.events import Piece, messages_in
 from scrubjay.domain.prompts import Delta
 from scrubjay.domain.records import new_id, now
 from scrubjay.domain.runs import Run, RunError, StopReason
-from scrubjay.engine.commit import Commit, Superseded
+from scrubjay.engine.commit import Commit, Outdated, Superseded
 from scrubjay.engine.feed import Feed
 from scrubjay.engine.queue import Queue
 from scrubjay.store.conversations import CONVERSATIONS
+from scrubjay.store.runs import RUNS
 from scrubjay.store.sql import Store, Tx
 
 log = logging.getLogger(__name__)
@@ -29,17 +30,29 @@ class Journal:
         self.store, self.queue, self.feed, self.run, self.conversation = store, queue, feed, run, conversation
         self.pieces: list[Piece] = []  # streamed, and not yet stored
 
-    async def commit(self, name: str, work: Callable[[Commit], Awaitable[None]]) -> None:
-        """Runs `work` atomically, and waits out a store that is away. `name` names the crash points around it."""
+    async def commit(self, name: str, work: Callable[[Commit], Awaitable[None]], *, redo: bool = True) -> None:
+        """Runs `work` atomically, and waits out a store that is away. `name` names the crash points around it.
+
+        If something was forgotten since the last commit, this raises Outdated in place of running `work`. Without
+        `redo`, `work` runs all the same, and must leave out `commit.forgotten`.
+        """
 
         async def fenced(tx: Tx) -> Commit:
             try:
                 conversation = await CONVERSATIONS.lock(tx, self.conversation.id)
             except NotFound:
                 raise Superseded from None
-            commit = Commit(tx, conversation, self.run, self.pieces)
+            outdated = conversation.forgotten is not None
+            run = await RUNS.find(tx, self.run.id) if outdated else self.run  # forgetting may have rewritten it
+            if run is None or run.epoch != self.run.epoch:
+                raise Superseded
+            commit = Commit(tx, conversation, run, self.pieces)
             commit.change_run(idle_recoveries=0)
-            await work(commit)
+            if outdated:
+                commit.change_conversation(forgotten=None)
+                self.feed.whole = False  # so that the run's output is read from the store
+            if not (outdated and redo):
+                await work(commit)
             await (self.queue.advance(tx, commit.conversation) if commit.run.finished else commit.save())
             return commit
 
@@ -51,6 +64,10 @@ class Journal:
         self.feed.final = commit.run if commit.run.finished else None
         self.feed.trouble = None
         self.feed.publish(*commit.said)
+        if commit.forgotten is not None:
+            self.feed.open(commit.run, whole=False)  # a replay must come from the store too
+            if redo:
+                raise Outdated
 
     async def _persist(self, work: Callable[[Tx], Awaitable[Commit]]) -> Commit:
         # Trying again is safe: if a commit landed without our hearing of it, the run's epoch has moved on.

@@ -93,7 +93,7 @@ class Queue:
         """
         tx, moment = commit.tx, now()
         commit.change_run(status=status_for(reason), stop_reason=reason, error=error, completed_at=moment, in_flight=())
-        commit.change_conversation(last_message_at=moment)
+        commit.change_conversation(last_message_at=moment, forgotten=None)
         await commit.save()
         runs.leave_queue(tx, commit.run.id)
         if earlier is None:

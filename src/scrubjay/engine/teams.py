@@ -17,6 +17,7 @@ from scrubjay.domain.text import to_json
 from scrubjay.engine import history
 from scrubjay.engine.conversations import create_conversation, fork_conversation
 from scrubjay.engine.engine import Engine
+from scrubjay.engine.forgotten import without_forgotten
 from scrubjay.store import runs, teams
 from scrubjay.store.conversations import CONVERSATIONS
 from scrubjay.store.runs import RUNS
@@ -122,6 +123,7 @@ class Teams:
             chain=chain,
             public_only=parent.options.public_only,
         )
+        text = without_forgotten(text, (await CONVERSATIONS.lock(tx, parent.conversation_id)).forgotten)
         message = new_message("system" if entry == "agent" else "user", text, sender_id=sender.id)
         request = ContextRequest(target.id, tx.project, conversation_id, entry=entry, shared=parent.request.shared)
         if entry == "subagent" and target.id == sender.id:  # a copy works on the same files

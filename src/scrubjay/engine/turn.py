@@ -23,8 +23,9 @@ from scrubjay.domain.runs import RunError, Step, StopReason
 from scrubjay.engine.approvals import closing_results, open_calls
 from scrubjay.engine.asking import Asking, Reply
 from scrubjay.engine.calls import Calls
-from scrubjay.engine.commit import Commit, Superseded
+from scrubjay.engine.commit import Commit, Outdated, Superseded
 from scrubjay.engine.failing import fail
+from scrubjay.engine.forgotten import outdated_outcome
 from scrubjay.engine.journal import Journal
 from scrubjay.engine.menu import Menu
 from scrubjay.engine.moves import apply_handoff
@@ -44,6 +45,8 @@ async def play(parts: Parts, journal: Journal, ctx: RunContext | None) -> None:
             await turn.advance()
         except Superseded:
             raise
+        except Outdated:  # the next pass starts from the store, which no longer has the forgotten text
+            turn.asking = None
         except Unavailable as error:  # a read failed, so nothing has happened since the last commit
             await journal.wait_for_store(error, 0.5)
         except Exception as error:
@@ -167,7 +170,8 @@ class _Step:
         async with asyncio.timeout_at(self.deadline):
             await calls.run(journal)
         took = time.perf_counter_ns() - started
-        await journal.commit("results", lambda commit: self._store_results(commit, calls, took))
+        redo = not journal.run.in_flight  # a call that reached outside must not run twice
+        await journal.commit("results", lambda commit: self._store_results(commit, calls, took), redo=redo)
 
     async def _record_calls(self, outside: tuple[str, ...]) -> None:
         """Before a tool reaches outside the store, so that a recovery knows that it may have run."""
@@ -185,6 +189,8 @@ class _Step:
     async def _store_results(self, commit: Commit, calls: Calls, took: int) -> None:
         agent, step_id, history = self._ctx.agent, calls.asked.step_id, commit.run.history
         step = await self._store_reply(commit)
+        if commit.forgotten is not None:
+            calls.outcomes.update({id: outdated_outcome(each, commit.forgotten) for id, each in calls.outcomes.items()})
         results, shown = await calls.results(commit.tx)
         await commit.append(
             [new_message("tool", results, step_id=step_id, agent_id=calls.asked.agent_id)], announce=True

@@ -1,14 +1,15 @@
 """Which parts of each kind of record can hold a copy of a forgotten text, and what the record is without it."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import reduce
 from typing import TypeVar, assert_never
 
 from msgspec.structs import replace
 
-from scrubjay.domain import redaction
+from scrubjay.domain import phrases, redaction
 from scrubjay.domain.archives import Passage
+from scrubjay.domain.blocks import Block, BlockVersion
 from scrubjay.domain.conversations import Conversation
 from scrubjay.domain.deliveries import Parcel
 from scrubjay.domain.groups import TRANSCRIPT_OF
@@ -19,12 +20,16 @@ from scrubjay.domain.runs import Run, Step
 from scrubjay.domain.schedules import Firing, Schedule
 
 S = TypeVar("S", str, str | None)
+B = TypeVar("B", Block, BlockVersion)
+Original = Message | Passage | Block
 
 # How a group chat's message is stored: `Name (id): text`, with its further lines indented.
 _SAID_IN_GROUP = re.compile(r"^[^\n():]*\([^\n()]+\): (.*(?:\n  .*)*)", re.MULTILINE)
 
 
-def _own_texts(record: Message | Passage) -> list[str]:
+def _own_texts(record: Original) -> list[str]:
+    if isinstance(record, Block):
+        return []
     if isinstance(record, Passage):
         return [record.text.strip()]
     texts = [part.text for part in record.parts if isinstance(part, Text | ToolResult)]
@@ -35,7 +40,7 @@ def _own_texts(record: Message | Passage) -> list[str]:
     return list(dict.fromkeys(filter(None, map(str.strip, texts))))
 
 
-def _every_text(message: Message) -> Iterator[str]:
+def every_text(message: Message) -> Iterator[str]:
     for part in message.parts:
         match part:
             case Text() | Reasoning():
@@ -53,39 +58,89 @@ def _every_text(message: Message) -> Iterator[str]:
 
 
 class Copies:
-    """The copies of one message or passage. Each method that takes a record gives it back without them."""
+    """The copies of one message or passage. Each method that takes a record gives it back without them.
 
-    def __init__(self, original: Message | Passage) -> None:
+    `derived` are texts that go with it: what agents saved from it, or the sentences of a block that are to go.
+    """
+
+    def __init__(self, original: Original, derived: Sequence[str] = ()) -> None:
         self._original, self.texts = original, _own_texts(original)
-        self.openings = [each for text in self.texts for each in redaction.openings(text)]
-        self.title_openings = [each for text in self.texts for each in redaction.title_openings(text)]
+        self.derived = sorted(derived, key=len, reverse=True)
+        everything = [*self.texts, *derived]
+        self.openings = [each for text in everything for each in redaction.openings(text)]
+        self.title_openings = [each for text in everything for each in redaction.title_openings(text)]
+        self.phrases = {phrase for text in everything for phrase in phrases.phrases_of(text)}
 
     def quoted_in(self, *haystacks: str) -> bool:
-        return any(redaction.quotes(haystack, text) for haystack in haystacks for text in self.texts)
+        return any(redaction.quotes(haystack, text) for haystack in haystacks for text in (*self.texts, *self.derived))
 
     def quoted_by(self, message: Message) -> bool:
-        return self.quoted_in(*_every_text(message))
+        return self.quoted_in(*every_text(message))
+
+    def _is_later(self, record: Record | None) -> bool:
+        original = self._original
+        if record is None or not isinstance(original, Message):
+            return True
+        return micros(record.created_at) >= micros(original.created_at)
+
+    def _without_derived(self, value: str, record: Record | None) -> str:
+        return reduce(redaction.redact_words, self.derived, value) if self._is_later(record) else value
 
     def _texts_for(self, record: Record | None) -> list[str]:
         """A "yes" from before the forgotten message is no copy of it. A passage may itself be the later copy."""
         original = self._original
-        if record is None or isinstance(original, Passage) or micros(record.created_at) >= micros(original.created_at):
+        if record is None or not isinstance(original, Message) or self._is_later(record):
             return self.texts
         own = {record.id, getattr(record, "run_id", None)} & {original.conversation_id, original.run_id or ""}
         return [text for text in self.texts if own or len(text) >= DISTINCTIVE]
 
     def text(self, value: S, record: Record | None = None) -> S:
-        return reduce(redaction.redact, self._texts_for(record), value) if value else value
+        return (
+            self._without_derived(reduce(redaction.redact, self._texts_for(record), value), record) if value else value
+        )
 
     def _title(self, value: S, record: Record) -> S:
-        return reduce(redaction.redact_title, self._texts_for(record), value) if value else value
+        texts = [*self._texts_for(record), *(self.derived if self._is_later(record) else ())]
+        return reduce(redaction.redact_title, texts, value) if value else value
+
+    def _distinctive(self, value: str, record: Record) -> str:
+        """For prose, in which a short text is likely to stand by chance."""
+        texts = [text for text in self.texts if len(text) >= DISTINCTIVE]
+        return self._without_derived(reduce(redaction.redact, texts, value), record)
+
+    def block(self, block: B) -> B:
+        """A tool's result or a reply may itself be a copy of a block, so only what was saved from those goes."""
+        original = self._original
+        echo = isinstance(original, Message) and original.role not in ("user", "system")
+        texts = [] if echo else [text for text in self.texts if len(text) >= DISTINCTIVE]
+        derived = self.derived if isinstance(block, Block) or self._is_later(block) else []
+
+        def without(value: str) -> str:
+            return reduce(redaction.redact_words, derived, reduce(redaction.redact, texts, value))
+
+        return replace(block, value=without(block.value), description=block.description and without(block.description))
 
     def message(self, message: Message) -> Message:
-        """Redacts what the server or a tool wrote. What a person or a model said is left as it is."""
+        """Redacts what the server, a tool or a model wrote. What a person said is left as it is."""
         if message.origin == "prompt":  # with no snapshot, it is rendered from the blocks whenever it is listed
             return replace(message, parts=(), details=None) if self.quoted_by(message) else message
         generated = message.origin in ("note", "repeat", "handoff") or TRANSCRIPT_OF in (message.details or ())
-        return replace(message, parts=tuple(self._part(part, message, said=generated) for part in message.parts))
+        parts = tuple(self._part(part, message, said=generated) for part in message.parts)
+        if self._may_repeat(message):
+            parts = tuple(kept for part in parts if (kept := self._spoken(part, message)) is not None)
+        return replace(message, parts=parts)
+
+    def _may_repeat(self, message: Message) -> bool:
+        """A reply that equals an earlier one, such as a greeting, is no copy of it."""
+        of_reply = isinstance(self._original, Message) and self._original.role == "assistant"
+        return self._is_later(message) and (message.role == "summary" or (message.role == "assistant" and not of_reply))
+
+    def _spoken(self, part: Part, message: Message) -> Part | None:
+        if isinstance(part, Reasoning):  # a provider refuses reasoning that no longer matches its signature
+            return part if self._distinctive(part.text, message) == part.text else None
+        if isinstance(part, ToolCall):
+            return replace(part, arguments=self._distinctive(part.arguments, message))
+        return replace(part, text=self._distinctive(part.text, message)) if isinstance(part, Text) else part
 
     def _part(self, part: Part, record: Record, *, said: bool) -> Part:
         if isinstance(part, ToolResult):

@@ -52,16 +52,10 @@ class Reach:
         theirs = f"({self._theirs} OR agent_id IS NULL)" if table.name == OUTBOX.name else self._theirs
         return await self._select(table, f"{theirs} AND {test}", wanted)
 
-    async def _keys(self, table: str, key: str, texts: Sequence[str]) -> Sequence[Row]:
-        test, wanted = self._has_any(texts)
-        query = f"SELECT agent_id, {key} FROM {table} WHERE {self._theirs} AND {test}"
-        return await self._store.slow_rows(query, *self.agent_ids, wanted)
-
-    async def views_holding(self, texts: Sequence[str]) -> Sequence[Row]:
-        return await self._keys("memory_views", "conversation_id", texts)
-
     async def heads_holding(self, texts: Sequence[str]) -> Sequence[Row]:
-        return await self._keys("prompt_heads", "digest", texts)
+        test, wanted = self._has_any(texts)
+        query = f"SELECT agent_id, digest FROM prompt_heads WHERE {self._theirs} AND {test}"
+        return await self._store.slow_rows(query, *self.agent_ids, wanted)
 
     async def schedules(self) -> list[Schedule]:
         return await self._select(SCHEDULES, f"{self._theirs} AND {LISTED}")
@@ -135,9 +129,8 @@ async def rewrite_backlog(tx: Tx, agent_ids: Sequence[str], change: Callable[[st
             await tx.rows("UPDATE backlog SET line = ? WHERE seq = ?", changed, seq)
 
 
-async def rewrite_prompts(tx: Tx, views: Sequence[Row], heads: Sequence[Row], change: Callable[[str], str]) -> None:
-    """Has the next prompts rendered from the blocks as they are then, and changes the system messages of traces."""
-    await tx.many("DELETE FROM memory_views WHERE agent_id = ? AND conversation_id = ?", map(tuple, views))
+async def rewrite_heads(tx: Tx, heads: Sequence[Row], change: Callable[[str], str]) -> None:
+    """Changes the system messages of traces."""
     for key in heads:
         for (data,) in await tx.rows("SELECT data FROM prompt_heads WHERE agent_id = ? AND digest = ?", *key):
             system, tools = msgspec.json.decode(data)

@@ -2,8 +2,9 @@
 
 from datetime import time
 from itertools import groupby
-from typing import Literal, get_args
+from typing import Annotated, Literal, get_args
 
+from msgspec import Meta
 from msgspec.structs import replace
 
 from scrubjay.api.lookup import conversation_of
@@ -15,7 +16,8 @@ from scrubjay.domain.conversations import default_conversation_id
 from scrubjay.domain.messages import Message, spoken_text
 from scrubjay.domain.records import Json, Value
 from scrubjay.domain.search import Filter, Kind, Mode, Query
-from scrubjay.memory.forgetting import forget
+from scrubjay.memory.forget_search import find_matches
+from scrubjay.memory.forgetting import Forgotten, forget, forget_matches
 from scrubjay.memory.search.embedding import tool_text
 from scrubjay.store import archives, search_scopes
 from scrubjay.store.agents import AGENTS
@@ -67,6 +69,17 @@ class ToolSearch(_Search, frozen=True, kw_only=True):
 
 class Forget(Value, frozen=True):
     id: Name
+
+
+class ForgetSearch(Value, frozen=True):
+    agent_id: Name
+    query: Annotated[str, Meta(max_length=1000)]
+    limit: Limit = 200
+
+
+class ForgetMatches(Value, frozen=True):
+    ids: Annotated[tuple[Name, ...], Meta(min_length=1, max_length=1000)]
+    query: Annotated[str, Meta(max_length=1000)] = ""  # says which sentences of a block go
 
 
 def _message_json(message: Message, score: float) -> Json:
@@ -162,7 +175,23 @@ async def search_status(call: Call) -> Json:
 @router.post("/forget")
 async def forget_one(call: Call, body: Forget) -> Json:
     """Erases a message or a passage, and names what is left that may still tell of it."""
-    done = await forget(call.store, body.id)
+    return _forgotten_json(await forget(call.store, body.id))
+
+
+@router.post("/forget/search", reads=True)
+async def search_to_forget(call: Call, body: ForgetSearch) -> list[Json]:
+    """An agent's messages, summaries, passages and block sentences that have every word of the query."""
+    found = await find_matches(call.runtime.memory.search, call.store, body.agent_id, body.query, body.limit)
+    return [match._asdict() for match in found]
+
+
+@router.post("/forget/matches")
+async def forget_confirmed(call: Call, body: ForgetMatches) -> list[Json]:
+    """Erases the matches of a search that the caller has confirmed."""
+    return [_forgotten_json(done) for done in await forget_matches(call.store, body.ids, body.query)]
+
+
+def _forgotten_json(done: Forgotten) -> Json:
     quotes = done.copies.quoted_in
     by_block = groupby(sorted(done.versions, key=lambda v: (v.block_id, v.version)), lambda v: v.block_id)
     blocks = [
@@ -175,9 +204,13 @@ async def forget_one(call: Call, body: Forget) -> Json:
         for block_id, versions in ((block_id, list(group)) for block_id, group in by_block)
     ]
     return {
-        "id": body.id,
+        "id": done.id,
         "redacted_message_ids": done.redacted_message_ids,
         "redacted_schedule_ids": done.redacted_schedule_ids,
+        "redacted_block_ids": done.redacted_block_ids,
+        "erased_summary_ids": done.erased_summary_ids,
+        "erased_passage_ids": done.erased_passage_ids,
+        "erased_sentences": done.erased_sentences,
         "quoting_message_ids": [message.id for message in done.quoting],
         "blocks": blocks,
         "summaries": [

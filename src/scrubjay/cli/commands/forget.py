@@ -1,40 +1,103 @@
-"""Erase a message or a passage for good."""
+"""Erase messages, passages and what was saved from them, for good."""
 
+import sys
 from argparse import ArgumentParser
 
 from scrubjay.cli.client import Client
 from scrubjay.cli.command import command
-from scrubjay.cli.output import note, print_json, print_table, say
+from scrubjay.cli.errors import UsageError
+from scrubjay.cli.output import local_time, note, print_json, print_table, say
+from scrubjay.domain.errors import ScrubjayError
+from scrubjay.domain.records import Json
+
+_LIMIT = 200
 
 
 def configure(parser: ArgumentParser) -> None:
-    command(parser, forget).add_argument("id", help="a message's or a passage's id, as `scrubjay search` shows it")
+    command(parser, forget)
+    parser.add_argument("target", metavar="AGENT|ID", help="an agent's name or id, or a message's or passage's id")
+    parser.add_argument("query", nargs="*", help="after an agent: words that every match has")
+    asking = parser.add_mutually_exclusive_group()
+    asking.add_argument("-y", "--yes", action="store_true", help="erase all matches without asking")
+    asking.add_argument("-n", "--dry-run", action="store_true", help="only show the matches")
 
 
-def forget(client: Client, as_json: bool, id: str) -> None:
-    """Erase a message or a passage from the store and its indexes, and name what may still tell of it."""
-    done = client.post("/v1/forget", {"id": id})
+def forget(client: Client, as_json: bool, target: str, query: list[str], yes: bool, dry_run: bool) -> None:
+    """Erase one item, or the matches of a search that you confirm, and name what may still tell of it."""
+    if query:
+        _forget_matches(client, as_json, target, " ".join(query), yes, dry_run)
+    elif dry_run or not target.startswith(("message-", "passage-")):
+        raise UsageError("Give an agent and the words to look for, or else just the id of a message or a passage.")
+    else:
+        done = client.patient().post("/v1/forget", {"id": target})
+        print_json(done) if as_json else _report([done])
+
+
+def _forget_matches(client: Client, as_json: bool, agent: str, query: str, yes: bool, dry_run: bool) -> None:
+    asked = {"agent_id": client.agent(agent)["id"], "query": query, "limit": _LIMIT}
+    matches = client.post("/v1/forget/search", asked)
+    if not as_json:
+        rows = [(n, m["id"], local_time(m["created_at"]), m["kind"], m["text"]) for n, m in enumerate(matches, 1)]
+        print_table(["#", "id", "when", "from", "text"], rows, empty="Nothing was found.")
+    erased = []
+    if matches and not dry_run:
+        ids = [match["id"] for match in (matches if yes else _choose(matches, shown=not as_json))]
+        erased = client.patient().post("/v1/forget/matches", {"ids": ids, "query": query})
     if as_json:
-        print_json(done)
-        return
-    copies = len(done["redacted_message_ids"]) + len(done["redacted_schedule_ids"])
-    say(f"Erased {id}" + (f", and its copies in {copies} tool calls, results, notes or reminders." if copies else "."))
-    rows = [
-        *(
-            (b["id"], f"block {b['label']}, version {', '.join(map(str, b['versions']))}", b["quotes_it"])
-            for b in done["blocks"]
-        ),
-        *(
-            (each["id"], what, each["quotes_it"])
-            for key, what in (("summaries", "summary"), ("passages", "passage"), ("schedules", "schedule"))
-            for each in done[key]
-        ),
-        *((message_id, "message", True) for message_id in done["quoting_message_ids"]),
-    ]
-    if rows:
+        print_json({"matches": matches, "erased": erased})
+    elif erased:
+        _report(erased)
+    if len(matches) >= _LIMIT:
+        note("There may be more matches. Run the command again.")
+
+
+def _choose(matches: list[Json], *, shown: bool) -> list[Json]:
+    if not (shown and sys.stdin.isatty()):
+        raise UsageError("Nothing was erased. Pass --yes to erase all matches, or --dry-run only to list them.")
+    print("Erase which, for good? Give numbers, or all. [none] ", end="", file=sys.stderr, flush=True)
+    answer = sys.stdin.readline().lower().replace(",", " ").split()
+    if answer == ["all"]:
+        return matches
+    numbered = {str(n): match for n, match in enumerate(matches, 1)}
+    if answer in ([], ["none"]):
+        raise ScrubjayError("Nothing was erased.")
+    if unknown := [each for each in answer if each not in numbered]:
+        raise UsageError(f"Nothing was erased: {unknown[0]!r} is not a number from 1 to {len(matches)}.")
+    return [numbered[each] for each in dict.fromkeys(answer)]
+
+
+def _left(done: Json) -> dict[str, tuple[str, bool]]:
+    left = {
+        b["id"]: (f"block {b['label']}, version {', '.join(map(str, b['versions']))}", b["quotes_it"])
+        for b in done["blocks"]
+    }
+    for key, what in (("summaries", "summary"), ("passages", "passage"), ("schedules", "schedule")):
+        left |= {each["id"]: (what, each["quotes_it"]) for each in done[key]}
+    return left | dict.fromkeys(done["quoting_message_ids"], ("message", True))
+
+
+def _report(erased: list[Json]) -> None:
+    left: dict[str, tuple[str, bool]] = {}
+    for done in erased:
+        counts = {
+            "messages": len(done["redacted_message_ids"]),
+            "reminders": len(done["redacted_schedule_ids"]),
+            "summaries": len(done["erased_summary_ids"]),
+            "passages": len(done["erased_passage_ids"]),
+            "blocks": len(done["redacted_block_ids"]),
+        }
+        copies = ", ".join(f"{what}: {count}" for what, count in counts.items() if count)
+        what = f"the matches in {done['id']}" if done["id"].startswith("block-") else done["id"]
+        say(f"Erased {what}" + (f", and its copies ({copies})." if copies else "."))
+        for sentence in done["erased_sentences"]:
+            say(f"  Taken out of memory: {sentence}")
+        gone = {done["id"], *done["erased_summary_ids"], *done["erased_passage_ids"]}
+        left = {id: each for id, each in left.items() if id not in gone} | _left(done)
+    if left:
         say("These may still tell of it:")
-        print_table(["id", "what", "quotes it"], [(id, what, "yes" if quotes else "no") for id, what, quotes in rows])
+        rows = [(id, what, "yes" if quotes else "no") for id, (what, quotes) in left.items()]
+        print_table(["id", "what", "quotes it"], rows)
     else:
         say("Nothing else that was stored since seems to tell of it.")
-    if not done["log_emptied"]:
+    if not erased[-1]["log_emptied"]:
         note("The database's own log and old row versions keep it until they are recycled.")
