@@ -1,4 +1,8 @@
-"""`serve --workers N`: N nodes that accept from one socket, and a parent that only keeps them running."""
+"""`serve --workers N`: N nodes that accept from one socket, and a parent that only keeps them running.
+
+Uvicorn's supervisor runs only its stock server, which can't drain turns while their requests are still open. It also
+leaves its workers running if it is killed, and ends them all if a replacement starts while the database is away.
+"""
 
 import json
 import logging
