@@ -41,6 +41,7 @@ class File(Record, kw_only=True, frozen=True):
     error: str | None = None
     lines: int = 0
     chunks: int | None = None
+    replacing: bool = False  # it takes the place of the file of its name once it is ready, and is no agent's till then
 
 
 class ViewLimits(NamedTuple):

@@ -12,8 +12,15 @@ from scrubjay.store.sql import IN_PROJECT, Sql, Store, Tx, cached, marks, value
 from scrubjay.store.table import Table
 
 FOLDERS = Table("folders", Folder, "Folder", {"name": lambda f: f.name})
-FILES = Table("files", File, "File", {"folder_id": lambda f: f.folder_id, "name": lambda f: f.name})
+# A replacement shares its name for now, so the unique column gets one that no file can have.
+FILES = Table(
+    "files",
+    File,
+    "File",
+    {"folder_id": lambda f: f.folder_id, "name": lambda f: f"\n{f.id}" if f.replacing else f.name},
+)
 
+_IN_PLACE = "name >= ' '"
 _HELD = "(SELECT folder_id FROM agent_folders WHERE agent_id = ?)"
 
 
@@ -64,7 +71,7 @@ async def named(sql: Sql, folder_id: str, name: str) -> File | None:
 
 
 async def in_folder(sql: Sql, folder_id: str, limit: int = 1_000_000) -> list[File]:
-    return await FILES.select(sql, "folder_id = ?", folder_id, tail=f"ORDER BY name LIMIT {limit:d}")
+    return await FILES.select(sql, f"folder_id = ? AND {_IN_PLACE}", folder_id, tail=f"ORDER BY name LIMIT {limit:d}")
 
 
 async def page_of_folder(sql: Sql, folder_id: str, page: Page) -> list[File]:
@@ -72,7 +79,7 @@ async def page_of_folder(sql: Sql, folder_id: str, page: Page) -> list[File]:
 
 
 async def page_of_agent(sql: Sql, agent_id: str, page: Page, is_open: bool | None) -> list[File]:
-    where = Where(f"folder_id IN {_HELD}", agent_id)
+    where = Where(f"folder_id IN {_HELD} AND {_IN_PLACE}", agent_id)
     if is_open is not None:
         where.add(f"id {'' if is_open else 'NOT'} IN (SELECT file_id FROM open_files WHERE agent_id = ?)", agent_id)
     return await FILES.page(sql, page, where)

@@ -106,7 +106,7 @@ async def add_file(tx: Tx, file: File, content: bytes | str, duplicates: Duplica
         if duplicates == "error":
             raise Conflict(f"The folder already has a file named {file.name!r}.")
         if duplicates == "replace" and file.status != "error":
-            await FILES.delete(tx, twin.id)
+            file = replace(file, replacing=True)
         else:
             file = replace(file, name=await _free_name(tx, file))
     if file.status == "error":
@@ -118,6 +118,19 @@ async def add_file(tx: Tx, file: File, content: bytes | str, duplicates: Duplica
     if text is not None:
         await file_store.put_text(tx, file.id, text)
     await file_store.queue(tx, file.id, content if isinstance(content, bytes) else None)
+    return file
+
+
+async def settle_replacement(tx: Tx, file: File) -> File:
+    """Deletes the older file of its name if this one is ready. Otherwise that stays, and this one gets a free name."""
+    await FOLDERS.lock(tx, file.folder_id)
+    if twin := await file_store.named(tx, file.folder_id, file.name):
+        if file.status == "completed" and twin.created_at <= file.created_at:
+            await FILES.delete(tx, twin.id)
+        else:
+            file = replace(file, name=await _free_name(tx, file))
+    file = replace(file, replacing=False)
+    await FILES.update(tx, file)
     return file
 
 
@@ -150,9 +163,9 @@ async def detach_folder(tx: Tx, agent_id: str, folder_id: str) -> None:
 
 
 async def open_at_top(tx: Tx, agent_id: str, file: File, limits: ViewLimits) -> list[str] | None:
-    """Like `open_file`, or None if the file has no text yet."""
+    """Like `open_file`, or None if the file has no text yet, or has yet to replace another."""
     start = await file_store.text_of(tx, file.id, limits.characters + 1)
-    if start is None:
+    if start is None or file.replacing:
         return None
     return await open_file(tx, agent_id, file, window(start, file.lines, limits.characters), limits)
 

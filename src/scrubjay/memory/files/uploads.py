@@ -17,7 +17,7 @@ from scrubjay.domain.files import File, ViewLimits, chunks, split_lines
 from scrubjay.domain.records import new_id, now
 from scrubjay.domain.search import Document
 from scrubjay.memory.files.child import run_child
-from scrubjay.memory.files.folders import open_at_top
+from scrubjay.memory.files.folders import open_at_top, settle_replacement
 from scrubjay.memory.search.indexing import index
 from scrubjay.memory.search.meaning import Meaning
 from scrubjay.store import files as file_store
@@ -91,7 +91,9 @@ class Upload:
         await file_store.put_text(tx, self._id, text)
         await file_store.drop_raw(tx, self._id)
         await self._change(tx, lines=len(split_lines(text)))
-        file = await FILES.get(tx, self._id)
+        await self._open(tx, await FILES.get(tx, self._id))
+
+    async def _open(self, tx: Tx, file: File) -> None:
         await FOLDERS.lock(tx, file.folder_id)
         for agent in (await AGENTS.by_ids(tx, await file_store.holders(tx, file.folder_id))).values():
             await open_at_top(tx, agent.id, file, self._limits(agent))
@@ -107,6 +109,8 @@ class Upload:
     async def _finish(self, tx: Tx, **fields: Any) -> None:
         await self._change(tx, **fields)
         await file_store.unqueue(tx, self._id)
+        if (file := await FILES.get(tx, self._id)).replacing:
+            await self._open(tx, await settle_replacement(tx, file))
 
 
 async def with_progress(store: Store, meaning: Meaning, files: Sequence[File]) -> list[tuple[File, int]]:
