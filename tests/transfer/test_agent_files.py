@@ -269,8 +269,8 @@ def test_no_code_runs_and_a_tool_is_overwritten_only_if_allowed(server, upload, 
         return server.client.tools.list(name=name).items[0].source_code.split()[-1], " ".join(done["warnings"])
 
     assert source_after("return 1") == ("1", "")
-    kept, overwritten = source_after("return 2", override_existing_tools=False), source_after("return 3")
-    assert kept[0] == "1" and "was kept" in kept[1]
+    kept, overwritten = source_after("return 2"), source_after("return 3", override_existing_tools=True)
+    assert kept[0] == "1" and f"is {name}_2 here" in kept[1]
     assert overwritten[0] == "3" and "overwritten" in overwritten[1]
     assert not mark.exists()
 
@@ -285,7 +285,7 @@ def test_a_dry_run_finds_what_the_import_would_and_changes_nothing(server, uploa
     }
     before = counts(server)
     warnings = " ".join(upload(server, document, dry_run=True, trust=True, secrets={"TOKN": "hush"}).json()["warnings"])
-    assert all(text in warnings for text in ("overwritten", "will run `true`", "secret named TOKN"))
+    assert all(text in warnings for text in (f"is {name}_2 here", "will run `true`", "secret named TOKN"))
     assert upload(server, small_file(memory_blocks=[{"label": "human", "value": ""}]), dry_run=True).status_code == 409
     assert counts(server) == before
     assert server.client.tools.list(name=name).items[0].source_code.split()[-1] == "1"

@@ -118,10 +118,10 @@ def layers_for(server: ToolPolicy, agent: ToolPolicy, models: Iterable[str], req
     return [layer for layer in layers if layer.allow or layer.deny]
 
 
-def refusal(layers: Iterable[Layer], name: str) -> str | None:
+def refusal(layers: Iterable[Layer], name: str, original_name: str | None = None) -> str | None:
     """Why the tool is not offered, or None if it is."""
     for layer in layers:
-        if _matches(name, layer.deny):
+        if _matches(name, layer.deny) or (original_name and _matches(original_name, layer.deny)):
             return f"denied by {layer.origin}"
         if layer.allow and not _matches(name, layer.allow):
             return f"not allowed by {layer.origin}"

@@ -55,14 +55,16 @@ class ToolChooser:
         found |= {tool.name: self._toolbox.ready(tool) for tool, held in stored if held or tool.name not in found}
         found |= {tool.name: tool for source in self.sources for tool in source(agent)}
 
+        # A tool that an import renamed answers to its first name too, or it would slip past `deny` and `ask`.
+        first = {tool.name: tool.original_name for tool, _ in stored if tool.original_name}
         layers = layers_for(server, policy, models, request)
-        removed = {name: why for name in found if (why := refusal(layers, name))} if layers else {}
+        removed = {name: why for name in found if (why := refusal(layers, name, first.get(name)))} if layers else {}
         tools = tuple(found[name] for name in sorted(found) if name not in removed)
 
         asked = {tool.name for tool, _ in stored if tool.default_requires_approval}
         asked -= {tool.name for tool, held in stored if held}  # the agent's own rules speak for those
         if patterns := (*server.ask, *policy.ask):
-            asked |= {name for name in found if is_listed(name, patterns)}
+            asked |= {name for name in found if is_listed(name, patterns) or is_listed(first.get(name, name), patterns)}
         absent = [name for name in (*server.add, *policy.add) if name.lower() not in GROUPS and name not in found]
         warnings = [f"tools.add names {name!r}, but this agent can have no such tool." for name in absent]
         return Offered(_asking(agent, asked), tools, removed, warnings)

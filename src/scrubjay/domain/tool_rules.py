@@ -1,9 +1,11 @@
 """Tool rules: which tools a step offers, and when a turn may end. They see only the present turn's calls."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Literal
+
+from msgspec.structs import replace
 
 from scrubjay.domain.records import Json, Value
 
@@ -90,6 +92,22 @@ def offer(rules: Sequence[ToolRule], history: CallHistory, available: Sequence[s
     if not allowed:
         return Offer(tuple(available))
     return Offer(tuple(name for name in available if name in allowed), forced, presets)
+
+
+def renamed(rule: ToolRule, names: Mapping[str, str]) -> ToolRule:
+    """The rule for tools whose names have changed from the keys of `names` to its values."""
+
+    def name(given: str) -> str:
+        return names.get(given, given)
+
+    return replace(
+        rule,
+        tool_name=name(rule.tool_name),
+        children=tuple(map(name, rule.children)),
+        child_args={name(child): args for child, args in rule.child_args.items()},
+        child_output_mapping={output: name(child) for output, child in rule.child_output_mapping.items()},
+        default_child=rule.default_child and name(rule.default_child),
+    )
 
 
 def has_rule(rules: Sequence[ToolRule], kind: RuleType, name: str) -> bool:

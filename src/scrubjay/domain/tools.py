@@ -19,6 +19,7 @@ class Tool(Record, kw_only=True, frozen=True):
     default_requires_approval: bool | None = None
     enable_parallel_execution: bool = False
     idempotent: bool = False  # safe to run again when a crash hid its outcome
+    original_name: str | None = None  # if an import found that name taken
     mcp_name: str | None = None  # what its MCP server calls it, if that is not `name`
     public_only: bool = False  # a key other than the admin's wrote its code, which may not reach private addresses
 

@@ -16,10 +16,12 @@ def _check_name(name: object) -> str:
     raise Invalid(f"A tool's name is 1 to 64 ASCII letters, digits, '_' or '-', as providers require, not {name!r}.")
 
 
-def define(source: str, json_schema: Json | None = None, args_json_schema: Json | None = None) -> ToolSpec:
+def define(
+    source: str, json_schema: Json | None = None, args_json_schema: Json | None = None, original_name: str | None = None
+) -> ToolSpec:
     """`json_schema` is taken as it is. Without it, parameters come from `args_json_schema`, else from the source."""
     tree = parse_source(source)
-    function = find_function(tree, (json_schema or {}).get("name"))
+    function = find_function(tree, (json_schema or {}).get("name"), original_name)
     name, (description, _) = function.name, read_docstring(function)
     from_args = plain_parameters(args_json_schema, "args_json_schema") if args_json_schema else None
     if json_schema:

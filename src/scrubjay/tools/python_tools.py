@@ -34,9 +34,9 @@ class _Needs(NamedTuple):
 
 
 @lru_cache(maxsize=256)
-def _needs(source: str, name: str) -> _Needs:
+def _needs(source: str, *names: str | None) -> _Needs:
     tree = parse_source(source)
-    function = find_function(tree, name)
+    function = find_function(tree, *names)
     hints = [node.annotation for node in ast.walk(tree) if isinstance(node, ast.arg | ast.AnnAssign)]
     words = (word for hint in hints if hint for node in ast.walk(hint) for _, word in ast.iter_fields(node))
     by_type = any(isinstance(word, str) and _PYDANTIC_TYPES.search(word) for word in words)
@@ -78,7 +78,7 @@ async def run_python(sandbox: Sandbox, tool: Tool, call: Invocation, api: dict[s
     if tool.source_type == "typescript":
         raise NotSupported(f"{tool.name} is written in TypeScript, and this server runs only Python tools.")
     source = (tool.source_code or "").removeprefix("\ufeff")
-    needs = _needs(source, tool.name)
+    needs = _needs(source, tool.name, tool.original_name)
     held: list[Block] = []
     if call.agent and needs.agent_state:
         isolated = call.conversation.isolated_block_ids if call.conversation else ()

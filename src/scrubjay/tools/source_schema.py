@@ -25,12 +25,12 @@ def parse_source(source: str) -> ast.Module:
         raise Invalid("The source code doesn't parse: it is nested too deeply, or is not text.") from None
 
 
-def find_function(tree: ast.Module, name: str | None = None) -> Function:
-    """The function called `name` if there is one, else the last."""
+def find_function(tree: ast.Module, *names: str | None) -> Function:
+    """The function with the first of the names that one has, else the last."""
     functions = [node for node in tree.body if isinstance(node, Function)]
     if not functions:
         raise Invalid("The source code defines no function at its top level. The last function is the tool.")
-    return next((function for function in reversed(functions) if function.name == name), functions[-1])
+    return next((each for name in names for each in reversed(functions) if each.name == name), functions[-1])
 
 
 def _parameters(function: Function) -> list[tuple[ast.arg, ast.expr | None]]:

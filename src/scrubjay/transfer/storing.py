@@ -4,7 +4,7 @@ A record whose id is already there is left alone, so the same bundle can be stor
 """
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
 from msgspec.structs import replace
@@ -22,12 +22,13 @@ from scrubjay.engine.sleeptime import keep_helper
 from scrubjay.memory.archives import add_passages
 from scrubjay.memory.files import folders
 from scrubjay.store import agents, archives, block_versions, blocks, files, groups, identities, tools, transfers
-from scrubjay.store.mcp_servers import MCP_SERVERS
+from scrubjay.store.mcp_servers import MCP_SERVERS, tools_of
 from scrubjay.store.sql import Tx
 from scrubjay.store.tools import TOOLS
 from scrubjay.tools.toolbox import builtin_id
-from scrubjay.transfer.bundle import Bundle, Member, OpenFile, Person
+from scrubjay.transfer.bundle import Bundle, History, Member, OpenFile, Person
 from scrubjay.transfer.histories import store_histories
+from scrubjay.transfer.namesakes import Renames, agent_with, history_with, names_for, same_server, same_tool
 
 AUTHOR = "import"  # of a block's version
 
@@ -48,8 +49,9 @@ class Storing:
         self._tx, self._terms = tx, terms
         self.warnings: list[str] = []
         self._lacking: dict[str, str] = {}  # the names of built-ins that this server doesn't have, by id
-        # The stored ids of the bundle's tools, servers and folders, which may be matched with others.
+        # The stored ids of the bundle's tools and folders, which may be matched with others.
         self.ids: dict[str, str] = {}
+        self._names: dict[str, tuple[str, str]] = {}  # of its tools, by id: in the bundle, and here
 
     async def everything(self, bundle: Bundle) -> None:
         tx = self._tx
@@ -64,8 +66,8 @@ class Storing:
             if await archives.ARCHIVES.find(tx, archive.id) is None:
                 await archives.ARCHIVES.insert(tx, archive)
         await self._passages(bundle.passages)
-        made = [member.agent for member in bundle.members if await self._member(member)]
-        _, parted = await store_histories(tx, bundle.histories)
+        made = [member.agent for member in bundle.members if await self._member(self.placed(member))]
+        _, parted = await store_histories(tx, await self._histories(bundle))
         self.warnings += [f"{id} has gone on here, so it was left as it is." for id in parted]
         for group in bundle.groups:
             for id in (group.manager_id or "", *group.agent_ids):
@@ -79,20 +81,37 @@ class Storing:
             await self._person(person)
 
     async def tools(self, bundle: Bundle) -> None:
-        for server in bundle.mcp_servers:
-            self.ids[server.id] = await self._server(server)
+        """One that differs from its namesake here gets a free name, unless the terms are to overwrite."""
+        servers = {server.id: await self._server(server) for server in bundle.mcp_servers}
+        reserved = {tool.name for tool in bundle.tools}
         for tool in bundle.tools:
-            placed = replace(tool, mcp_server_id=self.ids[tool.mcp_server_id]) if tool.mcp_server_id else tool
-            if stored := await (self._builtin(placed) if tool.is_builtin else self._tool(placed)):
-                self.ids[tool.id] = stored
+            if tool.is_builtin:
+                if id := await self._builtin(tool):
+                    self.ids[tool.id] = id
+                continue
+            stored = await self._tool(
+                _served_by(tool, servers[tool.mcp_server_id]) if tool.mcp_server_id else tool, reserved
+            )
+            self.ids[tool.id], self._names[tool.id] = stored.id, (tool.name, stored.name)
+            if stored.name != tool.name:
+                self.warnings.append(
+                    f"Another tool has the name {tool.name}, so this one is {stored.name} here. "
+                    "Change any instructions that name it."
+                )
 
-    async def _server(self, server: McpServer) -> str:
-        stored = await MCP_SERVERS.find(self._tx, server.id)
-        if stored := stored or await MCP_SERVERS.first(self._tx, "name = ?", server.name):
-            if (server.url or server.command) not in ("", stored.url, stored.command):
+    async def _server(self, server: McpServer) -> McpServer:
+        if stored := await MCP_SERVERS.find(self._tx, server.id):
+            if not same_server(stored, server):
                 self.warnings.append(f"The MCP server {server.name} is set up differently here, and was left so.")
-            return stored.id
-        await MCP_SERVERS.insert(self._tx, server)
+            return stored
+        for name in names_for(server.name):
+            if (stored := await MCP_SERVERS.first(self._tx, "name = ?", name)) is None:
+                break
+            if same_server(stored, server):
+                return stored
+        if name != server.name:
+            self.warnings.append(f"Another MCP server has the name {server.name}, so this one is {name} here.")
+        await MCP_SERVERS.insert(self._tx, server := replace(server, name=name))
         change = f"PATCH /v1/mcp-servers/{server.id}"
         if server.command:
             command = " ".join([server.command, *server.args])
@@ -102,7 +121,7 @@ class Storing:
         else:
             text = f"came without an address, so its tools fail until it has one: {change}"
         self.warnings.append(f"The MCP server {server.name} {text}")
-        return server.id
+        return server
 
     async def _builtin(self, tool: Tool) -> str | None:
         stored = await tools.named(self._tx, tool.name)
@@ -115,22 +134,53 @@ class Storing:
             await TOOLS.insert(self._tx, stored := replace(stored, id=tool.id))
         return stored.id
 
-    async def _tool(self, tool: Tool) -> str:
-        stored = await TOOLS.find(self._tx, tool.id) or await tools.named(self._tx, tool.name)
-        if stored is None:
-            if tool.source_code is not None:
+    async def _tool(self, tool: Tool, reserved: Collection[str]) -> Tool:
+        """The stored tool that stands for it. `reserved` are the names of the tools that come with it."""
+        tx = self._tx
+        if stored := await TOOLS.find(tx, tool.id):
+            if not same_tool(stored, tool):
+                self.warnings.append(f"The tool {stored.name} is here from an earlier import, and was left as it is.")
+            return stored
+        for stored in await tools_of(tx, tool.mcp_server_id) if tool.mcp_server_id else ():
+            if same_tool(stored, tool):
+                return stored
+        for name in names_for(tool.name):
+            if name != tool.name and name in reserved:
+                continue
+            if (stored := await tools.named(tx, name)) is None:
+                break
+            if same_tool(stored, tool):
+                return stored
+            if self._terms.overwrite_tools and stored.source_code is not None and tool.source_code is not None:
                 self._terms.check_may_add_code()
-            await TOOLS.insert(self._tx, tool)
-            return tool.id
-        if _same_work(stored, tool):
-            return stored.id
-        if self._terms.overwrite_tools and stored.source_code is not None and tool.source_code is not None:
+                tool = replace(_named(tool, name), id=stored.id, created_at=stored.created_at, updated_at=now())
+                await TOOLS.update(tx, tool)
+                self.warnings.append(f"The tool {name} was overwritten, for every agent that has it.")
+                return tool
+        if tool.source_code is not None:
             self._terms.check_may_add_code()
-            await TOOLS.update(self._tx, replace(tool, id=stored.id, created_at=stored.created_at, updated_at=now()))
-            self.warnings.append(f"The tool {tool.name} was overwritten, for every agent that has it.")
-        else:
-            self.warnings.append(f"Another tool is named {tool.name} here. It was kept, and is used in its place.")
-        return stored.id
+        await TOOLS.insert(tx, tool := _named(tool, name))
+        return tool
+
+    def placed(self, member: Member) -> Member:
+        """The member with the names that its tools have here. Call `tools` first."""
+        renames = self._renames_for(member)
+        names = tuple(renames.get(name, name) for name in member.tool_names)
+        return replace(member, agent=agent_with(member.agent, renames), tool_names=names)
+
+    def _renames_for(self, member: Member) -> Renames:
+        """A name means the member's own tool, should the bundle have two of that name."""
+        own = (self._names[id] for id in member.tool_ids if id in self._names)
+        return {old: new for old, new in dict([*self._names.values(), *own]).items() if old != new}
+
+    async def _histories(self, bundle: Bundle) -> list[History]:
+        renames = {member.agent.id: self._renames_for(member) for member in bundle.members}
+        # Another server's histories come after their agents, in requests of their own.
+        for agent_id in {history.conversation.agent_id for history in bundle.histories} - renames.keys():
+            held = await tools.of_agent(self._tx, agent_id)
+            old = {tool.original_name or tool.mcp_name or tool.name: tool.name for tool in held}
+            renames[agent_id] = {name: old[name] for name in old.keys() - old.values()}
+        return [history_with(history, renames[history.conversation.agent_id]) for history in bundle.histories]
 
     async def folders(self, bundle: Bundle) -> None:
         for folder in bundle.folders:
@@ -237,8 +287,10 @@ class Storing:
             await identities.link(tx, "block", block_id, stored.id)
 
 
-def _same_work(one: Tool, other: Tool) -> bool:
-    if one.mcp_server_id or other.mcp_server_id:
-        return one.mcp_server_id == other.mcp_server_id
-    fields = ("source_code", "parameters", "description", "pip_requirements", "default_requires_approval")
-    return all(getattr(one, name) == getattr(other, name) for name in fields)
+def _named(tool: Tool, name: str) -> Tool:
+    return tool if name == tool.name else replace(tool, name=name, original_name=tool.original_name or tool.name)
+
+
+def _served_by(tool: Tool, server: McpServer) -> Tool:
+    tags = (f"mcp:{server.name}", *(tag for tag in tool.tags if not tag.startswith("mcp:")))
+    return replace(tool, mcp_server_id=server.id, tags=tags)

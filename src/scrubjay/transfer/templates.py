@@ -82,7 +82,7 @@ async def migrate(tx: Tx, storing: Storing, bundle: Bundle, version: TemplateVer
     by_id = {block.id: block for block in bundle.blocks}
     for made in await templates.offspring(tx, version.template_id):
         if made.place < len(bundle.members):
-            member = bundle.members[made.place]
+            member = storing.placed(bundle.members[made.place])
             agent = replace(await AGENTS.lock(tx, made.agent_id), template_id=version.id)
             await _settings(tx, storing, agent, member, how)
             # A sleep-time helper gets its manager's blocks before each pass.

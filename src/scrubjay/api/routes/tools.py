@@ -9,8 +9,9 @@ from scrubjay.api.wire.fields import Names, ToolId
 from scrubjay.api.wire.tools import ToolCreate, ToolUpdate, changes_for, tool_json
 from scrubjay.domain.errors import Conflict, Invalid
 from scrubjay.domain.records import Json, Value, new_id, now
-from scrubjay.domain.tool_rules import ToolRule
+from scrubjay.domain.tool_rules import renamed
 from scrubjay.domain.tools import Tool
+from scrubjay.memory import traces
 from scrubjay.store import agents as agent_store
 from scrubjay.store import tools as tool_store
 from scrubjay.store.paging import Page, Where
@@ -148,25 +149,11 @@ async def retrieve_tool(call: Call, tool_id: ToolId) -> Json:
     return tool_json(await TOOLS.get(call.store, tool_id))
 
 
-def _renamed(rule: ToolRule, old: str, new: str) -> ToolRule:
-    def name(given: str) -> str:
-        return new if given == old else given
-
-    return replace(
-        rule,
-        tool_name=name(rule.tool_name),
-        children=tuple(map(name, rule.children)),
-        child_args={name(child): args for child, args in rule.child_args.items()},
-        child_output_mapping={output: name(child) for output, child in rule.child_output_mapping.items()},
-        default_child=rule.default_child and name(rule.default_child),
-    )
-
-
 async def _keep_rules(tx: Tx, old: Tool, new_name: str) -> None:
     """Rules name their tools, so a new name would slip past them, and past the need for approval."""
     for agent_id in await tool_store.holders(tx, old.id):
         agent = await agent_store.AGENTS.lock(tx, agent_id)
-        rules = tuple(_renamed(rule, old.name, new_name) for rule in agent.tool_rules)
+        rules = tuple(renamed(rule, {old.name: new_name}) for rule in agent.tool_rules)
         if rules != agent.tool_rules:
             await agent_store.update(tx, replace(agent, tool_rules=rules))
 
@@ -192,7 +179,8 @@ async def update_tool(call: Call, tool_id: ToolId, body: ToolUpdate) -> Json:
         toolbox.check_may_add_code(call.caller.admin)
     changes = changes_for(tool, body) | _authorship(call, body)
     name = changes.get("name", tool.name)
-    if body.source_code and name != find_function(parse_source(body.source_code), name).name:
+    names = (name, tool.original_name)
+    if body.source_code and find_function(parse_source(body.source_code), *names).name not in names:
         raise Invalid(f"json_schema names {name}, and the source code has no such function.")
 
     async def work(tx: Tx) -> Tool:
@@ -212,4 +200,5 @@ async def delete_tool(call: Call, tool_id: ToolId) -> None:
         await TOOLS.delete(tx, tool_id)
         await call.runtime.toolbox.restore_builtins(tx)
 
-    await call.store.write(work)
+    async with traces.without_tools(call.store, [await TOOLS.get(call.store, tool_id)]):
+        await call.store.write(work)

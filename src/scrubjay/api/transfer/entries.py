@@ -101,6 +101,7 @@ class ToolEntry(Entry, kw_only=True, frozen=True):
     metadata_: Json = {}
     mcp_server: Name | None = None
     mcp_name: str | None = None
+    original_name: Name | None = None
 
 
 class Command(Value, frozen=True):

@@ -40,7 +40,7 @@ def _without_heartbeat(schema: Json) -> Json:
 
 def read_tool(entry: ToolEntry, raw: Json, id: str, server_id: str | None, admin: bool) -> Tool:
     """Of a built-in, only the name counts. Raises Invalid for a tool that can't run here."""
-    tool = Tool(id=id, name=entry.name, **entry.dates())
+    tool = Tool(id=id, name=entry.name, original_name=entry.original_name, **entry.dates())
     if entry.tool_type.startswith("letta_"):
         return replace(tool, tool_type=entry.tool_type)
     schema = _without_heartbeat(entry.json_schema)
@@ -92,6 +92,7 @@ def tool_entry(tool: Tool, server: McpServer | None) -> tuple[Json, Json]:
     """The entry, and its extras."""
     entry = tool_json(tool)
     extras = {"idempotent": entry.pop("idempotent"), "created_at": tool.created_at}
+    extras |= {"original_name": tool.original_name} if tool.original_name else {}
     if tool.public_only:
         extras["public_only"] = True
     if server:

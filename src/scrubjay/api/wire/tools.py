@@ -68,8 +68,8 @@ _AS_GIVEN = (
 )
 
 
-def _docstring(source: str, name: str) -> str:
-    return read_docstring(find_function(parse_source(source), name))[0]
+def _docstring(tool: Tool) -> str:
+    return read_docstring(find_function(parse_source(tool.source_code or ""), tool.name, tool.original_name))[0]
 
 
 def changes_for(tool: Tool, body: ToolUpdate) -> Json:
@@ -79,9 +79,10 @@ def changes_for(tool: Tool, body: ToolUpdate) -> Json:
     changes: Json = {}
     if body.source_code is not None or body.json_schema or body.args_json_schema:
         source = tool.source_code or "" if body.source_code is None else body.source_code
-        spec = define(source, body.json_schema, body.args_json_schema)
-        changes = {"name": spec.name, "description": spec.description or tool.description}
-        if tool.source_code and not body.json_schema and spec.description == _docstring(tool.source_code, tool.name):
+        spec = define(source, body.json_schema, body.args_json_schema, tool.original_name)
+        name = tool.name if spec.name == tool.original_name and not body.json_schema else spec.name
+        changes = {"name": name, "description": spec.description or tool.description}
+        if tool.source_code and not body.json_schema and spec.description == _docstring(tool):
             changes["description"] = tool.description  # the author's own, which only a new docstring replaces
         changes |= {"parameters": spec.parameters}
         if body.source_code is not None:

@@ -11,7 +11,7 @@ from scrubjay.cli.importing import files, server
 from scrubjay.domain.errors import Invalid
 from scrubjay.domain.home import expanded
 
-_FOR_AGENT_FILES = ("name", "secret", "keep_tools", "no_messages", "trust")
+_FOR_AGENT_FILES = ("name", "secret", "overwrite_tools", "no_messages", "trust")
 
 
 def _pair(text: str) -> tuple[str, str]:
@@ -39,7 +39,7 @@ def configure(parser: ArgumentParser) -> None:
     add("--map-model", action="append", type=_pair, default=[], metavar="OLD=NEW", help="replace one model's handle")
     add("--name", help="the name of an agent file's agent")
     add("--secret", action="append", default=[], metavar="NAME", help="fill a file's secret from this variable")
-    add("--keep-tools", action="store_true", help="don't overwrite tools of the same name with a file's")
+    add("--overwrite-tools", action="store_true", help="replace tools of the same name, for every agent")
     add("--no-messages", action="store_true", help="leave out a file's messages")
     add("--trust", action="store_true", help="let a file bring commands, hooks, paths and addresses of its own")
     add("--json", dest="as_json", action="store_true", help="print JSON")
@@ -83,7 +83,7 @@ def run(arguments: Namespace) -> int:
         "name": arguments.name,
         "trust": arguments.trust,
         "secrets": _secrets(arguments.secret),
-        "override_existing_tools": not arguments.keep_tools,
+        "override_existing_tools": arguments.overwrite_tools,
         "strip_messages": arguments.no_messages,
     }
     files.import_agent_file(connect(arguments.url).patient(), arguments.file, choices, arguments.as_json)
