@@ -1,4 +1,4 @@
-"""How other features take part in an agent's creation, change, deletion and JSON.
+"""How other features take part in an agent's creation, change and JSON.
 
 A route module appends its `AgentPart` to `PARTS` when it is imported.
 """
@@ -26,9 +26,6 @@ class AgentChange:
 class AgentPart:
     async def save(self, call: Call, tx: Tx, change: AgentChange) -> None:
         """Runs once the agent is stored, in the same transaction. Raising undoes it all."""
-
-    async def delete(self, call: Call, tx: Tx, agent: Agent) -> None:
-        """Runs just before the agent's row goes, for whatever no foreign key removes."""
 
     async def show(self, call: Call, agents: Sequence[Agent], include: frozenset[str]) -> Mapping[str, Json]:
         """Fields to set in the agents' JSON, by agent id. `include` holds names such as "sources"."""

@@ -186,7 +186,24 @@ class ContextBuilder:
             if is_default or "workspace" in own.keys.own:
                 return self.config.resolve(wanted), origin
             origin = "built-in default"  # agents don't share the folder that [defaults] names
-        return self._home / ("workspace" if is_default else f"workspace-{own.name or agent.id}"), origin
+        return self._made_workspace(agent, own.name), origin
+
+    def _made_workspace(self, agent: Agent, name: str | None) -> Path:
+        return self._home / ("workspace" if name and name == self.default_agent else f"workspace-{name or agent.id}")
+
+    def made_workspaces(self, agent: Agent) -> list[Path]:
+        """The folders that the server has made for the agent. A link in the place of one is the user's work."""
+        own = self.settings.of(agent)
+        present, _ = self._workspace(agent, own, ContextRequest(agent.id))
+        # The default agent's folder may be left from another agent, unless this one is using it.
+        made = {self._made_workspace(agent, None), *{self._made_workspace(agent, own.name)} & {present}}
+        return [each for each in made if each.parent == self._home and each.is_dir() and not each.is_symlink()]
+
+    def named_workspaces(self, agents: Iterable[Agent]) -> list[Path]:
+        """The folders that the config or these agents' profiles name, resolved."""
+        wanted = (agent.profile.get("workspace") for agent in agents)
+        named = [self.config.resolve(each) for each in wanted if isinstance(each, str)]
+        return [folder.resolve() for folder in (*named, *declared_workspaces(self.config))]
 
 
 def _with_plain_key(request: ContextRequest, owner: Agent) -> ContextRequest:

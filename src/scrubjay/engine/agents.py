@@ -18,6 +18,7 @@ from scrubjay.memory.archives import follow_agent
 from scrubjay.store import agents as agent_store
 from scrubjay.store import blocks as block_store
 from scrubjay.store import conversations as conversation_store
+from scrubjay.store import deletion
 from scrubjay.store import messages as message_store
 from scrubjay.store import tools as tool_store
 from scrubjay.store.agents import AGENTS
@@ -94,6 +95,7 @@ async def delete_agent(tx: Tx, agent_id: str) -> None:
     await AGENTS.lock(tx, agent_id)
     for conversation_id in await conversation_store.ids_of_agent(tx, agent_id):
         await delete_conversation(tx, conversation_id)
+    await deletion.drop_loose_rows(tx, agent_id)
     await AGENTS.delete(tx, agent_id)
 
 

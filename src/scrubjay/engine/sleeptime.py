@@ -13,10 +13,10 @@ from scrubjay.domain.messages import Message, new_message, spoken_text
 from scrubjay.domain.records import new_id, now
 from scrubjay.domain.runs import ContextRequest, Run, TurnOptions
 from scrubjay.domain.text import clip
-from scrubjay.engine.agents import create_agent, delete_agent, update_agent
+from scrubjay.engine.agents import create_agent, update_agent
 from scrubjay.engine.engine import Engine
 from scrubjay.store import blocks as block_store
-from scrubjay.store import conversations, groups, messages
+from scrubjay.store import groups, messages
 from scrubjay.store.agents import AGENTS
 from scrubjay.store.groups import GROUPS
 from scrubjay.store.sql import Tx
@@ -51,14 +51,6 @@ async def keep_helper(tx: Tx, agent: Agent, old: Agent | None = None, author: st
         if old and helper.model == old.model != agent.model:
             await update_agent(tx, _like(await AGENTS.lock(tx, helper.id), agent))
         await _share_blocks(tx, agent.id, helper.id)
-
-
-async def delete_helpers(engine: Engine, tx: Tx, agent_id: str) -> None:
-    group = await groups.sleeptime_of(tx, agent_id)
-    for helper in await helpers_of(tx, group) if group else ():
-        for conversation_id in await conversations.busy_ids(tx, helper.id):
-            await engine.cancel_all(tx, conversation_id)
-        await delete_agent(tx, helper.id)
 
 
 def _like(helper: Agent, agent: Agent) -> Agent:

@@ -34,7 +34,7 @@ class Wiper:
         self._next: asyncio.Task[bool] | None = None
         self._tasks: set[asyncio.Task[bool]] = set()
         self._running = asyncio.Lock()
-        self._overdue: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self._overdue: asyncio.Future[bool] = asyncio.get_running_loop().create_future()
         self._closing = False
 
     def request(self) -> asyncio.Task[bool]:
@@ -64,7 +64,7 @@ class Wiper:
                         return False
                 if loop.time() > deadline and not self._overdue.done():
                     log.warning("Another program is reading the store. Deleted text stays in it until that ends.")
-                    self._overdue.set_result(None)
+                    self._overdue.set_result(False)
                 await asyncio.sleep(0.05)
             if self._overdue.done():
                 self._overdue = loop.create_future()

@@ -16,10 +16,10 @@ from scrubjay.domain.errors import Invalid
 from scrubjay.domain.openings import opening_messages
 from scrubjay.domain.records import Json, Value
 from scrubjay.domain.runs import StopReason
-from scrubjay.engine import agents
+from scrubjay.engine import agents, deletion
 from scrubjay.engine.conversations import keep_in_context
 from scrubjay.store import agents as agent_store
-from scrubjay.store import conversations, identities
+from scrubjay.store import identities
 from scrubjay.store.agents import AGENTS, AgentFilter, AgentOrder
 from scrubjay.store.paging import Page, Where
 from scrubjay.store.sql import Sql, Tx
@@ -149,20 +149,9 @@ async def update_agent(call: Call, agent_id: AgentId, body: AgentUpdate) -> Json
 
 
 @router.delete("/{agent_id}")
-async def delete_agent(call: Call, agent_id: AgentId) -> Json:
-    async def work(tx: Tx) -> bool:
-        agent = await AGENTS.lock(tx, agent_id)
-        for conversation_id in await conversations.busy_ids(tx, agent_id):
-            await call.runtime.engine.cancel_all(tx, conversation_id)
-        if await agents.shed_agent(tx, agent_id):
-            return False
-        for part in PARTS:
-            await part.delete(call, tx, agent)
-        await agents.delete_agent(tx, agent_id)
-        return True
-
-    while not await call.store.write(work):
-        pass
+async def delete_agent(call: Call, agent_id: AgentId, purge: bool = False) -> Json:
+    """With `purge`, also the blocks, the archive and the server's workspace that no other agent has."""
+    await deletion.delete_agent(call.runtime.engine, call.store, agent_id, purge=purge)
     return {"message": f"Agent {agent_id} was deleted."}
 
 

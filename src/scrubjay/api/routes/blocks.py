@@ -12,6 +12,7 @@ from scrubjay.domain.blocks import Block
 from scrubjay.domain.errors import NotFound
 from scrubjay.domain.records import Json, Value
 from scrubjay.engine.sleeptime import keep_helper
+from scrubjay.memory import traces
 from scrubjay.store import agents, blocks, identities
 from scrubjay.store import tags as tag_store
 from scrubjay.store.agents import AGENTS, AgentFilter
@@ -96,7 +97,8 @@ async def update_block(call: Call, block_id: BlockId, body: BlockUpdate) -> Json
 
 @router.delete("/blocks/{block_id}")
 async def delete_block(call: Call, block_id: BlockId) -> None:
-    await call.store.write(lambda tx: blocks.delete(tx, block_id))
+    async with traces.without_blocks(call.store, [block_id]):
+        await call.store.write(lambda tx: blocks.delete(tx, block_id))
 
 
 @router.get("/blocks/{block_id}/agents")

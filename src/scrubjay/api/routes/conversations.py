@@ -14,7 +14,7 @@ from scrubjay.api.wire.fields import ConversationId
 from scrubjay.domain.conversations import Conversation
 from scrubjay.domain.errors import Conflict, Invalid
 from scrubjay.domain.records import Json, Value, new_id, now
-from scrubjay.engine import conversations
+from scrubjay.engine import conversations, deletion
 from scrubjay.store import conversations as conversation_store
 from scrubjay.store.agents import AGENTS
 from scrubjay.store.conversations import CONVERSATIONS, ArchiveStatus
@@ -117,16 +117,7 @@ async def delete_conversation(call: Call, conversation_id: ConversationId, agent
     found = await conversation_of(call.store, conversation_id, agent_id)
     if found.is_default:
         raise Invalid("An agent's own history can't be deleted. Reset its messages, or delete the agent.")
-
-    async def work(tx: Tx) -> bool:
-        await call.runtime.engine.cancel_all(tx, found.id)
-        if await conversation_store.shed(tx, found.id):
-            return False
-        await conversations.delete_conversation(tx, found.id)
-        return True
-
-    while not await call.store.write(work):
-        pass
+    await deletion.delete_conversation(call.runtime.engine, call.store, found.id)
 
 
 @router.post("/{conversation_id}/fork")

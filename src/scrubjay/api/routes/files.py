@@ -13,6 +13,7 @@ from scrubjay.domain.errors import Conflict, Malformed
 from scrubjay.domain.files import File
 from scrubjay.domain.records import Json, new_id
 from scrubjay.domain.text import clean
+from scrubjay.memory import traces
 from scrubjay.memory.files import folders
 from scrubjay.memory.files.folders import Duplicates
 from scrubjay.memory.files.uploads import with_progress
@@ -101,8 +102,9 @@ async def retrieve_file(call: Call, folder_id: str, file_id: str, include_conten
 @router.delete("/folders/{folder_id}/{file_id}")
 async def delete_file(call: Call, folder_id: str, file_id: str) -> Response:
     await _in_folders(call.store, [folder_id], file_id)
-    while not await call.store.write(lambda tx: folders.shed_file(tx, file_id)):
-        pass
+    async with traces.without_files(call.store, folder_id, file_id):
+        while not await call.store.write(lambda tx: folders.shed_file(tx, file_id)):
+            pass
     return Response(status_code=204)
 
 

@@ -16,6 +16,7 @@ from scrubjay.api.wire.model_settings import EmbeddingConfig
 from scrubjay.domain.agents import Agent
 from scrubjay.domain.files import Folder
 from scrubjay.domain.records import Json, Value, new_id
+from scrubjay.memory import traces
 from scrubjay.memory.files import folders
 from scrubjay.store import files
 from scrubjay.store.agents import AGENTS
@@ -87,8 +88,9 @@ async def update_folder(call: Call, folder_id: str, body: FolderUpdate) -> Json:
 
 @router.delete("/folders/{folder_id}")
 async def delete_folder(call: Call, folder_id: str) -> None:
-    while not await call.store.write(lambda tx: folders.shed_folder(tx, folder_id)):
-        pass
+    async with traces.without_files(call.store, folder_id):
+        while not await call.store.write(lambda tx: folders.shed_folder(tx, folder_id)):
+            pass
 
 
 @router.get("/folders/{folder_id}/agents")

@@ -11,6 +11,7 @@ from scrubjay.domain.errors import Conflict
 from scrubjay.domain.mcp import McpServer
 from scrubjay.domain.records import Json, new_id, now
 from scrubjay.domain.tools import Tool
+from scrubjay.memory import traces
 from scrubjay.store import mcp_servers as server_store
 from scrubjay.store import project_secrets
 from scrubjay.store.agents import AGENTS
@@ -80,7 +81,8 @@ async def update_mcp_server(call: Call, mcp_server_id: str, body: McpServerUpdat
 
 @router.delete("/{mcp_server_id}")
 async def delete_mcp_server(call: Call, mcp_server_id: str) -> None:
-    await call.store.write(lambda tx: server_store.delete(tx, mcp_server_id))
+    async with traces.without_tools(call.store, await server_store.tools_of(call.store, mcp_server_id)):
+        await call.store.write(lambda tx: server_store.delete(tx, mcp_server_id))
     call.runtime.toolbox.mcp.disconnect(mcp_server_id)
 
 

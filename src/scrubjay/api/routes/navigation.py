@@ -82,7 +82,9 @@ async def remove_navigation(call: Call, agent_id: str, name: str) -> list[Json]:
             raise NotFound(f"The agent has no navigation {name!r} that was added through the API.")
         return await _store_edges(tx, agent, [edge for edge in edges if edge.tool_name != name])
 
-    return _listed(call, await call.store.write(remove))
+    changed = await call.store.write(remove)
+    await call.store.db.wipe()
+    return _listed(call, changed)
 
 
 @router.get("/swarm")

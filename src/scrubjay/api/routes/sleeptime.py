@@ -57,9 +57,6 @@ class _Sleeptime(AgentPart):
         if change.new.enable_sleeptime:
             await sleeptime.keep_helper(tx, change.new, change.old, call.caller.name)
 
-    async def delete(self, call: Call, tx: Tx, agent: Agent) -> None:
-        await sleeptime.delete_helpers(call.runtime.engine, tx, agent.id)
-
     async def show(self, call: Call, agents: Sequence[Agent], include: frozenset[str]) -> Mapping[str, Json]:
         found = (
             await groups.managed_by(call.store, [agent.id for agent in agents]) if "managed_group" in include else []

@@ -21,6 +21,7 @@ def configure(parser: ArgumentParser) -> None:
     renaming.add_argument("name")
     deleting = add("delete", delete)
     deleting.add_argument("agent")
+    deleting.add_argument("--keep-memory", action="store_true", help="keep its blocks, archive and workspace")
     deleting.add_argument("-y", "--yes", action="store_true", help="don't ask")
 
 
@@ -62,10 +63,11 @@ def rename(client: Client, as_json: bool, agent: str, name: str) -> None:
     print_json(state) if as_json else note(f"The agent is now {state['name']}.")
 
 
-def delete(client: Client, as_json: bool, agent: str, yes: bool) -> None:
-    """Delete an agent and its conversations."""
+def delete(client: Client, as_json: bool, agent: str, keep_memory: bool, yes: bool) -> None:
+    """Delete an agent, its conversations, and the memory that no other agent shares."""
     state = client.agent(agent)
     if not yes:
-        confirm(f"Delete {state['name']} and its conversations?")
-    client.delete(f"/v1/agents/{state['id']}")
+        memory = "" if keep_memory else ", with the blocks, archive and workspace that are its alone"
+        confirm(f"Delete {state['name']} and its conversations{memory}?")
+    client.delete(f"/v1/agents/{state['id']}", purge="false" if keep_memory else "true")
     print_json({"deleted": state["id"]}) if as_json else note(f"Deleted {state['name']}.")

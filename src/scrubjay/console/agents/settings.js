@@ -1,4 +1,4 @@
-import { patch, path, remove, request } from "../lib/api.js";
+import { patch, path, remove, request, withQuery } from "../lib/api.js";
 import { useGet } from "../lib/loading.js";
 import { go } from "../lib/route.js";
 import { html, useRef } from "../lib/ui.js";
@@ -59,7 +59,7 @@ function Manage({ agent }) {
     setTimeout(() => URL.revokeObjectURL(href), 60_000);
   }
   async function erase() {
-    await remove(path`agents/${agent.id}`);
+    await remove(withQuery(path`agents/${agent.id}`, { purge: true }));
     noteAgentsChanged();
     go("#/agents");
   }
@@ -68,7 +68,7 @@ function Manage({ agent }) {
     <div class="row">
       <${Button} icon="download" onClick=${download}>Export<//>
       <${ConfirmButton} look="risky" title="Delete ${agent.name}?" onConfirm=${erase}
-        warning="Its conversations and runs go with it. This can't be undone.">Delete agent<//>
+        warning="Its conversations go with it, and so does the memory that no other agent shares. This can't be undone.">Delete agent<//>
     </div>
   </div>`;
 }
