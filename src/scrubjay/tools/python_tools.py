@@ -10,7 +10,6 @@ from scrubjay.domain.block_edits import rebase
 from scrubjay.domain.blocks import Block
 from scrubjay.domain.errors import Invalid, NotSupported
 from scrubjay.domain.records import Json
-from scrubjay.domain.text import clip
 from scrubjay.domain.tools import Tool
 from scrubjay.store import blocks
 from scrubjay.store.sql import Tx
@@ -63,10 +62,6 @@ def _environment(tool: Tool, call: Invocation) -> dict[str, str]:
     return {**call.env, **agent, "LETTA_TOOL_ID": tool.id, "LETTA_PROJECT_ID": call.store.project}
 
 
-def _captured(output: str, limit: int) -> tuple[str, ...]:
-    return (clip(output, limit),) if output else ()
-
-
 async def _save(call: Invocation, held: Sequence[Block], values: dict[str, str], tx: Tx) -> None:
     editor, before = BlockEditor(tx, call), {block.label: block.value for block in held}
     for label, value in values.items():
@@ -115,8 +110,8 @@ async def run_python(sandbox: Sandbox, tool: Tool, call: Invocation, api: dict[s
     return Outcome(
         answer.text if answer.ok else f"Error executing function {tool.name}: {answer.text}",
         answer.ok,
-        stdout=_captured(done.stdout, tool.return_char_limit),
-        stderr=_captured(done.stderr, tool.return_char_limit),
+        stdout=(done.stdout,) if done.stdout else (),
+        stderr=(done.stderr,) if done.stderr else (),
         data=answer.data,
         effect=partial(_save, call, held, answer.blocks) if answer.blocks and held else None,
     )

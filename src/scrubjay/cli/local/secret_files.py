@@ -17,11 +17,11 @@ _PATTERNS = (
     "credentials .credentials *credentials*.json credentials.* .git-credentials client_secret*.json",
     "service[-_]account*.json secrets.* .secrets *.secret *.tfvars *.tfstate *.tfstate.backup kubeconfig",
     ".netrc _netrc .npmrc .pypirc .pgpass .my.cnf .htpasswd .vault-token .*_history",
-    ".docker/config.json .kube/config gh/hosts.yml huggingface/token",
+    ".docker/config.json .kube/config gh/hosts.yml gcloud/access_tokens.db huggingface/token",
 )
 _NAMES = re.compile("|".join(translate(each) for line in _PATTERNS for each in line.split() if "/" not in each))
 _ENDINGS = tuple(f"/{each}" for line in _PATTERNS for each in line.split() if "/" in each)
-_FOLDERS = {".ssh", ".gnupg", ".aws", ".azure", "gcloud", ".secrets"}
+_FOLDERS = {".ssh", ".gnupg", ".aws", ".azure", ".secrets"}
 _HARMLESS = re.compile(r".*\.(example|sample|template|dist|pub|md|rst|html|py|pyi|[jt]sx?|go|rs|rb|java|[ch]|cpp|cs)")
 _IN_HOME = re.compile(r"scrubjay\..*|server\.json|.*key.*|.*\.db(-.*)?")
 _PRIVATE_KEY = re.compile(rb'(^|"private_key": ?")-----BEGIN [A-Z ]*PRIVATE KEY', re.MULTILINE)
