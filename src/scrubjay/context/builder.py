@@ -55,6 +55,7 @@ class ContextBuilder:
         self.disk = Disk(config, settings.skills, self._home, environ)
         self._mask = known_secrets(config, environ, ("database", address))
         self._models = ModelChooser(settings, models)
+        self._named_workspaces = toolbox.sandbox.named_workspaces
         # A workspace is private only to other agents, and one inside another is the outer one's to read.
         private = {home, config.path, *set(toolbox.settings.private_paths).difference(declared_workspaces(config))}
         file_tools = FileTools(lambda: (*private, *settings.loader.files), self.disk.forget)
@@ -177,7 +178,9 @@ class ContextBuilder:
 
     def _workspace(self, agent: Agent, own: AgentSettings, request: ContextRequest) -> tuple[Path | None, str]:
         if request.workspace:
-            return Path(os.path.abspath(os.path.expanduser(request.workspace))), "the request"
+            named = Path(os.path.abspath(os.path.expanduser(request.workspace)))
+            self._named_workspaces.add(named)
+            return named, "the request"
         wanted, origin = own.keys.profile.workspace, own.keys.origin("workspace")
         if wanted is False or (wanted is None and own.name is None):
             return None, origin

@@ -124,7 +124,7 @@ def _supervised(listen: bool) -> dict[str, list[bytes]]:
         "sendmmsg": _only(3, [0], _MSG_FASTOPEN),
         "setsockopt": [*is_ipv6, _op(_LOAD, 32), *routing, allow, deny],
         "userfaultfd": [deny],  # it could stall the supervisor's read of an address
-        **({} if listen else {"bind": [deny], "listen": [deny]}),
+        **({"listen": [_op(_RETURN, _ASK)]} if listen else {"bind": [deny], "listen": [deny]}),
     }
 
 

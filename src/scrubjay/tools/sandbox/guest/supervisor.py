@@ -21,7 +21,7 @@ from .libc import call
 _RECEIVE, _SEND, _ADD_DESCRIPTOR = 0xC0502100, 0xC0182101, 0x40182103
 _NOTIFICATION = struct.Struct("QIIiIQ6Q")
 _MAX_UNCONNECTED, _MAX_CONNECTING = 128, 128
-_SOCKADDR_SIZE = 128
+_SOCKADDR_SIZE, _GO_AHEAD = 128, 1
 
 
 def _endpoint(sockaddr: bytes) -> tuple[str, int] | None:
@@ -34,6 +34,10 @@ def _endpoint(sockaddr: bytes) -> tuple[str, int] | None:
     if family == socket.AF_INET6 and len(sockaddr) >= 24:
         return socket.inet_ntop(family, sockaddr[8:24]), port
     raise OSError(errno.EAFNOSUPPORT, "not an IP address")
+
+
+def _inode(pid: int, descriptor: int) -> int:
+    return os.stat(f"/proc/{pid}/fd/{descriptor}").st_ino
 
 
 class Supervisor:
@@ -60,9 +64,9 @@ class Supervisor:
             self._sockets.clear()
             os.close(self._listener)
 
-    def _reply(self, request: int, value: int = 0, error: int = 0) -> None:
+    def _reply(self, request: int, value: int = 0, error: int = 0, flags: int = 0) -> None:
         with suppress(OSError):
-            call("ioctl", self._listener, _SEND, struct.pack("QqiI", request, value, -error, 0))
+            call("ioctl", self._listener, _SEND, struct.pack("QqiI", request, value, -error, flags))
 
     def _handle(self) -> None:
         buffer = ctypes.create_string_buffer(_NOTIFICATION.size)
@@ -72,6 +76,9 @@ class Supervisor:
         try:
             if number == number_of("socket"):
                 self._reply(request, self._open(request, first, second, third))
+            elif number == number_of("listen"):  # asked only so that our copy doesn't keep the port open
+                self._sockets.pop(_inode(pid, first), None)
+                self._reply(request, flags=_GO_AHEAD)
             else:
                 self._start_connecting(request, pid, first, args[1], third)
         except OSError as error:
@@ -93,7 +100,7 @@ class Supervisor:
         return call("ioctl", self._listener, _ADD_DESCRIPTOR, addition)
 
     def _start_connecting(self, request: int, pid: int, descriptor: int, pointer: int, length: int) -> None:
-        inode = os.stat(f"/proc/{pid}/fd/{descriptor}").st_ino
+        inode = _inode(pid, descriptor)
         if (held := self._sockets.get(inode)) is None:
             raise OSError(errno.EISCONN, "connected already")
         if not 0 <= length <= _SOCKADDR_SIZE or pointer >= 2**63:
