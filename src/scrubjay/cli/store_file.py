@@ -6,24 +6,34 @@ from argparse import ArgumentParser
 from pathlib import Path
 
 from scrubjay.cli.errors import UsageError
-from scrubjay.domain.home import home_folder, store_address
+from scrubjay.domain.home import expanded, home_folder, store_address
 
 
 def add_db_option(parser: ArgumentParser) -> None:
     parser.add_argument("--db", metavar="STORE", help="the store's file (default: the one that `serve` would use)")
 
 
-def _served_store() -> str | None:
-    """The store of the home folder's server, if one is running or was cut off."""
+def add_config_option(parser: ArgumentParser) -> None:
+    parser.add_argument("--config", type=Path, metavar="FILE", help="the config file, if `serve` is given one")
+
+
+def _served(key: str) -> str | None:
+    """The store or config of the home folder's server, if one is running or was cut off."""
     try:
-        db = json.loads((home_folder(os.environ) / "server.json").read_bytes())["db"]
+        found = json.loads((home_folder(os.environ) / "server.json").read_bytes())[key]
     except (OSError, ValueError, KeyError, TypeError, RecursionError):
         return None
-    return db if isinstance(db, str) and "\0" not in db else None
+    return found if isinstance(found, str) and "\0" not in found else None
 
 
 def store_in_use(db: str | None = None) -> str:
-    return store_address(os.environ, db or os.environ.get("SCRUBJAY_DB") or _served_store())
+    return store_address(os.environ, db or os.environ.get("SCRUBJAY_DB") or _served("db"))
+
+
+def config_in_use(config: Path | None) -> Path | None:
+    """None means the home folder's."""
+    chosen = config or _served("config")
+    return expanded(chosen) if chosen else None
 
 
 def store_file(db: str | None) -> Path:

@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
@@ -19,23 +19,33 @@ from scrubjay.store.sqlite import LOCK_WAIT_SECONDS, translate
 _COMPANIONS = ("", "-wal", "-shm", "-journal", ".key")
 
 
-def back_up(store: Path, backup: Path) -> bool:
-    """Writes what was committed at one moment, while a server goes on working. Returns whether a key went with it."""
+def back_up(store: Path, backup: Path, complete: Callable[[Path], object]) -> bool:
+    """Writes what was committed at one moment, while a server goes on working. Returns whether a key went with it.
+
+    `complete` may add to the copy before it takes its name.
+    """
     if taken := [path for path in (database_file(backup), key_file(backup)) if os.path.lexists(path)]:
         raise Invalid(f"{taken[0]} exists already. Choose another name.")
     with _checked_copy(store, backup) as draft:
+        complete(draft)
         has_key = _copy_key(store, backup)
         _put_in_place(draft, backup)
     return has_key
 
 
-def restore(backup: Path, store: Path) -> Path | None:
-    """Returns where the store that was there has been moved. Refuses while a server has it open."""
+def restore(backup: Path, store: Path, prepare: Callable[[Path], object]) -> Path | None:
+    """Returns where the store that was there has been moved. Refuses while a server has it open.
+
+    `prepare` may change the copy before it takes the store's place.
+    """
     if database_file(backup).resolve() == database_file(store).resolve():
         raise Invalid(f"{backup} is the store itself.")
     ownership = FileOwnership(store)
     try:
         with _checked_copy(backup, store) as draft:
+            prepare(draft)
+            with closing(apsw.Connection(str(draft))) as prepared:
+                prepared.execute("PRAGMA journal_mode=DELETE").fetchall()  # so that no commit is left in a log
             replaced = _move_aside(store)
             if not _copy_key(backup, store) and replaced:
                 _copy_key(replaced, store)
@@ -54,7 +64,8 @@ def _checked_copy(source: Path, target: Path) -> Iterator[Path]:
     try:
         with ExitStack() as cleanup:
             os.close(os.open(draft, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600))
-            cleanup.callback(draft.unlink, missing_ok=True)
+            for suffix in (*_COMPANIONS, ".lock"):
+                cleanup.callback(Path(f"{draft}{suffix}").unlink, missing_ok=True)
             _copy_pages(source, draft)
             yield draft
     except OSError as error:

@@ -6,7 +6,7 @@ from pathlib import Path
 from scrubjay.cli.command import group
 from scrubjay.cli.errors import UsageError
 from scrubjay.cli.output import note, print_table
-from scrubjay.cli.store_file import add_db_option, store_file
+from scrubjay.cli.store_file import add_config_option, add_db_option, config_in_use, store_file
 from scrubjay.domain.errors import Invalid
 from scrubjay.domain.home import expanded
 
@@ -18,15 +18,24 @@ def configure(parser: ArgumentParser) -> None:
     copying.add_argument("source", nargs="?", metavar="STORE", help="default: the file that `serve` would use")
     copying.add_argument("target", metavar="URL", help="an empty database, as postgresql://USER@HOST/NAME")
     add_db_option(restoring)
+    add_config_option(restoring)
+    reconciling = add("reconcile", reconcile)
+    reconciling.add_argument("restored", metavar="URL", help="the database that pg_restore has filled")
+    reconciling.add_argument("--replaces", metavar="URL", help="the database that was in use until now")
 
 
-def restore(file: Path, db: str | None) -> None:
-    """Put a backup in place of the store, which is kept under another name. Stop the server first."""
-    from scrubjay.store import backup
+def restore(file: Path, db: str | None, config: Path | None) -> None:
+    """Put a backup in place of the store and its files, which are kept under other names. Stop the server first."""
+    from scrubjay.cli import restoring
 
-    store = store_file(db)
-    replaced = backup.restore(expanded(file), store)
-    note(f"Restored {store} from {file}." + (f" What was there is now {replaced}." if replaced else ""))
+    restoring.restore(expanded(file), store_file(db), config_in_use(config))
+
+
+def reconcile(restored: str, replaces: str | None) -> None:
+    """After pg_restore: carry revocations over, and cancel what would be done twice. Stop the servers first."""
+    from scrubjay.cli import restoring
+
+    restoring.reconcile_postgres(restored, replaces)
 
 
 def copy(source: str | None, target: str) -> None:

@@ -1,0 +1,81 @@
+"""Queries, across all projects, that bring a restored store in line with the one that it replaces."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from scrubjay.store import channels
+from scrubjay.store.channels import PAIRINGS
+from scrubjay.store.keys import KEYS
+from scrubjay.store.replaced import WAITING_FOR_APPROVAL, Replaced
+from scrubjay.store.sql import Row, Sql, Tx, value
+
+
+async def revoke_keys(tx: Tx, replaced: Replaced) -> int:
+    """Revoked keys that the backup lacks are added, so that restoring a later backup can't revive them."""
+    count = 0
+    for revoked in replaced.revoked_keys:
+        own = tx.within(revoked.project)
+        if (key := await KEYS.find(own, revoked.id)) is None:
+            await KEYS.insert(own, revoked)
+        elif key.revoked_at is None:
+            count += await KEYS.update(own, replace(key, revoked_at=revoked.revoked_at))
+    return count
+
+
+async def delete_tokens(tx: Tx, replaced: Replaced) -> int:
+    if replaced.token_ids is None:
+        return 0
+    gone = [(id,) for (id,) in await tx.rows("SELECT id FROM access_tokens") if id not in replaced.token_ids]
+    await tx.many("DELETE FROM access_tokens WHERE id = ?", gone)
+    return len(gone)
+
+
+async def revoke_pairings(tx: Tx, replaced: Replaced) -> int:
+    count = 0
+    for id, project, *_ in replaced.revoked_pairings:
+        if pairing := await PAIRINGS.find(tx.within(project), id):
+            await PAIRINGS.delete(tx.within(project), id)
+            await channels.drop_routes(tx, pairing.channel, pairing.chat_id)
+            count += 1
+    query = "INSERT INTO tombstones (id, project, created_at, seq) VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING"
+    await tx.many(query, replaced.revoked_pairings)
+    return count
+
+
+async def drop_handled_events(tx: Tx, replaced: Replaced, place: str) -> int:
+    """Drops the lines that no longer wait in `place`, and notes the updates that have arrived since."""
+    rows = await tx.rows("SELECT seq, line FROM backlog WHERE place = ?", place)
+    gone = [(seq,) for seq, line in rows if (seq, line) not in replaced.backlog]
+    await tx.many("DELETE FROM backlog WHERE seq = ?", gone)
+    query = "INSERT INTO seen_updates (project, id, created_at) VALUES (?, ?, ?) ON CONFLICT DO NOTHING"
+    await tx.many(query, replaced.seen_updates)
+    return len(gone)
+
+
+# Each of these four gives projects and ids.
+
+
+async def unfinished_runs(sql: Sql) -> Sequence[Row]:
+    return await sql.rows("SELECT project, run_id FROM queue ORDER BY conversation_id, position")
+
+
+async def waiting_conversations(sql: Sql) -> Sequence[Row]:
+    return await sql.rows(f"SELECT project, id {WAITING_FOR_APPROVAL}")
+
+
+async def pending_parcels(sql: Sql) -> Sequence[Row]:
+    return await sql.rows("SELECT project, id FROM outbox WHERE due_at IS NOT NULL ORDER BY seq")
+
+
+async def planned_schedules(sql: Sql) -> Sequence[Row]:
+    return await sql.rows("SELECT project, id FROM schedules WHERE next_at IS NOT NULL")
+
+
+async def is_served(sql: Sql) -> bool:
+    """Whether another Scrubjay process is connected to this PostgreSQL database: each has one that listens."""
+    query = (
+        "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database()"
+        " AND application_name = 'scrubjay' AND (query LIKE 'LISTEN%' OR query LIKE 'SELECT pg_notify%')"
+    )
+    return bool(await value(sql, query) > 1)
