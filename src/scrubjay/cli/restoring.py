@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+from contextlib import suppress
 from pathlib import Path
 
 from scrubjay.cli import background
@@ -19,6 +20,8 @@ from scrubjay.transfer.backup_files import FileRestore, Installation
 
 def restore(file: Path, store: Path, config: Path | None) -> None:
     home = home_folder(os.environ)
+    with suppress(OSError):  # whatever then fails for want of it says so
+        home.mkdir(mode=0o700, parents=True)
     # A backup that is restored to a new file, or beside a running server, is there to be looked at.
     in_use = store.exists() or str(store) == store_address(os.environ)
     files = FileRestore(Installation(home, store, config), in_use and not background.running(home), note)

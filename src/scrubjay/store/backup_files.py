@@ -63,8 +63,10 @@ class BackupFiles:
         query = "SELECT id, root, path, kind, mode, modified_ns, content FROM backup_files ORDER BY id"
         try:
             for id, root, *fields in self._db.execute(query).fetchall():
-                entry = msgspec.convert(dict(zip(Entry.__struct_fields__, fields, strict=True)), Entry)
-                found.setdefault(msgspec.convert(root, bytes), {})[cast(int, id)] = entry
+                entry = msgspec.convert(
+                    dict(zip(Entry.__struct_fields__, fields, strict=True)), Entry, builtin_types=[bytes]
+                )
+                found.setdefault(msgspec.convert(root, bytes, builtin_types=[bytes]), {})[cast(int, id)] = entry
         except msgspec.ValidationError as error:
             raise Invalid(f"The backup's list of files is damaged: {error}.") from error
         return found

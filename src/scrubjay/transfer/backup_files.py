@@ -169,7 +169,6 @@ class FileRestore:
 
     def _folder(self, purpose: str) -> Path:
         folder = self._home / f"{purpose}-{self._stamp}"
-        self._home.mkdir(mode=0o700, parents=True, exist_ok=True)
         folder.mkdir(mode=0o700, exist_ok=True)
         return folder
 
