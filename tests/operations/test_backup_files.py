@@ -131,7 +131,7 @@ def test_a_config_elsewhere_and_a_backup_inside_a_workspace(tmp_path, start_serv
     write(config, text + "[search]\nlocal_embedder = false\n")
     write(note := tmp_path / "app/desk/note.md", "Monday")
     server = start_server(db=tmp_path / "store.db", args=["--config", config])
-    assert f"Left out {server.home}: it holds the home" in run(server, "backup", backup, "--config", config)
+    assert f"Left out {server.home}: it holds the home" in run(server, "backup", backup)
     server.stop()
     write(note, "Tuesday")
     run(server, "db", "restore", backup, "--db", server.db, "--config", config)

@@ -1,4 +1,4 @@
-"""Tells clients where the server that owns the home folder is, and `scrubjay backup` where its store is.
+"""Tells clients where the server that owns the home folder is, and `scrubjay backup` where its files are.
 
 The notice is private, as it may hold a key.
 """
@@ -22,11 +22,12 @@ _RETRY_SECONDS = 0.1
 
 
 @contextmanager
-def announced(url: str, db: str | None, key: str | None) -> Iterator[None]:
+def announced(url: str, db: str | None, config: Path | None, key: str | None) -> Iterator[None]:
     """The first server owns the home folder. A later one takes it over when that one ends, however it ends."""
     home = home_folder(os.environ)
     db = printable(store_address(os.environ, db))
-    notice = _Notice(home, json.dumps({"url": url, "pid": os.getpid(), "db": db, "key": key}))
+    file = config and os.path.abspath(os.path.expanduser(config))
+    notice = _Notice(home, json.dumps({"url": url, "pid": os.getpid(), "db": db, "config": file, "key": key}))
     ended = threading.Event()
 
     def wait_in_line() -> None:

@@ -113,9 +113,11 @@ def _admin_key() -> str | None:
     return (os.environ.get("SCRUBJAY_API_KEY") or os.environ.get("LETTA_SERVER_PASSWORD") or "").strip() or None
 
 
-def _announced(listener: socket.socket, db: str | None, session_key: str) -> contextlib.AbstractContextManager[None]:
+def _announced(
+    listener: socket.socket, db: str | None, config: Path | None, session_key: str
+) -> contextlib.AbstractContextManager[None]:
     """If the server was given a key, commands need that one."""
-    return announced(_url(listener), db, None if _admin_key() else session_key)
+    return announced(_url(listener), db, config, None if _admin_key() else session_key)
 
 
 def _start_logs(config: Path | None, db: str | None) -> TelemetrySettings:
@@ -143,7 +145,10 @@ async def _serve(listener: socket.socket, db: str | None, config: Path | None, w
         gc.set_threshold(20_000)
         retention = asyncio.create_task(keep_dropping(runtime.store, runtime.settings.event_retention_seconds))
         try:
-            with server.capture_signals(), worker.announced() if worker else _announced(listener, db, keys.session):
+            with (
+                server.capture_signals(),
+                worker.announced() if worker else _announced(listener, db, config, keys.session),
+            ):
                 # uvloop accepts one connection a descriptor in each pass, and a busy loop makes few passes.
                 await server.serve([listener, *(listener.dup() for _ in range(_ACCEPTS_PER_PASS - 1))])
         finally:
@@ -168,7 +173,7 @@ def _run_workers(count: int, listener: socket.socket, db: str | None, config: Pa
         raise ConfigError("--workers is not available on Windows. Run a server on each of several ports.")
     _start_logs(config, db)
     session_key = new_session_key()
-    supervise(count, listener, db, config, session_key, _announced(listener, db, session_key))
+    supervise(count, listener, db, config, session_key, _announced(listener, db, config, session_key))
 
 
 def serve(
