@@ -143,6 +143,23 @@ def test_what_is_kept_for_undo_goes_too(way, start_server):
         assert [each["id"] for each in memories.listed()] == [middle, kept]
 
 
+@pytest.mark.parametrize("words", ["zinnias", "key"])
+def test_a_search_for_what_to_forget_finds_what_was_merged_away(words, server):
+    memories = Memories(server, "Keeps a key", f"Keeps a key under the zinnias of {words}land")
+    memories.merge(*memories.ids).raise_for_status()
+    done = server.run("forget", memories.agent, words, "--yes")
+    assert done.returncode == 0 and f"Erased {memories.ids[1]}" in done.stdout, done.stderr
+    assert f"{words}land" not in str(all_rows(server.db))
+
+
+def test_what_is_kept_for_undo_goes_with_a_purged_agent(server):
+    memories = Memories(server, "Keeps a key", "Keeps a key under the begonias")
+    memories.merge(*memories.ids).raise_for_status()
+    server.http.delete(f"/v1/agents/{memories.agent}", params={"purge": True}).raise_for_status()
+    rows = all_rows(server.db)
+    assert "begonias" not in str(rows) and memories.archive not in str(rows["merges"])
+
+
 def test_a_merge_can_be_undone_after_a_move_to_postgres(start_server, tmp_path):
     memories = Memories(server := start_server(db=tmp_path / "store.db"), "Likes tea", "Likes oolong")
     before = memories.listed()

@@ -11,7 +11,7 @@ from scrubjay.domain.search import Query
 from scrubjay.memory.derived import key_words, sentences
 from scrubjay.memory.search.engine import Search
 from scrubjay.memory.search.terms import stem, words
-from scrubjay.store import archives, forgetting
+from scrubjay.store import archives, forgetting, merges
 from scrubjay.store.agents import AGENTS
 from scrubjay.store.erasing import Reach
 from scrubjay.store.sql import Store
@@ -47,8 +47,9 @@ async def find_matches(search: Search, store: Store, agent_id: str, query: str, 
     said = [message for message, _ in await search.messages(store, agent_id, asked)]
     said += await Reach(store, [agent_id]).summaries_since(agent)
     kept = await search.memories(store, [archive.id] if archive else [], asked)
+    hidden = await merges.hidden_in(store, archive.id) if archive else []  # no index has them
     found = [Match(each.id, each.role, each.created_at, spoken_text(each)) for each in said]
-    found += [Match(each.id, "passage", each.created_at, each.text) for each, _ in kept]
+    found += [Match(each.id, "passage", each.created_at, each.text) for each in (*(hit for hit, _ in kept), *hidden)]
     found = sorted((match for match in found if _has(wanted, match.text)), key=lambda match: match.created_at)
     for block_id in sorted(await forgetting.block_ids(store, [agent_id])):
         versions = await forgetting.versions_of(store, block_id)

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, assert_never
@@ -10,7 +11,7 @@ from msgspec.structs import replace
 
 from scrubjay.domain.archives import Passage
 from scrubjay.domain.blocks import Block, BlockVersion
-from scrubjay.domain.errors import Conflict, Invalid
+from scrubjay.domain.errors import Conflict, Invalid, NotFound
 from scrubjay.domain.messages import Decision, Image, Message, Part, Reasoning, Text, ToolCall, ToolResult, spoken_by
 from scrubjay.domain.records import micros, now
 from scrubjay.domain.redaction import FORGOTTEN
@@ -115,7 +116,8 @@ async def _check_erasable(sql: Sql, record: Original) -> bool:
 async def _erase(tx: Tx, record: Original) -> None:
     if isinstance(record, Passage):
         await erasing.unindex(tx, "passages", record.id)
-        await PASSAGES.delete(tx, record.id)
+        with suppress(NotFound):  # it went with the passage that it was merged into
+            await PASSAGES.delete(tx, record.id)
     elif isinstance(record, Message):
         running = await _check_erasable(tx, record)
         await erasing.unindex(tx, "messages", record.id)

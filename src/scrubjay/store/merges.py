@@ -31,6 +31,10 @@ async def reveal(tx: Tx, id: str) -> int | None:
     return seq
 
 
+async def hidden_in(sql: Sql, archive_id: str) -> list[Passage]:
+    return await PASSAGES.select(sql, "merged_into IN (SELECT passage_id FROM merges WHERE archive_id = ?)", archive_id)
+
+
 async def newest(sql: Sql, passage_id: str) -> Merge | None:
     return await MERGES.first(sql, "passage_id = ?", passage_id, order="seq DESC")
 
