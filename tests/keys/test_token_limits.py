@@ -166,6 +166,13 @@ def test_a_server_tool_needs_the_approve_right(key, agent, page):
     assert decided(chat, agent) == [{"type": "token", "id": None}]
 
 
+def test_who_decided_survives_an_export(key, sdk, agent):
+    answer(key, agent, waiting_call(send(key, agent, 'CALL refund {"order": 5}')), approve=False)
+    exported = key.get(f"/v1/agents/{agent}/export").content
+    (copy,) = sdk.agents.import_file(file=("agent.af", exported)).agent_ids
+    assert decided(key, copy) == [{"type": "key", "id": key.name}]
+
+
 def decided(http, agent):
     listed = http.get(f"/v1/agents/{agent}/messages?include_return_message_types=approval_response_message")
     return [message["decided_by"] for message in listed.json()]

@@ -9,7 +9,19 @@ from msgspec import UNSET, UnsetType
 from msgspec.structs import replace
 
 from scrubjay.domain.errors import Invalid, Malformed
-from scrubjay.domain.messages import Decision, Image, Message, Origin, Part, Reasoning, Role, Text, ToolCall, ToolResult
+from scrubjay.domain.messages import (
+    Decider,
+    Decision,
+    Image,
+    Message,
+    Origin,
+    Part,
+    Reasoning,
+    Role,
+    Text,
+    ToolCall,
+    ToolResult,
+)
 from scrubjay.domain.records import Json, Value, now
 from scrubjay.domain.text import parse_json, to_json
 from scrubjay.transfer.document import shaped, without_nulls
@@ -59,6 +71,8 @@ class _Exact(Value, frozen=True):
     parts: tuple[Part, ...] | UnsetType = UNSET
     origin: Origin | UnsetType | None = UNSET
     awaiting: tuple[str, ...] | UnsetType = UNSET
+    client_calls: tuple[str, ...] | UnsetType = UNSET
+    decided_by: Decider | UnsetType | None = UNSET
     details: Json | UnsetType | None = UNSET
     name: str | UnsetType | None = UNSET
 
