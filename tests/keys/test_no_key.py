@@ -130,7 +130,8 @@ def test_a_stdio_mcp_server_is_not_the_admin(start_server, tmp_path):
 
 
 def test_tool_code_is_not_the_admin_of_its_users_other_server(server, start_server):
-    assert run_code(start_server(), f"call('{server.url}/v1/agents/')") == "401"
+    other = start_server(config=f"[sandbox.allow_private]\ndefault = ['127.0.0.1:{server.port}']")
+    assert run_code(other, f"call('{server.url}/v1/agents/')") == "401"
 
 
 @pytest.mark.skipif(not landlock_version(), reason="this system has no Landlock")
