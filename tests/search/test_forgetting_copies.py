@@ -276,6 +276,19 @@ def test_a_search_shows_matches_and_erases_those_confirmed(server, client, model
     assert_gone(server, model, agent)
 
 
+@pytest.mark.parametrize("deleted", [False, True])
+def test_a_search_finds_what_only_a_block_and_its_edits_hold(server, client, model, new_agent, deleted):
+    agent = new_agent()
+    block = agent.blocks[0].id
+    tell(client, model, agent, "Take a note.", saving(f"{SAVED}\nLikes tea."))
+    if deleted:
+        client.blocks.delete(block)
+    done = json.loads(server.run("forget", agent.id, "Zugzwang", "--yes", "--json").stdout)
+    assert [each["kind"] for each in done["matches"]] == ["tool", "tool", *["block"] * (not deleted)]
+    assert deleted or client.blocks.retrieve(block).value == "Name: Ada.\n[forgotten]\nLikes tea."
+    assert_gone(server, model, client.agents.retrieve(agent.id, include=["agent.blocks"]))
+
+
 def test_bad_requests_erase_nothing(client, http, model, new_agent):
     agent = new_agent()
     id = tell(client, model, agent, "Good morning.")

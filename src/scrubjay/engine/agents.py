@@ -74,7 +74,8 @@ async def update_agent(
     """Stores a changed agent, which the caller read with `AGENTS.lock`. Given ids replace all that it holds."""
     if block_ids is not None:
         for block in await block_store.of_agent(tx, agent.id):
-            await block_store.detach(tx, agent.id, block.id)
+            if block.id not in block_ids:
+                await block_store.detach(tx, agent.id, block.id)
         await _attach_blocks(tx, agent.id, block_ids)
     if tool_ids is not None:
         held = {tool.id for tool in await tool_store.of_agent(tx, agent.id)}

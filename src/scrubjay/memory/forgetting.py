@@ -20,7 +20,7 @@ from scrubjay.domain.schedules import Schedule
 from scrubjay.domain.text import to_json
 from scrubjay.memory.copies import Copies, Original
 from scrubjay.memory.derived import key_words, source_of
-from scrubjay.memory.forget_search import matching_sentences
+from scrubjay.memory.forget_search import has_every_word, matching_sentences, tool_text
 from scrubjay.store import archives, blocks, erasing, forgetting, groups, removals
 from scrubjay.store.archives import PASSAGES
 from scrubjay.store.blocks import BLOCKS, VERSIONS
@@ -327,6 +327,10 @@ async def forget(store: Store, id: str) -> Forgotten:
     return await _forget(store, await _find(store, id), "")
 
 
+def _is_tool_use(record: Original) -> bool:
+    return isinstance(record, Message) and bool(tool_text(record))
+
+
 async def forget_matches(store: Store, ids: Sequence[str], query: str) -> list[Forgotten]:
     """Of a block, the sentences that match the query. If any id is refused, nothing is erased."""
     records = [
@@ -337,7 +341,12 @@ async def forget_matches(store: Store, ids: Sequence[str], query: str) -> list[F
     for record in records:
         await _check_erasable(store, record)
     done: list[Forgotten] = []
-    for record in records:
+    for record in sorted(records, key=_is_tool_use):
+        if _is_tool_use(record) and key_words(query):
+            # It may have matched only by a copy of another match. Then the rest of it stays.
+            record = await MESSAGES.get(store, record.id)
+            if not has_every_word(query, tool_text(record)):
+                continue
         if not any(record.id in each.erased_passage_ids for each in done):
             done.append(await _forget(store, record, query))
     return done

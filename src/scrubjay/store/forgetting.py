@@ -9,7 +9,7 @@ from scrubjay.domain.messages import Message
 from scrubjay.store.blocks import VERSIONS
 from scrubjay.store.conversations import CONVERSATIONS
 from scrubjay.store.messages import MESSAGES
-from scrubjay.store.sql import IN_PROJECT, Sql, Store, Tx, marks, value
+from scrubjay.store.sql import IN_PROJECT, Sql, Store, Tx, containing, marks, value
 
 _BATCH = 500
 
@@ -29,6 +29,16 @@ async def block_ids(store: Store, agent_ids: Sequence[str]) -> set[str]:
 async def versions_of(store: Store, block_id: str) -> list[BlockVersion]:
     query = f"SELECT data FROM block_versions WHERE block_id = ? AND {IN_PROJECT} ORDER BY version"
     return [VERSIONS.load(store, row) for row in await store.slow_rows(query, block_id, store.project)]
+
+
+async def tool_messages(store: Store, agent_id: str, text: str) -> list[Message]:
+    """The agent's messages with calls or results that have the text, in any letter case. No index covers those."""
+    rows = await store.slow_rows(
+        "SELECT data FROM messages WHERE agent_id = ? AND (role = 'tool' OR data LIKE '%\"call\"%')"
+        f" AND lower(data) LIKE lower(?) ESCAPE '\\' AND {IN_PROJECT} ORDER BY seq",
+        *(agent_id, containing(text), store.project),
+    )
+    return [MESSAGES.load(store, row) for row in rows]
 
 
 async def newest_seq(sql: Sql) -> int:
