@@ -12,6 +12,7 @@ from scrubjay.context.run_context import RunContext
 from scrubjay.context.settings import declared_workspaces
 from scrubjay.domain.errors import ConfigError
 from scrubjay.domain.home import close_to_others, home_folder, is_file_address, store_address
+from scrubjay.domain.masking import Named
 from scrubjay.domain.messages import Message, new_message
 from scrubjay.domain.records import DEFAULT_PROJECT
 from scrubjay.domain.runs import ContextRequest, Delivery
@@ -62,14 +63,14 @@ class Runtime:
         home: Path,
         tool_settings: ToolSettings,
         environ: Mapping[str, str],
-        address: str,
+        secrets: Sequence[Named],
     ) -> None:
         self.db, self.config, self.home = db, config, home
         self.store = Store(db, DEFAULT_PROJECT)
         self.settings = config.section("server", ServerSettings, ServerSettings())
         self.models = Models(config.section("providers", dict[str, Provider], {}), home, environ)
         self.toolbox = Toolbox(home, tool_settings)
-        self.contexts = ContextBuilder(config, self.models, self.toolbox, home, environ, address)
+        self.contexts = ContextBuilder(config, self.models, self.toolbox, home, environ, secrets)
         self.navigator = Navigator(self.contexts)
         self.engine = Engine(self.store, Parts(self.models, self.contexts, self.navigator, self.settings))
         self.toolbox.register(*Teams(self.engine).tools())
@@ -141,6 +142,15 @@ class Runtime:
         return await (await self.engine.submit(ctx, messages, delivery=delivery)).result()
 
 
+def make_home(environ: Mapping[str, str]) -> Path:
+    home = home_folder(environ)
+    try:
+        home.mkdir(mode=0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        raise ConfigError(f"The home folder {home} can't be made: {error.strerror}. Set SCRUBJAY_HOME.") from error
+    return home
+
+
 @asynccontextmanager
 async def open_runtime(
     db: str | os.PathLike[str] | None = None,
@@ -148,15 +158,15 @@ async def open_runtime(
     *,
     loopback: bool = True,
     api_url: str | None = None,
+    admin_keys: Sequence[str] = (),
     begin: bool = True,
     environ: Mapping[str, str] = os.environ,
 ) -> AsyncIterator[Runtime]:
-    """`loopback` says that only this machine can reach the runtime, and `api_url` where its API listens."""
-    home = home_folder(environ)
-    try:
-        home.mkdir(mode=0o700, parents=True, exist_ok=True)
-    except OSError as error:
-        raise ConfigError(f"The home folder {home} can't be made: {error.strerror}. Set SCRUBJAY_HOME.") from error
+    """`loopback` says that only this machine can reach the runtime, and `api_url` where its API listens.
+
+    `admin_keys` are masked in what tools return.
+    """
+    home = make_home(environ)
     loaded = load_config(Path(config) if config else None, home)
     address = store_address(environ, db)
     tool_settings = _tool_settings(loaded, address, loopback, api_url, environ)
@@ -165,7 +175,8 @@ async def open_runtime(
         database = await open_database(address, secret_keys(environ))
         cleanup.push_async_callback(database.close)
         await check_secret_key(database)
-        runtime = Runtime(database, loaded, home, tool_settings, environ, address)
+        secrets = [("database", address), *(("key", key) for key in admin_keys)]
+        runtime = Runtime(database, loaded, home, tool_settings, environ, secrets)
         await runtime.prepare(cleanup)
         if begin:
             await runtime.begin()

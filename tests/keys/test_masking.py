@@ -2,12 +2,15 @@
 
 import json
 import sys
+import threading
 import uuid
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
+from urllib.parse import quote
 
 import pytest
 
-from tests.support.server import MODEL
+from tests.support.server import MODEL, Server
 from tests.support.terminal import call
 
 MARK = "Zq7Xw9Kv"  # in every secret here, and unchanged by any escaping
@@ -49,8 +52,6 @@ OWN = {
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory, model_server):
-    from tests.support.server import Server
-
     home = tmp_path_factory.mktemp("home")
     (home / "hooks.py").write_text(HOOKS)
     with Server(home, model_server.url, config=CONFIG, env=OWN) as server:
@@ -141,3 +142,45 @@ def test_an_mcp_servers_credentials(client, http, agent, result_of, tmp_path):
     assert result_of(call("whoami"))["tool_return"] == f"[secret] in {tmp_path}"
     direct = http.post(f"/v1/mcp-servers/{made.id}/tools/{tool.id}/run", json={})
     assert direct.json()["func_return"] == f"[secret] in {tmp_path}"
+
+
+def test_the_keys_that_a_server_makes_for_itself(start_server, tmp_path):
+    server = start_server(db=tmp_path / "s.db", env={"SCRUBJAY_SECRET_KEY": None})
+    source = '''
+def show(text: str):
+    """Shows a text, and its token."""
+    import os
+    return f"{text} {os.environ['LETTA_API_KEY']}"
+'''
+    tool = server.client.tools.create(source_code=source)
+    agent = server.client.agents.create(model=MODEL, tool_ids=[tool.id], secrets={"A": "b"})
+    keys = [path.read_text().strip() for path in (server.home / "admin.key", tmp_path / "s.db.key")]
+    keys.append(json.loads((server.home / "server.json").read_text())["key"])
+    shown = server.client.agents.tools.run("show", agent_id=agent.id, args={"text": " ".join(keys)})
+    assert shown.func_return.split() == ["[secret]"] * 4
+
+
+def test_a_providers_error_and_a_json_log(start_server):
+    class Refusing(BaseHTTPRequestHandler):
+        def do_POST(self):
+            self.rfile.read(int(self.headers["content-length"]))
+            body = json.dumps(
+                {"error": {"message": f"bad {quote(self.headers['authorization'])} or 3-{MARK}"}}
+            ).encode()
+            self.send_response(401)
+            self.send_header("content-length", str(len(body)))
+            self.end_headers()
+            self.wfile.write(body)
+
+    with HTTPServer(("127.0.0.1", 0), Refusing) as provider:
+        threading.Thread(target=provider.serve_forever, daemon=True).start()
+        url = f"http://127.0.0.1:{provider.server_port}"
+        config = f"[providers.lab]\nbase_url = '{url}'\nmodels = ['m']\napi_key_env = 'LAB'"
+        env = {"LAB": f"a+{MARK}=", "EXA_API_KEY": f"3-{MARK}", "SCRUBJAY_LOG_FORMAT": "json"}
+        server = start_server(config=config, env=env)
+        reply = server.http.post(
+            f"/v1/agents/{server.client.agents.create(model='lab/m').id}/messages", json={"input": "Hi"}
+        )
+        provider.shutdown()
+    for text in (reply.text, server.log):
+        assert "bad Bearer%20[key] or [secret]" in text and MARK not in text

@@ -28,7 +28,7 @@ from scrubjay.context.known_secrets import known_secrets
 from scrubjay.domain.errors import ConfigError
 from scrubjay.domain.home import home_folder, store_address
 from scrubjay.engine.retention import keep_dropping
-from scrubjay.runtime import Runtime, open_runtime
+from scrubjay.runtime import Runtime, make_home, open_runtime
 from scrubjay.store.opening import is_postgres
 from scrubjay.tools.sandbox.guest.mark import mark_process
 
@@ -130,14 +130,15 @@ def _start_logs(config: Path | None, db: str | None) -> TelemetrySettings:
 
 async def _serve(listener: socket.socket, db: str | None, config: Path | None, worker: Worker | None) -> None:
     telemetry = _start_logs(config, db)
+    key, pid = _admin_key(), worker.parent_pid if worker else os.getpid()
+    keys = LocalKeys(
+        worker.session_key if worker else new_session_key(), None if key else lasting_key(make_home(os.environ))
+    )
+    loopback, own_keys = is_loopback(listener.getsockname()[0]), (keys.session, keys.lasting or "")
     async with (
-        open_runtime(db, config, loopback=is_loopback(listener.getsockname()[0]), api_url=_url(listener)) as runtime,
+        open_runtime(db, config, loopback=loopback, api_url=_url(listener), admin_keys=own_keys) as runtime,
         observing(runtime, telemetry, worker.shared if worker else None) as observer,
     ):
-        key, pid = _admin_key(), worker.parent_pid if worker else os.getpid()
-        keys = LocalKeys(
-            worker.session_key if worker else new_session_key(), None if key else lasting_key(runtime.home)
-        )
         server = _Server(runtime, create_app(runtime, key, observer, pid, keys))
         if warning := runtime.toolbox.sandbox.warning:
             log.warning("%s", warning)

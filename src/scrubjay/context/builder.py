@@ -43,17 +43,17 @@ class ContextBuilder:
         toolbox: Toolbox,
         home: Path,
         environ: Mapping[str, str] = os.environ,
-        address: str = "",
+        secrets: Iterable[Named] = (),
     ) -> None:
         """Raises ConfigError if a section on agents, models, skills, tools or hooks is wrong.
 
-        `address` is the store's, whose password is masked.
+        `secrets` are those of the server that neither the config nor `environ` holds.
         """
         self.config, self._home = config, Path(os.path.abspath(home))
         self.settings = settings = Settings(config)
         self.hooks, self.defaults, self.default_agent = settings.hooks, settings.defaults, settings.default_agent
         self.disk = Disk(config, settings.skills, self._home, environ)
-        self._mask = known_secrets(config, environ, ("database", address))
+        self._mask = known_secrets(config, environ, *secrets)
         self._models = ModelChooser(settings, models)
         self._named_workspaces = toolbox.sandbox.named_workspaces
         # A workspace is private only to other agents, and one inside another is the outer one's to read.
