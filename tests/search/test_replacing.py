@@ -19,7 +19,7 @@ class Shelf:
         self.client, self.name = server.client, name
         self.folder = self.client.folders.create(name=folder).id
         self.agent = self.client.agents.create(model=MODEL, folder_ids=[self.folder]).id
-        self.old = self.settled(self.replace(b"The heron nests in May."))
+        self.old = self.settled(self.replace(b"The heron nests in May.\n" * 1500))
 
     def replace(self, content):
         return self.client.folders.files.upload(self.folder, file=(self.name, content), duplicate_handling="replace")
@@ -62,12 +62,13 @@ def test_the_last_of_several_replacements_stays(server, model):
     assert "egret" in prompt and not any(bird in prompt for bird in ("heron", "crane", "stork"))
 
 
-def test_the_old_file_outlives_a_crash_while_the_new_one_is_indexed(start_server, model):
+@pytest.mark.parametrize("point", ["file_partly_indexed", "file_partly_replaced"])
+def test_the_old_file_outlives_a_crash_before_the_new_one_is_in_place(start_server, model, point):
     server = start_server()
     all_rows(server.db)  # skips a store in memory
     shelf = Shelf(server, "a.txt", "crash")
     server.stop()
-    (server.home / "crash-at").write_text("file_partly_indexed 1")
+    (server.home / "crash-at").write_text(f"{point} 1")
     server.start([CRASHING])
     new = shelf.replace(b"The egret nests in June.\n" * 3000)
     assert server.process.wait(60) == -signal.SIGKILL

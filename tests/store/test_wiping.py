@@ -40,13 +40,13 @@ def numbers_in(path):
 
 async def churn(store, seed):
     """Moves rows between pages, and removes most without a wipe. Returns the numbers that are left."""
-    chance, live = random.Random(seed), list(range(3000))
-    await store.write(lambda tx: BLOCKS.insert_many(tx, [block(n, chance.randint(1, 60)) for n in live]))
+    chance, live = random.Random(seed), list(range(6000))
+    await store.write(lambda tx: BLOCKS.insert_many(tx, [block(n, chance.randint(1, 30)) for n in live]))
 
     async def work(tx):
         for number in chance.sample(live, 100):
-            await BLOCKS.update(tx, block(number, chance.randint(1, 120)))
-        for _ in range(50):
+            await BLOCKS.update(tx, block(number, chance.randint(1, 60)))
+        for _ in range(100):
             await tx.rows("DELETE FROM blocks WHERE id = ?", f"block-{live.pop(chance.randrange(len(live)))}")
 
     for _ in range(50):

@@ -14,7 +14,8 @@ ROLES = {"system_message": "system", "user_message": "user", "tool_return_messag
 
 
 @pytest.mark.parametrize("name", [*NAMES.split(), "outreach_workflow_agent"])
-def test_a_sample_matches_what_is_expected_and_takes_a_turn(client, model, name):
+def test_a_sample_matches_what_is_expected_and_takes_a_turn(start_server, name):
+    client = start_server().client  # some samples have different tools of one name
     expected = json.loads(shared_path("samples/af/expected.json").read_text())[f"{name}.af"]
     raw = shared_path(f"samples/af/{name}.af").read_bytes()
     ids = client.agents.import_file(file=raw, append_copy_suffix=False).agent_ids

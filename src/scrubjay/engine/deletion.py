@@ -22,16 +22,20 @@ from scrubjay.store.sql import Store, Tx
 
 
 async def delete_conversation(engine: Engine, store: Store, conversation_id: str) -> None:
-    async def work(tx: Tx) -> bool:
+    async def stop(tx: Tx) -> None:
         await engine.cancel_all(tx, conversation_id)
         await deletion.drop_outcomes(tx, conversation_id)
+
+    async def work(tx: Tx) -> bool:
+        await engine.cancel_all(tx, conversation_id)
         if await conversation_store.shed(tx, conversation_id):
             return False
+        await deletion.drop_outcomes(tx, conversation_id)  # of a turn that began meanwhile
         await conversations.delete_conversation(tx, conversation_id)
         return True
 
     isolated = (await conversation_store.CONVERSATIONS.get(store, conversation_id)).isolated_block_ids
-    await store.write(lambda tx: engine.cancel_all(tx, conversation_id))
+    await store.write(stop)
     await _delete_children(engine, store, "conversation_id", conversation_id)
     async with traces.without_blocks(store, isolated):
         while not await store.write(work):

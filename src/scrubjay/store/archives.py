@@ -8,7 +8,7 @@ from scrubjay.store.paging import Page, Where, json_field
 from scrubjay.store.sql import Sql, Tx, marks, value
 from scrubjay.store.table import Table
 
-_SHED = 500
+_SHED = 25  # passages in one commit: wiping one from the full-text index takes milliseconds
 UNMERGED = "merged_into IS NULL"  # the others are kept only so that their merge can be undone
 
 ARCHIVES = Table("archives", Archive, "Archive", {"name": lambda a: a.name})

@@ -14,7 +14,7 @@ from scrubjay.store.table import Table
 ArchiveStatus = Literal["unarchived", "archived", "all"]
 
 LISTED = "(m.origin IS NULL OR m.origin NOT IN ('note', 'heartbeat', 'repeat'))"  # those are for the model alone
-SHED_ROWS = 1000  # what one commit deletes of a long history, so that other writers never wait for long
+SHED_ROWS = 100  # what one commit deletes of a long history, so that other writers never wait for long
 
 CONVERSATIONS = Table(
     "conversations",

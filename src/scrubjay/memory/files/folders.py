@@ -121,6 +121,12 @@ async def add_file(tx: Tx, file: File, content: bytes | str, duplicates: Duplica
     return file
 
 
+async def shed_replaced(tx: Tx, file: File) -> bool:
+    """Deletes some chunks of the file whose place this one is about to take. Whether more may be left."""
+    twin = await file_store.named(tx, file.folder_id, file.name)
+    return twin is not None and twin.created_at <= file.created_at and await shed_passages(tx, "file_id = ?", twin.id)
+
+
 async def settle_replacement(tx: Tx, file: File) -> File:
     """Deletes the older file of its name if this one is ready. Otherwise that stays, and this one gets a free name."""
     await FOLDERS.lock(tx, file.folder_id)

@@ -5,7 +5,7 @@ import logging
 from collections.abc import Awaitable, Callable, Sequence
 from datetime import datetime, timedelta
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
@@ -17,7 +17,7 @@ from scrubjay.domain.files import File, ViewLimits, chunks, split_lines
 from scrubjay.domain.records import new_id, now
 from scrubjay.domain.search import Document
 from scrubjay.memory.files.child import run_child
-from scrubjay.memory.files.folders import open_at_top, settle_replacement
+from scrubjay.memory.files.folders import open_at_top, settle_replacement, shed_replaced
 from scrubjay.memory.search.indexing import index
 from scrubjay.memory.search.meaning import Meaning
 from scrubjay.store import files as file_store
@@ -28,6 +28,8 @@ from scrubjay.store.files import FILES, FOLDERS
 from scrubjay.store.sql import Store, Tx
 
 log = logging.getLogger(__name__)
+
+T = TypeVar("T")
 
 _READ_SECONDS = 120
 _LEASE = timedelta(seconds=_READ_SECONDS + 30)
@@ -44,10 +46,14 @@ class Upload:
     async def process(self, pause: Callable[[], Awaitable[None]]) -> None:
         try:
             await self._step(partial(self._change, status="parsing"))
-            pieces = await self._read()
+            file = await FILES.get(self._store, self._id)
+            pieces = await self._read(file)
             for start in range(await file_store.chunks_stored(self._store, self._id), len(pieces), _BATCH):
                 await self._step(partial(self._index, pieces=pieces[start : start + _BATCH]))
                 crash_point("file_partly_indexed")
+                await pause()
+            while file.replacing and await self._step(partial(shed_replaced, file=file)):
+                crash_point("file_partly_replaced")
                 await pause()
             await self._step(partial(self._finish, status="completed", chunks=len(pieces)))
         except Invalid as error:
@@ -58,20 +64,20 @@ class Upload:
             log.exception("The file %s could not be indexed", self._id)
             await self._step(partial(self._finish, status="error", error="The server failed to index it. See its log."))
 
-    async def _step(self, work: Callable[[Tx], Awaitable[None]]) -> None:
+    async def _step(self, work: Callable[[Tx], Awaitable[T]]) -> T:
         """Raises NotFound if the file was deleted, or is another node's now."""
         until = now() + _LEASE
 
-        async def leased(tx: Tx) -> None:
+        async def leased(tx: Tx) -> T:
             if not await file_store.lease(tx, self._id, self._held_until, until):
                 raise NotFound(self._id)
-            await work(tx)
+            return await work(tx)
 
-        await self._store.write(leased)
+        result = await self._store.write(leased)
         self._held_until = until
+        return result
 
-    async def _read(self) -> list[tuple[int, str]]:
-        file = await FILES.get(self._store, self._id)
+    async def _read(self, file: File) -> list[tuple[int, str]]:
         if (raw := await file_store.raw_of(self._store, self._id)) is None:
             text = await file_store.text_of(self._store, self._id) or ""
         else:
