@@ -78,6 +78,13 @@ def test_it_leaves_every_holder_and_a_description_counts(client, model, new_agen
     assert not any("zugzwang" in str(turn(client, model, agent)) for agent in agents)
 
 
+def test_the_memory_command_counts(server, client, model, new_agent):
+    agent = new_agent()
+    assert "zugzwang" in str(turn(client, model, agent, saving()))
+    assert server.run("memory", "set", agent.id, "human", KEPT).returncode == 0
+    assert "zugzwang" not in str(turn(client, model, agent))
+
+
 def test_additions_and_the_agents_own_removals_keep_the_prefix(client, model, new_agent):
     agent = new_agent(tools=["memory"])
     block, before = agent.blocks[0].id, turn(client, model, agent, saving())
