@@ -5,10 +5,19 @@ from contextlib import asynccontextmanager
 
 import pytest
 
+from scrubjay.domain.records import now
 from scrubjay.gateway.channels.adapter import SendError
 from scrubjay.gateway.worker import stop
 from tests.support.platforms import Discord, Slack, Telegram
 from tests.support.waiting import until
+
+
+class NothingMissed:
+    async def unread(self):
+        return now(), []
+
+    async def move(self, to):
+        pass
 
 
 def connect(platform, token=None):
@@ -20,7 +29,7 @@ def connect(platform, token=None):
     if platform.kind == "discord":
         from scrubjay.gateway.channels import discord
 
-        return discord.Discord(token, platform.url)
+        return discord.Discord(token, platform.url, NothingMissed())
     from scrubjay.gateway.channels import telegram
 
     return telegram.Telegram(token, platform.url)

@@ -5,6 +5,7 @@ import itertools
 import json
 import re
 from dataclasses import dataclass
+from datetime import UTC, datetime
 
 from aiohttp import WSMsgType, web
 
@@ -223,7 +224,8 @@ class Discord(Local):
 
     def __init__(self):
         super().__init__()
-        self.socket = None
+        self.socket, self.written, self.unknown_users = None, [], set()
+        self.clock = lambda: datetime.now(UTC)
         self.app.router.add_get("/socket", self._socket)
         self.app.router.add_route("*", "/{path:.*}", self._call)
 
@@ -231,7 +233,13 @@ class Discord(Local):
         return f"7{sender}"
 
     def _message(self, author, channel, content):
-        return {"id": str(next(self.ids)), "type": 0, "channel_id": channel, "author": author, "content": content}
+        id = (int(self.clock().timestamp() * 1000) - 1_420_070_400_000 << 22) + next(self.ids)  # it tells the time
+        self.written.append({"id": str(id), "type": 0, "channel_id": channel, "author": author, "content": content})
+        return self.written[-1]
+
+    def say_unheard(self, sender, text):
+        """A direct message that reaches no socket."""
+        self._message(_discord_user(sender), self.dm(sender), text)
 
     async def say(self, sender, text, chat=None, mention=False, thread=None, roles=(), **more):
         content = f"<@{self.bot['id']}> {text}" if mention else text
@@ -284,6 +292,15 @@ class Discord(Local):
         if request.headers.get("Authorization") != f"Bot {self.token}":
             return _discord_json({"message": "401: Unauthorized", "code": 0}, 401)
         parts = request.match_info["path"].split("/")
+        if parts[-1] == "messages" and request.method == "GET":
+            later = [
+                m for m in self.written if m["channel_id"] == parts[1] and int(m["id"]) > int(request.query["after"])
+            ]
+            return _discord_json(later[: int(request.query["limit"])][::-1])
+        if parts == ["users", "@me", "channels"]:
+            if (person := str((await request.json())["recipient_id"])) in self.unknown_users:
+                return _discord_json({"message": "Invalid Recipient(s)", "code": 50033}, 400)
+            return _discord_json({"id": self.dm(person), "type": 1, "recipients": [_discord_user(person)]})
         if parts[-1] == "messages":
             return self._send(parts[1], await request.json())
         if parts[-1] == "typing":

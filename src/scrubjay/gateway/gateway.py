@@ -44,7 +44,7 @@ class Gateway:
         """Reads its sections of the config, and so may raise ConfigError."""
         self._config = config
         self.parts = parts = Parts(store, read_settings(config, environ, clock()), contexts, engine, clock)
-        self._platforms = Platforms(parts.settings)
+        self._platforms = Platforms(parts)
         self.scheduler = Scheduler(parts)
         self.outbox = Outbox(parts, self._platforms)
         self.webhooks = Webhooks(parts)

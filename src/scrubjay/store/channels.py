@@ -58,6 +58,17 @@ async def ever_held(sql: Sql) -> list[str]:
     ]
 
 
+async def heard_until(sql: Sql, channel: str) -> datetime | None:
+    query = "SELECT heard_until FROM channel_leases WHERE project = ? AND channel = ?"
+    until = await value(sql, query, sql.project, channel)
+    return None if until is None else from_micros(until)
+
+
+async def note_heard(tx: Tx, channel: str, until: datetime) -> None:
+    query = "UPDATE channel_leases SET heard_until = ?1 WHERE project = ?2 AND channel = ?3"
+    await tx.rows(f"{query} AND (heard_until IS NULL OR heard_until < ?1)", micros(until), tx.project, channel)
+
+
 async def is_new(tx: Tx, update_id: str, now: datetime) -> bool:
     """Notes the update, and says whether this is its first arrival."""
     query = "INSERT INTO seen_updates (project, id, created_at) VALUES (?, ?, ?) ON CONFLICT DO NOTHING RETURNING 1"
@@ -74,6 +85,10 @@ async def drop_seen(tx: Tx, before: datetime) -> None:
 
 async def pairing_of(sql: Sql, channel: str, sender_id: str) -> Pairing | None:
     return await PAIRINGS.first(sql, "channel = ? AND sender_id = ?", channel, sender_id)
+
+
+async def paired_senders(sql: Sql, channel: str) -> list[str]:
+    return [pairing.sender_id for pairing in await PAIRINGS.select(sql, "channel = ? AND expires_at IS NULL", channel)]
 
 
 async def drop_expired_pairings(tx: Tx, now: datetime) -> None:

@@ -24,7 +24,9 @@ from scrubjay.gateway.channels.adapter import (
     seconds,
     trouble_for,
 )
+from scrubjay.gateway.channels.bookmark import Bookmark
 
+log = logging.getLogger(__name__)
 logging.getLogger("discord").setLevel(logging.WARNING)  # at DEBUG it logs every message
 
 _FAILURES = (discord.DiscordException, aiohttp.ClientError, OSError)
@@ -64,8 +66,8 @@ class _Client(discord.Client):
 
 
 class Discord:
-    def __init__(self, token: str, base_url: str | None) -> None:
-        self._token, self._base_url = token, base_url
+    def __init__(self, token: str, base_url: str | None, bookmark: Bookmark) -> None:
+        self._token, self._base_url, self._bookmark = token, base_url, bookmark
         self._sender: _Client | None = None  # never connects to the socket, so any node can send
         self._logging_in = asyncio.Lock()
 
@@ -92,12 +94,12 @@ class Discord:
             async with await self._login() as client, asyncio.TaskGroup() as tasks:
                 if self._base_url:
                     DiscordWebSocket.DEFAULT_GATEWAY = yarl.URL((await client.http.get_bot_gateway())[1])
-                tasks.create_task(_hand_over(client, receive, connected))
+                tasks.create_task(_hand_over(client, self._bookmark, receive, connected))
                 await client.connect()
                 raise SendError("failed", "Discord closed the connection.")
-        except* (SendError, *_FAILURES) as group:
+        except* (SendError, Unavailable, *_FAILURES) as group:
             error = group.exceptions[0]
-            raise (error if isinstance(error, SendError) else _translated(error)) from None
+            raise (error if isinstance(error, SendError | Unavailable) else _translated(error)) from None
 
     async def send(self, chat_id: str, thread: str | None, text: str, key: str) -> None:
         try:
@@ -119,18 +121,35 @@ class Discord:
             await self._sender.close()
 
 
-async def _hand_over(client: _Client, receive: Receive, connected: Callable[[str], None]) -> None:
+async def _hand_over(client: _Client, bookmark: Bookmark, receive: Receive, connected: Callable[[str], None]) -> None:
     assert client.user
     while True:
         arrival = await client.arrivals.get()
-        if arrival is None:
-            connected(f"@{client.user.name}")
-        elif message := _read(arrival, client.user.id):
-            while True:  # Discord won't send it again, so wait for the store to come back
+        for each in [arrival] if arrival else await _missed(client, bookmark):
+            while message := _read(each, client.user.id):
                 with suppress(Unavailable):
                     await receive(message)
+                    if message.kind == "direct":
+                        await bookmark.move(each.created_at)
                     break
-                await asyncio.sleep(2)
+                await asyncio.sleep(2)  # Discord won't send it again, so wait for the store to come back
+        if arrival is None:
+            connected(f"@{client.user.name}")
+
+
+async def _missed(client: _Client, bookmark: Bookmark) -> list[discord.Message]:
+    """What known people wrote while nobody listened. It is in order across chats, as one bookmark serves them all."""
+    since, people = await bookmark.unread()
+    after, missed = discord.Object(discord.utils.time_snowflake(since) - 1), []
+    for person in filter(str.isdecimal, people):
+        try:
+            chat = await client.create_dm(discord.Object(person))
+            missed += [message async for message in chat.history(limit=None, after=after)]
+        except discord.HTTPException as error:
+            if trouble_for(error.status) != "refused":
+                raise
+            log.warning("Discord won't show the direct messages of %s: %s", person, error.text[:200])
+    return sorted(missed, key=lambda message: message.id)
 
 
 def _read(message: discord.Message, bot_id: int) -> Inbound | None:

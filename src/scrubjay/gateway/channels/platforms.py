@@ -4,13 +4,15 @@ import asyncio
 from importlib import import_module
 
 from scrubjay.gateway.channels.adapter import Adapter, SendError
+from scrubjay.gateway.channels.bookmark import Bookmark
 from scrubjay.gateway.channels.splitting import split
-from scrubjay.gateway.settings import Channel, Settings
+from scrubjay.gateway.parts import Parts
+from scrubjay.gateway.settings import Channel
 
 
 class Platforms:
-    def __init__(self, settings: Settings) -> None:
-        self._settings = settings
+    def __init__(self, parts: Parts) -> None:
+        self._parts, self._settings = parts, parts.settings
         self._adapters: dict[str, Adapter] = {}
 
     def _channel(self, name: str | None) -> Channel:
@@ -27,10 +29,10 @@ class Platforms:
 
     def adapter(self, name: str | None) -> Adapter:
         if name not in self._adapters:
-            self._adapters[name or ""] = self._make(self._channel(name))
+            self._adapters[name or ""] = self._make(name or "", self._channel(name))
         return self._adapters[name or ""]
 
-    def _make(self, channel: Channel) -> Adapter:
+    def _make(self, name: str, channel: Channel) -> Adapter:
         token = self._settings.secrets[channel.token_env]
         if channel.kind == "slack":
             from scrubjay.gateway.channels.slack import Slack
@@ -39,7 +41,7 @@ class Platforms:
         if channel.kind == "discord":
             from scrubjay.gateway.channels.discord import Discord
 
-            return Discord(token, channel.base_url)
+            return Discord(token, channel.base_url, Bookmark(self._parts, name))
         from scrubjay.gateway.channels.telegram import Telegram
 
         return Telegram(token, channel.base_url)
