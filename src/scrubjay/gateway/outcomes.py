@@ -25,6 +25,7 @@ log = logging.getLogger(__name__)
 
 SUMMARY_CHARS = 2000
 REPEATED_ALERT = timedelta(hours=24)
+HEARTBEAT_TRIES = 3  # the next heartbeat makes up for one that failed, so only a row of failures is news
 
 _SCHEDULED = ("cron", "heartbeat")
 
@@ -85,13 +86,31 @@ async def _problem(tx: Tx, run: Run) -> str | None:
 
 
 def _alert(run: Run, schedule: Schedule, problem: str) -> str:
-    """What a job's chat is told of the first failure in a row. An error's own text may name hosts or accounts."""
+    """What a job's chat is told when it starts failing. An error's own text may name hosts or accounts."""
     to_chat = run.delivery and run.delivery.mode == "announce"
     told_anyway = run.status == "cancelled" or (run.status == "failed" and run.answers)
-    if not to_chat or told_anyway or schedule.failures or schedule.heartbeat:
+    if not to_chat or told_anyway or not _starts_failing(schedule):
         return ""
     cause = problem if run.status == "completed" else f"The server's owner can look up {run.id}."
-    return f"The job {schedule.job.name or schedule.id} failed. {cause}"
+    return f"{_failure(schedule)} {cause}"
+
+
+def _starts_failing(schedule: Schedule) -> bool:
+    return schedule.failures + 1 == (HEARTBEAT_TRIES if schedule.heartbeat else 1)
+
+
+def _failure(schedule: Schedule) -> str:
+    if schedule.heartbeat:
+        return f"My heartbeat failed {HEARTBEAT_TRIES} times in a row."
+    return f"The job {schedule.job.name or schedule.id} failed."
+
+
+async def never_started(parts: Parts, tx: Tx, schedule: Schedule, delivery: Delivery | None) -> None:
+    """Tells a job's chat of a failure that left no run."""
+    to_chat = delivery is not None and delivery.mode == "announce" and _starts_failing(schedule)
+    if delivery and to_chat and (chat := await _chat(parts, tx, schedule.agent_id, delivery)):
+        text = f"{_failure(schedule)} It could not start. The server's owner can look up {schedule.id}."
+        await access.say(tx, chat, text, parts.clock())
 
 
 async def request_dropped(tx: Tx, run_id: str, now: datetime) -> None:
@@ -115,7 +134,7 @@ def _parcel(run: Run, kind: ParcelKind, delivery: Delivery, now: datetime) -> Pa
 
 
 def _reply(run: Run, said: list[str], schedule: Schedule | None) -> str:
-    """A person in a chat gets all that was said, and is told of a failure. Unasked, only the result is sent."""
+    """A person in a chat gets all that was said, and is told of a failure. Unasked, only the outcome is sent."""
     approved_in_vain = run.status == "failed" and run.answers and run.delivery and run.delivery.mode == "announce"
     if (run.request.entry == "channel" and run.status != "cancelled") or approved_in_vain:
         lines = [text for text in said if text != heartbeats.NO_REPLY]
@@ -126,6 +145,8 @@ def _reply(run: Run, said: list[str], schedule: Schedule | None) -> str:
         elif run.stop_reason == "max_steps":
             lines.append("I stopped at my limit of steps for one turn. Write again and I will go on.")
         return "\n\n".join(lines)
+    if run.request.entry == "webhook" and run.status == "failed" and run.delivery and run.delivery.mode == "announce":
+        return f"I could not deal with an event from a webhook. The server's owner can look up {run.id}."
     if run.status != "completed" or not said:
         return ""
     if schedule and schedule.heartbeat:

@@ -12,18 +12,28 @@ from scrubjay.context.run_context import RunContext
 from scrubjay.domain import timing
 from scrubjay.domain.conversations import default_conversation_id
 from scrubjay.domain.crash import crash_point
-from scrubjay.domain.errors import ApprovalPending, Busy, Conflict, Malformed, ScrubjayError, TooMany, Unavailable
+from scrubjay.domain.errors import (
+    ApprovalPending,
+    Busy,
+    Conflict,
+    Invalid,
+    Malformed,
+    ScrubjayError,
+    TooMany,
+    Unavailable,
+)
 from scrubjay.domain.messages import Message, new_message
 from scrubjay.domain.records import new_id
 from scrubjay.domain.runs import ContextRequest, Delivery, TurnOptions
 from scrubjay.domain.schedules import Firing, Schedule, planned
 from scrubjay.gateway import heartbeats
 from scrubjay.gateway.channels import access
-from scrubjay.gateway.outcomes import conclude
+from scrubjay.gateway.outcomes import conclude, never_started
 from scrubjay.gateway.parts import Parts
 from scrubjay.gateway.settings import Settings
 from scrubjay.gateway.worker import Worker
 from scrubjay.store import channels, runs, schedules
+from scrubjay.store.agents import AGENTS
 from scrubjay.store.schedules import SCHEDULES
 from scrubjay.store.sql import Store, Tx
 
@@ -133,6 +143,12 @@ class Scheduler:
     async def _fail(self, seen: Schedule, reason: str, tx: Tx) -> Firing | None:
         if (schedule := await self._claim(tx, seen)) is None:
             return None
+        settings, agent = self._parts.settings, await AGENTS.get(tx, schedule.agent_id)
+        if not await access.is_shut_out(tx, settings, schedule.sender):
+            own = None
+            with suppress(Invalid):  # its profile may be what is wrong
+                own = self._parts.contexts.settings.of(agent).keys.profile.delivery
+            await never_started(self._parts, tx, schedule, await _delivery(tx, settings, schedule, own))
         return await self._record(
             tx, schedule, replace(self._firing(schedule, seen.next_at), status="error", error=reason)
         )
@@ -163,7 +179,7 @@ class Scheduler:
         async with tx.savepoint():
             events = await channels.take_lines(tx, schedule.agent_id, heartbeats.EVENTS) if schedule.heartbeat else []
             messages = _messages(schedule, events, now)
-            delivery = await _delivery(tx, self._parts.settings, schedule, ctx)
+            delivery = await _delivery(tx, self._parts.settings, schedule, ctx.delivery)
             run = await self._parts.enqueue(tx, ctx.request, messages, delivery, options)
         if job.session == "isolated" or (schedule.heartbeat and ctx.request.session_key):
             await schedules.mark_passing(tx, run.conversation_id, now, self._parts.settings.run_retention)
@@ -234,11 +250,12 @@ def _request(store: Store, schedule: Schedule) -> ContextRequest:
     )
 
 
-async def _delivery(tx: Tx, settings: Settings, schedule: Schedule, ctx: RunContext) -> Delivery | None:
+async def _delivery(tx: Tx, settings: Settings, schedule: Schedule, own: Delivery | None) -> Delivery | None:
+    """`own` is the agent's."""
     if schedule.job.delivery:
         return schedule.job.delivery.delivery()
-    if ctx.delivery or schedule.public_only or schedule.messages or schedule.source == "agent":
-        return ctx.delivery
+    if own or schedule.public_only or schedule.messages or schedule.source == "agent":
+        return own
     if schedule.job.session == "isolated":
         return await access.last_route(tx, settings, schedule.agent_id)
     return await heartbeat_delivery(tx, schedule.agent_id)
