@@ -1,11 +1,11 @@
 """Decoded rows that every turn reads and few change, kept until they do change.
 
 Only SQLite has one, as its one process sees every write. Triggers name what a write touches, so no code has to
-remember to. They are temporary: nothing of them is in the file.
+remember to. They are temporary: nothing of them is in the file. Another program's edit empties the cache.
 """
 
 from collections import OrderedDict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, Literal
 
 # Of an agent, but "view" and "context" of a conversation, and "secrets" of a project.
@@ -49,12 +49,13 @@ def triggers(function: str) -> Iterator[str]:
 class Cache:
     """Holds committed data only. Between the `get` that missed and its `put`, nothing may yield to another task."""
 
-    def __init__(self, max_bytes: int = 0) -> None:
-        self._max_bytes, self._bytes = max_bytes, 0
+    def __init__(self, max_bytes: int = 0, before_get: Callable[[], None] = lambda: None) -> None:
+        self._max_bytes, self._bytes, self._before_get = max_bytes, 0, before_get
         self._entries: OrderedDict[tuple[str, str | None], tuple[Any, int]] = OrderedDict()
         self._changing: set[tuple[str, str | None]] = set()
 
     def get(self, topic: Topic, owner: str) -> Any:
+        self._before_get()
         if (entry := self._entries.get(key := (topic, owner))) is None:
             return None
         self._entries.move_to_end(key)
@@ -80,6 +81,10 @@ class Cache:
     def settle(self) -> None:
         """The transaction has ended, one way or the other."""
         self._changing.clear()
+
+    def clear(self) -> None:
+        self._entries.clear()
+        self._bytes = 0
 
     def _drop(self, key: tuple[str, str | None]) -> None:
         if entry := self._entries.pop(key, None):

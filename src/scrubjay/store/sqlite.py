@@ -30,6 +30,7 @@ T = TypeVar("T")
 
 LOCK_WAIT_SECONDS = 5.0
 QUICK_COMMIT_SECONDS = 0.002
+EDITS_NOTICED_SECONDS = 0.01
 # A short log is soon reused, and overwriting syncs faster than appending. But a checkpoint holds up every writer, so
 # when there are many it comes less often.
 _LOG_PAGES, _BUSY_LOG_PAGES = 2000, 16_000
@@ -154,6 +155,7 @@ class SqliteDatabase:
         self._wiper = wiping.Wiper(self._empty_log)
         self._commit_seconds = 0.0  # a running mean, like the next
         self._group_size = 1.0
+        self._data_version, self._looked_at = 0, 0.0
         self._committer = ThreadPoolExecutor(1, "sqlite-commit")
         self._scanner = ThreadPoolExecutor(1, "sqlite-scan")
         self._ownership = FileOwnership(path) if path else None
@@ -191,10 +193,19 @@ class SqliteDatabase:
 
     def start_cache(self) -> None:
         """Needs the tables, so it comes after the migrations."""
-        self.cache = Cache(MAX_BYTES)
+        self.cache = Cache(MAX_BYTES, self._notice_edits)
         self.writer.create_scalar_function("changed", cast(Any, self.cache.change), 2)
         self.writer.create_scalar_function("deleted", self._note_delete, 0)
         _run(self.writer, ";".join([*triggers("changed"), *wiping.triggers(self.writer, "deleted")]))
+
+    def _notice_edits(self) -> None:
+        """Empties the cache if another program has written to the file. A look costs a query, so they are spaced."""
+        if self._writing or time.monotonic() - self._looked_at < EDITS_NOTICED_SECONDS:
+            return
+        [(version,)] = _run(self.writer, "PRAGMA data_version")
+        if version != self._data_version:
+            self.cache.clear()
+        self._data_version, self._looked_at = version, time.monotonic()
 
     def _note_delete(self, *_: object) -> None:
         self._deleted = True
@@ -265,6 +276,7 @@ class SqliteDatabase:
 
     async def _commit(self, group: list[_Write]) -> None:
         await self._begin()
+        self._notice_edits()  # under load, the writer is hardly ever free for a reader to do it
         self._writing = True
         changes = self.writer.total_changes()
         for write in group:
