@@ -14,6 +14,7 @@ class Template(Record, kw_only=True, frozen=True):
     name: str
     description: str | None = None
     latest: int = 0
+    made_from: str | None = None  # the agent, whose secrets its tools may hold
 
 
 class TemplateVersion(Record, kw_only=True, frozen=True):

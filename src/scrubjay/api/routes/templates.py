@@ -48,11 +48,16 @@ async def list_templates(call: Call, page: Page) -> list[Json]:
 @router.get("/{template_name}")
 async def retrieve_template(call: Call, template_name: str) -> Json:
     """With its versions, and the agent file of the one that is named, as in `NAME:3`."""
+    from scrubjay.api.transfer.templates import shown
+
     version = await _version(call, template_name)
     saved = await templates.saved_versions(call.store, version.template_id)
     listed = [{"id": v.id, "version": str(v.version), "message": v.message, "created_at": v.created_at} for v in saved]
     template = await TEMPLATES.get(call.store, version.template_id)
-    return template_json(template, call.store.project) | {"versions": listed, "agent_file": version.document}
+    return template_json(template, call.store.project) | {
+        "versions": listed,
+        "agent_file": await shown(call, template, version),
+    }
 
 
 @router.patch("/{template_name}")

@@ -70,6 +70,7 @@ async def export_agent(
     use_legacy_format: bool = False,
 ) -> Response:
     """The agent file: settings, memory, tools, files, passages and whole histories, but no secret's value."""
+    from scrubjay.api.transfer.masking import without_secrets
     from scrubjay.api.transfer.writing import Writer
     from scrubjay.transfer.gathering import gather
 
@@ -79,7 +80,9 @@ async def export_agent(
     only = await conversation_of(call.store, conversation_id, agent_id) if conversation_id else None
     if only and only.agent_id != agent_id:
         raise Invalid(f"{conversation_id} is a conversation of another agent.")
-    document = await Writer(call, await gather(call.store, agent, only=only, past=not scrub_messages)).write()
+    bundle = await gather(call.store, agent, only=only, past=not scrub_messages)
+    agents = [member.agent for member in bundle.members]
+    document = await without_secrets(call, await Writer(call, bundle).write(), agents, bundle.mcp_servers)
     text = await asyncio.to_thread(lambda: msgspec.json.format(msgspec.json.encode(document)))
     return Response(text, media_type="application/json")
 

@@ -26,6 +26,7 @@ from scrubjay.domain.errors import Forbidden, Invalid, Malformed
 from scrubjay.domain.files import DEFAULT_CHUNK_TOKENS, File, Folder
 from scrubjay.domain.groups import Group
 from scrubjay.domain.identities import Identity
+from scrubjay.domain.masking import MASKED
 from scrubjay.domain.mcp import McpServer
 from scrubjay.domain.prompts import ModelSettings
 from scrubjay.domain.records import Json, new_id
@@ -59,6 +60,16 @@ class Choices:
 
 def _each(given: Iterable[Json], shape: type[E], noun: str) -> list[tuple[E, Json]]:
     return [(shaped(raw, shape, f"The {noun} {str(raw.get('id'))[:50]}"), raw) for raw in map(without_nulls, given)]
+
+
+def _masked_parts(bundle: Bundle) -> list[str]:
+    """Warns of what may not work, as an export took a secret out of it."""
+    texts = [
+        *((f"The tool {tool.name}", tool.source_code or "") for tool in bundle.tools),
+        *((f"The MCP server {server.name}", " ".join([server.url, *server.args])) for server in bundle.mcp_servers),
+        *((f"The system prompt of {member.agent.name}", member.agent.system or "") for member in bundle.members),
+    ]
+    return [f"{part} has {MASKED} in place of a secret's value." for part, text in texts if MASKED in text]
 
 
 class Reader:
@@ -98,6 +109,7 @@ class Reader:
         declared = {key for member in self.bundle.members for key in member.agent.secrets}
         for key in sorted(self._choices.secrets.keys() - declared):
             self.warnings.append(f"No agent in the file has a secret named {key[:100]}, so its value was not used.")
+        self.warnings += _masked_parts(self.bundle)
         if self._risks and not self._choices.trust:
             raise Invalid(
                 f"The file asks to {'; to '.join(dict.fromkeys(self._risks))}. "

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from scrubjay.api.routing import Call
 from scrubjay.api.transfer.agents import blank_secrets
 from scrubjay.api.transfer.importing import terms_for
+from scrubjay.api.transfer.masking import without_secrets
 from scrubjay.api.transfer.reading import Choices, Reader
 from scrubjay.api.transfer.writing import Writer
 from scrubjay.api.wire.agent_input import first_messages
@@ -18,6 +19,7 @@ from scrubjay.domain.records import Json, new_id
 from scrubjay.domain.templates import WORKING_COPY, Template, TemplateVersion, filled
 from scrubjay.store import identities, templates
 from scrubjay.store.agents import AGENTS
+from scrubjay.store.mcp_servers import MCP_SERVERS
 from scrubjay.store.sql import Tx
 from scrubjay.store.templates import TEMPLATES, VERSIONS, Offspring
 from scrubjay.transfer.bundle import Bundle, History
@@ -45,15 +47,21 @@ async def _store_tools(call: Call, tx: Tx, read: Reader, overwrite: bool) -> lis
 
 
 async def create(call: Call, body: TemplateCreate) -> tuple[Template, list[str]]:
-    given = body.agent_file
+    given, made_from = body.agent_file, None
     if body.type == "agent" and body.agent_id:
         gathered = await gather(call.store, await AGENTS.get(call.store, body.agent_id), past=False)
-        given = msgspec.json.decode(msgspec.json.encode(await Writer(call, gathered).write()))
+        written = msgspec.json.decode(msgspec.json.encode(await Writer(call, gathered).write()))
+        agents, made_from = [member.agent for member in gathered.members], body.agent_id
+        # Its agents share the project's tools and MCP servers, so these must stay as they are until they are shown.
+        shared = {name: written[name] for name in ("tools", "mcp_servers")}
+        given = await without_secrets(call, written, agents, gathered.mcp_servers) | shared
     elif body.type == "agent" or given is None:
         raise Malformed("A template of type `agent` needs an agent_id, and one of type `agent_file` an agent_file.")
     document = as_template(agent_file(given))
     read, id = await _read(call, document, body.trust or body.type == "agent"), new_id("template")
-    template = Template(id=id, name=body.name or id[:17], description=read.bundle.members[0].agent.description)
+    template = Template(
+        id=id, name=body.name or id[:17], description=read.bundle.members[0].agent.description, made_from=made_from
+    )
 
     async def work(tx: Tx) -> tuple[Template, list[str]]:
         await templates.insert(tx, template)
@@ -63,6 +71,12 @@ async def create(call: Call, body: TemplateCreate) -> tuple[Template, list[str]]
         return (await save_version(tx, template, None))[0], warnings
 
     return await call.store.write(work)
+
+
+async def shown(call: Call, template: Template, version: TemplateVersion) -> Json:
+    """The version's agent file, fit to be handed on."""
+    agents = await AGENTS.by_ids(call.store, filter(None, [template.made_from]))
+    return await without_secrets(call, version.document, agents.values(), await MCP_SERVERS.select(call.store))
 
 
 async def update(call: Call, template_id: str, body: TemplateUpdate) -> list[str]:

@@ -1,0 +1,55 @@
+"""Takes known secret values out of an agent file."""
+
+import asyncio
+import re
+from collections.abc import Iterable, Iterator
+from itertools import pairwise
+from typing import Any
+
+import msgspec
+
+from scrubjay.api.routing import Call
+from scrubjay.domain.agents import Agent
+from scrubjay.domain.masking import Named, SecretMask, is_secret_name, secrets_among
+from scrubjay.domain.mcp import McpServer
+from scrubjay.domain.records import Json
+from scrubjay.store import project_secrets
+
+# A secret may be a mere setting, such as a time zone or a model's name. Masking it in these would break the file.
+_STRUCTURE = re.compile(
+    r"(.+_)?(ids?|at|type|name|model|handle|embedding)|role|label|timezone|status|children|tools|required|digest"
+)
+_FREE_FORM = ("metadata", "metadata_", "args")  # whose keys are the user's own
+_SHORTEST_OPTION = 16  # `--sort-key name` holds no credential
+
+
+def _credentials(server: McpServer) -> Iterator[Named]:
+    if "{{" not in server.auth_token:
+        yield "token", server.auth_token
+    yield from secrets_among([*server.env.items(), *server.custom_headers.items(), ("", server.url)])
+    yield from secrets_among(("", argument) for argument in server.args)
+    words = [word for argument in server.args for word in argument.split("=", 1)]
+    for option, value in pairwise(words):
+        is_value = len(value) >= _SHORTEST_OPTION and not value.startswith(("-", "/", "~", ".", "@"))
+        if is_value and re.fullmatch(r"--[\w-]+|[A-Z_]+", option) and is_secret_name(option):
+            yield option, value
+
+
+def _masked(value: Any, mask: SecretMask, key: str = "", free: bool = False) -> Any:
+    if isinstance(value, str):
+        return value if not free and _STRUCTURE.fullmatch(key) else mask(value)
+    if isinstance(value, list | tuple):
+        return [_masked(item, mask, key, free) for item in value]
+    if isinstance(value, dict):
+        return {name: _masked(item, mask, name, free or name in _FREE_FORM) for name, item in value.items()}
+    return value
+
+
+async def without_secrets(call: Call, document: Json, agents: Iterable[Agent], servers: Iterable[McpServer]) -> Json:
+    """Masks the secrets of these agents and MCP servers, of the project and of the server."""
+    secrets = [*(await project_secrets.values(call.store)).items()]
+    secrets += [secret for agent in agents for secret in agent.secrets.items()]
+    secrets += [secret for server in servers for secret in _credentials(server)]
+    mask = call.runtime.contexts.mask(call.store, secrets)
+    masked: Json = await asyncio.to_thread(lambda: _masked(msgspec.to_builtins(document), mask))
+    return masked
