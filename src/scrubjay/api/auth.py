@@ -5,7 +5,7 @@ A named key or token is looked up for each request, so revoking one takes effect
 
 import hmac
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from starlette.requests import Request
 
@@ -15,7 +15,7 @@ from scrubjay.api.peers import Processes
 from scrubjay.api.routing import Route
 from scrubjay.api.token_scope import check_token
 from scrubjay.domain.errors import Forbidden, Malformed, TooMany, Unauthorized
-from scrubjay.domain.keys import KEY_PREFIX, NAME_PATTERN, TOKEN_PREFIX, AccessToken, ApiKey, digest_of
+from scrubjay.domain.keys import KEY_PREFIX, NAME_PATTERN, TOKEN_PREFIX, AccessToken, ApiKey, digest_of, seal_of
 from scrubjay.domain.messages import Decider
 from scrubjay.domain.records import DEFAULT_PROJECT, now
 from scrubjay.store import keys
@@ -43,6 +43,7 @@ class Caller:
     read_only: bool = False
     key_id: str | None = None
     token: AccessToken | None = None  # a browser's
+    admin_key: str = field(default="", repr=False)  # the key that the admin's rights rest on, if any
 
     @property
     def decider(self) -> Decider:
@@ -50,7 +51,6 @@ class Caller:
         return Decider("admin") if self.admin else Decider("token" if self.token else "key", self.name)
 
 
-ADMIN = Caller("api", admin=True)
 ANYONE = Caller("anonymous", read_only=True)
 
 
@@ -59,13 +59,11 @@ def presented_key(request: Request) -> str:
     return key.strip() if scheme.lower() in ("bearer", "password") else ""
 
 
-def _admin(request: Request) -> Caller:
-    project = request.headers.get("x-scrubjay-project")
-    if project is None:
-        return ADMIN
+def _admin(request: Request, key: str = "") -> Caller:
+    project = request.headers.get("x-scrubjay-project", DEFAULT_PROJECT)
     if not re.search(NAME_PATTERN, project):
         raise Malformed("X-Scrubjay-Project is 1 to 64 of a-z, 0-9, _ and -.")
-    return Caller(ADMIN.name, project, admin=True)
+    return Caller("api", project, admin=True, admin_key=key)
 
 
 def _check_rights(key: ApiKey, route: Route) -> None:
@@ -78,16 +76,34 @@ def _check_rights(key: ApiKey, route: Route) -> None:
         raise Forbidden("This key is read-only.")
 
 
+def check_live(key: ApiKey) -> None:
+    if key.revoked_at:
+        raise Unauthorized("This key has been revoked.")
+    if key.expires_at and key.expires_at <= now():
+        raise Unauthorized("This key has expired.")
+
+
+async def live_token(store: Store, digest: str) -> tuple[AccessToken, ApiKey | None]:
+    """The token, and the named key that made it."""
+    token, key = await keys.token_with(store, digest) or (None, None)
+    if token is None or token.expires_at <= now():
+        raise Unauthorized("This access token has expired, was deleted, or never existed.")
+    if key:
+        check_live(key)
+    return token, key
+
+
 class Gate:
     def __init__(self, key: str | None, local_keys: LocalKeys, call_tokens: CallTokens, store: Store) -> None:
         self.key, self.local_keys, self._store, self._rates = key, local_keys, store, Rates(store.db)
         self._admin_keys = [each.encode() for each in (key, local_keys.session, local_keys.lasting) if each]
+        self._token_makers = [key] if key else ["", local_keys.lasting or ""]  # "" is the owner, who needs no key
         self._call_tokens, self._processes = call_tokens, Processes()
 
     async def admit(self, request: Request, route: Route) -> Caller:
         secret = presented_key(request)
         if secret and any(hmac.compare_digest(secret.encode(), key) for key in self._admin_keys):
-            return _admin(request)
+            return _admin(request, (self.key or "") if secret == self.local_keys.session else secret)
         # Keys and tokens stay confined even when the server's own user sends them.
         if secret.startswith(TOKEN_PREFIX):
             return await self._admit_token(secret, request, route)
@@ -128,18 +144,15 @@ class Gate:
         return Caller(key.name, key.project, read_only=key.rights != "full", key_id=key.id)
 
     async def _admit_token(self, secret: str, request: Request, route: Route) -> Caller:
-        token, key = await keys.token_with(self._store, digest_of(secret)) or (None, None)
-        if token is None or token.expires_at <= now():
-            raise Unauthorized("This access token has expired, was deleted, or never existed.")
+        token, key = await live_token(self._store, digest_of(secret))
         if key:
             await self._use(key)
+        elif token.admin_seal not in [seal_of(secret, each) for each in self._token_makers]:
+            raise Unauthorized("This access token ended when the admin key changed.")
         await check_token(token, request, route, self._store.within(token.project))
         return Caller(token.id, token.project, token=token)
 
     async def _use(self, key: ApiKey) -> None:
-        if key.revoked_at:
-            raise Unauthorized("This key has been revoked.")
-        if key.expires_at and key.expires_at <= now():
-            raise Unauthorized("This key has expired.")
+        check_live(key)
         if key.rate_limit and not await self._rates.spend(key.id, key.rate_limit):
             raise TooMany(f"This key may make {key.rate_limit} requests a minute.", 60 / key.rate_limit)

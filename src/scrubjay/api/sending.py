@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from starlette.responses import Response
 
 from scrubjay.api.errors import failure_response
+from scrubjay.api.recheck import Recheck
 from scrubjay.api.routing import Call, json_response
 from scrubjay.api.sse import disconnection
 from scrubjay.api.token_sends import check_send
@@ -103,7 +104,7 @@ async def submit(
 
 async def attend(call: Call, handle: RunHandle) -> TurnResult:
     """Waits for the turn, and keeps track of whether anyone is there to receive its reply."""
-    feed = handle.feed
+    feed, recheck = handle.feed, Recheck(call)
 
     def leave(_: object) -> None:
         feed.attended -= 1
@@ -113,6 +114,7 @@ async def attend(call: Call, handle: RunHandle) -> TurnResult:
     left.add_done_callback(leave)
     try:
         result = await handle.result()
+        await recheck()
         if not left.done():
             await call.runtime.engine.mark_delivered(call.store, result.run)
         return result

@@ -2,13 +2,14 @@
 
 from collections.abc import AsyncGenerator
 
+from scrubjay.api.recheck import Recheck
+from scrubjay.api.routing import Call
 from scrubjay.api.sse import DONE, EventStream, frames
 from scrubjay.api.token_view import TokenView
 from scrubjay.api.wire.messages import View, aspect_json, piece_json
 from scrubjay.api.wire.sending import error_json, failure_of, stop_json, usage_json
 from scrubjay.domain.errors import Gone, ScrubjayError
 from scrubjay.domain.events import Event, Finished, Piece
-from scrubjay.domain.keys import AccessToken
 from scrubjay.domain.records import Json, new_id, now
 from scrubjay.domain.runs import Run, RunError
 from scrubjay.engine.feed import RunHandle
@@ -36,14 +37,13 @@ def _frames(event: Event, run_id: str, view: View) -> bytes:
     return frames(shown)
 
 
-async def _chunks(
-    handle: RunHandle, view: View, token: AccessToken | None, after: int, pings: bool
-) -> AsyncGenerator[bytes, None]:
-    run_id = handle.run.id
+async def _chunks(call: Call, handle: RunHandle, view: View, after: int, pings: bool) -> AsyncGenerator[bytes, None]:
+    run_id, token, recheck = handle.run.id, call.caller.token, Recheck(call)
     if pings:
         yield frames([_ping(run_id)])
     try:
         async for batch in handle.batches(after, PING_SECONDS):
+            await recheck()
             if batch:
                 shown = TokenView(token).events(batch) if token else batch
                 yield b"".join([_frames(event, run_id, view) for event in shown])
@@ -62,7 +62,5 @@ async def check_kept(sql: Sql, run: Run, after: int = 0) -> None:
         raise Gone(f"The stream of {run.id} has expired. Its messages are at /v1/runs/{run.id}/messages.")
 
 
-def run_stream(
-    handle: RunHandle, view: View, token: AccessToken | None, *, after: int = 0, pings: bool = True
-) -> EventStream:
-    return EventStream(_chunks(handle, view, token, after, pings))
+def run_stream(call: Call, handle: RunHandle, view: View, *, after: int = 0, pings: bool = True) -> EventStream:
+    return EventStream(_chunks(call, handle, view, after, pings))

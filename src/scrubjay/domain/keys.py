@@ -1,6 +1,7 @@
 """Named keys, which are confined to a project, and access tokens, which are confined to agents."""
 
 import hashlib
+import hmac
 import re
 import secrets
 from datetime import UTC, datetime
@@ -38,6 +39,7 @@ class AccessToken(Record, kw_only=True, frozen=True):
     project: str
     digest: str
     key_id: str | None  # the named key that made it
+    admin_seal: str = ""  # otherwise this ties it to the admin key
     origin: str  # the one web origin that may use it
     grants: tuple[Grant, ...]
     expires_at: datetime
@@ -53,6 +55,11 @@ def new_secret(prefix: str) -> str:
 def digest_of(secret: str) -> str:
     """A fast hash is enough, as a secret is 192 random bits and can't be guessed from a list."""
     return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
+
+
+def seal_of(token_secret: str, admin_key: str) -> str:
+    """An admin key may be a weak password. The store lacks the token's secret, so guesses can't be tried on this."""
+    return hmac.new(token_secret.encode(errors="replace"), admin_key.encode(), "sha256").hexdigest()
 
 
 def future(expires_at: datetime) -> datetime:

@@ -7,7 +7,17 @@ from msgspec import Meta, Struct
 
 from scrubjay.api.routing import Call, Router
 from scrubjay.domain.errors import NotFound
-from scrubjay.domain.keys import TOKEN_PREFIX, Access, AccessToken, Grant, digest_of, future, new_secret, origin_of
+from scrubjay.domain.keys import (
+    TOKEN_PREFIX,
+    Access,
+    AccessToken,
+    Grant,
+    digest_of,
+    future,
+    new_secret,
+    origin_of,
+    seal_of,
+)
 from scrubjay.domain.records import Json, new_id, now
 from scrubjay.store import keys
 from scrubjay.store.agents import AGENTS
@@ -50,6 +60,7 @@ async def create_access_token(call: Call, body: TokenCreate) -> Json:
         project=call.caller.project,
         digest=digest_of(secret),
         key_id=call.caller.key_id,
+        admin_seal="" if call.caller.key_id else seal_of(secret, call.caller.admin_key),
         origin=origin_of(body.hostname),
         grants=tuple(Grant(policy.id, policy.access) for policy in body.policy),
         expires_at=future(body.expires_at or now() + _LIFETIME),

@@ -6,6 +6,7 @@ from starlette.responses import Response
 
 from scrubjay.api.errors import error_response, failure_response, failure_type
 from scrubjay.api.lookup import conversation_of
+from scrubjay.api.recheck import Recheck
 from scrubjay.api.routing import Call, Router, json_response
 from scrubjay.api.sending import attend, submit
 from scrubjay.api.sse import DONE, EventStream, frames
@@ -77,11 +78,12 @@ class _Chunks:
         return chunks
 
 
-async def _stream(handle: RunHandle, body: CompletionBody) -> AsyncGenerator[bytes, None]:
+async def _stream(handle: RunHandle, body: CompletionBody, recheck: Recheck) -> AsyncGenerator[bytes, None]:
     chunks = _Chunks(handle.run, body)
     yield frames([chunks.delta(role="assistant", content="")])
     try:
         async for batch in handle.batches(0, PING_SECONDS):
+            await recheck()
             yield frames([chunk for event in batch for chunk in chunks.of(event)]) if batch else b": ping\n\n"
     except ScrubjayError as error:
         yield frames([_error(RunError("interrupted", str(error)))])
@@ -130,4 +132,4 @@ async def _complete(call: Call, body: CompletionBody) -> Response:
     if not body.stream:
         return await _whole(call, handle, body)
     await check_kept(call.store, handle.run)
-    return EventStream(_stream(handle, body))
+    return EventStream(_stream(handle, body, Recheck(call)))

@@ -41,7 +41,7 @@ async def _send(call: Call, agent_id: str, conversation_id: str | None, body: Se
     if not streaming:
         return await blocking_reply(call, handle, body)
     await check_kept(call.store, handle.run)
-    return run_stream(handle, body, call.caller.token, pings=body.include_pings)
+    return run_stream(call, handle, body, pings=body.include_pings)
 
 
 @router.post("/agents/{agent_id}/messages")
@@ -75,7 +75,7 @@ async def _rejoin(call: Call, run: Run, body: RejoinBody) -> Response:
     await check_kept(call.store, run, after)
     handle = call.runtime.engine.follow(call.store, run)
     return run_stream(
-        handle, view_of(run), call.caller.token, after=after, pings=body.include_pings is not False and not run.finished
+        call, handle, view_of(run), after=after, pings=body.include_pings is not False and not run.finished
     )
 
 
