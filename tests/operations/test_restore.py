@@ -222,6 +222,24 @@ async def test_a_delivery_that_never_left_is_still_sent(new_site):
         assert await telegram.heard(1) == ["late"]
 
 
+def test_an_event_that_a_heartbeat_has_taken_is_not_told_again(new_site, model):
+    site = new_site(JAY + 'heartbeat = { every = "7d" }\n')
+    event = {"message": "The parcel came.", "every": "7d", "session": "main", "wake_mode": "next-heartbeat"}
+    site.post("/schedules", name="event", **event)
+
+    def beat():
+        model.reset()
+        line = site.post("/schedules/heartbeat:jay/run")
+        wait_for(lambda: site.get(f"/schedule-runs/{line['id']}")["ended_at"])
+        return str(model.requests[-1]["messages"])
+
+    site.post("/schedules/event/run")
+    site.back_up()
+    assert "The parcel came." in beat()
+    assert "Heartbeat events dropped: 1" in site.restore()
+    assert "[Event]" not in beat()
+
+
 @on_sqlite
 @pytest.mark.parametrize("fault", ["garbage", "another store", "keys", "outbox"])
 def test_what_the_replaced_store_cannot_tell_is_said(new_site, fault, start_server):
