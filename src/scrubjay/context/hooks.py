@@ -38,6 +38,12 @@ _REPLACED: dict[HookName, tuple[str, type]] = {
 _MAY_DROP = ("message_received", "message_sending")
 
 
+def _unusable(name: HookName, result: object) -> str:
+    if result is False and name == "before_tool_call":
+        return "A before_tool_call hook blocked the call."
+    return f"The {name} hook must return None or a {_REPLACED[name][1].__name__}, not {type(result).__name__}."
+
+
 @dataclass(frozen=True, slots=True)
 class Hook:
     """A named callable that is given only the arguments it takes."""
@@ -76,8 +82,11 @@ class Hooks:
                     answer = f"{answer}\n\n{result}" if answer else result
             elif name in _REPLACED and isinstance(result, _REPLACED[name][1]):
                 answer = arguments[_REPLACED[name][0]] = result
-            elif result is not None and (answer is None or name not in _REPLACED):
-                answer = result
+            elif name not in _REPLACED:
+                answer = answer if result is None else result
+            elif result is not None and result is not True:
+                # It was meant to block or to censor, so going on without it would let through what it held back.
+                raise Invalid(_unusable(name, result))
         return answer
 
     async def consult(self, name: HookName, /, **arguments: Any) -> Any:
