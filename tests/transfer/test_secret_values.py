@@ -69,3 +69,15 @@ def test_a_template_hands_none_on_and_its_agents_tools_work(home, agent):
     (made,) = home.client.templates.agents.create("payer:latest").agent_ids
     assert home.client.agents.blocks.retrieve("human", agent_id=made).value == "Her key is [secret]."
     assert home.client.agents.messages.create(made, input="CALL pay {}").messages[1].tool_return == str(len(OWN))
+
+
+def test_a_webhooks_path_stays_on_this_server(home, agent, other, upload):
+    profile = {"delivery": {"to": "http://ada:hush@127.0.0.1:1/services/hush?sig=hush"}}
+    home.http.patch(f"/v1/agents/{agent}", json={"profile": profile}).raise_for_status()
+    exported = home.client.agents.export_file(agent)
+    assert "hush" not in exported and "http://127.0.0.1:1/[secret]" in exported
+    assert any("The profile of" in each for each in upload(other, exported.encode(), trust=True).json()["warnings"])
+    home.client.templates.create(type="agent", agent_id=agent, name="reporter")
+    assert "hush" not in home.http.get("/v1/templates/reporter").raise_for_status().text
+    (made,) = home.client.templates.agents.create("reporter:latest").agent_ids
+    assert home.http.get(f"/v1/agents/{made}").json()["profile"] == profile

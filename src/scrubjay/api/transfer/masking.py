@@ -10,7 +10,7 @@ import msgspec
 
 from scrubjay.api.routing import Call
 from scrubjay.domain.agents import Agent
-from scrubjay.domain.masking import Named, SecretMask, is_secret_name, secrets_among
+from scrubjay.domain.masking import MASKED, Named, SecretMask, is_secret_name, secrets_among
 from scrubjay.domain.mcp import McpServer
 from scrubjay.domain.records import Json
 from scrubjay.store import project_secrets
@@ -20,6 +20,7 @@ _STRUCTURE = re.compile(
     r"(.+_)?(ids?|at|type|name|model|handle|embedding)|role|label|timezone|status|children|tools|required|digest"
 )
 _FREE_FORM = ("metadata", "metadata_", "args")  # whose keys are the user's own
+_AFTER_HOST = re.compile(r"^(https?://)(?:[^/?#]*@)?([^/?#]+)(.*)", re.IGNORECASE | re.DOTALL)
 _SHORTEST_OPTION = 16  # `--sort-key name` holds no credential
 
 
@@ -35,12 +36,19 @@ def _credentials(server: McpServer) -> Iterator[Named]:
             yield option, value
 
 
+def _without_path(address: str) -> str:
+    """A webhook's path is often its password."""
+    return _AFTER_HOST.sub(lambda url: url[1] + url[2] + (f"/{MASKED}" if url[3].strip("/") else url[3]), address)
+
+
 def _masked(value: Any, mask: SecretMask, key: str = "", free: bool = False) -> Any:
     if isinstance(value, str):
         return value if not free and _STRUCTURE.fullmatch(key) else mask(value)
     if isinstance(value, list | tuple):
         return [_masked(item, mask, key, free) for item in value]
     if isinstance(value, dict):
+        if key == "delivery" and not free and isinstance(value.get("to"), str):
+            value = value | {"to": _without_path(value["to"])}
         return {name: _masked(item, mask, name, free or name in _FREE_FORM) for name, item in value.items()}
     return value
 

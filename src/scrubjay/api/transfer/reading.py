@@ -68,6 +68,7 @@ def _masked_parts(bundle: Bundle) -> list[str]:
         *((f"The tool {tool.name}", tool.source_code or "") for tool in bundle.tools),
         *((f"The MCP server {server.name}", " ".join([server.url, *server.args])) for server in bundle.mcp_servers),
         *((f"The system prompt of {member.agent.name}", member.agent.system or "") for member in bundle.members),
+        *((f"The profile of {member.agent.name}", str(member.agent.profile)) for member in bundle.members),
     ]
     return [f"{part} has {MASKED} in place of a secret's value." for part, text in texts if MASKED in text]
 

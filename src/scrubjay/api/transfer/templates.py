@@ -55,6 +55,9 @@ async def create(call: Call, body: TemplateCreate) -> tuple[Template, list[str]]
         # Its agents share the project's tools and MCP servers, so these must stay as they are until they are shown.
         shared = {name: written[name] for name in ("tools", "mcp_servers")}
         given = await without_secrets(call, written, agents, gathered.mcp_servers) | shared
+        for id, extras in written["scrubjay"]["extras"].items():  # and they report to the same webhook
+            if "profile" in extras:
+                given["scrubjay"]["extras"][id]["profile"] = extras["profile"]
     elif body.type == "agent" or given is None:
         raise Malformed("A template of type `agent` needs an agent_id, and one of type `agent_file` an agent_file.")
     document = as_template(agent_file(given))
