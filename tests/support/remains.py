@@ -1,6 +1,7 @@
 """Looks for what a delete should have removed, in a running server's rows and in the bytes of its files."""
 
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from tests.support.rows import all_rows
@@ -11,7 +12,9 @@ def marker():
 
 
 def tables_with(server, text):
-    return {name for name, rows in all_rows(server.db).items() if text in repr(rows)}
+    with ThreadPoolExecutor() as pool:  # Playwright keeps an event loop running in the test's thread
+        tables = pool.submit(all_rows, server.db).result()
+    return {name for name, rows in tables.items() if text in repr(rows)}
 
 
 def files_with(server, text):

@@ -24,7 +24,7 @@ from scrubjay.store import tools as tool_store
 from scrubjay.store.agents import AGENTS
 from scrubjay.store.sql import Tx
 
-_SHED_CONVERSATIONS = 20
+_SHED_CONVERSATIONS = 5
 
 
 async def create_agent(
