@@ -16,6 +16,7 @@ import tempfile
 import time
 from pathlib import Path
 
+from scrubjay.agents.lifecycle import create_agent
 from scrubjay.domain.agents import Agent
 from scrubjay.domain.blocks import Block
 from scrubjay.domain.conversations import default_conversation_id
@@ -23,9 +24,8 @@ from scrubjay.domain.messages import new_message
 from scrubjay.domain.records import DEFAULT_PROJECT, new_id
 from scrubjay.domain.runs import ContextRequest, Run, Step
 from scrubjay.domain.tools import Tool
-from scrubjay.engine.agents import create_agent
 from scrubjay.store import messages
-from scrubjay.store.opening import open_database
+from scrubjay.store.connect import open_database
 from scrubjay.store.runs import RUNS, STEPS
 from scrubjay.store.sql import Store
 from scrubjay.store.tools import TOOLS

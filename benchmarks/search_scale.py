@@ -22,7 +22,7 @@ from scrubjay.memory.archives import add_passages
 from scrubjay.memory.search.settings import DEFAULT_MODEL
 from scrubjay.store import search_scopes, search_vectors
 from scrubjay.store.archives import ARCHIVES
-from scrubjay.store.opening import open_database
+from scrubjay.store.connect import open_database
 from scrubjay.store.sql import Store
 
 WORDS, VOCABULARY, DIMENSIONS, BATCH, QUERIES = 30, 50_000, 384, 5000, 200

@@ -18,8 +18,8 @@ from scrubjay.domain.records import DEFAULT_PROJECT
 from scrubjay.memory.search.indexing import catch_up
 from scrubjay.store import messages
 from scrubjay.store.agents import AGENTS
+from scrubjay.store.connect import open_database
 from scrubjay.store.conversations import CONVERSATIONS
-from scrubjay.store.opening import open_database
 from scrubjay.store.sql import Store
 
 IN_CONTEXT = 40

@@ -8,17 +8,17 @@ __version__ = "0.1.0"
 # Loaded on first use: the command line imports this package too, and must start at once.
 _HOMES = {
     "Delivery": "domain.runs",
-    "Handler": "engine.handlers",
+    "Handler": "engine.handoffs.handlers",
     "NavigationState": "embedded",
     "RunContext": "context.run_context",
     "Runtime": "embedded",
     "ScrubjayError": "domain.errors",
     "StartupTarget": "domain.startup",
     "TurnEvent": "domain.turn_events",
-    "TurnResult": "engine.feed",
-    "create_navigate_back": "engine.handlers",
-    "create_navigate_to_agent": "engine.handlers",
-    "create_navigate_to_triage_agent": "engine.handlers",
+    "TurnResult": "engine.runs.feed",
+    "create_navigate_back": "engine.handoffs.handlers",
+    "create_navigate_to_agent": "engine.handoffs.handlers",
+    "create_navigate_to_triage_agent": "engine.handoffs.handlers",
     "open": "embedded",
     "resolve_startup_target": "domain.startup",
 }
@@ -34,11 +34,11 @@ if TYPE_CHECKING:
     from scrubjay.embedded import NavigationState as NavigationState
     from scrubjay.embedded import Runtime as Runtime
     from scrubjay.embedded import open as open
-    from scrubjay.engine.feed import TurnResult as TurnResult
-    from scrubjay.engine.handlers import Handler as Handler
-    from scrubjay.engine.handlers import create_navigate_back as create_navigate_back
-    from scrubjay.engine.handlers import create_navigate_to_agent as create_navigate_to_agent
-    from scrubjay.engine.handlers import create_navigate_to_triage_agent as create_navigate_to_triage_agent
+    from scrubjay.engine.handoffs.handlers import Handler as Handler
+    from scrubjay.engine.handoffs.handlers import create_navigate_back as create_navigate_back
+    from scrubjay.engine.handoffs.handlers import create_navigate_to_agent as create_navigate_to_agent
+    from scrubjay.engine.handoffs.handlers import create_navigate_to_triage_agent as create_navigate_to_triage_agent
+    from scrubjay.engine.runs.feed import TurnResult as TurnResult
 else:
 
     def __getattr__(name: str) -> object:

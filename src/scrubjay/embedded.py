@@ -10,9 +10,10 @@ from typing import Any
 
 import msgspec
 
-from scrubjay.context.decoding import BadKey, decode
-from scrubjay.context.files import workspace_path
+from scrubjay.agents.lifecycle import create_agent
+from scrubjay.config.validation import BadKey, decode
 from scrubjay.context.run_context import RunContext
+from scrubjay.context.workspace.files import workspace_path
 from scrubjay.domain.agents import Agent
 from scrubjay.domain.blocks import DEFAULT_LIMIT, Block
 from scrubjay.domain.conversations import Conversation
@@ -25,12 +26,11 @@ from scrubjay.domain.records import new_id
 from scrubjay.domain.runs import Delivery, TurnOptions
 from scrubjay.domain.text import clean
 from scrubjay.domain.turn_events import TurnEvent, turn_events
-from scrubjay.engine.agents import create_agent
-from scrubjay.engine.approvals import decision
-from scrubjay.engine.feed import TurnResult
-from scrubjay.engine.handlers import Handler
-from scrubjay.engine.inbox import conversation_for
-from scrubjay.engine.navigator import IsAvailable, Link
+from scrubjay.engine.handoffs.handlers import Handler
+from scrubjay.engine.handoffs.navigator import IsAvailable, Link
+from scrubjay.engine.runs.approvals import decision
+from scrubjay.engine.runs.feed import TurnResult
+from scrubjay.engine.runs.inbox import conversation_for
 from scrubjay.runtime import Runtime as Parts
 from scrubjay.runtime import open_runtime
 from scrubjay.store import blocks

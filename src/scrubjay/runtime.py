@@ -6,8 +6,11 @@ from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 
+from scrubjay.agents.declared import declare_agents
+from scrubjay.agents.lifecycle import note_last_run
+from scrubjay.agents.teams import Teams
+from scrubjay.config.file import Config, load_config
 from scrubjay.context.builder import ContextBuilder
-from scrubjay.context.config import Config, load_config
 from scrubjay.context.run_context import RunContext
 from scrubjay.context.settings import declared_workspaces
 from scrubjay.domain.errors import ConfigError
@@ -18,22 +21,19 @@ from scrubjay.domain.records import DEFAULT_PROJECT
 from scrubjay.domain.runs import ContextRequest, Delivery
 from scrubjay.domain.settings import ServerSettings
 from scrubjay.domain.text import clean
-from scrubjay.engine.agents import note_last_run
-from scrubjay.engine.batches import note_batch_run
-from scrubjay.engine.declared import declare_agents
 from scrubjay.engine.engine import Engine
-from scrubjay.engine.feed import TurnResult
-from scrubjay.engine.navigator import Navigator
+from scrubjay.engine.handoffs.navigator import Navigator
 from scrubjay.engine.parts import Parts
 from scrubjay.engine.remembering import wire_memory
-from scrubjay.engine.teams import Teams
+from scrubjay.engine.runs.batches import note_batch_run
+from scrubjay.engine.runs.feed import TurnResult
 from scrubjay.gateway.gateway import Gateway
 from scrubjay.memory.search.settings import SearchSettings
 from scrubjay.memory.service import Memory
 from scrubjay.models.catalog import Models
 from scrubjay.models.providers import Provider
-from scrubjay.store.endpoints import tcp_endpoints
-from scrubjay.store.opening import check_secret_key, is_postgres, open_database
+from scrubjay.store.backends.endpoints import tcp_endpoints
+from scrubjay.store.connect import check_secret_key, is_postgres, open_database
 from scrubjay.store.sql import Database, Store
 from scrubjay.store.vault import secret_keys
 from scrubjay.tools.settings import McpSettings, SandboxSettings, ToolSettings, WebSettings

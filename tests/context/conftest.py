@@ -1,15 +1,15 @@
 import pytest
 
+from scrubjay.agents.declared import declare_agents
+from scrubjay.agents.lifecycle import create_agent
+from scrubjay.config.file import load_config
 from scrubjay.context.builder import ContextBuilder
-from scrubjay.context.config import load_config
 from scrubjay.domain.agents import Agent
 from scrubjay.domain.records import DEFAULT_PROJECT, new_id
 from scrubjay.domain.runs import ContextRequest
-from scrubjay.engine.agents import create_agent
-from scrubjay.engine.declared import declare_agents
 from scrubjay.models.catalog import Models
 from scrubjay.models.providers import Provider
-from scrubjay.store.opening import open_database
+from scrubjay.store.connect import open_database
 from scrubjay.store.sql import Store
 from scrubjay.tools.ready import Invocation
 from scrubjay.tools.settings import ToolSettings

@@ -6,9 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec import Struct
 
-from scrubjay.context.config import Config, load_config
+from scrubjay.config.file import Config, load_config
+from scrubjay.config.toml_lines import key_lines
 from scrubjay.context.settings import Settings
-from scrubjay.context.toml_lines import key_lines
 from scrubjay.domain.errors import ConfigError
 
 

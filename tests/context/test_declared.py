@@ -1,6 +1,6 @@
 from msgspec.structs import replace
 
-from scrubjay.engine.agents import update_agent
+from scrubjay.agents.lifecycle import update_agent
 from scrubjay.store import blocks
 from scrubjay.store.agents import AGENTS
 

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from msgspec.structs import fields
 
-from scrubjay.context.config import SECTIONS
+from scrubjay.config.file import SECTIONS
 from scrubjay.context.hook_loader import ARGUMENTS
 from scrubjay.context.policy import GROUPS
 from scrubjay.context.profile import Profile

@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from scrubjay.context import frontmatter
 from scrubjay.context.description import describe, describe_skill
-from scrubjay.context.skill_file import find_skills
-from scrubjay.context.skills import BUNDLED, Host, judge_skills, snapshot
+from scrubjay.context.skills import frontmatter
+from scrubjay.context.skills.files import find_skills
+from scrubjay.context.skills.selection import BUNDLED, Host, judge_skills, snapshot
 from scrubjay.domain.errors import Invalid
 from tests.support.shared import shared_path
 
@@ -202,6 +202,6 @@ def test_the_bundled_skills_are_clean():
 
 
 def test_the_loader_is_light_to_import():
-    code = "import sys, scrubjay.context.skills; print(*sys.modules)"
+    code = "import sys, scrubjay.context.skills.selection; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert {"yaml", "asyncio", "scrubjay.store"}.isdisjoint(loaded)

@@ -8,13 +8,13 @@ import sys
 import pytest
 from letta_client import BadRequestError, UnprocessableEntityError
 
+from scrubjay.agents.lifecycle import create_agent
 from scrubjay.domain.agents import Agent
 from scrubjay.domain.errors import Invalid
 from scrubjay.domain.messages import new_message
 from scrubjay.domain.records import new_id
 from scrubjay.domain.runs import ContextRequest
 from scrubjay.domain.tools import Tool
-from scrubjay.engine.agents import create_agent
 from scrubjay.store.tools import TOOLS
 from tests.support.postgres import fresh_url
 from tests.support.scripted_model import Step, tool_call

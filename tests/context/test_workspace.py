@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from scrubjay.context import files
-from scrubjay.context.workspace import BootstrapFile, fit
+from scrubjay.context.workspace import files
+from scrubjay.context.workspace.bootstrap import BootstrapFile, fit
 from scrubjay.domain.errors import Forbidden, Invalid
 
 AGENT = "[agents.a]\nworkspace = 'w'\n"

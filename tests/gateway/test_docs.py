@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from msgspec.structs import fields
 
-from scrubjay.context.config import Config
+from scrubjay.config.file import Config
 from scrubjay.domain.records import now
 from scrubjay.domain.schedules import Heartbeat, Job
 from scrubjay.gateway.settings import Channel, Match, Sessions, Webhooks, read_settings

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from scrubjay.context.config import Config
+from scrubjay.config.file import Config
 from scrubjay.domain.records import now
 from scrubjay.gateway.channels.adapter import Inbound
 from scrubjay.gateway.channels.routing import agent_for, session_key

@@ -2,7 +2,7 @@
 
 import pytest
 
-from scrubjay.api.token_scope import NEEDS
+from scrubjay.api.auth.token_scope import NEEDS
 from tests.keys.walking import ID, Things, operations
 from tests.support.waiting import wait_for
 

@@ -5,10 +5,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from msgspec.structs import replace
 
+from scrubjay.agents.lifecycle import update_agent
+from scrubjay.agents.sleeptime import keep_helper
 from scrubjay.domain.messages import new_message
 from scrubjay.domain.runs import TurnOptions
-from scrubjay.engine.agents import update_agent
-from scrubjay.engine.sleeptime import keep_helper
 from scrubjay.store.groups import GROUPS, sleeptime_of
 from scrubjay.store.runs import RUNS
 from tests.support.server import MODEL

@@ -10,8 +10,8 @@ import apsw
 import pytest
 
 from scrubjay.domain.errors import Unavailable
-from scrubjay.store import copying
-from scrubjay.store.opening import open_database, open_sqlite
+from scrubjay.store import postgres_copy
+from scrubjay.store.connect import open_database, open_sqlite
 from tests.support.postgres import fresh_url, programs, shared
 from tests.support.server import MODEL, Server
 from tests.support.waiting import wait_for
@@ -151,7 +151,7 @@ async def test_a_copy_that_differs_is_undone(tmp_path):
     await source.write("default", lambda tx: tx.rows("INSERT INTO tombstones VALUES ('a', 'default', 1, 1)"))
     shared().sql("ALTER TABLE tombstones ALTER project TYPE CHAR(20)", url)  # which pads what it is given
     with pytest.raises(Unavailable, match="tombstones differs"):
-        await copying.copy_store(source, target)
+        await postgres_copy.copy_store(source, target)
     assert await target.read("SELECT * FROM tombstones", ()) == []
     await source.close()
     await target.close()

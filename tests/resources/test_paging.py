@@ -6,11 +6,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from scrubjay.agents.lifecycle import create_agent, delete_agent
 from scrubjay.domain.agents import Agent
 from scrubjay.domain.records import from_micros, new_id
-from scrubjay.engine.agents import create_agent, delete_agent
 from scrubjay.store import agents, paging
-from scrubjay.store.opening import open_database
+from scrubjay.store.connect import open_database
 from scrubjay.store.paging import Page
 from scrubjay.store.sql import Store
 

@@ -10,9 +10,9 @@ from letta_client.types.runs import UsageRetrieveResponse
 from letta_client.types.steps import MetricRetrieveResponse
 from pydantic import TypeAdapter
 
-from scrubjay.api.wire.agent_input import AgentCreate, AgentUpdate
-from scrubjay.api.wire.blocks import BlockUpdate
-from scrubjay.api.wire.conversations import ConversationCreate, ConversationFields
+from scrubjay.letta.agent_input import AgentCreate, AgentUpdate
+from scrubjay.letta.blocks import BlockUpdate
+from scrubjay.letta.conversations import ConversationCreate, ConversationFields
 from tests.support.server import MODEL
 
 HUMAN = {"label": "human", "value": "Ada."}

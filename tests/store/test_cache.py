@@ -8,6 +8,7 @@ from contextlib import suppress
 import pytest
 from msgspec.structs import replace
 
+from scrubjay.agents.lifecycle import create_agent, delete_agent
 from scrubjay.domain.agents import Agent
 from scrubjay.domain.blocks import Block
 from scrubjay.domain.conversations import MemoryView, default_conversation_id
@@ -16,11 +17,11 @@ from scrubjay.domain.files import Folder
 from scrubjay.domain.messages import new_message
 from scrubjay.domain.records import new_id
 from scrubjay.domain.tools import Tool
-from scrubjay.engine.agents import create_agent, delete_agent
-from scrubjay.store import agents, blocks, conversations, files, messages, prompts, sqlite, tools
+from scrubjay.store import agents, blocks, conversations, files, messages, prompts, tools
+from scrubjay.store.backends import sqlite
 from scrubjay.store.cache import MAX_BYTES, Cache
+from scrubjay.store.connect import open_database
 from scrubjay.store.granted_tools import held_or_named
-from scrubjay.store.opening import open_database
 from scrubjay.store.sql import Store
 
 AGENT_IDS = [new_id("agent"), new_id("agent")]

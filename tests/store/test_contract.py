@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from scrubjay.domain.errors import ConfigError, Malformed
-from scrubjay.store.opening import open_database
+from scrubjay.store.connect import open_database
 from scrubjay.store.sql import Dangling, Duplicate, Store, containing, marks, value
 from tests.support.postgres import fresh_url
 

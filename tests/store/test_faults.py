@@ -10,8 +10,8 @@ import apsw
 import pytest
 
 from scrubjay.domain.errors import ConfigError, Unavailable
-from scrubjay.store import sqlite
-from scrubjay.store.opening import open_database
+from scrubjay.store.backends import sqlite
+from scrubjay.store.connect import open_database
 from scrubjay.store.sql import Store
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from scrubjay.cli import main
 from scrubjay.domain.errors import ConfigError
-from scrubjay.store.opening import open_sqlite
+from scrubjay.store.connect import open_sqlite
 
 
 async def make_store(path):

@@ -8,7 +8,7 @@ from contextlib import suppress
 import pytest
 
 from scrubjay.domain.errors import ConfigError, Invalid, Malformed, Unavailable
-from scrubjay.store.opening import open_database
+from scrubjay.store.connect import open_database
 from scrubjay.store.sql import Duplicate, Store, Unconfirmed, value
 from tests.support.postgres import Postgres, fresh_url, shared
 

@@ -10,9 +10,9 @@ import apsw
 import pytest
 
 from scrubjay.domain.blocks import Block
-from scrubjay.store import wiping
+from scrubjay.store.backends import wiping
 from scrubjay.store.blocks import BLOCKS
-from scrubjay.store.opening import open_database
+from scrubjay.store.connect import open_database
 from scrubjay.store.sql import Store
 
 

@@ -3,7 +3,7 @@
 import os
 import re
 
-from scrubjay.cli.state import State
+from scrubjay.cli.terminal.state import State
 from tests.support.scripted_model import Step, text_of
 from tests.support.terminal import IDLE, User, call
 from tests.support.waiting import wait_for

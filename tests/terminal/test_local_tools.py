@@ -6,12 +6,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from scrubjay.cli.chat.render import split_finished
-from scrubjay.cli.local import tools as local_tools
-from scrubjay.cli.local.files import compile_glob
-from scrubjay.cli.local.permissions import Permissions
-from scrubjay.cli.local.tools import LocalTools
 from scrubjay.cli.output import printable
+from scrubjay.cli.terminal.chat.render import split_finished
+from scrubjay.cli.terminal.local import tools as local_tools
+from scrubjay.cli.terminal.local.files import compile_glob
+from scrubjay.cli.terminal.local.permissions import Permissions
+from scrubjay.cli.terminal.local.tools import LocalTools
 from scrubjay.domain.errors import Invalid
 
 

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from filelock import FileLock
 
-from scrubjay.cli import background, main
+from scrubjay.cli import local_server, main
 from tests.support.server import environment, with_test_defaults
 from tests.support.terminal import COMMAND, User
 from tests.support.waiting import wait_for
@@ -109,8 +109,8 @@ def test_a_command_that_races_serve_uses_that_server(store, tmp_path, monkeypatc
         rival, log = user.spawn("serve", "--port", "0", "--db", str(user.home / store)), user.home / "server.log"
         wait_for(gate.exists)
         monkeypatch.setattr(os, "environ", environment(user.home, GATE=str(our_gate)))
-        monkeypatch.setattr(background, "_USUAL_PORT", 0)
-        starting = pool.submit(background.start, user.home)
+        monkeypatch.setattr(local_server, "_USUAL_PORT", 0)
+        starting = pool.submit(local_server.start, user.home)
         wait_for(lambda: our_gate.exists() or (log.exists() and "is using" in log.read_text()))
         gate.unlink()
         assert starting.result().pid == rival.pid == json.loads((user.home / "server.json").read_text())["pid"]

@@ -7,7 +7,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from scrubjay.cli.state import State
+from scrubjay.cli.terminal.state import State
 from tests.support.server import MODEL
 from tests.support.terminal import User
 

@@ -8,8 +8,8 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from scrubjay.cli.client import Client
-from scrubjay.cli.download import fetch_model
 from scrubjay.cli.entry import main
+from scrubjay.cli.terminal.download import fetch_model
 from scrubjay.domain.errors import ScrubjayError
 from tests.support.terminal import IDLE, User, call
 

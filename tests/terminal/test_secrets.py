@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from scrubjay.cli.local.permissions import Permissions
+from scrubjay.cli.terminal.local.permissions import Permissions
 from tests.support.scripted_model import Step, tool_call
 from tests.support.terminal import IDLE, call
 

@@ -1,12 +1,12 @@
 import pytest
 
+from scrubjay.agents.lifecycle import create_agent
 from scrubjay.domain.agents import Agent
 from scrubjay.domain.blocks import Block
 from scrubjay.domain.records import new_id
 from scrubjay.domain.tools import Tool
-from scrubjay.engine.agents import create_agent
 from scrubjay.store import blocks
-from scrubjay.store.opening import open_database
+from scrubjay.store.connect import open_database
 from scrubjay.store.sql import Store
 from scrubjay.tools.definitions import define
 from scrubjay.tools.direct import run_directly

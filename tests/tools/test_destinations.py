@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from scrubjay.models.guard import is_public
-from scrubjay.store.endpoints import tcp_endpoints
+from scrubjay.models.public_addresses import is_public
+from scrubjay.store.backends.endpoints import tcp_endpoints
 from scrubjay.tools.sandbox.guest.destinations import Destinations
 
 OWN = {ip_address("93.184.216.1"), ip_address("192.168.1.2")}

@@ -17,7 +17,7 @@ from scrubjay.domain.errors import Forbidden
 from scrubjay.domain.mcp import McpServer, headers_for
 from scrubjay.domain.records import new_id
 from scrubjay.store import mcp_servers
-from scrubjay.store.opening import open_database
+from scrubjay.store.connect import open_database
 from scrubjay.store.sql import Store
 from scrubjay.tools.mcp.endpoint import McpFailure
 from scrubjay.tools.mcp.refresh import refresh_tools
@@ -227,7 +227,7 @@ async def test_commands_and_private_addresses_need_loopback_and_an_admin(make_be
 
 
 async def test_a_guarded_connection_dials_the_address_that_was_checked(make_bench, real_url, monkeypatch):
-    monkeypatch.setattr("scrubjay.models.guard.is_public", lambda address: True)
+    monkeypatch.setattr("scrubjay.models.public_addresses.is_public", lambda address: True)
     bench = make_bench(on_loopback=False)
     _, tools = await register(bench, url=real_url.replace("127.0.0.1", "localhost") + "/mcp")
     assert (await bench.call(tools["header"], {"name": "host"})).text.startswith("localhost:")

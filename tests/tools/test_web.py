@@ -4,7 +4,7 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestServer as LocalServer
 
-from scrubjay.models.guard import is_public
+from scrubjay.models.public_addresses import is_public
 from scrubjay.tools.settings import WebSettings
 
 PAGE = """<html><head><meta charset="latin-1"><title>Jays</title><script>x()</script></head>

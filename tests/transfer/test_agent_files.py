@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from scrubjay.domain.messages import Decision, Image, Message, Reasoning, Text, ToolCall, ToolResult
 from scrubjay.domain.text import clean, parse_json, to_json
-from scrubjay.transfer.rows import read_row, write_row
+from scrubjay.transfer.agent_file.rows import read_row, write_row
 from tests.support.scripted_model import ScriptedModel
 from tests.support.server import MODEL
 from tests.support.waiting import wait_for

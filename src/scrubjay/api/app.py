@@ -12,27 +12,28 @@ from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from scrubjay.api import routes
-from scrubjay.api.auth import Gate
+from scrubjay.api.auth.gate import Gate
+from scrubjay.api.auth.local_keys import LocalKeys, new_session_key
+from scrubjay.api.auth.origins import check_origin
+from scrubjay.api.auth.token_origins import TokenOrigins, has_token
+from scrubjay.api.auth.token_replies import answer_token
 from scrubjay.api.errors import NO_RETRY, error_response
-from scrubjay.api.incoming import Incoming
-from scrubjay.api.local_keys import LocalKeys, new_session_key
-from scrubjay.api.matching import RouteTree
-from scrubjay.api.origins import check_origin
+from scrubjay.api.request import Incoming
+from scrubjay.api.route_tree import RouteTree
 from scrubjay.api.routing import Call, Route, json_response
 from scrubjay.api.telemetry.metrics import Metrics
 from scrubjay.api.telemetry.observer import Observer
 from scrubjay.api.telemetry.settings import TelemetrySettings
-from scrubjay.api.token_origins import TokenOrigins, has_token
-from scrubjay.api.token_replies import answer_token
-from scrubjay.api.wire.sending import reply_json
 from scrubjay.domain.errors import NotFound, ScrubjayError
+from scrubjay.letta.send import reply_json
 from scrubjay.runtime import Runtime
 
 log = logging.getLogger(__name__)
 
 
 def all_routes() -> list[Route]:
-    modules = (importlib.import_module(f"{routes.__name__}.{m.name}") for m in pkgutil.iter_modules(routes.__path__))
+    found = pkgutil.walk_packages(routes.__path__, f"{routes.__name__}.")
+    modules = (importlib.import_module(module.name) for module in found)
     return [route for module in modules if hasattr(module, "router") for route in module.router.routes]
 
 

@@ -23,7 +23,7 @@ from scrubjay.domain.text import clean, parse_json
 from scrubjay.store.sql import Store
 
 if TYPE_CHECKING:
-    from scrubjay.api.auth import Caller
+    from scrubjay.api.auth.gate import Caller
     from scrubjay.runtime import Runtime
 
 T = TypeVar("T")

@@ -15,21 +15,21 @@ from pathlib import Path
 import uvicorn
 from starlette.types import ASGIApp
 
-from scrubjay.api.announcing import announced
 from scrubjay.api.app import create_app
-from scrubjay.api.local_keys import LocalKeys, lasting_key, new_session_key
-from scrubjay.api.origins import is_loopback
-from scrubjay.api.peers import PeerProtocol
+from scrubjay.api.auth.local_keys import LocalKeys, lasting_key, new_session_key
+from scrubjay.api.auth.origins import is_loopback
+from scrubjay.api.auth.peers import PeerProtocol
+from scrubjay.api.discovery import announced
 from scrubjay.api.telemetry.logs import configure_logs
 from scrubjay.api.telemetry.observer import observing
 from scrubjay.api.telemetry.settings import TelemetrySettings, telemetry_settings
-from scrubjay.context.config import load_config
+from scrubjay.config.file import load_config
 from scrubjay.context.known_secrets import known_secrets
 from scrubjay.domain.errors import ConfigError
 from scrubjay.domain.home import home_folder, store_address
-from scrubjay.engine.retention import keep_dropping
+from scrubjay.engine.runs.retention import keep_dropping
 from scrubjay.runtime import Runtime, make_home, open_runtime
-from scrubjay.store.opening import is_postgres
+from scrubjay.store.connect import is_postgres
 from scrubjay.tools.sandbox.guest.mark import mark_process
 
 log = logging.getLogger(__name__)

@@ -33,7 +33,7 @@ def command(parser: ArgumentParser, handler: Handler) -> ArgumentParser:
 
     def run(arguments: Namespace) -> int | None:
         if "client" in names:
-            from scrubjay.cli.background import connect
+            from scrubjay.cli.local_server import connect
 
             arguments.client = connect(arguments.url)
         return handler(**{name: getattr(arguments, name) for name in names})

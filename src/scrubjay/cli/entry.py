@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from contextlib import suppress
 from importlib import import_module
 
-from scrubjay.cli import chat_options
 from scrubjay.cli.errors import UsageError
 from scrubjay.cli.output import flush, note
+from scrubjay.cli.terminal import options
 from scrubjay.domain.errors import ScrubjayError
 
 _COMMANDS = os.path.join(os.path.dirname(__file__), "commands")
@@ -116,7 +116,7 @@ def _chat_parser() -> argparse.ArgumentParser:
         formatter_class=lambda prog: argparse.RawDescriptionHelpFormatter(prog, max_help_position=28),
         allow_abbrev=False,
     )
-    chat_options.configure(parser)
+    options.configure(parser)
     return parser
 
 

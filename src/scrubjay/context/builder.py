@@ -9,17 +9,17 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from scrubjay.context import workspace as bootstrap
-from scrubjay.context.config import Config
-from scrubjay.context.file_tools import FileTools
+from scrubjay.config.file import Config
+from scrubjay.context.disk_cache import Disk, Needs
 from scrubjay.context.known_secrets import known_secrets
 from scrubjay.context.model_choice import Choice, ModelChooser
 from scrubjay.context.run_context import RunContext
 from scrubjay.context.settings import AgentSettings, Settings, declared_workspaces
-from scrubjay.context.skills import SkillsSnapshot
-from scrubjay.context.surroundings import Disk, Needs
+from scrubjay.context.skills.selection import SkillsSnapshot
 from scrubjay.context.tool_choice import ToolChooser, ToolSource
-from scrubjay.context.workspace import BootstrapFile
+from scrubjay.context.workspace import bootstrap
+from scrubjay.context.workspace.bootstrap import BootstrapFile
+from scrubjay.context.workspace.tools import FileTools
 from scrubjay.domain.agents import Agent
 from scrubjay.domain.conversations import Conversation, default_conversation_id
 from scrubjay.domain.errors import Invalid, NotFound

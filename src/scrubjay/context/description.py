@@ -6,8 +6,8 @@ from msgspec.structs import asdict
 
 from scrubjay.context.hooks import Hook
 from scrubjay.context.run_context import RunContext
-from scrubjay.context.skills import Verdict
-from scrubjay.context.workspace import BootstrapFile
+from scrubjay.context.skills.selection import Verdict
+from scrubjay.context.workspace.bootstrap import BootstrapFile
 from scrubjay.domain.records import Json
 from scrubjay.domain.text import clean_json
 

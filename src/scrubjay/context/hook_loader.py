@@ -9,10 +9,10 @@ from functools import reduce
 from pathlib import Path
 from types import ModuleType
 
-from scrubjay.context.config import Config
-from scrubjay.context.decoding import BadKey, unknown
+from scrubjay.config.file import Config
+from scrubjay.config.toml_lines import KeyPath
+from scrubjay.config.validation import BadKey, unknown
 from scrubjay.context.hooks import Hook, HookName, Hooks
-from scrubjay.context.toml_lines import KeyPath
 
 HookTable = Mapping[str, str | tuple[str, ...]]
 

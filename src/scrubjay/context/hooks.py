@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from scrubjay.domain.awaiting import awaited
+from scrubjay.domain.callbacks import awaited
 from scrubjay.domain.errors import Invalid, ScrubjayError
 
 log = logging.getLogger(__name__)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from scrubjay.context.config import Config
+from scrubjay.config.file import Config
 from scrubjay.domain.masking import Named, SecretMask, is_secret_name, secrets_among
 from scrubjay.models.providers import DIALECTS
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
-from scrubjay.context.config import Config
-from scrubjay.context.decoding import unknown
+from scrubjay.config.file import Config
+from scrubjay.config.validation import unknown
 from scrubjay.context.policy import is_listed
 from scrubjay.context.profile import Name
 from scrubjay.domain.errors import Invalid

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from scrubjay.context.decoding import unknown
+from scrubjay.config.validation import unknown
 from scrubjay.domain.records import Value
 from scrubjay.domain.runs import ContextRequest
 

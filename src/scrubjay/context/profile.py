@@ -7,10 +7,10 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta
 
-from scrubjay.context.config import Config
-from scrubjay.context.decoding import BadKey, decode
+from scrubjay.config.file import Config
+from scrubjay.config.toml_lines import KeyPath
+from scrubjay.config.validation import BadKey, decode
 from scrubjay.context.policy import SHELL, ToolPolicy
-from scrubjay.context.toml_lines import KeyPath
 from scrubjay.domain.agents import AgentType, CompactionSettings
 from scrubjay.domain.errors import Forbidden, Malformed
 from scrubjay.domain.prompts import ModelSettings

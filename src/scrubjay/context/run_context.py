@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from scrubjay.context.hooks import Hooks
-from scrubjay.context.skills import SkillsSnapshot
-from scrubjay.context.workspace import BootstrapFile
+from scrubjay.context.skills.selection import SkillsSnapshot
+from scrubjay.context.workspace.bootstrap import BootstrapFile
 from scrubjay.domain.agents import Agent
 from scrubjay.domain.conversations import Conversation
 from scrubjay.domain.masking import NO_SECRETS, SecretMask

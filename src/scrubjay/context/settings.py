@@ -11,15 +11,15 @@ from zoneinfo import ZoneInfo
 
 import msgspec
 
-from scrubjay.context.config import Config
-from scrubjay.context.decoding import BadKey
+from scrubjay.config.file import Config
+from scrubjay.config.toml_lines import KeyPath
+from scrubjay.config.validation import BadKey
 from scrubjay.context.hook_loader import HookLoader
 from scrubjay.context.hooks import Hooks
 from scrubjay.context.model_names import ModelNames
 from scrubjay.context.policy import SHELL, ToolPolicy
 from scrubjay.context.profile import Layered, ModelChain, Profile, check_profile, layer_declared, layer_stored
-from scrubjay.context.skills import SkillsSection
-from scrubjay.context.toml_lines import KeyPath
+from scrubjay.context.skills.selection import SkillsSection
 from scrubjay.domain.agents import Agent
 from scrubjay.domain.deliveries import check_delivery
 from scrubjay.domain.errors import Invalid, Malformed

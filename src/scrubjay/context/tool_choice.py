@@ -6,11 +6,11 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
-from scrubjay.context.file_tools import FileTools
 from scrubjay.context.policy import GROUPS, LOAD_SKILL, SHELL, ToolPolicy, is_listed, layers_for, refusal
 from scrubjay.context.settings import AgentSettings
-from scrubjay.context.skill_file import Skill
-from scrubjay.context.skill_tools import load_skill_tool, shell_tool
+from scrubjay.context.skills.files import Skill
+from scrubjay.context.skills.tools import load_skill_tool, shell_tool
+from scrubjay.context.workspace.tools import FileTools
 from scrubjay.domain.agents import Agent
 from scrubjay.domain.runs import ContextRequest
 from scrubjay.domain.tool_rules import ToolRule, has_rule

@@ -8,17 +8,17 @@ from scrubjay.domain.records import Json, Record
 from scrubjay.domain.runs import Delivery
 from scrubjay.domain.urls import is_web_address
 
-ParcelKind = Literal["chat", "webhook", "callback"]
+OutboxKind = Literal["chat", "webhook", "callback"]
 # `unknown`: the last try timed out, so the other side may have it.
 DeliveryStatus = Literal["pending", "delivered", "not-delivered", "unknown"]
 
 WEBHOOK_TOKEN = "webhook token"  # no channel can have this name
 
 
-class Parcel(Record, kw_only=True, frozen=True):
+class OutboxItem(Record, kw_only=True, frozen=True):
     """One reply on its way out."""
 
-    kind: ParcelKind
+    kind: OutboxKind
     delivery: Delivery
     agent_id: str | None = None
     run_id: str | None = None

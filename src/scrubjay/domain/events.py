@@ -15,7 +15,7 @@ from scrubjay.domain.runs import Run
 Aspect = Literal["reasoning", "text", "calls", "approval", "results", "compaction", "summary", "handoff"]
 
 
-class Piece(Value, frozen=True):
+class DeltaEvent(Value, frozen=True):
     """Part of a message that is still being written. Not durable until its message is."""
 
     seq: int
@@ -27,7 +27,7 @@ class Piece(Value, frozen=True):
     began_at: datetime = field(default_factory=now)  # when its message's first piece came
 
 
-class Said(Value, frozen=True):
+class MessageEvent(Value, frozen=True):
     """One aspect of a committed message."""
 
     seq: int
@@ -40,7 +40,7 @@ class Finished(Value, frozen=True):
     run: Run
 
 
-Event = Piece | Said | Finished
+Event = DeltaEvent | MessageEvent | Finished
 
 
 def aspects(message: Message) -> list[Aspect]:
@@ -63,6 +63,6 @@ def aspects(message: Message) -> list[Aspect]:
     return [aspect for aspect, there in present.items() if there]
 
 
-def messages_in(events: Iterable[Piece | Said]) -> list[Message]:
+def messages_in(events: Iterable[DeltaEvent | MessageEvent]) -> list[Message]:
     """Each committed message once, however many of its aspects were told."""
-    return list({event.message.id: event.message for event in events if isinstance(event, Said)}.values())
+    return list({event.message.id: event.message for event in events if isinstance(event, MessageEvent)}.values())

@@ -128,7 +128,7 @@ class Schedule(Record, kw_only=True, frozen=True):
         return self.source in ("config", "heartbeat")
 
 
-class Firing(Record, kw_only=True, frozen=True):
+class ScheduleRun(Record, kw_only=True, frozen=True):
     schedule_id: str
     agent_id: str
     name: str = ""

@@ -34,7 +34,7 @@ class Query(Value, frozen=True):
     fresh: bool = True  # within that time, it waits for the last few entries to be embedded
 
 
-class Scope(NamedTuple):
+class Partition(NamedTuple):
     seq: int
     project: str
     kind: Kind

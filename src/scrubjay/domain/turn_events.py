@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from scrubjay.domain.events import Piece, Said
+from scrubjay.domain.events import DeltaEvent, MessageEvent
 from scrubjay.domain.messages import Reasoning, spoken_text
 
 Kind = Literal[
@@ -24,8 +24,8 @@ class TurnEvent:
     error: str | None = None  # why the turn failed
 
 
-def turn_events(event: Piece | Said) -> list[TurnEvent]:
-    if isinstance(event, Piece):
+def turn_events(event: DeltaEvent | MessageEvent) -> list[TurnEvent]:
+    if isinstance(event, DeltaEvent):
         return [TurnEvent("token", event.delta.text, event.agent_id)] if event.delta.kind == "text" else []
     message, aspect, author = event.message, event.aspect, event.message.agent_id
     if aspect in ("calls", "approval"):

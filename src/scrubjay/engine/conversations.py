@@ -8,7 +8,7 @@ from scrubjay.domain.conversations import Conversation
 from scrubjay.domain.errors import Busy, Invalid, NotFound
 from scrubjay.domain.messages import Message
 from scrubjay.domain.records import new_id, now
-from scrubjay.engine.approvals import open_calls
+from scrubjay.engine.runs.approvals import open_calls
 from scrubjay.store import blocks, conversations, messages, prompts, runs
 from scrubjay.store.conversations import CONVERSATIONS
 from scrubjay.store.messages import MESSAGES

@@ -16,15 +16,15 @@ from scrubjay.domain.errors import NotFound, Unavailable
 from scrubjay.domain.log_context import current_run
 from scrubjay.domain.messages import Message
 from scrubjay.domain.runs import ContextRequest, Delivery, Run, TurnOptions
-from scrubjay.engine.approvals import ALL_RIGHTS, AnswerRights
-from scrubjay.engine.commit import Commit, Superseded
-from scrubjay.engine.feed import Feed, RunHandle
-from scrubjay.engine.inbox import Inbox, new_run
-from scrubjay.engine.journal import Journal
+from scrubjay.engine.loop.turn import run_turn
 from scrubjay.engine.parts import Parts
-from scrubjay.engine.queue import STOPPED, Finisher, Queue
-from scrubjay.engine.sweeper import Sweeper
-from scrubjay.engine.turn import play
+from scrubjay.engine.runs.approvals import ALL_RIGHTS, AnswerRights
+from scrubjay.engine.runs.commit import Commit, Superseded
+from scrubjay.engine.runs.feed import Feed, RunHandle
+from scrubjay.engine.runs.inbox import Inbox, new_run
+from scrubjay.engine.runs.queue import STOPPED, Finisher, Queue
+from scrubjay.engine.runs.recovery import Sweeper
+from scrubjay.engine.runs.writer import RunWriter
 from scrubjay.store import agents, runs
 from scrubjay.store.conversations import CONVERSATIONS
 from scrubjay.store.runs import RUNS
@@ -177,11 +177,11 @@ class Engine:
             return
         feed = self._feed(run.id)
         feed.open(run, whole=run.last_seq == 0)
-        journal = Journal(self._store.within(run.request.project), self.queue, feed, run, conversation)
+        journal = RunWriter(self._store.within(run.request.project), self.queue, feed, run, conversation)
         # A context of its own: the run outlives the request or the commit that happened to start it.
         context = contextvars.Context()
         context.run(current_run.set, run)
-        task = self._tasks[run.id] = asyncio.create_task(play(self.parts, journal, ctx), context=context)
+        task = self._tasks[run.id] = asyncio.create_task(run_turn(self.parts, journal, ctx), context=context)
         task.add_done_callback(lambda _: self._ended(run.id, task, feed))
 
     def _ended(self, run_id: str, task: asyncio.Task[None], feed: Feed) -> None:

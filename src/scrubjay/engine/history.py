@@ -13,12 +13,12 @@ from scrubjay.domain.prompts import Prompt
 from scrubjay.domain.records import micros
 from scrubjay.domain.runs import Step, TurnOptions
 from scrubjay.domain.tool_rules import CallHistory
-from scrubjay.engine.approvals import closing_results
-from scrubjay.engine.compacting import Compactor
-from scrubjay.engine.drafting import Draft, draft_prompt
-from scrubjay.engine.menu import Menu
+from scrubjay.engine.loop.compaction import Compactor
+from scrubjay.engine.loop.prompt_builder import Draft, draft_prompt
+from scrubjay.engine.loop.tool_set import ToolSet
 from scrubjay.engine.parts import Parts
-from scrubjay.memory.masking import apply_masks, find_masks
+from scrubjay.engine.runs.approvals import closing_results
+from scrubjay.memory.forgetting.removed_text import apply_masks, find_masks
 from scrubjay.memory.prompt_history import model_messages
 from scrubjay.store import blocks, messages, prompts, runs
 from scrubjay.store.conversations import CONVERSATIONS
@@ -33,7 +33,7 @@ async def _idle(tx: Tx, conversation_id: str) -> Conversation:
     return conversation
 
 
-async def refold(tx: Tx, conversation_id: str) -> None:
+async def invalidate_prompt(tx: Tx, conversation_id: str) -> None:
     """Has the next prompt show the blocks as they are now, in place of an older rendering and notes."""
     await prompts.drop_views(tx, conversation_id)
 
@@ -47,11 +47,11 @@ async def reset(tx: Tx, conversation_id: str) -> None:
         await messages.append(tx, [replace(denied, conversation_id=conversation_id)])
     context = await messages.in_context(tx, conversation_id)
     await messages.evict(tx, replace(conversation, pending=None), [message.id for message in context])
-    await refold(tx, conversation_id)
+    await invalidate_prompt(tx, conversation_id)
 
 
 @dataclass(frozen=True, slots=True)
-class Outlook:
+class PromptPreview:
     """What a turn would start from now."""
 
     conversation: Conversation
@@ -59,18 +59,18 @@ class Outlook:
     draft: Draft
 
 
-async def outlook(store: Store, parts: Parts, ctx: RunContext) -> Outlook:
+async def preview_prompt(store: Store, parts: Parts, ctx: RunContext) -> PromptPreview:
     if (conversation := ctx.conversation) is None:
         raise Invalid("This session has no conversation yet.")
     context = await messages.in_context(store, conversation.id)
-    menu = Menu(ctx, (), CallHistory())
+    menu = ToolSet(ctx, (), CallHistory())
     draft = await draft_prompt(store, ctx, conversation, context, menu, TurnOptions(), parts.prompt_sections)
-    return Outlook(conversation, context, draft)
+    return PromptPreview(conversation, context, draft)
 
 
 async def compact(store: Store, parts: Parts, ctx: RunContext, settings: CompactionSettings) -> Message:
     """Compacts on request, and returns the summary."""
-    before = await outlook(store, parts, ctx)
+    before = await preview_prompt(store, parts, ctx)
     compactor = Compactor(parts.models, ctx, settings, before.context, before.draft)
     done = await compactor.compact("manual", ctx.context_window, mid_turn=before.conversation.pending is not None)
     if done is None:
@@ -85,7 +85,7 @@ async def compact(store: Store, parts: Parts, ctx: RunContext, settings: Compact
             raise Conflict("Something in the context was forgotten while the summary was being written. Ask again.")
         await messages.evict(tx, conversation, done.evicted)
         await messages.append(tx, [summary])
-        await refold(tx, conversation.id)
+        await invalidate_prompt(tx, conversation.id)
 
     await store.write(store_summary)
     return summary

@@ -7,8 +7,8 @@ from scrubjay.context.builder import ContextBuilder
 from scrubjay.context.run_context import RunContext
 from scrubjay.domain.messages import Message
 from scrubjay.domain.settings import ServerSettings
-from scrubjay.engine.drafting import PromptSection
-from scrubjay.engine.navigator import Navigator
+from scrubjay.engine.handoffs.navigator import Navigator
+from scrubjay.engine.loop.prompt_builder import PromptSection
 from scrubjay.models.catalog import Models
 from scrubjay.store.sql import Store
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
+from scrubjay.agents.sleeptime import count_turn
 from scrubjay.context.run_context import RunContext
 from scrubjay.domain.messages import Message
 from scrubjay.domain.runs import Run
 from scrubjay.engine.engine import Engine
-from scrubjay.engine.sleeptime import count_turn
 from scrubjay.memory.recall import recall
 from scrubjay.memory.service import Memory
 from scrubjay.store.sql import Store, Tx

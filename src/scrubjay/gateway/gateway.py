@@ -5,8 +5,8 @@ from contextlib import suppress
 from datetime import datetime, timedelta
 from functools import partial
 
+from scrubjay.config.file import Config
 from scrubjay.context.builder import ContextBuilder
-from scrubjay.context.config import Config
 from scrubjay.domain.errors import NotFound
 from scrubjay.domain.records import now
 from scrubjay.engine.conversations import delete_conversation
@@ -21,7 +21,7 @@ from scrubjay.gateway.scheduler import Scheduler, run_stranded_events
 from scrubjay.gateway.schedules import declare_schedules, settle_dropped
 from scrubjay.gateway.settings import located, read_settings
 from scrubjay.gateway.webhooks import Webhooks
-from scrubjay.gateway.worker import Clock, Worker
+from scrubjay.gateway.worker import BackgroundLoop, Clock
 from scrubjay.store import channels, outbox, schedules
 from scrubjay.store.conversations import CONVERSATIONS
 from scrubjay.store.sql import Store, Tx
@@ -49,7 +49,7 @@ class Gateway:
         self.outbox = Outbox(parts, self._platforms)
         self.webhooks = Webhooks(parts)
         self._listeners = Listeners(parts, self._platforms)
-        self._sweeper = Worker("sweeper", self._sweep, clock)
+        self._sweeper = BackgroundLoop("sweeper", self._sweep, clock)
         self._next_sweep = clock() + timedelta(minutes=1)
         tools = reminder_tools(clock)
         toolbox.register(*tools)

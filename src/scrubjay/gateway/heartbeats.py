@@ -4,8 +4,8 @@ import re
 from datetime import datetime
 from pathlib import Path
 
-from scrubjay.context import files
-from scrubjay.context.workspace import MAX_FILE_BYTES
+from scrubjay.context.workspace import files
+from scrubjay.context.workspace.bootstrap import MAX_FILE_BYTES
 from scrubjay.domain import timing
 from scrubjay.domain.errors import ScrubjayError
 from scrubjay.domain.schedules import Heartbeat, Job, Target

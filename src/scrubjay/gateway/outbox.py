@@ -11,18 +11,18 @@ from msgspec.structs import replace
 
 from scrubjay.context.hooks import Hooks
 from scrubjay.domain.crash import crash_point
-from scrubjay.domain.deliveries import WEBHOOK_TOKEN, Parcel
+from scrubjay.domain.deliveries import WEBHOOK_TOKEN, OutboxItem
 from scrubjay.domain.errors import Unavailable
 from scrubjay.domain.messages import Message
 from scrubjay.domain.records import Json
 from scrubjay.domain.runs import Run
-from scrubjay.engine.feed import produced
+from scrubjay.engine.runs.feed import produced
 from scrubjay.gateway.channels.adapter import SendError
 from scrubjay.gateway.channels.platforms import Platforms
+from scrubjay.gateway.http_post import post_json
 from scrubjay.gateway.outcomes import parcel_settled
 from scrubjay.gateway.parts import RECORDS_KEPT, Parts
-from scrubjay.gateway.posting import post_json
-from scrubjay.gateway.worker import Worker, stop
+from scrubjay.gateway.worker import BackgroundLoop, stop
 from scrubjay.store import messages, outbox
 from scrubjay.store.agents import AGENTS
 from scrubjay.store.outbox import OUTBOX
@@ -39,7 +39,7 @@ PATIENCE = timedelta(hours=1)
 GRACE_SECONDS = 2
 
 
-def retry_in(parcel: Parcel, error: SendError, now: datetime) -> float | None:
+def retry_in(parcel: OutboxItem, error: SendError, now: datetime) -> float | None:
     """Seconds until the next try, or None to give up.
 
     A try that may have posted the message is repeated only twice. One that surely did not can't make a duplicate, so
@@ -64,7 +64,7 @@ class Outbox:
         self._sending: dict[str, asyncio.Task[None]] = {}
         # The result in a callback has the API's shape, so the API supplies this.
         self.describe: Callable[[Run, Sequence[Message]], Json] | None = None
-        self.worker = Worker("outbox", self._step, parts.clock)
+        self.worker = BackgroundLoop("outbox", self._step, parts.clock)
         parts.store.db.listen(outbox.TOPIC, self.worker.wake)
 
     async def start(self) -> None:
@@ -111,7 +111,7 @@ class Outbox:
             del self._sending[id]
             self.worker.wake()
 
-    async def _claim(self, id: str, tx: Tx) -> Parcel | None:
+    async def _claim(self, id: str, tx: Tx) -> OutboxItem | None:
         now = self._parts.clock()
         parcel = await outbox.lock_if_there(tx, id)
         if parcel is None or parcel.due_at is None or parcel.due_at > now:
@@ -120,11 +120,11 @@ class Outbox:
         await OUTBOX.update(tx, claimed)
         return claimed
 
-    async def _release(self, store: Store, parcel: Parcel, after: float = 0) -> None:
+    async def _release(self, store: Store, parcel: OutboxItem, after: float = 0) -> None:
         due_at = self._parts.clock() + timedelta(seconds=after)
         await store.write(lambda tx: outbox.save_claimed(tx, replace(parcel, claimed=False, due_at=due_at)))
 
-    async def _send(self, store: Store, parcel: Parcel) -> None:
+    async def _send(self, store: Store, parcel: OutboxItem) -> None:
         hooks = await self._hooks(store, parcel)
         status = None
         try:
@@ -152,12 +152,12 @@ class Outbox:
         if await store.write(partial(self._settle, parcel, status)):
             await _tell(hooks, parcel)
 
-    async def _hooks(self, store: Store, parcel: Parcel) -> Hooks:
+    async def _hooks(self, store: Store, parcel: OutboxItem) -> Hooks:
         """A turn's reply passes its agent's hooks. Callbacks and the gateway's own notices pass none."""
         agent = await AGENTS.find(store, parcel.agent_id) if parcel.agent_id and parcel.kind != "callback" else None
         return self._parts.contexts.settings.of(agent).hooks if agent else Hooks()
 
-    async def _pieces(self, parcel: Parcel, hooks: Hooks) -> tuple[str, ...]:
+    async def _pieces(self, parcel: OutboxItem, hooks: Hooks) -> tuple[str, ...]:
         try:
             changed = await hooks.call(
                 "message_sending", text=parcel.text, delivery=parcel.delivery, run_id=parcel.run_id
@@ -170,7 +170,7 @@ class Outbox:
             raise SendError("refused", "A message_sending hook held it back.")
         return self._platforms.split(parcel.delivery.channel, text) if parcel.kind == "chat" else (text,)
 
-    async def _send_piece(self, store: Store, parcel: Parcel) -> int | None:
+    async def _send_piece(self, store: Store, parcel: OutboxItem) -> int | None:
         """Returns a webhook's HTTP status."""
         text, to = (parcel.pieces or ())[parcel.sent], parcel.delivery.to or ""
         try:
@@ -206,7 +206,7 @@ class Outbox:
             metadata["result"] = self.describe(run, produced(await messages.of_run(store, run.id)))
         return {"run_id": run.id, "status": run.status, "completed_at": run.completed_at, "metadata": metadata}
 
-    async def _settle(self, parcel: Parcel, status: int | None, tx: Tx) -> bool:
+    async def _settle(self, parcel: OutboxItem, status: int | None, tx: Tx) -> bool:
         now = self._parts.clock()
         settled = replace(parcel, claimed=False, due_at=None, pieces=None, updated_at=now)
         if not await outbox.save_claimed(tx, settled):
@@ -219,7 +219,7 @@ class Outbox:
         return True
 
 
-async def _tell(hooks: Hooks, parcel: Parcel) -> None:
+async def _tell(hooks: Hooks, parcel: OutboxItem) -> None:
     text = "\n".join(parcel.pieces or [parcel.text])
     try:
         await hooks.call(

@@ -7,18 +7,18 @@ from datetime import datetime, timedelta
 
 from msgspec.structs import replace
 
-from scrubjay.domain.deliveries import Parcel, ParcelKind
+from scrubjay.domain.deliveries import OutboxItem, OutboxKind
 from scrubjay.domain.messages import Message, spoken_text
 from scrubjay.domain.records import DEFAULT_PROJECT, Json, new_id
 from scrubjay.domain.runs import Delivery, Run
-from scrubjay.domain.schedules import Firing, Schedule, after_outcome
+from scrubjay.domain.schedules import Schedule, ScheduleRun, after_outcome
 from scrubjay.gateway import heartbeats
 from scrubjay.gateway.channels import access
 from scrubjay.gateway.channels.approvals import question
 from scrubjay.gateway.parts import Parts
 from scrubjay.store import channels, outbox, schedules
 from scrubjay.store.messages import MESSAGES, of_run
-from scrubjay.store.schedules import FIRINGS, SCHEDULES
+from scrubjay.store.schedules import SCHEDULE_RUNS, SCHEDULES
 from scrubjay.store.sql import Tx
 
 log = logging.getLogger(__name__)
@@ -67,7 +67,7 @@ async def run_finished(parts: Parts, tx: Tx, run: Run, messages: Sequence[Messag
     if parcel is None:
         await conclude(tx, firing, now)
     elif parcel.status == "pending":
-        await FIRINGS.update(tx, replace(firing, status="delivering", delivery_status="pending"))
+        await SCHEDULE_RUNS.update(tx, replace(firing, status="delivering", delivery_status="pending"))
     else:
         await conclude(tx, _with_delivery(firing, parcel), now)
 
@@ -120,7 +120,7 @@ async def request_dropped(tx: Tx, run_id: str, now: datetime) -> None:
         await conclude(tx, replace(firing, error=problem, summary=None), now)
 
 
-async def _firing_of(tx: Tx, run: Run) -> Firing | None:
+async def _firing_of(tx: Tx, run: Run) -> ScheduleRun | None:
     """The line of a run that stopped for approval is written again by the answer's run, or by a cancel."""
     asked = await MESSAGES.find(tx, run.answers) if run.answers else None
     if asked and asked.run_id and (firing := await schedules.firing_of(tx, asked.run_id)):
@@ -128,8 +128,8 @@ async def _firing_of(tx: Tx, run: Run) -> Firing | None:
     return await schedules.firing_of(tx, run.id) if asked or run.request.entry in _SCHEDULED else None
 
 
-def _parcel(run: Run, kind: ParcelKind, delivery: Delivery, now: datetime) -> Parcel:
-    parcel = Parcel(id=new_id("delivery"), created_at=now, due_at=now, kind=kind, delivery=delivery)
+def _parcel(run: Run, kind: OutboxKind, delivery: Delivery, now: datetime) -> OutboxItem:
+    parcel = OutboxItem(id=new_id("delivery"), created_at=now, due_at=now, kind=kind, delivery=delivery)
     return replace(parcel, agent_id=run.agent_id, run_id=run.id, public_only=run.options.public_only)
 
 
@@ -165,14 +165,20 @@ async def _unless_repeated(tx: Tx, schedule: Schedule | None, text: str, now: da
 
 
 async def _deliver(
-    parts: Parts, tx: Tx, run: Run, delivery: Delivery, text: str, messages: Sequence[Message], firing: Firing | None
-) -> Parcel | None:
+    parts: Parts,
+    tx: Tx,
+    run: Run,
+    delivery: Delivery,
+    text: str,
+    messages: Sequence[Message],
+    firing: ScheduleRun | None,
+) -> OutboxItem | None:
     asks = delivery.mode == "announce" and run.stop_reason == "requires_approval"
     if asks:
         text = "\n\n".join(filter(None, [text, question(messages)]))
     if not text:
         return None
-    kind: ParcelKind = "chat" if delivery.mode == "announce" else "webhook"
+    kind: OutboxKind = "chat" if delivery.mode == "announce" else "webhook"
     event = _event(run, firing) if kind == "webhook" else {}
     parcel = _parcel(run, kind, delivery, parts.clock())
     parcel = replace(parcel, text=text, event=event, firing_id=firing and firing.id)
@@ -210,7 +216,7 @@ async def _elsewhere(parts: Parts, tx: Tx) -> list[str]:
     return list(await channels.states(tx, parts.clock())) if parts.settings.from_file else await channels.ever_held(tx)
 
 
-def _event(run: Run, firing: Firing | None) -> Json:
+def _event(run: Run, firing: ScheduleRun | None) -> Json:
     return {
         "event": "finished",
         "schedule_id": firing and firing.schedule_id,
@@ -223,19 +229,19 @@ def _event(run: Run, firing: Firing | None) -> Json:
     }
 
 
-def _with_delivery(firing: Firing, parcel: Parcel) -> Firing:
+def _with_delivery(firing: ScheduleRun, parcel: OutboxItem) -> ScheduleRun:
     if parcel.status != "delivered" and not parcel.delivery.best_effort:
         firing = replace(firing, error=firing.error or parcel.error)
     return replace(firing, delivery_status=parcel.status, delivery_error=parcel.error)
 
 
-async def parcel_settled(tx: Tx, parcel: Parcel, now: datetime) -> None:
-    firing = await FIRINGS.find(tx, parcel.firing_id) if parcel.firing_id else None
+async def parcel_settled(tx: Tx, parcel: OutboxItem, now: datetime) -> None:
+    firing = await SCHEDULE_RUNS.find(tx, parcel.firing_id) if parcel.firing_id else None
     if firing and firing.run_id == parcel.run_id:  # else the question that it carried has been answered since
         await conclude(tx, _with_delivery(firing, parcel), now)
 
 
-async def conclude(tx: Tx, firing: Firing, now: datetime) -> Firing:
+async def conclude(tx: Tx, firing: ScheduleRun, now: datetime) -> ScheduleRun:
     """Closes a line of the log. Its schedule backs off after an error, and a one-time schedule ends."""
     schedule = await schedules.lock_if_there(tx, firing.schedule_id)
     if firing.error:
@@ -243,7 +249,7 @@ async def conclude(tx: Tx, firing: Firing, now: datetime) -> Firing:
     elif firing.run_id:
         firing = replace(firing, status="waiting" if firing.stop_reason == "requires_approval" else "ok")
     firing = replace(firing, ended_at=now)
-    await FIRINGS.update(tx, firing)
+    await SCHEDULE_RUNS.update(tx, firing)
     if schedule is None or firing.status == "waiting":
         return firing
     schedule = after_outcome(schedule, failed=firing.status == "error", now=now)

@@ -64,7 +64,7 @@ async def _place(call: Invocation) -> tuple[str, str | None, str | None]:
     conversation = call.conversation
     if conversation is None:
         raise Invalid("Reminders can only be used in a turn.")
-    if conversation.is_default or await schedules.is_passing(call.store, conversation.id):
+    if conversation.is_default or await schedules.is_temporary(call.store, conversation.id):
         return conversation.agent_id, None, None
     return conversation.agent_id, None if conversation.session_key else conversation.id, conversation.session_key
 

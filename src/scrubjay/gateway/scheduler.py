@@ -25,13 +25,13 @@ from scrubjay.domain.errors import (
 from scrubjay.domain.messages import Message, new_message
 from scrubjay.domain.records import new_id
 from scrubjay.domain.runs import ContextRequest, Delivery, TurnOptions
-from scrubjay.domain.schedules import Firing, Schedule, planned
+from scrubjay.domain.schedules import Schedule, ScheduleRun, planned
 from scrubjay.gateway import heartbeats
 from scrubjay.gateway.channels import access
 from scrubjay.gateway.outcomes import conclude, never_started
 from scrubjay.gateway.parts import Parts
 from scrubjay.gateway.settings import Settings
-from scrubjay.gateway.worker import Worker
+from scrubjay.gateway.worker import BackgroundLoop
 from scrubjay.store import channels, runs, schedules
 from scrubjay.store.agents import AGENTS
 from scrubjay.store.schedules import SCHEDULES
@@ -46,7 +46,7 @@ RETRY_WHEN_BUSY = timedelta(seconds=10)
 class Scheduler:
     def __init__(self, parts: Parts) -> None:
         self._parts = parts
-        self.worker = Worker("scheduler", self.tick, parts.clock)
+        self.worker = BackgroundLoop("scheduler", self.tick, parts.clock)
         parts.store.db.listen(schedules.TOPIC, self.worker.wake)
 
     async def tick(self) -> datetime | None:
@@ -73,14 +73,14 @@ class Scheduler:
             ctx = await self._parts.contexts.build(store, replace(ctx.request, session_key=new_id("heartbeat")))
         return ctx
 
-    async def run_now(self, store: Store, id: str) -> Firing:
+    async def run_now(self, store: Store, id: str) -> ScheduleRun:
         """Runs a schedule out of turn, even a paused one. Its slots stay as they are."""
         schedule = await SCHEDULES.get(store, id)
         if self._is_foreign(schedule):
             raise Conflict(f"{schedule.job.name!r} comes from a scrubjay.toml that this server was not started with.")
         ctx = await self._context(store, schedule)
 
-        async def fire(tx: Tx) -> Firing:
+        async def fire(tx: Tx) -> ScheduleRun:
             locked = await SCHEDULES.lock(tx, id)
             if await _still_running(tx, locked):
                 raise Conflict(f"Its last run, {locked.last_run_id}, has not ended yet.")
@@ -88,7 +88,7 @@ class Scheduler:
 
         return await store.write(fire)
 
-    async def fire_if_due(self, store: Store, id: str) -> Firing | None:
+    async def fire_if_due(self, store: Store, id: str) -> ScheduleRun | None:
         schedule = await SCHEDULES.find(store, id)
         if schedule is None or schedule.next_at is None or schedule.next_at > self._parts.clock():
             return None
@@ -116,7 +116,7 @@ class Scheduler:
         unchanged = schedule and (schedule.next_at, schedule.updated_at) == (seen.next_at, seen.updated_at)
         return schedule if unchanged else None
 
-    async def _fire(self, seen: Schedule, ctx: RunContext, skip: str | None, tx: Tx) -> Firing | None:
+    async def _fire(self, seen: Schedule, ctx: RunContext, skip: str | None, tx: Tx) -> ScheduleRun | None:
         if (schedule := await self._claim(tx, seen)) is None:
             return None
         firing = self._firing(schedule, schedule.next_at)
@@ -140,7 +140,7 @@ class Scheduler:
             return None
         return await self._record(tx, schedule, firing)
 
-    async def _fail(self, seen: Schedule, reason: str, tx: Tx) -> Firing | None:
+    async def _fail(self, seen: Schedule, reason: str, tx: Tx) -> ScheduleRun | None:
         if (schedule := await self._claim(tx, seen)) is None:
             return None
         settings, agent = self._parts.settings, await AGENTS.get(tx, schedule.agent_id)
@@ -153,8 +153,8 @@ class Scheduler:
             tx, schedule, replace(self._firing(schedule, seen.next_at), status="error", error=reason)
         )
 
-    def _firing(self, schedule: Schedule, slot: datetime | None) -> Firing:
-        return Firing(
+    def _firing(self, schedule: Schedule, slot: datetime | None) -> ScheduleRun:
+        return ScheduleRun(
             id=new_id("firing"),
             created_at=self._parts.clock(),
             schedule_id=schedule.id,
@@ -164,7 +164,7 @@ class Scheduler:
             slot=slot,
         )
 
-    async def _start(self, tx: Tx, schedule: Schedule, ctx: RunContext, firing: Firing) -> Firing:
+    async def _start(self, tx: Tx, schedule: Schedule, ctx: RunContext, firing: ScheduleRun) -> ScheduleRun:
         job, now = schedule.job, firing.created_at
         if job.wake_mode == "next-heartbeat" and await leave_for_heartbeat(tx, schedule.agent_id, job.message):
             return replace(firing, status="ok", summary="Left for the next heartbeat.")
@@ -185,7 +185,7 @@ class Scheduler:
             await schedules.mark_passing(tx, run.conversation_id, now, self._parts.settings.run_retention)
         return replace(firing, run_id=run.id, conversation_id=run.conversation_id)
 
-    async def _record(self, tx: Tx, schedule: Schedule, firing: Firing) -> Firing:
+    async def _record(self, tx: Tx, schedule: Schedule, firing: ScheduleRun) -> ScheduleRun:
         now = firing.created_at
         schedule = replace(
             schedule, firings=firing.number, last_firing_id=firing.id, last_run_id=firing.run_id or schedule.last_run_id

@@ -6,7 +6,7 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from scrubjay.context.config import Config
+from scrubjay.config.file import Config
 from scrubjay.domain.errors import Conflict, Forbidden
 from scrubjay.domain.records import DEFAULT_PROJECT, new_id
 from scrubjay.domain.schedules import Heartbeat, Job, Schedule, blaming, checked, planned

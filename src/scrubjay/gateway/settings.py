@@ -11,8 +11,8 @@ from typing import Annotated, Literal
 from msgspec import Meta
 from msgspec.structs import replace
 
-from scrubjay.context.config import Config
-from scrubjay.context.toml_lines import KeyPath
+from scrubjay.config.file import Config
+from scrubjay.config.toml_lines import KeyPath
 from scrubjay.domain import timing
 from scrubjay.domain.errors import ConfigError, ScrubjayError
 from scrubjay.domain.records import Value

@@ -25,7 +25,7 @@ async def stop(tasks: Iterable[asyncio.Task[Any] | None]) -> None:
     await asyncio.gather(*running, return_exceptions=True)
 
 
-class Worker:
+class BackgroundLoop:
     """Calls `step` at the time that it last returned, and whenever it is woken."""
 
     def __init__(self, name: str, step: Callable[[], Awaitable[datetime | None]], clock: Clock) -> None:

@@ -16,8 +16,8 @@ from scrubjay.domain.records import Json, micros, new_id, now
 from scrubjay.domain.search import Document
 from scrubjay.memory.archives import add_passages
 from scrubjay.memory.search import indexing
-from scrubjay.memory.search.meaning import Meaning
 from scrubjay.memory.search.terms import is_latin, stem, words
+from scrubjay.memory.search.vector_search import VectorSearch
 from scrubjay.store import archives as archive_store
 from scrubjay.store import erasing, merges, search_scopes, search_vectors
 from scrubjay.store.archives import PASSAGES
@@ -104,7 +104,7 @@ async def find_same(store: Store, archive_id: str) -> list[list[Passage]]:
     return await asyncio.to_thread(group_same, passages[::-1])
 
 
-async def find_similar(store: Store, meaning: Meaning, archive_id: str, similarity: float) -> list[list[Passage]]:
+async def find_similar(store: Store, meaning: VectorSearch, archive_id: str, similarity: float) -> list[list[Passage]]:
     """In each group the longest passage comes first. They may differ in meaning, so someone has to read them."""
     passages = await archive_store.page_passages(store, archive_id, Page(limit=MOST_COMPARED))
     passages.sort(key=lambda passage: -len(passage.text))

@@ -18,8 +18,8 @@ from scrubjay.memory.files.uploads import Upload
 from scrubjay.memory.search import indexing
 from scrubjay.memory.search.embedders import Embedders
 from scrubjay.memory.search.engine import Search
-from scrubjay.memory.search.meaning import Meaning
 from scrubjay.memory.search.settings import SearchSettings
+from scrubjay.memory.search.vector_search import VectorSearch
 from scrubjay.models.catalog import Models
 from scrubjay.store import files as file_store
 from scrubjay.store import search_scopes
@@ -41,7 +41,7 @@ _UNKNOWN_WINDOW = 32_768
 class Memory:
     def __init__(self, store: Store, models: Models, settings: SearchSettings) -> None:
         self._store, self._models, self.settings = store, models, settings
-        self.meaning = Meaning(store, Embedders(models, settings))
+        self.meaning = VectorSearch(store, Embedders(models, settings))
         self.search = Search(self.meaning)
         self._running: Callable[[], bool] = lambda: False
         self._turn_ended_at = -math.inf

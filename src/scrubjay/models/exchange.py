@@ -6,7 +6,7 @@ from typing import Any
 from scrubjay.domain.errors import ModelError
 from scrubjay.domain.prompts import Completion, ModelInfo, Prompt
 from scrubjay.models import anthropic, chat_completions, responses
-from scrubjay.models.concessions import Concession, concession_for
+from scrubjay.models.fixups import RequestFixup, concession_for
 from scrubjay.models.providers import Endpoint
 from scrubjay.models.reply import OnDelta
 from scrubjay.models.traits import traits_of
@@ -14,7 +14,7 @@ from scrubjay.models.transport import Transport
 
 log = logging.getLogger(__name__)
 
-Conceded = dict[tuple[str, str | None], list[Concession]]  # by model and effort, as it may refuse only some efforts
+Conceded = dict[tuple[str, str | None], list[RequestFixup]]  # by model and effort, as it may refuse only some efforts
 
 
 def _protocol(endpoint: Endpoint, model: ModelInfo) -> Any:

@@ -9,8 +9,8 @@ import msgspec
 from scrubjay.domain.errors import Forbidden, Malformed, ModelError
 from scrubjay.domain.text import parse_json
 from scrubjay.models.failures import http_error, without_secrets
-from scrubjay.models.guard import public_connector
 from scrubjay.models.providers import Endpoint
+from scrubjay.models.public_addresses import public_connector
 
 if TYPE_CHECKING:
     import aiohttp

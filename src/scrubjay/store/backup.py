@@ -11,10 +11,10 @@ import apsw
 
 from scrubjay.domain.errors import Invalid, Unavailable
 from scrubjay.domain.home import database_file
+from scrubjay.store.backends.file_lock import FileOwnership
+from scrubjay.store.backends.sqlite import LOCK_WAIT_SECONDS, translate
+from scrubjay.store.connect import key_file
 from scrubjay.store.migrate import refuse_newer
-from scrubjay.store.opening import key_file
-from scrubjay.store.ownership import FileOwnership
-from scrubjay.store.sqlite import LOCK_WAIT_SECONDS, translate
 
 _COMPANIONS = ("", "-wal", "-shm", "-journal", ".key")
 

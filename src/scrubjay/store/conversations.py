@@ -142,7 +142,7 @@ async def delete_own_messages(tx: Tx, conversation_id: str, up_to: int = 2**63 -
     await tx.rows("DELETE FROM log WHERE conversation_id = ? AND message_seq <= ?", conversation_id, up_to)
 
 
-async def shed(tx: Tx, conversation_id: str) -> bool:
+async def delete_batch(tx: Tx, conversation_id: str) -> bool:
     """Deletes the oldest part of a history that is too long for one commit. False if it is short enough."""
     oldest = "SELECT id FROM runs WHERE conversation_id = ? ORDER BY created_at, seq"
     if await value(tx, f"{oldest} LIMIT 1 OFFSET {SHED_ROWS}", conversation_id):

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import msgspec
 
-from scrubjay.domain.events import Aspect, Piece, Said
+from scrubjay.domain.events import Aspect, DeltaEvent, MessageEvent
 from scrubjay.domain.prompts import Delta
 from scrubjay.domain.records import from_micros, micros, now
 from scrubjay.store.messages import MESSAGES
@@ -31,10 +31,10 @@ class _Said(msgspec.Struct, tag="said", array_like=True):
 _decode = msgspec.json.Decoder(list[_Pieces | _Said]).decode
 
 
-def append(tx: Tx, run_id: str, events: Sequence[Piece | Said]) -> None:
+def append(tx: Tx, run_id: str, events: Sequence[DeltaEvent | MessageEvent]) -> None:
     entries: list[_Pieces | _Said] = []
     for event in events:
-        if isinstance(event, Said):
+        if isinstance(event, MessageEvent):
             entries.append(_Said(event.seq, event.message.id, event.aspect, event.streamed))
         elif entries and isinstance(last := entries[-1], _Pieces) and last.message_id == event.message_id:
             last.deltas.append(event.delta)
@@ -46,17 +46,19 @@ def append(tx: Tx, run_id: str, events: Sequence[Piece | Said]) -> None:
         tx.later(query, run_id, events[-1].seq, micros(now()), msgspec.json.encode(entries).decode())
 
 
-async def after(sql: Sql, run_id: str, seq: int) -> list[Piece | Said]:
+async def after(sql: Sql, run_id: str, seq: int) -> list[DeltaEvent | MessageEvent]:
     query = "SELECT data FROM run_events WHERE run_id = ? AND last_seq > ? ORDER BY last_seq"
     entries = [e for (data,) in await sql.rows(query, run_id, seq) for e in _decode(data)]
     messages = await MESSAGES.by_ids(sql, {e.message_id for e in entries if isinstance(e, _Said)})
-    events: list[Piece | Said] = []
+    events: list[DeltaEvent | MessageEvent] = []
     for e in entries:
         if isinstance(e, _Pieces):
             numbered, began_at = enumerate(e.deltas, e.first_seq), from_micros(e.began_at)
-            events += [Piece(n, e.message_id, e.step_id, e.agent_id, e.name, delta, began_at) for n, delta in numbered]
+            events += [
+                DeltaEvent(n, e.message_id, e.step_id, e.agent_id, e.name, delta, began_at) for n, delta in numbered
+            ]
         elif e.message_id in messages:
-            events.append(Said(e.seq, messages[e.message_id], e.aspect, e.streamed))
+            events.append(MessageEvent(e.seq, messages[e.message_id], e.aspect, e.streamed))
     return [event for event in events if event.seq > seq]
 
 

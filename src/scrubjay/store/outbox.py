@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from datetime import datetime
 
-from scrubjay.domain.deliveries import Parcel
+from scrubjay.domain.deliveries import OutboxItem
 from scrubjay.domain.records import from_micros, micros
 from scrubjay.store.sql import Sql, Tx, marks
 from scrubjay.store.table import Table
@@ -12,7 +12,7 @@ TOPIC = "outbox"
 
 OUTBOX = Table(
     "outbox",
-    Parcel,
+    OutboxItem,
     "Delivery",
     {
         "agent_id": lambda p: p.agent_id,
@@ -26,7 +26,7 @@ OUTBOX = Table(
 )
 
 
-async def post(tx: Tx, parcel: Parcel) -> None:
+async def post(tx: Tx, parcel: OutboxItem) -> None:
     await OUTBOX.insert(tx, parcel)
     if parcel.due_at:
         tx.notify(TOPIC)
@@ -46,12 +46,12 @@ async def heads(sql: Sql, limit: int, offered: Sequence[str], stale: datetime) -
     return [(project, id, from_micros(due_at)) for project, id, due_at in rows]
 
 
-async def lock_if_there(tx: Tx, id: str) -> Parcel | None:
+async def lock_if_there(tx: Tx, id: str) -> OutboxItem | None:
     found = await OUTBOX.select(tx, "id = ?", id, tail=tx.for_update)
     return found[0] if found else None
 
 
-async def save_claimed(tx: Tx, parcel: Parcel) -> bool:
+async def save_claimed(tx: Tx, parcel: OutboxItem) -> bool:
     """False if the claim has passed to another sender."""
     return await OUTBOX.update(tx, parcel, "epoch = ?", parcel.epoch)
 

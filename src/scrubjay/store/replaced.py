@@ -14,12 +14,12 @@ import apsw
 import msgspec
 
 from scrubjay.domain.conversations import Conversation
-from scrubjay.domain.deliveries import Parcel
+from scrubjay.domain.deliveries import OutboxItem
 from scrubjay.domain.errors import ConfigError, ScrubjayError
 from scrubjay.domain.keys import ApiKey
-from scrubjay.store.opening import is_postgres, printable
+from scrubjay.store.backends.sqlite import LOCK_WAIT_SECONDS
+from scrubjay.store.connect import is_postgres, printable
 from scrubjay.store.sql import Row, Sql
-from scrubjay.store.sqlite import LOCK_WAIT_SECONDS
 from scrubjay.store.vault import Vault
 
 T = TypeVar("T")
@@ -41,7 +41,7 @@ class Replaced:
     token_ids: set[str] | None = None
     revoked_pairings: Sequence[Row] = ()  # their tombstones
     approvals: set[str] = field(default_factory=set)  # ids of the requests that still wait
-    parcels: dict[str, Parcel] = field(default_factory=dict)
+    parcels: dict[str, OutboxItem] = field(default_factory=dict)
     next_slots: dict[str, int | None] = field(default_factory=dict)  # by schedule
     firings: dict[str, int] = field(default_factory=dict)  # the number of each schedule's last
     backlog: set[tuple[int, str]] = field(default_factory=set)
@@ -51,7 +51,7 @@ class Replaced:
 @asynccontextmanager
 async def _reading(address: str) -> AsyncIterator[Read]:
     if is_postgres(address):
-        from scrubjay.store.postgres import PostgresDatabase
+        from scrubjay.store.backends.postgres import PostgresDatabase
 
         db = PostgresDatabase(address, Vault(lambda: None))
         try:
@@ -113,7 +113,7 @@ async def _read(read: Read, name: str, restored: Sql) -> Replaced:
     pairings: list[Row] = await part("pairings", query, tuple)
     knows_access = not failed
     waiting = await part("approvals", f"SELECT data {WAITING_FOR_APPROVAL}", record(Conversation))
-    parcels = await part("deliveries", "SELECT data FROM outbox", record(Parcel))
+    parcels = await part("deliveries", "SELECT data FROM outbox", record(OutboxItem))
     slots = await part("schedules", "SELECT id, next_at FROM schedules", pair)
     firings = await part("schedules", "SELECT schedule_id, max(number) FROM firings GROUP BY 1", pair)
     backlog = await part("events", "SELECT seq, line FROM backlog", pair)

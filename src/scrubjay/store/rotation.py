@@ -7,9 +7,9 @@ import apsw
 
 from scrubjay.domain.errors import Unavailable
 from scrubjay.domain.records import DEFAULT_PROJECT
-from scrubjay.store.opening import key_file
+from scrubjay.store.backends.sqlite import SqliteDatabase, translate
+from scrubjay.store.connect import key_file
 from scrubjay.store.sql import Database, Dialect, Sql, Store, Tx
-from scrubjay.store.sqlite import SqliteDatabase, translate
 from scrubjay.store.vault import Vault, key_in_file, with_fallback, write_key
 
 _UNFINISHED = "The new key is in use, but old ciphertext may be left in the file, so run this again."

@@ -27,7 +27,7 @@ RUNS = Table(
 STEPS = Table("steps", Step, "Step", {"run_id": lambda s: s.run_id, "agent_id": lambda s: s.agent_id})
 
 
-class Place(NamedTuple):
+class QueueEntry(NamedTuple):
     """An unfinished run's place in its conversation's queue."""
 
     run_id: str
@@ -35,9 +35,9 @@ class Place(NamedTuple):
     node: str | None  # set while the run holds the conversation's turn
 
 
-async def queue_of(sql: Sql, conversation_id: str) -> list[Place]:
+async def queue_of(sql: Sql, conversation_id: str) -> list[QueueEntry]:
     query = "SELECT run_id, position, node FROM queue WHERE conversation_id = ? ORDER BY position"
-    return [Place(*row) for row in await sql.rows(query, conversation_id)]
+    return [QueueEntry(*row) for row in await sql.rows(query, conversation_id)]
 
 
 def join_queue(tx: Tx, run: Run, position: int, node: str | None) -> None:

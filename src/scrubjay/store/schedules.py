@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 
 from scrubjay.domain.errors import Invalid, NotFound
 from scrubjay.domain.records import from_micros, is_id, micros
-from scrubjay.domain.schedules import Firing, Schedule
+from scrubjay.domain.schedules import Schedule, ScheduleRun
 from scrubjay.store.sql import Sql, Tx, value
 from scrubjay.store.table import Table
 
@@ -27,9 +27,9 @@ SCHEDULES = Table(
         "next_at": lambda s: micros(s.next_at) if s.next_at else None,
     },
 )
-FIRINGS = Table(
+SCHEDULE_RUNS = Table(
     "firings",
-    Firing,
+    ScheduleRun,
     "Schedule run",
     {
         "schedule_id": lambda f: f.schedule_id,
@@ -100,16 +100,16 @@ async def earliest(sql: Sql, after: datetime) -> datetime | None:
     return None if found is None else from_micros(found)
 
 
-async def log(tx: Tx, firing: Firing) -> None:
-    await FIRINGS.insert(tx, firing)
+async def log(tx: Tx, firing: ScheduleRun) -> None:
+    await SCHEDULE_RUNS.insert(tx, firing)
     if firing.number > LOG_LINES:
         await tx.rows(
             "DELETE FROM firings WHERE schedule_id = ? AND number <= ?", firing.schedule_id, firing.number - LOG_LINES
         )
 
 
-async def firing_of(sql: Sql, run_id: str) -> Firing | None:
-    return await FIRINGS.first(sql, "run_id = ?", run_id)
+async def firing_of(sql: Sql, run_id: str) -> ScheduleRun | None:
+    return await SCHEDULE_RUNS.first(sql, "run_id = ?", run_id)
 
 
 async def drop_orphaned_logs(tx: Tx, before: datetime) -> None:
@@ -139,7 +139,7 @@ async def mark_passing(tx: Tx, conversation_id: str, now: datetime, kept: timede
     )
 
 
-async def is_passing(sql: Sql, conversation_id: str) -> bool:
+async def is_temporary(sql: Sql, conversation_id: str) -> bool:
     return bool(await sql.rows("SELECT 1 FROM passing_conversations WHERE conversation_id = ?", conversation_id))
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeVar
 import msgspec
 
 from scrubjay.domain.records import Record, micros
-from scrubjay.domain.search import Document, Entry, Filter, Kind, Scope
+from scrubjay.domain.search import Document, Entry, Filter, Kind, Partition
 from scrubjay.domain.text import to_json
 from scrubjay.store.paging import Where
 from scrubjay.store.sql import Sql, Store, Tx, marks, value
@@ -43,12 +43,12 @@ def among(sql: Sql, values: Collection[int]) -> tuple[str, object]:
     return "IN (SELECT value FROM json_each(?))", to_json(list(values))
 
 
-def in_scopes(sql: Sql, scopes: Sequence[Scope], only: Filter) -> Where:
+def in_scopes(sql: Sql, scopes: Sequence[Partition], only: Filter) -> Where:
     test, seqs = among(sql, [scope.seq for scope in scopes])
     return conditions(only).add(f"e.scope {test}", seqs)
 
 
-async def add(tx: Tx, scope: Scope, documents: Sequence[tuple[Document, Analysis]]) -> None:
+async def add(tx: Tx, scope: Partition, documents: Sequence[tuple[Document, Analysis]]) -> None:
     """The scope must be locked."""
     places: dict[str, int] = {}
     rows = []
@@ -77,7 +77,7 @@ async def add(tx: Tx, scope: Scope, documents: Sequence[tuple[Document, Analysis
     )
 
 
-async def take_stale(tx: Tx, scope: Scope, limit: int) -> list[int]:
+async def take_stale(tx: Tx, scope: Partition, limit: int) -> list[int]:
     """The sources of the newest stale entries, which then count as fresh."""
     await tx.rows("UPDATE search_scopes SET stale = stale - ? WHERE seq = ?", limit, scope.seq)
     query = (
@@ -87,7 +87,7 @@ async def take_stale(tx: Tx, scope: Scope, limit: int) -> list[int]:
     return [source for (source,) in await tx.rows(query, scope.seq, limit)]
 
 
-async def set_terms(tx: Tx, scope: Scope, by_source: dict[int, str]) -> None:
+async def set_terms(tx: Tx, scope: Partition, by_source: dict[int, str]) -> None:
     query = f"UPDATE search_entries SET terms = ?2 WHERE {SOURCE_COLUMNS[scope.kind]} = ?1 AND terms != ?2"
     await tx.many(query, by_source.items())
 
@@ -179,7 +179,7 @@ async def passing(sql: Sql, seqs: Collection[int], only: Filter) -> set[int]:
     return {seq for (seq,) in rows}
 
 
-async def newest(store: Store, kind: Kind, scopes: Sequence[Scope], only: Filter, limit: int) -> list[int]:
+async def newest(store: Store, kind: Kind, scopes: Sequence[Partition], only: Filter, limit: int) -> list[int]:
     """The sources of the latest entries that pass the filter."""
     where = in_scopes(store, scopes, only)
     query = (

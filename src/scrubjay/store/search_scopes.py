@@ -5,23 +5,23 @@ from datetime import datetime
 
 from scrubjay.domain.messages import Message
 from scrubjay.domain.records import micros, now
-from scrubjay.domain.search import Kind, Scope
+from scrubjay.domain.search import Kind, Partition
 from scrubjay.store.messages import MESSAGES
 from scrubjay.store.paging import Where
 from scrubjay.store.sql import Sql, Tx, marks
 
-_COLUMNS = ", ".join(Scope._fields)
+_COLUMNS = ", ".join(Partition._fields)
 _SELECT = f"SELECT {_COLUMNS} FROM search_scopes"
 
 
-async def find(sql: Sql, kind: Kind, owners: Sequence[str] | None) -> list[Scope]:
+async def find(sql: Sql, kind: Kind, owners: Sequence[str] | None) -> list[Partition]:
     """The scopes of those owners, or with None all of the project's."""
     chosen = "" if owners is None else f"AND owner IN ({marks(owners)})"
     rows = await sql.rows(f"{_SELECT} WHERE project = ? AND kind = ? {chosen}", sql.project, kind, *owners or ())
-    return [Scope(*row) for row in rows]
+    return [Partition(*row) for row in rows]
 
 
-async def lock(tx: Tx, kind: Kind, owner: str, model: str) -> Scope:
+async def lock(tx: Tx, kind: Kind, owner: str, model: str) -> Partition:
     """The owner's scope, made if need be. If it was embedded by another model, it starts again."""
     query = f"{_SELECT} WHERE project = ? AND kind = ? AND owner = ?{tx.for_update}"
     if not (rows := await tx.rows(query, tx.project, kind, owner)):
@@ -32,7 +32,7 @@ async def lock(tx: Tx, kind: Kind, owner: str, model: str) -> Scope:
             *(owner if kind == each else None for each in ("messages", "archive", "folder")),
         )
         rows = await tx.rows(query, tx.project, kind, owner)
-    scope = Scope(*rows[0])
+    scope = Partition(*rows[0])
     if scope.model == model:
         return scope
     await set_model(tx, kind, owner, model)
@@ -76,16 +76,16 @@ async def take_backlog(tx: Tx, agent_id: str, limit: int) -> list[tuple[int, Mes
     return [(row[1], MESSAGES.load(tx, row)) for row in rows]
 
 
-async def stale(sql: Sql, limit: int) -> list[Scope]:
+async def stale(sql: Sql, limit: int) -> list[Partition]:
     """Scopes, in any project, with entries whose terms must be made again."""
-    return [Scope(*row) for row in await sql.rows(f"{_SELECT} WHERE stale > 0 LIMIT ?", limit)]
+    return [Partition(*row) for row in await sql.rows(f"{_SELECT} WHERE stale > 0 LIMIT ?", limit)]
 
 
-async def by_seqs(sql: Sql, seqs: Sequence[int]) -> list[Scope]:
-    return [Scope(*row) for row in await sql.rows(f"{_SELECT} WHERE seq IN ({marks(seqs)}) ORDER BY seq", *seqs)]
+async def by_seqs(sql: Sql, seqs: Sequence[int]) -> list[Partition]:
+    return [Partition(*row) for row in await sql.rows(f"{_SELECT} WHERE seq IN ({marks(seqs)}) ORDER BY seq", *seqs)]
 
 
-async def lagging(sql: Sql, *, local: bool, without: Sequence[str], limit: int) -> list[Scope]:
+async def lagging(sql: Sql, *, local: bool, without: Sequence[str], limit: int) -> list[Partition]:
     """Scopes, in any project, that are worth embedding unasked: a few messages don't justify loading a model."""
     rows = await sql.rows(
         f"{_SELECT} WHERE embedded < size AND (model != '' OR kind != 'messages' OR size - embedded >= 32)"
@@ -93,16 +93,16 @@ async def lagging(sql: Sql, *, local: bool, without: Sequence[str], limit: int) 
         " AND leased_until < ? LIMIT ?",
         *(*without, micros(now()), limit),
     )
-    return [Scope(*row) for row in rows]
+    return [Partition(*row) for row in rows]
 
 
-async def lease(tx: Tx, scope: Scope, until: datetime) -> bool:
+async def lease(tx: Tx, scope: Partition, until: datetime) -> bool:
     """Keeps other nodes from paying for the same vectors. Nothing breaks if it runs out."""
     query = "UPDATE search_scopes SET leased_until = ? WHERE seq = ? AND leased_until < ? RETURNING 1"
     return bool(await tx.rows(query, micros(until), scope.seq, micros(now())))
 
 
-async def advance(tx: Tx, scope: Scope, embedded: int, made_by: str) -> bool:
+async def advance(tx: Tx, scope: Partition, embedded: int, made_by: str) -> bool:
     """False if the scope has moved on since it was read."""
     query = (
         "UPDATE search_scopes SET embedded = ?, made_by = ?, leased_until = 0"
@@ -111,7 +111,7 @@ async def advance(tx: Tx, scope: Scope, embedded: int, made_by: str) -> bool:
     return bool(await tx.rows(query, embedded, made_by, scope.seq, scope.generation, scope.embedded))
 
 
-async def restart(tx: Tx, scope: Scope) -> None:
+async def restart(tx: Tx, scope: Partition) -> None:
     await tx.rows(
         "UPDATE search_scopes SET embedded = 0, leased_until = 0, generation = generation + 1"
         " WHERE seq = ? AND generation = ?",
@@ -119,7 +119,7 @@ async def restart(tx: Tx, scope: Scope) -> None:
     )
 
 
-async def outdated(sql: Sql, local_model: str) -> list[Scope]:
+async def outdated(sql: Sql, local_model: str) -> list[Partition]:
     """Scopes, in any project, that hold vectors of a local model other than this one."""
     query = f"{_SELECT} WHERE model = '' AND embedded > 0 AND substr(made_by, 1, {len(local_model) + 1}) != ?"
-    return [Scope(*row) for row in await sql.rows(query, f"{local_model}:")]
+    return [Partition(*row) for row in await sql.rows(query, f"{local_model}:")]

@@ -3,7 +3,7 @@
 from array import array
 from collections.abc import Collection, Sequence
 
-from scrubjay.domain.search import Filter, Scope
+from scrubjay.domain.search import Filter, Partition
 from scrubjay.store.search_entries import SOURCE_COLUMNS, among, filters, in_scopes
 from scrubjay.store.sql import Sql, Store, Tx, marks, value
 
@@ -38,7 +38,7 @@ def _literal(vector: bytes) -> str:
     return str(array("b", vector).tolist())
 
 
-async def unembedded(sql: Sql, scope: Scope, limit: int) -> list[tuple[int, int, int]]:
+async def unembedded(sql: Sql, scope: Partition, limit: int) -> list[tuple[int, int, int]]:
     """The `seq`, position and source of the scope's next entries."""
     rows = await sql.rows(
         f"SELECT seq, position, {SOURCE_COLUMNS[scope.kind]} FROM search_entries"
@@ -60,7 +60,7 @@ async def put(tx: Tx, vectors: Sequence[tuple[int, bytes | None]]) -> None:
     )
 
 
-async def load(store: Store, scope: Scope, after: int, through: int) -> tuple[str, bytes]:
+async def load(store: Store, scope: Partition, after: int, through: int) -> tuple[str, bytes]:
     """SQLite: the entries between two positions, as their `seq`s with commas and their vectors end to end."""
     rows = await store.slow_rows(
         "SELECT group_concat(e.seq), CAST(group_concat(v.vector, '') AS BLOB) FROM search_entries e"
@@ -70,7 +70,7 @@ async def load(store: Store, scope: Scope, after: int, through: int) -> tuple[st
     return rows[0][0] or "", rows[0][1] or b""
 
 
-async def allowed(store: Store, scopes: Sequence[Scope], only: Filter) -> str | None:
+async def allowed(store: Store, scopes: Sequence[Partition], only: Filter) -> str | None:
     """SQLite: the `seq`s, with commas, of the entries that pass the filter. None if there is no filter."""
     if not filters(only):
         return None
@@ -79,7 +79,7 @@ async def allowed(store: Store, scopes: Sequence[Scope], only: Filter) -> str | 
     return rows[0][0] or ""
 
 
-async def nearest(sql: Sql, scopes: Sequence[Scope], vector: bytes, only: Filter, limit: int) -> dict[int, float]:
+async def nearest(sql: Sql, scopes: Sequence[Partition], vector: bytes, only: Filter, limit: int) -> dict[int, float]:
     """PostgreSQL: the cosine similarity of the nearest entries, by an exact scan of the scopes."""
     where = in_scopes(sql, scopes, only)
     rows = await sql.rows(
@@ -98,7 +98,7 @@ async def existing(sql: Sql, seqs: Collection[int]) -> set[int]:
     return {seq for (seq,) in await sql.rows(f"SELECT entry_seq FROM search_vectors WHERE entry_seq {test}", wanted)}
 
 
-async def of_passages(store: Store, scope: Scope, ids: Sequence[str]) -> dict[str, bytes]:
+async def of_passages(store: Store, scope: Partition, ids: Sequence[str]) -> dict[str, bytes]:
     postgres = store.dialect == "postgres"
     found: dict[str, bytes] = {}
     for start in range(0, len(ids), 500):

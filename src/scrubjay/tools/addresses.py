@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 from scrubjay.domain.errors import Invalid
 from scrubjay.domain.urls import is_web_address
-from scrubjay.models.guard import check_address, public_connector
+from scrubjay.models.public_addresses import check_address, public_connector
 
 __all__ = ["check_url", "host_of", "public_connector", "resolve_public"]
 

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable
 from typing import Annotated, Any
 
-from scrubjay.domain.awaiting import awaited
+from scrubjay.domain.callbacks import awaited
 from scrubjay.domain.errors import Invalid
 from scrubjay.domain.prompts import ToolSpec
 from scrubjay.tools.ready import Invocation, Outcome, ReadyTool

@@ -12,9 +12,9 @@ from scrubjay.domain.conversations import Conversation
 from scrubjay.domain.errors import Invalid
 from scrubjay.domain.messages import Message, Role, Text
 from scrubjay.domain.records import Json, Value
+from scrubjay.transfer.agent_file.document import shaped
+from scrubjay.transfer.agent_file.rows import checked_date
 from scrubjay.transfer.bundle import History
-from scrubjay.transfer.document import shaped
-from scrubjay.transfer.rows import checked_date
 
 Seconds = Annotated[float, Meta(ge=0, lt=2.5e14)]  # a few exports have milliseconds
 

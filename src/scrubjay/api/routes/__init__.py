@@ -1,1 +1,1 @@
-"""One module per resource. The app mounts the `router` of every module here."""
+"""The routes, in one folder for each protocol."""

@@ -18,7 +18,7 @@ from scrubjay.runtime import Runtime
 from scrubjay.store.sql import Store, Tx
 
 if TYPE_CHECKING:
-    from scrubjay.api.auth import Caller
+    from scrubjay.api.auth.gate import Caller
     from scrubjay.api.telemetry.traces import Traces
 
 log = logging.getLogger(__name__)

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Meta
 
-from scrubjay.context.config import Config
+from scrubjay.config.file import Config
 from scrubjay.domain.errors import ConfigError
 from scrubjay.domain.records import Value
 

@@ -23,11 +23,11 @@ from opentelemetry.trace import Span, SpanKind, StatusCode, set_span_in_context
 
 from scrubjay import __version__
 from scrubjay.api.telemetry.settings import TelemetrySettings
-from scrubjay.api.wire.runs import nanos
 from scrubjay.domain.errors import ScrubjayError
 from scrubjay.domain.messages import Message
 from scrubjay.domain.prompts import Usage
 from scrubjay.domain.runs import Run, Step
+from scrubjay.letta.runs import nanos
 from scrubjay.store.agents import AGENTS
 from scrubjay.store.runs import STEPS
 from scrubjay.store.sql import Store

@@ -4,9 +4,9 @@ from argparse import ArgumentParser
 
 from scrubjay.cli.client import Client
 from scrubjay.cli.command import group
-from scrubjay.cli.default_agent import create_agent, default_model, describe_model
 from scrubjay.cli.errors import UsageError
 from scrubjay.cli.output import confirm, local_time, note, print_fields, print_json, print_table, say
+from scrubjay.cli.terminal.default_agent import create_agent, default_model, describe_model
 
 
 def configure(parser: ArgumentParser) -> None:

@@ -20,8 +20,8 @@ def configure(parser: ArgumentParser) -> None:
 
 def backup(file: Path, db: str | None, config: Path | None) -> None:
     from scrubjay.store.backup import back_up
-    from scrubjay.store.opening import key_file
-    from scrubjay.transfer.backup_files import Installation, add_files
+    from scrubjay.store.connect import key_file
+    from scrubjay.transfer.backup.files import Installation, add_files
 
     store, file = store_file(db), expanded(file)
     installation, added = Installation(home_folder(os.environ), store, config_in_use(config)), list[Path]()

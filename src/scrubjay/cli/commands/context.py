@@ -6,7 +6,7 @@ from pathlib import Path
 from scrubjay.cli.client import Client, Json
 from scrubjay.cli.command import command
 from scrubjay.cli.output import note, print_fields, print_json
-from scrubjay.context.files import workspace_path
+from scrubjay.context.workspace.files import workspace_path
 
 
 def configure(parser: ArgumentParser) -> None:

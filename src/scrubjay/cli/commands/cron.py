@@ -4,11 +4,11 @@ import time
 from argparse import Action, ArgumentParser, Namespace
 from typing import Any
 
-from scrubjay.cli.chat_options import positive
 from scrubjay.cli.client import Client, Json, segment
 from scrubjay.cli.command import Handler, group
 from scrubjay.cli.errors import UsageError
 from scrubjay.cli.output import local_time, note, print_json, print_table, say
+from scrubjay.cli.terminal.options import positive
 
 
 class _Field(Action):

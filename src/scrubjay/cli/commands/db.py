@@ -26,14 +26,14 @@ def configure(parser: ArgumentParser) -> None:
 
 def restore(file: Path, db: str | None, config: Path | None) -> None:
     """Put a backup in place of the store and its files, which are kept under other names. Stop the server first."""
-    from scrubjay.cli import restoring
+    from scrubjay.cli import restore as restoring
 
     restoring.restore(expanded(file), store_file(db), config_in_use(config))
 
 
 def reconcile(restored: str, replaces: str | None) -> None:
     """After pg_restore: carry revocations over, and cancel what would be done twice. Stop the servers first."""
-    from scrubjay.cli import restoring
+    from scrubjay.cli import restore as restoring
 
     restoring.reconcile_postgres(restored, replaces)
 
@@ -42,7 +42,7 @@ def copy(source: str | None, target: str) -> None:
     """Copy a SQLite store into an empty PostgreSQL database, and verify the copy. Stop the server first."""
     import asyncio
 
-    from scrubjay.store.opening import is_postgres, key_file, printable
+    from scrubjay.store.connect import is_postgres, key_file, printable
 
     if not is_postgres(target):
         raise UsageError("The target is a postgresql:// URL. To copy the store to a file: scrubjay backup FILE")
@@ -59,8 +59,8 @@ def copy(source: str | None, target: str) -> None:
 async def _copy(store: Path, url: str) -> dict[str, int]:
     from contextlib import AsyncExitStack
 
-    from scrubjay.store.copying import copy_store
-    from scrubjay.store.opening import open_database, open_sqlite
+    from scrubjay.store.connect import open_database, open_sqlite
+    from scrubjay.store.postgres_copy import copy_store
 
     async with AsyncExitStack() as opened:
         source = await open_sqlite(str(store))

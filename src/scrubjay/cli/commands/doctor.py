@@ -7,14 +7,14 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from scrubjay.cli import background
+from scrubjay.cli import local_server
 from scrubjay.cli.client import Client
 from scrubjay.cli.command import command
-from scrubjay.cli.default_agent import default_model
 from scrubjay.cli.errors import ApiError, Unreachable, UsageError
-from scrubjay.cli.local.permissions import Permissions
 from scrubjay.cli.output import print_json, say
 from scrubjay.cli.store_file import store_in_use
+from scrubjay.cli.terminal.default_agent import default_model
+from scrubjay.cli.terminal.local.permissions import Permissions
 from scrubjay.domain.errors import ScrubjayError
 from scrubjay.domain.home import home_folder
 
@@ -37,7 +37,7 @@ def configure(parser: ArgumentParser) -> None:
 
 def doctor(as_json: bool, url: str | None) -> int:
     findings = []
-    for finding in _examine(home_folder(os.environ), background.given_url(url)):
+    for finding in _examine(home_folder(os.environ), local_server.given_url(url)):
         findings.append(finding)
         if not as_json:
             text = finding.detail + (f"\nFix: {finding.fix}" if finding.fix else "")
@@ -54,10 +54,10 @@ def _examine(home: Path, url: str | None) -> Iterator[Finding]:
         yield Finding("terminal", "error", str(error), "Correct that file.")
     local = [] if url else [_home(home), _config(home), *_store()]
     yield from local
-    if any(finding.status == "error" for finding in local) and not background.running(home):
+    if any(finding.status == "error" for finding in local) and not local_server.running(home):
         return
     try:
-        yield from _server(background.connect(url))
+        yield from _server(local_server.connect(url))
     except UsageError:
         raise
     except ScrubjayError as error:
@@ -74,7 +74,7 @@ def _home(home: Path) -> Finding:
 
 
 def _config(home: Path) -> Finding:
-    from scrubjay.context.config import load_config
+    from scrubjay.config.file import load_config
     from scrubjay.context.settings import Settings
 
     try:
@@ -84,7 +84,7 @@ def _config(home: Path) -> Finding:
         return Finding("config", "error", str(error), f"Correct it, {_RESTART}")
     if not config.path.exists():
         return Finding("config", "ok", "There is no scrubjay.toml, so the defaults apply.")
-    if background.running(home) and config.path.stat().st_mtime > (home / "server.json").stat().st_mtime:
+    if local_server.running(home) and config.path.stat().st_mtime > (home / "server.json").stat().st_mtime:
         changed = f"{config.path} has changed since the server started."
         return Finding("config", "warning", changed, "Run scrubjay stop, then scrubjay doctor again.")
     return Finding("config", "ok", str(config.path))
@@ -92,7 +92,7 @@ def _config(home: Path) -> Finding:
 
 def _store() -> Iterator[Finding]:
     """Any other kind of store is checked by asking the server."""
-    from scrubjay.store.checkup import find_damage
+    from scrubjay.store.integrity import find_damage
 
     path = Path(store_in_use())
     if not os.path.isfile(path):

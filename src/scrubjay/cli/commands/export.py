@@ -7,8 +7,8 @@ from pathlib import Path
 
 from scrubjay.cli.client import Client
 from scrubjay.cli.command import command
-from scrubjay.cli.local.files import write_atomically
 from scrubjay.cli.output import note, printable
+from scrubjay.cli.terminal.local.files import write_atomically
 from scrubjay.domain.home import expanded
 
 

@@ -3,11 +3,11 @@
 import os
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 
-from scrubjay.cli.background import connect
 from scrubjay.cli.client import Client, Json
 from scrubjay.cli.command import refuse_empty
 from scrubjay.cli.errors import UsageError
 from scrubjay.cli.importing import files, server
+from scrubjay.cli.local_server import connect
 from scrubjay.domain.errors import Invalid
 from scrubjay.domain.home import expanded
 

@@ -4,8 +4,8 @@ from argparse import ArgumentParser
 
 from scrubjay.cli.client import Client, segment
 from scrubjay.cli.command import group
-from scrubjay.cli.local.files import read_stdin
 from scrubjay.cli.output import note, print_json, print_table, say
+from scrubjay.cli.terminal.local.files import read_stdin
 
 
 def configure(parser: ArgumentParser) -> None:

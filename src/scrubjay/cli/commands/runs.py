@@ -2,11 +2,11 @@
 
 from argparse import ArgumentParser
 
-from scrubjay.cli.chat_options import positive
 from scrubjay.cli.client import Client, Json, segment
 from scrubjay.cli.command import group
-from scrubjay.cli.messages import CALL_TYPES, text_of
 from scrubjay.cli.output import local_time, note, print_fields, print_json, print_table, say
+from scrubjay.cli.terminal.messages import CALL_TYPES, text_of
+from scrubjay.cli.terminal.options import positive
 from scrubjay.domain.errors import Conflict
 
 

@@ -2,10 +2,10 @@
 
 from argparse import ArgumentParser
 
-from scrubjay.cli.chat_options import positive
 from scrubjay.cli.client import Client
 from scrubjay.cli.command import command
 from scrubjay.cli.output import local_time, print_json, print_table
+from scrubjay.cli.terminal.options import positive
 
 
 def configure(parser: ArgumentParser) -> None:

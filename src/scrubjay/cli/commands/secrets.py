@@ -29,7 +29,7 @@ def set_secret(client: Client, name: str, project: str | None) -> None:
     """Give a secret to the tools of every agent in the project. The value is asked for, or read from stdin."""
     from getpass import getpass
 
-    from scrubjay.cli.local.files import read_stdin
+    from scrubjay.cli.terminal.local.files import read_stdin
 
     if not (value := getpass(f"{name}: ") if sys.stdin.isatty() else read_stdin()):
         raise UsageError("The value is empty. Type it when asked, or give it on stdin.")
@@ -59,7 +59,7 @@ def rotate_key(db: str | None) -> None:
     """
     import asyncio
 
-    from scrubjay.store.opening import is_postgres, key_file, printable
+    from scrubjay.store.connect import is_postgres, key_file, printable
     from scrubjay.store.vault import secret_keys
 
     address = store_in_use(db)
@@ -76,7 +76,7 @@ def rotate_key(db: str | None) -> None:
 async def _rotate(address: str, keys: str | None) -> int:
     from contextlib import AsyncExitStack
 
-    from scrubjay.store.opening import open_database
+    from scrubjay.store.connect import open_database
     from scrubjay.store.rotation import reencrypt, rotate_key_file
 
     async with AsyncExitStack() as opened:

@@ -4,8 +4,8 @@ import os
 from argparse import ArgumentParser, ArgumentTypeError
 from pathlib import Path
 
-from scrubjay.cli.chat_options import positive
 from scrubjay.cli.command import command
+from scrubjay.cli.terminal.options import positive
 from scrubjay.domain.errors import ConfigError
 from scrubjay.domain.home import home_folder
 
@@ -26,7 +26,7 @@ def run(host: str | None, port: int | None, db: str | None, config: Path | None,
     try:
         serve(host=host, port=port, db=db, config=config, workers=workers)
     except ConfigError as error:
-        from scrubjay.cli.background import running
+        from scrubjay.cli.local_server import running
 
         if server := running(home_folder(os.environ)):  # as when an earlier command started one in the background
             raise ConfigError(f"{error}\nThe home folder's server already runs at {server.url}.") from error

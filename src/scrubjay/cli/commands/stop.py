@@ -3,7 +3,7 @@
 import os
 from argparse import ArgumentParser
 
-from scrubjay.cli import background
+from scrubjay.cli import local_server
 from scrubjay.cli.command import command
 from scrubjay.cli.output import note
 from scrubjay.domain.home import home_folder
@@ -15,5 +15,5 @@ def configure(parser: ArgumentParser) -> None:
 
 def stop() -> None:
     home = home_folder(os.environ)
-    server = background.stop(home)
+    server = local_server.stop(home)
     note(f"Stopped the server at {server.url}." if server else f"No server is running for {home}.")

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from scrubjay.cli.client import Client, Json, segment
 from scrubjay.cli.command import group
-from scrubjay.cli.local.files import read_text
 from scrubjay.cli.output import confirm, note, print_fields, print_json, print_table, say
+from scrubjay.cli.terminal.local.files import read_text
 from scrubjay.domain.errors import NotFound
 from scrubjay.domain.home import expanded
 

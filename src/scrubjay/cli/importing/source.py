@@ -6,7 +6,7 @@ from typing import Any
 
 from scrubjay.cli.client import Client, Json
 from scrubjay.cli.errors import ApiError, Unreachable
-from scrubjay.transfer.listed import rows_from
+from scrubjay.transfer.letta_server.messages import rows_from
 
 _PAGE = 200
 _TRIES = 3

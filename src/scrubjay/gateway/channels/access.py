@@ -6,7 +6,7 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from scrubjay.domain.deliveries import Pairing, Parcel
+from scrubjay.domain.deliveries import OutboxItem, Pairing
 from scrubjay.domain.errors import NotFound
 from scrubjay.domain.records import micros, new_id
 from scrubjay.domain.runs import Delivery, Sender
@@ -79,7 +79,7 @@ async def _standing_in_group(sql: Sql, channel: Channel, sender: Sender) -> Stan
 
 async def say(tx: Tx, chat: Delivery, text: str, now: datetime) -> None:
     """Sends a notice of the gateway's own."""
-    parcel = Parcel(id=new_id("delivery"), created_at=now, due_at=now, kind="chat", delivery=chat, text=text)
+    parcel = OutboxItem(id=new_id("delivery"), created_at=now, due_at=now, kind="chat", delivery=chat, text=text)
     await outbox.post(tx, parcel)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from scrubjay.domain.messages import Decider, Message
 from scrubjay.domain.runs import Delivery, Run
-from scrubjay.engine.approvals import decision
+from scrubjay.engine.runs.approvals import decision
 from scrubjay.store import channels
 from scrubjay.store.conversations import CONVERSATIONS
 from scrubjay.store.messages import MESSAGES

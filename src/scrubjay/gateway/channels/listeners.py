@@ -13,7 +13,7 @@ from scrubjay.gateway.channels.adapter import Adapter, Inbound, SendError
 from scrubjay.gateway.channels.inbox import Arrival
 from scrubjay.gateway.channels.platforms import Platforms
 from scrubjay.gateway.parts import Parts
-from scrubjay.gateway.worker import Worker, stop
+from scrubjay.gateway.worker import BackgroundLoop, stop
 from scrubjay.store import channels
 from scrubjay.store.sql import Tx
 
@@ -32,7 +32,7 @@ class Listeners:
         self._typing: set[asyncio.Task[None]] = set()
         self._states: dict[str, tuple[str, str | None]] = {}
         self._held_until: datetime | None = None
-        self.worker = Worker("channel keeper", self._step, parts.clock)
+        self.worker = BackgroundLoop("channel keeper", self._step, parts.clock)
         parts.store.db.listen(channels.TOPIC, self.worker.wake)
 
     def start(self) -> None:

@@ -19,7 +19,7 @@ from scrubjay.domain.search import Document
 from scrubjay.memory.files.child import run_child
 from scrubjay.memory.files.folders import open_at_top, settle_replacement, shed_replaced
 from scrubjay.memory.search.indexing import index
-from scrubjay.memory.search.meaning import Meaning
+from scrubjay.memory.search.vector_search import VectorSearch
 from scrubjay.store import files as file_store
 from scrubjay.store import search_scopes
 from scrubjay.store.agents import AGENTS
@@ -119,7 +119,7 @@ class Upload:
             await self._open(tx, await settle_replacement(tx, file))
 
 
-async def with_progress(store: Store, meaning: Meaning, files: Sequence[File]) -> list[tuple[File, int]]:
+async def with_progress(store: Store, meaning: VectorSearch, files: Sequence[File]) -> list[tuple[File, int]]:
     """Files of one folder, each with the number of its chunks that have vectors.
 
     One is `embedding` only while an embedder is at work. Without one it is complete, since full text finds it all.

@@ -5,7 +5,7 @@ from datetime import timedelta
 
 from scrubjay.domain.messages import spoken_text
 from scrubjay.domain.records import now
-from scrubjay.domain.search import Scope
+from scrubjay.domain.search import Partition
 from scrubjay.domain.tools import Tool
 from scrubjay.memory.search.embedders import Embedders
 from scrubjay.memory.search.indexing import LOCAL
@@ -29,7 +29,7 @@ def tool_text(tool: Tool) -> str:
     )
 
 
-async def _texts(store: Store, scope: Scope, sources: Sequence[int]) -> dict[int, str]:
+async def _texts(store: Store, scope: Partition, sources: Sequence[int]) -> dict[int, str]:
     if scope.kind == "tools":
         return {seq: tool_text(tool) for seq, tool in (await search_entries.sources(store, TOOLS, sources)).items()}
     if scope.kind != "messages":
@@ -41,7 +41,7 @@ async def _texts(store: Store, scope: Scope, sources: Sequence[int]) -> dict[int
     return texts | {seq: rest for seq, (name, rest) in parts.items() if rest.strip() and speakers & {*words(name)}}
 
 
-async def embed_batch(store: Store, embedders: Embedders, scope: Scope) -> bool:
+async def embed_batch(store: Store, embedders: Embedders, scope: Partition) -> bool:
     """Whether it got anywhere."""
     store = store.within(scope.project)
     if store.dialect == "postgres" and not await store.write(lambda tx: search_scopes.lease(tx, scope, now() + _LEASE)):

@@ -10,15 +10,15 @@ from msgspec.structs import replace
 from scrubjay.domain.archives import Passage
 from scrubjay.domain.messages import Message
 from scrubjay.domain.records import Record, micros
-from scrubjay.domain.search import Document, Entry, Filter, Kind, Query, Scope
+from scrubjay.domain.search import Document, Entry, Filter, Kind, Partition, Query
 from scrubjay.domain.text import clean
 from scrubjay.domain.tools import Tool
 from scrubjay.memory.search import indexing, lexical, ranking
 from scrubjay.memory.search.embedding import tool_text
 from scrubjay.memory.search.english import ASKS_WHEN
 from scrubjay.memory.search.indexing import LOCAL, Tokens, speaker_term
-from scrubjay.memory.search.meaning import Meaning
 from scrubjay.memory.search.terms import is_latin, words
+from scrubjay.memory.search.vector_search import VectorSearch
 from scrubjay.store import search_entries, search_scopes
 from scrubjay.store.archives import PASSAGES
 from scrubjay.store.messages import MESSAGES
@@ -37,7 +37,7 @@ _NAME = re.compile(r"(\w+)(?:['’]s)?")
 class Search:
     """With a blank query, each method gives the newest that pass the filter."""
 
-    def __init__(self, meaning: Meaning) -> None:
+    def __init__(self, meaning: VectorSearch) -> None:
         self._meaning = meaning
 
     async def messages(self, store: Store, agent_id: str | None, query: Query) -> Hits[Message]:
@@ -71,7 +71,7 @@ class Search:
         return [(records[source], score) for source, score in ranked if source in records]
 
     async def _rank(
-        self, store: Store, kind: Kind, scopes: list[Scope], text: str, query: Query
+        self, store: Store, kind: Kind, scopes: list[Partition], text: str, query: Query
     ) -> list[tuple[int, float]]:
         in_context = kind == "messages" and query.mode != "vector"
         seeds = max(_SEEDS if in_context else _SEEDS_ALONE, query.limit)
@@ -87,7 +87,7 @@ class Search:
         by_seq = {scope.seq: scope for scope in scopes}
         entries = [entry for entry in entries if entry.scope in by_seq]
         tokens = Tokens(store.project, kind)
-        clues = ranking.Clues(
+        clues = ranking.QueryFeatures(
             weights={tokens.hash(term): weight for term, weight in terms.weights.items()},
             total=terms.total,
             speakers=[tokens.hash(speaker_term(word)) for word in terms.speakers],
@@ -100,7 +100,7 @@ class Search:
         scores = (ranking.score_in_context if in_context else ranking.score_alone)(entries, clues)
         return _best(entries, scores, await search_entries.passing(store, scores, query.only), query.limit)
 
-    async def _by_meaning(self, store: Store, scopes: list[Scope], text: str, query: Query) -> dict[int, float]:
+    async def _by_meaning(self, store: Store, scopes: list[Partition], text: str, query: Query) -> dict[int, float]:
         if query.mode == "fts":
             return {}
         if query.mode == "hybrid" and self._meaning.embedders.local_is_english and not is_latin(text):

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from scrubjay.domain.groups import TRANSCRIPT_OF
 from scrubjay.domain.messages import Message, spoken_text
-from scrubjay.domain.search import ABOUT_SELF, ASKS, TELLS_TIME, Document, Kind, Scope
+from scrubjay.domain.search import ABOUT_SELF, ASKS, TELLS_TIME, Document, Kind, Partition
 from scrubjay.memory.search.english import FIRST_PERSON, TIME_WORDS
 from scrubjay.memory.search.terms import split_speaker, stem, words
 from scrubjay.store import search_entries, search_scopes
@@ -38,7 +38,7 @@ class Tokens:
     def hash(self, term: str) -> str:
         return f"{zlib.crc32(term.encode(), self._salt):08x}"
 
-    def within(self, term: str, scopes: Sequence[Scope] | None) -> list[str]:
+    def within(self, term: str, scopes: Sequence[Partition] | None) -> list[str]:
         return [self.hash(term) + "*"] if scopes is None else [f"{self.hash(term)}{scope.seq:x}" for scope in scopes]
 
 
@@ -46,7 +46,7 @@ def speaker_term(word: str) -> str:
     return f"@{word}"
 
 
-def _analyse(document: Document, scope: Scope, tokens: Tokens) -> Analysis:
+def _analyse(document: Document, scope: Partition, tokens: Tokens) -> Analysis:
     found = words(document.text)
     terms = [stem(word) for word in found]
     traits = 0
@@ -69,7 +69,7 @@ async def index(tx: Tx, kind: Kind, owner: str, embedding: str | None, documents
     await _add(tx, await search_scopes.lock(tx, kind, owner, model_for(embedding)), documents)
 
 
-async def _add(tx: Tx, scope: Scope, documents: Sequence[Document]) -> None:
+async def _add(tx: Tx, scope: Partition, documents: Sequence[Document]) -> None:
     if documents:
         tokens = Tokens(scope.project, scope.kind)
         await search_entries.add(tx, scope, [(each, _analyse(each, scope, tokens)) for each in documents])

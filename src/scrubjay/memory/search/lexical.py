@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from itertools import combinations
 from typing import NamedTuple
 
-from scrubjay.domain.search import Filter, Kind, Scope
+from scrubjay.domain.search import Filter, Kind, Partition
 from scrubjay.memory.search.english import STOP_WORDS
 from scrubjay.memory.search.indexing import Tokens, speaker_term
 from scrubjay.memory.search.terms import stem, words
@@ -31,23 +31,25 @@ class Terms(NamedTuple):
     speakers: list[str]  # words of the query that name someone who speaks here
 
 
-def _named(scopes: Sequence[Scope]) -> Sequence[Scope] | None:
+def _named(scopes: Sequence[Partition]) -> Sequence[Partition] | None:
     return scopes if len(scopes) <= _MOST_SCOPES else None
 
 
-async def _count(store: Store, kind: Kind, scopes: Sequence[Scope], terms: Sequence[str], most: int) -> dict[str, int]:
+async def _count(
+    store: Store, kind: Kind, scopes: Sequence[Partition], terms: Sequence[str], most: int
+) -> dict[str, int]:
     tokens = Tokens(store.project, kind)
     counts = await search_entries.counts(store, [[tokens.within(term, _named(scopes))] for term in terms], most)
     return dict(zip(terms, counts, strict=True))
 
 
-async def known_speakers(store: Store, scopes: Sequence[Scope], candidates: Iterable[str]) -> set[str]:
+async def known_speakers(store: Store, scopes: Sequence[Partition], candidates: Iterable[str]) -> set[str]:
     terms = {speaker_term(word): word for word in candidates}
     counts = await _count(store, "messages", scopes, list(terms), _SPEAKS_OFTEN)
     return {terms[term] for term, count in counts.items() if count >= _SPEAKS_OFTEN}
 
 
-async def weigh(store: Store, kind: Kind, scopes: Sequence[Scope], text: str) -> Terms:
+async def weigh(store: Store, kind: Kind, scopes: Sequence[Partition], text: str) -> Terms:
     every = list(dict.fromkeys(words(text)))[:_MOST_WORDS]
     telling = [word for word in every if word not in STOP_WORDS] or every
     known = await known_speakers(store, scopes, telling) if kind == "messages" else set()
@@ -62,7 +64,7 @@ async def weigh(store: Store, kind: Kind, scopes: Sequence[Scope], text: str) ->
 
 
 async def candidates(
-    store: Store, kind: Kind, scopes: Sequence[Scope], terms: Terms, only: Filter, limit: int, enough: int
+    store: Store, kind: Kind, scopes: Sequence[Partition], terms: Terms, only: Filter, limit: int, enough: int
 ) -> list[int]:
     """The entries that hold the most weight of terms. The cost doesn't grow with the number of matches."""
     if search_entries.filters(only) and sum(terms.counts.values()) > _WIDE:
@@ -74,7 +76,7 @@ async def candidates(
 
 
 async def _heaviest(
-    store: Store, kind: Kind, scopes: Sequence[Scope], terms: Terms, only: Filter, limit: int
+    store: Store, kind: Kind, scopes: Sequence[Partition], terms: Terms, only: Filter, limit: int
 ) -> list[int]:
     rarest = list(terms.weights)
     groups: list[tuple[str, ...]] = [(term,) for term in rarest]

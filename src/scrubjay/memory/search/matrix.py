@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from scrubjay.domain.search import Filter, Scope
+from scrubjay.domain.search import Filter, Partition
 from scrubjay.store import search_entries, search_vectors
 from scrubjay.store.sql import Store
 
@@ -91,7 +91,7 @@ class Matrices:
         self._loading = asyncio.Lock()
 
     async def nearest(
-        self, store: Store, scopes: Sequence[Scope], vector: bytes, only: Filter, limit: int, enough: int
+        self, store: Store, scopes: Sequence[Partition], vector: bytes, only: Filter, limit: int, enough: int
     ) -> dict[int, float]:
         """The cosine similarity of the nearest entries: up to `limit`, and at least `enough` if there are that many."""
         if search_entries.filters(only) and sum(scope.embedded for scope in scopes) > _EXACT:
@@ -102,7 +102,7 @@ class Matrices:
         return await self._nearest(store, scopes, vector, await search_vectors.allowed(store, scopes, only), limit)
 
     async def _nearest(
-        self, store: Store, scopes: Sequence[Scope], vector: bytes, allowed: str | None, limit: int
+        self, store: Store, scopes: Sequence[Partition], vector: bytes, allowed: str | None, limit: int
     ) -> dict[int, float]:
         found: dict[int, float] = {}
         for attempt in range(3):
@@ -122,7 +122,7 @@ class Matrices:
                     block.live = ~gone if block.live is None else block.live & ~gone
         return found
 
-    async def _blocks(self, store: Store, scope: Scope, size: int) -> list[_Block]:
+    async def _blocks(self, store: Store, scope: Partition, size: int) -> list[_Block]:
         copy = self._copies.get(scope.seq)
         if copy and copy.generation == scope.generation and copy.through >= scope.embedded:
             self._copies.move_to_end(scope.seq)
@@ -139,7 +139,7 @@ class Matrices:
                 held -= sum(block.vectors.nbytes for block in self._copies.popitem(last=False)[1].blocks)
             return copy.blocks
 
-    async def _extend(self, store: Store, scope: Scope, copy: _Copy, size: int) -> None:
+    async def _extend(self, store: Store, scope: Partition, copy: _Copy, size: int) -> None:
         through = min(copy.through + BLOCK, scope.embedded)
         text, raw = await search_vectors.load(store, scope, copy.through, through)
         seqs = _seqs(text)

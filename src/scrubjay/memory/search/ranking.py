@@ -27,7 +27,7 @@ _LOOKED_UP = 3.0
 
 
 @dataclass(frozen=True, slots=True)
-class Clues:
+class QueryFeatures:
     """What is known of a query. Terms are given as the hashes that entries hold."""
 
     weights: Mapping[str, float]
@@ -40,7 +40,7 @@ class Clues:
     looks_up: bool  # it is no question, so an entry with all of its words is the very thing wanted
 
 
-def _term_scores(entries: Sequence[Entry], clues: Clues) -> dict[int, dict[str, float]]:
+def _term_scores(entries: Sequence[Entry], clues: QueryFeatures) -> dict[int, dict[str, float]]:
     """BM25, scaled so that the best entry scores 1 if it has the whole query, and less if it has only part."""
     scores: dict[int, dict[str, float]] = {}
     for entry in entries:
@@ -53,18 +53,18 @@ def _term_scores(entries: Sequence[Entry], clues: Clues) -> dict[int, dict[str, 
     return {seq: {term: score / scale for term, score in terms.items()} for seq, terms in scores.items()}
 
 
-def _meanings(scores: Mapping[int, Mapping[str, float]], clues: Clues) -> Mapping[int, float]:
+def _meanings(scores: Mapping[int, Mapping[str, float]], clues: QueryFeatures) -> Mapping[int, float]:
     """An entry that still waits for its vector is taken to mean what its words say, so that it competes fairly."""
     if not clues.meaning:
         return {}
     return {**clues.meaning, **{seq: sum(scores[seq].values()) for seq in clues.unembedded if seq in scores}}
 
 
-def _looked_up(terms: Mapping[str, float], clues: Clues) -> float:
+def _looked_up(terms: Mapping[str, float], clues: QueryFeatures) -> float:
     return _LOOKED_UP if clues.looks_up and terms and len(terms) == len(clues.weights) else 0
 
 
-def score_alone(entries: Sequence[Entry], clues: Clues) -> dict[int, float]:
+def score_alone(entries: Sequence[Entry], clues: QueryFeatures) -> dict[int, float]:
     """For passages and tools. An entry with nothing in its favour is left out."""
     scores = _term_scores(entries, clues)
     meanings = _meanings(scores, clues)
@@ -75,7 +75,7 @@ def score_alone(entries: Sequence[Entry], clues: Clues) -> dict[int, float]:
     }
 
 
-def _prior(entry: Entry, clues: Clues) -> float:
+def _prior(entry: Entry, clues: QueryFeatures) -> float:
     """Long statements about oneself hold more of what is later asked about than short questions do."""
     named = [speaker in entry.terms for speaker in clues.speakers]
     return (
@@ -86,7 +86,7 @@ def _prior(entry: Entry, clues: Clues) -> float:
     )
 
 
-def score_in_context(entries: Sequence[Entry], clues: Clues) -> dict[int, float]:
+def score_in_context(entries: Sequence[Entry], clues: QueryFeatures) -> dict[int, float]:
     """For messages, given with their neighbours."""
     own = _term_scores(entries, clues)
     meanings = _meanings(own, clues)

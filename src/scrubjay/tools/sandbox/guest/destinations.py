@@ -6,7 +6,7 @@ import socket
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from scrubjay.models.guard import is_public
+from scrubjay.models.public_addresses import is_public
 
 Address = ipaddress.IPv4Address | ipaddress.IPv6Address
 Network = ipaddress.IPv4Network | ipaddress.IPv6Network

@@ -1,0 +1,109 @@
+"""Deletes an agent or a conversation on a user's request, with all that belongs to it.
+
+Something large goes in several commits, so that other writers never wait for long. Its own row goes last, so a delete
+that was interrupted can be asked for again.
+"""
+
+import asyncio
+import shutil
+from contextlib import suppress
+from typing import Literal
+
+from scrubjay.agents import lifecycle
+from scrubjay.domain.agents import Agent
+from scrubjay.domain.errors import Conflict, NotFound
+from scrubjay.engine import conversations
+from scrubjay.engine.engine import Engine
+from scrubjay.memory.archives import shed_archive
+from scrubjay.memory.forgetting import traces
+from scrubjay.store import archives, blocks, deletion, groups
+from scrubjay.store import conversations as conversation_store
+from scrubjay.store.agents import AGENTS
+from scrubjay.store.sql import Store, Tx
+
+
+async def delete_conversation(engine: Engine, store: Store, conversation_id: str) -> None:
+    async def stop(tx: Tx) -> None:
+        await engine.cancel_all(tx, conversation_id)
+        await deletion.drop_outcomes(tx, conversation_id)
+
+    async def work(tx: Tx) -> bool:
+        await engine.cancel_all(tx, conversation_id)
+        if await conversation_store.delete_batch(tx, conversation_id):
+            return False
+        await deletion.drop_outcomes(tx, conversation_id)  # of a turn that began meanwhile
+        await conversations.delete_conversation(tx, conversation_id)
+        return True
+
+    isolated = (await conversation_store.CONVERSATIONS.get(store, conversation_id)).isolated_block_ids
+    await store.write(stop)
+    await _delete_children(engine, store, "conversation_id", conversation_id)
+    async with traces.without_blocks(store, isolated):
+        while not await store.write(work):
+            pass
+
+
+async def delete_agent(engine: Engine, store: Store, agent_id: str, *, purge: bool) -> None:
+    """Its sleep-time helpers go too. So do, with `purge`, the blocks, archive and workspace that only it has."""
+
+    async def stop(tx: Tx) -> Agent:
+        agent = await AGENTS.lock(tx, agent_id)
+        for conversation_id in await conversation_store.busy_ids(tx, agent_id):
+            await engine.cancel_all(tx, conversation_id)
+        return agent
+
+    async def work(tx: Tx) -> bool:
+        await stop(tx)
+        if await lifecycle.shed_agent(tx, agent_id) or (purge and not await _shed_own_archive(tx, agent_id)):
+            return False
+        held = await blocks.of_agent(tx, agent_id) if purge else []
+        await lifecycle.delete_agent(tx, agent_id)
+        for block_id in sorted(block.id for block in held):
+            # The lock comes first, so that no agent attaches the block between the check and the delete.
+            for block in await blocks.BLOCKS.select(tx, "id = ?", block_id, tail=tx.for_update):
+                if not block.is_template and not await deletion.block_is_held(tx, block_id):
+                    await blocks.BLOCKS.delete(tx, block_id)
+        return True
+
+    agent = await store.write(stop)
+    group = await groups.sleeptime_of(store, agent_id)
+    for helper_id in group.agent_ids if group else ():
+        with suppress(NotFound):
+            await delete_agent(engine, store, helper_id, purge=purge)
+    await _delete_children(engine, store, "agent_id", agent_id)
+    while not await store.write(work):
+        pass
+    if purge:
+        await _remove_workspaces(engine, store, agent)
+
+
+async def _delete_children(
+    engine: Engine, store: Store, owner: Literal["agent_id", "conversation_id"], id: str
+) -> None:
+    for conversation_id in await deletion.started_for(store, owner, id):
+        with suppress(NotFound):
+            await delete_conversation(engine, store, conversation_id)
+
+
+async def _shed_own_archive(tx: Tx, agent_id: str) -> bool:
+    """True once the agent has no archive that is its alone."""
+    if (archive := await archives.of_agent(tx, agent_id)) is None:
+        return True
+    await archives.ARCHIVES.lock(tx, archive.id)
+    return await archives.holders(tx, archive.id) != [agent_id] or await shed_archive(tx, archive.id)
+
+
+async def _remove_workspaces(engine: Engine, store: Store, agent: Agent) -> None:
+    contexts = engine.parts.contexts
+    if not (made := contexts.made_workspaces(agent)):
+        return
+    named = contexts.named_workspaces([agent, *await deletion.naming_a_workspace(store)])
+    for folder in made:
+        if any(each.is_relative_to(folder.resolve()) for each in named):
+            continue
+        try:
+            await asyncio.to_thread(shutil.rmtree, folder)
+        except OSError as error:
+            raise Conflict(f"The agent is deleted, but {folder} could not be removed: {error.strerror}.") from error
+        finally:
+            contexts.disk.forget(folder)

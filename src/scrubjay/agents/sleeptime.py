@@ -1,0 +1,116 @@
+"""Sleep-time agents: a second agent that shares the first one's blocks, and tidies them every few turns."""
+
+import logging
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from scrubjay.agents.lifecycle import create_agent, update_agent
+from scrubjay.domain.agents import Agent
+from scrubjay.domain.blocks import Block
+from scrubjay.domain.errors import Conflict, TooMany
+from scrubjay.domain.groups import TRANSCRIPT_OF, Group
+from scrubjay.domain.messages import Message, new_message, spoken_text
+from scrubjay.domain.records import new_id, now
+from scrubjay.domain.runs import ContextRequest, Run, TurnOptions
+from scrubjay.domain.text import clip
+from scrubjay.engine.engine import Engine
+from scrubjay.store import blocks as block_store
+from scrubjay.store import groups, messages
+from scrubjay.store.agents import AGENTS
+from scrubjay.store.groups import GROUPS
+from scrubjay.store.sql import Tx
+
+log = logging.getLogger(__name__)
+
+OWN_LABEL = "memory_persona"
+_PERSONA = "I keep another agent's memory true, short and well ordered. I keep what will matter later, with its date."
+MOST_UNREAD = 200  # runs
+_MOST_CHARACTERS = 48_000  # of a transcript, shared among its messages
+
+
+async def helpers_of(tx: Tx, group: Group) -> list[Agent]:
+    return list((await AGENTS.by_ids(tx, group.agent_ids)).values())
+
+
+async def keep_helper(tx: Tx, agent: Agent, old: Agent | None = None, author: str = "") -> None:
+    """Gives an agent with `enable_sleeptime` its helper, or brings the helper in step with a change from `old`."""
+    group = await groups.sleeptime_of(tx, agent.id)
+    helpers = await helpers_of(tx, group) if group else []
+    if not helpers:
+        persona = Block(id=new_id("block"), label=OWN_LABEL, value=_PERSONA, description="How you tend memory.")
+        blank = Agent(id=new_id("agent"), name=f"{agent.name}-sleeptime", agent_type="sleeptime_agent")
+        helpers = [await create_agent(tx, _like(blank, agent), blocks=[persona], author=author)]
+        if group:
+            await GROUPS.update(tx, replace(await GROUPS.lock(tx, group.id), agent_ids=(helpers[0].id,)))
+        else:
+            made = Group(id=new_id("group"), kind="sleeptime", manager_id=agent.id, agent_ids=(helpers[0].id,))
+            await GROUPS.insert(tx, made)
+    for helper in helpers:
+        # A helper that was given a model of its own keeps it.
+        if old and helper.model == old.model != agent.model:
+            await update_agent(tx, _like(await AGENTS.lock(tx, helper.id), agent))
+        await _share_blocks(tx, agent.id, helper.id)
+
+
+def _like(helper: Agent, agent: Agent) -> Agent:
+    return replace(
+        helper,
+        model=agent.model,
+        model_settings=replace(agent.model_settings, response_format=None),
+        context_window=agent.context_window,
+        embedding=agent.embedding,
+        timezone=agent.timezone,
+        hidden=agent.hidden,
+        project_id=agent.project_id,
+    )
+
+
+async def _share_blocks(tx: Tx, agent_id: str, helper_id: str) -> None:
+    """The helper holds just the agent's blocks, and its own persona."""
+    wanted = {block.id: block for block in await block_store.of_agent(tx, agent_id) if block.label != OWN_LABEL}
+    for block in await block_store.of_agent(tx, helper_id):
+        if not wanted.pop(block.id, None) and block.label != OWN_LABEL:
+            await block_store.detach(tx, helper_id, block.id)
+    for block in wanted.values():
+        await block_store.attach(tx, helper_id, block)
+
+
+async def count_turn(engine: Engine, tx: Tx, run: Run) -> None:
+    """Runs in the commit that ends a turn, so no turn is missed or counted twice."""
+    group = await groups.sleeptime_of(tx, run.agent_id)
+    if group is None or not (await AGENTS.get(tx, run.agent_id)).enable_sleeptime:
+        return
+    group = await GROUPS.lock(tx, group.id)
+    unread = tuple(dict.fromkeys((*group.unread_run_ids, run.id)))[-MOST_UNREAD:]
+    counts = run.status == "completed" and run.stop_reason != "requires_approval"
+    group = replace(group, unread_run_ids=unread, turns=group.turns + counts, updated_at=now())
+    if group.turns >= group.frequency:
+        try:
+            async with tx.savepoint():
+                group = await _start_pass(engine, tx, group, run)
+        except (TooMany, Conflict) as error:
+            log.info("The sleep-time pass for %s waits for the next turn: %s", run.agent_id, error)
+    await GROUPS.update(tx, group)
+
+
+async def _start_pass(engine: Engine, tx: Tx, group: Group, after: Run) -> Group:
+    options = TurnOptions(background=True, max_steps=20, public_only=after.options.public_only)
+    unread = [message for run_id in group.unread_run_ids for message in await messages.of_run(tx, run_id)]
+    spoken = [m for m in unread if m.role in ("user", "assistant", "system") and not m.origin and spoken_text(m)]
+    for helper in await helpers_of(tx, group) if spoken else ():
+        await _share_blocks(tx, after.agent_id, helper.id)
+        request = ContextRequest(helper.id, project=tx.project, entry="upkeep")
+        await engine.enqueue(tx, request, [_transcript(spoken, helper)], options)
+    last = spoken[-1].id if spoken else group.last_processed_message_id
+    return replace(group, turns=0, unread_run_ids=(), last_processed_message_id=last)
+
+
+def _transcript(spoken: Sequence[Message], helper: Agent) -> Message:
+    room, texts = min(_MOST_CHARACTERS, helper.context_window or _MOST_CHARACTERS), list(map(spoken_text, spoken))
+    each = room if sum(map(len, texts)) <= room else max(room // len(texts), 200)
+    lines = [f"[{m.created_at.date()}] {m.name or m.role}: {clip(t, each)}" for m, t in zip(spoken, texts, strict=True)]
+    opening = "The agent whose memory you keep has had this exchange since your last pass. You are not a party to it."
+    closing = "Bring the blocks up to date with it, then call memory_finish_edits."
+    text = "\n".join([opening, "<transcript>", *lines, "</transcript>", closing])
+    return new_message("user", text, details={TRANSCRIPT_OF: [message.id for message in spoken]})

@@ -1,0 +1,210 @@
+"""Tools with which agents message each other and hand out tasks. Each starts a durable child run."""
+
+import asyncio
+from typing import Annotated
+
+from msgspec import Meta, Struct
+from msgspec.structs import replace
+
+from scrubjay.domain.agents import Agent
+from scrubjay.domain.conversations import Conversation, default_conversation_id
+from scrubjay.domain.errors import Invalid, ScrubjayError, Unavailable
+from scrubjay.domain.messages import new_message, spoken_text
+from scrubjay.domain.records import Json, Value, new_id
+from scrubjay.domain.runs import ContextRequest, Entry, Run, TurnOptions
+from scrubjay.domain.settings import Seconds
+from scrubjay.domain.text import to_json
+from scrubjay.engine import history
+from scrubjay.engine.conversations import create_conversation, fork_conversation
+from scrubjay.engine.engine import Engine
+from scrubjay.engine.loop.forgotten import without_forgotten
+from scrubjay.store import runs, teams
+from scrubjay.store.conversations import CONVERSATIONS
+from scrubjay.store.runs import RUNS
+from scrubjay.store.sql import Tx
+from scrubjay.tools.builtin import about, builtin
+from scrubjay.tools.ready import Invocation, Outcome, ReadyTool
+
+
+class TeamSettings(Value, frozen=True):
+    max_depth: Annotated[int, Meta(ge=1, le=50)] = 5  # of runs started by runs
+    max_recipients: Annotated[int, Meta(ge=1)] = 50  # of one message by tags
+    timeout: Seconds = 300  # of a child run
+
+
+class ToOne(Struct):
+    message: str
+    other_agent_id: Annotated[str, about("The other agent's id or name.")]
+
+
+class ToTagged(Struct):
+    message: str
+    match_all: Annotated[list[str], about("Tags that an agent must all have.")] = []
+    match_some: Annotated[list[str], about("Tags of which it must have one, if any are given.")] = []
+
+
+class Task(Struct):
+    task: Annotated[str, about("All that the sub-agent needs to know. It sees nothing of this conversation.")]
+    agent: Annotated[str | None, about("Its id or name. Leave it out for a fresh copy of yourself.")] = None
+
+
+def _caller(call: Invocation) -> tuple[Agent, Run]:
+    if call.agent is None or call.run is None:
+        raise Invalid("This tool works only within an agent's turn.")
+    return call.agent, call.run
+
+
+async def _fork_for_owner(tx: Tx, conversation_id: str) -> str:
+    """A fork in which the conversation's own agent answers, whoever it had been handed to."""
+    fork = await fork_conversation(tx, conversation_id)
+    await CONVERSATIONS.update(tx, replace(fork, active_agent_id=None, stack=()))
+    return fork.id
+
+
+async def _fresh(tx: Tx, call: Invocation, target: Agent, task: str) -> str:
+    """An empty conversation. A copy of an agent that works with isolated blocks gets copies of those."""
+    if call.conversation and call.conversation.isolated_block_ids and call.conversation.agent_id == target.id:
+        await history.reset(tx, fork_id := await _fork_for_owner(tx, call.conversation.id))
+        return fork_id
+    fresh = Conversation(id=new_id("conv"), agent_id=target.id, summary=f"Task: {task[:80]}")
+    return (await create_conversation(tx, fresh)).id
+
+
+class Teams:
+    def __init__(self, engine: Engine) -> None:
+        self._engine, self._contexts = engine, engine.parts.contexts
+        self._settings = self._contexts.config.section("teams", TeamSettings, TeamSettings())
+
+    def tools(self) -> list[ReadyTool]:
+        # Idempotent, because a call that is made again finds the child run that it started before.
+        waits = {"outside": True, "idempotent": True, "tool_type": "letta_multi_agent_core"}
+        return [
+            builtin(
+                "send_message_to_agent_and_wait_for_reply",
+                "Ask another agent, and wait for its reply.",
+                ToOne,
+                self._ask_one,
+                **waits,
+            ),
+            builtin(
+                "send_message_to_agents_matching_tags",
+                "Ask every agent that has these tags, and wait for their replies.",
+                ToTagged,
+                self._ask_tagged,
+                **waits,
+            ),
+            builtin(
+                "delegate_task",
+                "Give a task to a sub-agent in a fresh conversation, and wait for the result.",
+                Task,
+                self._delegate,
+                **waits,
+            ),
+            builtin(
+                "send_message_to_agent_async",
+                "Send another agent a message, without waiting for a reply.",
+                ToOne,
+                self._tell,
+                tool_type="letta_multi_agent_core",
+            ),
+        ]
+
+    async def _start(
+        self, tx: Tx, call: Invocation, target: Agent, conversation_id: str, text: str, entry: Entry
+    ) -> Run:
+        sender, parent = _caller(call)
+        chain = (*parent.options.chain, sender.id)
+        if len(chain) > self._settings.max_depth:
+            raise Invalid(f"Agents may call on each other at most {self._settings.max_depth} levels deep.")
+        options = TurnOptions(
+            background=True,
+            timeout=self._settings.timeout,
+            parent_run_id=parent.id,
+            chain=chain,
+            public_only=parent.options.public_only,
+        )
+        text = without_forgotten(text, (await CONVERSATIONS.lock(tx, parent.conversation_id)).forgotten)
+        message = new_message("system" if entry == "agent" else "user", text, sender_id=sender.id)
+        request = ContextRequest(target.id, tx.project, conversation_id, entry=entry, shared=parent.request.shared)
+        if entry == "subagent" and target.id == sender.id:  # a copy works on the same files
+            request = replace(request, workspace=parent.request.workspace, allow_skills=parent.request.allow_skills)
+        return await self._engine.enqueue(tx, request, [message], options, None, _key(call, target))
+
+    async def _place(self, tx: Tx, call: Invocation, target: Agent, *, waiting: bool) -> str:
+        """The target's own history, or else a fork of it. No question waits in a queue, so none can deadlock."""
+        if _caller(call)[1].request.shared:  # a group chat must not see into that history
+            return (await create_conversation(tx, Conversation(id=new_id("conv"), agent_id=target.id))).id
+        own = await CONVERSATIONS.lock(tx, default_conversation_id(target.id))
+        if own.speaker_id != target.id or (waiting and (own.pending or await runs.queue_of(tx, own.id))):
+            return await _fork_for_owner(tx, own.id)
+        return own.id
+
+    async def _wait_for(self, call: Invocation, target: Agent, text: str, entry: Entry) -> list[str]:
+        _, parent = _caller(call)
+
+        async def start(tx: Tx) -> Run:
+            # The same order everywhere, so that two agents who ask each other don't lock each other out.
+            for conversation_id in sorted({parent.conversation_id, default_conversation_id(target.id)}):
+                await CONVERSATIONS.lock(tx, conversation_id)
+            if earlier := await teams.child(tx, parent.id, _key(call, target)):
+                return earlier
+            if (await RUNS.get(tx, parent.id)).finished:
+                raise Invalid("The run was cancelled.")
+            place = self._place(tx, call, target, waiting=True) if entry == "agent" else _fresh(tx, call, target, text)
+            return await self._start(tx, call, target, await place, text, entry)
+
+        while True:
+            try:
+                result = await self._engine.follow(call.store, await call.store.write(start)).result()
+                break
+            except Unavailable:  # the child is safe, and goes on when the store is back
+                await asyncio.sleep(0.5)
+        if result.run.status != "completed" or result.stop_reason == "requires_approval":
+            cause = result.run.error.message if result.run.error else f"its run stopped with {result.stop_reason}"
+            raise Invalid(f"{target.name} gave no answer: {cause}")
+        return [text for message in result.messages if message.role == "assistant" and (text := spoken_text(message))]
+
+    async def _ask(self, call: Invocation, target: Agent, message: str) -> Json:
+        sender, parent = _caller(call)
+        if target.id in (*parent.options.chain, sender.id):
+            raise Invalid(f"{target.name} is already part of this exchange, so asking it would make a cycle.")
+        text = f"The agent {sender.name} ({sender.id}) writes the following, and is waiting for your reply.\n{message}"
+        return {"agent_id": target.id, "response": await self._wait_for(call, target, text, "agent")}
+
+    async def _ask_one(self, call: Invocation, args: ToOne) -> Outcome:
+        target = await self._contexts.find_agent(call.store, args.other_agent_id)
+        return Outcome(to_json(await self._ask(call, target, args.message)))
+
+    async def _ask_tagged(self, call: Invocation, args: ToTagged) -> Outcome:
+        most = self._settings.max_recipients
+        targets = await teams.tagged(call.store, args.match_all, args.match_some, _caller(call)[0].id, most + 1)
+        if len(targets) > most:
+            raise Invalid(f"More than {most} agents match. Use narrower tags.")
+
+        async def ask(target: Agent) -> Json:
+            try:
+                return await self._ask(call, target, args.message)
+            except ScrubjayError as error:
+                return {"agent_id": target.id, "error": str(error)}
+
+        return Outcome(to_json(await asyncio.gather(*map(ask, targets))))
+
+    async def _delegate(self, call: Invocation, args: Task) -> Outcome:
+        target = await self._contexts.find_agent(call.store, args.agent) if args.agent else _caller(call)[0]
+        replies = await self._wait_for(call, target, args.task, "subagent")
+        return Outcome(replies[-1] if replies else f"{target.name} finished without a reply.")
+
+    async def _tell(self, call: Invocation, args: ToOne) -> Outcome:
+        sender, _ = _caller(call)
+        target = await self._contexts.find_agent(call.store, args.other_agent_id)
+        text = f"The agent {sender.name} ({sender.id}) writes the following. It won't see your reply.\n{args.message}"
+
+        async def send(tx: Tx) -> None:
+            await self._start(tx, call, target, await self._place(tx, call, target, waiting=False), text, "agent")
+
+        return Outcome(f"Sent to {target.name}.", effect=send)
+
+
+def _key(call: Invocation, target: Agent) -> str:
+    _, parent = _caller(call)
+    return f"{parent.id}/{parent.steps}/{call.call_id}/{target.id}"

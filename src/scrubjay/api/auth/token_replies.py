@@ -1,0 +1,116 @@
+"""Agents, tools and the like as an access token sees them. A field that is not listed here is sent empty."""
+
+import logging
+from collections.abc import Awaitable, Callable, Collection
+from typing import Any
+
+import msgspec
+from starlette.responses import Response
+
+from scrubjay.api.auth.token_scope import route_name
+from scrubjay.api.auth.token_view import RUN_FAILED, TokenView
+from scrubjay.api.errors import failure_response
+from scrubjay.api.routing import Call, Route, json_response
+from scrubjay.domain.errors import ModelError, Unavailable
+from scrubjay.domain.keys import AccessToken
+from scrubjay.domain.records import Json
+from scrubjay.letta.messages import View, aspect_json
+from scrubjay.store.messages import MESSAGES
+
+log = logging.getLogger(__name__)
+
+_DATES = ("created_at", "updated_at")
+_AGENT = {
+    *("id", "name", "description", "agent_type", "system", "metadata", "timezone", "tags", "blocks", "tools"),
+    *("message_ids", "last_run_completion", "last_run_duration_ms", "last_stop_reason", *_DATES),
+}
+_TOOL = {"id", "name", "description", "tool_type", "json_schema", "args_json_schema", "default_requires_approval"}
+_PASSAGE = {"id", "text", "tags", "metadata", "archive_id", "is_deleted", *_DATES}
+_CONVERSATION = {
+    *("id", "agent_id", "summary", "description", "in_context_message_ids", "isolated_block_ids", "hidden"),
+    *("archived", "archived_at", "last_message_at", "active_agent_id", "stack", *_DATES),
+}
+_RUN = {
+    *("id", "agent_id", "conversation_id", "status", "stop_reason", "background", "request_config", "entry"),
+    *("created_at", "started_at", "completed_at", "ttft_ns", "total_duration_ns", "queued_ns"),
+    *("recoveries", "step_count", "usage", "parent_run_id"),
+}
+
+
+def _only(shown: Json, fields: Collection[str]) -> Json:
+    return {name: value if name in fields else [] if isinstance(value, list) else None for name, value in shown.items()}
+
+
+async def _pending(call: Call, token: AccessToken, owner_id: str, request: Json | None) -> Json | None:
+    if request and (token.allows(owner_id, "read_messages") or token.allows(owner_id, "approve")):
+        asked = await MESSAGES.find(call.store, request["id"])
+        if shown := asked and TokenView(token).message(asked):
+            return aspect_json(shown, "approval", View())[0]
+    return None
+
+
+async def _agent(call: Call, token: AccessToken, agent: Json) -> Json:
+    if not token.allows(agent["id"], "read_agent"):  # the reply to a change
+        return _only(agent, ("id", "updated_at"))
+    return _only(agent, _AGENT) | {
+        "tools": [_only(tool, _TOOL) for tool in agent["tools"]],
+        "memory": _only(agent["memory"], ("agent_type", "blocks")),
+        "pending_approval": await _pending(call, token, agent["id"], agent["pending_approval"]),
+    }
+
+
+async def _block(call: Call, token: AccessToken, block: Json) -> Json:
+    reads = token.allows(call.request.path_params["agent_id"], "read_agent")
+    return block if reads else _only(block, ("id", "label"))
+
+
+async def _tool(call: Call, token: AccessToken, tool: Json) -> Json:
+    return _only(tool, _TOOL)
+
+
+async def _passage(call: Call, token: AccessToken, passage: Json) -> Json:
+    return _only(passage, _PASSAGE)
+
+
+async def _conversation(call: Call, token: AccessToken, conversation: Json) -> Json:
+    pending = await _pending(call, token, conversation["agent_id"], conversation["pending_approval"])
+    return _only(conversation, _CONVERSATION) | {"pending_approval": pending}
+
+
+async def _run(call: Call, token: AccessToken, run: Json) -> Json:
+    error = run["error"] and run["error"] | {"message": RUN_FAILED}
+    cause = {"error": {"error_type": error["kind"], "message": RUN_FAILED, "detail": RUN_FAILED}} if error else {}
+    return _only(run, _RUN) | {"error": error, "metadata": cause}
+
+
+# Routes that show messages cut them with a TokenView instead.
+_FILTERS: dict[str, Callable[[Call, AccessToken, Json], Awaitable[Json]]] = {
+    "GET /v1/agents/{agent_id}": _agent,
+    "PATCH /v1/agents/{agent_id}": _agent,
+    "GET /v1/agents/{agent_id}/tools": _tool,
+    "PATCH /v1/agents/{agent_id}/core-memory/blocks/{block_label}": _block,
+    "GET /v1/agents/{agent_id}/archival-memory": _passage,
+    "POST /v1/agents/{agent_id}/archival-memory": _passage,
+    "GET /v1/conversations": _conversation,
+    "POST /v1/conversations": _conversation,
+    "GET /v1/conversations/{conversation_id}": _conversation,
+    "GET /v1/runs/{run_id}": _run,
+    "POST /v1/agents/{agent_id}/messages/async": _run,
+}
+
+
+async def answer_token(route: Route, call: Call, token: AccessToken) -> Response:
+    try:
+        response = await route.answer(call)
+    except (ModelError, Unavailable) as error:  # their texts name providers, hosts and accounts
+        log.warning("%s failed for %s: %s", route_name(route), token.id, error)
+        reason = "The request failed. The server's log has the cause."
+        if isinstance(error, ModelError):
+            return failure_response(error.kind, reason, error.status)
+        raise Unavailable(reason) from None
+    if (cut := _FILTERS.get(route_name(route))) is None:
+        return response
+    shown: Any = msgspec.json.decode(response.body)
+    if isinstance(shown, list):
+        return json_response([await cut(call, token, each) for each in shown])
+    return json_response(await cut(call, token, shown))

@@ -1,0 +1,134 @@
+"""Gathers agents' JSON with a fixed number of queries, however many agents there are."""
+
+import asyncio
+from collections.abc import Sequence
+from functools import cache, partial
+from typing import Literal, get_args
+
+from msgspec import Raw
+from msgspec.json import encode
+from msgspec.structs import replace
+
+from scrubjay.api.routes.letta.agent_parts import PARTS
+from scrubjay.api.routing import Call
+from scrubjay.domain.agents import Agent, LastRun
+from scrubjay.domain.conversations import Conversation, default_conversation_id
+from scrubjay.domain.records import Json
+from scrubjay.letta.agents import memory_json, own_fields_json, secrets_json
+from scrubjay.letta.blocks import block_json
+from scrubjay.letta.messages import View, message_json
+from scrubjay.letta.model_lookup import described
+from scrubjay.letta.tools import tool_json
+from scrubjay.memory.prompt import default_instructions
+from scrubjay.store import agents as agent_store
+from scrubjay.store import blocks, conversations
+from scrubjay.store.messages import MESSAGES
+from scrubjay.store.sql import Sql
+from scrubjay.store.tools import TOOLS
+
+Include = Literal[
+    "agent.blocks",
+    "agent.identities",
+    "agent.managed_group",
+    "agent.pending_approval",
+    "agent.secrets",
+    "agent.sources",
+    "agent.tags",
+    "agent.tools",
+]
+
+EVERYTHING = frozenset(name.removeprefix("agent.") for name in get_args(Include))
+BATCH = 200
+_OLDER_NAMES = {
+    "memory": "blocks",
+    "identity_ids": "identities",
+    "multi_agent_group": "managed_group",
+    "tool_exec_environment_variables": "secrets",
+}
+_REQUESTS_ONLY = View(include_return_message_types=("approval_request_message",))
+
+
+def included(call: Call, include: Sequence[str], relationships: Sequence[str]) -> frozenset[str]:
+    """What a read asks for. If it names nothing, the SDK gets the agent alone and other clients get it all."""
+    if not include and not relationships and not call.from_sdk:
+        return EVERYTHING
+    return frozenset([*(n.removeprefix("agent.") for n in include), *(_OLDER_NAMES.get(n, n) for n in relationships)])
+
+
+def with_instructions(call: Call, agent: Agent) -> Agent:
+    """The agent with the `system` text that it runs on, if it has none of its own."""
+    if agent.system:
+        return agent
+    return replace(agent, system=call.runtime.contexts.defaults.system or default_instructions(agent))
+
+
+async def approval_requests(sql: Sql, found: Sequence[Conversation]) -> dict[str, Json]:
+    """The request that each paused conversation waits on, by the conversation's id."""
+    waiting = {each.id: each.pending.message_id for each in found if each.pending}
+    messages = await MESSAGES.by_ids(sql, waiting.values())
+    return {
+        id: request
+        for id, message_id in waiting.items()
+        if message_id in messages
+        for request in message_json(messages[message_id], _REQUESTS_ONLY)
+    }
+
+
+async def _tools(sql: Sql, agent_ids: Sequence[str]) -> dict[str, list[Raw]]:
+    """Each tool is read and encoded once, however many agents hold it."""
+    held = await agent_store.tool_ids(sql, agent_ids)
+    tools = await TOOLS.by_ids(sql, {id for ids in held.values() for id in ids})
+    encoded = {id: (tool.name, Raw(encode(tool_json(tool)))) for id, tool in tools.items()}
+    return {
+        agent_id: [raw for _, raw in sorted(encoded[id] for id in ids if id in encoded)]
+        for agent_id, ids in held.items()
+    }
+
+
+async def _batch_json(call: Call, agents: Sequence[Agent], include: frozenset[str]) -> list[Json]:
+    sql, contexts = call.store, call.runtime.contexts
+    ids = [agent.id for agent in agents]
+    own_ids = [default_conversation_id(id) for id in ids]
+    held_blocks = await blocks.of_agents(sql, ids) if "blocks" in include else {}
+    held_tools = await _tools(sql, ids) if "tools" in include else {}
+    last_runs = await agent_store.last_runs(sql, ids)
+    message_ids = await conversations.context_ids(sql, own_ids)
+    requests = await approval_requests(sql, await conversations.awaiting_approval(sql, own_ids))
+    extras = [await part.show(call, agents, include) for part in PARTS]
+    default_model = None if all(agent.model for agent in agents) else await contexts.default_model()
+    describe = cache(partial(described, call))
+    states = []
+    for agent, own_id in zip(agents, own_ids, strict=True):
+        model = describe(agent.model or default_model or "")
+        embedding = describe(agent.embedding) if agent.embedding else None
+        state = own_fields_json(with_instructions(call, agent), model, embedding, last_runs.get(agent.id, LastRun()))
+        shown_blocks = Raw(encode([block_json(block) for block in held_blocks.get(agent.id, ())]))
+        secrets = secrets_json(agent, call.caller.admin) if "secrets" in include else []
+        state |= {
+            "blocks": shown_blocks,
+            "memory": memory_json(agent, shown_blocks),
+            "tools": held_tools.get(agent.id, ()),
+            "tags": agent.tags if "tags" in include else (),
+            "secrets": secrets,
+            "tool_exec_environment_variables": secrets,
+            "message_ids": message_ids[own_id],
+            "pending_approval": requests.get(own_id),
+        }
+        for extra in extras:
+            state |= extra.get(agent.id, {})
+        states.append(state)
+    return states
+
+
+async def agents_json(call: Call, agents: Sequence[Agent], include: frozenset[str] = EVERYTHING) -> list[Json]:
+    """For a reply only: some values are already encoded."""
+    states: list[Json] = []
+    for start in range(0, len(agents), BATCH):
+        if start:
+            await asyncio.sleep(0)
+        states += await _batch_json(call, agents[start : start + BATCH], include)
+    return states
+
+
+async def agent_json(call: Call, agent: Agent, include: frozenset[str] = EVERYTHING) -> Json:
+    return (await _batch_json(call, [agent], include))[0]

@@ -1,0 +1,103 @@
+"""The tools that an agent holds."""
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from scrubjay.agents.lifecycle import update_agent
+from scrubjay.api.routes.letta.agent_states import agent_json
+from scrubjay.api.routing import Call, Router
+from scrubjay.context.policy import SHELL
+from scrubjay.domain.agents import Agent
+from scrubjay.domain.errors import Forbidden, Malformed, NotFound
+from scrubjay.domain.records import Json, new_id
+from scrubjay.domain.runs import ContextRequest
+from scrubjay.domain.tool_rules import ToolRule, has_rule
+from scrubjay.letta.fields import AgentId, ToolId
+from scrubjay.letta.tools import ToolRun, result_json, tool_json
+from scrubjay.store import tools as tool_store
+from scrubjay.store.agents import AGENTS
+from scrubjay.store.paging import Page
+from scrubjay.store.sql import Tx
+from scrubjay.store.tools import TOOLS
+from scrubjay.tools.direct import run_directly
+from scrubjay.tools.ready import Invocation
+
+router = Router("/v1/agents/{agent_id}/tools")
+
+
+class Approval(Struct):
+    requires_approval: bool | None = None
+
+
+async def _answer(call: Call, agent: Agent) -> Json | None:
+    return None if call.from_sdk else await agent_json(call, agent)
+
+
+@router.get()
+async def list_agent_tools(call: Call, agent_id: AgentId, page: Page) -> list[Json]:
+    await AGENTS.get(call.store, agent_id)
+    return [tool_json(tool) for tool in await TOOLS.page(call.store, page, tool_store.held_by(agent_id))]
+
+
+async def _hold(tx: Tx, agent_id: str, tool_id: str, held: bool) -> Agent:
+    """Detaching succeeds even if the tool was deleted, so a client can clean up in either order."""
+    agent = await AGENTS.lock(tx, agent_id)
+    if not await tool_store.was_deleted(tx, tool_id):
+        await TOOLS.get(tx, tool_id)
+    others = [tool.id for tool in await tool_store.of_agent(tx, agent_id) if tool.id != tool_id]
+    return await update_agent(tx, agent, tool_ids=[*others, tool_id] if held else others)
+
+
+@router.patch("/attach/{tool_id}")
+async def attach_tool(call: Call, agent_id: AgentId, tool_id: ToolId) -> Json | None:
+    return await _answer(call, await call.store.write(lambda tx: _hold(tx, agent_id, tool_id, True)))
+
+
+@router.patch("/detach/{tool_id}")
+async def detach_tool(call: Call, agent_id: AgentId, tool_id: ToolId) -> Json | None:
+    return await _answer(call, await call.store.write(lambda tx: _hold(tx, agent_id, tool_id, False)))
+
+
+@router.patch("/approval/{tool_name}")
+async def update_approval(
+    call: Call, agent_id: AgentId, tool_name: str, body: Approval, requires_approval: bool | None = None
+) -> Json | None:
+    wanted = requires_approval if body.requires_approval is None else body.requires_approval
+    if wanted is None:
+        raise Malformed("requires_approval is required.")
+
+    async def work(tx: Tx) -> Agent:
+        agent = await AGENTS.lock(tx, agent_id)
+        if has_rule(agent.tool_rules, "requires_approval", tool_name) == wanted:
+            return agent
+        rules = [rule for rule in agent.tool_rules if (rule.type, rule.tool_name) != ("requires_approval", tool_name)]
+        rules += [ToolRule("requires_approval", tool_name)] if wanted else []
+        return await update_agent(tx, replace(agent, tool_rules=tuple(rules)))
+
+    return await _answer(call, await call.store.write(work))
+
+
+@router.post("/{tool_name}/run")
+async def run_agent_tool(call: Call, agent_id: AgentId, tool_name: str, body: ToolRun) -> Json:
+    """Runs one of the agent's tools with its memory, secrets and workspace, and no model."""
+    await AGENTS.get(call.store, agent_id)
+    request = ContextRequest(agent=agent_id, project=call.store.project)
+    ctx = await call.runtime.contexts.build(call.store, request, need_model=False)
+    tool = next((tool for tool in ctx.tools if tool.name == tool_name), None)
+    if tool is None and tool_name in ctx.removed_tools:
+        raise Forbidden(f"The config's tool policy denies {tool_name} to this agent.")
+    if tool is None:
+        raise NotFound(f"The agent has no tool named {tool_name!r}.")
+    if tool_name in ("run_code", SHELL):
+        call.runtime.toolbox.check_may_add_code(call.caller.admin)
+    invocation = Invocation(
+        new_id("call"),
+        body.args or {},
+        call.store,
+        ctx.agent,
+        ctx.conversation,
+        workspace=ctx.workspace,
+        env=ctx.env,
+        mask=ctx.mask,
+    )
+    return result_json(await run_directly(tool, invocation))

@@ -1,0 +1,216 @@
+"""Archives and their passages, by the archive's id or by an agent's."""
+
+from typing import Annotated
+
+from msgspec import Meta
+from msgspec.structs import replace
+from starlette.responses import Response
+
+from scrubjay.api.routing import Call, Router
+from scrubjay.domain.archives import Archive, Passage
+from scrubjay.domain.records import Json, Value, new_id
+from scrubjay.letta.fields import Name, Names, given
+from scrubjay.letta.memory import OrderBy, PassageCreate, archive_json, passages_json
+from scrubjay.letta.model_lookup import embedding_handle
+from scrubjay.letta.model_settings import EmbeddingConfig
+from scrubjay.memory import duplicates
+from scrubjay.memory.archives import (
+    add_passages,
+    change_archive,
+    delete_passage,
+    own_archive,
+    shed_archive,
+)
+from scrubjay.store import archives, merges
+from scrubjay.store.agents import AGENTS
+from scrubjay.store.archives import ARCHIVES, PASSAGES
+from scrubjay.store.paging import Page
+from scrubjay.store.sql import Tx
+
+router = Router("/v1")
+
+_OWN = "/agents/{agent_id}/archival-memory"
+_OLDEST_FIRST = Page(limit=100, order="asc")
+
+
+class ArchiveUpdate(Value, frozen=True):
+    name: Name | None = None
+    description: str | None = None
+    embedding: Name | None = None
+
+
+class ArchiveCreate(Value, frozen=True):
+    name: Name
+    description: str | None = None
+    embedding: Name | None = None
+    embedding_config: EmbeddingConfig | None = None
+
+
+class Batch(Value, frozen=True):
+    passages: Annotated[list[PassageCreate], Meta(max_length=5000)]
+
+
+class Merge(Value, frozen=True):
+    passage_ids: Names
+    text: str | None = None
+
+
+@router.post("/archives/")
+async def create_archive(call: Call, body: ArchiveCreate) -> Json:
+    embedding = await embedding_handle(call, body.embedding, body.embedding_config)
+    archive = Archive(id=new_id("archive"), name=body.name, description=body.description, embedding=embedding)
+    await call.store.write(lambda tx: ARCHIVES.insert(tx, archive))
+    return archive_json(call, archive)
+
+
+@router.get("/archives/")
+async def list_archives(
+    call: Call, page: Page, name: str | None = None, agent_id: str | None = None, order_by: OrderBy = "created_at"
+) -> list[Json]:
+    return [archive_json(call, archive) for archive in await archives.page(call.store, page, name, agent_id)]
+
+
+@router.get("/archives/{archive_id}")
+async def retrieve_archive(call: Call, archive_id: str) -> Json:
+    return archive_json(call, await ARCHIVES.get(call.store, archive_id))
+
+
+@router.patch("/archives/{archive_id}")
+async def update_archive(call: Call, archive_id: str, body: ArchiveUpdate) -> Json:
+    changes = given(body)
+    if body.embedding:
+        changes |= {"embedding": await embedding_handle(call, body.embedding, None), "made_for": None}
+
+    async def work(tx: Tx) -> Archive:
+        return await change_archive(tx, replace(await ARCHIVES.lock(tx, archive_id), **changes))
+
+    return archive_json(call, await call.store.write(work))
+
+
+@router.delete("/archives/{archive_id}")
+async def delete_archive(call: Call, archive_id: str) -> Response:
+    while not await call.store.write(lambda tx: shed_archive(tx, archive_id)):
+        pass
+    return Response(status_code=204)
+
+
+@router.patch("/agents/{agent_id}/archives/attach/{archive_id}")
+async def attach_archive(call: Call, agent_id: str, archive_id: str) -> None:
+    async def work(tx: Tx) -> None:
+        await archives.attach(tx, (await AGENTS.lock(tx, agent_id)).id, (await ARCHIVES.get(tx, archive_id)).id)
+
+    await call.store.write(work)
+
+
+@router.patch("/agents/{agent_id}/archives/detach/{archive_id}")
+async def detach_archive(call: Call, agent_id: str, archive_id: str) -> None:
+    async def work(tx: Tx) -> None:
+        await archives.detach(tx, (await AGENTS.get(tx, agent_id)).id, (await ARCHIVES.get(tx, archive_id)).id)
+
+    await call.store.write(work)
+
+
+@router.post("/archives/{archive_id}/passages")
+async def create_passage(call: Call, archive_id: str, body: PassageCreate) -> Json:
+    return (await create_passages(call, archive_id, Batch([body])))[0]
+
+
+@router.post("/archives/{archive_id}/passages/batch")
+async def create_passages(call: Call, archive_id: str, body: Batch) -> list[Json]:
+    passages = [each.passage() for each in body.passages]
+
+    async def work(tx: Tx) -> tuple[Archive, list[Passage]]:
+        archive = await ARCHIVES.lock(tx, archive_id)
+        return archive, await add_passages(tx, archive, passages)
+
+    return passages_json(call, *await call.store.write(work))
+
+
+@router.get("/archives/{archive_id}/passages")
+async def list_passages(
+    call: Call, archive_id: str, page: Page = _OLDEST_FIRST, search: str | None = None
+) -> list[Json]:
+    archive = await ARCHIVES.get(call.store, archive_id)
+    return passages_json(call, archive, await archives.page_passages(call.store, archive_id, page, search))
+
+
+@router.delete("/archives/{archive_id}/passages/{passage_id}")
+async def remove_passage(call: Call, archive_id: str, passage_id: str) -> Response:
+    await call.store.write(lambda tx: delete_passage(tx, archive_id, passage_id))
+    return Response(status_code=204)
+
+
+@router.get("/archives/{archive_id}/duplicates")
+async def list_duplicates(
+    call: Call, archive_id: str, similarity: Annotated[float, Meta(ge=0.5, le=1)] = 0.92, exact: bool = False
+) -> list[list[Json]]:
+    """Groups of passages that read alike, and may differ in meaning. With `exact`, of those that say the same."""
+    archive = await ARCHIVES.get(call.store, archive_id)
+    if exact:
+        found = await duplicates.find_same(call.store, archive_id)
+    else:
+        found = await duplicates.find_similar(call.store, call.runtime.memory.meaning, archive_id, similarity)
+    return [passages_json(call, archive, group) for group in found]
+
+
+@router.post("/archives/{archive_id}/passages/merge")
+async def merge_passages(call: Call, archive_id: str, body: Merge) -> Json:
+    """Keeps the first passage, with the tags of all, and hides the others until the merge is undone."""
+    archive = await ARCHIVES.get(call.store, archive_id)
+    kept = await call.store.write(lambda tx: duplicates.merge(tx, archive, body.passage_ids, body.text))
+    return passages_json(call, archive, [kept])[0]
+
+
+@router.get("/archives/{archive_id}/merges")
+async def list_merges(call: Call, archive_id: str, page: Page) -> list[Json]:
+    """The merges that can be undone, each with the passages that it hid."""
+    archive = await ARCHIVES.get(call.store, archive_id)
+    found = await merges.page(call.store, archive_id, page)
+    hidden = await PASSAGES.by_ids(call.store, [id for merge in found for id in merge.merged_ids])
+    return [
+        {
+            "id": merge.id,
+            "created_at": merge.created_at,
+            "passage_id": merge.passage_id,
+            "merged": passages_json(call, archive, [hidden[id] for id in merge.merged_ids if id in hidden]),
+        }
+        for merge in found
+    ]
+
+
+@router.post("/archives/{archive_id}/passages/{passage_id}/unmerge")
+async def unmerge_passage(call: Call, archive_id: str, passage_id: str) -> list[Json]:
+    """Undoes the newest merge into a passage, and returns that merge's passages as they were."""
+    archive = await ARCHIVES.get(call.store, archive_id)
+    return passages_json(call, archive, await call.store.write(lambda tx: duplicates.unmerge(tx, archive, passage_id)))
+
+
+@router.post(_OWN)
+async def create_own_passage(call: Call, agent_id: str, body: PassageCreate) -> list[Json]:
+    passage = body.passage()
+
+    async def work(tx: Tx) -> tuple[Archive, list[Passage]]:
+        archive = await own_archive(tx, agent_id)
+        return archive, await add_passages(tx, archive, [passage])
+
+    return passages_json(call, *await call.store.write(work))
+
+
+@router.get(_OWN)
+async def list_own_passages(
+    call: Call, agent_id: str, page: Page = _OLDEST_FIRST, ascending: bool | None = None, search: str | None = None
+) -> list[Json]:
+    await AGENTS.get(call.store, agent_id)
+    archive = await archives.of_agent(call.store, agent_id)
+    if ascending is not None:
+        page = replace(page, order="asc" if ascending else "desc")
+    return await list_passages(call, archive.id, page, search) if archive else []
+
+
+@router.delete(_OWN + "/{memory_id}")
+async def remove_own_passage(call: Call, agent_id: str, memory_id: str) -> Json:
+    await AGENTS.get(call.store, agent_id)
+    if (archive := await archives.of_agent(call.store, agent_id)) is None:
+        raise PASSAGES.missing(memory_id)
+    await remove_passage(call, archive.id, memory_id)
+    return {"message": f"Passage {memory_id} was deleted."}

@@ -1,0 +1,184 @@
+"""Blocks, the agents that hold them, and tags."""
+
+from typing import Annotated, Literal
+
+from scrubjay.agents.sleeptime import keep_helper
+from scrubjay.api.routes.letta.agent_states import Include, agent_json, agents_json, included
+from scrubjay.api.routing import Call, Router
+from scrubjay.domain.agents import Agent
+from scrubjay.domain.blocks import Block
+from scrubjay.domain.errors import NotFound
+from scrubjay.domain.records import Json, Value
+from scrubjay.letta.agents import memory_json
+from scrubjay.letta.blocks import BlockCreate, BlockUpdate, block_json
+from scrubjay.letta.fields import FEW, AgentId, BlockId, Count, Names
+from scrubjay.memory.forgetting import traces
+from scrubjay.store import agents, blocks, identities
+from scrubjay.store import tags as tag_store
+from scrubjay.store.agents import AGENTS, AgentFilter
+from scrubjay.store.blocks import BLOCKS, BlockFilter
+from scrubjay.store.paging import Page, Where
+from scrubjay.store.sql import Sql, Tx
+
+router = Router("/v1")
+
+_ASCENDING = Page(order="asc")
+_HELD = "/agents/{agent_id}/core-memory/blocks"
+_HELD_PAGE = Page(limit=100)
+
+
+@router.post("/blocks/")
+async def create_block(call: Call, body: BlockCreate) -> Json:
+    block = body.block()
+    await call.store.write(lambda tx: blocks.insert(tx, block, call.caller.name))
+    return block_json(block)
+
+
+class BlockQuery(Value, frozen=True):
+    label: str | None = None
+    name: str | None = None
+    project_id: str | None = None
+    label_search: str | None = None
+    description_search: str | None = None
+    value_search: str | None = None
+    tags: Names = ()
+    match_all_tags: bool = False
+    templates_only: bool = False
+    connected_to_agents_count_gt: Count | None = None
+    connected_to_agents_count_lt: Count | None = None
+    connected_to_agents_count_eq: Annotated[tuple[Count, ...], FEW] = ()
+    identity_id: str | None = None
+    identifier_keys: Names = ()
+    show_hidden_blocks: bool = False
+
+    async def where(self, sql: Sql) -> Where:
+        wanted = BlockFilter(
+            label=self.label,
+            tags=self.tags,
+            match_all_tags=self.match_all_tags,
+            fields={"template_name": self.name, "project_id": self.project_id},
+            containing={"label": self.label_search, "description": self.description_search, "value": self.value_search},
+            templates_only=self.templates_only,
+            holders_over=self.connected_to_agents_count_gt,
+            holders_under=self.connected_to_agents_count_lt,
+            holders_among=self.connected_to_agents_count_eq,
+            with_hidden=self.show_hidden_blocks,
+        )
+        where = await blocks.where(sql, wanted)
+        return await identities.require(sql, where, "block", self.identity_id, self.identifier_keys)
+
+
+@router.get("/blocks/")
+async def list_blocks(
+    call: Call, query: BlockQuery, page: Page = _ASCENDING, order_by: Literal["created_at"] = "created_at"
+) -> list[Json]:
+    return [block_json(block) for block in await BLOCKS.page(call.store, page, await query.where(call.store), order_by)]
+
+
+@router.get("/blocks/count")
+async def count_blocks(call: Call, query: BlockQuery) -> int:
+    return await BLOCKS.count(call.store, await query.where(call.store))
+
+
+@router.get("/blocks/{block_id}")
+async def retrieve_block(call: Call, block_id: BlockId) -> Json:
+    return block_json(await BLOCKS.get(call.store, block_id))
+
+
+async def _update(call: Call, tx: Tx, block_id: str, body: BlockUpdate) -> Block:
+    old = await BLOCKS.lock(tx, block_id)
+    return await blocks.update(tx, old, body.applied_to(old), call.caller.name)
+
+
+@router.patch("/blocks/{block_id}")
+async def update_block(call: Call, block_id: BlockId, body: BlockUpdate) -> Json:
+    return block_json(await call.store.write(lambda tx: _update(call, tx, block_id, body)))
+
+
+@router.delete("/blocks/{block_id}")
+async def delete_block(call: Call, block_id: BlockId) -> None:
+    async with traces.without_blocks(call.store, [block_id]):
+        await call.store.write(lambda tx: blocks.delete(tx, block_id))
+
+
+@router.get("/blocks/{block_id}/agents")
+async def list_holders(
+    call: Call,
+    block_id: BlockId,
+    page: Page,
+    include: tuple[Include, ...] = (),
+    include_relationships: tuple[str, ...] = (),
+    order_by: Literal["created_at"] = "created_at",
+) -> list[Json]:
+    await BLOCKS.get(call.store, block_id)
+    where = await agents.where(call.store, AgentFilter(block_id=block_id, with_hidden=True))
+    found = await agents.page(call.store, page, where, order_by)
+    return await agents_json(call, found, included(call, include, include_relationships))
+
+
+@router.get("/agents/{agent_id}/core-memory")
+async def retrieve_memory(call: Call, agent_id: AgentId) -> Json:
+    agent = await AGENTS.get(call.store, agent_id)
+    return memory_json(agent, [block_json(block) for block in await blocks.of_agent(call.store, agent_id)])
+
+
+@router.get(_HELD)
+async def list_held_blocks(
+    call: Call, agent_id: AgentId, page: Page = _HELD_PAGE, order_by: Literal["created_at"] = "created_at"
+) -> list[Json]:
+    await AGENTS.get(call.store, agent_id)
+    return [block_json(block) for block in await BLOCKS.page(call.store, page, blocks.held_by(agent_id), order_by)]
+
+
+async def _labelled(sql: Sql, agent_id: str, label: str) -> str:
+    await AGENTS.get(sql, agent_id)
+    if block_id := await blocks.id_by_label(sql, agent_id, label):
+        return block_id
+    raise NotFound(f"The agent has no block labelled {label!r}.")
+
+
+@router.get(_HELD + "/{block_label:path}")
+async def retrieve_held_block(call: Call, agent_id: AgentId, block_label: str) -> Json:
+    return block_json(await BLOCKS.get(call.store, await _labelled(call.store, agent_id, block_label)))
+
+
+@router.patch(_HELD + "/{block_label:path}")
+async def update_held_block(call: Call, agent_id: AgentId, block_label: str, body: BlockUpdate) -> Json:
+    async def work(tx: Tx) -> Block:
+        return await _update(call, tx, await _labelled(tx, agent_id, block_label), body)
+
+    return block_json(await call.store.write(work))
+
+
+@router.patch(_HELD + "/attach/{block_id}")
+async def attach_block(call: Call, agent_id: AgentId, block_id: BlockId) -> Json:
+    async def work(tx: Tx) -> Agent:
+        agent = await AGENTS.get(tx, agent_id)
+        await blocks.attach(tx, agent_id, await BLOCKS.lock(tx, block_id))
+        return agent
+
+    return await agent_json(call, await call.store.write(work))
+
+
+@router.patch(_HELD + "/detach/{block_id}")
+async def detach_block(call: Call, agent_id: AgentId, block_id: BlockId) -> Json:
+    async def work(tx: Tx) -> Agent:
+        agent = await AGENTS.get(tx, agent_id)
+        if not await blocks.detach(tx, agent_id, block_id):
+            raise NotFound(f"The agent doesn't hold the block {block_id}.")
+        if agent.enable_sleeptime:
+            await keep_helper(tx, agent, author=call.caller.name)
+        return agent
+
+    return await agent_json(call, await call.store.write(work))
+
+
+@router.get("/tags/")
+async def list_tags(
+    call: Call,
+    page: Page = _ASCENDING,
+    name: str | None = None,
+    query_text: str | None = None,
+    order_by: Literal["name"] = "name",
+) -> list[str]:
+    return await tag_store.page(call.store, page, name or query_text)

@@ -1,0 +1,93 @@
+"""What fills a context window, and compacting it."""
+
+from scrubjay.api.routes.letta.lookup import conversation_of
+from scrubjay.api.routing import Call, Router
+from scrubjay.context.run_context import RunContext
+from scrubjay.domain.records import Json, Value
+from scrubjay.domain.runs import ContextRequest
+from scrubjay.domain.text import estimate_tokens, to_json
+from scrubjay.engine import history
+from scrubjay.letta.messages import messages_json
+from scrubjay.letta.model_settings import CompactionInput
+from scrubjay.memory.prompt import render_rules
+from scrubjay.memory.prompt_history import message_tokens
+from scrubjay.store import archives, messages
+
+router = Router("/v1")
+
+
+class CompactBody(Value, frozen=True):
+    compaction_settings: CompactionInput | None = None
+    agent_id: str | None = None
+
+
+async def _context(call: Call, conversation_id: str, agent_id: str | None) -> RunContext:
+    conversation = await conversation_of(call.store, conversation_id, agent_id)
+    request = ContextRequest(agent_id or conversation.agent_id, call.store.project, conversation.id)
+    return await call.runtime.contexts.build(call.store, request)
+
+
+async def _compact(call: Call, ctx: RunContext, body: CompactBody) -> Json:
+    settings = body.compaction_settings.over(ctx.agent.compaction) if body.compaction_settings else ctx.agent.compaction
+    summary = await history.compact(call.store, call.runtime.engine.parts, ctx, settings)
+    stats = (summary.details or {})["stats"]
+    counts = {f"num_messages_{when}": stats[f"messages_count_{when}"] for when in ("before", "after")}
+    return {"summary": summary.text, **counts}
+
+
+@router.post("/agents/{agent_id}/summarize")
+async def compact_agent(call: Call, agent_id: str, body: CompactBody) -> Json:
+    return await _compact(call, await _context(call, "default", agent_id), body)
+
+
+@router.post("/conversations/{conversation_id}/compact")
+async def compact_conversation(
+    call: Call, conversation_id: str, body: CompactBody, agent_id: str | None = None
+) -> Json:
+    return await _compact(call, await _context(call, conversation_id, body.agent_id or agent_id), body)
+
+
+def _tokens(text: str) -> int:
+    return estimate_tokens(text) if text else 0
+
+
+@router.get("/agents/{agent_id}/context")
+async def context_window(call: Call, agent_id: str, conversation_id: str = "default") -> Json:
+    """The next prompt, part by part. Token counts are estimates; the total follows the provider's last count."""
+    ctx = await _context(call, conversation_id, agent_id)
+    ahead = await history.preview_prompt(call.store, call.runtime.engine.parts, ctx)
+    draft, rules = ahead.draft, render_rules(ctx.agent.tool_rules)
+    summary = "\n".join(message.text for message in ahead.context if message.role == "summary")
+    rest = [message for message in ahead.context if message.role != "summary"]
+    listed = [message for message in rest if message.origin != "note"]
+    directories = "\n\n".join([await section(call.store, ctx) for section in call.runtime.engine.parts.prompt_sections])
+    system = draft.prompt.system
+    for part in filter(None, (draft.view.text, rules, directories)):
+        system = system.replace(part, "", 1)
+    archive = await archives.of_agent(call.store, ctx.agent.id)
+    functions = [{"type": "function", "function": spec} for spec in draft.prompt.tools]
+    texts = {
+        "core_memory": draft.view.text,
+        "tool_usage_rules": rules,
+        "directories": directories,
+        "summary_memory": summary,
+    }
+    return {
+        "context_window_size_max": ctx.context_window,
+        "context_window_size_current": draft.tokens,
+        "num_messages": len(listed) + bool(summary) + 1,
+        "num_archival_memory": await archives.count_passages(call.store, archive.id) if archive else 0,
+        "num_recall_memory": await messages.count_in_log(call.store, ahead.conversation.id),
+        "system_prompt": system.strip(),
+        "num_tokens_system": _tokens(system),
+        **texts,
+        **{f"num_tokens_{name}": _tokens(text) for name, text in texts.items()},
+        "functions_definitions": functions,
+        "num_tokens_functions_definitions": _tokens(to_json(functions)) if functions else 0,
+        "messages": messages_json(listed),
+        "num_tokens_messages": message_tokens(rest),
+        "external_memory_summary": "",  # the prompt has no such section, nor the next
+        "num_tokens_external_memory_summary": 0,
+        "memory_filesystem": None,
+        "num_tokens_memory_filesystem": 0,
+    }

@@ -1,0 +1,151 @@
+"""Conversations. Sending to one and reading its messages have modules of their own."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from msgspec.structs import replace
+
+from scrubjay.agents import deletion
+from scrubjay.api.routes.letta.agent_states import BATCH, approval_requests
+from scrubjay.api.routes.letta.lookup import conversation_of
+from scrubjay.api.routing import Call, Router
+from scrubjay.domain.conversations import Conversation
+from scrubjay.domain.errors import Conflict, Invalid
+from scrubjay.domain.records import Json, Value, new_id, now
+from scrubjay.engine import conversations
+from scrubjay.letta import system_messages
+from scrubjay.letta.conversations import ConversationCreate, ConversationFields, conversation_json
+from scrubjay.letta.fields import ConversationId
+from scrubjay.store import conversations as conversation_store
+from scrubjay.store.agents import AGENTS
+from scrubjay.store.conversations import CONVERSATIONS, ArchiveStatus
+from scrubjay.store.paging import Page
+from scrubjay.store.sql import Sql, Tx
+
+router = Router("/v1/conversations")
+
+
+class Target(Value, frozen=True):
+    agent_id: str | None = None
+    message_id: str | None = None
+
+
+class Recompile(Value, frozen=True):
+    agent_id: str | None = None
+    compaction_settings: Json | None = None
+
+
+async def conversations_json(sql: Sql, found: Sequence[Conversation]) -> list[Json]:
+    shown = []
+    for start in range(0, len(found), BATCH):
+        some = found[start : start + BATCH]
+        message_ids = await conversation_store.context_ids(sql, [each.id for each in some])
+        requests = await approval_requests(sql, some)
+        shown += [conversation_json(each, message_ids[each.id], requests.get(each.id)) for each in some]
+    return shown
+
+
+async def _shown(call: Call, conversation: Conversation) -> Json:
+    return (await conversations_json(call.store, [conversation]))[0]
+
+
+async def _checked_model(call: Call, body: ConversationFields) -> ConversationFields:
+    if not isinstance(body.model, str):
+        return body
+    model = await call.runtime.models.resolve(call.runtime.contexts.model_for(body.model))
+    return replace(body, model=model.handle)
+
+
+@router.post("/")
+async def create_conversation(call: Call, agent_id: str, body: ConversationCreate) -> Json:
+    fields = await _checked_model(call, body)
+
+    async def work(tx: Tx) -> Conversation:
+        agent = await AGENTS.get(tx, agent_id)
+        if body.session_key and (taken := await conversation_store.of_session(tx, agent.id, body.session_key)):
+            raise Conflict(f"The session key {body.session_key!r} already names the conversation {taken.id}.")
+        blank = Conversation(id=new_id("conv"), agent_id=agent.id, session_key=body.session_key)
+        created = await conversations.create_conversation(
+            tx,
+            fields.applied_to(blank, agent.model_settings),
+            isolated_labels=body.isolated_block_labels or (),
+            author=call.caller.name,
+        )
+        await system_messages.take_snapshot(call, tx, created)
+        return created
+
+    return await _shown(call, await call.store.write(work))
+
+
+@router.get("/")
+async def list_conversations(
+    call: Call,
+    page: Page,
+    agent_id: str | None = None,
+    archive_status: ArchiveStatus = "unarchived",
+    summary_search: str | None = None,
+    session_key: str | None = None,
+    order_by: Literal["created_at", "last_run_completion", "last_message_at"] = "created_at",
+) -> list[Json]:
+    where = conversation_store.where(call.store, agent_id, archive_status, summary_search, session_key)
+    found = await CONVERSATIONS.page(call.store, page, where, order_by if order_by == "created_at" else "active_at")
+    return await conversations_json(call.store, found)
+
+
+@router.get("/{conversation_id}")
+async def retrieve_conversation(call: Call, conversation_id: ConversationId, agent_id: str | None = None) -> Json:
+    return await _shown(call, await conversation_of(call.store, conversation_id, agent_id))
+
+
+@router.patch("/{conversation_id}")
+async def update_conversation(
+    call: Call, conversation_id: ConversationId, body: ConversationFields, agent_id: str | None = None
+) -> Json:
+    found = await conversation_of(call.store, conversation_id, agent_id)
+    fields = await _checked_model(call, body)
+
+    async def work(tx: Tx) -> Conversation:
+        old = await CONVERSATIONS.lock(tx, found.id)
+        new = replace(fields.applied_to(old, (await AGENTS.get(tx, old.agent_id)).model_settings), updated_at=now())
+        await CONVERSATIONS.update(tx, new)
+        return new
+
+    return await _shown(call, await call.store.write(work))
+
+
+@router.delete("/{conversation_id}")
+async def delete_conversation(call: Call, conversation_id: ConversationId, agent_id: str | None = None) -> None:
+    found = await conversation_of(call.store, conversation_id, agent_id)
+    if found.is_default:
+        raise Invalid("An agent's own history can't be deleted. Reset its messages, or delete the agent.")
+    await deletion.delete_conversation(call.runtime.engine, call.store, found.id)
+
+
+@router.post("/{conversation_id}/fork")
+async def fork_conversation(
+    call: Call,
+    conversation_id: ConversationId,
+    body: Target,
+    agent_id: str | None = None,
+    message_id: str | None = None,
+    hidden: bool = False,
+) -> Json:
+    source = await conversation_of(call.store, conversation_id, agent_id or body.agent_id)
+
+    async def work(tx: Tx) -> Conversation:
+        up_to = message_id or body.message_id
+        fork = await conversations.fork_conversation(tx, source.id, up_to=up_to, hidden=hidden, author=call.caller.name)
+        await system_messages.take_snapshot(call, tx, fork)
+        return fork
+
+    return await _shown(call, await call.store.write(work))
+
+
+@router.post("/{conversation_id}/recompile")
+async def recompile_conversation(
+    call: Call, conversation_id: ConversationId, body: Recompile, agent_id: str | None = None, dry_run: bool = False
+) -> str:
+    if body.compaction_settings:
+        raise Invalid("Recompiling compacts nothing. Send compaction_settings to the compact route.")
+    conversation = await conversation_of(call.store, conversation_id, agent_id or body.agent_id)
+    return await system_messages.recompile(call, conversation, dry_run)

@@ -1,0 +1,177 @@
+"""The files of a folder, and the files that an agent has open."""
+
+from collections.abc import Sequence
+from email.message import Message as Headers
+
+from msgspec.structs import replace
+from starlette.datastructures import UploadFile
+from starlette.responses import Response
+
+from scrubjay.api.routing import Call, Router
+from scrubjay.domain.errors import Conflict, Malformed
+from scrubjay.domain.files import File
+from scrubjay.domain.records import Json, new_id
+from scrubjay.domain.text import clean
+from scrubjay.letta.memory import OrderBy, file_json
+from scrubjay.memory.files import folders
+from scrubjay.memory.files.folders import Duplicates
+from scrubjay.memory.files.uploads import with_progress
+from scrubjay.memory.forgetting import traces
+from scrubjay.store import files
+from scrubjay.store.agents import AGENTS
+from scrubjay.store.files import FILES, FOLDERS
+from scrubjay.store.paging import Page
+from scrubjay.store.sql import Sql, Tx
+
+router = Router("/v1")
+
+_LARGEST_REQUEST = 512 << 20  # an upload is spooled to disk, and `max_upload_mb` is checked there
+_FILE_PAGE = Page(limit=1000)
+_HELD_PAGE = Page(limit=100)
+
+
+async def _files_json(call: Call, found: Sequence[File], include_content: bool) -> list[Json]:
+    return [
+        file_json(file, embedded, await files.text_of(call.store, file.id) if include_content else None)
+        for file, embedded in await with_progress(call.store, call.runtime.memory.meaning, found)
+    ]
+
+
+async def _receive(call: Call, folder_id: str, name: str | None, upload: UploadFile) -> tuple[File, bytes]:
+    original = clean(upload.filename or "").replace("\\", "/").rpartition("/")[2]
+    headers = Headers()
+    headers["content-type"] = upload.content_type or ""
+    file = File(
+        id=new_id("file"),
+        folder_id=folder_id,
+        name=name or original,
+        original_name=original,
+        media_type=folders.media_type_of(original if "." in original else name or original, headers.get_content_type()),
+        charset=headers.get_content_charset(),
+        size=upload.size or 0,
+    )
+    most = call.runtime.memory.settings.max_upload_mb
+    if file.size > most << 20:
+        cause = f"The file is too large: {file.size / 2**20:.1f} MB, and the limit is {most} MB (search.max_upload_mb)."
+        return replace(file, status="error", error=cause), b""
+    return file, await upload.read()
+
+
+@router.post("/folders/{folder_id}/upload", max_body=_LARGEST_REQUEST)
+async def upload_file(
+    call: Call, folder_id: str, duplicate_handling: Duplicates = "suffix", name: str | None = None
+) -> Json:
+    """Takes a multipart form with the field `file`, and returns at once. Follow the file's `processing_status`."""
+    from starlette.exceptions import HTTPException
+    from starlette.formparsers import MultiPartException
+
+    await FOLDERS.get(call.store, folder_id)
+    try:
+        form = await call.request.form(max_files=1, max_fields=10)
+    except (MultiPartException, HTTPException, ValueError, LookupError) as error:
+        raise Malformed(f"The multipart form can't be read: {error}") from None
+    try:
+        if not isinstance(upload := form.get("file"), UploadFile):
+            raise Malformed("Send a multipart form whose field `file` is the file.")
+        file, raw = await _receive(call, folder_id, name, upload)
+    finally:
+        await form.close()
+    stored = await call.store.write(lambda tx: folders.add_file(tx, file, raw, duplicate_handling))
+    return (await _files_json(call, [stored], False))[0]
+
+
+@router.get("/folders/{folder_id}/files")
+async def list_files(
+    call: Call, folder_id: str, page: Page = _FILE_PAGE, include_content: bool = False, order_by: OrderBy = "created_at"
+) -> list[Json]:
+    await FOLDERS.get(call.store, folder_id)
+    return await _files_json(call, await files.page_of_folder(call.store, folder_id, page), include_content)
+
+
+async def _in_folders(sql: Sql, folder_ids: Sequence[str], file_id: str) -> File:
+    if (file := await FILES.get(sql, file_id)).folder_id not in folder_ids:
+        raise FILES.missing(file_id)
+    return file
+
+
+@router.get("/folders/{folder_id}/files/{file_id}")
+async def retrieve_file(call: Call, folder_id: str, file_id: str, include_content: bool = False) -> Json:
+    return (await _files_json(call, [await _in_folders(call.store, [folder_id], file_id)], include_content))[0]
+
+
+@router.delete("/folders/{folder_id}/{file_id}")
+async def delete_file(call: Call, folder_id: str, file_id: str) -> Response:
+    await _in_folders(call.store, [folder_id], file_id)
+    async with traces.without_files(call.store, folder_id, file_id):
+        while not await call.store.write(lambda tx: folders.shed_file(tx, file_id)):
+            pass
+    return Response(status_code=204)
+
+
+@router.get("/agents/{agent_id}/files")
+async def list_held_files(
+    call: Call,
+    agent_id: str,
+    page: Page = _HELD_PAGE,
+    cursor: str | None = None,
+    is_open: bool | None = None,
+    order_by: OrderBy = "created_at",
+) -> Json:
+    await AGENTS.get(call.store, agent_id)
+    one_more = replace(page, after=page.after or cursor, limit=page.limit + 1)
+    found = await files.page_of_agent(call.store, agent_id, one_more, is_open)
+    homes = await FOLDERS.by_ids(call.store, {file.folder_id for file in found})
+    opened = await files.opened(call.store, agent_id)
+    listed = [
+        {
+            "id": file.id,
+            "file_id": file.id,
+            "file_name": f"{folder.name}/{file.name}",
+            "folder_id": folder.id,
+            "folder_name": folder.name,
+            "is_open": shown is not None,
+            "last_accessed_at": shown and shown.used_at,
+            "visible_content": shown and shown.window.shown,
+            "start_line": shown and shown.window.first_line,
+            "end_line": shown and shown.window.last_line,
+        }
+        for file, shown in ((file, opened.get(file.id)) for file in found[: page.limit])
+        if (folder := homes.get(file.folder_id))
+    ]
+    more = len(found) > page.limit
+    return {"files": listed, "has_more": more, "next_cursor": listed[-1]["id"] if more and listed else None}
+
+
+async def _held(sql: Sql, agent_id: str, file_id: str) -> File:
+    await AGENTS.get(sql, agent_id)
+    return await _in_folders(sql, [folder.id for folder in await files.folders_of(sql, agent_id)], file_id)
+
+
+@router.patch("/agents/{agent_id}/files/{file_id}/open")
+async def open_file(call: Call, agent_id: str, file_id: str) -> list[str]:
+    """Returns the names of the files that closed to make room."""
+    limits = call.runtime.memory.view_limits(await AGENTS.get(call.store, agent_id))
+
+    async def work(tx: Tx) -> list[str]:
+        file = await _held(tx, agent_id, file_id)
+        if (closed := await folders.open_at_top(tx, agent_id, file, limits)) is None:
+            raise Conflict(f"{file.name} can't be opened. {file.error or 'It is still being read.'}")
+        return closed
+
+    return await call.store.write(work)
+
+
+@router.patch("/agents/{agent_id}/files/{file_id}/close")
+async def close_file(call: Call, agent_id: str, file_id: str) -> Json:
+    file = await _held(call.store, agent_id, file_id)
+    await call.store.write(lambda tx: files.close(tx, agent_id, [file.id]))
+    return {"message": f"File {file_id} was closed."}
+
+
+@router.patch("/agents/{agent_id}/files/close-all")
+async def close_all_files(call: Call, agent_id: str) -> list[str]:
+    async def work(tx: Tx) -> list[str]:
+        await AGENTS.lock(tx, agent_id)
+        return await folders.close_files(tx, agent_id, list(await files.opened(tx, agent_id)))
+
+    return await call.store.write(work)

@@ -1,0 +1,145 @@
+"""Folders, and the agents that hold them."""
+
+from collections.abc import Mapping, Sequence
+from typing import Annotated
+
+from msgspec import Meta
+from msgspec.structs import replace
+
+from scrubjay.api.routes.letta.agent_parts import PARTS, AgentChange, AgentPart
+from scrubjay.api.routes.letta.agent_states import agent_json
+from scrubjay.api.routing import Call, Router, convert
+from scrubjay.domain.agents import Agent
+from scrubjay.domain.files import Folder
+from scrubjay.domain.records import Json, Value, new_id
+from scrubjay.letta.fields import Name, given
+from scrubjay.letta.memory import OrderBy, folder_json
+from scrubjay.letta.model_lookup import embedding_handle
+from scrubjay.letta.model_settings import EmbeddingConfig
+from scrubjay.memory.files import folders
+from scrubjay.memory.forgetting import traces
+from scrubjay.store import files
+from scrubjay.store.agents import AGENTS
+from scrubjay.store.files import FOLDERS
+from scrubjay.store.paging import Page
+from scrubjay.store.sql import Tx
+
+router = Router("/v1")
+
+ChunkTokens = Annotated[int, Meta(ge=20, le=8192)]
+_OLDEST_FIRST = Page(order="asc")
+_HOLDERS_PAGE = Page(limit=100)
+
+
+class FolderUpdate(Value, frozen=True, kw_only=True):
+    name: Name | None = None
+    description: str | None = None
+    instructions: str | None = None
+    metadata: Json | None = None
+    embedding: Name | None = None
+    embedding_config: EmbeddingConfig | None = None
+    embedding_chunk_size: ChunkTokens | None = None
+
+    async def changes(self, call: Call) -> Json:
+        changes = given(self, "name", "description", "instructions", "metadata")
+        if handle := await embedding_handle(call, self.embedding, self.embedding_config):
+            changes["embedding"] = handle
+        if size := self.embedding_chunk_size or (self.embedding_config and self.embedding_config.embedding_chunk_size):
+            changes["chunk_tokens"] = convert(size, ChunkTokens, "embedding_chunk_size")
+        return changes
+
+
+class FolderCreate(FolderUpdate, frozen=True, kw_only=True):
+    name: Name
+
+
+@router.post("/folders/")
+async def create_folder(call: Call, body: FolderCreate) -> Json:
+    folder = Folder(id=new_id("source"), **await body.changes(call))
+    return folder_json(call, await call.store.write(lambda tx: folders.create_folder(tx, folder)))
+
+
+@router.get("/folders/")
+async def list_folders(
+    call: Call, page: Page = _OLDEST_FIRST, name: str | None = None, order_by: OrderBy = "created_at"
+) -> list[Json]:
+    return [folder_json(call, folder) for folder in await files.page_folders(call.store, page, name=name)]
+
+
+@router.get("/folders/count")
+async def count_folders(call: Call) -> int:
+    return await FOLDERS.count(call.store)
+
+
+@router.get("/folders/{folder_id}")
+async def retrieve_folder(call: Call, folder_id: str) -> Json:
+    return folder_json(call, await FOLDERS.get(call.store, folder_id))
+
+
+@router.patch("/folders/{folder_id}")
+async def update_folder(call: Call, folder_id: str, body: FolderUpdate) -> Json:
+    changes = await body.changes(call)
+
+    async def work(tx: Tx) -> Folder:
+        return await folders.update_folder(tx, replace(await FOLDERS.lock(tx, folder_id), **changes))
+
+    return folder_json(call, await call.store.write(work))
+
+
+@router.delete("/folders/{folder_id}")
+async def delete_folder(call: Call, folder_id: str) -> None:
+    async with traces.without_files(call.store, folder_id):
+        while not await call.store.write(lambda tx: folders.shed_folder(tx, folder_id)):
+            pass
+
+
+@router.get("/folders/{folder_id}/agents")
+async def list_holders(
+    call: Call, folder_id: str, page: Page = _HOLDERS_PAGE, order_by: OrderBy = "created_at"
+) -> list[str]:
+    await FOLDERS.get(call.store, folder_id)
+    return await files.holders(call.store, folder_id, page)
+
+
+@router.get("/agents/{agent_id}/folders")
+async def list_held_folders(call: Call, agent_id: str, page: Page, order_by: OrderBy = "created_at") -> list[Json]:
+    await AGENTS.get(call.store, agent_id)
+    return [folder_json(call, folder) for folder in await files.page_folders(call.store, page, agent_id=agent_id)]
+
+
+@router.patch("/agents/{agent_id}/folders/attach/{folder_id}")
+async def attach_folder(call: Call, agent_id: str, folder_id: str) -> Json:
+    agent = await AGENTS.get(call.store, agent_id)
+    limits = call.runtime.memory.view_limits(agent)
+    await call.store.write(lambda tx: folders.attach_folder(tx, agent_id, folder_id, limits))
+    return await agent_json(call, agent)
+
+
+@router.patch("/agents/{agent_id}/folders/detach/{folder_id}")
+async def detach_folder(call: Call, agent_id: str, folder_id: str) -> Json:
+    agent = await AGENTS.get(call.store, agent_id)
+    await FOLDERS.get(call.store, folder_id)
+    await call.store.write(lambda tx: folders.detach_folder(tx, agent_id, folder_id))
+    return await agent_json(call, agent)
+
+
+class _Folders(AgentPart):
+    async def save(self, call: Call, tx: Tx, change: AgentChange) -> None:
+        agent, wanted = change.new, list(change.folder_ids or ())
+        if change.include_default_source:
+            name = f"{agent.name[:200]}-files-{agent.id[-8:]}"
+            made = Folder(id=new_id("source"), name=name, embedding=agent.embedding)
+            wanted.append((await folders.create_folder(tx, made)).id)
+        for folder_id in wanted:
+            await folders.attach_folder(tx, agent.id, folder_id, call.runtime.memory.view_limits(agent))
+        if change.old and change.folder_ids is not None:
+            for folder in await files.folders_of(tx, agent.id):
+                if folder.id not in wanted:
+                    await folders.detach_folder(tx, agent.id, folder.id)
+
+    async def show(self, call: Call, agents: Sequence[Agent], include: frozenset[str]) -> Mapping[str, Json]:
+        held = await files.folders_of_agents(call.store, [agent.id for agent in agents]) if "sources" in include else {}
+        return {id: {"sources": [folder_json(call, folder) for folder in own]} for id, own in held.items()}
+
+
+PARTS.append(_Folders())

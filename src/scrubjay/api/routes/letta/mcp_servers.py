@@ -1,0 +1,127 @@
+"""MCP servers and the tools that they offer."""
+
+from contextlib import suppress
+
+from msgspec.structs import replace
+
+from scrubjay.api.routing import Call, Router
+from scrubjay.domain.errors import Conflict
+from scrubjay.domain.mcp import McpServer
+from scrubjay.domain.records import Json, new_id, now
+from scrubjay.domain.tools import Tool
+from scrubjay.letta.mcp_servers import McpConfig, McpServerCreate, McpServerUpdate, configured, server_json
+from scrubjay.letta.tools import ToolRun, result_json, tool_json
+from scrubjay.memory.forgetting import traces
+from scrubjay.store import mcp_servers as server_store
+from scrubjay.store import project_secrets
+from scrubjay.store.agents import AGENTS
+from scrubjay.store.mcp_servers import MCP_SERVERS
+from scrubjay.store.paging import Page
+from scrubjay.store.sql import Tx
+from scrubjay.store.tools import TOOLS
+from scrubjay.tools.direct import run_directly
+from scrubjay.tools.mcp.endpoint import McpFailure
+from scrubjay.tools.mcp.refresh import Changes, refresh_tools
+from scrubjay.tools.ready import Invocation
+
+router = Router("/v1/mcp-servers")
+
+_EVERY = Page(limit=1_000_000)  # the SDK doesn't page this list
+
+
+async def _read_tools(call: Call, server: McpServer) -> McpServer:
+    """A server that is down stays registered, and its `last_error` says why it has no tools."""
+    with suppress(McpFailure):
+        await refresh_tools(call.runtime.toolbox.mcp, call.store, server, await project_secrets.values(call.store))
+    return await MCP_SERVERS.get(call.store, server.id)
+
+
+@router.post("/")
+async def create_mcp_server(call: Call, body: McpServerCreate) -> Json:
+    blank = McpServer(id=new_id("mcp_server"), name=body.server_name, transport="streamable_http")
+    server = configured(blank, body.config, call.caller.admin)
+    await call.runtime.toolbox.mcp.check(server)
+    await call.store.write(lambda tx: server_store.save(tx, server))
+    return server_json(await _read_tools(call, server), call.caller.admin)
+
+
+@router.get("/")
+async def list_mcp_servers(call: Call, page: Page = _EVERY) -> list[Json]:
+    return [server_json(server, call.caller.admin) for server in await MCP_SERVERS.page(call.store, page)]
+
+
+@router.get("/{mcp_server_id}")
+async def retrieve_mcp_server(call: Call, mcp_server_id: str) -> Json:
+    return server_json(await MCP_SERVERS.get(call.store, mcp_server_id), call.caller.admin)
+
+
+async def _replace(tx: Tx, old: McpServer, new: McpServer) -> None:
+    if (await MCP_SERVERS.lock(tx, old.id)).updated_at != old.updated_at:
+        raise Conflict("The MCP server was changed meanwhile. Try again.")
+    await server_store.save(tx, replace(new, updated_at=now()))
+    if new.name != old.name:
+        for tool in await server_store.tools_of(tx, old.id):
+            tags = tuple(f"mcp:{new.name}" if tag == f"mcp:{old.name}" else tag for tag in tool.tags)
+            await TOOLS.update(tx, replace(tool, tags=tags))
+
+
+@router.patch("/{mcp_server_id}")
+async def update_mcp_server(call: Call, mcp_server_id: str, body: McpServerUpdate) -> Json:
+    clients, old = call.runtime.toolbox.mcp, await MCP_SERVERS.get(call.store, mcp_server_id)
+    config = body.config or McpConfig()
+    changed = configured(old, config, call.caller.admin)
+    if not (old.trusted or (config.command if changed.transport == "stdio" else config.server_url)):
+        changed = replace(changed, trusted=False)  # an admin vouches only for an address or command that they gave
+    server = replace(changed, name=body.server_name or old.name)
+    await clients.check(server)
+    await call.store.write(lambda tx: _replace(tx, old, server))
+    clients.disconnect(server.id)
+    return server_json(server if changed == old else await _read_tools(call, server), call.caller.admin)
+
+
+@router.delete("/{mcp_server_id}")
+async def delete_mcp_server(call: Call, mcp_server_id: str) -> None:
+    async with traces.without_tools(call.store, await server_store.tools_of(call.store, mcp_server_id)):
+        await call.store.write(lambda tx: server_store.delete(tx, mcp_server_id))
+    call.runtime.toolbox.mcp.disconnect(mcp_server_id)
+
+
+@router.patch("/{mcp_server_id}/refresh")
+async def refresh_mcp_server(call: Call, mcp_server_id: str, agent_id: str | None = None) -> Changes:
+    """Reads the server's tools again. The secrets of `agent_id` fill the placeholders in its headers."""
+    server = await MCP_SERVERS.get(call.store, mcp_server_id)
+    secrets = (await AGENTS.get(call.store, agent_id)).secrets if agent_id else {}
+    return await refresh_tools(
+        call.runtime.toolbox.mcp, call.store, server, await project_secrets.values(call.store) | secrets
+    )
+
+
+@router.get("/{mcp_server_id}/tools")
+async def list_mcp_tools(call: Call, mcp_server_id: str) -> list[Json]:
+    server = await MCP_SERVERS.get(call.store, mcp_server_id)
+    if not server.listed:
+        await refresh_tools(call.runtime.toolbox.mcp, call.store, server, await project_secrets.values(call.store))
+    return [tool_json(tool) for tool in await server_store.tools_of(call.store, server.id)]
+
+
+async def _tool_of(call: Call, server_id: str, tool_id: str) -> Tool:
+    await MCP_SERVERS.get(call.store, server_id)
+    tool = await TOOLS.get(call.store, tool_id)
+    if tool.mcp_server_id != server_id:
+        raise TOOLS.missing(tool_id)
+    return tool
+
+
+@router.get("/{mcp_server_id}/tools/{tool_id}")
+async def retrieve_mcp_tool(call: Call, mcp_server_id: str, tool_id: str) -> Json:
+    return tool_json(await _tool_of(call, mcp_server_id, tool_id))
+
+
+@router.post("/{mcp_server_id}/tools/{tool_id}/run")
+async def run_mcp_tool(call: Call, mcp_server_id: str, tool_id: str, body: ToolRun) -> Json:
+    tool = call.runtime.toolbox.ready(await _tool_of(call, mcp_server_id, tool_id))
+    env = await project_secrets.values(call.store)
+    mask = call.runtime.contexts.mask(call.store, env.items())
+    return result_json(
+        await run_directly(tool, Invocation(new_id("call"), body.args or {}, call.store, env=env, mask=mask))
+    )

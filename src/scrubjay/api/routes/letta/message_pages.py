@@ -1,0 +1,48 @@
+"""Pages of messages. One stored message is shown as none, one or several, which share its id and are never split."""
+
+from collections.abc import Sequence
+
+from scrubjay.api.auth.token_view import TokenView
+from scrubjay.api.routing import Call
+from scrubjay.domain.messages import Role
+from scrubjay.domain.records import Json
+from scrubjay.domain.runs import Step
+from scrubjay.letta.messages import DEFAULT_VIEW, MessageType, View, message_json
+from scrubjay.letta.system_messages import filled_in
+from scrubjay.store import history
+from scrubjay.store.paging import Page
+
+NEWEST_FIRST = Page(limit=100)
+OLDEST_FIRST = Page(limit=100, order="asc")
+
+# The stored roles behind each type; any other comes from an assistant's message.
+_ROLES: dict[MessageType, tuple[Role, ...]] = {
+    "system_message": ("system",),
+    "user_message": ("user", "summary"),
+    "tool_return_message": ("tool",),
+    "approval_response_message": ("approval",),
+    "summary_message": ("summary",),
+    "event_message": ("system", "summary"),
+}
+
+
+async def message_page(
+    call: Call,
+    sources: Sequence[history.Source],
+    page: Page,
+    view: View = DEFAULT_VIEW,
+    *,
+    group_id: str | None = None,
+    step: Step | None = None,
+) -> list[Json]:
+    """Reads on past messages that show nothing, because a client takes a short page for the last."""
+    roles = {role for kind in view.include_return_message_types or () for role in _ROLES.get(kind, ("assistant",))}
+    shown: list[Json] = []
+    async for batch in history.walk(call.store, sources, history.only(call.store, sorted(roles), group_id, step), page):
+        token = call.caller.token
+        for message in TokenView(token).messages(batch) if token else await filled_in(call, batch):
+            items = message_json(message, view)
+            shown += items if page.order == "asc" else reversed(items)
+            if len(shown) >= page.limit:
+                return shown
+    return shown

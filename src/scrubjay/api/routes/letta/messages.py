@@ -1,0 +1,132 @@
+"""Reading and resetting histories."""
+
+from typing import Literal
+
+from msgspec.structs import replace
+
+from scrubjay.api.routes.letta.agent_states import agent_json
+from scrubjay.api.routes.letta.lookup import conversation_of
+from scrubjay.api.routes.letta.message_pages import NEWEST_FIRST, message_page
+from scrubjay.api.routing import Call, Router
+from scrubjay.domain.conversations import default_conversation_id
+from scrubjay.domain.errors import Invalid
+from scrubjay.domain.openings import opening_messages
+from scrubjay.domain.records import Json, Value
+from scrubjay.engine.history import reset
+from scrubjay.gateway.outcomes import request_dropped
+from scrubjay.letta.fields import AgentId, ConversationId, MessageId
+from scrubjay.letta.messages import MessageType, View, message_json
+from scrubjay.letta.system_messages import filled_in
+from scrubjay.store import history, messages
+from scrubjay.store.agents import AGENTS
+from scrubjay.store.conversations import CONVERSATIONS
+from scrubjay.store.messages import MESSAGES
+from scrubjay.store.paging import Page
+from scrubjay.store.sql import Tx
+
+router = Router("/v1")
+
+Types = tuple[MessageType, ...] | None
+
+
+def _view(types: Types, compactions: bool, handoffs: bool) -> View:
+    """Asking for a type of message is enough to get it."""
+    return View(
+        include_return_message_types=types,
+        include_compaction_messages=compactions or "summary_message" in (types or ()),
+        include_handoff_messages=handoffs or "event_message" in (types or ()),
+    )
+
+
+@router.get("/agents/{agent_id}/messages")
+async def list_agent_messages(
+    call: Call,
+    agent_id: AgentId,
+    page: Page = NEWEST_FIRST,
+    conversation_id: str | None = None,
+    group_id: str | None = None,
+    use_assistant_message: bool = True,
+    assistant_message_tool_name: str = "send_message",
+    assistant_message_tool_kwarg: str = "message",
+    include_return_message_types: Types = None,
+    include_compaction_messages: bool = False,
+    include_handoff_messages: bool = False,
+    order_by: Literal["created_at"] = "created_at",
+) -> list[Json]:
+    """Cursors mean earlier and later, `order` picks the end to cut the page from, and the page is oldest first."""
+    conversation = await conversation_of(call.store, conversation_id or "default", agent_id)
+    if conversation.agent_id != agent_id:
+        raise CONVERSATIONS.missing(conversation.id)
+    sources = history.of_conversation(conversation.id) if conversation_id else history.of_agent(agent_id)
+    view = replace(
+        _view(include_return_message_types, include_compaction_messages, include_handoff_messages),
+        use_assistant_message=use_assistant_message,
+        assistant_message_tool_name=assistant_message_tool_name,
+        assistant_message_tool_kwarg=assistant_message_tool_kwarg,
+    )
+    if page.order == "asc":
+        return await message_page(call, sources, page, view, group_id=group_id)
+    backwards = replace(page, after=page.before, before=page.after)
+    return (await message_page(call, sources, backwards, view, group_id=group_id))[::-1]
+
+
+@router.get("/conversations/{conversation_id}/messages")
+async def list_conversation_messages(
+    call: Call,
+    conversation_id: ConversationId,
+    page: Page = NEWEST_FIRST,
+    agent_id: str | None = None,
+    group_id: str | None = None,
+    include_return_message_types: Types = None,
+    include_compaction_messages: bool = False,
+    include_handoff_messages: bool = False,
+    order_by: Literal["created_at"] = "created_at",
+) -> list[Json]:
+    conversation = await conversation_of(call.store, conversation_id, agent_id)
+    view = _view(include_return_message_types, include_compaction_messages, include_handoff_messages)
+    return await message_page(call, history.of_conversation(conversation.id), page, view, group_id=group_id)
+
+
+@router.get("/messages/")
+async def list_messages(
+    call: Call,
+    page: Page = NEWEST_FIRST,
+    conversation_id: str | None = None,
+    include_return_message_types: Types = None,
+) -> list[Json]:
+    if conversation_id == "default":
+        raise Invalid("Every agent has a default conversation. List /v1/agents/{agent_id}/messages instead.")
+    if conversation_id:
+        sources = history.of_conversation((await conversation_of(call.store, conversation_id)).id)
+    else:
+        sources = history.of_project(call.store.project)
+    return await message_page(call, sources, page, _view(include_return_message_types, False, False))
+
+
+@router.get("/messages/{message_id}")
+async def retrieve_message(call: Call, message_id: MessageId) -> list[Json]:
+    (message,) = await filled_in(call, [await MESSAGES.get(call.store, message_id)])
+    return message_json(message, View(include_handoff_messages=True))
+
+
+class Reset(Value, frozen=True):
+    add_default_initial_messages: bool | None = None
+
+
+@router.patch("/agents/{agent_id}/reset-messages")
+async def reset_messages(
+    call: Call, agent_id: AgentId, body: Reset, add_default_initial_messages: bool = False
+) -> Json | None:
+    agent, own_id = await AGENTS.get(call.store, agent_id), default_conversation_id(agent_id)
+    reopen = body.add_default_initial_messages or add_default_initial_messages
+
+    async def work(tx: Tx) -> None:
+        pending = (await CONVERSATIONS.lock(tx, own_id)).pending
+        await reset(tx, own_id)
+        if pending:
+            await request_dropped(tx, pending.run_id, call.runtime.gateway.parts.clock())
+        if reopen:
+            await messages.append(tx, [replace(each, conversation_id=own_id) for each in opening_messages(agent)])
+
+    await call.store.write(work)
+    return None if call.from_sdk and not reopen else await agent_json(call, agent)

@@ -1,0 +1,114 @@
+"""The models on offer, the health of their providers, and downloads of local ones."""
+
+from collections.abc import AsyncIterator
+
+from starlette.responses import StreamingResponse
+
+from scrubjay.api.routing import Call, Router
+from scrubjay.domain.errors import NotFound
+from scrubjay.domain.prompts import ModelInfo, ModelSettings
+from scrubjay.domain.records import Json, Value
+from scrubjay.domain.text import to_json
+from scrubjay.letta.model_lookup import described
+from scrubjay.letta.model_settings import embedding_config_json, llm_config_json
+from scrubjay.models.local.child import Report
+from scrubjay.models.remote import ProviderStatus
+
+router = Router("/v1/models")
+
+
+class Pull(Value, frozen=True):
+    handle: str | None = None  # None: the server's default
+
+
+def _chat_model_json(model: ModelInfo, default: str | None) -> Json:
+    return llm_config_json(model, ModelSettings(), None) | {
+        "name": model.name,
+        "model_type": "llm",
+        "provider_type": model.kind,
+        "max_context_window": model.context_window,
+        "is_default": model.handle == default,
+    }
+
+
+def _progress_json(handle: str, report: Report) -> Json:
+    return {
+        "handle": handle,
+        "state": report.state,
+        "done": report.done,
+        "total": report.total,
+        "message": report.message,
+    }
+
+
+async def _default(call: Call) -> ModelInfo | None:
+    handle = await call.runtime.contexts.default_model()
+    return described(call, handle) if handle else None
+
+
+async def _named_or_default(call: Call, reference: str | None) -> str:
+    contexts = call.runtime.contexts
+    if handle := contexts.handle(reference) if reference else await contexts.default_model():
+        return call.runtime.models.info(handle).handle
+    raise NotFound("The server has no default model, so give a handle.")
+
+
+@router.get("/")
+async def list_models(
+    call: Call,
+    provider_name: str | None = None,
+    provider_type: str | None = None,
+    provider_category: list[str] | None = None,
+) -> list[Json]:
+    models, default = await call.runtime.models.chat_models(), await _default(call)
+    if default and default.handle not in {model.handle for model in models}:
+        models.insert(0, default)  # the config names it, though its provider is down or lists it under another name
+    return [
+        _chat_model_json(model, default.handle if default else None)
+        for model in models
+        if provider_name in (None, model.provider)
+        and provider_type in (None, model.kind)
+        and "base" in (provider_category or ["base"])
+    ]
+
+
+@router.get("/embedding")
+async def list_embedding_models(call: Call) -> list[Json]:
+    names = {"model_type": "embedding", "provider_type": "openai"}
+    return [
+        embedding_config_json(model, None)
+        | names
+        | {"name": model.name, "display_name": model.name, "provider_name": model.provider}
+        for model in await call.runtime.models.embedding_models()
+    ]
+
+
+@router.get("/default")
+async def get_default_model(call: Call) -> Json:
+    model = await _default(call)
+    return {"handle": model and model.handle, "context_window": model and model.context_window}
+
+
+@router.get("/providers")
+async def check_providers(call: Call) -> list[ProviderStatus]:
+    """Asks each provider for its models now."""
+    return await call.runtime.models.check_providers()
+
+
+@router.get("/pull")
+async def get_download(call: Call, handle: str | None = None) -> Json:
+    """Whether a model needs a download, and its size. Starts nothing."""
+    handle = await _named_or_default(call, handle)
+    return _progress_json(handle, call.runtime.models.download_status(handle))
+
+
+@router.post("/pull")
+async def pull_model(call: Call, body: Pull) -> StreamingResponse:
+    """Fetches and loads a local model, as a stream of progress that ends with `ready` or `failed`."""
+    handle = await _named_or_default(call, body.handle)
+
+    async def events() -> AsyncIterator[str]:
+        async for report in call.runtime.models.pull(handle):
+            yield f"data: {to_json(_progress_json(handle, report))}\n\n"
+
+    return StreamingResponse(events(), media_type="text/event-stream", headers={"cache-control": "no-cache"})

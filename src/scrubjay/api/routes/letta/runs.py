@@ -1,0 +1,178 @@
+"""Runs and their steps. Starting, following and cancelling a run are with sending."""
+
+from collections.abc import Sequence
+from datetime import time
+from typing import Literal
+
+from msgspec import UNSET, UnsetType
+from msgspec.structs import replace
+
+from scrubjay.api.routes.letta.lookup import conversation_of
+from scrubjay.api.routes.letta.message_pages import OLDEST_FIRST, message_page
+from scrubjay.api.routing import Call, Router, convert
+from scrubjay.domain.records import Json, Value
+from scrubjay.domain.runs import RunStatus, Step, StopReason
+from scrubjay.engine.history import step_prompt
+from scrubjay.letta.fields import Count, Names, StepId
+from scrubjay.letta.memory import moment
+from scrubjay.letta.messages import View
+from scrubjay.letta.model_lookup import described
+from scrubjay.letta.runs import run_json, run_metrics_json, step_json, step_metrics_json, usage_json
+from scrubjay.letta.traces import spans_json, step_trace_json
+from scrubjay.store import history, messages, run_lists, tools
+from scrubjay.store.paging import Page
+from scrubjay.store.run_lists import RunFilter, StepFilter
+from scrubjay.store.runs import RUNS, STEPS
+from scrubjay.store.sql import Tx
+
+router = Router("/v1")
+
+Feedback = Literal["positive", "negative"]
+Created = Literal["created_at"]
+_HUNDRED = Page(limit=100)
+
+
+class FeedbackBody(Value, frozen=True):
+    feedback: Feedback | UnsetType | None = UNSET  # null takes it back
+    tags: Names | None = None
+
+
+@router.get("/runs/")
+async def list_runs(
+    call: Call,
+    page: Page = _HUNDRED,
+    agent_id: str | None = None,
+    agent_ids: Names = (),
+    conversation_id: str | None = None,
+    statuses: tuple[RunStatus, ...] = (),
+    active: bool = False,
+    background: bool | None = None,
+    stop_reason: StopReason | None = None,
+    ascending: bool = False,
+    order_by: Created = "created_at",
+) -> list[Json]:
+    if conversation_id and (conversation_id == "default" or conversation_id.startswith("agent-")):
+        conversation_id = (await conversation_of(call.store, conversation_id, agent_id)).id
+    owners = (*agent_ids, agent_id) if agent_id else agent_ids
+    where = run_lists.runs_where(RunFilter(owners, conversation_id, statuses, active, background, stop_reason))
+    page = replace(page, order="asc") if ascending else page
+    return [run_json(run) for run in await RUNS.page(call.store, page, where, order_by)]
+
+
+@router.get("/runs/active")
+async def list_active_runs(call: Call, agent_id: str | None = None, background: bool | None = None) -> list[Json]:
+    return await list_runs(call, Page(limit=10_000), agent_id, active=True, background=background)
+
+
+@router.get("/runs/{run_id}")
+async def retrieve_run(call: Call, run_id: str) -> Json:
+    return run_json(await RUNS.get(call.store, run_id))
+
+
+@router.delete("/runs/{run_id}")
+async def delete_run(call: Call, run_id: str) -> None:
+    """Its steps go with it. Its messages stay in the history."""
+
+    async def work(tx: Tx) -> None:
+        await call.runtime.engine.queue.cancel(tx, run_id)
+        await RUNS.delete(tx, run_id)
+
+    await call.store.write(work)
+
+
+@router.get("/runs/{run_id}/messages")
+async def list_run_messages(
+    call: Call, run_id: str, page: Page = OLDEST_FIRST, order_by: Created = "created_at"
+) -> list[Json]:
+    run = await RUNS.get(call.store, run_id)
+    return await message_page(call, history.of_run(run.id), page, convert(run.options.view, View))
+
+
+@router.get("/runs/{run_id}/usage")
+async def retrieve_run_usage(call: Call, run_id: str) -> Json:
+    return usage_json((await RUNS.get(call.store, run_id)).usage)
+
+
+@router.get("/runs/{run_id}/metrics")
+async def retrieve_run_metrics(call: Call, run_id: str) -> Json:
+    run = await RUNS.get(call.store, run_id)
+    called = {each.name for message in await messages.of_run(call.store, run.id) for each in message.calls}
+    return run_metrics_json(run, [tool.id for tool in (await tools.by_names(call.store, sorted(called))).values()])
+
+
+@router.get("/runs/{run_id}/trace")
+async def retrieve_run_trace(call: Call, run_id: str, limit: Count = 1000) -> list[Json]:
+    run = await RUNS.get(call.store, run_id)
+    return spans_json(run, await STEPS.select(call.store, "run_id = ?", run.id))[:limit]
+
+
+def _steps_json(call: Call, steps: Sequence[Step]) -> list[Json]:
+    models = {handle: described(call, handle) for handle in {step.model for step in steps}}
+    return [step_json(step, models[step.model]) for step in steps]
+
+
+@router.get("/runs/{run_id}/steps")
+async def list_run_steps(
+    call: Call, run_id: str, page: Page = _HUNDRED, order_by: Created = "created_at"
+) -> list[Json]:
+    await RUNS.get(call.store, run_id)
+    where = run_lists.steps_where(call.store, StepFilter(run_ids=[run_id]))
+    return _steps_json(call, await STEPS.page(call.store, page, where, order_by))
+
+
+@router.get("/steps/")
+async def list_steps(
+    call: Call,
+    page: Page,
+    agent_id: str | None = None,
+    trace_ids: Names = (),
+    start_date: str | None = None,
+    end_date: str | None = None,
+    model: str | None = None,
+    feedback: Feedback | None = None,
+    has_feedback: bool | None = None,
+    tags: Names = (),
+    project_id: str | None = None,
+    order_by: Created = "created_at",
+) -> list[Json]:
+    since, until = moment(start_date, "start_date"), moment(end_date, "end_date", time.max)
+    wanted = StepFilter(agent_id, trace_ids, since, until, model, feedback, has_feedback, tags, project_id)
+    return _steps_json(call, await STEPS.page(call.store, page, run_lists.steps_where(call.store, wanted), order_by))
+
+
+@router.get("/steps/{step_id}")
+async def retrieve_step(call: Call, step_id: StepId) -> Json:
+    return _steps_json(call, [await STEPS.get(call.store, step_id)])[0]
+
+
+@router.get("/steps/{step_id}/messages")
+async def list_step_messages(
+    call: Call, step_id: StepId, page: Page = OLDEST_FIRST, order_by: Created = "created_at"
+) -> list[Json]:
+    step = await STEPS.get(call.store, step_id)
+    return await message_page(call, history.of_step(step), page, step=step)
+
+
+@router.get("/steps/{step_id}/metrics")
+async def retrieve_step_metrics(call: Call, step_id: StepId) -> Json:
+    return step_metrics_json(await STEPS.get(call.store, step_id))
+
+
+@router.get("/steps/{step_id}/trace")
+async def retrieve_step_trace(call: Call, step_id: StepId) -> Json | None:
+    step = await STEPS.get(call.store, step_id)
+    prompt = await step_prompt(call.store, step)
+    written = [message for message in await messages.of_run(call.store, step.run_id) if message.step_id == step.id]
+    return step_trace_json(step, prompt, written) if prompt else None
+
+
+@router.patch("/steps/{step_id}/feedback")
+async def give_feedback(call: Call, step_id: StepId, body: FeedbackBody) -> Json:
+    async def work(tx: Tx) -> Step:
+        step = await STEPS.lock(tx, step_id)
+        feedback = step.feedback if body.feedback is UNSET else body.feedback
+        step = replace(step, feedback=feedback, tags=step.tags if body.tags is None else body.tags)
+        await STEPS.update(tx, step)
+        return step
+
+    return _steps_json(call, [await call.store.write(work)])[0]

@@ -1,0 +1,80 @@
+"""The SDK's `agents.schedule`: messages that join the agent's own history later."""
+
+from msgspec.structs import replace
+
+from scrubjay.api.routing import Call, Router
+from scrubjay.domain.errors import Malformed
+from scrubjay.domain.records import Json, from_micros
+from scrubjay.domain.schedules import Job, Schedule
+from scrubjay.gateway import schedules
+from scrubjay.letta.message_input import messages_from
+from scrubjay.letta.schedules import ScheduledMessageCreate, scheduled_message_json
+from scrubjay.store.agents import AGENTS
+from scrubjay.store.paging import Page, Where
+from scrubjay.store.schedules import SCHEDULES
+from scrubjay.tools.addresses import check_url, host_of
+
+router = Router("/v1/agents/{agent_id}/schedule")
+
+OLDEST_FIRST = Page(order="asc")
+
+
+def _job(agent_id: str, body: ScheduledMessageCreate, text: str) -> Job:
+    when = body.schedule
+    steps = int(body.max_steps or 50)
+    job = Job(agent=agent_id, message=text.strip() or "(no text)", session="main", tz="UTC", max_steps=steps)
+    if when.type == "recurring" and when.cron_expression is not None:
+        return replace(job, cron=when.cron_expression, stagger="0s")
+    if when.type == "one-time" and when.scheduled_at is not None:
+        return replace(job, at=from_micros(round(when.scheduled_at * 1000)))
+    raise Malformed("A one-time schedule needs `scheduled_at`, and a recurring one needs `cron_expression`.")
+
+
+async def _get(call: Call, agent_id: str, id: str) -> Schedule:
+    schedule = await SCHEDULES.get(call.store, id)
+    if schedule.agent_id != agent_id or schedule.source != "message":
+        raise SCHEDULES.missing(id)
+    return schedule
+
+
+@router.post()
+async def schedule_message(call: Call, agent_id: str, body: ScheduledMessageCreate) -> Json:
+    await AGENTS.get(call.store, agent_id)
+    messages = tuple(messages_from(body.messages))
+    if any(message.role == "approval" for message in messages):
+        raise Malformed("An approval can't be scheduled.")
+    if body.callback_url is not None:
+        host_of(body.callback_url)
+        if not call.caller.admin:
+            await check_url(body.callback_url)
+    job, shown = _job(agent_id, body, messages[-1].text), body.include_return_message_types
+    schedule = replace(
+        await schedules.new_schedule(call.runtime.gateway.parts, call.store, job, admin=call.caller.admin),
+        source="message",
+        messages=messages,
+        callback_url=body.callback_url,
+        view={"include_return_message_types": shown} if shown else {},
+    )
+    await call.store.write(lambda tx: schedules.add(tx, schedule))
+    return {"id": schedule.id, "next_scheduled_at": schedule.next_at}
+
+
+@router.get()
+async def list_scheduled_messages(call: Call, agent_id: str, page: Page = OLDEST_FIRST) -> Json:
+    await AGENTS.get(call.store, agent_id)
+    where = Where().equal(agent_id=agent_id, source="message")
+    found = await SCHEDULES.page(call.store, replace(page, limit=page.limit + 1), where)
+    shown = [scheduled_message_json(schedule) for schedule in found[: page.limit]]
+    return {"scheduled_messages": shown, "has_next_page": len(found) > page.limit}
+
+
+@router.get("/{scheduled_message_id}")
+async def retrieve_scheduled_message(call: Call, agent_id: str, scheduled_message_id: str) -> Json:
+    return scheduled_message_json(await _get(call, agent_id, scheduled_message_id))
+
+
+@router.delete("/{scheduled_message_id}")
+async def delete_scheduled_message(call: Call, agent_id: str, scheduled_message_id: str) -> Json:
+    schedule = await _get(call, agent_id, scheduled_message_id)
+    await call.store.write(lambda tx: schedules.remove(tx, schedule.id))
+    return {"success": True}

@@ -1,0 +1,227 @@
+"""Search of messages, passages and tools, and forgetting."""
+
+from datetime import time
+from itertools import groupby
+from typing import Annotated, Literal, get_args
+
+from msgspec import Meta
+from msgspec.structs import replace
+
+from scrubjay.api.routes.letta.lookup import conversation_of
+from scrubjay.api.routing import Call, Router
+from scrubjay.domain.conversations import default_conversation_id
+from scrubjay.domain.messages import Message, spoken_text
+from scrubjay.domain.records import Json, Value
+from scrubjay.domain.search import Filter, Kind, Mode, Query
+from scrubjay.letta.fields import Name, Names
+from scrubjay.letta.memory import Limit, TagMatch, moment, passages_json
+from scrubjay.letta.tools import tool_json
+from scrubjay.memory.forgetting.erase import Forgotten, forget, forget_matches
+from scrubjay.memory.forgetting.search import find_matches
+from scrubjay.memory.search.embedding import tool_text
+from scrubjay.store import archives, search_scopes
+from scrubjay.store.agents import AGENTS
+from scrubjay.store.archives import ARCHIVES
+from scrubjay.store.tools import TOOLS
+from scrubjay.tools.search_tools import memory_result
+
+router = Router("/v1")
+
+_VECTOR_PATIENCE = 20.0  # seconds; whoever asks for vectors by name would rather wait than do without
+
+
+class _Search(Value, frozen=True, kw_only=True):
+    query: str | None = None
+    limit: Limit = 50
+    search_mode: Mode = "hybrid"
+
+    def asking(self, only: Filter) -> Query:
+        query = Query(self.query or "", self.limit, self.search_mode, only)
+        return replace(query, patience=_VECTOR_PATIENCE) if self.search_mode == "vector" else query
+
+
+class _Dated(_Search, frozen=True, kw_only=True):
+    start_date: str | None = None
+    end_date: str | None = None
+    agent_id: str | None = None
+
+    def period(self) -> Filter:
+        return Filter(moment(self.start_date, "start_date"), moment(self.end_date, "end_date", time.max))
+
+
+class MessageSearch(_Dated, frozen=True, kw_only=True):
+    query: str
+    conversation_id: str | None = None
+    roles: tuple[Literal["user", "assistant", "system"], ...] | None = None
+
+
+class PassageSearch(_Dated, frozen=True, kw_only=True):
+    limit: Limit = 5
+    archive_id: str | None = None
+    tags: Names | None = None
+    tag_match_mode: TagMatch = "any"
+
+
+class ToolSearch(_Search, frozen=True, kw_only=True):
+    tags: Names | None = None
+    tool_types: Names | None = None
+
+
+class Forget(Value, frozen=True):
+    id: Name
+
+
+class ForgetSearch(Value, frozen=True):
+    agent_id: Name
+    query: Annotated[str, Meta(max_length=1000)]
+    limit: Limit = 200
+
+
+class ForgetMatches(Value, frozen=True):
+    ids: Annotated[tuple[Name, ...], Meta(min_length=1, max_length=1000)]
+    query: Annotated[str, Meta(max_length=1000)] = ""  # says which sentences of a block go
+
+
+def _message_json(message: Message, score: float) -> Json:
+    own = message.conversation_id == default_conversation_id(message.agent_id)
+    return {
+        "message_type": f"{message.role}_message",
+        "message_id": message.id,
+        "agent_id": message.agent_id,
+        "conversation_id": None if own else message.conversation_id,
+        "content": spoken_text(message),
+        "created_at": message.created_at,
+        "score": score,
+    }
+
+
+@router.post("/messages/search", reads=True)
+async def search_messages(call: Call, body: MessageSearch) -> list[Json]:
+    only = replace(body.period(), roles=tuple(set(body.roles or ())))
+    if body.agent_id:
+        await AGENTS.get(call.store, body.agent_id)
+    if body.conversation_id:
+        only = replace(
+            only, conversation_id=(await conversation_of(call.store, body.conversation_id, body.agent_id)).id
+        )
+    hits = await call.runtime.memory.search.messages(call.store, body.agent_id, body.asking(only))
+    return [_message_json(*hit) for hit in hits]
+
+
+@router.post("/passages/search", reads=True)
+async def search_passages(call: Call, body: PassageSearch) -> list[Json]:
+    ids = [(await ARCHIVES.get(call.store, body.archive_id)).id] if body.archive_id else None
+    if body.agent_id:
+        own = await archives.of_agent(call.store, (await AGENTS.get(call.store, body.agent_id)).id)
+        ids = [own.id] if own and body.archive_id in (None, own.id) else []
+    only = replace(body.period(), tags=body.tags or (), all_tags=body.tag_match_mode == "all")
+    hits = await call.runtime.memory.search.memories(call.store, ids, body.asking(only))
+    homes = await ARCHIVES.by_ids(call.store, {passage.archive_id or "" for passage, _ in hits})
+    return [
+        {"passage": passages_json(call, archive, [passage])[0], "score": score, "metadata": {}}
+        for passage, score in hits
+        if (archive := homes.get(passage.archive_id or ""))
+    ]
+
+
+@router.get("/agents/{agent_id}/archival-memory/search")
+async def search_own_passages(
+    call: Call,
+    agent_id: str,
+    query: str = "",
+    tags: Names = (),
+    tag_match_mode: TagMatch = "any",
+    top_k: Limit = 5,
+    start_datetime: str | None = None,
+    end_datetime: str | None = None,
+) -> Json:
+    agent = await AGENTS.get(call.store, agent_id)
+    archive = await archives.of_agent(call.store, agent_id)
+    start, end = moment(start_datetime, "start_datetime"), moment(end_datetime, "end_datetime", time.max)
+    asked = Query(query, top_k, only=Filter(start, end, tags=tags, all_tags=tag_match_mode == "all"))
+    hits = (
+        await call.runtime.memory.search.memories(call.store, [archive.id], asked) if archive and query.strip() else []
+    )
+    return {"results": [memory_result(passage, agent) for passage, _ in hits], "count": len(hits)}
+
+
+@router.post("/tools/search", reads=True)
+async def search_tools(call: Call, body: ToolSearch) -> list[Json]:
+    among = [
+        tool
+        for tool in await TOOLS.select(call.store)
+        if (not body.tool_types or tool.tool_type in body.tool_types) and (not body.tags or {*body.tags} & {*tool.tags})
+    ]
+    hits = await call.runtime.memory.search.tools(call.store, among, body.asking(Filter()))
+    return [
+        {"tool": tool_json(tool), "embedded_text": tool_text(tool), "combined_score": score} for tool, score in hits
+    ]
+
+
+@router.get("/search/status")
+async def search_status(call: Call) -> Json:
+    """How far the project's embedding has come. Full text never lags."""
+    meaning = call.runtime.memory.meaning
+    scopes = [scope for kind in get_args(Kind) for scope in await search_scopes.find(call.store, kind, None)]
+    models = sorted({scope.model for scope in scopes})
+    unindexed = sum(waiting for _, waiting in await search_scopes.backlog(call.store, None))
+    return {
+        "vectors": meaning.storable,
+        "waiting": unindexed + sum(scope.size - scope.embedded for scope in scopes),
+        "embedders": [{"name": meaning.embedders.name(m), "problem": meaning.embedders.problem(m)} for m in models],
+    }
+
+
+@router.post("/forget")
+async def forget_one(call: Call, body: Forget) -> Json:
+    """Erases a message or a passage, and names what is left that may still tell of it."""
+    return _forgotten_json(await forget(call.store, body.id))
+
+
+@router.post("/forget/search", reads=True)
+async def search_to_forget(call: Call, body: ForgetSearch) -> list[Json]:
+    """An agent's messages, summaries, passages and block sentences that have every word of the query."""
+    found = await find_matches(call.runtime.memory.search, call.store, body.agent_id, body.query, body.limit)
+    return [match._asdict() for match in found]
+
+
+@router.post("/forget/matches")
+async def forget_confirmed(call: Call, body: ForgetMatches) -> list[Json]:
+    """Erases the matches of a search that the caller has confirmed."""
+    return [_forgotten_json(done) for done in await forget_matches(call.store, body.ids, body.query)]
+
+
+def _forgotten_json(done: Forgotten) -> Json:
+    quotes = done.copies.quoted_in
+    by_block = groupby(sorted(done.versions, key=lambda v: (v.block_id, v.version)), lambda v: v.block_id)
+    blocks = [
+        {
+            "id": block_id,
+            "label": versions[-1].label,
+            "versions": [each.version for each in versions],
+            "quotes_it": any(quotes(each.value) for each in versions),
+        }
+        for block_id, versions in ((block_id, list(group)) for block_id, group in by_block)
+    ]
+    return {
+        "id": done.id,
+        "redacted_message_ids": done.redacted_message_ids,
+        "redacted_schedule_ids": done.redacted_schedule_ids,
+        "redacted_block_ids": done.redacted_block_ids,
+        "erased_summary_ids": done.erased_summary_ids,
+        "erased_passage_ids": done.erased_passage_ids,
+        "erased_sentences": done.erased_sentences,
+        "quoting_message_ids": [message.id for message in done.quoting],
+        "blocks": blocks,
+        "summaries": [
+            {"id": each.id, "conversation_id": each.conversation_id, "quotes_it": quotes(each.text)}
+            for each in done.summaries
+        ],
+        "passages": [
+            {"id": each.id, "archive_id": each.archive_id, "quotes_it": quotes(each.text)} for each in done.passages
+        ],
+        "schedules": [
+            {"id": each.id, "agent_id": each.agent_id, "quotes_it": quotes(each.job.message)} for each in done.schedules
+        ],
+        "log_emptied": done.log_emptied,
+    }

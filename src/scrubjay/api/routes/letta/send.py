@@ -1,0 +1,131 @@
+"""Sending messages, rejoining their streams, and cancelling their runs."""
+
+from typing import Annotated
+
+from msgspec import Meta
+from msgspec.structs import replace
+from starlette.responses import Response
+
+from scrubjay.api.routes.letta.lookup import conversation_of
+from scrubjay.api.routes.letta.streams import check_kept, run_stream
+from scrubjay.api.routes.letta.submit import blocking_reply, submit
+from scrubjay.api.routing import Call, Router
+from scrubjay.domain.errors import Conflict, Invalid, Malformed, NotFound
+from scrubjay.domain.records import Json, Value
+from scrubjay.domain.runs import Run
+from scrubjay.letta.runs import run_json
+from scrubjay.letta.send import SendBody, view_of
+from scrubjay.store import runs
+from scrubjay.store.runs import RUNS
+from scrubjay.store.sql import Tx
+
+router = Router("/v1")
+
+
+class RejoinBody(Value, frozen=True):
+    starting_after: Annotated[int, Meta(ge=0, le=2**63 - 1)] | None = None
+    include_pings: bool | None = None
+    agent_id: str | None = None
+    run_id: str | None = None
+    otid: str | None = None
+
+
+class CancelBody(Value, frozen=True):
+    run_ids: list[str] | None = None
+
+
+async def _send(call: Call, agent_id: str, conversation_id: str | None, body: SendBody, streaming: bool) -> Response:
+    if body.stream_tokens and not streaming:
+        raise Malformed("stream_tokens needs streaming to be true.")
+    handle = await submit(call, agent_id, conversation_id, body, blocking=not streaming)
+    if not streaming:
+        return await blocking_reply(call, handle, body)
+    await check_kept(call.store, handle.run)
+    return run_stream(call, handle, body, pings=body.include_pings)
+
+
+@router.post("/agents/{agent_id}/messages")
+async def send_message(call: Call, agent_id: str, body: SendBody) -> Response:
+    """Runs a turn in the agent's own history, and answers when it ends or, with `streaming`, as it goes."""
+    return await _send(call, agent_id, None, body, bool(body.streaming))
+
+
+@router.post("/agents/{agent_id}/messages/stream")
+async def stream_message(call: Call, agent_id: str, body: SendBody) -> Response:
+    return await _send(call, agent_id, None, body, True)
+
+
+@router.post("/agents/{agent_id}/messages/async")
+async def send_message_async(call: Call, agent_id: str, body: SendBody) -> Json:
+    """Answers with the run as soon as the message is on disk."""
+    return run_json((await submit(call, agent_id, None, replace(body, background=True), blocking=False)).run)
+
+
+@router.post("/conversations/{conversation_id}/messages")
+async def send_to_conversation(
+    call: Call, conversation_id: str, body: SendBody, agent_id: str | None = None
+) -> Response:
+    """Streams unless `streaming` is false."""
+    conversation = await conversation_of(call.store, conversation_id, body.agent_id or agent_id)
+    return await _send(call, conversation.agent_id, conversation.id, body, body.streaming is not False)
+
+
+async def _rejoin(call: Call, run: Run, body: RejoinBody) -> Response:
+    after = body.starting_after or 0
+    await check_kept(call.store, run, after)
+    handle = call.runtime.engine.follow(call.store, run)
+    return run_stream(
+        call, handle, view_of(run), after=after, pings=body.include_pings is not False and not run.finished
+    )
+
+
+@router.post("/runs/{run_id}/stream", reads=True)
+async def rejoin_run(call: Call, run_id: str, body: RejoinBody) -> Response:
+    """Replays the events whose `seq_id` is above `starting_after`, then follows the run."""
+    return await _rejoin(call, await RUNS.get(call.store, run_id), body)
+
+
+@router.post("/conversations/{conversation_id}/stream", reads=True)
+async def rejoin_conversation(
+    call: Call, conversation_id: str, body: RejoinBody, agent_id: str | None = None
+) -> Response:
+    """The same for the run with this `run_id` or `otid`, or else the newest unfinished one."""
+    conversation = await conversation_of(call.store, conversation_id, body.agent_id or agent_id)
+    if body.run_id or body.otid:
+        store, key = call.store, body.otid or ""
+        run = await (RUNS.find(store, body.run_id) if body.run_id else runs.with_key(store, conversation.id, key))
+        if run is None or run.conversation_id != conversation.id:
+            raise NotFound(f"No run found for {body.run_id or f'otid={body.otid}'} in this conversation.")
+        return await _rejoin(call, run, body)
+    if active := await runs.unfinished(call.store, "runs.conversation_id = ?", conversation.id):
+        return await _rejoin(call, active[-1], body)
+    raise Invalid("No active runs found for this conversation.")
+
+
+def _cancelled(ended: list[Run]) -> Json:
+    if not ended:
+        raise Conflict("No active runs to cancel.")
+    return {run.id: "cancelled" if run.status == "cancelled" else "failed" for run in ended}
+
+
+@router.post("/agents/{agent_id}/messages/cancel")
+async def cancel_agent_runs(call: Call, agent_id: str, body: CancelBody) -> Json:
+    """Cancels these runs, or else the agent's unfinished ones and any that waits for approval in its history."""
+    own, engine = await conversation_of(call.store, "default", agent_id), call.runtime.engine
+
+    async def cancel(tx: Tx) -> list[Run]:
+        if body.run_ids:
+            named = await RUNS.by_ids(tx, body.run_ids)
+            if unknown := [id for id in body.run_ids if id not in named or named[id].agent_id != agent_id]:
+                raise RUNS.missing(unknown[0])
+            return await engine.queue.cancel(tx, *sorted(named, key=lambda id: named[id].created_at))
+        busy = {own.id} | {run.conversation_id for run in await runs.unfinished(tx, "agent_id = ?", agent_id)}
+        return [run for conversation_id in sorted(busy) for run in await engine.cancel_all(tx, conversation_id)]
+
+    return _cancelled(await call.store.write(cancel))
+
+
+@router.post("/conversations/{conversation_id}/cancel")
+async def cancel_conversation_runs(call: Call, conversation_id: str, agent_id: str | None = None) -> Json:
+    conversation = await conversation_of(call.store, conversation_id, agent_id)
+    return _cancelled(await call.store.write(lambda tx: call.runtime.engine.cancel_all(tx, conversation.id)))

@@ -1,0 +1,108 @@
+"""Templates: agent files with a working copy and numbered versions."""
+
+import re
+
+from scrubjay.api.routing import Call, Router
+from scrubjay.domain.errors import Invalid
+from scrubjay.domain.records import Json
+from scrubjay.domain.templates import WORKING_COPY, TemplateVersion
+from scrubjay.letta.templates import (
+    AgentsCreate,
+    TemplateCreate,
+    TemplateRollback,
+    TemplateSave,
+    TemplateUpdate,
+    template_json,
+)
+from scrubjay.store import templates
+from scrubjay.store.paging import Page
+from scrubjay.store.templates import TEMPLATES
+
+router = Router("/v1/templates")
+
+
+async def _version(call: Call, reference: str) -> TemplateVersion:
+    """`reference` is `NAME` or `NAME:VERSION`, with or without a project's name and a slash before it."""
+    name, _, version = reference.rpartition("/")[2].partition(":")
+    template = await templates.named(call.store, name)
+    named = {"": template.latest, "latest": template.latest, "current": WORKING_COPY, "dev": WORKING_COPY}
+    if version not in named and not re.fullmatch("[1-9][0-9]{0,8}", version):
+        raise Invalid(f"A template's version is a number, `latest` or `current`, not {version[:50]!r}.")
+    return await templates.numbered(call.store, template, named[version] if version in named else int(version))
+
+
+@router.post()
+async def create_template(call: Call, body: TemplateCreate) -> Json:
+    """Its first version is saved at once."""
+    from scrubjay.transfer.templates.service import create
+
+    template, warnings = await create(call, body)
+    return template_json(template, call.store.project) | {"warnings": warnings}
+
+
+@router.get()
+async def list_templates(call: Call, page: Page) -> list[Json]:
+    return [template_json(template, call.store.project) for template in await TEMPLATES.page(call.store, page)]
+
+
+@router.get("/{template_name}")
+async def retrieve_template(call: Call, template_name: str) -> Json:
+    """With its versions, and the agent file of the one that is named, as in `NAME:3`."""
+    from scrubjay.transfer.templates.service import shown
+
+    version = await _version(call, template_name)
+    saved = await templates.saved_versions(call.store, version.template_id)
+    listed = [{"id": v.id, "version": str(v.version), "message": v.message, "created_at": v.created_at} for v in saved]
+    template = await TEMPLATES.get(call.store, version.template_id)
+    return template_json(template, call.store.project) | {
+        "versions": listed,
+        "agent_file": await shown(call, template, version),
+    }
+
+
+@router.patch("/{template_name}")
+async def update_template(call: Call, template_name: str, body: TemplateUpdate) -> Json:
+    """Replaces the working copy."""
+    from scrubjay.transfer.templates.service import update
+
+    warnings = await update(call, (await templates.named(call.store, template_name)).id, body)
+    return {
+        "success": True,
+        "message": "The working copy was replaced. Save it to make a version.",
+        "warnings": warnings,
+    }
+
+
+@router.delete("/{template_name}")
+async def delete_template(call: Call, template_name: str) -> Json:
+    """Agents that were made from it stay."""
+    template = await templates.named(call.store, template_name)
+    await call.store.write(lambda tx: TEMPLATES.delete(tx, template.id))
+    return {"success": True}
+
+
+@router.post("/{template_name}/rollback")
+async def roll_back_template(call: Call, template_name: str, body: TemplateRollback) -> Json:
+    """Sets the working copy to a saved version."""
+    from scrubjay.transfer.templates.service import roll_back
+
+    version = await _version(call, f"{template_name}:{body.version}")
+    if version.version == WORKING_COPY:
+        raise Invalid("Roll back to a saved version: a number, or `latest`.")
+    await roll_back(call, version)
+    return {"success": True, "message": f"The working copy is as version {version.version} again."}
+
+
+@router.post("/{template_name}/save")
+async def save_template(call: Call, template_name: str, body: TemplateSave) -> Json:
+    """Makes the working copy the next version."""
+    from scrubjay.transfer.templates.service import save
+
+    return template_json(await save(call, await templates.named(call.store, template_name), body), call.store.project)
+
+
+@router.post("/{template_version}/agents")
+async def create_agents_from_template(call: Call, template_version: str, body: AgentsCreate) -> Json:
+    from scrubjay.transfer.templates.service import make_agents
+
+    return await make_agents(call, await _version(call, template_version), body)

@@ -1,0 +1,204 @@
+"""Tools, apart from any agent."""
+
+from functools import partial
+
+from msgspec.structs import replace
+
+from scrubjay.api.routing import Call, Router
+from scrubjay.domain.errors import Conflict, Invalid
+from scrubjay.domain.records import Json, Value, new_id, now
+from scrubjay.domain.tool_rules import renamed
+from scrubjay.domain.tools import Tool
+from scrubjay.letta.fields import Names, ToolId
+from scrubjay.letta.tools import ToolCreate, ToolUpdate, changes_for, tool_json
+from scrubjay.memory.forgetting import traces
+from scrubjay.store import agents as agent_store
+from scrubjay.store import tools as tool_store
+from scrubjay.store.paging import Page, Where
+from scrubjay.store.sql import Duplicate, Tx
+from scrubjay.store.tools import TOOLS
+from scrubjay.tools.direct import run_directly
+from scrubjay.tools.ready import Invocation
+from scrubjay.tools.source_schema import find_function, parse_source
+
+router = Router("/v1/tools")
+
+
+class ToolQuery(Value, frozen=True):
+    name: str | None = None
+    names: Names = ()
+    tool_ids: Names = ()
+    search: str | None = None
+    tool_types: Names = ()
+    exclude_tool_types: Names = ()
+    return_only_letta_tools: bool = False
+    exclude_letta_tools: bool = False
+
+    def where(self) -> Where:
+        builtin = True if self.return_only_letta_tools else False if self.exclude_letta_tools else None
+        types = self.tool_types, self.exclude_tool_types
+        return tool_store.matching(self.names, self.tool_ids, self.search, *types, builtin).equal(name=self.name)
+
+
+@router.get("/")
+async def list_tools(call: Call, page: Page, query: ToolQuery) -> list[Json]:
+    return [tool_json(tool) for tool in await TOOLS.page(call.store, page, query.where())]
+
+
+@router.get("/count")
+async def count_tools(call: Call, query: ToolQuery) -> int:
+    return await TOOLS.count(call.store, query.where())
+
+
+@router.post("/add-base-tools")
+async def add_base_tools(call: Call) -> list[Json]:
+    toolbox = call.runtime.toolbox
+    await call.store.write(toolbox.restore_builtins)
+    stored = await tool_store.by_names(call.store, list(toolbox.builtins))
+    return [tool_json(tool) for tool in stored.values() if tool.is_builtin]
+
+
+def _authorship(call: Call, body: ToolUpdate) -> Json:
+    """Only by sending its source does the admin vouch for a tool."""
+    if not call.caller.admin and body.changes_code:
+        return {"public_only": True}
+    return {"public_only": False} if body.source_code is not None else {}
+
+
+def _changed(old: Tool, changes: Json) -> Tool:
+    """A key's packages are its code too, so a tool stays that key's for as long as they are left in place."""
+    if old.public_only and old.pip_requirements and "pip_requirements" not in changes:
+        changes = changes | {"public_only": True}
+    return replace(old, **changes)
+
+
+async def _upsert(new: Tool, changes: Json, tx: Tx) -> Tool:
+    if await tool_store.insert_unless_named(tx, new):
+        return new
+    old = await TOOLS.first(tx, "name = ?", new.name)
+    if old is None:
+        raise Conflict(f"The tool {new.name} was deleted just now. Try again.")
+    old = await TOOLS.lock(tx, old.id)
+    if old.mcp_server_id:
+        raise Conflict(f"An MCP server's tool is already named {new.name}.")
+    tool = replace(new, id=old.id, created_at=old.created_at) if old.is_builtin else _changed(old, changes)
+    await TOOLS.update(tx, replace(tool, updated_at=now()))
+    return tool
+
+
+@router.post("/")
+async def create_tool(call: Call, body: ToolCreate) -> Json:
+    """Adds a Python tool, or overwrites the one of the same name."""
+    call.runtime.toolbox.check_may_add_code(call.caller.admin)
+    blank = Tool(id=new_id("tool"), name="")
+    changes = changes_for(blank, body) | _authorship(call, body)
+    if not changes["description"] and not body.json_schema:
+        raise Invalid(f"The function {changes['name']} needs a docstring, which tells the model what it does.")
+    return tool_json(await call.store.write(partial(_upsert, replace(blank, **changes), changes)))
+
+
+@router.put("/")
+async def upsert_tool(call: Call, body: ToolCreate) -> Json:
+    return await create_tool(call, body)
+
+
+class SourceRun(ToolCreate, kw_only=True):
+    args: Json = {}
+    env_vars: dict[str, str] | None = None
+    name: str | None = None
+
+
+@router.post("/run")
+async def run_source(call: Call, body: SourceRun) -> Json:
+    """Runs a tool's source without storing it."""
+    toolbox = call.runtime.toolbox
+    toolbox.check_may_add_code(call.caller.admin)
+    function = find_function(parse_source(body.source_code), body.name)
+    if body.name not in (None, function.name):
+        raise Invalid(f"The source code has no function {body.name}.")
+    blank = Tool(id=new_id("tool"), name="", public_only=not call.caller.admin)
+    tool = replace(blank, **changes_for(blank, replace(body, json_schema=body.json_schema or {"name": function.name})))
+    mask = call.runtime.contexts.mask(call.store)  # not of `env_vars`, which go back only to whoever sent them
+    invocation = Invocation(new_id("call"), body.args, call.store, env=body.env_vars or {}, mask=mask)
+    outcome = await run_directly(toolbox.ready(tool), invocation)
+    result = {
+        "tool_call_id": invocation.call_id,
+        "tool_return": outcome.text,
+        "status": "success" if outcome.ok else "error",
+        "stdout": outcome.stdout,
+        "stderr": outcome.stderr,
+    }
+    message = {"id": new_id("message"), "date": now(), "message_type": "tool_return_message", "name": tool.name}
+    return message | result | {"tool_returns": [result | {"type": "tool"}]}
+
+
+class Source(Value, frozen=True):
+    code: str
+    source_type: str | None = None
+
+
+@router.post("/generate-schema", reads=True)
+async def generate_schema(call: Call, body: Source) -> Json:
+    """The `json_schema` that a tool with this source would get."""
+    changes = changes_for(Tool(id="", name=""), ToolUpdate(source_code=body.code, source_type=body.source_type))
+    return {name: changes[name] for name in ("name", "description", "parameters")}
+
+
+@router.get("/{tool_id}")
+async def retrieve_tool(call: Call, tool_id: ToolId) -> Json:
+    return tool_json(await TOOLS.get(call.store, tool_id))
+
+
+async def _keep_rules(tx: Tx, old: Tool, new_name: str) -> None:
+    """Rules name their tools, so a new name would slip past them, and past the need for approval."""
+    for agent_id in await tool_store.holders(tx, old.id):
+        agent = await agent_store.AGENTS.lock(tx, agent_id)
+        rules = tuple(renamed(rule, {old.name: new_name}) for rule in agent.tool_rules)
+        if rules != agent.tool_rules:
+            await agent_store.update(tx, replace(agent, tool_rules=rules))
+
+
+async def _update(tool_id: str, changes: Json, tx: Tx) -> Tool:
+    old = await TOOLS.lock(tx, tool_id)
+    tool = replace(_changed(old, changes), updated_at=now())
+    try:
+        await TOOLS.update(tx, tool)
+    except Duplicate:
+        raise Conflict(f"Another tool is already named {tool.name}.") from None
+    if tool.name != old.name:
+        await _keep_rules(tx, old, tool.name)
+    return tool
+
+
+@router.patch("/{tool_id}")
+async def update_tool(call: Call, tool_id: ToolId, body: ToolUpdate) -> Json:
+    tool, toolbox = await TOOLS.get(call.store, tool_id), call.runtime.toolbox
+    if tool.source_code is None and (body.changes_code or body.description not in (None, tool.description)):
+        raise Invalid(f"{tool.name} is not a Python tool, so its code, schema and description can't be changed.")
+    if body.changes_code:
+        toolbox.check_may_add_code(call.caller.admin)
+    changes = changes_for(tool, body) | _authorship(call, body)
+    name = changes.get("name", tool.name)
+    names = (name, tool.original_name)
+    if body.source_code and find_function(parse_source(body.source_code), *names).name not in names:
+        raise Invalid(f"json_schema names {name}, and the source code has no such function.")
+
+    async def work(tx: Tx) -> Tool:
+        updated = await _update(tool_id, changes, tx)
+        if tool.name in toolbox.builtins:
+            await toolbox.restore_builtins(tx)
+        return updated
+
+    return tool_json(await call.store.write(work))
+
+
+@router.delete("/{tool_id}")
+async def delete_tool(call: Call, tool_id: ToolId) -> None:
+    """Agents lose the tool. A built-in of its name is listed again at once."""
+
+    async def work(tx: Tx) -> None:
+        await TOOLS.delete(tx, tool_id)
+        await call.runtime.toolbox.restore_builtins(tx)
+
+    async with traces.without_tools(call.store, [await TOOLS.get(call.store, tool_id)]):
+        await call.store.write(work)

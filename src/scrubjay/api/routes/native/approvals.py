@@ -1,0 +1,37 @@
+"""The approval requests that wait. They are answered by sending a message."""
+
+from scrubjay.api.routes.letta.agent_states import BATCH
+from scrubjay.api.routing import Call, Router
+from scrubjay.domain.conversations import Conversation, PendingApproval
+from scrubjay.domain.messages import Message
+from scrubjay.domain.records import Json
+from scrubjay.letta.messages import View, aspect_json
+from scrubjay.store import conversations
+from scrubjay.store.messages import MESSAGES
+from scrubjay.store.paging import Page
+
+router = Router("/v1/approvals")
+
+
+def _request_json(asked: Message, conversation: Conversation, pending: PendingApproval) -> Json:
+    return aspect_json(asked, "approval", View())[0] | {
+        "agent_id": conversation.agent_id,
+        "conversation_id": conversation.id,
+        "run_id": pending.run_id,
+        "client_tool_call_ids": asked.client_calls,
+        "created_at": asked.created_at,
+        "expires_at": pending.expires_at,
+    }
+
+
+@router.get()
+async def list_approvals(call: Call, page: Page, agent_id: str | None = None) -> list[Json]:
+    """The requests that wait now, newest first. One that has been answered still serves as a cursor."""
+    found = await MESSAGES.page(call.store, page, conversations.waiting_requests(call.store, agent_id))
+    shown = []
+    for start in range(0, len(found), BATCH):
+        asked = {message.id: message for message in found[start : start + BATCH]}
+        paused = await conversations.paused_on(call.store, list(asked))
+        waits = {each.pending.message_id: (each, each.pending) for each in paused if each.pending}
+        shown += [_request_json(message, *waits[id]) for id, message in asked.items() if id in waits]
+    return shown

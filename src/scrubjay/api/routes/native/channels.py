@@ -1,0 +1,77 @@
+"""Chat channels, their pairings, and the outbox's deliveries."""
+
+from msgspec.structs import asdict
+
+from scrubjay.api.routing import Call, Router
+from scrubjay.domain.deliveries import DeliveryStatus, Pairing
+from scrubjay.domain.records import DEFAULT_PROJECT, Json, Value, micros
+from scrubjay.gateway.channels import access
+from scrubjay.letta.schedules import delivery_json
+from scrubjay.store import channels
+from scrubjay.store.channels import PAIRINGS
+from scrubjay.store.outbox import OUTBOX
+from scrubjay.store.paging import Page, Where
+
+router = Router("/v1")
+
+
+class Code(Value, frozen=True):
+    code: str
+
+
+def _pairing_json(pairing: Pairing) -> Json:
+    return asdict(pairing) | {"status": "pending" if pairing.expires_at else "approved"}
+
+
+@router.get("/channels", admin=True)
+async def list_channels(call: Call) -> list[Json]:
+    """`state` is connecting, connected (`detail` is the bot's name), error (it is the cause) or stopped."""
+    parts = call.runtime.gateway.parts
+    states = await channels.states(parts.store, parts.clock())
+    for name in parts.settings.channels:
+        problem = parts.settings.missing_token(name)
+        states.setdefault(name, ("error" if problem else "stopped", problem))
+    return [
+        {
+            "name": name,
+            "kind": channel.kind,
+            "agent": channel.agent or parts.contexts.default_agent,
+            "dm_policy": channel.dm_policy,
+            "group_policy": channel.group_policy,
+            "state": states[name][0],
+            "detail": states[name][1],
+        }
+        for name, channel in parts.settings.channels.items()
+    ]
+
+
+@router.get("/pairings", admin=True)
+async def list_pairings(call: Call, page: Page, channel: str | None = None) -> list[Json]:
+    """Requests that wait, and the people who have been approved."""
+    where = Where("expires_at IS NULL OR expires_at > ?", micros(call.runtime.gateway.parts.clock()))
+    found = await PAIRINGS.page(call.store.within(DEFAULT_PROJECT), page, where.equal(channel=channel))
+    return [_pairing_json(pairing) for pairing in found]
+
+
+@router.post("/pairings/approve", admin=True)
+async def approve_pairing(call: Call, body: Code) -> Json:
+    parts = call.runtime.gateway.parts
+    return _pairing_json(await parts.store.write(lambda tx: access.approve(tx, body.code, parts.clock())))
+
+
+@router.delete("/pairings/{pairing_id}", admin=True)
+async def delete_pairing(call: Call, pairing_id: str) -> Json:
+    """Turns a request down, or takes an approval back."""
+    parts = call.runtime.gateway.parts
+    await parts.store.write(lambda tx: access.revoke(tx, parts.settings, pairing_id))
+    return {"success": True}
+
+
+@router.get("/deliveries")
+async def list_deliveries(
+    call: Call, page: Page, status: DeliveryStatus | None = None, agent_id: str | None = None, run_id: str | None = None
+) -> list[Json]:
+    where = Where().equal(status=status, agent_id=agent_id, run_id=run_id)
+    if not call.caller.admin:  # the gateway's own notices hold pairing codes
+        where.add("agent_id IS NOT NULL")
+    return [delivery_json(parcel) for parcel in await OUTBOX.page(call.store, page, where)]

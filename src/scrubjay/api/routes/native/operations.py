@@ -1,0 +1,37 @@
+"""Readiness and metrics."""
+
+import asyncio
+
+from starlette.responses import Response
+
+from scrubjay.api.auth.gate import METRICS_PATH
+from scrubjay.api.routing import Call, Router
+from scrubjay.domain.errors import Unavailable
+from scrubjay.domain.records import Json
+from scrubjay.store import upkeep
+
+router = Router()
+
+_PATIENCE_SECONDS = 3
+
+
+@router.get("/v1/ready", public=True)
+async def ready(call: Call) -> Json:
+    """200 if this node can take requests, and 503 while its database is away. For load balancers."""
+    try:
+        async with asyncio.timeout(_PATIENCE_SECONDS):
+            await call.store.rows("SELECT 1 FROM scrubjay_migrations LIMIT 1")
+    except TimeoutError:
+        raise Unavailable(f"The database didn't answer within {_PATIENCE_SECONDS} s.") from None
+    return {"status": "ready"}
+
+
+@router.get(METRICS_PATH, admin=True)
+async def metrics(call: Call) -> Response:
+    """In Prometheus's text format. Takes the admin key, or a named key with `metrics` rights."""
+    try:
+        async with asyncio.timeout(_PATIENCE_SECONDS):
+            gauges = {**await upkeep.load(call.store), "database_up": 1}
+    except (Unavailable, TimeoutError):
+        gauges = {"database_up": 0}
+    return Response(call.request.app.observer.metrics.render(gauges), media_type="text/plain; version=0.0.4")

@@ -1,0 +1,59 @@
+"""Shows what an agent's next turn would be given, and lists skills."""
+
+from scrubjay.api.routing import Call, Router
+from scrubjay.context.description import describe, describe_skill
+from scrubjay.context.skills.selection import Verdict
+from scrubjay.domain.errors import Forbidden, NotFound
+from scrubjay.domain.records import Json
+from scrubjay.domain.runs import ContextRequest, Entry
+
+router = Router("/v1")
+
+
+@router.get("/agents/{agent_id}/run-context")
+async def retrieve_run_context(
+    call: Call,
+    agent_id: str,
+    session_key: str | None = None,
+    conversation_id: str | None = None,
+    model: str | None = None,
+    workspace: str | None = None,
+    allow_skills: bool = True,
+    entry: Entry = "api",
+    shared: bool = False,
+) -> Json:
+    """The run context of an agent, named by id or by name, with the origin of each value."""
+    if workspace and not call.caller.admin:
+        raise Forbidden("Only an admin may name a folder of the server.")
+    request = ContextRequest(
+        agent=agent_id,
+        project=call.store.project,
+        conversation_id=None if conversation_id == "default" else conversation_id,
+        session_key=session_key,
+        workspace=workspace,
+        requested_model=model,
+        allow_skills=allow_skills,
+        entry=entry,
+        shared=shared,
+    )
+    return describe(await call.runtime.contexts.build(call.store, request, need_model=False))
+
+
+@router.get("/skills")
+async def list_skills(call: Call, agent: str | None = None) -> list[Json]:
+    """An agent's skills, or all that lie outside workspaces, each with the reason that it is in or out."""
+    return [describe_skill(verdict) for verdict in await _verdicts(call, agent)]
+
+
+@router.get("/skills/{name}")
+async def retrieve_skill(call: Call, name: str, agent: str | None = None) -> Json:
+    """A skill with its instructions."""
+    for verdict in await _verdicts(call, agent):
+        if verdict.skill.name.lower() == name.lower():
+            return describe_skill(verdict) | {"body": verdict.skill.body}
+    raise NotFound(f"Skill {name} not found.")
+
+
+async def _verdicts(call: Call, agent: str | None) -> tuple[Verdict, ...]:
+    contexts = call.runtime.contexts
+    return (await contexts.skills(await contexts.find_agent(call.store, agent) if agent else None)).verdicts

@@ -1,0 +1,102 @@
+"""Schedules and their logs. A schedule is named by id or by name."""
+
+from collections.abc import Sequence
+
+import msgspec
+from msgspec.structs import replace
+
+from scrubjay.api.routing import Call, Router, convert
+from scrubjay.domain.errors import Forbidden
+from scrubjay.domain.records import Json, is_id
+from scrubjay.domain.schedules import Job, Schedule
+from scrubjay.gateway import schedules
+from scrubjay.letta.schedules import firing_json, hidden_url, schedule_json
+from scrubjay.store.paging import Page, Where
+from scrubjay.store.schedules import LISTED, SCHEDULE_RUNS, SCHEDULES, resolve
+
+router = Router("/v1")
+
+_TIMINGS = ("at", "every", "cron")
+
+
+async def _shown(call: Call, found: Sequence[Schedule]) -> list[Json]:
+    last = await SCHEDULE_RUNS.by_ids(call.store, (each.last_firing_id for each in found if each.last_firing_id))
+    return [schedule_json(each, last.get(each.last_firing_id or "")) for each in found]
+
+
+def _patched(old: Schedule, changes: Json) -> Job:
+    fields = msgspec.to_builtins(old.job) | {"agent": old.agent_id}
+    if any(changes.get(key) is not None for key in _TIMINGS):
+        fields |= dict.fromkeys(_TIMINGS if changes.get("cron") else (*_TIMINGS, "stagger"))
+    job = convert(fields | changes, Job)
+    was, now = old.job.delivery, job.delivery
+    # A form sends back what it was shown.
+    if was and now and was.mode == "webhook" and now.to == hidden_url(str(was.to)):
+        return replace(job, delivery=replace(now, to=was.to))
+    return job
+
+
+@router.get("/schedules")
+async def list_schedules(call: Call, page: Page, agent_id: str | None = None, source: str | None = None) -> list[Json]:
+    """Each with its next and its last run. Listing changes nothing."""
+    where = Where(LISTED).equal(agent_id=agent_id, source=source)
+    return await _shown(call, await SCHEDULES.page(call.store, page, where))
+
+
+@router.post("/schedules")
+async def create_schedule(call: Call, body: Job) -> Json:
+    schedule = await schedules.new_schedule(call.runtime.gateway.parts, call.store, body, admin=call.caller.admin)
+    return schedule_json(await call.store.write(lambda tx: schedules.add(tx, schedule)), None)
+
+
+@router.get("/schedules/{schedule}")
+async def retrieve_schedule(call: Call, schedule: str) -> Json:
+    return (await _shown(call, [await resolve(call.store, schedule)]))[0]
+
+
+@router.patch("/schedules/{schedule}")
+async def update_schedule(call: Call, schedule: str, body: Json) -> Json:
+    """Takes any keys of a job. `{"enabled": false}` alone pauses any schedule, even one from the config."""
+    parts, old = call.runtime.gateway.parts, await resolve(call.store, schedule)
+    if body.keys() == {"enabled"}:
+        paused = not convert(body["enabled"], bool, "enabled")
+        new = await call.store.write(lambda tx: schedules.set_paused(tx, old.id, paused, parts.clock()))
+    else:
+        schedules.check_editable(old)
+        if not (call.caller.admin or old.public_only):
+            raise Forbidden("Only an admin may edit an admin's schedule.")
+        draft = await schedules.new_schedule(parts, call.store, _patched(old, body), admin=call.caller.admin)
+        new = await call.store.write(lambda tx: schedules.change(tx, old.id, draft))
+    return (await _shown(call, [new]))[0]
+
+
+@router.delete("/schedules/{schedule}")
+async def delete_schedule(call: Call, schedule: str) -> Json:
+    found = await resolve(call.store, schedule)
+    await call.store.write(lambda tx: schedules.remove(tx, found.id))
+    return {"success": True}
+
+
+@router.post("/schedules/{schedule}/run")
+async def run_schedule(call: Call, schedule: str, only_if_due: bool = False) -> Json | None:
+    """Runs it now and leaves its slots alone. With `only_if_due`, fires its slot if that has come, else gives null."""
+    scheduler, found = call.runtime.gateway.scheduler, await resolve(call.store, schedule)
+    firing = await (scheduler.fire_if_due if only_if_due else scheduler.run_now)(call.store, found.id)
+    return firing_json(firing) if firing else None
+
+
+@router.get("/schedules/{schedule}/runs")
+async def list_runs_of_schedule(call: Call, schedule: str, page: Page) -> list[Json]:
+    """By id, it also finds the log of a schedule that has been deleted."""
+    id = schedule if is_id("schedule", schedule) else (await resolve(call.store, schedule)).id
+    return [firing_json(each) for each in await SCHEDULE_RUNS.page(call.store, page, Where("schedule_id = ?", id))]
+
+
+@router.get("/schedule-runs")
+async def list_schedule_runs(call: Call, page: Page, agent_id: str | None = None) -> list[Json]:
+    return [firing_json(each) for each in await SCHEDULE_RUNS.page(call.store, page, Where().equal(agent_id=agent_id))]
+
+
+@router.get("/schedule-runs/{firing_id}")
+async def retrieve_schedule_run(call: Call, firing_id: str) -> Json:
+    return firing_json(await SCHEDULE_RUNS.get(call.store, firing_id))

@@ -1,0 +1,1 @@
+"""The routes of OpenAI's API, in which a model is an agent."""

@@ -1,0 +1,135 @@
+"""`/v1/chat/completions`, so that any OpenAI client can talk to an agent."""
+
+from collections.abc import AsyncGenerator
+
+from starlette.responses import Response
+
+from scrubjay.api.auth.recheck import Recheck
+from scrubjay.api.errors import error_response, failure_response, failure_type
+from scrubjay.api.routes.letta.lookup import conversation_of
+from scrubjay.api.routes.letta.streams import PING_SECONDS, check_kept
+from scrubjay.api.routes.letta.submit import attend, submit
+from scrubjay.api.routes.openai.shapes import FROM_COMPLETIONS, CompletionBody, ending, usage_json
+from scrubjay.api.routing import Call, Router, json_response
+from scrubjay.api.sse import DONE, EventStream, frames
+from scrubjay.domain.conversations import Conversation
+from scrubjay.domain.errors import ScrubjayError
+from scrubjay.domain.events import DeltaEvent, Event, Finished
+from scrubjay.domain.messages import Message, spoken_text
+from scrubjay.domain.records import Json
+from scrubjay.domain.runs import Run, RunError
+from scrubjay.engine.runs.feed import RunHandle
+from scrubjay.store.conversations import CONVERSATIONS
+from scrubjay.store.messages import MESSAGES
+from scrubjay.store.runs import RUNS
+
+router = Router("/v1/chat")
+
+
+def _head(run: Run, body: CompletionBody, kind: str) -> Json:
+    return {"id": run.id, "object": kind, "created": int(run.created_at.timestamp()), "model": body.model}
+
+
+def _failure(run: Run) -> RunError | None:
+    return None if run.stop_reason == "max_tokens_exceeded" else run.error
+
+
+def _error(error: RunError) -> Json:
+    return {"error": {"message": error.message, "type": failure_type(error.kind, error.status)[1]}}
+
+
+class _Chunks:
+    """A run's events as the chunks of one completion. What the agent says in separate steps is set apart."""
+
+    def __init__(self, run: Run, body: CompletionBody) -> None:
+        self._head, self._body = _head(run, body, "chat.completion.chunk"), body
+        self._sent: dict[str, int] = {}  # how much of each message's text
+        self._last: Message | None = None
+
+    def delta(self, finish_reason: str | None = None, **delta: object) -> Json:
+        return self._head | {"choices": [{"index": 0, "delta": delta, "finish_reason": finish_reason}]}
+
+    def _text(self, message_id: str, text: str) -> list[Json]:
+        if not text:
+            return []
+        gap = "\n\n" if self._sent and message_id not in self._sent else ""
+        self._sent[message_id] = self._sent.get(message_id, 0) + len(text)
+        return [self.delta(content=gap + text)]
+
+    def of(self, event: Event) -> list[Json]:
+        if isinstance(event, Finished):
+            return self._end(event.run)
+        if isinstance(event, DeltaEvent):
+            return self._text(event.message_id, event.delta.text) if event.delta.kind == "text" else []
+        if event.message.role != "assistant":
+            return []
+        self._last = message = event.message
+        return self._text(message.id, spoken_text(message)[self._sent.get(message.id, 0) :])
+
+    def _end(self, run: Run) -> list[Json]:
+        if failure := _failure(run):
+            return [_error(failure)]
+        reason, calls, notice = ending(run, self._last)
+        chunks = self._text("", notice)
+        chunks += [self.delta(tool_calls=[{"index": index, **call}]) for index, call in enumerate(calls)]
+        chunks.append(self.delta(reason))
+        if self._body.stream_options and self._body.stream_options.include_usage:
+            chunks.append(self._head | {"choices": [], "usage": usage_json(run)})
+        return chunks
+
+
+async def _stream(handle: RunHandle, body: CompletionBody, recheck: Recheck) -> AsyncGenerator[bytes, None]:
+    chunks = _Chunks(handle.run, body)
+    yield frames([chunks.delta(role="assistant", content="")])
+    try:
+        async for batch in handle.batches(0, PING_SECONDS):
+            await recheck()
+            yield frames([chunk for event in batch for chunk in chunks.of(event)]) if batch else b": ping\n\n"
+    except ScrubjayError as error:
+        yield frames([_error(RunError("interrupted", str(error)))])
+    yield DONE
+
+
+async def _whole(call: Call, handle: RunHandle, body: CompletionBody) -> Response:
+    result = await attend(call, handle)
+    run, replies = result.run, [message for message in result.messages if message.role == "assistant"]
+    if failure := _failure(run):
+        return failure_response(failure.kind, failure.message, failure.status, run_id=run.id)
+    reason, calls, notice = ending(run, replies[-1] if replies else None)
+    text = "\n\n".join(filter(None, [*map(spoken_text, replies), notice]))
+    message = {"role": "assistant", **({"content": text or None, "tool_calls": calls} if calls else {"content": text})}
+    choice = {"index": 0, "message": message, "finish_reason": reason, "logprobs": None}
+    return json_response(_head(run, body, "chat.completion") | {"choices": [choice], "usage": usage_json(run)})
+
+
+async def _waiting(call: Call, conversation: Conversation) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The calls that wait, and those that this route handed out: an OpenAI client may drop them, and can't deny."""
+    if conversation.pending and (paused := await RUNS.find(call.store, conversation.pending.run_id)):
+        asked = await MESSAGES.get(call.store, conversation.pending.message_id)
+        handed_out = paused.options.metadata == FROM_COMPLETIONS and ending(paused, asked)[1]
+        return asked.awaiting, asked.awaiting if handed_out else ()
+    return (), ()
+
+
+@router.post("/completions")
+async def create_chat_completion(call: Call, body: CompletionBody) -> Response:
+    """`model` is an agent's id or name. Only the messages after the last assistant's message are read."""
+    try:
+        return await _complete(call, body)
+    except ScrubjayError as error:  # OpenAI's clients look for the cause under `error`
+        refusal = error_response(error)
+        headers = {name: value for name, value in refusal.headers.items() if not name.startswith("content-")}
+        return json_response(_error(RunError("refused", str(error))), refusal.status_code, headers)
+
+
+async def _complete(call: Call, body: CompletionBody) -> Response:
+    agent = await call.runtime.contexts.find_agent(call.store, body.model)
+    conversation = await conversation_of(call.store, body.conversation_id or "default", agent.id)
+    if conversation.agent_id != agent.id:
+        raise CONVERSATIONS.missing(conversation.id)
+    send = body.send(*await _waiting(call, conversation))
+    handle = await submit(call, agent.id, conversation.id, send, blocking=not body.stream)
+    if not body.stream:
+        return await _whole(call, handle, body)
+    await check_kept(call.store, handle.run)
+    return EventStream(_stream(handle, body, Recheck(call)))

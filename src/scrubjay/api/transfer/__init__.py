@@ -1,1 +1,0 @@
-"""Turns agent files into bundles and back. It is here, above `transfer`, because their entries are the API's shapes."""

@@ -1,1 +1,0 @@
-"""Letta's JSON shapes, to and from our records."""

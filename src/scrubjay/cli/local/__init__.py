@@ -1,1 +1,0 @@
-"""What an agent may see and do in the user's folder."""

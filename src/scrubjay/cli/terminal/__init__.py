@@ -1,0 +1,1 @@
+"""The terminal client: the interactive chat, and `scrubjay -p`."""

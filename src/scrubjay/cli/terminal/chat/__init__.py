@@ -1,0 +1,1 @@
+"""The interactive chat: its screen, line editor and slash commands."""

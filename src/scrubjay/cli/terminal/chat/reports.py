@@ -1,0 +1,129 @@
+"""The chat's commands that only show something."""
+
+from collections.abc import Iterable
+
+from rich.console import Group
+from rich.table import Table
+from rich.text import Text
+
+from scrubjay.cli.client import Json
+from scrubjay.cli.errors import ApiError, UsageError
+from scrubjay.cli.output import local_time, printable
+from scrubjay.cli.terminal.chat.chat import Chat
+from scrubjay.cli.terminal.chat.render import ACCENT, plain
+from scrubjay.cli.terminal.local import folder
+from scrubjay.cli.terminal.messages import text_of
+
+_BAR = 30
+_HITS = 10
+_CONTEXT_PARTS = {
+    "Instructions": "num_tokens_system",
+    "Memory": "num_tokens_core_memory",
+    "Tools": "num_tokens_functions_definitions",
+    "Summary": "num_tokens_summary_memory",
+    "Messages": "num_tokens_messages",
+}
+
+
+def grid(rows: Iterable[tuple[str, ...]]) -> Table:
+    table = Table.grid(padding=(0, 2))
+    table.add_column(no_wrap=True)
+    for first, *rest in rows:
+        table.add_row(plain(first, ACCENT), *map(plain, rest))
+    return table
+
+
+def _show(chat: Chat, rows: list[tuple[str, ...]], empty: str) -> None:
+    chat.screen.show(grid(rows) if rows else plain(empty, "dim"))
+
+
+def context(chat: Chat, _: str) -> None:
+    """Show what fills the context window"""
+    session = chat.session
+    conversation_id = None if session.scope else session.conversation_id
+    report = session.client.get(f"/v1/agents/{session.agent_id}/context", conversation_id=conversation_id)
+    used, size = report["context_window_size_current"], report["context_window_size_max"]
+    filled = min(-(-used * _BAR // size), _BAR)
+    figures = f"  {used:,} of {size:,} tokens ({used / size:.0%})"
+    bar = Text.assemble(("━" * filled, ACCENT), ("─" * (_BAR - filled), "dim"), figures)
+    chat.screen.show(Group(bar, grid((name, f"{report.get(key) or 0:>7,}") for name, key in _CONTEXT_PARTS.items())))
+
+
+def memory(chat: Chat, label: str) -> None:
+    """Show the agent's memory blocks"""
+    blocks = [block for block in chat.session.blocks() if label in ("", block["label"])]
+    if not blocks:
+        chat.screen.notice(f"The agent has no block {label!r}." if label else "The agent has no memory blocks.")
+    for block in blocks:
+        size = f"  {len(block['value']):,} of {block['limit']:,} characters{', read-only' * bool(block['read_only'])}"
+        value = plain(block["value"].strip()) if block["value"].strip() else plain("(empty)", "dim")
+        chat.screen.show(Group(Text.assemble((printable(block["label"]), "bold magenta"), (size, "dim")), value))
+
+
+def search(chat: Chat, query: str) -> None:
+    """Search this agent's past messages"""
+    if not query:
+        raise UsageError("Say what to look for: /search WORDS")
+    session = chat.session
+    try:
+        hits = session.client.post(
+            "/v1/messages/search", {"query": query, "agent_id": session.speaker["id"], "limit": _HITS}
+        )
+    except ApiError as error:
+        if error.status != 400:
+            raise
+        # Letta's server searches only through a hosted service.
+        chat.screen.notice("This server can't search. Looking through this conversation's latest messages.")
+        hits = [hit for hit in session.history(200) if query.casefold() in _words(hit).casefold()][-_HITS:]
+    speakers = {"user_message": "you", "assistant_message": session.speaker["name"]}
+    rows: list[tuple[str, ...]] = [
+        (local_time(hit.get("created_at") or hit.get("date")), speakers[hit["message_type"]], _around(query, hit))
+        for hit in hits
+        if hit.get("message_type") in speakers
+    ]
+    _show(chat, rows, "Nothing found.")
+
+
+def _words(message: Json) -> str:
+    return " ".join(text_of(message.get("content")).split())
+
+
+def _around(query: str, message: Json) -> str:
+    text = _words(message)
+    start = max(text.lower().find(query.lower().split()[0]) - 60, 0)
+    return f"{'…' * (start > 0)}{text[start : start + 200]}{'…' * (len(text) > start + 200)}"
+
+
+def skills(chat: Chat, _: str) -> None:
+    """List the skills, and why any is off"""
+    session = chat.session
+    found = [(v.skill.name, "folder", v.eligible, v.reason, v.skill.description) for v in folder.skills(session.folder)]
+    for skill in session.client.find("/v1/skills", agent=session.speaker["id"]) or []:
+        found.append((skill["name"], skill["source"], skill["eligible"], skill["reason"], skill["description"]))
+    rows: list[tuple[str, ...]] = [
+        (name, source, (description or "")[:160] if eligible else f"off: {reason.replace('_', ' ')}")
+        for name, source, eligible, reason, description in found
+    ]
+    _show(chat, rows, "No skills. A skill is a folder with a SKILL.md, under .agents/skills or skills.")
+
+
+def mcp(chat: Chat, _: str) -> None:
+    """List the MCP servers and their tools"""
+    client = chat.session.client
+    attached = {tool["id"] for tool in client.pages(f"/v1/agents/{chat.session.speaker['id']}/tools")}
+    rows: list[tuple[str, ...]] = []
+    for server in client.get("/v1/mcp-servers/"):
+        try:
+            tools = client.get(f"/v1/mcp-servers/{server['id']}/tools")
+            names = ", ".join(f"{tool['name']}{' (attached)' * (tool['id'] in attached)}" for tool in tools)
+        except ApiError as error:
+            names = str(error)
+        rows.append((server["server_name"], server["mcp_server_type"], names or "no tools"))
+    _show(chat, rows, "No MCP servers are registered.")
+
+
+def usage(chat: Chat, _: str) -> None:
+    """Show the tokens used since this start"""
+    names = {"Model calls": "step_count", "Input tokens": "prompt_tokens", "  cached": "cached_input_tokens"}
+    names["Output tokens"] = "completion_tokens"
+    chat.screen.show(grid((name, f"{chat.usage[key]:>9,}") for name, key in names.items()))

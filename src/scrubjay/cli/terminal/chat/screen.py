@@ -1,0 +1,231 @@
+"""Draws a conversation: finished parts go to the scrollback, and the part being written is redrawn below them."""
+
+import json
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from prompt_toolkit import PromptSession
+from rich.console import Console, Group, RenderableType
+from rich.live import Live
+from rich.text import Text
+from rich.theme import Theme
+
+from scrubjay.cli.client import Json
+from scrubjay.cli.output import printable
+from scrubjay.cli.terminal.chat import calls, render
+from scrubjay.cli.terminal.chat.keys import KeyWatcher
+from scrubjay.cli.terminal.chat.pickers import Row, pick
+from scrubjay.cli.terminal.chat.render import ACCENT, Margin, Prose, plain
+from scrubjay.cli.terminal.listener import Answer, Listener, Question
+from scrubjay.cli.terminal.local.folder import without_attachments
+from scrubjay.cli.terminal.messages import CALL_TYPES, Call, Calls, text_of
+
+# The terminal's own colours, which suit both light and dark backgrounds.
+_THEME = Theme({"markdown.code": "cyan", "markdown.code_block": "none", "markdown.item.bullet": "none"})
+_SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
+_DIFF_LINES = 24
+_RESULT_LINES = 4
+
+
+class Screen(Listener):
+    wants_tokens = True
+
+    def __init__(self, interactive: bool) -> None:
+        self.console = Console(theme=_THEME, highlight=False, markup=False, emoji=False)
+        self.can_ask = interactive
+        self.blocks: dict[str, str] = {}  # memory as last seen, for diffs
+        self.speaker = ""  # the agent that spoke last
+        self._keys = KeyWatcher() if interactive else None
+        self._live: Live | None = None
+        self._cancel: Callable[[], None] = lambda: None
+        self._lock = threading.Lock()  # the live area is drawn by another thread
+        self._message: tuple[str, str] | None = None  # the kind and id of the one being written
+        self._text, self._mark = "", ""
+        self._activity, self._began = "", 0.0
+        self._asked: str | None = None
+
+    def show(self, content: RenderableType, mark: str = "  ", style: str = "none") -> None:
+        self._finish_message()
+        self.console.print(Group(Margin(content, mark, style), ""))
+
+    def notice(self, text: str) -> None:
+        self.show(plain(text, "dim"))
+
+    def error(self, text: str) -> None:
+        self.show(plain(text, "red"), "✗ ", "red")
+
+    def user(self, text: str) -> None:
+        self.show(plain(text, "bold"), "❯ ", f"bold {ACCENT}")
+
+    def replay(self, history: list[Json]) -> None:
+        open_calls = Calls()
+        for message in history:
+            kind = message["message_type"]
+            if kind == "user_message":
+                text = text_of(message["content"])
+                if (message.get("sender_id") or "").startswith("agent-"):  # as when an agent hands over
+                    self.show(plain(text, "dim"), "⇢ ", "magenta")
+                elif not _is_automatic(text):
+                    self.user(without_attachments(text))
+            elif kind in CALL_TYPES:
+                open_calls.add(message)
+            elif kind == "tool_return_message":
+                for call, ok, text in open_calls.close(message):
+                    self.result(call, ok, text)
+            elif kind != "reasoning_message":
+                self.event(message)
+        self._finish_message()
+
+    @contextmanager
+    def working(self, cancel: Callable[[], None]) -> Iterator[None]:
+        self._cancel, self._activity, self._began = cancel, "Thinking", time.monotonic()
+        self._resume()
+        try:
+            yield
+        finally:
+            self._finish_message()
+            self._pause()
+            if self._keys:
+                self._keys.hand_over()
+
+    def event(self, message: Json) -> None:
+        kind = message["message_type"]
+        if kind == "assistant_message":
+            if (name := message.get("name")) and name != self.speaker:  # a handoff that is out of view
+                self.speaker = name
+                self.show(plain(name, "magenta"), "⇢ ", "magenta")
+            self._write(message, text_of(message["content"]))
+        elif kind == "reasoning_message":
+            self._write(message, message.get("reasoning") or "")
+        elif kind == "summary_message":
+            self.notice("Older messages were summarised to make room.")
+        elif kind == "event_message" and message.get("event_type") == "handoff":
+            names = message["event_data"]
+            self.speaker, self.blocks = names["to"], {}
+            self.show(plain(f"{names['from']} handed over to {names['to']}", "magenta"), "⇢ ", "magenta")
+
+    def calling(self, call: Call) -> None:
+        self._finish_message()
+        self._activity = f"{call.name} {calls.subject(call) if call.json.endswith('}') else ''}"
+
+    def result(self, call: Call, ok: bool, text: str, diff: str = "") -> None:
+        self._activity = "Thinking"
+        name, subject, style = call.name, calls.subject(call), "green" if ok else "red"
+        if ok and (edit := calls.memory_edit(call, self.blocks)):
+            name, (subject, diff), style = "memory", edit, "magenta"
+        if diff:
+            body: RenderableType = render.diff(diff, _DIFF_LINES)
+        elif ok and name == "read":
+            count = sum(line[:1].isdigit() for line in text.split("\n"))
+            body = plain("1 line" if count == 1 else f"{count} lines", "dim")
+        else:
+            body = render.excerpt(text, _RESULT_LINES if ok else 3 * _RESULT_LINES)
+        asked, self._asked = self._asked, None
+        if asked == call.id:  # its heading is on screen already
+            self.show(body, "  └ ", style)
+        else:
+            heading = _heading(name, " ".join(subject.split()))
+            heading.no_wrap, heading.overflow = True, "ellipsis"
+            self.show(Group(heading, Margin(body, "  " if diff else "└ ", "dim")), "● ", style)
+
+    def ask(self, question: Question) -> Answer | None:
+        self._finish_message()
+        if self._keys:
+            self._keys.wait_for_pause()
+        self._pause()
+        call, self._asked = question.call, question.call.id
+        # In full, however long: this is what the user agrees to.
+        parts: list[RenderableType] = [
+            _heading(call.name, calls.subject(call)),
+            *([Margin(render.diff(question.diff))] if question.diff else []),
+        ]
+        self.console.print(Margin(Group(*parts), "● ", "yellow"))
+        try:
+            return _answer(question)
+        finally:
+            self._resume()
+
+    def _write(self, message: Json, piece: str) -> None:
+        key = (message["message_type"], message["id"])
+        if key != self._message:
+            self._finish_message()
+            self._message, self._mark = key, "● "
+        self._activity = "Writing" if key[0] == "assistant_message" else "Thinking"
+        text = self._text + piece
+        finished, rest = render.split_finished(text) if "\n" in text[-len(piece) - 1 :] else ("", text)
+        self._commit(finished, rest)
+
+    def _finish_message(self) -> None:
+        self._commit(self._text, "")
+
+    def _commit(self, finished: str, rest: str) -> None:
+        block = self._block(finished) if finished.strip() else None
+        with self._lock:
+            self._text, self._mark = rest, "  " if block else self._mark
+        if block:
+            if self._live:
+                self._live.refresh()  # or the finished text would be drawn twice for a moment
+            self.console.print(Group(block, ""))
+
+    def _block(self, text: str, last: int = 0) -> Margin:
+        if self._message and self._message[0] == "reasoning_message":
+            return Margin(plain(text.strip(), "dim italic"), last=last)
+        return Margin(Prose(text), self._mark, ACCENT, last)
+
+    def _draw(self) -> RenderableType:
+        parts: list[RenderableType]
+        with self._lock:
+            # What scrolls off the top can't be redrawn, so a long block shows its end until it is finished.
+            rows = max(self.console.height - 5, 1)
+            parts = [self._block(render.ending(self._text, rows), rows), ""] if self._text.strip() else []
+        elapsed = time.monotonic() - self._began
+        activity = Text(printable(" ".join(self._activity[:300].split())))
+        activity.truncate(max(self.console.width - 28, 10), overflow="ellipsis")
+        spinner = _SPINNER[int(elapsed * 10) % len(_SPINNER)]
+        parts.append(Text.assemble((f"{spinner} ", ACCENT), activity, (f" · {elapsed:.0f}s · Esc cancels", "dim")))
+        if self._keys and (typed := self._keys.typed):
+            parts.append(plain(f"❯ {typed[-(self.console.width - 4) :]}".replace("\r", " "), "dim"))
+        return Group(*parts)
+
+    def _resume(self) -> None:
+        if self._keys:
+            self._keys.start(self._cancel)
+            self._live = Live(console=self.console, get_renderable=self._draw, transient=True, refresh_per_second=12)
+            self._live.start(refresh=True)
+
+    def _pause(self) -> None:
+        if self._keys and self._live:
+            self._live.stop()
+            self._live = None
+            self._keys.stop()
+
+
+def _heading(name: str, subject: str) -> Text:
+    return Text.assemble((printable(name), "bold"), " ", printable(subject), overflow="fold")
+
+
+def _answer(question: Question) -> Answer | None:
+    explain = Answer(False, reason="?")
+    options = [
+        (Row("Yes", key="y"), Answer(True)),
+        (Row(f"Yes, always for this {question.about}", key="a"), Answer(True, always=True)),
+        (Row("No", key="n"), Answer(False)),
+        (Row("No, and tell the agent why", key="t"), explain),
+    ]
+    answer = pick("Allow this?", options)
+    if answer is not explain:
+        return answer
+    try:
+        return Answer(False, reason=PromptSession[str]("  Why not? ", erase_when_done=True).prompt())
+    except (KeyboardInterrupt, EOFError):
+        return None
+
+
+def _is_automatic(text: str) -> bool:
+    """Letta's servers file summaries and heartbeats as JSON from the user."""
+    try:
+        return text.startswith("{") and json.loads(text).get("type") in ("system_alert", "heartbeat", "login")
+    except (ValueError, RecursionError):
+        return False

@@ -1,0 +1,47 @@
+"""The agent that a first start makes."""
+
+from scrubjay.cli.client import Client, Json
+from scrubjay.cli.terminal.download import fetch_model
+from scrubjay.domain.startup import SMALL_AGENT, SMALL_WINDOW
+
+_NAME = "jay"
+_PERSONA = "I am {name}, an assistant in the user's terminal. I am direct and brief, and I say so when I don't know."
+
+
+def default_model(client: Client) -> Json | None:
+    """The server's choice, as `handle` and `context_window`. Letta's server makes none."""
+    model: Json | None = client.find("/v1/models/default")
+    return model if model and model.get("handle") else None
+
+
+def describe_model(client: Client, handle: str) -> Json:
+    """A handle that the server doesn't list may still work, so it is the server that refuses one."""
+    return next((model for model in client.get("/v1/models/") if model["handle"] == handle), {"handle": handle})
+
+
+def settled(client: Client, model: Json) -> Json:
+    """Which model `local/default` stands for, and so its window, is known only once one is fetched."""
+    if model["handle"] != "local/default":
+        return model
+    fetch_model(client, model["handle"])
+    return describe_model(client, model["handle"])
+
+
+def create_agent(client: Client, model: Json, name: str | None = None) -> Json:
+    model = settled(client, model)
+    name = name or _free_name(client)
+    body: Json = {
+        "name": name,
+        "model": model["handle"],
+        "memory_blocks": [{"label": "human", "value": ""}, {"label": "persona", "value": _PERSONA.format(name=name)}],
+    }
+    if 0 < (model.get("context_window") or 0) <= SMALL_WINDOW:
+        body |= SMALL_AGENT
+    agent: Json = client.post("/v1/agents/", body)
+    return agent
+
+
+def _free_name(client: Client) -> str:
+    taken = {agent["name"].casefold() for agent in client.pages("/v1/agents/", query_text=_NAME)}
+    names = (_NAME if number == 1 else f"{_NAME}-{number}" for number in range(1, len(taken) + 2))
+    return next(name for name in names if name not in taken)

@@ -1,0 +1,1 @@
+"""Tools that run on the user's machine, and the permissions that govern them."""

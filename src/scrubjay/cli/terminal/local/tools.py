@@ -1,0 +1,269 @@
+"""The tools that run on the user's machine. Each call is first planned, so that it can be shown before it acts."""
+
+import os
+import re
+import signal
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+from scrubjay.cli.client import Json
+from scrubjay.cli.terminal.local import files
+from scrubjay.cli.terminal.local.permissions import READING, Permissions
+from scrubjay.cli.terminal.local.seen import SeenFiles
+from scrubjay.domain.encoding import TextFile, decode
+from scrubjay.domain.errors import Invalid
+
+_MAX_RESULT = 30_000
+_MAX_MATCHES = 200
+_SEARCH_SECONDS = 20
+_TYPES = {"string": str, "integer": int, "boolean": bool}
+
+
+class Plan(NamedTuple):
+    run: Callable[[], str]
+    diff: str = ""
+    blind: bool = False  # it replaces text that the agent has not seen, so only the user can let it
+
+
+class Spec(NamedTuple):
+    description: str
+    required: dict[str, str]  # each parameter's JSON type
+    optional: dict[str, str] = {}
+
+
+SPECS = {
+    "read": Spec(
+        "Read a text file on the user's computer, with line numbers. Relative paths, in this and the other file "
+        "tools, start at the user's folder, {folder}. offset is the first line (from 1) and limit the number of lines.",
+        {"path": "string"},
+        {"offset": "integer", "limit": "integer"},
+    ),
+    "glob": Spec(
+        "List the user's files whose paths match a pattern, such as *.py or src/**/*.ts, under path.",
+        {"pattern": "string"},
+        {"path": "string"},
+    ),
+    "grep": Spec(
+        "Find the lines that match a Python regular expression in the user's files under path. glob narrows the files.",
+        {"pattern": "string"},
+        {"path": "string", "glob": "string", "ignore_case": "boolean"},
+    ),
+    "write": Spec(
+        "Create a file on the user's computer, or replace all of one that you have read.",
+        {"path": "string", "content": "string"},
+    ),
+    "edit": Spec(
+        "Replace exact text in one of the user's files. old_string must occur once, unless replace_all is true.",
+        {"path": "string", "old_string": "string", "new_string": "string"},
+        {"replace_all": "boolean"},
+    ),
+    "shell": Spec(
+        "Run a shell command in the user's folder, with no input. timeout is in seconds (default 120, at most 3600).",
+        {"command": "string"},
+        {"timeout": "integer"},
+    ),
+}
+
+
+def check_arguments(tool: str, arguments: Json) -> Json:
+    """The arguments without nulls, which models send for those that they mean to leave out."""
+    spec = SPECS[tool]
+    known = spec.required | spec.optional
+    given = {name: value for name, value in arguments.items() if value is not None}
+    for name, value in given.items():
+        if name not in known:
+            raise Invalid(f"{tool} has no argument {name!r}. It takes: {', '.join(known)}.")
+        if type(value) is not _TYPES[known[name]]:
+            raise Invalid(f"{name} must be of type {known[name]}.")
+    if missing := [name for name in spec.required if name not in given]:
+        raise Invalid(f"{tool} needs: {', '.join(missing)}.")
+    return given
+
+
+class LocalTools:
+    def __init__(
+        self, permissions: Permissions, cancelled: Callable[[], bool] = lambda: False, seen: SeenFiles | None = None
+    ) -> None:
+        self.seen = seen or SeenFiles()
+        self._permissions, self._folder, self._cancelled = permissions, permissions.folder, cancelled
+
+    def definitions(self) -> list[Json]:
+        """The request's `client_tools`."""
+        return [
+            {
+                "name": name,
+                "description": spec.description.format(folder=self._folder),
+                "parameters": {
+                    "type": "object",
+                    "properties": {key: {"type": kind} for key, kind in (spec.required | spec.optional).items()},
+                    "required": list(spec.required),
+                },
+            }
+            for name, spec in SPECS.items()
+            if name in READING or self._permissions.mode != "read-only"
+        ]
+
+    def subject(self, tool: str, arguments: Json) -> Path | str:
+        """What permission rules are matched against."""
+        if tool != "shell":
+            return self._path(arguments.get("path", "."))
+        if not (command := str(arguments["command"])).strip():
+            raise Invalid("The command is empty.")  # "always" for it would be a rule with no pattern
+        return command
+
+    def plan(self, tool: str, arguments: Json) -> Plan:
+        if tool == "write":
+            return self._change(
+                arguments["path"], lambda file: file.replace(file.text, arguments["content"]), create=True
+            )
+        if tool == "edit":
+            return self._edit(**arguments)
+        run: Callable[..., str] = getattr(self, f"_{tool}")
+        return Plan(lambda: files.shorten(run(**arguments), _MAX_RESULT))
+
+    def _path(self, path: str) -> Path:
+        return self._folder / os.path.expanduser(path)
+
+    def _read(self, path: str, offset: int = 1, limit: int = 2000) -> str:
+        if not (text := files.read_text(self._path(path))):
+            return "(empty file)"
+        lines, first = text.removesuffix("\n").split("\n"), max(offset, 1)
+        if first > len(lines) or limit < 1:
+            raise Invalid(f"That selects nothing: the file has {len(lines)} lines.")
+        shown, room = [], _MAX_RESULT - 100
+        for number, line in enumerate(lines[first - 1 : first - 1 + limit], first):
+            entry = f"{number}\t{line[:2000]}{'…' if len(line) > 2000 else ''}"
+            if (room := room - len(entry) - 1) < 0:
+                break
+            shown.append(entry)
+        whole = [number for number in range(first, first + len(shown)) if len(lines[number - 1]) <= 2000]
+        self.seen.read(self._path(path), text, whole)
+        if (following := first + len(shown)) <= len(lines):
+            shown.append(f"[The file has {len(lines)} lines. Go on with offset={following}.]")
+        return "\n".join(shown)
+
+    def _glob(self, pattern: str, path: str = ".") -> str:
+        with _time_limit():
+            return _listing(name for name, _ in self._files("glob", path, pattern))
+
+    def _grep(self, pattern: str, path: str = ".", glob: str = "*", ignore_case: bool = False) -> str:
+        try:
+            regex = re.compile(pattern, re.IGNORECASE if ignore_case else 0)
+        except (re.error, OverflowError) as error:
+            raise Invalid(f"The pattern is not a regular expression: {error}.") from None
+
+        root, skipped = self._path(path), []
+        guarding = root.is_dir() and not self._permissions.guards("grep", root)  # else the user was asked about it
+
+        def matches() -> Iterator[str]:
+            for name, file in self._files("grep", path, glob):
+                if guarding and self._permissions.guards("grep", file):
+                    skipped.append(name)
+                    continue
+                lines: list[str] = []
+                with suppress(Invalid, OSError):  # binary, huge or unreadable
+                    lines = files.read_text(file).split("\n")
+                yield from (f"{name}:{n}:{line[:300]}" for n, line in enumerate(lines, 1) if regex.search(line))
+
+        with _time_limit():
+            found = _listing(matches())
+        more = f" and {len(skipped) - 10} more" if len(skipped) > 10 else ""
+        return found + (
+            f"\n[Not searched, as they may hold secrets: {', '.join(skipped[:10])}{more}]" if skipped else ""
+        )
+
+    def _files(self, tool: str, path: str, pattern: str) -> Iterator[tuple[str, Path]]:
+        """Leave to search a folder doesn't reach through its links, nor to files that a rule denies."""
+        root = self._path(path).resolve()
+        if not root.exists():
+            raise Invalid(f"{root} does not exist.")
+        if root.is_file():
+            yield path, root
+            return
+        if pattern.startswith(("/", "~/", "../")):  # it would match nothing, as if there were no such files
+            raise Invalid("A glob is relative to path. Give the folder in path, and the rest as the glob.")
+        regex, permissions = files.compile_glob(pattern), self._permissions
+        for name in files.walk(root):
+            if self._cancelled():
+                raise Invalid("The user stopped the search.")
+            file = root / name
+            if not regex.fullmatch(name) or not file.is_file() or permissions.forbids(tool, file):
+                continue
+            target = file.resolve()
+            if target.is_relative_to(root) and permissions.is_private(target) == permissions.is_private(root):
+                yield str(file.relative_to(self._folder) if file.is_relative_to(self._folder) else file), file
+
+    def _shell(self, command: str, timeout: int = 120) -> str:
+        from scrubjay.cli.terminal.local import shell
+
+        return shell.run(command, self._folder, min(max(timeout, 1), 3600), self._cancelled)
+
+    def _edit(self, path: str, old_string: str, new_string: str, replace_all: bool = False) -> Plan:
+        def replace(file: TextFile) -> bytes:
+            count = file.count(old_string)
+            if count == 0:
+                raise Invalid(f"old_string is not in {path}. Read the file, and copy the text without line numbers.")
+            if count > 1 and not replace_all:
+                raise Invalid(f"old_string is in {path} {count} times. Give more of the text, or set replace_all.")
+            return file.replace(old_string, new_string)
+
+        return self._change(path, replace, create=False)
+
+    def _change(self, path: str, rewrite: Callable[[TextFile], bytes], create: bool) -> Plan:
+        target = self._path(path).resolve()
+
+        def current() -> bytes | None:
+            return None if create and not target.exists() else files.read_bytes(target)
+
+        original = current()
+        file = TextFile(original or b"", target)
+        data = rewrite(file)
+        text, known = decode(data, "The new text"), self.seen.knows(target, file.text)
+
+        def run() -> str:
+            if current() != original:
+                raise Invalid(f"{path} changed in the meantime, so nothing was written. Read it again.")
+            if original is not None and not os.access(target, os.W_OK):
+                raise Invalid(f"{path} is read-only.")
+            files.write_atomically(target, data)
+            if create or known:
+                self.seen.wrote(target, text)
+            return f"{'Created' if original is None else 'Changed'} {path}."
+
+        return Plan(run, files.unified_diff(file.text, text), blind=create and not known)
+
+
+def _listing(lines: Iterator[str]) -> str:
+    found = list(islice(lines, _MAX_MATCHES + 1))
+    if len(found) > _MAX_MATCHES:
+        found[-1] = "[There are more. Narrow the search.]"
+    return "\n".join(found) or "No matches."
+
+
+class _TooSlow(BaseException):
+    """Not an Exception, so that nothing on its way mistakes it for a failure of one file."""
+
+
+@contextmanager
+def _time_limit() -> Iterator[None]:
+    """Only a signal can stop a regular expression that backtracks without end."""
+    if sys.platform == "win32":
+        yield
+        return
+
+    def expire(*_: object) -> None:
+        raise _TooSlow
+
+    previous = signal.signal(signal.SIGALRM, expire)
+    timer = signal.setitimer(signal.ITIMER_REAL, _SEARCH_SECONDS)
+    try:
+        yield
+    except _TooSlow:
+        raise Invalid(f"The search took over {_SEARCH_SECONDS} seconds. Narrow it.") from None
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, *timer)
+        signal.signal(signal.SIGALRM, previous)

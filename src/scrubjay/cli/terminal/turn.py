@@ -1,0 +1,226 @@
+"""One turn as the user sees it: several runs, with local tools between them, over a connection that may drop."""
+
+import os
+import threading
+import time
+from collections import Counter
+from contextlib import suppress
+from itertools import count
+
+from scrubjay.cli.client import EventStream, Json
+from scrubjay.cli.errors import ApiError, Unreachable
+from scrubjay.cli.terminal.approvals import Approver, denial
+from scrubjay.cli.terminal.listener import Listener
+from scrubjay.cli.terminal.local import folder
+from scrubjay.cli.terminal.messages import CALL_TYPES, Call, Calls, text_of
+from scrubjay.cli.terminal.session import Session
+from scrubjay.domain.errors import ScrubjayError
+
+_PATIENCE = 60  # seconds for which a lost server is tried again
+_PASSING = (502, 503, 504)
+_COUNTED = ("prompt_tokens", "completion_tokens", "total_tokens", "cached_input_tokens", "step_count")
+# Letta's servers tell these two refusals from other errors only by their words.
+_PENDING, _BUSY = "waiting for approval", "is currently being processed"
+
+
+def _otid() -> str:
+    return os.urandom(16).hex()
+
+
+class Turn:
+    def __init__(self, session: Session, listener: Listener, max_steps: int | None = None) -> None:
+        self._session, self._listener, self._max_steps = session, listener, max_steps
+        self.cancelled = threading.Event()
+        self._approver = Approver(session, listener, self.cancelled)
+        self._calls = Calls()
+        self._stream: EventStream | None = None
+        self._run_id: str | None = None
+        self._seq = 0
+        self._reply_id: str | None = None
+        self.reply = ""  # the last assistant message
+        self.stop_reason = ""
+        self.error: str | None = None
+        self.usage: Counter[str] = Counter()
+        self.context_tokens = 0
+
+    def send(self, content: str | list[Json]) -> None:
+        for attempt in count():
+            with self._session.claim() as claimed:
+                if claimed:
+                    self._send(content)
+                    return
+            if not self._wait(attempt, 0.1):
+                return
+
+    def _wait(self, attempt: int, seconds: float) -> bool:
+        """False if the user has given up."""
+        if attempt == 0:
+            self._listener.notice("Waiting for another turn of this conversation to end.")
+        if self.cancelled.wait(seconds):
+            self.error, self.stop_reason = None, "cancelled"
+        return not self.cancelled.is_set()
+
+    def _send(self, content: str | list[Json]) -> None:
+        briefing = folder.Briefing(self._session)
+        messages = [
+            {**message, "otid": _otid()} for message in (*briefing.messages, {"role": "user", "content": content})
+        ]
+        self._run(messages)
+        if self.error and _PENDING in self.error and (calls := self._session.pending_calls()):
+            self._listener.notice("Denied a tool call that was left waiting by an earlier turn.")
+            denials = [denial(call, "The user moved on without answering.") for call in calls]
+            self._run([_approval(denials), *messages])
+        if not self.error and not self.cancelled.is_set():
+            briefing.delivered()
+        self._answer_calls()
+
+    def rejoin(self, run_id: str) -> None:
+        """Follows a run that an earlier start left behind."""
+        self._run_id = run_id
+        self._follow({})
+        self._answer_calls(resumed=True)
+
+    def resume(self, calls: list[Call], run_id: str | None) -> None:
+        """Takes up the approval request that an earlier start left behind."""
+        self._calls.open = {call.id: call for call in calls}
+        self._run_id, self.stop_reason = run_id, "requires_approval"
+        self._answer_calls(resumed=True)
+
+    def cancel(self) -> None:
+        """May be called from any thread. The turn's own thread tells the server."""
+        self.cancelled.set()
+        if self._run_id and (stream := self._stream):
+            stream.abort()
+
+    def abandon(self) -> None:
+        """Cancels the run now, for a caller that was interrupted or can't go on."""
+        self.stop_reason = "cancelled"
+        if self._run_id:
+            path = f"/v1/agents/{self._session.agent_id}/messages/cancel"
+            with suppress(ApiError):  # it had just ended
+                self._session.client.post(path, {"run_ids": [self._run_id]})
+
+    def _answer_calls(self, resumed: bool = False) -> None:
+        while self.stop_reason == "requires_approval" and (calls := self._calls.awaiting_answer()):
+            if self._max_steps and self.usage["step_count"] >= self._max_steps:
+                self.abandon()
+                self.stop_reason = "max_steps"
+                return
+            answers = self._approver.answer_all(calls, resumed)
+            resumed = False
+            for answer in answers:
+                if not answer.get("approve"):  # shown already, so the server's echo is not
+                    del self._calls.open[answer["tool_call_id"]]
+            if self.cancelled.is_set() and self._run_id and all(answer["type"] != "tool" for answer in answers):
+                self.abandon()
+                return
+            # Even after a cancel: the agent must learn what the tools that did run have done.
+            self._run([_approval(answers)])
+
+    def _run(self, messages: list[Json]) -> None:
+        body = self._body(messages)
+        for attempt in count():
+            self._run_id, self._seq = None, 0
+            self._follow(body)
+            if not self.error or _BUSY not in self.error or not self._wait(attempt, 1):
+                return
+
+    def _body(self, messages: list[Json]) -> Json:
+        session = self._session
+        body = session.scope | {
+            "messages": messages,
+            "streaming": True,
+            "background": True,
+            "stream_tokens": self._listener.wants_tokens,
+            "include_pings": True,
+            "include_compaction_messages": True,
+            "include_handoff_messages": True,
+        }
+        if session.override:
+            body["override_model"] = session.override["handle"]
+        if self._max_steps:
+            body["max_steps"] = self._max_steps - self.usage["step_count"]
+        if not session.small_model:
+            body["client_tools"] = self._approver.tools.definitions()
+            if skills := folder.client_skills(session.folder):
+                body["client_skills"] = skills
+        return body
+
+    def _follow(self, body: Json) -> None:
+        """Reads a run to its end. Until its id is known, a retry sends the same otids, which start nothing new."""
+        self.stop_reason, self.error = "", None
+        lost_at, delay = None, 0.1
+        while True:
+            seen = self._seq
+            try:
+                self._read(body)
+                break
+            except (Unreachable, ApiError) as error:
+                if isinstance(error, ApiError) and error.status not in _PASSING:
+                    self.error, self.stop_reason = str(error), "error"
+                    return
+                if self.cancelled.is_set() or self.stop_reason:
+                    break
+                if lost_at is None or self._seq > seen:
+                    lost_at, delay = time.monotonic(), 0.1
+                    self._listener.notice("Lost the connection. Trying to rejoin.")
+                elif time.monotonic() - lost_at > _PATIENCE:
+                    raise ScrubjayError(f"{error} An accepted turn is not lost: start again to rejoin it.") from error
+            self.cancelled.wait(delay)
+            delay = min(delay * 2, 2)
+            self._session.reconnect(start=False)
+        if self.cancelled.is_set() and self.stop_reason in ("", "requires_approval"):
+            self.abandon()
+
+    def _read(self, body: Json) -> None:
+        client = self._session.client
+        if self._run_id:
+            resume = {"starting_after": self._seq, "include_pings": True}
+            self._stream = client.stream(f"/v1/runs/{self._run_id}/stream", resume)
+        else:
+            self._stream = client.stream(f"{self._session.path}/messages", body)
+        for message in self._stream:
+            self._take(message)
+            if self.error or (self.cancelled.is_set() and self._run_id and not self.stop_reason):
+                return
+
+    def _take(self, message: Json) -> None:
+        self._run_id = self._run_id or message.get("run_id")
+        kind = message.get("message_type")
+        if kind == "ping":
+            return
+        if message.get("error_type") == "stream_incomplete" and not self.stop_reason:
+            raise Unreachable(message["message"])  # the stream has failed, not the run
+        self._seq = max(self._seq, message.get("seq_id") or 0)
+        self._listener.event(message)
+        if kind == "assistant_message":
+            self.reply = (self.reply if message["id"] == self._reply_id else "") + text_of(message["content"])
+            self._reply_id = message["id"]
+        elif kind in CALL_TYPES:
+            self._calls.add(message)
+            self._listener.calling(next(reversed(self._calls.open.values())))
+        elif kind == "tool_return_message":
+            for call, ok, text in self._calls.close(message):
+                self._listener.result(call, ok, text)
+        elif kind == "summary_message":
+            folder.forget_briefing(self._session)
+        elif kind == "stop_reason":
+            self.stop_reason = message["stop_reason"]
+        elif kind == "usage_statistics":
+            self.usage.update({key: message.get(key) or 0 for key in _COUNTED})
+            self.context_tokens = message.get("context_tokens") or self.context_tokens
+        elif kind == "error_message":
+            summary, detail = message["message"], str(message.get("detail") or "")
+            self.error = summary if detail in summary else detail if summary in detail else f"{summary} {detail}"
+
+    @property
+    def failure(self) -> str | None:
+        """Why the turn gave no proper reply, if it didn't."""
+        if self.error or self.stop_reason in ("end_turn", "tool_rule"):
+            return self.error
+        known = {"cancelled": "Cancelled.", "max_steps": "The agent reached its limit of steps."}
+        return known.get(self.stop_reason, f"The turn stopped early: {self.stop_reason or 'no reason was given'}.")
+
+
+def _approval(answers: list[Json]) -> Json:
+    return {"type": "approval", "approvals": answers, "otid": _otid()}

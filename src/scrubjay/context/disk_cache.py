@@ -1,0 +1,78 @@
+"""What a context takes from the disk, cached so that a warm turn touches no file."""
+
+import asyncio
+import os
+import time
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from msgspec import Struct
+
+from scrubjay.config.file import Config
+from scrubjay.context.skills.files import Skill, find_skills
+from scrubjay.context.skills.selection import BUNDLED, Host, SkillsSection, SkillsSnapshot, judge_skills, snapshot
+from scrubjay.context.workspace.bootstrap import BootstrapFile, open_workspace
+
+# After this long the next build looks at the files' stamps, and reads again only those that changed.
+FRESH_SECONDS = 0.5
+_MAX_CACHED = 2048
+
+
+class Needs(Struct, frozen=True):
+    workspace: Path | None
+    seed: bool
+    skills: tuple[str, ...] | bool
+    secret_names: tuple[str, ...] = ()  # the agent's own, which meet a skill's need for a variable
+
+
+@dataclass(frozen=True, slots=True)
+class Surroundings:
+    files: tuple[BootstrapFile, ...] = ()
+    skills: SkillsSnapshot = field(default_factory=SkillsSnapshot)
+
+
+_NOTHING = Surroundings()
+
+
+class Disk:
+    def __init__(self, config: Config, section: SkillsSection, home: Path, environ: Mapping[str, str]) -> None:
+        self._section, self._home, self.clock = section, home, time.monotonic
+        self._host = Host.current({**section.settings, **config.data}, environ)
+        self._personal = Path(environ.get("HOME") or os.path.expanduser("~"), ".agents", "skills")
+        self._cache: dict[Needs, tuple[float, asyncio.Future[Surroundings]]] = {}
+
+    async def look(self, needs: Needs) -> Surroundings:
+        if needs.workspace is None and needs.skills is False:
+            return _NOTHING
+        started, scan = self._cache.pop(needs, (0, None))
+        if scan is None or self.clock() - started > FRESH_SECONDS:
+            started, scan = self.clock(), asyncio.get_running_loop().run_in_executor(None, self._scan, needs)
+        self._cache[needs] = started, scan
+        if len(self._cache) > _MAX_CACHED:
+            del self._cache[next(iter(self._cache))]
+        return scan.result() if scan.done() else await asyncio.shield(scan)
+
+    def forget(self, workspace: Path | None) -> None:
+        """Makes the very next build see what a tool has written."""
+        self._cache = {needs: entry for needs, entry in self._cache.items() if needs.workspace != workspace}
+
+    def _scan(self, needs: Needs) -> Surroundings:
+        files = open_workspace(needs.workspace, needs.seed) if needs.workspace else ()
+        if needs.skills is False:
+            return Surroundings(files)
+        host = replace(self._host, supplied=frozenset(needs.secret_names))
+        named = None if needs.skills is True else needs.skills
+        verdicts = judge_skills(self._skills(needs.workspace), host, self._section, named or ())
+        return Surroundings(files, snapshot(verdicts, named))
+
+    def _skills(self, workspace: Path | None) -> Iterator[Skill]:
+        """Lowest precedence first."""
+        for folder in self._section.extra_dirs:
+            yield from find_skills(folder, "extra")
+        yield from find_skills(BUNDLED, "bundled")
+        yield from find_skills(self._home / "skills", "managed")
+        yield from find_skills(self._personal, "personal")
+        if workspace:
+            yield from find_skills(workspace / ".agents" / "skills", "project", workspace)
+            yield from find_skills(workspace / "skills", "workspace", workspace)

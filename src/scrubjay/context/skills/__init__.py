@@ -1,0 +1,1 @@
+"""Finds skills, and decides which of them an agent gets."""

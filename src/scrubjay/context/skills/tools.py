@@ -1,0 +1,101 @@
+"""The tools that depend on a run's skills: the one that loads them, and the shell that can run their scripts."""
+
+import asyncio
+import os
+from functools import lru_cache
+from itertools import islice
+from pathlib import Path
+from typing import Annotated
+
+from msgspec import Struct
+
+from scrubjay.config.validation import unknown
+from scrubjay.context.policy import LOAD_SKILL, SHELL
+from scrubjay.context.skills.files import FILE_NAME, Skill
+from scrubjay.context.workspace import files
+from scrubjay.context.workspace.tools import MAX_FILE_BYTES, page_of
+from scrubjay.domain.encoding import decode
+from scrubjay.domain.errors import Forbidden, Invalid, ScrubjayError
+from scrubjay.domain.text import clean
+from scrubjay.tools.builtin import about, builtin
+from scrubjay.tools.ready import Invocation, Outcome, ReadyTool
+from scrubjay.tools.toolbox import Toolbox
+
+_MAX_LISTED = 100
+
+
+class Load(Struct):
+    name: Annotated[str, about("The skill's name.", max_length=256)]
+    file: Annotated[str, about("A file of the skill to read instead of its instructions.", max_length=4096)] = ""
+    start_line: Annotated[int, about("Where to go on in a long text.", ge=1)] = 1
+
+
+class Command(Struct):
+    command: str
+    timeout: Annotated[float, about("Seconds after which it is stopped.", gt=0, le=600)] = 60
+
+
+@lru_cache(maxsize=256)
+def load_skill_tool(skills: tuple[Skill, ...]) -> ReadyTool:
+    by_name = {skill.name.lower(): skill for skill in skills}
+
+    async def run(call: Invocation, args: Load) -> Outcome:
+        if (skill := by_name.get(args.name.strip().lower())) is None:
+            listed = [skill.name for skill in skills if skill.model_invocable]
+            raise Invalid(f"{args.name}: {unknown('skill', args.name, listed)}")
+        return Outcome(clean(await asyncio.to_thread(_load, skill, args)))
+
+    description = "Read the instructions of a skill, or one of the files that come with it."
+    return builtin(LOAD_SKILL, description, Load, run, idempotent=True, parallel=True)
+
+
+def _load(skill: Skill, args: Load) -> str:
+    try:
+        folder = files.real(skill.path.parent, skill.workspace)
+        if not args.file:
+            beside = "\n".join(_files_beside(folder))
+            extra = f"\n\nFiles of this skill, in {skill.path.parent}, which you can read with `file`:\n{beside}"
+            return page_of(skill.body + (extra if beside else ""), args.start_line)
+        if "\x00" in args.file or not (path := files.real(folder / args.file)).is_relative_to(folder):
+            raise Forbidden("It is outside the skill's folder.")
+        if any(part.startswith(".") for part in path.relative_to(folder).parts):
+            raise Forbidden("Hidden files are not part of a skill.")
+        return page_of(decode(files.read_bytes(path, MAX_FILE_BYTES)), args.start_line)
+    except OSError as error:
+        raise Invalid(f"{args.file}: {error.strerror}.") from error
+    except ScrubjayError as error:
+        raise Invalid(f"{args.file or skill.name}: {error}") from error
+
+
+def _files_beside(root: Path) -> list[str]:
+    found: list[str] = []
+    for folder, folders, names in islice(os.walk(root), _MAX_LISTED):
+        folders[:] = sorted(name for name in folders if not name.startswith((".", "__", "node_modules")))
+        paths = (Path(folder, name) for name in sorted(names) if not name.startswith("."))
+        found += [path.relative_to(root).as_posix() for path in paths]
+    return [name for name in found if name.lower() != FILE_NAME.lower()][:_MAX_LISTED]
+
+
+@lru_cache(maxsize=256)
+def shell_tool(toolbox: Toolbox, skills: tuple[Skill, ...]) -> ReadyTool:
+    # The workspace is readable already, and a link that the agent plants there must open nothing more.
+    folders = [skill.path.parent for skill in skills if not skill.workspace]
+
+    async def run(call: Invocation, args: Command) -> Outcome:
+        if call.workspace is None:
+            raise Invalid("The shell needs a workspace.")
+        toolbox.sandbox.check_model_code(admin=not (call.run and call.run.options.public_only))
+        done = await toolbox.sandbox.shell(
+            args.command,
+            call.workspace,
+            call.env,
+            timeout=args.timeout,
+            read=folders,
+            project=call.store.project,
+            public_only=await toolbox.sandbox.is_public_only(call),
+        )
+        ending = done.problem or (f"Exit status {done.code}." if done.code else "")
+        text = "\n".join(part.rstrip("\n") for part in (done.stdout, done.stderr, ending) if part)
+        return Outcome(clean(text) or "(No output.)", ok=not ending)
+
+    return builtin(SHELL, "Run a shell command in your workspace.", Command, run, outside=True)

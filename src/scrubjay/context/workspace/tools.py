@@ -1,0 +1,205 @@
+"""Tools that read and change files, confined to the run's workspace."""
+
+import asyncio
+import os
+import secrets
+import stat
+from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated, Any
+
+from msgspec import Struct
+
+from scrubjay.context.workspace import files, seen_files
+from scrubjay.domain.encoding import TextFile, decode
+from scrubjay.domain.errors import Forbidden, Invalid, ScrubjayError
+from scrubjay.domain.messages import Message
+from scrubjay.domain.records import Json
+from scrubjay.domain.text import clean
+from scrubjay.store import messages
+from scrubjay.tools.builtin import A, about, builtin
+from scrubjay.tools.ready import Invocation, Outcome, ReadyTool
+
+MAX_FILE_BYTES = 10 * 1024 * 1024
+_MAX_SHOWN_CHARS = 40_000
+_MAX_LISTED = 1000
+
+FilePath = Annotated[str, about("Relative to the workspace.", max_length=4096)]
+
+
+class Read(Struct):
+    path: FilePath
+    start_line: Annotated[int, about("The first line to show, counted from 1.", ge=1)] = 1
+
+
+class Write(Struct):
+    path: FilePath
+    content: str
+
+
+class Edit(Struct):
+    path: FilePath
+    old_text: Annotated[str, about("Text that occurs exactly once in the file.", min_length=1)]
+    new_text: str
+
+
+class Listing(Struct):
+    path: FilePath = "."
+
+
+class Delete(Struct):
+    path: FilePath
+
+
+def page_of(text: str, start_line: int) -> str:
+    """As many whole lines as a tool result holds, and where to go on."""
+    lines = text.split("\n")
+    if start_line > len(lines):
+        raise Invalid(f"It has only {len(lines)} lines.")
+    end, size = start_line, len(lines[start_line - 1])
+    while end < len(lines) and (size := size + len(lines[end]) + 1) <= _MAX_SHOWN_CHARS:
+        end += 1
+    more = f"\n[Lines {start_line} to {end} of {len(lines)}. Go on with start_line={end + 1}.]"
+    return "\n".join(lines[start_line - 1 : end]) + (more if end < len(lines) else "")
+
+
+def _read(path: Path, args: Read) -> str:
+    return page_of(decode(files.read_bytes(path, MAX_FILE_BYTES)), args.start_line) or "(The file is empty.)"
+
+
+def _write(path: Path, args: Write) -> str:
+    if args.path.endswith("/"):
+        raise Invalid("It names a folder. Write a file in it, and the folder is made too.")
+    _replace(path, args.content.encode())
+    return f"Wrote {len(args.content)} characters to {args.path}."
+
+
+def _check_seen(call: Invocation, path: Path, context: Sequence[Message]) -> None:
+    if call.workspace and path.is_file():
+        text = decode(files.read_bytes(path, MAX_FILE_BYTES))
+        if not seen_files.knows(text, call.workspace, path, context, call.in_prompt):
+            raise Invalid(
+                "Nothing was written: it exists, and you have not read all of it since it last changed. "
+                "Read it first, or use workspace_edit."
+            )
+
+
+def _asks_to_append(given: Json) -> bool:
+    """Models know these arguments from other tools, and ignoring them would wipe the file."""
+    return given.get("append") in (True, "true", "True") or given.get("mode") in ("a", "append")
+
+
+def _edit(path: Path, args: Edit) -> str:
+    file = TextFile(files.read_bytes(path, MAX_FILE_BYTES))
+    if (count := file.count(args.old_text)) != 1:
+        raise Invalid(f"old_text occurs {count} times in it, and must occur once.")
+    _replace(path, file.replace(args.old_text, args.new_text))
+    return f"Changed {args.path}."
+
+
+def _list(path: Path, args: Listing) -> str:
+    with os.scandir(path) as entries:
+        names = sorted(entry.name + "/" * entry.is_dir(follow_symlinks=False) for entry in entries)
+    more = [f"[{len(names) - _MAX_LISTED} more]"] if len(names) > _MAX_LISTED else []
+    return "\n".join(names[:_MAX_LISTED] + more) or "(The folder is empty.)"
+
+
+def _delete(path: Path, args: Delete) -> str:
+    with files.pinned(path) as (name, folder):
+        is_folder = stat.S_ISDIR(os.lstat(name, dir_fd=folder).st_mode)
+        (os.rmdir if is_folder else os.unlink)(name, dir_fd=folder)
+    return f"Deleted {args.path}."
+
+
+def _replace(path: Path, content: bytes) -> None:
+    """A reader, or a crash, finds the old file or the new one and never half of either."""
+    with files.pinned(path, make_folders=True) as (name, folder):
+        mode, draft = None, os.path.join(os.path.dirname(name), f".scrubjay-{secrets.token_hex(8)}")
+        with suppress(FileNotFoundError):
+            mode = stat.S_IMODE(os.lstat(name, dir_fd=folder).st_mode)
+        try:
+            with open(draft, "xb", opener=lambda _, flags: os.open(draft, flags, mode or 0o600, dir_fd=folder)) as file:
+                if mode is not None and hasattr(os, "fchmod"):  # the umask may have taken some of it away
+                    os.fchmod(file.fileno(), mode)
+                file.write(content)
+                file.flush()
+                os.fsync(file.fileno())
+            os.replace(draft, name, src_dir_fd=folder, dst_dir_fd=folder)
+        finally:
+            with suppress(FileNotFoundError):
+                os.unlink(draft, dir_fd=folder)
+
+
+def _is_memory(root: Path, path: Path) -> bool:
+    """Whether it is the workspace's MEMORY.md, or the file that this is a link to."""
+    linked = [files.real(root / name) for name in files.names_in(root) if name.lower() == "memory.md"]
+    return str(path).lower() in {str(each).lower() for each in (root / "memory.md", *linked)}
+
+
+class FileTools:
+    """`private` gives the server's own files and folders, which stay out of reach even inside a workspace."""
+
+    def __init__(self, private: Callable[[], Collection[Path]], changed: Callable[[Path | None], None]) -> None:
+        self._private, self._changed = private, changed
+        self._changing = asyncio.Lock()  # two conversations that edit one file lose no edit
+        reads: dict[str, Any] = {"idempotent": True, "parallel": True}
+        self.tools = (
+            self._tool("workspace_delete", "Delete a file or an empty folder of your workspace.", Delete, _delete),
+            self._tool("workspace_edit", "Replace one passage in a file of your workspace.", Edit, _edit),
+            self._tool("workspace_list", "List a folder of your workspace.", Listing, _list, **reads),
+            self._tool("workspace_read", "Read a text file of your workspace.", Read, _read, **reads),
+            self._tool("workspace_write", "Create a workspace file, or replace one you have read.", Write, _write),
+        )
+
+    def _tool(
+        self, name: str, description: str, arguments: type[A], act: Callable[[Path, A], str], **traits: Any
+    ) -> ReadyTool:
+        changes = not traits
+
+        def confined(call: Invocation, args: Any, context: Sequence[Message] | None = None) -> Outcome:
+            try:
+                path = self._locate(call, args.path, changes, name == "workspace_delete")
+                if context is not None:
+                    _check_seen(call, path, context)
+                return Outcome(clean(act(path, args)))
+            except OSError as error:
+                raise Invalid(f"{args.path}: {error.strerror}.") from error
+            except ScrubjayError as error:
+                raise type(error)(f"{args.path}: {error}") from error
+
+        async def run(call: Invocation, args: A) -> Outcome:
+            if name == "workspace_write" and _asks_to_append(call.args):
+                raise Invalid("Nothing was written: this tool replaces the whole file. Add to it with workspace_edit.")
+            if not changes:
+                return await asyncio.to_thread(confined, call, args)
+            context = None
+            if name == "workspace_write" and call.run:  # a client that runs the tool itself is not a model
+                context = await messages.in_context(call.store, call.run.conversation_id)
+            async with self._changing:
+                outcome = await asyncio.to_thread(confined, call, args, context)
+            self._changed(call.workspace)
+            return outcome
+
+        return builtin(name, description, arguments, run, outside=changes, **traits)
+
+    def _locate(self, call: Invocation, given: str, changes: bool, keep_link: bool) -> Path:
+        if call.workspace is None or "\x00" in given:
+            raise Invalid("It is not a path in a workspace.")
+        root = files.real(call.workspace)
+        path = root / given
+        keep_link = keep_link and path.is_symlink()
+        path = files.real(path.parent) / path.name if keep_link else files.real(path)
+        if not path.is_relative_to(root) or (changes and path == root):
+            raise Forbidden("It is outside the workspace.")
+        # Letter case is ignored because many file systems ignore it.
+        lowered = Path(str(path).lower())
+        for private in (Path(os.path.realpath(each).lower()) for each in self._private()):
+            beside = lowered.parent == private.parent and lowered.name.startswith(
+                (f"{private.name}-", f"{private.name}.")
+            )
+            if private.is_relative_to(str(root).lower()) and (lowered.is_relative_to(private) or beside):
+                raise Forbidden("It belongs to the server.")
+        if call.run and call.run.request.shared and _is_memory(root, path):
+            raise Forbidden("It is private, and several people read this conversation.")
+        return path

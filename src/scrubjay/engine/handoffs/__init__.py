@@ -1,0 +1,1 @@
+"""Hands a conversation from one agent to another."""

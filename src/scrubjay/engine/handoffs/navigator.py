@@ -1,0 +1,216 @@
+"""Gives agents their navigation tools, whether declared in config, over HTTP or in Python."""
+
+import logging
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+import msgspec
+from msgspec.structs import replace
+
+from scrubjay.context.builder import ContextBuilder
+from scrubjay.domain.agents import Agent
+from scrubjay.domain.callbacks import awaited
+from scrubjay.domain.conversations import Conversation
+from scrubjay.domain.errors import Conflict, Invalid, Malformed, NotFound
+from scrubjay.domain.navigation import NAVIGATION, Edge, Handoff, moved, previous_agent, tool_name_for
+from scrubjay.domain.prompts import ToolSpec
+from scrubjay.domain.records import Json, Value
+from scrubjay.engine.handoffs.handlers import Crossing, Handler, handler_for
+from scrubjay.store import messages, teams
+from scrubjay.store.agents import AGENTS
+from scrubjay.store.conversations import CONVERSATIONS
+from scrubjay.store.sql import Sql, Store, Tx
+from scrubjay.tools.ready import Invocation, Outcome, ReadyTool
+
+log = logging.getLogger(__name__)
+
+IsAvailable = Callable[[str], bool | Awaitable[bool]]  # of the client's id
+
+_NO_ARGUMENTS: Json = {"type": "object", "properties": {}}
+_PURPOSES = {"triage": "Hand the conversation back to the first agent.", "back": "Hand the conversation back."}
+
+
+class NavigationSettings(Value, frozen=True):
+    log: bool = True
+
+
+@dataclass(frozen=True, slots=True)
+class Link:
+    edge: Edge
+    handler: Handler
+    source: str  # "config", "api" or "python"
+    is_available: IsAvailable | None = None
+
+
+def client_id(conversation: Conversation) -> str:
+    return conversation.session_key or conversation.id
+
+
+def links_from(edges: Sequence[Edge], source: str) -> list[Link]:
+    names = [edge.tool_name for edge in edges]
+    if repeated := [name for name in names if names.count(name) > 1]:
+        raise Malformed(f"Two navigations would both be the tool {repeated[0]}. Give one a `name`.")
+    return [Link(edge, handler_for(edge), source) for edge in edges]
+
+
+def stored_edges(agent: Agent) -> list[Edge]:
+    try:
+        return msgspec.convert(agent.profile.get("navigation") or [], list[Edge])
+    except msgspec.ValidationError as error:
+        raise Malformed(f"Invalid profile.navigation: {error}") from error
+
+
+class Navigator:
+    def __init__(self, contexts: ContextBuilder) -> None:
+        """Raises ConfigError for a wrong navigation in the config."""
+        self._contexts, config = contexts, contexts.config
+        self._logs = config.section("navigation", NavigationSettings, NavigationSettings()).log
+        self._declared: dict[str, list[Link]] = {}  # by the agent's name in the config
+        self._added: dict[str, dict[str, Link]] = {}  # by agent id and tool name
+        for name in config.agent_names:
+            edges = config.section(key := self._key(name), list[Edge], [])
+            for count in range(1, len(edges) + 1):
+                try:
+                    self._declared[name] = links_from(edges[:count], "config")
+                except Malformed as error:
+                    raise config.error((*key, count - 1), str(error)) from error
+        contexts.add_tools(self._tools)
+
+    def _key(self, name: str) -> tuple[str, ...]:
+        own = ("agents", name, "navigation")
+        return ("defaults", "navigation") if self._contexts.config.get(own) is None else own
+
+    async def check_config(self, store: Store) -> None:
+        """Call it once the config's agents exist."""
+        for name, links in self._declared.items():
+            for index, link in enumerate(links):
+                try:
+                    await self.check_target(store, link.edge)
+                except Invalid as error:
+                    raise self._contexts.config.error((*self._key(name), index, "to"), str(error)) from error
+
+    async def check_target(self, sql: Sql, edge: Edge) -> Agent | None:
+        try:
+            return await self._contexts.find_agent(sql, edge.to) if edge.to else None
+        except NotFound:
+            raise Malformed(f"The navigation's target {edge.to!r} is no agent's name or id.") from None
+
+    async def pinned(self, sql: Sql, edge: Edge) -> Edge:
+        """The edge with its target's id, so that it outlasts a rename, and a tool named after that target."""
+        if (target := await self.check_target(sql, edge)) is None:
+            return edge
+        purpose = edge.description or f"Hand the conversation to {target.name}."
+        return replace(edge, to=target.id, name=edge.name or tool_name_for(target.name), description=purpose)
+
+    async def check_name(self, sql: Sql, agent: Agent, edge: Edge) -> None:
+        """A pinned edge may take the place of one with its tool's name only if both lead the same way."""
+        for old in (link.edge for link in self.links(agent) if link.edge.tool_name == edge.tool_name):
+            with suppress(Malformed):  # its target was deleted since
+                target = await self.check_target(sql, old)
+                if (old.kind, target and target.id) != (edge.kind, edge.to):
+                    raise Invalid(
+                        f"{agent.name} has a tool {edge.tool_name} that leads elsewhere. Give another `name`."
+                    )
+
+    def add(self, agent: Agent, link: Link) -> None:
+        self._added.setdefault(agent.id, {})[link.edge.tool_name] = link
+
+    def links(self, agent: Agent) -> list[Link]:
+        found = self._declared.get(self._contexts.declared_name(agent) or "", []) if self._declared else []
+        if agent.profile.get("navigation"):
+            found = found + links_from(stored_edges(agent), "api")
+        return list(({link.edge.tool_name: link for link in found} | self._added.get(agent.id, {})).values())
+
+    def _tools(self, agent: Agent) -> list[ReadyTool]:
+        return [self._tool(link) for link in self.links(agent)]
+
+    def _tool(self, link: Link) -> ReadyTool:
+        edge = link.edge
+
+        async def navigate(call: Invocation) -> Outcome:
+            if call.conversation is None or call.agent is None:
+                raise Invalid("A handoff needs a conversation.")
+            try:
+                output, handoff = await self.decide(call.store, call.conversation, link.handler, edge.to)
+            except Exception as error:
+                log.warning("%s failed in %s", edge.tool_name, call.conversation.id, exc_info=True)
+                return Outcome(f"The handoff failed, and you still have the conversation: {error}", ok=False)
+            return Outcome(output, handoff=handoff)
+
+        async def available(conversation: Conversation) -> bool:
+            try:
+                return link.is_available is None or bool(await awaited(link.is_available(client_id(conversation))))
+            except Exception:
+                log.exception("%s is not offered in %s, as is_available failed", edge.tool_name, conversation.id)
+                return False
+
+        purpose = edge.description or _PURPOSES.get(edge.kind) or f"Hand the conversation to {edge.to}."
+        spec = ToolSpec(edge.tool_name, purpose, _NO_ARGUMENTS)
+        return ReadyTool(spec, navigate, tool_type=NAVIGATION, available=available if link.is_available else None)
+
+    async def _target(self, sql: Sql, conversation: Conversation, kind: str, to: str | None) -> Agent:
+        if kind == "agent":
+            return await self._contexts.find_agent(sql, to or "")
+        earlier = await AGENTS.find(sql, previous_agent(conversation)) if kind == "back" else None
+        return earlier or await AGENTS.get(sql, conversation.agent_id)
+
+    async def decide(
+        self, sql: Sql, conversation: Conversation, handler: Handler, to: str | None
+    ) -> tuple[str, Handoff | None]:
+        """Checks the state and runs the handler's callbacks. Changes nothing."""
+        target = await self._target(sql, conversation, handler.kind, to)
+        looping = target.id == conversation.speaker_id if handler.kind == "back" else target.id in conversation.route
+        typed = await messages.last_typed(sql, conversation.id)
+        return await handler.decide(
+            Crossing(client_id(conversation), typed.text if typed else "", target.id, target.name, looping)
+        )
+
+    def log_move(self, conversation: Conversation, leaving: str, handoff: Handoff) -> None:
+        if self._logs:
+            log.info(
+                "Navigation in %s: %s -> %s (%s)", client_id(conversation), leaving, handoff.target_name, handoff.kind
+            )
+
+    async def switch(self, tx: Tx, conversation_id: str, kind: str, to: str | None = None) -> bool:
+        """Puts another agent in charge, with no turn. False if there is nobody to go back to."""
+        conversation = await CONVERSATIONS.lock(tx, conversation_id)
+        if conversation.pending:
+            raise Conflict("The conversation is waiting for approval of a tool call. Answer or cancel that first.")
+        target = await self._target(tx, conversation, kind, to)
+        if kind == "back" and target.id == conversation.speaker_id:
+            return False
+        involved = await AGENTS.by_ids(tx, {*conversation.route, conversation.speaker_id})
+        names = {id: agent.name for id, agent in involved.items()}
+        if kind != "back" and target.id in conversation.route:
+            path = " -> ".join([*(names.get(id, id) for id in conversation.route), target.name])
+            raise Conflict(f"That would be a loop within one turn: {path}.")
+        await CONVERSATIONS.update(tx, moved(conversation, target.id, back=kind == "back"))
+        handoff = Handoff("execute", "", target.id, target.name)
+        tx.after_commit(lambda: self.log_move(conversation, names.get(conversation.speaker_id, ""), handoff))
+        return True
+
+    async def sources(self, sql: Sql) -> list[Agent]:
+        """Every agent that has a handoff."""
+        ids = {*self._added, *(self._contexts.settings.ids[name] for name in self._declared)}
+        found = await AGENTS.by_ids(sql, ids) | {agent.id: agent for agent in await teams.with_navigation(sql)}
+        return sorted(filter(self.links, found.values()), key=lambda agent: (agent.created_at, agent.name))
+
+    async def graph(self, sql: Sql, first: Sequence[Agent]) -> Json:
+        """The agents that handoffs lead to from these, and the handoffs between them."""
+        agents, edges = {agent.id: agent for agent in first}, []
+        waiting = list(first)
+        while waiting:
+            agent = waiting.pop(0)
+            for link in self.links(agent):
+                try:
+                    target = await self.check_target(sql, link.edge)
+                except Invalid:  # deleted since
+                    continue
+                if target and target.id not in agents:
+                    agents[target.id] = target
+                    waiting.append(target)
+                edge = link.edge
+                described = {"kind": edge.kind, "tool": edge.tool_name, "description": edge.description}
+                edges.append({"from": agent.id, "to": target and target.id, **described, "source": link.source})
+        return {"agents": [{"id": agent.id, "name": agent.name} for agent in agents.values()], "edges": edges}

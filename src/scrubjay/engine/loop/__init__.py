@@ -1,0 +1,1 @@
+"""The agent loop: the prompt, the model call, tool calls and compaction."""

@@ -1,0 +1,101 @@
+"""Replaces a context's older messages with a summary."""
+
+import logging
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from scrubjay.context.run_context import RunContext
+from scrubjay.domain.agents import CompactionSettings
+from scrubjay.domain.errors import ModelError, NotFound
+from scrubjay.domain.messages import Message, new_message
+from scrubjay.domain.prompts import ModelSettings, Usage
+from scrubjay.engine.loop.prompt_builder import Draft
+from scrubjay.memory.compaction import to_evict
+from scrubjay.memory.forgetting.removed_text import apply_masks
+from scrubjay.memory.prompt_history import message_tokens, model_messages, visible_to
+from scrubjay.memory.summarizer import Summarizer
+from scrubjay.models.catalog import Models
+
+log = logging.getLogger(__name__)
+
+TRIGGER = 0.9  # of the window
+_MOST_KEPT = 0.7  # of the window, so that a compaction always buys some turns
+
+
+@dataclass(frozen=True, slots=True)
+class Compaction:
+    summary: Message
+    evicted: Sequence[str]
+    usage: Usage
+
+
+@dataclass(frozen=True, slots=True)
+class Compactor:
+    models: Models
+    ctx: RunContext
+    settings: CompactionSettings
+    context: Sequence[Message]
+    draft: Draft
+
+    async def compact(self, trigger: str, window: int, *, mid_turn: bool) -> Compaction | None:
+        """None if nothing can leave. `window` is in our own estimate's tokens. Only a manual one can fail."""
+        ctx, settings, draft = self.ctx, self.settings, self.draft
+        summarizer = Summarizer(self.models, settings, window)
+        share = settings.sliding_window_percentage if settings.mode.endswith("sliding_window") else 1.0
+        room = window * min(1 - settings.sliding_window_percentage, _MOST_KEPT)
+        leaving = to_evict(
+            apply_masks(self.context, draft.view.masks), share, int(room) - draft.head_tokens, mid_turn=mid_turn
+        )
+        if not leaving or (mid_turn and trigger != "manual" and self._hopeless(leaving)):
+            return None
+        await ctx.hooks.call("before_compaction", ctx=ctx)
+        try:
+            text = await self._summary(summarizer, leaving, window)
+        except ModelError as error:
+            if trigger == "manual":
+                raise
+            log.warning("No summary could be written for %s: %s", ctx.agent.name, error)
+            if trigger == "context_window_threshold" and draft.tokens <= ctx.context_window:
+                return None  # the prompt still fits, so nothing need be dropped yet
+            text = summarizer.stand_in(leaving)
+        await ctx.hooks.call("after_compaction", ctx=ctx, summary=text)
+        count = 1 + sum(message.origin != "note" for message in self.context)  # the system message counts
+        stats = {
+            "trigger": trigger,
+            "context_window": ctx.context_window,
+            "context_tokens_before": draft.tokens,
+            "context_tokens_after": max(draft.head_tokens, draft.estimate - message_tokens(leaving)) + len(text) // 4,
+            "messages_count_before": count,
+            "messages_count_after": count + 1 - sum(message.origin != "note" for message in leaving),
+        }
+        details = {"stats": stats, "acknowledged": settings.prompt_acknowledgement}
+        summary = new_message("summary", text, details=details, agent_id=ctx.agent.id)
+        if trigger == "manual":  # it has no turn to tell how old its sources are
+            summary = replace(summary, created_at=draft.made_at)
+        return Compaction(summary, [message.id for message in leaving], summarizer.usage)
+
+    def _hopeless(self, leaving: Sequence[Message]) -> bool:
+        """Whether what must stay is too large by itself, so that the history would be given up for nothing."""
+        gone = {message.id for message in leaving}
+        staying = model_messages(
+            [m for m in self.context if m.id not in gone], self.ctx.agent.id, self.ctx.context_window
+        )
+        return message_tokens(staying) > self.ctx.context_window
+
+    async def _summary(self, summarizer: Summarizer, leaving: Sequence[Message], window: int) -> str:
+        ctx, settings = self.ctx, self.settings
+        chain = [ctx.model, *ctx.fallbacks]
+        if settings.mode.startswith("self_"):
+            with suppress(ModelError):
+                shown = model_messages(leaving, ctx.agent.id, ctx.context_window)
+                return await summarizer.in_own_context(chain, replace(self.draft.prompt, messages=shown))
+        elif settings.model:
+            with suppress(NotFound):
+                window = self.models.info(settings.model).context_window
+                chain = list(dict.fromkeys([settings.model, *chain]))
+        own, given = ctx.model_settings, settings.model_settings or ModelSettings()
+        model_settings = replace(given, endpoint=own.endpoint, public_only=own.public_only)
+        return await summarizer.from_transcript(chain, model_settings, visible_to(ctx.agent.id, leaving), window)

@@ -1,0 +1,113 @@
+"""Builds the prompt of one model call from what is in the store."""
+
+import hashlib
+from collections.abc import Awaitable, Callable, Sequence
+from datetime import datetime
+
+import msgspec
+from msgspec.structs import replace
+
+from scrubjay.context.run_context import RunContext
+from scrubjay.domain.conversations import Conversation, MemoryView
+from scrubjay.domain.messages import Message, new_message
+from scrubjay.domain.prompts import Prompt
+from scrubjay.domain.records import now
+from scrubjay.domain.runs import TurnOptions
+from scrubjay.engine.loop.tool_set import ToolSet
+from scrubjay.engine.runs.commit import Commit
+from scrubjay.memory import prompt as texts
+from scrubjay.memory.forgetting.removed_text import apply_masks, find_masks, shows_removed_text
+from scrubjay.memory.prompt_history import message_tokens, model_messages
+from scrubjay.store import blocks, prompts
+from scrubjay.store.sql import Store
+
+PromptSection = Callable[[Store, RunContext], Awaitable[str]]
+
+_MIN_NOTE_CHARS = 8000  # notes are folded in when they outgrow both this and twice the memory itself
+
+
+class Draft(msgspec.Struct, frozen=True):
+    prompt: Prompt
+    made_at: datetime  # before anything was read for it
+    agent_id: str
+    generation: int
+    head: bytes  # the system message and tools, as they are stored for traces
+    estimate: int  # our own count of the prompt's tokens
+    view: MemoryView
+    stored_view: MemoryView | None
+    notes: Sequence[Message]  # in the prompt, and not yet in the log
+    folded: Sequence[str]  # ids of messages that leave the context, such as notes that the system message now covers
+
+    @property
+    def tokens(self) -> int:
+        return self.estimate + self.view.token_offset
+
+    @property
+    def head_tokens(self) -> int:
+        return len(self.head) // 4
+
+    async def save(self, commit: Commit, counted: int, window: int) -> None:
+        """Records what the model was shown. `counted` is the provider's figure for the prompt."""
+        view, current = self.view, commit.conversation.generation == self.generation
+        if counted and abs(counted - self.tokens) > window // 50:
+            view = replace(view, token_offset=counted - self.estimate)
+        await commit.evict(self.folded)
+        await commit.append(self.notes)
+        if self.stored_view is None or view.digest != self.stored_view.digest:
+            await prompts.save_head(commit.tx, self.agent_id, view.digest, self.head)
+        if current and view != self.stored_view:
+            await prompts.save_view(commit.tx, commit.conversation.id, self.agent_id, view)
+
+
+async def _memory(
+    store: Store, ctx: RunContext, conversation: Conversation, context: Sequence[Message]
+) -> tuple[MemoryView, MemoryView | None, str]:
+    """The view to show, the stored one, and a note of what has changed. A view with no digest is a fresh one."""
+    agent = ctx.agent
+    held = await blocks.of_agent(store, agent.id, conversation.isolated_for(agent.id)) if agent.shows_blocks else []
+    stored = await prompts.view_of(store, conversation.id, agent.id)
+    if stored is not None and not await shows_removed_text(store, agent.id, stored, held):
+        view, note = texts.catch_up(stored, held)
+        if view.note_chars <= min(max(_MIN_NOTE_CHARS, 2 * len(view.text)), ctx.context_window // 2):
+            return view, stored, note
+    return replace(texts.fresh_view(held), masks=await find_masks(store, agent.id, held, context)), stored, ""
+
+
+async def draft_prompt(
+    store: Store,
+    ctx: RunContext,
+    conversation: Conversation,
+    context: Sequence[Message],
+    menu: ToolSet,
+    options: TurnOptions,
+    sections: Sequence[PromptSection],
+    asides: Sequence[str] = (),
+) -> Draft:
+    """`asides` are further notes for the model, such as recalled memories."""
+    agent, made_at = ctx.agent, now()
+    view, stored, note = await _memory(store, ctx, conversation, context)
+    folded = [] if view.digest else [m.id for m in context if m.origin == "note" and m.agent_id == agent.id]
+    notes = [new_message("system", text, origin="note", agent_id=agent.id) for text in (note, *asides) if text]
+    if folded:
+        context = [message for message in context if message.id not in folded]
+    parts = [view.text, texts.render_rules(agent.tool_rules), *ctx.sections]
+    parts += [await section(store, ctx) for section in sections]
+    parts.append(texts.render_client_skills(options.client_skills))
+    system = options.override_system or texts.system_text(ctx.instructions or texts.default_instructions(agent), parts)
+    specs = menu.specs()
+    head = msgspec.json.encode((system, specs))
+    shown = model_messages([*apply_masks(context, view.masks), *notes], agent.id, ctx.context_window)
+    settings = replace(ctx.model_settings, parallel_tool_calls=menu.parallel)
+    nudged = bool(specs and context) and context[-1].origin == "heartbeat"
+    return Draft(
+        prompt=Prompt(system, shown, specs, menu.forced or nudged, settings),
+        made_at=made_at,
+        agent_id=agent.id,
+        generation=conversation.generation,
+        head=head,
+        estimate=len(head) // 4 + message_tokens(shown),
+        view=replace(view, digest=hashlib.sha256(head).hexdigest()[:32]),
+        stored_view=stored,
+        notes=notes,
+        folded=folded,
+    )

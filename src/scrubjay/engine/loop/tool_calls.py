@@ -1,0 +1,129 @@
+"""Runs one step's tool calls. Whatever happens to a call, it gets an outcome."""
+
+import asyncio
+import logging
+from collections.abc import Collection
+from dataclasses import replace as changed
+
+from scrubjay.context.run_context import RunContext
+from scrubjay.domain.blocks import Block
+from scrubjay.domain.errors import Malformed, ScrubjayError, Unavailable
+from scrubjay.domain.messages import Decision, Message, ToolCall, ToolResult
+from scrubjay.domain.navigation import NAVIGATION
+from scrubjay.engine.loop.tool_set import HEARTBEAT, ToolSet, arguments_of
+from scrubjay.engine.runs.approvals import UNKNOWN_OUTCOME, Answers
+from scrubjay.engine.runs.writer import RunWriter
+from scrubjay.memory.prompt_history import result_limit
+from scrubjay.store.sql import Tx
+from scrubjay.tools.ready import Invocation, Outcome, ReadyTool
+
+log = logging.getLogger(__name__)
+
+
+def _failure(text: str) -> Outcome:
+    return Outcome(text, ok=False)
+
+
+class ToolCalls:
+    """The calls of one assistant's message. Those `interrupted` may have run before a crash."""
+
+    def __init__(
+        self, ctx: RunContext, menu: ToolSet, asked: Message, answers: Answers, interrupted: Collection[str] = ()
+    ) -> None:
+        self.asked, self.calls = asked, asked.calls
+        self._ctx, self._menu, self._answers = ctx, menu, answers
+        self.outcomes: dict[str, Outcome] = {}
+        for call in self.calls:
+            if settled := self._settled(call, call.id in interrupted):
+                self.outcomes[call.id] = settled
+        self._to_run = [(call, menu.tools[call.name]) for call in self.calls if call.id not in self.outcomes]
+
+    def _settled(self, call: ToolCall, interrupted: bool) -> Outcome | None:
+        """The outcome of a call that is not to be run."""
+        answer, tool = self._answers.get(call.id), self._menu.tools.get(call.name)
+        if isinstance(answer, ToolResult):
+            return Outcome(answer.text, answer.ok, answer.images, answer.stdout, answer.stderr)
+        if isinstance(answer, Decision) and not answer.approve:
+            return _failure(f"The request to call the tool was denied. Reason: {answer.reason or 'none was given.'}")
+        if call.id in self.asked.client_calls:  # never the agent's own tool of that name
+            return _failure(f"The tool {call.name} can't be called now: it is the client's, which sent no result.")
+        if interrupted and not (tool and tool.idempotent):
+            return _failure(f"The server restarted. {UNKNOWN_OUTCOME}")
+        if self.asked.agent_id != self._ctx.agent.id:  # it would run with another agent's memory and secrets
+            return _failure("The call did not run, because the agent that made it no longer has the conversation.")
+        if tool is None:
+            valid = ", ".join([*self._menu.tools, *self._menu.client]) or "none"
+            return _failure(f"The tool {call.name} can't be called now. The valid tools are: {valid}.")
+        if answer is None and self._menu.waits(call.name):
+            return _failure(f"The tool {call.name} has come to need approval since it was called. Call it again.")
+        return None
+
+    def reaching_outside(self) -> tuple[str, ...]:
+        return tuple(call.id for call, tool in self._to_run if tool.outside)
+
+    async def run(self, journal: RunWriter) -> None:
+        """In order, but for the tools that may run in parallel, which run beside the rest."""
+
+        async def one(call: ToolCall, tool: ReadyTool) -> None:
+            self.outcomes[call.id] = (await self._outcome(journal, call, tool)).masked(self._ctx.mask)
+
+        async def in_order() -> None:
+            for call, tool in self._to_run:
+                if not (tool.parallel and beside):
+                    await one(call, tool)
+
+        beside = [(call, tool) for call, tool in self._to_run if tool.parallel] if len(self._to_run) > 1 else []
+        await (asyncio.gather(in_order(), *(one(*each) for each in beside)) if beside else in_order())
+
+    async def _outcome(self, journal: RunWriter, call: ToolCall, tool: ReadyTool) -> Outcome:
+        ctx, name = self._ctx, call.name
+        if tool.tool_type == NAVIGATION and any(outcome.handoff for outcome in self.outcomes.values()):
+            return _failure("This handoff was not taken, because an earlier one in the same step was.")
+        try:
+            args = arguments_of(call)
+        except Malformed as error:
+            return _failure(f"The arguments for {name} could not be read. {error}")
+        if HEARTBEAT not in (tool.spec.parameters.get("properties") or ()):
+            args.pop(HEARTBEAT, None)
+        try:
+            if isinstance(instead := await ctx.hooks.call("before_tool_call", ctx=ctx, name=name, args=args), dict):
+                args = instead
+            where = (journal.store, ctx.agent, journal.conversation, journal.run, ctx.workspace, ctx.env)
+            in_prompt = tuple(file.text for file in ctx.bootstrap_files if file.text)
+            outcome = await tool.run(Invocation(call.id, args, *where, mask=ctx.mask, in_prompt=in_prompt))
+            text = await ctx.hooks.call("after_tool_call", ctx=ctx, name=name, args=args, result=outcome.text)
+            return changed(outcome, text=text) if isinstance(text, str) else outcome
+        except ScrubjayError as error:
+            return _failure(str(error))
+        except asyncio.CancelledError:
+            if (task := asyncio.current_task()) is None or task.cancelling():
+                raise
+            return _failure("Something that the tool waited for was cancelled.")
+        except Exception as error:
+            log.exception("The tool %s failed in %s", name, journal.run.id)
+            return _failure(f"{type(error).__name__}: {error}")
+
+    async def results(self, tx: Tx) -> tuple[list[ToolResult], list[Block]]:
+        """Applies the outcomes' effects. Returns the results, and the blocks whose new values they show."""
+        results: list[ToolResult] = []
+        shown: list[Block] = []
+        for call in self.calls:
+            outcome, tool = self.outcomes[call.id], self._menu.tools.get(call.name)
+            limit = tool.return_char_limit if tool else max(5000, int(self._ctx.context_window * 0.8))
+            if outcome.effect:
+                try:
+                    async with tx.savepoint():
+                        committed = await outcome.effect(tx)
+                except Unavailable:
+                    raise
+                except ScrubjayError as error:
+                    outcome, committed = _failure(str(error)).masked(self._ctx.mask), None
+                if committed:
+                    outcome = changed(outcome, text=committed.text)
+                    whole = min(limit, result_limit(self._ctx.context_window, len(self.calls)))
+                    shown += committed.shown if len(committed.text.encode()) <= whole else ()
+            outcome = outcome.clipped(limit)
+            results.append(
+                ToolResult(call.id, outcome.text, outcome.ok, call.name, outcome.images, outcome.stdout, outcome.stderr)
+            )
+        return results, shown

@@ -1,0 +1,1 @@
+"""Accepts, queues, commits and recovers runs."""

@@ -1,0 +1,100 @@
+"""One atomic change to a run and its conversation."""
+
+from collections.abc import Collection, Sequence
+from typing import Any
+
+from msgspec.structs import replace
+
+from scrubjay.domain.conversations import Conversation
+from scrubjay.domain.events import DeltaEvent, MessageEvent, aspects
+from scrubjay.domain.messages import Message
+from scrubjay.domain.records import now
+from scrubjay.domain.runs import Run
+from scrubjay.store import events, messages, prompts
+from scrubjay.store.conversations import CONVERSATIONS
+from scrubjay.store.runs import RUNS
+from scrubjay.store.sql import Tx
+
+# Streamed pieces are numbered before they are stored, so whoever takes a run over skips more than it can have issued.
+SEQ_JUMP = 1_000_000_000
+
+
+class Superseded(Exception):
+    """The run was cancelled, deleted or taken over, so its former holder can commit nothing."""
+
+
+class Outdated(Exception):
+    """Something was forgotten since the run's last commit, so what it has made since was not stored."""
+
+
+class Commit:
+    """The caller has locked `conversation`. Change it and `run` here, then `save`."""
+
+    def __init__(self, tx: Tx, conversation: Conversation, run: Run, pieces: Sequence[DeltaEvent] = ()) -> None:
+        self.tx, self.conversation = tx, conversation
+        self.run = replace(run, last_seq=pieces[-1].seq) if pieces else run
+        self.said: list[MessageEvent] = []
+        self.forgotten = conversation.forgotten
+        self._pieces, self._stored, self._epoch = pieces, conversation, run.epoch
+
+    def change_run(self, **fields: Any) -> None:
+        self.run = replace(self.run, **fields)
+
+    def change_conversation(self, **fields: Any) -> None:
+        self.conversation = replace(self.conversation, **fields)
+
+    def skip_unstored_pieces(self) -> None:
+        if self.run.options.stream_tokens and self.run.status == "running":
+            self.change_run(last_seq=self.run.last_seq + SEQ_JUMP)
+
+    async def append(
+        self, new: Sequence[Message], *, announce: bool = False, in_context: bool = True, streamed: Collection[str] = ()
+    ) -> list[int]:
+        """Adds messages to the log. Followers are told of them if `announce`; `streamed` aspects they have seen."""
+        where, speaker = self.conversation.id, self.run.speaker_id or self.conversation.speaker_id
+        new = [replace(m, conversation_id=where, run_id=self.run.id, agent_id=m.agent_id or speaker) for m in new]
+        if announce:
+            told = enumerate(((m, aspect) for m in new for aspect in aspects(m)), self.run.last_seq + 1)
+            if said := [MessageEvent(seq, message, aspect, aspect in streamed) for seq, (message, aspect) in told]:
+                self.said += said
+                self.change_run(last_seq=said[-1].seq)
+        return await messages.append(self.tx, new, in_context=in_context) if new else []
+
+    async def admit(self, count: int | None = None, *, in_context: bool = True) -> None:
+        """Moves input from the run's inbox to the history: all of it, or the first `count` messages."""
+        inbox, moment = self.run.inbox, now()
+        entering = inbox[:count]
+        if entering:
+            await self.append([replace(message, created_at=moment) for message in entering], in_context=in_context)
+            self.change_run(inbox=inbox[len(entering) :])
+
+    async def evict(self, message_ids: Sequence[str]) -> None:
+        if message_ids:
+            self.conversation = self._stored = await messages.evict(self.tx, self.conversation, message_ids)
+
+    async def forget(self, message_ids: Sequence[str]) -> None:
+        """Evicts messages that may have shown the model its memory, which must then be rendered afresh."""
+        await self.evict(message_ids)
+        await prompts.drop_views(self.tx, self.conversation.id)
+
+    async def empty_context(self) -> None:
+        await self.forget([message.id for message in await messages.in_context(self.tx, self.conversation.id)])
+
+    async def save(self) -> None:
+        self.change_run(epoch=self._epoch + 1)
+        if not await RUNS.update(self.tx, self.run, "epoch = ?", self._epoch):
+            raise Superseded
+        self._save_rest()
+
+    def save_new(self) -> None:
+        RUNS.insert_later(self.tx, self.run)
+        self._save_rest()
+
+    def _save_rest(self) -> None:
+        if self.conversation is not self._stored:
+            CONVERSATIONS.update_later(self.tx, self.conversation)
+        pieces = self._pieces
+        if pieces:  # those of a try that failed belong to no message, and a replay leaves them out
+            written = {said.message.id for said in self.said}
+            pieces = [piece for piece in pieces if piece.message_id in written]
+        events.append(self.tx, self.run.id, [*pieces, *self.said])

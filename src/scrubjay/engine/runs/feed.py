@@ -1,0 +1,173 @@
+"""Following a run: from memory while this node runs it, and from the store otherwise."""
+
+import asyncio
+import time
+from bisect import bisect_right
+from collections.abc import AsyncIterator, Sequence
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from scrubjay.domain.errors import Unavailable
+from scrubjay.domain.events import DeltaEvent, Event, Finished, MessageEvent, aspects, messages_in
+from scrubjay.domain.messages import Message, spoken_text
+from scrubjay.domain.runs import Run, StopReason
+from scrubjay.store import events, messages
+from scrubjay.store.agents import AGENTS
+from scrubjay.store.runs import RUNS
+from scrubjay.store.sql import Store
+
+# How often a follower looks at a run that this node is not running. On SQLite no other node can change one.
+_POLL_SECONDS = {"postgres": 0.1, "sqlite": 5.0}
+
+
+def _release(waiter: asyncio.Future[None]) -> None:
+    if not waiter.done():
+        waiter.set_result(None)
+
+
+class Feed:
+    """A run's events on this node. Each follower reads at its own pace, so a slow one holds up nobody."""
+
+    def __init__(self) -> None:
+        self.live_after: int | None = None  # while this node runs it: `events` has all that follow this `seq`
+        self.events: list[DeltaEvent | MessageEvent] = []
+        self.whole = False  # `events` goes back to the run's start
+        self.final: Run | None = None
+        self.speaker = ""
+        self.trouble: str | None = None  # why the run can't go on for now
+        self.attended = 0  # callers who wait for the reply on an open connection
+        self.version = 0
+        self._waiters: set[asyncio.Future[None]] = set()  # cheaper than an Event and a time-out, at every token
+
+    def wake(self) -> None:
+        self.version += 1
+        for waiter in self._waiters:
+            _release(waiter)
+
+    def open(self, run: Run, *, whole: bool) -> None:
+        self.live_after, self.events, self.whole = run.last_seq, [], whole
+        self.wake()
+
+    def publish(self, *new: DeltaEvent | MessageEvent) -> None:
+        self.events += new
+        self.wake()
+
+    def detach(self) -> None:
+        """This node no longer runs it, and didn't finish it."""
+        self.live_after, self.events, self.whole, self.trouble = None, [], False, None
+        self.wake()
+
+    def report(self, trouble: str | None) -> None:
+        self.trouble = trouble
+        self.wake()
+
+    async def changed(self, since: int, timeout: float | None) -> None:
+        if self.version != since:
+            return
+        loop = asyncio.get_running_loop()
+        self._waiters.add(waiter := loop.create_future())
+        timer = None if timeout is None else loop.call_later(timeout, _release, waiter)
+        try:
+            await waiter
+        finally:
+            self._waiters.discard(waiter)
+            if timer:
+                timer.cancel()
+
+
+@dataclass(frozen=True, slots=True)
+class TurnResult:
+    run: Run
+    messages: Sequence[Message]  # what the run produced, without its input
+    agent_name: str  # who spoke last
+
+    @property
+    def text(self) -> str:
+        """The last thing said to the user."""
+        said = (spoken_text(message) for message in reversed(self.messages) if message.role == "assistant")
+        return next(filter(None, said), "")
+
+    @property
+    def stop_reason(self) -> StopReason:
+        return self.run.stop_reason or "error"
+
+    @property
+    def error(self) -> str | None:
+        """Why the turn failed, if it did."""
+        return self.run.error.message if self.run.error else None
+
+
+def produced(written: Sequence[Message]) -> list[Message]:
+    """A run's messages without its input, in which an assistant's message is known by having no step."""
+    return [
+        message
+        for message in written
+        if aspects(message)
+        and message.origin != "repeat"
+        and (message.role != "assistant" or message.step_id or message.origin)
+    ]
+
+
+class RunHandle:
+    def __init__(self, store: Store, run: Run, feed: Feed) -> None:
+        self.run, self.feed, self._store = run, feed, store
+
+    def _check(self) -> None:
+        if self.feed.trouble:
+            raise Unavailable(f"{self.feed.trouble} The message is safe, and {self.run.id} will go on by itself.")
+
+    async def _stored(self) -> Run:
+        # A run is cancelled in the commit that deletes it, or its conversation or agent.
+        found = await RUNS.find(self._store, self.run.id)
+        return found or replace(self.run, status="cancelled", stop_reason="cancelled")
+
+    async def _read(self, after: int) -> tuple[list[DeltaEvent | MessageEvent], int, Run | None]:
+        """The events after `after`, where to go on from, and the run if they are its last."""
+        feed, live_after = self.feed, self.feed.live_after
+        if live_after is not None and after >= live_after:
+            batch = feed.events[bisect_right(feed.events, after, key=lambda event: event.seq) :]
+            return batch, batch[-1].seq if batch else after, feed.final
+        run = await self._stored()  # first, so that no event before its end is missed
+        batch = await events.after(self._store, run.id, after)
+        return batch, max(batch[-1].seq if batch else after, live_after or 0), run if run.finished else None
+
+    async def batches(self, after: int = 0, patience: float = 20) -> AsyncIterator[list[Event]]:
+        """Events as they come, ending with Finished. An empty batch marks `patience` seconds of silence."""
+        heard = time.monotonic()
+        while True:
+            version, before = self.feed.version, after
+            batch, after, final = await self._read(after)
+            if final:
+                self.run = final
+                yield [*batch, Finished(final)]
+                return
+            if batch or time.monotonic() - heard >= patience:
+                heard = time.monotonic()
+                yield [*batch]
+            if after == before:
+                self._check()
+                poll = _POLL_SECONDS[self._store.dialect] if self.feed.live_after is None else patience
+                await self.feed.changed(version, min(poll, max(0.01, heard + patience - time.monotonic())))
+
+    async def events(self, after: int = 0) -> AsyncIterator[Event]:
+        async for batch in self.batches(after):
+            for event in batch:
+                yield event
+
+    async def wait(self) -> Run:
+        feed = self.feed
+        while not self.run.finished:
+            version, live = feed.version, feed.live_after is not None
+            self.run = feed.final or (self.run if live else await self._stored())
+            if not self.run.finished:
+                self._check()
+                await feed.changed(version, None if live else _POLL_SECONDS[self._store.dialect])
+        return self.run
+
+    async def result(self) -> TurnResult:
+        run, feed = await self.wait(), self.feed
+        if feed.final and feed.whole:
+            return TurnResult(run, messages_in(feed.events), feed.speaker)
+        speaker = await AGENTS.find(self._store, run.speaker_id or run.agent_id)
+        return TurnResult(run, produced(await messages.of_run(self._store, run.id)), speaker.name if speaker else "")

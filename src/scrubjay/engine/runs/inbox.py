@@ -1,0 +1,173 @@
+"""Accepts a turn, or recognises it as a repeat of one that was accepted before."""
+
+from collections.abc import Sequence
+from datetime import timedelta
+
+from msgspec.structs import replace
+
+from scrubjay.context.run_context import RunContext
+from scrubjay.domain.conversations import Conversation
+from scrubjay.domain.errors import ApprovalPending, Busy, Invalid, Malformed, TooMany
+from scrubjay.domain.messages import Message, new_message
+from scrubjay.domain.records import micros, new_id, now
+from scrubjay.domain.runs import ContextRequest, Delivery, Run, TurnOptions
+from scrubjay.engine.conversations import create_conversation
+from scrubjay.engine.runs import approvals
+from scrubjay.engine.runs.approvals import ALL_RIGHTS, AnswerRights
+from scrubjay.engine.runs.commit import Commit
+from scrubjay.engine.runs.continuation import continued
+from scrubjay.engine.runs.queue import Queue
+from scrubjay.store import conversations, runs
+from scrubjay.store.agents import AGENTS
+from scrubjay.store.conversations import CONVERSATIONS
+from scrubjay.store.messages import MESSAGES
+from scrubjay.store.runs import RUNS, QueueEntry
+from scrubjay.store.sql import Tx
+
+RESEND_WINDOW = timedelta(minutes=15)
+_GO_ON = "[keep-alive] Go on with the turn that was cut short."
+
+
+def new_run(
+    request: ContextRequest,
+    messages: Sequence[Message],
+    options: TurnOptions,
+    delivery: Delivery | None,
+    key: str | None,
+    fingerprint: str | None = None,
+) -> Run:
+    """A run that is yet to be accepted. `request.agent` is an id."""
+    if not messages and not options.handoff:
+        raise Malformed("A turn needs at least one message.")
+    if any(message.role == "approval" for message in messages[1:]):
+        raise Invalid("An approval must be the request's first message, and its only approval.")
+    return Run(
+        id=new_id("run"),
+        agent_id=request.agent,
+        conversation_id=request.conversation_id or "",
+        request=request,
+        options=options,
+        delivery=delivery,
+        key=key,
+        fingerprint=fingerprint,
+        inbox=tuple(messages),
+    )
+
+
+async def conversation_for(tx: Tx, request: ContextRequest) -> Conversation:
+    """The request's conversation, locked. A session's is made if this is its first turn."""
+    if request.conversation_id:
+        return await CONVERSATIONS.lock(tx, request.conversation_id)
+    agent_id, session_key = request.agent, request.session_key or ""
+    found = await conversations.of_session(tx, agent_id, session_key)
+    if found is None:
+        await AGENTS.lock(tx, agent_id)  # so that two first messages make one conversation
+        found = await conversations.of_session(tx, agent_id, session_key)
+    if found is None:
+        return await create_conversation(
+            tx, Conversation(id=new_id("conv"), agent_id=agent_id, session_key=session_key)
+        )
+    return await CONVERSATIONS.lock(tx, found.id)
+
+
+def _is_answer(run: Run) -> bool:
+    return bool(run.inbox) and run.inbox[0].role == "approval"
+
+
+async def _same_request(tx: Tx, run: Run, resend: bool) -> Run | None:
+    if run.key and (keyed := await runs.with_key(tx, run.conversation_id, run.key)):
+        return keyed
+    if resend and run.fingerprint:
+        return await runs.undelivered(tx, run.conversation_id, run.fingerprint, micros(now() - RESEND_WINDOW))
+    return None
+
+
+async def _same_answer(tx: Tx, conversation: Conversation, run: Run) -> Run | None:
+    """The earlier run, if this one only answers calls that were answered so before."""
+    if not _is_answer(run) or len(run.inbox) > 1:
+        return None
+    waiting = (await MESSAGES.get(tx, conversation.pending.message_id)).awaiting if conversation.pending else ()
+    if set(waiting) & set(approvals.answers_in(run.inbox[0])):
+        return None
+    return await approvals.answered_before(tx, conversation, run.inbox[0])
+
+
+class Inbox:
+    def __init__(self, queue: Queue, depth: int) -> None:
+        self._queue, self._depth = queue, depth
+
+    async def accept(
+        self,
+        tx: Tx,
+        run: Run,
+        ctx: RunContext | None = None,
+        *,
+        resend: bool = False,
+        rights: AnswerRights = ALL_RIGHTS,
+    ) -> Run:
+        """Stores the run and starts it if its conversation is free. For a repeat, returns the earlier run instead."""
+        conversation = await conversation_for(tx, run.request)
+        if not run.conversation_id:
+            request = replace(run.request, conversation_id=conversation.id)
+            run = replace(run, conversation_id=conversation.id, request=request)
+        earlier = await _same_request(tx, run, resend) or await _same_answer(tx, conversation, run)
+        if _is_answer(run):  # its context is the paused run's, and is built when it starts
+            ctx = None
+        if earlier is None:
+            commit = Commit(tx, conversation, run)
+            if _is_answer(run):
+                await self._take_answer(commit, rights)
+            return await self._add(commit, ctx)
+        if earlier.status == "failed":
+            return await self._resume(Commit(tx, conversation, earlier), ctx)
+        if earlier.status == "cancelled" and _is_answer(run) and not (run.key and run.key == earlier.key):
+            # The calls have their results already, so the same answer again can only mean "go on".
+            run = replace(continued(earlier, run), inbox=(new_message("user", _GO_ON),))
+            return await self._add(Commit(tx, conversation, run), ctx)
+        return earlier
+
+    async def _add(self, commit: Commit, ctx: RunContext | None) -> Run:
+        position, node = await self._line_up(commit, ctx, answering=_is_answer(commit.run))
+        commit.save_new()
+        runs.join_queue(commit.tx, commit.run, position, node)
+        return commit.run
+
+    async def _resume(self, commit: Commit, ctx: RunContext | None) -> Run:
+        commit.change_run(status="created", stop_reason=None, error=None, completed_at=None, idle_recoveries=0)
+        position, node = await self._line_up(commit, ctx, answering=False)
+        await commit.save()
+        runs.join_queue(commit.tx, commit.run, position, node)
+        return commit.run
+
+    async def _line_up(self, commit: Commit, ctx: RunContext | None, *, answering: bool) -> tuple[int, str | None]:
+        """The run's position, and this node's id if it starts at once. An answer goes ahead of all that wait."""
+        places = await runs.queue_of(commit.tx, commit.conversation.id)
+        if answering:
+            position = places[0].position - 1 if places else 0
+        else:
+            self._check_room(commit.conversation, places)
+            position = places[-1].position + 1 if places else 1
+        if not self._queue.open or (places and not answering):
+            return position, None
+        await self._queue.start(commit, ctx)
+        return position, self._queue.node
+
+    def _check_room(self, conversation: Conversation, places: Sequence[QueueEntry]) -> None:
+        if conversation.pending:
+            raise ApprovalPending(conversation.pending.message_id)
+        if places and self._depth == 0:
+            raise Busy(conversation.id, places[0].run_id)
+        if len(places) > self._depth:
+            raise TooMany(f"{self._depth} turns are already waiting in this conversation. Try again later.")
+
+    async def _take_answer(self, commit: Commit, rights: AnswerRights) -> None:
+        pending = commit.conversation.pending
+        if pending is None:
+            raise Invalid("No tool call is currently awaiting approval. Send an ordinary message instead.")
+        answer, *rest = commit.run.inbox
+        asked = await MESSAGES.get(commit.tx, pending.message_id)
+        approvals.check_rights(asked, rights)
+        commit.change_run(inbox=(approvals.checked_answer(asked, answer), *rest), answers=pending.message_id)
+        if paused := await RUNS.find(commit.tx, pending.run_id):
+            commit.run = continued(paused, commit.run, keep_client_tools=not asked.client_calls)
+        commit.change_conversation(pending=None)

@@ -1,0 +1,115 @@
+"""A live run's line to the store and to its followers."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Awaitable, Callable
+from datetime import datetime
+
+from scrubjay.domain.conversations import Conversation
+from scrubjay.domain.crash import crash_point
+from scrubjay.domain.errors import NotFound, Unavailable
+from scrubjay.domain.events import DeltaEvent, messages_in
+from scrubjay.domain.prompts import Delta
+from scrubjay.domain.records import new_id, now
+from scrubjay.domain.runs import Run, RunError, StopReason
+from scrubjay.engine.runs.commit import Commit, Outdated, Superseded
+from scrubjay.engine.runs.feed import Feed
+from scrubjay.engine.runs.queue import Queue
+from scrubjay.store.conversations import CONVERSATIONS
+from scrubjay.store.runs import RUNS
+from scrubjay.store.sql import Store, Tx
+
+log = logging.getLogger(__name__)
+
+
+class RunWriter:
+    """`run` and `conversation` are as they were last committed."""
+
+    def __init__(self, store: Store, queue: Queue, feed: Feed, run: Run, conversation: Conversation) -> None:
+        self.store, self.queue, self.feed, self.run, self.conversation = store, queue, feed, run, conversation
+        self.pieces: list[DeltaEvent] = []  # streamed, and not yet stored
+
+    async def commit(self, name: str, work: Callable[[Commit], Awaitable[None]], *, redo: bool = True) -> None:
+        """Runs `work` atomically, and waits out a store that is away. `name` names the crash points around it.
+
+        If something was forgotten since the last commit, this raises Outdated in place of running `work`. Without
+        `redo`, `work` runs all the same, and must leave out `commit.forgotten`.
+        """
+
+        async def fenced(tx: Tx) -> Commit:
+            try:
+                conversation = await CONVERSATIONS.lock(tx, self.conversation.id)
+            except NotFound:
+                raise Superseded from None
+            outdated = conversation.forgotten is not None
+            run = await RUNS.find(tx, self.run.id) if outdated else self.run  # forgetting may have rewritten it
+            if run is None or run.epoch != self.run.epoch:
+                raise Superseded
+            commit = Commit(tx, conversation, run, self.pieces)
+            commit.change_run(idle_recoveries=0)
+            if outdated:
+                commit.change_conversation(forgotten=None)
+                self.feed.whole = False  # so that the run's output is read from the store
+            if not (outdated and redo):
+                await work(commit)
+            await (self.queue.advance(tx, commit.conversation) if commit.run.finished else commit.save())
+            return commit
+
+        crash_point(f"before_{name}")
+        commit = await self._persist(fenced)
+        crash_point(f"after_{name}")
+        self.run, self.conversation, self.pieces = commit.run, commit.conversation, []
+        # Commit first: a client must never see a message that a restart would take back.
+        self.feed.final = commit.run if commit.run.finished else None
+        self.feed.trouble = None
+        self.feed.publish(*commit.said)
+        if commit.forgotten is not None:
+            self.feed.open(commit.run, whole=False)  # a replay must come from the store too
+            if redo:
+                raise Outdated
+
+    async def _persist(self, work: Callable[[Tx], Awaitable[Commit]]) -> Commit:
+        # Trying again is safe: if a commit landed without our hearing of it, the run's epoch has moved on.
+        pause = 0.1
+        while True:
+            try:
+                return await self.store.write(work)
+            except Unavailable as error:
+                await self.wait_for_store(error, pause)
+                pause = min(pause * 2, 2)
+
+    async def wait_for_store(self, error: Unavailable, pause: float) -> None:
+        if not self.feed.trouble:
+            log.warning("%s is waiting for the store: %s", self.run.id, error)
+        self.feed.report(str(error))
+        await asyncio.sleep(pause)
+
+    async def finish(self, commit: Commit, reason: StopReason, error: RunError | None = None) -> None:
+        feed = self.feed
+        if feed.attended:  # the reply is about to be delivered, so an identical request will be a new one
+            commit.change_run(fingerprint=None)
+        await self.queue.finish(commit, reason, error, messages_in(feed.events) if feed.whole else None)
+
+
+class DeltaPublisher:
+    """Passes one model call's pieces to the run's followers as they arrive."""
+
+    def __init__(self, journal: RunWriter, step_id: str, agent_id: str, name: str | None, kinds: set[str]) -> None:
+        self.message_id = new_id("message")
+        self.streamed: set[str] = set()  # the aspects that followers have seen in pieces
+        self.first_at: int | None = None
+        self.began_at: datetime | None = None  # the date that followers have seen on the message
+        self._journal, self._author, self._kinds = journal, (step_id, agent_id, name), kinds
+
+    def __call__(self, delta: Delta) -> None:
+        self.first_at = self.first_at or time.time_ns()
+        if delta.kind == "restart":
+            self.message_id, self.streamed, self.began_at = new_id("message"), set(), None
+        elif delta.kind in self._kinds:
+            journal = self._journal
+            seq = (journal.pieces[-1].seq if journal.pieces else journal.run.last_seq) + 1
+            began_at = self.began_at = self.began_at or now()
+            journal.pieces.append(piece := DeltaEvent(seq, self.message_id, *self._author, delta, began_at))
+            self.streamed.add("calls" if delta.kind == "call" else delta.kind)
+            journal.feed.publish(piece)

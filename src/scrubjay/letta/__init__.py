@@ -1,0 +1,1 @@
+"""Letta's JSON shapes: request bodies, and records as its API shows them."""

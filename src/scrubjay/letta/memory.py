@@ -1,0 +1,100 @@
+"""Archives, passages, folders and files as the API takes and shows them."""
+
+from datetime import UTC, date, datetime, time
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from scrubjay.api.routing import Call
+from scrubjay.domain.archives import Archive, Passage
+from scrubjay.domain.errors import Malformed
+from scrubjay.domain.files import File, Folder
+from scrubjay.domain.records import Json, Value, new_id, now
+from scrubjay.letta.fields import Names
+from scrubjay.letta.model_lookup import described
+from scrubjay.letta.model_settings import embedding_config_json
+from scrubjay.memory.search.indexing import LOCAL, model_for
+
+Limit = Annotated[int, Meta(ge=0, le=1000)]
+OrderBy = Literal["created_at"]
+TagMatch = Literal["any", "all"]
+
+
+def moment(text: str | None, name: str, time_of_day: time = time.min) -> datetime | None:
+    """ISO 8601. A date alone means that time of its day, and with no offset it is in UTC."""
+    if not text:
+        return None
+    try:
+        is_day = len(text) <= len("2026-01-31")
+        found = datetime.combine(date.fromisoformat(text), time_of_day) if is_day else datetime.fromisoformat(text)
+        return found.astimezone(UTC) if found.tzinfo else found.replace(tzinfo=UTC)
+    except (ValueError, OverflowError):
+        raise Malformed(f"Invalid {name}: {text[:50]!r} is not an ISO 8601 date or time.") from None
+
+
+class PassageCreate(Value, frozen=True):
+    text: str
+    tags: Names | None = None
+    metadata: Json | None = None
+    created_at: str | None = None
+
+    def passage(self) -> Passage:
+        made = moment(self.created_at, "created_at") or now()
+        tags, metadata = self.tags or (), self.metadata or {}
+        return Passage(id=new_id("passage"), created_at=made, text=self.text, tags=tags, metadata=metadata)
+
+
+def embedding_json(call: Call, handle: str | None, chunk_tokens: int | None = None) -> Json:
+    local = call.runtime.memory.meaning.embedders.local_info
+    return embedding_config_json(local if model_for(handle) == LOCAL else described(call, handle or ""), chunk_tokens)
+
+
+def _dates(record: Archive | Passage | Folder | File) -> Json:
+    return {"id": record.id, "created_at": record.created_at, "updated_at": record.updated_at or record.created_at}
+
+
+def archive_json(call: Call, archive: Archive) -> Json:
+    return _dates(archive) | {
+        "name": archive.name,
+        "description": archive.description,
+        "embedding_config": embedding_json(call, archive.embedding),
+        "metadata": archive.metadata,
+        "vector_db_provider": "native",
+    }
+
+
+def passages_json(call: Call, archive: Archive, passages: list[Passage]) -> list[Json]:
+    """`embedding` is always null: vectors are made later, and kept only in a shortened form."""
+    shared = {"embedding": None, "embedding_config": embedding_json(call, archive.embedding), "is_deleted": False}
+    return [
+        _dates(each)
+        | shared
+        | {"text": each.text, "archive_id": archive.id, "tags": each.tags, "metadata": each.metadata}
+        for each in passages
+    ]
+
+
+def folder_json(call: Call, folder: Folder) -> Json:
+    return _dates(folder) | {
+        "name": folder.name,
+        "description": folder.description,
+        "instructions": folder.instructions,
+        "embedding_config": embedding_json(call, folder.embedding, folder.chunk_tokens),
+        "metadata": folder.metadata,
+        "vector_db_provider": "native",
+    }
+
+
+def file_json(file: File, embedded: int, content: str | None) -> Json:
+    return _dates(file) | {
+        "source_id": file.folder_id,
+        "file_name": file.name,
+        "original_file_name": file.original_name or file.name,
+        "file_type": file.media_type,
+        "file_size": file.size,
+        "processing_status": file.status,
+        "error_message": file.error,
+        "total_chunks": file.chunks,
+        "chunks_embedded": embedded,
+        "content": content,
+    }

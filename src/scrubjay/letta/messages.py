@@ -1,0 +1,233 @@
+"""Stored messages as the API shows them. One stored message can be several on the wire, all with its id."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, Literal, assert_never
+
+from scrubjay.domain.events import Aspect, DeltaEvent, aspects
+from scrubjay.domain.messages import Decision, Image, Message, Part, Reasoning, Text, ToolCall, ToolResult, spoken_by
+from scrubjay.domain.records import Json, Value
+from scrubjay.domain.text import to_json
+
+MessageType = Literal[
+    "system_message",
+    "user_message",
+    "assistant_message",
+    "reasoning_message",
+    "hidden_reasoning_message",
+    "tool_call_message",
+    "tool_return_message",
+    "approval_request_message",
+    "approval_response_message",
+    "summary_message",
+    "event_message",
+]
+
+# The last two digits of a produced message's otid tell its aspects apart.
+_OTID_ENDINGS = {"reasoning": "80", "text": "81", "calls": "82", "approval": "83"}
+
+
+class View(Value, frozen=True):
+    """A request's choices of how messages are shown."""
+
+    use_assistant_message: bool = True
+    assistant_message_tool_name: str = "send_message"
+    assistant_message_tool_kwarg: str = "message"
+    include_return_message_types: tuple[MessageType, ...] | None = None
+    include_compaction_messages: bool = False
+    include_handoff_messages: bool = False
+
+    def spoken(self, call: ToolCall) -> str | None:
+        """What the call says to the user, if it is shown as an assistant message."""
+        if not self.use_assistant_message:
+            return None
+        return spoken_by(call, self.assistant_message_tool_name, self.assistant_message_tool_kwarg)
+
+    def keep(self, shown: list[Json]) -> list[Json]:
+        wanted = self.include_return_message_types
+        return [item for item in shown if item["message_type"] in wanted] if wanted else shown
+
+
+DEFAULT_VIEW = View()
+
+
+def _otid(message_id: str, aspect: str) -> str:
+    return message_id.removeprefix("message-")[:-2] + _OTID_ENDINGS.get(aspect, "84")
+
+
+def _shown(message: Message, aspect: str, message_type: MessageType, **fields: Any) -> Json:
+    return {
+        "id": message.id,
+        "date": message.created_at.isoformat(timespec="seconds"),
+        "name": message.name,
+        "message_type": message_type,
+        "otid": message.otid or _otid(message.id, aspect),
+        "sender_id": message.sender_id,
+        "step_id": message.step_id,
+        "is_err": None,
+        "seq_id": None,
+        "run_id": message.run_id,
+        "agent_id": message.agent_id,
+        **fields,
+    }
+
+
+def image_json(image: Image) -> Json:
+    if not image.url.startswith("data:"):
+        return {"type": "image", "source": {"type": "url", "url": image.url}}
+    head, _, data = image.url.partition(";base64,")
+    return {"type": "image", "source": {"type": "base64", "media_type": head[5:], "data": data, "detail": image.detail}}
+
+
+def _content(parts: Sequence[Part]) -> str | list[Json]:
+    if len(parts) == 1 and isinstance(parts[0], Text):
+        return parts[0].text
+    visible = [part for part in parts if isinstance(part, Text | Image)]
+    return [{"type": "text", "text": p.text} if isinstance(p, Text) else image_json(p) for p in visible] or ""
+
+
+def _result_json(result: ToolResult) -> Json:
+    return {
+        "type": "tool",
+        "tool_call_id": result.call_id,
+        "status": "success" if result.ok else "error",
+        "tool_return": _content((Text(result.text), *result.images)),
+        "stdout": result.stdout,
+        "stderr": result.stderr,
+    }
+
+
+def _calls(message: Message, aspect: Aspect, message_type: MessageType, calls: Sequence[ToolCall]) -> list[Json]:
+    listed = [{"name": call.name, "arguments": call.arguments, "tool_call_id": call.id} for call in calls]
+    return [_shown(message, aspect, message_type, tool_call=listed[0], tool_calls=listed)] if listed else []
+
+
+def _reasoning(message: Message) -> list[Json]:
+    thoughts = [part for part in message.parts if isinstance(part, Reasoning)]
+    if text := "\n".join(thought.text for thought in thoughts if thought.text):
+        signature = next((thought.signature for thought in reversed(thoughts) if thought.signature), None)
+        fields = {"reasoning": text, "source": "reasoner_model", "signature": signature}
+        return [_shown(message, "reasoning", "reasoning_message", **fields)]
+    hidden = thoughts[0].redacted
+    state = "redacted" if hidden else "omitted"
+    return [_shown(message, "reasoning", "hidden_reasoning_message", state=state, hidden_reasoning=hidden)]
+
+
+def _own_calls(message: Message, view: View) -> list[Json]:
+    calls = [(call, view.spoken(call)) for call in message.calls if call.id not in message.awaiting]
+    said = [_shown(message, "text", "assistant_message", content=text) for _, text in calls if text is not None]
+    return said + _calls(message, "calls", "tool_call_message", [call for call, text in calls if text is None])
+
+
+def _results(message: Message, view: View) -> list[Json]:
+    reply_tool = view.assistant_message_tool_name if view.use_assistant_message else None
+    results = [result for result in message.results if not (result.ok and result.name == reply_tool)]
+    if not results:
+        return []
+    listed = [_result_json(result) for result in results]
+    first = {key: value for key, value in listed[0].items() if key != "type"} | {"tool_return": results[0].text}
+    return [
+        _shown(message, "results", "tool_return_message", **first, name=results[0].name or None, tool_returns=listed)
+    ]
+
+
+def _summary(message: Message, view: View) -> list[Json]:
+    stats = (message.details or {}).get("stats")
+    if view.include_compaction_messages:
+        return [_shown(message, "summary", "summary_message", summary=message.text, compaction_stats=stats)]
+    alert = {"type": "system_alert", "message": message.text, "time": message.created_at, "compaction_stats": stats}
+    return [_shown(message, "summary", "user_message", content=to_json(alert))]
+
+
+def _event(message: Message, event_type: str, data: Json | None) -> list[Json]:
+    return [_shown(message, event_type, "event_message", event_type=event_type, event_data=data or {})]
+
+
+def _aspect(message: Message, aspect: Aspect, view: View) -> list[Json]:
+    match aspect:
+        case "text":
+            return [_shown(message, aspect, "assistant_message", content=message.text)]
+        case "reasoning":
+            return _reasoning(message)
+        case "calls":
+            return _own_calls(message, view)
+        case "approval":
+            waiting = [call for call in message.calls if call.id in message.awaiting]
+            return _calls(message, aspect, "approval_request_message", waiting)
+        case "results":
+            return _results(message, view)
+        case "compaction":
+            return (
+                _event(message, aspect, (message.details or {}).get("stats"))
+                if view.include_compaction_messages
+                else []
+            )
+        case "summary":
+            return _summary(message, view)
+        case "handoff":
+            return _event(message, aspect, message.details) if view.include_handoff_messages else []
+        case _:
+            assert_never(aspect)
+
+
+def aspect_json(message: Message, aspect: Aspect, view: View) -> list[Json]:
+    """One event of a run, for a reply or a stream. Unless asked for, a summary is listed but not announced."""
+    if aspect == "summary" and not view.include_compaction_messages:
+        return []
+    return view.keep(_aspect(message, aspect, view))
+
+
+def _approval_response(message: Message) -> Json:
+    decisions = [part for part in message.parts if isinstance(part, Decision)]
+    approvals = [
+        {"type": "approval", "tool_call_id": d.call_id, "approve": d.approve, "reason": d.reason} for d in decisions
+    ]
+    first = decisions[0] if decisions else None
+    return _shown(
+        message,
+        "approval",
+        "approval_response_message",
+        approvals=[*approvals, *map(_result_json, message.results)],
+        approve=first and first.approve,
+        approval_request_id=first and first.call_id,
+        reason=first and first.reason,
+        decided_by=message.decided_by and {"type": message.decided_by.kind, "id": message.decided_by.id},
+    )
+
+
+def message_json(message: Message, view: View = DEFAULT_VIEW) -> list[Json]:
+    """A message of a history. Notes, heartbeats and repeats are for the model alone, and give nothing."""
+    if message.origin in ("note", "heartbeat", "repeat"):
+        return []
+    if message.role == "user":
+        return view.keep([_shown(message, "input", "user_message", content=_content(message.parts))])
+    if message.role == "system" and message.origin != "move":
+        return view.keep([_shown(message, "input", "system_message", content=message.text)])
+    if message.role == "approval":
+        return view.keep([_approval_response(message)])
+    shown = [aspect for aspect in aspects(message) if aspect != "compaction"]
+    return view.keep([item for aspect in shown for item in _aspect(message, aspect, view)])
+
+
+def messages_json(messages: Iterable[Message], view: View = DEFAULT_VIEW) -> list[Json]:
+    return [item for message in messages for item in message_json(message, view)]
+
+
+def piece_json(piece: DeltaEvent, run_id: str, view: View) -> list[Json]:
+    delta = piece.delta
+    message = Message(
+        id=piece.message_id,
+        created_at=piece.began_at,
+        role="assistant",
+        parts=(),
+        agent_id=piece.agent_id,
+        name=piece.name,
+        run_id=run_id,
+        step_id=piece.step_id,
+    )
+    if delta.kind == "text":
+        return view.keep([_shown(message, "text", "assistant_message", content=delta.text)])
+    if delta.kind == "reasoning":
+        fields = {"reasoning": delta.text, "source": "reasoner_model", "signature": None}
+        return view.keep([_shown(message, "reasoning", "reasoning_message", **fields)])
+    call = {"name": delta.name, "arguments": delta.text or None, "tool_call_id": delta.call_id}
+    return view.keep([_shown(message, "calls", "tool_call_message", tool_call=call, tool_calls=call)])

@@ -1,0 +1,112 @@
+"""Schedules, their logs and deliveries as the API shows them."""
+
+from typing import Annotated, Literal
+from urllib.parse import urlsplit
+
+from msgspec import Meta
+from msgspec.structs import asdict
+
+from scrubjay.domain import timing
+from scrubjay.domain.deliveries import OutboxItem
+from scrubjay.domain.messages import Image, Message, Text
+from scrubjay.domain.records import Json, Value, micros
+from scrubjay.domain.schedules import Schedule, ScheduleRun
+from scrubjay.letta.message_input import MessageInput
+from scrubjay.letta.messages import MessageType, image_json
+
+
+class When(Value, frozen=True):
+    type: Literal["one-time", "recurring"] = "one-time"
+    scheduled_at: Annotated[float, Meta(ge=0, lt=3.2e13, description="Unix time in milliseconds.")] | None = None
+    cron_expression: str | None = None
+
+
+class ScheduledMessageCreate(Value, frozen=True):
+    messages: Annotated[list[MessageInput], Meta(min_length=1)]
+    schedule: When
+    callback_url: str | None = None
+    include_return_message_types: list[MessageType] | None = None
+    max_steps: Annotated[float, Meta(ge=1, le=10_000)] | None = None
+
+
+def hidden_url(url: str) -> str:
+    """A webhook's path or password is often its only secret."""
+    parts = urlsplit(url)
+    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}/..."
+
+
+def firing_json(firing: ScheduleRun) -> Json:
+    shown = asdict(firing)
+    del shown["updated_at"]
+    return shown
+
+
+def schedule_json(schedule: Schedule, last: ScheduleRun | None) -> Json:
+    job = schedule.job
+    delivery = asdict(job.delivery) if job.delivery else None
+    if delivery and delivery["mode"] == "webhook":
+        delivery["to"] = hidden_url(delivery["to"])
+    return {
+        "id": schedule.id,
+        **asdict(job),
+        "delivery": delivery,
+        "enabled": not schedule.paused,
+        "agent_id": schedule.agent_id,
+        "source": schedule.source,
+        "next_run_at": schedule.next_at,
+        "postponed": schedule.postponed,
+        "consecutive_errors": schedule.failures,
+        "last_run": firing_json(last) if last else None,
+        "created_at": schedule.created_at,
+        "updated_at": schedule.updated_at,
+    }
+
+
+def delivery_json(parcel: OutboxItem) -> Json:
+    delivery = parcel.delivery
+    return {
+        "id": parcel.id,
+        "kind": parcel.kind,
+        "status": parcel.status,
+        "error": parcel.error,
+        "agent_id": parcel.agent_id,
+        "run_id": parcel.run_id,
+        "channel": delivery.channel,
+        "to": delivery.to if parcel.kind == "chat" else hidden_url(delivery.to or ""),
+        "thread": delivery.thread,
+        "text": parcel.text,
+        "pieces_sent": parcel.sent,
+        "next_attempt_at": None if parcel.claimed else parcel.due_at,
+        "created_at": parcel.created_at,
+        "settled_at": parcel.updated_at,
+    }
+
+
+def _given_json(message: Message) -> Json:
+    parts = [
+        {"type": "text", "text": part.text} if isinstance(part, Text) else image_json(part)
+        for part in message.parts
+        if isinstance(part, Text | Image)
+    ]
+    content = parts[0]["text"] if len(parts) == 1 and "text" in parts[0] else parts
+    fields = {"name": message.name, "otid": message.otid, "sender_id": message.sender_id}
+    return {"type": "message", "role": message.role, "content": content, **fields}
+
+
+def scheduled_message_json(schedule: Schedule) -> Json:
+    job = schedule.job
+    when: Json = {"type": "recurring", "cron_expression": job.cron}
+    if job.at is not None:
+        when = {"type": "one-time", "scheduled_at": micros(timing.moment(job.at)) / 1000}
+    return {
+        "id": schedule.id,
+        "agent_id": schedule.agent_id,
+        "message": {
+            "messages": [_given_json(message) for message in schedule.messages],
+            "callback_url": schedule.callback_url,
+            "include_return_message_types": schedule.view.get("include_return_message_types"),
+            "max_steps": job.max_steps,
+        },
+        "schedule": when,
+        "next_scheduled_time": schedule.next_at,
+    }

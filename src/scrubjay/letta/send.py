@@ -1,0 +1,128 @@
+"""The body of a send, and the reply to it."""
+
+from collections.abc import Sequence
+from typing import Annotated, Literal
+
+import msgspec
+from msgspec import Meta
+from msgspec.structs import replace
+
+from scrubjay.api.errors import failure_type
+from scrubjay.domain.errors import Invalid, Malformed
+from scrubjay.domain.events import aspects
+from scrubjay.domain.messages import Decider, Message
+from scrubjay.domain.prompts import ToolSpec
+from scrubjay.domain.records import Json, Value
+from scrubjay.domain.runs import ClientSkill, Run, RunError, Thinking, TurnOptions
+from scrubjay.domain.settings import Seconds
+from scrubjay.letta.message_input import Content, MessageInput, messages_from
+from scrubjay.letta.messages import View, aspect_json
+
+MAX_MESSAGES = 10_000
+
+
+class ClientTool(Value, frozen=True):
+    name: Annotated[str, Meta(min_length=1, max_length=128)]
+    description: str | None = None
+    parameters: Json | None = None
+
+    def spec(self) -> ToolSpec:
+        return ToolSpec(self.name, self.description or "", self.parameters or {"type": "object", "properties": {}})
+
+
+class SendBody(View, frozen=True):
+    messages: Annotated[list[MessageInput], Meta(max_length=MAX_MESSAGES)] | None = None
+    input: Content | None = None
+    role: Literal["user", "system", "assistant"] | None = None  # with `content`: a single message as the whole body
+    content: Content | None = None
+    otid: str | None = None
+    agent_id: str | None = None
+    max_steps: Annotated[int, Meta(ge=1, le=100_000)] | None = None
+    streaming: bool | None = None
+    stream_tokens: bool = False
+    include_pings: bool = True
+    background: bool = False
+    client_tools: list[ClientTool] | None = None
+    client_skills: list[ClientSkill] | None = None
+    override_model: str | None = None
+    override_system: str | None = None
+    callback_url: str | None = None
+    approval_timeout: Seconds | None = None
+    return_logprobs: bool = False
+    return_token_ids: bool = False
+    top_logprobs: int | None = None
+    enable_thinking: str | bool | None = None
+
+    @property
+    def thinking(self) -> Thinking | None:
+        return "off" if str(self.enable_thinking).lower() == "false" else None
+
+    def stored_messages(self, sender: Decider) -> list[Message]:
+        given = [field for field in (self.messages, self.input, self.content) if field is not None]
+        if len(given) != 1 or not given[0]:
+            raise Malformed("Send either `messages`, with at least one message, or `input` that is not empty.")
+        if self.messages:
+            said = messages_from(self.messages)
+            return [replace(each, decided_by=sender) if each.role == "approval" else each for each in said]
+        content = self.content if self.input is None else self.input
+        return messages_from([MessageInput(role=self.role or "user", content=content, otid=self.otid)])
+
+    def view(self) -> View:
+        return View(**{name: getattr(self, name) for name in View.__struct_fields__})
+
+    def options(self, *, admin: bool) -> TurnOptions:
+        if self.return_logprobs or self.return_token_ids or self.top_logprobs:
+            raise Invalid("Scrubjay doesn't return log probabilities or token ids. Leave those fields out.")
+        return TurnOptions(
+            max_steps=self.max_steps or TurnOptions().max_steps,
+            stream_tokens=self.stream_tokens,
+            background=self.background,
+            client_tools=tuple(tool.spec() for tool in self.client_tools or ()),
+            client_skills=tuple(self.client_skills or ()),
+            override_system=self.override_system,
+            callback_url=self.callback_url,
+            public_only=not admin,
+            approval_timeout=self.approval_timeout,
+            view=msgspec.to_builtins(self.view()),
+        )
+
+
+def view_of(run: Run) -> View:
+    return msgspec.convert(run.options.view, View)
+
+
+def stop_json(run: Run) -> Json:
+    return {"message_type": "stop_reason", "stop_reason": run.stop_reason}
+
+
+def usage_json(run: Run) -> Json:
+    usage = run.usage
+    return {
+        "message_type": "usage_statistics",
+        "prompt_tokens": usage.prompt_tokens,
+        "completion_tokens": usage.completion_tokens,
+        "total_tokens": usage.prompt_tokens + usage.completion_tokens,
+        "step_count": run.steps,
+        "context_tokens": run.context_tokens,
+        "cached_input_tokens": usage.cached_tokens,
+        "cache_write_tokens": usage.cache_write_tokens,
+        "reasoning_tokens": usage.reasoning_tokens,
+        "run_ids": [run.id],
+    }
+
+
+def failure_of(run: Run) -> RunError | None:
+    """The error that the API reports as one. If the model's reply was at fault, the stop reason says enough."""
+    return run.error if run.error and run.error.kind != "reply" else None
+
+
+def error_json(run_id: str, error: RunError) -> Json:
+    error_type = failure_type(error.kind, error.status)[1]
+    cause = {"error_type": error_type, "message": error.message, "detail": error.message}
+    return {"message_type": "error_message", "run_id": run_id, **cause}
+
+
+def reply_json(run: Run, produced: Sequence[Message], view: View | None = None) -> Json:
+    view = view or view_of(run)
+    shown = [item for message in produced for aspect in aspects(message) for item in aspect_json(message, aspect, view)]
+    return {"messages": shown, "stop_reason": stop_json(run), "usage": usage_json(run), "logprobs": None, "turns": None}

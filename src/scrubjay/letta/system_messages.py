@@ -1,0 +1,80 @@
+"""The system message that a history lists. The model's own prompt is rendered apart from it.
+
+It is rendered whenever it is listed, unless it holds a snapshot. A conversation made over HTTP gets one, as in Letta,
+which stands until it is recompiled or messages leave the context.
+"""
+
+from collections.abc import Sequence
+from datetime import datetime
+from zoneinfo import ZoneInfo
+
+from msgspec.structs import replace
+
+from scrubjay.api.routes.letta.agent_states import with_instructions
+from scrubjay.api.routing import Call
+from scrubjay.domain.conversations import Conversation
+from scrubjay.domain.messages import Message, Text
+from scrubjay.domain.records import now
+from scrubjay.engine import history
+from scrubjay.memory.prompt import render_blocks, render_rules, system_text
+from scrubjay.store import archives, blocks, conversations
+from scrubjay.store.agents import AGENTS
+from scrubjay.store.conversations import CONVERSATIONS
+from scrubjay.store.messages import MESSAGES
+from scrubjay.store.sql import Sql, Tx
+
+
+async def _metadata(sql: Sql, conversation: Conversation, compiled_at: datetime) -> str:
+    archive = await archives.of_agent(sql, conversation.agent_id)
+    archived = await archives.count_passages(sql, archive.id) if archive else 0
+    recalled = await conversations.count_out_of_context(sql, conversation.id)
+    lines = [
+        f"AGENT_ID: {conversation.agent_id}",
+        f"CONVERSATION_ID: {'default' if conversation.is_default else conversation.id}",
+        f"System prompt last recompiled: {compiled_at:%Y-%m-%d %I:%M:%S %p %Z%z}",
+        f"{recalled} previous messages are stored in recall memory",
+        *([f"{archived} total memories are stored in archival memory"] if archived else []),
+    ]
+    return "\n".join(["<memory_metadata>", *(f"- {line}" for line in lines), "</memory_metadata>"])
+
+
+async def render(call: Call, sql: Sql, conversation: Conversation, compiled_at: datetime | None = None) -> str:
+    agent = with_instructions(call, await AGENTS.get(sql, conversation.agent_id))
+    held = await blocks.of_agent(sql, agent.id, conversation.isolated_block_ids)
+    compiled_at = compiled_at or max(record.updated_at or record.created_at for record in (agent, *held))
+    metadata = await _metadata(sql, conversation, compiled_at.astimezone(ZoneInfo(agent.timezone)))
+    memory = render_blocks(held) if agent.shows_blocks else ""
+    return system_text(agent.system, [memory, render_rules(agent.tool_rules), metadata])
+
+
+async def take_snapshot(call: Call, tx: Tx, conversation: Conversation) -> str:
+    text = await render(call, tx, conversation)
+    if not conversation.is_default:
+        message = await MESSAGES.get(tx, conversations.system_message_id(conversation.id))
+        await MESSAGES.update(tx, replace(message, parts=(Text(text),), details={"of": conversation.generation}))
+    return text
+
+
+async def recompile(call: Call, conversation: Conversation, dry_run: bool, *, restamp: bool = False) -> str:
+    """Also folds the notes about changed blocks into the system message that the model reads."""
+    if dry_run:
+        return await render(call, call.store, conversation, now() if restamp else None)
+
+    async def work(tx: Tx) -> str:
+        if restamp:
+            await AGENTS.update(tx, replace(await AGENTS.lock(tx, conversation.agent_id), updated_at=now()))
+        await history.invalidate_prompt(tx, conversation.id)
+        return await take_snapshot(call, tx, await CONVERSATIONS.get(tx, conversation.id))
+
+    return await call.store.write(work)
+
+
+async def filled_in(call: Call, messages: Sequence[Message]) -> list[Message]:
+    return [await _filled_in(call, message) if message.origin == "prompt" else message for message in messages]
+
+
+async def _filled_in(call: Call, message: Message) -> Message:
+    conversation = await CONVERSATIONS.get(call.store, message.conversation_id)
+    if message.details == {"of": conversation.generation}:
+        return message
+    return replace(message, parts=(Text(await render(call, call.store, conversation)),))

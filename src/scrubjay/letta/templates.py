@@ -1,0 +1,61 @@
+"""Templates as clients send and see them."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from scrubjay.domain.records import Json, Value
+from scrubjay.domain.templates import Template
+from scrubjay.letta.fields import Name, Names
+from scrubjay.letta.message_input import MessageInput
+
+
+class TemplateCreate(Value, frozen=True):
+    type: Literal["agent", "agent_file"]
+    agent_id: str | None = None
+    agent_file: Json | None = None
+    name: Annotated[str, Meta(pattern=r"^[A-Za-z0-9_-]{1,100}\Z")] | None = None
+    update_existing_tools: bool = False
+    trust: bool = False
+
+
+class TemplateUpdate(Value, frozen=True):
+    agent_file_json: Json
+    save_existing_changes: bool = False
+    update_existing_tools: bool = False
+    trust: bool = False
+
+
+class TemplateRollback(Value, frozen=True):
+    version: str
+
+
+class TemplateSave(Value, frozen=True):
+    message: str | None = None
+    migrate_agents: bool = False
+    block_reconciliation_strategy: Literal["reconcile-all", "preserve-deleted"] = "preserve-deleted"
+    preserve_core_memories_on_migration: bool = True
+    preserve_environment_variables_on_migration: bool = True
+    preserve_sources_on_migration: bool = True
+
+
+class AgentsCreate(Value, frozen=True):
+    agent_name: Name | None = None
+    tags: Names = ()
+    identity_ids: Names = ()
+    memory_variables: dict[str, str] = {}
+    tool_variables: dict[Annotated[str, Meta(pattern=r"^[^=\s]+\Z")], str] = {}
+    initial_message_sequence: Annotated[list[MessageInput], Meta(max_length=10_000)] | None = None
+
+
+def template_json(template: Template, project: str) -> Json:
+    return {
+        "id": template.id,
+        "name": template.name,
+        "description": template.description,
+        "latest_version": str(template.latest),
+        "project_id": project,
+        "project_slug": project,
+        "template_deployment_slug": f"{project}/{template.name}:{template.latest}",
+        "updated_at": template.updated_at or template.created_at,
+    }

@@ -1,0 +1,1 @@
+"""Erases text, with the copies that the server made of it."""

@@ -1,0 +1,198 @@
+"""Which parts of each kind of record can hold a copy of a forgotten text, and what the record is without it."""
+
+import re
+from collections.abc import Iterator, Sequence
+from functools import reduce
+from typing import TypeVar, assert_never
+
+from msgspec.structs import replace
+
+from scrubjay.domain import phrases, redaction
+from scrubjay.domain.archives import Passage
+from scrubjay.domain.blocks import Block, BlockVersion
+from scrubjay.domain.conversations import Conversation
+from scrubjay.domain.deliveries import OutboxItem
+from scrubjay.domain.groups import TRANSCRIPT_OF
+from scrubjay.domain.messages import Decision, Image, Message, Part, Reasoning, Text, ToolCall, ToolResult, spoken_by
+from scrubjay.domain.records import Record, micros
+from scrubjay.domain.redaction import DISTINCTIVE, FORGOTTEN
+from scrubjay.domain.runs import Run, Step
+from scrubjay.domain.schedules import Schedule, ScheduleRun
+
+S = TypeVar("S", str, str | None)
+B = TypeVar("B", Block, BlockVersion)
+Original = Message | Passage | Block
+
+# How a group chat's message is stored: `Name (id): text`, with its further lines indented.
+_SAID_IN_GROUP = re.compile(r"^[^\n():]*\([^\n()]+\): (.*(?:\n  .*)*)", re.MULTILINE)
+
+
+def _own_texts(record: Original) -> list[str]:
+    if isinstance(record, Block):
+        return []
+    if isinstance(record, Passage):
+        return [record.text.strip()]
+    texts = [part.text for part in record.parts if isinstance(part, Text | ToolResult)]
+    texts += filter(None, map(spoken_by, record.calls))
+    if record.role == "user" and record.sender_id:
+        said = (each.replace("\n  ", "\n") for each in _SAID_IN_GROUP.findall(record.text))
+        texts += [each for each in said if len(each.strip()) >= DISTINCTIVE]
+    return list(dict.fromkeys(filter(None, map(str.strip, texts))))
+
+
+def every_text(message: Message) -> Iterator[str]:
+    for part in message.parts:
+        match part:
+            case Text() | Reasoning():
+                yield part.text
+            case ToolCall():
+                yield part.arguments
+            case ToolResult():
+                yield from (part.text, *(part.stdout or ()), *(part.stderr or ()))
+            case Decision():
+                yield part.reason or ""
+            case Image():
+                pass
+            case _:
+                assert_never(part)
+
+
+class Copies:
+    """The copies of one message or passage. Each method that takes a record gives it back without them.
+
+    `derived` are texts that go with it: what agents saved from it, or the sentences of a block that are to go.
+    """
+
+    def __init__(self, original: Original, derived: Sequence[str] = ()) -> None:
+        self._original, self.texts = original, _own_texts(original)
+        self.derived = sorted(derived, key=len, reverse=True)
+        everything = [*self.texts, *derived]
+        self.openings = [each for text in everything for each in redaction.openings(text)]
+        self.title_openings = [each for text in everything for each in redaction.title_openings(text)]
+        self.phrases = {phrase for text in everything for phrase in phrases.phrases_of(text)}
+
+    def quoted_in(self, *haystacks: str) -> bool:
+        return any(redaction.quotes(haystack, text) for haystack in haystacks for text in (*self.texts, *self.derived))
+
+    def quoted_by(self, message: Message) -> bool:
+        return self.quoted_in(*every_text(message))
+
+    def _is_later(self, record: Record | None) -> bool:
+        original = self._original
+        if record is None or not isinstance(original, Message):
+            return True
+        return micros(record.created_at) >= micros(original.created_at)
+
+    def _without_derived(self, value: str, record: Record | None) -> str:
+        return reduce(redaction.redact_words, self.derived, value) if self._is_later(record) else value
+
+    def _texts_for(self, record: Record | None) -> list[str]:
+        """A "yes" from before the forgotten message is no copy of it. A passage may itself be the later copy."""
+        original = self._original
+        if record is None or not isinstance(original, Message) or self._is_later(record):
+            return self.texts
+        own = {record.id, getattr(record, "run_id", None)} & {original.conversation_id, original.run_id or ""}
+        return [text for text in self.texts if own or len(text) >= DISTINCTIVE]
+
+    def text(self, value: S, record: Record | None = None) -> S:
+        return (
+            self._without_derived(reduce(redaction.redact, self._texts_for(record), value), record) if value else value
+        )
+
+    def _title(self, value: S, record: Record) -> S:
+        texts = [*self._texts_for(record), *(self.derived if self._is_later(record) else ())]
+        return reduce(redaction.redact_title, texts, value) if value else value
+
+    def _distinctive(self, value: str, record: Record) -> str:
+        """For prose, in which a short text is likely to stand by chance."""
+        texts = [text for text in self.texts if len(text) >= DISTINCTIVE]
+        return self._without_derived(reduce(redaction.redact, texts, value), record)
+
+    def block(self, block: B) -> B:
+        """A tool's result or a reply may itself be a copy of a block, so only what was saved from those goes."""
+        original = self._original
+        echo = isinstance(original, Message) and original.role not in ("user", "system")
+        texts = [] if echo else [text for text in self.texts if len(text) >= DISTINCTIVE]
+        derived = self.derived if isinstance(block, Block) or self._is_later(block) else []
+
+        def without(value: str) -> str:
+            return reduce(redaction.redact_words, derived, reduce(redaction.redact, texts, value))
+
+        return replace(block, value=without(block.value), description=block.description and without(block.description))
+
+    def message(self, message: Message) -> Message:
+        """Redacts what the server, a tool or a model wrote. What a person said is left as it is."""
+        if message.origin == "prompt":  # with no snapshot, it is rendered from the blocks whenever it is listed
+            return replace(message, parts=(), details=None) if self.quoted_by(message) else message
+        generated = message.origin in ("note", "repeat", "handoff") or TRANSCRIPT_OF in (message.details or ())
+        parts = tuple(self._part(part, message, said=generated) for part in message.parts)
+        if self._may_repeat(message):
+            parts = tuple(kept for part in parts if (kept := self._spoken(part, message)) is not None)
+        return replace(message, parts=parts)
+
+    def _may_repeat(self, message: Message) -> bool:
+        """A reply that equals an earlier one, such as a greeting, is no copy of it."""
+        of_reply = isinstance(self._original, Message) and self._original.role == "assistant"
+        return self._is_later(message) and (message.role == "summary" or (message.role == "assistant" and not of_reply))
+
+    def _spoken(self, part: Part, message: Message) -> Part | None:
+        if isinstance(part, Reasoning):  # a provider refuses reasoning that no longer matches its signature
+            return part if self._distinctive(part.text, message) == part.text else None
+        if isinstance(part, ToolCall):
+            return replace(part, arguments=self._distinctive(part.arguments, message))
+        return replace(part, text=self._distinctive(part.text, message)) if isinstance(part, Text) else part
+
+    def _part(self, part: Part, record: Record, *, said: bool) -> Part:
+        if isinstance(part, ToolResult):
+            stdout, stderr = (
+                lines and tuple(self.text(line, record) for line in lines) for lines in (part.stdout, part.stderr)
+            )
+            return replace(part, text=self.text(part.text, record), stdout=stdout, stderr=stderr)
+        if isinstance(part, ToolCall) and (said or not spoken_by(part)):
+            return replace(part, arguments=self.text(part.arguments, record))
+        if said and isinstance(part, Image) and isinstance(self._original, Message) and part in self._original.parts:
+            return Text(FORGOTTEN)
+        return replace(part, text=self.text(part.text, record)) if said and isinstance(part, Text) else part
+
+    def run(self, run: Run) -> Run:
+        handoff, error = run.options.handoff, run.error
+        return replace(
+            run,
+            inbox=tuple(map(self.message, run.inbox)),
+            options=replace(run.options, handoff=handoff and replace(handoff, text=self.text(handoff.text, run))),
+            history=replace(run.history, last_output=self.text(run.history.last_output, run)),
+            error=error and replace(error, message=self.text(error.message, run)),
+        )
+
+    def step(self, step: Step) -> Step:
+        """A provider's error may repeat what it was sent."""
+        attempts = tuple(replace(each, reason=self.text(each.reason, step)) for each in step.attempts)
+        error = step.error and replace(step.error, message=self.text(step.error.message, step))
+        return replace(step, attempts=attempts, error=error)
+
+    def conversation(self, conversation: Conversation) -> Conversation:
+        return replace(conversation, summary=self._title(conversation.summary, conversation))
+
+    def schedule(self, schedule: Schedule) -> Schedule:
+        """Reminders and scheduled messages. A job is its owner's to edit."""
+        if schedule.source not in ("agent", "message"):
+            return schedule
+        job = schedule.job
+        job = replace(job, name=self._title(job.name, schedule), message=self.text(job.message, schedule))
+        messages = tuple(
+            replace(each, parts=tuple(self._part(part, schedule, said=True) for part in each.parts))
+            for each in schedule.messages
+        )
+        return replace(schedule, job=job, messages=messages)
+
+    def firing(self, firing: ScheduleRun) -> ScheduleRun:
+        name, summary = self._title(firing.name, firing), self._title(firing.summary, firing)
+        return replace(firing, name=name, summary=summary, error=self.text(firing.error, firing))
+
+    def parcel(self, parcel: OutboxItem) -> OutboxItem:
+        event = parcel.event | {key: self._title(name, parcel) for key, name in parcel.event.items() if key == "name"}
+        changed = replace(parcel, text=self.text(parcel.text, parcel), event=event)
+        if changed == parcel:
+            return parcel
+        # The text is split anew, or ends with what was sent. The epoch keeps a sender from writing its own copy back.
+        return replace(changed, pieces=(FORGOTTEN,) * parcel.sent or None, epoch=parcel.epoch + 1)

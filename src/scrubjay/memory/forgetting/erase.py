@@ -1,0 +1,352 @@
+"""Erases a message or a passage, with its copies and what agents saved from it."""
+
+import asyncio
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, assert_never
+
+from msgspec.structs import replace
+
+from scrubjay.domain.archives import Passage
+from scrubjay.domain.blocks import Block, BlockVersion
+from scrubjay.domain.errors import Conflict, Invalid, NotFound
+from scrubjay.domain.messages import Decision, Image, Message, Part, Reasoning, Text, ToolCall, ToolResult, spoken_by
+from scrubjay.domain.records import micros, now
+from scrubjay.domain.redaction import FORGOTTEN
+from scrubjay.domain.runs import Run
+from scrubjay.domain.schedules import Schedule
+from scrubjay.domain.text import to_json
+from scrubjay.memory.forgetting.copies import Copies, Original
+from scrubjay.memory.forgetting.derived import key_words, source_of
+from scrubjay.memory.forgetting.search import has_every_word, matching_sentences, tool_text
+from scrubjay.store import archives, blocks, erasing, forgetting, groups, removals
+from scrubjay.store.archives import PASSAGES
+from scrubjay.store.blocks import BLOCKS, VERSIONS
+from scrubjay.store.conversations import CONVERSATIONS
+from scrubjay.store.erasing import Reach
+from scrubjay.store.messages import MESSAGES
+from scrubjay.store.outbox import OUTBOX
+from scrubjay.store.runs import RUNS, STEPS
+from scrubjay.store.schedules import SCHEDULE_RUNS, SCHEDULES
+from scrubjay.store.sql import Row, Sql, Store, Tx
+from scrubjay.store.table import Table
+
+_AUTHOR = "forget"
+_MAX_ROUNDS = 10
+_NO_SUMMARY = Text("The summary of earlier messages was erased. The messages that remain can still be searched.")
+
+
+@dataclass(frozen=True, slots=True)
+class Forgotten:
+    id: str
+    copies: Copies
+    redacted_message_ids: Sequence[str]
+    redacted_schedule_ids: Sequence[str]
+    redacted_block_ids: Sequence[str]
+    erased_summary_ids: Sequence[str]
+    erased_passage_ids: Sequence[str]
+    erased_sentences: Sequence[str]
+    # The rest stay, and may still tell of it, if only in other words.
+    quoting: Sequence[Message]
+    versions: Sequence[BlockVersion]
+    summaries: Sequence[Message]
+    passages: Sequence[Passage]
+    schedules: Sequence[Schedule]
+    log_emptied: bool
+
+
+def _emptied(part: Part) -> Part:
+    match part:
+        case ToolCall():
+            return replace(part, arguments=to_json({"message": FORGOTTEN} if spoken_by(part) else {}))
+        case ToolResult():
+            return ToolResult(part.call_id, FORGOTTEN, part.ok, part.name)
+        case Decision():
+            return replace(part, reason=None)
+        case Text() | Image() | Reasoning():
+            return Text(FORGOTTEN)
+        case _:
+            assert_never(part)
+
+
+async def _find(store: Store, id: str) -> Message | Passage:
+    if id.startswith("message-"):
+        if (message := await MESSAGES.get(store, id)).origin == "prompt":
+            raise Invalid("The system message is made from the agent's instructions and blocks. Change those.")
+        return message
+    if id.startswith("passage-"):
+        if (passage := await PASSAGES.get(store, id)).file_id:
+            raise Invalid(f"That passage is part of a file. Delete the file, {passage.file_id}.")
+        return passage
+    raise Invalid(f"{id!r} is not the id of a message or a passage.")
+
+
+async def _concerned(store: Store, record: Original, run: Run | None, known: set[str]) -> list[str]:
+    """The agents that can have seen it: its own, those that asked for it, and any that they have called on since."""
+    if isinstance(record, Passage):
+        new = set(await archives.holders(store, record.archive_id or ""))
+    elif isinstance(record, Block):
+        new = {*await removals.holders_ever(store, record.id), *await removals.isolating(store, record.id)}
+    else:
+        new = {*await erasing.speakers(store, record), *(run.options.chain if run else ())}
+    new |= known
+    found: set[str] = set()
+    while new:
+        found |= new
+        members = [id for group in await groups.managed_by(store, list(new)) for id in group.agent_ids]
+        new = {*members, *await erasing.called_on(store, list(new), record)} - found
+    return sorted(found)
+
+
+async def _check_erasable(sql: Sql, record: Original) -> bool:
+    """Whether it is a message of a turn that is not over. Such a turn would run an emptied call, so those must wait."""
+    if not isinstance(record, Message):
+        return False
+    run = await RUNS.find(sql, record.run_id) if record.run_id else None
+    conversation = await CONVERSATIONS.find(sql, record.conversation_id)
+    running = bool(run and not run.finished)
+    waits = conversation and conversation.pending and conversation.pending.message_id == record.id
+    if waits or (running and (record.calls or record.role == "approval")):
+        raise Conflict(f"Its turn, {record.run_id}, is not over. Wait for that, or cancel it.")
+    return running
+
+
+async def _erase(tx: Tx, record: Original) -> None:
+    if isinstance(record, Passage):
+        await erasing.unindex(tx, "passages", record.id)
+        with suppress(NotFound):  # it went with the passage that it was merged into
+            await PASSAGES.delete(tx, record.id)
+    elif isinstance(record, Message):
+        running = await _check_erasable(tx, record)
+        await erasing.unindex(tx, "messages", record.id)
+        if not running and all(isinstance(part, Text | Image | Reasoning) for part in record.parts):
+            await MESSAGES.delete(tx, record.id)
+        else:  # a turn needs its input, and a provider refuses a history in which calls and results don't pair up
+            await MESSAGES.update(tx, replace(record, parts=tuple(dict.fromkeys(map(_emptied, record.parts)))))
+
+
+async def _left_in_passages(reach: Reach, copies: Copies, record: Original, run: Run | None) -> list[Passage]:
+    """Those that quote it, and those that were added during its turn."""
+    period = (record.created_at, run.completed_at) if run and run.completed_at else None
+    return [
+        passage
+        for passage in await reach.passages(copies.openings, period)
+        if copies.quoted_in(passage.text)
+        or (period and micros(period[0]) <= micros(passage.created_at) <= micros(period[1]))
+    ]
+
+
+async def _left_in_schedules(reach: Reach, copies: Copies, record: Original) -> list[Schedule]:
+    """Those that quote it, and the reminders that were set since."""
+    return [
+        schedule
+        for schedule in await reach.schedules()
+        if copies.quoted_in(schedule.job.message)
+        or (schedule.source == "agent" and micros(schedule.created_at) >= micros(record.created_at))
+    ]
+
+
+@dataclass(frozen=True, slots=True)
+class _Plan:
+    """What one search of the store found. Whole tables are searched before the write, so no turn waits for that."""
+
+    reach: Reach
+    copies: Copies
+    newest_seq: int  # of messages, when the search began
+    quoting: Sequence[Message]  # as they will be after the write
+    redacted: Sequence[Message]  # as they are before it
+    passages: Sequence[Passage]
+    block_ids: Sequence[str]  # all that were searched
+    rewrites: Sequence[tuple[Table[Any], Sequence[str], Callable[[Any], Any]]]
+    heads: Sequence[Row]
+
+    @property
+    def empty(self) -> bool:
+        return not (self.passages or any(ids for _, ids, _ in self.rewrites))
+
+
+class _Forgetting:
+    """The erasure of one item. It adds up what its rounds of searching and rewriting have found."""
+
+    def __init__(self, store: Store, record: Original, run: Run | None, derived: Sequence[str]) -> None:
+        self._store, self._record, self._run = store, record, run
+        self._agent_ids: set[str] = set()
+        self._derived, self._sentences = set(derived), set(derived)
+        self._plans: list[_Plan] = []
+        self._summary_ids: set[str] = set()
+        self._message_ids: set[str] = set()
+        self._block_ids: set[str] = set()
+
+    async def _versions(self, reach: Reach) -> dict[str, list[BlockVersion]]:
+        ids = await forgetting.block_ids(self._store, reach.agent_ids)
+        ids |= {self._record.id} if isinstance(self._record, Block) else set()
+        ids |= {version.block_id for version in await reach.versions_since(self._record)}
+        return {id: await forgetting.versions_of(self._store, id) for id in sorted(ids)}
+
+    async def _find_derived(self, reach: Reach, versions: Iterable[Sequence[BlockVersion]]) -> list[Passage]:
+        if not isinstance(record := self._record, Message):
+            return []
+        source = await source_of(self._store, reach, record)
+        self._sentences |= {
+            each for of_block in versions for each in source.sentences_in(of_block) if FORGOTTEN not in each
+        }
+        period = (record.created_at, self._run.completed_at or now()) if self._run else None
+        passages = await source.passages_among(self._store, await reach.passages([], period))
+        self._derived |= {*self._sentences, *(passage.text.strip() for passage in passages)}
+        return passages
+
+    async def _plan(self) -> _Plan:
+        store, record = self._store, self._record
+        newest_seq = await forgetting.newest_seq(store)
+        self._agent_ids |= set(await _concerned(store, record, self._run, self._agent_ids))
+        reach = Reach(store, sorted(self._agent_ids))
+        versions = await self._versions(reach)
+        passages = await self._find_derived(reach, versions.values())
+        copies = Copies(record, list(self._derived))
+        in_blocks = await asyncio.to_thread(
+            lambda: [v for each in versions.values() for v in each if copies.block(v) != v]
+        )
+        self._block_ids |= {version.block_id for version in in_blocks}
+        # Whoever shares a block, or the archive, has been shown the copy too.
+        for block_id in self._block_ids:
+            self._agent_ids |= set(await removals.holders_ever(store, block_id))
+        for passage in passages:
+            self._agent_ids |= set(await archives.holders(store, passage.archive_id or ""))
+        reach = Reach(store, sorted(self._agent_ids))
+        messages = [each for each in await reach.holding(MESSAGES, copies.openings) if each.id != record.id]
+        runs = await reach.holding(RUNS, copies.openings)
+        changes: list[tuple[Table[Any], Sequence[Any], Callable[[Any], Any]]] = [
+            (CONVERSATIONS, await reach.holding(CONVERSATIONS, copies.title_openings), copies.conversation),
+            (RUNS, runs, copies.run),
+            (MESSAGES, messages, copies.message),
+            (VERSIONS, in_blocks, copies.block),
+            (STEPS, await reach.holding(STEPS, copies.openings), copies.step),
+            (SCHEDULES, await reach.schedules(), copies.schedule),
+            (SCHEDULE_RUNS, await reach.holding(SCHEDULE_RUNS, copies.title_openings), copies.firing),
+            (OUTBOX, await reach.holding(OUTBOX, copies.title_openings), copies.parcel),
+        ]
+        kept = map(copies.message, [*messages, *(message for each in runs for message in each.inbox)])
+        return _Plan(
+            reach=reach,
+            copies=copies,
+            newest_seq=newest_seq,
+            quoting=[each for each in kept if each.role != "summary" and copies.quoted_by(each)],
+            redacted=[each for each in messages if copies.message(each) != each],
+            passages=passages,
+            block_ids=list(versions),
+            rewrites=[(table, [r.id for r in found if change(r) != r], change) for table, found, change in changes],
+            heads=await reach.heads_holding(copies.openings),
+        )
+
+    async def _rewrite(self, plan: _Plan, tx: Tx) -> tuple[list[Message], list[Message]]:
+        """Returns the messages that it redacted, and the summaries that it erased."""
+        copies = plan.copies
+        original = [] if self._plans else [self._record]
+        await forgetting.outdate_prompts(tx, plan.reach.agent_ids, copies.phrases)
+        # What turns have added to messages and blocks since the search goes now, or they would read it and copy it on.
+        added = await forgetting.messages_after(tx, plan.reach.agent_ids, plan.newest_seq)
+        late = [each for each in added if each not in plan.redacted and copies.message(each) != each]
+        redacted = [*plan.redacted, *late]
+        sources = [each for each in (*original, *redacted) if isinstance(each, Message)]
+        await forgetting.lock_conversations(tx, [each.id for each in sources])
+        summaries = await forgetting.summaries_of(tx, [each.id for each in sources])
+        for record in (*original, *(await PASSAGES.by_ids(tx, [each.id for each in plan.passages])).values()):
+            await _erase(tx, record)
+        for found in (await BLOCKS.by_ids(tx, plan.block_ids)).values():
+            block = await BLOCKS.lock(tx, found.id) if copies.block(found) != found else found
+            await blocks.update(tx, block, copies.block(block), _AUTHOR, keep_prompts=True)  # they are outdated above
+        for table, ids, change in plan.rewrites:
+            await erasing.rewrite(tx, table, ids, change)
+        await erasing.rewrite(tx, MESSAGES, [each.id for each in late], copies.message)
+        await erasing.rewrite(tx, MESSAGES, [each.id for each in summaries], lambda m: replace(m, parts=(_NO_SUMMARY,)))
+        for message in redacted:
+            if message.origin == "handoff" or (message.role == "assistant" and not message.origin):
+                await erasing.unindex(tx, "messages", message.id)
+                await forgetting.index_again(tx, message.id)
+        for run_id in {each.run_id for each in sources if each.run_id}:
+            await erasing.clear_run(tx, run_id)
+        await self._rewrite_texts(plan, tx)
+        tx.notify("forgotten")
+        return redacted, summaries
+
+    @staticmethod
+    async def _rewrite_texts(plan: _Plan, tx: Tx) -> None:
+        await erasing.rewrite_backlog(tx, plan.reach.agent_ids, plan.copies.text)
+        await erasing.rewrite_heads(tx, plan.heads, plan.copies.text)
+
+    async def _round(self, plan: _Plan) -> None:
+        redacted, summaries = await self._store.write(partial(self._rewrite, plan))
+        self._message_ids |= {each.id for each in redacted if each.origin != "prompt"}
+        self._summary_ids |= {each.id for each in summaries}
+        self._plans.append(plan)
+        if self._store.dialect == "postgres":  # where a turn can start, and read the text, during that transaction
+            await self._store.write(
+                lambda tx: forgetting.outdate_prompts(tx, plan.reach.agent_ids, plan.copies.phrases)
+            )
+
+    async def finish(self) -> Forgotten:
+        """A turn can commit a copy between a search and its write, so this goes on until a search finds none."""
+        await self._round(await self._plan())
+        while not (plan := await self._plan()).empty:
+            if len(self._plans) >= _MAX_ROUNDS:
+                raise Conflict(f"{self._record.id} is erased, but its text keeps being written anew. Search for it.")
+            await self._round(plan)
+        await self._store.write(partial(self._rewrite_texts, plan))
+        reach, copies, record, plans = plan.reach, plan.copies, self._record, self._plans
+        rewritten = [id for each in plans for table, ids, _ in each.rewrites if table is SCHEDULES for id in ids]
+        since = isinstance(record, Message | Passage)  # a block's sentences have no one date
+        return Forgotten(
+            id=record.id,
+            copies=copies,
+            redacted_message_ids=sorted(self._message_ids - self._summary_ids),
+            redacted_schedule_ids=list(dict.fromkeys(rewritten)),
+            redacted_block_ids=sorted(self._block_ids),
+            erased_summary_ids=sorted(self._summary_ids),
+            erased_passage_ids=[passage.id for each in plans for passage in each.passages],
+            erased_sentences=sorted(self._sentences),
+            quoting=plan.quoting,
+            versions=[v for v in await reach.versions_since(record) if since and v.author != _AUTHOR],
+            summaries=[m for m in await reach.summaries_since(record) if m.parts != (_NO_SUMMARY,)],
+            passages=await _left_in_passages(reach, copies, record, self._run),
+            schedules=await _left_in_schedules(reach, copies, record),
+            log_emptied=await erasing.empty_log(self._store),
+        )
+
+
+async def _forget(store: Store, record: Original, query: str) -> Forgotten:
+    run = await RUNS.find(store, record.run_id) if isinstance(record, Message) and record.run_id else None
+    versions = await forgetting.versions_of(store, record.id) if isinstance(record, Block) else []
+    sentences = matching_sentences(query, versions) if versions else []
+    # A caller that leaves must not stop it between two rounds.
+    return await asyncio.shield(_Forgetting(store, record, run, sentences).finish())
+
+
+async def forget(store: Store, id: str) -> Forgotten:
+    return await _forget(store, await _find(store, id), "")
+
+
+def _is_tool_use(record: Original) -> bool:
+    return isinstance(record, Message) and bool(tool_text(record))
+
+
+async def forget_matches(store: Store, ids: Sequence[str], query: str) -> list[Forgotten]:
+    """Of a block, the sentences that match the query. If any id is refused, nothing is erased."""
+    records = [
+        await (BLOCKS.get(store, id) if id.startswith("block-") else _find(store, id)) for id in dict.fromkeys(ids)
+    ]
+    if not key_words(query) and any(isinstance(record, Block) for record in records):
+        raise Invalid("With a block's id, give the query that says which of its sentences to erase.")
+    for record in records:
+        await _check_erasable(store, record)
+    done: list[Forgotten] = []
+    for record in sorted(records, key=_is_tool_use):
+        if _is_tool_use(record) and key_words(query):
+            # It may have matched only by a copy of another match. Then the rest of it stays.
+            record = await MESSAGES.get(store, record.id)
+            if not has_every_word(query, tool_text(record)):
+                continue
+        if not any(record.id in each.erased_passage_ids for each in done):
+            done.append(await _forget(store, record, query))
+    return done

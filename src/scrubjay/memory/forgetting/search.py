@@ -1,0 +1,72 @@
+"""Finds what there is to forget about a subject. Unlike a ranked search, it gives only what has every word."""
+
+import re
+from collections.abc import Sequence
+from datetime import datetime
+from typing import NamedTuple
+
+from scrubjay.domain.blocks import BlockVersion
+from scrubjay.domain.errors import Invalid
+from scrubjay.domain.messages import Message, spoken_text
+from scrubjay.domain.search import Query
+from scrubjay.memory.forgetting.derived import key_words, sentences
+from scrubjay.memory.search.engine import Search
+from scrubjay.memory.search.terms import stem, words
+from scrubjay.store import archives, forgetting, merges
+from scrubjay.store.agents import AGENTS
+from scrubjay.store.erasing import Reach
+from scrubjay.store.sql import Store
+
+
+class Match(NamedTuple):
+    id: str
+    kind: str  # a message's role, "passage" or "block"
+    created_at: datetime
+    text: str
+
+
+def _wanted(query: str) -> set[str]:
+    if not (wanted := key_words(query)):
+        raise Invalid("The query needs a word to look for, other than the most common ones.")
+    return set(map(stem, wanted))
+
+
+def _has(wanted: set[str], text: str) -> bool:
+    return wanted <= set(map(stem, words(text)))
+
+
+def tool_text(message: Message) -> str:
+    """The calls and results of a message that says nothing to the user."""
+    texts = [*(call.arguments for call in message.calls), *(result.text for result in message.results)]
+    return "" if spoken_text(message) else "\n".join(texts).replace("\\n", "\n")
+
+
+def has_every_word(query: str, text: str) -> bool:
+    return _has(_wanted(query), text)
+
+
+def matching_sentences(query: str, versions: Sequence[BlockVersion]) -> list[str]:
+    wanted = _wanted(query)
+    written = dict.fromkeys(s for each in versions for s in sentences(f"{each.value}\n{each.description or ''}"))
+    return [sentence for sentence in written if _has(wanted, sentence)]
+
+
+async def find_matches(search: Search, store: Store, agent_id: str, query: str, limit: int) -> list[Match]:
+    """`limit` is for each of messages, passages and tool calls."""
+    wanted, asked = _wanted(query), Query(query, limit, "fts")
+    agent, archive = await AGENTS.get(store, agent_id), await archives.of_agent(store, agent_id)
+    said = [message for message, _ in await search.messages(store, agent_id, asked)]
+    said += await Reach(store, [agent_id]).summaries_since(agent)
+    kept = await search.memories(store, [archive.id] if archive else [], asked)
+    hidden = await merges.hidden_in(store, archive.id) if archive else []  # no index has them
+    found = [Match(each.id, each.role, each.created_at, spoken_text(each)) for each in said]
+    found += [Match(each.id, "passage", each.created_at, each.text) for each in (*(hit for hit, _ in kept), *hidden)]
+    found = sorted((match for match in found if _has(wanted, match.text)), key=lambda match: match.created_at)
+    longest = max(re.findall(r"\w+", query) or [query], key=len)
+    used = [(each, tool_text(each)) for each in await forgetting.tool_messages(store, agent_id, longest)]
+    found += [Match(each.id, "tool", each.created_at, text) for each, text in used if _has(wanted, text)][:limit]
+    for block_id in sorted(await forgetting.block_ids(store, [agent_id])):
+        versions = await forgetting.versions_of(store, block_id)
+        if matching := matching_sentences(query, versions):
+            found.append(Match(block_id, "block", versions[-1].created_at, "\n".join(matching)))
+    return found

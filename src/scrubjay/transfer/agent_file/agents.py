@@ -1,0 +1,56 @@
+"""Makes an agent's entry, as any version of Letta wrote it, into the body that creates an agent today."""
+
+from typing import Any
+
+from scrubjay.domain.agents import Agent
+from scrubjay.domain.records import Json
+from scrubjay.letta.agent_input import MASK, AgentCreate
+from scrubjay.letta.fields import LONGEST_NAME
+from scrubjay.transfer.agent_file.document import secret_values, shaped
+
+_OLD_RULES = {"InitToolRule": "run_first", "TerminalToolRule": "exit_loop", "ToolRule": "constrain_child_tools"}
+# Exports fill these with placeholders, and `llm_config` has the real values.
+_BESIDE_CONFIG = ("model_settings", "enable_reasoner", "reasoning", "max_reasoning_tokens", "parallel_tool_calls")
+_UNSUPPORTED = ("return_logprobs", "return_token_ids", "tool_call_parser", "include_thoughts", "clear_thinking")
+_NOT_OF_THE_BODY = ("embedding", "embedding_config", "identity_ids", "from_template", "memory_variables")
+_OF_THE_ENTRY = ("block_ids", "tool_ids", "folder_ids", "source_ids")
+
+
+def _rule(rule: Any) -> Any:
+    if not isinstance(rule, dict):
+        return rule
+    kind, template = str(rule.get("type")), rule.get("prompt_template")
+    # Older exports carry Letta's own Jinja text for the rule.
+    return rule | {"type": _OLD_RULES.get(kind, kind), "prompt_template": None if "{{" in str(template) else template}
+
+
+def supported(settings: Any) -> Any:
+    """Model settings without the switches that a request is refused for. They must not keep an agent out."""
+    if not isinstance(settings, dict):
+        return settings
+    kept = {key: value for key, value in settings.items() if key not in _UNSUPPORTED}
+    return kept | {key: supported(kept[key]) for key in kept.keys() & {"model_settings", "thinking", "thinking_config"}}
+
+
+def agent_body(entry: Json) -> AgentCreate:
+    fields = {key: value for key, value in entry.items() if key not in _NOT_OF_THE_BODY + _OF_THE_ENTRY}
+    if isinstance(name := fields.get("name"), str):
+        fields["name"] = name[:LONGEST_NAME]  # a helper's is its manager's with an ending
+    if fields.get("llm_config"):
+        fields = {key: value for key, value in fields.items() if key not in _BESIDE_CONFIG}
+    for key in fields.keys() & {"llm_config", "model_settings", "compaction_settings"}:
+        fields[key] = supported(fields[key])
+    if isinstance(rules := fields.get("tool_rules"), list):
+        fields["tool_rules"] = list(map(_rule, rules))
+    if isinstance(config := entry.get("embedding_config"), dict):
+        fields.setdefault("embedding_chunk_size", config.get("embedding_chunk_size"))
+    secrets = secret_values(fields.pop("secrets", None) or fields.get("tool_exec_environment_variables"))
+    if isinstance(secrets, dict):
+        secrets = {key: "" if value in (None, MASK) else value for key, value in secrets.items()}
+    fields["tool_exec_environment_variables"] = secrets
+    return shaped(fields, AgentCreate, f"The agent {entry['id']}")
+
+
+def blank_secrets(agent: Agent) -> list[str]:
+    blank = ", ".join(key for key, value in agent.secrets.items() if not value)
+    return [f"{agent.name} has secrets without values: {blank}. Set them in the agent's `secrets`."] if blank else []

@@ -1,0 +1,191 @@
+"""The entries of an agent file. Those that are also request bodies are checked as bodies are."""
+
+from datetime import datetime
+from typing import Annotated
+
+from msgspec import Meta
+
+from scrubjay.domain.agents import LastRun
+from scrubjay.domain.identities import IdentityType, Property
+from scrubjay.domain.mcp import Transport
+from scrubjay.domain.prompts import ModelSettings
+from scrubjay.domain.records import Json, Value, now
+from scrubjay.letta.fields import Count, Name, Names, Positive
+from scrubjay.letta.memory import moment
+from scrubjay.transfer.agent_file.rows import checked_date
+from scrubjay.transfer.bundle import OpenFile
+
+
+class Entry(Value, kw_only=True, frozen=True):
+    id: Name
+    created_at: datetime | None = None
+    updated_at: datetime | None = None
+
+    def dates(self) -> Json:
+        return {
+            "created_at": checked_date(self.created_at),
+            "updated_at": self.updated_at and checked_date(self.updated_at),
+        }
+
+
+class Embedder(Value, frozen=True):
+    handle: Name | None = None
+    embedding_model: Name | None = None
+    embedding_endpoint: str | None = None
+    embedding_endpoint_type: str | None = None
+    embedding_chunk_size: Positive | None = None
+
+
+class Embedded(Entry, kw_only=True, frozen=True):
+    embedding: str | None = None
+    embedding_config: Embedder | None = None
+
+
+class ExactModel(Value, frozen=True):
+    """Settings as they are stored, which `llm_config` shows only with defaults filled in."""
+
+    digest: str  # of the `llm_config` that was written. If that has been edited, it counts and this doesn't.
+    model: Name | None = None
+    settings: ModelSettings = ModelSettings()
+    context_window: Positive | None = None
+
+
+class FileLink(Value, frozen=True):
+    file_id: str
+    is_open: bool = True
+    start_line: Count | None = None
+    end_line: Count | None = None
+
+    def opened(self, file_id: str) -> OpenFile:
+        return OpenFile(file_id, self.start_line, self.end_line)
+
+
+class Log(Value, frozen=True):
+    messages: list[Json] = []
+    in_context_message_ids: list[str] = []
+
+
+class AgentEntry(Embedded, kw_only=True, frozen=True):
+    # Attached one by one, these can outnumber what a request may name.
+    block_ids: tuple[str, ...] = ()
+    tool_ids: tuple[str, ...] = ()
+    folder_ids: tuple[str, ...] = ()
+    source_ids: tuple[str, ...] = ()
+    files_agents: list[FileLink] = []
+    archive_id: str | None = None
+    created_by_id: str | None = None
+    exact_model: ExactModel | None = None
+    last_run: LastRun = LastRun()
+
+
+class Version(Value, frozen=True):
+    version: Positive
+    created_at: datetime
+    label: Name
+    value: str
+    description: str | None = None
+    author: str = ""
+
+
+class BlockEntry(Entry, kw_only=True, frozen=True):
+    version: Positive = 1
+    versions: list[Version] = []
+
+
+class ToolEntry(Entry, kw_only=True, frozen=True):
+    name: Annotated[str, Meta(min_length=1, max_length=200)]
+    tool_type: str = "custom"
+    description: str = ""
+    json_schema: Json = {}
+    tags: tuple[str, ...] = ()
+    metadata_: Json = {}
+    mcp_server: Name | None = None
+    mcp_name: str | None = None
+    original_name: Name | None = None
+
+
+class Command(Value, frozen=True):
+    command: str = ""
+    args: tuple[str, ...] = ()
+
+
+class ServerEntry(Entry, kw_only=True, frozen=True):
+    server_name: Name
+    server_type: Transport
+    server_url: str = ""
+    stdio_config: Command = Command()
+    auth_header: str | None = None
+
+
+class FolderEntry(Embedded, kw_only=True, frozen=True):
+    name: Name
+    description: str | None = None
+    instructions: str | None = None
+    metadata: Json = {}
+
+
+class FileEntry(Entry, kw_only=True, frozen=True):
+    source_id: str
+    file_name: str  # with its folder's name in front
+    original_file_name: str | None = None
+    file_type: str = "text/plain"
+    file_size: Annotated[int, Meta(ge=0, lt=2**53)] | None = None
+    error_message: str | None = None
+    content: str | None = None
+
+
+class ArchiveEntry(Embedded, kw_only=True, frozen=True):
+    name: Name
+    description: str | None = None
+    metadata: Json = {}
+    made_for: str | None = None
+
+
+class PassageEntry(Entry, kw_only=True, frozen=True):
+    archive_id: str
+    text: str
+    tags: tuple[str, ...] = ()
+    metadata: Json = {}
+
+    def dates(self) -> Json:
+        """A client can date a passage by what it tells of, so any year will do."""
+        made = moment(self.created_at.isoformat() if self.created_at else None, "created_at") or now()
+        return {"created_at": made, "updated_at": self.updated_at and checked_date(self.updated_at)}
+
+
+class Manager(Value, frozen=True):
+    manager_type: str = "round_robin"
+    manager_agent_id: str | None = None
+    sleeptime_agent_frequency: Positive | None = None
+
+
+class GroupEntry(Entry, kw_only=True, frozen=True):
+    agent_ids: Names
+    description: str = ""
+    manager_config: Manager = Manager()
+    turns_counter: int = 0
+
+
+class ConversationEntry(Entry, kw_only=True, frozen=True):
+    agent_id: str
+    summary: str | None = None
+    description: str | None = None
+    session_key: Name | None = None
+    hidden: bool = False
+    archived_at: datetime | None = None
+    last_message_at: datetime | None = None
+    model: Name | None = None
+    model_settings: Json | None = None  # in the API's shape
+    settings: ModelSettings | None = None  # in ours
+    context_window_limit: Positive | None = None
+    isolated_block_ids: Names = ()
+
+
+class IdentityEntry(Entry, kw_only=True, frozen=True):
+    identifier_key: Name
+    name: Name
+    identity_type: IdentityType
+    project_id: Annotated[str, Meta(max_length=100)] | None = None
+    properties: tuple[Property, ...] = ()
+    agent_ids: tuple[str, ...] = ()
+    block_ids: tuple[str, ...] = ()

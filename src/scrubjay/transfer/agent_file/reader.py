@@ -1,0 +1,349 @@
+"""Turns an agent file into a bundle. It only reads: nothing is stored and no tool's code is run."""
+
+import asyncio
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from msgspec.structs import replace
+
+from scrubjay.agents.sleeptime import MOST_UNREAD
+from scrubjay.api.routing import Call
+from scrubjay.context.profile import admin_actions, check_profile
+from scrubjay.domain.agents import MULTI_AGENT_TOOLS, Agent
+from scrubjay.domain.archives import Archive, Passage
+from scrubjay.domain.blocks import BlockVersion
+from scrubjay.domain.conversations import Conversation, default_conversation_id
+from scrubjay.domain.errors import Forbidden, Invalid, Malformed
+from scrubjay.domain.files import DEFAULT_CHUNK_TOKENS, File, Folder
+from scrubjay.domain.groups import Group
+from scrubjay.domain.identities import Identity
+from scrubjay.domain.masking import MASKED
+from scrubjay.domain.mcp import McpServer
+from scrubjay.domain.prompts import ModelSettings
+from scrubjay.domain.records import Json, new_id
+from scrubjay.engine.handoffs.navigator import links_from, stored_edges
+from scrubjay.letta.agent_input import AgentCreate, first_messages
+from scrubjay.letta.blocks import BlockCreate
+from scrubjay.letta.fields import LONGEST_NAME
+from scrubjay.letta.model_settings import SettingsInput
+from scrubjay.memory.prompt import default_instructions
+from scrubjay.transfer.agent_file import entries
+from scrubjay.transfer.agent_file.agents import agent_body, blank_secrets, supported
+from scrubjay.transfer.agent_file.document import Document, shaped, without_nulls
+from scrubjay.transfer.agent_file.entries import Entry, Log
+from scrubjay.transfer.agent_file.ids import Ids
+from scrubjay.transfer.agent_file.logs import read_log
+from scrubjay.transfer.agent_file.models import ModelFinder, digest_of
+from scrubjay.transfer.agent_file.rows import checked_date
+from scrubjay.transfer.agent_file.tools import read_server, read_tool, server_name, server_risk
+from scrubjay.transfer.bundle import Bundle, History, Member, Person
+
+E = TypeVar("E", bound=Entry)
+
+
+@dataclass(frozen=True)
+class Choices:
+    """What the importer asks for."""
+
+    name: str | None = None
+    suffix: str = ""
+    model: str | None = None
+    embedding: str | None = None
+    model_map: Mapping[str, str] = field(default_factory=dict)
+    secrets: Mapping[str, str] = field(default_factory=dict)
+    project_id: str | None = None
+    strip_messages: bool = False
+    keep_ids: bool = False
+    trust: bool = False  # the file may run commands, reach private addresses and say where conversations go
+
+
+def _each(given: Iterable[Json], shape: type[E], noun: str) -> list[tuple[E, Json]]:
+    return [(shaped(raw, shape, f"The {noun} {str(raw.get('id'))[:50]}"), raw) for raw in map(without_nulls, given)]
+
+
+def _masked_parts(bundle: Bundle) -> list[str]:
+    """Warns of what may not work, as an export took a secret out of it."""
+    texts = [
+        *((f"The tool {tool.name}", tool.source_code or "") for tool in bundle.tools),
+        *((f"The MCP server {server.name}", " ".join([server.url, *server.args])) for server in bundle.mcp_servers),
+        *((f"The system prompt of {member.agent.name}", member.agent.system or "") for member in bundle.members),
+        *((f"The profile of {member.agent.name}", str(member.agent.profile)) for member in bundle.members),
+    ]
+    return [f"{part} has {MASKED} in place of a secret's value." for part, text in texts if MASKED in text]
+
+
+class Reader:
+    def __init__(self, call: Call, choices: Choices) -> None:
+        self._call, self._choices, self._ids = call, choices, Ids(choices.keep_ids)
+        self._helpers: list[str] = []  # by their ids in the file
+        self.bundle = Bundle()
+        self.warnings: list[str] = []
+        self._risks: list[str] = []  # what only a trusted file may ask for
+        self._models = ModelFinder(
+            call, self.warnings, self._risks, choices.model, choices.embedding, choices.model_map
+        )
+
+    async def read(self, document: Document) -> "Reader":
+        more = document.scrubjay
+        agents = _each(document.agents, entries.AgentEntry, "agent")
+        for entry, _ in agents:
+            self._ids.declare("agent", entry.id)
+        groups = [group for group, _ in _each(document.groups, entries.GroupEntry, "group")]
+        self._helpers = [id for g in groups if g.manager_config.manager_type == "sleeptime" for id in g.agent_ids]
+        await self._tools(document)
+        await asyncio.to_thread(self._blocks, document)
+        await self._folders(document)
+        await self._archives(document)
+        for entry, raw in agents:
+            await self._agent(entry, raw)
+        for conversation, raw in _each(more.conversations, entries.ConversationEntry, "conversation"):
+            if not self._choices.strip_messages:
+                await self._conversation(conversation, raw)
+        for group in groups:
+            self._group(group)
+        for person, _ in _each(more.identities, entries.IdentityEntry, "identity"):
+            self._identity(person)
+        for skill in document.skills:
+            name = str(skill.get("name"))[:100]
+            self.warnings.append(f"The skill {name} was left out. Skills live in folders: copy it into `skills/`.")
+        declared = {key for member in self.bundle.members for key in member.agent.secrets}
+        for key in sorted(self._choices.secrets.keys() - declared):
+            self.warnings.append(f"No agent in the file has a secret named {key[:100]}, so its value was not used.")
+        self.warnings += _masked_parts(self.bundle)
+        if self._risks and not self._choices.trust:
+            raise Invalid(
+                f"The file asks to {'; to '.join(dict.fromkeys(self._risks))}. "
+                "If you trust its author, import it with --trust (over HTTP: `trust`)."
+            )
+        return self
+
+    async def _tools(self, document: Document) -> None:
+        servers: dict[str, McpServer] = {}
+        admin = self._call.caller.admin
+        for entry, _ in _each(document.mcp_servers, entries.ServerEntry, "MCP server"):
+            server = read_server(entry, self._ids.declare("mcp_server", entry.id), admin)
+            try:
+                if server.url or server.command:
+                    await self._call.runtime.toolbox.mcp.check(server)
+            except (Invalid, Forbidden) as error:
+                if not admin:
+                    raise
+                self.warnings.append(f"The MCP server {server.name} can't be used as it is. {error}")
+            servers[server.name] = server
+            if risk := await server_risk(server):
+                self._risks.append(risk)
+        for tool, raw in _each(document.tools, entries.ToolEntry, "tool"):
+            id = self._ids.declare("tool", tool.id)
+            if (name := server_name(tool)) and name not in servers:
+                servers[name] = McpServer(id=new_id("mcp_server"), name=name, transport="streamable_http")
+            try:
+                read = await asyncio.to_thread(read_tool, tool, raw, id, servers[name].id if name else None, admin)
+                self.bundle.tools.append(read)
+            except Invalid as error:
+                self.warnings.append(f"The tool {tool.name} was left out. {error}")
+        self.bundle.mcp_servers += servers.values()
+
+    def _blocks(self, document: Document) -> None:
+        for entry, raw in _each(document.blocks, entries.BlockEntry, "block"):
+            id = self._ids.declare("block", entry.id)
+            body = shaped({"label": "unlabelled"} | raw, BlockCreate, f"The block {entry.id}")
+            block = replace(body.block(), id=id, description=body.description, version=entry.version, **entry.dates())
+            self.bundle.blocks.append(block)
+            for old in () if self._choices.strip_messages else entry.versions:
+                fields = {name: getattr(old, name) for name in old.__struct_fields__}
+                fields["created_at"] = checked_date(old.created_at)
+                self.bundle.block_versions.append(BlockVersion(id=new_id("version"), block_id=id, **fields))
+
+    async def _folders(self, document: Document) -> None:
+        names = {}
+        for entry, _ in _each(document.sources, entries.FolderEntry, "folder"):
+            size = entry.embedding_config and entry.embedding_config.embedding_chunk_size
+            folder = Folder(
+                id=self._ids.declare("source", entry.id),
+                **entry.dates(),
+                **{name: getattr(entry, name) for name in ("name", "description", "instructions", "metadata")},
+                embedding=await self._models.embedder(entry),
+                chunk_tokens=min(max(size or DEFAULT_CHUNK_TOKENS, 16), 8192),
+            )
+            self.bundle.folders.append(folder)
+            names[entry.id] = entry.name
+        for given, _ in _each(document.files, entries.FileEntry, "file"):
+            file = File(
+                id=self._ids.declare("file", given.id),
+                **given.dates(),
+                folder_id=self._ids.find("source", given.source_id),
+                name=given.file_name.removeprefix(f"{names.get(given.source_id, '')}/"),
+                original_name=given.original_file_name,
+                media_type=given.file_type,
+                size=len((given.content or "").encode()) if given.file_size is None else given.file_size,
+                error=given.error_message if given.content is None else None,
+            )
+            self.bundle.files.append((file, given.content))
+
+    async def _archives(self, document: Document) -> None:
+        for entry, _ in _each(document.scrubjay.archives, entries.ArchiveEntry, "archive"):
+            archive = Archive(
+                id=self._ids.declare("archive", entry.id),
+                **entry.dates(),
+                **{name: getattr(entry, name) for name in ("name", "description", "metadata")},
+                embedding=await self._models.embedder(entry),
+                made_for=entry.made_for and self._ids.find("agent", entry.made_for),
+            )
+            self.bundle.archives.append(archive)
+        await asyncio.to_thread(self._passages, document)
+
+    def _passages(self, document: Document) -> None:
+        for entry, _ in _each(document.scrubjay.passages, entries.PassageEntry, "passage"):
+            ids = {
+                "id": self._ids.declare("passage", entry.id),
+                "archive_id": self._ids.find("archive", entry.archive_id),
+            }
+            if entry.text.strip():
+                fields: Json = ids | entry.dates() | {"tags": entry.tags, "metadata": entry.metadata}
+                self.bundle.passages.append(Passage(text=entry.text, **fields))
+            else:
+                self.warnings.append(f"{entry.id} is blank, so it was left out.")
+
+    async def _settings(self, entry: entries.AgentEntry, raw: Json, body: AgentCreate) -> Agent:
+        call, choices = self._call, self._choices
+        if body.profile:
+            call.runtime.contexts.check_profile(body.profile, admin=call.caller.admin)
+            self._risks += admin_actions(check_profile(body.profile, admin=True))
+        agent = body.applied_to(body.blank(call.caller.name))
+        handle, url = self._models.named_by(body.llm_config) if body.llm_config else (body.model, None)
+        agent = replace(agent, model=handle, model_settings=replace(agent.model_settings, endpoint=url))
+        if (exact := entry.exact_model) and exact.digest == digest_of(raw.get("llm_config")):
+            agent = replace(
+                agent, model=exact.model, model_settings=exact.settings, context_window=exact.context_window
+            )
+        secrets = {key: choices.secrets.get(key, value) for key, value in agent.secrets.items()}
+        agent = replace(
+            await self._models.for_agent(agent),
+            id=self._ids.find("agent", entry.id),
+            **entry.dates(),
+            name=self._name(entry.id, agent.name),
+            system="" if agent.system == default_instructions(agent) else agent.system,
+            embedding=await self._models.embedder(entry),
+            secrets=secrets,
+            created_by=entry.created_by_id if choices.keep_ids else agent.created_by,
+            tool_rules=tuple(rule.rule() for rule in body.tool_rules or ()),  # repeats and all
+            project_id=choices.project_id or agent.project_id,
+        )
+        self.warnings += blank_secrets(agent)
+        await self._check_handoffs(agent)
+        return agent
+
+    async def _check_handoffs(self, agent: Agent) -> None:
+        call, links = self._call, links_from(stored_edges(agent), "api")
+        if self._choices.keep_ids:  # a target may follow, under its old id
+            return
+        for edge in (link.edge for link in links):
+            try:
+                await call.runtime.navigator.check_target(call.store, edge)
+            except Malformed:
+                self.warnings.append(
+                    f"The handoff {edge.tool_name} of {agent.name} leads to {edge.to}, which is not here yet. "
+                    "Add it again once its target is."
+                )
+
+    def _name(self, id: str, own: str) -> str:
+        name, suffix = self._choices.name, self._choices.suffix
+        if name and id in self._helpers:  # or the name would no longer tell which agent is meant
+            place = self._helpers.index(id)
+            return f"{name[:480]}-sleeptime" + (f"-{place + 1}" if place else "")
+        return name or own[: LONGEST_NAME - len(suffix)] + suffix
+
+    async def _agent(self, entry: entries.AgentEntry, raw: Json) -> None:
+        body, ids = agent_body(raw), self._ids
+        agent = await self._settings(entry, raw, body)
+        own_blocks = [block.block() for block in body.memory_blocks or ()]
+        self.bundle.blocks += own_blocks
+        links = [(link, ids.find("file", link.file_id)) for link in entry.files_agents]
+        ended = entry.last_run.completed_at
+        member = Member(
+            agent=agent,
+            block_ids=(*ids.all("block", entry.block_ids), *(block.id for block in own_blocks)),
+            tool_ids=ids.all("tool", entry.tool_ids),
+            tool_names=(*(body.tools or ()), *(MULTI_AGENT_TOOLS if body.include_multi_agent_tools else ())),
+            base_tools=body.include_base_tools is not False,
+            base_rules=body.include_base_tool_rules,
+            folder_ids=ids.all("source", entry.folder_ids or entry.source_ids),
+            open_files=tuple(link.opened(id) for link, id in links if link.is_open),
+            archive_id=entry.archive_id and ids.find("archive", entry.archive_id),
+            last_run=replace(entry.last_run, completed_at=ended and checked_date(ended)),
+        )
+        self.bundle.members.append(member)
+        own = Conversation(id=default_conversation_id(agent.id), agent_id=agent.id)
+        if self._choices.strip_messages:
+            return
+        if raw.get("messages"):
+            await self._history(own, raw, agent.uses_heartbeats)
+        elif first := first_messages(body.initial_message_sequence):
+            self.bundle.histories.append(History(own, first, frozenset(message.id for message in first)))
+
+    async def _history(self, conversation: Conversation, raw: Json, thinks_aloud: bool = False) -> None:
+        log = shaped(raw, Log, f"The history of {raw['id']}")
+        read = await asyncio.to_thread(
+            read_log, log.messages, log.in_context_message_ids, self._ids, thinks_aloud, conversation.is_default
+        )
+        self.bundle.histories.append(History(conversation, *read))
+
+    async def _conversation(self, entry: entries.ConversationEntry, raw: Json) -> None:
+        agent_id = self._ids.find("agent", entry.agent_id)
+        if entry.id == "default":
+            await self._history(Conversation(id=default_conversation_id(agent_id), agent_id=agent_id), raw)
+            return
+        settings = entry.settings
+        if entry.model_settings:
+            given = shaped(supported(entry.model_settings), SettingsInput, f"The model of {entry.id}")
+            settings = given.over(ModelSettings())
+        conversation = Conversation(
+            id=self._ids.declare("conv", entry.id),
+            **entry.dates(),
+            **{name: getattr(entry, name) for name in ("summary", "description", "session_key", "hidden")},
+            agent_id=agent_id,
+            archived_at=entry.archived_at and checked_date(entry.archived_at),
+            last_message_at=entry.last_message_at and checked_date(entry.last_message_at),
+            model=entry.model,
+            model_settings=settings,
+            context_window=entry.context_window_limit,
+            isolated_block_ids=self._ids.all("block", entry.isolated_block_ids),
+        )
+        await self._history(await self._models.for_conversation(conversation), raw)
+
+    def _group(self, entry: entries.GroupEntry) -> None:
+        manager, id = entry.manager_config, self._ids.declare("group", entry.id)
+        if manager.manager_type != "sleeptime" or not manager.manager_agent_id:
+            kind = manager.manager_type[:50]
+            self.warnings.append(f"{entry.id} was left out, but not its agents: a {kind} group can't run here.")
+            return
+        group = Group(
+            id=id,
+            **entry.dates(),
+            kind="sleeptime",
+            manager_id=self._ids.find("agent", manager.manager_agent_id),
+            agent_ids=self._ids.all("agent", entry.agent_ids),
+            description=entry.description,
+            frequency=min(manager.sleeptime_agent_frequency or 5, MOST_UNREAD),
+            turns=min(max(entry.turns_counter, 0), MOST_UNREAD),
+        )
+        if group.manager_id in group.agent_ids:
+            raise Invalid(f"{entry.id} has its manager among its members.")
+        # Agents that are each other's helpers would start passes without end.
+        agents = {member.agent.id: member.agent for member in self.bundle.members}
+        for agent in filter(None, map(agents.get, (group.manager_id or "", *group.agent_ids))):
+            if (agent.agent_type == "sleeptime_agent") != (agent.id in group.agent_ids):
+                rule = "a group's helpers must be of type sleeptime_agent, and its manager must not"
+                self.warnings.append(f"{entry.id} was left out, but not its agents: {rule}.")
+                return
+        self.bundle.groups.append(group)
+        if (led_by := agents.get(group.manager_id or "")) and not led_by.enable_sleeptime:
+            self.warnings.append(f"{led_by.name} has a sleep-time agent, which rests until you set `enable_sleeptime`.")
+
+    def _identity(self, entry: entries.IdentityEntry) -> None:
+        names = ("identifier_key", "name", "identity_type", "project_id", "properties")
+        fields = entry.dates() | {name: getattr(entry, name) for name in names}
+        identity = Identity(id=self._ids.declare("identity", entry.id), **fields)
+        held = self._ids.all("agent", entry.agent_ids), self._ids.all("block", entry.block_ids)
+        self.bundle.people.append(Person(identity, *held))

@@ -1,0 +1,114 @@
+"""Tools and MCP servers in an agent file."""
+
+import re
+import shlex
+
+from msgspec.structs import replace
+
+from scrubjay.domain.errors import Forbidden, Invalid
+from scrubjay.domain.mcp import McpServer
+from scrubjay.domain.records import Json
+from scrubjay.domain.tools import Tool
+from scrubjay.domain.urls import without_credentials
+from scrubjay.letta.tools import ToolUpdate, changes_for, tool_json
+from scrubjay.tools.addresses import check_url
+from scrubjay.tools.given_schema import check_parameters
+from scrubjay.transfer.agent_file.document import shaped
+from scrubjay.transfer.agent_file.entries import ServerEntry, ToolEntry
+
+_HEARTBEAT = "request_heartbeat"
+_OF_CODE = ("source_code", "source_type", "json_schema", "args_json_schema", "pip_requirements", "npm_requirements")
+
+
+def server_name(entry: ToolEntry) -> str | None:
+    if entry.tool_type != "external_mcp":
+        return None
+    tagged = (tag.removeprefix("mcp:") for tag in entry.tags if tag.startswith("mcp:"))
+    return entry.mcp_server or next(tagged, None) or "unnamed"
+
+
+def _without_heartbeat(schema: Json) -> Json:
+    """Older versions stored this argument with the tool. It belongs to the agent's loop."""
+    parameters = schema.get("parameters")
+    if not isinstance(parameters, dict) or not isinstance(properties := parameters.get("properties"), dict):
+        return schema
+    parameters = parameters | {"properties": {key: value for key, value in properties.items() if key != _HEARTBEAT}}
+    if isinstance(required := parameters.get("required"), list):
+        parameters["required"] = [name for name in required if name != _HEARTBEAT]
+    return schema | {"parameters": parameters}
+
+
+def read_tool(entry: ToolEntry, raw: Json, id: str, server_id: str | None, admin: bool) -> Tool:
+    """Of a built-in, only the name counts. Raises Invalid for a tool that can't run here."""
+    tool = Tool(id=id, name=entry.name, original_name=entry.original_name, **entry.dates())
+    if entry.tool_type.startswith("letta_"):
+        return replace(tool, tool_type=entry.tool_type)
+    schema = _without_heartbeat(entry.json_schema)
+    if server_id:
+        if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", entry.name):
+            raise Invalid("Its name is not 1 to 64 ASCII letters, digits, '_' or '-'.")
+        parameters = check_parameters(schema.get("parameters") or {}, "json_schema.parameters")
+        tool = replace(tool, tool_type="external_mcp", parameters=parameters, mcp_server_id=server_id)
+        tool = replace(tool, mcp_name=entry.mcp_name or entry.name)
+        raw = {key: value for key, value in raw.items() if key not in _OF_CODE}
+    elif not raw.get("source_code"):
+        raise Invalid("It has no source code.")
+    else:
+        raw = raw | {"json_schema": schema and schema | {"name": entry.name}}
+        tool = replace(tool, public_only=not admin or bool(raw.get("public_only")))
+    return replace(tool, **changes_for(tool, shaped(raw, ToolUpdate, "It")))
+
+
+def read_server(entry: ServerEntry, id: str, admin: bool) -> McpServer:
+    stdio = entry.server_type == "stdio"
+    return McpServer(
+        id=id,
+        **entry.dates(),
+        name=entry.server_name,
+        transport=entry.server_type,
+        command=entry.stdio_config.command if stdio else "",
+        args=entry.stdio_config.args if stdio else (),
+        url="" if stdio else entry.server_url,
+        auth_header=entry.auth_header,
+        trusted=admin,
+    )
+
+
+async def server_risk(server: McpServer) -> str | None:
+    """What the server would do that a stranger's file may not."""
+    if server.command:
+        return f"run `{shlex.join([server.command, *server.args])}` on this machine"
+    try:
+        if server.url:
+            await check_url(server.url)
+    except Forbidden:
+        return f"reach the private address {server.url}"
+    except Invalid:  # it has a warning already
+        pass
+    return None
+
+
+def tool_entry(tool: Tool, server: McpServer | None) -> tuple[Json, Json]:
+    """The entry, and its extras."""
+    entry = tool_json(tool)
+    extras = {"idempotent": entry.pop("idempotent"), "created_at": tool.created_at}
+    extras |= {"original_name": tool.original_name} if tool.original_name else {}
+    if tool.public_only:
+        extras["public_only"] = True
+    if server:
+        # Letta wants source code for every tool that is not built in, though it never runs this.
+        stub = (
+            f"def {re.sub(r'[^A-Za-z0-9_]|^(?=[0-9])', '_', tool.name)}(**arguments):\n    raise NotImplementedError\n"
+        )
+        entry |= {"source_code": stub, "tags": tuple(dict.fromkeys([f"mcp:{server.name}", *tool.tags]))}
+        extras |= {"mcp_server": server.name, "mcp_name": tool.mcp_name}
+    return entry, extras
+
+
+def server_entry(server: McpServer) -> Json:
+    """Without tokens, headers and variables, and without the parts of an address where keys are put."""
+    entry: Json = {"server_name": server.name, "server_type": server.transport}
+    if server.transport == "stdio":
+        command = {"type": "stdio", "server_name": server.name, "command": server.command, "args": server.args}
+        return entry | {"stdio_config": command}
+    return entry | {"server_url": without_credentials(server.url), "auth_header": server.auth_header}

@@ -1,0 +1,253 @@
+"""Turns a bundle into an agent file that Letta 0.16.8 accepts, and from which Scrubjay gets everything back."""
+
+import asyncio
+from collections import Counter, defaultdict
+from typing import Any
+
+import msgspec
+from msgspec.structs import asdict
+
+from scrubjay.api.routes.letta.agent_states import with_instructions
+from scrubjay.api.routing import Call
+from scrubjay.domain.agents import Agent
+from scrubjay.domain.messages import new_message
+from scrubjay.domain.records import Json, Record, now
+from scrubjay.domain.tools import Tool
+from scrubjay.letta import system_messages
+from scrubjay.letta.blocks import block_json
+from scrubjay.letta.memory import embedding_json
+from scrubjay.letta.model_lookup import described
+from scrubjay.letta.model_settings import compaction_json, llm_config_json
+from scrubjay.letta.tool_rules import rule_json
+from scrubjay.transfer.agent_file.document import VERSION, without_nulls
+from scrubjay.transfer.agent_file.entries import ExactModel, Version
+from scrubjay.transfer.agent_file.models import digest_of
+from scrubjay.transfer.agent_file.rows import write_row
+from scrubjay.transfer.agent_file.tools import server_entry, tool_entry
+from scrubjay.transfer.bundle import Bundle, History, Member
+
+# Letta looks a built-in up by name and fails on one that it lacks.
+_SHARED_BUILTINS = """
+archival_memory_insert archival_memory_search conversation_search core_memory_append core_memory_replace fetch_webpage
+grep_files memory memory_apply_patch memory_finish_edits memory_insert memory_replace memory_rethink open_files run_code
+semantic_search_files send_message send_message_to_agent_and_wait_for_reply send_message_to_agent_async
+send_message_to_agents_matching_tags web_search
+"""
+_VIEW_LIMITS = ("max_files_open", "per_file_view_window_char_limit")  # Letta needs numbers here
+_AS_STORED = (
+    *("name", "description", "agent_type", "tags", "metadata", "timezone", "hidden", "message_buffer_autoclear"),
+)
+
+
+def _fields(record: object, *names: str) -> Json:
+    return {name: getattr(record, name) for name in names}
+
+
+def _dates(record: Record) -> Json:
+    return _fields(record, "created_at", "updated_at")
+
+
+def _ours_alone(tool: Tool) -> bool:
+    return tool.is_builtin and tool.name not in _SHARED_BUILTINS.split()
+
+
+class Writer:
+    def __init__(self, call: Call, bundle: Bundle) -> None:
+        self._call, self._bundle = call, bundle
+        self._ids: dict[str, str] = {}
+        self._counts: Counter[str] = Counter()
+        self._extras: dict[str, Json] = {}
+
+    def _id(self, id: str) -> str:
+        """The file's own: `agent-0`, `block-3`."""
+        if id not in self._ids:
+            prefix = id.partition("-")[0]
+            self._ids[id] = f"{prefix}-{self._counts[prefix]}"
+            self._counts[prefix] += 1
+        return self._ids[id]
+
+    def _entry(self, record: Record, entry: Json, extras: Json | None = None) -> Json:
+        self._extras[self._id(record.id)] = without_nulls(_dates(record)) | (extras or {})
+        return entry | {"id": self._id(record.id)}
+
+    async def write(self) -> Json:
+        bundle = self._bundle
+        own = {
+            history.conversation.agent_id: history for history in bundle.histories if history.conversation.is_default
+        }
+        agents = [await self._agent(member, own[member.agent.id]) for member in bundle.members]
+        return {"agents": agents, **await asyncio.to_thread(self._rest)}
+
+    async def _agent(self, member: Member, history: History) -> Json:
+        call, agent = self._call, member.agent
+        model = described(call, agent.model or await call.runtime.contexts.default_model() or "")
+        config = msgspec.to_builtins(llm_config_json(model, agent.model_settings, agent.context_window))
+        compaction = compaction_json(agent.compaction)
+        compaction["model_settings"] = compaction["model_settings"] and without_nulls(compaction["model_settings"])
+        tools = [tool for tool in self._bundle.tools if tool.id in member.tool_ids]
+        limits = dict(zip(_VIEW_LIMITS, call.runtime.memory.view_limits(agent), strict=True))
+        entry = _fields(agent, *_AS_STORED) | {
+            **limits,
+            "system": with_instructions(call, agent).system,
+            "llm_config": config,
+            "embedding_config": agent.embedding and embedding_json(call, agent.embedding, agent.embedding_chunk_size),
+            "compaction_settings": compaction,
+            "tool_rules": [rule_json(rule) for rule in agent.tool_rules],
+            **dict.fromkeys(("secrets", "tool_exec_environment_variables"), dict.fromkeys(agent.secrets, "")),
+            "block_ids": [self._id(id) for id in member.block_ids],
+            "tool_ids": [self._id(tool.id) for tool in tools if not _ours_alone(tool)],
+            "source_ids": [self._id(id) for id in member.folder_ids],
+            "group_ids": [self._id(group.id) for group in self._bundle.groups if group.manager_id == agent.id],
+            "files_agents": self._file_links(member),
+            "include_base_tools": False,
+            "include_base_tool_rules": False,
+            "enable_sleeptime": False,  # or Letta would make a second helper
+        }
+        extras = _fields(agent, "enable_sleeptime", "profile", "project_id", "embedding") | {
+            "exact_model": ExactModel(digest_of(config), agent.model, agent.model_settings, agent.context_window),
+            "tools": [tool.name for tool in tools if _ours_alone(tool)],
+            "archive_id": member.archive_id and self._id(member.archive_id),
+            "last_run": member.last_run,
+            **{name: None for name in limits if getattr(agent, name) is None},
+        }
+        return self._entry(agent, entry, extras) | await self._own_log(agent, history)
+
+    async def _own_log(self, agent: Agent, history: History) -> Json:
+        prompt = await system_messages.render(self._call, self._call.store, history.conversation)
+        return await asyncio.to_thread(self._log, history, prompt, agent.uses_heartbeats)
+
+    def _log(self, history: History, prompt: str = "", thinks_aloud: bool = False) -> Json:
+        system = new_message("system", prompt, created_at=history.conversation.created_at)
+        names: dict[str, str] = {}
+        rows = [write_row(m, self._id(m.id), names, thinks_aloud=thinks_aloud) for m in (system, *history.messages)]
+        held = [message for message in history.messages if message.id in history.in_context]
+        held.sort(key=lambda message: message.role != "summary")
+        return {"messages": rows, "in_context_message_ids": [self._id(message.id) for message in (system, *held)]}
+
+    def _file_links(self, member: Member) -> list[Json]:
+        folders = {folder.id: folder.name for folder in self._bundle.folders}
+        opened = {each.file_id: each for each in member.open_files}
+        order = {id: place for place, id in enumerate(opened)}
+        held = [file for file, _ in self._bundle.files if file.folder_id in member.folder_ids]
+        return [
+            {
+                "id": self._id(f"file_agent-{member.agent.id}-{file.id}"),
+                "agent_id": self._id(member.agent.id),
+                "file_id": self._id(file.id),
+                "source_id": self._id(file.folder_id),
+                "file_name": f"{folders[file.folder_id]}/{file.name}",
+                "is_open": file.id in opened,
+                "start_line": opened[file.id].first_line if file.id in opened else None,
+                "end_line": opened[file.id].last_line if file.id in opened else None,
+            }
+            for file in sorted(held, key=lambda file: order.get(file.id, -1))
+        ]
+
+    def _rest(self) -> Json:
+        bundle, servers = self._bundle, {server.id: server for server in self._bundle.mcp_servers}
+        shared = [tool for tool in bundle.tools if not _ours_alone(tool)]
+        return {
+            "groups": self._groups(),
+            "blocks": self._blocks(),
+            "sources": self._folders(),
+            "files": self._files(),
+            "tools": [self._entry(tool, *tool_entry(tool, servers.get(tool.mcp_server_id or ""))) for tool in shared],
+            "mcp_servers": [self._entry(server, server_entry(server)) for server in servers.values()],
+            "skills": [],
+            "metadata": {"written_by": "scrubjay"},
+            "created_at": now(),
+            "scrubjay": self._extension(),
+        }
+
+    def _groups(self) -> list[Json]:
+        entries = []
+        for group in self._bundle.groups:
+            manager = {"manager_type": group.kind, "manager_agent_id": self._id(group.manager_id or "")}
+            entry = {
+                "agent_ids": [self._id(id) for id in group.agent_ids],
+                "description": group.description,
+                "manager_config": manager | {"sleeptime_agent_frequency": group.frequency},
+            }
+            entries.append(self._entry(group, entry, {"turns_counter": group.turns}))
+        return entries
+
+    def _blocks(self) -> list[Json]:
+        versions = defaultdict(list)
+        for version in self._bundle.block_versions:
+            versions[version.block_id].append(_fields(version, *Version.__struct_fields__))
+        entries = []
+        for block in self._bundle.blocks:
+            entry = without_nulls(block_json(block))
+            extras = {"version": entry.pop("version"), "versions": versions[block.id], "tags": entry.pop("tags")}
+            entries.append(self._entry(block, entry, extras))
+        return entries
+
+    def _folders(self) -> list[Json]:
+        return [
+            self._entry(
+                folder,
+                _fields(folder, "name", "description", "instructions", "metadata")
+                | {"embedding_config": embedding_json(self._call, folder.embedding, folder.chunk_tokens)},
+                {"embedding": folder.embedding or ""},
+            )
+            for folder in self._bundle.folders
+        ]
+
+    def _files(self) -> list[Json]:
+        folders = {folder.id: folder.name for folder in self._bundle.folders}
+        entries = []
+        for file, text in self._bundle.files:
+            entry = {
+                "source_id": self._id(file.folder_id),
+                "file_name": f"{folders[file.folder_id]}/{file.name}",
+                "original_file_name": file.original_name,
+                "file_type": file.media_type,
+                "file_size": file.size,
+                "error_message": file.error,
+                "content": text,
+            }
+            entries.append(self._entry(file, entry))
+        return entries
+
+    def _ours(self, record: Record, *names: str, **more: Any) -> Json:
+        return without_nulls({"id": self._id(record.id), **_dates(record), **_fields(record, *names), **more})
+
+    def _conversation(self, history: History) -> Json:
+        conversation = history.conversation
+        held = {block.id for block in self._bundle.blocks}
+        return self._ours(
+            conversation,
+            *("summary", "description", "session_key", "hidden", "archived_at", "last_message_at", "model"),
+            agent_id=self._id(conversation.agent_id),
+            settings=conversation.model_settings,
+            context_window_limit=conversation.context_window,
+            isolated_block_ids=[self._id(id) for id in conversation.isolated_block_ids if id in held],
+            **self._log(history),
+        )
+
+    def _extension(self) -> Json:
+        bundle = self._bundle
+        return {
+            "version": VERSION,
+            "extras": self._extras,
+            "conversations": [self._conversation(h) for h in bundle.histories if not h.conversation.is_default],
+            "archives": [
+                self._ours(
+                    each, "name", "description", "metadata", "embedding", made_for=self._ids.get(each.made_for or "")
+                )
+                for each in bundle.archives
+            ],
+            "passages": [
+                self._ours(each, "text", "tags", "metadata", archive_id=self._id(each.archive_id or ""))
+                for each in bundle.passages
+            ],
+            "identities": [
+                asdict(person.identity)
+                | {
+                    "id": self._id(person.identity.id),
+                    "agent_ids": [self._id(id) for id in person.agent_ids],
+                    "block_ids": [self._id(id) for id in person.block_ids],
+                }
+                for person in bundle.people
+            ],
+        }

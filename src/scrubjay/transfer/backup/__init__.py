@@ -1,0 +1,1 @@
+"""The files that a backup holds beside the store."""

@@ -1,0 +1,296 @@
+"""Writes a bundle into the store, inside the caller's transaction. Nothing is run and nothing is connected to.
+
+A record whose id is already there is left alone, so the same bundle can be stored again after an interruption.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from scrubjay.agents.lifecycle import create_agent
+from scrubjay.agents.sleeptime import keep_helper
+from scrubjay.domain.agents import Agent
+from scrubjay.domain.archives import Passage
+from scrubjay.domain.blocks import Block, BlockVersion
+from scrubjay.domain.errors import Invalid
+from scrubjay.domain.files import File, Folder, ViewLimits, window
+from scrubjay.domain.mcp import McpServer
+from scrubjay.domain.records import now
+from scrubjay.domain.tools import Tool
+from scrubjay.memory.archives import add_passages
+from scrubjay.memory.files import folders
+from scrubjay.store import agents, archives, block_versions, blocks, files, groups, identities, tools, transfers
+from scrubjay.store.mcp_servers import MCP_SERVERS, tools_of
+from scrubjay.store.sql import Tx
+from scrubjay.store.tools import TOOLS
+from scrubjay.tools.toolbox import builtin_id
+from scrubjay.transfer.bundle import Bundle, History, Member, OpenFile, Person
+from scrubjay.transfer.histories import store_histories
+from scrubjay.transfer.name_conflicts import Renames, agent_with, history_with, names_for, same_server, same_tool
+
+AUTHOR = "import"  # of a block's version
+
+
+@dataclass(frozen=True, slots=True)
+class Terms:
+    check_may_add_code: Callable[[], None]
+    view_limits: Callable[[Agent], ViewLimits]
+    overwrite_tools: bool = False
+    keep_ids: bool = False
+    share_folders: bool = False  # one of the same name is the same folder
+
+
+class Importer:
+    """One attempt: a transaction that is run again needs a new one."""
+
+    def __init__(self, tx: Tx, terms: Terms) -> None:
+        self._tx, self._terms = tx, terms
+        self.warnings: list[str] = []
+        self._lacking: dict[str, str] = {}  # the names of built-ins that this server doesn't have, by id
+        # The stored ids of the bundle's tools and folders, which may be matched with others.
+        self.ids: dict[str, str] = {}
+        self._names: dict[str, tuple[str, str]] = {}  # of its tools, by id: in the bundle, and here
+
+    async def everything(self, bundle: Bundle) -> None:
+        tx = self._tx
+        await self.tools(bundle)
+        await self.folders(bundle)
+        earlier = defaultdict(list)
+        for version in bundle.block_versions:
+            earlier[version.block_id].append(version)
+        for block in bundle.blocks:
+            await self._block(block, earlier[block.id])
+        for archive in bundle.archives:
+            if await archives.ARCHIVES.find(tx, archive.id) is None:
+                await archives.ARCHIVES.insert(tx, archive)
+        await self._passages(bundle.passages)
+        made = [member.agent for member in bundle.members if await self._member(self.placed(member))]
+        _, parted = await store_histories(tx, await self._histories(bundle))
+        self.warnings += [f"{id} has gone on here, so it was left as it is." for id in parted]
+        for group in bundle.groups:
+            for id in (group.manager_id or "", *group.agent_ids):
+                await agents.AGENTS.get(tx, id)
+            if await groups.sleeptime_of(tx, group.manager_id or "") is None:
+                await groups.GROUPS.insert(tx, group)
+        for agent in made:
+            if agent.enable_sleeptime and await groups.sleeptime_of(tx, agent.id) is None:
+                await keep_helper(tx, agent, author=AUTHOR)
+        for person in bundle.people:
+            await self._person(person)
+
+    async def tools(self, bundle: Bundle) -> None:
+        """One that differs from its namesake here gets a free name, unless the terms are to overwrite."""
+        servers = {server.id: await self._server(server) for server in bundle.mcp_servers}
+        reserved = {tool.name for tool in bundle.tools}
+        for tool in bundle.tools:
+            if tool.is_builtin:
+                if id := await self._builtin(tool):
+                    self.ids[tool.id] = id
+                continue
+            stored = await self._tool(
+                _served_by(tool, servers[tool.mcp_server_id]) if tool.mcp_server_id else tool, reserved
+            )
+            self.ids[tool.id], self._names[tool.id] = stored.id, (tool.name, stored.name)
+            if stored.name != tool.name:
+                self.warnings.append(
+                    f"Another tool has the name {tool.name}, so this one is {stored.name} here. "
+                    "Change any instructions that name it."
+                )
+
+    async def _server(self, server: McpServer) -> McpServer:
+        if stored := await MCP_SERVERS.find(self._tx, server.id):
+            if not same_server(stored, server):
+                self.warnings.append(f"The MCP server {server.name} is set up differently here, and was left so.")
+            return stored
+        for name in names_for(server.name):
+            if (stored := await MCP_SERVERS.first(self._tx, "name = ?", name)) is None:
+                break
+            if same_server(stored, server):
+                return stored
+        if name != server.name:
+            self.warnings.append(f"Another MCP server has the name {server.name}, so this one is {name} here.")
+        await MCP_SERVERS.insert(self._tx, server := replace(server, name=name))
+        change = f"PATCH /v1/mcp-servers/{server.id}"
+        if server.command:
+            command = " ".join([server.command, *server.args])
+            text = f"will run `{command}` on this machine when it is used. Its variables don't travel: {change}"
+        elif server.url:
+            text = f"is at {server.url}. Tokens and headers don't travel: if it needs any, {change}"
+        else:
+            text = f"came without an address, so its tools fail until it has one: {change}"
+        self.warnings.append(f"The MCP server {server.name} {text}")
+        return server
+
+    async def _builtin(self, tool: Tool) -> str | None:
+        stored = await tools.named(self._tx, tool.name)
+        if stored is None:
+            self._lacking[tool.id] = tool.name
+            return None
+        untouched = stored.id == builtin_id(self._tx.project, tool.name)
+        if self._terms.keep_ids and untouched and stored.id != tool.id and not await tools.holders(self._tx, stored.id):
+            await TOOLS.delete(self._tx, stored.id)
+            await TOOLS.insert(self._tx, stored := replace(stored, id=tool.id))
+        return stored.id
+
+    async def _tool(self, tool: Tool, reserved: Collection[str]) -> Tool:
+        """The stored tool that stands for it. `reserved` are the names of the tools that come with it."""
+        tx = self._tx
+        if stored := await TOOLS.find(tx, tool.id):
+            if not same_tool(stored, tool):
+                self.warnings.append(f"The tool {stored.name} is here from an earlier import, and was left as it is.")
+            return stored
+        for stored in await tools_of(tx, tool.mcp_server_id) if tool.mcp_server_id else ():
+            if same_tool(stored, tool):
+                return stored
+        for name in names_for(tool.name):
+            if name != tool.name and name in reserved:
+                continue
+            if (stored := await tools.named(tx, name)) is None:
+                break
+            if same_tool(stored, tool):
+                return stored
+            if self._terms.overwrite_tools and stored.source_code is not None and tool.source_code is not None:
+                self._terms.check_may_add_code()
+                tool = replace(_named(tool, name), id=stored.id, created_at=stored.created_at, updated_at=now())
+                await TOOLS.update(tx, tool)
+                self.warnings.append(f"The tool {name} was overwritten, for every agent that has it.")
+                return tool
+        if tool.source_code is not None:
+            self._terms.check_may_add_code()
+        await TOOLS.insert(tx, tool := _named(tool, name))
+        return tool
+
+    def placed(self, member: Member) -> Member:
+        """The member with the names that its tools have here. Call `tools` first."""
+        renames = self._renames_for(member)
+        names = tuple(renames.get(name, name) for name in member.tool_names)
+        return replace(member, agent=agent_with(member.agent, renames), tool_names=names)
+
+    def _renames_for(self, member: Member) -> Renames:
+        """A name means the member's own tool, should the bundle have two of that name."""
+        own = (self._names[id] for id in member.tool_ids if id in self._names)
+        return {old: new for old, new in dict([*self._names.values(), *own]).items() if old != new}
+
+    async def _histories(self, bundle: Bundle) -> list[History]:
+        renames = {member.agent.id: self._renames_for(member) for member in bundle.members}
+        # Another server's histories come after their agents, in requests of their own.
+        for agent_id in {history.conversation.agent_id for history in bundle.histories} - renames.keys():
+            held = await tools.of_agent(self._tx, agent_id)
+            old = {tool.original_name or tool.mcp_name or tool.name: tool.name for tool in held}
+            renames[agent_id] = {name: old[name] for name in old.keys() - old.values()}
+        return [history_with(history, renames[history.conversation.agent_id]) for history in bundle.histories]
+
+    async def folders(self, bundle: Bundle) -> None:
+        for folder in bundle.folders:
+            self.ids[folder.id] = await self._folder(folder)
+        for file, text in bundle.files:
+            if self.ids.get(file.folder_id, file.folder_id) == file.folder_id:
+                await self._file(file, text)
+
+    async def _folder(self, folder: Folder) -> str:
+        if await files.FOLDERS.find(self._tx, folder.id):
+            return folder.id
+        if namesake := await files.FOLDERS.first(self._tx, "name = ?", folder.name):
+            if self._terms.share_folders:
+                return namesake.id
+            free = f"{folder.name[:240]}_{folder.id[-8:]}"
+            self.warnings.append(f"A folder is already named {folder.name}, so the new one is {free}.")
+            folder = replace(folder, name=free)
+        return (await folders.create_folder(self._tx, folder)).id
+
+    async def _file(self, file: File, text: str | None) -> None:
+        if await files.FILES.find(self._tx, file.id):
+            return
+        if text is None:
+            self.warnings.append(f"The file {file.name} came without its text. Upload it again.")
+            file = replace(file, status="error", error=file.error or "It was imported without its text.")
+        await folders.add_file(self._tx, file, text or "")
+
+    async def _block(self, block: Block, versions: list[BlockVersion]) -> None:
+        tx = self._tx
+        if await blocks.BLOCKS.find(tx, block.id):
+            # The source may have been used since the last try. An edit made here wins.
+            stored = await blocks.BLOCKS.lock(tx, block.id)
+            newest = await block_versions.numbered(tx, block.id, stored.version)
+            if newest and newest.author == AUTHOR:
+                await blocks.update(tx, stored, replace(stored, value=block.value), AUTHOR)
+            return
+        by_number = {version.version: version for version in versions}
+        newest = by_number.get(block.version)
+        await blocks.insert(tx, block, newest.author if newest and newest.value == block.value else AUTHOR)
+        await blocks.VERSIONS.insert_many(tx, [each for number, each in by_number.items() if number < block.version])
+
+    async def _passages(self, passages: list[Passage]) -> None:
+        ids = [passage.id for passage in passages]
+        known = {*await archives.PASSAGES.by_ids(self._tx, ids), *await transfers.deleted(self._tx, ids)}
+        by_archive = defaultdict(list)
+        for passage in passages:
+            if passage.id not in known:
+                by_archive[passage.archive_id or ""].append(passage)
+        for archive_id, new in by_archive.items():
+            await add_passages(self._tx, await archives.ARCHIVES.get(self._tx, archive_id), new)
+
+    async def _member(self, member: Member) -> bool:
+        tx, agent = self._tx, member.agent
+        if await agents.AGENTS.find(tx, agent.id):
+            return False
+        named = await tools.by_names(tx, member.tool_names)
+        lacking = [
+            *(n for n in member.tool_names if n not in named),
+            *filter(None, map(self._lacking.get, member.tool_ids)),
+        ]
+        self.warnings += [f"This server has no tool {name}, so {agent.name} goes without it." for name in lacking]
+        await create_agent(
+            tx,
+            agent,
+            block_ids=member.block_ids,
+            tool_names=list(named),
+            tool_ids=[self.ids[id] for id in member.tool_ids if id in self.ids],
+            base_tools=member.base_tools,
+            base_rules=member.base_rules,
+        )
+        agents.set_last_run(tx, agent.id, member.last_run)
+        for folder_id in member.folder_ids:
+            await folders.attach_folder(tx, agent.id, self.ids.get(folder_id, folder_id))
+        for opened in member.open_files:
+            await self._open(member, opened)
+        if member.archive_id:
+            await archives.attach(tx, agent.id, (await archives.ARCHIVES.get(tx, member.archive_id)).id)
+        return True
+
+    async def _open(self, member: Member, opened: OpenFile) -> None:
+        file, limits = await files.FILES.find(self._tx, opened.file_id), self._terms.view_limits(member.agent)
+        if file is None or file.folder_id not in member.folder_ids:
+            return
+        if (text := await files.text_of(self._tx, file.id)) is None:
+            return
+        first, last = opened.first_line, opened.last_line
+        try:
+            lines = (first - 1, last - first + 1) if first and last else ()
+            shown = window(text, file.lines, limits.characters, *lines)
+        except Invalid:  # the range is of an earlier text
+            shown = window(text, file.lines, limits.characters)
+        await folders.open_file(self._tx, member.agent.id, file, shown, limits)
+
+    async def _person(self, person: Person) -> None:
+        """An identity with the same key is the same person."""
+        tx, identity = self._tx, person.identity
+        stored = await identities.IDENTITIES.find(tx, identity.id)
+        stored = stored or await identities.with_key(tx, identity.identifier_key, identity.project_id)
+        if stored is None:
+            await identities.save(tx, stored := identity)
+        for agent_id in await agents.AGENTS.by_ids(tx, person.agent_ids):
+            await identities.link(tx, "agent", agent_id, stored.id)
+        for block_id in await blocks.BLOCKS.by_ids(tx, person.block_ids):
+            await identities.link(tx, "block", block_id, stored.id)
+
+
+def _named(tool: Tool, name: str) -> Tool:
+    return tool if name == tool.name else replace(tool, name=name, original_name=tool.original_name or tool.name)
+
+
+def _served_by(tool: Tool, server: McpServer) -> Tool:
+    tags = (f"mcp:{server.name}", *(tag for tag in tool.tags if not tag.startswith("mcp:")))
+    return replace(tool, mcp_server_id=server.id, tags=tags)

@@ -1,0 +1,1 @@
+"""Reads agents from a running Letta server."""

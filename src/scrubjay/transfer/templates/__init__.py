@@ -1,0 +1,1 @@
+"""Templates: agent files with numbered versions, from which agents are made."""

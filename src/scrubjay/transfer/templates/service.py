@@ -1,0 +1,163 @@
+"""What the template routes do."""
+
+from dataclasses import replace as changed
+
+import msgspec
+from msgspec.structs import replace
+
+from scrubjay.api.routing import Call
+from scrubjay.domain.conversations import Conversation, default_conversation_id
+from scrubjay.domain.errors import Conflict, Malformed
+from scrubjay.domain.records import Json, new_id
+from scrubjay.domain.templates import WORKING_COPY, Template, TemplateVersion, filled
+from scrubjay.letta.agent_input import first_messages
+from scrubjay.letta.templates import AgentsCreate, TemplateCreate, TemplateSave, TemplateUpdate
+from scrubjay.store import identities, templates
+from scrubjay.store.agents import AGENTS
+from scrubjay.store.mcp_servers import MCP_SERVERS
+from scrubjay.store.sql import Tx
+from scrubjay.store.templates import TEMPLATES, VERSIONS, Offspring
+from scrubjay.transfer.agent_file.agents import blank_secrets
+from scrubjay.transfer.agent_file.document import agent_file
+from scrubjay.transfer.agent_file.masking import without_secrets
+from scrubjay.transfer.agent_file.reader import Choices, Reader
+from scrubjay.transfer.agent_file.writer import Writer
+from scrubjay.transfer.bundle import Bundle, History
+from scrubjay.transfer.exporter import gather
+from scrubjay.transfer.importer import Importer
+from scrubjay.transfer.service import terms_for
+from scrubjay.transfer.templates.versions import Migration, as_template, migrate, save_version, set_working_copy
+
+
+def _storing(call: Call, tx: Tx, overwrite_tools: bool = False) -> Importer:
+    return Importer(tx, changed(terms_for(call, overwrite_tools=overwrite_tools), share_folders=True))
+
+
+async def _read(call: Call, document: Json, trust: bool = True) -> Reader:
+    """A stored template was checked when it came in, so it is trusted."""
+    return await Reader(call, Choices(trust=trust)).read(agent_file(document))
+
+
+async def _store_tools(call: Call, tx: Tx, read: Reader, overwrite: bool) -> list[str]:
+    """Returns the warnings of reading and storing, but for blank secrets, which every template has."""
+    storing = _storing(call, tx, overwrite)
+    await storing.tools(read.bundle)
+    expected = {warning for member in read.bundle.members for warning in blank_secrets(member.agent)}
+    return [warning for warning in dict.fromkeys([*read.warnings, *storing.warnings]) if warning not in expected]
+
+
+async def create(call: Call, body: TemplateCreate) -> tuple[Template, list[str]]:
+    given, made_from = body.agent_file, None
+    if body.type == "agent" and body.agent_id:
+        gathered = await gather(call.store, await AGENTS.get(call.store, body.agent_id), past=False)
+        written = msgspec.json.decode(msgspec.json.encode(await Writer(call, gathered).write()))
+        agents, made_from = [member.agent for member in gathered.members], body.agent_id
+        # Its agents share the project's tools and MCP servers, so these must stay as they are until they are shown.
+        shared = {name: written[name] for name in ("tools", "mcp_servers")}
+        given = await without_secrets(call, written, agents, gathered.mcp_servers) | shared
+        for id, extras in written["scrubjay"]["extras"].items():  # and they report to the same webhook
+            if "profile" in extras:
+                given["scrubjay"]["extras"][id]["profile"] = extras["profile"]
+    elif body.type == "agent" or given is None:
+        raise Malformed("A template of type `agent` needs an agent_id, and one of type `agent_file` an agent_file.")
+    document = as_template(agent_file(given))
+    read, id = await _read(call, document, body.trust or body.type == "agent"), new_id("template")
+    template = Template(
+        id=id, name=body.name or id[:17], description=read.bundle.members[0].agent.description, made_from=made_from
+    )
+
+    async def work(tx: Tx) -> tuple[Template, list[str]]:
+        await templates.insert(tx, template)
+        warnings = await _store_tools(call, tx, read, body.update_existing_tools)
+        working = TemplateVersion(id=new_id("template"), template_id=id, version=WORKING_COPY, document=document)
+        await VERSIONS.insert(tx, working)
+        return (await save_version(tx, template, None))[0], warnings
+
+    return await call.store.write(work)
+
+
+async def shown(call: Call, template: Template, version: TemplateVersion) -> Json:
+    """The version's agent file, fit to be handed on."""
+    agents = await AGENTS.by_ids(call.store, filter(None, [template.made_from]))
+    return await without_secrets(call, version.document, agents.values(), await MCP_SERVERS.select(call.store))
+
+
+async def update(call: Call, template_id: str, body: TemplateUpdate) -> list[str]:
+    document = as_template(agent_file(body.agent_file_json))
+    read = await _read(call, document, body.trust)
+
+    async def work(tx: Tx) -> list[str]:
+        template = await TEMPLATES.lock(tx, template_id)
+        working, latest = [await templates.numbered(tx, template, n) for n in (WORKING_COPY, template.latest)]
+        if body.save_existing_changes and working.document != latest.document:
+            template, _ = await save_version(tx, template, "Saved before an update.")
+        warnings = await _store_tools(call, tx, read, body.update_existing_tools)
+        await set_working_copy(tx, template, document)
+        return warnings
+
+    return await call.store.write(work)
+
+
+async def roll_back(call: Call, version: TemplateVersion) -> None:
+    async def work(tx: Tx) -> None:
+        await set_working_copy(tx, await TEMPLATES.lock(tx, version.template_id), version.document)
+
+    await call.store.write(work)
+
+
+async def save(call: Call, template: Template, body: TemplateSave) -> Template:
+    working = await templates.numbered(call.store, template, WORKING_COPY)
+    bundle = (await _read(call, working.document)).bundle if body.migrate_agents else None
+    how = Migration(
+        body.preserve_core_memories_on_migration,
+        body.block_reconciliation_strategy == "preserve-deleted",
+        body.preserve_environment_variables_on_migration,
+        body.preserve_sources_on_migration,
+    )
+
+    async def work(tx: Tx) -> Template:
+        saved, version = await save_version(tx, await TEMPLATES.lock(tx, template.id), body.message)
+        if version.document != working.document:
+            raise Conflict("The template was changed meanwhile. Try again.")
+        if bundle:
+            await migrate(tx, _storing(call, tx), bundle, version, how)
+        return saved
+
+    return await call.store.write(work)
+
+
+def _personalise(bundle: Bundle, version: TemplateVersion, body: AgentsCreate, deployment_id: str) -> None:
+    origin = {"template_id": version.id, "base_template_id": version.template_id}
+    bundle.blocks[:] = [
+        replace(block, **origin, value=filled(block.value, body.memory_variables), deployment_id=deployment_id)
+        for block in bundle.blocks
+    ]
+    name = body.agent_name or f"{bundle.members[0].agent.name[:400]}-{deployment_id[-8:]}"
+    for place, member in enumerate(bundle.members):
+        agent = replace(
+            member.agent,
+            **origin,
+            name=f"{name}-{member.agent.name}"[:500] if place else name,
+            tags=(*member.agent.tags, *body.tags),
+            secrets=member.agent.secrets | body.tool_variables,
+        )
+        bundle.members[place] = replace(member, agent=agent)
+    if body.initial_message_sequence is not None:
+        first, id = first_messages(body.initial_message_sequence), bundle.members[0].agent.id
+        own = Conversation(id=default_conversation_id(id), agent_id=id)
+        bundle.histories[:] = [History(own, first, frozenset(message.id for message in first))]
+
+
+async def make_agents(call: Call, version: TemplateVersion, body: AgentsCreate) -> Json:
+    bundle, deployment_id = (await _read(call, version.document)).bundle, new_id("deployment")
+    _personalise(bundle, version, body, deployment_id)
+    ids = [member.agent.id for member in bundle.members]
+
+    async def work(tx: Tx) -> None:
+        await _storing(call, tx).everything(bundle)
+        for place, id in enumerate(ids):
+            await identities.put_for_agent(tx, id, body.identity_ids)
+            await templates.add_offspring(tx, version.template_id, Offspring(id, place, body.memory_variables))
+
+    await call.store.write(work)
+    return {"agent_ids": ids, "deployment_id": deployment_id, "group_id": next((g.id for g in bundle.groups), None)}
