@@ -31,8 +31,7 @@ from scrubjay.engine.handoffs.navigator import IsAvailable, Link
 from scrubjay.engine.runs.approvals import decision
 from scrubjay.engine.runs.feed import TurnResult
 from scrubjay.engine.runs.inbox import conversation_for
-from scrubjay.runtime import Runtime as Parts
-from scrubjay.runtime import open_runtime
+from scrubjay.runtime import Node, open_node
 from scrubjay.store import blocks
 from scrubjay.store.agents import AGENTS
 from scrubjay.store.sql import Tx
@@ -84,17 +83,17 @@ def _tool(function: Callable[..., Any], name: str | None = None, *, idempotent: 
 class Runtime:
     """What `scrubjay.open` gives. An agent is named by id or by name."""
 
-    def __init__(self, parts: Parts) -> None:
-        self._parts, self._store, self._engine = parts, parts.store, parts.engine
+    def __init__(self, node: Node) -> None:
+        self._node, self._store, self._engine = node, node.store, node.engine
         self._functions: dict[str, dict[str, ReadyTool]] = {}
-        parts.contexts.add_tools(lambda agent: self._functions.get(agent.id, {}).values())
+        node.contexts.add_tools(lambda agent: self._functions.get(agent.id, {}).values())
 
     async def _agent(self, agent: str) -> Agent:
-        return await self._parts.contexts.find_agent(self._store, _text(agent, "An agent's name or id"))
+        return await self._node.contexts.find_agent(self._store, _text(agent, "An agent's name or id"))
 
-    async def _started(self) -> Parts:
-        await self._parts.begin()
-        return self._parts
+    async def _started(self) -> Node:
+        await self._node.begin()
+        return self._node
 
     async def create_agent(
         self,
@@ -106,7 +105,7 @@ class Runtime:
         tools: Iterable[str | Callable[..., Any]] = (),
     ) -> str:
         """Returns the agent's id. If one of this name exists, it is kept as it is and only given the functions."""
-        handle = model and self._parts.models.info(self._parts.contexts.handle(model)).handle
+        handle = model and self._node.models.info(self._node.contexts.handle(model)).handle
         agent = Agent(
             id=new_id("agent"), name=_name(name, "An agent's name"), model=handle, system=_text(system, "`system`")
         )
@@ -120,7 +119,7 @@ class Runtime:
 
         async def create(tx: Tx) -> Agent:
             found = await AGENTS.first(tx, "name = ?", agent.name)
-            if found is None and (declared := self._parts.contexts.settings.ids.get(agent.name.lower())):
+            if found is None and (declared := self._node.contexts.settings.ids.get(agent.name.lower())):
                 found = await AGENTS.find(tx, declared)  # the name will lead there in any letter case
             return found or await create_agent(tx, agent, blocks=first, tool_names=names, author="python")
 
@@ -151,7 +150,7 @@ class Runtime:
         folder = workspace_path(workspace) if workspace else None
         agent = _text(agent, "An agent's name or id")
         session_key = None if session_key is None else _text(session_key, "`session_key`")
-        return await self._parts.build_run_context(agent, session_key, folder, requested_model, bool(allow_skills))
+        return await self._node.build_run_context(agent, session_key, folder, requested_model, bool(allow_skills))
 
     def _checked(self, delivery: Delivery | None) -> Delivery | None:
         """A Struct takes any values, and a run that was stored with wrong ones could never be read again."""
@@ -224,7 +223,7 @@ class Runtime:
         is_available: IsAvailable | None = None,
     ) -> None:
         """Gives the agent a tool, `navigate_to_<to>` unless named, for as long as this runtime is open."""
-        source, navigator = await self._agent(agent), self._parts.navigator
+        source, navigator = await self._agent(agent), self._node.navigator
         if not isinstance(handler, Handler):
             raise Invalid(f"`handler` is what create_navigate_to_agent(...) or its like returns, not {handler!r}.")
         if (to is None) == (handler.kind == "agent"):
@@ -253,7 +252,7 @@ class Runtime:
 
     async def _switch(self, ctx: RunContext, kind: str, to: str | None = None) -> bool:
         conversation = await self._conversation(ctx)
-        return await self._store.write(lambda tx: self._parts.navigator.switch(tx, conversation.id, kind, to))
+        return await self._store.write(lambda tx: self._node.navigator.switch(tx, conversation.id, kind, to))
 
     async def change_to_agent(self, ctx: RunContext, agent: str) -> bool:
         """Puts the agent in charge, with no turn. Raises if it is in the route already."""
@@ -278,15 +277,15 @@ async def open(
     db: str | os.PathLike[str] | None = None, config: str | os.PathLike[str] | None = None
 ) -> AsyncIterator[Runtime]:
     """Opens a store: a file, ":memory:" or a postgresql:// URL. Both default to those of the home folder."""
-    async with open_runtime(db, config, begin=False) as parts:
+    async with open_node(db, config, begin=False) as node:
 
         async def begin_soon() -> None:
             await asyncio.sleep(SET_UP_SECONDS)
-            await parts.begin()
+            await node.begin()
 
         waiting = asyncio.create_task(begin_soon())
         try:
-            yield Runtime(parts)
+            yield Runtime(node)
         finally:
             waiting.cancel()
-        await parts.drain()
+        await node.drain()

@@ -55,7 +55,7 @@ def _tool_settings(
     )
 
 
-class Runtime:
+class Node:
     def __init__(
         self,
         db: Database,
@@ -152,7 +152,7 @@ def make_home(environ: Mapping[str, str]) -> Path:
 
 
 @asynccontextmanager
-async def open_runtime(
+async def open_node(
     db: str | os.PathLike[str] | None = None,
     config: str | os.PathLike[str] | None = None,
     *,
@@ -161,7 +161,7 @@ async def open_runtime(
     admin_keys: Sequence[str] = (),
     begin: bool = True,
     environ: Mapping[str, str] = os.environ,
-) -> AsyncIterator[Runtime]:
+) -> AsyncIterator[Node]:
     """`loopback` says that only this machine can reach the runtime, and `api_url` where its API listens.
 
     `admin_keys` are masked in what tools return.
@@ -176,8 +176,8 @@ async def open_runtime(
         cleanup.push_async_callback(database.close)
         await check_secret_key(database)
         secrets = [("database", address), *(("key", key) for key in admin_keys)]
-        runtime = Runtime(database, loaded, home, tool_settings, environ, secrets)
-        await runtime.prepare(cleanup)
+        node = Node(database, loaded, home, tool_settings, environ, secrets)
+        await node.prepare(cleanup)
         if begin:
-            await runtime.begin()
-        yield runtime
+            await node.begin()
+        yield node

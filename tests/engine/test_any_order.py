@@ -12,7 +12,7 @@ from hypothesis.stateful import RuleBasedStateMachine, precondition, rule, run_s
 
 from scrubjay.domain.errors import ApprovalPending
 from scrubjay.domain.messages import Decision, new_message
-from scrubjay.runtime import open_runtime
+from scrubjay.runtime import open_node
 from scrubjay.store import blocks, runs
 from scrubjay.store.messages import MESSAGES
 from scrubjay.store.runs import RUNS
@@ -49,7 +49,7 @@ class Machine(RuleBasedStateMachine):
             return mark
 
         self.cleanup = AsyncExitStack()
-        self.runtime = await self.cleanup.enter_async_context(open_runtime(self.db, environ=self.environ, begin=False))
+        self.runtime = await self.cleanup.enter_async_context(open_node(self.db, environ=self.environ, begin=False))
         tools = [function_tool(touch, name) for name in ("touch", "risky")]
         self.runtime.contexts.add_tools(lambda agent: tools)
         await self.runtime.begin()

@@ -10,7 +10,7 @@ from scrubjay.api.app import create_app
 from scrubjay.api.telemetry.observer import observing
 from scrubjay.api.telemetry.settings import TelemetrySettings
 from scrubjay.gateway.gateway import Gateway
-from scrubjay.runtime import open_runtime
+from scrubjay.runtime import open_node
 from tests.support import platforms
 from tests.support.server import MODEL, default_database, environment
 from tests.support.waiting import until
@@ -77,7 +77,7 @@ class World:
             (self.home / "scrubjay.toml").unlink()
         self.db = self.db or default_database(self.home).replace(":memory:", str(self.home / "scrubjay.db"))
         cleanup = await self._cleanup.enter_async_context(AsyncExitStack())
-        opening = open_runtime(self.db, environ=environment(self.home, self.model.url, **TOKENS))
+        opening = open_node(self.db, environ=environment(self.home, self.model.url, **TOKENS))
         runtime = await cleanup.enter_async_context(opening)
         observer = await cleanup.enter_async_context(observing(runtime, TelemetrySettings(), None))
         transport = httpx.ASGITransport(create_app(runtime, "admin-key", observer, os.getpid()))

@@ -26,7 +26,7 @@ from scrubjay.api.telemetry.observer import Observer
 from scrubjay.api.telemetry.settings import TelemetrySettings
 from scrubjay.domain.errors import NotFound, ScrubjayError
 from scrubjay.letta.send import reply_json
-from scrubjay.runtime import Runtime
+from scrubjay.runtime import Node
 
 log = logging.getLogger(__name__)
 
@@ -38,10 +38,10 @@ def all_routes() -> list[Route]:
 
 
 class App:
-    def __init__(self, runtime: Runtime, gate: Gate, observer: Observer, pid: int) -> None:
+    def __init__(self, node: Node, gate: Gate, observer: Observer, pid: int) -> None:
         """`pid` is the process to signal to stop the server: with workers, their parent."""
-        self.runtime, self.gate, self.observer, self.pid = runtime, gate, observer, pid
-        runtime.gateway.outbox.describe = reply_json
+        self.node, self.gate, self.observer, self.pid = node, gate, observer, pid
+        node.gateway.outbox.describe = reply_json
         self.routes = all_routes()
         self._tree = RouteTree(self.routes)
 
@@ -65,33 +65,33 @@ class App:
         await response(scope, receive, send)
 
     async def _answer(self, request: Incoming) -> Response:
-        runtime, scope = self.runtime, request.scope
+        node, scope = self.node, request.scope
         if not has_token(request):
-            check_origin(request.headers, runtime.settings, keyed=bool(self.gate.key))
+            check_origin(request.headers, node.settings, keyed=bool(self.gate.key))
         route, scope["path_params"], allowed = self._tree.match(request.method, scope["raw_path"].decode("latin-1"))
         if route is None:
             if allowed:
                 return json_response({"detail": "Method Not Allowed"}, 405, {"allow": ", ".join(sorted(set(allowed)))})
             raise NotFound(f"There is no route {request.method} {scope['path']!r}. /openapi.json lists them all.")
         scope["route"] = route
-        request.allow_body(route.max_body or runtime.settings.max_body_bytes)
+        request.allow_body(route.max_body or node.settings.max_body_bytes)
         caller = scope["caller"] = await self.gate.admit(request, route)
-        call = Call(request, runtime, caller, await runtime.project(caller.project))
+        call = Call(request, node, caller, await node.project(caller.project))
         return await (answer_token(route, call, caller.token) if caller.token else route.answer(call))
 
 
 def create_app(
-    runtime: Runtime,
+    node: Node,
     key: str | None,
     observer: Observer | None = None,
     pid: int | None = None,
     local_keys: LocalKeys | None = None,
 ) -> ASGIApp:
-    gate = Gate(key, local_keys or LocalKeys(new_session_key()), runtime.toolbox.call_tokens, runtime.store)
+    gate = Gate(key, local_keys or LocalKeys(new_session_key()), node.toolbox.call_tokens, node.store)
     observer = observer or Observer(TelemetrySettings(), Metrics(), None)
-    app: ASGIApp = App(runtime, gate, observer, pid or os.getpid())
-    if origins := runtime.settings.allowed_origins:
+    app: ASGIApp = App(node, gate, observer, pid or os.getpid())
+    if origins := node.settings.allowed_origins:
         from starlette.middleware.cors import CORSMiddleware
 
         app = CORSMiddleware(app, origins, allow_methods=["*"], allow_headers=["*"])
-    return TokenOrigins(app, runtime.store)
+    return TokenOrigins(app, node.store)

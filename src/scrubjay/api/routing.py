@@ -24,7 +24,7 @@ from scrubjay.store.sql import Store
 
 if TYPE_CHECKING:
     from scrubjay.api.auth.gate import Caller
-    from scrubjay.runtime import Runtime
+    from scrubjay.runtime import Node
 
 T = TypeVar("T")
 Handler = TypeVar("Handler", bound=Callable[..., Awaitable[Any]])
@@ -33,7 +33,7 @@ Handler = TypeVar("Handler", bound=Callable[..., Awaitable[Any]])
 @dataclass(slots=True)
 class Call:
     request: Request
-    runtime: "Runtime"
+    node: "Node"
     caller: "Caller"
     store: Store  # the caller's project
 

@@ -28,7 +28,7 @@ from scrubjay.context.known_secrets import known_secrets
 from scrubjay.domain.errors import ConfigError
 from scrubjay.domain.home import home_folder, store_address
 from scrubjay.engine.runs.retention import keep_dropping
-from scrubjay.runtime import Runtime, make_home, open_runtime
+from scrubjay.runtime import Node, make_home, open_node
 from scrubjay.store.connect import is_postgres
 from scrubjay.tools.sandbox.guest.mark import mark_process
 
@@ -63,7 +63,7 @@ def _raise_file_limit() -> None:
 
 
 class _Server(uvicorn.Server):
-    def __init__(self, runtime: Runtime, app: ASGIApp) -> None:
+    def __init__(self, node: Node, app: ASGIApp) -> None:
         config = uvicorn.Config(
             app,
             interface="asgi3",
@@ -76,10 +76,10 @@ class _Server(uvicorn.Server):
             server_header=False,
             backlog=4096,
             timeout_keep_alive=75,
-            timeout_graceful_shutdown=int(runtime.settings.drain_seconds) + 2,
+            timeout_graceful_shutdown=int(node.settings.drain_seconds) + 2,
         )
         super().__init__(config)
-        self._runtime = runtime
+        self._node = node
 
     @contextlib.contextmanager
     def capture_signals(self) -> Iterator[None]:
@@ -90,7 +90,7 @@ class _Server(uvicorn.Server):
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         # Together, because open requests end only when their turns do.
-        await asyncio.gather(super().shutdown(sockets), self._runtime.drain())
+        await asyncio.gather(super().shutdown(sockets), self._node.drain())
 
 
 @dataclass(frozen=True)
@@ -136,15 +136,15 @@ async def _serve(listener: socket.socket, db: str | None, config: Path | None, w
     )
     loopback, own_keys = is_loopback(listener.getsockname()[0]), (keys.session, keys.lasting or "")
     async with (
-        open_runtime(db, config, loopback=loopback, api_url=_url(listener), admin_keys=own_keys) as runtime,
-        observing(runtime, telemetry, worker.shared if worker else None) as observer,
+        open_node(db, config, loopback=loopback, api_url=_url(listener), admin_keys=own_keys) as node,
+        observing(node, telemetry, worker.shared if worker else None) as observer,
     ):
-        server = _Server(runtime, create_app(runtime, key, observer, pid, keys))
-        if warning := runtime.toolbox.sandbox.warning:
+        server = _Server(node, create_app(node, key, observer, pid, keys))
+        if warning := node.toolbox.sandbox.warning:
             log.warning("%s", warning)
         gc.freeze()  # what start-up made lives for good, so collections needn't look at it
         gc.set_threshold(20_000)
-        retention = asyncio.create_task(keep_dropping(runtime.store, runtime.settings.event_retention_seconds))
+        retention = asyncio.create_task(keep_dropping(node.store, node.settings.event_retention_seconds))
         try:
             with (
                 server.capture_signals(),

@@ -45,7 +45,7 @@ class PassageCreate(Value, frozen=True):
 
 
 def embedding_json(call: Call, handle: str | None, chunk_tokens: int | None = None) -> Json:
-    local = call.runtime.memory.meaning.embedders.local_info
+    local = call.node.memory.meaning.embedders.local_info
     return embedding_config_json(local if model_for(handle) == LOCAL else described(call, handle or ""), chunk_tokens)
 
 

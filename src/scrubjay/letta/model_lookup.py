@@ -40,14 +40,14 @@ class ModelChoice(Value, frozen=True):
 def described(call: Call, handle: str) -> ModelInfo:
     """A stored handle can outlive its provider, and its agent must still be listed."""
     try:
-        return call.runtime.models.info(call.runtime.contexts.handle(handle))
+        return call.node.models.info(call.node.contexts.handle(handle))
     except (NotFound, Invalid):
         provider, _, name = handle.partition("/")
         return ModelInfo(handle, provider, name, "openai", None, DEFAULT_WINDOW)
 
 
 async def checked(call: Call, handle: str) -> str:
-    return (await call.runtime.models.resolve(call.runtime.contexts.handle(handle))).handle
+    return (await call.node.models.resolve(call.node.contexts.handle(handle))).handle
 
 
 def _configured(call: Call, name: str, handle: str | None, endpoint: str | None, provider: str | None) -> str | None:
@@ -55,7 +55,7 @@ def _configured(call: Call, name: str, handle: str | None, endpoint: str | None,
     if handle and (model := described(call, handle)).name == name and model.endpoint == endpoint:
         return None if model.provider == "custom" else handle
     if endpoint:
-        provider = call.runtime.models.provider_at(endpoint)
+        provider = call.node.models.provider_at(endpoint)
         return provider and f"{provider}/{name}"
     return handle or f"{provider or 'openai'}/{name}"
 

@@ -16,9 +16,9 @@ class _Undo(Exception):
 
 
 def terms_for(call: Call, *, overwrite_tools: bool = False, keep_ids: bool = False) -> Terms:
-    runtime = call.runtime
-    may_add_code = partial(runtime.toolbox.check_may_add_code, call.caller.admin)
-    return Terms(may_add_code, runtime.memory.view_limits, overwrite_tools, keep_ids)
+    node = call.node
+    may_add_code = partial(node.toolbox.check_may_add_code, call.caller.admin)
+    return Terms(may_add_code, node.memory.view_limits, overwrite_tools, keep_ids)
 
 
 async def import_document(

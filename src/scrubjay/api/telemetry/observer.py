@@ -14,7 +14,7 @@ from scrubjay.api.telemetry.settings import TelemetrySettings
 from scrubjay.domain.errors import ConfigError
 from scrubjay.domain.messages import Message
 from scrubjay.domain.runs import Run
-from scrubjay.runtime import Runtime
+from scrubjay.runtime import Node
 from scrubjay.store.sql import Store, Tx
 
 if TYPE_CHECKING:
@@ -66,11 +66,11 @@ def _start_traces(settings: TelemetrySettings, store: Store) -> "Traces":
 
 
 @asynccontextmanager
-async def observing(runtime: Runtime, settings: TelemetrySettings, shared: Path | None) -> AsyncIterator[Observer]:
+async def observing(node: Node, settings: TelemetrySettings, shared: Path | None) -> AsyncIterator[Observer]:
     """`shared` is the folder in which a server's workers pool their metrics."""
-    traces = _start_traces(settings, runtime.store) if settings.traces_url else None
+    traces = _start_traces(settings, node.store) if settings.traces_url else None
     observer = Observer(settings, Metrics(shared), traces)
-    runtime.engine.on_finish(observer.run_ending)
+    node.engine.on_finish(observer.run_ending)
     sharing = asyncio.create_task(observer.metrics.keep_sharing())
     try:
         yield observer

@@ -58,6 +58,6 @@ async def without_secrets(call: Call, document: Json, agents: Iterable[Agent], s
     secrets = [*(await project_secrets.values(call.store)).items()]
     secrets += [secret for agent in agents for secret in agent.secrets.items()]
     secrets += [secret for server in servers for secret in _credentials(server)]
-    mask = call.runtime.contexts.mask(call.store, secrets)
+    mask = call.node.contexts.mask(call.store, secrets)
     masked: Json = await asyncio.to_thread(lambda: _masked(msgspec.to_builtins(document), mask))
     return masked

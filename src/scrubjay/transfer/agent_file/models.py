@@ -39,7 +39,7 @@ class ModelFinder:
         url = config.model_endpoint or ""
         if config.handle in self.mapping:
             return config.handle or "", None
-        if url and (provider := self.call.runtime.models.provider_at(url)):
+        if url and (provider := self.call.node.models.provider_at(url)):
             return f"{provider}/{config.model}", None
         if config.handle and not config.handle.startswith("custom/"):
             return config.handle, None
@@ -102,7 +102,7 @@ class ModelFinder:
     async def embedder(self, entry: Embedded) -> str | None:
         handle, config = entry.embedding, entry.embedding_config
         if handle is None and config:
-            models = self.call.runtime.models
+            models = self.call.node.models
             provider = models.provider_at(config.embedding_endpoint) if config.embedding_endpoint else None
             spelled = (
                 config.embedding_model and f"{provider or config.embedding_endpoint_type}/{config.embedding_model}"

@@ -125,7 +125,7 @@ class Reader:
             server = read_server(entry, self._ids.declare("mcp_server", entry.id), admin)
             try:
                 if server.url or server.command:
-                    await self._call.runtime.toolbox.mcp.check(server)
+                    await self._call.node.toolbox.mcp.check(server)
             except (Invalid, Forbidden) as error:
                 if not admin:
                     raise
@@ -208,7 +208,7 @@ class Reader:
     async def _settings(self, entry: entries.AgentEntry, raw: Json, body: AgentCreate) -> Agent:
         call, choices = self._call, self._choices
         if body.profile:
-            call.runtime.contexts.check_profile(body.profile, admin=call.caller.admin)
+            call.node.contexts.check_profile(body.profile, admin=call.caller.admin)
             self._risks += admin_actions(check_profile(body.profile, admin=True))
         agent = body.applied_to(body.blank(call.caller.name))
         handle, url = self._models.named_by(body.llm_config) if body.llm_config else (body.model, None)
@@ -240,7 +240,7 @@ class Reader:
             return
         for edge in (link.edge for link in links):
             try:
-                await call.runtime.navigator.check_target(call.store, edge)
+                await call.node.navigator.check_target(call.store, edge)
             except Malformed:
                 self.warnings.append(
                     f"The handoff {edge.tool_name} of {agent.name} leads to {edge.to}, which is not here yet. "

@@ -80,12 +80,12 @@ class Writer:
 
     async def _agent(self, member: Member, history: History) -> Json:
         call, agent = self._call, member.agent
-        model = described(call, agent.model or await call.runtime.contexts.default_model() or "")
+        model = described(call, agent.model or await call.node.contexts.default_model() or "")
         config = msgspec.to_builtins(llm_config_json(model, agent.model_settings, agent.context_window))
         compaction = compaction_json(agent.compaction)
         compaction["model_settings"] = compaction["model_settings"] and without_nulls(compaction["model_settings"])
         tools = [tool for tool in self._bundle.tools if tool.id in member.tool_ids]
-        limits = dict(zip(_VIEW_LIMITS, call.runtime.memory.view_limits(agent), strict=True))
+        limits = dict(zip(_VIEW_LIMITS, call.node.memory.view_limits(agent), strict=True))
         entry = _fields(agent, *_AS_STORED) | {
             **limits,
             "system": with_instructions(call, agent).system,

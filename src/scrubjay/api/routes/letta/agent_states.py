@@ -59,7 +59,7 @@ def with_instructions(call: Call, agent: Agent) -> Agent:
     """The agent with the `system` text that it runs on, if it has none of its own."""
     if agent.system:
         return agent
-    return replace(agent, system=call.runtime.contexts.defaults.system or default_instructions(agent))
+    return replace(agent, system=call.node.contexts.defaults.system or default_instructions(agent))
 
 
 async def approval_requests(sql: Sql, found: Sequence[Conversation]) -> dict[str, Json]:
@@ -86,7 +86,7 @@ async def _tools(sql: Sql, agent_ids: Sequence[str]) -> dict[str, list[Raw]]:
 
 
 async def _batch_json(call: Call, agents: Sequence[Agent], include: frozenset[str]) -> list[Json]:
-    sql, contexts = call.store, call.runtime.contexts
+    sql, contexts = call.store, call.node.contexts
     ids = [agent.id for agent in agents]
     own_ids = [default_conversation_id(id) for id in ids]
     held_blocks = await blocks.of_agents(sql, ids) if "blocks" in include else {}

@@ -82,14 +82,14 @@ async def run_agent_tool(call: Call, agent_id: AgentId, tool_name: str, body: To
     """Runs one of the agent's tools with its memory, secrets and workspace, and no model."""
     await AGENTS.get(call.store, agent_id)
     request = ContextRequest(agent=agent_id, project=call.store.project)
-    ctx = await call.runtime.contexts.build(call.store, request, need_model=False)
+    ctx = await call.node.contexts.build(call.store, request, need_model=False)
     tool = next((tool for tool in ctx.tools if tool.name == tool_name), None)
     if tool is None and tool_name in ctx.removed_tools:
         raise Forbidden(f"The config's tool policy denies {tool_name} to this agent.")
     if tool is None:
         raise NotFound(f"The agent has no tool named {tool_name!r}.")
     if tool_name in ("run_code", SHELL):
-        call.runtime.toolbox.check_may_add_code(call.caller.admin)
+        call.node.toolbox.check_may_add_code(call.caller.admin)
     invocation = Invocation(
         new_id("call"),
         body.args or {},

@@ -30,9 +30,9 @@ router = Router("/v1/agents")
 def _check_profile(call: Call, body: AgentFields, old: Agent | None = None) -> None:
     # Sending back what is stored asks for nothing new, even if only an admin could have set it.
     if body.profile and not (old and old.profile == body.profile):
-        if old and (name := call.runtime.contexts.declared_name(old)) and set(body.profile) != {"navigation"}:
+        if old and (name := call.node.contexts.declared_name(old)) and set(body.profile) != {"navigation"}:
             raise Invalid(f"This agent's profile is the table [agents.{name}] of scrubjay.toml. Change it there.")
-        call.runtime.contexts.check_profile(body.profile, admin=call.caller.admin)
+        call.node.contexts.check_profile(body.profile, admin=call.caller.admin)
 
 
 async def _saved(call: Call, tx: Tx, old: Agent | None, new: Agent, body: AgentFields) -> Agent:
@@ -47,7 +47,7 @@ async def _saved(call: Call, tx: Tx, old: Agent | None, new: Agent, body: AgentF
 async def create_agent(call: Call, body: AgentCreate) -> Json:
     _check_profile(call, body)
     agent = body.applied_to((await choose_models(call, body)).applied_to(body.blank(call.caller.name)))
-    if not agent.model and not call.runtime.contexts.defaults.model:
+    if not agent.model and not call.node.contexts.defaults.model:
         raise Invalid("The agent needs a model. Give a handle from /v1/models, or set one under [defaults].")
     blocks = body.blocks()
     messages = first_messages(body.initial_message_sequence)
@@ -151,7 +151,7 @@ async def update_agent(call: Call, agent_id: AgentId, body: AgentUpdate) -> Json
 @router.delete("/{agent_id}")
 async def delete_agent(call: Call, agent_id: AgentId, purge: bool = False) -> Json:
     """With `purge`, also the blocks, the archive and the server's workspace that no other agent has."""
-    await deletion.delete_agent(call.runtime.engine, call.store, agent_id, purge=purge)
+    await deletion.delete_agent(call.node.engine, call.store, agent_id, purge=purge)
     return {"message": f"Agent {agent_id} was deleted."}
 
 

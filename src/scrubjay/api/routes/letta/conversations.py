@@ -52,7 +52,7 @@ async def _shown(call: Call, conversation: Conversation) -> Json:
 async def _checked_model(call: Call, body: ConversationFields) -> ConversationFields:
     if not isinstance(body.model, str):
         return body
-    model = await call.runtime.models.resolve(call.runtime.contexts.model_for(body.model))
+    model = await call.node.models.resolve(call.node.contexts.model_for(body.model))
     return replace(body, model=model.handle)
 
 
@@ -118,7 +118,7 @@ async def delete_conversation(call: Call, conversation_id: ConversationId, agent
     found = await conversation_of(call.store, conversation_id, agent_id)
     if found.is_default:
         raise Invalid("An agent's own history can't be deleted. Reset its messages, or delete the agent.")
-    await deletion.delete_conversation(call.runtime.engine, call.store, found.id)
+    await deletion.delete_conversation(call.node.engine, call.store, found.id)
 
 
 @router.post("/{conversation_id}/fork")

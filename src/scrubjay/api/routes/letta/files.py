@@ -33,7 +33,7 @@ _HELD_PAGE = Page(limit=100)
 async def _files_json(call: Call, found: Sequence[File], include_content: bool) -> list[Json]:
     return [
         file_json(file, embedded, await files.text_of(call.store, file.id) if include_content else None)
-        for file, embedded in await with_progress(call.store, call.runtime.memory.meaning, found)
+        for file, embedded in await with_progress(call.store, call.node.memory.meaning, found)
     ]
 
 
@@ -50,7 +50,7 @@ async def _receive(call: Call, folder_id: str, name: str | None, upload: UploadF
         charset=headers.get_content_charset(),
         size=upload.size or 0,
     )
-    most = call.runtime.memory.settings.max_upload_mb
+    most = call.node.memory.settings.max_upload_mb
     if file.size > most << 20:
         cause = f"The file is too large: {file.size / 2**20:.1f} MB, and the limit is {most} MB (search.max_upload_mb)."
         return replace(file, status="error", error=cause), b""
@@ -150,7 +150,7 @@ async def _held(sql: Sql, agent_id: str, file_id: str) -> File:
 @router.patch("/agents/{agent_id}/files/{file_id}/open")
 async def open_file(call: Call, agent_id: str, file_id: str) -> list[str]:
     """Returns the names of the files that closed to make room."""
-    limits = call.runtime.memory.view_limits(await AGENTS.get(call.store, agent_id))
+    limits = call.node.memory.view_limits(await AGENTS.get(call.store, agent_id))
 
     async def work(tx: Tx) -> list[str]:
         file = await _held(tx, agent_id, file_id)

@@ -110,7 +110,7 @@ async def list_held_folders(call: Call, agent_id: str, page: Page, order_by: Ord
 @router.patch("/agents/{agent_id}/folders/attach/{folder_id}")
 async def attach_folder(call: Call, agent_id: str, folder_id: str) -> Json:
     agent = await AGENTS.get(call.store, agent_id)
-    limits = call.runtime.memory.view_limits(agent)
+    limits = call.node.memory.view_limits(agent)
     await call.store.write(lambda tx: folders.attach_folder(tx, agent_id, folder_id, limits))
     return await agent_json(call, agent)
 
@@ -131,7 +131,7 @@ class _Folders(AgentPart):
             made = Folder(id=new_id("source"), name=name, embedding=agent.embedding)
             wanted.append((await folders.create_folder(tx, made)).id)
         for folder_id in wanted:
-            await folders.attach_folder(tx, agent.id, folder_id, call.runtime.memory.view_limits(agent))
+            await folders.attach_folder(tx, agent.id, folder_id, call.node.memory.view_limits(agent))
         if change.old and change.folder_ids is not None:
             for folder in await files.folders_of(tx, agent.id):
                 if folder.id not in wanted:

@@ -32,7 +32,7 @@ _EVERY = Page(limit=1_000_000)  # the SDK doesn't page this list
 async def _read_tools(call: Call, server: McpServer) -> McpServer:
     """A server that is down stays registered, and its `last_error` says why it has no tools."""
     with suppress(McpFailure):
-        await refresh_tools(call.runtime.toolbox.mcp, call.store, server, await project_secrets.values(call.store))
+        await refresh_tools(call.node.toolbox.mcp, call.store, server, await project_secrets.values(call.store))
     return await MCP_SERVERS.get(call.store, server.id)
 
 
@@ -40,7 +40,7 @@ async def _read_tools(call: Call, server: McpServer) -> McpServer:
 async def create_mcp_server(call: Call, body: McpServerCreate) -> Json:
     blank = McpServer(id=new_id("mcp_server"), name=body.server_name, transport="streamable_http")
     server = configured(blank, body.config, call.caller.admin)
-    await call.runtime.toolbox.mcp.check(server)
+    await call.node.toolbox.mcp.check(server)
     await call.store.write(lambda tx: server_store.save(tx, server))
     return server_json(await _read_tools(call, server), call.caller.admin)
 
@@ -67,7 +67,7 @@ async def _replace(tx: Tx, old: McpServer, new: McpServer) -> None:
 
 @router.patch("/{mcp_server_id}")
 async def update_mcp_server(call: Call, mcp_server_id: str, body: McpServerUpdate) -> Json:
-    clients, old = call.runtime.toolbox.mcp, await MCP_SERVERS.get(call.store, mcp_server_id)
+    clients, old = call.node.toolbox.mcp, await MCP_SERVERS.get(call.store, mcp_server_id)
     config = body.config or McpConfig()
     changed = configured(old, config, call.caller.admin)
     if not (old.trusted or (config.command if changed.transport == "stdio" else config.server_url)):
@@ -83,7 +83,7 @@ async def update_mcp_server(call: Call, mcp_server_id: str, body: McpServerUpdat
 async def delete_mcp_server(call: Call, mcp_server_id: str) -> None:
     async with traces.without_tools(call.store, await server_store.tools_of(call.store, mcp_server_id)):
         await call.store.write(lambda tx: server_store.delete(tx, mcp_server_id))
-    call.runtime.toolbox.mcp.disconnect(mcp_server_id)
+    call.node.toolbox.mcp.disconnect(mcp_server_id)
 
 
 @router.patch("/{mcp_server_id}/refresh")
@@ -92,7 +92,7 @@ async def refresh_mcp_server(call: Call, mcp_server_id: str, agent_id: str | Non
     server = await MCP_SERVERS.get(call.store, mcp_server_id)
     secrets = (await AGENTS.get(call.store, agent_id)).secrets if agent_id else {}
     return await refresh_tools(
-        call.runtime.toolbox.mcp, call.store, server, await project_secrets.values(call.store) | secrets
+        call.node.toolbox.mcp, call.store, server, await project_secrets.values(call.store) | secrets
     )
 
 
@@ -100,7 +100,7 @@ async def refresh_mcp_server(call: Call, mcp_server_id: str, agent_id: str | Non
 async def list_mcp_tools(call: Call, mcp_server_id: str) -> list[Json]:
     server = await MCP_SERVERS.get(call.store, mcp_server_id)
     if not server.listed:
-        await refresh_tools(call.runtime.toolbox.mcp, call.store, server, await project_secrets.values(call.store))
+        await refresh_tools(call.node.toolbox.mcp, call.store, server, await project_secrets.values(call.store))
     return [tool_json(tool) for tool in await server_store.tools_of(call.store, server.id)]
 
 
@@ -119,9 +119,9 @@ async def retrieve_mcp_tool(call: Call, mcp_server_id: str, tool_id: str) -> Jso
 
 @router.post("/{mcp_server_id}/tools/{tool_id}/run")
 async def run_mcp_tool(call: Call, mcp_server_id: str, tool_id: str, body: ToolRun) -> Json:
-    tool = call.runtime.toolbox.ready(await _tool_of(call, mcp_server_id, tool_id))
+    tool = call.node.toolbox.ready(await _tool_of(call, mcp_server_id, tool_id))
     env = await project_secrets.values(call.store)
-    mask = call.runtime.contexts.mask(call.store, env.items())
+    mask = call.node.contexts.mask(call.store, env.items())
     return result_json(
         await run_directly(tool, Invocation(new_id("call"), body.args or {}, call.store, env=env, mask=mask))
     )

@@ -42,14 +42,14 @@ def _progress_json(handle: str, report: Report) -> Json:
 
 
 async def _default(call: Call) -> ModelInfo | None:
-    handle = await call.runtime.contexts.default_model()
+    handle = await call.node.contexts.default_model()
     return described(call, handle) if handle else None
 
 
 async def _named_or_default(call: Call, reference: str | None) -> str:
-    contexts = call.runtime.contexts
+    contexts = call.node.contexts
     if handle := contexts.handle(reference) if reference else await contexts.default_model():
-        return call.runtime.models.info(handle).handle
+        return call.node.models.info(handle).handle
     raise NotFound("The server has no default model, so give a handle.")
 
 
@@ -60,7 +60,7 @@ async def list_models(
     provider_type: str | None = None,
     provider_category: list[str] | None = None,
 ) -> list[Json]:
-    models, default = await call.runtime.models.chat_models(), await _default(call)
+    models, default = await call.node.models.chat_models(), await _default(call)
     if default and default.handle not in {model.handle for model in models}:
         models.insert(0, default)  # the config names it, though its provider is down or lists it under another name
     return [
@@ -79,7 +79,7 @@ async def list_embedding_models(call: Call) -> list[Json]:
         embedding_config_json(model, None)
         | names
         | {"name": model.name, "display_name": model.name, "provider_name": model.provider}
-        for model in await call.runtime.models.embedding_models()
+        for model in await call.node.models.embedding_models()
     ]
 
 
@@ -92,14 +92,14 @@ async def get_default_model(call: Call) -> Json:
 @router.get("/providers")
 async def check_providers(call: Call) -> list[ProviderStatus]:
     """Asks each provider for its models now."""
-    return await call.runtime.models.check_providers()
+    return await call.node.models.check_providers()
 
 
 @router.get("/pull")
 async def get_download(call: Call, handle: str | None = None) -> Json:
     """Whether a model needs a download, and its size. Starts nothing."""
     handle = await _named_or_default(call, handle)
-    return _progress_json(handle, call.runtime.models.download_status(handle))
+    return _progress_json(handle, call.node.models.download_status(handle))
 
 
 @router.post("/pull")
@@ -108,7 +108,7 @@ async def pull_model(call: Call, body: Pull) -> StreamingResponse:
     handle = await _named_or_default(call, body.handle)
 
     async def events() -> AsyncIterator[str]:
-        async for report in call.runtime.models.pull(handle):
+        async for report in call.node.models.pull(handle):
             yield f"data: {to_json(_progress_json(handle, report))}\n\n"
 
     return StreamingResponse(events(), media_type="text/event-stream", headers={"cache-control": "no-cache"})

@@ -73,7 +73,7 @@ async def send_to_conversation(
 async def _rejoin(call: Call, run: Run, body: RejoinBody) -> Response:
     after = body.starting_after or 0
     await check_kept(call.store, run, after)
-    handle = call.runtime.engine.follow(call.store, run)
+    handle = call.node.engine.follow(call.store, run)
     return run_stream(
         call, handle, view_of(run), after=after, pings=body.include_pings is not False and not run.finished
     )
@@ -111,7 +111,7 @@ def _cancelled(ended: list[Run]) -> Json:
 @router.post("/agents/{agent_id}/messages/cancel")
 async def cancel_agent_runs(call: Call, agent_id: str, body: CancelBody) -> Json:
     """Cancels these runs, or else the agent's unfinished ones and any that waits for approval in its history."""
-    own, engine = await conversation_of(call.store, "default", agent_id), call.runtime.engine
+    own, engine = await conversation_of(call.store, "default", agent_id), call.node.engine
 
     async def cancel(tx: Tx) -> list[Run]:
         if body.run_ids:
@@ -128,4 +128,4 @@ async def cancel_agent_runs(call: Call, agent_id: str, body: CancelBody) -> Json
 @router.post("/conversations/{conversation_id}/cancel")
 async def cancel_conversation_runs(call: Call, conversation_id: str, agent_id: str | None = None) -> Json:
     conversation = await conversation_of(call.store, conversation_id, agent_id)
-    return _cancelled(await call.store.write(lambda tx: call.runtime.engine.cancel_all(tx, conversation.id)))
+    return _cancelled(await call.store.write(lambda tx: call.node.engine.cancel_all(tx, conversation.id)))

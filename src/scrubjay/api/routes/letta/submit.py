@@ -60,7 +60,7 @@ def key_of(call: Call, messages: Sequence[Message], otid: str | None = None) -> 
 async def _context(call: Call, wanted: ContextRequest, messages: Sequence[Message]) -> RunContext:
     try:
         # An answer goes on with the paused run's model, so the agent needs none of its own.
-        return await call.runtime.contexts.build(call.store, wanted, need_model=messages[0].role != "approval")
+        return await call.node.contexts.build(call.store, wanted, need_model=messages[0].role != "approval")
     except (Invalid, NotFound) as error:
         if call.caller.token is None:
             raise
@@ -90,7 +90,7 @@ async def submit(
     if token := call.caller.token:
         rights = check_send(token, ctx, messages, options)
         options = replace(options, shadow_tools=False)
-    engine_submit = partial(call.runtime.engine.submit, ctx, messages, options, rights=rights)
+    engine_submit = partial(call.node.engine.submit, ctx, messages, options, rights=rights)
     if key or not blocking:  # other replies start at once, so there is no telling that one was lost
         return await engine_submit(key=key)
     fingerprint = hashlib.sha256(request.scope["raw_path"] + await request.body()).hexdigest()[:32]
@@ -116,7 +116,7 @@ async def attend(call: Call, handle: RunHandle) -> TurnResult:
         result = await handle.result()
         await recheck()
         if not left.done():
-            await call.runtime.engine.mark_delivered(call.store, result.run)
+            await call.node.engine.mark_delivered(call.store, result.run)
         return result
     finally:
         left.cancel()

@@ -52,7 +52,7 @@ async def count_tools(call: Call, query: ToolQuery) -> int:
 
 @router.post("/add-base-tools")
 async def add_base_tools(call: Call) -> list[Json]:
-    toolbox = call.runtime.toolbox
+    toolbox = call.node.toolbox
     await call.store.write(toolbox.restore_builtins)
     stored = await tool_store.by_names(call.store, list(toolbox.builtins))
     return [tool_json(tool) for tool in stored.values() if tool.is_builtin]
@@ -89,7 +89,7 @@ async def _upsert(new: Tool, changes: Json, tx: Tx) -> Tool:
 @router.post("/")
 async def create_tool(call: Call, body: ToolCreate) -> Json:
     """Adds a Python tool, or overwrites the one of the same name."""
-    call.runtime.toolbox.check_may_add_code(call.caller.admin)
+    call.node.toolbox.check_may_add_code(call.caller.admin)
     blank = Tool(id=new_id("tool"), name="")
     changes = changes_for(blank, body) | _authorship(call, body)
     if not changes["description"] and not body.json_schema:
@@ -111,14 +111,14 @@ class SourceRun(ToolCreate, kw_only=True):
 @router.post("/run")
 async def run_source(call: Call, body: SourceRun) -> Json:
     """Runs a tool's source without storing it."""
-    toolbox = call.runtime.toolbox
+    toolbox = call.node.toolbox
     toolbox.check_may_add_code(call.caller.admin)
     function = find_function(parse_source(body.source_code), body.name)
     if body.name not in (None, function.name):
         raise Invalid(f"The source code has no function {body.name}.")
     blank = Tool(id=new_id("tool"), name="", public_only=not call.caller.admin)
     tool = replace(blank, **changes_for(blank, replace(body, json_schema=body.json_schema or {"name": function.name})))
-    mask = call.runtime.contexts.mask(call.store)  # not of `env_vars`, which go back only to whoever sent them
+    mask = call.node.contexts.mask(call.store)  # not of `env_vars`, which go back only to whoever sent them
     invocation = Invocation(new_id("call"), body.args, call.store, env=body.env_vars or {}, mask=mask)
     outcome = await run_directly(toolbox.ready(tool), invocation)
     result = {
@@ -172,7 +172,7 @@ async def _update(tool_id: str, changes: Json, tx: Tx) -> Tool:
 
 @router.patch("/{tool_id}")
 async def update_tool(call: Call, tool_id: ToolId, body: ToolUpdate) -> Json:
-    tool, toolbox = await TOOLS.get(call.store, tool_id), call.runtime.toolbox
+    tool, toolbox = await TOOLS.get(call.store, tool_id), call.node.toolbox
     if tool.source_code is None and (body.changes_code or body.description not in (None, tool.description)):
         raise Invalid(f"{tool.name} is not a Python tool, so its code, schema and description can't be changed.")
     if body.changes_code:
@@ -198,7 +198,7 @@ async def delete_tool(call: Call, tool_id: ToolId) -> None:
 
     async def work(tx: Tx) -> None:
         await TOOLS.delete(tx, tool_id)
-        await call.runtime.toolbox.restore_builtins(tx)
+        await call.node.toolbox.restore_builtins(tx)
 
     async with traces.without_tools(call.store, [await TOOLS.get(call.store, tool_id)]):
         await call.store.write(work)

@@ -26,7 +26,7 @@ def _pairing_json(pairing: Pairing) -> Json:
 @router.get("/channels", admin=True)
 async def list_channels(call: Call) -> list[Json]:
     """`state` is connecting, connected (`detail` is the bot's name), error (it is the cause) or stopped."""
-    parts = call.runtime.gateway.parts
+    parts = call.node.gateway.parts
     states = await channels.states(parts.store, parts.clock())
     for name in parts.settings.channels:
         problem = parts.settings.missing_token(name)
@@ -48,21 +48,21 @@ async def list_channels(call: Call) -> list[Json]:
 @router.get("/pairings", admin=True)
 async def list_pairings(call: Call, page: Page, channel: str | None = None) -> list[Json]:
     """Requests that wait, and the people who have been approved."""
-    where = Where("expires_at IS NULL OR expires_at > ?", micros(call.runtime.gateway.parts.clock()))
+    where = Where("expires_at IS NULL OR expires_at > ?", micros(call.node.gateway.parts.clock()))
     found = await PAIRINGS.page(call.store.within(DEFAULT_PROJECT), page, where.equal(channel=channel))
     return [_pairing_json(pairing) for pairing in found]
 
 
 @router.post("/pairings/approve", admin=True)
 async def approve_pairing(call: Call, body: Code) -> Json:
-    parts = call.runtime.gateway.parts
+    parts = call.node.gateway.parts
     return _pairing_json(await parts.store.write(lambda tx: access.approve(tx, body.code, parts.clock())))
 
 
 @router.delete("/pairings/{pairing_id}", admin=True)
 async def delete_pairing(call: Call, pairing_id: str) -> Json:
     """Turns a request down, or takes an approval back."""
-    parts = call.runtime.gateway.parts
+    parts = call.node.gateway.parts
     await parts.store.write(lambda tx: access.revoke(tx, parts.settings, pairing_id))
     return {"success": True}
 

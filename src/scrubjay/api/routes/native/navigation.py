@@ -30,14 +30,14 @@ class _Navigation(AgentPart):
     async def save(self, call: Call, tx: Tx, change: AgentChange) -> None:
         if change.old is None or change.old.profile.get("navigation") != change.new.profile.get("navigation"):
             for link in links_from(stored_edges(change.new), "api"):
-                await call.runtime.navigator.check_target(tx, link.edge)
+                await call.node.navigator.check_target(tx, link.edge)
 
 
 PARTS.append(_Navigation())
 
 
 def _listed(call: Call, agent: Agent) -> list[Json]:
-    links = call.runtime.navigator.links(agent)
+    links = call.node.navigator.links(agent)
     return [msgspec.structs.asdict(link.edge) | {"name": link.edge.tool_name, "source": link.source} for link in links]
 
 
@@ -53,7 +53,7 @@ async def _leads_elsewhere(tx: Tx, old: Edge, new: Edge) -> bool:
 
 @router.get("/agents/{agent_id}/navigation")
 async def list_navigations(call: Call, agent_id: str) -> list[Json]:
-    return _listed(call, await call.runtime.contexts.find_agent(call.store, agent_id))
+    return _listed(call, await call.node.contexts.find_agent(call.store, agent_id))
 
 
 @router.post("/agents/{agent_id}/navigation")
@@ -61,8 +61,8 @@ async def add_navigation(call: Call, agent_id: str, body: Edge) -> list[Json]:
     """Gives the agent a handoff tool, in place of any with that `name` or target. Returns all that it has."""
 
     async def add(tx: Tx) -> Agent:
-        agent = await AGENTS.lock(tx, (await call.runtime.contexts.find_agent(tx, agent_id)).id)
-        edge = await call.runtime.navigator.pinned(tx, body)
+        agent = await AGENTS.lock(tx, (await call.node.contexts.find_agent(tx, agent_id)).id)
+        edge = await call.node.navigator.pinned(tx, body)
         kept = [
             other
             for other in stored_edges(agent)
@@ -76,7 +76,7 @@ async def add_navigation(call: Call, agent_id: str, body: Edge) -> list[Json]:
 @router.delete("/agents/{agent_id}/navigation/{name}")
 async def remove_navigation(call: Call, agent_id: str, name: str) -> list[Json]:
     async def remove(tx: Tx) -> Agent:
-        agent = await AGENTS.lock(tx, (await call.runtime.contexts.find_agent(tx, agent_id)).id)
+        agent = await AGENTS.lock(tx, (await call.node.contexts.find_agent(tx, agent_id)).id)
         edges = stored_edges(agent)
         if name not in [edge.tool_name for edge in edges]:
             raise NotFound(f"The agent has no navigation {name!r} that was added through the API.")
@@ -90,10 +90,10 @@ async def remove_navigation(call: Call, agent_id: str, name: str) -> list[Json]:
 @router.get("/swarm")
 async def swarm(call: Call, agent: str | None = None) -> Json:
     """The agents that handoffs lead to from `agent`, or else all with a handoff. `to` is null for a way back."""
-    runtime = call.runtime
+    node = call.node
     if agent:
-        return await runtime.navigator.graph(call.store, [await runtime.contexts.find_agent(call.store, agent)])
-    return await runtime.navigator.graph(call.store, await runtime.navigator.sources(call.store))
+        return await node.navigator.graph(call.store, [await node.contexts.find_agent(call.store, agent)])
+    return await node.navigator.graph(call.store, await node.navigator.sources(call.store))
 
 
 async def _state(call: Call, now: Conversation) -> Json:
@@ -115,5 +115,5 @@ async def move_conversation(call: Call, conversation_id: str, body: Move, agent_
     if (body.kind == "agent") != bool(body.to):
         raise Malformed('Give `to`, or else the kind "triage" or "back".')
     conversation = await conversation_of(call.store, conversation_id, agent_id)
-    switched = await call.store.write(lambda tx: call.runtime.navigator.switch(tx, conversation.id, body.kind, body.to))
+    switched = await call.store.write(lambda tx: call.node.navigator.switch(tx, conversation.id, body.kind, body.to))
     return {"switched": switched, **await _state(call, await conversation_of(call.store, conversation.id))}

@@ -36,7 +36,7 @@ async def retrieve_run_context(
         entry=entry,
         shared=shared,
     )
-    return describe(await call.runtime.contexts.build(call.store, request, need_model=False))
+    return describe(await call.node.contexts.build(call.store, request, need_model=False))
 
 
 @router.get("/skills")
@@ -55,5 +55,5 @@ async def retrieve_skill(call: Call, name: str, agent: str | None = None) -> Jso
 
 
 async def _verdicts(call: Call, agent: str | None) -> tuple[Verdict, ...]:
-    contexts = call.runtime.contexts
+    contexts = call.node.contexts
     return (await contexts.skills(await contexts.find_agent(call.store, agent) if agent else None)).verdicts

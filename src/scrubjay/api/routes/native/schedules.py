@@ -45,7 +45,7 @@ async def list_schedules(call: Call, page: Page, agent_id: str | None = None, so
 
 @router.post("/schedules")
 async def create_schedule(call: Call, body: Job) -> Json:
-    schedule = await schedules.new_schedule(call.runtime.gateway.parts, call.store, body, admin=call.caller.admin)
+    schedule = await schedules.new_schedule(call.node.gateway.parts, call.store, body, admin=call.caller.admin)
     return schedule_json(await call.store.write(lambda tx: schedules.add(tx, schedule)), None)
 
 
@@ -57,7 +57,7 @@ async def retrieve_schedule(call: Call, schedule: str) -> Json:
 @router.patch("/schedules/{schedule}")
 async def update_schedule(call: Call, schedule: str, body: Json) -> Json:
     """Takes any keys of a job. `{"enabled": false}` alone pauses any schedule, even one from the config."""
-    parts, old = call.runtime.gateway.parts, await resolve(call.store, schedule)
+    parts, old = call.node.gateway.parts, await resolve(call.store, schedule)
     if body.keys() == {"enabled"}:
         paused = not convert(body["enabled"], bool, "enabled")
         new = await call.store.write(lambda tx: schedules.set_paused(tx, old.id, paused, parts.clock()))
@@ -80,7 +80,7 @@ async def delete_schedule(call: Call, schedule: str) -> Json:
 @router.post("/schedules/{schedule}/run")
 async def run_schedule(call: Call, schedule: str, only_if_due: bool = False) -> Json | None:
     """Runs it now and leaves its slots alone. With `only_if_due`, fires its slot if that has come, else gives null."""
-    scheduler, found = call.runtime.gateway.scheduler, await resolve(call.store, schedule)
+    scheduler, found = call.node.gateway.scheduler, await resolve(call.store, schedule)
     firing = await (scheduler.fire_if_due if only_if_due else scheduler.run_now)(call.store, found.id)
     return firing_json(firing) if firing else None
 

@@ -25,7 +25,7 @@ class SignIn(Value, frozen=True):
 @router.post("/v1/sign-in-codes", admin=True)
 async def create_sign_in_code(call: Call) -> Json:
     """The code works once, within two minutes."""
-    code, folder = secrets.token_hex(24), call.runtime.home / _FOLDER
+    code, folder = secrets.token_hex(24), call.node.home / _FOLDER
     try:
         folder.mkdir(mode=0o700, exist_ok=True)
         for old in folder.iterdir():
@@ -41,7 +41,7 @@ async def create_sign_in_code(call: Call) -> Json:
 @router.post("/console/sign-in", public=True, max_body=1000)
 async def sign_in(call: Call, body: SignIn) -> Json:
     """Trades a code for an admin key that works until the server ends."""
-    path = call.runtime.home / _FOLDER / digest_of(body.code)
+    path = call.node.home / _FOLDER / digest_of(body.code)
     with suppress(OSError):
         age = time.time() - path.stat().st_mtime
         path.unlink()
