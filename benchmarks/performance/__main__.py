@@ -3,7 +3,7 @@
     python -m benchmarks.performance [PART ...] [--out FILE.json]
 
 With no part named, all of them run. A part replaces its own figures in the file and keeps the others'. `report`
-measures nothing, and only writes the tables again. See docs/performance.md. This needs Linux.
+measures nothing, and only writes the tables again. See benchmarks/README.md. This needs Linux.
 """
 
 import argparse
@@ -91,7 +91,7 @@ def run_part(name, options):
 
 
 def publish(results):
-    page, figures = ROOT / "docs" / "performance.md", markdown(results)
+    page, figures = ROOT / "docs" / "performance.md", markdown(results, targets=False)
     if "turns" in results:
         page.with_suffix(".svg").write_text(draw(results["turns"]["figures"]))
         figures = f"![A chart of the first table below](performance.svg)\n\n{figures}"

@@ -1,4 +1,4 @@
-"""The results as Markdown, each figure beside its target."""
+"""The results as Markdown. Each part yields paragraphs, and tables as their head and rows."""
 
 LABELS = {
     "direct_to_mock": "The model alone",
@@ -29,8 +29,9 @@ def number(value):
     return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.1f}"
 
 
-def table(head, rows):
-    return "\n".join(f"| {' | '.join(map(str, row))} |" for row in [head, ["---"] * len(head), *rows])
+def table(head, rows, targets):
+    end = -1 if head[-1] == "Target" and not targets else None
+    return "\n".join(f"| {' | '.join(map(str, row[:end]))} |" for row in [head, ["---"] * len(head), *rows])
 
 
 def verdict(target, met):
@@ -75,13 +76,13 @@ def turns(servers):
             cpu = [ours["cpu_ms"], ours["children_cpu_ms"], *((other or {}).get("cpu_ms") for other in (floor, peer))]
             cells = ["" if value is None else f"{number(value)} ms" for value in (ours["p95_ms"], *cpu)]
             costs.append([label, *cells, share(ours, "client"), share(ours, "model")])
-    yield table(["Median", "Scrubjay", "Floor", "Peer", "Against the peer", "In single passes", "Target"], speeds)
+    yield ["Median", "Scrubjay", "Floor", "Peer", "Against the peer", "In single passes", "Target"], speeds
     plain = servers["floor"].get("plain_turn"), servers["scrubjay"].get("plain_turn")
     if over := times_faster(*plain):
-        target = verdict("The target is 2", over <= 2)
-        yield f"A plain turn takes {over:.1f} times the floor's ({spread(*plain)} in single passes). {target}."
+        row = ["Plain turn", f"{over:.1f}", spread(*plain), verdict("2 at most", over <= 2)]
+        yield ["Median", "Times the floor's", "In single passes", "Target"], [row]
     head = ["Case", "Scrubjay's p95", "Its CPU", "Its children's CPU", "Floor's CPU", "Peer's CPU"]
-    yield table([*head, "Client's share of a core", "Model's share"], costs)
+    yield [*head, "Client's share of a core", "Model's share"], costs
 
 
 def start(figures):
@@ -98,7 +99,7 @@ def start(figures):
         row("Most memory after a turn, with the embedder's process", "peak_after_a_turn_mib", "MiB"),
         row("Memory when idle again", "idle_after_a_turn_mib", "MiB", 80),
     ]
-    yield table(["Start and memory", "Scrubjay", "Target"], rows)
+    yield ["Start and memory", "Scrubjay", "Target"], rows
 
 
 def streams(servers):
@@ -112,13 +113,13 @@ def streams(servers):
             counts = [f"{wave['most_open']:,}", wave["errors"], f"{number(wave['peak_mib'])} MiB"]
             rows.append([f"{name.title()}, {label}", *counts, *times, target])
     head = ["Streams", "Open at once", "Errors", "Most memory", "Added, median", "Added, p99", "CPU each", "Target"]
-    yield table(head, rows)
+    yield head, rows
 
 
 def handoff(figures):
     move, tool = figures["handoff"]["p50_ms"], figures["tool_step"]["p50_ms"]
     row = [f"{move:.2f} ms", f"{tool:.2f} ms", f"{move / tool:.2f}", verdict("1 at most", move <= tool)]
-    yield table(["Turn with a handoff", "Turn with a memory edit", "Ratio", "Target"], [row])
+    yield ["Turn with a handoff", "Turn with a memory edit", "Ratio", "Target"], [row]
 
 
 def embedded(sides):
@@ -129,7 +130,7 @@ def embedded(sides):
         target = [f"{min(theirs) / ours:.1f}×", verdict("ahead", ours < min(theirs))] if theirs else []
         rows.append([label, *(f"{number(value)} ms" for value in (ours, *theirs)), *target])
     names = [f"LangGraph {sides[side]['version']}, `{'ainvoke' if 'async' in side else 'invoke'}`" for side in others]
-    yield table(["Embedded", "Scrubjay", *names, *(["Against the faster", "Target"] if others else [])], rows)
+    yield ["Embedded", "Scrubjay", *names, *(["Against the faster", "Target"] if others else [])], rows
 
 
 def prefix(figures):
@@ -138,7 +139,7 @@ def prefix(figures):
         repeated = run["repeated_share"]
         counts = [run["requests"], run["prefix_breaks"], f"{repeated:.1%}"]
         rows.append([name.replace("_", " ").capitalize(), *counts, verdict("90%", repeated >= 0.9)])
-    yield table(["200 turns", "Requests", "Times the prefix changed", "Bytes that repeat the prefix", "Target"], rows)
+    yield ["200 turns", "Requests", "Times the prefix changed", "Bytes that repeat the prefix", "Target"], rows
 
 
 def scale(figures):
@@ -147,7 +148,7 @@ def scale(figures):
         ratio, times = sizes["full"] / sizes["tenth"], [f"{number(sizes[size])} ms" for size in ("tenth", "full")]
         rows.append([case.replace("_", " ").capitalize(), *times, f"{ratio:.2f}", verdict("1.5", ratio <= 1.5)])
     full = f"{figures['agents']:,} agents, {figures['messages']:,} messages ({figures['file_mib']:,} MiB)"
-    yield table(["Large store", "A tenth", full, "Ratio", "Target"], rows)
+    yield ["Large store", "A tenth", full, "Ratio", "Target"], rows
 
 
 def endurance(figures):
@@ -156,21 +157,22 @@ def endurance(figures):
         memory = [f"{number(tenth[key])} MiB" for key in ("server_mib", "with_children_mib")]
         sizes = [f"{tenth[f'{name}_bytes_per_turn']:,}" for name in ("said", "prompt", "stored")]
         rows.append([f"{tenth['turns']:,}", number(tenth["turns_per_s"]), *memory, *sizes])
-    yield table(["After turns", "Turns/s", "Memory", "With children", "Bytes said a turn", "Prompted", "Stored"], rows)
+    yield ["After turns", "Turns/s", "Memory", "With children", "Bytes said a turn", "Prompted", "Stored"], rows
     tables = ", ".join(f"`{name}` {size:,}" for name, size in figures["table_bytes_per_turn"].items())
     yield f"Bytes stored a turn, by table with its indexes: {tables}."
 
 
-def markdown(results):
+def markdown(results, targets=True):
+    """The manual shows the figures without their targets."""
     pieces = []
     if machine := results.get("machine"):
         line = "{cpu}, {cores} cores, {memory_gib} GiB; Linux, Python {python}, SQLite {sqlite}."
         pieces.append(line.format(**machine))
     for part in (turns, start, streams, scale, endurance, prefix, handoff, embedded):
         if result := results.get(part.__name__):
-            pieces += part(result["figures"])
+            pieces += [each if isinstance(each, str) else table(*each, targets) for each in part(result["figures"])]
             if result["size"] != 1 and part not in (turns, start, prefix):
-                pieces.append(f"**That was measured at {result['size']:g} times the size that its target names.**")
+                pieces.append(f"**That was measured at {result['size']:g} times the usual size.**")
             if not result["embedder"]:
                 pieces.append("That was measured with the local embedder off.")
     return "\n\n".join(pieces) + "\n"
