@@ -5,7 +5,9 @@ import pytest
 from scrubjay.domain.errors import ConfigError
 from scrubjay.domain.messages import new_message
 from scrubjay.domain.runs import Delivery, TurnOptions
+from scrubjay.runtime import open_node
 from tests.support.platforms import Telegram
+from tests.support.server import MODEL, default_database, environment
 from tests.support.waiting import until
 
 ANNOUNCE = {"mode": "announce", "channel": "telegram", "to": 41}
@@ -138,6 +140,17 @@ async def test_the_guard_is_applied_again_when_a_callback_is_sent(world, receive
     run = await node.get(f"/runs/{handle.run.id}")
     assert "private or local address" in run["callback_error"] and run["callback_status_code"] is None
     assert receiver.tries == []
+
+
+async def test_a_node_with_no_api_sends_a_callback_with_its_result(tmp_path, model, receiver):
+    (tmp_path / "scrubjay.toml").write_text(f'[agents.jay]\nmodel = "{MODEL}"')
+    async with open_node(default_database(tmp_path), environ=environment(tmp_path, model.url)) as node:
+        ctx = await node.build_run_context("jay")
+        await node.engine.submit(ctx, [new_message("user", "SAY done")], TurnOptions(callback_url=receiver.url))
+        await receiver.heard(1)
+    result = receiver.posts[0].raw["metadata"]["result"]
+    assert [message["content"] for message in result["messages"]] == ["done"]
+    assert result["stop_reason"]["stop_reason"] == "end_turn"
 
 
 async def test_a_plain_turn_writes_nothing_to_the_outbox(world):

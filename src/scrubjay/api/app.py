@@ -25,7 +25,6 @@ from scrubjay.api.telemetry.metrics import Metrics
 from scrubjay.api.telemetry.observer import Observer
 from scrubjay.api.telemetry.settings import TelemetrySettings
 from scrubjay.domain.errors import NotFound, ScrubjayError
-from scrubjay.letta.send import reply_json
 from scrubjay.runtime import Node
 
 log = logging.getLogger(__name__)
@@ -41,7 +40,6 @@ class App:
     def __init__(self, node: Node, gate: Gate, observer: Observer, pid: int) -> None:
         """`pid` is the process to signal to stop the server: with workers, their parent."""
         self.node, self.gate, self.observer, self.pid = node, gate, observer, pid
-        node.gateway.outbox.describe = reply_json
         self.routes = all_routes()
         self._tree = RouteTree(self.routes)
 

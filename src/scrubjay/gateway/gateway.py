@@ -22,6 +22,7 @@ from scrubjay.gateway.schedules import declare_schedules, settle_dropped
 from scrubjay.gateway.settings import located, read_settings
 from scrubjay.gateway.webhooks import Webhooks
 from scrubjay.gateway.worker import BackgroundLoop, Clock
+from scrubjay.letta.send import reply_json
 from scrubjay.store import channels, outbox, schedules
 from scrubjay.store.conversations import CONVERSATIONS
 from scrubjay.store.sql import Store, Tx
@@ -46,7 +47,7 @@ class Gateway:
         self.parts = parts = Parts(store, read_settings(config, environ, clock()), contexts, engine, clock)
         self._platforms = Platforms(parts)
         self.scheduler = Scheduler(parts)
-        self.outbox = Outbox(parts, self._platforms)
+        self.outbox = Outbox(parts, self._platforms, reply_json)
         self.webhooks = Webhooks(parts)
         self._listeners = Listeners(parts, self._platforms)
         self._sweeper = BackgroundLoop("sweeper", self._sweep, clock)
@@ -54,7 +55,7 @@ class Gateway:
         tools = reminder_tools(clock)
         toolbox.register(*tools)
         contexts.add_tools(lambda agent: tools if contexts.declared_name(agent) else [])
-        engine.on_finish(partial(run_finished, parts))
+        engine.on_finish(partial(run_finished, parts.settings, clock))
 
     async def start(self) -> None:
         """Call it once the config's agents exist."""

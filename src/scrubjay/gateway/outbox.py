@@ -38,6 +38,8 @@ ATTEMPTS = 3
 PATIENCE = timedelta(hours=1)
 GRACE_SECONDS = 2
 
+DescribeRun = Callable[[Run, Sequence[Message]], Json]  # gives the `result` of a callback
+
 
 def retry_in(parcel: OutboxItem, error: SendError, now: datetime) -> float | None:
     """Seconds until the next try, or None to give up.
@@ -59,11 +61,9 @@ def retry_in(parcel: OutboxItem, error: SendError, now: datetime) -> float | Non
 
 
 class Outbox:
-    def __init__(self, parts: Parts, platforms: Platforms) -> None:
-        self._parts, self._platforms = parts, platforms
+    def __init__(self, parts: Parts, platforms: Platforms, describe: DescribeRun) -> None:
+        self._parts, self._platforms, self._describe = parts, platforms, describe
         self._sending: dict[str, asyncio.Task[None]] = {}
-        # The result in a callback has the API's shape, so the API supplies this.
-        self.describe: Callable[[Run, Sequence[Message]], Json] | None = None
         self.worker = BackgroundLoop("outbox", self._step, parts.clock)
         parts.store.db.listen(outbox.TOPIC, self.worker.wake)
 
@@ -200,10 +200,7 @@ class Outbox:
         metadata = dict(run.options.metadata)
         if run.error:
             metadata["error"] = run.error.message
-        if self.describe is None:  # left over from before a restart, and the API is still being set up
-            await asyncio.sleep(GRACE_SECONDS)
-        if self.describe:
-            metadata["result"] = self.describe(run, produced(await messages.of_run(store, run.id)))
+        metadata["result"] = self._describe(run, produced(await messages.of_run(store, run.id)))
         return {"run_id": run.id, "status": run.status, "completed_at": run.completed_at, "metadata": metadata}
 
     async def _settle(self, parcel: OutboxItem, status: int | None, tx: Tx) -> bool:

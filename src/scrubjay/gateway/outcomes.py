@@ -15,7 +15,8 @@ from scrubjay.domain.schedules import Schedule, ScheduleRun, after_outcome
 from scrubjay.gateway import heartbeats
 from scrubjay.gateway.channels import access
 from scrubjay.gateway.channels.approvals import question
-from scrubjay.gateway.parts import Parts
+from scrubjay.gateway.settings import Settings
+from scrubjay.gateway.worker import Clock
 from scrubjay.store import channels, outbox, schedules
 from scrubjay.store.messages import MESSAGES, of_run
 from scrubjay.store.schedules import SCHEDULE_RUNS, SCHEDULES
@@ -30,11 +31,11 @@ HEARTBEAT_TRIES = 3  # the next heartbeat makes up for one that failed, so only 
 _SCHEDULED = ("cron", "heartbeat")
 
 
-async def run_finished(parts: Parts, tx: Tx, run: Run, messages: Sequence[Message]) -> None:
+async def run_finished(settings: Settings, clock: Clock, tx: Tx, run: Run, messages: Sequence[Message]) -> None:
     firing = await _firing_of(tx, run)
     if run.delivery is None and run.options.callback_url is None and firing is None:
         return
-    now = parts.clock()
+    now = clock()
     if url := run.options.callback_url:
         await outbox.post(tx, _parcel(run, "callback", Delivery("webhook", url), now))
     schedule = await schedules.lock_if_there(tx, firing.schedule_id) if firing else None
@@ -45,7 +46,7 @@ async def run_finished(parts: Parts, tx: Tx, run: Run, messages: Sequence[Messag
         text = await _unless_repeated(tx, schedule, _reply(run, said, schedule), now)
         if problem and schedule and (alert := _alert(run, schedule, problem)):
             text = "\n\n".join(filter(None, [text, alert]))
-        parcel = await _deliver(parts, tx, run, run.delivery, text, messages, firing)
+        parcel = await _deliver(settings, tx, run, run.delivery, text, messages, firing, now)
     if firing is None:
         return
     tx.notify(schedules.TOPIC)  # there is room for another
@@ -105,12 +106,14 @@ def _failure(schedule: Schedule) -> str:
     return f"The job {schedule.job.name or schedule.id} failed."
 
 
-async def never_started(parts: Parts, tx: Tx, schedule: Schedule, delivery: Delivery | None) -> None:
+async def never_started(
+    settings: Settings, tx: Tx, schedule: Schedule, delivery: Delivery | None, now: datetime
+) -> None:
     """Tells a job's chat of a failure that left no run."""
     to_chat = delivery is not None and delivery.mode == "announce" and _starts_failing(schedule)
-    if delivery and to_chat and (chat := await _chat(parts, tx, schedule.agent_id, delivery)):
+    if delivery and to_chat and (chat := await _chat(settings, tx, schedule.agent_id, delivery)):
         text = f"{_failure(schedule)} It could not start. The server's owner can look up {schedule.id}."
-        await access.say(tx, chat, text, parts.clock())
+        await access.say(tx, chat, text, now)
 
 
 async def request_dropped(tx: Tx, run_id: str, now: datetime) -> None:
@@ -165,13 +168,14 @@ async def _unless_repeated(tx: Tx, schedule: Schedule | None, text: str, now: da
 
 
 async def _deliver(
-    parts: Parts,
+    settings: Settings,
     tx: Tx,
     run: Run,
     delivery: Delivery,
     text: str,
     messages: Sequence[Message],
     firing: ScheduleRun | None,
+    now: datetime,
 ) -> OutboxItem | None:
     asks = delivery.mode == "announce" and run.stop_reason == "requires_approval"
     if asks:
@@ -180,12 +184,12 @@ async def _deliver(
         return None
     kind: OutboxKind = "chat" if delivery.mode == "announce" else "webhook"
     event = _event(run, firing) if kind == "webhook" else {}
-    parcel = _parcel(run, kind, delivery, parts.clock())
+    parcel = _parcel(run, kind, delivery, now)
     parcel = replace(parcel, text=text, event=event, firing_id=firing and firing.id)
     if kind == "webhook":  # the token is the owner's, so it goes only to addresses that an admin chose
-        parcel = replace(parcel, signed=bool(parts.settings.delivery_token) and not parcel.public_only)
+        parcel = replace(parcel, signed=bool(settings.delivery_token) and not parcel.public_only)
     else:
-        chat = await _chat(parts, tx, run.agent_id, delivery)
+        chat = await _chat(settings, tx, run.agent_id, delivery)
         if chat is None:
             reason = "There is no chat to announce in. Give a channel and `to`, or write to the agent's bot first."
             parcel = replace(parcel, status="not-delivered", due_at=None, error=reason)
@@ -198,22 +202,22 @@ async def _deliver(
     return parcel
 
 
-async def _chat(parts: Parts, tx: Tx, agent_id: str, wanted: Delivery) -> Delivery | None:
-    names = list(parts.settings.channels) if tx.project == DEFAULT_PROJECT else []
+async def _chat(settings: Settings, tx: Tx, agent_id: str, wanted: Delivery) -> Delivery | None:
+    names = list(settings.channels) if tx.project == DEFAULT_PROJECT else []
     if wanted.to is None:
-        last = await access.last_route(tx, parts.settings, agent_id)
+        last = await access.last_route(tx, settings, agent_id)
         if last is None or wanted.channel not in (None, last.channel):
             return None
         wanted = replace(wanted, channel=last.channel, to=last.to)
     if not names or wanted.channel not in (None, *names):
-        names = await _elsewhere(parts, tx)
+        names = await _elsewhere(settings, tx)
     channel = wanted.channel or (names[0] if len(names) == 1 else None)
     return replace(wanted, channel=channel) if channel in names else None
 
 
-async def _elsewhere(parts: Parts, tx: Tx) -> list[str]:
+async def _elsewhere(settings: Settings, tx: Tx) -> list[str]:
     """The channels that another node has. A runtime with no config file also counts on a later start."""
-    return list(await channels.states(tx, parts.clock())) if parts.settings.from_file else await channels.ever_held(tx)
+    return list(await channels.states(tx, now)) if settings.from_file else await channels.ever_held(tx)
 
 
 def _event(run: Run, firing: ScheduleRun | None) -> Json:

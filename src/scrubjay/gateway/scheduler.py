@@ -148,7 +148,9 @@ class Scheduler:
             own = None
             with suppress(Invalid):  # its profile may be what is wrong
                 own = self._parts.contexts.settings.of(agent).keys.profile.delivery
-            await never_started(self._parts, tx, schedule, await _delivery(tx, settings, schedule, own))
+            await never_started(
+                settings, tx, schedule, await _delivery(tx, settings, schedule, own), self._parts.clock()
+            )
         return await self._record(
             tx, schedule, replace(self._firing(schedule, seen.next_at), status="error", error=reason)
         )
