@@ -118,7 +118,7 @@ class Runtime:
         functions = {tool.name: tool for tool in map(_tool, filter(callable, tools))}
 
         async def create(tx: Tx) -> Agent:
-            found = await AGENTS.first(tx, "name = ?", agent.name)
+            found = await AGENTS.named(tx, agent.name)
             if found is None and (declared := self._node.contexts.settings.ids.get(agent.name.lower())):
                 found = await AGENTS.find(tx, declared)  # the name will lead there in any letter case
             return found or await create_agent(tx, agent, blocks=first, tool_names=names, author="python")

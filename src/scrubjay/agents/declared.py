@@ -43,7 +43,7 @@ async def _declare_all(contexts: ContextBuilder, tx: Tx) -> dict[str, str]:
 
 async def _declare(tx: Tx, contexts: ContextBuilder, name: str) -> str:
     wanted, memory = _fields(contexts, name), contexts.settings.declared[name].keys.profile.memory
-    found = await AGENTS.find(tx, declared_id(name)) or await AGENTS.first(tx, "name = ?", name)
+    found = await AGENTS.find(tx, declared_id(name)) or await AGENTS.named(tx, name)
     if found is None:
         blocks = [_block(label, value) for label, value in (dict.fromkeys(STOCK_DESCRIPTIONS, "") | memory).items()]
         agent = _in_step(Agent(id=declared_id(name), name=name), name, wanted)

@@ -60,9 +60,9 @@ async def delete_agent(engine: Engine, store: Store, agent_id: str, *, purge: bo
         await lifecycle.delete_agent(tx, agent_id)
         for block_id in sorted(block.id for block in held):
             # The lock comes first, so that no agent attaches the block between the check and the delete.
-            for block in await blocks.BLOCKS.select(tx, "id = ?", block_id, tail=tx.for_update):
-                if not block.is_template and not await deletion.block_is_held(tx, block_id):
-                    await blocks.BLOCKS.delete(tx, block_id)
+            block = await blocks.BLOCKS.lock_if_exists(tx, block_id)
+            if block and not block.is_template and not await deletion.block_is_held(tx, block_id):
+                await blocks.BLOCKS.delete(tx, block_id)
         return True
 
     agent = await store.write(stop)

@@ -80,7 +80,7 @@ async def follow_agent(tx: Tx, agent: Agent) -> None:
 async def shed_archive(tx: Tx, archive_id: str) -> bool:
     """Deletes some of the archive, so that a large one never holds up other writes. True once all of it is gone."""
     await ARCHIVES.lock(tx, archive_id)
-    if await archive_store.shed_passages(tx, "archive_id = ?", archive_id):
+    if await archive_store.delete_passage_batch(tx, "archive", archive_id):
         return False
     await ARCHIVES.delete(tx, archive_id)
     return True

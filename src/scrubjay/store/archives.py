@@ -1,6 +1,7 @@
 """Queries on archives and passages."""
 
 from collections.abc import Sequence
+from typing import Literal
 
 from scrubjay.domain.archives import Archive, Passage
 from scrubjay.domain.errors import Conflict
@@ -8,7 +9,7 @@ from scrubjay.store.paging import Page, Where, json_field
 from scrubjay.store.sql import Sql, Tx, marks, value
 from scrubjay.store.table import Table
 
-_SHED = 25  # passages in one commit: wiping one from the full-text index takes milliseconds
+_DELETE_BATCH = 25  # passages in one commit: wiping one from the full-text index takes milliseconds
 UNMERGED = "merged_into IS NULL"  # the others are kept only so that their merge can be undone
 
 ARCHIVES = Table("archives", Archive, "Archive", {"name": lambda a: a.name})
@@ -73,7 +74,8 @@ async def count_passages(sql: Sql, archive_id: str) -> int:
     return await PASSAGES.count(sql, Where(f"archive_id = ? AND {UNMERGED}", archive_id))
 
 
-async def shed_passages(tx: Tx, condition: str, *args: object) -> bool:
-    """Deletes a batch of the passages that meet the condition. Whether more may be left."""
-    query = f"DELETE FROM passages WHERE seq IN (SELECT seq FROM passages WHERE {condition} LIMIT {_SHED}) RETURNING 1"
-    return len(await tx.rows(query, *args)) == _SHED
+async def delete_passage_batch(tx: Tx, owner: Literal["archive", "file", "folder"], id: str) -> bool:
+    """Deletes a batch of the owner's passages, and returns whether more may be left."""
+    condition = "file_id IN (SELECT id FROM files WHERE folder_id = ?)" if owner == "folder" else f"{owner}_id = ?"
+    batch = f"SELECT seq FROM passages WHERE {condition} LIMIT {_DELETE_BATCH}"
+    return len(await tx.rows(f"DELETE FROM passages WHERE seq IN ({batch}) RETURNING 1", id)) == _DELETE_BATCH

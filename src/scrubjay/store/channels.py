@@ -5,6 +5,7 @@ from datetime import datetime
 from scrubjay.domain.deliveries import Pairing
 from scrubjay.domain.records import from_micros, micros
 from scrubjay.domain.runs import Delivery
+from scrubjay.store.paging import Page, Where
 from scrubjay.store.sql import Row, Sql, Tx, value
 from scrubjay.store.table import Table
 
@@ -168,3 +169,17 @@ async def agents_with_lines(sql: Sql, place: str) -> list[str]:
 async def take_lines(tx: Tx, agent_id: str, place: str) -> list[str]:
     rows = await tx.rows("DELETE FROM backlog WHERE agent_id = ? AND place = ? RETURNING seq, line", agent_id, place)
     return [row[1] for row in sorted(rows, key=lambda row: row[0])]
+
+
+async def page_pairings(sql: Sql, page: Page, channel: str | None, now: datetime) -> list[Pairing]:
+    """Approved pairings, and requests that have not expired."""
+    where = Where("expires_at IS NULL OR expires_at > ?", micros(now))
+    return await PAIRINGS.page(sql, page, where.equal(channel=channel))
+
+
+async def count_pending_pairings(sql: Sql, channel: str) -> int:
+    return await PAIRINGS.count(sql, Where("channel = ? AND expires_at IS NOT NULL", channel))
+
+
+async def lock_pending_pairings(tx: Tx, code: str, now: datetime) -> list[Pairing]:
+    return await PAIRINGS.select(tx, "code = ? AND expires_at > ?", code, micros(now), tail=tx.for_update)

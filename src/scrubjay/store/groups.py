@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from scrubjay.domain.groups import Group
+from scrubjay.store.paging import Page, Where, json_holds
 from scrubjay.store.sql import Sql, marks
 from scrubjay.store.table import Table
 
@@ -15,3 +16,16 @@ async def managed_by(sql: Sql, agent_ids: Sequence[str]) -> list[Group]:
 
 async def sleeptime_of(sql: Sql, agent_id: str) -> Group | None:
     return await GROUPS.first(sql, "manager_id = ? AND kind = 'sleeptime'", agent_id)
+
+
+async def helps_elsewhere(sql: Sql, agent_id: str, group_id: str) -> bool:
+    """Whether the agent is a member of any other group."""
+    return await GROUPS.first(sql, f"id <> ? AND {json_holds(sql, 'agent_ids')}", group_id, agent_id) is not None
+
+
+async def page(sql: Sql, page: Page, kind: str | None, agent_id: str | None = None) -> list[Group]:
+    """With `agent_id`, only the groups that the agent manages or is a member of."""
+    where = Where().equal(kind=kind)
+    if agent_id:
+        where.scan(f"manager_id = ? OR {json_holds(sql, 'agent_ids')}", agent_id, agent_id)
+    return await GROUPS.page(sql, page, where)

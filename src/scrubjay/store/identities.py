@@ -91,3 +91,8 @@ async def require(sql: Sql, where: Where, owner: Owner, identity_id: str | None,
         keyed = f"SELECT i.id FROM identities i WHERE i.project = ? AND i.identifier_key IN ({marks(keys)})"
         await where.linked(sql, links, column, f"identity_id IN ({keyed})", sql.project, *keys)
     return where
+
+
+async def linked_to(sql: Sql, owner: Owner, identity_id: str) -> Where:
+    """The filter for the identity's agents or blocks."""
+    return await require(sql, Where(), owner, (await IDENTITIES.get(sql, identity_id)).id)

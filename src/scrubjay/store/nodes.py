@@ -41,3 +41,8 @@ async def stalled_conversations(sql: Sql) -> Sequence[Row]:
 
 async def expired_approvals(sql: Sql, now: int) -> Sequence[Row]:
     return await sql.rows("SELECT project, id FROM conversations WHERE approval_expires_at <= ?", now)
+
+
+async def ping(sql: Sql) -> None:
+    """Raises if the database doesn't answer."""
+    await sql.rows("SELECT 1 FROM scrubjay_migrations LIMIT 1")

@@ -5,6 +5,7 @@ from datetime import datetime
 
 from scrubjay.domain.deliveries import OutboxItem
 from scrubjay.domain.records import from_micros, micros
+from scrubjay.store.paging import Page, Where
 from scrubjay.store.sql import Sql, Tx, marks
 from scrubjay.store.table import Table
 
@@ -59,3 +60,11 @@ async def save_claimed(tx: Tx, parcel: OutboxItem) -> bool:
 async def drop_settled(tx: Tx, before: datetime) -> None:
     """Of every project."""
     await tx.rows("DELETE FROM outbox WHERE due_at IS NULL AND created_at < ?", micros(before))
+
+
+async def page(
+    sql: Sql, page: Page, status: str | None, agent_id: str | None, run_id: str | None, *, with_notices: bool
+) -> list[OutboxItem]:
+    """Notices are the gateway's own messages, which belong to no agent."""
+    where = Where(None if with_notices else "agent_id IS NOT NULL")
+    return await OUTBOX.page(sql, page, where.equal(status=status, agent_id=agent_id, run_id=run_id))

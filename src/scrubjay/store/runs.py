@@ -1,6 +1,6 @@
 """Queries on runs, their steps, and the queue of those that are unfinished."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from scrubjay.domain.runs import Run, Step
 from scrubjay.store.sql import Sql, Tx
@@ -53,10 +53,25 @@ def leave_queue(tx: Tx, run_id: str) -> None:
     tx.later("DELETE FROM queue WHERE run_id = ?", run_id)
 
 
-async def unfinished(sql: Sql, where: str, *args: object) -> list[Run]:
-    """The unfinished runs that meet a condition on `runs`, oldest first."""
-    query = f"SELECT data FROM queue CROSS JOIN runs WHERE runs.id = queue.run_id AND runs.project = ? AND {where}"
-    return [RUNS.load(sql, row) for row in await sql.rows(f"{query} ORDER BY seq", sql.project, *args)]
+async def unfinished(sql: Sql, owner: Literal["agent_id", "conversation_id"], id: str) -> list[Run]:
+    """An agent's or a conversation's unfinished runs, oldest first."""
+    query = "SELECT data FROM queue CROSS JOIN runs WHERE runs.id = queue.run_id AND runs.project = ?"
+    return [
+        RUNS.load(sql, row) for row in await sql.rows(f"{query} AND runs.{owner} = ? ORDER BY seq", sql.project, id)
+    ]
+
+
+async def update_fenced(tx: Tx, run: Run, epoch: int) -> bool:
+    """False, with nothing written, if the stored run has left that epoch."""
+    return await RUNS.update(tx, run, "epoch = ?", epoch)
+
+
+async def children(sql: Sql, run_id: str) -> list[Run]:
+    return await RUNS.select(sql, "parent_run_id = ?", run_id)
+
+
+async def steps_of(sql: Sql, run_id: str) -> list[Step]:
+    return await STEPS.select(sql, "run_id = ?", run_id)
 
 
 async def with_key(sql: Sql, conversation_id: str, key: str) -> Run | None:

@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 from scrubjay.domain.errors import Invalid, NotFound
 from scrubjay.domain.records import from_micros, is_id, micros
 from scrubjay.domain.schedules import Schedule, ScheduleRun
+from scrubjay.store.paging import Page, Where
 from scrubjay.store.sql import Sql, Tx, value
 from scrubjay.store.table import Table
 
@@ -152,3 +153,13 @@ async def passed(sql: Sql, now: datetime, limit: int) -> Sequence[Sequence[str]]
         micros(now),
         limit,
     )
+
+
+async def page(sql: Sql, page: Page, agent_id: str | None, source: str | None) -> list[Schedule]:
+    return await SCHEDULES.page(sql, page, Where(LISTED).equal(agent_id=agent_id, source=source))
+
+
+async def page_runs(
+    sql: Sql, page: Page, *, schedule_id: str | None = None, agent_id: str | None = None
+) -> list[ScheduleRun]:
+    return await SCHEDULE_RUNS.page(sql, page, Where().equal(schedule_id=schedule_id, agent_id=agent_id))

@@ -82,9 +82,20 @@ class Table(Generic[R]):
 
     async def lock(self, tx: Tx, id: str) -> R:
         """Like `get`, and nobody else can change the row until the transaction ends."""
-        if rows := await tx.rows(self._get + tx.for_update, id, tx.project):
-            return self.load(tx, rows[0])
+        if record := await self.lock_if_exists(tx, id):
+            return record
         raise self.missing(id)
+
+    async def lock_if_exists(self, tx: Tx, id: str) -> R | None:
+        rows = await tx.rows(self._get + tx.for_update, id, tx.project)
+        return self.load(tx, rows[0]) if rows else None
+
+    async def all(self, sql: Sql) -> list[R]:
+        return await self.select(sql)
+
+    async def named(self, sql: Sql, name: str) -> R | None:
+        """The oldest record of that name, in a table with a `name` column."""
+        return await self.first(sql, "name = ?", name)
 
     async def select(self, sql: Sql, where: str = "1 = 1", *args: Any, tail: str = "ORDER BY seq") -> list[R]:
         query = f"SELECT {self.stored} FROM {self.name} WHERE ({where}) AND {IN_PROJECT} {tail}"

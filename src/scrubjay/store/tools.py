@@ -38,6 +38,7 @@ async def insert_unless_named(tx: Tx, tool: Tool) -> bool:
 
 
 def matching(
+    name: str | None,
     names: Sequence[str],
     ids: Sequence[str],
     search: str | None,
@@ -54,7 +55,7 @@ def matching(
     ):
         if values:
             where.add(f"{test} ({marks(values)})", *values)
-    return where.contains("name", search)
+    return where.contains("name", search).equal(name=name)
 
 
 def held_by(agent_id: str) -> Where:

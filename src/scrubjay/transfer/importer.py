@@ -105,7 +105,7 @@ class Importer:
                 self.warnings.append(f"The MCP server {server.name} is set up differently here, and was left so.")
             return stored
         for name in names_for(server.name):
-            if (stored := await MCP_SERVERS.first(self._tx, "name = ?", name)) is None:
+            if (stored := await MCP_SERVERS.named(self._tx, name)) is None:
                 break
             if same_server(stored, server):
                 return stored
@@ -192,7 +192,7 @@ class Importer:
     async def _folder(self, folder: Folder) -> str:
         if await files.FOLDERS.find(self._tx, folder.id):
             return folder.id
-        if namesake := await files.FOLDERS.first(self._tx, "name = ?", folder.name):
+        if namesake := await files.FOLDERS.named(self._tx, folder.name):
             if self._terms.share_folders:
                 return namesake.id
             free = f"{folder.name[:240]}_{folder.id[-8:]}"

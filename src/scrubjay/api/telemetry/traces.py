@@ -29,7 +29,7 @@ from scrubjay.domain.prompts import Usage
 from scrubjay.domain.runs import Run, Step
 from scrubjay.letta.runs import nanos
 from scrubjay.store.agents import AGENTS
-from scrubjay.store.runs import STEPS
+from scrubjay.store.runs import steps_of
 from scrubjay.store.sql import Store
 
 log = logging.getLogger(__name__)
@@ -72,7 +72,7 @@ class Traces:
     async def _trace(self, run: Run, messages: Sequence[Message]) -> None:
         store = self._store.within(run.request.project)
         try:
-            steps, agent = await STEPS.select(store, "run_id = ?", run.id), await AGENTS.find(store, run.agent_id)
+            steps, agent = await steps_of(store, run.id), await AGENTS.find(store, run.agent_id)
         except ScrubjayError as error:
             log.debug("%s has no trace: %s", run.id, error)
             return

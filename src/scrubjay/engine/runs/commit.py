@@ -10,7 +10,7 @@ from scrubjay.domain.events import DeltaEvent, MessageEvent, aspects
 from scrubjay.domain.messages import Message
 from scrubjay.domain.records import now
 from scrubjay.domain.runs import Run
-from scrubjay.store import events, messages, prompts
+from scrubjay.store import events, messages, prompts, runs
 from scrubjay.store.conversations import CONVERSATIONS
 from scrubjay.store.runs import RUNS
 from scrubjay.store.sql import Tx
@@ -82,7 +82,7 @@ class Commit:
 
     async def save(self) -> None:
         self.change_run(epoch=self._epoch + 1)
-        if not await RUNS.update(self.tx, self.run, "epoch = ?", self._epoch):
+        if not await runs.update_fenced(self.tx, self.run, self._epoch):
             raise Superseded
         self._save_rest()
 

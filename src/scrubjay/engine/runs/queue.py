@@ -142,7 +142,7 @@ class Queue:
         return commit.run
 
     async def cancel_children(self, tx: Tx, run_id: str) -> None:
-        await self.cancel(tx, *[child.id for child in await RUNS.select(tx, "parent_run_id = ?", run_id)])
+        await self.cancel(tx, *[child.id for child in await runs.children(tx, run_id)])
 
     async def take_over(self, tx: Tx, conversation_id: str, run_id: str, holder: str) -> None:
         """Goes on with a run whose holder is gone, unless another node got there first."""

@@ -8,14 +8,13 @@ from msgspec.structs import replace
 
 from scrubjay.domain.deliveries import OutboxItem, Pairing
 from scrubjay.domain.errors import NotFound
-from scrubjay.domain.records import micros, new_id
+from scrubjay.domain.records import new_id
 from scrubjay.domain.runs import Delivery, Sender
 from scrubjay.gateway.channels.adapter import Inbound
 from scrubjay.gateway.channels.routing import listed
 from scrubjay.gateway.settings import Channel, Settings
 from scrubjay.store import channels, outbox, schedules
 from scrubjay.store.channels import PAIRINGS
-from scrubjay.store.paging import Where
 from scrubjay.store.schedules import SCHEDULES
 from scrubjay.store.sql import Sql, Tx
 
@@ -87,7 +86,7 @@ async def ask_to_pair(tx: Tx, chat: Delivery, message: Inbound, now: datetime) -
     """Gives a stranger a code, unless they have one or too many others wait."""
     account = chat.channel or ""
     await channels.drop_expired_pairings(tx, now)
-    waiting = await PAIRINGS.count(tx, Where("channel = ? AND expires_at IS NOT NULL", account))
+    waiting = await channels.count_pending_pairings(tx, account)
     if waiting >= MAX_PENDING or await channels.pairing_of(tx, account, message.sender_id):
         return
     code = "".join(secrets.choice(CODE_LETTERS) for _ in range(8))
@@ -107,9 +106,7 @@ async def ask_to_pair(tx: Tx, chat: Delivery, message: Inbound, now: datetime) -
 
 
 async def approve(tx: Tx, code: str, now: datetime) -> Pairing:
-    found = await PAIRINGS.select(
-        tx, "code = ? AND expires_at > ?", code.strip().upper(), micros(now), tail=tx.for_update
-    )
+    found = await channels.lock_pending_pairings(tx, code.strip().upper(), now)
     if not found:
         raise NotFound(
             "No pairing request has that code. A code lasts an hour; the sender gets a new one by writing again."

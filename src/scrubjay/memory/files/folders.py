@@ -15,7 +15,7 @@ from scrubjay.store import files as file_store
 from scrubjay.store import search_scopes
 from scrubjay.store import tools as tool_store
 from scrubjay.store.agents import AGENTS
-from scrubjay.store.archives import shed_passages
+from scrubjay.store.archives import delete_passage_batch
 from scrubjay.store.files import FILES, FOLDERS
 from scrubjay.store.paging import Page
 from scrubjay.store.sql import Duplicate, Tx
@@ -82,7 +82,7 @@ async def shed_folder(tx: Tx, folder_id: str) -> bool:
     await FOLDERS.lock(tx, folder_id)
     for agent_id in await file_store.holders(tx, folder_id):
         await detach_folder(tx, agent_id, folder_id)
-    if await shed_passages(tx, "file_id IN (SELECT id FROM files WHERE folder_id = ?)", folder_id):
+    if await delete_passage_batch(tx, "folder", folder_id):
         return False
     await FOLDERS.delete(tx, folder_id)
     return True
@@ -90,7 +90,7 @@ async def shed_folder(tx: Tx, folder_id: str) -> bool:
 
 async def shed_file(tx: Tx, file_id: str) -> bool:
     await file_store.unqueue(tx, (await FILES.get(tx, file_id)).id)
-    if await shed_passages(tx, "file_id = ?", file_id):
+    if await delete_passage_batch(tx, "file", file_id):
         return False
     await FILES.delete(tx, file_id)
     return True
@@ -124,7 +124,7 @@ async def add_file(tx: Tx, file: File, content: bytes | str, duplicates: Duplica
 async def shed_replaced(tx: Tx, file: File) -> bool:
     """Deletes some chunks of the file whose place this one is about to take. Whether more may be left."""
     twin = await file_store.named(tx, file.folder_id, file.name)
-    return twin is not None and twin.created_at <= file.created_at and await shed_passages(tx, "file_id = ?", twin.id)
+    return twin is not None and twin.created_at <= file.created_at and await delete_passage_batch(tx, "file", twin.id)
 
 
 async def settle_replacement(tx: Tx, file: File) -> File:

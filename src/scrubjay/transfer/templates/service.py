@@ -79,7 +79,7 @@ async def create(call: Call, body: TemplateCreate) -> tuple[Template, list[str]]
 async def shown(call: Call, template: Template, version: TemplateVersion) -> Json:
     """The version's agent file, fit to be handed on."""
     agents = await AGENTS.by_ids(call.store, filter(None, [template.made_from]))
-    return await without_secrets(call, version.document, agents.values(), await MCP_SERVERS.select(call.store))
+    return await without_secrets(call, version.document, agents.values(), await MCP_SERVERS.all(call.store))
 
 
 async def update(call: Call, template_id: str, body: TemplateUpdate) -> list[str]:

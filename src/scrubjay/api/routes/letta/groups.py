@@ -16,7 +16,7 @@ from scrubjay.letta.fields import Names
 from scrubjay.store import blocks, groups
 from scrubjay.store.agents import AGENTS
 from scrubjay.store.groups import GROUPS
-from scrubjay.store.paging import Page, Where, json_holds
+from scrubjay.store.paging import Page
 from scrubjay.store.sql import Tx
 
 router = Router("/v1")
@@ -69,7 +69,7 @@ async def _share(tx: Tx, group: Group, body: GroupUpdate) -> Json:
         # A helper loses the blocks that its manager lacks, and is deleted with it. No other agent should meet that.
         if (await AGENTS.get(tx, id)).agent_type != "sleeptime_agent":
             raise Invalid(f"{id} can't be a helper: its agent_type must be sleeptime_agent.")
-        if await GROUPS.first(tx, f"id <> ? AND {json_holds(tx, 'agent_ids')}", group.id, id):
+        if await groups.helps_elsewhere(tx, id, group.id):
             raise Conflict(f"{id} is a helper in another group.")
     if manager.agent_type == "sleeptime_agent":
         raise Invalid("A sleeptime_agent can't manage a group.")
@@ -98,7 +98,7 @@ async def create_group(call: Call, body: GroupCreate) -> Json:
 
 @router.get("/groups/")
 async def list_groups(call: Call, page: Page, manager_type: ManagerType | None = None) -> list[Json]:
-    return [group_json(group) for group in await GROUPS.page(call.store, page, Where().equal(kind=manager_type))]
+    return [group_json(group) for group in await groups.page(call.store, page, manager_type)]
 
 
 @router.get("/groups/count")
@@ -139,5 +139,4 @@ async def list_agent_groups(
 ) -> list[Json]:
     """The groups that the agent manages or is a member of."""
     await AGENTS.get(call.store, agent_id)
-    where = Where().scan(f"manager_id = ? OR {json_holds(call.store, 'agent_ids')}", agent_id, agent_id)
-    return [group_json(group) for group in await GROUPS.page(call.store, page, where.equal(kind=manager_type))]
+    return [group_json(group) for group in await groups.page(call.store, page, manager_type, agent_id)]

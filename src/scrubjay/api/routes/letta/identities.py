@@ -18,9 +18,8 @@ from scrubjay.store import identities
 from scrubjay.store.agents import AGENTS
 from scrubjay.store.blocks import BLOCKS
 from scrubjay.store.identities import IDENTITIES
-from scrubjay.store.paging import Page, Where
+from scrubjay.store.paging import Page
 from scrubjay.store.sql import Sql, Tx
-from scrubjay.store.tags import Owner
 
 router = Router("/v1")
 
@@ -132,21 +131,20 @@ async def delete_identity(call: Call, identity_id: str) -> None:
     await call.store.write(lambda tx: IDENTITIES.delete(tx, identity_id))
 
 
-async def _held(call: Call, owner: Owner, identity_id: str) -> Where:
-    return await identities.require(call.store, Where(), owner, (await IDENTITIES.get(call.store, identity_id)).id)
-
-
 @router.get("/identities/{identity_id}/agents")
 async def list_identity_agents(
     call: Call, identity_id: str, page: Page, include: tuple[Include, ...] = ()
 ) -> list[Json]:
-    found = await AGENTS.page(call.store, page, await _held(call, "agent", identity_id))
+    found = await AGENTS.page(call.store, page, await identities.linked_to(call.store, "agent", identity_id))
     return await agents_json(call, found, included(call, include, ()))
 
 
 @router.get("/identities/{identity_id}/blocks")
 async def list_identity_blocks(call: Call, identity_id: str, page: Page) -> list[Json]:
-    return [block_json(each) for each in await BLOCKS.page(call.store, page, await _held(call, "block", identity_id))]
+    return [
+        block_json(each)
+        for each in await BLOCKS.page(call.store, page, await identities.linked_to(call.store, "block", identity_id))
+    ]
 
 
 @router.patch("/agents/{agent_id}/identities/attach/{identity_id}")

@@ -22,7 +22,7 @@ from scrubjay.letta.traces import spans_json, step_trace_json
 from scrubjay.store import history, messages, run_lists, tools
 from scrubjay.store.paging import Page
 from scrubjay.store.run_lists import RunFilter, StepFilter
-from scrubjay.store.runs import RUNS, STEPS
+from scrubjay.store.runs import RUNS, STEPS, steps_of
 from scrubjay.store.sql import Tx
 
 router = Router("/v1")
@@ -103,7 +103,7 @@ async def retrieve_run_metrics(call: Call, run_id: str) -> Json:
 @router.get("/runs/{run_id}/trace")
 async def retrieve_run_trace(call: Call, run_id: str, limit: Count = 1000) -> list[Json]:
     run = await RUNS.get(call.store, run_id)
-    return spans_json(run, await STEPS.select(call.store, "run_id = ?", run.id))[:limit]
+    return spans_json(run, await steps_of(call.store, run.id))[:limit]
 
 
 def _steps_json(call: Call, steps: Sequence[Step]) -> list[Json]:

@@ -9,8 +9,9 @@ from scrubjay.domain.schedules import Job, Schedule
 from scrubjay.gateway import schedules
 from scrubjay.letta.message_input import messages_from
 from scrubjay.letta.schedules import ScheduledMessageCreate, scheduled_message_json
+from scrubjay.store import schedules as schedule_store
 from scrubjay.store.agents import AGENTS
-from scrubjay.store.paging import Page, Where
+from scrubjay.store.paging import Page
 from scrubjay.store.schedules import SCHEDULES
 from scrubjay.tools.addresses import check_url, host_of
 
@@ -62,8 +63,7 @@ async def schedule_message(call: Call, agent_id: str, body: ScheduledMessageCrea
 @router.get()
 async def list_scheduled_messages(call: Call, agent_id: str, page: Page = OLDEST_FIRST) -> Json:
     await AGENTS.get(call.store, agent_id)
-    where = Where().equal(agent_id=agent_id, source="message")
-    found = await SCHEDULES.page(call.store, replace(page, limit=page.limit + 1), where)
+    found = await schedule_store.page(call.store, replace(page, limit=page.limit + 1), agent_id, "message")
     shown = [scheduled_message_json(schedule) for schedule in found[: page.limit]]
     return {"scheduled_messages": shown, "has_next_page": len(found) > page.limit}
 

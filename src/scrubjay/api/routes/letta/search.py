@@ -147,7 +147,7 @@ async def search_own_passages(
 async def search_tools(call: Call, body: ToolSearch) -> list[Json]:
     among = [
         tool
-        for tool in await TOOLS.select(call.store)
+        for tool in await TOOLS.all(call.store)
         if (not body.tool_types or tool.tool_type in body.tool_types) and (not body.tags or {*body.tags} & {*tool.tags})
     ]
     hits = await call.node.memory.search.tools(call.store, among, body.asking(Filter()))

@@ -97,7 +97,7 @@ async def rejoin_conversation(
         if run is None or run.conversation_id != conversation.id:
             raise NotFound(f"No run found for {body.run_id or f'otid={body.otid}'} in this conversation.")
         return await _rejoin(call, run, body)
-    if active := await runs.unfinished(call.store, "runs.conversation_id = ?", conversation.id):
+    if active := await runs.unfinished(call.store, "conversation_id", conversation.id):
         return await _rejoin(call, active[-1], body)
     raise Invalid("No active runs found for this conversation.")
 
@@ -119,7 +119,7 @@ async def cancel_agent_runs(call: Call, agent_id: str, body: CancelBody) -> Json
             if unknown := [id for id in body.run_ids if id not in named or named[id].agent_id != agent_id]:
                 raise RUNS.missing(unknown[0])
             return await engine.queue.cancel(tx, *sorted(named, key=lambda id: named[id].created_at))
-        busy = {own.id} | {run.conversation_id for run in await runs.unfinished(tx, "agent_id = ?", agent_id)}
+        busy = {own.id} | {run.conversation_id for run in await runs.unfinished(tx, "agent_id", agent_id)}
         return [run for conversation_id in sorted(busy) for run in await engine.cancel_all(tx, conversation_id)]
 
     return _cancelled(await call.store.write(cancel))

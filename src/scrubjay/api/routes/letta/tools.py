@@ -37,7 +37,7 @@ class ToolQuery(Value, frozen=True):
     def where(self) -> Where:
         builtin = True if self.return_only_letta_tools else False if self.exclude_letta_tools else None
         types = self.tool_types, self.exclude_tool_types
-        return tool_store.matching(self.names, self.tool_ids, self.search, *types, builtin).equal(name=self.name)
+        return tool_store.matching(self.name, self.names, self.tool_ids, self.search, *types, builtin)
 
 
 @router.get("/")
@@ -75,7 +75,7 @@ def _changed(old: Tool, changes: Json) -> Tool:
 async def _upsert(new: Tool, changes: Json, tx: Tx) -> Tool:
     if await tool_store.insert_unless_named(tx, new):
         return new
-    old = await TOOLS.first(tx, "name = ?", new.name)
+    old = await TOOLS.named(tx, new.name)
     if old is None:
         raise Conflict(f"The tool {new.name} was deleted just now. Try again.")
     old = await TOOLS.lock(tx, old.id)

@@ -4,13 +4,11 @@ from msgspec.structs import asdict
 
 from scrubjay.api.routing import Call, Router
 from scrubjay.domain.deliveries import DeliveryStatus, Pairing
-from scrubjay.domain.records import DEFAULT_PROJECT, Json, Value, micros
+from scrubjay.domain.records import DEFAULT_PROJECT, Json, Value
 from scrubjay.gateway.channels import access
 from scrubjay.letta.schedules import delivery_json
-from scrubjay.store import channels
-from scrubjay.store.channels import PAIRINGS
-from scrubjay.store.outbox import OUTBOX
-from scrubjay.store.paging import Page, Where
+from scrubjay.store import channels, outbox
+from scrubjay.store.paging import Page
 
 router = Router("/v1")
 
@@ -48,8 +46,9 @@ async def list_channels(call: Call) -> list[Json]:
 @router.get("/pairings", admin=True)
 async def list_pairings(call: Call, page: Page, channel: str | None = None) -> list[Json]:
     """Requests that wait, and the people who have been approved."""
-    where = Where("expires_at IS NULL OR expires_at > ?", micros(call.node.gateway.parts.clock()))
-    found = await PAIRINGS.page(call.store.within(DEFAULT_PROJECT), page, where.equal(channel=channel))
+    found = await channels.page_pairings(
+        call.store.within(DEFAULT_PROJECT), page, channel, call.node.gateway.parts.clock()
+    )
     return [_pairing_json(pairing) for pairing in found]
 
 
@@ -71,7 +70,6 @@ async def delete_pairing(call: Call, pairing_id: str) -> Json:
 async def list_deliveries(
     call: Call, page: Page, status: DeliveryStatus | None = None, agent_id: str | None = None, run_id: str | None = None
 ) -> list[Json]:
-    where = Where().equal(status=status, agent_id=agent_id, run_id=run_id)
-    if not call.caller.admin:  # the gateway's own notices hold pairing codes
-        where.add("agent_id IS NOT NULL")
-    return [delivery_json(parcel) for parcel in await OUTBOX.page(call.store, page, where)]
+    # The gateway's own notices hold pairing codes.
+    found = await outbox.page(call.store, page, status, agent_id, run_id, with_notices=call.caller.admin)
+    return [delivery_json(parcel) for parcel in found]

@@ -8,7 +8,7 @@ from scrubjay.api.auth.gate import METRICS_PATH
 from scrubjay.api.routing import Call, Router
 from scrubjay.domain.errors import Unavailable
 from scrubjay.domain.records import Json
-from scrubjay.store import upkeep
+from scrubjay.store import nodes, upkeep
 
 router = Router()
 
@@ -20,7 +20,7 @@ async def ready(call: Call) -> Json:
     """200 if this node can take requests, and 503 while its database is away. For load balancers."""
     try:
         async with asyncio.timeout(_PATIENCE_SECONDS):
-            await call.store.rows("SELECT 1 FROM scrubjay_migrations LIMIT 1")
+            await nodes.ping(call.store)
     except TimeoutError:
         raise Unavailable(f"The database didn't answer within {_PATIENCE_SECONDS} s.") from None
     return {"status": "ready"}

@@ -11,8 +11,9 @@ from scrubjay.domain.records import Json, is_id
 from scrubjay.domain.schedules import Job, Schedule
 from scrubjay.gateway import schedules
 from scrubjay.letta.schedules import firing_json, hidden_url, schedule_json
-from scrubjay.store.paging import Page, Where
-from scrubjay.store.schedules import LISTED, SCHEDULE_RUNS, SCHEDULES, resolve
+from scrubjay.store import schedules as schedule_store
+from scrubjay.store.paging import Page
+from scrubjay.store.schedules import SCHEDULE_RUNS, resolve
 
 router = Router("/v1")
 
@@ -39,8 +40,7 @@ def _patched(old: Schedule, changes: Json) -> Job:
 @router.get("/schedules")
 async def list_schedules(call: Call, page: Page, agent_id: str | None = None, source: str | None = None) -> list[Json]:
     """Each with its next and its last run. Listing changes nothing."""
-    where = Where(LISTED).equal(agent_id=agent_id, source=source)
-    return await _shown(call, await SCHEDULES.page(call.store, page, where))
+    return await _shown(call, await schedule_store.page(call.store, page, agent_id, source))
 
 
 @router.post("/schedules")
@@ -89,12 +89,12 @@ async def run_schedule(call: Call, schedule: str, only_if_due: bool = False) -> 
 async def list_runs_of_schedule(call: Call, schedule: str, page: Page) -> list[Json]:
     """By id, it also finds the log of a schedule that has been deleted."""
     id = schedule if is_id("schedule", schedule) else (await resolve(call.store, schedule)).id
-    return [firing_json(each) for each in await SCHEDULE_RUNS.page(call.store, page, Where("schedule_id = ?", id))]
+    return [firing_json(each) for each in await schedule_store.page_runs(call.store, page, schedule_id=id)]
 
 
 @router.get("/schedule-runs")
 async def list_schedule_runs(call: Call, page: Page, agent_id: str | None = None) -> list[Json]:
-    return [firing_json(each) for each in await SCHEDULE_RUNS.page(call.store, page, Where().equal(agent_id=agent_id))]
+    return [firing_json(each) for each in await schedule_store.page_runs(call.store, page, agent_id=agent_id)]
 
 
 @router.get("/schedule-runs/{firing_id}")
