@@ -117,7 +117,25 @@ def _chat_parser() -> argparse.ArgumentParser:
         allow_abbrev=False,
     )
     options.configure(parser)
+    parser.set_defaults(run=_run_terminal)
     return parser
+
+
+def _run_terminal(arguments: argparse.Namespace) -> int:
+    if arguments.version:
+        from importlib.metadata import version
+
+        print(f"scrubjay {version('scrubjay')}")
+        return 0
+    options.check(arguments)
+    if arguments.prompt is None:
+        from scrubjay.cli.terminal.chat import loop
+
+        return loop.run(arguments)
+    from scrubjay.cli.terminal import headless
+
+    arguments.output_format = arguments.output_format or "text"
+    return headless.run(arguments)
 
 
 def _complete() -> None:

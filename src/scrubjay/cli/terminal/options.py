@@ -18,7 +18,6 @@ def positive(text: str) -> int:
 
 
 def configure(parser: ArgumentParser) -> None:
-    parser.set_defaults(run=_run)
     add: Callable[..., Action] = parser.add_argument
     add("--url", help="the server (default: SCRUBJAY_URL, else your own)")
     add("-m", "--model", help="the model for this start, and for a new agent")
@@ -43,7 +42,7 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument("text", nargs="?", help=SUPPRESS)  # for `-p --agent A TEXT`
 
 
-def _check(options: Namespace) -> None:
+def check(options: Namespace) -> None:
     for pair in _CONFLICTS:
         if all(getattr(options, name) for name in pair):
             raise UsageError(" and ".join(f"--{name.replace('_', '-')}" for name in pair) + " exclude each other.")
@@ -54,20 +53,3 @@ def _check(options: Namespace) -> None:
         raise UsageError(f"Unexpected {options.text!r}. Put a command first, and quotes around a prompt.")
     if options.prompt is None and (options.output_format or options.max_steps):
         raise UsageError("--output-format and --max-steps need -p.")
-
-
-def _run(options: Namespace) -> int:
-    if options.version:
-        from importlib.metadata import version
-
-        print(f"scrubjay {version('scrubjay')}")
-        return 0
-    _check(options)
-    if options.prompt is None:
-        from scrubjay.cli.terminal.chat import loop
-
-        return loop.run(options)
-    from scrubjay.cli.terminal import headless
-
-    options.output_format = options.output_format or "text"
-    return headless.run(options)

@@ -99,6 +99,13 @@ class Session:
             raise UsageError(f"{conversation_id} belongs to {conversation['agent_id']}, not to {agent['name']}.")
         self.enter(agent or self.client.agent(conversation["agent_id"]), conversation)
 
+    def forget_sent_files(self) -> None:
+        """After the window is emptied or summarised, the agent no longer has AGENTS.md or the files that it read."""
+        self.seen_files.clear()
+        if self.state.read()[1].get("briefed"):
+            with self.state.change() as (_, folder):
+                folder["briefed"] = ""
+
     def claim(self) -> AbstractContextManager[bool]:
         """Held through a turn, so that no other terminal takes its tool calls for abandoned ones."""
         return self.state.claim(f"{self.agent_id} {self.conversation_id}")

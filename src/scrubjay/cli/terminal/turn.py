@@ -10,6 +10,7 @@ from itertools import count
 from scrubjay.cli.client import EventStream, Json
 from scrubjay.cli.errors import ApiError, Unreachable
 from scrubjay.cli.terminal.approvals import Approver, denial
+from scrubjay.cli.terminal.instructions import FolderInstructions
 from scrubjay.cli.terminal.listener import Listener
 from scrubjay.cli.terminal.local import folder
 from scrubjay.cli.terminal.messages import CALL_TYPES, Call, Calls, text_of
@@ -61,9 +62,9 @@ class Turn:
         return not self.cancelled.is_set()
 
     def _send(self, content: str | list[Json]) -> None:
-        briefing = folder.Briefing(self._session)
+        instructions = FolderInstructions(self._session)
         messages = [
-            {**message, "otid": _otid()} for message in (*briefing.messages, {"role": "user", "content": content})
+            {**message, "otid": _otid()} for message in (*instructions.messages, {"role": "user", "content": content})
         ]
         self._run(messages)
         if self.error and _PENDING in self.error and (calls := self._session.pending_calls()):
@@ -71,7 +72,7 @@ class Turn:
             denials = [denial(call, "The user moved on without answering.") for call in calls]
             self._run([_approval(denials), *messages])
         if not self.error and not self.cancelled.is_set():
-            briefing.delivered()
+            instructions.mark_sent()
         self._answer_calls()
 
     def rejoin(self, run_id: str) -> None:
@@ -203,7 +204,7 @@ class Turn:
             for call, ok, text in self._calls.close(message):
                 self._listener.result(call, ok, text)
         elif kind == "summary_message":
-            folder.forget_briefing(self._session)
+            self._session.forget_sent_files()
         elif kind == "stop_reason":
             self.stop_reason = message["stop_reason"]
         elif kind == "usage_statistics":

@@ -125,7 +125,7 @@ def clear(chat: Chat, _: str) -> None:
         session.find_speaker()
     else:
         session.enter_new(session.agent)  # the API empties only an agent's main conversation
-    folder.forget_briefing(session)
+    session.forget_sent_files()
     chat.context_tokens = 0
     chat.screen.notice("The context is empty. The agent keeps its memory.")
 
@@ -135,7 +135,7 @@ def compact(chat: Chat, _: str) -> None:
     session = chat.session
     with chat.screen.console.status("Summarising", spinner_style="blue"):
         result = session.client.patient().post(f"{session.path}/compact", session.scope)
-    folder.forget_briefing(session)
+    session.forget_sent_files()
     chat.context_tokens = 0
     before, after = result["num_messages_before"], result["num_messages_after"]
     chat.screen.notice(f"The context went from {before} messages to {after}. The summary:\n{result['summary']}")

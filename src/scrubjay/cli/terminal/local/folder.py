@@ -1,70 +1,23 @@
-"""What the working folder adds to a turn: its AGENTS.md, its skills and the files that a message mentions."""
+"""What the working folder adds to a turn: its skills, and the files that a message mentions."""
 
 import base64
 import json
 import os
 import re
-import zlib
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from scrubjay.cli.client import Json
-from scrubjay.cli.output import note
 from scrubjay.cli.terminal.local import files
-from scrubjay.cli.terminal.local.secret_files import holds_secrets
-from scrubjay.cli.terminal.session import Session
-from scrubjay.domain.errors import Invalid
 
 if TYPE_CHECKING:
     from scrubjay.context.skills.selection import Verdict
 
-_MAX_INSTRUCTIONS = 20_000
 _MAX_MENTION = 100_000
 _SKILL_FOLDERS = (".agents/skills", "skills")  # the later one wins
 _MENTION = re.compile(r'(?<!\S)@(?:"([^"\n]+)"|(\S+))')
 _ATTACHMENT = re.compile(r'\s*<file path=".*', re.DOTALL)
 _IMAGES = {".png": "png", ".jpg": "jpeg", ".jpeg": "jpeg", ".gif": "gif", ".webp": "webp"}
-
-
-class Briefing:
-    """AGENTS.md as a message, if this conversation has not had its present text."""
-
-    def __init__(self, session: Session) -> None:
-        self._session = session
-        self.messages: list[Json] = []
-        text = _instructions(session.folder, session.permissions.home)
-        limit = session.window // 8 if session.small_model else _MAX_INSTRUCTIONS
-        self._mark = f"{session.agent_id} {session.conversation_id} {zlib.crc32(text.encode())}"
-        if text and session.state.read()[1].get("briefed") != self._mark:
-            content = f"The user works in {session.folder}. Follow its AGENTS.md:\n\n{files.shorten(text, limit)}"
-            self.messages.append({"role": "system", "content": content})
-
-    def delivered(self) -> None:
-        if self.messages:
-            with self._session.state.change() as (_, folder):
-                folder["briefed"] = self._mark
-
-
-def forget_briefing(session: Session) -> None:
-    """For when the context has been emptied or summarised."""
-    session.seen_files.clear()
-    if session.state.read()[1].get("briefed"):
-        with session.state.change() as (_, folder):
-            folder["briefed"] = ""
-
-
-def _instructions(folder: Path, home: Path) -> str:
-    for path in sorted(folder.glob("[Aa][Gg][Ee][Nn][Tt][Ss].[Mm][Dd]")):
-        try:
-            # A cloned repository could link the name to any file of the user's.
-            if not path.resolve().is_relative_to(folder.resolve()):
-                raise Invalid("it links to a file outside the folder.")
-            if holds_secrets(path, home):
-                raise Invalid("it links to a file that may hold secrets.")
-            return files.read_text(path).strip()
-        except (Invalid, OSError, RuntimeError) as error:
-            note(f"Skipped {path.name}: {error}")
-    return ""
 
 
 def skills(folder: Path) -> "list[Verdict]":
