@@ -210,7 +210,7 @@ def test_the_first_server_keeps_the_home_folder_and_the_second_follows_it(alone)
 
     first = alone.spawn("serve", "--port", "0")
     wait_for(owner)
-    refusal = alone.run("serve", "--port", "0", status=1).stderr
+    refusal = alone.run("serve", "--port", "0", status=3).stderr
     assert "already runs at http://127.0.0.1:" in refusal
     second = alone.spawn("serve", "--port", "0", "--db", ":memory:")
     assert any(b"Another server owns" in line for line in second.stderr)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from scrubjay.cli.client import Client
-from scrubjay.cli.errors import ApiError, Unreachable, UsageError
+from scrubjay.cli.errors import EXIT_STORE_IN_USE, ApiError, Unreachable, UsageError
 from scrubjay.cli.output import note
 from scrubjay.domain.errors import ScrubjayError
 from scrubjay.domain.home import home_folder, store_address
@@ -18,7 +18,6 @@ _USUAL_PORT = 8283
 _START_TIMEOUT = 120
 _STOP_TIMEOUT = 60
 _RIVAL_TIMEOUT = 10
-_STORE_TAKEN = "Another Scrubjay process is using"
 _LOG_LIMIT = 5 << 20
 
 
@@ -139,9 +138,9 @@ def _spawn(home: Path, log: Path, port: int) -> LocalServer:
     while not (server := running(home)):
         if process.poll() is not None or time.monotonic() > deadline:
             process.terminate()
-            cause = log.read_bytes()[offset:].decode(errors="replace").strip().splitlines()[-12:]
-            if any(_STORE_TAKEN in line for line in cause) and (server := _await_rival(home)):
+            if process.returncode == EXIT_STORE_IN_USE and (server := _await_rival(home)):
                 return server
+            cause = log.read_bytes()[offset:].decode(errors="replace").strip().splitlines()[-12:]
             raise ScrubjayError("\n".join([f"The server did not start. From {log}:", *cause]))
         time.sleep(0.02)
     if server.pid == process.pid or sys.platform == "win32":  # there, a launcher stands between the two

@@ -78,6 +78,10 @@ class ConfigError(ScrubjayError):
     """The server can't start as it is set up."""
 
 
+class StoreInUse(ConfigError):
+    """Another process has the SQLite file open."""
+
+
 FailureKind = Literal[
     "rate_limit",
     "auth",

@@ -5,8 +5,10 @@ from argparse import ArgumentParser, ArgumentTypeError
 from pathlib import Path
 
 from scrubjay.cli.command import command
+from scrubjay.cli.errors import EXIT_STORE_IN_USE
+from scrubjay.cli.output import note
 from scrubjay.cli.terminal.options import positive
-from scrubjay.domain.errors import ConfigError
+from scrubjay.domain.errors import ConfigError, StoreInUse
 from scrubjay.domain.home import home_folder
 
 
@@ -19,7 +21,7 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument("--workers", type=positive, metavar="N", help="server processes; more than one need PostgreSQL")
 
 
-def run(host: str | None, port: int | None, db: str | None, config: Path | None, workers: int | None) -> None:
+def run(host: str | None, port: int | None, db: str | None, config: Path | None, workers: int | None) -> int:
     from scrubjay.api.server import serve
 
     os.umask(0o077)
@@ -28,9 +30,11 @@ def run(host: str | None, port: int | None, db: str | None, config: Path | None,
     except ConfigError as error:
         from scrubjay.cli.local_server import running
 
+        note(f"scrubjay: {error}")
         if server := running(home_folder(os.environ)):  # as when an earlier command started one in the background
-            raise ConfigError(f"{error}\nThe home folder's server already runs at {server.url}.") from error
-        raise
+            note(f"The home folder's server already runs at {server.url}.")
+        return EXIT_STORE_IN_USE if isinstance(error, StoreInUse) else 1
+    return 0
 
 
 def _port(text: str) -> int:

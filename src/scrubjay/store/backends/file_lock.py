@@ -4,7 +4,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from scrubjay.domain.errors import ConfigError
+from scrubjay.domain.errors import ConfigError, StoreInUse
 from scrubjay.domain.home import database_file
 
 
@@ -16,7 +16,7 @@ class FileOwnership:
             path.parent.mkdir(parents=True, exist_ok=True)
             self._lock.acquire(timeout=0)
         except Timeout:
-            raise ConfigError(
+            raise StoreInUse(
                 f"Another Scrubjay process is using {path}. Stop it (scrubjay stop), or choose another file with --db."
             ) from None
         except OSError as error:
