@@ -111,7 +111,7 @@ async def never_started(
 ) -> None:
     """Tells a job's chat of a failure that left no run."""
     to_chat = delivery is not None and delivery.mode == "announce" and _starts_failing(schedule)
-    if delivery and to_chat and (chat := await _chat(settings, tx, schedule.agent_id, delivery)):
+    if delivery and to_chat and (chat := await _chat(settings, tx, schedule.agent_id, delivery, now)):
         text = f"{_failure(schedule)} It could not start. The server's owner can look up {schedule.id}."
         await access.say(tx, chat, text, now)
 
@@ -189,7 +189,7 @@ async def _deliver(
     if kind == "webhook":  # the token is the owner's, so it goes only to addresses that an admin chose
         parcel = replace(parcel, signed=bool(settings.delivery_token) and not parcel.public_only)
     else:
-        chat = await _chat(settings, tx, run.agent_id, delivery)
+        chat = await _chat(settings, tx, run.agent_id, delivery, now)
         if chat is None:
             reason = "There is no chat to announce in. Give a channel and `to`, or write to the agent's bot first."
             parcel = replace(parcel, status="not-delivered", due_at=None, error=reason)
@@ -202,7 +202,7 @@ async def _deliver(
     return parcel
 
 
-async def _chat(settings: Settings, tx: Tx, agent_id: str, wanted: Delivery) -> Delivery | None:
+async def _chat(settings: Settings, tx: Tx, agent_id: str, wanted: Delivery, now: datetime) -> Delivery | None:
     names = list(settings.channels) if tx.project == DEFAULT_PROJECT else []
     if wanted.to is None:
         last = await access.last_route(tx, settings, agent_id)
@@ -210,12 +210,12 @@ async def _chat(settings: Settings, tx: Tx, agent_id: str, wanted: Delivery) -> 
             return None
         wanted = replace(wanted, channel=last.channel, to=last.to)
     if not names or wanted.channel not in (None, *names):
-        names = await _elsewhere(settings, tx)
+        names = await _elsewhere(settings, tx, now)
     channel = wanted.channel or (names[0] if len(names) == 1 else None)
     return replace(wanted, channel=channel) if channel in names else None
 
 
-async def _elsewhere(settings: Settings, tx: Tx) -> list[str]:
+async def _elsewhere(settings: Settings, tx: Tx, now: datetime) -> list[str]:
     """The channels that another node has. A runtime with no config file also counts on a later start."""
     return list(await channels.states(tx, now)) if settings.from_file else await channels.ever_held(tx)
 
