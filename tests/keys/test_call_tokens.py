@@ -8,7 +8,7 @@ import httpx
 import pytest
 
 from scrubjay.api.app import all_routes
-from scrubjay.api.auth.call_scope import ROUTES
+from scrubjay.api.auth.tool_tokens import ROUTES
 from tests.keys.walking import Things, operations
 from tests.support.server import MODEL
 from tests.support.waiting import wait_for

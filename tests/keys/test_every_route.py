@@ -2,7 +2,7 @@
 
 import pytest
 
-from scrubjay.api.auth.token_scope import NEEDS
+from scrubjay.api.auth.access_tokens.permissions import REQUIRED_ACCESS
 from tests.keys.walking import ID, Things, operations
 from tests.support.waiting import wait_for
 
@@ -105,7 +105,7 @@ def test_another_projects_key(keyed, new_key, walked, things):
 def test_an_access_token_for_another_agent(keyed, holding, walked, owner):
     http, things = owner
     agent = http.post("/v1/agents/", json={"model": "openai/gpt-4o-mini"}).json()["id"]
-    policy = [{"id": agent, "type": "agent", "access": sorted(set(NEEDS.values()))}]
+    policy = [{"id": agent, "type": "agent", "access": sorted(set(REQUIRED_ACCESS.values()))}]
     token = http.post("/v1/client-side-access-tokens", json={"hostname": "https://a.test", "policy": policy}).json()
     bearer, before = holding(token["token"]), things.stored()
     for operation in walked:
@@ -121,4 +121,4 @@ def test_an_access_token_for_another_agent(keyed, holding, walked, owner):
 
 
 def test_every_route_that_tokens_may_use_exists(walked):
-    assert set(NEEDS) <= {str(operation).rstrip("/") for operation in walked}
+    assert set(REQUIRED_ACCESS) <= {str(operation).rstrip("/") for operation in walked}

@@ -14,7 +14,7 @@ from pathlib import Path
 import httpx
 import pytest
 
-from scrubjay.api.auth import socket_owner
+from scrubjay.api.auth.local import socket_owner
 from scrubjay.tools.sandbox.guest.confine import landlock_version
 from tests.support.postgres import fresh_url
 from tests.support.server import MODEL, Server

@@ -1,9 +1,7 @@
 """The ASGI application: checks a request, finds its route, and turns every failure into a reply."""
 
-import importlib
 import logging
 import os
-import pkgutil
 import time
 
 from starlette.exceptions import HTTPException
@@ -11,15 +9,16 @@ from starlette.requests import ClientDisconnect
 from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from scrubjay.api import routes
+from scrubjay.api.auth.access_tokens.response_filter import filtered_response
 from scrubjay.api.auth.gate import Gate
-from scrubjay.api.auth.local_keys import LocalKeys, new_session_key
-from scrubjay.api.auth.origins import check_origin
-from scrubjay.api.auth.token_origins import TokenOrigins, has_token
-from scrubjay.api.auth.token_replies import answer_token
+from scrubjay.api.auth.local.admin_keys import LocalKeys, new_session_key
+from scrubjay.api.auth.origins import TokenCors, check_origin, has_token
 from scrubjay.api.errors import NO_RETRY, error_response
-from scrubjay.api.request import Incoming
+from scrubjay.api.request import LimitedRequest
 from scrubjay.api.route_tree import RouteTree
+from scrubjay.api.routes.letta import routers as letta
+from scrubjay.api.routes.native import routers as native
+from scrubjay.api.routes.openai import routers as openai
 from scrubjay.api.routing import Call, Route, json_response
 from scrubjay.api.telemetry.metrics import Metrics
 from scrubjay.api.telemetry.observer import Observer
@@ -31,9 +30,7 @@ log = logging.getLogger(__name__)
 
 
 def all_routes() -> list[Route]:
-    found = pkgutil.walk_packages(routes.__path__, f"{routes.__name__}.")
-    modules = (importlib.import_module(module.name) for module in found)
-    return [route for module in modules if hasattr(module, "router") for route in module.router.routes]
+    return [route for protocol in (letta, native, openai) for router in protocol.ROUTERS for route in router.routes]
 
 
 class App:
@@ -48,7 +45,7 @@ class App:
             return
         scope["app"], started = self, time.perf_counter()
         try:
-            response = await self._answer(Incoming(scope, receive))
+            response = await self._answer(LimitedRequest(scope, receive))
         except ScrubjayError as error:
             response = error_response(error)
         except HTTPException as error:  # from Starlette's form parser
@@ -62,7 +59,7 @@ class App:
         self.observer.request(scope.get("route"), scope.get("caller"), response.status_code, seconds)
         await response(scope, receive, send)
 
-    async def _answer(self, request: Incoming) -> Response:
+    async def _answer(self, request: LimitedRequest) -> Response:
         node, scope = self.node, request.scope
         if not has_token(request):
             check_origin(request.headers, node.settings, keyed=bool(self.gate.key))
@@ -75,7 +72,7 @@ class App:
         request.allow_body(route.max_body or node.settings.max_body_bytes)
         caller = scope["caller"] = await self.gate.admit(request, route)
         call = Call(request, node, caller, await node.project(caller.project))
-        return await (answer_token(route, call, caller.token) if caller.token else route.answer(call))
+        return await (filtered_response(route, call, caller.token) if caller.token else route.answer(call))
 
 
 def create_app(
@@ -92,4 +89,4 @@ def create_app(
         from starlette.middleware.cors import CORSMiddleware
 
         app = CORSMiddleware(app, origins, allow_methods=["*"], allow_headers=["*"])
-    return TokenOrigins(app, node.store)
+    return TokenCors(app, node.store)

@@ -1,4 +1,4 @@
-"""Reads and compresses the console's files, once, when the first is asked for."""
+"""Reads and compresses the console's files, once, when the first is requested."""
 
 import base64
 import gzip
@@ -37,7 +37,7 @@ class File:
     compressed: bytes
     tag: str
 
-    def reply(self, asked: Headers, caching: str, policy: str) -> Response:
+    def reply(self, request_headers: Headers, caching: str, policy: str) -> Response:
         headers = {
             "cache-control": caching,
             "etag": f"W/{self.tag}",
@@ -47,9 +47,9 @@ class File:
             "referrer-policy": "same-origin",
             "cross-origin-opener-policy": "same-origin",
         }
-        if self.tag in asked.get("if-none-match", ""):
+        if self.tag in request_headers.get("if-none-match", ""):
             return Response(status_code=304, headers=headers)
-        if _TAKES_GZIP.search(asked.get("accept-encoding", "")):
+        if _TAKES_GZIP.search(request_headers.get("accept-encoding", "")):
             return Response(self.compressed, 200, headers | {"content-encoding": "gzip"}, self.media_type)
         return Response(self.plain, 200, headers, self.media_type)
 

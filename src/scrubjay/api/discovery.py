@@ -1,6 +1,6 @@
 """Tells clients where the server that owns the home folder is, and `scrubjay backup` where its files are.
 
-The notice is private, as it may hold a key.
+`server.json` is private, as it may hold a key.
 """
 
 import json
@@ -27,32 +27,32 @@ def announced(url: str, db: str | None, config: Path | None, key: str | None) ->
     home = home_folder(os.environ)
     db = printable(store_address(os.environ, db))
     file = config and os.path.abspath(os.path.expanduser(config))
-    notice = _Notice(home, json.dumps({"url": url, "pid": os.getpid(), "db": db, "config": file, "key": key}))
+    server_file = _ServerFile(home, json.dumps({"url": url, "pid": os.getpid(), "db": db, "config": file, "key": key}))
     ended = threading.Event()
 
-    def wait_in_line() -> None:
-        while not ended.wait(_RETRY_SECONDS) and not notice.post():
+    def retry() -> None:
+        while not ended.wait(_RETRY_SECONDS) and not server_file.publish():
             pass
 
     with ExitStack() as cleanup:
-        cleanup.callback(notice.withdraw)
+        cleanup.callback(server_file.withdraw)
         log.info("Scrubjay is listening on %s", url)
-        if not notice.post():
+        if not server_file.publish():
             log.warning("Another server owns %s. Until it ends, commands reach this one only with --url.", home)
-            waiting = threading.Thread(target=wait_in_line, daemon=True)
+            waiting = threading.Thread(target=retry, daemon=True)
             waiting.start()
             cleanup.callback(waiting.join)
             cleanup.callback(ended.set)
         yield
 
 
-class _Notice:
+class _ServerFile:
     def __init__(self, home: Path, text: str) -> None:
         self._path, self._text = home / "server.json", text
         self._lock = FileLock(home / "server.lock", thread_local=False)
 
-    def post(self) -> bool:
-        """False while another server owns the folder. One that can't be written simply gets no notice."""
+    def publish(self) -> bool:
+        """False while another server owns the folder. A folder that can't be written gets no file."""
         try:
             self._lock.acquire(timeout=0)
             draft = self._path.with_suffix(".draft")

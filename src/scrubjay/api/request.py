@@ -1,9 +1,11 @@
-"""A request as routes see it: its body has a limit."""
+"""Reading a request's body, within a size limit."""
 
 from starlette.requests import Request
 from starlette.types import Message, Receive, Scope
 
 from scrubjay.domain.errors import TooLarge
+from scrubjay.domain.records import Json
+from scrubjay.domain.text import parse_json
 
 
 class _Body:
@@ -21,12 +23,19 @@ class _Body:
             raise TooLarge(f"The request's body is larger than the limit of {self.limit:,} bytes.")
 
 
-class Incoming(Request):
+class LimitedRequest(Request):
     def __init__(self, scope: Scope, receive: Receive) -> None:
         self._limited = _Body(receive)
         super().__init__(scope, self._limited.receive)
 
     def allow_body(self, limit: int) -> None:
-        """A longer one is refused as soon as that is known."""
+        """Sets the limit. A longer body is refused as soon as its length is known."""
         self._limited.limit = limit
         self._limited.check(int(self.headers.get("content-length", 0)))
+
+
+async def json_fields(request: Request) -> Json:
+    """The fields that the body sets. Empty unless it is a JSON object."""
+    raw = await request.body()
+    body = parse_json(raw) if raw.strip() else None
+    return {name: value for name, value in body.items() if value is not None} if isinstance(body, dict) else {}

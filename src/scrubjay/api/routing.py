@@ -18,12 +18,12 @@ from msgspec.structs import replace
 from starlette.requests import Request
 from starlette.responses import Response
 
+from scrubjay.api.caller import Caller
 from scrubjay.domain.errors import Malformed
 from scrubjay.domain.text import clean, parse_json
 from scrubjay.store.sql import Store
 
 if TYPE_CHECKING:
-    from scrubjay.api.auth.gate import Caller
     from scrubjay.runtime import Node
 
 T = TypeVar("T")
@@ -34,7 +34,7 @@ Handler = TypeVar("Handler", bound=Callable[..., Awaitable[Any]])
 class Call:
     request: Request
     node: "Node"
-    caller: "Caller"
+    caller: Caller
     store: Store  # the caller's project
 
     @property

@@ -16,10 +16,11 @@ import uvicorn
 from starlette.types import ASGIApp
 
 from scrubjay.api.app import create_app
-from scrubjay.api.auth.local_keys import LocalKeys, lasting_key, new_session_key
+from scrubjay.api.auth.local.admin_keys import LocalKeys, new_session_key, persistent_key
+from scrubjay.api.auth.local.peers import PeerProtocol
 from scrubjay.api.auth.origins import is_loopback
-from scrubjay.api.auth.peers import PeerProtocol
 from scrubjay.api.discovery import announced
+from scrubjay.api.supervisor import supervise
 from scrubjay.api.telemetry.logs import configure_logs
 from scrubjay.api.telemetry.observer import observing
 from scrubjay.api.telemetry.settings import TelemetrySettings, telemetry_settings
@@ -94,11 +95,11 @@ class _Server(uvicorn.Server):
 
 
 @dataclass(frozen=True)
-class Worker:
-    """What a node knows of the `--workers` parent that started it."""
+class ParentProcess:
+    """What a worker knows of the `--workers` parent that started it."""
 
-    parent_pid: int
-    shared: Path
+    pid: int
+    metrics_folder: Path
     session_key: str
     report_ready: Callable[[], None]
 
@@ -128,16 +129,16 @@ def _start_logs(config: Path | None, db: str | None) -> TelemetrySettings:
     return settings
 
 
-async def _serve(listener: socket.socket, db: str | None, config: Path | None, worker: Worker | None) -> None:
+async def _serve(listener: socket.socket, db: str | None, config: Path | None, parent: ParentProcess | None) -> None:
     telemetry = _start_logs(config, db)
-    key, pid = _admin_key(), worker.parent_pid if worker else os.getpid()
+    key, pid = _admin_key(), parent.pid if parent else os.getpid()
     keys = LocalKeys(
-        worker.session_key if worker else new_session_key(), None if key else lasting_key(make_home(os.environ))
+        parent.session_key if parent else new_session_key(), None if key else persistent_key(make_home(os.environ))
     )
-    loopback, own_keys = is_loopback(listener.getsockname()[0]), (keys.session, keys.lasting or "")
+    loopback, own_keys = is_loopback(listener.getsockname()[0]), (keys.session, keys.persistent or "")
     async with (
         open_node(db, config, loopback=loopback, api_url=_url(listener), admin_keys=own_keys) as node,
-        observing(node, telemetry, worker.shared if worker else None) as observer,
+        observing(node, telemetry, parent.metrics_folder if parent else None) as observer,
     ):
         server = _Server(node, create_app(node, key, observer, pid, keys))
         if warning := node.toolbox.sandbox.warning:
@@ -148,7 +149,7 @@ async def _serve(listener: socket.socket, db: str | None, config: Path | None, w
         try:
             with (
                 server.capture_signals(),
-                worker.announced() if worker else _announced(listener, db, config, keys.session),
+                parent.announced() if parent else _announced(listener, db, config, keys.session),
             ):
                 # uvloop accepts one connection a descriptor in each pass, and a busy loop makes few passes.
                 await server.serve([listener, *(listener.dup() for _ in range(_ACCEPTS_PER_PASS - 1))])
@@ -156,17 +157,15 @@ async def _serve(listener: socket.socket, db: str | None, config: Path | None, w
             retention.cancel()
 
 
-def run_node(listener: socket.socket, db: str | None, config: Path | None, worker: Worker | None = None) -> None:
+def run_node(listener: socket.socket, db: str | None, config: Path | None, parent: ParentProcess | None = None) -> None:
     if sys.platform == "win32":
         from asyncio import run
     else:
         from uvloop import run
-    run(_serve(listener, db, config, worker))
+    run(_serve(listener, db, config, parent))
 
 
 def _run_workers(count: int, listener: socket.socket, db: str | None, config: Path | None) -> None:
-    from scrubjay.api.workers import supervise
-
     db = store_address(os.environ, db)
     if not is_postgres(db):
         raise ConfigError("--workers needs a PostgreSQL database, as one process owns a SQLite file.")

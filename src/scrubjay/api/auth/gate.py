@@ -1,23 +1,23 @@
-"""Who is calling, and whether they may.
+"""Identifies the caller of a request, and checks its right to the route.
 
 A named key or token is looked up for each request, so revoking one takes effect at once on every node.
 """
 
 import hmac
 import re
-from dataclasses import dataclass, field
 
 from starlette.requests import Request
 
-from scrubjay.api.auth.call_scope import check_call_token
-from scrubjay.api.auth.local_keys import KEY_FILE, LocalKeys
-from scrubjay.api.auth.peers import Processes
-from scrubjay.api.auth.token_scope import check_token
+from scrubjay.api.auth.access_tokens.permissions import check_request
+from scrubjay.api.auth.credentials import check_live, live_token, presented_key
+from scrubjay.api.auth.local.admin_keys import KEY_FILE, LocalKeys
+from scrubjay.api.auth.local.peers import Processes
+from scrubjay.api.auth.tool_tokens import check_tool_request
+from scrubjay.api.caller import ANONYMOUS, Caller
 from scrubjay.api.routing import Route
 from scrubjay.domain.errors import Forbidden, Malformed, TooMany, Unauthorized
-from scrubjay.domain.keys import KEY_PREFIX, NAME_PATTERN, TOKEN_PREFIX, AccessToken, ApiKey, digest_of, seal_of
-from scrubjay.domain.messages import Decider
-from scrubjay.domain.records import DEFAULT_PROJECT, now
+from scrubjay.domain.keys import KEY_PREFIX, NAME_PATTERN, TOKEN_PREFIX, ApiKey, digest_of, seal_of
+from scrubjay.domain.records import DEFAULT_PROJECT
 from scrubjay.store import keys
 from scrubjay.store.rates import Rates
 from scrubjay.store.sql import Store
@@ -33,30 +33,6 @@ _NOT_THE_OWNER = (
     f"code or a proxy. Send the content of {KEY_FILE} in its home folder as `Authorization: Bearer KEY` (for commands, "
     "as SCRUBJAY_API_KEY), or run `scrubjay console` to sign a browser in."
 )
-
-
-@dataclass(frozen=True, slots=True)
-class Caller:
-    name: str
-    project: str = DEFAULT_PROJECT
-    admin: bool = False
-    read_only: bool = False
-    key_id: str | None = None
-    token: AccessToken | None = None  # a browser's
-    admin_key: str = field(default="", repr=False)  # the key that the admin's rights rest on, if any
-
-    @property
-    def decider(self) -> Decider:
-        """How an approval records this caller."""
-        return Decider("admin") if self.admin else Decider("token" if self.token else "key", self.name)
-
-
-ANYONE = Caller("anonymous", read_only=True)
-
-
-def presented_key(request: Request) -> str:
-    scheme, _, key = (request.headers.get("authorization") or request.headers.get("x-bare-password", "")).partition(" ")
-    return key.strip() if scheme.lower() in ("bearer", "password") else ""
 
 
 def _admin(request: Request, key: str = "") -> Caller:
@@ -76,28 +52,11 @@ def _check_rights(key: ApiKey, route: Route) -> None:
         raise Forbidden("This key is read-only.")
 
 
-def check_live(key: ApiKey) -> None:
-    if key.revoked_at:
-        raise Unauthorized("This key has been revoked.")
-    if key.expires_at and key.expires_at <= now():
-        raise Unauthorized("This key has expired.")
-
-
-async def live_token(store: Store, digest: str) -> tuple[AccessToken, ApiKey | None]:
-    """The token, and the named key that made it."""
-    token, key = await keys.token_with(store, digest) or (None, None)
-    if token is None or token.expires_at <= now():
-        raise Unauthorized("This access token has expired, was deleted, or never existed.")
-    if key:
-        check_live(key)
-    return token, key
-
-
 class Gate:
     def __init__(self, key: str | None, local_keys: LocalKeys, call_tokens: CallTokens, store: Store) -> None:
         self.key, self.local_keys, self._store, self._rates = key, local_keys, store, Rates(store.db)
-        self._admin_keys = [each.encode() for each in (key, local_keys.session, local_keys.lasting) if each]
-        self._token_makers = [key] if key else ["", local_keys.lasting or ""]  # "" is the owner, who needs no key
+        self._admin_keys = [each.encode() for each in (key, local_keys.session, local_keys.persistent) if each]
+        self._token_issuers = [key] if key else ["", local_keys.persistent or ""]  # "" is the owner, who needs no key
         self._call_tokens, self._processes = call_tokens, Processes()
 
     async def admit(self, request: Request, route: Route) -> Caller:
@@ -106,13 +65,13 @@ class Gate:
             return _admin(request, (self.key or "") if secret == self.local_keys.session else secret)
         # Keys and tokens stay confined even when the server's own user sends them.
         if secret.startswith(TOKEN_PREFIX):
-            return await self._admit_token(secret, request, route)
+            return await self._admit_access_token(secret, request, route)
         if secret.startswith(KEY_PREFIX) and not route.public:
             return await self._admit_key(secret, request, route)
         if route.public:
-            return ANYONE
+            return ANONYMOUS
         if secret.startswith(CALL_TOKEN_PREFIX):
-            return await self._admit_call(secret, request, route)
+            return await self._admit_tool_token(secret, request, route)
         if not self.key:
             if await self._is_owner(request):
                 return _admin(request)
@@ -126,9 +85,9 @@ class Gate:
         relayed = any(name in _PROXY_HEADERS for name, _ in request.scope["headers"])
         return bool(peer) and not relayed and await peer.is_trusted(self._processes)
 
-    async def _admit_call(self, secret: str, request: Request, route: Route) -> Caller:
+    async def _admit_tool_token(self, secret: str, request: Request, route: Route) -> Caller:
         if claims := self._call_tokens.claims(secret):
-            await check_call_token(claims, request, route, self._store.within(claims.project))
+            await check_tool_request(claims, request, route, self._store.within(claims.project))
             if self._call_tokens.claims(secret):  # the body may have been held back until the call had ended
                 return Caller(claims.run_id or claims.agent_id, claims.project)
         raise Unauthorized("A tool's token works only during its call, on the server that runs the tool.")
@@ -137,22 +96,22 @@ class Gate:
         key = await keys.key_with(self._store, digest_of(secret))
         if key is None:
             raise Unauthorized("This server doesn't know that key.")
-        await self._use(key)
+        await self._count_use(key)
         _check_rights(key, route)
         if request.headers.get("x-scrubjay-project", key.project) != key.project:
             raise Forbidden(f"This key is confined to the project {key.project}.")
         return Caller(key.name, key.project, read_only=key.rights != "full", key_id=key.id)
 
-    async def _admit_token(self, secret: str, request: Request, route: Route) -> Caller:
+    async def _admit_access_token(self, secret: str, request: Request, route: Route) -> Caller:
         token, key = await live_token(self._store, digest_of(secret))
         if key:
-            await self._use(key)
-        elif token.admin_seal not in [seal_of(secret, each) for each in self._token_makers]:
+            await self._count_use(key)
+        elif token.admin_seal not in [seal_of(secret, each) for each in self._token_issuers]:
             raise Unauthorized("This access token ended when the admin key changed.")
-        await check_token(token, request, route, self._store.within(token.project))
+        await check_request(token, request, route, self._store.within(token.project))
         return Caller(token.id, token.project, token=token)
 
-    async def _use(self, key: ApiKey) -> None:
+    async def _count_use(self, key: ApiKey) -> None:
         check_live(key)
         if key.rate_limit and not await self._rates.spend(key.id, key.rate_limit):
             raise TooMany(f"This key may make {key.rate_limit} requests a minute.", 60 / key.rate_limit)

@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from scrubjay.api.caller import Caller
 from scrubjay.api.routing import Route
 from scrubjay.api.telemetry.logs import run_fields
 from scrubjay.api.telemetry.metrics import Metrics
@@ -18,7 +19,6 @@ from scrubjay.runtime import Node
 from scrubjay.store.sql import Store, Tx
 
 if TYPE_CHECKING:
-    from scrubjay.api.auth.gate import Caller
     from scrubjay.api.telemetry.traces import Traces
 
 log = logging.getLogger(__name__)
@@ -28,7 +28,7 @@ class Observer:
     def __init__(self, settings: TelemetrySettings, metrics: Metrics, traces: "Traces | None") -> None:
         self._settings, self.metrics, self._traces = settings, metrics, traces
 
-    def request(self, route: Route | None, caller: "Caller | None", status: int, seconds: float) -> None:
+    def request(self, route: Route | None, caller: Caller | None, status: int, seconds: float) -> None:
         # The route, never the path: a path can hold a token, and anyone can make up new ones.
         method, path = (route.method, route.path) if route else ("", "unmatched")
         self.metrics.count_request(method, path, status, seconds)

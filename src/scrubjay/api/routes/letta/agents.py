@@ -3,9 +3,9 @@
 from msgspec.structs import replace
 
 from scrubjay.agents import deletion, lifecycle
+from scrubjay.api.lookup import conversation_of
 from scrubjay.api.routes.letta.agent_parts import PARTS, AgentChange
 from scrubjay.api.routes.letta.agent_states import Include, agent_json, agents_json, included
-from scrubjay.api.routes.letta.lookup import conversation_of
 from scrubjay.api.routing import Call, Router
 from scrubjay.domain.agents import MULTI_AGENT_TOOLS, Agent
 from scrubjay.domain.conversations import default_conversation_id

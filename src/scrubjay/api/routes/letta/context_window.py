@@ -1,6 +1,6 @@
 """What fills a context window, and compacting it."""
 
-from scrubjay.api.routes.letta.lookup import conversation_of
+from scrubjay.api.lookup import conversation_of
 from scrubjay.api.routing import Call, Router
 from scrubjay.context.run_context import RunContext
 from scrubjay.domain.records import Json, Value

@@ -6,8 +6,8 @@ from typing import Literal
 from msgspec.structs import replace
 
 from scrubjay.agents import deletion
+from scrubjay.api.lookup import conversation_of
 from scrubjay.api.routes.letta.agent_states import BATCH, approval_requests
-from scrubjay.api.routes.letta.lookup import conversation_of
 from scrubjay.api.routing import Call, Router
 from scrubjay.domain.conversations import Conversation
 from scrubjay.domain.errors import Conflict, Invalid

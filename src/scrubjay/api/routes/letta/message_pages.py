@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from scrubjay.api.auth.token_view import TokenView
+from scrubjay.api.auth.access_tokens.message_filter import MessageFilter
 from scrubjay.api.routing import Call
 from scrubjay.domain.messages import Role
 from scrubjay.domain.records import Json
@@ -40,7 +40,7 @@ async def message_page(
     shown: list[Json] = []
     async for batch in history.walk(call.store, sources, history.only(call.store, sorted(roles), group_id, step), page):
         token = call.caller.token
-        for message in TokenView(token).messages(batch) if token else await filled_in(call, batch):
+        for message in MessageFilter(token).messages(batch) if token else await filled_in(call, batch):
             items = message_json(message, view)
             shown += items if page.order == "asc" else reversed(items)
             if len(shown) >= page.limit:

@@ -4,8 +4,8 @@ from typing import Literal
 
 from msgspec.structs import replace
 
+from scrubjay.api.lookup import conversation_of
 from scrubjay.api.routes.letta.agent_states import agent_json
-from scrubjay.api.routes.letta.lookup import conversation_of
 from scrubjay.api.routes.letta.message_pages import NEWEST_FIRST, message_page
 from scrubjay.api.routing import Call, Router
 from scrubjay.domain.conversations import default_conversation_id

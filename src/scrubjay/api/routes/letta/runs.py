@@ -7,7 +7,7 @@ from typing import Literal
 from msgspec import UNSET, UnsetType
 from msgspec.structs import replace
 
-from scrubjay.api.routes.letta.lookup import conversation_of
+from scrubjay.api.lookup import conversation_of
 from scrubjay.api.routes.letta.message_pages import OLDEST_FIRST, message_page
 from scrubjay.api.routing import Call, Router, convert
 from scrubjay.domain.records import Json, Value

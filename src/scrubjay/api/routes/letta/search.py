@@ -7,7 +7,7 @@ from typing import Annotated, Literal, get_args
 from msgspec import Meta
 from msgspec.structs import replace
 
-from scrubjay.api.routes.letta.lookup import conversation_of
+from scrubjay.api.lookup import conversation_of
 from scrubjay.api.routing import Call, Router
 from scrubjay.domain.conversations import default_conversation_id
 from scrubjay.domain.messages import Message, spoken_text

@@ -6,7 +6,7 @@ from msgspec import Meta
 from msgspec.structs import replace
 from starlette.responses import Response
 
-from scrubjay.api.routes.letta.lookup import conversation_of
+from scrubjay.api.lookup import conversation_of
 from scrubjay.api.routes.letta.streams import check_kept, run_stream
 from scrubjay.api.routes.letta.submit import blocking_reply, submit
 from scrubjay.api.routing import Call, Router

@@ -2,8 +2,8 @@
 
 from collections.abc import AsyncGenerator
 
-from scrubjay.api.auth.recheck import Recheck
-from scrubjay.api.auth.token_view import TokenView
+from scrubjay.api.auth.access_tokens.message_filter import MessageFilter
+from scrubjay.api.auth.credentials import Recheck
 from scrubjay.api.routing import Call
 from scrubjay.api.sse import DONE, EventStream, frames
 from scrubjay.domain.errors import Gone, ScrubjayError
@@ -45,7 +45,7 @@ async def _chunks(call: Call, handle: RunHandle, view: View, after: int, pings: 
         async for batch in handle.batches(after, PING_SECONDS):
             await recheck()
             if batch:
-                shown = TokenView(token).events(batch) if token else batch
+                shown = MessageFilter(token).events(batch) if token else batch
                 yield b"".join([_frames(event, run_id, view) for event in shown])
             else:
                 yield frames([_ping(run_id)] if pings else [])

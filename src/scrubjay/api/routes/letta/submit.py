@@ -10,9 +10,9 @@ from functools import partial
 from msgspec.structs import replace
 from starlette.responses import Response
 
-from scrubjay.api.auth.recheck import Recheck
-from scrubjay.api.auth.token_sends import check_send
-from scrubjay.api.auth.token_view import TokenView
+from scrubjay.api.auth.access_tokens.message_filter import MessageFilter
+from scrubjay.api.auth.access_tokens.permissions import check_send
+from scrubjay.api.auth.credentials import Recheck
 from scrubjay.api.errors import failure_response
 from scrubjay.api.routing import Call, json_response
 from scrubjay.api.sse import disconnection
@@ -126,7 +126,7 @@ async def blocking_reply(call: Call, handle: RunHandle, body: SendBody) -> Respo
     result = await attend(call, handle)
     run, messages = result.run, result.messages
     if token := call.caller.token:
-        run, messages = TokenView.run(run), TokenView(token).messages(messages)
+        run, messages = MessageFilter.run(run), MessageFilter(token).messages(messages)
     if failure := failure_of(run):
         return failure_response(failure.kind, failure.message, failure.status, run_id=run.id)
     return json_response(reply_json(run, messages, body))

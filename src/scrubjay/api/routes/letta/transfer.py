@@ -8,7 +8,7 @@ from msgspec import Meta
 from starlette.datastructures import UploadFile
 from starlette.responses import Response
 
-from scrubjay.api.routes.letta.lookup import conversation_of
+from scrubjay.api.lookup import conversation_of
 from scrubjay.api.routing import Call, Router, convert
 from scrubjay.domain.errors import Invalid, Malformed
 from scrubjay.domain.records import Json, Value

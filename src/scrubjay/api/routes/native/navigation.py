@@ -4,8 +4,8 @@ import msgspec
 from msgspec.structs import replace
 
 from scrubjay.agents.lifecycle import update_agent
+from scrubjay.api.lookup import conversation_of
 from scrubjay.api.routes.letta.agent_parts import PARTS, AgentChange, AgentPart
-from scrubjay.api.routes.letta.lookup import conversation_of
 from scrubjay.api.routing import Call, Router
 from scrubjay.domain.agents import Agent
 from scrubjay.domain.conversations import Conversation

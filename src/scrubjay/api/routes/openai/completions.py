@@ -4,9 +4,9 @@ from collections.abc import AsyncGenerator
 
 from starlette.responses import Response
 
-from scrubjay.api.auth.recheck import Recheck
+from scrubjay.api.auth.credentials import Recheck
 from scrubjay.api.errors import error_response, failure_response, failure_type
-from scrubjay.api.routes.letta.lookup import conversation_of
+from scrubjay.api.lookup import conversation_of
 from scrubjay.api.routes.letta.streams import PING_SECONDS, check_kept
 from scrubjay.api.routes.letta.submit import attend, submit
 from scrubjay.api.routes.openai.shapes import FROM_COMPLETIONS, CompletionBody, ending, usage_json

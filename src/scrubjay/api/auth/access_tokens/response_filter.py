@@ -7,8 +7,8 @@ from typing import Any
 import msgspec
 from starlette.responses import Response
 
-from scrubjay.api.auth.token_scope import route_name
-from scrubjay.api.auth.token_view import RUN_FAILED, TokenView
+from scrubjay.api.auth.access_tokens.message_filter import RUN_FAILED, MessageFilter
+from scrubjay.api.auth.access_tokens.permissions import route_name
 from scrubjay.api.errors import failure_response
 from scrubjay.api.routing import Call, Route, json_response
 from scrubjay.domain.errors import ModelError, Unavailable
@@ -41,10 +41,10 @@ def _only(shown: Json, fields: Collection[str]) -> Json:
     return {name: value if name in fields else [] if isinstance(value, list) else None for name, value in shown.items()}
 
 
-async def _pending(call: Call, token: AccessToken, owner_id: str, request: Json | None) -> Json | None:
+async def _pending_approval(call: Call, token: AccessToken, owner_id: str, request: Json | None) -> Json | None:
     if request and (token.allows(owner_id, "read_messages") or token.allows(owner_id, "approve")):
-        asked = await MESSAGES.find(call.store, request["id"])
-        if shown := asked and TokenView(token).message(asked):
+        message = await MESSAGES.find(call.store, request["id"])
+        if shown := message and MessageFilter(token).message(message):
             return aspect_json(shown, "approval", View())[0]
     return None
 
@@ -55,7 +55,7 @@ async def _agent(call: Call, token: AccessToken, agent: Json) -> Json:
     return _only(agent, _AGENT) | {
         "tools": [_only(tool, _TOOL) for tool in agent["tools"]],
         "memory": _only(agent["memory"], ("agent_type", "blocks")),
-        "pending_approval": await _pending(call, token, agent["id"], agent["pending_approval"]),
+        "pending_approval": await _pending_approval(call, token, agent["id"], agent["pending_approval"]),
     }
 
 
@@ -73,7 +73,7 @@ async def _passage(call: Call, token: AccessToken, passage: Json) -> Json:
 
 
 async def _conversation(call: Call, token: AccessToken, conversation: Json) -> Json:
-    pending = await _pending(call, token, conversation["agent_id"], conversation["pending_approval"])
+    pending = await _pending_approval(call, token, conversation["agent_id"], conversation["pending_approval"])
     return _only(conversation, _CONVERSATION) | {"pending_approval": pending}
 
 
@@ -83,7 +83,7 @@ async def _run(call: Call, token: AccessToken, run: Json) -> Json:
     return _only(run, _RUN) | {"error": error, "metadata": cause}
 
 
-# Routes that show messages cut them with a TokenView instead.
+# Routes that show messages filter them with a MessageFilter instead.
 _FILTERS: dict[str, Callable[[Call, AccessToken, Json], Awaitable[Json]]] = {
     "GET /v1/agents/{agent_id}": _agent,
     "PATCH /v1/agents/{agent_id}": _agent,
@@ -99,7 +99,7 @@ _FILTERS: dict[str, Callable[[Call, AccessToken, Json], Awaitable[Json]]] = {
 }
 
 
-async def answer_token(route: Route, call: Call, token: AccessToken) -> Response:
+async def filtered_response(route: Route, call: Call, token: AccessToken) -> Response:
     try:
         response = await route.answer(call)
     except (ModelError, Unavailable) as error:  # their texts name providers, hosts and accounts
@@ -108,9 +108,9 @@ async def answer_token(route: Route, call: Call, token: AccessToken) -> Response
         if isinstance(error, ModelError):
             return failure_response(error.kind, reason, error.status)
         raise Unavailable(reason) from None
-    if (cut := _FILTERS.get(route_name(route))) is None:
+    if (apply_filter := _FILTERS.get(route_name(route))) is None:
         return response
     shown: Any = msgspec.json.decode(response.body)
     if isinstance(shown, list):
-        return json_response([await cut(call, token, each) for each in shown])
-    return json_response(await cut(call, token, shown))
+        return json_response([await apply_filter(call, token, each) for each in shown])
+    return json_response(await apply_filter(call, token, shown))

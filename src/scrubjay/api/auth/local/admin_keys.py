@@ -18,14 +18,14 @@ class LocalKeys:
     """Commands and the console get `session`, so a program that later takes the port learns nothing of use."""
 
     session: str  # works until the server ends
-    lasting: str | None = None  # the content of KEY_FILE, on a server that was given no key
+    persistent: str | None = None  # the content of KEY_FILE, on a server that was given no key
 
 
 def new_session_key() -> str:
     return secrets.token_hex(24)
 
 
-def lasting_key(home: Path) -> str | None:
+def persistent_key(home: Path) -> str | None:
     """Makes the file if it is missing. Of several processes that do so at once, all get the same key."""
     path = home / KEY_FILE
     try:

@@ -2,9 +2,9 @@
 
 from starlette.requests import Request
 
+from scrubjay.api.request import json_fields
 from scrubjay.api.routing import Route
 from scrubjay.domain.errors import Forbidden
-from scrubjay.domain.text import parse_json
 from scrubjay.store import agents, blocks
 from scrubjay.store.agents import AGENTS, AgentFilter
 from scrubjay.store.blocks import BLOCKS
@@ -12,8 +12,8 @@ from scrubjay.store.sql import Sql
 from scrubjay.tools.call_tokens import CallClaims
 
 _AGENT, _BLOCK = "/v1/agents/{agent_id}", "/v1/blocks/{block_id}"
-_HELD, _PASSAGES = f"{_AGENT}/core-memory/blocks", f"{_AGENT}/archival-memory"
-_LABELLED, _ATTACH = f"{_HELD}/{{block_label:path}}", f"{_HELD}/attach/{{block_id}}"
+_BLOCKS, _PASSAGES = f"{_AGENT}/core-memory/blocks", f"{_AGENT}/archival-memory"
+_LABELLED, _ATTACH = f"{_BLOCKS}/{{block_label:path}}", f"{_BLOCKS}/attach/{{block_id}}"
 _BLOCK_FIELDS = ("label", "value", "limit", "description", "metadata")
 
 # Each route, and the fields that its body may set. An agent's name and tags are left out: others address it by them.
@@ -23,11 +23,11 @@ ROUTES: dict[tuple[str, str], tuple[str, ...]] = {
     ("GET", f"{_AGENT}/messages"): (),
     ("GET", f"{_AGENT}/tools"): (),
     ("GET", f"{_AGENT}/core-memory"): (),
-    ("GET", _HELD): (),
+    ("GET", _BLOCKS): (),
     ("GET", _LABELLED): (),
     ("PATCH", _LABELLED): (*_BLOCK_FIELDS, "version"),
     ("PATCH", _ATTACH): (),
-    ("PATCH", f"{_HELD}/detach/{{block_id}}"): (),
+    ("PATCH", f"{_BLOCKS}/detach/{{block_id}}"): (),
     ("POST", "/v1/blocks/"): _BLOCK_FIELDS,
     ("GET", _BLOCK): (),
     ("PATCH", _BLOCK): (*_BLOCK_FIELDS, "version"),
@@ -36,20 +36,17 @@ ROUTES: dict[tuple[str, str], tuple[str, ...]] = {
     ("POST", _PASSAGES): ("text", "tags", "created_at"),
     ("DELETE", f"{_PASSAGES}/{{memory_id}}"): (),
 }
-_WAY_OUT = "For more, give the agent a key as its secret LETTA_API_KEY."
+_ADVICE = "For more, give the agent a key as its secret LETTA_API_KEY."
 
 
-async def check_call_token(claims: CallClaims, request: Request, route: Route, sql: Sql) -> None:
+async def check_tool_request(claims: CallClaims, request: Request, route: Route, sql: Sql) -> None:
     fields = ROUTES.get((route.method, route.path))
     if fields is None:
-        raise Forbidden(f"A tool's token can't be used for this. {_WAY_OUT}")
+        raise Forbidden(f"A tool's token can't be used for this. {_ADVICE}")
     if request.path_params.get("agent_id", claims.agent_id) != claims.agent_id:
-        raise Forbidden(f"A tool's token reaches only its own agent. {_WAY_OUT}")
-    raw = await request.body()
-    body = parse_json(raw) if raw.strip() else None
-    given = [name for name, value in body.items() if value is not None] if isinstance(body, dict) else []
-    if refused := sorted(set(given).difference(fields)):
-        raise Forbidden(f"A tool's token can't set {', '.join(refused[:10])}. {_WAY_OUT}")
+        raise Forbidden(f"A tool's token reaches only its own agent. {_ADVICE}")
+    if refused := sorted(set(await json_fields(request)).difference(fields)):
+        raise Forbidden(f"A tool's token can't set {', '.join(refused[:10])}. {_ADVICE}")
     await _check_block(claims.agent_id, request, route, sql)
 
 
@@ -59,12 +56,12 @@ async def _check_block(agent_id: str, request: Request, route: Route, sql: Sql) 
         return
     held = [block for block in await blocks.of_agent(sql, agent_id) if block.id == block_id or block.label == label]
     if held and held[0].read_only and route.method != "GET":
-        raise Forbidden(f"The block {held[0].label!r} is read-only. {_WAY_OUT}")
-    if block_id and not held and not (route.path == _ATTACH and await _is_free(block_id, sql)):
-        raise Forbidden(f"A tool's token reaches only its own agent's blocks. {_WAY_OUT}")
+        raise Forbidden(f"The block {held[0].label!r} is read-only. {_ADVICE}")
+    if block_id and not held and not (route.path == _ATTACH and await _is_unattached(block_id, sql)):
+        raise Forbidden(f"A tool's token reaches only its own agent's blocks. {_ADVICE}")
 
 
-async def _is_free(block_id: str, sql: Sql) -> bool:
+async def _is_unattached(block_id: str, sql: Sql) -> bool:
     """Whether no agent holds the block, as after the tool has made or detached it. A conversation's own is hidden."""
     block = await BLOCKS.find(sql, block_id)
     holders = await agents.where(sql, AgentFilter(block_id=block_id, with_hidden=True))

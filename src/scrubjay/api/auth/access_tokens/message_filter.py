@@ -1,7 +1,7 @@
 """Messages, events and runs as an access token sees them.
 
 No token sees system messages or why something failed. Without `read_agent` it also sees nothing that can quote the
-agent's prompt or memory. Records are cut before they are given a wire shape, so no display option can get round this.
+agent's prompt or memory. Records are filtered before they are given a wire shape, so no display option bypasses this.
 """
 
 import re
@@ -28,7 +28,7 @@ _is_private = re.compile("|".join(map(translate, _PRIVATE))).match
 
 
 @dataclass(frozen=True, slots=True)
-class TokenView:
+class MessageFilter:
     token: AccessToken
 
     def _reads(self, agent_id: str) -> bool:
@@ -72,7 +72,7 @@ class TokenView:
         message = self.message(event.message)
         if message is None or event.aspect not in aspects(message):
             return None
-        # Calls whose pieces were held back are sent whole.
+        # Calls whose deltas were held back are sent whole.
         streamed = event.streamed and (event.aspect == "text" or self._reads(message.agent_id))
         return replace(event, message=message, streamed=streamed)
 

@@ -16,10 +16,10 @@ from typing import Any
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
-from scrubjay.api.auth.socket_owner import socket_owner
+from scrubjay.api.auth.local.socket_owner import socket_owner
 from scrubjay.tools.sandbox.guest.mark import is_marked
 
-_REMEMBERED = 8  # processes
+_MAX_RECENT = 8  # processes
 _SLICE_SECONDS = 0.002  # how long a search holds the event loop at a time
 _TCP_CLOSE = b"\x07"
 
@@ -75,7 +75,7 @@ class Processes:
             if found is None:
                 return None
             others = [each for each in self._recent.items() if each[0] != pid]
-            self._recent = dict([*others, (pid, found)][-_REMEMBERED:])
+            self._recent = dict([*others, (pid, found)][-_MAX_RECENT:])
             with open("limits", "rb", 0, opener=lambda name, flags: os.open(name, flags, dir_fd=process)) as limits:
                 return limits.read()
         finally:

@@ -1,14 +1,19 @@
 """What an access token may do. A route that is not listed here is refused, so a new route is closed until it is."""
 
-from collections.abc import AsyncIterator
+import re
+from collections.abc import AsyncIterator, Sequence
 
 from starlette.requests import Request
 
+from scrubjay.api.request import json_fields
 from scrubjay.api.routing import Route
+from scrubjay.context.run_context import RunContext
 from scrubjay.domain.errors import Forbidden
 from scrubjay.domain.keys import Access, AccessToken
+from scrubjay.domain.messages import Message
 from scrubjay.domain.records import Json
-from scrubjay.domain.text import parse_json
+from scrubjay.domain.runs import TurnOptions
+from scrubjay.engine.runs.approvals import AnswerRights
 from scrubjay.store.conversations import CONVERSATIONS
 from scrubjay.store.runs import RUNS
 from scrubjay.store.sql import Sql
@@ -56,7 +61,7 @@ _ROUTES: dict[Access, list[str]] = {
     ],
     "approve": ["GET /v1/approvals"],
 }
-NEEDS: dict[str, Access] = {route: access for access, routes in _ROUTES.items() for route in routes}
+REQUIRED_ACCESS: dict[str, Access] = {route: access for access, routes in _ROUTES.items() for route in routes}
 
 # The fields that a body may set. The others attach the project's things, choose a model, add to the system
 # message or name an address.
@@ -73,37 +78,33 @@ _FIELDS: dict[Access, set[str]] = {
     "approve": set(),
     "write_agent": {"name", "description", "system", "metadata", "timezone", "value", "text", "created_at"},
 }
+# The model is sent later system messages, notes and summaries as user messages inside these tags.
+_SERVER_TAG = re.compile(r"<[\s/]*(system_message|system_note|summary_of_earlier_messages)\b", re.IGNORECASE)
 
 
 def route_name(route: Route) -> str:
     return f"{route.method} {route.path.rstrip('/').replace(':path}', '}')}"
 
 
-async def check_token(token: AccessToken, request: Request, route: Route, sql: Sql) -> None:
+async def check_request(token: AccessToken, request: Request, route: Route, sql: Sql) -> None:
     if request.headers.get("origin", token.origin).lower() != token.origin:
         raise Forbidden(f"This access token is for pages from {token.origin}.")
     if route.public and route.method == "GET":
         return
-    access = NEEDS.get(route_name(route))
+    access = REQUIRED_ACCESS.get(route_name(route))
     if access is None:
         raise Forbidden("An access token can't be used for this.")
     # With nothing in its path, a route covers the whole project unless this parameter narrows it.
     if not request.path_params and not request.query_params.get("agent_id"):
         raise Forbidden("With an access token, this needs the query parameter agent_id.")
-    body = await _body(request)
+    body = await json_fields(request)
     agents = [agent async for agent in _agents_named(request, body, sql)]
     enough: list[Access] = [access, "approve"] if route_name(route) in _SENDS else [access]
     if not agents or not all(agent and any(token.allows(agent, each) for each in enough) for agent in agents):
         raise Forbidden(f"This access token doesn't have {access} for that agent.")
     allowed = _FIELDS[access] | ({"tags"} if route.path == _PASSAGES else set())
-    if refused := sorted(name for name, given in body.items() if given is not None and name not in allowed):
+    if refused := sorted(body.keys() - allowed):
         raise Forbidden(f"An access token can't set {', '.join(refused[:10])}.")
-
-
-async def _body(request: Request) -> Json:
-    raw = await request.body()
-    body = parse_json(raw) if raw.strip() else None
-    return body if isinstance(body, dict) else {}
 
 
 async def _agents_named(request: Request, body: Json, sql: Sql) -> AsyncIterator[str | None]:
@@ -120,3 +121,20 @@ async def _agents_named(request: Request, body: Json, sql: Sql) -> AsyncIterator
             runs = await RUNS.by_ids(sql, ids := set(map(str, given)) if isinstance(given, list) else {str(given)})
             for id in ids:
                 yield runs[id].agent_id if id in runs else None
+
+
+def check_send(token: AccessToken, ctx: RunContext, messages: Sequence[Message], options: TurnOptions) -> AnswerRights:
+    """A token sends only what a user could. Returns its rights to answer calls, which the engine enforces."""
+    writes = token.allows(ctx.owner_id, "write_messages")
+    if not writes and (options.client_tools or any(message.role != "approval" for message in messages)):
+        raise Forbidden("This access token doesn't have write_messages for that agent. It can only answer approvals.")
+    for message in messages:
+        if message.role not in ("user", "approval"):
+            raise Forbidden(f"An access token sends messages with the role user, not {message.role}.")
+        if message.sender_id or message.group_id:
+            raise Forbidden("An access token can't set sender_id or group_id.")
+        if tag := _SERVER_TAG.search(message.text):
+            raise Forbidden(f"An access token can't send the tag <{tag[1]}>, which marks the server's own messages.")
+    if taken := sorted({spec.name for spec in options.client_tools} & {tool.name for tool in ctx.tools}):
+        raise Forbidden(f"An access token's client tool can't take the name of the agent's own tool {taken[0]}.")
+    return AnswerRights(server_tools=token.allows(ctx.owner_id, "approve"), client_tools=writes)

@@ -1,0 +1,1 @@
+"""What an access token may request, and what it sees of the response."""

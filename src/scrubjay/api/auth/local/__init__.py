@@ -1,0 +1,1 @@
+"""Recognises the server's owner on its own machine."""

@@ -1,0 +1,26 @@
+"""Who makes a request. `auth/gate.py` decides it."""
+
+from dataclasses import dataclass, field
+
+from scrubjay.domain.keys import AccessToken
+from scrubjay.domain.messages import Decider
+from scrubjay.domain.records import DEFAULT_PROJECT
+
+
+@dataclass(frozen=True, slots=True)
+class Caller:
+    name: str
+    project: str = DEFAULT_PROJECT
+    admin: bool = False
+    read_only: bool = False
+    key_id: str | None = None
+    token: AccessToken | None = None  # the access token of a web page
+    admin_key: str = field(default="", repr=False)  # the key that made this caller an admin, if any
+
+    @property
+    def decider(self) -> Decider:
+        """How an approval records this caller."""
+        return Decider("admin") if self.admin else Decider("token" if self.token else "key", self.name)
+
+
+ANONYMOUS = Caller("anonymous", read_only=True)

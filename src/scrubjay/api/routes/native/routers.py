@@ -1,0 +1,35 @@
+"""The modules of this folder that have routes."""
+
+from scrubjay.api.routes.native import (
+    approvals,
+    block_versions,
+    channels,
+    console,
+    health,
+    keys,
+    navigation,
+    operations,
+    run_context,
+    run_stats,
+    schedules,
+    secrets,
+    sign_in,
+    webhooks,
+)
+
+ROUTERS = [
+    approvals.router,
+    block_versions.router,
+    channels.router,
+    console.router,
+    health.router,
+    keys.router,
+    navigation.router,
+    operations.router,
+    run_context.router,
+    run_stats.router,
+    schedules.router,
+    secrets.router,
+    sign_in.router,
+    webhooks.router,
+]

@@ -1,0 +1,48 @@
+"""The process that `supervisor.py` starts for each worker. Its arguments are two inherited descriptors."""
+
+import json
+import os
+import signal
+import socket
+import sys
+import threading
+from collections.abc import Callable
+from pathlib import Path
+
+from scrubjay.api.server import ParentProcess, run_node
+from scrubjay.domain.errors import ConfigError
+
+
+def _when_closed(channel: socket.socket, act: Callable[[], None]) -> None:
+    def wait() -> None:
+        try:
+            channel.recv(1)
+        finally:
+            act()
+
+    threading.Thread(target=wait, daemon=True).start()
+
+
+def main(listener_fd: int, channel_fd: int) -> None:
+    listener, channel = socket.socket(fileno=listener_fd), socket.socket(fileno=channel_fd)
+    for inherited in (listener, channel):
+        inherited.set_inheritable(False)
+    with channel.makefile() as incoming:
+        settings = json.loads(incoming.readline())
+
+    def report(problem: str | None = None) -> None:
+        channel.sendall(json.dumps(problem).encode() + b"\n")
+
+    # If the parent is killed, its workers drain and end too, and don't keep the port for ever.
+    _when_closed(channel, lambda: os.kill(os.getpid(), signal.SIGTERM))
+    try:
+        config = settings["config"] and Path(settings["config"])
+        parent = ParentProcess(os.getppid(), Path(settings["shared"]), settings["session_key"], report)
+        run_node(listener, settings["db"], config, parent)
+    except ConfigError as error:
+        report(str(error))
+        sys.exit(1)
+
+
+if __name__ == "__main__":
+    main(*map(int, sys.argv[1:]))
