@@ -10,7 +10,8 @@ from copy import copy
 from typing import Any
 from urllib.parse import quote, urlencode, urlsplit
 
-from scrubjay.cli.errors import ApiError, Unreachable, UsageError
+from scrubjay.cli.errors import UsageError
+from scrubjay.domain.client_errors import ApiError, Unreachable
 
 Json = dict[str, Any]
 

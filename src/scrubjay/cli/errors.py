@@ -7,15 +7,3 @@ EXIT_STORE_IN_USE = 3  # of `serve`, so that whoever started it can wait for the
 
 class UsageError(ScrubjayError):
     """The command can't go on as it was typed (exit status 2)."""
-
-
-class Unreachable(ScrubjayError):
-    """No answer came, or it broke off. The server may or may not have acted."""
-
-
-class ApiError(ScrubjayError):
-    """The server answered with an error."""
-
-    def __init__(self, status: int, message: str) -> None:
-        super().__init__(message)
-        self.status = status

@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from scrubjay.cli.client import Client
-from scrubjay.cli.errors import EXIT_STORE_IN_USE, ApiError, Unreachable, UsageError
+from scrubjay.cli.errors import EXIT_STORE_IN_USE, UsageError
 from scrubjay.cli.output import note
+from scrubjay.domain.client_errors import ApiError, Unreachable
 from scrubjay.domain.errors import ScrubjayError
 from scrubjay.domain.home import home_folder, store_address
 

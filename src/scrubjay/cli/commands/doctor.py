@@ -10,11 +10,12 @@ from typing import Literal, NamedTuple
 from scrubjay.cli import local_server
 from scrubjay.cli.client import Client
 from scrubjay.cli.command import command
-from scrubjay.cli.errors import ApiError, Unreachable, UsageError
+from scrubjay.cli.errors import UsageError
 from scrubjay.cli.output import print_json, say
 from scrubjay.cli.store_file import store_in_use
 from scrubjay.cli.terminal.default_agent import default_model
 from scrubjay.cli.terminal.local.permissions import Permissions
+from scrubjay.domain.client_errors import ApiError, Unreachable
 from scrubjay.domain.errors import ScrubjayError
 from scrubjay.domain.home import home_folder
 

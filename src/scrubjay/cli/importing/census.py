@@ -3,9 +3,9 @@
 from collections import defaultdict
 from contextlib import suppress
 
-from scrubjay.cli.errors import ApiError
 from scrubjay.cli.importing.shapes import counted
 from scrubjay.cli.importing.source import Source
+from scrubjay.domain.client_errors import ApiError
 
 Census = defaultdict[str, set[str]]
 

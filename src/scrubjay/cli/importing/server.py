@@ -5,12 +5,13 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from scrubjay.cli.client import Client, Json
-from scrubjay.cli.errors import ApiError, UsageError
+from scrubjay.cli.errors import UsageError
 from scrubjay.cli.importing import shapes
 from scrubjay.cli.importing.census import KINDS, Census, census
 from scrubjay.cli.importing.files import batches
 from scrubjay.cli.importing.source import Source
 from scrubjay.cli.output import note, print_json, print_table, say
+from scrubjay.domain.client_errors import ApiError
 
 KEY_VARIABLE = "SCRUBJAY_SOURCE_KEY"
 _OURS = ("conversations", "archives", "passages", "identities")

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from scrubjay.cli.client import Client, Json
-from scrubjay.cli.errors import ApiError, Unreachable
+from scrubjay.domain.client_errors import ApiError, Unreachable
 from scrubjay.transfer.letta_server.messages import rows_from
 
 _PAGE = 200

@@ -8,13 +8,13 @@ from contextlib import suppress
 from itertools import count
 
 from scrubjay.cli.client import EventStream, Json
-from scrubjay.cli.errors import ApiError, Unreachable
 from scrubjay.cli.terminal.approvals import Approver, denial
 from scrubjay.cli.terminal.instructions import FolderInstructions
 from scrubjay.cli.terminal.listener import Listener
 from scrubjay.cli.terminal.local import folder
 from scrubjay.cli.terminal.messages import CALL_TYPES, Call, Calls, text_of
 from scrubjay.cli.terminal.session import Session
+from scrubjay.domain.client_errors import ApiError, Unreachable
 from scrubjay.domain.errors import ScrubjayError
 
 _PATIENCE = 60  # seconds for which a lost server is tried again

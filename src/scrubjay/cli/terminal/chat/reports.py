@@ -7,12 +7,13 @@ from rich.table import Table
 from rich.text import Text
 
 from scrubjay.cli.client import Json
-from scrubjay.cli.errors import ApiError, UsageError
+from scrubjay.cli.errors import UsageError
 from scrubjay.cli.output import local_time, printable
 from scrubjay.cli.terminal.chat.chat import Chat
 from scrubjay.cli.terminal.chat.render import ACCENT, plain
 from scrubjay.cli.terminal.local import folder
 from scrubjay.cli.terminal.messages import text_of
+from scrubjay.domain.client_errors import ApiError
 
 _BAR = 30
 _HITS = 10
