@@ -20,9 +20,10 @@ from scrubjay.domain.archives import Archive, Passage
 from scrubjay.domain.records import DEFAULT_PROJECT, new_id
 from scrubjay.memory.archives import add_passages
 from scrubjay.memory.search.settings import DEFAULT_MODEL
-from scrubjay.store import search_scopes, search_vectors
 from scrubjay.store.archives import ARCHIVES
 from scrubjay.store.connect import open_database
+from scrubjay.store.search import partitions
+from scrubjay.store.search import vectors as search_vectors
 from scrubjay.store.sql import Store
 
 WORDS, VOCABULARY, DIMENSIONS, BATCH, QUERIES = 30, 50_000, 384, 5000, 200
@@ -39,10 +40,10 @@ def make_words():
 
 async def add_batch(archive, passages, vectors, tx):
     await add_passages(tx, archive, passages)
-    [scope] = await search_scopes.find(tx, "archive", [archive.id])
+    [scope] = await partitions.find(tx, "archive", [archive.id])
     entries = await search_vectors.unembedded(tx, scope, len(passages))
     await search_vectors.put(tx, [(entry[0], vector.tobytes()) for entry, vector in zip(entries, vectors, strict=True)])
-    await search_scopes.advance(tx, scope, scope.size, f"{DEFAULT_MODEL}:{DIMENSIONS}")
+    await partitions.advance(tx, scope, scope.size, f"{DEFAULT_MODEL}:{DIMENSIONS}")
 
 
 async def fill(address, count):

@@ -15,7 +15,7 @@ from benchmarks.performance.rig import TURNS_PER_AGENT, percentiles, report, tak
 from scrubjay.domain.conversations import default_conversation_id
 from scrubjay.domain.messages import new_message
 from scrubjay.domain.records import DEFAULT_PROJECT
-from scrubjay.memory.search.indexing import catch_up
+from scrubjay.memory.search.indexer import catch_up
 from scrubjay.store import messages
 from scrubjay.store.agents import AGENTS
 from scrubjay.store.connect import open_database

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from scrubjay.store.rates import Rates
+from scrubjay.store.rate_limits import Rates
 from tests.support.rows import all_rows
 from tests.support.server import MODEL
 from tests.support.waiting import wait_for

@@ -10,7 +10,7 @@ import apsw
 import pytest
 
 from scrubjay.domain.errors import Unavailable
-from scrubjay.store import postgres_copy
+from scrubjay.store.backup import postgres_copy
 from scrubjay.store.connect import open_database, open_sqlite
 from tests.support.postgres import fresh_url, programs, shared
 from tests.support.server import MODEL, Server

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from scrubjay.domain.files import chunks
 from scrubjay.domain.redaction import FORGOTTEN, redact
-from scrubjay.memory.files.child import run_child
+from scrubjay.memory.files.child_process import run_child
 from scrubjay.memory.files.markup import Page, markdown
 from scrubjay.memory.search.matrix import BLOCK, _best, _Block
 from scrubjay.memory.search.terms import stem, words

@@ -10,7 +10,7 @@ import apsw
 import pytest
 
 from scrubjay.domain.blocks import Block
-from scrubjay.store.backends import wiping
+from scrubjay.store.backends import wipe
 from scrubjay.store.blocks import BLOCKS
 from scrubjay.store.connect import open_database
 from scrubjay.store.sql import Store
@@ -83,7 +83,7 @@ async def test_deletes_finish_amid_writes_and_scans(store, path):
 
 
 async def test_another_programs_read_only_delays_the_wipe(store, path, monkeypatch, caplog):
-    monkeypatch.setattr(wiping, "WAIT_SECONDS", 0.1)
+    monkeypatch.setattr(wipe, "WAIT_SECONDS", 0.1)
     await store.write(lambda tx: BLOCKS.insert(tx, block(1)))
     with closing(apsw.Connection(str(path))) as other:
         other.execute("BEGIN; SELECT count(*) FROM blocks").fetchall()

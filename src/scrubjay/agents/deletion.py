@@ -16,9 +16,10 @@ from scrubjay.engine import conversations
 from scrubjay.engine.engine import Engine
 from scrubjay.memory.archives import shed_archive
 from scrubjay.memory.forgetting import traces
-from scrubjay.store import archives, blocks, deletion, groups
+from scrubjay.store import archives, blocks, groups
 from scrubjay.store import conversations as conversation_store
 from scrubjay.store.agents import AGENTS
+from scrubjay.store.erasure import deletion
 from scrubjay.store.sql import Store, Tx
 
 

@@ -18,10 +18,10 @@ from scrubjay.memory.archives import follow_agent
 from scrubjay.store import agents as agent_store
 from scrubjay.store import blocks as block_store
 from scrubjay.store import conversations as conversation_store
-from scrubjay.store import deletion
 from scrubjay.store import messages as message_store
 from scrubjay.store import tools as tool_store
 from scrubjay.store.agents import AGENTS
+from scrubjay.store.erasure import deletion
 from scrubjay.store.sql import Tx
 
 _SHED_CONVERSATIONS = 5

@@ -12,7 +12,8 @@ from scrubjay.domain.errors import Conflict
 from scrubjay.domain.home import home_folder, store_address
 from scrubjay.domain.records import DEFAULT_PROJECT
 from scrubjay.gateway.reconcile import Reconciled, reconcile
-from scrubjay.store import backup, reconciling
+from scrubjay.store.backup import reconcile as reconciling
+from scrubjay.store.backup import snapshot
 from scrubjay.store.connect import is_postgres, open_database, printable
 from scrubjay.store.sql import Store
 from scrubjay.transfer.backup.files import FileRestore, Installation
@@ -33,7 +34,7 @@ def restore(file: Path, store: Path, config: Path | None) -> None:
         files.put_in_place()
 
     with files.undone_on_failure():
-        replaced = backup.restore(file, store, prepare)
+        replaced = snapshot.restore(file, store, prepare)
     note(f"Restored {store} from {file}." + (f" What was there is now {replaced}." if replaced else ""))
     _tell(reports[0])
 

@@ -18,11 +18,12 @@ from scrubjay.engine.runs.batches import note_batch_run
 from scrubjay.engine.runs.queue import Queue
 from scrubjay.gateway import heartbeats
 from scrubjay.gateway.outcomes import conclude, parcel_settled
-from scrubjay.store import messages, reconciling, schedules
+from scrubjay.store import messages, schedules
+from scrubjay.store.backup import reconcile as reconciling
+from scrubjay.store.backup.replaced import Replaced, read_replaced
 from scrubjay.store.conversations import CONVERSATIONS
 from scrubjay.store.messages import MESSAGES
 from scrubjay.store.outbox import OUTBOX
-from scrubjay.store.replaced import Replaced, read_replaced
 from scrubjay.store.runs import RUNS
 from scrubjay.store.schedules import SCHEDULES
 from scrubjay.store.sql import Database, Store, Tx

@@ -13,7 +13,7 @@ from scrubjay.domain.records import Json, Value, new_id, now
 from scrubjay.letta.fields import Names
 from scrubjay.letta.model_lookup import described
 from scrubjay.letta.model_settings import embedding_config_json
-from scrubjay.memory.search.indexing import LOCAL, model_for
+from scrubjay.memory.search.indexer import LOCAL, model_for
 
 Limit = Annotated[int, Meta(ge=0, le=1000)]
 OrderBy = Literal["created_at"]

@@ -9,11 +9,11 @@ from scrubjay.domain.archives import Archive, Passage
 from scrubjay.domain.errors import Invalid, TooLarge
 from scrubjay.domain.records import new_id, now
 from scrubjay.domain.search import Document
-from scrubjay.memory.search.indexing import index, model_for
+from scrubjay.memory.search.indexer import index, model_for
 from scrubjay.store import archives as archive_store
-from scrubjay.store import search_scopes
 from scrubjay.store.agents import AGENTS
 from scrubjay.store.archives import ARCHIVES, PASSAGES
+from scrubjay.store.search import partitions
 from scrubjay.store.sql import Tx
 
 MOST_CHARACTERS = 100_000  # in one passage
@@ -65,13 +65,13 @@ async def change_archive(tx: Tx, archive: Archive) -> Archive:
     """With another embedding model, its vectors are made again."""
     archive = replace(archive, updated_at=now())
     await ARCHIVES.update(tx, archive)
-    await search_scopes.set_model(tx, "archive", archive.id, model_for(archive.embedding))
+    await partitions.set_model(tx, "archive", archive.id, model_for(archive.embedding))
     return archive
 
 
 async def follow_agent(tx: Tx, agent: Agent) -> None:
     """Has the agent's messages, and the archive that was made for it, embedded by the model that it names now."""
-    await search_scopes.set_model(tx, "messages", agent.id, model_for(agent.embedding))
+    await partitions.set_model(tx, "messages", agent.id, model_for(agent.embedding))
     archive = await archive_store.of_agent(tx, agent.id)
     if archive and archive.made_for == agent.id and archive.embedding != agent.embedding:
         await change_archive(tx, replace(await ARCHIVES.lock(tx, archive.id), embedding=agent.embedding))

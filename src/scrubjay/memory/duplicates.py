@@ -15,14 +15,16 @@ from scrubjay.domain.merges import Merge, Unmerged, disagree, statement
 from scrubjay.domain.records import Json, micros, new_id, now
 from scrubjay.domain.search import Document
 from scrubjay.memory.archives import add_passages
-from scrubjay.memory.search import indexing
+from scrubjay.memory.search import indexer
 from scrubjay.memory.search.terms import is_latin, stem, words
 from scrubjay.memory.search.vector_search import VectorSearch
 from scrubjay.store import archives as archive_store
-from scrubjay.store import erasing, merges, search_scopes, search_vectors
+from scrubjay.store import erasing, merges
 from scrubjay.store.archives import PASSAGES
 from scrubjay.store.merges import MERGES
 from scrubjay.store.paging import Page
+from scrubjay.store.search import partitions
+from scrubjay.store.search import vectors as search_vectors
 from scrubjay.store.sql import Store, Tx
 
 MOST_COMPARED = 10_000  # the newest
@@ -108,12 +110,12 @@ async def find_similar(store: Store, meaning: VectorSearch, archive_id: str, sim
     """In each group the longest passage comes first. They may differ in meaning, so someone has to read them."""
     passages = await archive_store.page_passages(store, archive_id, Page(limit=MOST_COMPARED))
     passages.sort(key=lambda passage: -len(passage.text))
-    scopes = await search_scopes.find(store, "archive", [archive_id])
+    scopes = await partitions.find(store, "archive", [archive_id])
     vectors: dict[int, bytes] = {}
     if scopes and meaning.storable:
         [scope] = await meaning.catch_up(scopes, time.monotonic() + 10)
         stored = await search_vectors.of_passages(store, scope, [passage.id for passage in passages])
-        english = scope.model == indexing.LOCAL and meaning.embedders.local_is_english
+        english = scope.model == indexer.LOCAL and meaning.embedders.local_is_english
         for index, passage in enumerate(passages):
             if passage.id in stored and (not english or is_latin(passage.text)):
                 vectors[index] = stored[passage.id]
@@ -158,7 +160,7 @@ async def unmerge(tx: Tx, archive: Archive, passage_id: str) -> list[Passage]:
     if not (back or record.before):
         raise Invalid(f"The passages that {kept.id} replaced have all been deleted.")
     if documents:
-        await indexing.index(tx, "archive", archive.id, archive.embedding, documents)
+        await indexer.index(tx, "archive", archive.id, archive.embedding, documents)
     await MERGES.delete(tx, record.id)
     if (before := record.before) is None:
         await erasing.unindex(tx, "passages", kept.id)

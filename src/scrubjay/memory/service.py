@@ -15,14 +15,14 @@ from scrubjay.domain.errors import NotFound, ScrubjayError, Unavailable
 from scrubjay.domain.files import ViewLimits, view_limits
 from scrubjay.memory.files import directories
 from scrubjay.memory.files.uploads import Upload
-from scrubjay.memory.search import indexing
+from scrubjay.memory.search import indexer
 from scrubjay.memory.search.embedders import Embedders
 from scrubjay.memory.search.engine import Search
 from scrubjay.memory.search.settings import SearchSettings
 from scrubjay.memory.search.vector_search import VectorSearch
 from scrubjay.models.catalog import Models
 from scrubjay.store import files as file_store
-from scrubjay.store import search_scopes
+from scrubjay.store.search import partitions
 from scrubjay.store.sql import Store
 
 log = logging.getLogger(__name__)
@@ -112,11 +112,11 @@ class Memory:
 
     async def _keep_index(self) -> bool:
         """While turns run, this does one batch a tick. A query indexes whatever it still needs."""
-        owners = (await search_scopes.backlog_owners(self._store, indexing.BATCH))[:_AGENTS_AT_ONCE]
-        each = indexing.BATCH // max(len(owners), 1)
+        owners = (await partitions.backlog_owners(self._store, indexer.BATCH))[:_AGENTS_AT_ONCE]
+        each = indexer.BATCH // max(len(owners), 1)
         began = time.thread_time()
-        await asyncio.gather(*(indexing.index_waiting(self._store.within(project), id, each) for project, id in owners))
-        self._stale = self._stale and await indexing.reindex_some(self._store)
+        await asyncio.gather(*(indexer.index_waiting(self._store.within(project), id, each) for project, id in owners))
+        self._stale = self._stale and await indexer.reindex_some(self._store)
         if (owners or self._stale) and not self._busy():
             await asyncio.sleep(min((time.thread_time() - began) * _INDEX_REST, TICK_SECONDS))
         quiet = not owners and not self._busy()

@@ -12,7 +12,7 @@ from scrubjay.domain.errors import Invalid
 from scrubjay.domain.files import File, Folder, Window, window
 from scrubjay.domain.records import Json
 from scrubjay.domain.search import Query
-from scrubjay.memory.files.child import run_child
+from scrubjay.memory.files.child_process import run_child
 from scrubjay.memory.files.folders import close_files, open_file
 from scrubjay.memory.service import Memory
 from scrubjay.store import files as file_store

@@ -19,7 +19,7 @@ from scrubjay.domain.errors import Forbidden, Malformed, TooMany, Unauthorized
 from scrubjay.domain.keys import KEY_PREFIX, NAME_PATTERN, TOKEN_PREFIX, ApiKey, digest_of, seal_of
 from scrubjay.domain.records import DEFAULT_PROJECT
 from scrubjay.store import keys
-from scrubjay.store.rates import Rates
+from scrubjay.store.rate_limits import Rates
 from scrubjay.store.sql import Store
 from scrubjay.tools.call_tokens import CALL_TOKEN_PREFIX, CallTokens
 

@@ -19,7 +19,7 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def backup(file: Path, db: str | None, config: Path | None) -> None:
-    from scrubjay.store.backup import back_up
+    from scrubjay.store.backup.snapshot import back_up
     from scrubjay.store.connect import key_file
     from scrubjay.transfer.backup.files import Installation, add_files
 

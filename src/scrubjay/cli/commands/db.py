@@ -59,8 +59,8 @@ def copy(source: str | None, target: str) -> None:
 async def _copy(store: Path, url: str) -> dict[str, int]:
     from contextlib import AsyncExitStack
 
+    from scrubjay.store.backup.postgres_copy import copy_store
     from scrubjay.store.connect import open_database, open_sqlite
-    from scrubjay.store.postgres_copy import copy_store
 
     async with AsyncExitStack() as opened:
         source = await open_sqlite(str(store))

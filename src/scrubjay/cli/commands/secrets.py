@@ -77,7 +77,7 @@ async def _rotate(address: str, keys: str | None) -> int:
     from contextlib import AsyncExitStack
 
     from scrubjay.store.connect import open_database
-    from scrubjay.store.rotation import reencrypt, rotate_key_file
+    from scrubjay.store.key_rotation import reencrypt, rotate_key_file
 
     async with AsyncExitStack() as opened:
         db = await open_database(address, keys)

@@ -7,7 +7,7 @@ from functools import partial
 
 from scrubjay.domain.errors import Unavailable
 from scrubjay.domain.records import micros, now
-from scrubjay.store import upkeep
+from scrubjay.store import maintenance
 from scrubjay.store.sql import Store
 
 log = logging.getLogger(__name__)
@@ -18,8 +18,11 @@ _EVERY_SECONDS = 60.0
 async def drop_expired(store: Store, event_seconds: float) -> None:
     """In small commits, which let turns in between them."""
     moment = micros(now())
-    for drop, before in ((upkeep.drop_events, moment - int(event_seconds * 1e6)), (upkeep.drop_tokens, moment)):
-        while await store.write(partial(drop, before=before)) >= upkeep.BATCH:
+    for drop, before in (
+        (maintenance.drop_events, moment - int(event_seconds * 1e6)),
+        (maintenance.drop_tokens, moment),
+    ):
+        while await store.write(partial(drop, before=before)) >= maintenance.BATCH:
             await asyncio.sleep(0.05)
 
 

@@ -10,14 +10,14 @@ from msgspec.structs import replace
 from scrubjay.domain.errors import Conflict, Invalid, WrongMediaType
 from scrubjay.domain.files import FILE_TOOLS, File, Folder, ViewLimits, Window, split_lines, window
 from scrubjay.domain.records import now
-from scrubjay.memory.search.indexing import model_for
+from scrubjay.memory.search.indexer import model_for
 from scrubjay.store import files as file_store
-from scrubjay.store import search_scopes
 from scrubjay.store import tools as tool_store
 from scrubjay.store.agents import AGENTS
 from scrubjay.store.archives import delete_passage_batch
 from scrubjay.store.files import FILES, FOLDERS
 from scrubjay.store.paging import Page
+from scrubjay.store.search import partitions
 from scrubjay.store.sql import Duplicate, Tx
 
 Duplicates = Literal["suffix", "skip", "error", "replace"]
@@ -73,7 +73,7 @@ async def update_folder(tx: Tx, folder: Folder) -> Folder:
         await FOLDERS.update(tx, folder)
     except Duplicate:
         raise Conflict(f"A folder named {folder.name!r} already exists.") from None
-    await search_scopes.set_model(tx, "folder", folder.id, model_for(folder.embedding))
+    await partitions.set_model(tx, "folder", folder.id, model_for(folder.embedding))
     return folder
 
 

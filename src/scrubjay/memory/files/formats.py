@@ -8,7 +8,7 @@ import unicodedata
 from scrubjay.domain.encoding import decode
 from scrubjay.domain.errors import Invalid
 from scrubjay.domain.text import clean
-from scrubjay.memory.files.child import serve
+from scrubjay.memory.files.child_process import serve
 
 _JSON_ESCAPE = re.compile(r"\\\\|\\u[dD][89abAB][0-9a-fA-F]{2}(?:\\u[dD][c-fC-F][0-9a-fA-F]{2})?|\\u[0-9a-fA-F]{4}")
 # What fonts draw in place of what was typed: radicals for Han characters, ligatures, and Arabic letters' joined forms.

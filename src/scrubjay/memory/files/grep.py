@@ -4,7 +4,7 @@ import re
 
 from scrubjay.domain.errors import Invalid
 from scrubjay.domain.files import split_lines
-from scrubjay.memory.files.child import serve
+from scrubjay.memory.files.child_process import serve
 
 PAGE = 20
 MOST_MATCHES = 1000

@@ -16,15 +16,15 @@ from scrubjay.domain.errors import Invalid, NotFound, Unavailable
 from scrubjay.domain.files import File, ViewLimits, chunks, split_lines
 from scrubjay.domain.records import new_id, now
 from scrubjay.domain.search import Document
-from scrubjay.memory.files.child import run_child
+from scrubjay.memory.files.child_process import run_child
 from scrubjay.memory.files.folders import open_at_top, settle_replacement, shed_replaced
-from scrubjay.memory.search.indexing import index
+from scrubjay.memory.search.indexer import index
 from scrubjay.memory.search.vector_search import VectorSearch
 from scrubjay.store import files as file_store
-from scrubjay.store import search_scopes
 from scrubjay.store.agents import AGENTS
 from scrubjay.store.archives import insert_passages
 from scrubjay.store.files import FILES, FOLDERS
+from scrubjay.store.search import partitions
 from scrubjay.store.sql import Store, Tx
 
 log = logging.getLogger(__name__)
@@ -124,7 +124,7 @@ async def with_progress(store: Store, meaning: VectorSearch, files: Sequence[Fil
 
     One is `embedding` only while an embedder is at work. Without one it is complete, since full text finds it all.
     """
-    scopes = await search_scopes.find(store, "folder", [file.folder_id for file in files[:1]])
+    scopes = await partitions.find(store, "folder", [file.folder_id for file in files[:1]])
     if not scopes:
         return [(file, 0) for file in files]
     counts = await file_store.chunks_embedded(store, [file.id for file in files], scopes[0].embedded)

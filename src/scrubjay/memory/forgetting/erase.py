@@ -21,11 +21,12 @@ from scrubjay.domain.text import to_json
 from scrubjay.memory.forgetting.copies import Copies, Original
 from scrubjay.memory.forgetting.derived import key_words, source_of
 from scrubjay.memory.forgetting.search import has_every_word, matching_sentences, tool_text
-from scrubjay.store import archives, blocks, erasing, forgetting, groups, removals
+from scrubjay.store import archives, blocks, erasing, forgetting, groups
 from scrubjay.store.archives import PASSAGES
 from scrubjay.store.blocks import BLOCKS, VERSIONS
 from scrubjay.store.conversations import CONVERSATIONS
 from scrubjay.store.erasing import Reach
+from scrubjay.store.erasure import removals
 from scrubjay.store.messages import MESSAGES
 from scrubjay.store.outbox import OUTBOX
 from scrubjay.store.runs import RUNS, STEPS

@@ -16,7 +16,7 @@ from scrubjay.domain.errors import Malformed
 from scrubjay.domain.messages import Message, Part, Reasoning, Text, ToolCall, ToolResult
 from scrubjay.domain.records import micros
 from scrubjay.domain.text import parse_json, to_json
-from scrubjay.store import removals
+from scrubjay.store.erasure import removals
 from scrubjay.store.sql import Sql
 
 REMOVED = "[removed]"

@@ -11,7 +11,7 @@ from html import escape
 
 from scrubjay.domain.prompts import ToolSpec
 from scrubjay.domain.tools import Tool
-from scrubjay.store import deletion, traces
+from scrubjay.store.erasure import deletion, traces
 from scrubjay.store.files import FILES, FOLDERS
 from scrubjay.store.sql import Store
 

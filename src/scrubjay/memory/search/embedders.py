@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from scrubjay.domain.errors import ModelError, ScrubjayError
 from scrubjay.domain.prompts import ModelInfo
-from scrubjay.memory.search.indexing import LOCAL
+from scrubjay.memory.search.indexer import LOCAL
 from scrubjay.memory.search.settings import DEFAULT_MODEL, SearchSettings
 from scrubjay.models.catalog import Models
 from scrubjay.models.onnx_embedder import OnnxEmbedder

@@ -8,12 +8,14 @@ from scrubjay.domain.records import now
 from scrubjay.domain.search import Partition
 from scrubjay.domain.tools import Tool
 from scrubjay.memory.search.embedders import Embedders
-from scrubjay.memory.search.indexing import LOCAL
+from scrubjay.memory.search.indexer import LOCAL
 from scrubjay.memory.search.lexical import known_speakers
 from scrubjay.memory.search.terms import split_speaker, words
-from scrubjay.store import search_entries, search_scopes, search_vectors
 from scrubjay.store.archives import PASSAGES
 from scrubjay.store.messages import MESSAGES
+from scrubjay.store.search import entries as search_entries
+from scrubjay.store.search import partitions
+from scrubjay.store.search import vectors as search_vectors
 from scrubjay.store.sql import Store, Tx
 from scrubjay.store.tools import TOOLS
 
@@ -44,7 +46,7 @@ async def _texts(store: Store, scope: Partition, sources: Sequence[int]) -> dict
 async def embed_batch(store: Store, embedders: Embedders, scope: Partition) -> bool:
     """Whether it got anywhere."""
     store = store.within(scope.project)
-    if store.dialect == "postgres" and not await store.write(lambda tx: search_scopes.lease(tx, scope, now() + _LEASE)):
+    if store.dialect == "postgres" and not await store.write(lambda tx: partitions.lease(tx, scope, now() + _LEASE)):
         return False
     entries = await search_vectors.unembedded(store, scope, _LOCAL_BATCH if scope.model == LOCAL else _REMOTE_BATCH)
     texts = await _texts(store, scope, [source for _, _, source in entries])
@@ -56,10 +58,10 @@ async def embed_batch(store: Store, embedders: Embedders, scope: Partition) -> b
 
     async def save(tx: Tx) -> None:
         if failed:
-            await search_scopes.advance(tx, scope, scope.embedded, scope.made_by)
+            await partitions.advance(tx, scope, scope.embedded, scope.made_by)
         elif scope.embedded and made_by != scope.made_by:
-            await search_scopes.restart(tx, scope)
-        elif await search_scopes.advance(tx, scope, entries[-1][1] if entries else scope.size, made_by):
+            await partitions.restart(tx, scope)
+        elif await partitions.advance(tx, scope, entries[-1][1] if entries else scope.size, made_by):
             await search_vectors.put(tx, list(zip(wanted, vectors, strict=True)))
 
     await store.write(save)

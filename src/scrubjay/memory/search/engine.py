@@ -13,15 +13,16 @@ from scrubjay.domain.records import Record, micros
 from scrubjay.domain.search import Document, Entry, Filter, Kind, Partition, Query
 from scrubjay.domain.text import clean
 from scrubjay.domain.tools import Tool
-from scrubjay.memory.search import indexing, lexical, ranking
+from scrubjay.memory.search import indexer, lexical, ranking
 from scrubjay.memory.search.embedding import tool_text
 from scrubjay.memory.search.english import ASKS_WHEN
-from scrubjay.memory.search.indexing import LOCAL, Tokens, speaker_term
+from scrubjay.memory.search.indexer import LOCAL, Tokens, speaker_term
 from scrubjay.memory.search.terms import is_latin, words
 from scrubjay.memory.search.vector_search import VectorSearch
-from scrubjay.store import search_entries, search_scopes
 from scrubjay.store.archives import PASSAGES
 from scrubjay.store.messages import MESSAGES
+from scrubjay.store.search import entries as search_entries
+from scrubjay.store.search import partitions
 from scrubjay.store.sql import Store, Tx
 from scrubjay.store.table import Table
 from scrubjay.store.tools import TOOLS
@@ -42,7 +43,7 @@ class Search:
 
     async def messages(self, store: Store, agent_id: str | None, query: Query) -> Hits[Message]:
         """Of one agent, or with None of the whole project."""
-        await indexing.catch_up(store, agent_id)
+        await indexer.catch_up(store, agent_id)
         return await self._find(store, MESSAGES, "messages", [agent_id] if agent_id else None, query)
 
     async def memories(self, store: Store, archive_ids: Sequence[str] | None, query: Query) -> Hits[Passage]:
@@ -59,7 +60,7 @@ class Search:
     async def _find(
         self, store: Store, table: Table[R], kind: Kind, owners: Sequence[str] | None, query: Query
     ) -> Hits[R]:
-        scopes = [scope for scope in await search_scopes.find(store, kind, owners) if scope.size]
+        scopes = [scope for scope in await partitions.find(store, kind, owners) if scope.size]
         text = clean(query.text[: lexical.MOST_CHARACTERS]).strip()
         if not scopes or query.limit <= 0:
             return []
@@ -135,10 +136,10 @@ async def _index_tools(store: Store, tools: Sequence[Tool]) -> None:
         ]
 
     async def refresh(tx: Tx) -> None:
-        await search_scopes.lock(tx, "tools", "", LOCAL)
+        await partitions.lock(tx, "tools", "", LOCAL)
         documents = await stale(tx)
         await search_entries.remove(tx, "tools", [document.source for document in documents])
-        await indexing.index(tx, "tools", "", None, documents)
+        await indexer.index(tx, "tools", "", None, documents)
 
     if await stale(store):
         await store.write(refresh)

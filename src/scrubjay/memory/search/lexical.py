@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from scrubjay.domain.search import Filter, Kind, Partition
 from scrubjay.memory.search.english import STOP_WORDS
-from scrubjay.memory.search.indexing import Tokens, speaker_term
+from scrubjay.memory.search.indexer import Tokens, speaker_term
 from scrubjay.memory.search.terms import stem, words
-from scrubjay.store import search_entries
+from scrubjay.store.search import entries
 from scrubjay.store.sql import Store
 
 MOST_CHARACTERS = 4000  # of a query
@@ -39,7 +39,7 @@ async def _count(
     store: Store, kind: Kind, scopes: Sequence[Partition], terms: Sequence[str], most: int
 ) -> dict[str, int]:
     tokens = Tokens(store.project, kind)
-    counts = await search_entries.counts(store, [[tokens.within(term, _named(scopes))] for term in terms], most)
+    counts = await entries.counts(store, [[tokens.within(term, _named(scopes))] for term in terms], most)
     return dict(zip(terms, counts, strict=True))
 
 
@@ -67,10 +67,10 @@ async def candidates(
     store: Store, kind: Kind, scopes: Sequence[Partition], terms: Terms, only: Filter, limit: int, enough: int
 ) -> list[int]:
     """The entries that hold the most weight of terms. The cost doesn't grow with the number of matches."""
-    if search_entries.filters(only) and sum(terms.counts.values()) > _WIDE:
+    if entries.filters(only) and sum(terms.counts.values()) > _WIDE:
         # Testing every posting is slow, and needless if the filter lets enough of the best through.
         wide = await _heaviest(store, kind, scopes, terms, Filter(), max(_WIDE, limit))
-        if len(passing := await search_entries.passing(store, wide, only)) >= max(enough, _ENOUGH):
+        if len(passing := await entries.passing(store, wide, only)) >= max(enough, _ENOUGH):
             return [seq for seq in wide if seq in passing][:limit]
     return await _heaviest(store, kind, scopes, terms, only, limit)
 
@@ -86,7 +86,7 @@ async def _heaviest(
     tokens = Tokens(store.project, kind)
     matches = [[tokens.within(term, _named(scopes)) for term in group] for group in groups]
     holders: defaultdict[str, list[int]] = defaultdict(list)
-    for group, seqs in zip(groups, await search_entries.postings(store, matches, only, _MOST_POSTINGS), strict=True):
+    for group, seqs in zip(groups, await entries.postings(store, matches, only, _MOST_POSTINGS), strict=True):
         for term in group:
             holders[term] += seqs
     scores: dict[int, float] = {}

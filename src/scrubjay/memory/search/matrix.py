@@ -14,7 +14,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scrubjay.domain.search import Filter, Partition
-from scrubjay.store import search_entries, search_vectors
+from scrubjay.store.search import entries
+from scrubjay.store.search import vectors as search_vectors
 from scrubjay.store.sql import Store
 
 BLOCK = 16_384  # positions in a block
@@ -94,10 +95,10 @@ class Matrices:
         self, store: Store, scopes: Sequence[Partition], vector: bytes, only: Filter, limit: int, enough: int
     ) -> dict[int, float]:
         """The cosine similarity of the nearest entries: up to `limit`, and at least `enough` if there are that many."""
-        if search_entries.filters(only) and sum(scope.embedded for scope in scopes) > _EXACT:
+        if entries.filters(only) and sum(scope.embedded for scope in scopes) > _EXACT:
             # Listing all that a filter lets through is slow, and needless if it lets enough of the nearest through.
             wide = await self._nearest(store, scopes, vector, None, max(_WIDE, limit))
-            if len(passing := await search_entries.passing(store, wide, only)) >= min(limit, max(enough, _ENOUGH)):
+            if len(passing := await entries.passing(store, wide, only)) >= min(limit, max(enough, _ENOUGH)):
                 return {seq: wide[seq] for seq in sorted(passing, key=wide.__getitem__)[-limit:]}
         return await self._nearest(store, scopes, vector, await search_vectors.allowed(store, scopes, only), limit)
 

@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING
 from scrubjay.domain.search import Partition, Query
 from scrubjay.memory.search.embedders import Embedders
 from scrubjay.memory.search.embedding import embed_batch
-from scrubjay.memory.search.indexing import LOCAL
-from scrubjay.store import search_scopes, search_vectors
+from scrubjay.memory.search.indexer import LOCAL
+from scrubjay.store.search import partitions
+from scrubjay.store.search import vectors as search_vectors
 from scrubjay.store.sql import Store
 
 if TYPE_CHECKING:
@@ -44,7 +45,7 @@ class VectorSearch:
         if not self.storable:
             log.warning("Search uses full text only: the pgvector extension is not installed in this database.")
         elif self.embedders.local_on:
-            for scope in await search_scopes.outdated(self._store, self.embedders.name(LOCAL)):
+            for scope in await partitions.outdated(self._store, self.embedders.name(LOCAL)):
                 await self._restart(scope)
 
     def expects(self, scope: Partition) -> bool:
@@ -56,11 +57,11 @@ class VectorSearch:
         if not self.storable:
             return False
         embedders = self.embedders
-        scopes = await search_scopes.lagging(
+        scopes = await partitions.lagging(
             self._store, local=embedders.local_on, without=[*embedders.resting(), *embedders.slow()], limit=4
         )
         if wanted := [self._wanted.pop() for _ in range(min(len(self._wanted), 4))]:
-            scopes += [each for each in await search_scopes.by_seqs(self._store, wanted) if self._lags(each)]
+            scopes += [each for each in await partitions.by_seqs(self._store, wanted) if self._lags(each)]
         self._wanted.update(scope.seq for scope in scopes)
         if not scopes:
             return bool(self._wanted)
@@ -78,7 +79,7 @@ class VectorSearch:
 
     async def _embed(self, seq: int) -> bool:
         try:
-            scopes = [scope for scope in await search_scopes.by_seqs(self._store, [seq]) if self._lags(scope)]
+            scopes = [scope for scope in await partitions.by_seqs(self._store, [seq]) if self._lags(scope)]
             return bool(scopes) and await embed_batch(self._store, self.embedders, scopes[0])
         except Exception:
             log.exception("Embedding failed and will be tried again")
@@ -87,7 +88,7 @@ class VectorSearch:
             del self._batches[seq]
 
     async def _restart(self, scope: Partition) -> None:
-        await self._store.write(lambda tx: search_scopes.restart(tx, scope))
+        await self._store.write(lambda tx: partitions.restart(tx, scope))
         self._wanted.add(scope.seq)
 
     async def similar(self, store: Store, scopes: Sequence[Partition], text: str, query: Query) -> dict[int, float]:
@@ -124,7 +125,7 @@ class VectorSearch:
         """Embeds what the scopes lack, until a time on the monotonic clock, and reads them again."""
         while (lagging := list(filter(self._lags, scopes))) and (left := deadline - time.monotonic()) > 0:
             done, _ = await asyncio.wait({self._batch(scope) for scope in lagging}, timeout=left)
-            fresh = {each.seq: each for each in await search_scopes.by_seqs(self._store, [s.seq for s in lagging])}
+            fresh = {each.seq: each for each in await partitions.by_seqs(self._store, [s.seq for s in lagging])}
             scopes = [fresh.get(scope.seq, scope) for scope in scopes]
             if not any(task.result() for task in done):
                 await asyncio.sleep(0.02)  # another node has the batch

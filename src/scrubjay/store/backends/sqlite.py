@@ -20,7 +20,7 @@ from typing import Any, TypeVar, cast
 import apsw
 
 from scrubjay.domain.errors import ConfigError, Malformed, Unavailable
-from scrubjay.store.backends import wiping
+from scrubjay.store.backends import wipe as wiping
 from scrubjay.store.backends.file_lock import FileOwnership
 from scrubjay.store.cache import MAX_BYTES, NO_CACHE, Cache, triggers
 from scrubjay.store.sql import Dangling, Dialect, Duplicate, Row, Tx, call_back

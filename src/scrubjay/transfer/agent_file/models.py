@@ -17,7 +17,7 @@ from scrubjay.domain.errors import Invalid, NotFound
 from scrubjay.domain.prompts import ModelSettings
 from scrubjay.letta.model_lookup import check_endpoint, checked
 from scrubjay.letta.model_settings import LlmConfig
-from scrubjay.memory.search.indexing import LOCAL, model_for
+from scrubjay.memory.search.indexer import LOCAL, model_for
 from scrubjay.transfer.agent_file.entries import Embedded
 
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path, PurePath
 
 from scrubjay.domain.errors import Invalid
-from scrubjay.store.backup_files import BackupFiles, Entry
+from scrubjay.store.backup.file_tables import BackupFiles, Entry
 
 _CHUNK_BYTES = 1024 * 1024
 _MAX_PATH_BYTES = 2048  # so that the tree can be restored under a longer name than it had

@@ -13,8 +13,8 @@ from scrubjay.config.file import FILE_NAME, Config, load_config
 from scrubjay.context.settings import declared_workspaces
 from scrubjay.context.skills.selection import SkillsSection
 from scrubjay.domain.errors import ConfigError, Invalid, Unavailable
-from scrubjay.store.backup_files import files_in
-from scrubjay.store.replaced import named_workspaces
+from scrubjay.store.backup.file_tables import files_in
+from scrubjay.store.backup.replaced import named_workspaces
 from scrubjay.transfer.backup import file_trees
 
 _OWN = (FILE_NAME, "terminal.toml", "skills", "workspace", "workspace-*")

@@ -9,7 +9,7 @@ from scrubjay.domain.records import Json
 from scrubjay.domain.runs import Step
 from scrubjay.letta.messages import DEFAULT_VIEW, MessageType, View, message_json
 from scrubjay.letta.system_messages import filled_in
-from scrubjay.store import history
+from scrubjay.store import message_pages
 from scrubjay.store.paging import Page
 
 NEWEST_FIRST = Page(limit=100)
@@ -28,7 +28,7 @@ _ROLES: dict[MessageType, tuple[Role, ...]] = {
 
 async def message_page(
     call: Call,
-    sources: Sequence[history.Source],
+    sources: Sequence[message_pages.Source],
     page: Page,
     view: View = DEFAULT_VIEW,
     *,
@@ -38,7 +38,9 @@ async def message_page(
     """Reads on past messages that show nothing, because a client takes a short page for the last."""
     roles = {role for kind in view.include_return_message_types or () for role in _ROLES.get(kind, ("assistant",))}
     shown: list[Json] = []
-    async for batch in history.walk(call.store, sources, history.only(call.store, sorted(roles), group_id, step), page):
+    async for batch in message_pages.walk(
+        call.store, sources, message_pages.only(call.store, sorted(roles), group_id, step), page
+    ):
         token = call.caller.token
         for message in MessageFilter(token).messages(batch) if token else await filled_in(call, batch):
             items = message_json(message, view)

@@ -17,7 +17,7 @@ from scrubjay.gateway.outcomes import request_dropped
 from scrubjay.letta.fields import AgentId, ConversationId, MessageId
 from scrubjay.letta.messages import MessageType, View, message_json
 from scrubjay.letta.system_messages import filled_in
-from scrubjay.store import history, messages
+from scrubjay.store import message_pages, messages
 from scrubjay.store.agents import AGENTS
 from scrubjay.store.conversations import CONVERSATIONS
 from scrubjay.store.messages import MESSAGES
@@ -57,7 +57,7 @@ async def list_agent_messages(
     conversation = await conversation_of(call.store, conversation_id or "default", agent_id)
     if conversation.agent_id != agent_id:
         raise CONVERSATIONS.missing(conversation.id)
-    sources = history.of_conversation(conversation.id) if conversation_id else history.of_agent(agent_id)
+    sources = message_pages.of_conversation(conversation.id) if conversation_id else message_pages.of_agent(agent_id)
     view = replace(
         _view(include_return_message_types, include_compaction_messages, include_handoff_messages),
         use_assistant_message=use_assistant_message,
@@ -84,7 +84,7 @@ async def list_conversation_messages(
 ) -> list[Json]:
     conversation = await conversation_of(call.store, conversation_id, agent_id)
     view = _view(include_return_message_types, include_compaction_messages, include_handoff_messages)
-    return await message_page(call, history.of_conversation(conversation.id), page, view, group_id=group_id)
+    return await message_page(call, message_pages.of_conversation(conversation.id), page, view, group_id=group_id)
 
 
 @router.get("/messages/")
@@ -97,9 +97,9 @@ async def list_messages(
     if conversation_id == "default":
         raise Invalid("Every agent has a default conversation. List /v1/agents/{agent_id}/messages instead.")
     if conversation_id:
-        sources = history.of_conversation((await conversation_of(call.store, conversation_id)).id)
+        sources = message_pages.of_conversation((await conversation_of(call.store, conversation_id)).id)
     else:
-        sources = history.of_project(call.store.project)
+        sources = message_pages.of_project(call.store.project)
     return await message_page(call, sources, page, _view(include_return_message_types, False, False))
 
 

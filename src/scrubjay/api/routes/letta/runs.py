@@ -19,9 +19,9 @@ from scrubjay.letta.messages import View
 from scrubjay.letta.model_lookup import described
 from scrubjay.letta.runs import run_json, run_metrics_json, step_json, step_metrics_json, usage_json
 from scrubjay.letta.traces import spans_json, step_trace_json
-from scrubjay.store import history, messages, run_lists, tools
+from scrubjay.store import message_pages, messages, run_filters, tools
 from scrubjay.store.paging import Page
-from scrubjay.store.run_lists import RunFilter, StepFilter
+from scrubjay.store.run_filters import RunFilter, StepFilter
 from scrubjay.store.runs import RUNS, STEPS, steps_of
 from scrubjay.store.sql import Tx
 
@@ -54,7 +54,7 @@ async def list_runs(
     if conversation_id and (conversation_id == "default" or conversation_id.startswith("agent-")):
         conversation_id = (await conversation_of(call.store, conversation_id, agent_id)).id
     owners = (*agent_ids, agent_id) if agent_id else agent_ids
-    where = run_lists.runs_where(RunFilter(owners, conversation_id, statuses, active, background, stop_reason))
+    where = run_filters.runs_where(RunFilter(owners, conversation_id, statuses, active, background, stop_reason))
     page = replace(page, order="asc") if ascending else page
     return [run_json(run) for run in await RUNS.page(call.store, page, where, order_by)]
 
@@ -85,7 +85,7 @@ async def list_run_messages(
     call: Call, run_id: str, page: Page = OLDEST_FIRST, order_by: Created = "created_at"
 ) -> list[Json]:
     run = await RUNS.get(call.store, run_id)
-    return await message_page(call, history.of_run(run.id), page, convert(run.options.view, View))
+    return await message_page(call, message_pages.of_run(run.id), page, convert(run.options.view, View))
 
 
 @router.get("/runs/{run_id}/usage")
@@ -116,7 +116,7 @@ async def list_run_steps(
     call: Call, run_id: str, page: Page = _HUNDRED, order_by: Created = "created_at"
 ) -> list[Json]:
     await RUNS.get(call.store, run_id)
-    where = run_lists.steps_where(call.store, StepFilter(run_ids=[run_id]))
+    where = run_filters.steps_where(call.store, StepFilter(run_ids=[run_id]))
     return _steps_json(call, await STEPS.page(call.store, page, where, order_by))
 
 
@@ -137,7 +137,7 @@ async def list_steps(
 ) -> list[Json]:
     since, until = moment(start_date, "start_date"), moment(end_date, "end_date", time.max)
     wanted = StepFilter(agent_id, trace_ids, since, until, model, feedback, has_feedback, tags, project_id)
-    return _steps_json(call, await STEPS.page(call.store, page, run_lists.steps_where(call.store, wanted), order_by))
+    return _steps_json(call, await STEPS.page(call.store, page, run_filters.steps_where(call.store, wanted), order_by))
 
 
 @router.get("/steps/{step_id}")
@@ -150,7 +150,7 @@ async def list_step_messages(
     call: Call, step_id: StepId, page: Page = OLDEST_FIRST, order_by: Created = "created_at"
 ) -> list[Json]:
     step = await STEPS.get(call.store, step_id)
-    return await message_page(call, history.of_step(step), page, step=step)
+    return await message_page(call, message_pages.of_step(step), page, step=step)
 
 
 @router.get("/steps/{step_id}/metrics")

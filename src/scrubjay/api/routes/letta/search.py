@@ -19,9 +19,10 @@ from scrubjay.letta.tools import tool_json
 from scrubjay.memory.forgetting.erase import Forgotten, forget, forget_matches
 from scrubjay.memory.forgetting.search import find_matches
 from scrubjay.memory.search.embedding import tool_text
-from scrubjay.store import archives, search_scopes
+from scrubjay.store import archives
 from scrubjay.store.agents import AGENTS
 from scrubjay.store.archives import ARCHIVES
+from scrubjay.store.search import partitions
 from scrubjay.store.tools import TOOLS
 from scrubjay.tools.search_tools import memory_result
 
@@ -160,9 +161,9 @@ async def search_tools(call: Call, body: ToolSearch) -> list[Json]:
 async def search_status(call: Call) -> Json:
     """How far the project's embedding has come. Full text never lags."""
     meaning = call.node.memory.meaning
-    scopes = [scope for kind in get_args(Kind) for scope in await search_scopes.find(call.store, kind, None)]
+    scopes = [scope for kind in get_args(Kind) for scope in await partitions.find(call.store, kind, None)]
     models = sorted({scope.model for scope in scopes})
-    unindexed = sum(waiting for _, waiting in await search_scopes.backlog(call.store, None))
+    unindexed = sum(waiting for _, waiting in await partitions.backlog(call.store, None))
     return {
         "vectors": meaning.storable,
         "waiting": unindexed + sum(scope.size - scope.embedded for scope in scopes),

@@ -8,7 +8,7 @@ from scrubjay.api.auth.gate import METRICS_PATH
 from scrubjay.api.routing import Call, Router
 from scrubjay.domain.errors import Unavailable
 from scrubjay.domain.records import Json
-from scrubjay.store import nodes, upkeep
+from scrubjay.store import maintenance, nodes
 
 router = Router()
 
@@ -31,7 +31,7 @@ async def metrics(call: Call) -> Response:
     """In Prometheus's text format. Takes the admin key, or a named key with `metrics` rights."""
     try:
         async with asyncio.timeout(_PATIENCE_SECONDS):
-            gauges = {**await upkeep.load(call.store), "database_up": 1}
+            gauges = {**await maintenance.load(call.store), "database_up": 1}
     except (Unavailable, TimeoutError):
         gauges = {"database_up": 0}
     return Response(call.request.app.observer.metrics.render(gauges), media_type="text/plain; version=0.0.4")

@@ -4,7 +4,7 @@ from array import array
 from collections.abc import Collection, Sequence
 
 from scrubjay.domain.search import Filter, Partition
-from scrubjay.store.search_entries import SOURCE_COLUMNS, among, filters, in_scopes
+from scrubjay.store.search.entries import SOURCE_COLUMNS, among, filters, in_scopes
 from scrubjay.store.sql import Sql, Store, Tx, marks, value
 
 _LOCK = 0x5C2B7A2  # PostgreSQL advisory lock, for nodes that start together

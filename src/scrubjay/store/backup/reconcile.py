@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from scrubjay.store import channels
+from scrubjay.store.backup.replaced import WAITING_FOR_APPROVAL, Replaced
 from scrubjay.store.channels import PAIRINGS
 from scrubjay.store.keys import KEYS
-from scrubjay.store.replaced import WAITING_FOR_APPROVAL, Replaced
 from scrubjay.store.sql import Row, Sql, Tx, value
 
 

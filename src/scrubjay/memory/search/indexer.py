@@ -8,11 +8,11 @@ from scrubjay.domain.messages import Message, spoken_text
 from scrubjay.domain.search import ABOUT_SELF, ASKS, TELLS_TIME, Document, Kind, Partition
 from scrubjay.memory.search.english import FIRST_PERSON, TIME_WORDS
 from scrubjay.memory.search.terms import split_speaker, stem, words
-from scrubjay.store import search_entries, search_scopes
 from scrubjay.store.agents import AGENTS
 from scrubjay.store.archives import PASSAGES
 from scrubjay.store.messages import MESSAGES
-from scrubjay.store.search_entries import Analysis
+from scrubjay.store.search import entries, partitions
+from scrubjay.store.search.entries import Analysis
 from scrubjay.store.sql import Store, Tx
 
 LOCAL = ""  # a scope's model, when it is the one on this computer
@@ -66,13 +66,13 @@ def _analyse(document: Document, scope: Partition, tokens: Tokens) -> Analysis:
 
 async def index(tx: Tx, kind: Kind, owner: str, embedding: str | None, documents: Sequence[Document]) -> None:
     """Full text finds the documents as soon as this commits. Their vectors follow in the background."""
-    await _add(tx, await search_scopes.lock(tx, kind, owner, model_for(embedding)), documents)
+    await _add(tx, await partitions.lock(tx, kind, owner, model_for(embedding)), documents)
 
 
 async def _add(tx: Tx, scope: Partition, documents: Sequence[Document]) -> None:
     if documents:
         tokens = Tokens(scope.project, scope.kind)
-        await search_entries.add(tx, scope, [(each, _analyse(each, scope, tokens)) for each in documents])
+        await entries.add(tx, scope, [(each, _analyse(each, scope, tokens)) for each in documents])
 
 
 def _spoken(seq: int, message: Message) -> Document:
@@ -85,8 +85,8 @@ async def index_waiting(store: Store, agent_id: str, limit: int = BATCH) -> None
     async def work(tx: Tx) -> None:
         # The scope is locked first, so that a node which catches up for a query waits for a batch that another took.
         agent = await AGENTS.find(tx, agent_id)
-        scope = agent and await search_scopes.lock(tx, "messages", agent_id, model_for(agent.embedding))
-        waiting = await search_scopes.take_backlog(tx, agent_id, limit)
+        scope = agent and await partitions.lock(tx, "messages", agent_id, model_for(agent.embedding))
+        waiting = await partitions.take_backlog(tx, agent_id, limit)
         documents = [_spoken(seq, message) for seq, message in waiting if TRANSCRIPT_OF not in (message.details or ())]
         if scope:
             await _add(tx, scope, [each for each in documents if each.text.strip()])
@@ -98,22 +98,22 @@ async def reindex_some(store: Store) -> bool:
     """Gives new terms to one batch of the entries that a migration marked as stale. False if there are none."""
 
     async def work(tx: Tx) -> None:
-        sources = await search_entries.take_stale(tx, scope, BATCH)
+        sources = await entries.take_stale(tx, scope, BATCH)
         if scope.kind == "messages":
-            documents = [_spoken(*each) for each in (await search_entries.sources(tx, MESSAGES, sources)).items()]
+            documents = [_spoken(*each) for each in (await entries.sources(tx, MESSAGES, sources)).items()]
         else:
-            passages = await search_entries.sources(tx, PASSAGES, sources)
+            passages = await entries.sources(tx, PASSAGES, sources)
             documents = [Document(seq, each.text, each.created_at) for seq, each in passages.items()]
         tokens = Tokens(scope.project, scope.kind)
-        await search_entries.set_terms(tx, scope, {d.source: _analyse(d, scope, tokens).terms for d in documents})
+        await entries.set_terms(tx, scope, {d.source: _analyse(d, scope, tokens).terms for d in documents})
 
-    for scope in (scopes := await search_scopes.stale(store, 1)):
+    for scope in (scopes := await partitions.stale(store, 1)):
         await store.within(scope.project).write(work)
     return bool(scopes)
 
 
 async def catch_up(store: Store, agent_id: str | None) -> None:
     """Indexes all the messages of an agent, or with None of the project, that were stored before this call."""
-    for owner, waiting in await search_scopes.backlog(store, agent_id):
+    for owner, waiting in await partitions.backlog(store, agent_id):
         for _ in range(0, waiting, BATCH):
             await index_waiting(store, owner)

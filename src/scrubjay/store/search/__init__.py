@@ -1,0 +1,1 @@
+"""Queries on the search index: its partitions, entries and vectors."""
