@@ -15,11 +15,11 @@ from scrubjay.gateway.channels.listeners import Listeners
 from scrubjay.gateway.channels.platforms import Platforms
 from scrubjay.gateway.outbox import Outbox
 from scrubjay.gateway.outcomes import request_dropped, run_finished
-from scrubjay.gateway.parts import RECORDS_KEPT, Parts
 from scrubjay.gateway.reminders import reminder_tools
 from scrubjay.gateway.scheduler import Scheduler, run_stranded_events
-from scrubjay.gateway.schedules import declare_schedules, settle_dropped
-from scrubjay.gateway.settings import located, read_settings
+from scrubjay.gateway.schedules import Planner
+from scrubjay.gateway.settings import RECORDS_KEPT, located, read_settings
+from scrubjay.gateway.turns import agent_or_default
 from scrubjay.gateway.webhooks import Webhooks
 from scrubjay.gateway.worker import BackgroundLoop, Clock
 from scrubjay.letta.send import reply_json
@@ -43,24 +43,26 @@ class Gateway:
         clock: Clock = now,
     ) -> None:
         """Reads its sections of the config, and so may raise ConfigError."""
-        self._config = config
-        self.parts = parts = Parts(store, read_settings(config, environ, clock()), contexts, engine, clock)
-        self._platforms = Platforms(parts)
-        self.scheduler = Scheduler(parts)
-        self.outbox = Outbox(parts, self._platforms, reply_json)
-        self.webhooks = Webhooks(parts)
-        self._listeners = Listeners(parts, self._platforms)
+        settings, models, describe = read_settings(config, environ, clock()), engine.parts.models, reply_json
+        self._store, self._config, self._contexts, self._engine = store, config, contexts, engine
+        self.settings, self.clock = settings, clock
+        self._platforms = Platforms(store, settings, clock)
+        self.planner = Planner(store, settings, contexts, models, clock)
+        self.scheduler = Scheduler(store, settings, contexts, engine, clock)
+        self.outbox = Outbox(store, settings, contexts, self._platforms, describe, clock)
+        self.webhooks = Webhooks(store, settings, contexts, engine, clock)
+        self._listeners = Listeners(store, settings, contexts, engine, self._platforms, clock)
         self._sweeper = BackgroundLoop("sweeper", self._sweep, clock)
         self._next_sweep = clock() + timedelta(minutes=1)
         tools = reminder_tools(clock)
         toolbox.register(*tools)
         contexts.add_tools(lambda agent: tools if contexts.declared_name(agent) else [])
-        engine.on_finish(partial(run_finished, parts.settings, clock))
+        engine.on_finish(partial(run_finished, self.settings, clock))
 
     async def start(self) -> None:
         """Call it once the config's agents exist."""
         await self._check_agents()
-        await declare_schedules(self.parts, self._config)
+        await self.planner.declare(self._config)
         await self.outbox.start()
         self.scheduler.worker.start()
         self._listeners.start()
@@ -83,18 +85,17 @@ class Gateway:
         await self._platforms.close()
 
     async def _check_agents(self) -> None:
-        parts = self.parts
-        for name, channel in parts.settings.channels.items():
-            bound = any(binding.match.channel == channel.kind for binding in parts.settings.bindings)
+        for name, channel in self.settings.channels.items():
+            bound = any(binding.match.channel == channel.kind for binding in self.settings.bindings)
             if channel.agent or not bound:
                 with located(self._config, "channels", name, "agent"):
-                    await parts.agent(parts.store, channel.agent)
-        for index, binding in enumerate(parts.settings.bindings):
+                    await agent_or_default(self._contexts, self._store, channel.agent)
+        for index, binding in enumerate(self.settings.bindings):
             with located(self._config, "bindings", index, "agent"):
-                await parts.agent(parts.store, binding.agent)
+                await agent_or_default(self._contexts, self._store, binding.agent)
 
     async def _sweep(self) -> datetime:
-        store, now = self.parts.store, self.parts.clock()
+        store, now = self._store, self.clock()
         if now < self._next_sweep:
             return self._next_sweep
 
@@ -104,8 +105,8 @@ class Gateway:
             await schedules.drop_orphaned_logs(tx, now - RECORDS_KEPT)
 
         await store.write(drop_old)
-        await store.write(partial(settle_dropped, self.parts))
-        await store.write(partial(run_stranded_events, self.parts))
+        await store.write(self.planner.settle_dropped)
+        await store.write(partial(run_stranded_events, self._engine))
         while passed := await schedules.passed(store, now, 100):
             for project, id in passed:
                 with suppress(NotFound):  # another node was quicker

@@ -9,6 +9,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
+from scrubjay.context.builder import ContextBuilder
 from scrubjay.context.hooks import Hooks
 from scrubjay.domain.crash import crash_point
 from scrubjay.domain.deliveries import WEBHOOK_TOKEN, OutboxItem
@@ -21,8 +22,8 @@ from scrubjay.gateway.channels.adapter import SendError
 from scrubjay.gateway.channels.platforms import Platforms
 from scrubjay.gateway.http_post import post_json
 from scrubjay.gateway.outcomes import parcel_settled
-from scrubjay.gateway.parts import RECORDS_KEPT, Parts
-from scrubjay.gateway.worker import BackgroundLoop, stop
+from scrubjay.gateway.settings import RECORDS_KEPT, Settings
+from scrubjay.gateway.worker import BackgroundLoop, Clock, stop
 from scrubjay.store import messages, outbox
 from scrubjay.store.agents import AGENTS
 from scrubjay.store.outbox import OUTBOX
@@ -61,14 +62,23 @@ def retry_in(parcel: OutboxItem, error: SendError, now: datetime) -> float | Non
 
 
 class Outbox:
-    def __init__(self, parts: Parts, platforms: Platforms, describe: DescribeRun) -> None:
-        self._parts, self._platforms, self._describe = parts, platforms, describe
+    def __init__(
+        self,
+        store: Store,
+        settings: Settings,
+        contexts: ContextBuilder,
+        platforms: Platforms,
+        describe: DescribeRun,
+        clock: Clock,
+    ) -> None:
+        self._store, self._settings, self._clock = store, settings, clock
+        self._contexts, self._platforms, self._describe = contexts, platforms, describe
         self._sending: dict[str, asyncio.Task[None]] = {}
-        self.worker = BackgroundLoop("outbox", self._step, parts.clock)
-        parts.store.db.listen(outbox.TOPIC, self.worker.wake)
+        self.worker = BackgroundLoop("outbox", self._step, self._clock)
+        self._store.db.listen(outbox.TOPIC, self.worker.wake)
 
     async def start(self) -> None:
-        store = self._parts.store
+        store = self._store
         if store.dialect == "sqlite":  # the file has one owner, so any claim is a dead process's
             for project, id, _ in await self._heads(10_000):
                 parcel = await OUTBOX.get(store.within(project), id)
@@ -84,16 +94,16 @@ class Outbox:
 
     async def _heads(self, limit: int) -> list[tuple[str, str, datetime]]:
         """What this node's config can't send is left for a node, or a later start, whose config can."""
-        settings = self._parts.settings
+        settings = self._settings
         offered = ["", *settings.usable_channels, *([WEBHOOK_TOKEN] if settings.delivery_token else [])]
-        return await outbox.heads(self._parts.store, limit, offered, self._parts.clock() - RECORDS_KEPT)
+        return await outbox.heads(self._store, limit, offered, self._clock() - RECORDS_KEPT)
 
     async def _step(self) -> datetime | None:
-        store = self._parts.store
+        store = self._store
         for project, id, due_at in await self._heads(2 * SENDERS):
             if id in self._sending:
                 continue
-            if due_at > self._parts.clock():
+            if due_at > self._clock():
                 return due_at
             if len(self._sending) >= SENDERS:
                 break
@@ -112,7 +122,7 @@ class Outbox:
             self.worker.wake()
 
     async def _claim(self, id: str, tx: Tx) -> OutboxItem | None:
-        now = self._parts.clock()
+        now = self._clock()
         parcel = await outbox.lock_if_there(tx, id)
         if parcel is None or parcel.due_at is None or parcel.due_at > now:
             return None
@@ -121,7 +131,7 @@ class Outbox:
         return claimed
 
     async def _release(self, store: Store, parcel: OutboxItem, after: float = 0) -> None:
-        due_at = self._parts.clock() + timedelta(seconds=after)
+        due_at = self._clock() + timedelta(seconds=after)
         await store.write(lambda tx: outbox.save_claimed(tx, replace(parcel, claimed=False, due_at=due_at)))
 
     async def _send(self, store: Store, parcel: OutboxItem) -> None:
@@ -131,7 +141,7 @@ class Outbox:
             if parcel.pieces is None:
                 parcel = replace(parcel, pieces=await self._pieces(parcel, hooks))
             while parcel.sent < len(parcel.pieces or ()):
-                parcel = replace(parcel, due_at=self._parts.clock() + CLAIM)
+                parcel = replace(parcel, due_at=self._clock() + CLAIM)
                 if not await store.write(partial(outbox.save_claimed, parcel=parcel)):
                     return
                 status = await self._send_piece(store, parcel)
@@ -139,7 +149,7 @@ class Outbox:
                 parcel = replace(parcel, sent=parcel.sent + 1, attempts=0, failing_since=None, error=None)
             parcel = replace(parcel, status="delivered")
         except SendError as error:
-            now, status = self._parts.clock(), error.status
+            now, status = self._clock(), error.status
             wait = retry_in(parcel, error, now)
             counted = parcel.kind != "chat" or error.trouble not in ("limited", "unreachable")
             since = parcel.failing_since or now
@@ -155,7 +165,7 @@ class Outbox:
     async def _hooks(self, store: Store, parcel: OutboxItem) -> Hooks:
         """A turn's reply passes its agent's hooks. Callbacks and the gateway's own notices pass none."""
         agent = await AGENTS.find(store, parcel.agent_id) if parcel.agent_id and parcel.kind != "callback" else None
-        return self._parts.contexts.settings.of(agent).hooks if agent else Hooks()
+        return self._contexts.settings.of(agent).hooks if agent else Hooks()
 
     async def _pieces(self, parcel: OutboxItem, hooks: Hooks) -> tuple[str, ...]:
         try:
@@ -182,7 +192,7 @@ class Outbox:
                 if parcel.kind == "callback":
                     body = await self._callback(store, parcel.run_id or "")
                     return await post_json(to, body, parcel.id, seconds=5, public_only=parcel.public_only)
-                token = self._parts.settings.delivery_token if parcel.signed else None
+                token = self._settings.delivery_token if parcel.signed else None
                 body = parcel.event | {"summary": text}
                 return await post_json(to, body, parcel.id, seconds=10, public_only=parcel.public_only, token=token)
         except TimeoutError:
@@ -204,7 +214,7 @@ class Outbox:
         return {"run_id": run.id, "status": run.status, "completed_at": run.completed_at, "metadata": metadata}
 
     async def _settle(self, parcel: OutboxItem, status: int | None, tx: Tx) -> bool:
-        now = self._parts.clock()
+        now = self._clock()
         settled = replace(parcel, claimed=False, due_at=None, pieces=None, updated_at=now)
         if not await outbox.save_claimed(tx, settled):
             return False

@@ -8,6 +8,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
+from scrubjay.context.builder import ContextBuilder
 from scrubjay.context.run_context import RunContext
 from scrubjay.domain import timing
 from scrubjay.domain.conversations import default_conversation_id
@@ -26,12 +27,14 @@ from scrubjay.domain.messages import Message, new_message
 from scrubjay.domain.records import new_id
 from scrubjay.domain.runs import ContextRequest, Delivery, TurnOptions
 from scrubjay.domain.schedules import Schedule, ScheduleRun, planned
+from scrubjay.engine.engine import Engine
 from scrubjay.gateway import heartbeats
 from scrubjay.gateway.channels import access
 from scrubjay.gateway.outcomes import conclude, never_started
-from scrubjay.gateway.parts import Parts
+from scrubjay.gateway.schedules import declared_ids
 from scrubjay.gateway.settings import Settings
-from scrubjay.gateway.worker import BackgroundLoop
+from scrubjay.gateway.turns import enqueue
+from scrubjay.gateway.worker import BackgroundLoop, Clock
 from scrubjay.store import channels, runs, schedules
 from scrubjay.store.agents import AGENTS
 from scrubjay.store.schedules import SCHEDULES
@@ -44,17 +47,21 @@ RETRY_WHEN_BUSY = timedelta(seconds=10)
 
 
 class Scheduler:
-    def __init__(self, parts: Parts) -> None:
-        self._parts = parts
-        self.worker = BackgroundLoop("scheduler", self.tick, parts.clock)
-        parts.store.db.listen(schedules.TOPIC, self.worker.wake)
+    def __init__(
+        self, store: Store, settings: Settings, contexts: ContextBuilder, engine: Engine, clock: Clock
+    ) -> None:
+        self._store, self._settings, self._clock = store, settings, clock
+        self._contexts, self._engine = contexts, engine
+        self._declared = declared_ids(settings)
+        self.worker = BackgroundLoop("scheduler", self.tick, self._clock)
+        self._store.db.listen(schedules.TOPIC, self.worker.wake)
 
     async def tick(self) -> datetime | None:
         """Fires what is due, and returns when the next slot is. Slots beyond the limit stay due until a run ends."""
-        store, limit = self._parts.store, self._parts.settings.sessions.max_concurrent_jobs
-        while due := await schedules.due(store, now := self._parts.clock(), BATCH, self._parts.declared):
-            if not self._parts.engine.queue.open:  # runs that can't start yet would escape the limit
-                return self._parts.clock() + timedelta(milliseconds=50)
+        store, limit = self._store, self._settings.sessions.max_concurrent_jobs
+        while due := await schedules.due(store, now := self._clock(), BATCH, self._declared):
+            if not self._engine.queue.open:  # runs that can't start yet would escape the limit
+                return self._clock() + timedelta(milliseconds=50)
             if (room := limit - await schedules.count_running(store)) <= 0:
                 return None
             fired = (self.fire_if_due(store.within(project), id) for project, id in due[:room])
@@ -65,12 +72,12 @@ class Scheduler:
 
     def _is_foreign(self, schedule: Schedule) -> bool:
         """It comes from another config, without whose models, tool policy and channels it would go wrong."""
-        return schedule.from_config and schedule.id not in self._parts.declared
+        return schedule.from_config and schedule.id not in self._declared
 
     async def _context(self, store: Store, schedule: Schedule) -> RunContext:
-        ctx = await self._parts.contexts.build(store, _request(store, schedule))
+        ctx = await self._contexts.build(store, _request(store, schedule))
         if schedule.heartbeat and ctx.agent.id != schedule.agent_id:  # the checklist is not for the agent in charge
-            ctx = await self._parts.contexts.build(store, replace(ctx.request, session_key=new_id("heartbeat")))
+            ctx = await self._contexts.build(store, replace(ctx.request, session_key=new_id("heartbeat")))
         return ctx
 
     async def run_now(self, store: Store, id: str) -> ScheduleRun:
@@ -90,14 +97,14 @@ class Scheduler:
 
     async def fire_if_due(self, store: Store, id: str) -> ScheduleRun | None:
         schedule = await SCHEDULES.find(store, id)
-        if schedule is None or schedule.next_at is None or schedule.next_at > self._parts.clock():
+        if schedule is None or schedule.next_at is None or schedule.next_at > self._clock():
             return None
         if self._is_foreign(schedule):
             return None
         try:
             ctx = await self._context(store, schedule)
             beat = schedule.heartbeat
-            skip = heartbeats.reason_to_skip(beat, ctx.workspace, self._parts.clock()) if beat else None
+            skip = heartbeats.reason_to_skip(beat, ctx.workspace, self._clock()) if beat else None
             crash_point("slot_due")
             firing = await store.write(partial(self._fire, schedule, ctx, skip))
             crash_point("slot_fired")
@@ -122,7 +129,7 @@ class Scheduler:
         firing = self._firing(schedule, schedule.next_at)
         if skip and await channels.count_lines(tx, schedule.agent_id, heartbeats.EVENTS):
             skip = None
-        if await access.is_shut_out(tx, self._parts.settings, schedule.sender):
+        if await access.is_shut_out(tx, self._settings, schedule.sender):
             skip = "The person that it was set for may no longer write to the agent."
         running = await _still_running(tx, schedule)
         try:
@@ -135,7 +142,7 @@ class Scheduler:
             else:
                 firing = await self._start(tx, schedule, ctx, firing)
         except (Busy, TooMany, ApprovalPending) as error:
-            later = self._parts.clock() + RETRY_WHEN_BUSY
+            later = self._clock() + RETRY_WHEN_BUSY
             await SCHEDULES.update(tx, replace(schedule, next_at=later, postponed=str(error)))
             return None
         return await self._record(tx, schedule, firing)
@@ -143,14 +150,12 @@ class Scheduler:
     async def _fail(self, seen: Schedule, reason: str, tx: Tx) -> ScheduleRun | None:
         if (schedule := await self._claim(tx, seen)) is None:
             return None
-        settings, agent = self._parts.settings, await AGENTS.get(tx, schedule.agent_id)
+        settings, agent = self._settings, await AGENTS.get(tx, schedule.agent_id)
         if not await access.is_shut_out(tx, settings, schedule.sender):
             own = None
             with suppress(Invalid):  # its profile may be what is wrong
-                own = self._parts.contexts.settings.of(agent).keys.profile.delivery
-            await never_started(
-                settings, tx, schedule, await _delivery(tx, settings, schedule, own), self._parts.clock()
-            )
+                own = self._contexts.settings.of(agent).keys.profile.delivery
+            await never_started(settings, tx, schedule, await _delivery(tx, settings, schedule, own), self._clock())
         return await self._record(
             tx, schedule, replace(self._firing(schedule, seen.next_at), status="error", error=reason)
         )
@@ -158,7 +163,7 @@ class Scheduler:
     def _firing(self, schedule: Schedule, slot: datetime | None) -> ScheduleRun:
         return ScheduleRun(
             id=new_id("firing"),
-            created_at=self._parts.clock(),
+            created_at=self._clock(),
             schedule_id=schedule.id,
             agent_id=schedule.agent_id,
             name=schedule.job.name,
@@ -181,10 +186,10 @@ class Scheduler:
         async with tx.savepoint():
             events = await channels.take_lines(tx, schedule.agent_id, heartbeats.EVENTS) if schedule.heartbeat else []
             messages = _messages(schedule, events, now)
-            delivery = await _delivery(tx, self._parts.settings, schedule, ctx.delivery)
-            run = await self._parts.enqueue(tx, ctx.request, messages, delivery, options)
+            delivery = await _delivery(tx, self._settings, schedule, ctx.delivery)
+            run = await enqueue(self._engine, tx, ctx.request, messages, delivery, options)
         if job.session == "isolated" or (schedule.heartbeat and ctx.request.session_key):
-            await schedules.mark_passing(tx, run.conversation_id, now, self._parts.settings.run_retention)
+            await schedules.mark_passing(tx, run.conversation_id, now, self._settings.run_retention)
         return replace(firing, run_id=run.id, conversation_id=run.conversation_id)
 
     async def _record(self, tx: Tx, schedule: Schedule, firing: ScheduleRun) -> ScheduleRun:
@@ -214,7 +219,7 @@ async def leave_for_heartbeat(tx: Tx, agent_id: str, text: str) -> bool:
     return True
 
 
-async def run_stranded_events(parts: Parts, tx: Tx) -> None:
+async def run_stranded_events(engine: Engine, tx: Tx) -> None:
     """Gives a turn to the events that wait for a heartbeat which has since been paused or removed."""
     for agent_id in await channels.agents_with_lines(tx, heartbeats.EVENTS):
         if await schedules.heartbeat_of(tx, agent_id):
@@ -223,7 +228,7 @@ async def run_stranded_events(parts: Parts, tx: Tx) -> None:
             async with tx.savepoint():
                 if events := await channels.take_lines(tx, agent_id, heartbeats.EVENTS):
                     message = new_message("user", heartbeats.with_events(events, "").strip())
-                    await parts.enqueue(tx, ContextRequest(agent_id, entry="heartbeat"), [message], None)
+                    await enqueue(engine, tx, ContextRequest(agent_id, entry="heartbeat"), [message], None)
 
 
 async def heartbeat_delivery(tx: Tx, agent_id: str) -> Delivery | None:

@@ -7,34 +7,19 @@ from typing import Literal
 from msgspec.structs import replace
 
 from scrubjay.config.file import Config
+from scrubjay.context.builder import ContextBuilder
 from scrubjay.domain.errors import Conflict, Forbidden
 from scrubjay.domain.records import DEFAULT_PROJECT, new_id
 from scrubjay.domain.schedules import Heartbeat, Job, Schedule, blaming, checked, planned
 from scrubjay.gateway import heartbeats
-from scrubjay.gateway.parts import RECORDS_KEPT, Parts
-from scrubjay.gateway.settings import located
+from scrubjay.gateway.settings import RECORDS_KEPT, Settings, located
+from scrubjay.gateway.turns import agent_or_default
+from scrubjay.gateway.worker import Clock
+from scrubjay.models.catalog import Models
 from scrubjay.store import schedules
 from scrubjay.store.schedules import SCHEDULES
 from scrubjay.store.sql import Duplicate, Store, Tx
 from scrubjay.tools.addresses import check_url
-
-
-async def new_schedule(parts: Parts, store: Store, job: Job, *, admin: bool) -> Schedule:
-    """Checks the job against everything that it names. The schedule is not stored yet."""
-    now = parts.clock()
-    job = checked(job, now)
-    agent = await parts.agent(store, job.agent)
-    if job.model:
-        with blaming("model"):
-            parts.engine.parts.models.info(parts.contexts.model_for(job.model))
-    if target := job.delivery:
-        if target.mode == "announce" and not (admin and store.project == DEFAULT_PROJECT):
-            raise Forbidden("Only an admin may announce in a chat channel, and only in the default project.")
-        parts.settings.check_target(target)
-        if target.mode == "webhook" and not admin:
-            await check_url(str(target.to))
-    schedule = Schedule(id=new_id("schedule"), created_at=now, job=job, agent_id=agent.id, paused=not job.enabled)
-    return planned(replace(schedule, public_only=not admin), now)
 
 
 async def _check_name(tx: Tx, schedule: Schedule) -> None:
@@ -99,62 +84,91 @@ def _stable_id(*names: str) -> str:
     return f"schedule-{uuid.uuid5(uuid.NAMESPACE_URL, '/'.join(names))}"
 
 
-async def _declared(parts: Parts, config: Config) -> list[Schedule]:
-    now, found = parts.clock(), []
-    agent_ids: dict[str | None, str] = {}
+def declared_ids(settings: Settings) -> set[str]:
+    """The ids of the schedules in this node's config."""
+    beats = {_stable_id("heartbeat", heartbeats.job_for(*each).name) for each in settings.heartbeats.items()}
+    return beats | {_stable_id("config", job.name) for job in settings.jobs}
 
-    async def declare(job: Job, heartbeat: Heartbeat | None = None) -> None:
-        if job.agent not in agent_ids:
-            with blaming("agent"):
-                agent_ids[job.agent] = (await parts.agent(parts.store, job.agent)).id
+
+class Planner:
+    """Makes schedules from jobs, whether they come from a request or from the config."""
+
+    def __init__(
+        self, store: Store, settings: Settings, contexts: ContextBuilder, models: Models, clock: Clock
+    ) -> None:
+        self._store, self._settings, self._clock = store, settings, clock
+        self._contexts, self._models = contexts, models
+
+    async def draft(self, store: Store, job: Job, *, admin: bool) -> Schedule:
+        """Checks the job against everything that it names. The schedule is not stored yet."""
+        now = self._clock()
+        job = checked(job, now)
+        agent = await agent_or_default(self._contexts, store, job.agent)
         if job.model:
             with blaming("model"):
-                parts.contexts.model_for(job.model)
-        source: Literal["heartbeat", "config"] = "heartbeat" if heartbeat else "config"
-        schedule = Schedule(id=_stable_id(source, job.name), created_at=now, job=job, agent_id=agent_ids[job.agent])
-        found.append(replace(schedule, source=source, heartbeat=heartbeat, paused=not job.enabled))
+                self._models.info(self._contexts.model_for(job.model))
+        if target := job.delivery:
+            if target.mode == "announce" and not (admin and store.project == DEFAULT_PROJECT):
+                raise Forbidden("Only an admin may announce in a chat channel, and only in the default project.")
+            self._settings.check_target(target)
+            if target.mode == "webhook" and not admin:
+                await check_url(str(target.to))
+        schedule = Schedule(id=new_id("schedule"), created_at=now, job=job, agent_id=agent.id, paused=not job.enabled)
+        return planned(replace(schedule, public_only=not admin), now)
 
-    for index, job in enumerate(parts.settings.jobs):
-        with located(config, "cron", index):
-            await declare(job)
-    for name, heartbeat in parts.settings.heartbeats.items():
-        with located(config, "agents", name, "heartbeat"):
-            await declare(heartbeats.job_for(name, heartbeat), heartbeat)
-    return found
+    async def _configured(self, config: Config) -> list[Schedule]:
+        now, found = self._clock(), []
+        agent_ids: dict[str | None, str] = {}
 
+        async def declare(job: Job, heartbeat: Heartbeat | None = None) -> None:
+            if job.agent not in agent_ids:
+                with blaming("agent"):
+                    agent_ids[job.agent] = (await agent_or_default(self._contexts, self._store, job.agent)).id
+            if job.model:
+                with blaming("model"):
+                    self._contexts.model_for(job.model)
+            source: Literal["heartbeat", "config"] = "heartbeat" if heartbeat else "config"
+            schedule = Schedule(id=_stable_id(source, job.name), created_at=now, job=job, agent_id=agent_ids[job.agent])
+            found.append(replace(schedule, source=source, heartbeat=heartbeat, paused=not job.enabled))
 
-async def declare_schedules(parts: Parts, config: Config) -> None:
-    """A job that has not changed is not touched, so a restart moves no slot.
+        for index, job in enumerate(self._settings.jobs):
+            with located(config, "cron", index):
+                await declare(job)
+        for name, heartbeat in self._settings.heartbeats.items():
+            with located(config, "agents", name, "heartbeat"):
+                await declare(heartbeats.job_for(name, heartbeat), heartbeat)
+        return found
 
-    One that is not in this config is only hidden, as the config may be the wrong one. Its state is there if it returns.
-    """
-    if not parts.settings.from_file:
-        return
-    declared, now = await _declared(parts, config), parts.clock()
-    parts.declared.update(schedule.id for schedule in declared)
+    async def declare(self, config: Config) -> None:
+        """A job that has not changed is not touched, so a restart moves no slot.
 
-    async def keep_in_step(tx: Tx) -> None:
-        stored = {schedule.id: schedule for schedule in await schedules.from_config(tx)}
-        await SCHEDULES.insert_many(tx, [planned(new, now) for new in declared if new.id not in stored])
-        for new in declared:
-            old = stored.pop(new.id, new)
-            if old.dropped_at or (old.job, old.agent_id, old.heartbeat) != (new.job, new.agent_id, new.heartbeat):
-                await SCHEDULES.update(tx, replace(_redefined(old, new, now), dropped_at=None))
-        for old in stored.values():
-            if not old.dropped_at:
-                await SCHEDULES.update(tx, replace(old, dropped_at=now))
-        tx.notify(schedules.TOPIC)
+        A job that this config lacks is hidden and keeps its state, as the config may be the wrong one.
+        """
+        if not self._settings.from_file:
+            return
+        declared, now = await self._configured(config), self._clock()
 
-    try:
-        await parts.store.write(keep_in_step)
-    except Duplicate:  # another node started at the same moment
-        await parts.store.write(keep_in_step)
+        async def keep_in_step(tx: Tx) -> None:
+            stored = {schedule.id: schedule for schedule in await schedules.from_config(tx)}
+            await SCHEDULES.insert_many(tx, [planned(new, now) for new in declared if new.id not in stored])
+            for new in declared:
+                old = stored.pop(new.id, new)
+                if old.dropped_at or (old.job, old.agent_id, old.heartbeat) != (new.job, new.agent_id, new.heartbeat):
+                    await SCHEDULES.update(tx, replace(_redefined(old, new, now), dropped_at=None))
+            for old in stored.values():
+                if not old.dropped_at:
+                    await SCHEDULES.update(tx, replace(old, dropped_at=now))
+            tx.notify(schedules.TOPIC)
 
+        try:
+            await self._store.write(keep_in_step)
+        except Duplicate:  # another node started at the same moment
+            await self._store.write(keep_in_step)
 
-async def settle_dropped(parts: Parts, tx: Tx) -> None:
-    """Takes back this node's jobs that another node's config has dropped, and deletes those that nobody took back."""
-    for schedule in await schedules.dropped(tx) if parts.settings.from_file else ():
-        if schedule.id in parts.declared:
-            await SCHEDULES.update(tx, replace(schedule, dropped_at=None))
-        elif schedule.dropped_at and parts.clock() - schedule.dropped_at > RECORDS_KEPT:
-            await SCHEDULES.delete(tx, schedule.id)
+    async def settle_dropped(self, tx: Tx) -> None:
+        """Restores this node's jobs that another node's config hid, and deletes those that no node restored."""
+        for schedule in await schedules.dropped(tx) if self._settings.from_file else ():
+            if schedule.id in declared_ids(self._settings):
+                await SCHEDULES.update(tx, replace(schedule, dropped_at=None))
+            elif schedule.dropped_at and self._clock() - schedule.dropped_at > RECORDS_KEPT:
+                await SCHEDULES.delete(tx, schedule.id)

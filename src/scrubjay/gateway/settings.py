@@ -23,6 +23,10 @@ from scrubjay.tools.addresses import host_of
 Kind = Literal["telegram", "slack", "discord"]
 Id = str | int
 
+# How long these are kept: settled deliveries, ids of received messages, the logs of deleted schedules, and work that
+# needs another node's config.
+RECORDS_KEPT = timedelta(days=7)
+
 _LIBRARIES: dict[Kind, str] = {"telegram": "aiohttp", "slack": "slack_sdk", "discord": "discord"}
 
 

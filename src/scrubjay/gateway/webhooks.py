@@ -9,18 +9,22 @@ from typing import Annotated
 
 from msgspec import Meta
 
+from scrubjay.context.builder import ContextBuilder
 from scrubjay.domain.agents import Agent
 from scrubjay.domain.errors import Forbidden, Invalid, NotFound, TooMany, Unauthorized
 from scrubjay.domain.messages import new_message
 from scrubjay.domain.records import Value
 from scrubjay.domain.runs import ContextRequest, Delivery, Run, Thinking, TurnOptions
 from scrubjay.domain.schedules import Target, WakeMode
+from scrubjay.engine.engine import Engine
 from scrubjay.gateway.channels import access
-from scrubjay.gateway.parts import Parts
 from scrubjay.gateway.scheduler import heartbeat_delivery, leave_for_heartbeat
+from scrubjay.gateway.settings import Settings
+from scrubjay.gateway.turns import agent_or_default, enqueue
+from scrubjay.gateway.worker import Clock
 from scrubjay.store import channels, schedules
 from scrubjay.store.conversations import of_session
-from scrubjay.store.sql import Tx
+from scrubjay.store.sql import Store, Tx
 
 MAX_BODY = 256 * 1024
 MAX_FAILURES = 20
@@ -50,18 +54,23 @@ class Task(Value, frozen=True, forbid_unknown_fields=True):
 
 
 class Webhooks:
-    def __init__(self, parts: Parts) -> None:
-        self._parts, self._settings = parts, parts.settings.webhooks
+    def __init__(
+        self, store: Store, settings: Settings, contexts: ContextBuilder, engine: Engine, clock: Clock
+    ) -> None:
+        self._store, self._settings, self._clock = store, settings, clock
+        self._contexts, self._engine = contexts, engine
         self._failures: dict[str, deque[datetime]] = {}
 
     def admit(self, client: str, token: str) -> None:
         """A client that keeps guessing is refused for a while, even if it then guesses right."""
-        if not self._settings.enabled:
+        if not self._settings.webhooks.enabled:
             raise NotFound("Webhooks are off. Turn them on under [webhooks] in scrubjay.toml.")
-        now, failures = self._parts.clock(), self._failures.get(client, deque(maxlen=MAX_FAILURES))
+        now, failures = self._clock(), self._failures.get(client, deque(maxlen=MAX_FAILURES))
         if len(failures) == MAX_FAILURES and (wait := failures[0] + FAILURE_WINDOW - now) > timedelta():
             raise TooMany("Too many wrong tokens. Try again later.", wait.total_seconds())
-        if hmac.compare_digest(token.encode(), self._parts.settings.secrets[self._settings.token_env or ""].encode()):
+        if hmac.compare_digest(
+            token.encode(), self._settings.secrets[self._settings.webhooks.token_env or ""].encode()
+        ):
             return
         failures.append(now)
         self._failures[client] = failures
@@ -70,54 +79,56 @@ class Webhooks:
         raise Unauthorized("Send the webhooks' token as `Authorization: Bearer TOKEN`.")
 
     async def _agent(self, reference: str | None) -> Agent:
-        agent = await self._parts.agent(self._parts.store, reference)
-        allowed = self._settings.allowed_agents
+        agent = await agent_or_default(self._contexts, self._store, reference)
+        allowed = self._settings.webhooks.allowed_agents
         if allowed is not None and not {"*", agent.id, agent.name.lower()} & {name.lower() for name in allowed}:
             raise Forbidden("That agent is not in [webhooks] allowed_agents.")
         return agent
 
     async def wake(self, event: Wake, key: str | None) -> Run | None:
         """Puts an event to the main session. There is no run if it waits for the heartbeat, or is a repeat."""
-        parts, agent = self._parts, await self._agent(event.agent_id)
-        ctx = await parts.contexts.build(parts.store, ContextRequest(agent.id, entry="webhook"))
+        agent = await self._agent(event.agent_id)
+        ctx = await self._contexts.build(self._store, ContextRequest(agent.id, entry="webhook"))
 
         async def accept(tx: Tx) -> Run | None:
-            if key and not await channels.is_new(tx, f"wake:{agent.id}:{_digest(key)}", parts.clock()):
+            if key and not await channels.is_new(tx, f"wake:{agent.id}:{_digest(key)}", self._clock()):
                 return None
             if event.mode == "next-heartbeat" and await leave_for_heartbeat(tx, agent.id, event.text):
                 return None
             delivery = ctx.delivery or await heartbeat_delivery(tx, agent.id)
-            return await parts.enqueue(tx, ctx.request, [new_message("user", f"[Event] {event.text}")], delivery)
+            return await enqueue(
+                self._engine, tx, ctx.request, [new_message("user", f"[Event] {event.text}")], delivery
+            )
 
-        return await parts.store.write(accept)
+        return await self._store.write(accept)
 
     async def start(self, task: Task, key: str | None) -> Run:
         """Starts an isolated run. The same `key` again gives the same run."""
-        if task.session_key and not self._settings.allow_request_session_key:
+        if task.session_key and not self._settings.webhooks.allow_request_session_key:
             raise Invalid("A caller may not choose the session key unless [webhooks] allow_request_session_key is on.")
-        parts, agent = self._parts, await self._agent(task.agent_id)
+        agent = await self._agent(task.agent_id)
         target = Target("announce", task.to, None if task.channel == "last" else task.channel)
-        parts.settings.check_target(target)
+        self._settings.check_target(target)
         session = task.session_key or f"hook:{_digest(key) if key else uuid.uuid4()}"
-        if session != session.lower() and not await of_session(parts.store, agent.id, session):
+        if session != session.lower() and not await of_session(self._store, agent.id, session):
             session = session.lower()  # the gateway's own keys are lower-case, but one made elsewhere need not be
         request = ContextRequest(
             agent.id, session_key=session, requested_model=task.model, thinking=task.thinking, entry="webhook"
         )
-        ctx = await parts.contexts.build(parts.store, request)
+        ctx = await self._contexts.build(self._store, request)
         options = TurnOptions(background=True, timeout=task.timeout_seconds)
 
         async def accept(tx: Tx) -> Run:
             delivery: Delivery | None = target.delivery() if task.deliver else Delivery("none")
             if task.deliver and not task.channel and task.to is None:
-                delivery = ctx.delivery or await access.last_route(tx, parts.settings, agent.id)
+                delivery = ctx.delivery or await access.last_route(tx, self._settings, agent.id)
             message = new_message("user", _untrusted(task.name, task.message))
-            run = await parts.enqueue(tx, ctx.request, [message], delivery, options, key and _digest(key))
+            run = await enqueue(self._engine, tx, ctx.request, [message], delivery, options, key and _digest(key))
             if not task.session_key:
-                await schedules.mark_passing(tx, run.conversation_id, parts.clock(), parts.settings.run_retention)
+                await schedules.mark_passing(tx, run.conversation_id, self._clock(), self._settings.run_retention)
             return run
 
-        return await parts.store.write(accept)
+        return await self._store.write(accept)
 
 
 def _digest(text: str) -> str:

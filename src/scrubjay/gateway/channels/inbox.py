@@ -2,10 +2,11 @@
 
 import logging
 import re
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from msgspec.structs import replace
 
+from scrubjay.context.builder import ContextBuilder
 from scrubjay.context.run_context import RunContext
 from scrubjay.domain.conversations import Conversation
 from scrubjay.domain.crash import crash_point
@@ -13,14 +14,16 @@ from scrubjay.domain.errors import ApprovalPending, Busy, ScrubjayError, TooMany
 from scrubjay.domain.messages import Message, new_message
 from scrubjay.domain.runs import ContextRequest, Delivery, Run, Sender
 from scrubjay.engine import history
+from scrubjay.engine.engine import Engine
 from scrubjay.gateway.channels import access, approvals, routing
 from scrubjay.gateway.channels.adapter import Inbound
 from scrubjay.gateway.outcomes import request_dropped
-from scrubjay.gateway.parts import Parts
+from scrubjay.gateway.settings import Settings
+from scrubjay.gateway.turns import agent_or_default, enqueue
 from scrubjay.store import channels, runs
 from scrubjay.store.conversations import CONVERSATIONS
 from scrubjay.store.runs import RUNS
-from scrubjay.store.sql import Tx
+from scrubjay.store.sql import Store, Tx
 
 log = logging.getLogger(__name__)
 
@@ -30,16 +33,25 @@ MAX_KEPT = 50  # messages that could not start a turn yet
 _COMMAND = re.compile(r"[/!](new|reset|stop)", re.IGNORECASE)
 
 
-class Arrival:
-    """One message, on its way from the platform to the engine."""
+class MessageHandler:
+    """Takes one message from its platform to the engine."""
 
-    def __init__(self, parts: Parts, account: str, message: Inbound) -> None:
-        self._parts, self._account, self._message = parts, account, message
-        self._channel = parts.settings.channels[account]
+    def __init__(
+        self,
+        store: Store,
+        settings: Settings,
+        contexts: ContextBuilder,
+        engine: Engine,
+        account: str,
+        message: Inbound,
+        now: datetime,
+    ) -> None:
+        self._store, self._settings, self._contexts, self._engine = store, settings, contexts, engine
+        self._account, self._message, self._now = account, message, now
+        self._channel = self._settings.channels[account]
         self._chat = Delivery("announce", message.chat_id, account, message.thread)
         self._id = f"{account}:{message.id}"
-        self._session = routing.session_key(parts.settings, account, message)
-        self._now = parts.clock()
+        self._session = routing.session_key(self._settings, account, message)
 
     async def receive(self) -> Run | None:
         """Returns the run that it started, if any. Raises only Unavailable, and then nothing was kept."""
@@ -50,11 +62,11 @@ class Arrival:
         except Exception as error:
             # The platform would send the update again and again, and hold up every later one.
             log.error("%s could not be answered: %s", self._id, error, exc_info=not isinstance(error, ScrubjayError))
-            await self._parts.store.write(self._apologize)
+            await self._store.write(self._apologize)
             return None
 
     async def _receive(self) -> Run | None:
-        parts, store, message = self._parts, self._parts.store, self._message
+        store, message = self._store, self._message
         sender = Sender(self._account, message.sender_id, message.chat_id, message.kind == "direct", message.guild_id)
         standing = await access.standing(store, self._channel, sender)
         if standing == "refused":
@@ -65,11 +77,11 @@ class Arrival:
         if standing == "stranger":
             await store.write(self._pair)
             return None
-        agent = await parts.agent(store, routing.agent_for(parts.settings, self._account, message))
+        agent = await agent_or_default(self._contexts, store, routing.agent_for(self._settings, self._account, message))
         request = ContextRequest(
             agent.id, session_key=self._session, entry="channel", shared=not sender.direct, sender=sender
         )
-        ctx = await parts.contexts.build(store, request)
+        ctx = await self._contexts.build(store, request)
         changed = await ctx.hooks.call("message_received", ctx=ctx, text=message.text, message=message)
         if changed == "":
             return None
@@ -113,21 +125,21 @@ class Arrival:
         if answered := await approvals.answer(tx, self._chat, self._message.sender_id, self._message.text):
             asked, decisions = answered
             request = replace(asked.request, conversation_id=asked.conversation_id, session_key=None)
-            return await self._parts.enqueue(tx, request, [decisions], self._chat, asked.options)
+            return await enqueue(self._engine, tx, request, [decisions], self._chat, asked.options)
         if self._command == "stop":
-            stopped = ctx.conversation and await self._parts.engine.cancel_all(tx, ctx.conversation.id)
+            stopped = ctx.conversation and await self._engine.cancel_all(tx, ctx.conversation.id)
             await self._say(tx, "Stopped." if stopped else "There is nothing to stop.")
             return None
         if self._command:
             await channels.take_lines(tx, ctx.owner_id, self._place)
-            await self._say(tx, await _start_afresh(self._parts, tx, ctx.conversation))
+            await self._say(tx, await self._start_afresh(tx, ctx.conversation))
             return None
         if await self._was_idle(tx, ctx):
-            await _start_afresh(self._parts, tx, ctx.conversation)
+            await self._start_afresh(tx, ctx.conversation)
         return await self._start_turn(tx, ctx)
 
     async def _was_idle(self, tx: Tx, ctx: RunContext) -> bool:
-        if (minutes := self._parts.settings.sessions.idle_minutes) is None:
+        if (minutes := self._settings.sessions.idle_minutes) is None:
             return False
         before = await channels.touch_session(tx, ctx.owner_id, self._session or "main", self._now)
         return before is not None and self._now - before >= timedelta(minutes=minutes)
@@ -141,7 +153,7 @@ class Arrival:
                 message = new_message("user", text, sender_id=f"{self._channel.kind}:{self._message.sender_id}")
                 if await self._join_queued_turn(tx, ctx, message):
                     return None
-                return await self._parts.enqueue(tx, ctx.request, [message], self._chat)
+                return await enqueue(self._engine, tx, ctx.request, [message], self._chat)
         except ApprovalPending as pending:
             question = await approvals.ask_again(tx, self._chat, pending.request_id)
             await self._say(tx, f"I will read that with your next message. First I need your decision.\n\n{question}")
@@ -184,19 +196,20 @@ class Arrival:
         name = " ".join(re.sub(r"[():\[\]]", " ", message.sender_name).split())
         return f"{name} ({message.sender_id}): ".lstrip() + "\n  ".join(text.splitlines())
 
-
-async def _start_afresh(parts: Parts, tx: Tx, seen: Conversation | None) -> str:
-    """The old conversation stays listed, but loses its session key. The main session is emptied instead."""
-    if seen:
-        conversation = await CONVERSATIONS.lock(tx, seen.id)
-        if await runs.queue_of(tx, conversation.id):
-            return "I am in the middle of a turn. Wait for it, or send `!stop` first."
-        if conversation.is_default:
-            await CONVERSATIONS.update(tx, replace(conversation, active_agent_id=None, stack=()))
-            await history.reset(tx, conversation.id)
-            if conversation.pending:
-                await request_dropped(tx, conversation.pending.run_id, parts.clock())
-        else:
-            await CONVERSATIONS.update(tx, replace(conversation, session_key=None))
-            await parts.engine.cancel_all(tx, conversation.id)  # or the chat could still approve what it left behind
-    return "This is a new conversation. What I keep in memory is still there."
+    async def _start_afresh(self, tx: Tx, seen: Conversation | None) -> str:
+        """The old conversation stays listed, but loses its session key. The main session is emptied instead."""
+        if seen:
+            conversation = await CONVERSATIONS.lock(tx, seen.id)
+            if await runs.queue_of(tx, conversation.id):
+                return "I am in the middle of a turn. Wait for it, or send `!stop` first."
+            if conversation.is_default:
+                await CONVERSATIONS.update(tx, replace(conversation, active_agent_id=None, stack=()))
+                await history.reset(tx, conversation.id)
+                if conversation.pending:
+                    await request_dropped(tx, conversation.pending.run_id, self._now)
+            else:
+                await CONVERSATIONS.update(tx, replace(conversation, session_key=None))
+                await self._engine.cancel_all(
+                    tx, conversation.id
+                )  # or the chat could still approve what it left behind
+        return "This is a new conversation. What I keep in memory is still there."

@@ -6,16 +6,18 @@ from contextlib import suppress
 from datetime import datetime, timedelta
 from functools import partial
 
+from scrubjay.context.builder import ContextBuilder
 from scrubjay.domain.errors import ScrubjayError
 from scrubjay.domain.records import new_id
 from scrubjay.domain.runs import Run
+from scrubjay.engine.engine import Engine
 from scrubjay.gateway.channels.adapter import Adapter, Inbound, SendError
-from scrubjay.gateway.channels.inbox import Arrival
+from scrubjay.gateway.channels.inbox import MessageHandler
 from scrubjay.gateway.channels.platforms import Platforms
-from scrubjay.gateway.parts import Parts
-from scrubjay.gateway.worker import BackgroundLoop, stop
+from scrubjay.gateway.settings import Settings
+from scrubjay.gateway.worker import BackgroundLoop, Clock, stop
 from scrubjay.store import channels
-from scrubjay.store.sql import Tx
+from scrubjay.store.sql import Store, Tx
 
 log = logging.getLogger(__name__)
 
@@ -26,17 +28,27 @@ LONGEST_TYPING = 600  # a turn can wait much longer than it runs, behind an appr
 
 
 class Listeners:
-    def __init__(self, parts: Parts, platforms: Platforms) -> None:
-        self._parts, self._platforms, self._node = parts, platforms, new_id("node")
+    def __init__(
+        self,
+        store: Store,
+        settings: Settings,
+        contexts: ContextBuilder,
+        engine: Engine,
+        platforms: Platforms,
+        clock: Clock,
+    ) -> None:
+        self._store, self._settings, self._clock = store, settings, clock
+        self._contexts, self._engine, self._platforms = contexts, engine, platforms
+        self._node = new_id("node")
         self._listening: dict[str, asyncio.Task[None]] = {}
         self._typing: set[asyncio.Task[None]] = set()
         self._states: dict[str, tuple[str, str | None]] = {}
         self._held_until: datetime | None = None
-        self.worker = BackgroundLoop("channel keeper", self._step, parts.clock)
-        parts.store.db.listen(channels.TOPIC, self.worker.wake)
+        self.worker = BackgroundLoop("channel keeper", self._step, self._clock)
+        self._store.db.listen(channels.TOPIC, self.worker.wake)
 
     def start(self) -> None:
-        settings = self._parts.settings
+        settings = self._settings
         for name in settings.channels:
             if problem := settings.missing_token(name):
                 log.warning("Channel %s is off. %s", name, problem)
@@ -49,16 +61,16 @@ class Listeners:
         if self._held_until:
             self._held_until = None
             try:
-                await self._parts.store.write(lambda tx: channels.release_leases(tx, self._node))
+                await self._store.write(lambda tx: channels.release_leases(tx, self._node))
             except ScrubjayError as error:
                 log.warning("The channels' leases are left to run out: %s", error)
 
     async def _step(self) -> datetime:
-        now = self._parts.clock()
+        now = self._clock()
         try:
-            held = await self._parts.store.write(partial(self._hold_leases, now))
+            held = await self._store.write(partial(self._hold_leases, now))
         except ScrubjayError:
-            if self._held_until and self._parts.clock() >= self._held_until:
+            if self._held_until and self._clock() >= self._held_until:
                 await self._listen_to([])
             raise
         self._held_until = now + LEASE
@@ -68,7 +80,7 @@ class Listeners:
     async def _hold_leases(self, now: datetime, tx: Tx) -> list[str]:
         return [
             name
-            for name in self._parts.settings.usable_channels
+            for name in self._settings.usable_channels
             if await channels.hold_lease(tx, name, self._node, now, now + LEASE, *self._state(name))
         ]
 
@@ -105,7 +117,10 @@ class Listeners:
             await asyncio.sleep(told or wait)
 
     async def _receive(self, name: str, adapter: Adapter, message: Inbound) -> None:
-        if run := await Arrival(self._parts, name, message).receive():
+        handler = MessageHandler(
+            self._store, self._settings, self._contexts, self._engine, name, message, self._clock()
+        )
+        if run := await handler.receive():
             task = asyncio.create_task(self._show_typing(adapter, message, run))
             self._typing.add(task)
             task.add_done_callback(self._typing.discard)
@@ -113,4 +128,4 @@ class Listeners:
     async def _show_typing(self, adapter: Adapter, message: Inbound, run: Run) -> None:
         async with adapter.typing(message):
             with suppress(ScrubjayError, TimeoutError):
-                await asyncio.wait_for(self._parts.engine.follow(self._parts.store, run).result(), LONGEST_TYPING)
+                await asyncio.wait_for(self._engine.follow(self._store, run).result(), LONGEST_TYPING)

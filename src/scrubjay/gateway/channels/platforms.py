@@ -6,13 +6,14 @@ from importlib import import_module
 from scrubjay.gateway.channels.adapter import Adapter, SendError
 from scrubjay.gateway.channels.bookmark import Bookmark
 from scrubjay.gateway.channels.splitting import split
-from scrubjay.gateway.parts import Parts
-from scrubjay.gateway.settings import Channel
+from scrubjay.gateway.settings import Channel, Settings
+from scrubjay.gateway.worker import Clock
+from scrubjay.store.sql import Store
 
 
 class Platforms:
-    def __init__(self, parts: Parts) -> None:
-        self._parts, self._settings = parts, parts.settings
+    def __init__(self, store: Store, settings: Settings, clock: Clock) -> None:
+        self._store, self._settings, self._clock = store, settings, clock
         self._adapters: dict[str, Adapter] = {}
 
     def _channel(self, name: str | None) -> Channel:
@@ -41,7 +42,7 @@ class Platforms:
         if channel.kind == "discord":
             from scrubjay.gateway.channels.discord import Discord
 
-            return Discord(token, channel.base_url, Bookmark(self._parts, name))
+            return Discord(token, channel.base_url, Bookmark(self._store, name, channel.allow_from, self._clock))
         from scrubjay.gateway.channels.telegram import Telegram
 
         return Telegram(token, channel.base_url)

@@ -124,7 +124,7 @@ async def reset_messages(
         pending = (await CONVERSATIONS.lock(tx, own_id)).pending
         await reset(tx, own_id)
         if pending:
-            await request_dropped(tx, pending.run_id, call.node.gateway.parts.clock())
+            await request_dropped(tx, pending.run_id, call.node.gateway.clock())
         if reopen:
             await messages.append(tx, [replace(each, conversation_id=own_id) for each in opening_messages(agent)])
 

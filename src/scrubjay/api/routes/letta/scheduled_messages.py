@@ -50,7 +50,7 @@ async def schedule_message(call: Call, agent_id: str, body: ScheduledMessageCrea
             await check_url(body.callback_url)
     job, shown = _job(agent_id, body, messages[-1].text), body.include_return_message_types
     schedule = replace(
-        await schedules.new_schedule(call.node.gateway.parts, call.store, job, admin=call.caller.admin),
+        await call.node.gateway.planner.draft(call.store, job, admin=call.caller.admin),
         source="message",
         messages=messages,
         callback_url=body.callback_url,

@@ -24,45 +24,43 @@ def _pairing_json(pairing: Pairing) -> Json:
 @router.get("/channels", admin=True)
 async def list_channels(call: Call) -> list[Json]:
     """`state` is connecting, connected (`detail` is the bot's name), error (it is the cause) or stopped."""
-    parts = call.node.gateway.parts
-    states = await channels.states(parts.store, parts.clock())
-    for name in parts.settings.channels:
-        problem = parts.settings.missing_token(name)
+    gateway = call.node.gateway
+    states = await channels.states(call.node.store, gateway.clock())
+    for name in gateway.settings.channels:
+        problem = gateway.settings.missing_token(name)
         states.setdefault(name, ("error" if problem else "stopped", problem))
     return [
         {
             "name": name,
             "kind": channel.kind,
-            "agent": channel.agent or parts.contexts.default_agent,
+            "agent": channel.agent or call.node.contexts.default_agent,
             "dm_policy": channel.dm_policy,
             "group_policy": channel.group_policy,
             "state": states[name][0],
             "detail": states[name][1],
         }
-        for name, channel in parts.settings.channels.items()
+        for name, channel in gateway.settings.channels.items()
     ]
 
 
 @router.get("/pairings", admin=True)
 async def list_pairings(call: Call, page: Page, channel: str | None = None) -> list[Json]:
     """Requests that wait, and the people who have been approved."""
-    found = await channels.page_pairings(
-        call.store.within(DEFAULT_PROJECT), page, channel, call.node.gateway.parts.clock()
-    )
+    found = await channels.page_pairings(call.store.within(DEFAULT_PROJECT), page, channel, call.node.gateway.clock())
     return [_pairing_json(pairing) for pairing in found]
 
 
 @router.post("/pairings/approve", admin=True)
 async def approve_pairing(call: Call, body: Code) -> Json:
-    parts = call.node.gateway.parts
-    return _pairing_json(await parts.store.write(lambda tx: access.approve(tx, body.code, parts.clock())))
+    gateway = call.node.gateway
+    return _pairing_json(await call.node.store.write(lambda tx: access.approve(tx, body.code, gateway.clock())))
 
 
 @router.delete("/pairings/{pairing_id}", admin=True)
 async def delete_pairing(call: Call, pairing_id: str) -> Json:
     """Turns a request down, or takes an approval back."""
-    parts = call.node.gateway.parts
-    await parts.store.write(lambda tx: access.revoke(tx, parts.settings, pairing_id))
+    gateway = call.node.gateway
+    await call.node.store.write(lambda tx: access.revoke(tx, gateway.settings, pairing_id))
     return {"success": True}
 
 

@@ -45,7 +45,7 @@ async def list_schedules(call: Call, page: Page, agent_id: str | None = None, so
 
 @router.post("/schedules")
 async def create_schedule(call: Call, body: Job) -> Json:
-    schedule = await schedules.new_schedule(call.node.gateway.parts, call.store, body, admin=call.caller.admin)
+    schedule = await call.node.gateway.planner.draft(call.store, body, admin=call.caller.admin)
     return schedule_json(await call.store.write(lambda tx: schedules.add(tx, schedule)), None)
 
 
@@ -57,15 +57,15 @@ async def retrieve_schedule(call: Call, schedule: str) -> Json:
 @router.patch("/schedules/{schedule}")
 async def update_schedule(call: Call, schedule: str, body: Json) -> Json:
     """Takes any keys of a job. `{"enabled": false}` alone pauses any schedule, even one from the config."""
-    parts, old = call.node.gateway.parts, await resolve(call.store, schedule)
+    gateway, old = call.node.gateway, await resolve(call.store, schedule)
     if body.keys() == {"enabled"}:
         paused = not convert(body["enabled"], bool, "enabled")
-        new = await call.store.write(lambda tx: schedules.set_paused(tx, old.id, paused, parts.clock()))
+        new = await call.store.write(lambda tx: schedules.set_paused(tx, old.id, paused, gateway.clock()))
     else:
         schedules.check_editable(old)
         if not (call.caller.admin or old.public_only):
             raise Forbidden("Only an admin may edit an admin's schedule.")
-        draft = await schedules.new_schedule(parts, call.store, _patched(old, body), admin=call.caller.admin)
+        draft = await gateway.planner.draft(call.store, _patched(old, body), admin=call.caller.admin)
         new = await call.store.write(lambda tx: schedules.change(tx, old.id, draft))
     return (await _shown(call, [new]))[0]
 
