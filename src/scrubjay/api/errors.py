@@ -7,6 +7,7 @@ from starlette.responses import Response
 
 from scrubjay.api.routing import json_response
 from scrubjay.domain import errors
+from scrubjay.letta.failures import failure_type
 
 _STATUS: dict[type, int] = {
     errors.Malformed: 422,
@@ -24,30 +25,8 @@ _STATUS: dict[type, int] = {
     errors.ScrubjayError: 400,
 }
 
-_MODEL_FAILURES: dict[str, tuple[int, str]] = {
-    "format": (400, "llm_bad_request"),
-    "overflow": (400, "llm_bad_request"),
-    "model_not_found": (400, "llm_bad_request"),
-    "auth": (401, "llm_authentication"),
-    "auth_permanent": (401, "llm_authentication"),
-    "billing": (402, "llm_insufficient_credits"),
-    "rate_limit": (429, "llm_rate_limit"),
-    "empty": (502, "llm_empty_response"),
-    "deadline": (504, "llm_timeout"),
-    "refused": (400, "invalid_request"),
-    "internal": (500, "internal_error"),
-    "interrupted": (500, "internal_error"),
-}
-
 # The SDK repeats a request after a 409, 429 or 5xx unless it is told not to.
 NO_RETRY = {"x-should-retry": "false"}
-
-
-def failure_type(kind: str, provider_status: int | None) -> tuple[int, str]:
-    """The HTTP status and Letta's error type for a failed model call or run."""
-    if kind == "timeout" and provider_status in (408, 504):
-        return 504, "llm_timeout"
-    return _MODEL_FAILURES.get(kind, (502, "llm_error"))
 
 
 def failure_response(kind: str, message: str, provider_status: int | None, **more: Any) -> Response:

@@ -5,15 +5,13 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from scrubjay.api.routing import Call
+from scrubjay.agents.model_lookup import ModelLookup
 from scrubjay.domain.archives import Archive, Passage
 from scrubjay.domain.errors import Malformed
 from scrubjay.domain.files import File, Folder
 from scrubjay.domain.records import Json, Value, new_id, now
 from scrubjay.letta.fields import Names
-from scrubjay.letta.model_lookup import described
 from scrubjay.letta.model_settings import embedding_config_json
-from scrubjay.memory.search.indexer import LOCAL, model_for
 
 Limit = Annotated[int, Meta(ge=0, le=1000)]
 OrderBy = Literal["created_at"]
@@ -44,28 +42,27 @@ class PassageCreate(Value, frozen=True):
         return Passage(id=new_id("passage"), created_at=made, text=self.text, tags=tags, metadata=metadata)
 
 
-def embedding_json(call: Call, handle: str | None, chunk_tokens: int | None = None) -> Json:
-    local = call.node.memory.meaning.embedders.local_info
-    return embedding_config_json(local if model_for(handle) == LOCAL else described(call, handle or ""), chunk_tokens)
+def embedding_json(models: ModelLookup, handle: str | None, chunk_tokens: int | None = None) -> Json:
+    return embedding_config_json(models.describe_embedder(handle), chunk_tokens)
 
 
 def _dates(record: Archive | Passage | Folder | File) -> Json:
     return {"id": record.id, "created_at": record.created_at, "updated_at": record.updated_at or record.created_at}
 
 
-def archive_json(call: Call, archive: Archive) -> Json:
+def archive_json(models: ModelLookup, archive: Archive) -> Json:
     return _dates(archive) | {
         "name": archive.name,
         "description": archive.description,
-        "embedding_config": embedding_json(call, archive.embedding),
+        "embedding_config": embedding_json(models, archive.embedding),
         "metadata": archive.metadata,
         "vector_db_provider": "native",
     }
 
 
-def passages_json(call: Call, archive: Archive, passages: list[Passage]) -> list[Json]:
+def passages_json(models: ModelLookup, archive: Archive, passages: list[Passage]) -> list[Json]:
     """`embedding` is always null: vectors are made later, and kept only in a shortened form."""
-    shared = {"embedding": None, "embedding_config": embedding_json(call, archive.embedding), "is_deleted": False}
+    shared = {"embedding": None, "embedding_config": embedding_json(models, archive.embedding), "is_deleted": False}
     return [
         _dates(each)
         | shared
@@ -74,12 +71,12 @@ def passages_json(call: Call, archive: Archive, passages: list[Passage]) -> list
     ]
 
 
-def folder_json(call: Call, folder: Folder) -> Json:
+def folder_json(models: ModelLookup, folder: Folder) -> Json:
     return _dates(folder) | {
         "name": folder.name,
         "description": folder.description,
         "instructions": folder.instructions,
-        "embedding_config": embedding_json(call, folder.embedding, folder.chunk_tokens),
+        "embedding_config": embedding_json(models, folder.embedding, folder.chunk_tokens),
         "metadata": folder.metadata,
         "vector_db_provider": "native",
     }

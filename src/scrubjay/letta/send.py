@@ -7,7 +7,6 @@ import msgspec
 from msgspec import Meta
 from msgspec.structs import replace
 
-from scrubjay.api.errors import failure_type
 from scrubjay.domain.errors import Invalid, Malformed
 from scrubjay.domain.events import aspects
 from scrubjay.domain.messages import Decider, Message
@@ -15,6 +14,7 @@ from scrubjay.domain.prompts import ToolSpec
 from scrubjay.domain.records import Json, Value
 from scrubjay.domain.runs import ClientSkill, Run, RunError, Thinking, TurnOptions
 from scrubjay.domain.settings import Seconds
+from scrubjay.letta.failures import failure_type
 from scrubjay.letta.message_input import Content, MessageInput, messages_from
 from scrubjay.letta.messages import View, aspect_json
 

@@ -10,18 +10,23 @@ from zoneinfo import ZoneInfo
 
 from msgspec.structs import replace
 
-from scrubjay.api.routes.letta.agent_states import with_instructions
-from scrubjay.api.routing import Call
+from scrubjay.context.builder import ContextBuilder
+from scrubjay.domain.agents import Agent
 from scrubjay.domain.conversations import Conversation
 from scrubjay.domain.messages import Message, Text
 from scrubjay.domain.records import now
 from scrubjay.engine import history
-from scrubjay.memory.prompt import render_blocks, render_rules, system_text
+from scrubjay.memory.prompt import default_instructions, render_blocks, render_rules, system_text
 from scrubjay.store import archives, blocks, conversations
 from scrubjay.store.agents import AGENTS
 from scrubjay.store.conversations import CONVERSATIONS
 from scrubjay.store.messages import MESSAGES
-from scrubjay.store.sql import Sql, Tx
+from scrubjay.store.sql import Sql, Store, Tx
+
+
+def with_instructions(contexts: ContextBuilder, agent: Agent) -> Agent:
+    """The agent with the default `system` text filled in, if it has none of its own."""
+    return agent if agent.system else replace(agent, system=contexts.defaults.system or default_instructions(agent))
 
 
 async def _metadata(sql: Sql, conversation: Conversation, compiled_at: datetime) -> str:
@@ -38,8 +43,10 @@ async def _metadata(sql: Sql, conversation: Conversation, compiled_at: datetime)
     return "\n".join(["<memory_metadata>", *(f"- {line}" for line in lines), "</memory_metadata>"])
 
 
-async def render(call: Call, sql: Sql, conversation: Conversation, compiled_at: datetime | None = None) -> str:
-    agent = with_instructions(call, await AGENTS.get(sql, conversation.agent_id))
+async def render(
+    contexts: ContextBuilder, sql: Sql, conversation: Conversation, compiled_at: datetime | None = None
+) -> str:
+    agent = with_instructions(contexts, await AGENTS.get(sql, conversation.agent_id))
     held = await blocks.of_agent(sql, agent.id, conversation.isolated_block_ids)
     compiled_at = compiled_at or max(record.updated_at or record.created_at for record in (agent, *held))
     metadata = await _metadata(sql, conversation, compiled_at.astimezone(ZoneInfo(agent.timezone)))
@@ -47,34 +54,36 @@ async def render(call: Call, sql: Sql, conversation: Conversation, compiled_at: 
     return system_text(agent.system, [memory, render_rules(agent.tool_rules), metadata])
 
 
-async def take_snapshot(call: Call, tx: Tx, conversation: Conversation) -> str:
-    text = await render(call, tx, conversation)
+async def take_snapshot(contexts: ContextBuilder, tx: Tx, conversation: Conversation) -> str:
+    text = await render(contexts, tx, conversation)
     if not conversation.is_default:
         message = await MESSAGES.get(tx, conversations.system_message_id(conversation.id))
         await MESSAGES.update(tx, replace(message, parts=(Text(text),), details={"of": conversation.generation}))
     return text
 
 
-async def recompile(call: Call, conversation: Conversation, dry_run: bool, *, restamp: bool = False) -> str:
+async def recompile(
+    contexts: ContextBuilder, store: Store, conversation: Conversation, dry_run: bool, *, restamp: bool = False
+) -> str:
     """Also folds the notes about changed blocks into the system message that the model reads."""
     if dry_run:
-        return await render(call, call.store, conversation, now() if restamp else None)
+        return await render(contexts, store, conversation, now() if restamp else None)
 
     async def work(tx: Tx) -> str:
         if restamp:
             await AGENTS.update(tx, replace(await AGENTS.lock(tx, conversation.agent_id), updated_at=now()))
         await history.invalidate_prompt(tx, conversation.id)
-        return await take_snapshot(call, tx, await CONVERSATIONS.get(tx, conversation.id))
+        return await take_snapshot(contexts, tx, await CONVERSATIONS.get(tx, conversation.id))
 
-    return await call.store.write(work)
-
-
-async def filled_in(call: Call, messages: Sequence[Message]) -> list[Message]:
-    return [await _filled_in(call, message) if message.origin == "prompt" else message for message in messages]
+    return await store.write(work)
 
 
-async def _filled_in(call: Call, message: Message) -> Message:
-    conversation = await CONVERSATIONS.get(call.store, message.conversation_id)
+async def filled_in(contexts: ContextBuilder, sql: Sql, messages: Sequence[Message]) -> list[Message]:
+    return [await _filled_in(contexts, sql, message) if message.origin == "prompt" else message for message in messages]
+
+
+async def _filled_in(contexts: ContextBuilder, sql: Sql, message: Message) -> Message:
+    conversation = await CONVERSATIONS.get(sql, message.conversation_id)
     if message.details == {"of": conversation.generation}:
         return message
-    return replace(message, parts=(Text(await render(call, call.store, conversation)),))
+    return replace(message, parts=(Text(await render(contexts, sql, conversation)),))

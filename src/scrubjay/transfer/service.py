@@ -1,43 +1,105 @@
-"""Stores what was read, on the caller's terms."""
+"""Import and export for one caller in one project. The routes and the Python API both go through here."""
 
+import asyncio
+from collections.abc import Callable, Iterable
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
 
-from scrubjay.api.routing import Call
+import msgspec
+
+from scrubjay.agents.model_lookup import ModelLookup
+from scrubjay.context.builder import ContextBuilder
+from scrubjay.domain.agents import Agent
+from scrubjay.domain.conversations import Conversation
+from scrubjay.domain.errors import Invalid
+from scrubjay.domain.files import ViewLimits
+from scrubjay.domain.mcp import McpServer
 from scrubjay.domain.records import Json
-from scrubjay.store.sql import Tx
-from scrubjay.transfer.agent_file.document import Document
-from scrubjay.transfer.agent_file.reader import Choices, Reader
+from scrubjay.engine.handoffs.navigator import Navigator
+from scrubjay.store.agents import AGENTS
+from scrubjay.store.sql import Store, Tx
+from scrubjay.tools.toolbox import Toolbox
+from scrubjay.transfer.agent_file.document import Document, parse_file
+from scrubjay.transfer.agent_file.masking import without_secrets
+from scrubjay.transfer.agent_file.reader import Reader
+from scrubjay.transfer.agent_file.writer import Writer
+from scrubjay.transfer.bundle import Bundle
+from scrubjay.transfer.chats import read_chat
+from scrubjay.transfer.exporter import gather
+from scrubjay.transfer.histories import store_histories
 from scrubjay.transfer.importer import Importer, Terms
+from scrubjay.transfer.options import AgentImportResult, ChatImportResult, ImportOptions
 
 
-class _Undo(Exception):
-    """Rolls back a dry run's transaction."""
+class _RollBack(Exception):
+    """Ends a dry run's transaction."""
 
 
-def terms_for(call: Call, *, overwrite_tools: bool = False, keep_ids: bool = False) -> Terms:
-    node = call.node
-    may_add_code = partial(node.toolbox.check_may_add_code, call.caller.admin)
-    return Terms(may_add_code, node.memory.view_limits, overwrite_tools, keep_ids)
+@dataclass(frozen=True)
+class Transfer:
+    store: Store
+    models: ModelLookup
+    contexts: ContextBuilder
+    toolbox: Toolbox
+    navigator: Navigator
+    view_limits: Callable[[Agent], ViewLimits]
+    caller: str  # recorded as the creator of imported agents
+    admin: bool
 
+    async def export_agent(self, agent: Agent, only: Conversation | None, scrub_messages: bool) -> bytes:
+        """The agent file, with secrets masked. `only` is a conversation to export as the agent's one history."""
+        if only and only.agent_id != agent.id:
+            raise Invalid(f"{only.id} is a conversation of another agent.")
+        bundle = await gather(self.store, agent, only=only, past=not scrub_messages)
+        agents = [member.agent for member in bundle.members]
+        document = await self.mask(await self.write(bundle), agents, bundle.mcp_servers)
+        return await asyncio.to_thread(lambda: msgspec.json.format(msgspec.json.encode(document)))
 
-async def import_document(
-    call: Call, document: Document, choices: Choices, *, overwrite_tools: bool = False, dry_run: bool = False
-) -> Json:
-    """One commit, so all of it is stored or none."""
-    read = await Reader(call, choices).read(document)
-    clashes: list[str] = []
+    async def import_agents(self, file: bytes, options: ImportOptions) -> AgentImportResult:
+        return await self.import_document(await asyncio.to_thread(parse_file, file), options)
 
-    async def work(tx: Tx) -> None:
-        storing = Importer(tx, terms_for(call, overwrite_tools=overwrite_tools, keep_ids=choices.keep_ids))
-        await storing.everything(read.bundle)
-        clashes[:] = storing.warnings
-        if dry_run:
-            raise _Undo
+    async def import_document(
+        self, document: Document, options: ImportOptions, *, keep_ids: bool = False
+    ) -> AgentImportResult:
+        """Stores all of it or nothing, in one commit. `keep_ids` is for records that are copied from a server."""
+        read = await self.read(document, options, keep_ids=keep_ids)
+        conflicts: list[str] = []
 
-    # A server's records refer to those of earlier requests, which a dry run has not stored.
-    if not (dry_run and choices.keep_ids):
-        with suppress(_Undo):
-            await call.store.write(work)
-    agent_ids = [] if dry_run else [member.agent.id for member in read.bundle.members]
-    return {"agent_ids": agent_ids, "warnings": list(dict.fromkeys([*read.warnings, *clashes]))}
+        async def work(tx: Tx) -> None:
+            importer = self.importer(tx, overwrite_tools=options.override_existing_tools, keep_ids=keep_ids)
+            await importer.everything(read.bundle)
+            conflicts[:] = importer.warnings
+            if options.dry_run:
+                raise _RollBack
+
+        # A server's records refer to those of earlier requests, which a dry run has not stored.
+        if not (options.dry_run and keep_ids):
+            with suppress(_RollBack):
+                await self.store.write(work)
+        agent_ids = [] if options.dry_run else [member.agent.id for member in read.bundle.members]
+        return AgentImportResult(agent_ids, list(dict.fromkeys([*read.warnings, *conflicts])))
+
+    async def import_chats(self, agent_id: str, chats: Iterable[Json], dry_run: bool) -> ChatImportResult:
+        """Stores items of a ChatGPT or Claude `conversations.json` in one commit."""
+        await AGENTS.get(self.store, agent_id)
+        histories = await asyncio.to_thread(lambda: list(filter(None, (read_chat(chat, agent_id) for chat in chats))))
+        new = 0 if dry_run else (await self.store.write(lambda tx: store_histories(tx, histories)))[0]
+        return ChatImportResult(len(histories), sum(len(history.messages) for history in histories), new)
+
+    async def read(self, document: Document, options: ImportOptions, *, keep_ids: bool = False) -> Reader:
+        services = self.store, self.models, self.contexts, self.toolbox, self.navigator
+        return await Reader(*services, options, caller=self.caller, admin=self.admin, keep_ids=keep_ids).read(document)
+
+    async def write(self, bundle: Bundle) -> Json:
+        """The bundle as an agent file. Pass it through `mask` before anyone sees it."""
+        return await Writer(self.store, self.models, self.contexts, self.view_limits, bundle).write()
+
+    async def mask(self, document: Json, agents: Iterable[Agent], servers: Iterable[McpServer]) -> Json:
+        return await without_secrets(self.contexts, self.store, document, agents, servers)
+
+    def importer(
+        self, tx: Tx, *, overwrite_tools: bool = False, keep_ids: bool = False, share_folders: bool = False
+    ) -> Importer:
+        may_add_code = partial(self.toolbox.check_may_add_code, self.admin)
+        return Importer(tx, Terms(may_add_code, self.view_limits, overwrite_tools, keep_ids, share_folders))

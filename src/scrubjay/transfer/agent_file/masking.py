@@ -8,12 +8,13 @@ from typing import Any
 
 import msgspec
 
-from scrubjay.api.routing import Call
+from scrubjay.context.builder import ContextBuilder
 from scrubjay.domain.agents import Agent
 from scrubjay.domain.masking import MASKED, Named, SecretMask, is_secret_name, secrets_among
 from scrubjay.domain.mcp import McpServer
 from scrubjay.domain.records import Json
 from scrubjay.store import project_secrets
+from scrubjay.store.sql import Sql
 
 # A secret may be a mere setting, such as a time zone or a model's name. Masking it in these would break the file.
 _STRUCTURE = re.compile(
@@ -53,11 +54,13 @@ def _masked(value: Any, mask: SecretMask, key: str = "", free: bool = False) -> 
     return value
 
 
-async def without_secrets(call: Call, document: Json, agents: Iterable[Agent], servers: Iterable[McpServer]) -> Json:
+async def without_secrets(
+    contexts: ContextBuilder, sql: Sql, document: Json, agents: Iterable[Agent], servers: Iterable[McpServer]
+) -> Json:
     """Masks the secrets of these agents and MCP servers, of the project and of the server."""
-    secrets = [*(await project_secrets.values(call.store)).items()]
+    secrets = [*(await project_secrets.values(sql)).items()]
     secrets += [secret for agent in agents for secret in agent.secrets.items()]
     secrets += [secret for server in servers for secret in _credentials(server)]
-    mask = call.node.contexts.mask(call.store, secrets)
+    mask = contexts.mask(sql, secrets)
     masked: Json = await asyncio.to_thread(lambda: _masked(msgspec.to_builtins(document), mask))
     return masked

@@ -10,12 +10,11 @@ from dataclasses import dataclass, field
 import msgspec
 from msgspec.structs import replace
 
-from scrubjay.api.routing import Call
+from scrubjay.agents.model_lookup import ModelLookup, check_endpoint
 from scrubjay.domain.agents import Agent
 from scrubjay.domain.conversations import Conversation
 from scrubjay.domain.errors import Invalid, NotFound
 from scrubjay.domain.prompts import ModelSettings
-from scrubjay.letta.model_lookup import check_endpoint, checked
 from scrubjay.letta.model_settings import LlmConfig
 from scrubjay.memory.search.indexer import LOCAL, model_for
 from scrubjay.transfer.agent_file.entries import Embedded
@@ -27,7 +26,8 @@ def digest_of(llm_config: object) -> str:
 
 @dataclass
 class ModelFinder:
-    call: Call
+    models: ModelLookup
+    admin: bool
     warnings: list[str]
     risks: list[str]
     model: str | None = None  # for every agent
@@ -39,7 +39,7 @@ class ModelFinder:
         url = config.model_endpoint or ""
         if config.handle in self.mapping:
             return config.handle or "", None
-        if url and (provider := self.call.node.models.provider_at(url)):
+        if url and (provider := self.models.provider_at(url)):
             return f"{provider}/{config.model}", None
         if config.handle and not config.handle.startswith("custom/"):
             return config.handle, None
@@ -50,10 +50,10 @@ class ModelFinder:
     async def for_agent(self, agent: Agent) -> Agent:
         settings = agent.model_settings
         if summariser := self.mapping.get(agent.compaction.model or ""):
-            compaction = replace(agent.compaction, model=await checked(self.call, summariser), model_settings=None)
+            compaction = replace(agent.compaction, model=await self.models.resolve(summariser), model_settings=None)
             agent = replace(agent, compaction=compaction)
         if other := self.model or self.mapping.get(agent.model or ""):
-            handle = await checked(self.call, other)
+            handle = await self.models.resolve(other)
             if handle != await self._known(agent.model or ""):
                 # Limits and thinking were chosen for the other model.
                 plain = ModelSettings(parallel_tool_calls=settings.parallel_tool_calls)
@@ -66,7 +66,7 @@ class ModelFinder:
     async def for_conversation(self, conversation: Conversation) -> Conversation:
         handle, settings = conversation.model, conversation.model_settings
         if other := self.model or self.mapping.get(handle or ""):
-            own = None if self.model else await checked(self.call, other)
+            own = None if self.model else await self.models.resolve(other)
             return replace(conversation, model=own, model_settings=None, context_window=None)
         if settings and settings.endpoint:  # without one, a `custom/` model is at the agent's address
             settings = await self._checked(handle, settings)
@@ -76,14 +76,14 @@ class ModelFinder:
         if not (handle or "").startswith("custom/"):
             return replace(settings, endpoint=None)
         url = settings.endpoint or ""
-        await check_endpoint(self.call, url, f"The address of the model {handle}")
+        await check_endpoint(url, f"The address of the model {handle}", admin=self.admin)
         self.risks.append(f"send conversations to {url}, where its model {handle} is")
         self.warnings.append(f"The model {handle} is at {url}, so conversations will be sent there.")
-        return replace(settings, public_only=not self.call.caller.admin)
+        return replace(settings, public_only=not self.admin)
 
     async def _known(self, handle: str) -> str | None:
         try:
-            return await checked(self.call, handle)
+            return await self.models.resolve(handle)
         except (NotFound, Invalid):
             return None
 
@@ -102,14 +102,13 @@ class ModelFinder:
     async def embedder(self, entry: Embedded) -> str | None:
         handle, config = entry.embedding, entry.embedding_config
         if handle is None and config:
-            models = self.call.node.models
-            provider = models.provider_at(config.embedding_endpoint) if config.embedding_endpoint else None
+            provider = self.models.provider_at(config.embedding_endpoint) if config.embedding_endpoint else None
             spelled = (
                 config.embedding_model and f"{provider or config.embedding_endpoint_type}/{config.embedding_model}"
             )
             handle = spelled if provider and config.handle not in self.mapping else config.handle or spelled
         if other := self.embedding or self.mapping.get(handle or ""):
-            return await checked(self.call, other)
+            return await self.models.resolve(other)
         if model_for(handle) == LOCAL:
             return handle or None
         return await self.handle(handle, "Search goes by words alone", "embedding")

@@ -1,14 +1,14 @@
 """Turns an agent file into a bundle. It only reads: nothing is stored and no tool's code is run."""
 
 import asyncio
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable
 from typing import TypeVar
 
 from msgspec.structs import replace
 
+from scrubjay.agents.model_lookup import ModelLookup
 from scrubjay.agents.sleeptime import MOST_UNREAD
-from scrubjay.api.routing import Call
+from scrubjay.context.builder import ContextBuilder
 from scrubjay.context.profile import admin_actions, check_profile
 from scrubjay.domain.agents import MULTI_AGENT_TOOLS, Agent
 from scrubjay.domain.archives import Archive, Passage
@@ -22,12 +22,14 @@ from scrubjay.domain.masking import MASKED
 from scrubjay.domain.mcp import McpServer
 from scrubjay.domain.prompts import ModelSettings
 from scrubjay.domain.records import Json, new_id
-from scrubjay.engine.handoffs.navigator import links_from, stored_edges
+from scrubjay.engine.handoffs.navigator import Navigator, links_from, stored_edges
 from scrubjay.letta.agent_input import AgentCreate, first_messages
 from scrubjay.letta.blocks import BlockCreate
 from scrubjay.letta.fields import LONGEST_NAME
 from scrubjay.letta.model_settings import SettingsInput
 from scrubjay.memory.prompt import default_instructions
+from scrubjay.store.sql import Sql
+from scrubjay.tools.toolbox import Toolbox
 from scrubjay.transfer.agent_file import entries
 from scrubjay.transfer.agent_file.agents import agent_body, blank_secrets, supported
 from scrubjay.transfer.agent_file.document import Document, shaped, without_nulls
@@ -38,24 +40,9 @@ from scrubjay.transfer.agent_file.models import ModelFinder, digest_of
 from scrubjay.transfer.agent_file.rows import checked_date
 from scrubjay.transfer.agent_file.tools import read_server, read_tool, server_name, server_risk
 from scrubjay.transfer.bundle import Bundle, History, Member, Person
+from scrubjay.transfer.options import ImportOptions
 
 E = TypeVar("E", bound=Entry)
-
-
-@dataclass(frozen=True)
-class Choices:
-    """What the importer asks for."""
-
-    name: str | None = None
-    suffix: str = ""
-    model: str | None = None
-    embedding: str | None = None
-    model_map: Mapping[str, str] = field(default_factory=dict)
-    secrets: Mapping[str, str] = field(default_factory=dict)
-    project_id: str | None = None
-    strip_messages: bool = False
-    keep_ids: bool = False
-    trust: bool = False  # the file may run commands, reach private addresses and say where conversations go
 
 
 def _each(given: Iterable[Json], shape: type[E], noun: str) -> list[tuple[E, Json]]:
@@ -74,14 +61,29 @@ def _masked_parts(bundle: Bundle) -> list[str]:
 
 
 class Reader:
-    def __init__(self, call: Call, choices: Choices) -> None:
-        self._call, self._choices, self._ids = call, choices, Ids(choices.keep_ids)
+    """Reads one document. With `keep_ids`, it holds another server's records, which keep their ids."""
+
+    def __init__(
+        self,
+        sql: Sql,
+        models: ModelLookup,
+        contexts: ContextBuilder,
+        toolbox: Toolbox,
+        navigator: Navigator,
+        options: ImportOptions,
+        *,
+        caller: str,
+        admin: bool,
+        keep_ids: bool,
+    ) -> None:
+        self._sql, self._contexts, self._toolbox, self._navigator = sql, contexts, toolbox, navigator
+        self._options, self._caller, self._admin, self._ids = options, caller, admin, Ids(keep_ids)
         self._helpers: list[str] = []  # by their ids in the file
         self.bundle = Bundle()
         self.warnings: list[str] = []
         self._risks: list[str] = []  # what only a trusted file may ask for
         self._models = ModelFinder(
-            call, self.warnings, self._risks, choices.model, choices.embedding, choices.model_map
+            models, admin, self.warnings, self._risks, options.model, options.embedding, options.model_map
         )
 
     async def read(self, document: Document) -> "Reader":
@@ -98,7 +100,7 @@ class Reader:
         for entry, raw in agents:
             await self._agent(entry, raw)
         for conversation, raw in _each(more.conversations, entries.ConversationEntry, "conversation"):
-            if not self._choices.strip_messages:
+            if not self._options.strip_messages:
                 await self._conversation(conversation, raw)
         for group in groups:
             self._group(group)
@@ -108,10 +110,10 @@ class Reader:
             name = str(skill.get("name"))[:100]
             self.warnings.append(f"The skill {name} was left out. Skills live in folders: copy it into `skills/`.")
         declared = {key for member in self.bundle.members for key in member.agent.secrets}
-        for key in sorted(self._choices.secrets.keys() - declared):
+        for key in sorted(self._options.secrets.keys() - declared):
             self.warnings.append(f"No agent in the file has a secret named {key[:100]}, so its value was not used.")
         self.warnings += _masked_parts(self.bundle)
-        if self._risks and not self._choices.trust:
+        if self._risks and not self._options.trust:
             raise Invalid(
                 f"The file asks to {'; to '.join(dict.fromkeys(self._risks))}. "
                 "If you trust its author, import it with --trust (over HTTP: `trust`)."
@@ -120,12 +122,12 @@ class Reader:
 
     async def _tools(self, document: Document) -> None:
         servers: dict[str, McpServer] = {}
-        admin = self._call.caller.admin
+        admin = self._admin
         for entry, _ in _each(document.mcp_servers, entries.ServerEntry, "MCP server"):
             server = read_server(entry, self._ids.declare("mcp_server", entry.id), admin)
             try:
                 if server.url or server.command:
-                    await self._call.node.toolbox.mcp.check(server)
+                    await self._toolbox.mcp.check(server)
             except (Invalid, Forbidden) as error:
                 if not admin:
                     raise
@@ -150,7 +152,7 @@ class Reader:
             body = shaped({"label": "unlabelled"} | raw, BlockCreate, f"The block {entry.id}")
             block = replace(body.block(), id=id, description=body.description, version=entry.version, **entry.dates())
             self.bundle.blocks.append(block)
-            for old in () if self._choices.strip_messages else entry.versions:
+            for old in () if self._options.strip_messages else entry.versions:
                 fields = {name: getattr(old, name) for name in old.__struct_fields__}
                 fields["created_at"] = checked_date(old.created_at)
                 self.bundle.block_versions.append(BlockVersion(id=new_id("version"), block_id=id, **fields))
@@ -206,18 +208,18 @@ class Reader:
                 self.warnings.append(f"{entry.id} is blank, so it was left out.")
 
     async def _settings(self, entry: entries.AgentEntry, raw: Json, body: AgentCreate) -> Agent:
-        call, choices = self._call, self._choices
+        options = self._options
         if body.profile:
-            call.node.contexts.check_profile(body.profile, admin=call.caller.admin)
+            self._contexts.check_profile(body.profile, admin=self._admin)
             self._risks += admin_actions(check_profile(body.profile, admin=True))
-        agent = body.applied_to(body.blank(call.caller.name))
+        agent = body.applied_to(body.blank(self._caller))
         handle, url = self._models.named_by(body.llm_config) if body.llm_config else (body.model, None)
         agent = replace(agent, model=handle, model_settings=replace(agent.model_settings, endpoint=url))
         if (exact := entry.exact_model) and exact.digest == digest_of(raw.get("llm_config")):
             agent = replace(
                 agent, model=exact.model, model_settings=exact.settings, context_window=exact.context_window
             )
-        secrets = {key: choices.secrets.get(key, value) for key, value in agent.secrets.items()}
+        secrets = {key: options.secrets.get(key, value) for key, value in agent.secrets.items()}
         agent = replace(
             await self._models.for_agent(agent),
             id=self._ids.find("agent", entry.id),
@@ -226,21 +228,21 @@ class Reader:
             system="" if agent.system == default_instructions(agent) else agent.system,
             embedding=await self._models.embedder(entry),
             secrets=secrets,
-            created_by=entry.created_by_id if choices.keep_ids else agent.created_by,
+            created_by=entry.created_by_id if self._ids.keep else agent.created_by,
             tool_rules=tuple(rule.rule() for rule in body.tool_rules or ()),  # repeats and all
-            project_id=choices.project_id or agent.project_id,
+            project_id=options.project_id or agent.project_id,
         )
         self.warnings += blank_secrets(agent)
         await self._check_handoffs(agent)
         return agent
 
     async def _check_handoffs(self, agent: Agent) -> None:
-        call, links = self._call, links_from(stored_edges(agent), "api")
-        if self._choices.keep_ids:  # a target may follow, under its old id
+        links = links_from(stored_edges(agent), "api")
+        if self._ids.keep:  # a target may follow, under its old id
             return
         for edge in (link.edge for link in links):
             try:
-                await call.node.navigator.check_target(call.store, edge)
+                await self._navigator.check_target(self._sql, edge)
             except Malformed:
                 self.warnings.append(
                     f"The handoff {edge.tool_name} of {agent.name} leads to {edge.to}, which is not here yet. "
@@ -248,7 +250,7 @@ class Reader:
                 )
 
     def _name(self, id: str, own: str) -> str:
-        name, suffix = self._choices.name, self._choices.suffix
+        name, suffix = self._options.name, "_copy" if self._options.append_copy_suffix else ""
         if name and id in self._helpers:  # or the name would no longer tell which agent is meant
             place = self._helpers.index(id)
             return f"{name[:480]}-sleeptime" + (f"-{place + 1}" if place else "")
@@ -275,7 +277,7 @@ class Reader:
         )
         self.bundle.members.append(member)
         own = Conversation(id=default_conversation_id(agent.id), agent_id=agent.id)
-        if self._choices.strip_messages:
+        if self._options.strip_messages:
             return
         if raw.get("messages"):
             await self._history(own, raw, agent.uses_heartbeats)

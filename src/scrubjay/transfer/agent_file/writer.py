@@ -2,23 +2,25 @@
 
 import asyncio
 from collections import Counter, defaultdict
+from collections.abc import Callable
 from typing import Any
 
 import msgspec
 from msgspec.structs import asdict
 
-from scrubjay.api.routes.letta.agent_states import with_instructions
-from scrubjay.api.routing import Call
+from scrubjay.agents.model_lookup import ModelLookup
+from scrubjay.context.builder import ContextBuilder
 from scrubjay.domain.agents import Agent
+from scrubjay.domain.files import ViewLimits
 from scrubjay.domain.messages import new_message
 from scrubjay.domain.records import Json, Record, now
 from scrubjay.domain.tools import Tool
 from scrubjay.letta import system_messages
 from scrubjay.letta.blocks import block_json
 from scrubjay.letta.memory import embedding_json
-from scrubjay.letta.model_lookup import described
 from scrubjay.letta.model_settings import compaction_json, llm_config_json
 from scrubjay.letta.tool_rules import rule_json
+from scrubjay.store.sql import Sql
 from scrubjay.transfer.agent_file.document import VERSION, without_nulls
 from scrubjay.transfer.agent_file.entries import ExactModel, Version
 from scrubjay.transfer.agent_file.models import digest_of
@@ -52,8 +54,16 @@ def _ours_alone(tool: Tool) -> bool:
 
 
 class Writer:
-    def __init__(self, call: Call, bundle: Bundle) -> None:
-        self._call, self._bundle = call, bundle
+    def __init__(
+        self,
+        sql: Sql,
+        models: ModelLookup,
+        contexts: ContextBuilder,
+        view_limits: Callable[[Agent], ViewLimits],
+        bundle: Bundle,
+    ) -> None:
+        self._sql, self._models, self._contexts = sql, models, contexts
+        self._view_limits, self._bundle = view_limits, bundle
         self._ids: dict[str, str] = {}
         self._counts: Counter[str] = Counter()
         self._extras: dict[str, Json] = {}
@@ -79,18 +89,19 @@ class Writer:
         return {"agents": agents, **await asyncio.to_thread(self._rest)}
 
     async def _agent(self, member: Member, history: History) -> Json:
-        call, agent = self._call, member.agent
-        model = described(call, agent.model or await call.node.contexts.default_model() or "")
+        agent = member.agent
+        model = self._models.describe(agent.model or await self._contexts.default_model() or "")
         config = msgspec.to_builtins(llm_config_json(model, agent.model_settings, agent.context_window))
         compaction = compaction_json(agent.compaction)
         compaction["model_settings"] = compaction["model_settings"] and without_nulls(compaction["model_settings"])
         tools = [tool for tool in self._bundle.tools if tool.id in member.tool_ids]
-        limits = dict(zip(_VIEW_LIMITS, call.node.memory.view_limits(agent), strict=True))
+        limits = dict(zip(_VIEW_LIMITS, self._view_limits(agent), strict=True))
         entry = _fields(agent, *_AS_STORED) | {
             **limits,
-            "system": with_instructions(call, agent).system,
+            "system": system_messages.with_instructions(self._contexts, agent).system,
             "llm_config": config,
-            "embedding_config": agent.embedding and embedding_json(call, agent.embedding, agent.embedding_chunk_size),
+            "embedding_config": agent.embedding
+            and embedding_json(self._models, agent.embedding, agent.embedding_chunk_size),
             "compaction_settings": compaction,
             "tool_rules": [rule_json(rule) for rule in agent.tool_rules],
             **dict.fromkeys(("secrets", "tool_exec_environment_variables"), dict.fromkeys(agent.secrets, "")),
@@ -113,7 +124,7 @@ class Writer:
         return self._entry(agent, entry, extras) | await self._own_log(agent, history)
 
     async def _own_log(self, agent: Agent, history: History) -> Json:
-        prompt = await system_messages.render(self._call, self._call.store, history.conversation)
+        prompt = await system_messages.render(self._contexts, self._sql, history.conversation)
         return await asyncio.to_thread(self._log, history, prompt, agent.uses_heartbeats)
 
     def _log(self, history: History, prompt: str = "", thinks_aloud: bool = False) -> Json:
@@ -187,7 +198,7 @@ class Writer:
             self._entry(
                 folder,
                 _fields(folder, "name", "description", "instructions", "metadata")
-                | {"embedding_config": embedding_json(self._call, folder.embedding, folder.chunk_tokens)},
+                | {"embedding_config": embedding_json(self._models, folder.embedding, folder.chunk_tokens)},
                 {"embedding": folder.embedding or ""},
             )
             for folder in self._bundle.folders

@@ -1,11 +1,8 @@
 """What the template routes do."""
 
-from dataclasses import replace as changed
-
 import msgspec
 from msgspec.structs import replace
 
-from scrubjay.api.routing import Call
 from scrubjay.domain.conversations import Conversation, default_conversation_id
 from scrubjay.domain.errors import Conflict, Malformed
 from scrubjay.domain.records import Json, new_id
@@ -19,95 +16,89 @@ from scrubjay.store.sql import Tx
 from scrubjay.store.templates import TEMPLATES, VERSIONS, Offspring
 from scrubjay.transfer.agent_file.agents import blank_secrets
 from scrubjay.transfer.agent_file.document import agent_file
-from scrubjay.transfer.agent_file.masking import without_secrets
-from scrubjay.transfer.agent_file.reader import Choices, Reader
-from scrubjay.transfer.agent_file.writer import Writer
+from scrubjay.transfer.agent_file.reader import Reader
 from scrubjay.transfer.bundle import Bundle, History
 from scrubjay.transfer.exporter import gather
-from scrubjay.transfer.importer import Importer
-from scrubjay.transfer.service import terms_for
+from scrubjay.transfer.options import ImportOptions
+from scrubjay.transfer.service import Transfer
 from scrubjay.transfer.templates.versions import Migration, as_template, migrate, save_version, set_working_copy
 
 
-def _storing(call: Call, tx: Tx, overwrite_tools: bool = False) -> Importer:
-    return Importer(tx, changed(terms_for(call, overwrite_tools=overwrite_tools), share_folders=True))
-
-
-async def _read(call: Call, document: Json, trust: bool = True) -> Reader:
+async def _read(transfer: Transfer, document: Json, trust: bool = True) -> Reader:
     """A stored template was checked when it came in, so it is trusted."""
-    return await Reader(call, Choices(trust=trust)).read(agent_file(document))
+    return await transfer.read(agent_file(document), ImportOptions(append_copy_suffix=False, trust=trust))
 
 
-async def _store_tools(call: Call, tx: Tx, read: Reader, overwrite: bool) -> list[str]:
+async def _store_tools(transfer: Transfer, tx: Tx, read: Reader, overwrite: bool) -> list[str]:
     """Returns the warnings of reading and storing, but for blank secrets, which every template has."""
-    storing = _storing(call, tx, overwrite)
-    await storing.tools(read.bundle)
+    importer = transfer.importer(tx, overwrite_tools=overwrite, share_folders=True)
+    await importer.tools(read.bundle)
     expected = {warning for member in read.bundle.members for warning in blank_secrets(member.agent)}
-    return [warning for warning in dict.fromkeys([*read.warnings, *storing.warnings]) if warning not in expected]
+    return [warning for warning in dict.fromkeys([*read.warnings, *importer.warnings]) if warning not in expected]
 
 
-async def create(call: Call, body: TemplateCreate) -> tuple[Template, list[str]]:
+async def create(transfer: Transfer, body: TemplateCreate) -> tuple[Template, list[str]]:
     given, made_from = body.agent_file, None
     if body.type == "agent" and body.agent_id:
-        gathered = await gather(call.store, await AGENTS.get(call.store, body.agent_id), past=False)
-        written = msgspec.json.decode(msgspec.json.encode(await Writer(call, gathered).write()))
+        gathered = await gather(transfer.store, await AGENTS.get(transfer.store, body.agent_id), past=False)
+        written = msgspec.json.decode(msgspec.json.encode(await transfer.write(gathered)))
         agents, made_from = [member.agent for member in gathered.members], body.agent_id
         # Its agents share the project's tools and MCP servers, so these must stay as they are until they are shown.
         shared = {name: written[name] for name in ("tools", "mcp_servers")}
-        given = await without_secrets(call, written, agents, gathered.mcp_servers) | shared
+        given = await transfer.mask(written, agents, gathered.mcp_servers) | shared
         for id, extras in written["scrubjay"]["extras"].items():  # and they report to the same webhook
             if "profile" in extras:
                 given["scrubjay"]["extras"][id]["profile"] = extras["profile"]
     elif body.type == "agent" or given is None:
         raise Malformed("A template of type `agent` needs an agent_id, and one of type `agent_file` an agent_file.")
     document = as_template(agent_file(given))
-    read, id = await _read(call, document, body.trust or body.type == "agent"), new_id("template")
+    read, id = await _read(transfer, document, body.trust or body.type == "agent"), new_id("template")
     template = Template(
         id=id, name=body.name or id[:17], description=read.bundle.members[0].agent.description, made_from=made_from
     )
 
     async def work(tx: Tx) -> tuple[Template, list[str]]:
         await templates.insert(tx, template)
-        warnings = await _store_tools(call, tx, read, body.update_existing_tools)
+        warnings = await _store_tools(transfer, tx, read, body.update_existing_tools)
         working = TemplateVersion(id=new_id("template"), template_id=id, version=WORKING_COPY, document=document)
         await VERSIONS.insert(tx, working)
         return (await save_version(tx, template, None))[0], warnings
 
-    return await call.store.write(work)
+    return await transfer.store.write(work)
 
 
-async def shown(call: Call, template: Template, version: TemplateVersion) -> Json:
+async def shown(transfer: Transfer, template: Template, version: TemplateVersion) -> Json:
     """The version's agent file, fit to be handed on."""
-    agents = await AGENTS.by_ids(call.store, filter(None, [template.made_from]))
-    return await without_secrets(call, version.document, agents.values(), await MCP_SERVERS.all(call.store))
+    agents = await AGENTS.by_ids(transfer.store, filter(None, [template.made_from]))
+    return await transfer.mask(version.document, agents.values(), await MCP_SERVERS.all(transfer.store))
 
 
-async def update(call: Call, template_id: str, body: TemplateUpdate) -> list[str]:
+async def update(transfer: Transfer, template_id: str, body: TemplateUpdate) -> list[str]:
     document = as_template(agent_file(body.agent_file_json))
-    read = await _read(call, document, body.trust)
+    read = await _read(transfer, document, body.trust)
 
     async def work(tx: Tx) -> list[str]:
         template = await TEMPLATES.lock(tx, template_id)
         working, latest = [await templates.numbered(tx, template, n) for n in (WORKING_COPY, template.latest)]
         if body.save_existing_changes and working.document != latest.document:
             template, _ = await save_version(tx, template, "Saved before an update.")
-        warnings = await _store_tools(call, tx, read, body.update_existing_tools)
+        warnings = await _store_tools(transfer, tx, read, body.update_existing_tools)
         await set_working_copy(tx, template, document)
         return warnings
 
-    return await call.store.write(work)
+    return await transfer.store.write(work)
 
 
-async def roll_back(call: Call, version: TemplateVersion) -> None:
+async def roll_back(transfer: Transfer, version: TemplateVersion) -> None:
     async def work(tx: Tx) -> None:
         await set_working_copy(tx, await TEMPLATES.lock(tx, version.template_id), version.document)
 
-    await call.store.write(work)
+    await transfer.store.write(work)
 
 
-async def save(call: Call, template: Template, body: TemplateSave) -> Template:
-    working = await templates.numbered(call.store, template, WORKING_COPY)
-    bundle = (await _read(call, working.document)).bundle if body.migrate_agents else None
+async def save(transfer: Transfer, template: Template, body: TemplateSave) -> Template:
+    working = await templates.numbered(transfer.store, template, WORKING_COPY)
+    bundle = (await _read(transfer, working.document)).bundle if body.migrate_agents else None
     how = Migration(
         body.preserve_core_memories_on_migration,
         body.block_reconciliation_strategy == "preserve-deleted",
@@ -120,10 +111,10 @@ async def save(call: Call, template: Template, body: TemplateSave) -> Template:
         if version.document != working.document:
             raise Conflict("The template was changed meanwhile. Try again.")
         if bundle:
-            await migrate(tx, _storing(call, tx), bundle, version, how)
+            await migrate(tx, transfer.importer(tx, share_folders=True), bundle, version, how)
         return saved
 
-    return await call.store.write(work)
+    return await transfer.store.write(work)
 
 
 def _personalise(bundle: Bundle, version: TemplateVersion, body: AgentsCreate, deployment_id: str) -> None:
@@ -148,16 +139,16 @@ def _personalise(bundle: Bundle, version: TemplateVersion, body: AgentsCreate, d
         bundle.histories[:] = [History(own, first, frozenset(message.id for message in first))]
 
 
-async def make_agents(call: Call, version: TemplateVersion, body: AgentsCreate) -> Json:
-    bundle, deployment_id = (await _read(call, version.document)).bundle, new_id("deployment")
+async def make_agents(transfer: Transfer, version: TemplateVersion, body: AgentsCreate) -> Json:
+    bundle, deployment_id = (await _read(transfer, version.document)).bundle, new_id("deployment")
     _personalise(bundle, version, body, deployment_id)
     ids = [member.agent.id for member in bundle.members]
 
     async def work(tx: Tx) -> None:
-        await _storing(call, tx).everything(bundle)
+        await transfer.importer(tx, share_folders=True).everything(bundle)
         for place, id in enumerate(ids):
             await identities.put_for_agent(tx, id, body.identity_ids)
             await templates.add_offspring(tx, version.template_id, Offspring(id, place, body.memory_variables))
 
-    await call.store.write(work)
+    await transfer.store.write(work)
     return {"agent_ids": ids, "deployment_id": deployment_id, "group_id": next((g.id for g in bundle.groups), None)}

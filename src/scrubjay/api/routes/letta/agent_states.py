@@ -2,12 +2,11 @@
 
 import asyncio
 from collections.abc import Sequence
-from functools import cache, partial
+from functools import cache
 from typing import Literal, get_args
 
 from msgspec import Raw
 from msgspec.json import encode
-from msgspec.structs import replace
 
 from scrubjay.api.routes.letta.agent_parts import PARTS
 from scrubjay.api.routing import Call
@@ -17,9 +16,8 @@ from scrubjay.domain.records import Json
 from scrubjay.letta.agents import memory_json, own_fields_json, secrets_json
 from scrubjay.letta.blocks import block_json
 from scrubjay.letta.messages import View, message_json
-from scrubjay.letta.model_lookup import described
+from scrubjay.letta.system_messages import with_instructions
 from scrubjay.letta.tools import tool_json
-from scrubjay.memory.prompt import default_instructions
 from scrubjay.store import agents as agent_store
 from scrubjay.store import blocks, conversations
 from scrubjay.store.messages import MESSAGES
@@ -53,13 +51,6 @@ def included(call: Call, include: Sequence[str], relationships: Sequence[str]) -
     if not include and not relationships and not call.from_sdk:
         return EVERYTHING
     return frozenset([*(n.removeprefix("agent.") for n in include), *(_OLDER_NAMES.get(n, n) for n in relationships)])
-
-
-def with_instructions(call: Call, agent: Agent) -> Agent:
-    """The agent with the `system` text that it runs on, if it has none of its own."""
-    if agent.system:
-        return agent
-    return replace(agent, system=call.node.contexts.defaults.system or default_instructions(agent))
 
 
 async def approval_requests(sql: Sql, found: Sequence[Conversation]) -> dict[str, Json]:
@@ -96,12 +87,14 @@ async def _batch_json(call: Call, agents: Sequence[Agent], include: frozenset[st
     requests = await approval_requests(sql, await conversations.awaiting_approval(sql, own_ids))
     extras = [await part.show(call, agents, include) for part in PARTS]
     default_model = None if all(agent.model for agent in agents) else await contexts.default_model()
-    describe = cache(partial(described, call))
+    describe = cache(call.node.model_lookup.describe)
     states = []
     for agent, own_id in zip(agents, own_ids, strict=True):
         model = describe(agent.model or default_model or "")
         embedding = describe(agent.embedding) if agent.embedding else None
-        state = own_fields_json(with_instructions(call, agent), model, embedding, last_runs.get(agent.id, LastRun()))
+        state = own_fields_json(
+            with_instructions(contexts, agent), model, embedding, last_runs.get(agent.id, LastRun())
+        )
         shown_blocks = Raw(encode([block_json(block) for block in held_blocks.get(agent.id, ())]))
         secrets = secrets_json(agent, call.caller.admin) if "secrets" in include else []
         state |= {

@@ -17,7 +17,7 @@ from scrubjay.engine.conversations import keep_in_context
 from scrubjay.letta import system_messages
 from scrubjay.letta.agent_input import AgentCreate, AgentFields, AgentUpdate, first_messages
 from scrubjay.letta.fields import AgentId, Names, given
-from scrubjay.letta.model_lookup import choose_models
+from scrubjay.letta.model_input import model_update
 from scrubjay.store import agents as agent_store
 from scrubjay.store import identities
 from scrubjay.store.agents import AGENTS, AgentFilter, AgentOrder
@@ -46,7 +46,8 @@ async def _saved(call: Call, tx: Tx, old: Agent | None, new: Agent, body: AgentF
 @router.post("/")
 async def create_agent(call: Call, body: AgentCreate) -> Json:
     _check_profile(call, body)
-    agent = body.applied_to((await choose_models(call, body)).applied_to(body.blank(call.caller.name)))
+    models = await model_update(call.node.model_lookup, body, admin=call.caller.admin)
+    agent = body.applied_to(models.applied_to(body.blank(call.caller.name)))
     if not agent.model and not call.node.contexts.defaults.model:
         raise Invalid("The agent needs a model. Give a handle from /v1/models, or set one under [defaults].")
     blocks = body.blocks()
@@ -132,7 +133,7 @@ async def retrieve_agent(
 @router.patch("/{agent_id}")
 async def update_agent(call: Call, agent_id: AgentId, body: AgentUpdate) -> Json:
     _check_profile(call, body, await AGENTS.get(call.store, agent_id))
-    choice = await choose_models(call, body)
+    choice = await model_update(call.node.model_lookup, body, admin=call.caller.admin)
 
     async def work(tx: Tx) -> Agent:
         old = await AGENTS.lock(tx, agent_id)
@@ -159,4 +160,6 @@ async def delete_agent(call: Call, agent_id: AgentId, purge: bool = False) -> Js
 @router.post("/{agent_id}/system-prompt/recompile")
 async def recompile_agent(call: Call, agent_id: AgentId, dry_run: bool = False, update_timestamp: bool = False) -> str:
     conversation = await conversation_of(call.store, "default", agent_id)
-    return await system_messages.recompile(call, conversation, dry_run, restamp=update_timestamp)
+    return await system_messages.recompile(
+        call.node.contexts, call.store, conversation, dry_run, restamp=update_timestamp
+    )

@@ -42,7 +42,10 @@ async def message_page(
         call.store, sources, message_pages.only(call.store, sorted(roles), group_id, step), page
     ):
         token = call.caller.token
-        for message in MessageFilter(token).messages(batch) if token else await filled_in(call, batch):
+        visible = (
+            MessageFilter(token).messages(batch) if token else await filled_in(call.node.contexts, call.store, batch)
+        )
+        for message in visible:
             items = message_json(message, view)
             shown += items if page.order == "asc" else reversed(items)
             if len(shown) >= page.limit:

@@ -9,7 +9,6 @@ from scrubjay.domain.errors import NotFound
 from scrubjay.domain.prompts import ModelInfo, ModelSettings
 from scrubjay.domain.records import Json, Value
 from scrubjay.domain.text import to_json
-from scrubjay.letta.model_lookup import described
 from scrubjay.letta.model_settings import embedding_config_json, llm_config_json
 from scrubjay.models.local.child import Report
 from scrubjay.models.remote import ProviderStatus
@@ -43,7 +42,7 @@ def _progress_json(handle: str, report: Report) -> Json:
 
 async def _default(call: Call) -> ModelInfo | None:
     handle = await call.node.contexts.default_model()
-    return described(call, handle) if handle else None
+    return call.node.model_lookup.describe(handle) if handle else None
 
 
 async def _named_or_default(call: Call, reference: str | None) -> str:

@@ -16,7 +16,6 @@ from scrubjay.engine.history import step_prompt
 from scrubjay.letta.fields import Count, Names, StepId
 from scrubjay.letta.memory import moment
 from scrubjay.letta.messages import View
-from scrubjay.letta.model_lookup import described
 from scrubjay.letta.runs import run_json, run_metrics_json, step_json, step_metrics_json, usage_json
 from scrubjay.letta.traces import spans_json, step_trace_json
 from scrubjay.store import message_pages, messages, run_filters, tools
@@ -107,7 +106,7 @@ async def retrieve_run_trace(call: Call, run_id: str, limit: Count = 1000) -> li
 
 
 def _steps_json(call: Call, steps: Sequence[Step]) -> list[Json]:
-    models = {handle: described(call, handle) for handle in {step.model for step in steps}}
+    models = {handle: call.node.model_lookup.describe(handle) for handle in {step.model for step in steps}}
     return [step_json(step, models[step.model]) for step in steps]
 
 

@@ -2,6 +2,7 @@
 
 import re
 
+from scrubjay.api.routes.letta.transfer import transfer_for
 from scrubjay.api.routing import Call, Router
 from scrubjay.domain.errors import Invalid
 from scrubjay.domain.records import Json
@@ -36,7 +37,7 @@ async def create_template(call: Call, body: TemplateCreate) -> Json:
     """Its first version is saved at once."""
     from scrubjay.transfer.templates.service import create
 
-    template, warnings = await create(call, body)
+    template, warnings = await create(transfer_for(call), body)
     return template_json(template, call.store.project) | {"warnings": warnings}
 
 
@@ -56,7 +57,7 @@ async def retrieve_template(call: Call, template_name: str) -> Json:
     template = await TEMPLATES.get(call.store, version.template_id)
     return template_json(template, call.store.project) | {
         "versions": listed,
-        "agent_file": await shown(call, template, version),
+        "agent_file": await shown(transfer_for(call), template, version),
     }
 
 
@@ -65,7 +66,7 @@ async def update_template(call: Call, template_name: str, body: TemplateUpdate) 
     """Replaces the working copy."""
     from scrubjay.transfer.templates.service import update
 
-    warnings = await update(call, (await templates.named(call.store, template_name)).id, body)
+    warnings = await update(transfer_for(call), (await templates.named(call.store, template_name)).id, body)
     return {
         "success": True,
         "message": "The working copy was replaced. Save it to make a version.",
@@ -89,7 +90,7 @@ async def roll_back_template(call: Call, template_name: str, body: TemplateRollb
     version = await _version(call, f"{template_name}:{body.version}")
     if version.version == WORKING_COPY:
         raise Invalid("Roll back to a saved version: a number, or `latest`.")
-    await roll_back(call, version)
+    await roll_back(transfer_for(call), version)
     return {"success": True, "message": f"The working copy is as version {version.version} again."}
 
 
@@ -98,11 +99,13 @@ async def save_template(call: Call, template_name: str, body: TemplateSave) -> J
     """Makes the working copy the next version."""
     from scrubjay.transfer.templates.service import save
 
-    return template_json(await save(call, await templates.named(call.store, template_name), body), call.store.project)
+    return template_json(
+        await save(transfer_for(call), await templates.named(call.store, template_name), body), call.store.project
+    )
 
 
 @router.post("/{template_version}/agents")
 async def create_agents_from_template(call: Call, template_version: str, body: AgentsCreate) -> Json:
     from scrubjay.transfer.templates.service import make_agents
 
-    return await make_agents(call, await _version(call, template_version), body)
+    return await make_agents(transfer_for(call), await _version(call, template_version), body)

@@ -5,7 +5,7 @@ from collections.abc import AsyncGenerator
 from starlette.responses import Response
 
 from scrubjay.api.auth.credentials import Recheck
-from scrubjay.api.errors import error_response, failure_response, failure_type
+from scrubjay.api.errors import error_response, failure_response
 from scrubjay.api.lookup import conversation_of
 from scrubjay.api.routes.letta.streams import PING_SECONDS, check_kept
 from scrubjay.api.routes.letta.submit import attend, submit
@@ -19,6 +19,7 @@ from scrubjay.domain.messages import Message, spoken_text
 from scrubjay.domain.records import Json
 from scrubjay.domain.runs import Run, RunError
 from scrubjay.engine.runs.feed import RunHandle
+from scrubjay.letta.failures import failure_type
 from scrubjay.store.conversations import CONVERSATIONS
 from scrubjay.store.messages import MESSAGES
 from scrubjay.store.runs import RUNS
