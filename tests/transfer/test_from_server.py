@@ -16,8 +16,8 @@ import pytest
 from letta_client import Letta
 
 from scrubjay.cli.client import Client
-from scrubjay.cli.importing.server import Copy
-from scrubjay.cli.importing.source import Source
+from scrubjay.transfer.letta_server.copier import ServerCopier
+from scrubjay.transfer.letta_server.reader import ServerReader
 from tests.support.server import MODEL
 from tests.transfer import letta_source
 from tests.transfer.views import assert_same, listed, without
@@ -239,7 +239,7 @@ def test_a_block_or_folder_that_is_refused_holds_up_no_other(server):
         def get(self, path, **query):
             return {"/v1/blocks/": blocks, "/v1/folders/": folders}.get(path, [])
 
-    copy = Copy(Source(Lenient()), Client(server.url), {})
+    copy = ServerCopier(ServerReader(Lenient()), Client(server.url), {}, print)
     copy.run([], everything=True)
     assert [text.split()[1] for text in copy.failures] == ["block", "folder"]
     assert server.client.blocks.retrieve(blocks[1]["id"]).label == names[1]
@@ -253,4 +253,4 @@ def test_a_list_that_pages_by_date_alone_loses_nothing():
         def get(self, path, order, after, limit):
             return [item for item in items if not after or item["created_at"] > items[int(after)]["created_at"]][:limit]
 
-    assert list(Source(ByDate()).every("/")) == items
+    assert list(ServerReader(ByDate()).list_all("/")) == items

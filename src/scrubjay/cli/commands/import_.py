@@ -10,6 +10,7 @@ from scrubjay.cli.importing import files, server
 from scrubjay.cli.local_server import connect
 from scrubjay.domain.errors import Invalid
 from scrubjay.domain.home import expanded
+from scrubjay.transfer.chat_files import read_chat_export
 
 _FOR_AGENT_FILES = ("name", "secret", "overwrite_tools", "no_messages", "trust")
 
@@ -62,13 +63,13 @@ def _secrets(names: list[str]) -> dict[str, str]:
 
 
 def run(arguments: Namespace) -> int:
-    choices: Json = {"model": arguments.model, "embedding": arguments.embedding, "dry_run": arguments.dry_run}
-    choices["model_map"] = dict(arguments.map_model)
+    options: Json = {"model": arguments.model, "embedding": arguments.embedding, "dry_run": arguments.dry_run}
+    options["model_map"] = dict(arguments.map_model)
     if arguments.source is not None:
         _refuse(arguments, _FOR_AGENT_FILES, "--from")
         source = Client(arguments.source, os.environ.get(server.KEY_VARIABLE), timeout=600)
-        return server.copy_server(source, connect(arguments.url).patient(), arguments.agent, choices, arguments.as_json)
-    if (chats := files.chats_in(arguments.file)) is not None:
+        return server.copy_server(source, connect(arguments.url).patient(), arguments.agent, options, arguments.as_json)
+    if (chats := read_chat_export(arguments.file)) is not None:
         _refuse(arguments, (*_FOR_AGENT_FILES, "model", "embedding", "map_model"), "a ChatGPT or Claude export")
         if len(arguments.agent) > 1:
             raise UsageError("Give one --agent, whose history these conversations join.")
@@ -79,12 +80,12 @@ def run(arguments: Namespace) -> int:
         raise Invalid(
             f"--agent is for a ChatGPT or Claude export, and {arguments.file} is neither a zip nor a JSON list."
         )
-    choices |= {
+    options |= {
         "name": arguments.name,
         "trust": arguments.trust,
         "secrets": _secrets(arguments.secret),
         "override_existing_tools": arguments.overwrite_tools,
         "strip_messages": arguments.no_messages,
     }
-    files.import_agent_file(connect(arguments.url).patient(), arguments.file, choices, arguments.as_json)
+    files.import_agent_file(connect(arguments.url).patient(), arguments.file, options, arguments.as_json)
     return 0

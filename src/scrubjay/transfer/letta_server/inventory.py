@@ -1,13 +1,13 @@
-"""Finds out what has arrived, through the ordinary routes."""
+"""Lists what a server holds, through its ordinary routes, so that a copy can be checked."""
 
 from collections import defaultdict
 from contextlib import suppress
 
-from scrubjay.cli.importing.shapes import counted
-from scrubjay.cli.importing.source import Source
 from scrubjay.domain.client_errors import ApiError
+from scrubjay.domain.records import Json
+from scrubjay.transfer.letta_server.reader import ServerReader
 
-Census = defaultdict[str, set[str]]
+Inventory = defaultdict[str, set[str]]  # the keys of a server's records, by kind
 
 KINDS = {
     "agents": "agents",
@@ -26,20 +26,30 @@ KINDS = {
 _LISTS = {kind: f"/v1/{name.lower().replace(' ', '-')}/" for kind, name in KINDS.items()}
 
 
-def _exists(server: Source, path: str) -> bool:
+def keys_of(kind: str, entries: list[Json]) -> set[str]:
+    """The keys by which two servers' entries are compared. Tools and servers are matched by name."""
+    if kind == "tools":
+        return {entry["name"] for entry in entries if not entry["tool_type"].startswith("letta_")}
+    if kind == "groups":
+        return {entry["id"] for entry in entries if entry["manager_type"] == "sleeptime"}
+    key = {"mcp_servers": "server_name", "identities": "identifier_key"}.get(kind, "id")
+    return {entry[key] for entry in entries} - {"default"}
+
+
+def _exists(server: ServerReader, path: str) -> bool:
     with suppress(ApiError):
         return bool(server.get(path))
     return False
 
 
-def census(server: Source, wanted: Census) -> Census:
-    found: Census = defaultdict(set)
+def take_inventory(server: ServerReader, wanted: Inventory) -> Inventory:
+    found: Inventory = defaultdict(set)
     for kind in ("blocks", "tools", "mcp_servers", "sources", "archives", "identities", "groups"):
-        found[kind] = counted(kind, list(server.every(_LISTS[kind], show_hidden_blocks=True)))
+        found[kind] = keys_of(kind, list(server.list_all(_LISTS[kind], show_hidden_blocks=True)))
     # A conversation's own copy of a block is in no list.
     found["blocks"] |= {id for id in wanted["blocks"] - found["blocks"] if _exists(server, f"/v1/blocks/{id}")}
     for id in wanted["sources"] & found["sources"]:
-        found["files"] |= {file["id"] for file in server.every(f"/v1/folders/{id}/files")}
+        found["files"] |= {file["id"] for file in server.list_all(f"/v1/folders/{id}/files")}
     for id in wanted["agents"]:
         with suppress(ApiError):  # then it counts as missing
             agent = server.agent(id)

@@ -1,7 +1,7 @@
-"""Recasts the API's replies as the entries of an agent file."""
+"""Converts the API's responses to the entries of an agent file."""
 
-from scrubjay.cli.client import Json
-from scrubjay.cli.importing.source import Source
+from scrubjay.domain.records import Json
+from scrubjay.transfer.letta_server.reader import ServerReader
 
 
 def blocks_of(state: Json) -> list[Json]:
@@ -34,19 +34,9 @@ def group(listed: Json) -> Json:
     return listed | {"manager_config": manager}
 
 
-def identity(listed: Json, source: Source) -> Json:
+def identity(listed: Json, source: ServerReader) -> Json:
     """Letta's list has the fields for an identity's agents and blocks, but may leave them empty."""
     path = f"/v1/identities/{listed['id']}"
     return listed | {
-        f"{kind}_ids": [each["id"] for each in source.every(f"{path}/{kind}s")] for kind in ("agent", "block")
+        f"{kind}_ids": [each["id"] for each in source.list_all(f"{path}/{kind}s")] for kind in ("agent", "block")
     }
-
-
-def counted(kind: str, entries: list[Json]) -> set[str]:
-    """What stands for each entry when the two sides are compared. Tools and servers are matched by name."""
-    if kind == "tools":
-        return {entry["name"] for entry in entries if not entry["tool_type"].startswith("letta_")}
-    if kind == "groups":
-        return {entry["id"] for entry in entries if entry["manager_type"] == "sleeptime"}
-    key = {"mcp_servers": "server_name", "identities": "identifier_key"}.get(kind, "id")
-    return {entry[key] for entry in entries} - {"default"}
