@@ -18,6 +18,7 @@ from msgspec.structs import replace
 from starlette.requests import Request
 from starlette.responses import Response
 
+from scrubjay.agents.model_lookup import ModelLookup
 from scrubjay.api.caller import Caller
 from scrubjay.domain.errors import Malformed
 from scrubjay.domain.text import clean, parse_json
@@ -36,6 +37,10 @@ class Call:
     node: "Node"
     caller: Caller
     store: Store  # the caller's project
+
+    @property
+    def models(self) -> ModelLookup:
+        return ModelLookup(self.node.models, self.node.contexts, self.node.memory)
 
     @property
     def from_sdk(self) -> bool:

@@ -87,7 +87,7 @@ async def _batch_json(call: Call, agents: Sequence[Agent], include: frozenset[st
     requests = await approval_requests(sql, await conversations.awaiting_approval(sql, own_ids))
     extras = [await part.show(call, agents, include) for part in PARTS]
     default_model = None if all(agent.model for agent in agents) else await contexts.default_model()
-    describe = cache(call.node.model_lookup.describe)
+    describe = cache(call.models.describe)
     states = []
     for agent, own_id in zip(agents, own_ids, strict=True):
         model = describe(agent.model or default_model or "")

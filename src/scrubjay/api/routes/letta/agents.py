@@ -46,7 +46,7 @@ async def _saved(call: Call, tx: Tx, old: Agent | None, new: Agent, body: AgentF
 @router.post("/")
 async def create_agent(call: Call, body: AgentCreate) -> Json:
     _check_profile(call, body)
-    models = await model_update(call.node.model_lookup, body, admin=call.caller.admin)
+    models = await model_update(call.models, body, admin=call.caller.admin)
     agent = body.applied_to(models.applied_to(body.blank(call.caller.name)))
     if not agent.model and not call.node.contexts.defaults.model:
         raise Invalid("The agent needs a model. Give a handle from /v1/models, or set one under [defaults].")
@@ -133,7 +133,7 @@ async def retrieve_agent(
 @router.patch("/{agent_id}")
 async def update_agent(call: Call, agent_id: AgentId, body: AgentUpdate) -> Json:
     _check_profile(call, body, await AGENTS.get(call.store, agent_id))
-    choice = await model_update(call.node.model_lookup, body, admin=call.caller.admin)
+    choice = await model_update(call.models, body, admin=call.caller.admin)
 
     async def work(tx: Tx) -> Agent:
         old = await AGENTS.lock(tx, agent_id)

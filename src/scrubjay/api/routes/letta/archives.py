@@ -57,37 +57,34 @@ class Merge(Value, frozen=True):
 
 @router.post("/archives/")
 async def create_archive(call: Call, body: ArchiveCreate) -> Json:
-    embedding = await embedding_handle(call.node.model_lookup, body.embedding, body.embedding_config)
+    embedding = await embedding_handle(call.models, body.embedding, body.embedding_config)
     archive = Archive(id=new_id("archive"), name=body.name, description=body.description, embedding=embedding)
     await call.store.write(lambda tx: ARCHIVES.insert(tx, archive))
-    return archive_json(call.node.model_lookup, archive)
+    return archive_json(call.models, archive)
 
 
 @router.get("/archives/")
 async def list_archives(
     call: Call, page: Page, name: str | None = None, agent_id: str | None = None, order_by: OrderBy = "created_at"
 ) -> list[Json]:
-    return [
-        archive_json(call.node.model_lookup, archive)
-        for archive in await archives.page(call.store, page, name, agent_id)
-    ]
+    return [archive_json(call.models, archive) for archive in await archives.page(call.store, page, name, agent_id)]
 
 
 @router.get("/archives/{archive_id}")
 async def retrieve_archive(call: Call, archive_id: str) -> Json:
-    return archive_json(call.node.model_lookup, await ARCHIVES.get(call.store, archive_id))
+    return archive_json(call.models, await ARCHIVES.get(call.store, archive_id))
 
 
 @router.patch("/archives/{archive_id}")
 async def update_archive(call: Call, archive_id: str, body: ArchiveUpdate) -> Json:
     changes = given(body)
     if body.embedding:
-        changes |= {"embedding": await embedding_handle(call.node.model_lookup, body.embedding, None), "made_for": None}
+        changes |= {"embedding": await embedding_handle(call.models, body.embedding, None), "made_for": None}
 
     async def work(tx: Tx) -> Archive:
         return await change_archive(tx, replace(await ARCHIVES.lock(tx, archive_id), **changes))
 
-    return archive_json(call.node.model_lookup, await call.store.write(work))
+    return archive_json(call.models, await call.store.write(work))
 
 
 @router.delete("/archives/{archive_id}")
@@ -126,7 +123,7 @@ async def create_passages(call: Call, archive_id: str, body: Batch) -> list[Json
         archive = await ARCHIVES.lock(tx, archive_id)
         return archive, await add_passages(tx, archive, passages)
 
-    return passages_json(call.node.model_lookup, *await call.store.write(work))
+    return passages_json(call.models, *await call.store.write(work))
 
 
 @router.get("/archives/{archive_id}/passages")
@@ -134,9 +131,7 @@ async def list_passages(
     call: Call, archive_id: str, page: Page = _OLDEST_FIRST, search: str | None = None
 ) -> list[Json]:
     archive = await ARCHIVES.get(call.store, archive_id)
-    return passages_json(
-        call.node.model_lookup, archive, await archives.page_passages(call.store, archive_id, page, search)
-    )
+    return passages_json(call.models, archive, await archives.page_passages(call.store, archive_id, page, search))
 
 
 @router.delete("/archives/{archive_id}/passages/{passage_id}")
@@ -155,7 +150,7 @@ async def list_duplicates(
         found = await duplicates.find_same(call.store, archive_id)
     else:
         found = await duplicates.find_similar(call.store, call.node.memory.meaning, archive_id, similarity)
-    return [passages_json(call.node.model_lookup, archive, group) for group in found]
+    return [passages_json(call.models, archive, group) for group in found]
 
 
 @router.post("/archives/{archive_id}/passages/merge")
@@ -163,7 +158,7 @@ async def merge_passages(call: Call, archive_id: str, body: Merge) -> Json:
     """Keeps the first passage, with the tags of all, and hides the others until the merge is undone."""
     archive = await ARCHIVES.get(call.store, archive_id)
     kept = await call.store.write(lambda tx: duplicates.merge(tx, archive, body.passage_ids, body.text))
-    return passages_json(call.node.model_lookup, archive, [kept])[0]
+    return passages_json(call.models, archive, [kept])[0]
 
 
 @router.get("/archives/{archive_id}/merges")
@@ -177,9 +172,7 @@ async def list_merges(call: Call, archive_id: str, page: Page) -> list[Json]:
             "id": merge.id,
             "created_at": merge.created_at,
             "passage_id": merge.passage_id,
-            "merged": passages_json(
-                call.node.model_lookup, archive, [hidden[id] for id in merge.merged_ids if id in hidden]
-            ),
+            "merged": passages_json(call.models, archive, [hidden[id] for id in merge.merged_ids if id in hidden]),
         }
         for merge in found
     ]
@@ -190,7 +183,7 @@ async def unmerge_passage(call: Call, archive_id: str, passage_id: str) -> list[
     """Undoes the newest merge into a passage, and returns that merge's passages as they were."""
     archive = await ARCHIVES.get(call.store, archive_id)
     return passages_json(
-        call.node.model_lookup, archive, await call.store.write(lambda tx: duplicates.unmerge(tx, archive, passage_id))
+        call.models, archive, await call.store.write(lambda tx: duplicates.unmerge(tx, archive, passage_id))
     )
 
 
@@ -202,7 +195,7 @@ async def create_own_passage(call: Call, agent_id: str, body: PassageCreate) -> 
         archive = await own_archive(tx, agent_id)
         return archive, await add_passages(tx, archive, [passage])
 
-    return passages_json(call.node.model_lookup, *await call.store.write(work))
+    return passages_json(call.models, *await call.store.write(work))
 
 
 @router.get(_OWN)

@@ -42,7 +42,7 @@ class FolderUpdate(Value, frozen=True, kw_only=True):
 
     async def changes(self, call: Call) -> Json:
         changes = given(self, "name", "description", "instructions", "metadata")
-        if handle := await embedding_handle(call.node.model_lookup, self.embedding, self.embedding_config):
+        if handle := await embedding_handle(call.models, self.embedding, self.embedding_config):
             changes["embedding"] = handle
         if size := self.embedding_chunk_size or (self.embedding_config and self.embedding_config.embedding_chunk_size):
             changes["chunk_tokens"] = convert(size, ChunkTokens, "embedding_chunk_size")
@@ -56,16 +56,14 @@ class FolderCreate(FolderUpdate, frozen=True, kw_only=True):
 @router.post("/folders/")
 async def create_folder(call: Call, body: FolderCreate) -> Json:
     folder = Folder(id=new_id("source"), **await body.changes(call))
-    return folder_json(call.node.model_lookup, await call.store.write(lambda tx: folders.create_folder(tx, folder)))
+    return folder_json(call.models, await call.store.write(lambda tx: folders.create_folder(tx, folder)))
 
 
 @router.get("/folders/")
 async def list_folders(
     call: Call, page: Page = _OLDEST_FIRST, name: str | None = None, order_by: OrderBy = "created_at"
 ) -> list[Json]:
-    return [
-        folder_json(call.node.model_lookup, folder) for folder in await files.page_folders(call.store, page, name=name)
-    ]
+    return [folder_json(call.models, folder) for folder in await files.page_folders(call.store, page, name=name)]
 
 
 @router.get("/folders/count")
@@ -75,7 +73,7 @@ async def count_folders(call: Call) -> int:
 
 @router.get("/folders/{folder_id}")
 async def retrieve_folder(call: Call, folder_id: str) -> Json:
-    return folder_json(call.node.model_lookup, await FOLDERS.get(call.store, folder_id))
+    return folder_json(call.models, await FOLDERS.get(call.store, folder_id))
 
 
 @router.patch("/folders/{folder_id}")
@@ -85,7 +83,7 @@ async def update_folder(call: Call, folder_id: str, body: FolderUpdate) -> Json:
     async def work(tx: Tx) -> Folder:
         return await folders.update_folder(tx, replace(await FOLDERS.lock(tx, folder_id), **changes))
 
-    return folder_json(call.node.model_lookup, await call.store.write(work))
+    return folder_json(call.models, await call.store.write(work))
 
 
 @router.delete("/folders/{folder_id}")
@@ -107,8 +105,7 @@ async def list_holders(
 async def list_held_folders(call: Call, agent_id: str, page: Page, order_by: OrderBy = "created_at") -> list[Json]:
     await AGENTS.get(call.store, agent_id)
     return [
-        folder_json(call.node.model_lookup, folder)
-        for folder in await files.page_folders(call.store, page, agent_id=agent_id)
+        folder_json(call.models, folder) for folder in await files.page_folders(call.store, page, agent_id=agent_id)
     ]
 
 
@@ -144,9 +141,7 @@ class _Folders(AgentPart):
 
     async def show(self, call: Call, agents: Sequence[Agent], include: frozenset[str]) -> Mapping[str, Json]:
         held = await files.folders_of_agents(call.store, [agent.id for agent in agents]) if "sources" in include else {}
-        return {
-            id: {"sources": [folder_json(call.node.model_lookup, folder) for folder in own]} for id, own in held.items()
-        }
+        return {id: {"sources": [folder_json(call.models, folder) for folder in own]} for id, own in held.items()}
 
 
 PARTS.append(_Folders())

@@ -42,7 +42,7 @@ def _progress_json(handle: str, report: Report) -> Json:
 
 async def _default(call: Call) -> ModelInfo | None:
     handle = await call.node.contexts.default_model()
-    return call.node.model_lookup.describe(handle) if handle else None
+    return call.models.describe(handle) if handle else None
 
 
 async def _named_or_default(call: Call, reference: str | None) -> str:

@@ -106,7 +106,7 @@ async def retrieve_run_trace(call: Call, run_id: str, limit: Count = 1000) -> li
 
 
 def _steps_json(call: Call, steps: Sequence[Step]) -> list[Json]:
-    models = {handle: call.node.model_lookup.describe(handle) for handle in {step.model for step in steps}}
+    models = {handle: call.models.describe(handle) for handle in {step.model for step in steps}}
     return [step_json(step, models[step.model]) for step in steps]
 
 

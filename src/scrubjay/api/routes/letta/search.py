@@ -119,7 +119,7 @@ async def search_passages(call: Call, body: PassageSearch) -> list[Json]:
     hits = await call.node.memory.search.memories(call.store, ids, body.asking(only))
     homes = await ARCHIVES.by_ids(call.store, {passage.archive_id or "" for passage, _ in hits})
     return [
-        {"passage": passages_json(call.node.model_lookup, archive, [passage])[0], "score": score, "metadata": {}}
+        {"passage": passages_json(call.models, archive, [passage])[0], "score": score, "metadata": {}}
         for passage, score in hits
         if (archive := homes.get(passage.archive_id or ""))
     ]

@@ -31,7 +31,11 @@ _OLDER_NAMES = {
 
 
 def transfer_for(call: Call) -> "Transfer":
-    return call.node.transfer(call.store, call.caller.name, admin=call.caller.admin)
+    from scrubjay.transfer.service import Transfer
+
+    node, caller = call.node, call.caller
+    services = call.models, node.contexts, node.toolbox, node.navigator, node.memory.view_limits
+    return Transfer(call.store, *services, caller.name, caller.admin)
 
 
 class ExportBody(Value, frozen=True):
