@@ -7,7 +7,7 @@ from scrubjay.domain.errors import ModelError
 from scrubjay.domain.prompts import ToolSpec
 from scrubjay.models import providers
 from scrubjay.models.failures import reported_error
-from scrubjay.models.schemas import strict_schema
+from scrubjay.models.protocols.schemas import strict_schema
 from tests.models.stand_in import ask, fail, say
 from tests.models.test_anthropic import BLOCKS, NEW, message
 from tests.models.test_responses import WHOLE

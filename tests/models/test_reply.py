@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from scrubjay.domain.errors import ModelError
 from scrubjay.domain.messages import Reasoning, Text, ToolCall
-from scrubjay.models.reply import Reply
+from scrubjay.models.protocols.reply import CompletionBuilder
 from tests.models.stand_in import WEATHER, ask
 
 CALL = '{"name": "weather", "arguments": {"city": "Oslo"}}'
@@ -14,7 +14,7 @@ CALL = '{"name": "weather", "arguments": {"city": "Oslo"}}'
 
 def read(pieces):
     deltas = []
-    reply = Reply(ask(tools=[WEATHER]), deltas.append)
+    reply = CompletionBuilder(ask(tools=[WEATHER]), deltas.append)
     for piece in pieces:
         reply.text(piece)
     try:
@@ -67,7 +67,7 @@ def test_other_text_stays_text(text):
 
 def test_code_is_not_held_back():
     deltas = []
-    Reply(ask(tools=[WEATHER]), deltas.append).text("```python\n")
+    CompletionBuilder(ask(tools=[WEATHER]), deltas.append).text("```python\n")
     assert [delta.text for delta in deltas] == ["```python\n"]
 
 

@@ -13,7 +13,7 @@ from scrubjay.domain.urls import is_web_address
 from scrubjay.memory.search.indexer import LOCAL, model_for
 from scrubjay.memory.service import Memory
 from scrubjay.models.catalog import Models
-from scrubjay.models.traits import DEFAULT_WINDOW
+from scrubjay.models.known_models import DEFAULT_WINDOW
 from scrubjay.tools.addresses import check_url
 
 

@@ -10,7 +10,7 @@ from scrubjay.domain.errors import Invalid, Malformed
 from scrubjay.domain.prompts import ModelInfo, ModelSettings
 from scrubjay.domain.records import Json, Value
 from scrubjay.letta.fields import Count, Name, Positive, given
-from scrubjay.models.traits import traits_of
+from scrubjay.models.known_models import capabilities_of
 
 ReasoningEffort = Literal["none", "minimal", "low", "medium", "high", "xhigh"]
 Effort = Literal["low", "medium", "high", "xhigh", "max"]
@@ -198,7 +198,7 @@ def _shape_field(name: str, shape: str, settings: ModelSettings) -> Any:
 def settings_json(settings: ModelSettings, model: ModelInfo | None = None) -> Json:
     """In the shape that they were given in, or else that of the model's protocol."""
     shape = settings.provider_type or ("anthropic" if model and model.kind == "anthropic" else "openai")
-    if shape == "openai" and not settings.reasoning_effort and model and traits_of(model.name).never_reasons:
+    if shape == "openai" and not settings.reasoning_effort and model and capabilities_of(model.name).never_reasons:
         # Letta's default. Clients send back what they read, so it is shown only where it can have no effect.
         settings = replace(settings, reasoning_effort="minimal")
     return {

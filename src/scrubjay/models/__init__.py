@@ -1,1 +1,1 @@
-"""Model providers and embedders."""
+"""Model providers. `providers.DIALECTS` lists the services, and `protocols/` holds their wire formats."""

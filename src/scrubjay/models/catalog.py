@@ -9,14 +9,14 @@ from scrubjay.domain.prompts import Completion, ModelInfo, Prompt
 from scrubjay.domain.urls import is_web_address
 from scrubjay.models.cooldowns import Cooldowns
 from scrubjay.models.fallback import Candidate, first_answer
-from scrubjay.models.listing import Listed
-from scrubjay.models.local.child import Report
-from scrubjay.models.local.provider import DEFAULT, Local
-from scrubjay.models.notes import Notes
+from scrubjay.models.json_cache import JsonCache
+from scrubjay.models.known_models import DEFAULT_WINDOW, capabilities_of
+from scrubjay.models.listing import ListedModel
+from scrubjay.models.local.child import Progress
+from scrubjay.models.local.provider import DEFAULT, LocalProvider
+from scrubjay.models.protocols.reply import OnDelta
 from scrubjay.models.providers import DIALECTS, PLAIN, Endpoint, Provider, find_endpoints
-from scrubjay.models.remote import ProviderStatus, Remote
-from scrubjay.models.reply import OnDelta
-from scrubjay.models.traits import DEFAULT_WINDOW, traits_of
+from scrubjay.models.remote import ProviderStatus, RemoteProvider
 from scrubjay.models.transport import Transport
 
 Embed = Callable[[Sequence[str]], Awaitable[list[list[float]]]]
@@ -38,12 +38,12 @@ class Models:
     def __init__(self, providers: Mapping[str, Provider], home: Path, environ: Mapping[str, str]) -> None:
         self._transport = Transport()
         self._cooldowns = Cooldowns(home / "models" / "cooldowns.json")
-        self._learned = Notes(home / "models" / "sizes.json", Listed)
+        self._learned = JsonCache(home / "models" / "sizes.json", ListedModel)
         self._remotes = {
-            name: Remote(endpoint, self._transport, self._learned)
+            name: RemoteProvider(endpoint, self._transport, self._learned)
             for name, endpoint in find_endpoints(providers, environ).items()
         }
-        self._local = Local(self._transport, home, environ)
+        self._local = LocalProvider(self._transport, home, environ)
         self._embedders: dict[str, tuple[ModelInfo, Embed]] = {}
 
     def add_embedder(self, model: ModelInfo, embed: Embed) -> None:
@@ -78,11 +78,11 @@ class Models:
             (n for n, remote in self._remotes.items() if remote.endpoint.public_url.removesuffix("/v1") == root), None
         )
 
-    def download_status(self, handle: str) -> Report:
+    def download_status(self, handle: str) -> Progress:
         model = self.info(handle)
-        return self._local.status(model.name) if self._is_local(model) else Report("ready", "Nothing to download.")
+        return self._local.status(model.name) if self._is_local(model) else Progress("ready", "Nothing to download.")
 
-    async def pull(self, handle: str) -> AsyncIterator[Report]:
+    async def pull(self, handle: str) -> AsyncIterator[Progress]:
         """Fetches and loads a local model, with progress. It carries on if the caller stops listening."""
         model = self.info(handle)
         if not self._is_local(model):
@@ -99,7 +99,7 @@ class Models:
         if provider == "local":
             return self._local.info(name)
         if provider == "custom" and name:
-            return ModelInfo(handle, provider, name, "openai", None, traits_of(name).window or DEFAULT_WINDOW)
+            return ModelInfo(handle, provider, name, "openai", None, capabilities_of(name).window or DEFAULT_WINDOW)
         remote, name = self._find(handle)
         return remote.info(name)
 
@@ -135,7 +135,7 @@ class Models:
         lists = await asyncio.gather(*(remote.models(use) for remote in self._remotes.values()))
         return [model for models in lists for model in models]
 
-    def _find(self, handle: str) -> tuple[Remote, str]:
+    def _find(self, handle: str) -> tuple[RemoteProvider, str]:
         provider, _, name = handle.partition("/")
         if not name:
             raise NotFound(f"Handle {handle} not found: a handle has the form provider/model.")
@@ -147,8 +147,8 @@ class Models:
             raise NotFound(f"Handle {handle} not found: there is no such embedding model.")
         dialect = DIALECTS.get(provider, PLAIN)
         variable = dialect.url_env if provider in ("ollama", "vllm", "lmstudio") else dialect.key_env
-        cure = f"{f'set {variable} or ' if variable else ''}add [providers.{provider}] to scrubjay.toml"
-        raise NotFound(f"Handle {handle} not found: {cure}.")
+        remedy = f"{f'set {variable} or ' if variable else ''}add [providers.{provider}] to scrubjay.toml"
+        raise NotFound(f"Handle {handle} not found: {remedy}.")
 
     def _candidates(self, handle: str, prompt: Prompt) -> list[Candidate]:
         provider, _, name = handle.partition("/")
@@ -157,7 +157,7 @@ class Models:
             if not is_web_address(url):
                 return [_failing(handle, "a custom/ model needs an http(s) endpoint in its settings")]
             endpoint = Endpoint(provider, "openai", url, public_only=prompt.settings.public_only)
-            return Remote(endpoint, self._transport, self._learned).candidates(name, prompt)
+            return RemoteProvider(endpoint, self._transport, self._learned).candidates(name, prompt)
         try:
             if provider == "local":
                 return self._local.candidates(name, prompt)

@@ -69,7 +69,7 @@ def retry_after(headers: Mapping[str, str]) -> float | None:
     return None
 
 
-def _particulars(error: Any) -> str:
+def _details(error: Any) -> str:
     """What the message leaves out: the field that OpenAI means, or what the provider behind OpenRouter said."""
     match error:
         case {"metadata": {"raw": str(raw)}}:
@@ -87,7 +87,7 @@ def reported_error(body: Any, status: int | None = None, wait: float | None = No
     message = error.get("message") or error if isinstance(error, dict) else error
     if status is None and isinstance(error, dict) and isinstance(error.get("code"), int):
         status = error["code"]
-    reason = " ".join(f"{message}{_particulars(error)}".split()) or "no reason given"
+    reason = " ".join(f"{message}{_details(error)}".split()) or "no reason given"
     prefix, text = f"HTTP {status}: " if status else "", str(error)[:8000]
     if wait is None and (delay := _RETRY_DELAY.search(text)):
         wait = float(delay[1])

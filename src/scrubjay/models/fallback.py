@@ -10,13 +10,13 @@ from msgspec.structs import replace
 from scrubjay.domain.errors import ModelError
 from scrubjay.domain.prompts import Attempt, Completion, Delta
 from scrubjay.models.cooldowns import Cooldowns
-from scrubjay.models.reply import OnDelta
-from scrubjay.models.transport import Silence
+from scrubjay.models.protocols.reply import OnDelta
+from scrubjay.models.transport import ProviderTimeout
 
 T = TypeVar("T")
 
 FIRST_WAIT = 0.25
-LONGEST_WAIT = 60  # a provider that asks for more has failed, as far as this turn is concerned
+MAX_WAIT = 60  # a provider that asks for more has failed, as far as this turn is concerned
 
 
 class Candidate(NamedTuple):
@@ -28,59 +28,59 @@ class Candidate(NamedTuple):
     ask: Callable[[OnDelta | None], Awaitable[Completion]]
 
 
-def _wait(error: ModelError, tries: int, patient: bool) -> float | None:
+def _wait(error: ModelError, tries: int, is_last: bool) -> float | None:
     """Seconds until the next try, or None if there should be none."""
-    if error.kind not in ("rate_limit", "timeout", "empty") or (error.retry_after or 0) > LONGEST_WAIT:
+    if error.kind not in ("rate_limit", "timeout", "empty") or (error.retry_after or 0) > MAX_WAIT:
         return None
-    slow = error.kind == "rate_limit" or isinstance(error, Silence) or error.retry_after
-    if not patient and (slow or tries > 0):
+    slow = error.kind == "rate_limit" or isinstance(error, ProviderTimeout) or error.retry_after
+    if not is_last and (slow or tries > 0):
         return None
     return error.retry_after or FIRST_WAIT * 2**tries * random.uniform(0.75, 1.25)
 
 
-async def with_retries(call: Callable[[], Awaitable[T]], retries: int, *, patient: bool = True) -> T:
-    """Without `patient`, another model is waiting its turn, so only a quick fault is retried, once."""
+async def with_retries(call: Callable[[], Awaitable[T]], retries: int, *, is_last: bool = True) -> T:
+    """Unless `is_last`, there is a fallback to go to, so only a quick failure is retried, once."""
     for tries in range(retries):
         try:
             return await call()
         except ModelError as error:
-            if (wait := _wait(error, tries, patient)) is None:
+            if (wait := _wait(error, tries, is_last)) is None:
                 raise
         await asyncio.sleep(wait)
     return await call()
 
 
-class _Asker:
-    """Withdraws the pieces of a failed try before the next one starts."""
+class _Retrier:
+    """Sends a `restart` delta before the next try, if a failed try has streamed anything."""
 
     def __init__(self, on_delta: OnDelta | None) -> None:
         self._on_delta = on_delta
-        self._spoke = False
+        self._streamed = False
 
     def _pass_on(self, delta: Delta) -> None:
-        self._spoke = delta.kind != "restart"
+        self._streamed = delta.kind != "restart"
         if self._on_delta:
             self._on_delta(delta)
 
-    async def ask(self, candidate: Candidate, *, patient: bool) -> Completion:
+    async def ask(self, candidate: Candidate, *, is_last: bool) -> Completion:
         def once() -> Awaitable[Completion]:
-            if self._spoke:
+            if self._streamed:
                 self._pass_on(Delta("restart"))
             return candidate.ask(self._pass_on if self._on_delta else None)
 
-        return await with_retries(once, candidate.retries, patient=patient)
+        return await with_retries(once, candidate.retries, is_last=is_last)
 
 
 def _summary(attempts: Sequence[Attempt], errors: Sequence[ModelError]) -> ModelError:
     # The content is to blame only if no model failed for another reason.
-    chief = next((error for error in reversed(errors) if error.kind != "format"), errors[-1])
+    main = next((error for error in reversed(errors) if error.kind != "format"), errors[-1])
     reasons = "; ".join(f"{attempt.model} ({attempt.kind}): {attempt.reason}" for attempt in attempts)
     message = f"Every model failed. {reasons}" if len(attempts) > 1 else f"The model failed. {reasons}"
-    return ModelError(chief.kind, message, status=chief.status, retry_after=chief.retry_after)
+    return ModelError(main.kind, message, status=main.status, retry_after=main.retry_after)
 
 
 async def first_answer(candidates: Sequence[Candidate], cooldowns: Cooldowns, on_delta: OnDelta | None) -> Completion:
-    asker = _Asker(on_delta)
+    retrier = _Retrier(on_delta)
     attempts: list[Attempt] = []
     errors: list[ModelError] = []
     for candidate in candidates:
@@ -90,11 +90,11 @@ async def first_answer(candidates: Sequence[Candidate], cooldowns: Cooldowns, on
             attempts.append(Attempt(handle, cooling.kind, "skipped while it cools down"))
             continue
         try:
-            completion = await asker.ask(candidate, patient=last)
+            completion = await retrier.ask(candidate, is_last=last)
         except ModelError as error:
             attempts.append(Attempt(handle, error.kind, str(error)))
             errors.append(error)
-            if error.kind == "overflow":  # the cure is a shorter prompt, not another model
+            if error.kind == "overflow":  # this needs a shorter prompt, not another model
                 raise _summary(attempts[-1:], [error]) from None
             if len(candidates) > 1:
                 cooldowns.failed(credential, handle, error)

@@ -14,7 +14,7 @@ from scrubjay.models.providers import Endpoint
 from scrubjay.models.transport import Transport
 
 LISTING_SECONDS = 4
-_OLLAMA_WINDOW = 4096  # what Ollama gives a model unless told otherwise; it cuts a longer prompt without a word
+_OLLAMA_WINDOW = 4096  # Ollama's default; it silently truncates a longer prompt
 
 _EMBEDDING = re.compile(r"embed|minilm|(^|[/-])(bge|e5|gte)-", re.IGNORECASE)
 _NOT_CHAT = re.compile(
@@ -33,7 +33,7 @@ _WINDOW_KEYS = (
 _UNREADABLE = (ModelError, LookupError, TypeError, AttributeError)
 
 
-class Listed(Struct, frozen=True, omit_defaults=True):
+class ListedModel(Struct, frozen=True, omit_defaults=True):
     use: Literal["chat", "embedding", "other"] = "chat"
     window: int | None = None
     output: int | None = None
@@ -45,9 +45,9 @@ def _size(*values: Any) -> int | None:
     return next((value for value in values if type(value) is int and value > 0), None)
 
 
-def _listed(name: str, row: Json) -> Listed:
+def _listed(name: str, row: Json) -> ListedModel:
     embeds = row.get("type") == "embeddings" or _EMBEDDING.search(name)
-    return Listed(
+    return ListedModel(
         "embedding" if embeds else "other" if _NOT_CHAT.search(name) else "chat",
         _size(*map(row.get, _WINDOW_KEYS), (row.get("meta") or {}).get("n_ctx")),
         _size(row.get("max_tokens"), (row.get("top_provider") or {}).get("max_completion_tokens")),
@@ -59,22 +59,24 @@ async def _ask(transport: Transport, endpoint: Endpoint, path: str, body: Json |
     return await transport.request(endpoint, next(iter(endpoint.keys), None), url, body, deadline=LISTING_SECONDS)
 
 
-async def _ollama_details(transport: Transport, endpoint: Endpoint, name: str, entry: Listed) -> Listed:
+async def _ollama_details(transport: Transport, endpoint: Endpoint, name: str, entry: ListedModel) -> ListedModel:
     with suppress(*_UNREADABLE):
         shown = await _ask(transport, endpoint, "/api/show", {"model": name})
         sizes = {key.partition(".")[2]: value for key, value in shown["model_info"].items()}
         abilities = shown.get("capabilities") or ()
         if "embedding" in abilities or entry.use == "embedding":
-            return Listed("embedding", _size(sizes.get("context_length")), None, _size(sizes.get("embedding_length")))
+            return ListedModel(
+                "embedding", _size(sizes.get("context_length")), None, _size(sizes.get("embedding_length"))
+            )
         chosen = re.search(r"^num_ctx\s+(\d{1,9})", shown.get("parameters") or "", re.MULTILINE)
-        most = _size(sizes.get("context_length"))
-        window = int(chosen[1]) if chosen else most if most and name.endswith("cloud") else _OLLAMA_WINDOW
-        window = min(window, most or window)
-        return Listed("chat", window, lacks_tools=bool(abilities) and "tools" not in abilities)
+        max_window = _size(sizes.get("context_length"))
+        window = int(chosen[1]) if chosen else max_window if max_window and name.endswith("cloud") else _OLLAMA_WINDOW
+        window = min(window, max_window or window)
+        return ListedModel("chat", window, lacks_tools=bool(abilities) and "tools" not in abilities)
     return entry
 
 
-async def running_window(transport: Transport, endpoint: Endpoint, name: str, entry: Listed) -> Listed:
+async def running_window(transport: Transport, endpoint: Endpoint, name: str, entry: ListedModel) -> ListedModel:
     """Ollama tells a model's real window only while the model is loaded."""
     if endpoint.kind == "ollama":
         with suppress(*_UNREADABLE):
@@ -92,9 +94,11 @@ async def _rows(transport: Transport, endpoint: Endpoint) -> list[Json]:
     return list(reply if isinstance(reply, list) else reply["data"] or ())
 
 
-async def list_models(transport: Transport, endpoint: Endpoint) -> dict[str, Listed]:
+async def list_models(transport: Transport, endpoint: Endpoint) -> dict[str, ListedModel]:
     if endpoint.config.models:
-        return {name: Listed("embedding" if _EMBEDDING.search(name) else "chat") for name in endpoint.config.models}
+        return {
+            name: ListedModel("embedding" if _EMBEDDING.search(name) else "chat") for name in endpoint.config.models
+        }
     prefix = "models/" if endpoint.kind == "gemini" else ""
     try:
         rows = await _rows(transport, endpoint)

@@ -44,12 +44,13 @@ class Dialect(Struct, frozen=True):
     parallel_switch: bool = True  # it knows `parallel_tool_calls`
     speaker_names: bool = True  # it knows a message's `name`
     call_id_length: int | None = None  # ids must be exactly this many letters and digits
-    signatures: Literal["gemini", "openrouter"] | None = None  # how proof of its reasoning goes back with a call
+    signatures: Literal["gemini", "openrouter"] | None = None  # the format of reasoning signatures
     returns_reasoning: bool = False  # it wants `reasoning_content` back beside tool calls
     reasoning_object: bool = False  # it takes `reasoning: {...}` in place of `reasoning_effort`
 
 
 PLAIN = Dialect()
+# A new service needs a row here, and its name in `Kind`.
 DIALECTS: dict[str, Dialect] = {
     "anthropic": Dialect(
         protocol="anthropic",

@@ -1,4 +1,4 @@
-"""One provider over HTTP: what it offers, and its answers."""
+"""One provider over HTTP: its model list, completions and embeddings."""
 
 import asyncio
 import base64
@@ -17,13 +17,13 @@ from msgspec.structs import replace
 
 from scrubjay.domain.errors import ModelError, NotFound
 from scrubjay.domain.prompts import ModelInfo, Prompt
-from scrubjay.models.exchange import Conceded, exchange
 from scrubjay.models.fallback import Candidate, with_retries
-from scrubjay.models.listing import Listed, list_models, running_window
-from scrubjay.models.notes import Notes
+from scrubjay.models.json_cache import JsonCache
+from scrubjay.models.known_models import DEFAULT_WINDOW, capabilities_of
+from scrubjay.models.listing import ListedModel, list_models, running_window
+from scrubjay.models.protocols.exchange import LearnedFixups, exchange
 from scrubjay.models.providers import Endpoint
-from scrubjay.models.traits import DEFAULT_WINDOW, traits_of
-from scrubjay.models.transport import Silence, Transport
+from scrubjay.models.transport import ProviderTimeout, Transport
 
 log = logging.getLogger(__name__)
 
@@ -45,15 +45,15 @@ def _vector(value: Any) -> list[float]:
     return array("f", base64.b64decode(value) if isinstance(value, str) else value).tolist()
 
 
-class Remote:
-    def __init__(self, endpoint: Endpoint, transport: Transport, learned: Notes[Listed]) -> None:
+class RemoteProvider:
+    def __init__(self, endpoint: Endpoint, transport: Transport, learned: JsonCache[ListedModel]) -> None:
         self.endpoint = endpoint
         self._transport = transport
         self._learned = learned  # of the models in use, so that `info` is right straight after a restart
-        self._listed: dict[str, Listed] | None = None
+        self._listed: dict[str, ListedModel] | None = None
         self._listed_at = -float("inf")
         self._listing: asyncio.Task[None] | None = None
-        self._conceded: Conceded = {}
+        self._fixups: LearnedFixups = {}
         self.problem: str | None = None  # why the last listing failed
         self._hangs = False
         self._public_url = endpoint.public_url
@@ -63,18 +63,18 @@ class Remote:
         ]
 
     def info(self, name: str) -> ModelInfo:
-        endpoint, traits = self.endpoint, traits_of(name)
+        endpoint, known = self.endpoint, capabilities_of(name)
         handle = f"{endpoint.name}/{name}"
         config = endpoint.config
         learned, listed = self._learned.entries.get(handle), (self._listed or {}).get(name)
         if endpoint.kind == "ollama":  # its listing gives only a guess at the window
-            listed = learned or listed or Listed()
-            told = config.context_window or listed.window
+            listed = learned or listed or ListedModel()
+            reported = config.context_window or listed.window
         else:
-            listed = listed if listed and listed.window else learned or Listed()
-            told = listed.window
-        window = config.context_windows.get(name) or told or traits.window or config.context_window
-        output, dimensions = listed.output or traits.output, listed.dimensions or traits.dimensions
+            listed = listed if listed and listed.window else learned or ListedModel()
+            reported = listed.window
+        window = config.context_windows.get(name) or reported or known.window or config.context_window
+        output, dimensions = listed.output or known.output, listed.dimensions or known.dimensions
         protocol = endpoint.dialect.protocol
         window = window or DEFAULT_WINDOW
         return ModelInfo(handle, endpoint.name, name, protocol, self._public_url, window, output, dimensions)
@@ -88,16 +88,16 @@ class Remote:
         listed = self._listed or await self._list(_FRESH_SECONDS) or {}
         names = [name for name, entry in listed.items() if entry.use == "chat"]
         if not names and favourites and endpoint.base_url == endpoint.dialect.base_url:
-            names = [favourites[0]]  # so that a turn reports the real trouble, such as a wrong key
+            names = [favourites[0]]  # so that a turn reports the real error, such as a wrong key
         for favourite in favourites:
             if matches := [name for name in names if name.startswith(favourite)]:
                 return f"{endpoint.name}/{favourite if favourite in matches else matches[0]}"
         return f"{endpoint.name}/{min(names, key=lambda name: listed[name].lacks_tools)}" if names else None
 
     async def resolve(self, name: str) -> ModelInfo:
-        """A provider that is down or has no listing gets the benefit of the doubt."""
+        """Raises NotFound only if the provider's list could be read and lacks the model."""
         handle = f"{self.endpoint.name}/{name}"
-        if self.endpoint.name == "openai" and name.startswith("text-embedding-") and traits_of(name).dimensions:
+        if self.endpoint.name == "openai" and name.startswith("text-embedding-") and capabilities_of(name).dimensions:
             return self.info(name)  # proxies often list only their chat models
         for max_age in (_FRESH_SECONDS, _RECHECK_SECONDS):
             if (listed := await self._list(max_age)) is None or (self.problem and name not in listed):
@@ -118,7 +118,7 @@ class Remote:
         )
         raise NotFound(f"Handle {handle} not found: the provider doesn't list it.{hint}")
 
-    def _under_another_name(self, name: str, listed: dict[str, Listed]) -> Listed | None:
+    def _under_another_name(self, name: str, listed: dict[str, ListedModel]) -> ListedModel | None:
         """Ollama's implied tag, an alias of a dated model, or OpenRouter's routing suffix."""
         if self.endpoint.kind == "openrouter":
             return listed.get(name.partition(":")[0])
@@ -131,7 +131,7 @@ class Remote:
             endpoint.name, endpoint.kind, self._public_url, not self.problem, len(listed), self.problem
         )
 
-    async def _list(self, max_age: float) -> dict[str, Listed] | None:
+    async def _list(self, max_age: float) -> dict[str, ListedModel] | None:
         age = time.monotonic() - self._listed_at
         if age > (min(max_age, _RECHECK_SECONDS) if self.problem else max_age):
             if self._listing is None or self._listing.done():
@@ -147,7 +147,7 @@ class Remote:
         except ModelError as error:
             if self.problem is None:
                 log.warning("Provider %s gave no list of models: %s", self.endpoint.name, error)
-            self.problem, self._hangs = str(error), isinstance(error, Silence)
+            self.problem, self._hangs = str(error), isinstance(error, ProviderTimeout)
         else:
             self._hangs = False
         self._listed_at = time.monotonic()
@@ -156,7 +156,7 @@ class Remote:
         model, retries = self.info(name), self.endpoint.config.retries
         ask = partial(exchange, self._transport, self.endpoint)
         return [
-            Candidate(model.handle, credential, retries, partial(ask, key, model, self._conceded, prompt))
+            Candidate(model.handle, credential, retries, partial(ask, key, model, self._fixups, prompt))
             for key, credential in self._credentials
         ]
 

@@ -19,8 +19,8 @@ MAX_REPLY_BYTES = 64 << 20
 _CONNECT_SECONDS = 10
 
 
-class Silence(ModelError):
-    """The provider kept us waiting for the whole time-out."""
+class ProviderTimeout(ModelError):
+    """The provider sent nothing for the whole timeout."""
 
 
 def _decode(raw: bytes) -> Any:
@@ -102,7 +102,7 @@ class Transport:
         """
         import aiohttp
 
-        silence = endpoint.config.timeout
+        read_timeout = endpoint.config.timeout
         try:
             async with self._session(endpoint.public_only).request(
                 "GET" if body is None else "POST",
@@ -111,7 +111,7 @@ class Transport:
                 headers=endpoint.headers(key),
                 proxy=endpoint.proxy,
                 allow_redirects=False,  # a key goes only to the address that it was set up for
-                timeout=aiohttp.ClientTimeout(deadline, sock_connect=_CONNECT_SECONDS, sock_read=silence),
+                timeout=aiohttp.ClientTimeout(deadline, sock_connect=_CONNECT_SECONDS, sock_read=read_timeout),
             ) as response:
                 return await self._read(response, on_event)
         except ModelError as error:
@@ -119,7 +119,7 @@ class Transport:
         except Forbidden as error:
             raise ModelError("model_not_found", str(error)) from None
         except TimeoutError:
-            raise Silence("timeout", f"timed out waiting for {endpoint.public_url}") from None
+            raise ProviderTimeout("timeout", f"timed out waiting for {endpoint.public_url}") from None
         except aiohttp.ClientConnectorError as error:
             reason = error.os_error.strerror or type(error.os_error).__name__
             raise ModelError("timeout", f"nothing answers at {endpoint.public_url} ({reason})") from None

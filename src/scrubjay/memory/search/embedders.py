@@ -14,7 +14,7 @@ from scrubjay.domain.prompts import ModelInfo
 from scrubjay.memory.search.indexer import LOCAL
 from scrubjay.memory.search.settings import DEFAULT_MODEL, SearchSettings
 from scrubjay.models.catalog import Models
-from scrubjay.models.onnx_embedder import OnnxEmbedder
+from scrubjay.models.local.embedder import OnnxEmbedder
 
 log = logging.getLogger(__name__)
 

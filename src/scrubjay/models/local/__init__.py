@@ -1,1 +1,1 @@
-"""Chat models that run on this computer, in a child process."""
+"""Chat and embedding models that run on this computer, in child processes."""

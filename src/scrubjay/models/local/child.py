@@ -1,6 +1,6 @@
-"""The process that fetches and serves a local model. Its memory and its crashes are its own.
+"""The child process that downloads and serves a local model, so that a crash can't take the server down.
 
-It reads one Job from stdin, writes a Report on each line of stdout, and exits when stdin closes, which happens
+It reads one Job from stdin, writes a Progress on each line of stdout, and exits when stdin closes, which happens
 however its parent ends.
 """
 
@@ -26,7 +26,7 @@ class Job(msgspec.Struct, frozen=True):
     key: str
 
 
-class Report(msgspec.Struct, frozen=True):
+class Progress(msgspec.Struct, frozen=True):
     state: State
     message: str
     done: int = 0
@@ -35,63 +35,63 @@ class Report(msgspec.Struct, frozen=True):
     url: str = ""
 
 
-Tell = Callable[[Report], None]
+OnProgress = Callable[[Progress], None]
 
 
-def _download(recipe: Recipe, into: Path, message: str, tell: Tell) -> None:
+def _download(recipe: Recipe, into: Path, message: str, notify: OnProgress) -> None:
     from huggingface_hub import hf_hub_download
     from huggingface_hub.utils import tqdm
 
     class Meter(tqdm):  # type: ignore[misc]
         def __init__(self, *args: Any, **options: Any) -> None:
-            self.done, self.told_at = options.get("initial") or 0, 0.0
+            self.done, self.reported_at = options.get("initial") or 0, 0.0
             super().__init__(*args, **options | {"disable": True})
 
         def update(self, n: float = 1) -> None:
             self.done += int(n)
-            if time.monotonic() - self.told_at > 0.25:
-                self.told_at = time.monotonic()
-                tell(Report("downloading", message, min(self.done, recipe.size), recipe.size))
+            if time.monotonic() - self.reported_at > 0.25:
+                self.reported_at = time.monotonic()
+                notify(Progress("downloading", message, min(self.done, recipe.size), recipe.size))
 
     for name in recipe.files:
         hf_hub_download(recipe.repo, name, local_dir=into, tqdm_class=Meter if name == recipe.files[-1] else None)
-    tell(Report("downloading", message, recipe.size, recipe.size))
+    notify(Progress("downloading", message, recipe.size, recipe.size))
 
 
-def _fetch(recipe: Recipe, target: Path, preamble: str, tell: Tell) -> None:
+def _fetch(recipe: Recipe, target: Path, preamble: str, notify: OnProgress) -> None:
     """Leaves the whole file at `target`, or nothing there."""
     from filelock import FileLock
 
     work = target.with_suffix(".partial")
     message = f"{preamble}Downloading {recipe.label}."
-    tell(Report("downloading", message, 0, recipe.size))
+    notify(Progress("downloading", message, 0, recipe.size))
     work.mkdir(parents=True, exist_ok=True)
     with FileLock(target.with_suffix(".lock")):  # servers with different homes share the folder
         if not target.exists():
-            _download(recipe, work, message, tell)
+            _download(recipe, work, message, notify)
             made = work / recipe.files[-1]
             if made.suffix != ".gguf":
                 from scrubjay.models.local.convert import convert
 
-                tell(Report("converting", f"Preparing {recipe.title}. This happens once."))
+                notify(Progress("converting", f"Preparing {recipe.title}. This happens once."))
                 convert(work, made := work / target.name)
             made.replace(target)
         shutil.rmtree(work, ignore_errors=True)
 
 
-def _first_fetched(job: Job, tell: Tell) -> Recipe | None:
+def _first_fetched(job: Job, notify: OnProgress) -> Recipe | None:
     problems, preamble = [], ""
     for recipe in job.recipes:
         target = Path(job.folder, recipe.file_name)
         try:
             if not target.exists():
-                _fetch(recipe, target, preamble, tell)
+                _fetch(recipe, target, preamble, notify)
             return recipe
         except Exception as error:  # the hub's client has no common base for its errors
             reason = str(error).strip().partition("\n")[0] or type(error).__name__
             problems.append(f"{recipe.title} can't be fetched: {reason.rstrip('.')}.")
             preamble = f"{recipe.title} can't be fetched. "
-    tell(Report("failed", " ".join(problems)))
+    notify(Progress("failed", " ".join(problems)))
     return None
 
 
@@ -124,13 +124,13 @@ def main() -> None:
     reports = os.dup(1)
     os.dup2(2, 1)  # whatever the libraries print goes to the log
 
-    def tell(report: Report) -> None:
+    def notify(report: Progress) -> None:
         os.write(reports, msgspec.json.encode(report) + b"\n")
 
-    if recipe := _first_fetched(job, tell):
-        tell(Report("loading", f"Loading {recipe.title}."))
+    if recipe := _first_fetched(job, notify):
+        notify(Progress("loading", f"Loading {recipe.title}."))
         server = _serve(job, recipe)
-        tell(Report("ready", f"{recipe.title} is ready.", recipe=recipe, url=server.listening_address))
+        notify(Progress("ready", f"{recipe.title} is ready.", recipe=recipe, url=server.listening_address))
         watcher.join()
 
 

@@ -39,8 +39,8 @@ def statements(message: str) -> str:
     )
 
 
-def faithful(note: str, said: str) -> str:
+def faithful(note: str, user_text: str) -> str:
     """The model's note if all that it names was said, else the user's own words."""
-    stems = {word[:3] for word in _WORD.findall(said.lower())}
+    stems = {word[:3] for word in _WORD.findall(user_text.lower())}
     words = set(_WORD.findall(note.lower())) - _FRAME
-    return note if words and all(word[:3] in stems for word in words) else f'The user said: "{said}"'
+    return note if words and all(word[:3] in stems for word in words) else f'The user said: "{user_text}"'

@@ -18,7 +18,7 @@ from scrubjay.domain.prompts import Completion, Delta, ModelSettings, Prompt, To
 from scrubjay.domain.records import Json
 from scrubjay.domain.text import clip, parse_json, to_json
 from scrubjay.models.local import facts
-from scrubjay.models.reply import OnDelta
+from scrubjay.models.protocols.reply import OnDelta
 
 Ask = Callable[[Prompt, OnDelta | None], Awaitable[Completion]]
 
@@ -43,7 +43,7 @@ def _object(properties: Json) -> Json:
     return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
 
 
-def _task(instructions: str, examples: Iterable[tuple[str, Json]], said: str, schema: Json) -> Prompt:
+def _task(instructions: str, examples: Iterable[tuple[str, Json]], user_text: str, schema: Json) -> Prompt:
     shown = [
         m
         for text, answer in examples
@@ -51,11 +51,11 @@ def _task(instructions: str, examples: Iterable[tuple[str, Json]], said: str, sc
     ]
     response_format = {"type": "json_schema", "json_schema": {"schema": schema}}
     settings = ModelSettings(temperature=0, max_output_tokens=_MAX_TASK_TOKENS, response_format=response_format)
-    return Prompt(instructions, [*shown, new_message("user", said)], settings=settings)
+    return Prompt(instructions, [*shown, new_message("user", user_text)], settings=settings)
 
 
 def _fact_task(stated: str) -> Prompt:
-    examples = [(said, {"fact": fact}) for said, fact in facts.EXAMPLES]
+    examples = [(user_text, {"fact": fact}) for user_text, fact in facts.EXAMPLES]
     return _task(
         "Write down what the user tells you, in JSON.", examples, stated, _object({"fact": {"type": "string"}})
     )
@@ -68,7 +68,7 @@ def _arguments(tool: ToolSpec) -> Json:
     return {"type": "object"} if "$defs" in tool.parameters else tool.parameters or _object({})
 
 
-def _choice_task(tools: list[ToolSpec], said: str, may_reply: bool) -> Prompt:
+def _choice_task(tools: list[ToolSpec], user_text: str, may_reply: bool) -> Prompt:
     lines = ["Choose the tool for the user's message. Answer in JSON."]
     actions, examples = [], list[tuple[str, Json]]()
     for tool in tools:
@@ -85,10 +85,10 @@ def _choice_task(tools: list[ToolSpec], said: str, may_reply: bool) -> Prompt:
         lines.append(f"- {_REPLY}: for anything else")
         actions.append(_object({"tool": {"const": _REPLY}}))
         examples += [(chat, {"tool": _REPLY}) for chat in ("Hello!", "What is my sister called?")]
-    return _task("\n".join(lines), examples, said, {"anyOf": actions})
+    return _task("\n".join(lines), examples, user_text, {"anyOf": actions})
 
 
-def _saving(prompt: Prompt) -> tuple[str, str] | None:
+def _save_target(prompt: Prompt) -> tuple[str, str] | None:
     """The tool and the block with which a fact is saved."""
     labels = _WRITABLE_BLOCK.findall(prompt.system)
     saver = next((tool.name for tool in prompt.tools if tool.name in _SAVERS), None)
@@ -97,11 +97,11 @@ def _saving(prompt: Prompt) -> tuple[str, str] | None:
     return saver, min(labels, key=lambda label: (label != "human", label == "persona"))
 
 
-def _menu(prompt: Prompt, said: str, may_reply: bool) -> list[ToolSpec]:
+def _usable_tools(prompt: Prompt, user_text: str, may_reply: bool) -> list[ToolSpec]:
     """Without the tools that it would misuse: it edits memory blindly, and searches for what is in front of it."""
 
     def useful(name: str) -> bool:
-        return bool(_ABOUT_THE_PAST.search(said)) if name == _SEARCH else not _EDITOR.match(name)
+        return bool(_ABOUT_THE_PAST.search(user_text)) if name == _SEARCH else not _EDITOR.match(name)
 
     return [tool for tool in prompt.tools if tool.name != _SEND and (useful(tool.name) or not may_reply)]
 
@@ -185,20 +185,20 @@ def _turn_so_far(prompt: Prompt) -> tuple[str, list[ToolResult]]:
 async def guided_answer(ask: Ask, prompt: Prompt, on_delta: OnDelta | None) -> Completion:
     offered = {tool.name: tool for tool in prompt.tools}
     may_reply = not prompt.require_tool or _SEND in offered
-    said, results = _turn_so_far(prompt)
-    said, spent = said[:_MAX_QUOTED], Usage()
+    user_text, results = _turn_so_far(prompt)
+    user_text, spent = user_text[:_MAX_QUOTED], Usage()
 
-    if not results and (saving := _saving(prompt)) and (stated := facts.statements(said)):
-        (saver, label), worded = saving, await ask(_fact_task(stated), None)
+    if not results and (target := _save_target(prompt)) and (stated := facts.statements(user_text)):
+        (saver, label), worded = target, await ask(_fact_task(stated), None)
         note = facts.faithful(_json(worded).get("fact", ""), stated)
         return _as_call(worded, offered[saver], {"label": label, _SAVERS[saver]: note}, on_delta)
 
     has_acted = any(result.name not in _SAVERS for result in results)
-    if (tools := _menu(prompt, said, may_reply)) and not (may_reply and has_acted):
-        said += "".join(
+    if (tools := _usable_tools(prompt, user_text, may_reply)) and not (may_reply and has_acted):
+        user_text += "".join(
             f"\n{result.name} gave: {clip(result.text, _MAX_QUOTED)}" for result in results[-1:] if has_acted
         )
-        choice = await ask(_choice_task(tools, said, may_reply), None)
+        choice = await ask(_choice_task(tools, user_text, may_reply), None)
         action, spent = _json(choice), choice.usage
         if tool := offered.get(action.get("tool", "")):
             return _as_call(choice, tool, action["arguments"], on_delta)

@@ -9,18 +9,18 @@ from pathlib import Path
 
 import msgspec
 
-from scrubjay.models.local.child import Job, Report
+from scrubjay.models.local.child import Job, Progress
 from scrubjay.models.local.recipes import Recipe
 
 
 class ModelProcess:
     def __init__(self, recipes: tuple[Recipe, ...], folder: Path, log: Path, environ: Mapping[str, str]) -> None:
         self.key = secrets.token_urlsafe(24)  # keeps other programs and web pages off its port
-        self.report = Report("loading", "Starting the local model.")
+        self.report = Progress("loading", "Starting the local model.")
         self._changed = asyncio.Event()
         self._task = asyncio.create_task(self._run(Job(str(folder), recipes, self.key), log, environ))
 
-    async def follow(self) -> AsyncIterator[Report]:
+    async def follow(self) -> AsyncIterator[Progress]:
         """Each report up to "ready" or "failed". A slow follower skips some."""
         while True:
             report, changed = self.report, self._changed
@@ -33,7 +33,7 @@ class ModelProcess:
         self._task.cancel()
         await asyncio.wait([self._task])
 
-    def _tell(self, report: Report) -> None:
+    def _publish(self, report: Progress) -> None:
         self.report, changed, self._changed = report, self._changed, asyncio.Event()
         changed.set()
 
@@ -45,7 +45,7 @@ class ModelProcess:
             problem = f"The local model can't start: {error}."
         finally:
             if self.report.state != "failed":
-                self._tell(Report("failed", problem))
+                self._publish(Progress("failed", problem))
 
     async def _supervise(self, job: Job, log: Path, environ: Mapping[str, str]) -> None:
         log.parent.mkdir(parents=True, exist_ok=True)
@@ -61,7 +61,7 @@ class ModelProcess:
         try:
             child.stdin.write(msgspec.json.encode(job) + b"\n")
             async for line in child.stdout:
-                self._tell(msgspec.json.decode(line, type=Report))
+                self._publish(msgspec.json.decode(line, type=Progress))
         finally:
             child.stdin.close()
             with suppress(ProcessLookupError):

@@ -9,29 +9,29 @@ from pathlib import Path
 from scrubjay.domain.errors import ModelError, NotFound
 from scrubjay.domain.home import expanded
 from scrubjay.domain.prompts import Completion, ModelInfo, Prompt
-from scrubjay.models.exchange import exchange
 from scrubjay.models.fallback import Candidate
-from scrubjay.models.local.child import Report
+from scrubjay.models.local.child import Progress
 from scrubjay.models.local.guide import guided_answer
 from scrubjay.models.local.process import ModelProcess
 from scrubjay.models.local.recipes import RECIPES, Recipe
+from scrubjay.models.protocols.exchange import exchange
+from scrubjay.models.protocols.reply import OnDelta
 from scrubjay.models.providers import Endpoint, Provider
-from scrubjay.models.reply import OnDelta
 from scrubjay.models.transport import Transport
 
 DEFAULT = "default"
 
 _OWN_FILE_WINDOW = 8192
-_PATIENCE = Provider(timeout=3600)  # a CPU can take many minutes to read a long prompt
+_SLOW_PROVIDER = Provider(timeout=3600)  # a CPU can take many minutes to read a long prompt
 
 
-class Local:
+class LocalProvider:
     def __init__(self, transport: Transport, home: Path, environ: Mapping[str, str]) -> None:
         self._transport = transport
         self._home = home
         self._environ = environ
         self._processes: dict[tuple[Recipe, ...], ModelProcess] = {}
-        self._turn = asyncio.Lock()  # two prompts at once would have to share one window
+        self._lock = asyncio.Lock()  # two prompts at once would have to share one window
 
     @cached_property
     def installed(self) -> bool:
@@ -55,15 +55,15 @@ class Local:
         window = min(recipe.window for recipe in self._recipes(name))
         return ModelInfo(f"local/{name}", "local", name, "openai", None, window)
 
-    def status(self, name: str) -> Report:
+    def status(self, name: str) -> Progress:
         recipes = self._recipes(name)
         if process := self._process(recipes):
             return process.report
         if (self._folder / recipes[0].file_name).exists():
-            return Report("ready", f"{recipes[0].title} is on this computer.")
-        return Report("missing", f"{recipes[0].label} needs to be downloaded, once.", 0, recipes[0].size)
+            return Progress("ready", f"{recipes[0].title} is on this computer.")
+        return Progress("missing", f"{recipes[0].label} needs to be downloaded, once.", 0, recipes[0].size)
 
-    def pull(self, name: str) -> AsyncIterator[Report]:
+    def pull(self, name: str) -> AsyncIterator[Progress]:
         return self._start(name).follow()
 
     def candidates(self, name: str, prompt: Prompt) -> list[Candidate]:
@@ -88,7 +88,7 @@ class Local:
         raise NotFound(f"Handle local/{name} not found: use {known}, or the name of a GGUF file in the model folder.")
 
     def _process(self, recipes: tuple[Recipe, ...]) -> ModelProcess | None:
-        """The process that is working on the first of these, even if it was started under another name."""
+        """The process that serves the first recipe, even if it was started under another name."""
         for started, process in self._processes.items():
             report = process.report
             if report.state != "failed" and recipes[0] in ((report.recipe,) if report.recipe else started):
@@ -108,7 +108,7 @@ class Local:
             pass
         if (recipe := process.report.recipe) is None:
             raise ModelError("model_not_found", process.report.message)
-        endpoint = Endpoint("local", "openai", f"{process.report.url}/v1", config=_PATIENCE, keys=(process.key,))
+        endpoint = Endpoint("local", "openai", f"{process.report.url}/v1", config=_SLOW_PROVIDER, keys=(process.key,))
         ask = partial(exchange, self._transport, endpoint, process.key, self.info(name), {})
-        async with self._turn:
+        async with self._lock:
             return await (guided_answer(ask, prompt, on_delta) if recipe.guided else ask(prompt, on_delta))

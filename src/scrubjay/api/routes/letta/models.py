@@ -10,7 +10,7 @@ from scrubjay.domain.prompts import ModelInfo, ModelSettings
 from scrubjay.domain.records import Json, Value
 from scrubjay.domain.text import to_json
 from scrubjay.letta.model_settings import embedding_config_json, llm_config_json
-from scrubjay.models.local.child import Report
+from scrubjay.models.local.child import Progress
 from scrubjay.models.remote import ProviderStatus
 
 router = Router("/v1/models")
@@ -30,7 +30,7 @@ def _chat_model_json(model: ModelInfo, default: str | None) -> Json:
     }
 
 
-def _progress_json(handle: str, report: Report) -> Json:
+def _progress_json(handle: str, report: Progress) -> Json:
     return {
         "handle": handle,
         "state": report.state,

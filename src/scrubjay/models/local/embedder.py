@@ -21,12 +21,12 @@ class OnnxEmbedder:
     def __init__(self, model: str) -> None:
         self.model = model
         self._child: Process | None = None
-        self._turn = asyncio.Lock()
+        self._lock = asyncio.Lock()
         self._idle: asyncio.TimerHandle | None = None
 
     async def embed(self, texts: Sequence[str]) -> list[list[float]]:
-        """Cancelling this ends the child, whose next answer would be the wrong one."""
-        async with self._turn:
+        """Cancelling this kills the child, or the next call would read this call's answer."""
+        async with self._lock:
             if self._idle:
                 self._idle.cancel()
             try:
@@ -44,7 +44,7 @@ class OnnxEmbedder:
 
     async def _start(self) -> Process:
         self._child = await asyncio.create_subprocess_exec(
-            *(sys.executable, "-P", "-m", "scrubjay.models.onnx_child", self.model),
+            *(sys.executable, "-P", "-m", "scrubjay.models.local.embedder_child", self.model),
             stdin=PIPE,
             stdout=PIPE,
             stderr=DEVNULL,

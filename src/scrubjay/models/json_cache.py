@@ -1,4 +1,4 @@
-"""A small table in a JSON file, for what is worth keeping across a restart but can be learned again."""
+"""A dict saved in a JSON file. Errors are ignored, because its entries can be learned again."""
 
 import os
 from contextlib import suppress
@@ -11,7 +11,7 @@ import msgspec
 T = TypeVar("T")
 
 
-class Notes(Generic[T]):
+class JsonCache(Generic[T]):
     def __init__(self, path: Path, kind: type[T]) -> None:
         self._path = path
         self._kind = kind

@@ -11,13 +11,11 @@ from scrubjay.domain.prompts import ModelInfo, ModelSettings, Prompt, ToolSpec, 
 from scrubjay.domain.records import Json
 from scrubjay.domain.text import clean_json, to_json
 from scrubjay.models.failures import declined, reported_error
-from scrubjay.models.history import CallIds, result_text, stored_json, valid_arguments
+from scrubjay.models.known_models import capabilities_of
+from scrubjay.models.protocols.history import CallIds, result_text, stored_json, valid_arguments
+from scrubjay.models.protocols.reply import CompletionBuilder, OnDelta
+from scrubjay.models.protocols.schemas import JSON_ONLY, strict_schema
 from scrubjay.models.providers import Dialect
-from scrubjay.models.reply import OnDelta, Reply
-from scrubjay.models.schemas import JSON_ONLY, strict_schema
-from scrubjay.models.traits import traits_of
-
-PATH = "/chat/completions"
 
 # Gemini refuses a call with no signature. Its documentation gives this value for calls that another model made.
 _UNSIGNED = "skip_thought_signature_validator"
@@ -25,7 +23,7 @@ _BROKEN_OFF = ("error", "abort", "insufficient_system_resource")  # finish reaso
 _NOT_IN_NAME = re.compile(r"[\s<|\\/>]+")
 
 
-class _Said(Struct, gc=False):
+class _TextMessage(Struct, gc=False):
     """The commonest kind of message, which is cheaper to make and encode this way than as a dict."""
 
     role: str
@@ -78,11 +76,11 @@ def _sign(entry: Json, calls: list[Json], signature: str, dialect: Dialect) -> N
         calls[-1]["extra_content"] = {"google": {"thought_signature": _UNSIGNED}}
 
 
-def _messages(prompt: Prompt, dialect: Dialect) -> list[Json | _Said]:
+def _messages(prompt: Prompt, dialect: Dialect) -> list[Json | _TextMessage]:
     system, wanted = prompt.system, prompt.settings.response_format
     if wanted and wanted.get("type") == "json_object":
         system = f"{system}\n\n{JSON_ONLY}"
-    entries: list[Json | _Said] = [_Said("system", system)] if system else []
+    entries: list[Json | _TextMessage] = [_TextMessage("system", system)] if system else []
     ids = CallIds(dialect.call_id_length)
     images: list[Json] = []  # a tool message can't hold them, so they follow the step's last result
     for message in prompt.messages:
@@ -99,7 +97,7 @@ def _messages(prompt: Prompt, dialect: Dialect) -> list[Json | _Said]:
             entries.append({"role": "user", "content": images})
             images = []
         if len(parts) == 1 and type(only := parts[0]) is Text and only.text and message.name is None:
-            entries.append(_Said(role, only.text))
+            entries.append(_TextMessage(role, only.text))
         elif role != "assistant":
             entries.append(_user(message, dialect))
         elif entry := _assistant(message, dialect, ids):
@@ -118,12 +116,12 @@ def _tool(tool: ToolSpec, strict: bool) -> Json:
 
 
 def _options(name: str, settings: ModelSettings, dialect: Dialect) -> Json:
-    traits = traits_of(name)
+    known = capabilities_of(name)
     effort = settings.reasoning_effort
     options: Json = {
-        "max_completion_tokens" if traits.reasons else dialect.output_limit_field: settings.max_output_tokens
+        "max_completion_tokens" if known.reasons else dialect.output_limit_field: settings.max_output_tokens
     }
-    if not traits.fixed_sampling:
+    if not known.fixed_sampling:
         options |= {"temperature": settings.temperature, "frequency_penalty": settings.frequency_penalty}
     budget = settings.thinking_budget
     if dialect.reasoning_object:
@@ -134,7 +132,7 @@ def _options(name: str, settings: ModelSettings, dialect: Dialect) -> Json:
     elif dialect.signatures == "gemini" and budget is not None and not effort:
         thinking = {"thinking_budget": budget, "include_thoughts": False}
         options["extra_body"] = {"google": {"thinking_config": thinking}}
-    elif not traits.never_reasons:
+    elif not known.never_reasons:
         options |= {"reasoning_effort": effort, "verbosity": settings.verbosity}
     if (wanted := settings.response_format) and wanted.get("type") != "text":
         if wanted.get("type") == "json_schema":
@@ -172,11 +170,11 @@ def _usage(usage: Json) -> Usage:
     )
 
 
-class Reader:
+class ChatReader:
     """Reads a whole completion, or the chunks of a streamed one."""
 
     def __init__(self, prompt: Prompt, on_delta: OnDelta | None) -> None:
-        self.reply = Reply(prompt, on_delta)
+        self.reply = CompletionBuilder(prompt, on_delta)
         self._details: list[Json] = []
 
     def feed(self, event: Any) -> None:

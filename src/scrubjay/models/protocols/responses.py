@@ -9,14 +9,12 @@ from scrubjay.domain.prompts import ModelInfo, Prompt, ToolSpec, Usage
 from scrubjay.domain.records import Json
 from scrubjay.domain.text import clean_json, to_json
 from scrubjay.models.failures import declined, reported_error
-from scrubjay.models.history import CallIds, result_text, stored_json, valid_arguments
+from scrubjay.models.protocols.history import CallIds, result_text, stored_json, valid_arguments
+from scrubjay.models.protocols.reply import CompletionBuilder, OnDelta
+from scrubjay.models.protocols.schemas import JSON_ONLY, strict_schema
 from scrubjay.models.providers import Dialect
-from scrubjay.models.reply import OnDelta, Reply
-from scrubjay.models.schemas import JSON_ONLY, strict_schema
 
-PATH = "/responses"
-
-_LEAST_OUTPUT = 16
+_MIN_OUTPUT = 16
 _PHASES = ("commentary", "final_answer")
 
 
@@ -82,7 +80,7 @@ def encode(model: ModelInfo, prompt: Prompt, dialect: Dialect, stream: bool) -> 
         "include": ["reasoning.encrypted_content"],
         "tool_choice": "required" if prompt.tools and prompt.require_tool else None,
         "parallel_tool_calls": False if prompt.tools and not settings.parallel_tool_calls else None,
-        "max_output_tokens": settings.max_output_tokens and max(settings.max_output_tokens, _LEAST_OUTPUT),
+        "max_output_tokens": settings.max_output_tokens and max(settings.max_output_tokens, _MIN_OUTPUT),
         "reasoning": {"effort": settings.reasoning_effort} if settings.reasoning_effort else None,
         "text": text or None,
         "stream": stream or None,
@@ -94,11 +92,11 @@ def without_reasoning(body: Json) -> Json:
     return body | {"input": [item for item in body["input"] if not isinstance(item, Raw)]} if "input" in body else body
 
 
-class Reader:
+class ResponsesReader:
     """Reads a whole response, or the events of a streamed one."""
 
     def __init__(self, prompt: Prompt, on_delta: OnDelta | None) -> None:
-        self.reply = Reply(prompt, on_delta, loose=False)
+        self.reply = CompletionBuilder(prompt, on_delta, loose=False)
         self._thought: str | None = None  # an encrypted reasoning item, which goes back with the call that it led to
 
     def feed(self, event: Any) -> None:

@@ -1,6 +1,6 @@
 """What to change in a request that a provider has refused.
 
-Which model takes what changes faster than a table of models could follow, but a refusal names its cause.
+Models change what they accept faster than a table could follow, so the fixup is chosen by the error's text.
 """
 
 import re
@@ -11,14 +11,14 @@ import msgspec
 
 from scrubjay.domain.errors import ModelError
 from scrubjay.domain.records import Json
-from scrubjay.models import anthropic, responses
-from scrubjay.models.schemas import portable_parameters
+from scrubjay.models.protocols import anthropic, responses
+from scrubjay.models.protocols.schemas import portable_parameters
 
 Change = Callable[[Json], Json]
 
 
 class RequestFixup(NamedTuple):
-    complaint: str  # a pattern in the provider's refusal
+    pattern: str  # matched against the provider's error
     change: Change
     lasting: bool = True  # it holds for the model, not just for this prompt
 
@@ -71,7 +71,7 @@ def _answering_results(body: Json) -> Json:
     return body if messages == given else body | {"messages": messages}
 
 
-_CONCESSIONS = (
+_FIXUPS = (
     RequestFixup(r"set reasoning_effort to 'none'", lambda body: body | {"reasoning_effort": "none"}),
     RequestFixup(
         r"reasoning.effort|support thinking|(think|reasoning) value|'minimal' is not",
@@ -106,8 +106,8 @@ _CONCESSIONS = (
 )
 
 
-def concession_for(error: ModelError, body: Json, made: list[RequestFixup]) -> RequestFixup | None:
+def fixup_for(error: ModelError, body: Json, applied: list[RequestFixup]) -> RequestFixup | None:
     if error.kind != "format":
         return None
-    fitting = (c for c in _CONCESSIONS if c not in made and re.search(c.complaint, str(error), re.IGNORECASE))
-    return next((concession for concession in fitting if concession.change(body) != body), None)
+    fitting = (c for c in _FIXUPS if c not in applied and re.search(c.pattern, str(error), re.IGNORECASE))
+    return next((fixup for fixup in fitting if fixup.change(body) != body), None)

@@ -1,4 +1,4 @@
-"""Builds a reply from a provider's pieces, and mends what loose servers get wrong on the way."""
+"""Builds a Completion from a provider's chunks, and repairs the mistakes of loosely compatible servers."""
 
 import re
 import secrets
@@ -23,18 +23,18 @@ _PARTIAL_OPENINGS = {opening[:length] for opening in _CALL_OPENINGS for length i
 
 
 class _Joiner:
-    """Cleans text that comes in pieces, where a surrogate pair may be split between two of them."""
+    """Cleans streamed text, where a surrogate pair may be split between two chunks."""
 
     __slots__ = ("_half",)
 
     def __init__(self) -> None:
         self._half = ""
 
-    def feed(self, piece: str) -> str:
-        piece, self._half = self._half + piece, ""
-        if "\ud800" <= piece[-1:] <= "\udbff":
-            piece, self._half = piece[:-1], piece[-1]
-        return clean(piece)
+    def feed(self, chunk: str) -> str:
+        chunk, self._half = self._half + chunk, ""
+        if "\ud800" <= chunk[-1:] <= "\udbff":
+            chunk, self._half = chunk[:-1], chunk[-1]
+        return clean(chunk)
 
     def rest(self) -> str:
         half, self._half = self._half, ""
@@ -42,11 +42,11 @@ class _Joiner:
 
 
 @dataclass(slots=True)
-class _Call:
+class _PartialCall:
     id: str
     given_id: str | None
     name: str = ""
-    pieces: list[str] = field(default_factory=list)
+    chunks: list[str] = field(default_factory=list)
     joiner: _Joiner = field(default_factory=_Joiner)
     signature: str | None = None
     named_again: bool = False  # with no arguments: a second call begins if some follow
@@ -76,7 +76,7 @@ def calls_in_text(text: str, offered: set[str]) -> list[tuple[str, str]]:
     return calls
 
 
-class Reply:
+class CompletionBuilder:
     """With `loose`, leading `<think>` tags become reasoning, and a call written as text becomes a call."""
 
     def __init__(self, prompt: Prompt, on_delta: OnDelta | None, *, loose: bool = True) -> None:
@@ -90,8 +90,8 @@ class Reply:
         self._thought: list[str] = []
         self._thoughts: list[Reasoning] = []
         self._text_joiner, self._thought_joiner = _Joiner(), _Joiner()
-        self._calls: list[_Call] = []
-        self._by_index: dict[Any, _Call] = {}
+        self._calls: list[_PartialCall] = []
+        self._by_index: dict[Any, _PartialCall] = {}
         self._used_ids: set[str] | None = None
         self._loose = loose
         self._mode = "opening"  # then "thinking", "after_thinking", "maybe_call" or "text"
@@ -101,34 +101,34 @@ class Reply:
     def started(self) -> bool:
         return bool(self._text or self._thought or self._thoughts or self._calls or self._held)
 
-    def text(self, piece: str) -> None:
-        self._route(self._text_joiner.feed(piece))
+    def text(self, chunk: str) -> None:
+        self._route(self._text_joiner.feed(chunk))
 
-    def reasoning(self, piece: str) -> None:
-        self._think(self._thought_joiner.feed(piece))
+    def reasoning(self, chunk: str) -> None:
+        self._emit_reasoning(self._thought_joiner.feed(chunk))
 
     def end_reasoning(self, signature: str | None = None, redacted: str | None = None) -> None:
-        self._think(self._thought_joiner.rest())
+        self._emit_reasoning(self._thought_joiner.rest())
         text, self._thought = "".join(self._thought), []
         if text.strip() or signature or redacted:
             self._thoughts.append(Reasoning(text, signature, redacted))
 
     def call(self, index: Any, call_id: str | None, name: str | None, arguments: Any) -> None:
-        """A piece of a call. Some servers leave out the id or the index, or give every call the same index."""
+        """Adds a chunk of a call. Some servers leave out the id or the index, or give every call the same index."""
         if not isinstance(arguments, str):
             arguments = "" if arguments is None else to_json(clean_json(arguments))
         call = self._by_index.get(index)
         if call and call.named_again:
             name = name or call.name
         if call is None or self._is_another(call, call_id, name, arguments):
-            call = self._by_index[index] = _Call(self._distinct_id(call_id), call_id)
+            call = self._by_index[index] = _PartialCall(self._distinct_id(call_id), call_id)
             self._calls.append(call)
-        call.pieces.append(piece := call.joiner.feed(arguments))
+        call.chunks.append(chunk := call.joiner.feed(arguments))
         if name and not call.name:
             call.name = clean(name)
-            self._emit(Delta("call", "".join(call.pieces), call.id, call.name))
-        elif piece and call.name:
-            self._emit(Delta("call", piece, call.id))
+            self._emit(Delta("call", "".join(call.chunks), call.id, call.name))
+        elif chunk and call.name:
+            self._emit(Delta("call", chunk, call.id))
 
     def sign_call(self, signature: str, position: int = -1) -> None:
         if self._calls:
@@ -143,7 +143,7 @@ class Reply:
             parts.append(Text(text, self.phase))
         for call in self._calls:
             if call.name:
-                arguments = "".join(call.pieces)
+                arguments = "".join(call.chunks)
                 # A call that was cut off before its arguments must not pass for one that has none.
                 nothing = "{" if self.truncated and call is self._calls[-1] else "{}"
                 ending = call.joiner.rest() if arguments.strip() else nothing
@@ -154,13 +154,13 @@ class Reply:
             raise ModelError("empty", "the reply had no text and no tool call")
         return Completion(handle, tuple(parts), self.usage, self.truncated)
 
-    def _is_another(self, call: _Call, call_id: str | None, name: str | None, arguments: str) -> bool:
+    def _is_another(self, call: _PartialCall, call_id: str | None, name: str | None, arguments: str) -> bool:
         if not (name and call.name):
             return False
         if name != call.name or (call_id and call.given_id and call_id != call.given_id):
             return True
-        try:  # the name again: a second call if the first is whole, else a server that repeats it in every piece
-            call.named_again = isinstance(parse_json("".join(call.pieces)), dict)
+        try:  # a repeated name starts a second call only if the first call's arguments are complete
+            call.named_again = isinstance(parse_json("".join(call.chunks)), dict)
         except Malformed:
             return False
         return call.named_again and bool(arguments.strip())
@@ -168,7 +168,7 @@ class Reply:
     def _distinct_id(self, given: str | None) -> str:
         if self._used_ids is None:
             self._used_ids = {p.id for m in self._prompt.messages for p in m.parts if type(p) is ToolCall}
-        # Short ids are counters ("call_0"), which would come again once their first use has left the context.
+        # Short ids are counters ("call_0"), which would recur once their first use has left the window.
         usable = isinstance(given, str) and len(given) > 8 and given == clean(given) and given not in self._used_ids
         chosen = given if usable and given else f"call_{secrets.token_hex(12)}"
         self._used_ids.add(chosen)
@@ -178,23 +178,23 @@ class Reply:
         if self._on_delta:
             self._on_delta(delta)
 
-    def _think(self, piece: str) -> None:
-        if piece and (self._thought or piece.strip() or not self._loose):
+    def _emit_reasoning(self, chunk: str) -> None:
+        if chunk and (self._thought or chunk.strip() or not self._loose):
             follows = not self._thought and any(earlier.text for earlier in self._thoughts)
-            self._thought.append(piece)
-            self._emit(Delta("reasoning", f"\n{piece}" if follows else piece))  # as a message shows several
+            self._thought.append(chunk)
+            self._emit(Delta("reasoning", f"\n{chunk}" if follows else chunk))  # a message joins its reasoning parts so
 
-    def _say(self, piece: str) -> None:
-        if piece:
-            self._text.append(piece)
-            self._emit(Delta("text", piece))
+    def _emit_text(self, chunk: str) -> None:
+        if chunk:
+            self._text.append(chunk)
+            self._emit(Delta("text", chunk))
 
-    def _route(self, piece: str) -> None:
+    def _route(self, chunk: str) -> None:
         """Passes text on as soon as it can be neither a tag nor a call."""
         if self._mode == "text":
-            self._say(piece)
+            self._emit_text(chunk)
             return
-        self._held += piece
+        self._held += chunk
         if self._mode == "opening" and self._loose:
             start = self._held.lstrip()
             if start.startswith(_THINK):
@@ -210,8 +210,8 @@ class Reply:
             if start.startswith(openings):
                 self._mode = "maybe_call"
             elif not openings or start not in _PARTIAL_OPENINGS:
-                self._mode, piece, self._held = "text", self._held, ""
-                self._say(piece)
+                self._mode, chunk, self._held = "text", self._held, ""
+                self._emit_text(chunk)
 
     def _route_thought(self) -> None:
         thought, closed, rest = self._held.partition(_END_THINK)
@@ -220,15 +220,15 @@ class Reply:
         elif (at := thought.rfind("<")) >= 0 and _END_THINK.startswith(thought[at:]):
             thought, rest = thought[:at], thought[at:]
         self._held = rest
-        self._think(thought if self._thought else thought.lstrip())
+        self._emit_reasoning(thought if self._thought else thought.lstrip())
 
     def _release(self) -> None:
         held, self._held = self._held, ""
         if self._mode == "thinking":
-            self._think(held)
+            self._emit_reasoning(held)
         elif self._mode == "maybe_call" and (calls := calls_in_text(held, {t.name for t in self._prompt.tools})):
             if not self._calls:  # else the text only repeats them
                 for index, (name, arguments) in enumerate(calls):
                     self.call(index, None, name, arguments)
         elif held.strip():
-            self._say(held)
+            self._emit_text(held)

@@ -10,18 +10,16 @@ from scrubjay.domain.prompts import ModelInfo, Prompt, ToolSpec, Usage
 from scrubjay.domain.records import Json
 from scrubjay.domain.text import clean_json, to_json
 from scrubjay.models.failures import declined, reported_error
-from scrubjay.models.history import CallIds, result_text, valid_arguments
+from scrubjay.models.known_models import capabilities_of
+from scrubjay.models.protocols.history import CallIds, result_text, valid_arguments
+from scrubjay.models.protocols.reply import CompletionBuilder, OnDelta
+from scrubjay.models.protocols.schemas import JSON_ONLY, strict_schema
 from scrubjay.models.providers import Dialect
-from scrubjay.models.reply import OnDelta, Reply
-from scrubjay.models.schemas import JSON_ONLY, strict_schema
-from scrubjay.models.traits import traits_of
-
-PATH = "/messages"
 
 _CACHED = {"type": "ephemeral"}
 _THINKING = ("thinking", "redacted_thinking")
 _DEFAULT_OUTPUT = 16_384
-_LEAST_BUDGET = 1024
+_MIN_BUDGET = 1024
 _BUDGETS = {"low": 2048, "medium": 8192, "high": 16_384, "xhigh": 24_576, "max": 24_576}
 
 
@@ -71,9 +69,9 @@ def _messages(prompt: Prompt) -> list[Json]:
             turns[-1]["content"] += blocks
         elif blocks:
             turns.append({"role": role, "content": blocks})
-    for place, end in ((0, 0), (len(turns) + 1, -1)):
+    for index, end in ((0, 0), (len(turns) + 1, -1)):
         if not turns or turns[end]["role"] != "user":
-            turns.insert(place, {"role": "user", "content": [{"type": "text", "text": "(no message)"}]})
+            turns.insert(index, {"role": "user", "content": [{"type": "text", "text": "(no message)"}]})
     # The last mark writes the cache. The one before it is where the previous call wrote, however many blocks ago.
     for turn in turns[-1:-4:-2]:
         turn["content"][-1]["cache_control"] = _CACHED
@@ -104,7 +102,7 @@ def _tool(tool: ToolSpec, strict: bool) -> Json:
 def _thinking(model: ModelInfo, prompt: Prompt, turns: list[Json], limit: int) -> Json:
     settings = prompt.settings
     effort, budget = settings.reasoning_effort, settings.thinking_budget
-    if traits_of(model.name).adaptive_thinking:
+    if capabilities_of(model.name).adaptive_thinking:
         if budget == 0 and effort in ("xhigh", "max"):  # these need thinking
             effort = "high"
         options: Json = {"output_config": {"effort": effort}} if effort in _BUDGETS else {}
@@ -117,7 +115,7 @@ def _thinking(model: ModelInfo, prompt: Prompt, turns: list[Json], limit: int) -
     mid_turn = _answers_calls(turns[-1]) and not (opened and opened["content"][0]["type"] in _THINKING)
     if not budget or prompt.require_tool or mid_turn:
         return {}
-    budget = max(budget, _LEAST_BUDGET)
+    budget = max(budget, _MIN_BUDGET)
     if limit <= budget:  # thinking counts towards the limit
         limit = min(limit + budget, model.max_output_tokens or limit + budget)
     return {"max_tokens": limit, "thinking": {"type": "enabled", "budget_tokens": min(budget, limit - 1)}}
@@ -143,7 +141,7 @@ def encode(model: ModelInfo, prompt: Prompt, dialect: Dialect, stream: bool) -> 
     if prompt.tools and (prompt.require_tool or not settings.parallel_tool_calls):
         choice = "any" if prompt.require_tool else "auto"
         body["tool_choice"] = {"type": choice, "disable_parallel_tool_use": not settings.parallel_tool_calls}
-    if settings.temperature is not None and "thinking" not in body and not traits_of(model.name).fixed_sampling:
+    if settings.temperature is not None and "thinking" not in body and not capabilities_of(model.name).fixed_sampling:
         body["temperature"] = min(settings.temperature, 1)
     if wanted.get("type") == "json_schema":
         schema = wanted.get("json_schema", {}).get("schema", {})
@@ -152,11 +150,11 @@ def encode(model: ModelInfo, prompt: Prompt, dialect: Dialect, stream: bool) -> 
     return body | {"stream": True} if stream else body
 
 
-class Reader:
+class MessagesReader:
     """Reads a whole message, or the events of a streamed one."""
 
     def __init__(self, prompt: Prompt, on_delta: OnDelta | None) -> None:
-        self.reply = Reply(prompt, on_delta, loose=False)
+        self.reply = CompletionBuilder(prompt, on_delta, loose=False)
         self._counts: Json = {}
         self._signature = ""
 

@@ -1,5 +1,7 @@
-"""What every protocol needs of a conversation's history. Each result depends only on the messages before it, so the
-bytes of a prompt's prefix are the same on every turn."""
+"""Encoding of past tool calls and results, shared by the protocols.
+
+Each output depends only on earlier messages, so a prompt's prefix has the same bytes on every turn.
+"""
 
 import hashlib
 import re

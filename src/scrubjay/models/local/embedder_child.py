@@ -1,7 +1,7 @@
 """The process that runs the local embedding model, so that the server carries neither it nor its libraries.
 
-Each line of input is a JSON list of texts, and each line of output their vectors. The first line of output comes
-unasked: `[]` once the model is loaded, or a JSON string that says why it can't be.
+Each line of input is a JSON list of texts, and each line of output their vectors. Before those, the child writes
+`[]` once the model is loaded, or a JSON string that says why it can't be.
 """
 
 import os
@@ -63,7 +63,7 @@ def _load(model: str) -> Callable[[str], list[float]]:
     return embed
 
 
-def _say(value: object) -> None:
+def _write(value: object) -> None:
     sys.stdout.buffer.write(msgspec.json.encode(value) + b"\n")
     sys.stdout.buffer.flush()
 
@@ -74,11 +74,11 @@ def main(model: str) -> None:
     try:
         embed = _load(model)
     except Exception as error:  # the hub, the tokenizer and the runtime each have errors of their own
-        _say(f"{type(error).__name__}: {' '.join(str(error).split())[:300]}")
+        _write(f"{type(error).__name__}: {' '.join(str(error).split())[:300]}")
         return
-    _say([])
+    _write([])
     for line in sys.stdin.buffer:
-        _say([embed(text) for text in msgspec.json.decode(line)])
+        _write([embed(text) for text in msgspec.json.decode(line)])
 
 
 if __name__ == "__main__":

@@ -1,0 +1,1 @@
+"""The wire formats of model calls. `exchange.PROTOCOLS` lists them."""
