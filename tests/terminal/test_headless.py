@@ -1,6 +1,12 @@
 import json
 import os
+import re
+import select
 import signal
+import socket
+import threading
+from contextlib import suppress
+from socketserver import BaseRequestHandler, ThreadingTCPServer
 
 import pytest
 
@@ -119,6 +125,32 @@ def test_ctrl_c_cancels_the_run(user, model, client, new_agent):
     process.send_signal(signal.SIGINT)
     assert process.wait(60) == 130
     wait_for(lambda: [run.status for run in client.runs.list(agent_id=agent.id).items] == ["cancelled"])
+
+
+def test_ctrl_c_cancels_a_run_whose_first_event_has_not_arrived(user, server, model, client, new_agent):
+    agent, held = new_agent(), []
+
+    class Relay(BaseRequestHandler):
+        """Passes everything on, except the response to the first message."""
+
+        def handle(self):
+            with socket.create_connection(("127.0.0.1", server.port)) as upstream, suppress(ConnectionError):
+                ends = {self.request: upstream, upstream: self.request}
+                while data := (source := select.select(list(ends), [], [])[0][0]).recv(65536):
+                    ends[source].sendall(data)
+                    if re.match(rb"POST \S+/messages ", data) and not held:
+                        held.append(ends.pop(upstream))
+
+    with ThreadingTCPServer(("127.0.0.1", 0), Relay) as relay:
+        relay.daemon_threads = True
+        threading.Thread(target=relay.serve_forever, args=(0.01,), daemon=True).start()
+        url = f"http://127.0.0.1:{relay.server_address[1]}"
+        process = user.spawn("-p", "WAIT never\nSAY late", "-a", agent.id, "--url", url)
+        wait_for(lambda: model.requests)
+        process.send_signal(signal.SIGINT)
+        assert process.wait(60) == 130
+        relay.shutdown()
+    assert held and [run.status for run in client.runs.list(agent_id=agent.id).items] == ["cancelled"]
 
 
 def test_a_closed_pipe_is_no_error(user):

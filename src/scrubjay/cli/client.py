@@ -49,9 +49,12 @@ class Client:
             self._headers["Authorization"] = f"Bearer {key}"
 
     def patient(self) -> "Client":
-        """A copy that waits for an answer however long it takes."""
+        return self.with_timeout(None)
+
+    def with_timeout(self, seconds: float | None) -> "Client":
+        """A copy with another timeout. None waits however long the answer takes."""
         twin = copy(self)
-        twin.timeout = None
+        twin.timeout = seconds
         return twin
 
     def within(self, project: str | None) -> "Client":

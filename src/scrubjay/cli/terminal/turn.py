@@ -18,6 +18,7 @@ from scrubjay.domain.client_errors import ApiError, Unreachable
 from scrubjay.domain.errors import ScrubjayError
 
 _PATIENCE = 60  # seconds for which a lost server is tried again
+_FIND_TIMEOUT = 5
 _PASSING = (502, 503, 504)
 _COUNTED = ("prompt_tokens", "completion_tokens", "total_tokens", "cached_input_tokens", "step_count")
 # Letta's servers tell these two refusals from other errors only by their words.
@@ -35,6 +36,7 @@ class Turn:
         self._approver = Approver(session, listener, self.cancelled)
         self._calls = Calls()
         self._stream: EventStream | None = None
+        self._request: Json | None = None  # the body of the request that is under way
         self._run_id: str | None = None
         self._seq = 0
         self._reply_id: str | None = None
@@ -96,10 +98,19 @@ class Turn:
     def abandon(self) -> None:
         """Cancels the run now, for a caller that was interrupted or can't go on."""
         self.stop_reason = "cancelled"
+        if self._request and not self._run_id:
+            self._run_id = self._find_run(self._request)
         if self._run_id:
             path = f"/v1/agents/{self._session.agent_id}/messages/cancel"
             with suppress(ApiError):  # it had just ended
                 self._session.client.post(path, {"run_ids": [self._run_id]})
+
+    def _find_run(self, request: Json) -> str | None:
+        """The server may have accepted a request before its first event arrived. A resend joins that run."""
+        with suppress(ApiError, Unreachable):
+            events = self._session.client.with_timeout(_FIND_TIMEOUT).stream(f"{self._session.path}/messages", request)
+            return next((event["run_id"] for event in events if event.get("run_id")), None)
+        return None
 
     def _answer_calls(self, resumed: bool = False) -> None:
         while self.stop_reason == "requires_approval" and (calls := self._calls.awaiting_answer()):
@@ -121,8 +132,9 @@ class Turn:
     def _run(self, messages: list[Json]) -> None:
         body = self._body(messages)
         for attempt in count():
-            self._run_id, self._seq = None, 0
+            self._request, self._run_id, self._seq = body, None, 0
             self._follow(body)
+            self._request = None
             if not self.error or _BUSY not in self.error or not self._wait(attempt, 1):
                 return
 
