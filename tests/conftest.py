@@ -30,6 +30,22 @@ def model(model_server):
     model_server.reset()
 
 
+@pytest.fixture
+def own_model():
+    """A scripted model at an address that no shared server knows, so its embedding requests are this test's too."""
+    with ScriptedModel() as model:
+        yield model
+
+
+@pytest.fixture(autouse=True)
+def cancel_leftover_runs(model):
+    """A run that outlived its test on a shared server would send its requests to the next test's model."""
+    shared = set(Server.running)  # fixtures of a wider scope have been set up by now
+    yield
+    for server in shared & Server.running:
+        server.cancel_runs()
+
+
 @pytest.fixture(scope="session")
 def server(tmp_path_factory, model_server):
     """One server for many tests, so it holds other tests' agents too. Use `start_server` for a fresh one."""

@@ -61,11 +61,11 @@ async def turn(runtime, text, agent="a", **options):
 
 
 def asked(model):
-    return [request["model"] for request in model.requests if "messages" in request]
+    return [request["model"] for request in model.requests]
 
 
 def system_of(model):
-    return [request for request in model.requests if "messages" in request][-1]["messages"][0]["content"]
+    return model.requests[-1]["messages"][0]["content"]
 
 
 async def test_the_prompt_has_the_files_and_lists_skills_that_a_tool_loads(start_runtime, model):

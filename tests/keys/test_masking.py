@@ -82,7 +82,7 @@ def result_of(server, model, agent):
         stored = "".join(
             file.read_text("latin-1") for file in server.home.glob("scrubjay.db*") if "shm" not in file.name
         )
-        for place in (reply.text, history, json.dumps(list(model.bodies), default=str), server.log, stored):
+        for place in (reply.text, history, str([*model.bodies, *model.embedding_requests]), server.log, stored):
             assert MARK[:5] not in place
         return next(each for each in reply.json()["messages"] if each["message_type"] == "tool_return_message")
 

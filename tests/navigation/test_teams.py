@@ -107,10 +107,15 @@ def test_a_cancel_reaches_children_and_grandchildren(client, member, model):
     assert [client.runs.list(agent_id=agent.id).items[0].status for agent in (a, b, c)] == ["cancelled"] * 3
 
 
-def test_depth_and_time_are_limited(start_server):
-    client = start_server(config="[teams]\nmax_depth = 1\ntimeout = 1").client
-    a, b, c = (client.agents.create(model=MODEL, tools=[ASK]) for _ in range(3))
+def test_time_is_limited(start_server):
+    client = start_server(config="[teams]\ntimeout = 1").client
+    a, b = (client.agents.create(model=MODEL, tools=[ASK]) for _ in range(2))
     assert "time limit" in returned(client.agents.messages.create(a.id, input=ask(b, "WAIT never")))[0][1]
+
+
+def test_depth_is_limited(start_server):
+    client = start_server(config="[teams]\nmax_depth = 1").client
+    a, b, c = (client.agents.create(model=MODEL, tools=[ASK]) for _ in range(3))
     assert "at most 1 levels deep" in returned(client.agents.messages.create(a.id, input=ask(b, ask(c, "hi"))))[0][1]
 
 

@@ -75,15 +75,16 @@ def caught_up(server):
 
 
 @pytest.mark.parametrize("database", ["sqlite", "postgres"])
-def test_the_agents_own_embedder_serves_it_and_can_be_changed(start_server, model, embedder, database):
-    server = start_server(config=embedder.config, db=fresh_url() if database == "postgres" else None)
+def test_the_agents_own_embedder_serves_it_and_can_be_changed(start_server, own_model, embedder, database):
+    db = fresh_url() if database == "postgres" else None
+    server = start_server(config=embedder.config, db=db, env={"OPENAI_BASE_URL": own_model.url})
     if not server.http.get("/v1/search/status").json()["vectors"]:
         pytest.skip("this PostgreSQL has no pgvector")
     tools = ["archival_memory_insert", "archival_memory_search"]
     agent = agent_with(server, ["my doctor", "poison", "my car", "my house"], embedding="lab/embed-a", tools=tools)
     script = 'CALL archival_memory_insert {"content": "red car"}\nCALL archival_memory_search {"query": "automobile"}'
     assert "red car" in server.client.agents.messages.create(agent.id, input=script).messages[-1].content
-    assert not [request for request in model.requests if "input" in request]
+    assert not own_model.embedding_requests
     caught_up(server)
     assert best(server, agent, "physician") == ["my doctor"]
     assert best(server, agent, "physician", search_mode="fts") == []

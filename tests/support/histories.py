@@ -24,7 +24,7 @@ def {name}(mark: str, gate: str = "") -> str:
 
 
 def touches(model):
-    return Counter(request["input"] for request in model.requests if request["model"] == "touch" and "input" in request)
+    return Counter(request["input"] for request in list(model.embedding_requests) if request["model"] == "touch")
 
 
 def history(http, agent_id):

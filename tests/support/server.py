@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -43,6 +44,8 @@ def default_database(home):
 class Server:
     """`config` is the text of scrubjay.toml. `env` adds variables, or removes those set to None."""
 
+    running = set()
+
     def __init__(self, home, model_url=None, *, config="", db=None, env=None, args=()):
         self.home = Path(home)
         self.home.mkdir(parents=True, exist_ok=True)
@@ -63,12 +66,14 @@ class Server:
             )
         wait_for(lambda: notice.exists() or self.process.poll() is not None)
         if notice.exists():
+            self.running.add(self)
             self.port = int(json.loads(notice.read_text())["url"].rpartition(":")[2])
         else:  # only a server that was meant to die may be gone already
             assert self.process.returncode == -signal.SIGKILL, self.log
         return self
 
     def stop(self, how=signal.SIGTERM):
+        self.running.discard(self)
         if self.process.poll() is None:
             self.process.send_signal(how)
         try:
@@ -82,6 +87,22 @@ class Server:
     def restart(self, how=signal.SIGTERM):
         self.stop(how)
         return self.start()
+
+    def cancel_runs(self):
+        """Cancels every unfinished run, in the default project and in those that have a key."""
+
+        def none_left():
+            metrics = self.http.get("/metrics").raise_for_status().text
+            if not re.search(r"^scrubjay_runs_(running|waiting) [1-9]", metrics, re.MULTILINE):
+                return True
+            for project in {"default", *(key["project"] for key in self.http.get("/v1/keys/").json())}:
+                headers = {"x-scrubjay-project": project}
+                for run in self.http.get("/v1/runs/active", headers=headers).json():
+                    path = f"/v1/agents/{run['agent_id']}/messages/cancel"
+                    self.http.post(path, json={"run_ids": [run["id"]]}, headers=headers)
+            return False
+
+        wait_for(none_left)
 
     @property
     def url(self):

@@ -180,7 +180,7 @@ def test_a_batch_can_turn_thinking_off(start_server, model):
     requests = [{"agent_id": "a", "input": "hi", "enable_thinking": on} for on in ("false", "true")]
     id = http.post("/v1/messages/batches", json={"requests": requests}).json()["id"]
     wait_for(lambda: http.get(f"/v1/messages/batches/{id}").json()["status"] == "completed")
-    assert [request["reasoning_effort"] for request in model.requests if "messages" in request] == ["none", "high"]
+    assert [request["reasoning_effort"] for request in model.requests] == ["none", "high"]
 
 
 def test_a_batch_can_be_cancelled(http, new_agent):
