@@ -1,6 +1,7 @@
 """What an operator takes out of a block is in no later prompt."""
 
 import json
+import re
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -8,7 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from scrubjay.domain import phrases
+from scrubjay.store.connect import open_database
 from tests.support.scripted_model import Step, tool_call
+from tests.support.server import MODEL
 from tests.support.waiting import wait_for
 
 SECRET = 'The "vault" code is zugzwang-élan'
@@ -152,3 +155,29 @@ def test_a_removed_line_is_masked_however_it_is_punctuated(words, gap, around):
     quoted = f"{around} {gap.join(map(str.upper, words))} {around}"
     assert phrases.mask(quoted, gone.__contains__, "#") == f"{around} # {around}"
     assert phrases.only_adds(line, f"{around} {line} {around}") and not phrases.only_adds(line, around)
+
+
+async def stored_hashes(server):
+    server.stop()
+    db = await open_database(server.db)
+    try:
+        rows = await db.read("SELECT phrases FROM block_removals UNION ALL SELECT phrases FROM detached_blocks", ())
+    finally:
+        await db.close()
+    return {int(phrase, 16) for (text,) in rows for phrase in text.split()}
+
+
+@pytest.mark.parametrize("way", ["by id", "delete", "detach"])
+@pytest.mark.parametrize("reply", ["Noted.", "I have 4821 down."])
+async def test_forgetting_drops_the_hashes_that_mask_nothing(start_server, model, way, reply):
+    server = start_server()
+    client, http = server.client, server.http
+    agent = client.agents.create(model=MODEL, memory_blocks=[{"label": "human", "value": f"{KEPT} Door PIN 4821"}])
+    model.answer = lambda request: Step(text=reply)
+    client.agents.messages.create(agent.id, input="My PIN is 4821")
+    [said] = [each for each in client.agents.messages.list(agent.id) if each.message_type == "user_message"]
+    REMOVALS[way](http, agent.id, agent.blocks[0].id).raise_for_status()
+
+    http.post("/v1/forget", json={"id": said.id}).raise_for_status()
+    assert not re.search(r"\b4821\b", str(turn(client, model, agent)))
+    assert await stored_hashes(server) == (phrases.phrases_of("4821") if "4821" in reply else set())

@@ -22,7 +22,7 @@ NO_KEY = {"SCRUBJAY_SECRET_KEY": None}
 # Dies just before, or just after, the Nth write of the key file.
 CRASHING = """
 import os, runpy, signal, sys
-from scrubjay.store import rotation
+from scrubjay.store import key_rotation as rotation
 write, left = rotation.write_key, [int(sys.argv.pop(1))]
 def step():
     left[0] -= 1

@@ -21,8 +21,8 @@ from scrubjay.store import agents, blocks, conversations, files, messages, promp
 from scrubjay.store.backends import sqlite
 from scrubjay.store.cache import MAX_BYTES, Cache
 from scrubjay.store.connect import open_database
-from scrubjay.store.granted_tools import held_or_named
 from scrubjay.store.sql import Store
+from scrubjay.store.tools import held_or_named
 
 AGENT_IDS = [new_id("agent"), new_id("agent")]
 

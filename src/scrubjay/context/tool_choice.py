@@ -14,8 +14,8 @@ from scrubjay.context.workspace.tools import FileTools
 from scrubjay.domain.agents import Agent
 from scrubjay.domain.runs import ContextRequest
 from scrubjay.domain.tool_rules import ToolRule, has_rule
-from scrubjay.store.granted_tools import held_or_named
 from scrubjay.store.sql import Sql
+from scrubjay.store.tools import held_or_named
 from scrubjay.tools.ready import ReadyTool
 from scrubjay.tools.toolbox import Toolbox
 

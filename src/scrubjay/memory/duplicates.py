@@ -19,8 +19,9 @@ from scrubjay.memory.search import indexer
 from scrubjay.memory.search.terms import is_latin, stem, words
 from scrubjay.memory.search.vector_search import VectorSearch
 from scrubjay.store import archives as archive_store
-from scrubjay.store import erasing, merges
+from scrubjay.store import merges
 from scrubjay.store.archives import PASSAGES
+from scrubjay.store.erasure import rewrite
 from scrubjay.store.merges import MERGES
 from scrubjay.store.paging import Page
 from scrubjay.store.search import partitions
@@ -140,7 +141,7 @@ async def merge(tx: Tx, archive: Archive, ids: Sequence[str], text: str | None =
         [kept] = await add_passages(tx, archive, [replace(kept, id=new_id("passage"), text=text, created_at=earliest)])
     hidden = tuple(passage.id for passage in passages if passage.id != kept.id)
     for id in hidden:
-        await erasing.unindex(tx, "passages", id)
+        await rewrite.unindex(tx, "passages", id)
     await merges.hide(tx, hidden, kept.id)
     record = Merge(id=new_id("merge"), archive_id=archive.id, passage_id=kept.id, merged_ids=hidden, before=before)
     await MERGES.insert(tx, record)
@@ -163,7 +164,7 @@ async def unmerge(tx: Tx, archive: Archive, passage_id: str) -> list[Passage]:
         await indexer.index(tx, "archive", archive.id, archive.embedding, documents)
     await MERGES.delete(tx, record.id)
     if (before := record.before) is None:
-        await erasing.unindex(tx, "passages", kept.id)
+        await rewrite.unindex(tx, "passages", kept.id)
         await PASSAGES.delete(tx, kept.id)
         return back
     kept = replace(kept, tags=before.tags, metadata=before.metadata, updated_at=before.updated_at)

@@ -11,7 +11,7 @@ from scrubjay.domain.errors import Conflict
 from scrubjay.domain.records import Value, new_id, now
 from scrubjay.store import tags
 from scrubjay.store.erasure import removals
-from scrubjay.store.paging import Where, json_field
+from scrubjay.store.paging import Page, Where, json_field
 from scrubjay.store.sql import Duplicate, Sql, Tx, cached, marks, value
 from scrubjay.store.table import Table
 
@@ -154,3 +154,11 @@ async def where(sql: Sql, wanted: BlockFilter) -> Where:
         found.scan(f"{holders} IN ({marks(wanted.holders_among)})", *wanted.holders_among)
     await tags.require(sql, found, "block", wanted.tags, wanted.match_all_tags)
     return found
+
+
+async def find_version(sql: Sql, block_id: str, version: int) -> BlockVersion | None:
+    return await VERSIONS.first(sql, "block_id = ? AND version = ?", block_id, version)
+
+
+async def page_versions(sql: Sql, block_id: str, page: Page) -> list[BlockVersion]:
+    return await VERSIONS.page(sql, page, Where().narrow("block_id = ?", block_id), "version")

@@ -1,11 +1,14 @@
 """Queries on tools and who holds them."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
+from functools import lru_cache
+
+import msgspec
 
 from scrubjay.domain.tools import Tool
 from scrubjay.store.paging import Where
-from scrubjay.store.sql import Duplicate, Sql, Tx, marks
+from scrubjay.store.sql import Duplicate, Row, Sql, Tx, cached, marks
 from scrubjay.store.table import Table
 
 TOOLS = Table(
@@ -14,6 +17,11 @@ TOOLS = Table(
     "Tool",
     {"name": lambda t: t.name, "tool_type": lambda t: t.tool_type, "mcp_server_id": lambda t: t.mcp_server_id},
 )
+
+_HELD = "SELECT t.data, 1 FROM agent_tools h JOIN tools t ON t.id = h.tool_id WHERE h.agent_id = ?"
+_decode = msgspec.json.Decoder(Tool).decode
+_decode_shared = lru_cache(256)(_decode)  # most agents hold the same few
+_MAX_SHARED_CHARS = 8000
 
 
 async def named(sql: Sql, name: str) -> Tool | None:
@@ -81,3 +89,15 @@ async def of_agent(sql: Sql, agent_id: str) -> list[Tool]:
     """By name, so that the prompt's tool list never changes order."""
     query = "SELECT t.data FROM agent_tools h JOIN tools t ON t.id = h.tool_id WHERE h.agent_id = ?"
     return sorted((TOOLS.load(sql, row) for row in await sql.rows(query, agent_id)), key=lambda tool: tool.name)
+
+
+def _load_held(sql: Sql, row: Row) -> tuple[Tool, bool]:
+    return (_decode_shared if len(row[0]) <= _MAX_SHARED_CHARS else _decode)(row[0]), bool(row[1])
+
+
+async def held_or_named(sql: Sql, agent_id: str, names: Collection[str]) -> Sequence[tuple[Tool, bool]]:
+    """The agent's tools and those with the given names, each with whether the agent holds it."""
+    if not names:
+        return await cached(sql, "tools", agent_id, _load_held, _HELD, agent_id)
+    query = f"{_HELD} UNION ALL SELECT data, 0 FROM tools WHERE name IN ({marks(list(names))}) AND project = ?"
+    return await cached(sql, "tools", agent_id, _load_held, query, agent_id, *names, sql.project)

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from scrubjay.domain.agents import Agent
 from scrubjay.domain.archives import Passage
 from scrubjay.domain.conversations import Conversation, default_conversation_id
-from scrubjay.store import agents, archives, block_versions, blocks, conversations, files, groups, identities, tools
+from scrubjay.store import agents, archives, blocks, conversations, files, groups, identities, tools
 from scrubjay.store.mcp_servers import MCP_SERVERS
 from scrubjay.store.paging import Page
 from scrubjay.store.sql import Sql
@@ -32,7 +32,7 @@ async def gather(sql: Sql, agent: Agent, *, only: Conversation | None = None, pa
     isolated = [id for history in bundle.histories for id in history.conversation.isolated_block_ids]
     bundle.blocks += (await blocks.BLOCKS.by_ids(sql, isolated)).values()
     for block in bundle.blocks if past else ():
-        bundle.block_versions += await block_versions.page_of_block(sql, block.id, _ALL)
+        bundle.block_versions += await blocks.page_versions(sql, block.id, _ALL)
     for folder in bundle.folders:
         held = await files.page_of_folder(sql, folder.id, _ALL)
         bundle.files += [(file, await files.text_of(sql, file.id)) for file in held]

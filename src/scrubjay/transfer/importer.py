@@ -21,7 +21,7 @@ from scrubjay.domain.records import now
 from scrubjay.domain.tools import Tool
 from scrubjay.memory.archives import add_passages
 from scrubjay.memory.files import folders
-from scrubjay.store import agents, archives, block_versions, blocks, files, groups, identities, tools, transfers
+from scrubjay.store import agents, archives, blocks, files, groups, identities, tools, transfers
 from scrubjay.store.mcp_servers import MCP_SERVERS, tools_of
 from scrubjay.store.sql import Tx
 from scrubjay.store.tools import TOOLS
@@ -213,7 +213,7 @@ class Importer:
         if await blocks.BLOCKS.find(tx, block.id):
             # The source may have been used since the last try. An edit made here wins.
             stored = await blocks.BLOCKS.lock(tx, block.id)
-            newest = await block_versions.numbered(tx, block.id, stored.version)
+            newest = await blocks.find_version(tx, block.id, stored.version)
             if newest and newest.author == AUTHOR:
                 await blocks.update(tx, stored, replace(stored, value=block.value), AUTHOR)
             return

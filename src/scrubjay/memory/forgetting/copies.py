@@ -185,14 +185,14 @@ class Copies:
         )
         return replace(schedule, job=job, messages=messages)
 
-    def firing(self, firing: ScheduleRun) -> ScheduleRun:
-        name, summary = self._title(firing.name, firing), self._title(firing.summary, firing)
-        return replace(firing, name=name, summary=summary, error=self.text(firing.error, firing))
+    def schedule_run(self, schedule_run: ScheduleRun) -> ScheduleRun:
+        name, summary = self._title(schedule_run.name, schedule_run), self._title(schedule_run.summary, schedule_run)
+        return replace(schedule_run, name=name, summary=summary, error=self.text(schedule_run.error, schedule_run))
 
-    def parcel(self, parcel: OutboxItem) -> OutboxItem:
-        event = parcel.event | {key: self._title(name, parcel) for key, name in parcel.event.items() if key == "name"}
-        changed = replace(parcel, text=self.text(parcel.text, parcel), event=event)
-        if changed == parcel:
-            return parcel
+    def outbox_item(self, item: OutboxItem) -> OutboxItem:
+        event = item.event | {key: self._title(name, item) for key, name in item.event.items() if key == "name"}
+        changed = replace(item, text=self.text(item.text, item), event=event)
+        if changed == item:
+            return item
         # The text is split anew, or ends with what was sent. The epoch keeps a sender from writing its own copy back.
-        return replace(changed, pieces=(FORGOTTEN,) * parcel.sent or None, epoch=parcel.epoch + 1)
+        return replace(changed, pieces=(FORGOTTEN,) * item.sent or None, epoch=item.epoch + 1)

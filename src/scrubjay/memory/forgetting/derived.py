@@ -15,7 +15,7 @@ from scrubjay.memory.forgetting.copies import every_text
 from scrubjay.memory.search.english import STOP_WORDS
 from scrubjay.memory.search.terms import words
 from scrubjay.store import messages
-from scrubjay.store.erasing import Reach
+from scrubjay.store.erasure.find import AgentRecords
 from scrubjay.store.messages import MESSAGES
 from scrubjay.store.sql import Store
 
@@ -71,11 +71,11 @@ class Source:
         ]
 
 
-async def source_of(store: Store, reach: Reach, message: Message) -> Source:
+async def source_of(store: Store, records: AgentRecords, message: Message) -> Source:
     read: dict[str, list[Message]] = {}
     if message.run_id:
         read[message.run_id] = await messages.of_run(store, message.run_id)
-    for transcript in await reach.holding(MESSAGES, [message.id]):
+    for transcript in await records.holding(MESSAGES, [message.id]):
         if transcript.run_id and message.id in (ids := (transcript.details or {}).get(TRANSCRIPT_OF, ())):
             read[transcript.run_id] = list((await MESSAGES.by_ids(store, ids)).values())
     own = key_words(*every_text(message))

@@ -18,15 +18,16 @@ from scrubjay.domain.redaction import FORGOTTEN
 from scrubjay.domain.runs import Run
 from scrubjay.domain.schedules import Schedule
 from scrubjay.domain.text import to_json
-from scrubjay.memory.forgetting.copies import Copies, Original
+from scrubjay.memory.forgetting.copies import Copies, Original, every_text
 from scrubjay.memory.forgetting.derived import key_words, source_of
+from scrubjay.memory.forgetting.removed_text import drop_hashes
 from scrubjay.memory.forgetting.search import has_every_word, matching_sentences, tool_text
-from scrubjay.store import archives, blocks, erasing, forgetting, groups
+from scrubjay.store import archives, blocks, groups
 from scrubjay.store.archives import PASSAGES
 from scrubjay.store.blocks import BLOCKS, VERSIONS
 from scrubjay.store.conversations import CONVERSATIONS
-from scrubjay.store.erasing import Reach
-from scrubjay.store.erasure import removals
+from scrubjay.store.erasure import find, removals, rewrite
+from scrubjay.store.erasure.find import AgentRecords
 from scrubjay.store.messages import MESSAGES
 from scrubjay.store.outbox import OUTBOX
 from scrubjay.store.runs import RUNS, STEPS
@@ -91,13 +92,13 @@ async def _concerned(store: Store, record: Original, run: Run | None, known: set
     elif isinstance(record, Block):
         new = {*await removals.holders_ever(store, record.id), *await removals.isolating(store, record.id)}
     else:
-        new = {*await erasing.speakers(store, record), *(run.options.chain if run else ())}
+        new = {*await find.speakers(store, record), *(run.options.chain if run else ())}
     new |= known
     found: set[str] = set()
     while new:
         found |= new
         members = [id for group in await groups.managed_by(store, list(new)) for id in group.agent_ids]
-        new = {*members, *await erasing.called_on(store, list(new), record)} - found
+        new = {*members, *await find.called_on(store, list(new), record)} - found
     return sorted(found)
 
 
@@ -116,34 +117,34 @@ async def _check_erasable(sql: Sql, record: Original) -> bool:
 
 async def _erase(tx: Tx, record: Original) -> None:
     if isinstance(record, Passage):
-        await erasing.unindex(tx, "passages", record.id)
+        await rewrite.unindex(tx, "passages", record.id)
         with suppress(NotFound):  # it went with the passage that it was merged into
             await PASSAGES.delete(tx, record.id)
     elif isinstance(record, Message):
         running = await _check_erasable(tx, record)
-        await erasing.unindex(tx, "messages", record.id)
+        await rewrite.unindex(tx, "messages", record.id)
         if not running and all(isinstance(part, Text | Image | Reasoning) for part in record.parts):
             await MESSAGES.delete(tx, record.id)
         else:  # a turn needs its input, and a provider refuses a history in which calls and results don't pair up
             await MESSAGES.update(tx, replace(record, parts=tuple(dict.fromkeys(map(_emptied, record.parts)))))
 
 
-async def _left_in_passages(reach: Reach, copies: Copies, record: Original, run: Run | None) -> list[Passage]:
+async def _left_in_passages(searched: AgentRecords, copies: Copies, record: Original, run: Run | None) -> list[Passage]:
     """Those that quote it, and those that were added during its turn."""
     period = (record.created_at, run.completed_at) if run and run.completed_at else None
     return [
         passage
-        for passage in await reach.passages(copies.openings, period)
+        for passage in await searched.passages(copies.openings, period)
         if copies.quoted_in(passage.text)
         or (period and micros(period[0]) <= micros(passage.created_at) <= micros(period[1]))
     ]
 
 
-async def _left_in_schedules(reach: Reach, copies: Copies, record: Original) -> list[Schedule]:
+async def _left_in_schedules(searched: AgentRecords, copies: Copies, record: Original) -> list[Schedule]:
     """Those that quote it, and the reminders that were set since."""
     return [
         schedule
-        for schedule in await reach.schedules()
+        for schedule in await searched.schedules()
         if copies.quoted_in(schedule.job.message)
         or (schedule.source == "agent" and micros(schedule.created_at) >= micros(record.created_at))
     ]
@@ -153,7 +154,7 @@ async def _left_in_schedules(reach: Reach, copies: Copies, record: Original) -> 
 class _Plan:
     """What one search of the store found. Whole tables are searched before the write, so no turn waits for that."""
 
-    reach: Reach
+    searched: AgentRecords
     copies: Copies
     newest_seq: int  # of messages, when the search began
     quoting: Sequence[Message]  # as they will be after the write
@@ -168,7 +169,7 @@ class _Plan:
         return not (self.passages or any(ids for _, ids, _ in self.rewrites))
 
 
-class _Forgetting:
+class _Erasure:
     """The erasure of one item. It adds up what its rounds of searching and rewriting have found."""
 
     def __init__(self, store: Store, record: Original, run: Run | None, derived: Sequence[str]) -> None:
@@ -180,31 +181,31 @@ class _Forgetting:
         self._message_ids: set[str] = set()
         self._block_ids: set[str] = set()
 
-    async def _versions(self, reach: Reach) -> dict[str, list[BlockVersion]]:
-        ids = await forgetting.block_ids(self._store, reach.agent_ids)
+    async def _versions(self, searched: AgentRecords) -> dict[str, list[BlockVersion]]:
+        ids = await find.block_ids(self._store, searched.agent_ids)
         ids |= {self._record.id} if isinstance(self._record, Block) else set()
-        ids |= {version.block_id for version in await reach.versions_since(self._record)}
-        return {id: await forgetting.versions_of(self._store, id) for id in sorted(ids)}
+        ids |= {version.block_id for version in await searched.versions_since(self._record)}
+        return {id: await find.versions_of(self._store, id) for id in sorted(ids)}
 
-    async def _find_derived(self, reach: Reach, versions: Iterable[Sequence[BlockVersion]]) -> list[Passage]:
+    async def _find_derived(self, searched: AgentRecords, versions: Iterable[Sequence[BlockVersion]]) -> list[Passage]:
         if not isinstance(record := self._record, Message):
             return []
-        source = await source_of(self._store, reach, record)
+        source = await source_of(self._store, searched, record)
         self._sentences |= {
             each for of_block in versions for each in source.sentences_in(of_block) if FORGOTTEN not in each
         }
         period = (record.created_at, self._run.completed_at or now()) if self._run else None
-        passages = await source.passages_among(self._store, await reach.passages([], period))
+        passages = await source.passages_among(self._store, await searched.passages([], period))
         self._derived |= {*self._sentences, *(passage.text.strip() for passage in passages)}
         return passages
 
     async def _plan(self) -> _Plan:
         store, record = self._store, self._record
-        newest_seq = await forgetting.newest_seq(store)
+        newest_seq = await find.newest_seq(store)
         self._agent_ids |= set(await _concerned(store, record, self._run, self._agent_ids))
-        reach = Reach(store, sorted(self._agent_ids))
-        versions = await self._versions(reach)
-        passages = await self._find_derived(reach, versions.values())
+        searched = AgentRecords(store, sorted(self._agent_ids))
+        versions = await self._versions(searched)
+        passages = await self._find_derived(searched, versions.values())
         copies = Copies(record, list(self._derived))
         in_blocks = await asyncio.to_thread(
             lambda: [v for each in versions.values() for v in each if copies.block(v) != v]
@@ -215,22 +216,22 @@ class _Forgetting:
             self._agent_ids |= set(await removals.holders_ever(store, block_id))
         for passage in passages:
             self._agent_ids |= set(await archives.holders(store, passage.archive_id or ""))
-        reach = Reach(store, sorted(self._agent_ids))
-        messages = [each for each in await reach.holding(MESSAGES, copies.openings) if each.id != record.id]
-        runs = await reach.holding(RUNS, copies.openings)
+        searched = AgentRecords(store, sorted(self._agent_ids))
+        messages = [each for each in await searched.holding(MESSAGES, copies.openings) if each.id != record.id]
+        runs = await searched.holding(RUNS, copies.openings)
         changes: list[tuple[Table[Any], Sequence[Any], Callable[[Any], Any]]] = [
-            (CONVERSATIONS, await reach.holding(CONVERSATIONS, copies.title_openings), copies.conversation),
+            (CONVERSATIONS, await searched.holding(CONVERSATIONS, copies.title_openings), copies.conversation),
             (RUNS, runs, copies.run),
             (MESSAGES, messages, copies.message),
             (VERSIONS, in_blocks, copies.block),
-            (STEPS, await reach.holding(STEPS, copies.openings), copies.step),
-            (SCHEDULES, await reach.schedules(), copies.schedule),
-            (SCHEDULE_RUNS, await reach.holding(SCHEDULE_RUNS, copies.title_openings), copies.firing),
-            (OUTBOX, await reach.holding(OUTBOX, copies.title_openings), copies.parcel),
+            (STEPS, await searched.holding(STEPS, copies.openings), copies.step),
+            (SCHEDULES, await searched.schedules(), copies.schedule),
+            (SCHEDULE_RUNS, await searched.holding(SCHEDULE_RUNS, copies.title_openings), copies.schedule_run),
+            (OUTBOX, await searched.holding(OUTBOX, copies.title_openings), copies.outbox_item),
         ]
         kept = map(copies.message, [*messages, *(message for each in runs for message in each.inbox)])
         return _Plan(
-            reach=reach,
+            searched=searched,
             copies=copies,
             newest_seq=newest_seq,
             quoting=[each for each in kept if each.role != "summary" and copies.quoted_by(each)],
@@ -238,44 +239,45 @@ class _Forgetting:
             passages=passages,
             block_ids=list(versions),
             rewrites=[(table, [r.id for r in found if change(r) != r], change) for table, found, change in changes],
-            heads=await reach.heads_holding(copies.openings),
+            heads=await searched.heads_holding(copies.openings),
         )
 
     async def _rewrite(self, plan: _Plan, tx: Tx) -> tuple[list[Message], list[Message]]:
         """Returns the messages that it redacted, and the summaries that it erased."""
         copies = plan.copies
         original = [] if self._plans else [self._record]
-        await forgetting.outdate_prompts(tx, plan.reach.agent_ids, copies.phrases)
+        await rewrite.invalidate_prompts(tx, plan.searched.agent_ids, copies.phrases)
         # What turns have added to messages and blocks since the search goes now, or they would read it and copy it on.
-        added = await forgetting.messages_after(tx, plan.reach.agent_ids, plan.newest_seq)
+        added = await find.messages_after(tx, plan.searched.agent_ids, plan.newest_seq)
         late = [each for each in added if each not in plan.redacted and copies.message(each) != each]
         redacted = [*plan.redacted, *late]
         sources = [each for each in (*original, *redacted) if isinstance(each, Message)]
-        await forgetting.lock_conversations(tx, [each.id for each in sources])
-        summaries = await forgetting.summaries_of(tx, [each.id for each in sources])
+        for id in await find.conversations_with(tx, [each.id for each in sources]):
+            await CONVERSATIONS.lock_if_exists(tx, id)  # so that none is compacted meanwhile
+        summaries = await find.summaries_of(tx, [each.id for each in sources])
         for record in (*original, *(await PASSAGES.by_ids(tx, [each.id for each in plan.passages])).values()):
             await _erase(tx, record)
         for found in (await BLOCKS.by_ids(tx, plan.block_ids)).values():
             block = await BLOCKS.lock(tx, found.id) if copies.block(found) != found else found
             await blocks.update(tx, block, copies.block(block), _AUTHOR, keep_prompts=True)  # they are outdated above
         for table, ids, change in plan.rewrites:
-            await erasing.rewrite(tx, table, ids, change)
-        await erasing.rewrite(tx, MESSAGES, [each.id for each in late], copies.message)
-        await erasing.rewrite(tx, MESSAGES, [each.id for each in summaries], lambda m: replace(m, parts=(_NO_SUMMARY,)))
+            await rewrite.records(tx, table, ids, change)
+        await rewrite.records(tx, MESSAGES, [each.id for each in late], copies.message)
+        await rewrite.records(tx, MESSAGES, [each.id for each in summaries], lambda m: replace(m, parts=(_NO_SUMMARY,)))
         for message in redacted:
             if message.origin == "handoff" or (message.role == "assistant" and not message.origin):
-                await erasing.unindex(tx, "messages", message.id)
-                await forgetting.index_again(tx, message.id)
+                await rewrite.unindex(tx, "messages", message.id)
+                await rewrite.reindex(tx, message.id)
         for run_id in {each.run_id for each in sources if each.run_id}:
-            await erasing.clear_run(tx, run_id)
+            await rewrite.clear_run(tx, run_id)
         await self._rewrite_texts(plan, tx)
         tx.notify("forgotten")
         return redacted, summaries
 
     @staticmethod
     async def _rewrite_texts(plan: _Plan, tx: Tx) -> None:
-        await erasing.rewrite_backlog(tx, plan.reach.agent_ids, plan.copies.text)
-        await erasing.rewrite_heads(tx, plan.heads, plan.copies.text)
+        await rewrite.backlog(tx, plan.searched.agent_ids, plan.copies.text)
+        await rewrite.heads(tx, plan.heads, lambda head: (plan.copies.text(head[0]), head[1]))
 
     async def _round(self, plan: _Plan) -> None:
         redacted, summaries = await self._store.write(partial(self._rewrite, plan))
@@ -284,7 +286,7 @@ class _Forgetting:
         self._plans.append(plan)
         if self._store.dialect == "postgres":  # where a turn can start, and read the text, during that transaction
             await self._store.write(
-                lambda tx: forgetting.outdate_prompts(tx, plan.reach.agent_ids, plan.copies.phrases)
+                lambda tx: rewrite.invalidate_prompts(tx, plan.searched.agent_ids, plan.copies.phrases)
             )
 
     async def finish(self) -> Forgotten:
@@ -295,7 +297,9 @@ class _Forgetting:
                 raise Conflict(f"{self._record.id} is erased, but its text keeps being written anew. Search for it.")
             await self._round(plan)
         await self._store.write(partial(self._rewrite_texts, plan))
-        reach, copies, record, plans = plan.reach, plan.copies, self._record, self._plans
+        searched, copies, record, plans = plan.searched, plan.copies, self._record, self._plans
+        texts = [*copies.texts, *copies.derived, *(every_text(record) if isinstance(record, Message) else ())]
+        await drop_hashes(self._store, searched.agent_ids, plan.block_ids, self._block_ids, texts)
         rewritten = [id for each in plans for table, ids, _ in each.rewrites if table is SCHEDULES for id in ids]
         since = isinstance(record, Message | Passage)  # a block's sentences have no one date
         return Forgotten(
@@ -308,20 +312,20 @@ class _Forgetting:
             erased_passage_ids=[passage.id for each in plans for passage in each.passages],
             erased_sentences=sorted(self._sentences),
             quoting=plan.quoting,
-            versions=[v for v in await reach.versions_since(record) if since and v.author != _AUTHOR],
-            summaries=[m for m in await reach.summaries_since(record) if m.parts != (_NO_SUMMARY,)],
-            passages=await _left_in_passages(reach, copies, record, self._run),
-            schedules=await _left_in_schedules(reach, copies, record),
-            log_emptied=await erasing.empty_log(self._store),
+            versions=[v for v in await searched.versions_since(record) if since and v.author != _AUTHOR],
+            summaries=[m for m in await searched.summaries_since(record) if m.parts != (_NO_SUMMARY,)],
+            passages=await _left_in_passages(searched, copies, record, self._run),
+            schedules=await _left_in_schedules(searched, copies, record),
+            log_emptied=await self._store.db.wipe(),
         )
 
 
 async def _forget(store: Store, record: Original, query: str) -> Forgotten:
     run = await RUNS.find(store, record.run_id) if isinstance(record, Message) and record.run_id else None
-    versions = await forgetting.versions_of(store, record.id) if isinstance(record, Block) else []
+    versions = await find.versions_of(store, record.id) if isinstance(record, Block) else []
     sentences = matching_sentences(query, versions) if versions else []
     # A caller that leaves must not stop it between two rounds.
-    return await asyncio.shield(_Forgetting(store, record, run, sentences).finish())
+    return await asyncio.shield(_Erasure(store, record, run, sentences).finish())
 
 
 async def forget(store: Store, id: str) -> Forgotten:

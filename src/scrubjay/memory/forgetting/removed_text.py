@@ -4,7 +4,8 @@ The stored messages stay as they are. What the model reads in their place is wor
 rendered afresh, and is kept in the `MemoryView`, so the prompt's prefix is stable from then on.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+import asyncio
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 
 from msgspec.structs import replace
@@ -17,7 +18,8 @@ from scrubjay.domain.messages import Message, Part, Reasoning, Text, ToolCall, T
 from scrubjay.domain.records import micros
 from scrubjay.domain.text import parse_json, to_json
 from scrubjay.store.erasure import removals
-from scrubjay.store.sql import Sql
+from scrubjay.store.erasure.find import AgentRecords
+from scrubjay.store.sql import Sql, Store
 
 REMOVED = "[removed]"
 _OUTDATED = "Done. Your memory has changed since, and your memory blocks show how it reads now."
@@ -119,3 +121,42 @@ def _with_arguments(call: ToolCall, change: Callable[[str], str]) -> ToolCall:
         return call if (arguments := changed(given)) == given else replace(call, arguments=to_json(arguments))
     except (Malformed, RecursionError):
         return replace(call, arguments=change(call.arguments))
+
+
+def _phrases_in(messages: Sequence[Message]) -> set[int]:
+    """Every hash that masking would test for in the messages."""
+    found: set[int] = set()
+
+    def collect(text: str) -> str:
+        found.update(phrases.found_in(text))
+        return text
+
+    for message in messages:
+        for part in message.parts:
+            _masked(part, collect, "")
+    return found
+
+
+async def drop_hashes(
+    store: Store,
+    agent_ids: Collection[str],
+    block_ids: Sequence[str],
+    redacted_ids: Collection[str],
+    texts: Sequence[str],
+) -> None:
+    """Drops the hashes of the blocks that held a forgotten text, since a short secret can be guessed from its hash.
+
+    All of such a block's hashes go, because a phrase can span the text's edge. The exception is a hash that still masks
+    a stored message: it tells no more than that message does, and without it the model would read the text again.
+    """
+    stored = await removals.phrases_by_block(store, block_ids)
+    forgotten = await asyncio.to_thread(phrases.found_in, "\n".join(texts)) if stored else set()
+    unused = {id: hashes for id, hashes in stored.items() if hashes and (id in redacted_ids or hashes & forgotten)}
+    if not unused:
+        return
+    readers = {*agent_ids, *[agent_id for id in unused for agent_id in await removals.holders_ever(store, id)]}
+    async for batch in AgentRecords(store, sorted(readers)).written_messages():
+        needed = await asyncio.to_thread(_phrases_in, batch)
+        unused = {id: hashes - needed for id, hashes in unused.items()}
+    for id, hashes in unused.items():
+        await store.write(partial(removals.drop_phrases, block_id=id, dropped=hashes))

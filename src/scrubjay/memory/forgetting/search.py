@@ -12,9 +12,10 @@ from scrubjay.domain.search import Query
 from scrubjay.memory.forgetting.derived import key_words, sentences
 from scrubjay.memory.search.engine import Search
 from scrubjay.memory.search.terms import stem, words
-from scrubjay.store import archives, forgetting, merges
+from scrubjay.store import archives, merges
 from scrubjay.store.agents import AGENTS
-from scrubjay.store.erasing import Reach
+from scrubjay.store.erasure import find
+from scrubjay.store.erasure.find import AgentRecords
 from scrubjay.store.sql import Store
 
 
@@ -56,17 +57,17 @@ async def find_matches(search: Search, store: Store, agent_id: str, query: str, 
     wanted, asked = _wanted(query), Query(query, limit, "fts")
     agent, archive = await AGENTS.get(store, agent_id), await archives.of_agent(store, agent_id)
     said = [message for message, _ in await search.messages(store, agent_id, asked)]
-    said += await Reach(store, [agent_id]).summaries_since(agent)
+    said += await AgentRecords(store, [agent_id]).summaries_since(agent)
     kept = await search.memories(store, [archive.id] if archive else [], asked)
     hidden = await merges.hidden_in(store, archive.id) if archive else []  # no index has them
     found = [Match(each.id, each.role, each.created_at, spoken_text(each)) for each in said]
     found += [Match(each.id, "passage", each.created_at, each.text) for each in (*(hit for hit, _ in kept), *hidden)]
     found = sorted((match for match in found if _has(wanted, match.text)), key=lambda match: match.created_at)
     longest = max(re.findall(r"\w+", query) or [query], key=len)
-    used = [(each, tool_text(each)) for each in await forgetting.tool_messages(store, agent_id, longest)]
+    used = [(each, tool_text(each)) for each in await find.tool_messages(store, agent_id, longest)]
     found += [Match(each.id, "tool", each.created_at, text) for each, text in used if _has(wanted, text)][:limit]
-    for block_id in sorted(await forgetting.block_ids(store, [agent_id])):
-        versions = await forgetting.versions_of(store, block_id)
+    for block_id in sorted(await find.block_ids(store, [agent_id])):
+        versions = await find.versions_of(store, block_id)
         if matching := matching_sentences(query, versions):
             found.append(Match(block_id, "block", versions[-1].created_at, "\n".join(matching)))
     return found

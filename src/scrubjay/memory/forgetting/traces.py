@@ -11,7 +11,7 @@ from html import escape
 
 from scrubjay.domain.prompts import ToolSpec
 from scrubjay.domain.tools import Tool
-from scrubjay.store.erasure import deletion, traces
+from scrubjay.store.erasure import find, rewrite
 from scrubjay.store.files import FILES, FOLDERS
 from scrubjay.store.sql import Store
 
@@ -22,8 +22,8 @@ _OPENING = 60  # characters of a block's value by which to find the prompts that
 
 @asynccontextmanager
 async def without_blocks(store: Store, block_ids: Sequence[str]) -> AsyncIterator[None]:
-    versions = await deletion.versions_of(store, block_ids)
-    holders = await deletion.holders_of(store, block_ids)
+    versions = await find.versions_of(store, *block_ids)
+    holders = await find.holders_of(store, block_ids)
     yield
     gone = {(version.label, version.value) for version in versions if version.value or version.description}
     if not gone:
@@ -36,9 +36,9 @@ async def without_blocks(store: Store, block_ids: Sequence[str]) -> AsyncIterato
         return f"<{found[1]}>{DELETED}</{found[1]}>" if (found[1], found[2]) in shown else found[0]
 
     openings = {f"<value>\n{value}\n</value>"[:_OPENING] for _, value in gone}
-    for agent_id in holders | await traces.agents_shown(store, openings):
+    for agent_id in holders | await find.agents_shown(store, openings):
         # Another block may read the same, as when agents are made from one template.
-        if shown := gone - await deletion.texts_held(store, agent_id):
+        if shown := gone - await find.texts_held(store, agent_id):
             await _rewrite(store, agent_id, partial(pattern.sub, partial(cut, shown)))
     await store.db.wipe()
 
@@ -53,7 +53,7 @@ async def without_files(store: Store, folder_id: str, file_id: str | None = None
     else:
         pattern = rf'<directory name="{re.escape(name)}">\n.*?</directory>'
     yield
-    for agent_id in await traces.agents_shown(store, [f' name="{name}"']):
+    for agent_id in await find.agents_shown(store, [f' name="{name}"']):
         await _rewrite(store, agent_id, partial(re.compile(pattern, re.DOTALL).sub, DELETED))
     await store.db.wipe()
 
@@ -67,13 +67,11 @@ async def without_tools(store: Store, tools: Sequence[Tool]) -> AsyncIterator[No
     def cut(spec: ToolSpec) -> ToolSpec:
         return ToolSpec(spec.name, DELETED, {}) if spec.name in names else spec
 
-    for agent_id in await traces.agents_shown(store, names):
-        for digest in await traces.digests(store, agent_id):
-            await traces.rewrite_head(store, agent_id, digest, str, cut)
+    for agent_id in await find.agents_shown(store, names):
+        await rewrite.heads_of_agent(store, agent_id, lambda head: (head[0], list(map(cut, head[1]))))
     await store.db.wipe()
 
 
 async def _rewrite(store: Store, agent_id: str, change: Callable[[str], str]) -> None:
-    for digest in await traces.digests(store, agent_id):
-        await traces.rewrite_head(store, agent_id, digest, change, lambda spec: spec)
-    await traces.rewrite_notes(store, agent_id, change)
+    await rewrite.heads_of_agent(store, agent_id, lambda head: (change(head[0]), head[1]))
+    await rewrite.notes(store, agent_id, change)

@@ -1,13 +1,10 @@
 """Queries for what belongs to an agent or a conversation, but is not tied to it by a foreign key."""
 
-from collections.abc import Sequence
 from typing import Literal
 
 from scrubjay.domain.agents import Agent
-from scrubjay.domain.blocks import BlockVersion
 from scrubjay.store.agents import AGENTS
-from scrubjay.store.blocks import VERSIONS
-from scrubjay.store.sql import Sql, Store, Tx, marks
+from scrubjay.store.sql import Sql, Store, Tx
 
 
 async def started_for(store: Store, owner: Literal["agent_id", "conversation_id"], id: str) -> list[str]:
@@ -48,18 +45,3 @@ async def naming_a_workspace(store: Store) -> list[Agent]:
     """The agents, in any project, whose profile may name a folder. They come without their secrets."""
     rows = await store.slow_rows("SELECT data, NULL FROM agents WHERE data LIKE ?", '%"workspace":"%')
     return [AGENTS.load(store, row) for row in rows]
-
-
-async def versions_of(store: Store, block_ids: Sequence[str]) -> list[BlockVersion]:
-    return await VERSIONS.select(store, f"block_id IN ({marks(block_ids)})", *block_ids, tail="")
-
-
-async def holders_of(store: Store, block_ids: Sequence[str]) -> set[str]:
-    rows = await store.rows(f"SELECT agent_id FROM agent_blocks WHERE block_id IN ({marks(block_ids)})", *block_ids)
-    return {agent_id for (agent_id,) in rows}
-
-
-async def texts_held(store: Store, agent_id: str) -> set[tuple[str, str]]:
-    """The label and value of each version of the agent's blocks."""
-    held = "block_id IN (SELECT block_id FROM agent_blocks WHERE agent_id = ?)"
-    return {(version.label, version.value) for version in await VERSIONS.select(store, held, agent_id, tail="")}

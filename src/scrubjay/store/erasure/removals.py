@@ -6,6 +6,8 @@ from typing import NamedTuple
 from scrubjay.domain.records import micros, now
 from scrubjay.store.sql import Sql, Tx, marks, value
 
+_TABLES = ("block_removals", "detached_blocks")
+
 
 class Removal(NamedTuple):
     at: int
@@ -78,3 +80,21 @@ async def since(sql: Sql, agent_id: str, held_ids: Sequence[str], moment: int) -
         *(agent_id, moment, agent_id, moment, *held_ids, moment),
     )
     return [Removal(at, _decode(phrases)) for at, phrases in rows]
+
+
+async def phrases_by_block(sql: Sql, block_ids: Sequence[str]) -> dict[str, set[int]]:
+    """Every hash that is kept for the blocks, from edits and from detaching."""
+    query = f"SELECT block_id, phrases FROM {{}} WHERE block_id IN ({marks(block_ids)})"
+    found: dict[str, set[int]] = {}
+    for table in _TABLES:
+        for block_id, phrases in await sql.rows(query.format(table), *block_ids):
+            found.setdefault(block_id, set()).update(_decode(phrases))
+    return found
+
+
+async def drop_phrases(tx: Tx, block_id: str, dropped: set[int]) -> None:
+    """The rows stay, because their dates decide which memory edits a model may still see."""
+    for table in _TABLES:
+        for (old,) in await tx.rows(f"SELECT phrases FROM {table} WHERE block_id = ?{tx.for_update}", block_id):
+            query = f"UPDATE {table} SET phrases = ? WHERE block_id = ? AND phrases = ?"
+            await tx.rows(query, _encode(_decode(old) - dropped), block_id, old)

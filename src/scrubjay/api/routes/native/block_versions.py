@@ -12,8 +12,7 @@ from scrubjay.domain.records import Json
 from scrubjay.letta.blocks import block_json
 from scrubjay.letta.fields import Count, Positive
 from scrubjay.store import blocks
-from scrubjay.store.block_versions import numbered, page_of_block
-from scrubjay.store.blocks import BLOCKS
+from scrubjay.store.blocks import BLOCKS, find_version, page_versions
 from scrubjay.store.paging import Page
 from scrubjay.store.sql import Sql, Tx
 
@@ -37,7 +36,7 @@ def _version_json(version: BlockVersion) -> Json:
 
 async def _version(sql: Sql, block_id: str, number: int) -> BlockVersion:
     block = await BLOCKS.get(sql, block_id)
-    if found := await numbered(sql, block_id, number):
+    if found := await find_version(sql, block_id, number):
         return found
     raise NotFound(f"The block has no version {number}. Its newest is {block.version}.")
 
@@ -45,7 +44,7 @@ async def _version(sql: Sql, block_id: str, number: int) -> BlockVersion:
 @router.get()
 async def list_versions(call: Call, block_id: str, page: Page) -> list[Json]:
     await BLOCKS.get(call.store, block_id)
-    return [_version_json(version) for version in await page_of_block(call.store, block_id, page)]
+    return [_version_json(version) for version in await page_versions(call.store, block_id, page)]
 
 
 @router.get("/{version}")
