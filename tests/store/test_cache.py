@@ -130,11 +130,11 @@ async def test_another_project_gets_nothing_from_it(store):
 def test_the_least_recently_used_makes_room():
     cache = Cache(35_000)
     for owner in "abc":
-        cache.put("context", owner, owner, 10_000)
-    cache.get("context", "a")
-    cache.put("context", "d", "d", 10_000)
-    cache.put("context", "huge", "huge", 30_000)
-    assert [cache.get("context", owner) for owner in ("a", "b", "c", "d", "huge")] == ["a", None, "c", "d", None]
+        cache.put("window", owner, owner, 10_000)
+    cache.get("window", "a")
+    cache.put("window", "d", "d", 10_000)
+    cache.put("window", "huge", "huge", 30_000)
+    assert [cache.get("window", owner) for owner in ("a", "b", "c", "d", "huge")] == ["a", None, "c", "d", None]
 
 
 async def test_large_secrets_and_tools_are_not_kept(store):

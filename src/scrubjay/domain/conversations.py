@@ -1,4 +1,4 @@
-"""A conversation: one log, one context and one queue of turns."""
+"""A conversation: one log, one window and one queue of turns."""
 
 from datetime import datetime
 
@@ -28,7 +28,7 @@ class Conversation(Record, kw_only=True, frozen=True):
     context_window: int | None = None
     isolated_block_ids: tuple[str, ...] = ()  # private copies that hide the agent's blocks of the same label
     pending: PendingApproval | None = None
-    generation: int = 1  # goes up whenever messages leave the context
+    generation: int = 1  # goes up whenever messages leave the window
     last_message_at: datetime | None = None
     # Set when a text is forgotten while a turn runs here, until that turn's next commit: the hashes of its phrases.
     forgotten: tuple[int, ...] | None = None

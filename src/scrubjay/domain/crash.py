@@ -1,4 +1,4 @@
-"""Names for the moments at which a crash can hurt. They do nothing unless something watches them."""
+"""Named points for fault injection. They do nothing unless a watcher is registered."""
 
 from collections.abc import Callable
 

@@ -1,4 +1,4 @@
-"""What waits in the outbox, and the people who ask to be let in to a channel."""
+"""Outbox items, and pairings: people's requests to use a channel."""
 
 from datetime import datetime
 from typing import Literal
@@ -16,7 +16,7 @@ WEBHOOK_TOKEN = "webhook token"  # no channel can have this name
 
 
 class OutboxItem(Record, kw_only=True, frozen=True):
-    """One reply on its way out."""
+    """A reply or callback that waits to be sent."""
 
     kind: OutboxKind
     delivery: Delivery
@@ -39,7 +39,7 @@ class OutboxItem(Record, kw_only=True, frozen=True):
 
     @property
     def lane(self) -> str:
-        """Parcels of one lane leave in order."""
+        """Items of one lane are sent in order."""
         return f"{self.delivery.channel}:{self.delivery.to}" if self.kind == "chat" else self.id
 
     @property

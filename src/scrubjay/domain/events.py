@@ -24,7 +24,7 @@ class DeltaEvent(Value, frozen=True):
     agent_id: str
     name: str | None
     delta: Delta
-    began_at: datetime = field(default_factory=now)  # when its message's first piece came
+    began_at: datetime = field(default_factory=now)  # when its message's first delta came
 
 
 class MessageEvent(Value, frozen=True):
@@ -33,7 +33,7 @@ class MessageEvent(Value, frozen=True):
     seq: int
     message: Message
     aspect: Aspect
-    streamed: bool = False  # already sent as pieces
+    streamed: bool = False  # already sent as deltas
 
 
 class Finished(Value, frozen=True):

@@ -15,8 +15,8 @@ Status = Literal["pending", "parsing", "embedding", "completed", "error"]
 
 # The largest context window of each row, how many files may be open, and the characters shown of each.
 _LIMITS = ((8192, 3, 5000), (32_768, 5, 15_000), (131_072, 10, 25_000), (200_000, 10, 40_000))
-_MOST_OF_WINDOW = 0.6  # for all open files: they open by themselves, and no compaction can make room for them
-_FEWEST_CHARACTERS = 200
+_MAX_WINDOW_SHARE = 0.6  # for all open files: they open by themselves, and no compaction can make room for them
+_MIN_CHARACTERS = 200
 _HEADING = re.compile(r"\[lines (\d+)-\d+ of (\d+)\]\n")
 _BREAKS = (re.compile(r".*(?:[.!?]\s|[。！？])", re.DOTALL), re.compile(r".*[\s,;，、]", re.DOTALL))
 
@@ -60,7 +60,7 @@ class Window(NamedTuple):
 def view_limits(agent: Agent, context_window: int) -> ViewLimits:
     files, characters = next((row[1:] for row in _LIMITS if context_window <= row[0]), (15, 40_000))
     files = agent.max_files_open or files
-    room = max(int(context_window * 4 * _MOST_OF_WINDOW / files), _FEWEST_CHARACTERS)
+    room = max(int(context_window * 4 * _MAX_WINDOW_SHARE / files), _MIN_CHARACTERS)
     return ViewLimits(files, agent.per_file_view_window_char_limit or min(characters, room))
 
 
@@ -102,16 +102,16 @@ def narrowed(shown: str, characters: int) -> str:
 
 
 def chunks(text: str, tokens: int) -> Iterator[tuple[int, str]]:
-    """Pieces of about that many tokens, with their first lines. They end at a line, else a sentence, else a word."""
+    """Chunks of about that many tokens, with their first lines. They end at a line, else a sentence, else a word."""
     start, line = 0, 1
     while start < len(text):
-        piece = text[start : start + 4 * tokens]
-        piece = piece[: max(len(piece) * 4 * tokens // len(piece.encode()), 1)]
-        if start + len(piece) < len(text):
-            half = len(piece) // 2
-            ends = [piece.rfind("\n\n", half) + 1, piece.rfind("\n", half) + 1]
-            ends += [found.end() for pattern in _BREAKS if (found := pattern.match(piece, half))]
-            piece = piece[: next(filter(None, ends), None)]
-        if piece.strip():
-            yield line + len(piece) - len(piece.lstrip("\n")), piece.strip("\n")
-        start, line = start + len(piece), line + piece.count("\n")
+        chunk = text[start : start + 4 * tokens]
+        chunk = chunk[: max(len(chunk) * 4 * tokens // len(chunk.encode()), 1)]
+        if start + len(chunk) < len(text):
+            half = len(chunk) // 2
+            ends = [chunk.rfind("\n\n", half) + 1, chunk.rfind("\n", half) + 1]
+            ends += [found.end() for pattern in _BREAKS if (found := pattern.match(chunk, half))]
+            chunk = chunk[: next(filter(None, ends), None)]
+        if chunk.strip():
+            yield line + len(chunk) - len(chunk.lstrip("\n")), chunk.strip("\n")
+        start, line = start + len(chunk), line + chunk.count("\n")

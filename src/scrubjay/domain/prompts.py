@@ -68,10 +68,10 @@ class Usage(Value, frozen=True):
 
 
 class Delta(Value, frozen=True):
-    """A piece of a reply in the making.
+    """Part of a reply that is being streamed.
 
-    A call's first piece has its `name`; every piece of it has its `call_id`, and `text` is the next part of its
-    arguments. `restart` withdraws all earlier pieces, because the model is being asked again.
+    A call's first delta has its `name`; every delta of it has its `call_id`, and `text` is the next part of its
+    arguments. `restart` withdraws all earlier deltas, because the model is being asked again.
     """
 
     kind: Literal["text", "reasoning", "call", "restart"]

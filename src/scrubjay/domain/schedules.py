@@ -1,4 +1,4 @@
-"""A job is what the user asks for, a schedule is a stored job with its state, and a firing is one line of its log."""
+"""Jobs (what the user asks for), schedules (stored jobs with their state) and schedule runs (their logs)."""
 
 import zlib
 from collections.abc import Iterator

@@ -19,7 +19,7 @@ class Filter(Value, frozen=True):
     end: datetime | None = None  # included
     roles: tuple[str, ...] = ()
     conversation_id: str | None = None
-    unseen_in: str | None = None  # leaves out the messages in that conversation's context
+    unseen_in: str | None = None  # leaves out the messages in that conversation's window
     tags: tuple[str, ...] = ()
     all_tags: bool = False
     tool_ids: tuple[str, ...] | None = None
@@ -30,7 +30,7 @@ class Query(Value, frozen=True):
     limit: int = 10
     mode: Mode = "hybrid"
     only: Filter = Filter()
-    patience: float = 2.0  # seconds that it waits for an embedder, before it makes do with full text
+    timeout: float = 2.0  # seconds that it waits for an embedder, before it makes do with full text
     fresh: bool = True  # within that time, it waits for the last few entries to be embedded
 
 
@@ -60,7 +60,7 @@ class Document(NamedTuple):
 
 class Entry(NamedTuple):
     seq: int
-    scope: int
+    partition: int
     position: int
     source: int
     thread: str | None

@@ -10,7 +10,7 @@ from scrubjay.domain.errors import Malformed
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 _TERM = re.compile(r"([0-9]{1,9}(?:\.[0-9]{1,6})?)\s*([smhdw])\s*")
-_LONGEST = timedelta(days=36_500)
+_MAX_DURATION = timedelta(days=36_500)
 _NICKNAMES = {
     "@hourly": "0 * * * *",
     "@daily": "0 0 * * *",
@@ -26,7 +26,7 @@ def duration(text: str) -> timedelta:
     if not terms or len(terms) > 64 or _TERM.sub("", terms):
         raise Malformed(f"{text[:64]!r} is not a duration. Write it like 90s, 30m, 1h30m or 2d.")
     seconds = sum(float(count) * _SECONDS[unit] for count, unit in _TERM.findall(terms))
-    if seconds > _LONGEST.total_seconds():
+    if seconds > _MAX_DURATION.total_seconds():
         raise Malformed(f"{text!r} is longer than 100 years.")
     return timedelta(seconds=seconds)
 

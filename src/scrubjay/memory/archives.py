@@ -16,8 +16,8 @@ from scrubjay.store.archives import ARCHIVES, PASSAGES
 from scrubjay.store.search import partitions
 from scrubjay.store.sql import Tx
 
-MOST_CHARACTERS = 100_000  # in one passage
-_MOST_TAGS, _LONGEST_TAG = 100, 256
+MAX_CHARACTERS = 100_000  # in one passage
+_MAX_TAGS, _MAX_TAG_CHARS = 100, 256
 
 
 async def own_archive(tx: Tx, agent_id: str) -> Archive:
@@ -38,10 +38,10 @@ async def own_archive(tx: Tx, agent_id: str) -> Archive:
 def _check(passage: Passage) -> None:
     if not passage.text.strip():
         raise Invalid("A passage needs some text.")
-    if len(passage.text) > MOST_CHARACTERS:
-        raise TooLarge(f"A passage holds at most {MOST_CHARACTERS:,} characters. Split it, or upload it as a file.")
-    if len(passage.tags) > _MOST_TAGS or any(len(tag) > _LONGEST_TAG for tag in passage.tags):
-        raise TooLarge(f"A passage has at most {_MOST_TAGS} tags, of at most {_LONGEST_TAG} characters each.")
+    if len(passage.text) > MAX_CHARACTERS:
+        raise TooLarge(f"A passage holds at most {MAX_CHARACTERS:,} characters. Split it, or upload it as a file.")
+    if len(passage.tags) > _MAX_TAGS or any(len(tag) > _MAX_TAG_CHARS for tag in passage.tags):
+        raise TooLarge(f"A passage has at most {_MAX_TAGS} tags, of at most {_MAX_TAG_CHARS} characters each.")
 
 
 async def add_passages(tx: Tx, archive: Archive, passages: Sequence[Passage]) -> list[Passage]:

@@ -1,4 +1,4 @@
-"""Chooses the messages that leave a context."""
+"""Chooses the messages that leave a window."""
 
 from collections.abc import Sequence
 
@@ -8,10 +8,10 @@ from scrubjay.memory.prompt_history import message_tokens
 Group = list[Message]
 
 
-def _groups(context: Sequence[Message]) -> list[Group]:
+def _groups(window: Sequence[Message]) -> list[Group]:
     """The units that leave whole: a message, together with the answers to its calls."""
     groups: list[Group] = []
-    for message in context:
+    for message in window:
         if message.role == "summary" or message.origin == "note":
             continue
         if groups and message.role in ("tool", "approval"):
@@ -35,13 +35,13 @@ def _start_of_turn(groups: Sequence[Group]) -> int:
     return start
 
 
-def to_evict(context: Sequence[Message], share: float, budget: int, *, mid_turn: bool) -> list[Message]:
-    """The oldest `share` of the context, and more until the rest is within `budget` tokens. Empty if none can go.
+def to_evict(window: Sequence[Message], share: float, budget: int, *, mid_turn: bool) -> list[Message]:
+    """The oldest `share` of the window, and more until the rest is within `budget` tokens. Empty if none can go.
 
     Old summaries and notes go along. In mid-turn, the turn's input and its last step always stay, and its other steps
     go only if the budget demands it.
     """
-    groups = _groups(context)
+    groups = _groups(window)
     sizes = [message_tokens(group) for group in groups]
     total = kept = sum(sizes)
     turn = _start_of_turn(groups) if mid_turn else len(groups)
@@ -55,4 +55,4 @@ def to_evict(context: Sequence[Message], share: float, budget: int, *, mid_turn:
             kept -= size
     if not leaving:
         return []
-    return [message for message in context if message.role == "summary" or message.origin == "note"] + leaving
+    return [message for message in window if message.role == "summary" or message.origin == "note"] + leaving

@@ -24,13 +24,13 @@ from scrubjay.store.archives import PASSAGES
 from scrubjay.store.erasure import rewrite
 from scrubjay.store.merges import MERGES
 from scrubjay.store.paging import Page
-from scrubjay.store.search import partitions
-from scrubjay.store.search import vectors as search_vectors
+from scrubjay.store.search import partitions as partition_store
+from scrubjay.store.search import vectors as vector_store
 from scrubjay.store.sql import Store, Tx
 
-MOST_COMPARED = 10_000  # the newest
+MAX_COMPARED = 10_000  # the newest
 _SHARED_WORDS = 0.8
-_MOST_TWINS = 50  # earlier passages that each one is compared with, for each of its rare words
+_MAX_CANDIDATES = 50  # earlier passages that each one is compared with, for each of its rare words
 # Fewer than a search leaves out: "from" and "to", or "he" and "she", tell two memories apart.
 _FILLERS = {"a", "an", "the", "is", "are", "am", "s", "and", "of", "that", "also", "just", "very"}
 _NEGATION = re.compile(r"\b(?:not|no|never|cannot|without)\b|n['’]t\b", re.IGNORECASE)
@@ -52,7 +52,7 @@ def _same_words(texts: Sequence[str]) -> Iterator[Pair]:
     for index, terms in enumerate(sets):
         rarest = sorted(terms, key=lambda term: (counts[term], term))
         rarest = rarest[: len(terms) - math.ceil(_SHARED_WORDS * len(terms) - 1e-9) + 1]
-        for other in {other for term in rarest for other in holders[term][:_MOST_TWINS]}:
+        for other in {other for term in rarest for other in holders[term][:_MAX_CANDIDATES]}:
             if len(terms & sets[other]) >= _SHARED_WORDS * len(terms | sets[other]):
                 yield other, index
         for term in rarest:
@@ -67,7 +67,7 @@ def _same_meaning(vectors: dict[int, bytes], similarity: float) -> Iterator[Pair
     units /= np.linalg.norm(units, axis=1, keepdims=True)
     for start in range(0, len(units), 500):
         for row, alike in enumerate(units[start : start + 500] @ units[: start + 500].T >= similarity, start):
-            yield from ((indexes[other], indexes[row]) for other in np.flatnonzero(alike[:row])[:_MOST_TWINS])
+            yield from ((indexes[other], indexes[row]) for other in np.flatnonzero(alike[:row])[:_MAX_CANDIDATES])
 
 
 def _facts(text: str) -> tuple[list[str], bool]:
@@ -103,20 +103,22 @@ def group_same(passages: Sequence[Passage]) -> list[list[Passage]]:
 
 async def find_same(store: Store, archive_id: str) -> list[list[Passage]]:
     """In each group the oldest passage comes first, as the one to keep."""
-    passages = await archive_store.page_passages(store, archive_id, Page(limit=MOST_COMPARED))
+    passages = await archive_store.page_passages(store, archive_id, Page(limit=MAX_COMPARED))
     return await asyncio.to_thread(group_same, passages[::-1])
 
 
-async def find_similar(store: Store, meaning: VectorSearch, archive_id: str, similarity: float) -> list[list[Passage]]:
+async def find_similar(
+    store: Store, vector_search: VectorSearch, archive_id: str, similarity: float
+) -> list[list[Passage]]:
     """In each group the longest passage comes first. They may differ in meaning, so someone has to read them."""
-    passages = await archive_store.page_passages(store, archive_id, Page(limit=MOST_COMPARED))
+    passages = await archive_store.page_passages(store, archive_id, Page(limit=MAX_COMPARED))
     passages.sort(key=lambda passage: -len(passage.text))
-    scopes = await partitions.find(store, "archive", [archive_id])
+    partitions = await partition_store.find(store, "archive", [archive_id])
     vectors: dict[int, bytes] = {}
-    if scopes and meaning.storable:
-        [scope] = await meaning.catch_up(scopes, time.monotonic() + 10)
-        stored = await search_vectors.of_passages(store, scope, [passage.id for passage in passages])
-        english = scope.model == indexer.LOCAL and meaning.embedders.local_is_english
+    if partitions and vector_search.storable:
+        [partition] = await vector_search.catch_up(partitions, time.monotonic() + 10)
+        stored = await vector_store.of_passages(store, partition, [passage.id for passage in passages])
+        english = partition.model == indexer.LOCAL and vector_search.embedders.local_is_english
         for index, passage in enumerate(passages):
             if passage.id in stored and (not english or is_latin(passage.text)):
                 vectors[index] = stored[passage.id]

@@ -12,16 +12,16 @@ from scrubjay.domain.tool_rules import ToolRule, describe
 
 PLACEHOLDER = "{CORE_MEMORY}"
 
-_REMEMBERING = (
+_MEMORY_INSTRUCTIONS = (
     "You are a helpful assistant with a lasting memory. Your memory blocks are shown below and stay with you across "
     "conversations. When you learn something worth keeping, save it to the fitting block with a memory tool. Older "
     "messages leave your view, but you can search them."
 )
-_HEARTBEATS = (
+_REQUEST_HEARTBEAT_INSTRUCTIONS = (
     "Every step must call a tool. The user sees only what you pass to send_message. To take another step after a "
     "call, set request_heartbeat to true."
 )
-_UPKEEP = (
+_SLEEPTIME_INSTRUCTIONS = (
     "You keep another agent's memory in order. Read the transcript that you are given, and edit the memory blocks so "
     "that they are accurate, current and free of repeats. Write dates in full. Then call memory_finish_edits."
 )
@@ -29,9 +29,13 @@ _UPKEEP = (
 
 def default_instructions(agent: Agent) -> str:
     if agent.agent_type in ("sleeptime_agent", "voice_sleeptime_agent"):
-        return _UPKEEP
-    opening = _REMEMBERING if agent.shows_blocks else "You are a helpful assistant. Use your tools to do what is asked."
-    return f"{opening} {_HEARTBEATS}" if agent.uses_heartbeats else opening
+        return _SLEEPTIME_INSTRUCTIONS
+    opening = (
+        _MEMORY_INSTRUCTIONS
+        if agent.shows_blocks
+        else "You are a helpful assistant. Use your tools to do what is asked."
+    )
+    return f"{opening} {_REQUEST_HEARTBEAT_INSTRUCTIONS}" if agent.uses_heartbeats else opening
 
 
 def _render_block(block: Block) -> str:
@@ -70,7 +74,7 @@ def fresh_view(blocks: Sequence[Block]) -> MemoryView:
 
 
 def catch_up(view: MemoryView, blocks: Sequence[Block]) -> tuple[MemoryView, str]:
-    """The view once the model has read the note, and the note: empty if no block has changed behind its back."""
+    """A note on the blocks that changed since the model last saw them, and the view once it has read the note."""
     seen = {block.id: (block.label, block.version) for block in blocks}
     if seen == view.seen:
         return view, ""

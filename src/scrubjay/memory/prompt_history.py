@@ -1,4 +1,4 @@
-"""A conversation's context as one agent's model reads it, and its size."""
+"""A conversation's window as one agent's model reads it, and its size."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
@@ -12,7 +12,7 @@ from scrubjay.domain.text import clip, estimate_tokens
 _IMAGE_TOKENS = 1000
 _FRAME_TOKENS = 6
 _SENT_AS_THEY_ARE = frozenset(("user", "assistant", "tool"))
-_author, _parts_of = attrgetter("agent_id"), attrgetter("parts")  # every step walks the whole context with these
+_author, _parts_of = attrgetter("agent_id"), attrgetter("parts")  # every step walks the whole window with these
 
 
 def _parts(messages: Iterable[Message]) -> Iterator[Part]:
@@ -32,9 +32,9 @@ def _summary(message: Message) -> list[Message]:
     return shown
 
 
-def result_limit(window: int, calls: int) -> int:
+def result_limit(window_tokens: int, calls: int) -> int:
     """How many bytes of each result the model sees: a step's results share a third of the window."""
-    return max(400, max(2000, window * 4 // 3) // calls)
+    return max(400, max(2000, window_tokens * 4 // 3) // calls)
 
 
 def _within(result: ToolResult, limit: int) -> ToolResult:
@@ -43,17 +43,19 @@ def _within(result: ToolResult, limit: int) -> ToolResult:
     return replace(result, text=clip(result.text, len(raw[:limit].decode(errors="ignore"))))
 
 
-def _results(call_message: Message, calls: Sequence[ToolCall], result_message: Message | None, window: int) -> Message:
+def _results(
+    call_message: Message, calls: Sequence[ToolCall], result_message: Message | None, window_tokens: int
+) -> Message:
     """Exactly one result for each call, even in a history that was imported or partly erased."""
     given = {result.call_id: result for result in result_message.results} if result_message else {}
-    parts, limit = [], result_limit(window, len(calls))
+    parts, limit = [], result_limit(window_tokens, len(calls))
     for call in calls:
         result = given.get(call.id) or ToolResult(call.id, "The result is no longer available.", False, call.name)
         parts.append(_within(result, limit))
     return replace(result_message or call_message, role="tool", parts=tuple(parts))
 
 
-def _paired(messages: Sequence[Message], window: int) -> list[Message]:
+def _paired(messages: Sequence[Message], window_tokens: int) -> list[Message]:
     paired: list[Message] = []
     calls: Sequence[ToolCall] = ()  # of the last message in `paired`
     answered: Message | None = None
@@ -62,28 +64,28 @@ def _paired(messages: Sequence[Message], window: int) -> list[Message]:
             answered = replace(answered, parts=answered.parts + message.parts) if answered else message
             continue
         if calls:
-            paired.append(_results(paired[-1], calls, answered, window))
+            paired.append(_results(paired[-1], calls, answered, window_tokens))
         calls = message.calls if message.role == "assistant" else ()
         answered = None
         paired.append(message)
-    return [*paired, _results(paired[-1], calls, answered, window)] if calls else paired
+    return [*paired, _results(paired[-1], calls, answered, window_tokens)] if calls else paired
 
 
-def visible_to(agent_id: str, context: Sequence[Message]) -> Sequence[Message]:
+def visible_to(agent_id: str, window: Sequence[Message]) -> Sequence[Message]:
     """Of other agents' messages, only what they said to the user in turns that have moved on.
 
     What one said just before handing over is left out, or the next one's prompt would end in another's words.
     """
-    if set(map(_author, context)) == {agent_id}:
-        return context
+    if set(map(_author, window)) == {agent_id}:
+        return window
     visible: list[Message] = []
     held: list[Message] = []
-    for message in context:
+    for message in window:
         own = message.agent_id == agent_id
         if own and not held:
             visible.append(message)
         elif message.role == "assistant" and not own:
-            held += [replace(message, parts=(Text(said),))] if (said := spoken_text(message)) else []
+            held += [replace(message, parts=(Text(spoken),))] if (spoken := spoken_text(message)) else []
         elif message.role in ("user", "system") and message.origin not in ("note", "heartbeat"):
             visible += [*held, message]
             held = []
@@ -93,19 +95,19 @@ def visible_to(agent_id: str, context: Sequence[Message]) -> Sequence[Message]:
     return visible
 
 
-def _place_for_note(shown: Sequence[Message]) -> int:
+def _note_index(shown: Sequence[Message]) -> int:
     """Before the newest message from the user, or else after the notes that open the history."""
-    for place in reversed(range(len(shown))):
-        if shown[place].role == "user" and shown[place].origin not in ("note", "heartbeat"):
-            return place
+    for index in reversed(range(len(shown))):
+        if shown[index].role == "user" and shown[index].origin not in ("note", "heartbeat"):
+            return index
     return sum(message.origin == "note" for message in shown)
 
 
-def model_messages(context: Sequence[Message], agent_id: str, window: int) -> list[Message]:
+def model_messages(window: Sequence[Message], agent_id: str, window_tokens: int) -> list[Message]:
     """Summaries come first, and each note before the user's message that it followed in the log."""
     summaries: list[Message] = []
     shown: list[Message] = []
-    for message in visible_to(agent_id, context):
+    for message in visible_to(agent_id, window):
         role = message.role
         if role in _SENT_AS_THEY_ARE:
             if message.parts or role == "user":
@@ -113,11 +115,11 @@ def model_messages(context: Sequence[Message], agent_id: str, window: int) -> li
         elif role == "summary":
             summaries += _summary(message)
         elif role == "system" and message.origin == "note":
-            shown.insert(_place_for_note(shown), _as_user(message, "system_note"))
+            shown.insert(_note_index(shown), _as_user(message, "system_note"))
         elif role == "system" and message.origin is None:
             shown.append(_as_user(message, "system_message"))
     without_tools = {ToolCall, ToolResult}.isdisjoint(map(type, _parts(shown)))
-    return summaries + (shown if without_tools else _paired(shown, window))
+    return summaries + (shown if without_tools else _paired(shown, window_tokens))
 
 
 def message_tokens(messages: Iterable[Message]) -> int:

@@ -22,17 +22,17 @@ from scrubjay.memory.search.settings import SearchSettings
 from scrubjay.memory.search.vector_search import VectorSearch
 from scrubjay.models.catalog import Models
 from scrubjay.store import files as file_store
-from scrubjay.store.search import partitions
+from scrubjay.store.search import partitions as partition_store
 from scrubjay.store.sql import Store
 
 log = logging.getLogger(__name__)
 
 TICK_SECONDS = 1.0
 _STARVED_SECONDS = 30.0  # a server with many users is never idle, so after this long embedding goes on, slowly
-# With few cores even a low-priority process slows turns, so beside them it rests this many times as long as it works.
-_REST = 9 if (os.cpu_count() or 1) <= 4 else 0
+# With few cores even a low-priority process slows turns, so beside them it pauses this many times as long as it works.
+_EMBED_PAUSE_FACTOR = 9 if (os.cpu_count() or 1) <= 4 else 0
 # Indexing holds the event loop. Back to back, its batches would delay a request at each of its awaits.
-_INDEX_REST = 3
+_INDEX_PAUSE_FACTOR = 3
 _LULL_SECONDS = 0.25  # a shorter gap between two turns is no time to start anything
 _AGENTS_AT_ONCE = 8
 _UNKNOWN_WINDOW = 32_768
@@ -43,7 +43,7 @@ class Memory:
         self._store, self._models, self.settings = store, models, settings
         self.meaning = VectorSearch(store, Embedders(models, settings))
         self.search = Search(self.meaning)
-        self._running: Callable[[], bool] = lambda: False
+        self._turns_running: Callable[[], bool] = lambda: False
         self._turn_ended_at = -math.inf
         self._starved_at = time.monotonic() + _STARVED_SECONDS
         self._stale = True  # whether the index may hold terms that an upgrade has outdated
@@ -51,13 +51,13 @@ class Memory:
 
     async def start(self, busy: Callable[[], bool]) -> None:
         """`busy` says whether turns are running."""
-        self._running = busy
+        self._turns_running = busy
         await self.meaning.start()
         uploaded = asyncio.Event()
         self._store.db.listen("uploads", lambda _: uploaded.set())
         self._store.db.listen("forgotten", lambda _: self.meaning.drop_copies())
         self._tasks = [
-            asyncio.create_task(self._repeat(self._keep_index, asyncio.Event())),
+            asyncio.create_task(self._repeat(self._update_index, asyncio.Event())),
             asyncio.create_task(self._repeat(self._read_upload, uploaded)),
         ]
 
@@ -90,7 +90,7 @@ class Memory:
         self._turn_ended_at = time.monotonic()
 
     def _busy(self) -> bool:
-        return self._running() or time.monotonic() - self._turn_ended_at < _LULL_SECONDS
+        return self._turns_running() or time.monotonic() - self._turn_ended_at < _LULL_SECONDS
 
     async def _repeat(self, step: Callable[[], Awaitable[bool]], wake: asyncio.Event) -> None:
         """`step` says whether there may be more to do at once."""
@@ -110,15 +110,15 @@ class Memory:
                 log.exception("Background work on memory failed and will be tried again")
             await asyncio.sleep(0)
 
-    async def _keep_index(self) -> bool:
+    async def _update_index(self) -> bool:
         """While turns run, this does one batch a tick. A query indexes whatever it still needs."""
-        owners = (await partitions.backlog_owners(self._store, indexer.BATCH))[:_AGENTS_AT_ONCE]
+        owners = (await partition_store.backlog_owners(self._store, indexer.BATCH))[:_AGENTS_AT_ONCE]
         each = indexer.BATCH // max(len(owners), 1)
         began = time.thread_time()
         await asyncio.gather(*(indexer.index_waiting(self._store.within(project), id, each) for project, id in owners))
         self._stale = self._stale and await indexer.reindex_some(self._store)
         if (owners or self._stale) and not self._busy():
-            await asyncio.sleep(min((time.thread_time() - began) * _INDEX_REST, TICK_SECONDS))
+            await asyncio.sleep(min((time.thread_time() - began) * _INDEX_PAUSE_FACTOR, TICK_SECONDS))
         quiet = not owners and not self._busy()
         started = time.monotonic()
         embedded = (quiet or started > self._starved_at) and await self.meaning.embed_some()
@@ -126,7 +126,7 @@ class Memory:
         if quiet:
             self._starved_at = ended + _STARVED_SECONDS
         elif embedded:
-            self._starved_at = ended + min((ended - started) * _REST, _STARVED_SECONDS)
+            self._starved_at = ended + min((ended - started) * _EMBED_PAUSE_FACTOR, _STARVED_SECONDS)
         return (bool(owners) or self._stale or embedded) and not self._busy()
 
     async def _read_upload(self) -> bool:

@@ -1,4 +1,4 @@
-"""Has a model sum up the messages that leave a context."""
+"""Has a model sum up the messages that leave a window."""
 
 from collections.abc import Iterator, Sequence
 
@@ -17,7 +17,7 @@ _INSTRUCTIONS = (
     "the summary alone."
 )
 _TOOL_CHARS = 2000
-_SMALLEST_PIECE = 400
+_MIN_CHUNK_CHARS = 400
 
 
 def _lines(message: Message) -> Iterator[str]:
@@ -35,7 +35,7 @@ def _lines(message: Message) -> Iterator[str]:
 
 
 class Summarizer:
-    """`window` is the size, in tokens, of the context that the summary is for. `usage` adds up as it works."""
+    """`window` is the size, in tokens, of the window that the summary is for. `usage` adds up as it works."""
 
     def __init__(self, models: Models, settings: CompactionSettings, window: int) -> None:
         self._models, self._settings = models, settings
@@ -60,7 +60,7 @@ class Summarizer:
     async def from_transcript(
         self, chain: Sequence[str], model_settings: ModelSettings, messages: Sequence[Message], reader_window: int
     ) -> str:
-        """Reads the messages in pieces that the model can take, each with the summary so far."""
+        """Reads the messages in chunks that the model can take, each with the summary so far."""
         rest = "\n".join(line for message in messages if message.origin != "note" for line in _lines(message))
         summary, size = "", reader_window * 2
         while rest:
@@ -71,7 +71,7 @@ class Summarizer:
                 summary, rest = await self._ask(chain, prompt), rest[cut:]
             except ModelError as error:
                 size = min(size, len(text)) // 2
-                if error.kind != "overflow" or size < _SMALLEST_PIECE:
+                if error.kind != "overflow" or size < _MIN_CHUNK_CHARS:
                     raise
         return summary
 

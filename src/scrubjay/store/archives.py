@@ -6,7 +6,7 @@ from typing import Literal
 from scrubjay.domain.archives import Archive, Passage
 from scrubjay.domain.errors import Conflict
 from scrubjay.store.paging import Page, Where, json_field
-from scrubjay.store.sql import Sql, Tx, marks, value
+from scrubjay.store.sql import Sql, Tx, batches, marks, value
 from scrubjay.store.table import Table
 
 _DELETE_BATCH = 25  # passages in one commit: wiping one from the full-text index takes milliseconds
@@ -46,8 +46,7 @@ async def insert_passages(tx: Tx, passages: Sequence[Passage]) -> list[int]:
     """Returns their `seq` values."""
     await PASSAGES.insert_many(tx, passages)
     seqs: dict[str, int] = {}
-    for start in range(0, len(passages), 1000):
-        ids = [passage.id for passage in passages[start : start + 1000]]
+    for ids in batches([passage.id for passage in passages]):
         rows = await tx.rows(f"SELECT id, seq FROM passages WHERE id IN ({marks(ids)})", *ids)
         seqs |= {row[0]: row[1] for row in rows}
     tags = [(seqs[passage.id], tag) for passage in passages for tag in set(passage.tags)]

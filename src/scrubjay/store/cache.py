@@ -8,8 +8,8 @@ from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from typing import Any, Literal
 
-# Of an agent, but "view" and "context" of a conversation, and "secrets" of a project.
-Topic = Literal["agent", "tools", "blocks", "folders", "view", "context", "secrets"]
+# Of an agent, but "view" and "window" of a conversation, and "secrets" of a project.
+Topic = Literal["agent", "tools", "blocks", "folders", "view", "window", "secrets"]
 
 MAX_BYTES = 8 << 20  # of JSON. As records it takes about twice that.
 _ENTRY_BYTES = 256
@@ -25,13 +25,13 @@ _WATCHED = (
     ("folders", "UPDATE", "'folders', agent_id", "FROM agent_folders WHERE folder_id = row.id"),
     ("project_secrets", "INSERT UPDATE DELETE", "'secrets', row.project", ""),
     ("memory_views", "INSERT UPDATE DELETE", "'view', row.conversation_id", ""),
-    ("messages", "UPDATE", "'context', conversation_id", "FROM log WHERE message_seq = row.seq AND left_in IS NULL"),
-    ("log", "UPDATE DELETE", "'context', row.conversation_id", ""),
-    # A reader fetches what has been added at the end of a context by itself.
+    ("messages", "UPDATE", "'window', conversation_id", "FROM log WHERE message_seq = row.seq AND left_in IS NULL"),
+    ("log", "UPDATE DELETE", "'window', row.conversation_id", ""),
+    # A reader fetches what has been added at the end of a window by itself.
     (
         "log",
         "INSERT",
-        "'context', row.conversation_id",
+        "'window', row.conversation_id",
         "FROM log WHERE conversation_id = row.conversation_id AND message_seq > row.message_seq LIMIT 1",
     ),
 )

@@ -14,7 +14,7 @@ from scrubjay.store.table import Table
 ArchiveStatus = Literal["unarchived", "archived", "all"]
 
 LISTED = "(m.origin IS NULL OR m.origin NOT IN ('note', 'heartbeat', 'repeat'))"  # those are for the model alone
-SHED_ROWS = 100  # what one commit deletes of a long history, so that other writers never wait for long
+_DELETE_BATCH = 100  # what one commit deletes of a long history, so that other writers never wait for long
 
 CONVERSATIONS = Table(
     "conversations",
@@ -68,7 +68,7 @@ async def paused_on(sql: Sql, request_ids: Sequence[str]) -> list[Conversation]:
 
 
 async def context_ids(sql: Sql, ids: Sequence[str]) -> dict[str, list[str]]:
-    """By conversation, the listed messages in its context: the system message, any summary, then the rest."""
+    """By conversation, the listed messages in its window: the system message, any summary, then the rest."""
     # SQLite reads the rows in the order of the log's index, and sorting them again would double the cost.
     order = " ORDER BY l.message_seq" if sql.dialect == "postgres" else ""
     query = (
@@ -82,10 +82,10 @@ async def context_ids(sql: Sql, ids: Sequence[str]) -> dict[str, list[str]]:
     return {id: [system_message_id(id), *found.get(id, ())] for id in ids}
 
 
-async def count_out_of_context(sql: Sql, conversation_id: str, most: int = 10_000) -> int:
-    """Counts no further than `most`, so that the cost doesn't grow with the history."""
+async def count_out_of_context(sql: Sql, conversation_id: str, limit: int = 10_000) -> int:
+    """Counts no further than `limit`, so that the cost doesn't grow with the history."""
     left = "SELECT 1 FROM log WHERE conversation_id = ? AND message_seq > 0 AND left_in IS NOT NULL LIMIT ?"
-    return int(await value(sql, f"SELECT count(*) FROM ({left}) AS gone", conversation_id, most))
+    return int(await value(sql, f"SELECT count(*) FROM ({left}) AS gone", conversation_id, limit))
 
 
 async def busy_ids(sql: Sql, agent_id: str) -> list[str]:
@@ -99,7 +99,7 @@ def system_message_id(conversation_id: str) -> str:
 
 
 async def insert(tx: Tx, conversation: Conversation, system: Message) -> None:
-    """The system message is listed but never in the model's context.
+    """The system message is listed but never in the model's window.
 
     Its `seq` is negative, so that it comes first even in a fork, whose other messages are older.
     """
@@ -113,7 +113,7 @@ async def insert(tx: Tx, conversation: Conversation, system: Message) -> None:
 
 
 async def context_around(sql: Sql, conversation_id: str, message_id: str | None) -> list[tuple[int, str]] | None:
-    """The `seq` and JSON of the context's messages: today's, or those that left it together with the given one."""
+    """The `seq` and JSON of the window's messages: today's, or those that left it together with the given one."""
     logged = "FROM log l CROSS JOIN messages m WHERE l.conversation_id = ? AND m.seq = l.message_seq"
     left_in = None
     if message_id:
@@ -145,10 +145,10 @@ async def delete_own_messages(tx: Tx, conversation_id: str, up_to: int = 2**63 -
 async def delete_batch(tx: Tx, conversation_id: str) -> bool:
     """Deletes the oldest part of a history that is too long for one commit. False if it is short enough."""
     oldest = "SELECT id FROM runs WHERE conversation_id = ? ORDER BY created_at, seq"
-    if await value(tx, f"{oldest} LIMIT 1 OFFSET {SHED_ROWS}", conversation_id):
-        await tx.rows(f"DELETE FROM runs WHERE id IN ({oldest} LIMIT {SHED_ROWS})", conversation_id)
+    if await value(tx, f"{oldest} LIMIT 1 OFFSET {_DELETE_BATCH}", conversation_id):
+        await tx.rows(f"DELETE FROM runs WHERE id IN ({oldest} LIMIT {_DELETE_BATCH})", conversation_id)
         return True
-    query = f"SELECT message_seq FROM log WHERE conversation_id = ? ORDER BY message_seq LIMIT 1 OFFSET {SHED_ROWS}"
+    query = f"SELECT message_seq FROM log WHERE conversation_id = ? ORDER BY message_seq LIMIT 1 OFFSET {_DELETE_BATCH}"
     if up_to := await value(tx, query, conversation_id):
         await delete_own_messages(tx, conversation_id, up_to)
     return bool(up_to)

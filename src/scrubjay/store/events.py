@@ -11,7 +11,7 @@ from scrubjay.store.messages import MESSAGES
 from scrubjay.store.sql import Sql, Tx
 
 
-class _Pieces(msgspec.Struct, tag="pieces", array_like=True):
+class _Deltas(msgspec.Struct, tag="pieces", array_like=True):
     first_seq: int
     message_id: str
     step_id: str
@@ -28,19 +28,19 @@ class _Said(msgspec.Struct, tag="said", array_like=True):
     streamed: bool
 
 
-_decode = msgspec.json.Decoder(list[_Pieces | _Said]).decode
+_decode = msgspec.json.Decoder(list[_Deltas | _Said]).decode
 
 
 def append(tx: Tx, run_id: str, events: Sequence[DeltaEvent | MessageEvent]) -> None:
-    entries: list[_Pieces | _Said] = []
+    entries: list[_Deltas | _Said] = []
     for event in events:
         if isinstance(event, MessageEvent):
             entries.append(_Said(event.seq, event.message.id, event.aspect, event.streamed))
-        elif entries and isinstance(last := entries[-1], _Pieces) and last.message_id == event.message_id:
+        elif entries and isinstance(last := entries[-1], _Deltas) and last.message_id == event.message_id:
             last.deltas.append(event.delta)
         else:
             author = (event.step_id, event.agent_id, event.name)
-            entries.append(_Pieces(event.seq, event.message_id, *author, [event.delta], micros(event.began_at)))
+            entries.append(_Deltas(event.seq, event.message_id, *author, [event.delta], micros(event.began_at)))
     if entries:
         query = "INSERT INTO run_events (run_id, last_seq, created_at, data) VALUES (?, ?, ?, ?)"
         tx.later(query, run_id, events[-1].seq, micros(now()), msgspec.json.encode(entries).decode())
@@ -52,7 +52,7 @@ async def after(sql: Sql, run_id: str, seq: int) -> list[DeltaEvent | MessageEve
     messages = await MESSAGES.by_ids(sql, {e.message_id for e in entries if isinstance(e, _Said)})
     events: list[DeltaEvent | MessageEvent] = []
     for e in entries:
-        if isinstance(e, _Pieces):
+        if isinstance(e, _Deltas):
             numbered, began_at = enumerate(e.deltas, e.first_seq), from_micros(e.began_at)
             events += [
                 DeltaEvent(n, e.message_id, e.step_id, e.agent_id, e.name, delta, began_at) for n, delta in numbered

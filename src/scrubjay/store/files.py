@@ -90,9 +90,11 @@ async def put_text(tx: Tx, file_id: str, text: str) -> None:
     await tx.rows(query, file_id, text)
 
 
-async def text_of(sql: Sql, file_id: str, most: int | None = None) -> str | None:
+async def text_of(sql: Sql, file_id: str, max_chars: int | None = None) -> str | None:
     """None until the file has been read."""
-    query = f"SELECT {'text' if most is None else f'substr(text, 1, {most:d})'} FROM file_texts WHERE file_id = ?"
+    query = (
+        f"SELECT {'text' if max_chars is None else f'substr(text, 1, {max_chars:d})'} FROM file_texts WHERE file_id = ?"
+    )
     rows = await (sql.slow_rows if isinstance(sql, Store) else sql.rows)(query, file_id)
     return rows[0][0] if rows else None
 

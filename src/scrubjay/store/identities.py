@@ -8,7 +8,7 @@ from scrubjay.domain.identities import Identity
 from scrubjay.store.agents import AGENTS
 from scrubjay.store.blocks import BLOCKS
 from scrubjay.store.paging import Where, json_field
-from scrubjay.store.sql import Duplicate, Sql, Tx, marks
+from scrubjay.store.sql import Duplicate, Sql, Tx, batches, marks
 from scrubjay.store.table import Table
 from scrubjay.store.tags import Owner
 
@@ -74,8 +74,7 @@ async def ids_of(sql: Sql, owner: Owner, owner_ids: Sequence[str]) -> dict[str, 
 
 async def _pairs(sql: Sql, owner: Owner, given: str, wanted: str, ids: Sequence[str]) -> dict[str, list[str]]:
     found = defaultdict(list)
-    for start in range(0, len(ids), 1000):
-        some = ids[start : start + 1000]
+    for some in batches(ids):
         query = f"SELECT {given}, {wanted} FROM {owner}_identities WHERE {given} IN ({marks(some)}) ORDER BY {wanted}"
         for key, id in await sql.rows(query, *some):
             found[key].append(id)

@@ -1,4 +1,4 @@
-"""Queries on messages, and on the log that places them in a conversation and its context."""
+"""Queries on messages, and on the log that places them in a conversation and its window."""
 
 from collections.abc import Sequence
 
@@ -43,12 +43,12 @@ async def append(tx: Tx, messages: Sequence[Message], *, in_context: bool = True
 
 async def in_context(sql: Sql, conversation_id: str) -> list[Message]:
     """In the order of the log, where a summary comes after the messages that were kept."""
-    known, last, size = sql.cache.get("context", conversation_id) or ((), 0, 0)
+    known, last, size = sql.cache.get("window", conversation_id) or ((), 0, 0)
     query = f"{_LOGGED} AND l.left_in IS NULL AND l.message_seq > ? ORDER BY l.message_seq"
     if rows := await sql.rows(query, conversation_id, last):
         added = f"[{','.join([row[0] for row in rows])}]"  # to decode in one call, as this is read at every step
         known, size = (*known, *_decode_list(added)), size + len(added)
-        sql.cache.put("context", conversation_id, (known, rows[-1][1], size), size)
+        sql.cache.put("window", conversation_id, (known, rows[-1][1], size), size)
     return list(known)
 
 
@@ -62,7 +62,7 @@ async def last_seq(sql: Sql, conversation_id: str) -> int:
 
 
 async def evict(tx: Tx, conversation: Conversation, message_ids: Sequence[str]) -> Conversation:
-    """Takes messages out of the context of a locked conversation. They stay in its log."""
+    """Takes messages out of the window of a locked conversation. They stay in its log."""
     conversation = replace(conversation, generation=conversation.generation + 1)
     await tx.many(
         "UPDATE log SET left_in = ? WHERE conversation_id = ? AND left_in IS NULL"

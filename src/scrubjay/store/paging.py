@@ -12,7 +12,7 @@ from scrubjay.store.sql import IN_PROJECT, Row, Sql, Store, containing, marks
 # Up to this many rows are quicker to fetch by id and sort than to meet while walking the list in order.
 _FEW = 500
 MAX_SEARCH_CHARS = 1000
-_MOST_FOLDS = 64  # more than an alphabet has; each one nests the query deeper
+_MAX_FOLDS = 64  # more than an alphabet has; each one nests the query deeper
 
 
 class Page(Value, frozen=True):
@@ -30,7 +30,7 @@ def _folds(text: str) -> dict[str, str]:
     for letter in dict.fromkeys(text):
         capital = letter.upper() if len(letter.upper()) == 1 else letter
         small = capital.lower()
-        if len(small) == 1 and not letter.isascii() and len(folds) < _MOST_FOLDS:
+        if len(small) == 1 and not letter.isascii() and len(folds) < _MAX_FOLDS:
             forms = (letter, capital, "ς" if small == "σ" else small)
             folds |= {form: small for form in forms if form != small}
     return folds

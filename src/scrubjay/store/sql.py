@@ -1,10 +1,10 @@
-"""The seam between queries and the two databases.
+"""The interfaces through which queries run on either database.
 
 Queries are written once, with `?` (or `?1`, `?2`) placeholders. Booleans are 0 and 1, and times are microseconds.
 """
 
 import logging
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractAsyncContextManager
 from typing import Any, Literal, Protocol, TypeVar
 
@@ -17,6 +17,8 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 Row = Sequence[Any]
 Dialect = Literal["sqlite", "postgres"]
+
+BATCH_ROWS = 1000
 
 # The test for the caller's project, beside a condition that has a better index. Written like this it can't use one of
 # its own, which both planners would otherwise pick for a new table or project, and then walk the project's every row.
@@ -183,6 +185,11 @@ async def cached(
 def marks(values: Sequence[object]) -> str:
     """Placeholders for `IN (...)`. With no values the test matches nothing."""
     return ",".join("?" * len(values)) or "NULL"
+
+
+def batches(values: Sequence[T]) -> Iterator[Sequence[T]]:
+    """Slices that are short enough for one `IN (...)`: both databases limit a statement's arguments."""
+    return (values[start : start + BATCH_ROWS] for start in range(0, len(values), BATCH_ROWS))
 
 
 def containing(text: str) -> str:

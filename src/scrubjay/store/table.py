@@ -10,7 +10,7 @@ from scrubjay.domain.errors import NotFound
 from scrubjay.domain.records import Record, micros
 from scrubjay.store.cache import Topic
 from scrubjay.store.paging import Page, Where, page_rows, read
-from scrubjay.store.sql import IN_PROJECT, Row, Sql, Tx, cached, marks
+from scrubjay.store.sql import IN_PROJECT, Row, Sql, Tx, batches, cached, marks
 
 R = TypeVar("R", bound=Record)
 
@@ -106,10 +106,8 @@ class Table(Generic[R]):
         return found[0] if found else None
 
     async def by_ids(self, sql: Sql, ids: Iterable[str]) -> dict[str, R]:
-        wanted = list(ids)
         found: dict[str, R] = {}
-        for start in range(0, len(wanted), 1000):
-            some = wanted[start : start + 1000]
+        for some in batches(list(ids)):
             found |= {record.id: record for record in await self.select(sql, f"id IN ({marks(some)})", *some, tail="")}
         return found
 

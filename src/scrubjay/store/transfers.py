@@ -6,17 +6,16 @@ from scrubjay.domain.messages import Message
 from scrubjay.store.messages import MESSAGES
 from scrubjay.store.paging import read
 from scrubjay.store.runs import RUNS
-from scrubjay.store.sql import Sql, Tx, marks
+from scrubjay.store.sql import BATCH_ROWS, Sql, Tx, batches, marks
 
 IMPORTED = "imported:"  # starts the key of a run that stands for one on another server
-_AT_ONCE = 1000
 
 
 async def whole_log(sql: Sql, conversation_id: str) -> list[tuple[Message, bool]]:
-    """Each message after the system message, and whether it is in the context."""
+    """Each message after the system message, and whether it is in the window."""
     query = (
         "SELECT m.data, l.left_in, l.message_seq FROM log l CROSS JOIN messages m WHERE l.conversation_id = ?"
-        f" AND l.message_seq > ? AND m.seq = l.message_seq ORDER BY l.message_seq LIMIT {_AT_ONCE}"
+        f" AND l.message_seq > ? AND m.seq = l.message_seq ORDER BY l.message_seq LIMIT {BATCH_ROWS}"
     )
     found: list[tuple[Message, bool]] = []
     after = 0
@@ -29,8 +28,7 @@ async def whole_log(sql: Sql, conversation_id: str) -> list[tuple[Message, bool]
 async def stored_seqs(sql: Sql, ids: Sequence[str]) -> dict[str, int]:
     """Of those messages that the project holds, by id."""
     found: dict[str, int] = {}
-    for start in range(0, len(ids), _AT_ONCE):
-        some = ids[start : start + _AT_ONCE]
+    for some in batches(ids):
         rows = await sql.rows(f"SELECT id, seq, project FROM messages WHERE id IN ({marks(some)})", *some)
         found |= {id: seq for id, seq, project in rows if project == sql.project}
     return found
@@ -47,8 +45,7 @@ async def log_once(tx: Tx, conversation_id: str, messages: Sequence[tuple[Messag
 
 async def deleted(sql: Sql, ids: Sequence[str]) -> set[str]:
     found: set[str] = set()
-    for start in range(0, len(ids), _AT_ONCE):
-        some = ids[start : start + _AT_ONCE]
+    for some in batches(ids):
         query = f"SELECT id FROM tombstones WHERE id IN ({marks(some)}) AND project = ?"
         found |= {id for (id,) in await sql.rows(query, *some, sql.project)}
     return found

@@ -12,7 +12,7 @@ import msgspec
 
 from scrubjay.domain.errors import Invalid, ScrubjayError
 
-_MOST_MEMORY = 2 << 30
+_MAX_MEMORY = 2 << 30
 
 
 async def run_child(module: str, arguments: list[Any], seconds: float) -> Any:
@@ -42,7 +42,7 @@ def serve(work: Callable[..., object]) -> None:
         os.nice(5)
         with suppress(ValueError, OSError):
             resource.setrlimit(resource.RLIMIT_CPU, (int(float(sys.argv[1])) + 5,) * 2)  # in case the server dies
-            resource.setrlimit(resource.RLIMIT_DATA, (_MOST_MEMORY, _MOST_MEMORY))
+            resource.setrlimit(resource.RLIMIT_DATA, (_MAX_MEMORY, _MAX_MEMORY))
     try:
         answer = True, work(*msgspec.msgpack.decode(sys.stdin.buffer.read()))
     except ScrubjayError as error:

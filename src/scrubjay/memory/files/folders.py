@@ -22,7 +22,7 @@ from scrubjay.store.sql import Duplicate, Tx
 
 Duplicates = Literal["suffix", "skip", "error", "replace"]
 
-_LONGEST_NAME = 255
+_MAX_NAME_CHARS = 255
 _MEDIA_TYPES = {
     ".pdf": "application/pdf",
     ".html": "text/html",
@@ -53,8 +53,8 @@ def media_type_of(name: str, declared: str | None = None) -> str:
 
 
 def _check_name(name: str, noun: str) -> None:
-    if not name.strip() or len(name) > _LONGEST_NAME or any(char < " " for char in name):
-        raise Invalid(f"A {noun}'s name must be 1 to {_LONGEST_NAME} characters, on one line.")
+    if not name.strip() or len(name) > _MAX_NAME_CHARS or any(char < " " for char in name):
+        raise Invalid(f"A {noun}'s name must be 1 to {_MAX_NAME_CHARS} characters, on one line.")
 
 
 async def create_folder(tx: Tx, folder: Folder) -> Folder:
@@ -100,9 +100,9 @@ async def add_file(tx: Tx, file: File, content: bytes | str, duplicates: Duplica
     """Stores the file with its id and date, to be indexed in the background. Text can be opened at once."""
     _check_name(file.name, "file")
     await FOLDERS.lock(tx, file.folder_id)
-    if twin := await file_store.named(tx, file.folder_id, file.name):
+    if existing := await file_store.named(tx, file.folder_id, file.name):
         if duplicates == "skip":
-            return twin
+            return existing
         if duplicates == "error":
             raise Conflict(f"The folder already has a file named {file.name!r}.")
         if duplicates == "replace" and file.status != "error":
@@ -123,16 +123,20 @@ async def add_file(tx: Tx, file: File, content: bytes | str, duplicates: Duplica
 
 async def shed_replaced(tx: Tx, file: File) -> bool:
     """Deletes some chunks of the file whose place this one is about to take. Whether more may be left."""
-    twin = await file_store.named(tx, file.folder_id, file.name)
-    return twin is not None and twin.created_at <= file.created_at and await delete_passage_batch(tx, "file", twin.id)
+    existing = await file_store.named(tx, file.folder_id, file.name)
+    return (
+        existing is not None
+        and existing.created_at <= file.created_at
+        and await delete_passage_batch(tx, "file", existing.id)
+    )
 
 
 async def settle_replacement(tx: Tx, file: File) -> File:
     """Deletes the older file of its name if this one is ready. Otherwise that stays, and this one gets a free name."""
     await FOLDERS.lock(tx, file.folder_id)
-    if twin := await file_store.named(tx, file.folder_id, file.name):
-        if file.status == "completed" and twin.created_at <= file.created_at:
-            await FILES.delete(tx, twin.id)
+    if existing := await file_store.named(tx, file.folder_id, file.name):
+        if file.status == "completed" and existing.created_at <= file.created_at:
+            await FILES.delete(tx, existing.id)
         else:
             file = replace(file, name=await _free_name(tx, file))
     file = replace(file, replacing=False)
@@ -143,7 +147,7 @@ async def settle_replacement(tx: Tx, file: File) -> File:
 async def _free_name(tx: Tx, file: File) -> str:
     ending = PurePosixPath(file.name).suffix
     tails = (f"_({number}){ending[:100]}" for number in itertools.count(1))
-    names = (file.name.removesuffix(ending)[: _LONGEST_NAME - len(tail)] + tail for tail in tails)
+    names = (file.name.removesuffix(ending)[: _MAX_NAME_CHARS - len(tail)] + tail for tail in tails)
     while await file_store.named(tx, file.folder_id, name := next(names)):
         pass
     return name

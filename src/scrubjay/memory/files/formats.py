@@ -15,7 +15,7 @@ _JSON_ESCAPE = re.compile(r"\\\\|\\u[dD][89abAB][0-9a-fA-F]{2}(?:\\u[dD][c-fC-F]
 _GLYPHS = re.compile("[\u2f00-\u2fd5\ufb00-\ufdff\ufe70-\ufefc]+")
 
 
-def _pdf(raw: bytes, most: int) -> str:
+def _pdf(raw: bytes, max_chars: int) -> str:
     from pypdf import PdfReader
 
     pages, size = [], 0
@@ -26,7 +26,7 @@ def _pdf(raw: bytes, most: int) -> str:
             raise Invalid("The PDF is encrypted. Remove its password and upload it again.")
         for page in reader.pages:
             pages.append(_GLYPHS.sub(lambda run: unicodedata.normalize("NFKC", run[0]), page.extract_text()).strip())
-            if (size := size + len(pages[-1])) > most:
+            if (size := size + len(pages[-1])) > max_chars:
                 break
     except (Invalid, MemoryError):
         raise
@@ -43,12 +43,12 @@ def _unescaped(escape: re.Match[str]) -> str:
     return escape[0] if char.isascii() or unicodedata.category(char) in ("Cc", "Cs", "Zl", "Zp") else char
 
 
-def read(raw: bytes, media_type: str, charset: str | None, most: int) -> str:
-    """Raises Invalid with the cause. `most` is the limit in characters."""
+def read(raw: bytes, media_type: str, charset: str | None, max_chars: int) -> str:
+    """Raises Invalid with the cause. `max_chars` is the limit in characters."""
     if not raw:
         raise Invalid("The file is empty.")
     if media_type == "application/pdf" or raw.startswith(b"%PDF-"):
-        text = _pdf(raw, most)
+        text = _pdf(raw, max_chars)
     else:
         text = decode(raw, "The upload", charset).removesuffix("\x1a")  # the end-of-file mark of DOS
         if media_type == "text/html":
@@ -57,8 +57,8 @@ def read(raw: bytes, media_type: str, charset: str | None, most: int) -> str:
             text = markdown(Page(text, "html.parser"))
     if media_type in ("application/json", "application/jsonl"):
         text = _JSON_ESCAPE.sub(_unescaped, text)
-    if len(text) > most:
-        raise Invalid(f"The file is too large: its text is over {most:,} characters. Split it.")
+    if len(text) > max_chars:
+        raise Invalid(f"The file is too large: its text is over {max_chars:,} characters. Split it.")
     if not text.strip():
         raise Invalid("The file has no text.")
     return clean(text)

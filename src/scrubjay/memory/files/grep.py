@@ -7,8 +7,8 @@ from scrubjay.domain.files import split_lines
 from scrubjay.memory.files.child_process import serve
 
 PAGE = 20
-MOST_MATCHES = 1000
-_WIDEST = 400
+MAX_MATCHES = 1000
+_MAX_LINE_CHARS = 400
 
 
 def _compile(pattern: str, what: str) -> re.Pattern[str]:
@@ -19,8 +19,12 @@ def _compile(pattern: str, what: str) -> re.Pattern[str]:
 
 
 def _cut(line: str, around: int) -> str:
-    start = max(min(around - _WIDEST // 2, len(line) - _WIDEST), 0)
-    return ("..." if start else "") + line[start : start + _WIDEST] + ("..." if start + _WIDEST < len(line) else "")
+    start = max(min(around - _MAX_LINE_CHARS // 2, len(line) - _MAX_LINE_CHARS), 0)
+    return (
+        ("..." if start else "")
+        + line[start : start + _MAX_LINE_CHARS]
+        + ("..." if start + _MAX_LINE_CHARS < len(line) else "")
+    )
 
 
 def _show(name: str, lines: list[str], index: int, column: int, context: int) -> str:
@@ -40,14 +44,14 @@ def grep(files: list[tuple[str, str]], pattern: str, include: str | None, contex
     for name, text in files:
         lines = split_lines(text) if names.search(name) else []
         for index, line in enumerate(lines):
-            if total < MOST_MATCHES and (found := wanted.search(line)):
+            if total < MAX_MATCHES and (found := wanted.search(line)):
                 if offset <= total < offset + PAGE:
                     page.append(_show(name, lines, index, found.start(), context))
                 total += 1
     if not page:
         return f"There are only {total} matches, so offset {offset} is past them." if total else "No matches."
     last = offset + len(page)
-    head = f"Matches {offset + 1}-{last} of {total}{' or more' if total == MOST_MATCHES else ''}."
+    head = f"Matches {offset + 1}-{last} of {total}{' or more' if total == MAX_MATCHES else ''}."
     return "\n\n".join([head + (f" For the next, call again with offset={last}." if last < total else ""), *page])
 
 

@@ -24,7 +24,7 @@ from scrubjay.store import files as file_store
 from scrubjay.store.agents import AGENTS
 from scrubjay.store.archives import insert_passages
 from scrubjay.store.files import FILES, FOLDERS
-from scrubjay.store.search import partitions
+from scrubjay.store.search import partitions as partition_store
 from scrubjay.store.sql import Store, Tx
 
 log = logging.getLogger(__name__)
@@ -39,23 +39,23 @@ _BATCH = 32  # chunks in one commit
 class Upload:
     """The work on one file."""
 
-    def __init__(self, store: Store, file_id: str, limits: Callable[[Agent], ViewLimits], most_characters: int) -> None:
-        self._store, self._id, self._limits, self._most = store, file_id, limits, most_characters
+    def __init__(self, store: Store, file_id: str, limits: Callable[[Agent], ViewLimits], max_chars: int) -> None:
+        self._store, self._id, self._limits, self._max_chars = store, file_id, limits, max_chars
         self._held_until: datetime | None = None
 
     async def process(self, pause: Callable[[], Awaitable[None]]) -> None:
         try:
             await self._step(partial(self._change, status="parsing"))
             file = await FILES.get(self._store, self._id)
-            pieces = await self._read(file)
-            for start in range(await file_store.chunks_stored(self._store, self._id), len(pieces), _BATCH):
-                await self._step(partial(self._index, pieces=pieces[start : start + _BATCH]))
+            texts = await self._read(file)
+            for start in range(await file_store.chunks_stored(self._store, self._id), len(texts), _BATCH):
+                await self._step(partial(self._index, texts=texts[start : start + _BATCH]))
                 crash_point("file_partly_indexed")
                 await pause()
             while file.replacing and await self._step(partial(shed_replaced, file=file)):
                 crash_point("file_partly_replaced")
                 await pause()
-            await self._step(partial(self._finish, status="completed", chunks=len(pieces)))
+            await self._step(partial(self._finish, status="completed", chunks=len(texts)))
         except Invalid as error:
             await self._step(partial(self._finish, status="error", error=str(error)))
         except (NotFound, Unavailable):
@@ -82,7 +82,7 @@ class Upload:
             text = await file_store.text_of(self._store, self._id) or ""
         else:
             try:
-                arguments = [raw, file.media_type, file.charset, self._most]
+                arguments = [raw, file.media_type, file.charset, self._max_chars]
                 text = await run_child("scrubjay.memory.files.formats", arguments, _READ_SECONDS)
             except TimeoutError:
                 raise Invalid(f"Reading the file took over {_READ_SECONDS} seconds. Split it.") from None
@@ -104,12 +104,12 @@ class Upload:
         for agent in (await AGENTS.by_ids(tx, await file_store.holders(tx, file.folder_id))).values():
             await open_at_top(tx, agent.id, file, self._limits(agent))
 
-    async def _index(self, tx: Tx, pieces: Sequence[tuple[int, str]]) -> None:
+    async def _index(self, tx: Tx, texts: Sequence[tuple[int, str]]) -> None:
         file = await FILES.get(tx, self._id)
         folder = await FOLDERS.lock(tx, file.folder_id)
-        passages = [Passage(id=new_id("passage"), text=text, file_id=file.id, first_line=line) for line, text in pieces]
+        passages = [Passage(id=new_id("passage"), text=text, file_id=file.id, first_line=line) for line, text in texts]
         seqs = await insert_passages(tx, passages)
-        documents = [Document(seq, text, file.created_at) for seq, (_, text) in zip(seqs, pieces, strict=True)]
+        documents = [Document(seq, text, file.created_at) for seq, (_, text) in zip(seqs, texts, strict=True)]
         await index(tx, "folder", folder.id, folder.embedding, documents)
 
     async def _finish(self, tx: Tx, **fields: Any) -> None:
@@ -119,16 +119,16 @@ class Upload:
             await self._open(tx, await settle_replacement(tx, file))
 
 
-async def with_progress(store: Store, meaning: VectorSearch, files: Sequence[File]) -> list[tuple[File, int]]:
+async def with_progress(store: Store, vector_search: VectorSearch, files: Sequence[File]) -> list[tuple[File, int]]:
     """Files of one folder, each with the number of its chunks that have vectors.
 
     One is `embedding` only while an embedder is at work. Without one it is complete, since full text finds it all.
     """
-    scopes = await partitions.find(store, "folder", [file.folder_id for file in files[:1]])
-    if not scopes:
+    partitions = await partition_store.find(store, "folder", [file.folder_id for file in files[:1]])
+    if not partitions:
         return [(file, 0) for file in files]
-    counts = await file_store.chunks_embedded(store, [file.id for file in files], scopes[0].embedded)
-    waiting = meaning.expects(scopes[0])
+    counts = await file_store.chunks_embedded(store, [file.id for file in files], partitions[0].embedded)
+    waiting = vector_search.expects(partitions[0])
     return [
         (replace(file, status="embedding") if waiting and done < (file.chunks or 0) else file, done)
         for file in files

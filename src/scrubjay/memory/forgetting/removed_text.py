@@ -48,19 +48,19 @@ async def shows_removed_text(sql: Sql, agent_id: str, view: MemoryView, held: Se
     return not changed <= await removals.detached_by_agent(sql, agent_id)
 
 
-def apply_masks(context: Sequence[Message], masks: Mapping[str, tuple[Part, ...]]) -> Sequence[Message]:
-    return [replace(m, parts=masks[m.id]) if m.id in masks else m for m in context] if masks else context
+def apply_masks(window: Sequence[Message], masks: Mapping[str, tuple[Part, ...]]) -> Sequence[Message]:
+    return [replace(m, parts=masks[m.id]) if m.id in masks else m for m in window] if masks else window
 
 
 async def find_masks(
-    sql: Sql, agent_id: str, held: Sequence[Block], context: Sequence[Message], until: int | None = None
+    sql: Sql, agent_id: str, held: Sequence[Block], window: Sequence[Message], until: int | None = None
 ) -> Masks:
     """What the model reads in place of each message that shows removed text. People's own words are left alone."""
     # A turn may write from a prompt that is older than the removal, so a message is as old as its turn.
     began: dict[str, int] = {}
-    for message in context:
+    for message in window:
         began.setdefault(message.run_id or message.id, micros(message.created_at))
-    written = [(m, began[m.run_id or m.id]) for m in context if m.role in ("assistant", "tool", "summary")]
+    written = [(m, began[m.run_id or m.id]) for m in window if m.role in ("assistant", "tool", "summary")]
     if not written:
         return {}
     found = await removals.since(sql, agent_id, [block.id for block in held], min(at for _, at in written))

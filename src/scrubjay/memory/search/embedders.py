@@ -18,8 +18,8 @@ from scrubjay.models.local.embedder import OnnxEmbedder
 
 log = logging.getLogger(__name__)
 
-_MOST_BYTES = 8000  # a token is at least one byte, and the common models take 8,192
-_LONGEST_REST = 300.0
+_MAX_BYTES = 8000  # a token is at least one byte, and the common models take 8,192
+_MAX_BACKOFF_SECONDS = 300.0
 
 
 def quantise(vector: Sequence[float]) -> bytes | None:
@@ -41,7 +41,7 @@ class Embedders:
         self._models = models
         self._local = OnnxEmbedder(settings.local_model)
         self._failures: dict[str, _Failure] = {}
-        self._asked: dict[asyncio.Task[list[bytes | None]], tuple[str, float]] = {}
+        self._calls: dict[asyncio.Task[list[bytes | None]], tuple[str, float]] = {}
         self.local_on = settings.local_embedder
         self.local_is_english = settings.local_model == DEFAULT_MODEL
         name = PurePath(settings.local_model).name
@@ -54,11 +54,11 @@ class Embedders:
     def name(self, model: str) -> str:
         return model or self._local.model
 
-    def resting(self) -> list[str]:
+    def backing_off(self) -> list[str]:
         return [model for model, failure in self._failures.items() if failure.retry_at > time.monotonic()]
 
     def ready(self, model: str) -> bool:
-        return (model != LOCAL or self.local_on) and model not in self.resting()
+        return (model != LOCAL or self.local_on) and model not in self.backing_off()
 
     def problem(self, model: str) -> str | None:
         """None if it is turned on, and answered its last call."""
@@ -66,34 +66,34 @@ class Embedders:
             return "It is turned off (search.local_embedder)."
         return self._failures[model].cause if model in self._failures else None
 
-    def kept_waiting(self, model: str) -> float:
+    def oldest_call_seconds(self, model: str) -> float:
         """For how many seconds the model's oldest call has gone unanswered."""
-        return max((time.monotonic() - since for asked, since in self._asked.values() if asked == model), default=0)
+        return max((time.monotonic() - since for called, since in self._calls.values() if called == model), default=0)
 
     def slow(self) -> set[str]:
-        return {model for model, since in self._asked.values() if time.monotonic() - since > 1}
+        return {model for model, since in self._calls.values() if time.monotonic() - since > 1}
 
     async def embed(self, model: str, texts: Sequence[str]) -> list[bytes | None]:
         """None for each text that the model refuses, or [] if it fails. The call outlives a caller that gives up."""
         task = asyncio.create_task(self._embed(model, texts))
-        self._asked[task] = model, time.monotonic()
-        task.add_done_callback(self._asked.pop)
+        self._calls[task] = model, time.monotonic()
+        task.add_done_callback(self._calls.pop)
         return await asyncio.shield(task)
 
     async def _embed(self, model: str, texts: Sequence[str]) -> list[bytes | None]:
         try:
-            vectors = await self._ask(model, [text.encode()[:_MOST_BYTES].decode(errors="ignore") for text in texts])
+            vectors = await self._call(model, [text.encode()[:_MAX_BYTES].decode(errors="ignore") for text in texts])
         except ScrubjayError as error:
             failures = self._failures[model].streak + 1 if model in self._failures else 1
-            rest = min(2.0 ** min(failures, 16) * (15 if model == LOCAL else 0.5), _LONGEST_REST)
-            self._failures[model] = _Failure(failures, time.monotonic() + rest, str(error))
+            backoff = min(2.0 ** min(failures, 16) * (15 if model == LOCAL else 0.5), _MAX_BACKOFF_SECONDS)
+            self._failures[model] = _Failure(failures, time.monotonic() + backoff, str(error))
             if failures == 1:
                 log.info("Search uses full text only until %s answers. %s", self.name(model), error)
             return []
         self._failures.pop(model, None)
         return vectors
 
-    async def _ask(self, model: str, texts: Sequence[str], *, alive: bool = False) -> list[bytes | None]:
+    async def _call(self, model: str, texts: Sequence[str], *, alive: bool = False) -> list[bytes | None]:
         try:
             vectors = await (self._local.embed(texts) if model == LOCAL else self._models.embed(model, texts))
         except ModelError as error:
@@ -104,16 +104,16 @@ class Embedders:
             if not alive:
                 await self._models.embed(model, ["hello"])
             if len(texts) > 1:
-                return [(await self._ask(model, [text], alive=True))[0] for text in texts]
+                return [(await self._call(model, [text], alive=True))[0] for text in texts]
             return (
-                await self._ask(model, [texts[0][: len(texts[0]) // 2]], alive=True) if len(texts[0]) > 200 else [None]
+                await self._call(model, [texts[0][: len(texts[0]) // 2]], alive=True) if len(texts[0]) > 200 else [None]
             )
         if len(vectors) != len(texts) or len({len(vector) for vector in vectors}) != 1:
             raise ModelError("unknown", "Its vectors don't match the texts in number, or each other in size.")
         return [quantise(vector) for vector in vectors]
 
     async def close(self) -> None:
-        tasks = list(self._asked)
+        tasks = list(self._calls)
         for task in tasks:
             task.cancel()
         await self._local.close()

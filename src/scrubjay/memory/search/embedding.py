@@ -1,4 +1,4 @@
-"""Gives a scope's entries their vectors, a batch at a time. Progress is in the store, so a crash loses one batch."""
+"""Embeds a partition's entries, a batch at a time. Progress is in the store, so a crash loses one batch."""
 
 from collections.abc import Sequence
 from datetime import timedelta
@@ -13,9 +13,9 @@ from scrubjay.memory.search.lexical import known_speakers
 from scrubjay.memory.search.terms import split_speaker, words
 from scrubjay.store.archives import PASSAGES
 from scrubjay.store.messages import MESSAGES
-from scrubjay.store.search import entries as search_entries
-from scrubjay.store.search import partitions
-from scrubjay.store.search import vectors as search_vectors
+from scrubjay.store.search import entries as entry_store
+from scrubjay.store.search import partitions as partition_store
+from scrubjay.store.search import vectors as vector_store
 from scrubjay.store.sql import Store, Tx
 from scrubjay.store.tools import TOOLS
 
@@ -31,38 +31,42 @@ def tool_text(tool: Tool) -> str:
     )
 
 
-async def _texts(store: Store, scope: Partition, sources: Sequence[int]) -> dict[int, str]:
-    if scope.kind == "tools":
-        return {seq: tool_text(tool) for seq, tool in (await search_entries.sources(store, TOOLS, sources)).items()}
-    if scope.kind != "messages":
-        return {seq: each.text for seq, each in (await search_entries.sources(store, PASSAGES, sources)).items()}
-    texts = {seq: spoken_text(each) for seq, each in (await search_entries.sources(store, MESSAGES, sources)).items()}
+async def _texts(store: Store, partition: Partition, sources: Sequence[int]) -> dict[int, str]:
+    if partition.kind == "tools":
+        return {seq: tool_text(tool) for seq, tool in (await entry_store.sources(store, TOOLS, sources)).items()}
+    if partition.kind != "messages":
+        return {seq: each.text for seq, each in (await entry_store.sources(store, PASSAGES, sources)).items()}
+    texts = {seq: spoken_text(each) for seq, each in (await entry_store.sources(store, MESSAGES, sources)).items()}
     # A name in front of every other message would swamp what they say. Ranking matches speakers by itself.
     parts = {seq: split_speaker(text) for seq, text in texts.items()}
-    speakers = await known_speakers(store, [scope], [word for name, _ in parts.values() for word in words(name)])
+    speakers = await known_speakers(store, [partition], [word for name, _ in parts.values() for word in words(name)])
     return texts | {seq: rest for seq, (name, rest) in parts.items() if rest.strip() and speakers & {*words(name)}}
 
 
-async def embed_batch(store: Store, embedders: Embedders, scope: Partition) -> bool:
+async def embed_batch(store: Store, embedders: Embedders, partition: Partition) -> bool:
     """Whether it got anywhere."""
-    store = store.within(scope.project)
-    if store.dialect == "postgres" and not await store.write(lambda tx: partitions.lease(tx, scope, now() + _LEASE)):
+    store = store.within(partition.project)
+    if store.dialect == "postgres" and not await store.write(
+        lambda tx: partition_store.lease(tx, partition, now() + _LEASE)
+    ):
         return False
-    entries = await search_vectors.unembedded(store, scope, _LOCAL_BATCH if scope.model == LOCAL else _REMOTE_BATCH)
-    texts = await _texts(store, scope, [source for _, _, source in entries])
+    entries = await vector_store.unembedded(
+        store, partition, _LOCAL_BATCH if partition.model == LOCAL else _REMOTE_BATCH
+    )
+    texts = await _texts(store, partition, [source for _, _, source in entries])
     wanted = {seq: texts[source] for seq, _, source in entries if texts.get(source, "").strip()}
-    vectors = await embedders.embed(scope.model, list(wanted.values())) if wanted else []
+    vectors = await embedders.embed(partition.model, list(wanted.values())) if wanted else []
     failed = len(vectors) != len(wanted)
     size = max((len(vector) for vector in vectors if vector), default=0)
-    made_by = f"{embedders.name(scope.model)}:{size}" if size else scope.made_by
+    made_by = f"{embedders.name(partition.model)}:{size}" if size else partition.made_by
 
     async def save(tx: Tx) -> None:
         if failed:
-            await partitions.advance(tx, scope, scope.embedded, scope.made_by)
-        elif scope.embedded and made_by != scope.made_by:
-            await partitions.restart(tx, scope)
-        elif await partitions.advance(tx, scope, entries[-1][1] if entries else scope.size, made_by):
-            await search_vectors.put(tx, list(zip(wanted, vectors, strict=True)))
+            await partition_store.advance(tx, partition, partition.embedded, partition.made_by)
+        elif partition.embedded and made_by != partition.made_by:
+            await partition_store.restart(tx, partition)
+        elif await partition_store.advance(tx, partition, entries[-1][1] if entries else partition.size, made_by):
+            await vector_store.put(tx, list(zip(wanted, vectors, strict=True)))
 
     await store.write(save)
     return not failed

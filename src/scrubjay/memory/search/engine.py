@@ -21,8 +21,8 @@ from scrubjay.memory.search.terms import is_latin, words
 from scrubjay.memory.search.vector_search import VectorSearch
 from scrubjay.store.archives import PASSAGES
 from scrubjay.store.messages import MESSAGES
-from scrubjay.store.search import entries as search_entries
-from scrubjay.store.search import partitions
+from scrubjay.store.search import entries as entry_store
+from scrubjay.store.search import partitions as partition_store
 from scrubjay.store.sql import Store, Tx
 from scrubjay.store.table import Table
 from scrubjay.store.tools import TOOLS
@@ -38,8 +38,8 @@ _NAME = re.compile(r"(\w+)(?:['’]s)?")
 class Search:
     """With a blank query, each method gives the newest that pass the filter."""
 
-    def __init__(self, meaning: VectorSearch) -> None:
-        self._meaning = meaning
+    def __init__(self, vectors: VectorSearch) -> None:
+        self._vectors = vectors
 
     async def messages(self, store: Store, agent_id: str | None, query: Query) -> Hits[Message]:
         """Of one agent, or with None of the whole project."""
@@ -60,54 +60,62 @@ class Search:
     async def _find(
         self, store: Store, table: Table[R], kind: Kind, owners: Sequence[str] | None, query: Query
     ) -> Hits[R]:
-        scopes = [scope for scope in await partitions.find(store, kind, owners) if scope.size]
-        text = clean(query.text[: lexical.MOST_CHARACTERS]).strip()
-        if not scopes or query.limit <= 0:
+        partitions = [partition for partition in await partition_store.find(store, kind, owners) if partition.size]
+        text = clean(query.text[: lexical.MAX_CHARACTERS]).strip()
+        if not partitions or query.limit <= 0:
             return []
         if text:
-            ranked = await self._rank(store, kind, scopes, text, query)
+            ranked = await self._rank(store, kind, partitions, text, query)
         else:
-            ranked = [(seq, 0.0) for seq in await search_entries.newest(store, kind, scopes, query.only, query.limit)]
-        records = await search_entries.sources(store, table, [source for source, _ in ranked])
+            ranked = [(seq, 0.0) for seq in await entry_store.newest(store, kind, partitions, query.only, query.limit)]
+        records = await entry_store.sources(store, table, [source for source, _ in ranked])
         return [(records[source], score) for source, score in ranked if source in records]
 
     async def _rank(
-        self, store: Store, kind: Kind, scopes: list[Partition], text: str, query: Query
+        self, store: Store, kind: Kind, partitions: list[Partition], text: str, query: Query
     ) -> list[tuple[int, float]]:
-        in_context = kind == "messages" and query.mode != "vector"
-        seeds = max(_SEEDS if in_context else _SEEDS_ALONE, query.limit)
-        terms = await lexical.weigh(store, kind, scopes, text)
-        meaning, by_words = await asyncio.gather(
-            self._by_meaning(store, scopes, _without(text, terms.speakers), query),
-            lexical.candidates(store, kind, scopes, terms, query.only, seeds, query.limit),
+        with_neighbours = kind == "messages" and query.mode != "vector"
+        seeds = max(_SEEDS if with_neighbours else _SEEDS_ALONE, query.limit)
+        terms = await lexical.weigh(store, kind, partitions, text)
+        similarities, by_words = await asyncio.gather(
+            self._similarities(store, partitions, _without(text, terms.speakers), query),
+            lexical.candidates(store, kind, partitions, terms, query.only, seeds, query.limit),
         )
-        if query.mode == "vector" and meaning:
+        if query.mode == "vector" and similarities:
             terms, by_words = terms._replace(weights={}), []
-        nearest = sorted(meaning, key=meaning.__getitem__, reverse=True)[: max(_SEEDS, query.limit)]
-        entries = await search_entries.fetch(store, kind, {*by_words, *nearest}, ranking.REACH if in_context else 0)
-        by_seq = {scope.seq: scope for scope in scopes}
-        entries = [entry for entry in entries if entry.scope in by_seq]
+        nearest = sorted(similarities, key=similarities.__getitem__, reverse=True)[: max(_SEEDS, query.limit)]
+        entries = await entry_store.fetch(
+            store, kind, {*by_words, *nearest}, ranking.NEIGHBOURS if with_neighbours else 0
+        )
+        by_seq = {partition.seq: partition for partition in partitions}
+        entries = [entry for entry in entries if entry.partition in by_seq]
         tokens = Tokens(store.project, kind)
-        clues = ranking.QueryFeatures(
+        features = ranking.QueryFeatures(
             weights={tokens.hash(term): weight for term, weight in terms.weights.items()},
             total=terms.total,
             speakers=[tokens.hash(speaker_term(word)) for word in terms.speakers],
-            meaning=meaning,
-            unembedded={e.seq for e in entries if e.position > by_seq[e.scope].embedded and e.seq not in meaning},
-            mean_length=max(sum(scope.words for scope in scopes) / sum(scope.size for scope in scopes), 1),
+            similarities=similarities,
+            unembedded={
+                e.seq for e in entries if e.position > by_seq[e.partition].embedded and e.seq not in similarities
+            },
+            mean_length=max(
+                sum(partition.words for partition in partitions) / sum(partition.size for partition in partitions), 1
+            ),
             asks_when=ASKS_WHEN.match(text) is not None,
             looks_up=terms.complete and not text.endswith(("?", "？", "؟")),
         )
-        scores = (ranking.score_in_context if in_context else ranking.score_alone)(entries, clues)
-        return _best(entries, scores, await search_entries.passing(store, scores, query.only), query.limit)
+        scores = (ranking.score_with_neighbours if with_neighbours else ranking.score_alone)(entries, features)
+        return _best(entries, scores, await entry_store.passing(store, scores, query.only), query.limit)
 
-    async def _by_meaning(self, store: Store, scopes: list[Partition], text: str, query: Query) -> dict[int, float]:
+    async def _similarities(
+        self, store: Store, partitions: list[Partition], text: str, query: Query
+    ) -> dict[int, float]:
         if query.mode == "fts":
             return {}
-        if query.mode == "hybrid" and self._meaning.embedders.local_is_english and not is_latin(text):
+        if query.mode == "hybrid" and self._vectors.embedders.local_is_english and not is_latin(text):
             # To an English model all text in another script is alike, so it would add only noise.
-            scopes = [scope for scope in scopes if scope.model != LOCAL]
-        return await self._meaning.similar(store, scopes, text, query)
+            partitions = [partition for partition in partitions if partition.model != LOCAL]
+        return await self._vectors.similar(store, partitions, text, query)
 
 
 def _without(text: str, names: Sequence[str]) -> str:
@@ -131,14 +139,14 @@ async def _index_tools(store: Store, tools: Sequence[Tool]) -> None:
     async def stale(sql: Store | Tx) -> list[Document]:
         return [
             current[id]._replace(source=seq)
-            for id, seq, stamp in await search_entries.tool_stamps(sql)
+            for id, seq, stamp in await entry_store.tool_stamps(sql)
             if id in current and stamp != micros(current[id].created_at)
         ]
 
     async def refresh(tx: Tx) -> None:
-        await partitions.lock(tx, "tools", "", LOCAL)
+        await partition_store.lock(tx, "tools", "", LOCAL)
         documents = await stale(tx)
-        await search_entries.remove(tx, "tools", [document.source for document in documents])
+        await entry_store.remove(tx, "tools", [document.source for document in documents])
         await indexer.index(tx, "tools", "", None, documents)
 
     if await stale(store):

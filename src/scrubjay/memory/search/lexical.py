@@ -13,80 +13,80 @@ from scrubjay.memory.search.terms import stem, words
 from scrubjay.store.search import entries
 from scrubjay.store.sql import Store
 
-MOST_CHARACTERS = 4000  # of a query
-_MOST_WORDS = 200
-_MOST_TERMS = 24  # the rarest are kept
-_MOST_COUNTED = 10_000  # any term that is more common is weighed as if it were this common
-_MOST_POSTINGS = 1000  # read for each term
+MAX_CHARACTERS = 4000  # of a query
+_MAX_WORDS = 200
+_MAX_TERMS = 24  # the rarest are kept
+_MAX_COUNTED = 10_000  # any term that is more common is weighed as if it were this common
+_MAX_POSTINGS = 1000  # read for each term
 _WIDE, _ENOUGH = 600, 30
-_MOST_SCOPES = 32  # with more, one prefix for the whole project is cheaper than a token for each
-_SPEAKS_OFTEN = 3  # "Note: buy milk", once, names no speaker
+_MAX_PARTITIONS = 32  # with more, one prefix for the whole project is cheaper than a token for each
+_MIN_SPEAKER_MESSAGES = 3  # "Note: buy milk", once, names no speaker
 
 
 class Terms(NamedTuple):
-    weights: dict[str, float]  # each term that the scopes hold, rarest first
+    weights: dict[str, float]  # each term that the partitions hold, rarest first
     counts: dict[str, int]
     total: float  # the weight of all the query's terms, found or not
     complete: bool  # whether every term was found
     speakers: list[str]  # words of the query that name someone who speaks here
 
 
-def _named(scopes: Sequence[Partition]) -> Sequence[Partition] | None:
-    return scopes if len(scopes) <= _MOST_SCOPES else None
+def _named(partitions: Sequence[Partition]) -> Sequence[Partition] | None:
+    return partitions if len(partitions) <= _MAX_PARTITIONS else None
 
 
 async def _count(
-    store: Store, kind: Kind, scopes: Sequence[Partition], terms: Sequence[str], most: int
+    store: Store, kind: Kind, partitions: Sequence[Partition], terms: Sequence[str], max_count: int
 ) -> dict[str, int]:
     tokens = Tokens(store.project, kind)
-    counts = await entries.counts(store, [[tokens.within(term, _named(scopes))] for term in terms], most)
+    counts = await entries.counts(store, [[tokens.within(term, _named(partitions))] for term in terms], max_count)
     return dict(zip(terms, counts, strict=True))
 
 
-async def known_speakers(store: Store, scopes: Sequence[Partition], candidates: Iterable[str]) -> set[str]:
+async def known_speakers(store: Store, partitions: Sequence[Partition], candidates: Iterable[str]) -> set[str]:
     terms = {speaker_term(word): word for word in candidates}
-    counts = await _count(store, "messages", scopes, list(terms), _SPEAKS_OFTEN)
-    return {terms[term] for term, count in counts.items() if count >= _SPEAKS_OFTEN}
+    counts = await _count(store, "messages", partitions, list(terms), _MIN_SPEAKER_MESSAGES)
+    return {terms[term] for term, count in counts.items() if count >= _MIN_SPEAKER_MESSAGES}
 
 
-async def weigh(store: Store, kind: Kind, scopes: Sequence[Partition], text: str) -> Terms:
-    every = list(dict.fromkeys(words(text)))[:_MOST_WORDS]
-    telling = [word for word in every if word not in STOP_WORDS] or every
-    known = await known_speakers(store, scopes, telling) if kind == "messages" else set()
-    stems = list(dict.fromkeys(map(stem, [word for word in telling if word not in known] or telling)))
-    counts = await _count(store, kind, scopes, stems, _MOST_COUNTED)
-    size = sum(scope.size for scope in scopes)
+async def weigh(store: Store, kind: Kind, partitions: Sequence[Partition], text: str) -> Terms:
+    every = list(dict.fromkeys(words(text)))[:_MAX_WORDS]
+    keywords = [word for word in every if word not in STOP_WORDS] or every
+    known = await known_speakers(store, partitions, keywords) if kind == "messages" else set()
+    stems = list(dict.fromkeys(map(stem, [word for word in keywords if word not in known] or keywords)))
+    counts = await _count(store, kind, partitions, stems, _MAX_COUNTED)
+    size = sum(partition.size for partition in partitions)
     rarity = {term: math.log(1 + (max(size - count, 0) + 0.5) / (count + 0.5)) for term, count in counts.items()}
     found = sorted((term for term in stems if counts[term]), key=counts.__getitem__)
-    weights = {term: rarity[term] for term in found[:_MOST_TERMS]}
-    total = sum(weights.values()) + sum(rarity[term] for term in stems[:_MOST_TERMS] if not counts[term])
-    return Terms(weights, counts, total, len(found) == len(stems), [word for word in telling if word in known])
+    weights = {term: rarity[term] for term in found[:_MAX_TERMS]}
+    total = sum(weights.values()) + sum(rarity[term] for term in stems[:_MAX_TERMS] if not counts[term])
+    return Terms(weights, counts, total, len(found) == len(stems), [word for word in keywords if word in known])
 
 
 async def candidates(
-    store: Store, kind: Kind, scopes: Sequence[Partition], terms: Terms, only: Filter, limit: int, enough: int
+    store: Store, kind: Kind, partitions: Sequence[Partition], terms: Terms, only: Filter, limit: int, enough: int
 ) -> list[int]:
     """The entries that hold the most weight of terms. The cost doesn't grow with the number of matches."""
     if entries.filters(only) and sum(terms.counts.values()) > _WIDE:
         # Testing every posting is slow, and needless if the filter lets enough of the best through.
-        wide = await _heaviest(store, kind, scopes, terms, Filter(), max(_WIDE, limit))
+        wide = await _heaviest(store, kind, partitions, terms, Filter(), max(_WIDE, limit))
         if len(passing := await entries.passing(store, wide, only)) >= max(enough, _ENOUGH):
             return [seq for seq in wide if seq in passing][:limit]
-    return await _heaviest(store, kind, scopes, terms, only, limit)
+    return await _heaviest(store, kind, partitions, terms, only, limit)
 
 
 async def _heaviest(
-    store: Store, kind: Kind, scopes: Sequence[Partition], terms: Terms, only: Filter, limit: int
+    store: Store, kind: Kind, partitions: Sequence[Partition], terms: Terms, only: Filter, limit: int
 ) -> list[int]:
     rarest = list(terms.weights)
     groups: list[tuple[str, ...]] = [(term,) for term in rarest]
     # Only the newest postings of a common term are read. Older entries that have it count when they have another too.
     joint = [*combinations(rarest[:4], 2), *(tuple(rarest[:n]) for n in range(3, min(len(rarest), 8) + 1))]
-    groups += [group for group in joint if terms.counts[group[-1]] > _MOST_POSTINGS]
+    groups += [group for group in joint if terms.counts[group[-1]] > _MAX_POSTINGS]
     tokens = Tokens(store.project, kind)
-    matches = [[tokens.within(term, _named(scopes)) for term in group] for group in groups]
+    matches = [[tokens.within(term, _named(partitions)) for term in group] for group in groups]
     holders: defaultdict[str, list[int]] = defaultdict(list)
-    for group, seqs in zip(groups, await entries.postings(store, matches, only, _MOST_POSTINGS), strict=True):
+    for group, seqs in zip(groups, await entries.postings(store, matches, only, _MAX_POSTINGS), strict=True):
         for term in group:
             holders[term] += seqs
     scores: dict[int, float] = {}

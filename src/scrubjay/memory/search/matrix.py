@@ -15,14 +15,14 @@ from numpy.typing import NDArray
 
 from scrubjay.domain.search import Filter, Partition
 from scrubjay.store.search import entries
-from scrubjay.store.search import vectors as search_vectors
+from scrubjay.store.search import vectors as vector_store
 from scrubjay.store.sql import Store
 
 BLOCK = 16_384  # positions in a block
 _EXACT = 2048  # with no more vectors than this to choose from, all are scored
 _SHORTLIST = 200  # of a block
 _WIDE, _ENOUGH = 600, 30
-_BUDGET = 768 << 20  # bytes; the scopes searched longest ago are dropped first
+_BUDGET = 768 << 20  # bytes; the partitions searched longest ago are dropped first
 
 Array = NDArray[Any]
 
@@ -92,57 +92,59 @@ class Matrices:
         self._loading = asyncio.Lock()
 
     async def nearest(
-        self, store: Store, scopes: Sequence[Partition], vector: bytes, only: Filter, limit: int, enough: int
+        self, store: Store, partitions: Sequence[Partition], vector: bytes, only: Filter, limit: int, enough: int
     ) -> dict[int, float]:
         """The cosine similarity of the nearest entries: up to `limit`, and at least `enough` if there are that many."""
-        if entries.filters(only) and sum(scope.embedded for scope in scopes) > _EXACT:
+        if entries.filters(only) and sum(partition.embedded for partition in partitions) > _EXACT:
             # Listing all that a filter lets through is slow, and needless if it lets enough of the nearest through.
-            wide = await self._nearest(store, scopes, vector, None, max(_WIDE, limit))
+            wide = await self._nearest(store, partitions, vector, None, max(_WIDE, limit))
             if len(passing := await entries.passing(store, wide, only)) >= min(limit, max(enough, _ENOUGH)):
                 return {seq: wide[seq] for seq in sorted(passing, key=wide.__getitem__)[-limit:]}
-        return await self._nearest(store, scopes, vector, await search_vectors.allowed(store, scopes, only), limit)
+        return await self._nearest(
+            store, partitions, vector, await vector_store.allowed(store, partitions, only), limit
+        )
 
     async def _nearest(
-        self, store: Store, scopes: Sequence[Partition], vector: bytes, allowed: str | None, limit: int
+        self, store: Store, partitions: Sequence[Partition], vector: bytes, allowed: str | None, limit: int
     ) -> dict[int, float]:
         found: dict[int, float] = {}
         for attempt in range(3):
-            blocks = [block for scope in scopes for block in await self._blocks(store, scope, len(vector))]
+            blocks = [block for partition in partitions for block in await self._blocks(store, partition, len(vector))]
             if not blocks:
                 return {}
             found = await asyncio.to_thread(_best, blocks, vector, allowed, limit)
-            if not (deleted := found.keys() - await search_vectors.existing(store, found)):
+            if not (deleted := found.keys() - await vector_store.existing(store, found)):
                 break
             for seq in deleted:
                 del found[seq]
             if attempt:  # many were deleted: reading again is quicker than finding them one search at a time
-                for scope in scopes:
-                    self._copies.pop(scope.seq, None)
+                for partition in partitions:
+                    self._copies.pop(partition.seq, None)
             for block in blocks:
                 if (gone := np.isin(block.seqs, list(deleted))).any():
                     block.live = ~gone if block.live is None else block.live & ~gone
         return found
 
-    async def _blocks(self, store: Store, scope: Partition, size: int) -> list[_Block]:
-        copy = self._copies.get(scope.seq)
-        if copy and copy.generation == scope.generation and copy.through >= scope.embedded:
-            self._copies.move_to_end(scope.seq)
+    async def _blocks(self, store: Store, partition: Partition, size: int) -> list[_Block]:
+        copy = self._copies.get(partition.seq)
+        if copy and copy.generation == partition.generation and copy.through >= partition.embedded:
+            self._copies.move_to_end(partition.seq)
             return copy.blocks
         async with self._loading:
-            copy = self._copies.pop(scope.seq, None)
-            if not copy or copy.generation != scope.generation:
-                copy = _Copy(scope.generation)
-            self._copies[scope.seq] = copy
-            while copy.through < scope.embedded:
-                await self._extend(store, scope, copy, size)
+            copy = self._copies.pop(partition.seq, None)
+            if not copy or copy.generation != partition.generation:
+                copy = _Copy(partition.generation)
+            self._copies[partition.seq] = copy
+            while copy.through < partition.embedded:
+                await self._extend(store, partition, copy, size)
             held = sum(block.vectors.nbytes for each in self._copies.values() for block in each.blocks)
             while held > _BUDGET and len(self._copies) > 1:
                 held -= sum(block.vectors.nbytes for block in self._copies.popitem(last=False)[1].blocks)
             return copy.blocks
 
-    async def _extend(self, store: Store, scope: Partition, copy: _Copy, size: int) -> None:
-        through = min(copy.through + BLOCK, scope.embedded)
-        text, raw = await search_vectors.load(store, scope, copy.through, through)
+    async def _extend(self, store: Store, partition: Partition, copy: _Copy, size: int) -> None:
+        through = min(copy.through + BLOCK, partition.embedded)
+        text, raw = await vector_store.load(store, partition, copy.through, through)
         seqs = _seqs(text)
         # The sizes differ only if the model changed during the read. Then this copy's generation is over anyway.
         if len(seqs) and len(raw) == len(seqs) * size:

@@ -17,7 +17,7 @@ from scrubjay.store.backends.postgres_pool import DRIVER_ERRORS, RECONNECT_SECON
 log = logging.getLogger(__name__)
 
 _CHANNEL = "scrubjay"
-_PIECE = 7900  # PostgreSQL's limit on a payload is 8,000 bytes
+_CHUNK_CHARS = 7900  # PostgreSQL's limit on a payload is 8,000 bytes
 _GATHER_SECONDS = 0.005
 _PING_SECONDS = 10.0
 _MAX_UNSENT = 10_000
@@ -49,11 +49,11 @@ class Notices:
             except Exception:
                 log.exception("A listener for %s failed", topic)
 
-    def _receive(self, connection: object, sender: int, channel: str, piece: object) -> None:
-        """A batch's pieces come in order and together, as they were sent in one transaction."""
+    def _receive(self, connection: object, sender: int, channel: str, chunk: object) -> None:
+        """A batch's chunks come in order and together, as they were sent in one transaction."""
         if sender == self._own_pid:
             return
-        to_come, _, text = str(piece).partition(" ")
+        to_come, _, text = str(chunk).partition(" ")
         self._pieces.append(text)
         if to_come == "0":
             batch, self._pieces = "".join(self._pieces), []
@@ -95,9 +95,9 @@ class Notices:
             self._wake.clear()
             text = json.dumps(self._unsent) if self._unsent else ""  # ASCII, so a character is a byte
             self._unsent = []
-            starts = range(0, len(text), _PIECE)
-            pieces = [f"{len(starts) - n} {text[at : at + _PIECE]}" for n, at in enumerate(starts, 1)]
-            await connection.execute(f"SELECT pg_notify('{_CHANNEL}', piece) FROM unnest($1::text[]) piece", pieces)
+            starts = range(0, len(text), _CHUNK_CHARS)
+            chunks = [f"{len(starts) - n} {text[at : at + _CHUNK_CHARS]}" for n, at in enumerate(starts, 1)]
+            await connection.execute(f"SELECT pg_notify('{_CHANNEL}', piece) FROM unnest($1::text[]) piece", chunks)
             await asyncio.sleep(_GATHER_SECONDS)
 
     async def close(self) -> None:

@@ -17,13 +17,10 @@ from scrubjay.store.messages import MESSAGES
 from scrubjay.store.outbox import OUTBOX
 from scrubjay.store.paging import json_field
 from scrubjay.store.schedules import LISTED, SCHEDULES
-from scrubjay.store.sql import IN_PROJECT, Row, Sql, Store, Tx, containing, marks, value
+from scrubjay.store.sql import IN_PROJECT, Row, Sql, Store, Tx, batches, containing, marks, value
 from scrubjay.store.table import Table
 
 R = TypeVar("R", bound=Record)
-
-
-_BATCH = 500
 
 
 def _has_any(sql: Sql, texts: Collection[str]) -> tuple[str, str]:
@@ -63,9 +60,8 @@ class AgentRecords:
         """The agents' replies, tool results and summaries, in batches."""
         written = f"{self._theirs} AND role IN ('assistant', 'tool', 'summary')"
         rows = await self._store.slow_rows(f"SELECT id FROM messages WHERE {written}", *self.agent_ids)
-        for start in range(0, len(rows), _BATCH):
-            found = await MESSAGES.by_ids(self._store, (id for (id,) in rows[start : start + _BATCH]))
-            yield list(found.values())
+        for ids in batches([id for (id,) in rows]):
+            yield list((await MESSAGES.by_ids(self._store, ids)).values())
 
     async def schedules(self) -> list[Schedule]:
         return await self._select(SCHEDULES, f"{self._theirs} AND {LISTED}")
@@ -149,9 +145,8 @@ async def messages_after(sql: Sql, agent_ids: Sequence[str], seq: int) -> list[M
 async def _log_entries(sql: Sql, message_ids: Collection[str]) -> list[tuple[str, int, int | None]]:
     """Each conversation that holds one of the messages, the message's `seq`, and when it left that window."""
     query = "SELECT l.conversation_id, m.seq, l.left_in FROM messages m JOIN log l ON l.message_seq = m.seq"
-    ids = list(message_ids)
-    batches = (ids[start : start + _BATCH] for start in range(0, len(ids), _BATCH))
-    return [tuple(row) for some in batches for row in await sql.rows(f"{query} WHERE m.id IN ({marks(some)})", *some)]
+    query += " WHERE m.id IN ({})"
+    return [tuple(row) for ids in batches(list(message_ids)) for row in await sql.rows(query.format(marks(ids)), *ids)]
 
 
 async def conversations_with(sql: Sql, message_ids: Collection[str]) -> list[str]:

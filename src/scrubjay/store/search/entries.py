@@ -17,7 +17,7 @@ from scrubjay.store.table import Table
 
 R = TypeVar("R", bound=Record)
 
-_MOST_COLUMNS = 200  # of one statement; both databases have a limit
+_MAX_COLUMNS = 200  # of one statement; both databases have a limit
 
 SOURCE_COLUMNS: dict[Kind, str] = {
     "messages": "message_seq",
@@ -43,25 +43,26 @@ def among(sql: Sql, values: Collection[int]) -> tuple[str, object]:
     return "IN (SELECT value FROM json_each(?))", to_json(list(values))
 
 
-def in_scopes(sql: Sql, scopes: Sequence[Partition], only: Filter) -> Where:
-    test, seqs = among(sql, [scope.seq for scope in scopes])
+def in_partitions(sql: Sql, partitions: Sequence[Partition], only: Filter) -> Where:
+    test, seqs = among(sql, [partition.seq for partition in partitions])
     return conditions(only).add(f"e.scope {test}", seqs)
 
 
-async def add(tx: Tx, scope: Partition, documents: Sequence[tuple[Document, Analysis]]) -> None:
-    """The scope must be locked."""
+async def add(tx: Tx, partition: Partition, documents: Sequence[tuple[Document, Analysis]]) -> None:
+    """The partition must be locked."""
     places: dict[str, int] = {}
     rows = []
-    for position, (document, analysis) in enumerate(documents, scope.size + 1):
+    for position, (document, analysis) in enumerate(documents, partition.size + 1):
         place = None
         if thread := document.thread:
             last = "SELECT max(place) FROM search_entries WHERE scope = ? AND thread = ?"
-            place = places[thread] = (places.get(thread) or await value(tx, last, scope.seq, thread) or 0) + 1
+            previous = places.get(thread) or await value(tx, last, partition.seq, thread) or 0
+            place = places[thread] = previous + 1
         made = micros(document.created_at)
-        rows.append((scope.seq, position, document.source, made, document.role, thread, place, *analysis))
+        rows.append((partition.seq, position, document.source, made, document.role, thread, place, *analysis))
     await tx.many(
-        f"INSERT INTO search_entries (scope, position, {SOURCE_COLUMNS[scope.kind]}, created_at, role, thread, place,"
-        " traits, length, terms) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        f"INSERT INTO search_entries (scope, position, {SOURCE_COLUMNS[partition.kind]}, created_at, role, thread,"
+        " place, traits, length, terms) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
         rows,
     )
     if tx.dialect == "sqlite":
@@ -69,26 +70,26 @@ async def add(tx: Tx, scope: Partition, documents: Sequence[tuple[Document, Anal
         await tx.rows(
             "INSERT INTO search_terms (rowid, terms)"
             " SELECT seq, terms FROM search_entries WHERE scope = ? AND position > ? ORDER BY position",
-            *(scope.seq, scope.size),
+            *(partition.seq, partition.size),
         )
     words = sum(analysis.length for _, analysis in documents)
     await tx.rows(
-        "UPDATE search_scopes SET size = size + ?, words = words + ? WHERE seq = ?", len(rows), words, scope.seq
+        "UPDATE search_scopes SET size = size + ?, words = words + ? WHERE seq = ?", len(rows), words, partition.seq
     )
 
 
-async def take_stale(tx: Tx, scope: Partition, limit: int) -> list[int]:
+async def take_stale(tx: Tx, partition: Partition, limit: int) -> list[int]:
     """The sources of the newest stale entries, which then count as fresh."""
-    await tx.rows("UPDATE search_scopes SET stale = stale - ? WHERE seq = ?", limit, scope.seq)
+    await tx.rows("UPDATE search_scopes SET stale = stale - ? WHERE seq = ?", limit, partition.seq)
     query = (
-        f"SELECT e.{SOURCE_COLUMNS[scope.kind]} FROM search_scopes s JOIN search_entries e ON e.scope = s.seq"
+        f"SELECT e.{SOURCE_COLUMNS[partition.kind]} FROM search_scopes s JOIN search_entries e ON e.scope = s.seq"
         " WHERE s.seq = ? AND e.position > s.stale AND e.position <= s.stale + ?"
     )
-    return [source for (source,) in await tx.rows(query, scope.seq, limit)]
+    return [source for (source,) in await tx.rows(query, partition.seq, limit)]
 
 
-async def set_terms(tx: Tx, scope: Partition, by_source: dict[int, str]) -> None:
-    query = f"UPDATE search_entries SET terms = ?2 WHERE {SOURCE_COLUMNS[scope.kind]} = ?1 AND terms != ?2"
+async def set_terms(tx: Tx, partition: Partition, by_source: dict[int, str]) -> None:
+    query = f"UPDATE search_entries SET terms = ?2 WHERE {SOURCE_COLUMNS[partition.kind]} = ?1 AND terms != ?2"
     await tx.many(query, by_source.items())
 
 
@@ -135,8 +136,8 @@ def _matching(sql: Sql, match: Match, where: Where) -> tuple[str, list[object]]:
 async def _for_each(store: Store, total: str, matches: Sequence[Match], where: Where, limit: int) -> Sequence[object]:
     """One row for all the matches: a thread that stepped through many would queue for the GIL at each."""
     found: list[object] = []
-    for start in range(0, len(matches), _MOST_COLUMNS):
-        parts = [_matching(store, match, where) for match in matches[start : start + _MOST_COLUMNS]]
+    for start in range(0, len(matches), _MAX_COLUMNS):
+        parts = [_matching(store, match, where) for match in matches[start : start + _MAX_COLUMNS]]
         columns = ", ".join(f"(SELECT {total} FROM ({query} LIMIT {limit:d}) m)" for query, _ in parts)
         found += (await store.slow_rows(f"SELECT {columns}", *(arg for _, args in parts for arg in args)))[0]
     return found
@@ -152,13 +153,13 @@ async def postings(store: Store, matches: Sequence[Match], only: Filter, limit: 
     return [msgspec.json.decode(f"[{seqs or ''}]") for seqs in found]
 
 
-async def fetch(sql: Sql, kind: Kind, seqs: Collection[int], reach: int = 0) -> list[Entry]:
-    """Those of the entries that are the project's, and any within `reach` places of one in its thread."""
+async def fetch(sql: Sql, kind: Kind, seqs: Collection[int], neighbours: int = 0) -> list[Entry]:
+    """Those of the entries that are the project's, and any within `neighbours` places of one in its thread."""
     chosen, wanted = among(sql, seqs)
-    if reach:
+    if neighbours:
         chosen = (
             "IN (SELECT n.seq FROM search_entries c CROSS JOIN search_entries n WHERE n.scope = c.scope"
-            f" AND n.thread = c.thread AND n.place BETWEEN c.place - {reach:d} AND c.place + {reach:d}"
+            f" AND n.thread = c.thread AND n.place BETWEEN c.place - {neighbours:d} AND c.place + {neighbours:d}"
             f" AND c.seq {chosen})"
         )
     rows = await sql.rows(
@@ -179,9 +180,9 @@ async def passing(sql: Sql, seqs: Collection[int], only: Filter) -> set[int]:
     return {seq for (seq,) in rows}
 
 
-async def newest(store: Store, kind: Kind, scopes: Sequence[Partition], only: Filter, limit: int) -> list[int]:
+async def newest(store: Store, kind: Kind, partitions: Sequence[Partition], only: Filter, limit: int) -> list[int]:
     """The sources of the latest entries that pass the filter."""
-    where = in_scopes(store, scopes, only)
+    where = in_partitions(store, partitions, only)
     query = (
         f"SELECT e.{SOURCE_COLUMNS[kind]} FROM search_entries e WHERE {where} ORDER BY e.created_at DESC, e.seq DESC"
     )

@@ -1,4 +1,7 @@
-"""Queries on the search index's scopes, and on the messages that wait to join it."""
+"""Queries on the search index's partitions, and on the messages that wait to be indexed.
+
+A partition holds one agent's messages, one archive, one folder or a project's tools. The schema calls it a scope.
+"""
 
 from collections.abc import Sequence
 from datetime import datetime
@@ -15,14 +18,14 @@ _SELECT = f"SELECT {_COLUMNS} FROM search_scopes"
 
 
 async def find(sql: Sql, kind: Kind, owners: Sequence[str] | None) -> list[Partition]:
-    """The scopes of those owners, or with None all of the project's."""
+    """The partitions of those owners, or with None all of the project's."""
     chosen = "" if owners is None else f"AND owner IN ({marks(owners)})"
     rows = await sql.rows(f"{_SELECT} WHERE project = ? AND kind = ? {chosen}", sql.project, kind, *owners or ())
     return [Partition(*row) for row in rows]
 
 
 async def lock(tx: Tx, kind: Kind, owner: str, model: str) -> Partition:
-    """The owner's scope, made if need be. If it was embedded by another model, it starts again."""
+    """The owner's partition, made if need be. If it was embedded by another model, it starts again."""
     query = f"{_SELECT} WHERE project = ? AND kind = ? AND owner = ?{tx.for_update}"
     if not (rows := await tx.rows(query, tx.project, kind, owner)):
         await tx.rows(
@@ -32,11 +35,11 @@ async def lock(tx: Tx, kind: Kind, owner: str, model: str) -> Partition:
             *(owner if kind == each else None for each in ("messages", "archive", "folder")),
         )
         rows = await tx.rows(query, tx.project, kind, owner)
-    scope = Partition(*rows[0])
-    if scope.model == model:
-        return scope
+    partition = Partition(*rows[0])
+    if partition.model == model:
+        return partition
     await set_model(tx, kind, owner, model)
-    return scope._replace(model=model, embedded=0, generation=scope.generation + 1)
+    return partition._replace(model=model, embedded=0, generation=partition.generation + 1)
 
 
 async def set_model(tx: Tx, kind: Kind, owner: str, model: str) -> None:
@@ -77,7 +80,7 @@ async def take_backlog(tx: Tx, agent_id: str, limit: int) -> list[tuple[int, Mes
 
 
 async def stale(sql: Sql, limit: int) -> list[Partition]:
-    """Scopes, in any project, with entries whose terms must be made again."""
+    """Partitions, in any project, with entries whose terms must be made again."""
     return [Partition(*row) for row in await sql.rows(f"{_SELECT} WHERE stale > 0 LIMIT ?", limit)]
 
 
@@ -86,7 +89,7 @@ async def by_seqs(sql: Sql, seqs: Sequence[int]) -> list[Partition]:
 
 
 async def lagging(sql: Sql, *, local: bool, without: Sequence[str], limit: int) -> list[Partition]:
-    """Scopes, in any project, that are worth embedding unasked: a few messages don't justify loading a model."""
+    """Partitions, in any project, that are worth embedding unasked: a few messages don't justify loading a model."""
     rows = await sql.rows(
         f"{_SELECT} WHERE embedded < size AND (model != '' OR kind != 'messages' OR size - embedded >= 32)"
         f" AND model {'>=' if local else '>'} '' {f'AND model NOT IN ({marks(without)})' if without else ''}"
@@ -96,30 +99,30 @@ async def lagging(sql: Sql, *, local: bool, without: Sequence[str], limit: int) 
     return [Partition(*row) for row in rows]
 
 
-async def lease(tx: Tx, scope: Partition, until: datetime) -> bool:
+async def lease(tx: Tx, partition: Partition, until: datetime) -> bool:
     """Keeps other nodes from paying for the same vectors. Nothing breaks if it runs out."""
     query = "UPDATE search_scopes SET leased_until = ? WHERE seq = ? AND leased_until < ? RETURNING 1"
-    return bool(await tx.rows(query, micros(until), scope.seq, micros(now())))
+    return bool(await tx.rows(query, micros(until), partition.seq, micros(now())))
 
 
-async def advance(tx: Tx, scope: Partition, embedded: int, made_by: str) -> bool:
-    """False if the scope has moved on since it was read."""
+async def advance(tx: Tx, partition: Partition, embedded: int, made_by: str) -> bool:
+    """False if the partition has moved on since it was read."""
     query = (
         "UPDATE search_scopes SET embedded = ?, made_by = ?, leased_until = 0"
         " WHERE seq = ? AND generation = ? AND embedded = ? RETURNING 1"
     )
-    return bool(await tx.rows(query, embedded, made_by, scope.seq, scope.generation, scope.embedded))
+    return bool(await tx.rows(query, embedded, made_by, partition.seq, partition.generation, partition.embedded))
 
 
-async def restart(tx: Tx, scope: Partition) -> None:
+async def restart(tx: Tx, partition: Partition) -> None:
     await tx.rows(
         "UPDATE search_scopes SET embedded = 0, leased_until = 0, generation = generation + 1"
         " WHERE seq = ? AND generation = ?",
-        *(scope.seq, scope.generation),
+        *(partition.seq, partition.generation),
     )
 
 
 async def outdated(sql: Sql, local_model: str) -> list[Partition]:
-    """Scopes, in any project, that hold vectors of a local model other than this one."""
+    """Partitions, in any project, that hold vectors of a local model other than this one."""
     query = f"{_SELECT} WHERE model = '' AND embedded > 0 AND substr(made_by, 1, {len(local_model) + 1}) != ?"
     return [Partition(*row) for row in await sql.rows(query, f"{local_model}:")]

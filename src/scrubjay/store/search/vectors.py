@@ -4,8 +4,8 @@ from array import array
 from collections.abc import Collection, Sequence
 
 from scrubjay.domain.search import Filter, Partition
-from scrubjay.store.search.entries import SOURCE_COLUMNS, among, filters, in_scopes
-from scrubjay.store.sql import Sql, Store, Tx, marks, value
+from scrubjay.store.search.entries import SOURCE_COLUMNS, among, filters, in_partitions
+from scrubjay.store.sql import Sql, Store, Tx, batches, marks, value
 
 _LOCK = 0x5C2B7A2  # PostgreSQL advisory lock, for nodes that start together
 _HAS_TABLE = "SELECT to_regclass('search_vectors') IS NOT NULL"
@@ -38,12 +38,12 @@ def _literal(vector: bytes) -> str:
     return str(array("b", vector).tolist())
 
 
-async def unembedded(sql: Sql, scope: Partition, limit: int) -> list[tuple[int, int, int]]:
-    """The `seq`, position and source of the scope's next entries."""
+async def unembedded(sql: Sql, partition: Partition, limit: int) -> list[tuple[int, int, int]]:
+    """The `seq`, position and source of the partition's next entries."""
     rows = await sql.rows(
-        f"SELECT seq, position, {SOURCE_COLUMNS[scope.kind]} FROM search_entries"
+        f"SELECT seq, position, {SOURCE_COLUMNS[partition.kind]} FROM search_entries"
         " WHERE scope = ? AND position > ? ORDER BY position LIMIT ?",
-        *(scope.seq, scope.embedded, limit),
+        *(partition.seq, partition.embedded, limit),
     )
     return [(seq, position, source) for seq, position, source in rows]
 
@@ -60,28 +60,30 @@ async def put(tx: Tx, vectors: Sequence[tuple[int, bytes | None]]) -> None:
     )
 
 
-async def load(store: Store, scope: Partition, after: int, through: int) -> tuple[str, bytes]:
+async def load(store: Store, partition: Partition, after: int, through: int) -> tuple[str, bytes]:
     """SQLite: the entries between two positions, as their `seq`s with commas and their vectors end to end."""
     rows = await store.slow_rows(
         "SELECT group_concat(e.seq), CAST(group_concat(v.vector, '') AS BLOB) FROM search_entries e"
         " CROSS JOIN search_vectors v ON v.entry_seq = e.seq WHERE e.scope = ? AND e.position > ? AND e.position <= ?",
-        *(scope.seq, after, through),
+        *(partition.seq, after, through),
     )
     return rows[0][0] or "", rows[0][1] or b""
 
 
-async def allowed(store: Store, scopes: Sequence[Partition], only: Filter) -> str | None:
+async def allowed(store: Store, partitions: Sequence[Partition], only: Filter) -> str | None:
     """SQLite: the `seq`s, with commas, of the entries that pass the filter. None if there is no filter."""
     if not filters(only):
         return None
-    where = in_scopes(store, scopes, only)
+    where = in_partitions(store, partitions, only)
     rows = await store.slow_rows(f"SELECT group_concat(e.seq) FROM search_entries e WHERE {where}", *where.args)
     return rows[0][0] or ""
 
 
-async def nearest(sql: Sql, scopes: Sequence[Partition], vector: bytes, only: Filter, limit: int) -> dict[int, float]:
-    """PostgreSQL: the cosine similarity of the nearest entries, by an exact scan of the scopes."""
-    where = in_scopes(sql, scopes, only)
+async def nearest(
+    sql: Sql, partitions: Sequence[Partition], vector: bytes, only: Filter, limit: int
+) -> dict[int, float]:
+    """PostgreSQL: the cosine similarity of the nearest entries, by an exact scan of the partitions."""
+    where = in_partitions(sql, partitions, only)
     rows = await sql.rows(
         "SELECT e.seq, v.vector <=> CAST(CAST(? AS TEXT) AS vector) AS distance FROM search_scopes s"
         " JOIN search_entries e ON e.scope = s.seq AND e.position <= s.embedded"
@@ -98,16 +100,15 @@ async def existing(sql: Sql, seqs: Collection[int]) -> set[int]:
     return {seq for (seq,) in await sql.rows(f"SELECT entry_seq FROM search_vectors WHERE entry_seq {test}", wanted)}
 
 
-async def of_passages(store: Store, scope: Partition, ids: Sequence[str]) -> dict[str, bytes]:
+async def of_passages(store: Store, partition: Partition, ids: Sequence[str]) -> dict[str, bytes]:
     postgres = store.dialect == "postgres"
     found: dict[str, bytes] = {}
-    for start in range(0, len(ids), 500):
-        some = ids[start : start + 500]
+    for some in batches(ids):
         rows = await store.slow_rows(
             f"SELECT p.id, {'CAST(CAST(v.vector AS real[]) AS smallint[])' if postgres else 'v.vector'} FROM passages p"
             " JOIN search_entries e ON e.passage_seq = p.seq JOIN search_vectors v ON v.entry_seq = e.seq"
             f" WHERE p.id IN ({marks(some)}) AND e.position <= ?",
-            *(*some, scope.embedded),
+            *(*some, partition.embedded),
         )
         found |= {id: array("b", vector).tobytes() for id, vector in rows}
     return found
