@@ -48,8 +48,10 @@ async def open_sqlite(address: str, secret_key: str | None = None) -> "SqliteDat
         path = expanded(address)
         db = SqliteDatabase(path, Vault(lambda: secret_key or key_in_file(key_file(path))))
     async with _closed_on_failure(db, address):
-        await pending(Store(db, DEFAULT_PROJECT))
+        missing = [path.name for path in await pending(Store(db, DEFAULT_PROJECT))]
         db.start_log()
+        if "0017_deleting.sql" in missing and "0001_core.sql" not in missing:
+            db.vacuum()  # earlier formats left deleted text in the file
         await migrate(db)
         db.start_cache()
     return db

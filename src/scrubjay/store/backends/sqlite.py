@@ -191,6 +191,10 @@ class SqliteDatabase:
         _run(self.writer, "PRAGMA journal_size_limit=67108864; PRAGMA temp_store=MEMORY")
         self.writer.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 0)
 
+    def vacuum(self) -> None:
+        """Rewrites the file, so that its unused space holds no copy of any row."""
+        _run(self.writer, "PRAGMA temp_store=FILE; VACUUM; PRAGMA temp_store=MEMORY; PRAGMA wal_checkpoint(TRUNCATE)")
+
     def start_cache(self) -> None:
         """Needs the tables, so it comes after the migrations."""
         self.cache = Cache(MAX_BYTES, self._notice_edits)

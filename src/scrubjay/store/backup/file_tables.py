@@ -80,6 +80,7 @@ class BackupFiles:
 def files_in(draft: Path) -> Iterator[BackupFiles]:
     """One transaction on a copy that nobody else has open. Afterwards the file has no free pages."""
     with closing(apsw.Connection(str(draft))) as connection:
+        connection.execute("PRAGMA secure_delete=ON")  # or VACUUM leaves copies of rows in the pages that it splits
         files = BackupFiles(connection)
         had_files = files.present
         with connection:

@@ -88,6 +88,7 @@ def _copy_pages(source: Path, draft: Path) -> None:
         copy.execute("PRAGMA journal_mode=DELETE").fetchall()
         if (verdict := copy.execute("PRAGMA integrity_check(1)").get) != "ok":
             raise Unavailable(f"{source} is damaged: {' '.join(verdict.split())}")
+        copy.execute("PRAGMA secure_delete=ON; VACUUM").fetchall()  # the source's unused space may hold deleted text
 
 
 def _copy_key(source: Path, target: Path) -> bool:
