@@ -1,5 +1,6 @@
 """The rule by which secret values are taken out of text."""
 
+import base64
 import html
 import json
 from urllib.parse import quote, quote_plus
@@ -79,3 +80,11 @@ def test_only_some_settings_are_secrets():
         "PROXY": "http://u:pw-0002@h",
     }
     assert {value for _, value in secrets_among(settings.items())} == {"ghp-0001", "pw-0002"}
+
+
+@given(secrets, around, around, st.sampled_from([base64.b64encode, base64.urlsafe_b64encode]))
+def test_base64_is_masked_at_any_alignment(secret, before, after, encode):
+    left, _, right = SecretMask([("ANY", secret)])(encode(f"{before}{secret}{after}".encode()).decode()).partition(
+        MASKED
+    )
+    assert len(left + right) <= (len(before + after) + len(secret) - len(secret.strip())) * 4 // 3 + 5

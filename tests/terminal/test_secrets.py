@@ -1,6 +1,7 @@
 """The terminal keeps secrets from the model, and replaces no file that the agent has not seen."""
 
 import json
+import subprocess
 
 import pytest
 
@@ -143,3 +144,22 @@ def test_a_read_counts_in_later_turns_and_the_user_can_allow_a_blind_write(user)
     asking.press("y")
     asking.wait("+ newer", "Changed a.", IDLE)
     assert (user.folder / "a").read_text() == "newer"
+
+
+def test_git_shows_no_version_of_a_tracked_secret(user, model):
+    def git(*args):
+        subprocess.run(["git", "-c", "user.name=a", "-c", "user.email=a@b.c", *args], cwd=user.folder, check=True)
+
+    git("init", "-q")
+    for version in ("first", "second", "third"):
+        git("add", ".")
+        git("commit", "-qm", "Save", "--allow-empty")
+        lines = [
+            f'export API_TOKEN="{version}-{MARK}" # ours',
+            f"DB=mysql://me:{MARK}{version}@db/x",
+            "MODE=production",
+        ]
+        (user.folder / ".env").write_text("\n".join([*lines, f"STRIPE=sk_live_0123456789{MARK}{version}\n"]))
+    for command in ("git diff", "git diff --color", "git show", "git log -p", "git diff --no-prefix"):
+        shown = user.ask(call("shell", command=command), "--allow", "shell(git *)")["result"]
+        assert "[secret]" in shown and "MODE=production" in shown and MARK not in sent(model)

@@ -1,10 +1,11 @@
-"""Replaces known secret values in text, as they are and as URLs, JSON, HTML and Python's `repr` escape them."""
+"""Replaces known secret values in text, as they are and as URLs, JSON, HTML, Base64 and Python's `repr` spell them."""
 
+import base64
 import html
 import json
 import re
 from collections.abc import Iterable, Iterator
-from functools import cached_property
+from functools import lru_cache
 from urllib.parse import quote, quote_plus, unquote
 
 MASKED = "[secret]"
@@ -34,6 +35,14 @@ def secrets_among(settings: Iterable[Named]) -> Iterator[Named]:
     """Of values that need not be secret, those whose names say that they are, and the credentials inside the rest."""
     for name, value in settings:
         yield from [(name, value)] if is_secret_name(name) else _credentials_in(value)
+
+
+def without_settings(values: Iterable[Named], min_length: int = _SHORT) -> Iterator[Named]:
+    """Those that are named as secrets or look like keys. A time zone or a firm's name may stand in any text."""
+    for name, value in values:
+        mixed = len(value) >= min_length and re.fullmatch(r"(?=.*\d)(?=.*[A-Za-z])\S+", value)
+        is_key = mixed and ("://" not in value or re.search(r"\w{16}", value))
+        yield from [(name, value)] if is_key else secrets_among([(name, value)])
 
 
 def _credentials_in(value: str) -> Iterator[Named]:
@@ -82,21 +91,31 @@ def _spellings(value: str) -> set[str]:
     return {html.escape(value), *in_urls, *(twice for once in _quoted(value) for twice in _quoted(once))}
 
 
+def _in_base64(value: str) -> Iterator[str]:
+    """At each of the three alignments, the characters that depend on this value alone."""
+    raw = value.encode(errors="replace")
+    for shift in range(3) if len(raw) >= _SHORT else ():
+        for encode in (base64.b64encode, base64.urlsafe_b64encode):
+            yield encode(bytes(shift) + raw).decode()[(shift * 4 + 2) // 3 : (shift + len(raw)) * 4 // 3]
+
+
+@lru_cache(256)
+def _patterns(secrets: tuple[Named, ...]) -> dict[str, bool]:
+    """Each spelling, and whether it counts only as a whole word."""
+    patterns: dict[str, bool] = {}
+    for name, value in {part for secret in secrets for part in _parts(*secret)}:
+        if _is_worth_masking(name, value):
+            patterns |= dict.fromkeys(_spellings(value), _could_be_inside_a_word(value))
+            patterns |= dict.fromkeys(_in_base64(value), False)
+    return patterns
+
+
 class SecretMask:
     """Call it with a text. Making one costs next to nothing until then."""
 
     def __init__(self, secrets: Iterable[Named] = (), base: "SecretMask | None" = None) -> None:
         """It also masks whatever `base` does."""
-        self._secrets, self._base = tuple(secrets), base
-
-    @cached_property
-    def _patterns(self) -> dict[str, bool]:
-        """Each spelling, and whether it counts only as a whole word."""
-        patterns = dict(self._base._patterns) if self._base else {}
-        for name, value in {part for secret in self._secrets for part in _parts(*secret)}:
-            if _is_worth_masking(name, value):
-                patterns |= dict.fromkeys(_spellings(value), _could_be_inside_a_word(value))
-        return patterns
+        self.secrets: tuple[Named, ...] = (*secrets, *(base.secrets if base else ()))
 
     def __call__(self, text: str, marker: str = MASKED) -> str:
         kept, end = [], 0
@@ -109,7 +128,7 @@ class SecretMask:
 
     def _spans(self, text: str) -> Iterator[tuple[int, int]]:
         cuts = [found.start() for found in re.finditer(re.escape(_CUT), text)][-3:]  # stdout, stderr and the result
-        for spelling, whole_word in self._patterns.items():
+        for spelling, whole_word in _patterns(self.secrets).items():
             if spelling in text:
                 pattern = rf"{_WORD_START}{re.escape(spelling)}(?![^\W_])" if whole_word else re.escape(spelling)
                 yield from (found.span() for found in re.finditer(pattern, text))

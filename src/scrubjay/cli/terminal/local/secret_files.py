@@ -1,4 +1,4 @@
-"""Tells which files usually hold secrets, and whether a shell command would read one."""
+"""Tells which files usually hold secrets, what they hold, and whether a shell command would read one."""
 
 import glob
 import os
@@ -9,6 +9,8 @@ from contextlib import suppress
 from fnmatch import translate
 from itertools import islice
 from pathlib import Path
+
+from scrubjay.domain.masking import Named, without_settings
 
 # In lower case, matched against the end of a path.
 _PATTERNS = (
@@ -34,6 +36,9 @@ _READS_FOLDERS = re.compile(
 _READS_VISIBLE_FILES = re.compile(r"(?<![\w.-])(rg|ag|git\s+grep)(?![\w.-])")
 _SKIPPED_FOLDERS = {".git", ".venv", "node_modules"}
 _MAX_FILES = 20_000
+_SETTING = re.compile(r"""^[ \t]*(?:(?:export +)?"?([\w.-]+)"? *[=:] *)?(?:"(.*?)"|'(.*?)'|(.*?)(?: +#.*)?$)""", re.M)
+_MIN_KEY_LENGTH = 20  # of a value whose name doesn't say that it is secret
+_FILE_DIFF = re.compile(r'^diff --(?:git|cc) .*?([^ \n"]+)"?\n((?:(?!diff --|commit ).*\n?)*)', re.MULTILINE)
 
 
 def is_secret_path(path: Path) -> bool:
@@ -57,6 +62,19 @@ def holds_secrets(path: Path, home: Path) -> bool:
             with target.open("rb") as file:  # in a .pem file the key may follow certificates
                 return _PRIVATE_KEY.search(file.read(1 << 16 if target.suffix == ".pem" else 1024)) is not None
     return False
+
+
+def values_at_risk(folder: Path, output: str) -> Iterator[Named]:
+    """The secrets in the folder's secret files, and their other versions in the diffs that `output` shows."""
+    diffs = _FILE_DIFF.findall(re.sub(r"\x1b\[[\d;]*m", "", output))
+    texts = [re.sub(r"(?m)^(@@.*@@|[-+ ]+)", "", lines) for name, lines in diffs if is_secret_path(Path(name))]
+    for path in filter(is_secret_path, islice(_files_under(folder, hidden=True), _MAX_FILES)):
+        with suppress(OSError):
+            if path.is_file():
+                with path.open(errors="replace") as file:
+                    texts.append(file.read(1 << 16))
+    settings = ((name, "".join(value).strip()) for text in texts for name, *value in _SETTING.findall(text))
+    return without_settings(settings, _MIN_KEY_LENGTH)
 
 
 def command_reads(command: str, folder: Path, guarded: Callable[[Path], bool]) -> bool:

@@ -12,6 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
+from scrubjay.cli.terminal.local.secret_files import command_reads, is_secret_path, values_at_risk
 from scrubjay.config.file import load_config
 from scrubjay.context.known_secrets import known_secrets, secret_variables
 from scrubjay.domain.errors import ConfigError, Invalid
@@ -48,7 +49,11 @@ def run(command: str, folder: Path, timeout: float, cancelled: Callable[[], bool
             problem = _wait(process, output, timeout, cancelled)
         finally:
             _end(process)
-        text = _ends_of(output, known_secrets(config, os.environ)).rstrip()
+        mask = known_secrets(config, os.environ)
+        if not command_reads(command, folder, is_secret_path):  # if it does, the user has agreed to that
+            output.seek(0)
+            mask = SecretMask(values_at_risk(folder, output.read().decode(errors="replace")), mask)
+        text = _ends_of(output, mask).rstrip()
     if problem:
         raise Invalid(f"{text}\n{problem}".lstrip("\n"))
     return text or "(no output)"
