@@ -13,7 +13,7 @@ import msgspec
 from scrubjay.agents.lifecycle import create_agent
 from scrubjay.config.validation import BadKey, decode
 from scrubjay.context.run_context import RunContext
-from scrubjay.context.workspace.files import workspace_path
+from scrubjay.context.tool_choice import ToolSource
 from scrubjay.domain.agents import Agent
 from scrubjay.domain.blocks import DEFAULT_LIMIT, Block
 from scrubjay.domain.conversations import Conversation
@@ -41,6 +41,8 @@ from scrubjay.tools.ready import ReadyTool
 # Background work begins with the first turn or after this long, so that runs left by a crash find the program's
 # functions and handlers in place.
 SET_UP_SECONDS = 2
+
+Functions = dict[str, dict[str, ReadyTool]]  # the program's tools, by agent id and name
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,13 +85,12 @@ def _tool(function: Callable[..., Any], name: str | None = None, *, idempotent: 
 class Runtime:
     """What `scrubjay.open` gives. An agent is named by id or by name."""
 
-    def __init__(self, node: Node) -> None:
+    def __init__(self, node: Node, functions: Functions) -> None:
         self._node, self._store, self._engine = node, node.store, node.engine
-        self._functions: dict[str, dict[str, ReadyTool]] = {}
-        node.contexts.add_tools(lambda agent: self._functions.get(agent.id, {}).values())
+        self._functions = functions
 
     async def _agent(self, agent: str) -> Agent:
-        return await self._node.contexts.find_agent(self._store, _text(agent, "An agent's name or id"))
+        return await self._node.directory.find(self._store, _text(agent, "An agent's name or id"))
 
     async def _started(self) -> Node:
         await self._node.begin()
@@ -105,7 +106,7 @@ class Runtime:
         tools: Iterable[str | Callable[..., Any]] = (),
     ) -> str:
         """Returns the agent's id. If one of this name exists, it is kept as it is and only given the functions."""
-        handle = model and self._node.models.info(self._node.contexts.handle(model)).handle
+        handle = model and self._node.models.info(self._node.model_names.handle(model)).handle
         agent = Agent(
             id=new_id("agent"), name=_name(name, "An agent's name"), model=handle, system=_text(system, "`system`")
         )
@@ -119,7 +120,7 @@ class Runtime:
 
         async def create(tx: Tx) -> Agent:
             found = await AGENTS.named(tx, agent.name)
-            if found is None and (declared := self._node.contexts.settings.ids.get(agent.name.lower())):
+            if found is None and (declared := self._node.directory.declared_id(agent.name)):
                 found = await AGENTS.find(tx, declared)  # the name will lead there in any letter case
             return found or await create_agent(tx, agent, blocks=first, tool_names=names, author="python")
 
@@ -147,10 +148,9 @@ class Runtime:
         allow_skills: bool = True,
     ) -> RunContext:
         """Resolves all that a turn needs. Nothing is stored or sent. No session key means the agent's own history."""
-        folder = workspace_path(workspace) if workspace else None
         agent = _text(agent, "An agent's name or id")
         session_key = None if session_key is None else _text(session_key, "`session_key`")
-        return await self._node.build_run_context(agent, session_key, folder, requested_model, bool(allow_skills))
+        return await self._node.build_run_context(agent, session_key, workspace, requested_model, bool(allow_skills))
 
     def _checked(self, delivery: Delivery | None) -> Delivery | None:
         """A Struct takes any values, and a run that was stored with wrong ones could never be read again."""
@@ -277,7 +277,9 @@ async def open(
     db: str | os.PathLike[str] | None = None, config: str | os.PathLike[str] | None = None
 ) -> AsyncIterator[Runtime]:
     """Opens a store: a file, ":memory:" or a postgresql:// URL. Both default to those of the home folder."""
-    async with open_node(db, config, begin=False) as node:
+    functions: Functions = {}
+    sources: list[ToolSource] = [lambda agent: functions.get(agent.id, {}).values()]
+    async with open_node(db, config, begin=False, tool_sources=sources) as node:
 
         async def begin_soon() -> None:
             await asyncio.sleep(SET_UP_SECONDS)
@@ -285,7 +287,7 @@ async def open(
 
         waiting = asyncio.create_task(begin_soon())
         try:
-            yield Runtime(node)
+            yield Runtime(node, functions)
         finally:
             waiting.cancel()
         await node.drain()

@@ -4,38 +4,53 @@ import asyncio
 import os
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
+from functools import partial
 from pathlib import Path
 
-from scrubjay.agents.declared import declare_agents
+from scrubjay.agents.declared import declare_agents, declared_ids
 from scrubjay.agents.lifecycle import note_last_run
-from scrubjay.agents.teams import Teams
+from scrubjay.agents.sleeptime import count_turn
+from scrubjay.agents.teams import Teams, TeamSettings
 from scrubjay.config.file import Config, load_config
 from scrubjay.context.builder import ContextBuilder
+from scrubjay.context.directory import AgentDirectory
+from scrubjay.context.model_names import ModelNames
 from scrubjay.context.run_context import RunContext
-from scrubjay.context.settings import declared_workspaces
+from scrubjay.context.snapshot import ConfigSnapshot, declared_workspaces
+from scrubjay.context.tool_choice import ToolSource
+from scrubjay.context.workspaces import Workspaces
 from scrubjay.domain.errors import ConfigError
 from scrubjay.domain.home import close_to_others, home_folder, is_file_address, store_address
-from scrubjay.domain.masking import Named
 from scrubjay.domain.messages import Message, new_message
-from scrubjay.domain.records import DEFAULT_PROJECT
+from scrubjay.domain.records import DEFAULT_PROJECT, now
 from scrubjay.domain.runs import ContextRequest, Delivery
 from scrubjay.domain.settings import ServerSettings
 from scrubjay.domain.text import clean
 from scrubjay.engine.engine import Engine
 from scrubjay.engine.handoffs.navigator import Navigator
-from scrubjay.engine.parts import Parts
-from scrubjay.engine.remembering import wire_memory
+from scrubjay.engine.loop.prompt_builder import PromptSources
+from scrubjay.engine.loop.turn import AgentLoop
+from scrubjay.engine.memory_hooks import folders_section, note_turn_end, recall_memories
 from scrubjay.engine.runs.batches import note_batch_run
 from scrubjay.engine.runs.feed import TurnResult
+from scrubjay.engine.runs.finisher import FinishHook
+from scrubjay.engine.runs.inbox import Inbox
+from scrubjay.engine.runs.queue import Queue
 from scrubjay.gateway.gateway import Gateway
+from scrubjay.gateway.outcomes import run_finished
+from scrubjay.gateway.reminders import reminder_tools
+from scrubjay.gateway.settings import read_settings
+from scrubjay.gateway.worker import Clock
 from scrubjay.memory.search.settings import SearchSettings
 from scrubjay.memory.service import Memory
 from scrubjay.models.catalog import Models
 from scrubjay.models.providers import Provider
 from scrubjay.store.backends.endpoints import tcp_endpoints
 from scrubjay.store.connect import check_secret_key, is_postgres, open_database
-from scrubjay.store.sql import Database, Store
+from scrubjay.store.sql import Store
 from scrubjay.store.vault import secret_keys
+from scrubjay.tools.file_tools import file_tools
+from scrubjay.tools.search_tools import search_tools
 from scrubjay.tools.settings import McpSettings, SandboxSettings, ToolSettings, WebSettings
 from scrubjay.tools.toolbox import Toolbox
 
@@ -56,29 +71,73 @@ def _tool_settings(
 
 
 class Node:
+    """The parts of one process. Each is built from those above it, and none is changed afterwards."""
+
     def __init__(
         self,
-        db: Database,
-        config: Config,
-        home: Path,
+        store: Store,
+        snapshot: ConfigSnapshot,
         tool_settings: ToolSettings,
         environ: Mapping[str, str],
-        secrets: Sequence[Named],
+        clock: Clock,
+        tool_sources: Sequence[ToolSource],
+        finish_hooks: Sequence[FinishHook],
     ) -> None:
-        self.db, self.config, self.home = db, config, home
-        self.store = Store(db, DEFAULT_PROJECT)
-        self.settings = config.section("server", ServerSettings, ServerSettings())
-        self.models = Models(config.section("providers", dict[str, Provider], {}), home, environ)
-        self.toolbox = Toolbox(home, tool_settings)
-        self.contexts = ContextBuilder(config, self.models, self.toolbox, home, environ, secrets)
-        self.navigator = Navigator(self.contexts)
-        self.engine = Engine(self.store, Parts(self.models, self.contexts, self.navigator, self.settings))
-        self.toolbox.register(*Teams(self.engine).tools())
-        self.engine.on_finish(note_last_run)
-        self.engine.on_finish(note_batch_run)
-        self.memory = Memory(self.store, self.models, config.section("search", SearchSettings, SearchSettings()))
-        wire_memory(self.memory, self.engine, self.toolbox)
-        self.gateway = Gateway(self.store, config, self.contexts, self.toolbox, self.engine, environ)
+        config, home = snapshot.config, snapshot.home
+        self.db, self.store, self.snapshot, self.config, self.home = store.db, store, snapshot, config, home
+        self.settings = settings = config.section("server", ServerSettings, ServerSettings())
+        gateway_settings = read_settings(config, environ, clock())
+
+        def current() -> ConfigSnapshot:
+            return self.snapshot
+
+        self.models = models = Models(config.section("providers", dict[str, Provider], {}), home, environ)
+        self.memory = memory = Memory(store, models, config.section("search", SearchSettings, SearchSettings()))
+        self.directory = directory = AgentDirectory(current)
+        self.model_names = ModelNames(current, models)
+        self.workspaces = Workspaces(current)
+        self.navigator = navigator = Navigator(config, directory)
+
+        # Accepting runs comes before executing them, because tools and finish hooks start runs too.
+        queue = Queue()
+        self.inbox = inbox = Inbox(queue, settings.queue_depth)
+
+        teams = Teams(inbox, directory, config.section("teams", TeamSettings, TeamSettings()))
+        reminders = reminder_tools(clock)
+        builtins = [*teams.tools(), *search_tools(memory.search), *file_tools(memory), *reminders]
+        self.toolbox = Toolbox(home, tool_settings, builtins)
+        self.contexts = contexts = ContextBuilder(
+            current,
+            models,
+            self.toolbox,
+            tool_sources=[
+                navigator.tools,
+                lambda agent: reminders if directory.declared_name(agent) else (),
+                *tool_sources,
+            ],
+        )
+
+        self.prompts = PromptSources(
+            sections=[partial(folders_section, memory)], recall=partial(recall_memories, memory)
+        )
+        self.engine = engine = Engine(
+            store,
+            settings,
+            queue,
+            inbox,
+            AgentLoop(contexts, models, self.prompts, navigator, settings.approval_timeout),
+            finish_hooks=[
+                note_last_run,
+                note_batch_run,
+                partial(note_turn_end, memory),
+                partial(count_turn, inbox),
+                partial(run_finished, gateway_settings, clock),
+                *finish_hooks,
+            ],
+        )
+        self.gateway = Gateway(
+            store, config, gateway_settings, contexts, directory, self.model_names, models, engine, clock
+        )
         self._beginning: asyncio.Task[None] | None = None
 
     async def prepare(self, cleanup: AsyncExitStack) -> None:
@@ -88,11 +147,11 @@ class Node:
         cleanup.push_async_callback(self.gateway.close)
         cleanup.push_async_callback(self.engine.stop, 0)
         await self.toolbox.install_builtins(self.store)
-        await self.memory.start(busy=lambda: self.engine.busy)
-        await declare_agents(self.store, self.contexts)
+        await self.memory.start(busy=lambda: self.engine.running > 0)
+        await declare_agents(self.store, self.snapshot)
         await self.navigator.check_config(self.store)
-        await self.contexts.hooks.call("server_start", runtime=self)
-        cleanup.push_async_callback(self.contexts.hooks.call, "server_end", runtime=self)
+        await self.snapshot.hooks.call("server_start", runtime=self)
+        cleanup.push_async_callback(self.snapshot.hooks.call, "server_end", runtime=self)
 
     async def begin(self) -> None:
         """Starts running turns, schedules and channels, unless that has been done."""
@@ -128,7 +187,7 @@ class Node:
         request = ContextRequest(
             clean(agent),
             session_key=session_key and clean(session_key),
-            workspace=os.path.abspath(workspace) if workspace else None,
+            workspace=os.fspath(workspace) if workspace else None,
             requested_model=requested_model,
             allow_skills=allow_skills,
             entry="embedded",
@@ -161,10 +220,13 @@ async def open_node(
     admin_keys: Sequence[str] = (),
     begin: bool = True,
     environ: Mapping[str, str] = os.environ,
+    clock: Clock = now,
+    tool_sources: Sequence[ToolSource] = (),
+    finish_hooks: Sequence[FinishHook] = (),
 ) -> AsyncIterator[Node]:
-    """`loopback` says that only this machine can reach the runtime, and `api_url` where its API listens.
+    """`loopback` says that only this machine can reach the node, and `api_url` where its API listens.
 
-    `admin_keys` are masked in what tools return.
+    `admin_keys` are masked in what tools return. `tool_sources` and `finish_hooks` come after the node's own.
     """
     home = make_home(environ)
     loaded = load_config(Path(config) if config else None, home)
@@ -176,7 +238,9 @@ async def open_node(
         cleanup.push_async_callback(database.close)
         await check_secret_key(database)
         secrets = [("database", address), *(("key", key) for key in admin_keys)]
-        node = Node(database, loaded, home, tool_settings, environ, secrets)
+        store = Store(database, DEFAULT_PROJECT)
+        snapshot = ConfigSnapshot(loaded, await declared_ids(store, loaded.agent_names), home, environ, secrets)
+        node = Node(store, snapshot, tool_settings, environ, clock, tool_sources, finish_hooks)
         await node.prepare(cleanup)
         if begin:
             await node.begin()

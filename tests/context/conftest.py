@@ -1,9 +1,15 @@
+import os
+
 import pytest
 
-from scrubjay.agents.declared import declare_agents
+from scrubjay.agents.declared import declare_agents, declared_ids
 from scrubjay.agents.lifecycle import create_agent
 from scrubjay.config.file import load_config
 from scrubjay.context.builder import ContextBuilder
+from scrubjay.context.directory import AgentDirectory
+from scrubjay.context.model_names import ModelNames
+from scrubjay.context.snapshot import ConfigSnapshot
+from scrubjay.context.workspaces import Workspaces
 from scrubjay.domain.agents import Agent
 from scrubjay.domain.records import DEFAULT_PROJECT, new_id
 from scrubjay.domain.runs import ContextRequest
@@ -36,12 +42,18 @@ class Site:
     def skill(self, folder, name, header="", body="The steps."):
         return self.write(f"{folder}/{name}/SKILL.md", f"---\ndescription: From {folder}.\n{header}\n---\n{body}\n")
 
-    async def start(self, toml=""):
+    async def start(self, toml="", tool_sources=()):
         config = load_config(self.write("scrubjay.toml", toml), self.home)
-        self.contexts = ContextBuilder(config, self.models, self.toolbox, self.home)
-        self.contexts.disk.clock = lambda: self.now
+        self.snapshot = ConfigSnapshot(
+            config, await declared_ids(self.store, config.agent_names), self.home, os.environ
+        )
+        self.contexts = ContextBuilder(lambda: self.snapshot, self.models, self.toolbox, tool_sources)
+        self.directory = AgentDirectory(lambda: self.snapshot)
+        self.model_names = ModelNames(lambda: self.snapshot, self.models)
+        self.workspaces = Workspaces(lambda: self.snapshot)
+        self.snapshot.disk.clock = lambda: self.now
         await self.toolbox.install_builtins(self.store)
-        await declare_agents(self.store, self.contexts)
+        await declare_agents(self.store, self.snapshot)
 
     async def create(self, name="plain", **fields):
         agent = Agent(id=new_id("agent"), name=name, **fields)

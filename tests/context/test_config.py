@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from scrubjay.config.file import Config, load_config
 from scrubjay.config.toml_lines import key_lines
-from scrubjay.context.settings import Settings
+from scrubjay.context.snapshot import ConfigSnapshot
 from scrubjay.domain.errors import ConfigError
 
 
@@ -27,7 +27,7 @@ def error_of(tmp_path, content):
     path.write_bytes(content if isinstance(content, bytes) else content.encode())
     with pytest.raises(ConfigError) as caught:
         config = load_config(None, tmp_path)
-        Settings(config)
+        ConfigSnapshot(config, {}, tmp_path, {})
         config.section("cron", list[Job], [])
     assert str(path) in str(caught.value)
     return str(caught.value)
@@ -144,5 +144,5 @@ def test_every_key_of_valid_toml_has_its_line(tables):
 
 def test_a_choice_may_be_in_any_letter_case(tmp_path):
     config = Config(tmp_path / "scrubjay.toml", "[agents.a]\ndelivery = { mode = 'None' }\ntools.profile = 'CODING'")
-    profile = Settings(config).declared["a"].keys.profile
+    profile = ConfigSnapshot(config, {}, tmp_path, {}).declared["a"].keys.profile
     assert (profile.delivery.mode, profile.tools.profile) == ("none", "coding")

@@ -83,8 +83,8 @@ async def test_the_shell_runs_in_the_workspace_and_can_run_a_skills_script(site)
 
 
 async def test_added_tools_are_subject_to_policy(site):
-    await site.start("[agents.a]\n[agents.b]\ntools.deny = ['navigate_*']")
-    site.contexts.add_tools(lambda agent: [ReadyTool(ToolSpec("navigate_to_c", "", {}), None)])
+    sources = [lambda agent: [ReadyTool(ToolSpec("navigate_to_c", "", {}), None)]]
+    await site.start("[agents.a]\n[agents.b]\ntools.deny = ['navigate_*']", sources)
     assert "navigate_to_c" in names(await site.build("a"))
     assert (await site.build("b")).removed_tools == {"navigate_to_c": "denied by the agent's tools"}
 
@@ -115,7 +115,7 @@ async def test_an_api_agent_gets_only_what_it_asks_for(site):
 async def test_some_profile_keys_are_an_admins(site, profile):
     await site.start()
     with pytest.raises(Forbidden, match="Only an admin"):
-        site.contexts.check_profile(profile, admin=False)
+        site.directory.check_profile(profile, admin=False)
 
 
 @pytest.mark.parametrize(
@@ -132,4 +132,4 @@ async def test_some_profile_keys_are_an_admins(site, profile):
 async def test_a_wrong_profile_is_refused(site, profile, words):
     await site.start()
     with pytest.raises(Malformed, match=words):
-        site.contexts.check_profile(profile, admin=True)
+        site.directory.check_profile(profile, admin=True)

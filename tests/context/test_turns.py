@@ -174,7 +174,7 @@ async def test_what_the_users_code_does_to_a_context_reaches_no_other(start_runt
     first.tools[0].spec.parameters["required"].append("first")
     second = await runtime.contexts.build(runtime.store, request)
     assert (second.env, second.tools[0].spec.parameters) == ({"TOKEN": "stored"}, {"required": []})
-    assert (await runtime.contexts.find_agent(runtime.store, agent.id)).metadata == {"seen": []}
+    assert (await runtime.directory.find(runtime.store, agent.id)).metadata == {"seen": []}
 
 
 async def test_a_hook_that_fails_before_the_run_is_named(start_runtime, tmp_path):

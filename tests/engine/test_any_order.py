@@ -49,9 +49,9 @@ class Machine(RuleBasedStateMachine):
             return mark
 
         self.cleanup = AsyncExitStack()
-        self.runtime = await self.cleanup.enter_async_context(open_node(self.db, environ=self.environ, begin=False))
         tools = [function_tool(touch, name) for name in ("touch", "risky")]
-        self.runtime.contexts.add_tools(lambda agent: tools)
+        opening = open_node(self.db, environ=self.environ, begin=False, tool_sources=[lambda agent: tools])
+        self.runtime = await self.cleanup.enter_async_context(opening)
         await self.runtime.begin()
 
     async def submit(self, message, key=None):

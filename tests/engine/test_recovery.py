@@ -92,7 +92,7 @@ async def test_ten_idle_recoveries_fail_a_run_but_not_those_queued_behind_it(sta
         await runtime.engine.stop(0)
         await runtime.db.close()
         runtime = await reopen()
-    failed, answered = [await runtime.engine.follow(runtime.store, run).result() for run in (stuck, queued)]
+    failed, answered = [await runtime.inbox.follow(runtime.store, run).result() for run in (stuck, queued)]
     assert (failed.run.status, failed.run.recoveries, answered.text) == ("failed", 10, "echo: hi")
     assert "10 times" in failed.error
 

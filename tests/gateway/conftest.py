@@ -1,15 +1,13 @@
 import os
 from contextlib import AsyncExitStack
 from datetime import UTC, datetime, timedelta
-from functools import partial
 
 import httpx
 import pytest
 
 from scrubjay.api.app import create_app
-from scrubjay.api.telemetry.observer import observing
+from scrubjay.api.telemetry.observer import Observer
 from scrubjay.api.telemetry.settings import TelemetrySettings
-from scrubjay.gateway.gateway import Gateway
 from scrubjay.runtime import open_node
 from tests.support import platforms
 from tests.support.server import MODEL, default_database, environment
@@ -77,9 +75,9 @@ class World:
             (self.home / "scrubjay.toml").unlink()
         self.db = self.db or default_database(self.home).replace(":memory:", str(self.home / "scrubjay.db"))
         cleanup = await self._cleanup.enter_async_context(AsyncExitStack())
-        opening = open_node(self.db, environ=environment(self.home, self.model.url, **TOKENS))
+        observer, environ = Observer(TelemetrySettings(), None), environment(self.home, self.model.url, **TOKENS)
+        opening = open_node(self.db, environ=environ, clock=lambda: self.now, finish_hooks=[observer.run_ending])
         runtime = await cleanup.enter_async_context(opening)
-        observer = await cleanup.enter_async_context(observing(runtime, TelemetrySettings(), None))
         transport = httpx.ASGITransport(create_app(runtime, "admin-key", observer, os.getpid()))
         http = httpx.AsyncClient(
             transport=transport, base_url="http://localhost", headers={"authorization": "Bearer admin-key"}
@@ -111,10 +109,9 @@ class World:
 
 
 @pytest.fixture
-async def world(tmp_path, model, monkeypatch):
+async def world(tmp_path, model):
     async with AsyncExitStack() as cleanup:
         world = World(tmp_path, model, cleanup)
-        monkeypatch.setattr("scrubjay.runtime.Gateway", partial(Gateway, clock=lambda: world.now))
         yield world
 
 

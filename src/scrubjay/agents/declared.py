@@ -1,13 +1,15 @@
 """Creates the agents that the config names, and keeps them in step with it. Their memory is never overwritten."""
 
+import hashlib
+import uuid
+from collections.abc import Iterable
 from functools import partial
 
 from msgspec.structs import replace
 
 from scrubjay.agents.lifecycle import create_agent, update_agent
-from scrubjay.context.builder import ContextBuilder
 from scrubjay.context.profile import STORED_KEYS
-from scrubjay.context.settings import declared_id
+from scrubjay.context.snapshot import ConfigSnapshot
 from scrubjay.domain.agents import Agent
 from scrubjay.domain.blocks import DEFAULT_LIMIT, STOCK_DESCRIPTIONS, Block
 from scrubjay.domain.records import Json, new_id
@@ -20,34 +22,45 @@ _AUTHOR = "config"
 _SET_KEYS = "scrubjay_config_keys"
 
 
-async def declare_agents(store: Store, contexts: ContextBuilder) -> None:
+async def declared_ids(store: Store, names: Iterable[str]) -> dict[str, str]:
+    """The id of the agent that each `[agents.NAME]` table describes. A stored agent of that name is adopted."""
+    ids = {}
+    for name in names:
+        # The same on every node, so that nodes starting together can't make the agent twice.
+        derived = f"agent-{uuid.UUID(bytes=hashlib.sha256(f'declared/{name}'.encode()).digest()[:16], version=4)}"
+        found = await AGENTS.find(store, derived) or await AGENTS.named(store, name)
+        ids[name] = found.id if found else derived
+    return ids
+
+
+async def declare_agents(store: Store, snapshot: ConfigSnapshot) -> None:
     """`store` is the default project's, with the built-in tools installed."""
-    if not contexts.settings.declared:
+    if not snapshot.declared:
         return
     for retries_left in (2, 1, 0):
         try:
-            ids = await store.write(partial(_declare_all, contexts))
-            break
+            await store.write(partial(_declare_all, snapshot))
+            return
         except Duplicate:
             # Another node made an agent first, and the next try finds it.
             if not retries_left:
                 raise
-    for name, agent_id in ids.items():
-        contexts.settings.bind(name, agent_id)
 
 
-async def _declare_all(contexts: ContextBuilder, tx: Tx) -> dict[str, str]:
+async def _declare_all(snapshot: ConfigSnapshot, tx: Tx) -> None:
     # Sorted, so that two nodes lock the rows in the same order.
-    return {name: await _declare(tx, contexts, name) for name in sorted(contexts.settings.declared)}
+    for name in sorted(snapshot.declared):
+        await _declare(tx, snapshot, name)
 
 
-async def _declare(tx: Tx, contexts: ContextBuilder, name: str) -> str:
-    wanted, memory = _fields(contexts, name), contexts.settings.declared[name].keys.profile.memory
-    found = await AGENTS.find(tx, declared_id(name)) or await AGENTS.named(tx, name)
+async def _declare(tx: Tx, snapshot: ConfigSnapshot, name: str) -> None:
+    wanted, memory = _fields(snapshot, name), snapshot.declared[name].keys.profile.memory
+    found = await AGENTS.find(tx, snapshot.ids[name])
     if found is None:
         blocks = [_block(label, value) for label, value in (dict.fromkeys(STOCK_DESCRIPTIONS, "") | memory).items()]
-        agent = _in_step(Agent(id=declared_id(name), name=name), name, wanted)
-        return (await create_agent(tx, agent, blocks=blocks, author=_AUTHOR)).id
+        agent = _in_step(Agent(id=snapshot.ids[name], name=name), name, wanted)
+        await create_agent(tx, agent, blocks=blocks, author=_AUTHOR)
+        return
     stored = await AGENTS.lock(tx, found.id)
     if (agent := _in_step(stored, name, wanted)) != stored:
         await update_agent(tx, agent)
@@ -55,15 +68,16 @@ async def _declare(tx: Tx, contexts: ContextBuilder, name: str) -> str:
     for block in (_block(label, value) for label, value in memory.items() if label not in held):
         await block_store.insert(tx, block, _AUTHOR)
         await block_store.attach(tx, agent.id, block)
-    return agent.id
 
 
-def _fields(contexts: ContextBuilder, name: str) -> Json:
-    keys = contexts.settings.declared[name].keys
+def _fields(snapshot: ConfigSnapshot, name: str) -> Json:
+    keys = snapshot.declared[name].keys
     fields = {key: value for key in STORED_KEYS if (value := getattr(keys.profile, key)) is not None}
     # The default model is looked up at each turn, and must not undo a model that was chosen through the API.
     model = fields.pop("model", None)
-    return fields | ({"model": contexts.handle(model)} if "model" in keys.own else {})
+    return fields | (
+        {"model": snapshot.model_aliases.handle(model, snapshot.default_model)} if "model" in keys.own else {}
+    )
 
 
 def _in_step(agent: Agent, name: str, wanted: Json) -> Agent:

@@ -10,6 +10,7 @@ from contextlib import suppress
 from typing import Literal
 
 from scrubjay.agents import lifecycle
+from scrubjay.context.workspaces import Workspaces
 from scrubjay.domain.agents import Agent
 from scrubjay.domain.errors import Conflict, NotFound
 from scrubjay.engine import conversations
@@ -44,7 +45,7 @@ async def delete_conversation(engine: Engine, store: Store, conversation_id: str
             pass
 
 
-async def delete_agent(engine: Engine, store: Store, agent_id: str, *, purge: bool) -> None:
+async def delete_agent(engine: Engine, workspaces: Workspaces, store: Store, agent_id: str, *, purge: bool) -> None:
     """Its sleep-time helpers go too. So do, with `purge`, the blocks, archive and workspace that only it has."""
 
     async def stop(tx: Tx) -> Agent:
@@ -70,12 +71,12 @@ async def delete_agent(engine: Engine, store: Store, agent_id: str, *, purge: bo
     group = await groups.sleeptime_of(store, agent_id)
     for helper_id in group.agent_ids if group else ():
         with suppress(NotFound):
-            await delete_agent(engine, store, helper_id, purge=purge)
+            await delete_agent(engine, workspaces, store, helper_id, purge=purge)
     await _delete_children(engine, store, "agent_id", agent_id)
     while not await store.write(work):
         pass
     if purge:
-        await _remove_workspaces(engine, store, agent)
+        await _remove_workspaces(workspaces, store, agent)
 
 
 async def _delete_children(
@@ -94,11 +95,10 @@ async def _shed_own_archive(tx: Tx, agent_id: str) -> bool:
     return await archives.holders(tx, archive.id) != [agent_id] or await shed_archive(tx, archive.id)
 
 
-async def _remove_workspaces(engine: Engine, store: Store, agent: Agent) -> None:
-    contexts = engine.parts.contexts
-    if not (made := contexts.made_workspaces(agent)):
+async def _remove_workspaces(workspaces: Workspaces, store: Store, agent: Agent) -> None:
+    if not (made := workspaces.made_for(agent)):
         return
-    named = contexts.named_workspaces([agent, *await deletion.naming_a_workspace(store)])
+    named = workspaces.named_by([agent, *await deletion.naming_a_workspace(store)])
     for folder in made:
         if any(each.is_relative_to(folder.resolve()) for each in named):
             continue
@@ -107,4 +107,4 @@ async def _remove_workspaces(engine: Engine, store: Store, agent: Agent) -> None
         except OSError as error:
             raise Conflict(f"The agent is deleted, but {folder} could not be removed: {error.strerror}.") from error
         finally:
-            contexts.disk.forget(folder)
+            workspaces.invalidate(folder)

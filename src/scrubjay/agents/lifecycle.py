@@ -114,7 +114,7 @@ async def shed_agent(tx: Tx, agent_id: str) -> bool:
 
 
 async def note_last_run(tx: Tx, run: Run, messages: Sequence[Message]) -> None:
-    """For `engine.on_finish`."""
+    """A finish hook."""
     ended = run.completed_at or now()
     duration_ms = round((ended - run.created_at).total_seconds() * 1000)
     agent_store.set_last_run(tx, run.agent_id, LastRun(ended, duration_ms, run.stop_reason))

@@ -4,7 +4,7 @@ from urllib.parse import urlsplit
 
 from msgspec.structs import replace
 
-from scrubjay.context.builder import ContextBuilder
+from scrubjay.context.model_names import ModelNames
 from scrubjay.domain.agents import Agent
 from scrubjay.domain.errors import Forbidden, Invalid, NotFound
 from scrubjay.domain.prompts import ModelInfo
@@ -41,17 +41,17 @@ class ModelUpdate(Value, frozen=True):
 class ModelLookup:
     """A reference is a handle, an alias from the config or a bare model name."""
 
-    def __init__(self, models: Models, contexts: ContextBuilder, memory: Memory) -> None:
-        self._models, self._contexts, self._memory = models, contexts, memory
+    def __init__(self, models: Models, model_names: ModelNames, memory: Memory) -> None:
+        self._models, self._model_names, self._memory = models, model_names, memory
 
     async def resolve(self, reference: str) -> str:
         """The model's handle. Raises NotFound or Invalid if no provider serves it."""
-        return (await self._models.resolve(self._contexts.handle(reference))).handle
+        return (await self._models.resolve(self._model_names.handle(reference))).handle
 
     def describe(self, reference: str) -> ModelInfo:
         """Never raises: a stored handle can outlive its provider, and its agent must still be listed."""
         try:
-            return self._models.info(self._contexts.handle(reference))
+            return self._models.info(self._model_names.handle(reference))
         except (NotFound, Invalid):
             provider, _, name = reference.partition("/")
             return ModelInfo(reference, provider, name, "openai", None, DEFAULT_WINDOW)

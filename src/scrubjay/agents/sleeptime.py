@@ -14,7 +14,7 @@ from scrubjay.domain.messages import Message, new_message, spoken_text
 from scrubjay.domain.records import new_id, now
 from scrubjay.domain.runs import ContextRequest, Run, TurnOptions
 from scrubjay.domain.text import clip
-from scrubjay.engine.engine import Engine
+from scrubjay.engine.runs.inbox import Inbox
 from scrubjay.store import blocks as block_store
 from scrubjay.store import groups, messages
 from scrubjay.store.agents import AGENTS
@@ -76,7 +76,7 @@ async def _share_blocks(tx: Tx, agent_id: str, helper_id: str) -> None:
         await block_store.attach(tx, helper_id, block)
 
 
-async def count_turn(engine: Engine, tx: Tx, run: Run) -> None:
+async def count_turn(inbox: Inbox, tx: Tx, run: Run, output: Sequence[Message]) -> None:
     """Runs in the commit that ends a turn, so no turn is missed or counted twice."""
     group = await groups.sleeptime_of(tx, run.agent_id)
     if group is None or not (await AGENTS.get(tx, run.agent_id)).enable_sleeptime:
@@ -88,20 +88,20 @@ async def count_turn(engine: Engine, tx: Tx, run: Run) -> None:
     if group.turns >= group.frequency:
         try:
             async with tx.savepoint():
-                group = await _start_pass(engine, tx, group, run)
+                group = await _start_pass(inbox, tx, group, run)
         except (TooMany, Conflict) as error:
             log.info("The sleep-time pass for %s waits for the next turn: %s", run.agent_id, error)
     await GROUPS.update(tx, group)
 
 
-async def _start_pass(engine: Engine, tx: Tx, group: Group, after: Run) -> Group:
+async def _start_pass(inbox: Inbox, tx: Tx, group: Group, after: Run) -> Group:
     options = TurnOptions(background=True, max_steps=20, public_only=after.options.public_only)
     unread = [message for run_id in group.unread_run_ids for message in await messages.of_run(tx, run_id)]
     spoken = [m for m in unread if m.role in ("user", "assistant", "system") and not m.origin and spoken_text(m)]
     for helper in await helpers_of(tx, group) if spoken else ():
         await _share_blocks(tx, after.agent_id, helper.id)
         request = ContextRequest(helper.id, project=tx.project, entry="upkeep")
-        await engine.enqueue(tx, request, [_transcript(spoken, helper)], options)
+        await inbox.enqueue(tx, request, [_transcript(spoken, helper)], options)
     last = spoken[-1].id if spoken else group.last_processed_message_id
     return replace(group, turns=0, unread_run_ids=(), last_processed_message_id=last)
 

@@ -6,6 +6,7 @@ from typing import Annotated
 from msgspec import Meta, Struct
 from msgspec.structs import replace
 
+from scrubjay.context.directory import AgentDirectory
 from scrubjay.domain.agents import Agent
 from scrubjay.domain.conversations import Conversation, default_conversation_id
 from scrubjay.domain.errors import Invalid, ScrubjayError, Unavailable
@@ -16,8 +17,8 @@ from scrubjay.domain.settings import Seconds
 from scrubjay.domain.text import to_json
 from scrubjay.engine import history
 from scrubjay.engine.conversations import create_conversation, fork_conversation
-from scrubjay.engine.engine import Engine
 from scrubjay.engine.loop.forgotten import without_forgotten
+from scrubjay.engine.runs.inbox import Inbox
 from scrubjay.store import runs, teams
 from scrubjay.store.conversations import CONVERSATIONS
 from scrubjay.store.runs import RUNS
@@ -71,9 +72,8 @@ async def _fresh(tx: Tx, call: Invocation, target: Agent, task: str) -> str:
 
 
 class Teams:
-    def __init__(self, engine: Engine) -> None:
-        self._engine, self._contexts = engine, engine.parts.contexts
-        self._settings = self._contexts.config.section("teams", TeamSettings, TeamSettings())
+    def __init__(self, inbox: Inbox, directory: AgentDirectory, settings: TeamSettings) -> None:
+        self._inbox, self._directory, self._settings = inbox, directory, settings
 
     def tools(self) -> list[ReadyTool]:
         # Idempotent, because a call that is made again finds the child run that it started before.
@@ -128,7 +128,7 @@ class Teams:
         request = ContextRequest(target.id, tx.project, conversation_id, entry=entry, shared=parent.request.shared)
         if entry == "subagent" and target.id == sender.id:  # a copy works on the same files
             request = replace(request, workspace=parent.request.workspace, allow_skills=parent.request.allow_skills)
-        return await self._engine.enqueue(tx, request, [message], options, None, _key(call, target))
+        return await self._inbox.enqueue(tx, request, [message], options, None, _key(call, target))
 
     async def _place(self, tx: Tx, call: Invocation, target: Agent, *, waiting: bool) -> str:
         """The target's own history, or else a fork of it. No question waits in a queue, so none can deadlock."""
@@ -155,7 +155,7 @@ class Teams:
 
         while True:
             try:
-                result = await self._engine.follow(call.store, await call.store.write(start)).result()
+                result = await self._inbox.follow(call.store, await call.store.write(start)).result()
                 break
             except Unavailable:  # the child is safe, and goes on when the store is back
                 await asyncio.sleep(0.5)
@@ -172,7 +172,7 @@ class Teams:
         return {"agent_id": target.id, "response": await self._wait_for(call, target, text, "agent")}
 
     async def _ask_one(self, call: Invocation, args: ToOne) -> Outcome:
-        target = await self._contexts.find_agent(call.store, args.other_agent_id)
+        target = await self._directory.find(call.store, args.other_agent_id)
         return Outcome(to_json(await self._ask(call, target, args.message)))
 
     async def _ask_tagged(self, call: Invocation, args: ToTagged) -> Outcome:
@@ -190,13 +190,13 @@ class Teams:
         return Outcome(to_json(await asyncio.gather(*map(ask, targets))))
 
     async def _delegate(self, call: Invocation, args: Task) -> Outcome:
-        target = await self._contexts.find_agent(call.store, args.agent) if args.agent else _caller(call)[0]
+        target = await self._directory.find(call.store, args.agent) if args.agent else _caller(call)[0]
         replies = await self._wait_for(call, target, args.task, "subagent")
         return Outcome(replies[-1] if replies else f"{target.name} finished without a reply.")
 
     async def _tell(self, call: Invocation, args: ToOne) -> Outcome:
         sender, _ = _caller(call)
-        target = await self._contexts.find_agent(call.store, args.other_agent_id)
+        target = await self._directory.find(call.store, args.other_agent_id)
         text = f"The agent {sender.name} ({sender.id}) writes the following. It won't see your reply.\n{args.message}"
 
         async def send(tx: Tx) -> None:

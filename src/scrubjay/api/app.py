@@ -20,7 +20,6 @@ from scrubjay.api.routes.letta import routers as letta
 from scrubjay.api.routes.native import routers as native
 from scrubjay.api.routes.openai import routers as openai
 from scrubjay.api.routing import Call, Route, json_response
-from scrubjay.api.telemetry.metrics import Metrics
 from scrubjay.api.telemetry.observer import Observer
 from scrubjay.api.telemetry.settings import TelemetrySettings
 from scrubjay.domain.errors import NotFound, ScrubjayError
@@ -83,7 +82,7 @@ def create_app(
     local_keys: LocalKeys | None = None,
 ) -> ASGIApp:
     gate = Gate(key, local_keys or LocalKeys(new_session_key()), node.toolbox.call_tokens, node.store)
-    observer = observer or Observer(TelemetrySettings(), Metrics(), None)
+    observer = observer or Observer(TelemetrySettings(), None)
     app: ASGIApp = App(node, gate, observer, pid or os.getpid())
     if origins := node.settings.allowed_origins:
         from starlette.middleware.cors import CORSMiddleware

@@ -40,7 +40,7 @@ class Call:
 
     @property
     def models(self) -> ModelLookup:
-        return ModelLookup(self.node.models, self.node.contexts, self.node.memory)
+        return ModelLookup(self.node.models, self.node.model_names, self.node.memory)
 
     @property
     def from_sdk(self) -> bool:

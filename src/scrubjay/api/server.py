@@ -22,7 +22,7 @@ from scrubjay.api.auth.origins import is_loopback
 from scrubjay.api.discovery import announced
 from scrubjay.api.supervisor import supervise
 from scrubjay.api.telemetry.logs import configure_logs
-from scrubjay.api.telemetry.observer import observing
+from scrubjay.api.telemetry.observer import Observer
 from scrubjay.api.telemetry.settings import TelemetrySettings, telemetry_settings
 from scrubjay.config.file import load_config
 from scrubjay.context.known_secrets import known_secrets
@@ -136,9 +136,17 @@ async def _serve(listener: socket.socket, db: str | None, config: Path | None, p
         parent.session_key if parent else new_session_key(), None if key else persistent_key(make_home(os.environ))
     )
     loopback, own_keys = is_loopback(listener.getsockname()[0]), (keys.session, keys.persistent or "")
+    url, observer = _url(listener), Observer(telemetry, parent.metrics_folder if parent else None)
     async with (
-        open_node(db, config, loopback=loopback, api_url=_url(listener), admin_keys=own_keys) as node,
-        observing(node, telemetry, parent.metrics_folder if parent else None) as observer,
+        open_node(
+            db,
+            config,
+            loopback=loopback,
+            api_url=url,
+            admin_keys=own_keys,
+            finish_hooks=[observer.run_ending],
+        ) as node,
+        observer.running(node.store),
     ):
         server = _Server(node, create_app(node, key, observer, pid, keys))
         if warning := node.toolbox.sandbox.warning:

@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from scrubjay.context.model_names import fallbacks_after
-from scrubjay.context.settings import AgentSettings, Settings
+from scrubjay.context.model_aliases import fallbacks_after
+from scrubjay.context.snapshot import AgentSettings, ConfigSnapshot
 from scrubjay.domain.agents import Agent
 from scrubjay.domain.conversations import Conversation
 from scrubjay.domain.errors import Invalid, NotFound
@@ -25,11 +25,8 @@ class Choice:
 
 
 class ModelChooser:
-    def __init__(self, settings: Settings, models: Models) -> None:
-        self._settings, self._names, self._models = settings, settings.model_names, models
-
-    async def default_model(self) -> str | None:
-        return self._settings.default_model or await self._models.default_model()
+    def __init__(self, snapshot: ConfigSnapshot, models: Models) -> None:
+        self._default, self._names, self._models = snapshot.default_model, snapshot.model_aliases, models
 
     async def choose(
         self, agent: Agent, own: AgentSettings, conversation: Conversation | None, request: ContextRequest
@@ -62,8 +59,7 @@ class ModelChooser:
         return choice
 
     def _usual(self, agent: Agent, own: AgentSettings) -> tuple[str | None, str]:
-        default = self._settings.default_model
-        configured = own.keys.profile.model
+        default, configured = self._default, own.keys.profile.model
         handle = self._names.handle(configured, default) if isinstance(configured, str) else None
         if agent.model and (stored := self._names.handle(agent.model, default)) != handle:
             return stored, "the agent's record"

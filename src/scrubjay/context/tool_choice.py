@@ -6,10 +6,10 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
-from scrubjay.context.policy import GROUPS, LOAD_SKILL, SHELL, ToolPolicy, is_listed, layers_for, refusal
-from scrubjay.context.settings import AgentSettings
+from scrubjay.context.policy import GROUPS, LOAD_SKILL, SHELL, is_listed, layers_for, refusal
 from scrubjay.context.skills.files import Skill
 from scrubjay.context.skills.tools import load_skill_tool, shell_tool
+from scrubjay.context.snapshot import AgentSettings, ConfigSnapshot
 from scrubjay.context.workspace.tools import FileTools
 from scrubjay.domain.agents import Agent
 from scrubjay.domain.runs import ContextRequest
@@ -19,7 +19,7 @@ from scrubjay.store.tools import held_or_named
 from scrubjay.tools.ready import ReadyTool
 from scrubjay.tools.toolbox import Toolbox
 
-ToolSource = Callable[[Agent], Iterable[ReadyTool]]
+ToolSource = Callable[[Agent], Iterable[ReadyTool]]  # asked at every build for more tools of the agent that answers
 
 
 class Offered(Struct, frozen=True):
@@ -30,14 +30,13 @@ class Offered(Struct, frozen=True):
 
 
 class ToolChooser:
-    def __init__(self, server: ToolPolicy, toolbox: Toolbox, file_tools: FileTools) -> None:
-        self._server, self._toolbox, self._file_tools = server, toolbox, file_tools
-        self._given_to_all = ToolPolicy(add=server.add).granted()
-        self.sources: list[ToolSource] = []
+    def __init__(self, toolbox: Toolbox, file_tools: FileTools, sources: Sequence[ToolSource]) -> None:
+        self._toolbox, self._file_tools, self._sources = toolbox, file_tools, sources
 
     async def choose(
         self,
         sql: Sql,
+        snapshot: ConfigSnapshot,
         agent: Agent,
         own: AgentSettings,
         request: ContextRequest,
@@ -45,15 +44,15 @@ class ToolChooser:
         workspace: Path | None,
         skills: tuple[Skill, ...],
     ) -> Offered:
-        server, policy = self._server, own.keys.profile.tools
+        server, policy = snapshot.policy, own.keys.profile.tools
         found = {tool.name: tool for tool in self._file_tools.tools} if workspace else {}
         if skills:
             found[LOAD_SKILL] = load_skill_tool(skills)
         if workspace and own.shell:
             found[SHELL] = shell_tool(self._toolbox, skills)
-        stored = await held_or_named(sql, agent.id, policy.granted() | self._given_to_all)
+        stored = await held_or_named(sql, agent.id, policy.granted() | snapshot.granted_to_all)
         found |= {tool.name: self._toolbox.ready(tool) for tool, held in stored if held or tool.name not in found}
-        found |= {tool.name: tool for source in self.sources for tool in source(agent)}
+        found |= {tool.name: tool for source in self._sources for tool in source(agent)}
 
         # A tool that an import renamed answers to its first name too, or it would slip past `deny` and `ask`.
         first = {tool.name: tool.original_name for tool, _ in stored if tool.original_name}

@@ -106,7 +106,8 @@ class TurnOptions(Value, frozen=True):
     parent_run_id: str | None = None  # cancelling the parent cancels this run
     chain: tuple[str, ...] = ()  # the agents whose turns led to this one, outermost first
     handoff: Handoff | None = None  # made at the start of the turn, in place of a message
-    view: Json = {}  # how the API shows this run's messages
+    reply_tool: str | None = None  # besides send_message, a tool whose calls speak to the user and so arrive whole
+    view: Json = {}  # how the API shows this run's messages; the engine never reads it
     metadata: Json = {}  # for whoever started the turn
 
 

@@ -5,96 +5,96 @@ import contextvars
 import logging
 from collections.abc import Sequence
 from contextlib import suppress
-from weakref import WeakValueDictionary
 
 from msgspec.structs import replace
 
 from scrubjay.context.run_context import RunContext
-from scrubjay.domain.conversations import Conversation, default_conversation_id
 from scrubjay.domain.crash import crash_point
 from scrubjay.domain.errors import NotFound, Unavailable
 from scrubjay.domain.log_context import current_run
 from scrubjay.domain.messages import Message
 from scrubjay.domain.runs import ContextRequest, Delivery, Run, TurnOptions
-from scrubjay.engine.loop.turn import run_turn
-from scrubjay.engine.parts import Parts
+from scrubjay.domain.settings import ServerSettings
+from scrubjay.engine.loop.turn import AgentLoop
 from scrubjay.engine.runs.approvals import ALL_RIGHTS, AnswerRights
 from scrubjay.engine.runs.commit import Commit, Superseded
 from scrubjay.engine.runs.feed import Feed, RunHandle
-from scrubjay.engine.runs.inbox import Inbox, new_run
-from scrubjay.engine.runs.queue import STOPPED, Finisher, Queue
+from scrubjay.engine.runs.finisher import STOPPED, Finisher, FinishHook
+from scrubjay.engine.runs.inbox import DEFAULT_OPTIONS, Inbox, new_run
+from scrubjay.engine.runs.queue import Queue, StartedRun
 from scrubjay.engine.runs.recovery import Sweeper
 from scrubjay.engine.runs.writer import RunWriter
-from scrubjay.store import agents, runs
+from scrubjay.store import runs
 from scrubjay.store.conversations import CONVERSATIONS
 from scrubjay.store.runs import RUNS
 from scrubjay.store.sql import Store, Tx
 
 log = logging.getLogger(__name__)
 
-_PLAIN = TurnOptions()
 _STOPPING = "This server is shutting down."
 
 
 class Engine:
-    def __init__(self, store: Store, parts: Parts) -> None:
-        self.parts, self._store = parts, store
-        self.queue = Queue(self._launch)
-        self._inbox = Inbox(self.queue, parts.settings.queue_depth)
+    def __init__(
+        self,
+        store: Store,
+        settings: ServerSettings,
+        queue: Queue,
+        inbox: Inbox,
+        loop: AgentLoop,
+        finish_hooks: Sequence[FinishHook],
+    ) -> None:
+        self._store, self._queue, self.inbox, self._loop = store, queue, inbox, loop
+        self._finisher = Finisher(queue, finish_hooks)
         self._tasks: dict[str, asyncio.Task[None]] = {}
-        self._feeds: WeakValueDictionary[str, Feed] = WeakValueDictionary()
-        self._sweeper = Sweeper(store, self.queue, self._inbox, self._tasks, parts.settings.lease_seconds)
-        self._upkeep: list[asyncio.Task[None]] = []
+        self._sweeper = Sweeper(store, queue, inbox, self._finisher, self._tasks, settings.lease_seconds)
+        self._background: list[asyncio.Task[None]] = []
         self._stopped = False
         store.db.listen(STOPPED, self._on_stopped)
 
     @property
     def running(self) -> int:
         """How many turns this node is running."""
-        return len(self._tasks)
+        return len(self._tasks) + self._queue.started.qsize()
 
     @property
-    def busy(self) -> bool:
-        return bool(self._tasks)
-
-    def on_finish(self, finisher: Finisher) -> None:
-        """`finisher` runs inside the commit that ends any run. A failed run that is resumed ends more than once."""
-        self.queue.finishers.append(finisher)
+    def starts_runs(self) -> bool:
+        """False before `start` and after `stop`, when accepted runs only wait."""
+        return self._queue.open
 
     async def start(self) -> None:
         """Begins to run turns, first those that were left unfinished."""
         await self._sweeper.renew()
-        self.queue.open = True
+        self._background.append(asyncio.create_task(self._keep_launching()))
+        self._queue.set_open(True)
         try:
             await self._sweeper.sweep()
         except Unavailable as error:
             log.warning("Unfinished runs must wait: %s", error)
-        self._upkeep = [
-            asyncio.create_task(self._sweeper.keep_sweeping()),
-            asyncio.create_task(self._sweeper.keep_lease()),
-        ]
+        self._background += map(asyncio.create_task, (self._sweeper.keep_sweeping(), self._sweeper.keep_lease()))
 
-    async def stop(self, patience: float) -> None:
-        """Lets running turns end for up to `patience` seconds. What remains goes on at the next start, or elsewhere."""
+    async def stop(self, timeout: float) -> None:
+        """Lets running turns end for up to `timeout` seconds. What remains goes on at the next start, or elsewhere."""
         if self._stopped:
             return
-        self.queue.open = False
-        if self._tasks and patience:
-            await asyncio.wait(self._tasks.values(), timeout=patience)
+        self._queue.set_open(False)
+        self._launch_waiting()
+        if self._tasks and timeout:
+            await asyncio.wait(self._tasks.values(), timeout=timeout)
         self._stopped = True
-        remaining = [*self._tasks.values(), *self._upkeep]
+        remaining = [*self._tasks.values(), *self._background]
         for task in remaining:
             task.cancel()
         await asyncio.gather(*remaining, return_exceptions=True)
-        for feed in list(self._feeds.values()):
-            feed.report(_STOPPING)
+        for feed in list(self._queue.feeds.values()):
+            feed.stall(_STOPPING)
         await self._sweeper.resign()
 
     async def submit(
         self,
         ctx: RunContext,
         messages: Sequence[Message],
-        options: TurnOptions = _PLAIN,
+        options: TurnOptions = DEFAULT_OPTIONS,
         delivery: Delivery | None = None,
         key: str | None = None,
         *,
@@ -115,9 +115,9 @@ class Engine:
         run = new_run(request, messages, options, delivery, key, fingerprint)
         store = self._store.within(request.project)
         crash_point("before_accept")
-        run = await store.write(lambda tx: self._inbox.accept(tx, run, ctx, resend=resend, rights=rights))
+        run = await store.write(lambda tx: self.inbox.accept(tx, run, ctx, resend=resend, rights=rights))
         crash_point("after_accept")
-        return self.follow(store, run)
+        return self.inbox.follow(store, run)
 
     @staticmethod
     def request_of(ctx: RunContext) -> ContextRequest:
@@ -126,34 +126,19 @@ class Engine:
             ctx.request, agent=ctx.owner_id, conversation_id=ctx.conversation.id if ctx.conversation else None
         )
 
-    async def enqueue(
-        self,
-        tx: Tx,
-        request: ContextRequest,
-        messages: Sequence[Message],
-        options: TurnOptions = _PLAIN,
-        delivery: Delivery | None = None,
-        key: str | None = None,
-    ) -> Run:
-        """Accepts a turn inside the caller's commit. Its context is built when it starts."""
-        tx = tx.within(request.project)
-        agent_id = (await agents.resolve(tx, request.agent)).id
-        own = None if request.session_key else default_conversation_id(agent_id)
-        request = replace(request, agent=agent_id, conversation_id=request.conversation_id or own)
-        return await self._inbox.accept(tx, new_run(request, messages, options, delivery, key))
-
-    def follow(self, store: Store, run: Run) -> RunHandle:
-        return RunHandle(store, run, Feed() if run.finished else self._feed(run.id))
-
     async def cancel(self, store: Store, run_id: str) -> Run:
         """Returns the run as it is afterwards. A finished one is left alone, unless it waits for approval."""
-        return (await store.write(lambda tx: self.queue.cancel(tx, run_id)))[0]
+        return (await store.write(lambda tx: self._finisher.cancel(tx, run_id)))[0]
+
+    async def cancel_runs(self, tx: Tx, *run_ids: str) -> list[Run]:
+        """Like `cancel`, in this order and inside the caller's commit."""
+        return await self._finisher.cancel(tx, *run_ids)
 
     async def cancel_all(self, tx: Tx, conversation_id: str) -> list[Run]:
         """Cancels whatever runs, waits, or waits for approval in a conversation."""
         pending = (await CONVERSATIONS.lock(tx, conversation_id)).pending
-        ids = [place.run_id for place in await runs.queue_of(tx, conversation_id)]
-        return await self.queue.cancel(tx, *([pending.run_id] if pending else []), *ids)
+        ids = [entry.run_id for entry in await runs.queue_of(tx, conversation_id)]
+        return await self._finisher.cancel(tx, *([pending.run_id] if pending else []), *ids)
 
     async def mark_delivered(self, store: Store, run: Run) -> None:
         """Notes that a reply is going out, so that an identical request is a new turn from now on."""
@@ -167,21 +152,24 @@ class Engine:
             with suppress(NotFound):  # deleted meanwhile
                 await store.write(mark)
 
-    def _feed(self, run_id: str) -> Feed:
-        if (feed := self._feeds.get(run_id)) is None or feed.final:
-            feed = self._feeds[run_id] = Feed()
-        return feed
+    async def _keep_launching(self) -> None:
+        while True:
+            self._launch(await self._queue.started.get())
 
-    def _launch(self, run: Run, conversation: Conversation, ctx: RunContext | None) -> None:
+    def _launch_waiting(self) -> None:
+        while not self._queue.started.empty():
+            self._launch(self._queue.started.get_nowait())
+
+    def _launch(self, started: StartedRun) -> None:
         if self._stopped:
             return
-        feed = self._feed(run.id)
-        feed.open(run, whole=run.last_seq == 0)
-        journal = RunWriter(self._store.within(run.request.project), self.queue, feed, run, conversation)
-        # A context of its own: the run outlives the request or the commit that happened to start it.
-        context = contextvars.Context()
-        context.run(current_run.set, run)
-        task = self._tasks[run.id] = asyncio.create_task(run_turn(self.parts, journal, ctx), context=context)
+        run, conversation, ctx, feed = started
+        store = self._store.within(run.request.project)
+        writer = RunWriter(store, self._queue, self._finisher, feed, run, conversation)
+        # Fresh variables, because the run outlives the request or the commit that happened to start it.
+        variables = contextvars.Context()
+        variables.run(current_run.set, run)
+        task = self._tasks[run.id] = asyncio.create_task(self._loop.run(writer, ctx), context=variables)
         task.add_done_callback(lambda _: self._ended(run.id, task, feed))
 
     def _ended(self, run_id: str, task: asyncio.Task[None], feed: Feed) -> None:
@@ -193,7 +181,8 @@ class Engine:
                 feed.detach()
 
     def _on_stopped(self, run_id: str) -> None:
+        self._launch_waiting()  # a run can be cancelled before its task exists
         if task := self._tasks.get(run_id):
             task.cancel()
-        elif feed := self._feeds.get(run_id):
+        elif feed := self._queue.feeds.get(run_id):
             feed.wake()

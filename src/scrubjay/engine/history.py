@@ -14,12 +14,12 @@ from scrubjay.domain.records import micros
 from scrubjay.domain.runs import Step, TurnOptions
 from scrubjay.domain.tool_rules import CallHistory
 from scrubjay.engine.loop.compaction import Compactor
-from scrubjay.engine.loop.prompt_builder import Draft, draft_prompt
+from scrubjay.engine.loop.prompt_builder import Draft, PromptSources, draft_prompt
 from scrubjay.engine.loop.tool_set import ToolSet
-from scrubjay.engine.parts import Parts
 from scrubjay.engine.runs.approvals import closing_results
 from scrubjay.memory.forgetting.removed_text import apply_masks, find_masks
 from scrubjay.memory.prompt_history import model_messages
+from scrubjay.models.catalog import Models
 from scrubjay.store import blocks, messages, prompts, runs
 from scrubjay.store.conversations import CONVERSATIONS
 from scrubjay.store.messages import MESSAGES
@@ -59,19 +59,21 @@ class PromptPreview:
     draft: Draft
 
 
-async def preview_prompt(store: Store, parts: Parts, ctx: RunContext) -> PromptPreview:
+async def preview_prompt(store: Store, sources: PromptSources, ctx: RunContext) -> PromptPreview:
     if (conversation := ctx.conversation) is None:
         raise Invalid("This session has no conversation yet.")
     context = await messages.in_context(store, conversation.id)
     menu = ToolSet(ctx, (), CallHistory())
-    draft = await draft_prompt(store, ctx, conversation, context, menu, TurnOptions(), parts.prompt_sections)
+    draft = await draft_prompt(store, ctx, conversation, context, menu, TurnOptions(), sources.sections)
     return PromptPreview(conversation, context, draft)
 
 
-async def compact(store: Store, parts: Parts, ctx: RunContext, settings: CompactionSettings) -> Message:
+async def compact(
+    store: Store, models: Models, sources: PromptSources, ctx: RunContext, settings: CompactionSettings
+) -> Message:
     """Compacts on request, and returns the summary."""
-    before = await preview_prompt(store, parts, ctx)
-    compactor = Compactor(parts.models, ctx, settings, before.context, before.draft)
+    before = await preview_prompt(store, sources, ctx)
+    compactor = Compactor(models, ctx, settings, before.context, before.draft)
     done = await compactor.compact("manual", ctx.context_window, mid_turn=before.conversation.pending is not None)
     if done is None:
         raise Invalid("There are not enough messages in the context to compact.")

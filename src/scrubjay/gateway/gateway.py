@@ -1,32 +1,31 @@
 """Wires up all that starts turns unasked, and the outbox through which their replies leave."""
 
-from collections.abc import Mapping
 from contextlib import suppress
 from datetime import datetime, timedelta
 from functools import partial
 
 from scrubjay.config.file import Config
 from scrubjay.context.builder import ContextBuilder
+from scrubjay.context.directory import AgentDirectory
+from scrubjay.context.model_names import ModelNames
 from scrubjay.domain.errors import NotFound
-from scrubjay.domain.records import now
 from scrubjay.engine.conversations import delete_conversation
 from scrubjay.engine.engine import Engine
 from scrubjay.gateway.channels.listeners import Listeners
 from scrubjay.gateway.channels.platforms import Platforms
 from scrubjay.gateway.outbox import Outbox
-from scrubjay.gateway.outcomes import request_dropped, run_finished
-from scrubjay.gateway.reminders import reminder_tools
+from scrubjay.gateway.outcomes import request_dropped
 from scrubjay.gateway.scheduler import Scheduler, run_stranded_events
 from scrubjay.gateway.schedules import Planner
-from scrubjay.gateway.settings import RECORDS_KEPT, located, read_settings
+from scrubjay.gateway.settings import RECORDS_KEPT, Settings, located
 from scrubjay.gateway.turns import agent_or_default
 from scrubjay.gateway.webhooks import Webhooks
 from scrubjay.gateway.worker import BackgroundLoop, Clock
 from scrubjay.letta.send import reply_json
+from scrubjay.models.catalog import Models
 from scrubjay.store import channels, outbox, schedules
 from scrubjay.store.conversations import CONVERSATIONS
 from scrubjay.store.sql import Store, Tx
-from scrubjay.tools.toolbox import Toolbox
 
 SWEEP_EVERY = timedelta(minutes=10)
 
@@ -36,28 +35,24 @@ class Gateway:
         self,
         store: Store,
         config: Config,
+        settings: Settings,
         contexts: ContextBuilder,
-        toolbox: Toolbox,
+        directory: AgentDirectory,
+        model_names: ModelNames,
+        models: Models,
         engine: Engine,
-        environ: Mapping[str, str],
-        clock: Clock = now,
+        clock: Clock,
     ) -> None:
-        """Reads its sections of the config, and so may raise ConfigError."""
-        settings, models, describe = read_settings(config, environ, clock()), engine.parts.models, reply_json
-        self._store, self._config, self._contexts, self._engine = store, config, contexts, engine
+        self._store, self._config, self._directory, self._engine = store, config, directory, engine
         self.settings, self.clock = settings, clock
         self._platforms = Platforms(store, settings, clock)
-        self.planner = Planner(store, settings, contexts, models, clock)
-        self.scheduler = Scheduler(store, settings, contexts, engine, clock)
-        self.outbox = Outbox(store, settings, contexts, self._platforms, describe, clock)
-        self.webhooks = Webhooks(store, settings, contexts, engine, clock)
-        self._listeners = Listeners(store, settings, contexts, engine, self._platforms, clock)
+        self.planner = Planner(store, settings, directory, model_names, models, clock)
+        self.scheduler = Scheduler(store, settings, contexts, directory, engine, clock)
+        self.outbox = Outbox(store, settings, directory, self._platforms, reply_json, clock)
+        self.webhooks = Webhooks(store, settings, contexts, directory, engine, clock)
+        self._listeners = Listeners(store, settings, contexts, directory, engine, self._platforms, clock)
         self._sweeper = BackgroundLoop("sweeper", self._sweep, clock)
         self._next_sweep = clock() + timedelta(minutes=1)
-        tools = reminder_tools(clock)
-        toolbox.register(*tools)
-        contexts.add_tools(lambda agent: tools if contexts.declared_name(agent) else [])
-        engine.on_finish(partial(run_finished, self.settings, clock))
 
     async def start(self) -> None:
         """Call it once the config's agents exist."""
@@ -89,10 +84,10 @@ class Gateway:
             bound = any(binding.match.channel == channel.kind for binding in self.settings.bindings)
             if channel.agent or not bound:
                 with located(self._config, "channels", name, "agent"):
-                    await agent_or_default(self._contexts, self._store, channel.agent)
+                    await agent_or_default(self._directory, self._store, channel.agent)
         for index, binding in enumerate(self.settings.bindings):
             with located(self._config, "bindings", index, "agent"):
-                await agent_or_default(self._contexts, self._store, binding.agent)
+                await agent_or_default(self._directory, self._store, binding.agent)
 
     async def _sweep(self) -> datetime:
         store, now = self._store, self.clock()

@@ -9,7 +9,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from scrubjay.context.builder import ContextBuilder
+from scrubjay.context.directory import AgentDirectory
 from scrubjay.context.hooks import Hooks
 from scrubjay.domain.crash import crash_point
 from scrubjay.domain.deliveries import WEBHOOK_TOKEN, OutboxItem
@@ -66,13 +66,13 @@ class Outbox:
         self,
         store: Store,
         settings: Settings,
-        contexts: ContextBuilder,
+        directory: AgentDirectory,
         platforms: Platforms,
         describe: DescribeRun,
         clock: Clock,
     ) -> None:
         self._store, self._settings, self._clock = store, settings, clock
-        self._contexts, self._platforms, self._describe = contexts, platforms, describe
+        self._directory, self._platforms, self._describe = directory, platforms, describe
         self._sending: dict[str, asyncio.Task[None]] = {}
         self.worker = BackgroundLoop("outbox", self._step, self._clock)
         self._store.db.listen(outbox.TOPIC, self.worker.wake)
@@ -165,7 +165,7 @@ class Outbox:
     async def _hooks(self, store: Store, parcel: OutboxItem) -> Hooks:
         """A turn's reply passes its agent's hooks. Callbacks and the gateway's own notices pass none."""
         agent = await AGENTS.find(store, parcel.agent_id) if parcel.agent_id and parcel.kind != "callback" else None
-        return self._contexts.settings.of(agent).hooks if agent else Hooks()
+        return self._directory.settings_of(agent).hooks if agent else Hooks()
 
     async def _pieces(self, parcel: OutboxItem, hooks: Hooks) -> tuple[str, ...]:
         try:

@@ -15,6 +15,7 @@ from scrubjay.domain.records import DEFAULT_PROJECT, micros, new_id, now
 from scrubjay.domain.schedules import Schedule, ScheduleRun, planned
 from scrubjay.engine.runs.approvals import open_calls
 from scrubjay.engine.runs.batches import note_batch_run
+from scrubjay.engine.runs.finisher import Finisher
 from scrubjay.engine.runs.queue import Queue
 from scrubjay.gateway import heartbeats
 from scrubjay.gateway.outcomes import conclude, parcel_settled
@@ -63,11 +64,10 @@ async def _cancel_runs(tx: Tx, replaced: Replaced) -> int:
     doomed += [(project, id) for project, id in await reconciling.unfinished_runs(tx)]
     for project, id in doomed:  # first, as a cancel also ends the run's children
         await _doubt_open_calls(tx.within(project), id)
-    queue = Queue(lambda *_: None)  # never opened, so it starts nothing
-    queue.finishers += [note_last_run, note_batch_run]
+    finisher = Finisher(Queue(), [note_last_run, note_batch_run])  # the queue is never opened, so it starts nothing
     for project, id in doomed:
         own = tx.within(project)
-        [run] = await queue.cancel(own, id)
+        [run] = await finisher.cancel(own, id)
         asked = await MESSAGES.find(own, run.answers) if run.answers else None
         firing = await schedules.firing_of(own, id) or await schedules.firing_of(own, (asked and asked.run_id) or "")
         if firing:

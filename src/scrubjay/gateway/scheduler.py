@@ -9,6 +9,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from scrubjay.context.builder import ContextBuilder
+from scrubjay.context.directory import AgentDirectory
 from scrubjay.context.run_context import RunContext
 from scrubjay.domain import timing
 from scrubjay.domain.conversations import default_conversation_id
@@ -48,10 +49,16 @@ RETRY_WHEN_BUSY = timedelta(seconds=10)
 
 class Scheduler:
     def __init__(
-        self, store: Store, settings: Settings, contexts: ContextBuilder, engine: Engine, clock: Clock
+        self,
+        store: Store,
+        settings: Settings,
+        contexts: ContextBuilder,
+        directory: AgentDirectory,
+        engine: Engine,
+        clock: Clock,
     ) -> None:
         self._store, self._settings, self._clock = store, settings, clock
-        self._contexts, self._engine = contexts, engine
+        self._contexts, self._directory, self._engine = contexts, directory, engine
         self._declared = declared_ids(settings)
         self.worker = BackgroundLoop("scheduler", self.tick, self._clock)
         self._store.db.listen(schedules.TOPIC, self.worker.wake)
@@ -60,7 +67,7 @@ class Scheduler:
         """Fires what is due, and returns when the next slot is. Slots beyond the limit stay due until a run ends."""
         store, limit = self._store, self._settings.sessions.max_concurrent_jobs
         while due := await schedules.due(store, now := self._clock(), BATCH, self._declared):
-            if not self._engine.queue.open:  # runs that can't start yet would escape the limit
+            if not self._engine.starts_runs:  # runs that can't start yet would escape the limit
                 return self._clock() + timedelta(milliseconds=50)
             if (room := limit - await schedules.count_running(store)) <= 0:
                 return None
@@ -154,7 +161,7 @@ class Scheduler:
         if not await access.is_shut_out(tx, settings, schedule.sender):
             own = None
             with suppress(Invalid):  # its profile may be what is wrong
-                own = self._contexts.settings.of(agent).keys.profile.delivery
+                own = self._directory.settings_of(agent).keys.profile.delivery
             await never_started(settings, tx, schedule, await _delivery(tx, settings, schedule, own), self._clock())
         return await self._record(
             tx, schedule, replace(self._firing(schedule, seen.next_at), status="error", error=reason)

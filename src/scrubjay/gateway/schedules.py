@@ -7,7 +7,8 @@ from typing import Literal
 from msgspec.structs import replace
 
 from scrubjay.config.file import Config
-from scrubjay.context.builder import ContextBuilder
+from scrubjay.context.directory import AgentDirectory
+from scrubjay.context.model_names import ModelNames
 from scrubjay.domain.errors import Conflict, Forbidden
 from scrubjay.domain.records import DEFAULT_PROJECT, new_id
 from scrubjay.domain.schedules import Heartbeat, Job, Schedule, blaming, checked, planned
@@ -94,19 +95,25 @@ class Planner:
     """Makes schedules from jobs, whether they come from a request or from the config."""
 
     def __init__(
-        self, store: Store, settings: Settings, contexts: ContextBuilder, models: Models, clock: Clock
+        self,
+        store: Store,
+        settings: Settings,
+        directory: AgentDirectory,
+        model_names: ModelNames,
+        models: Models,
+        clock: Clock,
     ) -> None:
         self._store, self._settings, self._clock = store, settings, clock
-        self._contexts, self._models = contexts, models
+        self._directory, self._model_names, self._models = directory, model_names, models
 
     async def draft(self, store: Store, job: Job, *, admin: bool) -> Schedule:
         """Checks the job against everything that it names. The schedule is not stored yet."""
         now = self._clock()
         job = checked(job, now)
-        agent = await agent_or_default(self._contexts, store, job.agent)
+        agent = await agent_or_default(self._directory, store, job.agent)
         if job.model:
             with blaming("model"):
-                self._models.info(self._contexts.model_for(job.model))
+                self._models.info(self._model_names.model_for(job.model))
         if target := job.delivery:
             if target.mode == "announce" and not (admin and store.project == DEFAULT_PROJECT):
                 raise Forbidden("Only an admin may announce in a chat channel, and only in the default project.")
@@ -123,10 +130,10 @@ class Planner:
         async def declare(job: Job, heartbeat: Heartbeat | None = None) -> None:
             if job.agent not in agent_ids:
                 with blaming("agent"):
-                    agent_ids[job.agent] = (await agent_or_default(self._contexts, self._store, job.agent)).id
+                    agent_ids[job.agent] = (await agent_or_default(self._directory, self._store, job.agent)).id
             if job.model:
                 with blaming("model"):
-                    self._contexts.model_for(job.model)
+                    self._model_names.model_for(job.model)
             source: Literal["heartbeat", "config"] = "heartbeat" if heartbeat else "config"
             schedule = Schedule(id=_stable_id(source, job.name), created_at=now, job=job, agent_id=agent_ids[job.agent])
             found.append(replace(schedule, source=source, heartbeat=heartbeat, paused=not job.enabled))

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from scrubjay.context.builder import ContextBuilder
+from scrubjay.context.directory import AgentDirectory
 from scrubjay.domain.agents import Agent
 from scrubjay.domain.errors import Invalid
 from scrubjay.domain.messages import Message
@@ -13,11 +13,11 @@ from scrubjay.store.sql import Store, Tx
 _BACKGROUND = TurnOptions(background=True)
 
 
-async def agent_or_default(contexts: ContextBuilder, store: Store, reference: str | None) -> Agent:
-    reference = reference or contexts.default_agent
+async def agent_or_default(directory: AgentDirectory, store: Store, reference: str | None) -> Agent:
+    reference = reference or directory.default_agent
     if not reference:
         raise Invalid("Name an agent: the config has none to serve as the default.")
-    return await contexts.find_agent(store, reference)
+    return await directory.find(store, reference)
 
 
 async def enqueue(
@@ -31,4 +31,4 @@ async def enqueue(
 ) -> Run:
     """Queues a turn in `tx`. If the engine refuses it, the transaction can still go on."""
     async with tx.savepoint():
-        return await engine.enqueue(tx, request, messages, options, delivery, key)
+        return await engine.inbox.enqueue(tx, request, messages, options, delivery, key)

@@ -10,6 +10,7 @@ from typing import Annotated
 from msgspec import Meta
 
 from scrubjay.context.builder import ContextBuilder
+from scrubjay.context.directory import AgentDirectory
 from scrubjay.domain.agents import Agent
 from scrubjay.domain.errors import Forbidden, Invalid, NotFound, TooMany, Unauthorized
 from scrubjay.domain.messages import new_message
@@ -55,10 +56,16 @@ class Task(Value, frozen=True, forbid_unknown_fields=True):
 
 class Webhooks:
     def __init__(
-        self, store: Store, settings: Settings, contexts: ContextBuilder, engine: Engine, clock: Clock
+        self,
+        store: Store,
+        settings: Settings,
+        contexts: ContextBuilder,
+        directory: AgentDirectory,
+        engine: Engine,
+        clock: Clock,
     ) -> None:
         self._store, self._settings, self._clock = store, settings, clock
-        self._contexts, self._engine = contexts, engine
+        self._contexts, self._directory, self._engine = contexts, directory, engine
         self._failures: dict[str, deque[datetime]] = {}
 
     def admit(self, client: str, token: str) -> None:
@@ -79,7 +86,7 @@ class Webhooks:
         raise Unauthorized("Send the webhooks' token as `Authorization: Bearer TOKEN`.")
 
     async def _agent(self, reference: str | None) -> Agent:
-        agent = await agent_or_default(self._contexts, self._store, reference)
+        agent = await agent_or_default(self._directory, self._store, reference)
         allowed = self._settings.webhooks.allowed_agents
         if allowed is not None and not {"*", agent.id, agent.name.lower()} & {name.lower() for name in allowed}:
             raise Forbidden("That agent is not in [webhooks] allowed_agents.")

@@ -83,6 +83,7 @@ class SendBody(View, frozen=True):
             callback_url=self.callback_url,
             public_only=not admin,
             approval_timeout=self.approval_timeout,
+            reply_tool=None if (name := self.assistant_message_tool_name) == "send_message" else name,
             view=msgspec.to_builtins(self.view()),
         )
 

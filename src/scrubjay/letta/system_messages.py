@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo
 
 from msgspec.structs import replace
 
-from scrubjay.context.builder import ContextBuilder
+from scrubjay.context.directory import AgentDirectory
 from scrubjay.domain.agents import Agent
 from scrubjay.domain.conversations import Conversation
 from scrubjay.domain.messages import Message, Text
@@ -24,9 +24,9 @@ from scrubjay.store.messages import MESSAGES
 from scrubjay.store.sql import Sql, Store, Tx
 
 
-def with_instructions(contexts: ContextBuilder, agent: Agent) -> Agent:
+def with_instructions(directory: AgentDirectory, agent: Agent) -> Agent:
     """The agent with the default `system` text filled in, if it has none of its own."""
-    return agent if agent.system else replace(agent, system=contexts.defaults.system or default_instructions(agent))
+    return agent if agent.system else replace(agent, system=directory.defaults.system or default_instructions(agent))
 
 
 async def _metadata(sql: Sql, conversation: Conversation, compiled_at: datetime) -> str:
@@ -44,9 +44,9 @@ async def _metadata(sql: Sql, conversation: Conversation, compiled_at: datetime)
 
 
 async def render(
-    contexts: ContextBuilder, sql: Sql, conversation: Conversation, compiled_at: datetime | None = None
+    directory: AgentDirectory, sql: Sql, conversation: Conversation, compiled_at: datetime | None = None
 ) -> str:
-    agent = with_instructions(contexts, await AGENTS.get(sql, conversation.agent_id))
+    agent = with_instructions(directory, await AGENTS.get(sql, conversation.agent_id))
     held = await blocks.of_agent(sql, agent.id, conversation.isolated_block_ids)
     compiled_at = compiled_at or max(record.updated_at or record.created_at for record in (agent, *held))
     metadata = await _metadata(sql, conversation, compiled_at.astimezone(ZoneInfo(agent.timezone)))
@@ -54,8 +54,8 @@ async def render(
     return system_text(agent.system, [memory, render_rules(agent.tool_rules), metadata])
 
 
-async def take_snapshot(contexts: ContextBuilder, tx: Tx, conversation: Conversation) -> str:
-    text = await render(contexts, tx, conversation)
+async def take_snapshot(directory: AgentDirectory, tx: Tx, conversation: Conversation) -> str:
+    text = await render(directory, tx, conversation)
     if not conversation.is_default:
         message = await MESSAGES.get(tx, conversations.system_message_id(conversation.id))
         await MESSAGES.update(tx, replace(message, parts=(Text(text),), details={"of": conversation.generation}))
@@ -63,27 +63,29 @@ async def take_snapshot(contexts: ContextBuilder, tx: Tx, conversation: Conversa
 
 
 async def recompile(
-    contexts: ContextBuilder, store: Store, conversation: Conversation, dry_run: bool, *, restamp: bool = False
+    directory: AgentDirectory, store: Store, conversation: Conversation, dry_run: bool, *, restamp: bool = False
 ) -> str:
     """Also folds the notes about changed blocks into the system message that the model reads."""
     if dry_run:
-        return await render(contexts, store, conversation, now() if restamp else None)
+        return await render(directory, store, conversation, now() if restamp else None)
 
     async def work(tx: Tx) -> str:
         if restamp:
             await AGENTS.update(tx, replace(await AGENTS.lock(tx, conversation.agent_id), updated_at=now()))
         await history.invalidate_prompt(tx, conversation.id)
-        return await take_snapshot(contexts, tx, await CONVERSATIONS.get(tx, conversation.id))
+        return await take_snapshot(directory, tx, await CONVERSATIONS.get(tx, conversation.id))
 
     return await store.write(work)
 
 
-async def filled_in(contexts: ContextBuilder, sql: Sql, messages: Sequence[Message]) -> list[Message]:
-    return [await _filled_in(contexts, sql, message) if message.origin == "prompt" else message for message in messages]
+async def filled_in(directory: AgentDirectory, sql: Sql, messages: Sequence[Message]) -> list[Message]:
+    return [
+        await _filled_in(directory, sql, message) if message.origin == "prompt" else message for message in messages
+    ]
 
 
-async def _filled_in(contexts: ContextBuilder, sql: Sql, message: Message) -> Message:
+async def _filled_in(directory: AgentDirectory, sql: Sql, message: Message) -> Message:
     conversation = await CONVERSATIONS.get(sql, message.conversation_id)
     if message.details == {"of": conversation.generation}:
         return message
-    return replace(message, parts=(Text(await render(contexts, sql, conversation)),))
+    return replace(message, parts=(Text(await render(directory, sql, conversation)),))

@@ -3,7 +3,7 @@
 import asyncio
 import hashlib
 import uuid
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace as changed
 from functools import partial
 from pathlib import Path
@@ -68,19 +68,20 @@ def _unavailable(tool: Tool) -> ReadyTool:
 
 
 class Toolbox:
-    def __init__(self, home: Path, settings: ToolSettings) -> None:
+    def __init__(self, home: Path, settings: ToolSettings, builtins: Sequence[ReadyTool] = ()) -> None:
+        """`builtins` are those that need other parts of the node."""
         self.settings = settings
-        self.builtins: dict[str, ReadyTool] = {}
         self._installed: set[str] = set()
         self.sandbox = Sandbox(home, settings)
         self.call_tokens = CallTokens(home)
         self.mcp = McpClients(settings)
-        self.register(*memory_tools(), run_code_tool(self.sandbox))
-        self.register(fetch_webpage_tool(settings.web), web_search_tool(settings.web))
-
-    def register(self, *tools: ReadyTool) -> None:
-        self.builtins |= {tool.name: tool for tool in tools}
-        self._installed.clear()
+        own = [
+            *memory_tools(),
+            run_code_tool(self.sandbox),
+            fetch_webpage_tool(settings.web),
+            web_search_tool(settings.web),
+        ]
+        self.builtins = {tool.name: tool for tool in (*own, *builtins)}
 
     async def install_builtins(self, store: Store) -> None:
         if store.project not in self._installed:

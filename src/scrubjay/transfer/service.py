@@ -9,7 +9,9 @@ from functools import partial
 import msgspec
 
 from scrubjay.agents.model_lookup import ModelLookup
-from scrubjay.context.builder import ContextBuilder
+from scrubjay.context.directory import AgentDirectory
+from scrubjay.context.model_names import ModelNames
+from scrubjay.context.snapshot import ConfigSnapshot
 from scrubjay.domain.agents import Agent
 from scrubjay.domain.conversations import Conversation
 from scrubjay.domain.errors import Invalid
@@ -40,7 +42,9 @@ class _RollBack(Exception):
 class Transfer:
     store: Store
     models: ModelLookup
-    contexts: ContextBuilder
+    directory: AgentDirectory
+    model_names: ModelNames
+    snapshot: ConfigSnapshot
     toolbox: Toolbox
     navigator: Navigator
     view_limits: Callable[[Agent], ViewLimits]
@@ -88,15 +92,15 @@ class Transfer:
         return ChatImportResult(len(histories), sum(len(history.messages) for history in histories), new)
 
     async def read(self, document: Document, options: ImportOptions, *, keep_ids: bool = False) -> Reader:
-        services = self.store, self.models, self.contexts, self.toolbox, self.navigator
+        services = self.store, self.models, self.directory, self.toolbox, self.navigator
         return await Reader(*services, options, caller=self.caller, admin=self.admin, keep_ids=keep_ids).read(document)
 
     async def write(self, bundle: Bundle) -> Json:
         """The bundle as an agent file. Pass it through `mask` before anyone sees it."""
-        return await Writer(self.store, self.models, self.contexts, self.view_limits, bundle).write()
+        return await Writer(self.store, self.models, self.directory, self.model_names, self.view_limits, bundle).write()
 
     async def mask(self, document: Json, agents: Iterable[Agent], servers: Iterable[McpServer]) -> Json:
-        return await without_secrets(self.contexts, self.store, document, agents, servers)
+        return await without_secrets(self.snapshot, self.store, document, agents, servers)
 
     def importer(
         self, tx: Tx, *, overwrite_tools: bool = False, keep_ids: bool = False, share_folders: bool = False

@@ -15,7 +15,6 @@ from scrubjay.api.telemetry.settings import TelemetrySettings
 from scrubjay.domain.errors import ConfigError
 from scrubjay.domain.messages import Message
 from scrubjay.domain.runs import Run
-from scrubjay.runtime import Node
 from scrubjay.store.sql import Store, Tx
 
 if TYPE_CHECKING:
@@ -25,8 +24,22 @@ log = logging.getLogger(__name__)
 
 
 class Observer:
-    def __init__(self, settings: TelemetrySettings, metrics: Metrics, traces: "Traces | None") -> None:
-        self._settings, self.metrics, self._traces = settings, metrics, traces
+    def __init__(self, settings: TelemetrySettings, shared: Path | None) -> None:
+        """`shared` is the folder in which a server's workers pool their metrics."""
+        self._settings, self.metrics = settings, Metrics(shared)
+        self._traces = _start_traces(settings) if settings.traces_url else None
+
+    @asynccontextmanager
+    async def running(self, store: Store) -> AsyncIterator[None]:
+        sharing = asyncio.create_task(self.metrics.keep_sharing())
+        tracing = self._traces and asyncio.create_task(self._traces.keep_tracing(store))
+        try:
+            yield
+        finally:
+            sharing.cancel()
+            if self._traces and tracing:
+                await self._traces.close()
+                tracing.cancel()
 
     def request(self, route: Route | None, caller: Caller | None, status: int, seconds: float) -> None:
         # The route, never the path: a path can hold a token, and anyone can make up new ones.
@@ -57,24 +70,9 @@ class Observer:
             log.info("run ended", extra={"fields": fields})
 
 
-def _start_traces(settings: TelemetrySettings, store: Store) -> "Traces":
+def _start_traces(settings: TelemetrySettings) -> "Traces":
     try:
         from scrubjay.api.telemetry.traces import Traces
     except ImportError as error:
         raise ConfigError("telemetry.traces_url needs an extra: pip install 'scrubjay[otel]'") from error
-    return Traces(settings, store)
-
-
-@asynccontextmanager
-async def observing(node: Node, settings: TelemetrySettings, shared: Path | None) -> AsyncIterator[Observer]:
-    """`shared` is the folder in which a server's workers pool their metrics."""
-    traces = _start_traces(settings, node.store) if settings.traces_url else None
-    observer = Observer(settings, Metrics(shared), traces)
-    node.engine.on_finish(observer.run_ending)
-    sharing = asyncio.create_task(observer.metrics.keep_sharing())
-    try:
-        yield observer
-    finally:
-        sharing.cancel()
-        if traces:
-            await traces.close()
+    return Traces(settings)

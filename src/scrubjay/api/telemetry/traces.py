@@ -8,6 +8,7 @@ import asyncio
 import logging
 import random
 from collections.abc import Sequence
+from contextlib import suppress
 from contextvars import ContextVar
 from typing import Any
 from uuid import UUID
@@ -54,23 +55,29 @@ def _usage(usage: Usage) -> dict[str, int]:
 
 
 class Traces:
-    def __init__(self, settings: TelemetrySettings, store: Store) -> None:
-        self._store, self._sample = store, settings.traces_sample
+    def __init__(self, settings: TelemetrySettings) -> None:
+        self._sample = settings.traces_sample
         resource = Resource.create({"service.name": settings.service_name, "service.version": __version__})
         self._provider = TracerProvider(ALWAYS_ON, resource, shutdown_on_exit=False, id_generator=_RunIds())
         exporter = OTLPSpanExporter(endpoint=settings.traces_url, timeout=5)
         self._provider.add_span_processor(BatchSpanProcessor(exporter))
         self._tracer = self._provider.get_tracer("scrubjay", __version__)
-        self._unread: set[asyncio.Task[None]] = set()
+        self._unread: asyncio.Queue[tuple[Run, Sequence[Message]]] = asyncio.Queue(_MAX_UNREAD)
 
     def record(self, run: Run, messages: Sequence[Message]) -> None:
-        if random.random() < self._sample and len(self._unread) < _MAX_UNREAD:
-            task = asyncio.create_task(self._trace(run, messages))
-            self._unread.add(task)
-            task.add_done_callback(self._unread.discard)
+        if random.random() < self._sample and not self._unread.full():
+            self._unread.put_nowait((run, messages))
 
-    async def _trace(self, run: Run, messages: Sequence[Message]) -> None:
-        store = self._store.within(run.request.project)
+    async def keep_tracing(self, store: Store) -> None:
+        while True:
+            run, messages = await self._unread.get()
+            try:
+                await self._trace(store.within(run.request.project), run, messages)
+            except Exception:
+                log.exception("%s has no trace", run.id)
+            self._unread.task_done()
+
+    async def _trace(self, store: Store, run: Run, messages: Sequence[Message]) -> None:
         try:
             steps, agent = await steps_of(store, run.id), await AGENTS.find(store, run.agent_id)
         except ScrubjayError as error:
@@ -139,6 +146,6 @@ class Traces:
         return span
 
     async def close(self) -> None:
-        if self._unread:
-            await asyncio.wait(self._unread, timeout=5)
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._unread.join(), 5)
         await asyncio.to_thread(self._provider.shutdown)

@@ -76,11 +76,11 @@ def _home(home: Path) -> Finding:
 
 def _config(home: Path) -> Finding:
     from scrubjay.config.file import load_config
-    from scrubjay.context.settings import Settings
+    from scrubjay.context.snapshot import ConfigSnapshot
 
     try:
         config = load_config(None, home)
-        Settings(config)
+        ConfigSnapshot(config, {}, home, os.environ)
     except ScrubjayError as error:
         return Finding("config", "error", str(error), f"Correct it, {_RESTART}")
     if not config.path.exists():

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 import msgspec
 from msgspec.structs import replace
 
-from scrubjay.context.builder import ContextBuilder
+from scrubjay.config.file import Config
+from scrubjay.context.directory import AgentDirectory
 from scrubjay.domain.agents import Agent
 from scrubjay.domain.callbacks import awaited
 from scrubjay.domain.conversations import Conversation
@@ -62,9 +63,9 @@ def stored_edges(agent: Agent) -> list[Edge]:
 
 
 class Navigator:
-    def __init__(self, contexts: ContextBuilder) -> None:
+    def __init__(self, config: Config, directory: AgentDirectory) -> None:
         """Raises ConfigError for a wrong navigation in the config."""
-        self._contexts, config = contexts, contexts.config
+        self._config, self._directory = config, directory
         self._logs = config.section("navigation", NavigationSettings, NavigationSettings()).log
         self._declared: dict[str, list[Link]] = {}  # by the agent's name in the config
         self._added: dict[str, dict[str, Link]] = {}  # by agent id and tool name
@@ -75,11 +76,10 @@ class Navigator:
                     self._declared[name] = links_from(edges[:count], "config")
                 except Malformed as error:
                     raise config.error((*key, count - 1), str(error)) from error
-        contexts.add_tools(self._tools)
 
     def _key(self, name: str) -> tuple[str, ...]:
         own = ("agents", name, "navigation")
-        return ("defaults", "navigation") if self._contexts.config.get(own) is None else own
+        return ("defaults", "navigation") if self._config.get(own) is None else own
 
     async def check_config(self, store: Store) -> None:
         """Call it once the config's agents exist."""
@@ -88,11 +88,11 @@ class Navigator:
                 try:
                     await self.check_target(store, link.edge)
                 except Invalid as error:
-                    raise self._contexts.config.error((*self._key(name), index, "to"), str(error)) from error
+                    raise self._config.error((*self._key(name), index, "to"), str(error)) from error
 
     async def check_target(self, sql: Sql, edge: Edge) -> Agent | None:
         try:
-            return await self._contexts.find_agent(sql, edge.to) if edge.to else None
+            return await self._directory.find(sql, edge.to) if edge.to else None
         except NotFound:
             raise Malformed(f"The navigation's target {edge.to!r} is no agent's name or id.") from None
 
@@ -117,12 +117,12 @@ class Navigator:
         self._added.setdefault(agent.id, {})[link.edge.tool_name] = link
 
     def links(self, agent: Agent) -> list[Link]:
-        found = self._declared.get(self._contexts.declared_name(agent) or "", []) if self._declared else []
+        found = self._declared.get(self._directory.declared_name(agent) or "", []) if self._declared else []
         if agent.profile.get("navigation"):
             found = found + links_from(stored_edges(agent), "api")
         return list(({link.edge.tool_name: link for link in found} | self._added.get(agent.id, {})).values())
 
-    def _tools(self, agent: Agent) -> list[ReadyTool]:
+    def tools(self, agent: Agent) -> list[ReadyTool]:
         return [self._tool(link) for link in self.links(agent)]
 
     def _tool(self, link: Link) -> ReadyTool:
@@ -151,7 +151,7 @@ class Navigator:
 
     async def _target(self, sql: Sql, conversation: Conversation, kind: str, to: str | None) -> Agent:
         if kind == "agent":
-            return await self._contexts.find_agent(sql, to or "")
+            return await self._directory.find(sql, to or "")
         earlier = await AGENTS.find(sql, previous_agent(conversation)) if kind == "back" else None
         return earlier or await AGENTS.get(sql, conversation.agent_id)
 
@@ -192,7 +192,7 @@ class Navigator:
 
     async def sources(self, sql: Sql) -> list[Agent]:
         """Every agent that has a handoff."""
-        ids = {*self._added, *(self._contexts.settings.ids[name] for name in self._declared)}
+        ids = {*self._added, *filter(None, map(self._directory.declared_id, self._declared))}
         found = await AGENTS.by_ids(sql, ids) | {agent.id: agent for agent in await teams.with_navigation(sql)}
         return sorted(filter(self.links, found.values()), key=lambda agent: (agent.created_at, agent.name))
 

@@ -66,7 +66,7 @@ async def fail(journal: RunWriter, error: Exception, asking: ModelCall | None) -
         if problem.kind in ("format", "overflow"):
             await _evict_rejected(commit)
         if problem.kind == "deadline":
-            await journal.queue.cancel_children(commit.tx, commit.run.id)
-        await journal.queue.abandon(commit, reason, said)
+            await journal.finisher.cancel_children(commit.tx, commit.run.id)
+        await journal.finisher.abandon(commit, reason, said)
 
     await journal.commit("failure", record, redo=False)

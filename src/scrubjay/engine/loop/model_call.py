@@ -16,11 +16,11 @@ from scrubjay.domain.records import micros, new_id, now
 from scrubjay.domain.runs import PromptTrace, Step
 from scrubjay.domain.text import clean
 from scrubjay.engine.loop.compaction import TRIGGER, Compactor
-from scrubjay.engine.loop.prompt_builder import Draft, draft_prompt
+from scrubjay.engine.loop.prompt_builder import Draft, PromptSources, draft_prompt
 from scrubjay.engine.loop.tool_set import ToolSet
-from scrubjay.engine.parts import Parts
 from scrubjay.engine.runs.commit import Commit
 from scrubjay.engine.runs.writer import DeltaPublisher, RunWriter
+from scrubjay.models.catalog import Models
 from scrubjay.store import messages
 
 OVERFLOW_RETRIES = 3
@@ -76,9 +76,16 @@ def _suspects(context: Sequence[Message], run_id: str) -> set[str]:
 
 class ModelCall:
     def __init__(
-        self, parts: Parts, journal: RunWriter, ctx: RunContext, menu: ToolSet, deadline: float | None
+        self,
+        models: Models,
+        sources: PromptSources,
+        journal: RunWriter,
+        ctx: RunContext,
+        menu: ToolSet,
+        deadline: float | None,
     ) -> None:
-        self._parts, self._journal, self._ctx, self._menu, self._deadline = parts, journal, ctx, menu, deadline
+        self._models, self._sources = models, sources
+        self._journal, self._ctx, self._menu, self._deadline = journal, ctx, menu, deadline
         self.draft: Draft | None = None  # the last one sent
         self.step = Step(
             id=new_id("step"),
@@ -124,16 +131,16 @@ class ModelCall:
 
     async def _asides(self, context: Sequence[Message]) -> list[str]:
         """What is put before the user's message, at a turn's first step."""
-        ctx, run, recall = self._ctx, self._journal.run, self._parts.recall
+        ctx, run, recall = self._ctx, self._journal.run, self._sources.recall
         if run.steps or run.answers or not context:
             return []
         found = [await ctx.hooks.call("before_prompt_build", ctx=ctx, message=context[-1].text)]
-        if ctx.recall and recall:
+        if ctx.recall:
             found.append(await recall(self._journal.store, ctx, context[-1]))
         return [clean(text) for text in found if isinstance(text, str)]
 
     async def _draft(self, context: Sequence[Message], asides: Sequence[str]) -> Draft:
-        journal, sections = self._journal, self._parts.prompt_sections
+        journal, sections = self._journal, self._sources.sections
         where = (journal.store, self._ctx, journal.conversation)
         return await draft_prompt(*where, context, self._menu, journal.run.options, sections, asides)
 
@@ -141,7 +148,7 @@ class ModelCall:
         """The context afterwards, or nothing if it can't be made shorter."""
         journal, compactor = (
             self._journal,
-            Compactor(self._parts.models, self._ctx, self._ctx.agent.compaction, context, draft),
+            Compactor(self._models, self._ctx, self._ctx.agent.compaction, context, draft),
         )
         async with asyncio.timeout_at(self._deadline):
             done = await compactor.compact(trigger, window, mid_turn=True)
@@ -160,12 +167,12 @@ class ModelCall:
         ctx, journal = self._ctx, self._journal
         in_swarm = journal.conversation.active_agent_id or any(tool.tool_type == NAVIGATION for tool in ctx.tools)
         name = ctx.agent.name if in_swarm else None
-        kinds = self._menu.streamable(journal.run.options.view.get("assistant_message_tool_name"))
+        kinds = self._menu.streamable(journal.run.options.reply_tool)
         dictation = DeltaPublisher(journal, self.step.id, ctx.agent.id, name, kinds)
         self.draft, started = draft, time.perf_counter_ns()
         async with asyncio.timeout_at(self._deadline):
             on_delta = dictation if journal.run.options.stream_tokens else None
-            completion = await self._parts.models.complete((ctx.model, *ctx.fallbacks), draft.prompt, on_delta)
+            completion = await self._models.complete((ctx.model, *ctx.fallbacks), draft.prompt, on_delta)
         step = replace(
             self.step,
             model=completion.model,

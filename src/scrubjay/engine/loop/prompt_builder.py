@@ -26,6 +26,13 @@ PromptSection = Callable[[Store, RunContext], Awaitable[str]]
 _MIN_NOTE_CHARS = 8000  # notes are folded in when they outgrow both this and twice the memory itself
 
 
+class PromptSources(msgspec.Struct, frozen=True):
+    """What a prompt holds besides the agent's instructions, blocks and messages."""
+
+    sections: Sequence[PromptSection]  # further text for the system message
+    recall: Callable[[Store, RunContext, Message], Awaitable[str]]  # finds memories for the user's message
+
+
 class Draft(msgspec.Struct, frozen=True):
     prompt: Prompt
     made_at: datetime  # before anything was read for it

@@ -12,6 +12,7 @@ from datetime import timedelta
 
 from msgspec.structs import replace
 
+from scrubjay.context.builder import ContextBuilder
 from scrubjay.context.run_context import RunContext
 from scrubjay.domain.conversations import PendingApproval
 from scrubjay.domain.errors import Unavailable
@@ -21,56 +22,66 @@ from scrubjay.domain.navigation import Handoff
 from scrubjay.domain.records import now
 from scrubjay.domain.runs import RunError, Step, StopReason
 from scrubjay.engine.handoffs.apply import apply_handoff
+from scrubjay.engine.handoffs.navigator import Navigator
 from scrubjay.engine.loop.failures import fail
 from scrubjay.engine.loop.forgotten import outdated_outcome
 from scrubjay.engine.loop.model_call import ModelCall, Reply
+from scrubjay.engine.loop.prompt_builder import PromptSources
 from scrubjay.engine.loop.tool_calls import ToolCalls
 from scrubjay.engine.loop.tool_set import ToolSet
-from scrubjay.engine.parts import Parts
 from scrubjay.engine.runs.approvals import closing_results, open_calls
 from scrubjay.engine.runs.commit import Commit, Outdated, Superseded
 from scrubjay.engine.runs.writer import RunWriter
 from scrubjay.memory.prompt import after_showing
+from scrubjay.models.catalog import Models
 from scrubjay.store import messages, prompts
 from scrubjay.store.runs import STEPS
 
 log = logging.getLogger(__name__)
 
 
-async def run_turn(parts: Parts, journal: RunWriter, ctx: RunContext | None) -> None:
-    """Takes the run to its end. Raises Superseded if it was taken away meanwhile."""
-    turn = Turn(parts, journal, ctx)
-    while not journal.run.finished:
-        try:
-            await turn.advance()
-        except Superseded:
-            raise
-        except Outdated:  # the next pass starts from the store, which no longer has the forgotten text
-            turn.asking = None
-        except Unavailable as error:  # a read failed, so nothing has happened since the last commit
-            await journal.wait_for_store(error, 0.5)
-        except Exception as error:
-            await fail(journal, error, turn.asking)
-    if turn.ctx and "agent_end" in turn.ctx.hooks:
-        try:
-            await turn.ctx.hooks.call("agent_end", ctx=turn.ctx, run=journal.run)
-        except Exception:
-            log.exception("The agent_end hook failed in %s", journal.run.id)
+@dataclasses.dataclass(frozen=True, slots=True)
+class AgentLoop:
+    contexts: ContextBuilder
+    models: Models
+    prompts: PromptSources
+    navigator: Navigator
+    approval_timeout: float | None  # for turns that set none
+
+    async def run(self, journal: RunWriter, ctx: RunContext | None) -> None:
+        """Takes the run to its end. Raises Superseded if it was taken away meanwhile."""
+        turn = Turn(self, journal, ctx)
+        while not journal.run.finished:
+            try:
+                await turn.advance()
+            except Superseded:
+                raise
+            except Outdated:  # the next pass starts from the store, which no longer has the forgotten text
+                turn.asking = None
+            except Unavailable as error:  # a read failed, so nothing has happened since the last commit
+                await journal.wait_for_store(error, 0.5)
+            except Exception as error:
+                await fail(journal, error, turn.asking)
+        if turn.ctx and "agent_end" in turn.ctx.hooks:
+            try:
+                await turn.ctx.hooks.call("agent_end", ctx=turn.ctx, run=journal.run)
+            except Exception:
+                log.exception("The agent_end hook failed in %s", journal.run.id)
 
 
 class Turn:
-    def __init__(self, parts: Parts, journal: RunWriter, ctx: RunContext | None) -> None:
-        self._parts, self._journal, self.ctx = parts, journal, ctx
+    def __init__(self, loop: AgentLoop, journal: RunWriter, ctx: RunContext | None) -> None:
+        self._loop, self._journal, self.ctx = loop, journal, ctx
         self._began = asyncio.get_running_loop().time()
         self.asking: ModelCall | None = None  # the model call under way
 
     async def advance(self) -> None:
         journal = self._journal
         if self.ctx is None or self.ctx.agent.id != journal.conversation.speaker_id:
-            self.ctx = await self._parts.contexts.build(journal.store, journal.run.request)
+            self.ctx = await self._loop.contexts.build(journal.store, journal.run.request)
         ctx, run = self.ctx, journal.run
         current_mask.set(ctx.mask)
-        journal.feed.speaker = ctx.agent.name
+        journal.set_speaker(ctx.agent.name)
         timeout = run.options.timeout or ctx.timeout
         client_tools = run.options.client_tools
         if not run.options.shadow_tools:
@@ -81,7 +92,7 @@ class Turn:
         if run.options.sampling:
             ctx = dataclasses.replace(ctx, model_settings=replace(ctx.model_settings, **run.options.sampling))
         menu = ToolSet(ctx, client_tools, run.history)
-        step = _Step(self._parts, journal, ctx, menu, self._began + timeout if timeout else None)
+        step = _Step(self._loop, journal, ctx, menu, self._began + timeout if timeout else None)
         if handoff := run.options.handoff:
             await journal.commit("handoff", lambda commit: step.begin_with(commit, handoff))
             return
@@ -89,7 +100,7 @@ class Turn:
         if still_open := open_calls(context):
             await step.answer(ToolCalls(ctx, menu, *still_open, run.in_flight))
             return
-        self.asking = ModelCall(self._parts, journal, ctx, menu, step.deadline)
+        self.asking = ModelCall(self._loop.models, self._loop.prompts, journal, ctx, menu, step.deadline)
         reply = await self.asking.ask(context)
         self.asking = None
         await step.follow(reply)
@@ -99,9 +110,9 @@ class _Step:
     """Acts on one reply of the model, in as few commits as are safe."""
 
     def __init__(
-        self, parts: Parts, journal: RunWriter, ctx: RunContext, menu: ToolSet, deadline: float | None
+        self, loop: AgentLoop, journal: RunWriter, ctx: RunContext, menu: ToolSet, deadline: float | None
     ) -> None:
-        self._parts, self._journal, self._ctx, self._menu, self.deadline = parts, journal, ctx, menu, deadline
+        self._loop, self._journal, self._ctx, self._menu, self.deadline = loop, journal, ctx, menu, deadline
         self._unstored: Reply | None = None
         self._stored: Step | None = None
 
@@ -159,7 +170,7 @@ class _Step:
 
     async def _pause(self, commit: Commit, said: Message) -> None:
         step = await self._store_reply(commit)
-        seconds = commit.run.options.approval_timeout or self._parts.settings.approval_timeout
+        seconds = commit.run.options.approval_timeout or self._loop.approval_timeout
         expires_at = now() + timedelta(seconds=seconds) if seconds else None
         commit.change_conversation(pending=PendingApproval(said.id, commit.run.id, expires_at))
         await self._close(commit, step, "requires_approval")
@@ -213,8 +224,8 @@ class _Step:
 
     async def _hand_over(self, commit: Commit, handoff: Handoff, step_id: str | None) -> StopReason | None:
         leaving = self._ctx.agent
-        self._journal.feed.speaker = await apply_handoff(commit, handoff, leaving, step_id)
-        commit.tx.after_commit(lambda: self._parts.navigator.log_move(commit.conversation, leaving.name, handoff))
+        self._journal.set_speaker(await apply_handoff(commit, handoff, leaving, step_id))
+        commit.tx.after_commit(lambda: self._loop.navigator.log_move(commit.conversation, leaving.name, handoff))
         return None if handoff.kind == "execute" else "end_turn"
 
     async def begin_with(self, commit: Commit, handoff: Handoff) -> None:

@@ -27,7 +27,7 @@ async def reopen(tx: Tx, batch_id: str, runs: Collection[Run]) -> Batch:
 
 
 async def note_batch_run(tx: Tx, run: Run, messages: Sequence[Message]) -> None:
-    """For `engine.on_finish`. The last run's commit also queues the callback."""
+    """A finish hook. The last run's commit also queues the callback."""
     if BATCH_ID not in run.options.metadata:
         return
     batch = await BATCHES.lock(tx, run.options.metadata[BATCH_ID])

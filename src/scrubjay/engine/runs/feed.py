@@ -27,16 +27,19 @@ def _release(waiter: asyncio.Future[None]) -> None:
 
 
 class Feed:
-    """A run's events on this node. Each follower reads at its own pace, so a slow one holds up nobody."""
+    """A run's events on this node. Each follower reads at its own pace, so a slow one holds up nobody.
+
+    Only its methods change it. The node that runs the turn calls them, and followers read through a `RunHandle`.
+    """
 
     def __init__(self) -> None:
-        self.live_after: int | None = None  # while this node runs it: `events` has all that follow this `seq`
+        self.live_after: int | None = None  # while this node runs the turn, `events` has all that follow this `seq`
         self.events: list[DeltaEvent | MessageEvent] = []
-        self.whole = False  # `events` goes back to the run's start
+        self.complete = False  # `events` is the run's whole output
         self.final: Run | None = None
         self.speaker = ""
-        self.trouble: str | None = None  # why the run can't go on for now
-        self.attended = 0  # callers who wait for the reply on an open connection
+        self.stall_reason: str | None = None  # why the run can't go on for now
+        self.callers: set[asyncio.Future[None]] = set()  # the disconnections of those who wait for the reply
         self.version = 0
         self._waiters: set[asyncio.Future[None]] = set()  # cheaper than an Event and a time-out, at every token
 
@@ -45,21 +48,37 @@ class Feed:
         for waiter in self._waiters:
             _release(waiter)
 
-    def open(self, run: Run, *, whole: bool) -> None:
-        self.live_after, self.events, self.whole = run.last_seq, [], whole
+    def open(self, run: Run, *, complete: bool) -> None:
+        self.live_after, self.events, self.complete = run.last_seq, [], complete
         self.wake()
 
-    def publish(self, *new: DeltaEvent | MessageEvent) -> None:
+    def set_speaker(self, name: str) -> None:
+        self.speaker = name
+
+    def add_caller(self, disconnected: asyncio.Future[None]) -> None:
+        self.callers.add(disconnected)
+        disconnected.add_done_callback(self.callers.discard)
+
+    def publish(self, delta: DeltaEvent) -> None:
+        self.events.append(delta)
+        self.wake()
+
+    def publish_commit(self, run: Run, new: Sequence[MessageEvent]) -> None:
+        self.final, self.stall_reason = run if run.finished else None, None
         self.events += new
         self.wake()
 
+    def invalidate(self) -> None:
+        """Has the run's output read from the store, because forgetting may have changed it there."""
+        self.complete = False
+
     def detach(self) -> None:
-        """This node no longer runs it, and didn't finish it."""
-        self.live_after, self.events, self.whole, self.trouble = None, [], False, None
+        """This node no longer runs the turn, and didn't finish it."""
+        self.live_after, self.events, self.complete, self.stall_reason = None, [], False, None
         self.wake()
 
-    def report(self, trouble: str | None) -> None:
-        self.trouble = trouble
+    def stall(self, reason: str) -> None:
+        self.stall_reason = reason
         self.wake()
 
     async def changed(self, since: int, timeout: float | None) -> None:
@@ -85,8 +104,8 @@ class TurnResult:
     @property
     def text(self) -> str:
         """The last thing said to the user."""
-        said = (spoken_text(message) for message in reversed(self.messages) if message.role == "assistant")
-        return next(filter(None, said), "")
+        texts = (spoken_text(message) for message in reversed(self.messages) if message.role == "assistant")
+        return next(filter(None, texts), "")
 
     @property
     def stop_reason(self) -> StopReason:
@@ -110,12 +129,18 @@ def produced(written: Sequence[Message]) -> list[Message]:
 
 
 class RunHandle:
-    def __init__(self, store: Store, run: Run, feed: Feed) -> None:
-        self.run, self.feed, self._store = run, feed, store
+    """A follower's view of a run."""
 
-    def _check(self) -> None:
-        if self.feed.trouble:
-            raise Unavailable(f"{self.feed.trouble} The message is safe, and {self.run.id} will go on by itself.")
+    def __init__(self, store: Store, run: Run, feed: Feed) -> None:
+        self.run, self._feed, self._store = run, feed, store
+
+    def attend(self, disconnected: asyncio.Future[None]) -> None:
+        """Says that a caller waits for the reply on an open connection, until `disconnected` is done."""
+        self._feed.add_caller(disconnected)
+
+    def _raise_if_stalled(self) -> None:
+        if self._feed.stall_reason:
+            raise Unavailable(f"{self._feed.stall_reason} The message is safe, and {self.run.id} will go on by itself.")
 
     async def _stored(self) -> Run:
         # A run is cancelled in the commit that deletes it, or its conversation or agent.
@@ -124,7 +149,7 @@ class RunHandle:
 
     async def _read(self, after: int) -> tuple[list[DeltaEvent | MessageEvent], int, Run | None]:
         """The events after `after`, where to go on from, and the run if they are its last."""
-        feed, live_after = self.feed, self.feed.live_after
+        feed, live_after = self._feed, self._feed.live_after
         if live_after is not None and after >= live_after:
             batch = feed.events[bisect_right(feed.events, after, key=lambda event: event.seq) :]
             return batch, batch[-1].seq if batch else after, feed.final
@@ -132,23 +157,23 @@ class RunHandle:
         batch = await events.after(self._store, run.id, after)
         return batch, max(batch[-1].seq if batch else after, live_after or 0), run if run.finished else None
 
-    async def batches(self, after: int = 0, patience: float = 20) -> AsyncIterator[list[Event]]:
-        """Events as they come, ending with Finished. An empty batch marks `patience` seconds of silence."""
-        heard = time.monotonic()
+    async def batches(self, after: int = 0, timeout: float = 20) -> AsyncIterator[list[Event]]:
+        """Events as they come, ending with Finished. An empty batch marks `timeout` seconds of silence."""
+        last_yield = time.monotonic()
         while True:
-            version, before = self.feed.version, after
+            version, before = self._feed.version, after
             batch, after, final = await self._read(after)
             if final:
                 self.run = final
                 yield [*batch, Finished(final)]
                 return
-            if batch or time.monotonic() - heard >= patience:
-                heard = time.monotonic()
+            if batch or time.monotonic() - last_yield >= timeout:
+                last_yield = time.monotonic()
                 yield [*batch]
             if after == before:
-                self._check()
-                poll = _POLL_SECONDS[self._store.dialect] if self.feed.live_after is None else patience
-                await self.feed.changed(version, min(poll, max(0.01, heard + patience - time.monotonic())))
+                self._raise_if_stalled()
+                poll = _POLL_SECONDS[self._store.dialect] if self._feed.live_after is None else timeout
+                await self._feed.changed(version, min(poll, max(0.01, last_yield + timeout - time.monotonic())))
 
     async def events(self, after: int = 0) -> AsyncIterator[Event]:
         async for batch in self.batches(after):
@@ -156,18 +181,18 @@ class RunHandle:
                 yield event
 
     async def wait(self) -> Run:
-        feed = self.feed
+        feed = self._feed
         while not self.run.finished:
             version, live = feed.version, feed.live_after is not None
             self.run = feed.final or (self.run if live else await self._stored())
             if not self.run.finished:
-                self._check()
+                self._raise_if_stalled()
                 await feed.changed(version, None if live else _POLL_SECONDS[self._store.dialect])
         return self.run
 
     async def result(self) -> TurnResult:
-        run, feed = await self.wait(), self.feed
-        if feed.final and feed.whole:
+        run, feed = await self.wait(), self._feed
+        if feed.final and feed.complete:
             return TurnResult(run, messages_in(feed.events), feed.speaker)
         speaker = await AGENTS.find(self._store, run.speaker_id or run.agent_id)
         return TurnResult(run, produced(await messages.of_run(self._store, run.id)), speaker.name if speaker else "")

@@ -6,7 +6,7 @@ from datetime import timedelta
 from msgspec.structs import replace
 
 from scrubjay.context.run_context import RunContext
-from scrubjay.domain.conversations import Conversation
+from scrubjay.domain.conversations import Conversation, default_conversation_id
 from scrubjay.domain.errors import ApprovalPending, Busy, Invalid, Malformed, TooMany
 from scrubjay.domain.messages import Message, new_message
 from scrubjay.domain.records import micros, new_id, now
@@ -16,14 +16,16 @@ from scrubjay.engine.runs import approvals
 from scrubjay.engine.runs.approvals import ALL_RIGHTS, AnswerRights
 from scrubjay.engine.runs.commit import Commit
 from scrubjay.engine.runs.continuation import continued
+from scrubjay.engine.runs.feed import Feed, RunHandle
 from scrubjay.engine.runs.queue import Queue
-from scrubjay.store import conversations, runs
+from scrubjay.store import agents, conversations, runs
 from scrubjay.store.agents import AGENTS
 from scrubjay.store.conversations import CONVERSATIONS
 from scrubjay.store.messages import MESSAGES
 from scrubjay.store.runs import RUNS, QueueEntry
-from scrubjay.store.sql import Tx
+from scrubjay.store.sql import Store, Tx
 
+DEFAULT_OPTIONS = TurnOptions()
 RESEND_WINDOW = timedelta(minutes=15)
 _GO_ON = "[keep-alive] Go on with the turn that was cut short."
 
@@ -93,8 +95,29 @@ async def _same_answer(tx: Tx, conversation: Conversation, run: Run) -> Run | No
 
 
 class Inbox:
+    """Accepts and follows runs. It doesn't execute them, so the engine's own tools and hooks can be built on it."""
+
     def __init__(self, queue: Queue, depth: int) -> None:
         self._queue, self._depth = queue, depth
+
+    async def enqueue(
+        self,
+        tx: Tx,
+        request: ContextRequest,
+        messages: Sequence[Message],
+        options: TurnOptions = DEFAULT_OPTIONS,
+        delivery: Delivery | None = None,
+        key: str | None = None,
+    ) -> Run:
+        """Accepts a turn inside the caller's commit. Its context is built when it starts."""
+        tx = tx.within(request.project)
+        agent_id = (await agents.resolve(tx, request.agent)).id
+        own = None if request.session_key else default_conversation_id(agent_id)
+        request = replace(request, agent=agent_id, conversation_id=request.conversation_id or own)
+        return await self.accept(tx, new_run(request, messages, options, delivery, key))
+
+    def follow(self, store: Store, run: Run) -> RunHandle:
+        return RunHandle(store, run, Feed() if run.finished else self._queue.feed(run.id))
 
     async def accept(
         self,

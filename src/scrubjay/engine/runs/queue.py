@@ -1,29 +1,27 @@
-"""Moves runs through their conversation's queue: start, finish, cancel and takeover. All inside a transaction."""
+"""Starts the runs of each conversation one at a time, inside the caller's transaction."""
 
-from collections.abc import Awaitable, Callable, Sequence
-
-from msgspec.structs import replace
+import asyncio
+from typing import NamedTuple
+from weakref import WeakValueDictionary
 
 from scrubjay.context.run_context import RunContext
 from scrubjay.domain.conversations import Conversation
-from scrubjay.domain.events import messages_in
 from scrubjay.domain.messages import Message, new_message
 from scrubjay.domain.records import new_id, now
-from scrubjay.domain.runs import Run, RunError, StopReason, status_for
-from scrubjay.engine.runs.approvals import closing_results, open_calls
+from scrubjay.domain.runs import Run
 from scrubjay.engine.runs.commit import Commit
-from scrubjay.engine.runs.feed import produced
+from scrubjay.engine.runs.feed import Feed
 from scrubjay.store import messages, runs
 from scrubjay.store.agents import AGENTS
-from scrubjay.store.conversations import CONVERSATIONS
-from scrubjay.store.runs import RUNS, STEPS
+from scrubjay.store.runs import RUNS
 from scrubjay.store.sql import Tx
 
-Finisher = Callable[[Tx, Run, Sequence[Message]], Awaitable[None]]
-Launch = Callable[[Run, Conversation, RunContext | None], None]
 
-STOPPED = "run_stopped"  # the topic that tells a run's holder and followers that someone else has ended it
-MAX_IDLE_RECOVERIES = 10
+class StartedRun(NamedTuple):
+    run: Run
+    conversation: Conversation
+    ctx: RunContext | None  # None if it is yet to be built
+    feed: Feed
 
 
 async def _repeated_input(commit: Commit) -> list[Message]:
@@ -42,11 +40,19 @@ async def _repeated_input(commit: Commit) -> list[Message]:
 
 
 class Queue:
-    def __init__(self, launch: Launch) -> None:
+    def __init__(self) -> None:
         self.node = new_id("node")
+        self.started: asyncio.Queue[StartedRun] = asyncio.Queue()  # committed as this node's, for the engine to run
+        self.feeds: WeakValueDictionary[str, Feed] = WeakValueDictionary()
         self.open = False  # whether this node starts runs
-        self.finishers: list[Finisher] = []
-        self._launch = launch
+
+    def set_open(self, is_open: bool) -> None:
+        self.open = is_open
+
+    def feed(self, run_id: str) -> Feed:
+        if (feed := self.feeds.get(run_id)) is None or feed.final:
+            feed = self.feeds[run_id] = Feed()
+        return feed
 
     async def start(self, commit: Commit, ctx: RunContext | None = None) -> None:
         """Gives the run its conversation's turn. The caller saves the commit and marks the run's place."""
@@ -64,10 +70,15 @@ class Queue:
             commit.change_conversation(route=())
         # What comes after an approval enters when the calls have their results.
         await commit.admit(1 if run.answers else None)
-        self._launch_after(commit, ctx)
+        self.run_after_commit(commit, ctx)
 
-    def _launch_after(self, commit: Commit, ctx: RunContext | None) -> None:
-        commit.tx.after_commit(lambda: self._launch(commit.run, commit.conversation, ctx))
+    def run_after_commit(self, commit: Commit, ctx: RunContext | None = None) -> None:
+        def hand_on() -> None:
+            feed = self.feed(commit.run.id)
+            feed.open(commit.run, complete=commit.run.last_seq == 0)
+            self.started.put_nowait(StartedRun(commit.run, commit.conversation, ctx, feed))
+
+        commit.tx.after_commit(hand_on)
 
     async def advance(self, tx: Tx, conversation: Conversation) -> None:
         """Starts the next run of a locked conversation, if it is free."""
@@ -79,85 +90,3 @@ class Queue:
             await self.start(commit)
             await commit.save()
             await runs.hand_to(tx, commit.run.id, self.node)
-
-    async def finish(
-        self,
-        commit: Commit,
-        reason: StopReason,
-        error: RunError | None = None,
-        earlier: Sequence[Message] | None = None,
-    ) -> None:
-        """Ends the run and saves the commit. `earlier` is what it produced before, if the caller has that at hand.
-
-        The caller then advances the queue.
-        """
-        tx, moment = commit.tx, now()
-        commit.change_run(status=status_for(reason), stop_reason=reason, error=error, completed_at=moment, in_flight=())
-        commit.change_conversation(last_message_at=moment, forgotten=None)
-        await commit.save()
-        runs.leave_queue(tx, commit.run.id)
-        if earlier is None:
-            output = produced(await messages.of_run(tx, commit.run.id))
-        else:
-            output = [*earlier, *messages_in(commit.said)]
-        for finisher in self.finishers:
-            await finisher(tx, commit.run, output)
-
-    async def abandon(self, commit: Commit, reason: StopReason, error: RunError | None = None) -> None:
-        """Ends a run early. Its open calls get results, and its input stays listed."""
-        run, pending = commit.run, commit.conversation.pending
-        paused = pending is not None and pending.run_id == run.id
-        holds_turn = run.status == "running" or paused or (run.answers is not None and run.started_at is None)
-        if holds_turn:
-            if run.inbox and run.inbox[0].role == "approval":
-                await commit.admit(1)
-            if still_open := open_calls(await messages.in_context(commit.tx, run.conversation_id)):
-                why = "The run failed." if error else "The run was cancelled."
-                await commit.append([closing_results(*still_open, run.in_flight, why)], announce=True)
-                step = await STEPS.find(commit.tx, still_open[0].step_id or "")
-                if step and step.stop_reason is None:
-                    await STEPS.update(commit.tx, replace(step, stop_reason=reason, error=error))
-        if paused:
-            commit.change_conversation(pending=None)
-        await commit.admit(in_context=holds_turn)
-        await self.finish(commit, reason, error)
-
-    async def cancel(self, tx: Tx, *run_ids: str) -> list[Run]:
-        """Cancels the runs, in this order, and those that they started. Their holders can commit nothing more."""
-        ended = [await self._cancel_one(tx, run_id) for run_id in run_ids]
-        # Only now, so that no run starts just to be cancelled.
-        for conversation_id in dict.fromkeys(run.conversation_id for run in ended):
-            await self.advance(tx, await CONVERSATIONS.lock(tx, conversation_id))
-        for run_id in run_ids:
-            await self.cancel_children(tx, run_id)
-        return ended
-
-    async def _cancel_one(self, tx: Tx, run_id: str) -> Run:
-        conversation = await CONVERSATIONS.lock(tx, (await RUNS.get(tx, run_id)).conversation_id)
-        commit = Commit(tx, conversation, await RUNS.get(tx, run_id))
-        if not commit.run.finished or (conversation.pending and conversation.pending.run_id == run_id):
-            commit.skip_unstored_pieces()
-            await self.abandon(commit, "cancelled")
-            tx.notify(STOPPED, run_id)
-        return commit.run
-
-    async def cancel_children(self, tx: Tx, run_id: str) -> None:
-        await self.cancel(tx, *[child.id for child in await runs.children(tx, run_id)])
-
-    async def take_over(self, tx: Tx, conversation_id: str, run_id: str, holder: str) -> None:
-        """Goes on with a run whose holder is gone, unless another node got there first."""
-        conversation = await CONVERSATIONS.lock(tx, conversation_id)
-        if (run_id, holder) not in [(place.run_id, place.node) for place in await runs.queue_of(tx, conversation_id)]:
-            return
-        commit = Commit(tx, conversation, run := await RUNS.get(tx, run_id))
-        commit.skip_unstored_pieces()
-        if run.idle_recoveries >= MAX_IDLE_RECOVERIES:
-            problem = f"The run was recovered {MAX_IDLE_RECOVERIES} times in a row without getting any further."
-            await self.abandon(commit, "error", RunError("interrupted", problem))
-            await self.advance(tx, commit.conversation)
-            tx.notify(STOPPED, run_id)
-            return
-        commit.change_run(recoveries=run.recoveries + 1, idle_recoveries=run.idle_recoveries + 1)
-        await commit.save()
-        await runs.hand_to(tx, run_id, self.node)
-        self._launch_after(commit, None)

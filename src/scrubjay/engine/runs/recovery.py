@@ -11,6 +11,7 @@ from scrubjay.domain.errors import NotFound, ScrubjayError
 from scrubjay.domain.messages import Decider
 from scrubjay.domain.records import micros, now
 from scrubjay.engine.runs import approvals
+from scrubjay.engine.runs.finisher import Finisher
 from scrubjay.engine.runs.inbox import Inbox, new_run
 from scrubjay.engine.runs.queue import Queue
 from scrubjay.store import nodes
@@ -22,8 +23,11 @@ log = logging.getLogger(__name__)
 
 
 class Sweeper:
-    def __init__(self, store: Store, queue: Queue, inbox: Inbox, running: Container[str], lease: float) -> None:
+    def __init__(
+        self, store: Store, queue: Queue, inbox: Inbox, finisher: Finisher, running: Container[str], lease: float
+    ) -> None:
         self._store, self._queue, self._inbox, self._running, self._lease = store, queue, inbox, running, lease
+        self._finisher = finisher
         self._leased = store.dialect == "postgres"
         self._adrift: set[str] = set()
         self._renewed = time.monotonic()
@@ -81,7 +85,7 @@ class Sweeper:
             await self._store.within(project).write(work)
 
     async def _take_over(self, conversation_id: str, run_id: str, holder: str, tx: Tx) -> None:
-        await self._queue.take_over(tx, conversation_id, run_id, holder)
+        await self._finisher.take_over(tx, conversation_id, run_id, holder)
 
     async def _advance(self, conversation_id: str, tx: Tx) -> None:
         await self._queue.advance(tx, await CONVERSATIONS.lock(tx, conversation_id))

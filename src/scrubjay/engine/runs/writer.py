@@ -1,4 +1,4 @@
-"""A live run's line to the store and to its followers."""
+"""Commits a running turn's changes and shows them to its followers. Fails if another node has taken the run over."""
 
 import asyncio
 import logging
@@ -15,6 +15,7 @@ from scrubjay.domain.records import new_id, now
 from scrubjay.domain.runs import Run, RunError, StopReason
 from scrubjay.engine.runs.commit import Commit, Outdated, Superseded
 from scrubjay.engine.runs.feed import Feed
+from scrubjay.engine.runs.finisher import Finisher
 from scrubjay.engine.runs.queue import Queue
 from scrubjay.store.conversations import CONVERSATIONS
 from scrubjay.store.runs import RUNS
@@ -26,8 +27,11 @@ log = logging.getLogger(__name__)
 class RunWriter:
     """`run` and `conversation` are as they were last committed."""
 
-    def __init__(self, store: Store, queue: Queue, feed: Feed, run: Run, conversation: Conversation) -> None:
-        self.store, self.queue, self.feed, self.run, self.conversation = store, queue, feed, run, conversation
+    def __init__(
+        self, store: Store, queue: Queue, finisher: Finisher, feed: Feed, run: Run, conversation: Conversation
+    ) -> None:
+        self.store, self.finisher, self.run, self.conversation = store, finisher, run, conversation
+        self._queue, self._feed = queue, feed
         self.pieces: list[DeltaEvent] = []  # streamed, and not yet stored
 
     async def commit(self, name: str, work: Callable[[Commit], Awaitable[None]], *, redo: bool = True) -> None:
@@ -50,10 +54,10 @@ class RunWriter:
             commit.change_run(idle_recoveries=0)
             if outdated:
                 commit.change_conversation(forgotten=None)
-                self.feed.whole = False  # so that the run's output is read from the store
+                self._feed.invalidate()
             if not (outdated and redo):
                 await work(commit)
-            await (self.queue.advance(tx, commit.conversation) if commit.run.finished else commit.save())
+            await (self._queue.advance(tx, commit.conversation) if commit.run.finished else commit.save())
             return commit
 
         crash_point(f"before_{name}")
@@ -61,11 +65,9 @@ class RunWriter:
         crash_point(f"after_{name}")
         self.run, self.conversation, self.pieces = commit.run, commit.conversation, []
         # Commit first: a client must never see a message that a restart would take back.
-        self.feed.final = commit.run if commit.run.finished else None
-        self.feed.trouble = None
-        self.feed.publish(*commit.said)
+        self._feed.publish_commit(commit.run, commit.said)
         if commit.forgotten is not None:
-            self.feed.open(commit.run, whole=False)  # a replay must come from the store too
+            self._feed.open(commit.run, complete=False)  # a replay must come from the store too
             if redo:
                 raise Outdated
 
@@ -79,17 +81,25 @@ class RunWriter:
                 await self.wait_for_store(error, pause)
                 pause = min(pause * 2, 2)
 
+    def set_speaker(self, name: str) -> None:
+        self._feed.set_speaker(name)
+
+    def publish(self, delta: DeltaEvent) -> None:
+        """Shows followers a delta now. The next commit stores it."""
+        self.pieces.append(delta)
+        self._feed.publish(delta)
+
     async def wait_for_store(self, error: Unavailable, pause: float) -> None:
-        if not self.feed.trouble:
+        if not self._feed.stall_reason:
             log.warning("%s is waiting for the store: %s", self.run.id, error)
-        self.feed.report(str(error))
+        self._feed.stall(str(error))
         await asyncio.sleep(pause)
 
     async def finish(self, commit: Commit, reason: StopReason, error: RunError | None = None) -> None:
-        feed = self.feed
-        if feed.attended:  # the reply is about to be delivered, so an identical request will be a new one
+        feed = self._feed
+        if feed.callers:  # the reply is about to be delivered, so an identical request will be a new one
             commit.change_run(fingerprint=None)
-        await self.queue.finish(commit, reason, error, messages_in(feed.events) if feed.whole else None)
+        await self.finisher.finish(commit, reason, error, messages_in(feed.events) if feed.complete else None)
 
 
 class DeltaPublisher:
@@ -110,6 +120,5 @@ class DeltaPublisher:
             journal = self._journal
             seq = (journal.pieces[-1].seq if journal.pieces else journal.run.last_seq) + 1
             began_at = self.began_at = self.began_at or now()
-            journal.pieces.append(piece := DeltaEvent(seq, self.message_id, *self._author, delta, began_at))
             self.streamed.add("calls" if delta.kind == "call" else delta.kind)
-            journal.feed.publish(piece)
+            journal.publish(DeltaEvent(seq, self.message_id, *self._author, delta, began_at))

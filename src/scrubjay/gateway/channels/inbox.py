@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 from msgspec.structs import replace
 
 from scrubjay.context.builder import ContextBuilder
+from scrubjay.context.directory import AgentDirectory
 from scrubjay.context.run_context import RunContext
 from scrubjay.domain.conversations import Conversation
 from scrubjay.domain.crash import crash_point
@@ -41,12 +42,14 @@ class MessageHandler:
         store: Store,
         settings: Settings,
         contexts: ContextBuilder,
+        directory: AgentDirectory,
         engine: Engine,
         account: str,
         message: Inbound,
         now: datetime,
     ) -> None:
-        self._store, self._settings, self._contexts, self._engine = store, settings, contexts, engine
+        self._store, self._settings, self._engine = store, settings, engine
+        self._contexts, self._directory = contexts, directory
         self._account, self._message, self._now = account, message, now
         self._channel = self._settings.channels[account]
         self._chat = Delivery("announce", message.chat_id, account, message.thread)
@@ -77,7 +80,9 @@ class MessageHandler:
         if standing == "stranger":
             await store.write(self._pair)
             return None
-        agent = await agent_or_default(self._contexts, store, routing.agent_for(self._settings, self._account, message))
+        agent = await agent_or_default(
+            self._directory, store, routing.agent_for(self._settings, self._account, message)
+        )
         request = ContextRequest(
             agent.id, session_key=self._session, entry="channel", shared=not sender.direct, sender=sender
         )

@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 from functools import partial
 
 from scrubjay.context.builder import ContextBuilder
+from scrubjay.context.directory import AgentDirectory
 from scrubjay.domain.errors import ScrubjayError
 from scrubjay.domain.records import new_id
 from scrubjay.domain.runs import Run
@@ -33,12 +34,13 @@ class Listeners:
         store: Store,
         settings: Settings,
         contexts: ContextBuilder,
+        directory: AgentDirectory,
         engine: Engine,
         platforms: Platforms,
         clock: Clock,
     ) -> None:
         self._store, self._settings, self._clock = store, settings, clock
-        self._contexts, self._engine, self._platforms = contexts, engine, platforms
+        self._contexts, self._directory, self._engine, self._platforms = contexts, directory, engine, platforms
         self._node = new_id("node")
         self._listening: dict[str, asyncio.Task[None]] = {}
         self._typing: set[asyncio.Task[None]] = set()
@@ -118,7 +120,7 @@ class Listeners:
 
     async def _receive(self, name: str, adapter: Adapter, message: Inbound) -> None:
         handler = MessageHandler(
-            self._store, self._settings, self._contexts, self._engine, name, message, self._clock()
+            self._store, self._settings, self._contexts, self._directory, self._engine, name, message, self._clock()
         )
         if run := await handler.receive():
             task = asyncio.create_task(self._show_typing(adapter, message, run))
@@ -128,4 +130,4 @@ class Listeners:
     async def _show_typing(self, adapter: Adapter, message: Inbound, run: Run) -> None:
         async with adapter.typing(message):
             with suppress(ScrubjayError, TimeoutError):
-                await asyncio.wait_for(self._engine.follow(self._store, run).result(), LONGEST_TYPING)
+                await asyncio.wait_for(self._engine.inbox.follow(self._store, run).result(), LONGEST_TYPING)

@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from scrubjay.context.builder import ContextBuilder
+from scrubjay.context.snapshot import ConfigSnapshot
 from scrubjay.domain.agents import Agent
 from scrubjay.domain.masking import MASKED, Named, SecretMask, is_secret_name, secrets_among
 from scrubjay.domain.mcp import McpServer
@@ -55,12 +55,12 @@ def _masked(value: Any, mask: SecretMask, key: str = "", free: bool = False) -> 
 
 
 async def without_secrets(
-    contexts: ContextBuilder, sql: Sql, document: Json, agents: Iterable[Agent], servers: Iterable[McpServer]
+    snapshot: ConfigSnapshot, sql: Sql, document: Json, agents: Iterable[Agent], servers: Iterable[McpServer]
 ) -> Json:
     """Masks the secrets of these agents and MCP servers, of the project and of the server."""
     secrets = [*(await project_secrets.values(sql)).items()]
     secrets += [secret for agent in agents for secret in agent.secrets.items()]
     secrets += [secret for server in servers for secret in _credentials(server)]
-    mask = contexts.mask(sql, secrets)
+    mask = snapshot.mask(sql, secrets)
     masked: Json = await asyncio.to_thread(lambda: _masked(msgspec.to_builtins(document), mask))
     return masked

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from scrubjay.agents.model_lookup import ModelLookup
 from scrubjay.agents.sleeptime import MOST_UNREAD
-from scrubjay.context.builder import ContextBuilder
+from scrubjay.context.directory import AgentDirectory
 from scrubjay.context.profile import admin_actions, check_profile
 from scrubjay.domain.agents import MULTI_AGENT_TOOLS, Agent
 from scrubjay.domain.archives import Archive, Passage
@@ -67,7 +67,7 @@ class Reader:
         self,
         sql: Sql,
         models: ModelLookup,
-        contexts: ContextBuilder,
+        directory: AgentDirectory,
         toolbox: Toolbox,
         navigator: Navigator,
         options: ImportOptions,
@@ -76,7 +76,7 @@ class Reader:
         admin: bool,
         keep_ids: bool,
     ) -> None:
-        self._sql, self._contexts, self._toolbox, self._navigator = sql, contexts, toolbox, navigator
+        self._sql, self._directory, self._toolbox, self._navigator = sql, directory, toolbox, navigator
         self._options, self._caller, self._admin, self._ids = options, caller, admin, Ids(keep_ids)
         self._helpers: list[str] = []  # by their ids in the file
         self.bundle = Bundle()
@@ -210,7 +210,7 @@ class Reader:
     async def _settings(self, entry: entries.AgentEntry, raw: Json, body: AgentCreate) -> Agent:
         options = self._options
         if body.profile:
-            self._contexts.check_profile(body.profile, admin=self._admin)
+            self._directory.check_profile(body.profile, admin=self._admin)
             self._risks += admin_actions(check_profile(body.profile, admin=True))
         agent = body.applied_to(body.blank(self._caller))
         handle, url = self._models.named_by(body.llm_config) if body.llm_config else (body.model, None)

@@ -9,7 +9,8 @@ import msgspec
 from msgspec.structs import asdict
 
 from scrubjay.agents.model_lookup import ModelLookup
-from scrubjay.context.builder import ContextBuilder
+from scrubjay.context.directory import AgentDirectory
+from scrubjay.context.model_names import ModelNames
 from scrubjay.domain.agents import Agent
 from scrubjay.domain.files import ViewLimits
 from scrubjay.domain.messages import new_message
@@ -58,11 +59,12 @@ class Writer:
         self,
         sql: Sql,
         models: ModelLookup,
-        contexts: ContextBuilder,
+        directory: AgentDirectory,
+        model_names: ModelNames,
         view_limits: Callable[[Agent], ViewLimits],
         bundle: Bundle,
     ) -> None:
-        self._sql, self._models, self._contexts = sql, models, contexts
+        self._sql, self._models, self._directory, self._model_names = sql, models, directory, model_names
         self._view_limits, self._bundle = view_limits, bundle
         self._ids: dict[str, str] = {}
         self._counts: Counter[str] = Counter()
@@ -90,7 +92,7 @@ class Writer:
 
     async def _agent(self, member: Member, history: History) -> Json:
         agent = member.agent
-        model = self._models.describe(agent.model or await self._contexts.default_model() or "")
+        model = self._models.describe(agent.model or await self._model_names.default_model() or "")
         config = msgspec.to_builtins(llm_config_json(model, agent.model_settings, agent.context_window))
         compaction = compaction_json(agent.compaction)
         compaction["model_settings"] = compaction["model_settings"] and without_nulls(compaction["model_settings"])
@@ -98,7 +100,7 @@ class Writer:
         limits = dict(zip(_VIEW_LIMITS, self._view_limits(agent), strict=True))
         entry = _fields(agent, *_AS_STORED) | {
             **limits,
-            "system": system_messages.with_instructions(self._contexts, agent).system,
+            "system": system_messages.with_instructions(self._directory, agent).system,
             "llm_config": config,
             "embedding_config": agent.embedding
             and embedding_json(self._models, agent.embedding, agent.embedding_chunk_size),
@@ -124,7 +126,7 @@ class Writer:
         return self._entry(agent, entry, extras) | await self._own_log(agent, history)
 
     async def _own_log(self, agent: Agent, history: History) -> Json:
-        prompt = await system_messages.render(self._contexts, self._sql, history.conversation)
+        prompt = await system_messages.render(self._directory, self._sql, history.conversation)
         return await asyncio.to_thread(self._log, history, prompt, agent.uses_heartbeats)
 
     def _log(self, history: History, prompt: str = "", thinks_aloud: bool = False) -> Json:

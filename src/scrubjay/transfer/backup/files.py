@@ -10,8 +10,8 @@ from fnmatch import fnmatch
 from pathlib import Path
 
 from scrubjay.config.file import FILE_NAME, Config, load_config
-from scrubjay.context.settings import declared_workspaces
 from scrubjay.context.skills.selection import SkillsSection
+from scrubjay.context.snapshot import declared_workspaces
 from scrubjay.domain.errors import ConfigError, Invalid, Unavailable
 from scrubjay.store.backup.file_tables import files_in
 from scrubjay.store.backup.replaced import named_workspaces

@@ -77,7 +77,7 @@ async def _tools(sql: Sql, agent_ids: Sequence[str]) -> dict[str, list[Raw]]:
 
 
 async def _batch_json(call: Call, agents: Sequence[Agent], include: frozenset[str]) -> list[Json]:
-    sql, contexts = call.store, call.node.contexts
+    sql, model_names = call.store, call.node.model_names
     ids = [agent.id for agent in agents]
     own_ids = [default_conversation_id(id) for id in ids]
     held_blocks = await blocks.of_agents(sql, ids) if "blocks" in include else {}
@@ -86,14 +86,14 @@ async def _batch_json(call: Call, agents: Sequence[Agent], include: frozenset[st
     message_ids = await conversations.context_ids(sql, own_ids)
     requests = await approval_requests(sql, await conversations.awaiting_approval(sql, own_ids))
     extras = [await part.show(call, agents, include) for part in PARTS]
-    default_model = None if all(agent.model for agent in agents) else await contexts.default_model()
+    default_model = None if all(agent.model for agent in agents) else await model_names.default_model()
     describe = cache(call.models.describe)
     states = []
     for agent, own_id in zip(agents, own_ids, strict=True):
         model = describe(agent.model or default_model or "")
         embedding = describe(agent.embedding) if agent.embedding else None
         state = own_fields_json(
-            with_instructions(contexts, agent), model, embedding, last_runs.get(agent.id, LastRun())
+            with_instructions(call.node.directory, agent), model, embedding, last_runs.get(agent.id, LastRun())
         )
         shown_blocks = Raw(encode([block_json(block) for block in held_blocks.get(agent.id, ())]))
         secrets = secrets_json(agent, call.caller.admin) if "secrets" in include else []

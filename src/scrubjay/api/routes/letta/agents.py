@@ -30,9 +30,9 @@ router = Router("/v1/agents")
 def _check_profile(call: Call, body: AgentFields, old: Agent | None = None) -> None:
     # Sending back what is stored asks for nothing new, even if only an admin could have set it.
     if body.profile and not (old and old.profile == body.profile):
-        if old and (name := call.node.contexts.declared_name(old)) and set(body.profile) != {"navigation"}:
+        if old and (name := call.node.directory.declared_name(old)) and set(body.profile) != {"navigation"}:
             raise Invalid(f"This agent's profile is the table [agents.{name}] of scrubjay.toml. Change it there.")
-        call.node.contexts.check_profile(body.profile, admin=call.caller.admin)
+        call.node.directory.check_profile(body.profile, admin=call.caller.admin)
 
 
 async def _saved(call: Call, tx: Tx, old: Agent | None, new: Agent, body: AgentFields) -> Agent:
@@ -48,7 +48,7 @@ async def create_agent(call: Call, body: AgentCreate) -> Json:
     _check_profile(call, body)
     models = await model_update(call.models, body, admin=call.caller.admin)
     agent = body.applied_to(models.applied_to(body.blank(call.caller.name)))
-    if not agent.model and not call.node.contexts.defaults.model:
+    if not agent.model and not call.node.directory.defaults.model:
         raise Invalid("The agent needs a model. Give a handle from /v1/models, or set one under [defaults].")
     blocks = body.blocks()
     messages = first_messages(body.initial_message_sequence)
@@ -152,7 +152,7 @@ async def update_agent(call: Call, agent_id: AgentId, body: AgentUpdate) -> Json
 @router.delete("/{agent_id}")
 async def delete_agent(call: Call, agent_id: AgentId, purge: bool = False) -> Json:
     """With `purge`, also the blocks, the archive and the server's workspace that no other agent has."""
-    await deletion.delete_agent(call.node.engine, call.store, agent_id, purge=purge)
+    await deletion.delete_agent(call.node.engine, call.node.workspaces, call.store, agent_id, purge=purge)
     return {"message": f"Agent {agent_id} was deleted."}
 
 
@@ -161,5 +161,5 @@ async def delete_agent(call: Call, agent_id: AgentId, purge: bool = False) -> Js
 async def recompile_agent(call: Call, agent_id: AgentId, dry_run: bool = False, update_timestamp: bool = False) -> str:
     conversation = await conversation_of(call.store, "default", agent_id)
     return await system_messages.recompile(
-        call.node.contexts, call.store, conversation, dry_run, restamp=update_timestamp
+        call.node.directory, call.store, conversation, dry_run, restamp=update_timestamp
     )

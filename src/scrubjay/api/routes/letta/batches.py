@@ -50,14 +50,14 @@ async def create_batch(call: Call, body: BatchCreate) -> Json:
         if not send.agent_id or send.callback_url or send.streaming:
             raise Invalid("Each request needs an agent_id, and can't stream or have a callback_url of its own.")
         if send.override_model:
-            call.node.contexts.model_for(send.override_model)
+            call.node.model_names.model_for(send.override_model)
         project, said = call.store.project, send.stored_messages(call.caller.decider)
         request = ContextRequest(send.agent_id, project, requested_model=send.override_model, thinking=send.thinking)
         options = replace(send.options(admin=admin), background=True, metadata={BATCH_ID: id})
         turns.append((request, said, options, None, key_of(call, said, send.otid or (header and f"{header}/{place}"))))
 
     async def work(tx: Tx) -> Batch:
-        runs = {run.id: run for run in [await call.node.engine.enqueue(tx, *turn) for turn in turns]}
+        runs = {run.id: run for run in [await call.node.inbox.enqueue(tx, *turn) for turn in turns]}
         # A repeat joins its earlier run, whose end this batch would not be told of.
         if repeated := next((run for run in runs.values() if run.options.metadata.get(BATCH_ID) != id), None):
             earlier = await BATCHES.find(tx, repeated.options.metadata.get(BATCH_ID, ""))

@@ -29,7 +29,7 @@ async def _context(call: Call, conversation_id: str, agent_id: str | None) -> Ru
 
 async def _compact(call: Call, ctx: RunContext, body: CompactBody) -> Json:
     settings = body.compaction_settings.over(ctx.agent.compaction) if body.compaction_settings else ctx.agent.compaction
-    summary = await history.compact(call.store, call.node.engine.parts, ctx, settings)
+    summary = await history.compact(call.store, call.node.models, call.node.prompts, ctx, settings)
     stats = (summary.details or {})["stats"]
     counts = {f"num_messages_{when}": stats[f"messages_count_{when}"] for when in ("before", "after")}
     return {"summary": summary.text, **counts}
@@ -55,12 +55,12 @@ def _tokens(text: str) -> int:
 async def context_window(call: Call, agent_id: str, conversation_id: str = "default") -> Json:
     """The next prompt, part by part. Token counts are estimates; the total follows the provider's last count."""
     ctx = await _context(call, conversation_id, agent_id)
-    ahead = await history.preview_prompt(call.store, call.node.engine.parts, ctx)
+    ahead = await history.preview_prompt(call.store, call.node.prompts, ctx)
     draft, rules = ahead.draft, render_rules(ctx.agent.tool_rules)
     summary = "\n".join(message.text for message in ahead.context if message.role == "summary")
     rest = [message for message in ahead.context if message.role != "summary"]
     listed = [message for message in rest if message.origin != "note"]
-    directories = "\n\n".join([await section(call.store, ctx) for section in call.node.engine.parts.prompt_sections])
+    directories = "\n\n".join([await section(call.store, ctx) for section in call.node.prompts.sections])
     system = draft.prompt.system
     for part in filter(None, (draft.view.text, rules, directories)):
         system = system.replace(part, "", 1)

@@ -52,7 +52,7 @@ async def _shown(call: Call, conversation: Conversation) -> Json:
 async def _checked_model(call: Call, body: ConversationFields) -> ConversationFields:
     if not isinstance(body.model, str):
         return body
-    model = await call.node.models.resolve(call.node.contexts.model_for(body.model))
+    model = await call.node.models.resolve(call.node.model_names.model_for(body.model))
     return replace(body, model=model.handle)
 
 
@@ -71,7 +71,7 @@ async def create_conversation(call: Call, agent_id: str, body: ConversationCreat
             isolated_labels=body.isolated_block_labels or (),
             author=call.caller.name,
         )
-        await system_messages.take_snapshot(call.node.contexts, tx, created)
+        await system_messages.take_snapshot(call.node.directory, tx, created)
         return created
 
     return await _shown(call, await call.store.write(work))
@@ -135,7 +135,7 @@ async def fork_conversation(
     async def work(tx: Tx) -> Conversation:
         up_to = message_id or body.message_id
         fork = await conversations.fork_conversation(tx, source.id, up_to=up_to, hidden=hidden, author=call.caller.name)
-        await system_messages.take_snapshot(call.node.contexts, tx, fork)
+        await system_messages.take_snapshot(call.node.directory, tx, fork)
         return fork
 
     return await _shown(call, await call.store.write(work))
@@ -148,4 +148,4 @@ async def recompile_conversation(
     if body.compaction_settings:
         raise Invalid("Recompiling compacts nothing. Send compaction_settings to the compact route.")
     conversation = await conversation_of(call.store, conversation_id, agent_id or body.agent_id)
-    return await system_messages.recompile(call.node.contexts, call.store, conversation, dry_run)
+    return await system_messages.recompile(call.node.directory, call.store, conversation, dry_run)

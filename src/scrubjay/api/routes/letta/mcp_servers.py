@@ -121,7 +121,7 @@ async def retrieve_mcp_tool(call: Call, mcp_server_id: str, tool_id: str) -> Jso
 async def run_mcp_tool(call: Call, mcp_server_id: str, tool_id: str, body: ToolRun) -> Json:
     tool = call.node.toolbox.ready(await _tool_of(call, mcp_server_id, tool_id))
     env = await project_secrets.values(call.store)
-    mask = call.node.contexts.mask(call.store, env.items())
+    mask = call.node.snapshot.mask(call.store, env.items())
     return result_json(
         await run_directly(tool, Invocation(new_id("call"), body.args or {}, call.store, env=env, mask=mask))
     )

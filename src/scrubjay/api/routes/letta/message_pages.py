@@ -43,7 +43,7 @@ async def message_page(
     ):
         token = call.caller.token
         visible = (
-            MessageFilter(token).messages(batch) if token else await filled_in(call.node.contexts, call.store, batch)
+            MessageFilter(token).messages(batch) if token else await filled_in(call.node.directory, call.store, batch)
         )
         for message in visible:
             items = message_json(message, view)

@@ -105,7 +105,7 @@ async def list_messages(
 
 @router.get("/messages/{message_id}")
 async def retrieve_message(call: Call, message_id: MessageId) -> list[Json]:
-    (message,) = await filled_in(call.node.contexts, call.store, [await MESSAGES.get(call.store, message_id)])
+    (message,) = await filled_in(call.node.directory, call.store, [await MESSAGES.get(call.store, message_id)])
     return message_json(message, View(include_handoff_messages=True))
 
 

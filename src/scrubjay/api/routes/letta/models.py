@@ -41,13 +41,13 @@ def _progress_json(handle: str, report: Progress) -> Json:
 
 
 async def _default(call: Call) -> ModelInfo | None:
-    handle = await call.node.contexts.default_model()
+    handle = await call.node.model_names.default_model()
     return call.models.describe(handle) if handle else None
 
 
 async def _named_or_default(call: Call, reference: str | None) -> str:
-    contexts = call.node.contexts
-    if handle := contexts.handle(reference) if reference else await contexts.default_model():
+    model_names = call.node.model_names
+    if handle := model_names.handle(reference) if reference else await model_names.default_model():
         return call.node.models.info(handle).handle
     raise NotFound("The server has no default model, so give a handle.")
 

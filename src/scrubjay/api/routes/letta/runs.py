@@ -73,7 +73,7 @@ async def delete_run(call: Call, run_id: str) -> None:
     """Its steps go with it. Its messages stay in the history."""
 
     async def work(tx: Tx) -> None:
-        await call.node.engine.queue.cancel(tx, run_id)
+        await call.node.engine.cancel_runs(tx, run_id)
         await RUNS.delete(tx, run_id)
 
     await call.store.write(work)

@@ -73,7 +73,7 @@ async def send_to_conversation(
 async def _rejoin(call: Call, run: Run, body: RejoinBody) -> Response:
     after = body.starting_after or 0
     await check_kept(call.store, run, after)
-    handle = call.node.engine.follow(call.store, run)
+    handle = call.node.inbox.follow(call.store, run)
     return run_stream(
         call, handle, view_of(run), after=after, pings=body.include_pings is not False and not run.finished
     )
@@ -118,7 +118,7 @@ async def cancel_agent_runs(call: Call, agent_id: str, body: CancelBody) -> Json
             named = await RUNS.by_ids(tx, body.run_ids)
             if unknown := [id for id in body.run_ids if id not in named or named[id].agent_id != agent_id]:
                 raise RUNS.missing(unknown[0])
-            return await engine.queue.cancel(tx, *sorted(named, key=lambda id: named[id].created_at))
+            return await engine.cancel_runs(tx, *sorted(named, key=lambda id: named[id].created_at))
         busy = {own.id} | {run.conversation_id for run in await runs.unfinished(tx, "agent_id", agent_id)}
         return [run for conversation_id in sorted(busy) for run in await engine.cancel_all(tx, conversation_id)]
 

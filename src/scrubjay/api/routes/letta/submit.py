@@ -104,14 +104,9 @@ async def submit(
 
 async def attend(call: Call, handle: RunHandle) -> TurnResult:
     """Waits for the turn, and keeps track of whether anyone is there to receive its reply."""
-    feed, recheck = handle.feed, Recheck(call)
-
-    def leave(_: object) -> None:
-        feed.attended -= 1
-
-    feed.attended += 1
+    recheck = Recheck(call)
     left = asyncio.create_task(disconnection(call.request.receive))
-    left.add_done_callback(leave)
+    handle.attend(left)
     try:
         result = await handle.result()
         await recheck()

@@ -118,7 +118,7 @@ async def run_source(call: Call, body: SourceRun) -> Json:
         raise Invalid(f"The source code has no function {body.name}.")
     blank = Tool(id=new_id("tool"), name="", public_only=not call.caller.admin)
     tool = replace(blank, **changes_for(blank, replace(body, json_schema=body.json_schema or {"name": function.name})))
-    mask = call.node.contexts.mask(call.store)  # not of `env_vars`, which go back only to whoever sent them
+    mask = call.node.snapshot.mask(call.store)  # not of `env_vars`, which go back only to whoever sent them
     invocation = Invocation(new_id("call"), body.args, call.store, env=body.env_vars or {}, mask=mask)
     outcome = await run_directly(toolbox.ready(tool), invocation)
     result = {

@@ -34,8 +34,8 @@ def transfer_for(call: Call) -> "Transfer":
     from scrubjay.transfer.service import Transfer
 
     node, caller = call.node, call.caller
-    services = call.models, node.contexts, node.toolbox, node.navigator, node.memory.view_limits
-    return Transfer(call.store, *services, caller.name, caller.admin)
+    services = call.models, node.directory, node.model_names, node.snapshot, node.toolbox, node.navigator
+    return Transfer(call.store, *services, node.memory.view_limits, caller.name, caller.admin)
 
 
 class ExportBody(Value, frozen=True):

@@ -33,7 +33,7 @@ async def list_channels(call: Call) -> list[Json]:
         {
             "name": name,
             "kind": channel.kind,
-            "agent": channel.agent or call.node.contexts.default_agent,
+            "agent": channel.agent or call.node.directory.default_agent,
             "dm_policy": channel.dm_policy,
             "group_policy": channel.group_policy,
             "state": states[name][0],

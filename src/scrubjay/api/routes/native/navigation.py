@@ -53,7 +53,7 @@ async def _leads_elsewhere(tx: Tx, old: Edge, new: Edge) -> bool:
 
 @router.get("/agents/{agent_id}/navigation")
 async def list_navigations(call: Call, agent_id: str) -> list[Json]:
-    return _listed(call, await call.node.contexts.find_agent(call.store, agent_id))
+    return _listed(call, await call.node.directory.find(call.store, agent_id))
 
 
 @router.post("/agents/{agent_id}/navigation")
@@ -61,7 +61,7 @@ async def add_navigation(call: Call, agent_id: str, body: Edge) -> list[Json]:
     """Gives the agent a handoff tool, in place of any with that `name` or target. Returns all that it has."""
 
     async def add(tx: Tx) -> Agent:
-        agent = await AGENTS.lock(tx, (await call.node.contexts.find_agent(tx, agent_id)).id)
+        agent = await AGENTS.lock(tx, (await call.node.directory.find(tx, agent_id)).id)
         edge = await call.node.navigator.pinned(tx, body)
         kept = [
             other
@@ -76,7 +76,7 @@ async def add_navigation(call: Call, agent_id: str, body: Edge) -> list[Json]:
 @router.delete("/agents/{agent_id}/navigation/{name}")
 async def remove_navigation(call: Call, agent_id: str, name: str) -> list[Json]:
     async def remove(tx: Tx) -> Agent:
-        agent = await AGENTS.lock(tx, (await call.node.contexts.find_agent(tx, agent_id)).id)
+        agent = await AGENTS.lock(tx, (await call.node.directory.find(tx, agent_id)).id)
         edges = stored_edges(agent)
         if name not in [edge.tool_name for edge in edges]:
             raise NotFound(f"The agent has no navigation {name!r} that was added through the API.")
@@ -92,7 +92,7 @@ async def swarm(call: Call, agent: str | None = None) -> Json:
     """The agents that handoffs lead to from `agent`, or else all with a handoff. `to` is null for a way back."""
     node = call.node
     if agent:
-        return await node.navigator.graph(call.store, [await node.contexts.find_agent(call.store, agent)])
+        return await node.navigator.graph(call.store, [await node.directory.find(call.store, agent)])
     return await node.navigator.graph(call.store, await node.navigator.sources(call.store))
 
 

@@ -55,5 +55,5 @@ async def retrieve_skill(call: Call, name: str, agent: str | None = None) -> Jso
 
 
 async def _verdicts(call: Call, agent: str | None) -> tuple[Verdict, ...]:
-    contexts = call.node.contexts
-    return (await contexts.skills(await contexts.find_agent(call.store, agent) if agent else None)).verdicts
+    node = call.node
+    return (await node.workspaces.skills(await node.directory.find(call.store, agent) if agent else None)).verdicts

@@ -124,7 +124,7 @@ async def create_chat_completion(call: Call, body: CompletionBody) -> Response:
 
 
 async def _complete(call: Call, body: CompletionBody) -> Response:
-    agent = await call.node.contexts.find_agent(call.store, body.model)
+    agent = await call.node.directory.find(call.store, body.model)
     conversation = await conversation_of(call.store, body.conversation_id or "default", agent.id)
     if conversation.agent_id != agent.id:
         raise CONVERSATIONS.missing(conversation.id)

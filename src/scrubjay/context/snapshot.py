@@ -1,8 +1,7 @@
-"""The config's sections on agents, checked once at the start, and each agent's settings over the defaults."""
+"""All that a run context takes from the config: checked once, and never changed afterwards."""
 
-import hashlib
-import uuid
-from collections.abc import Iterator
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
@@ -14,21 +13,21 @@ import msgspec
 from scrubjay.config.file import Config
 from scrubjay.config.toml_lines import KeyPath
 from scrubjay.config.validation import BadKey
+from scrubjay.context.disk_cache import Disk
 from scrubjay.context.hook_loader import HookLoader
 from scrubjay.context.hooks import Hooks
-from scrubjay.context.model_names import ModelNames
+from scrubjay.context.known_secrets import known_secrets
+from scrubjay.context.model_aliases import ModelAliases
 from scrubjay.context.policy import SHELL, ToolPolicy
 from scrubjay.context.profile import Layered, ModelChain, Profile, check_profile, layer_declared, layer_stored
 from scrubjay.context.skills.selection import SkillsSection
 from scrubjay.domain.agents import Agent
 from scrubjay.domain.deliveries import check_delivery
 from scrubjay.domain.errors import Invalid, Malformed
-from scrubjay.domain.records import Json
-
-
-def declared_id(name: str) -> str:
-    """The same on every node, so that nodes starting together can't make the agent twice."""
-    return f"agent-{uuid.UUID(bytes=hashlib.sha256(f'declared/{name}'.encode()).digest()[:16], version=4)}"
+from scrubjay.domain.masking import Named, SecretMask
+from scrubjay.domain.records import DEFAULT_PROJECT, Json
+from scrubjay.store import agents
+from scrubjay.store.sql import Sql
 
 
 def declared_workspaces(config: Config) -> list[Path]:
@@ -48,34 +47,52 @@ class AgentSettings:
     shell: bool
 
 
-class Settings:
-    def __init__(self, config: Config) -> None:
-        self._config = config
-        self.model_names = ModelNames(config)
-        self.skills = config.section("skills", SkillsSection, SkillsSection())
+class ConfigSnapshot:
+    def __init__(
+        self,
+        config: Config,
+        ids: Mapping[str, str],
+        home: Path,
+        environ: Mapping[str, str],
+        secrets: Iterable[Named] = (),
+    ) -> None:
+        """Raises ConfigError if a section on agents, models, skills, tools or hooks is wrong.
+
+        `ids` has the stored agent that each `[agents.NAME]` table describes. `secrets` are those of the server that
+        neither the config nor `environ` holds.
+        """
+        self.config, self.ids, self.home = config, ids, Path(os.path.abspath(home))
+        self._mask = known_secrets(config, environ, *secrets)
+        self.model_aliases = ModelAliases(config)
+        self.disk = Disk(config, config.section("skills", SkillsSection, SkillsSection()), self.home, environ)
         self.policy = config.section("tools", ToolPolicy, ToolPolicy())
-        self.configured_models: set[str] = set()  # the agents' own and their fallbacks
+        self.granted_to_all = ToolPolicy(add=self.policy.add).granted()
+        self.workspaces = declared_workspaces(config)
         self.loader = HookLoader(config)
         self.defaults = config.section("defaults", Profile, Profile())
         tables = config.section("agents", dict[str, Profile], {})
         try:
             self.hooks = self.loader.load(config.section("hooks", dict[str, str | tuple[str, ...]], {}), ("hooks",))
             self.default_model = self._default_model()
-            self._check(self.defaults, ("defaults",), config.get("defaults"))
-            for name, table in tables.items():
-                self._check(table, ("agents", name), config.get(("agents", name)))
+            self.configured_models = self._check(self.defaults, ("defaults",)).union(
+                *(self._check(table, ("agents", name)) for name, table in tables.items())
+            )
         except BadKey as error:
             raise config.error(error.path, error.problem) from error
-        self.declared = {name: self._settle_declared(name) for name in tables}
+        self.declared = {name: self._resolve_declared(name) for name in tables}
         self.default_agent = next((name for name, table in tables.items() if table.default), next(iter(tables), None))
-        self.ids = {name: declared_id(name) for name in tables}
         self._names = {id: name for name, id in self.ids.items()}
-        self._stored = lru_cache(maxsize=1024)(self._settle_stored)
+        self._stored = lru_cache(maxsize=1024)(self._resolve_stored)
 
-    def bind(self, name: str, agent_id: str) -> None:
-        """Says which stored agent a config table describes. Taking its name gives another agent nothing."""
-        del self._names[self.ids[name]]
-        self.ids[name], self._names[agent_id] = agent_id, name
+    def mask(self, sql: Sql, secrets: Iterable[Named] = ()) -> SecretMask:
+        """Masks these secrets and the server's own."""
+        return SecretMask([*secrets, *(("key", key) for key in sql.vault.keys)], self._mask)
+
+    async def find_agent(self, sql: Sql, id_or_name: str) -> Agent:
+        """A name from the config always means the declared agent, whatever else has taken that name."""
+        declared = self.ids.get(id_or_name.lower()) if sql.project == DEFAULT_PROJECT else None
+        agent = await agents.AGENTS.find(sql, declared) if declared else None
+        return agent or await agents.resolve(sql, id_or_name)
 
     def of(self, agent: Agent) -> AgentSettings:
         if name := self._names.get(agent.id):
@@ -84,18 +101,18 @@ class Settings:
 
     def check_profile(self, profile: Json, *, admin: bool) -> None:
         try:
-            self._check(check_profile(profile, admin=admin), ("profile",), profile)
+            self._check(check_profile(profile, admin=admin), ("profile",))
         except BadKey as error:
             raise Malformed(str(error)) from error
 
-    def _settle_declared(self, name: str) -> AgentSettings:
-        keys = layer_declared(self._config, name)
+    def _resolve_declared(self, name: str) -> AgentSettings:
+        keys = layer_declared(self.config, name)
         hooks = self.hooks + self.loader.load(keys.profile.hooks, ("agents", name, "hooks"))
         return AgentSettings(name, keys, hooks, SHELL in keys.profile.tools.granted() | self.policy.granted())
 
-    def _settle_stored(self, encoded: bytes) -> AgentSettings:
+    def _resolve_stored(self, encoded: bytes) -> AgentSettings:
         own = msgspec.json.decode(encoded)
-        keys = layer_stored(self._config, own)
+        keys = layer_stored(self.config, own)
         try:
             hooks = self.hooks + self.loader.load(keys.profile.hooks, ("profile", "hooks"))
         except BadKey as error:
@@ -106,19 +123,20 @@ class Settings:
     def _default_model(self) -> str | None:
         model = self.defaults.model
         primary = model.primary if isinstance(model, ModelChain) else model
-        with _blaming(("defaults", "model")):
-            return self.model_names.handle(primary) if primary else None
+        with _at_key(("defaults", "model")):
+            return self.model_aliases.handle(primary) if primary else None
 
-    def _check(self, table: Profile, at: KeyPath, written: Json) -> None:
+    def _check(self, table: Profile, at: KeyPath) -> set[str]:
+        """Returns the handles of the table's model and fallbacks."""
         self.loader.load(table.hooks, (*at, "hooks"))
         chain = table.model if isinstance(table.model, ModelChain) else ModelChain(table.model)
-        with _blaming((*at, "model")):
-            primary = self.model_names.handle(chain.primary, self.default_model) if chain.primary else None
+        with _at_key((*at, "model")):
+            primary = self.model_aliases.handle(chain.primary, self.default_model) if chain.primary else None
+        models = {primary} if primary else set()
         for key, references in (("model", chain.fallbacks), ("fallbacks", table.fallbacks)):
-            with _blaming((*at, key)):
+            with _at_key((*at, key)):
                 beside = primary or self.default_model
-                self.configured_models |= {self.model_names.handle(name, beside) for name in references or ()}
-        self.configured_models |= {primary} if primary else set()
+                models |= {self.model_aliases.handle(name, beside) for name in references or ()}
         if table.compaction and not 0 <= table.compaction.sliding_window_percentage <= 1:
             raise BadKey((*at, "compaction", "sliding_window_percentage"), "give a share from 0 to 1, such as 0.3.")
         if table.timezone:
@@ -127,14 +145,18 @@ class Settings:
             except (KeyError, ValueError, OSError) as error:
                 raise BadKey((*at, "timezone"), f"{table.timezone!r} is not an IANA time zone.") from error
         if delivery := table.delivery:
-            with _blaming((*at, "delivery", "to")):
+            with _at_key((*at, "delivery", "to")):
                 check_delivery(delivery)
         if table.default and at == ("defaults",):
             raise BadKey((*at, "default"), "set this in the table of one agent.")
+        return models
+
+
+CurrentConfig = Callable[[], ConfigSnapshot]  # call it once for each piece of work, and keep no result
 
 
 @contextmanager
-def _blaming(key: KeyPath) -> Iterator[None]:
+def _at_key(key: KeyPath) -> Iterator[None]:
     try:
         yield
     except Invalid as error:

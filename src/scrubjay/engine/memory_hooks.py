@@ -1,0 +1,22 @@
+"""Memory's part in a turn, in the shapes that the engine calls: a prompt section, recall and a finish hook."""
+
+from collections.abc import Sequence
+
+from scrubjay.context.run_context import RunContext
+from scrubjay.domain.messages import Message
+from scrubjay.domain.runs import Run
+from scrubjay.memory.recall import recall
+from scrubjay.memory.service import Memory
+from scrubjay.store.sql import Store, Tx
+
+
+async def folders_section(memory: Memory, store: Store, ctx: RunContext) -> str:
+    return await memory.directories(store, ctx.agent, ctx.context_window)
+
+
+async def recall_memories(memory: Memory, store: Store, ctx: RunContext, message: Message) -> str:
+    return await recall(memory.search, store, ctx.agent.id, message, ctx.recall, shared=ctx.request.shared)
+
+
+async def note_turn_end(memory: Memory, tx: Tx, run: Run, output: Sequence[Message]) -> None:
+    memory.note_turn_end()
