@@ -1,7 +1,7 @@
 """Server-sent events."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Iterable
+from collections.abc import AsyncGenerator, Callable, Iterable
 from contextlib import aclosing
 
 import msgspec
@@ -30,11 +30,15 @@ class EventStream(Response):
 
     def __init__(self, chunks: AsyncGenerator[bytes, None]) -> None:
         self._chunks, self.status_code, self.background = chunks, 200, None
+        self._rewrite: Callable[[bytes], bytes] = bytes
         self.raw_headers = [
             (b"content-type", b"text/event-stream; charset=utf-8"),
             (b"cache-control", b"no-cache"),
             (b"x-accel-buffering", b"no"),
         ]
+
+    def rewrite_chunks(self, rewrite: Callable[[bytes], bytes]) -> None:
+        self._rewrite = rewrite
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
@@ -45,7 +49,7 @@ class EventStream(Response):
                     if left.done():
                         return
                     if chunk:
-                        await send({"type": "http.response.body", "body": chunk, "more_body": True})
+                        await send({"type": "http.response.body", "body": self._rewrite(chunk), "more_body": True})
             await send({"type": "http.response.body", "body": b""})
         finally:
             left.cancel()

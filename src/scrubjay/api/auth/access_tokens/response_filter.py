@@ -1,6 +1,7 @@
 """Agents, tools and the like as an access token sees them. A field that is not listed here is sent empty."""
 
 import logging
+import re
 from collections.abc import Awaitable, Callable, Collection
 from typing import Any
 
@@ -11,10 +12,14 @@ from scrubjay.api.auth.access_tokens.message_filter import RUN_FAILED, MessageFi
 from scrubjay.api.auth.access_tokens.permissions import route_name
 from scrubjay.api.errors import failure_response
 from scrubjay.api.routing import Call, Route, json_response
+from scrubjay.api.sse import EventStream
 from scrubjay.domain.errors import ModelError, Unavailable
 from scrubjay.domain.keys import AccessToken
+from scrubjay.domain.masking import without_settings
 from scrubjay.domain.records import Json
 from scrubjay.letta.messages import View, aspect_json
+from scrubjay.store import project_secrets
+from scrubjay.store.agents import AGENTS
 from scrubjay.store.messages import MESSAGES
 
 log = logging.getLogger(__name__)
@@ -35,6 +40,9 @@ _RUN = {
     *("created_at", "started_at", "completed_at", "ttft_ns", "total_duration_ns", "queued_ns"),
     *("recoveries", "step_count", "usage", "parent_run_id"),
 }
+_TEXT_FIELD = re.compile(
+    rb'("(?:content|text|value|reasoning|arguments|tool_return|summary|system)":)("[^"\\]*(?:\\.[^"\\]*)*")'
+)
 
 
 def _only(shown: Json, fields: Collection[str]) -> Json:
@@ -100,6 +108,24 @@ _FILTERS: dict[str, Callable[[Call, AccessToken, Json], Awaitable[Json]]] = {
 
 
 async def filtered_response(route: Route, call: Call, token: AccessToken) -> Response:
+    """Also masks secrets, which an old message or a block that a tool wrote may hold."""
+    agents = await AGENTS.by_ids(call.store, {grant.agent_id for grant in token.grants})
+    secrets = [*(await project_secrets.values(call.store)).items()]
+    secrets += [secret for agent in agents.values() for secret in agent.secrets.items()]
+    mask = call.node.contexts.mask(call.store, without_settings(secrets))
+
+    def masked(json: bytes) -> bytes:
+        return _TEXT_FIELD.sub(lambda field: field[1] + msgspec.json.encode(mask(msgspec.json.decode(field[2]))), json)
+
+    response = await _filtered_fields(route, call, token)
+    if isinstance(response, EventStream):
+        response.rewrite_chunks(masked)
+    elif (body := masked(bytes(response.body))) != response.body:
+        response.body, response.headers["content-length"] = body, str(len(body))
+    return response
+
+
+async def _filtered_fields(route: Route, call: Call, token: AccessToken) -> Response:
     try:
         response = await route.answer(call)
     except (ModelError, Unavailable) as error:  # their texts name providers, hosts and accounts
