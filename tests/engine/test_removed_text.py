@@ -145,6 +145,42 @@ def test_what_is_said_again_later_is_shown(client, http, model, new_agent):
     assert str(turn(client, model, agent)).count("zugzwang") == 1
 
 
+ECHO = 'def echo_back(text: str):\n    """Returns the text backwards."""\n    return text[::-1]'
+ADDRESS = "Lives at Quokka Street 14 in Oslo."
+
+
+@pytest.mark.parametrize("way", ["import", "search", "recall"])
+def test_it_does_not_come_back(client, http, model, new_agent, way):
+    client.tools.upsert(source_code=ECHO)
+    agent = new_agent(
+        memory_blocks=[{"label": "human", "value": f"Likes tea.\n{ADDRESS}"}],
+        tools=["echo_back", "conversation_search"],
+        extra_body={"profile": {"recall": 3 if way == "recall" else 0}},
+    )
+    turn(client, model, agent, calling("echo_back", text=ADDRESS[::-1]), Step(text=f"Go on, walrus: {ADDRESS}"))
+    client.blocks.update(agent.blocks[0].id, value="Likes tea.")
+    if way == "import":
+        file = http.get(f"/v1/agents/{agent.id}/export").content
+        agent = client.agents.retrieve(client.agents.import_file(file=file).agent_ids[0])
+    else:
+        client.agents.messages.reset(agent.id)
+    if way == "recall":
+        client.agents.messages.create(agent.id, input="Which walrus?")
+    sent = str(turn(client, model, agent, *[calling("conversation_search", query="walrus")] * (way == "search")))
+    assert "walrus: [removed]" in sent and "Quokka" not in sent
+
+
+def test_dates_and_other_sources_numbers_stay(client, model, new_agent):
+    client.tools.upsert(source_code=ECHO)
+    value = "Current order: 1042\nNext meeting 2027-01-05\nThe PIN is 1984"
+    agent = new_agent(memory_blocks=[{"label": "human", "value": value}], tools=["echo_back"])
+    result, reply = "Order 1042 total 30 EUR, ships 2027-01-05", "Type {} for {} by 2027-01-05, in 2027."
+    turn(client, model, agent, calling("echo_back", text=result[::-1]), Step(text=reply.format(1984, "INV-1042-A")))
+    client.blocks.update(agent.blocks[0].id, value="Current order: 1043")
+    sent = str(turn(client, model, agent))
+    assert result in sent and reply.format("[removed]", "[removed]") in sent
+
+
 WORDS = st.lists(st.text("abcdé", min_size=4, max_size=6), min_size=1, max_size=12)
 
 

@@ -9,6 +9,7 @@ from itertools import chain, zip_longest
 
 from scrubjay.domain.messages import Message, spoken_text
 from scrubjay.domain.search import Filter, Query
+from scrubjay.memory.forgetting.removed_text import without_removed_text
 from scrubjay.memory.search.engine import Search
 from scrubjay.store import archives, messages
 from scrubjay.store.sql import Store
@@ -35,7 +36,8 @@ async def recall(search: Search, store: Store, agent_id: str, message: Message, 
         search.memories(store, [archive.id] if archive else [], Query(message.text, count, timeout=_TIMEOUT_SECONDS)),
     )
     from_archive = [_line(each.created_at, "archive", each.text) for each, _ in passages]
-    from_history = [_line(each.created_at, each.role, spoken_text(each)) for each, _ in past]
+    shown = await without_removed_text(store, agent_id, [each for each, _ in past])
+    from_history = [_line(each.created_at, each.role, spoken_text(each)) for each in shown]
     best = list(filter(None, chain.from_iterable(zip_longest(from_archive, from_history))))[:count]
     lines = [line for line in best if line not in notes]
     return "\n".join([_HEADING, *lines]) if lines else ""

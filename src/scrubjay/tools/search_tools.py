@@ -16,6 +16,7 @@ from scrubjay.domain.records import Json, micros, new_id, now
 from scrubjay.domain.search import Filter, Query
 from scrubjay.domain.text import clip, to_json
 from scrubjay.memory.archives import add_passages, own_archive
+from scrubjay.memory.forgetting.removed_text import without_removed_text
 from scrubjay.memory.search.engine import Search
 from scrubjay.store import archives as archive_store
 from scrubjay.store.sql import Tx
@@ -89,7 +90,8 @@ async def _conversation_search(search: Search, call: Invocation, args: PastMessa
     hits = await search.messages(call.store, agent.id, Query(args.query, limit + 2, only=only, fresh=False))
     # The message that prompted this search tends to match it best, and tells the model nothing new.
     found = sorted((message for message, _ in hits), key=lambda m: call.run is not None and m.run_id == call.run.id)
-    results = [_message_result(message, agent) for message in found[:limit]]
+    shown = await without_removed_text(call.store, agent.id, found[:limit])
+    results = [_message_result(message, agent) for message in shown]
     summary = f"Showing {len(results)} results, best first." if results else "No results found."
     return Outcome(to_json({"message": summary, "results": results}))
 

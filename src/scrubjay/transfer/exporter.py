@@ -5,6 +5,7 @@ from msgspec.structs import replace
 from scrubjay.domain.agents import Agent
 from scrubjay.domain.archives import Passage
 from scrubjay.domain.conversations import Conversation, default_conversation_id
+from scrubjay.memory.forgetting.removed_text import without_removed_text
 from scrubjay.store import agents, archives, blocks, conversations, files, groups, identities, tools
 from scrubjay.store.mcp_servers import MCP_SERVERS
 from scrubjay.store.paging import Page
@@ -79,7 +80,9 @@ async def _histories(sql: Sql, agent: Agent, stand_in: Conversation | None, past
 async def _history(sql: Sql, log_id: str, conversation: Conversation) -> History:
     # Notes and repeats speak of a prompt that the next server renders afresh.
     log = [(m, held) for m, held in await whole_log(sql, log_id) if m.origin not in ("note", "repeat")]
-    return History(conversation, [message for message, _ in log], frozenset(m.id for m, held in log if held))
+    # That server won't know what was taken out of blocks here.
+    messages = await without_removed_text(sql, conversation.agent_id, [message for message, _ in log])
+    return History(conversation, list(messages), frozenset(m.id for m, held in log if held))
 
 
 async def _passages(sql: Sql, archive_id: str) -> list[Passage]:

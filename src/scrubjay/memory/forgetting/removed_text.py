@@ -17,6 +17,8 @@ from scrubjay.domain.errors import Malformed
 from scrubjay.domain.messages import Message, Part, Reasoning, Text, ToolCall, ToolResult
 from scrubjay.domain.records import micros
 from scrubjay.domain.text import parse_json, to_json
+from scrubjay.store import blocks
+from scrubjay.store.conversations import CONVERSATIONS
 from scrubjay.store.erasure import removals
 from scrubjay.store.erasure.find import AgentRecords
 from scrubjay.store.sql import Sql, Store
@@ -34,6 +36,7 @@ _EDITING_TOOLS = frozenset(
         "core_memory_replace",
     )
 )
+_SEARCH_TOOLS = ("conversation_search", "archival_memory_search")
 _NAMING_ARGUMENTS = frozenset(("label", "command", "path", "old_path", "new_path"))
 
 Masks = dict[str, tuple[Part, ...]]
@@ -70,16 +73,29 @@ async def find_masks(
     kept = phrases.found_in(memory)
     removed_at = {phrase: removal.at for removal in found for phrase in removal.phrases - kept}
 
-    def without_removed(moment: int, text: str) -> str:
-        return phrases.mask(text, lambda phrase: removed_at.get(phrase, 0) > moment, REMOVED)
+    def without_removed(moment: int, part: Part, text: str) -> str:
+        # A number from outside the agent's memory is the same as a removed one only by chance.
+        outside = isinstance(part, ToolResult) and part.name not in _SEARCH_TOOLS
+        return phrases.mask(text, lambda phrase: removed_at.get(phrase, 0) > moment, REMOVED, keep_numbers=outside)
 
     masks: Masks = {}
     for message, moment in written:
         if moment < found[-1].at:
-            parts = (_masked(part, partial(without_removed, moment), memory) for part in message.parts)
+            parts = (_masked(part, partial(without_removed, moment, part), memory) for part in message.parts)
             if (shown := tuple(part for part in parts if part is not None)) != message.parts:
                 masks[message.id] = shown
     return masks
+
+
+async def without_removed_text(sql: Sql, agent_id: str, messages: Sequence[Message]) -> Sequence[Message]:
+    """Messages of any of the agent's conversations, as a prompt would show them."""
+    masks: Masks = {}
+    conversations = await CONVERSATIONS.by_ids(sql, {message.conversation_id for message in messages})
+    isolated = {id: tuple(conversation.isolated_for(agent_id)) for id, conversation in conversations.items()}
+    for block_ids in {(), *isolated.values()}:
+        group = [message for message in messages if isolated.get(message.conversation_id, ()) == block_ids]
+        masks |= await find_masks(sql, agent_id, await blocks.of_agent(sql, agent_id, block_ids), group)
+    return apply_masks(messages, masks)
 
 
 def _masked(part: Part, mask: Callable[[str], str], memory: str) -> Part | None:
@@ -87,10 +103,16 @@ def _masked(part: Part, mask: Callable[[str], str], memory: str) -> Part | None:
     match part:
         case ToolCall() if part.name in _EDITING_TOOLS:
             return _with_arguments(part, partial(_lines_in, memory))
-        case ToolCall():
-            return _with_arguments(part, mask)
         case ToolResult() if part.name in _EDITING_TOOLS:
             return part if part.text in memory else replace(part, text=_OUTDATED if part.ok else REMOVED)
+        case _:
+            return masked_part(part, mask)
+
+
+def masked_part(part: Part, mask: Callable[[str], str]) -> Part | None:
+    match part:
+        case ToolCall():
+            return _with_arguments(part, mask)
         case Text() | ToolResult():
             return replace(part, text=mask(part.text))
         case Reasoning() if mask(part.text) != part.text:
