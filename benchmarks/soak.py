@@ -13,7 +13,6 @@ import itertools
 import json
 import multiprocessing
 import os
-import pkgutil
 import random
 import shutil
 import sys
@@ -29,7 +28,6 @@ from aiohttp import web
 
 from benchmarks.chaos import TOOL, World, text_of
 from benchmarks.processes import free_port
-from scrubjay.api import routes as api_routes
 from tests.support.histories import assert_calls_are_paired
 from tests.support.scripted_model import ApiError, check_tool_pairs, tool_call
 from tests.support.server import MODEL, Server
@@ -91,8 +89,7 @@ class Victim:
         self.set_up, port = Server(home, model_url, db=home / "scrubjay.db"), free_port()
         self.url, self._args = f"http://127.0.0.1:{port}", ["serve", "--port", str(port), "--db", self.set_up.db]
         self._forks = multiprocessing.get_context("forkserver")
-        routes = [f"{api_routes.__name__}.{module.name}" for module in pkgutil.iter_modules(api_routes.__path__)]
-        self._forks.set_forkserver_preload([*PRELOADED, *routes])
+        self._forks.set_forkserver_preload(PRELOADED)
 
     def start(self):
         log = self.set_up.home / "server.log"

@@ -3,6 +3,7 @@
 from msgspec.structs import replace
 
 from scrubjay.api.routing import Call, Router
+from scrubjay.api.turns import check_callback_url
 from scrubjay.domain.errors import Malformed
 from scrubjay.domain.records import Json, from_micros
 from scrubjay.domain.schedules import Job, Schedule
@@ -13,7 +14,6 @@ from scrubjay.store import schedules as schedule_store
 from scrubjay.store.agents import AGENTS
 from scrubjay.store.paging import Page
 from scrubjay.store.schedules import SCHEDULES
-from scrubjay.tools.addresses import check_url, host_of
 
 router = Router("/v1/agents/{agent_id}/schedule")
 
@@ -45,9 +45,7 @@ async def schedule_message(call: Call, agent_id: str, body: ScheduledMessageCrea
     if any(message.role == "approval" for message in messages):
         raise Malformed("An approval can't be scheduled.")
     if body.callback_url is not None:
-        host_of(body.callback_url)
-        if not call.caller.admin:
-            await check_url(body.callback_url)
+        await check_callback_url(call, body.callback_url)
     job, shown = _job(agent_id, body, messages[-1].text), body.include_return_message_types
     schedule = replace(
         await call.node.gateway.planner.draft(call.store, job, admin=call.caller.admin),

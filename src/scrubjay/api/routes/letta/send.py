@@ -6,15 +6,16 @@ from msgspec import Meta
 from msgspec.structs import replace
 from starlette.responses import Response
 
+from scrubjay.api.errors import failure_response
 from scrubjay.api.lookup import conversation_of
-from scrubjay.api.routes.letta.streams import check_kept, run_stream
-from scrubjay.api.routes.letta.submit import blocking_reply, submit
-from scrubjay.api.routing import Call, Router
+from scrubjay.api.routes.letta.streams import run_stream
+from scrubjay.api.routing import Call, Router, json_response
+from scrubjay.api.turns import Turn, start_turn, wait_for_turn
 from scrubjay.domain.errors import Conflict, Invalid, Malformed, NotFound
 from scrubjay.domain.records import Json, Value
-from scrubjay.domain.runs import Run
+from scrubjay.domain.runs import ContextRequest, Run
 from scrubjay.letta.runs import run_json
-from scrubjay.letta.send import SendBody, view_of
+from scrubjay.letta.send import SendBody, failure_of, reply_json, view_of
 from scrubjay.store import runs
 from scrubjay.store.runs import RUNS
 from scrubjay.store.sql import Tx
@@ -34,14 +35,23 @@ class CancelBody(Value, frozen=True):
     run_ids: list[str] | None = None
 
 
+def turn_of(call: Call, body: SendBody, agent_id: str, conversation_id: str | None = None) -> Turn:
+    request = ContextRequest(
+        agent_id, conversation_id=conversation_id, requested_model=body.override_model, thinking=body.thinking
+    )
+    return Turn(request, body.stored_messages(call.caller.decider), body.options(admin=call.caller.admin), body.otid)
+
+
 async def _send(call: Call, agent_id: str, conversation_id: str | None, body: SendBody, streaming: bool) -> Response:
     if body.stream_tokens and not streaming:
         raise Malformed("stream_tokens needs streaming to be true.")
-    handle = await submit(call, agent_id, conversation_id, body, blocking=not streaming)
-    if not streaming:
-        return await blocking_reply(call, handle, body)
-    await check_kept(call.store, handle.run)
-    return run_stream(call, handle, body, pings=body.include_pings)
+    handle = await start_turn(call, turn_of(call, body, agent_id, conversation_id), blocking=not streaming)
+    if streaming:
+        return await run_stream(call, handle, body, pings=body.include_pings)
+    run, messages = await wait_for_turn(call, handle)
+    if failure := failure_of(run):
+        return failure_response(failure.kind, failure.message, failure.status, run_id=run.id)
+    return json_response(reply_json(run, messages, body))
 
 
 @router.post("/agents/{agent_id}/messages")
@@ -58,7 +68,8 @@ async def stream_message(call: Call, agent_id: str, body: SendBody) -> Response:
 @router.post("/agents/{agent_id}/messages/async")
 async def send_message_async(call: Call, agent_id: str, body: SendBody) -> Json:
     """Answers with the run as soon as the message is on disk."""
-    return run_json((await submit(call, agent_id, None, replace(body, background=True), blocking=False)).run)
+    turn = turn_of(call, replace(body, background=True), agent_id)
+    return run_json((await start_turn(call, turn, blocking=False)).run)
 
 
 @router.post("/conversations/{conversation_id}/messages")
@@ -71,12 +82,8 @@ async def send_to_conversation(
 
 
 async def _rejoin(call: Call, run: Run, body: RejoinBody) -> Response:
-    after = body.starting_after or 0
-    await check_kept(call.store, run, after)
-    handle = call.node.inbox.follow(call.store, run)
-    return run_stream(
-        call, handle, view_of(run), after=after, pings=body.include_pings is not False and not run.finished
-    )
+    handle, pings = call.node.inbox.follow(call.store, run), body.include_pings is not False and not run.finished
+    return await run_stream(call, handle, view_of(run), after=body.starting_after or 0, pings=pings)
 
 
 @router.post("/runs/{run_id}/stream", reads=True)

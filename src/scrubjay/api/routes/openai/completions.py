@@ -1,17 +1,15 @@
 """`/v1/chat/completions`, so that any OpenAI client can talk to an agent."""
 
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, AsyncIterator, Sequence
 
 from starlette.responses import Response
 
-from scrubjay.api.auth.credentials import Recheck
 from scrubjay.api.errors import error_response, failure_response
 from scrubjay.api.lookup import conversation_of
-from scrubjay.api.routes.letta.streams import PING_SECONDS, check_kept
-from scrubjay.api.routes.letta.submit import attend, submit
 from scrubjay.api.routes.openai.shapes import FROM_COMPLETIONS, CompletionBody, ending, usage_json
 from scrubjay.api.routing import Call, Router, json_response
 from scrubjay.api.sse import DONE, EventStream, frames
+from scrubjay.api.turns import follow_turn, start_turn, wait_for_turn
 from scrubjay.domain.conversations import Conversation
 from scrubjay.domain.errors import ScrubjayError
 from scrubjay.domain.events import DeltaEvent, Event, Finished
@@ -79,21 +77,19 @@ class _Chunks:
         return chunks
 
 
-async def _stream(handle: RunHandle, body: CompletionBody, recheck: Recheck) -> AsyncGenerator[bytes, None]:
-    chunks = _Chunks(handle.run, body)
+async def _stream(chunks: _Chunks, batches: AsyncIterator[Sequence[Event] | None]) -> AsyncGenerator[bytes, None]:
     yield frames([chunks.delta(role="assistant", content="")])
     try:
-        async for batch in handle.batches(0, PING_SECONDS):
-            await recheck()
+        async for batch in batches:
             yield frames([chunk for event in batch for chunk in chunks.of(event)]) if batch else b": ping\n\n"
     except ScrubjayError as error:
         yield frames([_error(RunError("interrupted", str(error)))])
     yield DONE
 
 
-async def _whole(call: Call, handle: RunHandle, body: CompletionBody) -> Response:
-    result = await attend(call, handle)
-    run, replies = result.run, [message for message in result.messages if message.role == "assistant"]
+async def _blocking_response(call: Call, handle: RunHandle, body: CompletionBody) -> Response:
+    run, messages = await wait_for_turn(call, handle)
+    replies = [message for message in messages if message.role == "assistant"]
     if failure := _failure(run):
         return failure_response(failure.kind, failure.message, failure.status, run_id=run.id)
     reason, calls, notice = ending(run, replies[-1] if replies else None)
@@ -128,9 +124,8 @@ async def _complete(call: Call, body: CompletionBody) -> Response:
     conversation = await conversation_of(call.store, body.conversation_id or "default", agent.id)
     if conversation.agent_id != agent.id:
         raise CONVERSATIONS.missing(conversation.id)
-    send = body.send(*await _waiting(call, conversation))
-    handle = await submit(call, agent.id, conversation.id, send, blocking=not body.stream)
+    turn = body.turn(conversation, *await _waiting(call, conversation))
+    handle = await start_turn(call, turn, blocking=not body.stream)
     if not body.stream:
-        return await _whole(call, handle, body)
-    await check_kept(call.store, handle.run)
-    return EventStream(_stream(handle, body, Recheck(call)))
+        return await _blocking_response(call, handle, body)
+    return EventStream(_stream(_Chunks(handle.run, body), await follow_turn(call, handle)))

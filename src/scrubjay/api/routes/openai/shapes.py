@@ -4,15 +4,15 @@ from collections.abc import Sequence
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta
-from msgspec.structs import replace
 
-from scrubjay.domain.errors import Invalid
-from scrubjay.domain.messages import Message
+from scrubjay.api.turns import Turn
+from scrubjay.domain.conversations import Conversation
+from scrubjay.domain.errors import Invalid, Malformed
+from scrubjay.domain.messages import Decision, Image, Message, Text, ToolResult, new_message
+from scrubjay.domain.prompts import ToolSpec
 from scrubjay.domain.records import Json, Value
-from scrubjay.domain.runs import Run, TurnOptions
+from scrubjay.domain.runs import ContextRequest, Run, TurnOptions
 from scrubjay.letta.fields import Name
-from scrubjay.letta.message_input import AnswerInput, ContentInput, ImageSource, MessageInput
-from scrubjay.letta.send import MAX_MESSAGES, ClientTool, SendBody
 
 FROM_COMPLETIONS = {"route": "chat.completions"}  # a run's metadata
 
@@ -27,12 +27,14 @@ class ChatPart(Value, frozen=True):
     text: str = ""
     image_url: ImageUrl | None = None
 
-    def as_input(self) -> ContentInput:
-        if self.image_url:
-            return ContentInput("image", source=ImageSource("url", self.image_url.url, detail=self.image_url.detail))
-        if self.type == "image_url":
-            raise Invalid("A part of type image_url needs an image_url.")
-        return ContentInput("text", self.text)
+    def part(self) -> Text | Image:
+        if self.image_url is None:
+            if self.type == "image_url":
+                raise Invalid("A part of type image_url needs an image_url.")
+            return Text(self.text)
+        if not self.image_url.url.startswith(("http://", "https://", "data:image/")):
+            raise Malformed("An image needs an http(s) `url`, or base64 data in a `data:image/` one.")
+        return Image(self.image_url.url, self.image_url.detail)
 
 
 class ChatMessage(Value, frozen=True):
@@ -41,30 +43,41 @@ class ChatMessage(Value, frozen=True):
     name: str | None = None
     tool_call_id: str | None = None
 
-    @property
-    def said(self) -> str | list[ContentInput]:
-        return [part.as_input() for part in self.content] if isinstance(self.content, list) else self.content or ""
+    def _parts(self) -> list[Text | Image]:
+        return [each.part() for each in self.content] if isinstance(self.content, list) else [Text(self.content or "")]
+
+    def message(self) -> Message:
+        if self.content == []:
+            raise Malformed("A message needs a `role` and `content`.")
+        return new_message("user" if self.role == "user" else "system", self._parts(), name=self.name)
+
+    def tool_result(self) -> ToolResult:
+        parts = self._parts()
+        text = "\n".join(part.text for part in parts if isinstance(part, Text))
+        return ToolResult(self.tool_call_id or "", text, images=tuple(p for p in parts if isinstance(p, Image)))
+
+
+class ChatFunction(Value, frozen=True):
+    name: Annotated[str, Meta(min_length=1, max_length=128)]
+    description: str | None = None
+    parameters: Json | None = None
+
+    def spec(self) -> ToolSpec:
+        return ToolSpec(self.name, self.description or "", self.parameters or {"type": "object", "properties": {}})
 
 
 class ChatTool(Value, frozen=True):
     type: Literal["function"]
-    function: ClientTool
+    function: ChatFunction
 
 
 class StreamOptions(Value, frozen=True):
     include_usage: bool | None = None
 
 
-class CompletionSend(SendBody, frozen=True):
-    sampling: Json = {}
-
-    def options(self, *, admin: bool) -> TurnOptions:
-        return replace(super().options(admin=admin), metadata=FROM_COMPLETIONS, sampling=self.sampling)
-
-
 class CompletionBody(Value, frozen=True):
     model: Name
-    messages: Annotated[list[ChatMessage], Meta(min_length=1, max_length=MAX_MESSAGES)]
+    messages: Annotated[list[ChatMessage], Meta(min_length=1, max_length=10_000)]
     conversation_id: str | None = None
     stream: bool | None = None
     stream_options: StreamOptions | None = None
@@ -106,31 +119,32 @@ class CompletionBody(Value, frozen=True):
         if names := [name for name, given in refused.items() if given]:
             raise Invalid(f"{names[0]} can't be set so here: the agent's own settings and tool rules decide.")
 
-    def send(self, waiting: Sequence[str] = (), abandoned: Sequence[str] = ()) -> CompletionSend:
+    def turn(self, conversation: Conversation, waiting: Sequence[str], abandoned: Sequence[str]) -> Turn:
         """The agent has the history, so only what follows its last reply is new.
 
         Of the `waiting` calls, the `abandoned` ones are denied unless they are answered.
         """
         self._check()
-        start = max((place + 1 for place, m in enumerate(self.messages) if m.role == "assistant"), default=0)
+        start = max((index + 1 for index, m in enumerate(self.messages) if m.role == "assistant"), default=0)
         new = self.messages[start:]
         if not new:
             raise Invalid("The last message must be the user's, or a tool's result.")
-        answers = [AnswerInput(m.tool_call_id or "", tool_return=m.said) for m in new if m.role == "tool"]
-        if len(answers) < len(new) and not any(answer.tool_call_id in waiting for answer in answers):
-            answers = []  # they were taken by a turn that then failed, so the client has no reply to put after them
-        answers = answers or [AnswerInput(id, False, "The user moved on without running it.") for id in abandoned]
-        said = [
-            MessageInput(role="user" if m.role == "user" else "system", content=m.said, name=m.name)
-            for m in new
-            if m.role != "tool"
+        results = [each.tool_result() for each in new if each.role == "tool"]
+        messages = [each.message() for each in new if each.role != "tool"]
+        if messages and not any(result.call_id in waiting for result in results):
+            results = []  # they were taken by a turn that then failed, so the client has no reply to put after them
+        answers: Sequence[ToolResult | Decision] = results or [
+            Decision(id, False, "The user moved on without running it.") for id in abandoned
         ]
-        return CompletionSend(
-            messages=[MessageInput(approvals=answers), *said] if answers else said,
+        if answers:
+            messages.insert(0, new_message("approval", answers))
+        options = TurnOptions(
             stream_tokens=bool(self.stream),
+            client_tools=() if self.tool_choice == "none" else tuple(tool.function.spec() for tool in self.tools or ()),
+            metadata=FROM_COMPLETIONS,
             sampling=self._sampling(),
-            client_tools=None if self.tool_choice == "none" else [tool.function for tool in self.tools or ()],
         )
+        return Turn(ContextRequest(conversation.agent_id, conversation_id=conversation.id), messages, options)
 
 
 def ending(run: Run, last: Message | None) -> tuple[str, list[Json], str]:
