@@ -1,6 +1,7 @@
 """Gathers agents' JSON with a fixed number of queries, however many agents there are."""
 
 import asyncio
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import cache
 from typing import Literal, get_args
@@ -8,18 +9,20 @@ from typing import Literal, get_args
 from msgspec import Raw
 from msgspec.json import encode
 
-from scrubjay.api.routes.letta.agent_parts import PARTS
 from scrubjay.api.routing import Call
 from scrubjay.domain.agents import Agent, LastRun
 from scrubjay.domain.conversations import Conversation, default_conversation_id
 from scrubjay.domain.records import Json
 from scrubjay.letta.agents import memory_json, own_fields_json, secrets_json
 from scrubjay.letta.blocks import block_json
+from scrubjay.letta.groups import group_json
+from scrubjay.letta.identities import identities_of_agents
+from scrubjay.letta.memory import folder_json
 from scrubjay.letta.messages import View, message_json
 from scrubjay.letta.system_messages import with_instructions
 from scrubjay.letta.tools import tool_json
 from scrubjay.store import agents as agent_store
-from scrubjay.store import blocks, conversations
+from scrubjay.store import blocks, conversations, files, groups
 from scrubjay.store.messages import MESSAGES
 from scrubjay.store.sql import Sql
 from scrubjay.store.tools import TOOLS
@@ -76,6 +79,21 @@ async def _tools(sql: Sql, agent_ids: Sequence[str]) -> dict[str, list[Raw]]:
     }
 
 
+async def _relations(call: Call, agent_ids: Sequence[str], include: frozenset[str]) -> dict[str, Json]:
+    """Each agent's fields for its folders, identities and group, as far as they are asked for."""
+    fields: dict[str, Json] = defaultdict(dict)
+    if "sources" in include:
+        for id, held in (await files.folders_of_agents(call.store, agent_ids)).items():
+            fields[id]["sources"] = [folder_json(call.models, folder) for folder in held]
+    if "identities" in include:
+        for id, shown in (await identities_of_agents(call.store, agent_ids)).items():
+            fields[id] |= {"identity_ids": [each["id"] for each in shown], "identities": shown}
+    if "managed_group" in include:
+        for group in await groups.managed_by(call.store, agent_ids):
+            fields[group.manager_id or ""] |= dict.fromkeys(("managed_group", "multi_agent_group"), group_json(group))
+    return fields
+
+
 async def _batch_json(call: Call, agents: Sequence[Agent], include: frozenset[str]) -> list[Json]:
     sql, model_names = call.store, call.node.model_names
     ids = [agent.id for agent in agents]
@@ -85,7 +103,7 @@ async def _batch_json(call: Call, agents: Sequence[Agent], include: frozenset[st
     last_runs = await agent_store.last_runs(sql, ids)
     message_ids = await conversations.context_ids(sql, own_ids)
     requests = await approval_requests(sql, await conversations.awaiting_approval(sql, own_ids))
-    extras = [await part.show(call, agents, include) for part in PARTS]
+    relations = await _relations(call, ids, include)
     default_model = None if all(agent.model for agent in agents) else await model_names.default_model()
     describe = cache(call.models.describe)
     states = []
@@ -107,9 +125,7 @@ async def _batch_json(call: Call, agents: Sequence[Agent], include: frozenset[st
             "message_ids": message_ids[own_id],
             "pending_approval": requests.get(own_id),
         }
-        for extra in extras:
-            state |= extra.get(agent.id, {})
-        states.append(state)
+        states.append(state | relations[agent.id])
     return states
 
 

@@ -1,9 +1,8 @@
 """The tools that an agent holds."""
 
 from msgspec import Struct
-from msgspec.structs import replace
 
-from scrubjay.agents.lifecycle import update_agent
+from scrubjay.agents.tools import require_approval, set_attached
 from scrubjay.api.routes.letta.agent_states import agent_json
 from scrubjay.api.routing import Call, Router
 from scrubjay.context.policy import SHELL
@@ -11,13 +10,11 @@ from scrubjay.domain.agents import Agent
 from scrubjay.domain.errors import Forbidden, Malformed, NotFound
 from scrubjay.domain.records import Json, new_id
 from scrubjay.domain.runs import ContextRequest
-from scrubjay.domain.tool_rules import ToolRule, has_rule
 from scrubjay.letta.fields import AgentId, ToolId
 from scrubjay.letta.tools import ToolRun, result_json, tool_json
 from scrubjay.store import tools as tool_store
 from scrubjay.store.agents import AGENTS
 from scrubjay.store.paging import Page
-from scrubjay.store.sql import Tx
 from scrubjay.store.tools import TOOLS
 from scrubjay.tools.direct import run_directly
 from scrubjay.tools.ready import Invocation
@@ -39,23 +36,14 @@ async def list_agent_tools(call: Call, agent_id: AgentId, page: Page) -> list[Js
     return [tool_json(tool) for tool in await TOOLS.page(call.store, page, tool_store.held_by(agent_id))]
 
 
-async def _hold(tx: Tx, agent_id: str, tool_id: str, held: bool) -> Agent:
-    """Detaching succeeds even if the tool was deleted, so a client can clean up in either order."""
-    agent = await AGENTS.lock(tx, agent_id)
-    if not await tool_store.was_deleted(tx, tool_id):
-        await TOOLS.get(tx, tool_id)
-    others = [tool.id for tool in await tool_store.of_agent(tx, agent_id) if tool.id != tool_id]
-    return await update_agent(tx, agent, tool_ids=[*others, tool_id] if held else others)
-
-
 @router.patch("/attach/{tool_id}")
 async def attach_tool(call: Call, agent_id: AgentId, tool_id: ToolId) -> Json | None:
-    return await _answer(call, await call.store.write(lambda tx: _hold(tx, agent_id, tool_id, True)))
+    return await _answer(call, await call.store.write(lambda tx: set_attached(tx, agent_id, tool_id, True)))
 
 
 @router.patch("/detach/{tool_id}")
 async def detach_tool(call: Call, agent_id: AgentId, tool_id: ToolId) -> Json | None:
-    return await _answer(call, await call.store.write(lambda tx: _hold(tx, agent_id, tool_id, False)))
+    return await _answer(call, await call.store.write(lambda tx: set_attached(tx, agent_id, tool_id, False)))
 
 
 @router.patch("/approval/{tool_name}")
@@ -66,15 +54,7 @@ async def update_approval(
     if wanted is None:
         raise Malformed("requires_approval is required.")
 
-    async def work(tx: Tx) -> Agent:
-        agent = await AGENTS.lock(tx, agent_id)
-        if has_rule(agent.tool_rules, "requires_approval", tool_name) == wanted:
-            return agent
-        rules = [rule for rule in agent.tool_rules if (rule.type, rule.tool_name) != ("requires_approval", tool_name)]
-        rules += [ToolRule("requires_approval", tool_name)] if wanted else []
-        return await update_agent(tx, replace(agent, tool_rules=tuple(rules)))
-
-    return await _answer(call, await call.store.write(work))
+    return await _answer(call, await call.store.write(lambda tx: require_approval(tx, agent_id, tool_name, wanted)))
 
 
 @router.post("/{tool_name}/run")

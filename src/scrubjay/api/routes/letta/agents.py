@@ -3,8 +3,8 @@
 from msgspec.structs import replace
 
 from scrubjay.agents import deletion, lifecycle
+from scrubjay.agents.relations import save_relations
 from scrubjay.api.lookup import conversation_of
-from scrubjay.api.routes.letta.agent_parts import PARTS, AgentChange
 from scrubjay.api.routes.letta.agent_states import Include, agent_json, agents_json, included
 from scrubjay.api.routing import Call, Router
 from scrubjay.domain.agents import MULTI_AGENT_TOOLS, Agent
@@ -36,10 +36,17 @@ def _check_profile(call: Call, body: AgentFields, old: Agent | None = None) -> N
 
 
 async def _saved(call: Call, tx: Tx, old: Agent | None, new: Agent, body: AgentFields) -> Agent:
-    folder_ids = body.source_ids if body.folder_ids is None else body.folder_ids
-    default_source = isinstance(body, AgentCreate) and bool(body.include_default_source)
-    for part in PARTS:
-        await part.save(call, tx, AgentChange(old, new, folder_ids, body.identity_ids, default_source))
+    await save_relations(
+        tx,
+        call.node.navigator,
+        new,
+        old,
+        call.node.memory.view_limits(new),
+        folder_ids=body.source_ids if body.folder_ids is None else body.folder_ids,
+        identity_ids=body.identity_ids,
+        default_folder=isinstance(body, AgentCreate) and bool(body.include_default_source),
+        author=call.caller.name,
+    )
     return await AGENTS.get(tx, new.id)
 
 

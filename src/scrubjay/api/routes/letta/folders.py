@@ -1,15 +1,12 @@
 """Folders, and the agents that hold them."""
 
-from collections.abc import Mapping, Sequence
 from typing import Annotated
 
 from msgspec import Meta
 from msgspec.structs import replace
 
-from scrubjay.api.routes.letta.agent_parts import PARTS, AgentChange, AgentPart
 from scrubjay.api.routes.letta.agent_states import agent_json
 from scrubjay.api.routing import Call, Router, convert
-from scrubjay.domain.agents import Agent
 from scrubjay.domain.files import Folder
 from scrubjay.domain.records import Json, Value, new_id
 from scrubjay.letta.fields import Name, given
@@ -123,25 +120,3 @@ async def detach_folder(call: Call, agent_id: str, folder_id: str) -> Json:
     await FOLDERS.get(call.store, folder_id)
     await call.store.write(lambda tx: folders.detach_folder(tx, agent_id, folder_id))
     return await agent_json(call, agent)
-
-
-class _Folders(AgentPart):
-    async def save(self, call: Call, tx: Tx, change: AgentChange) -> None:
-        agent, wanted = change.new, list(change.folder_ids or ())
-        if change.include_default_source:
-            name = f"{agent.name[:200]}-files-{agent.id[-8:]}"
-            made = Folder(id=new_id("source"), name=name, embedding=agent.embedding)
-            wanted.append((await folders.create_folder(tx, made)).id)
-        for folder_id in wanted:
-            await folders.attach_folder(tx, agent.id, folder_id, call.node.memory.view_limits(agent))
-        if change.old and change.folder_ids is not None:
-            for folder in await files.folders_of(tx, agent.id):
-                if folder.id not in wanted:
-                    await folders.detach_folder(tx, agent.id, folder.id)
-
-    async def show(self, call: Call, agents: Sequence[Agent], include: frozenset[str]) -> Mapping[str, Json]:
-        held = await files.folders_of_agents(call.store, [agent.id for agent in agents]) if "sources" in include else {}
-        return {id: {"sources": [folder_json(call.models, folder) for folder in own]} for id, own in held.items()}
-
-
-PARTS.append(_Folders())

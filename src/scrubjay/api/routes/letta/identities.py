@@ -1,25 +1,23 @@
 """Identities: an application's own users and organisations, each with its agents and blocks."""
 
-from collections.abc import Mapping, Sequence
 from typing import Annotated
 
 from msgspec import Meta
 from msgspec.structs import replace
 
-from scrubjay.api.routes.letta.agent_parts import PARTS, AgentChange, AgentPart
 from scrubjay.api.routes.letta.agent_states import Include, agents_json, included
 from scrubjay.api.routing import Call, Router
-from scrubjay.domain.agents import Agent
 from scrubjay.domain.identities import Identity, IdentityType, Property
 from scrubjay.domain.records import Json, Value, new_id, now
 from scrubjay.letta.blocks import block_json
 from scrubjay.letta.fields import FEW, Name, Names, given
+from scrubjay.letta.identities import identities_json
 from scrubjay.store import identities
 from scrubjay.store.agents import AGENTS
 from scrubjay.store.blocks import BLOCKS
 from scrubjay.store.identities import IDENTITIES
 from scrubjay.store.paging import Page
-from scrubjay.store.sql import Sql, Tx
+from scrubjay.store.sql import Tx
 
 router = Router("/v1")
 
@@ -45,16 +43,6 @@ class IdentityCreate(IdentityUpdate, kw_only=True, frozen=True):
         return Identity(id=new_id("identity"), **given(self, "identifier_key", "name", "identity_type", "project_id"))
 
 
-async def _identities_json(sql: Sql, found: Sequence[Identity]) -> list[Json]:
-    ids = [identity.id for identity in found]
-    agents, blocks = await identities.members(sql, "agent", ids), await identities.members(sql, "block", ids)
-    names = ("id", "identifier_key", "name", "identity_type", "project_id", "properties", "created_at")
-    return [
-        {name: getattr(each, name) for name in names} | {"agent_ids": agents[each.id], "block_ids": blocks[each.id]}
-        for each in found
-    ]
-
-
 async def _save(tx: Tx, identity: Identity, body: IdentityUpdate) -> Json:
     """Properties are merged by key. Lists of ids replace the old ones."""
     merged = {each.key: each for each in (*identity.properties, *(body.properties or ()))}
@@ -65,7 +53,7 @@ async def _save(tx: Tx, identity: Identity, body: IdentityUpdate) -> Json:
         await identities.put_members(tx, "agent", identity.id, body.agent_ids)
     if body.block_ids is not None:
         await identities.put_members(tx, "block", identity.id, body.block_ids)
-    return (await _identities_json(tx, [identity]))[0]
+    return (await identities_json(tx, [identity]))[0]
 
 
 @router.post("/identities/")
@@ -95,7 +83,7 @@ async def list_identities(
     project_id: str | None = None,
 ) -> list[Json]:
     where = identities.where(call.store, name, identifier_key, identity_type, project_id)
-    return await _identities_json(call.store, await IDENTITIES.page(call.store, page, where))
+    return await identities_json(call.store, await IDENTITIES.page(call.store, page, where))
 
 
 @router.get("/identities/count")
@@ -105,7 +93,7 @@ async def count_identities(call: Call) -> int:
 
 @router.get("/identities/{identity_id}")
 async def retrieve_identity(call: Call, identity_id: str) -> Json:
-    return (await _identities_json(call.store, [await IDENTITIES.get(call.store, identity_id)]))[0]
+    return (await identities_json(call.store, [await IDENTITIES.get(call.store, identity_id)]))[0]
 
 
 @router.patch("/identities/{identity_id}")
@@ -167,21 +155,3 @@ async def attach_identity_to_block(call: Call, block_id: str, identity_id: str) 
 async def detach_identity_from_block(call: Call, block_id: str, identity_id: str) -> Json:
     await call.store.write(lambda tx: identities.unlink(tx, "block", block_id, identity_id))
     return block_json(await BLOCKS.get(call.store, block_id))
-
-
-class _Identities(AgentPart):
-    async def save(self, call: Call, tx: Tx, change: AgentChange) -> None:
-        if change.identity_ids is not None:
-            await identities.put_for_agent(tx, change.new.id, change.identity_ids)
-
-    async def show(self, call: Call, agents: Sequence[Agent], include: frozenset[str]) -> Mapping[str, Json]:
-        held = await identities.ids_of(call.store, "agent", [a.id for a in agents]) if "identities" in include else {}
-        found = await IDENTITIES.by_ids(call.store, {id for ids in held.values() for id in ids})
-        shown = {each["id"]: each for each in await _identities_json(call.store, list(found.values()))}
-        return {
-            agent_id: {"identity_ids": ids, "identities": [shown[id] for id in ids if id in shown]}
-            for agent_id, ids in held.items()
-        }
-
-
-PARTS.append(_Identities())

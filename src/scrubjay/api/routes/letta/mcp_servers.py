@@ -5,9 +5,8 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from scrubjay.api.routing import Call, Router
-from scrubjay.domain.errors import Conflict
 from scrubjay.domain.mcp import McpServer
-from scrubjay.domain.records import Json, new_id, now
+from scrubjay.domain.records import Json, new_id
 from scrubjay.domain.tools import Tool
 from scrubjay.letta.mcp_servers import McpConfig, McpServerCreate, McpServerUpdate, configured, server_json
 from scrubjay.letta.tools import ToolRun, result_json, tool_json
@@ -17,11 +16,11 @@ from scrubjay.store import project_secrets
 from scrubjay.store.agents import AGENTS
 from scrubjay.store.mcp_servers import MCP_SERVERS
 from scrubjay.store.paging import Page
-from scrubjay.store.sql import Tx
 from scrubjay.store.tools import TOOLS
 from scrubjay.tools.direct import run_directly
 from scrubjay.tools.mcp.endpoint import McpFailure
 from scrubjay.tools.mcp.refresh import Changes, refresh_tools
+from scrubjay.tools.mcp.servers import update_server
 from scrubjay.tools.ready import Invocation
 
 router = Router("/v1/mcp-servers")
@@ -55,16 +54,6 @@ async def retrieve_mcp_server(call: Call, mcp_server_id: str) -> Json:
     return server_json(await MCP_SERVERS.get(call.store, mcp_server_id), call.caller.admin)
 
 
-async def _replace(tx: Tx, old: McpServer, new: McpServer) -> None:
-    if (await MCP_SERVERS.lock(tx, old.id)).updated_at != old.updated_at:
-        raise Conflict("The MCP server was changed meanwhile. Try again.")
-    await server_store.save(tx, replace(new, updated_at=now()))
-    if new.name != old.name:
-        for tool in await server_store.tools_of(tx, old.id):
-            tags = tuple(f"mcp:{new.name}" if tag == f"mcp:{old.name}" else tag for tag in tool.tags)
-            await TOOLS.update(tx, replace(tool, tags=tags))
-
-
 @router.patch("/{mcp_server_id}")
 async def update_mcp_server(call: Call, mcp_server_id: str, body: McpServerUpdate) -> Json:
     clients, old = call.node.toolbox.mcp, await MCP_SERVERS.get(call.store, mcp_server_id)
@@ -74,7 +63,7 @@ async def update_mcp_server(call: Call, mcp_server_id: str, body: McpServerUpdat
         changed = replace(changed, trusted=False)  # an admin vouches only for an address or command that they gave
     server = replace(changed, name=body.server_name or old.name)
     await clients.check(server)
-    await call.store.write(lambda tx: _replace(tx, old, server))
+    await call.store.write(lambda tx: update_server(tx, old, server))
     clients.disconnect(server.id)
     return server_json(server if changed == old else await _read_tools(call, server), call.caller.admin)
 

@@ -1,21 +1,18 @@
 """Tools, apart from any agent."""
 
-from functools import partial
-
 from msgspec.structs import replace
 
+from scrubjay.agents import tools
 from scrubjay.api.routing import Call, Router
-from scrubjay.domain.errors import Conflict, Invalid
+from scrubjay.domain.errors import Invalid
 from scrubjay.domain.records import Json, Value, new_id, now
-from scrubjay.domain.tool_rules import renamed
 from scrubjay.domain.tools import Tool
 from scrubjay.letta.fields import Names, ToolId
 from scrubjay.letta.tools import ToolCreate, ToolUpdate, changes_for, tool_json
 from scrubjay.memory.forgetting import traces
-from scrubjay.store import agents as agent_store
 from scrubjay.store import tools as tool_store
 from scrubjay.store.paging import Page, Where
-from scrubjay.store.sql import Duplicate, Tx
+from scrubjay.store.sql import Tx
 from scrubjay.store.tools import TOOLS
 from scrubjay.tools.direct import run_directly
 from scrubjay.tools.ready import Invocation
@@ -65,27 +62,6 @@ def _authorship(call: Call, body: ToolUpdate) -> Json:
     return {"public_only": False} if body.source_code is not None else {}
 
 
-def _changed(old: Tool, changes: Json) -> Tool:
-    """A key's packages are its code too, so a tool stays that key's for as long as they are left in place."""
-    if old.public_only and old.pip_requirements and "pip_requirements" not in changes:
-        changes = changes | {"public_only": True}
-    return replace(old, **changes)
-
-
-async def _upsert(new: Tool, changes: Json, tx: Tx) -> Tool:
-    if await tool_store.insert_unless_named(tx, new):
-        return new
-    old = await TOOLS.named(tx, new.name)
-    if old is None:
-        raise Conflict(f"The tool {new.name} was deleted just now. Try again.")
-    old = await TOOLS.lock(tx, old.id)
-    if old.mcp_server_id:
-        raise Conflict(f"An MCP server's tool is already named {new.name}.")
-    tool = replace(new, id=old.id, created_at=old.created_at) if old.is_builtin else _changed(old, changes)
-    await TOOLS.update(tx, replace(tool, updated_at=now()))
-    return tool
-
-
 @router.post("/")
 async def create_tool(call: Call, body: ToolCreate) -> Json:
     """Adds a Python tool, or overwrites the one of the same name."""
@@ -94,7 +70,7 @@ async def create_tool(call: Call, body: ToolCreate) -> Json:
     changes = changes_for(blank, body) | _authorship(call, body)
     if not changes["description"] and not body.json_schema:
         raise Invalid(f"The function {changes['name']} needs a docstring, which tells the model what it does.")
-    return tool_json(await call.store.write(partial(_upsert, replace(blank, **changes), changes)))
+    return tool_json(await call.store.write(lambda tx: tools.upsert_tool(tx, replace(blank, **changes), changes)))
 
 
 @router.put("/")
@@ -149,27 +125,6 @@ async def retrieve_tool(call: Call, tool_id: ToolId) -> Json:
     return tool_json(await TOOLS.get(call.store, tool_id))
 
 
-async def _keep_rules(tx: Tx, old: Tool, new_name: str) -> None:
-    """Rules name their tools, so a new name would slip past them, and past the need for approval."""
-    for agent_id in await tool_store.holders(tx, old.id):
-        agent = await agent_store.AGENTS.lock(tx, agent_id)
-        rules = tuple(renamed(rule, {old.name: new_name}) for rule in agent.tool_rules)
-        if rules != agent.tool_rules:
-            await agent_store.update(tx, replace(agent, tool_rules=rules))
-
-
-async def _update(tool_id: str, changes: Json, tx: Tx) -> Tool:
-    old = await TOOLS.lock(tx, tool_id)
-    tool = replace(_changed(old, changes), updated_at=now())
-    try:
-        await TOOLS.update(tx, tool)
-    except Duplicate:
-        raise Conflict(f"Another tool is already named {tool.name}.") from None
-    if tool.name != old.name:
-        await _keep_rules(tx, old, tool.name)
-    return tool
-
-
 @router.patch("/{tool_id}")
 async def update_tool(call: Call, tool_id: ToolId, body: ToolUpdate) -> Json:
     tool, toolbox = await TOOLS.get(call.store, tool_id), call.node.toolbox
@@ -184,7 +139,7 @@ async def update_tool(call: Call, tool_id: ToolId, body: ToolUpdate) -> Json:
         raise Invalid(f"json_schema names {name}, and the source code has no such function.")
 
     async def work(tx: Tx) -> Tool:
-        updated = await _update(tool_id, changes, tx)
+        updated = await tools.update_tool(tx, tool_id, changes)
         if tool.name in toolbox.builtins:
             await toolbox.restore_builtins(tx)
         return updated

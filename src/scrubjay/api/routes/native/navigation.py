@@ -1,18 +1,15 @@
 """Declaring handoffs, drawing a swarm, and moving a conversation by hand."""
 
 import msgspec
-from msgspec.structs import replace
 
-from scrubjay.agents.lifecycle import update_agent
+from scrubjay.agents.navigation import add_edge, remove_edge
 from scrubjay.api.lookup import conversation_of
-from scrubjay.api.routes.letta.agent_parts import PARTS, AgentChange, AgentPart
 from scrubjay.api.routing import Call, Router
 from scrubjay.domain.agents import Agent
 from scrubjay.domain.conversations import Conversation
-from scrubjay.domain.errors import Malformed, NotFound
+from scrubjay.domain.errors import Malformed
 from scrubjay.domain.navigation import Edge, EdgeKind
 from scrubjay.domain.records import Json, Value
-from scrubjay.engine.handoffs.navigator import links_from, stored_edges
 from scrubjay.store.agents import AGENTS
 from scrubjay.store.sql import Tx
 
@@ -24,31 +21,9 @@ class Move(Value, frozen=True):
     kind: EdgeKind = "agent"
 
 
-class _Navigation(AgentPart):
-    """Checks the handoffs that come in an agent's `profile`."""
-
-    async def save(self, call: Call, tx: Tx, change: AgentChange) -> None:
-        if change.old is None or change.old.profile.get("navigation") != change.new.profile.get("navigation"):
-            for link in links_from(stored_edges(change.new), "api"):
-                await call.node.navigator.check_target(tx, link.edge)
-
-
-PARTS.append(_Navigation())
-
-
 def _listed(call: Call, agent: Agent) -> list[Json]:
     links = call.node.navigator.links(agent)
     return [msgspec.structs.asdict(link.edge) | {"name": link.edge.tool_name, "source": link.source} for link in links]
-
-
-async def _store_edges(tx: Tx, agent: Agent, edges: list[Edge]) -> Agent:
-    links_from(edges, "api")
-    return await update_agent(tx, replace(agent, profile=agent.profile | {"navigation": msgspec.to_builtins(edges)}))
-
-
-async def _leads_elsewhere(tx: Tx, old: Edge, new: Edge) -> bool:
-    """Different agents' names can give one tool name, as any two of one length in another script do."""
-    return bool(old.to and old.to != new.to and await AGENTS.find(tx, old.to))
 
 
 @router.get("/agents/{agent_id}/navigation")
@@ -62,13 +37,7 @@ async def add_navigation(call: Call, agent_id: str, body: Edge) -> list[Json]:
 
     async def add(tx: Tx) -> Agent:
         agent = await AGENTS.lock(tx, (await call.node.directory.find(tx, agent_id)).id)
-        edge = await call.node.navigator.pinned(tx, body)
-        kept = [
-            other
-            for other in stored_edges(agent)
-            if other.tool_name != edge.tool_name or (not body.name and await _leads_elsewhere(tx, other, edge))
-        ]
-        return await _store_edges(tx, agent, [*kept, edge])
+        return await add_edge(tx, call.node.navigator, agent, body)
 
     return _listed(call, await call.store.write(add))
 
@@ -77,10 +46,7 @@ async def add_navigation(call: Call, agent_id: str, body: Edge) -> list[Json]:
 async def remove_navigation(call: Call, agent_id: str, name: str) -> list[Json]:
     async def remove(tx: Tx) -> Agent:
         agent = await AGENTS.lock(tx, (await call.node.directory.find(tx, agent_id)).id)
-        edges = stored_edges(agent)
-        if name not in [edge.tool_name for edge in edges]:
-            raise NotFound(f"The agent has no navigation {name!r} that was added through the API.")
-        return await _store_edges(tx, agent, [edge for edge in edges if edge.tool_name != name])
+        return await remove_edge(tx, agent, name)
 
     changed = await call.store.write(remove)
     await call.store.db.wipe()
@@ -96,11 +62,11 @@ async def swarm(call: Call, agent: str | None = None) -> Json:
     return await node.navigator.graph(call.store, await node.navigator.sources(call.store))
 
 
-async def _state(call: Call, now: Conversation) -> Json:
+async def _state(call: Call, conversation: Conversation) -> Json:
     """Without the agents that were deleted since."""
-    there = await AGENTS.by_ids(call.store, {now.speaker_id, *now.route, *now.stack})
-    route, stack = ([id for id in ids if id in there] for ids in (now.route, now.stack))
-    active = now.speaker_id if now.speaker_id in there else now.agent_id
+    existing = await AGENTS.by_ids(call.store, {conversation.speaker_id, *conversation.route, *conversation.stack})
+    route, stack = ([id for id in ids if id in existing] for ids in (conversation.route, conversation.stack))
+    active = conversation.speaker_id if conversation.speaker_id in existing else conversation.agent_id
     return {"active_agent_id": active, "route": route, "stack": stack}
 
 
