@@ -36,13 +36,13 @@ from scrubjay.store import blocks
 from scrubjay.store.agents import AGENTS
 from scrubjay.store.sql import Tx
 from scrubjay.tools.function_tools import function_tool
-from scrubjay.tools.ready import ReadyTool
+from scrubjay.tools.runnable import RunnableTool
 
 # Background work begins with the first turn or after this long, so that runs left by a crash find the program's
 # functions and handlers in place.
 SET_UP_SECONDS = 2
 
-Functions = dict[str, dict[str, ReadyTool]]  # the program's tools, by agent id and name
+Functions = dict[str, dict[str, RunnableTool]]  # the program's tools, by agent id and name
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,7 +71,7 @@ def _block(label: str, value: str) -> Block:
     return Block(id=new_id("block"), label=label, value=value, limit=max(DEFAULT_LIMIT, len(value)))
 
 
-def _tool(function: Callable[..., Any], name: str | None = None, *, idempotent: bool = False) -> ReadyTool:
+def _tool(function: Callable[..., Any], name: str | None = None, *, idempotent: bool = False) -> RunnableTool:
     if not callable(function) or inspect.isasyncgenfunction(function):
         raise Invalid(f"A tool is a function that returns its result, not {function!r}.")
     try:

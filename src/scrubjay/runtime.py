@@ -36,11 +36,12 @@ from scrubjay.engine.runs.feed import TurnResult
 from scrubjay.engine.runs.finisher import FinishHook
 from scrubjay.engine.runs.inbox import Inbox
 from scrubjay.engine.runs.queue import Queue
+from scrubjay.gateway.background import Clock
+from scrubjay.gateway.finish_hook import run_finished
 from scrubjay.gateway.gateway import Gateway
-from scrubjay.gateway.outcomes import run_finished
-from scrubjay.gateway.reminders import reminder_tools
+from scrubjay.gateway.schedules.reminders import reminder_tools
 from scrubjay.gateway.settings import read_settings
-from scrubjay.gateway.worker import Clock
+from scrubjay.letta.send import reply_json
 from scrubjay.memory.search.settings import SearchSettings
 from scrubjay.memory.service import Memory
 from scrubjay.models.catalog import Models
@@ -49,8 +50,8 @@ from scrubjay.store.backends.endpoints import tcp_endpoints
 from scrubjay.store.connect import check_secret_key, is_postgres, open_database
 from scrubjay.store.sql import Store
 from scrubjay.store.vault import secret_keys
-from scrubjay.tools.file_tools import file_tools
-from scrubjay.tools.search_tools import search_tools
+from scrubjay.tools.builtins.files import file_tools
+from scrubjay.tools.builtins.search import search_tools
 from scrubjay.tools.settings import McpSettings, SandboxSettings, ToolSettings, WebSettings
 from scrubjay.tools.toolbox import Toolbox
 
@@ -136,7 +137,7 @@ class Node:
             ],
         )
         self.gateway = Gateway(
-            store, config, gateway_settings, contexts, directory, self.model_names, models, engine, clock
+            store, config, gateway_settings, contexts, directory, self.model_names, models, engine, reply_json, clock
         )
         self._beginning: asyncio.Task[None] | None = None
 

@@ -17,7 +17,7 @@ from scrubjay.models.catalog import Models
 from scrubjay.models.providers import Provider
 from scrubjay.store.connect import open_database
 from scrubjay.store.sql import Store
-from scrubjay.tools.ready import Invocation
+from scrubjay.tools.runnable import Invocation
 from scrubjay.tools.settings import ToolSettings
 from scrubjay.tools.toolbox import Toolbox
 

@@ -2,7 +2,7 @@ import pytest
 
 from scrubjay.domain.errors import Forbidden, Invalid
 from scrubjay.domain.runs import ContextRequest, Run
-from scrubjay.tools.ready import Invocation
+from scrubjay.tools.runnable import Invocation
 
 AGENT = "[agents.a]\nworkspace = 'w'\nskip_bootstrap = true\n"
 

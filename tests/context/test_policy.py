@@ -7,7 +7,7 @@ from scrubjay.domain.errors import Forbidden, Malformed
 from scrubjay.domain.prompts import ToolSpec
 from scrubjay.domain.runs import ContextRequest
 from scrubjay.domain.tool_rules import has_rule
-from scrubjay.tools.ready import ReadyTool
+from scrubjay.tools.runnable import RunnableTool
 
 READ, WRITE = "workspace_read", "workspace_write"
 BOTH = f"allow = ['{READ}', '{WRITE}']\n"
@@ -83,7 +83,7 @@ async def test_the_shell_runs_in_the_workspace_and_can_run_a_skills_script(site)
 
 
 async def test_added_tools_are_subject_to_policy(site):
-    sources = [lambda agent: [ReadyTool(ToolSpec("navigate_to_c", "", {}), None)]]
+    sources = [lambda agent: [RunnableTool(ToolSpec("navigate_to_c", "", {}), None)]]
     await site.start("[agents.a]\n[agents.b]\ntools.deny = ['navigate_*']", sources)
     assert "navigate_to_c" in names(await site.build("a"))
     assert (await site.build("b")).removed_tools == {"navigate_to_c": "denied by the agent's tools"}

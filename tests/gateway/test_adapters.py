@@ -2,12 +2,14 @@
 
 import asyncio
 from contextlib import asynccontextmanager
+from pkgutil import resolve_name
 
 import pytest
 
 from scrubjay.domain.records import now
-from scrubjay.gateway.channels.adapter import SendError
-from scrubjay.gateway.worker import stop
+from scrubjay.gateway.background import cancel_tasks
+from scrubjay.gateway.channels.adapter import Account, SendError
+from scrubjay.gateway.channels.platforms import PLATFORMS
 from tests.support.platforms import Discord, Slack, Telegram
 from tests.support.waiting import until
 
@@ -21,18 +23,8 @@ class NothingMissed:
 
 
 def connect(platform, token=None):
-    token = token or platform.token
-    if platform.kind == "slack":
-        from scrubjay.gateway.channels import slack
-
-        return slack.Slack(token, platform.app_token, platform.url)
-    if platform.kind == "discord":
-        from scrubjay.gateway.channels import discord
-
-        return discord.Discord(token, platform.url, NothingMissed())
-    from scrubjay.gateway.channels import telegram
-
-    return telegram.Telegram(token, platform.url)
+    make = resolve_name(f"scrubjay.gateway.channels.adapters.{PLATFORMS[platform.kind].adapter}")
+    return make(Account(token or platform.token, Slack.app_token, platform.url, NothingMissed()))
 
 
 @asynccontextmanager
@@ -44,7 +36,7 @@ async def listening(platform, receive):
         assert names[0] == "@jay_bot"
         yield adapter
     finally:
-        await stop([task])
+        await cancel_tasks([task])
         await adapter.close()
 
 
@@ -113,7 +105,7 @@ async def test_refusals_are_classed(platform, answer, trouble, wait):
     with pytest.raises(SendError) as caught:
         await adapter.send(platform.group, None, "hello", "key")
     await adapter.close()
-    assert (caught.value.trouble, caught.value.retry_after, len(platform.tries)) == (trouble, wait, 1)
+    assert (caught.value.kind, caught.value.retry_after, len(platform.tries)) == (trouble, wait, 1)
 
 
 async def test_a_wrong_token_is_reported_without_the_token(platform):
@@ -121,7 +113,7 @@ async def test_a_wrong_token_is_reported_without_the_token(platform):
     with pytest.raises(SendError) as caught:
         await adapter.listen(None, None)
     await adapter.close()
-    assert caught.value.trouble == "refused" and "secret" not in str(caught.value)
+    assert caught.value.kind == "refused" and "secret" not in str(caught.value)
 
 
 @pytest.mark.parametrize("kind", [Telegram, Slack, Discord])
@@ -131,7 +123,7 @@ async def test_a_platform_that_is_down_is_unreachable(kind):
     with pytest.raises(SendError) as caught:
         await adapter.send(platform.group, None, "hello", "key")
     await adapter.close()
-    assert caught.value.trouble == "unreachable" and "secret" not in str(caught.value)
+    assert caught.value.kind == "unreachable" and "secret" not in str(caught.value)
 
 
 async def test_telegram_markup_that_is_refused_is_sent_plain():

@@ -7,11 +7,11 @@ from msgspec.structs import fields
 from scrubjay.config.file import Config
 from scrubjay.domain.records import now
 from scrubjay.domain.schedules import Heartbeat, Job
-from scrubjay.gateway.settings import Channel, Match, Sessions, Webhooks, read_settings
+from scrubjay.gateway.settings import Channel, Match, SessionSettings, WebhookSettings, read_settings
 from scrubjay.gateway.webhooks import Task, Wake
 
 DOCS = Path(__file__).parents[2] / "docs"
-PAGES = {"schedules": (Job, Heartbeat, Webhooks, Task, Wake), "channels": (Channel, Match, Sessions)}
+PAGES = {"schedules": (Job, Heartbeat, WebhookSettings, Task, Wake), "channels": (Channel, Match, SessionSettings)}
 
 
 @pytest.mark.parametrize("name", PAGES)

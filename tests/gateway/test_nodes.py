@@ -57,7 +57,7 @@ async def test_one_node_polls_and_the_other_takes_over(world, telegram):
 async def test_the_lease_of_a_node_that_has_stalled_runs_out(world, telegram):
     first = await world.start(world.channel(telegram))
     await until(lambda: telegram.pollers)
-    keeper = first.runtime.gateway._listeners.worker
+    keeper = first.runtime.gateway._listeners.loop
     await keeper.close()
     await world.start()
     await world.advance(seconds=31)

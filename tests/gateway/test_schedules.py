@@ -27,7 +27,7 @@ async def test_a_new_schedule_wakes_the_sleeping_scheduler(world):
 
 async def test_listing_an_overdue_job_does_not_move_it(world):
     node = await world.start(DAILY.format("0 1 * * *"))
-    await node.runtime.gateway.scheduler.worker.close()
+    await node.runtime.gateway.scheduler.loop.close()
     world.now = world.now.replace(hour=1, minute=1)
     for job in [*await node.get("/schedules"), await node.get("/schedules/job")]:
         assert (job["next_run_at"], job["last_run"]) == ("2027-01-04T01:00:00Z", None)

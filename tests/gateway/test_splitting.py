@@ -4,7 +4,7 @@ import re
 from hypothesis import given
 from hypothesis import strategies as st
 
-from scrubjay.gateway.channels.markup import slack_mrkdwn, telegram_html
+from scrubjay.gateway.channels.adapters.markup import slack_mrkdwn, telegram_html
 from scrubjay.gateway.channels.splitting import split, units
 
 words = st.sampled_from(["bee", "honeycomb", "🐝" * 7, "蜂", "x" * 450, " ", " ", " ", "\n", "\n\n", "<b>", "&"])

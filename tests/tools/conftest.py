@@ -8,9 +8,9 @@ from scrubjay.domain.tools import Tool
 from scrubjay.store import blocks
 from scrubjay.store.connect import open_database
 from scrubjay.store.sql import Store
-from scrubjay.tools.definitions import define
 from scrubjay.tools.direct import run_directly
-from scrubjay.tools.ready import Invocation
+from scrubjay.tools.runnable import Invocation
+from scrubjay.tools.schemas.definitions import define
 from scrubjay.tools.settings import ToolSettings
 from scrubjay.tools.toolbox import Toolbox
 

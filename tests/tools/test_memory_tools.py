@@ -7,8 +7,8 @@ from scrubjay.domain.blocks import Block
 from scrubjay.domain.conversations import Conversation
 from scrubjay.domain.runs import ContextRequest, Run
 from scrubjay.store import blocks
-from scrubjay.tools.builtin import builtin
-from scrubjay.tools.ready import Outcome
+from scrubjay.tools.builtins.define import builtin
+from scrubjay.tools.runnable import ToolOutput
 
 START = {"human": "Name: Ada\nCity: Oslo", "rules": "Be kind."}
 
@@ -111,7 +111,7 @@ async def test_a_list_for_a_built_in_may_be_written_as_text(bench, tags, text):
         tags: list[str]
 
     async def join(call, args):
-        return Outcome("|".join(args.tags))
+        return ToolOutput("|".join(args.tags))
 
     outcome = await bench.call(builtin("join", "Joins.", Tagged, join), {"tags": tags})
     assert (outcome.text if outcome.ok else None) == text

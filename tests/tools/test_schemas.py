@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 from jsonschema import Draft202012Validator
 
 from scrubjay.domain.errors import Invalid, TooLarge
-from scrubjay.tools.definitions import define
+from scrubjay.tools.schemas.definitions import define
 
 TEXT, WHOLE = {"type": "string"}, {"type": "integer"}
 PRELUDE = """

@@ -23,8 +23,8 @@ from scrubjay.store import runs, teams
 from scrubjay.store.conversations import CONVERSATIONS
 from scrubjay.store.runs import RUNS
 from scrubjay.store.sql import Tx
-from scrubjay.tools.builtin import about, builtin
-from scrubjay.tools.ready import Invocation, Outcome, ReadyTool
+from scrubjay.tools.builtins.define import about, builtin
+from scrubjay.tools.runnable import Invocation, RunnableTool, ToolOutput
 
 
 class TeamSettings(Value, frozen=True):
@@ -75,7 +75,7 @@ class Teams:
     def __init__(self, inbox: Inbox, directory: AgentDirectory, settings: TeamSettings) -> None:
         self._inbox, self._directory, self._settings = inbox, directory, settings
 
-    def tools(self) -> list[ReadyTool]:
+    def tools(self) -> list[RunnableTool]:
         # Idempotent, because a call that is made again finds the child run that it started before.
         waits = {"outside": True, "idempotent": True, "tool_type": "letta_multi_agent_core"}
         return [
@@ -171,11 +171,11 @@ class Teams:
         text = f"The agent {sender.name} ({sender.id}) writes the following, and is waiting for your reply.\n{message}"
         return {"agent_id": target.id, "response": await self._wait_for(call, target, text, "agent")}
 
-    async def _ask_one(self, call: Invocation, args: ToOne) -> Outcome:
+    async def _ask_one(self, call: Invocation, args: ToOne) -> ToolOutput:
         target = await self._directory.find(call.store, args.other_agent_id)
-        return Outcome(to_json(await self._ask(call, target, args.message)))
+        return ToolOutput(to_json(await self._ask(call, target, args.message)))
 
-    async def _ask_tagged(self, call: Invocation, args: ToTagged) -> Outcome:
+    async def _ask_tagged(self, call: Invocation, args: ToTagged) -> ToolOutput:
         most = self._settings.max_recipients
         targets = await teams.tagged(call.store, args.match_all, args.match_some, _caller(call)[0].id, most + 1)
         if len(targets) > most:
@@ -187,14 +187,14 @@ class Teams:
             except ScrubjayError as error:
                 return {"agent_id": target.id, "error": str(error)}
 
-        return Outcome(to_json(await asyncio.gather(*map(ask, targets))))
+        return ToolOutput(to_json(await asyncio.gather(*map(ask, targets))))
 
-    async def _delegate(self, call: Invocation, args: Task) -> Outcome:
+    async def _delegate(self, call: Invocation, args: Task) -> ToolOutput:
         target = await self._directory.find(call.store, args.agent) if args.agent else _caller(call)[0]
         replies = await self._wait_for(call, target, args.task, "subagent")
-        return Outcome(replies[-1] if replies else f"{target.name} finished without a reply.")
+        return ToolOutput(replies[-1] if replies else f"{target.name} finished without a reply.")
 
-    async def _tell(self, call: Invocation, args: ToOne) -> Outcome:
+    async def _tell(self, call: Invocation, args: ToOne) -> ToolOutput:
         sender, _ = _caller(call)
         target = await self._directory.find(call.store, args.other_agent_id)
         text = f"The agent {sender.name} ({sender.id}) writes the following. It won't see your reply.\n{args.message}"
@@ -202,7 +202,7 @@ class Teams:
         async def send(tx: Tx) -> None:
             await self._start(tx, call, target, await self._place(tx, call, target, waiting=False), text, "agent")
 
-        return Outcome(f"Sent to {target.name}.", effect=send)
+        return ToolOutput(f"Sent to {target.name}.", effect=send)
 
 
 def _key(call: Invocation, target: Agent) -> str:

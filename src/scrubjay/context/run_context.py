@@ -12,7 +12,7 @@ from scrubjay.domain.conversations import Conversation
 from scrubjay.domain.masking import NO_SECRETS, SecretMask
 from scrubjay.domain.prompts import ModelSettings
 from scrubjay.domain.runs import ContextRequest, Delivery
-from scrubjay.tools.ready import ReadyTool
+from scrubjay.tools.runnable import RunnableTool
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,7 +27,7 @@ class RunContext:
     fallbacks: tuple[str, ...]
     model_settings: ModelSettings
     context_window: int
-    tools: tuple[ReadyTool, ...]  # those that policy allows, in a stable order
+    tools: tuple[RunnableTool, ...]  # those that policy allows, in a stable order
     hooks: Hooks
     workspace: Path | None = None
     env: Mapping[str, str] = field(default_factory=dict, repr=False)  # secrets, for this run's tools only

@@ -16,15 +16,15 @@ from scrubjay.domain.runs import ContextRequest
 from scrubjay.domain.tool_rules import ToolRule, has_rule
 from scrubjay.store.sql import Sql
 from scrubjay.store.tools import held_or_named
-from scrubjay.tools.ready import ReadyTool
+from scrubjay.tools.runnable import RunnableTool
 from scrubjay.tools.toolbox import Toolbox
 
-ToolSource = Callable[[Agent], Iterable[ReadyTool]]  # asked at every build for more tools of the agent that answers
+ToolSource = Callable[[Agent], Iterable[RunnableTool]]  # asked at every build for more tools of the agent that answers
 
 
 class Offered(Struct, frozen=True):
     agent: Agent  # with a rule for each tool that must wait for approval
-    tools: tuple[ReadyTool, ...]
+    tools: tuple[RunnableTool, ...]
     removed: dict[str, str]
     warnings: list[str]
 

@@ -1,1 +1,1 @@
-"""What starts turns unasked (cron, heartbeats, webhooks, channels), and the outbox."""
+"""Cron jobs, heartbeats, webhooks and chat channels, and the outbox that sends their replies."""

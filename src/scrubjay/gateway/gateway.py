@@ -1,4 +1,4 @@
-"""Wires up all that starts turns unasked, and the outbox through which their replies leave."""
+"""Starts and stops the scheduler, the channels and the outbox, and deletes their old records."""
 
 from contextlib import suppress
 from datetime import datetime, timedelta
@@ -11,17 +11,16 @@ from scrubjay.context.model_names import ModelNames
 from scrubjay.domain.errors import NotFound
 from scrubjay.engine.conversations import delete_conversation
 from scrubjay.engine.engine import Engine
+from scrubjay.gateway.background import BackgroundLoop, Clock
 from scrubjay.gateway.channels.listeners import Listeners
-from scrubjay.gateway.channels.platforms import Platforms
-from scrubjay.gateway.outbox import Outbox
-from scrubjay.gateway.outcomes import request_dropped
-from scrubjay.gateway.scheduler import Scheduler, run_stranded_events
-from scrubjay.gateway.schedules import Planner
-from scrubjay.gateway.settings import RECORDS_KEPT, Settings, located
+from scrubjay.gateway.channels.pool import AdapterPool
+from scrubjay.gateway.outbox.sender import DescribeRun, Outbox
+from scrubjay.gateway.schedules.planner import Planner
+from scrubjay.gateway.schedules.run_log import request_dropped
+from scrubjay.gateway.schedules.scheduler import Scheduler, run_stranded_events
+from scrubjay.gateway.settings import RECORDS_KEPT, GatewaySettings, located
 from scrubjay.gateway.turns import agent_or_default
 from scrubjay.gateway.webhooks import Webhooks
-from scrubjay.gateway.worker import BackgroundLoop, Clock
-from scrubjay.letta.send import reply_json
 from scrubjay.models.catalog import Models
 from scrubjay.store import channels, outbox, schedules
 from scrubjay.store.conversations import CONVERSATIONS
@@ -35,49 +34,50 @@ class Gateway:
         self,
         store: Store,
         config: Config,
-        settings: Settings,
+        settings: GatewaySettings,
         contexts: ContextBuilder,
         directory: AgentDirectory,
         model_names: ModelNames,
         models: Models,
         engine: Engine,
+        describe_run: DescribeRun,
         clock: Clock,
     ) -> None:
         self._store, self._config, self._directory, self._engine = store, config, directory, engine
         self.settings, self.clock = settings, clock
-        self._platforms = Platforms(store, settings, clock)
+        self._pool = AdapterPool(store, settings, clock)
         self.planner = Planner(store, settings, directory, model_names, models, clock)
         self.scheduler = Scheduler(store, settings, contexts, directory, engine, clock)
-        self.outbox = Outbox(store, settings, directory, self._platforms, reply_json, clock)
+        self.outbox = Outbox(store, settings, directory, self._pool, describe_run, clock)
         self.webhooks = Webhooks(store, settings, contexts, directory, engine, clock)
-        self._listeners = Listeners(store, settings, contexts, directory, engine, self._platforms, clock)
+        self._listeners = Listeners(store, settings, contexts, directory, engine, self._pool, clock)
         self._sweeper = BackgroundLoop("sweeper", self._sweep, clock)
         self._next_sweep = clock() + timedelta(minutes=1)
 
     async def start(self) -> None:
-        """Call it once the config's agents exist."""
+        """Call it after the config's agents have been created."""
         await self._check_agents()
         await self.planner.declare(self._config)
         await self.outbox.start()
-        self.scheduler.worker.start()
+        self.scheduler.loop.start()
         self._listeners.start()
         self._sweeper.start()
 
     def wake(self) -> None:
         """Looks for due work at once. Only a clock that has jumped needs it."""
-        for worker in (self.scheduler.worker, self.outbox.worker, self._listeners.worker, self._sweeper):
-            worker.wake()
+        for loop in (self.scheduler.loop, self.outbox.loop, self._listeners.loop, self._sweeper):
+            loop.wake()
 
     async def stop_listening(self) -> None:
         """Starts no more turns. The outbox goes on, for the turns that are ending."""
         await self._sweeper.close()
-        await self.scheduler.worker.close()
+        await self.scheduler.loop.close()
         await self._listeners.close()
 
     async def close(self) -> None:
         await self.stop_listening()
         await self.outbox.close()
-        await self._platforms.close()
+        await self._pool.close()
 
     async def _check_agents(self) -> None:
         for name, channel in self.settings.channels.items():
@@ -102,15 +102,15 @@ class Gateway:
         await store.write(drop_old)
         await store.write(self.planner.settle_dropped)
         await store.write(partial(run_stranded_events, self._engine))
-        while passed := await schedules.passed(store, now, 100):
-            for project, id in passed:
+        while expired := await schedules.expired_conversations(store, now, 100):
+            for project, id in expired:
                 with suppress(NotFound):  # another node was quicker
-                    await store.within(project).write(partial(_delete_passed, id, now))
+                    await store.within(project).write(partial(_delete_expired, id, now))
         self._next_sweep = now + SWEEP_EVERY
         return self._next_sweep
 
 
-async def _delete_passed(conversation_id: str, now: datetime, tx: Tx) -> None:
+async def _delete_expired(conversation_id: str, now: datetime, tx: Tx) -> None:
     if pending := (await CONVERSATIONS.lock(tx, conversation_id)).pending:
         await request_dropped(tx, pending.run_id, now)
     await delete_conversation(tx, conversation_id)

@@ -1,29 +1,24 @@
 """Makes a restored store safe to serve: revoked access stays revoked, and nothing acts on the world a second time.
 
-Work that the backup holds as still to do is kept only if the replaced store shows that it is undone there too.
+Pending work in the backup is kept only if the replaced store shows that it is still pending there.
 """
 
 from dataclasses import dataclass
-from datetime import datetime
 
 from msgspec.structs import replace
 
 from scrubjay.agents.lifecycle import note_last_run
-from scrubjay.domain import timing
-from scrubjay.domain.errors import Malformed
-from scrubjay.domain.records import DEFAULT_PROJECT, micros, new_id, now
-from scrubjay.domain.schedules import Schedule, ScheduleRun, planned
+from scrubjay.domain.records import DEFAULT_PROJECT, micros, now
 from scrubjay.engine.runs.approvals import open_calls
 from scrubjay.engine.runs.batches import note_batch_run
 from scrubjay.engine.runs.finisher import Finisher
 from scrubjay.engine.runs.queue import Queue
-from scrubjay.gateway import heartbeats
-from scrubjay.gateway.outcomes import conclude, parcel_settled
-from scrubjay.store import messages, schedules
+from scrubjay.gateway.schedules import heartbeats
+from scrubjay.gateway.schedules.run_log import conclude, delivery_settled, entry_for, new_entry, record
+from scrubjay.store import messages
 from scrubjay.store.backup import reconcile as reconciling
 from scrubjay.store.backup.replaced import Replaced, read_replaced
 from scrubjay.store.conversations import CONVERSATIONS
-from scrubjay.store.messages import MESSAGES
 from scrubjay.store.outbox import OUTBOX
 from scrubjay.store.runs import RUNS
 from scrubjay.store.schedules import SCHEDULES
@@ -47,7 +42,7 @@ async def reconcile(db: Database, replaced_address: str | None) -> Reconciled:
             "access tokens deleted": await reconciling.delete_tokens(tx, replaced),
             "pairings revoked": await reconciling.revoke_pairings(tx, replaced),
             "runs cancelled": await _cancel_runs(tx, replaced),
-            "deliveries not sent again": await _settle_parcels(tx, replaced),  # with any that a cancel has queued
+            "deliveries not sent again": await _settle_outbox(tx, replaced),  # with any that a cancel has queued
             "scheduled runs skipped": await _skip_slots(tx, replaced),
             "heartbeat events dropped": await reconciling.drop_handled_events(tx, replaced, heartbeats.EVENTS),
         }
@@ -56,38 +51,36 @@ async def reconcile(db: Database, replaced_address: str | None) -> Reconciled:
 
 
 async def _cancel_runs(tx: Tx, replaced: Replaced) -> int:
-    doomed = []
+    unfinished = []
     for project, id in await reconciling.waiting_conversations(tx):
         pending = (await CONVERSATIONS.get(tx.within(project), id)).pending
         if pending and pending.message_id not in replaced.approvals:
-            doomed.append((project, pending.run_id))
-    doomed += [(project, id) for project, id in await reconciling.unfinished_runs(tx)]
-    for project, id in doomed:  # first, as a cancel also ends the run's children
-        await _doubt_open_calls(tx.within(project), id)
+            unfinished.append((project, pending.run_id))
+    unfinished += [(project, id) for project, id in await reconciling.unfinished_runs(tx)]
+    for project, id in unfinished:  # first, as a cancel also ends the run's children
+        await _mark_calls_in_flight(tx.within(project), id)
     finisher = Finisher(Queue(), [note_last_run, note_batch_run])  # the queue is never opened, so it starts nothing
-    for project, id in doomed:
+    for project, id in unfinished:
         own = tx.within(project)
         [run] = await finisher.cancel(own, id)
-        asked = await MESSAGES.find(own, run.answers) if run.answers else None
-        firing = await schedules.firing_of(own, id) or await schedules.firing_of(own, (asked and asked.run_id) or "")
-        if firing:
+        if entry := await entry_for(own, run):
             error = "The run was unfinished in a backup, and was cancelled by the restore."
-            await conclude(own, replace(firing, status="error", error=error), now())
-    return len(doomed)
+            await conclude(own, replace(entry, status="error", error=error), now())
+    return len(unfinished)
 
 
-async def _doubt_open_calls(tx: Tx, run_id: str) -> None:
+async def _mark_calls_in_flight(tx: Tx, run_id: str) -> None:
     """Any of them may have run after the backup, so the model must not be told that it didn't."""
     run = await RUNS.get(tx, run_id)
     if still_open := open_calls(await messages.in_context(tx, run.conversation_id)):
         await RUNS.update(tx, replace(run, in_flight=tuple(call.id for call in still_open[0].calls)))
 
 
-async def _settle_parcels(tx: Tx, replaced: Replaced) -> int:
+async def _settle_outbox(tx: Tx, replaced: Replaced) -> int:
     count = 0
     for project, id in await reconciling.pending_parcels(tx):
         own = tx.within(project)
-        parcel = replaced.parcels.get(id) or replace(
+        item = replaced.parcels.get(id) or replace(
             await OUTBOX.get(own, id),
             status="unknown",
             due_at=None,
@@ -95,14 +88,15 @@ async def _settle_parcels(tx: Tx, replaced: Replaced) -> int:
             pieces=None,
             error="It was pending in a backup, and may have been sent before the restore.",
         )
-        await OUTBOX.update(own, parcel)
-        if parcel.due_at is None:
-            await parcel_settled(own, parcel, now())
+        await OUTBOX.update(own, item)
+        if item.due_at is None:
+            await delivery_settled(own, item, now())
             count += 1
     return count
 
 
 async def _skip_slots(tx: Tx, replaced: Replaced) -> int:
+    """Logs each slot as skipped. A one-time schedule stays, paused, and can be run by hand."""
     count, moment = 0, now()
     for project, id in await reconciling.planned_schedules(tx):
         schedule = await SCHEDULES.get(own := tx.within(project), id)
@@ -111,29 +105,7 @@ async def _skip_slots(tx: Tx, replaced: Replaced) -> int:
             continue
         moved_up = schedule.job.at is not None and replaced.next_slots.get(id) is None
         if slot <= moment or (moved_up and replaced.firings.get(id, 0) > schedule.firings):
-            await _skip(own, schedule, slot, moment)
+            summary = "It came due after a backup, and may have run before the restore."
+            await record(own, schedule, replace(new_entry(schedule, slot, moment), status="skipped", summary=summary))
             count += 1
     return count
-
-
-async def _skip(tx: Tx, schedule: Schedule, slot: datetime, moment: datetime) -> None:
-    """Uses the slot up, with a line in the log. A one-time schedule stays, paused, and can be run by hand."""
-    firing = ScheduleRun(
-        id=new_id("firing"),
-        schedule_id=schedule.id,
-        agent_id=schedule.agent_id,
-        name=schedule.job.name,
-        number=schedule.firings + 1,
-        slot=slot,
-        status="skipped",
-        summary="It came due after a backup, and may have run before the restore.",
-    )
-    used = timing.moment(schedule.job.at) if schedule.job.at else slot
-    schedule = replace(schedule, firings=firing.number, last_firing_id=firing.id, last_slot=used)
-    try:
-        schedule = planned(schedule, moment)
-    except Malformed as error:  # its zone is gone, or it has no slot left
-        schedule = replace(schedule, next_at=None, paused=True, postponed=str(error))
-    await SCHEDULES.update(tx, schedule)
-    await schedules.log(tx, firing)
-    await conclude(tx, firing, moment)

@@ -18,16 +18,14 @@ from scrubjay.domain.errors import ConfigError, ScrubjayError
 from scrubjay.domain.records import Value
 from scrubjay.domain.runs import Delivery
 from scrubjay.domain.schedules import BadKey, Heartbeat, Job, Target, blaming, checked
+from scrubjay.gateway.channels.platforms import PLATFORMS, Kind, Platform
 from scrubjay.tools.addresses import host_of
 
-Kind = Literal["telegram", "slack", "discord"]
 Id = str | int
 
 # How long these are kept: settled deliveries, ids of received messages, the logs of deleted schedules, and work that
 # needs another node's config.
 RECORDS_KEPT = timedelta(days=7)
-
-_LIBRARIES: dict[Kind, str] = {"telegram": "aiohttp", "slack": "slack_sdk", "discord": "discord"}
 
 
 class Channel(Value, frozen=True, kw_only=True):
@@ -45,6 +43,11 @@ class Channel(Value, frozen=True, kw_only=True):
     history_limit: Annotated[int, Meta(ge=0, le=1000)] | None = None
     max_lines: Annotated[int, Meta(ge=4)] | None = None
 
+    @property
+    def platform(self) -> Platform:
+        assert self.kind  # `read_settings` fills it in
+        return PLATFORMS[self.kind]
+
 
 class Match(Value, frozen=True):
     channel: Kind
@@ -60,7 +63,7 @@ class Binding(Value, frozen=True):
     match: Match
 
 
-class Sessions(Value, frozen=True):
+class SessionSettings(Value, frozen=True):
     dm_scope: Literal["main", "per-peer", "per-channel-peer", "per-account-channel-peer"] = "per-channel-peer"
     identity_links: dict[str, tuple[str, ...]] = {}
     idle_minutes: Annotated[int, Meta(gt=0, lt=2**24)] | None = None
@@ -68,7 +71,7 @@ class Sessions(Value, frozen=True):
     max_concurrent_jobs: Annotated[int, Meta(gt=0, lt=2**24)] = 16
 
 
-class Webhooks(Value, frozen=True):
+class WebhookSettings(Value, frozen=True):
     enabled: bool = False
     token_env: str | None = None
     allowed_agents: tuple[str, ...] | None = None
@@ -77,13 +80,13 @@ class Webhooks(Value, frozen=True):
 
 
 @dataclass(frozen=True, slots=True)
-class Settings:
+class GatewaySettings:
     jobs: tuple[Job, ...]
     heartbeats: Mapping[str, Heartbeat]  # by the agent's name
     channels: Mapping[str, Channel]
     bindings: tuple[Binding, ...]
-    sessions: Sessions
-    webhooks: Webhooks
+    sessions: SessionSettings
+    webhooks: WebhookSettings
     secrets: Mapping[str, str] = field(repr=False)  # the values of the variables that the others name
     from_file: bool  # without a file, nothing says that a stored job or a channel is no longer wanted
 
@@ -128,7 +131,7 @@ def located(config: Config, *path: str | int) -> Iterator[None]:
         raise config.error(path, str(error)) from None
 
 
-def read_settings(config: Config, environ: Mapping[str, str], now: datetime) -> Settings:
+def read_settings(config: Config, environ: Mapping[str, str], now: datetime) -> GatewaySettings:
     secrets: dict[str, str] = {}
 
     def need(path: KeyPath, variable: str | None) -> None:
@@ -142,15 +145,15 @@ def read_settings(config: Config, environ: Mapping[str, str], now: datetime) -> 
 
     tables = config.section("channels", dict[str, Channel], {})
     channels = {name: _channel(config, name, table, need) for name, table in tables.items()}
-    webhooks = config.section("webhooks", Webhooks, Webhooks())
+    webhooks = config.section("webhooks", WebhookSettings, WebhookSettings())
     if webhooks.enabled:
         need(("webhooks", "token_env"), webhooks.token_env)
     if webhooks.delivery_token_env:
         need(("webhooks", "delivery_token_env"), webhooks.delivery_token_env)
-    sessions = config.section("session", Sessions, Sessions())
+    sessions = config.section("session", SessionSettings, SessionSettings())
     with located(config, "session", "run_retention"):
         timing.duration(sessions.run_retention)
-    settings = Settings(
+    settings = GatewaySettings(
         _jobs(config, now),
         _heartbeats(config, channels),
         channels,
@@ -171,12 +174,13 @@ def read_settings(config: Config, environ: Mapping[str, str], now: datetime) -> 
 
 def _channel(config: Config, name: str, channel: Channel, need: Callable[[KeyPath, str | None], None]) -> Channel:
     path = ("channels", name)
-    kind = channel.kind or next((kind for kind in _LIBRARIES if kind == name), None)
+    kind = channel.kind or next((kind for kind in PLATFORMS if kind == name), None)
     if kind is None:
-        raise config.error(path, "name the table telegram, slack or discord, or give one of these as its `kind`.")
+        *others, last = PLATFORMS
+        raise config.error(path, f"name the table {', '.join(others)} or {last}, or give one of these as its `kind`.")
     if not re.fullmatch(r"[a-z0-9_-]{1,64}", name) or name in ("none", "last"):
         raise config.error(path, "a channel's name is 1 to 64 of a-z, 0-9, _ and -, and not `none` or `last`.")
-    if find_spec(_LIBRARIES[kind]) is None:
+    if find_spec(PLATFORMS[kind].library) is None:
         raise config.error(path, "this needs an extra: pip install 'scrubjay[channels]'")
     if channel.dm_policy == "allowlist" and not channel.allow_from:
         raise config.error((*path, "dm_policy"), "`allowlist` needs at least one sender in allow_from.")
@@ -186,7 +190,7 @@ def _channel(config: Config, name: str, channel: Channel, need: Callable[[KeyPat
         with located(config, *path, "base_url"):
             host_of(channel.base_url)
     need((*path, "token_env"), channel.token_env)
-    if kind == "slack":
+    if PLATFORMS[kind].has_app_token:
         need((*path, "app_token_env"), channel.app_token_env)
     elif channel.app_token_env:
         raise config.error((*path, "app_token_env"), "only Slack has an app token.")

@@ -1,4 +1,4 @@
-"""Turns that another program starts with the webhooks' own token."""
+"""Incoming webhooks: turns that another program starts with the token of `[webhooks]`."""
 
 import hashlib
 import hmac
@@ -18,11 +18,11 @@ from scrubjay.domain.records import Value
 from scrubjay.domain.runs import ContextRequest, Delivery, Run, Thinking, TurnOptions
 from scrubjay.domain.schedules import Target, WakeMode
 from scrubjay.engine.engine import Engine
+from scrubjay.gateway.background import Clock
 from scrubjay.gateway.channels import access
-from scrubjay.gateway.scheduler import heartbeat_delivery, leave_for_heartbeat
-from scrubjay.gateway.settings import Settings
+from scrubjay.gateway.schedules.scheduler import heartbeat_delivery, leave_for_heartbeat
+from scrubjay.gateway.settings import GatewaySettings
 from scrubjay.gateway.turns import agent_or_default, enqueue
-from scrubjay.gateway.worker import Clock
 from scrubjay.store import channels, schedules
 from scrubjay.store.conversations import of_session
 from scrubjay.store.sql import Store, Tx
@@ -32,17 +32,17 @@ MAX_FAILURES = 20
 FAILURE_WINDOW = timedelta(minutes=1)
 MAX_WATCHED_CLIENTS = 4096
 
-Words = Annotated[str, Meta(pattern=r"\S")]
+NonBlank = Annotated[str, Meta(pattern=r"\S")]
 
 
 class Wake(Value, frozen=True, forbid_unknown_fields=True):
-    text: Words
+    text: NonBlank
     mode: WakeMode = "now"
     agent_id: str | None = None
 
 
 class Task(Value, frozen=True, forbid_unknown_fields=True):
-    message: Words
+    message: NonBlank
     name: Annotated[str, Meta(pattern=r"^[\w .-]{1,64}\Z")] = "webhook"
     agent_id: str | None = None
     session_key: Annotated[str, Meta(min_length=1, max_length=200)] | None = None
@@ -58,7 +58,7 @@ class Webhooks:
     def __init__(
         self,
         store: Store,
-        settings: Settings,
+        settings: GatewaySettings,
         contexts: ContextBuilder,
         directory: AgentDirectory,
         engine: Engine,
@@ -93,7 +93,7 @@ class Webhooks:
         return agent
 
     async def wake(self, event: Wake, key: str | None) -> Run | None:
-        """Puts an event to the main session. There is no run if it waits for the heartbeat, or is a repeat."""
+        """Sends an event to the main session. There is no run if it waits for the heartbeat, or is a repeat."""
         agent = await self._agent(event.agent_id)
         ctx = await self._contexts.build(self._store, ContextRequest(agent.id, entry="webhook"))
 
@@ -132,7 +132,7 @@ class Webhooks:
             message = new_message("user", _untrusted(task.name, task.message))
             run = await enqueue(self._engine, tx, ctx.request, [message], delivery, options, key and _digest(key))
             if not task.session_key:
-                await schedules.mark_passing(tx, run.conversation_id, self._clock(), self._settings.run_retention)
+                await schedules.mark_temporary(tx, run.conversation_id, self._clock(), self._settings.run_retention)
             return run
 
         return await self._store.write(accept)

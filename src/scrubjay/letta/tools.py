@@ -9,11 +9,11 @@ from scrubjay.domain.errors import Invalid
 from scrubjay.domain.records import Json
 from scrubjay.domain.text import parse_json
 from scrubjay.domain.tools import Tool
-from scrubjay.tools.definitions import define
-from scrubjay.tools.ready import Outcome
+from scrubjay.tools.runnable import ToolOutput
 from scrubjay.tools.sandbox.packages import check_requirement
-from scrubjay.tools.source_schema import find_function, parse_source
-from scrubjay.tools.type_schema import read_docstring
+from scrubjay.tools.schemas.annotations import read_docstring
+from scrubjay.tools.schemas.definitions import define
+from scrubjay.tools.schemas.source import find_function, parse_source
 
 
 class Requirement(Struct):
@@ -94,14 +94,14 @@ def changes_for(tool: Tool, body: ToolUpdate) -> Json:
     return changes | {name: value for name in _AS_GIVEN if (value := getattr(body, name)) is not None}
 
 
-def _returned(outcome: Outcome) -> Any:
+def _returned(outcome: ToolOutput) -> Any:
     with suppress(Invalid):
         if outcome.data:
             return parse_json(outcome.data.encode())
     return outcome.text
 
 
-def result_json(outcome: Outcome) -> Json:
+def result_json(outcome: ToolOutput) -> Json:
     """A failure's text is the last entry of `stderr`, and `func_return` is null."""
     return {
         "status": "success" if outcome.ok else "error",

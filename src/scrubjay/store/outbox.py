@@ -27,14 +27,14 @@ OUTBOX = Table(
 )
 
 
-async def post(tx: Tx, parcel: OutboxItem) -> None:
-    await OUTBOX.insert(tx, parcel)
-    if parcel.due_at:
+async def post(tx: Tx, item: OutboxItem) -> None:
+    await OUTBOX.insert(tx, item)
+    if item.due_at:
         tx.notify(TOPIC)
 
 
 async def heads(sql: Sql, limit: int, offered: Sequence[str], stale: datetime) -> list[tuple[str, str, datetime]]:
-    """Project, id and due time of the first unsettled parcel of each lane, of every project, soonest first.
+    """Project, id and due time of the first unsettled item of each lane, of every project, soonest first.
 
     One that needs something other than `offered` is left out, unless it has been due since before `stale`.
     """
@@ -52,9 +52,9 @@ async def lock_if_there(tx: Tx, id: str) -> OutboxItem | None:
     return found[0] if found else None
 
 
-async def save_claimed(tx: Tx, parcel: OutboxItem) -> bool:
+async def save_claimed(tx: Tx, item: OutboxItem) -> bool:
     """False if the claim has passed to another sender."""
-    return await OUTBOX.update(tx, parcel, "epoch = ?", parcel.epoch)
+    return await OUTBOX.update(tx, item, "epoch = ?", item.epoch)
 
 
 async def drop_settled(tx: Tx, before: datetime) -> None:

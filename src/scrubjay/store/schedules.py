@@ -101,15 +101,15 @@ async def earliest(sql: Sql, after: datetime) -> datetime | None:
     return None if found is None else from_micros(found)
 
 
-async def log(tx: Tx, firing: ScheduleRun) -> None:
-    await SCHEDULE_RUNS.insert(tx, firing)
-    if firing.number > LOG_LINES:
+async def log(tx: Tx, entry: ScheduleRun) -> None:
+    await SCHEDULE_RUNS.insert(tx, entry)
+    if entry.number > LOG_LINES:
         await tx.rows(
-            "DELETE FROM firings WHERE schedule_id = ? AND number <= ?", firing.schedule_id, firing.number - LOG_LINES
+            "DELETE FROM firings WHERE schedule_id = ? AND number <= ?", entry.schedule_id, entry.number - LOG_LINES
         )
 
 
-async def firing_of(sql: Sql, run_id: str) -> ScheduleRun | None:
+async def entry_of_run(sql: Sql, run_id: str) -> ScheduleRun | None:
     return await SCHEDULE_RUNS.first(sql, "run_id = ?", run_id)
 
 
@@ -132,7 +132,7 @@ async def count_running(sql: Sql) -> int:
     return int(await value(sql, query))
 
 
-async def mark_passing(tx: Tx, conversation_id: str, now: datetime, kept: timedelta) -> None:
+async def mark_temporary(tx: Tx, conversation_id: str, now: datetime, kept: timedelta) -> None:
     await tx.rows(
         "INSERT INTO passing_conversations (conversation_id, project, kept, ends_at) VALUES (?, ?, ?, ?)"
         " ON CONFLICT DO NOTHING",
@@ -144,7 +144,7 @@ async def is_temporary(sql: Sql, conversation_id: str) -> bool:
     return bool(await sql.rows("SELECT 1 FROM passing_conversations WHERE conversation_id = ?", conversation_id))
 
 
-async def passed(sql: Sql, now: datetime, limit: int) -> Sequence[Sequence[str]]:
+async def expired_conversations(sql: Sql, now: datetime, limit: int) -> Sequence[Sequence[str]]:
     """Project and id of the isolated runs' conversations that have been quiet for as long as they are kept."""
     return await sql.rows(
         "SELECT p.project, p.conversation_id FROM passing_conversations p"

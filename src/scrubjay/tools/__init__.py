@@ -1,1 +1,1 @@
-"""Built-in tools, the Python sandbox and MCP."""
+"""Every kind of tool. `runnable` is what the loop sees of one, and `toolbox` makes those from stored tools."""

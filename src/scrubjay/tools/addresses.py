@@ -1,4 +1,4 @@
-"""Keeps requests that others can aim away from this machine and its private network."""
+"""Checks that a URL from a user or a model doesn't point at this machine or its private network."""
 
 import asyncio
 import socket
@@ -8,9 +8,7 @@ from urllib.parse import urlsplit
 
 from scrubjay.domain.errors import Invalid
 from scrubjay.domain.urls import is_web_address
-from scrubjay.models.public_addresses import check_address, public_connector
-
-__all__ = ["check_url", "host_of", "public_connector", "resolve_public"]
+from scrubjay.models.public_addresses import check_address
 
 
 def host_of(url: str) -> str:
@@ -33,6 +31,6 @@ async def resolve_public(host: str, allow: Sequence[str] = ()) -> list[str]:
 
 
 async def check_url(url: str, allow: Sequence[str] = ()) -> None:
-    """For early refusal. A name can lead elsewhere later, so make the request through `public_connector`."""
+    """An early check only. DNS can change, so make the request through `public_connector`."""
     with suppress(OSError):
         await resolve_public(host_of(url), allow)

@@ -15,7 +15,7 @@ import msgspec
 from scrubjay.domain.errors import Invalid
 from scrubjay.domain.keys import digest_of, new_secret
 from scrubjay.domain.records import Value
-from scrubjay.tools.ready import Invocation
+from scrubjay.tools.runnable import Invocation
 from scrubjay.tools.settings import ToolSettings
 
 CALL_TOKEN_PREFIX = "sjc_"

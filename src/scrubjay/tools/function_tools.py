@@ -9,10 +9,10 @@ from typing import Annotated, Any
 from scrubjay.domain.callbacks import awaited
 from scrubjay.domain.errors import Invalid
 from scrubjay.domain.prompts import ToolSpec
-from scrubjay.tools.ready import Invocation, Outcome, ReadyTool
+from scrubjay.tools.runnable import Invocation, RunnableTool, ToolOutput
 
 
-def function_tool(function: Callable[..., Any], name: str | None = None, *, idempotent: bool = False) -> ReadyTool:
+def function_tool(function: Callable[..., Any], name: str | None = None, *, idempotent: bool = False) -> RunnableTool:
     import docstring_parser
     import pydantic
     from pydantic.fields import FieldInfo
@@ -36,7 +36,7 @@ def function_tool(function: Callable[..., Any], name: str | None = None, *, idem
         fields[f"p_{key}"] = (shape, pydantic.Field(default, alias=key, **about))
     arguments = pydantic.create_model(name, **fields)
 
-    async def run(call: Invocation) -> Outcome:
+    async def run(call: Invocation) -> ToolOutput:
         try:
             values = {key.removeprefix("p_"): value for key, value in arguments.model_validate(call.args)}
         except pydantic.ValidationError as error:
@@ -47,7 +47,7 @@ def function_tool(function: Callable[..., Any], name: str | None = None, *, idem
             result = await awaited(await asyncio.to_thread(function, **values) if plain else function(**values))
         except SystemExit as stop:  # it would end the host's event loop
             raise Invalid(f"{name} raised SystemExit({stop.code}).") from None
-        return Outcome(result if isinstance(result, str) else to_json(result, fallback=str).decode())
+        return ToolOutput(result if isinstance(result, str) else to_json(result, fallback=str).decode())
 
     spec = ToolSpec(name, (doc.description or "").strip(), arguments.model_json_schema())
-    return ReadyTool(spec, run, outside=True, idempotent=idempotent, tool_type="custom")
+    return RunnableTool(spec, run, outside=True, idempotent=idempotent, tool_type="custom")

@@ -13,10 +13,10 @@ from scrubjay.domain.records import Json
 from scrubjay.domain.tools import Tool
 from scrubjay.store import blocks
 from scrubjay.store.sql import Tx
-from scrubjay.tools.block_editor import BlockEditor
-from scrubjay.tools.ready import Invocation, Outcome
-from scrubjay.tools.sandbox.host import Sandbox, answer_of
-from scrubjay.tools.source_schema import INJECTED, find_function, parameters_of, parse_source
+from scrubjay.tools.builtins.block_editor import BlockEditor
+from scrubjay.tools.runnable import Invocation, ToolOutput
+from scrubjay.tools.sandbox.host import Sandbox, job_result
+from scrubjay.tools.schemas.source import INJECTED, find_function, parameters_of, parse_source
 
 _AGENT_FIELDS = ("id", "name", "description", "agent_type", "system", "model", "tags", "metadata", "timezone")
 _BLOCK_FIELDS = ("id", "label", "value", "limit", "description", "read_only", "metadata")
@@ -68,7 +68,7 @@ async def _save(call: Invocation, held: Sequence[Block], values: dict[str, str],
         await editor.edit(label, partial(rebase, before=before.get(label, ""), after=value))
 
 
-async def run_python(sandbox: Sandbox, tool: Tool, call: Invocation, api: dict[str, str]) -> Outcome:
+async def run_python(sandbox: Sandbox, tool: Tool, call: Invocation, api: dict[str, str]) -> ToolOutput:
     """`api` holds the variables with which the tool can call this server."""
     if tool.source_type == "typescript":
         raise NotSupported(f"{tool.name} is written in TypeScript, and this server runs only Python tools.")
@@ -106,8 +106,8 @@ async def run_python(sandbox: Sandbox, tool: Tool, call: Invocation, api: dict[s
         project=call.store.project,
         public_only=tool.public_only,
     )
-    answer = answer_of(done)
-    return Outcome(
+    answer = job_result(done)
+    return ToolOutput(
         answer.text if answer.ok else f"Error executing function {tool.name}: {answer.text}",
         answer.ok,
         stdout=(done.stdout,) if done.stdout else (),

@@ -16,24 +16,24 @@ from scrubjay.domain.prompts import ToolSpec
 from scrubjay.domain.tools import Tool
 from scrubjay.store.sql import Store, Tx
 from scrubjay.store.tools import TOOLS, by_names, insert_unless_named
+from scrubjay.tools.builtins.fetch_webpage import fetch_webpage_tool
+from scrubjay.tools.builtins.memory import memory_tools
+from scrubjay.tools.builtins.run_code import run_code_tool
+from scrubjay.tools.builtins.web_search import web_search_tool
 from scrubjay.tools.call_tokens import CallTokens
-from scrubjay.tools.fetch_webpage import fetch_webpage_tool
 from scrubjay.tools.mcp.clients import McpClients
-from scrubjay.tools.memory_tools import memory_tools
 from scrubjay.tools.python_tools import run_python
-from scrubjay.tools.ready import Invocation, Outcome, ReadyTool
-from scrubjay.tools.run_code import run_code_tool
+from scrubjay.tools.runnable import Invocation, RunnableTool, ToolOutput
 from scrubjay.tools.sandbox.host import Sandbox
 from scrubjay.tools.settings import ToolSettings
-from scrubjay.tools.web_search import web_search_tool
 
 
 def builtin_id(project: str, name: str) -> str:
     return f"tool-{uuid.UUID(bytes=hashlib.sha256(f'{project}/{name}'.encode()).digest()[:16], version=4)}"
 
 
-def _row(project: str, builtin: ReadyTool, stored: Tool | None) -> Tool:
-    """The built-in's row as it should be. A user's tool of the same name stands in for it."""
+def _row(project: str, builtin: RunnableTool, stored: Tool | None) -> Tool:
+    """The row that a built-in should have. A user's tool of the same name takes its place."""
     if stored and not stored.is_builtin:
         return stored
     stored = stored or Tool(
@@ -48,8 +48,8 @@ def _row(project: str, builtin: ReadyTool, stored: Tool | None) -> Tool:
     return replace(stored, description=spec.description, parameters=spec.parameters, tool_type=builtin.tool_type)
 
 
-def _outside(tool: Tool, run: Callable[[Invocation], Awaitable[Outcome]]) -> ReadyTool:
-    return ReadyTool(
+def _external(tool: Tool, run: Callable[[Invocation], Awaitable[ToolOutput]]) -> RunnableTool:
+    return RunnableTool(
         ToolSpec(tool.name, tool.description, tool.parameters),
         run,
         outside=True,
@@ -60,15 +60,15 @@ def _outside(tool: Tool, run: Callable[[Invocation], Awaitable[Outcome]]) -> Rea
     )
 
 
-def _unavailable(tool: Tool) -> ReadyTool:
-    async def refuse(call: Invocation) -> Outcome:
+def _unavailable(tool: Tool) -> RunnableTool:
+    async def refuse(call: Invocation) -> ToolOutput:
         raise Invalid(f"This server can't run the tool {tool.name}.")
 
-    return ReadyTool(ToolSpec(tool.name, tool.description, tool.parameters), refuse)
+    return RunnableTool(ToolSpec(tool.name, tool.description, tool.parameters), refuse)
 
 
 class Toolbox:
-    def __init__(self, home: Path, settings: ToolSettings, builtins: Sequence[ReadyTool] = ()) -> None:
+    def __init__(self, home: Path, settings: ToolSettings, builtins: Sequence[RunnableTool] = ()) -> None:
         """`builtins` are those that need other parts of the node."""
         self.settings = settings
         self._installed: set[str] = set()
@@ -104,16 +104,16 @@ class Toolbox:
         if not admin and not self.sandbox.confined:
             raise Forbidden("This server can't confine tool code, so only an admin key may add or change it.")
 
-    async def _run_python(self, tool: Tool, call: Invocation) -> Outcome:
+    async def _run_python(self, tool: Tool, call: Invocation) -> ToolOutput:
         with self.call_tokens.environment(call, self.settings) as api:
-            outcome = await run_python(self.sandbox, tool, call, api)
-        return outcome.masked(SecretMask(secrets_among(api.items()), call.mask))
+            output = await run_python(self.sandbox, tool, call, api)
+        return output.masked(SecretMask(secrets_among(api.items()), call.mask))
 
-    def ready(self, tool: Tool) -> ReadyTool:
+    def ready(self, tool: Tool) -> RunnableTool:
         if tool.mcp_server_id:
-            return _outside(tool, partial(self.mcp.call, tool))
+            return _external(tool, partial(self.mcp.call, tool))
         if tool.source_code is not None:
-            return _outside(tool, partial(self._run_python, tool))
+            return _external(tool, partial(self._run_python, tool))
         if not tool.is_builtin or (builtin := self.builtins.get(tool.name)) is None:
             return _unavailable(tool)
         wanted = (tool.return_char_limit, tool.enable_parallel_execution, tool.idempotent)

@@ -17,8 +17,8 @@ from scrubjay.context.workspace.tools import MAX_FILE_BYTES, page_of
 from scrubjay.domain.encoding import decode
 from scrubjay.domain.errors import Forbidden, Invalid, ScrubjayError
 from scrubjay.domain.text import clean
-from scrubjay.tools.builtin import about, builtin
-from scrubjay.tools.ready import Invocation, Outcome, ReadyTool
+from scrubjay.tools.builtins.define import about, builtin
+from scrubjay.tools.runnable import Invocation, RunnableTool, ToolOutput
 from scrubjay.tools.toolbox import Toolbox
 
 _MAX_LISTED = 100
@@ -36,14 +36,14 @@ class Command(Struct):
 
 
 @lru_cache(maxsize=256)
-def load_skill_tool(skills: tuple[Skill, ...]) -> ReadyTool:
+def load_skill_tool(skills: tuple[Skill, ...]) -> RunnableTool:
     by_name = {skill.name.lower(): skill for skill in skills}
 
-    async def run(call: Invocation, args: Load) -> Outcome:
+    async def run(call: Invocation, args: Load) -> ToolOutput:
         if (skill := by_name.get(args.name.strip().lower())) is None:
             listed = [skill.name for skill in skills if skill.model_invocable]
             raise Invalid(f"{args.name}: {unknown('skill', args.name, listed)}")
-        return Outcome(clean(await asyncio.to_thread(_load, skill, args)))
+        return ToolOutput(clean(await asyncio.to_thread(_load, skill, args)))
 
     description = "Read the instructions of a skill, or one of the files that come with it."
     return builtin(LOAD_SKILL, description, Load, run, idempotent=True, parallel=True)
@@ -77,11 +77,11 @@ def _files_beside(root: Path) -> list[str]:
 
 
 @lru_cache(maxsize=256)
-def shell_tool(toolbox: Toolbox, skills: tuple[Skill, ...]) -> ReadyTool:
+def shell_tool(toolbox: Toolbox, skills: tuple[Skill, ...]) -> RunnableTool:
     # The workspace is readable already, and a link that the agent plants there must open nothing more.
     folders = [skill.path.parent for skill in skills if not skill.workspace]
 
-    async def run(call: Invocation, args: Command) -> Outcome:
+    async def run(call: Invocation, args: Command) -> ToolOutput:
         if call.workspace is None:
             raise Invalid("The shell needs a workspace.")
         toolbox.sandbox.check_model_code(admin=not (call.run and call.run.options.public_only))
@@ -96,6 +96,6 @@ def shell_tool(toolbox: Toolbox, skills: tuple[Skill, ...]) -> ReadyTool:
         )
         ending = done.problem or (f"Exit status {done.code}." if done.code else "")
         text = "\n".join(part.rstrip("\n") for part in (done.stdout, done.stderr, ending) if part)
-        return Outcome(clean(text) or "(No output.)", ok=not ending)
+        return ToolOutput(clean(text) or "(No output.)", ok=not ending)
 
     return builtin(SHELL, "Run a shell command in your workspace.", Command, run, outside=True)

@@ -18,8 +18,8 @@ from scrubjay.domain.messages import Message
 from scrubjay.domain.records import Json
 from scrubjay.domain.text import clean
 from scrubjay.store import messages
-from scrubjay.tools.builtin import A, about, builtin
-from scrubjay.tools.ready import Invocation, Outcome, ReadyTool
+from scrubjay.tools.builtins.define import A, about, builtin
+from scrubjay.tools.runnable import Invocation, RunnableTool, ToolOutput
 
 MAX_FILE_BYTES = 10 * 1024 * 1024
 _MAX_SHOWN_CHARS = 40_000
@@ -154,21 +154,21 @@ class FileTools:
 
     def _tool(
         self, name: str, description: str, arguments: type[A], act: Callable[[Path, A], str], **traits: Any
-    ) -> ReadyTool:
+    ) -> RunnableTool:
         changes = not traits
 
-        def confined(call: Invocation, args: Any, context: Sequence[Message] | None = None) -> Outcome:
+        def confined(call: Invocation, args: Any, context: Sequence[Message] | None = None) -> ToolOutput:
             try:
                 path = self._locate(call, args.path, changes, name == "workspace_delete")
                 if context is not None:
                     _check_seen(call, path, context)
-                return Outcome(clean(act(path, args)))
+                return ToolOutput(clean(act(path, args)))
             except OSError as error:
                 raise Invalid(f"{args.path}: {error.strerror}.") from error
             except ScrubjayError as error:
                 raise type(error)(f"{args.path}: {error}") from error
 
-        async def run(call: Invocation, args: A) -> Outcome:
+        async def run(call: Invocation, args: A) -> ToolOutput:
             if name == "workspace_write" and _asks_to_append(call.args):
                 raise Invalid("Nothing was written: this tool replaces the whole file. Add to it with workspace_edit.")
             if not changes:

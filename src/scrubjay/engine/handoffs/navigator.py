@@ -22,7 +22,7 @@ from scrubjay.store import messages, teams
 from scrubjay.store.agents import AGENTS
 from scrubjay.store.conversations import CONVERSATIONS
 from scrubjay.store.sql import Sql, Store, Tx
-from scrubjay.tools.ready import Invocation, Outcome, ReadyTool
+from scrubjay.tools.runnable import Invocation, RunnableTool, ToolOutput
 
 log = logging.getLogger(__name__)
 
@@ -122,21 +122,21 @@ class Navigator:
             found = found + links_from(stored_edges(agent), "api")
         return list(({link.edge.tool_name: link for link in found} | self._added.get(agent.id, {})).values())
 
-    def tools(self, agent: Agent) -> list[ReadyTool]:
+    def tools(self, agent: Agent) -> list[RunnableTool]:
         return [self._tool(link) for link in self.links(agent)]
 
-    def _tool(self, link: Link) -> ReadyTool:
+    def _tool(self, link: Link) -> RunnableTool:
         edge = link.edge
 
-        async def navigate(call: Invocation) -> Outcome:
+        async def navigate(call: Invocation) -> ToolOutput:
             if call.conversation is None or call.agent is None:
                 raise Invalid("A handoff needs a conversation.")
             try:
                 output, handoff = await self.decide(call.store, call.conversation, link.handler, edge.to)
             except Exception as error:
                 log.warning("%s failed in %s", edge.tool_name, call.conversation.id, exc_info=True)
-                return Outcome(f"The handoff failed, and you still have the conversation: {error}", ok=False)
-            return Outcome(output, handoff=handoff)
+                return ToolOutput(f"The handoff failed, and you still have the conversation: {error}", ok=False)
+            return ToolOutput(output, handoff=handoff)
 
         async def available(conversation: Conversation) -> bool:
             try:
@@ -147,7 +147,7 @@ class Navigator:
 
         purpose = edge.description or _PURPOSES.get(edge.kind) or f"Hand the conversation to {edge.to}."
         spec = ToolSpec(edge.tool_name, purpose, _NO_ARGUMENTS)
-        return ReadyTool(spec, navigate, tool_type=NAVIGATION, available=available if link.is_available else None)
+        return RunnableTool(spec, navigate, tool_type=NAVIGATION, available=available if link.is_available else None)
 
     async def _target(self, sql: Sql, conversation: Conversation, kind: str, to: str | None) -> Agent:
         if kind == "agent":

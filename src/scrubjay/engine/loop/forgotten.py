@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from scrubjay.domain import phrases
 from scrubjay.domain.redaction import FORGOTTEN
-from scrubjay.tools.ready import Outcome
+from scrubjay.tools.runnable import ToolOutput
 
 _NOT_SAVED = "Something was erased from your memory while this call ran, so the change that it made was not saved."
 
@@ -14,10 +14,10 @@ def without_forgotten(text: str, forgotten: Collection[int] | None) -> str:
     return phrases.mask(text, frozenset(forgotten).__contains__, FORGOTTEN) if forgotten else text
 
 
-def outdated_outcome(outcome: Outcome, forgotten: Collection[int]) -> Outcome:
+def outdated_outcome(outcome: ToolOutput, forgotten: Collection[int]) -> ToolOutput:
     """An effect can't be searched for the text, so it is dropped, and the model is told."""
     if outcome.effect or outcome.handoff:
-        return Outcome(_NOT_SAVED, ok=False)
+        return ToolOutput(_NOT_SAVED, ok=False)
     stdout, stderr = (
         lines and tuple(without_forgotten(line, forgotten) for line in lines)
         for lines in (outcome.stdout, outcome.stderr)

@@ -15,13 +15,13 @@ from scrubjay.engine.runs.approvals import UNKNOWN_OUTCOME, Answers
 from scrubjay.engine.runs.writer import RunWriter
 from scrubjay.memory.prompt_history import result_limit
 from scrubjay.store.sql import Tx
-from scrubjay.tools.ready import Invocation, Outcome, ReadyTool
+from scrubjay.tools.runnable import Invocation, RunnableTool, ToolOutput
 
 log = logging.getLogger(__name__)
 
 
-def _failure(text: str) -> Outcome:
-    return Outcome(text, ok=False)
+def _failure(text: str) -> ToolOutput:
+    return ToolOutput(text, ok=False)
 
 
 class ToolCalls:
@@ -32,17 +32,17 @@ class ToolCalls:
     ) -> None:
         self.asked, self.calls = asked, asked.calls
         self._ctx, self._menu, self._answers = ctx, menu, answers
-        self.outcomes: dict[str, Outcome] = {}
+        self.outcomes: dict[str, ToolOutput] = {}
         for call in self.calls:
             if settled := self._settled(call, call.id in interrupted):
                 self.outcomes[call.id] = settled
         self._to_run = [(call, menu.tools[call.name]) for call in self.calls if call.id not in self.outcomes]
 
-    def _settled(self, call: ToolCall, interrupted: bool) -> Outcome | None:
+    def _settled(self, call: ToolCall, interrupted: bool) -> ToolOutput | None:
         """The outcome of a call that is not to be run."""
         answer, tool = self._answers.get(call.id), self._menu.tools.get(call.name)
         if isinstance(answer, ToolResult):
-            return Outcome(answer.text, answer.ok, answer.images, answer.stdout, answer.stderr)
+            return ToolOutput(answer.text, answer.ok, answer.images, answer.stdout, answer.stderr)
         if isinstance(answer, Decision) and not answer.approve:
             return _failure(f"The request to call the tool was denied. Reason: {answer.reason or 'none was given.'}")
         if call.id in self.asked.client_calls:  # never the agent's own tool of that name
@@ -64,7 +64,7 @@ class ToolCalls:
     async def run(self, journal: RunWriter) -> None:
         """In order, but for the tools that may run in parallel, which run beside the rest."""
 
-        async def one(call: ToolCall, tool: ReadyTool) -> None:
+        async def one(call: ToolCall, tool: RunnableTool) -> None:
             self.outcomes[call.id] = (await self._outcome(journal, call, tool)).masked(self._ctx.mask)
 
         async def in_order() -> None:
@@ -75,7 +75,7 @@ class ToolCalls:
         beside = [(call, tool) for call, tool in self._to_run if tool.parallel] if len(self._to_run) > 1 else []
         await (asyncio.gather(in_order(), *(one(*each) for each in beside)) if beside else in_order())
 
-    async def _outcome(self, journal: RunWriter, call: ToolCall, tool: ReadyTool) -> Outcome:
+    async def _outcome(self, journal: RunWriter, call: ToolCall, tool: RunnableTool) -> ToolOutput:
         ctx, name = self._ctx, call.name
         if tool.tool_type == NAVIGATION and any(outcome.handoff for outcome in self.outcomes.values()):
             return _failure("This handoff was not taken, because an earlier one in the same step was.")

@@ -1,1 +1,1 @@
-"""Chat platforms behind one adapter interface."""
+"""Chat channels. A new platform needs a module in `adapters/` and a row in `platforms.PLATFORMS`."""

@@ -12,23 +12,23 @@ from scrubjay.domain.records import new_id
 from scrubjay.domain.runs import Delivery, Sender
 from scrubjay.gateway.channels.adapter import Inbound
 from scrubjay.gateway.channels.routing import listed
-from scrubjay.gateway.settings import Channel, Settings
+from scrubjay.gateway.settings import Channel, GatewaySettings
 from scrubjay.store import channels, outbox, schedules
 from scrubjay.store.channels import PAIRINGS
 from scrubjay.store.schedules import SCHEDULES
 from scrubjay.store.sql import Sql, Tx
 
 CODE_LETTERS = "ABCDEFGHJKLMNPQRSTUVWXYZ23456789"
-CODE_LIFE = timedelta(hours=1)
+CODE_LIFETIME = timedelta(hours=1)
 MAX_PENDING = 3
 
 # known: listed by id, or paired. anyone: let in because everybody is. stranger: may ask to be paired.
-Standing = Literal["known", "anyone", "stranger", "refused"]
+AccessLevel = Literal["known", "anyone", "stranger", "refused"]
 
 
-async def standing(sql: Sql, channel: Channel, sender: Sender) -> Standing:
+async def access_level(sql: Sql, channel: Channel, sender: Sender) -> AccessLevel:
     if not sender.direct:
-        return await _standing_in_group(sql, channel, sender)
+        return await _level_in_group(sql, channel, sender)
     if channel.dm_policy == "disabled":
         return "refused"
     if await _is_known(sql, channel, sender):
@@ -38,20 +38,20 @@ async def standing(sql: Sql, channel: Channel, sender: Sender) -> Standing:
     return "stranger" if channel.dm_policy == "pairing" else "refused"
 
 
-async def is_shut_out(sql: Sql, settings: Settings, sender: Sender | None) -> bool:
-    """Only a node that has the channel can tell."""
+async def is_blocked(sql: Sql, settings: GatewaySettings, sender: Sender | None) -> bool:
+    """False on a node whose config lacks the channel, as that node can't tell."""
     if sender is None or sender.channel not in settings.channels:
         return False
-    return await standing(sql, settings.channels[sender.channel], sender) in ("stranger", "refused")
+    return await access_level(sql, settings.channels[sender.channel], sender) in ("stranger", "refused")
 
 
-async def last_route(sql: Sql, settings: Settings, agent_id: str) -> Delivery | None:
+async def last_route(sql: Sql, settings: GatewaySettings, agent_id: str) -> Delivery | None:
     """The direct chat in which a known person last wrote to the agent, unless they are known no longer."""
     if (route := await channels.route_of(sql, agent_id)) is None:
         return None
     name, chat_id, sender_id = route
     channel = settings.channels.get(name)
-    if channel and sender_id and await standing(sql, channel, Sender(name, sender_id, chat_id, True)) != "known":
+    if channel and sender_id and await access_level(sql, channel, Sender(name, sender_id, chat_id, True)) != "known":
         return None
     return Delivery("announce", chat_id, name)
 
@@ -63,7 +63,7 @@ async def _is_known(sql: Sql, channel: Channel, sender: Sender) -> bool:
     return pairing is not None and pairing.expires_at is None
 
 
-async def _standing_in_group(sql: Sql, channel: Channel, sender: Sender) -> Standing:
+async def _level_in_group(sql: Sql, channel: Channel, sender: Sender) -> AccessLevel:
     if channel.group_policy != "allowlist":
         return "anyone" if channel.group_policy == "open" else "refused"
     if not any(id and listed(id, channel.groups) for id in ("*", sender.chat_id, sender.guild_id)):
@@ -76,10 +76,10 @@ async def _standing_in_group(sql: Sql, channel: Channel, sender: Sender) -> Stan
     return "anyone" if allowed else "refused"
 
 
-async def say(tx: Tx, chat: Delivery, text: str, now: datetime) -> None:
+async def send_notice(tx: Tx, chat: Delivery, text: str, now: datetime) -> None:
     """Sends a notice of the gateway's own."""
-    parcel = OutboxItem(id=new_id("delivery"), created_at=now, due_at=now, kind="chat", delivery=chat, text=text)
-    await outbox.post(tx, parcel)
+    item = OutboxItem(id=new_id("delivery"), created_at=now, due_at=now, kind="chat", delivery=chat, text=text)
+    await outbox.post(tx, item)
 
 
 async def ask_to_pair(tx: Tx, chat: Delivery, message: Inbound, now: datetime) -> None:
@@ -98,11 +98,11 @@ async def ask_to_pair(tx: Tx, chat: Delivery, message: Inbound, now: datetime) -
         sender_name=message.sender_name,
         chat_id=message.chat_id,
         code=code,
-        expires_at=now + CODE_LIFE,
+        expires_at=now + CODE_LIFETIME,
     )
     await PAIRINGS.insert(tx, pairing)
     text = f"I don't know you yet. Your pairing code is {code}, good for an hour. My owner can let you in with:"
-    await say(tx, chat, f"{text}\nscrubjay pairing approve {code}", now)
+    await send_notice(tx, chat, f"{text}\nscrubjay pairing approve {code}", now)
 
 
 async def approve(tx: Tx, code: str, now: datetime) -> Pairing:
@@ -113,11 +113,13 @@ async def approve(tx: Tx, code: str, now: datetime) -> Pairing:
         )
     pairing = replace(found[0], expires_at=None, updated_at=now)
     await PAIRINGS.update(tx, pairing)
-    await say(tx, Delivery("announce", pairing.chat_id, pairing.channel), "You are paired. Write to me again.", now)
+    await send_notice(
+        tx, Delivery("announce", pairing.chat_id, pairing.channel), "You are paired. Write to me again.", now
+    )
     return pairing
 
 
-async def revoke(tx: Tx, settings: Settings, id: str) -> None:
+async def revoke(tx: Tx, settings: GatewaySettings, id: str) -> None:
     """The person's reminders go too, except where the config lets them in without a pairing."""
     pairing = await PAIRINGS.lock(tx, id)
     await PAIRINGS.delete(tx, id)
@@ -125,5 +127,5 @@ async def revoke(tx: Tx, settings: Settings, id: str) -> None:
     for reminder in await schedules.reminders(tx):
         sender = reminder.sender
         theirs = sender and (sender.channel, sender.id) == (pairing.channel, pairing.sender_id)
-        if theirs and (pairing.channel not in settings.channels or await is_shut_out(tx, settings, sender)):
+        if theirs and (pairing.channel not in settings.channels or await is_blocked(tx, settings, sender)):
             await SCHEDULES.delete(tx, reminder.id)

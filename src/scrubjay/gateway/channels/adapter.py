@@ -1,15 +1,27 @@
-"""The seam between the gateway and a chat platform."""
+"""The interface between the gateway and a chat platform."""
 
 import asyncio
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from dataclasses import dataclass
 from typing import Literal, Protocol
 
 from scrubjay.domain.records import Value
-from scrubjay.gateway.worker import stop
+from scrubjay.gateway.background import cancel_tasks
+from scrubjay.gateway.channels.bookmark import Bookmark
 
 log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Account:
+    """What an adapter is made from."""
+
+    token: str
+    app_token: str
+    base_url: str | None
+    bookmark: Bookmark
 
 
 class Inbound(Value, frozen=True, kw_only=True):
@@ -35,17 +47,17 @@ class Inbound(Value, frozen=True, kw_only=True):
 
 # refused: another try would fail too. unreachable and limited: nothing was posted, so trying again is safe.
 # failed and timeout: it may have been posted.
-Trouble = Literal["refused", "unreachable", "limited", "failed", "timeout"]
+SendFailure = Literal["refused", "unreachable", "limited", "failed", "timeout"]
 
 
 class SendError(Exception):
     """Its text is shown and logged, so it holds no token."""
 
     def __init__(
-        self, trouble: Trouble, message: str, retry_after: float | None = None, status: int | None = None
+        self, kind: SendFailure, message: str, retry_after: float | None = None, status: int | None = None
     ) -> None:
         super().__init__(message)
-        self.trouble: Trouble = trouble
+        self.kind: SendFailure = kind
         self.retry_after, self.status = retry_after, status
 
 
@@ -60,7 +72,7 @@ class Adapter(Protocol):
         """
 
     async def send(self, chat_id: str, thread: str | None, text: str, key: str) -> None:
-        """Posts one piece, or raises SendError. `key` is the same on a retry. Works without `listen`."""
+        """Posts one chunk, or raises SendError. `key` is the same on a retry. Works without `listen`."""
 
     def typing(self, message: Inbound) -> AbstractAsyncContextManager[None]:
         """Shows that an answer to `message` is being written."""
@@ -68,12 +80,12 @@ class Adapter(Protocol):
     async def close(self) -> None: ...
 
 
-def trouble_for(status: int) -> Trouble:
+def failure_for(status: int) -> SendFailure:
     return "limited" if status == 429 else "failed" if status >= 500 or status == 408 else "refused"
 
 
-def seconds(value: object) -> float | None:
-    """A wait as a platform gave it, if that is a usable number."""
+def parse_retry_after(value: object) -> float | None:
+    """A platform's Retry-After value in seconds, if it is a usable number."""
     try:
         wait = float(str(value))
     except ValueError:
@@ -94,7 +106,7 @@ def network_error(who: str, error: Exception) -> SendError:
 
 @asynccontextmanager
 async def repeating(signal: Callable[[], Awaitable[object]], every: float) -> AsyncIterator[None]:
-    """Keeps up a sign that the platform would otherwise let fade."""
+    """Repeats a typing indicator, which the platform would otherwise let expire."""
 
     async def repeat() -> None:
         try:
@@ -108,4 +120,4 @@ async def repeating(signal: Callable[[], Awaitable[object]], every: float) -> As
     try:
         yield
     finally:
-        await stop([task])
+        await cancel_tasks([task])

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from datetime import datetime
 
+from scrubjay.gateway.background import Clock
 from scrubjay.gateway.settings import RECORDS_KEPT, Id
-from scrubjay.gateway.worker import Clock
 from scrubjay.store import channels
 from scrubjay.store.sql import Store
 
@@ -14,7 +14,7 @@ class Bookmark:
         self._store, self._channel, self._allow_from, self._clock = store, channel, allow_from, clock
 
     async def unread(self) -> tuple[datetime, list[str]]:
-        """Since when messages may have been missed, and whose count. A channel's first connection has missed none."""
+        """The time since which messages may have been missed, and the senders to check. A first connection has none."""
         store, now = self._store, self._clock()
         since = await channels.heard_until(store, self._channel)
         if since is None:
@@ -22,7 +22,7 @@ class Bookmark:
             return now, []
         people = set(map(str, self._allow_from))
         people.update(await channels.paired_senders(store, self._channel))
-        return max(since, now - RECORDS_KEPT), sorted(people)  # of an older message, we can't tell that it is new
+        return max(since, now - RECORDS_KEPT), sorted(people)  # the ids of older messages are gone
 
     async def move(self, to: datetime) -> None:
         await self._store.write(lambda tx: channels.note_heard(tx, self._channel, to))

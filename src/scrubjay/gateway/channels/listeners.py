@@ -12,11 +12,11 @@ from scrubjay.domain.errors import ScrubjayError
 from scrubjay.domain.records import new_id
 from scrubjay.domain.runs import Run
 from scrubjay.engine.engine import Engine
+from scrubjay.gateway.background import BackgroundLoop, Clock, cancel_tasks
 from scrubjay.gateway.channels.adapter import Adapter, Inbound, SendError
-from scrubjay.gateway.channels.inbox import MessageHandler
-from scrubjay.gateway.channels.platforms import Platforms
-from scrubjay.gateway.settings import Settings
-from scrubjay.gateway.worker import BackgroundLoop, Clock, stop
+from scrubjay.gateway.channels.handler import MessageHandler
+from scrubjay.gateway.channels.pool import AdapterPool
+from scrubjay.gateway.settings import GatewaySettings
 from scrubjay.store import channels
 from scrubjay.store.sql import Store, Tx
 
@@ -24,30 +24,30 @@ log = logging.getLogger(__name__)
 
 LEASE = timedelta(seconds=30)
 RENEWAL = timedelta(seconds=10)
-LONGEST_RECONNECT_WAIT = 60
-LONGEST_TYPING = 600  # a turn can wait much longer than it runs, behind an approval
+MAX_RECONNECT_WAIT = 60
+MAX_TYPING_SECONDS = 600  # a turn can wait for an approval much longer than it runs
 
 
 class Listeners:
     def __init__(
         self,
         store: Store,
-        settings: Settings,
+        settings: GatewaySettings,
         contexts: ContextBuilder,
         directory: AgentDirectory,
         engine: Engine,
-        platforms: Platforms,
+        pool: AdapterPool,
         clock: Clock,
     ) -> None:
         self._store, self._settings, self._clock = store, settings, clock
-        self._contexts, self._directory, self._engine, self._platforms = contexts, directory, engine, platforms
+        self._contexts, self._directory, self._engine, self._pool = contexts, directory, engine, pool
         self._node = new_id("node")
         self._listening: dict[str, asyncio.Task[None]] = {}
         self._typing: set[asyncio.Task[None]] = set()
         self._states: dict[str, tuple[str, str | None]] = {}
         self._held_until: datetime | None = None
-        self.worker = BackgroundLoop("channel keeper", self._step, self._clock)
-        self._store.db.listen(channels.TOPIC, self.worker.wake)
+        self.loop = BackgroundLoop("channel keeper", self._step, self._clock)
+        self._store.db.listen(channels.TOPIC, self.loop.wake)
 
     def start(self) -> None:
         settings = self._settings
@@ -55,11 +55,11 @@ class Listeners:
             if problem := settings.missing_token(name):
                 log.warning("Channel %s is off. %s", name, problem)
         if settings.usable_channels:
-            self.worker.start()
+            self.loop.start()
 
     async def close(self) -> None:
-        await self.worker.close()
-        await stop([*self._listening.values(), *self._typing])
+        await self.loop.close()
+        await cancel_tasks([*self._listening.values(), *self._typing])
         if self._held_until:
             self._held_until = None
             try:
@@ -91,7 +91,7 @@ class Listeners:
 
     async def _listen_to(self, names: list[str]) -> None:
         for name in set(self._listening) - set(names):
-            await stop([self._listening.pop(name)])
+            await cancel_tasks([self._listening.pop(name)])
             self._states.pop(name, None)
         for name in set(names) - set(self._listening):
             self._listening[name] = asyncio.create_task(self._listen(name), name=f"channel {name}")
@@ -100,23 +100,23 @@ class Listeners:
         if self._state(name) != (state, detail):
             log.log(logging.WARNING if state == "error" else logging.INFO, "Channel %s: %s, %s", name, state, detail)
             self._states[name] = state, detail
-            self.worker.wake()
+            self.loop.wake()
 
     async def _listen(self, name: str) -> None:
         loop, wait = asyncio.get_running_loop(), 0.25
         while True:
-            began, told = loop.time(), None
+            began, retry_after = loop.time(), None
             try:
-                adapter = await self._platforms.load(name)
+                adapter = await self._pool.adapter(name)
                 await adapter.listen(partial(self._receive, name, adapter), partial(self._report, name, "connected"))
             except (SendError, ScrubjayError) as error:
                 self._report(name, "error", str(error))
-                told = error.retry_after if isinstance(error, SendError) else None
+                retry_after = error.retry_after if isinstance(error, SendError) else None
             except Exception as error:
                 log.exception("Channel %s failed", name)
                 self._report(name, "error", f"Internal error ({type(error).__name__}). The log has the cause.")
-            wait = 0.5 if loop.time() - began > LONGEST_RECONNECT_WAIT else min(2 * wait, LONGEST_RECONNECT_WAIT)
-            await asyncio.sleep(told or wait)
+            wait = 0.5 if loop.time() - began > MAX_RECONNECT_WAIT else min(2 * wait, MAX_RECONNECT_WAIT)
+            await asyncio.sleep(retry_after or wait)
 
     async def _receive(self, name: str, adapter: Adapter, message: Inbound) -> None:
         handler = MessageHandler(
@@ -130,4 +130,4 @@ class Listeners:
     async def _show_typing(self, adapter: Adapter, message: Inbound, run: Run) -> None:
         async with adapter.typing(message):
             with suppress(ScrubjayError, TimeoutError):
-                await asyncio.wait_for(self._engine.inbox.follow(self._store, run).result(), LONGEST_TYPING)
+                await asyncio.wait_for(self._engine.inbox.follow(self._store, run).result(), MAX_TYPING_SECONDS)

@@ -3,7 +3,8 @@
 from collections.abc import Iterable
 
 from scrubjay.gateway.channels.adapter import Inbound
-from scrubjay.gateway.settings import Id, Match, Settings
+from scrubjay.gateway.channels.platforms import PLATFORMS
+from scrubjay.gateway.settings import GatewaySettings, Id, Match
 
 
 def listed(id: str, ids: Iterable[Id]) -> bool:
@@ -23,26 +24,28 @@ def _rank(match: Match, account: str, kind: str | None, message: Inbound) -> int
     if match.peer is not None:
         if message.thread is None:
             return 0 if listed(message.peer, [match.peer]) else None
-        # A Discord thread has an id of its own. Elsewhere a thread's id is unique only within its chat.
-        own = [f"{message.peer}:{message.thread}", *([message.thread] if kind == "discord" else [])]
+        own = [
+            f"{message.peer}:{message.thread}",
+            *([message.thread] if PLATFORMS[match.channel].unique_thread_ids else []),
+        ]
         return 0 if listed(str(match.peer), own) else 1 if listed(message.peer, [match.peer]) else None
     tiers = (match.roles, match.guild_id is not None, match.team_id is not None, match.account != "*", True)
     return next(rank for rank, given in enumerate(tiers, start=2) if given)
 
 
-def agent_for(settings: Settings, account: str, message: Inbound) -> str | None:
-    """The most specific binding's, and of equals the first. Else the channel's own, or None for the default."""
+def agent_for(settings: GatewaySettings, account: str, message: Inbound) -> str | None:
+    """The agent of the most specific binding (the first of equals), else the channel's. None is the default."""
     channel = settings.channels[account]
     ranked = [(_rank(binding.match, account, channel.kind, message), binding.agent) for binding in settings.bindings]
     fitting = [(rank, agent) for rank, agent in ranked if rank is not None]
     return min(fitting, key=lambda fit: fit[0])[1] if fitting else channel.agent
 
 
-def session_key(settings: Settings, account: str, message: Inbound) -> str | None:
+def session_key(settings: GatewaySettings, account: str, message: Inbound) -> str | None:
     """None is the agent's main session."""
     kind, sessions = settings.channels[account].kind, settings.sessions
     if message.kind != "direct":
-        thread = f":{'topic' if kind == 'telegram' else 'thread'}:{message.thread}" if message.thread else ""
+        thread = f":{settings.channels[account].platform.thread_name}:{message.thread}" if message.thread else ""
         return f"{kind}:{message.kind}:{message.chat_id}{thread}".lower()
     if sessions.dm_scope == "main":
         return None

@@ -16,10 +16,10 @@ from scrubjay.domain.text import clean_json, to_json
 from scrubjay.domain.tools import Tool
 from scrubjay.store.mcp_servers import MCP_SERVERS
 from scrubjay.tools.addresses import check_url, host_of
-from scrubjay.tools.given_schema import without_stray_nulls
-from scrubjay.tools.mcp.endpoint import Endpoint, SessionLost
+from scrubjay.tools.mcp.endpoint import McpEndpoint, SessionLost
 from scrubjay.tools.mcp.structured import is_repeated
-from scrubjay.tools.ready import Invocation, Outcome
+from scrubjay.tools.runnable import Invocation, ToolOutput
+from scrubjay.tools.schemas.json_schema import without_stray_nulls
 from scrubjay.tools.settings import ToolSettings
 
 if TYPE_CHECKING:
@@ -29,16 +29,16 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-_MAX_KEPT = 200
+_MAX_CONNECTIONS = 200
 _MAX_TOOLS = 2000
-_PICTURES = ("image/png", "image/jpeg", "image/gif", "image/webp")  # providers refuse a prompt with any other
+_IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")  # providers refuse a prompt with any other
 
 
-def _outcome(result: Json) -> Outcome:
+def _output(result: Json) -> ToolOutput:
     texts, images = [], []
     for part in result.get("content", ()):
         resource = part.get("resource", part)
-        if part["type"] == "image" and part["mimeType"] in _PICTURES:
+        if part["type"] == "image" and part["mimeType"] in _IMAGE_TYPES:
             images.append(Image(f"data:{part['mimeType']};base64,{part['data']}"))
         elif "text" in resource:
             texts.append(resource["text"])
@@ -49,7 +49,7 @@ def _outcome(result: Json) -> Outcome:
     text = "\n".join(texts)
     if not text and result.get("isError"):
         text = "The tool failed, and its server gave no reason."
-    return Outcome(text, not result.get("isError"), tuple(images))
+    return ToolOutput(text, not result.get("isError"), tuple(images))
 
 
 def _mask(server: McpServer, secrets: Mapping[str, str]) -> SecretMask:
@@ -80,15 +80,15 @@ class McpClients:
     def __init__(self, settings: ToolSettings) -> None:
         self._settings = settings.mcp
         self._allow_local = settings.on_loopback if settings.mcp.allow_local is None else settings.mcp.allow_local
-        self._current: dict[Endpoint, Connection] = {}  # the least recently used first
+        self._current: dict[McpEndpoint, Connection] = {}  # the least recently used first
         self._open: set[Connection] = set()
         self._imported = False
 
-    def _endpoint(self, server: McpServer, secrets: Mapping[str, str], agent_id: str | None = None) -> Endpoint:
+    def _endpoint(self, server: McpServer, secrets: Mapping[str, str], agent_id: str | None = None) -> McpEndpoint:
         local = self._allow_local and server.trusted
         if server.transport != "stdio":
             headers = headers_for(server, secrets) | ({"X-Agent-Id": agent_id} if agent_id else {})
-            return Endpoint(
+            return McpEndpoint(
                 server.id,
                 server.name,
                 server.transport,
@@ -100,7 +100,7 @@ class McpClients:
         if not local:
             need = "allow_local = true in the config's [mcp]" if server.trusted else "an admin key"
             raise Forbidden(f"A stdio MCP server runs a command on this machine, which needs {need}.")
-        return Endpoint(
+        return McpEndpoint(
             server.id,
             server.name,
             "stdio",
@@ -121,7 +121,7 @@ class McpClients:
         else:
             host_of(server.url)
 
-    def _connection(self, endpoint: Endpoint) -> "Connection":
+    def _connection(self, endpoint: McpEndpoint) -> "Connection":
         from scrubjay.tools.mcp.connection import Connection
 
         connection = self._current.pop(endpoint, None)
@@ -130,11 +130,11 @@ class McpClients:
             self._open.add(opened)
             opened.task.add_done_callback(lambda _: self._open.discard(opened))
         self._current[endpoint] = connection
-        if len(self._current) > _MAX_KEPT:
+        if len(self._current) > _MAX_CONNECTIONS:
             self._current.pop(next(iter(self._current))).retire()
         return connection
 
-    async def _use(self, endpoint: Endpoint, work: Callable[["Client"], Awaitable[T]], timeout: float) -> T:
+    async def _use(self, endpoint: McpEndpoint, work: Callable[["Client"], Awaitable[T]], timeout: float) -> T:
         if not self._imported:
             await asyncio.to_thread(importlib.import_module, "scrubjay.tools.mcp.connection")
             self._imported = True
@@ -145,12 +145,12 @@ class McpClients:
     async def list_tools(self, server: McpServer, secrets: Mapping[str, str]) -> list[Json]:
         return await self._use(self._endpoint(server, secrets), _list_tools, self._settings.connect_timeout)
 
-    async def call(self, tool: Tool, call: Invocation) -> Outcome:
+    async def call(self, tool: Tool, call: Invocation) -> ToolOutput:
         server = await MCP_SERVERS.get(call.store, tool.mcp_server_id or "")
         endpoint = self._endpoint(server, call.env, call.agent.id if call.agent else None)
         name, args = tool.mcp_name or tool.name, without_stray_nulls(call.args, tool.parameters)
         result = await self._use(endpoint, lambda c: c.call_tool(name, args), self._settings.call_timeout)
-        return _outcome(clean_json(result.model_dump(by_alias=True, exclude_none=True))).masked(endpoint.mask)
+        return _output(clean_json(result.model_dump(by_alias=True, exclude_none=True))).masked(endpoint.mask)
 
     def disconnect(self, server_id: str) -> None:
         for endpoint in [each for each in self._current if each.server_id == server_id]:

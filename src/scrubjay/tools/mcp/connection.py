@@ -19,7 +19,7 @@ from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFou
 
 from scrubjay.domain.text import clean
 from scrubjay.tools.addresses import resolve_public
-from scrubjay.tools.mcp.endpoint import Endpoint, McpFailure, SessionLost
+from scrubjay.tools.mcp.endpoint import McpEndpoint, McpFailure, SessionLost
 from scrubjay.tools.mcp.listing import well_formed
 from scrubjay.tools.settings import McpSettings
 
@@ -61,7 +61,7 @@ class _Http(httpx2.AsyncHTTPTransport):
 class Connection:
     """The library's contexts must be left by the task that entered them, so a task of our own holds them open."""
 
-    def __init__(self, endpoint: Endpoint, settings: McpSettings) -> None:
+    def __init__(self, endpoint: McpEndpoint, settings: McpSettings) -> None:
         self._endpoint, self._settings = endpoint, settings
         self._http = _Http(endpoint.public_only) if endpoint.url else None
         self._client: Client | None = None
@@ -92,7 +92,7 @@ class Connection:
                 loop.remove_reader(reading)
                 keep()
 
-    def _last_words(self) -> str:
+    def _stderr_tail(self) -> str:
         text = self._endpoint.mask(clean(self._stderr.decode(errors="replace"))).strip()
         return f". Its last output: {text[-500:]}" if text else ""
 
@@ -110,7 +110,7 @@ class Connection:
 
     @asynccontextmanager
     async def _watched(self) -> AsyncIterator[Any]:
-        """The transport, relayed so that we learn of its end before a call is lost in it, and can mend listings."""
+        """Relays the transport, to notice its end before a call is lost in it, and to filter lists of tools."""
         relay, relayed = anyio.create_memory_object_stream[Any]()
 
         async def forward(incoming: Any) -> None:
@@ -188,7 +188,7 @@ class Connection:
         try:
             await self._settled.wait()
             if self._client is None:
-                raise self._endpoint.failure(f"can't be reached: {self._reason(self._failure)}{self._last_words()}")
+                raise self._endpoint.failure(f"can't be reached: {self._reason(self._failure)}{self._stderr_tail()}")
             return await self._attempt(work(self._client), timeout)
         finally:
             self.users -= 1

@@ -16,7 +16,7 @@ class SessionLost(McpFailure):
 
 
 @dataclass(frozen=True, slots=True)
-class Endpoint:
+class McpEndpoint:
     server_id: str
     name: str
     transport: Transport

@@ -1,4 +1,4 @@
-"""Mends a list of tools before the library reads it, which would refuse them all for the fault of one."""
+"""Filters a list of tools before the MCP library reads it, as that rejects the whole list for one bad tool."""
 
 import logging
 from typing import Any, Literal

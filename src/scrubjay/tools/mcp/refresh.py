@@ -16,9 +16,9 @@ from scrubjay.domain.tools import Tool
 from scrubjay.store.mcp_servers import MCP_SERVERS, tools_of
 from scrubjay.store.sql import Store, Tx
 from scrubjay.store.tools import TOOLS, insert_unless_named
-from scrubjay.tools.given_schema import plain_parameters
 from scrubjay.tools.mcp.clients import McpClients
 from scrubjay.tools.mcp.endpoint import McpFailure
+from scrubjay.tools.schemas.json_schema import plain_parameters
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +37,7 @@ def _usable(server: McpServer, offered: list[Json]) -> dict[str, ToolSpec]:
 
 
 async def _add(tx: Tx, server: McpServer, spec: ToolSpec) -> str:
-    """A name that is taken gets the server's in front, so that no agent's tool is swapped for another."""
+    """A name that is taken gets the server's name as a prefix, so that no existing tool is replaced."""
     tool = Tool(
         id=new_id("tool"),
         name=spec.name,

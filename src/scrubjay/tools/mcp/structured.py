@@ -7,7 +7,7 @@ from scrubjay.domain.errors import Malformed
 from scrubjay.domain.text import parse_json
 
 
-def _says(text: str, value: Any) -> bool:
+def _matches(text: str, value: Any) -> bool:
     try:
         return bool(text == value or parse_json(text) == value)
     except Malformed:
@@ -19,6 +19,6 @@ def is_repeated(structured: Any, texts: Sequence[str]) -> bool:
     values = [structured]
     if isinstance(structured, dict) and list(structured) == ["result"]:
         values.append(result := structured["result"])
-        if texts and isinstance(result, list) and len(result) == len(texts) and all(map(_says, texts, result)):
+        if texts and isinstance(result, list) and len(result) == len(texts) and all(map(_matches, texts, result)):
             return True
-    return any(_says(text, value) for text in texts or [""] for value in values)
+    return any(_matches(text, value) for text in texts or [""] for value in values)

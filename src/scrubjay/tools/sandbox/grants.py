@@ -34,7 +34,7 @@ def hidden_paths(paths: Iterable[Path]) -> list[str]:
 
 
 def around(path: str, access: Access, hidden: Sequence[str]) -> Iterator[Grant]:
-    """Grants `path` but for what is hidden in it. Landlock can only add, so that takes a grant for each entry."""
+    """Grants `path` except its hidden entries. Landlock has no deny rule, so each other entry gets a grant."""
     if path in hidden:
         return
     folder = path.rstrip("/") + "/"

@@ -1,4 +1,4 @@
-"""The sandbox as the rest of the server sees it."""
+"""Runs tool code in confined child processes, with the limits and grants of `[sandbox]`."""
 
 import asyncio
 import json
@@ -20,12 +20,12 @@ from scrubjay.domain.home import make_private_folder
 from scrubjay.domain.records import DEFAULT_PROJECT, Json, Value
 from scrubjay.domain.text import parse_json
 from scrubjay.store.keys import project_has_keys
-from scrubjay.tools.ready import Invocation
+from scrubjay.tools.runnable import Invocation
 from scrubjay.tools.sandbox.grants import Access, Grant, around, hidden_paths, real, system_grants
 from scrubjay.tools.sandbox.guest.confine import landlock_version
 from scrubjay.tools.sandbox.network import network_rules
 from scrubjay.tools.sandbox.packages import Packages
-from scrubjay.tools.sandbox.process import Exit, Worker
+from scrubjay.tools.sandbox.process import ProcessResult, WorkerClient
 from scrubjay.tools.sandbox.usage import Limits, folder_size
 from scrubjay.tools.sandbox.workspaces import NamedWorkspaces
 from scrubjay.tools.settings import ToolSettings
@@ -39,32 +39,36 @@ _PRIVATE_NOTE = "This code may reach only public addresses. The admin can add ot
 _DATABASE_NOTE = "Tool code can't reach the server's database, nor its port at another private address."
 
 
-class Answer(Value, frozen=True):
+class JobResult(Value, frozen=True):
     text: str
     ok: bool = True
     blocks: dict[str, str] = {}  # new values, by label
     data: str | None = None  # the returned value as JSON, if the job asked for it
 
 
-def answer_of(done: Exit) -> Answer:
-    """What a Python job came to. The child is not trusted, so its answer is checked like any input."""
+def job_result(result: ProcessResult) -> JobResult:
+    """A Python job's result. The child is not trusted, so what it sends is validated."""
     try:
-        answer = Answer(done.problem, ok=False) if done.problem else msgspec.convert(parse_json(done.answer), Answer)
+        answer = (
+            JobResult(result.problem, ok=False)
+            if result.problem
+            else msgspec.convert(parse_json(result.answer), JobResult)
+        )
     except (Invalid, msgspec.ValidationError):
-        answer = Answer(f"Its process ended with status {done.code} and no result.", ok=False)
-    return Answer(f"{answer.text}\n{done.note}", ok=False) if done.note and not answer.ok else answer
+        answer = JobResult(f"Its process ended with status {result.code} and no result.", ok=False)
+    return JobResult(f"{answer.text}\n{result.note}", ok=False) if result.note and not answer.ok else answer
 
 
-def _note(done: Exit, limits: Limits, public_only: bool) -> str:
-    """The system's own errors don't say which setting is behind them."""
-    if done.refused:
+def _note(result: ProcessResult, limits: Limits, public_only: bool) -> str:
+    """Names the setting behind a failure, which the system's own errors don't."""
+    if result.refused:
         return _PRIVATE_NOTE if public_only else _DATABASE_NOTE
-    said = done.stderr[-2000:] + done.answer[:2000].decode(errors="replace")
-    if done.code in (-signal.SIGXFSZ, 128 + signal.SIGXFSZ) or _TOO_LARGE.search(said):
+    output = result.stderr[-2000:] + result.answer[:2000].decode(errors="replace")
+    if result.code in (-signal.SIGXFSZ, 128 + signal.SIGXFSZ) or _TOO_LARGE.search(output):
         return limits.disk_note
-    if _NO_PROCESS.search(said):
+    if _NO_PROCESS.search(output):
         return limits.process_note
-    return _TMP_NOTE if _TMP_DENIED.search(said) else ""
+    return _TMP_NOTE if _TMP_DENIED.search(output) else ""
 
 
 class Sandbox:
@@ -75,10 +79,10 @@ class Sandbox:
         self._packages = Packages(home.absolute() / "tool-packages")
         # Importing Pydantic and asyncio takes longer than a call, and having them makes every fork slower.
         self._plain, self._with_libraries = (
-            Worker(home / "tool-scratch", warm, self.confined) for warm in (False, True)
+            WorkerClient(home / "tool-scratch", warm, self.confined) for warm in (False, True)
         )
         self._tmp = {"/tmp", os.environ.get("TMPDIR") or "/tmp"} if self._settings.shared_tmp else set()
-        self._sizes: dict[str, tuple[float, int]] = {}  # of workspaces that are slow to measure, and until when
+        self._sizes: dict[str, tuple[float, int]] = {}  # expiry and size, for workspaces that are slow to measure
         self.named_workspaces = NamedWorkspaces(home)
         self._slots = asyncio.Semaphore(self._settings.max_running)
 
@@ -88,7 +92,7 @@ class Sandbox:
 
     @property
     def warning(self) -> str | None:
-        """What the server says at start."""
+        """The warning to log at start, if any."""
         if self.confined:
             return None
         cause = "this system lacks Linux's Landlock" if self._settings.confine else "[sandbox] confine is off"
@@ -116,7 +120,7 @@ class Sandbox:
         return system_grants(self._hidden)
 
     def _files(self, workspace: Path | None, read: Sequence[Path], tmp: bool) -> Json:
-        """A job's grants, and the temporary folders that it gets its own of."""
+        """A job's file grants, and the temporary folders of which it gets private copies."""
         if not self.confined:
             return {"grants": None}
         given: list[tuple[str | Path, Access]] = [(path, "read") for path in self._settings.read]
@@ -161,7 +165,7 @@ class Sandbox:
         tmp: bool = False,
         project: str = DEFAULT_PROJECT,
         public_only: bool = False,
-    ) -> Exit:
+    ) -> ProcessResult:
         """Runs one task of `guest.child`. Cancelling kills it.
 
         `libraries` says that it uses Pydantic or asyncio, and `tmp` that it may share the system's temporary folder.
@@ -201,10 +205,10 @@ class Sandbox:
         line = json.dumps(job).encode() + b"\n"  # msgspec refuses a path whose name is not UTF-8
         seconds = min(timeout or settings.timeout, settings.timeout)
         async with self._slots:
-            done = await worker.run(line, seconds, settings.max_output_bytes, limits)
-        if not (note := _note(done, limits, public_only) if done.code else ""):
-            return done
-        return replace(done, stderr=f"{done.stderr}{note}\n") if "argv" in task else replace(done, note=note)
+            result = await worker.run(line, seconds, settings.max_output_bytes, limits)
+        if not (note := _note(result, limits, public_only) if result.code else ""):
+            return result
+        return replace(result, stderr=f"{result.stderr}{note}\n") if "argv" in task else replace(result, note=note)
 
     async def shell(
         self,
@@ -216,14 +220,18 @@ class Sandbox:
         read: Sequence[Path] = (),
         project: str = DEFAULT_PROJECT,
         public_only: bool = False,
-    ) -> Exit:
+    ) -> ProcessResult:
         """Runs a command in `workspace`. It may also read and run what is under the paths `read`."""
         self.check_model_code()
         task = {"argv": [shutil.which("bash") or "sh", "-c", command]}
-        done = await self.run(
+        result = await self.run(
             task, workspace, env or {}, timeout=timeout, read=read, project=project, public_only=public_only
         )
-        return Exit(done.code, done.stdout, done.stderr, answer_of(done).text) if done.answer else done
+        return (
+            ProcessResult(result.code, result.stdout, result.stderr, job_result(result).text)
+            if result.answer
+            else result
+        )
 
     async def close(self) -> None:
         await asyncio.gather(self._packages.close(), self._plain.close(), self._with_libraries.close())

@@ -1,4 +1,4 @@
-"""What a job is told about the network."""
+"""The network rules of a sandbox job."""
 
 import re
 from collections.abc import Iterator

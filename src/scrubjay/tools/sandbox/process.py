@@ -1,4 +1,4 @@
-"""The server's side of a worker, and of each child that it forks."""
+"""The server's side of the sandbox worker (`guest.worker`), and of each child that it forks."""
 
 import asyncio
 import os
@@ -21,14 +21,14 @@ _FLOOD = 32  # a child that writes this many times the limit is killed, since di
 
 
 @dataclass(frozen=True, slots=True)
-class Exit:
+class ProcessResult:
     code: int
     stdout: str
     stderr: str
     problem: str | None = None  # why it was stopped, if it didn't end by itself
     answer: bytes = b""
     refused: bool = False  # it tried to connect where it may not
-    note: str = ""  # on the limit that probably made it fail
+    note: str = ""  # names the limit that probably made it fail
 
 
 class _Child(NamedTuple):
@@ -80,7 +80,7 @@ class _Capture:
         return clean(self.data.decode(errors="replace")) + note
 
 
-def _verdict(lifeline: list[bytes]) -> tuple[int, str | None]:
+def _exit_status(lifeline: list[bytes]) -> tuple[int, str | None]:
     if not lifeline:
         return -signal.SIGKILL, "The sandbox couldn't start a process. The server's log may say why."
     if len(lifeline) == 2:
@@ -91,8 +91,8 @@ def _verdict(lifeline: list[bytes]) -> tuple[int, str | None]:
     return code, f"It was killed by signal {-code} ({signal.strsignal(-code)})." if code < 0 else None
 
 
-class Worker:
-    """Started on first use, and again if it has died."""
+class WorkerClient:
+    """Starts the worker on first use, and again if it has died."""
 
     def __init__(self, scratch: Path, libraries: bool, confined: bool) -> None:
         self._scratch, self._libraries, self._confined = scratch.absolute(), libraries, confined
@@ -163,9 +163,9 @@ class Worker:
         while not lifeline:
             await asyncio.sleep(INTERVAL)
         pid, scratch = lifeline.decode().split()[:2]
-        stop(f"It was stopped at a limit. {await limits.passed(int(pid), str(self._scratch / scratch))}")
+        stop(f"It was stopped at a limit. {await limits.until_exceeded(int(pid), str(self._scratch / scratch))}")
 
-    async def run(self, job: bytes, timeout: float, limit: int, limits: Limits) -> Exit:
+    async def run(self, job: bytes, timeout: float, limit: int, limits: Limits) -> ProcessResult:
         loop = asyncio.get_running_loop()
         ended: asyncio.Future[str | None] = loop.create_future()
 
@@ -191,9 +191,9 @@ class Worker:
         if self._started and not self._spare:
             with suppress(OSError):
                 self._spare = self._launch()
-        told = bytes(status.data).split()
-        code, problem = (-signal.SIGKILL, problem) if problem else _verdict(told)
-        return Exit(code, stdout.text, stderr.text, problem, bytes(answer.data), refused=told[3:] == [b"1"])
+        words = bytes(status.data).split()
+        code, problem = (-signal.SIGKILL, problem) if problem else _exit_status(words)
+        return ProcessResult(code, stdout.text, stderr.text, problem, bytes(answer.data), refused=words[3:] == [b"1"])
 
     async def close(self) -> None:
         if self._spare:

@@ -20,7 +20,7 @@ def _space(status: os.stat_result) -> int:
 
 
 def folder_size(folder: str, limit: int = 2**62, changed_since: float = 0) -> int:
-    """Stops counting past `limit`. A folder that was closed to its own user could hold anything, so it is past it."""
+    """Stops counting past `limit`. An unreadable folder could hold anything, so it counts as over the limit."""
     total, pending, seen = 0, [folder], set()
     while pending and total <= limit:
         current = pending.pop()
@@ -62,7 +62,7 @@ def _last_pid() -> int:
 
 
 def _deleted_size(pids: Iterable[str]) -> int:
-    """Of the files that are open and have no name."""
+    """The size of files that were deleted but are still open."""
     found = {}
     for pid in pids:
         with suppress(OSError):
@@ -97,8 +97,8 @@ class Limits:
             size += folder_size(self.workspace, limit, self.changed_since)
         return self.disk_note if size > limit else None
 
-    async def passed(self, group: int, scratch: str) -> str:
-        """Returns a limit's note when the process group passes it."""
+    async def until_exceeded(self, group: int, scratch: str) -> str:
+        """Waits until the process group exceeds a limit, and returns the note for that limit."""
         count, counted_at, next_measure = self.processes + 1, 0, time.monotonic() + 3 * INTERVAL
         measuring: asyncio.Task[str | None] | None = None
         began = 0.0

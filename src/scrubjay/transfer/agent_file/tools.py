@@ -12,7 +12,7 @@ from scrubjay.domain.tools import Tool
 from scrubjay.domain.urls import without_credentials
 from scrubjay.letta.tools import ToolUpdate, changes_for, tool_json
 from scrubjay.tools.addresses import check_url
-from scrubjay.tools.given_schema import check_parameters
+from scrubjay.tools.schemas.json_schema import check_parameters
 from scrubjay.transfer.agent_file.document import shaped
 from scrubjay.transfer.agent_file.entries import ServerEntry, ToolEntry
 

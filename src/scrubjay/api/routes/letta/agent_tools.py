@@ -17,7 +17,7 @@ from scrubjay.store.agents import AGENTS
 from scrubjay.store.paging import Page
 from scrubjay.store.tools import TOOLS
 from scrubjay.tools.direct import run_directly
-from scrubjay.tools.ready import Invocation
+from scrubjay.tools.runnable import Invocation
 
 router = Router("/v1/agents/{agent_id}/tools")
 

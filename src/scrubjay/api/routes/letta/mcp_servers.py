@@ -21,7 +21,7 @@ from scrubjay.tools.direct import run_directly
 from scrubjay.tools.mcp.endpoint import McpFailure
 from scrubjay.tools.mcp.refresh import Changes, refresh_tools
 from scrubjay.tools.mcp.servers import update_server
-from scrubjay.tools.ready import Invocation
+from scrubjay.tools.runnable import Invocation
 
 router = Router("/v1/mcp-servers")
 

@@ -7,7 +7,7 @@ from scrubjay.api.turns import check_callback_url
 from scrubjay.domain.errors import Malformed
 from scrubjay.domain.records import Json, from_micros
 from scrubjay.domain.schedules import Job, Schedule
-from scrubjay.gateway import schedules
+from scrubjay.gateway.schedules import planner
 from scrubjay.letta.message_input import messages_from
 from scrubjay.letta.schedules import ScheduledMessageCreate, scheduled_message_json
 from scrubjay.store import schedules as schedule_store
@@ -54,7 +54,7 @@ async def schedule_message(call: Call, agent_id: str, body: ScheduledMessageCrea
         callback_url=body.callback_url,
         view={"include_return_message_types": shown} if shown else {},
     )
-    await call.store.write(lambda tx: schedules.add(tx, schedule))
+    await call.store.write(lambda tx: planner.add(tx, schedule))
     return {"id": schedule.id, "next_scheduled_at": schedule.next_at}
 
 
@@ -74,5 +74,5 @@ async def retrieve_scheduled_message(call: Call, agent_id: str, scheduled_messag
 @router.delete("/{scheduled_message_id}")
 async def delete_scheduled_message(call: Call, agent_id: str, scheduled_message_id: str) -> Json:
     schedule = await _get(call, agent_id, scheduled_message_id)
-    await call.store.write(lambda tx: schedules.remove(tx, schedule.id))
+    await call.store.write(lambda tx: planner.remove(tx, schedule.id))
     return {"success": True}

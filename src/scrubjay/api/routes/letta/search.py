@@ -24,7 +24,7 @@ from scrubjay.store.agents import AGENTS
 from scrubjay.store.archives import ARCHIVES
 from scrubjay.store.search import partitions
 from scrubjay.store.tools import TOOLS
-from scrubjay.tools.search_tools import memory_result
+from scrubjay.tools.builtins.search import memory_result
 
 router = Router("/v1")
 

@@ -15,8 +15,8 @@ from scrubjay.store.paging import Page, Where
 from scrubjay.store.sql import Tx
 from scrubjay.store.tools import TOOLS
 from scrubjay.tools.direct import run_directly
-from scrubjay.tools.ready import Invocation
-from scrubjay.tools.source_schema import find_function, parse_source
+from scrubjay.tools.runnable import Invocation
+from scrubjay.tools.schemas.source import find_function, parse_source
 
 router = Router("/v1/tools")
 

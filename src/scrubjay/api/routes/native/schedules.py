@@ -9,7 +9,7 @@ from scrubjay.api.routing import Call, Router, convert
 from scrubjay.domain.errors import Forbidden
 from scrubjay.domain.records import Json, is_id
 from scrubjay.domain.schedules import Job, Schedule
-from scrubjay.gateway import schedules
+from scrubjay.gateway.schedules import planner
 from scrubjay.letta.schedules import firing_json, hidden_url, schedule_json
 from scrubjay.store import schedules as schedule_store
 from scrubjay.store.paging import Page
@@ -46,7 +46,7 @@ async def list_schedules(call: Call, page: Page, agent_id: str | None = None, so
 @router.post("/schedules")
 async def create_schedule(call: Call, body: Job) -> Json:
     schedule = await call.node.gateway.planner.draft(call.store, body, admin=call.caller.admin)
-    return schedule_json(await call.store.write(lambda tx: schedules.add(tx, schedule)), None)
+    return schedule_json(await call.store.write(lambda tx: planner.add(tx, schedule)), None)
 
 
 @router.get("/schedules/{schedule}")
@@ -60,20 +60,20 @@ async def update_schedule(call: Call, schedule: str, body: Json) -> Json:
     gateway, old = call.node.gateway, await resolve(call.store, schedule)
     if body.keys() == {"enabled"}:
         paused = not convert(body["enabled"], bool, "enabled")
-        new = await call.store.write(lambda tx: schedules.set_paused(tx, old.id, paused, gateway.clock()))
+        new = await call.store.write(lambda tx: planner.set_paused(tx, old.id, paused, gateway.clock()))
     else:
-        schedules.check_editable(old)
+        planner.check_editable(old)
         if not (call.caller.admin or old.public_only):
             raise Forbidden("Only an admin may edit an admin's schedule.")
         draft = await gateway.planner.draft(call.store, _patched(old, body), admin=call.caller.admin)
-        new = await call.store.write(lambda tx: schedules.change(tx, old.id, draft))
+        new = await call.store.write(lambda tx: planner.change(tx, old.id, draft))
     return (await _shown(call, [new]))[0]
 
 
 @router.delete("/schedules/{schedule}")
 async def delete_schedule(call: Call, schedule: str) -> Json:
     found = await resolve(call.store, schedule)
-    await call.store.write(lambda tx: schedules.remove(tx, found.id))
+    await call.store.write(lambda tx: planner.remove(tx, found.id))
     return {"success": True}
 
 

@@ -1,1 +1,1 @@
-"""What runs in the worker and its children. It is imported as a top-level package, and imports nothing of Scrubjay."""
+"""Code that runs in the sandbox worker. It is imported as a top-level package, to load little of Scrubjay."""

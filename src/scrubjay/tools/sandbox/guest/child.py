@@ -1,4 +1,4 @@
-"""One job, in a freshly forked process: read it, shed all rights, run it, answer."""
+"""Runs one job in a freshly forked process: reads it, drops privileges, runs it and sends the result."""
 
 import ast
 import fcntl
@@ -21,7 +21,7 @@ _CHANNEL, _HANDOVER = 3, 4
 
 
 def _keep_only(*descriptors: int) -> None:
-    """They become stdout, stderr, the channel and the handover."""
+    """Makes these stdout, stderr, the channel and the handover, and closes all other descriptors."""
     spare = [fcntl.fcntl(each, fcntl.F_DUPFD, _HANDOVER + 1) for each in descriptors]
     for number, each in enumerate(spare, 1):
         os.dup2(each, number, inheritable=number < _CHANNEL)
@@ -132,7 +132,7 @@ def main(scratch: str, isolated: bool, handover: int, channel: int, stdout: int,
         mounts.enter()
     confine.die_with_parent()
     if not select.select([_CHANNEL], [], [], 0)[0]:
-        function.rehearse()
+        function.warm_up()
     with open(_CHANNEL, "rb", closefd=False) as incoming:
         job = json.loads(incoming.readline())
     pid = os.getpid()

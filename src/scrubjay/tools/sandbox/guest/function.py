@@ -128,7 +128,7 @@ def call(task: Json) -> Json:
     return _result(value, task["with_data"]) | {"blocks": state.changed_blocks() if state else {}}
 
 
-def rehearse() -> None:
+def warm_up() -> None:
     """Most of a short call's time goes to page faults after the fork. A child with no job yet takes them early."""
     task = {"source": "def f(a: int): return [a]", "function": "f", "args": {"a": 1}}
     call(task | {"args_schema": None, "pydantic": False, "agent_state": None, "injected": {}, "with_data": False})

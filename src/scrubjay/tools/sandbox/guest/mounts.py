@@ -65,10 +65,10 @@ def _within(path: str, folder: str) -> bool:
     return path.startswith(folder + "/")
 
 
-def _place(target: str, cover: str, made: set[str]) -> None:
+def _make_mount_point(target: str, cover: str, made: set[str]) -> None:
     """Makes a folder under a cover, and notes the ones that are new."""
     if target != cover and not os.path.lexists(target):
-        _place(os.path.dirname(target), cover, made)
+        _make_mount_point(os.path.dirname(target), cover, made)
         os.mkdir(target)
         made.add(target)
 
@@ -86,7 +86,7 @@ def arrange(grants: Sequence[tuple[str, str]], private: Sequence[str], scratch: 
         target, covered = path, next((folder for folder in covers if _within(path, folder)), None)
         if covered:
             target = covers[covered] + path.removeprefix(covered)
-            _place(os.path.dirname(target) if path in granted else target, covers[covered], made)
+            _make_mount_point(os.path.dirname(target) if path in granted else target, covers[covered], made)
         elif path == scratch:
             continue
         if path in writable or (covered and path in granted and not any(_within(path, each) for each in writable)):

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from jsonschema import TypeChecker, ValidationError
 
 _FORMATS = ("date", "email", "ipv4", "ipv6", "uuid")
-_MAX_MENDS = 40  # each reaches one level deeper
+_MAX_PASSES = 40  # each reaches one level deeper
 
 
 def _is_draft7(node: Any) -> bool:
@@ -26,11 +26,11 @@ def _is_draft7(node: Any) -> bool:
     return isinstance(node, list) and any(map(_is_draft7, node))
 
 
-def _mend(arguments: Json, error: "ValidationError", types: "TypeChecker") -> bool:
-    """Puts right one of the slips that `bind` forgives too: a stray null, a quoted value or an unquoted text."""
+def _coerce(arguments: Json, error: "ValidationError", types: "TypeChecker") -> bool:
+    """Corrects one of the mistakes that `bind` accepts too: a stray null, a quoted value or an unquoted text."""
     path, given = list(error.absolute_path), error.instance
     holder: Any = arguments
-    with suppress(LookupError, TypeError, ValueError):  # mended already, or no slip
+    with suppress(LookupError, TypeError, ValueError):  # corrected already, or not correctable
         for key in path[:-1]:
             holder = holder[key]
         if path and holder[path[-1]] is given:
@@ -47,7 +47,7 @@ def _mend(arguments: Json, error: "ValidationError", types: "TypeChecker") -> bo
                 if any(types.is_type(value, kind) for kind in kinds):
                     holder[path[-1]] = value
                     return True
-    return any(_mend(arguments, each, types) for each in error.context)
+    return any(_coerce(arguments, each, types) for each in error.context)
 
 
 def _problem(error: "ValidationError") -> str:
@@ -69,8 +69,8 @@ def check_arguments(given: Json, schema: Json, injected: Collection[str]) -> Jso
     arguments: Json = json.loads(json.dumps({name: value for name, value in given.items() if name not in skipped}))
     try:
         errors = list(validator.iter_errors(arguments))
-        for _ in range(_MAX_MENDS):
-            if not sum(_mend(arguments, error, kind.TYPE_CHECKER) for error in errors):
+        for _ in range(_MAX_PASSES):
+            if not sum(_coerce(arguments, error, kind.TYPE_CHECKER) for error in errors):
                 break
             errors = list(validator.iter_errors(arguments))
     except re.error as error:

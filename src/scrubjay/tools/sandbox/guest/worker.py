@@ -38,7 +38,7 @@ def _kill_group(pid: int) -> None:
         os.killpg(pid, signal.SIGKILL)
 
 
-def _tell(lifeline: int, *words: object) -> None:
+def _report(lifeline: int, *words: object) -> None:
     with suppress(OSError):
         os.write(lifeline, " ".join(map(str, words)).encode() + b"\n")
 
@@ -55,7 +55,7 @@ def _remove(scratch: str) -> None:
             shutil.rmtree(scratch, ignore_errors=True)
 
 
-class Worker:
+class SandboxWorker:
     def __init__(self, control: socket.socket, scratch_root: str, isolated: bool) -> None:
         self.control, self.scratch_root, self.isolated = control, scratch_root, isolated
         self.running: dict[int, Running] = {}
@@ -64,22 +64,22 @@ class Worker:
         with suppress(ValueError):  # it holds every call's unconnected sockets
             resource.setrlimit(resource.RLIMIT_NOFILE, (self.open_files[1], self.open_files[1]))
         self.selector = selectors.PollSelector()
-        self.alarm, self.bell = os.pipe()
-        os.set_blocking(self.bell, False)
-        signal.set_wakeup_fd(self.bell, warn_on_full_buffer=False)
+        self.wakeup_reader, self.wakeup_writer = os.pipe()
+        os.set_blocking(self.wakeup_writer, False)
+        signal.set_wakeup_fd(self.wakeup_writer, warn_on_full_buffer=False)
         signal.signal(signal.SIGCHLD, lambda *_: None)
         # A service manager signals every process at once. Running tools get as long as the server gives them.
         signal.signal(signal.SIGTERM, lambda *_: None)
         self.selector.register(control, selectors.EVENT_READ)
-        self.selector.register(self.alarm, selectors.EVENT_READ)
+        self.selector.register(self.wakeup_reader, selectors.EVENT_READ)
 
     def serve(self) -> None:
         try:
             while True:
                 # One event at a time, as handling one can close the descriptor of the next.
                 for key, _ in self.selector.select()[-1:]:
-                    if key.fd == self.alarm:
-                        os.read(self.alarm, 4096)
+                    if key.fd == self.wakeup_reader:
+                        os.read(self.wakeup_reader, 4096)
                         self.reap(os.WNOHANG)
                     elif key.data and key.fd != self.running[key.data].lifeline:
                         self.selector.unregister(key.fd)
@@ -121,7 +121,7 @@ class Worker:
         theirs.close()
         self.selector.register(handover, selectors.EVENT_READ, pid)
         self.selector.register(lifeline, selectors.EVENT_READ, pid)
-        _tell(lifeline, pid, os.path.basename(scratch))
+        _report(lifeline, pid, os.path.basename(scratch))
         for descriptor in streams:
             os.close(descriptor)
 
@@ -147,7 +147,7 @@ class Worker:
             _kill_group(pid)
             lifeline, scratch, handover = self.running.pop(pid)
             supervisor = self.supervisors.pop(pid, None)
-            _tell(lifeline, os.waitstatus_to_exitcode(status), int(bool(supervisor and supervisor.refused)))
+            _report(lifeline, os.waitstatus_to_exitcode(status), int(bool(supervisor and supervisor.refused)))
             for descriptor in (lifeline, handover.fileno()):
                 with suppress(KeyError):
                     self.selector.unregister(descriptor)
@@ -172,6 +172,6 @@ def main(control: int, libraries: bool, confined: bool, scratch_root: str) -> No
     if libraries:
         _warm_libraries()
     confine.landlock_version()
-    function.rehearse()
+    function.warm_up()
     gc.freeze()  # or a child's collections would copy every page
-    Worker(socket.socket(fileno=control), scratch_root, isolated).serve()
+    SandboxWorker(socket.socket(fileno=control), scratch_root, isolated).serve()

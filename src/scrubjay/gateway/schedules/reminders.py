@@ -11,16 +11,16 @@ from scrubjay.domain import timing
 from scrubjay.domain.errors import Invalid, NotFound
 from scrubjay.domain.records import Value, new_id
 from scrubjay.domain.schedules import Job, Schedule, Target, checked, next_slot, planned
-from scrubjay.gateway.schedules import add
-from scrubjay.gateway.worker import Clock
+from scrubjay.gateway.background import Clock
+from scrubjay.gateway.schedules.planner import add
 from scrubjay.store import schedules
 from scrubjay.store.schedules import SCHEDULES
 from scrubjay.store.sql import Sql, Tx
-from scrubjay.tools.builtin import about, builtin
-from scrubjay.tools.ready import Invocation, Outcome, ReadyTool
+from scrubjay.tools.builtins.define import NoArguments, about, builtin
+from scrubjay.tools.runnable import Invocation, RunnableTool, ToolOutput
 
 MAX_REMINDERS = 50  # in one conversation
-SHORTEST_INTERVAL = timedelta(minutes=1)
+MIN_INTERVAL = timedelta(minutes=1)
 
 
 class NewReminder(Value, frozen=True):
@@ -32,15 +32,11 @@ class NewReminder(Value, frozen=True):
     tz: Annotated[str, about("The IANA time zone of `at` or `cron`, if it is not your own.")] | None = None
 
 
-class NoArguments(Value, frozen=True):
-    pass
-
-
 class OldReminder(Value, frozen=True):
     id: Annotated[str, about("As set_reminder or list_reminders gave it.")]
 
 
-def reminder_tools(clock: Clock) -> list[ReadyTool]:
+def reminder_tools(clock: Clock) -> list[RunnableTool]:
     return [
         builtin(
             "set_reminder",
@@ -59,8 +55,8 @@ def reminder_tools(clock: Clock) -> list[ReadyTool]:
     ]
 
 
-async def _place(call: Invocation) -> tuple[str, str | None, str | None]:
-    """Agent, conversation id and session key. An isolated run's conversation won't last, so the main one stands in."""
+async def _session_of(call: Invocation) -> tuple[str, str | None, str | None]:
+    """Agent, conversation id and session key. The main session replaces a temporary conversation."""
     conversation = call.conversation
     if conversation is None:
         raise Invalid("Reminders can only be used in a turn.")
@@ -69,12 +65,12 @@ async def _place(call: Invocation) -> tuple[str, str | None, str | None]:
     return conversation.agent_id, None if conversation.session_key else conversation.id, conversation.session_key
 
 
-async def _here(sql: Sql, place: tuple[str, str | None, str | None]) -> list[Schedule]:
-    found = await schedules.reminders_of(sql, place[0])
-    return [each for each in found if (each.agent_id, each.conversation_id, each.session_key) == place]
+async def _reminders_in(sql: Sql, session: tuple[str, str | None, str | None]) -> list[Schedule]:
+    found = await schedules.reminders_of(sql, session[0])
+    return [each for each in found if (each.agent_id, each.conversation_id, each.session_key) == session]
 
 
-def _shown(when: datetime | None, tz: str | None) -> str:
+def _format_time(when: datetime | None, tz: str | None) -> str:
     return f"{when.astimezone(timing.zone(tz or 'UTC')):%A %Y-%m-%d %H:%M} ({tz})" if when else "never"
 
 
@@ -96,55 +92,56 @@ def _job(call: Invocation, args: NewReminder, now: datetime) -> Job:
     return checked(job, now)
 
 
-def _check_pace(schedule: Schedule, now: datetime) -> None:
+def _check_times(schedule: Schedule, now: datetime) -> None:
     slots = [schedule.next_at or now]
     if slots[0] <= now:
-        raise Invalid(f"That time has passed. It is now {_shown(now, schedule.job.tz)}.")
+        raise Invalid(f"That time has passed. It is now {_format_time(now, schedule.job.tz)}.")
     for _ in range(3 if schedule.job.at is None else 0):
         slots.append(next_slot(schedule, slots[-1]) or now)
-    if any(later - earlier < SHORTEST_INTERVAL for earlier, later in pairwise(slots)):
+    if any(later - earlier < MIN_INTERVAL for earlier, later in pairwise(slots)):
         raise Invalid("A reminder can repeat at most once a minute.")
 
 
-async def _set(clock: Clock, call: Invocation, args: NewReminder) -> Outcome:
-    now, place = clock(), await _place(call)
+async def _set(clock: Clock, call: Invocation, args: NewReminder) -> ToolOutput:
+    now, session = clock(), await _session_of(call)
     schedule = Schedule(
         id=new_id("schedule"),
         created_at=now,
         job=_job(call, args, now),
         source="agent",
-        agent_id=place[0],
-        conversation_id=place[1],
-        session_key=place[2],
+        agent_id=session[0],
+        conversation_id=session[1],
+        session_key=session[2],
         shared=bool(call.run and call.run.request.shared),
         sender=call.run.request.sender if call.run else None,
         public_only=bool(call.run and call.run.options.public_only),
     )
     schedule = planned(schedule, now)
-    _check_pace(schedule, now)
+    _check_times(schedule, now)
 
     async def effect(tx: Tx) -> None:
-        if len(await _here(tx, place)) >= MAX_REMINDERS:
+        if len(await _reminders_in(tx, session)) >= MAX_REMINDERS:
             raise Invalid(f"This conversation has {MAX_REMINDERS} reminders already. Cancel one first.")
         await add(tx, schedule)
 
-    return Outcome(
-        f"Reminder {schedule.id} is set. It is first due {_shown(schedule.next_at, schedule.job.tz)}.", effect=effect
+    return ToolOutput(
+        f"Reminder {schedule.id} is set. It is first due {_format_time(schedule.next_at, schedule.job.tz)}.",
+        effect=effect,
     )
 
 
-async def _list(clock: Clock, call: Invocation, _args: NoArguments) -> Outcome:
+async def _list(clock: Clock, call: Invocation, _args: NoArguments) -> ToolOutput:
     lines = []
-    for each in await _here(call.store, await _place(call)):
+    for each in await _reminders_in(call.store, await _session_of(call)):
         job = each.job
         repeats = f", then every {job.every}" if job.every else f", then by cron {job.cron}" if job.cron else ""
-        lines.append(f"{each.id}: {_shown(each.next_at, job.tz)}{repeats}: {job.message}")
-    now = _shown(clock(), call.agent.timezone if call.agent else "UTC")
-    return Outcome("\n".join([f"It is now {now}.", *(lines or ["There are no reminders."])]))
+        lines.append(f"{each.id}: {_format_time(each.next_at, job.tz)}{repeats}: {job.message}")
+    now = _format_time(clock(), call.agent.timezone if call.agent else "UTC")
+    return ToolOutput("\n".join([f"It is now {now}.", *(lines or ["There are no reminders."])]))
 
 
-async def _cancel(call: Invocation, args: OldReminder) -> Outcome:
+async def _cancel(call: Invocation, args: OldReminder) -> ToolOutput:
     id = args.id.strip()
-    if all(each.id != id for each in await _here(call.store, await _place(call))):
+    if all(each.id != id for each in await _reminders_in(call.store, await _session_of(call))):
         raise NotFound(f"This conversation has no reminder {id}. Call list_reminders.")
-    return Outcome("The reminder is cancelled.", effect=lambda tx: SCHEDULES.delete(tx, id))
+    return ToolOutput("The reminder is cancelled.", effect=lambda tx: SCHEDULES.delete(tx, id))

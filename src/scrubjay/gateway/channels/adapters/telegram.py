@@ -12,15 +12,16 @@ from scrubjay.domain.errors import Malformed
 from scrubjay.domain.records import Json
 from scrubjay.domain.text import parse_json
 from scrubjay.gateway.channels.adapter import (
+    Account,
     Inbound,
     Receive,
     SendError,
+    failure_for,
     network_error,
+    parse_retry_after,
     repeating,
-    seconds,
-    trouble_for,
 )
-from scrubjay.gateway.channels.markup import telegram_html
+from scrubjay.gateway.channels.adapters.markup import telegram_html
 
 log = logging.getLogger(__name__)
 
@@ -29,8 +30,8 @@ _MEDIA = ("photo", "document", "voice", "audio", "video", "video_note", "sticker
 
 
 class Telegram:
-    def __init__(self, token: str, base_url: str | None) -> None:
-        self._url = f"{(base_url or 'https://api.telegram.org').rstrip('/')}/bot{token}/"
+    def __init__(self, account: Account) -> None:
+        self._url = f"{(account.base_url or 'https://api.telegram.org').rstrip('/')}/bot{account.token}/"
         self._http = aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(total=POLL_SECONDS + 15, connect=10))
 
     async def _call(self, method: str, **fields: object) -> Any:
@@ -45,12 +46,12 @@ class Telegram:
         except Malformed:
             answer = None
         if not isinstance(answer, dict):
-            raise SendError(trouble_for(status), f"Telegram answered {status}, and not in JSON.")
+            raise SendError(failure_for(status), f"Telegram answered {status}, and not in JSON.")
         if answer.get("ok"):
             return answer.get("result")
         status = answer.get("error_code", status)
-        wait = seconds((answer.get("parameters") or {}).get("retry_after"))
-        raise SendError(trouble_for(status), f"Telegram answered {status}: {answer.get('description')}", wait)
+        wait = parse_retry_after((answer.get("parameters") or {}).get("retry_after"))
+        raise SendError(failure_for(status), f"Telegram answered {status}: {answer.get('description')}", wait)
 
     async def listen(self, receive: Receive, connected: Callable[[str], None]) -> None:
         me = await self._call("getMe")

@@ -20,11 +20,11 @@ from scrubjay.memory.forgetting.removed_text import without_removed_text
 from scrubjay.memory.search.engine import Search
 from scrubjay.store import archives as archive_store
 from scrubjay.store.sql import Tx
-from scrubjay.tools.builtin import about, builtin
-from scrubjay.tools.ready import Invocation, Outcome, ReadyTool
+from scrubjay.tools.builtins.define import about, builtin
+from scrubjay.tools.runnable import Invocation, RunnableTool, ToolOutput
 
-MOST_RESULTS = 50
-_LONGEST_RESULT = 4000
+MAX_RESULTS = 50
+_MAX_RESULT_CHARS = 4000
 _UNITS = (("d", 86_400), ("h", 3600), ("m", 60))
 
 Start = Annotated[str | None, about("Earliest date or time, ISO 8601.")]
@@ -63,7 +63,7 @@ def _ago(moment: datetime) -> str:
     return next((f"{seconds // size}{unit} ago" for unit, size in _UNITS if seconds >= size), f"{seconds}s ago")
 
 
-class PastMessages(Struct):
+class MessageQuery(Struct):
     query: Annotated[str, about("Key words or a question. Leave it out to get the newest.")] = ""
     roles: Annotated[list[Literal["user", "assistant", "tool"]], about("Only messages from these.")] = []
     limit: int = 5
@@ -76,24 +76,24 @@ def _message_result(message: Message, agent: Agent) -> Json:
         "timestamp": local_time(message.created_at, agent),
         "time_ago": _ago(message.created_at),
         "role": message.role,
-        "content": clip(spoken_text(message), _LONGEST_RESULT),
+        "content": clip(spoken_text(message), _MAX_RESULT_CHARS),
     }
 
 
-async def _conversation_search(search: Search, call: Invocation, args: PastMessages) -> Outcome:
-    agent, limit = agent_of(call), min(max(args.limit, 1), MOST_RESULTS)
+async def _conversation_search(search: Search, call: Invocation, args: MessageQuery) -> ToolOutput:
+    agent, limit = agent_of(call), min(max(args.limit, 1), MAX_RESULTS)
     zone = ZoneInfo(agent.timezone)
     only = Filter(_moment(args.start_date, zone, time.min), _moment(args.end_date, zone, time.max), tuple(args.roles))
     if call.run and call.run.request.shared:  # several people read the answer, so other conversations stay out of it
         only = replace(only, conversation_id=call.run.conversation_id)
-    # The newest messages are in the context anyway, so their vectors aren't worth a wait.
+    # The newest messages are in the window anyway, so don't wait for their embeddings.
     hits = await search.messages(call.store, agent.id, Query(args.query, limit + 2, only=only, fresh=False))
     # The message that prompted this search tends to match it best, and tells the model nothing new.
     found = sorted((message for message, _ in hits), key=lambda m: call.run is not None and m.run_id == call.run.id)
     shown = await without_removed_text(call.store, agent.id, found[:limit])
     results = [_message_result(message, agent) for message in shown]
     summary = f"Showing {len(results)} results, best first." if results else "No results found."
-    return Outcome(to_json({"message": summary, "results": results}))
+    return ToolOutput(to_json({"message": summary, "results": results}))
 
 
 class NewMemory(Struct):
@@ -101,16 +101,16 @@ class NewMemory(Struct):
     tags: Annotated[list[str], about("Labels to filter by.")] = []
 
 
-async def _archival_insert(call: Invocation, args: NewMemory) -> Outcome:
+async def _archival_insert(call: Invocation, args: NewMemory) -> ToolOutput:
     agent, passage = agent_of(call), Passage(id=new_id("passage"), text=args.content, tags=tuple(args.tags))
 
     async def save(tx: Tx) -> None:
         await add_passages(tx, await own_archive(tx, agent.id), [passage])
 
-    return Outcome(f"Saved as {passage.id}.", effect=save)
+    return ToolOutput(f"Saved as {passage.id}.", effect=save)
 
 
-class Memories(Struct):
+class ArchiveQuery(Struct):
     query: Annotated[str, about("Key words or a question.")]
     tags: Annotated[list[str], about("Only memories with these labels.")] = []
     tag_match_mode: Literal["any", "all"] = "any"
@@ -124,32 +124,35 @@ def memory_result(passage: Passage, agent: Agent) -> Json:
     return {"id": passage.id, "timestamp": timestamp, "content": passage.text, "tags": passage.tags}
 
 
-async def _archival_search(search: Search, call: Invocation, args: Memories) -> Outcome:
+async def _archival_search(search: Search, call: Invocation, args: ArchiveQuery) -> ToolOutput:
     agent = agent_of(call)
     zone = ZoneInfo(agent.timezone)
     start, end = _moment(args.start_datetime, zone, time.min), _moment(args.end_datetime, zone, time.max)
     only = Filter(start, end, tags=tuple(args.tags), all_tags=args.tag_match_mode == "all")
     archive = await archive_store.of_agent(call.store, agent.id)
     if archive is None or not args.query.strip():
-        return Outcome("[]")
-    query = Query(args.query, min(max(args.top_k, 1), MOST_RESULTS), only=only)
+        return ToolOutput("[]")
+    query = Query(args.query, min(max(args.top_k, 1), MAX_RESULTS), only=only)
     hits = await search.memories(call.store, [archive.id], query)
-    return Outcome(to_json([memory_result(passage, agent) for passage, _ in hits]))
+    return ToolOutput(to_json([memory_result(passage, agent) for passage, _ in hits]))
 
 
-def search_tools(search: Search) -> list[ReadyTool]:
+def search_tools(search: Search) -> list[RunnableTool]:
     reader = partial(builtin, idempotent=True, parallel=True)
     return [
         reader(
             "conversation_search",
             "Search all your past messages, including those that you can no longer see.",
-            PastMessages,
+            MessageQuery,
             partial(_conversation_search, search),
         ),
         builtin(
             "archival_memory_insert", "Keep a fact in your archive, to search for later.", NewMemory, _archival_insert
         ),
         reader(
-            "archival_memory_search", "Search the facts in your archive.", Memories, partial(_archival_search, search)
+            "archival_memory_search",
+            "Search the facts in your archive.",
+            ArchiveQuery,
+            partial(_archival_search, search),
         ),
     ]

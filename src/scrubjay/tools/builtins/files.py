@@ -18,12 +18,12 @@ from scrubjay.memory.service import Memory
 from scrubjay.store import files as file_store
 from scrubjay.store.files import FILES
 from scrubjay.store.sql import Tx
-from scrubjay.tools.builtin import about, builtin
-from scrubjay.tools.ready import Committed, Invocation, Outcome, ReadyTool
-from scrubjay.tools.search_tools import MOST_RESULTS, agent_of
+from scrubjay.tools.builtins.define import about, builtin
+from scrubjay.tools.builtins.search import MAX_RESULTS, agent_of
+from scrubjay.tools.runnable import EffectResult, Invocation, RunnableTool, ToolOutput
 
 _GREP_SECONDS = 30
-_MOST_GREPPED = 200_000_000  # characters
+_MAX_GREP_CHARS = 200_000_000  # characters
 
 _OPEN_PARAMETERS: Json = {
     "type": "object",
@@ -66,16 +66,16 @@ async def _folders(call: Invocation) -> list[Folder]:
 async def _find(call: Invocation, folders: list[Folder], name: str) -> tuple[str, File]:
     """By its full name, or by its own if only one folder has that."""
     full = [(folder, name.removeprefix(f"{folder.name}/")) for folder in folders if name.startswith(f"{folder.name}/")]
-    for places in (full, [(folder, name) for folder in folders]):
+    for candidates in (full, [(folder, name) for folder in folders]):
         found = [
-            (folder, file) for folder, own in places if (file := await file_store.named(call.store, folder.id, own))
+            (folder, file) for folder, own in candidates if (file := await file_store.named(call.store, folder.id, own))
         ]
         if len(found) == 1:
             return f"{found[0][0].name}/{found[0][1].name}", found[0][1]
     raise Invalid(f"No attached file is named {name!r}. Use a name from <directories>, with its folder.")
 
 
-async def _open_files(memory: Memory, call: Invocation, args: Open) -> Outcome:
+async def _open_files(memory: Memory, call: Invocation, args: Open) -> ToolOutput:
     agent, folders = agent_of(call), await _folders(call)
     limits = memory.view_limits(agent)
     if len(args.file_requests) > limits.files:
@@ -87,7 +87,7 @@ async def _open_files(memory: Memory, call: Invocation, args: Open) -> Outcome:
             raise Invalid(f"{name} can't be opened. {file.error or 'It is still being read.'}")
         wanted[name] = file, window(text, file.lines, limits.characters, request.offset, request.length)
 
-    async def show(tx: Tx) -> Committed:
+    async def show(tx: Tx) -> EffectResult:
         before = list(await file_store.opened(tx, agent.id))
         again = {file.id for file, _ in wanted.values()}
         await file_store.close(tx, agent.id, list(again))
@@ -96,9 +96,9 @@ async def _open_files(memory: Memory, call: Invocation, args: Open) -> Outcome:
             closed += await open_file(tx, agent.id, file, shown, limits)
         lines = [f"Opened {name} {shown.shown.splitlines()[0]}." for name, (_, shown) in wanted.items()]
         lines += [f"Closed {', '.join(closed)}."] if closed else []
-        return Committed("\n".join([*lines, "The text is in <directories> in your system message."]))
+        return EffectResult("\n".join([*lines, "The text is in <directories> in your system message."]))
 
-    return Outcome(effect=show)
+    return ToolOutput(effect=show)
 
 
 class Grep(Struct):
@@ -108,31 +108,31 @@ class Grep(Struct):
     offset: Annotated[int, about("Matches to skip.", ge=0, le=1000)] = 0
 
 
-async def _grep_files(call: Invocation, args: Grep) -> Outcome:
+async def _grep_files(call: Invocation, args: Grep) -> ToolOutput:
     texts, size = [], 0
     for folder in await _folders(call):
         for file in await file_store.in_folder(call.store, folder.id):
             if text := await file_store.text_of(call.store, file.id):
                 texts.append((f"{folder.name}/{file.name}", text))
-                if (size := size + len(text)) > _MOST_GREPPED:
+                if (size := size + len(text)) > _MAX_GREP_CHARS:
                     raise Invalid("Your folders are too large to grep. Use semantic_search_files.")
     arguments = [texts, args.pattern, args.include, min(args.context_lines, 20), args.offset]
     try:
-        return Outcome(await run_child("scrubjay.memory.files.grep", arguments, _GREP_SECONDS))
+        return ToolOutput(await run_child("scrubjay.memory.files.grep", arguments, _GREP_SECONDS))
     except TimeoutError:
         raise Invalid(f"The search took over {_GREP_SECONDS} seconds. Try a simpler pattern.") from None
 
 
-class Meaning(Struct):
+class FileQuery(Struct):
     query: Annotated[str, about("Key words or a question.")]
     limit: int = 5
 
 
-async def _search_files(memory: Memory, call: Invocation, args: Meaning) -> Outcome:
+async def _search_files(memory: Memory, call: Invocation, args: FileQuery) -> ToolOutput:
     if not args.query.strip():
         raise Invalid("The query is empty.")
     folders = {folder.id: folder for folder in await _folders(call)}
-    query = Query(args.query, min(max(args.limit, 1), MOST_RESULTS))
+    query = Query(args.query, min(max(args.limit, 1), MAX_RESULTS))
     chunks = [chunk for chunk, _ in await memory.search.chunks(call.store, list(folders), query)]
     files = await FILES.by_ids(call.store, {chunk.file_id or "" for chunk in chunks})
     found = [
@@ -140,10 +140,10 @@ async def _search_files(memory: Memory, call: Invocation, args: Meaning) -> Outc
         for chunk in chunks
         if (file := files.get(chunk.file_id or ""))
     ]
-    return Outcome("\n\n".join([f"Found {len(found)} passages, best first.", *found]) if found else "No matches.")
+    return ToolOutput("\n\n".join([f"Found {len(found)} passages, best first.", *found]) if found else "No matches.")
 
 
-def file_tools(memory: Memory) -> list[ReadyTool]:
+def file_tools(memory: Memory) -> list[RunnableTool]:
     tool = partial(builtin, tool_type="letta_files_core", idempotent=True)
     about_open = "Show files, or ranges of their lines, in your system message. The longest unused may close."
     opener = tool("open_files", about_open, Open, partial(_open_files, memory))
@@ -152,5 +152,5 @@ def file_tools(memory: Memory) -> list[ReadyTool]:
         # Written out, because not every provider follows a schema's references.
         changed(opener, spec=replace(opener.spec, parameters=_OPEN_PARAMETERS)),
         tool("grep_files", "Find lines of your files that match a pattern.", Grep, _grep_files, parallel=True),
-        tool("semantic_search_files", about_search, Meaning, partial(_search_files, memory), parallel=True),
+        tool("semantic_search_files", about_search, FileQuery, partial(_search_files, memory), parallel=True),
     ]

@@ -5,9 +5,9 @@ import re
 from scrubjay.domain.errors import Invalid
 from scrubjay.domain.prompts import ToolSpec
 from scrubjay.domain.records import Json
-from scrubjay.tools.given_schema import check_parameters, plain_parameters
-from scrubjay.tools.source_schema import find_function, parameters_of, parse_source
-from scrubjay.tools.type_schema import read_docstring
+from scrubjay.tools.schemas.annotations import read_docstring
+from scrubjay.tools.schemas.json_schema import check_parameters, plain_parameters
+from scrubjay.tools.schemas.source import find_function, parameters_of, parse_source
 
 
 def _check_name(name: object) -> str:

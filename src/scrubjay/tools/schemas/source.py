@@ -5,7 +5,7 @@ import warnings
 
 from scrubjay.domain.errors import Invalid, TooLarge
 from scrubjay.domain.records import Json
-from scrubjay.tools.type_schema import TypeReader, read_docstring
+from scrubjay.tools.schemas.annotations import TypeReader, read_docstring
 
 MAX_SOURCE_CHARS = 256_000
 INJECTED = ("self", "agent_state", "agent_id")

@@ -16,15 +16,24 @@ from slack_sdk.web.async_client import AsyncWebClient
 
 from scrubjay.domain.records import Json
 from scrubjay.domain.text import clean_json
-from scrubjay.gateway.channels.adapter import Inbound, Receive, SendError, Trouble, network_error, seconds, trouble_for
-from scrubjay.gateway.channels.markup import slack_mrkdwn
+from scrubjay.gateway.channels.adapter import (
+    Account,
+    Inbound,
+    Receive,
+    SendError,
+    SendFailure,
+    failure_for,
+    network_error,
+    parse_retry_after,
+)
+from scrubjay.gateway.channels.adapters.markup import slack_mrkdwn
 
 # At DEBUG the library logs the socket's URL, which holds a ticket, and every message.
 _library_log = logging.getLogger(f"{__name__}.library")
 _library_log.setLevel(logging.WARNING)
 
 CONNECT_SECONDS = 30
-_TROUBLE: dict[str, Trouble] = {
+_FAILURES: dict[str, SendFailure] = {
     "ratelimited": "limited",
     "rate_limited": "limited",
     "internal_error": "failed",
@@ -34,7 +43,7 @@ _TROUBLE: dict[str, Trouble] = {
 }
 
 
-async def _asked(request: Awaitable[Any]) -> Any:
+async def _call(request: Awaitable[Any]) -> Any:
     try:
         return await request
     except SlackApiError as error:
@@ -42,25 +51,24 @@ async def _asked(request: Awaitable[Any]) -> Any:
         status = getattr(response, "status_code", None) or response.status
         data = getattr(response, "data", None)
         code = str(data.get("error", status) if isinstance(data, dict) else status)
-        wait = seconds(response.headers.get("Retry-After"))
-        raise SendError(_TROUBLE.get(code) or trouble_for(status), f"Slack answered {code}.", wait) from None
+        wait = parse_retry_after(response.headers.get("Retry-After"))
+        raise SendError(_FAILURES.get(code) or failure_for(status), f"Slack answered {code}.", wait) from None
     except (aiohttp.ClientError, TimeoutError) as error:
         raise network_error("Slack", error) from None
 
 
 class Slack:
-    def __init__(self, token: str, app_token: str, base_url: str | None) -> None:
-        self._app_token = app_token
+    def __init__(self, account: Account) -> None:
+        self._app_token = account.app_token
         self._http = aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(total=30, connect=10))
+        url = account.base_url or AsyncWebClient.BASE_URL
         # No retry handlers: the outbox retries, and remembers across a restart what it has sent.
-        self._web = AsyncWebClient(
-            token, base_url or AsyncWebClient.BASE_URL, session=self._http, retry_handlers=[], logger=_library_log
-        )
+        self._web = AsyncWebClient(account.token, url, session=self._http, retry_handlers=[], logger=_library_log)
 
     async def listen(self, receive: Receive, connected: Callable[[str], None]) -> None:
-        me = await _asked(self._web.auth_test())
+        me = await _call(self._web.auth_test())
         # The library would retry a refused app token for ever, without saying so.
-        opened = await _asked(self._web.apps_connections_open(app_token=self._app_token))
+        opened = await _call(self._web.apps_connections_open(app_token=self._app_token))
         requests: asyncio.Queue[SocketModeRequest] = asyncio.Queue()
 
         async def arrived(_client: object, request: SocketModeRequest) -> None:
@@ -70,7 +78,7 @@ class Slack:
         try:
             client.wss_uri = opened["url"]
             client.socket_mode_request_listeners.append(arrived)
-            await _asked(asyncio.wait_for(client.connect(), CONNECT_SECONDS))  # type: ignore[no-untyped-call]
+            await _call(asyncio.wait_for(client.connect(), CONNECT_SECONDS))  # type: ignore[no-untyped-call]
             connected(f"@{me['user']}")
             while True:
                 try:
@@ -87,7 +95,7 @@ class Slack:
             await client.close()  # type: ignore[no-untyped-call]
 
     async def send(self, chat_id: str, thread: str | None, text: str, key: str) -> None:
-        await _asked(
+        await _call(
             self._web.chat_postMessage(
                 channel=chat_id,
                 thread_ts=thread,
@@ -103,10 +111,10 @@ class Slack:
         """The Web API has no typing indicator for ordinary bots, so a reaction stands in for one."""
         reaction = {"channel": message.chat_id, "timestamp": message.id.rpartition(":")[2], "name": "eyes"}
         with suppress(SendError):
-            await _asked(self._web.reactions_add(**reaction))
+            await _call(self._web.reactions_add(**reaction))
         yield
         with suppress(SendError):
-            await _asked(self._web.reactions_remove(**reaction))
+            await _call(self._web.reactions_remove(**reaction))
 
     async def close(self) -> None:
         await self._http.close()

@@ -1,4 +1,4 @@
-"""Turns a person's message into a turn. The update is noted in the same commit, so a repeat does nothing."""
+"""Turns a person's message into a turn. Its id is stored in the same commit, so a redelivery does nothing."""
 
 import logging
 import re
@@ -18,8 +18,8 @@ from scrubjay.engine import history
 from scrubjay.engine.engine import Engine
 from scrubjay.gateway.channels import access, approvals, routing
 from scrubjay.gateway.channels.adapter import Inbound
-from scrubjay.gateway.outcomes import request_dropped
-from scrubjay.gateway.settings import Settings
+from scrubjay.gateway.schedules.run_log import request_dropped
+from scrubjay.gateway.settings import GatewaySettings
 from scrubjay.gateway.turns import agent_or_default, enqueue
 from scrubjay.store import channels, runs
 from scrubjay.store.conversations import CONVERSATIONS
@@ -40,7 +40,7 @@ class MessageHandler:
     def __init__(
         self,
         store: Store,
-        settings: Settings,
+        settings: GatewaySettings,
         contexts: ContextBuilder,
         directory: AgentDirectory,
         engine: Engine,
@@ -71,13 +71,13 @@ class MessageHandler:
     async def _receive(self) -> Run | None:
         store, message = self._store, self._message
         sender = Sender(self._account, message.sender_id, message.chat_id, message.kind == "direct", message.guild_id)
-        standing = await access.standing(store, self._channel, sender)
-        if standing == "refused":
+        level = await access.access_level(store, self._channel, sender)
+        if level == "refused":
             log.info("%s: %s in %s is not allowed to write.", self._account, message.sender_id, message.chat_id)
             return None
         if await channels.was_seen(store, self._id):
             return None
-        if standing == "stranger":
+        if level == "stranger":
             await store.write(self._pair)
             return None
         agent = await agent_or_default(
@@ -94,7 +94,7 @@ class MessageHandler:
             self._message = replace(message, text=changed)
         if self._command:
             await ctx.hooks.call("command", ctx=ctx, command=self._command)
-        run = await store.write(lambda tx: self._accept(tx, ctx, known=standing == "known"))
+        run = await store.write(lambda tx: self._accept(tx, ctx, known=level == "known"))
         crash_point("update_accepted")
         return run
 
@@ -113,17 +113,17 @@ class MessageHandler:
 
     async def _apologize(self, tx: Tx) -> None:
         if await channels.is_new(tx, self._id, self._now) and self._addressed:
-            await self._say(tx, "Sorry, I could not take that message. The server's log has the cause.")
+            await self._notify(tx, "Sorry, I could not take that message. The server's log has the cause.")
 
-    async def _say(self, tx: Tx, text: str) -> None:
-        await access.say(tx, self._chat, text, self._now)
+    async def _notify(self, tx: Tx, text: str) -> None:
+        await access.send_notice(tx, self._chat, text, self._now)
 
     async def _accept(self, tx: Tx, ctx: RunContext, *, known: bool) -> Run | None:
         if not await channels.is_new(tx, self._id, self._now):
             return None
         if not self._addressed:
             limit = self._channel.history_limit
-            await self._keep(tx, ctx, (20 if self._channel.kind == "discord" else 50) if limit is None else limit)
+            await self._keep(tx, ctx, self._channel.platform.history_limit if limit is None else limit)
             return None
         if known:
             await channels.set_route(tx, ctx.owner_id, self._account, self._message.chat_id, self._message.sender_id)
@@ -133,14 +133,14 @@ class MessageHandler:
             return await enqueue(self._engine, tx, request, [decisions], self._chat, asked.options)
         if self._command == "stop":
             stopped = ctx.conversation and await self._engine.cancel_all(tx, ctx.conversation.id)
-            await self._say(tx, "Stopped." if stopped else "There is nothing to stop.")
+            await self._notify(tx, "Stopped." if stopped else "There is nothing to stop.")
             return None
         if self._command:
-            await channels.take_lines(tx, ctx.owner_id, self._place)
-            await self._say(tx, await self._start_afresh(tx, ctx.conversation))
+            await channels.take_lines(tx, ctx.owner_id, self._backlog_key)
+            await self._notify(tx, await self._reset(tx, ctx.conversation))
             return None
         if await self._was_idle(tx, ctx):
-            await self._start_afresh(tx, ctx.conversation)
+            await self._reset(tx, ctx.conversation)
         return await self._start_turn(tx, ctx)
 
     async def _was_idle(self, tx: Tx, ctx: RunContext) -> bool:
@@ -152,7 +152,7 @@ class MessageHandler:
     async def _start_turn(self, tx: Tx, ctx: RunContext) -> Run | None:
         try:
             async with tx.savepoint():
-                earlier = await channels.take_lines(tx, ctx.owner_id, self._place)
+                earlier = await channels.take_lines(tx, ctx.owner_id, self._backlog_key)
                 heading = ["[Earlier in this chat, not yet answered]", *earlier, "[The message to answer]"]
                 text = "\n".join([*heading, self._line] if earlier else [self._line])
                 message = new_message("user", text, sender_id=f"{self._channel.kind}:{self._message.sender_id}")
@@ -161,9 +161,11 @@ class MessageHandler:
                 return await enqueue(self._engine, tx, ctx.request, [message], self._chat)
         except ApprovalPending as pending:
             question = await approvals.ask_again(tx, self._chat, pending.request_id)
-            await self._say(tx, f"I will read that with your next message. First I need your decision.\n\n{question}")
+            await self._notify(
+                tx, f"I will read that with your next message. First I need your decision.\n\n{question}"
+            )
         except (Busy, TooMany):
-            await self._say(tx, "I am still busy. I will read that with your next message.")
+            await self._notify(tx, "I am still busy. I will read that with your next message.")
         await self._keep(tx, ctx, MAX_KEPT)
         return None
 
@@ -182,12 +184,12 @@ class MessageHandler:
         return await RUNS.update(tx, replace(run, inbox=(*run.inbox, message)))
 
     @property
-    def _place(self) -> str:
+    def _backlog_key(self) -> str:
         return self._session or f"{self._account}:{self._message.chat_id}"
 
     async def _keep(self, tx: Tx, ctx: RunContext, limit: int) -> None:
         if limit:
-            await channels.hold_line(tx, ctx.owner_id, self._place, self._line, keep=limit)
+            await channels.hold_line(tx, ctx.owner_id, self._backlog_key, self._line, keep=limit)
 
     @property
     def _line(self) -> str:
@@ -201,7 +203,7 @@ class MessageHandler:
         name = " ".join(re.sub(r"[():\[\]]", " ", message.sender_name).split())
         return f"{name} ({message.sender_id}): ".lstrip() + "\n  ".join(text.splitlines())
 
-    async def _start_afresh(self, tx: Tx, seen: Conversation | None) -> str:
+    async def _reset(self, tx: Tx, seen: Conversation | None) -> str:
         """The old conversation stays listed, but loses its session key. The main session is emptied instead."""
         if seen:
             conversation = await CONVERSATIONS.lock(tx, seen.id)

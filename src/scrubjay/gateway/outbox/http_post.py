@@ -4,13 +4,13 @@ import msgspec
 
 from scrubjay.domain.errors import Forbidden, Invalid
 from scrubjay.domain.records import Json
-from scrubjay.gateway.channels.adapter import SendError, network_error, trouble_for
-from scrubjay.gateway.channels.adapter import seconds as as_seconds
-from scrubjay.tools.addresses import host_of, public_connector
+from scrubjay.gateway.channels.adapter import SendError, failure_for, network_error, parse_retry_after
+from scrubjay.models.public_addresses import public_connector
+from scrubjay.tools.addresses import host_of
 
 
 async def post_json(
-    url: str, body: Json, key: str, *, seconds: float, public_only: bool, token: str | None = None
+    url: str, body: Json, key: str, *, timeout: float, public_only: bool, token: str | None = None
 ) -> int:
     """Returns a 2xx status or raises SendError, which names only the host: a webhook's path is often its secret.
 
@@ -25,11 +25,11 @@ async def post_json(
         host = host_of(url)
         async with (
             aiohttp.ClientSession(
-                connector=public_connector() if public_only else None, timeout=aiohttp.ClientTimeout(total=seconds)
+                connector=public_connector() if public_only else None, timeout=aiohttp.ClientTimeout(total=timeout)
             ) as http,
             http.post(url, data=msgspec.json.encode(body), headers=headers, allow_redirects=False) as response,
         ):
-            status, wait = response.status, as_seconds(response.headers.get("Retry-After"))
+            status, wait = response.status, parse_retry_after(response.headers.get("Retry-After"))
     except (Forbidden, Invalid) as error:
         raise SendError("refused", str(error)) from None
     except ValueError:
@@ -37,5 +37,5 @@ async def post_json(
     except (aiohttp.ClientError, TimeoutError) as error:
         raise network_error(host, error) from None
     if status >= 300:
-        raise SendError(trouble_for(status), f"{host} answered {status}.", wait, status)
+        raise SendError(failure_for(status), f"{host} answered {status}.", wait, status)
     return status

@@ -11,9 +11,13 @@ from scrubjay.domain.errors import Invalid
 from scrubjay.domain.prompts import ToolSpec
 from scrubjay.domain.records import Json
 from scrubjay.domain.text import parse_json
-from scrubjay.tools.ready import Invocation, Outcome, ReadyTool
+from scrubjay.tools.runnable import Invocation, RunnableTool, ToolOutput
 
 A = TypeVar("A", bound=msgspec.Struct)
+
+
+class NoArguments(msgspec.Struct):
+    pass
 
 
 def about(text: str, **limits: Any) -> msgspec.Meta:
@@ -22,7 +26,7 @@ def about(text: str, **limits: Any) -> msgspec.Meta:
 
 
 def _simplified(schema: Json) -> Json:
-    """Without null as a choice and with a type on each enum, which every provider accepts."""
+    """Drops null from unions and gives each enum a type, so that every provider accepts the schema."""
     choices = [choice for choice in schema.get("anyOf", ()) if choice != {"type": "null"}]
     if len(choices) == 1:
         schema = choices[0] | {key: value for key, value in schema.items() if key != "anyOf"}
@@ -37,8 +41,8 @@ def _parameters(arguments: type[A]) -> Json:
     return {"type": "object", "properties": properties, "required": schema["required"]}
 
 
-def _mended(value: Any, schema: Json) -> Any:
-    """Puts right the slips of small models that can mean only one thing."""
+def _coerced(value: Any, schema: Json) -> Any:
+    """Corrects small models' type mistakes, where only one meaning is possible."""
     kind, choices = schema.get("type"), schema.get("enum")
     if kind == "array" and isinstance(value, str):
         if re.fullmatch(r"[^\[,]*", value):
@@ -47,7 +51,7 @@ def _mended(value: Any, schema: Json) -> Any:
             with suppress(Invalid):
                 value = parse_json(value)
     if kind == "array" and isinstance(value, list):
-        return [_mended(each, schema.get("items", {})) for each in value]
+        return [_coerced(each, schema.get("items", {})) for each in value]
     if choices and value not in choices:
         if (word := str(value).lower()) not in choices:
             raise msgspec.ValidationError(f"{word[:64]!r} is not one of: {', '.join(map(str, choices))}.")
@@ -56,19 +60,23 @@ def _mended(value: Any, schema: Json) -> Any:
 
 
 def builtin(
-    name: str, description: str, arguments: type[A], run: Callable[[Invocation, A], Awaitable[Outcome]], **traits: Any
-) -> ReadyTool:
-    """`arguments` is a flat Struct, and `traits` are further fields of ReadyTool."""
+    name: str,
+    description: str,
+    arguments: type[A],
+    run: Callable[[Invocation, A], Awaitable[ToolOutput]],
+    **fields: Any,
+) -> RunnableTool:
+    """`arguments` is a flat Struct, and `fields` are further fields of ReadyTool."""
     parameters = _parameters(arguments)
     known = parameters["properties"]
 
-    async def checked(call: Invocation) -> Outcome:
+    async def checked(call: Invocation) -> ToolOutput:
         # Small models write null for an argument that they leave out, and quote numbers.
         try:
-            given = {k: _mended(value, known[k]) for k, value in call.args.items() if value is not None and k in known}
+            given = {k: _coerced(value, known[k]) for k, value in call.args.items() if value is not None and k in known}
             args = msgspec.convert(given, arguments, strict=False)
         except msgspec.ValidationError as error:
             raise Invalid(f"Wrong arguments for {name}: {error}") from None
         return await run(call, args)
 
-    return ReadyTool(ToolSpec(name, description, parameters), checked, **traits)
+    return RunnableTool(ToolSpec(name, description, parameters), checked, **fields)

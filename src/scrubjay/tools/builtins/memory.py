@@ -8,9 +8,9 @@ from msgspec import Struct
 from scrubjay.domain import block_edits as edits
 from scrubjay.domain.block_edits import check_unnumbered, label_of
 from scrubjay.domain.errors import Invalid
-from scrubjay.tools.block_editor import BlockEditor, editing
-from scrubjay.tools.builtin import about, builtin
-from scrubjay.tools.ready import Invocation, Outcome, ReadyTool
+from scrubjay.tools.builtins.block_editor import BlockEditor, editing
+from scrubjay.tools.builtins.define import NoArguments, about, builtin
+from scrubjay.tools.runnable import Invocation, RunnableTool, ToolOutput
 
 Label = Annotated[str, about("The block's label.")]
 OldText = Annotated[str, about("Text that is in the block now, quoted exactly.")]
@@ -24,7 +24,7 @@ class Replace(Struct):
     new_string: NewText
 
 
-async def _replace(call: Invocation, args: Replace) -> Outcome:
+async def _replace(call: Invocation, args: Replace) -> ToolOutput:
     change = partial(edits.replace_once, old=args.old_string, new=check_unnumbered(args.new_string))
     return editing(call, lambda editor: editor.edit(args.label, change))
 
@@ -35,7 +35,7 @@ class Insert(Struct):
     insert_line: Line = -1
 
 
-async def _insert(call: Invocation, args: Insert) -> Outcome:
+async def _insert(call: Invocation, args: Insert) -> ToolOutput:
     change = partial(edits.insert, text=check_unnumbered(args.new_string), after_line=args.insert_line)
     return editing(call, lambda editor: editor.edit(args.label, change))
 
@@ -45,7 +45,7 @@ class Rethink(Struct):
     new_memory: Annotated[str, about("The block's whole new text.")]
 
 
-async def _rethink(call: Invocation, args: Rethink) -> Outcome:
+async def _rethink(call: Invocation, args: Rethink) -> ToolOutput:
     text = check_unnumbered(args.new_memory)
     return editing(call, lambda editor: editor.edit(args.label, lambda _: text))
 
@@ -55,7 +55,7 @@ class CoreAppend(Struct):
     content: Annotated[str, about("The text to add.")]
 
 
-async def _core_append(call: Invocation, args: CoreAppend) -> Outcome:
+async def _core_append(call: Invocation, args: CoreAppend) -> ToolOutput:
     return editing(call, lambda editor: editor.edit(args.label, partial(edits.insert, text=args.content)))
 
 
@@ -65,7 +65,7 @@ class CoreReplace(Struct):
     new_content: NewText
 
 
-async def _core_replace(call: Invocation, args: CoreReplace) -> Outcome:
+async def _core_replace(call: Invocation, args: CoreReplace) -> ToolOutput:
     change = partial(edits.replace_all, old=args.old_content, new=args.new_content)
     return editing(call, lambda editor: editor.edit(args.label, change))
 
@@ -75,7 +75,7 @@ class Patch(Struct):
     patch: Annotated[str, about("Lines that start with ' ' (context), '-' or '+'. A line '@@' separates hunks.")]
 
 
-async def _apply_patch(call: Invocation, args: Patch) -> Outcome:
+async def _apply_patch(call: Invocation, args: Patch) -> ToolOutput:
     sections = edits.parse_patch(args.label, check_unnumbered(args.patch))
 
     async def work(editor: BlockEditor) -> None:
@@ -121,7 +121,7 @@ async def _rename(args: Command, editor: BlockEditor) -> None:
         await editor.rename(label, label_of(args.need("new_path")))
 
 
-async def _memory(call: Invocation, args: Command) -> Outcome:
+async def _memory(call: Invocation, args: Command) -> ToolOutput:
     if args.command == "rename":
         return editing(call, partial(_rename, args))
     label = label_of(args.need("path"))
@@ -140,26 +140,22 @@ async def _memory(call: Invocation, args: Command) -> Outcome:
             return editing(call, lambda editor: editor.delete(label))
 
 
-class Nothing(Struct):
-    pass
-
-
-class Say(Struct):
+class SendMessage(Struct):
     message: Annotated[str, about("What to say.")]
 
 
-async def _acknowledge(call: Invocation, args: Nothing | Say) -> Outcome:
-    return Outcome("Sent." if isinstance(args, Say) else "Done.")
+async def _acknowledge(call: Invocation, args: NoArguments | SendMessage) -> ToolOutput:
+    return ToolOutput("Sent." if isinstance(args, SendMessage) else "Done.")
 
 
-def memory_tools() -> list[ReadyTool]:
+def memory_tools() -> list[RunnableTool]:
     editor = partial(builtin, tool_type="letta_sleeptime_core")
     core = partial(builtin, tool_type="letta_memory_core")
     return [
         editor("memory_insert", "Save something new in one of your memory blocks.", Insert, _insert),
         editor("memory_replace", "Change or delete text that occurs once in a memory block.", Replace, _replace),
         editor("memory_rethink", "Rewrite a whole memory block, to tidy or shorten it.", Rethink, _rethink),
-        editor("memory_finish_edits", "Call this when your memory needs no more edits.", Nothing, _acknowledge),
+        editor("memory_finish_edits", "Call this when your memory needs no more edits.", NoArguments, _acknowledge),
         core("core_memory_append", "Add a line to the end of a memory block.", CoreAppend, _core_append),
         core("core_memory_replace", "Replace every match of a text in a memory block.", CoreReplace, _core_replace),
         core("memory", "Create, edit, rename, describe or delete your memory blocks.", Command, _memory),
@@ -171,5 +167,7 @@ def memory_tools() -> list[ReadyTool]:
             Patch,
             _apply_patch,
         ),
-        builtin("send_message", "Send a message to the user. They see nothing else you write.", Say, _acknowledge),
+        builtin(
+            "send_message", "Send a message to the user. They see nothing else you write.", SendMessage, _acknowledge
+        ),
     ]

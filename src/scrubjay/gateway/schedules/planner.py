@@ -1,4 +1,4 @@
-"""Adds, changes and removes schedules, and keeps those of the config in step with it."""
+"""Adds, changes and removes schedules, and syncs those of the config with it."""
 
 import uuid
 from datetime import datetime
@@ -12,10 +12,10 @@ from scrubjay.context.model_names import ModelNames
 from scrubjay.domain.errors import Conflict, Forbidden
 from scrubjay.domain.records import DEFAULT_PROJECT, new_id
 from scrubjay.domain.schedules import Heartbeat, Job, Schedule, blaming, checked, planned
-from scrubjay.gateway import heartbeats
-from scrubjay.gateway.settings import RECORDS_KEPT, Settings, located
+from scrubjay.gateway.background import Clock
+from scrubjay.gateway.schedules import heartbeats
+from scrubjay.gateway.settings import RECORDS_KEPT, GatewaySettings, located
 from scrubjay.gateway.turns import agent_or_default
-from scrubjay.gateway.worker import Clock
 from scrubjay.models.catalog import Models
 from scrubjay.store import schedules
 from scrubjay.store.schedules import SCHEDULES
@@ -85,7 +85,7 @@ def _stable_id(*names: str) -> str:
     return f"schedule-{uuid.uuid5(uuid.NAMESPACE_URL, '/'.join(names))}"
 
 
-def declared_ids(settings: Settings) -> set[str]:
+def declared_ids(settings: GatewaySettings) -> set[str]:
     """The ids of the schedules in this node's config."""
     beats = {_stable_id("heartbeat", heartbeats.job_for(*each).name) for each in settings.heartbeats.items()}
     return beats | {_stable_id("config", job.name) for job in settings.jobs}
@@ -97,7 +97,7 @@ class Planner:
     def __init__(
         self,
         store: Store,
-        settings: Settings,
+        settings: GatewaySettings,
         directory: AgentDirectory,
         model_names: ModelNames,
         models: Models,
@@ -155,7 +155,7 @@ class Planner:
             return
         declared, now = await self._configured(config), self._clock()
 
-        async def keep_in_step(tx: Tx) -> None:
+        async def sync(tx: Tx) -> None:
             stored = {schedule.id: schedule for schedule in await schedules.from_config(tx)}
             await SCHEDULES.insert_many(tx, [planned(new, now) for new in declared if new.id not in stored])
             for new in declared:
@@ -168,9 +168,9 @@ class Planner:
             tx.notify(schedules.TOPIC)
 
         try:
-            await self._store.write(keep_in_step)
+            await self._store.write(sync)
         except Duplicate:  # another node started at the same moment
-            await self._store.write(keep_in_step)
+            await self._store.write(sync)
 
     async def settle_dropped(self, tx: Tx) -> None:
         """Restores this node's jobs that another node's config hid, and deletes those that no node restored."""

@@ -8,9 +8,9 @@ from msgspec import Struct
 
 from scrubjay.domain.errors import Invalid
 from scrubjay.domain.records import Json
-from scrubjay.tools.builtin import about, builtin
-from scrubjay.tools.ready import Invocation, Outcome, ReadyTool
-from scrubjay.tools.sandbox.host import Sandbox, answer_of
+from scrubjay.tools.builtins.define import about, builtin
+from scrubjay.tools.runnable import Invocation, RunnableTool, ToolOutput
+from scrubjay.tools.sandbox.host import Sandbox, job_result
 
 _INTERPRETERS = {
     "js": (["node"], "main.js"),
@@ -34,21 +34,21 @@ def _task(args: RunCode) -> Json:
     return {"argv": argv, "script": {"name": filename, "text": args.code}}
 
 
-async def _run_code(sandbox: Sandbox, call: Invocation, args: RunCode) -> Outcome:
+async def _run_code(sandbox: Sandbox, call: Invocation, args: RunCode) -> ToolOutput:
     sandbox.check_model_code(admin=not (call.run and call.run.options.public_only))
     # No secrets: the model wrote this code, and could print them.
     public_only = await sandbox.is_public_only(call)
     done = await sandbox.run(_task(args), call.workspace, {}, project=call.store.project, public_only=public_only)
     if args.language == "python" or done.answer or done.problem:
-        answer = answer_of(done)
+        answer = job_result(done)
         ok, ending = answer.ok, "" if not answer.ok and done.stderr.rstrip().endswith(answer.text) else answer.text
     else:
         ok, ending = done.code == 0, f"Exit status {done.code}." if done.code else ""
     text = "\n".join(part.rstrip("\n") for part in (done.stdout, done.stderr, ending) if part)
-    return Outcome(text or "It ran and printed nothing.", ok)
+    return ToolOutput(text or "It ran and printed nothing.", ok)
 
 
-def run_code_tool(sandbox: Sandbox) -> ReadyTool:
+def run_code_tool(sandbox: Sandbox) -> RunnableTool:
     description = "Run a program in a sandbox and get its output. Variables don't last from one call to the next."
     run = partial(_run_code, sandbox)
     return builtin("run_code", description, RunCode, run, outside=True, tool_type="letta_builtin")

@@ -11,14 +11,14 @@ from scrubjay.domain.records import new_id
 from scrubjay.store import blocks, prompts
 from scrubjay.store.erasure import removals
 from scrubjay.store.sql import Tx
-from scrubjay.tools.ready import Committed, Invocation, Outcome
+from scrubjay.tools.runnable import EffectResult, Invocation, ToolOutput
 
-_LONGEST_LABEL = 500
+_MAX_LABEL_CHARS = 500
 
 
 def _checked(label: str) -> str:
-    if len(label) > _LONGEST_LABEL or "\n" in label or "\r" in label:
-        raise Invalid(f"A block's label is one line of at most {_LONGEST_LABEL} characters.")
+    if len(label) > _MAX_LABEL_CHARS or "\n" in label or "\r" in label:
+        raise Invalid(f"A block's label is one line of at most {_MAX_LABEL_CHARS} characters.")
     return label
 
 
@@ -100,20 +100,20 @@ class BlockEditor:
         await self._update(block, replace(block, description=description))
         self._notes.append(f"Changed the description of {label!r}.")
 
-    def report(self) -> Committed:
+    def report(self) -> EffectResult:
         shown = tuple(self._edited.values())
         if len(shown) == 1 and not self._notes:
-            return Committed(shown[0].value or f"The block {shown[0].label!r} is now empty.", shown)
+            return EffectResult(shown[0].value or f"The block {shown[0].label!r} is now empty.", shown)
         values = [f"The block {block.label!r} now holds:\n{block.value}" for block in shown]
-        return Committed("\n".join([*self._notes, *values]), shown)
+        return EffectResult("\n".join([*self._notes, *values]), shown)
 
 
-def editing(call: Invocation, work: Callable[[BlockEditor], Awaitable[None]]) -> Outcome:
-    """An outcome that does `work` at commit time, and answers with the blocks' new values."""
+def editing(call: Invocation, work: Callable[[BlockEditor], Awaitable[None]]) -> ToolOutput:
+    """An output whose effect does `work`, and then reports the blocks' new values."""
 
-    async def effect(tx: Tx) -> Committed:
+    async def effect(tx: Tx) -> EffectResult:
         editor = BlockEditor(tx, call)
         await work(editor)
         return editor.report()
 
-    return Outcome(effect=effect)
+    return ToolOutput(effect=effect)

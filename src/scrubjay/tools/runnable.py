@@ -1,4 +1,4 @@
-"""The seam between the loop and every kind of tool."""
+"""The interface between the loop and every kind of tool."""
 
 import json
 from collections.abc import Awaitable, Callable, Mapping
@@ -35,16 +35,16 @@ class Invocation:
 
 
 @dataclass(frozen=True, slots=True)
-class Committed:
-    """What an effect did. `text` replaces the outcome's; `shown` are the blocks whose new value it holds."""
+class EffectResult:
+    """What an effect did. `text` replaces the output's; `shown` are the blocks whose new value it holds."""
 
     text: str
     shown: tuple[Block, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
-class Outcome:
-    """A tool's answer. To fail with a plain message, a tool can also raise a ScrubjayError.
+class ToolOutput:
+    """What a tool returns. To fail with a plain message, a tool can also raise a ScrubjayError.
 
     A tool changes the store through its `effect`, which runs in the commit that stores the result, so the change is
     made exactly once. If the effect raises a ScrubjayError, its writes are undone and the result is that error.
@@ -55,12 +55,12 @@ class Outcome:
     images: tuple[Image, ...] = ()
     stdout: tuple[str, ...] | None = None
     stderr: tuple[str, ...] | None = None
-    effect: Callable[[Tx], Awaitable[Committed | None]] | None = None
+    effect: Callable[[Tx], Awaitable[EffectResult | None]] | None = None
     data: str | None = None  # what a Python tool that a client called directly returned, as JSON
     handoff: Handoff | None = None
 
-    def masked(self, mask: SecretMask) -> "Outcome":
-        """Every tool's outcome passes through here, before it is shortened, stored or shown."""
+    def masked(self, mask: SecretMask) -> "ToolOutput":
+        """Every tool's output passes through here, before it is shortened, stored or shown."""
         data = self.data and mask(self.data)
         if data and data != self.data:
             try:
@@ -70,19 +70,19 @@ class Outcome:
         stdout, stderr = (texts and tuple(map(mask, texts)) for texts in (self.stdout, self.stderr))
         return replace(self, text=mask(self.text), stdout=stdout, stderr=stderr, data=data)
 
-    def clipped(self, limit: int) -> "Outcome":
+    def clipped(self, limit: int) -> "ToolOutput":
         stdout, stderr = (texts and tuple(clip(text, limit) for text in texts) for texts in (self.stdout, self.stderr))
         data = self.data if len(self.text) <= limit else None
         return replace(self, text=clip(clean(self.text), limit), stdout=stdout, stderr=stderr, data=data)
 
 
 @dataclass(frozen=True, slots=True)
-class ReadyTool:
+class RunnableTool:
     """A tool that can be offered to a model and run."""
 
     spec: ToolSpec
-    run: Callable[[Invocation], Awaitable[Outcome]]
-    outside: bool = False  # it acts beyond the store, so its call is committed before it runs
+    run: Callable[[Invocation], Awaitable[ToolOutput]]
+    outside: bool = False  # it has effects outside the store, so its call is committed before it runs
     idempotent: bool = False  # after a crash it runs again, instead of reporting an unknown outcome
     parallel: bool = False  # it may run beside the step's other parallel tools
     return_char_limit: int = 50_000

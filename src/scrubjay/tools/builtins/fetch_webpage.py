@@ -12,9 +12,10 @@ from msgspec import Struct
 from scrubjay.domain.encoding import decode
 from scrubjay.domain.errors import Invalid
 from scrubjay.domain.text import clean
-from scrubjay.tools.addresses import host_of, public_connector
-from scrubjay.tools.builtin import about, builtin
-from scrubjay.tools.ready import Invocation, Outcome, ReadyTool
+from scrubjay.models.public_addresses import public_connector
+from scrubjay.tools.addresses import host_of
+from scrubjay.tools.builtins.define import about, builtin
+from scrubjay.tools.runnable import Invocation, RunnableTool, ToolOutput
 from scrubjay.tools.settings import WebSettings
 
 if TYPE_CHECKING:
@@ -59,7 +60,7 @@ def _markdown(html: str, url: str) -> str:
     return f"# {title}\n\n{text}" if title and not text.startswith("# ") else text
 
 
-async def _fetch(settings: WebSettings, call: Invocation, args: Fetch) -> Outcome:
+async def _fetch(settings: WebSettings, call: Invocation, args: Fetch) -> ToolOutput:
     import aiohttp
 
     url = args.url.strip()
@@ -86,10 +87,10 @@ async def _fetch(settings: WebSettings, call: Invocation, args: Fetch) -> Outcom
     text = await asyncio.to_thread(decode, body, "The page", response.charset)
     if "html" in kind:
         text = await asyncio.to_thread(_markdown, text, str(response.url))
-    return Outcome(clean(text) + ("" if whole else f"\n\n[Only the first {len(body)} bytes were read.]"))
+    return ToolOutput(clean(text) + ("" if whole else f"\n\n[Only the first {len(body)} bytes were read.]"))
 
 
-def fetch_webpage_tool(settings: WebSettings) -> ReadyTool:
+def fetch_webpage_tool(settings: WebSettings) -> RunnableTool:
     return builtin(
         "fetch_webpage",
         "Read a web page. Returns its main text as Markdown.",

@@ -12,16 +12,16 @@ from scrubjay.domain.errors import Invalid
 from scrubjay.domain.records import Json
 from scrubjay.domain.text import parse_json, to_json
 from scrubjay.tools.addresses import host_of
-from scrubjay.tools.builtin import about, builtin
-from scrubjay.tools.fetch_webpage import read_up_to
-from scrubjay.tools.ready import Invocation, Outcome, ReadyTool
+from scrubjay.tools.builtins.define import about, builtin
+from scrubjay.tools.builtins.fetch_webpage import read_up_to
+from scrubjay.tools.runnable import Invocation, RunnableTool, ToolOutput
 from scrubjay.tools.settings import WebSettings
 
 _MAX_REPLY_BYTES = 20_000_000
 _SEARXNG_CATEGORIES = {"news": "news", "research paper": "science", "github": "it"}
 
 
-class Search(Struct):
+class WebQuery(Struct):
     query: Annotated[str, about("What to look for.", min_length=1)]
     num_results: Annotated[int, about("How many results.", ge=1, le=100)] = 10
     category: Annotated[str, about("A kind of page, such as 'news' or 'research paper'.")] | None = None
@@ -44,11 +44,11 @@ class Hit(Struct, rename="camel"):
     content: str | None = None  # SearXNG's excerpt
 
 
-class Reply(Struct):
+class SearchResponse(Struct):
     results: list[Hit]
 
 
-async def _ask(provider: str, method: str, base_url: str, timeout: float, **request: Any) -> list[Hit]:
+async def _request(provider: str, method: str, base_url: str, timeout: float, **request: Any) -> list[Hit]:
     import aiohttp
 
     url = base_url.rstrip("/") + "/search"
@@ -65,12 +65,12 @@ async def _ask(provider: str, method: str, base_url: str, timeout: float, **requ
         hint = hint if response.status in (401, 403) else body[:300].decode(errors="replace")
         raise Invalid(f"{provider} answered with HTTP status {response.status}. {hint}")
     try:
-        return msgspec.convert(parse_json(body), Reply).results
+        return msgspec.convert(parse_json(body), SearchResponse).results
     except (Invalid, msgspec.ValidationError) as error:
         raise Invalid(f"{provider}'s answer can't be read: {error}") from None
 
 
-async def _exa(settings: WebSettings, key: str, args: Search) -> list[Hit]:
+async def _exa(settings: WebSettings, key: str, args: WebQuery) -> list[Hit]:
     body = {
         "query": args.query,
         "numResults": args.num_results,
@@ -83,7 +83,7 @@ async def _exa(settings: WebSettings, key: str, args: Search) -> list[Hit]:
         "contents": {"highlights": True, "text": args.include_text},
     }
     given = {name: value for name, value in body.items() if value}
-    return await _ask("Exa", "POST", settings.exa_url, settings.timeout, json=given, headers={"x-api-key": key})
+    return await _request("Exa", "POST", settings.exa_url, settings.timeout, json=given, headers={"x-api-key": key})
 
 
 def _day(text: str | None) -> date | None:
@@ -93,7 +93,7 @@ def _day(text: str | None) -> date | None:
         raise Invalid(f"{text!r} is not a date of the form YYYY-MM-DD.") from None
 
 
-def _wanted(hit: Hit, args: Search, start: date | None, end: date | None) -> bool:
+def _wanted(hit: Hit, args: WebQuery, start: date | None, end: date | None) -> bool:
     """A page with no date passes, as most have none."""
     try:
         host, day = "." + host_of(hit.url), _day(hit.published_date)
@@ -108,12 +108,12 @@ def _wanted(hit: Hit, args: Search, start: date | None, end: date | None) -> boo
     return day is None or (start or day) <= day <= (end or day)
 
 
-async def _searxng(settings: WebSettings, url: str, args: Search) -> list[Hit]:
+async def _searxng(settings: WebSettings, url: str, args: WebQuery) -> list[Hit]:
     start, end = _day(args.start_published_date), _day(args.end_published_date)
     sites = " OR ".join(f"site:{domain}" for domain in args.include_domains or ())
     category = _SEARXNG_CATEGORIES.get(args.category or "", "general")
     query = {"q": f"{args.query} {sites}".strip(), "format": "json", "categories": category}
-    hits = await _ask("SearXNG", "GET", url, settings.timeout, params=query)
+    hits = await _request("SearXNG", "GET", url, settings.timeout, params=query)
     return [hit for hit in hits if _wanted(hit, args, start, end)]
 
 
@@ -122,7 +122,7 @@ def _shown(hit: Hit) -> Json:
     return {name: value for name, value in (fields | {"summary": hit.summary or hit.content}).items() if value}
 
 
-async def _search(settings: WebSettings, call: Invocation, args: Search) -> Outcome:
+async def _search(settings: WebSettings, call: Invocation, args: WebQuery) -> ToolOutput:
     own_key = call.env.get("EXA_API_KEY")
     if settings.searxng_url and not own_key:
         hits = await _searxng(settings, settings.searxng_url, args)
@@ -130,14 +130,14 @@ async def _search(settings: WebSettings, call: Invocation, args: Search) -> Outc
         hits = await _exa(settings, key, args)
     else:
         raise Invalid("Web search is not set up. It needs EXA_API_KEY, or searxng_url in the config's [web].")
-    return Outcome(to_json({"query": args.query, "results": [_shown(hit) for hit in hits[: args.num_results]]}))
+    return ToolOutput(to_json({"query": args.query, "results": [_shown(hit) for hit in hits[: args.num_results]]}))
 
 
-def web_search_tool(settings: WebSettings) -> ReadyTool:
+def web_search_tool(settings: WebSettings) -> RunnableTool:
     return builtin(
         "web_search",
         "Search the web. Returns titles, URLs and excerpts.",
-        Search,
+        WebQuery,
         partial(_search, settings),
         outside=True,
         idempotent=True,

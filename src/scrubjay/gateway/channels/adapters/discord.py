@@ -16,13 +16,14 @@ from discord.http import Route
 from scrubjay.domain.errors import Unavailable
 from scrubjay.domain.text import clean
 from scrubjay.gateway.channels.adapter import (
+    Account,
     Inbound,
     Receive,
     SendError,
+    failure_for,
     network_error,
+    parse_retry_after,
     repeating,
-    seconds,
-    trouble_for,
 )
 from scrubjay.gateway.channels.bookmark import Bookmark
 
@@ -36,8 +37,8 @@ def _translated(error: Exception) -> SendError:
     if isinstance(error, discord.RateLimited):
         return SendError("limited", "Discord answered 429.", error.retry_after)
     if isinstance(error, discord.HTTPException):
-        wait = seconds(error.response.headers.get("Retry-After"))
-        return SendError(trouble_for(error.status), f"Discord answered {error.status}: {error.text[:200]}", wait)
+        wait = parse_retry_after(error.response.headers.get("Retry-After"))
+        return SendError(failure_for(error.status), f"Discord answered {error.status}: {error.text[:200]}", wait)
     if isinstance(error, discord.LoginFailure):
         return SendError("refused", "Discord refused the bot's token.")
     if isinstance(error, discord.PrivilegedIntentsRequired):
@@ -56,18 +57,18 @@ class _Client(discord.Client):
             max_messages=None,
             max_ratelimit_timeout=30,
         )
-        self.arrivals: asyncio.Queue[discord.Message | None] = asyncio.Queue()  # None: connected
+        self.events: asyncio.Queue[discord.Message | None] = asyncio.Queue()  # None: connected
 
     async def on_connect(self) -> None:
-        self.arrivals.put_nowait(None)
+        self.events.put_nowait(None)
 
     async def on_message(self, message: discord.Message) -> None:
-        self.arrivals.put_nowait(message)
+        self.events.put_nowait(message)
 
 
 class Discord:
-    def __init__(self, token: str, base_url: str | None, bookmark: Bookmark) -> None:
-        self._token, self._base_url, self._bookmark = token, base_url, bookmark
+    def __init__(self, account: Account) -> None:
+        self._token, self._base_url, self._bookmark = account.token, account.base_url, account.bookmark
         self._sender: _Client | None = None  # never connects to the socket, so any node can send
         self._logging_in = asyncio.Lock()
 
@@ -94,7 +95,7 @@ class Discord:
             async with await self._login() as client, asyncio.TaskGroup() as tasks:
                 if self._base_url:
                     DiscordWebSocket.DEFAULT_GATEWAY = yarl.URL((await client.http.get_bot_gateway())[1])
-                tasks.create_task(_hand_over(client, self._bookmark, receive, connected))
+                tasks.create_task(_forward(client, self._bookmark, receive, connected))
                 await client.connect()
                 raise SendError("failed", "Discord closed the connection.")
         except* (SendError, Unavailable, *_FAILURES) as group:
@@ -121,11 +122,11 @@ class Discord:
             await self._sender.close()
 
 
-async def _hand_over(client: _Client, bookmark: Bookmark, receive: Receive, connected: Callable[[str], None]) -> None:
+async def _forward(client: _Client, bookmark: Bookmark, receive: Receive, connected: Callable[[str], None]) -> None:
     assert client.user
     while True:
-        arrival = await client.arrivals.get()
-        for each in [arrival] if arrival else await _missed(client, bookmark):
+        event = await client.events.get()
+        for each in [event] if event else await _missed(client, bookmark):
             while message := _read(each, client.user.id):
                 with suppress(Unavailable):
                     await receive(message)
@@ -133,7 +134,7 @@ async def _hand_over(client: _Client, bookmark: Bookmark, receive: Receive, conn
                         await bookmark.move(each.created_at)
                     break
                 await asyncio.sleep(2)  # Discord won't send it again, so wait for the store to come back
-        if arrival is None:
+        if event is None:
             connected(f"@{client.user.name}")
 
 
@@ -146,7 +147,7 @@ async def _missed(client: _Client, bookmark: Bookmark) -> list[discord.Message]:
             chat = await client.create_dm(discord.Object(person))
             missed += [message async for message in chat.history(limit=None, after=after)]
         except discord.HTTPException as error:
-            if trouble_for(error.status) != "refused":
+            if failure_for(error.status) != "refused":
                 raise
             log.warning("Discord won't show the direct messages of %s: %s", person, error.text[:200])
     return sorted(missed, key=lambda message: message.id)

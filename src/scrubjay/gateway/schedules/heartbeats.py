@@ -1,4 +1,4 @@
-"""What a heartbeat asks, when it stays away, and which replies are not worth sending."""
+"""A heartbeat's prompt, when it is skipped, and which of its replies are sent."""
 
 import re
 from datetime import datetime
@@ -10,16 +10,16 @@ from scrubjay.domain import timing
 from scrubjay.domain.errors import ScrubjayError
 from scrubjay.domain.schedules import Heartbeat, Job, Target
 
-ALL_QUIET = "HEARTBEAT_OK"
+ACK_TOKEN = "HEARTBEAT_OK"
 NO_REPLY = "NO_REPLY"
-EVENTS = "heartbeat"  # the place in the backlog where events wait for the next heartbeat
+EVENTS = "heartbeat"  # the backlog key of events that wait for the next heartbeat
 MAX_EVENTS = 100
 PROMPT = (
     "This is your periodic check-in; nobody has written to you. Go through HEARTBEAT.md if you have it, and leave "
-    f"alone what earlier turns have dealt with. If nothing needs the user's attention, answer {ALL_QUIET} and no more."
+    f"alone what earlier turns have dealt with. If nothing needs the user's attention, answer {ACK_TOKEN} and no more."
 )
 
-_TOKEN = rf"[*_`]{{0,3}}{ALL_QUIET}[*_`]{{0,3}}"
+_TOKEN = rf"[*_`]{{0,3}}{ACK_TOKEN}[*_`]{{0,3}}"
 _LEADING = re.compile(rf"{_TOKEN}(?!\w)[.!:,]?")
 _TRAILING = re.compile(rf"(?<!\w){_TOKEN}[.!]?$")
 _BLANK_LINE = re.compile(r"#+(\s.*)?|([-*+]|[0-9]+[.)])(\s*\[[ xX]?\])?|")
@@ -39,7 +39,7 @@ def job_for(agent: str, heartbeat: Heartbeat) -> Job:
 
 
 def worth_sending(text: str, ack_max_chars: int = 300) -> str:
-    """The reply without the all-quiet token at either end, or nothing if little else is left."""
+    """The reply without HEARTBEAT_OK at either end, or nothing if little else is left."""
     text = text.strip()
     rest = text[found.end() :] if (found := _LEADING.match(text)) else text
     rest = _TRAILING.sub("", rest).strip()

@@ -1,4 +1,4 @@
-"""Fires schedules. A slot is used up and its turn accepted in one commit, so it fires once whatever else happens."""
+"""Starts due schedules. One commit uses up the slot and queues the turn, so each slot runs exactly once."""
 
 import asyncio
 import logging
@@ -19,7 +19,6 @@ from scrubjay.domain.errors import (
     Busy,
     Conflict,
     Invalid,
-    Malformed,
     ScrubjayError,
     TooMany,
     Unavailable,
@@ -27,15 +26,16 @@ from scrubjay.domain.errors import (
 from scrubjay.domain.messages import Message, new_message
 from scrubjay.domain.records import new_id
 from scrubjay.domain.runs import ContextRequest, Delivery, TurnOptions
-from scrubjay.domain.schedules import Schedule, ScheduleRun, planned
+from scrubjay.domain.schedules import Schedule, ScheduleRun
 from scrubjay.engine.engine import Engine
-from scrubjay.gateway import heartbeats
+from scrubjay.gateway.background import BackgroundLoop, Clock
 from scrubjay.gateway.channels import access
-from scrubjay.gateway.outcomes import conclude, never_started
-from scrubjay.gateway.schedules import declared_ids
-from scrubjay.gateway.settings import Settings
+from scrubjay.gateway.finish_hook import never_started
+from scrubjay.gateway.schedules import heartbeats
+from scrubjay.gateway.schedules.planner import declared_ids
+from scrubjay.gateway.schedules.run_log import new_entry, record
+from scrubjay.gateway.settings import GatewaySettings
 from scrubjay.gateway.turns import enqueue
-from scrubjay.gateway.worker import BackgroundLoop, Clock
 from scrubjay.store import channels, runs, schedules
 from scrubjay.store.agents import AGENTS
 from scrubjay.store.schedules import SCHEDULES
@@ -51,7 +51,7 @@ class Scheduler:
     def __init__(
         self,
         store: Store,
-        settings: Settings,
+        settings: GatewaySettings,
         contexts: ContextBuilder,
         directory: AgentDirectory,
         engine: Engine,
@@ -60,8 +60,8 @@ class Scheduler:
         self._store, self._settings, self._clock = store, settings, clock
         self._contexts, self._directory, self._engine = contexts, directory, engine
         self._declared = declared_ids(settings)
-        self.worker = BackgroundLoop("scheduler", self.tick, self._clock)
-        self._store.db.listen(schedules.TOPIC, self.worker.wake)
+        self.loop = BackgroundLoop("scheduler", self.tick, self._clock)
+        self._store.db.listen(schedules.TOPIC, self.loop.wake)
 
     async def tick(self) -> datetime | None:
         """Fires what is due, and returns when the next slot is. Slots beyond the limit stay due until a run ends."""
@@ -78,17 +78,19 @@ class Scheduler:
         return await schedules.earliest(store, now)
 
     def _is_foreign(self, schedule: Schedule) -> bool:
-        """It comes from another config, without whose models, tool policy and channels it would go wrong."""
+        """Whether it comes from another node's config, whose models, tool policy and channels it needs."""
         return schedule.from_config and schedule.id not in self._declared
 
     async def _context(self, store: Store, schedule: Schedule) -> RunContext:
         ctx = await self._contexts.build(store, _request(store, schedule))
-        if schedule.heartbeat and ctx.agent.id != schedule.agent_id:  # the checklist is not for the agent in charge
+        if (
+            schedule.heartbeat and ctx.agent.id != schedule.agent_id
+        ):  # after a handoff, the owner's heartbeat runs in a new session
             ctx = await self._contexts.build(store, replace(ctx.request, session_key=new_id("heartbeat")))
         return ctx
 
     async def run_now(self, store: Store, id: str) -> ScheduleRun:
-        """Runs a schedule out of turn, even a paused one. Its slots stay as they are."""
+        """Runs a schedule now, even a paused one. Its slots stay as they are."""
         schedule = await SCHEDULES.get(store, id)
         if self._is_foreign(schedule):
             raise Conflict(f"{schedule.job.name!r} comes from a scrubjay.toml that this server was not started with.")
@@ -98,7 +100,7 @@ class Scheduler:
             locked = await SCHEDULES.lock(tx, id)
             if await _still_running(tx, locked):
                 raise Conflict(f"Its last run, {locked.last_run_id}, has not ended yet.")
-            return await self._record(tx, locked, await self._start(tx, locked, ctx, self._firing(locked, None)))
+            return await record(tx, locked, await self._start(tx, locked, ctx, new_entry(locked, None, self._clock())))
 
         return await store.write(fire)
 
@@ -113,9 +115,9 @@ class Scheduler:
             beat = schedule.heartbeat
             skip = heartbeats.reason_to_skip(beat, ctx.workspace, self._clock()) if beat else None
             crash_point("slot_due")
-            firing = await store.write(partial(self._fire, schedule, ctx, skip))
+            entry = await store.write(partial(self._fire, schedule, ctx, skip))
             crash_point("slot_fired")
-            return firing
+            return entry
         except Unavailable:
             raise
         except Exception as error:
@@ -133,55 +135,44 @@ class Scheduler:
     async def _fire(self, seen: Schedule, ctx: RunContext, skip: str | None, tx: Tx) -> ScheduleRun | None:
         if (schedule := await self._claim(tx, seen)) is None:
             return None
-        firing = self._firing(schedule, schedule.next_at)
+        entry = new_entry(schedule, schedule.next_at, self._clock())
         if skip and await channels.count_lines(tx, schedule.agent_id, heartbeats.EVENTS):
             skip = None
-        if await access.is_shut_out(tx, self._settings, schedule.sender):
+        if await access.is_blocked(tx, self._settings, schedule.sender):
             skip = "The person that it was set for may no longer write to the agent."
         running = await _still_running(tx, schedule)
         try:
             if running and schedule.job.at is not None:
                 raise TooMany("It is being run by hand.")
             if skip or running:
-                firing = replace(firing, status="skipped", summary=skip or "The last run had not ended yet.")
+                entry = replace(entry, status="skipped", summary=skip or "The last run had not ended yet.")
             elif schedule.heartbeat and await runs.queue_of(tx, default_conversation_id(schedule.agent_id)):
                 raise TooMany("The agent is in the middle of a turn.")
             else:
-                firing = await self._start(tx, schedule, ctx, firing)
+                entry = await self._start(tx, schedule, ctx, entry)
         except (Busy, TooMany, ApprovalPending) as error:
             later = self._clock() + RETRY_WHEN_BUSY
             await SCHEDULES.update(tx, replace(schedule, next_at=later, postponed=str(error)))
             return None
-        return await self._record(tx, schedule, firing)
+        return await record(tx, schedule, entry)
 
     async def _fail(self, seen: Schedule, reason: str, tx: Tx) -> ScheduleRun | None:
         if (schedule := await self._claim(tx, seen)) is None:
             return None
         settings, agent = self._settings, await AGENTS.get(tx, schedule.agent_id)
-        if not await access.is_shut_out(tx, settings, schedule.sender):
+        if not await access.is_blocked(tx, settings, schedule.sender):
             own = None
             with suppress(Invalid):  # its profile may be what is wrong
                 own = self._directory.settings_of(agent).keys.profile.delivery
             await never_started(settings, tx, schedule, await _delivery(tx, settings, schedule, own), self._clock())
-        return await self._record(
-            tx, schedule, replace(self._firing(schedule, seen.next_at), status="error", error=reason)
+        return await record(
+            tx, schedule, replace(new_entry(schedule, seen.next_at, self._clock()), status="error", error=reason)
         )
 
-    def _firing(self, schedule: Schedule, slot: datetime | None) -> ScheduleRun:
-        return ScheduleRun(
-            id=new_id("firing"),
-            created_at=self._clock(),
-            schedule_id=schedule.id,
-            agent_id=schedule.agent_id,
-            name=schedule.job.name,
-            number=schedule.firings + 1,
-            slot=slot,
-        )
-
-    async def _start(self, tx: Tx, schedule: Schedule, ctx: RunContext, firing: ScheduleRun) -> ScheduleRun:
-        job, now = schedule.job, firing.created_at
+    async def _start(self, tx: Tx, schedule: Schedule, ctx: RunContext, entry: ScheduleRun) -> ScheduleRun:
+        job, now = schedule.job, entry.created_at
         if job.wake_mode == "next-heartbeat" and await leave_for_heartbeat(tx, schedule.agent_id, job.message):
-            return replace(firing, status="ok", summary="Left for the next heartbeat.")
+            return replace(entry, status="ok", summary="Left for the next heartbeat.")
         options = TurnOptions(
             max_steps=job.max_steps,
             background=True,
@@ -196,24 +187,8 @@ class Scheduler:
             delivery = await _delivery(tx, self._settings, schedule, ctx.delivery)
             run = await enqueue(self._engine, tx, ctx.request, messages, delivery, options)
         if job.session == "isolated" or (schedule.heartbeat and ctx.request.session_key):
-            await schedules.mark_passing(tx, run.conversation_id, now, self._settings.run_retention)
-        return replace(firing, run_id=run.id, conversation_id=run.conversation_id)
-
-    async def _record(self, tx: Tx, schedule: Schedule, firing: ScheduleRun) -> ScheduleRun:
-        now = firing.created_at
-        schedule = replace(
-            schedule, firings=firing.number, last_firing_id=firing.id, last_run_id=firing.run_id or schedule.last_run_id
-        )
-        if firing.slot:
-            at = schedule.job.at
-            schedule = replace(schedule, last_slot=timing.moment(at) if at else firing.slot)
-            try:
-                schedule = planned(schedule, now)
-            except Malformed as error:  # its zone is gone, or it has no slot left
-                schedule = replace(schedule, next_at=None, paused=True, postponed=str(error))
-        await SCHEDULES.update(tx, schedule)
-        await schedules.log(tx, firing)
-        return firing if firing.status == "running" else await conclude(tx, firing, now)
+            await schedules.mark_temporary(tx, run.conversation_id, now, self._settings.run_retention)
+        return replace(entry, run_id=run.id, conversation_id=run.conversation_id)
 
 
 async def leave_for_heartbeat(tx: Tx, agent_id: str, text: str) -> bool:
@@ -264,8 +239,8 @@ def _request(store: Store, schedule: Schedule) -> ContextRequest:
     )
 
 
-async def _delivery(tx: Tx, settings: Settings, schedule: Schedule, own: Delivery | None) -> Delivery | None:
-    """`own` is the agent's."""
+async def _delivery(tx: Tx, settings: GatewaySettings, schedule: Schedule, own: Delivery | None) -> Delivery | None:
+    """Where the job's reply goes. `own` is the agent's default delivery."""
     if schedule.job.delivery:
         return schedule.job.delivery.delivery()
     if own or schedule.public_only or schedule.messages or schedule.source == "agent":

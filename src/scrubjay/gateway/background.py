@@ -1,4 +1,4 @@
-"""A background loop that sleeps until its next piece of work."""
+"""A background task that sleeps until its next piece of work is due."""
 
 import asyncio
 import logging
@@ -13,12 +13,12 @@ Clock = Callable[[], datetime]
 
 log = logging.getLogger(__name__)
 
-# A notice can be lost, and the wall clock can jump while we sleep by the monotonic one.
-LONGEST_SLEEP = 15.0
+# Bounded, because a notification can be lost and the wall clock can jump.
+MAX_SLEEP = 15.0
 SLEEP_AFTER_FAILURE = 2.0
 
 
-async def stop(tasks: Iterable[asyncio.Task[Any] | None]) -> None:
+async def cancel_tasks(tasks: Iterable[asyncio.Task[Any] | None]) -> None:
     running = [task for task in tasks if task]
     for task in running:
         task.cancel()
@@ -40,18 +40,18 @@ class BackgroundLoop:
         self._task = asyncio.create_task(self._run(), name=self._name)
 
     async def close(self) -> None:
-        await stop([self._task])
+        await cancel_tasks([self._task])
 
     async def _run(self) -> None:
         while True:
             self._woken.clear()
             try:
                 due = await self._step()
-                pause = (due - self._clock()).total_seconds() if due else LONGEST_SLEEP
+                pause = (due - self._clock()).total_seconds() if due else MAX_SLEEP
             except Exception as error:
                 log.error("The %s has to wait: %s", self._name, error, exc_info=not isinstance(error, Unavailable))
                 await asyncio.sleep(SLEEP_AFTER_FAILURE)
                 continue
             with suppress(TimeoutError):
-                async with asyncio.timeout(min(max(pause, 0.001), LONGEST_SLEEP)):
+                async with asyncio.timeout(min(max(pause, 0.001), MAX_SLEEP)):
                     await self._woken.wait()

@@ -1,0 +1,217 @@
+"""The gateway's finish hook. In a run's last commit, it queues the reply and updates the schedule's log."""
+
+import hashlib
+import logging
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+
+from msgspec.structs import replace
+
+from scrubjay.domain.deliveries import OutboxItem, OutboxKind
+from scrubjay.domain.messages import Message, spoken_text
+from scrubjay.domain.records import DEFAULT_PROJECT, Json, new_id
+from scrubjay.domain.runs import Delivery, Run
+from scrubjay.domain.schedules import Schedule, ScheduleRun
+from scrubjay.gateway.background import Clock
+from scrubjay.gateway.channels import access
+from scrubjay.gateway.channels.approvals import question
+from scrubjay.gateway.schedules import heartbeats
+from scrubjay.gateway.schedules.run_log import conclude, entry_for, with_delivery
+from scrubjay.gateway.settings import GatewaySettings
+from scrubjay.store import channels, outbox, schedules
+from scrubjay.store.messages import of_run
+from scrubjay.store.schedules import SCHEDULE_RUNS, SCHEDULES
+from scrubjay.store.sql import Tx
+
+log = logging.getLogger(__name__)
+
+SUMMARY_CHARS = 2000
+REPEATED_ALERT = timedelta(hours=24)
+HEARTBEAT_TRIES = 3  # a heartbeat's failure is reported only after this many in a row
+
+
+async def run_finished(settings: GatewaySettings, clock: Clock, tx: Tx, run: Run, messages: Sequence[Message]) -> None:
+    entry = await entry_for(tx, run)
+    if run.delivery is None and run.options.callback_url is None and entry is None:
+        return
+    now = clock()
+    if url := run.options.callback_url:
+        await outbox.post(tx, _item(run, "callback", Delivery("webhook", url), now))
+    schedule = await schedules.lock_if_there(tx, entry.schedule_id) if entry else None
+    texts = [text for m in messages if m.role == "assistant" and (text := spoken_text(m).strip())]
+    problem = await _problem(tx, run) if entry else None
+    item = None
+    if run.delivery and run.delivery.mode != "none":
+        text = await _unless_repeated(tx, schedule, _reply(run, texts, schedule), now)
+        if problem and schedule and (alert := _alert(run, schedule, problem)):
+            text = "\n\n".join(filter(None, [text, alert]))
+        item = await _deliver(settings, tx, run, run.delivery, text, messages, entry, now)
+    if entry is None:
+        return
+    tx.notify(schedules.TOPIC)  # the scheduler may be waiting for a free slot
+    if problem:
+        log.warning("The job %s failed in %s: %s", entry.name or entry.schedule_id, run.id, problem)
+    if run.stop_reason == "requires_approval":
+        texts.append("Waiting for approval of a tool call.")
+    entry = replace(
+        entry,
+        run_id=run.id,
+        stop_reason=run.stop_reason,
+        error=problem,
+        summary=texts[-1][:SUMMARY_CHARS] if texts else None,
+        interruptions=run.recoveries,
+        delivery_status="not-requested",
+        delivery_error=None,
+        ended_at=None,
+    )
+    if item is None:
+        await conclude(tx, entry, now)
+    elif item.status == "pending":
+        await SCHEDULE_RUNS.update(tx, replace(entry, status="delivering", delivery_status="pending"))
+    else:
+        await conclude(tx, with_delivery(entry, item), now)
+
+
+async def _problem(tx: Tx, run: Run) -> str | None:
+    """Why a job's run failed. None if it succeeded or waits for approval."""
+    if run.status != "completed":
+        return run.error.message if run.error else f"The run ended with {run.stop_reason}."
+    if run.stop_reason == "max_steps":
+        return f"The run reached its max_steps of {run.options.max_steps} before it had finished."
+    if run.answers and run.stop_reason != "requires_approval":
+        answers = [message.decided_by for message in await of_run(tx, run.id)]
+        if any(by and by.kind == "timeout" for by in answers):
+            return "A tool call did not run, because nobody approved it in time."
+    return None
+
+
+def _alert(run: Run, schedule: Schedule, problem: str) -> str:
+    """The notice for a job's first failure. It leaves out the error's text, which may name hosts or accounts."""
+    to_chat = run.delivery and run.delivery.mode == "announce"
+    already_told = run.status == "cancelled" or (run.status == "failed" and run.answers)
+    if not to_chat or already_told or not _starts_failing(schedule):
+        return ""
+    cause = problem if run.status == "completed" else f"The server's owner can look up {run.id}."
+    return f"{_failure(schedule)} {cause}"
+
+
+def _starts_failing(schedule: Schedule) -> bool:
+    return schedule.failures + 1 == (HEARTBEAT_TRIES if schedule.heartbeat else 1)
+
+
+def _failure(schedule: Schedule) -> str:
+    if schedule.heartbeat:
+        return f"My heartbeat failed {HEARTBEAT_TRIES} times in a row."
+    return f"The job {schedule.job.name or schedule.id} failed."
+
+
+async def never_started(
+    settings: GatewaySettings, tx: Tx, schedule: Schedule, delivery: Delivery | None, now: datetime
+) -> None:
+    """Tells a job's chat of a failure that left no run."""
+    to_chat = delivery is not None and delivery.mode == "announce" and _starts_failing(schedule)
+    if delivery and to_chat and (chat := await _chat(settings, tx, schedule.agent_id, delivery, now)):
+        text = f"{_failure(schedule)} It could not start. The server's owner can look up {schedule.id}."
+        await access.send_notice(tx, chat, text, now)
+
+
+def _item(run: Run, kind: OutboxKind, delivery: Delivery, now: datetime) -> OutboxItem:
+    item = OutboxItem(id=new_id("delivery"), created_at=now, due_at=now, kind=kind, delivery=delivery)
+    return replace(item, agent_id=run.agent_id, run_id=run.id, public_only=run.options.public_only)
+
+
+def _reply(run: Run, texts: list[str], schedule: Schedule | None) -> str:
+    """A reply to a chat has all of the turn's text and any failure. Other turns send only their last message."""
+    failed_after_approval = run.status == "failed" and run.answers and run.delivery and run.delivery.mode == "announce"
+    if (run.request.entry == "channel" and run.status != "cancelled") or failed_after_approval:
+        lines = [text for text in texts if text != heartbeats.NO_REPLY]
+        if run.status == "failed":  # the error's own text is for the owner, and may name hosts or accounts
+            lines.append(
+                f"Sorry, I could not finish that ({run.stop_reason}). The server's owner can look up {run.id}."
+            )
+        elif run.stop_reason == "max_steps":
+            lines.append("I stopped at my limit of steps for one turn. Write again and I will go on.")
+        return "\n\n".join(lines)
+    if run.request.entry == "webhook" and run.status == "failed" and run.delivery and run.delivery.mode == "announce":
+        return f"I could not deal with an event from a webhook. The server's owner can look up {run.id}."
+    if run.status != "completed" or not texts:
+        return ""
+    if schedule and schedule.heartbeat:
+        return heartbeats.worth_sending(texts[-1], schedule.heartbeat.ack_max_chars)
+    return heartbeats.worth_sending(texts[-1])
+
+
+async def _unless_repeated(tx: Tx, schedule: Schedule | None, text: str, now: datetime) -> str:
+    if not (text and schedule and schedule.heartbeat):
+        return text
+    digest = hashlib.sha256(text.encode()).hexdigest()
+    if schedule.last_alert and schedule.last_alert[0] == digest and now - schedule.last_alert[1] < REPEATED_ALERT:
+        return ""
+    await SCHEDULES.update(tx, replace(schedule, last_alert=(digest, now)))
+    return text
+
+
+async def _deliver(
+    settings: GatewaySettings,
+    tx: Tx,
+    run: Run,
+    delivery: Delivery,
+    text: str,
+    messages: Sequence[Message],
+    entry: ScheduleRun | None,
+    now: datetime,
+) -> OutboxItem | None:
+    asks = delivery.mode == "announce" and run.stop_reason == "requires_approval"
+    if asks:
+        text = "\n\n".join(filter(None, [text, question(messages)]))
+    if not text:
+        return None
+    kind: OutboxKind = "chat" if delivery.mode == "announce" else "webhook"
+    event = _event(run, entry) if kind == "webhook" else {}
+    item = _item(run, kind, delivery, now)
+    item = replace(item, text=text, event=event, firing_id=entry and entry.id)
+    if kind == "webhook":  # the token is the owner's, so it goes only to addresses that an admin chose
+        item = replace(item, signed=bool(settings.delivery_token) and not item.public_only)
+    else:
+        chat = await _chat(settings, tx, run.agent_id, delivery, now)
+        if chat is None:
+            reason = "There is no chat to announce in. Give a channel and `to`, or write to the agent's bot first."
+            item = replace(item, status="not-delivered", due_at=None, error=reason)
+            log.warning("Delivery %s of run %s failed: %s", item.id, run.id, reason)
+        else:
+            item = replace(item, delivery=chat)
+            if asks:
+                await channels.note_question(tx, run.id, chat)
+    await outbox.post(tx, item)
+    return item
+
+
+async def _chat(settings: GatewaySettings, tx: Tx, agent_id: str, wanted: Delivery, now: datetime) -> Delivery | None:
+    names = list(settings.channels) if tx.project == DEFAULT_PROJECT else []
+    if wanted.to is None:
+        last = await access.last_route(tx, settings, agent_id)
+        if last is None or wanted.channel not in (None, last.channel):
+            return None
+        wanted = replace(wanted, channel=last.channel, to=last.to)
+    if not names or wanted.channel not in (None, *names):
+        names = await _other_nodes_channels(settings, tx, now)
+    channel = wanted.channel or (names[0] if len(names) == 1 else None)
+    return replace(wanted, channel=channel) if channel in names else None
+
+
+async def _other_nodes_channels(settings: GatewaySettings, tx: Tx, now: datetime) -> list[str]:
+    """The channels that other nodes hold. Without a config file, any channel that was ever held."""
+    return list(await channels.states(tx, now)) if settings.from_file else await channels.ever_held(tx)
+
+
+def _event(run: Run, entry: ScheduleRun | None) -> Json:
+    return {
+        "event": "finished",
+        "schedule_id": entry and entry.schedule_id,
+        "name": entry and entry.name,
+        "agent_id": run.agent_id,
+        "conversation_id": run.conversation_id,
+        "run_id": run.id,
+        "stop_reason": run.stop_reason,
+        "completed_at": run.completed_at,
+    }

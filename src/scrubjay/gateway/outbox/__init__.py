@@ -1,0 +1,1 @@
+"""Sends stored replies to chats, webhooks and callback URLs."""

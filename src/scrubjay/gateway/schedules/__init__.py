@@ -1,0 +1,1 @@
+"""Cron jobs, heartbeats and reminders."""
