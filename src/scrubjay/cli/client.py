@@ -53,17 +53,17 @@ class Client:
 
     def with_timeout(self, seconds: float | None) -> "Client":
         """A copy with another timeout. None waits however long the answer takes."""
-        twin = copy(self)
-        twin.timeout = seconds
-        return twin
+        client = copy(self)
+        client.timeout = seconds
+        return client
 
     def within(self, project: str | None) -> "Client":
         """A copy that works in that project, if one is named."""
         if project and not re.fullmatch(r"[!-~]+", project):
             raise UsageError(f"{project!r} is not a project's name.")
-        twin = copy(self)
-        twin._headers = self._headers | ({"X-Scrubjay-Project": project} if project else {})
-        return twin
+        client = copy(self)
+        client._headers = self._headers | ({"X-Scrubjay-Project": project} if project else {})
+        return client
 
     def checked(self) -> "Client":
         """Makes sure that the address is not another kind of server's, whose answers would be misread."""
@@ -100,7 +100,7 @@ class Client:
 
     def raw(self, method: str, path: str, data: bytes | None, media_type: str, /, **query: object) -> bytes:
         """Sends and returns bytes, for uploads and downloads."""
-        with closing(self._connection()) as connection, self._translated():
+        with closing(self._connection()) as connection, self._as_unreachable():
             return self._send(connection, method, path, data, media_type, query).read()
 
     def find(self, path: str, /, **query: object) -> Any:
@@ -141,7 +141,7 @@ class Client:
     def stream(self, path: str, body: Json) -> "EventStream":
         connection = self._connection()
         try:
-            with self._translated():
+            with self._as_unreachable():
                 response = self._send(connection, "POST", path, json.dumps(body).encode(), "application/json", {})
         except BaseException:
             connection.close()
@@ -168,10 +168,10 @@ class Client:
         connection.request(method, target, data, self._headers | ({} if data is None else {"Content-Type": media_type}))
         response = connection.getresponse()
         if response.status >= 300:
-            raise ApiError(response.status, self._explain(response))
+            raise ApiError(response.status, self._error_text(response))
         return response
 
-    def _explain(self, response: http.client.HTTPResponse) -> str:
+    def _error_text(self, response: http.client.HTTPResponse) -> str:
         try:
             body = json.loads(response.read())
             detail = body.get("detail") or body["error"]
@@ -190,7 +190,7 @@ class Client:
             raise ApiError(502, f"{self.url} did not answer with JSON. Is that the server's address?") from None
 
     @contextmanager
-    def _translated(self) -> Iterator[None]:
+    def _as_unreachable(self) -> Iterator[None]:
         try:
             yield
         except (OSError, http.client.HTTPException) as error:
@@ -212,7 +212,7 @@ class EventStream:
                 yield self._client.decode(data)
 
     def _next_data(self) -> bytes:
-        with self._client._translated():
+        with self._client._as_unreachable():
             while (line := self._response.readline()).endswith(b"\n"):
                 if line.startswith(b"data:"):
                     return line[5:].strip()

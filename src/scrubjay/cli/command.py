@@ -4,7 +4,7 @@ import inspect
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable
 
-Handler = Callable[..., int | None]
+CommandFunction = Callable[..., int | None]
 
 
 def refuse_empty(parser: ArgumentParser) -> None:
@@ -18,7 +18,7 @@ def refuse_empty(parser: ArgumentParser) -> None:
     parser.register("type", None, filled)
 
 
-def command(parser: ArgumentParser, handler: Handler) -> ArgumentParser:
+def command(parser: ArgumentParser, handler: CommandFunction) -> ArgumentParser:
     """Runs `handler` with the parsed arguments that its parameters name. It may return an exit status.
 
     A parameter named `client` adds `--url` and gets a connected `Client`. One named `as_json` adds `--json`.
@@ -42,11 +42,11 @@ def command(parser: ArgumentParser, handler: Handler) -> ArgumentParser:
     return parser
 
 
-def group(parser: ArgumentParser) -> Callable[[str, Handler], ArgumentParser]:
+def group(parser: ArgumentParser) -> Callable[[str, CommandFunction], ArgumentParser]:
     """Returns a function that adds a subcommand. Its help is the first line of the handler's docstring."""
     actions = parser.add_subparsers(title="actions", metavar="ACTION", required=True)
 
-    def add(name: str, handler: Handler) -> ArgumentParser:
+    def add(name: str, handler: CommandFunction) -> ArgumentParser:
         text = inspect.getdoc(handler) or ""
         return command(actions.add_parser(name, help=text.partition("\n")[0], description=text), handler)
 

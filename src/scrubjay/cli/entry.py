@@ -45,7 +45,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _prepare_streams() -> None:
-    """A stream that was closed is None. Its stand-in for stdout fails when written to, so no result is lost unseen."""
+    """Replaces closed streams, which are None. Writing to a closed stdout still fails, so lost output is noticed."""
     sys.stdin = sys.stdin or io.TextIOWrapper(io.BytesIO())
     sys.stdout = sys.stdout or os.fdopen(os.open(os.devnull, os.O_RDONLY), "w")
     sys.stderr = sys.stderr or io.StringIO()

@@ -25,7 +25,7 @@ _LOG_LIMIT = 5 << 20
 class LocalServer(NamedTuple):
     url: str
     pid: int
-    key: str | None = None  # of a server that was given none; it ends with the server
+    key: str | None = None  # the session key of a server that has no SCRUBJAY_API_KEY
 
     def client(self) -> Client:
         return Client(self.url, api_key() or self.key)
@@ -42,12 +42,12 @@ def given_url(url: str | None) -> str | None:
 def connect(url: str | None) -> Client:
     home = home_folder(os.environ)
     if url := given_url(url):
-        client, own = Client(url, api_key()), _announced(home)
+        client, own = Client(url, api_key()), _read_server_file(home)
         return (own.client() if own and own.url == client.url else client).checked()
     return (running(home) or start(home)).client()
 
 
-def _announced(home: Path) -> LocalServer | None:
+def _read_server_file(home: Path) -> LocalServer | None:
     try:
         record = json.loads((home / "server.json").read_bytes())
         return LocalServer(Client(str(record["url"])).url, int(record["pid"]), str(record.get("key") or "") or None)
@@ -57,7 +57,7 @@ def _announced(home: Path) -> LocalServer | None:
 
 def running(home: Path) -> LocalServer | None:
     """The server named in `server.json`, if it is still there. After a crash, its port and pid may be another's."""
-    if (server := _announced(home)) is None:
+    if (server := _read_server_file(home)) is None:
         return None
     try:
         health = Client(server.url, timeout=30).get("/v1/health/")
@@ -75,7 +75,7 @@ def start(home: Path) -> LocalServer:
 
 
 def stop(home: Path) -> LocalServer | None:
-    """Returns the server that was stopped, once it has let go of its store."""
+    """Returns the server that was stopped, once it has exited."""
     import signal
 
     server = running(home)

@@ -12,17 +12,17 @@ from scrubjay.domain.errors import ScrubjayError
 
 # C0 and C1 controls but tab and newline, the marks that reorder text, and halves of surrogate pairs.
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-_NARROWEST_COLUMN = 12
+_MIN_COLUMN_WIDTH = 12
 
 
-def _picture(match: re.Match[str]) -> str:
+def _visible(match: re.Match[str]) -> str:
     code = ord(match[0])
     return chr(0x2400 + code) if code < 0x20 else "\ufffd"
 
 
 def printable(text: str) -> str:
     """The text with each control character made visible, so that it can neither drive the terminal nor hide."""
-    return _CONTROLS.sub(_picture, text.replace("\r\n", "\n"))
+    return _CONTROLS.sub(_visible, text.replace("\r\n", "\n"))
 
 
 def say(text: str) -> None:
@@ -30,7 +30,7 @@ def say(text: str) -> None:
 
 
 def note(text: str) -> None:
-    with suppress(OSError):  # a remark that can't be written must not cut the work short
+    with suppress(OSError):  # a broken stderr must not stop the command
         print(printable(text), file=sys.stderr)
 
 
@@ -70,6 +70,13 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]], empty:
             for cell, width in zip(line, widths, strict=True)
         )
         print("  ".join(cells).rstrip())
+
+
+def print_list(
+    items: object, as_json: bool, headers: Sequence[str], rows: Iterable[Sequence[object]], empty: str = "None."
+) -> None:
+    """Prints `items` as JSON, or else `rows` as a table."""
+    print_json(items) if as_json else print_table(headers, rows, empty)
 
 
 def print_fields(fields: Mapping[str, object]) -> None:
@@ -113,6 +120,6 @@ def _shrink(widths: list[int], headers: list[str], room: int) -> None:
     flexible = [index for index, header in enumerate(headers) if header != "ID"]
     while flexible and sum(widths) + 2 * (len(widths) - 1) > room:
         widest = max(flexible, key=widths.__getitem__)
-        if widths[widest] <= _NARROWEST_COLUMN:
+        if widths[widest] <= _MIN_COLUMN_WIDTH:
             return
         widths[widest] -= 1

@@ -5,7 +5,7 @@ from argparse import ArgumentParser
 from scrubjay.cli.client import Client
 from scrubjay.cli.command import group
 from scrubjay.cli.errors import UsageError
-from scrubjay.cli.output import confirm, local_time, note, print_fields, print_json, print_table, say
+from scrubjay.cli.output import confirm, local_time, note, print_fields, print_json, print_list, say
 from scrubjay.cli.terminal.default_agent import create_agent, default_model, describe_model
 
 
@@ -28,11 +28,8 @@ def configure(parser: ArgumentParser) -> None:
 def list_agents(client: Client, as_json: bool, tag: list[str] | None) -> None:
     """List the agents, newest first."""
     agents = list(client.pages("/v1/agents/", tags=tag))
-    if as_json:
-        print_json(agents)
-    else:
-        rows = [(agent["id"], agent["name"], agent.get("model"), local_time(agent["created_at"])) for agent in agents]
-        print_table(["id", "name", "model", "created"], rows, "No agents yet. Run scrubjay to make one.")
+    rows = [(agent["id"], agent["name"], agent.get("model"), local_time(agent["created_at"])) for agent in agents]
+    print_list(agents, as_json, ["id", "name", "model", "created"], rows, "No agents yet. Run scrubjay to make one.")
 
 
 def show(client: Client, as_json: bool, agent: str) -> None:

@@ -4,7 +4,7 @@ from argparse import ArgumentParser
 
 from scrubjay.cli.client import Client
 from scrubjay.cli.command import command
-from scrubjay.cli.output import print_json, print_table
+from scrubjay.cli.output import print_list
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -13,9 +13,6 @@ def configure(parser: ArgumentParser) -> None:
 
 def list_channels(client: Client, as_json: bool) -> None:
     channels = client.get("/v1/channels")
-    if as_json:
-        print_json(channels)
-        return
     columns = ["name", "kind", "agent", "state", "detail"]
     rows = [[channel[column] for column in columns] for channel in channels]
-    print_table(columns, rows, empty="No channels. Add one under [channels] in scrubjay.toml.")
+    print_list(channels, as_json, columns, rows, "No channels. Add one under [channels] in scrubjay.toml.")

@@ -5,9 +5,9 @@ from argparse import Action, ArgumentParser, Namespace
 from typing import Any
 
 from scrubjay.cli.client import Client, Json, segment
-from scrubjay.cli.command import Handler, group
+from scrubjay.cli.command import group
 from scrubjay.cli.errors import UsageError
-from scrubjay.cli.output import local_time, note, print_json, print_table, say
+from scrubjay.cli.output import local_time, note, print_json, print_list, say
 from scrubjay.cli.terminal.options import positive
 
 
@@ -31,8 +31,8 @@ def configure(parser: ArgumentParser) -> None:
     running.add_argument("--wait", action="store_true", help="wait for the result and print it")
     logging.add_argument("job", nargs="?", help="id or name (default: all jobs)")
     logging.add_argument("--limit", type=positive, default=20, help="how many (default: 20)")
-    named: dict[str, Handler] = {"show": show_job, "pause": pause_job, "resume": resume_job, "remove": remove_job}
-    for each in (editing, running, *(add(name, handler) for name, handler in named.items())):
+    others = add("show", show_job), add("pause", pause_job), add("resume", resume_job), add("remove", remove_job)
+    for each in (editing, running, *others):
         each.add_argument("job", help="id or name")
 
 
@@ -101,14 +101,12 @@ def _report(job: Json, as_json: bool) -> None:
 def list_jobs(client: Client, as_json: bool, agent: str | None) -> None:
     """List the jobs, with their next and last runs."""
     jobs = list(client.pages("/v1/schedules", agent_id=agent and client.agent(agent)["id"], order="asc"))
-    if as_json:
-        print_json(jobs)
-        return
     rows = [
         (job["id"], job["name"], job["source"], _when(job), _next(job), (job["last_run"] or {}).get("status"))
         for job in jobs
     ]
-    print_table(["id", "name", "source", "when", "next", "last"], rows, empty="No jobs. Add one: scrubjay cron add")
+    headers = ["id", "name", "source", "when", "next", "last"]
+    print_list(jobs, as_json, headers, rows, "No jobs. Add one: scrubjay cron add")
 
 
 def add_job(client: Client, as_json: bool, agent: str, message: str, fields: Json) -> None:
@@ -162,9 +160,6 @@ def run_job(client: Client, as_json: bool, job: str, wait: bool) -> int:
 def list_runs(client: Client, as_json: bool, job: str | None, limit: int) -> None:
     """Show the log of runs, newest first."""
     runs = client.get(f"{_path(job)}/runs" if job else "/v1/schedule-runs", limit=limit)
-    if as_json:
-        print_json(runs)
-        return
     rows = [
         (
             local_time(run["created_at"]),
@@ -175,4 +170,4 @@ def list_runs(client: Client, as_json: bool, job: str | None, limit: int) -> Non
         )
         for run in runs
     ]
-    print_table(["started", "job", "status", "delivery", "result"], rows, empty="No runs yet.")
+    print_list(runs, as_json, ["started", "job", "status", "delivery", "result"], rows, "No runs yet.")

@@ -2,11 +2,10 @@
 
 from argparse import ArgumentParser
 
-from scrubjay.cli.client import Client, segment
+from scrubjay.cli.client import Client, Json, segment
 from scrubjay.cli.command import command
 from scrubjay.cli.errors import UsageError
-from scrubjay.cli.output import local_time, note, print_json, print_table
-from scrubjay.domain.records import Json
+from scrubjay.cli.output import local_time, note, print_json, print_list, print_table
 
 _BATCH = 400
 
@@ -43,8 +42,8 @@ def duplicates(
     if history:
         _show_history(as_json, list(client.pages(f"{path}/merges")))
     elif undo:
-        back = [passage for id in undo for passage in client.post(f"{path}/passages/{segment(id)}/unmerge")]
-        _show_passages(as_json, back)
+        restored = [passage for id in undo for passage in client.post(f"{path}/passages/{segment(id)}/unmerge")]
+        _show_passages(as_json, restored)
     elif merge_ids:
         _show_passages(as_json, [client.post(f"{path}/passages/merge", {"passage_ids": merge_ids})])
         note(f"To undo this: scrubjay duplicates {agent} --undo {merge_ids[0]}")
@@ -64,12 +63,12 @@ def _show(as_json: bool, same: list[list[Json]], similar: list[list[Json]], merg
     if as_json:
         print_json([*same, *similar])
         return
-    fates = ("kept", "merged") if merged else ("keep", "merge")
-    groups = [("same", fates, group) for group in same] + [("similar", ("", ""), group) for group in similar]
+    labels = ("kept", "merged") if merged else ("keep", "merge")
+    groups = [("same", labels, group) for group in same] + [("similar", ("", ""), group) for group in similar]
     rows = [
-        (number, kind, actions[place > 0], passage["id"], passage["text"])
+        (number, kind, actions[index > 0], passage["id"], passage["text"])
         for number, (kind, actions, group) in enumerate(groups, 1)
-        for place, passage in enumerate(group)
+        for index, passage in enumerate(group)
     ]
     print_table(["group", "kind", "action", "id", "text"], rows, empty="No duplicates.")
     if same:
@@ -83,15 +82,9 @@ def _show(as_json: bool, same: list[list[Json]], similar: list[list[Json]], merg
 
 
 def _show_passages(as_json: bool, passages: list[Json]) -> None:
-    if as_json:
-        print_json(passages)
-    else:
-        print_table(["id", "text"], [(passage["id"], passage["text"]) for passage in passages])
+    print_list(passages, as_json, ["id", "text"], [(passage["id"], passage["text"]) for passage in passages])
 
 
 def _show_history(as_json: bool, merges: list[Json]) -> None:
-    if as_json:
-        print_json(merges)
-        return
     rows = [(local_time(m["created_at"]), m["passage_id"], p["id"], p["text"]) for m in merges for p in m["merged"]]
-    print_table(["when", "kept", "merged", "text"], rows, empty="No merges.")
+    print_list(merges, as_json, ["when", "kept", "merged", "text"], rows, "No merges.")

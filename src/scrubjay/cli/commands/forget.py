@@ -3,12 +3,11 @@
 import sys
 from argparse import ArgumentParser
 
-from scrubjay.cli.client import Client
+from scrubjay.cli.client import Client, Json
 from scrubjay.cli.command import command
 from scrubjay.cli.errors import UsageError
 from scrubjay.cli.output import local_time, note, print_json, print_table, say
 from scrubjay.domain.errors import ScrubjayError
-from scrubjay.domain.records import Json
 
 _LIMIT = 200
 
@@ -29,13 +28,13 @@ def forget(client: Client, as_json: bool, target: str, query: list[str], yes: bo
     elif dry_run or not target.startswith(("message-", "passage-")):
         raise UsageError("Give an agent and the words to look for, or else just the id of a message or a passage.")
     else:
-        done = client.patient().post("/v1/forget", {"id": target})
-        print_json(done) if as_json else _report([done])
+        result = client.patient().post("/v1/forget", {"id": target})
+        print_json(result) if as_json else _report([result])
 
 
 def _forget_matches(client: Client, as_json: bool, agent: str, query: str, yes: bool, dry_run: bool) -> None:
-    asked = {"agent_id": client.agent(agent)["id"], "query": query, "limit": _LIMIT}
-    matches = client.post("/v1/forget/search", asked)
+    body = {"agent_id": client.agent(agent)["id"], "query": query, "limit": _LIMIT}
+    matches = client.post("/v1/forget/search", body)
     if not as_json:
         rows = [(n, m["id"], local_time(m["created_at"]), m["kind"], m["text"]) for n, m in enumerate(matches, 1)]
         print_table(["#", "id", "when", "from", "text"], rows, empty="Nothing was found.")
@@ -66,36 +65,36 @@ def _choose(matches: list[Json], *, shown: bool) -> list[Json]:
     return [numbered[each] for each in dict.fromkeys(answer)]
 
 
-def _left(done: Json) -> dict[str, tuple[str, bool]]:
-    left = {
+def _remaining(result: Json) -> dict[str, tuple[str, bool]]:
+    remaining = {
         b["id"]: (f"block {b['label']}, version {', '.join(map(str, b['versions']))}", b["quotes_it"])
-        for b in done["blocks"]
+        for b in result["blocks"]
     }
     for key, what in (("summaries", "summary"), ("passages", "passage"), ("schedules", "schedule")):
-        left |= {each["id"]: (what, each["quotes_it"]) for each in done[key]}
-    return left | dict.fromkeys(done["quoting_message_ids"], ("message", True))
+        remaining |= {each["id"]: (what, each["quotes_it"]) for each in result[key]}
+    return remaining | dict.fromkeys(result["quoting_message_ids"], ("message", True))
 
 
 def _report(erased: list[Json]) -> None:
-    left: dict[str, tuple[str, bool]] = {}
-    for done in erased:
+    remaining: dict[str, tuple[str, bool]] = {}
+    for result in erased:
         counts = {
-            "messages": len(done["redacted_message_ids"]),
-            "reminders": len(done["redacted_schedule_ids"]),
-            "summaries": len(done["erased_summary_ids"]),
-            "passages": len(done["erased_passage_ids"]),
-            "blocks": len(done["redacted_block_ids"]),
+            "messages": len(result["redacted_message_ids"]),
+            "reminders": len(result["redacted_schedule_ids"]),
+            "summaries": len(result["erased_summary_ids"]),
+            "passages": len(result["erased_passage_ids"]),
+            "blocks": len(result["redacted_block_ids"]),
         }
         copies = ", ".join(f"{what}: {count}" for what, count in counts.items() if count)
-        what = f"the matches in {done['id']}" if done["id"].startswith("block-") else done["id"]
+        what = f"the matches in {result['id']}" if result["id"].startswith("block-") else result["id"]
         say(f"Erased {what}" + (f", and its copies ({copies})." if copies else "."))
-        for sentence in done["erased_sentences"]:
+        for sentence in result["erased_sentences"]:
             say(f"  Taken out of memory: {sentence}")
-        gone = {done["id"], *done["erased_summary_ids"], *done["erased_passage_ids"]}
-        left = {id: each for id, each in left.items() if id not in gone} | _left(done)
-    if left:
+        gone = {result["id"], *result["erased_summary_ids"], *result["erased_passage_ids"]}
+        remaining = {id: each for id, each in remaining.items() if id not in gone} | _remaining(result)
+    if remaining:
         say("These may still tell of it:")
-        rows = [(id, what, "yes" if quotes else "no") for id, (what, quotes) in left.items()]
+        rows = [(id, what, "yes" if quotes else "no") for id, (what, quotes) in remaining.items()]
         print_table(["id", "what", "quotes it"], rows)
     else:
         say("Nothing else that was stored since seems to tell of it.")

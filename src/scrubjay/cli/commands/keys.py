@@ -5,7 +5,7 @@ from argparse import ArgumentParser
 from scrubjay.cli.client import Client, segment
 from scrubjay.cli.command import group
 from scrubjay.cli.errors import UsageError
-from scrubjay.cli.output import local_time, note, print_json, print_table, say
+from scrubjay.cli.output import local_time, note, print_json, print_list, say
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -41,14 +41,13 @@ def create(
 def list_keys(client: Client, as_json: bool, project: str | None) -> None:
     """List the keys, revoked ones included."""
     keys = client.get("/v1/keys/", project=project)
-    if as_json:
-        return print_json(keys)
     rows = [
         [key["name"], key["project"], key["rights"], f"...{key['hint']}", key["rate_limit"]]
         + [local_time(key[time]) for time in ("expires_at", "revoked_at")]
         for key in keys
     ]
-    return print_table(["name", "project", "rights", "key", "per minute", "expires", "revoked"], rows, "No keys.")
+    headers = ["name", "project", "rights", "key", "per minute", "expires", "revoked"]
+    print_list(keys, as_json, headers, rows, "No keys.")
 
 
 def revoke(client: Client, key: str) -> None:

@@ -4,7 +4,7 @@ from argparse import ArgumentParser
 
 from scrubjay.cli.client import Client, segment
 from scrubjay.cli.command import group
-from scrubjay.cli.output import note, print_json, print_table, say
+from scrubjay.cli.output import note, print_json, print_list, say
 from scrubjay.cli.terminal.local.files import read_stdin
 
 
@@ -25,11 +25,8 @@ def _blocks(client: Client, agent: str) -> str:
 def list_blocks(client: Client, as_json: bool, agent: str) -> None:
     """List an agent's blocks."""
     blocks = list(client.pages(_blocks(client, agent)))
-    if as_json:
-        print_json(blocks)
-    else:
-        rows = [(block["label"], f"{len(block['value'])}/{block['limit']}", block["value"][:200]) for block in blocks]
-        print_table(["label", "size", "value"], rows, "The agent has no memory blocks.")
+    rows = [(block["label"], f"{len(block['value'])}/{block['limit']}", block["value"][:200]) for block in blocks]
+    print_list(blocks, as_json, ["label", "size", "value"], rows, "The agent has no memory blocks.")
 
 
 def show(client: Client, as_json: bool, agent: str, label: str) -> None:

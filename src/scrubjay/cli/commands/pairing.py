@@ -4,7 +4,7 @@ from argparse import ArgumentParser
 
 from scrubjay.cli.client import Client, segment
 from scrubjay.cli.command import group
-from scrubjay.cli.output import local_time, note, print_json, print_table
+from scrubjay.cli.output import local_time, note, print_list
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -17,14 +17,12 @@ def configure(parser: ArgumentParser) -> None:
 def list_pairings(client: Client, as_json: bool, channel: str | None) -> None:
     """List the requests that wait, and the people who are paired."""
     pairings = list(client.pages("/v1/pairings", channel=channel))
-    if as_json:
-        print_json(pairings)
-        return
     rows = [
         (p["id"], p["channel"], p["sender_id"], p["sender_name"], p["status"], p["code"], local_time(p["expires_at"]))
         for p in pairings
     ]
-    print_table(["id", "channel", "sender", "name", "status", "code", "expires"], rows, empty="Nobody has asked.")
+    headers = ["id", "channel", "sender", "name", "status", "code", "expires"]
+    print_list(pairings, as_json, headers, rows, "Nobody has asked.")
 
 
 def approve(client: Client, code: str) -> None:

@@ -17,9 +17,9 @@ def configure(parser: ArgumentParser) -> None:
 
 def search(client: Client, as_json: bool, agent: str, query: list[str], limit: int) -> None:
     """Search an agent's messages and archive. The best of each come first."""
-    asked = {"agent_id": client.agent(agent)["id"], "query": " ".join(query), "limit": limit}
-    messages = client.post("/v1/messages/search", asked)
-    passages = [hit["passage"] for hit in client.post("/v1/passages/search", asked)]
+    body = {"agent_id": client.agent(agent)["id"], "query": " ".join(query), "limit": limit}
+    messages = client.post("/v1/messages/search", body)
+    passages = [hit["passage"] for hit in client.post("/v1/passages/search", body)]
     if as_json:
         print_json({"messages": messages, "passages": passages})
         return

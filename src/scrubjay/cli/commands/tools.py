@@ -5,7 +5,7 @@ from pathlib import Path
 
 from scrubjay.cli.client import Client, Json, segment
 from scrubjay.cli.command import group
-from scrubjay.cli.output import confirm, note, print_fields, print_json, print_table, say
+from scrubjay.cli.output import confirm, note, print_fields, print_json, print_list, say
 from scrubjay.cli.terminal.local.files import read_text
 from scrubjay.domain.errors import NotFound
 from scrubjay.domain.home import expanded
@@ -36,11 +36,8 @@ def list_tools(client: Client, as_json: bool, agent: str | None) -> None:
     """List the tools, by name."""
     found = client.pages(f"/v1/agents/{client.agent(agent)['id']}/tools" if agent else "/v1/tools/")
     tools = sorted(found, key=lambda tool: tool["name"])
-    if as_json:
-        print_json(tools)
-    else:
-        rows = [(t["name"], t["tool_type"], (t.get("description") or "").partition("\n")[0][:120]) for t in tools]
-        print_table(["name", "type", "description"], rows, "No tools.")
+    rows = [(t["name"], t["tool_type"], (t.get("description") or "").partition("\n")[0][:120]) for t in tools]
+    print_list(tools, as_json, ["name", "type", "description"], rows, "No tools.")
 
 
 def show(client: Client, as_json: bool, tool: str) -> None:

@@ -19,7 +19,7 @@ def describe_model(client: Client, handle: str) -> Json:
     return next((model for model in client.get("/v1/models/") if model["handle"] == handle), {"handle": handle})
 
 
-def settled(client: Client, model: Json) -> Json:
+def resolve_local_default(client: Client, model: Json) -> Json:
     """Which model `local/default` stands for, and so its window, is known only once one is fetched."""
     if model["handle"] != "local/default":
         return model
@@ -28,7 +28,7 @@ def settled(client: Client, model: Json) -> Json:
 
 
 def create_agent(client: Client, model: Json, name: str | None = None) -> Json:
-    model = settled(client, model)
+    model = resolve_local_default(client, model)
     name = name or _free_name(client)
     body: Json = {
         "name": name,

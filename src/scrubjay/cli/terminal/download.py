@@ -18,16 +18,16 @@ def fetch_model(client: Client, handle: str) -> None:
         return
     if status["state"] == "missing":
         note(status["message"])
-    said, tenths = status["message"] if status["state"] == "missing" else "", 0
+    last_message, tenths = status["message"] if status["state"] == "missing" else "", 0
     try:
         for status in client.stream("/v1/models/pull", {"handle": handle}):
             if status["state"] == "failed":
                 raise ScrubjayError(status["message"])
             if status["state"] == "ready":
                 return
-            if status["message"] != said:
+            if status["message"] != last_message:
                 _draw("")
-                note(said := status["message"])
+                note(last_message := status["message"])
                 tenths = 0
             if status["state"] == "downloading" and status["total"]:
                 share = min(status["done"] / status["total"], 1)

@@ -12,7 +12,7 @@ from scrubjay.cli.output import note, print_json, say
 from scrubjay.cli.terminal.download import fetch_model
 from scrubjay.cli.terminal.listener import Listener
 from scrubjay.cli.terminal.local import files, folder
-from scrubjay.cli.terminal.messages import Call
+from scrubjay.cli.terminal.messages import ToolCall
 from scrubjay.cli.terminal.session import Session
 from scrubjay.cli.terminal.startup import NoChooser, open_session
 from scrubjay.cli.terminal.turn import Turn
@@ -33,7 +33,7 @@ class _Reporter(Listener):
     def event(self, message: Json) -> None:
         self.emit({**message, "type": "message"})
 
-    def refused(self, call: Call, reason: str) -> None:
+    def refused(self, call: ToolCall, reason: str) -> None:
         denial = {"tool": call.name, "tool_call_id": call.id, "arguments": call.json, "reason": reason}
         self.denials.append(denial)
         self.emit({"type": "denial", **denial})
@@ -57,7 +57,7 @@ def run(options: Namespace) -> int:
     ids = {"agent_id": session.agent_id, "conversation_id": session.conversation_id}
     reporter.emit({"type": "system", "subtype": "init", **ids, "model": session.model, "cwd": str(session.folder)})
     turn = Turn(session, reporter, options.max_steps or _MAX_STEPS)
-    interrupted = _play(session, turn, text, content)
+    interrupted = _run_turn(session, turn, text, content)
     if options.output_format == "text":
         if turn.reply:
             say(turn.reply)
@@ -68,7 +68,7 @@ def run(options: Namespace) -> int:
     return 130 if interrupted else 1 if turn.failure else 0
 
 
-def _play(session: Session, turn: Turn, text: str, content: str | list[Json]) -> bool:
+def _run_turn(session: Session, turn: Turn, text: str, content: str | list[Json]) -> bool:
     """True if a signal ended the turn."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:

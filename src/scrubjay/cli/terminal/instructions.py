@@ -20,7 +20,7 @@ class FolderInstructions:
         self._session = session
         self.messages: list[Json] = []
         text = _read(session.folder, session.permissions.home)
-        limit = session.window // 8 if session.small_model else _MAX_CHARACTERS
+        limit = session.context_window // 8 if session.small_model else _MAX_CHARACTERS
         self._version = f"{session.agent_id} {session.conversation_id} {zlib.crc32(text.encode())}"
         if text and session.state.read()[1].get("briefed") != self._version:
             content = f"The user works in {session.folder}. Follow its AGENTS.md:\n\n{files.shorten(text, limit)}"

@@ -1,18 +1,18 @@
-"""What a turn reports as it goes. The chat and `-p` each take what they need."""
+"""The callbacks through which a turn reports its progress to the chat or to `-p`."""
 
 from typing import NamedTuple
 
 from scrubjay.cli.client import Json
-from scrubjay.cli.terminal.messages import Call
+from scrubjay.cli.terminal.messages import ToolCall
 
 
-class Question(NamedTuple):
-    call: Call
+class PermissionRequest(NamedTuple):
+    call: ToolCall
     diff: str
     about: str  # what "always" would cover: this command, path or tool
 
 
-class Answer(NamedTuple):
+class PermissionAnswer(NamedTuple):
     allowed: bool
     always: bool = False
     reason: str = ""
@@ -23,20 +23,20 @@ class Listener:
     wants_tokens = False
 
     def event(self, message: Json) -> None:
-        """Each message or piece of one, as the server sent it."""
+        """Each message or delta, as the server sent it."""
 
-    def calling(self, call: Call) -> None:
+    def tool_call(self, call: ToolCall) -> None:
         """A tool call is being written or is running."""
 
-    def result(self, call: Call, ok: bool, text: str, diff: str = "") -> None:
+    def result(self, call: ToolCall, ok: bool, text: str, diff: str = "") -> None:
         """A tool call has ended."""
 
-    def refused(self, call: Call, reason: str) -> None:
+    def refused(self, call: ToolCall, reason: str) -> None:
         self.result(call, False, reason)
 
     def notice(self, text: str) -> None:
-        """Something about the connection or the queue."""
+        """A status line, as when the connection is lost or another turn is running."""
 
-    def ask(self, question: Question) -> Answer | None:
+    def ask(self, question: PermissionRequest) -> PermissionAnswer | None:
         """Called only if `can_ask`. None cancels the turn."""
         return None

@@ -1,11 +1,11 @@
-"""Reads the API's messages, whole or in streamed pieces."""
+"""Reads the API's messages, whole or in streamed deltas."""
 
 from scrubjay.cli.client import Json
 
 CALL_TYPES = ("tool_call_message", "approval_request_message")
 
 
-class Call:
+class ToolCall:
     def __init__(self, id: str, source: tuple[str, str]) -> None:
         self.id, self.source = id, source  # the type and id of the message that holds it
         self.name = ""
@@ -22,24 +22,24 @@ class Call:
         return value
 
 
-class Calls:
+class OpenCalls:
     """The tool calls that have no result yet."""
 
     def __init__(self) -> None:
-        self.open: dict[str, Call] = {}
+        self.open: dict[str, ToolCall] = {}
 
     def add(self, message: Json) -> None:
         source = (message["message_type"], message["id"])
-        pieces = message.get("tool_calls") or message["tool_call"]
-        for piece in pieces if isinstance(pieces, list) else [pieces]:
-            call_id = piece.get("tool_call_id") or next(reversed(self.open), "")
+        deltas = message.get("tool_calls") or message["tool_call"]
+        for delta in deltas if isinstance(deltas, list) else [deltas]:
+            call_id = delta.get("tool_call_id") or next(reversed(self.open), "")
             if call_id not in self.open or self.open[call_id].source != source:
-                self.open[call_id] = Call(call_id, source)
+                self.open[call_id] = ToolCall(call_id, source)
             call = self.open[call_id]
-            call.name = piece.get("name") or call.name
-            call.json += piece.get("arguments") or ""
+            call.name = delta.get("name") or call.name
+            call.json += delta.get("arguments") or ""
 
-    def close(self, message: Json) -> list[tuple[Call, bool, str]]:
+    def close(self, message: Json) -> list[tuple[ToolCall, bool, str]]:
         """The calls that a result message answers, each with its success and its text."""
         return [
             (call, result["status"] == "success", text_of(result["tool_return"]))
@@ -47,7 +47,7 @@ class Calls:
             if (call := self.open.pop(result["tool_call_id"], None))
         ]
 
-    def awaiting_answer(self) -> list[Call]:
+    def awaiting_answer(self) -> list[ToolCall]:
         """Those of the last approval request. An earlier one may have been cut off by a restart."""
         asked = [call for call in self.open.values() if call.source[0] == "approval_request_message"]
         return [call for call in asked if call.source == asked[-1].source]

@@ -10,7 +10,7 @@ from scrubjay.cli.client import Json, segment
 from scrubjay.cli.errors import UsageError
 from scrubjay.cli.terminal.local.permissions import Permissions
 from scrubjay.cli.terminal.local.seen import SeenFiles
-from scrubjay.cli.terminal.messages import CALL_TYPES, Call, Calls
+from scrubjay.cli.terminal.messages import CALL_TYPES, OpenCalls, ToolCall
 from scrubjay.cli.terminal.state import State
 from scrubjay.domain.home import home_folder
 from scrubjay.domain.startup import SMALL_WINDOW
@@ -46,13 +46,13 @@ class Session:
         return f"/v1/conversations/{segment(self.conversation_id)}"
 
     @property
-    def scope(self) -> Json:
-        """What a conversation route needs besides its path."""
+    def route_params(self) -> Json:
+        """The default conversation's routes also need the agent's id."""
         return {"agent_id": self.agent_id} if self.conversation_id == DEFAULT else {}
 
     @property
     def conversation_model(self) -> str | None:
-        """It holds only for the agent that the conversation was opened with."""
+        """The conversation's own model, which doesn't apply after a handoff."""
         return self.conversation.get("model") if self.speaker["id"] == self.agent_id else None
 
     @property
@@ -61,12 +61,12 @@ class Session:
         return str(chosen or self.speaker.get("model") or self.speaker["llm_config"]["model"])
 
     @property
-    def window(self) -> int:
+    def context_window(self) -> int:
         return int((self.override or self.speaker["llm_config"]).get("context_window") or 0)
 
     @property
     def small_model(self) -> bool:
-        return 0 < self.window <= SMALL_WINDOW
+        return 0 < self.context_window <= SMALL_WINDOW
 
     def enter(self, agent: Json, conversation: Json | None = None) -> None:
         self.agent, self.conversation = agent, conversation or {"id": DEFAULT}
@@ -76,7 +76,7 @@ class Session:
 
     def find_speaker(self) -> None:
         """Letta's servers have no handoffs, and no such route."""
-        active = (self.client.find(f"{self.path}/navigation", **self.scope) or {}).get("active_agent_id")
+        active = (self.client.find(f"{self.path}/navigation", **self.route_params) or {}).get("active_agent_id")
         other = active and active != self.agent_id and self.client.find(f"/v1/agents/{segment(active)}")
         self.speaker = other or self.agent
 
@@ -128,15 +128,15 @@ class Session:
             return list(self.client.get(f"/v1/agents/{self.agent_id}/messages", conversation_id=DEFAULT, **query))
         return list(reversed(self.client.get(f"{self.path}/messages", order="desc", **query)))
 
-    def pending_calls(self) -> list[Call]:
-        calls = Calls()
+    def pending_calls(self) -> list[ToolCall]:
+        calls = OpenCalls()
         for message in self.history(20):
             if message["message_type"] in CALL_TYPES:
                 calls.add(message)
             elif message["message_type"] == "tool_return_message":
                 calls.close(message)
             elif message["message_type"] == "approval_response_message":
-                calls = Calls()
+                calls = OpenCalls()
         return calls.awaiting_answer()
 
     def active_run(self) -> str | None:

@@ -6,7 +6,7 @@ from typing import Protocol
 from scrubjay.cli.client import Json, segment
 from scrubjay.cli.errors import UsageError
 from scrubjay.cli.output import note
-from scrubjay.cli.terminal.default_agent import create_agent, default_model, describe_model, settled
+from scrubjay.cli.terminal.default_agent import create_agent, default_model, describe_model, resolve_local_default
 from scrubjay.cli.terminal.download import fetch_model
 from scrubjay.cli.terminal.session import DEFAULT, Session
 from scrubjay.domain.startup import StartupTarget, resolve_startup_target
@@ -20,7 +20,7 @@ class Chooser(Protocol):
 
 
 class NoChooser:
-    """For when nobody is there to choose: says what the choices are, and which flag makes one."""
+    """Without a terminal: fails with the list of choices and the flag that selects one."""
 
     def agent(self, pinned: list[Json], session: Session) -> Json | None:
         agents = pinned or session.client.get("/v1/agents/", limit=10)
@@ -48,9 +48,9 @@ def listed_models(session: Session) -> list[Json]:
 
 def open_session(options: Namespace, chooser: Chooser) -> Session:
     session = Session(options.url, options.permission_mode, options.allow, options.deny)
-    _Opening(session, options, chooser).open()
+    _Startup(session, options, chooser).open()
     if options.model and options.model != session.model:
-        session.override = settled(session.client, describe_model(session.client, options.model))
+        session.override = resolve_local_default(session.client, describe_model(session.client, options.model))
     return session
 
 
@@ -66,7 +66,7 @@ def pinned_agents(session: Session) -> list[Json]:
     return [agent for agent in found.values() if agent]
 
 
-class _Opening:
+class _Startup:
     def __init__(self, session: Session, options: Namespace, chooser: Chooser) -> None:
         self._session, self._client, self._options, self._chooser = session, session.client, options, chooser
         self._last: Json | None = None
@@ -103,7 +103,7 @@ class _Opening:
             self._create()
 
     def _resolve(self) -> StartupTarget:
-        """Looks up only the facts that can still change the outcome."""
+        """Skips the requests that can't change the outcome."""
         session, force_new = self._session, self._options.new_agent
         user, folder = session.state.read()
         local = None if force_new else find_agent(session, folder.get("agent"))

@@ -41,11 +41,11 @@ class State:
 
     def remember(self, agent_id: str, conversation_id: str) -> None:
         user, folder = self.read()
-        place = {"agent": agent_id, "conversation": conversation_id}
-        if user.get("agent") != agent_id or not place.items() <= folder.items():
+        current = {"agent": agent_id, "conversation": conversation_id}
+        if user.get("agent") != agent_id or not current.items() <= folder.items():
             with self.change() as (user, folder):
                 user["agent"] = agent_id
-                folder.update(place)
+                folder.update(current)
 
     def pins(self) -> list[str]:
         user, folder = self.read()

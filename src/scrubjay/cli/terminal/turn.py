@@ -12,15 +12,15 @@ from scrubjay.cli.terminal.approvals import Approver, denial
 from scrubjay.cli.terminal.instructions import FolderInstructions
 from scrubjay.cli.terminal.listener import Listener
 from scrubjay.cli.terminal.local import folder
-from scrubjay.cli.terminal.messages import CALL_TYPES, Call, Calls, text_of
+from scrubjay.cli.terminal.messages import CALL_TYPES, OpenCalls, ToolCall, text_of
 from scrubjay.cli.terminal.session import Session
 from scrubjay.domain.client_errors import ApiError, Unreachable
 from scrubjay.domain.errors import ScrubjayError
 
-_PATIENCE = 60  # seconds for which a lost server is tried again
+_RECONNECT_TIMEOUT = 60  # seconds for which a lost server is tried again
 _FIND_TIMEOUT = 5
-_PASSING = (502, 503, 504)
-_COUNTED = ("prompt_tokens", "completion_tokens", "total_tokens", "cached_input_tokens", "step_count")
+_TEMPORARY_STATUSES = (502, 503, 504)
+_USAGE_FIELDS = ("prompt_tokens", "completion_tokens", "total_tokens", "cached_input_tokens", "step_count")
 # Letta's servers tell these two refusals from other errors only by their words.
 _PENDING, _BUSY = "waiting for approval", "is currently being processed"
 
@@ -34,7 +34,7 @@ class Turn:
         self._session, self._listener, self._max_steps = session, listener, max_steps
         self.cancelled = threading.Event()
         self._approver = Approver(session, listener, self.cancelled)
-        self._calls = Calls()
+        self._calls = OpenCalls()
         self._stream: EventStream | None = None
         self._request: Json | None = None  # the body of the request that is under way
         self._run_id: str | None = None
@@ -56,7 +56,7 @@ class Turn:
                 return
 
     def _wait(self, attempt: int, seconds: float) -> bool:
-        """False if the user has given up."""
+        """Returns False if the user cancels."""
         if attempt == 0:
             self._listener.notice("Waiting for another turn of this conversation to end.")
         if self.cancelled.wait(seconds):
@@ -83,7 +83,7 @@ class Turn:
         self._follow({})
         self._answer_calls(resumed=True)
 
-    def resume(self, calls: list[Call], run_id: str | None) -> None:
+    def resume(self, calls: list[ToolCall], run_id: str | None) -> None:
         """Takes up the approval request that an earlier start left behind."""
         self._calls.open = {call.id: call for call in calls}
         self._run_id, self.stop_reason = run_id, "requires_approval"
@@ -121,7 +121,7 @@ class Turn:
             answers = self._approver.answer_all(calls, resumed)
             resumed = False
             for answer in answers:
-                if not answer.get("approve"):  # shown already, so the server's echo is not
+                if not answer.get("approve"):  # the denial is on screen already, so skip the server's copy
                     del self._calls.open[answer["tool_call_id"]]
             if self.cancelled.is_set() and self._run_id and all(answer["type"] != "tool" for answer in answers):
                 self.abandon()
@@ -140,7 +140,7 @@ class Turn:
 
     def _body(self, messages: list[Json]) -> Json:
         session = self._session
-        body = session.scope | {
+        body = session.route_params | {
             "messages": messages,
             "streaming": True,
             "background": True,
@@ -169,7 +169,7 @@ class Turn:
                 self._read(body)
                 break
             except (Unreachable, ApiError) as error:
-                if isinstance(error, ApiError) and error.status not in _PASSING:
+                if isinstance(error, ApiError) and error.status not in _TEMPORARY_STATUSES:
                     self.error, self.stop_reason = str(error), "error"
                     return
                 if self.cancelled.is_set() or self.stop_reason:
@@ -177,7 +177,7 @@ class Turn:
                 if lost_at is None or self._seq > seen:
                     lost_at, delay = time.monotonic(), 0.1
                     self._listener.notice("Lost the connection. Trying to rejoin.")
-                elif time.monotonic() - lost_at > _PATIENCE:
+                elif time.monotonic() - lost_at > _RECONNECT_TIMEOUT:
                     raise ScrubjayError(f"{error} An accepted turn is not lost: start again to rejoin it.") from error
             self.cancelled.wait(delay)
             delay = min(delay * 2, 2)
@@ -193,11 +193,11 @@ class Turn:
         else:
             self._stream = client.stream(f"{self._session.path}/messages", body)
         for message in self._stream:
-            self._take(message)
+            self._on_message(message)
             if self.error or (self.cancelled.is_set() and self._run_id and not self.stop_reason):
                 return
 
-    def _take(self, message: Json) -> None:
+    def _on_message(self, message: Json) -> None:
         self._run_id = self._run_id or message.get("run_id")
         kind = message.get("message_type")
         if kind == "ping":
@@ -211,7 +211,7 @@ class Turn:
             self._reply_id = message["id"]
         elif kind in CALL_TYPES:
             self._calls.add(message)
-            self._listener.calling(next(reversed(self._calls.open.values())))
+            self._listener.tool_call(next(reversed(self._calls.open.values())))
         elif kind == "tool_return_message":
             for call, ok, text in self._calls.close(message):
                 self._listener.result(call, ok, text)
@@ -220,7 +220,7 @@ class Turn:
         elif kind == "stop_reason":
             self.stop_reason = message["stop_reason"]
         elif kind == "usage_statistics":
-            self.usage.update({key: message.get(key) or 0 for key in _COUNTED})
+            self.usage.update({key: message.get(key) or 0 for key in _USAGE_FIELDS})
             self.context_tokens = message.get("context_tokens") or self.context_tokens
         elif kind == "error_message":
             summary, detail = message["message"], str(message.get("detail") or "")

@@ -1,13 +1,13 @@
-"""How a tool call is put into words."""
+"""Formats tool calls for the screen."""
 
 import json
 
 from scrubjay.cli.client import Json
 from scrubjay.cli.terminal.local.files import unified_diff
-from scrubjay.cli.terminal.messages import Call
+from scrubjay.cli.terminal.messages import ToolCall
 from scrubjay.domain.errors import Malformed
 
-# For each memory tool, the arguments that hold the text that goes and the text that comes.
+# For each memory tool, the arguments that hold the old text and the new text.
 _MEMORY_EDITS = {
     "memory_insert": (None, "new_string"),
     "memory_replace": ("old_string", "new_string"),
@@ -21,14 +21,14 @@ _SUBJECTS = {"shell": ("command",), "glob": ("pattern", "path"), "grep": ("patte
 _SUBJECTS |= dict.fromkeys(("read", "write", "edit"), ("path",))
 
 
-def arguments_of(call: Call) -> Json:
+def arguments_of(call: ToolCall) -> Json:
     try:
         return call.arguments()
     except Malformed:
         return {}
 
 
-def subject(call: Call) -> str:
+def subject(call: ToolCall) -> str:
     """What follows the tool's name."""
     arguments = arguments_of(call)
     if call.name in _SUBJECTS:
@@ -36,8 +36,8 @@ def subject(call: Call) -> str:
     return " ".join(f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in arguments.items())
 
 
-def memory_edit(call: Call, blocks: dict[str, str]) -> tuple[str, str] | None:
-    """The label and the diff, if the call edited memory. `blocks` holds the values known so far, and is kept up."""
+def memory_edit(call: ToolCall, blocks: dict[str, str]) -> tuple[str, str] | None:
+    """The label and the diff, if the call edited memory. `blocks` holds their last values, and is updated."""
     arguments = arguments_of(call)
     label = str(arguments.get("label") or arguments.get("path") or "").removeprefix("/memories/")
     name = f"memory {arguments.get('command')}" if call.name == "memory" else call.name

@@ -27,17 +27,17 @@ class Chat:
         self.session, self.screen = session, screen
         self.usage: Counter[str] = Counter()
         self.context_tokens = 0
-        self.failed = False  # whether any turn has
+        self.failed = False  # whether any turn has failed
 
     def status(self) -> str:
         session, mode = self.session, self.session.permissions.mode
         parts = [session.speaker["name"], session.model]
-        if self.context_tokens and session.window:
-            parts.append(f"{self.context_tokens / session.window:.0%} of context")
+        if self.context_tokens and session.context_window:
+            parts.append(f"{self.context_tokens / session.context_window:.0%} of context")
         return " · ".join(parts if mode == "default" else [*parts, mode])
 
-    def arrive(self) -> None:
-        """Shows where the user is, and takes up whatever was going on there."""
+    def open(self) -> None:
+        """Shows the conversation's header and history, and resumes a running turn or a pending approval."""
         self.context_tokens = 0
         self.screen.speaker = self.session.speaker["name"]
         self._greet()
@@ -45,12 +45,12 @@ class Chat:
             return
         with self.session.claim() as claimed:
             if claimed:
-                self._take_up()
+                self._resume_pending()
             else:
                 self.screen.replay(self.session.history(_REPLAYED))
                 self.screen.notice("Another terminal has a turn under way here. /new starts a separate conversation.")
 
-    def _take_up(self) -> None:
+    def _resume_pending(self) -> None:
         session = self.session
         # Asked first: a run that ends before the history is read is then shown once, by rejoining it.
         run_id = session.active_run()
@@ -60,18 +60,18 @@ class Chat:
         self.screen.replay(history)
         if run_id:
             self.screen.notice("Rejoining the turn that is under way.")
-            self._play(lambda turn: turn.rejoin(run_id))
+            self._run_turn(lambda turn: turn.rejoin(run_id))
         elif history and (calls := session.pending_calls()):
             self.screen.notice("The agent is still waiting for an answer.")
-            self._play(lambda turn: turn.resume(calls, history[-1].get("run_id")))
+            self._run_turn(lambda turn: turn.resume(calls, history[-1].get("run_id")))
 
     def send(self, text: str, *attachments: Json) -> None:
         content = folder.with_mentions(text, self.session.folder, *attachments)
         fetch_model(self.session.client, self.session.model)
         self.session.name_conversation(text)
-        self._play(lambda turn: turn.send(content))
+        self._run_turn(lambda turn: turn.send(content))
 
-    def _play(self, action: Callable[[Turn], None]) -> None:
+    def _run_turn(self, action: Callable[[Turn], None]) -> None:
         turn = Turn(self.session, self.screen)
         self.screen.speaker = self.session.speaker["name"]
         try:
@@ -92,8 +92,8 @@ class Chat:
 
     def _greet(self) -> None:
         session = self.session
-        home, place = Path(os.path.expanduser("~")), session.folder
-        where = [str(Path("~", place.relative_to(home)) if place.is_relative_to(home) else place)]
+        home, cwd = Path(os.path.expanduser("~")), session.folder
+        where = [str(Path("~", cwd.relative_to(home)) if cwd.is_relative_to(home) else cwd)]
         where += [session.client.url] if session.url else []
         where += [summary] if (summary := session.conversation.get("summary")) else []
         title = Text.assemble((printable(session.speaker["name"]), "bold"), (f" · {printable(session.model)}", "dim"))

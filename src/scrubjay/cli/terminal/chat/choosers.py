@@ -10,13 +10,13 @@ from scrubjay.cli.terminal.startup import listed_models
 
 NEW_AGENT: Json = {}
 
-_MOST = 500
+_MAX_ROWS = 500
 
 
 def pick_agent(session: Session, pinned: list[Json], current: str = "") -> Json | None:
     """Pinned agents come first. May return NEW_AGENT."""
     pins = {agent["id"] for agent in pinned}
-    others = (agent for agent in islice(session.client.pages("/v1/agents/"), _MOST) if agent["id"] not in pins)
+    others = (agent for agent in islice(session.client.pages("/v1/agents/"), _MAX_ROWS) if agent["id"] not in pins)
     agents = [*pinned, *others]
     if not agents:
         return NEW_AGENT
@@ -34,15 +34,15 @@ def pick_model(session: Session, current: str = "") -> Json | None:
 
 
 def pick_conversation(session: Session) -> Json | None:
-    found = list(islice(session.client.pages("/v1/conversations/", agent_id=session.agent_id), _MOST))
+    found = list(islice(session.client.pages("/v1/conversations/", agent_id=session.agent_id), _MAX_ROWS))
     found.sort(key=_last_used, reverse=True)
     options = [(Row(item.get("summary") or "(untitled)", local_time(_last_used(item))), item) for item in found]
     options.append((Row("The agent's main conversation"), {"id": DEFAULT}))
     return pick("Conversations", options, _position([item for _, item in options], "id", session.conversation_id))
 
 
-class Pickers:
-    """Makes the choices of a start. Backing out of one ends the program, as Ctrl-C does."""
+class InteractiveChooser:
+    """Asks for the agent or model at start-up. Backing out ends the program, as Ctrl-C does."""
 
     def agent(self, pinned: list[Json], session: Session) -> Json | None:
         return _chosen(pick_agent(session, pinned)) or None

@@ -13,12 +13,12 @@ from prompt_toolkit.input.typeahead import get_typeahead, store_typeahead
 from prompt_toolkit.key_binding import KeyPress
 from prompt_toolkit.keys import Keys
 
-_POLL = 0.05  # also how long a lone Esc waits to prove that it doesn't begin a sequence
-_PAUSE = 1.0  # seconds without a key, after which the user has stopped typing
+_POLL_SECONDS = 0.05  # also how long a lone Esc waits to prove that it doesn't begin a sequence
+_TYPING_PAUSE = 1.0  # seconds without a key, after which the user has stopped typing
 
 
 @contextmanager
-def keys_held() -> Iterator[None]:
+def keep_typeahead() -> Iterator[None]:
     """Keeps what is typed while nothing reads, as during a download, just as it was typed.
 
     Left to itself, the terminal turns Enter into Ctrl-J, which the prompt takes for a new line.
@@ -50,14 +50,14 @@ class KeyWatcher:
 
     def __init__(self) -> None:
         self._input: Input | None = create_input() if sys.platform != "win32" else None
-        self._kept: list[KeyPress] = []
+        self._typeahead: list[KeyPress] = []
         self._running = ExitStack()
-        self._typed_at = -_PAUSE
+        self._typed_at = -_TYPING_PAUSE
 
     @property
     def typed(self) -> str:
         text = ""
-        for press in list(self._kept):
+        for press in list(self._typeahead):
             if press.key == Keys.Backspace:
                 text = text[:-1]
             elif press.key in (Keys.Enter, Keys.ControlJ):
@@ -68,7 +68,7 @@ class KeyWatcher:
 
     def start(self, cancel: Callable[[], None]) -> None:
         if self._input:
-            self._kept += get_typeahead(self._input)
+            self._typeahead += get_typeahead(self._input)
             self._running.enter_context(self._input.raw_mode())
             done = threading.Event()
             thread = threading.Thread(target=self._watch, args=(self._input, cancel, done), daemon=True)
@@ -78,21 +78,21 @@ class KeyWatcher:
 
     def wait_for_pause(self) -> None:
         """A question that appeared in the middle of a word would be answered by its next letter."""
-        while (left := self._typed_at + _PAUSE - time.monotonic()) > 0:
+        while (left := self._typed_at + _TYPING_PAUSE - time.monotonic()) > 0:
             time.sleep(left)
 
     def stop(self) -> None:
         self._running.close()
 
-    def hand_over(self) -> None:
+    def store_typeahead(self) -> None:
         if self._input:
-            store_typeahead(self._input, self._kept)
-            self._kept = []
+            store_typeahead(self._input, self._typeahead)
+            self._typeahead = []
 
     def _watch(self, keyboard: Input, cancel: Callable[[], None], done: threading.Event) -> None:
         cancelled = False
         while not keyboard.closed:
-            ready = select.select([keyboard.fileno()], [], [], _POLL)[0]
+            ready = select.select([keyboard.fileno()], [], [], _POLL_SECONDS)[0]
             presses = keyboard.read_keys() if ready else keyboard.flush_keys()
             for press in presses:
                 if press.key == Keys.ControlC and cancelled:
@@ -101,7 +101,7 @@ class KeyWatcher:
                     cancelled = True
                     cancel()
                 elif press.key != Keys.CPRResponse:
-                    self._kept.append(press)
+                    self._typeahead.append(press)
                     self._typed_at = time.monotonic()
             if done.is_set():
                 return

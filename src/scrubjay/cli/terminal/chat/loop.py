@@ -11,8 +11,8 @@ from functools import partial
 from scrubjay.cli.errors import UsageError
 from scrubjay.cli.terminal.chat import slash
 from scrubjay.cli.terminal.chat.chat import Chat
-from scrubjay.cli.terminal.chat.choosers import Pickers
-from scrubjay.cli.terminal.chat.keys import keys_held
+from scrubjay.cli.terminal.chat.choosers import InteractiveChooser
+from scrubjay.cli.terminal.chat.keys import keep_typeahead
 from scrubjay.cli.terminal.chat.prompt import Prompt
 from scrubjay.cli.terminal.chat.screen import Screen
 from scrubjay.cli.terminal.download import fetch_model
@@ -31,22 +31,22 @@ def run(options: Namespace) -> int:
     for name in ("SIGHUP", "SIGTERM"):  # unwinding ends a command that is running, and restores the terminal
         if number := getattr(signal, name, None):
             signal.signal(number, lambda received, _: sys.exit(128 + received))
-    with keys_held() if interactive else nullcontext():
+    with keep_typeahead() if interactive else nullcontext():
         return _chat(options, interactive)
 
 
 def _chat(options: Namespace, interactive: bool) -> int:
-    session = open_session(options, Pickers() if interactive else NoChooser())
+    session = open_session(options, InteractiveChooser() if interactive else NoChooser())
     chat = Chat(session, Screen(interactive))
     lines = iter(Prompt(session, slash.summaries(session), chat.status).read, None) if interactive else stdin_lines()
-    fine = _attempt(chat, lambda: fetch_model(session.client, session.model))
-    fine &= _attempt(chat, lambda: slash.run(chat, "resume", "") if options.resume else chat.arrive())
+    ok = _attempt(chat, lambda: fetch_model(session.client, session.model))
+    ok &= _attempt(chat, lambda: slash.run(chat, "resume", "") if options.resume else chat.open())
     with suppress(EOFError):
         for typed in lines:
             if line := typed.lstrip("\ufeff").strip():
                 chat.screen.user(line)
-                fine &= _attempt(chat, partial(_act, chat, line))
-    return 0 if interactive or (fine and not chat.failed) else 1
+                ok &= _attempt(chat, partial(_act, chat, line))
+    return 0 if interactive or (ok and not chat.failed) else 1
 
 
 def _act(chat: Chat, line: str) -> None:

@@ -31,7 +31,7 @@ _STYLE = Style.from_dict(
     }
 )
 _MAX_FILES = 20_000
-_LISTING_LIFE = 5  # seconds
+_LISTING_TTL = 5  # seconds
 _EXIT_WINDOW = 2  # seconds in which a second Ctrl-C leaves
 
 
@@ -55,7 +55,7 @@ class _Completions(Completer):
                 yield Completion(f'@"{name}"' if " " in name else f"@{name}", -len(mention[0]), display=name)
 
     def _listing(self) -> list[str]:
-        if self._listed_at is None or time.monotonic() - self._listed_at > _LISTING_LIFE:
+        if self._listed_at is None or time.monotonic() - self._listed_at > _LISTING_TTL:
             self._files = [name for name in islice(files.walk(self._folder), _MAX_FILES) if name.isprintable()]
             self._listed_at = time.monotonic()
         return self._files
@@ -113,7 +113,7 @@ class Prompt:
             event.app.loop.call_later(_EXIT_WINDOW, event.app.invalidate)
 
     def _next_mode(self, event: KeyPressEvent) -> None:
-        """Unrestricted is left out, so that it is never a slip of the finger."""
+        """Unrestricted is left out, so that it can't be chosen by accident."""
         permissions = self._session.permissions
         permissions.mode = {"default": "accept-edits", "accept-edits": "read-only"}.get(permissions.mode, "default")
 

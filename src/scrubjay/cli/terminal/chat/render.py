@@ -1,4 +1,4 @@
-"""Pieces of the screen: Markdown, diffs and the margin that they hang from."""
+"""Renderables for the chat: Markdown, diffs and the left margin."""
 
 import re
 
@@ -20,7 +20,7 @@ _FINISHED_LINE = re.compile(r".*\n", re.DOTALL)
 
 
 class Margin:
-    """Hangs a renderable from a mark. Everything on screen passes through here, so controls are removed here too."""
+    """Indents content behind a mark. All output passes through here, so it also escapes control characters."""
 
     def __init__(self, content: RenderableType, mark: str = "  ", style: str = "none", last: int = 0) -> None:
         self._content, self._mark, self._style, self._last = content, mark, style, last
@@ -60,7 +60,7 @@ class _Code(CodeBlock):
         yield Margin(Syntax(code, self.lexer_name, theme="ansi_dark", word_wrap=True, background_color="default"))
 
 
-class Prose(Markdown):
+class ChatMarkdown(Markdown):
     elements = Markdown.elements | {"heading_open": _Heading, "fence": _Code, "code_block": _Code}
 
     def __init__(self, text: str) -> None:
@@ -103,7 +103,7 @@ def excerpt(text: str, limit: int) -> Group:
     return Group(*map(row, lines[: limit - 1]), *_more(len(lines) - limit + 1), row(last))
 
 
-def ending(text: str, rows: int) -> str:
+def tail(text: str, rows: int) -> str:
     """Enough of one long block to draw its last rows. Its first two lines say what kind of block it is."""
     lines = text.split("\n")
     return "\n".join(lines[:2] + lines[2:][-2 * rows :])

@@ -41,7 +41,7 @@ def _show(chat: Chat, rows: list[tuple[str, ...]], empty: str) -> None:
 def context(chat: Chat, _: str) -> None:
     """Show what fills the context window"""
     session = chat.session
-    conversation_id = None if session.scope else session.conversation_id
+    conversation_id = None if session.route_params else session.conversation_id
     report = session.client.get(f"/v1/agents/{session.agent_id}/context", conversation_id=conversation_id)
     used, size = report["context_window_size_current"], report["context_window_size_max"]
     filled = min(-(-used * _BAR // size), _BAR)

@@ -17,10 +17,10 @@ from scrubjay.cli.output import printable
 from scrubjay.cli.terminal.chat import calls, render
 from scrubjay.cli.terminal.chat.keys import KeyWatcher
 from scrubjay.cli.terminal.chat.pickers import Row, pick
-from scrubjay.cli.terminal.chat.render import ACCENT, Margin, Prose, plain
-from scrubjay.cli.terminal.listener import Answer, Listener, Question
+from scrubjay.cli.terminal.chat.render import ACCENT, ChatMarkdown, Margin, plain
+from scrubjay.cli.terminal.listener import Listener, PermissionAnswer, PermissionRequest
 from scrubjay.cli.terminal.local.folder import without_attachments
-from scrubjay.cli.terminal.messages import CALL_TYPES, Call, Calls, text_of
+from scrubjay.cli.terminal.messages import CALL_TYPES, OpenCalls, ToolCall, text_of
 
 # The terminal's own colours, which suit both light and dark backgrounds.
 _THEME = Theme({"markdown.code": "cyan", "markdown.code_block": "none", "markdown.item.bullet": "none"})
@@ -43,7 +43,7 @@ class Screen(Listener):
         self._lock = threading.Lock()  # the live area is drawn by another thread
         self._message: tuple[str, str] | None = None  # the kind and id of the one being written
         self._text, self._mark = "", ""
-        self._activity, self._began = "", 0.0
+        self._activity, self._started_at = "", 0.0
         self._asked: str | None = None
 
     def show(self, content: RenderableType, mark: str = "  ", style: str = "none") -> None:
@@ -60,7 +60,7 @@ class Screen(Listener):
         self.show(plain(text, "bold"), "❯ ", f"bold {ACCENT}")
 
     def replay(self, history: list[Json]) -> None:
-        open_calls = Calls()
+        open_calls = OpenCalls()
         for message in history:
             kind = message["message_type"]
             if kind == "user_message":
@@ -80,7 +80,7 @@ class Screen(Listener):
 
     @contextmanager
     def working(self, cancel: Callable[[], None]) -> Iterator[None]:
-        self._cancel, self._activity, self._began = cancel, "Thinking", time.monotonic()
+        self._cancel, self._activity, self._started_at = cancel, "Thinking", time.monotonic()
         self._resume()
         try:
             yield
@@ -88,7 +88,7 @@ class Screen(Listener):
             self._finish_message()
             self._pause()
             if self._keys:
-                self._keys.hand_over()
+                self._keys.store_typeahead()
 
     def event(self, message: Json) -> None:
         kind = message["message_type"]
@@ -106,11 +106,11 @@ class Screen(Listener):
             self.speaker, self.blocks = names["to"], {}
             self.show(plain(f"{names['from']} handed over to {names['to']}", "magenta"), "⇢ ", "magenta")
 
-    def calling(self, call: Call) -> None:
+    def tool_call(self, call: ToolCall) -> None:
         self._finish_message()
         self._activity = f"{call.name} {calls.subject(call) if call.json.endswith('}') else ''}"
 
-    def result(self, call: Call, ok: bool, text: str, diff: str = "") -> None:
+    def result(self, call: ToolCall, ok: bool, text: str, diff: str = "") -> None:
         self._activity = "Thinking"
         name, subject, style = call.name, calls.subject(call), "green" if ok else "red"
         if ok and (edit := calls.memory_edit(call, self.blocks)):
@@ -130,7 +130,7 @@ class Screen(Listener):
             heading.no_wrap, heading.overflow = True, "ellipsis"
             self.show(Group(heading, Margin(body, "  " if diff else "└ ", "dim")), "● ", style)
 
-    def ask(self, question: Question) -> Answer | None:
+    def ask(self, question: PermissionRequest) -> PermissionAnswer | None:
         self._finish_message()
         if self._keys:
             self._keys.wait_for_pause()
@@ -147,14 +147,14 @@ class Screen(Listener):
         finally:
             self._resume()
 
-    def _write(self, message: Json, piece: str) -> None:
+    def _write(self, message: Json, delta: str) -> None:
         key = (message["message_type"], message["id"])
         if key != self._message:
             self._finish_message()
             self._message, self._mark = key, "● "
         self._activity = "Writing" if key[0] == "assistant_message" else "Thinking"
-        text = self._text + piece
-        finished, rest = render.split_finished(text) if "\n" in text[-len(piece) - 1 :] else ("", text)
+        text = self._text + delta
+        finished, rest = render.split_finished(text) if "\n" in text[-len(delta) - 1 :] else ("", text)
         self._commit(finished, rest)
 
     def _finish_message(self) -> None:
@@ -172,15 +172,15 @@ class Screen(Listener):
     def _block(self, text: str, last: int = 0) -> Margin:
         if self._message and self._message[0] == "reasoning_message":
             return Margin(plain(text.strip(), "dim italic"), last=last)
-        return Margin(Prose(text), self._mark, ACCENT, last)
+        return Margin(ChatMarkdown(text), self._mark, ACCENT, last)
 
     def _draw(self) -> RenderableType:
         parts: list[RenderableType]
         with self._lock:
             # What scrolls off the top can't be redrawn, so a long block shows its end until it is finished.
             rows = max(self.console.height - 5, 1)
-            parts = [self._block(render.ending(self._text, rows), rows), ""] if self._text.strip() else []
-        elapsed = time.monotonic() - self._began
+            parts = [self._block(render.tail(self._text, rows), rows), ""] if self._text.strip() else []
+        elapsed = time.monotonic() - self._started_at
         activity = Text(printable(" ".join(self._activity[:300].split())))
         activity.truncate(max(self.console.width - 28, 10), overflow="ellipsis")
         spinner = _SPINNER[int(elapsed * 10) % len(_SPINNER)]
@@ -206,19 +206,19 @@ def _heading(name: str, subject: str) -> Text:
     return Text.assemble((printable(name), "bold"), " ", printable(subject), overflow="fold")
 
 
-def _answer(question: Question) -> Answer | None:
-    explain = Answer(False, reason="?")
+def _answer(question: PermissionRequest) -> PermissionAnswer | None:
+    explain = PermissionAnswer(False, reason="?")
     options = [
-        (Row("Yes", key="y"), Answer(True)),
-        (Row(f"Yes, always for this {question.about}", key="a"), Answer(True, always=True)),
-        (Row("No", key="n"), Answer(False)),
+        (Row("Yes", key="y"), PermissionAnswer(True)),
+        (Row(f"Yes, always for this {question.about}", key="a"), PermissionAnswer(True, always=True)),
+        (Row("No", key="n"), PermissionAnswer(False)),
         (Row("No, and tell the agent why", key="t"), explain),
     ]
     answer = pick("Allow this?", options)
     if answer is not explain:
         return answer
     try:
-        return Answer(False, reason=PromptSession[str]("  Why not? ", erase_when_done=True).prompt())
+        return PermissionAnswer(False, reason=PromptSession[str]("  Why not? ", erase_when_done=True).prompt())
     except (KeyboardInterrupt, EOFError):
         return None
 

@@ -7,7 +7,7 @@ from scrubjay.cli.client import segment
 from scrubjay.cli.errors import UsageError
 from scrubjay.cli.terminal.chat import choosers, reports
 from scrubjay.cli.terminal.chat.chat import Chat
-from scrubjay.cli.terminal.default_agent import create_agent, default_model, describe_model, settled
+from scrubjay.cli.terminal.default_agent import create_agent, default_model, describe_model, resolve_local_default
 from scrubjay.cli.terminal.local import folder
 from scrubjay.cli.terminal.options import MODES
 from scrubjay.cli.terminal.session import DEFAULT, Session
@@ -44,9 +44,9 @@ def agents(chat: Chat, name: str) -> None:
     if agent and agent["id"] != session.agent_id:
         session.override = None
         session.enter(agent)
-        chat.arrive()
+        chat.open()
     elif agent and session.speaker["id"] != agent["id"]:
-        session.client.post(f"{session.path}/navigation", {"kind": "triage"}, **session.scope)
+        session.client.post(f"{session.path}/navigation", {"kind": "triage"}, **session.route_params)
         session.find_speaker()
         chat.screen.notice(f"{session.speaker['name']} has the conversation again.")
 
@@ -80,7 +80,7 @@ def model(chat: Chat, handle: str) -> None:
     if not handle:
         _need_terminal(chat, "/model HANDLE")
     if chosen := describe_model(session.client, handle) if handle else choosers.pick_model(session, session.model):
-        session.change_speaker({"model": settled(session.client, chosen)["handle"]})
+        session.change_speaker({"model": resolve_local_default(session.client, chosen)["handle"]})
         if session.conversation_model:
             session.conversation = session.client.patch(session.path, {"model": chosen["handle"]})
         session.override = None
@@ -104,14 +104,14 @@ def resume(chat: Chat, conversation_id: str) -> None:
     else:
         _need_terminal(chat, "/resume ID")
         session.enter(session.agent, choosers.pick_conversation(session) or session.conversation)
-    chat.arrive()
+    chat.open()
 
 
 def fork(chat: Chat, title: str) -> None:
     """Go on in a copy of this conversation"""
     session = chat.session
     source = session.conversation.get("summary") or "the main conversation"
-    copy = session.client.post(f"{session.path}/fork", None, **session.scope)
+    copy = session.client.post(f"{session.path}/fork", None, **session.route_params)
     session.enter(session.agent, {**copy, "summary": None})
     session.name_conversation(title or f"Fork of {source}")
     chat.screen.notice("You are now in a copy. /resume goes back to the original.")
@@ -134,7 +134,7 @@ def compact(chat: Chat, _: str) -> None:
     """Summarise older messages to make room"""
     session = chat.session
     with chat.screen.console.status("Summarising", spinner_style="blue"):
-        result = session.client.patient().post(f"{session.path}/compact", session.scope)
+        result = session.client.patient().post(f"{session.path}/compact", session.route_params)
     session.forget_sent_files()
     chat.context_tokens = 0
     before, after = result["num_messages_before"], result["num_messages_after"]

@@ -45,17 +45,17 @@ def stdin_lines() -> Iterator[str]:
 def write_atomically(path: Path, data: bytes, mode: int = 0o666) -> None:
     """A reader, or a crash, sees the old content or the new. An existing file keeps its permissions."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".scrubjay-{os.urandom(6).hex()}.tmp")
+    temporary = path.with_name(f".scrubjay-{os.urandom(6).hex()}.tmp")
     try:
-        with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+        with open(temporary, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
             if path.exists():
-                draft.chmod(path.stat().st_mode)
+                temporary.chmod(path.stat().st_mode)
             file.write(data)
             file.flush()
             os.fsync(file.fileno())
-        draft.replace(path)
+        temporary.replace(path)
     finally:
-        draft.unlink(missing_ok=True)
+        temporary.unlink(missing_ok=True)
 
 
 def walk(root: Path) -> Iterator[str]:

@@ -13,10 +13,10 @@ from scrubjay.cli.terminal.local.secret_files import command_reads, holds_secret
 from scrubjay.cli.terminal.options import MODES
 from scrubjay.domain.errors import Invalid
 
-Verdict = Literal["allow", "ask", "deny"]
+Decision = Literal["allow", "ask", "deny"]
 
-READING = ("read", "glob", "grep")
-WRITING = ("write", "edit")
+READ_TOOLS = ("read", "glob", "grep")
+WRITE_TOOLS = ("write", "edit")
 FOLDER_SETTINGS = Path(".scrubjay", "terminal.toml")
 
 _RULE = re.compile(r"([\w.-]+)(?:\((.+)\))?", re.DOTALL)
@@ -25,7 +25,7 @@ _SEPARATOR = re.compile(r"[;&|\n]+")
 _INDIRECT = re.compile(r"[`$<>(){}\\]")
 _HARMLESS_REDIRECT = re.compile(r"\s[12]?>(?:&[12]|\s*/dev/null)(?=\s|$)")
 # A file in these can make git, or this client, run a command later.
-_GUARDED = {".git", ".scrubjay"}
+_PROTECTED_FOLDERS = {".git", ".scrubjay"}
 
 
 class Rule(NamedTuple):
@@ -39,7 +39,7 @@ class Rule(NamedTuple):
             raise UsageError(f"{text!r} is not a rule. Examples: shell, shell(git status*), write(src/**)")
         tool, pattern = match[1].lower(), match[2]
         if pattern and tool != "shell":
-            if tool not in READING + WRITING:
+            if tool not in READ_TOOLS + WRITE_TOOLS:
                 raise UsageError(f"{text!r}: only read, glob, grep, write, edit and shell take a pattern.")
             if pattern.startswith("!"):
                 raise UsageError(f"{text!r}: a pattern can't be negated. For a name that starts with !, write ./!")
@@ -48,8 +48,8 @@ class Rule(NamedTuple):
 
     def covers(self, tool: str, denying: bool) -> bool:
         if self.tool == "read":
-            return tool in READING or (denying and tool == "edit")  # an edit that fails tells what a file holds
-        return tool == self.tool or (tool in WRITING and self.tool in WRITING)
+            return tool in READ_TOOLS or (denying and tool == "edit")  # a failed edit reveals a file's content
+        return tool == self.tool or (tool in WRITE_TOOLS and self.tool in WRITE_TOOLS)
 
 
 class Permissions:
@@ -68,16 +68,16 @@ class Permissions:
     def grant(self, rules: Iterable[str]) -> None:
         self.allow.extend(map(Rule.parse, rules))
 
-    def decide(self, tool: str, subject: Path | str = "") -> Verdict:
+    def decide(self, tool: str, subject: Path | str = "") -> Decision:
         """`subject` is a file tool's absolute path, or the shell's command."""
-        if self.forbids(tool, subject) or (self.mode == "read-only" and tool in (*WRITING, "shell")):
+        if self.forbids(tool, subject) or (self.mode == "read-only" and tool in (*WRITE_TOOLS, "shell")):
             return "deny"
         if self._reveals_secrets(tool, subject):
             return "ask"
         if self.mode == "unrestricted" or self._allowed(tool, subject):
             return "allow"
-        if isinstance(subject, Path) and self._ordinary(subject.resolve(), writing=tool in WRITING):
-            return "allow" if tool in READING or self.mode == "accept-edits" else "ask"
+        if isinstance(subject, Path) and self._in_working_folder(subject.resolve(), writing=tool in WRITE_TOOLS):
+            return "allow" if tool in READ_TOOLS or self.mode == "accept-edits" else "ask"
         return "ask"
 
     def forbids(self, tool: str, subject: Path | str) -> bool:
@@ -93,7 +93,7 @@ class Permissions:
                 return True
         return False
 
-    def guards(self, tool: str, path: Path) -> bool:
+    def is_protected(self, tool: str, path: Path) -> bool:
         """Whether the file may hold secrets, and no rule allows it by name. `read(src)` doesn't reach `src/.env`."""
         if self.mode == "unrestricted" or not holds_secrets(path, self.home):
             return False
@@ -106,13 +106,13 @@ class Permissions:
         return by_name and self._matches(pattern, path, False)
 
     def _reveals_secrets(self, tool: str, subject: Path | str) -> bool:
-        if isinstance(subject, Path):  # an edit that fails tells what a file holds
-            return tool in ("read", "grep", "edit") and self.guards(tool, subject)
+        if isinstance(subject, Path):  # a failed edit reveals a file's content
+            return tool in ("read", "grep", "edit") and self.is_protected(tool, subject)
         if tool != "shell" or self.mode == "unrestricted" or not self._allowed(tool, subject):
             return False
         if Rule.parse(self.suggest(tool, subject)) in self.allow:  # the user allowed this very command
             return False
-        return command_reads(subject, self.folder, lambda path: self.guards("read", path))
+        return command_reads(subject, self.folder, lambda path: self.is_protected("read", path))
 
     def suggest(self, tool: str, subject: Path | str) -> str:
         """The rule that allows this call again, and no other command or file."""
@@ -139,7 +139,7 @@ class Permissions:
     def _matches(self, pattern: str, path: Path, denying: bool) -> bool:
         """A pattern that matches a folder matches all that it holds."""
         pattern = os.path.expanduser(pattern).rstrip("/") or "/"
-        # In .gitignore a first slash stands for the folder, and a deny that was meant so must not be void.
+        # As in .gitignore, a deny rule's leading slash may also mean the working folder.
         rooted = denying and pattern.startswith("/") and ".." not in pattern and path.is_relative_to(self.folder)
         if rooted and self._matches(f".{pattern}", path, denying):
             return True
@@ -157,11 +157,11 @@ class Permissions:
         """The home folder holds keys, and these rules. It may lie inside the working folder."""
         return path.is_relative_to(self.home) and not self.folder.is_relative_to(self.home)
 
-    def _ordinary(self, path: Path, writing: bool) -> bool:
+    def _in_working_folder(self, path: Path, writing: bool) -> bool:
         if not path.is_relative_to(self.folder) or self.is_private(path):
             return False
         parts = {part.lower() for part in path.relative_to(self.folder).parts}
-        return not (writing and (parts & _GUARDED or path.parent == self.home))
+        return not (writing and (parts & _PROTECTED_FOLDERS or path.parent == self.home))
 
 
 def _literal(text: str) -> str:
@@ -182,15 +182,15 @@ def _tails(command: str) -> Iterable[str]:
             yield " ".join([word.rpartition("/")[2], *words[index + 1 : index + 50]])
 
 
-class _Settings(NamedTuple):
+class _SettingsFile(NamedTuple):
     mode: str = "default"
     allow: tuple[str, ...] = ()
     deny: tuple[str, ...] = ()
 
 
-def _read_settings(path: Path, keys: tuple[str, ...]) -> _Settings:
+def _read_settings(path: Path, keys: tuple[str, ...]) -> _SettingsFile:
     if not os.path.lexists(path):  # a broken link is an error, as its deny rules would silently lapse
-        return _Settings()
+        return _SettingsFile()
     import tomllib
 
     try:
@@ -205,4 +205,4 @@ def _read_settings(path: Path, keys: tuple[str, ...]) -> _Settings:
                 raise Invalid(f"{key} must be a list of strings.")
     except (tomllib.TOMLDecodeError, RecursionError, Invalid, UsageError) as error:
         raise Invalid(f"{path}: {error}") from None
-    return _Settings(table.get("mode", "default"), tuple(table.get("allow", ())), tuple(table.get("deny", ())))
+    return _SettingsFile(table.get("mode", "default"), tuple(table.get("allow", ())), tuple(table.get("deny", ())))

@@ -77,16 +77,16 @@ def values_at_risk(folder: Path, output: str) -> Iterator[Named]:
     return without_settings(settings, _MIN_KEY_LENGTH)
 
 
-def command_reads(command: str, folder: Path, guarded: Callable[[Path], bool]) -> bool:
-    """Whether it names a `guarded` file, also by a wildcard, or searches or packs a folder that holds one.
+def command_reads(command: str, folder: Path, is_protected: Callable[[Path], bool]) -> bool:
+    """Whether it names a `is_protected` file, also by a wildcard, or searches or packs a folder that holds one.
 
     A command that reaches more files than can be checked counts too. What a program opens by itself can't be seen.
     """
-    paths = list(islice(_reached(command, folder), _MAX_FILES))
-    return len(paths) == _MAX_FILES or any(map(guarded, paths))
+    paths = list(islice(_paths_reached(command, folder), _MAX_FILES))
+    return len(paths) == _MAX_FILES or any(map(is_protected, paths))
 
 
-def _reached(command: str, folder: Path) -> Iterator[Path]:
+def _paths_reached(command: str, folder: Path) -> Iterator[Path]:
     command = os.path.expandvars(command)
     words = [*_WORD.findall(command), *_WORD.findall(re.sub(r"""["'\\]""", "", command))]
     with suppress(ValueError):

@@ -15,7 +15,7 @@ class SeenFiles:
         self._undelivered: list[tuple[tuple[Path, bytes], Iterable[int]]] = []
 
     def read(self, path: Path, text: str, lines: Iterable[int]) -> None:
-        """It counts from `delivered` on, as a write in the same step was made up without it."""
+        """Counts only after `delivered`: the model wrote this step's other calls before it saw the result."""
         self._undelivered.append((_version(path, text), lines))
 
     def delivered(self) -> None:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from scrubjay.cli.client import Json
 from scrubjay.cli.terminal.local import files
-from scrubjay.cli.terminal.local.permissions import READING, Permissions
+from scrubjay.cli.terminal.local.permissions import READ_TOOLS, Permissions
 from scrubjay.cli.terminal.local.seen import SeenFiles
 from scrubjay.domain.encoding import TextFile, decode
 from scrubjay.domain.errors import Invalid
@@ -23,45 +23,45 @@ _SEARCH_SECONDS = 20
 _TYPES = {"string": str, "integer": int, "boolean": bool}
 
 
-class Plan(NamedTuple):
+class PreparedCall(NamedTuple):
     run: Callable[[], str]
     diff: str = ""
-    blind: bool = False  # it replaces text that the agent has not seen, so only the user can let it
+    blind: bool = False  # it replaces text that the agent has not read, so the user must approve it
 
 
-class Spec(NamedTuple):
+class _Definition(NamedTuple):
     description: str
     required: dict[str, str]  # each parameter's JSON type
     optional: dict[str, str] = {}
 
 
-SPECS = {
-    "read": Spec(
+LOCAL_TOOLS = {
+    "read": _Definition(
         "Read a text file on the user's computer, with line numbers. Relative paths, in this and the other file "
         "tools, start at the user's folder, {folder}. offset is the first line (from 1) and limit the number of lines.",
         {"path": "string"},
         {"offset": "integer", "limit": "integer"},
     ),
-    "glob": Spec(
+    "glob": _Definition(
         "List the user's files whose paths match a pattern, such as *.py or src/**/*.ts, under path.",
         {"pattern": "string"},
         {"path": "string"},
     ),
-    "grep": Spec(
+    "grep": _Definition(
         "Find the lines that match a Python regular expression in the user's files under path. glob narrows the files.",
         {"pattern": "string"},
         {"path": "string", "glob": "string", "ignore_case": "boolean"},
     ),
-    "write": Spec(
+    "write": _Definition(
         "Create a file on the user's computer, or replace all of one that you have read.",
         {"path": "string", "content": "string"},
     ),
-    "edit": Spec(
+    "edit": _Definition(
         "Replace exact text in one of the user's files. old_string must occur once, unless replace_all is true.",
         {"path": "string", "old_string": "string", "new_string": "string"},
         {"replace_all": "boolean"},
     ),
-    "shell": Spec(
+    "shell": _Definition(
         "Run a shell command in the user's folder, with no input. timeout is in seconds (default 120, at most 3600).",
         {"command": "string"},
         {"timeout": "integer"},
@@ -71,7 +71,7 @@ SPECS = {
 
 def check_arguments(tool: str, arguments: Json) -> Json:
     """The arguments without nulls, which models send for those that they mean to leave out."""
-    spec = SPECS[tool]
+    spec = LOCAL_TOOLS[tool]
     known = spec.required | spec.optional
     given = {name: value for name, value in arguments.items() if value is not None}
     for name, value in given.items():
@@ -103,8 +103,8 @@ class LocalTools:
                     "required": list(spec.required),
                 },
             }
-            for name, spec in SPECS.items()
-            if name in READING or self._permissions.mode != "read-only"
+            for name, spec in LOCAL_TOOLS.items()
+            if name in READ_TOOLS or self._permissions.mode != "read-only"
         ]
 
     def subject(self, tool: str, arguments: Json) -> Path | str:
@@ -115,7 +115,7 @@ class LocalTools:
             raise Invalid("The command is empty.")  # "always" for it would be a rule with no pattern
         return command
 
-    def plan(self, tool: str, arguments: Json) -> Plan:
+    def plan(self, tool: str, arguments: Json) -> PreparedCall:
         if tool == "write":
             return self._change(
                 arguments["path"], lambda file: file.replace(file.text, arguments["content"]), create=True
@@ -123,7 +123,7 @@ class LocalTools:
         if tool == "edit":
             return self._edit(**arguments)
         run: Callable[..., str] = getattr(self, f"_{tool}")
-        return Plan(lambda: files.shorten(run(**arguments), _MAX_RESULT))
+        return PreparedCall(lambda: files.shorten(run(**arguments), _MAX_RESULT))
 
     def _path(self, path: str) -> Path:
         return self._folder / os.path.expanduser(path)
@@ -157,11 +157,13 @@ class LocalTools:
             raise Invalid(f"The pattern is not a regular expression: {error}.") from None
 
         root, skipped = self._path(path), []
-        guarding = root.is_dir() and not self._permissions.guards("grep", root)  # else the user was asked about it
+        skip_secrets = root.is_dir() and not self._permissions.is_protected(
+            "grep", root
+        )  # else the user was asked about it
 
         def matches() -> Iterator[str]:
             for name, file in self._files("grep", path, glob):
-                if guarding and self._permissions.guards("grep", file):
+                if skip_secrets and self._permissions.is_protected("grep", file):
                     skipped.append(name)
                     continue
                 lines: list[str] = []
@@ -177,7 +179,7 @@ class LocalTools:
         )
 
     def _files(self, tool: str, path: str, pattern: str) -> Iterator[tuple[str, Path]]:
-        """Leave to search a folder doesn't reach through its links, nor to files that a rule denies."""
+        """Skips links that lead out of the folder, and files that a rule denies."""
         root = self._path(path).resolve()
         if not root.exists():
             raise Invalid(f"{root} does not exist.")
@@ -202,7 +204,7 @@ class LocalTools:
 
         return shell.run(command, self._folder, min(max(timeout, 1), 3600), self._cancelled)
 
-    def _edit(self, path: str, old_string: str, new_string: str, replace_all: bool = False) -> Plan:
+    def _edit(self, path: str, old_string: str, new_string: str, replace_all: bool = False) -> PreparedCall:
         def replace(file: TextFile) -> bytes:
             count = file.count(old_string)
             if count == 0:
@@ -213,7 +215,7 @@ class LocalTools:
 
         return self._change(path, replace, create=False)
 
-    def _change(self, path: str, rewrite: Callable[[TextFile], bytes], create: bool) -> Plan:
+    def _change(self, path: str, rewrite: Callable[[TextFile], bytes], create: bool) -> PreparedCall:
         target = self._path(path).resolve()
 
         def current() -> bytes | None:
@@ -234,7 +236,7 @@ class LocalTools:
                 self.seen.wrote(target, text)
             return f"{'Created' if original is None else 'Changed'} {path}."
 
-        return Plan(run, files.unified_diff(file.text, text), blind=create and not known)
+        return PreparedCall(run, files.unified_diff(file.text, text), blind=create and not known)
 
 
 def _listing(lines: Iterator[str]) -> str:
