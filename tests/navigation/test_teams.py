@@ -6,7 +6,7 @@ import pytest
 from msgspec.structs import replace
 
 from scrubjay.agents.lifecycle import update_agent
-from scrubjay.agents.sleeptime import keep_helper
+from scrubjay.agents.sleeptime import sync_helper
 from scrubjay.domain.messages import new_message
 from scrubjay.domain.runs import TurnOptions
 from scrubjay.store.groups import GROUPS, sleeptime_of
@@ -124,7 +124,7 @@ async def test_a_sleeptime_pass_has_no_more_rights_than_the_turn_that_set_it_off
     agent = (await runtime.build_run_context("a")).agent
 
     async def enable(tx):
-        await keep_helper(tx, await update_agent(tx, replace(agent, enable_sleeptime=True)))
+        await sync_helper(tx, await update_agent(tx, replace(agent, enable_sleeptime=True)))
         group = await sleeptime_of(tx, agent.id)
         await GROUPS.update(tx, replace(group, frequency=1))
         return group.agent_ids[0]

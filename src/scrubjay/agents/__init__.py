@@ -1,1 +1,1 @@
-"""An agent's life: creating, changing, declaring and deleting it, its sleep-time helper and its teams."""
+"""An agent's life: creating, changing, declaring and deleting it, and what it holds and works with."""

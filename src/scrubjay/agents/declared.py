@@ -58,11 +58,11 @@ async def _declare(tx: Tx, snapshot: ConfigSnapshot, name: str) -> None:
     found = await AGENTS.find(tx, snapshot.ids[name])
     if found is None:
         blocks = [_block(label, value) for label, value in (dict.fromkeys(STOCK_DESCRIPTIONS, "") | memory).items()]
-        agent = _in_step(Agent(id=snapshot.ids[name], name=name), name, wanted)
+        agent = _with_config(Agent(id=snapshot.ids[name], name=name), name, wanted)
         await create_agent(tx, agent, blocks=blocks, author=_AUTHOR)
         return
     stored = await AGENTS.lock(tx, found.id)
-    if (agent := _in_step(stored, name, wanted)) != stored:
+    if (agent := _with_config(stored, name, wanted)) != stored:
         await update_agent(tx, agent)
     held = {block.label for block in await block_store.of_agent(tx, agent.id)}
     for block in (_block(label, value) for label, value in memory.items() if label not in held):
@@ -80,7 +80,7 @@ def _fields(snapshot: ConfigSnapshot, name: str) -> Json:
     )
 
 
-def _in_step(agent: Agent, name: str, wanted: Json) -> Agent:
+def _with_config(agent: Agent, name: str, wanted: Json) -> Agent:
     blank, metadata = Agent(id=agent.id, name=name), dict(agent.metadata or {})
     earlier = metadata.pop(_SET_KEYS, None)
     dropped = {key: getattr(blank, key) for key in STORED_KEYS if isinstance(earlier, list) and key in earlier}

@@ -56,7 +56,9 @@ async def delete_agent(engine: Engine, workspaces: Workspaces, store: Store, age
 
     async def work(tx: Tx) -> bool:
         await stop(tx)
-        if await lifecycle.shed_agent(tx, agent_id) or (purge and not await _shed_own_archive(tx, agent_id)):
+        if await lifecycle.delete_agent_batch(tx, agent_id) or (
+            purge and not await _delete_own_archive_batch(tx, agent_id)
+        ):
             return False
         held = await blocks.of_agent(tx, agent_id) if purge else []
         await lifecycle.delete_agent(tx, agent_id)
@@ -87,7 +89,7 @@ async def _delete_children(
             await delete_conversation(engine, store, conversation_id)
 
 
-async def _shed_own_archive(tx: Tx, agent_id: str) -> bool:
+async def _delete_own_archive_batch(tx: Tx, agent_id: str) -> bool:
     """True once the agent has no archive that is its alone."""
     if (archive := await archives.of_agent(tx, agent_id)) is None:
         return True

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from scrubjay.agents.lifecycle import update_agent
-from scrubjay.agents.sleeptime import keep_helper
+from scrubjay.agents.sleeptime import sync_helper
 from scrubjay.domain.errors import Conflict, Invalid, NotFound
 from scrubjay.domain.groups import Group
 from scrubjay.domain.records import now
@@ -65,5 +65,5 @@ async def _share(tx: Tx, group: Group, new_helper_ids: Sequence[str], block_ids:
         raise Invalid("A sleeptime_agent can't manage a group.")
     for block_id in block_ids:
         await blocks.attach(tx, manager.id, await blocks.BLOCKS.lock(tx, block_id))
-    await keep_helper(tx, manager)
+    await sync_helper(tx, manager)
     return await GROUPS.get(tx, group.id)

@@ -24,7 +24,7 @@ from scrubjay.store.agents import AGENTS
 from scrubjay.store.erasure import deletion
 from scrubjay.store.sql import Tx
 
-_SHED_CONVERSATIONS = 5
+_CONVERSATIONS_PER_BATCH = 5
 
 
 async def create_agent(
@@ -100,13 +100,13 @@ async def delete_agent(tx: Tx, agent_id: str) -> None:
     await AGENTS.delete(tx, agent_id)
 
 
-async def shed_agent(tx: Tx, agent_id: str) -> bool:
+async def delete_agent_batch(tx: Tx, agent_id: str) -> bool:
     """Deletes a part of an agent that is too large to delete in one commit. False if it is small enough."""
-    ids = await conversation_store.ids_of_agent(tx, agent_id, _SHED_CONVERSATIONS + 1)
+    ids = await conversation_store.ids_of_agent(tx, agent_id, _CONVERSATIONS_PER_BATCH + 1)
     for conversation_id in ids:
         if await conversation_store.delete_batch(tx, conversation_id):
             return True
-    if len(ids) <= _SHED_CONVERSATIONS:
+    if len(ids) <= _CONVERSATIONS_PER_BATCH:
         return False
     for conversation_id in set(ids) - {default_conversation_id(agent_id)}:
         await delete_conversation(tx, conversation_id)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from scrubjay.agents.navigation import check_edges
-from scrubjay.agents.sleeptime import keep_helper
+from scrubjay.agents.sleeptime import sync_helper
 from scrubjay.domain.agents import Agent
 from scrubjay.domain.files import Folder, ViewLimits
 from scrubjay.domain.records import new_id
@@ -38,7 +38,7 @@ async def save_relations(
             if folder.id not in folder_ids:
                 await folders.detach_folder(tx, agent.id, folder.id)
     if agent.enable_sleeptime:
-        await keep_helper(tx, agent, old, author)
+        await sync_helper(tx, agent, old, author)
     if identity_ids is not None:
         await identities.put_for_agent(tx, agent.id, identity_ids)
     if old is None or old.profile.get("navigation") != agent.profile.get("navigation"):

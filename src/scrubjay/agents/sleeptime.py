@@ -25,22 +25,22 @@ log = logging.getLogger(__name__)
 
 OWN_LABEL = "memory_persona"
 _PERSONA = "I keep another agent's memory true, short and well ordered. I keep what will matter later, with its date."
-MOST_UNREAD = 200  # runs
-_MOST_CHARACTERS = 48_000  # of a transcript, shared among its messages
+MAX_UNREAD_RUNS = 200
+_MAX_TRANSCRIPT_CHARS = 48_000  # shared among its messages
 
 
-async def helpers_of(tx: Tx, group: Group) -> list[Agent]:
+async def _helpers(tx: Tx, group: Group) -> list[Agent]:
     return list((await AGENTS.by_ids(tx, group.agent_ids)).values())
 
 
-async def keep_helper(tx: Tx, agent: Agent, old: Agent | None = None, author: str = "") -> None:
+async def sync_helper(tx: Tx, agent: Agent, old: Agent | None = None, author: str = "") -> None:
     """Gives an agent with `enable_sleeptime` its helper, or brings the helper in step with a change from `old`."""
     group = await groups.sleeptime_of(tx, agent.id)
-    helpers = await helpers_of(tx, group) if group else []
+    helpers = await _helpers(tx, group) if group else []
     if not helpers:
         persona = Block(id=new_id("block"), label=OWN_LABEL, value=_PERSONA, description="How you tend memory.")
         blank = Agent(id=new_id("agent"), name=f"{agent.name}-sleeptime", agent_type="sleeptime_agent")
-        helpers = [await create_agent(tx, _like(blank, agent), blocks=[persona], author=author)]
+        helpers = [await create_agent(tx, _with_settings_of(blank, agent), blocks=[persona], author=author)]
         if group:
             await GROUPS.update(tx, replace(await GROUPS.lock(tx, group.id), agent_ids=(helpers[0].id,)))
         else:
@@ -49,11 +49,11 @@ async def keep_helper(tx: Tx, agent: Agent, old: Agent | None = None, author: st
     for helper in helpers:
         # A helper that was given a model of its own keeps it.
         if old and helper.model == old.model != agent.model:
-            await update_agent(tx, _like(await AGENTS.lock(tx, helper.id), agent))
+            await update_agent(tx, _with_settings_of(await AGENTS.lock(tx, helper.id), agent))
         await _share_blocks(tx, agent.id, helper.id)
 
 
-def _like(helper: Agent, agent: Agent) -> Agent:
+def _with_settings_of(helper: Agent, agent: Agent) -> Agent:
     return replace(
         helper,
         model=agent.model,
@@ -82,7 +82,7 @@ async def count_turn(inbox: Inbox, tx: Tx, run: Run, output: Sequence[Message]) 
     if group is None or not (await AGENTS.get(tx, run.agent_id)).enable_sleeptime:
         return
     group = await GROUPS.lock(tx, group.id)
-    unread = tuple(dict.fromkeys((*group.unread_run_ids, run.id)))[-MOST_UNREAD:]
+    unread = tuple(dict.fromkeys((*group.unread_run_ids, run.id)))[-MAX_UNREAD_RUNS:]
     counts = run.status == "completed" and run.stop_reason != "requires_approval"
     group = replace(group, unread_run_ids=unread, turns=group.turns + counts, updated_at=now())
     if group.turns >= group.frequency:
@@ -98,7 +98,7 @@ async def _start_pass(inbox: Inbox, tx: Tx, group: Group, after: Run) -> Group:
     options = TurnOptions(background=True, max_steps=20, public_only=after.options.public_only)
     unread = [message for run_id in group.unread_run_ids for message in await messages.of_run(tx, run_id)]
     spoken = [m for m in unread if m.role in ("user", "assistant", "system") and not m.origin and spoken_text(m)]
-    for helper in await helpers_of(tx, group) if spoken else ():
+    for helper in await _helpers(tx, group) if spoken else ():
         await _share_blocks(tx, after.agent_id, helper.id)
         request = ContextRequest(helper.id, project=tx.project, entry="upkeep")
         await inbox.enqueue(tx, request, [_transcript(spoken, helper)], options)
@@ -107,7 +107,10 @@ async def _start_pass(inbox: Inbox, tx: Tx, group: Group, after: Run) -> Group:
 
 
 def _transcript(spoken: Sequence[Message], helper: Agent) -> Message:
-    room, texts = min(_MOST_CHARACTERS, helper.context_window or _MOST_CHARACTERS), list(map(spoken_text, spoken))
+    room, texts = (
+        min(_MAX_TRANSCRIPT_CHARS, helper.context_window or _MAX_TRANSCRIPT_CHARS),
+        list(map(spoken_text, spoken)),
+    )
     each = room if sum(map(len, texts)) <= room else max(room // len(texts), 200)
     lines = [f"[{m.created_at.date()}] {m.name or m.role}: {clip(t, each)}" for m, t in zip(spoken, texts, strict=True)]
     opening = "The agent whose memory you keep has had this exchange since your last pass. You are not a party to it."

@@ -62,7 +62,7 @@ async def _fork_for_owner(tx: Tx, conversation_id: str) -> str:
     return fork.id
 
 
-async def _fresh(tx: Tx, call: Invocation, target: Agent, task: str) -> str:
+async def _task_conversation(tx: Tx, call: Invocation, target: Agent, task: str) -> str:
     """An empty conversation. A copy of an agent that works with isolated blocks gets copies of those."""
     if call.conversation and call.conversation.isolated_block_ids and call.conversation.agent_id == target.id:
         await history.reset(tx, fork_id := await _fork_for_owner(tx, call.conversation.id))
@@ -128,10 +128,10 @@ class Teams:
         request = ContextRequest(target.id, tx.project, conversation_id, entry=entry, shared=parent.request.shared)
         if entry == "subagent" and target.id == sender.id:  # a copy works on the same files
             request = replace(request, workspace=parent.request.workspace, allow_skills=parent.request.allow_skills)
-        return await self._inbox.enqueue(tx, request, [message], options, None, _key(call, target))
+        return await self._inbox.enqueue(tx, request, [message], options, None, _idempotency_key(call, target))
 
-    async def _place(self, tx: Tx, call: Invocation, target: Agent, *, waiting: bool) -> str:
-        """The target's own history, or else a fork of it. No question waits in a queue, so none can deadlock."""
+    async def _message_conversation(self, tx: Tx, call: Invocation, target: Agent, *, waiting: bool) -> str:
+        """The target's own history, or else a fork of it. An awaited message never queues, which avoids deadlock."""
         if _caller(call)[1].request.shared:  # a group chat must not see into that history
             return (await create_conversation(tx, Conversation(id=new_id("conv"), agent_id=target.id))).id
         own = await CONVERSATIONS.lock(tx, default_conversation_id(target.id))
@@ -146,12 +146,16 @@ class Teams:
             # The same order everywhere, so that two agents who ask each other don't lock each other out.
             for conversation_id in sorted({parent.conversation_id, default_conversation_id(target.id)}):
                 await CONVERSATIONS.lock(tx, conversation_id)
-            if earlier := await teams.child(tx, parent.id, _key(call, target)):
+            if earlier := await teams.child(tx, parent.id, _idempotency_key(call, target)):
                 return earlier
             if (await RUNS.get(tx, parent.id)).finished:
                 raise Invalid("The run was cancelled.")
-            place = self._place(tx, call, target, waiting=True) if entry == "agent" else _fresh(tx, call, target, text)
-            return await self._start(tx, call, target, await place, text, entry)
+            conversation = (
+                self._message_conversation(tx, call, target, waiting=True)
+                if entry == "agent"
+                else _task_conversation(tx, call, target, text)
+            )
+            return await self._start(tx, call, target, await conversation, text, entry)
 
         while True:
             try:
@@ -176,10 +180,10 @@ class Teams:
         return ToolOutput(to_json(await self._ask(call, target, args.message)))
 
     async def _ask_tagged(self, call: Invocation, args: ToTagged) -> ToolOutput:
-        most = self._settings.max_recipients
-        targets = await teams.tagged(call.store, args.match_all, args.match_some, _caller(call)[0].id, most + 1)
-        if len(targets) > most:
-            raise Invalid(f"More than {most} agents match. Use narrower tags.")
+        limit = self._settings.max_recipients
+        targets = await teams.tagged(call.store, args.match_all, args.match_some, _caller(call)[0].id, limit + 1)
+        if len(targets) > limit:
+            raise Invalid(f"More than {limit} agents match. Use narrower tags.")
 
         async def ask(target: Agent) -> Json:
             try:
@@ -200,11 +204,13 @@ class Teams:
         text = f"The agent {sender.name} ({sender.id}) writes the following. It won't see your reply.\n{args.message}"
 
         async def send(tx: Tx) -> None:
-            await self._start(tx, call, target, await self._place(tx, call, target, waiting=False), text, "agent")
+            await self._start(
+                tx, call, target, await self._message_conversation(tx, call, target, waiting=False), text, "agent"
+            )
 
         return ToolOutput(f"Sent to {target.name}.", effect=send)
 
 
-def _key(call: Invocation, target: Agent) -> str:
+def _idempotency_key(call: Invocation, target: Agent) -> str:
     _, parent = _caller(call)
     return f"{parent.id}/{parent.steps}/{call.call_id}/{target.id}"

@@ -1,1 +1,1 @@
-"""The HTTP API: routes, wire shapes, errors, streams and keys."""
+"""The HTTP API: the app, callers and their keys, routing, streams, and a folder of routes for each protocol."""

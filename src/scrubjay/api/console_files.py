@@ -31,7 +31,7 @@ _TAKES_GZIP = re.compile(r"\bgzip\b(?!\s*;\s*q=0(?:\.0*)?\s*(?:,|$))", re.IGNORE
 
 
 @dataclass(frozen=True)
-class File:
+class StaticFile:
     media_type: str
     plain: bytes
     compressed: bytes
@@ -58,7 +58,7 @@ class File:
 class Site:
     edition: str
     policy: str
-    files: dict[str, File]
+    files: dict[str, StaticFile]
 
 
 @cache
@@ -73,7 +73,7 @@ def load() -> Site:
     import_map = page.partition(b'<script type="importmap">')[2].partition(b"</script>")[0]
     policy = _POLICY.format(import_map=base64.b64encode(hashlib.sha256(import_map).digest()).decode())
     files = {
-        name: File(_TYPES[Path(name).suffix], content, gzip.compress(content, mtime=0), f'"{edition}"')
+        name: StaticFile(_TYPES[Path(name).suffix], content, gzip.compress(content, mtime=0), f'"{edition}"')
         for name, content in (contents | {"index.html": page}).items()
     }
     return Site(edition, policy, files)

@@ -151,7 +151,7 @@ async def _serve(listener: socket.socket, db: str | None, config: Path | None, p
         server = _Server(node, create_app(node, key, observer, pid, keys))
         if warning := node.toolbox.sandbox.warning:
             log.warning("%s", warning)
-        gc.freeze()  # what start-up made lives for good, so collections needn't look at it
+        gc.freeze()  # objects from start-up never die, so collections can skip them
         gc.set_threshold(20_000)
         retention = asyncio.create_task(keep_dropping(node.store, node.settings.event_retention_seconds))
         try:
@@ -195,7 +195,7 @@ def serve(
     if not _admin_key() and not is_loopback(host):
         raise ConfigError(f"Listening on {host} opens the server to other machines. Set SCRUBJAY_API_KEY first.")
     _raise_file_limit()
-    mark_process()  # others can aim the server's own requests, and those of its MCP servers, at a server with no key
+    mark_process()  # so that no keyless server takes this one's requests, or its MCP servers', for its owner's
     with _listen(host, DEFAULT_PORT if port is None else port) as listener:
         if workers and workers > 1:
             _run_workers(workers, listener, db, config)

@@ -105,7 +105,7 @@ async def start_turn(call: Call, turn: Turn, *, blocking: bool) -> RunHandle:
         rights = check_send(token, ctx, messages, options)
         options = replace(options, shadow_tools=False)
     engine_submit = partial(call.node.engine.submit, ctx, messages, options, rights=rights)
-    if key or not blocking:  # other replies start at once, so there is no telling that one was lost
+    if key or not blocking:  # other responses start at once, so a lost one can't be detected
         return await engine_submit(key=key)
     fingerprint = hashlib.sha256(request.scope["raw_path"] + await request.body()).hexdigest()[:32]
     resend = not _refusals.take(fingerprint) and request.headers.get("x-stainless-retry-count", "0") != "0"

@@ -5,11 +5,10 @@ from typing import Annotated, Literal
 
 import msgspec
 from msgspec import Meta
-from msgspec.structs import replace
 
 from scrubjay.domain.errors import Invalid, Malformed
 from scrubjay.domain.events import aspects
-from scrubjay.domain.messages import Decider, Message
+from scrubjay.domain.messages import Message
 from scrubjay.domain.prompts import ToolSpec
 from scrubjay.domain.records import Json, Value
 from scrubjay.domain.runs import ClientSkill, Run, RunError, Thinking, TurnOptions
@@ -57,20 +56,19 @@ class SendBody(View, frozen=True):
     def thinking(self) -> Thinking | None:
         return "off" if str(self.enable_thinking).lower() == "false" else None
 
-    def stored_messages(self, sender: Decider) -> list[Message]:
+    def stored_messages(self) -> list[Message]:
         given = [field for field in (self.messages, self.input, self.content) if field is not None]
         if len(given) != 1 or not given[0]:
             raise Malformed("Send either `messages`, with at least one message, or `input` that is not empty.")
         if self.messages:
-            said = messages_from(self.messages)
-            return [replace(each, decided_by=sender) if each.role == "approval" else each for each in said]
+            return messages_from(self.messages)
         content = self.content if self.input is None else self.input
         return messages_from([MessageInput(role=self.role or "user", content=content, otid=self.otid)])
 
     def view(self) -> View:
         return View(**{name: getattr(self, name) for name in View.__struct_fields__})
 
-    def options(self, *, admin: bool) -> TurnOptions:
+    def options(self) -> TurnOptions:
         if self.return_logprobs or self.return_token_ids or self.top_logprobs:
             raise Invalid("Scrubjay doesn't return log probabilities or token ids. Leave those fields out.")
         return TurnOptions(
@@ -81,7 +79,6 @@ class SendBody(View, frozen=True):
             client_skills=tuple(self.client_skills or ()),
             override_system=self.override_system,
             callback_url=self.callback_url,
-            public_only=not admin,
             approval_timeout=self.approval_timeout,
             reply_tool=None if (name := self.assistant_message_tool_name) == "send_message" else name,
             view=msgspec.to_builtins(self.view()),

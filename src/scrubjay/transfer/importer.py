@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from scrubjay.agents.lifecycle import create_agent
-from scrubjay.agents.sleeptime import keep_helper
+from scrubjay.agents.sleeptime import sync_helper
 from scrubjay.domain.agents import Agent
 from scrubjay.domain.archives import Passage
 from scrubjay.domain.blocks import Block, BlockVersion
@@ -76,7 +76,7 @@ class Importer:
                 await groups.GROUPS.insert(tx, group)
         for agent in made:
             if agent.enable_sleeptime and await groups.sleeptime_of(tx, agent.id) is None:
-                await keep_helper(tx, agent, author=AUTHOR)
+                await sync_helper(tx, agent, author=AUTHOR)
         for person in bundle.people:
             await self._person(person)
 

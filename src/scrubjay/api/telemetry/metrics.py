@@ -83,7 +83,7 @@ class Metrics:
         if run.ttft_ns:
             self._observe(run.ttft_ns / 1e9, "first_token_seconds")
 
-    async def keep_sharing(self) -> None:
+    async def share_periodically(self) -> None:
         while self._file:
             await asyncio.sleep(_SHARE_SECONDS)
             with suppress(OSError):
@@ -130,13 +130,13 @@ def _families(totals: Mapping[Series, float], gauges: Mapping[str, float]) -> "I
     yield core.InfoMetricFamily("scrubjay_build", "The running release.", {"version": __version__})
     for name, value in gauges.items():
         yield core.GaugeMetricFamily(f"scrubjay_{name}", _GAUGES[name], value)
-    for name, (meaning, labels) in _COUNTERS.items():
-        counter = core.CounterMetricFamily(f"scrubjay_{name}", meaning, labels=labels)
+    for name, (description, labels) in _COUNTERS.items():
+        counter = core.CounterMetricFamily(f"scrubjay_{name}", description, labels=labels)
         for series in sorted(series for series in totals if series[0] == name):
             counter.add_metric(series[1:], totals[series])
         yield counter
-    for name, (meaning, labels) in _HISTOGRAMS.items():
-        histogram = core.HistogramMetricFamily(f"scrubjay_{name}", meaning, labels=labels)
+    for name, (description, labels) in _HISTOGRAMS.items():
+        histogram = core.HistogramMetricFamily(f"scrubjay_{name}", description, labels=labels)
         bounds = [*map(str, _BUCKETS), "+Inf"]
         for series in sorted(series[:-1] for series in totals if series[0] == name and series[-1] == "sum"):
             counts = accumulate(totals.get((*series, str(bucket)), 0) for bucket in range(len(bounds)))

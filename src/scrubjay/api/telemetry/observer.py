@@ -31,7 +31,7 @@ class Observer:
 
     @asynccontextmanager
     async def running(self, store: Store) -> AsyncIterator[None]:
-        sharing = asyncio.create_task(self.metrics.keep_sharing())
+        sharing = asyncio.create_task(self.metrics.share_periodically())
         tracing = self._traces and asyncio.create_task(self._traces.keep_tracing(store))
         try:
             yield

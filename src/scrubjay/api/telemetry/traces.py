@@ -35,7 +35,7 @@ from scrubjay.store.sql import Store
 
 log = logging.getLogger(__name__)
 
-_MAX_UNREAD = 1000
+_MAX_PENDING = 1000
 _trace_id: ContextVar[int] = ContextVar("trace_id")
 
 
@@ -62,20 +62,20 @@ class Traces:
         exporter = OTLPSpanExporter(endpoint=settings.traces_url, timeout=5)
         self._provider.add_span_processor(BatchSpanProcessor(exporter))
         self._tracer = self._provider.get_tracer("scrubjay", __version__)
-        self._unread: asyncio.Queue[tuple[Run, Sequence[Message]]] = asyncio.Queue(_MAX_UNREAD)
+        self._pending: asyncio.Queue[tuple[Run, Sequence[Message]]] = asyncio.Queue(_MAX_PENDING)
 
     def record(self, run: Run, messages: Sequence[Message]) -> None:
-        if random.random() < self._sample and not self._unread.full():
-            self._unread.put_nowait((run, messages))
+        if random.random() < self._sample and not self._pending.full():
+            self._pending.put_nowait((run, messages))
 
     async def keep_tracing(self, store: Store) -> None:
         while True:
-            run, messages = await self._unread.get()
+            run, messages = await self._pending.get()
             try:
                 await self._trace(store.within(run.request.project), run, messages)
             except Exception:
                 log.exception("%s has no trace", run.id)
-            self._unread.task_done()
+            self._pending.task_done()
 
     async def _trace(self, store: Store, run: Run, messages: Sequence[Message]) -> None:
         try:
@@ -147,5 +147,5 @@ class Traces:
 
     async def close(self) -> None:
         with suppress(TimeoutError):
-            await asyncio.wait_for(self._unread.join(), 5)
+            await asyncio.wait_for(self._pending.join(), 5)
         await asyncio.to_thread(self._provider.shutdown)

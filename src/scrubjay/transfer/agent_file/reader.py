@@ -7,7 +7,7 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from scrubjay.agents.model_lookup import ModelLookup
-from scrubjay.agents.sleeptime import MOST_UNREAD
+from scrubjay.agents.sleeptime import MAX_UNREAD_RUNS
 from scrubjay.context.directory import AgentDirectory
 from scrubjay.context.profile import admin_actions, check_profile
 from scrubjay.domain.agents import MULTI_AGENT_TOOLS, Agent
@@ -327,8 +327,8 @@ class Reader:
             manager_id=self._ids.find("agent", manager.manager_agent_id),
             agent_ids=self._ids.all("agent", entry.agent_ids),
             description=entry.description,
-            frequency=min(manager.sleeptime_agent_frequency or 5, MOST_UNREAD),
-            turns=min(max(entry.turns_counter, 0), MOST_UNREAD),
+            frequency=min(manager.sleeptime_agent_frequency or 5, MAX_UNREAD_RUNS),
+            turns=min(max(entry.turns_counter, 0), MAX_UNREAD_RUNS),
         )
         if group.manager_id in group.agent_ids:
             raise Invalid(f"{entry.id} has its manager among its members.")

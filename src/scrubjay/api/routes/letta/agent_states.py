@@ -39,7 +39,7 @@ Include = Literal[
 ]
 
 EVERYTHING = frozenset(name.removeprefix("agent.") for name in get_args(Include))
-BATCH = 200
+IDS_PER_QUERY = 200
 _OLDER_NAMES = {
     "memory": "blocks",
     "identity_ids": "identities",
@@ -132,10 +132,10 @@ async def _batch_json(call: Call, agents: Sequence[Agent], include: frozenset[st
 async def agents_json(call: Call, agents: Sequence[Agent], include: frozenset[str] = EVERYTHING) -> list[Json]:
     """For a reply only: some values are already encoded."""
     states: list[Json] = []
-    for start in range(0, len(agents), BATCH):
+    for start in range(0, len(agents), IDS_PER_QUERY):
         if start:
             await asyncio.sleep(0)
-        states += await _batch_json(call, agents[start : start + BATCH], include)
+        states += await _batch_json(call, agents[start : start + IDS_PER_QUERY], include)
     return states
 
 

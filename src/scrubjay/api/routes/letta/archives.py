@@ -46,7 +46,7 @@ class ArchiveCreate(Value, frozen=True):
     embedding_config: EmbeddingConfig | None = None
 
 
-class Batch(Value, frozen=True):
+class PassageBatch(Value, frozen=True):
     passages: Annotated[list[PassageCreate], Meta(max_length=5000)]
 
 
@@ -112,11 +112,11 @@ async def detach_archive(call: Call, agent_id: str, archive_id: str) -> None:
 
 @router.post("/archives/{archive_id}/passages")
 async def create_passage(call: Call, archive_id: str, body: PassageCreate) -> Json:
-    return (await create_passages(call, archive_id, Batch([body])))[0]
+    return (await create_passages(call, archive_id, PassageBatch([body])))[0]
 
 
 @router.post("/archives/{archive_id}/passages/batch")
-async def create_passages(call: Call, archive_id: str, body: Batch) -> list[Json]:
+async def create_passages(call: Call, archive_id: str, body: PassageBatch) -> list[Json]:
     passages = [each.passage() for each in body.passages]
 
     async def work(tx: Tx) -> tuple[Archive, list[Passage]]:

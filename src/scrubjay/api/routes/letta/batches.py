@@ -45,7 +45,7 @@ async def create_batch(call: Call, body: BatchCreate) -> Json:
         if send.override_model:
             call.node.model_names.model_for(send.override_model)
         key = send.otid or (header and f"{header}/{index}")
-        turns.append(for_caller(call, turn_of(call, send, send.agent_id)._replace(key=key)))
+        turns.append(for_caller(call, turn_of(send, send.agent_id)._replace(key=key)))
     inbox, public_only = call.node.inbox, not call.caller.admin
     return _batch_json(await batches.start_batch(inbox, call.store, turns, body.callback_url, public_only=public_only))
 

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from scrubjay.agents.sleeptime import keep_helper
+from scrubjay.agents.sleeptime import sync_helper
 from scrubjay.api.routes.letta.agent_states import Include, agent_json, agents_json, included
 from scrubjay.api.routing import Call, Router
 from scrubjay.domain.agents import Agent
@@ -167,7 +167,7 @@ async def detach_block(call: Call, agent_id: AgentId, block_id: BlockId) -> Json
         if not await blocks.detach(tx, agent_id, block_id):
             raise NotFound(f"The agent doesn't hold the block {block_id}.")
         if agent.enable_sleeptime:
-            await keep_helper(tx, agent, author=call.caller.name)
+            await sync_helper(tx, agent, author=call.caller.name)
         return agent
 
     return await agent_json(call, await call.store.write(work))

@@ -55,10 +55,10 @@ def _tokens(text: str) -> int:
 async def context_window(call: Call, agent_id: str, conversation_id: str = "default") -> Json:
     """The next prompt, part by part. Token counts are estimates; the total follows the provider's last count."""
     ctx = await _context(call, conversation_id, agent_id)
-    ahead = await history.preview_prompt(call.store, call.node.prompts, ctx)
-    draft, rules = ahead.draft, render_rules(ctx.agent.tool_rules)
-    summary = "\n".join(message.text for message in ahead.context if message.role == "summary")
-    rest = [message for message in ahead.context if message.role != "summary"]
+    preview = await history.preview_prompt(call.store, call.node.prompts, ctx)
+    draft, rules = preview.draft, render_rules(ctx.agent.tool_rules)
+    summary = "\n".join(message.text for message in preview.context if message.role == "summary")
+    rest = [message for message in preview.context if message.role != "summary"]
     listed = [message for message in rest if message.origin != "note"]
     directories = "\n\n".join([await section(call.store, ctx) for section in call.node.prompts.sections])
     system = draft.prompt.system
@@ -77,7 +77,7 @@ async def context_window(call: Call, agent_id: str, conversation_id: str = "defa
         "context_window_size_current": draft.tokens,
         "num_messages": len(listed) + bool(summary) + 1,
         "num_archival_memory": await archives.count_passages(call.store, archive.id) if archive else 0,
-        "num_recall_memory": await messages.count_in_log(call.store, ahead.conversation.id),
+        "num_recall_memory": await messages.count_in_log(call.store, preview.conversation.id),
         "system_prompt": system.strip(),
         "num_tokens_system": _tokens(system),
         **texts,

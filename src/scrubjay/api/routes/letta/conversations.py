@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from scrubjay.agents import deletion
 from scrubjay.api.lookup import conversation_of
-from scrubjay.api.routes.letta.agent_states import BATCH, approval_requests
+from scrubjay.api.routes.letta.agent_states import IDS_PER_QUERY, approval_requests
 from scrubjay.api.routing import Call, Router
 from scrubjay.domain.conversations import Conversation
 from scrubjay.domain.errors import Conflict, Invalid
@@ -37,8 +37,8 @@ class Recompile(Value, frozen=True):
 
 async def conversations_json(sql: Sql, found: Sequence[Conversation]) -> list[Json]:
     shown = []
-    for start in range(0, len(found), BATCH):
-        some = found[start : start + BATCH]
+    for start in range(0, len(found), IDS_PER_QUERY):
+        some = found[start : start + IDS_PER_QUERY]
         message_ids = await conversation_store.context_ids(sql, [each.id for each in some])
         requests = await approval_requests(sql, some)
         shown += [conversation_json(each, message_ids[each.id], requests.get(each.id)) for each in some]

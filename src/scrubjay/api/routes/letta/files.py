@@ -25,7 +25,7 @@ from scrubjay.store.sql import Sql, Tx
 
 router = Router("/v1")
 
-_LARGEST_REQUEST = 512 << 20  # an upload is spooled to disk, and `max_upload_mb` is checked there
+_MAX_REQUEST_BYTES = 512 << 20  # an upload is spooled to disk, and `max_upload_mb` is checked there
 _FILE_PAGE = Page(limit=1000)
 _HELD_PAGE = Page(limit=100)
 
@@ -50,14 +50,15 @@ async def _receive(call: Call, folder_id: str, name: str | None, upload: UploadF
         charset=headers.get_content_charset(),
         size=upload.size or 0,
     )
-    most = call.node.memory.settings.max_upload_mb
-    if file.size > most << 20:
-        cause = f"The file is too large: {file.size / 2**20:.1f} MB, and the limit is {most} MB (search.max_upload_mb)."
+    max_mb = call.node.memory.settings.max_upload_mb
+    if file.size > max_mb << 20:
+        size = f"{file.size / 2**20:.1f} MB"
+        cause = f"The file is too large: {size}, and the limit is {max_mb} MB (search.max_upload_mb)."
         return replace(file, status="error", error=cause), b""
     return file, await upload.read()
 
 
-@router.post("/folders/{folder_id}/upload", max_body=_LARGEST_REQUEST)
+@router.post("/folders/{folder_id}/upload", max_body=_MAX_REQUEST_BYTES)
 async def upload_file(
     call: Call, folder_id: str, duplicate_handling: Duplicates = "suffix", name: str | None = None
 ) -> Json:
@@ -120,7 +121,7 @@ async def list_held_files(
     await AGENTS.get(call.store, agent_id)
     one_more = replace(page, after=page.after or cursor, limit=page.limit + 1)
     found = await files.page_of_agent(call.store, agent_id, one_more, is_open)
-    homes = await FOLDERS.by_ids(call.store, {file.folder_id for file in found})
+    folders_by_id = await FOLDERS.by_ids(call.store, {file.folder_id for file in found})
     opened = await files.opened(call.store, agent_id)
     listed = [
         {
@@ -136,7 +137,7 @@ async def list_held_files(
             "end_line": shown and shown.window.last_line,
         }
         for file, shown in ((file, opened.get(file.id)) for file in found[: page.limit])
-        if (folder := homes.get(file.folder_id))
+        if (folder := folders_by_id.get(file.folder_id))
     ]
     more = len(found) > page.limit
     return {"files": listed, "has_more": more, "next_cursor": listed[-1]["id"] if more and listed else None}

@@ -21,7 +21,7 @@ from scrubjay.store.sql import Tx
 router = Router("/v1")
 
 ManagerType = Literal["round_robin", "supervisor", "dynamic", "sleeptime", "voice_sleeptime", "swarm"]
-Frequency = Annotated[int, Meta(ge=1, le=sleeptime.MOST_UNREAD)]
+Frequency = Annotated[int, Meta(ge=1, le=sleeptime.MAX_UNREAD_RUNS)]
 
 
 class ManagerConfig(Value, frozen=True):

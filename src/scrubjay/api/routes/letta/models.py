@@ -1,14 +1,12 @@
 """The models on offer, the health of their providers, and downloads of local ones."""
 
-from collections.abc import AsyncIterator
-
-from starlette.responses import StreamingResponse
+from collections.abc import AsyncGenerator
 
 from scrubjay.api.routing import Call, Router
+from scrubjay.api.sse import EventStream, frames
 from scrubjay.domain.errors import NotFound
 from scrubjay.domain.prompts import ModelInfo, ModelSettings
 from scrubjay.domain.records import Json, Value
-from scrubjay.domain.text import to_json
 from scrubjay.letta.model_settings import embedding_config_json, llm_config_json
 from scrubjay.models.local.child import Progress
 from scrubjay.models.remote import ProviderStatus
@@ -102,12 +100,12 @@ async def get_download(call: Call, handle: str | None = None) -> Json:
 
 
 @router.post("/pull")
-async def pull_model(call: Call, body: Pull) -> StreamingResponse:
+async def pull_model(call: Call, body: Pull) -> EventStream:
     """Fetches and loads a local model, as a stream of progress that ends with `ready` or `failed`."""
     handle = await _named_or_default(call, body.handle)
 
-    async def events() -> AsyncIterator[str]:
+    async def events() -> AsyncGenerator[bytes, None]:
         async for report in call.node.models.pull(handle):
-            yield f"data: {to_json(_progress_json(handle, report))}\n\n"
+            yield frames([_progress_json(handle, report)])
 
-    return StreamingResponse(events(), media_type="text/event-stream", headers={"cache-control": "no-cache"})
+    return EventStream(events())

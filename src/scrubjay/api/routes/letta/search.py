@@ -28,7 +28,7 @@ from scrubjay.tools.builtins.search import memory_result
 
 router = Router("/v1")
 
-_VECTOR_PATIENCE = 20.0  # seconds; whoever asks for vectors by name would rather wait than do without
+_VECTOR_TIMEOUT = 20.0  # seconds; longer than usual, as this mode has no full text to fall back on
 
 
 class _Search(Value, frozen=True, kw_only=True):
@@ -36,9 +36,9 @@ class _Search(Value, frozen=True, kw_only=True):
     limit: Limit = 50
     search_mode: Mode = "hybrid"
 
-    def asking(self, only: Filter) -> Query:
+    def to_query(self, only: Filter) -> Query:
         query = Query(self.query or "", self.limit, self.search_mode, only)
-        return replace(query, patience=_VECTOR_PATIENCE) if self.search_mode == "vector" else query
+        return replace(query, patience=_VECTOR_TIMEOUT) if self.search_mode == "vector" else query
 
 
 class _Dated(_Search, frozen=True, kw_only=True):
@@ -105,7 +105,7 @@ async def search_messages(call: Call, body: MessageSearch) -> list[Json]:
         only = replace(
             only, conversation_id=(await conversation_of(call.store, body.conversation_id, body.agent_id)).id
         )
-    hits = await call.node.memory.search.messages(call.store, body.agent_id, body.asking(only))
+    hits = await call.node.memory.search.messages(call.store, body.agent_id, body.to_query(only))
     return [_message_json(*hit) for hit in hits]
 
 
@@ -116,12 +116,12 @@ async def search_passages(call: Call, body: PassageSearch) -> list[Json]:
         own = await archives.of_agent(call.store, (await AGENTS.get(call.store, body.agent_id)).id)
         ids = [own.id] if own and body.archive_id in (None, own.id) else []
     only = replace(body.period(), tags=body.tags or (), all_tags=body.tag_match_mode == "all")
-    hits = await call.node.memory.search.memories(call.store, ids, body.asking(only))
-    homes = await ARCHIVES.by_ids(call.store, {passage.archive_id or "" for passage, _ in hits})
+    hits = await call.node.memory.search.memories(call.store, ids, body.to_query(only))
+    archives_by_id = await ARCHIVES.by_ids(call.store, {passage.archive_id or "" for passage, _ in hits})
     return [
         {"passage": passages_json(call.models, archive, [passage])[0], "score": score, "metadata": {}}
         for passage, score in hits
-        if (archive := homes.get(passage.archive_id or ""))
+        if (archive := archives_by_id.get(passage.archive_id or ""))
     ]
 
 
@@ -151,7 +151,7 @@ async def search_tools(call: Call, body: ToolSearch) -> list[Json]:
         for tool in await TOOLS.all(call.store)
         if (not body.tool_types or tool.tool_type in body.tool_types) and (not body.tags or {*body.tags} & {*tool.tags})
     ]
-    hits = await call.node.memory.search.tools(call.store, among, body.asking(Filter()))
+    hits = await call.node.memory.search.tools(call.store, among, body.to_query(Filter()))
     return [
         {"tool": tool_json(tool), "embedded_text": tool_text(tool), "combined_score": score} for tool, score in hits
     ]

@@ -35,17 +35,17 @@ class CancelBody(Value, frozen=True):
     run_ids: list[str] | None = None
 
 
-def turn_of(call: Call, body: SendBody, agent_id: str, conversation_id: str | None = None) -> Turn:
+def turn_of(body: SendBody, agent_id: str, conversation_id: str | None = None) -> Turn:
     request = ContextRequest(
         agent_id, conversation_id=conversation_id, requested_model=body.override_model, thinking=body.thinking
     )
-    return Turn(request, body.stored_messages(call.caller.decider), body.options(admin=call.caller.admin), body.otid)
+    return Turn(request, body.stored_messages(), body.options(), body.otid)
 
 
 async def _send(call: Call, agent_id: str, conversation_id: str | None, body: SendBody, streaming: bool) -> Response:
     if body.stream_tokens and not streaming:
         raise Malformed("stream_tokens needs streaming to be true.")
-    handle = await start_turn(call, turn_of(call, body, agent_id, conversation_id), blocking=not streaming)
+    handle = await start_turn(call, turn_of(body, agent_id, conversation_id), blocking=not streaming)
     if streaming:
         return await run_stream(call, handle, body, pings=body.include_pings)
     run, messages = await wait_for_turn(call, handle)
@@ -68,7 +68,7 @@ async def stream_message(call: Call, agent_id: str, body: SendBody) -> Response:
 @router.post("/agents/{agent_id}/messages/async")
 async def send_message_async(call: Call, agent_id: str, body: SendBody) -> Json:
     """Answers with the run as soon as the message is on disk."""
-    turn = turn_of(call, replace(body, background=True), agent_id)
+    turn = turn_of(replace(body, background=True), agent_id)
     return run_json((await start_turn(call, turn, blocking=False)).run)
 
 

@@ -63,6 +63,7 @@ def _authorship(call: Call, body: ToolUpdate) -> Json:
 
 
 @router.post("/")
+@router.put("/")
 async def create_tool(call: Call, body: ToolCreate) -> Json:
     """Adds a Python tool, or overwrites the one of the same name."""
     call.node.toolbox.check_may_add_code(call.caller.admin)
@@ -71,11 +72,6 @@ async def create_tool(call: Call, body: ToolCreate) -> Json:
     if not changes["description"] and not body.json_schema:
         raise Invalid(f"The function {changes['name']} needs a docstring, which tells the model what it does.")
     return tool_json(await call.store.write(lambda tx: tools.upsert_tool(tx, replace(blank, **changes), changes)))
-
-
-@router.put("/")
-async def upsert_tool(call: Call, body: ToolCreate) -> Json:
-    return await create_tool(call, body)
 
 
 class SourceRun(ToolCreate, kw_only=True):

@@ -1,6 +1,6 @@
 """The approval requests that wait. They are answered by sending a message."""
 
-from scrubjay.api.routes.letta.agent_states import BATCH
+from scrubjay.api.routes.letta.agent_states import IDS_PER_QUERY
 from scrubjay.api.routing import Call, Router
 from scrubjay.domain.conversations import Conversation, PendingApproval
 from scrubjay.domain.messages import Message
@@ -29,8 +29,8 @@ async def list_approvals(call: Call, page: Page, agent_id: str | None = None) ->
     """The requests that wait now, newest first. One that has been answered still serves as a cursor."""
     found = await MESSAGES.page(call.store, page, conversations.waiting_requests(call.store, agent_id))
     shown = []
-    for start in range(0, len(found), BATCH):
-        asked = {message.id: message for message in found[start : start + BATCH]}
+    for start in range(0, len(found), IDS_PER_QUERY):
+        asked = {message.id: message for message in found[start : start + IDS_PER_QUERY]}
         paused = await conversations.paused_on(call.store, list(asked))
         waits = {each.pending.message_id: (each, each.pending) for each in paused if each.pending}
         shown += [_request_json(message, *waits[id]) for id, message in asked.items() if id in waits]

@@ -70,4 +70,4 @@ async def list_deliveries(
 ) -> list[Json]:
     # The gateway's own notices hold pairing codes.
     found = await outbox.page(call.store, page, status, agent_id, run_id, with_notices=call.caller.admin)
-    return [delivery_json(parcel) for parcel in found]
+    return [delivery_json(item) for item in found]

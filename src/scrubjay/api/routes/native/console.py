@@ -9,7 +9,7 @@ from scrubjay.domain.errors import NotFound
 
 router = Router()
 
-_FOR_GOOD = "public, max-age=31536000, immutable"
+_IMMUTABLE = "public, max-age=31536000, immutable"
 
 
 async def _reply(call: Call, name: str, edition: str | None) -> Response:
@@ -18,7 +18,7 @@ async def _reply(call: Call, name: str, edition: str | None) -> Response:
     site = await asyncio.to_thread(load)
     if (file := site.files.get(name)) is None:
         raise NotFound(f"The console has no file {name!r}.")
-    return file.reply(call.request.headers, _FOR_GOOD if edition == site.edition else "no-cache", site.policy)
+    return file.reply(call.request.headers, _IMMUTABLE if edition == site.edition else "no-cache", site.policy)
 
 
 @router.get("/", public=True)
@@ -29,5 +29,5 @@ async def open_console(call: Call) -> Response:
 
 @router.get("/console/{edition}/{name:path}", public=True)
 async def console_file(call: Call, edition: str, name: str) -> Response:
-    """`edition` is a digest of all the files, so a browser may keep each for good."""
+    """`edition` is a digest of all the files, so a browser may cache each for ever."""
     return await _reply(call, name, edition)

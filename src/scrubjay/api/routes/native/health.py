@@ -19,8 +19,8 @@ router = Router()
 async def health(call: Call) -> Json:
     client, server = call.request.client, call.request.scope.get("server")
     # A connection from this machine to one of its own addresses comes from that address.
-    at_home = client and (is_loopback(client.host) or (server and client.host == server[0]))
-    local = {"pid": call.request.app.pid} if at_home else {}
+    is_local = client and (is_loopback(client.host) or (server and client.host == server[0]))
+    local = {"pid": call.request.app.pid} if is_local else {}
     return {"status": "ok", "version": API_VERSION, "scrubjay": __version__, **local}
 
 

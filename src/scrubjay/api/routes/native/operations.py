@@ -12,17 +12,17 @@ from scrubjay.store import maintenance, nodes
 
 router = Router()
 
-_PATIENCE_SECONDS = 3
+_TIMEOUT_SECONDS = 3
 
 
 @router.get("/v1/ready", public=True)
 async def ready(call: Call) -> Json:
     """200 if this node can take requests, and 503 while its database is away. For load balancers."""
     try:
-        async with asyncio.timeout(_PATIENCE_SECONDS):
+        async with asyncio.timeout(_TIMEOUT_SECONDS):
             await nodes.ping(call.store)
     except TimeoutError:
-        raise Unavailable(f"The database didn't answer within {_PATIENCE_SECONDS} s.") from None
+        raise Unavailable(f"The database didn't answer within {_TIMEOUT_SECONDS} s.") from None
     return {"status": "ready"}
 
 
@@ -30,7 +30,7 @@ async def ready(call: Call) -> Json:
 async def metrics(call: Call) -> Response:
     """In Prometheus's text format. Takes the admin key, or a named key with `metrics` rights."""
     try:
-        async with asyncio.timeout(_PATIENCE_SECONDS):
+        async with asyncio.timeout(_TIMEOUT_SECONDS):
             gauges = {**await maintenance.load(call.store), "database_up": 1}
     except (Unavailable, TimeoutError):
         gauges = {"database_up": 0}

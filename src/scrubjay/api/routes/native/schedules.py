@@ -81,8 +81,8 @@ async def delete_schedule(call: Call, schedule: str) -> Json:
 async def run_schedule(call: Call, schedule: str, only_if_due: bool = False) -> Json | None:
     """Runs it now and leaves its slots alone. With `only_if_due`, fires its slot if that has come, else gives null."""
     scheduler, found = call.node.gateway.scheduler, await resolve(call.store, schedule)
-    firing = await (scheduler.fire_if_due if only_if_due else scheduler.run_now)(call.store, found.id)
-    return firing_json(firing) if firing else None
+    run = await (scheduler.fire_if_due if only_if_due else scheduler.run_now)(call.store, found.id)
+    return firing_json(run) if run else None
 
 
 @router.get("/schedules/{schedule}/runs")

@@ -16,7 +16,7 @@ T = TypeVar("T")
 router = Router()
 
 
-async def _admitted(call: Call, shape: type[T]) -> T:
+async def _authorized_body(call: Call, shape: type[T]) -> T:
     """The body is read only after the token is checked. Its keys may be in camelCase too."""
     request = call.request
     if "token" in request.query_params:
@@ -35,7 +35,7 @@ async def _admitted(call: Call, shape: type[T]) -> T:
 @router.post("/v1/hooks/wake", public=True, max_body=MAX_BODY)
 async def wake_agent(call: Call) -> Json:
     """Puts `{text, mode, agent_id}` to an agent's main session as an event."""
-    event = await _admitted(call, Wake)
+    event = await _authorized_body(call, Wake)
     run = await call.node.gateway.webhooks.wake(event, call.request.headers.get("idempotency-key"))
     return {"ok": True, "run_id": run.id if run else None}
 
@@ -44,6 +44,6 @@ async def wake_agent(call: Call) -> Json:
 @router.post("/v1/hooks/agent", public=True, max_body=MAX_BODY)
 async def start_agent(call: Call) -> Response:
     """Starts an isolated run on `{message, name, agent_id, model, thinking, timeout_seconds, deliver, channel, to}`."""
-    task = await _admitted(call, Task)
+    task = await _authorized_body(call, Task)
     run = await call.node.gateway.webhooks.start(task, call.request.headers.get("idempotency-key"))
     return json_response({"ok": True, "run_id": run.id}, 202)

@@ -6,7 +6,7 @@ from starlette.responses import Response
 
 from scrubjay.api.errors import error_response, failure_response
 from scrubjay.api.lookup import conversation_of
-from scrubjay.api.routes.openai.shapes import FROM_COMPLETIONS, CompletionBody, ending, usage_json
+from scrubjay.api.routes.openai.shapes import FROM_COMPLETIONS, CompletionBody, finish_of, usage_json
 from scrubjay.api.routing import Call, Router, json_response
 from scrubjay.api.sse import DONE, EventStream, frames
 from scrubjay.api.turns import follow_turn, start_turn, wait_for_turn
@@ -68,7 +68,7 @@ class _Chunks:
     def _end(self, run: Run) -> list[Json]:
         if failure := _failure(run):
             return [_error(failure)]
-        reason, calls, notice = ending(run, self._last)
+        reason, calls, notice = finish_of(run, self._last)
         chunks = self._text("", notice)
         chunks += [self.delta(tool_calls=[{"index": index, **call}]) for index, call in enumerate(calls)]
         chunks.append(self.delta(reason))
@@ -92,7 +92,7 @@ async def _blocking_response(call: Call, handle: RunHandle, body: CompletionBody
     replies = [message for message in messages if message.role == "assistant"]
     if failure := _failure(run):
         return failure_response(failure.kind, failure.message, failure.status, run_id=run.id)
-    reason, calls, notice = ending(run, replies[-1] if replies else None)
+    reason, calls, notice = finish_of(run, replies[-1] if replies else None)
     text = "\n\n".join(filter(None, [*map(spoken_text, replies), notice]))
     message = {"role": "assistant", **({"content": text or None, "tool_calls": calls} if calls else {"content": text})}
     choice = {"index": 0, "message": message, "finish_reason": reason, "logprobs": None}
@@ -103,7 +103,7 @@ async def _waiting(call: Call, conversation: Conversation) -> tuple[tuple[str, .
     """The calls that wait, and those that this route handed out: an OpenAI client may drop them, and can't deny."""
     if conversation.pending and (paused := await RUNS.find(call.store, conversation.pending.run_id)):
         asked = await MESSAGES.get(call.store, conversation.pending.message_id)
-        handed_out = paused.options.metadata == FROM_COMPLETIONS and ending(paused, asked)[1]
+        handed_out = paused.options.metadata == FROM_COMPLETIONS and finish_of(paused, asked)[1]
         return asked.awaiting, asked.awaiting if handed_out else ()
     return (), ()
 

@@ -147,7 +147,7 @@ class CompletionBody(Value, frozen=True):
         return Turn(ContextRequest(conversation.agent_id, conversation_id=conversation.id), messages, options)
 
 
-def ending(run: Run, last: Message | None) -> tuple[str, list[Json], str]:
+def finish_of(run: Run, last: Message | None) -> tuple[str, list[Json], str]:
     """The finish reason, the calls for the caller to run, and what to add to the text."""
     if run.stop_reason != "requires_approval" or last is None:
         return "length" if run.stop_reason in ("max_steps", "max_tokens_exceeded") else "stop", [], ""
