@@ -112,7 +112,7 @@ async def filtered_response(route: Route, call: Call, token: AccessToken) -> Res
     agents = await AGENTS.by_ids(call.store, {grant.agent_id for grant in token.grants})
     secrets = [*(await project_secrets.values(call.store)).items()]
     secrets += [secret for agent in agents.values() for secret in agent.secrets.items()]
-    mask = call.node.contexts.mask(call.store, without_settings(secrets))
+    mask = call.node.snapshot.mask(call.store, without_settings(secrets))
 
     def masked(json: bytes) -> bytes:
         return _TEXT_FIELD.sub(lambda field: field[1] + msgspec.json.encode(mask(msgspec.json.decode(field[2]))), json)
