@@ -7,6 +7,8 @@ __version__ = "0.1.0"
 
 # Loaded on first use: the command line imports this package too, and must start at once.
 _HOMES = {
+    "AgentImportResult": "transfer.options",
+    "ChatImportResult": "transfer.options",
     "Delivery": "domain.runs",
     "Handler": "engine.handoffs.handlers",
     "NavigationState": "embedded",
@@ -39,6 +41,8 @@ if TYPE_CHECKING:
     from scrubjay.engine.handoffs.handlers import create_navigate_to_agent as create_navigate_to_agent
     from scrubjay.engine.handoffs.handlers import create_navigate_to_triage_agent as create_navigate_to_triage_agent
     from scrubjay.engine.runs.feed import TurnResult as TurnResult
+    from scrubjay.transfer.options import AgentImportResult as AgentImportResult
+    from scrubjay.transfer.options import ChatImportResult as ChatImportResult
 else:
 
     def __getattr__(name: str) -> object:

@@ -6,7 +6,8 @@ import os
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
@@ -24,7 +25,7 @@ from scrubjay.domain.messages import Decider, new_message
 from scrubjay.domain.navigation import Edge
 from scrubjay.domain.records import new_id
 from scrubjay.domain.runs import Delivery, TurnOptions
-from scrubjay.domain.text import clean
+from scrubjay.domain.text import clean, clean_json
 from scrubjay.domain.turn_events import TurnEvent, turn_events
 from scrubjay.engine.handoffs.handlers import Handler
 from scrubjay.engine.handoffs.navigator import IsAvailable, Link
@@ -34,9 +35,15 @@ from scrubjay.engine.runs.inbox import conversation_for
 from scrubjay.runtime import Node, open_node
 from scrubjay.store import blocks
 from scrubjay.store.agents import AGENTS
+from scrubjay.store.conversations import CONVERSATIONS
 from scrubjay.store.sql import Tx
 from scrubjay.tools.function_tools import function_tool
 from scrubjay.tools.runnable import RunnableTool
+from scrubjay.transfer.input_files import read_file
+from scrubjay.transfer.options import AgentImportResult, ChatImportResult, ImportOptions
+
+if TYPE_CHECKING:
+    from scrubjay.transfer.service import Transfer
 
 # Background work begins with the first turn or after this long, so that runs left by a crash find the program's
 # functions and handlers in place.
@@ -64,6 +71,12 @@ def _name(value: object, what: str) -> str:
     if not (name := _text(value, what)).strip():
         raise Invalid(f"{what} is empty.")
     return name
+
+
+def _path(value: object) -> Path:
+    if not isinstance(value, str | os.PathLike):
+        raise Invalid(f"`file` must be a path, not {type(value).__name__}.")
+    return Path(os.path.expanduser(os.fsdecode(value)))
 
 
 def _block(label: str, value: str) -> Block:
@@ -138,6 +151,61 @@ class Runtime:
     async def memory(self, agent: str) -> dict[str, str]:
         """The agent's blocks, by label."""
         return {block.label: block.value for block in await blocks.of_agent(self._store, (await self._agent(agent)).id)}
+
+    def _transfer(self) -> "Transfer":
+        return self._node.transfer(self._store, "python", admin=True)
+
+    async def export_agent(
+        self, agent: str, *, conversation_id: str | None = None, scrub_messages: bool = False
+    ) -> bytes:
+        """The agent file (.af), with secrets masked. With `conversation_id`, that is the only history in it."""
+        found, only = await self._agent(agent), None
+        if conversation_id is not None:
+            only = await CONVERSATIONS.get(self._store, _text(conversation_id, "`conversation_id`"))
+        return await self._transfer().export_agent(found, only, scrub_messages)
+
+    async def import_agents(
+        self,
+        file: bytes | str | os.PathLike[str],
+        *,
+        name: str | None = None,
+        append_copy_suffix: bool = True,
+        model: str | None = None,
+        embedding: str | None = None,
+        model_map: Mapping[str, str] | None = None,
+        secrets: Mapping[str, str] | None = None,
+        override_existing_tools: bool = False,
+        strip_messages: bool = False,
+        project_id: str | None = None,
+        trust: bool = False,
+        dry_run: bool = False,
+    ) -> AgentImportResult:
+        """Imports an agent file, given as bytes or by its path. The options are those of `POST /v1/agents/import`."""
+        given = {
+            "name": name,
+            "append_copy_suffix": append_copy_suffix,
+            "model": model,
+            "embedding": embedding,
+            "model_map": model_map or {},
+            "secrets": secrets or {},
+            "override_existing_tools": override_existing_tools,
+            "strip_messages": strip_messages,
+            "project_id": project_id,
+            "trust": trust,
+            "dry_run": dry_run,
+        }
+        try:
+            options = msgspec.convert(clean_json(given), ImportOptions)
+        except (msgspec.ValidationError, UnicodeError) as error:
+            raise Invalid(f"Invalid import option: {error}") from None
+        content = file if isinstance(file, bytes) else await asyncio.to_thread(read_file, _path(file))
+        return await self._transfer().import_agents(content, options)
+
+    async def import_chats(
+        self, agent: str, file: str | os.PathLike[str], *, dry_run: bool = False
+    ) -> ChatImportResult:
+        """Adds a ChatGPT or Claude export (the zip, or its conversations.json) to the agent's searchable history."""
+        return await self._transfer().import_chat_file((await self._agent(agent)).id, _path(file), dry_run)
 
     async def build_run_context(
         self,

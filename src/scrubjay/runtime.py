@@ -6,9 +6,11 @@ from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from scrubjay.agents.declared import declare_agents, declared_ids
 from scrubjay.agents.lifecycle import note_last_run
+from scrubjay.agents.model_lookup import ModelLookup
 from scrubjay.agents.sleeptime import count_turn
 from scrubjay.agents.teams import Teams, TeamSettings
 from scrubjay.config.file import Config, load_config
@@ -55,6 +57,9 @@ from scrubjay.tools.builtins.search import search_tools
 from scrubjay.tools.settings import McpSettings, SandboxSettings, ToolSettings, WebSettings
 from scrubjay.tools.toolbox import Toolbox
 
+if TYPE_CHECKING:
+    from scrubjay.transfer.service import Transfer
+
 
 def _tool_settings(
     config: Config, address: str, loopback: bool, api_url: str | None, environ: Mapping[str, str]
@@ -96,6 +101,7 @@ class Node:
         self.memory = memory = Memory(store, models, config.section("search", SearchSettings, SearchSettings()))
         self.directory = directory = AgentDirectory(current)
         self.model_names = ModelNames(current, models)
+        self.model_lookup = ModelLookup(models, self.model_names, memory)
         self.workspaces = Workspaces(current)
         self.navigator = navigator = Navigator(config, directory)
 
@@ -175,6 +181,13 @@ class Node:
         store = self.store.within(name)
         await self.toolbox.install_builtins(store)
         return store
+
+    def transfer(self, store: Store, caller: str, *, admin: bool) -> "Transfer":
+        """Import and export in the store's project, with this caller's rights."""
+        from scrubjay.transfer.service import Transfer  # on first use, which keeps start-up short
+
+        services = self.model_lookup, self.directory, self.model_names, self.snapshot, self.toolbox, self.navigator
+        return Transfer(store, *services, self.memory.view_limits, caller, admin)
 
     async def build_run_context(
         self,

@@ -18,13 +18,13 @@ from msgspec.structs import replace
 from starlette.requests import Request
 from starlette.responses import Response
 
-from scrubjay.agents.model_lookup import ModelLookup
 from scrubjay.api.caller import Caller
 from scrubjay.domain.errors import Malformed
 from scrubjay.domain.text import clean, parse_json
 from scrubjay.store.sql import Store
 
 if TYPE_CHECKING:
+    from scrubjay.agents.model_lookup import ModelLookup
     from scrubjay.runtime import Node
 
 T = TypeVar("T")
@@ -39,8 +39,8 @@ class Call:
     store: Store  # the caller's project
 
     @property
-    def models(self) -> ModelLookup:
-        return ModelLookup(self.node.models, self.node.model_names, self.node.memory)
+    def models(self) -> "ModelLookup":
+        return self.node.model_lookup
 
     @property
     def from_sdk(self) -> bool:

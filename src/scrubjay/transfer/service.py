@@ -1,10 +1,12 @@
 """Import and export for one caller in one project. The routes and the Python API both go through here."""
 
 import asyncio
+import json
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 
 import msgspec
 
@@ -18,6 +20,7 @@ from scrubjay.domain.errors import Invalid
 from scrubjay.domain.files import ViewLimits
 from scrubjay.domain.mcp import McpServer
 from scrubjay.domain.records import Json
+from scrubjay.domain.text import parse_json
 from scrubjay.engine.handoffs.navigator import Navigator
 from scrubjay.store.agents import AGENTS
 from scrubjay.store.sql import Store, Tx
@@ -26,11 +29,13 @@ from scrubjay.transfer.agent_file.document import Document, parse_file
 from scrubjay.transfer.agent_file.masking import without_secrets
 from scrubjay.transfer.agent_file.reader import Reader
 from scrubjay.transfer.agent_file.writer import Writer
+from scrubjay.transfer.batches import batches
 from scrubjay.transfer.bundle import Bundle
 from scrubjay.transfer.chats import read_chat
 from scrubjay.transfer.exporter import gather
 from scrubjay.transfer.histories import store_histories
 from scrubjay.transfer.importer import Importer, Terms
+from scrubjay.transfer.input_files import read_chat_export
 from scrubjay.transfer.options import AgentImportResult, ChatImportResult, ImportOptions
 
 
@@ -90,6 +95,19 @@ class Transfer:
         histories = await asyncio.to_thread(lambda: list(filter(None, (read_chat(chat, agent_id) for chat in chats))))
         new = 0 if dry_run else (await self.store.write(lambda tx: store_histories(tx, histories)))[0]
         return ChatImportResult(len(histories), sum(len(history.messages) for history in histories), new)
+
+    async def import_chat_file(self, agent_id: str, path: Path, dry_run: bool) -> ChatImportResult:
+        """Checks a whole ChatGPT or Claude export, then stores it in short commits."""
+        if (chats := await asyncio.to_thread(read_chat_export, path)) is None:
+            raise Invalid(f"{path} is not a ChatGPT or Claude export: it is neither a zip nor a JSON list.")
+        # `parse_json` limits the depth and removes characters that can't be stored, as it does for a request.
+        parts = await asyncio.to_thread(lambda: [parse_json(json.dumps(batch)) for batch in batches(chats)])
+        results = [await self.import_chats(agent_id, part, dry_run=True) for part in parts]
+        if not dry_run:
+            results = [await self.import_chats(agent_id, part, dry_run=False) for part in parts]
+        return ChatImportResult(
+            *(sum(getattr(r, name) for r in results) for name in ChatImportResult.__struct_fields__)
+        )
 
     async def read(self, document: Document, options: ImportOptions, *, keep_ids: bool = False) -> Reader:
         services = self.store, self.models, self.directory, self.toolbox, self.navigator

@@ -10,7 +10,7 @@ from scrubjay.cli.importing import files, server
 from scrubjay.cli.local_server import connect
 from scrubjay.domain.errors import Invalid
 from scrubjay.domain.home import expanded
-from scrubjay.transfer.chat_files import read_chat_export
+from scrubjay.transfer.input_files import read_chat_export
 
 _FOR_AGENT_FILES = ("name", "secret", "overwrite_tools", "no_messages", "trust")
 

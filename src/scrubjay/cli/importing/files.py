@@ -9,7 +9,7 @@ from scrubjay.cli.client import Client, Json
 from scrubjay.cli.errors import UsageError
 from scrubjay.cli.output import note, print_json, say
 from scrubjay.transfer.batches import batches
-from scrubjay.transfer.chat_files import check_size
+from scrubjay.transfer.input_files import read_file
 
 
 def _only_agent(client: Client) -> Json:
@@ -52,8 +52,7 @@ def _multipart(fields: Json, content: bytes) -> tuple[bytes, str]:
 
 
 def import_agent_file(client: Client, path: Path, options: Json, as_json: bool) -> None:
-    check_size(path.stat().st_size, path)
-    body, media_type = _multipart(options | {"append_copy_suffix": False}, path.read_bytes())
+    body, media_type = _multipart(options | {"append_copy_suffix": False}, read_file(path))
     done = client.decode(client.raw("POST", "/v1/agents/import", body, media_type))
     for id in done["agent_ids"]:
         name = client.get(f"/v1/agents/{id}")["name"]

@@ -31,11 +31,7 @@ _OLDER_NAMES = {
 
 
 def transfer_for(call: Call) -> "Transfer":
-    from scrubjay.transfer.service import Transfer
-
-    node, caller = call.node, call.caller
-    services = call.models, node.directory, node.model_names, node.snapshot, node.toolbox, node.navigator
-    return Transfer(call.store, *services, node.memory.view_limits, caller.name, caller.admin)
+    return call.node.transfer(call.store, call.caller.name, admin=call.caller.admin)
 
 
 class ExportBody(Value, frozen=True):
