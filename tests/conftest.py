@@ -87,10 +87,11 @@ async def start_runtime(tmp_path_factory, model):
     """Opens a runtime in the test's own process. `config` is the text of scrubjay.toml."""
     from scrubjay.runtime import open_node
 
-    async def start(config="", db=None, home=None, **env):
+    async def start(config="", db=None, home=None, tool_sources=(), **env):
         home = home or tmp_path_factory.mktemp("home")
         (home / "scrubjay.toml").write_text(with_test_defaults(config))
-        opening = open_node(db or default_database(home), environ=environment(home, model.url, **env))
+        environ = environment(home, model.url, **env)
+        opening = open_node(db or default_database(home), environ=environ, tool_sources=tool_sources)
         return await cleanup.enter_async_context(opening)
 
     async with AsyncExitStack() as cleanup:

@@ -122,7 +122,8 @@ async def test_a_function_that_exits_or_meets_a_cancelled_task_is_a_failed_call(
         """Exits, as argparse does on a wrong argument."""
         sys.exit(2)
 
-    runtime = Runtime(await start_runtime())
+    functions = {}
+    runtime = Runtime(await start_runtime(tool_sources=[lambda agent: functions[agent.id].values()]), functions)
     await runtime.create_agent("helper", model="openai/gpt-4o-mini", tools=[impatient, leave])
     ctx = await runtime.build_run_context("helper")
     assert "restarted" not in (await runtime.run_agent_turn(ctx, "CALL impatient {}")).text

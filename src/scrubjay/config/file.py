@@ -2,6 +2,7 @@
 
 import os
 import re
+import stat
 import tomllib
 from functools import cached_property
 from pathlib import Path
@@ -9,8 +10,8 @@ from typing import Any, TypeVar, overload
 
 from scrubjay.config.toml_lines import KeyPath, key_lines
 from scrubjay.config.validation import BadKey, decode, dotted, unknown
-from scrubjay.context.workspace.files import read_text
-from scrubjay.domain.errors import ConfigError, ScrubjayError
+from scrubjay.domain import encoding
+from scrubjay.domain.errors import ConfigError, Invalid, ScrubjayError
 
 T = TypeVar("T")
 D = TypeVar("D")
@@ -23,7 +24,7 @@ SECTIONS = (
 )
 
 _AGENT_NAME = re.compile(r"[a-z0-9_-]{1,64}")
-# What a web page or a word processor puts in, and the eye doesn't catch.
+# Characters that come with pasted text and are easy to overlook.
 _PASTED = {"\xa0": "a no-break space", "“”‘’": "curly quotes", "`": "backticks, as in a Markdown code fence"}
 
 
@@ -124,7 +125,12 @@ def load_config(path: Path | None, home: Path) -> Config:
     if path is None and not os.path.lexists(file):
         return Config(file)
     try:
-        text = read_text(file, MAX_BYTES)
+        found = file.stat()
+        if not stat.S_ISREG(found.st_mode):
+            raise Invalid("It is not a regular file.")
+        if found.st_size > MAX_BYTES:
+            raise Invalid(f"It is larger than {MAX_BYTES:,} bytes.")
+        text = encoding.decode(file.read_bytes())
     except OSError as error:
         raise ConfigError(f"Can't read the config file {file}: {error.strerror}.") from error
     except ScrubjayError as error:

@@ -7,7 +7,7 @@ from dataclasses import replace as changed
 
 from msgspec.structs import replace
 
-from scrubjay.context.model_choice import Choice, ModelChooser
+from scrubjay.context.model_choice import ModelChoice, ModelChooser
 from scrubjay.context.run_context import RunContext
 from scrubjay.context.snapshot import AgentSettings, CurrentConfig
 from scrubjay.context.tool_choice import ToolChooser, ToolSource
@@ -15,7 +15,7 @@ from scrubjay.context.workspace import bootstrap
 from scrubjay.context.workspace.bootstrap import BootstrapFile
 from scrubjay.context.workspace.files import workspace_path
 from scrubjay.context.workspace.tools import FileTools
-from scrubjay.context.workspaces import disk_needs
+from scrubjay.context.workspaces import disk_query
 from scrubjay.domain.agents import Agent
 from scrubjay.domain.conversations import Conversation, default_conversation_id
 from scrubjay.domain.errors import Invalid, NotFound
@@ -42,7 +42,9 @@ class ContextBuilder:
             current().config.path,
             *set(toolbox.settings.private_paths) - {*current().workspaces},
         }
-        file_tools = FileTools(lambda: (*private, *current().loader.files), lambda path: current().disk.forget(path))
+        file_tools = FileTools(
+            lambda: (*private, *current().loader.files), lambda path: current().disk.invalidate(path)
+        )
         self._tools = ToolChooser(toolbox, file_tools, tool_sources)
 
     async def build(self, store: Sql, request: ContextRequest, *, need_model: bool = True) -> RunContext:
@@ -64,13 +66,13 @@ class ContextBuilder:
         profile = own.keys.profile
         if request.workspace:
             request = replace(request, workspace=workspace_path(request.workspace))
-        needs, origins = disk_needs(snapshot, agent, own, request)
-        if request.workspace and needs.workspace:
-            self._named_workspaces.add(needs.workspace)
+        query, origins = disk_query(snapshot, agent, own, request)
+        if request.workspace and query.workspace:
+            self._named_workspaces.add(query.workspace)
         # Only skills and tools that reach outside use the project's secrets, so a plain turn doesn't read them.
-        shared = await project_secrets.values(store) if needs.skills else {}
-        found = await snapshot.disk.look(
-            replace(needs, secret_names=(*needs.secret_names, *shared)) if shared else needs
+        shared = await project_secrets.values(store) if query.skills else {}
+        found = await snapshot.disk.read(
+            replace(query, secret_names=(*query.secret_names, *shared)) if shared else query
         )
         shown = await _bootstrap_files(found.files, agent, own, request, session)
         try:
@@ -81,13 +83,13 @@ class ContextBuilder:
         except (Invalid, NotFound) as error:
             if need_model or request.requested_model:
                 raise
-            choice = Choice(warnings=[str(error)])
+            choice = ModelChoice(warnings=[str(error)])
         chain = (choice.model, *choice.fallbacks)
-        offered = await self._tools.choose(
-            store, snapshot, agent, own, request, chain, needs.workspace, found.skills.usable
+        chosen = await self._tools.choose(
+            store, snapshot, agent, own, request, chain, query.workspace, found.skills.usable
         )
-        tools = tuple(changed(tool, spec=deepcopy(tool.spec)) for tool in offered.tools) if exposed else offered.tools
-        if not needs.skills and any(tool.outside for tool in tools):
+        tools = tuple(changed(tool, spec=deepcopy(tool.spec)) for tool in chosen.tools) if exposed else chosen.tools
+        if not query.skills and any(tool.outside for tool in tools):
             shared = await project_secrets.values(store)
         # Anyone with a key can give an agent code of their own, which would read the config's secrets.
         of_skills = found.skills.env if own.name else {}
@@ -97,7 +99,7 @@ class ContextBuilder:
             request=request,
             owner_id=owner.id,
             conversation=conversation,
-            agent=offered.agent,
+            agent=chosen.agent,
             instructions=agent.system or profile.system or "",
             sections=tuple(filter(None, (bootstrap.render(shown), found.skills.listing))),
             model=choice.model,
@@ -106,7 +108,7 @@ class ContextBuilder:
             context_window=choice.context_window,
             tools=tools,
             hooks=own.hooks,
-            workspace=needs.workspace,
+            workspace=query.workspace,
             env={**shared, **of_skills, **agent.secrets},
             mask=snapshot.mask(store, secrets),
             delivery=profile.delivery,
@@ -114,9 +116,9 @@ class ContextBuilder:
             recall=profile.recall,
             bootstrap_files=shown,
             skills=found.skills,
-            removed_tools=offered.removed,
+            removed_tools=chosen.removed,
             origins=choice.origins | origins,
-            warnings=(*choice.warnings, *offered.warnings),
+            warnings=(*choice.warnings, *chosen.warnings),
         )
 
 
@@ -150,6 +152,6 @@ async def _bootstrap_files(
     shown = bootstrap.visible_to(request, session, found)
     if "bootstrap" in own.hooks:
         texts = {file.name: file.text for file in shown}
-        answer = await own.hooks.consult("bootstrap", agent=agent, request=request, files=texts)
+        answer = await own.hooks.call_or_refuse("bootstrap", agent=agent, request=request, files=texts)
         shown = bootstrap.edited(shown, texts if answer is None else answer)
     return bootstrap.fit(shown, own.keys.profile.bootstrap_max_chars, own.keys.profile.bootstrap_total_max_chars)

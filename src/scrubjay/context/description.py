@@ -41,7 +41,7 @@ def describe(ctx: RunContext) -> Json:
             "recall": ctx.recall,
             "env": sorted(ctx.env),
             "origins": dict(ctx.origins),
-            "warnings": [*ctx.warnings, *_file_warnings(ctx), *_withheld(ctx)],
+            "warnings": [*ctx.warnings, *_file_warnings(ctx), *_missing_secrets(ctx)],
         }
     )
     return described
@@ -76,11 +76,11 @@ def _file_warnings(ctx: RunContext) -> list[str]:
     return [f"{f.name}: {f.problem or too_long}" for f in ctx.bootstrap_files if f.problem or f.truncated]
 
 
-def _withheld(ctx: RunContext) -> list[str]:
+def _missing_secrets(ctx: RunContext) -> list[str]:
     return [
         f"The skill {skill.name} needs {name}, which this agent's tools are not given. Add it to the agent's secrets."
         for skill in ctx.skills.usable
-        for name in skill.gates.env
+        for name in skill.requirements.env
         if name not in ctx.env
     ]
 

@@ -19,7 +19,7 @@ FRESH_SECONDS = 0.5
 _MAX_CACHED = 2048
 
 
-class Needs(Struct, frozen=True):
+class DiskQuery(Struct, frozen=True):
     workspace: Path | None
     seed: bool
     skills: tuple[str, ...] | bool
@@ -27,44 +27,44 @@ class Needs(Struct, frozen=True):
 
 
 @dataclass(frozen=True, slots=True)
-class Surroundings:
+class DiskContents:
     files: tuple[BootstrapFile, ...] = ()
     skills: SkillsSnapshot = field(default_factory=SkillsSnapshot)
 
 
-_NOTHING = Surroundings()
+_NOTHING = DiskContents()
 
 
-class Disk:
+class DiskCache:
     def __init__(self, config: Config, section: SkillsSection, home: Path, environ: Mapping[str, str]) -> None:
         self._section, self._home, self.clock = section, home, time.monotonic
         self._host = Host.current({**section.settings, **config.data}, environ)
         self._personal = Path(environ.get("HOME") or os.path.expanduser("~"), ".agents", "skills")
-        self._cache: dict[Needs, tuple[float, asyncio.Future[Surroundings]]] = {}
+        self._cache: dict[DiskQuery, tuple[float, asyncio.Future[DiskContents]]] = {}
 
-    async def look(self, needs: Needs) -> Surroundings:
-        if needs.workspace is None and needs.skills is False:
+    async def read(self, query: DiskQuery) -> DiskContents:
+        if query.workspace is None and query.skills is False:
             return _NOTHING
-        started, scan = self._cache.pop(needs, (0, None))
+        started, scan = self._cache.pop(query, (0, None))
         if scan is None or self.clock() - started > FRESH_SECONDS:
-            started, scan = self.clock(), asyncio.get_running_loop().run_in_executor(None, self._scan, needs)
-        self._cache[needs] = started, scan
+            started, scan = self.clock(), asyncio.get_running_loop().run_in_executor(None, self._scan, query)
+        self._cache[query] = started, scan
         if len(self._cache) > _MAX_CACHED:
             del self._cache[next(iter(self._cache))]
         return scan.result() if scan.done() else await asyncio.shield(scan)
 
-    def forget(self, workspace: Path | None) -> None:
+    def invalidate(self, workspace: Path | None) -> None:
         """Makes the very next build see what a tool has written."""
-        self._cache = {needs: entry for needs, entry in self._cache.items() if needs.workspace != workspace}
+        self._cache = {query: entry for query, entry in self._cache.items() if query.workspace != workspace}
 
-    def _scan(self, needs: Needs) -> Surroundings:
-        files = open_workspace(needs.workspace, needs.seed) if needs.workspace else ()
-        if needs.skills is False:
-            return Surroundings(files)
-        host = replace(self._host, supplied=frozenset(needs.secret_names))
-        named = None if needs.skills is True else needs.skills
-        verdicts = judge_skills(self._skills(needs.workspace), host, self._section, named or ())
-        return Surroundings(files, snapshot(verdicts, named))
+    def _scan(self, query: DiskQuery) -> DiskContents:
+        files = open_workspace(query.workspace, query.seed) if query.workspace else ()
+        if query.skills is False:
+            return DiskContents(files)
+        host = replace(self._host, supplied=frozenset(query.secret_names))
+        named = None if query.skills is True else query.skills
+        verdicts = judge_skills(self._skills(query.workspace), host, self._section, named or ())
+        return DiskContents(files, snapshot(verdicts, named))
 
     def _skills(self, workspace: Path | None) -> Iterator[Skill]:
         """Lowest precedence first."""

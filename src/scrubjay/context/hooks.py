@@ -89,7 +89,7 @@ class Hooks:
                 raise Invalid(_unusable(name, result))
         return answer
 
-    async def consult(self, name: HookName, /, **arguments: Any) -> Any:
+    async def call_or_refuse(self, name: HookName, /, **arguments: Any) -> Any:
         """Like `call`, before any run exists to record a failure: the caller is told which hook failed."""
         try:
             return await self.call(name, **arguments)

@@ -15,7 +15,7 @@ from scrubjay.models.catalog import Models
 
 
 @dataclass(slots=True)
-class Choice:
+class ModelChoice:
     model: str = ""
     fallbacks: tuple[str, ...] = ()
     settings: ModelSettings = field(default_factory=ModelSettings)
@@ -30,12 +30,12 @@ class ModelChooser:
 
     async def choose(
         self, agent: Agent, own: AgentSettings, conversation: Conversation | None, request: ContextRequest
-    ) -> Choice:
-        choice, keys = Choice(), own.keys
-        usual, choice.origins["model"] = self._usual(agent, own)
-        listed = [self._names.handle(name, usual) for name in keys.profile.fallbacks or ()]
-        override = await self._override(agent, own, conversation, request, usual, listed, choice)
-        model = override or usual or await self._models.default_model()
+    ) -> ModelChoice:
+        choice, keys = ModelChoice(), own.keys
+        agent_model, choice.origins["model"] = self._agent_model(agent, own)
+        listed = [self._names.handle(name, agent_model) for name in keys.profile.fallbacks or ()]
+        override = await self._override(agent, own, conversation, request, agent_model, listed, choice)
+        model = override or agent_model or await self._models.default_model()
         if model is None:
             raise Invalid(
                 "No model is set up. Set OPENAI_API_KEY or ANTHROPIC_API_KEY, start Ollama, "
@@ -44,21 +44,21 @@ class ModelChooser:
         choice.model, choice.context_window = model, self._models.info(model).context_window
         # Letta's clients expect an error when their override fails, so an agent of theirs falls back only if asked.
         if own.name or keys.profile.fallbacks is not None:
-            choice.fallbacks = fallbacks_after(model, usual, listed, "fallbacks" in keys.own)
+            choice.fallbacks = fallbacks_after(model, agent_model, listed, "fallbacks" in keys.own)
         for fallback in choice.fallbacks:
             try:
                 self._models.info(fallback)
             except NotFound as error:
                 choice.warnings.append(f"The fallback {fallback} can't answer. {error}")
         choice.origins["fallbacks"] = keys.origin("fallbacks")
-        self._tune(choice, agent, own, conversation, usual)
+        self._apply_settings(choice, agent, own, conversation, agent_model)
         if request.thinking:
             effort, budget = ("none", 0) if request.thinking == "off" else (request.thinking, None)
             choice.settings = replace(choice.settings, reasoning_effort=effort, thinking_budget=budget)
             choice.origins["model_settings"] += ", with the request's thinking level"
         return choice
 
-    def _usual(self, agent: Agent, own: AgentSettings) -> tuple[str | None, str]:
+    def _agent_model(self, agent: Agent, own: AgentSettings) -> tuple[str | None, str]:
         default, configured = self._default, own.keys.profile.model
         handle = self._names.handle(configured, default) if isinstance(configured, str) else None
         if agent.model and (stored := self._names.handle(agent.model, default)) != handle:
@@ -71,21 +71,24 @@ class ModelChooser:
         own: AgentSettings,
         conversation: Conversation | None,
         request: ContextRequest,
-        usual: str | None,
+        agent_model: str | None,
         listed: list[str],
-        choice: Choice,
+        choice: ModelChoice,
     ) -> str | None:
-        """A request that can't be met is refused. A hook's or a conversation's choice is only passed over."""
+        """Raises if the request's model can't be used. A hook's or a conversation's is skipped with a warning."""
         if request.requested_model:
             choice.origins["model"] = "the request"
-            return await self._usable(request.requested_model, usual, listed)
-        hooked = await own.hooks.consult("before_model_resolve", agent=agent, request=request)
-        wishes = (("the before_model_resolve hook", hooked), ("the conversation", conversation and conversation.model))
-        for origin, reference in wishes:
+            return await self._usable(request.requested_model, agent_model, listed)
+        hooked = await own.hooks.call_or_refuse("before_model_resolve", agent=agent, request=request)
+        overrides = (
+            ("the before_model_resolve hook", hooked),
+            ("the conversation", conversation and conversation.model),
+        )
+        for origin, reference in overrides:
             if not reference:
                 continue
             try:
-                model = await self._usable(str(reference), usual, listed)
+                model = await self._usable(str(reference), agent_model, listed)
             except (Invalid, NotFound) as error:
                 choice.warnings.append(f"The model that {origin} chose is passed over. {error}")
             else:
@@ -93,15 +96,20 @@ class ModelChooser:
                 return model
         return None
 
-    async def _usable(self, reference: str, usual: str | None, listed: list[str]) -> str:
-        beside = usual or (None if "/" in reference else await self._models.default_model())
+    async def _usable(self, reference: str, agent_model: str | None, listed: list[str]) -> str:
+        beside = agent_model or (None if "/" in reference else await self._models.default_model())
         model = self._names.handle(reference, beside)
-        self._names.check(model, exempt=(usual, *listed))
+        self._names.check(model, exempt=(agent_model, *listed))
         self._models.info(model)
         return model
 
-    def _tune(
-        self, choice: Choice, agent: Agent, own: AgentSettings, conversation: Conversation | None, usual: str | None
+    def _apply_settings(
+        self,
+        choice: ModelChoice,
+        agent: Agent,
+        own: AgentSettings,
+        conversation: Conversation | None,
+        agent_model: str | None,
     ) -> None:
         keys = own.keys
         if conversation and conversation.model_settings:
@@ -115,11 +123,15 @@ class ModelChooser:
         choice.origins["model_settings"] = origin
 
         if conversation and conversation.context_window:
-            window, origin, meant_for = conversation.context_window, "the conversation", conversation.model or usual
+            window, origin, meant_for = (
+                conversation.context_window,
+                "the conversation",
+                conversation.model or agent_model,
+            )
         elif agent.context_window not in (None, keys.profile.context_window):
-            window, origin, meant_for = agent.context_window or 0, "the agent's record", usual
+            window, origin, meant_for = agent.context_window or 0, "the agent's record", agent_model
         else:
-            window, origin, meant_for = keys.profile.context_window or 0, keys.origin("context_window"), usual
+            window, origin, meant_for = keys.profile.context_window or 0, keys.origin("context_window"), agent_model
         # A window that was set for one model may be more than another can hold.
         if not window or (meant_for not in (None, choice.model) and window > choice.context_window):
             window, origin = choice.context_window, "the model"

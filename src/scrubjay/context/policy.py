@@ -14,7 +14,7 @@ from scrubjay.domain.runs import ContextRequest
 SHELL = "shell"
 LOAD_SKILL = "load_skill"
 
-# A pattern keeps its group whole as tools are added.
+# Patterns make a group cover tools that are added later.
 GROUPS = {
     "group:fs": ("workspace_read", "workspace_write", "workspace_edit", "workspace_list", "workspace_delete"),
     "group:runtime": ("run_code", SHELL),

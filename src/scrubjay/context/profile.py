@@ -66,7 +66,7 @@ _MERGED = ("tools", "hooks", "memory", "model_settings", "compaction")
 
 
 @dataclass(frozen=True, slots=True)
-class Layered:
+class LayeredProfile:
     """One agent's keys over the defaults."""
 
     profile: Profile
@@ -77,17 +77,17 @@ class Layered:
         return self.origins.get(key, "built-in default")
 
 
-def layer_declared(config: Config, name: str) -> Layered:
+def layer_declared(config: Config, name: str) -> LayeredProfile:
     own = config.get(("agents", name))
     return _layer(config, own, {key: config.origin(("agents", name, key)) for key in own}, ())
 
 
-def layer_stored(config: Config, own: Json) -> Layered:
+def layer_stored(config: Config, own: Json) -> LayeredProfile:
     own = {key: value for key, value in own.items() if value is not None}
     return _layer(config, own, {key: f"the agent's profile.{key}" for key in own}, _NOT_INHERITED)
 
 
-def _layer(config: Config, own: Json, origins: dict[str, str], skipped: KeyPath) -> Layered:
+def _layer(config: Config, own: Json, origins: dict[str, str], skipped: KeyPath) -> LayeredProfile:
     defaults = {key: value for key, value in (config.get("defaults") or {}).items() if key not in skipped}
     origins = {key: config.origin(("defaults", key)) for key in defaults} | origins
     defaults, own = _flatten(defaults, {}), _flatten(own, origins)
@@ -95,7 +95,7 @@ def _layer(config: Config, own: Json, origins: dict[str, str], skipped: KeyPath)
         origins.setdefault("fallbacks", config.origin(("defaults", "model")))
     merged = defaults | own | {key: defaults[key] | own[key] for key in _MERGED if key in defaults and key in own}
     try:
-        return Layered(msgspec.convert(merged, Profile), frozenset(own), origins)
+        return LayeredProfile(msgspec.convert(merged, Profile), frozenset(own), origins)
     except msgspec.ValidationError as error:
         raise Malformed(f"The agent's profile can't be used: {error}") from error
 

@@ -34,7 +34,7 @@ class RunContext:
     mask: SecretMask = field(default=NO_SECRETS, repr=False, compare=False)  # of those secrets and the server's
     delivery: Delivery | None = None  # for turns that name none
     timeout: float | None = None  # seconds that a turn may run
-    recall: int = 0  # memories to bring into each turn unasked
+    recall: int = 0  # how many memories are recalled for each turn
     bootstrap_files: tuple[BootstrapFile, ...] = ()
     skills: SkillsSnapshot = field(default_factory=SkillsSnapshot)
     removed_tools: Mapping[str, str] = field(default_factory=dict)  # name: why policy took it away

@@ -13,13 +13,13 @@ import msgspec
 from scrubjay.config.file import Config
 from scrubjay.config.toml_lines import KeyPath
 from scrubjay.config.validation import BadKey
-from scrubjay.context.disk_cache import Disk
+from scrubjay.context.disk_cache import DiskCache
 from scrubjay.context.hook_loader import HookLoader
 from scrubjay.context.hooks import Hooks
 from scrubjay.context.known_secrets import known_secrets
 from scrubjay.context.model_aliases import ModelAliases
 from scrubjay.context.policy import SHELL, ToolPolicy
-from scrubjay.context.profile import Layered, ModelChain, Profile, check_profile, layer_declared, layer_stored
+from scrubjay.context.profile import LayeredProfile, ModelChain, Profile, check_profile, layer_declared, layer_stored
 from scrubjay.context.skills.selection import SkillsSection
 from scrubjay.domain.agents import Agent
 from scrubjay.domain.deliveries import check_delivery
@@ -42,7 +42,7 @@ def declared_workspaces(config: Config) -> list[Path]:
 @dataclass(frozen=True, slots=True)
 class AgentSettings:
     name: str | None  # in the config, if it is declared there
-    keys: Layered
+    keys: LayeredProfile
     hooks: Hooks
     shell: bool
 
@@ -64,7 +64,7 @@ class ConfigSnapshot:
         self.config, self.ids, self.home = config, ids, Path(os.path.abspath(home))
         self._mask = known_secrets(config, environ, *secrets)
         self.model_aliases = ModelAliases(config)
-        self.disk = Disk(config, config.section("skills", SkillsSection, SkillsSection()), self.home, environ)
+        self.disk = DiskCache(config, config.section("skills", SkillsSection, SkillsSection()), self.home, environ)
         self.policy = config.section("tools", ToolPolicy, ToolPolicy())
         self.granted_to_all = ToolPolicy(add=self.policy.add).granted()
         self.workspaces = declared_workspaces(config)

@@ -22,7 +22,7 @@ from scrubjay.tools.toolbox import Toolbox
 ToolSource = Callable[[Agent], Iterable[RunnableTool]]  # asked at every build for more tools of the agent that answers
 
 
-class Offered(Struct, frozen=True):
+class ChosenTools(Struct, frozen=True):
     agent: Agent  # with a rule for each tool that must wait for approval
     tools: tuple[RunnableTool, ...]
     removed: dict[str, str]
@@ -43,7 +43,7 @@ class ToolChooser:
         models: Sequence[str],
         workspace: Path | None,
         skills: tuple[Skill, ...],
-    ) -> Offered:
+    ) -> ChosenTools:
         server, policy = snapshot.policy, own.keys.profile.tools
         found = {tool.name: tool for tool in self._file_tools.tools} if workspace else {}
         if skills:
@@ -66,10 +66,10 @@ class ToolChooser:
             asked |= {name for name in found if is_listed(name, patterns) or is_listed(first.get(name, name), patterns)}
         absent = [name for name in (*server.add, *policy.add) if name.lower() not in GROUPS and name not in found]
         warnings = [f"tools.add names {name!r}, but this agent can have no such tool." for name in absent]
-        return Offered(_asking(agent, asked), tools, removed, warnings)
+        return ChosenTools(_with_approval_rules(agent, asked), tools, removed, warnings)
 
 
-def _asking(agent: Agent, names: set[str]) -> Agent:
+def _with_approval_rules(agent: Agent, names: set[str]) -> Agent:
     rules = [ToolRule("requires_approval", name) for name in sorted(names)]
     rules = [rule for rule in rules if not has_rule(agent.tool_rules, rule.type, rule.tool_name)]
     return replace(agent, tool_rules=(*agent.tool_rules, *rules)) if rules else agent

@@ -3,16 +3,16 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from scrubjay.context.disk_cache import Needs
+from scrubjay.context.disk_cache import DiskQuery
 from scrubjay.context.skills.selection import SkillsSnapshot
 from scrubjay.context.snapshot import AgentSettings, ConfigSnapshot, CurrentConfig
 from scrubjay.domain.agents import Agent
 from scrubjay.domain.runs import ContextRequest
 
 
-def disk_needs(
+def disk_query(
     snapshot: ConfigSnapshot, agent: Agent, own: AgentSettings, request: ContextRequest
-) -> tuple[Needs, dict[str, str]]:
+) -> tuple[DiskQuery, dict[str, str]]:
     """What the turn needs from the disk, and the origins of its workspace and skills."""
     profile = own.keys.profile
     folder, folder_origin = (
@@ -23,8 +23,8 @@ def disk_needs(
         skills, origin = False, "the request"
     elif skills is None:
         skills = bool(own.name or request.workspace)
-    needs = Needs(folder, not profile.skip_bootstrap, skills, tuple(agent.secrets))
-    return needs, {"workspace": folder_origin, "skills": origin}
+    query = DiskQuery(folder, not profile.skip_bootstrap, skills, tuple(agent.secrets))
+    return query, {"workspace": folder_origin, "skills": origin}
 
 
 def _own(snapshot: ConfigSnapshot, agent: Agent, own: AgentSettings) -> tuple[Path | None, str]:
@@ -49,10 +49,10 @@ class Workspaces:
 
     async def skills(self, agent: Agent | None = None) -> SkillsSnapshot:
         """The agent's skills, or with no agent all that lie outside workspaces."""
-        snapshot, needs = self._current(), Needs(None, False, True)
+        snapshot, query = self._current(), DiskQuery(None, False, True)
         if agent:
-            needs, _ = disk_needs(snapshot, agent, snapshot.of(agent), ContextRequest(agent.id))
-        return (await snapshot.disk.look(needs)).skills
+            query, _ = disk_query(snapshot, agent, snapshot.of(agent), ContextRequest(agent.id))
+        return (await snapshot.disk.read(query)).skills
 
     def made_for(self, agent: Agent) -> list[Path]:
         """The folders that the server has made for the agent. A link in the place of one is the user's work."""
@@ -71,4 +71,4 @@ class Workspaces:
 
     def invalidate(self, folder: Path) -> None:
         """Has the next build read the folder again."""
-        self._current().disk.forget(folder)
+        self._current().disk.invalidate(folder)

@@ -8,7 +8,7 @@ from scrubjay.domain.conversations import Conversation
 from scrubjay.domain.errors import Busy, Invalid, NotFound
 from scrubjay.domain.messages import Message
 from scrubjay.domain.records import new_id, now
-from scrubjay.engine.runs.approvals import open_calls
+from scrubjay.engine.open_calls import open_calls
 from scrubjay.store import blocks, conversations, messages, prompts, runs
 from scrubjay.store.conversations import CONVERSATIONS
 from scrubjay.store.messages import MESSAGES
@@ -32,7 +32,7 @@ async def create_conversation(
 async def fork_conversation(
     tx: Tx, source_id: str, *, up_to: str | None = None, hidden: bool = False, author: str = ""
 ) -> Conversation:
-    """A new conversation that shares the source's context, or that context as far as the message `up_to`.
+    """A new conversation that shares the source's window, or that window as far as the message `up_to`.
 
     It gets copies of the source's isolated blocks.
     """
@@ -40,9 +40,9 @@ async def fork_conversation(
     rows = await conversations.context_around(tx, source.id, up_to)
     if rows is None:
         raise NotFound(f"Message {up_to} is not in this conversation.")
-    context = {seq: MESSAGES.load(tx, (data,)) for seq, data in rows}
+    window = {seq: MESSAGES.load(tx, (data,)) for seq, data in rows}
     # The fork's system message shows the blocks as they are now, so notes about earlier changes would mislead.
-    shared = {message.id for message in _forkable(list(context.values()), up_to) if message.origin != "note"}
+    shared = {message.id for message in _forkable(list(window.values()), up_to) if message.origin != "note"}
     fork = Conversation(
         id=new_id("conv"),
         agent_id=source.agent_id,
@@ -55,7 +55,7 @@ async def fork_conversation(
         isolated_block_ids=await _copy_blocks(tx, source.isolated_block_ids, author),
     )
     await conversations.insert(tx, fork, _system_message(fork))
-    await conversations.share(tx, fork.id, [seq for seq, message in context.items() if message.id in shared])
+    await conversations.share(tx, fork.id, [seq for seq, message in window.items() if message.id in shared])
     return fork
 
 
@@ -69,39 +69,39 @@ async def delete_conversation(tx: Tx, conversation_id: str) -> None:
 
 
 async def keep_in_context(tx: Tx, conversation_id: str, message_ids: Sequence[str]) -> None:
-    """Takes all other messages out of the context. None can be brought back, and no call can lose its result."""
+    """Takes all other messages out of the window. None can be brought back, and no call can lose its result."""
     conversation = await CONVERSATIONS.lock(tx, conversation_id)
     listed = (await conversations.context_ids(tx, [conversation.id]))[conversation.id]
     kept = {listed[0], *message_ids}
-    if strangers := kept - set(listed):
-        raise Invalid(f"message_ids can only remove messages from the context, and {min(strangers)} is not in it.")
+    if absent := kept - set(listed):
+        raise Invalid(f"message_ids can only remove messages from the context, and {min(absent)} is not in it.")
     if len(kept) == len(listed):
         return
     if queue := await runs.queue_of(tx, conversation.id):
         raise Busy(conversation.id, queue[0].run_id)
-    context = await messages.in_context(tx, conversation.id)
-    left = [message for message in context if message.id in kept]
-    if conversation.pending or _unpaired(left) - _unpaired([m for m in context if m.origin != "repeat"]):
+    window = await messages.in_context(tx, conversation.id)
+    left = [message for message in window if message.id in kept]
+    if conversation.pending or _unpaired(left) - _unpaired([m for m in window if m.origin != "repeat"]):
         raise Invalid("message_ids must keep each tool call together with its result, and none may await approval.")
-    await messages.evict(tx, conversation, [message.id for message in context if message.id not in kept])
+    await messages.evict(tx, conversation, [message.id for message in window if message.id not in kept])
     await prompts.drop_views(tx, conversation.id)
 
 
-def _unpaired(context: Sequence[Message]) -> set[str]:
+def _unpaired(window: Sequence[Message]) -> set[str]:
     """A call can be without its result already, if a provider refused that."""
-    calls = {call.id for message in context for call in message.calls}
-    return calls ^ {result.call_id for message in context if message.role == "tool" for result in message.results}
+    calls = {call.id for message in window for call in message.calls}
+    return calls ^ {result.call_id for message in window if message.role == "tool" for result in message.results}
 
 
-def _forkable(context: list[Message], up_to: str | None) -> list[Message]:
-    """The context as far as a message and the results of its calls. It stops short of a call that has no result yet."""
-    end = next((index + 1 for index, message in enumerate(context) if message.id == up_to), len(context))
-    while end < len(context) and context[end].role in ("tool", "approval"):
+def _forkable(window: list[Message], up_to: str | None) -> list[Message]:
+    """The window as far as a message and the results of its calls. It stops short of a call that has no result yet."""
+    end = next((index + 1 for index, message in enumerate(window) if message.id == up_to), len(window))
+    while end < len(window) and window[end].role in ("tool", "approval"):
         end += 1
-    if still_open := open_calls(context[:end]):
-        end = context.index(still_open[0])
-    # A summary stands for what came before the context, though it is logged later.
-    return context[:end] + [message for message in context[end:] if message.role == "summary"]
+    if still_open := open_calls(window[:end]):
+        end = window.index(still_open[0])
+    # A summary stands for what came before the window, though it is logged later.
+    return window[:end] + [message for message in window[end:] if message.role == "summary"]
 
 
 def _system_message(conversation: Conversation) -> Message:

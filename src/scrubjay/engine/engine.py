@@ -88,7 +88,7 @@ class Engine:
         await asyncio.gather(*remaining, return_exceptions=True)
         for feed in list(self._queue.feeds.values()):
             feed.stall(_STOPPING)
-        await self._sweeper.resign()
+        await self._sweeper.end_lease()
 
     async def submit(
         self,

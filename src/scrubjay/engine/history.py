@@ -1,4 +1,4 @@
-"""Changes to a context between turns, and views of it."""
+"""Resets, compacts and previews a conversation's window between turns."""
 
 from dataclasses import dataclass
 
@@ -16,7 +16,7 @@ from scrubjay.domain.tool_rules import CallHistory
 from scrubjay.engine.loop.compaction import Compactor
 from scrubjay.engine.loop.prompt_builder import Draft, PromptSources, draft_prompt
 from scrubjay.engine.loop.tool_set import ToolSet
-from scrubjay.engine.runs.approvals import closing_results
+from scrubjay.engine.open_calls import closing_results
 from scrubjay.memory.forgetting.removed_text import apply_masks, find_masks
 from scrubjay.memory.prompt_history import model_messages
 from scrubjay.models.catalog import Models
@@ -28,7 +28,7 @@ from scrubjay.store.sql import Sql, Store, Tx
 
 async def _idle(tx: Tx, conversation_id: str) -> Conversation:
     conversation = await CONVERSATIONS.lock(tx, conversation_id)
-    if live := [place for place in await runs.queue_of(tx, conversation_id) if place.node]:
+    if live := [entry for entry in await runs.queue_of(tx, conversation_id) if entry.node]:
         raise Busy(conversation_id, live[0].run_id)
     return conversation
 
@@ -39,7 +39,7 @@ async def invalidate_prompt(tx: Tx, conversation_id: str) -> None:
 
 
 async def reset(tx: Tx, conversation_id: str) -> None:
-    """Empties the context and denies what waits for approval. Blocks and the log stay."""
+    """Empties the window and denies what waits for approval. Blocks and the log stay."""
     conversation = await _idle(tx, conversation_id)
     if conversation.pending:
         asked = await MESSAGES.get(tx, conversation.pending.message_id)
@@ -63,8 +63,8 @@ async def preview_prompt(store: Store, sources: PromptSources, ctx: RunContext) 
     if (conversation := ctx.conversation) is None:
         raise Invalid("This session has no conversation yet.")
     context = await messages.in_context(store, conversation.id)
-    menu = ToolSet(ctx, (), CallHistory())
-    draft = await draft_prompt(store, ctx, conversation, context, menu, TurnOptions(), sources.sections)
+    tool_set = ToolSet(ctx, (), CallHistory())
+    draft = await draft_prompt(store, ctx, conversation, context, tool_set, TurnOptions(), sources.sections)
     return PromptPreview(conversation, context, draft)
 
 

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from scrubjay.agents.lifecycle import note_last_run
 from scrubjay.domain.records import DEFAULT_PROJECT, micros, now
-from scrubjay.engine.runs.approvals import open_calls
+from scrubjay.engine.open_calls import open_calls
 from scrubjay.engine.runs.batches import note_batch_run
 from scrubjay.engine.runs.finisher import Finisher
 from scrubjay.engine.runs.queue import Queue

@@ -11,7 +11,7 @@ from scrubjay.domain.messages import Message
 from scrubjay.domain.records import new_id
 from scrubjay.domain.runs import ContextRequest, Run
 from scrubjay.engine.conversations import create_conversation
-from scrubjay.engine.runs.approvals import open_calls
+from scrubjay.engine.open_calls import open_calls
 from scrubjay.store import messages, runs, transfers
 from scrubjay.store.agents import AGENTS
 from scrubjay.store.conversations import CONVERSATIONS

@@ -16,11 +16,11 @@ MAX_PER_SOURCE = 200
 MAX_DESCRIPTION = 1024
 
 _NAME = re.compile(r"(?=.{1,64}$)[a-z0-9]+(-[a-z0-9]+)*")
-_GATE_KEYS = ("scrubjay", "openclaw", "clawdbot")
+_REQUIREMENT_KEYS = ("scrubjay", "openclaw", "clawdbot")
 
 
 @dataclass(frozen=True, slots=True)
-class Gates:
+class Requirements:
     """What a skill needs of the host."""
 
     always: bool = False
@@ -40,7 +40,7 @@ class Skill:
     path: Path  # of SKILL.md
     description: str | None = None
     body: str = ""
-    gates: Gates = Gates()
+    requirements: Requirements = Requirements()
     user_invocable: bool = True
     model_invocable: bool = True
     problem: str | None = None  # why it couldn't be read
@@ -48,7 +48,7 @@ class Skill:
     workspace: Path | None = None  # set if it lies in one, where an agent could have written it
 
 
-_skills = files.Unchanged[Skill](16_384)
+_skill_cache = files.FileCache[Skill](16_384)
 
 
 def find_skills(root: Path, source: str, within: Path | None = None) -> list[Skill]:
@@ -74,7 +74,7 @@ def read_skill(path: Path, source: str, within: Path | None = None) -> Skill:
             return _unreadable(path, source, str(error))
 
     try:
-        return _skills.get(path, (source, within), read)
+        return _skill_cache.get(path, (source, within), read)
     except OSError as error:
         return _unreadable(path, source, f"{error.strerror}.")
 
@@ -103,31 +103,31 @@ def _parse(text: str, path: Path, source: str) -> Skill:
         path=path,
         description=description and description[:MAX_DESCRIPTION],
         body=body.strip().replace("{baseDir}", clean(str(path.parent))),
-        gates=_gates(fields.get("metadata")),
+        requirements=_requirements(fields.get("metadata")),
         user_invocable=_flag(fields.get("user-invocable"), True),
         model_invocable=not _flag(fields.get("disable-model-invocation"), False),
         warnings=tuple(warnings),
     )
 
 
-def _gates(metadata: Any) -> Gates:
-    if isinstance(metadata, str) and any(key in metadata.lower() for key in _GATE_KEYS):
+def _requirements(metadata: Any) -> Requirements:
+    if isinstance(metadata, str) and any(key in metadata.lower() for key in _REQUIREMENT_KEYS):
         metadata = frontmatter.load_yaml(metadata)
         if not isinstance(metadata, dict):
             # Guessing that it has no requirements would offer a skill that can't work.
             raise Invalid("Its metadata is neither YAML nor JSON, so its requirements are unknown.")
     tables = _table(metadata)
-    gates = next((_table(tables[key]) for key in _GATE_KEYS if key in tables), {})
-    requires = _table(gates.get("requires"))
-    return Gates(
-        always=_flag(gates.get("always"), False),
-        os=tuple(name.lower() for name in _words(gates.get("os"))),
+    requirements = next((_table(tables[key]) for key in _REQUIREMENT_KEYS if key in tables), {})
+    requires = _table(requirements.get("requires"))
+    return Requirements(
+        always=_flag(requirements.get("always"), False),
+        os=tuple(name.lower() for name in _words(requirements.get("os"))),
         bins=_words(requires.get("bins")),
         any_bins=_words(requires.get("anybins")),
         env=_words(requires.get("env")),
         config=_words(requires.get("config")),
-        primary_env=_text(gates.get("primaryenv")),
-        skill_key=_text(gates.get("skillkey")),
+        primary_env=_text(requirements.get("primaryenv")),
+        skill_key=_text(requirements.get("skillkey")),
     )
 
 

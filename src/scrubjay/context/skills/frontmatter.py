@@ -31,7 +31,7 @@ def parse(header: str) -> dict[str, Any]:
     fields = load_yaml(header)
     if not isinstance(fields, dict):
         _, *parts = _KEY.split(textwrap.dedent(header))
-        fields = {key: _lone_value(text) for key, text in zip(parts[::2], parts[1::2], strict=True)}
+        fields = {key: _single_value(text) for key, text in zip(parts[::2], parts[1::2], strict=True)}
     return {key.lower().replace("_", "-"): value for key, value in fields.items()}
 
 
@@ -51,7 +51,7 @@ def load_yaml(text: str) -> Any:
         return None
 
 
-def _lone_value(text: str) -> Any:
+def _single_value(text: str) -> Any:
     parsed = load_yaml(f"value: {text}")
     if isinstance(parsed, dict) and len(parsed) == 1:
         return parsed["value"]

@@ -49,7 +49,7 @@ class SkillsSection(Value, frozen=True):
 
 @dataclass(frozen=True, slots=True)
 class Host:
-    """What a skill's gates are checked against."""
+    """What a skill's requirements are checked against."""
 
     os: str
     has_bin: Callable[[str], bool]
@@ -108,26 +108,27 @@ def judge_skills(
 def _judge(
     skill: Skill, host: Host, entries: Mapping[str, SkillEntry], allow_bundled: Collection[str], named: bool
 ) -> Verdict:
-    gates = skill.gates
+    requirements = skill.requirements
     by_name = entries.get(skill.name.lower(), SkillEntry())
-    by_key = entries.get(gates.skill_key.lower(), by_name) if gates.skill_key else by_name
+    by_key = entries.get(requirements.skill_key.lower(), by_name) if requirements.skill_key else by_name
     if skill.problem or not skill.description:
         return Verdict(skill, "unreadable" if skill.problem else "no_description")
     if not (by_name.enabled and by_key.enabled):
         return Verdict(skill, "disabled")
     if skill.source == "bundled" and allow_bundled and skill.name not in allow_bundled:
         return Verdict(skill, "not_allowed")
-    if gates.os and host.os not in gates.os:
-        return Verdict(skill, "wrong_os", gates.os)
+    if requirements.os and host.os not in requirements.os:
+        return Verdict(skill, "wrong_os", requirements.os)
     # An agent can write a skill into its workspace, and pick a name or `skillKey` that has another's secrets.
     env = _variables(skill, (by_name if named else SkillEntry()) if skill.workspace else by_key, host)
-    if gates.always:
+    if requirements.always:
         return Verdict(skill, "always", env=env)
-    absent_bins = [name for name in gates.bins if not host.has_bin(name)]
+    absent_bins = [name for name in requirements.bins if not host.has_bin(name)]
     unmet: dict[Reason, list[str]] = {
-        "missing_bin": absent_bins + ([] if any(map(host.has_bin, gates.any_bins)) else [*gates.any_bins]),
-        "missing_env": [n for n in gates.env if not (env.get(n) or host.env.get(n) or n in host.supplied)],
-        "missing_config": [path for path in gates.config if not host.has_setting(path)],
+        "missing_bin": absent_bins
+        + ([] if any(map(host.has_bin, requirements.any_bins)) else [*requirements.any_bins]),
+        "missing_env": [n for n in requirements.env if not (env.get(n) or host.env.get(n) or n in host.supplied)],
+        "missing_config": [path for path in requirements.config if not host.has_setting(path)],
     }
     for reason, missing in unmet.items():
         if missing:
@@ -138,10 +139,10 @@ def _judge(
 def _variables(skill: Skill, entry: SkillEntry, host: Host) -> dict[str, str]:
     env = dict(entry.env)
     key = entry.api_key or host.env.get(entry.api_key_env or "")
-    if key and skill.gates.primary_env:
-        env.setdefault(skill.gates.primary_env, key)
+    if key and skill.requirements.primary_env:
+        env.setdefault(skill.requirements.primary_env, key)
     # An agent can write a skill into its workspace, so such a skill can't ask for the server's own variables.
-    asked = () if skill.workspace else skill.gates.env
+    asked = () if skill.workspace else skill.requirements.env
     return env | {name: host.env[name] for name in (*asked, *entry.env) if host.env.get(name)}
 
 

@@ -13,7 +13,7 @@ from scrubjay.config.validation import unknown
 from scrubjay.context.policy import LOAD_SKILL, SHELL
 from scrubjay.context.skills.files import FILE_NAME, Skill
 from scrubjay.context.workspace import files
-from scrubjay.context.workspace.tools import MAX_FILE_BYTES, page_of
+from scrubjay.context.workspace.tools import MAX_FILE_BYTES, text_page
 from scrubjay.domain.encoding import decode
 from scrubjay.domain.errors import Forbidden, Invalid, ScrubjayError
 from scrubjay.domain.text import clean
@@ -55,12 +55,12 @@ def _load(skill: Skill, args: Load) -> str:
         if not args.file:
             beside = "\n".join(_files_beside(folder))
             extra = f"\n\nFiles of this skill, in {skill.path.parent}, which you can read with `file`:\n{beside}"
-            return page_of(skill.body + (extra if beside else ""), args.start_line)
+            return text_page(skill.body + (extra if beside else ""), args.start_line)
         if "\x00" in args.file or not (path := files.real(folder / args.file)).is_relative_to(folder):
             raise Forbidden("It is outside the skill's folder.")
         if any(part.startswith(".") for part in path.relative_to(folder).parts):
             raise Forbidden("Hidden files are not part of a skill.")
-        return page_of(decode(files.read_bytes(path, MAX_FILE_BYTES)), args.start_line)
+        return text_page(decode(files.read_bytes(path, MAX_FILE_BYTES)), args.start_line)
     except OSError as error:
         raise Invalid(f"{args.file}: {error.strerror}.") from error
     except ScrubjayError as error:

@@ -21,7 +21,7 @@ _SEEDED = (*_CORE, "HEARTBEAT.md")
 _FIRST_RUN, _MEMORY = "BOOTSTRAP.md", "MEMORY.md"
 _SMALLEST_BUDGET = 64
 
-_texts = files.Unchanged[str](16_384)
+_text_cache = files.FileCache[str](16_384)
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,7 +66,7 @@ def _load(folder: Path, name: str, found: str | None) -> BootstrapFile:
     if found is None:
         return BootstrapFile(name, None, path)
     try:
-        text = _texts.get(path, None, lambda: files.read_text(path, MAX_FILE_BYTES, within=folder).strip())
+        text = _text_cache.get(path, None, lambda: files.read_text(path, MAX_FILE_BYTES, within=folder).strip())
         return BootstrapFile(name, text, path)
     except OSError as error:
         return BootstrapFile(name, None, path, problem=f"{error.strerror}.")

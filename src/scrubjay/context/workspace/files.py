@@ -74,7 +74,7 @@ def read_text(path: Path, limit: int, within: Path | None = None) -> str:
     return decode(read_bytes(real(path, within), limit))
 
 
-class Unchanged(Generic[T]):
+class FileCache(Generic[T]):
     """Remembers what was made of each file until the file changes, which costs no read to notice."""
 
     def __init__(self, size: int) -> None:

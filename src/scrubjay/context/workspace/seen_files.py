@@ -19,10 +19,10 @@ def _plain(text: object) -> str:
     return clean(str(text)).replace("\r\n", "\n")
 
 
-def _uses(context: Sequence[Message], root: Path, path: Path) -> Iterator[tuple[str, Json, str]]:
+def _uses(window: Sequence[Message], root: Path, path: Path) -> Iterator[tuple[str, Json, str]]:
     """The tool, arguments and result of each call that succeeded on this file."""
     arguments: dict[str, str] = {}
-    for message in context:
+    for message in window:
         arguments |= {call.id: call.arguments for call in message.calls}
         for result in message.results:
             if result.ok and result.name in _TOOLS:
@@ -32,10 +32,10 @@ def _uses(context: Sequence[Message], root: Path, path: Path) -> Iterator[tuple[
                         yield result.name, args, result.text
 
 
-def knows(text: str, root: Path, path: Path, context: Sequence[Message], in_prompt: Iterable[str]) -> bool:
+def knows(text: str, root: Path, path: Path, window: Sequence[Message], in_prompt: Iterable[str]) -> bool:
     """Whether `text` is in the system message, or is what the agent's reads, writes and edits of `path` add up to."""
     known = ""
-    for tool, args, result in _uses(context, root, path):
+    for tool, args, result in _uses(window, root, path):
         if tool == "workspace_write":
             known = _plain(args.get("content"))
         elif tool == "workspace_edit":

@@ -52,7 +52,7 @@ class Delete(Struct):
     path: FilePath
 
 
-def page_of(text: str, start_line: int) -> str:
+def text_page(text: str, start_line: int) -> str:
     """As many whole lines as a tool result holds, and where to go on."""
     lines = text.split("\n")
     if start_line > len(lines):
@@ -65,7 +65,7 @@ def page_of(text: str, start_line: int) -> str:
 
 
 def _read(path: Path, args: Read) -> str:
-    return page_of(decode(files.read_bytes(path, MAX_FILE_BYTES)), args.start_line) or "(The file is empty.)"
+    return text_page(decode(files.read_bytes(path, MAX_FILE_BYTES)), args.start_line) or "(The file is empty.)"
 
 
 def _write(path: Path, args: Write) -> str:
@@ -75,17 +75,17 @@ def _write(path: Path, args: Write) -> str:
     return f"Wrote {len(args.content)} characters to {args.path}."
 
 
-def _check_seen(call: Invocation, path: Path, context: Sequence[Message]) -> None:
+def _check_seen(call: Invocation, path: Path, window: Sequence[Message]) -> None:
     if call.workspace and path.is_file():
         text = decode(files.read_bytes(path, MAX_FILE_BYTES))
-        if not seen_files.knows(text, call.workspace, path, context, call.in_prompt):
+        if not seen_files.knows(text, call.workspace, path, window, call.in_prompt):
             raise Invalid(
                 "Nothing was written: it exists, and you have not read all of it since it last changed. "
                 "Read it first, or use workspace_edit."
             )
 
 
-def _asks_to_append(given: Json) -> bool:
+def _is_append(given: Json) -> bool:
     """Models know these arguments from other tools, and ignoring them would wipe the file."""
     return given.get("append") in (True, "true", "True") or given.get("mode") in ("a", "append")
 
@@ -115,20 +115,22 @@ def _delete(path: Path, args: Delete) -> str:
 def _replace(path: Path, content: bytes) -> None:
     """A reader, or a crash, finds the old file or the new one and never half of either."""
     with files.pinned(path, make_folders=True) as (name, folder):
-        mode, draft = None, os.path.join(os.path.dirname(name), f".scrubjay-{secrets.token_hex(8)}")
+        mode, temporary = None, os.path.join(os.path.dirname(name), f".scrubjay-{secrets.token_hex(8)}")
         with suppress(FileNotFoundError):
             mode = stat.S_IMODE(os.lstat(name, dir_fd=folder).st_mode)
         try:
-            with open(draft, "xb", opener=lambda _, flags: os.open(draft, flags, mode or 0o600, dir_fd=folder)) as file:
+            with open(
+                temporary, "xb", opener=lambda _, flags: os.open(temporary, flags, mode or 0o600, dir_fd=folder)
+            ) as file:
                 if mode is not None and hasattr(os, "fchmod"):  # the umask may have taken some of it away
                     os.fchmod(file.fileno(), mode)
                 file.write(content)
                 file.flush()
                 os.fsync(file.fileno())
-            os.replace(draft, name, src_dir_fd=folder, dst_dir_fd=folder)
+            os.replace(temporary, name, src_dir_fd=folder, dst_dir_fd=folder)
         finally:
             with suppress(FileNotFoundError):
-                os.unlink(draft, dir_fd=folder)
+                os.unlink(temporary, dir_fd=folder)
 
 
 def _is_memory(root: Path, path: Path) -> bool:
@@ -142,7 +144,7 @@ class FileTools:
 
     def __init__(self, private: Callable[[], Collection[Path]], changed: Callable[[Path | None], None]) -> None:
         self._private, self._changed = private, changed
-        self._changing = asyncio.Lock()  # two conversations that edit one file lose no edit
+        self._write_lock = asyncio.Lock()  # two conversations that edit one file lose no edit
         reads: dict[str, Any] = {"idempotent": True, "parallel": True}
         self.tools = (
             self._tool("workspace_delete", "Delete a file or an empty folder of your workspace.", Delete, _delete),
@@ -153,15 +155,15 @@ class FileTools:
         )
 
     def _tool(
-        self, name: str, description: str, arguments: type[A], act: Callable[[Path, A], str], **traits: Any
+        self, name: str, description: str, arguments: type[A], act: Callable[[Path, A], str], **options: Any
     ) -> RunnableTool:
-        changes = not traits
+        changes = not options
 
-        def confined(call: Invocation, args: Any, context: Sequence[Message] | None = None) -> ToolOutput:
+        def confined(call: Invocation, args: Any, window: Sequence[Message] | None = None) -> ToolOutput:
             try:
                 path = self._locate(call, args.path, changes, name == "workspace_delete")
-                if context is not None:
-                    _check_seen(call, path, context)
+                if window is not None:
+                    _check_seen(call, path, window)
                 return ToolOutput(clean(act(path, args)))
             except OSError as error:
                 raise Invalid(f"{args.path}: {error.strerror}.") from error
@@ -169,19 +171,19 @@ class FileTools:
                 raise type(error)(f"{args.path}: {error}") from error
 
         async def run(call: Invocation, args: A) -> ToolOutput:
-            if name == "workspace_write" and _asks_to_append(call.args):
+            if name == "workspace_write" and _is_append(call.args):
                 raise Invalid("Nothing was written: this tool replaces the whole file. Add to it with workspace_edit.")
             if not changes:
                 return await asyncio.to_thread(confined, call, args)
-            context = None
+            window = None
             if name == "workspace_write" and call.run:  # a client that runs the tool itself is not a model
-                context = await messages.in_context(call.store, call.run.conversation_id)
-            async with self._changing:
-                outcome = await asyncio.to_thread(confined, call, args, context)
+                window = await messages.in_context(call.store, call.run.conversation_id)
+            async with self._write_lock:
+                outcome = await asyncio.to_thread(confined, call, args, window)
             self._changed(call.workspace)
             return outcome
 
-        return builtin(name, description, arguments, run, outside=changes, **traits)
+        return builtin(name, description, arguments, run, outside=changes, **options)
 
     def _locate(self, call: Invocation, given: str, changes: bool, keep_link: bool) -> Path:
         if call.workspace is None or "\x00" in given:

@@ -20,7 +20,7 @@ _PLACEHOLDER = re.compile(r"\{(client_id|last_message|agent_name)\}")
 
 
 @dataclass(frozen=True, slots=True)
-class Crossing:
+class HandoffFacts:
     """The facts that a handler decides on."""
 
     client_id: str
@@ -30,7 +30,7 @@ class Crossing:
     looping: bool  # the target was entered before in this turn
 
 
-class Navigates(Protocol):
+class HandsOver(Protocol):
     async def hand_over(self, ctx: RunContext, handler: "Handler", to: str | None = None) -> TurnResult: ...
 
 
@@ -60,7 +60,7 @@ class Handler:
     flush_message: OutputText | None = _FLUSH
     reject_output: OutputText = "The conversation has been there already in this turn. Answer the user yourself."
 
-    async def decide(self, at: Crossing) -> tuple[str, Handoff | None]:
+    async def decide(self, at: HandoffFacts) -> tuple[str, Handoff | None]:
         """The tool's output and the move, if there is one. Every callback has run when this returns."""
         short, full = (at.client_id, at.target_name), (at.client_id, at.last_message, at.target_name)
         target = (at.target_id, at.target_name, self.kind == "back")
@@ -74,7 +74,7 @@ class Handler:
             return output, Handoff("emit", reply, *target)
         return output, Handoff("execute", await _text(self.execute_message, *full), *target)
 
-    async def __call__(self, runtime: Navigates, ctx: RunContext, to: str | None = None) -> TurnResult:
+    async def __call__(self, runtime: HandsOver, ctx: RunContext, to: str | None = None) -> TurnResult:
         """Navigates now, without waiting for a model to ask. Raises whatever a callback raises."""
         return await runtime.hand_over(ctx, self, to)
 

@@ -17,7 +17,7 @@ from scrubjay.domain.errors import Conflict, Invalid, Malformed, NotFound
 from scrubjay.domain.navigation import NAVIGATION, Edge, Handoff, moved, previous_agent, tool_name_for
 from scrubjay.domain.prompts import ToolSpec
 from scrubjay.domain.records import Json, Value
-from scrubjay.engine.handoffs.handlers import Crossing, Handler, handler_for
+from scrubjay.engine.handoffs.handlers import Handler, HandoffFacts, handler_for
 from scrubjay.store import messages, teams
 from scrubjay.store.agents import AGENTS
 from scrubjay.store.conversations import CONVERSATIONS
@@ -29,7 +29,7 @@ log = logging.getLogger(__name__)
 IsAvailable = Callable[[str], bool | Awaitable[bool]]  # of the client's id
 
 _NO_ARGUMENTS: Json = {"type": "object", "properties": {}}
-_PURPOSES = {"triage": "Hand the conversation back to the first agent.", "back": "Hand the conversation back."}
+_DESCRIPTIONS = {"triage": "Hand the conversation back to the first agent.", "back": "Hand the conversation back."}
 
 
 class NavigationSettings(Value, frozen=True):
@@ -100,8 +100,8 @@ class Navigator:
         """The edge with its target's id, so that it outlasts a rename, and a tool named after that target."""
         if (target := await self.check_target(sql, edge)) is None:
             return edge
-        purpose = edge.description or f"Hand the conversation to {target.name}."
-        return replace(edge, to=target.id, name=edge.name or tool_name_for(target.name), description=purpose)
+        description = edge.description or f"Hand the conversation to {target.name}."
+        return replace(edge, to=target.id, name=edge.name or tool_name_for(target.name), description=description)
 
     async def check_name(self, sql: Sql, agent: Agent, edge: Edge) -> None:
         """A pinned edge may take the place of one with its tool's name only if both lead the same way."""
@@ -145,8 +145,8 @@ class Navigator:
                 log.exception("%s is not offered in %s, as is_available failed", edge.tool_name, conversation.id)
                 return False
 
-        purpose = edge.description or _PURPOSES.get(edge.kind) or f"Hand the conversation to {edge.to}."
-        spec = ToolSpec(edge.tool_name, purpose, _NO_ARGUMENTS)
+        description = edge.description or _DESCRIPTIONS.get(edge.kind) or f"Hand the conversation to {edge.to}."
+        spec = ToolSpec(edge.tool_name, description, _NO_ARGUMENTS)
         return RunnableTool(spec, navigate, tool_type=NAVIGATION, available=available if link.is_available else None)
 
     async def _target(self, sql: Sql, conversation: Conversation, kind: str, to: str | None) -> Agent:
@@ -163,7 +163,7 @@ class Navigator:
         looping = target.id == conversation.speaker_id if handler.kind == "back" else target.id in conversation.route
         typed = await messages.last_typed(sql, conversation.id)
         return await handler.decide(
-            Crossing(client_id(conversation), typed.text if typed else "", target.id, target.name, looping)
+            HandoffFacts(client_id(conversation), typed.text if typed else "", target.id, target.name, looping)
         )
 
     def log_move(self, conversation: Conversation, leaving: str, handoff: Handoff) -> None:

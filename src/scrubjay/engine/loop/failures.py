@@ -11,7 +11,7 @@ from scrubjay.domain.runs import RunError, StopReason
 from scrubjay.domain.text import clean
 from scrubjay.engine.loop.forgotten import without_forgotten
 from scrubjay.engine.loop.model_call import ModelCall, SystemPromptTooLarge, trace_of
-from scrubjay.engine.runs.approvals import open_calls
+from scrubjay.engine.open_calls import open_calls
 from scrubjay.engine.runs.commit import Commit
 from scrubjay.engine.runs.writer import RunWriter
 from scrubjay.store import messages
@@ -36,37 +36,35 @@ def _explain(error: Exception) -> tuple[StopReason, RunError]:
 
 
 async def _evict_rejected(commit: Commit) -> None:
-    """Takes what the provider refuses out of the context, so that it can't spoil later turns."""
-    context = await messages.in_context(commit.tx, commit.conversation.id)
-    own = [message for message in context if message.run_id == commit.run.id and message.role != "summary"]
+    """Takes what the provider refuses out of the window, so that it can't spoil later turns."""
+    window = await messages.in_context(commit.tx, commit.conversation.id)
+    own = [message for message in window if message.run_id == commit.run.id and message.role != "summary"]
     # Once the model has answered, the input has passed, and only what tools returned can be at fault.
     results = [message for message in own if message.role == "tool"]
     await commit.forget([message.id for message in results[-1:] or own if message.origin != "note"])
-    if results and open_calls([message for message in context if message is not results[-1]]):
+    if results and open_calls([message for message in window if message is not results[-1]]):
         # Left open, the calls would be closed as if they had never run.
         stubs = [replace(result, text=_WITHHELD, images=()) for result in results[-1].results]
         await commit.append([new_message("tool", stubs, origin="repeat", agent_id=results[-1].agent_id)])
 
 
-async def fail(journal: RunWriter, error: Exception, asking: ModelCall | None) -> None:
+async def fail(writer: RunWriter, error: Exception, model_call: ModelCall | None) -> None:
     reason, problem = _explain(error)
     problem = replace(problem, message=current_mask.get()(problem.message))
-    log.warning(
-        "%s failed: %s", journal.run.id, problem.message, exc_info=error if problem.kind == "internal" else None
-    )
+    log.warning("%s failed: %s", writer.run.id, problem.message, exc_info=error if problem.kind == "internal" else None)
 
     async def record(commit: Commit) -> None:
-        said = replace(problem, message=without_forgotten(problem.message, commit.forgotten))
-        if asking and commit.forgotten is not None:  # its prompt must not be stored
-            await STEPS.insert(commit.tx, replace(asking.step, error=said, stop_reason=reason))
-        elif asking and (draft := asking.draft):
+        redacted = replace(problem, message=without_forgotten(problem.message, commit.forgotten))
+        if model_call and commit.forgotten is not None:  # its prompt must not be stored
+            await STEPS.insert(commit.tx, replace(model_call.step, error=redacted, stop_reason=reason))
+        elif model_call and (draft := model_call.draft):
             await draft.save(commit, 0, 0)
             trace = trace_of(draft, commit, await messages.last_seq(commit.tx, commit.conversation.id))
-            await STEPS.insert(commit.tx, replace(asking.step, error=problem, stop_reason=reason, trace=trace))
+            await STEPS.insert(commit.tx, replace(model_call.step, error=problem, stop_reason=reason, trace=trace))
         if problem.kind in ("format", "overflow"):
             await _evict_rejected(commit)
         if problem.kind == "deadline":
-            await journal.finisher.cancel_children(commit.tx, commit.run.id)
-        await journal.finisher.abandon(commit, reason, said)
+            await writer.finisher.cancel_children(commit.tx, commit.run.id)
+        await writer.finisher.abandon(commit, reason, redacted)
 
-    await journal.commit("failure", record, redo=False)
+    await writer.commit("failure", record, redo=False)

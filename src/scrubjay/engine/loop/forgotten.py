@@ -1,4 +1,4 @@
-"""Keeps a forgotten text out of what a turn stores from work that it began earlier and can't do again."""
+"""Removes forgotten text from the results of work that began before the forgetting and can't be repeated."""
 
 from collections.abc import Collection
 from dataclasses import replace

@@ -30,26 +30,26 @@ class SystemPromptTooLarge(ScrubjayError):
     pass
 
 
-class Reply(Struct, frozen=True):
+class ModelReply(Struct, frozen=True):
     """A model's answer that is not stored yet."""
 
     message: Message
     step: Step
     truncated: bool
     draft: Draft
-    dictation: DeltaPublisher
+    publisher: DeltaPublisher
 
     async def store(self, commit: Commit) -> Step:
         """Writes the message, and returns its step for the caller to insert."""
         step, draft, run = self.step, self.draft, commit.run
         await draft.save(commit, step.usage.prompt_tokens, step.context_window)
-        said = [self.message] if self.message.parts else []
-        seqs = await commit.append(said, announce=True, streamed=self.dictation.streamed)
+        new = [self.message] if self.message.parts else []
+        seqs = await commit.append(new, publish=True, streamed=self.publisher.streamed)
         commit.change_run(
             steps=run.steps + 1,
             usage=run.usage + step.usage,
             context_tokens=step.usage.prompt_tokens + step.usage.completion_tokens - step.usage.reasoning_tokens,
-            ttft_ns=run.ttft_ns or (self.dictation.first_at or time.time_ns()) - micros(run.created_at) * 1000,
+            ttft_ns=run.ttft_ns or (self.publisher.first_at or time.time_ns()) - micros(run.created_at) * 1000,
         )
         last_seq = seqs[0] - 1 if seqs else await messages.last_seq(commit.tx, run.conversation_id)
         return replace(step, trace=trace_of(draft, commit, last_seq))
@@ -62,16 +62,16 @@ def trace_of(draft: Draft, commit: Commit, last_seq: int) -> PromptTrace:
     )
 
 
-def _suspects(context: Sequence[Message], run_id: str) -> set[str]:
+def _possibly_rejected(window: Sequence[Message], run_id: str) -> set[str]:
     """Earlier turns' messages that a provider may refuse now: those with images, and input that none has accepted."""
-    suspects, accepted = set(), False
-    for message in reversed(context):
+    suspect_ids, accepted = set(), False
+    for message in reversed(window):
         accepted = accepted or message.role == "assistant"
         images = any(isinstance(part, Image) for part in message.parts) or any(r.images for r in message.results)
-        unheard = not accepted and message.run_id and message.role != "summary" and message.origin != "note"
-        if message.run_id != run_id and (images or unheard):
-            suspects.add(message.id)
-    return suspects
+        unanswered = not accepted and message.run_id and message.role != "summary" and message.origin != "note"
+        if message.run_id != run_id and (images or unanswered):
+            suspect_ids.add(message.id)
+    return suspect_ids
 
 
 class ModelCall:
@@ -79,99 +79,107 @@ class ModelCall:
         self,
         models: Models,
         sources: PromptSources,
-        journal: RunWriter,
+        writer: RunWriter,
         ctx: RunContext,
-        menu: ToolSet,
+        tool_set: ToolSet,
         deadline: float | None,
     ) -> None:
         self._models, self._sources = models, sources
-        self._journal, self._ctx, self._menu, self._deadline = journal, ctx, menu, deadline
+        self._writer, self._ctx, self._tool_set, self._deadline = writer, ctx, tool_set, deadline
         self.draft: Draft | None = None  # the last one sent
         self.step = Step(
             id=new_id("step"),
-            run_id=journal.run.id,
+            run_id=writer.run.id,
             agent_id=ctx.agent.id,
-            conversation_id=journal.conversation.id,
+            conversation_id=writer.conversation.id,
             model=ctx.model,
             context_window=ctx.context_window,
         )
 
-    async def ask(self, context: Sequence[Message]) -> Reply:
-        asides = await self._asides(context)
-        draft, window = await self._draft(context, asides), self._ctx.context_window
-        if draft.head_tokens > window:
+    async def ask(self, window: Sequence[Message]) -> ModelReply:
+        extra_notes = await self._notes(window)
+        draft, limit = await self._draft(window, extra_notes), self._ctx.context_window
+        if draft.head_tokens > limit:
             raise SystemPromptTooLarge(
                 f"The system message, memory blocks and tools take about {draft.head_tokens} tokens, "
-                f"more than the context window of {window}. Shorten them, or raise context_window_limit."
+                f"more than the context window of {limit}. Shorten them, or raise context_window_limit."
             )
-        if draft.tokens > TRIGGER * window:
-            # The floor is for a provider whose count is wild: the summary would be written a few letters at a time.
-            scaled = max(window * min(draft.estimate, draft.tokens) // draft.tokens, window // 8)
-            if shorter := await self._compact(context, draft, "context_window_threshold", scaled):
-                context, draft = shorter, await self._draft(shorter, asides)
+        if draft.tokens > TRIGGER * limit:
+            # Without the floor, a provider's wrong count would have the summary written a few letters at a time.
+            scaled = max(limit * min(draft.estimate, draft.tokens) // draft.tokens, limit // 8)
+            if shorter := await self._compact(window, draft, "context_window_threshold", scaled):
+                window, draft = shorter, await self._draft(shorter, extra_notes)
         for _ in range(OVERFLOW_RETRIES):
             try:
                 return await self._call(draft)
             except ModelError as error:
-                if error.kind == "format" and (suspects := _suspects(context, self._journal.run.id)):
-                    return await self._call_without(suspects, context, asides)
+                if error.kind == "format" and (suspect_ids := _possibly_rejected(window, self._writer.run.id)):
+                    return await self._call_without(suspect_ids, window, extra_notes)
                 if error.kind != "overflow":
                     raise
                 # The provider knows better than our estimate: its window is smaller than this prompt.
-                scaled = min(window, draft.estimate * 4 // 5)
-                if not (shorter := await self._compact(context, draft, "context_window_exceeded", scaled)):
+                scaled = min(limit, draft.estimate * 4 // 5)
+                if not (shorter := await self._compact(window, draft, "context_window_exceeded", scaled)):
                     raise
-                context, draft = shorter, await self._draft(shorter, asides)
+                window, draft = shorter, await self._draft(shorter, extra_notes)
         return await self._call(draft)
 
-    async def _call_without(self, suspects: set[str], context: Sequence[Message], asides: Sequence[str]) -> Reply:
-        """If the provider takes the prompt without these messages, they were at fault, and leave the context."""
-        reply = await self._call(await self._draft([m for m in context if m.id not in suspects], asides))
-        return replace(reply, draft=replace(reply.draft, folded=[*reply.draft.folded, *suspects]))
+    async def _call_without(
+        self, suspect_ids: set[str], window: Sequence[Message], extra_notes: Sequence[str]
+    ) -> ModelReply:
+        """If the provider takes the prompt without these messages, they were at fault, and leave the window."""
+        reply = await self._call(await self._draft([m for m in window if m.id not in suspect_ids], extra_notes))
+        return replace(reply, draft=replace(reply.draft, folded=[*reply.draft.folded, *suspect_ids]))
 
-    async def _asides(self, context: Sequence[Message]) -> list[str]:
-        """What is put before the user's message, at a turn's first step."""
-        ctx, run, recall = self._ctx, self._journal.run, self._sources.recall
-        if run.steps or run.answers or not context:
+    async def _notes(self, window: Sequence[Message]) -> list[str]:
+        """Notes from hooks and recall, which go before the user's message at a turn's first step."""
+        ctx, run, recall = self._ctx, self._writer.run, self._sources.recall
+        if run.steps or run.answers or not window:
             return []
-        found = [await ctx.hooks.call("before_prompt_build", ctx=ctx, message=context[-1].text)]
+        found = [await ctx.hooks.call("before_prompt_build", ctx=ctx, message=window[-1].text)]
         if ctx.recall:
-            found.append(await recall(self._journal.store, ctx, context[-1]))
+            found.append(await recall(self._writer.store, ctx, window[-1]))
         return [clean(text) for text in found if isinstance(text, str)]
 
-    async def _draft(self, context: Sequence[Message], asides: Sequence[str]) -> Draft:
-        journal, sections = self._journal, self._sources.sections
-        where = (journal.store, self._ctx, journal.conversation)
-        return await draft_prompt(*where, context, self._menu, journal.run.options, sections, asides)
-
-    async def _compact(self, context: Sequence[Message], draft: Draft, trigger: str, window: int) -> list[Message]:
-        """The context afterwards, or nothing if it can't be made shorter."""
-        journal, compactor = (
-            self._journal,
-            Compactor(self._models, self._ctx, self._ctx.agent.compaction, context, draft),
+    async def _draft(self, window: Sequence[Message], extra_notes: Sequence[str]) -> Draft:
+        writer, sections = self._writer, self._sources.sections
+        return await draft_prompt(
+            writer.store,
+            self._ctx,
+            writer.conversation,
+            window,
+            self._tool_set,
+            writer.run.options,
+            sections,
+            extra_notes,
         )
+
+    async def _compact(self, window: Sequence[Message], draft: Draft, trigger: str, limit: int) -> list[Message]:
+        """The window afterwards, or nothing if it can't be made shorter."""
+        writer = self._writer
+        compactor = Compactor(self._models, self._ctx, self._ctx.agent.compaction, window, draft)
         async with asyncio.timeout_at(self._deadline):
-            done = await compactor.compact(trigger, window, mid_turn=True)
+            done = await compactor.compact(trigger, limit, mid_turn=True)
         if done is None:
             return []
 
         async def store(commit: Commit) -> None:
             await commit.forget(done.evicted)
-            await commit.append([done.summary], announce=True)
+            await commit.append([done.summary], publish=True)
             commit.change_run(usage=commit.run.usage + done.usage)
 
-        await journal.commit("compaction", store)
-        return await messages.in_context(journal.store, journal.conversation.id)
+        await writer.commit("compaction", store)
+        return await messages.in_context(writer.store, writer.conversation.id)
 
-    async def _call(self, draft: Draft) -> Reply:
-        ctx, journal = self._ctx, self._journal
-        in_swarm = journal.conversation.active_agent_id or any(tool.tool_type == NAVIGATION for tool in ctx.tools)
+    async def _call(self, draft: Draft) -> ModelReply:
+        ctx, writer = self._ctx, self._writer
+        in_swarm = writer.conversation.active_agent_id or any(tool.tool_type == NAVIGATION for tool in ctx.tools)
         name = ctx.agent.name if in_swarm else None
-        kinds = self._menu.streamable(journal.run.options.reply_tool)
-        dictation = DeltaPublisher(journal, self.step.id, ctx.agent.id, name, kinds)
+        kinds = self._tool_set.streamable(writer.run.options.reply_tool)
+        publisher = DeltaPublisher(writer, self.step.id, ctx.agent.id, name, kinds)
         self.draft, started = draft, time.perf_counter_ns()
         async with asyncio.timeout_at(self._deadline):
-            on_delta = dictation if journal.run.options.stream_tokens else None
+            on_delta = publisher if writer.run.options.stream_tokens else None
             completion = await self._models.complete((ctx.model, *ctx.fallbacks), draft.prompt, on_delta)
         step = replace(
             self.step,
@@ -180,23 +188,23 @@ class ModelCall:
             attempts=completion.attempts,
             model_ns=time.perf_counter_ns() - started,
         )
-        return Reply(self._message(completion, dictation, name), step, completion.truncated, draft, dictation)
+        return ModelReply(self._message(completion, publisher, name), step, completion.truncated, draft, publisher)
 
-    def _message(self, completion: Completion, dictation: DeltaPublisher, name: str | None) -> Message:
-        parts, agent_id = self._menu.vet(completion.parts), self._ctx.agent.id
-        if "reasoning" in dictation.streamed:
+    def _message(self, completion: Completion, publisher: DeltaPublisher, name: str | None) -> Message:
+        parts, agent_id = self._tool_set.normalize(completion.parts), self._ctx.agent.id
+        if "reasoning" in publisher.streamed:
             for part in parts:
                 if isinstance(part, Reasoning) and part not in completion.parts:  # text that turned out to be private
-                    dictation(Delta("reasoning", f"\n{part.text}"))
-        said = Message(
-            id=dictation.message_id,
-            created_at=dictation.began_at or now(),
+                    publisher(Delta("reasoning", f"\n{part.text}"))
+        message = Message(
+            id=publisher.message_id,
+            created_at=publisher.began_at or now(),
             role="assistant",
             parts=parts,
             agent_id=agent_id,
             step_id=self.step.id,
             name=name,
         )
-        waiting = tuple(call.id for call in said.calls if self._menu.waits(call.name))
-        for_client = tuple(call.id for call in said.calls if call.name in self._menu.client)
-        return replace(said, awaiting=waiting, client_calls=for_client) if waiting else said
+        waiting = tuple(call.id for call in message.calls if self._tool_set.waits(call.name))
+        for_client = tuple(call.id for call in message.calls if call.name in self._tool_set.client)
+        return replace(message, awaiting=waiting, client_calls=for_client) if waiting else message

@@ -10,8 +10,9 @@ from scrubjay.domain.blocks import Block
 from scrubjay.domain.errors import Malformed, ScrubjayError, Unavailable
 from scrubjay.domain.messages import Decision, Message, ToolCall, ToolResult
 from scrubjay.domain.navigation import NAVIGATION
-from scrubjay.engine.loop.tool_set import HEARTBEAT, ToolSet, arguments_of
-from scrubjay.engine.runs.approvals import UNKNOWN_OUTCOME, Answers
+from scrubjay.domain.records import Json
+from scrubjay.engine.loop.tool_set import REQUEST_HEARTBEAT, ToolSet, arguments_of
+from scrubjay.engine.open_calls import UNKNOWN_OUTCOME, Answers
 from scrubjay.engine.runs.writer import RunWriter
 from scrubjay.memory.prompt_history import result_limit
 from scrubjay.store.sql import Tx
@@ -24,23 +25,30 @@ def _failure(text: str) -> ToolOutput:
     return ToolOutput(text, ok=False)
 
 
+def _invocation(ctx: RunContext, writer: RunWriter, call_id: str, args: Json) -> Invocation:
+    """All that a tool is told about its turn."""
+    turn = (writer.store, ctx.agent, writer.conversation, writer.run, ctx.workspace, ctx.env)
+    in_prompt = tuple(file.text for file in ctx.bootstrap_files if file.text)
+    return Invocation(call_id, args, *turn, mask=ctx.mask, in_prompt=in_prompt)
+
+
 class ToolCalls:
     """The calls of one assistant's message. Those `interrupted` may have run before a crash."""
 
     def __init__(
-        self, ctx: RunContext, menu: ToolSet, asked: Message, answers: Answers, interrupted: Collection[str] = ()
+        self, ctx: RunContext, tool_set: ToolSet, asked: Message, answers: Answers, interrupted: Collection[str] = ()
     ) -> None:
         self.asked, self.calls = asked, asked.calls
-        self._ctx, self._menu, self._answers = ctx, menu, answers
+        self._ctx, self._tool_set, self._answers = ctx, tool_set, answers
         self.outcomes: dict[str, ToolOutput] = {}
         for call in self.calls:
-            if settled := self._settled(call, call.id in interrupted):
+            if settled := self._outcome_without_running(call, call.id in interrupted):
                 self.outcomes[call.id] = settled
-        self._to_run = [(call, menu.tools[call.name]) for call in self.calls if call.id not in self.outcomes]
+        self._to_run = [(call, tool_set.tools[call.name]) for call in self.calls if call.id not in self.outcomes]
 
-    def _settled(self, call: ToolCall, interrupted: bool) -> ToolOutput | None:
+    def _outcome_without_running(self, call: ToolCall, interrupted: bool) -> ToolOutput | None:
         """The outcome of a call that is not to be run."""
-        answer, tool = self._answers.get(call.id), self._menu.tools.get(call.name)
+        answer, tool = self._answers.get(call.id), self._tool_set.tools.get(call.name)
         if isinstance(answer, ToolResult):
             return ToolOutput(answer.text, answer.ok, answer.images, answer.stdout, answer.stderr)
         if isinstance(answer, Decision) and not answer.approve:
@@ -52,30 +60,30 @@ class ToolCalls:
         if self.asked.agent_id != self._ctx.agent.id:  # it would run with another agent's memory and secrets
             return _failure("The call did not run, because the agent that made it no longer has the conversation.")
         if tool is None:
-            valid = ", ".join([*self._menu.tools, *self._menu.client]) or "none"
+            valid = ", ".join([*self._tool_set.tools, *self._tool_set.client]) or "none"
             return _failure(f"The tool {call.name} can't be called now. The valid tools are: {valid}.")
-        if answer is None and self._menu.waits(call.name):
+        if answer is None and self._tool_set.waits(call.name):
             return _failure(f"The tool {call.name} has come to need approval since it was called. Call it again.")
         return None
 
-    def reaching_outside(self) -> tuple[str, ...]:
+    def with_side_effects(self) -> tuple[str, ...]:
         return tuple(call.id for call, tool in self._to_run if tool.outside)
 
-    async def run(self, journal: RunWriter) -> None:
-        """In order, but for the tools that may run in parallel, which run beside the rest."""
+    async def run(self, writer: RunWriter) -> None:
+        """Runs the calls in order. Those of parallel tools run concurrently with the rest."""
 
         async def one(call: ToolCall, tool: RunnableTool) -> None:
-            self.outcomes[call.id] = (await self._outcome(journal, call, tool)).masked(self._ctx.mask)
+            self.outcomes[call.id] = (await self._outcome(writer, call, tool)).masked(self._ctx.mask)
 
         async def in_order() -> None:
             for call, tool in self._to_run:
-                if not (tool.parallel and beside):
+                if not (tool.parallel and concurrent):
                     await one(call, tool)
 
-        beside = [(call, tool) for call, tool in self._to_run if tool.parallel] if len(self._to_run) > 1 else []
-        await (asyncio.gather(in_order(), *(one(*each) for each in beside)) if beside else in_order())
+        concurrent = [(call, tool) for call, tool in self._to_run if tool.parallel] if len(self._to_run) > 1 else []
+        await (asyncio.gather(in_order(), *(one(*each) for each in concurrent)) if concurrent else in_order())
 
-    async def _outcome(self, journal: RunWriter, call: ToolCall, tool: RunnableTool) -> ToolOutput:
+    async def _outcome(self, writer: RunWriter, call: ToolCall, tool: RunnableTool) -> ToolOutput:
         ctx, name = self._ctx, call.name
         if tool.tool_type == NAVIGATION and any(outcome.handoff for outcome in self.outcomes.values()):
             return _failure("This handoff was not taken, because an earlier one in the same step was.")
@@ -83,14 +91,12 @@ class ToolCalls:
             args = arguments_of(call)
         except Malformed as error:
             return _failure(f"The arguments for {name} could not be read. {error}")
-        if HEARTBEAT not in (tool.spec.parameters.get("properties") or ()):
-            args.pop(HEARTBEAT, None)
+        if REQUEST_HEARTBEAT not in (tool.spec.parameters.get("properties") or ()):
+            args.pop(REQUEST_HEARTBEAT, None)
         try:
-            if isinstance(instead := await ctx.hooks.call("before_tool_call", ctx=ctx, name=name, args=args), dict):
-                args = instead
-            where = (journal.store, ctx.agent, journal.conversation, journal.run, ctx.workspace, ctx.env)
-            in_prompt = tuple(file.text for file in ctx.bootstrap_files if file.text)
-            outcome = await tool.run(Invocation(call.id, args, *where, mask=ctx.mask, in_prompt=in_prompt))
+            if isinstance(replacement := await ctx.hooks.call("before_tool_call", ctx=ctx, name=name, args=args), dict):
+                args = replacement
+            outcome = await tool.run(_invocation(ctx, writer, call.id, args))
             text = await ctx.hooks.call("after_tool_call", ctx=ctx, name=name, args=args, result=outcome.text)
             return changed(outcome, text=text) if isinstance(text, str) else outcome
         except ScrubjayError as error:
@@ -100,7 +106,7 @@ class ToolCalls:
                 raise
             return _failure("Something that the tool waited for was cancelled.")
         except Exception as error:
-            log.exception("The tool %s failed in %s", name, journal.run.id)
+            log.exception("The tool %s failed in %s", name, writer.run.id)
             return _failure(f"{type(error).__name__}: {error}")
 
     async def results(self, tx: Tx) -> tuple[list[ToolResult], list[Block]]:
@@ -108,7 +114,7 @@ class ToolCalls:
         results: list[ToolResult] = []
         shown: list[Block] = []
         for call in self.calls:
-            outcome, tool = self.outcomes[call.id], self._menu.tools.get(call.name)
+            outcome, tool = self.outcomes[call.id], self._tool_set.tools.get(call.name)
             limit = tool.return_char_limit if tool else max(5000, int(self._ctx.context_window * 0.8))
             if outcome.effect:
                 try:

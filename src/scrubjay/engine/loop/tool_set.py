@@ -15,8 +15,8 @@ from scrubjay.domain.runs import StopReason
 from scrubjay.domain.text import parse_json, to_json
 from scrubjay.domain.tool_rules import CallHistory
 
-HEARTBEAT = "request_heartbeat"
-_HEARTBEAT_SCHEMA = {"type": "boolean", "description": "True to take another step after this call."}
+REQUEST_HEARTBEAT = "request_heartbeat"
+_REQUEST_HEARTBEAT_SCHEMA = {"type": "boolean", "description": "True to take another step after this call."}
 
 
 def arguments_of(call: ToolCall) -> Json:
@@ -26,15 +26,15 @@ def arguments_of(call: ToolCall) -> Json:
     return arguments
 
 
-def _asks_to_go_on(call: ToolCall) -> bool:
+def _requests_heartbeat(call: ToolCall) -> bool:
     with suppress(Malformed):
-        return arguments_of(call).get(HEARTBEAT) in (True, "true", "True")
+        return arguments_of(call).get(REQUEST_HEARTBEAT) in (True, "true", "True")
     return False
 
 
-def _with_heartbeat(spec: ToolSpec) -> ToolSpec:
-    properties = {**(spec.parameters.get("properties") or {}), HEARTBEAT: _HEARTBEAT_SCHEMA}
-    required = list(dict.fromkeys([*(spec.parameters.get("required") or ()), HEARTBEAT]))
+def _with_request_heartbeat(spec: ToolSpec) -> ToolSpec:
+    properties = {**(spec.parameters.get("properties") or {}), REQUEST_HEARTBEAT: _REQUEST_HEARTBEAT_SCHEMA}
+    required = list(dict.fromkeys([*(spec.parameters.get("required") or ()), REQUEST_HEARTBEAT]))
     return replace(
         spec, parameters={**spec.parameters, "type": "object", "properties": properties, "required": required}
     )
@@ -42,20 +42,20 @@ def _with_heartbeat(spec: ToolSpec) -> ToolSpec:
 
 class ToolSet:
     def __init__(self, ctx: RunContext, client_tools: Sequence[ToolSpec], history: CallHistory) -> None:
-        self._rules, self._heartbeats = ctx.agent.tool_rules, ctx.agent.uses_heartbeats
+        self._rules, self._requests_heartbeats = ctx.agent.tool_rules, ctx.agent.uses_heartbeats
         self.client = {spec.name: spec for spec in client_tools}
         own = {tool.name: tool for tool in ctx.tools if tool.name not in self.client}
         self._attached = list(own)
         offer = tool_rules.offer(self._rules, history, self._attached)
         self.tools = {name: own[name] for name in offer.names}
         self.presets = offer.presets
-        self.forced = bool(self.tools or self.client) and (offer.forced or self._heartbeats)
+        self.forced = bool(self.tools or self.client) and (offer.forced or self._requests_heartbeats)
         self.parallel = ctx.model_settings.parallel_tool_calls and tool_rules.allows_parallel_calls(self._rules)
 
     def specs(self) -> list[ToolSpec]:
         specs = [tool.spec for tool in self.tools.values()]
-        if self._heartbeats:
-            specs = [spec if self._exits(spec.name) else _with_heartbeat(spec) for spec in specs]
+        if self._requests_heartbeats:
+            specs = [spec if self._exits(spec.name) else _with_request_heartbeat(spec) for spec in specs]
         return [*specs, *self.client.values()]
 
     def _exits(self, name: str) -> bool:
@@ -68,18 +68,18 @@ class ToolSet:
         )
 
     def streamable(self, reply_tool: str | None) -> set[str]:
-        """The kinds of piece that can be shown at once. The others may yet be dropped, changed or shown otherwise."""
-        if self._heartbeats:
+        """The kinds of delta that can be streamed. The others may be dropped or changed before they are stored."""
+        if self._requests_heartbeats:
             return {"reasoning"}
         speaks = "send_message" in self.tools or reply_tool in self.tools
         settled = self.parallel and not self._rules and not self.client and not speaks
         return {"reasoning", "text", "call"} if settled else {"reasoning", "text"}
 
-    def vet(self, parts: Sequence[Part]) -> tuple[Part, ...]:
+    def normalize(self, parts: Sequence[Part]) -> tuple[Part, ...]:
         """The reply as it is stored."""
         calls = [self._preset(part) for part in parts if isinstance(part, ToolCall)]
         rest = [part for part in parts if not isinstance(part, ToolCall)]
-        if calls and self._heartbeats:  # such an agent speaks through a tool, and its text is private
+        if calls and self._requests_heartbeats:  # such an agent speaks through a tool, and its text is private
             rest = [Reasoning(part.text) if isinstance(part, Text) else part for part in rest]
         return (*rest, *(calls if self.parallel else calls[:1]))
 
@@ -106,10 +106,10 @@ class ToolSet:
         """Why the turn ends now that these calls have results, or None if it goes on."""
         if self.still_required(history):
             return None
-        asked = self._heartbeats and any(map(_asks_to_go_on, calls))
+        asked = self._requests_heartbeats and any(map(_requests_heartbeat, calls))
         if any(self._exits(call.name) for call in calls):
-            return "end_turn" if self._heartbeats and not asked else "tool_rule"
-        if not self._heartbeats or asked or not all_ok:
+            return "end_turn" if self._requests_heartbeats and not asked else "tool_rule"
+        if not self._requests_heartbeats or asked or not all_ok:
             return None
         bound = any(tool_rules.demands_another_step(self._rules, c.name) or c.name in self.client for c in calls)
         return None if bound else "end_turn"

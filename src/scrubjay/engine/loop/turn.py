@@ -1,6 +1,6 @@
 """The loop. Streaming, blocking, background and recovered runs all go through it.
 
-Each pass starts from the store: if the context ends with calls that have no results, it answers them, and otherwise
+Each pass starts from the store: if the window ends with calls that have no results, it answers them, and otherwise
 it asks the model. So going on after a crash or an approval is no special case.
 """
 
@@ -25,12 +25,12 @@ from scrubjay.engine.handoffs.apply import apply_handoff
 from scrubjay.engine.handoffs.navigator import Navigator
 from scrubjay.engine.loop.failures import fail
 from scrubjay.engine.loop.forgotten import outdated_outcome
-from scrubjay.engine.loop.model_call import ModelCall, Reply
+from scrubjay.engine.loop.model_call import ModelCall, ModelReply
 from scrubjay.engine.loop.prompt_builder import PromptSources
 from scrubjay.engine.loop.tool_calls import ToolCalls
 from scrubjay.engine.loop.tool_set import ToolSet
-from scrubjay.engine.runs.approvals import closing_results, open_calls
-from scrubjay.engine.runs.commit import Commit, Outdated, Superseded
+from scrubjay.engine.open_calls import closing_results, open_calls
+from scrubjay.engine.runs.commit import Commit, ForgottenSinceCommit, Superseded
 from scrubjay.engine.runs.writer import RunWriter
 from scrubjay.memory.prompt import after_showing
 from scrubjay.models.catalog import Models
@@ -48,90 +48,90 @@ class AgentLoop:
     navigator: Navigator
     approval_timeout: float | None  # for turns that set none
 
-    async def run(self, journal: RunWriter, ctx: RunContext | None) -> None:
+    async def run(self, writer: RunWriter, ctx: RunContext | None) -> None:
         """Takes the run to its end. Raises Superseded if it was taken away meanwhile."""
-        turn = Turn(self, journal, ctx)
-        while not journal.run.finished:
+        turn = Turn(self, writer, ctx)
+        while not writer.run.finished:
             try:
                 await turn.advance()
             except Superseded:
                 raise
-            except Outdated:  # the next pass starts from the store, which no longer has the forgotten text
-                turn.asking = None
+            except ForgottenSinceCommit:  # the next pass starts from the store, which no longer has the forgotten text
+                turn.model_call = None
             except Unavailable as error:  # a read failed, so nothing has happened since the last commit
-                await journal.wait_for_store(error, 0.5)
+                await writer.wait_for_store(error, 0.5)
             except Exception as error:
-                await fail(journal, error, turn.asking)
+                await fail(writer, error, turn.model_call)
         if turn.ctx and "agent_end" in turn.ctx.hooks:
             try:
-                await turn.ctx.hooks.call("agent_end", ctx=turn.ctx, run=journal.run)
+                await turn.ctx.hooks.call("agent_end", ctx=turn.ctx, run=writer.run)
             except Exception:
-                log.exception("The agent_end hook failed in %s", journal.run.id)
+                log.exception("The agent_end hook failed in %s", writer.run.id)
 
 
 class Turn:
-    def __init__(self, loop: AgentLoop, journal: RunWriter, ctx: RunContext | None) -> None:
-        self._loop, self._journal, self.ctx = loop, journal, ctx
+    def __init__(self, loop: AgentLoop, writer: RunWriter, ctx: RunContext | None) -> None:
+        self._loop, self._writer, self.ctx = loop, writer, ctx
         self._began = asyncio.get_running_loop().time()
-        self.asking: ModelCall | None = None  # the model call under way
+        self.model_call: ModelCall | None = None  # the model call under way
 
     async def advance(self) -> None:
-        journal = self._journal
-        if self.ctx is None or self.ctx.agent.id != journal.conversation.speaker_id:
-            self.ctx = await self._loop.contexts.build(journal.store, journal.run.request)
-        ctx, run = self.ctx, journal.run
+        writer = self._writer
+        if self.ctx is None or self.ctx.agent.id != writer.conversation.speaker_id:
+            self.ctx = await self._loop.contexts.build(writer.store, writer.run.request)
+        ctx, run = self.ctx, writer.run
         current_mask.set(ctx.mask)
-        journal.set_speaker(ctx.agent.name)
+        writer.set_speaker(ctx.agent.name)
         timeout = run.options.timeout or ctx.timeout
         client_tools = run.options.client_tools
         if not run.options.shadow_tools:
             client_tools = tuple(spec for spec in client_tools if all(spec.name != tool.name for tool in ctx.tools))
         if any(tool.available for tool in ctx.tools):
-            offered = [tool for tool in ctx.tools if not tool.available or await tool.available(journal.conversation)]
+            offered = [tool for tool in ctx.tools if not tool.available or await tool.available(writer.conversation)]
             ctx = dataclasses.replace(ctx, tools=tuple(offered))
         if run.options.sampling:
             ctx = dataclasses.replace(ctx, model_settings=replace(ctx.model_settings, **run.options.sampling))
-        menu = ToolSet(ctx, client_tools, run.history)
-        step = _Step(self._loop, journal, ctx, menu, self._began + timeout if timeout else None)
+        tool_set = ToolSet(ctx, client_tools, run.history)
+        step = _StepHandler(self._loop, writer, ctx, tool_set, self._began + timeout if timeout else None)
         if handoff := run.options.handoff:
-            await journal.commit("handoff", lambda commit: step.begin_with(commit, handoff))
+            await writer.commit("handoff", lambda commit: step.start_with_handoff(commit, handoff))
             return
-        context = await messages.in_context(journal.store, run.conversation_id)
-        if still_open := open_calls(context):
-            await step.answer(ToolCalls(ctx, menu, *still_open, run.in_flight))
+        window = await messages.in_context(writer.store, run.conversation_id)
+        if still_open := open_calls(window):
+            await step.run_tools(ToolCalls(ctx, tool_set, *still_open, run.in_flight))
             return
-        self.asking = ModelCall(self._loop.models, self._loop.prompts, journal, ctx, menu, step.deadline)
-        reply = await self.asking.ask(context)
-        self.asking = None
-        await step.follow(reply)
+        self.model_call = ModelCall(self._loop.models, self._loop.prompts, writer, ctx, tool_set, step.deadline)
+        reply = await self.model_call.ask(window)
+        self.model_call = None
+        await step.handle_reply(reply)
 
 
-class _Step:
+class _StepHandler:
     """Acts on one reply of the model, in as few commits as are safe."""
 
     def __init__(
-        self, loop: AgentLoop, journal: RunWriter, ctx: RunContext, menu: ToolSet, deadline: float | None
+        self, loop: AgentLoop, writer: RunWriter, ctx: RunContext, tool_set: ToolSet, deadline: float | None
     ) -> None:
-        self._loop, self._journal, self._ctx, self._menu, self.deadline = loop, journal, ctx, menu, deadline
-        self._unstored: Reply | None = None
+        self._loop, self._writer, self._ctx, self._tool_set, self.deadline = loop, writer, ctx, tool_set, deadline
+        self._unstored_reply: ModelReply | None = None
         self._stored: Step | None = None
 
-    async def follow(self, reply: Reply) -> None:
-        self._unstored, said = reply, reply.message
-        if not said.calls:
-            await self._journal.commit("reply", lambda commit: self._conclude(commit, reply))
-        elif problem := self._menu.preset_problem(said.calls):
-            await self._journal.commit("failure", lambda commit: self._refuse(commit, said, problem))
-        elif said.awaiting:
-            await self._journal.commit("approval", lambda commit: self._pause(commit, said))
+    async def handle_reply(self, reply: ModelReply) -> None:
+        self._unstored_reply, message = reply, reply.message
+        if not message.calls:
+            await self._writer.commit("reply", lambda commit: self._handle_text(commit, reply))
+        elif problem := self._tool_set.preset_problem(message.calls):
+            await self._writer.commit("failure", lambda commit: self._reject_calls(commit, message, problem))
+        elif message.awaiting:
+            await self._writer.commit("approval", lambda commit: self._pause(commit, message))
         else:
-            await self.answer(ToolCalls(self._ctx, self._menu, said, {}))
+            await self.run_tools(ToolCalls(self._ctx, self._tool_set, message, {}))
 
     async def _store_reply(self, commit: Commit) -> Step | None:
         commit.change_run(speaker_id=self._ctx.agent.id)
-        return await self._unstored.store(commit) if self._unstored else self._stored
+        return await self._unstored_reply.store(commit) if self._unstored_reply else self._stored
 
-    async def _close(
+    async def _end_step(
         self, commit: Commit, step: Step | None, stop: StopReason | None, error: RunError | None = None
     ) -> None:
         """Records the step, and ends the turn if there is a reason to."""
@@ -144,47 +144,47 @@ class _Step:
         if stop is None:
             return
         if self._ctx.agent.forgets_each_turn and stop != "requires_approval":
-            await commit.empty_context()
-        await self._journal.finish(commit, stop, error)
+            await commit.empty_window()
+        await self._writer.finish(commit, stop, error)
 
-    async def _conclude(self, commit: Commit, reply: Reply) -> None:
+    async def _handle_text(self, commit: Commit, reply: ModelReply) -> None:
         step = await self._store_reply(commit)
         if reply.truncated:
             problem = "The reply was cut off at the limit on output tokens."
-            await self._close(commit, step, "max_tokens_exceeded", RunError("reply", problem))
-        elif missing := self._menu.still_required(commit.run.history):
-            nudge = f"Before you end your turn, call: {', '.join(missing)}."
-            await commit.append([new_message("user", nudge, origin="heartbeat")])
-            await self._close(commit, step, None)
-        elif self._menu.forced and not (self._ctx.agent.uses_heartbeats and reply.message.text):
-            await self._close(
+            await self._end_step(commit, step, "max_tokens_exceeded", RunError("reply", problem))
+        elif missing := self._tool_set.still_required(commit.run.history):
+            reminder = f"Before you end your turn, call: {', '.join(missing)}."
+            await commit.append([new_message("user", reminder, origin="heartbeat")])
+            await self._end_step(commit, step, None)
+        elif self._tool_set.forced and not (self._ctx.agent.uses_heartbeats and reply.message.text):
+            await self._end_step(
                 commit, step, "no_tool_call", RunError("reply", "The model had to call a tool, and didn't.")
             )
         else:
-            await self._close(commit, step, "end_turn")
+            await self._end_step(commit, step, "end_turn")
 
-    async def _refuse(self, commit: Commit, said: Message, problem: str) -> None:
+    async def _reject_calls(self, commit: Commit, message: Message, problem: str) -> None:
         step = await self._store_reply(commit)
-        await commit.append([closing_results(said, {}, (), problem)], announce=True)
-        await self._close(commit, step, "invalid_tool_call", RunError("reply", problem))
+        await commit.append([closing_results(message, {}, (), problem)], publish=True)
+        await self._end_step(commit, step, "invalid_tool_call", RunError("reply", problem))
 
-    async def _pause(self, commit: Commit, said: Message) -> None:
+    async def _pause(self, commit: Commit, message: Message) -> None:
         step = await self._store_reply(commit)
         seconds = commit.run.options.approval_timeout or self._loop.approval_timeout
         expires_at = now() + timedelta(seconds=seconds) if seconds else None
-        commit.change_conversation(pending=PendingApproval(said.id, commit.run.id, expires_at))
-        await self._close(commit, step, "requires_approval")
+        commit.change_conversation(pending=PendingApproval(message.id, commit.run.id, expires_at))
+        await self._end_step(commit, step, "requires_approval")
 
-    async def answer(self, calls: ToolCalls) -> None:
-        journal = self._journal
-        if (outside := calls.reaching_outside()) and not journal.run.in_flight:
+    async def run_tools(self, calls: ToolCalls) -> None:
+        writer = self._writer
+        if (outside := calls.with_side_effects()) and not writer.run.in_flight:
             await self._record_calls(outside)
         started = time.perf_counter_ns()
         async with asyncio.timeout_at(self.deadline):
-            await calls.run(journal)
-        took = time.perf_counter_ns() - started
-        redo = not journal.run.in_flight  # a call that reached outside must not run twice
-        await journal.commit("results", lambda commit: self._store_results(commit, calls, took), redo=redo)
+            await calls.run(writer)
+        elapsed_ns = time.perf_counter_ns() - started
+        redo = not writer.run.in_flight  # a call that reached outside must not run twice
+        await writer.commit("results", lambda commit: self._store_results(commit, calls, elapsed_ns), redo=redo)
 
     async def _record_calls(self, outside: tuple[str, ...]) -> None:
         """Before a tool reaches outside the store, so that a recovery knows that it may have run."""
@@ -196,38 +196,38 @@ class _Step:
                 await STEPS.insert(commit.tx, step)
             commit.change_run(in_flight=outside)
 
-        await self._journal.commit("calls", record)
-        self._unstored, self._stored = None, step
+        await self._writer.commit("calls", record)
+        self._unstored_reply, self._stored = None, step
 
-    async def _store_results(self, commit: Commit, calls: ToolCalls, took: int) -> None:
+    async def _store_results(self, commit: Commit, calls: ToolCalls, elapsed_ns: int) -> None:
         agent, step_id, history = self._ctx.agent, calls.asked.step_id, commit.run.history
         step = await self._store_reply(commit)
         if commit.forgotten is not None:
             calls.outcomes.update({id: outdated_outcome(each, commit.forgotten) for id, each in calls.outcomes.items()})
         results, shown = await calls.results(commit.tx)
         await commit.append(
-            [new_message("tool", results, step_id=step_id, agent_id=calls.asked.agent_id)], announce=True
+            [new_message("tool", results, step_id=step_id, agent_id=calls.asked.agent_id)], publish=True
         )
         if shown and (view := await prompts.view_of(commit.tx, commit.conversation.id, agent.id)):
             await prompts.save_view(commit.tx, commit.conversation.id, agent.id, after_showing(view, shown))
         if agent.tool_rules or not history.names:  # without rules it only matters whether any tool has run
             for result in results:
-                history = history.then(result.name, result.text) if result.name in self._menu.tools else history
+                history = history.then(result.name, result.text) if result.name in self._tool_set.tools else history
         commit.change_run(in_flight=(), history=history)
-        stop = self._menu.stop_after(calls.calls, all(result.ok for result in results), history)
+        stop = self._tool_set.stop_after(calls.calls, all(result.ok for result in results), history)
         if handoff := next(filter(None, (outcome.handoff for outcome in calls.outcomes.values())), None):
-            stop = await self._hand_over(commit, handoff, step_id)
+            stop = await self._apply_handoff(commit, handoff, step_id)
         if commit.run.inbox:
             await commit.admit()
             stop = None
-        await self._close(commit, step and replace(step, tools_ns=took), stop)
+        await self._end_step(commit, step and replace(step, tools_ns=elapsed_ns), stop)
 
-    async def _hand_over(self, commit: Commit, handoff: Handoff, step_id: str | None) -> StopReason | None:
+    async def _apply_handoff(self, commit: Commit, handoff: Handoff, step_id: str | None) -> StopReason | None:
         leaving = self._ctx.agent
-        self._journal.set_speaker(await apply_handoff(commit, handoff, leaving, step_id))
+        self._writer.set_speaker(await apply_handoff(commit, handoff, leaving, step_id))
         commit.tx.after_commit(lambda: self._loop.navigator.log_move(commit.conversation, leaving.name, handoff))
         return None if handoff.kind == "execute" else "end_turn"
 
-    async def begin_with(self, commit: Commit, handoff: Handoff) -> None:
+    async def start_with_handoff(self, commit: Commit, handoff: Handoff) -> None:
         commit.change_run(options=replace(commit.run.options, handoff=None))
-        await self._close(commit, None, await self._hand_over(commit, handoff, None))
+        await self._end_step(commit, None, await self._apply_handoff(commit, handoff, None))

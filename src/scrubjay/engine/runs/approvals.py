@@ -1,6 +1,5 @@
-"""Calls that wait for a result: finding them, checking a client's answer, and closing them."""
+"""Checks a client's answer to the tool calls that wait for it."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -9,14 +8,11 @@ from scrubjay.domain.conversations import Conversation
 from scrubjay.domain.errors import Forbidden, Invalid
 from scrubjay.domain.messages import Decider, Decision, Message, ToolResult, new_message
 from scrubjay.domain.runs import Run
+from scrubjay.engine.open_calls import answers_in
 from scrubjay.store import messages
 from scrubjay.store.messages import MESSAGES
 from scrubjay.store.runs import RUNS
 from scrubjay.store.sql import Sql
-
-Answers = dict[str, Decision | ToolResult]
-
-UNKNOWN_OUTCOME = "The call was interrupted, and its outcome is unknown: it may or may not have taken effect."
 
 
 class AnswerRights(NamedTuple):
@@ -34,33 +30,6 @@ def check_rights(asked: Message, rights: AnswerRights) -> None:
         raise Forbidden("One of the agent's own tools waits for approval. Answering that needs the `approve` right.")
     if not rights.client_tools and asked.client_calls:
         raise Forbidden("A client-side tool waits for its result. Answering that needs the `write_messages` right.")
-
-
-def answers_in(message: Message) -> Answers:
-    return {part.call_id: part for part in message.parts if isinstance(part, Decision | ToolResult)}
-
-
-def open_calls(context: Sequence[Message]) -> tuple[Message, Answers] | None:
-    """The last message, if its calls have no results yet, and what the client has answered."""
-    answers: Answers = {}
-    for message in reversed(context):
-        if message.role == "approval":
-            answers = answers_in(message)
-        elif message.role != "summary" and message.origin != "note":
-            return (message, answers) if message.role == "assistant" and message.calls else None
-    return None
-
-
-def closing_results(asked: Message, answers: Answers, in_flight: Sequence[str], reason: str) -> Message:
-    """A result for each call of a turn that ends early, so that the history stays valid."""
-    results = []
-    for call in asked.calls:
-        if isinstance(given := answers.get(call.id), ToolResult):
-            results.append(replace(given, name=call.name))
-        else:
-            text = UNKNOWN_OUTCOME if call.id in in_flight else "The call was denied and did not run."
-            results.append(ToolResult(call.id, f"{reason} {text}", False, call.name))
-    return new_message("tool", results, agent_id=asked.agent_id, step_id=asked.step_id)
 
 
 def checked_answer(asked: Message, answer: Message) -> Message:

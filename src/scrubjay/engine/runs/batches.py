@@ -36,7 +36,7 @@ async def note_batch_run(tx: Tx, run: Run, messages: Sequence[Message]) -> None:
     batch = replace(batch, waiting=batch.waiting - {run.id}, outcomes=batch.outcomes | {run.status}, updated_at=now())
     await BATCHES.update(tx, replace(batch, completed_at=None if batch.waiting else batch.updated_at))
     if batch.callback_url and not batch.waiting:
-        parcel = OutboxItem(
+        item = OutboxItem(
             id=new_id("delivery"),
             kind="webhook",
             delivery=Delivery("webhook", batch.callback_url),
@@ -45,4 +45,4 @@ async def note_batch_run(tx: Tx, run: Run, messages: Sequence[Message]) -> None:
             public_only=batch.public_only,
             due_at=batch.updated_at,
         )
-        await outbox.post(tx, parcel)
+        await outbox.post(tx, item)

@@ -15,7 +15,7 @@ from scrubjay.store.conversations import CONVERSATIONS
 from scrubjay.store.runs import RUNS
 from scrubjay.store.sql import Tx
 
-# Streamed pieces are numbered before they are stored, so whoever takes a run over skips more than it can have issued.
+# Streamed deltas are numbered before they are stored, so a takeover skips more numbers than can have been used.
 SEQ_JUMP = 1_000_000_000
 
 
@@ -23,19 +23,19 @@ class Superseded(Exception):
     """The run was cancelled, deleted or taken over, so its former holder can commit nothing."""
 
 
-class Outdated(Exception):
+class ForgottenSinceCommit(Exception):
     """Something was forgotten since the run's last commit, so what it has made since was not stored."""
 
 
 class Commit:
     """The caller has locked `conversation`. Change it and `run` here, then `save`."""
 
-    def __init__(self, tx: Tx, conversation: Conversation, run: Run, pieces: Sequence[DeltaEvent] = ()) -> None:
+    def __init__(self, tx: Tx, conversation: Conversation, run: Run, deltas: Sequence[DeltaEvent] = ()) -> None:
         self.tx, self.conversation = tx, conversation
-        self.run = replace(run, last_seq=pieces[-1].seq) if pieces else run
-        self.said: list[MessageEvent] = []
+        self.run = replace(run, last_seq=deltas[-1].seq) if deltas else run
+        self.message_events: list[MessageEvent] = []
         self.forgotten = conversation.forgotten
-        self._pieces, self._stored, self._epoch = pieces, conversation, run.epoch
+        self._deltas, self._stored, self._epoch = deltas, conversation, run.epoch
 
     def change_run(self, **fields: Any) -> None:
         self.run = replace(self.run, **fields)
@@ -43,21 +43,25 @@ class Commit:
     def change_conversation(self, **fields: Any) -> None:
         self.conversation = replace(self.conversation, **fields)
 
-    def skip_unstored_pieces(self) -> None:
+    def skip_unstored_deltas(self) -> None:
         if self.run.options.stream_tokens and self.run.status == "running":
             self.change_run(last_seq=self.run.last_seq + SEQ_JUMP)
 
     async def append(
-        self, new: Sequence[Message], *, announce: bool = False, in_context: bool = True, streamed: Collection[str] = ()
+        self, new: Sequence[Message], *, publish: bool = False, in_context: bool = True, streamed: Collection[str] = ()
     ) -> list[int]:
-        """Adds messages to the log. Followers are told of them if `announce`; `streamed` aspects they have seen."""
-        where, speaker = self.conversation.id, self.run.speaker_id or self.conversation.speaker_id
-        new = [replace(m, conversation_id=where, run_id=self.run.id, agent_id=m.agent_id or speaker) for m in new]
-        if announce:
-            told = enumerate(((m, aspect) for m in new for aspect in aspects(m)), self.run.last_seq + 1)
-            if said := [MessageEvent(seq, message, aspect, aspect in streamed) for seq, (message, aspect) in told]:
-                self.said += said
-                self.change_run(last_seq=said[-1].seq)
+        """Adds messages to the log. With `publish`, followers get them too, and have seen the `streamed` aspects."""
+        conversation_id, speaker = self.conversation.id, self.run.speaker_id or self.conversation.speaker_id
+        new = [
+            replace(m, conversation_id=conversation_id, run_id=self.run.id, agent_id=m.agent_id or speaker) for m in new
+        ]
+        if publish:
+            numbered = enumerate(((m, aspect) for m in new for aspect in aspects(m)), self.run.last_seq + 1)
+            if published := [
+                MessageEvent(seq, message, aspect, aspect in streamed) for seq, (message, aspect) in numbered
+            ]:
+                self.message_events += published
+                self.change_run(last_seq=published[-1].seq)
         return await messages.append(self.tx, new, in_context=in_context) if new else []
 
     async def admit(self, count: int | None = None, *, in_context: bool = True) -> None:
@@ -77,7 +81,7 @@ class Commit:
         await self.evict(message_ids)
         await prompts.drop_views(self.tx, self.conversation.id)
 
-    async def empty_context(self) -> None:
+    async def empty_window(self) -> None:
         await self.forget([message.id for message in await messages.in_context(self.tx, self.conversation.id)])
 
     async def save(self) -> None:
@@ -93,8 +97,8 @@ class Commit:
     def _save_rest(self) -> None:
         if self.conversation is not self._stored:
             CONVERSATIONS.update_later(self.tx, self.conversation)
-        pieces = self._pieces
-        if pieces:  # those of a try that failed belong to no message, and a replay leaves them out
-            written = {said.message.id for said in self.said}
-            pieces = [piece for piece in pieces if piece.message_id in written]
-        events.append(self.tx, self.run.id, [*pieces, *self.said])
+        deltas = self._deltas
+        if deltas:  # those of a try that failed belong to no message, and a replay leaves them out
+            written = {event.message.id for event in self.message_events}
+            deltas = [delta for delta in deltas if delta.message_id in written]
+        events.append(self.tx, self.run.id, [*deltas, *self.message_events])

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from scrubjay.domain.runs import Delivery, Run, TurnOptions
 
 _DEFAULTS = TurnOptions()
-# Kept unless the answer sets them. The rest say how the answer's own sender wants to be shown the run.
+# Kept unless the answer sets them. The other options are about display, so they are the answer's own.
 _KEPT = (
     *("max_steps", "timeout", "approval_timeout", "override_system", "sampling"),
     *("callback_url", "chain", "metadata"),

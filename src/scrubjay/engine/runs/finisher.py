@@ -8,7 +8,7 @@ from scrubjay.domain.events import messages_in
 from scrubjay.domain.messages import Message
 from scrubjay.domain.records import now
 from scrubjay.domain.runs import Run, RunError, StopReason, status_for
-from scrubjay.engine.runs.approvals import closing_results, open_calls
+from scrubjay.engine.open_calls import closing_results, open_calls
 from scrubjay.engine.runs.commit import Commit
 from scrubjay.engine.runs.feed import produced
 from scrubjay.engine.runs.queue import Queue
@@ -47,7 +47,7 @@ class Finisher:
         if earlier is None:
             output = produced(await messages.of_run(tx, commit.run.id))
         else:
-            output = [*earlier, *messages_in(commit.said)]
+            output = [*earlier, *messages_in(commit.message_events)]
         for hook in self._hooks:
             await hook(tx, commit.run, output)
 
@@ -61,7 +61,7 @@ class Finisher:
                 await commit.admit(1)
             if still_open := open_calls(await messages.in_context(commit.tx, run.conversation_id)):
                 why = "The run failed." if error else "The run was cancelled."
-                await commit.append([closing_results(*still_open, run.in_flight, why)], announce=True)
+                await commit.append([closing_results(*still_open, run.in_flight, why)], publish=True)
                 step = await STEPS.find(commit.tx, still_open[0].step_id or "")
                 if step and step.stop_reason is None:
                     await STEPS.update(commit.tx, replace(step, stop_reason=reason, error=error))
@@ -84,7 +84,7 @@ class Finisher:
         conversation = await CONVERSATIONS.lock(tx, (await RUNS.get(tx, run_id)).conversation_id)
         commit = Commit(tx, conversation, await RUNS.get(tx, run_id))
         if not commit.run.finished or (conversation.pending and conversation.pending.run_id == run_id):
-            commit.skip_unstored_pieces()
+            commit.skip_unstored_deltas()
             await self.abandon(commit, "cancelled")
             tx.notify(STOPPED, run_id)
         return commit.run
@@ -95,10 +95,10 @@ class Finisher:
     async def take_over(self, tx: Tx, conversation_id: str, run_id: str, holder: str) -> None:
         """Goes on with a run whose holder is gone, unless another node got there first."""
         conversation = await CONVERSATIONS.lock(tx, conversation_id)
-        if (run_id, holder) not in [(place.run_id, place.node) for place in await runs.queue_of(tx, conversation_id)]:
+        if (run_id, holder) not in [(entry.run_id, entry.node) for entry in await runs.queue_of(tx, conversation_id)]:
             return
         commit = Commit(tx, conversation, run := await RUNS.get(tx, run_id))
-        commit.skip_unstored_pieces()
+        commit.skip_unstored_deltas()
         if run.idle_recoveries >= MAX_IDLE_RECOVERIES:
             problem = f"The run was recovered {MAX_IDLE_RECOVERIES} times in a row without getting any further."
             await self.abandon(commit, "error", RunError("interrupted", problem))

@@ -12,6 +12,7 @@ from scrubjay.domain.messages import Message, new_message
 from scrubjay.domain.records import micros, new_id, now
 from scrubjay.domain.runs import ContextRequest, Delivery, Run, TurnOptions
 from scrubjay.engine.conversations import create_conversation
+from scrubjay.engine.open_calls import answers_in
 from scrubjay.engine.runs import approvals
 from scrubjay.engine.runs.approvals import ALL_RIGHTS, AnswerRights
 from scrubjay.engine.runs.commit import Commit
@@ -27,7 +28,7 @@ from scrubjay.store.sql import Store, Tx
 
 DEFAULT_OPTIONS = TurnOptions()
 RESEND_WINDOW = timedelta(minutes=15)
-_GO_ON = "[keep-alive] Go on with the turn that was cut short."
+_CONTINUE = "[keep-alive] Go on with the turn that was cut short."
 
 
 def new_run(
@@ -89,7 +90,7 @@ async def _same_answer(tx: Tx, conversation: Conversation, run: Run) -> Run | No
     if not _is_answer(run) or len(run.inbox) > 1:
         return None
     waiting = (await MESSAGES.get(tx, conversation.pending.message_id)).awaiting if conversation.pending else ()
-    if set(waiting) & set(approvals.answers_in(run.inbox[0])):
+    if set(waiting) & set(answers_in(run.inbox[0])):
         return None
     return await approvals.answered_before(tx, conversation, run.inbox[0])
 
@@ -145,42 +146,44 @@ class Inbox:
             return await self._resume(Commit(tx, conversation, earlier), ctx)
         if earlier.status == "cancelled" and _is_answer(run) and not (run.key and run.key == earlier.key):
             # The calls have their results already, so the same answer again can only mean "go on".
-            run = replace(continued(earlier, run), inbox=(new_message("user", _GO_ON),))
+            run = replace(continued(earlier, run), inbox=(new_message("user", _CONTINUE),))
             return await self._add(Commit(tx, conversation, run), ctx)
         return earlier
 
     async def _add(self, commit: Commit, ctx: RunContext | None) -> Run:
-        position, node = await self._line_up(commit, ctx, answering=_is_answer(commit.run))
+        position, node = await self._take_position(commit, ctx, answering=_is_answer(commit.run))
         commit.save_new()
         runs.join_queue(commit.tx, commit.run, position, node)
         return commit.run
 
     async def _resume(self, commit: Commit, ctx: RunContext | None) -> Run:
         commit.change_run(status="created", stop_reason=None, error=None, completed_at=None, idle_recoveries=0)
-        position, node = await self._line_up(commit, ctx, answering=False)
+        position, node = await self._take_position(commit, ctx, answering=False)
         await commit.save()
         runs.join_queue(commit.tx, commit.run, position, node)
         return commit.run
 
-    async def _line_up(self, commit: Commit, ctx: RunContext | None, *, answering: bool) -> tuple[int, str | None]:
+    async def _take_position(
+        self, commit: Commit, ctx: RunContext | None, *, answering: bool
+    ) -> tuple[int, str | None]:
         """The run's position, and this node's id if it starts at once. An answer goes ahead of all that wait."""
-        places = await runs.queue_of(commit.tx, commit.conversation.id)
+        entries = await runs.queue_of(commit.tx, commit.conversation.id)
         if answering:
-            position = places[0].position - 1 if places else 0
+            position = entries[0].position - 1 if entries else 0
         else:
-            self._check_room(commit.conversation, places)
-            position = places[-1].position + 1 if places else 1
-        if not self._queue.open or (places and not answering):
+            self._check_room(commit.conversation, entries)
+            position = entries[-1].position + 1 if entries else 1
+        if not self._queue.open or (entries and not answering):
             return position, None
         await self._queue.start(commit, ctx)
         return position, self._queue.node
 
-    def _check_room(self, conversation: Conversation, places: Sequence[QueueEntry]) -> None:
+    def _check_room(self, conversation: Conversation, entries: Sequence[QueueEntry]) -> None:
         if conversation.pending:
             raise ApprovalPending(conversation.pending.message_id)
-        if places and self._depth == 0:
-            raise Busy(conversation.id, places[0].run_id)
-        if len(places) > self._depth:
+        if entries and self._depth == 0:
+            raise Busy(conversation.id, entries[0].run_id)
+        if len(entries) > self._depth:
             raise TooMany(f"{self._depth} turns are already waiting in this conversation. Try again later.")
 
     async def _take_answer(self, commit: Commit, rights: AnswerRights) -> None:

@@ -25,10 +25,10 @@ class StartedRun(NamedTuple):
 
 
 async def _repeated_input(commit: Commit) -> list[Message]:
-    """For a failed run that is resumed: its input again, unless the context still ends with this run."""
-    context = await messages.in_context(commit.tx, commit.conversation.id)
+    """For a failed run that is resumed: its input again, unless the window still ends with this run."""
+    window = await messages.in_context(commit.tx, commit.conversation.id)
     last = next(
-        (message for message in reversed(context) if message.role != "summary" and message.origin != "note"), None
+        (message for message in reversed(window) if message.role != "summary" and message.origin != "note"), None
     )
     if last and last.run_id == commit.run.id and last.role != "assistant":
         return []
@@ -55,7 +55,7 @@ class Queue:
         return feed
 
     async def start(self, commit: Commit, ctx: RunContext | None = None) -> None:
-        """Gives the run its conversation's turn. The caller saves the commit and marks the run's place."""
+        """Gives the run its conversation's turn. The caller saves the commit and claims the run's queue entry."""
         run, speaker_id = commit.run, commit.conversation.speaker_id
         speaker = ctx.agent if ctx and ctx.agent.id == speaker_id else await AGENTS.find(commit.tx, speaker_id)
         if speaker is None:  # deleted since the handoff
@@ -73,20 +73,20 @@ class Queue:
         self.run_after_commit(commit, ctx)
 
     def run_after_commit(self, commit: Commit, ctx: RunContext | None = None) -> None:
-        def hand_on() -> None:
+        def put() -> None:
             feed = self.feed(commit.run.id)
             feed.open(commit.run, complete=commit.run.last_seq == 0)
             self.started.put_nowait(StartedRun(commit.run, commit.conversation, ctx, feed))
 
-        commit.tx.after_commit(hand_on)
+        commit.tx.after_commit(put)
 
     async def advance(self, tx: Tx, conversation: Conversation) -> None:
         """Starts the next run of a locked conversation, if it is free."""
         if conversation.pending or not self.open:
             return
-        places = await runs.queue_of(tx, conversation.id)
-        if places and not any(place.node for place in places):
-            commit = Commit(tx, conversation, await RUNS.get(tx, places[0].run_id))
+        entries = await runs.queue_of(tx, conversation.id)
+        if entries and not any(entry.node for entry in entries):
+            commit = Commit(tx, conversation, await RUNS.get(tx, entries[0].run_id))
             await self.start(commit)
             await commit.save()
             await runs.hand_to(tx, commit.run.id, self.node)

@@ -1,4 +1,4 @@
-"""Looks for work that nobody is doing: a dead node's runs, queues that stand still, and expired approvals."""
+"""Looks for work that nobody is doing: a dead node's runs, stalled queues, and expired approvals."""
 
 import asyncio
 import logging
@@ -29,9 +29,9 @@ class Sweeper:
         self._store, self._queue, self._inbox, self._running, self._lease = store, queue, inbox, running, lease
         self._finisher = finisher
         self._leased = store.dialect == "postgres"
-        self._adrift: set[str] = set()
+        self._taskless: set[str] = set()
         self._renewed = time.monotonic()
-        self._lenient_until = 0.0
+        self._grace_until = 0.0
 
     async def keep_sweeping(self) -> None:
         await self._repeat(self.sweep, min(1.0, self._lease / 4))
@@ -40,11 +40,11 @@ class Sweeper:
         if self._leased:
             await self._repeat(self.renew, min(2.0, self._lease / 5))
 
-    async def _repeat(self, chore: Callable[[], Awaitable[None]], seconds: float) -> None:
+    async def _repeat(self, job: Callable[[], Awaitable[None]], seconds: float) -> None:
         while True:
             await asyncio.sleep(seconds)
             try:
-                await chore()
+                await job()
             except ScrubjayError as error:
                 log.debug("Upkeep waits for the store: %s", error)
             except Exception:
@@ -53,12 +53,12 @@ class Sweeper:
     async def renew(self) -> None:
         if self._leased:
             await self._store.write(lambda tx: nodes.renew_lease(tx, self._queue.node, self._lease))
-            # If the database was away, every lease has run out. The others get the time to renew theirs.
+            # If the database was away, every lease has run out. Other nodes get time to renew theirs.
             if time.monotonic() - self._renewed > self._lease / 2:
-                self._lenient_until = time.monotonic() + self._lease / 2
+                self._grace_until = time.monotonic() + self._lease / 2
             self._renewed = time.monotonic()
 
-    async def resign(self) -> None:
+    async def end_lease(self) -> None:
         if self._leased:
             with suppress(ScrubjayError):
                 await self._store.write(lambda tx: nodes.end_lease(tx, self._queue.node))
@@ -67,18 +67,18 @@ class Sweeper:
         store, queue, clock = self._store, self._queue, time.monotonic()
         if not queue.open:
             return
-        # Ours with no task: a commit landed without our hearing of it. Seen twice, so it isn't one about to start.
-        adrift = [row for row in await nodes.held_by(store, queue.node) if row[2] not in self._running]
-        lost = [row for row in adrift if row[2] in self._adrift]
-        self._adrift = {row[2] for row in adrift} - {row[2] for row in lost}
-        if not self._leased or (clock > self._lenient_until and clock - self._renewed < self._lease / 2):
+        # A run of ours has no task if its commit landed unconfirmed. It counts as lost once two sweeps have seen it.
+        taskless = [row for row in await nodes.held_by(store, queue.node) if row[2] not in self._running]
+        lost = [row for row in taskless if row[2] in self._taskless]
+        self._taskless = {row[2] for row in taskless} - {row[2] for row in lost}
+        if not self._leased or (clock > self._grace_until and clock - self._renewed < self._lease / 2):
             lost += await nodes.orphans(store, queue.node)
-        chores = [(project, partial(self._take_over, *rest)) for project, *rest in lost]
-        chores += [(project, partial(self._advance, id)) for project, id in await nodes.stalled_conversations(store)]
-        chores += [
+        jobs = [(project, partial(self._take_over, *rest)) for project, *rest in lost]
+        jobs += [(project, partial(self._advance, id)) for project, id in await nodes.stalled_conversations(store)]
+        jobs += [
             (project, partial(self._expire, id)) for project, id in await nodes.expired_approvals(store, micros(now()))
         ]
-        await asyncio.gather(*(self._do(project, work) for project, work in chores))
+        await asyncio.gather(*(self._do(project, work) for project, work in jobs))
 
     async def _do(self, project: str, work: Callable[[Tx], Awaitable[None]]) -> None:
         with suppress(NotFound):  # deleted meanwhile

@@ -13,7 +13,7 @@ from scrubjay.domain.events import DeltaEvent, messages_in
 from scrubjay.domain.prompts import Delta
 from scrubjay.domain.records import new_id, now
 from scrubjay.domain.runs import Run, RunError, StopReason
-from scrubjay.engine.runs.commit import Commit, Outdated, Superseded
+from scrubjay.engine.runs.commit import Commit, ForgottenSinceCommit, Superseded
 from scrubjay.engine.runs.feed import Feed
 from scrubjay.engine.runs.finisher import Finisher
 from scrubjay.engine.runs.queue import Queue
@@ -32,12 +32,12 @@ class RunWriter:
     ) -> None:
         self.store, self.finisher, self.run, self.conversation = store, finisher, run, conversation
         self._queue, self._feed = queue, feed
-        self.pieces: list[DeltaEvent] = []  # streamed, and not yet stored
+        self.deltas: list[DeltaEvent] = []  # streamed, and not yet stored
 
     async def commit(self, name: str, work: Callable[[Commit], Awaitable[None]], *, redo: bool = True) -> None:
-        """Runs `work` atomically, and waits out a store that is away. `name` names the crash points around it.
+        """Runs `work` atomically, and retries while the store is unavailable. `name` names the crash points around it.
 
-        If something was forgotten since the last commit, this raises Outdated in place of running `work`. Without
+        If something was forgotten since the last commit, this raises ForgottenSinceCommit and skips `work`. Without
         `redo`, `work` runs all the same, and must leave out `commit.forgotten`.
         """
 
@@ -50,7 +50,7 @@ class RunWriter:
             run = await RUNS.find(tx, self.run.id) if outdated else self.run  # forgetting may have rewritten it
             if run is None or run.epoch != self.run.epoch:
                 raise Superseded
-            commit = Commit(tx, conversation, run, self.pieces)
+            commit = Commit(tx, conversation, run, self.deltas)
             commit.change_run(idle_recoveries=0)
             if outdated:
                 commit.change_conversation(forgotten=None)
@@ -63,13 +63,13 @@ class RunWriter:
         crash_point(f"before_{name}")
         commit = await self._persist(fenced)
         crash_point(f"after_{name}")
-        self.run, self.conversation, self.pieces = commit.run, commit.conversation, []
+        self.run, self.conversation, self.deltas = commit.run, commit.conversation, []
         # Commit first: a client must never see a message that a restart would take back.
-        self._feed.publish_commit(commit.run, commit.said)
+        self._feed.publish_commit(commit.run, commit.message_events)
         if commit.forgotten is not None:
             self._feed.open(commit.run, complete=False)  # a replay must come from the store too
             if redo:
-                raise Outdated
+                raise ForgottenSinceCommit
 
     async def _persist(self, work: Callable[[Tx], Awaitable[Commit]]) -> Commit:
         # Trying again is safe: if a commit landed without our hearing of it, the run's epoch has moved on.
@@ -86,7 +86,7 @@ class RunWriter:
 
     def publish(self, delta: DeltaEvent) -> None:
         """Shows followers a delta now. The next commit stores it."""
-        self.pieces.append(delta)
+        self.deltas.append(delta)
         self._feed.publish(delta)
 
     async def wait_for_store(self, error: Unavailable, pause: float) -> None:
@@ -103,22 +103,22 @@ class RunWriter:
 
 
 class DeltaPublisher:
-    """Passes one model call's pieces to the run's followers as they arrive."""
+    """Passes one model call's deltas to the run's followers as they arrive."""
 
-    def __init__(self, journal: RunWriter, step_id: str, agent_id: str, name: str | None, kinds: set[str]) -> None:
+    def __init__(self, writer: RunWriter, step_id: str, agent_id: str, name: str | None, kinds: set[str]) -> None:
         self.message_id = new_id("message")
-        self.streamed: set[str] = set()  # the aspects that followers have seen in pieces
+        self.streamed: set[str] = set()  # the aspects that followers have seen as deltas
         self.first_at: int | None = None
         self.began_at: datetime | None = None  # the date that followers have seen on the message
-        self._journal, self._author, self._kinds = journal, (step_id, agent_id, name), kinds
+        self._writer, self._author, self._kinds = writer, (step_id, agent_id, name), kinds
 
     def __call__(self, delta: Delta) -> None:
         self.first_at = self.first_at or time.time_ns()
         if delta.kind == "restart":
             self.message_id, self.streamed, self.began_at = new_id("message"), set(), None
         elif delta.kind in self._kinds:
-            journal = self._journal
-            seq = (journal.pieces[-1].seq if journal.pieces else journal.run.last_seq) + 1
+            writer = self._writer
+            seq = (writer.deltas[-1].seq if writer.deltas else writer.run.last_seq) + 1
             began_at = self.began_at = self.began_at or now()
             self.streamed.add("calls" if delta.kind == "call" else delta.kind)
-            journal.publish(DeltaEvent(seq, self.message_id, *self._author, delta, began_at))
+            writer.publish(DeltaEvent(seq, self.message_id, *self._author, delta, began_at))
