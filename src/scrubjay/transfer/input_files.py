@@ -36,7 +36,7 @@ def _open(path: Path) -> Iterator[BinaryIO]:
         with path.open("rb") as file:
             yield file
     except (OSError, ValueError) as error:  # ValueError: a NUL in the path
-        raise Invalid(f"{str(path)[:500]} can't be read: {getattr(error, 'strerror', error)}.") from None
+        raise Invalid(f"{str(path)[:500]}: {getattr(error, 'strerror', error)}.") from None
 
 
 def read_file(path: Path) -> bytes:
