@@ -9,7 +9,7 @@ import pytest
 from scrubjay.domain.records import now
 from scrubjay.gateway.background import cancel_tasks
 from scrubjay.gateway.channels.adapter import Account, SendError
-from scrubjay.gateway.channels.platforms import PLATFORMS
+from scrubjay.gateway.platforms import PLATFORMS
 from tests.support.platforms import Discord, Slack, Telegram
 from tests.support.waiting import until
 

@@ -9,14 +9,15 @@ from msgspec.structs import replace
 
 from scrubjay.domain.deliveries import OutboxItem, OutboxKind
 from scrubjay.domain.messages import Message, spoken_text
-from scrubjay.domain.records import DEFAULT_PROJECT, Json, new_id
+from scrubjay.domain.records import Json, new_id
 from scrubjay.domain.runs import Delivery, Run
 from scrubjay.domain.schedules import Schedule, ScheduleRun
 from scrubjay.gateway.background import Clock
 from scrubjay.gateway.channels import access
 from scrubjay.gateway.channels.approvals import question
+from scrubjay.gateway.schedule_log import conclude, entry_for, with_delivery
 from scrubjay.gateway.schedules import heartbeats
-from scrubjay.gateway.schedules.run_log import conclude, entry_for, with_delivery
+from scrubjay.gateway.schedules.alerts import failure_alert
 from scrubjay.gateway.settings import GatewaySettings
 from scrubjay.store import channels, outbox, schedules
 from scrubjay.store.messages import of_run
@@ -27,7 +28,6 @@ log = logging.getLogger(__name__)
 
 SUMMARY_CHARS = 2000
 REPEATED_ALERT = timedelta(hours=24)
-HEARTBEAT_TRIES = 3  # a heartbeat's failure is reported only after this many in a row
 
 
 async def run_finished(settings: GatewaySettings, clock: Clock, tx: Tx, run: Run, messages: Sequence[Message]) -> None:
@@ -43,7 +43,7 @@ async def run_finished(settings: GatewaySettings, clock: Clock, tx: Tx, run: Run
     item = None
     if run.delivery and run.delivery.mode != "none":
         text = await _unless_repeated(tx, schedule, _reply(run, texts, schedule), now)
-        if problem and schedule and (alert := _alert(run, schedule, problem)):
+        if problem and schedule and (alert := failure_alert(run, schedule, problem)):
             text = "\n\n".join(filter(None, [text, alert]))
         item = await _deliver(settings, tx, run, run.delivery, text, messages, entry, now)
     if entry is None:
@@ -83,36 +83,6 @@ async def _problem(tx: Tx, run: Run) -> str | None:
         if any(by and by.kind == "timeout" for by in answers):
             return "A tool call did not run, because nobody approved it in time."
     return None
-
-
-def _alert(run: Run, schedule: Schedule, problem: str) -> str:
-    """The notice for a job's first failure. It leaves out the error's text, which may name hosts or accounts."""
-    to_chat = run.delivery and run.delivery.mode == "announce"
-    already_told = run.status == "cancelled" or (run.status == "failed" and run.answers)
-    if not to_chat or already_told or not _starts_failing(schedule):
-        return ""
-    cause = problem if run.status == "completed" else f"The server's owner can look up {run.id}."
-    return f"{_failure(schedule)} {cause}"
-
-
-def _starts_failing(schedule: Schedule) -> bool:
-    return schedule.failures + 1 == (HEARTBEAT_TRIES if schedule.heartbeat else 1)
-
-
-def _failure(schedule: Schedule) -> str:
-    if schedule.heartbeat:
-        return f"My heartbeat failed {HEARTBEAT_TRIES} times in a row."
-    return f"The job {schedule.job.name or schedule.id} failed."
-
-
-async def never_started(
-    settings: GatewaySettings, tx: Tx, schedule: Schedule, delivery: Delivery | None, now: datetime
-) -> None:
-    """Tells a job's chat of a failure that left no run."""
-    to_chat = delivery is not None and delivery.mode == "announce" and _starts_failing(schedule)
-    if delivery and to_chat and (chat := await _chat(settings, tx, schedule.agent_id, delivery, now)):
-        text = f"{_failure(schedule)} It could not start. The server's owner can look up {schedule.id}."
-        await access.send_notice(tx, chat, text, now)
 
 
 def _item(run: Run, kind: OutboxKind, delivery: Delivery, now: datetime) -> OutboxItem:
@@ -173,7 +143,7 @@ async def _deliver(
     if kind == "webhook":  # the token is the owner's, so it goes only to addresses that an admin chose
         item = replace(item, signed=bool(settings.delivery_token) and not item.public_only)
     else:
-        chat = await _chat(settings, tx, run.agent_id, delivery, now)
+        chat = await access.find_chat(settings, tx, run.agent_id, delivery, now)
         if chat is None:
             reason = "There is no chat to announce in. Give a channel and `to`, or write to the agent's bot first."
             item = replace(item, status="not-delivered", due_at=None, error=reason)
@@ -184,24 +154,6 @@ async def _deliver(
                 await channels.note_question(tx, run.id, chat)
     await outbox.post(tx, item)
     return item
-
-
-async def _chat(settings: GatewaySettings, tx: Tx, agent_id: str, wanted: Delivery, now: datetime) -> Delivery | None:
-    names = list(settings.channels) if tx.project == DEFAULT_PROJECT else []
-    if wanted.to is None:
-        last = await access.last_route(tx, settings, agent_id)
-        if last is None or wanted.channel not in (None, last.channel):
-            return None
-        wanted = replace(wanted, channel=last.channel, to=last.to)
-    if not names or wanted.channel not in (None, *names):
-        names = await _other_nodes_channels(settings, tx, now)
-    channel = wanted.channel or (names[0] if len(names) == 1 else None)
-    return replace(wanted, channel=channel) if channel in names else None
-
-
-async def _other_nodes_channels(settings: GatewaySettings, tx: Tx, now: datetime) -> list[str]:
-    """The channels that other nodes hold. Without a config file, any channel that was ever held."""
-    return list(await channels.states(tx, now)) if settings.from_file else await channels.ever_held(tx)
 
 
 def _event(run: Run, entry: ScheduleRun | None) -> Json:

@@ -15,8 +15,8 @@ from scrubjay.gateway.background import BackgroundLoop, Clock
 from scrubjay.gateway.channels.listeners import Listeners
 from scrubjay.gateway.channels.pool import AdapterPool
 from scrubjay.gateway.outbox.sender import DescribeRun, Outbox
+from scrubjay.gateway.schedule_log import request_dropped
 from scrubjay.gateway.schedules.planner import Planner
-from scrubjay.gateway.schedules.run_log import request_dropped
 from scrubjay.gateway.schedules.scheduler import Scheduler, run_stranded_events
 from scrubjay.gateway.settings import RECORDS_KEPT, GatewaySettings, located
 from scrubjay.gateway.turns import agent_or_default

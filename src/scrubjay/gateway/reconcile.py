@@ -13,8 +13,8 @@ from scrubjay.engine.open_calls import open_calls
 from scrubjay.engine.runs.batches import note_batch_run
 from scrubjay.engine.runs.finisher import Finisher
 from scrubjay.engine.runs.queue import Queue
+from scrubjay.gateway.schedule_log import conclude, delivery_settled, entry_for, new_entry, record
 from scrubjay.gateway.schedules import heartbeats
-from scrubjay.gateway.schedules.run_log import conclude, delivery_settled, entry_for, new_entry, record
 from scrubjay.store import messages
 from scrubjay.store.backup import reconcile as reconciling
 from scrubjay.store.backup.replaced import Replaced, read_replaced

@@ -18,7 +18,7 @@ from scrubjay.domain.errors import ConfigError, ScrubjayError
 from scrubjay.domain.records import Value
 from scrubjay.domain.runs import Delivery
 from scrubjay.domain.schedules import BadKey, Heartbeat, Job, Target, blaming, checked
-from scrubjay.gateway.channels.platforms import PLATFORMS, Kind, Platform
+from scrubjay.gateway.platforms import PLATFORMS, Kind, Platform
 from scrubjay.tools.addresses import host_of
 
 Id = str | int

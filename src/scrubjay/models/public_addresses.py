@@ -1,6 +1,7 @@
 """Tells public addresses from private ones, and dials only the public."""
 
 import ipaddress
+import re
 import socket
 from collections.abc import Sequence
 from contextlib import suppress
@@ -13,6 +14,16 @@ if TYPE_CHECKING:
 
 _NAT64 = ipaddress.IPv6Network("64:ff9b::/96")
 _UNICAST = ipaddress.IPv6Network("2000::/3")
+_WITH_PORT = re.compile(r"\[(.+)\]:(\d{1,5})|([^:]+):(\d{1,5})")
+
+
+def parse_destination(entry: str) -> tuple[ipaddress.IPv4Network | ipaddress.IPv6Network, int | None]:
+    """An address or a network, with or without a port. Raises ValueError."""
+    match = _WITH_PORT.fullmatch(entry)
+    network, port = (match[1] or match[3], int(match[2] or match[4])) if match else (entry, None)
+    if port is not None and not 0 < port < 65536:
+        raise ValueError(f"{port} is not a port")
+    return ipaddress.ip_network(network, strict=False), port
 
 
 def is_public(address: str) -> bool:

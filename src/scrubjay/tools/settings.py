@@ -6,7 +6,7 @@ from typing import Annotated
 from msgspec import Meta
 
 from scrubjay.domain.records import Value
-from scrubjay.tools.sandbox.guest.destinations import parse_destination
+from scrubjay.models.public_addresses import parse_destination
 
 Seconds = Annotated[float, Meta(gt=0)]
 

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from scrubjay.domain.deliveries import OutboxItem, Pairing
 from scrubjay.domain.errors import NotFound
-from scrubjay.domain.records import new_id
+from scrubjay.domain.records import DEFAULT_PROJECT, new_id
 from scrubjay.domain.runs import Delivery, Sender
 from scrubjay.gateway.channels.adapter import Inbound
 from scrubjay.gateway.channels.routing import listed
@@ -54,6 +54,27 @@ async def last_route(sql: Sql, settings: GatewaySettings, agent_id: str) -> Deli
     if channel and sender_id and await access_level(sql, channel, Sender(name, sender_id, chat_id, True)) != "known":
         return None
     return Delivery("announce", chat_id, name)
+
+
+async def find_chat(
+    settings: GatewaySettings, tx: Tx, agent_id: str, wanted: Delivery, now: datetime
+) -> Delivery | None:
+    """Fills in the channel and chat that `wanted` leaves out. None if there is no such chat."""
+    names = list(settings.channels) if tx.project == DEFAULT_PROJECT else []
+    if wanted.to is None:
+        last = await last_route(tx, settings, agent_id)
+        if last is None or wanted.channel not in (None, last.channel):
+            return None
+        wanted = replace(wanted, channel=last.channel, to=last.to)
+    if not names or wanted.channel not in (None, *names):
+        names = await _other_nodes_channels(settings, tx, now)
+    channel = wanted.channel or (names[0] if len(names) == 1 else None)
+    return replace(wanted, channel=channel) if channel in names else None
+
+
+async def _other_nodes_channels(settings: GatewaySettings, tx: Tx, now: datetime) -> list[str]:
+    """The channels that other nodes hold. Without a config file, any channel that was ever held."""
+    return list(await channels.states(tx, now)) if settings.from_file else await channels.ever_held(tx)
 
 
 async def _is_known(sql: Sql, channel: Channel, sender: Sender) -> bool:

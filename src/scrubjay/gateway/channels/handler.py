@@ -18,7 +18,7 @@ from scrubjay.engine import history
 from scrubjay.engine.engine import Engine
 from scrubjay.gateway.channels import access, approvals, routing
 from scrubjay.gateway.channels.adapter import Inbound
-from scrubjay.gateway.schedules.run_log import request_dropped
+from scrubjay.gateway.schedule_log import request_dropped
 from scrubjay.gateway.settings import GatewaySettings
 from scrubjay.gateway.turns import agent_or_default, enqueue
 from scrubjay.store import channels, runs

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from scrubjay.gateway.channels.adapter import Inbound
-from scrubjay.gateway.channels.platforms import PLATFORMS
+from scrubjay.gateway.platforms import PLATFORMS
 from scrubjay.gateway.settings import GatewaySettings, Id, Match
 
 

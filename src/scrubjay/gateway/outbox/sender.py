@@ -22,7 +22,7 @@ from scrubjay.gateway.background import BackgroundLoop, Clock, cancel_tasks
 from scrubjay.gateway.channels.adapter import SendError
 from scrubjay.gateway.channels.pool import AdapterPool
 from scrubjay.gateway.outbox.http_post import post_json
-from scrubjay.gateway.schedules.run_log import delivery_settled
+from scrubjay.gateway.schedule_log import delivery_settled
 from scrubjay.gateway.settings import RECORDS_KEPT, GatewaySettings
 from scrubjay.store import messages, outbox
 from scrubjay.store.agents import AGENTS

@@ -30,10 +30,10 @@ from scrubjay.domain.schedules import Schedule, ScheduleRun
 from scrubjay.engine.engine import Engine
 from scrubjay.gateway.background import BackgroundLoop, Clock
 from scrubjay.gateway.channels import access
-from scrubjay.gateway.finish_hook import never_started
+from scrubjay.gateway.schedule_log import new_entry, record
 from scrubjay.gateway.schedules import heartbeats
+from scrubjay.gateway.schedules.alerts import never_started
 from scrubjay.gateway.schedules.planner import declared_ids
-from scrubjay.gateway.schedules.run_log import new_entry, record
 from scrubjay.gateway.settings import GatewaySettings
 from scrubjay.gateway.turns import enqueue
 from scrubjay.store import channels, runs, schedules

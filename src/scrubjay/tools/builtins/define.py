@@ -66,7 +66,7 @@ def builtin(
     run: Callable[[Invocation, A], Awaitable[ToolOutput]],
     **fields: Any,
 ) -> RunnableTool:
-    """`arguments` is a flat Struct, and `fields` are further fields of ReadyTool."""
+    """`arguments` is a flat Struct, and `fields` are further fields of RunnableTool."""
     parameters = _parameters(arguments)
     known = parameters["properties"]
 

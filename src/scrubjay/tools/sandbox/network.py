@@ -7,7 +7,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from scrubjay.domain.records import Json
-from scrubjay.tools.sandbox.guest.destinations import parse_destination
+from scrubjay.models.public_addresses import parse_destination
 from scrubjay.tools.settings import ToolSettings
 
 

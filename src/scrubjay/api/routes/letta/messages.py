@@ -13,7 +13,7 @@ from scrubjay.domain.errors import Invalid
 from scrubjay.domain.openings import opening_messages
 from scrubjay.domain.records import Json, Value
 from scrubjay.engine.history import reset
-from scrubjay.gateway.schedules.run_log import request_dropped
+from scrubjay.gateway.schedule_log import request_dropped
 from scrubjay.letta.fields import AgentId, ConversationId, MessageId
 from scrubjay.letta.messages import MessageType, View, message_json
 from scrubjay.letta.system_messages import filled_in

@@ -1,26 +1,13 @@
 """The rule for where one call's code may connect."""
 
 import ipaddress
-import re
 import socket
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from scrubjay.models.public_addresses import is_public
+from scrubjay.models.public_addresses import is_public, parse_destination
 
 Address = ipaddress.IPv4Address | ipaddress.IPv6Address
-Network = ipaddress.IPv4Network | ipaddress.IPv6Network
-
-_WITH_PORT = re.compile(r"\[(.+)\]:(\d{1,5})|([^:]+):(\d{1,5})")
-
-
-def parse_destination(entry: str) -> tuple[Network, int | None]:
-    """An address or a network, with or without a port. Raises ValueError."""
-    match = _WITH_PORT.fullmatch(entry)
-    network, port = (match[1] or match[3], int(match[2] or match[4])) if match else (entry, None)
-    if port is not None and not 0 < port < 65536:
-        raise ValueError(f"{port} is not a port")
-    return ipaddress.ip_network(network, strict=False), port
 
 
 def _plain(address: str) -> Address:

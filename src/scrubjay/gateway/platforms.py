@@ -6,7 +6,7 @@ Kind = Literal["telegram", "slack", "discord"]
 
 
 class Platform(NamedTuple):
-    adapter: str  # `module:Class` in `adapters/`; the class takes an Account
+    adapter: str  # `module:Class` in `channels/adapters/`; the class takes an Account
     library: str  # must be installed
     max_length: int = 4000  # of a message
     max_lines: int | None = None
