@@ -99,6 +99,7 @@ class Node:
 
         self.models = models = Models(config.section("providers", dict[str, Provider], {}), home, environ)
         self.memory = memory = Memory(store, models, config.section("search", SearchSettings, SearchSettings()))
+        self.search, self.vectors = memory.search, memory.meaning
         self.directory = directory = AgentDirectory(current)
         self.model_names = ModelNames(current, models)
         self.model_lookup = ModelLookup(models, self.model_names, memory)
@@ -113,6 +114,7 @@ class Node:
         reminders = reminder_tools(clock)
         builtins = [*teams.tools(), *search_tools(memory.search), *file_tools(memory), *reminders]
         self.toolbox = Toolbox(home, tool_settings, builtins)
+        self.mcp = self.toolbox.mcp
         self.contexts = contexts = ContextBuilder(
             current,
             models,
@@ -142,9 +144,10 @@ class Node:
                 *finish_hooks,
             ],
         )
-        self.gateway = Gateway(
+        self.gateway = gateway = Gateway(
             store, config, gateway_settings, contexts, directory, self.model_names, models, engine, reply_json, clock
         )
+        self.planner, self.scheduler, self.webhooks = gateway.planner, gateway.scheduler, gateway.webhooks
         self._beginning: asyncio.Task[None] | None = None
 
     async def prepare(self, cleanup: AsyncExitStack) -> None:

@@ -11,21 +11,19 @@ import types
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
 
 import msgspec
 from msgspec.structs import replace
 from starlette.requests import Request
 from starlette.responses import Response
 
+from scrubjay.agents.model_lookup import ModelLookup
 from scrubjay.api.caller import Caller
 from scrubjay.domain.errors import Malformed
 from scrubjay.domain.text import clean, parse_json
+from scrubjay.runtime import Node
 from scrubjay.store.sql import Store
-
-if TYPE_CHECKING:
-    from scrubjay.agents.model_lookup import ModelLookup
-    from scrubjay.runtime import Node
 
 T = TypeVar("T")
 Handler = TypeVar("Handler", bound=Callable[..., Awaitable[Any]])
@@ -34,12 +32,12 @@ Handler = TypeVar("Handler", bound=Callable[..., Awaitable[Any]])
 @dataclass(slots=True)
 class Call:
     request: Request
-    node: "Node"
+    node: Node
     caller: Caller
     store: Store  # the caller's project
 
     @property
-    def models(self) -> "ModelLookup":
+    def models(self) -> ModelLookup:
         return self.node.model_lookup
 
     @property

@@ -149,7 +149,7 @@ async def list_duplicates(
     if exact:
         found = await duplicates.find_same(call.store, archive_id)
     else:
-        found = await duplicates.find_similar(call.store, call.node.memory.meaning, archive_id, similarity)
+        found = await duplicates.find_similar(call.store, call.node.vectors, archive_id, similarity)
     return [passages_json(call.models, archive, group) for group in found]
 
 

@@ -33,7 +33,7 @@ _HELD_PAGE = Page(limit=100)
 async def _files_json(call: Call, found: Sequence[File], include_content: bool) -> list[Json]:
     return [
         file_json(file, embedded, await files.text_of(call.store, file.id) if include_content else None)
-        for file, embedded in await with_progress(call.store, call.node.memory.meaning, found)
+        for file, embedded in await with_progress(call.store, call.node.vectors, found)
     ]
 
 

@@ -31,7 +31,7 @@ _EVERY = Page(limit=1_000_000)  # the SDK doesn't page this list
 async def _read_tools(call: Call, server: McpServer) -> McpServer:
     """A server that is down stays registered, and its `last_error` says why it has no tools."""
     with suppress(McpFailure):
-        await refresh_tools(call.node.toolbox.mcp, call.store, server, await project_secrets.values(call.store))
+        await refresh_tools(call.node.mcp, call.store, server, await project_secrets.values(call.store))
     return await MCP_SERVERS.get(call.store, server.id)
 
 
@@ -39,7 +39,7 @@ async def _read_tools(call: Call, server: McpServer) -> McpServer:
 async def create_mcp_server(call: Call, body: McpServerCreate) -> Json:
     blank = McpServer(id=new_id("mcp_server"), name=body.server_name, transport="streamable_http")
     server = configured(blank, body.config, call.caller.admin)
-    await call.node.toolbox.mcp.check(server)
+    await call.node.mcp.check(server)
     await call.store.write(lambda tx: server_store.save(tx, server))
     return server_json(await _read_tools(call, server), call.caller.admin)
 
@@ -56,7 +56,7 @@ async def retrieve_mcp_server(call: Call, mcp_server_id: str) -> Json:
 
 @router.patch("/{mcp_server_id}")
 async def update_mcp_server(call: Call, mcp_server_id: str, body: McpServerUpdate) -> Json:
-    clients, old = call.node.toolbox.mcp, await MCP_SERVERS.get(call.store, mcp_server_id)
+    clients, old = call.node.mcp, await MCP_SERVERS.get(call.store, mcp_server_id)
     config = body.config or McpConfig()
     changed = configured(old, config, call.caller.admin)
     if not (old.trusted or (config.command if changed.transport == "stdio" else config.server_url)):
@@ -72,7 +72,7 @@ async def update_mcp_server(call: Call, mcp_server_id: str, body: McpServerUpdat
 async def delete_mcp_server(call: Call, mcp_server_id: str) -> None:
     async with traces.without_tools(call.store, await server_store.tools_of(call.store, mcp_server_id)):
         await call.store.write(lambda tx: server_store.delete(tx, mcp_server_id))
-    call.node.toolbox.mcp.disconnect(mcp_server_id)
+    call.node.mcp.disconnect(mcp_server_id)
 
 
 @router.patch("/{mcp_server_id}/refresh")
@@ -80,16 +80,14 @@ async def refresh_mcp_server(call: Call, mcp_server_id: str, agent_id: str | Non
     """Reads the server's tools again. The secrets of `agent_id` fill the placeholders in its headers."""
     server = await MCP_SERVERS.get(call.store, mcp_server_id)
     secrets = (await AGENTS.get(call.store, agent_id)).secrets if agent_id else {}
-    return await refresh_tools(
-        call.node.toolbox.mcp, call.store, server, await project_secrets.values(call.store) | secrets
-    )
+    return await refresh_tools(call.node.mcp, call.store, server, await project_secrets.values(call.store) | secrets)
 
 
 @router.get("/{mcp_server_id}/tools")
 async def list_mcp_tools(call: Call, mcp_server_id: str) -> list[Json]:
     server = await MCP_SERVERS.get(call.store, mcp_server_id)
     if not server.listed:
-        await refresh_tools(call.node.toolbox.mcp, call.store, server, await project_secrets.values(call.store))
+        await refresh_tools(call.node.mcp, call.store, server, await project_secrets.values(call.store))
     return [tool_json(tool) for tool in await server_store.tools_of(call.store, server.id)]
 
 

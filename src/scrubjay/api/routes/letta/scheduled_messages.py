@@ -48,7 +48,7 @@ async def schedule_message(call: Call, agent_id: str, body: ScheduledMessageCrea
         await check_callback_url(call, body.callback_url)
     job, shown = _job(agent_id, body, messages[-1].text), body.include_return_message_types
     schedule = replace(
-        await call.node.gateway.planner.draft(call.store, job, admin=call.caller.admin),
+        await call.node.planner.draft(call.store, job, admin=call.caller.admin),
         source="message",
         messages=messages,
         callback_url=body.callback_url,

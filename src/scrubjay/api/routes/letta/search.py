@@ -105,7 +105,7 @@ async def search_messages(call: Call, body: MessageSearch) -> list[Json]:
         only = replace(
             only, conversation_id=(await conversation_of(call.store, body.conversation_id, body.agent_id)).id
         )
-    hits = await call.node.memory.search.messages(call.store, body.agent_id, body.to_query(only))
+    hits = await call.node.search.messages(call.store, body.agent_id, body.to_query(only))
     return [_message_json(*hit) for hit in hits]
 
 
@@ -116,7 +116,7 @@ async def search_passages(call: Call, body: PassageSearch) -> list[Json]:
         own = await archives.of_agent(call.store, (await AGENTS.get(call.store, body.agent_id)).id)
         ids = [own.id] if own and body.archive_id in (None, own.id) else []
     only = replace(body.period(), tags=body.tags or (), all_tags=body.tag_match_mode == "all")
-    hits = await call.node.memory.search.memories(call.store, ids, body.to_query(only))
+    hits = await call.node.search.memories(call.store, ids, body.to_query(only))
     archives_by_id = await ARCHIVES.by_ids(call.store, {passage.archive_id or "" for passage, _ in hits})
     return [
         {"passage": passages_json(call.models, archive, [passage])[0], "score": score, "metadata": {}}
@@ -140,7 +140,7 @@ async def search_own_passages(
     archive = await archives.of_agent(call.store, agent_id)
     start, end = moment(start_datetime, "start_datetime"), moment(end_datetime, "end_datetime", time.max)
     asked = Query(query, top_k, only=Filter(start, end, tags=tags, all_tags=tag_match_mode == "all"))
-    hits = await call.node.memory.search.memories(call.store, [archive.id], asked) if archive and query.strip() else []
+    hits = await call.node.search.memories(call.store, [archive.id], asked) if archive and query.strip() else []
     return {"results": [memory_result(passage, agent) for passage, _ in hits], "count": len(hits)}
 
 
@@ -151,7 +151,7 @@ async def search_tools(call: Call, body: ToolSearch) -> list[Json]:
         for tool in await TOOLS.all(call.store)
         if (not body.tool_types or tool.tool_type in body.tool_types) and (not body.tags or {*body.tags} & {*tool.tags})
     ]
-    hits = await call.node.memory.search.tools(call.store, among, body.to_query(Filter()))
+    hits = await call.node.search.tools(call.store, among, body.to_query(Filter()))
     return [
         {"tool": tool_json(tool), "embedded_text": tool_text(tool), "combined_score": score} for tool, score in hits
     ]
@@ -160,14 +160,14 @@ async def search_tools(call: Call, body: ToolSearch) -> list[Json]:
 @router.get("/search/status")
 async def search_status(call: Call) -> Json:
     """How far the project's embedding has come. Full text never lags."""
-    meaning = call.node.memory.meaning
+    vectors = call.node.vectors
     scopes = [scope for kind in get_args(Kind) for scope in await partitions.find(call.store, kind, None)]
     models = sorted({scope.model for scope in scopes})
     unindexed = sum(waiting for _, waiting in await partitions.backlog(call.store, None))
     return {
-        "vectors": meaning.storable,
+        "vectors": vectors.storable,
         "waiting": unindexed + sum(scope.size - scope.embedded for scope in scopes),
-        "embedders": [{"name": meaning.embedders.name(m), "problem": meaning.embedders.problem(m)} for m in models],
+        "embedders": [{"name": vectors.embedders.name(m), "problem": vectors.embedders.problem(m)} for m in models],
     }
 
 
@@ -180,7 +180,7 @@ async def forget_one(call: Call, body: Forget) -> Json:
 @router.post("/forget/search", reads=True)
 async def search_to_forget(call: Call, body: ForgetSearch) -> list[Json]:
     """An agent's messages, summaries, passages and block sentences that have every word of the query."""
-    found = await find_matches(call.node.memory.search, call.store, body.agent_id, body.query, body.limit)
+    found = await find_matches(call.node.search, call.store, body.agent_id, body.query, body.limit)
     return [match._asdict() for match in found]
 
 

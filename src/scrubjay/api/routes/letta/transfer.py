@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 router = Router("/v1")
 
-LARGEST_FILE = 256 << 20
+_MAX_FILE_BYTES = 256 << 20
 _OLDER_NAMES = {
     "override_name": "name",
     "override_model_handle": "model",
@@ -95,13 +95,13 @@ async def _form(call: Call) -> tuple[bytes, ImportOptions]:
         await form.close()
 
 
-@router.post("/agents/import", max_body=LARGEST_FILE)
+@router.post("/agents/import", max_body=_MAX_FILE_BYTES)
 async def import_agents(call: Call) -> AgentImportResult:
     """Takes a multipart form whose field `file` is an agent file. Returns `agent_ids` and `warnings`."""
     return await transfer_for(call).import_agents(*await _form(call))
 
 
-@router.post("/import", admin=True, max_body=LARGEST_FILE)
+@router.post("/import", admin=True, max_body=_MAX_FILE_BYTES)
 async def import_records(call: Call, body: Records) -> AgentImportResult:
     """Stores another server's records under their own ids, unless they are here already.
 
@@ -118,7 +118,7 @@ async def import_records(call: Call, body: Records) -> AgentImportResult:
     return await transfer_for(call).import_document(with_extras(body.document), options, keep_ids=True)
 
 
-@router.post("/agents/{agent_id}/import-chats", max_body=LARGEST_FILE)
+@router.post("/agents/{agent_id}/import-chats", max_body=_MAX_FILE_BYTES)
 async def import_chats(call: Call, agent_id: str, body: Chats) -> ChatImportResult:
     """Takes items of a ChatGPT or Claude `conversations.json`. They become searchable, and stay out of the context."""
     return await transfer_for(call).import_chats(agent_id, body.conversations, body.dry_run)

@@ -45,7 +45,7 @@ async def list_schedules(call: Call, page: Page, agent_id: str | None = None, so
 
 @router.post("/schedules")
 async def create_schedule(call: Call, body: Job) -> Json:
-    schedule = await call.node.gateway.planner.draft(call.store, body, admin=call.caller.admin)
+    schedule = await call.node.planner.draft(call.store, body, admin=call.caller.admin)
     return schedule_json(await call.store.write(lambda tx: planner.add(tx, schedule)), None)
 
 
@@ -80,7 +80,7 @@ async def delete_schedule(call: Call, schedule: str) -> Json:
 @router.post("/schedules/{schedule}/run")
 async def run_schedule(call: Call, schedule: str, only_if_due: bool = False) -> Json | None:
     """Runs it now and leaves its slots alone. With `only_if_due`, fires its slot if that has come, else gives null."""
-    scheduler, found = call.node.gateway.scheduler, await resolve(call.store, schedule)
+    scheduler, found = call.node.scheduler, await resolve(call.store, schedule)
     run = await (scheduler.fire_if_due if only_if_due else scheduler.run_now)(call.store, found.id)
     return firing_json(run) if run else None
 

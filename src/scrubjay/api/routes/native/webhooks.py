@@ -23,7 +23,7 @@ async def _authorized_body(call: Call, shape: type[T]) -> T:
         raise Invalid("Send the token as `Authorization: Bearer TOKEN`. A URL ends up in logs.")
     scheme, _, token = request.headers.get("authorization", "").partition(" ")
     client = request.client.host if request.client else ""
-    call.node.gateway.webhooks.admit(client, token.strip() if scheme.lower() == "bearer" else "")
+    call.node.webhooks.admit(client, token.strip() if scheme.lower() == "bearer" else "")
     try:
         body = convert(parse_json(await request.body()), dict)
         return convert({re.sub("(?<=[a-z])(?=[A-Z])", "_", key).lower(): value for key, value in body.items()}, shape)
@@ -36,7 +36,7 @@ async def _authorized_body(call: Call, shape: type[T]) -> T:
 async def wake_agent(call: Call) -> Json:
     """Puts `{text, mode, agent_id}` to an agent's main session as an event."""
     event = await _authorized_body(call, Wake)
-    run = await call.node.gateway.webhooks.wake(event, call.request.headers.get("idempotency-key"))
+    run = await call.node.webhooks.wake(event, call.request.headers.get("idempotency-key"))
     return {"ok": True, "run_id": run.id if run else None}
 
 
@@ -45,5 +45,5 @@ async def wake_agent(call: Call) -> Json:
 async def start_agent(call: Call) -> Response:
     """Starts an isolated run on `{message, name, agent_id, model, thinking, timeout_seconds, deliver, channel, to}`."""
     task = await _authorized_body(call, Task)
-    run = await call.node.gateway.webhooks.start(task, call.request.headers.get("idempotency-key"))
+    run = await call.node.webhooks.start(task, call.request.headers.get("idempotency-key"))
     return json_response({"ok": True, "run_id": run.id}, 202)
