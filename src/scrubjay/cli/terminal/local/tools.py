@@ -157,9 +157,8 @@ class LocalTools:
             raise Invalid(f"The pattern is not a regular expression: {error}.") from None
 
         root, skipped = self._path(path), []
-        skip_secrets = root.is_dir() and not self._permissions.is_protected(
-            "grep", root
-        )  # else the user was asked about it
+        # If the root itself is protected, the user has approved this search.
+        skip_secrets = root.is_dir() and not self._permissions.is_protected("grep", root)
 
         def matches() -> Iterator[str]:
             for name, file in self._files("grep", path, glob):
