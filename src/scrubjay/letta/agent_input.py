@@ -19,7 +19,7 @@ from scrubjay.domain.records import Json, Value, new_id
 from scrubjay.domain.runs import StopReason
 from scrubjay.domain.templates import filled
 from scrubjay.letta.blocks import BlockCreate
-from scrubjay.letta.fields import FEW, LONGEST_NAME, Count, Name, Names, Positive, given, in_utc
+from scrubjay.letta.fields import MAX_ITEMS, MAX_NAME_LENGTH, Count, Name, Names, Positive, given, in_utc
 from scrubjay.letta.message_input import MessageInput, messages_from
 from scrubjay.letta.model_settings import (
     THINKING_BUDGET,
@@ -66,7 +66,7 @@ def first_messages(sequence: Sequence[MessageInput] | None) -> list[Message]:
 
 
 class AgentFields(Value, kw_only=True, frozen=True):
-    name: Annotated[str, Meta(max_length=LONGEST_NAME)] | None = None  # empty counts as not given
+    name: Annotated[str, Meta(max_length=MAX_NAME_LENGTH)] | None = None  # empty counts as not given
     system: str | None = None
     description: str | None = None
     tags: Names | None = None
@@ -90,7 +90,7 @@ class AgentFields(Value, kw_only=True, frozen=True):
     compaction_settings: CompactionInput | None = None
     block_ids: Names | None = None
     tool_ids: Names | None = None
-    tool_rules: Annotated[list[RuleInput], FEW] | None = None
+    tool_rules: Annotated[list[RuleInput], MAX_ITEMS] | None = None
     folder_ids: Names | None = None
     source_ids: Names | None = None  # the older name
     identity_ids: Names | None = None
@@ -142,7 +142,7 @@ class AgentFields(Value, kw_only=True, frozen=True):
 
 class AgentCreate(AgentFields, kw_only=True, frozen=True):
     agent_type: AgentType | None = None
-    memory_blocks: Annotated[list[BlockCreate], FEW] | None = None
+    memory_blocks: Annotated[list[BlockCreate], MAX_ITEMS] | None = None
     tools: Names | None = None
     include_base_tools: bool | None = None
     include_base_tool_rules: bool | None = None

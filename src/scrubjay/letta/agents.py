@@ -18,7 +18,7 @@ def memory_json(agent: Agent, blocks: object) -> Json:
 
 
 def own_fields_json(agent: Agent, model: ModelInfo, embedding: ModelInfo | None, last_run: LastRun) -> Json:
-    """The agent with none of what it holds."""
+    """The agent's own fields, without its blocks, tools and other attached records."""
     files, characters = view_limits(agent, agent.context_window or model.context_window)
     return {
         "id": agent.id,

@@ -7,10 +7,10 @@ from msgspec import Meta, Struct
 
 from scrubjay.domain.errors import Malformed
 
-LONGEST_NAME = 500  # short enough for a PostgreSQL index entry in any script
-Name = Annotated[str, Meta(min_length=1, max_length=LONGEST_NAME)]
-FEW = Meta(max_length=500)
-Names = Annotated[tuple[Name, ...], FEW]
+MAX_NAME_LENGTH = 500  # short enough for a PostgreSQL index entry in any script
+Name = Annotated[str, Meta(min_length=1, max_length=MAX_NAME_LENGTH)]
+MAX_ITEMS = Meta(max_length=500)
+Names = Annotated[tuple[Name, ...], MAX_ITEMS]
 Positive = Annotated[int, Meta(gt=0, lt=2**31)]
 Count = Annotated[int, Meta(ge=0, lt=2**31)]
 

@@ -35,13 +35,13 @@ class McpServerUpdate(Struct):
     config: McpConfig | None = None
 
 
-def configured(server: McpServer, config: McpConfig, admin: bool) -> McpServer:
+def apply_config(server: McpServer, config: McpConfig, admin: bool) -> McpServer:
     """`server` with what `config` sets. Null clears a secret, and leaves a command or URL as it is."""
     over_http: Transport = "sse" if server.transport == "sse" else "streamable_http"
     implied = "stdio" if config.command else over_http if config.server_url else server.transport
     transport = config.mcp_server_type or implied
     if config.server_url and not admin and _origin(config.server_url) != _origin(server.url):
-        # Or a key that can't read the token could have it sent to a server of its own.
+        # Otherwise a caller who can't read the token could have it sent to a server of their own.
         server = replace(server, auth_token="", custom_headers={})
     if config.server_url == without_credentials(server.url) and not admin:  # sent back as it was shown
         config = replace(config, server_url=server.url)

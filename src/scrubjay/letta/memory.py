@@ -18,7 +18,7 @@ OrderBy = Literal["created_at"]
 TagMatch = Literal["any", "all"]
 
 
-def moment(text: str | None, name: str, time_of_day: time = time.min) -> datetime | None:
+def parse_datetime(text: str | None, name: str, time_of_day: time = time.min) -> datetime | None:
     """ISO 8601. A date alone means that time of its day, and with no offset it is in UTC."""
     if not text:
         return None
@@ -37,7 +37,7 @@ class PassageCreate(Value, frozen=True):
     created_at: str | None = None
 
     def passage(self) -> Passage:
-        made = moment(self.created_at, "created_at") or now()
+        made = parse_datetime(self.created_at, "created_at") or now()
         tags, metadata = self.tags or (), self.metadata or {}
         return Passage(id=new_id("passage"), created_at=made, text=self.text, tags=tags, metadata=metadata)
 

@@ -78,7 +78,7 @@ def image_json(image: Image) -> Json:
     return {"type": "image", "source": {"type": "base64", "media_type": head[5:], "data": data, "detail": image.detail}}
 
 
-def _content(parts: Sequence[Part]) -> str | list[Json]:
+def content_json(parts: Sequence[Part]) -> str | list[Json]:
     if len(parts) == 1 and isinstance(parts[0], Text):
         return parts[0].text
     visible = [part for part in parts if isinstance(part, Text | Image)]
@@ -90,7 +90,7 @@ def _result_json(result: ToolResult) -> Json:
         "type": "tool",
         "tool_call_id": result.call_id,
         "status": "success" if result.ok else "error",
-        "tool_return": _content((Text(result.text), *result.images)),
+        "tool_return": content_json((Text(result.text), *result.images)),
         "stdout": result.stdout,
         "stderr": result.stderr,
     }
@@ -114,8 +114,8 @@ def _reasoning(message: Message) -> list[Json]:
 
 def _own_calls(message: Message, view: View) -> list[Json]:
     calls = [(call, view.spoken(call)) for call in message.calls if call.id not in message.awaiting]
-    said = [_shown(message, "text", "assistant_message", content=text) for _, text in calls if text is not None]
-    return said + _calls(message, "calls", "tool_call_message", [call for call, text in calls if text is None])
+    replies = [_shown(message, "text", "assistant_message", content=text) for _, text in calls if text is not None]
+    return replies + _calls(message, "calls", "tool_call_message", [call for call, text in calls if text is None])
 
 
 def _results(message: Message, view: View) -> list[Json]:
@@ -199,7 +199,7 @@ def message_json(message: Message, view: View = DEFAULT_VIEW) -> list[Json]:
     if message.origin in ("note", "heartbeat", "repeat"):
         return []
     if message.role == "user":
-        return view.keep([_shown(message, "input", "user_message", content=_content(message.parts))])
+        return view.keep([_shown(message, "input", "user_message", content=content_json(message.parts))])
     if message.role == "system" and message.origin != "move":
         return view.keep([_shown(message, "input", "system_message", content=message.text)])
     if message.role == "approval":
@@ -212,17 +212,17 @@ def messages_json(messages: Iterable[Message], view: View = DEFAULT_VIEW) -> lis
     return [item for message in messages for item in message_json(message, view)]
 
 
-def piece_json(piece: DeltaEvent, run_id: str, view: View) -> list[Json]:
-    delta = piece.delta
+def delta_json(event: DeltaEvent, run_id: str, view: View) -> list[Json]:
+    delta = event.delta
     message = Message(
-        id=piece.message_id,
-        created_at=piece.began_at,
+        id=event.message_id,
+        created_at=event.began_at,
         role="assistant",
         parts=(),
-        agent_id=piece.agent_id,
-        name=piece.name,
+        agent_id=event.agent_id,
+        name=event.name,
         run_id=run_id,
-        step_id=piece.step_id,
+        step_id=event.step_id,
     )
     if delta.kind == "text":
         return view.keep([_shown(message, "text", "assistant_message", content=delta.text)])

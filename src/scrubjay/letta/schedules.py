@@ -12,10 +12,10 @@ from scrubjay.domain.messages import Image, Message, Text
 from scrubjay.domain.records import Json, Value, micros
 from scrubjay.domain.schedules import Schedule, ScheduleRun
 from scrubjay.letta.message_input import MessageInput
-from scrubjay.letta.messages import MessageType, image_json
+from scrubjay.letta.messages import MessageType, content_json
 
 
-class When(Value, frozen=True):
+class ScheduleInput(Value, frozen=True):
     type: Literal["one-time", "recurring"] = "one-time"
     scheduled_at: Annotated[float, Meta(ge=0, lt=3.2e13, description="Unix time in milliseconds.")] | None = None
     cron_expression: str | None = None
@@ -23,20 +23,20 @@ class When(Value, frozen=True):
 
 class ScheduledMessageCreate(Value, frozen=True):
     messages: Annotated[list[MessageInput], Meta(min_length=1)]
-    schedule: When
+    schedule: ScheduleInput
     callback_url: str | None = None
     include_return_message_types: list[MessageType] | None = None
     max_steps: Annotated[float, Meta(ge=1, le=10_000)] | None = None
 
 
-def hidden_url(url: str) -> str:
+def redacted_url(url: str) -> str:
     """A webhook's path or password is often its only secret."""
     parts = urlsplit(url)
     return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}/..."
 
 
-def firing_json(firing: ScheduleRun) -> Json:
-    shown = asdict(firing)
+def schedule_run_json(run: ScheduleRun) -> Json:
+    shown = asdict(run)
     del shown["updated_at"]
     return shown
 
@@ -45,7 +45,7 @@ def schedule_json(schedule: Schedule, last: ScheduleRun | None) -> Json:
     job = schedule.job
     delivery = asdict(job.delivery) if job.delivery else None
     if delivery and delivery["mode"] == "webhook":
-        delivery["to"] = hidden_url(delivery["to"])
+        delivery["to"] = redacted_url(delivery["to"])
     return {
         "id": schedule.id,
         **asdict(job),
@@ -56,39 +56,34 @@ def schedule_json(schedule: Schedule, last: ScheduleRun | None) -> Json:
         "next_run_at": schedule.next_at,
         "postponed": schedule.postponed,
         "consecutive_errors": schedule.failures,
-        "last_run": firing_json(last) if last else None,
+        "last_run": schedule_run_json(last) if last else None,
         "created_at": schedule.created_at,
         "updated_at": schedule.updated_at,
     }
 
 
-def delivery_json(parcel: OutboxItem) -> Json:
-    delivery = parcel.delivery
+def delivery_json(item: OutboxItem) -> Json:
+    delivery = item.delivery
     return {
-        "id": parcel.id,
-        "kind": parcel.kind,
-        "status": parcel.status,
-        "error": parcel.error,
-        "agent_id": parcel.agent_id,
-        "run_id": parcel.run_id,
+        "id": item.id,
+        "kind": item.kind,
+        "status": item.status,
+        "error": item.error,
+        "agent_id": item.agent_id,
+        "run_id": item.run_id,
         "channel": delivery.channel,
-        "to": delivery.to if parcel.kind == "chat" else hidden_url(delivery.to or ""),
+        "to": delivery.to if item.kind == "chat" else redacted_url(delivery.to or ""),
         "thread": delivery.thread,
-        "text": parcel.text,
-        "pieces_sent": parcel.sent,
-        "next_attempt_at": None if parcel.claimed else parcel.due_at,
-        "created_at": parcel.created_at,
-        "settled_at": parcel.updated_at,
+        "text": item.text,
+        "pieces_sent": item.sent,
+        "next_attempt_at": None if item.claimed else item.due_at,
+        "created_at": item.created_at,
+        "settled_at": item.updated_at,
     }
 
 
 def _given_json(message: Message) -> Json:
-    parts = [
-        {"type": "text", "text": part.text} if isinstance(part, Text) else image_json(part)
-        for part in message.parts
-        if isinstance(part, Text | Image)
-    ]
-    content = parts[0]["text"] if len(parts) == 1 and "text" in parts[0] else parts
+    content = content_json([part for part in message.parts if isinstance(part, Text | Image)])
     fields = {"name": message.name, "otid": message.otid, "sender_id": message.sender_id}
     return {"type": "message", "role": message.role, "content": content, **fields}
 

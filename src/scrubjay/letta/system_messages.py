@@ -1,7 +1,7 @@
 """The system message that a history lists. The model's own prompt is rendered apart from it.
 
 It is rendered whenever it is listed, unless it holds a snapshot. A conversation made over HTTP gets one, as in Letta,
-which stands until it is recompiled or messages leave the context.
+which stands until it is recompiled or messages leave the window.
 """
 
 from collections.abc import Sequence
@@ -47,10 +47,10 @@ async def render(
     directory: AgentDirectory, sql: Sql, conversation: Conversation, compiled_at: datetime | None = None
 ) -> str:
     agent = with_instructions(directory, await AGENTS.get(sql, conversation.agent_id))
-    held = await blocks.of_agent(sql, agent.id, conversation.isolated_block_ids)
-    compiled_at = compiled_at or max(record.updated_at or record.created_at for record in (agent, *held))
+    attached = await blocks.of_agent(sql, agent.id, conversation.isolated_block_ids)
+    compiled_at = compiled_at or max(record.updated_at or record.created_at for record in (agent, *attached))
     metadata = await _metadata(sql, conversation, compiled_at.astimezone(ZoneInfo(agent.timezone)))
-    memory = render_blocks(held) if agent.shows_blocks else ""
+    memory = render_blocks(attached) if agent.shows_blocks else ""
     return system_text(agent.system, [memory, render_rules(agent.tool_rules), metadata])
 
 
@@ -78,13 +78,11 @@ async def recompile(
     return await store.write(work)
 
 
-async def filled_in(directory: AgentDirectory, sql: Sql, messages: Sequence[Message]) -> list[Message]:
-    return [
-        await _filled_in(directory, sql, message) if message.origin == "prompt" else message for message in messages
-    ]
+async def with_rendered_prompts(directory: AgentDirectory, sql: Sql, messages: Sequence[Message]) -> list[Message]:
+    return [await _rendered(directory, sql, message) if message.origin == "prompt" else message for message in messages]
 
 
-async def _filled_in(directory: AgentDirectory, sql: Sql, message: Message) -> Message:
+async def _rendered(directory: AgentDirectory, sql: Sql, message: Message) -> Message:
     conversation = await CONVERSATIONS.get(sql, message.conversation_id)
     if message.details == {"of": conversation.generation}:
         return message

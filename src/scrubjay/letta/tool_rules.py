@@ -41,8 +41,8 @@ class RuleInput(Value, frozen=True):
                 raise Malformed(f"The {self.type} rule for {self.tool_name} needs {name}.")
         if self.type == "constrain_child_tools":
             nodes = self.child_arg_nodes or []
-            if strangers := [node.name for node in nodes if node.name not in own["children"]]:
-                raise Malformed(f"child_arg_nodes names {strangers[0]}, which is not among the rule's children.")
+            if unknown := [node.name for node in nodes if node.name not in own["children"]]:
+                raise Malformed(f"child_arg_nodes names {unknown[0]}, which is not among the rule's children.")
             own["child_args"] = {node.name: node.args or {} for node in nodes}
         fields = {name: value for name, value in own.items() if value is not None}
         return ToolRule(self.type, self.tool_name, prompt_template=self.prompt_template, **fields)

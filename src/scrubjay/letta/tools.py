@@ -9,6 +9,7 @@ from scrubjay.domain.errors import Invalid
 from scrubjay.domain.records import Json
 from scrubjay.domain.text import parse_json
 from scrubjay.domain.tools import Tool
+from scrubjay.letta.fields import given
 from scrubjay.tools.runnable import ToolOutput
 from scrubjay.tools.sandbox.packages import check_requirement
 from scrubjay.tools.schemas.annotations import read_docstring
@@ -91,7 +92,7 @@ def changes_for(tool: Tool, body: ToolUpdate) -> Json:
         changes["pip_requirements"] = tuple(each.text() for each in body.pip_requirements)
     if body.metadata_ is not None:
         changes["metadata"] = body.metadata_
-    return changes | {name: value for name in _AS_GIVEN if (value := getattr(body, name)) is not None}
+    return changes | given(body, *_AS_GIVEN)
 
 
 def _returned(outcome: ToolOutput) -> Any:

@@ -1,4 +1,4 @@
-"""Agents and all that they hold, as records on their way into or out of a store."""
+"""A bundle: agents and everything attached to them, as records between a file and the store."""
 
 from dataclasses import dataclass, field
 
@@ -21,8 +21,8 @@ class OpenFile(Value, frozen=True):
     last_line: int | None = None
 
 
-class Member(Value, kw_only=True, frozen=True):
-    """An agent, and the ids of what it holds."""
+class BundledAgent(Value, kw_only=True, frozen=True):
+    """An agent, and the ids of what is attached to it."""
 
     agent: Agent
     block_ids: tuple[str, ...] = ()
@@ -37,14 +37,14 @@ class Member(Value, kw_only=True, frozen=True):
 
 
 class History(Value, frozen=True):
-    """`messages` may be one stretch of the log. `in_context` always speaks of all of it."""
+    """`messages` may be only part of the log. `window_ids` always lists the whole message window."""
 
     conversation: Conversation
     messages: list[Message]
-    in_context: frozenset[str]
+    window_ids: frozenset[str]
 
 
-class Person(Value, frozen=True):
+class BundledIdentity(Value, frozen=True):
     identity: Identity
     agent_ids: tuple[str, ...] = ()
     block_ids: tuple[str, ...] = ()
@@ -52,7 +52,7 @@ class Person(Value, frozen=True):
 
 @dataclass
 class Bundle:
-    members: list[Member] = field(default_factory=list)
+    agents: list[BundledAgent] = field(default_factory=list)
     blocks: list[Block] = field(default_factory=list)
     block_versions: list[BlockVersion] = field(default_factory=list)
     tools: list[Tool] = field(default_factory=list)
@@ -63,4 +63,4 @@ class Bundle:
     passages: list[Passage] = field(default_factory=list)
     histories: list[History] = field(default_factory=list)
     groups: list[Group] = field(default_factory=list)
-    people: list[Person] = field(default_factory=list)
+    identities: list[BundledIdentity] = field(default_factory=list)

@@ -1,4 +1,4 @@
-"""Conversations from a ChatGPT or Claude data export, as histories that are searchable and out of the context."""
+"""Conversations from a ChatGPT or Claude data export, as histories that are searchable and outside the window."""
 
 import hashlib
 import uuid
@@ -12,14 +12,14 @@ from scrubjay.domain.conversations import Conversation
 from scrubjay.domain.errors import Invalid
 from scrubjay.domain.messages import Message, Role, Text
 from scrubjay.domain.records import Json, Value
-from scrubjay.transfer.agent_file.document import shaped
+from scrubjay.transfer.agent_file.document import validated
 from scrubjay.transfer.agent_file.rows import checked_date
 from scrubjay.transfer.bundle import History
 
 Seconds = Annotated[float, Meta(ge=0, lt=2.5e14)]  # a few exports have milliseconds
 
 
-class _Said(NamedTuple):
+class _ChatMessage(NamedTuple):
     id: str
     role: Role
     text: str
@@ -68,7 +68,7 @@ class _ClaudeChat(Value, frozen=True):
     created_at: datetime | None = None
 
 
-def _moment(seconds: float | None) -> datetime | None:
+def _from_timestamp(seconds: float | None) -> datetime | None:
     return datetime.fromtimestamp(seconds / 1000 if seconds > 1e11 else seconds, UTC) if seconds else None
 
 
@@ -87,7 +87,7 @@ def _text_of(part: Any) -> str:
     return text if isinstance(text, str) else ""
 
 
-def _from_chatgpt(chat: _GptChat) -> Iterator[_Said]:
+def _from_chatgpt(chat: _GptChat) -> Iterator[_ChatMessage]:
     for id in _shown_branch(chat):
         message = chat.mapping[id].message
         if (
@@ -99,15 +99,16 @@ def _from_chatgpt(chat: _GptChat) -> Iterator[_Said]:
         parts = (message.content or {}).get("parts")
         if isinstance(parts, list) and not (message.metadata or {}).get("is_visually_hidden_from_conversation"):
             role: Role = "user" if message.author.role == "user" else "assistant"
-            yield _Said(id, role, "\n".join(filter(None, map(_text_of, parts))), _moment(message.create_time))
+            text = "\n".join(filter(None, map(_text_of, parts)))
+            yield _ChatMessage(id, role, text, _from_timestamp(message.create_time))
 
 
-def _from_claude(chat: _ClaudeChat) -> Iterator[_Said]:
-    for place, message in enumerate(chat.chat_messages):
+def _from_claude(chat: _ClaudeChat) -> Iterator[_ChatMessage]:
+    for index, message in enumerate(chat.chat_messages):
         texts = [_text_of(part) for part in message.content or () if part.get("type") == "text"] or [message.text or ""]
         texts += [_text_of(attachment.get("extracted_content")) for attachment in message.attachments or ()]
         role: Role = "user" if message.sender.lower() in ("human", "user") else "assistant"
-        yield _Said(message.uuid or str(place), role, "\n".join(filter(None, texts)), message.created_at)
+        yield _ChatMessage(message.uuid or str(index), role, "\n".join(filter(None, texts)), message.created_at)
 
 
 def _stable_id(prefix: str, *names: str) -> str:
@@ -116,28 +117,28 @@ def _stable_id(prefix: str, *names: str) -> str:
 
 
 def read_chat(entry: Json, agent_id: str) -> History | None:
-    """None for a conversation in which nothing was said."""
+    """None for a conversation that has no text."""
     if "mapping" in entry:
-        gpt = shaped(entry, _GptChat, "A ChatGPT conversation")
-        source, key, title, began = "ChatGPT", gpt.conversation_id or gpt.id, gpt.title, _moment(gpt.create_time)
-        spoken = list(_from_chatgpt(gpt))
+        gpt = validated(entry, _GptChat, "A ChatGPT conversation")
+        source, key, title = "ChatGPT", gpt.conversation_id or gpt.id, gpt.title
+        started, items = _from_timestamp(gpt.create_time), list(_from_chatgpt(gpt))
     elif "chat_messages" in entry:
-        claude = shaped(entry, _ClaudeChat, "A Claude conversation")
-        source, key, title, began = "Claude", claude.uuid, claude.name, claude.created_at
-        spoken = list(_from_claude(claude))
+        claude = validated(entry, _ClaudeChat, "A Claude conversation")
+        source, key, title = "Claude", claude.uuid, claude.name
+        started, items = claude.created_at, list(_from_claude(claude))
     else:
         raise Invalid("This is not a ChatGPT or Claude conversation: it has neither `mapping` nor `chat_messages`.")
-    key = key or f"{title} {began}"
-    began = date = checked_date(began or next((said.date for said in spoken if said.date), None))
+    key = key or f"{title} {started}"
+    started = date = checked_date(started or next((item.date for item in items if item.date), None))
     messages = []
-    for said in spoken:
-        date = checked_date(said.date or date)
-        if said.text.strip():
-            id = _stable_id("message", agent_id, key, said.id)
-            messages.append(Message(id=id, created_at=date, role=said.role, parts=(Text(said.text),)))
+    for item in items:
+        date = checked_date(item.date or date)
+        if item.text.strip():
+            id = _stable_id("message", agent_id, key, item.id)
+            messages.append(Message(id=id, created_at=date, role=item.role, parts=(Text(item.text),)))
     conversation = Conversation(
         id=_stable_id("conv", agent_id, key),
-        created_at=began,
+        created_at=started,
         agent_id=agent_id,
         summary=title,
         last_message_at=date,

@@ -1,4 +1,4 @@
-"""Reads an agent, its sleep-time helpers and all that they hold out of the store."""
+"""Reads an agent, its sleep-time helpers and everything attached to them from the store."""
 
 from msgspec.structs import replace
 
@@ -11,15 +11,15 @@ from scrubjay.store.mcp_servers import MCP_SERVERS
 from scrubjay.store.paging import Page
 from scrubjay.store.sql import Sql
 from scrubjay.store.transfers import whole_log
-from scrubjay.transfer.bundle import Bundle, History, Member, OpenFile, Person
+from scrubjay.transfer.bundle import Bundle, BundledAgent, BundledIdentity, History, OpenFile
 
 _ALL = Page(limit=2**31 - 1, order="asc")
 
 
-async def gather(sql: Sql, agent: Agent, *, only: Conversation | None = None, past: bool = True) -> Bundle:
-    """With `only`, that conversation stands in for the agent's own and the others are left out.
+async def load_bundle(sql: Sql, agent: Agent, *, only: Conversation | None = None, with_history: bool = True) -> Bundle:
+    """With `only`, that conversation is exported as the agent's own, and the others are left out.
 
-    Without `past`, there are no messages, named conversations or earlier versions of blocks.
+    Without `with_history`, there are no messages, named conversations or earlier versions of blocks.
     """
     bundle = Bundle()
     helpers: dict[str, Agent] = {}
@@ -27,12 +27,12 @@ async def gather(sql: Sql, agent: Agent, *, only: Conversation | None = None, pa
         helpers = await agents.AGENTS.by_ids(sql, group.agent_ids)
         bundle.groups += [replace(group, agent_ids=tuple(helpers))] if helpers else []
     for each in (agent, *helpers.values()):
-        stand_in = only if each is agent else None
-        bundle.members.append(await _member(sql, bundle, each, stand_in.isolated_block_ids if stand_in else ()))
-        bundle.histories += await _histories(sql, each, stand_in, past)
+        chosen = only if each is agent else None
+        bundle.agents.append(await _agent(sql, bundle, each, chosen.isolated_block_ids if chosen else ()))
+        bundle.histories += await _histories(sql, each, chosen, with_history)
     isolated = [id for history in bundle.histories for id in history.conversation.isolated_block_ids]
     bundle.blocks += (await blocks.BLOCKS.by_ids(sql, isolated)).values()
-    for block in bundle.blocks if past else ():
+    for block in bundle.blocks if with_history else ():
         bundle.block_versions += await blocks.page_versions(sql, block.id, _ALL)
     for folder in bundle.folders:
         held = await files.page_of_folder(sql, folder.id, _ALL)
@@ -41,11 +41,11 @@ async def gather(sql: Sql, agent: Agent, *, only: Conversation | None = None, pa
         bundle.passages += await _passages(sql, archive.id)
     servers = {tool.mcp_server_id for tool in bundle.tools if tool.mcp_server_id}
     bundle.mcp_servers += (await MCP_SERVERS.by_ids(sql, servers)).values()
-    bundle.people += await _people(sql, bundle)
+    bundle.identities += await _identities(sql, bundle)
     return bundle
 
 
-async def _member(sql: Sql, bundle: Bundle, agent: Agent, isolated_ids: tuple[str, ...]) -> Member:
+async def _agent(sql: Sql, bundle: Bundle, agent: Agent, isolated_ids: tuple[str, ...]) -> BundledAgent:
     held_blocks = await blocks.of_agent(sql, agent.id, isolated_ids)
     held_tools, folders = await tools.of_agent(sql, agent.id), await files.folders_of(sql, agent.id)
     archive = await archives.of_agent(sql, agent.id)
@@ -54,7 +54,7 @@ async def _member(sql: Sql, bundle: Bundle, agent: Agent, isolated_ids: tuple[st
     bundle.folders[:] = {folder.id: folder for folder in (*bundle.folders, *folders)}.values()
     bundle.archives[:] = {each.id: each for each in (*bundle.archives, archive) if each}.values()
     opened = await files.opened(sql, agent.id)
-    return Member(
+    return BundledAgent(
         agent=agent,
         block_ids=tuple(block.id for block in held_blocks),
         tool_ids=tuple(tool.id for tool in held_tools),
@@ -65,12 +65,12 @@ async def _member(sql: Sql, bundle: Bundle, agent: Agent, isolated_ids: tuple[st
     )
 
 
-async def _histories(sql: Sql, agent: Agent, stand_in: Conversation | None, past: bool) -> list[History]:
+async def _histories(sql: Sql, agent: Agent, only: Conversation | None, with_history: bool) -> list[History]:
     own = await conversations.CONVERSATIONS.get(sql, default_conversation_id(agent.id))
-    if not past:
+    if not with_history:
         return [History(own, [], frozenset())]
-    if stand_in:
-        return [await _history(sql, stand_in.id, own)]
+    if only:
+        return [await _history(sql, only.id, own)]
     found = await conversations.CONVERSATIONS.by_ids(sql, await conversations.ids_of_agent(sql, agent.id))
     # Oldest first, so that the messages which a fork shares are stored before its own.
     named = sorted((each for each in found.values() if not each.is_default), key=lambda each: each.created_at)
@@ -78,11 +78,11 @@ async def _histories(sql: Sql, agent: Agent, stand_in: Conversation | None, past
 
 
 async def _history(sql: Sql, log_id: str, conversation: Conversation) -> History:
-    # Notes and repeats speak of a prompt that the next server renders afresh.
-    log = [(m, held) for m, held in await whole_log(sql, log_id) if m.origin not in ("note", "repeat")]
+    # Notes and repeats refer to this server's prompt, and the next server renders its own.
+    log = [(m, in_window) for m, in_window in await whole_log(sql, log_id) if m.origin not in ("note", "repeat")]
     # That server won't know what was taken out of blocks here.
-    messages = await without_removed_text(sql, conversation.agent_id, [message for message, _ in log])
-    return History(conversation, list(messages), frozenset(m.id for m, held in log if held))
+    messages = await without_removed_text(sql, conversation.agent_id, [m for m, _ in log])
+    return History(conversation, list(messages), frozenset(m.id for m, in_window in log if in_window))
 
 
 async def _passages(sql: Sql, archive_id: str) -> list[Passage]:
@@ -94,12 +94,14 @@ async def _passages(sql: Sql, archive_id: str) -> list[Passage]:
     return found
 
 
-async def _people(sql: Sql, bundle: Bundle) -> list[Person]:
+async def _identities(sql: Sql, bundle: Bundle) -> list[BundledIdentity]:
     """The agents' identities, with their links to what is in the bundle and to nothing else."""
-    of_agents = await identities.ids_of(sql, "agent", [member.agent.id for member in bundle.members])
+    of_agents = await identities.ids_of(sql, "agent", [member.agent.id for member in bundle.agents])
     of_blocks = await identities.ids_of(sql, "block", [block.id for block in bundle.blocks])
     found = await identities.IDENTITIES.by_ids(sql, {id for ids in of_agents.values() for id in ids})
     return [
-        Person(identity, *(tuple(key for key, ids in links.items() if id in ids) for links in (of_agents, of_blocks)))
+        BundledIdentity(
+            identity, *(tuple(key for key, ids in links.items() if id in ids) for links in (of_agents, of_blocks))
+        )
         for id, identity in found.items()
     ]

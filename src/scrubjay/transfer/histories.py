@@ -1,4 +1,4 @@
-"""Stores histories that were written elsewhere."""
+"""Stores imported conversations and their messages."""
 
 from collections.abc import Sequence
 from datetime import datetime
@@ -21,11 +21,11 @@ from scrubjay.transfer.bundle import History
 
 
 async def store_histories(tx: Tx, histories: Sequence[History]) -> tuple[int, list[str]]:
-    """Adds what the conversations lack. Returns the number of new messages, and the ids of those left unchanged.
+    """Adds the missing messages. Returns their number, and the ids of the conversations that were skipped.
 
-    A conversation is left if it has had turns here: the two histories have parted.
+    A conversation is skipped if it has had turns here, because the two histories have then diverged.
     """
-    taken, parted = [], []
+    accepted, diverged = [], []
     for history in histories:
         wanted = history.conversation
         if await CONVERSATIONS.find(tx, wanted.id) is None:
@@ -34,27 +34,27 @@ async def store_histories(tx: Tx, histories: Sequence[History]) -> tuple[int, li
         if (await CONVERSATIONS.lock(tx, wanted.id)).agent_id != wanted.agent_id:
             raise Conflict(f"{wanted.id} is a conversation of another agent.")
         if await transfers.has_own_turns(tx, wanted.id):
-            parted.append(wanted.id)
+            diverged.append(wanted.id)
         else:
-            taken.append(history)
-    woven = _woven(taken)
-    ids = [message.id for message in woven]
+            accepted.append(history)
+    merged = _merge(accepted)
+    ids = [message.id for message in merged]
     known = {*await transfers.stored_seqs(tx, ids), *await transfers.deleted(tx, ids)}
-    new = [message for message in woven if message.id not in known]
+    new = [message for message in merged if message.id not in known]
     await MESSAGES.insert_many(tx, new)
     grown = {message.conversation_id for message in new}
-    for history in taken:
+    for history in accepted:
         await _log(tx, history, history.conversation.id in grown)
-    return len(new), parted
+    return len(new), diverged
 
 
-def _woven(histories: Sequence[History]) -> list[Message]:
-    """Each message once, by date as far as each history's own order allows. An agent lists them as they are stored."""
+def _merge(histories: Sequence[History]) -> list[Message]:
+    """Merges the histories by date, keeping the order within each. An agent lists messages in stored order."""
     dated: dict[str, tuple[datetime, Message]] = {}
     for history in histories:
-        home, latest = history.conversation, None
+        conversation, latest = history.conversation, None
         for message in history.messages:
-            placed = replace(message, agent_id=home.agent_id, conversation_id=home.id)
+            placed = replace(message, agent_id=conversation.agent_id, conversation_id=conversation.id)
             date, _ = dated.setdefault(message.id, (max(message.created_at, latest or message.created_at), placed))
             latest = max(date, latest or date)
     return [message for _, message in sorted(dated.values(), key=lambda pair: pair[0])]
@@ -63,13 +63,13 @@ def _woven(histories: Sequence[History]) -> list[Message]:
 async def _log(tx: Tx, history: History, grown: bool) -> None:
     wanted = history.conversation
     conversation = await CONVERSATIONS.lock(tx, wanted.id)
-    # Out of the context since the first generation, so that a fork can still start from one of them.
-    entries = [(message, None if message.id in history.in_context else 1) for message in history.messages]
+    # A message outside the window is logged as evicted in generation 1, so that a fork can still start from it.
+    entries = [(message, None if message.id in history.window_ids else 1) for message in history.messages]
     await transfers.log_once(tx, conversation.id, entries)
-    context = await messages.in_context(tx, conversation.id)
-    if left := [message.id for message in context if message.id not in history.in_context]:
-        conversation = await messages.evict(tx, conversation, left)
-    pending = await _pending(tx, conversation, [message for message in context if message.id in history.in_context])
+    window = await messages.in_context(tx, conversation.id)
+    if evicted := [message.id for message in window if message.id not in history.window_ids]:
+        conversation = await messages.evict(tx, conversation, evicted)
+    pending = await _pending(tx, conversation, [message for message in window if message.id in history.window_ids])
     newest = history.messages[-1].created_at if history.messages and wanted.is_default else wanted.last_message_at
     await CONVERSATIONS.update(
         tx,
@@ -82,17 +82,17 @@ async def _log(tx: Tx, history: History, grown: bool) -> None:
     )
 
 
-async def _pending(tx: Tx, conversation: Conversation, context: list[Message]) -> PendingApproval | None:
-    """A request that the history ends on can be answered, or cancelled through the run that is made for it."""
-    asked, answers = open_calls(context) or (None, None)
-    if asked is None or answers or not asked.awaiting:
+async def _pending(tx: Tx, conversation: Conversation, window: list[Message]) -> PendingApproval | None:
+    """If the history ends on an approval request, adds a run for it, so that it can be answered or cancelled."""
+    request, answers = open_calls(window) or (None, None)
+    if request is None or answers or not request.awaiting:
         return None
-    key = transfers.IMPORTED + asked.id
+    key = transfers.IMPORTED + request.id
     if (run := await runs.with_key(tx, conversation.id, key)) is None:
         run = Run(
             id=new_id("run"),
-            created_at=asked.created_at,
-            completed_at=asked.created_at,
+            created_at=request.created_at,
+            completed_at=request.created_at,
             agent_id=conversation.agent_id,
             conversation_id=conversation.id,
             request=ContextRequest(conversation.agent_id, tx.project, conversation.id),
@@ -101,4 +101,4 @@ async def _pending(tx: Tx, conversation: Conversation, context: list[Message]) -
             stop_reason="requires_approval",
         )
         await runs.RUNS.insert(tx, run)
-    return PendingApproval(asked.id, run.id)
+    return PendingApproval(request.id, run.id)

@@ -5,7 +5,6 @@ A record whose id is already there is left alone, so the same bundle can be stor
 
 from collections import defaultdict
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
 
 from msgspec.structs import replace
 
@@ -26,37 +25,45 @@ from scrubjay.store.mcp_servers import MCP_SERVERS, tools_of
 from scrubjay.store.sql import Tx
 from scrubjay.store.tools import TOOLS
 from scrubjay.tools.toolbox import builtin_id
-from scrubjay.transfer.bundle import Bundle, History, Member, OpenFile, Person
+from scrubjay.transfer.bundle import Bundle, BundledAgent, BundledIdentity, History, OpenFile
 from scrubjay.transfer.histories import store_histories
-from scrubjay.transfer.name_conflicts import Renames, agent_with, history_with, names_for, same_server, same_tool
+from scrubjay.transfer.name_conflicts import (
+    Renames,
+    candidate_names,
+    rename_in_agent,
+    rename_in_history,
+    same_server,
+    same_tool,
+)
 
-AUTHOR = "import"  # of a block's version
-
-
-@dataclass(frozen=True, slots=True)
-class Terms:
-    check_may_add_code: Callable[[], None]
-    view_limits: Callable[[Agent], ViewLimits]
-    overwrite_tools: bool = False
-    keep_ids: bool = False
-    share_folders: bool = False  # one of the same name is the same folder
+AUTHOR = "import"  # recorded in block versions
 
 
 class Importer:
-    """One attempt: a transaction that is run again needs a new one."""
+    """Holds the state of one attempt, so a transaction that is retried needs a new one."""
 
-    def __init__(self, tx: Tx, terms: Terms) -> None:
-        self._tx, self._terms = tx, terms
+    def __init__(
+        self,
+        tx: Tx,
+        check_may_add_code: Callable[[], None],
+        view_limits: Callable[[Agent], ViewLimits],
+        *,
+        overwrite_tools: bool,
+        keep_ids: bool,
+        share_folders: bool,  # reuse a stored folder of the same name
+    ) -> None:
+        self._tx, self._check_may_add_code, self._view_limits = tx, check_may_add_code, view_limits
+        self._overwrite_tools, self._keep_ids, self._share_folders = overwrite_tools, keep_ids, share_folders
         self.warnings: list[str] = []
-        self._lacking: dict[str, str] = {}  # the names of built-ins that this server doesn't have, by id
-        # The stored ids of the bundle's tools and folders, which may be matched with others.
+        self._missing: dict[str, str] = {}  # the names of built-ins that this server doesn't have, by id
+        # Maps the ids of the bundle's tools and folders to stored ids. They differ if an existing record is reused.
         self.ids: dict[str, str] = {}
-        self._names: dict[str, tuple[str, str]] = {}  # of its tools, by id: in the bundle, and here
+        self._names: dict[str, tuple[str, str]] = {}  # each tool's name in the bundle and in the store, by id
 
-    async def everything(self, bundle: Bundle) -> None:
+    async def store_bundle(self, bundle: Bundle) -> None:
         tx = self._tx
-        await self.tools(bundle)
-        await self.folders(bundle)
+        await self.store_tools(bundle)
+        await self.store_folders(bundle)
         earlier = defaultdict(list)
         for version in bundle.block_versions:
             earlier[version.block_id].append(version)
@@ -66,22 +73,22 @@ class Importer:
             if await archives.ARCHIVES.find(tx, archive.id) is None:
                 await archives.ARCHIVES.insert(tx, archive)
         await self._passages(bundle.passages)
-        made = [member.agent for member in bundle.members if await self._member(self.placed(member))]
-        _, parted = await store_histories(tx, await self._histories(bundle))
-        self.warnings += [f"{id} has gone on here, so it was left as it is." for id in parted]
+        created = [member.agent for member in bundle.agents if await self._agent(self.with_stored_tool_names(member))]
+        _, diverged = await store_histories(tx, await self._histories(bundle))
+        self.warnings += [f"{id} has gone on here, so it was left as it is." for id in diverged]
         for group in bundle.groups:
             for id in (group.manager_id or "", *group.agent_ids):
                 await agents.AGENTS.get(tx, id)
             if await groups.sleeptime_of(tx, group.manager_id or "") is None:
                 await groups.GROUPS.insert(tx, group)
-        for agent in made:
+        for agent in created:
             if agent.enable_sleeptime and await groups.sleeptime_of(tx, agent.id) is None:
                 await sync_helper(tx, agent, author=AUTHOR)
-        for person in bundle.people:
-            await self._person(person)
+        for person in bundle.identities:
+            await self._identity(person)
 
-    async def tools(self, bundle: Bundle) -> None:
-        """One that differs from its namesake here gets a free name, unless the terms are to overwrite."""
+    async def store_tools(self, bundle: Bundle) -> None:
+        """A tool that differs from a stored one of the same name is renamed, unless it may overwrite that one."""
         servers = {server.id: await self._server(server) for server in bundle.mcp_servers}
         reserved = {tool.name for tool in bundle.tools}
         for tool in bundle.tools:
@@ -104,7 +111,7 @@ class Importer:
             if not same_server(stored, server):
                 self.warnings.append(f"The MCP server {server.name} is set up differently here, and was left so.")
             return stored
-        for name in names_for(server.name):
+        for name in candidate_names(server.name):
             if (stored := await MCP_SERVERS.named(self._tx, name)) is None:
                 break
             if same_server(stored, server):
@@ -126,16 +133,16 @@ class Importer:
     async def _builtin(self, tool: Tool) -> str | None:
         stored = await tools.named(self._tx, tool.name)
         if stored is None:
-            self._lacking[tool.id] = tool.name
+            self._missing[tool.id] = tool.name
             return None
         untouched = stored.id == builtin_id(self._tx.project, tool.name)
-        if self._terms.keep_ids and untouched and stored.id != tool.id and not await tools.holders(self._tx, stored.id):
+        if self._keep_ids and untouched and stored.id != tool.id and not await tools.holders(self._tx, stored.id):
             await TOOLS.delete(self._tx, stored.id)
             await TOOLS.insert(self._tx, stored := replace(stored, id=tool.id))
         return stored.id
 
     async def _tool(self, tool: Tool, reserved: Collection[str]) -> Tool:
-        """The stored tool that stands for it. `reserved` are the names of the tools that come with it."""
+        """Finds or stores the tool. `reserved` holds the names of the bundle's tools, which a rename must avoid."""
         tx = self._tx
         if stored := await TOOLS.find(tx, tool.id):
             if not same_tool(stored, tool):
@@ -144,45 +151,45 @@ class Importer:
         for stored in await tools_of(tx, tool.mcp_server_id) if tool.mcp_server_id else ():
             if same_tool(stored, tool):
                 return stored
-        for name in names_for(tool.name):
+        for name in candidate_names(tool.name):
             if name != tool.name and name in reserved:
                 continue
             if (stored := await tools.named(tx, name)) is None:
                 break
             if same_tool(stored, tool):
                 return stored
-            if self._terms.overwrite_tools and stored.source_code is not None and tool.source_code is not None:
-                self._terms.check_may_add_code()
+            if self._overwrite_tools and stored.source_code is not None and tool.source_code is not None:
+                self._check_may_add_code()
                 tool = replace(_named(tool, name), id=stored.id, created_at=stored.created_at, updated_at=now())
                 await TOOLS.update(tx, tool)
                 self.warnings.append(f"The tool {name} was overwritten, for every agent that has it.")
                 return tool
         if tool.source_code is not None:
-            self._terms.check_may_add_code()
+            self._check_may_add_code()
         await TOOLS.insert(tx, tool := _named(tool, name))
         return tool
 
-    def placed(self, member: Member) -> Member:
-        """The member with the names that its tools have here. Call `tools` first."""
+    def with_stored_tool_names(self, member: BundledAgent) -> BundledAgent:
+        """Applies the renames that `store_tools` made."""
         renames = self._renames_for(member)
         names = tuple(renames.get(name, name) for name in member.tool_names)
-        return replace(member, agent=agent_with(member.agent, renames), tool_names=names)
+        return replace(member, agent=rename_in_agent(member.agent, renames), tool_names=names)
 
-    def _renames_for(self, member: Member) -> Renames:
-        """A name means the member's own tool, should the bundle have two of that name."""
+    def _renames_for(self, member: BundledAgent) -> Renames:
+        """If the bundle has two tools of one name, the name means the one that this agent has."""
         own = (self._names[id] for id in member.tool_ids if id in self._names)
         return {old: new for old, new in dict([*self._names.values(), *own]).items() if old != new}
 
     async def _histories(self, bundle: Bundle) -> list[History]:
-        renames = {member.agent.id: self._renames_for(member) for member in bundle.members}
+        renames = {member.agent.id: self._renames_for(member) for member in bundle.agents}
         # Another server's histories come after their agents, in requests of their own.
         for agent_id in {history.conversation.agent_id for history in bundle.histories} - renames.keys():
-            held = await tools.of_agent(self._tx, agent_id)
-            old = {tool.original_name or tool.mcp_name or tool.name: tool.name for tool in held}
+            attached = await tools.of_agent(self._tx, agent_id)
+            old = {tool.original_name or tool.mcp_name or tool.name: tool.name for tool in attached}
             renames[agent_id] = {name: old[name] for name in old.keys() - old.values()}
-        return [history_with(history, renames[history.conversation.agent_id]) for history in bundle.histories]
+        return [rename_in_history(history, renames[history.conversation.agent_id]) for history in bundle.histories]
 
-    async def folders(self, bundle: Bundle) -> None:
+    async def store_folders(self, bundle: Bundle) -> None:
         for folder in bundle.folders:
             self.ids[folder.id] = await self._folder(folder)
         for file, text in bundle.files:
@@ -192,9 +199,9 @@ class Importer:
     async def _folder(self, folder: Folder) -> str:
         if await files.FOLDERS.find(self._tx, folder.id):
             return folder.id
-        if namesake := await files.FOLDERS.named(self._tx, folder.name):
-            if self._terms.share_folders:
-                return namesake.id
+        if existing := await files.FOLDERS.named(self._tx, folder.name):
+            if self._share_folders:
+                return existing.id
             free = f"{folder.name[:240]}_{folder.id[-8:]}"
             self.warnings.append(f"A folder is already named {folder.name}, so the new one is {free}.")
             folder = replace(folder, name=free)
@@ -232,16 +239,16 @@ class Importer:
         for archive_id, new in by_archive.items():
             await add_passages(self._tx, await archives.ARCHIVES.get(self._tx, archive_id), new)
 
-    async def _member(self, member: Member) -> bool:
+    async def _agent(self, member: BundledAgent) -> bool:
         tx, agent = self._tx, member.agent
         if await agents.AGENTS.find(tx, agent.id):
             return False
         named = await tools.by_names(tx, member.tool_names)
-        lacking = [
+        missing = [
             *(n for n in member.tool_names if n not in named),
-            *filter(None, map(self._lacking.get, member.tool_ids)),
+            *filter(None, map(self._missing.get, member.tool_ids)),
         ]
-        self.warnings += [f"This server has no tool {name}, so {agent.name} goes without it." for name in lacking]
+        self.warnings += [f"This server has no tool {name}, so {agent.name} goes without it." for name in missing]
         await create_agent(
             tx,
             agent,
@@ -260,8 +267,8 @@ class Importer:
             await archives.attach(tx, agent.id, (await archives.ARCHIVES.get(tx, member.archive_id)).id)
         return True
 
-    async def _open(self, member: Member, opened: OpenFile) -> None:
-        file, limits = await files.FILES.find(self._tx, opened.file_id), self._terms.view_limits(member.agent)
+    async def _open(self, member: BundledAgent, opened: OpenFile) -> None:
+        file, limits = await files.FILES.find(self._tx, opened.file_id), self._view_limits(member.agent)
         if file is None or file.folder_id not in member.folder_ids:
             return
         if (text := await files.text_of(self._tx, file.id)) is None:
@@ -274,8 +281,8 @@ class Importer:
             shown = window(text, file.lines, limits.characters)
         await folders.open_file(self._tx, member.agent.id, file, shown, limits)
 
-    async def _person(self, person: Person) -> None:
-        """An identity with the same key is the same person."""
+    async def _identity(self, person: BundledIdentity) -> None:
+        """Reuses a stored identity that has the same key."""
         tx, identity = self._tx, person.identity
         stored = await identities.IDENTITIES.find(tx, identity.id)
         stored = stored or await identities.with_key(tx, identity.identifier_key, identity.project_id)

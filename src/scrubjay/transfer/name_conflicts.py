@@ -1,4 +1,4 @@
-"""What an import does about a tool or an MCP server whose name is taken: tell them apart, and rename references."""
+"""Handles an imported tool or MCP server whose name is taken: compares the two, and renames references."""
 
 from collections.abc import Iterator, Mapping
 from itertools import count
@@ -14,17 +14,17 @@ from scrubjay.domain.tools import Tool
 from scrubjay.domain.urls import without_credentials
 from scrubjay.transfer.bundle import History
 
-Renames = Mapping[str, str]  # a tool's name in the file, and its name here
+Renames = Mapping[str, str]  # from a tool's name in the file to its stored name
 
-_LONGEST_NAME = 64  # that providers take for a tool
-_OF_A_TOOLS_WORK = ("source_code", "parameters", "description", "pip_requirements", "return_char_limit", "idempotent")
+_MAX_NAME_LENGTH = 64  # that providers take for a tool
+_BEHAVIOR_FIELDS = ("source_code", "parameters", "description", "pip_requirements", "return_char_limit", "idempotent")
 
 
-def names_for(name: str) -> Iterator[str]:
-    """Always in the same order, so that a second import meets what the first one stored."""
+def candidate_names(name: str) -> Iterator[str]:
+    """The name, then NAME_2 and so on. The order is fixed, so a second import finds what the first one stored."""
     yield name
     for suffix in (f"_{number}" for number in count(2)):
-        yield name[: _LONGEST_NAME - len(suffix)] + suffix
+        yield name[: _MAX_NAME_LENGTH - len(suffix)] + suffix
 
 
 def same_tool(stored: Tool, tool: Tool) -> bool:
@@ -32,19 +32,19 @@ def same_tool(stored: Tool, tool: Tool) -> bool:
         return (stored.mcp_server_id, stored.mcp_name or stored.name) == (tool.mcp_server_id, tool.mcp_name)
     if bool(stored.default_requires_approval) != bool(tool.default_requires_approval):
         return False
-    return all(getattr(stored, name) == getattr(tool, name) for name in _OF_A_TOOLS_WORK)
+    return all(getattr(stored, name) == getattr(tool, name) for name in _BEHAVIOR_FIELDS)
 
 
 def same_server(stored: McpServer, server: McpServer) -> bool:
-    """Credentials don't travel, so they don't count. A server that came without an address is known by name alone."""
+    """Ignores credentials, which exports leave out. A server without an address matches by name alone."""
 
-    def place(each: McpServer) -> tuple[object, ...]:
+    def address(each: McpServer) -> tuple[object, ...]:
         return each.transport, each.command, each.args, without_credentials(each.url)
 
-    return not (server.url or server.command) or place(stored) == place(server)
+    return not (server.url or server.command) or address(stored) == address(server)
 
 
-def agent_with(agent: Agent, renames: Renames) -> Agent:
+def rename_in_agent(agent: Agent, renames: Renames) -> Agent:
     def in_policy(value: Any, key: str = "") -> Any:
         if isinstance(value, dict):
             return {key: in_policy(each, key) for key, each in value.items()}
@@ -55,8 +55,8 @@ def agent_with(agent: Agent, renames: Renames) -> Agent:
     return replace(agent, tool_rules=rules, profile=agent.profile | policy)
 
 
-def history_with(history: History, renames: Renames) -> History:
-    """So that the model reads the names that it can call, and a call that waits for approval finds its tool."""
+def rename_in_history(history: History, renames: Renames) -> History:
+    """Renames calls and results, so that the model sees callable names and a pending approval finds its tool."""
 
     def part(each: Part) -> Part:
         named = isinstance(each, ToolCall | ToolResult) and renames.get(each.name)

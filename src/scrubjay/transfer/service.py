@@ -27,14 +27,14 @@ from scrubjay.store.sql import Store, Tx
 from scrubjay.tools.toolbox import Toolbox
 from scrubjay.transfer.agent_file.document import Document, parse_file
 from scrubjay.transfer.agent_file.masking import without_secrets
-from scrubjay.transfer.agent_file.reader import Reader
-from scrubjay.transfer.agent_file.writer import Writer
+from scrubjay.transfer.agent_file.reader import AgentFileReader
+from scrubjay.transfer.agent_file.writer import AgentFileWriter
 from scrubjay.transfer.batches import batches
 from scrubjay.transfer.bundle import Bundle
 from scrubjay.transfer.chats import read_chat
-from scrubjay.transfer.exporter import gather
+from scrubjay.transfer.exporter import load_bundle
 from scrubjay.transfer.histories import store_histories
-from scrubjay.transfer.importer import Importer, Terms
+from scrubjay.transfer.importer import Importer
 from scrubjay.transfer.input_files import read_chat_export
 from scrubjay.transfer.options import AgentImportResult, ChatImportResult, ImportOptions
 
@@ -60,8 +60,8 @@ class Transfer:
         """The agent file, with secrets masked. `only` is a conversation to export as the agent's one history."""
         if only and only.agent_id != agent.id:
             raise Invalid(f"{only.id} is a conversation of another agent.")
-        bundle = await gather(self.store, agent, only=only, past=not scrub_messages)
-        agents = [member.agent for member in bundle.members]
+        bundle = await load_bundle(self.store, agent, only=only, with_history=not scrub_messages)
+        agents = [member.agent for member in bundle.agents]
         document = await self.mask(await self.write(bundle), agents, bundle.mcp_servers)
         return await asyncio.to_thread(lambda: msgspec.json.format(msgspec.json.encode(document)))
 
@@ -77,7 +77,7 @@ class Transfer:
 
         async def work(tx: Tx) -> None:
             importer = self.importer(tx, overwrite_tools=options.override_existing_tools, keep_ids=keep_ids)
-            await importer.everything(read.bundle)
+            await importer.store_bundle(read.bundle)
             conflicts[:] = importer.warnings
             if options.dry_run:
                 raise _RollBack
@@ -86,7 +86,7 @@ class Transfer:
         if not (options.dry_run and keep_ids):
             with suppress(_RollBack):
                 await self.store.write(work)
-        agent_ids = [] if options.dry_run else [member.agent.id for member in read.bundle.members]
+        agent_ids = [] if options.dry_run else [member.agent.id for member in read.bundle.agents]
         return AgentImportResult(agent_ids, list(dict.fromkeys([*read.warnings, *conflicts])))
 
     async def import_chats(self, agent_id: str, chats: Iterable[Json], dry_run: bool) -> ChatImportResult:
@@ -109,13 +109,17 @@ class Transfer:
             *(sum(getattr(r, name) for r in results) for name in ChatImportResult.__struct_fields__)
         )
 
-    async def read(self, document: Document, options: ImportOptions, *, keep_ids: bool = False) -> Reader:
+    async def read(self, document: Document, options: ImportOptions, *, keep_ids: bool = False) -> AgentFileReader:
         services = self.store, self.models, self.directory, self.toolbox, self.navigator
-        return await Reader(*services, options, caller=self.caller, admin=self.admin, keep_ids=keep_ids).read(document)
+        return await AgentFileReader(*services, options, caller=self.caller, admin=self.admin, keep_ids=keep_ids).read(
+            document
+        )
 
     async def write(self, bundle: Bundle) -> Json:
         """The bundle as an agent file. Pass it through `mask` before anyone sees it."""
-        return await Writer(self.store, self.models, self.directory, self.model_names, self.view_limits, bundle).write()
+        return await AgentFileWriter(
+            self.store, self.models, self.directory, self.model_names, self.view_limits, bundle
+        ).write()
 
     async def mask(self, document: Json, agents: Iterable[Agent], servers: Iterable[McpServer]) -> Json:
         return await without_secrets(self.snapshot, self.store, document, agents, servers)
@@ -124,4 +128,11 @@ class Transfer:
         self, tx: Tx, *, overwrite_tools: bool = False, keep_ids: bool = False, share_folders: bool = False
     ) -> Importer:
         may_add_code = partial(self.toolbox.check_may_add_code, self.admin)
-        return Importer(tx, Terms(may_add_code, self.view_limits, overwrite_tools, keep_ids, share_folders))
+        return Importer(
+            tx,
+            may_add_code,
+            self.view_limits,
+            overwrite_tools=overwrite_tools,
+            keep_ids=keep_ids,
+            share_folders=share_folders,
+        )

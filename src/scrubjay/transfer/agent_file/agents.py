@@ -1,19 +1,19 @@
-"""Makes an agent's entry, as any version of Letta wrote it, into the body that creates an agent today."""
+"""Converts an agent's entry, from any version of Letta, to today's body for creating an agent."""
 
 from typing import Any
 
 from scrubjay.domain.agents import Agent
 from scrubjay.domain.records import Json
 from scrubjay.letta.agent_input import MASK, AgentCreate
-from scrubjay.letta.fields import LONGEST_NAME
-from scrubjay.transfer.agent_file.document import secret_values, shaped
+from scrubjay.letta.fields import MAX_NAME_LENGTH
+from scrubjay.transfer.agent_file.document import secret_values, validated
 
 _OLD_RULES = {"InitToolRule": "run_first", "TerminalToolRule": "exit_loop", "ToolRule": "constrain_child_tools"}
 # Exports fill these with placeholders, and `llm_config` has the real values.
-_BESIDE_CONFIG = ("model_settings", "enable_reasoner", "reasoning", "max_reasoning_tokens", "parallel_tool_calls")
+_PLACEHOLDER_FIELDS = ("model_settings", "enable_reasoner", "reasoning", "max_reasoning_tokens", "parallel_tool_calls")
 _UNSUPPORTED = ("return_logprobs", "return_token_ids", "tool_call_parser", "include_thoughts", "clear_thinking")
-_NOT_OF_THE_BODY = ("embedding", "embedding_config", "identity_ids", "from_template", "memory_variables")
-_OF_THE_ENTRY = ("block_ids", "tool_ids", "folder_ids", "source_ids")
+_NON_BODY_FIELDS = ("embedding", "embedding_config", "identity_ids", "from_template", "memory_variables")
+_ENTRY_FIELDS = ("block_ids", "tool_ids", "folder_ids", "source_ids")
 
 
 def _rule(rule: Any) -> Any:
@@ -24,22 +24,24 @@ def _rule(rule: Any) -> Any:
     return rule | {"type": _OLD_RULES.get(kind, kind), "prompt_template": None if "{{" in str(template) else template}
 
 
-def supported(settings: Any) -> Any:
-    """Model settings without the switches that a request is refused for. They must not keep an agent out."""
+def without_unsupported(settings: Any) -> Any:
+    """Drops the model settings that a request would be refused for, so that they don't fail an import."""
     if not isinstance(settings, dict):
         return settings
     kept = {key: value for key, value in settings.items() if key not in _UNSUPPORTED}
-    return kept | {key: supported(kept[key]) for key in kept.keys() & {"model_settings", "thinking", "thinking_config"}}
+    return kept | {
+        key: without_unsupported(kept[key]) for key in kept.keys() & {"model_settings", "thinking", "thinking_config"}
+    }
 
 
 def agent_body(entry: Json) -> AgentCreate:
-    fields = {key: value for key, value in entry.items() if key not in _NOT_OF_THE_BODY + _OF_THE_ENTRY}
+    fields = {key: value for key, value in entry.items() if key not in _NON_BODY_FIELDS + _ENTRY_FIELDS}
     if isinstance(name := fields.get("name"), str):
-        fields["name"] = name[:LONGEST_NAME]  # a helper's is its manager's with an ending
+        fields["name"] = name[:MAX_NAME_LENGTH]  # a sleep-time agent's name is its manager's plus a suffix
     if fields.get("llm_config"):
-        fields = {key: value for key, value in fields.items() if key not in _BESIDE_CONFIG}
+        fields = {key: value for key, value in fields.items() if key not in _PLACEHOLDER_FIELDS}
     for key in fields.keys() & {"llm_config", "model_settings", "compaction_settings"}:
-        fields[key] = supported(fields[key])
+        fields[key] = without_unsupported(fields[key])
     if isinstance(rules := fields.get("tool_rules"), list):
         fields["tool_rules"] = list(map(_rule, rules))
     if isinstance(config := entry.get("embedding_config"), dict):
@@ -48,7 +50,7 @@ def agent_body(entry: Json) -> AgentCreate:
     if isinstance(secrets, dict):
         secrets = {key: "" if value in (None, MASK) else value for key, value in secrets.items()}
     fields["tool_exec_environment_variables"] = secrets
-    return shaped(fields, AgentCreate, f"The agent {entry['id']}")
+    return validated(fields, AgentCreate, f"The agent {entry['id']}")
 
 
 def blank_secrets(agent: Agent) -> list[str]:

@@ -58,7 +58,7 @@ def agent_file(data: Any) -> Document:
         data = _from_single(data)
     if not isinstance(data, dict) or "agents" not in data:
         raise Invalid("This JSON is not an agent file: it has neither `agents` nor `core_memory` at its top.")
-    document = with_extras(shaped(without_nulls(data), Document, "The agent file"))
+    document = with_extras(validated(without_nulls(data), Document, "The agent file"))
     if not document.agents:
         raise Invalid("The agent file holds no agent.")
     return document
@@ -72,11 +72,15 @@ def with_extras(document: Document) -> Document:
     return replace(document, **merged)
 
 
+def fields_of(record: object, *names: str) -> Json:
+    return {name: getattr(record, name) for name in names}
+
+
 def without_nulls(entry: Json) -> Json:
     return {key: value for key, value in entry.items() if value is not None}
 
 
-def shaped(data: Any, shape: type[T], what: str) -> T:
+def validated(data: Any, shape: type[T], what: str) -> T:
     try:
         return msgspec.convert(data, shape, strict=False)
     except msgspec.ValidationError as error:
@@ -90,7 +94,7 @@ def secret_values(listed: Any) -> Any:
     return {str(each.get("key")): each.get("value") or "" for each in listed if isinstance(each, dict)}
 
 
-class _Single(Value, frozen=True):
+class _SingleAgentFile(Value, frozen=True):
     core_memory: list[Json]
     tools: list[Json] = []
     messages: list[Json] = []
@@ -103,7 +107,7 @@ def _numbered(prefix: str, entries: list[Json]) -> list[Json]:
 
 
 def _from_single(data: Json) -> Json:
-    single = shaped(without_nulls(data), _Single, "The agent file")
+    single = validated(without_nulls(data), _SingleAgentFile, "The agent file")
     blocks = [block | {"metadata": block.get("metadata_")} for block in _numbered("block", single.core_memory)]
     tools = _numbered("tool", single.tools)
     agent = data | {

@@ -11,7 +11,7 @@ from scrubjay.domain.mcp import Transport
 from scrubjay.domain.prompts import ModelSettings
 from scrubjay.domain.records import Json, Value, now
 from scrubjay.letta.fields import Count, Name, Names, Positive
-from scrubjay.letta.memory import moment
+from scrubjay.letta.memory import parse_datetime
 from scrubjay.transfer.agent_file.rows import checked_date
 from scrubjay.transfer.bundle import OpenFile
 
@@ -28,7 +28,7 @@ class Entry(Value, kw_only=True, frozen=True):
         }
 
 
-class Embedder(Value, frozen=True):
+class EmbeddingEntry(Value, frozen=True):
     handle: Name | None = None
     embedding_model: Name | None = None
     embedding_endpoint: str | None = None
@@ -36,15 +36,15 @@ class Embedder(Value, frozen=True):
     embedding_chunk_size: Positive | None = None
 
 
-class Embedded(Entry, kw_only=True, frozen=True):
+class EntryWithEmbedding(Entry, kw_only=True, frozen=True):
     embedding: str | None = None
-    embedding_config: Embedder | None = None
+    embedding_config: EmbeddingEntry | None = None
 
 
 class ExactModel(Value, frozen=True):
     """Settings as they are stored, which `llm_config` shows only with defaults filled in."""
 
-    digest: str  # of the `llm_config` that was written. If that has been edited, it counts and this doesn't.
+    digest: str  # of the exported `llm_config`. If someone has edited that since, it wins over these fields.
     model: Name | None = None
     settings: ModelSettings = ModelSettings()
     context_window: Positive | None = None
@@ -65,7 +65,7 @@ class Log(Value, frozen=True):
     in_context_message_ids: list[str] = []
 
 
-class AgentEntry(Embedded, kw_only=True, frozen=True):
+class AgentEntry(EntryWithEmbedding, kw_only=True, frozen=True):
     # Attached one by one, these can outnumber what a request may name.
     block_ids: tuple[str, ...] = ()
     tool_ids: tuple[str, ...] = ()
@@ -78,7 +78,7 @@ class AgentEntry(Embedded, kw_only=True, frozen=True):
     last_run: LastRun = LastRun()
 
 
-class Version(Value, frozen=True):
+class VersionEntry(Value, frozen=True):
     version: Positive
     created_at: datetime
     label: Name
@@ -89,7 +89,7 @@ class Version(Value, frozen=True):
 
 class BlockEntry(Entry, kw_only=True, frozen=True):
     version: Positive = 1
-    versions: list[Version] = []
+    versions: list[VersionEntry] = []
 
 
 class ToolEntry(Entry, kw_only=True, frozen=True):
@@ -104,7 +104,7 @@ class ToolEntry(Entry, kw_only=True, frozen=True):
     original_name: Name | None = None
 
 
-class Command(Value, frozen=True):
+class StdioConfig(Value, frozen=True):
     command: str = ""
     args: tuple[str, ...] = ()
 
@@ -113,11 +113,11 @@ class ServerEntry(Entry, kw_only=True, frozen=True):
     server_name: Name
     server_type: Transport
     server_url: str = ""
-    stdio_config: Command = Command()
+    stdio_config: StdioConfig = StdioConfig()
     auth_header: str | None = None
 
 
-class FolderEntry(Embedded, kw_only=True, frozen=True):
+class FolderEntry(EntryWithEmbedding, kw_only=True, frozen=True):
     name: Name
     description: str | None = None
     instructions: str | None = None
@@ -134,7 +134,7 @@ class FileEntry(Entry, kw_only=True, frozen=True):
     content: str | None = None
 
 
-class ArchiveEntry(Embedded, kw_only=True, frozen=True):
+class ArchiveEntry(EntryWithEmbedding, kw_only=True, frozen=True):
     name: Name
     description: str | None = None
     metadata: Json = {}
@@ -148,12 +148,12 @@ class PassageEntry(Entry, kw_only=True, frozen=True):
     metadata: Json = {}
 
     def dates(self) -> Json:
-        """A client can date a passage by what it tells of, so any year will do."""
-        made = moment(self.created_at.isoformat() if self.created_at else None, "created_at") or now()
+        """A client may date a passage by the event that it describes, so any year is allowed."""
+        made = parse_datetime(self.created_at.isoformat() if self.created_at else None, "created_at") or now()
         return {"created_at": made, "updated_at": self.updated_at and checked_date(self.updated_at)}
 
 
-class Manager(Value, frozen=True):
+class ManagerConfig(Value, frozen=True):
     manager_type: str = "round_robin"
     manager_agent_id: str | None = None
     sleeptime_agent_frequency: Positive | None = None
@@ -162,7 +162,7 @@ class Manager(Value, frozen=True):
 class GroupEntry(Entry, kw_only=True, frozen=True):
     agent_ids: Names
     description: str = ""
-    manager_config: Manager = Manager()
+    manager_config: ManagerConfig = ManagerConfig()
     turns_counter: int = 0
 
 

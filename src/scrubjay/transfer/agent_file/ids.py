@@ -6,7 +6,7 @@ from scrubjay.domain.errors import Invalid
 from scrubjay.domain.records import is_id, new_id
 
 
-class Ids:
+class IdMap:
     """Gives each of a file's ids a fresh one. With `keep`, they are a server's ids and stay as they are."""
 
     def __init__(self, keep: bool) -> None:

@@ -22,7 +22,7 @@ _STRUCTURE = re.compile(
 )
 _FREE_FORM = ("metadata", "metadata_", "args")  # whose keys are the user's own
 _AFTER_HOST = re.compile(r"^(https?://)(?:[^/?#]*@)?([^/?#]+)(.*)", re.IGNORECASE | re.DOTALL)
-_SHORTEST_OPTION = 16  # `--sort-key name` holds no credential
+_MIN_OPTION_LENGTH = 16  # `--sort-key name` holds no credential
 
 
 def _credentials(server: McpServer) -> Iterator[Named]:
@@ -32,7 +32,7 @@ def _credentials(server: McpServer) -> Iterator[Named]:
     yield from secrets_among(("", argument) for argument in server.args)
     words = [word for argument in server.args for word in argument.split("=", 1)]
     for option, value in pairwise(words):
-        is_value = len(value) >= _SHORTEST_OPTION and not value.startswith(("-", "/", "~", ".", "@"))
+        is_value = len(value) >= _MIN_OPTION_LENGTH and not value.startswith(("-", "/", "~", ".", "@"))
         if is_value and re.fullmatch(r"--[\w-]+|[A-Z_]+", option) and is_secret_name(option):
             yield option, value
 

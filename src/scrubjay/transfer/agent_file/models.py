@@ -1,11 +1,10 @@
 """Finds, on this server, the models that an agent file names.
 
-An address in a file is its author's. It is used only for a model that has no other name, in a trusted file.
+An endpoint URL from the file is used only for a `custom/` model, and only if the file is trusted.
 """
 
 import hashlib
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import msgspec
 from msgspec.structs import replace
@@ -17,7 +16,8 @@ from scrubjay.domain.errors import Invalid, NotFound
 from scrubjay.domain.prompts import ModelSettings
 from scrubjay.letta.model_settings import LlmConfig
 from scrubjay.memory.search.indexer import LOCAL, model_for
-from scrubjay.transfer.agent_file.entries import Embedded
+from scrubjay.transfer.agent_file.entries import EntryWithEmbedding
+from scrubjay.transfer.options import ImportOptions
 
 
 def digest_of(llm_config: object) -> str:
@@ -25,19 +25,17 @@ def digest_of(llm_config: object) -> str:
 
 
 @dataclass
-class ModelFinder:
+class ModelMapper:
     models: ModelLookup
     admin: bool
     warnings: list[str]
     risks: list[str]
-    model: str | None = None  # for every agent
-    embedding: str | None = None
-    mapping: Mapping[str, str] = field(default_factory=dict)
+    options: ImportOptions
 
     def named_by(self, config: LlmConfig) -> tuple[str, str | None]:
         """The handle, and the address if it is a `custom/` one."""
         url = config.model_endpoint or ""
-        if config.handle in self.mapping:
+        if config.handle in self.options.model_map:
             return config.handle or "", None
         if url and (provider := self.models.provider_at(url)):
             return f"{provider}/{config.model}", None
@@ -49,10 +47,10 @@ class ModelFinder:
 
     async def for_agent(self, agent: Agent) -> Agent:
         settings = agent.model_settings
-        if summariser := self.mapping.get(agent.compaction.model or ""):
-            compaction = replace(agent.compaction, model=await self.models.resolve(summariser), model_settings=None)
+        if summarizer := self.options.model_map.get(agent.compaction.model or ""):
+            compaction = replace(agent.compaction, model=await self.models.resolve(summarizer), model_settings=None)
             agent = replace(agent, compaction=compaction)
-        if other := self.model or self.mapping.get(agent.model or ""):
+        if other := self.options.model or self.options.model_map.get(agent.model or ""):
             handle = await self.models.resolve(other)
             if handle != await self._known(agent.model or ""):
                 # Limits and thinking were chosen for the other model.
@@ -65,8 +63,8 @@ class ModelFinder:
 
     async def for_conversation(self, conversation: Conversation) -> Conversation:
         handle, settings = conversation.model, conversation.model_settings
-        if other := self.model or self.mapping.get(handle or ""):
-            own = None if self.model else await self.models.resolve(other)
+        if other := self.options.model or self.options.model_map.get(handle or ""):
+            own = None if self.options.model else await self.models.resolve(other)
             return replace(conversation, model=own, model_settings=None, context_window=None)
         if settings and settings.endpoint:  # without one, a `custom/` model is at the agent's address
             settings = await self._checked(handle, settings)
@@ -99,15 +97,15 @@ class ModelFinder:
         )
         return handle
 
-    async def embedder(self, entry: Embedded) -> str | None:
+    async def embedder(self, entry: EntryWithEmbedding) -> str | None:
         handle, config = entry.embedding, entry.embedding_config
         if handle is None and config:
             provider = self.models.provider_at(config.embedding_endpoint) if config.embedding_endpoint else None
             spelled = (
                 config.embedding_model and f"{provider or config.embedding_endpoint_type}/{config.embedding_model}"
             )
-            handle = spelled if provider and config.handle not in self.mapping else config.handle or spelled
-        if other := self.embedding or self.mapping.get(handle or ""):
+            handle = spelled if provider and config.handle not in self.options.model_map else config.handle or spelled
+        if other := self.options.embedding or self.options.model_map.get(handle or ""):
             return await self.models.resolve(other)
         if model_for(handle) == LOCAL:
             return handle or None

@@ -25,42 +25,42 @@ from scrubjay.domain.records import Json, new_id
 from scrubjay.engine.handoffs.navigator import Navigator, links_from, stored_edges
 from scrubjay.letta.agent_input import AgentCreate, first_messages
 from scrubjay.letta.blocks import BlockCreate
-from scrubjay.letta.fields import LONGEST_NAME
+from scrubjay.letta.fields import MAX_NAME_LENGTH
 from scrubjay.letta.model_settings import SettingsInput
 from scrubjay.memory.prompt import default_instructions
 from scrubjay.store.sql import Sql
 from scrubjay.tools.toolbox import Toolbox
 from scrubjay.transfer.agent_file import entries
-from scrubjay.transfer.agent_file.agents import agent_body, blank_secrets, supported
-from scrubjay.transfer.agent_file.document import Document, shaped, without_nulls
+from scrubjay.transfer.agent_file.agents import agent_body, blank_secrets, without_unsupported
+from scrubjay.transfer.agent_file.document import Document, fields_of, validated, without_nulls
 from scrubjay.transfer.agent_file.entries import Entry, Log
-from scrubjay.transfer.agent_file.ids import Ids
+from scrubjay.transfer.agent_file.ids import IdMap
 from scrubjay.transfer.agent_file.logs import read_log
-from scrubjay.transfer.agent_file.models import ModelFinder, digest_of
+from scrubjay.transfer.agent_file.models import ModelMapper, digest_of
 from scrubjay.transfer.agent_file.rows import checked_date
 from scrubjay.transfer.agent_file.tools import read_server, read_tool, server_name, server_risk
-from scrubjay.transfer.bundle import Bundle, History, Member, Person
+from scrubjay.transfer.bundle import Bundle, BundledAgent, BundledIdentity, History
 from scrubjay.transfer.options import ImportOptions
 
 E = TypeVar("E", bound=Entry)
 
 
 def _each(given: Iterable[Json], shape: type[E], noun: str) -> list[tuple[E, Json]]:
-    return [(shaped(raw, shape, f"The {noun} {str(raw.get('id'))[:50]}"), raw) for raw in map(without_nulls, given)]
+    return [(validated(raw, shape, f"The {noun} {str(raw.get('id'))[:50]}"), raw) for raw in map(without_nulls, given)]
 
 
 def _masked_parts(bundle: Bundle) -> list[str]:
-    """Warns of what may not work, as an export took a secret out of it."""
+    """Warns of each part that may not work because the export masked a secret in it."""
     texts = [
         *((f"The tool {tool.name}", tool.source_code or "") for tool in bundle.tools),
         *((f"The MCP server {server.name}", " ".join([server.url, *server.args])) for server in bundle.mcp_servers),
-        *((f"The system prompt of {member.agent.name}", member.agent.system or "") for member in bundle.members),
-        *((f"The profile of {member.agent.name}", str(member.agent.profile)) for member in bundle.members),
+        *((f"The system prompt of {member.agent.name}", member.agent.system or "") for member in bundle.agents),
+        *((f"The profile of {member.agent.name}", str(member.agent.profile)) for member in bundle.agents),
     ]
     return [f"{part} has {MASKED} in place of a secret's value." for part, text in texts if MASKED in text]
 
 
-class Reader:
+class AgentFileReader:
     """Reads one document. With `keep_ids`, it holds another server's records, which keep their ids."""
 
     def __init__(
@@ -77,17 +77,15 @@ class Reader:
         keep_ids: bool,
     ) -> None:
         self._sql, self._directory, self._toolbox, self._navigator = sql, directory, toolbox, navigator
-        self._options, self._caller, self._admin, self._ids = options, caller, admin, Ids(keep_ids)
+        self._options, self._caller, self._admin, self._ids = options, caller, admin, IdMap(keep_ids)
         self._helpers: list[str] = []  # by their ids in the file
         self.bundle = Bundle()
         self.warnings: list[str] = []
         self._risks: list[str] = []  # what only a trusted file may ask for
-        self._models = ModelFinder(
-            models, admin, self.warnings, self._risks, options.model, options.embedding, options.model_map
-        )
+        self._models = ModelMapper(models, admin, self.warnings, self._risks, options)
 
-    async def read(self, document: Document) -> "Reader":
-        more = document.scrubjay
+    async def read(self, document: Document) -> "AgentFileReader":
+        extension = document.scrubjay
         agents = _each(document.agents, entries.AgentEntry, "agent")
         for entry, _ in agents:
             self._ids.declare("agent", entry.id)
@@ -99,17 +97,17 @@ class Reader:
         await self._archives(document)
         for entry, raw in agents:
             await self._agent(entry, raw)
-        for conversation, raw in _each(more.conversations, entries.ConversationEntry, "conversation"):
+        for conversation, raw in _each(extension.conversations, entries.ConversationEntry, "conversation"):
             if not self._options.strip_messages:
                 await self._conversation(conversation, raw)
         for group in groups:
             self._group(group)
-        for person, _ in _each(more.identities, entries.IdentityEntry, "identity"):
+        for person, _ in _each(extension.identities, entries.IdentityEntry, "identity"):
             self._identity(person)
         for skill in document.skills:
             name = str(skill.get("name"))[:100]
             self.warnings.append(f"The skill {name} was left out. Skills live in folders: copy it into `skills/`.")
-        declared = {key for member in self.bundle.members for key in member.agent.secrets}
+        declared = {key for member in self.bundle.agents for key in member.agent.secrets}
         for key in sorted(self._options.secrets.keys() - declared):
             self.warnings.append(f"No agent in the file has a secret named {key[:100]}, so its value was not used.")
         self.warnings += _masked_parts(self.bundle)
@@ -149,11 +147,11 @@ class Reader:
     def _blocks(self, document: Document) -> None:
         for entry, raw in _each(document.blocks, entries.BlockEntry, "block"):
             id = self._ids.declare("block", entry.id)
-            body = shaped({"label": "unlabelled"} | raw, BlockCreate, f"The block {entry.id}")
+            body = validated({"label": "unlabelled"} | raw, BlockCreate, f"The block {entry.id}")
             block = replace(body.block(), id=id, description=body.description, version=entry.version, **entry.dates())
             self.bundle.blocks.append(block)
             for old in () if self._options.strip_messages else entry.versions:
-                fields = {name: getattr(old, name) for name in old.__struct_fields__}
+                fields = fields_of(old, *old.__struct_fields__)
                 fields["created_at"] = checked_date(old.created_at)
                 self.bundle.block_versions.append(BlockVersion(id=new_id("version"), block_id=id, **fields))
 
@@ -164,7 +162,7 @@ class Reader:
             folder = Folder(
                 id=self._ids.declare("source", entry.id),
                 **entry.dates(),
-                **{name: getattr(entry, name) for name in ("name", "description", "instructions", "metadata")},
+                **fields_of(entry, "name", "description", "instructions", "metadata"),
                 embedding=await self._models.embedder(entry),
                 chunk_tokens=min(max(size or DEFAULT_CHUNK_TOKENS, 16), 8192),
             )
@@ -188,7 +186,7 @@ class Reader:
             archive = Archive(
                 id=self._ids.declare("archive", entry.id),
                 **entry.dates(),
-                **{name: getattr(entry, name) for name in ("name", "description", "metadata")},
+                **fields_of(entry, "name", "description", "metadata"),
                 embedding=await self._models.embedder(entry),
                 made_for=entry.made_for and self._ids.find("agent", entry.made_for),
             )
@@ -229,7 +227,7 @@ class Reader:
             embedding=await self._models.embedder(entry),
             secrets=secrets,
             created_by=entry.created_by_id if self._ids.keep else agent.created_by,
-            tool_rules=tuple(rule.rule() for rule in body.tool_rules or ()),  # repeats and all
+            tool_rules=tuple(rule.rule() for rule in body.tool_rules or ()),  # duplicates are kept
             project_id=options.project_id or agent.project_id,
         )
         self.warnings += blank_secrets(agent)
@@ -252,9 +250,9 @@ class Reader:
     def _name(self, id: str, own: str) -> str:
         name, suffix = self._options.name, "_copy" if self._options.append_copy_suffix else ""
         if name and id in self._helpers:  # or the name would no longer tell which agent is meant
-            place = self._helpers.index(id)
-            return f"{name[:480]}-sleeptime" + (f"-{place + 1}" if place else "")
-        return name or own[: LONGEST_NAME - len(suffix)] + suffix
+            index = self._helpers.index(id)
+            return f"{name[:480]}-sleeptime" + (f"-{index + 1}" if index else "")
+        return name or own[: MAX_NAME_LENGTH - len(suffix)] + suffix
 
     async def _agent(self, entry: entries.AgentEntry, raw: Json) -> None:
         body, ids = agent_body(raw), self._ids
@@ -263,7 +261,7 @@ class Reader:
         self.bundle.blocks += own_blocks
         links = [(link, ids.find("file", link.file_id)) for link in entry.files_agents]
         ended = entry.last_run.completed_at
-        member = Member(
+        member = BundledAgent(
             agent=agent,
             block_ids=(*ids.all("block", entry.block_ids), *(block.id for block in own_blocks)),
             tool_ids=ids.all("tool", entry.tool_ids),
@@ -275,7 +273,7 @@ class Reader:
             archive_id=entry.archive_id and ids.find("archive", entry.archive_id),
             last_run=replace(entry.last_run, completed_at=ended and checked_date(ended)),
         )
-        self.bundle.members.append(member)
+        self.bundle.agents.append(member)
         own = Conversation(id=default_conversation_id(agent.id), agent_id=agent.id)
         if self._options.strip_messages:
             return
@@ -284,10 +282,10 @@ class Reader:
         elif first := first_messages(body.initial_message_sequence):
             self.bundle.histories.append(History(own, first, frozenset(message.id for message in first)))
 
-    async def _history(self, conversation: Conversation, raw: Json, thinks_aloud: bool = False) -> None:
-        log = shaped(raw, Log, f"The history of {raw['id']}")
+    async def _history(self, conversation: Conversation, raw: Json, text_is_reasoning: bool = False) -> None:
+        log = validated(raw, Log, f"The history of {raw['id']}")
         read = await asyncio.to_thread(
-            read_log, log.messages, log.in_context_message_ids, self._ids, thinks_aloud, conversation.is_default
+            read_log, log.messages, log.in_context_message_ids, self._ids, text_is_reasoning, conversation.is_default
         )
         self.bundle.histories.append(History(conversation, *read))
 
@@ -298,12 +296,12 @@ class Reader:
             return
         settings = entry.settings
         if entry.model_settings:
-            given = shaped(supported(entry.model_settings), SettingsInput, f"The model of {entry.id}")
+            given = validated(without_unsupported(entry.model_settings), SettingsInput, f"The model of {entry.id}")
             settings = given.over(ModelSettings())
         conversation = Conversation(
             id=self._ids.declare("conv", entry.id),
             **entry.dates(),
-            **{name: getattr(entry, name) for name in ("summary", "description", "session_key", "hidden")},
+            **fields_of(entry, "summary", "description", "session_key", "hidden"),
             agent_id=agent_id,
             archived_at=entry.archived_at and checked_date(entry.archived_at),
             last_message_at=entry.last_message_at and checked_date(entry.last_message_at),
@@ -333,19 +331,21 @@ class Reader:
         if group.manager_id in group.agent_ids:
             raise Invalid(f"{entry.id} has its manager among its members.")
         # Agents that are each other's helpers would start passes without end.
-        agents = {member.agent.id: member.agent for member in self.bundle.members}
+        agents = {member.agent.id: member.agent for member in self.bundle.agents}
         for agent in filter(None, map(agents.get, (group.manager_id or "", *group.agent_ids))):
             if (agent.agent_type == "sleeptime_agent") != (agent.id in group.agent_ids):
                 rule = "a group's helpers must be of type sleeptime_agent, and its manager must not"
                 self.warnings.append(f"{entry.id} was left out, but not its agents: {rule}.")
                 return
         self.bundle.groups.append(group)
-        if (led_by := agents.get(group.manager_id or "")) and not led_by.enable_sleeptime:
-            self.warnings.append(f"{led_by.name} has a sleep-time agent, which rests until you set `enable_sleeptime`.")
+        if (managing_agent := agents.get(group.manager_id or "")) and not managing_agent.enable_sleeptime:
+            self.warnings.append(
+                f"{managing_agent.name} has a sleep-time agent, which rests until you set `enable_sleeptime`."
+            )
 
     def _identity(self, entry: entries.IdentityEntry) -> None:
         names = ("identifier_key", "name", "identity_type", "project_id", "properties")
-        fields = entry.dates() | {name: getattr(entry, name) for name in names}
+        fields = entry.dates() | fields_of(entry, *names)
         identity = Identity(id=self._ids.declare("identity", entry.id), **fields)
         held = self._ids.all("agent", entry.agent_ids), self._ids.all("block", entry.block_ids)
-        self.bundle.people.append(Person(identity, *held))
+        self.bundle.identities.append(BundledIdentity(identity, *held))

@@ -24,7 +24,8 @@ from scrubjay.domain.messages import (
 )
 from scrubjay.domain.records import Json, Value, now
 from scrubjay.domain.text import parse_json, to_json
-from scrubjay.transfer.agent_file.document import shaped, without_nulls
+from scrubjay.letta.messages import image_json
+from scrubjay.transfer.agent_file.document import fields_of, validated, without_nulls
 
 
 class _Source(Value, frozen=True):
@@ -65,7 +66,7 @@ class _Answer(Value, frozen=True):
 
 
 class _Exact(Value, frozen=True):
-    """Whatever of our own message the rest of its row doesn't give back."""
+    """The fields of our message that Letta's row can't express."""
 
     role: Role | UnsetType = UNSET
     parts: tuple[Part, ...] | UnsetType = UNSET
@@ -161,12 +162,12 @@ def _answers(row: Row, names: dict[str, str]) -> list[Part]:
 
 
 def _is_summary(alert: Json) -> bool:
-    """Summaries are listed, and were once stored, as a user's message with an alert in it."""
+    """Letta lists a summary, and once stored it, as a user's message with an alert in it."""
     worded = "compaction_stats" in alert or "summary of the previous" in alert["message"]
     return alert.get("type") == "system_alert" and worded
 
 
-def _fields(row: Row, names: dict[str, str], thinks_aloud: bool) -> Json:
+def _fields(row: Row, names: dict[str, str], text_is_reasoning: bool) -> Json:
     parts = _parts(row.content)
     calls = [ToolCall(call.id, call.function.name, call.function.arguments or "{}") for call in row.tool_calls]
     if row.role == "tool":
@@ -174,28 +175,28 @@ def _fields(row: Row, names: dict[str, str], thinks_aloud: bool) -> Json:
     if row.role == "approval" and not calls:
         return {"role": "approval", "parts": _answers(row, names)}
     if row.role in ("assistant", "approval"):
-        if thinks_aloud and calls:
+        if text_is_reasoning and calls:
             parts = [Reasoning(part.text) if isinstance(part, Text) else part for part in parts]
         awaiting = tuple(call.id for call in calls) if row.role == "approval" else ()
         return {"role": "assistant", "parts": [*parts, *calls], "awaiting": awaiting}
     wrapped = _envelope(_text(parts)) if len(parts) == 1 and row.role != "system" else {}
-    said, stats = wrapped.get("message"), wrapped.get("compaction_stats")
-    if isinstance(said, str) and wrapped.get("type") == "user_message":
-        parts = [Text(said)]
-    elif isinstance(said, str) and (row.role == "summary" or _is_summary(wrapped)):
-        return {"role": "summary", "parts": [Text(said)], "details": {"stats": stats} if stats else None}
+    inner, stats = wrapped.get("message"), wrapped.get("compaction_stats")
+    if isinstance(inner, str) and wrapped.get("type") == "user_message":
+        parts = [Text(inner)]
+    elif isinstance(inner, str) and (row.role == "summary" or _is_summary(wrapped)):
+        return {"role": "summary", "parts": [Text(inner)], "details": {"stats": stats} if stats else None}
     return {"role": row.role, "parts": parts or [Text("")]}
 
 
-def read_row(entry: Json, names: dict[str, str], *, thinks_aloud: bool = False) -> Message:
+def read_row(entry: Json, names: dict[str, str], *, text_is_reasoning: bool = False) -> Message:
     """`names` collects the tools' names by call id, for the rows that follow.
 
-    With `thinks_aloud`, text beside a call is private reasoning, as it is for an agent that answers through a tool.
+    With `text_is_reasoning`, text beside a call is reasoning, as for an agent that answers through a tool.
     """
-    row = shaped(without_nulls(entry), Row, f"The message {str(entry.get('id'))[:50]}")
+    row = validated(without_nulls(entry), Row, f"The message {str(entry.get('id'))[:50]}")
     names |= {call.id: call.function.name for call in row.tool_calls}
-    fields = _fields(row, names, thinks_aloud)
-    copied = {name: getattr(row, name) for name in ("id", "name", "otid", "sender_id", "group_id", "run_id", "step_id")}
+    fields = _fields(row, names, text_is_reasoning)
+    copied = fields_of(row, "id", "name", "otid", "sender_id", "group_id", "run_id", "step_id")
     fields["parts"] = tuple(fields["parts"])
     message = Message(**copied, **fields, created_at=checked_date(row.created_at))
     exact = {name: value for name, value in msgspec.structs.asdict(row.scrubjay).items() if value is not UNSET}
@@ -209,10 +210,7 @@ def _content_json(part: Text | Image | Reasoning) -> Json:
         if part.redacted:
             return {"type": "redacted_reasoning", "data": part.redacted}
         return {"type": "reasoning", "is_native": True, "reasoning": part.text, "signature": part.signature}
-    if not part.url.startswith("data:"):
-        return {"type": "image", "source": {"type": "url", "url": part.url}}
-    head, _, data = part.url.partition(";base64,")
-    return {"type": "image", "source": {"type": "base64", "media_type": head[5:], "data": data, "detail": part.detail}}
+    return image_json(part)
 
 
 def wrapped_result(text: str, ok: bool) -> str:
@@ -252,10 +250,10 @@ def _plain_row(message: Message) -> Json:
     return row
 
 
-def write_row(message: Message, id: str, names: dict[str, str], *, thinks_aloud: bool = False) -> Json:
-    """A row from which `read_row`, called alike, makes the same message."""
-    copied = {name: getattr(message, name) for name in ("name", "otid", "sender_id", "created_at")}
+def write_row(message: Message, id: str, names: dict[str, str], *, text_is_reasoning: bool = False) -> Json:
+    """The inverse of `read_row`, given the same `names` and `text_is_reasoning`."""
+    copied = fields_of(message, "name", "otid", "sender_id", "created_at")
     row: Json = msgspec.to_builtins({"id": id, **copied, **_plain_row(message)})
-    read = read_row(row, names, thinks_aloud=thinks_aloud)
+    read = read_row(row, names, text_is_reasoning=text_is_reasoning)
     differing = {n: getattr(message, n) for n in _Exact.__struct_fields__ if getattr(message, n) != getattr(read, n)}
     return row | ({"scrubjay": msgspec.to_builtins(_Exact(**differing))} if differing else {})

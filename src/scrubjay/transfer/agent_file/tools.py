@@ -13,11 +13,11 @@ from scrubjay.domain.urls import without_credentials
 from scrubjay.letta.tools import ToolUpdate, changes_for, tool_json
 from scrubjay.tools.addresses import check_url
 from scrubjay.tools.schemas.json_schema import check_parameters
-from scrubjay.transfer.agent_file.document import shaped
+from scrubjay.transfer.agent_file.document import validated
 from scrubjay.transfer.agent_file.entries import ServerEntry, ToolEntry
 
-_HEARTBEAT = "request_heartbeat"
-_OF_CODE = ("source_code", "source_type", "json_schema", "args_json_schema", "pip_requirements", "npm_requirements")
+_REQUEST_HEARTBEAT = "request_heartbeat"
+_CODE_FIELDS = ("source_code", "source_type", "json_schema", "args_json_schema", "pip_requirements", "npm_requirements")
 
 
 def server_name(entry: ToolEntry) -> str | None:
@@ -27,36 +27,38 @@ def server_name(entry: ToolEntry) -> str | None:
     return entry.mcp_server or next(tagged, None) or "unnamed"
 
 
-def _without_heartbeat(schema: Json) -> Json:
+def _without_request_heartbeat(schema: Json) -> Json:
     """Older versions stored this argument with the tool. It belongs to the agent's loop."""
     parameters = schema.get("parameters")
     if not isinstance(parameters, dict) or not isinstance(properties := parameters.get("properties"), dict):
         return schema
-    parameters = parameters | {"properties": {key: value for key, value in properties.items() if key != _HEARTBEAT}}
+    parameters = parameters | {
+        "properties": {key: value for key, value in properties.items() if key != _REQUEST_HEARTBEAT}
+    }
     if isinstance(required := parameters.get("required"), list):
-        parameters["required"] = [name for name in required if name != _HEARTBEAT]
+        parameters["required"] = [name for name in required if name != _REQUEST_HEARTBEAT]
     return schema | {"parameters": parameters}
 
 
 def read_tool(entry: ToolEntry, raw: Json, id: str, server_id: str | None, admin: bool) -> Tool:
-    """Of a built-in, only the name counts. Raises Invalid for a tool that can't run here."""
+    """A built-in is read by name alone. Raises Invalid for a tool that can't run here."""
     tool = Tool(id=id, name=entry.name, original_name=entry.original_name, **entry.dates())
     if entry.tool_type.startswith("letta_"):
         return replace(tool, tool_type=entry.tool_type)
-    schema = _without_heartbeat(entry.json_schema)
+    schema = _without_request_heartbeat(entry.json_schema)
     if server_id:
         if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", entry.name):
             raise Invalid("Its name is not 1 to 64 ASCII letters, digits, '_' or '-'.")
         parameters = check_parameters(schema.get("parameters") or {}, "json_schema.parameters")
         tool = replace(tool, tool_type="external_mcp", parameters=parameters, mcp_server_id=server_id)
         tool = replace(tool, mcp_name=entry.mcp_name or entry.name)
-        raw = {key: value for key, value in raw.items() if key not in _OF_CODE}
+        raw = {key: value for key, value in raw.items() if key not in _CODE_FIELDS}
     elif not raw.get("source_code"):
         raise Invalid("It has no source code.")
     else:
         raw = raw | {"json_schema": schema and schema | {"name": entry.name}}
         tool = replace(tool, public_only=not admin or bool(raw.get("public_only")))
-    return replace(tool, **changes_for(tool, shaped(raw, ToolUpdate, "It")))
+    return replace(tool, **changes_for(tool, validated(raw, ToolUpdate, "It")))
 
 
 def read_server(entry: ServerEntry, id: str, admin: bool) -> McpServer:
@@ -75,7 +77,7 @@ def read_server(entry: ServerEntry, id: str, admin: bool) -> McpServer:
 
 
 async def server_risk(server: McpServer) -> str | None:
-    """What the server would do that a stranger's file may not."""
+    """What the server would do that only a trusted file may ask for."""
     if server.command:
         return f"run `{shlex.join([server.command, *server.args])}` on this machine"
     try:

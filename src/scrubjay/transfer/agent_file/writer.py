@@ -22,12 +22,12 @@ from scrubjay.letta.memory import embedding_json
 from scrubjay.letta.model_settings import compaction_json, llm_config_json
 from scrubjay.letta.tool_rules import rule_json
 from scrubjay.store.sql import Sql
-from scrubjay.transfer.agent_file.document import VERSION, without_nulls
-from scrubjay.transfer.agent_file.entries import ExactModel, Version
+from scrubjay.transfer.agent_file.document import VERSION, fields_of, without_nulls
+from scrubjay.transfer.agent_file.entries import ExactModel, VersionEntry
 from scrubjay.transfer.agent_file.models import digest_of
 from scrubjay.transfer.agent_file.rows import write_row
 from scrubjay.transfer.agent_file.tools import server_entry, tool_entry
-from scrubjay.transfer.bundle import Bundle, History, Member
+from scrubjay.transfer.bundle import Bundle, BundledAgent, History
 
 # Letta looks a built-in up by name and fails on one that it lacks.
 _SHARED_BUILTINS = """
@@ -42,19 +42,15 @@ _AS_STORED = (
 )
 
 
-def _fields(record: object, *names: str) -> Json:
-    return {name: getattr(record, name) for name in names}
-
-
 def _dates(record: Record) -> Json:
-    return _fields(record, "created_at", "updated_at")
+    return fields_of(record, "created_at", "updated_at")
 
 
-def _ours_alone(tool: Tool) -> bool:
+def _unknown_to_letta(tool: Tool) -> bool:
     return tool.is_builtin and tool.name not in _SHARED_BUILTINS.split()
 
 
-class Writer:
+class AgentFileWriter:
     def __init__(
         self,
         sql: Sql,
@@ -71,7 +67,7 @@ class Writer:
         self._extras: dict[str, Json] = {}
 
     def _id(self, id: str) -> str:
-        """The file's own: `agent-0`, `block-3`."""
+        """The record's id in the file, such as `agent-0` or `block-3`."""
         if id not in self._ids:
             prefix = id.partition("-")[0]
             self._ids[id] = f"{prefix}-{self._counts[prefix]}"
@@ -87,10 +83,10 @@ class Writer:
         own = {
             history.conversation.agent_id: history for history in bundle.histories if history.conversation.is_default
         }
-        agents = [await self._agent(member, own[member.agent.id]) for member in bundle.members]
+        agents = [await self._agent(member, own[member.agent.id]) for member in bundle.agents]
         return {"agents": agents, **await asyncio.to_thread(self._rest)}
 
-    async def _agent(self, member: Member, history: History) -> Json:
+    async def _agent(self, member: BundledAgent, history: History) -> Json:
         agent = member.agent
         model = self._models.describe(agent.model or await self._model_names.default_model() or "")
         config = msgspec.to_builtins(llm_config_json(model, agent.model_settings, agent.context_window))
@@ -98,7 +94,7 @@ class Writer:
         compaction["model_settings"] = compaction["model_settings"] and without_nulls(compaction["model_settings"])
         tools = [tool for tool in self._bundle.tools if tool.id in member.tool_ids]
         limits = dict(zip(_VIEW_LIMITS, self._view_limits(agent), strict=True))
-        entry = _fields(agent, *_AS_STORED) | {
+        entry = fields_of(agent, *_AS_STORED) | {
             **limits,
             "system": system_messages.with_instructions(self._directory, agent).system,
             "llm_config": config,
@@ -108,7 +104,7 @@ class Writer:
             "tool_rules": [rule_json(rule) for rule in agent.tool_rules],
             **dict.fromkeys(("secrets", "tool_exec_environment_variables"), dict.fromkeys(agent.secrets, "")),
             "block_ids": [self._id(id) for id in member.block_ids],
-            "tool_ids": [self._id(tool.id) for tool in tools if not _ours_alone(tool)],
+            "tool_ids": [self._id(tool.id) for tool in tools if not _unknown_to_letta(tool)],
             "source_ids": [self._id(id) for id in member.folder_ids],
             "group_ids": [self._id(group.id) for group in self._bundle.groups if group.manager_id == agent.id],
             "files_agents": self._file_links(member),
@@ -116,9 +112,9 @@ class Writer:
             "include_base_tool_rules": False,
             "enable_sleeptime": False,  # or Letta would make a second helper
         }
-        extras = _fields(agent, "enable_sleeptime", "profile", "project_id", "embedding") | {
+        extras = fields_of(agent, "enable_sleeptime", "profile", "project_id", "embedding") | {
             "exact_model": ExactModel(digest_of(config), agent.model, agent.model_settings, agent.context_window),
-            "tools": [tool.name for tool in tools if _ours_alone(tool)],
+            "tools": [tool.name for tool in tools if _unknown_to_letta(tool)],
             "archive_id": member.archive_id and self._id(member.archive_id),
             "last_run": member.last_run,
             **{name: None for name in limits if getattr(agent, name) is None},
@@ -129,19 +125,22 @@ class Writer:
         prompt = await system_messages.render(self._directory, self._sql, history.conversation)
         return await asyncio.to_thread(self._log, history, prompt, agent.uses_heartbeats)
 
-    def _log(self, history: History, prompt: str = "", thinks_aloud: bool = False) -> Json:
+    def _log(self, history: History, prompt: str = "", text_is_reasoning: bool = False) -> Json:
         system = new_message("system", prompt, created_at=history.conversation.created_at)
         names: dict[str, str] = {}
-        rows = [write_row(m, self._id(m.id), names, thinks_aloud=thinks_aloud) for m in (system, *history.messages)]
-        held = [message for message in history.messages if message.id in history.in_context]
-        held.sort(key=lambda message: message.role != "summary")
-        return {"messages": rows, "in_context_message_ids": [self._id(message.id) for message in (system, *held)]}
+        rows = [
+            write_row(m, self._id(m.id), names, text_is_reasoning=text_is_reasoning)
+            for m in (system, *history.messages)
+        ]
+        kept = [message for message in history.messages if message.id in history.window_ids]
+        kept.sort(key=lambda message: message.role != "summary")
+        return {"messages": rows, "in_context_message_ids": [self._id(message.id) for message in (system, *kept)]}
 
-    def _file_links(self, member: Member) -> list[Json]:
+    def _file_links(self, member: BundledAgent) -> list[Json]:
         folders = {folder.id: folder.name for folder in self._bundle.folders}
         opened = {each.file_id: each for each in member.open_files}
-        order = {id: place for place, id in enumerate(opened)}
-        held = [file for file, _ in self._bundle.files if file.folder_id in member.folder_ids]
+        order = {id: index for index, id in enumerate(opened)}
+        kept = [file for file, _ in self._bundle.files if file.folder_id in member.folder_ids]
         return [
             {
                 "id": self._id(f"file_agent-{member.agent.id}-{file.id}"),
@@ -153,12 +152,12 @@ class Writer:
                 "start_line": opened[file.id].first_line if file.id in opened else None,
                 "end_line": opened[file.id].last_line if file.id in opened else None,
             }
-            for file in sorted(held, key=lambda file: order.get(file.id, -1))
+            for file in sorted(kept, key=lambda file: order.get(file.id, -1))
         ]
 
     def _rest(self) -> Json:
         bundle, servers = self._bundle, {server.id: server for server in self._bundle.mcp_servers}
-        shared = [tool for tool in bundle.tools if not _ours_alone(tool)]
+        shared = [tool for tool in bundle.tools if not _unknown_to_letta(tool)]
         return {
             "groups": self._groups(),
             "blocks": self._blocks(),
@@ -187,7 +186,7 @@ class Writer:
     def _blocks(self) -> list[Json]:
         versions = defaultdict(list)
         for version in self._bundle.block_versions:
-            versions[version.block_id].append(_fields(version, *Version.__struct_fields__))
+            versions[version.block_id].append(fields_of(version, *VersionEntry.__struct_fields__))
         entries = []
         for block in self._bundle.blocks:
             entry = without_nulls(block_json(block))
@@ -199,7 +198,7 @@ class Writer:
         return [
             self._entry(
                 folder,
-                _fields(folder, "name", "description", "instructions", "metadata")
+                fields_of(folder, "name", "description", "instructions", "metadata")
                 | {"embedding_config": embedding_json(self._models, folder.embedding, folder.chunk_tokens)},
                 {"embedding": folder.embedding or ""},
             )
@@ -222,19 +221,19 @@ class Writer:
             entries.append(self._entry(file, entry))
         return entries
 
-    def _ours(self, record: Record, *names: str, **more: Any) -> Json:
-        return without_nulls({"id": self._id(record.id), **_dates(record), **_fields(record, *names), **more})
+    def _extension_entry(self, record: Record, *names: str, **more: Any) -> Json:
+        return without_nulls({"id": self._id(record.id), **_dates(record), **fields_of(record, *names), **more})
 
     def _conversation(self, history: History) -> Json:
         conversation = history.conversation
-        held = {block.id for block in self._bundle.blocks}
-        return self._ours(
+        kept = {block.id for block in self._bundle.blocks}
+        return self._extension_entry(
             conversation,
             *("summary", "description", "session_key", "hidden", "archived_at", "last_message_at", "model"),
             agent_id=self._id(conversation.agent_id),
             settings=conversation.model_settings,
             context_window_limit=conversation.context_window,
-            isolated_block_ids=[self._id(id) for id in conversation.isolated_block_ids if id in held],
+            isolated_block_ids=[self._id(id) for id in conversation.isolated_block_ids if id in kept],
             **self._log(history),
         )
 
@@ -245,13 +244,13 @@ class Writer:
             "extras": self._extras,
             "conversations": [self._conversation(h) for h in bundle.histories if not h.conversation.is_default],
             "archives": [
-                self._ours(
+                self._extension_entry(
                     each, "name", "description", "metadata", "embedding", made_for=self._ids.get(each.made_for or "")
                 )
                 for each in bundle.archives
             ],
             "passages": [
-                self._ours(each, "text", "tags", "metadata", archive_id=self._id(each.archive_id or ""))
+                self._extension_entry(each, "text", "tags", "metadata", archive_id=self._id(each.archive_id or ""))
                 for each in bundle.passages
             ],
             "identities": [
@@ -261,6 +260,6 @@ class Writer:
                     "agent_ids": [self._id(id) for id in person.agent_ids],
                     "block_ids": [self._id(id) for id in person.block_ids],
                 }
-                for person in bundle.people
+                for person in bundle.identities
             ],
         }

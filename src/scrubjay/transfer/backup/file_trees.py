@@ -39,17 +39,17 @@ def _walk(root: Path, skipped: Skipped, on_chunk: Callable[[int, bytes], object]
             continue
         try:
             status = path.lstat()
-            facts = stat.S_IMODE(status.st_mode) & 0o777, max(0, min(status.st_mtime_ns, 2**63 - 1))
+            mode_and_time = stat.S_IMODE(status.st_mode) & 0o777, max(0, min(status.st_mtime_ns, 2**63 - 1))
             if len(name) > _MAX_PATH_BYTES:
                 skipped(path, "Its path is too long")
             elif stat.S_ISLNK(status.st_mode):
-                yield Entry(name, "link", *facts, os.fsencode(os.readlink(path)))
+                yield Entry(name, "link", *mode_and_time, os.fsencode(os.readlink(path)))
             elif stat.S_ISDIR(status.st_mode):
                 children = sorted(os.listdir(path), reverse=True)
                 waiting += [(path / child, (name and name + b"/") + os.fsencode(child)) for child in children]
-                yield Entry(name, "folder", *facts, b"")
+                yield Entry(name, "folder", *mode_and_time, b"")
             elif stat.S_ISREG(status.st_mode):
-                yield Entry(name, "file", *facts, _read(path, on_chunk))
+                yield Entry(name, "file", *mode_and_time, _read(path, on_chunk))
             else:
                 skipped(path, "It is not a file, a folder or a link")
         except OSError as error:
@@ -83,7 +83,7 @@ def unpack(files: BackupFiles, entries: Mapping[int, Entry], root: Path) -> None
     """Makes `root`. Every entry is new, and lies directly in a folder that was made here, so none can lead outside."""
     folders: dict[bytes, tuple[Path, Entry]] = {}
     for id, entry in entries.items():
-        path = _place(entry, root, folders)
+        path = _target_path(entry, root, folders)
         try:
             if entry.kind == "folder":
                 path.mkdir(mode=0o700)
@@ -98,7 +98,7 @@ def unpack(files: BackupFiles, entries: Mapping[int, Entry], root: Path) -> None
         _set_mode_and_time(path, entry)
 
 
-def _place(entry: Entry, root: Path, folders: Mapping[bytes, tuple[Path, Entry]]) -> Path:
+def _target_path(entry: Entry, root: Path, folders: Mapping[bytes, tuple[Path, Entry]]) -> Path:
     if not entry.path and entry.kind != "link":
         return root
     parent, _, last = entry.path.rpartition(b"/")

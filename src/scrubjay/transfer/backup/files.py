@@ -43,7 +43,7 @@ class Installation:
         except ConfigError as error:
             report(f"The folders and hooks that the config names are unknown. {error}")
         found = [*own, config.path, *named, *map(config.resolve, named_workspaces(self.store))]
-        # One that lies in another goes with that one. By itself it could be a link that an agent has made.
+        # A root inside another is packed as part of that one. Alone, it could be a link that an agent made.
         outer = {root for root in found if not self.is_off_limits(_real(root))}
         return [root for root in dict.fromkeys(found) if outer.isdisjoint(root.parents)]
 
@@ -173,7 +173,7 @@ class FileRestore:
         return folder
 
     def _put_away(self, target: Path) -> Path:
-        """Into the home folder, which tool code can't read, if it can be moved there."""
+        """Moves what was replaced into the home folder, which tool code can't read, or else leaves it in place."""
         beside = self._replaced[target]
         with suppress(OSError):
             kept = self._folder("replaced") / target.name

@@ -1,4 +1,4 @@
-"""What the template routes do."""
+"""Creates and updates templates, and makes agents from them."""
 
 import msgspec
 from msgspec.structs import replace
@@ -16,37 +16,37 @@ from scrubjay.store.sql import Tx
 from scrubjay.store.templates import TEMPLATES, VERSIONS, Offspring
 from scrubjay.transfer.agent_file.agents import blank_secrets
 from scrubjay.transfer.agent_file.document import agent_file
-from scrubjay.transfer.agent_file.reader import Reader
+from scrubjay.transfer.agent_file.reader import AgentFileReader
 from scrubjay.transfer.bundle import Bundle, History
-from scrubjay.transfer.exporter import gather
+from scrubjay.transfer.exporter import load_bundle
 from scrubjay.transfer.options import ImportOptions
 from scrubjay.transfer.service import Transfer
-from scrubjay.transfer.templates.versions import Migration, as_template, migrate, save_version, set_working_copy
+from scrubjay.transfer.templates.versions import MigrationOptions, as_template, migrate, save_version, set_working_copy
 
 
-async def _read(transfer: Transfer, document: Json, trust: bool = True) -> Reader:
+async def _read(transfer: Transfer, document: Json, trust: bool = True) -> AgentFileReader:
     """A stored template was checked when it came in, so it is trusted."""
     return await transfer.read(agent_file(document), ImportOptions(append_copy_suffix=False, trust=trust))
 
 
-async def _store_tools(transfer: Transfer, tx: Tx, read: Reader, overwrite: bool) -> list[str]:
-    """Returns the warnings of reading and storing, but for blank secrets, which every template has."""
+async def _store_tools(transfer: Transfer, tx: Tx, read: AgentFileReader, overwrite: bool) -> list[str]:
+    """Returns the warnings, except those about blank secrets, which every template has."""
     importer = transfer.importer(tx, overwrite_tools=overwrite, share_folders=True)
-    await importer.tools(read.bundle)
-    expected = {warning for member in read.bundle.members for warning in blank_secrets(member.agent)}
+    await importer.store_tools(read.bundle)
+    expected = {warning for member in read.bundle.agents for warning in blank_secrets(member.agent)}
     return [warning for warning in dict.fromkeys([*read.warnings, *importer.warnings]) if warning not in expected]
 
 
 async def create(transfer: Transfer, body: TemplateCreate) -> tuple[Template, list[str]]:
     given, made_from = body.agent_file, None
     if body.type == "agent" and body.agent_id:
-        gathered = await gather(transfer.store, await AGENTS.get(transfer.store, body.agent_id), past=False)
-        written = msgspec.json.decode(msgspec.json.encode(await transfer.write(gathered)))
-        agents, made_from = [member.agent for member in gathered.members], body.agent_id
-        # Its agents share the project's tools and MCP servers, so these must stay as they are until they are shown.
+        bundle = await load_bundle(transfer.store, await AGENTS.get(transfer.store, body.agent_id), with_history=False)
+        written = msgspec.json.decode(msgspec.json.encode(await transfer.write(bundle)))
+        agents, made_from = [member.agent for member in bundle.agents], body.agent_id
+        # Tools and MCP servers stay unmasked in the store, so that they still match the project's own.
         shared = {name: written[name] for name in ("tools", "mcp_servers")}
-        given = await transfer.mask(written, agents, gathered.mcp_servers) | shared
-        for id, extras in written["scrubjay"]["extras"].items():  # and they report to the same webhook
+        given = await transfer.mask(written, agents, bundle.mcp_servers) | shared
+        for id, extras in written["scrubjay"]["extras"].items():  # and so does a profile's webhook
             if "profile" in extras:
                 given["scrubjay"]["extras"][id]["profile"] = extras["profile"]
     elif body.type == "agent" or given is None:
@@ -54,7 +54,7 @@ async def create(transfer: Transfer, body: TemplateCreate) -> tuple[Template, li
     document = as_template(agent_file(given))
     read, id = await _read(transfer, document, body.trust or body.type == "agent"), new_id("template")
     template = Template(
-        id=id, name=body.name or id[:17], description=read.bundle.members[0].agent.description, made_from=made_from
+        id=id, name=body.name or id[:17], description=read.bundle.agents[0].agent.description, made_from=made_from
     )
 
     async def work(tx: Tx) -> tuple[Template, list[str]]:
@@ -68,7 +68,7 @@ async def create(transfer: Transfer, body: TemplateCreate) -> tuple[Template, li
 
 
 async def shown(transfer: Transfer, template: Template, version: TemplateVersion) -> Json:
-    """The version's agent file, fit to be handed on."""
+    """The version's agent file, with secrets masked."""
     agents = await AGENTS.by_ids(transfer.store, filter(None, [template.made_from]))
     return await transfer.mask(version.document, agents.values(), await MCP_SERVERS.all(transfer.store))
 
@@ -99,7 +99,7 @@ async def roll_back(transfer: Transfer, version: TemplateVersion) -> None:
 async def save(transfer: Transfer, template: Template, body: TemplateSave) -> Template:
     working = await templates.numbered(transfer.store, template, WORKING_COPY)
     bundle = (await _read(transfer, working.document)).bundle if body.migrate_agents else None
-    how = Migration(
+    options = MigrationOptions(
         body.preserve_core_memories_on_migration,
         body.block_reconciliation_strategy == "preserve-deleted",
         body.preserve_environment_variables_on_migration,
@@ -111,7 +111,7 @@ async def save(transfer: Transfer, template: Template, body: TemplateSave) -> Te
         if version.document != working.document:
             raise Conflict("The template was changed meanwhile. Try again.")
         if bundle:
-            await migrate(tx, transfer.importer(tx, share_folders=True), bundle, version, how)
+            await migrate(tx, transfer.importer(tx, share_folders=True), bundle, version, options)
         return saved
 
     return await transfer.store.write(work)
@@ -123,18 +123,18 @@ def _personalise(bundle: Bundle, version: TemplateVersion, body: AgentsCreate, d
         replace(block, **origin, value=filled(block.value, body.memory_variables), deployment_id=deployment_id)
         for block in bundle.blocks
     ]
-    name = body.agent_name or f"{bundle.members[0].agent.name[:400]}-{deployment_id[-8:]}"
-    for place, member in enumerate(bundle.members):
+    name = body.agent_name or f"{bundle.agents[0].agent.name[:400]}-{deployment_id[-8:]}"
+    for index, member in enumerate(bundle.agents):
         agent = replace(
             member.agent,
             **origin,
-            name=f"{name}-{member.agent.name}"[:500] if place else name,
+            name=f"{name}-{member.agent.name}"[:500] if index else name,
             tags=(*member.agent.tags, *body.tags),
             secrets=member.agent.secrets | body.tool_variables,
         )
-        bundle.members[place] = replace(member, agent=agent)
+        bundle.agents[index] = replace(member, agent=agent)
     if body.initial_message_sequence is not None:
-        first, id = first_messages(body.initial_message_sequence), bundle.members[0].agent.id
+        first, id = first_messages(body.initial_message_sequence), bundle.agents[0].agent.id
         own = Conversation(id=default_conversation_id(id), agent_id=id)
         bundle.histories[:] = [History(own, first, frozenset(message.id for message in first))]
 
@@ -142,13 +142,13 @@ def _personalise(bundle: Bundle, version: TemplateVersion, body: AgentsCreate, d
 async def make_agents(transfer: Transfer, version: TemplateVersion, body: AgentsCreate) -> Json:
     bundle, deployment_id = (await _read(transfer, version.document)).bundle, new_id("deployment")
     _personalise(bundle, version, body, deployment_id)
-    ids = [member.agent.id for member in bundle.members]
+    ids = [member.agent.id for member in bundle.agents]
 
     async def work(tx: Tx) -> None:
-        await transfer.importer(tx, share_folders=True).everything(bundle)
-        for place, id in enumerate(ids):
+        await transfer.importer(tx, share_folders=True).store_bundle(bundle)
+        for index, id in enumerate(ids):
             await identities.put_for_agent(tx, id, body.identity_ids)
-            await templates.add_offspring(tx, version.template_id, Offspring(id, place, body.memory_variables))
+            await templates.add_offspring(tx, version.template_id, Offspring(id, index, body.memory_variables))
 
     await transfer.store.write(work)
     return {"agent_ids": ids, "deployment_id": deployment_id, "group_id": next((g.id for g in bundle.groups), None)}

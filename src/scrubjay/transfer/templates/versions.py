@@ -17,15 +17,15 @@ from scrubjay.store.agents import AGENTS
 from scrubjay.store.sql import Tx
 from scrubjay.store.templates import TEMPLATES, VERSIONS, Offspring
 from scrubjay.transfer.agent_file.document import Document, Extension, secret_values
-from scrubjay.transfer.bundle import Bundle, Member
+from scrubjay.transfer.bundle import Bundle, BundledAgent
 from scrubjay.transfer.importer import Importer
 
-AUTHOR = "template"  # of a block's version
-_OF_THE_PAST = (
+AUTHOR = "template"  # recorded in block versions
+_HISTORY_FIELDS = (
     *("created_at", "updated_at", "messages", "in_context_message_ids", "archive_id", "last_run"),
     *("version", "versions", "turns_counter"),
 )
-_OF_MCP_ACCESS = ("token", "auth_token", "custom_headers")
+_CREDENTIAL_FIELDS = ("token", "auth_token", "custom_headers")
 _MIGRATED = (
     *("agent_type", "system", "model", "model_settings", "context_window", "embedding", "embedding_chunk_size"),
     *("compaction", "tool_rules", "message_buffer_autoclear", "max_files_open", "per_file_view_window_char_limit"),
@@ -34,15 +34,15 @@ _MIGRATED = (
 
 
 @dataclass(frozen=True, slots=True)
-class Migration:
+class MigrationOptions:
     keep_values: bool
     keep_other_blocks: bool
     keep_secrets: bool
     keep_other_folders: bool
 
 
-def _timeless(entry: Json) -> Json:
-    kept = {key: value for key, value in entry.items() if key not in (*_OF_THE_PAST, *_OF_MCP_ACCESS)}
+def _template_entry(entry: Json) -> Json:
+    kept = {key: value for key, value in entry.items() if key not in (*_HISTORY_FIELDS, *_CREDENTIAL_FIELDS)}
     for key in kept.keys() & {"secrets", "tool_exec_environment_variables"}:
         secrets = secret_values(kept[key])
         kept[key] = dict.fromkeys(secrets, "") if isinstance(secrets, dict) else None
@@ -52,9 +52,9 @@ def _timeless(entry: Json) -> Json:
 
 
 def as_template(document: Document) -> Json:
-    """The agent file without what is one agent's own: its past, passages, identities and secrets' values."""
+    """The agent file without histories, dates, passages, identities and the values of secrets."""
     lists: Json = msgspec.structs.asdict(replace(document, scrubjay=Extension()))
-    return {name: list(map(_timeless, entries)) for name, entries in lists.items() if isinstance(entries, list)}
+    return {name: list(map(_template_entry, entries)) for name, entries in lists.items() if isinstance(entries, list)}
 
 
 async def set_working_copy(tx: Tx, template: Template, document: Json) -> None:
@@ -75,54 +75,56 @@ async def save_version(tx: Tx, template: Template, message: str | None) -> tuple
     return template, version
 
 
-async def migrate(tx: Tx, storing: Importer, bundle: Bundle, version: TemplateVersion, how: Migration) -> None:
-    """Names, tags and histories stay as they are."""
-    await storing.tools(bundle)
-    await storing.folders(bundle)
+async def migrate(
+    tx: Tx, importer: Importer, bundle: Bundle, version: TemplateVersion, options: MigrationOptions
+) -> None:
+    """Updates the template's agents to this version. Their names, tags and histories stay as they are."""
+    await importer.store_tools(bundle)
+    await importer.store_folders(bundle)
     by_id = {block.id: block for block in bundle.blocks}
     for made in await templates.offspring(tx, version.template_id):
-        if made.place < len(bundle.members):
-            member = storing.placed(bundle.members[made.place])
+        if made.place < len(bundle.agents):
+            member = importer.with_stored_tool_names(bundle.agents[made.place])
             agent = replace(await AGENTS.lock(tx, made.agent_id), template_id=version.id)
-            await _settings(tx, storing, agent, member, how)
+            await _settings(tx, importer, agent, member, options)
             # A sleep-time helper gets its manager's blocks before each pass.
             if made.place == 0 or not bundle.groups:
-                await _blocks(tx, made, [by_id[id] for id in member.block_ids], how)
-            await _folders(tx, agent.id, [storing.ids[id] for id in member.folder_ids], how)
+                await _blocks(tx, made, [by_id[id] for id in member.block_ids], options)
+            await _folders(tx, agent.id, [importer.ids[id] for id in member.folder_ids], options)
 
 
-async def _settings(tx: Tx, storing: Importer, agent: Agent, member: Member, how: Migration) -> None:
-    secrets = member.agent.secrets | (agent.secrets if how.keep_secrets else {})
+async def _settings(tx: Tx, importer: Importer, agent: Agent, member: BundledAgent, options: MigrationOptions) -> None:
+    secrets = member.agent.secrets | (agent.secrets if options.keep_secrets else {})
     agent = replace(agent, **{name: getattr(member.agent, name) for name in _MIGRATED}, secrets=secrets)
     names = [*member.tool_names, *(base_tool_names(agent) if member.base_tools else ())]
     names += FILE_TOOLS if await files.folders_of(tx, agent.id) else ()
     named = [tool.id for tool in (await tools.by_names(tx, names)).values()]
     # Attached afresh, so that the rules which come with a tool are added again.
     await update_agent(tx, agent, tool_ids=[])
-    own = [storing.ids[id] for id in member.tool_ids if id in storing.ids]
+    own = [importer.ids[id] for id in member.tool_ids if id in importer.ids]
     await update_agent(tx, agent, tool_ids=[*named, *own], base_rules=member.base_rules)
 
 
-async def _blocks(tx: Tx, made: Offspring, wanted: list[Block], how: Migration) -> None:
-    held = {block.label: block for block in await blocks.of_agent(tx, made.agent_id)}
+async def _blocks(tx: Tx, made: Offspring, wanted: list[Block], options: MigrationOptions) -> None:
+    attached = {block.label: block for block in await blocks.of_agent(tx, made.agent_id)}
     for block in wanted:
         value = filled(block.value, made.variables)
-        if (present := held.pop(block.label, None)) is None:
+        if (present := attached.pop(block.label, None)) is None:
             new = replace(block, id=new_id("block"), value=value)
             await blocks.insert(tx, new, AUTHOR)
             await blocks.attach(tx, made.agent_id, new)
             continue
         old = await blocks.BLOCKS.lock(tx, present.id)
-        kept = how.keep_values or old.preserve_on_migration or block.preserve_on_migration
+        kept = options.keep_values or old.preserve_on_migration or block.preserve_on_migration
         settings = {name: getattr(block, name) for name in ("description", "limit", "read_only")}
         await blocks.update(tx, old, replace(old, **settings, value=old.value if kept else value), AUTHOR)
-    for block in () if how.keep_other_blocks else held.values():
+    for block in () if options.keep_other_blocks else attached.values():
         await blocks.detach(tx, made.agent_id, block.id)
 
 
-async def _folders(tx: Tx, agent_id: str, wanted: list[str], how: Migration) -> None:
+async def _folders(tx: Tx, agent_id: str, wanted: list[str], options: MigrationOptions) -> None:
     for folder_id in wanted:
         await folders.attach_folder(tx, agent_id, folder_id)
-    for folder in () if how.keep_other_folders else await files.folders_of(tx, agent_id):
+    for folder in () if options.keep_other_folders else await files.folders_of(tx, agent_id):
         if folder.id not in wanted:
             await folders.detach_folder(tx, agent_id, folder.id)

@@ -11,7 +11,7 @@ from scrubjay.domain.errors import NotFound
 from scrubjay.domain.records import Json, Value
 from scrubjay.letta.agents import memory_json
 from scrubjay.letta.blocks import BlockCreate, BlockUpdate, block_json
-from scrubjay.letta.fields import FEW, AgentId, BlockId, Count, Names
+from scrubjay.letta.fields import MAX_ITEMS, AgentId, BlockId, Count, Names
 from scrubjay.memory.forgetting import traces
 from scrubjay.store import agents, blocks, identities
 from scrubjay.store import tags as tag_store
@@ -46,7 +46,7 @@ class BlockQuery(Value, frozen=True):
     templates_only: bool = False
     connected_to_agents_count_gt: Count | None = None
     connected_to_agents_count_lt: Count | None = None
-    connected_to_agents_count_eq: Annotated[tuple[Count, ...], FEW] = ()
+    connected_to_agents_count_eq: Annotated[tuple[Count, ...], MAX_ITEMS] = ()
     identity_id: str | None = None
     identifier_keys: Names = ()
     show_hidden_blocks: bool = False

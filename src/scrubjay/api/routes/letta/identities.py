@@ -10,7 +10,7 @@ from scrubjay.api.routing import Call, Router
 from scrubjay.domain.identities import Identity, IdentityType, Property
 from scrubjay.domain.records import Json, Value, new_id, now
 from scrubjay.letta.blocks import block_json
-from scrubjay.letta.fields import FEW, Name, Names, given
+from scrubjay.letta.fields import MAX_ITEMS, Name, Names, given
 from scrubjay.letta.identities import identities_json
 from scrubjay.store import identities
 from scrubjay.store.agents import AGENTS
@@ -21,7 +21,7 @@ from scrubjay.store.sql import Tx
 
 router = Router("/v1")
 
-Properties = Annotated[tuple[Property, ...], FEW]
+Properties = Annotated[tuple[Property, ...], MAX_ITEMS]
 
 
 class IdentityUpdate(Value, kw_only=True, frozen=True):

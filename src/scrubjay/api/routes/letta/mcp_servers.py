@@ -8,7 +8,7 @@ from scrubjay.api.routing import Call, Router
 from scrubjay.domain.mcp import McpServer
 from scrubjay.domain.records import Json, new_id
 from scrubjay.domain.tools import Tool
-from scrubjay.letta.mcp_servers import McpConfig, McpServerCreate, McpServerUpdate, configured, server_json
+from scrubjay.letta.mcp_servers import McpConfig, McpServerCreate, McpServerUpdate, apply_config, server_json
 from scrubjay.letta.tools import ToolRun, result_json, tool_json
 from scrubjay.memory.forgetting import traces
 from scrubjay.store import mcp_servers as server_store
@@ -38,7 +38,7 @@ async def _read_tools(call: Call, server: McpServer) -> McpServer:
 @router.post("/")
 async def create_mcp_server(call: Call, body: McpServerCreate) -> Json:
     blank = McpServer(id=new_id("mcp_server"), name=body.server_name, transport="streamable_http")
-    server = configured(blank, body.config, call.caller.admin)
+    server = apply_config(blank, body.config, call.caller.admin)
     await call.node.mcp.check(server)
     await call.store.write(lambda tx: server_store.save(tx, server))
     return server_json(await _read_tools(call, server), call.caller.admin)
@@ -58,7 +58,7 @@ async def retrieve_mcp_server(call: Call, mcp_server_id: str) -> Json:
 async def update_mcp_server(call: Call, mcp_server_id: str, body: McpServerUpdate) -> Json:
     clients, old = call.node.mcp, await MCP_SERVERS.get(call.store, mcp_server_id)
     config = body.config or McpConfig()
-    changed = configured(old, config, call.caller.admin)
+    changed = apply_config(old, config, call.caller.admin)
     if not (old.trusted or (config.command if changed.transport == "stdio" else config.server_url)):
         changed = replace(changed, trusted=False)  # an admin vouches only for an address or command that they gave
     server = replace(changed, name=body.server_name or old.name)

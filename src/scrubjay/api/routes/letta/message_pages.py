@@ -8,7 +8,7 @@ from scrubjay.domain.messages import Role
 from scrubjay.domain.records import Json
 from scrubjay.domain.runs import Step
 from scrubjay.letta.messages import DEFAULT_VIEW, MessageType, View, message_json
-from scrubjay.letta.system_messages import filled_in
+from scrubjay.letta.system_messages import with_rendered_prompts
 from scrubjay.store import message_pages
 from scrubjay.store.paging import Page
 
@@ -43,7 +43,9 @@ async def message_page(
     ):
         token = call.caller.token
         visible = (
-            MessageFilter(token).messages(batch) if token else await filled_in(call.node.directory, call.store, batch)
+            MessageFilter(token).messages(batch)
+            if token
+            else await with_rendered_prompts(call.node.directory, call.store, batch)
         )
         for message in visible:
             items = message_json(message, view)

@@ -16,7 +16,7 @@ from scrubjay.engine.history import reset
 from scrubjay.gateway.schedule_log import request_dropped
 from scrubjay.letta.fields import AgentId, ConversationId, MessageId
 from scrubjay.letta.messages import MessageType, View, message_json
-from scrubjay.letta.system_messages import filled_in
+from scrubjay.letta.system_messages import with_rendered_prompts
 from scrubjay.store import message_pages, messages
 from scrubjay.store.agents import AGENTS
 from scrubjay.store.conversations import CONVERSATIONS
@@ -105,7 +105,9 @@ async def list_messages(
 
 @router.get("/messages/{message_id}")
 async def retrieve_message(call: Call, message_id: MessageId) -> list[Json]:
-    (message,) = await filled_in(call.node.directory, call.store, [await MESSAGES.get(call.store, message_id)])
+    (message,) = await with_rendered_prompts(
+        call.node.directory, call.store, [await MESSAGES.get(call.store, message_id)]
+    )
     return message_json(message, View(include_handoff_messages=True))
 
 

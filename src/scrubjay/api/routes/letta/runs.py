@@ -14,7 +14,7 @@ from scrubjay.domain.records import Json, Value
 from scrubjay.domain.runs import RunStatus, Step, StopReason
 from scrubjay.engine.history import step_prompt
 from scrubjay.letta.fields import Count, Names, StepId
-from scrubjay.letta.memory import moment
+from scrubjay.letta.memory import parse_datetime
 from scrubjay.letta.messages import View
 from scrubjay.letta.runs import run_json, run_metrics_json, step_json, step_metrics_json, usage_json
 from scrubjay.letta.traces import spans_json, step_trace_json
@@ -134,7 +134,7 @@ async def list_steps(
     project_id: str | None = None,
     order_by: Created = "created_at",
 ) -> list[Json]:
-    since, until = moment(start_date, "start_date"), moment(end_date, "end_date", time.max)
+    since, until = parse_datetime(start_date, "start_date"), parse_datetime(end_date, "end_date", time.max)
     wanted = StepFilter(agent_id, trace_ids, since, until, model, feedback, has_feedback, tags, project_id)
     return _steps_json(call, await STEPS.page(call.store, page, run_filters.steps_where(call.store, wanted), order_by))
 

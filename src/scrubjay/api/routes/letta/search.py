@@ -14,7 +14,7 @@ from scrubjay.domain.messages import Message, spoken_text
 from scrubjay.domain.records import Json, Value
 from scrubjay.domain.search import Filter, Kind, Mode, Query
 from scrubjay.letta.fields import Name, Names
-from scrubjay.letta.memory import Limit, TagMatch, moment, passages_json
+from scrubjay.letta.memory import Limit, TagMatch, parse_datetime, passages_json
 from scrubjay.letta.tools import tool_json
 from scrubjay.memory.forgetting.erase import Forgotten, forget, forget_matches
 from scrubjay.memory.forgetting.search import find_matches
@@ -47,7 +47,9 @@ class _Dated(_Search, frozen=True, kw_only=True):
     agent_id: str | None = None
 
     def period(self) -> Filter:
-        return Filter(moment(self.start_date, "start_date"), moment(self.end_date, "end_date", time.max))
+        return Filter(
+            parse_datetime(self.start_date, "start_date"), parse_datetime(self.end_date, "end_date", time.max)
+        )
 
 
 class MessageSearch(_Dated, frozen=True, kw_only=True):
@@ -138,7 +140,10 @@ async def search_own_passages(
 ) -> Json:
     agent = await AGENTS.get(call.store, agent_id)
     archive = await archives.of_agent(call.store, agent_id)
-    start, end = moment(start_datetime, "start_datetime"), moment(end_datetime, "end_datetime", time.max)
+    start, end = (
+        parse_datetime(start_datetime, "start_datetime"),
+        parse_datetime(end_datetime, "end_datetime", time.max),
+    )
     asked = Query(query, top_k, only=Filter(start, end, tags=tags, all_tags=tag_match_mode == "all"))
     hits = await call.node.search.memories(call.store, [archive.id], asked) if archive and query.strip() else []
     return {"results": [memory_result(passage, agent) for passage, _ in hits], "count": len(hits)}

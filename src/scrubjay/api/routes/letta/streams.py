@@ -10,7 +10,7 @@ from scrubjay.domain.events import DeltaEvent, Event, Finished
 from scrubjay.domain.records import Json, new_id, now
 from scrubjay.domain.runs import RunError
 from scrubjay.engine.runs.feed import RunHandle
-from scrubjay.letta.messages import View, aspect_json, piece_json
+from scrubjay.letta.messages import View, aspect_json, delta_json
 from scrubjay.letta.send import error_json, failure_of, stop_json, usage_json
 
 
@@ -24,7 +24,7 @@ def _frames(event: Event, run_id: str, view: View) -> bytes:
         last = frames([error_json(run_id, failure)], b"error") if failure else frames([usage_json(run)])
         return frames([stop_json(run)]) + last + DONE
     if isinstance(event, DeltaEvent):
-        shown = piece_json(event, run_id, view)
+        shown = delta_json(event, run_id, view)
     else:
         shown = [] if event.streamed else aspect_json(event.message, event.aspect, view)
     for item in shown:

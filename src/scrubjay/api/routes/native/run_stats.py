@@ -9,7 +9,7 @@ from msgspec.structs import asdict
 from scrubjay.api.routing import Call, Router
 from scrubjay.domain.records import Json, now
 from scrubjay.letta.fields import in_utc
-from scrubjay.letta.memory import moment
+from scrubjay.letta.memory import parse_datetime
 from scrubjay.store import run_stats
 
 router = Router("/v1")
@@ -25,5 +25,5 @@ async def run_statistics(
 ) -> list[Json]:
     """Runs, failures, latency and tokens for `count` intervals of `interval` seconds, by default ending now."""
     width = timedelta(seconds=interval)
-    start = in_utc("start_date", moment(start_date, "start_date") or now() - width * count)
+    start = in_utc("start_date", parse_datetime(start_date, "start_date") or now() - width * count)
     return [asdict(each) for each in await run_stats.intervals(call.store, agent_id, start, width, count)]

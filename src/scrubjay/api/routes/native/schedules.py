@@ -10,7 +10,7 @@ from scrubjay.domain.errors import Forbidden
 from scrubjay.domain.records import Json, is_id
 from scrubjay.domain.schedules import Job, Schedule
 from scrubjay.gateway.schedules import planner
-from scrubjay.letta.schedules import firing_json, hidden_url, schedule_json
+from scrubjay.letta.schedules import redacted_url, schedule_json, schedule_run_json
 from scrubjay.store import schedules as schedule_store
 from scrubjay.store.paging import Page
 from scrubjay.store.schedules import SCHEDULE_RUNS, resolve
@@ -32,7 +32,7 @@ def _patched(old: Schedule, changes: Json) -> Job:
     job = convert(fields | changes, Job)
     was, now = old.job.delivery, job.delivery
     # A form sends back what it was shown.
-    if was and now and was.mode == "webhook" and now.to == hidden_url(str(was.to)):
+    if was and now and was.mode == "webhook" and now.to == redacted_url(str(was.to)):
         return replace(job, delivery=replace(now, to=was.to))
     return job
 
@@ -82,21 +82,21 @@ async def run_schedule(call: Call, schedule: str, only_if_due: bool = False) -> 
     """Runs it now and leaves its slots alone. With `only_if_due`, fires its slot if that has come, else gives null."""
     scheduler, found = call.node.scheduler, await resolve(call.store, schedule)
     run = await (scheduler.fire_if_due if only_if_due else scheduler.run_now)(call.store, found.id)
-    return firing_json(run) if run else None
+    return schedule_run_json(run) if run else None
 
 
 @router.get("/schedules/{schedule}/runs")
 async def list_runs_of_schedule(call: Call, schedule: str, page: Page) -> list[Json]:
     """By id, it also finds the log of a schedule that has been deleted."""
     id = schedule if is_id("schedule", schedule) else (await resolve(call.store, schedule)).id
-    return [firing_json(each) for each in await schedule_store.page_runs(call.store, page, schedule_id=id)]
+    return [schedule_run_json(each) for each in await schedule_store.page_runs(call.store, page, schedule_id=id)]
 
 
 @router.get("/schedule-runs")
 async def list_schedule_runs(call: Call, page: Page, agent_id: str | None = None) -> list[Json]:
-    return [firing_json(each) for each in await schedule_store.page_runs(call.store, page, agent_id=agent_id)]
+    return [schedule_run_json(each) for each in await schedule_store.page_runs(call.store, page, agent_id=agent_id)]
 
 
 @router.get("/schedule-runs/{firing_id}")
 async def retrieve_schedule_run(call: Call, firing_id: str) -> Json:
-    return firing_json(await SCHEDULE_RUNS.get(call.store, firing_id))
+    return schedule_run_json(await SCHEDULE_RUNS.get(call.store, firing_id))
