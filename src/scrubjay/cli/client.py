@@ -48,16 +48,13 @@ class Client:
                 raise UsageError("The API key holds a character that can't be sent in a header.")
             self._headers["Authorization"] = f"Bearer {key}"
 
-    def patient(self) -> "Client":
-        return self.with_timeout(None)
-
     def with_timeout(self, seconds: float | None) -> "Client":
         """A copy with another timeout. None waits however long the answer takes."""
         client = copy(self)
         client.timeout = seconds
         return client
 
-    def within(self, project: str | None) -> "Client":
+    def with_project(self, project: str | None) -> "Client":
         """A copy that works in that project, if one is named."""
         if project and not re.fullmatch(r"[!-~]+", project):
             raise UsageError(f"{project!r} is not a project's name.")

@@ -22,7 +22,8 @@ def configure(parser: ArgumentParser) -> None:
 
 def export(client: Client, agent: str, output: Path | None, conversation: str | None, no_messages: bool) -> None:
     path = f"/v1/agents/{client.agent(agent)['id']}/export"
-    data = client.patient().raw("GET", path, None, "", conversation_id=conversation, scrub_messages=no_messages) + b"\n"
+    query = {"conversation_id": conversation, "scrub_messages": no_messages}
+    data = client.with_timeout(None).raw("GET", path, None, "", **query) + b"\n"
     if output is None or str(output) == "-":
         sys.stdout.buffer.write(printable(data.decode()).encode() if sys.stdout.isatty() else data)
         return

@@ -28,7 +28,7 @@ def forget(client: Client, as_json: bool, target: str, query: list[str], yes: bo
     elif dry_run or not target.startswith(("message-", "passage-")):
         raise UsageError("Give an agent and the words to look for, or else just the id of a message or a passage.")
     else:
-        result = client.patient().post("/v1/forget", {"id": target})
+        result = client.with_timeout(None).post("/v1/forget", {"id": target})
         print_json(result) if as_json else _report([result])
 
 
@@ -41,7 +41,7 @@ def _forget_matches(client: Client, as_json: bool, agent: str, query: str, yes: 
     erased = []
     if matches and not dry_run:
         ids = [match["id"] for match in (matches if yes else _choose(matches, shown=not as_json))]
-        erased = client.patient().post("/v1/forget/matches", {"ids": ids, "query": query})
+        erased = client.with_timeout(None).post("/v1/forget/matches", {"ids": ids, "query": query})
     if as_json:
         print_json({"matches": matches, "erased": erased})
     elif erased:

@@ -68,12 +68,14 @@ def run(arguments: Namespace) -> int:
     if arguments.source is not None:
         _refuse(arguments, _FOR_AGENT_FILES, "--from")
         source = Client(arguments.source, os.environ.get(server.KEY_VARIABLE), timeout=600)
-        return server.copy_server(source, connect(arguments.url).patient(), arguments.agent, options, arguments.as_json)
+        return server.copy_server(
+            source, connect(arguments.url).with_timeout(None), arguments.agent, options, arguments.as_json
+        )
     if (chats := read_chat_export(arguments.file)) is not None:
         _refuse(arguments, (*_FOR_AGENT_FILES, "model", "embedding", "map_model"), "a ChatGPT or Claude export")
         if len(arguments.agent) > 1:
             raise UsageError("Give one --agent, whose history these conversations join.")
-        client, agent = connect(arguments.url).patient(), next(iter(arguments.agent), None)
+        client, agent = connect(arguments.url).with_timeout(None), next(iter(arguments.agent), None)
         files.import_chats(client, chats, agent, arguments.dry_run, arguments.as_json)
         return 0
     if arguments.agent:
@@ -87,5 +89,5 @@ def run(arguments: Namespace) -> int:
         "override_existing_tools": arguments.overwrite_tools,
         "strip_messages": arguments.no_messages,
     }
-    files.import_agent_file(connect(arguments.url).patient(), arguments.file, options, arguments.as_json)
+    files.import_agent_file(connect(arguments.url).with_timeout(None), arguments.file, options, arguments.as_json)
     return 0

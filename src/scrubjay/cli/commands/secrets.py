@@ -33,13 +33,13 @@ def set_secret(client: Client, name: str, project: str | None) -> None:
 
     if not (value := getpass(f"{name}: ") if sys.stdin.isatty() else read_stdin()):
         raise UsageError("The value is empty. Type it when asked, or give it on stdin.")
-    secret = client.within(project).put(f"/v1/secrets/{segment(name)}", {"value": value})
+    secret = client.with_project(project).put(f"/v1/secrets/{segment(name)}", {"value": value})
     note(f"Set {name} in the project {secret['project_id']}.")
 
 
 def list_secrets(client: Client, as_json: bool, project: str | None) -> None:
     """List the project's secrets, without their values."""
-    secrets = client.within(project).get("/v1/secrets/")
+    secrets = client.with_project(project).get("/v1/secrets/")
     if as_json:
         return print_json([{field: each for field, each in secret.items() if field != "value"} for secret in secrets])
     return print_table(["name", "changed"], [[s["key"], local_time(s["updated_at"])] for s in secrets], "No secrets.")
@@ -47,7 +47,7 @@ def list_secrets(client: Client, as_json: bool, project: str | None) -> None:
 
 def delete(client: Client, name: str, project: str | None) -> None:
     """Delete a secret of the project."""
-    client.within(project).delete(f"/v1/secrets/{segment(name)}")
+    client.with_project(project).delete(f"/v1/secrets/{segment(name)}")
     note(f"Deleted {name}.")
 
 

@@ -134,7 +134,7 @@ def compact(chat: Chat, _: str) -> None:
     """Summarise older messages to make room"""
     session = chat.session
     with chat.screen.console.status("Summarising", spinner_style="blue"):
-        result = session.client.patient().post(f"{session.path}/compact", session.route_params)
+        result = session.client.with_timeout(None).post(f"{session.path}/compact", session.route_params)
     session.forget_sent_files()
     chat.context_tokens = 0
     before, after = result["num_messages_before"], result["num_messages_after"]
