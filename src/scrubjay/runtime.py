@@ -99,7 +99,7 @@ class Node:
 
         self.models = models = Models(config.section("providers", dict[str, Provider], {}), home, environ)
         self.memory = memory = Memory(store, models, config.section("search", SearchSettings, SearchSettings()))
-        self.search, self.vectors = memory.search, memory.meaning
+        self.search, self.vectors = memory.search, memory.vector_search
         self.directory = directory = AgentDirectory(current)
         self.model_names = ModelNames(current, models)
         self.model_lookup = ModelLookup(models, self.model_names, memory)

@@ -15,7 +15,7 @@ from scrubjay.domain.agents import Agent
 from scrubjay.domain.errors import Conflict, NotFound
 from scrubjay.engine import conversations
 from scrubjay.engine.engine import Engine
-from scrubjay.memory.archives import shed_archive
+from scrubjay.memory.archives import delete_archive_batch
 from scrubjay.memory.forgetting import traces
 from scrubjay.store import archives, blocks, groups
 from scrubjay.store import conversations as conversation_store
@@ -94,7 +94,7 @@ async def _delete_own_archive_batch(tx: Tx, agent_id: str) -> bool:
     if (archive := await archives.of_agent(tx, agent_id)) is None:
         return True
     await archives.ARCHIVES.lock(tx, archive.id)
-    return await archives.holders(tx, archive.id) != [agent_id] or await shed_archive(tx, archive.id)
+    return await archives.holders(tx, archive.id) != [agent_id] or await delete_archive_batch(tx, archive.id)
 
 
 async def _remove_workspaces(workspaces: Workspaces, store: Store, agent: Agent) -> None:

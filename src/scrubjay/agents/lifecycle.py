@@ -23,6 +23,7 @@ from scrubjay.store import tools as tool_store
 from scrubjay.store.agents import AGENTS
 from scrubjay.store.erasure import deletion
 from scrubjay.store.sql import Tx
+from scrubjay.store.tools import TOOLS
 
 _CONVERSATIONS_PER_BATCH = 5
 
@@ -131,7 +132,7 @@ async def _find_tools(tx: Tx, names: Sequence[str], ids: Sequence[str], optional
     if unknown := [id for id in ids if id not in found]:
         raise tool_store.TOOLS.missing(unknown[0])
     for name in dict.fromkeys([*names, *optional]):
-        if tool := await tool_store.named(tx, name):
+        if tool := await TOOLS.named(tx, name):
             found[tool.id] = tool
         elif name in names:
             raise Invalid(f"No tool is named {name!r}.")

@@ -77,7 +77,7 @@ async def follow_agent(tx: Tx, agent: Agent) -> None:
         await change_archive(tx, replace(await ARCHIVES.lock(tx, archive.id), embedding=agent.embedding))
 
 
-async def shed_archive(tx: Tx, archive_id: str) -> bool:
+async def delete_archive_batch(tx: Tx, archive_id: str) -> bool:
     """Deletes some of the archive, so that a large one never holds up other writes. True once all of it is gone."""
     await ARCHIVES.lock(tx, archive_id)
     if await archive_store.delete_passage_batch(tx, "archive", archive_id):

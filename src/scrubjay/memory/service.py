@@ -41,8 +41,8 @@ _UNKNOWN_WINDOW = 32_768
 class Memory:
     def __init__(self, store: Store, models: Models, settings: SearchSettings) -> None:
         self._store, self._models, self.settings = store, models, settings
-        self.meaning = VectorSearch(store, Embedders(models, settings))
-        self.search = Search(self.meaning)
+        self.vector_search = VectorSearch(store, Embedders(models, settings))
+        self.search = Search(self.vector_search)
         self._turns_running: Callable[[], bool] = lambda: False
         self._turn_ended_at = -math.inf
         self._starved_at = time.monotonic() + _STARVED_SECONDS
@@ -52,10 +52,10 @@ class Memory:
     async def start(self, busy: Callable[[], bool]) -> None:
         """`busy` says whether turns are running."""
         self._turns_running = busy
-        await self.meaning.start()
+        await self.vector_search.start()
         uploaded = asyncio.Event()
         self._store.db.listen("uploads", lambda _: uploaded.set())
-        self._store.db.listen("forgotten", lambda _: self.meaning.drop_copies())
+        self._store.db.listen("forgotten", lambda _: self.vector_search.drop_copies())
         self._tasks = [
             asyncio.create_task(self._repeat(self._update_index, asyncio.Event())),
             asyncio.create_task(self._repeat(self._read_upload, uploaded)),
@@ -65,7 +65,7 @@ class Memory:
         for task in self._tasks:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
-        await self.meaning.close()
+        await self.vector_search.close()
 
     def view_limits(self, agent: Agent) -> ViewLimits:
         window = agent.context_window
@@ -121,7 +121,7 @@ class Memory:
             await asyncio.sleep(min((time.thread_time() - began) * _INDEX_PAUSE_FACTOR, TICK_SECONDS))
         quiet = not owners and not self._busy()
         started = time.monotonic()
-        embedded = (quiet or started > self._starved_at) and await self.meaning.embed_some()
+        embedded = (quiet or started > self._starved_at) and await self.vector_search.embed_some()
         ended = time.monotonic()
         if quiet:
             self._starved_at = ended + _STARVED_SECONDS

@@ -12,7 +12,7 @@ from scrubjay.domain.records import Value, new_id, now
 from scrubjay.store import tags
 from scrubjay.store.erasure import removals
 from scrubjay.store.paging import Page, Where, json_field
-from scrubjay.store.sql import Duplicate, Sql, Tx, cached, marks, value
+from scrubjay.store.sql import Sql, Tx, cached, marks, unique, value
 from scrubjay.store.table import Table
 
 BLOCKS = Table("blocks", Block, "Block", {"label": lambda b: b.label, "hidden": lambda b: int(bool(b.hidden))})
@@ -66,10 +66,8 @@ async def update(tx: Tx, old: Block, new: Block, author: str, *, keep_prompts: b
         new = replace(new, last_removal=new.version)
         await removals.record_edit(tx, new.id, phrases.removed(old.text, new.text))
     if new.label != old.label:
-        try:
+        with unique(f"An agent that holds this block already has one labelled {new.label!r}."):
             await tx.rows("UPDATE agent_blocks SET label = ? WHERE block_id = ?", new.label, new.id)
-        except Duplicate:
-            raise Conflict(f"An agent that holds this block already has one labelled {new.label!r}.") from None
     if new.tags != old.tags:
         await tags.put(tx, "block", new.id, new.tags)
     await BLOCKS.update(tx, new)

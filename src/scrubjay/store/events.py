@@ -21,21 +21,21 @@ class _Deltas(msgspec.Struct, tag="pieces", array_like=True):
     began_at: int
 
 
-class _Said(msgspec.Struct, tag="said", array_like=True):
+class _MessageRef(msgspec.Struct, tag="said", array_like=True):
     seq: int
     message_id: str
     aspect: Aspect
     streamed: bool
 
 
-_decode = msgspec.json.Decoder(list[_Deltas | _Said]).decode
+_decode = msgspec.json.Decoder(list[_Deltas | _MessageRef]).decode
 
 
 def append(tx: Tx, run_id: str, events: Sequence[DeltaEvent | MessageEvent]) -> None:
-    entries: list[_Deltas | _Said] = []
+    entries: list[_Deltas | _MessageRef] = []
     for event in events:
         if isinstance(event, MessageEvent):
-            entries.append(_Said(event.seq, event.message.id, event.aspect, event.streamed))
+            entries.append(_MessageRef(event.seq, event.message.id, event.aspect, event.streamed))
         elif entries and isinstance(last := entries[-1], _Deltas) and last.message_id == event.message_id:
             last.deltas.append(event.delta)
         else:
@@ -49,7 +49,7 @@ def append(tx: Tx, run_id: str, events: Sequence[DeltaEvent | MessageEvent]) -> 
 async def after(sql: Sql, run_id: str, seq: int) -> list[DeltaEvent | MessageEvent]:
     query = "SELECT data FROM run_events WHERE run_id = ? AND last_seq > ? ORDER BY last_seq"
     entries = [e for (data,) in await sql.rows(query, run_id, seq) for e in _decode(data)]
-    messages = await MESSAGES.by_ids(sql, {e.message_id for e in entries if isinstance(e, _Said)})
+    messages = await MESSAGES.by_ids(sql, {e.message_id for e in entries if isinstance(e, _MessageRef)})
     events: list[DeltaEvent | MessageEvent] = []
     for e in entries:
         if isinstance(e, _Deltas):

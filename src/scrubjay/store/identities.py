@@ -3,12 +3,11 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from scrubjay.domain.errors import Conflict
 from scrubjay.domain.identities import Identity
 from scrubjay.store.agents import AGENTS
 from scrubjay.store.blocks import BLOCKS
 from scrubjay.store.paging import Where, json_field
-from scrubjay.store.sql import Duplicate, Sql, Tx, batches, marks
+from scrubjay.store.sql import Sql, Tx, batches, marks, unique
 from scrubjay.store.table import Table
 from scrubjay.store.tags import Owner
 
@@ -25,11 +24,8 @@ async def with_key(sql: Sql, key: str, project_id: str | None) -> Identity | Non
 
 
 async def save(tx: Tx, identity: Identity) -> None:
-    try:
-        if not await IDENTITIES.update(tx, identity):
-            await IDENTITIES.insert(tx, identity)
-    except Duplicate:
-        raise Conflict(f"An identity already has the identifier_key {identity.identifier_key!r}.") from None
+    with unique(f"An identity already has the identifier_key {identity.identifier_key!r}."):
+        await IDENTITIES.upsert(tx, identity)
 
 
 def where(sql: Sql, name: str | None, key: str | None, identity_type: str | None, project_id: str | None) -> Where:

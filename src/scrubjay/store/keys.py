@@ -1,9 +1,9 @@
 """Queries on named keys and access tokens. Those that find a caller look in every project."""
 
-from scrubjay.domain.errors import Conflict, NotFound
+from scrubjay.domain.errors import NotFound
 from scrubjay.domain.keys import AccessToken, ApiKey
 from scrubjay.domain.records import micros, now
-from scrubjay.store.sql import Duplicate, Sql, Tx
+from scrubjay.store.sql import Sql, Tx, unique
 from scrubjay.store.table import Table
 
 KEYS = Table(
@@ -26,10 +26,8 @@ TOKENS = Table(
 
 
 async def add_key(tx: Tx, key: ApiKey) -> None:
-    try:
+    with unique(f"A key is already named {key.name!r}. Revoke it, or choose another name."):
         await KEYS.insert(tx.within(key.project), key)
-    except Duplicate:
-        raise Conflict(f"A key is already named {key.name!r}. Revoke it, or choose another name.") from None
 
 
 async def all_keys(sql: Sql) -> list[ApiKey]:

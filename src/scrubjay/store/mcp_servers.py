@@ -1,9 +1,8 @@
 """Queries on MCP servers and their tools."""
 
-from scrubjay.domain.errors import Conflict
 from scrubjay.domain.mcp import McpServer
 from scrubjay.domain.tools import Tool
-from scrubjay.store.sql import Duplicate, Sql, Tx
+from scrubjay.store.sql import Sql, Tx, unique
 from scrubjay.store.table import Table
 from scrubjay.store.tools import TOOLS
 
@@ -13,11 +12,8 @@ MCP_SERVERS = Table(
 
 
 async def save(tx: Tx, server: McpServer) -> None:
-    try:
-        if not await MCP_SERVERS.update(tx, server):
-            await MCP_SERVERS.insert(tx, server)
-    except Duplicate:
-        raise Conflict(f"An MCP server is already named {server.name!r}.") from None
+    with unique(f"An MCP server is already named {server.name!r}."):
+        await MCP_SERVERS.upsert(tx, server)
 
 
 async def tools_of(sql: Sql, server_id: str) -> list[Tool]:

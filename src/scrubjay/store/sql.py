@@ -5,7 +5,7 @@ Queries are written once, with `?` (or `?1`, `?2`) placeholders. Booleans are 0 
 
 import logging
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractAsyncContextManager
+from contextlib import AbstractAsyncContextManager, contextmanager
 from typing import Any, Literal, Protocol, TypeVar
 
 from scrubjay.domain.errors import Conflict, Unavailable
@@ -180,6 +180,15 @@ async def cached(
         sql.cache.put(topic, owner, held, sum([len(text) for row in rows for text in row if isinstance(text, str)]))
     loaded: tuple[T, ...] = held[1]
     return loaded
+
+
+@contextmanager
+def unique(message: str) -> Iterator[None]:
+    """Turns a unique index's refusal into a Conflict that a user can read."""
+    try:
+        yield
+    except Duplicate:
+        raise Conflict(message) from None
 
 
 def marks(values: Sequence[object]) -> str:

@@ -14,6 +14,8 @@ from scrubjay.store.sql import IN_PROJECT, Row, Sql, Tx, batches, cached, marks
 
 R = TypeVar("R", bound=Record)
 
+_INSERT_TOMBSTONE = "INSERT INTO tombstones (id, project, created_at, seq) VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING"
+
 _encode = msgspec.json.Encoder().encode
 
 
@@ -139,15 +141,14 @@ class Table(Generic[R]):
         query = f"{self._update} AND ({only_if})" if only_if else self._update
         return await tx.change(query, *self._values(tx, record, self._changing), record.id, tx.project, *args)
 
+    async def upsert(self, tx: Tx, record: R) -> None:
+        if not await self.update(tx, record):
+            await self.insert(tx, record)
+
     async def delete(self, tx: Tx, id: str) -> None:
         rows = await tx.rows(
             f"DELETE FROM {self.name} WHERE id = ? AND {IN_PROJECT} RETURNING created_at, seq", id, tx.project
         )
         if not rows:
             raise self.missing(id)
-        await tx.rows(
-            "INSERT INTO tombstones (id, project, created_at, seq) VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING",
-            id,
-            tx.project,
-            *rows[0],
-        )
+        await tx.rows(_INSERT_TOMBSTONE, id, tx.project, *rows[0])

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import msgspec
 
-from scrubjay.domain.errors import Conflict, NotFound
+from scrubjay.domain.errors import NotFound
 from scrubjay.domain.templates import Template, TemplateVersion
 from scrubjay.domain.text import to_json
-from scrubjay.store.sql import Duplicate, Sql, Tx
+from scrubjay.store.sql import Sql, Tx, unique
 from scrubjay.store.table import Table
 
 TEMPLATES = Table("templates", Template, "Template", {"name": lambda t: t.name})
@@ -20,21 +20,19 @@ VERSIONS = Table(
 )
 
 
-class Offspring(NamedTuple):
+class TemplateAgent(NamedTuple):
     agent_id: str
     place: int  # among the agents of the template's file
     variables: Mapping[str, str]
 
 
 async def insert(tx: Tx, template: Template) -> None:
-    try:
+    with unique(f"A template is already named {template.name!r}."):
         await TEMPLATES.insert(tx, template)
-    except Duplicate:
-        raise Conflict(f"A template is already named {template.name!r}.") from None
 
 
 async def named(sql: Sql, name: str) -> Template:
-    if found := await TEMPLATES.first(sql, "name = ?", name):
+    if found := await TEMPLATES.named(sql, name):
         return found
     raise NotFound(f"No template is named {name!r}.")
 
@@ -49,11 +47,13 @@ async def saved_versions(sql: Sql, template_id: str) -> list[TemplateVersion]:
     return await VERSIONS.select(sql, "template_id = ? AND version > 0", template_id, tail="ORDER BY version")
 
 
-async def add_offspring(tx: Tx, template_id: str, made: Offspring) -> None:
+async def add_agent(tx: Tx, template_id: str, made: TemplateAgent) -> None:
     query = "INSERT INTO template_agents (agent_id, template_id, place, variables) VALUES (?, ?, ?, ?)"
     await tx.rows(query, made.agent_id, template_id, made.place, to_json(made.variables))
 
 
-async def offspring(sql: Sql, template_id: str) -> list[Offspring]:
+async def agents_of(sql: Sql, template_id: str) -> list[TemplateAgent]:
     query = "SELECT agent_id, place, variables FROM template_agents WHERE template_id = ? ORDER BY agent_id"
-    return [Offspring(id, place, msgspec.json.decode(text)) for id, place, text in await sql.rows(query, template_id)]
+    return [
+        TemplateAgent(id, place, msgspec.json.decode(text)) for id, place, text in await sql.rows(query, template_id)
+    ]

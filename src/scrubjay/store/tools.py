@@ -24,10 +24,6 @@ _decode_shared = lru_cache(256)(_decode)  # most agents hold the same few
 _MAX_SHARED_CHARS = 8000
 
 
-async def named(sql: Sql, name: str) -> Tool | None:
-    return await TOOLS.first(sql, "name = ?", name)
-
-
 async def by_names(sql: Sql, names: Sequence[str]) -> dict[str, Tool]:
     return {tool.name: tool for tool in await TOOLS.select(sql, f"name IN ({marks(names)})", *names, tail="")}
 

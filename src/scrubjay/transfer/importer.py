@@ -131,7 +131,7 @@ class Importer:
         return server
 
     async def _builtin(self, tool: Tool) -> str | None:
-        stored = await tools.named(self._tx, tool.name)
+        stored = await TOOLS.named(self._tx, tool.name)
         if stored is None:
             self._missing[tool.id] = tool.name
             return None
@@ -154,7 +154,7 @@ class Importer:
         for name in candidate_names(tool.name):
             if name != tool.name and name in reserved:
                 continue
-            if (stored := await tools.named(tx, name)) is None:
+            if (stored := await TOOLS.named(tx, name)) is None:
                 break
             if same_tool(stored, tool):
                 return stored

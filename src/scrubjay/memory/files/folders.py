@@ -18,7 +18,7 @@ from scrubjay.store.archives import delete_passage_batch
 from scrubjay.store.files import FILES, FOLDERS
 from scrubjay.store.paging import Page
 from scrubjay.store.search import partitions
-from scrubjay.store.sql import Duplicate, Tx
+from scrubjay.store.sql import Tx, unique
 
 Duplicates = Literal["suffix", "skip", "error", "replace"]
 
@@ -59,25 +59,21 @@ def _check_name(name: str, noun: str) -> None:
 
 async def create_folder(tx: Tx, folder: Folder) -> Folder:
     _check_name(folder.name, "folder")
-    try:
+    with unique(f"A folder named {folder.name!r} already exists."):
         await FOLDERS.insert(tx, folder)
-    except Duplicate:
-        raise Conflict(f"A folder named {folder.name!r} already exists.") from None
     return folder
 
 
 async def update_folder(tx: Tx, folder: Folder) -> Folder:
     _check_name(folder.name, "folder")
     folder = replace(folder, updated_at=now())
-    try:
+    with unique(f"A folder named {folder.name!r} already exists."):
         await FOLDERS.update(tx, folder)
-    except Duplicate:
-        raise Conflict(f"A folder named {folder.name!r} already exists.") from None
     await partitions.set_model(tx, "folder", folder.id, model_for(folder.embedding))
     return folder
 
 
-async def shed_folder(tx: Tx, folder_id: str) -> bool:
+async def delete_folder_batch(tx: Tx, folder_id: str) -> bool:
     """Deletes some of the folder, so that a large one never holds up other writes. True once all of it is gone."""
     await FOLDERS.lock(tx, folder_id)
     for agent_id in await file_store.holders(tx, folder_id):
@@ -88,7 +84,7 @@ async def shed_folder(tx: Tx, folder_id: str) -> bool:
     return True
 
 
-async def shed_file(tx: Tx, file_id: str) -> bool:
+async def delete_file_batch(tx: Tx, file_id: str) -> bool:
     await file_store.unqueue(tx, (await FILES.get(tx, file_id)).id)
     if await delete_passage_batch(tx, "file", file_id):
         return False
@@ -121,7 +117,7 @@ async def add_file(tx: Tx, file: File, content: bytes | str, duplicates: Duplica
     return file
 
 
-async def shed_replaced(tx: Tx, file: File) -> bool:
+async def delete_replaced_batch(tx: Tx, file: File) -> bool:
     """Deletes some chunks of the file whose place this one is about to take. Whether more may be left."""
     existing = await file_store.named(tx, file.folder_id, file.name)
     return (

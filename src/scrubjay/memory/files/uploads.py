@@ -17,7 +17,7 @@ from scrubjay.domain.files import File, ViewLimits, chunks, split_lines
 from scrubjay.domain.records import new_id, now
 from scrubjay.domain.search import Document
 from scrubjay.memory.files.child_process import run_child
-from scrubjay.memory.files.folders import open_at_top, settle_replacement, shed_replaced
+from scrubjay.memory.files.folders import delete_replaced_batch, open_at_top, settle_replacement
 from scrubjay.memory.search.indexer import index
 from scrubjay.memory.search.vector_search import VectorSearch
 from scrubjay.store import files as file_store
@@ -52,7 +52,7 @@ class Upload:
                 await self._step(partial(self._index, texts=texts[start : start + _BATCH]))
                 crash_point("file_partly_indexed")
                 await pause()
-            while file.replacing and await self._step(partial(shed_replaced, file=file)):
+            while file.replacing and await self._step(partial(delete_replaced_batch, file=file)):
                 crash_point("file_partly_replaced")
                 await pause()
             await self._step(partial(self._finish, status="completed", chunks=len(texts)))

@@ -24,7 +24,7 @@ B = TypeVar("B", Block, BlockVersion)
 Original = Message | Passage | Block
 
 # How a group chat's message is stored: `Name (id): text`, with its further lines indented.
-_SAID_IN_GROUP = re.compile(r"^[^\n():]*\([^\n()]+\): (.*(?:\n  .*)*)", re.MULTILINE)
+_GROUP_CHAT_LINE = re.compile(r"^[^\n():]*\([^\n()]+\): (.*(?:\n  .*)*)", re.MULTILINE)
 
 
 def _own_texts(record: Original) -> list[str]:
@@ -35,8 +35,8 @@ def _own_texts(record: Original) -> list[str]:
     texts = [part.text for part in record.parts if isinstance(part, Text | ToolResult)]
     texts += filter(None, map(spoken_by, record.calls))
     if record.role == "user" and record.sender_id:
-        said = (each.replace("\n  ", "\n") for each in _SAID_IN_GROUP.findall(record.text))
-        texts += [each for each in said if len(each.strip()) >= DISTINCTIVE]
+        spoken = (each.replace("\n  ", "\n") for each in _GROUP_CHAT_LINE.findall(record.text))
+        texts += [each for each in spoken if len(each.strip()) >= DISTINCTIVE]
     return list(dict.fromkeys(filter(None, map(str.strip, texts))))
 
 
@@ -125,7 +125,7 @@ class Copies:
         if message.origin == "prompt":  # with no snapshot, it is rendered from the blocks whenever it is listed
             return replace(message, parts=(), details=None) if self.quoted_by(message) else message
         generated = message.origin in ("note", "repeat", "handoff") or TRANSCRIPT_OF in (message.details or ())
-        parts = tuple(self._part(part, message, said=generated) for part in message.parts)
+        parts = tuple(self._part(part, message, with_text=generated) for part in message.parts)
         if self._may_repeat(message):
             parts = tuple(kept for part in parts if (kept := self._spoken(part, message)) is not None)
         return replace(message, parts=parts)
@@ -142,17 +142,23 @@ class Copies:
             return replace(part, arguments=self._distinctive(part.arguments, message))
         return replace(part, text=self._distinctive(part.text, message)) if isinstance(part, Text) else part
 
-    def _part(self, part: Part, record: Record, *, said: bool) -> Part:
+    def _part(self, part: Part, record: Record, *, with_text: bool) -> Part:
+        """Tool calls and results are always redacted. Spoken text and images are only `with_text`."""
         if isinstance(part, ToolResult):
             stdout, stderr = (
                 lines and tuple(self.text(line, record) for line in lines) for lines in (part.stdout, part.stderr)
             )
             return replace(part, text=self.text(part.text, record), stdout=stdout, stderr=stderr)
-        if isinstance(part, ToolCall) and (said or not spoken_by(part)):
+        if isinstance(part, ToolCall) and (with_text or not spoken_by(part)):
             return replace(part, arguments=self.text(part.arguments, record))
-        if said and isinstance(part, Image) and isinstance(self._original, Message) and part in self._original.parts:
+        if (
+            with_text
+            and isinstance(part, Image)
+            and isinstance(self._original, Message)
+            and part in self._original.parts
+        ):
             return Text(FORGOTTEN)
-        return replace(part, text=self.text(part.text, record)) if said and isinstance(part, Text) else part
+        return replace(part, text=self.text(part.text, record)) if with_text and isinstance(part, Text) else part
 
     def run(self, run: Run) -> Run:
         handoff, error = run.options.handoff, run.error
@@ -180,7 +186,7 @@ class Copies:
         job = schedule.job
         job = replace(job, name=self._title(job.name, schedule), message=self.text(job.message, schedule))
         messages = tuple(
-            replace(each, parts=tuple(self._part(part, schedule, said=True) for part in each.parts))
+            replace(each, parts=tuple(self._part(part, schedule, with_text=True) for part in each.parts))
             for each in schedule.messages
         )
         return replace(schedule, job=job, messages=messages)

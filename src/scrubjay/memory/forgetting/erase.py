@@ -59,7 +59,7 @@ class Forgotten:
     log_emptied: bool
 
 
-def _emptied(part: Part) -> Part:
+def _blanked(part: Part) -> Part:
     match part:
         case ToolCall():
             return replace(part, arguments=to_json({"message": FORGOTTEN} if spoken_by(part) else {}))
@@ -85,7 +85,7 @@ async def _find(store: Store, id: str) -> Message | Passage:
     raise Invalid(f"{id!r} is not the id of a message or a passage.")
 
 
-async def _concerned(store: Store, record: Original, run: Run | None, known: set[str]) -> list[str]:
+async def _agents_exposed(store: Store, record: Original, run: Run | None, known: set[str]) -> list[str]:
     """The agents that can have seen it: its own, those that asked for it, and any that they have called on since."""
     if isinstance(record, Passage):
         new = set(await archives.holders(store, record.archive_id or ""))
@@ -103,7 +103,7 @@ async def _concerned(store: Store, record: Original, run: Run | None, known: set
 
 
 async def _check_erasable(sql: Sql, record: Original) -> bool:
-    """Whether it is a message of a turn that is not over. Such a turn would run an emptied call, so those must wait."""
+    """Returns whether the message's turn is running. Refuses a call or approval that the turn has yet to act on."""
     if not isinstance(record, Message):
         return False
     run = await RUNS.find(sql, record.run_id) if record.run_id else None
@@ -126,7 +126,7 @@ async def _erase(tx: Tx, record: Original) -> None:
         if not running and all(isinstance(part, Text | Image | Reasoning) for part in record.parts):
             await MESSAGES.delete(tx, record.id)
         else:  # a turn needs its input, and a provider refuses a history in which calls and results don't pair up
-            await MESSAGES.update(tx, replace(record, parts=tuple(dict.fromkeys(map(_emptied, record.parts)))))
+            await MESSAGES.update(tx, replace(record, parts=tuple(dict.fromkeys(map(_blanked, record.parts)))))
 
 
 async def _left_in_passages(searched: AgentRecords, copies: Copies, record: Original, run: Run | None) -> list[Passage]:
@@ -202,7 +202,7 @@ class _Erasure:
     async def _plan(self) -> _Plan:
         store, record = self._store, self._record
         newest_seq = await find.newest_seq(store)
-        self._agent_ids |= set(await _concerned(store, record, self._run, self._agent_ids))
+        self._agent_ids |= set(await _agents_exposed(store, record, self._run, self._agent_ids))
         searched = AgentRecords(store, sorted(self._agent_ids))
         versions = await self._versions(searched)
         passages = await self._find_derived(searched, versions.values())

@@ -54,14 +54,16 @@ def matching_sentences(query: str, versions: Sequence[BlockVersion]) -> list[str
 
 async def find_matches(search: Search, store: Store, agent_id: str, query: str, limit: int) -> list[Match]:
     """`limit` is for each of messages, passages and tool calls."""
-    wanted, asked = _wanted(query), Query(query, limit, "fts")
+    wanted, full_text = _wanted(query), Query(query, limit, "fts")
     agent, archive = await AGENTS.get(store, agent_id), await archives.of_agent(store, agent_id)
-    said = [message for message, _ in await search.messages(store, agent_id, asked)]
-    said += await AgentRecords(store, [agent_id]).summaries_since(agent)
-    kept = await search.memories(store, [archive.id] if archive else [], asked)
+    messages = [message for message, _ in await search.messages(store, agent_id, full_text)]
+    messages += await AgentRecords(store, [agent_id]).summaries_since(agent)
+    passages = await search.memories(store, [archive.id] if archive else [], full_text)
     hidden = await merges.hidden_in(store, archive.id) if archive else []  # no index has them
-    found = [Match(each.id, each.role, each.created_at, spoken_text(each)) for each in said]
-    found += [Match(each.id, "passage", each.created_at, each.text) for each in (*(hit for hit, _ in kept), *hidden)]
+    found = [Match(each.id, each.role, each.created_at, spoken_text(each)) for each in messages]
+    found += [
+        Match(each.id, "passage", each.created_at, each.text) for each in (*(hit for hit, _ in passages), *hidden)
+    ]
     found = sorted((match for match in found if _has(wanted, match.text)), key=lambda match: match.created_at)
     longest = max(re.findall(r"\w+", query) or [query], key=len)
     used = [(each, tool_text(each)) for each in await find.tool_messages(store, agent_id, longest)]

@@ -13,7 +13,7 @@ from scrubjay.store import identities, templates
 from scrubjay.store.agents import AGENTS
 from scrubjay.store.mcp_servers import MCP_SERVERS
 from scrubjay.store.sql import Tx
-from scrubjay.store.templates import TEMPLATES, VERSIONS, Offspring
+from scrubjay.store.templates import TEMPLATES, VERSIONS, TemplateAgent
 from scrubjay.transfer.agent_file.agents import blank_secrets
 from scrubjay.transfer.agent_file.document import agent_file
 from scrubjay.transfer.agent_file.reader import AgentFileReader
@@ -148,7 +148,7 @@ async def make_agents(transfer: Transfer, version: TemplateVersion, body: Agents
         await transfer.importer(tx, share_folders=True).store_bundle(bundle)
         for index, id in enumerate(ids):
             await identities.put_for_agent(tx, id, body.identity_ids)
-            await templates.add_offspring(tx, version.template_id, Offspring(id, index, body.memory_variables))
+            await templates.add_agent(tx, version.template_id, TemplateAgent(id, index, body.memory_variables))
 
     await transfer.store.write(work)
     return {"agent_ids": ids, "deployment_id": deployment_id, "group_id": next((g.id for g in bundle.groups), None)}

@@ -15,7 +15,7 @@ from scrubjay.memory.files import folders
 from scrubjay.store import blocks, files, templates, tools
 from scrubjay.store.agents import AGENTS
 from scrubjay.store.sql import Tx
-from scrubjay.store.templates import TEMPLATES, VERSIONS, Offspring
+from scrubjay.store.templates import TEMPLATES, VERSIONS, TemplateAgent
 from scrubjay.transfer.agent_file.document import Document, Extension, secret_values
 from scrubjay.transfer.bundle import Bundle, BundledAgent
 from scrubjay.transfer.importer import Importer
@@ -82,7 +82,7 @@ async def migrate(
     await importer.store_tools(bundle)
     await importer.store_folders(bundle)
     by_id = {block.id: block for block in bundle.blocks}
-    for made in await templates.offspring(tx, version.template_id):
+    for made in await templates.agents_of(tx, version.template_id):
         if made.place < len(bundle.agents):
             member = importer.with_stored_tool_names(bundle.agents[made.place])
             agent = replace(await AGENTS.lock(tx, made.agent_id), template_id=version.id)
@@ -105,7 +105,7 @@ async def _settings(tx: Tx, importer: Importer, agent: Agent, member: BundledAge
     await update_agent(tx, agent, tool_ids=[*named, *own], base_rules=member.base_rules)
 
 
-async def _blocks(tx: Tx, made: Offspring, wanted: list[Block], options: MigrationOptions) -> None:
+async def _blocks(tx: Tx, made: TemplateAgent, wanted: list[Block], options: MigrationOptions) -> None:
     attached = {block.label: block for block in await blocks.of_agent(tx, made.agent_id)}
     for block in wanted:
         value = filled(block.value, made.variables)

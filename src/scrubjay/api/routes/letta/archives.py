@@ -17,9 +17,9 @@ from scrubjay.memory import duplicates
 from scrubjay.memory.archives import (
     add_passages,
     change_archive,
+    delete_archive_batch,
     delete_passage,
     own_archive,
-    shed_archive,
 )
 from scrubjay.store import archives, merges
 from scrubjay.store.agents import AGENTS
@@ -89,7 +89,7 @@ async def update_archive(call: Call, archive_id: str, body: ArchiveUpdate) -> Js
 
 @router.delete("/archives/{archive_id}")
 async def delete_archive(call: Call, archive_id: str) -> Response:
-    while not await call.store.write(lambda tx: shed_archive(tx, archive_id)):
+    while not await call.store.write(lambda tx: delete_archive_batch(tx, archive_id)):
         pass
     return Response(status_code=204)
 

@@ -104,7 +104,7 @@ async def retrieve_file(call: Call, folder_id: str, file_id: str, include_conten
 async def delete_file(call: Call, folder_id: str, file_id: str) -> Response:
     await _in_folders(call.store, [folder_id], file_id)
     async with traces.without_files(call.store, folder_id, file_id):
-        while not await call.store.write(lambda tx: folders.shed_file(tx, file_id)):
+        while not await call.store.write(lambda tx: folders.delete_file_batch(tx, file_id)):
             pass
     return Response(status_code=204)
 

@@ -86,7 +86,7 @@ async def update_folder(call: Call, folder_id: str, body: FolderUpdate) -> Json:
 @router.delete("/folders/{folder_id}")
 async def delete_folder(call: Call, folder_id: str) -> None:
     async with traces.without_files(call.store, folder_id):
-        while not await call.store.write(lambda tx: folders.shed_folder(tx, folder_id)):
+        while not await call.store.write(lambda tx: folders.delete_folder_batch(tx, folder_id)):
             pass
 
 
