@@ -90,7 +90,7 @@ class Node:
         finish_hooks: Sequence[FinishHook],
     ) -> None:
         config, home = snapshot.config, snapshot.home
-        self.db, self.store, self.snapshot, self.config, self.home = store.db, store, snapshot, config, home
+        self.db, self.store, self.snapshot, self.home = store.db, store, snapshot, home
         self.settings = settings = config.section("server", ServerSettings, ServerSettings())
         gateway_settings = read_settings(config, environ, clock())
 
