@@ -97,6 +97,8 @@ class Config:
     def _parse(self) -> dict[str, Any]:
         try:
             return tomllib.loads(self._text)
+        except RecursionError:
+            raise ConfigError(f"{self.path}: values are nested too deeply.") from None
         except ValueError as error:
             found = re.search(r" \(at (?:line (\d+), column \d+|end of document)\)$", str(error))
             lines = self._text.rstrip().split("\n")
