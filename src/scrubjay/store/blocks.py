@@ -9,8 +9,7 @@ from scrubjay.domain import phrases
 from scrubjay.domain.blocks import Block, BlockVersion
 from scrubjay.domain.errors import Conflict
 from scrubjay.domain.records import Value, new_id, now
-from scrubjay.store import tags
-from scrubjay.store.erasure import removals
+from scrubjay.store import removals, tags
 from scrubjay.store.paging import Page, Where, json_field
 from scrubjay.store.sql import Sql, Tx, cached, marks, unique, value
 from scrubjay.store.table import Table

@@ -22,11 +22,11 @@ from scrubjay.memory.forgetting.copies import Copies, Original, every_text
 from scrubjay.memory.forgetting.derived import key_words, source_of
 from scrubjay.memory.forgetting.removed_text import drop_hashes
 from scrubjay.memory.forgetting.search import has_every_word, matching_sentences, tool_text
-from scrubjay.store import archives, blocks, groups
+from scrubjay.store import archives, blocks, groups, removals
 from scrubjay.store.archives import PASSAGES
 from scrubjay.store.blocks import BLOCKS, VERSIONS
 from scrubjay.store.conversations import CONVERSATIONS
-from scrubjay.store.erasure import find, removals, rewrite
+from scrubjay.store.erasure import find, rewrite
 from scrubjay.store.erasure.find import AgentRecords
 from scrubjay.store.messages import MESSAGES
 from scrubjay.store.outbox import OUTBOX

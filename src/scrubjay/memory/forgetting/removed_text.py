@@ -17,9 +17,8 @@ from scrubjay.domain.errors import Malformed
 from scrubjay.domain.messages import Message, Part, Reasoning, Text, ToolCall, ToolResult
 from scrubjay.domain.records import micros
 from scrubjay.domain.text import parse_json, to_json
-from scrubjay.store import blocks
+from scrubjay.store import blocks, removals
 from scrubjay.store.conversations import CONVERSATIONS
-from scrubjay.store.erasure import removals
 from scrubjay.store.erasure.find import AgentRecords
 from scrubjay.store.sql import Sql, Store
 

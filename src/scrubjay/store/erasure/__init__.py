@@ -1,1 +1,1 @@
-"""Queries that remove text for good: forgetting, deletion, and edits that take text out of blocks."""
+"""Queries that remove text for good: forgetting and deletion."""

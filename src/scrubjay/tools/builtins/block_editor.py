@@ -8,8 +8,7 @@ from scrubjay.domain import block_edits, phrases
 from scrubjay.domain.blocks import STOCK_DESCRIPTIONS, Block
 from scrubjay.domain.errors import Invalid
 from scrubjay.domain.records import new_id
-from scrubjay.store import blocks, prompts
-from scrubjay.store.erasure import removals
+from scrubjay.store import blocks, prompts, removals
 from scrubjay.store.sql import Tx
 from scrubjay.tools.runnable import EffectResult, Invocation, ToolOutput
 
