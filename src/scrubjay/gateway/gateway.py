@@ -12,6 +12,7 @@ from scrubjay.domain.errors import NotFound
 from scrubjay.engine.conversations import delete_conversation
 from scrubjay.engine.engine import Engine
 from scrubjay.gateway.background import BackgroundLoop, Clock
+from scrubjay.gateway.channels.handler import MessageHandler
 from scrubjay.gateway.channels.listeners import Listeners
 from scrubjay.gateway.channels.pool import AdapterPool
 from scrubjay.gateway.outbox.sender import DescribeRun, Outbox
@@ -50,7 +51,8 @@ class Gateway:
         self.scheduler = Scheduler(store, settings, contexts, directory, engine, clock)
         self.outbox = Outbox(store, settings, directory, self._pool, describe_run, clock)
         self.webhooks = Webhooks(store, settings, contexts, directory, engine, clock)
-        self._listeners = Listeners(store, settings, contexts, directory, engine, self._pool, clock)
+        new_handler = partial(MessageHandler, store, settings, contexts, directory, engine)
+        self._listeners = Listeners(store, settings, new_handler, engine, self._pool, clock)
         self._sweeper = BackgroundLoop("sweeper", self._sweep, clock)
         self._next_sweep = clock() + timedelta(minutes=1)
 

@@ -78,9 +78,9 @@ async def _mark_calls_in_flight(tx: Tx, run_id: str) -> None:
 
 async def _settle_outbox(tx: Tx, replaced: Replaced) -> int:
     count = 0
-    for project, id in await reconciling.pending_parcels(tx):
+    for project, id in await reconciling.pending_deliveries(tx):
         own = tx.within(project)
-        item = replaced.parcels.get(id) or replace(
+        item = replaced.deliveries.get(id) or replace(
             await OUTBOX.get(own, id),
             status="unknown",
             due_at=None,
@@ -104,7 +104,7 @@ async def _skip_slots(tx: Tx, replaced: Replaced) -> int:
         if slot is None or replaced.next_slots.get(id) == micros(slot):
             continue
         moved_up = schedule.job.at is not None and replaced.next_slots.get(id) is None
-        if slot <= moment or (moved_up and replaced.firings.get(id, 0) > schedule.firings):
+        if slot <= moment or (moved_up and replaced.last_entries.get(id, 0) > schedule.firings):
             summary = "It came due after a backup, and may have run before the restore."
             await record(own, schedule, replace(new_entry(schedule, slot, moment), status="skipped", summary=summary))
             count += 1

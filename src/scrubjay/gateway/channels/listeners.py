@@ -2,12 +2,11 @@
 
 import asyncio
 import logging
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime, timedelta
 from functools import partial
 
-from scrubjay.context.builder import ContextBuilder
-from scrubjay.context.directory import AgentDirectory
 from scrubjay.domain.errors import ScrubjayError
 from scrubjay.domain.records import new_id
 from scrubjay.domain.runs import Run
@@ -27,20 +26,21 @@ RENEWAL = timedelta(seconds=10)
 MAX_RECONNECT_WAIT = 60
 MAX_TYPING_SECONDS = 600  # a turn can wait for an approval much longer than it runs
 
+NewHandler = Callable[[str, Inbound, datetime], MessageHandler]  # from the channel's name, the message and the time
+
 
 class Listeners:
     def __init__(
         self,
         store: Store,
         settings: GatewaySettings,
-        contexts: ContextBuilder,
-        directory: AgentDirectory,
+        new_handler: NewHandler,
         engine: Engine,
         pool: AdapterPool,
         clock: Clock,
     ) -> None:
         self._store, self._settings, self._clock = store, settings, clock
-        self._contexts, self._directory, self._engine, self._pool = contexts, directory, engine, pool
+        self._new_handler, self._engine, self._pool = new_handler, engine, pool
         self._node = new_id("node")
         self._listening: dict[str, asyncio.Task[None]] = {}
         self._typing: set[asyncio.Task[None]] = set()
@@ -119,10 +119,7 @@ class Listeners:
             await asyncio.sleep(retry_after or wait)
 
     async def _receive(self, name: str, adapter: Adapter, message: Inbound) -> None:
-        handler = MessageHandler(
-            self._store, self._settings, self._contexts, self._directory, self._engine, name, message, self._clock()
-        )
-        if run := await handler.receive():
+        if run := await self._new_handler(name, message, self._clock()).receive():
             task = asyncio.create_task(self._show_typing(adapter, message, run))
             self._typing.add(task)
             task.add_done_callback(self._typing.discard)

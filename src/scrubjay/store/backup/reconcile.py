@@ -64,7 +64,7 @@ async def waiting_conversations(sql: Sql) -> Sequence[Row]:
     return await sql.rows(f"SELECT project, id {WAITING_FOR_APPROVAL}")
 
 
-async def pending_parcels(sql: Sql) -> Sequence[Row]:
+async def pending_deliveries(sql: Sql) -> Sequence[Row]:
     return await sql.rows("SELECT project, id FROM outbox WHERE due_at IS NOT NULL ORDER BY seq")
 
 

@@ -41,9 +41,9 @@ class Replaced:
     token_ids: set[str] | None = None
     revoked_pairings: Sequence[Row] = ()  # their tombstones
     approvals: set[str] = field(default_factory=set)  # ids of the requests that still wait
-    parcels: dict[str, OutboxItem] = field(default_factory=dict)
+    deliveries: dict[str, OutboxItem] = field(default_factory=dict)
     next_slots: dict[str, int | None] = field(default_factory=dict)  # by schedule
-    firings: dict[str, int] = field(default_factory=dict)  # the number of each schedule's last
+    last_entries: dict[str, int] = field(default_factory=dict)  # the number of each schedule's last
     backlog: set[tuple[int, str]] = field(default_factory=set)
     seen_updates: Sequence[Row] = ()
 
@@ -113,9 +113,9 @@ async def _read(read: Read, name: str, restored: Sql) -> Replaced:
     pairings: list[Row] = await part("pairings", query, tuple)
     knows_access = not failed
     waiting = await part("approvals", f"SELECT data {WAITING_FOR_APPROVAL}", record(Conversation))
-    parcels = await part("deliveries", "SELECT data FROM outbox", record(OutboxItem))
+    deliveries = await part("deliveries", "SELECT data FROM outbox", record(OutboxItem))
     slots = await part("schedules", "SELECT id, next_at FROM schedules", pair)
-    firings = await part("schedules", "SELECT schedule_id, max(number) FROM firings GROUP BY 1", pair)
+    last_entries = await part("schedules", "SELECT schedule_id, max(number) FROM firings GROUP BY 1", pair)
     backlog = await part("events", "SELECT seq, line FROM backlog", pair)
     seen: list[Row] = await part("events", "SELECT project, id, created_at FROM seen_updates", tuple)
     return Replaced(
@@ -125,9 +125,9 @@ async def _read(read: Read, name: str, restored: Sql) -> Replaced:
         token_ids=None if "access tokens" in failed else {id for id, _ in tokens},
         revoked_pairings=pairings,
         approvals={each.pending.message_id for each in waiting if each.pending},
-        parcels={parcel.id: parcel for parcel in parcels},
+        deliveries={item.id: item for item in deliveries},
         next_slots=dict(slots),
-        firings=dict(firings),
+        last_entries=dict(last_entries),
         backlog=set(backlog),
         seen_updates=seen,
     )
