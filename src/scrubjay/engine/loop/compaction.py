@@ -16,6 +16,7 @@ from scrubjay.engine.loop.prompt_builder import Draft
 from scrubjay.memory.compaction import to_evict
 from scrubjay.memory.forgetting.removed_text import apply_masks
 from scrubjay.memory.prompt_history import message_tokens, model_messages, visible_to
+from scrubjay.memory.prompt_secrets import PromptMask
 from scrubjay.memory.summarizer import Summarizer
 from scrubjay.models.catalog import Models
 
@@ -46,9 +47,8 @@ class Compactor:
         summarizer = Summarizer(self.models, settings, window)
         share = settings.sliding_window_percentage if settings.mode.endswith("sliding_window") else 1.0
         room = window * min(1 - settings.sliding_window_percentage, _MOST_KEPT)
-        leaving = to_evict(
-            apply_masks(self.context, draft.view.masks), share, int(room) - draft.head_tokens, mid_turn=mid_turn
-        )
+        shown = PromptMask(ctx.mask.secrets).window(apply_masks(self.context, draft.view.masks))
+        leaving = to_evict(shown, share, int(room) - draft.head_tokens, mid_turn=mid_turn)
         if not leaving or (mid_turn and trigger != "manual" and self._hopeless(leaving)):
             return None
         await ctx.hooks.call("before_compaction", ctx=ctx)

@@ -18,6 +18,7 @@ from scrubjay.engine.runs.commit import Commit
 from scrubjay.memory import prompt as texts
 from scrubjay.memory.forgetting.removed_text import apply_masks, find_masks, shows_removed_text
 from scrubjay.memory.prompt_history import message_tokens, model_messages
+from scrubjay.memory.prompt_secrets import prompt_mask
 from scrubjay.store import blocks, prompts
 from scrubjay.store.sql import Store
 
@@ -101,9 +102,13 @@ async def draft_prompt(
     parts += [await section(store, ctx) for section in sections]
     parts.append(texts.render_client_skills(options.client_skills))
     system = options.override_system or texts.system_text(ctx.instructions or texts.default_instructions(agent), parts)
+    mask = prompt_mask(conversation.id, hash(view.text), ctx.mask.secrets)
+    system = mask.system(system)
     specs = menu.specs()
     head = msgspec.json.encode((system, specs))
-    shown = model_messages([*apply_masks(context, view.masks), *notes], agent.id, ctx.context_window)
+    shown = model_messages(
+        [*mask.window(apply_masks(context, view.masks)), *map(mask.message, notes)], agent.id, ctx.context_window
+    )
     settings = replace(ctx.model_settings, parallel_tool_calls=menu.parallel)
     nudged = bool(specs and context) and context[-1].origin == "heartbeat"
     return Draft(
