@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from scrubjay.context.run_context import RunContext
 from scrubjay.domain.messages import Message
 from scrubjay.domain.runs import Run
-from scrubjay.memory.recall import recall
 from scrubjay.memory.service import Memory
 from scrubjay.store.sql import Store, Tx
 
@@ -15,7 +14,7 @@ async def folders_section(memory: Memory, store: Store, ctx: RunContext) -> str:
 
 
 async def recall_memories(memory: Memory, store: Store, ctx: RunContext, message: Message) -> str:
-    return await recall(memory.search, store, ctx.agent.id, message, ctx.recall, shared=ctx.request.shared)
+    return await memory.recall(store, ctx.agent.id, message, ctx.recall, shared=ctx.request.shared)
 
 
 async def note_turn_end(memory: Memory, tx: Tx, run: Run, output: Sequence[Message]) -> None:

@@ -37,7 +37,7 @@ async def run_finished(settings: GatewaySettings, clock: Clock, tx: Tx, run: Run
     now = clock()
     if url := run.options.callback_url:
         await outbox.post(tx, _item(run, "callback", Delivery("webhook", url), now))
-    schedule = await schedules.lock_if_there(tx, entry.schedule_id) if entry else None
+    schedule = await SCHEDULES.lock_if_exists(tx, entry.schedule_id) if entry else None
     texts = [text for m in messages if m.role == "assistant" and (text := spoken_text(m).strip())]
     problem = await _problem(tx, run) if entry else None
     item = None

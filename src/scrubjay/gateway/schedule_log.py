@@ -77,7 +77,7 @@ async def delivery_settled(tx: Tx, item: OutboxItem, now: datetime) -> None:
 
 async def conclude(tx: Tx, entry: ScheduleRun, now: datetime) -> ScheduleRun:
     """Closes a log entry. Its schedule backs off after an error, and a one-time schedule ends."""
-    schedule = await schedules.lock_if_there(tx, entry.schedule_id)
+    schedule = await SCHEDULES.lock_if_exists(tx, entry.schedule_id)
     if entry.error:
         entry = replace(entry, status="error")
     elif entry.run_id:

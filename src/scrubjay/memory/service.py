@@ -13,8 +13,10 @@ from msgspec.structs import replace
 from scrubjay.domain.agents import Agent
 from scrubjay.domain.errors import NotFound, ScrubjayError, Unavailable
 from scrubjay.domain.files import ViewLimits, view_limits
+from scrubjay.domain.messages import Message
 from scrubjay.memory.files import directories
 from scrubjay.memory.files.uploads import Upload
+from scrubjay.memory.recall import recall
 from scrubjay.memory.search import indexer
 from scrubjay.memory.search.embedders import Embedders
 from scrubjay.memory.search.engine import Search
@@ -85,6 +87,10 @@ class Memory:
         if window:
             limits = view_limits(replace(agent, max_files_open=limits.files), window)
         return await directories.render(store, agent.id, folders, limits)
+
+    async def recall(self, store: Store, agent_id: str, message: Message, count: int, *, shared: bool) -> str:
+        """The note of memories that goes before the user's message, or "" if there are none."""
+        return await recall(self.search, store, agent_id, message, count, shared=shared)
 
     def note_turn_end(self) -> None:
         self._turn_ended_at = time.monotonic()

@@ -47,11 +47,6 @@ async def heads(sql: Sql, limit: int, offered: Sequence[str], stale: datetime) -
     return [(project, id, from_micros(due_at)) for project, id, due_at in rows]
 
 
-async def lock_if_there(tx: Tx, id: str) -> OutboxItem | None:
-    found = await OUTBOX.select(tx, "id = ?", id, tail=tx.for_update)
-    return found[0] if found else None
-
-
 async def save_claimed(tx: Tx, item: OutboxItem) -> bool:
     """False if the claim has passed to another sender."""
     return await OUTBOX.update(tx, item, "epoch = ?", item.epoch)

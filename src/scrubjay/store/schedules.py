@@ -58,11 +58,6 @@ async def resolve(sql: Sql, id_or_name: str) -> Schedule:
     return found[0]
 
 
-async def lock_if_there(tx: Tx, id: str) -> Schedule | None:
-    found = await SCHEDULES.select(tx, "id = ?", id, tail=tx.for_update)
-    return found[0] if found else None
-
-
 async def from_config(tx: Tx) -> list[Schedule]:
     return await SCHEDULES.select(tx, "source IN (?, ?, ?)", *_CONFIGURED, tail=f"ORDER BY seq {tx.for_update}")
 

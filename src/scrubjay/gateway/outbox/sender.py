@@ -123,7 +123,7 @@ class Outbox:
 
     async def _claim(self, id: str, tx: Tx) -> OutboxItem | None:
         now = self._clock()
-        item = await outbox.lock_if_there(tx, id)
+        item = await OUTBOX.lock_if_exists(tx, id)
         if item is None or item.due_at is None or item.due_at > now:
             return None
         claimed = replace(item, claimed=True, due_at=now + CLAIM_LIFETIME, epoch=item.epoch + 1)

@@ -128,7 +128,7 @@ class Scheduler:
 
     async def _claim(self, tx: Tx, seen: Schedule) -> Schedule | None:
         """The locked schedule, unless another node has taken the slot or somebody has changed the job."""
-        schedule = await schedules.lock_if_there(tx, seen.id)
+        schedule = await SCHEDULES.lock_if_exists(tx, seen.id)
         unchanged = schedule and (schedule.next_at, schedule.updated_at) == (seen.next_at, seen.updated_at)
         return schedule if unchanged else None
 
