@@ -1,4 +1,4 @@
-"""Replaces a context's older messages with a summary."""
+"""Replaces a window's older messages with a summary."""
 
 import logging
 from collections.abc import Sequence
@@ -22,8 +22,8 @@ from scrubjay.models.catalog import Models
 
 log = logging.getLogger(__name__)
 
-TRIGGER = 0.9  # of the window
-_MOST_KEPT = 0.7  # of the window, so that a compaction always buys some turns
+COMPACTION_THRESHOLD = 0.9  # of the window
+_MAX_KEPT = 0.7  # of the window, so that a compaction always buys some turns
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,22 +38,22 @@ class Compactor:
     models: Models
     ctx: RunContext
     settings: CompactionSettings
-    context: Sequence[Message]
+    window: Sequence[Message]
     draft: Draft
 
-    async def compact(self, trigger: str, window: int, *, mid_turn: bool) -> Compaction | None:
-        """None if nothing can leave. `window` is in our own estimate's tokens. Only a manual one can fail."""
+    async def compact(self, trigger: str, limit: int, *, mid_turn: bool) -> Compaction | None:
+        """None if nothing can be evicted. `limit` is in estimated tokens. Only a manual compaction raises."""
         ctx, settings, draft = self.ctx, self.settings, self.draft
-        summarizer = Summarizer(self.models, settings, window)
+        summarizer = Summarizer(self.models, settings, limit)
         share = settings.sliding_window_percentage if settings.mode.endswith("sliding_window") else 1.0
-        room = window * min(1 - settings.sliding_window_percentage, _MOST_KEPT)
-        shown = PromptMask(ctx.mask.secrets).window(apply_masks(self.context, draft.view.masks))
+        room = limit * min(1 - settings.sliding_window_percentage, _MAX_KEPT)
+        shown = PromptMask(ctx.mask.secrets).window(apply_masks(self.window, draft.view.masks))
         leaving = to_evict(shown, share, int(room) - draft.head_tokens, mid_turn=mid_turn)
-        if not leaving or (mid_turn and trigger != "manual" and self._hopeless(leaving)):
+        if not leaving or (mid_turn and trigger != "manual" and self._is_futile(leaving)):
             return None
         await ctx.hooks.call("before_compaction", ctx=ctx)
         try:
-            text = await self._summary(summarizer, leaving, window)
+            text = await self._summary(summarizer, leaving, limit)
         except ModelError as error:
             if trigger == "manual":
                 raise
@@ -62,7 +62,7 @@ class Compactor:
                 return None  # the prompt still fits, so nothing need be dropped yet
             text = summarizer.stand_in(leaving)
         await ctx.hooks.call("after_compaction", ctx=ctx, summary=text)
-        count = 1 + sum(message.origin != "note" for message in self.context)  # the system message counts
+        count = 1 + sum(message.origin != "note" for message in self.window)  # the system message counts
         stats = {
             "trigger": trigger,
             "context_window": ctx.context_window,
@@ -77,15 +77,15 @@ class Compactor:
             summary = replace(summary, created_at=draft.made_at)
         return Compaction(summary, [message.id for message in leaving], summarizer.usage)
 
-    def _hopeless(self, leaving: Sequence[Message]) -> bool:
+    def _is_futile(self, leaving: Sequence[Message]) -> bool:
         """Whether what must stay is too large by itself, so that the history would be given up for nothing."""
         gone = {message.id for message in leaving}
         staying = model_messages(
-            [m for m in self.context if m.id not in gone], self.ctx.agent.id, self.ctx.context_window
+            [m for m in self.window if m.id not in gone], self.ctx.agent.id, self.ctx.context_window
         )
         return message_tokens(staying) > self.ctx.context_window
 
-    async def _summary(self, summarizer: Summarizer, leaving: Sequence[Message], window: int) -> str:
+    async def _summary(self, summarizer: Summarizer, leaving: Sequence[Message], limit: int) -> str:
         ctx, settings = self.ctx, self.settings
         chain = [ctx.model, *ctx.fallbacks]
         if settings.mode.startswith("self_"):
@@ -94,8 +94,8 @@ class Compactor:
                 return await summarizer.in_own_context(chain, replace(self.draft.prompt, messages=shown))
         elif settings.model:
             with suppress(NotFound):
-                window = self.models.info(settings.model).context_window
+                limit = self.models.info(settings.model).context_window
                 chain = list(dict.fromkeys([settings.model, *chain]))
         own, given = ctx.model_settings, settings.model_settings or ModelSettings()
         model_settings = replace(given, endpoint=own.endpoint, public_only=own.public_only)
-        return await summarizer.from_transcript(chain, model_settings, visible_to(ctx.agent.id, leaving), window)
+        return await summarizer.from_transcript(chain, model_settings, visible_to(ctx.agent.id, leaving), limit)

@@ -15,7 +15,7 @@ from scrubjay.domain.prompts import Completion, Delta
 from scrubjay.domain.records import micros, new_id, now
 from scrubjay.domain.runs import PromptTrace, Step
 from scrubjay.domain.text import clean
-from scrubjay.engine.loop.compaction import TRIGGER, Compactor
+from scrubjay.engine.loop.compaction import COMPACTION_THRESHOLD, Compactor
 from scrubjay.engine.loop.prompt_builder import Draft, PromptSources, draft_prompt
 from scrubjay.engine.loop.tool_set import ToolSet
 from scrubjay.engine.runs.commit import Commit
@@ -104,7 +104,7 @@ class ModelCall:
                 f"The system message, memory blocks and tools take about {draft.head_tokens} tokens, "
                 f"more than the context window of {limit}. Shorten them, or raise context_window_limit."
             )
-        if draft.tokens > TRIGGER * limit:
+        if draft.tokens > COMPACTION_THRESHOLD * limit:
             # Without the floor, a provider's wrong count would have the summary written a few letters at a time.
             scaled = max(limit * min(draft.estimate, draft.tokens) // draft.tokens, limit // 8)
             if shorter := await self._compact(window, draft, "context_window_threshold", scaled):
@@ -129,7 +129,7 @@ class ModelCall:
     ) -> ModelReply:
         """If the provider takes the prompt without these messages, they were at fault, and leave the window."""
         reply = await self._call(await self._draft([m for m in window if m.id not in suspect_ids], extra_notes))
-        return replace(reply, draft=replace(reply.draft, folded=[*reply.draft.folded, *suspect_ids]))
+        return replace(reply, draft=replace(reply.draft, evicted_ids=[*reply.draft.evicted_ids, *suspect_ids]))
 
     async def _notes(self, window: Sequence[Message]) -> list[str]:
         """Notes from hooks and recall, which go before the user's message at a turn's first step."""

@@ -44,7 +44,7 @@ class Draft(msgspec.Struct, frozen=True):
     view: MemoryView
     stored_view: MemoryView | None
     notes: Sequence[Message]  # in the prompt, and not yet in the log
-    folded: Sequence[str]  # ids of messages that leave the context, such as notes that the system message now covers
+    evicted_ids: Sequence[str]  # messages that leave the window, such as notes that the system message now covers
 
     @property
     def tokens(self) -> int:
@@ -54,12 +54,12 @@ class Draft(msgspec.Struct, frozen=True):
     def head_tokens(self) -> int:
         return len(self.head) // 4
 
-    async def save(self, commit: Commit, counted: int, window: int) -> None:
+    async def save(self, commit: Commit, counted: int, limit: int) -> None:
         """Records what the model was shown. `counted` is the provider's figure for the prompt."""
         view, current = self.view, commit.conversation.generation == self.generation
-        if counted and abs(counted - self.tokens) > window // 50:
+        if counted and abs(counted - self.tokens) > limit // 50:
             view = replace(view, token_offset=counted - self.estimate)
-        await commit.evict(self.folded)
+        await commit.evict(self.evicted_ids)
         await commit.append(self.notes)
         if self.stored_view is None or view.digest != self.stored_view.digest:
             await prompts.save_head(commit.tx, self.agent_id, view.digest, self.head)
@@ -68,7 +68,7 @@ class Draft(msgspec.Struct, frozen=True):
 
 
 async def _memory(
-    store: Store, ctx: RunContext, conversation: Conversation, context: Sequence[Message]
+    store: Store, ctx: RunContext, conversation: Conversation, window: Sequence[Message]
 ) -> tuple[MemoryView, MemoryView | None, str]:
     """The view to show, the stored one, and a note of what has changed. A view with no digest is a fresh one."""
     agent = ctx.agent
@@ -78,41 +78,41 @@ async def _memory(
         view, note = texts.catch_up(stored, held)
         if view.note_chars <= min(max(_MIN_NOTE_CHARS, 2 * len(view.text)), ctx.context_window // 2):
             return view, stored, note
-    return replace(texts.fresh_view(held), masks=await find_masks(store, agent.id, held, context)), stored, ""
+    return replace(texts.fresh_view(held), masks=await find_masks(store, agent.id, held, window)), stored, ""
 
 
 async def draft_prompt(
     store: Store,
     ctx: RunContext,
     conversation: Conversation,
-    context: Sequence[Message],
-    menu: ToolSet,
+    window: Sequence[Message],
+    tool_set: ToolSet,
     options: TurnOptions,
     sections: Sequence[PromptSection],
-    asides: Sequence[str] = (),
+    extra_notes: Sequence[str] = (),
 ) -> Draft:
-    """`asides` are further notes for the model, such as recalled memories."""
+    """`extra_notes` are further notes for the model, such as recalled memories."""
     agent, made_at = ctx.agent, now()
-    view, stored, note = await _memory(store, ctx, conversation, context)
-    folded = [] if view.digest else [m.id for m in context if m.origin == "note" and m.agent_id == agent.id]
-    notes = [new_message("system", text, origin="note", agent_id=agent.id) for text in (note, *asides) if text]
-    if folded:
-        context = [message for message in context if message.id not in folded]
+    view, stored, note = await _memory(store, ctx, conversation, window)
+    evicted_ids = [] if view.digest else [m.id for m in window if m.origin == "note" and m.agent_id == agent.id]
+    notes = [new_message("system", text, origin="note", agent_id=agent.id) for text in (note, *extra_notes) if text]
+    if evicted_ids:
+        window = [message for message in window if message.id not in evicted_ids]
     parts = [view.text, texts.render_rules(agent.tool_rules), *ctx.sections]
     parts += [await section(store, ctx) for section in sections]
     parts.append(texts.render_client_skills(options.client_skills))
     system = options.override_system or texts.system_text(ctx.instructions or texts.default_instructions(agent), parts)
     mask = prompt_mask(conversation.id, hash(view.text), ctx.mask.secrets)
     system = mask.system(system)
-    specs = menu.specs()
+    specs = tool_set.specs()
     head = msgspec.json.encode((system, specs))
     shown = model_messages(
-        [*mask.window(apply_masks(context, view.masks)), *map(mask.message, notes)], agent.id, ctx.context_window
+        [*mask.window(apply_masks(window, view.masks)), *map(mask.message, notes)], agent.id, ctx.context_window
     )
-    settings = replace(ctx.model_settings, parallel_tool_calls=menu.parallel)
-    nudged = bool(specs and context) and context[-1].origin == "heartbeat"
+    settings = replace(ctx.model_settings, parallel_tool_calls=tool_set.parallel)
+    reminded = bool(specs and window) and window[-1].origin == "heartbeat"
     return Draft(
-        prompt=Prompt(system, shown, specs, menu.forced or nudged, settings),
+        prompt=Prompt(system, shown, specs, tool_set.forced or reminded, settings),
         made_at=made_at,
         agent_id=agent.id,
         generation=conversation.generation,
@@ -121,5 +121,5 @@ async def draft_prompt(
         view=replace(view, digest=hashlib.sha256(head).hexdigest()[:32]),
         stored_view=stored,
         notes=notes,
-        folded=folded,
+        evicted_ids=evicted_ids,
     )
