@@ -40,7 +40,7 @@ async def _as_after_compaction(tx):
     await messages.evict(tx, conversation, [message.id for message in await messages.in_context(tx, conversation.id)])
     owner = {"agent_id": talker.id, "conversation_id": conversation.id}
     kept = [new_message("assistant" if n % 2 else "user", f"Recent remark {n}.", **owner) for n in range(IN_CONTEXT)]
-    await messages.append(tx, [*kept, new_message("summary", "Much was said. " * 50, **owner)])
+    await messages.append(tx, conversation, [*kept, new_message("summary", "Much was said. " * 50, **owner)])
     return talker.id
 
 

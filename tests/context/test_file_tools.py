@@ -31,7 +31,7 @@ async def test_a_group_chat_cannot_read_the_memory_file_through_a_link(site, pat
     (site.root / "w/MEMORY.md").symlink_to(private)
     await site.start(AGENT)
     ctx = await site.build()
-    run = Run(id="run-1", agent_id=ctx.agent.id, conversation_id="", request=ContextRequest("a", shared=True))
+    run = Run(id="run-1", agent_id=ctx.agent.id, conversation_id="", request=ContextRequest("a", audience="group:1"))
     [read] = (tool for tool in ctx.tools if tool.name == "workspace_read")
     with pytest.raises(Forbidden, match="It is private"):
         await read.run(Invocation("call", {"path": path}, site.store, ctx.agent, run=run, workspace=ctx.workspace))

@@ -29,7 +29,7 @@ def names(ctx):
         ("profile = 'minimal'", BOTH + "profile = 'coding'", {}, [READ, WRITE]),
         (f"by_provider.lab.deny = ['{WRITE}']", BOTH, {}, [READ]),
         (f"by_provider.lab.deny = ['{WRITE}']", BOTH, {"requested_model": "other/x"}, [READ, WRITE]),
-        ("", BOTH + f"groups.deny = ['{WRITE}']", {"shared": True}, [READ]),
+        ("", BOTH + f"groups.deny = ['{WRITE}']", {"audience": "group:1"}, [READ]),
         ("", BOTH + f"groups.deny = ['{WRITE}']", {}, [READ, WRITE]),
         ("", f"allow = ['conversation_search', '{READ}']", {"entry": "subagent"}, [READ]),
         ("", "allow = ['group:sessions']", {}, []),

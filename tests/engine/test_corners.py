@@ -105,7 +105,7 @@ async def test_a_question_from_a_group_chat_does_not_open_the_private_memory_fil
         f'[defaults]\nmodel = "openai/gpt-4o-mini"\n'
         f'[agents.first.tools]\nadd = ["{tool}"]\n[agents.second]\nworkspace = "{tmp_path}"\n'
     )
-    request = ContextRequest("first", session_key="telegram:group:1", entry="channel", shared=True)
+    request = ContextRequest("first", session_key="telegram:group:1", entry="channel")
     ctx = await runtime.contexts.build(runtime.store, request)
     await runtime.run_agent_turn(ctx, f"CALL {tool} " + json.dumps({"message": "hi", "other_agent_id": "second"}))
     assert ["A private matter." in json.dumps(request) for request in model.requests] == [False] * 3

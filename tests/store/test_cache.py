@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from scrubjay.agents.lifecycle import create_agent, delete_agent
 from scrubjay.domain.agents import Agent
 from scrubjay.domain.blocks import Block
-from scrubjay.domain.conversations import MemoryView, default_conversation_id
+from scrubjay.domain.conversations import Conversation, MemoryView, default_conversation_id
 from scrubjay.domain.errors import NotFound, ScrubjayError
 from scrubjay.domain.files import Folder
 from scrubjay.domain.messages import new_message
@@ -71,7 +71,7 @@ def some_write(choice):
         *[lambda tx: create_agent(tx, Agent(id=agent, name=text), base_tools=False)] * 3,
         lambda tx: agents.update(tx, Agent(id=agent, name=text)),
         lambda tx: delete_agent(tx, agent),
-        *[lambda tx: messages.append(tx, [said])] * 4,
+        *[lambda tx: messages.append(tx, Conversation(id=own, agent_id=agent), [said])] * 4,
         with_a_message(lambda tx, seq, message: messages.MESSAGES.update(tx, replace(message, parts=said.parts))),
         with_a_message(lambda tx, seq, message: messages.MESSAGES.delete(tx, message.id)),
         with_a_message(lambda tx, seq, message: conversations.share(tx, own, [seq])),

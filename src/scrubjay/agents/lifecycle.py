@@ -60,7 +60,7 @@ async def create_agent(
     own = Conversation(id=default_conversation_id(agent.id), created_at=agent.created_at, agent_id=agent.id)
     await create_conversation(tx, own)
     if messages:
-        await message_store.append(tx, [replace(m, agent_id=agent.id, conversation_id=own.id) for m in messages])
+        await message_store.append(tx, own, [replace(m, agent_id=agent.id) for m in messages])
     return agent
 
 

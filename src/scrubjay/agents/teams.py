@@ -67,7 +67,9 @@ async def _task_conversation(tx: Tx, call: Invocation, target: Agent, task: str)
     if call.conversation and call.conversation.isolated_block_ids and call.conversation.agent_id == target.id:
         await history.reset(tx, fork_id := await _fork_for_owner(tx, call.conversation.id))
         return fork_id
-    fresh = Conversation(id=new_id("conv"), agent_id=target.id, summary=f"Task: {task[:80]}")
+    fresh = Conversation(
+        id=new_id("conv"), agent_id=target.id, audience=call.scope.audience, summary=f"Task: {task[:80]}"
+    )
     return (await create_conversation(tx, fresh)).id
 
 
@@ -125,15 +127,17 @@ class Teams:
         )
         text = without_forgotten(text, (await CONVERSATIONS.lock(tx, parent.conversation_id)).forgotten)
         message = new_message("system" if entry == "agent" else "user", text, sender_id=sender.id)
-        request = ContextRequest(target.id, tx.project, conversation_id, entry=entry, shared=parent.request.shared)
+        request = ContextRequest(target.id, tx.project, conversation_id, entry=entry)
         if entry == "subagent" and target.id == sender.id:  # a copy works on the same files
             request = replace(request, workspace=parent.request.workspace, allow_skills=parent.request.allow_skills)
         return await self._inbox.enqueue(tx, request, [message], options, None, _idempotency_key(call, target))
 
     async def _message_conversation(self, tx: Tx, call: Invocation, target: Agent, *, waiting: bool) -> str:
         """The target's own history, or else a fork of it. An awaited message never queues, which avoids deadlock."""
-        if _caller(call)[1].request.shared:  # a group chat must not see into that history
-            return (await create_conversation(tx, Conversation(id=new_id("conv"), agent_id=target.id))).id
+        if audience := call.scope.audience:  # only the owner may see into that history
+            return (
+                await create_conversation(tx, Conversation(id=new_id("conv"), agent_id=target.id, audience=audience))
+            ).id
         own = await CONVERSATIONS.lock(tx, default_conversation_id(target.id))
         if own.speaker_id != target.id or (waiting and (own.pending or await runs.queue_of(tx, own.id))):
             return await _fork_for_owner(tx, own.id)

@@ -1,12 +1,12 @@
 """Resolves a request into a RunContext. Every entry point goes through here, and nothing is stored or sent."""
 
-import re
 from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import replace as changed
 
 from msgspec.structs import replace
 
+from scrubjay.context.conversation_lookup import find_conversation
 from scrubjay.context.model_choice import ModelChoice, ModelChooser
 from scrubjay.context.run_context import RunContext
 from scrubjay.context.snapshot import AgentSettings, CurrentConfig
@@ -17,17 +17,13 @@ from scrubjay.context.workspace.files import workspace_path
 from scrubjay.context.workspace.tools import FileTools
 from scrubjay.context.workspaces import disk_query
 from scrubjay.domain.agents import Agent
-from scrubjay.domain.conversations import Conversation, default_conversation_id
 from scrubjay.domain.errors import Invalid, NotFound
 from scrubjay.domain.masking import secrets_among
 from scrubjay.domain.runs import ContextRequest
 from scrubjay.models.catalog import Models
 from scrubjay.store import agents, project_secrets
-from scrubjay.store.conversations import CONVERSATIONS, of_session
 from scrubjay.store.sql import Sql
 from scrubjay.tools.toolbox import Toolbox
-
-_GROUP_SESSION = re.compile(r"(telegram|slack|discord):(group|channel):")
 
 
 class ContextBuilder:
@@ -52,11 +48,9 @@ class ContextBuilder:
         snapshot = self._current()
         owner = agent = await snapshot.find_agent(store, request.agent)
         request = _with_plain_key(request, owner)
-        conversation = await _conversation(store, owner, request)
-        # What a turn may see follows the conversation, however the turn reached it.
+        audience, conversation = await find_conversation(store, owner.id, request)
+        request = replace(request, audience=audience)
         session = (conversation.session_key if conversation else request.session_key) or ""
-        if not request.shared and _GROUP_SESSION.match(session):
-            request = replace(request, shared=True)
         if conversation and conversation.speaker_id != owner.id:
             agent = await agents.AGENTS.find(store, conversation.speaker_id) or owner
         own, is_owner = snapshot.of(agent), agent is owner
@@ -132,16 +126,6 @@ def _with_plain_key(request: ContextRequest, owner: Agent) -> ContextRequest:
         case _:
             key = request.session_key
     return replace(request, session_key=None if key == "main" else key)
-
-
-async def _conversation(sql: Sql, owner: Agent, request: ContextRequest) -> Conversation | None:
-    if request.session_key and not request.conversation_id:
-        return await of_session(sql, owner.id, request.session_key)
-    wanted = request.conversation_id or default_conversation_id(owner.id)
-    conversation = await CONVERSATIONS.get(sql, wanted)
-    if conversation.agent_id != owner.id:
-        raise NotFound(f"Conversation {wanted} not found for agent {owner.id}.")
-    return conversation
 
 
 async def _bootstrap_files(

@@ -10,6 +10,7 @@ from msgspec import Meta
 from scrubjay.config.validation import unknown
 from scrubjay.domain.records import Value
 from scrubjay.domain.runs import ContextRequest
+from scrubjay.domain.scopes import is_group
 
 SHELL = "shell"
 LOAD_SKILL = "load_skill"
@@ -109,7 +110,7 @@ def layers_for(server: ToolPolicy, agent: ToolPolicy, models: Iterable[str], req
         for key, rules in policy.by_provider.items():
             if key.lower() in providers:
                 layers += _narrow(f"{origin} by_provider.{key}", rules)
-        if request.shared:
+        if is_group(request.audience):
             layers += _narrow(f"{origin} groups", policy.groups)
         if request.entry == "subagent":
             layers += _narrow(f"{origin} subagents", policy.subagents)

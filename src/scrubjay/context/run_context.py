@@ -12,6 +12,7 @@ from scrubjay.domain.conversations import Conversation
 from scrubjay.domain.masking import NO_SECRETS, SecretMask
 from scrubjay.domain.prompts import ModelSettings
 from scrubjay.domain.runs import ContextRequest, Delivery
+from scrubjay.domain.scopes import OWNER, Scope
 from scrubjay.tools.runnable import RunnableTool
 
 
@@ -40,3 +41,8 @@ class RunContext:
     removed_tools: Mapping[str, str] = field(default_factory=dict)  # name: why policy took it away
     origins: Mapping[str, str] = field(default_factory=dict)  # where each value came from
     warnings: tuple[str, ...] = ()
+
+    @property
+    def scope(self) -> Scope:
+        """All that the turn reads or writes of an agent's memory goes through this."""
+        return self.conversation.scope if self.conversation else Scope(self.owner_id, self.request.audience or OWNER)

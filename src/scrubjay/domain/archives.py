@@ -9,6 +9,7 @@ class Archive(Record, kw_only=True, frozen=True):
     embedding: str | None = None  # a model's handle; None: the local one
     metadata: Json = {}
     made_for: str | None = None  # the agent whose first insert made it; it follows that agent's embedding model
+    scope_id: str | None = None  # set if it holds what agents save in that one scope
 
 
 class Passage(Record, kw_only=True, frozen=True):

@@ -1,6 +1,12 @@
 """Memory blocks: labelled text that sits in the prompt of every agent that holds it."""
 
+from typing import Literal
+
+from msgspec.structs import force_setattr
+
 from scrubjay.domain.records import Json, Record
+
+BlockScope = Literal["user", "agent"]  # each scope has a value of its own, or all read the same one
 
 DEFAULT_LIMIT = 100_000
 
@@ -29,6 +35,21 @@ class Block(Record, kw_only=True, frozen=True):
     preserve_on_migration: bool = False
     version: int = 1
     last_removal: int = 0  # the newest version in which an operator took text out
+    settings_version: int = 0  # the newest version that changed its description, limit or `read_only`
+    scope: BlockScope | None = None  # None takes the default for the values that it is made with
+    private: bool = False  # an agent made it for the owner, so even its label is kept from others
+    scope_id: str | None = None  # the one scope that it exists in
+    source_id: str | None = None  # the block whose value it holds for that scope
+
+    def __post_init__(self) -> None:
+        if self.scope is None:
+            shared = self.label != "human" and (self.label == "persona" or self.read_only or self.value.strip())
+            force_setattr(self, "scope", "agent" if shared else "user")
+
+    @property
+    def prompt_epoch(self) -> int:
+        """Goes up when prompts that show the block must be rendered afresh. A scope's value follows its source."""
+        return self.last_removal + (self.settings_version if self.source_id else 0)
 
     @property
     def text(self) -> str:

@@ -5,6 +5,7 @@ from datetime import datetime
 from scrubjay.domain.messages import Part
 from scrubjay.domain.prompts import ModelSettings
 from scrubjay.domain.records import Record, Value
+from scrubjay.domain.scopes import OWNER, Scope
 
 
 class PendingApproval(Value, frozen=True):
@@ -15,6 +16,8 @@ class PendingApproval(Value, frozen=True):
 
 class Conversation(Record, kw_only=True, frozen=True):
     agent_id: str  # the agent that it was opened with
+    audience: str = OWNER  # whom it serves, for good
+    scope_agent_id: str | None = None  # set if it works in another agent's scope, as a sleep-time pass does
     session_key: str | None = None
     active_agent_id: str | None = None  # set after a handoff
     stack: tuple[str, ...] = ()  # agents entered by handoffs
@@ -27,6 +30,7 @@ class Conversation(Record, kw_only=True, frozen=True):
     model_settings: ModelSettings | None = None
     context_window: int | None = None
     isolated_block_ids: tuple[str, ...] = ()  # private copies that hide the agent's blocks of the same label
+    isolation: str | None = None  # with those: the conversation whose private history it shares, if not its own
     pending: PendingApproval | None = None
     generation: int = 1  # goes up whenever messages leave the window
     last_message_at: datetime | None = None
@@ -34,21 +38,27 @@ class Conversation(Record, kw_only=True, frozen=True):
     forgotten: tuple[int, ...] | None = None
 
     @property
+    def scope(self) -> Scope:
+        agent_id, borrowed = self.scope_agent_id or self.agent_id, self.scope_agent_id is not None
+        if not self.isolated_block_ids:
+            return Scope(agent_id, self.audience)
+        return Scope(
+            agent_id, self.audience, self.isolation or self.id, self.isolated_block_ids, isolated_only=borrowed
+        )
+
+    @property
     def is_default(self) -> bool:
-        return self.id == default_conversation_id(self.agent_id)
+        """Whether it is its audience's main conversation with the agent."""
+        return self.id == self.scope.main_conversation_id
 
     @property
     def speaker_id(self) -> str:
         """The agent that answers the next message."""
         return self.active_agent_id or self.agent_id
 
-    def isolated_for(self, agent_id: str) -> tuple[str, ...]:
-        """The private copies are not for an agent that was handed the conversation."""
-        return self.isolated_block_ids if agent_id == self.agent_id else ()
-
 
 def default_conversation_id(agent_id: str) -> str:
-    """The id of the agent's own history, which the API calls `default`."""
+    """The id of the owner's main conversation with the agent, which the API calls `default`."""
     return "conv-" + agent_id.removeprefix("agent-")
 
 

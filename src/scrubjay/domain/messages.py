@@ -78,6 +78,7 @@ class Message(Record, kw_only=True, frozen=True):
     parts: tuple[Part, ...]
     agent_id: str = ""  # the author, or the agent that was addressed; set when the message joins a log
     conversation_id: str = ""  # where it was written; forks share it
+    scope_id: str = ""  # of that conversation; empty if that is the home scope of `agent_id`
     run_id: str | None = None
     step_id: str | None = None
     otid: str | None = None

@@ -50,13 +50,13 @@ class ContextRequest(Value, frozen=True):
 
     agent: str  # id or name
     project: str = DEFAULT_PROJECT
-    conversation_id: str | None = None  # with neither this nor a session key: the agent's own history
+    conversation_id: str | None = None  # with neither this nor a session key: the audience's main one
     session_key: str | None = None
     workspace: str | None = None
     requested_model: str | None = None
     allow_skills: bool = True
     entry: Entry = "api"
-    shared: bool = False  # several people read this conversation, so private files stay out
+    audience: str | None = None  # None: the conversation's, or for a new one the owner
     thinking: Thinking | None = None  # in place of the agent's level
     sender: Sender | None = None  # on whose behalf the turn runs, if it comes from a chat
 

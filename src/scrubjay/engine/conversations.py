@@ -1,15 +1,16 @@
 """Makes, forks and deletes conversations, inside the caller's transaction."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
+from scrubjay.domain.blocks import Block
 from scrubjay.domain.conversations import Conversation
 from scrubjay.domain.errors import Busy, Invalid, NotFound
 from scrubjay.domain.messages import Message
-from scrubjay.domain.records import new_id, now
+from scrubjay.domain.records import Json, new_id, now
 from scrubjay.engine.open_calls import open_calls
-from scrubjay.store import blocks, conversations, messages, prompts, runs
+from scrubjay.store import blocks, conversations, messages, prompts, runs, scoped_blocks
 from scrubjay.store.conversations import CONVERSATIONS
 from scrubjay.store.messages import MESSAGES
 from scrubjay.store.sql import Tx
@@ -20,11 +21,13 @@ async def create_conversation(
 ) -> Conversation:
     """Stores the conversation, with private copies of the labelled blocks. Its log starts with the system message."""
     if isolated_labels:
-        held = {block.label: block for block in await blocks.of_agent(tx, conversation.agent_id)}
+        held = {
+            block.label: block for block in await scoped_blocks.visible(tx, conversation.scope, conversation.agent_id)
+        }
         if unknown := [label for label in isolated_labels if label not in held]:
             raise Invalid(f"The agent has no block labelled {unknown[0]!r}. Its labels: {', '.join(held) or 'none'}.")
-        originals = [held[label].id for label in dict.fromkeys(isolated_labels)]
-        conversation = replace(conversation, isolated_block_ids=await _copy_blocks(tx, originals, author))
+        copies = await _copy_blocks(tx, [held[label] for label in dict.fromkeys(isolated_labels)], author)
+        conversation = replace(conversation, isolated_block_ids=copies)
     await conversations.insert(tx, conversation, _system_message(conversation))
     return conversation
 
@@ -46,13 +49,20 @@ async def fork_conversation(
     fork = Conversation(
         id=new_id("conv"),
         agent_id=source.agent_id,
+        audience=source.audience,
+        scope_agent_id=source.scope_agent_id,
+        isolation=source.scope.isolation,
         active_agent_id=source.active_agent_id,
         stack=source.stack,
         hidden=hidden,
         model=source.model,
         model_settings=source.model_settings,
         context_window=source.context_window,
-        isolated_block_ids=await _copy_blocks(tx, source.isolated_block_ids, author),
+        isolated_block_ids=(
+            source.isolated_block_ids
+            if source.scope_agent_id
+            else await _copy_blocks(tx, (await blocks.BLOCKS.by_ids(tx, source.isolated_block_ids)).values(), author)
+        ),
     )
     await conversations.insert(tx, fork, _system_message(fork))
     await conversations.share(tx, fork.id, [seq for seq, message in window.items() if message.id in shared])
@@ -63,7 +73,10 @@ async def delete_conversation(tx: Tx, conversation_id: str) -> None:
     """Removes it with its runs, its isolated blocks and the messages that no fork shares. Cancel its runs first."""
     conversation = await CONVERSATIONS.lock(tx, conversation_id)
     await conversations.delete_own_messages(tx, conversation.id)
-    for block_id in await blocks.BLOCKS.by_ids(tx, conversation.isolated_block_ids):
+    # One that works in another agent's scope only borrows that scope's copies.
+    for block_id in await blocks.BLOCKS.by_ids(
+        tx, () if conversation.scope_agent_id else conversation.isolated_block_ids
+    ):
         await blocks.BLOCKS.delete(tx, block_id)
     await CONVERSATIONS.delete(tx, conversation.id)
 
@@ -117,11 +130,9 @@ def _system_message(conversation: Conversation) -> Message:
     )
 
 
-async def _copy_blocks(tx: Tx, ids: Sequence[str], author: str) -> tuple[str, ...]:
-    copies = [
-        replace(block, id=new_id("block"), created_at=now(), updated_at=None, version=1, hidden=True)
-        for block in (await blocks.BLOCKS.by_ids(tx, ids)).values()
-    ]
+async def _copy_blocks(tx: Tx, originals: Iterable[Block], author: str) -> tuple[str, ...]:
+    own: Json = {"updated_at": None, "version": 1, "hidden": True, "scope": "user", "scope_id": None, "source_id": None}
+    copies = [replace(block, id=new_id("block"), created_at=now(), **own) for block in originals]
     for copy in copies:
         await blocks.insert(tx, copy, author)
     return tuple(copy.id for copy in copies)

@@ -20,7 +20,7 @@ from scrubjay.engine.open_calls import closing_results
 from scrubjay.memory.forgetting.removed_text import apply_masks, find_masks
 from scrubjay.memory.prompt_history import model_messages
 from scrubjay.models.catalog import Models
-from scrubjay.store import blocks, messages, prompts, runs
+from scrubjay.store import messages, prompts, runs, scoped_blocks
 from scrubjay.store.conversations import CONVERSATIONS
 from scrubjay.store.messages import MESSAGES
 from scrubjay.store.sql import Sql, Store, Tx
@@ -44,7 +44,7 @@ async def reset(tx: Tx, conversation_id: str) -> None:
     if conversation.pending:
         asked = await MESSAGES.get(tx, conversation.pending.message_id)
         denied = closing_results(asked, {}, (), "The conversation was reset.")
-        await messages.append(tx, [replace(denied, conversation_id=conversation_id)])
+        await messages.append(tx, conversation, [denied])
     context = await messages.in_context(tx, conversation_id)
     await messages.evict(tx, replace(conversation, pending=None), [message.id for message in context])
     await invalidate_prompt(tx, conversation_id)
@@ -86,7 +86,7 @@ async def compact(
         if (await messages.in_context(tx, conversation.id))[: len(before.context)] != before.context:
             raise Conflict("Something in the context was forgotten while the summary was being written. Ask again.")
         await messages.evict(tx, conversation, done.evicted)
-        await messages.append(tx, [summary])
+        await messages.append(tx, conversation, [summary])
         await invalidate_prompt(tx, conversation.id)
 
     await store.write(store_summary)
@@ -98,8 +98,7 @@ async def step_prompt(sql: Sql, step: Step) -> Prompt | None:
     if (trace := step.trace) is None or (head := await prompts.head_of(sql, step.agent_id, trace.digest)) is None:
         return None
     context = await messages.context_as_it_was(sql, step.conversation_id, trace.generation, trace.last_seq)
-    isolated = (await CONVERSATIONS.get(sql, step.conversation_id)).isolated_for(step.agent_id)
-    held = await blocks.of_agent(sql, step.agent_id, isolated)
+    held = await scoped_blocks.visible(sql, (await CONVERSATIONS.get(sql, step.conversation_id)).scope, step.agent_id)
     masks = await find_masks(sql, step.agent_id, held, context, until=micros(step.created_at))
     shown = model_messages(apply_masks(context, masks), step.agent_id, step.context_window)
     return Prompt(head[0], shown, head[1], trace.require_tool, trace.settings)

@@ -117,7 +117,7 @@ class Webhooks:
         target = Target("announce", task.to, None if task.channel == "last" else task.channel)
         self._settings.check_target(target)
         session = task.session_key or f"hook:{_digest(key) if key else uuid.uuid4()}"
-        if session != session.lower() and not await of_session(self._store, agent.id, session):
+        if session != session.lower() and not await of_session(self._store, agent.id, session, None):
             session = session.lower()  # the gateway's own keys are lower-case, but one made elsewhere need not be
         request = ContextRequest(
             agent.id, session_key=session, requested_model=task.model, thinking=task.thinking, entry="webhook"

@@ -17,7 +17,7 @@ from scrubjay.domain.messages import Message, Text
 from scrubjay.domain.records import now
 from scrubjay.engine import history
 from scrubjay.memory.prompt import default_instructions, render_blocks, render_rules, system_text
-from scrubjay.store import archives, blocks, conversations
+from scrubjay.store import archives, conversations, scoped_blocks
 from scrubjay.store.agents import AGENTS
 from scrubjay.store.conversations import CONVERSATIONS
 from scrubjay.store.messages import MESSAGES
@@ -47,7 +47,7 @@ async def render(
     directory: AgentDirectory, sql: Sql, conversation: Conversation, compiled_at: datetime | None = None
 ) -> str:
     agent = with_instructions(directory, await AGENTS.get(sql, conversation.agent_id))
-    attached = await blocks.of_agent(sql, agent.id, conversation.isolated_block_ids)
+    attached = await scoped_blocks.visible(sql, conversation.scope, agent.id)
     compiled_at = compiled_at or max(record.updated_at or record.created_at for record in (agent, *attached))
     metadata = await _metadata(sql, conversation, compiled_at.astimezone(ZoneInfo(agent.timezone)))
     memory = render_blocks(attached) if agent.shows_blocks else ""

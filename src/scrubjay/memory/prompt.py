@@ -92,5 +92,5 @@ def after_showing(view: MemoryView, blocks: Sequence[Block]) -> MemoryView:
     return replace(
         view,
         seen=view.seen | {block.id: (block.label, block.version) for block in blocks},
-        last_removals={block.id: block.last_removal for block in blocks} | view.last_removals,
+        last_removals={block.id: block.prompt_epoch for block in blocks} | view.last_removals,
     )

@@ -12,7 +12,7 @@ from scrubjay.store.table import Table
 _DELETE_BATCH = 25  # passages in one commit: wiping one from the full-text index takes milliseconds
 UNMERGED = "merged_into IS NULL"  # the others are kept only so that their merge can be undone
 
-ARCHIVES = Table("archives", Archive, "Archive", {"name": lambda a: a.name})
+ARCHIVES = Table("archives", Archive, "Archive", {"name": lambda a: a.name}, fixed={"scope_id": lambda a: a.scope_id})
 PASSAGES = Table("passages", Passage, "Passage", {"archive_id": lambda p: p.archive_id, "file_id": lambda p: p.file_id})
 
 

@@ -14,7 +14,13 @@ from scrubjay.store.paging import Page, Where, json_field
 from scrubjay.store.sql import Sql, Tx, cached, marks, unique, value
 from scrubjay.store.table import Table
 
-BLOCKS = Table("blocks", Block, "Block", {"label": lambda b: b.label, "hidden": lambda b: int(bool(b.hidden))})
+BLOCKS = Table(
+    "blocks",
+    Block,
+    "Block",
+    {"label": lambda b: b.label, "hidden": lambda b: int(bool(b.hidden))},
+    fixed={"scope_id": lambda b: b.scope_id, "source_id": lambda b: b.source_id},
+)
 VERSIONS = Table(
     "block_versions", BlockVersion, "Block version", {"block_id": lambda v: v.block_id, "version": lambda v: v.version}
 )
@@ -61,6 +67,11 @@ async def update(tx: Tx, old: Block, new: Block, author: str, *, keep_prompts: b
     if new == old:
         return old
     new = replace(new, version=old.version + 1, updated_at=now())
+    if old.version == 0:  # a scope's value, at its first edit
+        await insert(tx, new, author)
+        return new
+    if (new.description, new.limit, new.read_only) != (old.description, old.limit, old.read_only):
+        new = replace(new, settings_version=new.version)
     if not keep_prompts and not phrases.only_adds(old.text, new.text):
         new = replace(new, last_removal=new.version)
         await removals.record_edit(tx, new.id, phrases.removed(old.text, new.text))

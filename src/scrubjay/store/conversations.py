@@ -3,10 +3,13 @@
 from collections.abc import Sequence
 from typing import Literal
 
-from scrubjay.domain.conversations import Conversation
+from msgspec.structs import replace
+
+from scrubjay.domain.conversations import Conversation, default_conversation_id
 from scrubjay.domain.messages import Message
 from scrubjay.domain.records import micros
 from scrubjay.domain.text import to_json
+from scrubjay.store import scopes
 from scrubjay.store.paging import Where, json_field, read
 from scrubjay.store.sql import Sql, Tx, marks, value
 from scrubjay.store.table import Table
@@ -16,23 +19,37 @@ ArchiveStatus = Literal["unarchived", "archived", "all"]
 LISTED = "(m.origin IS NULL OR m.origin NOT IN ('note', 'heartbeat', 'repeat'))"  # those are for the model alone
 _DELETE_BATCH = 100  # what one commit deletes of a long history, so that other writers never wait for long
 
+
+def stored_scope_id(conversation: Conversation, agent_id: str) -> str:
+    """How the agent's rows name the conversation's scope: not at all if it is the owner's scope of that agent."""
+    return "" if (id := conversation.scope.id) == agent_id else id
+
+
 CONVERSATIONS = Table(
     "conversations",
     Conversation,
     "Conversation",
     {
         "session_key": lambda c: c.session_key,
-        "listed": lambda c: int(not c.is_default and not c.hidden),
+        "listed": lambda c: int(not c.hidden and c.id != default_conversation_id(c.agent_id)),
         "active_at": lambda c: micros(c.last_message_at or c.created_at),
         "approval_id": lambda c: c.pending.message_id if c.pending else None,
         "approval_expires_at": lambda c: micros(c.pending.expires_at) if c.pending and c.pending.expires_at else None,
     },
-    fixed={"agent_id": lambda c: c.agent_id},
+    fixed={
+        "agent_id": lambda c: c.agent_id,
+        "audience": lambda c: c.audience,
+        "scope_id": lambda c: stored_scope_id(c, c.agent_id) or None,
+    },
 )
 
 
-async def of_session(sql: Sql, agent_id: str, session_key: str) -> Conversation | None:
-    return await CONVERSATIONS.first(sql, "agent_id = ? AND session_key = ?", agent_id, session_key)
+async def of_session(sql: Sql, agent_id: str, session_key: str, audience: str | None) -> Conversation | None:
+    """Each audience has session keys of its own. With None, it is the newest conversation of any that has the key."""
+    named = "agent_id = ? AND session_key = ?"
+    if audience is None:
+        return await CONVERSATIONS.first(sql, named, agent_id, session_key, order="seq + 0 DESC")
+    return await CONVERSATIONS.first(sql, f"{named} AND audience = ?", agent_id, session_key, audience, order="seq + 0")
 
 
 async def ids_of_agent(sql: Sql, agent_id: str, limit: int = 2**31 - 1) -> list[str]:
@@ -103,11 +120,15 @@ async def insert(tx: Tx, conversation: Conversation, system: Message) -> None:
 
     Its `seq` is negative, so that it comes first even in a fork, whose other messages are older.
     """
+    if scope_id := stored_scope_id(conversation, conversation.agent_id):
+        await scopes.lock(tx, conversation.scope)
     seq = -await CONVERSATIONS.insert(tx, conversation)
+    system = replace(system, scope_id=scope_id)
     await tx.rows(
-        "INSERT INTO messages (seq, id, project, created_at, data, agent_id, conversation_id, role, origin)"
-        " VALUES (?, ?, ?, ?, ?, ?, ?, 'system', 'prompt')",
+        "INSERT INTO messages (seq, id, project, created_at, data, agent_id, conversation_id, scope_id, role, origin)"
+        " VALUES (?, ?, ?, ?, ?, ?, ?, ?, 'system', 'prompt')",
         *(seq, system.id, tx.project, micros(system.created_at), to_json(system), system.agent_id, conversation.id),
+        scope_id,
     )
     await tx.rows("INSERT INTO log (conversation_id, message_seq, left_in) VALUES (?, ?, 0)", conversation.id, seq)
 

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from scrubjay.domain.conversations import Conversation
 from scrubjay.domain.messages import Message
-from scrubjay.store.conversations import CONVERSATIONS
+from scrubjay.store.conversations import CONVERSATIONS, stored_scope_id
 from scrubjay.store.sql import Sql, Tx, value
 from scrubjay.store.table import Table
 
@@ -18,6 +18,7 @@ MESSAGES = Table(
     {
         "agent_id": lambda m: m.agent_id,
         "conversation_id": lambda m: m.conversation_id,
+        "scope_id": lambda m: m.scope_id,
         "run_id": lambda m: m.run_id,
         "role": lambda m: m.role,
         "origin": lambda m: m.origin,
@@ -29,11 +30,20 @@ _decode_list = msgspec.json.Decoder(list[Message]).decode
 _LOGGED = "SELECT m.data, m.seq FROM log l JOIN messages m ON m.seq = l.message_seq WHERE l.conversation_id = ?"
 
 
-async def append(tx: Tx, messages: Sequence[Message], *, in_context: bool = True) -> list[int]:
-    """Adds messages to the end of their conversations' logs, and returns their `seq` values."""
-    seqs = [await MESSAGES.insert(tx, message) for message in messages]
+def placed(message: Message, conversation: Conversation) -> Message:
+    """The message as one of this conversation, and so of its scope."""
+    agent_id = message.agent_id or conversation.agent_id
+    scope_id = stored_scope_id(conversation, agent_id)
+    return replace(message, agent_id=agent_id, conversation_id=conversation.id, scope_id=scope_id)
+
+
+async def append(
+    tx: Tx, conversation: Conversation, messages: Sequence[Message], *, in_context: bool = True
+) -> list[int]:
+    """Adds messages to the end of the conversation's log, and returns their `seq` values."""
+    seqs = [await MESSAGES.insert(tx, placed(message, conversation)) for message in messages]
     query = "INSERT INTO log (conversation_id, message_seq, left_in) VALUES (?, ?, ?)"
-    rows = [(each.conversation_id, seq, None if in_context else 0) for each, seq in zip(messages, seqs, strict=True)]
+    rows = [(conversation.id, seq, None if in_context else 0) for seq in seqs]
     if len(rows) == 1:
         tx.later(query, *rows[0])
     else:

@@ -127,6 +127,9 @@ class Table(Generic[R]):
         """Returns the row's `seq`."""
         return await tx.insert(self._insert, *self._row(tx, record))
 
+    async def insert_if_absent(self, tx: Tx, record: R) -> None:
+        await tx.rows(f"{self._insert} ON CONFLICT DO NOTHING", *self._row(tx, record))
+
     def insert_later(self, tx: Tx, record: R) -> None:
         tx.later(self._insert, *self._row(tx, record))
 

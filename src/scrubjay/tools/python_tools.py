@@ -11,7 +11,7 @@ from scrubjay.domain.blocks import Block
 from scrubjay.domain.errors import Invalid, NotSupported
 from scrubjay.domain.records import Json
 from scrubjay.domain.tools import Tool
-from scrubjay.store import blocks
+from scrubjay.store import scoped_blocks
 from scrubjay.store.sql import Tx
 from scrubjay.tools.builtins.block_editor import BlockEditor
 from scrubjay.tools.runnable import Invocation, ToolOutput
@@ -76,8 +76,7 @@ async def run_python(sandbox: Sandbox, tool: Tool, call: Invocation, api: dict[s
     needs = _needs(source, tool.name, tool.original_name)
     held: list[Block] = []
     if call.agent and needs.agent_state:
-        isolated = call.conversation.isolated_block_ids if call.conversation else ()
-        held = await blocks.of_agent(call.store, call.agent.id, isolated)
+        held = await scoped_blocks.visible(call.store, call.scope, call.agent.id)
     # A schema that lists `agent_id` leaves it to the model, which may mean another agent.
     chosen = "agent_id" in tool.parameters.get("properties", {}) and "agent_id" in call.args
     pydantic = needs.pydantic or tool.args_json_schema is not None

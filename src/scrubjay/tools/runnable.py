@@ -14,6 +14,7 @@ from scrubjay.domain.navigation import Handoff
 from scrubjay.domain.prompts import ToolSpec
 from scrubjay.domain.records import Json
 from scrubjay.domain.runs import Run
+from scrubjay.domain.scopes import OWNER, Scope
 from scrubjay.domain.text import clean, clip
 from scrubjay.store.sql import Store, Tx
 
@@ -32,6 +33,14 @@ class Invocation:
     env: Mapping[str, str] = field(default_factory=dict)  # the project's and agent's secrets, and skills' variables
     mask: SecretMask = NO_SECRETS  # of those secrets and the server's
     in_prompt: tuple[str, ...] = ()  # the texts of the workspace files that the system message shows
+    audience: str = OWNER  # of a direct call; in a turn, the conversation has it
+
+    @property
+    def scope(self) -> Scope:
+        """All that the tool reads or writes of an agent's memory goes through this."""
+        if self.conversation:
+            return self.conversation.scope
+        return Scope(self.agent.id if self.agent else "", self.audience)
 
 
 @dataclass(frozen=True, slots=True)

@@ -12,6 +12,7 @@ from scrubjay.context.workspace import files
 from scrubjay.domain.errors import Invalid, ScrubjayError
 from scrubjay.domain.home import make_private_folder
 from scrubjay.domain.runs import ContextRequest
+from scrubjay.domain.scopes import is_group
 
 TEMPLATES = Path(__file__).parent / "templates"
 MAX_FILE_BYTES = 2 * 1024 * 1024
@@ -78,7 +79,7 @@ def visible_to(request: ContextRequest, session_key: str, found: Iterable[Bootst
     # A job that runs in an ordinary conversation keeps that conversation's files, so its prompt stays the same.
     if request.entry == "subagent" or session_key.startswith("cron:"):
         return [file for file in found if file.name in _CORE]
-    return [file for file in found if not (request.shared and file.name == _MEMORY)]
+    return [file for file in found if not (is_group(request.audience) and file.name == _MEMORY)]
 
 
 def edited(found: Iterable[BootstrapFile], texts: object) -> list[BootstrapFile]:

@@ -16,6 +16,7 @@ from scrubjay.domain.encoding import TextFile, decode
 from scrubjay.domain.errors import Forbidden, Invalid, ScrubjayError
 from scrubjay.domain.messages import Message
 from scrubjay.domain.records import Json
+from scrubjay.domain.scopes import is_group
 from scrubjay.domain.text import clean
 from scrubjay.store import messages
 from scrubjay.tools.builtins.define import A, about, builtin
@@ -202,6 +203,6 @@ class FileTools:
             )
             if private.is_relative_to(str(root).lower()) and (lowered.is_relative_to(private) or beside):
                 raise Forbidden("It belongs to the server.")
-        if call.run and call.run.request.shared and _is_memory(root, path):
+        if call.run and is_group(call.run.request.audience) and _is_memory(root, path):
             raise Forbidden("It is private, and several people read this conversation.")
         return path

@@ -19,7 +19,7 @@ from scrubjay.memory import prompt as texts
 from scrubjay.memory.forgetting.removed_text import apply_masks, find_masks, shows_removed_text
 from scrubjay.memory.prompt_history import message_tokens, model_messages
 from scrubjay.memory.prompt_secrets import prompt_mask
-from scrubjay.store import blocks, prompts
+from scrubjay.store import prompts, scoped_blocks
 from scrubjay.store.sql import Store
 
 PromptSection = Callable[[Store, RunContext], Awaitable[str]]
@@ -72,7 +72,7 @@ async def _memory(
 ) -> tuple[MemoryView, MemoryView | None, str]:
     """The view to show, the stored one, and a note of what has changed. A view with no digest is a fresh one."""
     agent = ctx.agent
-    held = await blocks.of_agent(store, agent.id, conversation.isolated_for(agent.id)) if agent.shows_blocks else []
+    held = await scoped_blocks.visible(store, conversation.scope, agent.id) if agent.shows_blocks else []
     stored = await prompts.view_of(store, conversation.id, agent.id)
     if stored is not None and not await shows_removed_text(store, agent.id, stored, held):
         view, note = texts.catch_up(stored, held)

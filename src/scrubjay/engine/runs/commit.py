@@ -62,7 +62,7 @@ class Commit:
             ]:
                 self.message_events += published
                 self.change_run(last_seq=published[-1].seq)
-        return await messages.append(self.tx, new, in_context=in_context) if new else []
+        return await messages.append(self.tx, self.conversation, new, in_context=in_context) if new else []
 
     async def admit(self, count: int | None = None, *, in_context: bool = True) -> None:
         """Moves input from the run's inbox to the history: all of it, or the first `count` messages."""

@@ -5,12 +5,14 @@ from datetime import timedelta
 
 from msgspec.structs import replace
 
+from scrubjay.context.conversation_lookup import check_audience, find_conversation
 from scrubjay.context.run_context import RunContext
-from scrubjay.domain.conversations import Conversation, default_conversation_id
+from scrubjay.domain.conversations import Conversation
 from scrubjay.domain.errors import ApprovalPending, Busy, Invalid, Malformed, TooMany
 from scrubjay.domain.messages import Message, new_message
 from scrubjay.domain.records import micros, new_id, now
 from scrubjay.domain.runs import ContextRequest, Delivery, Run, TurnOptions
+from scrubjay.domain.scopes import Scope
 from scrubjay.engine.conversations import create_conversation
 from scrubjay.engine.open_calls import answers_in
 from scrubjay.engine.runs import approvals
@@ -19,8 +21,7 @@ from scrubjay.engine.runs.commit import Commit
 from scrubjay.engine.runs.continuation import continued
 from scrubjay.engine.runs.feed import Feed, RunHandle
 from scrubjay.engine.runs.queue import Queue
-from scrubjay.store import agents, conversations, runs
-from scrubjay.store.agents import AGENTS
+from scrubjay.store import agents, runs, scopes
 from scrubjay.store.conversations import CONVERSATIONS
 from scrubjay.store.messages import MESSAGES
 from scrubjay.store.runs import RUNS, QueueEntry
@@ -58,18 +59,17 @@ def new_run(
 
 
 async def conversation_for(tx: Tx, request: ContextRequest) -> Conversation:
-    """The request's conversation, locked. A session's is made if this is its first turn."""
+    """The request's conversation, locked. It is made if this is the first turn of its session, or of its audience."""
     if request.conversation_id:
-        return await CONVERSATIONS.lock(tx, request.conversation_id)
-    agent_id, session_key = request.agent, request.session_key or ""
-    found = await conversations.of_session(tx, agent_id, session_key)
+        return check_audience(await CONVERSATIONS.lock(tx, request.conversation_id), request.audience)
+    audience, found = await find_conversation(tx, request.agent, request)
     if found is None:
-        await AGENTS.lock(tx, agent_id)  # so that two first messages make one conversation
-        found = await conversations.of_session(tx, agent_id, session_key)
+        await scopes.lock(tx, scope := Scope(request.agent, audience))  # so two first messages make one conversation
+        _, found = await find_conversation(tx, request.agent, request)
     if found is None:
-        return await create_conversation(
-            tx, Conversation(id=new_id("conv"), agent_id=agent_id, session_key=session_key)
-        )
+        id = new_id("conv") if request.session_key else scope.main_conversation_id
+        new = Conversation(id=id, agent_id=request.agent, audience=audience, session_key=request.session_key)
+        return await create_conversation(tx, new)
     return await CONVERSATIONS.lock(tx, found.id)
 
 
@@ -112,9 +112,7 @@ class Inbox:
     ) -> Run:
         """Accepts a turn inside the caller's commit. Its context is built when it starts."""
         tx = tx.within(request.project)
-        agent_id = (await agents.resolve(tx, request.agent)).id
-        own = None if request.session_key else default_conversation_id(agent_id)
-        request = replace(request, agent=agent_id, conversation_id=request.conversation_id or own)
+        request = replace(request, agent=(await agents.resolve(tx, request.agent)).id)
         return await self.accept(tx, new_run(request, messages, options, delivery, key))
 
     def follow(self, store: Store, run: Run) -> RunHandle:
@@ -131,8 +129,8 @@ class Inbox:
     ) -> Run:
         """Stores the run and starts it if its conversation is free. For a repeat, returns the earlier run instead."""
         conversation = await conversation_for(tx, run.request)
-        if not run.conversation_id:
-            request = replace(run.request, conversation_id=conversation.id)
+        if not run.conversation_id or run.request.audience is None:
+            request = replace(run.request, conversation_id=conversation.id, audience=conversation.audience)
             run = replace(run, conversation_id=conversation.id, request=request)
         earlier = await _same_request(tx, run, resend) or await _same_answer(tx, conversation, run)
         if _is_answer(run):  # its context is the paused run's, and is built when it starts

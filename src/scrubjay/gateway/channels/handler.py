@@ -83,9 +83,7 @@ class MessageHandler:
         agent = await agent_or_default(
             self._directory, store, routing.agent_for(self._settings, self._account, message)
         )
-        request = ContextRequest(
-            agent.id, session_key=self._session, entry="channel", shared=not sender.direct, sender=sender
-        )
+        request = ContextRequest(agent.id, session_key=self._session, entry="channel", sender=sender)
         ctx = await self._contexts.build(store, request)
         changed = await ctx.hooks.call("message_received", ctx=ctx, text=message.text, message=message)
         if changed == "":

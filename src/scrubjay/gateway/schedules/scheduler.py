@@ -233,7 +233,6 @@ def _request(store: Store, schedule: Schedule) -> ContextRequest:
         session_key=f"cron:{schedule.id}:{new_id('run').replace('-', ':', 1)}" if isolated else schedule.session_key,
         requested_model=schedule.job.model,
         entry="heartbeat" if schedule.heartbeat else "cron",
-        shared=schedule.shared,
         thinking=schedule.job.thinking,
         sender=schedule.sender,
     )

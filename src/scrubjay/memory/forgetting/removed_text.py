@@ -16,8 +16,9 @@ from scrubjay.domain.conversations import MemoryView
 from scrubjay.domain.errors import Malformed
 from scrubjay.domain.messages import Message, Part, Reasoning, Text, ToolCall, ToolResult
 from scrubjay.domain.records import micros
+from scrubjay.domain.scopes import Scope
 from scrubjay.domain.text import parse_json, to_json
-from scrubjay.store import blocks, removals
+from scrubjay.store import removals, scoped_blocks
 from scrubjay.store.conversations import CONVERSATIONS
 from scrubjay.store.erasure.find import AgentRecords
 from scrubjay.store.sql import Sql, Store
@@ -43,7 +44,7 @@ Masks = dict[str, tuple[Part, ...]]
 
 async def shows_removed_text(sql: Sql, agent_id: str, view: MemoryView, held: Sequence[Block]) -> bool:
     """Whether an operator has taken text out of a block that the view has shown, or taken the block away."""
-    current = {block.id: block.last_removal for block in held}
+    current = {block.id: block.prompt_epoch for block in held}
     changed = {id for id, removal in view.last_removals.items() if current.get(id) != removal}
     if not changed or not changed.isdisjoint(current):
         return bool(changed)
@@ -90,10 +91,12 @@ async def without_removed_text(sql: Sql, agent_id: str, messages: Sequence[Messa
     """Messages of any of the agent's conversations, as a prompt would show them."""
     masks: Masks = {}
     conversations = await CONVERSATIONS.by_ids(sql, {message.conversation_id for message in messages})
-    isolated = {id: tuple(conversation.isolated_for(agent_id)) for id, conversation in conversations.items()}
-    for block_ids in {(), *isolated.values()}:
-        group = [message for message in messages if isolated.get(message.conversation_id, ()) == block_ids]
-        masks |= await find_masks(sql, agent_id, await blocks.of_agent(sql, agent_id, block_ids), group)
+    by_scope: dict[Scope, list[Message]] = {}
+    for message in messages:
+        conversation = conversations.get(message.conversation_id)
+        by_scope.setdefault(conversation.scope if conversation else Scope(agent_id), []).append(message)
+    for scope, group in by_scope.items():
+        masks |= await find_masks(sql, agent_id, await scoped_blocks.visible(sql, scope, agent_id), group)
     return apply_masks(messages, masks)
 
 

@@ -8,7 +8,7 @@ from scrubjay.domain import block_edits, phrases
 from scrubjay.domain.blocks import STOCK_DESCRIPTIONS, Block
 from scrubjay.domain.errors import Invalid
 from scrubjay.domain.records import new_id
-from scrubjay.store import blocks, prompts, removals
+from scrubjay.store import blocks, prompts, removals, scoped_blocks, scopes
 from scrubjay.store.sql import Tx
 from scrubjay.tools.runnable import EffectResult, Invocation, ToolOutput
 
@@ -26,25 +26,27 @@ class BlockEditor:
         if call.agent is None:
             raise Invalid("This tool edits an agent's memory, so it has to be run for an agent.")
         self._tx, self._agent_id = tx, call.agent.id
-        self._isolated = call.conversation.isolated_block_ids if call.conversation else ()
-        self._conversation = call.conversation
+        self._scope, self._conversation = call.scope, call.conversation
         self._author = call.run.id if call.run else call.agent.id
         self._edited: dict[str, Block] = {}
         self._notes: list[str] = []
 
+    async def _labels(self) -> list[str]:
+        return [block.label for block in await scoped_blocks.visible(self._tx, self._scope, self._agent_id)]
+
+    async def _check_free(self, label: str) -> None:
+        if label in await self._labels():
+            raise Invalid(f"You already have a block labelled {label!r}.")
+
     async def _locked(self, label: str) -> Block:
-        held = await blocks.of_agent(self._tx, self._agent_id, self._isolated)
-        for block in held:
-            if block.label == label:
-                locked = await blocks.BLOCKS.lock(self._tx, block.id)
-                block_edits.check_writable(locked)
-                return locked
-        labels = ", ".join(block.label for block in held) or "none"
-        raise Invalid(f"No block is labelled {label!r}. Your blocks: {labels}.")
+        if (block := await scoped_blocks.lock(self._tx, self._scope, self._agent_id, label)) is None:
+            raise Invalid(f"No block is labelled {label!r}. Your blocks: {', '.join(await self._labels()) or 'none'}.")
+        block_edits.check_writable(block)
+        return block
 
     async def _locked_for_all(self, label: str) -> Block:
         block = await self._locked(label)
-        if block.id in self._isolated:
+        if block.source_id or block.id in self._scope.isolated_block_ids:
             raise Invalid(f"{label!r} is this conversation's own copy. It can be edited, but not renamed or deleted.")
         return block
 
@@ -56,7 +58,7 @@ class BlockEditor:
         if not (block.last_removal and self._conversation):
             return
         view = await prompts.view_of(self._tx, self._conversation.id, self._agent_id)
-        if view and view.last_removals.get(block.id, block.last_removal) != block.last_removal:
+        if view and view.last_removals.get(block.id, block.prompt_epoch) != block.prompt_epoch:
             added = phrases.found_in(value) - phrases.found_in(block.value)
             if added & await removals.phrases_of_block(self._tx, block.id):
                 raise Invalid(f"Text was taken out of {block.label!r} while you wrote this edit. Nothing was saved.")
@@ -74,28 +76,42 @@ class BlockEditor:
             label=_checked(label),
             value="",
             description=description or STOCK_DESCRIPTIONS.get(label),
+            scope="user",
+            private=True,
         )
         block_edits.check_fits(block, value)
         block = replace(block, value=value)
-        await blocks.insert(self._tx, block, self._author)
-        await blocks.attach(self._tx, self._agent_id, block)
+        if self._scope.id == self._agent_id:
+            await blocks.insert(self._tx, block, self._author)
+            await blocks.attach(self._tx, self._agent_id, block)
+        else:
+            await scopes.lock(self._tx, self._scope)
+            await self._check_free(label)
+            await blocks.insert(self._tx, block := replace(block, scope_id=self._scope.id, hidden=True), self._author)
         self._edited[block.id] = block
         self._notes.append(f"Created the block {label!r}.")
 
     async def delete(self, label: str) -> None:
         block = await self._locked_for_all(label)
-        await blocks.detach(self._tx, self._agent_id, block.id, keep_prompts=True)
+        if block.scope_id:
+            await blocks.BLOCKS.delete(self._tx, block.id)
+        else:
+            await blocks.detach(self._tx, self._agent_id, block.id, keep_prompts=True)
         self._edited.pop(block.id, None)
         self._notes.append(f"Removed the block {label!r} from your memory.")
 
     async def rename(self, label: str, new_label: str) -> None:
         block = await self._locked_for_all(label)
         renamed = replace(block, label=_checked(new_label))
+        if block.scope_id and new_label != label:
+            await self._check_free(new_label)
         self._edited[block.id] = await self._update(block, renamed)
         self._notes.append(f"Renamed the block {label!r} to {new_label!r}.")
 
     async def describe(self, label: str, description: str) -> None:
         block = await self._locked(label)
+        if block.source_id:
+            raise Invalid(f"Only the value of {label!r} can be changed in this conversation.")
         await self._update(block, replace(block, description=description))
         self._notes.append(f"Changed the description of {label!r}.")
 

@@ -13,6 +13,7 @@ from scrubjay.domain.archives import Passage
 from scrubjay.domain.errors import Invalid
 from scrubjay.domain.messages import Message, spoken_text
 from scrubjay.domain.records import Json, micros, new_id, now
+from scrubjay.domain.scopes import is_group
 from scrubjay.domain.search import Filter, Query
 from scrubjay.domain.text import clip, to_json
 from scrubjay.memory.archives import add_passages, own_archive
@@ -84,7 +85,9 @@ async def _conversation_search(search: Search, call: Invocation, args: MessageQu
     agent, limit = agent_of(call), min(max(args.limit, 1), MAX_RESULTS)
     zone = ZoneInfo(agent.timezone)
     only = Filter(_moment(args.start_date, zone, time.min), _moment(args.end_date, zone, time.max), tuple(args.roles))
-    if call.run and call.run.request.shared:  # several people read the answer, so other conversations stay out of it
+    if call.run and is_group(
+        call.scope.audience
+    ):  # several people read the answer, so other conversations stay out of it
         only = replace(only, conversation_id=call.run.conversation_id)
     # The newest messages are in the window anyway, so don't wait for their embeddings.
     hits = await search.messages(call.store, agent.id, Query(args.query, limit + 2, only=only, fresh=False))

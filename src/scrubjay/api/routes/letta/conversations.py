@@ -62,7 +62,7 @@ async def create_conversation(call: Call, agent_id: str, body: ConversationCreat
 
     async def work(tx: Tx) -> Conversation:
         agent = await AGENTS.get(tx, agent_id)
-        if body.session_key and (taken := await conversation_store.of_session(tx, agent.id, body.session_key)):
+        if body.session_key and (taken := await conversation_store.of_session(tx, agent.id, body.session_key, None)):
             raise Conflict(f"The session key {body.session_key!r} already names the conversation {taken.id}.")
         blank = Conversation(id=new_id("conv"), agent_id=agent.id, session_key=body.session_key)
         created = await conversations.create_conversation(

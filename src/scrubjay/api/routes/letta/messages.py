@@ -123,12 +123,13 @@ async def reset_messages(
     reopen = body.add_default_initial_messages or add_default_initial_messages
 
     async def work(tx: Tx) -> None:
-        pending = (await CONVERSATIONS.lock(tx, own_id)).pending
+        conversation = await CONVERSATIONS.lock(tx, own_id)
+        pending = conversation.pending
         await reset(tx, own_id)
         if pending:
             await request_dropped(tx, pending.run_id, call.node.gateway.clock())
         if reopen:
-            await messages.append(tx, [replace(each, conversation_id=own_id) for each in opening_messages(agent)])
+            await messages.append(tx, conversation, opening_messages(agent))
 
     await call.store.write(work)
     return None if call.from_sdk and not reopen else await agent_json(call, agent)

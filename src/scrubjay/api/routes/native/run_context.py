@@ -6,6 +6,7 @@ from scrubjay.context.skills.selection import Verdict
 from scrubjay.domain.errors import Forbidden, NotFound
 from scrubjay.domain.records import Json
 from scrubjay.domain.runs import ContextRequest, Entry
+from scrubjay.domain.scopes import group_audience
 
 router = Router("/v1")
 
@@ -34,7 +35,7 @@ async def retrieve_run_context(
         requested_model=model,
         allow_skills=allow_skills,
         entry=entry,
-        shared=shared,
+        audience=(group_audience(session_key or "") or "group:any") if shared else None,
     )
     return describe(await call.node.contexts.build(call.store, request, need_model=False))
 

@@ -1,0 +1,43 @@
+"""Queries on scopes and users. Neither has a row until something is stored for it."""
+
+from scrubjay.domain.scopes import Scope, User, derived_id
+from scrubjay.store.sql import Sql, Tx
+from scrubjay.store.table import Table
+
+USERS = Table("users", User, "User", fixed={"user_id": lambda u: u.user_id})
+
+
+def _row_id(sql: Sql, user_id: str) -> str:
+    return derived_id("user", sql.project, user_id)
+
+
+async def find_user(sql: Sql, user_id: str) -> User | None:
+    return await USERS.find(sql, _row_id(sql, user_id))
+
+
+async def lock_user(tx: Tx, user_id: str) -> User:
+    """The user's row, made if there is none."""
+    await USERS.insert_if_absent(tx, User(id=_row_id(tx, user_id), user_id=user_id))
+    return await USERS.lock(tx, _row_id(tx, user_id))
+
+
+async def lock(tx: Tx, scope: Scope) -> None:
+    """Locks the scope's row, made if there is none. Rows that belong to the scope refer to it, and go with it."""
+    query = f"SELECT 1 FROM scopes WHERE id = ?{tx.for_update}"
+    if await tx.rows(query, scope.id):
+        return
+    if scope.user_id:
+        await lock_user(tx, scope.user_id)
+    await tx.rows(
+        "INSERT INTO scopes (id, project, agent_id, audience, isolation) VALUES (?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
+        *(scope.id, tx.project, scope.agent_id, scope.audience, scope.isolation),
+    )
+    await tx.rows(query, scope.id)
+
+
+async def find(sql: Sql, scope_id: str) -> Scope | None:
+    """The scope with this id, without its isolated blocks. The owner's needs no row."""
+    if not scope_id.startswith("scope-"):
+        return Scope(scope_id)
+    query = "SELECT agent_id, audience, isolation FROM scopes WHERE id = ? AND project = ?"
+    return next((Scope(*row) for row in await sql.rows(query, scope_id, sql.project)), None)
