@@ -8,6 +8,7 @@ from pathlib import Path
 
 from scrubjay.domain.errors import ConfigError
 
+SCOPES_FOLDER = "scopes"
 _WRITTEN = ("workspace", "workspace-*", "tool-packages", "tool-scratch", "models", "terminal", "server.log*")
 
 
@@ -42,6 +43,11 @@ def home_folder(environ: Mapping[str, str]) -> Path:
         return user_data_path("scrubjay", appauthor=False)
     except RuntimeError:  # as in a container that runs under a bare user id
         raise ConfigError("No home folder is known for this user. Set SCRUBJAY_HOME.") from None
+
+
+def scope_folder(home: Path, scope_id: str) -> Path:
+    """What agents write in a scope that is not their home scope. It is made at the first write."""
+    return home / SCOPES_FOLDER / scope_id
 
 
 def make_private_folder(folder: Path) -> None:

@@ -13,11 +13,12 @@ from scrubjay.config.file import FILE_NAME, Config, load_config
 from scrubjay.context.skills.selection import SkillsSection
 from scrubjay.context.snapshot import declared_workspaces
 from scrubjay.domain.errors import ConfigError, Invalid, Unavailable
+from scrubjay.domain.home import SCOPES_FOLDER
 from scrubjay.store.backup.file_tables import files_in
 from scrubjay.store.backup.replaced import named_workspaces
 from scrubjay.transfer.backup import file_trees
 
-_OWN = (FILE_NAME, "terminal.toml", "skills", "workspace", "workspace-*")
+_OWN = (FILE_NAME, "terminal.toml", "skills", "workspace", "workspace-*", SCOPES_FOLDER)
 # Keys, caches, and what a server or a restore leaves in the home folder.
 _NEVER = ("*.key", "*.db", "*.db[-.]*", "server.*", "models", "tool-*", "*replaced-[0-9]*", "restored-[0-9]*")
 
