@@ -9,6 +9,7 @@ from starlette.requests import ClientDisconnect
 from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from scrubjay.api.audience import audience_of
 from scrubjay.api.auth.access_tokens.response_filter import filtered_response
 from scrubjay.api.auth.gate import Gate
 from scrubjay.api.auth.local.admin_keys import LocalKeys, new_session_key
@@ -70,7 +71,9 @@ class App:
         scope["route"] = route
         request.allow_body(route.max_body or node.settings.max_body_bytes)
         caller = scope["caller"] = await self.gate.admit(request, route)
-        call = Call(request, node, caller, await node.project(caller.project))
+        call = Call(
+            request, node, caller, await node.project(caller.project), await audience_of(request, route, caller)
+        )
         return await (filtered_response(route, call, caller.token) if caller.token else route.answer(call))
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from scrubjay.domain.keys import AccessToken
 from scrubjay.domain.messages import Decider
 from scrubjay.domain.records import DEFAULT_PROJECT
+from scrubjay.domain.scopes import Scope
 
 
 @dataclass(frozen=True, slots=True)
@@ -15,7 +16,14 @@ class Caller:
     read_only: bool = False
     key_id: str | None = None
     token: AccessToken | None = None  # the access token of a web page
+    scope: Scope | None = None  # of the tool call whose token this is
     admin_key: str = field(default="", repr=False)  # the key that made this caller an admin, if any
+
+    @property
+    def audience(self) -> str | None:
+        """The one audience that a token is confined to. None for a key."""
+        confined = self.token or self.scope
+        return confined.audience if confined else None
 
     @property
     def decider(self) -> Decider:

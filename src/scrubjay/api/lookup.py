@@ -1,21 +1,42 @@
 """Finds what a path names."""
 
-from scrubjay.domain.conversations import Conversation, default_conversation_id
+from scrubjay.api.routing import Call
+from scrubjay.context.conversation_lookup import check_audience
+from scrubjay.domain.conversations import Conversation
 from scrubjay.domain.errors import Invalid
+from scrubjay.domain.runs import ContextRequest
+from scrubjay.domain.scopes import OWNER, Scope
+from scrubjay.engine.runs.inbox import conversation_for
 from scrubjay.store.agents import AGENTS
 from scrubjay.store.conversations import CONVERSATIONS
-from scrubjay.store.sql import Sql
+from scrubjay.store.sql import Tx
 
 
-async def conversation_of(sql: Sql, conversation_id: str, agent_id: str | None = None) -> Conversation:
-    """`default` with an agent's id, or that id in the conversation's place, means the agent's own history."""
+async def conversation_of(call: Call, conversation_id: str, agent_id: str | None = None) -> Conversation:
+    """`default` with an agent's id, or that id in the conversation's place, means the audience's main conversation.
+
+    For a user who has never written, that is an empty one which is not stored.
+    """
     if conversation_id.startswith("agent-"):
         agent_id = conversation_id
     elif conversation_id != "default":
-        return await CONVERSATIONS.get(sql, conversation_id)
+        return check_audience(await CONVERSATIONS.get(call.store, conversation_id), call.audience)
     if not agent_id:
         raise Invalid("The conversation `default` needs an agent_id.")
-    found = await CONVERSATIONS.find(sql, default_conversation_id(agent_id))
-    if found is None or found.agent_id != agent_id:
-        raise AGENTS.missing(agent_id)
-    return found
+    scope = Scope(agent_id, call.audience or OWNER)
+    found = await CONVERSATIONS.find(call.store, scope.main_conversation_id)
+    if found and found.agent_id == agent_id:
+        return found
+    agent = await AGENTS.get(call.store, agent_id)
+    return Conversation(id=scope.main_conversation_id, agent_id=agent.id, audience=scope.audience)
+
+
+def request_for(conversation: Conversation, project: str) -> ContextRequest:
+    """Names the conversation, whether or not it is stored yet."""
+    conversation_id = None if conversation.is_default else conversation.id
+    return ContextRequest(conversation.agent_id, project, conversation_id, audience=conversation.audience)
+
+
+async def lock_conversation(tx: Tx, conversation: Conversation) -> Conversation:
+    """Stores it first if it is a user's main one that nothing has been written to."""
+    return await conversation_for(tx, request_for(conversation, tx.project))

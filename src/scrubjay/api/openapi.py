@@ -18,6 +18,8 @@ def _inputs(route: Route) -> Iterator[Parameter]:
             yield from parameter.fields
         elif parameter.source != "path":
             yield parameter
+    if route.users and all(parameter.name != "user_id" for parameter in route.parameters):
+        yield Parameter("user_id", "query", str, None)
     yield from (Parameter(name, "path", str, inspect.Parameter.empty) for name in route.path_names)
 
 

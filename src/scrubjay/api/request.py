@@ -1,5 +1,7 @@
 """Reading a request's body, within a size limit."""
 
+from typing import Any
+
 from starlette.requests import Request
 from starlette.types import Message, Receive, Scope
 
@@ -34,8 +36,15 @@ class LimitedRequest(Request):
         self._limited.check(int(self.headers.get("content-length", 0)))
 
 
+async def json_body(request: Request) -> Any:
+    """Parsed once, however often it is asked for. None if it is empty."""
+    if "json" not in request.scope:
+        raw = await request.body()
+        request.scope["json"] = parse_json(raw) if raw.strip() else None
+    return request.scope["json"]
+
+
 async def json_fields(request: Request) -> Json:
     """The fields that the body sets. Empty unless it is a JSON object."""
-    raw = await request.body()
-    body = parse_json(raw) if raw.strip() else None
+    body = await json_body(request)
     return {name: value for name, value in body.items() if value is not None} if isinstance(body, dict) else {}

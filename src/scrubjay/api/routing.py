@@ -20,8 +20,10 @@ from starlette.responses import Response
 
 from scrubjay.agents.model_lookup import ModelLookup
 from scrubjay.api.caller import Caller
+from scrubjay.api.request import json_body
 from scrubjay.domain.errors import Malformed
-from scrubjay.domain.text import clean, parse_json
+from scrubjay.domain.scopes import OWNER, Scope
+from scrubjay.domain.text import clean
 from scrubjay.runtime import Node
 from scrubjay.store.sql import Store
 
@@ -35,6 +37,11 @@ class Call:
     node: Node
     caller: Caller
     store: Store  # the caller's project
+    audience: str | None = None  # whom the request acts for; None for an operator who names no user
+
+    def scope(self, agent_id: str) -> Scope:
+        """The part of the agent's memory that the request means."""
+        return self.caller.scope or Scope(agent_id, self.audience or OWNER)
 
     @property
     def models(self) -> ModelLookup:
@@ -95,8 +102,7 @@ class Parameter:
         return self.shape(**given) if self.required else replace(self.default, **given)
 
     async def body(self, request: Request) -> Any:
-        raw = await request.body()
-        data = parse_json(raw) if raw.strip() else None
+        data = await json_body(request)
         if data is None and not self.required:
             return self.default
         return convert({} if data is None else data, self.shape)
@@ -110,6 +116,7 @@ class Route:
     public: bool = False  # needs no key
     admin: bool = False  # needs an admin's key
     reads: bool = False  # changes nothing although it is not a GET, so a read-only key may call it
+    users: bool = False  # takes `user_id`, and acts on `call.audience`; any other route refuses one
     max_body: int | None = None  # bytes, in place of the server's limit
 
     @cached_property
@@ -126,6 +133,10 @@ class Route:
             source: Any = "path" if name in self.path_names else "body" if name == "body" else in_query
             found.append(Parameter(name, source, shape, parameter.default))
         return found
+
+    @cached_property
+    def has_body(self) -> bool:
+        return any(parameter.source == "body" for parameter in self.parameters)
 
     async def answer(self, call: Call) -> Response:
         request, arguments = call.request, {}

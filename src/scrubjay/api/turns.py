@@ -76,8 +76,9 @@ def for_caller(call: Call, turn: Turn) -> Turn:
     if key and len(key) > MAX_KEY_CHARS:
         raise Malformed(f"An otid or Idempotency-Key may have at most {MAX_KEY_CHARS} characters.")
     entry: Entry = "terminal" if call.request.headers.get("x-scrubjay-entry") == "terminal" else "api"
+    audience = call.audience if turn.request.audience is None else turn.request.audience
     return Turn(
-        replace(turn.request, project=caller.project, entry=entry),
+        replace(turn.request, project=caller.project, entry=entry, audience=audience),
         [replace(each, decided_by=caller.decider) if each.role == "approval" else each for each in turn.messages],
         replace(turn.options, public_only=not caller.admin),
         key,
@@ -107,7 +108,8 @@ async def start_turn(call: Call, turn: Turn, *, blocking: bool) -> RunHandle:
     engine_submit = partial(call.node.engine.submit, ctx, messages, options, rights=rights)
     if key or not blocking:  # other responses start at once, so a lost one can't be detected
         return await engine_submit(key=key)
-    fingerprint = hashlib.sha256(request.scope["raw_path"] + await request.body()).hexdigest()[:32]
+    sent = (ctx.scope.audience.encode(), request.scope["raw_path"], await request.body())
+    fingerprint = hashlib.sha256(b"\0".join(sent)).hexdigest()[:32]
     resend = not _refusals.take(fingerprint) and request.headers.get("x-stainless-retry-count", "0") != "0"
     try:
         return await engine_submit(fingerprint=fingerprint, resend=resend)

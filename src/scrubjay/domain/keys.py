@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 
 from scrubjay.domain.errors import Invalid
 from scrubjay.domain.records import Record, Value, now
+from scrubjay.domain.scopes import OWNER
 
 KEY_PREFIX = "sjk_"
 TOKEN_PREFIX = "sjt_"
@@ -42,6 +43,7 @@ class AccessToken(Record, kw_only=True, frozen=True):
     admin_seal: str = ""  # otherwise this ties it to the admin key
     origin: str  # the one web origin that may use it
     grants: tuple[Grant, ...]
+    audience: str = OWNER  # it reaches no other
     expires_at: datetime
 
     def allows(self, agent_id: str, access: Access) -> bool:

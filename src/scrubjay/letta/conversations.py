@@ -45,12 +45,15 @@ class ConversationFields(Value, kw_only=True, frozen=True):
 class ConversationCreate(ConversationFields, kw_only=True, frozen=True):
     isolated_block_labels: Names | None = None
     session_key: Name | None = None
+    user_id: str | None = None
 
 
 def conversation_json(conversation: Conversation, message_ids: Sequence[str], approval_request: Json | None) -> Json:
     return {
         "id": conversation.id,
         "agent_id": conversation.agent_id,
+        "user_id": conversation.scope.user_id,
+        "audience": conversation.audience or "owner",
         "summary": conversation.summary,
         "description": conversation.description,
         "model": conversation.model,

@@ -36,6 +36,7 @@ class SendBody(View, frozen=True):
     content: Content | None = None
     otid: str | None = None
     agent_id: str | None = None
+    user_id: str | None = None
     max_steps: Annotated[int, Meta(ge=1, le=100_000)] | None = None
     streaming: bool | None = None
     stream_tokens: bool = False

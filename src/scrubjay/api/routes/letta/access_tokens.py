@@ -19,6 +19,7 @@ from scrubjay.domain.keys import (
     seal_of,
 )
 from scrubjay.domain.records import Json, new_id, now
+from scrubjay.domain.scopes import OWNER, user_of
 from scrubjay.store import keys
 from scrubjay.store.agents import AGENTS
 from scrubjay.store.sql import Tx
@@ -38,6 +39,7 @@ class TokenCreate(Struct):
     hostname: Annotated[str, Meta(max_length=300)]
     policy: Annotated[list[TokenPolicy], Meta(min_length=1, max_length=100)]
     expires_at: datetime | None = None
+    user_id: str | None = None
 
 
 def _token_json(token: AccessToken, shown: str) -> Json:
@@ -45,13 +47,14 @@ def _token_json(token: AccessToken, shown: str) -> Json:
     return {
         "id": token.id,
         "token": shown,
+        "user_id": user_of(token.audience),
         "hostname": token.origin,
         "expiresAt": token.expires_at,
         "policy": {"version": "1", "data": policy},
     }
 
 
-@router.post()
+@router.post(users=True)
 async def create_access_token(call: Call, body: TokenCreate) -> Json:
     """Only this reply holds the token; the store keeps its hash."""
     secret = new_secret(TOKEN_PREFIX)
@@ -63,6 +66,7 @@ async def create_access_token(call: Call, body: TokenCreate) -> Json:
         admin_seal="" if call.caller.key_id else seal_of(secret, call.caller.admin_key),
         origin=origin_of(body.hostname),
         grants=tuple(Grant(policy.id, policy.access) for policy in body.policy),
+        audience=call.audience or OWNER,
         expires_at=future(body.expires_at or now() + _LIFETIME),
     )
 

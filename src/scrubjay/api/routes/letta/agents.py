@@ -166,7 +166,7 @@ async def delete_agent(call: Call, agent_id: AgentId, purge: bool = False) -> Js
 @router.post("/{agent_id}/recompile")
 @router.post("/{agent_id}/system-prompt/recompile")
 async def recompile_agent(call: Call, agent_id: AgentId, dry_run: bool = False, update_timestamp: bool = False) -> str:
-    conversation = await conversation_of(call.store, "default", agent_id)
+    conversation = await conversation_of(call, "default", agent_id)
     return await system_messages.recompile(
         call.node.directory, call.store, conversation, dry_run, restamp=update_timestamp
     )

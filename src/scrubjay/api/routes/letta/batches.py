@@ -5,12 +5,14 @@ from typing import Annotated
 from msgspec import Meta
 
 from scrubjay.agents import batches
+from scrubjay.api.audience import agreed
 from scrubjay.api.routes.letta.send import turn_of
 from scrubjay.api.routing import Call, Router
 from scrubjay.api.turns import check_callback_url, for_caller
 from scrubjay.domain.batches import Batch
 from scrubjay.domain.errors import Invalid
 from scrubjay.domain.records import Json, Value
+from scrubjay.domain.runs import ContextRequest
 from scrubjay.letta.send import SendBody
 from scrubjay.store import messages
 from scrubjay.store.batches import BATCHES
@@ -33,7 +35,7 @@ def _batch_json(batch: Batch) -> Json:
     return {name: getattr(batch, name) for name in names} | {"job_type": "batch", "metadata": counts}
 
 
-@router.post()
+@router.post(users=True)
 async def create_batch(call: Call, body: BatchCreate) -> Json:
     """Each request is the body of a send, with an `agent_id`. All are accepted, or none."""
     if body.callback_url:
@@ -45,7 +47,10 @@ async def create_batch(call: Call, body: BatchCreate) -> Json:
         if send.override_model:
             call.node.model_names.model_for(send.override_model)
         key = send.otid or (header and f"{header}/{index}")
-        turns.append(for_caller(call, turn_of(send, send.agent_id)._replace(key=key)))
+        audience = agreed(call.caller, call.audience, (f"request {index}", send.user_id))
+        turns.append(
+            for_caller(call, turn_of(send, ContextRequest(send.agent_id, audience=audience))._replace(key=key))
+        )
     inbox, public_only = call.node.inbox, not call.caller.admin
     return _batch_json(await batches.start_batch(inbox, call.store, turns, body.callback_url, public_only=public_only))
 

@@ -22,7 +22,7 @@ class CompactBody(Value, frozen=True):
 
 
 async def _context(call: Call, conversation_id: str, agent_id: str | None) -> RunContext:
-    conversation = await conversation_of(call.store, conversation_id, agent_id)
+    conversation = await conversation_of(call, conversation_id, agent_id)
     request = ContextRequest(agent_id or conversation.agent_id, call.store.project, conversation.id)
     return await call.node.contexts.build(call.store, request)
 

@@ -6,12 +6,14 @@ from typing import Literal
 from msgspec.structs import replace
 
 from scrubjay.agents import deletion
-from scrubjay.api.lookup import conversation_of
+from scrubjay.api.lookup import conversation_of, lock_conversation
 from scrubjay.api.routes.letta.agent_states import IDS_PER_QUERY, approval_requests
 from scrubjay.api.routing import Call, Router
+from scrubjay.context.conversation_lookup import find_conversation
 from scrubjay.domain.conversations import Conversation
 from scrubjay.domain.errors import Conflict, Invalid
 from scrubjay.domain.records import Json, Value, new_id, now
+from scrubjay.domain.runs import ContextRequest
 from scrubjay.engine import conversations
 from scrubjay.letta import system_messages
 from scrubjay.letta.conversations import ConversationCreate, ConversationFields, conversation_json
@@ -56,15 +58,17 @@ async def _checked_model(call: Call, body: ConversationFields) -> ConversationFi
     return replace(body, model=model.handle)
 
 
-@router.post("/")
+@router.post("/", users=True)
 async def create_conversation(call: Call, agent_id: str, body: ConversationCreate) -> Json:
     fields = await _checked_model(call, body)
 
     async def work(tx: Tx) -> Conversation:
         agent = await AGENTS.get(tx, agent_id)
-        if body.session_key and (taken := await conversation_store.of_session(tx, agent.id, body.session_key, None)):
+        request = ContextRequest(agent.id, session_key=body.session_key, audience=call.audience)
+        audience, taken = await find_conversation(tx, agent.id, request)
+        if body.session_key and taken:
             raise Conflict(f"The session key {body.session_key!r} already names the conversation {taken.id}.")
-        blank = Conversation(id=new_id("conv"), agent_id=agent.id, session_key=body.session_key)
+        blank = Conversation(id=new_id("conv"), agent_id=agent.id, audience=audience, session_key=body.session_key)
         created = await conversations.create_conversation(
             tx,
             fields.applied_to(blank, agent.model_settings),
@@ -92,20 +96,20 @@ async def list_conversations(
     return await conversations_json(call.store, found)
 
 
-@router.get("/{conversation_id}")
+@router.get("/{conversation_id}", users=True)
 async def retrieve_conversation(call: Call, conversation_id: ConversationId, agent_id: str | None = None) -> Json:
-    return await _shown(call, await conversation_of(call.store, conversation_id, agent_id))
+    return await _shown(call, await conversation_of(call, conversation_id, agent_id))
 
 
-@router.patch("/{conversation_id}")
+@router.patch("/{conversation_id}", users=True)
 async def update_conversation(
     call: Call, conversation_id: ConversationId, body: ConversationFields, agent_id: str | None = None
 ) -> Json:
-    found = await conversation_of(call.store, conversation_id, agent_id)
+    found = await conversation_of(call, conversation_id, agent_id)
     fields = await _checked_model(call, body)
 
     async def work(tx: Tx) -> Conversation:
-        old = await CONVERSATIONS.lock(tx, found.id)
+        old = await lock_conversation(tx, found)
         new = replace(fields.applied_to(old, (await AGENTS.get(tx, old.agent_id)).model_settings), updated_at=now())
         await CONVERSATIONS.update(tx, new)
         return new
@@ -113,15 +117,15 @@ async def update_conversation(
     return await _shown(call, await call.store.write(work))
 
 
-@router.delete("/{conversation_id}")
+@router.delete("/{conversation_id}", users=True)
 async def delete_conversation(call: Call, conversation_id: ConversationId, agent_id: str | None = None) -> None:
-    found = await conversation_of(call.store, conversation_id, agent_id)
+    found = await conversation_of(call, conversation_id, agent_id)
     if found.is_default:
-        raise Invalid("An agent's own history can't be deleted. Reset its messages, or delete the agent.")
+        raise Invalid("A default conversation can't be deleted. Reset its messages, or delete the agent or the user.")
     await deletion.delete_conversation(call.node.engine, call.store, found.id)
 
 
-@router.post("/{conversation_id}/fork")
+@router.post("/{conversation_id}/fork", users=True)
 async def fork_conversation(
     call: Call,
     conversation_id: ConversationId,
@@ -130,9 +134,10 @@ async def fork_conversation(
     message_id: str | None = None,
     hidden: bool = False,
 ) -> Json:
-    source = await conversation_of(call.store, conversation_id, agent_id or body.agent_id)
+    source = await conversation_of(call, conversation_id, agent_id or body.agent_id)
 
     async def work(tx: Tx) -> Conversation:
+        await lock_conversation(tx, source)
         up_to = message_id or body.message_id
         fork = await conversations.fork_conversation(tx, source.id, up_to=up_to, hidden=hidden, author=call.caller.name)
         await system_messages.take_snapshot(call.node.directory, tx, fork)
@@ -147,5 +152,5 @@ async def recompile_conversation(
 ) -> str:
     if body.compaction_settings:
         raise Invalid("Recompiling compacts nothing. Send compaction_settings to the compact route.")
-    conversation = await conversation_of(call.store, conversation_id, agent_id or body.agent_id)
+    conversation = await conversation_of(call, conversation_id, agent_id or body.agent_id)
     return await system_messages.recompile(call.node.directory, call.store, conversation, dry_run)

@@ -54,7 +54,7 @@ async def list_agent_messages(
     order_by: Literal["created_at"] = "created_at",
 ) -> list[Json]:
     """Cursors mean earlier and later, `order` picks the end to cut the page from, and the page is oldest first."""
-    conversation = await conversation_of(call.store, conversation_id or "default", agent_id)
+    conversation = await conversation_of(call, conversation_id or "default", agent_id)
     if conversation.agent_id != agent_id:
         raise CONVERSATIONS.missing(conversation.id)
     sources = message_pages.of_conversation(conversation.id) if conversation_id else message_pages.of_agent(agent_id)
@@ -70,7 +70,7 @@ async def list_agent_messages(
     return (await message_page(call, sources, backwards, view, group_id=group_id))[::-1]
 
 
-@router.get("/conversations/{conversation_id}/messages")
+@router.get("/conversations/{conversation_id}/messages", users=True)
 async def list_conversation_messages(
     call: Call,
     conversation_id: ConversationId,
@@ -82,7 +82,7 @@ async def list_conversation_messages(
     include_handoff_messages: bool = False,
     order_by: Literal["created_at"] = "created_at",
 ) -> list[Json]:
-    conversation = await conversation_of(call.store, conversation_id, agent_id)
+    conversation = await conversation_of(call, conversation_id, agent_id)
     view = _view(include_return_message_types, include_compaction_messages, include_handoff_messages)
     return await message_page(call, message_pages.of_conversation(conversation.id), page, view, group_id=group_id)
 
@@ -97,7 +97,7 @@ async def list_messages(
     if conversation_id == "default":
         raise Invalid("Every agent has a default conversation. List /v1/agents/{agent_id}/messages instead.")
     if conversation_id:
-        sources = message_pages.of_conversation((await conversation_of(call.store, conversation_id)).id)
+        sources = message_pages.of_conversation((await conversation_of(call, conversation_id)).id)
     else:
         sources = message_pages.of_project(call.store.project)
     return await message_page(call, sources, page, _view(include_return_message_types, False, False))

@@ -51,7 +51,7 @@ async def list_runs(
     order_by: Created = "created_at",
 ) -> list[Json]:
     if conversation_id and (conversation_id == "default" or conversation_id.startswith("agent-")):
-        conversation_id = (await conversation_of(call.store, conversation_id, agent_id)).id
+        conversation_id = (await conversation_of(call, conversation_id, agent_id)).id
     owners = (*agent_ids, agent_id) if agent_id else agent_ids
     where = run_filters.runs_where(RunFilter(owners, conversation_id, statuses, active, background, stop_reason))
     page = replace(page, order="asc") if ascending else page

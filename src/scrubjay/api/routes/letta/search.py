@@ -104,9 +104,7 @@ async def search_messages(call: Call, body: MessageSearch) -> list[Json]:
     if body.agent_id:
         await AGENTS.get(call.store, body.agent_id)
     if body.conversation_id:
-        only = replace(
-            only, conversation_id=(await conversation_of(call.store, body.conversation_id, body.agent_id)).id
-        )
+        only = replace(only, conversation_id=(await conversation_of(call, body.conversation_id, body.agent_id)).id)
     hits = await call.node.search.messages(call.store, body.agent_id, body.to_query(only))
     return [_message_json(*hit) for hit in hits]
 

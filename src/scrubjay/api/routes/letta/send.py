@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from starlette.responses import Response
 
 from scrubjay.api.errors import failure_response
-from scrubjay.api.lookup import conversation_of
+from scrubjay.api.lookup import conversation_of, request_for
 from scrubjay.api.routes.letta.streams import run_stream
 from scrubjay.api.routing import Call, Router, json_response
 from scrubjay.api.turns import Turn, start_turn, wait_for_turn
@@ -35,17 +35,15 @@ class CancelBody(Value, frozen=True):
     run_ids: list[str] | None = None
 
 
-def turn_of(body: SendBody, agent_id: str, conversation_id: str | None = None) -> Turn:
-    request = ContextRequest(
-        agent_id, conversation_id=conversation_id, requested_model=body.override_model, thinking=body.thinking
-    )
+def turn_of(body: SendBody, request: ContextRequest) -> Turn:
+    request = replace(request, requested_model=body.override_model, thinking=body.thinking)
     return Turn(request, body.stored_messages(), body.options(), body.otid)
 
 
-async def _send(call: Call, agent_id: str, conversation_id: str | None, body: SendBody, streaming: bool) -> Response:
+async def _send(call: Call, request: ContextRequest, body: SendBody, streaming: bool) -> Response:
     if body.stream_tokens and not streaming:
         raise Malformed("stream_tokens needs streaming to be true.")
-    handle = await start_turn(call, turn_of(body, agent_id, conversation_id), blocking=not streaming)
+    handle = await start_turn(call, turn_of(body, request), blocking=not streaming)
     if streaming:
         return await run_stream(call, handle, body, pings=body.include_pings)
     run, messages = await wait_for_turn(call, handle)
@@ -54,31 +52,31 @@ async def _send(call: Call, agent_id: str, conversation_id: str | None, body: Se
     return json_response(reply_json(run, messages, body))
 
 
-@router.post("/agents/{agent_id}/messages")
+@router.post("/agents/{agent_id}/messages", users=True)
 async def send_message(call: Call, agent_id: str, body: SendBody) -> Response:
-    """Runs a turn in the agent's own history, and answers when it ends or, with `streaming`, as it goes."""
-    return await _send(call, agent_id, None, body, bool(body.streaming))
+    """Runs a turn in the default conversation, and answers when it ends or, with `streaming`, as it goes."""
+    return await _send(call, ContextRequest(agent_id), body, bool(body.streaming))
 
 
-@router.post("/agents/{agent_id}/messages/stream")
+@router.post("/agents/{agent_id}/messages/stream", users=True)
 async def stream_message(call: Call, agent_id: str, body: SendBody) -> Response:
-    return await _send(call, agent_id, None, body, True)
+    return await _send(call, ContextRequest(agent_id), body, True)
 
 
-@router.post("/agents/{agent_id}/messages/async")
+@router.post("/agents/{agent_id}/messages/async", users=True)
 async def send_message_async(call: Call, agent_id: str, body: SendBody) -> Json:
     """Answers with the run as soon as the message is on disk."""
-    turn = turn_of(replace(body, background=True), agent_id)
+    turn = turn_of(replace(body, background=True), ContextRequest(agent_id))
     return run_json((await start_turn(call, turn, blocking=False)).run)
 
 
-@router.post("/conversations/{conversation_id}/messages")
+@router.post("/conversations/{conversation_id}/messages", users=True)
 async def send_to_conversation(
     call: Call, conversation_id: str, body: SendBody, agent_id: str | None = None
 ) -> Response:
     """Streams unless `streaming` is false."""
-    conversation = await conversation_of(call.store, conversation_id, body.agent_id or agent_id)
-    return await _send(call, conversation.agent_id, conversation.id, body, body.streaming is not False)
+    conversation = await conversation_of(call, conversation_id, body.agent_id or agent_id)
+    return await _send(call, request_for(conversation, call.store.project), body, body.streaming is not False)
 
 
 async def _rejoin(call: Call, run: Run, body: RejoinBody) -> Response:
@@ -97,7 +95,7 @@ async def rejoin_conversation(
     call: Call, conversation_id: str, body: RejoinBody, agent_id: str | None = None
 ) -> Response:
     """The same for the run with this `run_id` or `otid`, or else the newest unfinished one."""
-    conversation = await conversation_of(call.store, conversation_id, body.agent_id or agent_id)
+    conversation = await conversation_of(call, conversation_id, body.agent_id or agent_id)
     if body.run_id or body.otid:
         store, key = call.store, body.otid or ""
         run = await (RUNS.find(store, body.run_id) if body.run_id else runs.with_key(store, conversation.id, key))
@@ -118,7 +116,7 @@ def _cancelled(ended: list[Run]) -> Json:
 @router.post("/agents/{agent_id}/messages/cancel")
 async def cancel_agent_runs(call: Call, agent_id: str, body: CancelBody) -> Json:
     """Cancels these runs, or else the agent's unfinished ones and any that waits for approval in its history."""
-    own, engine = await conversation_of(call.store, "default", agent_id), call.node.engine
+    own, engine = await conversation_of(call, "default", agent_id), call.node.engine
 
     async def cancel(tx: Tx) -> list[Run]:
         if body.run_ids:
@@ -134,5 +132,5 @@ async def cancel_agent_runs(call: Call, agent_id: str, body: CancelBody) -> Json
 
 @router.post("/conversations/{conversation_id}/cancel")
 async def cancel_conversation_runs(call: Call, conversation_id: str, agent_id: str | None = None) -> Json:
-    conversation = await conversation_of(call.store, conversation_id, agent_id)
+    conversation = await conversation_of(call, conversation_id, agent_id)
     return _cancelled(await call.store.write(lambda tx: call.node.engine.cancel_all(tx, conversation.id)))

@@ -64,7 +64,7 @@ async def export_agent(
     if use_legacy_format:
         raise Invalid("The single-agent layout is read, but not written. Leave out use_legacy_format.")
     agent = await AGENTS.get(call.store, agent_id)
-    only = await conversation_of(call.store, conversation_id, agent_id) if conversation_id else None
+    only = await conversation_of(call, conversation_id, agent_id) if conversation_id else None
     return Response(await transfer_for(call).export_agent(agent, only, scrub_messages), media_type="application/json")
 
 

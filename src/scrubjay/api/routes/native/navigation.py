@@ -72,7 +72,7 @@ async def _state(call: Call, conversation: Conversation) -> Json:
 
 @router.get("/conversations/{conversation_id}/navigation")
 async def navigation_state(call: Call, conversation_id: str, agent_id: str | None = None) -> Json:
-    return await _state(call, await conversation_of(call.store, conversation_id, agent_id))
+    return await _state(call, await conversation_of(call, conversation_id, agent_id))
 
 
 @router.post("/conversations/{conversation_id}/navigation")
@@ -80,6 +80,6 @@ async def move_conversation(call: Call, conversation_id: str, body: Move, agent_
     """Puts `to` in charge, or with the kind `triage` the first agent, or with `back` the previous one."""
     if (body.kind == "agent") != bool(body.to):
         raise Malformed('Give `to`, or else the kind "triage" or "back".')
-    conversation = await conversation_of(call.store, conversation_id, agent_id)
+    conversation = await conversation_of(call, conversation_id, agent_id)
     switched = await call.store.write(lambda tx: call.node.navigator.switch(tx, conversation.id, body.kind, body.to))
-    return {"switched": switched, **await _state(call, await conversation_of(call.store, conversation.id))}
+    return {"switched": switched, **await _state(call, await conversation_of(call, conversation.id))}

@@ -1,11 +1,13 @@
 """`/v1/chat/completions`, so that any OpenAI client can talk to an agent."""
 
 from collections.abc import AsyncGenerator, AsyncIterator, Sequence
+from dataclasses import replace
 
 from starlette.responses import Response
 
+from scrubjay.api.audience import OPEN_WEBUI_HEADER, agreed, in_header
 from scrubjay.api.errors import error_response, failure_response
-from scrubjay.api.lookup import conversation_of
+from scrubjay.api.lookup import conversation_of, request_for
 from scrubjay.api.routes.openai.shapes import FROM_COMPLETIONS, CompletionBody, finish_of, usage_json
 from scrubjay.api.routing import Call, Router, json_response
 from scrubjay.api.sse import DONE, EventStream, frames
@@ -108,7 +110,7 @@ async def _waiting(call: Call, conversation: Conversation) -> tuple[tuple[str, .
     return (), ()
 
 
-@router.post("/completions")
+@router.post("/completions", users=True)
 async def create_chat_completion(call: Call, body: CompletionBody) -> Response:
     """`model` is an agent's id or name. Only the messages after the last assistant's message are read."""
     try:
@@ -120,11 +122,15 @@ async def create_chat_completion(call: Call, body: CompletionBody) -> Response:
 
 
 async def _complete(call: Call, body: CompletionBody) -> Response:
+    named = ("`user`", body.user), ("`safety_identifier`", body.safety_identifier)
+    call = replace(
+        call, audience=agreed(call.caller, call.audience, *named, *in_header(call.request, OPEN_WEBUI_HEADER))
+    )
     agent = await call.node.directory.find(call.store, body.model)
-    conversation = await conversation_of(call.store, body.conversation_id or "default", agent.id)
+    conversation = await conversation_of(call, body.conversation_id or "default", agent.id)
     if conversation.agent_id != agent.id:
         raise CONVERSATIONS.missing(conversation.id)
-    turn = body.turn(conversation, *await _waiting(call, conversation))
+    turn = body.turn(request_for(conversation, call.store.project), *await _waiting(call, conversation))
     handle = await start_turn(call, turn, blocking=not body.stream)
     if not body.stream:
         return await _blocking_response(call, handle, body)

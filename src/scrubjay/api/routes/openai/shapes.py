@@ -6,7 +6,6 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta
 
 from scrubjay.api.turns import Turn
-from scrubjay.domain.conversations import Conversation
 from scrubjay.domain.errors import Invalid, Malformed
 from scrubjay.domain.messages import Decision, Image, Message, Text, ToolResult, new_message
 from scrubjay.domain.prompts import ToolSpec
@@ -79,6 +78,8 @@ class CompletionBody(Value, frozen=True):
     model: Name
     messages: Annotated[list[ChatMessage], Meta(min_length=1, max_length=10_000)]
     conversation_id: str | None = None
+    user: str | None = None
+    safety_identifier: str | None = None
     stream: bool | None = None
     stream_options: StreamOptions | None = None
     tools: list[ChatTool] | None = None
@@ -119,7 +120,7 @@ class CompletionBody(Value, frozen=True):
         if names := [name for name, given in refused.items() if given]:
             raise Invalid(f"{names[0]} can't be set so here: the agent's own settings and tool rules decide.")
 
-    def turn(self, conversation: Conversation, waiting: Sequence[str], abandoned: Sequence[str]) -> Turn:
+    def turn(self, request: ContextRequest, waiting: Sequence[str], abandoned: Sequence[str]) -> Turn:
         """The agent has the history, so only what follows its last reply is new.
 
         Of the `waiting` calls, the `abandoned` ones are denied unless they are answered.
@@ -144,7 +145,7 @@ class CompletionBody(Value, frozen=True):
             metadata=FROM_COMPLETIONS,
             sampling=self._sampling(),
         )
-        return Turn(ContextRequest(conversation.agent_id, conversation_id=conversation.id), messages, options)
+        return Turn(request, messages, options)
 
 
 def finish_of(run: Run, last: Message | None) -> tuple[str, list[Json], str]:

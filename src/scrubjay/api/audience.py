@@ -1,0 +1,59 @@
+"""Works out whom a request acts for. Routes read the answer in `call.audience`."""
+
+from starlette.requests import Request
+
+from scrubjay.api.caller import Caller
+from scrubjay.api.request import json_fields
+from scrubjay.api.routing import Route
+from scrubjay.domain.errors import Forbidden, Invalid, Malformed
+from scrubjay.domain.scopes import user_audience, user_of
+
+USER_HEADER = "X-Scrubjay-User"
+OPEN_WEBUI_HEADER = "X-OpenWebUI-User-Id"
+
+Named = tuple[str, object]  # where a request names a user, and the value there
+
+
+def in_header(request: Request, name: str) -> list[Named]:
+    try:
+        return [(f"the header {name}", text.encode("latin-1").decode()) for text in request.headers.getlist(name)]
+    except UnicodeDecodeError:
+        raise Malformed(f"The header {name} must be UTF-8.") from None
+
+
+def _in_query(request: Request) -> list[Named]:
+    given = request.query_params.getlist("user_id") if request.scope["query_string"] else ()
+    # Bytes that aren't UTF-8 are all read as this one character, so two ids would become one.
+    if any("\ufffd" in text for text in given):
+        raise Malformed("user_id in the query must be UTF-8.")
+    return [("the query", text) for text in given]
+
+
+def agreed(caller: Caller, audience: str | None, *named: Named) -> str | None:
+    """The one audience that the caller's token, `audience` and all the named users come to. None if there is none."""
+    for place, user_id in named:
+        if user_id is None:
+            continue
+        try:
+            given = user_audience(user_id)
+        except Malformed as error:
+            raise Malformed(f"In {place}: {error}") from None
+        if caller.audience not in (None, given):
+            raise Forbidden(f"This token can't act for the user_id {user_id!r}, which {place} names.")
+        if audience not in (None, given):
+            other = user_of(audience or "")
+            raise Invalid(f"The request names two users: the user_id {other!r}, and {user_id!r} in {place}.")
+        audience = given
+    return caller.audience if audience is None else audience
+
+
+async def audience_of(request: Request, route: Route, caller: Caller) -> str | None:
+    """None for an operator who names no user."""
+    if route.public and route.method == "GET":
+        return None
+    named = [*in_header(request, USER_HEADER), *_in_query(request)]
+    if route.has_body and "user_id" in (fields := await json_fields(request)):
+        named.append(("the body", fields["user_id"]))
+    if named and not route.users:
+        raise Invalid(f"{route.method} {route.path} doesn't act for one user. Leave user_id out of {named[0][0]}.")
+    return agreed(caller, None, *named)
