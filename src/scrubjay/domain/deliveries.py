@@ -6,6 +6,7 @@ from typing import Literal
 from scrubjay.domain.errors import Malformed
 from scrubjay.domain.records import Json, Record
 from scrubjay.domain.runs import Delivery
+from scrubjay.domain.scopes import OWNER
 from scrubjay.domain.urls import is_web_address
 
 OutboxKind = Literal["chat", "webhook", "callback"]
@@ -20,6 +21,7 @@ class OutboxItem(Record, kw_only=True, frozen=True):
 
     kind: OutboxKind
     delivery: Delivery
+    audience: str = OWNER  # of the conversation that its text comes from
     agent_id: str | None = None
     run_id: str | None = None
     firing_id: str | None = None
@@ -57,6 +59,7 @@ class Pairing(Record, kw_only=True, frozen=True):
     chat_id: str
     code: str
     expires_at: datetime | None  # None: approved
+    owner: bool = False
 
 
 def check_delivery(delivery: Delivery) -> None:

@@ -43,6 +43,8 @@ class Sender(Value, frozen=True):
     chat_id: str
     direct: bool
     guild_id: str | None = None
+    owner: bool = False  # the channel's owner wrote all of the turn's input
+    user_id: str | None = None  # None for the owner
 
 
 class ContextRequest(Value, frozen=True):

@@ -15,6 +15,7 @@ from scrubjay.domain.errors import Forbidden, Invalid, Malformed, NotFound
 from scrubjay.domain.messages import Message
 from scrubjay.domain.records import Json, Record, Value
 from scrubjay.domain.runs import Delivery, DeliveryMode, Sender, StopReason, Thinking, mode_for
+from scrubjay.domain.scopes import OWNER
 
 BACKOFF = tuple(timedelta(seconds=seconds) for seconds in (30, 60, 300, 900, 3600))
 HOURLY_STAGGER = timedelta(minutes=5)
@@ -99,13 +100,13 @@ class Heartbeat(Value, frozen=True, forbid_unknown_fields=True):
 class Schedule(Record, kw_only=True, frozen=True):
     job: Job
     agent_id: str
+    audience: str = OWNER  # whom its turns serve
     source: Literal["config", "heartbeat", "api", "message", "agent"] = "api"
     heartbeat: Heartbeat | None = None
     public_only: bool = False  # whoever made it may not reach private addresses
     # A reminder goes back to where it was set, instead of to the agent's own history.
     conversation_id: str | None = None
     session_key: str | None = None
-    shared: bool = False
     sender: Sender | None = None  # it fires only while this person may write to the agent
     # A scheduled message of the Letta API is sent as it was given.
     messages: tuple[Message, ...] = ()
@@ -131,6 +132,7 @@ class Schedule(Record, kw_only=True, frozen=True):
 class ScheduleRun(Record, kw_only=True, frozen=True):
     schedule_id: str
     agent_id: str
+    audience: str = OWNER
     name: str = ""
     number: int
     slot: datetime | None  # None: run by hand

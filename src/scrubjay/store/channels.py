@@ -114,14 +114,14 @@ async def drop_routes(tx: Tx, channel: str, chat_id: str) -> None:
     await tx.rows("DELETE FROM last_routes WHERE channel = ? AND chat_id = ?", channel, chat_id)
 
 
-async def touch_session(tx: Tx, agent_id: str, session_key: str, now: datetime) -> datetime | None:
+async def touch_session(tx: Tx, audience: str, agent_id: str, session_key: str, now: datetime) -> datetime | None:
     """Notes that a person wrote, and returns when one did before."""
-    query = "SELECT active_at FROM session_activity WHERE agent_id = ? AND session_key = ?"
-    before = await value(tx, query, agent_id, session_key)
+    query = "SELECT active_at FROM chat_activity WHERE audience = ? AND agent_id = ? AND session_key = ?"
+    before = await value(tx, query, audience, agent_id, session_key)
     await tx.rows(
-        "INSERT INTO session_activity (agent_id, session_key, active_at) VALUES (?, ?, ?)"
-        " ON CONFLICT (agent_id, session_key) DO UPDATE SET active_at = excluded.active_at",
-        *(agent_id, session_key, micros(now)),
+        "INSERT INTO chat_activity (audience, agent_id, session_key, active_at) VALUES (?, ?, ?, ?)"
+        " ON CONFLICT (audience, agent_id, session_key) DO UPDATE SET active_at = excluded.active_at",
+        *(audience, agent_id, session_key, micros(now)),
     )
     return None if before is None else from_micros(before)
 

@@ -24,6 +24,7 @@ OUTBOX = Table(
         "due_at": lambda p: micros(p.due_at) if p.due_at else None,
         "epoch": lambda p: p.epoch,
     },
+    fixed={"audience": lambda p: p.audience},
 )
 
 

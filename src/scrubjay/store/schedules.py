@@ -22,6 +22,8 @@ SCHEDULES = Table(
     "Schedule",
     {
         "agent_id": lambda s: s.agent_id,
+        "audience": lambda s: s.audience,
+        "user_id": lambda s: s.sender.user_id if s.sender else None,
         "conversation_id": lambda s: s.conversation_id,
         "name": lambda s: s.job.name,
         "source": lambda s: "dropped" if s.dropped_at else s.source,
@@ -38,6 +40,7 @@ SCHEDULE_RUNS = Table(
         "agent_id": lambda f: f.agent_id,
         "run_id": lambda f: f.run_id,
     },
+    fixed={"audience": lambda f: f.audience},
 )
 
 

@@ -144,7 +144,7 @@ class MessageHandler:
     async def _was_idle(self, tx: Tx, ctx: RunContext) -> bool:
         if (minutes := self._settings.sessions.idle_minutes) is None:
             return False
-        before = await channels.touch_session(tx, ctx.owner_id, self._session or "main", self._now)
+        before = await channels.touch_session(tx, ctx.scope.audience, ctx.owner_id, self._session or "main", self._now)
         return before is not None and self._now - before >= timedelta(minutes=minutes)
 
     async def _start_turn(self, tx: Tx, ctx: RunContext) -> Run | None:

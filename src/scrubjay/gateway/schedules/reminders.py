@@ -11,7 +11,6 @@ from scrubjay.domain import timing
 from scrubjay.domain.errors import Invalid, NotFound
 from scrubjay.domain.records import Value, new_id
 from scrubjay.domain.schedules import Job, Schedule, Target, checked, next_slot, planned
-from scrubjay.domain.scopes import is_group
 from scrubjay.gateway.background import Clock
 from scrubjay.gateway.schedules.planner import add
 from scrubjay.store import schedules
@@ -113,7 +112,7 @@ async def _set(clock: Clock, call: Invocation, args: NewReminder) -> ToolOutput:
         agent_id=session[0],
         conversation_id=session[1],
         session_key=session[2],
-        shared=is_group(call.scope.audience),
+        audience=call.scope.audience,
         sender=call.run.request.sender if call.run else None,
         public_only=bool(call.run and call.run.options.public_only),
     )
