@@ -1,6 +1,9 @@
 """Archives: memories that stay out of the prompt until they are searched for."""
 
+from typing import NamedTuple
+
 from scrubjay.domain.records import Json, Record
+from scrubjay.domain.scopes import derived_id
 
 
 class Archive(Record, kw_only=True, frozen=True):
@@ -21,3 +24,19 @@ class Passage(Record, kw_only=True, frozen=True):
     first_line: int | None = None  # of a chunk, counting from 1
     tags: tuple[str, ...] = ()
     metadata: Json = {}
+    private: bool = False  # saved in the owner's scope, and so no part of its archive's knowledge base
+
+
+class Readable(NamedTuple):
+    """The ids of the archives that a scope reads."""
+
+    whole: tuple[str, ...]
+    public: tuple[str, ...] = ()  # without their private passages
+
+    @property
+    def archive_ids(self) -> tuple[str, ...]:
+        return (*self.whole, *self.public)
+
+
+def scope_archive_id(scope_id: str) -> str:
+    return derived_id("archive", scope_id)

@@ -42,7 +42,7 @@ def plain_form(text: str) -> str:
 def statement(passage: Passage) -> Hashable:
     """Equal for passages that say the same. "Paid today" says something else on each day."""
     day = from_micros(micros(passage.created_at)).date() if _RELATIVE_TIME.search(passage.text) else None
-    return plain_form(passage.text), day
+    return plain_form(passage.text), day, passage.private
 
 
 def disagree(one: Json, other: Json) -> bool:

@@ -22,6 +22,7 @@ class Filter(Value, frozen=True):
     unseen_in: str | None = None  # leaves out the messages in that conversation's window
     tags: tuple[str, ...] = ()
     all_tags: bool = False
+    public_of: tuple[str, ...] = ()  # the archives whose private passages are left out
     tool_ids: tuple[str, ...] | None = None
 
 
@@ -38,7 +39,7 @@ class Partition(NamedTuple):
     seq: int
     project: str
     kind: Kind
-    owner: str  # the id of the agent, archive or folder
+    owner: str  # the id of the scope, archive or folder
     model: str  # the handle of its embedder; empty for the local one
     made_by: str  # the model and size of its vectors, as `name:dimensions`
     generation: int  # goes up whenever its vectors are thrown away
@@ -53,7 +54,7 @@ class Document(NamedTuple):
     source: int
     text: str
     created_at: datetime
-    role: str | None = None
+    role: str | None = None  # a message's, or "private" for such a passage
     thread: str | None = None
     speaker: str | None = None
 

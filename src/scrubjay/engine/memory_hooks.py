@@ -5,17 +5,16 @@ from collections.abc import Sequence
 from scrubjay.context.run_context import RunContext
 from scrubjay.domain.messages import Message
 from scrubjay.domain.runs import Run
-from scrubjay.domain.scopes import is_group
 from scrubjay.memory.service import Memory
 from scrubjay.store.sql import Store, Tx
 
 
 async def folders_section(memory: Memory, store: Store, ctx: RunContext) -> str:
-    return await memory.directories(store, ctx.agent, ctx.context_window)
+    return await memory.directories(store, ctx.scope, ctx.agent, ctx.context_window)
 
 
 async def recall_memories(memory: Memory, store: Store, ctx: RunContext, message: Message) -> str:
-    return await memory.recall(store, ctx.agent.id, message, ctx.recall, shared=is_group(ctx.scope.audience))
+    return await memory.recall(store, ctx.scope, ctx.agent.id, message, ctx.recall)
 
 
 async def note_turn_end(memory: Memory, tx: Tx, run: Run, output: Sequence[Message]) -> None:

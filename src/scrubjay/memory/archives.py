@@ -8,8 +8,7 @@ from scrubjay.domain.agents import Agent
 from scrubjay.domain.archives import Archive, Passage
 from scrubjay.domain.errors import Invalid, TooLarge
 from scrubjay.domain.records import new_id, now
-from scrubjay.domain.search import Document
-from scrubjay.memory.search.indexer import index, model_for
+from scrubjay.memory.search.indexer import index, model_for, passage_document
 from scrubjay.store import archives as archive_store
 from scrubjay.store.agents import AGENTS
 from scrubjay.store.archives import ARCHIVES, PASSAGES
@@ -50,7 +49,7 @@ async def add_passages(tx: Tx, archive: Archive, passages: Sequence[Passage]) ->
         _check(passage)
     placed = [replace(each, archive_id=archive.id, tags=tuple(dict.fromkeys(each.tags))) for each in passages]
     seqs = await archive_store.insert_passages(tx, placed)
-    documents = [Document(seq, each.text, each.created_at) for seq, each in zip(seqs, placed, strict=True)]
+    documents = [passage_document(*each) for each in zip(seqs, placed, strict=True)]
     await index(tx, "archive", archive.id, archive.embedding, documents)
     return placed
 
@@ -70,11 +69,11 @@ async def change_archive(tx: Tx, archive: Archive) -> Archive:
 
 
 async def follow_agent(tx: Tx, agent: Agent) -> None:
-    """Has the agent's messages, and the archive that was made for it, embedded by the model that it names now."""
-    await partitions.set_model(tx, "messages", agent.id, model_for(agent.embedding))
-    archive = await archive_store.of_agent(tx, agent.id)
-    if archive and archive.made_for == agent.id and archive.embedding != agent.embedding:
-        await change_archive(tx, replace(await ARCHIVES.lock(tx, archive.id), embedding=agent.embedding))
+    """Has the agent's messages, and the archives that were made for it, embedded by the model that it names now."""
+    await partitions.set_messages_model(tx, agent.id, model_for(agent.embedding))
+    for archive in (await archive_store.of_agent(tx, agent.id), *await archive_store.of_scopes(tx, agent.id)):
+        if archive and archive.made_for == agent.id and archive.embedding != agent.embedding:
+            await change_archive(tx, replace(await ARCHIVES.lock(tx, archive.id), embedding=agent.embedding))
 
 
 async def delete_archive_batch(tx: Tx, archive_id: str) -> bool:

@@ -13,7 +13,6 @@ from scrubjay.domain.archives import Archive, Passage
 from scrubjay.domain.errors import Invalid
 from scrubjay.domain.merges import Merge, Unmerged, disagree, statement
 from scrubjay.domain.records import Json, micros, new_id, now
-from scrubjay.domain.search import Document
 from scrubjay.memory.archives import add_passages
 from scrubjay.memory.search import indexer
 from scrubjay.memory.search.terms import is_latin, stem, words
@@ -78,7 +77,7 @@ def _facts(text: str) -> tuple[list[str], bool]:
 def _group(passages: Sequence[Passage], vectors: dict[int, bytes], similarity: float) -> list[list[Passage]]:
     """Each passage joins the first that it is like, so a chain of small steps never makes one group."""
     texts = [passage.text for passage in passages]
-    facts = list(map(_facts, texts))
+    facts = [(_facts(passage.text), passage.private) for passage in passages]
     groups: dict[int, list[Passage]] = {}
     joined: set[int] = set()
     for first, other in sorted({*_same_words(texts), *(_same_meaning(vectors, similarity) if vectors else ())}):
@@ -132,6 +131,10 @@ async def merge(tx: Tx, archive: Archive, ids: Sequence[str], text: str | None =
     if len(passages) < 2:
         raise Invalid("Name at least two passages to merge.")
     first = passages[0]
+    if any(passage.private != first.private for passage in passages):
+        raise Invalid(
+            "What an agent saved for its owner can't be merged with the knowledge base, which all users read."
+        )
     tags = tuple(dict.fromkeys(tag for passage in passages for tag in passage.tags))
     metadata = {key: value for passage in reversed(passages) for key, value in passage.metadata.items()}
     kept = replace(first, tags=tags, metadata=metadata, updated_at=now())
@@ -159,7 +162,7 @@ async def unmerge(tx: Tx, archive: Archive, passage_id: str) -> list[Passage]:
     for id in record.merged_ids:
         if (seq := await merges.reveal(tx, id)) is not None:
             back.append(passage := await PASSAGES.get(tx, id))
-            documents.append(Document(seq, passage.text, passage.created_at))
+            documents.append(indexer.passage_document(seq, passage))
     if not (back or record.before):
         raise Invalid(f"The passages that {kept.id} replaced have all been deleted.")
     if documents:

@@ -7,11 +7,15 @@ import asyncio
 from datetime import datetime
 from itertools import chain, zip_longest
 
+from msgspec.structs import replace
+
 from scrubjay.domain.messages import Message, spoken_text
+from scrubjay.domain.scopes import Scope
 from scrubjay.domain.search import Filter, Query
+from scrubjay.memory import passages
 from scrubjay.memory.forgetting.removed_text import without_removed_text
 from scrubjay.memory.search.engine import Search
-from scrubjay.store import archives, messages
+from scrubjay.store import messages
 from scrubjay.store.sql import Store
 
 _TIMEOUT_SECONDS = 0.25  # seconds; an embedder that has yet to start serves the next turn
@@ -23,19 +27,18 @@ def _line(moment: datetime, source: str, text: str) -> str:
     return f"- [{moment.date()}, {source}] {text[:_MAX_LINE_CHARS]}{'...' if len(text) > _MAX_LINE_CHARS else ''}"
 
 
-async def recall(search: Search, store: Store, agent_id: str, message: Message, count: int, *, shared: bool) -> str:
-    """Leaves out what the model can see already. A `shared` conversation recalls only from itself."""
+async def recall(search: Search, store: Store, scope: Scope, agent_id: str, message: Message, count: int) -> str:
+    """Leaves out what the model can see already."""
     if not message.text.strip():
         return ""
     window = await messages.in_context(store, message.conversation_id)
     notes = "\n".join(each.text for each in window if each.origin == "note")
-    archive = None if shared else await archives.of_agent(store, agent_id)
-    only = Filter(conversation_id=message.conversation_id if shared else None, unseen_in=message.conversation_id)
-    past, passages = await asyncio.gather(
-        search.messages(store, agent_id, Query(message.text, count, only=only, timeout=_TIMEOUT_SECONDS, fresh=False)),
-        search.memories(store, [archive.id] if archive else [], Query(message.text, count, timeout=_TIMEOUT_SECONDS)),
+    query = Query(message.text, count, timeout=_TIMEOUT_SECONDS)
+    past, saved = await asyncio.gather(
+        search.history(store, [scope], replace(query, only=Filter(unseen_in=message.conversation_id), fresh=False)),
+        passages.find(search, store, scope, agent_id, query),
     )
-    from_archive = [_line(each.created_at, "archive", each.text) for each, _ in passages]
+    from_archive = [_line(each.created_at, "archive", each.text) for each, _ in saved]
     shown = await without_removed_text(store, agent_id, [each for each, _ in past])
     from_history = [_line(each.created_at, each.role, spoken_text(each)) for each in shown]
     best = list(filter(None, chain.from_iterable(zip_longest(from_archive, from_history))))[:count]

@@ -14,6 +14,7 @@ from scrubjay.domain.agents import Agent
 from scrubjay.domain.errors import NotFound, ScrubjayError, Unavailable
 from scrubjay.domain.files import ViewLimits, view_limits
 from scrubjay.domain.messages import Message
+from scrubjay.domain.scopes import Scope
 from scrubjay.memory.files import directories
 from scrubjay.memory.files.uploads import Upload
 from scrubjay.memory.recall import recall
@@ -36,7 +37,7 @@ _EMBED_PAUSE_FACTOR = 9 if (os.cpu_count() or 1) <= 4 else 0
 # Indexing holds the event loop. Back to back, its batches would delay a request at each of its awaits.
 _INDEX_PAUSE_FACTOR = 3
 _LULL_SECONDS = 0.25  # a shorter gap between two turns is no time to start anything
-_AGENTS_AT_ONCE = 8
+_SCOPES_AT_ONCE = 8
 _UNKNOWN_WINDOW = 32_768
 
 
@@ -76,7 +77,7 @@ class Memory:
                 window = self._models.info(agent.model).context_window
         return view_limits(agent, window or _UNKNOWN_WINDOW)
 
-    async def directories(self, store: Store, agent: Agent, window: int | None = None) -> str:
+    async def directories(self, store: Store, scope: Scope, agent: Agent, window: int | None = None) -> str:
         """For the system message. Empty, after one query, for an agent with no folders.
 
         `window` is that of the turn's model, which may be smaller than the one that the files were opened for.
@@ -86,11 +87,11 @@ class Memory:
         limits = self.view_limits(agent)
         if window:
             limits = view_limits(replace(agent, max_files_open=limits.files), window)
-        return await directories.render(store, agent.id, folders, limits)
+        return await directories.render(store, scope, agent.id, folders, limits)
 
-    async def recall(self, store: Store, agent_id: str, message: Message, count: int, *, shared: bool) -> str:
+    async def recall(self, store: Store, scope: Scope, agent_id: str, message: Message, count: int) -> str:
         """The note of memories that goes before the user's message, or "" if there are none."""
-        return await recall(self.search, store, agent_id, message, count, shared=shared)
+        return await recall(self.search, store, scope, agent_id, message, count)
 
     def note_turn_end(self) -> None:
         self._turn_ended_at = time.monotonic()
@@ -118,7 +119,7 @@ class Memory:
 
     async def _update_index(self) -> bool:
         """While turns run, this does one batch a tick. A query indexes whatever it still needs."""
-        owners = (await partition_store.backlog_owners(self._store, indexer.BATCH))[:_AGENTS_AT_ONCE]
+        owners = (await partition_store.backlog_owners(self._store, indexer.BATCH))[:_SCOPES_AT_ONCE]
         each = indexer.BATCH // max(len(owners), 1)
         began = time.thread_time()
         await asyncio.gather(*(indexer.index_waiting(self._store.within(project), id, each) for project, id in owners))

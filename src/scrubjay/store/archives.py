@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Literal
 
-from scrubjay.domain.archives import Archive, Passage
-from scrubjay.domain.errors import Conflict
+from scrubjay.domain.archives import Archive, Passage, Readable
+from scrubjay.domain.errors import Conflict, Invalid
 from scrubjay.store.paging import Page, Where, json_field
 from scrubjay.store.sql import Sql, Tx, batches, marks, value
 from scrubjay.store.table import Table
@@ -20,7 +20,14 @@ async def of_agent(sql: Sql, agent_id: str) -> Archive | None:
     return await ARCHIVES.first(sql, "id IN (SELECT archive_id FROM agent_archives WHERE agent_id = ?)", agent_id)
 
 
+async def of_scopes(sql: Sql, agent_id: str) -> list[Archive]:
+    """The archives of all the agent's scopes but the owner's."""
+    return await ARCHIVES.select(sql, "scope_id IN (SELECT id FROM scopes WHERE agent_id = ?)", agent_id)
+
+
 async def attach(tx: Tx, agent_id: str, archive_id: str) -> None:
+    if await value(tx, "SELECT scope_id FROM archives WHERE id = ?", archive_id):
+        raise Invalid(f"{archive_id} is private to one user, group or conversation, so it can't be attached.")
     await tx.rows("INSERT INTO agent_archives VALUES (?, ?) ON CONFLICT DO NOTHING", agent_id, archive_id)
     held = await value(tx, "SELECT archive_id FROM agent_archives WHERE agent_id = ?", agent_id)
     if held != archive_id:
@@ -36,7 +43,7 @@ async def holders(sql: Sql, archive_id: str) -> list[str]:
 
 
 async def page(sql: Sql, page: Page, name: str | None, agent_id: str | None) -> list[Archive]:
-    where = Where().equal(name=name)
+    where = Where("scope_id IS NULL").equal(name=name)
     if agent_id:
         where.narrow("id IN (SELECT archive_id FROM agent_archives WHERE agent_id = ?)", agent_id)
     return await ARCHIVES.page(sql, page, where)
@@ -64,13 +71,31 @@ async def update_passage(tx: Tx, passage: Passage) -> None:
     )
 
 
+def _listed(sql: Sql, within: Readable) -> Where:
+    where = Where(UNMERGED).narrow(f"archive_id IN ({marks(within.archive_ids)})", *within.archive_ids)
+    if within.public:
+        where.scan(
+            f"{json_field(sql, 'private')} IS NULL OR archive_id NOT IN ({marks(within.public)})", *within.public
+        )
+    return where
+
+
+async def page_readable(sql: Sql, within: Readable, page: Page, containing_text: str | None = None) -> list[Passage]:
+    if not within.archive_ids:
+        return []
+    return await PASSAGES.page(sql, page, _listed(sql, within).contains(json_field(sql, "text"), containing_text))
+
+
 async def page_passages(sql: Sql, archive_id: str, page: Page, containing_text: str | None = None) -> list[Passage]:
-    where = Where().narrow("archive_id = ?", archive_id).contains(json_field(sql, "text"), containing_text)
-    return await PASSAGES.page(sql, page, where.add(UNMERGED))
+    return await page_readable(sql, Readable((archive_id,)), page, containing_text)
+
+
+async def count_readable(sql: Sql, within: Readable) -> int:
+    return await PASSAGES.count(sql, _listed(sql, within)) if within.archive_ids else 0
 
 
 async def count_passages(sql: Sql, archive_id: str) -> int:
-    return await PASSAGES.count(sql, Where(f"archive_id = ? AND {UNMERGED}", archive_id))
+    return await count_readable(sql, Readable((archive_id,)))
 
 
 async def delete_passage_batch(tx: Tx, owner: Literal["archive", "file", "folder"], id: str) -> bool:

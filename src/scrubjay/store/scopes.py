@@ -41,3 +41,12 @@ async def find(sql: Sql, scope_id: str) -> Scope | None:
         return Scope(scope_id)
     query = "SELECT agent_id, audience, isolation FROM scopes WHERE id = ? AND project = ?"
     return next((Scope(*row) for row in await sql.rows(query, scope_id, sql.project)), None)
+
+
+async def of_audience(sql: Sql, audience: str, agent_id: str | None) -> list[Scope]:
+    """The audience's scopes with one agent, isolated ones included. With None, its stored scopes with any agent."""
+    query = "SELECT agent_id, audience, isolation FROM scopes WHERE audience = ?"
+    if agent_id is None:
+        return [Scope(*row) for row in await sql.rows(f"{query} AND project = ?", audience, sql.project)]
+    rows = await sql.rows(f"{query} AND agent_id = ? AND isolation IS NOT NULL", audience, agent_id)
+    return [Scope(agent_id, audience), *(Scope(*row) for row in rows)]

@@ -8,11 +8,14 @@ from typing import NamedTuple
 from scrubjay.domain.blocks import BlockVersion
 from scrubjay.domain.errors import Invalid
 from scrubjay.domain.messages import Message, spoken_text
+from scrubjay.domain.scopes import OWNER, Scope
 from scrubjay.domain.search import Query
 from scrubjay.memory.forgetting.derived import key_words, sentences
+from scrubjay.memory.passages import readable
 from scrubjay.memory.search.engine import Search
 from scrubjay.memory.search.terms import stem, words
-from scrubjay.store import archives, merges
+from scrubjay.store import merges
+from scrubjay.store import scopes as scope_store
 from scrubjay.store.agents import AGENTS
 from scrubjay.store.erasure import find
 from scrubjay.store.erasure.find import AgentRecords
@@ -53,13 +56,18 @@ def matching_sentences(query: str, versions: Sequence[BlockVersion]) -> list[str
 
 
 async def find_matches(search: Search, store: Store, agent_id: str, query: str, limit: int) -> list[Match]:
-    """`limit` is for each of messages, passages and tool calls."""
-    wanted, full_text = _wanted(query), Query(query, limit, "fts")
-    agent, archive = await AGENTS.get(store, agent_id), await archives.of_agent(store, agent_id)
-    messages = [message for message, _ in await search.messages(store, agent_id, full_text)]
+    return await find_in_scopes(search, store, await scope_store.of_audience(store, OWNER, agent_id), query, limit)
+
+
+async def find_in_scopes(search: Search, store: Store, scopes: Sequence[Scope], query: str, limit: int) -> list[Match]:
+    """The scopes are of one agent and audience. `limit` is for each of messages, passages and tool calls."""
+    wanted, full_text, agent_id = _wanted(query), Query(query, limit, "fts"), scopes[0].agent_id
+    agent = await AGENTS.get(store, agent_id)
+    archive_ids = sorted({id for scope in scopes for id in (await readable(store, scope, agent_id)).whole})
+    messages = [message for message, _ in await search.history(store, scopes, full_text)]
     messages += await AgentRecords(store, [agent_id]).summaries_since(agent)
-    passages = await search.memories(store, [archive.id] if archive else [], full_text)
-    hidden = await merges.hidden_in(store, archive.id) if archive else []  # no index has them
+    passages = await search.memories(store, archive_ids, full_text)
+    hidden = [each for id in archive_ids for each in await merges.hidden_in(store, id)]  # no index has them
     found = [Match(each.id, each.role, each.created_at, spoken_text(each)) for each in messages]
     found += [
         Match(each.id, "passage", each.created_at, each.text) for each in (*(hit for hit, _ in passages), *hidden)

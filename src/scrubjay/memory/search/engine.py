@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from scrubjay.domain.archives import Passage
 from scrubjay.domain.messages import Message
 from scrubjay.domain.records import Record, micros
+from scrubjay.domain.scopes import Scope
 from scrubjay.domain.search import Document, Entry, Filter, Kind, Partition, Query
 from scrubjay.domain.text import clean
 from scrubjay.domain.tools import Tool
@@ -43,8 +44,13 @@ class Search:
 
     async def messages(self, store: Store, agent_id: str | None, query: Query) -> Hits[Message]:
         """Of one agent, or with None of the whole project."""
-        await indexer.catch_up(store, agent_id)
-        return await self._find(store, MESSAGES, "messages", [agent_id] if agent_id else None, query)
+        return await self.history(store, [Scope(agent_id)] if agent_id else None, query)
+
+    async def history(self, store: Store, scopes: Sequence[Scope] | None, query: Query) -> Hits[Message]:
+        """The messages that the scopes can read, whoever spoke. With None, those of the whole project."""
+        ids = None if scopes is None else sorted({id for scope in scopes for id in scope.readable_ids})
+        await indexer.catch_up(store, ids)
+        return await self._find(store, MESSAGES, "messages", ids, query)
 
     async def memories(self, store: Store, archive_ids: Sequence[str] | None, query: Query) -> Hits[Passage]:
         return await self._find(store, PASSAGES, "archive", archive_ids, query)

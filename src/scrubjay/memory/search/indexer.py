@@ -3,11 +3,13 @@
 import zlib
 from collections.abc import Sequence
 
+from scrubjay.domain.archives import Passage
 from scrubjay.domain.groups import TRANSCRIPT_OF
 from scrubjay.domain.messages import Message, spoken_text
 from scrubjay.domain.search import ABOUT_SELF, ASKS, TELLS_TIME, Document, Kind, Partition
 from scrubjay.memory.search.english import FIRST_PERSON, TIME_WORDS
 from scrubjay.memory.search.terms import split_speaker, stem, words
+from scrubjay.store import scopes
 from scrubjay.store.agents import AGENTS
 from scrubjay.store.archives import PASSAGES
 from scrubjay.store.messages import MESSAGES
@@ -84,16 +86,27 @@ def _spoken(seq: int, message: Message) -> Document:
     return Document(seq, spoken_text(message), message.created_at, message.role, message.conversation_id, message.name)
 
 
-async def index_waiting(store: Store, agent_id: str, limit: int = BATCH) -> None:
-    """Indexes one batch of the agent's waiting messages."""
+def passage_document(seq: int, passage: Passage) -> Document:
+    return Document(seq, passage.text, passage.created_at, "private" if passage.private else None)
+
+
+async def index_waiting(store: Store, scope_id: str, limit: int = BATCH) -> None:
+    """Indexes one batch of the scope's waiting messages, but not what a sleep-time helper reads and says there."""
 
     async def work(tx: Tx) -> None:
         # The partition is locked first, so that a query's catch-up waits for a batch that another node took.
-        agent = await AGENTS.find(tx, agent_id)
-        partition = agent and await partition_store.lock(tx, "messages", agent_id, model_for(agent.embedding))
-        waiting = await partition_store.take_backlog(tx, agent_id, limit)
-        documents = [_spoken(seq, message) for seq, message in waiting if TRANSCRIPT_OF not in (message.details or ())]
-        if partition:
+        scope = await scopes.find(tx, scope_id)
+        agent = scope and await AGENTS.find(tx, scope.agent_id)
+        partition = agent and await partition_store.lock(tx, "messages", scope_id, model_for(agent.embedding))
+        waiting = await partition_store.take_backlog(tx, scope_id, limit)
+        if agent and partition:
+            guests = await AGENTS.by_ids(tx, {message.agent_id for _, message in waiting} - {agent.id})
+            helpers = {id for id, guest in guests.items() if guest.agent_type == "sleeptime_agent"}
+            documents = [
+                _spoken(seq, message)
+                for seq, message in waiting
+                if message.agent_id not in helpers and TRANSCRIPT_OF not in (message.details or ())
+            ]
             await _add(tx, partition, [each for each in documents if each.text.strip()])
 
     await store.write(work)
@@ -108,7 +121,7 @@ async def reindex_some(store: Store) -> bool:
             documents = [_spoken(*each) for each in (await entries.sources(tx, MESSAGES, sources)).items()]
         else:
             passages = await entries.sources(tx, PASSAGES, sources)
-            documents = [Document(seq, each.text, each.created_at) for seq, each in passages.items()]
+            documents = [passage_document(*each) for each in passages.items()]
         tokens = Tokens(partition.project, partition.kind)
         await entries.set_terms(tx, partition, {d.source: _analyse(d, partition, tokens).terms for d in documents})
 
@@ -117,8 +130,8 @@ async def reindex_some(store: Store) -> bool:
     return bool(partitions)
 
 
-async def catch_up(store: Store, agent_id: str | None) -> None:
-    """Indexes all the messages of an agent, or with None of the project, that were stored before this call."""
-    for owner, waiting in await partition_store.backlog(store, agent_id):
+async def catch_up(store: Store, scope_ids: Sequence[str] | None) -> None:
+    """Indexes all the messages of some scopes, or with None of the project, that were stored before this call."""
+    for owner, waiting in await partition_store.backlog(store, scope_ids):
         for _ in range(0, waiting, BATCH):
             await index_waiting(store, owner)

@@ -29,7 +29,7 @@ async def drop_outcomes(tx: Tx, conversation_id: str) -> None:
 async def drop_loose_rows(tx: Tx, agent_id: str) -> None:
     """Views and notes show the agent's memory, and after a handoff they are in other agents' conversations."""
     await tx.rows("DELETE FROM messages WHERE agent_id = ? AND origin = 'note'", agent_id)
-    for table in ("memory_views", "unindexed_messages", "token_agents"):
+    for table in ("memory_views", "token_agents"):
         await tx.rows(f"DELETE FROM {table} WHERE agent_id = ?", agent_id)
 
 

@@ -52,8 +52,9 @@ async def backlog(tx: Tx, agent_ids: Sequence[str], change: Callable[[str], str]
 
 async def reindex(tx: Tx, message_id: str) -> None:
     await tx.rows(
-        "INSERT INTO unindexed_messages (agent_id, message_seq, project)"
-        " SELECT agent_id, seq, project FROM messages WHERE id = ? ON CONFLICT DO NOTHING",
+        "INSERT INTO unindexed_messages (scope_id, message_seq, project)"
+        " SELECT coalesce(nullif(scope_id, ''), agent_id), seq, project FROM messages WHERE id = ?"
+        " ON CONFLICT DO NOTHING",
         message_id,
     )
 

@@ -111,6 +111,9 @@ def conditions(only: Filter) -> Where:
     if tags := sorted(set(only.tags)):
         held = f"SELECT count(*) FROM passage_tags WHERE passage_seq = e.passage_seq AND tag IN ({marks(tags)})"
         where.add(f"({held}) >= {len(tags) if only.all_tags else 1}", *tags)
+    if only.public_of:
+        guarded = f"SELECT seq FROM search_scopes WHERE archive_id IN ({marks(only.public_of)})"
+        where.add(f"e.role IS NULL OR e.scope NOT IN ({guarded})", *only.public_of)
     if only.tool_ids is not None:
         where.add(f"e.tool_seq IN (SELECT seq FROM tools WHERE id IN ({marks(only.tool_ids)}))", *only.tool_ids)
     return where

@@ -1,6 +1,6 @@
 """Queries on the search index's partitions, and on the messages that wait to be indexed.
 
-A partition holds one agent's messages, one archive, one folder or a project's tools. The schema calls it a scope.
+A partition holds one scope's messages, one archive, one folder or a project's tools. Its table is `search_scopes`.
 """
 
 from collections.abc import Sequence
@@ -10,7 +10,6 @@ from scrubjay.domain.messages import Message
 from scrubjay.domain.records import micros, now
 from scrubjay.domain.search import Kind, Partition
 from scrubjay.store.messages import MESSAGES
-from scrubjay.store.paging import Where
 from scrubjay.store.sql import Sql, Tx, marks
 
 _COLUMNS = ", ".join(Partition._fields)
@@ -25,14 +24,15 @@ async def find(sql: Sql, kind: Kind, owners: Sequence[str] | None) -> list[Parti
 
 
 async def lock(tx: Tx, kind: Kind, owner: str, model: str) -> Partition:
-    """The owner's partition, made if need be. If it was embedded by another model, it starts again."""
+    """That owner's partition, made if need be. If it was embedded by another model, it starts again."""
     query = f"{_SELECT} WHERE project = ? AND kind = ? AND owner = ?{tx.for_update}"
     if not (rows := await tx.rows(query, tx.project, kind, owner)):
+        parent = owner.partition("-")[0] if kind == "messages" else kind  # the owner's scope goes with its agent
         await tx.rows(
-            "INSERT INTO search_scopes (project, kind, owner, model, agent_id, archive_id, folder_id)"
-            " VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
+            "INSERT INTO search_scopes (project, kind, owner, model, agent_id, scope_id, archive_id, folder_id)"
+            " VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
             *(tx.project, kind, owner, model),
-            *(owner if kind == each else None for each in ("messages", "archive", "folder")),
+            *(owner if parent == each else None for each in ("agent", "scope", "archive", "folder")),
         )
         rows = await tx.rows(query, tx.project, kind, owner)
     partition = Partition(*rows[0])
@@ -51,28 +51,38 @@ async def set_model(tx: Tx, kind: Kind, owner: str, model: str) -> None:
     )
 
 
-async def backlog_owners(sql: Sql, limit: int) -> list[tuple[str, str]]:
-    """The project and id of agents, in any project, that have messages to index."""
-    rows = await sql.rows(
-        "SELECT DISTINCT project, agent_id FROM (SELECT project, agent_id FROM unindexed_messages LIMIT ?) q", limit
+async def set_messages_model(tx: Tx, agent_id: str, model: str) -> None:
+    """For the messages of all the agent's scopes."""
+    await set_model(tx, "messages", agent_id, model)
+    await tx.rows(
+        "UPDATE search_scopes SET model = ?1, embedded = 0, generation = generation + 1"
+        " WHERE scope_id IN (SELECT id FROM scopes WHERE agent_id = ?2) AND model != ?1",
+        *(model, agent_id),
     )
-    return [(project, agent_id) for project, agent_id in rows]
 
 
-async def backlog(sql: Sql, agent_id: str | None) -> list[tuple[str, int]]:
-    """How many messages wait, for that agent or with None for each of the project's."""
-    where = Where().equal(project=sql.project, agent_id=agent_id)
-    rows = await sql.rows(f"SELECT agent_id, count(*) FROM unindexed_messages WHERE {where} GROUP BY 1", *where.args)
-    return [(owner, waiting) for owner, waiting in rows]
+async def backlog_owners(sql: Sql, limit: int) -> list[tuple[str, str]]:
+    """The project and id of scopes, in any project, that have messages to index."""
+    rows = await sql.rows(
+        "SELECT DISTINCT project, scope_id FROM (SELECT project, scope_id FROM unindexed_messages LIMIT ?) q", limit
+    )
+    return [(project, scope_id) for project, scope_id in rows]
 
 
-async def take_backlog(tx: Tx, agent_id: str, limit: int) -> list[tuple[int, Message]]:
-    """Removes the agent's oldest waiting messages from the queue. Those that were deleted meanwhile are left out."""
+async def backlog(sql: Sql, scope_ids: Sequence[str] | None) -> list[tuple[str, int]]:
+    """How many messages wait, for each of those scopes or with None of the project's."""
+    chosen = "" if scope_ids is None else f"AND scope_id IN ({marks(scope_ids)})"
+    query = f"SELECT scope_id, count(*) FROM unindexed_messages WHERE project = ? {chosen} GROUP BY 1"
+    return [(owner, waiting) for owner, waiting in await sql.rows(query, sql.project, *scope_ids or ())]
+
+
+async def take_backlog(tx: Tx, scope_id: str, limit: int) -> list[tuple[int, Message]]:
+    """Removes the scope's oldest waiting messages from the queue. Those that were deleted meanwhile are left out."""
     taken = await tx.rows(
-        "DELETE FROM unindexed_messages WHERE agent_id = ?1 AND message_seq IN"
-        " (SELECT message_seq FROM unindexed_messages WHERE agent_id = ?1 ORDER BY message_seq LIMIT ?2)"
+        "DELETE FROM unindexed_messages WHERE scope_id = ?1 AND message_seq IN"
+        " (SELECT message_seq FROM unindexed_messages WHERE scope_id = ?1 ORDER BY message_seq LIMIT ?2)"
         " RETURNING message_seq",
-        *(agent_id, limit),
+        *(scope_id, limit),
     )
     seqs = [seq for (seq,) in taken]
     rows = await tx.rows(f"SELECT data, seq FROM messages WHERE seq IN ({marks(seqs)}) ORDER BY seq", *seqs)

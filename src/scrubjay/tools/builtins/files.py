@@ -86,6 +86,8 @@ async def _open_files(memory: Memory, call: Invocation, args: Open) -> ToolOutpu
         if (text := await file_store.text_of(call.store, file.id)) is None:
             raise Invalid(f"{name} can't be opened. {file.error or 'It is still being read.'}")
         wanted[name] = file, window(text, file.lines, limits.characters, request.offset, request.length)
+    if not call.scope.is_home_of(agent.id):  # open files are the agent's, so they would show in its owner's prompt
+        return ToolOutput("\n\n".join(f"{name} {shown.shown}" for name, (_, shown) in wanted.items()))
 
     async def show(tx: Tx) -> EffectResult:
         before = list(await file_store.opened(tx, agent.id))

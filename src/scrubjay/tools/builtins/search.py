@@ -6,20 +6,17 @@ from typing import Annotated, Literal
 from zoneinfo import ZoneInfo
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from scrubjay.domain.agents import Agent
 from scrubjay.domain.archives import Passage
 from scrubjay.domain.errors import Invalid
 from scrubjay.domain.messages import Message, spoken_text
 from scrubjay.domain.records import Json, micros, new_id, now
-from scrubjay.domain.scopes import is_group
 from scrubjay.domain.search import Filter, Query
 from scrubjay.domain.text import clip, to_json
-from scrubjay.memory.archives import add_passages, own_archive
+from scrubjay.memory import passages
 from scrubjay.memory.forgetting.removed_text import without_removed_text
 from scrubjay.memory.search.engine import Search
-from scrubjay.store import archives as archive_store
 from scrubjay.store.sql import Tx
 from scrubjay.tools.builtins.define import about, builtin
 from scrubjay.tools.runnable import Invocation, RunnableTool, ToolOutput
@@ -85,12 +82,8 @@ async def _conversation_search(search: Search, call: Invocation, args: MessageQu
     agent, limit = agent_of(call), min(max(args.limit, 1), MAX_RESULTS)
     zone = ZoneInfo(agent.timezone)
     only = Filter(_moment(args.start_date, zone, time.min), _moment(args.end_date, zone, time.max), tuple(args.roles))
-    if call.run and is_group(
-        call.scope.audience
-    ):  # several people read the answer, so other conversations stay out of it
-        only = replace(only, conversation_id=call.run.conversation_id)
     # The newest messages are in the window anyway, so don't wait for their embeddings.
-    hits = await search.messages(call.store, agent.id, Query(args.query, limit + 2, only=only, fresh=False))
+    hits = await search.history(call.store, [call.scope], Query(args.query, limit + 2, only=only, fresh=False))
     # The message that prompted this search tends to match it best, and tells the model nothing new.
     found = sorted((message for message, _ in hits), key=lambda m: call.run is not None and m.run_id == call.run.id)
     shown = await without_removed_text(call.store, agent.id, found[:limit])
@@ -105,10 +98,11 @@ class NewMemory(Struct):
 
 
 async def _archival_insert(call: Invocation, args: NewMemory) -> ToolOutput:
-    agent, passage = agent_of(call), Passage(id=new_id("passage"), text=args.content, tags=tuple(args.tags))
+    agent_of(call)
+    passage = Passage(id=new_id("passage"), text=args.content, tags=tuple(args.tags))
 
     async def save(tx: Tx) -> None:
-        await add_passages(tx, await own_archive(tx, agent.id), [passage])
+        await passages.add(tx, call.scope, [passage], by_operator=False)
 
     return ToolOutput(f"Saved as {passage.id}.", effect=save)
 
@@ -132,11 +126,10 @@ async def _archival_search(search: Search, call: Invocation, args: ArchiveQuery)
     zone = ZoneInfo(agent.timezone)
     start, end = _moment(args.start_datetime, zone, time.min), _moment(args.end_datetime, zone, time.max)
     only = Filter(start, end, tags=tuple(args.tags), all_tags=args.tag_match_mode == "all")
-    archive = await archive_store.of_agent(call.store, agent.id)
-    if archive is None or not args.query.strip():
+    if not args.query.strip():
         return ToolOutput("[]")
     query = Query(args.query, min(max(args.top_k, 1), MAX_RESULTS), only=only)
-    hits = await search.memories(call.store, [archive.id], query)
+    hits = await passages.find(search, call.store, call.scope, agent.id, query)
     return ToolOutput(to_json([memory_result(passage, agent) for passage, _ in hits]))
 
 
