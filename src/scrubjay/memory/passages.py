@@ -24,7 +24,7 @@ from scrubjay.store.sql import Sql, Store, Tx
 async def readable(sql: Sql, scope: Scope, agent_id: str) -> Readable:
     """`agent_id` is the agent that speaks, which brings its own knowledge base."""
     whole = [scope_archive_id(id) for id in scope.readable_ids if id != scope.agent_id]
-    public = []
+    public: list[str] = []
     for id in dict.fromkeys((scope.agent_id, agent_id)):
         if (archive := await archives.of_agent(sql, id)) and archive.id not in (*whole, *public):
             (whole if scope.audience == OWNER and id == scope.agent_id else public).append(archive.id)
