@@ -8,7 +8,7 @@ from scrubjay.context.hooks import Hook
 from scrubjay.context.run_context import RunContext
 from scrubjay.context.skills.selection import Verdict
 from scrubjay.context.workspace.bootstrap import BootstrapFile
-from scrubjay.domain.records import Json
+from scrubjay.domain.records import Json, fields_of
 from scrubjay.domain.text import clean_json
 
 _URL = re.compile(r"(\w+://)(?:[^/]*@)?([^/?#]*)(.*)", re.DOTALL)
@@ -51,15 +51,11 @@ def describe_skill(verdict: Verdict) -> Json:
     skill = verdict.skill
     described: Json = clean_json(
         {
-            "name": skill.name,
-            "description": skill.description,
-            "source": skill.source,
+            **fields_of(skill, "name", "description", "source", "user_invocable", "model_invocable"),
             "eligible": verdict.eligible,
             "reason": verdict.reason,
             "missing": list(verdict.missing),
             "location": str(skill.path),
-            "user_invocable": skill.user_invocable,
-            "model_invocable": skill.model_invocable,
             "warnings": list(skill.warnings),
         }
     )

@@ -49,6 +49,10 @@ def is_id(prefix: str, text: str) -> bool:
     return text.startswith(f"{prefix}-") and _UUID.fullmatch(text, len(prefix) + 1) is not None
 
 
+def fields_of(record: object, *names: str) -> Json:
+    return {name: getattr(record, name) for name in names}
+
+
 class Value(Struct, frozen=True, omit_defaults=True):
     """An immutable value. Defaults are left out of the store, so changing one needs a migration."""
 

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from scrubjay.domain.blocks import STOCK_DESCRIPTIONS, Block
 from scrubjay.domain.errors import Conflict
-from scrubjay.domain.records import Json, Value, new_id
+from scrubjay.domain.records import Json, Value, fields_of, new_id
 from scrubjay.letta.fields import Count, Names, given
 
 Label = Annotated[str, Meta(min_length=1, max_length=500, pattern=r"^[^\r\n]*\Z")]
@@ -54,24 +54,10 @@ class BlockUpdate(_BlockFields, kw_only=True, frozen=True):
 
 def block_json(block: Block) -> Json:
     return {
-        "id": block.id,
-        "label": block.label,
-        "value": block.value,
-        "limit": block.limit,
-        "description": block.description,
-        "read_only": block.read_only,
-        "tags": block.tags,
-        "metadata": block.metadata,
-        "hidden": block.hidden,
-        "is_template": block.is_template,
-        "template_name": block.template_name,
-        "template_id": block.template_id,
-        "base_template_id": block.base_template_id,
-        "deployment_id": block.deployment_id,
-        "entity_id": block.entity_id,
-        "project_id": block.project_id,
-        "preserve_on_migration": block.preserve_on_migration,
+        **fields_of(block, "id", "label", "value", "limit", "description"),
+        **fields_of(block, "read_only", "tags", "metadata", "hidden", "is_template"),
+        **fields_of(block, "template_name", "template_id", "base_template_id", "deployment_id", "entity_id"),
+        **fields_of(block, "project_id", "preserve_on_migration", "version"),
         "created_by_id": None,
         "last_updated_by_id": None,
-        "version": block.version,
     }

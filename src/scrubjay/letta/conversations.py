@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from scrubjay.domain.conversations import Conversation
 from scrubjay.domain.prompts import ModelSettings
-from scrubjay.domain.records import Json, Value, now
+from scrubjay.domain.records import Json, Value, fields_of, now
 from scrubjay.letta.fields import Name, Names, Positive, given, in_utc
 from scrubjay.letta.model_settings import SettingsInput, settings_json
 
@@ -50,27 +50,17 @@ class ConversationCreate(ConversationFields, kw_only=True, frozen=True):
 
 def conversation_json(conversation: Conversation, message_ids: Sequence[str], approval_request: Json | None) -> Json:
     return {
-        "id": conversation.id,
-        "agent_id": conversation.agent_id,
+        **fields_of(conversation, "id", "agent_id", "summary", "description", "model", "isolated_block_ids"),
+        **fields_of(conversation, "hidden", "archived_at", "last_message_at", "created_at", "session_key", "stack"),
         "user_id": conversation.scope.user_id,
         "audience": conversation.audience or "owner",
-        "summary": conversation.summary,
-        "description": conversation.description,
-        "model": conversation.model,
         "model_settings": conversation.model_settings and settings_json(conversation.model_settings),
         "context_window_limit": conversation.context_window,
         "in_context_message_ids": message_ids,
-        "isolated_block_ids": conversation.isolated_block_ids,
-        "hidden": conversation.hidden,
         "archived": conversation.archived_at is not None,
-        "archived_at": conversation.archived_at,
-        "last_message_at": conversation.last_message_at,
-        "created_at": conversation.created_at,
         "updated_at": conversation.updated_at or conversation.created_at,
         "created_by_id": None,
         "last_updated_by_id": None,
-        "session_key": conversation.session_key,
         "active_agent_id": conversation.speaker_id,
-        "stack": conversation.stack,
         "pending_approval": approval_request,
     }

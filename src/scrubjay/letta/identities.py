@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from scrubjay.domain.identities import Identity
-from scrubjay.domain.records import Json
+from scrubjay.domain.records import Json, fields_of
 from scrubjay.store import identities
 from scrubjay.store.identities import IDENTITIES
 from scrubjay.store.sql import Sql
@@ -13,10 +13,7 @@ async def identities_json(sql: Sql, found: Sequence[Identity]) -> list[Json]:
     ids = [identity.id for identity in found]
     agents, blocks = await identities.members(sql, "agent", ids), await identities.members(sql, "block", ids)
     names = ("id", "identifier_key", "name", "identity_type", "project_id", "properties", "created_at")
-    return [
-        {name: getattr(each, name) for name in names} | {"agent_ids": agents[each.id], "block_ids": blocks[each.id]}
-        for each in found
-    ]
+    return [fields_of(each, *names) | {"agent_ids": agents[each.id], "block_ids": blocks[each.id]} for each in found]
 
 
 async def identities_of_agents(sql: Sql, agent_ids: Sequence[str]) -> dict[str, list[Json]]:

@@ -9,7 +9,7 @@ from scrubjay.agents.model_lookup import ModelLookup
 from scrubjay.domain.archives import Archive, Passage
 from scrubjay.domain.errors import Malformed
 from scrubjay.domain.files import File, Folder
-from scrubjay.domain.records import Json, Value, new_id, now
+from scrubjay.domain.records import Json, Value, fields_of, new_id, now
 from scrubjay.letta.fields import Names
 from scrubjay.letta.model_settings import embedding_config_json
 
@@ -52,10 +52,8 @@ def _dates(record: Archive | Passage | Folder | File) -> Json:
 
 def archive_json(models: ModelLookup, archive: Archive) -> Json:
     return _dates(archive) | {
-        "name": archive.name,
-        "description": archive.description,
+        **fields_of(archive, "name", "description", "metadata"),
         "embedding_config": embedding_json(models, archive.embedding),
-        "metadata": archive.metadata,
         "vector_db_provider": "native",
     }
 
@@ -73,11 +71,8 @@ def passages_json(models: ModelLookup, archive: Archive, passages: list[Passage]
 
 def folder_json(models: ModelLookup, folder: Folder) -> Json:
     return _dates(folder) | {
-        "name": folder.name,
-        "description": folder.description,
-        "instructions": folder.instructions,
+        **fields_of(folder, "name", "description", "instructions", "metadata"),
         "embedding_config": embedding_json(models, folder.embedding, folder.chunk_tokens),
-        "metadata": folder.metadata,
         "vector_db_provider": "native",
     }
 

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from scrubjay.domain.agents import CompactionMode, CompactionSettings
 from scrubjay.domain.errors import Invalid, Malformed
 from scrubjay.domain.prompts import ModelInfo, ModelSettings
-from scrubjay.domain.records import Json, Value
+from scrubjay.domain.records import Json, Value, fields_of
 from scrubjay.letta.fields import Count, Name, Positive, given
 from scrubjay.models.known_models import capabilities_of
 
@@ -228,11 +228,7 @@ def llm_config_json(model: ModelInfo, settings: ModelSettings, context_window: i
         "max_reasoning_tokens": settings.thinking_budget or 0,
         "reasoning_effort": effort if effort in _REASONING_EFFORTS and model.kind != "anthropic" else None,
         "effort": effort if effort in _EFFORTS and model.kind == "anthropic" else None,
-        "frequency_penalty": settings.frequency_penalty,
-        "verbosity": settings.verbosity,
-        "parallel_tool_calls": settings.parallel_tool_calls,
-        "response_format": settings.response_format,
-        "strict": settings.strict,
+        **fields_of(settings, "frequency_penalty", "verbosity", "parallel_tool_calls", "response_format", "strict"),
     }
 
 
@@ -250,11 +246,7 @@ def embedding_config_json(model: ModelInfo, chunk_size: int | None) -> Json:
 
 def compaction_json(settings: CompactionSettings) -> Json:
     return {
-        "mode": settings.mode,
-        "model": settings.model,
+        **fields_of(settings, "mode", "model", "prompt"),
+        **fields_of(settings, "prompt_acknowledgement", "clip_chars", "sliding_window_percentage"),
         "model_settings": settings.model_settings and settings_json(settings.model_settings),
-        "prompt": settings.prompt,
-        "prompt_acknowledgement": settings.prompt_acknowledgement,
-        "clip_chars": settings.clip_chars,
-        "sliding_window_percentage": settings.sliding_window_percentage,
     }

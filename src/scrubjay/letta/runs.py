@@ -3,8 +3,8 @@
 from datetime import datetime
 
 from scrubjay.domain.conversations import default_conversation_id
-from scrubjay.domain.prompts import Attempt, ModelInfo, Usage
-from scrubjay.domain.records import Json, micros
+from scrubjay.domain.prompts import ModelInfo, Usage
+from scrubjay.domain.records import Json, fields_of, micros
 from scrubjay.domain.runs import Run, RunError, Step
 
 _VIEW_DEFAULTS: Json = {
@@ -25,10 +25,6 @@ def _between(start: datetime | None, end: datetime | None) -> int | None:
 
 def _error_json(error: RunError | None) -> Json | None:
     return {"kind": error.kind, "message": error.message, "status": error.status} if error else None
-
-
-def _attempt_json(attempt: Attempt) -> Json:
-    return {"model": attempt.model, "kind": attempt.kind, "reason": attempt.reason}
 
 
 def usage_json(usage: Usage) -> Json:
@@ -52,37 +48,21 @@ def _conversation_id(agent_id: str, conversation_id: str) -> str | None:
 def run_json(run: Run) -> Json:
     error = _error_json(run.error)
     # Letta's clients look for the cause of a failure in the metadata.
-    cause = (
-        {"error": {"error_type": run.error.kind, "message": run.error.message, "detail": run.error.message}}
-        if run.error
-        else {}
-    )
+    cause = error and {"error_type": error["kind"], "message": error["message"], "detail": error["message"]}
     return {
-        "id": run.id,
-        "agent_id": run.agent_id,
+        **fields_of(run, "id", "agent_id", "status", "stop_reason", "callback_sent_at", "callback_status_code"),
+        **fields_of(run, "callback_error", "created_at", "completed_at", "ttft_ns", "started_at", "recoveries"),
         "conversation_id": _conversation_id(run.agent_id, run.conversation_id),
-        "status": run.status,
-        "stop_reason": run.stop_reason,
-        "background": run.options.background,
-        "metadata": run.options.metadata | cause,
+        **fields_of(run.options, "background", "callback_url", "parent_run_id"),
+        "metadata": run.options.metadata | ({"error": cause} if cause else {}),
         "request_config": {name: run.options.view.get(name, default) for name, default in _VIEW_DEFAULTS.items()},
-        "callback_url": run.options.callback_url,
-        "callback_sent_at": run.callback_sent_at,
-        "callback_status_code": run.callback_status_code,
-        "callback_error": run.callback_error,
         "base_template_id": None,
-        "created_at": run.created_at,
-        "completed_at": run.completed_at,
-        "ttft_ns": run.ttft_ns,
         "total_duration_ns": _between(run.created_at, run.completed_at),
-        "started_at": run.started_at,
         "queued_ns": _between(run.created_at, run.started_at),
         "error": error,
-        "recoveries": run.recoveries,
         "step_count": run.steps,
         "usage": usage_json(run.usage),
         "entry": run.request.entry,
-        "parent_run_id": run.options.parent_run_id,
     }
 
 
@@ -92,11 +72,8 @@ def _status(step: Step) -> str:
 
 def step_json(step: Step, model: ModelInfo) -> Json:
     return {
-        "id": step.id,
-        "run_id": step.run_id,
-        "agent_id": step.agent_id,
+        **fields_of(step, "id", "run_id", "agent_id", "stop_reason", "feedback", "tags", "created_at"),
         "status": _status(step),
-        "stop_reason": step.stop_reason,
         "model": model.name,
         "model_handle": step.model,
         "model_endpoint": model.endpoint,
@@ -109,14 +86,11 @@ def step_json(step: Step, model: ModelInfo) -> Json:
         "reasoning_tokens": step.usage.reasoning_tokens,
         "error_type": step.error and step.error.kind,
         "error_data": _error_json(step.error),
-        "feedback": step.feedback,
-        "tags": step.tags,
         "trace_id": step.run_id,
         "messages": (),
         "conversation_id": _conversation_id(step.agent_id, step.conversation_id),
-        "created_at": step.created_at,
         "error": _error_json(step.error),
-        "attempts": [_attempt_json(attempt) for attempt in step.attempts],
+        "attempts": [fields_of(attempt, "model", "kind", "reason") for attempt in step.attempts],
         "llm_request_ns": step.model_ns,
         "tool_execution_ns": step.tools_ns,
     }
@@ -124,9 +98,7 @@ def step_json(step: Step, model: ModelInfo) -> Json:
 
 def step_metrics_json(step: Step) -> Json:
     return {
-        "id": step.id,
-        "run_id": step.run_id,
-        "agent_id": step.agent_id,
+        **fields_of(step, "id", "run_id", "agent_id"),
         "step_start_ns": nanos(step.created_at),
         "step_ns": step.model_ns + step.tools_ns,
         "llm_request_start_ns": nanos(step.created_at),

@@ -9,7 +9,7 @@ from msgspec.structs import asdict
 from scrubjay.domain import timing
 from scrubjay.domain.deliveries import OutboxItem
 from scrubjay.domain.messages import Image, Message, Text
-from scrubjay.domain.records import Json, Value, micros
+from scrubjay.domain.records import Json, Value, fields_of, micros
 from scrubjay.domain.schedules import Schedule, ScheduleRun
 from scrubjay.letta.message_input import MessageInput
 from scrubjay.letta.messages import MessageType, content_json
@@ -47,37 +47,25 @@ def schedule_json(schedule: Schedule, last: ScheduleRun | None) -> Json:
     if delivery and delivery["mode"] == "webhook":
         delivery["to"] = redacted_url(delivery["to"])
     return {
-        "id": schedule.id,
+        **fields_of(schedule, "id", "agent_id", "source", "postponed", "created_at", "updated_at"),
         **asdict(job),
         "delivery": delivery,
         "enabled": not schedule.paused,
-        "agent_id": schedule.agent_id,
-        "source": schedule.source,
         "next_run_at": schedule.next_at,
-        "postponed": schedule.postponed,
         "consecutive_errors": schedule.failures,
         "last_run": schedule_run_json(last) if last else None,
-        "created_at": schedule.created_at,
-        "updated_at": schedule.updated_at,
     }
 
 
 def delivery_json(item: OutboxItem) -> Json:
     delivery = item.delivery
     return {
-        "id": item.id,
-        "kind": item.kind,
-        "status": item.status,
-        "error": item.error,
-        "agent_id": item.agent_id,
-        "run_id": item.run_id,
+        **fields_of(item, "id", "kind", "status", "error", "agent_id", "run_id", "text", "created_at"),
         "channel": delivery.channel,
         "to": delivery.to if item.kind == "chat" else redacted_url(delivery.to or ""),
         "thread": delivery.thread,
-        "text": item.text,
         "pieces_sent": item.sent,
         "next_attempt_at": None if item.claimed else item.due_at,
-        "created_at": item.created_at,
         "settled_at": item.updated_at,
     }
 

@@ -10,7 +10,7 @@ from scrubjay.domain.errors import Invalid, Malformed
 from scrubjay.domain.events import aspects
 from scrubjay.domain.messages import Message
 from scrubjay.domain.prompts import ToolSpec
-from scrubjay.domain.records import Json, Value
+from scrubjay.domain.records import Json, Value, fields_of
 from scrubjay.domain.runs import ClientSkill, Run, RunError, Thinking, TurnOptions
 from scrubjay.domain.settings import Seconds
 from scrubjay.letta.failures import failure_type
@@ -98,14 +98,11 @@ def usage_json(run: Run) -> Json:
     usage = run.usage
     return {
         "message_type": "usage_statistics",
-        "prompt_tokens": usage.prompt_tokens,
-        "completion_tokens": usage.completion_tokens,
+        **fields_of(usage, "prompt_tokens", "completion_tokens", "cache_write_tokens", "reasoning_tokens"),
         "total_tokens": usage.prompt_tokens + usage.completion_tokens,
         "step_count": run.steps,
         "context_tokens": run.context_tokens,
         "cached_input_tokens": usage.cached_tokens,
-        "cache_write_tokens": usage.cache_write_tokens,
-        "reasoning_tokens": usage.reasoning_tokens,
         "run_ids": [run.id],
     }
 

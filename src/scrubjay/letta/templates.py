@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from scrubjay.domain.records import Json, Value
+from scrubjay.domain.records import Json, Value, fields_of
 from scrubjay.domain.templates import Template
 from scrubjay.letta.fields import Name, Names
 from scrubjay.letta.message_input import MessageInput
@@ -50,9 +50,7 @@ class AgentsCreate(Value, frozen=True):
 
 def template_json(template: Template, project: str) -> Json:
     return {
-        "id": template.id,
-        "name": template.name,
-        "description": template.description,
+        **fields_of(template, "id", "name", "description"),
         "latest_version": str(template.latest),
         "project_id": project,
         "project_slug": project,

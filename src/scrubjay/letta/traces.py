@@ -6,7 +6,7 @@ from msgspec import to_builtins
 
 from scrubjay.domain.messages import Image, Message, Reasoning
 from scrubjay.domain.prompts import Prompt
-from scrubjay.domain.records import Json
+from scrubjay.domain.records import Json, fields_of
 from scrubjay.domain.runs import Run, Step
 from scrubjay.letta.runs import nanos, usage_json
 
@@ -42,10 +42,8 @@ def step_trace_json(step: Step, prompt: Prompt, messages: Sequence[Message]) -> 
     return {
         "id": "provider_trace-" + step.id.removeprefix("step-"),
         "step_id": step.id,
-        "run_id": step.run_id,
-        "agent_id": step.agent_id,
+        **fields_of(step, "run_id", "agent_id", "created_at"),
         "call_type": "agent_step",
-        "created_at": step.created_at,
         "latency_ms": step.model_ns // 1_000_000,
         "request_json": _request_json(step.model, prompt),
         "response_json": {

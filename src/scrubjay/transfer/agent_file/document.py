@@ -72,10 +72,6 @@ def with_extras(document: Document) -> Document:
     return replace(document, **merged)
 
 
-def fields_of(record: object, *names: str) -> Json:
-    return {name: getattr(record, name) for name in names}
-
-
 def without_nulls(entry: Json) -> Json:
     return {key: value for key, value in entry.items() if value is not None}
 

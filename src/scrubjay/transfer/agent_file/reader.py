@@ -21,7 +21,7 @@ from scrubjay.domain.identities import Identity
 from scrubjay.domain.masking import MASKED
 from scrubjay.domain.mcp import McpServer
 from scrubjay.domain.prompts import ModelSettings
-from scrubjay.domain.records import Json, new_id
+from scrubjay.domain.records import Json, fields_of, new_id
 from scrubjay.engine.handoffs.navigator import Navigator, links_from, stored_edges
 from scrubjay.letta.agent_input import AgentCreate, first_messages
 from scrubjay.letta.blocks import BlockCreate
@@ -32,7 +32,7 @@ from scrubjay.store.sql import Sql
 from scrubjay.tools.toolbox import Toolbox
 from scrubjay.transfer.agent_file import entries
 from scrubjay.transfer.agent_file.agents import agent_body, blank_secrets, without_unsupported
-from scrubjay.transfer.agent_file.document import Document, fields_of, validated, without_nulls
+from scrubjay.transfer.agent_file.document import Document, validated, without_nulls
 from scrubjay.transfer.agent_file.entries import Entry, Log
 from scrubjay.transfer.agent_file.ids import IdMap
 from scrubjay.transfer.agent_file.logs import read_log

@@ -22,10 +22,10 @@ from scrubjay.domain.messages import (
     ToolCall,
     ToolResult,
 )
-from scrubjay.domain.records import Json, Value, now
+from scrubjay.domain.records import Json, Value, fields_of, now
 from scrubjay.domain.text import parse_json, to_json
 from scrubjay.letta.messages import image_json
-from scrubjay.transfer.agent_file.document import fields_of, validated, without_nulls
+from scrubjay.transfer.agent_file.document import validated, without_nulls
 
 
 class _Source(Value, frozen=True):

@@ -14,7 +14,7 @@ from scrubjay.context.model_names import ModelNames
 from scrubjay.domain.agents import Agent
 from scrubjay.domain.files import ViewLimits
 from scrubjay.domain.messages import new_message
-from scrubjay.domain.records import Json, Record, now
+from scrubjay.domain.records import Json, Record, fields_of, now
 from scrubjay.domain.tools import Tool
 from scrubjay.letta import system_messages
 from scrubjay.letta.blocks import block_json
@@ -22,7 +22,7 @@ from scrubjay.letta.memory import embedding_json
 from scrubjay.letta.model_settings import compaction_json, llm_config_json
 from scrubjay.letta.tool_rules import rule_json
 from scrubjay.store.sql import Sql
-from scrubjay.transfer.agent_file.document import VERSION, fields_of, without_nulls
+from scrubjay.transfer.agent_file.document import VERSION, without_nulls
 from scrubjay.transfer.agent_file.entries import ExactModel, VersionEntry
 from scrubjay.transfer.agent_file.models import digest_of
 from scrubjay.transfer.agent_file.rows import write_row

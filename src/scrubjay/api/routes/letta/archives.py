@@ -8,19 +8,13 @@ from starlette.responses import Response
 
 from scrubjay.api.routing import Call, Router
 from scrubjay.domain.archives import Archive, Passage
-from scrubjay.domain.records import Json, Value, new_id
+from scrubjay.domain.records import Json, Value, fields_of, new_id
 from scrubjay.letta.fields import Name, Names, given
 from scrubjay.letta.memory import OrderBy, PassageCreate, archive_json, passages_json
 from scrubjay.letta.model_input import embedding_handle
 from scrubjay.letta.model_settings import EmbeddingConfig
 from scrubjay.memory import duplicates
-from scrubjay.memory.archives import (
-    add_passages,
-    change_archive,
-    delete_archive_batch,
-    delete_passage,
-    own_archive,
-)
+from scrubjay.memory.archives import add_passages, change_archive, delete_archive_batch, delete_passage, own_archive
 from scrubjay.store import archives, merges
 from scrubjay.store.agents import AGENTS
 from scrubjay.store.archives import ARCHIVES, PASSAGES
@@ -168,12 +162,8 @@ async def list_merges(call: Call, archive_id: str, page: Page) -> list[Json]:
     found = await merges.page(call.store, archive_id, page)
     hidden = await PASSAGES.by_ids(call.store, [id for merge in found for id in merge.merged_ids])
     return [
-        {
-            "id": merge.id,
-            "created_at": merge.created_at,
-            "passage_id": merge.passage_id,
-            "merged": passages_json(call.models, archive, [hidden[id] for id in merge.merged_ids if id in hidden]),
-        }
+        fields_of(merge, "id", "created_at", "passage_id")
+        | {"merged": passages_json(call.models, archive, [hidden[id] for id in merge.merged_ids if id in hidden])}
         for merge in found
     ]
 

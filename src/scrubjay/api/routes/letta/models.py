@@ -6,7 +6,7 @@ from scrubjay.api.routing import Call, Router
 from scrubjay.api.sse import EventStream, frames
 from scrubjay.domain.errors import NotFound
 from scrubjay.domain.prompts import ModelInfo, ModelSettings
-from scrubjay.domain.records import Json, Value
+from scrubjay.domain.records import Json, Value, fields_of
 from scrubjay.letta.model_settings import embedding_config_json, llm_config_json
 from scrubjay.models.local.child import Progress
 from scrubjay.models.remote import ProviderStatus
@@ -29,13 +29,7 @@ def _chat_model_json(model: ModelInfo, default: str | None) -> Json:
 
 
 def _progress_json(handle: str, report: Progress) -> Json:
-    return {
-        "handle": handle,
-        "state": report.state,
-        "done": report.done,
-        "total": report.total,
-        "message": report.message,
-    }
+    return {"handle": handle, **fields_of(report, "state", "done", "total", "message")}
 
 
 async def _default(call: Call) -> ModelInfo | None:

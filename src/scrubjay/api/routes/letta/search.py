@@ -11,7 +11,7 @@ from scrubjay.api.lookup import conversation_of
 from scrubjay.api.routing import Call, Router
 from scrubjay.domain.conversations import default_conversation_id
 from scrubjay.domain.messages import Message, spoken_text
-from scrubjay.domain.records import Json, Value
+from scrubjay.domain.records import Json, Value, fields_of
 from scrubjay.domain.search import Filter, Kind, Mode, Query
 from scrubjay.letta.fields import Name, Names
 from scrubjay.letta.memory import Limit, TagMatch, parse_datetime, passages_json
@@ -206,13 +206,8 @@ def _forgotten_json(done: Forgotten) -> Json:
         for block_id, versions in ((block_id, list(group)) for block_id, group in by_block)
     ]
     return {
-        "id": done.id,
-        "redacted_message_ids": done.redacted_message_ids,
-        "redacted_schedule_ids": done.redacted_schedule_ids,
-        "redacted_block_ids": done.redacted_block_ids,
-        "erased_summary_ids": done.erased_summary_ids,
-        "erased_passage_ids": done.erased_passage_ids,
-        "erased_sentences": done.erased_sentences,
+        **fields_of(done, "id", "redacted_message_ids", "redacted_schedule_ids", "redacted_block_ids"),
+        **fields_of(done, "erased_summary_ids", "erased_passage_ids", "erased_sentences", "log_emptied"),
         "quoting_message_ids": [message.id for message in done.quoting],
         "blocks": blocks,
         "summaries": [
@@ -225,5 +220,4 @@ def _forgotten_json(done: Forgotten) -> Json:
         "schedules": [
             {"id": each.id, "agent_id": each.agent_id, "quotes_it": quotes(each.job.message)} for each in done.schedules
         ],
-        "log_emptied": done.log_emptied,
     }

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from scrubjay.api.routing import Call, Router
 from scrubjay.domain.blocks import Block, BlockVersion
 from scrubjay.domain.errors import NotFound
-from scrubjay.domain.records import Json
+from scrubjay.domain.records import Json, fields_of
 from scrubjay.letta.blocks import block_json
 from scrubjay.letta.fields import Count, Positive
 from scrubjay.store import blocks
@@ -22,13 +22,7 @@ router = Router("/v1/blocks/{block_id}/versions")
 def _version_json(version: BlockVersion) -> Json:
     by_run = version.author.startswith("run-")
     return {
-        "id": version.id,
-        "block_id": version.block_id,
-        "version": version.version,
-        "created_at": version.created_at,
-        "label": version.label,
-        "description": version.description,
-        "value": version.value,
+        **fields_of(version, "id", "block_id", "version", "created_at", "label", "description", "value"),
         "run_id": version.author if by_run else None,
         "caller": None if by_run else version.author or None,
     }

@@ -8,7 +8,7 @@ from msgspec import Meta, Struct
 from scrubjay.api.routing import Call, Router
 from scrubjay.domain.errors import Malformed, NotFound
 from scrubjay.domain.project_secrets import MAX_VALUE_CHARS, ProjectSecret
-from scrubjay.domain.records import Json
+from scrubjay.domain.records import Json, fields_of
 from scrubjay.letta.agent_input import MASK
 from scrubjay.store import project_secrets
 
@@ -23,11 +23,9 @@ class SecretValue(Struct, forbid_unknown_fields=True):
 
 def _secret_json(call: Call, secret: ProjectSecret) -> Json:
     return {
-        "id": secret.id,
-        "key": secret.key,
+        **fields_of(secret, "id", "key", "created_at"),
         "value": secret.value if call.caller.admin else MASK,
         "project_id": call.store.project,
-        "created_at": secret.created_at,
         "updated_at": secret.updated_at or secret.created_at,
     }
 
