@@ -93,7 +93,7 @@ def _config(home: Path) -> Finding:
 
 def _store() -> Iterator[Finding]:
     """Any other kind of store is checked by asking the server."""
-    from scrubjay.store.backup.integrity import find_damage
+    from scrubjay.store.backup.snapshot import find_damage
 
     path = Path(store_in_use())
     if not os.path.isfile(path):

@@ -1,4 +1,4 @@
-"""Copies a live SQLite store to a file, and puts such a file back."""
+"""Checks a live SQLite store, copies it to a file, and puts such a file back."""
 
 import os
 import shutil
@@ -53,6 +53,17 @@ def restore(backup: Path, store: Path, prepare: Callable[[Path], object]) -> Pat
     finally:
         ownership.release()
     return replaced
+
+
+def find_damage(path: Path) -> str | None:
+    """Changes nothing, so it also works while a server owns the store."""
+    try:
+        with closing(apsw.Connection(str(database_file(path)), flags=apsw.SQLITE_OPEN_READONLY)) as connection:
+            connection.set_busy_timeout(int(LOCK_WAIT_SECONDS * 1000))
+            verdict = connection.execute("PRAGMA quick_check(1)").get
+    except apsw.Error as error:
+        return str(error)
+    return None if verdict == "ok" else " ".join(verdict.split())
 
 
 @contextmanager

@@ -3,21 +3,20 @@
 import asyncio
 import importlib
 import os
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from scrubjay.domain.errors import Forbidden, Invalid
+from scrubjay.domain.errors import Forbidden, Invalid, Malformed
 from scrubjay.domain.masking import SecretMask, secrets_among
 from scrubjay.domain.mcp import McpServer, fill, headers_for
 from scrubjay.domain.messages import Image
 from scrubjay.domain.records import Json
-from scrubjay.domain.text import clean_json, to_json
+from scrubjay.domain.text import clean_json, parse_json, to_json
 from scrubjay.domain.tools import Tool
 from scrubjay.store.mcp_servers import MCP_SERVERS
 from scrubjay.tools.addresses import check_url, host_of
 from scrubjay.tools.mcp.endpoint import McpEndpoint, SessionLost
-from scrubjay.tools.mcp.structured import is_repeated
 from scrubjay.tools.runnable import Invocation, ToolOutput
 from scrubjay.tools.schemas.json_schema import without_stray_nulls
 from scrubjay.tools.settings import ToolSettings
@@ -32,6 +31,23 @@ T = TypeVar("T")
 _MAX_CONNECTIONS = 200
 _MAX_TOOLS = 2000
 _IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")  # providers refuse a prompt with any other
+
+
+def _matches(text: str, value: Any) -> bool:
+    try:
+        return bool(text == value or parse_json(text) == value)
+    except Malformed:
+        return False
+
+
+def is_repeated(structured: Any, texts: Sequence[str]) -> bool:
+    """Servers are asked to repeat it as text. Python's wrap a plain value in `result`, and send a list item by item."""
+    values = [structured]
+    if isinstance(structured, dict) and list(structured) == ["result"]:
+        values.append(result := structured["result"])
+        if texts and isinstance(result, list) and len(result) == len(texts) and all(map(_matches, texts, result)):
+            return True
+    return any(_matches(text, value) for text in texts or [""] for value in values)
 
 
 def _output(result: Json) -> ToolOutput:

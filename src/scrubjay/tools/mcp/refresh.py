@@ -1,4 +1,4 @@
-"""Keeps an MCP server's stored tools in step with those that it offers."""
+"""Keeps an MCP server's stored tools in step with those that it offers, and with its name."""
 
 import asyncio
 import logging
@@ -13,6 +13,7 @@ from scrubjay.domain.mcp import McpServer
 from scrubjay.domain.prompts import ToolSpec
 from scrubjay.domain.records import Json, new_id, now
 from scrubjay.domain.tools import Tool
+from scrubjay.store import mcp_servers as server_store
 from scrubjay.store.mcp_servers import MCP_SERVERS, tools_of
 from scrubjay.store.sql import Store, Tx
 from scrubjay.store.tools import TOOLS, insert_unless_named
@@ -73,6 +74,17 @@ async def _store_tools(server_id: str, specs: Mapping[str, ToolSpec], tx: Tx) ->
 
 async def _store_error(server_id: str, error: str, tx: Tx) -> None:
     await MCP_SERVERS.update(tx, replace(await MCP_SERVERS.lock(tx, server_id), last_error=error))
+
+
+async def update_server(tx: Tx, old: McpServer, new: McpServer) -> None:
+    """A new name also changes the tag of the server's tools."""
+    if (await MCP_SERVERS.lock(tx, old.id)).updated_at != old.updated_at:
+        raise Conflict("The MCP server was changed meanwhile. Try again.")
+    await server_store.save(tx, replace(new, updated_at=now()))
+    if new.name != old.name:
+        for tool in await tools_of(tx, old.id):
+            tags = tuple(f"mcp:{new.name}" if tag == f"mcp:{old.name}" else tag for tag in tool.tags)
+            await TOOLS.update(tx, replace(tool, tags=tags))
 
 
 async def refresh_tools(clients: McpClients, store: Store, server: McpServer, secrets: Mapping[str, str]) -> Changes:

@@ -21,13 +21,12 @@ from scrubjay.domain.records import DEFAULT_PROJECT, Json, Value
 from scrubjay.domain.text import parse_json
 from scrubjay.store.keys import project_has_keys
 from scrubjay.tools.runnable import Invocation
-from scrubjay.tools.sandbox.grants import Access, Grant, around, hidden_paths, real, system_grants
+from scrubjay.tools.sandbox.grants import Access, Grant, NamedWorkspaces, around, hidden_paths, real, system_grants
 from scrubjay.tools.sandbox.guest.confine import landlock_version
 from scrubjay.tools.sandbox.network import network_rules
 from scrubjay.tools.sandbox.packages import Packages
 from scrubjay.tools.sandbox.process import ProcessResult, WorkerClient
 from scrubjay.tools.sandbox.usage import Limits, folder_size
-from scrubjay.tools.sandbox.workspaces import NamedWorkspaces
 from scrubjay.tools.settings import ToolSettings
 
 _TEMPORARY = ("/dev/shm", "/tmp")

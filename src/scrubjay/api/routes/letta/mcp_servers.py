@@ -19,8 +19,7 @@ from scrubjay.store.paging import Page
 from scrubjay.store.tools import TOOLS
 from scrubjay.tools.direct import run_directly
 from scrubjay.tools.mcp.endpoint import McpFailure
-from scrubjay.tools.mcp.refresh import Changes, refresh_tools
-from scrubjay.tools.mcp.servers import update_server
+from scrubjay.tools.mcp.refresh import Changes, refresh_tools, update_server
 from scrubjay.tools.runnable import Invocation
 
 router = Router("/v1/mcp-servers")
