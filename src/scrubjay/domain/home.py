@@ -57,6 +57,17 @@ def make_private_folder(folder: Path) -> None:
     folder.mkdir(mode=0o700, exist_ok=True)
 
 
+def replace_durably(draft: Path, target: Path) -> None:
+    """A rename that a power cut can't take back."""
+    draft.replace(target)
+    if os.name == "posix":
+        folder = os.open(target.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
+
+
 def close_to_others(home: Path, workspaces: Iterable[Path]) -> None:
     """For what was made in a home folder that others can enter. The folder itself may have other uses, and stays."""
     if not home.stat().st_mode & 0o077:

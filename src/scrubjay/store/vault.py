@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from scrubjay.domain.errors import ConfigError, Invalid, Unavailable
+from scrubjay.domain.home import replace_durably
 
 if TYPE_CHECKING:
     from cryptography.hazmat.primitives.ciphers.aead import AESGCM
@@ -81,10 +82,4 @@ def write_key(path: Path, key: str) -> None:
         file.write(key)
         file.flush()
         os.fsync(file.fileno())
-    draft.replace(path)
-    if os.name == "posix":  # or a power cut could keep a committed secret and lose its key
-        folder = os.open(path.parent, os.O_RDONLY)
-        try:
-            os.fsync(folder)
-        finally:
-            os.close(folder)
+    replace_durably(draft, path)  # or a power cut could keep a committed secret and lose its key

@@ -20,12 +20,8 @@ def configure(parser: ArgumentParser) -> None:
 def context(
     client: Client, as_json: bool, agent: str, session_key: str | None, model: str | None, workspace: Path | None
 ) -> None:
-    report = client.get(
-        f"/v1/agents/{client.agent(agent)['id']}/run-context",
-        session_key=session_key,
-        model=model,
-        workspace=workspace and workspace_path(workspace),
-    )
+    path = f"/v1/agents/{client.agent(agent)['id']}/run-context"
+    report = client.get(path, session_key=session_key, model=model, workspace=workspace and workspace_path(workspace))
     print_json(report) if as_json else print_fields(_fields(report))
     for warning in report["warnings"]:
         note(f"warning: {warning}")

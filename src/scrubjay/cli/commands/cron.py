@@ -157,17 +157,12 @@ def run_job(client: Client, as_json: bool, job: str, wait: bool) -> int:
     return 1 if run["error"] or run["status"] == "waiting" else 0
 
 
+def _run_row(run: Json) -> list[str]:
+    job, result = run["name"] or run["schedule_id"], run["error"] or run["summary"] or ""
+    return [local_time(run["created_at"]), job, run["status"], run["delivery_status"], result[:200]]
+
+
 def list_runs(client: Client, as_json: bool, job: str | None, limit: int) -> None:
     """Show the log of runs, newest first."""
     runs = client.get(f"{_path(job)}/runs" if job else "/v1/schedule-runs", limit=limit)
-    rows = [
-        (
-            local_time(run["created_at"]),
-            run["name"] or run["schedule_id"],
-            run["status"],
-            run["delivery_status"],
-            (run["error"] or run["summary"] or "")[:200],
-        )
-        for run in runs
-    ]
-    print_list(runs, as_json, ["started", "job", "status", "delivery", "result"], rows, "No runs yet.")
+    print_list(runs, as_json, ["started", "job", "status", "delivery", "result"], map(_run_row, runs), "No runs yet.")

@@ -71,12 +71,10 @@ def _show(as_json: bool, same: list[list[Json]], similar: list[list[Json]], merg
         for index, passage in enumerate(group)
     ]
     print_table(["group", "kind", "action", "id", "text"], rows, empty="No duplicates.")
-    if same:
-        note(
-            "To undo a merge, give --undo the id that was kept."
-            if merged
-            else "--merge merges those that say the same."
-        )
+    if same and merged:
+        note("To undo a merge, give --undo the id that was kept.")
+    elif same:
+        note("--merge merges those that say the same.")
     if similar:
         note("Similar passages may differ in meaning. To merge some, name them: --merge-ids KEEP OTHER...")
 

@@ -68,9 +68,8 @@ def run(arguments: Namespace) -> int:
     if arguments.source is not None:
         _refuse(arguments, _FOR_AGENT_FILES, "--from")
         source = Client(arguments.source, os.environ.get(server.KEY_VARIABLE), timeout=600)
-        return server.copy_server(
-            source, connect(arguments.url).with_timeout(None), arguments.agent, options, arguments.as_json
-        )
+        target = connect(arguments.url).with_timeout(None)
+        return server.copy_server(source, target, arguments.agent, options, arguments.as_json)
     if (chats := read_chat_export(arguments.file)) is not None:
         _refuse(arguments, (*_FOR_AGENT_FILES, "model", "embedding", "map_model"), "a ChatGPT or Claude export")
         if len(arguments.agent) > 1:

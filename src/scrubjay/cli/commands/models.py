@@ -4,7 +4,7 @@ from argparse import ArgumentParser
 
 from scrubjay.cli.client import Client
 from scrubjay.cli.command import command
-from scrubjay.cli.output import print_json, print_table
+from scrubjay.cli.output import print_list
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -13,10 +13,5 @@ def configure(parser: ArgumentParser) -> None:
 
 def list_models(client: Client, as_json: bool) -> None:
     models = client.get("/v1/models/")
-    if as_json:
-        print_json(models)
-    else:
-        rows = [
-            (model["handle"], model["context_window"], "yes" if model.get("is_default") else "") for model in models
-        ]
-        print_table(["handle", "window", "default"], rows, "No models. See: scrubjay doctor")
+    rows = [(model["handle"], model["context_window"], "yes" if model.get("is_default") else "") for model in models]
+    print_list(models, as_json, ["handle", "window", "default"], rows, "No models. See: scrubjay doctor")

@@ -4,7 +4,7 @@ from argparse import ArgumentParser
 
 from scrubjay.cli.client import Client
 from scrubjay.cli.command import command
-from scrubjay.cli.output import local_time, print_json, print_table
+from scrubjay.cli.output import local_time, print_list
 from scrubjay.cli.terminal.options import positive
 
 
@@ -20,12 +20,10 @@ def search(client: Client, as_json: bool, agent: str, query: list[str], limit: i
     body = {"agent_id": client.agent(agent)["id"], "query": " ".join(query), "limit": limit}
     messages = client.post("/v1/messages/search", body)
     passages = [hit["passage"] for hit in client.post("/v1/passages/search", body)]
-    if as_json:
-        print_json({"messages": messages, "passages": passages})
-        return
     rows = [(each["id"], local_time(each["created_at"]), "archive", each["text"]) for each in passages]
     rows += [
         (each["message_id"], local_time(each["created_at"]), each["message_type"].split("_")[0], each["content"])
         for each in messages
     ]
-    print_table(["id", "when", "from", "text"], rows, empty="Nothing was found.")
+    found = {"messages": messages, "passages": passages}
+    print_list(found, as_json, ["id", "when", "from", "text"], rows, "Nothing was found.")

@@ -74,12 +74,12 @@ def rotate_key(db: str | None) -> None:
 
 
 async def _rotate(address: str, keys: str | None) -> int:
-    from contextlib import AsyncExitStack
 
     from scrubjay.store.connect import open_database
     from scrubjay.store.key_rotation import reencrypt, rotate_key_file
 
-    async with AsyncExitStack() as opened:
-        db = await open_database(address, keys)
-        opened.push_async_callback(db.close)
+    db = await open_database(address, keys)
+    try:
         return await (reencrypt(db, db.vault) if keys else rotate_key_file(db, Path(address)))
+    finally:
+        await db.close()

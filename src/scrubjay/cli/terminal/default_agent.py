@@ -30,11 +30,8 @@ def resolve_local_default(client: Client, model: Json) -> Json:
 def create_agent(client: Client, model: Json, name: str | None = None) -> Json:
     model = resolve_local_default(client, model)
     name = name or _free_name(client)
-    body: Json = {
-        "name": name,
-        "model": model["handle"],
-        "memory_blocks": [{"label": "human", "value": ""}, {"label": "persona", "value": _PERSONA.format(name=name)}],
-    }
+    blocks = [{"label": "human", "value": ""}, {"label": "persona", "value": _PERSONA.format(name=name)}]
+    body: Json = {"name": name, "model": model["handle"], "memory_blocks": blocks}
     if 0 < (model.get("context_window") or 0) <= SMALL_WINDOW:
         body |= SMALL_AGENT
     agent: Json = client.post("/v1/agents/", body)

@@ -10,7 +10,7 @@ from pathlib import Path
 import apsw
 
 from scrubjay.domain.errors import Invalid, Unavailable
-from scrubjay.domain.home import database_file
+from scrubjay.domain.home import database_file, replace_durably
 from scrubjay.store.backends.file_lock import FileOwnership
 from scrubjay.store.backends.sqlite import LOCK_WAIT_SECONDS, translate
 from scrubjay.store.connect import key_file
@@ -29,7 +29,7 @@ def back_up(store: Path, backup: Path, complete: Callable[[Path], object]) -> bo
     with _checked_copy(store, backup) as draft:
         complete(draft)
         has_key = _copy_key(store, backup)
-        _put_in_place(draft, backup)
+        replace_durably(draft, backup)
     return has_key
 
 
@@ -49,7 +49,7 @@ def restore(backup: Path, store: Path, prepare: Callable[[Path], object]) -> Pat
             replaced = _move_aside(store)
             if not _copy_key(backup, store) and replaced:
                 _copy_key(replaced, store)
-            _put_in_place(draft, store)
+            replace_durably(draft, store)
     finally:
         ownership.release()
     return replaced
@@ -122,13 +122,3 @@ def _move_aside(store: Path) -> Path | None:
     for suffix in found:
         os.rename(f"{store}{suffix}", f"{aside}{suffix}")
     return aside if found else None
-
-
-def _put_in_place(draft: Path, target: Path) -> None:
-    draft.replace(target)
-    if os.name == "posix":
-        folder = os.open(target.parent, os.O_RDONLY)
-        try:
-            os.fsync(folder)
-        finally:
-            os.close(folder)

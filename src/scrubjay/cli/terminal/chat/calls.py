@@ -42,7 +42,8 @@ def memory_edit(call: ToolCall, blocks: dict[str, str]) -> tuple[str, str] | Non
     label = str(arguments.get("label") or arguments.get("path") or "").removeprefix("/memories/")
     name = f"memory {arguments.get('command')}" if call.name == "memory" else call.name
     if name == "memory_apply_patch":
-        return label, "\n".join(f" {line}" if line.startswith("*") else line for line in _patch(arguments))
+        patch = str(arguments.get("patch", "")).strip("\n").split("\n")
+        return label, "\n".join(f" {line}" if line.startswith("*") else line for line in patch)
     if name in ("memory_rethink", "memory delete"):
         before, after = blocks.get(label, ""), str(arguments.get("new_memory", ""))
         blocks[label] = after
@@ -54,7 +55,3 @@ def memory_edit(call: ToolCall, blocks: dict[str, str]) -> tuple[str, str] | Non
         return None
     lines = unified_diff(before, after, context=1).split("\n")
     return label, "\n".join(line for line in lines if not line.startswith("@@"))
-
-
-def _patch(arguments: Json) -> list[str]:
-    return str(arguments.get("patch", "")).strip("\n").split("\n")

@@ -66,10 +66,9 @@ def search(chat: Chat, query: str) -> None:
     if not query:
         raise UsageError("Say what to look for: /search WORDS")
     session = chat.session
+    body = {"query": query, "agent_id": session.speaker["id"], "limit": _HITS}
     try:
-        hits = session.client.post(
-            "/v1/messages/search", {"query": query, "agent_id": session.speaker["id"], "limit": _HITS}
-        )
+        hits = session.client.post("/v1/messages/search", body)
     except ApiError as error:
         if error.status != 400:
             raise

@@ -137,11 +137,8 @@ class Screen(Listener):
         self._pause()
         call, self._asked = question.call, question.call.id
         # In full, however long: this is what the user agrees to.
-        parts: list[RenderableType] = [
-            _heading(call.name, calls.subject(call)),
-            *([Margin(render.diff(question.diff))] if question.diff else []),
-        ]
-        self.console.print(Margin(Group(*parts), "● ", "yellow"))
+        heading, diff = _heading(call.name, calls.subject(call)), question.diff
+        self.console.print(Margin(Group(heading, Margin(render.diff(diff))) if diff else heading, "● ", "yellow"))
         try:
             return _answer(question)
         finally:
