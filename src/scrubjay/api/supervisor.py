@@ -26,7 +26,7 @@ _MAX_BACKOFF = 10.0
 class _Slot:
     """One worker, restarted when it ends. Settings go over a socket pair, to keep the database URL out of `ps`."""
 
-    def __init__(self, listener: socket.socket, settings: dict[str, str | None]) -> None:
+    def __init__(self, listener: socket.socket, settings: dict[str, str]) -> None:
         self._listener, self._settings = listener, settings
         self._backoff = 0.0
         self._restart_at: float | None = None
@@ -94,12 +94,7 @@ def supervise(
         signal.signal(number, stop)
     with tempfile.TemporaryDirectory(prefix="scrubjay-metrics-") as shared:
         try:
-            settings = {
-                "db": db,
-                "config": str(config) if config else None,
-                "shared": shared,
-                "session_key": session_key,
-            }
+            settings = {"db": db, "config": str(config or ""), "shared": shared, "session_key": session_key}
             for _ in range(count):
                 slots.append(_Slot(listener, settings))
             for slot in slots:

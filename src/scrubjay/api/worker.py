@@ -36,7 +36,7 @@ def main(listener_fd: int, channel_fd: int) -> None:
     # If the parent is killed, its workers drain and end too, and don't keep the port for ever.
     _when_closed(channel, lambda: os.kill(os.getpid(), signal.SIGTERM))
     try:
-        config = settings["config"] and Path(settings["config"])
+        config = Path(settings["config"]) if settings["config"] else None
         parent = ParentProcess(os.getppid(), Path(settings["shared"]), settings["session_key"], report)
         run_node(listener, settings["db"], config, parent)
     except ConfigError as error:

@@ -61,11 +61,8 @@ def server_json(server: McpServer, admin: bool) -> Json:
     """Tokens and headers are never shown, and `env`, `args` and the credentials in a URL only to an admin."""
     shown = {"id": server.id, "server_name": server.name, "mcp_server_type": server.transport}
     if server.transport == "stdio":
-        config: Json = {
-            "command": server.command,
-            "args": server.args if admin else (),
-            "env": (admin and server.env) or None,
-        }
+        args, env = (server.args, server.env or None) if admin else ((), None)
+        config: Json = {"command": server.command, "args": args, "env": env}
     else:
         url = server.url if admin else without_credentials(server.url)
         config = {"server_url": url, "auth_header": server.auth_header}

@@ -60,13 +60,9 @@ def archive_json(models: ModelLookup, archive: Archive) -> Json:
 
 def passages_json(models: ModelLookup, archive: Archive, passages: list[Passage]) -> list[Json]:
     """`embedding` is always null: vectors are made later, and kept only in a shortened form."""
-    shared = {"embedding": None, "embedding_config": embedding_json(models, archive.embedding), "is_deleted": False}
-    return [
-        _dates(each)
-        | shared
-        | {"text": each.text, "archive_id": archive.id, "tags": each.tags, "metadata": each.metadata}
-        for each in passages
-    ]
+    embedding = embedding_json(models, archive.embedding)
+    shared = {"archive_id": archive.id, "embedding": None, "embedding_config": embedding, "is_deleted": False}
+    return [_dates(each) | shared | fields_of(each, "text", "tags", "metadata") for each in passages]
 
 
 def folder_json(models: ModelLookup, folder: Folder) -> Json:

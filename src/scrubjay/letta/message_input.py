@@ -98,9 +98,8 @@ def _message(given: MessageInput) -> Message:
     if answers:
         return new_message("approval", map(_answer, answers), otid=given.otid, group_id=given.group_id)
     if given.approve is not None and given.approval_request_id:
-        return new_message(
-            "approval", [Decision(given.approval_request_id, given.approve, given.reason)], otid=given.otid
-        )
+        decision = Decision(given.approval_request_id, given.approve, given.reason)
+        return new_message("approval", [decision], otid=given.otid)
     if given.type in ("approval", "tool_return"):
         raise Malformed("An approval needs `approvals`, or `approve` with `approval_request_id`.")
     if given.role is None or given.content is None or given.content == []:

@@ -156,11 +156,8 @@ def _aspect(message: Message, aspect: Aspect, view: View) -> list[Json]:
         case "results":
             return _results(message, view)
         case "compaction":
-            return (
-                _event(message, aspect, (message.details or {}).get("stats"))
-                if view.include_compaction_messages
-                else []
-            )
+            stats = (message.details or {}).get("stats")
+            return _event(message, aspect, stats) if view.include_compaction_messages else []
         case "summary":
             return _summary(message, view)
         case "handoff":

@@ -74,9 +74,8 @@ class Models:
     def provider_at(self, url: str) -> str | None:
         """The name of the provider that is set up at this address."""
         root = url.strip().rstrip("/").removesuffix("/v1")
-        return next(
-            (n for n, remote in self._remotes.items() if remote.endpoint.public_url.removesuffix("/v1") == root), None
-        )
+        named = (name for name, each in self._remotes.items() if each.endpoint.public_url.removesuffix("/v1") == root)
+        return next(named, None)
 
     def download_status(self, handle: str) -> Progress:
         model = self.info(handle)

@@ -113,9 +113,8 @@ class RemoteProvider:
                 return self.info(name)
         from difflib import get_close_matches
 
-        hint = "".join(
-            f" Did you mean {self.endpoint.name}/{near}?" for near in get_close_matches(name, listed or (), 1)
-        )
+        nearest = get_close_matches(name, listed or (), 1)
+        hint = f" Did you mean {self.endpoint.name}/{nearest[0]}?" if nearest else ""
         raise NotFound(f"Handle {handle} not found: the provider doesn't list it.{hint}")
 
     def _under_another_name(self, name: str, listed: dict[str, ListedModel]) -> ListedModel | None:
@@ -168,11 +167,9 @@ class RemoteProvider:
         return vectors
 
     async def _embed_batch(self, name: str, texts: Sequence[str]) -> list[list[float]]:
-        endpoint = self.endpoint
+        endpoint, key = self.endpoint, self._credentials[0][0]
         body = {"model": name, "input": [text or " " for text in texts]}  # OpenAI refuses an empty string
-        reply = await self._transport.request(
-            endpoint, self._credentials[0][0], f"{endpoint.base_url}/embeddings", body
-        )
+        reply = await self._transport.request(endpoint, key, f"{endpoint.base_url}/embeddings", body)
         try:
             vectors = [_vector(row["embedding"]) for row in sorted(reply["data"], key=lambda row: row.get("index", 0))]
         except (LookupError, TypeError, ValueError, AttributeError):

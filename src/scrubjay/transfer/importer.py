@@ -25,16 +25,10 @@ from scrubjay.store.mcp_servers import MCP_SERVERS, tools_of
 from scrubjay.store.sql import Tx
 from scrubjay.store.tools import TOOLS
 from scrubjay.tools.toolbox import builtin_id
+from scrubjay.transfer import name_conflicts
 from scrubjay.transfer.bundle import Bundle, BundledAgent, BundledIdentity, History, OpenFile
 from scrubjay.transfer.histories import store_histories
-from scrubjay.transfer.name_conflicts import (
-    Renames,
-    candidate_names,
-    rename_in_agent,
-    rename_in_history,
-    same_server,
-    same_tool,
-)
+from scrubjay.transfer.name_conflicts import Renames
 
 AUTHOR = "import"  # recorded in block versions
 
@@ -108,13 +102,13 @@ class Importer:
 
     async def _server(self, server: McpServer) -> McpServer:
         if stored := await MCP_SERVERS.find(self._tx, server.id):
-            if not same_server(stored, server):
+            if not name_conflicts.same_server(stored, server):
                 self.warnings.append(f"The MCP server {server.name} is set up differently here, and was left so.")
             return stored
-        for name in candidate_names(server.name):
+        for name in name_conflicts.candidate_names(server.name):
             if (stored := await MCP_SERVERS.named(self._tx, name)) is None:
                 break
-            if same_server(stored, server):
+            if name_conflicts.same_server(stored, server):
                 return stored
         if name != server.name:
             self.warnings.append(f"Another MCP server has the name {server.name}, so this one is {name} here.")
@@ -145,18 +139,18 @@ class Importer:
         """Finds or stores the tool. `reserved` holds the names of the bundle's tools, which a rename must avoid."""
         tx = self._tx
         if stored := await TOOLS.find(tx, tool.id):
-            if not same_tool(stored, tool):
+            if not name_conflicts.same_tool(stored, tool):
                 self.warnings.append(f"The tool {stored.name} is here from an earlier import, and was left as it is.")
             return stored
         for stored in await tools_of(tx, tool.mcp_server_id) if tool.mcp_server_id else ():
-            if same_tool(stored, tool):
+            if name_conflicts.same_tool(stored, tool):
                 return stored
-        for name in candidate_names(tool.name):
+        for name in name_conflicts.candidate_names(tool.name):
             if name != tool.name and name in reserved:
                 continue
             if (stored := await TOOLS.named(tx, name)) is None:
                 break
-            if same_tool(stored, tool):
+            if name_conflicts.same_tool(stored, tool):
                 return stored
             if self._overwrite_tools and stored.source_code is not None and tool.source_code is not None:
                 self._check_may_add_code()
@@ -173,7 +167,7 @@ class Importer:
         """Applies the renames that `store_tools` made."""
         renames = self._renames_for(member)
         names = tuple(renames.get(name, name) for name in member.tool_names)
-        return replace(member, agent=rename_in_agent(member.agent, renames), tool_names=names)
+        return replace(member, agent=name_conflicts.rename_in_agent(member.agent, renames), tool_names=names)
 
     def _renames_for(self, member: BundledAgent) -> Renames:
         """If the bundle has two tools of one name, the name means the one that this agent has."""
@@ -187,7 +181,10 @@ class Importer:
             attached = await tools.of_agent(self._tx, agent_id)
             old = {tool.original_name or tool.mcp_name or tool.name: tool.name for tool in attached}
             renames[agent_id] = {name: old[name] for name in old.keys() - old.values()}
-        return [rename_in_history(history, renames[history.conversation.agent_id]) for history in bundle.histories]
+        return [
+            name_conflicts.rename_in_history(history, renames[history.conversation.agent_id])
+            for history in bundle.histories
+        ]
 
     async def store_folders(self, bundle: Bundle) -> None:
         for folder in bundle.folders:

@@ -114,14 +114,8 @@ class Traces:
             "scrubjay.step.id": step.id,
             **_usage(step.usage),
         }
-        self._span(
-            "chat",
-            model,
-            parent,
-            (answered - step.model_ns, answered),
-            attributes,
-            step.error.kind if step.error else None,
-        )
+        times = answered - step.model_ns, answered
+        self._span("chat", model, parent, times, attributes, step.error.kind if step.error else None)
         # A step's tools are timed together.
         for result in (result for message in own for result in message.results):
             named = {"gen_ai.tool.name": result.name, "gen_ai.tool.call.id": result.call_id}

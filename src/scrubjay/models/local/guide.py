@@ -44,11 +44,9 @@ def _object(properties: Json) -> Json:
 
 
 def _task(instructions: str, examples: Iterable[tuple[str, Json]], user_text: str, schema: Json) -> Prompt:
-    shown = [
-        m
-        for text, answer in examples
-        for m in (new_message("user", text), new_message("assistant", json.dumps(answer)))
-    ]
+    shown = []
+    for text, answer in examples:
+        shown += [new_message("user", text), new_message("assistant", json.dumps(answer))]
     response_format = {"type": "json_schema", "json_schema": {"schema": schema}}
     settings = ModelSettings(temperature=0, max_output_tokens=_MAX_TASK_TOKENS, response_format=response_format)
     return Prompt(instructions, [*shown, new_message("user", user_text)], settings=settings)
@@ -56,9 +54,8 @@ def _task(instructions: str, examples: Iterable[tuple[str, Json]], user_text: st
 
 def _fact_task(stated: str) -> Prompt:
     examples = [(user_text, {"fact": fact}) for user_text, fact in facts.EXAMPLES]
-    return _task(
-        "Write down what the user tells you, in JSON.", examples, stated, _object({"fact": {"type": "string"}})
-    )
+    schema = _object({"fact": {"type": "string"}})
+    return _task("Write down what the user tells you, in JSON.", examples, stated, schema)
 
 
 def _arguments(tool: ToolSpec) -> Json:
@@ -73,14 +70,12 @@ def _choice_task(tools: list[ToolSpec], user_text: str, may_reply: bool) -> Prom
     actions, examples = [], list[tuple[str, Json]]()
     for tool in tools:
         arguments = _arguments(tool)
-        lines.append(
-            f"- {tool.name}({', '.join(arguments.get('required') or ())}): {tool.description.partition('. ')[0][:120]}"
-        )
+        summary = tool.description.partition(". ")[0][:120]
+        lines.append(f"- {tool.name}({', '.join(arguments.get('required') or ())}): {summary}")
         actions.append(_object({"tool": {"const": tool.name}, "arguments": arguments}))
         if tool.name == _SEARCH:
-            examples.append(
-                ("Search our chats for the tax form.", {"tool": _SEARCH, "arguments": {"query": "tax form"}})
-            )
+            search = {"tool": _SEARCH, "arguments": {"query": "tax form"}}
+            examples.append(("Search our chats for the tax form.", search))
     if may_reply:
         lines.append(f"- {_REPLY}: for anything else")
         actions.append(_object({"tool": {"const": _REPLY}}))
@@ -141,9 +136,8 @@ def _sent_text(call: ToolCall) -> str:
 def _reply_prompt(prompt: Prompt) -> Prompt:
     settings = prompt.settings
     temperature = min(0.2 if settings.temperature is None else settings.temperature, 0.7)  # it rambles above that
-    settings = replace(
-        settings, temperature=temperature, max_output_tokens=settings.max_output_tokens or _MAX_REPLY_TOKENS
-    )
+    limit = settings.max_output_tokens or _MAX_REPLY_TOKENS
+    settings = replace(settings, temperature=temperature, max_output_tokens=limit)
     messages = list(filter(None, map(_plain, prompt.messages)))
     if messages and messages[-1].role == "assistant":  # else the server would have it carry on with that message
         messages.append(new_message("user", "Go on."))

@@ -37,11 +37,8 @@ def _image(image: Image) -> Json:
 def _user(message: Message, dialect: Dialect) -> Json:
     entry: Json = {"role": "user", "content": message.text}
     if any(isinstance(part, Image) for part in message.parts):
-        entry["content"] = [
-            _image(part) if isinstance(part, Image) else {"type": "text", "text": part.text}
-            for part in message.parts
-            if isinstance(part, Image | Text)
-        ]
+        parts = (part for part in message.parts if isinstance(part, Image | Text))
+        entry["content"] = [_image(p) if isinstance(p, Image) else {"type": "text", "text": p.text} for p in parts]
     if message.name and dialect.speaker_names:
         entry["name"] = _NOT_IN_NAME.sub("_", message.name)[:64]
     return entry

@@ -50,6 +50,7 @@ async def exchange(
 ) -> Completion:
     use_responses = endpoint.dialect.responses and capabilities_of(model.name).reasons
     protocol = PROTOCOLS["responses" if use_responses else endpoint.dialect.protocol]
+    url = endpoint.base_url + protocol.path
     body = protocol.encode(model, prompt, endpoint.dialect, on_delta is not None) | endpoint.config.extra_body
     asked = model.name, prompt.settings.reasoning_effort
     applied = list(learned.get(asked, ()))
@@ -58,9 +59,7 @@ async def exchange(
     while True:
         reader = protocol.reader(prompt, on_delta)
         try:
-            whole = await transport.request(
-                endpoint, key, endpoint.base_url + protocol.path, body, on_event=reader.feed
-            )
+            whole = await transport.request(endpoint, key, url, body, on_event=reader.feed)
             break
         except ModelError as error:
             if reader.reply.started or (fixup := fixup_for(error, body, applied)) is None:

@@ -35,12 +35,8 @@ def _items(message: Message, ids: CallIds) -> list[Any]:
         return [_output(result, ids.for_result(result.call_id)) for result in message.results]
     if message.role != "assistant":
         speaker = [Text(f"{message.name}:")] if message.name else []
-        return [
-            {
-                "role": "user",
-                "content": [_content(p) for p in (*speaker, *message.parts) if isinstance(p, Text | Image)],
-            }
-        ]
+        content = [_content(part) for part in (*speaker, *message.parts) if isinstance(part, Text | Image)]
+        return [{"role": "user", "content": content}]
     calls = message.calls
     items: list[Any] = [thought for call in calls if (thought := stored_json(call.signature, "{"))]
     if text := message.text:
@@ -127,9 +123,8 @@ class ResponsesReader:
             case "message":
                 self.reply.text("".join(part.get("text") or part.get("refusal") or "" for part in item["content"]))
             case "reasoning" if item.get("encrypted_content"):
-                self._thought = to_json(
-                    clean_json({key: item[key] for key in ("type", "id", "summary", "encrypted_content")})
-                )
+                kept = {key: item[key] for key in ("type", "id", "summary", "encrypted_content")}
+                self._thought = to_json(clean_json(kept))
             case "function_call":
                 self.reply.call(index, item["call_id"], item["name"], item.get("arguments"))
                 if self._thought:

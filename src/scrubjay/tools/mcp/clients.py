@@ -5,6 +5,7 @@ import importlib
 import os
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from scrubjay.domain.errors import Forbidden, Invalid, Malformed
@@ -102,29 +103,14 @@ class McpClients:
 
     def _endpoint(self, server: McpServer, secrets: Mapping[str, str], agent_id: str | None = None) -> McpEndpoint:
         local = self._allow_local and server.trusted
+        endpoint = McpEndpoint(server.id, server.name, server.transport, mask=_mask(server, secrets))
         if server.transport != "stdio":
             headers = headers_for(server, secrets) | ({"X-Agent-Id": agent_id} if agent_id else {})
-            return McpEndpoint(
-                server.id,
-                server.name,
-                server.transport,
-                url=server.url,
-                headers=tuple(headers.items()),
-                public_only=not local,
-                mask=_mask(server, secrets),
-            )
+            return replace(endpoint, url=server.url, headers=tuple(headers.items()), public_only=not local)
         if not local:
             need = "allow_local = true in the config's [mcp]" if server.trusted else "an admin key"
             raise Forbidden(f"A stdio MCP server runs a command on this machine, which needs {need}.")
-        return McpEndpoint(
-            server.id,
-            server.name,
-            "stdio",
-            server.command,
-            server.args,
-            tuple(server.env.items()),
-            mask=_mask(server, secrets),
-        )
+        return replace(endpoint, command=server.command, args=server.args, env=tuple(server.env.items()))
 
     async def check(self, server: McpServer) -> None:
         """Raises unless the server may be registered. It need not be up."""

@@ -177,11 +177,9 @@ class Connection:
             return f"{error.strerror}: {program}" + (" ... A command's arguments go in args" if rest else "")
         if isinstance(error, httpx2.HTTPError) and not isinstance(error, httpx2.ConnectError):
             return type(error).__name__  # its text can quote the URL or a header
-        return (
-            (self._endpoint.mask(str(error))[:500].rstrip(".") or type(error).__name__)
-            if error
-            else "the connection closed"
-        )
+        if not error:
+            return "the connection closed"
+        return self._endpoint.mask(str(error))[:500].rstrip(".") or type(error).__name__
 
     async def use(self, work: Callable[[Client], Awaitable[T]], timeout: float) -> T:
         self.users += 1

@@ -48,11 +48,10 @@ class JobResult(Value, frozen=True):
 def job_result(result: ProcessResult) -> JobResult:
     """A Python job's result. The child is not trusted, so what it sends is validated."""
     try:
-        answer = (
-            JobResult(result.problem, ok=False)
-            if result.problem
-            else msgspec.convert(parse_json(result.answer), JobResult)
-        )
+        if result.problem:
+            answer = JobResult(result.problem, ok=False)
+        else:
+            answer = msgspec.convert(parse_json(result.answer), JobResult)
     except (Invalid, msgspec.ValidationError):
         answer = JobResult(f"Its process ended with status {result.code} and no result.", ok=False)
     return JobResult(f"{answer.text}\n{result.note}", ok=False) if result.note and not answer.ok else answer
@@ -226,11 +225,9 @@ class Sandbox:
         result = await self.run(
             task, workspace, env or {}, timeout=timeout, read=read, project=project, public_only=public_only
         )
-        return (
-            ProcessResult(result.code, result.stdout, result.stderr, job_result(result).text)
-            if result.answer
-            else result
-        )
+        if result.answer:
+            return ProcessResult(result.code, result.stdout, result.stderr, job_result(result).text)
+        return result
 
     async def close(self) -> None:
         await asyncio.gather(self._packages.close(), self._plain.close(), self._with_libraries.close())

@@ -15,16 +15,8 @@ from discord.http import Route
 
 from scrubjay.domain.errors import Unavailable
 from scrubjay.domain.text import clean
-from scrubjay.gateway.channels.adapter import (
-    Account,
-    Inbound,
-    Receive,
-    SendError,
-    failure_for,
-    network_error,
-    parse_retry_after,
-    repeating,
-)
+from scrubjay.gateway.channels import adapter
+from scrubjay.gateway.channels.adapter import Account, Inbound, Receive, SendError
 from scrubjay.gateway.channels.bookmark import Bookmark
 
 log = logging.getLogger(__name__)
@@ -37,13 +29,15 @@ def _translated(error: Exception) -> SendError:
     if isinstance(error, discord.RateLimited):
         return SendError("limited", "Discord answered 429.", error.retry_after)
     if isinstance(error, discord.HTTPException):
-        wait = parse_retry_after(error.response.headers.get("Retry-After"))
-        return SendError(failure_for(error.status), f"Discord answered {error.status}: {error.text[:200]}", wait)
+        wait = adapter.parse_retry_after(error.response.headers.get("Retry-After"))
+        return SendError(
+            adapter.failure_for(error.status), f"Discord answered {error.status}: {error.text[:200]}", wait
+        )
     if isinstance(error, discord.LoginFailure):
         return SendError("refused", "Discord refused the bot's token.")
     if isinstance(error, discord.PrivilegedIntentsRequired):
         return SendError("refused", "Turn on the bot's Message Content intent in Discord's developer portal.")
-    return network_error("Discord", error)
+    return adapter.network_error("Discord", error)
 
 
 class _Client(discord.Client):
@@ -115,7 +109,7 @@ class Discord:
         async def signal() -> None:
             await (await self._chat(message.chat_id, message.thread)).typing()
 
-        return repeating(signal, every=8)
+        return adapter.repeating(signal, every=8)
 
     async def close(self) -> None:
         if self._sender:
@@ -147,7 +141,7 @@ async def _missed(client: _Client, bookmark: Bookmark) -> list[discord.Message]:
             chat = await client.create_dm(discord.Object(person))
             missed += [message async for message in chat.history(limit=None, after=after)]
         except discord.HTTPException as error:
-            if failure_for(error.status) != "refused":
+            if adapter.failure_for(error.status) != "refused":
                 raise
             log.warning("Discord won't show the direct messages of %s: %s", person, error.text[:200])
     return sorted(missed, key=lambda message: message.id)

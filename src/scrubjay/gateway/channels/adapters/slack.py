@@ -16,16 +16,8 @@ from slack_sdk.web.async_client import AsyncWebClient
 
 from scrubjay.domain.records import Json
 from scrubjay.domain.text import clean_json
-from scrubjay.gateway.channels.adapter import (
-    Account,
-    Inbound,
-    Receive,
-    SendError,
-    SendFailure,
-    failure_for,
-    network_error,
-    parse_retry_after,
-)
+from scrubjay.gateway.channels import adapter
+from scrubjay.gateway.channels.adapter import Account, Inbound, Receive, SendError, SendFailure
 from scrubjay.gateway.channels.adapters.markup import slack_mrkdwn
 
 # At DEBUG the library logs the socket's URL, which holds a ticket, and every message.
@@ -51,10 +43,10 @@ async def _call(request: Awaitable[Any]) -> Any:
         status = getattr(response, "status_code", None) or response.status
         data = getattr(response, "data", None)
         code = str(data.get("error", status) if isinstance(data, dict) else status)
-        wait = parse_retry_after(response.headers.get("Retry-After"))
-        raise SendError(_FAILURES.get(code) or failure_for(status), f"Slack answered {code}.", wait) from None
+        wait = adapter.parse_retry_after(response.headers.get("Retry-After"))
+        raise SendError(_FAILURES.get(code) or adapter.failure_for(status), f"Slack answered {code}.", wait) from None
     except (aiohttp.ClientError, TimeoutError) as error:
-        raise network_error("Slack", error) from None
+        raise adapter.network_error("Slack", error) from None
 
 
 class Slack:

@@ -11,16 +11,8 @@ import aiohttp
 from scrubjay.domain.errors import Malformed
 from scrubjay.domain.records import Json
 from scrubjay.domain.text import parse_json
-from scrubjay.gateway.channels.adapter import (
-    Account,
-    Inbound,
-    Receive,
-    SendError,
-    failure_for,
-    network_error,
-    parse_retry_after,
-    repeating,
-)
+from scrubjay.gateway.channels import adapter
+from scrubjay.gateway.channels.adapter import Account, Inbound, Receive, SendError
 from scrubjay.gateway.channels.adapters.markup import telegram_html
 
 log = logging.getLogger(__name__)
@@ -40,18 +32,18 @@ class Telegram:
             async with self._http.post(self._url + method, json=body, allow_redirects=False) as response:
                 status, raw = response.status, await response.read()
         except (aiohttp.ClientError, TimeoutError) as error:
-            raise network_error("Telegram", error) from None
+            raise adapter.network_error("Telegram", error) from None
         try:
             answer = parse_json(raw)
         except Malformed:
             answer = None
         if not isinstance(answer, dict):
-            raise SendError(failure_for(status), f"Telegram answered {status}, and not in JSON.")
+            raise SendError(adapter.failure_for(status), f"Telegram answered {status}, and not in JSON.")
         if answer.get("ok"):
             return answer.get("result")
         status = answer.get("error_code", status)
-        wait = parse_retry_after((answer.get("parameters") or {}).get("retry_after"))
-        raise SendError(failure_for(status), f"Telegram answered {status}: {answer.get('description')}", wait)
+        wait = adapter.parse_retry_after((answer.get("parameters") or {}).get("retry_after"))
+        raise SendError(adapter.failure_for(status), f"Telegram answered {status}: {answer.get('description')}", wait)
 
     async def listen(self, receive: Receive, connected: Callable[[str], None]) -> None:
         me = await self._call("getMe")
@@ -84,7 +76,7 @@ class Telegram:
 
     def typing(self, message: Inbound) -> AbstractAsyncContextManager[None]:
         address = _address(message.chat_id, message.thread)
-        return repeating(lambda: self._call("sendChatAction", action="typing", **address), every=4)
+        return adapter.repeating(lambda: self._call("sendChatAction", action="typing", **address), every=4)
 
     async def close(self) -> None:
         await self._http.close()
