@@ -6,6 +6,7 @@ that was interrupted can be asked for again.
 
 import asyncio
 import shutil
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import Literal
 
@@ -20,7 +21,7 @@ from scrubjay.memory.forgetting import traces
 from scrubjay.store import archives, blocks, groups
 from scrubjay.store import conversations as conversation_store
 from scrubjay.store.agents import AGENTS
-from scrubjay.store.erasure import deletion
+from scrubjay.store.erasure import deletion, scope_contents
 from scrubjay.store.sql import Store, Tx
 
 
@@ -37,16 +38,27 @@ async def delete_conversation(engine: Engine, store: Store, conversation_id: str
         await conversations.delete_conversation(tx, conversation_id)
         return True
 
-    isolated = (await conversation_store.CONVERSATIONS.get(store, conversation_id)).isolated_block_ids
+    async def drop_unused_scope(tx: Tx) -> bool:
+        used = await scope_contents.conversations(tx, scope.id, limit=1)
+        return bool(used) or await conversations.delete_scope_batch(tx, scope.id)
+
+    conversation = await conversation_store.CONVERSATIONS.get(store, conversation_id)
+    scope, isolated = conversation.scope, conversations.own_block_ids(conversation)
     await store.write(stop)
     await _delete_children(engine, store, "conversation_id", conversation_id)
+    if isolated:
+        others = await scope_contents.conversations(store, scope.id)
+        borrowers = [each.id for each in others if each.scope_agent_id and each.isolated_block_ids == isolated]
+        await _delete_conversations(engine, store, borrowers)
     async with traces.without_blocks(store, isolated):
         while not await store.write(work):
             pass
+    while scope.isolation and not await store.write(drop_unused_scope):
+        pass
 
 
 async def delete_agent(engine: Engine, workspaces: Workspaces, store: Store, agent_id: str, *, purge: bool) -> None:
-    """Its sleep-time helpers go too. So do, with `purge`, the blocks, archive and workspace that only it has."""
+    """Its scopes and helpers go too. So do, with `purge`, the blocks, archive and workspace that only it has."""
 
     async def stop(tx: Tx) -> Agent:
         agent = await AGENTS.lock(tx, agent_id)
@@ -75,6 +87,7 @@ async def delete_agent(engine: Engine, workspaces: Workspaces, store: Store, age
         with suppress(NotFound):
             await delete_agent(engine, workspaces, store, helper_id, purge=purge)
     await _delete_children(engine, store, "agent_id", agent_id)
+    await _delete_conversations(engine, store, await scope_contents.borrowing(store, agent_id))
     while not await store.write(work):
         pass
     if purge:
@@ -84,7 +97,12 @@ async def delete_agent(engine: Engine, workspaces: Workspaces, store: Store, age
 async def _delete_children(
     engine: Engine, store: Store, owner: Literal["agent_id", "conversation_id"], id: str
 ) -> None:
-    for conversation_id in await deletion.started_for(store, owner, id):
+    started = await conversation_store.CONVERSATIONS.by_ids(store, await deletion.started_for(store, owner, id))
+    await _delete_conversations(engine, store, [each.id for each in started.values() if not each.is_default])
+
+
+async def _delete_conversations(engine: Engine, store: Store, conversation_ids: Iterable[str]) -> None:
+    for conversation_id in conversation_ids:
         with suppress(NotFound):
             await delete_conversation(engine, store, conversation_id)
 

@@ -13,7 +13,7 @@ from scrubjay.domain.records import now
 from scrubjay.domain.runs import Run
 from scrubjay.domain.tool_rules import ToolRule, allows_parallel_calls, has_rule
 from scrubjay.domain.tools import Tool
-from scrubjay.engine.conversations import create_conversation, delete_conversation
+from scrubjay.engine.conversations import create_conversation, delete_conversation, delete_scope_batch
 from scrubjay.memory.archives import follow_agent
 from scrubjay.store import agents as agent_store
 from scrubjay.store import blocks as block_store
@@ -21,11 +21,12 @@ from scrubjay.store import conversations as conversation_store
 from scrubjay.store import messages as message_store
 from scrubjay.store import tools as tool_store
 from scrubjay.store.agents import AGENTS
-from scrubjay.store.erasure import deletion
+from scrubjay.store.erasure import deletion, scope_contents
 from scrubjay.store.sql import Tx
 from scrubjay.store.tools import TOOLS
 
 _CONVERSATIONS_PER_BATCH = 5
+_SCOPES_PER_BATCH = 25
 
 
 async def create_agent(
@@ -107,11 +108,15 @@ async def delete_agent_batch(tx: Tx, agent_id: str) -> bool:
     for conversation_id in ids:
         if await conversation_store.delete_batch(tx, conversation_id):
             return True
-    if len(ids) <= _CONVERSATIONS_PER_BATCH:
-        return False
-    for conversation_id in set(ids) - {default_conversation_id(agent_id)}:
-        await delete_conversation(tx, conversation_id)
-    return True
+    if len(ids) > _CONVERSATIONS_PER_BATCH:
+        for conversation_id in set(ids) - {default_conversation_id(agent_id)}:
+            await delete_conversation(tx, conversation_id)
+        return True
+    scope_ids = await scope_contents.ids_of_agent(tx, agent_id, _SCOPES_PER_BATCH)
+    for scope_id in scope_ids:
+        if not await delete_scope_batch(tx, scope_id):
+            break
+    return bool(scope_ids)
 
 
 async def note_last_run(tx: Tx, run: Run, messages: Sequence[Message]) -> None:

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from typing import TypeVar
 
 from msgspec.structs import replace
 
@@ -9,19 +10,24 @@ from scrubjay.agents.lifecycle import create_agent, update_agent
 from scrubjay.domain.agents import Agent
 from scrubjay.domain.blocks import Block
 from scrubjay.domain.errors import Conflict, TooMany
-from scrubjay.domain.groups import TRANSCRIPT_OF, Group
+from scrubjay.domain.groups import TRANSCRIPT_OF, Backlog, Group, ScopeBacklog
 from scrubjay.domain.messages import Message, new_message, spoken_text
 from scrubjay.domain.records import new_id, now
 from scrubjay.domain.runs import ContextRequest, Run, TurnOptions
+from scrubjay.domain.scopes import Scope, derived_id
 from scrubjay.domain.text import clip
+from scrubjay.engine.conversations import borrowed_conversation
 from scrubjay.engine.runs.inbox import Inbox
 from scrubjay.store import blocks as block_store
-from scrubjay.store import groups, messages
+from scrubjay.store import groups, messages, scopes
 from scrubjay.store.agents import AGENTS
-from scrubjay.store.groups import GROUPS
+from scrubjay.store.conversations import CONVERSATIONS
+from scrubjay.store.groups import BACKLOGS, GROUPS
 from scrubjay.store.sql import Tx
 
 log = logging.getLogger(__name__)
+
+B = TypeVar("B", bound=Backlog)
 
 OWN_LABEL = "memory_persona"
 _PERSONA = "I keep another agent's memory true, short and well ordered. I keep what will matter later, with its date."
@@ -81,29 +87,52 @@ async def count_turn(inbox: Inbox, tx: Tx, run: Run, output: Sequence[Message]) 
     group = await groups.sleeptime_of(tx, run.agent_id)
     if group is None or not (await AGENTS.get(tx, run.agent_id)).enable_sleeptime:
         return
-    group = await GROUPS.lock(tx, group.id)
-    unread = tuple(dict.fromkeys((*group.unread_run_ids, run.id)))[-MAX_UNREAD_RUNS:]
+    scope = (await CONVERSATIONS.get(tx, run.conversation_id)).scope
+    if scope == Scope(run.agent_id):
+        group = await GROUPS.lock(tx, group.id)
+        await GROUPS.update(tx, await _with_turn(inbox, tx, group, group, scope, run))
+        return
+    await scopes.lock(tx, scope)
+    id = derived_id("backlog", run.agent_id, scope.id, *scope.isolated_block_ids)  # a fork has copies of its own
+    backlog = await BACKLOGS.find(tx, id) or ScopeBacklog(id=id, scope_id=scope.id)
+    await BACKLOGS.upsert(tx, await _with_turn(inbox, tx, group, backlog, scope, run))
+
+
+async def _with_turn(inbox: Inbox, tx: Tx, group: Group, backlog: B, scope: Scope, run: Run) -> B:
+    """The backlog with one more run, or emptied if that starts a pass."""
+    unread = tuple(dict.fromkeys((*backlog.unread_run_ids, run.id)))[-MAX_UNREAD_RUNS:]
     counts = run.status == "completed" and run.stop_reason != "requires_approval"
-    group = replace(group, unread_run_ids=unread, turns=group.turns + counts, updated_at=now())
-    if group.turns >= group.frequency:
-        try:
-            async with tx.savepoint():
-                group = await _start_pass(inbox, tx, group, run)
-        except (TooMany, Conflict) as error:
-            log.info("The sleep-time pass for %s waits for the next turn: %s", run.agent_id, error)
-    await GROUPS.update(tx, group)
+    backlog = replace(backlog, unread_run_ids=unread, turns=backlog.turns + counts, updated_at=now())
+    if backlog.turns < group.frequency:
+        return backlog
+    spoken = await _spoken_in(tx, scope, unread)
+    try:
+        async with tx.savepoint():
+            for helper in await _helpers(tx, group) if spoken else ():
+                await _start_pass(inbox, tx, helper, scope, spoken, run)
+    except (TooMany, Conflict) as error:
+        log.info("The sleep-time pass for %s waits for the next turn: %s", run.agent_id, error)
+        return backlog
+    last = spoken[-1].id if spoken else backlog.last_processed_message_id
+    return replace(backlog, turns=0, unread_run_ids=(), last_processed_message_id=last)
 
 
-async def _start_pass(inbox: Inbox, tx: Tx, group: Group, after: Run) -> Group:
-    options = TurnOptions(background=True, max_steps=20, public_only=after.options.public_only)
-    unread = [message for run_id in group.unread_run_ids for message in await messages.of_run(tx, run_id)]
+async def _spoken_in(tx: Tx, scope: Scope, run_ids: Sequence[str]) -> list[Message]:
+    """A group that an earlier release stored lists the runs of every scope, so the others are left out here."""
+    unread = [message for run_id in run_ids for message in await messages.of_run(tx, run_id)]
+    found = await CONVERSATIONS.by_ids(tx, {message.conversation_id for message in unread})
+    within = {id for id, conversation in found.items() if conversation.scope.id == scope.id}
     spoken = [m for m in unread if m.role in ("user", "assistant", "system") and not m.origin and spoken_text(m)]
-    for helper in await _helpers(tx, group) if spoken else ():
-        await _share_blocks(tx, after.agent_id, helper.id)
-        request = ContextRequest(helper.id, project=tx.project, entry="upkeep")
-        await inbox.enqueue(tx, request, [_transcript(spoken, helper)], options)
-    last = spoken[-1].id if spoken else group.last_processed_message_id
-    return replace(group, turns=0, unread_run_ids=(), last_processed_message_id=last)
+    return [message for message in spoken if message.conversation_id in within]
+
+
+async def _start_pass(inbox: Inbox, tx: Tx, helper: Agent, scope: Scope, spoken: Sequence[Message], after: Run) -> None:
+    await _share_blocks(tx, after.agent_id, helper.id)
+    request = ContextRequest(helper.id, project=tx.project, entry="upkeep")
+    if scope != Scope(after.agent_id):
+        request = replace(request, conversation_id=(await borrowed_conversation(tx, helper.id, scope)).id)
+    options = TurnOptions(background=True, max_steps=20, public_only=after.options.public_only)
+    await inbox.enqueue(tx, request, [_transcript(spoken, helper)], options)
 
 
 def _transcript(spoken: Sequence[Message], helper: Agent) -> Message:

@@ -8,17 +8,24 @@ from msgspec.structs import replace
 
 from scrubjay.context.directory import AgentDirectory
 from scrubjay.domain.agents import Agent
-from scrubjay.domain.conversations import Conversation, default_conversation_id
+from scrubjay.domain.conversations import Conversation
 from scrubjay.domain.errors import Invalid, ScrubjayError, Unavailable
 from scrubjay.domain.messages import new_message, spoken_text
 from scrubjay.domain.records import Json, Value, new_id
 from scrubjay.domain.runs import ContextRequest, Entry, Run, TurnOptions
+from scrubjay.domain.scopes import Scope
 from scrubjay.domain.settings import Seconds
 from scrubjay.domain.text import to_json
 from scrubjay.engine import history
-from scrubjay.engine.conversations import create_conversation, fork_conversation
+from scrubjay.engine.conversations import (
+    borrowed_conversation,
+    borrowed_conversation_id,
+    borrowing,
+    create_conversation,
+    fork_conversation,
+)
 from scrubjay.engine.loop.forgotten import without_forgotten
-from scrubjay.engine.runs.inbox import Inbox
+from scrubjay.engine.runs.inbox import Inbox, conversation_for
 from scrubjay.store import runs, teams
 from scrubjay.store.conversations import CONVERSATIONS
 from scrubjay.store.runs import RUNS
@@ -62,15 +69,29 @@ async def _fork_for_owner(tx: Tx, conversation_id: str) -> str:
     return fork.id
 
 
+def _stays_in_scope(call: Invocation, target: Agent) -> bool:
+    """Whether the target must work in the caller's scope, because its own would mix several callers' secrets."""
+    scope = call.scope
+    return bool(scope.isolation) or scope.agent_id not in (_caller(call)[0].id, target.id)
+
+
+def _history_id(call: Invocation, target: Agent) -> str:
+    """The conversation that holds the target's exchanges with this caller's audience. It may not exist yet."""
+    if _stays_in_scope(call, target):
+        return borrowed_conversation_id(target.id, call.scope)
+    return Scope(target.id, call.scope.audience).main_conversation_id
+
+
 async def _task_conversation(tx: Tx, call: Invocation, target: Agent, task: str) -> str:
     """An empty conversation. A copy of an agent that works with isolated blocks gets copies of those."""
     if call.conversation and call.conversation.isolated_block_ids and call.conversation.agent_id == target.id:
         await history.reset(tx, fork_id := await _fork_for_owner(tx, call.conversation.id))
         return fork_id
-    fresh = Conversation(
-        id=new_id("conv"), agent_id=target.id, audience=call.scope.audience, summary=f"Task: {task[:80]}"
-    )
-    return (await create_conversation(tx, fresh)).id
+    if _stays_in_scope(call, target):
+        fresh = borrowing(target.id, call.scope, new_id("conv"))
+    else:
+        fresh = Conversation(id=new_id("conv"), agent_id=target.id, audience=call.scope.audience)
+    return (await create_conversation(tx, replace(fresh, summary=f"Task: {task[:80]}"))).id
 
 
 class Teams:
@@ -127,18 +148,17 @@ class Teams:
         )
         text = without_forgotten(text, (await CONVERSATIONS.lock(tx, parent.conversation_id)).forgotten)
         message = new_message("system" if entry == "agent" else "user", text, sender_id=sender.id)
-        request = ContextRequest(target.id, tx.project, conversation_id, entry=entry)
+        request = ContextRequest(target.id, tx.project, conversation_id, entry=entry, sender=parent.request.sender)
         if entry == "subagent" and target.id == sender.id:  # a copy works on the same files
             request = replace(request, workspace=parent.request.workspace, allow_skills=parent.request.allow_skills)
         return await self._inbox.enqueue(tx, request, [message], options, None, _idempotency_key(call, target))
 
     async def _message_conversation(self, tx: Tx, call: Invocation, target: Agent, *, waiting: bool) -> str:
-        """The target's own history, or else a fork of it. An awaited message never queues, which avoids deadlock."""
-        if audience := call.scope.audience:  # only the owner may see into that history
-            return (
-                await create_conversation(tx, Conversation(id=new_id("conv"), agent_id=target.id, audience=audience))
-            ).id
-        own = await CONVERSATIONS.lock(tx, default_conversation_id(target.id))
+        """The target's history with this audience, or else a fork of it. An awaited message never queues, which avoids deadlock."""
+        if _stays_in_scope(call, target):
+            own = await borrowed_conversation(tx, target.id, call.scope)
+        else:
+            own = await conversation_for(tx, ContextRequest(target.id, tx.project, audience=call.scope.audience))
         if own.speaker_id != target.id or (waiting and (own.pending or await runs.queue_of(tx, own.id))):
             return await _fork_for_owner(tx, own.id)
         return own.id
@@ -148,8 +168,8 @@ class Teams:
 
         async def start(tx: Tx) -> Run:
             # The same order everywhere, so that two agents who ask each other don't lock each other out.
-            for conversation_id in sorted({parent.conversation_id, default_conversation_id(target.id)}):
-                await CONVERSATIONS.lock(tx, conversation_id)
+            for conversation_id in sorted({parent.conversation_id, _history_id(call, target)}):
+                await CONVERSATIONS.lock_if_exists(tx, conversation_id)
             if earlier := await teams.child(tx, parent.id, _idempotency_key(call, target)):
                 return earlier
             if (await RUNS.get(tx, parent.id)).finished:

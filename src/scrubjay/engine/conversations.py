@@ -9,9 +9,12 @@ from scrubjay.domain.conversations import Conversation
 from scrubjay.domain.errors import Busy, Invalid, NotFound
 from scrubjay.domain.messages import Message
 from scrubjay.domain.records import Json, new_id, now
+from scrubjay.domain.scopes import Scope, derived_id
 from scrubjay.engine.open_calls import open_calls
-from scrubjay.store import blocks, conversations, messages, prompts, runs, scoped_blocks
+from scrubjay.memory.archives import delete_archive_batch
+from scrubjay.store import blocks, conversations, messages, prompts, runs, scoped_blocks, scopes
 from scrubjay.store.conversations import CONVERSATIONS
+from scrubjay.store.erasure import scope_contents
 from scrubjay.store.messages import MESSAGES
 from scrubjay.store.sql import Tx
 
@@ -30,6 +33,30 @@ async def create_conversation(
         conversation = replace(conversation, isolated_block_ids=copies)
     await conversations.insert(tx, conversation, _system_message(conversation))
     return conversation
+
+
+def borrowing(agent_id: str, scope: Scope, id: str) -> Conversation:
+    """A new conversation in which the agent works in a scope that it was not opened with."""
+    return Conversation(
+        id=id,
+        agent_id=agent_id,
+        audience=scope.audience,
+        scope_agent_id=scope.agent_id,
+        isolation=scope.isolation,
+        isolated_block_ids=scope.isolated_block_ids,
+    )
+
+
+def borrowed_conversation_id(agent_id: str, scope: Scope) -> str:
+    return derived_id("conv", agent_id, scope.id, *scope.isolated_block_ids)
+
+
+async def borrowed_conversation(tx: Tx, agent_id: str, scope: Scope) -> Conversation:
+    """The agent's lasting conversation in another's scope, locked. It is made at its first use."""
+    id = borrowed_conversation_id(agent_id, scope)
+    if not await CONVERSATIONS.find(tx, id):
+        await scopes.lock(tx, scope)  # so two first uses make one conversation
+    return await CONVERSATIONS.lock_if_exists(tx, id) or await create_conversation(tx, borrowing(agent_id, scope, id))
 
 
 async def fork_conversation(
@@ -69,16 +96,30 @@ async def fork_conversation(
     return fork
 
 
+def own_block_ids(conversation: Conversation) -> tuple[str, ...]:
+    """One that works in another agent's scope only borrows that scope's isolated copies."""
+    return () if conversation.scope_agent_id else conversation.isolated_block_ids
+
+
 async def delete_conversation(tx: Tx, conversation_id: str) -> None:
     """Removes it with its runs, its isolated blocks and the messages that no fork shares. Cancel its runs first."""
     conversation = await CONVERSATIONS.lock(tx, conversation_id)
     await conversations.delete_own_messages(tx, conversation.id)
-    # One that works in another agent's scope only borrows that scope's copies.
-    for block_id in await blocks.BLOCKS.by_ids(
-        tx, () if conversation.scope_agent_id else conversation.isolated_block_ids
-    ):
+    for block_id in await blocks.BLOCKS.by_ids(tx, own_block_ids(conversation)):
         await blocks.BLOCKS.delete(tx, block_id)
     await CONVERSATIONS.delete(tx, conversation.id)
+
+
+async def delete_scope_batch(tx: Tx, scope_id: str) -> bool:
+    """Deletes some of the scope, so that a large one never holds up other writes. True once all of it is gone."""
+    for conversation in await scope_contents.conversations(tx, scope_id, limit=1):
+        if not await conversations.delete_batch(tx, conversation.id):
+            await delete_conversation(tx, conversation.id)
+        return False
+    if (archive_id := await scope_contents.archive_id(tx, scope_id)) and not await delete_archive_batch(tx, archive_id):
+        return False
+    await scope_contents.delete(tx, scope_id)
+    return True
 
 
 async def keep_in_context(tx: Tx, conversation_id: str, message_ids: Sequence[str]) -> None:

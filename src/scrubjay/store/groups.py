@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 
-from scrubjay.domain.groups import Group
+from scrubjay.domain.groups import Group, ScopeBacklog
 from scrubjay.store.paging import Page, Where, json_holds
 from scrubjay.store.sql import Sql, marks
 from scrubjay.store.table import Table
 
 GROUPS = Table("agent_groups", Group, "Group", {"manager_id": lambda g: g.manager_id, "kind": lambda g: g.kind})
+BACKLOGS = Table("sleeptime_backlogs", ScopeBacklog, "Backlog", fixed={"scope_id": lambda b: b.scope_id})
 
 
 async def managed_by(sql: Sql, agent_ids: Sequence[str]) -> list[Group]:

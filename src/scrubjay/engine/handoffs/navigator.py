@@ -45,7 +45,7 @@ class Link:
 
 
 def client_id(conversation: Conversation) -> str:
-    return conversation.session_key or conversation.id
+    return conversation.session_key or conversation.scope.user_id or conversation.id
 
 
 def links_from(edges: Sequence[Edge], source: str) -> list[Link]:
@@ -168,9 +168,9 @@ class Navigator:
 
     def log_move(self, conversation: Conversation, leaving: str, handoff: Handoff) -> None:
         if self._logs:
-            log.info(
-                "Navigation in %s: %s -> %s (%s)", client_id(conversation), leaving, handoff.target_name, handoff.kind
-            )
+            # Not the user's id, which must be gone when they are erased.
+            where = conversation.session_key or conversation.id
+            log.info("Navigation in %s: %s -> %s (%s)", where, leaving, handoff.target_name, handoff.kind)
 
     async def switch(self, tx: Tx, conversation_id: str, kind: str, to: str | None = None) -> bool:
         """Puts another agent in charge, with no turn. False if there is nobody to go back to."""
