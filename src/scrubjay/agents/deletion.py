@@ -1,19 +1,19 @@
-"""Deletes an agent or a conversation on a user's request, with all that belongs to it.
+"""Deletes an agent, a conversation or a block on a user's request, with all that belongs to it.
 
 Something large goes in several commits, so that other writers never wait for long. Its own row goes last, so a delete
 that was interrupted can be asked for again.
 """
 
 import asyncio
-import shutil
 from collections.abc import Iterable
 from contextlib import suppress
 from typing import Literal
 
 from scrubjay.agents import lifecycle
+from scrubjay.context.workspace.removal import remove_folders
 from scrubjay.context.workspaces import Workspaces
 from scrubjay.domain.agents import Agent
-from scrubjay.domain.errors import Conflict, NotFound
+from scrubjay.domain.errors import NotFound
 from scrubjay.engine import conversations
 from scrubjay.engine.engine import Engine
 from scrubjay.memory.archives import delete_archive_batch
@@ -23,6 +23,19 @@ from scrubjay.store import conversations as conversation_store
 from scrubjay.store.agents import AGENTS
 from scrubjay.store.erasure import deletion, scope_contents
 from scrubjay.store.sql import Store, Tx
+
+
+async def delete_block(store: Store, block_id: str) -> None:
+    async def finish(tx: Tx) -> None:
+        # A scope's value starts again, empty, under the same id. So no view can tell that it was deleted.
+        if scope_id := (await blocks.BLOCKS.lock(tx, block_id)).scope_id:
+            await scope_contents.drop_views(tx, scope_id)
+        await blocks.delete(tx, block_id)
+
+    async with traces.without_blocks(store, [block_id]):
+        while await store.write(lambda tx: blocks.delete_value_batch(tx, block_id)):
+            pass
+        await store.write(finish)
 
 
 async def delete_conversation(engine: Engine, store: Store, conversation_id: str) -> None:
@@ -88,8 +101,12 @@ async def delete_agent(engine: Engine, workspaces: Workspaces, store: Store, age
             await delete_agent(engine, workspaces, store, helper_id, purge=purge)
     await _delete_children(engine, store, "agent_id", agent_id)
     await _delete_conversations(engine, store, await scope_contents.borrowing(store, agent_id))
+    # Before the rows that name them go, and again for what a turn has written meanwhile.
+    folders = workspaces.of_scopes(await scope_contents.base_ids_of_agent(store, agent_id))
+    await asyncio.to_thread(remove_folders, folders)
     while not await store.write(work):
         pass
+    await asyncio.to_thread(remove_folders, folders)
     if purge:
         await _remove_workspaces(workspaces, store, agent)
 
@@ -123,8 +140,6 @@ async def _remove_workspaces(workspaces: Workspaces, store: Store, agent: Agent)
         if any(each.is_relative_to(folder.resolve()) for each in named):
             continue
         try:
-            await asyncio.to_thread(shutil.rmtree, folder)
-        except OSError as error:
-            raise Conflict(f"The agent is deleted, but {folder} could not be removed: {error.strerror}.") from error
+            await asyncio.to_thread(remove_folders, [folder])
         finally:
             workspaces.invalidate(folder)

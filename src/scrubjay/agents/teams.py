@@ -154,7 +154,7 @@ class Teams:
         return await self._inbox.enqueue(tx, request, [message], options, None, _idempotency_key(call, target))
 
     async def _message_conversation(self, tx: Tx, call: Invocation, target: Agent, *, waiting: bool) -> str:
-        """The target's history with this audience, or else a fork of it. An awaited message never queues, which avoids deadlock."""
+        """The history with this audience, or a fork of it. An awaited message never queues, which avoids deadlock."""
         if _stays_in_scope(call, target):
             own = await borrowed_conversation(tx, target.id, call.scope)
         else:

@@ -7,6 +7,7 @@ from scrubjay.context.disk_cache import DiskQuery
 from scrubjay.context.skills.selection import SkillsSnapshot
 from scrubjay.context.snapshot import AgentSettings, ConfigSnapshot, CurrentConfig
 from scrubjay.domain.agents import Agent
+from scrubjay.domain.home import scope_folder
 from scrubjay.domain.runs import ContextRequest
 
 
@@ -62,6 +63,11 @@ class Workspaces:
         # The default agent's folder may be left from another agent, unless this one is using it.
         made = {_in_home(snapshot, agent, None), *{_in_home(snapshot, agent, own.name)} & {present}}
         return [each for each in made if each.parent == snapshot.home and each.is_dir() and not each.is_symlink()]
+
+    def of_scopes(self, scope_ids: Iterable[str]) -> list[Path]:
+        """Their folders, which may not exist."""
+        home = self._current().home
+        return [scope_folder(home, id) for id in scope_ids]
 
     def named_by(self, agents: Iterable[Agent]) -> list[Path]:
         """The folders that the config or these agents' profiles name, resolved."""

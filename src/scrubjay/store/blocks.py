@@ -107,15 +107,32 @@ async def detach(tx: Tx, agent_id: str, block_id: str, *, keep_prompts: bool = F
     return True
 
 
+async def phrases_ever(sql: Sql, block: Block) -> set[int]:
+    """The hashes of its text, and of what operators have taken out of it."""
+    return phrases.phrases_of(block.text) | await removals.phrases_of_block(sql, block.id)
+
+
 async def delete(tx: Tx, block_id: str) -> None:
-    """Deletes the block with its versions. Its text leaves the prompts of all agents that have held it."""
+    """Deletes the block with its versions and its scopes' values. Their text leaves the prompts that showed it."""
     block = await BLOCKS.lock(tx, block_id)
-    holders = await removals.holders_ever(tx, block_id)
-    holders += await removals.isolating(tx, block_id) if block.hidden else []
-    gone = phrases.phrases_of(block.text) | await removals.phrases_of_block(tx, block_id)
-    for agent_id in holders:
-        await removals.record_detach(tx, agent_id, block_id, gone)
+    gone = await phrases_ever(tx, block)
+    if block.scope_id:
+        await removals.record_in_scope(tx, block.scope_id, block.source_id or block_id, gone)
+    else:
+        while await delete_value_batch(tx, block_id):
+            pass
+        holders = await removals.holders_ever(tx, block_id)
+        for agent_id in holders + (await removals.isolating(tx, block_id) if block.hidden else []):
+            await removals.record_detach(tx, agent_id, block_id, gone)
     await BLOCKS.delete(tx, block_id)
+
+
+async def delete_value_batch(tx: Tx, block_id: str) -> bool:
+    """Deletes some scopes' values of the block. False if it has none left."""
+    values = await BLOCKS.select(tx, "source_id = ?", block_id, tail=f"LIMIT 50{tx.for_update}")
+    for each in values:
+        await delete(tx, each.id)
+    return bool(values)
 
 
 async def of_agent(sql: Sql, agent_id: str, isolated_ids: Sequence[str] = ()) -> list[Block]:

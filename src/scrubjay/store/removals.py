@@ -6,7 +6,7 @@ from typing import NamedTuple
 from scrubjay.domain.records import micros, now
 from scrubjay.store.sql import Sql, Tx, marks, value
 
-_TABLES = ("block_removals", "detached_blocks")
+_TABLES = ("block_removals", "detached_blocks", "scope_removals")
 
 
 class Removal(NamedTuple):
@@ -45,6 +45,16 @@ async def record_detach(tx: Tx, agent_id: str, block_id: str, phrases: set[int])
         " SET by_agent = 0, removed_at = excluded.removed_at, phrases = excluded.phrases",
         *(agent_id, block_id, micros(now()), _encode(phrases | earlier)),
     )
+
+
+async def record_in_scope(tx: Tx, scope_id: str, block_id: str, phrases: set[int]) -> None:
+    query = "INSERT INTO scope_removals (scope_id, block_id, removed_at, phrases) VALUES (?, ?, ?, ?)"
+    await tx.rows(query, scope_id, block_id, micros(now()), _encode(phrases))
+
+
+async def in_scope(sql: Sql, scope_id: str, moment: int) -> list[Removal]:
+    query = "SELECT removed_at, phrases FROM scope_removals WHERE scope_id = ? AND removed_at > ?"
+    return [Removal(at, _decode(phrases)) for at, phrases in await sql.rows(query, scope_id, moment)]
 
 
 async def holders_ever(sql: Sql, block_id: str) -> list[str]:

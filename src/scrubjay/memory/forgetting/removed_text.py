@@ -18,8 +18,9 @@ from scrubjay.domain.messages import Message, Part, Reasoning, Text, ToolCall, T
 from scrubjay.domain.records import micros
 from scrubjay.domain.scopes import Scope
 from scrubjay.domain.text import parse_json, to_json
-from scrubjay.store import removals, scoped_blocks
+from scrubjay.store import blocks, removals, scoped_blocks, scopes
 from scrubjay.store.conversations import CONVERSATIONS
+from scrubjay.store.erasure import scope_contents
 from scrubjay.store.erasure.find import AgentRecords
 from scrubjay.store.sql import Sql, Store
 
@@ -66,7 +67,11 @@ async def find_masks(
     written = [(m, began[m.run_id or m.id]) for m in window if m.role in ("assistant", "tool", "summary")]
     if not written:
         return {}
-    found = await removals.since(sql, agent_id, [block.id for block in held], min(at for _, at in written))
+    earliest = min(at for _, at in written)
+    found = await removals.since(sql, agent_id, [block.id for block in held], earliest)
+    for scope_id in {message.scope_id for message in window} - {""}:
+        found += await _removed_from_scope(sql, agent_id, scope_id, earliest)
+    found.sort(key=lambda removal: removal.at)
     if not (found := [removal for removal in found if until is None or removal.at <= until]):
         return {}
     memory = "\n".join(block.text for block in held)
@@ -85,6 +90,16 @@ async def find_masks(
             if (shown := tuple(part for part in parts if part is not None)) != message.parts:
                 masks[message.id] = shown
     return masks
+
+
+async def _removed_from_scope(sql: Sql, agent_id: str, scope_id: str, after: int) -> list[removals.Removal]:
+    """The scope's own values of deleted and detached blocks. They mask nothing in any other scope."""
+    found, scope = [], await scopes.find(sql, scope_id)
+    for id in scope.readable_ids if scope else ():
+        found += await removals.in_scope(sql, id, after)
+        for at, block in await scope_contents.detached_values(sql, agent_id, id, after):
+            found.append(removals.Removal(at, await blocks.phrases_ever(sql, block)))
+    return found
 
 
 async def without_removed_text(sql: Sql, agent_id: str, messages: Sequence[Message]) -> Sequence[Message]:

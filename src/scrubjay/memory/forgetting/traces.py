@@ -11,7 +11,8 @@ from html import escape
 
 from scrubjay.domain.prompts import ToolSpec
 from scrubjay.domain.tools import Tool
-from scrubjay.store.erasure import find, rewrite
+from scrubjay.store import removals
+from scrubjay.store.erasure import find, rewrite, scope_contents
 from scrubjay.store.files import FILES, FOLDERS
 from scrubjay.store.sql import Store
 
@@ -24,8 +25,10 @@ _OPENING = 60  # characters of a block's value by which to find the prompts that
 async def without_blocks(store: Store, block_ids: Sequence[str]) -> AsyncIterator[None]:
     versions = await find.versions_of(store, *block_ids)
     holders = await find.holders_of(store, block_ids)
+    if values := await scope_contents.value_versions(store, block_ids):  # too many to search the prompts for
+        holders |= {agent_id for id in block_ids for agent_id in await removals.holders_ever(store, id)}
     yield
-    gone = {(version.label, version.value) for version in versions if version.value or version.description}
+    gone = {(version.label, version.value) for version in versions + values if version.value or version.description}
     if not gone:
         return
     labels = "|".join({re.escape(label) for label, _ in gone})
@@ -35,7 +38,7 @@ async def without_blocks(store: Store, block_ids: Sequence[str]) -> AsyncIterato
     def cut(shown: Collection[tuple[str, str]], found: re.Match[str]) -> str:
         return f"<{found[1]}>{DELETED}</{found[1]}>" if (found[1], found[2]) in shown else found[0]
 
-    openings = {f"<value>\n{value}\n</value>"[:_OPENING] for _, value in gone}
+    openings = {f"<value>\n{each.value}\n</value>"[:_OPENING] for each in versions if each.value or each.description}
     for agent_id in holders | await find.agents_shown(store, openings):
         # Another block may read the same, as when agents are made from one template.
         if shown := gone - await find.texts_held(store, agent_id):

@@ -1,8 +1,13 @@
 """Queries for deleting scopes, and the values that they hold of a block."""
 
+from collections.abc import Sequence
+
+from scrubjay.domain.blocks import Block, BlockVersion
 from scrubjay.domain.conversations import Conversation
+from scrubjay.domain.scopes import OWNER, Scope
+from scrubjay.store.blocks import BLOCKS, VERSIONS
 from scrubjay.store.conversations import CONVERSATIONS
-from scrubjay.store.sql import Sql, Store, Tx, value
+from scrubjay.store.sql import Sql, Store, Tx, marks, value
 
 
 async def ids_of_agent(sql: Sql, agent_id: str, limit: int) -> list[str]:
@@ -28,3 +33,34 @@ async def archive_id(sql: Sql, scope_id: str) -> str | None:
 async def delete(tx: Tx, scope_id: str) -> None:
     """With every row that refers to it."""
     await tx.rows("DELETE FROM scopes WHERE id = ?", scope_id)
+
+
+async def base_ids_of_agent(store: Store, agent_id: str) -> list[str]:
+    """One id for each audience that the agent has a scope for, and the owner's."""
+    rows = await store.slow_rows("SELECT DISTINCT audience FROM scopes WHERE agent_id = ?", agent_id)
+    return [Scope(agent_id, audience).id for audience in {OWNER, *(audience for (audience,) in rows)}]
+
+
+async def value_versions(store: Store, block_ids: Sequence[str]) -> list[BlockVersion]:
+    """Of every scope's value of these blocks."""
+    query = "SELECT v.data FROM blocks b JOIN block_versions v ON v.block_id = b.id"
+    rows = await store.slow_rows(f"{query} WHERE b.source_id IN ({marks(block_ids)})", *block_ids)
+    return [VERSIONS.load(store, row) for row in rows]
+
+
+async def detached_values(sql: Sql, agent_id: str, scope_id: str, after: int) -> list[tuple[int, Block]]:
+    """The scope's values of the blocks that an operator has taken from the agent, each with the time of that."""
+    query = "SELECT b.data, d.removed_at FROM blocks b JOIN detached_blocks d ON d.block_id = b.source_id"
+    rows = await sql.rows(
+        f"{query} WHERE b.scope_id = ? AND d.agent_id = ? AND d.removed_at > ?", scope_id, agent_id, after
+    )
+    return [(row[1], BLOCKS.load(sql, row)) for row in rows]
+
+
+async def drop_views(tx: Tx, scope_id: str) -> None:
+    """Has every conversation that may read the scope's blocks render its memory afresh."""
+    await tx.rows(
+        "DELETE FROM memory_views WHERE conversation_id IN (SELECT c.id FROM scopes s JOIN conversations c"
+        " ON c.audience = s.audience WHERE s.id = ? AND (c.agent_id = s.agent_id OR c.scope_id IS NOT NULL))",
+        scope_id,
+    )

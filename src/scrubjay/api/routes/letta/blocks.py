@@ -2,6 +2,7 @@
 
 from typing import Annotated, Literal
 
+from scrubjay.agents import deletion
 from scrubjay.agents.sleeptime import sync_helper
 from scrubjay.api.routes.letta.agent_states import Include, agent_json, agents_json, included
 from scrubjay.api.routing import Call, Router
@@ -12,7 +13,6 @@ from scrubjay.domain.records import Json, Value
 from scrubjay.letta.agents import memory_json
 from scrubjay.letta.blocks import BlockCreate, BlockUpdate, block_json
 from scrubjay.letta.fields import MAX_ITEMS, AgentId, BlockId, Count, Names
-from scrubjay.memory.forgetting import traces
 from scrubjay.store import agents, blocks, identities
 from scrubjay.store import tags as tag_store
 from scrubjay.store.agents import AGENTS, AgentFilter
@@ -97,8 +97,7 @@ async def update_block(call: Call, block_id: BlockId, body: BlockUpdate) -> Json
 
 @router.delete("/blocks/{block_id}")
 async def delete_block(call: Call, block_id: BlockId) -> None:
-    async with traces.without_blocks(call.store, [block_id]):
-        await call.store.write(lambda tx: blocks.delete(tx, block_id))
+    await deletion.delete_block(call.store, block_id)
 
 
 @router.get("/blocks/{block_id}/agents")
