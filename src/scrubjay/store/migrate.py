@@ -1,9 +1,12 @@
 """Numbered, forward-only migrations.
 
 `migrations/NNNN_name.sql` runs on both databases; `NNNN_name.sqlite.sql` and `NNNN_name.postgres.sql` on one.
+`NNNN_name.py` has an `async def upgrade(tx)`. It uses plain SQL and JSON and keeps its own copy of every rule, since it
+must do the same after the records have changed again.
 """
 
 import re
+from importlib import import_module
 from pathlib import Path
 
 from scrubjay.domain.errors import ConfigError
@@ -27,7 +30,7 @@ _TABLES: dict[Dialect, str] = {
 
 
 def _files(dialect: Dialect) -> list[Path]:
-    return sorted(path for path in FOLDER.glob("*.sql") if path.suffixes[:-1] in ([], [f".{dialect}"]))
+    return sorted(path for path in FOLDER.glob("0*") if path.suffixes in ([".py"], [".sql"], [f".{dialect}", ".sql"]))
 
 
 def _script(path: Path, dialect: Dialect) -> str:
@@ -63,7 +66,10 @@ async def migrate(db: Database) -> None:
         if tx.dialect == "postgres":
             await tx.script(f"SELECT pg_advisory_xact_lock({_LOCK})")
         for path in await pending(tx):
-            await tx.script(_script(path, tx.dialect))
+            if path.suffix == ".py":
+                await import_module(f"scrubjay.store.migrations.{path.stem}").upgrade(tx)
+            else:
+                await tx.script(_script(path, tx.dialect))
             await tx.rows("INSERT INTO scrubjay_migrations (name) VALUES (?)", path.name)
 
     if await pending(Store(db, DEFAULT_PROJECT)):

@@ -1,0 +1,1 @@
+"""The migrations, which `store/migrate.py` runs in order."""
