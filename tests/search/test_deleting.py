@@ -93,10 +93,10 @@ def test_a_purged_agent_leaves_nothing(server, api, make, say):
 
 def test_a_handoffs_target_leaves_only_what_it_said(server, api, make, say):
     text = marker()
-    desk, expert = make(), make(memory_blocks=human(text))
+    desk, expert = make(), make(memory_blocks=[{"label": "persona", "value": text}])
     api("POST", f"/agents/{desk}/navigation", to=expert, name="pass_on", execute_message="SAY Here I am.")
     say(desk, call("pass_on"))
-    api("PATCH", f"/agents/{expert}/core-memory/blocks/human", value=f"{text} and more")
+    api("PATCH", f"/agents/{expert}/core-memory/blocks/persona", value=f"{text} and more")
     say(desk, "hello")
     assert tables_with(server, text) >= {"memory_views", "messages"}
     api("DELETE", f"/agents/{expert}?purge=true")

@@ -13,6 +13,7 @@ from scrubjay.agents import lifecycle
 from scrubjay.context.workspace.removal import remove_folders
 from scrubjay.context.workspaces import Workspaces
 from scrubjay.domain.agents import Agent
+from scrubjay.domain.conversations import Conversation
 from scrubjay.domain.errors import NotFound
 from scrubjay.engine import conversations
 from scrubjay.engine.engine import Engine
@@ -59,10 +60,8 @@ async def delete_conversation(engine: Engine, store: Store, conversation_id: str
     scope, isolated = conversation.scope, conversations.own_block_ids(conversation)
     await store.write(stop)
     await _delete_children(engine, store, "conversation_id", conversation_id)
-    if isolated:
-        others = await scope_contents.conversations(store, scope.id)
-        borrowers = [each.id for each in others if each.scope_agent_id and each.isolated_block_ids == isolated]
-        await _delete_conversations(engine, store, borrowers)
+    if scope.isolation:
+        await _delete_conversations(engine, store, await _passes_over(store, conversation))
     async with traces.without_blocks(store, isolated):
         while not await store.write(work):
             pass
@@ -109,6 +108,18 @@ async def delete_agent(engine: Engine, workspaces: Workspaces, store: Store, age
     await asyncio.to_thread(remove_folders, folders)
     if purge:
         await _remove_workspaces(workspaces, store, agent)
+
+
+async def _passes_over(store: Store, isolated: Conversation) -> list[str]:
+    """The sleep-time conversations that borrow its copies, or all in its scope if nothing else would be left there."""
+    held = await scope_contents.conversations(store, isolated.scope.id)
+    agents = await AGENTS.by_ids(store, {each.agent_id for each in held if each.scope_agent_id})
+    helper_ids = {id for id, agent in agents.items() if agent.agent_type == "sleeptime_agent"}
+    if isolated.agent_id in helper_ids:
+        return []
+    passes = [each for each in held if each.agent_id in helper_ids]
+    last, own = len(passes) == len(held) - 1, conversations.own_block_ids(isolated)
+    return [each.id for each in passes if last or each.isolated_block_ids == own]
 
 
 async def _delete_children(

@@ -88,8 +88,10 @@ async def update_agent(
             await tool_store.attach(tx, agent.id, tool.id)
         agent = replace(agent, tool_rules=_rules_with(agent, new, base_rules))
     agent = replace(agent, updated_at=now(), tags=tuple(dict.fromkeys(agent.tags)))
+    embedded_with = (await AGENTS.get(tx, agent.id)).embedding
     await agent_store.update(tx, agent)
-    await follow_agent(tx, agent)
+    if agent.embedding != embedded_with:
+        await follow_agent(tx, agent)
     return agent
 
 
