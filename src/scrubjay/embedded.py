@@ -241,23 +241,14 @@ class Runtime:
     ) -> AsyncIterator[TurnEvent]:
         """The same turn as events, of which the last is `done`. It goes on if you stop reading."""
         await self._started()
-        handle = await self._engine.submit(
-            ctx,
-            [new_message("user", _text(message, "`message`"))],
-            TurnOptions(stream_tokens=True),
-            self._checked(delivery),
-        )
+        messages = [new_message("user", _text(message, "`message`"))]
+        handle = await self._engine.submit(ctx, messages, TurnOptions(stream_tokens=True), self._checked(delivery))
         async for event in handle.events():
             if isinstance(event, Finished):
                 run = event.run
                 error = run.error.message if run.error else None
-                yield TurnEvent(
-                    "done",
-                    run.stop_reason or "",
-                    run.speaker_id or run.agent_id,
-                    ok=run.status == "completed",
-                    error=error,
-                )
+                speaker_id, ok = run.speaker_id or run.agent_id, run.status == "completed"
+                yield TurnEvent("done", run.stop_reason or "", speaker_id, ok=ok, error=error)
             else:
                 for each in turn_events(event):
                     yield each

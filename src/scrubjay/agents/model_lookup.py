@@ -57,11 +57,9 @@ class ModelLookup:
             return ModelInfo(reference, provider, name, "openai", None, DEFAULT_WINDOW)
 
     def describe_embedder(self, handle: str | None) -> ModelInfo:
-        return (
-            self._memory.vector_search.embedders.local_info
-            if model_for(handle) == LOCAL
-            else self.describe(handle or "")
-        )
+        if model_for(handle) == LOCAL:
+            return self._memory.vector_search.embedders.local_info
+        return self.describe(handle or "")
 
     def provider_at(self, url: str) -> str | None:
         return self._models.provider_at(url)

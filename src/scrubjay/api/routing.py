@@ -142,9 +142,8 @@ class Route:
         request, arguments = call.request, {}
         for parameter in self.parameters:
             if parameter.source == "path":
-                arguments[parameter.name] = convert(
-                    request.path_params[parameter.name], parameter.shape, parameter.name
-                )
+                given = request.path_params[parameter.name]
+                arguments[parameter.name] = convert(given, parameter.shape, parameter.name)
             elif parameter.source == "body":
                 arguments[parameter.name] = await parameter.body(request)
             elif parameter.source == "struct":

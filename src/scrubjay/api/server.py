@@ -139,12 +139,7 @@ async def _serve(listener: socket.socket, db: str | None, config: Path | None, p
     url, observer = _url(listener), Observer(telemetry, parent.metrics_folder if parent else None)
     async with (
         open_node(
-            db,
-            config,
-            loopback=loopback,
-            api_url=url,
-            admin_keys=own_keys,
-            finish_hooks=[observer.run_ending],
+            db, config, loopback=loopback, api_url=url, admin_keys=own_keys, finish_hooks=[observer.run_ending]
         ) as node,
         observer.running(node.store),
     ):

@@ -123,11 +123,8 @@ class ModelChooser:
         choice.origins["model_settings"] = origin
 
         if conversation and conversation.context_window:
-            window, origin, meant_for = (
-                conversation.context_window,
-                "the conversation",
-                conversation.model or agent_model,
-            )
+            window, origin = conversation.context_window, "the conversation"
+            meant_for = conversation.model or agent_model
         elif agent.context_window not in (None, keys.profile.context_window):
             window, origin, meant_for = agent.context_window or 0, "the agent's record", agent_model
         else:

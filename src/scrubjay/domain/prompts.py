@@ -1,7 +1,10 @@
 """What goes to a model and what comes back, whatever the provider."""
 
 from collections.abc import Sequence
+from operator import add
 from typing import Literal
+
+from msgspec.structs import astuple
 
 from scrubjay.domain.errors import FailureKind
 from scrubjay.domain.messages import Message, Part
@@ -58,13 +61,7 @@ class Usage(Value, frozen=True):
     reasoning_tokens: int = 0
 
     def __add__(self, other: "Usage") -> "Usage":
-        return Usage(
-            self.prompt_tokens + other.prompt_tokens,
-            self.completion_tokens + other.completion_tokens,
-            self.cached_tokens + other.cached_tokens,
-            self.cache_write_tokens + other.cache_write_tokens,
-            self.reasoning_tokens + other.reasoning_tokens,
-        )
+        return Usage(*map(add, astuple(self), astuple(other)))
 
 
 class Delta(Value, frozen=True):

@@ -75,12 +75,8 @@ class Toolbox:
         self.sandbox = Sandbox(home, settings)
         self.call_tokens = CallTokens(home)
         self.mcp = McpClients(settings)
-        own = [
-            *memory_tools(),
-            run_code_tool(self.sandbox),
-            fetch_webpage_tool(settings.web),
-            web_search_tool(settings.web),
-        ]
+        web_tools = fetch_webpage_tool(settings.web), web_search_tool(settings.web)
+        own = [*memory_tools(), run_code_tool(self.sandbox), *web_tools]
         self.builtins = {tool.name: tool for tool in (*own, *builtins)}
 
     async def install_builtins(self, store: Store) -> None:

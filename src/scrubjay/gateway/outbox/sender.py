@@ -228,12 +228,7 @@ async def _call_sent_hook(hooks: Hooks, item: OutboxItem) -> None:
     text = "\n".join(item.pieces or [item.text])
     try:
         await hooks.call(
-            "message_sent",
-            text=text,
-            delivery=item.delivery,
-            run_id=item.run_id,
-            status=item.status,
-            error=item.error,
+            "message_sent", text=text, delivery=item.delivery, run_id=item.run_id, status=item.status, error=item.error
         )
     except Exception:
         log.exception("A message_sent hook failed")

@@ -45,11 +45,9 @@ def media_type_of(name: str, declared: str | None = None) -> str:
     ending = PurePosixPath(name).suffix.lower()
     if ending in _NOT_TEXT.split():
         raise WrongMediaType(f"A {ending} file can't be read. Upload text, Markdown, code, JSON, CSV, HTML or PDF.")
-    return (
-        _MEDIA_TYPES.get(ending)
-        or (declared if not ending and declared in _MEDIA_TYPES.values() else None)
-        or "text/plain"
-    )
+    if declared and not ending and declared in _MEDIA_TYPES.values():
+        return declared
+    return _MEDIA_TYPES.get(ending, "text/plain")
 
 
 def _check_name(name: str, noun: str) -> None:

@@ -20,11 +20,8 @@ def _compile(pattern: str, what: str) -> re.Pattern[str]:
 
 def _cut(line: str, around: int) -> str:
     start = max(min(around - _MAX_LINE_CHARS // 2, len(line) - _MAX_LINE_CHARS), 0)
-    return (
-        ("..." if start else "")
-        + line[start : start + _MAX_LINE_CHARS]
-        + ("..." if start + _MAX_LINE_CHARS < len(line) else "")
-    )
+    end = start + _MAX_LINE_CHARS
+    return ("..." if start else "") + line[start:end] + ("..." if end < len(line) else "")
 
 
 def _show(name: str, lines: list[str], index: int, column: int, context: int) -> str:

@@ -79,11 +79,8 @@ async def source_of(store: Store, records: AgentRecords, message: Message) -> So
         if transcript.run_id and message.id in (ids := (transcript.details or {}).get(TRANSCRIPT_OF, ())):
             read[transcript.run_id] = list((await MESSAGES.by_ids(store, ids)).values())
     own = key_words(*every_text(message))
-    return Source(
-        message,
-        {
-            run_id: own
-            - key_words(*(m.text for m in given if m.role == "user" and not m.origin and m.id != message.id))
-            for run_id, given in read.items()
-        },
-    )
+    own_words = {
+        run_id: own - key_words(*(m.text for m in given if m.role == "user" and not m.origin and m.id != message.id))
+        for run_id, given in read.items()
+    }
+    return Source(message, own_words)

@@ -42,11 +42,9 @@ class Tokens:
         return f"{zlib.crc32(term.encode(), self._salt):08x}"
 
     def within(self, term: str, partitions: Sequence[Partition] | None) -> list[str]:
-        return (
-            [self.hash(term) + "*"]
-            if partitions is None
-            else [f"{self.hash(term)}{partition.seq:x}" for partition in partitions]
-        )
+        if partitions is None:
+            return [self.hash(term) + "*"]
+        return [f"{self.hash(term)}{partition.seq:x}" for partition in partitions]
 
 
 def speaker_term(word: str) -> str:

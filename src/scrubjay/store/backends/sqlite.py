@@ -178,10 +178,8 @@ class SqliteDatabase:
         except apsw.Error as error:
             raise translate(error) from error
         # secure_delete: what the user erases must not linger in free pages.
-        _run(
-            connection,
-            "PRAGMA synchronous=FULL; PRAGMA foreign_keys=ON; PRAGMA secure_delete=ON; PRAGMA cache_size=-8000",
-        )
+        _run(connection, "PRAGMA secure_delete=ON")
+        _run(connection, "PRAGMA synchronous=FULL; PRAGMA foreign_keys=ON; PRAGMA cache_size=-8000")
         return connection
 
     def start_log(self) -> None:

@@ -195,13 +195,10 @@ class AgentFileReader:
 
     def _passages(self, document: Document) -> None:
         for entry, _ in _each(document.scrubjay.passages, entries.PassageEntry, "passage"):
-            ids = {
-                "id": self._ids.declare("passage", entry.id),
-                "archive_id": self._ids.find("archive", entry.archive_id),
-            }
+            id, archive_id = self._ids.declare("passage", entry.id), self._ids.find("archive", entry.archive_id)
             if entry.text.strip():
-                fields: Json = ids | entry.dates() | {"tags": entry.tags, "metadata": entry.metadata}
-                self.bundle.passages.append(Passage(text=entry.text, **fields))
+                fields = entry.dates() | fields_of(entry, "text", "tags", "metadata")
+                self.bundle.passages.append(Passage(id=id, archive_id=archive_id, **fields))
             else:
                 self.warnings.append(f"{entry.id} is blank, so it was left out.")
 

@@ -232,9 +232,8 @@ def _plain_row(message: Message) -> Json:
     answers = [_answer_json(part) for part in message.parts if isinstance(part, Decision | ToolResult)]
     row: Json = {"role": "approval" if message.awaiting else message.role, "content": content}
     if calls := message.calls:
-        functions = [{"name": call.name, "arguments": call.arguments} for call in calls]
         row["tool_calls"] = [
-            {"id": c.id, "type": "function", "function": f} for c, f in zip(calls, functions, strict=True)
+            {"id": call.id, "type": "function", "function": fields_of(call, "name", "arguments")} for call in calls
         ]
     elif message.role == "approval":
         row["approvals"] = answers

@@ -12,7 +12,7 @@ from scrubjay.agents.model_lookup import ModelLookup
 from scrubjay.context.directory import AgentDirectory
 from scrubjay.context.model_names import ModelNames
 from scrubjay.domain.agents import Agent
-from scrubjay.domain.files import ViewLimits
+from scrubjay.domain.files import Folder, ViewLimits
 from scrubjay.domain.messages import new_message
 from scrubjay.domain.records import Json, Record, fields_of, now
 from scrubjay.domain.tools import Tool
@@ -37,9 +37,7 @@ semantic_search_files send_message send_message_to_agent_and_wait_for_reply send
 send_message_to_agents_matching_tags web_search
 """
 _VIEW_LIMITS = ("max_files_open", "per_file_view_window_char_limit")  # Letta needs numbers here
-_AS_STORED = (
-    *("name", "description", "agent_type", "tags", "metadata", "timezone", "hidden", "message_buffer_autoclear"),
-)
+_AS_STORED = ("name", "description", "agent_type", "tags", "metadata", "timezone", "hidden", "message_buffer_autoclear")
 
 
 def _dates(record: Record) -> Json:
@@ -80,9 +78,7 @@ class AgentFileWriter:
 
     async def write(self) -> Json:
         bundle = self._bundle
-        own = {
-            history.conversation.agent_id: history for history in bundle.histories if history.conversation.is_default
-        }
+        own = {each.conversation.agent_id: each for each in bundle.histories if each.conversation.is_default}
         agents = [await self._agent(member, own[member.agent.id]) for member in bundle.agents]
         return {"agents": agents, **await asyncio.to_thread(self._rest)}
 
@@ -128,10 +124,8 @@ class AgentFileWriter:
     def _log(self, history: History, prompt: str = "", text_is_reasoning: bool = False) -> Json:
         system = new_message("system", prompt, created_at=history.conversation.created_at)
         names: dict[str, str] = {}
-        rows = [
-            write_row(m, self._id(m.id), names, text_is_reasoning=text_is_reasoning)
-            for m in (system, *history.messages)
-        ]
+        messages = system, *history.messages
+        rows = [write_row(m, self._id(m.id), names, text_is_reasoning=text_is_reasoning) for m in messages]
         kept = [message for message in history.messages if message.id in history.window_ids]
         kept.sort(key=lambda message: message.role != "summary")
         return {"messages": rows, "in_context_message_ids": [self._id(message.id) for message in (system, *kept)]}
@@ -161,7 +155,7 @@ class AgentFileWriter:
         return {
             "groups": self._groups(),
             "blocks": self._blocks(),
-            "sources": self._folders(),
+            "sources": [self._folder(folder) for folder in bundle.folders],
             "files": self._files(),
             "tools": [self._entry(tool, *tool_entry(tool, servers.get(tool.mcp_server_id or ""))) for tool in shared],
             "mcp_servers": [self._entry(server, server_entry(server)) for server in servers.values()],
@@ -194,16 +188,10 @@ class AgentFileWriter:
             entries.append(self._entry(block, entry, extras))
         return entries
 
-    def _folders(self) -> list[Json]:
-        return [
-            self._entry(
-                folder,
-                fields_of(folder, "name", "description", "instructions", "metadata")
-                | {"embedding_config": embedding_json(self._models, folder.embedding, folder.chunk_tokens)},
-                {"embedding": folder.embedding or ""},
-            )
-            for folder in self._bundle.folders
-        ]
+    def _folder(self, folder: Folder) -> Json:
+        entry = fields_of(folder, "name", "description", "instructions", "metadata")
+        entry["embedding_config"] = embedding_json(self._models, folder.embedding, folder.chunk_tokens)
+        return self._entry(folder, entry, {"embedding": folder.embedding or ""})
 
     def _files(self) -> list[Json]:
         folders = {folder.id: folder.name for folder in self._bundle.folders}

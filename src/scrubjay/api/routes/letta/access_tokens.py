@@ -88,10 +88,8 @@ async def list_access_tokens(
 ) -> Json:
     """Those that have not expired, newest first. `token` holds a token's id, which serves to delete it."""
     found = await keys.live_tokens(call.store, agentId, int(limit) + 1, int(offset))
-    return {
-        "tokens": [_token_json(token, token.id) for token in found[: int(limit)]],
-        "hasNextPage": len(found) > limit,
-    }
+    shown = [_token_json(token, token.id) for token in found[: int(limit)]]
+    return {"tokens": shown, "hasNextPage": len(found) > limit}
 
 
 @router.delete("/{token}")

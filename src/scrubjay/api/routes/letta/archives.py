@@ -172,9 +172,8 @@ async def list_merges(call: Call, archive_id: str, page: Page) -> list[Json]:
 async def unmerge_passage(call: Call, archive_id: str, passage_id: str) -> list[Json]:
     """Undoes the newest merge into a passage, and returns that merge's passages as they were."""
     archive = await ARCHIVES.get(call.store, archive_id)
-    return passages_json(
-        call.models, archive, await call.store.write(lambda tx: duplicates.unmerge(tx, archive, passage_id))
-    )
+    restored = await call.store.write(lambda tx: duplicates.unmerge(tx, archive, passage_id))
+    return passages_json(call.models, archive, restored)
 
 
 @router.post(_OWN)

@@ -101,9 +101,8 @@ async def list_holders(
 @router.get("/agents/{agent_id}/folders")
 async def list_held_folders(call: Call, agent_id: str, page: Page, order_by: OrderBy = "created_at") -> list[Json]:
     await AGENTS.get(call.store, agent_id)
-    return [
-        folder_json(call.models, folder) for folder in await files.page_folders(call.store, page, agent_id=agent_id)
-    ]
+    held = await files.page_folders(call.store, page, agent_id=agent_id)
+    return [folder_json(call.models, folder) for folder in held]
 
 
 @router.patch("/agents/{agent_id}/folders/attach/{folder_id}")

@@ -114,6 +114,5 @@ async def list_agent_groups(
 @router.patch("/agents/{agent_id}/sleeptime")
 async def update_sleeptime(call: Call, agent_id: str, body: SleeptimeUpdate) -> Json:
     """Sets how many turns go by between two passes."""
-    return group_json(
-        await call.store.write(lambda tx: groups.set_frequency(tx, agent_id, body.sleeptime_agent_frequency))
-    )
+    frequency = body.sleeptime_agent_frequency
+    return group_json(await call.store.write(lambda tx: groups.set_frequency(tx, agent_id, frequency)))

@@ -129,10 +129,8 @@ async def list_identity_agents(
 
 @router.get("/identities/{identity_id}/blocks")
 async def list_identity_blocks(call: Call, identity_id: str, page: Page) -> list[Json]:
-    return [
-        block_json(each)
-        for each in await BLOCKS.page(call.store, page, await identities.linked_to(call.store, "block", identity_id))
-    ]
+    found = await BLOCKS.page(call.store, page, await identities.linked_to(call.store, "block", identity_id))
+    return [block_json(block) for block in found]
 
 
 @router.patch("/agents/{agent_id}/identities/attach/{identity_id}")

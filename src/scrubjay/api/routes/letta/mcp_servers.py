@@ -108,6 +108,5 @@ async def run_mcp_tool(call: Call, mcp_server_id: str, tool_id: str, body: ToolR
     tool = call.node.toolbox.ready(await _tool_of(call, mcp_server_id, tool_id))
     env = await project_secrets.values(call.store)
     mask = call.node.snapshot.mask(call.store, env.items())
-    return result_json(
-        await run_directly(tool, Invocation(new_id("call"), body.args or {}, call.store, env=env, mask=mask))
-    )
+    invocation = Invocation(new_id("call"), body.args or {}, call.store, env=env, mask=mask)
+    return result_json(await run_directly(tool, invocation))

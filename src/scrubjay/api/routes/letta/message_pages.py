@@ -38,15 +38,12 @@ async def message_page(
     """Reads on past messages that show nothing, because a client takes a short page for the last."""
     roles = {role for kind in view.include_return_message_types or () for role in _ROLES.get(kind, ("assistant",))}
     shown: list[Json] = []
-    async for batch in message_pages.walk(
-        call.store, sources, message_pages.only(call.store, sorted(roles), group_id, step), page
-    ):
-        token = call.caller.token
-        visible = (
-            MessageFilter(token).messages(batch)
-            if token
-            else await with_rendered_prompts(call.node.directory, call.store, batch)
-        )
+    token, only = call.caller.token, message_pages.only(call.store, sorted(roles), group_id, step)
+    async for batch in message_pages.walk(call.store, sources, only, page):
+        if token:
+            visible = MessageFilter(token).messages(batch)
+        else:
+            visible = await with_rendered_prompts(call.node.directory, call.store, batch)
         for message in visible:
             items = message_json(message, view)
             shown += items if page.order == "asc" else reversed(items)

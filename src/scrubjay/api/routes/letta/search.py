@@ -47,9 +47,8 @@ class _Dated(_Search, frozen=True, kw_only=True):
     agent_id: str | None = None
 
     def period(self) -> Filter:
-        return Filter(
-            parse_datetime(self.start_date, "start_date"), parse_datetime(self.end_date, "end_date", time.max)
-        )
+        start = parse_datetime(self.start_date, "start_date")
+        return Filter(start, parse_datetime(self.end_date, "end_date", time.max))
 
 
 class MessageSearch(_Dated, frozen=True, kw_only=True):
@@ -138,10 +137,8 @@ async def search_own_passages(
 ) -> Json:
     agent = await AGENTS.get(call.store, agent_id)
     archive = await archives.of_agent(call.store, agent_id)
-    start, end = (
-        parse_datetime(start_datetime, "start_datetime"),
-        parse_datetime(end_datetime, "end_datetime", time.max),
-    )
+    start = parse_datetime(start_datetime, "start_datetime")
+    end = parse_datetime(end_datetime, "end_datetime", time.max)
     asked = Query(query, top_k, only=Filter(start, end, tags=tags, all_tags=tag_match_mode == "all"))
     hits = await call.node.search.memories(call.store, [archive.id], asked) if archive and query.strip() else []
     return {"results": [memory_result(passage, agent) for passage, _ in hits], "count": len(hits)}

@@ -55,10 +55,8 @@ async def retrieve_template(call: Call, template_name: str) -> Json:
     saved = await templates.saved_versions(call.store, version.template_id)
     listed = [{"id": v.id, "version": str(v.version), "message": v.message, "created_at": v.created_at} for v in saved]
     template = await TEMPLATES.get(call.store, version.template_id)
-    return template_json(template, call.store.project) | {
-        "versions": listed,
-        "agent_file": await shown(transfer_for(call), template, version),
-    }
+    agent_file = await shown(transfer_for(call), template, version)
+    return template_json(template, call.store.project) | {"versions": listed, "agent_file": agent_file}
 
 
 @router.patch("/{template_name}")
@@ -67,11 +65,8 @@ async def update_template(call: Call, template_name: str, body: TemplateUpdate) 
     from scrubjay.transfer.templates.service import update
 
     warnings = await update(transfer_for(call), (await templates.named(call.store, template_name)).id, body)
-    return {
-        "success": True,
-        "message": "The working copy was replaced. Save it to make a version.",
-        "warnings": warnings,
-    }
+    message = "The working copy was replaced. Save it to make a version."
+    return {"success": True, "message": message, "warnings": warnings}
 
 
 @router.delete("/{template_name}")
@@ -99,9 +94,8 @@ async def save_template(call: Call, template_name: str, body: TemplateSave) -> J
     """Makes the working copy the next version."""
     from scrubjay.transfer.templates.service import save
 
-    return template_json(
-        await save(transfer_for(call), await templates.named(call.store, template_name), body), call.store.project
-    )
+    saved = await save(transfer_for(call), await templates.named(call.store, template_name), body)
+    return template_json(saved, call.store.project)
 
 
 @router.post("/{template_version}/agents")

@@ -8,10 +8,10 @@ from msgspec import Meta
 from scrubjay.api.turns import Turn
 from scrubjay.domain.errors import Invalid, Malformed
 from scrubjay.domain.messages import Decision, Image, Message, Text, ToolResult, new_message
-from scrubjay.domain.prompts import ToolSpec
 from scrubjay.domain.records import Json, Value
 from scrubjay.domain.runs import ContextRequest, Run, TurnOptions
 from scrubjay.letta.fields import Name
+from scrubjay.letta.send import ClientTool
 
 FROM_COMPLETIONS = {"route": "chat.completions"}  # a run's metadata
 
@@ -56,18 +56,9 @@ class ChatMessage(Value, frozen=True):
         return ToolResult(self.tool_call_id or "", text, images=tuple(p for p in parts if isinstance(p, Image)))
 
 
-class ChatFunction(Value, frozen=True):
-    name: Annotated[str, Meta(min_length=1, max_length=128)]
-    description: str | None = None
-    parameters: Json | None = None
-
-    def spec(self) -> ToolSpec:
-        return ToolSpec(self.name, self.description or "", self.parameters or {"type": "object", "properties": {}})
-
-
 class ChatTool(Value, frozen=True):
     type: Literal["function"]
-    function: ChatFunction
+    function: ClientTool
 
 
 class StreamOptions(Value, frozen=True):
