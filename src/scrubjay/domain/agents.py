@@ -108,8 +108,5 @@ def base_tool_names(agent: Agent) -> tuple[str, ...]:
 
 
 def base_tool_rules(tool_names: Iterable[str]) -> list[ToolRule]:
-    return [
-        ToolRule("exit_loop" if name in _ENDS_TURN else "continue_loop", name)
-        for name in tool_names
-        if name in _ENDS_TURN or name in _CONTINUES_TURN
-    ]
+    ruled = (name for name in tool_names if name in _ENDS_TURN or name in _CONTINUES_TURN)
+    return [ToolRule("exit_loop" if name in _ENDS_TURN else "continue_loop", name) for name in ruled]

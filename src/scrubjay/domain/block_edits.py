@@ -6,6 +6,7 @@ from typing import Literal
 from scrubjay.domain.blocks import Block
 from scrubjay.domain.errors import Invalid
 from scrubjay.domain.records import Value
+from scrubjay.domain.text import shared_start
 
 _NUMBERED = re.compile(r"^\s*\d+→ ", re.MULTILINE)
 _HEADER = re.compile(r"\*\*\* (Add Block|Update Block|Delete Block|Move to):(.*)")
@@ -78,18 +79,14 @@ def insert(value: str, text: str, after_line: int = -1) -> str:
     return "\n".join(lines)
 
 
-def _shared_start(one: str, other: str) -> int:
-    return next((at for at, (a, b) in enumerate(zip(one, other, strict=False)) if a != b), min(len(one), len(other)))
-
-
 def rebase(value: str, before: str, after: str) -> str:
     """Makes the change from `before` to `after` in `value`, which someone else may have edited since `before`."""
     if value == before:
         return after
     if after.startswith(before):
         return value + after[len(before) :]
-    start = before.rfind("\n", 0, _shared_start(before, after)) + 1
-    tail = before[len(before) - _shared_start(before[start:][::-1], after[start:][::-1]) :]
+    start = before.rfind("\n", 0, shared_start(before, after)) + 1
+    tail = before[len(before) - shared_start(before[start:][::-1], after[start:][::-1]) :]
     kept = len(tail) - tail.find("\n") if "\n" in tail else 0
     old, new = before[start : len(before) - kept], after[start : len(after) - kept]
     if not old or not 0 <= value.find(old) == value.rfind(old):

@@ -5,10 +5,9 @@ import re
 from bisect import bisect_left
 from collections import Counter
 from contextlib import suppress
-from itertools import takewhile
 
 from scrubjay.domain.errors import Invalid
-from scrubjay.domain.text import clean
+from scrubjay.domain.text import clean, shared_start
 
 BOM = "\ufeff"
 _UNICODE = ("utf-8", "utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be")  # UTF-32's mark starts with UTF-16's
@@ -55,10 +54,6 @@ def decode(raw: bytes, name: object = "It", declared: str | None = None) -> str:
     return clean(_newlines(raw.decode(_encoding(raw, name, declared), "replace").lstrip(BOM)))
 
 
-def _shared_start(a: str, b: str) -> int:
-    return sum(takewhile(bool, map(str.__eq__, a, b)))
-
-
 class TextFile:
     """A file that is about to be edited. `text` has plain newlines, as `decode` gives."""
 
@@ -77,8 +72,8 @@ class TextFile:
     def replace(self, old: str, new: str) -> bytes:
         """The file with `new` for each `old`. What both start or end with keeps its bytes too."""
         old, new = _newlines(old), _newlines(new) if "\r" in self._saved else new
-        head = _shared_start(old, new)
-        tail = _shared_start(old[head:][::-1], new[head:][::-1])
+        head = shared_start(old, new)
+        tail = shared_start(old[head:][::-1], new[head:][::-1])
         line_end = max(ends := Counter(_LINE_END.findall(self._saved)), key=ends.__getitem__, default="\n")
         try:
             added = new[head : len(new) - tail].replace("\n", line_end).encode(self._encoding)

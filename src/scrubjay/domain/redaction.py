@@ -4,6 +4,8 @@ import json
 import re
 from collections.abc import Iterable
 
+from scrubjay.domain.text import shared_start
+
 FORGOTTEN = "[forgotten]"
 
 DISTINCTIVE = 16  # a shorter text may be there by chance, so it counts only as a whole value or the end of a line
@@ -56,8 +58,7 @@ def redact_words(haystack: str, text: str) -> str:
 
 def _copied(haystack: str, start: int, whole: str) -> int:
     """How much of `whole` stands there. A part never ends inside an escape, which would break the JSON around it."""
-    there = haystack[start : start + len(whole)]
-    part = whole[: next((i for i, char in enumerate(there) if char != whole[i]), len(there))]
+    part = whole[: shared_start(haystack[start : start + len(whole)], whole)]
     clean = None if part == whole else _WHOLE_ESCAPES.match(part)
     return clean.end() if clean and len(part) - clean.end() < len(r"\u0000") else len(part)
 

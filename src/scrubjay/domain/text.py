@@ -2,6 +2,7 @@
 
 import json
 import re
+from itertools import takewhile
 from typing import Any
 
 import msgspec
@@ -60,6 +61,11 @@ def parse_json(source: bytes | str) -> Any:
 
 def to_json(value: Any) -> str:
     return msgspec.json.encode(value).decode()
+
+
+def shared_start(a: str, b: str) -> int:
+    """How many characters both begin with."""
+    return sum(takewhile(bool, map(str.__eq__, a, b)))
 
 
 def clip(text: str, limit: int) -> str:

@@ -90,9 +90,8 @@ class Importer:
                 if id := await self._builtin(tool):
                     self.ids[tool.id] = id
                 continue
-            stored = await self._tool(
-                _served_by(tool, servers[tool.mcp_server_id]) if tool.mcp_server_id else tool, reserved
-            )
+            served = _served_by(tool, servers[tool.mcp_server_id]) if tool.mcp_server_id else tool
+            stored = await self._tool(served, reserved)
             self.ids[tool.id], self._names[tool.id] = stored.id, (tool.name, stored.name)
             if stored.name != tool.name:
                 self.warnings.append(
@@ -241,10 +240,8 @@ class Importer:
         if await agents.AGENTS.find(tx, agent.id):
             return False
         named = await tools.by_names(tx, member.tool_names)
-        missing = [
-            *(n for n in member.tool_names if n not in named),
-            *filter(None, map(self._missing.get, member.tool_ids)),
-        ]
+        missing = [name for name in member.tool_names if name not in named]
+        missing += filter(None, map(self._missing.get, member.tool_ids))
         self.warnings += [f"This server has no tool {name}, so {agent.name} goes without it." for name in missing]
         await create_agent(
             tx,

@@ -27,9 +27,8 @@ def skills(folder: Path) -> "list[Verdict]":
     from scrubjay.context.skills.files import find_skills
     from scrubjay.context.skills.selection import Host, judge_skills
 
-    return list(
-        judge_skills([skill for root in roots for skill in find_skills(root, "project", folder)], Host.current())
-    )
+    found = [skill for root in roots for skill in find_skills(root, "project", folder)]
+    return list(judge_skills(found, Host.current()))
 
 
 def client_skills(folder: Path) -> list[Json]:
