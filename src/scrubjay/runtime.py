@@ -199,6 +199,7 @@ class Node:
         workspace: str | os.PathLike[str] | None = None,
         requested_model: str | None = None,
         allow_skills: bool = True,
+        audience: str | None = None,
     ) -> RunContext:
         """Resolves all that a turn of `agent` (an id or a name) needs. Nothing is stored or sent."""
         request = ContextRequest(
@@ -208,6 +209,7 @@ class Node:
             requested_model=requested_model,
             allow_skills=allow_skills,
             entry="embedded",
+            audience=audience,
         )
         return await self.contexts.build(self.store, request)
 

@@ -9,7 +9,7 @@ from starlette.requests import ClientDisconnect
 from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from scrubjay.api.audience import audience_of
+from scrubjay.api.audience import audience_of, check_ids
 from scrubjay.api.auth.access_tokens.response_filter import filtered_response
 from scrubjay.api.auth.gate import Gate
 from scrubjay.api.auth.local.admin_keys import LocalKeys, new_session_key
@@ -74,6 +74,7 @@ class App:
         call = Call(
             request, node, caller, await node.project(caller.project), await audience_of(request, route, caller)
         )
+        await check_ids(call, route)
         return await (filtered_response(route, call, caller.token) if caller.token else route.answer(call))
 
 

@@ -4,12 +4,16 @@ from starlette.requests import Request
 
 from scrubjay.api.caller import Caller
 from scrubjay.api.request import json_fields
-from scrubjay.api.routing import Route
-from scrubjay.domain.errors import Forbidden, Invalid, Malformed
+from scrubjay.api.routing import Call, Route
+from scrubjay.domain.errors import Forbidden, Invalid, Malformed, NotFound
 from scrubjay.domain.scopes import user_audience, user_of
+from scrubjay.domain.text import clean
+from scrubjay.store import audiences
 
 USER_HEADER = "X-Scrubjay-User"
 OPEN_WEBUI_HEADER = "X-OpenWebUI-User-Id"
+
+_ID_NAMES = {"conversation_id", "run_id", "step_id", "message_id", "block_id", "memory_id", "id", "after", "before"}
 
 Named = tuple[str, object]  # where a request names a user, and the value there
 
@@ -57,3 +61,14 @@ async def audience_of(request: Request, route: Route, caller: Caller) -> str | N
     if named and not route.users:
         raise Invalid(f"{route.method} {route.path} doesn't act for one user. Leave user_id out of {named[0][0]}.")
     return agreed(caller, None, *named)
+
+
+async def check_ids(call: Call, route: Route) -> None:
+    """A request that has an audience finds nothing of any other, wherever it names it."""
+    if call.audience is None:
+        return
+    request, fields = call.request, await json_fields(call.request) if route.has_body else {}
+    for name, given in (*request.path_params.items(), *request.query_params.multi_items(), *fields.items()):
+        if name in _ID_NAMES and await audiences.is_anothers(call.store, id := clean(str(given)), call.audience):
+            user_id = user_of(call.audience)
+            raise NotFound(f"{id} not found for {f'user_id {user_id!r}' if user_id else 'the owner'}.")

@@ -17,6 +17,7 @@ class Caller:
     key_id: str | None = None
     token: AccessToken | None = None  # the access token of a web page
     scope: Scope | None = None  # of the tool call whose token this is
+    agent_id: str | None = None  # the agent whose tool that is
     admin_key: str = field(default="", repr=False)  # the key that made this caller an admin, if any
 
     @property

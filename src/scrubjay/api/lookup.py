@@ -5,7 +5,6 @@ from scrubjay.context.conversation_lookup import check_audience
 from scrubjay.domain.conversations import Conversation
 from scrubjay.domain.errors import Invalid
 from scrubjay.domain.runs import ContextRequest
-from scrubjay.domain.scopes import OWNER, Scope
 from scrubjay.engine.runs.inbox import conversation_for
 from scrubjay.store.agents import AGENTS
 from scrubjay.store.conversations import CONVERSATIONS
@@ -20,15 +19,22 @@ async def conversation_of(call: Call, conversation_id: str, agent_id: str | None
     if conversation_id.startswith("agent-"):
         agent_id = conversation_id
     elif conversation_id != "default":
-        return check_audience(await CONVERSATIONS.get(call.store, conversation_id), call.audience)
+        named = check_audience(await CONVERSATIONS.get(call.store, conversation_id), call.audience)
+        if call.caller.scope and named.scope.id not in call.caller.scope.readable_ids:
+            raise CONVERSATIONS.missing(named.id)
+        return named
     if not agent_id:
         raise Invalid("The conversation `default` needs an agent_id.")
-    scope = Scope(agent_id, call.audience or OWNER)
+    scope = call.scope(agent_id)
     found = await CONVERSATIONS.find(call.store, scope.main_conversation_id)
-    if found and found.agent_id == agent_id:
+    if found and found.agent_id == scope.agent_id:
         return found
-    agent = await AGENTS.get(call.store, agent_id)
+    agent = await AGENTS.get(call.store, scope.agent_id)
     return Conversation(id=scope.main_conversation_id, agent_id=agent.id, audience=scope.audience)
+
+
+async def is_stored(call: Call, conversation: Conversation) -> bool:
+    return await CONVERSATIONS.find(call.store, conversation.id) is not None
 
 
 def request_for(conversation: Conversation, project: str) -> ContextRequest:

@@ -51,3 +51,7 @@ def group(parser: ArgumentParser) -> Callable[[str, CommandFunction], ArgumentPa
         return command(actions.add_parser(name, help=text.partition("\n")[0], description=text), handler)
 
     return add
+
+
+def add_user_option(parser: ArgumentParser) -> None:
+    parser.add_argument("--user", metavar="ID", help="for this user, in place of the owner")

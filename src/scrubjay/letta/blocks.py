@@ -5,7 +5,7 @@ from typing import Annotated
 from msgspec import Meta
 from msgspec.structs import replace
 
-from scrubjay.domain.blocks import STOCK_DESCRIPTIONS, Block
+from scrubjay.domain.blocks import STOCK_DESCRIPTIONS, Block, BlockScope
 from scrubjay.domain.errors import Conflict
 from scrubjay.domain.records import Json, Value, fields_of, new_id
 from scrubjay.letta.fields import Count, Names, given
@@ -20,6 +20,7 @@ class _BlockFields(Value, kw_only=True, frozen=True):
     tags: Names | None = None
     metadata: Json | None = None
     hidden: bool | None = None
+    scope: BlockScope | None = None
     is_template: bool | None = None
     template_name: str | None = None
     template_id: str | None = None
@@ -49,7 +50,7 @@ class BlockUpdate(_BlockFields, kw_only=True, frozen=True):
             raise Conflict(
                 f"The block has changed: it is at version {block.version}, not {self.version}. Read it again."
             )
-        return replace(block, **given(self))
+        return replace(block, **given(self), private=block.private and self.scope is None)
 
 
 def block_json(block: Block) -> Json:
@@ -57,7 +58,7 @@ def block_json(block: Block) -> Json:
         **fields_of(block, "id", "label", "value", "limit", "description"),
         **fields_of(block, "read_only", "tags", "metadata", "hidden", "is_template"),
         **fields_of(block, "template_name", "template_id", "base_template_id", "deployment_id", "entity_id"),
-        **fields_of(block, "project_id", "preserve_on_migration", "version"),
+        **fields_of(block, "project_id", "preserve_on_migration", "version", "scope", "source_id"),
         "created_by_id": None,
         "last_updated_by_id": None,
     }

@@ -35,6 +35,7 @@ class PassageCreate(Value, frozen=True):
     tags: Names | None = None
     metadata: Json | None = None
     created_at: str | None = None
+    user_id: str | None = None
 
     def passage(self) -> Passage:
         made = parse_datetime(self.created_at, "created_at") or now()

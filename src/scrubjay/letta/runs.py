@@ -6,6 +6,7 @@ from scrubjay.domain.conversations import default_conversation_id
 from scrubjay.domain.prompts import ModelInfo, Usage
 from scrubjay.domain.records import Json, fields_of, micros
 from scrubjay.domain.runs import Run, RunError, Step
+from scrubjay.domain.scopes import OWNER, user_of
 
 _VIEW_DEFAULTS: Json = {
     "use_assistant_message": True,
@@ -53,6 +54,7 @@ def run_json(run: Run) -> Json:
         **fields_of(run, "id", "agent_id", "status", "stop_reason", "callback_sent_at", "callback_status_code"),
         **fields_of(run, "callback_error", "created_at", "completed_at", "ttft_ns", "started_at", "recoveries"),
         "conversation_id": _conversation_id(run.agent_id, run.conversation_id),
+        "user_id": user_of(run.request.audience or OWNER),
         **fields_of(run.options, "background", "callback_url", "parent_run_id"),
         "metadata": run.options.metadata | ({"error": cause} if cause else {}),
         "request_config": {name: run.options.view.get(name, default) for name, default in _VIEW_DEFAULTS.items()},
@@ -70,9 +72,10 @@ def _status(step: Step) -> str:
     return "cancelled" if step.stop_reason == "cancelled" else "failed" if step.error else "success"
 
 
-def step_json(step: Step, model: ModelInfo) -> Json:
+def step_json(step: Step, model: ModelInfo, user_id: str | None) -> Json:
     return {
         **fields_of(step, "id", "run_id", "agent_id", "stop_reason", "feedback", "tags", "created_at"),
+        "user_id": user_id,
         "status": _status(step),
         "model": model.name,
         "model_handle": step.model,

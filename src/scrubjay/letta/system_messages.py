@@ -16,8 +16,9 @@ from scrubjay.domain.conversations import Conversation
 from scrubjay.domain.messages import Message, Text
 from scrubjay.domain.records import now
 from scrubjay.engine import history
+from scrubjay.memory import passages
 from scrubjay.memory.prompt import default_instructions, render_blocks, render_rules, system_text
-from scrubjay.store import archives, conversations, scoped_blocks
+from scrubjay.store import conversations, scoped_blocks
 from scrubjay.store.agents import AGENTS
 from scrubjay.store.conversations import CONVERSATIONS
 from scrubjay.store.messages import MESSAGES
@@ -30,8 +31,7 @@ def with_instructions(directory: AgentDirectory, agent: Agent) -> Agent:
 
 
 async def _metadata(sql: Sql, conversation: Conversation, compiled_at: datetime) -> str:
-    archive = await archives.of_agent(sql, conversation.agent_id)
-    archived = await archives.count_passages(sql, archive.id) if archive else 0
+    archived = await passages.count(sql, conversation.scope, conversation.agent_id)
     recalled = await conversations.count_out_of_context(sql, conversation.id)
     lines = [
         f"AGENT_ID: {conversation.agent_id}",
@@ -73,7 +73,8 @@ async def recompile(
         if restamp:
             await AGENTS.update(tx, replace(await AGENTS.lock(tx, conversation.agent_id), updated_at=now()))
         await history.invalidate_prompt(tx, conversation.id)
-        return await take_snapshot(directory, tx, await CONVERSATIONS.get(tx, conversation.id))
+        current = await (CONVERSATIONS.find if conversation.is_default else CONVERSATIONS.get)(tx, conversation.id)
+        return await take_snapshot(directory, tx, current or conversation)  # a user's may not be stored yet
 
     return await store.write(work)
 

@@ -7,9 +7,10 @@ from msgspec.structs import replace
 
 from scrubjay.domain import phrases
 from scrubjay.domain.blocks import Block, BlockVersion
-from scrubjay.domain.errors import Conflict
+from scrubjay.domain.errors import Conflict, Invalid
 from scrubjay.domain.records import Value, new_id, now
 from scrubjay.store import removals, tags
+from scrubjay.store.audiences import SCOPE_IDS
 from scrubjay.store.paging import Page, Where, json_field
 from scrubjay.store.sql import Sql, Tx, cached, marks, unique, value
 from scrubjay.store.table import Table
@@ -37,6 +38,7 @@ class BlockFilter(Value, frozen=True):
     holders_under: int | None = None
     holders_among: Sequence[int] = ()
     with_hidden: bool = False
+    audience: str | None = None  # lists what is stored in this user's scopes, in place of what is in none
 
 
 async def _record_version(tx: Tx, block: Block, author: str) -> None:
@@ -72,6 +74,8 @@ async def update(tx: Tx, old: Block, new: Block, author: str, *, keep_prompts: b
         return new
     if (new.description, new.limit, new.read_only) != (old.description, old.limit, old.read_only):
         new = replace(new, settings_version=new.version)
+    if new.scope != old.scope:  # every prompt that shows it is rendered afresh
+        new = replace(new, last_removal=new.version, settings_version=new.version)
     if not keep_prompts and not phrases.only_adds(old.text, new.text):
         new = replace(new, last_removal=new.version)
         await removals.record_edit(tx, new.id, phrases.removed(old.text, new.text))
@@ -86,6 +90,8 @@ async def update(tx: Tx, old: Block, new: Block, author: str, *, keep_prompts: b
 
 
 async def attach(tx: Tx, agent_id: str, block: Block) -> None:
+    if block.scope_id:
+        raise Invalid(f"The block {block.id} belongs to one scope, so no agent can hold it.")
     await tx.rows(
         "INSERT INTO agent_blocks (agent_id, label, block_id) VALUES (?, ?, ?) ON CONFLICT DO NOTHING",
         agent_id,
@@ -164,7 +170,11 @@ def held_by(agent_id: str) -> Where:
 
 
 async def where(sql: Sql, wanted: BlockFilter) -> Where:
-    found = Where(None if wanted.with_hidden else "hidden = 0").equal(label=wanted.label)
+    if wanted.audience:
+        found = Where().narrow(f"scope_id IN ({SCOPE_IDS})", sql.project, wanted.audience)
+    else:
+        found = Where("scope_id IS NULL" if wanted.with_hidden else "hidden = 0")
+    found.equal(label=wanted.label)
     for name, text in wanted.fields.items():
         found.matches(json_field(sql, name), text)
     for name, text in wanted.containing.items():

@@ -69,14 +69,21 @@ def where(
     return found.matches("session_key", session_key)
 
 
+def of_audience(sql: Sql, found: Where, audience: str) -> Where:
+    """Keeps the audience's conversations, less those in which the agent worked in another agent's scope."""
+    (found.narrow if audience else found.add)("audience = ?", audience)
+    return found.add(f"{json_field(sql, 'scope_agent_id')} IS NULL")
+
+
 async def awaiting_approval(sql: Sql, ids: Sequence[str]) -> list[Conversation]:
     return await CONVERSATIONS.select(sql, f"id IN ({marks(ids)}) AND approval_id IS NOT NULL", *ids, tail="")
 
 
-def waiting_requests(sql: Sql, agent_id: str | None) -> Where:
+def waiting_requests(sql: Sql, agent_id: str | None, audience: str | None) -> Where:
     """The messages that conversations wait on. Only paused conversations are read, through their own index."""
     # `|| ''` keeps the planner from walking all of the agent's conversations instead.
     paused = Where("project = ? AND approval_id IS NOT NULL", sql.project).matches("agent_id || ''", agent_id)
+    paused.matches("audience || ''", audience)
     return Where().narrow(f"id IN (SELECT approval_id FROM conversations WHERE {paused})", *paused.args)
 
 

@@ -3,10 +3,11 @@
 from collections.abc import AsyncIterator, Sequence
 from typing import Any
 
-from scrubjay.domain.conversations import default_conversation_id
 from scrubjay.domain.messages import Message
 from scrubjay.domain.records import Value
 from scrubjay.domain.runs import Step
+from scrubjay.domain.scopes import OWNER, Scope
+from scrubjay.store.audiences import SCOPE_IDS
 from scrubjay.store.conversations import LISTED
 from scrubjay.store.messages import MESSAGES
 from scrubjay.store.paging import Page, Where, bounds, json_field, read, unknown_cursor
@@ -31,10 +32,24 @@ def of_conversation(conversation_id: str) -> list[Source]:
     return [Source(tables, "l.message_seq", "l.conversation_id = ? AND m.seq = l.message_seq", (conversation_id,))]
 
 
-def of_agent(agent_id: str) -> list[Source]:
-    """Its own history, and what it said or was told in other conversations, less their system messages."""
-    elsewhere = Source("messages m", "m.seq", "m.agent_id = ? AND m.seq > 0", (agent_id,))
-    return [*of_conversation(default_conversation_id(agent_id)), elsewhere]
+def of_scope(scope: Scope, *, all_isolated: bool) -> list[Source]:
+    """Its main conversation, and what anybody said in its others, less their system messages.
+
+    What other agents did for it in conversations of their own, such as a sleep-time pass, is left out.
+    """
+    agent_id = scope.agent_id
+    scoped = (
+        "m.scope_id <> '' AND m.seq > 0 AND NOT EXISTS"
+        " (SELECT 1 FROM conversations c WHERE c.id = m.conversation_id AND c.agent_id <> ?) AND m.scope_id"
+    )
+    sources = of_conversation(scope.main_conversation_id)
+    sources += [Source("messages m", "m.seq", f"{scoped} = ?", (agent_id, id)) for id in scope.readable_ids]
+    if scope.audience == OWNER:
+        sources.append(Source("messages m", "m.seq", "m.agent_id = ? AND m.scope_id = '' AND m.seq > 0", (agent_id,)))
+    if all_isolated:
+        isolated = "SELECT id FROM scopes WHERE agent_id = ? AND audience = ? AND isolation IS NOT NULL"
+        sources.append(Source("messages m", "m.seq", f"{scoped} IN ({isolated})", (agent_id, agent_id, scope.audience)))
+    return sources
 
 
 def of_run(run_id: str) -> list[Source]:
@@ -48,8 +63,13 @@ def of_step(step: Step) -> list[Source]:
     return of_run(step.run_id) + ([results] if step.stop_reason == "requires_approval" else [])
 
 
-def of_project(project: str) -> list[Source]:
-    return [Source("messages m", "m.seq", "m.project = ? AND m.seq > 0", (project,), indexed=False)]
+def of_audience(project: str, audience: str) -> list[Source]:
+    """With all of the project's agents."""
+    if audience != OWNER:
+        theirs = f"m.scope_id <> '' AND m.seq > 0 AND m.scope_id IN ({SCOPE_IDS})"
+        return [Source("messages m", "m.seq", theirs, (project, audience))]
+    owners = "NOT EXISTS (SELECT 1 FROM scopes s WHERE s.id = m.scope_id AND s.audience <> '')"
+    return [Source("messages m", "m.seq", f"m.project = ? AND m.seq > 0 AND {owners}", (project,), indexed=False)]
 
 
 def only(sql: Sql, roles: Sequence[str] = (), group_id: str | None = None, step: Step | None = None) -> Where:

@@ -1,13 +1,15 @@
 """Paging, written once for every list."""
 
 from collections.abc import Sequence
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
 from msgspec import Meta
 
 from scrubjay.domain.errors import Malformed, NotFound
-from scrubjay.domain.records import Value
+from scrubjay.domain.records import Record, Value
 from scrubjay.store.sql import IN_PROJECT, Row, Sql, Store, containing, marks
+
+R = TypeVar("R", bound=Record)
 
 # Up to this many rows are quicker to fetch by id and sort than to meet while walking the list in order.
 _FEW = 500
@@ -133,6 +135,14 @@ def bounds(page: Page) -> list[tuple[str, str]]:
     """Each of the page's cursors, with the comparison that the page's rows pass against it."""
     later, earlier = (">", "<") if page.order == "asc" else ("<", ">")
     return [(cursor, comparison) for cursor, comparison in ((page.after, later), (page.before, earlier)) if cursor]
+
+
+def page_of(records: Sequence[R], page: Page) -> Sequence[R]:
+    """One page of a short list that is already in the page's order."""
+    indexes = {record.id: index for index, record in enumerate(records)}
+    for cursor in {page.after, page.before} - {None, *indexes}:
+        raise unknown_cursor(cursor or "")
+    return records[indexes[page.after] + 1 if page.after else 0 : indexes.get(page.before or "")][: page.limit]
 
 
 async def page_rows(sql: Sql, table: str, columns: str, page: Page, where: Where, sort: str) -> Sequence[Row]:

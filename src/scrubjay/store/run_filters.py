@@ -4,8 +4,11 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from scrubjay.domain.records import Value, micros
-from scrubjay.store.paging import Where, json_field, json_holds
-from scrubjay.store.sql import Sql, marks
+from scrubjay.domain.runs import Step
+from scrubjay.store.audiences import CONVERSATION_IDS
+from scrubjay.store.paging import Page, Where, json_field, json_holds, page_rows
+from scrubjay.store.runs import STEPS
+from scrubjay.store.sql import Row, Sql, marks
 
 
 class RunFilter(Value, frozen=True):
@@ -15,6 +18,7 @@ class RunFilter(Value, frozen=True):
     unfinished: bool = False
     background: bool | None = None
     stop_reason: str | None = None
+    audience: str | None = None
 
 
 class StepFilter(Value, frozen=True):
@@ -27,6 +31,7 @@ class StepFilter(Value, frozen=True):
     has_feedback: bool | None = None
     tags: Sequence[str] = ()  # any of them
     project_id: str | None = None  # the label on the step's agent
+    audience: str | None = None
 
 
 def runs_where(wanted: RunFilter) -> Where:
@@ -39,6 +44,9 @@ def runs_where(wanted: RunFilter) -> Where:
     if wanted.conversation_id:
         where.narrow(f"conversation_id{bare} = ?", wanted.conversation_id)
         bare = " || ''"
+    if wanted.audience is not None:
+        where.narrow(f"conversation_id{bare} IN ({CONVERSATION_IDS})", wanted.audience)
+        bare = " || ''"
     if agent_ids:
         where.narrow(f"agent_id{bare} IN ({marks(agent_ids)})", *agent_ids)
         where.scans = len(agent_ids) > 1
@@ -48,12 +56,25 @@ def runs_where(wanted: RunFilter) -> Where:
     return where.matches("stop_reason", wanted.stop_reason)
 
 
-def steps_where(sql: Sql, wanted: StepFilter) -> Where:
+async def page_steps(sql: Sql, page: Page, wanted: StepFilter) -> list[Step]:
+    """An agent's steps are its own, and those that others took after it handed over. Each kind has an index."""
+    rows: list[Row] = []
+    for column in ("agent_id", "first_agent_id") if wanted.agent_id else ("agent_id",):
+        where = _steps_where(sql, wanted, column)
+        rows += await page_rows(sql, "steps", "data, created_at, seq", page, where, "created_at")
+    rows.sort(key=lambda row: (row[1], row[2]), reverse=page.order == "desc")
+    return [STEPS.load(sql, row) for row in rows[: page.limit]]
+
+
+def _steps_where(sql: Sql, wanted: StepFilter, agent_column: str) -> Where:
     where, feedback = Where(), json_field(sql, "feedback")
     if wanted.run_ids:
         where.narrow(f"run_id IN ({marks(wanted.run_ids)})", *wanted.run_ids)
+    if wanted.audience is not None:
+        where.narrow(f"run_id IN (SELECT id FROM runs WHERE conversation_id IN ({CONVERSATION_IDS}))", wanted.audience)
+        agent_column += " || ''"
     if wanted.agent_id:
-        where.narrow("agent_id = ?", wanted.agent_id)
+        where.narrow(f"{agent_column} = ?", wanted.agent_id)
     for comparison, moment in ((">=", wanted.since), ("<=", wanted.until)):
         if moment:
             where.add(f"created_at {comparison} ?", micros(moment))

@@ -15,6 +15,7 @@ import msgspec
 from scrubjay.domain.errors import Invalid
 from scrubjay.domain.keys import digest_of, new_secret
 from scrubjay.domain.records import Value
+from scrubjay.domain.scopes import Scope
 from scrubjay.tools.runnable import Invocation
 from scrubjay.tools.settings import ToolSettings
 
@@ -24,6 +25,7 @@ CALL_TOKEN_PREFIX = "sjc_"
 class CallClaims(Value, frozen=True):
     project: str
     agent_id: str
+    scope: Scope
     run_id: str | None = None  # None when a client runs the tool directly
 
 
@@ -49,7 +51,8 @@ class CallTokens:
         if not call.agent or not settings.api_url or "LETTA_API_KEY" in given or os.name != "posix":
             yield {}
             return
-        with self._issue(CallClaims(call.store.project, call.agent.id, call.run.id if call.run else None)) as token:
+        claims = CallClaims(call.store.project, call.agent.id, call.scope, call.run.id if call.run else None)
+        with self._issue(claims) as token:
             yield {"LETTA_API_KEY": token, "LETTA_BASE_URL": given.get("LETTA_BASE_URL", settings.api_url)}
 
     @contextmanager

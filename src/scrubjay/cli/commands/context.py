@@ -4,7 +4,7 @@ from argparse import ArgumentParser
 from pathlib import Path
 
 from scrubjay.cli.client import Client, Json
-from scrubjay.cli.command import command
+from scrubjay.cli.command import add_user_option, command
 from scrubjay.cli.output import note, print_fields, print_json
 from scrubjay.context.workspace.files import workspace_path
 
@@ -13,15 +13,23 @@ def configure(parser: ArgumentParser) -> None:
     command(parser, context)
     parser.add_argument("agent", help="a name or an id")
     parser.add_argument("--session-key", metavar="KEY", help="such as cron:daily")
+    add_user_option(parser)
     parser.add_argument("-m", "--model", help="as if the turn asked for this model")
     parser.add_argument("--workspace", type=Path, metavar="DIR", help="as if the turn ran in this folder")
 
 
 def context(
-    client: Client, as_json: bool, agent: str, session_key: str | None, model: str | None, workspace: Path | None
+    client: Client,
+    as_json: bool,
+    agent: str,
+    session_key: str | None,
+    model: str | None,
+    workspace: Path | None,
+    user: str | None,
 ) -> None:
     path = f"/v1/agents/{client.agent(agent)['id']}/run-context"
-    report = client.get(path, session_key=session_key, model=model, workspace=workspace and workspace_path(workspace))
+    folder = workspace and workspace_path(workspace)
+    report = client.get(path, session_key=session_key, model=model, workspace=folder, user_id=user)
     print_json(report) if as_json else print_fields(_fields(report))
     for warning in report["warnings"]:
         note(f"warning: {warning}")
@@ -38,6 +46,7 @@ def _fields(report: Json) -> Json:
 
     return {
         "agent": f"{report['agent_name']} ({report['agent_id']})",
+        "audience": report["audience"],
         "session": report["session_key"],
         "model": with_origin("model") or "none",
         "fallbacks": with_origin("fallbacks"),

@@ -3,17 +3,18 @@
 from argparse import ArgumentParser
 
 from scrubjay.cli.client import Client, segment
-from scrubjay.cli.command import group
+from scrubjay.cli.command import add_user_option, group
 from scrubjay.cli.output import note, print_json, print_list, say
 from scrubjay.cli.terminal.local.files import read_stdin
 
 
 def configure(parser: ArgumentParser) -> None:
     add = group(parser)
-    add("list", list_blocks).add_argument("agent")
-    showing, setting = add("show", show), add("set", set_block)
-    for action in (showing, setting):
+    listing, showing, setting = add("list", list_blocks), add("show", show), add("set", set_block)
+    for action in (listing, showing, setting):
         action.add_argument("agent")
+        add_user_option(action)
+    for action in (showing, setting):
         action.add_argument("label")
     setting.add_argument("value", type=str, help="the new text, or - for stdin")
 
@@ -22,24 +23,24 @@ def _blocks(client: Client, agent: str) -> str:
     return f"/v1/agents/{client.agent(agent)['id']}/core-memory/blocks"
 
 
-def list_blocks(client: Client, as_json: bool, agent: str) -> None:
+def list_blocks(client: Client, as_json: bool, agent: str, user: str | None) -> None:
     """List an agent's blocks."""
-    blocks = list(client.pages(_blocks(client, agent)))
+    blocks = list(client.pages(_blocks(client, agent), user_id=user))
     rows = [(block["label"], f"{len(block['value'])}/{block['limit']}", block["value"][:200]) for block in blocks]
     print_list(blocks, as_json, ["label", "size", "value"], rows, "The agent has no memory blocks.")
 
 
-def show(client: Client, as_json: bool, agent: str, label: str) -> None:
+def show(client: Client, as_json: bool, agent: str, label: str, user: str | None) -> None:
     """Print a block's text."""
-    block = client.get(f"{_blocks(client, agent)}/{segment(label)}")
+    block = client.get(f"{_blocks(client, agent)}/{segment(label)}", user_id=user)
     print_json(block) if as_json else say(block["value"])
 
 
-def set_block(client: Client, as_json: bool, agent: str, label: str, value: str) -> None:
-    """Replace a block's text. A new label makes a new block."""
+def set_block(client: Client, as_json: bool, agent: str, label: str, value: str, user: str | None) -> None:
+    """Replace a block's text. A new label makes a new block, unless a user is named."""
     path, text = _blocks(client, agent), read_stdin() if value == "-" else value
-    if known := client.find(f"{path}/{segment(label)}"):
-        block = client.patch(f"{path}/{segment(label)}", {"value": text})
+    if known := user is not None or client.find(f"{path}/{segment(label)}"):
+        block = client.patch(f"{path}/{segment(label)}", {"value": text}, user_id=user)
     else:
         block = client.post("/v1/blocks/", {"label": label, "value": text})
         client.patch(f"{path}/attach/{block['id']}")

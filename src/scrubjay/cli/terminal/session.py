@@ -69,6 +69,8 @@ class Session:
         return 0 < self.context_window <= SMALL_WINDOW
 
     def enter(self, agent: Json, conversation: Json | None = None) -> None:
+        if conversation and (audience := conversation.get("audience", "owner")) != "owner":
+            raise UsageError(f"{conversation['id']} is the conversation of {audience}. The terminal is the owner's.")
         self.agent, self.conversation = agent, conversation or {"id": DEFAULT}
         self.seen_files.clear()
         self.state.remember(self.agent_id, self.conversation_id)

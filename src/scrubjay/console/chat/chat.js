@@ -36,6 +36,7 @@ export function Chat({ agent, conversation, at }) {
   const speakerId = details?.active_agent_id ?? agent.id;
   const otherName = useAgentName(speakerId === agent.id ? null : speakerId);
   const speaker = { id: speakerId, name: speakerId === agent.id ? agent.name : otherName };
+  const whose = details?.audience === "owner" ? null : details?.audience;
   const loaded = Boolean(window);
   useEffect(() => session.watch(), [session]);
   useEffect(() => {
@@ -57,8 +58,12 @@ export function Chat({ agent, conversation, at }) {
     <div class="talk">
       <${Transcript} session=${session} agent=${agent} at=${at}><${Outcome} session=${session} /><//>
       ${error && html`<div class="column"><${Problem} error=${error} retry=${() => session.sync()} /></div>`}
-      <${Composer} session=${session} name=${speaker.name} waiting=${!running && Boolean(details?.pending_approval)} />
+      ${
+        whose
+          ? html`<p class="column composing muted" role="note">This is the conversation of ${whose}. You can read it, but not write in it.</p>`
+          : html`<${Composer} session=${session} name=${speaker.name} waiting=${!running && Boolean(details?.pending_approval)} />`
+      }
     </div>
-    <${Memory} owner=${agent} speaker=${speaker} conversation=${conversation} isolated=${details?.isolated_block_ids} revision=${revision} />
+    <${Memory} owner=${agent} speaker=${speaker} conversation=${conversation} isolated=${details?.isolated_block_ids} revision=${revision} whose=${whose} />
   </div>`;
 }

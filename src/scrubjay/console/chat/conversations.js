@@ -14,6 +14,7 @@ import { toast } from "../parts/toasts.js";
 
 const RECENT = 30;
 
+const owners = (agentId) => ({ agent_id: agentId, owner_only: true, order_by: "last_message_at" });
 const titleOf = (conversation) => conversation.summary || conversation.session_key || dateTime(conversation.created_at);
 
 export async function fork(session, messageId) {
@@ -24,7 +25,7 @@ export async function fork(session, messageId) {
 
 function Finder({ agentId }) {
   const [typed, setTyped] = useState("");
-  const query = { agent_id: agentId, order_by: "last_message_at", summary_search: useSettled(typed.trim()) };
+  const query = { ...owners(agentId), summary_search: useSettled(typed.trim()) };
   const pages = usePages("conversations/", query, { size: 10 });
   return html`<div class="stack">
     <${SearchBox} label="Search titles" value=${typed} onChange=${setTyped} />
@@ -43,7 +44,7 @@ function Finder({ agentId }) {
 
 /** The recent conversations. `details` is the chosen one, which need not be among them. */
 export function ConversationSelect({ agentId, value, details, onChange, findable }) {
-  const recent = useGet("conversations/", { agent_id: agentId, order_by: "last_message_at", limit: RECENT }).data ?? [];
+  const recent = useGet("conversations/", { ...owners(agentId), limit: RECENT }).data ?? [];
   const titles = new Map([["default", "Main conversation"], ...recent.map((each) => [each.id, titleOf(each)])]);
   if (value !== "default") titles.set(value, details ? titleOf(details) : (titles.get(value) ?? "Conversation"));
   return html`<${Select} label="Conversation" value=${value} options=${[...titles]} onChange=${onChange} />

@@ -6,11 +6,12 @@ import { ContextBar } from "./context-bar.js";
 import { Files } from "./files.js";
 import { Search } from "./search.js";
 
-export function Memory({ owner, speaker, conversation, isolated, revision }) {
+export function Memory({ owner, speaker, conversation, isolated, revision, whose }) {
   const [view, setView] = useState("Blocks");
   return html`<aside class="memory stack" aria-label="Memory">
     <h2>${speaker.id === owner.id ? "Memory" : `Memory of ${speaker.name}`}</h2>
     <${ContextBar} agentId=${owner.id} conversation=${conversation} revision=${revision} />
+    ${whose && html`<small>Below is the owner's memory, not that of ${whose}.</small>`}
     <${Segments} label="Part of memory" options=${["Blocks", "Search", "Files"]} value=${view} onChange=${setView} />
     <div class="stack" hidden=${view !== "Blocks"}>
       <${Blocks} key=${speaker.id} agentId=${speaker.id} isolated=${speaker.id === owner.id ? isolated : []} revision=${revision} />

@@ -10,7 +10,7 @@ from scrubjay.domain.messages import Message
 from scrubjay.domain.records import micros, now
 from scrubjay.domain.search import Kind, Partition
 from scrubjay.store.messages import MESSAGES
-from scrubjay.store.sql import Sql, Tx, marks
+from scrubjay.store.sql import Sql, Tx, batches, marks
 
 _COLUMNS = ", ".join(Partition._fields)
 _SELECT = f"SELECT {_COLUMNS} FROM search_scopes"
@@ -18,9 +18,14 @@ _SELECT = f"SELECT {_COLUMNS} FROM search_scopes"
 
 async def find(sql: Sql, kind: Kind, owners: Sequence[str] | None) -> list[Partition]:
     """The partitions of those owners, or with None all of the project's."""
-    chosen = "" if owners is None else f"AND owner IN ({marks(owners)})"
-    rows = await sql.rows(f"{_SELECT} WHERE project = ? AND kind = ? {chosen}", sql.project, kind, *owners or ())
-    return [Partition(*row) for row in rows]
+    query = f"{_SELECT} WHERE project = ? AND kind = ?"
+    if owners is None:
+        return [Partition(*row) for row in await sql.rows(query, sql.project, kind)]
+    return [
+        Partition(*row)
+        for some in batches(owners)
+        for row in await sql.rows(f"{query} AND owner IN ({marks(some)})", sql.project, kind, *some)
+    ]
 
 
 async def lock(tx: Tx, kind: Kind, owner: str, model: str) -> Partition:

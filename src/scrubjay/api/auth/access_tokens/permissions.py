@@ -94,6 +94,8 @@ async def check_request(token: AccessToken, request: Request, route: Route, sql:
     access = REQUIRED_ACCESS.get(route_name(route))
     if access is None:
         raise Forbidden("An access token can't be used for this.")
+    if token.audience and route_name(route) == f"PATCH {_AGENT}":
+        raise Forbidden("A user's access token can't change the agent, which all users share.")
     # With nothing in its path, a route covers the whole project unless this parameter narrows it.
     if not request.path_params and not request.query_params.get("agent_id"):
         raise Forbidden("With an access token, this needs the query parameter agent_id.")
@@ -102,7 +104,7 @@ async def check_request(token: AccessToken, request: Request, route: Route, sql:
     enough: list[Access] = [access, "approve"] if route_name(route) in _SENDS else [access]
     if not agents or not all(agent and any(token.allows(agent, each) for each in enough) for agent in agents):
         raise Forbidden(f"This access token doesn't have {access} for that agent.")
-    allowed = _FIELDS[access] | ({"tags"} if route.path == _PASSAGES else set())
+    allowed = _FIELDS[access] | {"user_id"} | ({"tags"} if route.path == _PASSAGES else set())
     if refused := sorted(body.keys() - allowed):
         raise Forbidden(f"An access token can't set {', '.join(refused[:10])}.")
 
@@ -117,10 +119,13 @@ async def _agents_named(request: Request, body: Json, sql: Sql) -> AsyncIterator
         elif name == "conversation_id":
             conversation = await CONVERSATIONS.find(sql, str(given))
             yield conversation.agent_id if conversation else None
+            yield conversation.scope.agent_id if conversation else None
         elif name in ("run_id", "run_ids"):
             runs = await RUNS.by_ids(sql, ids := set(map(str, given)) if isinstance(given, list) else {str(given)})
             for id in ids:
                 yield runs[id].agent_id if id in runs else None
+            for each in (await CONVERSATIONS.by_ids(sql, {run.conversation_id for run in runs.values()})).values():
+                yield each.scope.agent_id
 
 
 def check_send(token: AccessToken, ctx: RunContext, messages: Sequence[Message], options: TurnOptions) -> AnswerRights:

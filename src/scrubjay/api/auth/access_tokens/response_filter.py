@@ -33,12 +33,12 @@ _TOOL = {"id", "name", "description", "tool_type", "json_schema", "args_json_sch
 _PASSAGE = {"id", "text", "tags", "metadata", "archive_id", "is_deleted", *_DATES}
 _CONVERSATION = {
     *("id", "agent_id", "summary", "description", "in_context_message_ids", "isolated_block_ids", "hidden"),
-    *("archived", "archived_at", "last_message_at", "active_agent_id", "stack", *_DATES),
+    *("archived", "archived_at", "last_message_at", "active_agent_id", "stack", "user_id", "audience", *_DATES),
 }
 _RUN = {
     *("id", "agent_id", "conversation_id", "status", "stop_reason", "background", "request_config", "entry"),
     *("created_at", "started_at", "completed_at", "ttft_ns", "total_duration_ns", "queued_ns"),
-    *("recoveries", "step_count", "usage", "parent_run_id"),
+    *("recoveries", "step_count", "usage", "parent_run_id", "user_id"),
 }
 _TEXT_FIELD = re.compile(
     rb'("(?:content|text|value|reasoning|arguments|tool_return|summary|system)":)("[^"\\]*(?:\\.[^"\\]*)*")'

@@ -11,7 +11,8 @@ from msgspec.json import encode
 
 from scrubjay.api.routing import Call
 from scrubjay.domain.agents import Agent, LastRun
-from scrubjay.domain.conversations import Conversation, default_conversation_id
+from scrubjay.domain.blocks import Block
+from scrubjay.domain.conversations import Conversation
 from scrubjay.domain.records import Json
 from scrubjay.letta.agents import memory_json, own_fields_json, secrets_json
 from scrubjay.letta.blocks import block_json
@@ -22,7 +23,7 @@ from scrubjay.letta.messages import View, message_json
 from scrubjay.letta.system_messages import with_instructions
 from scrubjay.letta.tools import tool_json
 from scrubjay.store import agents as agent_store
-from scrubjay.store import blocks, conversations, files, groups
+from scrubjay.store import blocks, conversations, files, groups, scoped_blocks
 from scrubjay.store.messages import MESSAGES
 from scrubjay.store.sql import Sql
 from scrubjay.store.tools import TOOLS
@@ -79,13 +80,20 @@ async def _tools(sql: Sql, agent_ids: Sequence[str]) -> dict[str, list[Raw]]:
     }
 
 
+async def _blocks(call: Call, agent_ids: Sequence[str]) -> dict[str, list[Block]]:
+    if not call.audience and not call.caller.scope:
+        return await blocks.of_agents(call.store, agent_ids)
+    return {id: await scoped_blocks.visible(call.store, call.scope(id), id) for id in agent_ids}
+
+
 async def _relations(call: Call, agent_ids: Sequence[str], include: frozenset[str]) -> dict[str, Json]:
     """Each agent's fields for its folders, identities and group, as far as they are asked for."""
     fields: dict[str, Json] = defaultdict(dict)
     if "sources" in include:
         for id, held in (await files.folders_of_agents(call.store, agent_ids)).items():
             fields[id]["sources"] = [folder_json(call.models, folder) for folder in held]
-    if "identities" in include:
+    # They name other people.
+    if "identities" in include and not (call.audience and call.caller.audience):
         for id, shown in (await identities_of_agents(call.store, agent_ids)).items():
             fields[id] |= {"identity_ids": [each["id"] for each in shown], "identities": shown}
     if "managed_group" in include:
@@ -97,8 +105,8 @@ async def _relations(call: Call, agent_ids: Sequence[str], include: frozenset[st
 async def _batch_json(call: Call, agents: Sequence[Agent], include: frozenset[str]) -> list[Json]:
     sql, model_names = call.store, call.node.model_names
     ids = [agent.id for agent in agents]
-    own_ids = [default_conversation_id(id) for id in ids]
-    held_blocks = await blocks.of_agents(sql, ids) if "blocks" in include else {}
+    own_ids = [call.scope(id).main_conversation_id for id in ids]
+    held_blocks = await _blocks(call, ids) if "blocks" in include else {}
     held_tools = await _tools(sql, ids) if "tools" in include else {}
     last_runs = await agent_store.last_runs(sql, ids)
     message_ids = await conversations.context_ids(sql, own_ids)

@@ -30,7 +30,7 @@ async def _answer(call: Call, agent: Agent) -> Json | None:
     return None if call.from_sdk else await agent_json(call, agent)
 
 
-@router.get()
+@router.get(users=True)
 async def list_agent_tools(call: Call, agent_id: AgentId, page: Page) -> list[Json]:
     await AGENTS.get(call.store, agent_id)
     return [tool_json(tool) for tool in await TOOLS.page(call.store, page, tool_store.held_by(agent_id))]
@@ -57,11 +57,11 @@ async def update_approval(
     return await _answer(call, await call.store.write(lambda tx: require_approval(tx, agent_id, tool_name, wanted)))
 
 
-@router.post("/{tool_name}/run")
+@router.post("/{tool_name}/run", users=True)
 async def run_agent_tool(call: Call, agent_id: AgentId, tool_name: str, body: ToolRun) -> Json:
     """Runs one of the agent's tools with its memory, secrets and workspace, and no model."""
     await AGENTS.get(call.store, agent_id)
-    request = ContextRequest(agent=agent_id, project=call.store.project)
+    request = ContextRequest(agent=agent_id, project=call.store.project, audience=call.audience)
     ctx = await call.node.contexts.build(call.store, request, need_model=False)
     tool = next((tool for tool in ctx.tools if tool.name == tool_name), None)
     if tool is None and tool_name in ctx.removed_tools:
@@ -79,5 +79,6 @@ async def run_agent_tool(call: Call, agent_id: AgentId, tool_name: str, body: To
         workspace=ctx.workspace,
         env=ctx.env,
         mask=ctx.mask,
+        audience=ctx.scope.audience,
     )
     return result_json(await run_directly(tool, invocation))

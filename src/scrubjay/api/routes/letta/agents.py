@@ -108,7 +108,7 @@ class AgentQuery(Value, frozen=True):
         return await identities.require(sql, where, "agent", self.identity_id, self.identifier_keys)
 
 
-@router.get("/")
+@router.get("/", users=True)
 async def list_agents(
     call: Call,
     page: Page,
@@ -129,7 +129,7 @@ async def count_agents(call: Call, query: AgentQuery) -> int:
     return await AGENTS.count(call.store, await query.where(call.store))
 
 
-@router.get("/{agent_id}")
+@router.get("/{agent_id}", users=True)
 async def retrieve_agent(
     call: Call, agent_id: AgentId, include: tuple[Include, ...] = (), include_relationships: tuple[str, ...] = ()
 ) -> Json:
@@ -163,8 +163,8 @@ async def delete_agent(call: Call, agent_id: AgentId, purge: bool = False) -> Js
     return {"message": f"Agent {agent_id} was deleted."}
 
 
-@router.post("/{agent_id}/recompile")
-@router.post("/{agent_id}/system-prompt/recompile")
+@router.post("/{agent_id}/recompile", users=True)
+@router.post("/{agent_id}/system-prompt/recompile", users=True)
 async def recompile_agent(call: Call, agent_id: AgentId, dry_run: bool = False, update_timestamp: bool = False) -> str:
     conversation = await conversation_of(call, "default", agent_id)
     return await system_messages.recompile(

@@ -1,5 +1,6 @@
 """Archives and their passages, by the archive's id or by an agent's."""
 
+from collections.abc import Sequence
 from typing import Annotated
 
 from msgspec import Meta
@@ -8,13 +9,14 @@ from starlette.responses import Response
 
 from scrubjay.api.routing import Call, Router
 from scrubjay.domain.archives import Archive, Passage
+from scrubjay.domain.errors import Invalid
 from scrubjay.domain.records import Json, Value, fields_of, new_id
 from scrubjay.letta.fields import Name, Names, given
 from scrubjay.letta.memory import OrderBy, PassageCreate, archive_json, passages_json
 from scrubjay.letta.model_input import embedding_handle
 from scrubjay.letta.model_settings import EmbeddingConfig
-from scrubjay.memory import duplicates
-from scrubjay.memory.archives import add_passages, change_archive, delete_archive_batch, delete_passage, own_archive
+from scrubjay.memory import duplicates, passages
+from scrubjay.memory.archives import add_passages, change_archive, delete_archive_batch, delete_passage
 from scrubjay.store import archives, merges
 from scrubjay.store.agents import AGENTS
 from scrubjay.store.archives import ARCHIVES, PASSAGES
@@ -111,11 +113,13 @@ async def create_passage(call: Call, archive_id: str, body: PassageCreate) -> Js
 
 @router.post("/archives/{archive_id}/passages/batch")
 async def create_passages(call: Call, archive_id: str, body: PassageBatch) -> list[Json]:
-    passages = [each.passage() for each in body.passages]
+    if any(each.user_id is not None for each in body.passages):
+        raise Invalid("A passage with a user_id goes to an agent: POST /v1/agents/{agent_id}/archival-memory.")
+    new = [each.passage() for each in body.passages]
 
     async def work(tx: Tx) -> tuple[Archive, list[Passage]]:
         archive = await ARCHIVES.lock(tx, archive_id)
-        return archive, await add_passages(tx, archive, passages)
+        return archive, await add_passages(tx, archive, new)
 
     return passages_json(call.models, *await call.store.write(work))
 
@@ -176,32 +180,39 @@ async def unmerge_passage(call: Call, archive_id: str, passage_id: str) -> list[
     return passages_json(call.models, archive, restored)
 
 
-@router.post(_OWN)
+async def shown_passages(call: Call, found: Sequence[Passage]) -> dict[str, Json]:
+    """By id, in the same order. They may be of several archives, and one that was just deleted is left out."""
+    held = await ARCHIVES.by_ids(call.store, {passage.archive_id or "" for passage in found})
+    shown = {
+        each["id"]: each
+        for archive in held.values()
+        for each in passages_json(call.models, archive, [p for p in found if p.archive_id == archive.id])
+    }
+    return {passage.id: shown[passage.id] for passage in found if passage.id in shown}
+
+
+@router.post(_OWN, users=True)
 async def create_own_passage(call: Call, agent_id: str, body: PassageCreate) -> list[Json]:
-    passage = body.passage()
-
-    async def work(tx: Tx) -> tuple[Archive, list[Passage]]:
-        archive = await own_archive(tx, agent_id)
-        return archive, await add_passages(tx, archive, [passage])
-
-    return passages_json(call.models, *await call.store.write(work))
+    """It joins the knowledge base, which all users can read, unless a user is named or a token sends it."""
+    new, scope, by_operator = [body.passage()], call.scope(agent_id), call.audience is None
+    added = await call.store.write(lambda tx: passages.add(tx, scope, new, by_operator=by_operator))
+    return passages_json(call.models, *added)
 
 
-@router.get(_OWN)
+@router.get(_OWN, users=True)
 async def list_own_passages(
     call: Call, agent_id: str, page: Page = _OLDEST_FIRST, ascending: bool | None = None, search: str | None = None
 ) -> list[Json]:
     await AGENTS.get(call.store, agent_id)
-    archive = await archives.of_agent(call.store, agent_id)
     if ascending is not None:
         page = replace(page, order="asc" if ascending else "desc")
-    return await list_passages(call, archive.id, page, search) if archive else []
+    found = await passages.page(call.store, call.scope(agent_id), agent_id, page, search)
+    return list((await shown_passages(call, found)).values())
 
 
-@router.delete(_OWN + "/{memory_id}")
+@router.delete(_OWN + "/{memory_id}", users=True)
 async def remove_own_passage(call: Call, agent_id: str, memory_id: str) -> Json:
     await AGENTS.get(call.store, agent_id)
-    if (archive := await archives.of_agent(call.store, agent_id)) is None:
-        raise PASSAGES.missing(memory_id)
-    await remove_passage(call, archive.id, memory_id)
+    scope, by_operator = call.scope(agent_id), call.audience is None
+    await call.store.write(lambda tx: passages.delete(tx, scope, agent_id, memory_id, by_operator=by_operator))
     return {"message": f"Passage {memory_id} was deleted."}

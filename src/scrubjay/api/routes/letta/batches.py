@@ -16,7 +16,7 @@ from scrubjay.domain.runs import ContextRequest
 from scrubjay.letta.send import SendBody
 from scrubjay.store import messages
 from scrubjay.store.batches import BATCHES
-from scrubjay.store.paging import Page, unknown_cursor
+from scrubjay.store.paging import Page, page_of
 from scrubjay.transfer.agent_file.rows import write_row
 
 router = Router("/v1/messages/batches")
@@ -76,10 +76,7 @@ async def list_batch_messages(
         for message in await messages.of_run(call.store, run_id)
         if message.origin is None and agent_id in (None, message.agent_id)
     ][:: 1 if page.order == "asc" else -1]
-    indexes = {message.id: index for index, message in enumerate(found)}
-    for cursor in {page.after, page.before} - {None, *indexes}:
-        raise unknown_cursor(cursor or "")
-    shown = found[indexes[page.after] + 1 if page.after else 0 : indexes.get(page.before or "")][: page.limit]
+    shown = page_of(found, page)
     return {"messages": [write_row(m, m.id, {}) | {"agent_id": m.agent_id, "run_id": m.run_id} for m in shown]}
 
 

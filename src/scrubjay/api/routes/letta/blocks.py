@@ -4,11 +4,12 @@ from typing import Annotated, Literal
 
 from scrubjay.agents import deletion
 from scrubjay.agents.sleeptime import sync_helper
+from scrubjay.api.block_lookup import by_id, by_label, change_block, visible_blocks
 from scrubjay.api.routes.letta.agent_states import Include, agent_json, agents_json, included
 from scrubjay.api.routing import Call, Router
 from scrubjay.domain.agents import Agent
 from scrubjay.domain.blocks import Block
-from scrubjay.domain.errors import NotFound
+from scrubjay.domain.errors import Invalid, NotFound
 from scrubjay.domain.records import Json, Value
 from scrubjay.letta.agents import memory_json
 from scrubjay.letta.blocks import BlockCreate, BlockUpdate, block_json
@@ -17,7 +18,7 @@ from scrubjay.store import agents, blocks, identities
 from scrubjay.store import tags as tag_store
 from scrubjay.store.agents import AGENTS, AgentFilter
 from scrubjay.store.blocks import BLOCKS, BlockFilter
-from scrubjay.store.paging import Page, Where
+from scrubjay.store.paging import Page, Where, page_of
 from scrubjay.store.sql import Sql, Tx
 
 router = Router("/v1")
@@ -51,7 +52,7 @@ class BlockQuery(Value, frozen=True):
     identifier_keys: Names = ()
     show_hidden_blocks: bool = False
 
-    async def where(self, sql: Sql) -> Where:
+    async def where(self, sql: Sql, audience: str | None) -> Where:
         wanted = BlockFilter(
             label=self.label,
             tags=self.tags,
@@ -63,40 +64,44 @@ class BlockQuery(Value, frozen=True):
             holders_under=self.connected_to_agents_count_lt,
             holders_among=self.connected_to_agents_count_eq,
             with_hidden=self.show_hidden_blocks,
+            audience=audience,
         )
         where = await blocks.where(sql, wanted)
         return await identities.require(sql, where, "block", self.identity_id, self.identifier_keys)
 
 
-@router.get("/blocks/")
+@router.get("/blocks/", users=True)
 async def list_blocks(
     call: Call, query: BlockQuery, page: Page = _ASCENDING, order_by: Literal["created_at"] = "created_at"
 ) -> list[Json]:
-    return [block_json(block) for block in await BLOCKS.page(call.store, page, await query.where(call.store), order_by)]
+    return [
+        block_json(block)
+        for block in await BLOCKS.page(call.store, page, await query.where(call.store, call.audience), order_by)
+    ]
 
 
-@router.get("/blocks/count")
+@router.get("/blocks/count", users=True)
 async def count_blocks(call: Call, query: BlockQuery) -> int:
-    return await BLOCKS.count(call.store, await query.where(call.store))
+    return await BLOCKS.count(call.store, await query.where(call.store, call.audience))
 
 
-@router.get("/blocks/{block_id}")
-async def retrieve_block(call: Call, block_id: BlockId) -> Json:
-    return block_json(await BLOCKS.get(call.store, block_id))
+@router.get("/blocks/{block_id}", users=True)
+async def retrieve_block(call: Call, block_id: BlockId, agent_id: str | None = None) -> Json:
+    return block_json((await by_id(call, call.store, block_id, agent_id)).block)
 
 
-async def _update(call: Call, tx: Tx, block_id: str, body: BlockUpdate) -> Block:
-    old = await BLOCKS.lock(tx, block_id)
-    return await blocks.update(tx, old, body.applied_to(old), call.caller.name)
+@router.patch("/blocks/{block_id}", users=True)
+async def update_block(call: Call, block_id: BlockId, body: BlockUpdate, agent_id: str | None = None) -> Json:
+    async def work(tx: Tx) -> Block:
+        return await change_block(call, tx, await by_id(call, tx, block_id, agent_id), body.applied_to)
 
-
-@router.patch("/blocks/{block_id}")
-async def update_block(call: Call, block_id: BlockId, body: BlockUpdate) -> Json:
-    return block_json(await call.store.write(lambda tx: _update(call, tx, block_id, body)))
+    return block_json(await call.store.write(work))
 
 
 @router.delete("/blocks/{block_id}")
 async def delete_block(call: Call, block_id: BlockId) -> None:
+    if source_id := (await BLOCKS.get(call.store, block_id)).source_id:
+        raise Invalid(f"This is one scope's value of the block {source_id}. Empty it, or erase the user.")
     await deletion.delete_block(call.store, block_id)
 
 
@@ -115,36 +120,32 @@ async def list_holders(
     return await agents_json(call, found, included(call, include, include_relationships))
 
 
-@router.get("/agents/{agent_id}/core-memory")
+@router.get("/agents/{agent_id}/core-memory", users=True)
 async def retrieve_memory(call: Call, agent_id: AgentId) -> Json:
     agent = await AGENTS.get(call.store, agent_id)
-    return memory_json(agent, [block_json(block) for block in await blocks.of_agent(call.store, agent_id)])
+    return memory_json(agent, [block_json(block) for block in await visible_blocks(call, call.store, agent_id)])
 
 
-@router.get(_HELD)
+@router.get(_HELD, users=True)
 async def list_held_blocks(
     call: Call, agent_id: AgentId, page: Page = _HELD_PAGE, order_by: Literal["created_at"] = "created_at"
 ) -> list[Json]:
-    await AGENTS.get(call.store, agent_id)
-    return [block_json(block) for block in await BLOCKS.page(call.store, page, blocks.held_by(agent_id), order_by)]
+    if not call.audience and not call.caller.scope:
+        await AGENTS.get(call.store, agent_id)
+        return [block_json(block) for block in await BLOCKS.page(call.store, page, blocks.held_by(agent_id), order_by)]
+    held = await visible_blocks(call, call.store, agent_id)
+    return [block_json(block) for block in page_of(held if page.order == "asc" else held[::-1], page)]
 
 
-async def _labelled(sql: Sql, agent_id: str, label: str) -> str:
-    await AGENTS.get(sql, agent_id)
-    if block_id := await blocks.id_by_label(sql, agent_id, label):
-        return block_id
-    raise NotFound(f"The agent has no block labelled {label!r}.")
-
-
-@router.get(_HELD + "/{block_label:path}")
+@router.get(_HELD + "/{block_label:path}", users=True)
 async def retrieve_held_block(call: Call, agent_id: AgentId, block_label: str) -> Json:
-    return block_json(await BLOCKS.get(call.store, await _labelled(call.store, agent_id, block_label)))
+    return block_json((await by_label(call, call.store, agent_id, block_label)).block)
 
 
-@router.patch(_HELD + "/{block_label:path}")
+@router.patch(_HELD + "/{block_label:path}", users=True)
 async def update_held_block(call: Call, agent_id: AgentId, block_label: str, body: BlockUpdate) -> Json:
     async def work(tx: Tx) -> Block:
-        return await _update(call, tx, await _labelled(tx, agent_id, block_label), body)
+        return await change_block(call, tx, await by_label(call, tx, agent_id, block_label), body.applied_to)
 
     return block_json(await call.store.write(work))
 

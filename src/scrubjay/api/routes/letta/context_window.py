@@ -1,17 +1,20 @@
 """What fills a context window, and compacting it."""
 
-from scrubjay.api.lookup import conversation_of
+from dataclasses import replace
+
+from scrubjay.api.lookup import conversation_of, request_for
 from scrubjay.api.routing import Call, Router
 from scrubjay.context.run_context import RunContext
+from scrubjay.domain.errors import NotFound
 from scrubjay.domain.records import Json, Value
-from scrubjay.domain.runs import ContextRequest
 from scrubjay.domain.text import estimate_tokens, to_json
 from scrubjay.engine import history
 from scrubjay.letta.messages import messages_json
 from scrubjay.letta.model_settings import CompactionInput
+from scrubjay.memory import passages
 from scrubjay.memory.prompt import render_rules
 from scrubjay.memory.prompt_history import message_tokens
-from scrubjay.store import archives, messages
+from scrubjay.store import messages
 
 router = Router("/v1")
 
@@ -23,8 +26,10 @@ class CompactBody(Value, frozen=True):
 
 async def _context(call: Call, conversation_id: str, agent_id: str | None) -> RunContext:
     conversation = await conversation_of(call, conversation_id, agent_id)
-    request = ContextRequest(agent_id or conversation.agent_id, call.store.project, conversation.id)
-    return await call.node.contexts.build(call.store, request)
+    if agent_id not in (None, conversation.agent_id):
+        raise NotFound(f"Conversation {conversation.id} not found for agent {agent_id}.")
+    ctx = await call.node.contexts.build(call.store, request_for(conversation, call.store.project))
+    return replace(ctx, conversation=ctx.conversation or conversation)
 
 
 async def _compact(call: Call, ctx: RunContext, body: CompactBody) -> Json:
@@ -35,12 +40,12 @@ async def _compact(call: Call, ctx: RunContext, body: CompactBody) -> Json:
     return {"summary": summary.text, **counts}
 
 
-@router.post("/agents/{agent_id}/summarize")
+@router.post("/agents/{agent_id}/summarize", users=True)
 async def compact_agent(call: Call, agent_id: str, body: CompactBody) -> Json:
     return await _compact(call, await _context(call, "default", agent_id), body)
 
 
-@router.post("/conversations/{conversation_id}/compact")
+@router.post("/conversations/{conversation_id}/compact", users=True)
 async def compact_conversation(
     call: Call, conversation_id: str, body: CompactBody, agent_id: str | None = None
 ) -> Json:
@@ -51,7 +56,7 @@ def _tokens(text: str) -> int:
     return estimate_tokens(text) if text else 0
 
 
-@router.get("/agents/{agent_id}/context")
+@router.get("/agents/{agent_id}/context", users=True)
 async def context_window(call: Call, agent_id: str, conversation_id: str = "default") -> Json:
     """The next prompt, part by part. Token counts are estimates; the total follows the provider's last count."""
     ctx = await _context(call, conversation_id, agent_id)
@@ -64,7 +69,6 @@ async def context_window(call: Call, agent_id: str, conversation_id: str = "defa
     system = draft.prompt.system
     for part in filter(None, (draft.view.text, rules, directories)):
         system = system.replace(part, "", 1)
-    archive = await archives.of_agent(call.store, ctx.agent.id)
     functions = [{"type": "function", "function": spec} for spec in draft.prompt.tools]
     texts = {
         "core_memory": draft.view.text,
@@ -76,7 +80,7 @@ async def context_window(call: Call, agent_id: str, conversation_id: str = "defa
         "context_window_size_max": ctx.context_window,
         "context_window_size_current": draft.tokens,
         "num_messages": len(listed) + bool(summary) + 1,
-        "num_archival_memory": await archives.count_passages(call.store, archive.id) if archive else 0,
+        "num_archival_memory": await passages.count(call.store, ctx.scope, ctx.agent.id),
         "num_recall_memory": await messages.count_in_log(call.store, preview.conversation.id),
         "system_prompt": system.strip(),
         "num_tokens_system": _tokens(system),

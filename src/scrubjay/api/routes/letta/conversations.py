@@ -14,6 +14,7 @@ from scrubjay.domain.conversations import Conversation
 from scrubjay.domain.errors import Conflict, Invalid
 from scrubjay.domain.records import Json, Value, new_id, now
 from scrubjay.domain.runs import ContextRequest
+from scrubjay.domain.scopes import OWNER
 from scrubjay.engine import conversations
 from scrubjay.letta import system_messages
 from scrubjay.letta.conversations import ConversationCreate, ConversationFields, conversation_json
@@ -81,7 +82,7 @@ async def create_conversation(call: Call, agent_id: str, body: ConversationCreat
     return await _shown(call, await call.store.write(work))
 
 
-@router.get("/")
+@router.get("/", users=True)
 async def list_conversations(
     call: Call,
     page: Page,
@@ -89,9 +90,15 @@ async def list_conversations(
     archive_status: ArchiveStatus = "unarchived",
     summary_search: str | None = None,
     session_key: str | None = None,
+    owner_only: bool = False,
     order_by: Literal["created_at", "last_run_completion", "last_message_at"] = "created_at",
 ) -> list[Json]:
+    """Everybody's, unless a user is named or `owner_only` is set."""
+    if owner_only and call.audience:
+        raise Invalid("owner_only can't be combined with a user_id.")
     where = conversation_store.where(call.store, agent_id, archive_status, summary_search, session_key)
+    if owner_only or call.audience is not None:
+        conversation_store.of_audience(call.store, where, call.audience or OWNER)
     found = await CONVERSATIONS.page(call.store, page, where, order_by if order_by == "created_at" else "active_at")
     return await conversations_json(call.store, found)
 
@@ -146,7 +153,7 @@ async def fork_conversation(
     return await _shown(call, await call.store.write(work))
 
 
-@router.post("/{conversation_id}/recompile")
+@router.post("/{conversation_id}/recompile", users=True)
 async def recompile_conversation(
     call: Call, conversation_id: ConversationId, body: Recompile, agent_id: str | None = None, dry_run: bool = False
 ) -> str:

@@ -4,14 +4,14 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from scrubjay.api.lookup import conversation_of
+from scrubjay.api.lookup import conversation_of, is_stored, lock_conversation
 from scrubjay.api.routes.letta.agent_states import agent_json
 from scrubjay.api.routes.letta.message_pages import NEWEST_FIRST, message_page
 from scrubjay.api.routing import Call, Router
-from scrubjay.domain.conversations import default_conversation_id
 from scrubjay.domain.errors import Invalid
 from scrubjay.domain.openings import opening_messages
 from scrubjay.domain.records import Json, Value
+from scrubjay.domain.scopes import OWNER
 from scrubjay.engine.history import reset
 from scrubjay.gateway.schedule_log import request_dropped
 from scrubjay.letta.fields import AgentId, ConversationId, MessageId
@@ -38,7 +38,7 @@ def _view(types: Types, compactions: bool, handoffs: bool) -> View:
     )
 
 
-@router.get("/agents/{agent_id}/messages")
+@router.get("/agents/{agent_id}/messages", users=True)
 async def list_agent_messages(
     call: Call,
     agent_id: AgentId,
@@ -55,9 +55,13 @@ async def list_agent_messages(
 ) -> list[Json]:
     """Cursors mean earlier and later, `order` picks the end to cut the page from, and the page is oldest first."""
     conversation = await conversation_of(call, conversation_id or "default", agent_id)
-    if conversation.agent_id != agent_id:
+    scope = call.scope(agent_id)
+    if conversation.agent_id not in (agent_id, scope.agent_id):
         raise CONVERSATIONS.missing(conversation.id)
-    sources = message_pages.of_conversation(conversation.id) if conversation_id else message_pages.of_agent(agent_id)
+    if conversation_id:
+        sources = message_pages.of_conversation(conversation.id)
+    else:
+        sources = message_pages.of_scope(scope, all_isolated=call.caller.scope is None)
     view = replace(
         _view(include_return_message_types, include_compaction_messages, include_handoff_messages),
         use_assistant_message=use_assistant_message,
@@ -87,7 +91,7 @@ async def list_conversation_messages(
     return await message_page(call, message_pages.of_conversation(conversation.id), page, view, group_id=group_id)
 
 
-@router.get("/messages/")
+@router.get("/messages/", users=True)
 async def list_messages(
     call: Call,
     page: Page = NEWEST_FIRST,
@@ -99,11 +103,11 @@ async def list_messages(
     if conversation_id:
         sources = message_pages.of_conversation((await conversation_of(call, conversation_id)).id)
     else:
-        sources = message_pages.of_project(call.store.project)
+        sources = message_pages.of_audience(call.store.project, call.audience or OWNER)
     return await message_page(call, sources, page, _view(include_return_message_types, False, False))
 
 
-@router.get("/messages/{message_id}")
+@router.get("/messages/{message_id}", users=True)
 async def retrieve_message(call: Call, message_id: MessageId) -> list[Json]:
     (message,) = await with_rendered_prompts(
         call.node.directory, call.store, [await MESSAGES.get(call.store, message_id)]
@@ -115,21 +119,22 @@ class Reset(Value, frozen=True):
     add_default_initial_messages: bool | None = None
 
 
-@router.patch("/agents/{agent_id}/reset-messages")
+@router.patch("/agents/{agent_id}/reset-messages", users=True)
 async def reset_messages(
     call: Call, agent_id: AgentId, body: Reset, add_default_initial_messages: bool = False
 ) -> Json | None:
-    agent, own_id = await AGENTS.get(call.store, agent_id), default_conversation_id(agent_id)
+    agent, own = await AGENTS.get(call.store, agent_id), await conversation_of(call, "default", agent_id)
     reopen = body.add_default_initial_messages or add_default_initial_messages
 
     async def work(tx: Tx) -> None:
-        conversation = await CONVERSATIONS.lock(tx, own_id)
+        conversation = await lock_conversation(tx, own)
         pending = conversation.pending
-        await reset(tx, own_id)
+        await reset(tx, own.id)
         if pending:
             await request_dropped(tx, pending.run_id, call.node.gateway.clock())
         if reopen:
             await messages.append(tx, conversation, opening_messages(agent))
 
-    await call.store.write(work)
+    if reopen or await is_stored(call, own):
+        await call.store.write(work)
     return None if call.from_sdk and not reopen else await agent_json(call, agent)

@@ -19,6 +19,7 @@ from scrubjay.letta.messages import View
 from scrubjay.letta.runs import run_json, run_metrics_json, step_json, step_metrics_json, usage_json
 from scrubjay.letta.traces import spans_json, step_trace_json
 from scrubjay.store import message_pages, messages, run_filters, tools
+from scrubjay.store.conversations import CONVERSATIONS
 from scrubjay.store.paging import Page
 from scrubjay.store.run_filters import RunFilter, StepFilter
 from scrubjay.store.runs import RUNS, STEPS, steps_of
@@ -36,7 +37,7 @@ class FeedbackBody(Value, frozen=True):
     tags: Names | None = None
 
 
-@router.get("/runs/")
+@router.get("/runs/", users=True)
 async def list_runs(
     call: Call,
     page: Page = _HUNDRED,
@@ -53,22 +54,23 @@ async def list_runs(
     if conversation_id and (conversation_id == "default" or conversation_id.startswith("agent-")):
         conversation_id = (await conversation_of(call, conversation_id, agent_id)).id
     owners = (*agent_ids, agent_id) if agent_id else agent_ids
-    where = run_filters.runs_where(RunFilter(owners, conversation_id, statuses, active, background, stop_reason))
+    wanted = RunFilter(owners, conversation_id, statuses, active, background, stop_reason, call.audience)
+    where = run_filters.runs_where(wanted)
     page = replace(page, order="asc") if ascending else page
     return [run_json(run) for run in await RUNS.page(call.store, page, where, order_by)]
 
 
-@router.get("/runs/active")
+@router.get("/runs/active", users=True)
 async def list_active_runs(call: Call, agent_id: str | None = None, background: bool | None = None) -> list[Json]:
     return await list_runs(call, Page(limit=10_000), agent_id, active=True, background=background)
 
 
-@router.get("/runs/{run_id}")
+@router.get("/runs/{run_id}", users=True)
 async def retrieve_run(call: Call, run_id: str) -> Json:
     return run_json(await RUNS.get(call.store, run_id))
 
 
-@router.delete("/runs/{run_id}")
+@router.delete("/runs/{run_id}", users=True)
 async def delete_run(call: Call, run_id: str) -> None:
     """Its steps go with it. Its messages stay in the history."""
 
@@ -79,7 +81,7 @@ async def delete_run(call: Call, run_id: str) -> None:
     await call.store.write(work)
 
 
-@router.get("/runs/{run_id}/messages")
+@router.get("/runs/{run_id}/messages", users=True)
 async def list_run_messages(
     call: Call, run_id: str, page: Page = OLDEST_FIRST, order_by: Created = "created_at"
 ) -> list[Json]:
@@ -87,39 +89,40 @@ async def list_run_messages(
     return await message_page(call, message_pages.of_run(run.id), page, convert(run.options.view, View))
 
 
-@router.get("/runs/{run_id}/usage")
+@router.get("/runs/{run_id}/usage", users=True)
 async def retrieve_run_usage(call: Call, run_id: str) -> Json:
     return usage_json((await RUNS.get(call.store, run_id)).usage)
 
 
-@router.get("/runs/{run_id}/metrics")
+@router.get("/runs/{run_id}/metrics", users=True)
 async def retrieve_run_metrics(call: Call, run_id: str) -> Json:
     run = await RUNS.get(call.store, run_id)
     called = {each.name for message in await messages.of_run(call.store, run.id) for each in message.calls}
     return run_metrics_json(run, [tool.id for tool in (await tools.by_names(call.store, sorted(called))).values()])
 
 
-@router.get("/runs/{run_id}/trace")
+@router.get("/runs/{run_id}/trace", users=True)
 async def retrieve_run_trace(call: Call, run_id: str, limit: Count = 1000) -> list[Json]:
     run = await RUNS.get(call.store, run_id)
     return spans_json(run, await steps_of(call.store, run.id))[:limit]
 
 
-def _steps_json(call: Call, steps: Sequence[Step]) -> list[Json]:
+async def _steps_json(call: Call, steps: Sequence[Step]) -> list[Json]:
     models = {handle: call.models.describe(handle) for handle in {step.model for step in steps}}
-    return [step_json(step, models[step.model]) for step in steps]
+    held = await CONVERSATIONS.by_ids(call.store, {step.conversation_id for step in steps})
+    users = {id: conversation.scope.user_id for id, conversation in held.items()}
+    return [step_json(step, models[step.model], users.get(step.conversation_id)) for step in steps]
 
 
-@router.get("/runs/{run_id}/steps")
+@router.get("/runs/{run_id}/steps", users=True)
 async def list_run_steps(
     call: Call, run_id: str, page: Page = _HUNDRED, order_by: Created = "created_at"
 ) -> list[Json]:
     await RUNS.get(call.store, run_id)
-    where = run_filters.steps_where(call.store, StepFilter(run_ids=[run_id]))
-    return _steps_json(call, await STEPS.page(call.store, page, where, order_by))
+    return await _steps_json(call, await run_filters.page_steps(call.store, page, StepFilter(run_ids=[run_id])))
 
 
-@router.get("/steps/")
+@router.get("/steps/", users=True)
 async def list_steps(
     call: Call,
     page: Page,
@@ -135,16 +138,18 @@ async def list_steps(
     order_by: Created = "created_at",
 ) -> list[Json]:
     since, until = parse_datetime(start_date, "start_date"), parse_datetime(end_date, "end_date", time.max)
-    wanted = StepFilter(agent_id, trace_ids, since, until, model, feedback, has_feedback, tags, project_id)
-    return _steps_json(call, await STEPS.page(call.store, page, run_filters.steps_where(call.store, wanted), order_by))
+    wanted = StepFilter(
+        agent_id, trace_ids, since, until, model, feedback, has_feedback, tags, project_id, call.audience
+    )
+    return await _steps_json(call, await run_filters.page_steps(call.store, page, wanted))
 
 
-@router.get("/steps/{step_id}")
+@router.get("/steps/{step_id}", users=True)
 async def retrieve_step(call: Call, step_id: StepId) -> Json:
-    return _steps_json(call, [await STEPS.get(call.store, step_id)])[0]
+    return (await _steps_json(call, [await STEPS.get(call.store, step_id)]))[0]
 
 
-@router.get("/steps/{step_id}/messages")
+@router.get("/steps/{step_id}/messages", users=True)
 async def list_step_messages(
     call: Call, step_id: StepId, page: Page = OLDEST_FIRST, order_by: Created = "created_at"
 ) -> list[Json]:
@@ -152,12 +157,12 @@ async def list_step_messages(
     return await message_page(call, message_pages.of_step(step), page, step=step)
 
 
-@router.get("/steps/{step_id}/metrics")
+@router.get("/steps/{step_id}/metrics", users=True)
 async def retrieve_step_metrics(call: Call, step_id: StepId) -> Json:
     return step_metrics_json(await STEPS.get(call.store, step_id))
 
 
-@router.get("/steps/{step_id}/trace")
+@router.get("/steps/{step_id}/trace", users=True)
 async def retrieve_step_trace(call: Call, step_id: StepId) -> Json | None:
     step = await STEPS.get(call.store, step_id)
     prompt = await step_prompt(call.store, step)
@@ -165,7 +170,7 @@ async def retrieve_step_trace(call: Call, step_id: StepId) -> Json | None:
     return step_trace_json(step, prompt, written) if prompt else None
 
 
-@router.patch("/steps/{step_id}/feedback")
+@router.patch("/steps/{step_id}/feedback", users=True)
 async def give_feedback(call: Call, step_id: StepId, body: FeedbackBody) -> Json:
     async def work(tx: Tx) -> Step:
         step = await STEPS.lock(tx, step_id)
@@ -174,4 +179,4 @@ async def give_feedback(call: Call, step_id: StepId, body: FeedbackBody) -> Json
         await STEPS.update(tx, step)
         return step
 
-    return _steps_json(call, [await call.store.write(work)])[0]
+    return (await _steps_json(call, [await call.store.write(work)]))[0]

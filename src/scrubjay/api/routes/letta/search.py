@@ -8,20 +8,26 @@ from msgspec import Meta
 from msgspec.structs import replace
 
 from scrubjay.api.lookup import conversation_of
+from scrubjay.api.routes.letta.archives import shown_passages
 from scrubjay.api.routing import Call, Router
+from scrubjay.domain.archives import Readable
 from scrubjay.domain.conversations import default_conversation_id
+from scrubjay.domain.errors import NotFound
 from scrubjay.domain.messages import Message, spoken_text
 from scrubjay.domain.records import Json, Value, fields_of
+from scrubjay.domain.scopes import OWNER, Scope, user_of
 from scrubjay.domain.search import Filter, Kind, Mode, Query
 from scrubjay.letta.fields import Name, Names
-from scrubjay.letta.memory import Limit, TagMatch, parse_datetime, passages_json
+from scrubjay.letta.memory import Limit, TagMatch, parse_datetime
 from scrubjay.letta.tools import tool_json
+from scrubjay.memory import passages
 from scrubjay.memory.forgetting.erase import Forgotten, forget, forget_matches
-from scrubjay.memory.forgetting.search import find_matches
+from scrubjay.memory.forgetting.search import find_in_scopes
 from scrubjay.memory.search.embedding import tool_text
-from scrubjay.store import archives
+from scrubjay.store import audiences, scopes
 from scrubjay.store.agents import AGENTS
 from scrubjay.store.archives import ARCHIVES
+from scrubjay.store.conversations import CONVERSATIONS
 from scrubjay.store.search import partitions
 from scrubjay.store.tools import TOOLS
 from scrubjay.tools.builtins.search import memory_result
@@ -38,13 +44,14 @@ class _Search(Value, frozen=True, kw_only=True):
 
     def to_query(self, only: Filter) -> Query:
         query = Query(self.query or "", self.limit, self.search_mode, only)
-        return replace(query, patience=_VECTOR_TIMEOUT) if self.search_mode == "vector" else query
+        return replace(query, timeout=_VECTOR_TIMEOUT) if self.search_mode == "vector" else query
 
 
 class _Dated(_Search, frozen=True, kw_only=True):
     start_date: str | None = None
     end_date: str | None = None
     agent_id: str | None = None
+    user_id: str | None = None
 
     def period(self) -> Filter:
         start = parse_datetime(self.start_date, "start_date")
@@ -71,12 +78,14 @@ class ToolSearch(_Search, frozen=True, kw_only=True):
 
 class Forget(Value, frozen=True):
     id: Name
+    user_id: str | None = None
 
 
 class ForgetSearch(Value, frozen=True):
     agent_id: Name
     query: Annotated[str, Meta(max_length=1000)]
     limit: Limit = 200
+    user_id: str | None = None
 
 
 class ForgetMatches(Value, frozen=True):
@@ -97,34 +106,47 @@ def _message_json(message: Message, score: float) -> Json:
     }
 
 
-@router.post("/messages/search", reads=True)
+async def _scopes(call: Call, agent_id: str | None) -> list[Scope]:
+    """Those of the request's audience: with one agent, or else with all."""
+    found = await scopes.of_audience(call.store, call.audience or OWNER, agent_id)
+    return found if agent_id or call.audience else [*found, *map(Scope, await audiences.agent_ids(call.store))]
+
+
+@router.post("/messages/search", reads=True, users=True)
 async def search_messages(call: Call, body: MessageSearch) -> list[Json]:
     only = replace(body.period(), roles=tuple(set(body.roles or ())))
     if body.agent_id:
         await AGENTS.get(call.store, body.agent_id)
     if body.conversation_id:
-        only = replace(only, conversation_id=(await conversation_of(call, body.conversation_id, body.agent_id)).id)
-    hits = await call.node.search.messages(call.store, body.agent_id, body.to_query(only))
+        conversation = await conversation_of(call, body.conversation_id, body.agent_id)
+        only, within = replace(only, conversation_id=conversation.id), [conversation.scope]
+        if body.agent_id not in (None, conversation.agent_id, conversation.speaker_id):
+            raise CONVERSATIONS.missing(conversation.id)
+    else:
+        within = await _scopes(call, body.agent_id)
+    hits = await call.node.search.history(call.store, within, body.to_query(only))
     return [_message_json(*hit) for hit in hits]
 
 
-@router.post("/passages/search", reads=True)
+@router.post("/passages/search", reads=True, users=True)
 async def search_passages(call: Call, body: PassageSearch) -> list[Json]:
-    ids = [(await ARCHIVES.get(call.store, body.archive_id)).id] if body.archive_id else None
+    """With an agent, what it can read for this audience. With none, the audience's own passages in any archive."""
     if body.agent_id:
-        own = await archives.of_agent(call.store, (await AGENTS.get(call.store, body.agent_id)).id)
-        ids = [own.id] if own and body.archive_id in (None, own.id) else []
-    only = replace(body.period(), tags=body.tags or (), all_tags=body.tag_match_mode == "all")
+        agent = await AGENTS.get(call.store, body.agent_id)
+        within = await passages.readable(call.store, call.scope(agent.id), agent.id)
+    elif body.archive_id and call.audience is None:
+        within = Readable((body.archive_id,), ())
+    else:
+        within = Readable(tuple(await audiences.archive_ids(call.store, call.audience or OWNER)), ())
+    named = body.archive_id and (await ARCHIVES.get(call.store, body.archive_id)).id
+    ids = [id for id in within.archive_ids if not named or id == named]
+    only = replace(body.period(), tags=body.tags or (), all_tags=body.tag_match_mode == "all", public_of=within.public)
     hits = await call.node.search.memories(call.store, ids, body.to_query(only))
-    archives_by_id = await ARCHIVES.by_ids(call.store, {passage.archive_id or "" for passage, _ in hits})
-    return [
-        {"passage": passages_json(call.models, archive, [passage])[0], "score": score, "metadata": {}}
-        for passage, score in hits
-        if (archive := archives_by_id.get(passage.archive_id or ""))
-    ]
+    shown = await shown_passages(call, [passage for passage, _ in hits])
+    return [{"passage": shown[each.id], "score": score, "metadata": {}} for each, score in hits if each.id in shown]
 
 
-@router.get("/agents/{agent_id}/archival-memory/search")
+@router.get("/agents/{agent_id}/archival-memory/search", users=True)
 async def search_own_passages(
     call: Call,
     agent_id: str,
@@ -136,11 +158,14 @@ async def search_own_passages(
     end_datetime: str | None = None,
 ) -> Json:
     agent = await AGENTS.get(call.store, agent_id)
-    archive = await archives.of_agent(call.store, agent_id)
     start = parse_datetime(start_datetime, "start_datetime")
     end = parse_datetime(end_datetime, "end_datetime", time.max)
     asked = Query(query, top_k, only=Filter(start, end, tags=tags, all_tags=tag_match_mode == "all"))
-    hits = await call.node.search.memories(call.store, [archive.id], asked) if archive and query.strip() else []
+    hits = (
+        await passages.find(call.node.search, call.store, call.scope(agent_id), agent_id, asked)
+        if query.strip()
+        else []
+    )
     return {"results": [memory_result(passage, agent) for passage, _ in hits], "count": len(hits)}
 
 
@@ -161,26 +186,30 @@ async def search_tools(call: Call, body: ToolSearch) -> list[Json]:
 async def search_status(call: Call) -> Json:
     """How far the project's embedding has come. Full text never lags."""
     vectors = call.node.vectors
-    scopes = [scope for kind in get_args(Kind) for scope in await partitions.find(call.store, kind, None)]
-    models = sorted({scope.model for scope in scopes})
+    indexed = [scope for kind in get_args(Kind) for scope in await partitions.find(call.store, kind, None)]
+    models = sorted({scope.model for scope in indexed})
     unindexed = sum(waiting for _, waiting in await partitions.backlog(call.store, None))
     return {
         "vectors": vectors.storable,
-        "waiting": unindexed + sum(scope.size - scope.embedded for scope in scopes),
+        "waiting": unindexed + sum(scope.size - scope.embedded for scope in indexed),
         "embedders": [{"name": vectors.embedders.name(m), "problem": vectors.embedders.problem(m)} for m in models],
     }
 
 
-@router.post("/forget")
+@router.post("/forget", users=True)
 async def forget_one(call: Call, body: Forget) -> Json:
     """Erases a message or a passage, and names what is left that may still tell of it."""
+    if call.audience and await audiences.of_id(call.store, body.id) != call.audience:
+        raise NotFound(f"{body.id} not found for user_id {user_of(call.audience)!r}.")
     return _forgotten_json(await forget(call.store, body.id))
 
 
-@router.post("/forget/search", reads=True)
+@router.post("/forget/search", reads=True, users=True)
 async def search_to_forget(call: Call, body: ForgetSearch) -> list[Json]:
     """An agent's messages, summaries, passages and block sentences that have every word of the query."""
-    found = await find_matches(call.node.search, call.store, body.agent_id, body.query, body.limit)
+    found = await find_in_scopes(
+        call.node.search, call.store, await _scopes(call, body.agent_id), body.query, body.limit
+    )
     return [match._asdict() for match in found]
 
 

@@ -1,5 +1,6 @@
 """Sending messages, rejoining their streams, and cancelling their runs."""
 
+from collections.abc import Iterable
 from typing import Annotated
 
 from msgspec import Meta
@@ -7,7 +8,7 @@ from msgspec.structs import replace
 from starlette.responses import Response
 
 from scrubjay.api.errors import failure_response
-from scrubjay.api.lookup import conversation_of, request_for
+from scrubjay.api.lookup import conversation_of, is_stored, request_for
 from scrubjay.api.routes.letta.streams import run_stream
 from scrubjay.api.routing import Call, Router, json_response
 from scrubjay.api.turns import Turn, start_turn, wait_for_turn
@@ -17,6 +18,7 @@ from scrubjay.domain.runs import ContextRequest, Run
 from scrubjay.letta.runs import run_json
 from scrubjay.letta.send import SendBody, failure_of, reply_json, view_of
 from scrubjay.store import runs
+from scrubjay.store.conversations import CONVERSATIONS
 from scrubjay.store.runs import RUNS
 from scrubjay.store.sql import Tx
 
@@ -84,13 +86,13 @@ async def _rejoin(call: Call, run: Run, body: RejoinBody) -> Response:
     return await run_stream(call, handle, view_of(run), after=body.starting_after or 0, pings=pings)
 
 
-@router.post("/runs/{run_id}/stream", reads=True)
+@router.post("/runs/{run_id}/stream", reads=True, users=True)
 async def rejoin_run(call: Call, run_id: str, body: RejoinBody) -> Response:
     """Replays the events whose `seq_id` is above `starting_after`, then follows the run."""
     return await _rejoin(call, await RUNS.get(call.store, run_id), body)
 
 
-@router.post("/conversations/{conversation_id}/stream", reads=True)
+@router.post("/conversations/{conversation_id}/stream", reads=True, users=True)
 async def rejoin_conversation(
     call: Call, conversation_id: str, body: RejoinBody, agent_id: str | None = None
 ) -> Response:
@@ -113,24 +115,37 @@ def _cancelled(ended: list[Run]) -> Json:
     return {run.id: "cancelled" if run.status == "cancelled" else "failed" for run in ended}
 
 
-@router.post("/agents/{agent_id}/messages/cancel")
+@router.post("/agents/{agent_id}/messages/cancel", users=True)
 async def cancel_agent_runs(call: Call, agent_id: str, body: CancelBody) -> Json:
-    """Cancels these runs, or else the agent's unfinished ones and any that waits for approval in its history."""
+    """Cancels these runs, or else the agent's unfinished ones and any that waits for approval in `default`.
+
+    With a user or a token, only that audience's. An operator who names no user cancels everybody's.
+    """
     own, engine = await conversation_of(call, "default", agent_id), call.node.engine
+
+    async def reachable(tx: Tx, found: Iterable[Run]) -> set[str]:
+        """The ids of the runs' conversations, as far as they are the request's audience's."""
+        held = await CONVERSATIONS.by_ids(tx, {run.conversation_id for run in found})
+        return {id for id, each in held.items() if call.audience is None or each.scope.base == call.scope(agent_id)}
 
     async def cancel(tx: Tx) -> list[Run]:
         if body.run_ids:
             named = await RUNS.by_ids(tx, body.run_ids)
-            if unknown := [id for id in body.run_ids if id not in named or named[id].agent_id != agent_id]:
+            allowed = await reachable(tx, [run for run in named.values() if run.agent_id == agent_id])
+            if unknown := [id for id in body.run_ids if id not in named or named[id].conversation_id not in allowed]:
                 raise RUNS.missing(unknown[0])
             return await engine.cancel_runs(tx, *sorted(named, key=lambda id: named[id].created_at))
-        busy = {own.id} | {run.conversation_id for run in await runs.unfinished(tx, "agent_id", agent_id)}
+        busy = await reachable(tx, await runs.unfinished(tx, "agent_id", agent_id)) | (
+            {own.id} if own.pending else set()
+        )
         return [run for conversation_id in sorted(busy) for run in await engine.cancel_all(tx, conversation_id)]
 
     return _cancelled(await call.store.write(cancel))
 
 
-@router.post("/conversations/{conversation_id}/cancel")
+@router.post("/conversations/{conversation_id}/cancel", users=True)
 async def cancel_conversation_runs(call: Call, conversation_id: str, agent_id: str | None = None) -> Json:
     conversation = await conversation_of(call, conversation_id, agent_id)
+    if not await is_stored(call, conversation):
+        return _cancelled([])
     return _cancelled(await call.store.write(lambda tx: call.node.engine.cancel_all(tx, conversation.id)))

@@ -17,6 +17,7 @@ def _request_json(asked: Message, conversation: Conversation, pending: PendingAp
     return aspect_json(asked, "approval", View())[0] | {
         "agent_id": conversation.agent_id,
         "conversation_id": conversation.id,
+        "user_id": conversation.scope.user_id,
         "run_id": pending.run_id,
         "client_tool_call_ids": asked.client_calls,
         "created_at": asked.created_at,
@@ -24,10 +25,10 @@ def _request_json(asked: Message, conversation: Conversation, pending: PendingAp
     }
 
 
-@router.get()
+@router.get(users=True)
 async def list_approvals(call: Call, page: Page, agent_id: str | None = None) -> list[Json]:
     """The requests that wait now, newest first. One that has been answered still serves as a cursor."""
-    found = await MESSAGES.page(call.store, page, conversations.waiting_requests(call.store, agent_id))
+    found = await MESSAGES.page(call.store, page, conversations.waiting_requests(call.store, agent_id, call.audience))
     shown = []
     for start in range(0, len(found), IDS_PER_QUERY):
         asked = {message.id: message for message in found[start : start + IDS_PER_QUERY]}

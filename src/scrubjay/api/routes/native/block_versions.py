@@ -5,14 +5,14 @@ from difflib import unified_diff
 
 from msgspec.structs import replace
 
+from scrubjay.api.block_lookup import by_id, change_block
 from scrubjay.api.routing import Call, Router
 from scrubjay.domain.blocks import Block, BlockVersion
 from scrubjay.domain.errors import NotFound
 from scrubjay.domain.records import Json, fields_of
 from scrubjay.letta.blocks import block_json
 from scrubjay.letta.fields import Count, Positive
-from scrubjay.store import blocks
-from scrubjay.store.blocks import BLOCKS, find_version, page_versions
+from scrubjay.store.blocks import find_version, page_versions
 from scrubjay.store.paging import Page
 from scrubjay.store.sql import Sql, Tx
 
@@ -28,41 +28,52 @@ def _version_json(version: BlockVersion) -> Json:
     }
 
 
-async def _version(sql: Sql, block_id: str, number: int) -> BlockVersion:
-    block = await BLOCKS.get(sql, block_id)
-    if found := await find_version(sql, block_id, number):
+async def _block(call: Call, block_id: str, agent_id: str | None) -> Block:
+    return (await by_id(call, call.store, block_id, agent_id)).block
+
+
+async def _version(sql: Sql, block: Block, number: int) -> BlockVersion:
+    if found := await find_version(sql, block.id, number):
         return found
     raise NotFound(f"The block has no version {number}. Its newest is {block.version}.")
 
 
-@router.get()
-async def list_versions(call: Call, block_id: str, page: Page) -> list[Json]:
-    await BLOCKS.get(call.store, block_id)
-    return [_version_json(version) for version in await page_versions(call.store, block_id, page)]
+@router.get(users=True)
+async def list_versions(call: Call, block_id: str, page: Page, agent_id: str | None = None) -> list[Json]:
+    block = await _block(call, block_id, agent_id)
+    return [_version_json(version) for version in await page_versions(call.store, block.id, page)]
 
 
-@router.get("/{version}")
-async def retrieve_version(call: Call, block_id: str, version: Positive) -> Json:
-    return _version_json(await _version(call.store, block_id, version))
+@router.get("/{version}", users=True)
+async def retrieve_version(call: Call, block_id: str, version: Positive, agent_id: str | None = None) -> Json:
+    return _version_json(await _version(call.store, await _block(call, block_id, agent_id), version))
 
 
-@router.get("/{version}/diff")
-async def compare_versions(call: Call, block_id: str, version: Positive, against: Count | None = None) -> Json:
+@router.get("/{version}/diff", users=True)
+async def compare_versions(
+    call: Call, block_id: str, version: Positive, against: Count | None = None, agent_id: str | None = None
+) -> Json:
     """A unified diff that leads to this version, by default from the one before. Version 0 is empty."""
-    against = version - 1 if against is None else against
-    new = (await _version(call.store, block_id, version)).value.splitlines()
-    old = (await _version(call.store, block_id, against)).value.splitlines() if against else []
+    block, against = await _block(call, block_id, agent_id), version - 1 if against is None else against
+    new = (await _version(call.store, block, version)).value.splitlines()
+    old = (await _version(call.store, block, against)).value.splitlines() if against else []
     lines = unified_diff(old, new, f"version {against}", f"version {version}", lineterm="")
     return {"from_version": against, "to_version": version, "diff": await asyncio.to_thread("\n".join, lines)}
 
 
-@router.post("/{version}/restore")
-async def restore_version(call: Call, block_id: str, version: Positive) -> Json:
+def _restored(block: Block, old: BlockVersion) -> Block:
+    if block.source_id:  # all but its value follows the agent's block
+        return replace(block, value=old.value)
+    return replace(block, value=old.value, description=old.description, limit=max(block.limit, len(old.value)))
+
+
+@router.post("/{version}/restore", users=True)
+async def restore_version(call: Call, block_id: str, version: Positive, agent_id: str | None = None) -> Json:
     """Writes that version's value and description as a new version, so a restore can be undone too."""
 
     async def work(tx: Tx) -> Block:
-        block, old = await BLOCKS.lock(tx, block_id), await _version(tx, block_id, version)
-        restored = replace(block, value=old.value, description=old.description, limit=max(block.limit, len(old.value)))
-        return await blocks.update(tx, block, restored, call.caller.name)
+        found = await by_id(call, tx, block_id, agent_id)
+        old = await _version(tx, found.block, version)
+        return await change_block(call, tx, found, lambda block: _restored(block, old))
 
     return block_json(await call.store.write(work))

@@ -3,7 +3,7 @@
 import msgspec
 
 from scrubjay.agents.navigation import add_edge, remove_edge
-from scrubjay.api.lookup import conversation_of
+from scrubjay.api.lookup import conversation_of, lock_conversation
 from scrubjay.api.routing import Call, Router
 from scrubjay.domain.agents import Agent
 from scrubjay.domain.conversations import Conversation
@@ -70,16 +70,20 @@ async def _state(call: Call, conversation: Conversation) -> Json:
     return {"active_agent_id": active, "route": route, "stack": stack}
 
 
-@router.get("/conversations/{conversation_id}/navigation")
+@router.get("/conversations/{conversation_id}/navigation", users=True)
 async def navigation_state(call: Call, conversation_id: str, agent_id: str | None = None) -> Json:
     return await _state(call, await conversation_of(call, conversation_id, agent_id))
 
 
-@router.post("/conversations/{conversation_id}/navigation")
+@router.post("/conversations/{conversation_id}/navigation", users=True)
 async def move_conversation(call: Call, conversation_id: str, body: Move, agent_id: str | None = None) -> Json:
     """Puts `to` in charge, or with the kind `triage` the first agent, or with `back` the previous one."""
     if (body.kind == "agent") != bool(body.to):
         raise Malformed('Give `to`, or else the kind "triage" or "back".')
     conversation = await conversation_of(call, conversation_id, agent_id)
-    switched = await call.store.write(lambda tx: call.node.navigator.switch(tx, conversation.id, body.kind, body.to))
+
+    async def move(tx: Tx) -> bool:
+        return await call.node.navigator.switch(tx, (await lock_conversation(tx, conversation)).id, body.kind, body.to)
+
+    switched = await call.store.write(move)
     return {"switched": switched, **await _state(call, await conversation_of(call, conversation.id))}

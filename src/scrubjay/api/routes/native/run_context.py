@@ -3,7 +3,7 @@
 from scrubjay.api.routing import Call, Router
 from scrubjay.context.description import describe, describe_skill
 from scrubjay.context.skills.selection import Verdict
-from scrubjay.domain.errors import Forbidden, NotFound
+from scrubjay.domain.errors import Forbidden, Invalid, NotFound
 from scrubjay.domain.records import Json
 from scrubjay.domain.runs import ContextRequest, Entry
 from scrubjay.domain.scopes import group_audience
@@ -11,7 +11,7 @@ from scrubjay.domain.scopes import group_audience
 router = Router("/v1")
 
 
-@router.get("/agents/{agent_id}/run-context")
+@router.get("/agents/{agent_id}/run-context", users=True)
 async def retrieve_run_context(
     call: Call,
     agent_id: str,
@@ -26,6 +26,8 @@ async def retrieve_run_context(
     """The run context of an agent, named by id or by name, with the origin of each value."""
     if workspace and not call.caller.admin:
         raise Forbidden("Only an admin may name a folder of the server.")
+    if shared and call.audience:
+        raise Invalid("`shared` means a group chat, so it can't be combined with a user_id.")
     request = ContextRequest(
         agent=agent_id,
         project=call.store.project,
@@ -35,7 +37,7 @@ async def retrieve_run_context(
         requested_model=model,
         allow_skills=allow_skills,
         entry=entry,
-        audience=(group_audience(session_key or "") or "group:any") if shared else None,
+        audience=(group_audience(session_key or "") or "group:any") if shared else call.audience,
     )
     return describe(await call.node.contexts.build(call.store, request, need_model=False))
 

@@ -34,7 +34,8 @@ def pick_model(session: Session, current: str = "") -> Json | None:
 
 
 def pick_conversation(session: Session) -> Json | None:
-    found = list(islice(session.client.pages("/v1/conversations/", agent_id=session.agent_id), _MAX_ROWS))
+    owners = session.client.pages("/v1/conversations/", agent_id=session.agent_id, owner_only=True)
+    found = list(islice(owners, _MAX_ROWS))
     found.sort(key=_last_used, reverse=True)
     options = [(Row(item.get("summary") or "(untitled)", local_time(_last_used(item))), item) for item in found]
     options.append((Row("The agent's main conversation"), {"id": DEFAULT}))
