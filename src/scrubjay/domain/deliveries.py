@@ -4,7 +4,7 @@ from datetime import datetime
 from typing import Literal
 
 from scrubjay.domain.errors import Malformed
-from scrubjay.domain.records import Json, Record
+from scrubjay.domain.records import Json, Record, Value
 from scrubjay.domain.runs import Delivery
 from scrubjay.domain.scopes import OWNER
 from scrubjay.domain.urls import is_web_address
@@ -60,6 +60,14 @@ class Pairing(Record, kw_only=True, frozen=True):
     code: str
     expires_at: datetime | None  # None: approved
     owner: bool = False
+
+
+class ChatLine(Value, frozen=True):
+    """A person's message that no turn has read yet."""
+
+    text: str
+    sender_id: str | None
+    user_id: str | None  # None for the owner
 
 
 def check_delivery(delivery: Delivery) -> None:

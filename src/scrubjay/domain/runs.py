@@ -45,6 +45,7 @@ class Sender(Value, frozen=True):
     guild_id: str | None = None
     owner: bool = False  # the channel's owner wrote all of the turn's input
     user_id: str | None = None  # None for the owner
+    name: str = ""  # as the platform shows it
 
 
 class ContextRequest(Value, frozen=True):

@@ -15,7 +15,7 @@ from scrubjay.domain.errors import Forbidden, Invalid, Malformed, NotFound
 from scrubjay.domain.messages import Message
 from scrubjay.domain.records import Json, Record, Value
 from scrubjay.domain.runs import Delivery, DeliveryMode, Sender, StopReason, Thinking, mode_for
-from scrubjay.domain.scopes import OWNER
+from scrubjay.domain.scopes import OWNER, user_audience
 
 BACKOFF = tuple(timedelta(seconds=seconds) for seconds in (30, 60, 300, 900, 3600))
 HOURLY_STAGGER = timedelta(minutes=5)
@@ -60,6 +60,7 @@ class Target(Value, frozen=True, forbid_unknown_fields=True):
 class Job(Value, frozen=True, kw_only=True, forbid_unknown_fields=True):
     name: Annotated[str, Meta(max_length=200)] = ""
     agent: str | None = None  # None: the config's default agent
+    user_id: str | None = None  # None: it runs for the owner
     message: str
     at: Annotated[Any, Meta(description="An ISO 8601 time.")] = None  # TOML has times of its own
     every: str | None = None
@@ -77,6 +78,10 @@ class Job(Value, frozen=True, kw_only=True, forbid_unknown_fields=True):
     delete_after_run: bool = True
 
     @property
+    def audience(self) -> str:
+        return OWNER if self.user_id is None else user_audience(self.user_id)
+
+    @property
     def when(self) -> tuple[object, ...]:
         return self.at, self.every, self.cron, self.tz, self.stagger
 
@@ -91,7 +96,7 @@ class Heartbeat(Value, frozen=True, forbid_unknown_fields=True):
     every: str = "30m"
     prompt: str | None = None
     model: str | None = None
-    target: str = "none"  # or "last", or a channel's name
+    target: str | None = None  # "none", "last" or a channel's name
     to: str | int | None = None
     ack_max_chars: Annotated[int, Meta(ge=0)] = 300
     active_hours: ActiveHours | None = None
@@ -155,6 +160,9 @@ def checked(job: Job, now: datetime) -> Job:
         raise BadKey(given[-1] if given else "cron", "Give exactly one of at, every and cron.")
     if not job.message.strip():
         raise BadKey("message", "It is empty.")
+    with blaming("user_id"):
+        if job.audience != OWNER and job.wake_mode != "now":
+            raise Malformed("The heartbeat is the owner's, so a user's job can't wait for it.")
     with blaming("tz"):
         tz = None if job.tz is None else str(timing.zone(job.tz))
     for key in ("every", "timeout"):
@@ -180,6 +188,8 @@ def _check_outcome(job: Job) -> None:
     if job.delivery:
         with blaming("delivery"):
             check_delivery(job.delivery.delivery())
+            if job.user_id and job.delivery.mode == "announce" and job.delivery.to is None:
+                raise Malformed("A user's job is not sent to the owner. Name its chat in `to`.")
 
 
 def _stagger(schedule: Schedule, cron: str) -> timedelta:

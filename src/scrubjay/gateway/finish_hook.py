@@ -12,14 +12,15 @@ from scrubjay.domain.messages import Message, spoken_text
 from scrubjay.domain.records import Json, new_id
 from scrubjay.domain.runs import Delivery, Run
 from scrubjay.domain.schedules import Schedule, ScheduleRun
+from scrubjay.domain.scopes import OWNER
 from scrubjay.gateway.background import Clock
-from scrubjay.gateway.channels import access
-from scrubjay.gateway.channels.approvals import question
+from scrubjay.gateway.channels import access, approvals
+from scrubjay.gateway.channels.owner import NO_OWNER
 from scrubjay.gateway.schedule_log import conclude, entry_for, with_delivery
 from scrubjay.gateway.schedules import heartbeats
 from scrubjay.gateway.schedules.alerts import failure_alert
 from scrubjay.gateway.settings import GatewaySettings
-from scrubjay.store import channels, outbox, schedules
+from scrubjay.store import outbox, schedules
 from scrubjay.store.messages import of_run
 from scrubjay.store.schedules import SCHEDULE_RUNS, SCHEDULES
 from scrubjay.store.sql import Tx
@@ -87,6 +88,7 @@ async def _problem(tx: Tx, run: Run) -> str | None:
 
 def _item(run: Run, kind: OutboxKind, delivery: Delivery, now: datetime) -> OutboxItem:
     item = OutboxItem(id=new_id("delivery"), created_at=now, due_at=now, kind=kind, delivery=delivery)
+    item = replace(item, audience=run.request.audience or OWNER)
     return replace(item, agent_id=run.agent_id, run_id=run.id, public_only=run.options.public_only)
 
 
@@ -131,27 +133,52 @@ async def _deliver(
     entry: ScheduleRun | None,
     now: datetime,
 ) -> OutboxItem | None:
-    asks = delivery.mode == "announce" and run.stop_reason == "requires_approval"
-    if asks:
-        text = "\n\n".join(filter(None, [text, question(messages)]))
+    if delivery.mode == "announce":
+        item = replace(_item(run, "chat", delivery, now), text=text, firing_id=entry and entry.id)
+        return await _announce(settings, tx, run, item, messages, now)
     if not text:
         return None
-    kind: OutboxKind = "chat" if delivery.mode == "announce" else "webhook"
-    event = _event(run, entry) if kind == "webhook" else {}
-    item = _item(run, kind, delivery, now)
-    item = replace(item, text=text, event=event, firing_id=entry and entry.id)
-    if kind == "webhook":  # the token is the owner's, so it goes only to addresses that an admin chose
-        item = replace(item, signed=bool(settings.delivery_token) and not item.public_only)
+    item = replace(_item(run, "webhook", delivery, now), text=text, event=_event(run, entry))
+    # The token is the owner's, so it goes only to addresses that an admin chose.
+    item = replace(item, firing_id=entry and entry.id, signed=bool(settings.delivery_token) and not item.public_only)
+    await outbox.post(tx, item)
+    return item
+
+
+async def _announce(
+    settings: GatewaySettings, tx: Tx, run: Run, item: OutboxItem, messages: Sequence[Message], now: datetime
+) -> OutboxItem | None:
+    """Sends the reply to its chat, and an approval request to the owner's."""
+    asks, wanted = run.stop_reason == "requires_approval", item.delivery
+    if not (item.text or asks):
+        return None
+    if await access.is_blocked(tx, settings, run.request.sender):
+        return await _post(tx, item, None, access.BLOCKED)
+    if wanted.to is None and item.audience != OWNER:
+        return await _post(tx, item, None, "A user's reply is not sent to the owner. Name a chat in `to`.")
+    chat = await access.find_chat(settings, tx, run.agent_id, wanted, now)
+    no_chat = NO_OWNER if wanted.to is None else "There is no chat to announce in. Give a channel and `to`."
+    if not asks:
+        return await _post(tx, item, chat, no_chat)
+    approver, note = await approvals.approver_chat(tx, settings, run, chat), approvals.question(run, messages)
+    if approver != chat or approver is None:
+        asking = replace(item, id=new_id("delivery"), text=note, delivery=replace(wanted, best_effort=True))
+        if run.request.sender is None:  # nobody in a job's chat waits for a reply
+            if item.text and chat:
+                await _post(tx, replace(item, firing_id=None), chat, no_chat)
+            return await _post(tx, asking, approver, NO_OWNER)
+        await _post(tx, replace(asking, firing_id=None), approver, NO_OWNER)
+        note = approvals.ASKED_OWNER if approver else approvals.NOBODY_TO_ASK
+    return await _post(tx, replace(item, text="\n\n".join(filter(None, [item.text, note]))), chat, no_chat)
+
+
+async def _post(tx: Tx, item: OutboxItem, chat: Delivery | None, otherwise: str) -> OutboxItem:
+    """Without a chat, it is recorded as not delivered, for the reason `otherwise`."""
+    if chat:
+        item = replace(item, delivery=chat)
     else:
-        chat = await access.find_chat(settings, tx, run.agent_id, delivery, now)
-        if chat is None:
-            reason = "There is no chat to announce in. Give a channel and `to`, or write to the agent's bot first."
-            item = replace(item, status="not-delivered", due_at=None, error=reason)
-            log.warning("Delivery %s of run %s failed: %s", item.id, run.id, reason)
-        else:
-            item = replace(item, delivery=chat)
-            if asks:
-                await channels.note_question(tx, run.id, chat)
+        item = replace(item, status="not-delivered", due_at=None, error=otherwise)
+        log.warning("Delivery %s of run %s failed: %s", item.id, item.run_id, otherwise)
     await outbox.post(tx, item)
     return item
 

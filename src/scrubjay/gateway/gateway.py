@@ -103,7 +103,7 @@ class Gateway:
 
         await store.write(drop_old)
         await store.write(self.planner.settle_dropped)
-        await store.write(partial(run_stranded_events, self._engine))
+        await store.write(partial(run_stranded_events, self._engine, self.settings))
         while expired := await schedules.expired_conversations(store, now, 100):
             for project, id in expired:
                 with suppress(NotFound):  # another node was quicker

@@ -14,10 +14,11 @@ class Platform(NamedTuple):
     has_app_token: bool = False
     thread_name: str = "thread"  # in session keys
     unique_thread_ids: bool = False  # else a thread's id is unique only within its chat
+    sends_to_sender_id: bool = False  # a person's id also addresses the direct chat with them
 
 
 PLATFORMS: dict[Kind, Platform] = {
-    "telegram": Platform("telegram:Telegram", "aiohttp", thread_name="topic"),
-    "slack": Platform("slack:Slack", "slack_sdk", has_app_token=True),
+    "telegram": Platform("telegram:Telegram", "aiohttp", thread_name="topic", sends_to_sender_id=True),
+    "slack": Platform("slack:Slack", "slack_sdk", has_app_token=True, sends_to_sender_id=True),
     "discord": Platform("discord:Discord", "discord", 2000, max_lines=17, history_limit=20, unique_thread_ids=True),
 }

@@ -24,6 +24,7 @@ def new_entry(schedule: Schedule, slot: datetime | None, now: datetime) -> Sched
         created_at=now,
         schedule_id=schedule.id,
         agent_id=schedule.agent_id,
+        audience=schedule.audience,
         name=schedule.job.name,
         number=schedule.firings + 1,
         slot=slot,

@@ -14,10 +14,11 @@ from msgspec.structs import replace
 from scrubjay.config.file import Config
 from scrubjay.config.toml_lines import KeyPath
 from scrubjay.domain import timing
-from scrubjay.domain.errors import ConfigError, ScrubjayError
+from scrubjay.domain.errors import ConfigError, Malformed, ScrubjayError
 from scrubjay.domain.records import Value
 from scrubjay.domain.runs import Delivery
 from scrubjay.domain.schedules import BadKey, Heartbeat, Job, Target, blaming, checked
+from scrubjay.domain.scopes import user_audience
 from scrubjay.gateway.platforms import PLATFORMS, Kind, Platform
 from scrubjay.tools.addresses import host_of
 
@@ -34,6 +35,7 @@ class Channel(Value, frozen=True, kw_only=True):
     app_token_env: str | None = None
     base_url: str | None = None
     agent: str | None = None
+    owner: tuple[Id, ...] = ()
     dm_policy: Literal["pairing", "allowlist", "open", "disabled"] = "pairing"
     allow_from: tuple[Id, ...] = ()
     group_policy: Literal["allowlist", "open", "disabled"] = "allowlist"
@@ -153,6 +155,8 @@ def read_settings(config: Config, environ: Mapping[str, str], now: datetime) -> 
     sessions = config.section("session", SessionSettings, SessionSettings())
     with located(config, "session", "run_retention"):
         timing.duration(sessions.run_retention)
+    with located(config, "session", "identity_links"):
+        _check_links(sessions.identity_links)
     settings = GatewaySettings(
         _jobs(config, now),
         _heartbeats(config, channels),
@@ -172,6 +176,16 @@ def read_settings(config: Config, environ: Mapping[str, str], now: datetime) -> 
     return settings
 
 
+def _check_links(links: Mapping[str, tuple[str, ...]]) -> None:
+    """A name, in lower case, is a user's id, so no two may be confused."""
+    seen: set[str] = set()
+    for name, ids in links.items():
+        user_audience(name.lower())
+        if twice := seen & {name.lower(), *ids}:
+            raise Malformed(f"{min(twice)!r} stands for two people. Letter case doesn't tell names apart.")
+        seen |= {name.lower(), *ids}
+
+
 def _channel(config: Config, name: str, channel: Channel, need: Callable[[KeyPath, str | None], None]) -> Channel:
     path = ("channels", name)
     kind = channel.kind or next((kind for kind in PLATFORMS if kind == name), None)
@@ -182,7 +196,9 @@ def _channel(config: Config, name: str, channel: Channel, need: Callable[[KeyPat
         raise config.error(path, "a channel's name is 1 to 64 of a-z, 0-9, _ and -, and not `none` or `last`.")
     if find_spec(PLATFORMS[kind].library) is None:
         raise config.error(path, "this needs an extra: pip install 'scrubjay[channels]'")
-    if channel.dm_policy == "allowlist" and not channel.allow_from:
+    if "*" in channel.owner:
+        raise config.error((*path, "owner"), "list the owner's sender ids. Everybody can't be the owner.")
+    if channel.dm_policy == "allowlist" and not (channel.allow_from or channel.owner):
         raise config.error((*path, "dm_policy"), "`allowlist` needs at least one sender in allow_from.")
     if channel.dm_policy == "open" and "*" not in channel.allow_from:
         raise config.error((*path, "dm_policy"), '`open` lets anybody in. Confirm that with allow_from = ["*"].')
@@ -246,7 +262,7 @@ def _check_heartbeat(heartbeat: Heartbeat, channels: Mapping[str, Channel]) -> N
         every = timing.duration(heartbeat.every)
     if every and every < timedelta(seconds=1):
         raise BadKey("every", "The shortest is 1s.")
-    if heartbeat.target not in ("none", "last", *channels):
+    if heartbeat.target not in (None, "none", "last", *channels):
         raise BadKey("target", "Give none, last or the name of a configured channel.")
     if heartbeat.to is not None and heartbeat.target not in channels:
         raise BadKey("to", "Name the channel that it is in as `target`.")

@@ -17,9 +17,10 @@ from scrubjay.domain.messages import new_message
 from scrubjay.domain.records import Value
 from scrubjay.domain.runs import ContextRequest, Delivery, Run, Thinking, TurnOptions
 from scrubjay.domain.schedules import Target, WakeMode
+from scrubjay.domain.scopes import OWNER
 from scrubjay.engine.engine import Engine
 from scrubjay.gateway.background import Clock
-from scrubjay.gateway.channels import access
+from scrubjay.gateway.channels.owner import default_delivery
 from scrubjay.gateway.schedules.scheduler import heartbeat_delivery, leave_for_heartbeat
 from scrubjay.gateway.settings import GatewaySettings
 from scrubjay.gateway.turns import agent_or_default, enqueue
@@ -102,7 +103,7 @@ class Webhooks:
                 return None
             if event.mode == "next-heartbeat" and await leave_for_heartbeat(tx, agent.id, event.text):
                 return None
-            delivery = ctx.delivery or await heartbeat_delivery(tx, agent.id)
+            delivery = ctx.delivery or await heartbeat_delivery(tx, self._settings, agent.id)
             return await enqueue(
                 self._engine, tx, ctx.request, [new_message("user", f"[Event] {event.text}")], delivery
             )
@@ -128,7 +129,9 @@ class Webhooks:
         async def accept(tx: Tx) -> Run:
             delivery: Delivery | None = target.delivery() if task.deliver else Delivery("none")
             if task.deliver and not task.channel and task.to is None:
-                delivery = ctx.delivery or await access.last_route(tx, self._settings, agent.id)
+                delivery = None  # a user's or a group's session is not reported to the owner
+                if ctx.request.audience == OWNER:
+                    delivery = ctx.delivery or await default_delivery(tx, self._settings, agent.id)
             message = new_message("user", _untrusted(task.name, task.message))
             run = await enqueue(self._engine, tx, ctx.request, [message], delivery, options, key and _digest(key))
             if not task.session_key:

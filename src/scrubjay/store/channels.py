@@ -1,12 +1,13 @@
 """Queries on chat channels: leases, updates seen, pairings, routes, open questions and waiting text."""
 
+from collections.abc import Sequence
 from datetime import datetime
 
-from scrubjay.domain.deliveries import Pairing
+from scrubjay.domain.deliveries import ChatLine, Pairing
 from scrubjay.domain.records import from_micros, micros
 from scrubjay.domain.runs import Delivery
 from scrubjay.store.paging import Page, Where
-from scrubjay.store.sql import Row, Sql, Tx, value
+from scrubjay.store.sql import Row, Sql, Tx, marks, value
 from scrubjay.store.table import Table
 
 TOPIC = "channels"
@@ -19,6 +20,7 @@ PAIRINGS = Table(
         "channel": lambda p: p.channel,
         "sender_id": lambda p: p.sender_id,
         "code": lambda p: p.code,
+        "owner": lambda p: int(p.owner),
         "expires_at": lambda p: micros(p.expires_at) if p.expires_at else None,
     },
 )
@@ -92,6 +94,10 @@ async def paired_senders(sql: Sql, channel: str) -> list[str]:
     return [pairing.sender_id for pairing in await PAIRINGS.select(sql, "channel = ? AND expires_at IS NULL", channel)]
 
 
+async def owner_pairings(sql: Sql) -> list[Pairing]:
+    return await PAIRINGS.select(sql, "owner = 1")
+
+
 async def drop_expired_pairings(tx: Tx, now: datetime) -> None:
     await tx.rows("DELETE FROM pairings WHERE project = ? AND expires_at <= ?", tx.project, micros(now))
 
@@ -104,10 +110,10 @@ async def set_route(tx: Tx, agent_id: str, channel: str, chat_id: str, sender_id
     )
 
 
-async def route_of(sql: Sql, agent_id: str) -> Row | None:
-    """Channel, chat and sender."""
-    rows = await sql.rows("SELECT channel, chat_id, sender_id FROM last_routes WHERE agent_id = ?", agent_id)
-    return rows[0] if rows else None
+async def routes(sql: Sql, agent_id: str) -> Sequence[Row]:
+    """Channel, chat and sender of the owner's last message to each agent, starting with this one."""
+    query = "SELECT channel, chat_id, sender_id FROM last_routes ORDER BY agent_id = ? DESC, agent_id"
+    return await sql.rows(query, agent_id)
 
 
 async def drop_routes(tx: Tx, channel: str, chat_id: str) -> None:
@@ -136,25 +142,45 @@ async def note_question(tx: Tx, run_id: str, chat: Delivery) -> None:
     await tx.rows("INSERT INTO questions (run_id, place) VALUES (?, ?)", run_id, _place(chat))
 
 
-async def questions_in(sql: Sql, chat: Delivery) -> list[str]:
+async def questions_in(sql: Sql, *chats: Delivery) -> list[str]:
     """Run ids, newest first."""
-    rows = await sql.rows("SELECT run_id FROM questions WHERE place = ? ORDER BY seq DESC", _place(chat))
-    return [run_id for (run_id,) in rows]
+    query = f"SELECT run_id FROM questions WHERE place IN ({marks(chats)}) ORDER BY seq DESC"
+    return list(dict.fromkeys(run_id for (run_id,) in await sql.rows(query, *map(_place, chats))))
+
+
+async def was_asked(sql: Sql, run_id: str) -> bool:
+    return bool(await sql.rows("SELECT 1 FROM questions WHERE run_id = ?", run_id))
 
 
 async def drop_question(tx: Tx, run_id: str) -> None:
     await tx.rows("DELETE FROM questions WHERE run_id = ?", run_id)
 
 
-async def hold_line(tx: Tx, agent_id: str, place: str, line: str, keep: int | None = None) -> None:
-    """Adds to a place's backlog. With `keep`, only that many of the newest lines stay."""
+async def hold_line(tx: Tx, agent_id: str, place: str, line: str) -> None:
     await tx.rows("INSERT INTO backlog (agent_id, place, line) VALUES (?, ?, ?)", agent_id, place, line)
-    if keep is not None:
-        await tx.rows(
-            "DELETE FROM backlog WHERE agent_id = ?1 AND place = ?2 AND seq <= (SELECT seq FROM backlog"
-            " WHERE agent_id = ?1 AND place = ?2 ORDER BY seq DESC LIMIT 1 OFFSET ?3)",
-            *(agent_id, place, keep),
-        )
+
+
+async def hold_chat_line(tx: Tx, agent_id: str, audience: str, place: str, line: ChatLine, keep: int) -> None:
+    """Adds to a place's backlog, of which only the newest `keep` lines stay."""
+    await tx.rows(
+        "INSERT INTO backlog (agent_id, audience, place, line, sender_id, user_id) VALUES (?, ?, ?, ?, ?, ?)",
+        *(agent_id, audience, place, line.text, line.sender_id, line.user_id),
+    )
+    here = "agent_id = ?1 AND place = ?2 AND audience || '' = ?3"  # by the index on the place
+    await tx.rows(
+        f"DELETE FROM backlog WHERE {here} AND seq <= (SELECT seq FROM backlog WHERE {here}"
+        " ORDER BY seq DESC LIMIT 1 OFFSET ?4)",
+        *(agent_id, place, audience, keep),
+    )
+
+
+async def take_chat_lines(tx: Tx, agent_id: str, audience: str, places: Sequence[str]) -> list[ChatLine]:
+    rows = await tx.rows(
+        f"DELETE FROM backlog WHERE agent_id = ? AND audience || '' = ? AND place IN ({marks(places)})"
+        " RETURNING seq, line, sender_id, user_id",
+        *(agent_id, audience, *places),
+    )
+    return [ChatLine(*row[1:]) for row in sorted(rows, key=lambda row: row[0])]
 
 
 async def count_lines(sql: Sql, agent_id: str, place: str) -> int:
@@ -181,5 +207,7 @@ async def count_pending_pairings(sql: Sql, channel: str) -> int:
     return await PAIRINGS.count(sql, Where("channel = ? AND expires_at IS NOT NULL", channel))
 
 
-async def lock_pending_pairings(tx: Tx, code: str, now: datetime) -> list[Pairing]:
-    return await PAIRINGS.select(tx, "code = ? AND expires_at > ?", code, micros(now), tail=tx.for_update)
+async def lock_pairings(tx: Tx, code: str, now: datetime) -> list[Pairing]:
+    """Approved, or not expired."""
+    where = "code = ? AND (expires_at IS NULL OR expires_at > ?)"
+    return await PAIRINGS.select(tx, where, code, micros(now), tail=tx.for_update)

@@ -53,6 +53,10 @@ async def save_claimed(tx: Tx, item: OutboxItem) -> bool:
     return await OUTBOX.update(tx, item, "epoch = ?", item.epoch)
 
 
+async def lock_unsettled(tx: Tx, lane: str) -> list[OutboxItem]:
+    return await OUTBOX.select(tx, "lane = ? AND due_at IS NOT NULL", lane, tail=f"ORDER BY seq {tx.for_update}")
+
+
 async def drop_settled(tx: Tx, before: datetime) -> None:
     """Of every project."""
     await tx.rows("DELETE FROM outbox WHERE due_at IS NULL AND created_at < ?", micros(before))

@@ -77,8 +77,9 @@ async def reminders(sql: Sql) -> list[Schedule]:
     return await SCHEDULES.select(sql, "source = 'agent'")
 
 
-async def reminders_of(sql: Sql, agent_id: str) -> list[Schedule]:
-    return await SCHEDULES.select(sql, "agent_id = ? AND source = 'agent' AND next_at IS NOT NULL", agent_id)
+async def reminders_of(sql: Sql, agent_id: str, audience: str) -> list[Schedule]:
+    where = "audience = ? AND agent_id = ? AND source = 'agent' AND next_at IS NOT NULL"
+    return await SCHEDULES.select(sql, where, audience, agent_id)
 
 
 async def due(sql: Sql, now: datetime, limit: int, declared: Container[str]) -> list[tuple[str, str]]:
@@ -153,8 +154,10 @@ async def expired_conversations(sql: Sql, now: datetime, limit: int) -> Sequence
     )
 
 
-async def page(sql: Sql, page: Page, agent_id: str | None, source: str | None) -> list[Schedule]:
-    return await SCHEDULES.page(sql, page, Where(LISTED).equal(agent_id=agent_id, source=source))
+async def page(
+    sql: Sql, page: Page, agent_id: str | None, source: str | None, audience: str | None = None
+) -> list[Schedule]:
+    return await SCHEDULES.page(sql, page, Where(LISTED).equal(agent_id=agent_id, source=source, audience=audience))
 
 
 async def page_runs(

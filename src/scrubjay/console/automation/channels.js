@@ -13,21 +13,31 @@ const COLUMNS = {
   Channel: (channel) => html`<strong>${channel.name}</strong><small class="clip">${words(channel.kind)}</small>`,
   State: (channel) => html`<${Status} value=${channel.state} /> <small>${channel.detail}</small>`,
   Agent: (channel) => channel.agent,
+  Owner: (channel) => channel.owner.join(", ") || "Nobody",
   "Direct messages": (channel) => words(channel.dm_policy),
   Groups: (channel) => words(channel.group_policy),
 };
 
+const NO_OWNER = html`<p class="notice" role="status"><span>
+  No channel has an owner, so the results of jobs and approval requests reach no chat. Choose “Make owner” below, or set
+  ${" "}<code>owner = ["SENDER_ID"]</code> under <code>[channels.NAME]</code> in scrubjay.toml.
+</span></p>`;
+
 function Pairings() {
   const pages = usePages("pairings", {}, { every: LIVE });
-  const approve = ({ code }) => post("pairings/approve", { code }).then(pages.reload);
+  const approve = ({ code }, owner = false) => post("pairings/approve", { code, owner }).then(pages.reload);
   const revoke = ({ id }) => remove(path`pairings/${id}`).then(pages.reload);
   const columns = {
     Person: (each) =>
       html`<strong>${each.sender_name || each.sender_id}</strong><small class="clip">${each.sender_id}</small>`,
     Channel: (each) => each.channel,
     Code: (each) => each.status === "pending" && html`<code>${each.code}</code>`,
-    Status: (each) => html`<${Status} value=${each.status} />`,
+    Status: (each) => html`<${Status} value=${each.status} /> <small>${each.owner && "Owner"}</small>`,
     Actions: (each) => html`<div class="row tight end">
+      ${
+        !each.owner &&
+        html`<${ConfirmButton} look="small" action="Make owner" title="Is this you?" warning="The owner shares your memory, gets the results of your jobs and approves tool calls." onConfirm=${() => approve(each, true)}>Make owner<//>`
+      }
       ${
         each.status === "pending"
           ? html`<${Button} look="small" onClick=${() => revoke(each)}>Deny<//><${Button} look="small primary" onClick=${() => approve(each)}>Approve<//>`
@@ -47,6 +57,6 @@ export function Channels() {
     Connect Telegram, Slack or Discord under <code>[channels.NAME]</code> in scrubjay.toml.
   <//>`;
   return html`<${Loaded} from=${channels} empty=${empty}>
-    ${(rows) => html`<${Table} label="Channels" rows=${rows} columns=${COLUMNS} /><${Pairings} />`}
+    ${(rows) => html`<${Table} label="Channels" rows=${rows} columns=${COLUMNS} />${rows.every((channel) => !channel.owner.length) && NO_OWNER}<${Pairings} />`}
   <//>`;
 }

@@ -36,7 +36,9 @@ def continued(paused: Run, answer: Run, *, keep_client_tools: bool = False) -> R
 
 
 def _delivery(paused: Run, answer: Run) -> Delivery | None:
-    """A job reports where it was meant to. A person's turn follows them to the chat in which they answered."""
-    if paused.delivery and paused.delivery.mode != "none" and paused.request.entry != "channel":
+    """Only the owner's own message follows them to the chat in which they answered. Other replies stay put."""
+    sender = paused.request.sender
+    follows = paused.request.entry == "channel" and sender and sender.owner and sender.direct
+    if paused.delivery and paused.delivery.mode != "none" and not follows:
         return paused.delivery
     return answer.delivery or paused.delivery

@@ -10,19 +10,24 @@ from scrubjay.domain.deliveries import OutboxItem, Pairing
 from scrubjay.domain.errors import NotFound
 from scrubjay.domain.records import DEFAULT_PROJECT, new_id
 from scrubjay.domain.runs import Delivery, Sender
+from scrubjay.domain.scopes import OWNER, user_audience
 from scrubjay.gateway.channels.adapter import Inbound
-from scrubjay.gateway.channels.routing import listed
+from scrubjay.gateway.channels.owner import is_owner, owner_chats
+from scrubjay.gateway.channels.routing import listed, user_id
+from scrubjay.gateway.schedule_log import delivery_settled
 from scrubjay.gateway.settings import Channel, GatewaySettings
 from scrubjay.store import channels, outbox, schedules
 from scrubjay.store.channels import PAIRINGS
+from scrubjay.store.outbox import OUTBOX
 from scrubjay.store.schedules import SCHEDULES
 from scrubjay.store.sql import Sql, Tx
 
 CODE_LETTERS = "ABCDEFGHJKLMNPQRSTUVWXYZ23456789"
 CODE_LIFETIME = timedelta(hours=1)
 MAX_PENDING = 3
+BLOCKED = "The person that it was for may no longer write to the agent."
 
-# known: listed by id, or paired. anyone: let in because everybody is. stranger: may ask to be paired.
+# known: the owner, listed by id, or paired. anyone: let in because everybody is. stranger: may ask to be paired.
 AccessLevel = Literal["known", "anyone", "stranger", "refused"]
 
 
@@ -42,28 +47,20 @@ async def is_blocked(sql: Sql, settings: GatewaySettings, sender: Sender | None)
     """False on a node whose config lacks the channel, as that node can't tell."""
     if sender is None or sender.channel not in settings.channels:
         return False
-    return await access_level(sql, settings.channels[sender.channel], sender) in ("stranger", "refused")
-
-
-async def last_route(sql: Sql, settings: GatewaySettings, agent_id: str) -> Delivery | None:
-    """The direct chat in which a known person last wrote to the agent, unless they are known no longer."""
-    if (route := await channels.route_of(sql, agent_id)) is None:
-        return None
-    name, chat_id, sender_id = route
-    channel = settings.channels.get(name)
-    if channel and sender_id and await access_level(sql, channel, Sender(name, sender_id, chat_id, True)) != "known":
-        return None
-    return Delivery("announce", chat_id, name)
+    channel = settings.channels[sender.channel]
+    if sender.owner and not await is_owner(sql, sender.channel, channel, sender.id):
+        return True
+    return await access_level(sql, channel, sender) in ("stranger", "refused")
 
 
 async def find_chat(
     settings: GatewaySettings, tx: Tx, agent_id: str, wanted: Delivery, now: datetime
 ) -> Delivery | None:
-    """Fills in the channel and chat that `wanted` leaves out. None if there is no such chat."""
+    """Fills in the channel and chat that `wanted` leaves out, with the owner's. None if there is no such chat."""
     names = list(settings.channels) if tx.project == DEFAULT_PROJECT else []
     if wanted.to is None:
-        last = await last_route(tx, settings, agent_id)
-        if last is None or wanted.channel not in (None, last.channel):
+        chats = await owner_chats(tx, settings, agent_id)
+        if (last := next((chat for chat in chats if wanted.channel in (None, chat.channel)), None)) is None:
             return None
         wanted = replace(wanted, channel=last.channel, to=last.to)
     if not names or wanted.channel not in (None, *names):
@@ -78,7 +75,7 @@ async def _other_nodes_channels(settings: GatewaySettings, tx: Tx, now: datetime
 
 
 async def _is_known(sql: Sql, channel: Channel, sender: Sender) -> bool:
-    if listed(sender.id, channel.allow_from):
+    if sender.owner or listed(sender.id, channel.allow_from) or sender.id in map(str, channel.owner):
         return True
     pairing = await channels.pairing_of(sql, sender.channel, sender.id) if channel.dm_policy == "pairing" else None
     return pairing is not None and pairing.expires_at is None
@@ -97,13 +94,13 @@ async def _level_in_group(sql: Sql, channel: Channel, sender: Sender) -> AccessL
     return "anyone" if allowed else "refused"
 
 
-async def send_notice(tx: Tx, chat: Delivery, text: str, now: datetime) -> None:
+async def send_notice(tx: Tx, chat: Delivery, text: str, now: datetime, audience: str = OWNER) -> None:
     """Sends a notice of the gateway's own."""
     item = OutboxItem(id=new_id("delivery"), created_at=now, due_at=now, kind="chat", delivery=chat, text=text)
-    await outbox.post(tx, item)
+    await outbox.post(tx, replace(item, audience=audience))
 
 
-async def ask_to_pair(tx: Tx, chat: Delivery, message: Inbound, now: datetime) -> None:
+async def ask_to_pair(tx: Tx, chat: Delivery, message: Inbound, audience: str, now: datetime) -> None:
     """Gives a stranger a code, unless they have one or too many others wait."""
     account = chat.channel or ""
     await channels.drop_expired_pairings(tx, now)
@@ -123,30 +120,42 @@ async def ask_to_pair(tx: Tx, chat: Delivery, message: Inbound, now: datetime) -
     )
     await PAIRINGS.insert(tx, pairing)
     text = f"I don't know you yet. Your pairing code is {code}, good for an hour. My owner can let you in with:"
-    await send_notice(tx, chat, f"{text}\nscrubjay pairing approve {code}", now)
+    await send_notice(tx, chat, f"{text}\nscrubjay pairing approve {code}", now, audience)
 
 
-async def approve(tx: Tx, code: str, now: datetime) -> Pairing:
-    found = await channels.lock_pending_pairings(tx, code.strip().upper(), now)
+async def approve(tx: Tx, settings: GatewaySettings, code: str, now: datetime, *, owner: bool) -> Pairing:
+    """A person who is paired already can be made the owner with the code that they paired with."""
+    found = [each for each in await channels.lock_pairings(tx, code.strip().upper(), now) if owner or each.expires_at]
     if not found:
         raise NotFound(
             "No pairing request has that code. A code lasts an hour; the sender gets a new one by writing again."
         )
-    pairing = replace(found[0], expires_at=None, updated_at=now)
+    pairing = replace(found[0], expires_at=None, updated_at=now, owner=owner)
     await PAIRINGS.update(tx, pairing)
-    await send_notice(
-        tx, Delivery("announce", pairing.chat_id, pairing.channel), "You are paired. Write to me again.", now
-    )
+    if found[0].expires_at:
+        chat, audience = Delivery("announce", pairing.chat_id, pairing.channel), OWNER
+        if pairing.channel in settings.channels and not owner:
+            audience = user_audience(user_id(settings, pairing.channel, pairing.sender_id))
+        await send_notice(tx, chat, "You are paired. Write to me again.", now, audience)
     return pairing
 
 
-async def revoke(tx: Tx, settings: GatewaySettings, id: str) -> None:
-    """The person's reminders go too, except where the config lets them in without a pairing."""
+async def revoke(tx: Tx, settings: GatewaySettings, id: str, now: datetime) -> None:
+    """The person's reminders and undelivered replies go too, except where the config gives them the same access."""
     pairing = await PAIRINGS.lock(tx, id)
     await PAIRINGS.delete(tx, id)
     await channels.drop_routes(tx, pairing.channel, pairing.chat_id)
+
+    async def lost_access(sender: Sender) -> bool:
+        theirs = (sender.channel, sender.id) == (pairing.channel, pairing.sender_id)
+        return theirs and (pairing.channel not in settings.channels or await is_blocked(tx, settings, sender))
+
+    if await lost_access(Sender(pairing.channel, pairing.sender_id, pairing.chat_id, True, owner=pairing.owner)):
+        for item in await outbox.lock_unsettled(tx, f"{pairing.channel}:{pairing.chat_id}"):
+            # The new epoch stops a sender that has claimed it.
+            item = replace(item, status="not-delivered", error=BLOCKED, epoch=item.epoch + 1, updated_at=now)
+            await OUTBOX.update(tx, replace(item, due_at=None, claimed=False, pieces=None))
+            await delivery_settled(tx, item, now)
     for reminder in await schedules.reminders(tx):
-        sender = reminder.sender
-        theirs = sender and (sender.channel, sender.id) == (pairing.channel, pairing.sender_id)
-        if theirs and (pairing.channel not in settings.channels or await is_blocked(tx, settings, sender)):
+        if reminder.sender and await lost_access(reminder.sender):
             await SCHEDULES.delete(tx, reminder.id)

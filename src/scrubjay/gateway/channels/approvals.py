@@ -1,52 +1,123 @@
-"""Asks in a chat whether tool calls may run, and reads the answer."""
+"""Asks the owner in a chat whether tool calls may run, and reads the answer."""
 
 import re
 from collections.abc import Sequence
+from datetime import datetime
+from typing import NamedTuple
 
-from scrubjay.domain.messages import Decider, Message
-from scrubjay.domain.runs import Delivery, Run
-from scrubjay.engine.runs.approvals import decision
+from msgspec.structs import replace
+
+from scrubjay.domain.messages import Message
+from scrubjay.domain.runs import Delivery, Run, Sender
+from scrubjay.gateway.channels import access
+from scrubjay.gateway.channels.owner import owner_chats
+from scrubjay.gateway.settings import GatewaySettings
 from scrubjay.store import channels
 from scrubjay.store.conversations import CONVERSATIONS
-from scrubjay.store.messages import MESSAGES
 from scrubjay.store.runs import RUNS
 from scrubjay.store.sql import Tx
 
-_HOW_TO_ANSWER = "Answer `approve`, or `deny` with a reason if you like."
+ASKED_OWNER = "That needs my owner's approval. I have asked, and will go on here when they answer."
+NOBODY_TO_ASK = (
+    "That needs my owner's approval, and I have no chat in which to ask. "
+    "It waits until the server's operator answers it in the console or over HTTP."
+)
 
 # Slack keeps a leading slash for its own commands, so the bare word and `!` work too.
-_ANSWER = re.compile(r"[/!]?(?:(approve)[.!]?|deny\b[.,:!]?\s*(.*))", re.IGNORECASE | re.DOTALL)
+_ANSWER = re.compile(
+    r"[/!]?(?:(approve)(?: +#?([0-9a-f]{6}))?[.!]?|deny\b(?: +#([0-9a-f]{6})\b)?[.,:!]?\s*(.*))",
+    re.IGNORECASE | re.DOTALL,
+)
 # What could end the code block, or hide or reorder part of what the person agrees to.
 _DECEIVING = re.compile("[`\x00-\x1f\u200b-\u200f\u2028-\u202e\u2066-\u2069]")
 
 
-def question(messages: Sequence[Message]) -> str:
+class Answer(NamedTuple):
+    approve: bool
+    code: str | None  # of the request that it means
+    reason: str | None
+
+
+def parse_answer(text: str) -> Answer | None:
+    if given := _ANSWER.fullmatch(text):
+        return Answer(bool(given[1]), (given[2] or given[3] or "").lower() or None, given[4] or None)
+    return None
+
+
+def code_of(run: Run) -> str:
+    return run.id[-6:]
+
+
+def is_owners_own(run: Run) -> bool:
+    """Whether it is the owner's direct message, or a job of theirs."""
+    sender = run.request.sender
+    return not run.request.audience and (sender is None or sender.owner)
+
+
+def _asker(run: Run) -> str:
+    sender = run.request.sender
+    if sender is None:
+        return f"A turn for {_DECEIVING.sub(_escape, run.request.audience or 'you')} needs your approval."
+    name = " ".join(re.sub(r"[^\w '-]", " ", sender.name).split())[:64]  # people choose their own names
+    place = "a direct chat" if sender.direct else f"the group {sender.chat_id}"
+    return f"{name} ({sender.channel}:{sender.id}) asked for this in {place}.".lstrip()
+
+
+def question(run: Run, messages: Sequence[Message], *, with_code: bool = False) -> str:
     """Shows each call whole: nobody should approve what they could not read."""
     asking = next((message for message in reversed(messages) if message.awaiting), None)
     calls = [f"{call.name} {call.arguments}" for call in asking.calls if call.id in asking.awaiting] if asking else []
     shown = "\n".join(_DECEIVING.sub(_escape, call) for call in calls)
-    return f"May I run this?\n```\n{shown}\n```\n{_HOW_TO_ANSWER}"
+    who = "" if is_owners_own(run) else f"{_asker(run)}\n"
+    code = f" #{code_of(run)}" if who or with_code else ""
+    how = f"Answer `approve{code}`, or `deny{code}` with a reason if you like."
+    return f"{who}May I run this?\n```\n{shown}\n```\n{how}"
 
 
-async def ask_again(tx: Tx, chat: Delivery, message_id: str) -> str:
-    """The question of an approval request, which can from now on be answered in this chat."""
-    asking = await MESSAGES.get(tx, message_id)
-    await channels.note_question(tx, asking.run_id or "", chat)
-    return question([asking])
+async def approver_chat(tx: Tx, settings: GatewaySettings, run: Run, chat: Delivery | None) -> Delivery | None:
+    """Where to ask about a run that replies in `chat`. From now on the owner can answer there, and in `chat`."""
+    sender = run.request.sender
+    by_owner = chat is not None and sender is not None and sender.owner
+    if by_owner and sender and sender.direct:
+        found = chat
+    else:
+        chats = await owner_chats(tx, settings, run.agent_id)
+        is_owners = chat and any((each.channel, each.to) == (chat.channel, chat.to) for each in chats)
+        found = chat if is_owners or (by_owner and not chats) else next(iter(chats), None)
+    for each in {found, chat if sender and not sender.direct else None} if found else ():
+        if each:
+            await channels.note_question(tx, run.id, each)
+    return found
+
+
+async def tell_asker(tx: Tx, settings: GatewaySettings, run: Run, asking: Message, now: datetime) -> str:
+    """What to say to somebody else while a request waits. It is put to the owner, unless it has been."""
+    if not await channels.was_asked(tx, run.id):
+        if (owner := await approver_chat(tx, settings, run, None)) is None:
+            return NOBODY_TO_ASK
+        await access.send_notice(tx, owner, question(run, [asking]), now, run.request.audience or "")
+    return ASKED_OWNER
 
 
 def _escape(found: re.Match[str]) -> str:
     return " " if found[0] in "\n\r\t" else f"\\u{ord(found[0]):04x}"
 
 
-async def answer(tx: Tx, chat: Delivery, sender_id: str, text: str) -> tuple[Run, Message] | None:
-    """If `text` answers the newest open question in the chat: the run that asked, and the decisions for it."""
-    given = _ANSWER.fullmatch(text)
-    for run_id in await channels.questions_in(tx, chat) if given else ():
-        await channels.drop_question(tx, run_id)
+async def open_questions(tx: Tx, chat: Delivery, owner: Sender) -> tuple[list[tuple[Run, str]], bool]:
+    """The waiting runs that the chat was asked about, newest first, each with the id of its request.
+
+    Also whether a bare `approve` could be taken for another request than the owner meant. Other people decide when
+    theirs arrive and when they are withdrawn.
+    """
+    chats = [chat, *(replace(chat, to=to, thread=None) for to in (chat.to, owner.id) if owner.direct)]
+    waiting, withdrawn = [], []
+    for run_id in await channels.questions_in(tx, *chats):
         run = await RUNS.get(tx, run_id)
         pending = (await CONVERSATIONS.lock(tx, run.conversation_id)).pending
-        if given and pending and pending.run_id == run.id:  # else it was answered somewhere else
-            sender = Decider("channel", f"{chat.channel}:{sender_id}")
-            return run, await decision(tx, pending.message_id, bool(given[1]), given[2] or None, sender)
-    return None
+        if pending and pending.run_id == run.id:
+            waiting.append((run, pending.message_id))
+        else:
+            await channels.drop_question(tx, run_id)
+            withdrawn += [run] if run.status == "cancelled" else []
+    shown = [*(run for run, _ in waiting), *withdrawn]
+    return waiting, len(shown) > 1 and not all(is_owners_own(run) for run, _ in waiting)

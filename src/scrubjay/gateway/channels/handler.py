@@ -3,6 +3,7 @@
 import logging
 import re
 from datetime import datetime, timedelta
+from itertools import groupby
 
 from msgspec.structs import replace
 
@@ -11,25 +12,32 @@ from scrubjay.context.directory import AgentDirectory
 from scrubjay.context.run_context import RunContext
 from scrubjay.domain.conversations import Conversation
 from scrubjay.domain.crash import crash_point
+from scrubjay.domain.deliveries import ChatLine
 from scrubjay.domain.errors import ApprovalPending, Busy, ScrubjayError, TooMany, Unavailable
-from scrubjay.domain.messages import Message, new_message
+from scrubjay.domain.messages import Decider, Message, new_message
 from scrubjay.domain.runs import ContextRequest, Delivery, Run, Sender
+from scrubjay.domain.scopes import OWNER, user_audience, user_of
 from scrubjay.engine import history
 from scrubjay.engine.engine import Engine
+from scrubjay.engine.runs.approvals import decision
 from scrubjay.gateway.channels import access, approvals, routing
 from scrubjay.gateway.channels.adapter import Inbound
+from scrubjay.gateway.channels.owner import is_owner
 from scrubjay.gateway.schedule_log import request_dropped
 from scrubjay.gateway.settings import GatewaySettings
 from scrubjay.gateway.turns import agent_or_default, enqueue
-from scrubjay.store import channels, runs
+from scrubjay.store import channels, runs, scopes
 from scrubjay.store.conversations import CONVERSATIONS
+from scrubjay.store.messages import MESSAGES
 from scrubjay.store.runs import RUNS
+from scrubjay.store.scopes import USERS
 from scrubjay.store.sql import Store, Tx
 
 log = logging.getLogger(__name__)
 
 MAX_MERGED = 20
 MAX_KEPT = 50  # messages that could not start a turn yet
+MAX_RELISTED = 5  # approval requests
 
 _COMMAND = re.compile(r"[/!](new|reset|stop)", re.IGNORECASE)
 
@@ -55,6 +63,12 @@ class MessageHandler:
         self._chat = Delivery("announce", message.chat_id, account, message.thread)
         self._id = f"{account}:{message.id}"
         self._session = routing.session_key(self._settings, account, message)
+        self._user_id = routing.user_id(settings, account, message.sender_id)
+        self._sender = Sender(
+            *(account, message.sender_id, message.chat_id, message.kind == "direct", message.guild_id),
+            user_id=self._user_id,
+            name=message.sender_name,
+        )
 
     async def receive(self) -> Run | None:
         """Returns the run that it started, if any. Raises only Unavailable, and then nothing was kept."""
@@ -70,8 +84,9 @@ class MessageHandler:
 
     async def _receive(self) -> Run | None:
         store, message = self._store, self._message
-        sender = Sender(self._account, message.sender_id, message.chat_id, message.kind == "direct", message.guild_id)
-        level = await access.access_level(store, self._channel, sender)
+        if await is_owner(store, self._account, self._channel, message.sender_id):
+            self._sender = replace(self._sender, owner=True, user_id=None)
+        level = await access.access_level(store, self._channel, self._sender)
         if level == "refused":
             log.info("%s: %s in %s is not allowed to write.", self._account, message.sender_id, message.chat_id)
             return None
@@ -83,7 +98,9 @@ class MessageHandler:
         agent = await agent_or_default(
             self._directory, store, routing.agent_for(self._settings, self._account, message)
         )
-        request = ContextRequest(agent.id, session_key=self._session, entry="channel", sender=sender)
+        request = ContextRequest(
+            agent.id, session_key=self._session, entry="channel", audience=self._audience, sender=self._sender
+        )
         ctx = await self._contexts.build(store, request)
         changed = await ctx.hooks.call("message_received", ctx=ctx, text=message.text, message=message)
         if changed == "":
@@ -92,9 +109,13 @@ class MessageHandler:
             self._message = replace(message, text=changed)
         if self._command:
             await ctx.hooks.call("command", ctx=ctx, command=self._command)
-        run = await store.write(lambda tx: self._accept(tx, ctx, known=level == "known"))
+        run = await store.write(lambda tx: self._accept(tx, ctx))
         crash_point("update_accepted")
         return run
+
+    @property
+    def _audience(self) -> str:
+        return routing.audience(self._session, self._sender)
 
     @property
     def _addressed(self) -> bool:
@@ -107,68 +128,126 @@ class MessageHandler:
 
     async def _pair(self, tx: Tx) -> None:
         if await channels.is_new(tx, self._id, self._now):
-            await access.ask_to_pair(tx, self._chat, self._message, self._now)
+            await access.ask_to_pair(tx, self._chat, self._message, user_audience(self._user_id), self._now)
 
     async def _apologize(self, tx: Tx) -> None:
         if await channels.is_new(tx, self._id, self._now) and self._addressed:
             await self._notify(tx, "Sorry, I could not take that message. The server's log has the cause.")
 
     async def _notify(self, tx: Tx, text: str) -> None:
-        await access.send_notice(tx, self._chat, text, self._now)
+        await access.send_notice(tx, self._chat, text, self._now, self._audience)
 
-    async def _accept(self, tx: Tx, ctx: RunContext, *, known: bool) -> Run | None:
+    async def _accept(self, tx: Tx, ctx: RunContext) -> Run | None:
+        sender = self._sender
         if not await channels.is_new(tx, self._id, self._now):
             return None
         if not self._addressed:
             limit = self._channel.history_limit
-            await self._keep(tx, ctx, self._channel.platform.history_limit if limit is None else limit)
+            limit = self._channel.platform.history_limit if limit is None else limit
+            await self._keep(tx, ctx, self._chat_backlog, limit)
             return None
-        if known:
-            await channels.set_route(tx, ctx.owner_id, self._account, self._message.chat_id, self._message.sender_id)
-        if answered := await approvals.answer(tx, self._chat, self._message.sender_id, self._message.text):
-            asked, decisions = answered
-            request = replace(asked.request, conversation_id=asked.conversation_id, session_key=None)
-            return await enqueue(self._engine, tx, request, [decisions], self._chat, asked.options)
+        if sender.owner and sender.direct:
+            await channels.set_route(tx, ctx.owner_id, self._account, sender.chat_id, sender.id)
+        await self._note_name(tx)
+        if sender.owner and (answer := approvals.parse_answer(self._message.text)):
+            waiting, ambiguous = await approvals.open_questions(tx, self._chat, sender)
+            if waiting or answer.code:
+                return await self._answer(tx, answer, waiting, ambiguous)
         if self._command == "stop":
-            stopped = ctx.conversation and await self._engine.cancel_all(tx, ctx.conversation.id)
-            await self._notify(tx, "Stopped." if stopped else "There is nothing to stop.")
+            await self._notify(tx, await self._stop(tx, ctx.conversation))
             return None
         if self._command:
-            await channels.take_lines(tx, ctx.owner_id, self._backlog_key)
-            await self._notify(tx, await self._reset(tx, ctx.conversation))
+            await self._notify(tx, await self._reset(tx, ctx, drop_backlog=True))
             return None
         if await self._was_idle(tx, ctx):
-            await self._reset(tx, ctx.conversation)
+            await self._reset(tx, ctx, drop_backlog=False)
         return await self._start_turn(tx, ctx)
+
+    async def _note_name(self, tx: Tx) -> None:
+        user_id, name = self._sender.user_id, " ".join(self._sender.name.split())
+        if user_id and name and not (user := await scopes.lock_user(tx, user_id)).name:
+            await USERS.update(tx, replace(user, name=name))
+
+    async def _answer(
+        self, tx: Tx, answer: approvals.Answer, waiting: list[tuple[Run, str]], ambiguous: bool
+    ) -> Run | None:
+        meant = [each for each in waiting if answer.code in (None, approvals.code_of(each[0]))]
+        if not meant:
+            await self._notify(tx, f"No request #{answer.code} is waiting.")
+            return None
+        if ambiguous and not answer.code:
+            await self._notify(tx, "I have sent you more than one request. Answer with the code of the one you mean.")
+            for run, request_id in reversed(waiting[:MAX_RELISTED]):
+                text = approvals.question(run, [await MESSAGES.get(tx, request_id)], with_code=True)
+                await access.send_notice(tx, self._chat, text, self._now, run.request.audience or OWNER)
+            return None
+        asked, request_id = meant[0]
+        await channels.drop_question(tx, asked.id)
+        by = Decider("channel", f"{self._account}:{self._sender.id}")
+        decisions = await decision(tx, request_id, answer.approve, answer.reason, by)
+        request = replace(asked.request, conversation_id=asked.conversation_id, session_key=None)
+        chat = self._chat if approvals.is_owners_own(asked) else None
+        run = await enqueue(self._engine, tx, request, [decisions], chat, asked.options)
+        if chat is None and run.delivery != self._chat:
+            await self._notify(tx, "Approved." if answer.approve else "Denied.")
+        return run
+
+    async def _unfinished(self, tx: Tx, conversation: Conversation) -> tuple[list[str], list[str]]:
+        """The ids of the unfinished runs that the sender may end, and of those that they may not."""
+        ids = [conversation.pending.run_id] if conversation.pending else []
+        ids += [entry.run_id for entry in await runs.queue_of(tx, conversation.id)]
+        if self._sender.owner or user_of(conversation.audience):
+            return ids, []
+        senders = {id: (await RUNS.get(tx, id)).request.sender for id in ids}
+        own = [id for id, by in senders.items() if by and (by.channel, by.id) == (self._account, self._sender.id)]
+        return own, [id for id in ids if id not in own]
+
+    async def _stop(self, tx: Tx, seen: Conversation | None) -> str:
+        own, others = await self._unfinished(tx, await CONVERSATIONS.lock(tx, seen.id)) if seen else ([], [])
+        if own and await self._engine.cancel_runs(tx, *own):
+            return "Stopped."
+        return "Only the person who asked, or my owner, can stop that." if others else "There is nothing to stop."
 
     async def _was_idle(self, tx: Tx, ctx: RunContext) -> bool:
         if (minutes := self._settings.sessions.idle_minutes) is None:
             return False
-        before = await channels.touch_session(tx, ctx.scope.audience, ctx.owner_id, self._session or "main", self._now)
+        before = await channels.touch_session(tx, self._audience, ctx.owner_id, self._session or "main", self._now)
         return before is not None and self._now - before >= timedelta(minutes=minutes)
 
     async def _start_turn(self, tx: Tx, ctx: RunContext) -> Run | None:
         try:
             async with tx.savepoint():
-                earlier = await channels.take_lines(tx, ctx.owner_id, self._backlog_key)
-                heading = ["[Earlier in this chat, not yet answered]", *earlier, "[The message to answer]"]
-                text = "\n".join([*heading, self._line] if earlier else [self._line])
-                message = new_message("user", text, sender_id=f"{self._channel.kind}:{self._message.sender_id}")
-                if await self._join_queued_turn(tx, ctx, message):
+                earlier = await self._take_backlog(tx, ctx)
+                # A turn has the least rights among those whose words it reads.
+                alone = self._sender.direct or all(line.sender_id and not line.user_id for line in earlier)
+                request = replace(ctx.request, sender=replace(self._sender, owner=self._sender.owner and alone))
+                messages = _messages(earlier, self._line)
+                if await self._join_queued_turn(tx, ctx, request, messages):
                     return None
-                return await enqueue(self._engine, tx, ctx.request, [message], self._chat)
+                return await enqueue(self._engine, tx, request, messages, self._chat)
         except ApprovalPending as pending:
-            question = await approvals.ask_again(tx, self._chat, pending.request_id)
-            await self._notify(
-                tx, f"I will read that with your next message. First I need your decision.\n\n{question}"
-            )
+            if not self._sender.owner and approvals.parse_answer(self._message.text):
+                await self._notify(tx, f"You can't answer that request. {await self._waiting(tx, pending.request_id)}")
+                return None
+            waiting = await self._waiting(tx, pending.request_id)
+            await self._notify(tx, f"I will read that with your next message. {waiting}")
         except (Busy, TooMany):
             await self._notify(tx, "I am still busy. I will read that with your next message.")
-        await self._keep(tx, ctx, MAX_KEPT)
+        await self._keep(tx, ctx, self._own_backlog, MAX_KEPT)
         return None
 
-    async def _join_queued_turn(self, tx: Tx, ctx: RunContext, message: Message) -> bool:
-        """Messages that arrive during a turn get one answer together."""
+    async def _waiting(self, tx: Tx, request_id: str) -> str:
+        asking = await MESSAGES.get(tx, request_id)
+        run = await RUNS.get(tx, asking.run_id or "")
+        if not self._sender.owner:
+            return await approvals.tell_asker(tx, self._settings, run, asking, self._now)
+        await channels.note_question(tx, run.id, self._chat)
+        return f"First I need your decision.\n\n{approvals.question(run, [asking])}"
+
+    async def _join_queued_turn(
+        self, tx: Tx, ctx: RunContext, request: ContextRequest, messages: list[Message]
+    ) -> bool:
+        """One person's messages that arrive during a turn get one answer together."""
         if ctx.conversation is None or len(await runs.queue_of(tx, ctx.conversation.id)) < 2:
             return False
         conversation = await CONVERSATIONS.lock(tx, ctx.conversation.id)
@@ -177,20 +256,33 @@ class MessageHandler:
             return False
         run = await RUNS.lock(tx, queue[-1].run_id)
         alike = run.request.entry == "channel" and run.delivery == self._chat and not run.answers
+        alike = alike and run.request.sender == request.sender
         if not alike or run.status != "created" or not 0 < len(run.inbox) < MAX_MERGED:
             return False
-        return await RUNS.update(tx, replace(run, inbox=(*run.inbox, message)))
+        return await RUNS.update(tx, replace(run, inbox=(*run.inbox, *messages)))
 
     @property
-    def _backlog_key(self) -> str:
+    def _chat_backlog(self) -> str:
         return self._session or f"{self._account}:{self._message.chat_id}"
 
-    async def _keep(self, tx: Tx, ctx: RunContext, limit: int) -> None:
+    @property
+    def _own_backlog(self) -> str:
+        """What somebody asked in a group waits for their own next message, so that it never counts as another's."""
+        return self._chat_backlog if self._sender.direct else f"{self._chat_backlog} {self._sender.id}"
+
+    async def _take_backlog(self, tx: Tx, ctx: RunContext) -> list[ChatLine]:
+        return await channels.take_chat_lines(tx, ctx.owner_id, self._audience, (self._chat_backlog, self._own_backlog))
+
+    async def _keep(self, tx: Tx, ctx: RunContext, place: str, limit: int) -> None:
         if limit:
-            await channels.hold_line(tx, ctx.owner_id, self._backlog_key, self._line, keep=limit)
+            await channels.hold_chat_line(tx, ctx.owner_id, self._audience, place, self._line, limit)
 
     @property
-    def _line(self) -> str:
+    def _line(self) -> ChatLine:
+        return ChatLine(self._text, self._user_id, self._sender.user_id)
+
+    @property
+    def _text(self) -> str:
         message = self._message
         text = message.text
         if message.attachments:
@@ -201,10 +293,12 @@ class MessageHandler:
         name = " ".join(re.sub(r"[():\[\]]", " ", message.sender_name).split())
         return f"{name} ({message.sender_id}): ".lstrip() + "\n  ".join(text.splitlines())
 
-    async def _reset(self, tx: Tx, seen: Conversation | None) -> str:
+    async def _reset(self, tx: Tx, ctx: RunContext, *, drop_backlog: bool) -> str:
         """The old conversation stays listed, but loses its session key. The main session is emptied instead."""
-        if seen:
-            conversation = await CONVERSATIONS.lock(tx, seen.id)
+        if ctx.conversation:
+            conversation = await CONVERSATIONS.lock(tx, ctx.conversation.id)
+            if (await self._unfinished(tx, conversation))[1]:
+                return "Somebody else's request is still open here. Wait for it to end."
             if await runs.queue_of(tx, conversation.id):
                 return "I am in the middle of a turn. Wait for it, or send `!stop` first."
             if conversation.is_default:
@@ -217,4 +311,18 @@ class MessageHandler:
                 await self._engine.cancel_all(
                     tx, conversation.id
                 )  # or the chat could still approve what it left behind
+        if drop_backlog:
+            await self._take_backlog(tx, ctx)
         return "This is a new conversation. What I keep in memory is still there."
+
+
+def _messages(earlier: list[ChatLine], last: ChatLine) -> list[Message]:
+    """A message for each stretch of lines by one sender."""
+    lines = [*earlier, last]
+    if earlier:
+        lines[0] = replace(lines[0], text=f"[Earlier in this chat, not yet answered]\n{lines[0].text}")
+        lines[-1] = replace(last, text=f"[The message to answer]\n{last.text}")
+    return [
+        new_message("user", "\n".join(line.text for line in stretch), sender_id=sender_id)
+        for sender_id, stretch in groupby(lines, lambda line: line.sender_id)
+    ]

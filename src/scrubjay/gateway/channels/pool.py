@@ -29,7 +29,8 @@ class AdapterPool:
         if name not in self._adapters:
             # In a thread, as the import of a platform's library would hold up the event loop.
             make = await asyncio.to_thread(resolve_name, f"{adapters.__name__}.{channel.platform.adapter}")
-            secrets, bookmark = self._settings.secrets, Bookmark(self._store, name, channel.allow_from, self._clock)
+            secrets, listed = self._settings.secrets, (*channel.owner, *channel.allow_from)
+            bookmark = Bookmark(self._store, name, listed, self._clock)
             token, app_token = secrets[channel.token_env], secrets.get(channel.app_token_env or "", "")
             if name not in self._adapters:  # another task may have made it meanwhile
                 self._adapters[name] = make(Account(token, app_token, channel.base_url, bookmark))

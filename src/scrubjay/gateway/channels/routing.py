@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 
+from scrubjay.domain.runs import Sender
+from scrubjay.domain.scopes import OWNER, group_audience, user_audience
 from scrubjay.gateway.channels.adapter import Inbound
 from scrubjay.gateway.platforms import PLATFORMS
 from scrubjay.gateway.settings import GatewaySettings, Id, Match
@@ -41,6 +43,24 @@ def agent_for(settings: GatewaySettings, account: str, message: Inbound) -> str 
     return min(fitting, key=lambda fit: fit[0])[1] if fitting else channel.agent
 
 
+def _linked_name(settings: GatewaySettings, known_as: str) -> str | None:
+    return next((name.lower() for name, ids in settings.sessions.identity_links.items() if known_as in ids), None)
+
+
+def user_id(settings: GatewaySettings, account: str, sender_id: str) -> str:
+    known_as = f"{settings.channels[account].kind}:{sender_id}"
+    return _linked_name(settings, known_as) or known_as
+
+
+def audience(key: str | None, sender: Sender) -> str:
+    """Of the session `key`. Two people may have the same key, but never the same audience."""
+    if key is None:
+        return OWNER
+    if not sender.direct:
+        return group_audience(key) or f"group:{key}"
+    return OWNER if sender.owner else user_audience(sender.user_id)
+
+
 def session_key(settings: GatewaySettings, account: str, message: Inbound) -> str | None:
     """None is the agent's main session."""
     kind, sessions = settings.channels[account].kind, settings.sessions
@@ -49,7 +69,6 @@ def session_key(settings: GatewaySettings, account: str, message: Inbound) -> st
         return f"{kind}:{message.kind}:{message.chat_id}{thread}".lower()
     if sessions.dm_scope == "main":
         return None
-    known_as = f"{kind}:{message.sender_id}"
-    person = next((name for name, ids in sessions.identity_links.items() if listed(known_as, ids)), message.sender_id)
+    person = _linked_name(settings, f"{kind}:{message.sender_id}") or message.sender_id
     prefix = {"per-peer": "", "per-channel-peer": f"{kind}:", "per-account-channel-peer": f"{kind}:{account}:"}
     return f"{prefix[sessions.dm_scope]}direct:{person}".lower()

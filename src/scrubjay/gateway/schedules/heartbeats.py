@@ -27,6 +27,7 @@ _BLANK_LINE = re.compile(r"#+(\s.*)?|([-*+]|[0-9]+[.)])(\s*\[[ xX]?\])?|")
 
 def job_for(agent: str, heartbeat: Heartbeat) -> Job:
     channel = None if heartbeat.target == "last" else heartbeat.target
+    target = Target("none") if channel == "none" else Target("announce", heartbeat.to, channel)
     return Job(
         name=f"heartbeat:{agent}",
         agent=agent,
@@ -34,7 +35,7 @@ def job_for(agent: str, heartbeat: Heartbeat) -> Job:
         every=heartbeat.every,
         session="main",
         model=heartbeat.model,
-        delivery=Target("none") if channel == "none" else Target("announce", heartbeat.to, channel),
+        delivery=target if heartbeat.target else None,
     )
 
 

@@ -40,6 +40,7 @@ def _redefined(old: Schedule, new: Schedule, now: datetime) -> Schedule:
     """`new`'s definition with `old`'s history. A slot that is due stays due unless the timing changes."""
     paused = old.paused if old.job.enabled == new.job.enabled else new.paused
     schedule = replace(old, job=new.job, agent_id=new.agent_id, heartbeat=new.heartbeat, paused=paused, updated_at=now)
+    schedule = replace(schedule, audience=new.audience)
     if old.job.when == new.job.when and paused == old.paused:
         return schedule
     return planned(replace(schedule, failures=0), now)
@@ -121,7 +122,7 @@ class Planner:
             if target.mode == "webhook" and not admin:
                 await check_url(str(target.to))
         schedule = Schedule(id=new_id("schedule"), created_at=now, job=job, agent_id=agent.id, paused=not job.enabled)
-        return planned(replace(schedule, public_only=not admin), now)
+        return planned(replace(schedule, audience=job.audience, public_only=not admin), now)
 
     async def _configured(self, config: Config) -> list[Schedule]:
         now, found = self._clock(), []
@@ -136,7 +137,8 @@ class Planner:
                     self._model_names.model_for(job.model)
             source: Literal["heartbeat", "config"] = "heartbeat" if heartbeat else "config"
             schedule = Schedule(id=_stable_id(source, job.name), created_at=now, job=job, agent_id=agent_ids[job.agent])
-            found.append(replace(schedule, source=source, heartbeat=heartbeat, paused=not job.enabled))
+            schedule = replace(schedule, audience=job.audience, source=source, heartbeat=heartbeat)
+            found.append(replace(schedule, paused=not job.enabled))
 
         for index, job in enumerate(self._settings.jobs):
             with located(config, "cron", index):

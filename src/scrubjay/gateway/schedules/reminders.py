@@ -1,4 +1,4 @@
-"""The tools with which an agent sets its own reminders. Each belongs to the conversation that it was set in."""
+"""The tools with which an agent sets its own reminders. Each belongs to one person in one conversation."""
 
 from datetime import datetime, timedelta
 from functools import partial
@@ -10,16 +10,18 @@ from msgspec.structs import asdict
 from scrubjay.domain import timing
 from scrubjay.domain.errors import Invalid, NotFound
 from scrubjay.domain.records import Value, new_id
+from scrubjay.domain.runs import Sender
 from scrubjay.domain.schedules import Job, Schedule, Target, checked, next_slot, planned
+from scrubjay.domain.scopes import user_of
 from scrubjay.gateway.background import Clock
 from scrubjay.gateway.schedules.planner import add
-from scrubjay.store import schedules
+from scrubjay.store import schedules, scopes
 from scrubjay.store.schedules import SCHEDULES
 from scrubjay.store.sql import Sql, Tx
 from scrubjay.tools.builtins.define import NoArguments, about, builtin
 from scrubjay.tools.runnable import Invocation, RunnableTool, ToolOutput
 
-MAX_REMINDERS = 50  # in one conversation
+MAX_REMINDERS = 50  # of one person in one conversation
 MIN_INTERVAL = timedelta(minutes=1)
 
 
@@ -29,7 +31,7 @@ class NewReminder(Value, frozen=True):
     at: Annotated[str, about("Once, at this ISO 8601 time, such as 2027-01-04T09:00.")] | None = None
     every: Annotated[str, about("Again and again at this interval, such as 4h.")] | None = None
     cron: Annotated[str, about("Again and again by a cron expression, such as 0 9 * * MON.")] | None = None
-    tz: Annotated[str, about("The IANA time zone of `at` or `cron`, if it is not your own.")] | None = None
+    tz: Annotated[str, about("The IANA time zone of `at` or `cron`, if it is not this person's.")] | None = None
 
 
 class OldReminder(Value, frozen=True):
@@ -47,7 +49,7 @@ def reminder_tools(clock: Clock) -> list[RunnableTool]:
         ),
         builtin(
             "list_reminders",
-            "Tell the present time, and list this conversation's reminders.",
+            "Tell the present time, and list this person's reminders in this conversation.",
             NoArguments,
             partial(_list, clock),
         ),
@@ -65,16 +67,39 @@ async def _session_of(call: Invocation) -> tuple[str, str | None, str | None]:
     return conversation.agent_id, None if conversation.session_key else conversation.id, conversation.session_key
 
 
-async def _reminders_in(sql: Sql, session: tuple[str, str | None, str | None]) -> list[Schedule]:
-    found = await schedules.reminders_of(sql, session[0])
-    return [each for each in found if (each.agent_id, each.conversation_id, each.session_key) == session]
+def _sender(call: Invocation) -> Sender | None:
+    return call.run.request.sender if call.run else None
+
+
+def _is_callers(reminder: Schedule, caller: Sender | None) -> bool:
+    """Several people write in a group, and with `dm_scope = "main"`. A turn with no sender is the owner's."""
+    setter = reminder.sender
+    if user_of(reminder.audience) or (setter and caller and (setter.channel, setter.id) == (caller.channel, caller.id)):
+        return True
+    return all(each is None or each.owner for each in (setter, caller))
+
+
+async def _reminders_in(sql: Sql, call: Invocation, session: tuple[str, str | None, str | None]) -> list[Schedule]:
+    return [
+        each
+        for each in await schedules.reminders_of(sql, session[0], call.scope.audience)
+        if (each.agent_id, each.conversation_id, each.session_key) == session and _is_callers(each, _sender(call))
+    ]
+
+
+async def _timezone(call: Invocation) -> str:
+    """The speaker's, also in a group, or else the agent's."""
+    sender = _sender(call)
+    user_id = (sender and sender.user_id) or call.scope.user_id
+    user = await scopes.find_user(call.store, user_id) if user_id else None
+    return (user and user.timezone) or (call.agent.timezone if call.agent else "UTC")
 
 
 def _format_time(when: datetime | None, tz: str | None) -> str:
     return f"{when.astimezone(timing.zone(tz or 'UTC')):%A %Y-%m-%d %H:%M} ({tz})" if when else "never"
 
 
-def _job(call: Invocation, args: NewReminder, now: datetime) -> Job:
+def _job(call: Invocation, args: NewReminder, tz: str, now: datetime) -> Job:
     if sum(map(bool, (args.after, args.at, args.every, args.cron))) != 1:
         raise Invalid("Give exactly one of after, at, every and cron.")
     delivery = call.run.delivery if call.run else None
@@ -84,7 +109,7 @@ def _job(call: Invocation, args: NewReminder, now: datetime) -> Job:
         at=now + timing.duration(args.after) if args.after else args.at or None,
         every=args.every or None,
         cron=args.cron or None,
-        tz=args.tz or (call.agent.timezone if call.agent else "UTC"),
+        tz=args.tz or tz,
         stagger="0s",
         session="main",
         delivery=Target(**asdict(delivery)) if delivery else None,
@@ -107,20 +132,20 @@ async def _set(clock: Clock, call: Invocation, args: NewReminder) -> ToolOutput:
     schedule = Schedule(
         id=new_id("schedule"),
         created_at=now,
-        job=_job(call, args, now),
+        job=_job(call, args, await _timezone(call), now),
         source="agent",
         agent_id=session[0],
         conversation_id=session[1],
         session_key=session[2],
         audience=call.scope.audience,
-        sender=call.run.request.sender if call.run else None,
+        sender=_sender(call),
         public_only=bool(call.run and call.run.options.public_only),
     )
     schedule = planned(schedule, now)
     _check_times(schedule, now)
 
     async def effect(tx: Tx) -> None:
-        if len(await _reminders_in(tx, session)) >= MAX_REMINDERS:
+        if len(await _reminders_in(tx, call, session)) >= MAX_REMINDERS:
             raise Invalid(f"This conversation has {MAX_REMINDERS} reminders already. Cancel one first.")
         await add(tx, schedule)
 
@@ -132,16 +157,16 @@ async def _set(clock: Clock, call: Invocation, args: NewReminder) -> ToolOutput:
 
 async def _list(clock: Clock, call: Invocation, _args: NoArguments) -> ToolOutput:
     lines = []
-    for each in await _reminders_in(call.store, await _session_of(call)):
+    for each in await _reminders_in(call.store, call, await _session_of(call)):
         job = each.job
         repeats = f", then every {job.every}" if job.every else f", then by cron {job.cron}" if job.cron else ""
         lines.append(f"{each.id}: {_format_time(each.next_at, job.tz)}{repeats}: {job.message}")
-    now = _format_time(clock(), call.agent.timezone if call.agent else "UTC")
+    now = _format_time(clock(), await _timezone(call))
     return ToolOutput("\n".join([f"It is now {now}.", *(lines or ["There are no reminders."])]))
 
 
 async def _cancel(call: Invocation, args: OldReminder) -> ToolOutput:
     id = args.id.strip()
-    if all(each.id != id for each in await _reminders_in(call.store, await _session_of(call))):
+    if all(each.id != id for each in await _reminders_in(call.store, call, await _session_of(call))):
         raise NotFound(f"This conversation has no reminder {id}. Call list_reminders.")
     return ToolOutput("The reminder is cancelled.", effect=lambda tx: SCHEDULES.delete(tx, id))

@@ -27,9 +27,11 @@ from scrubjay.domain.messages import Message, new_message
 from scrubjay.domain.records import new_id
 from scrubjay.domain.runs import ContextRequest, Delivery, TurnOptions
 from scrubjay.domain.schedules import Schedule, ScheduleRun
+from scrubjay.domain.scopes import OWNER
 from scrubjay.engine.engine import Engine
 from scrubjay.gateway.background import BackgroundLoop, Clock
 from scrubjay.gateway.channels import access
+from scrubjay.gateway.channels.owner import default_delivery
 from scrubjay.gateway.schedule_log import new_entry, record
 from scrubjay.gateway.schedules import heartbeats
 from scrubjay.gateway.schedules.alerts import never_started
@@ -201,7 +203,7 @@ async def leave_for_heartbeat(tx: Tx, agent_id: str, text: str) -> bool:
     return True
 
 
-async def run_stranded_events(engine: Engine, tx: Tx) -> None:
+async def run_stranded_events(engine: Engine, settings: GatewaySettings, tx: Tx) -> None:
     """Gives a turn to the events that wait for a heartbeat which has since been paused or removed."""
     for agent_id in await channels.agents_with_lines(tx, heartbeats.EVENTS):
         if await schedules.heartbeat_of(tx, agent_id):
@@ -210,14 +212,16 @@ async def run_stranded_events(engine: Engine, tx: Tx) -> None:
             async with tx.savepoint():
                 if events := await channels.take_lines(tx, agent_id, heartbeats.EVENTS):
                     message = new_message("user", heartbeats.with_events(events, "").strip())
-                    await enqueue(engine, tx, ContextRequest(agent_id, entry="heartbeat"), [message], None)
+                    delivery = await default_delivery(tx, settings, agent_id)
+                    await enqueue(engine, tx, ContextRequest(agent_id, entry="heartbeat"), [message], delivery)
 
 
-async def heartbeat_delivery(tx: Tx, agent_id: str) -> Delivery | None:
+async def heartbeat_delivery(tx: Tx, settings: GatewaySettings, agent_id: str) -> Delivery | None:
     """Where an event's turn in the main session reports to."""
     heartbeat = await schedules.heartbeat_of(tx, agent_id)
-    target = heartbeat.job.delivery if heartbeat else None
-    return target.delivery() if target and target.mode != "none" else None
+    if heartbeat and (target := heartbeat.job.delivery):
+        return target.delivery() if target.mode != "none" else None
+    return await default_delivery(tx, settings, agent_id)
 
 
 async def _still_running(tx: Tx, schedule: Schedule) -> bool:
@@ -233,6 +237,7 @@ def _request(store: Store, schedule: Schedule) -> ContextRequest:
         session_key=f"cron:{schedule.id}:{new_id('run').replace('-', ':', 1)}" if isolated else schedule.session_key,
         requested_model=schedule.job.model,
         entry="heartbeat" if schedule.heartbeat else "cron",
+        audience=schedule.audience,
         thinking=schedule.job.thinking,
         sender=schedule.sender,
     )
@@ -242,11 +247,13 @@ async def _delivery(tx: Tx, settings: GatewaySettings, schedule: Schedule, own: 
     """Where the job's reply goes. `own` is the agent's default delivery."""
     if schedule.job.delivery:
         return schedule.job.delivery.delivery()
+    if schedule.audience != OWNER:  # the agent's chat and the owner's are not this user's
+        return own if own and own.mode == "webhook" else None
     if own or schedule.public_only or schedule.messages or schedule.source == "agent":
         return own
     if schedule.job.session == "isolated":
-        return await access.last_route(tx, settings, schedule.agent_id)
-    return await heartbeat_delivery(tx, schedule.agent_id)
+        return await default_delivery(tx, settings, schedule.agent_id)
+    return await heartbeat_delivery(tx, settings, schedule.agent_id)
 
 
 def _messages(schedule: Schedule, events: list[str], now: datetime) -> list[Message]:

@@ -29,5 +29,8 @@ CREATE INDEX chat_activity_by_agent ON chat_activity (agent_id);
 INSERT INTO chat_activity SELECT '', agent_id, session_key, active_at FROM session_activity;
 DROP TABLE session_activity;
 
+ALTER TABLE pairings ADD COLUMN owner BIGINT NOT NULL DEFAULT 0;
+CREATE INDEX pairings_of_owners ON pairings (seq) WHERE owner = 1;
+
 -- Only the owner's chat is a route now, and these rows may be anybody's.
 DELETE FROM last_routes;

@@ -7,6 +7,7 @@ from scrubjay.api.turns import check_callback_url
 from scrubjay.domain.errors import Malformed
 from scrubjay.domain.records import Json, from_micros
 from scrubjay.domain.schedules import Job, Schedule
+from scrubjay.domain.scopes import OWNER, user_of
 from scrubjay.gateway.schedules import planner
 from scrubjay.letta.message_input import messages_from
 from scrubjay.letta.schedules import ScheduledMessageCreate, scheduled_message_json
@@ -33,12 +34,12 @@ def _job(agent_id: str, body: ScheduledMessageCreate, text: str) -> Job:
 
 async def _get(call: Call, agent_id: str, id: str) -> Schedule:
     schedule = await SCHEDULES.get(call.store, id)
-    if schedule.agent_id != agent_id or schedule.source != "message":
+    if schedule.agent_id != agent_id or schedule.source != "message" or call.audience not in (None, schedule.audience):
         raise SCHEDULES.missing(id)
     return schedule
 
 
-@router.post()
+@router.post(users=True)
 async def schedule_message(call: Call, agent_id: str, body: ScheduledMessageCreate) -> Json:
     await AGENTS.get(call.store, agent_id)
     messages = tuple(messages_from(body.messages))
@@ -47,6 +48,7 @@ async def schedule_message(call: Call, agent_id: str, body: ScheduledMessageCrea
     if body.callback_url is not None:
         await check_callback_url(call, body.callback_url)
     job, shown = _job(agent_id, body, messages[-1].text), body.include_return_message_types
+    job = replace(job, user_id=user_of(call.audience or OWNER))
     schedule = replace(
         await call.node.planner.draft(call.store, job, admin=call.caller.admin),
         source="message",
@@ -58,20 +60,21 @@ async def schedule_message(call: Call, agent_id: str, body: ScheduledMessageCrea
     return {"id": schedule.id, "next_scheduled_at": schedule.next_at}
 
 
-@router.get()
+@router.get(users=True)
 async def list_scheduled_messages(call: Call, agent_id: str, page: Page = OLDEST_FIRST) -> Json:
     await AGENTS.get(call.store, agent_id)
-    found = await schedule_store.page(call.store, replace(page, limit=page.limit + 1), agent_id, "message")
+    longer = replace(page, limit=page.limit + 1)
+    found = await schedule_store.page(call.store, longer, agent_id, "message", call.audience)
     shown = [scheduled_message_json(schedule) for schedule in found[: page.limit]]
     return {"scheduled_messages": shown, "has_next_page": len(found) > page.limit}
 
 
-@router.get("/{scheduled_message_id}")
+@router.get("/{scheduled_message_id}", users=True)
 async def retrieve_scheduled_message(call: Call, agent_id: str, scheduled_message_id: str) -> Json:
     return scheduled_message_json(await _get(call, agent_id, scheduled_message_id))
 
 
-@router.delete("/{scheduled_message_id}")
+@router.delete("/{scheduled_message_id}", users=True)
 async def delete_scheduled_message(call: Call, agent_id: str, scheduled_message_id: str) -> Json:
     schedule = await _get(call, agent_id, scheduled_message_id)
     await call.store.write(lambda tx: planner.remove(tx, schedule.id))

@@ -6,6 +6,7 @@ from scrubjay.api.routing import Call, Router
 from scrubjay.domain.deliveries import DeliveryStatus, Pairing
 from scrubjay.domain.records import DEFAULT_PROJECT, Json, Value
 from scrubjay.gateway.channels import access
+from scrubjay.gateway.channels.owner import owner_ids
 from scrubjay.letta.schedules import delivery_json
 from scrubjay.store import channels, outbox
 from scrubjay.store.paging import Page
@@ -15,6 +16,7 @@ router = Router("/v1")
 
 class Code(Value, frozen=True):
     code: str
+    owner: bool = False
 
 
 def _pairing_json(pairing: Pairing) -> Json:
@@ -34,6 +36,7 @@ async def list_channels(call: Call) -> list[Json]:
             "name": name,
             "kind": channel.kind,
             "agent": channel.agent or call.node.directory.default_agent,
+            "owner": await owner_ids(call.node.store, name, channel),
             "dm_policy": channel.dm_policy,
             "group_policy": channel.group_policy,
             "state": states[name][0],
@@ -52,15 +55,17 @@ async def list_pairings(call: Call, page: Page, channel: str | None = None) -> l
 
 @router.post("/pairings/approve", admin=True)
 async def approve_pairing(call: Call, body: Code) -> Json:
-    gateway = call.node.gateway
-    return _pairing_json(await call.node.store.write(lambda tx: access.approve(tx, body.code, gateway.clock())))
+    """With `owner`, the sender becomes the channel's owner. That also works for one who is paired already."""
+    settings, now = call.node.gateway.settings, call.node.gateway.clock()
+    pairing = await call.node.store.write(lambda tx: access.approve(tx, settings, body.code, now, owner=body.owner))
+    return _pairing_json(pairing)
 
 
 @router.delete("/pairings/{pairing_id}", admin=True)
 async def delete_pairing(call: Call, pairing_id: str) -> Json:
     """Turns a request down, or takes an approval back."""
     gateway = call.node.gateway
-    await call.node.store.write(lambda tx: access.revoke(tx, gateway.settings, pairing_id))
+    await call.node.store.write(lambda tx: access.revoke(tx, gateway.settings, pairing_id, gateway.clock()))
     return {"success": True}
 
 

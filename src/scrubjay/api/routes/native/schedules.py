@@ -6,14 +6,15 @@ import msgspec
 from msgspec.structs import replace
 
 from scrubjay.api.routing import Call, Router, convert
-from scrubjay.domain.errors import Forbidden
+from scrubjay.domain.errors import Forbidden, Invalid
 from scrubjay.domain.records import Json, is_id
 from scrubjay.domain.schedules import Job, Schedule
+from scrubjay.domain.scopes import OWNER, user_of
 from scrubjay.gateway.schedules import planner
 from scrubjay.letta.schedules import redacted_url, schedule_json, schedule_run_json
 from scrubjay.store import schedules as schedule_store
 from scrubjay.store.paging import Page
-from scrubjay.store.schedules import SCHEDULE_RUNS, resolve
+from scrubjay.store.schedules import SCHEDULE_RUNS, SCHEDULES, resolve
 
 router = Router("/v1")
 
@@ -30,6 +31,8 @@ def _patched(old: Schedule, changes: Json) -> Job:
     if any(changes.get(key) is not None for key in _TIMINGS):
         fields |= dict.fromkeys(_TIMINGS if changes.get("cron") else (*_TIMINGS, "stagger"))
     job = convert(fields | changes, Job)
+    if job.user_id != old.job.user_id:
+        raise Invalid("A job's user_id can't be changed. Add another job.")
     was, now = old.job.delivery, job.delivery
     # A form sends back what it was shown.
     if was and now and was.mode == "webhook" and now.to == redacted_url(str(was.to)):
@@ -37,15 +40,16 @@ def _patched(old: Schedule, changes: Json) -> Job:
     return job
 
 
-@router.get("/schedules")
+@router.get("/schedules", users=True)
 async def list_schedules(call: Call, page: Page, agent_id: str | None = None, source: str | None = None) -> list[Json]:
     """Each with its next and its last run. Listing changes nothing."""
-    return await _shown(call, await schedule_store.page(call.store, page, agent_id, source))
+    return await _shown(call, await schedule_store.page(call.store, page, agent_id, source, call.audience))
 
 
-@router.post("/schedules")
+@router.post("/schedules", users=True)
 async def create_schedule(call: Call, body: Job) -> Json:
-    schedule = await call.node.planner.draft(call.store, body, admin=call.caller.admin)
+    job = replace(body, user_id=user_of(call.audience or OWNER))
+    schedule = await call.node.planner.draft(call.store, job, admin=call.caller.admin)
     return schedule_json(await call.store.write(lambda tx: planner.add(tx, schedule)), None)
 
 
@@ -54,11 +58,13 @@ async def retrieve_schedule(call: Call, schedule: str) -> Json:
     return (await _shown(call, [await resolve(call.store, schedule)]))[0]
 
 
-@router.patch("/schedules/{schedule}")
+@router.patch("/schedules/{schedule}", users=True)
 async def update_schedule(call: Call, schedule: str, body: Json) -> Json:
     """Takes any keys of a job. `{"enabled": false}` alone pauses any schedule, even one from the config."""
     gateway, old = call.node.gateway, await resolve(call.store, schedule)
-    if body.keys() == {"enabled"}:
+    if call.audience not in (None, old.audience):
+        raise SCHEDULES.missing(schedule)
+    if body.keys() - {"user_id"} == {"enabled"}:
         paused = not convert(body["enabled"], bool, "enabled")
         new = await call.store.write(lambda tx: planner.set_paused(tx, old.id, paused, gateway.clock()))
     else:
