@@ -9,6 +9,7 @@ from tests.support.waiting import until
 
 ASKING = 'tools = { ask = ["memory_insert"] }'
 REMEMBER = 'CALL memory_insert {"label": "human", "new_string": "Keeps bees"}'
+OWNED = "owner = [41]\nallow_from = [42]"
 
 
 async def exchange(platform, sender, text, *place, **more):
@@ -67,7 +68,9 @@ async def test_a_long_reply_arrives_whole_and_only_the_limited_piece_is_repeated
 
 
 async def test_an_approval_is_answered_in_the_chat(world, platform):
-    node = await world.start(ASKING + world.channel(platform))
+    node = await world.start(
+        ASKING + world.channel(platform, f'owner = ["{platform.ada}"]\nallow_from = ["{platform.bob}"]')
+    )
     question = await exchange(platform, platform.ada, REMEMBER)
     assert "May I run this?" in question and "Keeps bees" in question
     assert await exchange(platform, platform.bob, "approve") == "echo: approve"
@@ -79,7 +82,7 @@ async def test_an_approval_is_answered_in_the_chat(world, platform):
 
 
 async def test_a_denial_carries_its_reason_and_stop_withdraws_the_question(world, telegram):
-    node = await world.start(ASKING + world.channel(telegram))
+    node = await world.start(ASKING + world.channel(telegram, OWNED))
     await exchange(telegram, "41", REMEMBER)
     assert "that is private" in await exchange(telegram, "41", "/deny that is private")
     await exchange(telegram, "41", REMEMBER)
@@ -89,7 +92,7 @@ async def test_a_denial_carries_its_reason_and_stop_withdraws_the_question(world
 
 
 async def test_a_scheduled_run_asks_in_the_chat_that_it_announces_in(world, telegram):
-    node = await world.start(ASKING + world.channel(telegram))
+    node = await world.start(ASKING + world.channel(telegram, OWNED))
     await node.add(at=world.now.isoformat(), message=REMEMBER, delivery={"to": 41})
     assert "May I run this?" in (await telegram.heard(1))[0]
     assert (await exchange(telegram, "41", "approve")).startswith("done:")
@@ -97,7 +100,7 @@ async def test_a_scheduled_run_asks_in_the_chat_that_it_announces_in(world, tele
 
 
 async def test_a_new_conversation_withdraws_the_question(world, telegram):
-    node = await world.start(ASKING + world.channel(telegram))
+    node = await world.start(ASKING + world.channel(telegram, OWNED))
     await exchange(telegram, "41", REMEMBER)
     await exchange(telegram, "41", "/new")
     assert await exchange(telegram, "41", "approve") == "echo: approve"
@@ -105,7 +108,7 @@ async def test_a_new_conversation_withdraws_the_question(world, telegram):
 
 
 async def test_a_jobs_log_and_chat_tell_of_a_failure_after_an_approval(world, telegram):
-    node = await world.start(ASKING + world.channel(telegram))
+    node = await world.start(ASKING + world.channel(telegram, OWNED))
     await node.add(at=world.now.isoformat(), message=f"{REMEMBER}\n{REMEMBER}\nFAIL 400", delivery={"to": 41})
     assert (await node.log(1))[0]["summary"] == "Waiting for approval of a tool call."
     assert "May I run this?" in await exchange(telegram, "41", "approve")
@@ -132,7 +135,7 @@ async def test_a_job_that_is_approved_over_http_is_still_that_job(world, receive
 
 
 async def test_a_question_that_was_asked_elsewhere_is_put_to_the_chat_before_it_can_be_answered(world, telegram):
-    node = await world.start(ASKING + world.channel(telegram) + '[session]\ndm_scope = "main"')
+    node = await world.start(ASKING + world.channel(telegram, OWNED) + '[session]\ndm_scope = "main"')
     await node.runtime.run_agent_turn(await node.runtime.build_run_context("jay"), REMEMBER)
     assert "May I run this?" in await exchange(telegram, "41", "approve")
     assert "Keeps bees" not in str(await node.get("/blocks/"))
@@ -302,7 +305,7 @@ async def test_a_later_hook_undoes_neither_a_drop_nor_a_redaction(world, telegra
 
 
 async def test_chatter_that_is_not_kept_leaves_a_waiting_message_alone(world, telegram):
-    keys = f'groups = ["{telegram.group}"]\ngroup_allow_from = ["*"]\nhistory_limit = 0'
+    keys = f'groups = ["{telegram.group}"]\ngroup_allow_from = ["*"]\nhistory_limit = 0\nowner = [41]'
     await world.start(ASKING + world.channel(telegram, keys))
     for text in (f"Note this.\n{REMEMBER}", "The hive swarmed."):
         await exchange(telegram, "41", text, telegram.group, mention=True)

@@ -188,7 +188,7 @@ class MessageHandler:
         request = replace(asked.request, conversation_id=asked.conversation_id, session_key=None)
         chat = self._chat if approvals.is_owners_own(asked) else None
         run = await enqueue(self._engine, tx, request, [decisions], chat, asked.options)
-        if chat is None and run.delivery != self._chat:
+        if run.delivery and run.delivery.to not in (None, self._chat.to, self._sender.id):
             await self._notify(tx, "Approved." if answer.approve else "Denied.")
         return run
 
