@@ -81,11 +81,13 @@ async def test_a_failing_webhook_gets_three_tries_with_one_key(world, receiver):
     assert len({post.raw["headers"]["Idempotency-Key"] for post in receiver.tries}) == 1
 
 
-async def test_announcing_with_no_target_needs_a_last_route(world, telegram):
+async def test_announcing_with_no_target_needs_an_owner(world, telegram):
     node = await world.start(world.channel(telegram, 'dm_policy = "open"\nallow_from = ["*", 41]'))
     await node.add(every="1h", delivery={"mode": "announce"})
     await node.call("POST", "/schedules/job/run")
-    assert "no chat to announce in" in (await node.log(1))[0]["error"]
+    assert "no owner's chat" in (await node.log(1))[0]["error"]
+    await node.stop()
+    node = await world.start(world.channel(telegram, 'dm_policy = "open"\nallow_from = ["*"]\nowner = [41]'))
     await telegram.say("41", "SAY hello Ada")
     await telegram.say("99", "SAY hello passer-by")
     await telegram.heard(2)
@@ -172,16 +174,13 @@ async def test_an_agents_delivery_that_could_never_work_stops_the_start(world, t
         await world.start(f"delivery = {{ {delivery} }}" + world.channel(telegram))
 
 
-@pytest.mark.parametrize("route_is_old", [False, True])
-async def test_the_last_route_ends_with_its_persons_access(world, platform, route_is_old):
-    node = await world.start(world.channel(platform))
+async def test_the_owners_route_ends_with_their_access(world, platform):
+    node = await world.start(world.channel(platform, f'owner = ["{platform.ada}"]'))
     await platform.say(platform.ada, "SAY hello")
     await platform.heard(1)
     await node.idle()
-    if route_is_old:  # from before routes named their person
-        await node.runtime.store.write(lambda tx: tx.rows("UPDATE last_routes SET sender_id = NULL"))
     await node.stop()
     node = await world.start(world.channel(platform, f'allow_from = ["{platform.bob}"]'))
     await node.add(at=world.now.isoformat(), message="SAY Your digest")
     await node.log(1)
-    assert platform.texts == ["hello", *["Your digest"] * route_is_old]
+    assert platform.texts == ["hello"]

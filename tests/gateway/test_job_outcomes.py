@@ -102,7 +102,7 @@ async def test_a_job_that_is_left_waiting_until_its_conversation_goes_is_an_erro
 
 
 async def test_an_approval_in_a_chat_names_its_sender(world, telegram):
-    node = await world.start(ASKING + world.channel(telegram))
+    node = await world.start(ASKING + world.channel(telegram, "owner = [41]"))
     await node.add(at=world.now.isoformat(), message=REMEMBER, delivery={"to": 41})
     (line,) = await node.log(1)
     await telegram.say("41", "approve")

@@ -23,7 +23,7 @@ from tests.support.waiting import until
 # ruff: noqa: F811
 
 ASKING = 'tools = { ask = ["memory_insert"] }'
-REMEMBER = 'CALL memory_insert {"label": "human", "new_string": "Keeps bees"}'
+REMEMBER = 'Note this.\nCALL memory_insert {"label": "human", "new_string": "Keeps bees"}'
 GROUP = "-100500"
 HOUSEHOLD = f'owner = [41]\nallow_from = [42, 43]\ngroups = ["{GROUP}"]'
 MAIN = '[session]\ndm_scope = "main"'
@@ -51,7 +51,7 @@ async def pair(node, telegram, sender, **more):
 
 
 def remind(text, **when):
-    return "CALL set_reminder " + json.dumps({"message": text, **(when or {"after": "20m"})})
+    return "Please.\nCALL set_reminder " + json.dumps({"message": text, **(when or {"after": "20m"})})
 
 
 async def test_the_owner_a_user_and_a_group_each_have_their_own_memory(world, telegram):
@@ -213,7 +213,7 @@ async def test_only_the_owner_ends_another_persons_turn(world, telegram, chat, s
 
 async def test_each_line_of_a_group_keeps_its_sender_and_a_turn_has_the_least_rights(world, telegram):
     node = await world.start(world.channel(telegram, HOUSEHOLD))
-    await send(node, telegram, "41", "WAIT gate", GROUP, wait=False)
+    await send(node, telegram, "41", "Hello.\nWAIT gate", GROUP, wait=False)
     for sender, text, mention in (("41", "a", True), ("42", "b", True), ("43", "c", False), ("41", "d", True)):
         await send(node, telegram, sender, text, GROUP, mention=mention, wait=False)
     world.model.release("gate")
@@ -234,13 +234,13 @@ async def test_a_reminder_is_its_setters_and_in_their_time_zone(world, telegram,
         await scopes.USERS.update(tx, replace(await scopes.lock_user(tx, "telegram:42"), timezone="Asia/Tokyo"))
 
     await node.runtime.store.write(move)
-    done = str(await send(node, telegram, "42", "\n" + remind("SAY Tea", at="2027-01-04T10:00"), chat))
+    done = str(await send(node, telegram, "42", remind("SAY Tea", at="2027-01-04T10:00"), chat))
     assert "10:00 (Asia/Tokyo)" in done
-    cancel = "\nCALL cancel_reminder " + json.dumps({"id": re.search(r"schedule-\S+", done)[0]})
+    cancel = "Please.\nCALL cancel_reminder " + json.dumps({"id": re.search(r"schedule-\S+", done)[0]})
     for other in ("41", "43"):
-        assert "no reminders" in str(await send(node, telegram, other, "\nCALL list_reminders {}", chat))
+        assert "no reminders" in str(await send(node, telegram, other, "Please.\nCALL list_reminders {}", chat))
         assert "has no reminder" in str(await send(node, telegram, other, cancel, chat))
-    assert "Tea" in str(await send(node, telegram, "42", "\nCALL list_reminders {}", chat))
+    assert "Tea" in str(await send(node, telegram, "42", "Please.\nCALL list_reminders {}", chat))
     await world.advance(hours=1)
     await node.log(1)
     assert by_chat(telegram.posts[-1:]) == {chat or "42": "Tea"} and "set_reminder" in world.prompts[-1]
