@@ -85,8 +85,9 @@ async def test_it_reaches_a_groups_waiting_lines_and_the_outbox(world, telegram,
     await until(lambda: node.runtime.store.rows("SELECT 1 FROM backlog"))
     assert {"backlog", "outbox"} <= await tables_holding(node, "zugzwang")
 
-    [agent] = await node.get("/agents")
-    assert (await forget(node, agent["id"], "zugzwang"))["quoting_message_ids"] == []
+    [(group,)] = await node.runtime.store.rows("SELECT id FROM conversations WHERE session_key IS NOT NULL")
+    said = next(each for each in await node.get(f"/conversations/{group}/messages", order="asc") if SECRET in str(each))
+    assert (await node.call("POST", "/forget", {"id": said["id"]}))["quoting_message_ids"] == []
     assert await tables_holding(node, "zugzwang") == await tables_holding(node, "third painting") == set()
     await telegram.say(telegram.ada, "And now?", telegram.group, mention=True)
     await telegram.heard(2)

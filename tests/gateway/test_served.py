@@ -237,7 +237,9 @@ async def test_the_morning_digest_example(tmp_path, model, telegram):
         await telegram.say("41", "hello")
         code = (await telegram.heard(1))[0].split()[-1]
         assert code in await run(server, "pairing", "list") and "connected" in await run(server, "channels")
+        assert "pairing approve CODE --owner" in await run(server, "doctor", "--url", server.url)
         await run(server, "pairing", "approve", code, "--owner")
+        assert "No channel has an owner" not in await run(server, "doctor", "--url", server.url)
         await telegram.say("41", "hello")
         await telegram.heard(3)
         digest = await run(server, "cron", "run", "morning-digest", "--wait")

@@ -24,6 +24,7 @@ def configure(parser: ArgumentParser) -> None:
     adding, editing = add("add", add_job), add("edit", edit_job)
     adding.add_argument("agent", help="id or name")
     adding.add_argument("message", help="what the agent is told")
+    adding.add_argument("--user", dest="user_id", action=_Field, metavar="ID", help="run it for this user")
     editing.add_argument("--message", action=_Field, help="what the agent is told")
     _job_options(adding, required=True)
     _job_options(editing, required=False)

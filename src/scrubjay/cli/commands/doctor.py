@@ -135,6 +135,10 @@ def _channels(client: Client) -> Iterator[Finding]:
             yield Finding("channel", "error", f"{channel['name']}: {channel['detail']}", fix)
         else:
             yield Finding("channel", "ok", f"{channel['name']}: {channel['state']}")
+    if channels and not any(channel["owner"] for channel in channels):
+        problem = "No channel has an owner, so the results of jobs and approval requests reach no chat."
+        fix = f'Run scrubjay pairing approve CODE --owner. Or set owner = ["ID"] under [channels.NAME], {_RESTART}'
+        yield Finding("owner", "warning", problem, fix)
 
 
 def _server_fix(error: ScrubjayError, home: Path) -> str:
