@@ -24,7 +24,7 @@ class Passage(Record, kw_only=True, frozen=True):
     first_line: int | None = None  # of a chunk, counting from 1
     tags: tuple[str, ...] = ()
     metadata: Json = {}
-    private: bool = False  # saved in the owner's scope, and so no part of its archive's knowledge base
+    private: bool = False  # it belongs to a scope, and is no part of a knowledge base
 
 
 class Readable(NamedTuple):

@@ -47,7 +47,11 @@ async def add_passages(tx: Tx, archive: Archive, passages: Sequence[Passage]) ->
     """Stores and indexes them, with the ids and dates that they have."""
     for passage in passages:
         _check(passage)
-    placed = [replace(each, archive_id=archive.id, tags=tuple(dict.fromkeys(each.tags))) for each in passages]
+    scoped = archive.scope_id is not None
+    placed = [
+        replace(each, archive_id=archive.id, tags=tuple(dict.fromkeys(each.tags)), private=each.private or scoped)
+        for each in passages
+    ]
     seqs = await archive_store.insert_passages(tx, placed)
     documents = [passage_document(*each) for each in zip(seqs, placed, strict=True)]
     await index(tx, "archive", archive.id, archive.embedding, documents)

@@ -47,8 +47,7 @@ async def scope_archive(tx: Tx, scope: Scope) -> Archive:
 async def add(tx: Tx, scope: Scope, new: Sequence[Passage], *, by_operator: bool) -> tuple[Archive, list[Passage]]:
     """Only what the operator adds in the owner's scope joins the knowledge base."""
     archive = await scope_archive(tx, scope)
-    private = archive.scope_id is None and not by_operator
-    return archive, await add_passages(tx, archive, [replace(each, private=private) for each in new])
+    return archive, await add_passages(tx, archive, [replace(each, private=not by_operator) for each in new])
 
 
 async def page(sql: Sql, scope: Scope, agent_id: str, page: Page, containing: str | None = None) -> list[Passage]:

@@ -17,13 +17,14 @@ from scrubjay.domain.records import micros, now
 from scrubjay.domain.redaction import FORGOTTEN
 from scrubjay.domain.runs import Run
 from scrubjay.domain.schedules import Schedule
+from scrubjay.domain.scopes import OWNER
 from scrubjay.domain.text import to_json
 from scrubjay.memory.forgetting.copies import Copies, Original, every_text
 from scrubjay.memory.forgetting.derived import key_words, source_of
 from scrubjay.memory.forgetting.removed_text import drop_hashes
 from scrubjay.memory.forgetting.search import has_every_word, matching_sentences, tool_text
-from scrubjay.store import archives, blocks, groups, removals
-from scrubjay.store.archives import PASSAGES
+from scrubjay.store import archives, blocks, groups, removals, scopes
+from scrubjay.store.archives import ARCHIVES, PASSAGES
 from scrubjay.store.blocks import BLOCKS, VERSIONS
 from scrubjay.store.conversations import CONVERSATIONS
 from scrubjay.store.erasure import find, rewrite
@@ -85,21 +86,42 @@ async def _find(store: Store, id: str) -> Message | Passage:
     raise Invalid(f"{id!r} is not the id of a message or a passage.")
 
 
-async def _agents_exposed(store: Store, record: Original, run: Run | None, known: set[str]) -> list[str]:
-    """The agents that can have seen it: its own, those that asked for it, and any that they have called on since."""
+async def _origin(store: Store, record: Original, run: Run | None) -> tuple[str, set[str]]:
+    """The audience that it belongs to, and the agents that hold it or asked for it."""
+    scope_id, agent_ids = None, set[str]()
     if isinstance(record, Passage):
-        new = set(await archives.holders(store, record.archive_id or ""))
-    elif isinstance(record, Block):
-        new = {*await removals.holders_ever(store, record.id), *await removals.isolating(store, record.id)}
-    else:
-        new = {*await find.speakers(store, record), *(run.options.chain if run else ())}
-    new |= known
+        archive = await ARCHIVES.get(store, record.archive_id or "")
+        scope_id, agent_ids = archive.scope_id, set(await archives.holders(store, archive.id))
+    elif isinstance(record, Message):
+        scope_id, agent_ids = (
+            record.scope_id,
+            {*await find.speakers(store, record), *(run.options.chain if run else ())},
+        )
+    elif not (scope_id := record.scope_id):
+        agent_ids = set(await removals.holders_ever(store, record.id))
+        for conversation in await find.isolating(store, record.id) if record.hidden else ():
+            scope_id = conversation.scope.id
+    scope = await scopes.find(store, scope_id) if scope_id else None
+    return (scope.audience, {scope.agent_id, *agent_ids}) if scope else (OWNER, agent_ids)
+
+
+def _read_by_all(record: Original, copies: Copies) -> bool:
+    """Whether the text is in a knowledge base, or in a part of a block that every scope reads."""
+    if isinstance(record, Passage):
+        return not record.private
+    if not isinstance(record, Block) or record.scope_id or record.private:
+        return False
+    return record.scope == "agent" or copies.block(record).description != record.description
+
+
+async def _agents_exposed(store: Store, record: Original, audience: str, new: set[str]) -> set[str]:
+    """Those agents, their helpers, and any that they have called on since."""
     found: set[str] = set()
     while new:
         found |= new
         members = [id for group in await groups.managed_by(store, list(new)) for id in group.agent_ids]
-        new = {*members, *await find.called_on(store, list(new), record)} - found
-    return sorted(found)
+        new = {*members, *await (await AgentRecords.of(store, new, audience)).called_on(record)} - found
+    return found
 
 
 async def _check_erasable(sql: Sql, record: Original) -> bool:
@@ -154,7 +176,8 @@ async def _left_in_schedules(searched: AgentRecords, copies: Copies, record: Ori
 class _Plan:
     """What one search of the store found. Whole tables are searched before the write, so no turn waits for that."""
 
-    searched: AgentRecords
+    own: AgentRecords  # of the audience that the item belongs to
+    searched: AgentRecords  # the same, or of every audience if all of them could read it
     copies: Copies
     newest_seq: int  # of messages, when the search began
     quoting: Sequence[Message]  # as they will be after the write
@@ -172,17 +195,26 @@ class _Plan:
 class _Erasure:
     """The erasure of one item. It adds up what its rounds of searching and rewriting have found."""
 
-    def __init__(self, store: Store, record: Original, run: Run | None, derived: Sequence[str]) -> None:
+    def __init__(
+        self,
+        store: Store,
+        record: Original,
+        run: Run | None,
+        derived: Sequence[str],
+        audience: str,
+        agent_ids: set[str],
+    ) -> None:
         self._store, self._record, self._run = store, record, run
-        self._agent_ids: set[str] = set()
+        self._audience, self._agent_ids = audience, agent_ids
         self._derived, self._sentences = set(derived), set(derived)
+        self._public = False
         self._plans: list[_Plan] = []
         self._summary_ids: set[str] = set()
         self._message_ids: set[str] = set()
         self._block_ids: set[str] = set()
 
     async def _versions(self, searched: AgentRecords) -> dict[str, list[BlockVersion]]:
-        ids = await find.block_ids(self._store, searched.agent_ids)
+        ids = await searched.block_ids()
         ids |= {self._record.id} if isinstance(self._record, Block) else set()
         ids |= {version.block_id for version in await searched.versions_since(self._record)}
         return {id: await find.versions_of(self._store, id) for id in sorted(ids)}
@@ -202,10 +234,10 @@ class _Erasure:
     async def _plan(self) -> _Plan:
         store, record = self._store, self._record
         newest_seq = await find.newest_seq(store)
-        self._agent_ids |= set(await _agents_exposed(store, record, self._run, self._agent_ids))
-        searched = AgentRecords(store, sorted(self._agent_ids))
-        versions = await self._versions(searched)
-        passages = await self._find_derived(searched, versions.values())
+        self._agent_ids = await _agents_exposed(store, record, self._audience, self._agent_ids)
+        own = await AgentRecords.of(store, self._agent_ids, self._audience)
+        versions = await self._versions(own)
+        passages = await self._find_derived(own, versions.values())
         copies = Copies(record, list(self._derived))
         in_blocks = await asyncio.to_thread(
             lambda: [v for each in versions.values() for v in each if copies.block(v) != v]
@@ -216,7 +248,12 @@ class _Erasure:
             self._agent_ids |= set(await removals.holders_ever(store, block_id))
         for passage in passages:
             self._agent_ids |= set(await archives.holders(store, passage.archive_id or ""))
-        searched = AgentRecords(store, sorted(self._agent_ids))
+        own = searched = await AgentRecords.of(store, self._agent_ids, self._audience)
+        holding = [record, *passages, *(await BLOCKS.by_ids(store, self._block_ids)).values()]
+        self._public |= self._audience == OWNER and any(_read_by_all(each, copies) for each in holding)
+        if self._public:
+            # Other audiences' prompts and tool results have shown it. Their own blocks and passages are left alone.
+            searched = await AgentRecords.of(store, self._agent_ids, None)
         messages = [each for each in await searched.holding(MESSAGES, copies.openings) if each.id != record.id]
         runs = await searched.holding(RUNS, copies.openings)
         changes: list[tuple[Table[Any], Sequence[Any], Callable[[Any], Any]]] = [
@@ -231,6 +268,7 @@ class _Erasure:
         ]
         kept = map(copies.message, [*messages, *(message for each in runs for message in each.inbox)])
         return _Plan(
+            own=own,
             searched=searched,
             copies=copies,
             newest_seq=newest_seq,
@@ -246,9 +284,9 @@ class _Erasure:
         """Returns the messages that it redacted, and the summaries that it erased."""
         copies = plan.copies
         original = [] if self._plans else [self._record]
-        await rewrite.invalidate_prompts(tx, plan.searched.agent_ids, copies.phrases)
+        await rewrite.invalidate_prompts(tx, plan.searched, copies.phrases)
         # What turns have added to messages and blocks since the search goes now, or they would read it and copy it on.
-        added = await find.messages_after(tx, plan.searched.agent_ids, plan.newest_seq)
+        added = await plan.searched.messages_after(tx, plan.newest_seq)
         late = [each for each in added if each not in plan.redacted and copies.message(each) != each]
         redacted = [*plan.redacted, *late]
         sources = [each for each in (*original, *redacted) if isinstance(each, Message)]
@@ -276,7 +314,7 @@ class _Erasure:
 
     @staticmethod
     async def _rewrite_texts(plan: _Plan, tx: Tx) -> None:
-        await rewrite.backlog(tx, plan.searched.agent_ids, plan.copies.text)
+        await rewrite.backlog(tx, plan.searched, plan.copies.text)
         await rewrite.heads(tx, plan.heads, lambda head: (plan.copies.text(head[0]), head[1]))
 
     async def _round(self, plan: _Plan) -> None:
@@ -285,9 +323,7 @@ class _Erasure:
         self._summary_ids |= {each.id for each in summaries}
         self._plans.append(plan)
         if self._store.dialect == "postgres":  # where a turn can start, and read the text, during that transaction
-            await self._store.write(
-                lambda tx: rewrite.invalidate_prompts(tx, plan.searched.agent_ids, plan.copies.phrases)
-            )
+            await self._store.write(lambda tx: rewrite.invalidate_prompts(tx, plan.searched, plan.copies.phrases))
 
     async def finish(self) -> Forgotten:
         """A turn can commit a copy between a search and its write, so this goes on until a search finds none."""
@@ -297,9 +333,9 @@ class _Erasure:
                 raise Conflict(f"{self._record.id} is erased, but its text keeps being written anew. Search for it.")
             await self._round(plan)
         await self._store.write(partial(self._rewrite_texts, plan))
-        searched, copies, record, plans = plan.searched, plan.copies, self._record, self._plans
+        own, copies, record, plans = plan.own, plan.copies, self._record, self._plans
         texts = [*copies.texts, *copies.derived, *(every_text(record) if isinstance(record, Message) else ())]
-        await drop_hashes(self._store, searched.agent_ids, plan.block_ids, self._block_ids, texts)
+        await drop_hashes(self._store, plan.searched.agent_ids, plan.block_ids, self._block_ids, texts)
         rewritten = [id for each in plans for table, ids, _ in each.rewrites if table is SCHEDULES for id in ids]
         since = isinstance(record, Message | Passage)  # a block's sentences have no one date
         return Forgotten(
@@ -312,10 +348,10 @@ class _Erasure:
             erased_passage_ids=[passage.id for each in plans for passage in each.passages],
             erased_sentences=sorted(self._sentences),
             quoting=plan.quoting,
-            versions=[v for v in await searched.versions_since(record) if since and v.author != _AUTHOR],
-            summaries=[m for m in await searched.summaries_since(record) if m.parts != (_NO_SUMMARY,)],
-            passages=await _left_in_passages(searched, copies, record, self._run),
-            schedules=await _left_in_schedules(searched, copies, record),
+            versions=[v for v in await own.versions_since(record) if since and v.author != _AUTHOR],
+            summaries=[m for m in await own.summaries_since(record) if m.parts != (_NO_SUMMARY,)],
+            passages=await _left_in_passages(own, copies, record, self._run),
+            schedules=await _left_in_schedules(own, copies, record),
             log_emptied=await self._store.db.wipe(),
         )
 
@@ -325,7 +361,7 @@ async def _forget(store: Store, record: Original, query: str) -> Forgotten:
     versions = await find.versions_of(store, record.id) if isinstance(record, Block) else []
     sentences = matching_sentences(query, versions) if versions else []
     # A caller that leaves must not stop it between two rounds.
-    return await asyncio.shield(_Erasure(store, record, run, sentences).finish())
+    return await asyncio.shield(_Erasure(store, record, run, sentences, *await _origin(store, record, run)).finish())
 
 
 async def forget(store: Store, id: str) -> Forgotten:

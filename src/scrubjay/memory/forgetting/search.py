@@ -65,7 +65,8 @@ async def find_in_scopes(search: Search, store: Store, scopes: Sequence[Scope], 
     agent = await AGENTS.get(store, agent_id)
     archive_ids = sorted({id for scope in scopes for id in (await readable(store, scope, agent_id)).whole})
     messages = [message for message, _ in await search.history(store, scopes, full_text)]
-    messages += await AgentRecords(store, [agent_id]).summaries_since(agent)
+    records = await AgentRecords.of(store, [agent_id], scopes[0].audience)
+    messages += await records.summaries_since(agent)
     passages = await search.memories(store, archive_ids, full_text)
     hidden = [each for id in archive_ids for each in await merges.hidden_in(store, id)]  # no index has them
     found = [Match(each.id, each.role, each.created_at, spoken_text(each)) for each in messages]
@@ -74,9 +75,9 @@ async def find_in_scopes(search: Search, store: Store, scopes: Sequence[Scope], 
     ]
     found = sorted((match for match in found if _has(wanted, match.text)), key=lambda match: match.created_at)
     longest = max(re.findall(r"\w+", query) or [query], key=len)
-    used = [(each, tool_text(each)) for each in await find.tool_messages(store, agent_id, longest)]
+    used = [(each, tool_text(each)) for each in await records.tool_messages(longest)]
     found += [Match(each.id, "tool", each.created_at, text) for each, text in used if _has(wanted, text)][:limit]
-    for block_id in sorted(await find.block_ids(store, [agent_id])):
+    for block_id in sorted(await records.block_ids()):
         versions = await find.versions_of(store, block_id)
         if matching := matching_sentences(query, versions):
             found.append(Match(block_id, "block", versions[-1].created_at, "\n".join(matching)))

@@ -2,20 +2,21 @@
 
 from collections.abc import AsyncIterator, Collection, Sequence
 from datetime import datetime
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from scrubjay.domain.archives import Passage
 from scrubjay.domain.blocks import BlockVersion
+from scrubjay.domain.conversations import Conversation
 from scrubjay.domain.messages import Message
 from scrubjay.domain.records import Record, micros
 from scrubjay.domain.schedules import Schedule
+from scrubjay.domain.scopes import OWNER
 from scrubjay.domain.text import to_json
 from scrubjay.store.archives import PASSAGES
 from scrubjay.store.blocks import VERSIONS
 from scrubjay.store.conversations import CONVERSATIONS
 from scrubjay.store.messages import MESSAGES
-from scrubjay.store.outbox import OUTBOX
-from scrubjay.store.paging import json_field
+from scrubjay.store.paging import Where, json_field
 from scrubjay.store.schedules import LISTED, SCHEDULES
 from scrubjay.store.sql import IN_PROJECT, Row, Sql, Store, Tx, batches, containing, marks, value
 from scrubjay.store.table import Table
@@ -33,57 +34,131 @@ def _has_any(sql: Sql, texts: Collection[str]) -> tuple[str, str]:
 
 
 class AgentRecords:
-    """Searches the records of some agents."""
+    """Searches the records of some agents' scopes for one audience, or with None for every audience."""
 
-    def __init__(self, store: Store, agent_ids: Sequence[str]) -> None:
-        self._store, self.agent_ids = store, agent_ids
-        self._theirs = f"agent_id IN ({marks(agent_ids)})"
+    def __init__(
+        self, store: Store, agent_ids: Sequence[str], audience: str | None = None, scope_ids: Sequence[str] = ()
+    ) -> None:
+        self._store, self.agent_ids, self.audience = store, agent_ids, audience
+        self._agents = Where(f"agent_id IN ({marks(agent_ids)})", *agent_ids)
+        if audience is None:
+            self._scopes = Where(f"scope_id IN (SELECT id FROM scopes WHERE {self._agents})", *agent_ids)
+        else:
+            self._scopes = Where(f"scope_id IN ({marks(scope_ids)})", *scope_ids)
 
-    async def _select(self, table: Table[R], where: str, *args: Any) -> list[R]:
-        """`where` starts with the test for the agents."""
-        query = f"SELECT {table.stored} FROM {table.name} WHERE {where} AND {IN_PROJECT} ORDER BY seq"
-        rows = await self._store.slow_rows(query, *self.agent_ids, *args, self._store.project)
+    @classmethod
+    async def of(cls, store: Store, agent_ids: Collection[str], audience: str | None) -> "AgentRecords":
+        ids = sorted(agent_ids)
+        if audience is None:
+            return cls(store, ids, None)
+        rows = await store.rows(
+            f"SELECT id FROM scopes WHERE audience = ? AND agent_id IN ({marks(ids)})", audience, *ids
+        )
+        return cls(store, ids, audience, [*(id for (id,) in rows), *(ids if audience == OWNER else ())])
+
+    def _placed(self, at_home: str, elsewhere: str = "scope_id IS NOT NULL") -> Where:
+        """For a table whose rows name their scope unless it is their agent's home. The tests match its indexes."""
+        found, args = f"{elsewhere} AND {self._scopes}", self._scopes.args
+        if self.audience:
+            return Where(found, *args)
+        home = self._agents if self.audience is None else f"{self._agents} AND {at_home}"
+        return Where(f"({found}) OR ({home})", *args, *self.agent_ids)
+
+    def _under(self, column: str, parent: str) -> Where:
+        where = self.rows_of(parent)
+        found = f"{column} IN (SELECT id FROM {parent} WHERE {where})"
+        if self.audience is None:
+            return Where(f"{found} OR {self._agents}", *where.args, *self.agent_ids)
+        return Where(found, *where.args)
+
+    def rows_of(self, table: str) -> Where:
+        """The condition that a row of the table is one of these records."""
+        match table:
+            case "messages":
+                return self._placed("scope_id = ''", "scope_id <> ''")
+            case "prompt_heads":
+                return Where(str(self._agents), *self.agent_ids)
+            case "conversations":
+                return self._placed("audience = '' AND scope_id IS NULL")
+            case "runs" | "memory_views":
+                return self._under("conversation_id", "conversations")
+            case "steps":
+                return self._under("run_id", "runs")
+            case "outbox":  # what a channel says by itself, such as a repeated request for approval, has no agent
+                return Where(f"{self._agents} OR agent_id IS NULL", *self.agent_ids).equal(audience=self.audience)
+            case _:
+                return Where(str(self._agents), *self.agent_ids).equal(audience=self.audience)
+
+    async def _select(self, table: Table[R], where: Where) -> list[R]:
+        query = f"SELECT {table.stored} FROM {table.name} WHERE {where} AND {IN_PROJECT} ORDER BY seq + 0"
+        rows = await self._store.slow_rows(query, *where.args, self._store.project)
         return [table.load(self._store, row) for row in rows]
 
+    async def _ids(self, column: str, table: str, where: Where) -> list[str]:
+        rows = await self._store.slow_rows(f"SELECT DISTINCT {column} FROM {table} WHERE {where}", *where.args)
+        return [id for (id,) in rows]
+
     async def holding(self, table: Table[R], texts: Sequence[str]) -> list[R]:
-        test, wanted = _has_any(self._store, texts)
-        # What a channel says by itself, such as a repeated request for approval, belongs to no agent.
-        theirs = f"({self._theirs} OR agent_id IS NULL)" if table.name == OUTBOX.name else self._theirs
-        return await self._select(table, f"{theirs} AND {test}", wanted)
+        return await self._select(table, self.rows_of(table.name).add(*_has_any(self._store, texts)))
 
     async def heads_holding(self, texts: Sequence[str]) -> Sequence[Row]:
-        test, wanted = _has_any(self._store, texts)
-        query = f"SELECT agent_id, digest FROM prompt_heads WHERE {self._theirs} AND {test}"
-        return await self._store.slow_rows(query, *self.agent_ids, wanted)
+        where = self.rows_of("prompt_heads").add(*_has_any(self._store, texts))
+        return await self._store.slow_rows(f"SELECT agent_id, digest FROM prompt_heads WHERE {where}", *where.args)
 
     async def written_messages(self) -> AsyncIterator[list[Message]]:
-        """The agents' replies, tool results and summaries, in batches."""
-        written = f"{self._theirs} AND role IN ('assistant', 'tool', 'summary')"
-        rows = await self._store.slow_rows(f"SELECT id FROM messages WHERE {written}", *self.agent_ids)
-        for ids in batches([id for (id,) in rows]):
+        """The replies, tool results and summaries, in batches."""
+        written = self.rows_of("messages").add("role IN ('assistant', 'tool', 'summary')")
+        for ids in batches(await self._ids("id", "messages", written)):
             yield list((await MESSAGES.by_ids(self._store, ids)).values())
 
-    async def schedules(self) -> list[Schedule]:
-        return await self._select(SCHEDULES, f"{self._theirs} AND {LISTED}")
+    async def tool_messages(self, text: str) -> list[Message]:
+        """The messages with calls or results that have the text, in any letter case. No index covers those."""
+        where = self.rows_of("messages").add("role = 'tool' OR data LIKE '%\"call\"%'")
+        return await self._select(MESSAGES, where.add("lower(data) LIKE lower(?) ESCAPE '\\'", containing(text)))
 
-    async def passages(self, texts: Sequence[str], period: tuple[datetime, datetime] | None) -> list[Passage]:
-        """Of the agents' archives: those that hold one of the texts, or were made in the period."""
-        test, wanted = _has_any(self._store, texts)
-        where = f"archive_id IN (SELECT archive_id FROM agent_archives WHERE {self._theirs})"
-        start, end = map(micros, period) if period else (1, 0)
-        return await self._select(PASSAGES, f"{where} AND ({test} OR created_at BETWEEN ? AND ?)", wanted, start, end)
+    async def messages_after(self, tx: Tx, seq: int) -> list[Message]:
+        where = self.rows_of("messages").add("seq > ?", seq)
+        return await MESSAGES.select(tx, str(where), *where.args)
 
     async def summaries_since(self, record: Record) -> list[Message]:
-        where = f"{self._theirs} AND role = 'summary' AND created_at >= ?"
-        return await self._select(MESSAGES, where, micros(record.created_at))
+        where = self.rows_of("messages").add("role = 'summary' AND created_at >= ?", micros(record.created_at))
+        return await self._select(MESSAGES, where)
+
+    async def called_on(self, since: Record) -> list[str]:
+        """The agents that have been sent a message or a task from these scopes."""
+        parents = self.rows_of("runs")
+        where = Where(f"parent_run_id IN (SELECT id FROM runs WHERE {parents})", *parents.args)
+        return await self._ids("agent_id", "runs", where.add("created_at >= ?", micros(since.created_at)))
+
+    async def schedules(self) -> list[Schedule]:
+        return await self._select(SCHEDULES, self.rows_of("schedules").add(LISTED))
+
+    async def passages(self, texts: Sequence[str], period: tuple[datetime, datetime] | None) -> list[Passage]:
+        """Of the archives that the scopes write to: those that hold one of the texts, or were made in the period."""
+        ids = await self._ids("id", "archives", self._scopes)
+        ids += [] if self.audience else await self._ids("archive_id", "agent_archives", self._agents)
+        test, wanted = _has_any(self._store, texts)
+        start, end = map(micros, period) if period else (1, 0)
+        where = Where(f"archive_id IN ({marks(ids)})", *ids)
+        return await self._select(PASSAGES, where.add(f"{test} OR created_at BETWEEN ? AND ?", wanted, start, end))
+
+    async def block_ids(self) -> set[str]:
+        """The scopes' own blocks and isolated copies. For the owner, also those that the agents hold or have held."""
+        isolating = self.rows_of("conversations").add("data LIKE '%\"isolated_block_ids\"%'")
+        ids = {id for each in await self._select(CONVERSATIONS, isolating) for id in each.isolated_block_ids}
+        ids.update(await self._ids("id", "blocks", self._scopes))
+        for table in () if self.audience else ("agent_blocks", "detached_blocks"):
+            ids.update(await self._ids("block_id", table, self._agents))
+        return ids
 
     async def versions_since(self, record: Record) -> list[BlockVersion]:
-        """Of the blocks that the agents hold, and of any others that their runs wrote to."""
-        author = json_field(self._store, "author")
-        held = f"block_id IN (SELECT block_id FROM agent_blocks WHERE {self._theirs})"
-        written = f"{author} IN (SELECT id FROM runs WHERE {self._theirs})"
-        where = f"({held} OR {written}) AND created_at >= ?"
-        return await self._select(VERSIONS, where, *self.agent_ids, micros(record.created_at))
+        """Of those blocks, and for the owner of any others that the runs wrote to."""
+        ids, runs = sorted(await self.block_ids()), self.rows_of("runs")
+        where = Where(f"block_id IN ({marks(ids)})", *ids)
+        if not self.audience:
+            written = f"{json_field(self._store, 'author')} IN (SELECT id FROM runs WHERE {runs})"
+            where = Where(f"{where} OR {written}", *ids, *runs.args)
+        return await self._select(VERSIONS, where.add("created_at >= ?", micros(record.created_at)))
 
 
 async def speakers(sql: Sql, message: Message) -> list[str]:
@@ -97,49 +172,13 @@ async def speakers(sql: Sql, message: Message) -> list[str]:
     return [id for (id,) in rows]
 
 
-async def called_on(store: Store, agent_ids: Sequence[str], since: Record) -> list[str]:
-    """The agents to which those have sent a message or a task."""
-    rows = await store.slow_rows(
-        "SELECT DISTINCT child.agent_id FROM runs parent JOIN runs child ON child.parent_run_id = parent.id"
-        f" WHERE parent.agent_id IN ({marks(agent_ids)}) AND child.created_at >= ?",
-        *(*agent_ids, micros(since.created_at)),
-    )
-    return [id for (id,) in rows]
-
-
-async def block_ids(store: Store, agent_ids: Sequence[str]) -> set[str]:
-    """The blocks that the agents hold or have held, and their conversations' private copies."""
-    theirs = f"agent_id IN ({marks(agent_ids)})"
-    rows = await store.rows(
-        f"SELECT block_id FROM agent_blocks WHERE {theirs} UNION SELECT block_id FROM detached_blocks WHERE {theirs}",
-        *(*agent_ids, *agent_ids),
-    )
-    query = f"SELECT data FROM conversations WHERE {theirs} AND data LIKE '%\"isolated_block_ids\"%'"
-    isolating = [CONVERSATIONS.load(store, row) for row in await store.slow_rows(query, *agent_ids)]
-    return {*(id for (id,) in rows), *(id for each in isolating for id in each.isolated_block_ids)}
-
-
 async def versions_of(store: Store, *block_ids: str) -> list[BlockVersion]:
     query = f"SELECT data FROM block_versions WHERE block_id IN ({marks(block_ids)}) AND {IN_PROJECT} ORDER BY version"
     return [VERSIONS.load(store, row) for row in await store.slow_rows(query, *block_ids, store.project)]
 
 
-async def tool_messages(store: Store, agent_id: str, text: str) -> list[Message]:
-    """The agent's messages with calls or results that have the text, in any letter case. No index covers those."""
-    rows = await store.slow_rows(
-        "SELECT data FROM messages WHERE agent_id = ? AND (role = 'tool' OR data LIKE '%\"call\"%')"
-        f" AND lower(data) LIKE lower(?) ESCAPE '\\' AND {IN_PROJECT} ORDER BY seq",
-        *(agent_id, containing(text), store.project),
-    )
-    return [MESSAGES.load(store, row) for row in rows]
-
-
 async def newest_seq(sql: Sql) -> int:
     return await value(sql, "SELECT max(seq) FROM messages") or 0
-
-
-async def messages_after(sql: Sql, agent_ids: Sequence[str], seq: int) -> list[Message]:
-    return await MESSAGES.select(sql, f"agent_id IN ({marks(agent_ids)}) AND seq > ?", *agent_ids, seq)
 
 
 async def _log_entries(sql: Sql, message_ids: Collection[str]) -> list[tuple[str, int, int | None]]:
@@ -178,6 +217,12 @@ async def agents_shown(store: Store, texts: Collection[str]) -> set[str]:
     shown = f"EXISTS (SELECT 1 FROM prompt_heads h WHERE h.agent_id = a.id AND {test})"
     rows = await store.slow_rows(f"SELECT a.id FROM agents a WHERE a.project = ? AND {shown}", store.project, wanted)
     return {id for (id,) in rows}
+
+
+async def isolating(store: Store, block_id: str) -> list[Conversation]:
+    """The conversations that have the block as their private copy."""
+    query = "SELECT data FROM conversations WHERE project = ? AND data LIKE ?"
+    return [CONVERSATIONS.load(store, row) for row in await store.slow_rows(query, store.project, f"%{block_id}%")]
 
 
 async def holders_of(store: Store, block_ids: Sequence[str]) -> set[str]:

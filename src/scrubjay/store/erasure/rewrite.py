@@ -12,10 +12,11 @@ from scrubjay.domain.prompts import ToolSpec
 from scrubjay.domain.records import Record
 from scrubjay.domain.text import to_json
 from scrubjay.store.conversations import CONVERSATIONS
+from scrubjay.store.erasure.find import AgentRecords
 from scrubjay.store.messages import MESSAGES
 from scrubjay.store.prompts import head_of
 from scrubjay.store.runs import RUNS
-from scrubjay.store.sql import Row, Store, Tx, marks
+from scrubjay.store.sql import Row, Store, Tx
 from scrubjay.store.table import Table
 
 R = TypeVar("R", bound=Record)
@@ -43,9 +44,10 @@ async def clear_run(tx: Tx, run_id: str) -> None:
     await records(tx, RUNS, [run_id], lambda run: replace(run, history=replace(run.history, last_output="")))
 
 
-async def backlog(tx: Tx, agent_ids: Sequence[str], change: Callable[[str], str]) -> None:
+async def backlog(tx: Tx, searched: AgentRecords, change: Callable[[str], str]) -> None:
     """Changes the lines that wait for the agents' next turns: a group's chatter, and events for the heartbeat."""
-    for seq, line in await tx.rows(f"SELECT seq, line FROM backlog WHERE agent_id IN ({marks(agent_ids)})", *agent_ids):
+    where = searched.rows_of("backlog")
+    for seq, line in await tx.rows(f"SELECT seq, line FROM backlog WHERE {where}", *where.args):
         if (changed := change(line)) != line:
             await tx.rows("UPDATE backlog SET line = ? WHERE seq = ?", changed, seq)
 
@@ -59,16 +61,21 @@ async def reindex(tx: Tx, message_id: str) -> None:
     )
 
 
-async def invalidate_prompts(tx: Tx, agent_ids: Sequence[str], phrases: Collection[int]) -> None:
-    """Has the agents' next prompts rendered afresh, and tells their running turns that what they read is outdated."""
-    running = "id IN (SELECT conversation_id FROM queue WHERE node IS NOT NULL)"
+async def invalidate_prompts(tx: Tx, searched: AgentRecords, phrases: Collection[int]) -> None:
+    """Has the scopes' next prompts rendered afresh, and tells their running turns that what they read is outdated."""
+    running, theirs = (
+        "id IN (SELECT conversation_id FROM queue WHERE node IS NOT NULL)",
+        searched.rows_of("conversations"),
+    )
+    own = {each.id for each in await CONVERSATIONS.select(tx, f"{running} AND {theirs}", *theirs.args)}
     for seen in await CONVERSATIONS.select(tx, running, tail="ORDER BY id"):
-        if seen.agent_id in agent_ids or seen.speaker_id in agent_ids:
+        if seen.id in own or (searched.audience is None and seen.speaker_id in searched.agent_ids):
             await CONVERSATIONS.lock_if_exists(tx, seen.id)
             if locked := await CONVERSATIONS.first(tx, f"id = ? AND {running}", seen.id):
                 forgotten = tuple(sorted({*phrases, *(locked.forgotten or ())}))
                 await CONVERSATIONS.update(tx, replace(locked, forgotten=forgotten))
-    await tx.rows(f"DELETE FROM memory_views WHERE agent_id IN ({marks(agent_ids)})", *agent_ids)
+    views = searched.rows_of("memory_views")
+    await tx.rows(f"DELETE FROM memory_views WHERE {views}", *views.args)
 
 
 async def heads(tx: Tx, keys: Sequence[Row], change: Callable[[Head], Head]) -> None:
