@@ -74,14 +74,14 @@ def test_the_readme_lists_every_page():
 @pytest.mark.parametrize(
     "code",
     blocks(ROOT / "docs/python.md", "python"),
-    ids=["turns", "navigation"],
+    ids=["turns", "import", "navigation"],
 )
 def test_the_python_examples_run(code, model, tmp_path):
     done = subprocess.run(
         [sys.executable, "-c", code], cwd=tmp_path, env=environment(tmp_path, model.url), capture_output=True, text=True
     )
     assert (done.returncode, done.stderr) == (0, "")
-    assert re.match("guide end_turn echo|triage NavigationState", done.stdout)
+    assert re.match(r"guide end_turn echo|..agent-.* \[\]|triage NavigationState", done.stdout)
 
 
 @pytest.mark.parametrize(("page", "text"), NOT_RUN)
