@@ -65,7 +65,17 @@ class Site:
 
     async def call(self, ctx, tool, /, **args):
         ready = next(each for each in ctx.tools if each.name == tool)
-        return await ready.run(Invocation("call", args, self.store, ctx.agent, workspace=ctx.workspace, env=ctx.env))
+        return await ready.run(
+            Invocation(
+                "call",
+                args,
+                self.store,
+                ctx.agent,
+                workspace=ctx.workspace,
+                env=ctx.env,
+                shared_workspace=ctx.shared_workspace,
+            )
+        )
 
 
 @pytest.fixture

@@ -1,8 +1,6 @@
 import pytest
 
 from scrubjay.domain.errors import Forbidden, Invalid
-from scrubjay.domain.runs import ContextRequest, Run
-from scrubjay.tools.runnable import Invocation
 
 AGENT = "[agents.a]\nworkspace = 'w'\nskip_bootstrap = true\n"
 
@@ -30,11 +28,11 @@ async def test_a_group_chat_cannot_read_the_memory_file_through_a_link(site, pat
     private = site.write("w/notes/private.md", "Only for Ada.")
     (site.root / "w/MEMORY.md").symlink_to(private)
     await site.start(AGENT)
-    ctx = await site.build()
-    run = Run(id="run-1", agent_id=ctx.agent.id, conversation_id="", request=ContextRequest("a", audience="group:1"))
-    [read] = (tool for tool in ctx.tools if tool.name == "workspace_read")
-    with pytest.raises(Forbidden, match="It is private"):
-        await read.run(Invocation("call", {"path": path}, site.store, ctx.agent, run=run, workspace=ctx.workspace))
+    ctx = await site.build(audience="group:1")
+    with pytest.raises(Invalid, match="No such file"):
+        await site.call(ctx, "workspace_read", path=path)
+    with pytest.raises(Forbidden, match="outside the workspace"):
+        await site.call(ctx, "workspace_read", path=str(site.root / "w" / path))
 
 
 @pytest.mark.parametrize("args", [{"append": True}, {"mode": "a"}, {"path": "notes/"}])

@@ -78,7 +78,7 @@ async def test_private_files_stay_out_of_jobs_subagents_and_groups(site):
     site.write("w/memory.md", "The safe's code.")
     assert names(await site.build()) == [*SEVEN, "MEMORY.md"]
     assert names(await site.build(session_key="cron:j")) == names(await site.build(entry="subagent")) == FIRST_FIVE
-    assert names(await site.build(entry="channel", audience="group:1")) == SEVEN
+    assert names(await site.build(entry="channel", audience="group:1")) == FIRST_FIVE
 
 
 async def test_a_link_a_pipe_or_a_huge_file_counts_as_missing(site):

@@ -6,6 +6,7 @@ from dataclasses import replace as changed
 
 from msgspec.structs import replace
 
+from scrubjay.context import speaker
 from scrubjay.context.conversation_lookup import find_conversation
 from scrubjay.context.model_choice import ModelChoice, ModelChooser
 from scrubjay.context.run_context import RunContext
@@ -18,10 +19,12 @@ from scrubjay.context.workspace.tools import FileTools
 from scrubjay.context.workspaces import disk_query
 from scrubjay.domain.agents import Agent
 from scrubjay.domain.errors import Invalid, NotFound
+from scrubjay.domain.home import scope_folder
 from scrubjay.domain.masking import secrets_among
 from scrubjay.domain.runs import ContextRequest
+from scrubjay.domain.scopes import OWNER, Scope
 from scrubjay.models.catalog import Models
-from scrubjay.store import agents, project_secrets
+from scrubjay.store import agents, project_secrets, user_details
 from scrubjay.store.sql import Sql
 from scrubjay.tools.toolbox import Toolbox
 
@@ -63,12 +66,21 @@ class ContextBuilder:
         query, origins = disk_query(snapshot, agent, own, request)
         if request.workspace and query.workspace:
             self._named_workspaces.add(query.workspace)
+        scope = conversation.scope if conversation else Scope(owner.id, audience)
+        # A folder that the owner's request names belongs to the conversation, whoever speaks in it.
+        at_home = scope.is_home_of(agent.id) or (audience == OWNER and request.workspace)
+        own_folder = scope_folder(snapshot.home, scope.base.id) if query.workspace and not at_home else None
+        if own_folder:
+            query = replace(query, shared_only=True)
+            origins["workspace"] = "this scope's own folder"
         # Only skills and tools that reach outside use the project's secrets, so a plain turn doesn't read them.
         shared = await project_secrets.values(store) if query.skills else {}
         found = await snapshot.disk.read(
             replace(query, secret_names=(*query.secret_names, *shared)) if shared else query
         )
-        shown = await _bootstrap_files(found.files, agent, own, request, session)
+        files = (*found.files, *await bootstrap.own_notes(own_folder)) if own_folder else found.files
+        user, identity = await user_details.of_user(store, scope.user_id) if scope.user_id else (None, None)
+        shown = await _bootstrap_files(files, agent, own, request, session)
         try:
             # A conversation's model and its settings were chosen for the agent that it was opened with.
             choice = await ModelChooser(snapshot, self._models).choose(
@@ -95,14 +107,18 @@ class ContextBuilder:
             conversation=conversation,
             agent=chosen.agent,
             instructions=agent.system or profile.system or "",
-            sections=tuple(filter(None, (bootstrap.render(shown), found.skills.listing))),
+            sections=tuple(
+                filter(None, (bootstrap.render(shown), found.skills.listing, speaker.render(request, user, identity)))
+            ),
             model=choice.model,
             fallbacks=choice.fallbacks,
             model_settings=choice.settings,
             context_window=choice.context_window,
             tools=tools,
             hooks=own.hooks,
-            workspace=query.workspace,
+            workspace=own_folder or query.workspace,
+            shared_workspace=query.workspace if own_folder else None,
+            user=user,
             env={**shared, **of_skills, **agent.secrets},
             mask=snapshot.mask(store, secrets),
             delivery=profile.delivery,

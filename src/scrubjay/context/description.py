@@ -27,6 +27,8 @@ def describe(ctx: RunContext) -> Json:
             "context_window": ctx.context_window or None,
             "model_settings": {key: value for key, value in settings.items() if value is not None},
             "workspace": ctx.workspace and str(ctx.workspace),
+            "shared_workspace": ctx.shared_workspace and str(ctx.shared_workspace),
+            "user_id": ctx.user_id,
             "bootstrap_files": [_describe_file(file) for file in ctx.bootstrap_files],
             "skills": [describe_skill(verdict) for verdict in ctx.skills.verdicts],
             "skills_version": ctx.skills.version or None,

@@ -12,7 +12,11 @@ from msgspec import Struct
 from scrubjay.config.file import Config
 from scrubjay.context.skills.files import Skill, find_skills
 from scrubjay.context.skills.selection import BUNDLED, Host, SkillsSection, SkillsSnapshot, judge_skills, snapshot
-from scrubjay.context.workspace.bootstrap import BootstrapFile, open_workspace
+from scrubjay.context.workspace.bootstrap import BootstrapFile, open_workspace, shared_among
+from scrubjay.context.workspace.files import real
+from scrubjay.domain.errors import Invalid
+from scrubjay.domain.home import SCOPES_FOLDER
+from scrubjay.tools.shared_files import is_shared
 
 # After this long the next build looks at the files' stamps, and reads again only those that changed.
 FRESH_SECONDS = 0.5
@@ -24,6 +28,7 @@ class DiskQuery(Struct, frozen=True):
     seed: bool
     skills: tuple[str, ...] | bool
     secret_names: tuple[str, ...] = ()  # the agent's own, which meet a skill's need for a variable
+    shared_only: bool = False  # for every scope but the agent's home scope, so they all share one entry
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,13 +63,32 @@ class DiskCache:
         self._cache = {query: entry for query, entry in self._cache.items() if query.workspace != workspace}
 
     def _scan(self, query: DiskQuery) -> DiskContents:
-        files = open_workspace(query.workspace, query.seed) if query.workspace else ()
+        files = self._files(query.workspace, query) if query.workspace else ()
         if query.skills is False:
             return DiskContents(files)
         host = replace(self._host, supplied=frozenset(query.secret_names))
         named = None if query.skills is True else query.skills
-        verdicts = judge_skills(self._skills(query.workspace), host, self._section, named or ())
+        skills = (skill for skill in self._skills(query.workspace) if self._is_readable(skill, query))
+        verdicts = judge_skills(skills, host, self._section, named or ())
         return DiskContents(files, snapshot(verdicts, named))
+
+    def _is_in_a_scope(self, path: Path) -> bool:
+        """A workspace may hold the home folder, and a link to a scope's folder would then not lead outside it."""
+        return real(path).is_relative_to(real(self._home / SCOPES_FOLDER))
+
+    def _files(self, workspace: Path, query: DiskQuery) -> tuple[BootstrapFile, ...]:
+        if self._is_in_a_scope(workspace):
+            raise Invalid(f"Can't use {workspace} as a workspace: users' own folders are kept there.")
+        found = tuple(f for f in open_workspace(workspace, query.seed) if not (f.path and self._is_in_a_scope(f.path)))
+        return shared_among(workspace, found) if query.shared_only else found
+
+    def _is_readable(self, skill: Skill, query: DiskQuery) -> bool:
+        if skill.workspace is None:
+            return True
+        paths = (skill.path, skill.path.parent)
+        if query.shared_only:
+            return all(is_shared(skill.workspace, path) for path in paths)
+        return not any(map(self._is_in_a_scope, paths))
 
     def _skills(self, workspace: Path | None) -> Iterator[Skill]:
         """Lowest precedence first."""

@@ -8,6 +8,7 @@ from typing import Annotated, Literal
 from msgspec import Meta
 
 from scrubjay.config.validation import unknown
+from scrubjay.domain.owner import is_for_owner
 from scrubjay.domain.records import Value
 from scrubjay.domain.runs import ContextRequest
 from scrubjay.domain.scopes import is_group
@@ -20,7 +21,14 @@ GROUPS = {
     "group:fs": ("workspace_read", "workspace_write", "workspace_edit", "workspace_list", "workspace_delete"),
     "group:runtime": ("run_code", SHELL),
     "group:web": ("web_search", "fetch_webpage"),
-    "group:memory": ("memory", "memory_*", "core_memory_*", "archival_memory_*", "conversation_search"),
+    "group:memory": (
+        "memory",
+        "memory_*",
+        "core_memory_*",
+        "archival_memory_*",
+        "conversation_search",
+        "set_user_details",
+    ),
     "group:files": ("open_files", "grep_files", "semantic_search_files"),
     "group:sessions": ("send_message_to_agent*", "delegate_task*", "navigate_to_*", "navigate_back*"),
     "group:messaging": ("send_message",),
@@ -44,6 +52,15 @@ PROFILES = {
 }
 _DENIED_TO_SUBAGENTS = ("group:schedule", "archival_memory_search", "conversation_search", "send_message_to_agent*")
 
+# Which built-in tools people other than the owner get without a grant. These work on the conversation's scope, or on
+# what is public.
+FOR_EVERYONE = (
+    *("group:messaging", "group:memory", "group:schedule", "group:web", "group:files"),
+    *(LOAD_SKILL, "navigate_to_*", "navigate_back*"),
+)
+# In the owner's scope, these would reach the owner's files and the owner's conversations with other agents.
+FOR_OWN_SCOPE = ("group:fs", "send_message_to_agent*", "delegate_task*")
+
 Patterns = Annotated[tuple[Annotated[str, Meta(min_length=1, max_length=128)], ...], Meta(max_length=500)]
 
 
@@ -63,11 +80,23 @@ class Rules(Value, frozen=True):
         _check_groups((*self.allow, *self.deny))
 
 
+class AudienceRules(Rules, frozen=True):
+    grant: Patterns = ()  # tools of the agent that would otherwise be only the owner's
+
+    def __post_init__(self) -> None:
+        _check_groups((*self.allow, *self.deny, *self.grant))
+
+    def grants(self, name: str) -> bool:
+        """A wildcard in `allow` only narrows."""
+        return is_listed(name, self.grant) or name.lower() in _expand(self.allow)
+
+
 class ToolPolicy(Rules, frozen=True):
     add: Patterns = ()  # offered without being attached
     ask: Patterns = ()  # wait for approval
     by_provider: dict[str, Rules] = {}  # keyed by a provider or a whole handle
-    groups: Rules = Rules()  # in conversations that several people read
+    users: AudienceRules = AudienceRules()  # for one person who is not the owner
+    groups: AudienceRules = AudienceRules()  # in conversations that several people read
     subagents: Rules = Rules()
 
     def __post_init__(self) -> None:
@@ -110,8 +139,9 @@ def layers_for(server: ToolPolicy, agent: ToolPolicy, models: Iterable[str], req
         for key, rules in policy.by_provider.items():
             if key.lower() in providers:
                 layers += _narrow(f"{origin} by_provider.{key}", rules)
-        if is_group(request.audience):
-            layers += _narrow(f"{origin} groups", policy.groups)
+        if not is_for_owner(request):
+            key = _audience_key(request)
+            layers += _narrow(f"{origin} {key}", getattr(policy, key))
         if request.entry == "subagent":
             layers += _narrow(f"{origin} subagents", policy.subagents)
     if request.entry == "subagent":
@@ -127,6 +157,23 @@ def refusal(layers: Iterable[Layer], name: str, original_name: str | None = None
         if layer.allow and not _matches(name, layer.allow):
             return f"not allowed by {layer.origin}"
     return None
+
+
+def is_for_others(name: str, request: ContextRequest) -> bool:
+    """Whether someone who is not the owner gets this built-in tool without a grant."""
+    return is_listed(name, (*FOR_EVERYONE, *(FOR_OWN_SCOPE if request.audience else ())))
+
+
+def owner_only_refusal(policies: Iterable[ToolPolicy], request: ContextRequest, name: str) -> str | None:
+    """Why one of the owner's tools is not offered to someone else, or None if a policy grants it."""
+    key = _audience_key(request)
+    if any(getattr(policy, key).grants(name) for policy in policies):
+        return None
+    return f"only for the owner, unless tools.{key}.grant names it"
+
+
+def _audience_key(request: ContextRequest) -> str:
+    return "groups" if is_group(request.audience) else "users"
 
 
 def is_listed(name: str, patterns: Iterable[str]) -> bool:

@@ -12,7 +12,7 @@ from scrubjay.domain.conversations import Conversation
 from scrubjay.domain.masking import NO_SECRETS, SecretMask
 from scrubjay.domain.prompts import ModelSettings
 from scrubjay.domain.runs import ContextRequest, Delivery
-from scrubjay.domain.scopes import OWNER, Scope
+from scrubjay.domain.scopes import OWNER, Scope, User
 from scrubjay.tools.runnable import RunnableTool
 
 
@@ -30,7 +30,9 @@ class RunContext:
     context_window: int
     tools: tuple[RunnableTool, ...]  # those that policy allows, in a stable order
     hooks: Hooks
-    workspace: Path | None = None
+    workspace: Path | None = None  # outside the agent's home scope, the scope's own folder, which may not exist yet
+    shared_workspace: Path | None = None  # then the agent's, whose instructions and skills can be read
+    user: User | None = None
     env: Mapping[str, str] = field(default_factory=dict, repr=False)  # secrets, for this run's tools only
     mask: SecretMask = field(default=NO_SECRETS, repr=False, compare=False)  # of those secrets and the server's
     delivery: Delivery | None = None  # for turns that name none
@@ -41,6 +43,15 @@ class RunContext:
     removed_tools: Mapping[str, str] = field(default_factory=dict)  # name: why policy took it away
     origins: Mapping[str, str] = field(default_factory=dict)  # where each value came from
     warnings: tuple[str, ...] = ()
+
+    @property
+    def user_id(self) -> str | None:
+        """None for the owner and for a group."""
+        return self.scope.user_id
+
+    @property
+    def timezone(self) -> str:
+        return (self.user and self.user.timezone) or self.agent.timezone
 
     @property
     def scope(self) -> Scope:

@@ -6,16 +6,30 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
-from scrubjay.context.policy import GROUPS, LOAD_SKILL, SHELL, is_listed, layers_for, refusal
+from scrubjay.context.policy import (
+    GROUPS,
+    LOAD_SKILL,
+    SHELL,
+    is_for_others,
+    is_listed,
+    layers_for,
+    owner_only_refusal,
+    refusal,
+)
 from scrubjay.context.skills.files import Skill
 from scrubjay.context.skills.tools import load_skill_tool, shell_tool
 from scrubjay.context.snapshot import AgentSettings, ConfigSnapshot
 from scrubjay.context.workspace.tools import FileTools
 from scrubjay.domain.agents import Agent
+from scrubjay.domain.owner import is_for_owner
 from scrubjay.domain.runs import ContextRequest
+from scrubjay.domain.scopes import OWNER, user_of
 from scrubjay.domain.tool_rules import ToolRule, has_rule
+from scrubjay.domain.tools import Tool
+from scrubjay.store.mcp_servers import MCP_SERVERS
 from scrubjay.store.sql import Sql
 from scrubjay.store.tools import held_or_named
+from scrubjay.tools.builtins.user_details import SET_USER_DETAILS
 from scrubjay.tools.runnable import RunnableTool
 from scrubjay.tools.toolbox import Toolbox
 
@@ -53,12 +67,22 @@ class ToolChooser:
         stored = await held_or_named(sql, agent.id, policy.granted() | snapshot.granted_to_all)
         found |= {tool.name: self._toolbox.ready(tool) for tool, held in stored if held or tool.name not in found}
         found |= {tool.name: tool for source in self._sources for tool in source(agent)}
+        # Other agents' messages are not the user's words.
+        if user_of(request.audience or OWNER) and request.entry not in ("agent", "subagent", "upkeep"):
+            found.setdefault(SET_USER_DETAILS.name, SET_USER_DETAILS)
 
         # A tool that an import renamed answers to its first name too, or it would slip past `deny` and `ask`.
         first = {tool.name: tool.original_name for tool, _ in stored if tool.original_name}
         layers = layers_for(server, policy, models, request)
         removed = {name: why for name in found if (why := refusal(layers, name, first.get(name)))} if layers else {}
+        if not is_for_owner(request):
+            for name in await _owner_only(sql, request, found, [tool for tool, _ in stored]):
+                if why := owner_only_refusal((server, policy), request, name):
+                    removed.setdefault(name, why)
+            found = {name: tool.without_user_id() for name, tool in found.items()}
         tools = tuple(found[name] for name in sorted(found) if name not in removed)
+        if tools == (SET_USER_DETAILS,):  # an agent with no tools may have a model that takes none
+            tools = ()
 
         asked = {tool.name for tool, _ in stored if tool.default_requires_approval}
         asked -= {tool.name for tool, held in stored if held}  # the agent's own rules speak for those
@@ -67,6 +91,19 @@ class ToolChooser:
         absent = [name for name in (*server.add, *policy.add) if name.lower() not in GROUPS and name not in found]
         warnings = [f"tools.add names {name!r}, but this agent can have no such tool." for name in absent]
         return ChosenTools(_with_approval_rules(agent, asked), tools, removed, warnings)
+
+
+async def _owner_only(
+    sql: Sql, request: ContextRequest, found: dict[str, RunnableTool], stored: Sequence[Tool]
+) -> list[str]:
+    """A stdio MCP server is one unconfined process for everybody, so it could carry anything between them."""
+    servers = await MCP_SERVERS.by_ids(sql, list({tool.mcp_server_id for tool in stored if tool.mcp_server_id}))
+    local = {id for id, server in servers.items() if server.transport == "stdio"}
+    builtins = (name for name, tool in found.items() if tool.tool_type.startswith("letta_"))
+    return [
+        *(name for name in builtins if not is_for_others(name, request)),
+        *(tool.name for tool in stored if tool.mcp_server_id in local),
+    ]
 
 
 def _with_approval_rules(agent: Agent, names: set[str]) -> Agent:

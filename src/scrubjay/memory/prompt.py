@@ -1,6 +1,6 @@
 """The system message: instructions, memory blocks, and the notes that report later changes to them."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from msgspec.structs import replace
 
@@ -38,17 +38,21 @@ def default_instructions(agent: Agent) -> str:
     return f"{opening} {_REQUEST_HEARTBEAT_INSTRUCTIONS}" if agent.uses_heartbeats else opening
 
 
-def _render_block(block: Block) -> str:
+def _render_block(block: Block, shared: Collection[str]) -> str:
     description = f"<description>{block.description}</description>\n" if block.description else ""
     figures = (
         f"{'read_only=true ' if block.read_only else ''}chars_current={len(block.value)} chars_limit={block.limit}"
     )
+    if block.id in shared:
+        figures = f"visible_to_other_people=true {figures}"
     value = f"<value>\n{block.value}\n</value>"
     return f"<{block.label}>\n{description}<metadata>{figures}</metadata>\n{value}\n</{block.label}>"
 
 
-def render_blocks(blocks: Sequence[Block]) -> str:
-    return "\n".join(["<memory_blocks>", *map(_render_block, blocks), "</memory_blocks>"]) if blocks else ""
+def render_blocks(blocks: Sequence[Block], shared: Collection[str] = ()) -> str:
+    """`shared` has the ids of those that other people can see."""
+    rendered = [_render_block(block, shared) for block in blocks]
+    return "\n".join(["<memory_blocks>", *rendered, "</memory_blocks>"]) if blocks else ""
 
 
 def render_rules(rules: Sequence[ToolRule]) -> str:
@@ -69,11 +73,11 @@ def system_text(instructions: str, sections: Sequence[str]) -> str:
     return f"{instructions}\n\n{body}" if body else instructions
 
 
-def fresh_view(blocks: Sequence[Block]) -> MemoryView:
-    return after_showing(MemoryView(render_blocks(blocks), {}), blocks)
+def fresh_view(blocks: Sequence[Block], shared: Collection[str] = ()) -> MemoryView:
+    return after_showing(MemoryView(render_blocks(blocks, shared), {}), blocks)
 
 
-def catch_up(view: MemoryView, blocks: Sequence[Block]) -> tuple[MemoryView, str]:
+def catch_up(view: MemoryView, blocks: Sequence[Block], shared: Collection[str] = ()) -> tuple[MemoryView, str]:
     """A note on the blocks that changed since the model last saw them, and the view once it has read the note."""
     seen = {block.id: (block.label, block.version) for block in blocks}
     if seen == view.seen:
@@ -82,7 +86,7 @@ def catch_up(view: MemoryView, blocks: Sequence[Block]) -> tuple[MemoryView, str
     gone = sorted({label for label, _ in view.seen.values()} - {block.label for block in blocks})
     lines = [f"The memory block {label} has been removed." for label in gone]
     if changed:
-        lines += ["These memory blocks have changed, and now read:", *map(_render_block, changed)]
+        lines += ["These memory blocks have changed, and now read:", *(_render_block(each, shared) for each in changed)]
     note = "\n".join(lines)
     return replace(after_showing(view, changed), seen=seen, note_chars=view.note_chars + len(note)), note
 

@@ -35,13 +35,18 @@ def function_tool(function: Callable[..., Any], name: str | None = None, *, idem
         # Aliased, because a parameter may be called anything, and a model's field may not.
         fields[f"p_{key}"] = (shape, pydantic.Field(default, alias=key, **about))
     arguments = pydantic.create_model(name, **fields)
+    takes_user_id = fields.pop("p_user_id", None) is not None
+    without_user_id = pydantic.create_model(name, **fields) if takes_user_id else arguments
 
     async def run(call: Invocation) -> ToolOutput:
+        model = arguments if call.for_owner else without_user_id
         try:
-            values = {key.removeprefix("p_"): value for key, value in arguments.model_validate(call.args)}
+            values = {key.removeprefix("p_"): value for key, value in model.model_validate(call.args)}
         except pydantic.ValidationError as error:
             problems = "; ".join(f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors())
             raise Invalid(f"Wrong arguments for {name}: {problems}") from None
+        if takes_user_id and not call.for_owner:
+            values["user_id"] = call.scope.user_id
         plain = not inspect.iscoroutinefunction(function)
         try:
             result = await awaited(await asyncio.to_thread(function, **values) if plain else function(**values))

@@ -27,6 +27,7 @@ _PYDANTIC_TYPES = re.compile(r"\b(Path|bytes|datetime|time)\b")
 class _Needs(NamedTuple):
     function: str
     agent_state: bool
+    user_id_required: bool
     pydantic: bool
     asyncio: bool
     parameters: Json | None  # as read from the source
@@ -46,6 +47,7 @@ def _needs(source: str, *names: str | None) -> _Needs:
     return _Needs(
         function.name,
         agent_state=any(isinstance(node, ast.arg) and node.arg == "agent_state" for node in ast.walk(function.args)),
+        user_id_required="user_id" in (parameters or {}).get("required", ()),
         pydantic=by_type or any(word in source for word in ("pydantic", "BaseModel", "Field(", "NamedTuple")),
         asyncio=isinstance(function, ast.AsyncFunctionDef) or "asyncio" in source,
         parameters=parameters,
@@ -59,7 +61,17 @@ def _agent_state(call: Invocation, held: Sequence[Block]) -> Json:
 
 def _environment(tool: Tool, call: Invocation) -> dict[str, str]:
     agent = {"LETTA_AGENT_ID": call.agent.id} if call.agent else {}
-    return {**call.env, **agent, "LETTA_TOOL_ID": tool.id, "LETTA_PROJECT_ID": call.store.project}
+    return {**call.env, **call.user_env, **agent, "LETTA_TOOL_ID": tool.id, "LETTA_PROJECT_ID": call.store.project}
+
+
+def _user_arguments(tool: Tool, needs: _Needs, call: Invocation) -> tuple[Json, Json]:
+    """The call's arguments, and the `user_id` to inject. Only for the owner may the model choose one."""
+    listed = "user_id" in tool.parameters.get("properties", {})
+    if call.for_owner and (listed or "user_id" in call.args or not needs.user_id_required):
+        return call.args, {}
+    user = {"user_id": call.scope.user_id}
+    args = {name: value for name, value in call.args.items() if name != "user_id"}
+    return args | user if listed else args, user  # a function may take it in **kwargs
 
 
 async def _save(call: Invocation, held: Sequence[Block], values: dict[str, str], tx: Tx) -> None:
@@ -82,16 +94,17 @@ async def run_python(sandbox: Sandbox, tool: Tool, call: Invocation, api: dict[s
     pydantic = needs.pydantic or tool.args_json_schema is not None
     # A schema that was read from the source says nothing that the function's annotations don't check.
     checked = None if tool.parameters == needs.parameters and not tool.args_json_schema else tool.parameters
+    args, user = _user_arguments(tool, needs, call)
     task = {
         "source": source,
         "function": needs.function,
-        "args": call.args,
-        "known": [*tool.parameters.get("properties", ()), *call.args, *INJECTED],
+        "args": args,
+        "known": [*tool.parameters.get("properties", ()), *args, *user, *INJECTED],
         "args_schema": tool.args_json_schema,
         "checked_schema": checked,
         "pydantic": pydantic,
         "agent_state": _agent_state(call, held) if call.agent and needs.agent_state else None,
-        "injected": {} if chosen else {"agent_id": call.agent and call.agent.id},
+        "injected": user | ({} if chosen else {"agent_id": call.agent and call.agent.id}),
         "with_data": call.run is None,
     }
     env, libraries = _environment(tool, call) | api, pydantic or needs.asyncio or checked is not None
@@ -101,7 +114,8 @@ async def run_python(sandbox: Sandbox, tool: Tool, call: Invocation, api: dict[s
         env,
         requirements=tool.pip_requirements,
         libraries=libraries,
-        tmp=True,
+        tmp=call.for_owner and (not call.agent or call.scope.is_home_of(call.agent.id)),
+        shared=call.shared_workspace,
         project=call.store.project,
         public_only=tool.public_only,
     )

@@ -5,12 +5,15 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+import msgspec
+
 from scrubjay.domain.agents import Agent
 from scrubjay.domain.blocks import Block
 from scrubjay.domain.conversations import Conversation
 from scrubjay.domain.masking import NO_SECRETS, SecretMask
 from scrubjay.domain.messages import Image
 from scrubjay.domain.navigation import Handoff
+from scrubjay.domain.owner import is_for_owner
 from scrubjay.domain.prompts import ToolSpec
 from scrubjay.domain.records import Json
 from scrubjay.domain.runs import Run
@@ -34,6 +37,21 @@ class Invocation:
     mask: SecretMask = NO_SECRETS  # of those secrets and the server's
     in_prompt: tuple[str, ...] = ()  # the texts of the workspace files that the system message shows
     audience: str = OWNER  # of a direct call; in a turn, the conversation has it
+    shared_workspace: Path | None = None  # the agent's, where `workspace` is the scope's own folder
+    user_timezone: str | None = None
+
+    @property
+    def for_owner(self) -> bool:
+        return self.scope.audience == OWNER and (self.run is None or is_for_owner(self.run.request))
+
+    @property
+    def timezone(self) -> str:
+        """The user's zone, or else the agent's."""
+        return self.user_timezone or (self.agent.timezone if self.agent else "UTC")
+
+    @property
+    def user_env(self) -> dict[str, str]:
+        return {"SCRUBJAY_USER_ID": user_id} if (user_id := self.scope.user_id) else {}
 
     @property
     def scope(self) -> Scope:
@@ -101,3 +119,14 @@ class RunnableTool:
     @property
     def name(self) -> str:
         return self.spec.name
+
+    def without_user_id(self) -> "RunnableTool":
+        """As others than the owner are offered it. The server fills in the `user_id` of a Python tool or function."""
+        schema = self.spec.parameters
+        if self.tool_type != "custom" or "user_id" not in (schema.get("properties") or ()):
+            return self
+        schema = schema | {
+            "properties": {name: each for name, each in schema["properties"].items() if name != "user_id"},
+            "required": [name for name in schema.get("required") or () if name != "user_id"],
+        }
+        return replace(self, spec=msgspec.structs.replace(self.spec, parameters=schema))

@@ -19,6 +19,7 @@ from scrubjay.domain.errors import Forbidden, Invalid, ScrubjayError
 from scrubjay.domain.text import clean
 from scrubjay.tools.builtins.define import about, builtin
 from scrubjay.tools.runnable import Invocation, RunnableTool, ToolOutput
+from scrubjay.tools.shared_files import is_shared
 from scrubjay.tools.toolbox import Toolbox
 
 _MAX_LISTED = 100
@@ -43,15 +44,17 @@ def load_skill_tool(skills: tuple[Skill, ...]) -> RunnableTool:
         if (skill := by_name.get(args.name.strip().lower())) is None:
             listed = [skill.name for skill in skills if skill.model_invocable]
             raise Invalid(f"{args.name}: {unknown('skill', args.name, listed)}")
-        return ToolOutput(clean(await asyncio.to_thread(_load, skill, args)))
+        return ToolOutput(clean(await asyncio.to_thread(_load, skill, args, call.shared_workspace)))
 
     description = "Read the instructions of a skill, or one of the files that come with it."
     return builtin(LOAD_SKILL, description, Load, run, idempotent=True, parallel=True)
 
 
-def _load(skill: Skill, args: Load) -> str:
+def _load(skill: Skill, args: Load, shared: Path | None) -> str:
     try:
         folder = files.real(skill.path.parent, skill.workspace)
+        if shared and skill.workspace and not is_shared(shared, folder):
+            raise Forbidden("It is outside the workspace's skills.")
         if not args.file:
             beside = "\n".join(_files_beside(folder))
             extra = f"\n\nFiles of this skill, in {skill.path.parent}, which you can read with `file`:\n{beside}"
@@ -84,13 +87,14 @@ def shell_tool(toolbox: Toolbox, skills: tuple[Skill, ...]) -> RunnableTool:
     async def run(call: Invocation, args: Command) -> ToolOutput:
         if call.workspace is None:
             raise Invalid("The shell needs a workspace.")
-        toolbox.sandbox.check_model_code(admin=not (call.run and call.run.options.public_only))
+        toolbox.sandbox.check_call(call)
         done = await toolbox.sandbox.shell(
             args.command,
             call.workspace,
-            call.env,
+            {**call.env, **call.user_env},
             timeout=args.timeout,
             read=folders,
+            shared=call.shared_workspace,
             project=call.store.project,
             public_only=await toolbox.sandbox.is_public_only(call),
         )

@@ -1,5 +1,6 @@
 """An agent's folder, and the files in it that become part of its system message."""
 
+import asyncio
 import os
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -12,12 +13,13 @@ from scrubjay.context.workspace import files
 from scrubjay.domain.errors import Invalid, ScrubjayError
 from scrubjay.domain.home import make_private_folder
 from scrubjay.domain.runs import ContextRequest
-from scrubjay.domain.scopes import is_group
+from scrubjay.tools.shared_files import INSTRUCTIONS, is_shared
 
 TEMPLATES = Path(__file__).parent / "templates"
 MAX_FILE_BYTES = 2 * 1024 * 1024
 
-_CORE = ("AGENTS.md", "SOUL.md", "TOOLS.md", "IDENTITY.md", "USER.md")
+_USER = "USER.md"
+_CORE = (*INSTRUCTIONS, _USER)
 _SEEDED = (*_CORE, "HEARTBEAT.md")
 _FIRST_RUN, _MEMORY = "BOOTSTRAP.md", "MEMORY.md"
 _SMALLEST_BUDGET = 64
@@ -52,6 +54,27 @@ def open_workspace(folder: Path, seed: bool) -> tuple[BootstrapFile, ...]:
     return tuple(_load(folder, name, files.named(names, name)) for name in wanted)
 
 
+def shared_among(folder: Path, found: Iterable[BootstrapFile]) -> tuple[BootstrapFile, ...]:
+    """Those of a workspace's files that every scope is shown."""
+    problem = "It is a link to a file that only the owner may read."
+    return tuple(
+        file if file.path and is_shared(folder, file.path) else replace(file, text=None, problem=problem)
+        for file in found
+        if file.name in INSTRUCTIONS
+    )
+
+
+async def own_notes(folder: Path) -> tuple[BootstrapFile, ...]:
+    """The files of a scope's folder. They are not cached, since there may be very many scopes."""
+
+    def read() -> tuple[BootstrapFile, ...]:
+        names = files.names_in(folder)
+        wanted = (_USER, _MEMORY) if files.named(names, _MEMORY) else (_USER,)
+        return tuple(_load(folder, name, files.named(names, name), cached=False) for name in wanted)
+
+    return await asyncio.to_thread(read) if os.path.isdir(folder) else read()
+
+
 def _seed(folder: Path) -> None:
     names = files.names_in(folder)
     missing = [name for name in (*_SEEDED, _MEMORY) if not files.named(names, name)]
@@ -62,13 +85,16 @@ def _seed(folder: Path) -> None:
             file.write((TEMPLATES / name).read_bytes())
 
 
-def _load(folder: Path, name: str, found: str | None) -> BootstrapFile:
+def _load(folder: Path, name: str, found: str | None, *, cached: bool = True) -> BootstrapFile:
     path = folder / (found or name)
     if found is None:
         return BootstrapFile(name, None, path)
+
+    def read() -> str:
+        return files.read_text(path, MAX_FILE_BYTES, within=folder).strip()
+
     try:
-        text = _text_cache.get(path, None, lambda: files.read_text(path, MAX_FILE_BYTES, within=folder).strip())
-        return BootstrapFile(name, text, path)
+        return BootstrapFile(name, _text_cache.get(path, None, read) if cached else read(), path)
     except OSError as error:
         return BootstrapFile(name, None, path, problem=f"{error.strerror}.")
     except ScrubjayError as error:
@@ -79,7 +105,7 @@ def visible_to(request: ContextRequest, session_key: str, found: Iterable[Bootst
     # A job that runs in an ordinary conversation keeps that conversation's files, so its prompt stays the same.
     if request.entry == "subagent" or session_key.startswith("cron:"):
         return [file for file in found if file.name in _CORE]
-    return [file for file in found if not (is_group(request.audience) and file.name == _MEMORY)]
+    return list(found)
 
 
 def edited(found: Iterable[BootstrapFile], texts: object) -> list[BootstrapFile]:

@@ -16,15 +16,16 @@ from scrubjay.domain.encoding import TextFile, decode
 from scrubjay.domain.errors import Forbidden, Invalid, ScrubjayError
 from scrubjay.domain.messages import Message
 from scrubjay.domain.records import Json
-from scrubjay.domain.scopes import is_group
 from scrubjay.domain.text import clean
 from scrubjay.store import messages
 from scrubjay.tools.builtins.define import A, about, builtin
 from scrubjay.tools.runnable import Invocation, RunnableTool, ToolOutput
+from scrubjay.tools.shared_files import is_shared, is_shared_name, shared_paths
 
 MAX_FILE_BYTES = 10 * 1024 * 1024
 _MAX_SHOWN_CHARS = 40_000
 _MAX_LISTED = 1000
+_EMPTY = "(The folder is empty.)"
 
 FilePath = Annotated[str, about("Relative to the workspace.", max_length=4096)]
 
@@ -103,7 +104,7 @@ def _list(path: Path, args: Listing) -> str:
     with os.scandir(path) as entries:
         names = sorted(entry.name + "/" * entry.is_dir(follow_symlinks=False) for entry in entries)
     more = [f"[{len(names) - _MAX_LISTED} more]"] if len(names) > _MAX_LISTED else []
-    return "\n".join(names[:_MAX_LISTED] + more) or "(The folder is empty.)"
+    return "\n".join(names[:_MAX_LISTED] + more) or _EMPTY
 
 
 def _delete(path: Path, args: Delete) -> str:
@@ -134,10 +135,26 @@ def _replace(path: Path, content: bytes) -> None:
                 os.unlink(temporary, dir_fd=folder)
 
 
-def _is_memory(root: Path, path: Path) -> bool:
-    """Whether it is the workspace's MEMORY.md, or the file that this is a link to."""
-    linked = [files.real(root / name) for name in files.names_in(root) if name.lower() == "memory.md"]
-    return str(path).lower() in {str(each).lower() for each in (root / "memory.md", *linked)}
+def _list_scope(root: Path, shared: Path) -> str:
+    """The top of a scope's folder, which need not exist yet, with what it is shown of the agent's workspace."""
+    top = files.real(shared)
+    lines = sorted(f"{path.relative_to(top)}{'/' * path.is_dir()} (read-only)" for path in shared_paths(shared))
+    if files.names_in(root):
+        lines.append(_list(root, Listing()))
+    return "\n".join(lines) or _EMPTY
+
+
+def _in_shared(shared: Path, root: Path, path: Path) -> Path | None:
+    """The shared file or folder that `path` means: by its name in the scope's folder `root`, or by its own."""
+    if not path.is_relative_to(root):
+        return path if is_shared(shared, path) else None
+    if not is_shared_name(relative := path.relative_to(root)):
+        return None
+    if len(relative.parts) == 1:
+        relative = Path(files.named(files.names_in(shared), relative.name) or relative)
+    if not is_shared(shared, path := files.real(shared / relative)):
+        raise Forbidden("It is outside the workspace.")
+    return path
 
 
 class FileTools:
@@ -163,6 +180,13 @@ class FileTools:
         def confined(call: Invocation, args: Any, window: Sequence[Message] | None = None) -> ToolOutput:
             try:
                 path = self._locate(call, args.path, changes, name == "workspace_delete")
+                if (
+                    name == "workspace_list"
+                    and call.shared_workspace
+                    and call.workspace
+                    and path == files.real(call.workspace)
+                ):
+                    return ToolOutput(clean(_list_scope(path, call.shared_workspace)))
                 if window is not None:
                     _check_seen(call, path, window)
                 return ToolOutput(clean(act(path, args)))
@@ -193,6 +217,10 @@ class FileTools:
         path = root / given
         keep_link = keep_link and path.is_symlink()
         path = files.real(path.parent) / path.name if keep_link else files.real(path)
+        if call.shared_workspace and (shared := _in_shared(call.shared_workspace, root, path)):
+            if changes:
+                raise Forbidden("It is read-only in this conversation. Keep notes in USER.md or MEMORY.md.")
+            root, path = files.real(call.shared_workspace), shared
         if not path.is_relative_to(root) or (changes and path == root):
             raise Forbidden("It is outside the workspace.")
         # Letter case is ignored because many file systems ignore it.
@@ -203,6 +231,4 @@ class FileTools:
             )
             if private.is_relative_to(str(root).lower()) and (lowered.is_relative_to(private) or beside):
                 raise Forbidden("It belongs to the server.")
-        if call.run and is_group(call.run.request.audience) and _is_memory(root, path):
-            raise Forbidden("It is private, and several people read this conversation.")
         return path

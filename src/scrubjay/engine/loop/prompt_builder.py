@@ -8,18 +8,20 @@ import msgspec
 from msgspec.structs import replace
 
 from scrubjay.context.run_context import RunContext
+from scrubjay.domain.blocks import Block
 from scrubjay.domain.conversations import Conversation, MemoryView
 from scrubjay.domain.messages import Message, new_message
 from scrubjay.domain.prompts import Prompt
 from scrubjay.domain.records import now
 from scrubjay.domain.runs import TurnOptions
+from scrubjay.domain.scopes import Scope
 from scrubjay.engine.loop.tool_set import ToolSet
 from scrubjay.engine.runs.commit import Commit
 from scrubjay.memory import prompt as texts
 from scrubjay.memory.forgetting.removed_text import apply_masks, find_masks, shows_removed_text
 from scrubjay.memory.prompt_history import message_tokens, model_messages
 from scrubjay.memory.prompt_secrets import prompt_mask
-from scrubjay.store import prompts, scoped_blocks
+from scrubjay.store import prompts, scoped_blocks, user_details
 from scrubjay.store.sql import Store
 
 PromptSection = Callable[[Store, RunContext], Awaitable[str]]
@@ -67,6 +69,12 @@ class Draft(msgspec.Struct, frozen=True):
             await prompts.save_view(commit.tx, commit.conversation.id, self.agent_id, view)
 
 
+async def _shared_ids(store: Store, scope: Scope, blocks: Sequence[Block]) -> set[str]:
+    """The blocks that other people can see. An agent that has served only its owner has none."""
+    ids = {block.id for block in blocks if block.scope == "agent"} - {*scope.isolated_block_ids}
+    return ids if ids and (scope.audience or await user_details.serves_others(store, scope.agent_id)) else set()
+
+
 async def _memory(
     store: Store, ctx: RunContext, conversation: Conversation, window: Sequence[Message]
 ) -> tuple[MemoryView, MemoryView | None, str]:
@@ -76,9 +84,12 @@ async def _memory(
     stored = await prompts.view_of(store, conversation.id, agent.id)
     if stored is not None and not await shows_removed_text(store, agent.id, stored, held):
         view, note = texts.catch_up(stored, held)
+        if note and (shared := await _shared_ids(store, conversation.scope, held)):
+            view, note = texts.catch_up(stored, held, shared)
         if view.note_chars <= min(max(_MIN_NOTE_CHARS, 2 * len(view.text)), ctx.context_window // 2):
             return view, stored, note
-    return replace(texts.fresh_view(held), masks=await find_masks(store, agent.id, held, window)), stored, ""
+    view = texts.fresh_view(held, await _shared_ids(store, conversation.scope, held))
+    return replace(view, masks=await find_masks(store, agent.id, held, window)), stored, ""
 
 
 async def draft_prompt(

@@ -15,6 +15,7 @@ from scrubjay.engine.loop.tool_set import REQUEST_HEARTBEAT, ToolSet, arguments_
 from scrubjay.engine.open_calls import UNKNOWN_OUTCOME, Answers
 from scrubjay.engine.runs.writer import RunWriter
 from scrubjay.memory.prompt_history import result_limit
+from scrubjay.store import scopes
 from scrubjay.store.sql import Tx
 from scrubjay.tools.runnable import Invocation, RunnableTool, ToolOutput
 
@@ -25,11 +26,13 @@ def _failure(text: str) -> ToolOutput:
     return ToolOutput(text, ok=False)
 
 
-def _invocation(ctx: RunContext, writer: RunWriter, call_id: str, args: Json) -> Invocation:
+async def _invocation(ctx: RunContext, writer: RunWriter, call_id: str, args: Json) -> Invocation:
     """All that a tool is told about its turn."""
     turn = (writer.store, ctx.agent, writer.conversation, writer.run, ctx.workspace, ctx.env)
     in_prompt = tuple(file.text for file in ctx.bootstrap_files if file.text)
-    return Invocation(call_id, args, *turn, mask=ctx.mask, in_prompt=in_prompt)
+    user = await scopes.find_user(writer.store, ctx.user_id) if ctx.user_id else None  # a step may have set the zone
+    zone, shared = user.timezone if user else None, ctx.shared_workspace
+    return Invocation(call_id, args, *turn, ctx.mask, in_prompt, shared_workspace=shared, user_timezone=zone)
 
 
 class ToolCalls:
@@ -96,7 +99,7 @@ class ToolCalls:
         try:
             if isinstance(replacement := await ctx.hooks.call("before_tool_call", ctx=ctx, name=name, args=args), dict):
                 args = replacement
-            outcome = await tool.run(_invocation(ctx, writer, call.id, args))
+            outcome = await tool.run(await _invocation(ctx, writer, call.id, args))
             text = await ctx.hooks.call("after_tool_call", ctx=ctx, name=name, args=args, result=outcome.text)
             return changed(outcome, text=text) if isinstance(text, str) else outcome
         except ScrubjayError as error:

@@ -8,7 +8,7 @@ from scrubjay.domain import block_edits, phrases
 from scrubjay.domain.blocks import STOCK_DESCRIPTIONS, Block
 from scrubjay.domain.errors import Invalid
 from scrubjay.domain.records import new_id
-from scrubjay.store import blocks, prompts, removals, scoped_blocks, scopes
+from scrubjay.store import blocks, prompts, removals, scoped_blocks, scopes, user_details
 from scrubjay.store.sql import Tx
 from scrubjay.tools.runnable import EffectResult, Invocation, ToolOutput
 
@@ -27,9 +27,13 @@ class BlockEditor:
             raise Invalid("This tool edits an agent's memory, so it has to be run for an agent.")
         self._tx, self._agent_id = tx, call.agent.id
         self._scope, self._conversation = call.scope, call.conversation
+        self._for_owner = call.for_owner
         self._author = call.run.id if call.run else call.agent.id
         self._edited: dict[str, Block] = {}
         self._notes: list[str] = []
+
+    def _is_shared(self, block: Block) -> bool:
+        return block.scope == "agent" and block.id not in self._scope.isolated_block_ids
 
     async def _labels(self) -> list[str]:
         return [block.label for block in await scoped_blocks.visible(self._tx, self._scope, self._agent_id)]
@@ -41,13 +45,16 @@ class BlockEditor:
     async def _locked(self, label: str) -> Block:
         if (block := await scoped_blocks.lock(self._tx, self._scope, self._agent_id, label)) is None:
             raise Invalid(f"No block is labelled {label!r}. Your blocks: {', '.join(await self._labels()) or 'none'}.")
-        block_edits.check_writable(block)
+        is_owners = not self._for_owner and self._is_shared(block)
+        block_edits.check_writable(replace(block, read_only=True) if is_owners else block)
         return block
 
     async def _locked_for_all(self, label: str) -> Block:
         block = await self._locked(label)
         if block.source_id or block.id in self._scope.isolated_block_ids:
             raise Invalid(f"{label!r} is this conversation's own copy. It can be edited, but not renamed or deleted.")
+        if not (self._for_owner or block.scope_id):
+            raise Invalid(f"Only the owner can have {label!r} renamed or deleted.")
         return block
 
     async def _update(self, old: Block, new: Block) -> Block:
@@ -69,6 +76,8 @@ class BlockEditor:
         block_edits.check_fits(block, value)
         await self._check_not_restoring(block, value)
         self._edited[block.id] = await self._update(block, replace(block, value=value))
+        if self._is_shared(block) and await user_details.serves_others(self._tx, self._agent_id):
+            self._notes.append(f"Other people can see the block {label!r}.")
 
     async def create(self, label: str, value: str, description: str | None) -> None:
         block = Block(
@@ -110,7 +119,7 @@ class BlockEditor:
 
     async def describe(self, label: str, description: str) -> None:
         block = await self._locked(label)
-        if block.source_id:
+        if block.source_id or not (self._for_owner or block.scope_id):
             raise Invalid(f"Only the value of {label!r} can be changed in this conversation.")
         await self._update(block, replace(block, description=description))
         self._notes.append(f"Changed the description of {label!r}.")

@@ -35,10 +35,17 @@ def _task(args: RunCode) -> Json:
 
 
 async def _run_code(sandbox: Sandbox, call: Invocation, args: RunCode) -> ToolOutput:
-    sandbox.check_model_code(admin=not (call.run and call.run.options.public_only))
+    sandbox.check_call(call)
     # No secrets: the model wrote this code, and could print them.
     public_only = await sandbox.is_public_only(call)
-    done = await sandbox.run(_task(args), call.workspace, {}, project=call.store.project, public_only=public_only)
+    done = await sandbox.run(
+        _task(args),
+        call.workspace,
+        call.user_env,
+        shared=call.shared_workspace,
+        project=call.store.project,
+        public_only=public_only,
+    )
     if args.language == "python" or done.answer or done.problem:
         answer = job_result(done)
         ok, ending = answer.ok, "" if not answer.ok and done.stderr.rstrip().endswith(answer.text) else answer.text

@@ -3,10 +3,12 @@
 import asyncio
 import importlib
 import os
+import string
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeVar
+from urllib.parse import quote
 
 from scrubjay.domain.errors import Forbidden, Invalid, Malformed
 from scrubjay.domain.masking import SecretMask, secrets_among
@@ -17,7 +19,7 @@ from scrubjay.domain.text import clean_json, parse_json, to_json
 from scrubjay.domain.tools import Tool
 from scrubjay.store.mcp_servers import MCP_SERVERS
 from scrubjay.tools.addresses import check_url, host_of
-from scrubjay.tools.mcp.endpoint import McpEndpoint, SessionLost
+from scrubjay.tools.mcp.endpoint import USER_HEADER, McpEndpoint, SessionLost
 from scrubjay.tools.runnable import Invocation, ToolOutput
 from scrubjay.tools.schemas.json_schema import without_stray_nulls
 from scrubjay.tools.settings import ToolSettings
@@ -93,6 +95,16 @@ async def _list_tools(client: "Client") -> list[Json]:
             return tools
 
 
+async def _call_tool(client: "Client", name: str, args: Json, user_id: str | None) -> Any:
+    """A header holds only printable ASCII, so the rest of an id is percent-encoded. Stdio has only `_meta`."""
+    meta: Any = user_id and {"scrubjay/user_id": user_id}
+    token = USER_HEADER.set(quote(user_id or "", safe=string.punctuation.replace("%", "")))
+    try:
+        return await client.call_tool(name, args, meta=meta)
+    finally:
+        USER_HEADER.reset(token)
+
+
 class McpClients:
     def __init__(self, settings: ToolSettings) -> None:
         self._settings = settings.mcp
@@ -151,7 +163,9 @@ class McpClients:
         server = await MCP_SERVERS.get(call.store, tool.mcp_server_id or "")
         endpoint = self._endpoint(server, call.env, call.agent.id if call.agent else None)
         name, args = tool.mcp_name or tool.name, without_stray_nulls(call.args, tool.parameters)
-        result = await self._use(endpoint, lambda c: c.call_tool(name, args), self._settings.call_timeout)
+        result = await self._use(
+            endpoint, lambda c: _call_tool(c, name, args, call.scope.user_id), self._settings.call_timeout
+        )
         return _output(clean_json(result.model_dump(by_alias=True, exclude_none=True))).masked(endpoint.mask)
 
     def disconnect(self, server_id: str) -> None:

@@ -19,7 +19,7 @@ from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFou
 
 from scrubjay.domain.text import clean
 from scrubjay.tools.addresses import resolve_public
-from scrubjay.tools.mcp.endpoint import McpEndpoint, McpFailure, SessionLost
+from scrubjay.tools.mcp.endpoint import USER_HEADER, McpEndpoint, McpFailure, SessionLost
 from scrubjay.tools.mcp.listing import well_formed
 from scrubjay.tools.settings import McpSettings
 
@@ -44,6 +44,8 @@ class _Http(httpx2.AsyncHTTPTransport):
         self.refusal: int | None = None  # the library's errors leave the status out
 
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
+        if user := USER_HEADER.get():
+            request.headers["X-Scrubjay-User"] = user
         if self._public_only:
             # Dials the address that was checked, so that a second look-up can't give another.
             host = request.url.raw_host.decode()

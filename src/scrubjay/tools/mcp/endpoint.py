@@ -1,10 +1,14 @@
 """What a connection is opened with. Calls whose endpoints are equal share one."""
 
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 
 from scrubjay.domain.errors import Invalid
 from scrubjay.domain.masking import NO_SECRETS, SecretMask
 from scrubjay.domain.mcp import Transport
+
+# The library sends each request in its caller's context, so all users can share one connection.
+USER_HEADER = ContextVar("mcp_user_header", default="")
 
 
 class McpFailure(Invalid):

@@ -28,6 +28,7 @@ from scrubjay.tools.sandbox.packages import Packages
 from scrubjay.tools.sandbox.process import ProcessResult, WorkerClient
 from scrubjay.tools.sandbox.usage import Limits, folder_size
 from scrubjay.tools.settings import ToolSettings
+from scrubjay.tools.shared_files import shared_paths
 
 _TEMPORARY = ("/dev/shm", "/tmp")
 _TMP_DENIED = re.compile(r"Permission denied: '/tmp/|/tmp/\S*: Permission denied")
@@ -103,6 +104,12 @@ class Sandbox:
         if not self.confined and self._settings.confine and not self._on_loopback:
             raise Forbidden("This system can't confine code. To run it regardless, set confine = false in [sandbox].")
 
+    def check_call(self, call: Invocation) -> None:
+        """For a call of the shell or `run_code`."""
+        self.check_model_code(admin=not (call.run and call.run.options.public_only))
+        if not self.confined and call.scope.audience:
+            raise Forbidden("This server can't keep code from other people's files, so it runs only the owner's.")
+
     async def is_public_only(self, call: Invocation) -> bool:
         """For code that a model wrote. A key can instruct any agent of its project, also for the admin's turns."""
         if not self.confined:
@@ -117,7 +124,7 @@ class Sandbox:
     def _system_grants(self) -> list[Grant]:
         return system_grants(self._hidden)
 
-    def _files(self, workspace: Path | None, read: Sequence[Path], tmp: bool) -> Json:
+    def _files(self, workspace: Path | None, read: Sequence[Path], tmp: bool, shared: Path | None) -> Json:
         """A job's file grants, and the temporary folders of which it gets private copies."""
         if not self.confined:
             return {"grants": None}
@@ -126,8 +133,11 @@ class Sandbox:
         wanted = [(real(path), access) for path, access in given]
         granted = {path for path, _ in wanted}
         named = [path for path in self.named_workspaces.existing() if path not in granted] if wanted else []
-        grants = [grant for path, access in wanted for grant in around(path, access, self._hidden + named)]
-        grants += [grant for path in read for grant in around(real(path), "read", self._hidden)]
+        hidden = [*self._hidden, real(shared)] if shared else self._hidden
+        grants = [grant for path, access in wanted for grant in around(path, access, hidden + named)]
+        grants += [grant for path in read for grant in around(real(path), "read", hidden)]
+        if shared:
+            grants += [grant for path in shared_paths(shared) for grant in around(str(path), "read", self._hidden)]
         if (own := workspace and real(workspace)) and own != real(self._private[0]):
             # A declared workspace is hidden from everyone but its own agent.
             grants += around(own, "write", [path for path in self._hidden if path != own])
@@ -161,12 +171,14 @@ class Sandbox:
         requirements: Sequence[str] = (),
         libraries: bool = False,
         tmp: bool = False,
+        shared: Path | None = None,
         project: str = DEFAULT_PROJECT,
         public_only: bool = False,
     ) -> ProcessResult:
         """Runs one task of `guest.child`. Cancelling kills it.
 
         `libraries` says that it uses Pydantic or asyncio, and `tmp` that it may share the system's temporary folder.
+        Of the workspace `shared` it reads only the instructions and skills.
         With `public_only` it reaches no private address but those granted to `project`.
         """
         settings = self._settings
@@ -191,7 +203,7 @@ class Sandbox:
             "env": {"PATH": path, "LANG": os.environ.get("LANG", "C.UTF-8"), **resolver, **settings.env, **env},
             "cwd": limits.workspace,
             "packages": packages and str(packages),
-            **self._files(workspace, readable, tmp),
+            **self._files(workspace, readable, tmp, shared),
             **network_rules(self._tool_settings, project, public_only),
             "processes": limits.processes,
             "file_size": limits.disk if limits.used < limits.disk else 0,
@@ -216,6 +228,7 @@ class Sandbox:
         *,
         timeout: float | None = None,
         read: Sequence[Path] = (),
+        shared: Path | None = None,
         project: str = DEFAULT_PROJECT,
         public_only: bool = False,
     ) -> ProcessResult:
@@ -223,7 +236,14 @@ class Sandbox:
         self.check_model_code()
         task = {"argv": [shutil.which("bash") or "sh", "-c", command]}
         result = await self.run(
-            task, workspace, env or {}, timeout=timeout, read=read, project=project, public_only=public_only
+            task,
+            workspace,
+            env or {},
+            timeout=timeout,
+            read=read,
+            shared=shared,
+            project=project,
+            public_only=public_only,
         )
         if result.answer:
             return ProcessResult(result.code, result.stdout, result.stderr, job_result(result).text)
