@@ -109,7 +109,7 @@ async def test_after_a_handoff_the_context_is_the_active_agents(site):
     conversation = await open_session(site, "s", active_agent_id=b.id, model="lab/for-a")
     ctx = await site.build(conversation_id=conversation.id)
     assert (ctx.owner_id, ctx.agent.id, ctx.model, ctx.instructions) == (a.id, b.id, "lab/b", "Be B.")
-    assert ctx.workspace == site.home / "workspace-b"
+    assert (ctx.workspace, ctx.shared_workspace) == (site.home / "scopes" / a.id, site.home / "workspace-b")
     assert (await site.build(session_key="unseen")).conversation is None
     with pytest.raises(NotFound, match=conversation.id):
         await site.build("b", conversation_id=conversation.id)
@@ -129,7 +129,8 @@ async def test_a_conversations_limits_hold_however_it_is_reached(site, key, writ
     site.write("home/workspace/MEMORY.md", "The safe's code.")
     await site.start("[agents.a]\nmodel = 'lab/a'\ntools.groups.deny = ['group:fs']")
     assert "The safe's code." in (await site.build()).sections[0]
-    unopened, conversation = await site.build(session_key=key), await open_session(site, key)
+    unopened = await site.build(session_key=key)
+    conversation = await open_session(site, key, audience=unopened.scope.audience)
     for ctx in (unopened, await site.build(conversation_id=conversation.id)):
         assert "The safe's code." not in ctx.sections[0]
         assert ("workspace_write" in [tool.name for tool in ctx.tools]) == writes

@@ -23,7 +23,7 @@ model = "openai/gpt-4o-mini"
 shared_tmp = true
 [agents.jay]
 memory = { human = "The owner keeps bees.", persona = "I am Jay." }
-tools = { add = ["shell", "run_code", "group:memory", "group:sessions"], users.grant = ["group:runtime"] }
+tools = { add = ["shell", "run_code", "group:memory", "conversation_search", "group:sessions"], users.grant = ["group:runtime"] }
 [agents.strict]
 memory = { persona = "I am strict." }
 tools = { add = ["shell", "run_code", "group:memory", "group:sessions"] }
@@ -212,7 +212,7 @@ def test_a_stdio_server_is_the_owners_unless_it_is_granted(site, model, user):
     agent = site.agent_with(tool.id)
     assert site.call(None, tool.name, agent, a=1, b=2) == "3"
     site.send(user, agent=agent)
-    assert not model.requests[-1].get("tools")
+    assert tool.name not in offered(model)
     granted = site.agent_with(tool.id, profile={"tools": {"users": {"grant": [tool.name]}}})
     assert site.call(user, tool.name, granted, a=1, b=2) == "3"
 
@@ -305,7 +305,7 @@ async def test_many_users_share_one_entry_of_the_disk_cache(start_runtime):
 
 
 async def test_a_specialist_leaves_its_own_notes_at_home(start_runtime, model):
-    node = await start_runtime(CONFIG + '[[agents.desk.navigation]]\nto = "jay"')
+    node = await start_runtime(CONFIG + '[[agents.desk.navigation]]\nto = "jay"\nexecute_message = "Help."')
     write(node.home / "workspace/MEMORY.md", "SESAME")
     await node.run_agent_turn(await node.build_run_context("desk"), "CALL navigate_to_jay {}")
     ctx = await node.build_run_context("desk")
