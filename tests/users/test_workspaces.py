@@ -6,6 +6,7 @@ import stat
 import subprocess
 import sys
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -23,7 +24,8 @@ model = "openai/gpt-4o-mini"
 shared_tmp = true
 [agents.jay]
 memory = { human = "The owner keeps bees.", persona = "I am Jay." }
-tools = { add = ["shell", "run_code", "group:memory", "conversation_search", "group:sessions"], users.grant = ["group:runtime"] }
+tools.add = ["shell", "run_code", "group:memory", "conversation_search", "group:sessions"]
+tools.users.grant = ["group:runtime"]
 [agents.strict]
 memory = { persona = "I am strict." }
 tools = { add = ["shell", "run_code", "group:memory", "group:sessions"] }
@@ -205,6 +207,9 @@ def test_each_mcp_call_names_its_own_user(site, mcp_url, kind, path):
     agent = site.agent_with(tool.id)
     for user_id, header in (("telegram:42", "telegram:42"), (None, "absent"), ("Å\n%", "%C3%85%0A%25")):
         assert site.call(user_id, tool.name, agent, name="x-scrubjay-user") == header
+    users = [f"user-{number}" for number in range(8)]
+    with ThreadPoolExecutor(len(users)) as pool:
+        assert list(pool.map(lambda each: site.call(each, tool.name, agent, name="x-scrubjay-user"), users)) == users
 
 
 def test_a_stdio_server_is_the_owners_unless_it_is_granted(site, model, user):
@@ -230,6 +235,13 @@ def test_the_prompt_names_the_user_as_data_and_marks_shared_blocks(site, model, 
     assert system(model) == first
     assert "Other people can see" in site.call(None, "memory_insert", label="persona", new_string="I am brief.")
     assert "set_user_details" not in offered(model)
+
+
+def test_search_results_are_in_the_users_time_zone(site, user):
+    site.call(user, "archival_memory_insert", content="Likes quince.")
+    site.call(user, "set_user_details", timezone="Asia/Kathmandu")
+    for tool in ("archival_memory_search", "conversation_search"):
+        assert "+05:45" in site.call(user, tool, query="quince")
 
 
 def test_an_identity_gives_the_name_and_properties(site, model, user):

@@ -47,11 +47,9 @@ def _moment(text: str | None, zone: tzinfo, time_of_day: time) -> datetime | Non
     return moment if moment.tzinfo else moment.replace(tzinfo=zone)
 
 
-def local_time(moment: datetime, agent: Agent) -> str:
+def local_time(moment: datetime, timezone: str) -> str:
     try:
-        return (
-            moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(ZoneInfo(agent.timezone)).isoformat("T", "seconds")
-        )
+        return moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(ZoneInfo(timezone)).isoformat("T", "seconds")
     except OverflowError:  # the first or last day of the calendar
         return moment.isoformat("T", "seconds")
 
@@ -69,9 +67,9 @@ class MessageQuery(Struct):
     end_date: End = None
 
 
-def _message_result(message: Message, agent: Agent) -> Json:
+def _message_result(message: Message, timezone: str) -> Json:
     return {
-        "timestamp": local_time(message.created_at, agent),
+        "timestamp": local_time(message.created_at, timezone),
         "time_ago": _ago(message.created_at),
         "role": message.role,
         "content": clip(spoken_text(message), _MAX_RESULT_CHARS),
@@ -80,14 +78,14 @@ def _message_result(message: Message, agent: Agent) -> Json:
 
 async def _conversation_search(search: Search, call: Invocation, args: MessageQuery) -> ToolOutput:
     agent, limit = agent_of(call), min(max(args.limit, 1), MAX_RESULTS)
-    zone = ZoneInfo(agent.timezone)
+    zone = ZoneInfo(call.timezone)
     only = Filter(_moment(args.start_date, zone, time.min), _moment(args.end_date, zone, time.max), tuple(args.roles))
     # The newest messages are in the window anyway, so don't wait for their embeddings.
     hits = await search.history(call.store, [call.scope], Query(args.query, limit + 2, only=only, fresh=False))
     # The message that prompted this search tends to match it best, and tells the model nothing new.
     found = sorted((message for message, _ in hits), key=lambda m: call.run is not None and m.run_id == call.run.id)
     shown = await without_removed_text(call.store, agent.id, found[:limit])
-    results = [_message_result(message, agent) for message in shown]
+    results = [_message_result(message, call.timezone) for message in shown]
     summary = f"Showing {len(results)} results, best first." if results else "No results found."
     return ToolOutput(to_json({"message": summary, "results": results}))
 
@@ -116,21 +114,21 @@ class ArchiveQuery(Struct):
     end_datetime: End = None
 
 
-def memory_result(passage: Passage, agent: Agent) -> Json:
-    timestamp = local_time(passage.created_at, agent)
+def memory_result(passage: Passage, timezone: str) -> Json:
+    timestamp = local_time(passage.created_at, timezone)
     return {"id": passage.id, "timestamp": timestamp, "content": passage.text, "tags": passage.tags}
 
 
 async def _archival_search(search: Search, call: Invocation, args: ArchiveQuery) -> ToolOutput:
     agent = agent_of(call)
-    zone = ZoneInfo(agent.timezone)
+    zone = ZoneInfo(call.timezone)
     start, end = _moment(args.start_datetime, zone, time.min), _moment(args.end_datetime, zone, time.max)
     only = Filter(start, end, tags=tuple(args.tags), all_tags=args.tag_match_mode == "all")
     if not args.query.strip():
         return ToolOutput("[]")
     query = Query(args.query, min(max(args.top_k, 1), MAX_RESULTS), only=only)
     hits = await passages.find(search, call.store, call.scope, agent.id, query)
-    return ToolOutput(to_json([memory_result(passage, agent) for passage, _ in hits]))
+    return ToolOutput(to_json([memory_result(passage, call.timezone) for passage, _ in hits]))
 
 
 def search_tools(search: Search) -> list[RunnableTool]:

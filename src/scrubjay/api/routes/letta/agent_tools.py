@@ -79,6 +79,8 @@ async def run_agent_tool(call: Call, agent_id: AgentId, tool_name: str, body: To
         workspace=ctx.workspace,
         env=ctx.env,
         mask=ctx.mask,
+        shared_workspace=ctx.shared_workspace,
+        user_timezone=ctx.timezone,
         audience=ctx.scope.audience,
     )
     return result_json(await run_directly(tool, invocation))

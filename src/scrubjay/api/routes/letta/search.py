@@ -166,7 +166,10 @@ async def search_own_passages(
         if query.strip()
         else []
     )
-    return {"results": [memory_result(passage, agent) for passage, _ in hits], "count": len(hits)}
+    user_id = call.scope(agent.id).user_id
+    user = await scopes.find_user(call.store, user_id) if user_id else None
+    timezone = (user and user.timezone) or agent.timezone
+    return {"results": [memory_result(passage, timezone) for passage, _ in hits], "count": len(hits)}
 
 
 @router.post("/tools/search", reads=True)
