@@ -1,11 +1,15 @@
 """Works out whom a request acts for. Routes read the answer in `call.audience`."""
 
+import json
+
+from starlette.datastructures import FormData
 from starlette.requests import Request
 
 from scrubjay.api.caller import Caller
 from scrubjay.api.request import json_fields
 from scrubjay.api.routing import Call, Route
 from scrubjay.domain.errors import Forbidden, Invalid, Malformed, NotFound
+from scrubjay.domain.records import Json
 from scrubjay.domain.scopes import user_audience, user_of
 from scrubjay.domain.text import clean
 from scrubjay.store import audiences
@@ -33,6 +37,12 @@ def _in_query(request: Request) -> list[Named]:
     return [("the query", text) for text in given]
 
 
+async def fields_as_sent(request: Request) -> Json:
+    """Parsing drops NUL and mends surrogates, which could turn one user's id into another's."""
+    fields, raw = await json_fields(request), await request.body()
+    return json.loads(raw) if fields and b"\\u" in raw else fields
+
+
 def agreed(caller: Caller, audience: str | None, *named: Named) -> str | None:
     """The one audience that the caller's token, `audience` and all the named users come to. None if there is none."""
     for place, user_id in named:
@@ -51,13 +61,20 @@ def agreed(caller: Caller, audience: str | None, *named: Named) -> str | None:
     return caller.audience if audience is None else audience
 
 
+def refuse_user_field(form: FormData) -> None:
+    if "user_id" in form:
+        raise Invalid("An upload can't be for one user. Leave user_id out of the form.")
+
+
 async def audience_of(request: Request, route: Route, caller: Caller) -> str | None:
     """None for an operator who names no user."""
     if route.public and route.method == "GET":
         return None
     named = [*in_header(request, USER_HEADER), *_in_query(request)]
-    if route.has_body and "user_id" in (fields := await json_fields(request)):
-        named.append(("the body", fields["user_id"]))
+    # A route that reads no body may still be sent one. Uploads and webhooks read theirs in their own way.
+    stray = "json" in request.headers.get("content-type", "") and not (route.max_body or route.public)
+    if (route.has_body or stray) and (user_id := (await fields_as_sent(request)).get("user_id")) is not None:
+        named.append(("the body", user_id))
     if named and not route.users:
         raise Invalid(f"{route.method} {route.path} doesn't act for one user. Leave user_id out of {named[0][0]}.")
     return agreed(caller, None, *named)

@@ -26,6 +26,8 @@ async def conversation_of(call: Call, conversation_id: str, agent_id: str | None
     if not agent_id:
         raise Invalid("The conversation `default` needs an agent_id.")
     scope = call.scope(agent_id)
+    if agent_id not in (scope.agent_id, call.caller.agent_id):  # a tool's token has one scope, whatever it names
+        raise AGENTS.missing(agent_id)
     found = await CONVERSATIONS.find(call.store, scope.main_conversation_id)
     if found and found.agent_id == scope.agent_id:
         return found

@@ -21,6 +21,7 @@ def describe(ctx: RunContext) -> Json:
             "agent_id": ctx.agent.id,
             "agent_name": ctx.agent.name,
             "conversation_id": ctx.conversation and ctx.conversation.id,
+            "audience": ctx.scope.audience or "owner",
             "session_key": ctx.request.session_key,
             "model": ctx.model or None,
             "fallbacks": list(ctx.fallbacks),

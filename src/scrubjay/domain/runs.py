@@ -174,6 +174,7 @@ class PromptTrace(Value, frozen=True):
 class Step(Record, kw_only=True, frozen=True):
     run_id: str
     agent_id: str
+    first_agent_id: str | None = None  # after a handoff: the agent that the conversation was opened with
     conversation_id: str
     model: str  # the handle that answered
     context_window: int = 0

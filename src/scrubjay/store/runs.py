@@ -24,7 +24,13 @@ RUNS = Table(
         "parent_run_id": lambda r: r.options.parent_run_id,
     },
 )
-STEPS = Table("steps", Step, "Step", {"run_id": lambda s: s.run_id, "agent_id": lambda s: s.agent_id})
+STEPS = Table(
+    "steps",
+    Step,
+    "Step",
+    {"run_id": lambda s: s.run_id, "agent_id": lambda s: s.agent_id},
+    fixed={"first_agent_id": lambda s: s.first_agent_id},
+)
 
 
 class QueueEntry(NamedTuple):

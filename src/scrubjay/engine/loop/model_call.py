@@ -91,6 +91,7 @@ class ModelCall:
             id=new_id("step"),
             run_id=writer.run.id,
             agent_id=ctx.agent.id,
+            first_agent_id=None if ctx.agent.id == writer.run.agent_id else writer.run.agent_id,
             conversation_id=writer.conversation.id,
             model=ctx.model,
             context_window=ctx.context_window,

@@ -5,7 +5,7 @@ from typing import Annotated
 from msgspec import Meta
 
 from scrubjay.agents import batches
-from scrubjay.api.audience import agreed
+from scrubjay.api.audience import agreed, fields_as_sent
 from scrubjay.api.routes.letta.send import turn_of
 from scrubjay.api.routing import Call, Router
 from scrubjay.api.turns import check_callback_url, for_caller
@@ -41,13 +41,14 @@ async def create_batch(call: Call, body: BatchCreate) -> Json:
     if body.callback_url:
         await check_callback_url(call, body.callback_url)
     header, turns = call.request.headers.get("idempotency-key"), []
+    as_sent = (await fields_as_sent(call.request))["requests"]
     for index, send in enumerate(body.requests):
         if not send.agent_id or send.callback_url or send.streaming:
             raise Invalid("Each request needs an agent_id, and can't stream or have a callback_url of its own.")
         if send.override_model:
             call.node.model_names.model_for(send.override_model)
         key = send.otid or (header and f"{header}/{index}")
-        audience = agreed(call.caller, call.audience, (f"request {index}", send.user_id))
+        audience = agreed(call.caller, call.audience, (f"request {index}", as_sent[index].get("user_id")))
         turns.append(
             for_caller(call, turn_of(send, ContextRequest(send.agent_id, audience=audience))._replace(key=key))
         )

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from starlette.datastructures import UploadFile
 from starlette.responses import Response
 
+from scrubjay.api.audience import refuse_user_field
 from scrubjay.api.routing import Call, Router
 from scrubjay.domain.errors import Conflict, Malformed
 from scrubjay.domain.files import File
@@ -72,6 +73,7 @@ async def upload_file(
     except (MultiPartException, HTTPException, ValueError, LookupError) as error:
         raise Malformed(f"The multipart form can't be read: {error}") from None
     try:
+        refuse_user_field(form)
         if not isinstance(upload := form.get("file"), UploadFile):
             raise Malformed("Send a multipart form whose field `file` is the file.")
         file, raw = await _receive(call, folder_id, name, upload)
