@@ -148,12 +148,13 @@ def test_vectors_keep_to_the_scope_and_follow_the_agents_model(api, make, say, m
     say(agent, None, save("The locker is quince."))
     say(agent, "ada", save("The locker is xebec."))
     api("POST", f"/agents/{agent}/archival-memory", text="A locker costs two coins.")
+    say(agent, "ada", "I row on Sundays.")
     say(agent, "ada", PAST)
     api("PATCH", f"/agents/{agent}", embedding="openai/text-embedding-3-small")
+    wait_for(lambda: "I row on Sundays." in str(list(model.embedding_requests)))
     unrelated = call("archival_memory_search", query="cupboard")
     wait_for(lambda: all(word in say(agent, "ada", unrelated) for word in ("xebec", "two coins")))
     assert "quince" not in say(agent, "ada", unrelated) and "quince" in say(agent, None, unrelated)
-    wait_for(lambda: "xebec" in say(agent, "ada", call("conversation_search", query="wardrobe", limit=50)))
 
 
 def test_open_files_shows_nothing_to_other_scopes(api, http, make, say, model):
@@ -207,3 +208,26 @@ def test_forgetting_what_all_could_read_reaches_every_scope(api, make, say, mode
     say(agent, "ada", "Hello")
     left = json.dumps(model.requests) + traces(api, agent)
     assert "xebec" not in left and "zugzwang" not in left
+
+
+def test_the_owners_deleted_value_masks_nothing_of_a_users(api, make, say, model):
+    agent = make()
+    block = api("PATCH", f"/agents/{agent}/core-memory/blocks/human", value=SECRET)
+    for user in (None, "ada"):
+        say(agent, user, f"SAY {SECRET}")
+    api("DELETE", f"/blocks/{block['id']}")
+    for user, reply in ((None, "[removed]"), ("ada", SECRET)):
+        say(agent, user, "Hello")
+        assert [each["content"] for each in model.requests[0]["messages"] if each["role"] == "assistant"] == [reply]
+
+
+def test_a_search_hides_what_was_removed_from_a_specialists_block(api, make, say):
+    expert, desk = make(), make()
+    api("PATCH", f"/agents/{expert}/core-memory/blocks/persona", value=SECRET)
+    api("POST", f"/agents/{desk}/navigation", to=expert, name="pass_on", execute_message=f"SAY {SECRET}")
+    say(desk, "ada", call("pass_on"))
+    own = api("POST", f"/conversations/?agent_id={desk}", user_id="ada")["id"]
+    replies = call("conversation_search", roles=["assistant"])
+    assert SECRET in say(own, None, replies)
+    api("PATCH", f"/agents/{expert}/core-memory/blocks/persona", value="I am Jay.")
+    assert "zugzwang" not in say(own, None, replies)

@@ -94,10 +94,6 @@ async def count_readable(sql: Sql, within: Readable) -> int:
     return await PASSAGES.count(sql, _listed(sql, within)) if within.archive_ids else 0
 
 
-async def count_passages(sql: Sql, archive_id: str) -> int:
-    return await count_readable(sql, Readable((archive_id,)))
-
-
 async def delete_passage_batch(tx: Tx, owner: Literal["archive", "file", "folder"], id: str) -> bool:
     """Deletes a batch of the owner's passages, and returns whether more may be left."""
     condition = "file_id IN (SELECT id FROM files WHERE folder_id = ?)" if owner == "folder" else f"{owner}_id = ?"

@@ -106,10 +106,11 @@ async def detach(tx: Tx, agent_id: str, block_id: str, *, keep_prompts: bool = F
     """Whether the agent held the block. Its text leaves the agent's prompts, as in `update`."""
     if not await tx.change("DELETE FROM agent_blocks WHERE agent_id = ? AND block_id = ?", agent_id, block_id):
         return False
+    block = await BLOCKS.get(tx, block_id)
     if keep_prompts:
-        await removals.record_own_detach(tx, agent_id, block_id)
+        await removals.record_own_detach(tx, agent_id, block)
     else:
-        await removals.record_detach(tx, agent_id, block_id, phrases.phrases_of((await BLOCKS.get(tx, block_id)).text))
+        await removals.record_detach(tx, agent_id, block, phrases.phrases_of(block.text))
     return True
 
 
@@ -123,13 +124,13 @@ async def delete(tx: Tx, block_id: str) -> None:
     block = await BLOCKS.lock(tx, block_id)
     gone = await phrases_ever(tx, block)
     if block.scope_id:
-        await removals.record_in_scope(tx, block.scope_id, block.source_id or block_id, gone)
+        await removals.record_in_scope(tx, block.scope_id, block_id, gone)
     else:
         while await delete_value_batch(tx, block_id):
             pass
         holders = await removals.holders_ever(tx, block_id)
         for agent_id in holders + (await removals.isolating(tx, block_id) if block.hidden else []):
-            await removals.record_detach(tx, agent_id, block_id, gone)
+            await removals.record_detach(tx, agent_id, block, gone)
     await BLOCKS.delete(tx, block_id)
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
+from scrubjay.domain.blocks import Block
 from scrubjay.domain.records import micros, now
 from scrubjay.store.sql import Sql, Tx, marks, value
 
@@ -28,22 +29,23 @@ async def record_edit(tx: Tx, block_id: str, phrases: set[int]) -> None:
     await tx.rows("UPDATE detached_blocks SET by_agent = 0 WHERE block_id = ? AND by_agent = 1", block_id)
 
 
-async def record_own_detach(tx: Tx, agent_id: str, block_id: str) -> None:
+async def record_own_detach(tx: Tx, agent_id: str, block: Block) -> None:
     await tx.rows(
-        "INSERT INTO detached_blocks (agent_id, block_id, by_agent, removed_at, phrases) VALUES (?, ?, 1, 0, '')"
-        " ON CONFLICT (agent_id, block_id) DO UPDATE SET by_agent = 1",
-        *(agent_id, block_id),
+        "INSERT INTO detached_blocks (agent_id, block_id, by_agent, removed_at, phrases, shared)"
+        " VALUES (?, ?, 1, 0, '', ?) ON CONFLICT (agent_id, block_id) DO UPDATE SET by_agent = 1",
+        *(agent_id, block.id, int(block.scope == "agent")),
     )
 
 
-async def record_detach(tx: Tx, agent_id: str, block_id: str, phrases: set[int]) -> None:
+async def record_detach(tx: Tx, agent_id: str, block: Block, phrases: set[int]) -> None:
     query = "SELECT phrases FROM detached_blocks WHERE agent_id = ? AND block_id = ?"
-    earlier = _decode(await value(tx, query, agent_id, block_id) or "")
+    earlier = _decode(await value(tx, query, agent_id, block.id) or "")
+    shared = block.scope == "agent" or bool(block.hidden)  # an isolated copy may be any audience's
     await tx.rows(
-        "INSERT INTO detached_blocks (agent_id, block_id, by_agent, removed_at, phrases) VALUES (?, ?, 0, ?, ?)"
-        " ON CONFLICT (agent_id, block_id) DO UPDATE"
-        " SET by_agent = 0, removed_at = excluded.removed_at, phrases = excluded.phrases",
-        *(agent_id, block_id, micros(now()), _encode(phrases | earlier)),
+        "INSERT INTO detached_blocks (agent_id, block_id, by_agent, removed_at, phrases, shared)"
+        " VALUES (?, ?, 0, ?, ?, ?) ON CONFLICT (agent_id, block_id) DO UPDATE"
+        " SET by_agent = 0, removed_at = excluded.removed_at, phrases = excluded.phrases, shared = excluded.shared",
+        *(agent_id, block.id, micros(now()), _encode(phrases | earlier), int(shared)),
     )
 
 
@@ -79,12 +81,13 @@ async def detached_by_agent(sql: Sql, agent_id: str) -> set[str]:
     return {id for (id,) in await sql.rows(query, agent_id)}
 
 
-async def since(sql: Sql, agent_id: str, held_ids: Sequence[str], moment: int) -> list[Removal]:
+async def since(sql: Sql, agent_id: str, held_ids: Sequence[str], moment: int, *, for_owner: bool) -> list[Removal]:
     """From the blocks that the agent holds or once held, oldest first."""
+    seen = "" if for_owner else "AND shared = 1"
     rows = await sql.rows(
-        "SELECT removed_at, phrases FROM detached_blocks WHERE agent_id = ? AND removed_at > ?"
+        f"SELECT removed_at, phrases FROM detached_blocks WHERE agent_id = ? AND removed_at > ? {seen}"
         " UNION ALL SELECT r.removed_at, r.phrases FROM detached_blocks d"
-        " JOIN block_removals r ON r.block_id = d.block_id WHERE d.agent_id = ? AND r.removed_at > ?"
+        f" JOIN block_removals r ON r.block_id = d.block_id WHERE d.agent_id = ? AND r.removed_at > ? {seen}"
         " UNION ALL SELECT removed_at, phrases FROM block_removals"
         f" WHERE block_id IN ({marks(held_ids)}) AND removed_at > ? ORDER BY 1",
         *(agent_id, moment, agent_id, moment, *held_ids, moment),

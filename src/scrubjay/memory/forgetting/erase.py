@@ -335,7 +335,7 @@ class _Erasure:
         await self._store.write(partial(self._rewrite_texts, plan))
         own, copies, record, plans = plan.own, plan.copies, self._record, self._plans
         texts = [*copies.texts, *copies.derived, *(every_text(record) if isinstance(record, Message) else ())]
-        await drop_hashes(self._store, plan.searched.agent_ids, plan.block_ids, self._block_ids, texts)
+        await drop_hashes(self._store, plan.searched, plan.block_ids, self._block_ids, texts)
         rewritten = [id for each in plans for table, ids, _ in each.rewrites if table is SCHEDULES for id in ids]
         since = isinstance(record, Message | Passage)  # a block's sentences have no one date
         return Forgotten(

@@ -16,7 +16,7 @@ from scrubjay.domain.conversations import MemoryView
 from scrubjay.domain.errors import Malformed
 from scrubjay.domain.messages import Message, Part, Reasoning, Text, ToolCall, ToolResult
 from scrubjay.domain.records import micros
-from scrubjay.domain.scopes import Scope
+from scrubjay.domain.scopes import OWNER, Scope
 from scrubjay.domain.text import parse_json, to_json
 from scrubjay.store import blocks, removals, scoped_blocks, scopes
 from scrubjay.store.conversations import CONVERSATIONS
@@ -68,8 +68,10 @@ async def find_masks(
     if not written:
         return {}
     earliest = min(at for _, at in written)
-    found = await removals.since(sql, agent_id, [block.id for block in held], earliest)
-    for scope_id in {message.scope_id for message in window} - {""}:
+    within = [scope for id in {message.scope_id for message in window} - {""} if (scope := await scopes.find(sql, id))]
+    for_owner = all(scope.audience == OWNER for scope in within)
+    found = await removals.since(sql, agent_id, [block.id for block in held], earliest, for_owner=for_owner)
+    for scope_id in {id for scope in within for id in scope.readable_ids}:
         found += await _removed_from_scope(sql, agent_id, scope_id, earliest)
     found.sort(key=lambda removal: removal.at)
     if not (found := [removal for removal in found if until is None or removal.at <= until]):
@@ -94,25 +96,25 @@ async def find_masks(
 
 async def _removed_from_scope(sql: Sql, agent_id: str, scope_id: str, after: int) -> list[removals.Removal]:
     """The scope's own values of deleted and detached blocks. They mask nothing in any other scope."""
-    found, scope = [], await scopes.find(sql, scope_id)
-    for id in scope.readable_ids if scope else ():
-        found += await removals.in_scope(sql, id, after)
-        for at, block in await scope_contents.detached_values(sql, agent_id, id, after):
-            found.append(removals.Removal(at, await blocks.phrases_ever(sql, block)))
+    found = await removals.in_scope(sql, scope_id, after)
+    for at, block in await scope_contents.detached_values(sql, agent_id, scope_id, after):
+        found.append(removals.Removal(at, await blocks.phrases_ever(sql, block)))
     return found
 
 
 async def without_removed_text(sql: Sql, agent_id: str, messages: Sequence[Message]) -> Sequence[Message]:
-    """Messages of any of the agent's conversations, as a prompt would show them."""
-    masks: Masks = {}
+    """Messages of any conversations, without what their authors' prompts, or this agent's, would hide."""
     conversations = await CONVERSATIONS.by_ids(sql, {message.conversation_id for message in messages})
-    by_scope: dict[Scope, list[Message]] = {}
+    groups: dict[tuple[Scope, str], set[str]] = {}
     for message in messages:
         conversation = conversations.get(message.conversation_id)
-        by_scope.setdefault(conversation.scope if conversation else Scope(agent_id), []).append(message)
-    for scope, group in by_scope.items():
-        masks |= await find_masks(sql, agent_id, await scoped_blocks.visible(sql, scope, agent_id), group)
-    return apply_masks(messages, masks)
+        scope = conversation.scope if conversation else await scopes.find(sql, message.scope_id or message.agent_id)
+        for reader in (agent_id, message.agent_id):
+            groups.setdefault((scope or Scope(agent_id), reader), set()).add(message.id)
+    for (scope, reader), ids in groups.items():
+        held = await scoped_blocks.visible(sql, scope, reader)
+        messages = apply_masks(messages, await find_masks(sql, reader, held, [m for m in messages if m.id in ids]))
+    return messages
 
 
 def _masked(part: Part, mask: Callable[[str], str], memory: str) -> Part | None:
@@ -178,7 +180,7 @@ def _phrases_in(messages: Sequence[Message]) -> set[int]:
 
 async def drop_hashes(
     store: Store,
-    agent_ids: Collection[str],
+    searched: AgentRecords,
     block_ids: Sequence[str],
     redacted_ids: Collection[str],
     texts: Sequence[str],
@@ -193,8 +195,10 @@ async def drop_hashes(
     unused = {id: hashes for id, hashes in stored.items() if hashes and (id in redacted_ids or hashes & forgotten)}
     if not unused:
         return
-    readers = {*agent_ids, *[agent_id for id in unused for agent_id in await removals.holders_ever(store, id)]}
-    async for batch in AgentRecords(store, sorted(readers)).written_messages():
+    readers = {*searched.agent_ids, *[agent_id for id in unused for agent_id in await removals.holders_ever(store, id)]}
+    unshared = {id for id, block in (await blocks.BLOCKS.by_ids(store, unused)).items() if block.scope == "user"}
+    audience = searched.audience if searched.audience or unshared == unused.keys() else None
+    async for batch in (await AgentRecords.of(store, readers, audience)).written_messages():
         needed = await asyncio.to_thread(_phrases_in, batch)
         unused = {id: hashes - needed for id, hashes in unused.items()}
     for id, hashes in unused.items():

@@ -8,14 +8,13 @@ from typing import NamedTuple
 from scrubjay.domain.blocks import BlockVersion
 from scrubjay.domain.errors import Invalid
 from scrubjay.domain.messages import Message, spoken_text
-from scrubjay.domain.scopes import OWNER, Scope
+from scrubjay.domain.scopes import Scope
 from scrubjay.domain.search import Query
 from scrubjay.memory.forgetting.derived import key_words, sentences
 from scrubjay.memory.passages import readable
 from scrubjay.memory.search.engine import Search
 from scrubjay.memory.search.terms import stem, words
 from scrubjay.store import merges
-from scrubjay.store import scopes as scope_store
 from scrubjay.store.agents import AGENTS
 from scrubjay.store.erasure import find
 from scrubjay.store.erasure.find import AgentRecords
@@ -53,10 +52,6 @@ def matching_sentences(query: str, versions: Sequence[BlockVersion]) -> list[str
     wanted = _wanted(query)
     written = dict.fromkeys(s for each in versions for s in sentences(f"{each.value}\n{each.description or ''}"))
     return [sentence for sentence in written if _has(wanted, sentence)]
-
-
-async def find_matches(search: Search, store: Store, agent_id: str, query: str, limit: int) -> list[Match]:
-    return await find_in_scopes(search, store, await scope_store.of_audience(store, OWNER, agent_id), query, limit)
 
 
 async def find_in_scopes(search: Search, store: Store, scopes: Sequence[Scope], query: str, limit: int) -> list[Match]:

@@ -42,10 +42,6 @@ class Search:
     def __init__(self, vectors: VectorSearch) -> None:
         self._vectors = vectors
 
-    async def messages(self, store: Store, agent_id: str | None, query: Query) -> Hits[Message]:
-        """Of one agent, or with None of the whole project."""
-        return await self.history(store, [Scope(agent_id)] if agent_id else None, query)
-
     async def history(self, store: Store, scopes: Sequence[Scope] | None, query: Query) -> Hits[Message]:
         """The messages that the scopes can read, whoever spoke. With None, those of the whole project."""
         ids = None if scopes is None else sorted({id for scope in scopes for id in scope.readable_ids})

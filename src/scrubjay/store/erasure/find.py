@@ -37,7 +37,7 @@ class AgentRecords:
     """Searches the records of some agents' scopes for one audience, or with None for every audience."""
 
     def __init__(
-        self, store: Store, agent_ids: Sequence[str], audience: str | None = None, scope_ids: Sequence[str] = ()
+        self, store: Store, agent_ids: Sequence[str], audience: str | None, scope_ids: Sequence[str] = ()
     ) -> None:
         self._store, self.agent_ids, self.audience = store, agent_ids, audience
         self._agents = Where(f"agent_id IN ({marks(agent_ids)})", *agent_ids)
@@ -147,6 +147,7 @@ class AgentRecords:
         isolating = self.rows_of("conversations").add("data LIKE '%\"isolated_block_ids\"%'")
         ids = {id for each in await self._select(CONVERSATIONS, isolating) for id in each.isolated_block_ids}
         ids.update(await self._ids("id", "blocks", self._scopes))
+        ids.update(await self._ids("block_id", "scope_removals", self._scopes))
         for table in () if self.audience else ("agent_blocks", "detached_blocks"):
             ids.update(await self._ids("block_id", table, self._agents))
         return ids
