@@ -5,6 +5,7 @@ that was interrupted can be asked for again.
 """
 
 import asyncio
+import time
 from collections.abc import Iterable
 from contextlib import suppress
 from typing import Literal
@@ -24,6 +25,8 @@ from scrubjay.store import conversations as conversation_store
 from scrubjay.store.agents import AGENTS
 from scrubjay.store.erasure import deletion, scope_contents
 from scrubjay.store.sql import Store, Tx
+
+_SECONDS_PER_COMMIT = 0.05  # many small conversations share one, since each commit waits for a checkpoint
 
 
 async def delete_block(store: Store, block_id: str) -> None:
@@ -80,9 +83,11 @@ async def delete_agent(engine: Engine, workspaces: Workspaces, store: Store, age
 
     async def work(tx: Tx) -> bool:
         await stop(tx)
-        if await lifecycle.delete_agent_batch(tx, agent_id) or (
-            purge and not await _delete_own_archive_batch(tx, agent_id)
-        ):
+        deadline = time.monotonic() + _SECONDS_PER_COMMIT
+        while await lifecycle.delete_agent_batch(tx, agent_id):
+            if time.monotonic() > deadline:
+                return False
+        if purge and not await _delete_own_archive_batch(tx, agent_id):
             return False
         held = await blocks.of_agent(tx, agent_id) if purge else []
         await lifecycle.delete_agent(tx, agent_id)
