@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from scrubjay.domain.runs import ContextRequest, Sender
 from tests.support.remains import marker, remains, tables_with
 from tests.support.rows import all_rows
 from tests.support.server import MODEL, Server
@@ -219,3 +220,26 @@ def test_deleting_one_users_value_leaves_the_others(desk):
     [value] = [row["id"] for row in all_rows(desk.server.db)["blocks"] if texts["ada"] in row["data"]]
     desk.api("DELETE", f"/blocks/{value}")
     assert [user for user, talk in talks.items() if texts[user] in desk.say(talk)] == ["bo"]
+
+
+def test_forks_and_compaction_keep_the_user(desk):
+    agent, text = desk.agent(), marker()
+    talk = desk.conversation(agent, user_id="ada")
+    for line in (remember(text), "one", "two", "three"):
+        desk.say(talk, line)
+    desk.api("POST", f"/conversations/{talk}/compact", compaction_settings={"mode": "all"})
+    fork = desk.api("POST", f"/conversations/{talk}/fork")
+    assert fork["user_id"] == "ada" and text in desk.say(fork["id"])
+    for other in (None, "bo"):
+        assert text not in desk.found(agent, "conversation_search", "memory_insert human summary one", other)
+
+
+@pytest.mark.parametrize("owner", [True, False])
+async def test_a_child_run_keeps_the_senders_limits(start_runtime, model, owner):
+    node = await start_runtime(
+        f'[agents.jay]\nmodel = "{MODEL}"\ntools = {{ add = ["run_code", "{TASK}"], users = {{ grant = ["{TASK}"] }} }}'
+    )
+    request = ContextRequest("jay", entry="channel", sender=Sender("telegram", "42", "42", direct=True, owner=owner))
+    await node.run_agent_turn(await node.contexts.build(node.store, request), call(TASK, task="Add it up"))
+    _, child, _ = model.requests
+    assert ("run_code" in {tool["function"]["name"] for tool in child["tools"]}) == owner
