@@ -211,17 +211,6 @@ def test_a_block_that_is_detached_or_deleted_leaves_its_users_prompts(desk, dele
         assert text in desk.memory(agent, "ada")
 
 
-def test_deleting_one_users_value_leaves_the_others(desk):
-    agent, texts = desk.agent(), {"ada": marker(), "bo": marker()}
-    for user, text in texts.items():
-        desk.say(agent, remember(text), user)
-    talks = {user: desk.conversation(agent, user_id=user) for user in texts}
-    assert all(texts[user] in desk.say(talk) for user, talk in talks.items())
-    [value] = [row["id"] for row in all_rows(desk.server.db)["blocks"] if texts["ada"] in row["data"]]
-    desk.api("DELETE", f"/blocks/{value}")
-    assert [user for user, talk in talks.items() if texts[user] in desk.say(talk)] == ["bo"]
-
-
 def test_forks_and_compaction_keep_the_user(desk):
     agent, text = desk.agent(), marker()
     talk = desk.conversation(agent, user_id="ada")

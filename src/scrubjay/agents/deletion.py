@@ -30,16 +30,10 @@ _SECONDS_PER_COMMIT = 0.05  # many small conversations share one, since each com
 
 
 async def delete_block(store: Store, block_id: str) -> None:
-    async def finish(tx: Tx) -> None:
-        # A scope's value starts again, empty, under the same id. So no view can tell that it was deleted.
-        if scope_id := (await blocks.BLOCKS.lock(tx, block_id)).scope_id:
-            await scope_contents.drop_views(tx, scope_id)
-        await blocks.delete(tx, block_id)
-
     async with traces.without_blocks(store, [block_id]):
         while await store.write(lambda tx: blocks.delete_value_batch(tx, block_id)):
             pass
-        await store.write(finish)
+        await store.write(lambda tx: blocks.delete(tx, block_id))
 
 
 async def delete_conversation(engine: Engine, store: Store, conversation_id: str) -> None:

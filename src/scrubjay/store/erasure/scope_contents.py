@@ -55,12 +55,3 @@ async def detached_values(sql: Sql, agent_id: str, scope_id: str, after: int) ->
         f"{query} WHERE b.scope_id = ? AND d.agent_id = ? AND d.removed_at > ?", scope_id, agent_id, after
     )
     return [(row[1], BLOCKS.load(sql, row)) for row in rows]
-
-
-async def drop_views(tx: Tx, scope_id: str) -> None:
-    """Has every conversation that may read the scope's blocks render its memory afresh."""
-    await tx.rows(
-        "DELETE FROM memory_views WHERE conversation_id IN (SELECT c.id FROM scopes s JOIN conversations c"
-        " ON c.audience = s.audience WHERE s.id = ? AND (c.agent_id = s.agent_id OR c.scope_id IS NOT NULL))",
-        scope_id,
-    )
