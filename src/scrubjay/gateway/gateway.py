@@ -12,6 +12,7 @@ from scrubjay.domain.errors import NotFound
 from scrubjay.engine.conversations import delete_conversation
 from scrubjay.engine.engine import Engine
 from scrubjay.gateway.background import BackgroundLoop, Clock
+from scrubjay.gateway.channels.earlier_chats import return_to_owners
 from scrubjay.gateway.channels.handler import MessageHandler
 from scrubjay.gateway.channels.listeners import Listeners
 from scrubjay.gateway.channels.pool import AdapterPool
@@ -59,6 +60,7 @@ class Gateway:
     async def start(self) -> None:
         """Call it after the config's agents have been created."""
         await self._check_agents()
+        await self._store.write(partial(return_to_owners, self.settings))
         await self.planner.declare(self._config)
         await self.outbox.start()
         self.scheduler.loop.start()

@@ -37,9 +37,11 @@ def config(telegram, slack, telegram_keys=""):
 model = "{MODEL}"
 [agents.jay]
 memory = {{ persona = "A jay.", rules = "Be brief.", notes = "" }}
-tools = {{ add = ["group:memory", "group:schedule", "memory", "delegate_task"], ask = ["list_reminders"] }}
+tools.add = ["archival_memory_insert", "archival_memory_search", "memory", "group:schedule", "delegate_task"]
+tools.ask = ["list_reminders"]
 navigation = [{{ to = "billing", emit_message = "Billing here." }}]
 [agents.billing]
+tools.add = ["archival_memory_search"]
 [session]
 identity_links = {{ Cy = ["telegram:{CY}"] }}
 [channels.telegram]
@@ -98,10 +100,10 @@ async def fill(server, telegram, slack, model):
     ):
         saving = call("archival_memory_insert", content=f"A secret: {name}passage")
         saving += call("set_reminder", message=f"SAY {name}reminder", at="2999-01-01T09:00")
-        await ask(platform, sender, f"A secret: {name}word{saving}\nSAY Noted.", chat)
+        assert await ask(platform, sender, f"A secret: {name}word{saving}\nSAY Noted.", chat) == "Noted."
     looking = call("conversation_search", query="secret", limit=20) + call("archival_memory_search", query="secret")
-    looking += call("memory_replace", label="human", old_string="ownerblock", new_string="ownerblock.")
-    await ask(telegram, BOB, f"Look around.{looking}\nSAY Seen.")
+    looking += call("memory_replace", label="human", old_string="block", new_string="block.")
+    assert await ask(telegram, BOB, f"Look around.{looking}\nSAY Seen.") == "Seen."
     await ask(telegram, BOB, call("delegate_task", task="A secret: bobtask") + "\nSAY Delegated.")
     await ask(telegram, CY, call("navigate_to_billing"))
     await ask(telegram, CY, "A secret: cybilling")
@@ -121,7 +123,8 @@ async def fill(server, telegram, slack, model):
     for _ in range(6):
         await ask(telegram, BOB, "SAY bobpass")
     await until(lambda: not server.http.get("/v1/runs/active").json())
-    await ask(telegram, ADA, call("list_reminders"), GROUP)  # waits for approval
+    assert "May I run" in await ask(telegram, ADA, "Hm." + call("list_reminders"), GROUP)
+    await telegram.say(BOB, "A secret: groupearlier", GROUP)  # not for the agent, so it waits for the next turn
     model.reset()
     await telegram.say(ADA, "WAIT upgrade\nSAY adaunfinished")
     await until(lambda: model.requests)

@@ -4,7 +4,7 @@ import hashlib
 import json
 import re
 import uuid
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, NamedTuple
@@ -59,6 +59,12 @@ class Chats:
 
 
 async def upgrade(tx: Tx) -> None:
+    # Marks the conversations that were taken from the owner here, in case their user is named as the owner later.
+    await tx.script("ALTER TABLE conversations ADD COLUMN predates_users BIGINT NOT NULL DEFAULT 0")
+    if tx.dialect == "postgres":
+        # Every query here has an index. The planner's figures are from before the tables were filled.
+        for setting in ("enable_seqscan", "enable_hashjoin", "enable_mergejoin"):
+            await tx.script(f"SET LOCAL {setting} = off")
     await _blocks(tx)
     chats = Chats(await _name_owners(tx))
     async for seq, project, data in _scan(tx, "conversations", "project, data"):  # a parent comes before its children
@@ -79,19 +85,23 @@ def _json(data: Json) -> str:
     return json.dumps(data, ensure_ascii=False, separators=(",", ":"))
 
 
+async def _batches(
+    tx: Tx, table: str, columns: str, where: str = "1 = 1", *args: object, key: str = "seq"
+) -> AsyncIterator[Sequence[Row]]:
+    """The key and columns of each row, in the key's order."""
+    query = f"SELECT {key}, {columns} FROM {table} WHERE {where} AND {key} > ? ORDER BY {key} LIMIT {_BATCH}"
+    rows = await tx.rows(query, *args, -(2**62))
+    while rows:
+        yield rows
+        rows = await tx.rows(query, *args, rows[-1][0]) if len(rows) == _BATCH else ()
+
+
 async def _scan(
     tx: Tx, table: str, columns: str, where: str = "1 = 1", *args: object, key: str = "seq"
 ) -> AsyncIterator[Row]:
-    """The key and columns of each row, in the key's order and a batch at a time."""
-    query = f"SELECT {key}, {columns} FROM {table} WHERE {where} AND {key} > ? ORDER BY {key} LIMIT {_BATCH}"
-    last = -(2**62)
-    while True:
-        rows = await tx.rows(query, *args, last)
+    async for rows in _batches(tx, table, columns, where, *args, key=key):
         for row in rows:
             yield row
-        if len(rows) < _BATCH:
-            return
-        last = rows[-1][0]
 
 
 async def _save(tx: Tx, table: str, seq: int, data: Json, **columns: object) -> None:
@@ -156,8 +166,10 @@ async def _audience(tx: Tx, conversation: Json, chats: Chats) -> str:
             senders.add((sender["channel"], sender["id"]))
         if place == 0:
             parent_id = run.get("options", {}).get("parent_run_id")
-    if key:
-        audience = _chat_audience(key, await _platform(tx, id) if senders else None, senders, chats)
+    if key and (_GROUP.match(key) or _DIRECT.match(key)):
+        writers = await _writers(tx, id)  # all that an imported conversation shows, as it has no runs
+        platforms = {platform for platform, _ in writers}
+        audience = _chat_audience(key, platforms.pop() if len(platforms) == 1 else None, senders or writers, chats)
         if audience:
             chats.audiences[conversation["agent_id"], key] = audience
         return audience
@@ -165,8 +177,8 @@ async def _audience(tx: Tx, conversation: Json, chats: Chats) -> str:
     return (await value(tx, query, parent_id) or "") if parent_id else ""
 
 
-async def _platform(tx: Tx, conversation_id: str) -> str | None:
-    """The one that its messages came from. Under `dm_scope = "per-peer"` the session key doesn't show it."""
+async def _writers(tx: Tx, conversation_id: str) -> set[Person]:
+    """Its messages' senders, by platform. Under `dm_scope = "per-peer"` the session key doesn't show that."""
     query = (
         "SELECT m.data FROM log l JOIN messages m ON m.seq = l.message_seq"
         f" WHERE l.conversation_id = ? AND m.role = 'user' ORDER BY l.message_seq LIMIT {_BATCH}"
@@ -174,8 +186,7 @@ async def _platform(tx: Tx, conversation_id: str) -> str | None:
     named = (
         _SENDER.fullmatch(json.loads(data).get("sender_id", "")) for (data,) in await tx.rows(query, conversation_id)
     )
-    kinds = {sender[1] for sender in named if sender}
-    return kinds.pop() if len(kinds) == 1 else None
+    return {(sender[1], sender[2]) for sender in named if sender}
 
 
 async def _scope_of(tx: Tx, project: str, conversation: Json, chats: Chats) -> Scope:
@@ -219,39 +230,52 @@ async def _conversation(tx: Tx, seq: int, project: str, conversation: Json, chat
         conversation["audience"] = scope.audience
         if scope.isolation not in (None, id):
             conversation["isolation"] = scope.isolation
-        await _save(tx, "conversations", seq, conversation, audience=scope.audience, scope_id=scope.id)
+        columns = {"audience": scope.audience, "scope_id": scope.id, "predates_users": int(not scope.isolation)}
+        await _save(tx, "conversations", seq, conversation, **columns)
         await tx.rows("DELETE FROM memory_views WHERE conversation_id = ?", id)
     # Read: messages that change scope, and results that may name a passage.
     wanted = "CASE WHEN m.agent_id <> ? OR m.role = 'tool' THEN m.data END"
-    async for message_seq, data, unfinished in _scan(
-        tx,
-        "log l JOIN messages m ON m.seq = l.message_seq",
-        f"{wanted}, (SELECT 1 FROM queue WHERE run_id = m.run_id)",
-        *("l.conversation_id = ?", scope.id, id),
-        key="l.message_seq",
-    ):
-        if data:
-            await _message(tx, message_seq, json.loads(data), scope, settled=not unfinished)
+    columns = f"{wanted}, (SELECT 1 FROM queue WHERE run_id = m.run_id)"
+    logged = "log l CROSS JOIN messages m"
+    own = "l.conversation_id = ? AND m.seq = l.message_seq"
+    async for rows in _batches(tx, logged, columns, own, scope.id, id, key="l.message_seq"):
+        await _messages(tx, [(seq, json.loads(data), unfinished) for seq, data, unfinished in rows if data], scope)
 
 
-async def _message(tx: Tx, seq: int, message: Json, scope: Scope, *, settled: bool) -> None:
-    if message.get("scope_id"):  # a fork's source has moved it
-        return
-    for part in message["parts"]:
-        if part["type"] == "result" and part.get("name") == _INSERT and (saved := _SAVED.fullmatch(part["text"])):
-            await _move_passage(tx, saved[1], scope)
-    if message["agent_id"] == scope.id:
-        return
-    if scope.audience or message["agent_id"] != scope.agent_id:
-        if message.get("origin") == "note":
-            await tx.rows("DELETE FROM messages WHERE seq = ?", seq)
-            return
-        _hide_memory(message, calls_too=settled and not message.get("awaiting"))
-    await _save(tx, "messages", seq, message | {"scope_id": scope.id}, scope_id=scope.id)
-    await tx.rows("DELETE FROM search_entries WHERE message_seq = ?", seq)
-    await tx.rows("DELETE FROM unindexed_messages WHERE scope_id = ? AND message_seq = ?", message["agent_id"], seq)
-    if message["role"] in ("user", "assistant", "system") and message.get("origin") in (None, "handoff"):
-        await tx.rows("INSERT INTO unindexed_messages VALUES (?, ?, ?)", scope.id, seq, scope.project)
+async def _messages(tx: Tx, rows: Sequence[tuple[int, Json, object]], scope: Scope) -> None:
+    """Each row is a message's `seq`, its JSON, and whether its run is unfinished."""
+    moved, notes = [], []
+    for seq, message, unfinished in rows:
+        if message.get("scope_id"):  # a fork's source has moved it
+            continue
+        for part in message["parts"]:
+            if part["type"] == "result" and part.get("name") == _INSERT and (saved := _SAVED.fullmatch(part["text"])):
+                await _move_passage(tx, saved[1], scope)
+        if message["agent_id"] == scope.id:
+            continue
+        if scope.audience or message["agent_id"] != scope.agent_id:
+            _hide_memory(message, calls_too=not unfinished and not message.get("awaiting"))
+            if message.get("origin") == "note":
+                notes.append((seq,))
+        moved.append((seq, message | {"scope_id": scope.id}))
+    await tx.many("DELETE FROM search_entries WHERE message_seq = ?", [(seq,) for seq, _ in moved])
+    await tx.many(
+        "DELETE FROM unindexed_messages WHERE scope_id = ? AND message_seq = ?",
+        [(message["agent_id"], seq) for seq, message in moved],
+    )
+    await tx.many(
+        "UPDATE messages SET data = ?, scope_id = ? WHERE seq = ?",
+        [(_json(message), scope.id, seq) for seq, message in moved],
+    )
+    await tx.many(
+        "INSERT INTO unindexed_messages VALUES (?, ?, ?)",
+        [
+            (scope.id, seq, scope.project)
+            for seq, message in moved
+            if message["role"] in ("user", "assistant", "system") and message.get("origin") in (None, "handoff")
+        ],
+    )
+    await tx.many("DELETE FROM messages WHERE seq = ?", notes)
 
 
 def _hide_memory(message: Json, *, calls_too: bool) -> None:
@@ -388,12 +412,24 @@ async def _divide_transcript(tx: Tx, message: Json) -> bool:
 
 async def _transcripts(tx: Tx) -> None:
     """Sleep-time helpers' conversations stay the owner's, and so do the passes that wait."""
+    mixed = set()
     async for _, data in _scan(tx, "agent_groups", "data", "kind = 'sleeptime'"):
         for helper_id in json.loads(data).get("agent_ids", ()):
             read = "agent_id = ? AND scope_id = '' AND role = 'user'"
             async for seq, transcript in _scan(tx, "messages", "data", read, helper_id):
                 if await _divide_transcript(tx, message := json.loads(transcript)):
                     await _save(tx, "messages", seq, message)
+                    mixed.add(message["conversation_id"])
+    for id in mixed:  # what the helper made of those transcripts leaves its window
+        for seq, data in await tx.rows("SELECT seq, data FROM conversations WHERE id = ? AND approval_id IS NULL", id):
+            conversation = json.loads(data)
+            conversation["generation"] = conversation.get("generation", 1) + 1
+            await _save(tx, "conversations", seq, conversation)
+            await tx.rows(
+                "UPDATE log SET left_in = ? WHERE conversation_id = ? AND left_in IS NULL AND NOT EXISTS"
+                " (SELECT 1 FROM messages m JOIN queue q ON q.run_id = m.run_id WHERE m.seq = log.message_seq)",
+                *(conversation["generation"], id),
+            )
     async for seq, data in _scan(tx, "queue q JOIN runs r ON r.id = q.run_id", "r.data", key="r.seq"):
         run = json.loads(data)
         if any([await _divide_transcript(tx, message) for message in run.get("inbox", ())]):
