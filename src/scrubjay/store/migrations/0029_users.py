@@ -235,10 +235,10 @@ async def _conversation(tx: Tx, seq: int, project: str, conversation: Json, chat
         await tx.rows("DELETE FROM memory_views WHERE conversation_id = ?", id)
     # Read: messages that change scope, and results that may name a passage.
     wanted = "CASE WHEN m.agent_id <> ? OR m.role = 'tool' THEN m.data END"
-    columns = f"{wanted}, (SELECT 1 FROM queue WHERE run_id = m.run_id)"
+    read = f"{wanted}, (SELECT 1 FROM queue WHERE run_id = m.run_id)"
     logged = "log l CROSS JOIN messages m"
     own = "l.conversation_id = ? AND m.seq = l.message_seq"
-    async for rows in _batches(tx, logged, columns, own, scope.id, id, key="l.message_seq"):
+    async for rows in _batches(tx, logged, read, own, scope.id, id, key="l.message_seq"):
         await _messages(tx, [(seq, json.loads(data), unfinished) for seq, data, unfinished in rows if data], scope)
 
 
