@@ -6,7 +6,7 @@ from tests.support.waiting import wait_for
 # A server that stores terms and streams as format 0011 did.
 BEFORE = """
 import json, msgspec, runpy, types
-from scrubjay.memory.search import indexing
+from scrubjay.memory.search import indexer
 from scrubjay.store import events, migrate
 
 async def nothing(store):
@@ -21,7 +21,7 @@ def undated(tx, run_id, stream):
 
 files, append, events.append = migrate._files, events.append, undated
 migrate._files = lambda dialect: [path for path in files(dialect) if path.name[:4] not in ("0019", "0020")]
-indexing.stem, indexing.reindex_some = lambda word: word[:5], nothing
+indexer.stem, indexer.reindex_some = lambda word: word[:5], nothing
 runpy.run_module("scrubjay", run_name="__main__")
 """
 
