@@ -9,7 +9,7 @@ from scrubjay.cli import local_server
 from scrubjay.cli.errors import UsageError
 from scrubjay.cli.output import note
 from scrubjay.domain.errors import Conflict
-from scrubjay.domain.home import home_folder, store_address
+from scrubjay.domain.home import home_folder, scope_folder, store_address
 from scrubjay.domain.records import DEFAULT_PROJECT
 from scrubjay.gateway.reconcile import Reconciled, reconcile
 from scrubjay.store.backup import reconcile as reconciling
@@ -17,6 +17,7 @@ from scrubjay.store.backup import snapshot
 from scrubjay.store.connect import is_postgres, open_database, printable
 from scrubjay.store.sql import Store
 from scrubjay.transfer.backup.files import FileRestore, Installation
+from scrubjay.transfer.users.erase import FoldersOf
 
 
 def restore(file: Path, store: Path, config: Path | None) -> None:
@@ -30,7 +31,7 @@ def restore(file: Path, store: Path, config: Path | None) -> None:
 
     def prepare(draft: Path) -> None:
         files.unpack(draft)
-        reports.append(asyncio.run(_reconcile(str(draft), str(store))))
+        reports.append(asyncio.run(_reconcile(str(draft), str(store), files.unpacked_folders_of)))
         files.put_in_place()
 
     with files.undone_on_failure():
@@ -44,17 +45,18 @@ def reconcile_postgres(url: str, replaces: str | None) -> None:
         raise UsageError("The restored database is a postgresql:// URL. For a file, `db restore` does this itself.")
     if replaces and printable(replaces) == printable(url):
         raise UsageError("--replaces names the database that was in use before, not the restored one.")
-    report = asyncio.run(_reconcile(url, replaces and store_address(os.environ, replaces)))
+    home, replaced = home_folder(os.environ), replaces and store_address(os.environ, replaces)
+    report = asyncio.run(_reconcile(url, replaced, lambda id: [scope_folder(home, id)]))
     note(f"{printable(url)} is ready to serve.")
     _tell(report)
 
 
-async def _reconcile(address: str, replaced: str | None) -> Reconciled:
+async def _reconcile(address: str, replaced: str | None, folders_of: FoldersOf) -> Reconciled:
     db = await open_database(address)
     try:
         if db.dialect == "postgres" and await reconciling.is_served(Store(db, DEFAULT_PROJECT)):
             raise Conflict(f"A server is using {printable(address)}. Stop it first.")
-        return await reconcile(db, replaced)
+        return await reconcile(db, replaced, folders_of)
     finally:
         await db.close()
 

@@ -134,6 +134,11 @@ class Engine:
         """Like `cancel`, in this order and inside the caller's commit."""
         return await self._finisher.cancel(tx, *run_ids)
 
+    async def wait_for(self, run_ids: Sequence[str]) -> None:
+        """Waits until those of the cancelled runs that this node held have stopped their tools."""
+        if tasks := [task for id in run_ids if (task := self._tasks.get(id))]:
+            await asyncio.wait(tasks, timeout=10)
+
     async def cancel_all(self, tx: Tx, conversation_id: str) -> list[Run]:
         """Cancels whatever runs, waits, or waits for approval in a conversation."""
         pending = (await CONVERSATIONS.lock(tx, conversation_id)).pending

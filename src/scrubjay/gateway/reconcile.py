@@ -23,6 +23,8 @@ from scrubjay.store.outbox import OUTBOX
 from scrubjay.store.runs import RUNS
 from scrubjay.store.schedules import SCHEDULES
 from scrubjay.store.sql import Database, Store, Tx
+from scrubjay.transfer.users.erase import FoldersOf, UserErasure
+from scrubjay.transfer.users.person import person_of
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,12 +34,21 @@ class Reconciled:
     knows_access: bool
 
 
-async def reconcile(db: Database, replaced_address: str | None) -> Reconciled:
-    """No server may be using `db`. All of it is one transaction."""
-    replaced = await read_replaced(replaced_address, Store(db, DEFAULT_PROJECT))
+async def reconcile(db: Database, replaced_address: str | None, folders_of: FoldersOf = lambda _: ()) -> Reconciled:
+    """No server may be using `db`. `folders_of` gives the restored folders of a scope.
+
+    Users who were erased since the backup are erased again. All the rest is one transaction.
+    """
+    store = Store(db, DEFAULT_PROJECT)
+    replaced = await read_replaced(replaced_address, store)
+    erased = await reconciling.erased_since(store, replaced)
+    for project, user_id in erased:
+        await UserErasure(store.within(project), person_of(user_id, {}, {}), _finisher().cancel, folders_of).run()
 
     async def work(tx: Tx) -> dict[str, int]:
+        await reconciling.keep_erasures(tx, replaced)
         return {
+            "users erased again": len(erased),
             "keys revoked": await reconciling.revoke_keys(tx, replaced),
             "access tokens deleted": await reconciling.delete_tokens(tx, replaced),
             "pairings revoked": await reconciling.revoke_pairings(tx, replaced),
@@ -50,6 +61,10 @@ async def reconcile(db: Database, replaced_address: str | None) -> Reconciled:
     return Reconciled(await db.write(DEFAULT_PROJECT, work), replaced.problem, replaced.knows_access)
 
 
+def _finisher() -> Finisher:
+    return Finisher(Queue(), [note_last_run, note_batch_run])  # the queue is never opened, so it starts nothing
+
+
 async def _cancel_runs(tx: Tx, replaced: Replaced) -> int:
     unfinished = []
     for project, id in await reconciling.waiting_conversations(tx):
@@ -59,7 +74,7 @@ async def _cancel_runs(tx: Tx, replaced: Replaced) -> int:
     unfinished += [(project, id) for project, id in await reconciling.unfinished_runs(tx)]
     for project, id in unfinished:  # first, as a cancel also ends the run's children
         await _mark_calls_in_flight(tx.within(project), id)
-    finisher = Finisher(Queue(), [note_last_run, note_batch_run])  # the queue is never opened, so it starts nothing
+    finisher = _finisher()
     for project, id in unfinished:
         own = tx.within(project)
         [run] = await finisher.cancel(own, id)

@@ -1,10 +1,11 @@
 """Counts, latencies and tokens of runs, interval by interval."""
 
+from collections.abc import Sequence
 from datetime import datetime, timedelta
 
 from scrubjay.domain.records import Value, micros
 from scrubjay.store.paging import Where, json_field
-from scrubjay.store.sql import Store
+from scrubjay.store.sql import Sql, Store, Tx, marks
 
 _TOKENS = ("prompt_tokens", "completion_tokens", "cached_tokens")
 
@@ -20,7 +21,7 @@ class Interval(Value, frozen=True):
     cached_tokens: int = 0
 
 
-def _columns(store: Store) -> str:
+def _columns(store: Sql) -> str:
     ended = json_field(store, "completed_at")
     if store.dialect == "sqlite":
         seconds, usage = f"unixepoch({ended}, 'subsec')", "data -> 'usage'"
@@ -30,13 +31,23 @@ def _columns(store: Store) -> str:
     return f"status, CASE WHEN status = 'completed' THEN {seconds} * 1000 - created_at / 1000 END AS ms, {tokens}"
 
 
+async def keep_figures(tx: Tx, run_ids: Sequence[str]) -> None:
+    """Lets runs that are about to be erased go on counting."""
+    measured = f"SELECT project, agent_id, created_at, {_columns(tx)} FROM runs WHERE id IN ({marks(run_ids)})"
+    figures = f"project, agent_id, created_at, status, CAST(round(ms) AS BIGINT), {', '.join(_TOKENS)}"
+    await tx.rows(f"INSERT INTO erased_runs SELECT {figures} FROM ({measured}) AS measured", *run_ids)
+
+
 async def intervals(
     store: Store, agent_id: str | None, start: datetime, width: timedelta, count: int
 ) -> list[Interval]:
     where = Where("created_at >= ? AND created_at < ?", micros(start), micros(start + width * count))
     where.equal(project=store.project, agent_id=agent_id)
     query = f"""
-        WITH measured AS (SELECT (created_at - ?) / ? AS slot, {_columns(store)} FROM runs WHERE {where}),
+        WITH measured AS (
+            SELECT (created_at - ?) / ? AS slot, {_columns(store)} FROM runs WHERE {where} UNION ALL
+            SELECT (created_at - ?) / ?, status, ms, {", ".join(_TOKENS)} FROM erased_runs WHERE {where}
+        ),
         ranked AS (
             SELECT *, CUME_DIST() OVER (PARTITION BY slot, status ORDER BY ms) AS share FROM measured
         )
@@ -45,6 +56,6 @@ async def intervals(
             {", ".join(f"SUM({name})" for name in _TOKENS)}
         FROM ranked GROUP BY slot
     """
-    rows = await store.slow_rows(query, micros(start), width // timedelta(microseconds=1), *where.args)
+    rows = await store.slow_rows(query, *[micros(start), width // timedelta(microseconds=1), *where.args] * 2)
     found = {row[0]: [value if value is None else round(value) for value in row[1:]] for row in rows}
     return [Interval(start + width * slot, *found.get(slot, ())) for slot in range(count)]

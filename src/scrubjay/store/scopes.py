@@ -7,18 +7,18 @@ from scrubjay.store.table import Table
 USERS = Table("users", User, "User", fixed={"user_id": lambda u: u.user_id})
 
 
-def _row_id(sql: Sql, user_id: str) -> str:
+def row_id(sql: Sql, user_id: str) -> str:
     return derived_id("user", sql.project, user_id)
 
 
 async def find_user(sql: Sql, user_id: str) -> User | None:
-    return await USERS.find(sql, _row_id(sql, user_id))
+    return await USERS.find(sql, row_id(sql, user_id))
 
 
 async def lock_user(tx: Tx, user_id: str) -> User:
     """The user's row, made if there is none."""
-    await USERS.insert_if_absent(tx, User(id=_row_id(tx, user_id), user_id=user_id))
-    return await USERS.lock(tx, _row_id(tx, user_id))
+    await USERS.insert_if_absent(tx, User(id=row_id(tx, user_id), user_id=user_id))
+    return await USERS.lock(tx, row_id(tx, user_id))
 
 
 async def lock(tx: Tx, scope: Scope) -> None:

@@ -1,12 +1,18 @@
 """Queries that read or write a whole history, for export and import."""
 
 from collections.abc import Sequence
+from typing import TypeVar
 
 from scrubjay.domain.messages import Message
+from scrubjay.domain.records import Record
+from scrubjay.domain.scopes import Scope
 from scrubjay.store.messages import MESSAGES
 from scrubjay.store.paging import read
 from scrubjay.store.runs import RUNS
 from scrubjay.store.sql import BATCH_ROWS, Sql, Tx, batches, marks
+from scrubjay.store.table import Table
+
+R = TypeVar("R", bound=Record)
 
 IMPORTED = "imported:"  # starts the key of a run that stands for one on another server
 
@@ -23,6 +29,15 @@ async def whole_log(sql: Sql, conversation_id: str) -> list[tuple[Message, bool]
         found += [(MESSAGES.load(sql, row), row[1] is None) for row in rows]
         after = rows[-1][2]
     return found
+
+
+async def scopes_of(sql: Sql, agent_ids: Sequence[str]) -> list[Scope]:
+    query = f"SELECT agent_id, audience, isolation FROM scopes WHERE agent_id IN ({marks(agent_ids)})"
+    return [Scope(*row) for row in await read(sql, f"{query} ORDER BY audience, id", *agent_ids, slow=True)]
+
+
+async def in_scopes(sql: Sql, table: Table[R], scope_ids: Sequence[str]) -> list[R]:
+    return [each for ids in batches(scope_ids) for each in await table.select(sql, f"scope_id IN ({marks(ids)})", *ids)]
 
 
 async def stored_seqs(sql: Sql, ids: Sequence[str]) -> dict[str, int]:

@@ -23,7 +23,12 @@ def configure(parser: ArgumentParser) -> None:
 def export(client: Client, agent: str, output: Path | None, conversation: str | None, no_messages: bool) -> None:
     path = f"/v1/agents/{client.agent(agent)['id']}/export"
     query = {"conversation_id": conversation, "scrub_messages": no_messages}
-    data = client.with_timeout(None).raw("GET", path, None, "", **query) + b"\n"
+    data = client.with_timeout(None).raw("GET", path, None, "", **query)
+    write_export(data, output, " It holds the names of secrets, but not their values.")
+
+
+def write_export(data: bytes, output: Path | None, remark: str = "") -> None:
+    data += b"\n"
     if output is None or str(output) == "-":
         sys.stdout.buffer.write(printable(data.decode()).encode() if sys.stdout.isatty() else data)
         return
@@ -31,7 +36,7 @@ def export(client: Client, agent: str, output: Path | None, conversation: str | 
     if output.is_file() and not output.is_symlink() and os.access(output, os.W_OK):
         write_atomically(output, data, 0o600)  # a full disk must not cost the earlier export
     else:
-        # It holds the agent's whole memory, so only its owner may read it.
+        # It holds private memory, so only its owner may read it.
         with open(output, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
             file.write(data)
-    note(f"Wrote {output} ({len(data):,} bytes). It holds the names of secrets, but not their values.")
+    note(f"Wrote {output} ({len(data):,} bytes).{remark}")

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from scrubjay.store import channels
+from scrubjay.store import channels, scopes
 from scrubjay.store.backup.replaced import WAITING_FOR_APPROVAL, Replaced
 from scrubjay.store.channels import PAIRINGS
 from scrubjay.store.keys import KEYS
-from scrubjay.store.sql import Row, Sql, Tx, value
+from scrubjay.store.paging import json_field
+from scrubjay.store.sql import Row, Sql, Store, Tx, value
 
 
 async def revoke_keys(tx: Tx, replaced: Replaced) -> int:
@@ -51,6 +52,25 @@ async def drop_handled_events(tx: Tx, replaced: Replaced, place: str) -> int:
     query = "INSERT INTO seen_updates (project, id, created_at) VALUES (?, ?, ?) ON CONFLICT DO NOTHING"
     await tx.many(query, replaced.seen_updates)
     return len(gone)
+
+
+async def erased_since(store: Store, replaced: Replaced) -> list[tuple[str, str]]:
+    """The project and id of each user who was erased after the backup. The replaced store has only their hashes."""
+    done = {id for (id,) in await store.rows("SELECT id FROM erasures")}
+    if not (digests := {digest for id, _, digest in replaced.erasures if id not in done}):
+        return []
+    known = await store.slow_rows(
+        "SELECT project, user_id FROM users UNION SELECT project, identifier_key FROM identities"
+        f" UNION SELECT project, {json_field(store, 'sender_id')} FROM messages WHERE role = 'user'"
+        " UNION SELECT project, user_id FROM backlog JOIN agents ON agents.id = agent_id"
+        " UNION SELECT project, user_id FROM schedules UNION SELECT project, substr(audience, 6) FROM schedules"
+    )
+    return [(project, id) for project, id in known if id and scopes.row_id(store.within(project), id) in digests]
+
+
+async def keep_erasures(tx: Tx, replaced: Replaced) -> None:
+    """So that they hold for the next restore too."""
+    await tx.many("INSERT INTO erasures VALUES (?, ?, ?) ON CONFLICT DO NOTHING", replaced.erasures)
 
 
 # Each of these four gives projects and ids.

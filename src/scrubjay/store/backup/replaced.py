@@ -46,6 +46,7 @@ class Replaced:
     last_entries: dict[str, int] = field(default_factory=dict)  # the number of each schedule's last
     backlog: set[tuple[int, str]] = field(default_factory=set)
     seen_updates: Sequence[Row] = ()
+    erasures: Sequence[Row] = ()
 
 
 @asynccontextmanager
@@ -118,6 +119,9 @@ async def _read(read: Read, name: str, restored: Sql) -> Replaced:
     last_entries = await part("schedules", "SELECT schedule_id, max(number) FROM firings GROUP BY 1", pair)
     backlog = await part("events", "SELECT seq, line FROM backlog", pair)
     seen: list[Row] = await part("events", "SELECT project, id, created_at FROM seen_updates", tuple)
+    erasures: list[Row] = []
+    if await part("erased users", "SELECT name FROM scrubjay_migrations WHERE name LIKE '0028%'", len):
+        erasures = await part("erased users", "SELECT id, project, digest FROM erasures", tuple)
     return Replaced(
         problem=f"{name} is too damaged to read its {', '.join(sorted(failed))}" if failed else None,
         knows_access=knows_access,
@@ -130,6 +134,7 @@ async def _read(read: Read, name: str, restored: Sql) -> Replaced:
         last_entries=dict(last_entries),
         backlog=set(backlog),
         seen_updates=seen,
+        erasures=erasures,
     )
 
 

@@ -65,6 +65,16 @@ def pack(files: BackupFiles, name: bytes, root: Path, draft: Path, skipped: Skip
         files.add(name, entry)
 
 
+def read_files(root: Path) -> Iterator[tuple[str, bytes]]:
+    """The name and content of each plain file under `root`, if that exists."""
+    chunks: list[bytes] = []
+    root = Path(os.path.realpath(root.parent), root.name)
+    for entry in _walk(root, lambda *_: chunks.clear(), lambda _, data: chunks.append(data), None):
+        if entry.kind == "file":
+            yield entry.path.decode(errors="replace"), b"".join(chunks)
+        chunks.clear()
+
+
 def is_unchanged(root: Path, entries: Mapping[int, Entry]) -> bool:
     wanted = {(entry.path, entry.kind, entry.mode, entry.content) for entry in entries.values()}
     count = 0

@@ -146,6 +146,10 @@ class FileRestore:
                 self._staged.append((staged, target, origin))
             files.drop()
 
+    def unpacked_folders_of(self, scope_id: str) -> list[Path]:
+        scopes = self._installation.home / SCOPES_FOLDER
+        return [staged / scope_id for staged, _, origin in self._staged if origin == scopes and not staged.is_symlink()]
+
     def put_in_place(self) -> None:
         for staged, target, origin in self._staged:
             with _writing(origin):

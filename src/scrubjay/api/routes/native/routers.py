@@ -14,6 +14,7 @@ from scrubjay.api.routes.native import (
     schedules,
     secrets,
     sign_in,
+    users,
     webhooks,
 )
 
@@ -31,5 +32,6 @@ ROUTERS = [
     schedules.router,
     secrets.router,
     sign_in.router,
+    users.router,
     webhooks.router,
 ]

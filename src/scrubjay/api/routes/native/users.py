@@ -1,0 +1,109 @@
+"""The project's users: their names and time zones, export and erasure. In a path, percent-encode the id."""
+
+import asyncio
+from typing import TYPE_CHECKING, Annotated
+from urllib.parse import unquote_to_bytes
+
+from msgspec import UNSET, Meta, Struct, UnsetType
+from msgspec.structs import asdict, replace
+
+from scrubjay.api.routing import Call, Router
+from scrubjay.domain.errors import Malformed, NotFound
+from scrubjay.domain.home import scope_folder
+from scrubjay.domain.records import DEFAULT_PROJECT, Json, now
+from scrubjay.domain.scopes import User, user_audience
+from scrubjay.domain.timing import zone
+from scrubjay.store import scopes
+from scrubjay.store.paging import Page
+from scrubjay.store.sql import Tx
+
+if TYPE_CHECKING:
+    from scrubjay.store.erasure.users import Person
+
+router = Router("/v1/users")
+
+
+class UserUpdate(Struct, forbid_unknown_fields=True):
+    name: Annotated[str, Meta(min_length=1, max_length=100, pattern=r"^[^\r\n]*\Z")] | UnsetType | None = UNSET
+    timezone: str | UnsetType | None = UNSET
+
+
+def _user_json(user: User) -> Json:
+    return {"id": user.user_id} | {name: value for name, value in asdict(user).items() if not name.endswith("id")}
+
+
+def _exact_id(call: Call) -> str:
+    """The router mends text that can't be stored, which could turn one user's id into another's."""
+    try:
+        user_id = unquote_to_bytes([part for part in call.request.scope["raw_path"].split(b"/") if part][2]).decode()
+    except UnicodeDecodeError:
+        raise Malformed("The user_id in the path must be UTF-8.") from None
+    user_audience(user_id)
+    return user_id
+
+
+def _person(call: Call) -> "Person":
+    from scrubjay.transfer.users.person import person_of  # on first use, which keeps start-up short
+
+    if call.store.project != DEFAULT_PROJECT:  # the channels serve no other
+        return person_of(_exact_id(call), {}, {})
+    settings = call.node.gateway.settings
+    kinds = {name: channel.kind for name, channel in settings.channels.items()}
+    return person_of(_exact_id(call), settings.sessions.identity_links, kinds)
+
+
+def _unknown(user_id: str) -> NotFound:
+    return NotFound(f"Nothing is held about the user {user_id!r}.")
+
+
+@router.get("/")
+async def list_users(call: Call, page: Page) -> list[Json]:
+    """Those who have written, or about whom something is stored. The cursors are user ids."""
+    after, before = (id and scopes.row_id(call.store, id) for id in (page.after, page.before))
+    return list(map(_user_json, await scopes.USERS.page(call.store, replace(page, after=after, before=before))))
+
+
+@router.get("/{user_id}")
+async def retrieve_user(call: Call, user_id: str) -> Json:
+    if (user := await scopes.find_user(call.store, _exact_id(call))) is None:
+        raise _unknown(user_id)
+    return _user_json(user)
+
+
+@router.patch("/{user_id}")
+async def update_user(call: Call, user_id: str, body: UserUpdate) -> Json:
+    """Sets the name or the time zone, also of a user who has not written yet. Null removes one."""
+    user_id, changes = _exact_id(call), {name: value for name, value in asdict(body).items() if value is not UNSET}
+    if isinstance(body.timezone, str):
+        changes["timezone"] = zone(body.timezone).key
+
+    async def work(tx: Tx) -> User:
+        user = replace(await scopes.lock_user(tx, user_id), **changes, updated_at=now())
+        await scopes.USERS.update(tx, user)
+        return user
+
+    return _user_json(await call.store.write(work))
+
+
+@router.get("/{user_id}/export")
+async def export_user(call: Call, user_id: str) -> Json:
+    """All that the project's agents hold about the user, with the files of the user's folders."""
+    from scrubjay.transfer.users import export
+
+    if (found := await export.export_user(call.store, call.node.home, _person(call))) is None:
+        raise _unknown(user_id)
+    return found
+
+
+@router.delete("/{user_id}")
+async def erase_user(call: Call, user_id: str) -> Json:
+    """Erases all that the export holds, and the id itself. Their running turns are cancelled. Usage totals stay."""
+    from scrubjay.transfer.users.erase import UserErasure
+
+    engine, home = call.node.engine, call.node.home
+    erasure = UserErasure(
+        call.store, _person(call), engine.cancel_runs, lambda id: [scope_folder(home, id)], engine.wait_for
+    )
+    if not await asyncio.shield(erasure.run()):  # a caller that leaves must not stop it halfway
+        raise _unknown(user_id)
+    return {"id": user_id, "erased": True}
