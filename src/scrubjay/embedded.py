@@ -25,6 +25,7 @@ from scrubjay.domain.messages import Decider, new_message
 from scrubjay.domain.navigation import Edge
 from scrubjay.domain.records import new_id
 from scrubjay.domain.runs import Delivery, TurnOptions
+from scrubjay.domain.scopes import OWNER, Scope, user_audience
 from scrubjay.domain.text import clean, clean_json
 from scrubjay.domain.turn_events import TurnEvent, turn_events
 from scrubjay.engine.handoffs.handlers import Handler
@@ -202,10 +203,11 @@ class Runtime:
         return await self._transfer().import_agents(content, options)
 
     async def import_chats(
-        self, agent: str, file: str | os.PathLike[str], *, dry_run: bool = False
+        self, agent: str, file: str | os.PathLike[str], *, user_id: str | None = None, dry_run: bool = False
     ) -> ChatImportResult:
         """Adds a ChatGPT or Claude export (the zip, or its conversations.json) to the agent's searchable history."""
-        return await self._transfer().import_chat_file((await self._agent(agent)).id, _path(file), dry_run)
+        scope = Scope((await self._agent(agent)).id, OWNER if user_id is None else user_audience(user_id))
+        return await self._transfer().import_chat_file(scope, _path(file), dry_run)
 
     async def build_run_context(
         self,

@@ -5,13 +5,14 @@ from dataclasses import dataclass, field
 from scrubjay.domain.agents import Agent, LastRun
 from scrubjay.domain.archives import Archive, Passage
 from scrubjay.domain.blocks import Block, BlockVersion
-from scrubjay.domain.conversations import Conversation
+from scrubjay.domain.conversations import Conversation, default_conversation_id
 from scrubjay.domain.files import File, Folder
 from scrubjay.domain.groups import Group
 from scrubjay.domain.identities import Identity
 from scrubjay.domain.mcp import McpServer
 from scrubjay.domain.messages import Message
 from scrubjay.domain.records import Value
+from scrubjay.domain.scopes import Scope, User
 from scrubjay.domain.tools import Tool
 
 
@@ -43,6 +44,11 @@ class History(Value, frozen=True):
     messages: list[Message]
     window_ids: frozenset[str]
 
+    @property
+    def is_agents_own(self) -> bool:
+        """Whether it is the owner's default conversation, which is the one history that Letta reads."""
+        return self.conversation.id == default_conversation_id(self.conversation.agent_id)
+
 
 class BundledIdentity(Value, frozen=True):
     identity: Identity
@@ -64,3 +70,6 @@ class Bundle:
     histories: list[History] = field(default_factory=list)
     groups: list[Group] = field(default_factory=list)
     identities: list[BundledIdentity] = field(default_factory=list)
+    scopes: list[Scope] = field(default_factory=list)  # all but the agents' own
+    users: list[User] = field(default_factory=list)
+    knows_scopes: bool = True  # if not, its passages don't say whether they are private

@@ -12,6 +12,7 @@ from scrubjay.domain.conversations import Conversation
 from scrubjay.domain.errors import Invalid
 from scrubjay.domain.messages import Message, Role, Text
 from scrubjay.domain.records import Json, Value
+from scrubjay.domain.scopes import Scope
 from scrubjay.transfer.agent_file.document import validated
 from scrubjay.transfer.agent_file.rows import checked_date
 from scrubjay.transfer.bundle import History
@@ -116,7 +117,7 @@ def _stable_id(prefix: str, *names: str) -> str:
     return f"{prefix}-{uuid.UUID(bytes=hashlib.sha256(repr(names).encode()).digest()[:16], version=4)}"
 
 
-def read_chat(entry: Json, agent_id: str) -> History | None:
+def read_chat(entry: Json, scope: Scope) -> History | None:
     """None for a conversation that has no text."""
     if "mapping" in entry:
         gpt = validated(entry, _GptChat, "A ChatGPT conversation")
@@ -134,12 +135,13 @@ def read_chat(entry: Json, agent_id: str) -> History | None:
     for item in items:
         date = checked_date(item.date or date)
         if item.text.strip():
-            id = _stable_id("message", agent_id, key, item.id)
+            id = _stable_id("message", scope.id, key, item.id)
             messages.append(Message(id=id, created_at=date, role=item.role, parts=(Text(item.text),)))
     conversation = Conversation(
-        id=_stable_id("conv", agent_id, key),
+        id=_stable_id("conv", scope.id, key),
         created_at=started,
-        agent_id=agent_id,
+        agent_id=scope.agent_id,
+        audience=scope.audience,
         summary=title,
         last_message_at=date,
         description=f"Imported from {source}.",

@@ -1,23 +1,28 @@
 """Reads an agent, its sleep-time helpers and everything attached to them from the store."""
 
+from collections.abc import Callable
+
 from msgspec.structs import replace
 
 from scrubjay.domain.agents import Agent
 from scrubjay.domain.archives import Passage
 from scrubjay.domain.conversations import Conversation, default_conversation_id
+from scrubjay.domain.errors import Invalid
+from scrubjay.domain.scopes import OWNER, Scope
 from scrubjay.memory.forgetting.removed_text import without_removed_text
-from scrubjay.store import agents, archives, blocks, conversations, files, groups, identities, tools
+from scrubjay.store import agents, archives, blocks, conversations, files, groups, identities, scopes, tools, transfers
 from scrubjay.store.mcp_servers import MCP_SERVERS
 from scrubjay.store.paging import Page
 from scrubjay.store.sql import Sql
-from scrubjay.store.transfers import whole_log
 from scrubjay.transfer.bundle import Bundle, BundledAgent, BundledIdentity, History, OpenFile
 
 _ALL = Page(limit=2**31 - 1, order="asc")
 
 
-async def load_bundle(sql: Sql, agent: Agent, *, only: Conversation | None = None, with_history: bool = True) -> Bundle:
-    """With `only`, that conversation is exported as the agent's own, and the others are left out.
+async def load_bundle(
+    sql: Sql, agent: Agent, *, only: Conversation | None = None, with_history: bool = True, with_scopes: bool = True
+) -> Bundle:
+    """With `only`, the other conversations and audiences are left out. One of the owner's becomes the agent's own.
 
     Without `with_history`, there are no messages, named conversations or earlier versions of blocks.
     """
@@ -26,12 +31,29 @@ async def load_bundle(sql: Sql, agent: Agent, *, only: Conversation | None = Non
     if group := await groups.sleeptime_of(sql, agent.id):
         helpers = await agents.AGENTS.by_ids(sql, group.agent_ids)
         bundle.groups += [replace(group, agent_ids=tuple(helpers))] if helpers else []
+    agent_ids = [agent.id, *helpers]
+    if only and only.scope.agent_id not in agent_ids:
+        raise Invalid(
+            f"{only.id} belongs to the memory of {only.scope.agent_id}, so it can't be exported with this one."
+        )
+
+    def is_wanted(scope: Scope) -> bool:
+        if scope.agent_id not in agent_ids or (scope.isolation and not with_history):
+            return False
+        return scope.id in only.scope.readable_ids if only else True
+
+    as_own = only if only and only.audience == OWNER else None
     for each in (agent, *helpers.values()):
-        chosen = only if each is agent else None
-        bundle.agents.append(await _agent(sql, bundle, each, chosen.isolated_block_ids if chosen else ()))
-        bundle.histories += await _histories(sql, each, chosen, with_history)
+        bundle.agents.append(
+            await _agent(sql, bundle, each, as_own.isolated_block_ids if as_own and each is agent else ())
+        )
+        bundle.histories += await _histories(sql, each, only if each is agent else None, with_history, is_wanted)
     isolated = [id for history in bundle.histories for id in history.conversation.isolated_block_ids]
-    bundle.blocks += (await blocks.BLOCKS.by_ids(sql, isolated)).values()
+    bundle.blocks[:] = (
+        {block.id: block for block in bundle.blocks} | await blocks.BLOCKS.by_ids(sql, isolated)
+    ).values()
+    if with_scopes:
+        await _add_scopes(sql, bundle, list(filter(is_wanted, await transfers.scopes_of(sql, agent_ids))))
     for block in bundle.blocks if with_history else ():
         bundle.block_versions += await blocks.page_versions(sql, block.id, _ALL)
     for folder in bundle.folders:
@@ -65,21 +87,38 @@ async def _agent(sql: Sql, bundle: Bundle, agent: Agent, isolated_ids: tuple[str
     )
 
 
-async def _histories(sql: Sql, agent: Agent, only: Conversation | None, with_history: bool) -> list[History]:
+async def _add_scopes(sql: Sql, bundle: Bundle, found: list[Scope]) -> None:
+    """A value of a block that is not in the bundle, such as a specialist's, is left out."""
+    ids, sources = [scope.id for scope in found], {None, *(block.id for block in bundle.blocks)}
+    bundle.scopes += found
+    bundle.blocks += [each for each in await transfers.in_scopes(sql, blocks.BLOCKS, ids) if each.source_id in sources]
+    bundle.archives += await transfers.in_scopes(sql, archives.ARCHIVES, ids)
+    users = [await scopes.find_user(sql, id) for id in dict.fromkeys(scope.user_id for scope in found) if id]
+    bundle.users += [user for user in users if user and (user.name or user.timezone)]
+
+
+async def _histories(
+    sql: Sql, agent: Agent, only: Conversation | None, with_history: bool, is_wanted: Callable[[Scope], bool]
+) -> list[History]:
     own = await conversations.CONVERSATIONS.get(sql, default_conversation_id(agent.id))
     if not with_history:
         return [History(own, [], frozenset())]
+    if only and only.audience != OWNER:
+        return [History(own, [], frozenset()), await _history(sql, only.id, only)]
     if only:
         return [await _history(sql, only.id, own)]
     found = await conversations.CONVERSATIONS.by_ids(sql, await conversations.ids_of_agent(sql, agent.id))
     # Oldest first, so that the messages which a fork shares are stored before its own.
-    named = sorted((each for each in found.values() if not each.is_default), key=lambda each: each.created_at)
+    named = [each for each in found.values() if each.id != own.id and is_wanted(each.scope)]
+    named.sort(key=lambda each: each.created_at)
     return [await _history(sql, each.id, each) for each in (own, *named)]
 
 
 async def _history(sql: Sql, log_id: str, conversation: Conversation) -> History:
     # Notes and repeats refer to this server's prompt, and the next server renders its own.
-    log = [(m, in_window) for m, in_window in await whole_log(sql, log_id) if m.origin not in ("note", "repeat")]
+    log = [
+        (m, in_window) for m, in_window in await transfers.whole_log(sql, log_id) if m.origin not in ("note", "repeat")
+    ]
     # That server won't know what was taken out of blocks here.
     messages = await without_removed_text(sql, conversation.agent_id, [m for m, _ in log])
     return History(conversation, list(messages), frozenset(m.id for m, in_window in log if in_window))

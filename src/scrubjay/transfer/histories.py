@@ -54,7 +54,7 @@ def _merge(histories: Sequence[History]) -> list[Message]:
     for history in histories:
         conversation, latest = history.conversation, None
         for message in history.messages:
-            placed = replace(message, agent_id=conversation.agent_id, conversation_id=conversation.id)
+            placed = messages.placed(replace(message, agent_id=conversation.agent_id), conversation)
             date, _ = dated.setdefault(message.id, (max(message.created_at, latest or message.created_at), placed))
             latest = max(date, latest or date)
     return [message for _, message in sorted(dated.values(), key=lambda pair: pair[0])]

@@ -11,7 +11,6 @@ from msgspec.structs import replace
 from scrubjay.agents.lifecycle import create_agent
 from scrubjay.agents.sleeptime import sync_helper
 from scrubjay.domain.agents import Agent
-from scrubjay.domain.archives import Passage
 from scrubjay.domain.blocks import Block, BlockVersion
 from scrubjay.domain.errors import Invalid
 from scrubjay.domain.files import File, Folder, ViewLimits, window
@@ -20,7 +19,7 @@ from scrubjay.domain.records import now
 from scrubjay.domain.tools import Tool
 from scrubjay.memory.archives import add_passages
 from scrubjay.memory.files import folders
-from scrubjay.store import agents, archives, blocks, files, groups, identities, tools, transfers
+from scrubjay.store import agents, archives, blocks, files, groups, identities, scopes, tools, transfers
 from scrubjay.store.mcp_servers import MCP_SERVERS, tools_of
 from scrubjay.store.sql import Tx
 from scrubjay.store.tools import TOOLS
@@ -31,6 +30,7 @@ from scrubjay.transfer.histories import store_histories
 from scrubjay.transfer.name_conflicts import Renames
 
 AUTHOR = "import"  # recorded in block versions
+_SAVING_TOOL = "archival_memory_insert"
 
 
 class Importer:
@@ -61,13 +61,20 @@ class Importer:
         earlier = defaultdict(list)
         for version in bundle.block_versions:
             earlier[version.block_id].append(version)
-        for block in bundle.blocks:
-            await self._block(block, earlier[block.id])
-        for archive in bundle.archives:
-            if await archives.ARCHIVES.find(tx, archive.id) is None:
-                await archives.ARCHIVES.insert(tx, archive)
-        await self._passages(bundle.passages)
+
+        async def store_memory(*, scoped: bool) -> None:
+            for block in bundle.blocks:
+                if bool(block.scope_id) == scoped:
+                    await self._block(block, earlier[block.id])
+            for archive in bundle.archives:
+                if bool(archive.scope_id) == scoped and await archives.ARCHIVES.find(tx, archive.id) is None:
+                    await archives.ARCHIVES.insert(tx, archive)
+
+        await store_memory(scoped=False)
         created = [member.agent for member in bundle.agents if await self._agent(self.with_stored_tool_names(member))]
+        await self._scopes(bundle)
+        await store_memory(scoped=True)
+        await self._passages(bundle)
         _, diverged = await store_histories(tx, await self._histories(bundle))
         self.warnings += [f"{id} has gone on here, so it was left as it is." for id in diverged]
         for group in bundle.groups:
@@ -80,6 +87,15 @@ class Importer:
                 await sync_helper(tx, agent, author=AUTHOR)
         for person in bundle.identities:
             await self._identity(person)
+
+    async def _scopes(self, bundle: Bundle) -> None:
+        """A name or time zone that a user has here already is kept."""
+        for scope in bundle.scopes:
+            await scopes.lock(self._tx, scope)
+        for user in bundle.users:
+            stored = await scopes.lock_user(self._tx, user.user_id)
+            filled = replace(stored, name=stored.name or user.name, timezone=stored.timezone or user.timezone)
+            await scopes.USERS.update(self._tx, filled)
 
     async def store_tools(self, bundle: Bundle) -> None:
         """A tool that differs from a stored one of the same name is renamed, unless it may overwrite that one."""
@@ -225,7 +241,8 @@ class Importer:
         await blocks.insert(tx, block, newest.author if newest and newest.value == block.value else AUTHOR)
         await blocks.VERSIONS.insert_many(tx, [each for number, each in by_number.items() if number < block.version])
 
-    async def _passages(self, passages: list[Passage]) -> None:
+    async def _passages(self, bundle: Bundle) -> None:
+        passages = bundle.passages
         ids = [passage.id for passage in passages]
         known = {*await archives.PASSAGES.by_ids(self._tx, ids), *await transfers.deleted(self._tx, ids)}
         by_archive = defaultdict(list)
@@ -233,7 +250,17 @@ class Importer:
             if passage.id not in known:
                 by_archive[passage.archive_id or ""].append(passage)
         for archive_id, new in by_archive.items():
+            if not bundle.knows_scopes and await self._agents_save_to(archive_id, bundle):
+                new = [replace(passage, private=True) for passage in new]
             await add_passages(self._tx, await archives.ARCHIVES.get(self._tx, archive_id), new)
+
+    async def _agents_save_to(self, archive_id: str, bundle: Bundle) -> bool:
+        """Then its passages may be the owner's, and must not join the knowledge base. True if nothing tells."""
+        holders = await agents.AGENTS.by_ids(self._tx, await archives.holders(self._tx, archive_id))
+        names = {tool.name for id in holders for tool in await tools.of_agent(self._tx, id)}
+        names |= {call.name for history in bundle.histories for message in history.messages for call in message.calls}
+        policies = str([agent.profile.get("tools") for agent in holders.values()])
+        return not holders or _SAVING_TOOL in names or _SAVING_TOOL in policies or "group:memory" in policies
 
     async def _agent(self, member: BundledAgent) -> bool:
         tx, agent = self._tx, member.agent

@@ -20,6 +20,7 @@ from scrubjay.domain.errors import Invalid
 from scrubjay.domain.files import ViewLimits
 from scrubjay.domain.mcp import McpServer
 from scrubjay.domain.records import Json
+from scrubjay.domain.scopes import Scope
 from scrubjay.domain.text import parse_json
 from scrubjay.engine.handoffs.navigator import Navigator
 from scrubjay.store.agents import AGENTS
@@ -89,22 +90,22 @@ class Transfer:
         agent_ids = [] if options.dry_run else [member.agent.id for member in read.bundle.agents]
         return AgentImportResult(agent_ids, list(dict.fromkeys([*read.warnings, *conflicts])))
 
-    async def import_chats(self, agent_id: str, chats: Iterable[Json], dry_run: bool) -> ChatImportResult:
+    async def import_chats(self, scope: Scope, chats: Iterable[Json], dry_run: bool) -> ChatImportResult:
         """Stores items of a ChatGPT or Claude `conversations.json` in one commit."""
-        await AGENTS.get(self.store, agent_id)
-        histories = await asyncio.to_thread(lambda: list(filter(None, (read_chat(chat, agent_id) for chat in chats))))
+        await AGENTS.get(self.store, scope.agent_id)
+        histories = await asyncio.to_thread(lambda: list(filter(None, (read_chat(chat, scope) for chat in chats))))
         new = 0 if dry_run else (await self.store.write(lambda tx: store_histories(tx, histories)))[0]
         return ChatImportResult(len(histories), sum(len(history.messages) for history in histories), new)
 
-    async def import_chat_file(self, agent_id: str, path: Path, dry_run: bool) -> ChatImportResult:
+    async def import_chat_file(self, scope: Scope, path: Path, dry_run: bool) -> ChatImportResult:
         """Checks a whole ChatGPT or Claude export, then stores it in short commits."""
         if (chats := await asyncio.to_thread(read_chat_export, path)) is None:
             raise Invalid(f"{path} is not a ChatGPT or Claude export: it is neither a zip nor a JSON list.")
         # `parse_json` limits the depth and removes characters that can't be stored, as it does for a request.
         parts = await asyncio.to_thread(lambda: [parse_json(json.dumps(batch)) for batch in batches(chats)])
-        results = [await self.import_chats(agent_id, part, dry_run=True) for part in parts]
+        results = [await self.import_chats(scope, part, dry_run=True) for part in parts]
         if not dry_run:
-            results = [await self.import_chats(agent_id, part, dry_run=False) for part in parts]
+            results = [await self.import_chats(scope, part, dry_run=False) for part in parts]
         return ChatImportResult(
             *(sum(getattr(r, name) for r in results) for name in ChatImportResult.__struct_fields__)
         )

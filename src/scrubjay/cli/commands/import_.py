@@ -34,6 +34,7 @@ def configure(parser: ArgumentParser) -> None:
     )
     add = parser.add_argument
     add("--agent", action="append", default=[], help="with --from: copy only these; for chats: who gets them")
+    add("--user", metavar="ID", help="for chats: the user whose they are (default: the owner)")
     add("--dry-run", action="store_true", help="read and check everything, and store nothing")
     add("--model", metavar="HANDLE", help="use this model for every agent")
     add("--embedding", metavar="HANDLE", help="use this embedding model throughout")
@@ -66,7 +67,7 @@ def run(arguments: Namespace) -> int:
     options: Json = {"model": arguments.model, "embedding": arguments.embedding, "dry_run": arguments.dry_run}
     options["model_map"] = dict(arguments.map_model)
     if arguments.source is not None:
-        _refuse(arguments, _FOR_AGENT_FILES, "--from")
+        _refuse(arguments, (*_FOR_AGENT_FILES, "user"), "--from")
         source = Client(arguments.source, os.environ.get(server.KEY_VARIABLE), timeout=600)
         target = connect(arguments.url).with_timeout(None)
         return server.copy_server(source, target, arguments.agent, options, arguments.as_json)
@@ -75,12 +76,13 @@ def run(arguments: Namespace) -> int:
         if len(arguments.agent) > 1:
             raise UsageError("Give one --agent, whose history these conversations join.")
         client, agent = connect(arguments.url).with_timeout(None), next(iter(arguments.agent), None)
-        files.import_chats(client, chats, agent, arguments.dry_run, arguments.as_json)
+        files.import_chats(client, chats, agent, arguments.user, arguments.dry_run, arguments.as_json)
         return 0
     if arguments.agent:
         raise Invalid(
             f"--agent is for a ChatGPT or Claude export, and {arguments.file} is neither a zip nor a JSON list."
         )
+    _refuse(arguments, ("user",), "an agent file")
     options |= {
         "name": arguments.name,
         "trust": arguments.trust,

@@ -19,14 +19,16 @@ def _only_agent(client: Client) -> Json:
     return agents[0]
 
 
-def import_chats(client: Client, chats: list[Json], reference: str | None, dry_run: bool, as_json: bool) -> None:
+def import_chats(
+    client: Client, chats: list[Json], reference: str | None, user_id: str | None, dry_run: bool, as_json: bool
+) -> None:
     agent = client.agent(reference) if reference else _only_agent(client)
     path = f"/v1/agents/{agent['id']}/import-chats"
     # Everything is checked before anything is stored.
     for checking in [True] if dry_run else [True, False]:
         total, done = Counter(conversations=0, messages=0, new_messages=0), 0
         for batch in batches(chats):
-            total.update(client.post(path, {"conversations": batch, "dry_run": checking}))
+            total.update(client.post(path, {"conversations": batch, "user_id": user_id, "dry_run": checking}))
             done += len(batch)
             if not checking and done < len(chats):
                 note(f"{done:,} of {len(chats):,} conversations")

@@ -16,7 +16,7 @@ from scrubjay.domain.text import parse_json
 
 T = TypeVar("T")
 
-VERSION = 1
+VERSION = 2  # of a file with scopes, which a reader of version 1 would take for the owner's
 _LISTS = ("agents", "groups", "blocks", "files", "sources", "tools", "mcp_servers")
 
 
@@ -27,6 +27,9 @@ class Extension(Value, frozen=True):
     archives: list[Json] = []
     passages: list[Json] = []
     identities: list[Json] = []
+    scopes: list[Json] | None = None  # None in a file from a server that knows no users
+    blocks: list[Json] = []  # those that are not the owner's
+    users: list[Json] = []
 
 
 class Document(Value, frozen=True):

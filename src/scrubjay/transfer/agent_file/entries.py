@@ -6,6 +6,7 @@ from typing import Annotated
 from msgspec import Meta
 
 from scrubjay.domain.agents import LastRun
+from scrubjay.domain.blocks import BlockScope
 from scrubjay.domain.identities import IdentityType, Property
 from scrubjay.domain.mcp import Transport
 from scrubjay.domain.prompts import ModelSettings
@@ -14,6 +15,8 @@ from scrubjay.letta.fields import Count, Name, Names, Positive
 from scrubjay.letta.memory import parse_datetime
 from scrubjay.transfer.agent_file.rows import checked_date
 from scrubjay.transfer.bundle import OpenFile
+
+Audience = Annotated[str, Meta(max_length=600)]
 
 
 class Entry(Value, kw_only=True, frozen=True):
@@ -90,6 +93,22 @@ class VersionEntry(Value, frozen=True):
 class BlockEntry(Entry, kw_only=True, frozen=True):
     version: Positive = 1
     versions: list[VersionEntry] = []
+    scope: BlockScope | None = None
+    private: bool = False
+    scope_id: str | None = None
+    source_id: str | None = None
+
+
+class ScopeEntry(Entry, kw_only=True, frozen=True):
+    agent_id: str
+    audience: Audience
+    isolation: str | None = None
+
+
+class UserEntry(Entry, kw_only=True, frozen=True):
+    user_id: str
+    name: Name | None = None
+    timezone: Name | None = None
 
 
 class ToolEntry(Entry, kw_only=True, frozen=True):
@@ -139,11 +158,13 @@ class ArchiveEntry(EntryWithEmbedding, kw_only=True, frozen=True):
     description: str | None = None
     metadata: Json = {}
     made_for: str | None = None
+    scope_id: str | None = None
 
 
 class PassageEntry(Entry, kw_only=True, frozen=True):
     archive_id: str
     text: str
+    private: bool = False
     tags: tuple[str, ...] = ()
     metadata: Json = {}
 
@@ -168,6 +189,11 @@ class GroupEntry(Entry, kw_only=True, frozen=True):
 
 class ConversationEntry(Entry, kw_only=True, frozen=True):
     agent_id: str
+    audience: Audience | None = None
+    user_id: str | None = None  # as the API names the audience
+    main: bool = False  # the agent's lasting conversation in the scope, whose id is derived
+    scope_agent_id: str | None = None
+    isolation: str | None = None
     summary: str | None = None
     description: str | None = None
     session_key: Name | None = None

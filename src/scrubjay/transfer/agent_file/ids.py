@@ -13,9 +13,12 @@ class IdMap:
         self.keep = keep
         self._known: dict[tuple[str, str], str] = {}
 
-    def declare(self, prefix: str, id: str) -> str:
+    def declare(self, prefix: str, id: str, derived: str | None = None) -> str:
+        """`derived` is the id that the record must have here."""
         if (prefix, id) in self._known:
             raise Invalid(f"The id {id[:50]} is used twice.")
+        if derived:
+            self._known[prefix, id] = derived
         return self.shared(prefix, id)
 
     def shared(self, prefix: str, id: str) -> str:

@@ -18,7 +18,7 @@ from scrubjay.store.sql import Sql
 
 # A secret may be a mere setting, such as a time zone or a model's name. Masking it in these would break the file.
 _STRUCTURE = re.compile(
-    r"(.+_)?(ids?|at|type|name|model|handle|embedding)|role|label|timezone|status|children|tools|required|digest"
+    r"(.+_)?(ids?|at|type|name|model|handle|embedding)|role|audience|scope|isolation|label|timezone|status|children|tools|required|digest"
 )
 _FREE_FORM = ("metadata", "metadata_", "args")  # whose keys are the user's own
 _AFTER_HOST = re.compile(r"^(https?://)(?:[^/?#]*@)?([^/?#]+)(.*)", re.IGNORECASE | re.DOTALL)

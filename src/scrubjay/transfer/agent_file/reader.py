@@ -11,7 +11,7 @@ from scrubjay.agents.sleeptime import MAX_UNREAD_RUNS
 from scrubjay.context.directory import AgentDirectory
 from scrubjay.context.profile import admin_actions, check_profile
 from scrubjay.domain.agents import MULTI_AGENT_TOOLS, Agent
-from scrubjay.domain.archives import Archive, Passage
+from scrubjay.domain.archives import Archive, Passage, scope_archive_id
 from scrubjay.domain.blocks import BlockVersion
 from scrubjay.domain.conversations import Conversation, default_conversation_id
 from scrubjay.domain.errors import Forbidden, Invalid, Malformed
@@ -22,6 +22,9 @@ from scrubjay.domain.masking import MASKED
 from scrubjay.domain.mcp import McpServer
 from scrubjay.domain.prompts import ModelSettings
 from scrubjay.domain.records import Json, fields_of, new_id
+from scrubjay.domain.scopes import User, user_audience
+from scrubjay.domain.timing import zone
+from scrubjay.engine.conversations import borrowed_conversation_id
 from scrubjay.engine.handoffs.navigator import Navigator, links_from, stored_edges
 from scrubjay.letta.agent_input import AgentCreate, first_messages
 from scrubjay.letta.blocks import BlockCreate
@@ -38,6 +41,7 @@ from scrubjay.transfer.agent_file.ids import IdMap
 from scrubjay.transfer.agent_file.logs import read_log
 from scrubjay.transfer.agent_file.models import ModelMapper, digest_of
 from scrubjay.transfer.agent_file.rows import checked_date
+from scrubjay.transfer.agent_file.scopes import ScopeReader, without_shared_memory
 from scrubjay.transfer.agent_file.tools import read_server, read_tool, server_name, server_risk
 from scrubjay.transfer.bundle import Bundle, BundledAgent, BundledIdentity, History
 from scrubjay.transfer.options import ImportOptions
@@ -79,6 +83,7 @@ class AgentFileReader:
         self._sql, self._directory, self._toolbox, self._navigator = sql, directory, toolbox, navigator
         self._options, self._caller, self._admin, self._ids = options, caller, admin, IdMap(keep_ids)
         self._helpers: list[str] = []  # by their ids in the file
+        self._scopes = ScopeReader(self._ids)
         self.bundle = Bundle()
         self.warnings: list[str] = []
         self._risks: list[str] = []  # what only a trusted file may ask for
@@ -91,15 +96,17 @@ class AgentFileReader:
             self._ids.declare("agent", entry.id)
         groups = [group for group, _ in _each(document.groups, entries.GroupEntry, "group")]
         self._helpers = [id for g in groups if g.manager_config.manager_type == "sleeptime" for id in g.agent_ids]
+        named = _each(extension.conversations, entries.ConversationEntry, "conversation")
+        opened = {entry.id: self._scopes.conversation(entry, raw) for entry, raw in named if entry.id != "default"}
+        self._scopes_and_users(document)
         await self._tools(document)
         await asyncio.to_thread(self._blocks, document)
         await self._folders(document)
         await self._archives(document)
         for entry, raw in agents:
             await self._agent(entry, raw)
-        for conversation, raw in _each(extension.conversations, entries.ConversationEntry, "conversation"):
-            if not self._options.strip_messages:
-                await self._conversation(conversation, raw)
+        for conversation, raw in () if self._options.strip_messages else named:
+            await self._conversation(conversation, raw, opened.get(conversation.id))
         for group in groups:
             self._group(group)
         for person, _ in _each(extension.identities, entries.IdentityEntry, "identity"):
@@ -144,16 +151,24 @@ class AgentFileReader:
                 self.warnings.append(f"The tool {tool.name} was left out. {error}")
         self.bundle.mcp_servers += servers.values()
 
+    def _scopes_and_users(self, document: Document) -> None:
+        self.bundle.knows_scopes = document.scrubjay.scopes is not None
+        for scope, _ in _each(document.scrubjay.scopes or (), entries.ScopeEntry, "scope"):
+            self.bundle.scopes.append(self._scopes.declare(scope))
+        for entry, _ in _each(document.scrubjay.users, entries.UserEntry, "user"):
+            user_audience(entry.user_id)
+            timezone = entry.timezone and zone(entry.timezone).key
+            self.bundle.users.append(User(id="", user_id=entry.user_id, name=entry.name, timezone=timezone))
+
     def _blocks(self, document: Document) -> None:
-        for entry, raw in _each(document.blocks, entries.BlockEntry, "block"):
-            id = self._ids.declare("block", entry.id)
+        for entry, raw in _each([*document.blocks, *document.scrubjay.blocks], entries.BlockEntry, "block"):
             body = validated({"label": "unlabelled"} | raw, BlockCreate, f"The block {entry.id}")
-            block = replace(body.block(), id=id, description=body.description, version=entry.version, **entry.dates())
-            self.bundle.blocks.append(block)
+            block = replace(body.block(), description=body.description, version=entry.version, **entry.dates())
+            self.bundle.blocks.append(block := self._scopes.block(block, entry))
             for old in () if self._options.strip_messages else entry.versions:
                 fields = fields_of(old, *old.__struct_fields__)
                 fields["created_at"] = checked_date(old.created_at)
-                self.bundle.block_versions.append(BlockVersion(id=new_id("version"), block_id=id, **fields))
+                self.bundle.block_versions.append(BlockVersion(id=new_id("version"), block_id=block.id, **fields))
 
     async def _folders(self, document: Document) -> None:
         names = {}
@@ -183,8 +198,10 @@ class AgentFileReader:
 
     async def _archives(self, document: Document) -> None:
         for entry, _ in _each(document.scrubjay.archives, entries.ArchiveEntry, "archive"):
+            scope = self._scopes.find(entry.scope_id) if entry.scope_id else None
             archive = Archive(
-                id=self._ids.declare("archive", entry.id),
+                id=self._ids.declare("archive", entry.id, scope and scope_archive_id(scope.id)),
+                scope_id=scope and scope.id,
                 **entry.dates(),
                 **fields_of(entry, "name", "description", "metadata"),
                 embedding=await self._models.embedder(entry),
@@ -281,25 +298,26 @@ class AgentFileReader:
 
     async def _history(self, conversation: Conversation, raw: Json, text_is_reasoning: bool = False) -> None:
         log = validated(raw, Log, f"The history of {raw['id']}")
+        is_own = conversation.id == default_conversation_id(conversation.agent_id)
         read = await asyncio.to_thread(
-            read_log, log.messages, log.in_context_message_ids, self._ids, text_is_reasoning, conversation.is_default
+            read_log, log.messages, log.in_context_message_ids, self._ids, text_is_reasoning, is_own
         )
         self.bundle.histories.append(History(conversation, *read))
 
-    async def _conversation(self, entry: entries.ConversationEntry, raw: Json) -> None:
-        agent_id = self._ids.find("agent", entry.agent_id)
-        if entry.id == "default":
+    async def _conversation(self, entry: entries.ConversationEntry, raw: Json, opened: Conversation | None) -> None:
+        if opened is None:
+            agent_id = self._ids.find("agent", entry.agent_id)
             await self._history(Conversation(id=default_conversation_id(agent_id), agent_id=agent_id), raw)
             return
         settings = entry.settings
         if entry.model_settings:
             given = validated(without_unsupported(entry.model_settings), SettingsInput, f"The model of {entry.id}")
             settings = given.over(ModelSettings())
-        conversation = Conversation(
-            id=self._ids.declare("conv", entry.id),
+        conversation = replace(
+            opened,
             **entry.dates(),
             **fields_of(entry, "summary", "description", "session_key", "hidden"),
-            agent_id=agent_id,
+            isolation=entry.isolation and self._ids.shared("conv", entry.isolation),
             archived_at=entry.archived_at and checked_date(entry.archived_at),
             last_message_at=entry.last_message_at and checked_date(entry.last_message_at),
             model=entry.model,
@@ -307,7 +325,11 @@ class AgentFileReader:
             context_window=entry.context_window_limit,
             isolated_block_ids=self._ids.all("block", entry.isolated_block_ids),
         )
+        if entry.main and entry.scope_agent_id:
+            conversation = replace(conversation, id=borrowed_conversation_id(conversation.agent_id, conversation.scope))
         await self._history(await self._models.for_conversation(conversation), raw)
+        if conversation.audience and entry.audience is None and entry.user_id is None:
+            self.bundle.histories.append(without_shared_memory(self.bundle.histories.pop()))
 
     def _group(self, entry: entries.GroupEntry) -> None:
         manager, id = entry.manager_config, self._ids.declare("group", entry.id)

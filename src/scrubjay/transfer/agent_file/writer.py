@@ -15,7 +15,9 @@ from scrubjay.domain.agents import Agent
 from scrubjay.domain.files import Folder, ViewLimits
 from scrubjay.domain.messages import new_message
 from scrubjay.domain.records import Json, Record, fields_of, now
+from scrubjay.domain.scopes import OWNER, Scope
 from scrubjay.domain.tools import Tool
+from scrubjay.engine.conversations import borrowed_conversation_id
 from scrubjay.letta import system_messages
 from scrubjay.letta.blocks import block_json
 from scrubjay.letta.memory import embedding_json
@@ -78,7 +80,7 @@ class AgentFileWriter:
 
     async def write(self) -> Json:
         bundle = self._bundle
-        own = {each.conversation.agent_id: each for each in bundle.histories if each.conversation.is_default}
+        own = {history.conversation.agent_id: history for history in bundle.histories if history.is_agents_own}
         agents = [await self._agent(member, own[member.agent.id]) for member in bundle.agents]
         return {"agents": agents, **await asyncio.to_thread(self._rest)}
 
@@ -152,9 +154,10 @@ class AgentFileWriter:
     def _rest(self) -> Json:
         bundle, servers = self._bundle, {server.id: server for server in self._bundle.mcp_servers}
         shared = [tool for tool in bundle.tools if not _unknown_to_letta(tool)]
+        owners, scoped = self._blocks()
         return {
             "groups": self._groups(),
-            "blocks": self._blocks(),
+            "blocks": owners,
             "sources": [self._folder(folder) for folder in bundle.folders],
             "files": self._files(),
             "tools": [self._entry(tool, *tool_entry(tool, servers.get(tool.mcp_server_id or ""))) for tool in shared],
@@ -162,7 +165,7 @@ class AgentFileWriter:
             "skills": [],
             "metadata": {"written_by": "scrubjay"},
             "created_at": now(),
-            "scrubjay": self._extension(),
+            "scrubjay": self._extension(scoped),
         }
 
     def _groups(self) -> list[Json]:
@@ -177,16 +180,29 @@ class AgentFileWriter:
             entries.append(self._entry(group, entry, {"turns_counter": group.turns}))
         return entries
 
-    def _blocks(self) -> list[Json]:
+    def _scope_id(self, scope_id: str | None) -> str | None:
+        return scope_id and self._id(f"scope-{scope_id}")  # the owner's has its agent's id
+
+    def _blocks(self) -> tuple[list[Json], list[Json]]:
+        """The owner's blocks, and those that Letta must not see."""
+        others = (h.conversation for h in self._bundle.histories if h.conversation.audience != OWNER)
+        isolated = {id for conversation in others for id in conversation.isolated_block_ids}
         versions = defaultdict(list)
         for version in self._bundle.block_versions:
             versions[version.block_id].append(fields_of(version, *VersionEntry.__struct_fields__))
-        entries = []
+        owners, scoped = [], []
         for block in self._bundle.blocks:
-            entry = without_nulls(block_json(block))
-            extras = {"version": entry.pop("version"), "versions": versions[block.id], "tags": entry.pop("tags")}
-            entries.append(self._entry(block, entry, extras))
-        return entries
+            extras = fields_of(block, "version", "tags", "scope", "private") | {"versions": versions[block.id]}
+            entry = {name: value for name, value in without_nulls(block_json(block)).items() if name not in extras}
+            if block.scope_id or block.id in isolated:
+                place = {
+                    "scope_id": self._scope_id(block.scope_id),
+                    "source_id": block.source_id and self._id(block.source_id),
+                }
+                scoped.append(entry | self._extension_entry(block, **extras, **place))
+            else:
+                owners.append(self._entry(block, entry, extras))
+        return owners, scoped
 
     def _folder(self, folder: Folder) -> Json:
         entry = fields_of(folder, "name", "description", "instructions", "metadata")
@@ -212,33 +228,58 @@ class AgentFileWriter:
     def _extension_entry(self, record: Record, *names: str, **more: Any) -> Json:
         return without_nulls({"id": self._id(record.id), **_dates(record), **fields_of(record, *names), **more})
 
-    def _conversation(self, history: History) -> Json:
+    def _conversation(self, history: History, kept: set[str]) -> Json:
         conversation = history.conversation
-        kept = {block.id for block in self._bundle.blocks}
+        is_lasting = conversation.is_default or conversation.id == borrowed_conversation_id(
+            conversation.agent_id, conversation.scope
+        )
         return self._extension_entry(
             conversation,
             *("summary", "description", "session_key", "hidden", "archived_at", "last_message_at", "model"),
             agent_id=self._id(conversation.agent_id),
+            audience=conversation.audience,
+            main=is_lasting or None,
+            scope_agent_id=conversation.scope_agent_id and self._id(conversation.scope_agent_id),
+            isolation=conversation.isolation and self._id(conversation.isolation),
             settings=conversation.model_settings,
             context_window_limit=conversation.context_window,
             isolated_block_ids=[self._id(id) for id in conversation.isolated_block_ids if id in kept],
             **self._log(history),
         )
 
-    def _extension(self) -> Json:
-        bundle = self._bundle
+    def _scope(self, scope: Scope) -> Json:
         return {
-            "version": VERSION,
+            "id": self._scope_id(scope.id),
+            "agent_id": self._id(scope.agent_id),
+            "audience": scope.audience,
+            "isolation": scope.isolation and self._id(scope.isolation),
+        }
+
+    def _extension(self, scoped_blocks: list[Json]) -> Json:
+        bundle, kept = self._bundle, {block.id for block in self._bundle.blocks}
+        return {
+            "version": VERSION if bundle.scopes else 1,
             "extras": self._extras,
-            "conversations": [self._conversation(h) for h in bundle.histories if not h.conversation.is_default],
+            "scopes": list(map(self._scope, bundle.scopes)),
+            "users": [self._extension_entry(user, "user_id", "name", "timezone") for user in bundle.users],
+            "blocks": scoped_blocks,
+            "conversations": [self._conversation(h, kept) for h in bundle.histories if not h.is_agents_own],
             "archives": [
                 self._extension_entry(
-                    each, "name", "description", "metadata", "embedding", made_for=self._ids.get(each.made_for or "")
+                    each,
+                    "name",
+                    "description",
+                    "metadata",
+                    "embedding",
+                    made_for=self._ids.get(each.made_for or ""),
+                    scope_id=self._scope_id(each.scope_id),
                 )
                 for each in bundle.archives
             ],
             "passages": [
-                self._extension_entry(each, "text", "tags", "metadata", archive_id=self._id(each.archive_id or ""))
+                self._extension_entry(
+                    each, "text", "tags", "metadata", "private", archive_id=self._id(each.archive_id or "")
+                )
                 for each in bundle.passages
             ],
             "identities": [

@@ -40,7 +40,8 @@ async def _store_tools(transfer: Transfer, tx: Tx, read: AgentFileReader, overwr
 async def create(transfer: Transfer, body: TemplateCreate) -> tuple[Template, list[str]]:
     given, made_from = body.agent_file, None
     if body.type == "agent" and body.agent_id:
-        bundle = await load_bundle(transfer.store, await AGENTS.get(transfer.store, body.agent_id), with_history=False)
+        agent = await AGENTS.get(transfer.store, body.agent_id)
+        bundle = await load_bundle(transfer.store, agent, with_history=False, with_scopes=False)
         written = msgspec.json.decode(msgspec.json.encode(await transfer.write(bundle)))
         agents, made_from = [member.agent for member in bundle.agents], body.agent_id
         # Tools and MCP servers stay unmasked in the store, so that they still match the project's own.

@@ -52,7 +52,7 @@ def _template_entry(entry: Json) -> Json:
 
 
 def as_template(document: Document) -> Json:
-    """The agent file without histories, dates, passages, identities and the values of secrets."""
+    """The agent file without histories, dates, passages, identities, scopes and the values of secrets."""
     lists: Json = msgspec.structs.asdict(replace(document, scrubjay=Extension()))
     return {name: list(map(_template_entry, entries)) for name, entries in lists.items() if isinstance(entries, list)}
 

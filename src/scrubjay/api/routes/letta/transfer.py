@@ -118,7 +118,7 @@ async def import_records(call: Call, body: Records) -> AgentImportResult:
     return await transfer_for(call).import_document(with_extras(body.document), options, keep_ids=True)
 
 
-@router.post("/agents/{agent_id}/import-chats", max_body=_MAX_FILE_BYTES)
+@router.post("/agents/{agent_id}/import-chats", users=True, max_body=_MAX_FILE_BYTES)
 async def import_chats(call: Call, agent_id: str, body: Chats) -> ChatImportResult:
     """Takes items of a ChatGPT or Claude `conversations.json`. They become searchable, and stay out of the context."""
-    return await transfer_for(call).import_chats(agent_id, body.conversations, body.dry_run)
+    return await transfer_for(call).import_chats(call.scope(agent_id), body.conversations, body.dry_run)
