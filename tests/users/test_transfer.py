@@ -66,8 +66,8 @@ def test_scopes_survive_a_round_trip_and_stay_out_of_lettas_part(api, say, uploa
     for file in (document, api("GET", f"/agents/{jay}/export?conversation_id={isolated}")):
         lettas = json.dumps({key: value for key, value in file.items() if key != "scrubjay"})
         assert not any(text in lettas for text in (ada, secret, hidden)) and hidden in str(file["scrubjay"])
-    name = api("POST", "/templates/default", type="agent", agent_id=jay)["name"]
-    template = json.dumps(api("GET", f"/templates/default/{name}:latest/snapshot"))
+    name = api("POST", "/templates", type="agent", agent_id=jay)["name"]
+    template = json.dumps(api("GET", f"/templates/{name}:latest"))
     assert "bees" in template and ada not in template and secret not in template
 
     before = api("GET", f"/users/{ada}/export")

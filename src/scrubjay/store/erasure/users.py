@@ -11,7 +11,7 @@ from scrubjay.domain.records import Record, new_id
 from scrubjay.domain.runs import Run, Sender
 from scrubjay.domain.scopes import user_audience
 from scrubjay.domain.text import to_json
-from scrubjay.store import run_stats, scopes
+from scrubjay.store import prompts, run_stats, scopes
 from scrubjay.store.channels import PAIRINGS
 from scrubjay.store.conversations import CONVERSATIONS
 from scrubjay.store.erasure import rewrite
@@ -20,7 +20,7 @@ from scrubjay.store.keys import TOKENS
 from scrubjay.store.messages import MESSAGES
 from scrubjay.store.outbox import OUTBOX
 from scrubjay.store.paging import json_field
-from scrubjay.store.runs import RUNS
+from scrubjay.store.runs import RUNS, steps_of
 from scrubjay.store.schedules import SCHEDULE_RUNS, SCHEDULES
 from scrubjay.store.sql import IN_PROJECT, Row, Sql, Store, Tx, batches, containing, marks
 from scrubjay.store.table import Table
@@ -143,6 +143,11 @@ async def remove_from_runs(person: Person, tx: Tx, some: Sequence[Run]) -> None:
         sender = Sender(old.channel, "", "" if old.direct else old.chat_id, old.direct, old.guild_id)
         return replace(run, request=replace(run.request, sender=sender), delivery=None if old.direct else run.delivery)
 
+    for run in some:  # where everybody's direct chats share one conversation, its prompt says who is writing
+        if run.request.sender and run.request.sender.direct and person.started(run):
+            heads = [(step.agent_id, step.trace.digest) for step in await steps_of(tx, run.id) if step.trace]
+            await tx.many("DELETE FROM prompt_heads WHERE agent_id = ? AND digest = ?", heads)
+            await prompts.drop_views(tx, run.conversation_id)
     await rewrite.records(tx, RUNS, [run.id for run in some], anonymous)
     await tx.many("DELETE FROM questions WHERE run_id = ?", [(run.id,) for run in some])
 

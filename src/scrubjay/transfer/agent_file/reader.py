@@ -214,7 +214,7 @@ class AgentFileReader:
         for entry, _ in _each(document.scrubjay.passages, entries.PassageEntry, "passage"):
             id, archive_id = self._ids.declare("passage", entry.id), self._ids.find("archive", entry.archive_id)
             if entry.text.strip():
-                fields = entry.dates() | fields_of(entry, "text", "tags", "metadata")
+                fields = entry.dates() | fields_of(entry, "text", "tags", "metadata", "private")
                 self.bundle.passages.append(Passage(id=id, archive_id=archive_id, **fields))
             else:
                 self.warnings.append(f"{entry.id} is blank, so it was left out.")
