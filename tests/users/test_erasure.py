@@ -8,6 +8,7 @@ import pytest
 
 from scrubjay.store.erasure import users
 from tests.gateway.conftest import telegram, world  # noqa: F401
+from tests.support.postgres import fresh_url
 from tests.support.remains import marker, tables_with
 from tests.support.server import MODEL
 from tests.support.waiting import until, wait_for
@@ -165,6 +166,18 @@ def test_a_restore_erases_again_only_what_came_before_the_erasure(start_server, 
         assert [user["id"] for user in site.api("GET", "/users/")] == ["bo"] and not remains(server, secret)
     restore("new")
     assert site.api("GET", path("ada", "/export"))["files"][0]["text"] == f"file {later}"
+
+
+def test_users_move_to_postgres_whole(start_server, tmp_path):
+    site = Site(server := start_server(config=JAY, db=tmp_path / "store.db"))
+    site.plant("ada", secret := marker())
+    before = site.api("GET", path("ada", "/export")) | {"files": []}
+    server.stop()
+    assert (done := server.run("db", "copy", server.db, url := fresh_url())).returncode == 0, done.stderr
+    moved = Site(start_server(config=JAY, db=url))
+    assert moved.api("GET", path("ada", "/export")) == before
+    moved.api("DELETE", path("ada"))
+    assert not remains(moved.server, secret)
 
 
 async def test_a_large_erasure_that_was_interrupted_can_be_repeated(world, monkeypatch):

@@ -34,9 +34,10 @@ async def drop_views(tx: Tx, conversation_id: str) -> None:
     await tx.rows("DELETE FROM memory_views WHERE conversation_id = ?", conversation_id)
 
 
-async def save_head(tx: Tx, agent_id: str, digest: str, head: bytes) -> None:
-    query = "INSERT INTO prompt_heads (agent_id, digest, data) VALUES (?, ?, ?) ON CONFLICT DO NOTHING"
-    await tx.rows(query, agent_id, digest, head.decode())
+async def save_head(tx: Tx, agent_id: str, scope_id: str, digest: str, head: bytes) -> None:
+    """`scope_id` is the conversation's stored one. No two scopes may share a digest."""
+    query = "INSERT INTO prompt_heads (agent_id, scope_id, digest, data) VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING"
+    await tx.rows(query, agent_id, scope_id or None, digest, head.decode())
 
 
 async def head_of(sql: Sql, agent_id: str, digest: str) -> tuple[str, list[ToolSpec]] | None:

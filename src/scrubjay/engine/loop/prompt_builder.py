@@ -22,6 +22,7 @@ from scrubjay.memory.forgetting.removed_text import apply_masks, find_masks, sho
 from scrubjay.memory.prompt_history import message_tokens, model_messages
 from scrubjay.memory.prompt_secrets import prompt_mask
 from scrubjay.store import prompts, scoped_blocks, user_details
+from scrubjay.store.conversations import stored_scope_id
 from scrubjay.store.sql import Store
 
 PromptSection = Callable[[Store, RunContext], Awaitable[str]]
@@ -64,7 +65,7 @@ class Draft(msgspec.Struct, frozen=True):
         await commit.evict(self.evicted_ids)
         await commit.append(self.notes)
         if self.stored_view is None or view.digest != self.stored_view.digest:
-            await prompts.save_head(commit.tx, self.agent_id, view.digest, self.head)
+            await prompts.save_head(commit.tx, self.agent_id, _scope_id(commit.conversation), view.digest, self.head)
         if current and view != self.stored_view:
             await prompts.save_view(commit.tx, commit.conversation.id, self.agent_id, view)
 
@@ -73,6 +74,10 @@ async def _shared_ids(store: Store, scope: Scope, blocks: Sequence[Block]) -> se
     """The blocks that other people can see. An agent that has served only its owner has none."""
     ids = {block.id for block in blocks if block.scope == "agent"} - {*scope.isolated_block_ids}
     return ids if ids and (scope.audience or await user_details.serves_others(store, scope.agent_id)) else set()
+
+
+def _scope_id(conversation: Conversation) -> str:
+    return stored_scope_id(conversation, conversation.agent_id)
 
 
 async def _memory(
@@ -129,7 +134,7 @@ async def draft_prompt(
         generation=conversation.generation,
         head=head,
         estimate=len(head) // 4 + message_tokens(shown),
-        view=replace(view, digest=hashlib.sha256(head).hexdigest()[:32]),
+        view=replace(view, digest=hashlib.sha256(_scope_id(conversation).encode() + head).hexdigest()[:32]),
         stored_view=stored,
         notes=notes,
         evicted_ids=evicted_ids,

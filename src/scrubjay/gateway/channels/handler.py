@@ -88,7 +88,9 @@ class MessageHandler:
             self._sender = replace(self._sender, owner=True, user_id=None)
         level = await access.access_level(store, self._channel, self._sender)
         if level == "refused":
-            log.info("%s: %s in %s is not allowed to write.", self._account, message.sender_id, message.chat_id)
+            # A direct chat's id can be the person's, and erasing a user doesn't reach the log.
+            place = "a direct chat" if message.kind == "direct" else message.chat_id
+            log.info("%s: a sender in %s is not allowed to write.", self._account, place)
             return None
         if await channels.was_seen(store, self._id):
             return None

@@ -143,7 +143,7 @@ async def _missed(client: _Client, bookmark: Bookmark) -> list[discord.Message]:
         except discord.HTTPException as error:
             if adapter.failure_for(error.status) != "refused":
                 raise
-            log.warning("Discord won't show the direct messages of %s: %s", person, error.text[:200])
+            log.warning("Discord won't show the direct messages of one person: %s", error.text[:200])
     return sorted(missed, key=lambda message: message.id)
 
 
