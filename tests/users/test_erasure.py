@@ -78,7 +78,7 @@ def test_export_has_everything_and_erasure_leaves_no_byte(site):
     specialist = site.api("POST", "/agents/", model=MODEL, memory_blocks=blocks)["id"]
     sleeper = site.api("POST", "/agents/", model=MODEL, memory_blocks=blocks, enable_sleeptime=True)["id"]
     site.api("PATCH", f"/agents/{sleeper}/sleeptime", sleeptime_agent_frequency=2)
-    site.api("POST", f"/agents/{sleeper}/navigation", to=specialist, name="pass_on")
+    site.api("POST", f"/agents/{sleeper}/navigation", to=specialist, name="pass_on", emit_message="Hi.")
     for text in (
         secret,
         secret,
@@ -173,7 +173,8 @@ def test_users_move_to_postgres_whole(start_server, tmp_path):
     site.plant("ada", secret := marker())
     before = site.api("GET", path("ada", "/export")) | {"files": []}
     server.stop()
-    assert (done := server.run("db", "copy", server.db, url := fresh_url())).returncode == 0, done.stderr
+    done = server.run("db", "copy", server.db, url := fresh_url())
+    assert done.returncode == 0, done.stderr
     moved = Site(start_server(config=JAY, db=url))
     assert moved.api("GET", path("ada", "/export")) == before
     moved.api("DELETE", path("ada"))

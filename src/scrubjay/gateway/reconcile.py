@@ -43,7 +43,8 @@ async def reconcile(db: Database, replaced_address: str | None, folders_of: Fold
     replaced = await read_replaced(replaced_address, store)
     erased = await reconciling.erased_since(store, replaced)
     for project, user_id in erased:
-        await UserErasure(store.within(project), person_of(user_id, {}, {}), _finisher().cancel, folders_of).run()
+        erasure = UserErasure(store.within(project), person_of(user_id, {}, {}), _finisher().cancel, folders_of)
+        await erasure.run(record=False)  # the record of the first time is kept below
 
     async def work(tx: Tx) -> dict[str, int]:
         await reconciling.keep_erasures(tx, replaced)

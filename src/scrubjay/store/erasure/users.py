@@ -6,12 +6,14 @@ from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
+from scrubjay.domain.archives import Passage
 from scrubjay.domain.messages import Decider, Message
 from scrubjay.domain.records import Record, new_id
 from scrubjay.domain.runs import Run, Sender
 from scrubjay.domain.scopes import user_audience
 from scrubjay.domain.text import to_json
 from scrubjay.store import prompts, run_stats, scopes
+from scrubjay.store.archives import PASSAGES
 from scrubjay.store.channels import PAIRINGS
 from scrubjay.store.conversations import CONVERSATIONS
 from scrubjay.store.erasure import rewrite
@@ -169,6 +171,15 @@ async def delete_waiting_lines(tx: Tx, some: Sequence[Row]) -> None:
 
 async def conversation_ids(sql: Sql, audience: str) -> list[str]:
     return [each.id for each in await CONVERSATIONS.select(sql, "audience = ?", audience)]
+
+
+async def runs_of(store: Store, conversation_id: str) -> list[Run]:
+    return await _select(store, RUNS, "conversation_id = ?", conversation_id)
+
+
+async def passages_of(store: Store, archive_id: str) -> list[Passage]:
+    """With those that were merged into others."""
+    return await _select(store, PASSAGES, "archive_id = ?", archive_id)
 
 
 async def agent_ids(store: Store) -> list[str]:

@@ -190,7 +190,6 @@ class GroupEntry(Entry, kw_only=True, frozen=True):
 class ConversationEntry(Entry, kw_only=True, frozen=True):
     agent_id: str
     audience: Audience | None = None
-    user_id: str | None = None  # as the API names the audience
     main: bool = False  # the agent's lasting conversation in the scope, whose id is derived
     scope_agent_id: str | None = None
     isolation: str | None = None

@@ -198,10 +198,10 @@ class AgentFileReader:
 
     async def _archives(self, document: Document) -> None:
         for entry, _ in _each(document.scrubjay.archives, entries.ArchiveEntry, "archive"):
-            scope = self._scopes.find(entry.scope_id) if entry.scope_id else None
+            scope_id = self._scopes.find(entry.scope_id).id if entry.scope_id else None
             archive = Archive(
-                id=self._ids.declare("archive", entry.id, scope and scope_archive_id(scope.id)),
-                scope_id=scope and scope.id,
+                id=self._ids.declare("archive", entry.id, scope_id and scope_archive_id(scope_id)),
+                scope_id=scope_id,
                 **entry.dates(),
                 **fields_of(entry, "name", "description", "metadata"),
                 embedding=await self._models.embedder(entry),
@@ -328,7 +328,7 @@ class AgentFileReader:
         if entry.main and entry.scope_agent_id:
             conversation = replace(conversation, id=borrowed_conversation_id(conversation.agent_id, conversation.scope))
         await self._history(await self._models.for_conversation(conversation), raw)
-        if conversation.audience and entry.audience is None and entry.user_id is None:
+        if conversation.audience and entry.audience is None:
             self.bundle.histories.append(without_shared_memory(self.bundle.histories.pop()))
 
     def _group(self, entry: entries.GroupEntry) -> None:

@@ -79,14 +79,8 @@ class ScopeReader:
     def conversation(self, entry: ConversationEntry, raw: Json) -> Conversation:
         """Its id, and whom it serves."""
         ids = self._ids
-        if entry.user_id is not None:
-            audience = user_audience(entry.user_id)
-        elif entry.audience in ("owner", "group"):  # the API gives only its kind
-            audience = (
-                OWNER if entry.audience == "owner" else group_audience(entry.session_key or "") or f"group:{entry.id}"
-            )
-        elif entry.audience is not None:
-            audience = _checked(entry.audience)
+        if entry.audience is not None:
+            audience = OWNER if entry.audience == "owner" else _checked(entry.audience)  # as the API calls it
         else:
             audience = _audience_of_chat(entry.session_key or "", raw.get("messages"))
         scope = Scope(ids.find("agent", entry.agent_id), audience)

@@ -32,13 +32,17 @@ class UserErasure:
     folders_of: FoldersOf
     wait_for: Callable[[Sequence[str]], Awaitable[None]] | None = None  # until these cancelled runs' tools have stopped
 
-    async def run(self) -> bool:
-        """Whether anything was held. A turn may begin meanwhile, so this goes on until a search finds nothing."""
+    async def run(self, *, record: bool = True) -> bool:
+        """Whether anything was held. A turn may begin meanwhile, so this goes on until a search finds nothing.
+
+        With `record`, a restore of any backup made until now erases the user again.
+        """
         if not await self._round():
             return False
         while await self._round():
             pass
-        await self.store.write(partial(users.record_erasure, self.person))
+        if record:
+            await self.store.write(partial(users.record_erasure, self.person))
         await self.store.db.wipe()
         return True
 

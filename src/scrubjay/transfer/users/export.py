@@ -10,7 +10,7 @@ import msgspec
 from scrubjay.domain.home import scope_folder
 from scrubjay.domain.records import Json, fields_of
 from scrubjay.domain.scopes import Scope
-from scrubjay.store import archives, runs, scopes, transfers
+from scrubjay.store import archives, scopes, transfers
 from scrubjay.store.blocks import BLOCKS
 from scrubjay.store.channels import PAIRINGS
 from scrubjay.store.conversations import CONVERSATIONS
@@ -63,7 +63,7 @@ async def export_user(store: Store, home: Path, person: Person) -> Json | None:
     conversations = []
     for each in (await CONVERSATIONS.by_ids(store, await users.conversation_ids(store, person.audience))).values():
         messages = [message for message, _ in await transfers.whole_log(store, each.id) if message.origin != "repeat"]
-        turns = await runs.RUNS.select(store, "conversation_id = ?", each.id)
+        turns = await users.runs_of(store, each.id)
         conversations.append(_plain(each, messages=messages, runs=[fields_of(run, *_OF_A_RUN) for run in turns]))
         blocks |= {id: (b, each.scope.id) for id, b in (await BLOCKS.by_ids(store, each.isolated_block_ids)).items()}
     return {
@@ -77,7 +77,7 @@ async def export_user(store: Store, home: Path, person: Person) -> Json | None:
         "passages": [
             _plain(passage, agent_id=agent_of[archive.scope_id or ""])
             for archive in await transfers.in_scopes(store, archives.ARCHIVES, [*agent_of])
-            for passage in await archives.PASSAGES.select(store, "archive_id = ?", archive.id)
+            for passage in await users.passages_of(store, archive.id)
         ],
         "files": files,
         "group_messages": [*held.lines, *held.decisions],
