@@ -12,7 +12,7 @@ from scrubjay.domain.blocks import Block
 from scrubjay.domain.errors import Conflict, TooMany
 from scrubjay.domain.groups import TRANSCRIPT_OF, Backlog, Group, ScopeBacklog
 from scrubjay.domain.messages import Message, new_message, spoken_text
-from scrubjay.domain.records import new_id, now
+from scrubjay.domain.records import fields_of, new_id, now
 from scrubjay.domain.runs import ContextRequest, Run, TurnOptions
 from scrubjay.domain.scopes import Scope, derived_id
 from scrubjay.domain.text import clip
@@ -60,16 +60,8 @@ async def sync_helper(tx: Tx, agent: Agent, old: Agent | None = None, author: st
 
 
 def _with_settings_of(helper: Agent, agent: Agent) -> Agent:
-    return replace(
-        helper,
-        model=agent.model,
-        model_settings=replace(agent.model_settings, response_format=None),
-        context_window=agent.context_window,
-        embedding=agent.embedding,
-        timezone=agent.timezone,
-        hidden=agent.hidden,
-        project_id=agent.project_id,
-    )
+    shared = fields_of(agent, "model", "context_window", "embedding", "timezone", "hidden", "project_id")
+    return replace(helper, **shared, model_settings=replace(agent.model_settings, response_format=None))
 
 
 async def _share_blocks(tx: Tx, agent_id: str, helper_id: str) -> None:

@@ -92,12 +92,8 @@ async def update(tx: Tx, old: Block, new: Block, author: str, *, keep_prompts: b
 async def attach(tx: Tx, agent_id: str, block: Block) -> None:
     if block.scope_id:
         raise Invalid(f"The block {block.id} belongs to one scope, so no agent can hold it.")
-    await tx.rows(
-        "INSERT INTO agent_blocks (agent_id, label, block_id) VALUES (?, ?, ?) ON CONFLICT DO NOTHING",
-        agent_id,
-        block.label,
-        block.id,
-    )
+    query = "INSERT INTO agent_blocks (agent_id, label, block_id) VALUES (?, ?, ?) ON CONFLICT DO NOTHING"
+    await tx.rows(query, agent_id, block.label, block.id)
     if await id_by_label(tx, agent_id, block.label) != block.id:
         raise Conflict(f"The agent already has a block labelled {block.label!r}.")
 

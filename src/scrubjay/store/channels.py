@@ -47,11 +47,8 @@ async def release_leases(tx: Tx, node: str) -> None:
 
 async def states(sql: Sql, now: datetime) -> dict[str, tuple[str, str | None]]:
     """State and detail of each channel that some node listens to."""
-    rows = await sql.rows(
-        "SELECT channel, state, detail FROM channel_leases WHERE project = ? AND lease_until > ?",
-        sql.project,
-        micros(now),
-    )
+    query = "SELECT channel, state, detail FROM channel_leases WHERE project = ? AND lease_until > ?"
+    rows = await sql.rows(query, sql.project, micros(now))
     return {channel: (state, detail) for channel, state, detail in rows}
 
 

@@ -80,11 +80,8 @@ def only(sql: Sql, roles: Sequence[str] = (), group_id: str | None = None, step:
     if step:
         # A run's input is stored before it has a step, and counts as part of the first.
         first = "(SELECT s.id FROM steps s WHERE s.run_id = ? ORDER BY s.seq LIMIT 1)"
-        where.scan(
-            f"coalesce({json_field(sql, 'step_id')}, CASE m.role WHEN 'user' THEN {first} END) = ?",
-            step.run_id,
-            step.id,
-        )
+        step_id = f"coalesce({json_field(sql, 'step_id')}, CASE m.role WHEN 'user' THEN {first} END)"
+        where.scan(f"{step_id} = ?", step.run_id, step.id)
     return where
 
 

@@ -61,12 +61,8 @@ async def approval_requests(sql: Sql, found: Sequence[Conversation]) -> dict[str
     """The request that each paused conversation waits on, by the conversation's id."""
     waiting = {each.id: each.pending.message_id for each in found if each.pending}
     messages = await MESSAGES.by_ids(sql, waiting.values())
-    return {
-        id: request
-        for id, message_id in waiting.items()
-        if message_id in messages
-        for request in message_json(messages[message_id], _REQUESTS_ONLY)
-    }
+    asked = {id: messages[message_id] for id, message_id in waiting.items() if message_id in messages}
+    return {id: request for id, message in asked.items() for request in message_json(message, _REQUESTS_ONLY)}
 
 
 async def _tools(sql: Sql, agent_ids: Sequence[str]) -> dict[str, list[Raw]]:
@@ -118,9 +114,8 @@ async def _batch_json(call: Call, agents: Sequence[Agent], include: frozenset[st
     for agent, own_id in zip(agents, own_ids, strict=True):
         model = describe(agent.model or default_model or "")
         embedding = describe(agent.embedding) if agent.embedding else None
-        state = own_fields_json(
-            with_instructions(call.node.directory, agent), model, embedding, last_runs.get(agent.id, LastRun())
-        )
+        last_run = last_runs.get(agent.id, LastRun())
+        state = own_fields_json(with_instructions(call.node.directory, agent), model, embedding, last_run)
         shown_blocks = Raw(encode([block_json(block) for block in held_blocks.get(agent.id, ())]))
         secrets = secrets_json(agent, call.caller.admin) if "secrets" in include else []
         state |= {
