@@ -86,7 +86,9 @@ async def test_it_reaches_a_groups_waiting_lines_and_the_outbox(world, telegram,
     assert {"backlog", "outbox"} <= await tables_holding(node, "zugzwang")
 
     [(group,)] = await node.runtime.store.rows("SELECT id FROM conversations WHERE session_key IS NOT NULL")
-    said = next(each for each in await node.get(f"/conversations/{group}/messages", order="asc") if SECRET in str(each))
+    said = next(
+        each for each in await node.get(f"/conversations/{group}/messages", order="asc") if "zugzwang" in str(each)
+    )
     assert (await node.call("POST", "/forget", {"id": said["id"]}))["quoting_message_ids"] == []
     assert await tables_holding(node, "zugzwang") == await tables_holding(node, "third painting") == set()
     await telegram.say(telegram.ada, "And now?", telegram.group, mention=True)

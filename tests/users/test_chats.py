@@ -247,7 +247,7 @@ async def test_a_reminder_is_its_setters_and_in_their_time_zone(world, telegram,
 
 
 async def test_an_api_users_reminder_job_and_scheduled_message_stay_theirs(world, telegram):
-    node = await world.start(world.channel(telegram, HOUSEHOLD))
+    node = await world.start('delivery = { to = "41" }' + world.channel(telegram, HOUSEHOLD))
     [agent] = await node.get("/agents/")
     path = f"/agents/{agent['id']}"
     await node.call("POST", f"{path}/messages", {"input": remind("SAY one"), "user_id": "ada"})

@@ -21,7 +21,7 @@ from scrubjay.domain.agents import Agent
 from scrubjay.domain.errors import Invalid, NotFound
 from scrubjay.domain.home import scope_folder
 from scrubjay.domain.masking import secrets_among
-from scrubjay.domain.runs import ContextRequest
+from scrubjay.domain.runs import ContextRequest, Delivery
 from scrubjay.domain.scopes import OWNER, Scope
 from scrubjay.models.catalog import Models
 from scrubjay.store import agents, project_secrets, user_details
@@ -121,7 +121,7 @@ class ContextBuilder:
             user=user,
             env={**shared, **of_skills, **agent.secrets},
             mask=snapshot.mask(store, secrets),
-            delivery=profile.delivery,
+            delivery=_delivery_for(audience, profile.delivery),
             timeout=profile.timeout or None,
             recall=profile.recall,
             bootstrap_files=shown,
@@ -130,6 +130,11 @@ class ContextBuilder:
             origins=choice.origins | origins,
             warnings=(*choice.warnings, *chosen.warnings),
         )
+
+
+def _delivery_for(audience: str, default: Delivery | None) -> Delivery | None:
+    """The agent's default chat is not told what the agent says to a user or a group."""
+    return None if default and default.mode == "announce" and audience != OWNER else default
 
 
 def _with_plain_key(request: ContextRequest, owner: Agent) -> ContextRequest:

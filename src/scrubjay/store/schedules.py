@@ -157,7 +157,8 @@ async def expired_conversations(sql: Sql, now: datetime, limit: int) -> Sequence
 async def page(
     sql: Sql, page: Page, agent_id: str | None, source: str | None, audience: str | None = None
 ) -> list[Schedule]:
-    return await SCHEDULES.page(sql, page, Where(LISTED).equal(agent_id=agent_id, source=source, audience=audience))
+    where = Where(LISTED).equal(agent_id=agent_id, source=source)
+    return await SCHEDULES.page(sql, page, where if audience is None else where.narrow("audience = ?", audience))
 
 
 async def page_runs(

@@ -90,9 +90,8 @@ async def _reminders_in(sql: Sql, call: Invocation, session: tuple[str, str | No
 async def _timezone(call: Invocation) -> str:
     """The speaker's, also in a group, or else the agent's."""
     sender = _sender(call)
-    user_id = (sender and sender.user_id) or call.scope.user_id
-    user = await scopes.find_user(call.store, user_id) if user_id else None
-    return (user and user.timezone) or (call.agent.timezone if call.agent else "UTC")
+    user = await scopes.find_user(call.store, sender.user_id) if sender and sender.user_id else None
+    return (user and user.timezone) or call.timezone
 
 
 def _format_time(when: datetime | None, tz: str | None) -> str:
