@@ -13,6 +13,7 @@ import msgspec
 
 from scrubjay.agents.lifecycle import create_agent
 from scrubjay.config.validation import BadKey, decode
+from scrubjay.context.conversation_lookup import find_conversation
 from scrubjay.context.run_context import RunContext
 from scrubjay.context.tool_choice import ToolSource
 from scrubjay.domain.agents import Agent
@@ -34,7 +35,7 @@ from scrubjay.engine.runs.approvals import decision
 from scrubjay.engine.runs.feed import TurnResult
 from scrubjay.engine.runs.inbox import conversation_for
 from scrubjay.runtime import Node, open_node
-from scrubjay.store import blocks
+from scrubjay.store import scoped_blocks
 from scrubjay.store.agents import AGENTS
 from scrubjay.store.conversations import CONVERSATIONS
 from scrubjay.store.sql import Tx
@@ -149,9 +150,10 @@ class Runtime:
         tool = _tool(function, name, idempotent=idempotent)
         self._functions.setdefault((await self._agent(agent)).id, {})[tool.name] = tool
 
-    async def memory(self, agent: str) -> dict[str, str]:
-        """The agent's blocks, by label."""
-        return {block.label: block.value for block in await blocks.of_agent(self._store, (await self._agent(agent)).id)}
+    async def memory(self, agent: str, *, user_id: str | None = None) -> dict[str, str]:
+        """The agent's blocks by label, as the user has them, or else the owner."""
+        scope = Scope((await self._agent(agent)).id, OWNER if user_id is None else user_audience(user_id))
+        return {block.label: block.value for block in await scoped_blocks.visible(self._store, scope, scope.agent_id)}
 
     def _transfer(self) -> "Transfer":
         return self._node.transfer(self._store, "python", admin=True)
@@ -216,11 +218,16 @@ class Runtime:
         workspace: str | os.PathLike[str] | None = None,
         requested_model: str | None = None,
         allow_skills: bool = True,
+        *,
+        user_id: str | None = None,
     ) -> RunContext:
-        """Resolves all that a turn needs. Nothing is stored or sent. No session key means the agent's own history."""
+        """Resolves all that a turn needs. Nothing is stored or sent. No session key means the default conversation."""
         agent = _text(agent, "An agent's name or id")
         session_key = None if session_key is None else _text(session_key, "`session_key`")
-        return await self._node.build_run_context(agent, session_key, workspace, requested_model, bool(allow_skills))
+        audience = None if user_id is None else user_audience(user_id)
+        return await self._node.build_run_context(
+            agent, session_key, workspace, requested_model, bool(allow_skills), audience
+        )
 
     def _checked(self, delivery: Delivery | None) -> Delivery | None:
         """A Struct takes any values, and a run that was stored with wrong ones could never be read again."""
@@ -258,19 +265,24 @@ class Runtime:
     async def _conversation(self, ctx: RunContext) -> Conversation:
         return await self._store.write(lambda tx: conversation_for(tx, self._engine.request_of(ctx)))
 
+    async def _stored(self, ctx: RunContext) -> Conversation | None:
+        return (await find_conversation(self._store, ctx.owner_id, self._engine.request_of(ctx)))[1]
+
     async def answer_approval(self, ctx: RunContext, approve: bool, reason: str | None = None) -> TurnResult:
         """Approves or denies the calls that a turn stopped on, and goes on with it."""
         if not isinstance(approve, bool):
             raise Invalid(f"`approve` is True or False, not {approve!r}.")
         reason = None if reason is None else _text(reason, "`reason`")
-        if (pending := (await self._conversation(ctx)).pending) is None:
+        conversation = await self._stored(ctx)
+        if conversation is None or (pending := conversation.pending) is None:
             raise Invalid("No tool call is currently awaiting approval.")
         answer = await decision(self._store, pending.message_id, approve, reason, Decider("python"))
         return await (await self._started()).run_agent_turn(ctx, [answer])
 
     async def cancel(self, ctx: RunContext) -> bool:
         """Cancels what runs or waits in the conversation. False if nothing did."""
-        conversation = await self._conversation(ctx)
+        if (conversation := await self._stored(ctx)) is None:
+            return False
         return bool(await self._store.write(lambda tx: self._engine.cancel_all(tx, conversation.id)))
 
     async def add_navigation(
@@ -327,7 +339,7 @@ class Runtime:
         return await self._switch(ctx, "back")
 
     async def navigation_state(self, ctx: RunContext) -> NavigationState:
-        now = await self._conversation(ctx)
+        now = await self._stored(ctx) or Conversation(id="", agent_id=ctx.owner_id)
         agents = await AGENTS.by_ids(self._store, {now.agent_id, now.speaker_id, *now.route, *now.stack})
         route, stack = ([agents[id].name for id in ids if id in agents] for ids in (now.route, now.stack))
         return NavigationState(agents.get(now.speaker_id, agents[now.agent_id]).name, route, stack)

@@ -153,3 +153,16 @@ def test_ten_thousand_messages_are_shown_through_a_window(visit, start_server):
     expect(page.locator(".found")).to_be_in_viewport()
     button(page, "Jump to latest").click()
     expect(page.get_by_text("note9999")).to_be_in_viewport()
+
+
+def test_a_users_conversation_is_not_offered_and_can_only_be_read(visit, scene, model):
+    agent, http = scene.agent(), scene.server.http
+    made = {
+        title: http.post(f"/v1/conversations/?agent_id={agent}", json={"summary": title, "user_id": user}).json()["id"]
+        for title, user in (("Hers", "ada"), ("Mine", None))
+    }
+    page = visit(scene, f"/agents/{agent}")
+    expect(field(page, "Conversation").locator("option")).to_have_text(["Main conversation", "Mine"])
+    page = visit(scene, f"/agents/{agent}?conversation={made['Hers']}")
+    expect(page.get_by_role("note")).to_contain_text("user:ada")
+    expect(field(page, "Message")).to_have_count(0)

@@ -6,6 +6,7 @@ from msgspec import Meta
 from starlette.datastructures import UploadFile
 from starlette.responses import Response
 
+from scrubjay.api.audience import refuse_user_field
 from scrubjay.api.lookup import conversation_of
 from scrubjay.api.routing import Call, Router, convert
 from scrubjay.domain.errors import Invalid, Malformed
@@ -79,6 +80,7 @@ async def _form(call: Call) -> tuple[bytes, ImportOptions]:
     except (ValueError, LookupError) as error:
         raise Malformed(f"The multipart form can't be read: {error}") from None
     try:
+        refuse_user_field(form)
         if not isinstance(upload := form.get("file"), UploadFile):
             raise Malformed("Send a multipart form whose field `file` is the agent file.")
         given = {name: clean(value) for name, value in form.items() if isinstance(value, str) and value}
