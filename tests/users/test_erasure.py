@@ -228,3 +228,17 @@ async def test_a_person_in_chats_goes_with_their_pairing_and_their_lines_in_grou
     assert not remains(world, secret) | remains(world, sender) | remains(world, user)
     await send("41", "What now?", GROUP)
     assert kept in world.prompts[-1] and secret not in world.prompts[-1]
+
+
+async def test_a_decision_stays_without_the_id_of_who_made_it(world, telegram):
+    sender = "987654321"
+    node = await world.start('tools = { ask = ["memory_insert"] }' + world.channel(telegram, f"owner = [{sender}]"))
+    for text in (f"Note this.\n{call('memory_insert', label='human', new_string='Bees')}", "approve"):
+        await telegram.say(sender, text)
+        await until(lambda: not telegram.updates)
+        await node.idle()
+    exported = await node.get(path(f"telegram:{sender}", "/export"))
+    assert exported["group_messages"][-1]["decided_by"]["id"] == f"telegram:{sender}"
+    await node.call("DELETE", path(f"telegram:{sender}"))
+    assert tables_with(world, '"decided_by":{"kind":"channel"}') == {"messages"}
+    assert not tables_with(world, f"telegram:{sender}")
