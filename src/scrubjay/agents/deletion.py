@@ -62,8 +62,10 @@ async def delete_conversation(engine: Engine, store: Store, conversation_id: str
     async with traces.without_blocks(store, isolated):
         while not await store.write(work):
             pass
-    while scope.isolation and not await store.write(drop_unused_scope):
-        pass
+    if scope.isolation:
+        while not await store.write(drop_unused_scope):
+            pass
+        await store.db.wipe()  # a scope is no record, so deleting it doesn't empty the log
 
 
 async def delete_agent(engine: Engine, workspaces: Workspaces, store: Store, agent_id: str, *, purge: bool) -> None:
