@@ -87,6 +87,7 @@ async def test_each_person_goes_on_with_their_own_history(store, tmp_path, chats
     assert blocks == {"persona": "agent", "rules": "agent", "human": "user", "notes": "user", "diary": "user"}
     owners = {(each["sender_id"], each["owner"]) for each in http.get("/v1/pairings").json()}
     assert owners == {(ADA, False), (BOB, False), (SOLE, True)}
+    assert [id for channel in http.get("/v1/channels").json() for id in channel["owner"]] == [SOLE]
 
     # The group waits for an approval that only the owner can give now.
     (waiting,) = http.get("/v1/approvals").json()

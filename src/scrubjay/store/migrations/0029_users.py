@@ -131,7 +131,7 @@ async def _name_owners(tx: Tx) -> set[Person]:
     for seq, channel, sender_id, data in await tx.rows(
         f"SELECT seq, channel, sender_id, data FROM pairings WHERE seq IN ({only})"
     ):
-        await _save(tx, "pairings", seq, json.loads(data) | {"owner": True})
+        await _save(tx, "pairings", seq, json.loads(data) | {"owner": True}, owner=1)
         owners.add((channel, sender_id))
     return owners
 
