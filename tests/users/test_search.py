@@ -8,7 +8,7 @@ from tests.support.postgres import fresh_url
 from tests.support.server import MODEL, Server
 from tests.support.waiting import wait_for
 
-TOOLS = ["conversation_search", "archival_memory_insert", "archival_memory_search", "memory_insert"]
+TOOLS = ["conversation_search", "archival_memory_insert", "archival_memory_search", "memory_insert", "memory"]
 SECRET = "My locker code is zugzwang and nobody knows it"
 
 
@@ -61,8 +61,9 @@ PAST, SAVED = call("conversation_search", query="locker", limit=20), call("archi
 
 
 def traces(api, agent):
-    """What the model was sent in each of the agent's steps."""
-    return json.dumps([api("GET", f"/steps/{step['id']}/trace") for step in api("GET", f"/steps/?agent_id={agent}")])
+    """What the model was sent in each of the agent's steps, oldest first."""
+    steps = api("GET", f"/steps/?agent_id={agent}&order=asc")
+    return [json.dumps(api("GET", f"/steps/{step['id']}/trace")) for step in steps]
 
 
 @pytest.mark.parametrize("teller", [None, "ada"])
@@ -179,6 +180,9 @@ def test_forgetting_leaves_the_same_words_of_another_scope(api, make, say, model
     for user in (forgetter, other):
         say(agent, user, "".join(script))
         say(agent, user, SAVED)
+    before = len(traces(api, agent))
+    for user in (forgetter, other):  # a new conversation has the block's value in its system message
+        say(api("POST", f"/conversations/?agent_id={agent}", user_id=user)["id"], None, "Hello")
     whose = f"&user_id={forgetter}" if forgetter else ""
     listed = api("GET", f"/conversations/default/messages?agent_id={agent}{whose}")
     [told] = [each for each in listed if each["message_type"] == "user_message" and SECRET in str(each["content"])]
@@ -191,9 +195,11 @@ def test_forgetting_leaves_the_same_words_of_another_scope(api, make, say, model
         assert "zugzwang" not in json.dumps(model.requests)
         assert "zugzwang" in say(agent, other, search)
         assert "[forgotten]" not in json.dumps(model.requests)
-    say(api("POST", f"/conversations/?agent_id={agent}", user_id=other)["id"], None, "Hello")
-    assert SECRET in model.requests[0]["messages"][0]["content"]
-    assert "[forgotten]" in traces(api, agent)
+    assert (
+        SECRET in api("GET", f"/agents/{agent}/core-memory/blocks/human{f'?user_id={other}' if other else ''}")["value"]
+    )
+    mine, theirs = traces(api, agent)[before : before + 2]
+    assert "zugzwang" not in mine and SECRET in theirs
 
 
 def test_forgetting_what_all_could_read_reaches_every_scope(api, make, say, model):
@@ -206,7 +212,7 @@ def test_forgetting_what_all_could_read_reaches_every_scope(api, make, say, mode
     matches = api("POST", "/forget/search", agent_id=agent, query="zugzwang")
     api("POST", "/forget/matches", ids=[each["id"] for each in matches], query="zugzwang")
     say(agent, "ada", "Hello")
-    left = json.dumps(model.requests) + traces(api, agent)
+    left = json.dumps(model.requests) + str(traces(api, agent))
     assert "xebec" not in left and "zugzwang" not in left
 
 
@@ -231,3 +237,14 @@ def test_a_search_hides_what_was_removed_from_a_specialists_block(api, make, say
     assert SECRET in say(own, None, replies)
     api("PATCH", f"/agents/{expert}/core-memory/blocks/persona", value="I am Jay.")
     assert "zugzwang" not in say(own, None, replies)
+
+
+def test_deleting_a_users_block_leaves_the_traces_of_another_with_the_same(api, make, say):
+    agent, users = make(), ("ada", "bo")
+    for user in users:
+        say(agent, user, call("memory", command="create", path="plans", description="Plans", file_text=SECRET))
+    for user in users:
+        say(api("POST", f"/conversations/?agent_id={agent}", user_id=user)["id"], None, "Hello")
+    block = api("GET", f"/agents/{agent}/core-memory/blocks/plans?user_id=ada")
+    api("DELETE", f"/blocks/{block['id']}")
+    assert [SECRET in each for each in traces(api, agent)[-2:]] == [False, True]

@@ -11,7 +11,8 @@ from html import escape
 
 from scrubjay.domain.prompts import ToolSpec
 from scrubjay.domain.tools import Tool
-from scrubjay.store import removals
+from scrubjay.store import removals, scopes
+from scrubjay.store.blocks import BLOCKS
 from scrubjay.store.erasure import find, rewrite, scope_contents
 from scrubjay.store.files import FILES, FOLDERS
 from scrubjay.store.sql import Store
@@ -27,6 +28,8 @@ async def without_blocks(store: Store, block_ids: Sequence[str]) -> AsyncIterato
     holders = await find.holders_of(store, block_ids)
     if values := await scope_contents.value_versions(store, block_ids):  # too many to search the prompts for
         holders |= {agent_id for id in block_ids for agent_id in await removals.holders_ever(store, id)}
+    scope_ids = {block.scope_id for block in (await BLOCKS.by_ids(store, block_ids)).values()}
+    scope = await scopes.find(store, only) if len(scope_ids) == 1 and (only := scope_ids.pop()) else None
     yield
     gone = {(version.label, version.value) for version in versions + values if version.value or version.description}
     if not gone:
@@ -38,11 +41,15 @@ async def without_blocks(store: Store, block_ids: Sequence[str]) -> AsyncIterato
     def cut(shown: Collection[tuple[str, str]], found: re.Match[str]) -> str:
         return f"<{found[1]}>{DELETED}</{found[1]}>" if (found[1], found[2]) in shown else found[0]
 
-    openings = {f"<value>\n{each.value}\n</value>"[:_OPENING] for each in versions if each.value or each.description}
-    for agent_id in holders | await find.agents_shown(store, openings):
-        # Another block may read the same, as when agents are made from one template.
-        if shown := gone - await find.texts_held(store, agent_id):
-            await _rewrite(store, agent_id, partial(pattern.sub, partial(cut, shown)))
+    if scope:  # another user's block may read the same
+        own = await find.AgentRecords.of(store, [scope.agent_id], scope.audience)
+        await _rewrite(store, own.rows_of, partial(pattern.sub, partial(cut, gone)))
+    else:
+        openings = {f"<value>\n{v.value}\n</value>"[:_OPENING] for v in versions if v.value or v.description}
+        for agent_id in holders | await find.agents_shown(store, openings):
+            # Another block may read the same, as when agents are made from one template.
+            if shown := gone - await find.texts_held(store, agent_id):
+                await _rewrite(store, find.of_agent(agent_id), partial(pattern.sub, partial(cut, shown)))
     await store.db.wipe()
 
 
@@ -57,7 +64,7 @@ async def without_files(store: Store, folder_id: str, file_id: str | None = None
         pattern = rf'<directory name="{re.escape(name)}">\n.*?</directory>'
     yield
     for agent_id in await find.agents_shown(store, [f' name="{name}"']):
-        await _rewrite(store, agent_id, partial(re.compile(pattern, re.DOTALL).sub, DELETED))
+        await _rewrite(store, find.of_agent(agent_id), partial(re.compile(pattern, re.DOTALL).sub, DELETED))
     await store.db.wipe()
 
 
@@ -71,10 +78,10 @@ async def without_tools(store: Store, tools: Sequence[Tool]) -> AsyncIterator[No
         return ToolSpec(spec.name, DELETED, {}) if spec.name in names else spec
 
     for agent_id in await find.agents_shown(store, names):
-        await rewrite.heads_of_agent(store, agent_id, lambda head: (head[0], list(map(cut, head[1]))))
+        await rewrite.all_heads(store, find.of_agent(agent_id), lambda head: (head[0], list(map(cut, head[1]))))
     await store.db.wipe()
 
 
-async def _rewrite(store: Store, agent_id: str, change: Callable[[str], str]) -> None:
-    await rewrite.heads_of_agent(store, agent_id, lambda head: (change(head[0]), head[1]))
-    await rewrite.notes(store, agent_id, change)
+async def _rewrite(store: Store, rows_of: find.RowsOf, change: Callable[[str], str]) -> None:
+    await rewrite.all_heads(store, rows_of, lambda head: (change(head[0]), head[1]))
+    await rewrite.notes(store, rows_of, change)

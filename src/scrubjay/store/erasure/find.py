@@ -1,6 +1,6 @@
 """Finds the records that may hold a copy of a text."""
 
-from collections.abc import AsyncIterator, Collection, Sequence
+from collections.abc import AsyncIterator, Callable, Collection, Sequence
 from datetime import datetime
 from typing import TypeVar
 
@@ -22,6 +22,11 @@ from scrubjay.store.sql import IN_PROJECT, Row, Sql, Store, Tx, batches, contain
 from scrubjay.store.table import Table
 
 R = TypeVar("R", bound=Record)
+RowsOf = Callable[[str], Where]  # chooses among the rows of the table that it is given
+
+
+def of_agent(agent_id: str) -> RowsOf:
+    return lambda _: Where("agent_id = ?", agent_id)
 
 
 def _has_any(sql: Sql, texts: Collection[str]) -> tuple[str, str]:
@@ -77,7 +82,7 @@ class AgentRecords:
             case "messages":
                 return self._placed("scope_id = ''", "scope_id <> ''")
             case "prompt_heads":
-                return Where(str(self._agents), *self.agent_ids)
+                return self._placed("scope_id IS NULL")
             case "conversations":
                 return self._placed("audience = '' AND scope_id IS NULL")
             case "runs" | "memory_views":

@@ -12,7 +12,7 @@ from scrubjay.domain.prompts import ToolSpec
 from scrubjay.domain.records import Record
 from scrubjay.domain.text import to_json
 from scrubjay.store.conversations import CONVERSATIONS
-from scrubjay.store.erasure.find import AgentRecords
+from scrubjay.store.erasure.find import AgentRecords, RowsOf
 from scrubjay.store.messages import MESSAGES
 from scrubjay.store.prompts import head_of
 from scrubjay.store.runs import RUNS
@@ -87,20 +87,26 @@ async def heads(tx: Tx, keys: Sequence[Row], change: Callable[[Head], Head]) -> 
             await tx.rows(f"UPDATE prompt_heads SET data = ? {where}", to_json(change(head)), *key)
 
 
-async def heads_of_agent(store: Store, agent_id: str, change: Callable[[Head], Head]) -> None:
+async def all_heads(store: Store, rows_of: RowsOf, change: Callable[[Head], Head]) -> None:
     """One commit for each head that changes, so that no turn waits long."""
-    for key in await store.rows("SELECT agent_id, digest FROM prompt_heads WHERE agent_id = ?", agent_id):
+    where = rows_of("prompt_heads")
+    for key in await store.rows(f"SELECT agent_id, digest FROM prompt_heads WHERE {where}", *where.args):
         if (head := await head_of(store, *key)) and change(head) != head:
             await store.write(partial(heads, keys=[key], change=change))
 
 
-async def notes(store: Store, agent_id: str, change: Callable[[str], str]) -> None:
+async def notes(store: Store, rows_of: RowsOf, change: Callable[[str], str]) -> None:
     """Changes notes and listed system messages. A view that would change is dropped, to be rendered afresh."""
-    query = "SELECT data FROM messages WHERE agent_id = ? AND origin IN ('note', 'prompt')"
-    notes = [MESSAGES.load(store, row) for row in await store.slow_rows(query, agent_id)]
+    of_messages, of_views = rows_of("messages"), rows_of("memory_views")
+    query = f"SELECT data FROM messages WHERE {of_messages} AND origin IN ('note', 'prompt')"
+    notes = [MESSAGES.load(store, row) for row in await store.slow_rows(query, *of_messages.args)]
     ids = [note.id for note in notes if any(isinstance(p, Text) and change(p.text) != p.text for p in note.parts)]
-    views = await store.slow_rows("SELECT conversation_id, data FROM memory_views WHERE agent_id = ?", agent_id)
-    stale = [(id, agent_id) for id, data in views if change(text := msgspec.json.decode(data)["text"]) != text]
+    views = await store.slow_rows(
+        f"SELECT conversation_id, agent_id, data FROM memory_views WHERE {of_views}", *of_views.args
+    )
+    stale = [
+        (id, agent_id) for id, agent_id, data in views if change(text := msgspec.json.decode(data)["text"]) != text
+    ]
 
     def changed(note: Message) -> Message:
         return replace(
