@@ -5,6 +5,7 @@ import zipfile
 
 import pytest
 
+from scrubjay.domain.scopes import Scope
 from scrubjay.transfer.chats import read_chat
 
 
@@ -70,4 +71,4 @@ def test_a_bad_export_names_its_fault(server, tmp_path, content, cause):
 
 def test_parents_that_form_a_ring_end_the_walk():
     ring = {"mapping": {"a": node("b", "user", "One."), "b": node("a", "assistant", "Two.")}, "current_node": "b"}
-    assert [message.text for message in read_chat(ring, "agent-1").messages] == ["One.", "Two."]
+    assert [message.text for message in read_chat(ring, Scope("agent-1")).messages] == ["One.", "Two."]
