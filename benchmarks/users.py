@@ -34,7 +34,7 @@ from scrubjay.store import blocks, messages, scoped_blocks
 from scrubjay.store.connect import open_database
 from scrubjay.store.search import partitions
 from scrubjay.store.sql import Store
-from tests.support.postgres import fresh_url
+from tests.support.postgres import fresh_url, shared
 from tests.support.rows import all_rows
 from tests.support.scripted_model import ScriptedModel
 from tests.support.server import MODEL, Server
@@ -128,6 +128,8 @@ def main():
             home, started = Path(stack.enter_context(tempfile.TemporaryDirectory())), time.perf_counter()
             db = fresh_url() if options.postgres else str(home / "scrubjay.db")
             asyncio.run(fill(db, count))
+            if options.postgres:  # as autovacuum would have, while that many users came
+                shared().sql("VACUUM ANALYZE", db)
             print(f"Stored {count:,} users in {time.perf_counter() - started:.0f} s", flush=True)
             servers.append(stack.enter_context(Server(home, model.url, db=db)))
         print(f"100 users who only read added {bytes_for_readers(servers[0], 100)} bytes")
