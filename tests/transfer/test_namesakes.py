@@ -114,6 +114,7 @@ def test_the_command_overwrites_only_when_told_to(server, other, tmp_path):
     resident = new_agent(other, add_tool(other, name, "ours"))
     path.write_text(json.dumps(exported(server, new_agent(server, add_tool(server, name, "theirs")))))
     assert f"{name}_2" in other.run("import", path).stderr and call(other, resident, name)[0] == "ours"
+    assert "can be imported" in other.run("import", path, "--keep-tools", "--dry-run").stderr
     assert "overwritten" in other.run("import", path, "--overwrite-tools").stderr
     assert call(other, resident, name)[0] == "theirs"
 

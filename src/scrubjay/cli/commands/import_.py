@@ -42,6 +42,7 @@ def configure(parser: ArgumentParser) -> None:
     add("--name", help="the name of an agent file's agent")
     add("--secret", action="append", default=[], metavar="NAME", help="fill a file's secret from this variable")
     add("--overwrite-tools", action="store_true", help="replace tools of the same name, for every agent")
+    add("--keep-tools", dest="overwrite_tools", action="store_false", help="don't replace them (the default)")
     add("--no-messages", action="store_true", help="leave out a file's messages")
     add("--trust", action="store_true", help="let a file bring commands, hooks, paths and addresses of its own")
     add("--json", dest="as_json", action="store_true", help="print JSON")
