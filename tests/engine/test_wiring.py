@@ -1,11 +1,14 @@
 """What a node is built with takes effect, and what it takes from the config comes from one snapshot."""
 
+import asyncio
+
 import pytest
 
 from scrubjay.config.file import Config
 from scrubjay.context.snapshot import ConfigSnapshot
 from scrubjay.domain.messages import new_message
 from scrubjay.runtime import open_node
+from scrubjay.store import events
 from tests.support.server import MODEL, environment
 
 CONFIG = f"[defaults]\nmodel = '{MODEL}'\n[agents.a]\n"
@@ -28,6 +31,15 @@ async def test_a_finish_hook_sees_a_run_that_waited_for_the_node_to_start(tmp_pa
     async with open_node(tmp_path / "a.db", environ=environ, finish_hooks=[hook]) as node:
         await node.inbox.follow(node.store, run).wait()
     assert ended == [(run.id, ["echo: hi"])]
+
+
+async def test_a_node_with_no_server_drops_old_streams(tmp_path, environ):
+    (tmp_path / "scrubjay.toml").write_text(f"{CONFIG}[server]\nevent_retention_seconds = 0.5\n")
+    async with open_node(":memory:", environ=environ) as node, asyncio.timeout(30):
+        run = (await node.run_agent_turn(await node.build_run_context("a"), "hi")).run
+        assert run.last_seq > 0
+        while await events.after(node.store, run.id, 0):
+            await asyncio.sleep(0.05)
 
 
 async def test_a_run_cancelled_in_the_commit_that_starts_it_never_asks_the_model(environ, model):

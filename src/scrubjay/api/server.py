@@ -28,7 +28,6 @@ from scrubjay.config.file import load_config
 from scrubjay.context.known_secrets import known_secrets
 from scrubjay.domain.errors import ConfigError
 from scrubjay.domain.home import home_folder, store_address
-from scrubjay.engine.runs.retention import keep_dropping
 from scrubjay.runtime import Node, make_home, open_node
 from scrubjay.store.connect import is_postgres
 from scrubjay.tools.sandbox.guest.mark import mark_process
@@ -148,16 +147,9 @@ async def _serve(listener: socket.socket, db: str | None, config: Path | None, p
             log.warning("%s", warning)
         gc.freeze()  # objects from start-up never die, so collections can skip them
         gc.set_threshold(20_000)
-        retention = asyncio.create_task(keep_dropping(node.store, node.settings.event_retention_seconds))
-        try:
-            with (
-                server.capture_signals(),
-                parent.announced() if parent else _announced(listener, db, config, keys.session),
-            ):
-                # uvloop accepts one connection a descriptor in each pass, and a busy loop makes few passes.
-                await server.serve([listener, *(listener.dup() for _ in range(_ACCEPTS_PER_PASS - 1))])
-        finally:
-            retention.cancel()
+        with server.capture_signals(), parent.announced() if parent else _announced(listener, db, config, keys.session):
+            # uvloop accepts one connection a descriptor in each pass, and a busy loop makes few passes.
+            await server.serve([listener, *(listener.dup() for _ in range(_ACCEPTS_PER_PASS - 1))])
 
 
 def run_node(listener: socket.socket, db: str | None, config: Path | None, parent: ParentProcess | None = None) -> None:

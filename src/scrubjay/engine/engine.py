@@ -23,6 +23,7 @@ from scrubjay.engine.runs.finisher import STOPPED, Finisher, FinishHook
 from scrubjay.engine.runs.inbox import DEFAULT_OPTIONS, Inbox, new_run
 from scrubjay.engine.runs.queue import Queue, StartedRun
 from scrubjay.engine.runs.recovery import Sweeper
+from scrubjay.engine.runs.retention import keep_dropping
 from scrubjay.engine.runs.writer import RunWriter
 from scrubjay.store import runs
 from scrubjay.store.conversations import CONVERSATIONS
@@ -45,7 +46,7 @@ class Engine:
         finish_hooks: Sequence[FinishHook],
     ) -> None:
         self._store, self._queue, self.inbox, self._loop = store, queue, inbox, loop
-        self._finisher = Finisher(queue, finish_hooks)
+        self._finisher, self._event_seconds = Finisher(queue, finish_hooks), settings.event_retention_seconds
         self._tasks: dict[str, asyncio.Task[None]] = {}
         self._sweeper = Sweeper(store, queue, inbox, self._finisher, self._tasks, settings.lease_seconds)
         self._background: list[asyncio.Task[None]] = []
@@ -72,6 +73,7 @@ class Engine:
         except Unavailable as error:
             log.warning("Unfinished runs must wait: %s", error)
         self._background += map(asyncio.create_task, (self._sweeper.keep_sweeping(), self._sweeper.keep_lease()))
+        self._background.append(asyncio.create_task(keep_dropping(self._store, self._event_seconds)))
 
     async def stop(self, timeout: float) -> None:
         """Lets running turns end for up to `timeout` seconds. What remains goes on at the next start, or elsewhere."""
