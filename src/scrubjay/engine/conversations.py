@@ -24,9 +24,8 @@ async def create_conversation(
 ) -> Conversation:
     """Stores the conversation, with private copies of the labelled blocks. Its log starts with the system message."""
     if isolated_labels:
-        held = {
-            block.label: block for block in await scoped_blocks.visible(tx, conversation.scope, conversation.agent_id)
-        }
+        visible = await scoped_blocks.visible(tx, conversation.scope, conversation.agent_id)
+        held = {block.label: block for block in visible}
         if unknown := [label for label in isolated_labels if label not in held]:
             raise Invalid(f"The agent has no block labelled {unknown[0]!r}. Its labels: {', '.join(held) or 'none'}.")
         copies = await _copy_blocks(tx, [held[label] for label in dict.fromkeys(isolated_labels)], author)
@@ -73,6 +72,7 @@ async def fork_conversation(
     window = {seq: MESSAGES.load(tx, (data,)) for seq, data in rows}
     # The fork's system message shows the blocks as they are now, so notes about earlier changes would mislead.
     shared = {message.id for message in _forkable(list(window.values()), up_to) if message.origin != "note"}
+    copies = await _copy_blocks(tx, (await blocks.BLOCKS.by_ids(tx, own_block_ids(source))).values(), author)
     fork = Conversation(
         id=new_id("conv"),
         agent_id=source.agent_id,
@@ -85,11 +85,7 @@ async def fork_conversation(
         model=source.model,
         model_settings=source.model_settings,
         context_window=source.context_window,
-        isolated_block_ids=(
-            source.isolated_block_ids
-            if source.scope_agent_id
-            else await _copy_blocks(tx, (await blocks.BLOCKS.by_ids(tx, source.isolated_block_ids)).values(), author)
-        ),
+        isolated_block_ids=source.isolated_block_ids if source.scope_agent_id else copies,
     )
     await conversations.insert(tx, fork, _system_message(fork))
     await conversations.share(tx, fork.id, [seq for seq, message in window.items() if message.id in shared])

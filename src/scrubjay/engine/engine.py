@@ -124,9 +124,8 @@ class Engine:
     @staticmethod
     def request_of(ctx: RunContext) -> ContextRequest:
         """The context's request, with its names resolved to ids."""
-        return replace(
-            ctx.request, agent=ctx.owner_id, conversation_id=ctx.conversation.id if ctx.conversation else None
-        )
+        conversation_id = ctx.conversation.id if ctx.conversation else None
+        return replace(ctx.request, agent=ctx.owner_id, conversation_id=conversation_id)
 
     async def cancel(self, store: Store, run_id: str) -> Run:
         """Returns the run as it is afterwards. A finished one is left alone, unless it waits for approval."""

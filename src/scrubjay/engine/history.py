@@ -33,11 +33,6 @@ async def _idle(tx: Tx, conversation_id: str) -> Conversation:
     return conversation
 
 
-async def invalidate_prompt(tx: Tx, conversation_id: str) -> None:
-    """Has the next prompt show the blocks as they are now, in place of an older rendering and notes."""
-    await prompts.drop_views(tx, conversation_id)
-
-
 async def reset(tx: Tx, conversation_id: str) -> None:
     """Empties the window and denies what waits for approval. Blocks and the log stay."""
     conversation = await _idle(tx, conversation_id)
@@ -47,7 +42,7 @@ async def reset(tx: Tx, conversation_id: str) -> None:
         await messages.append(tx, conversation, [denied])
     context = await messages.in_context(tx, conversation_id)
     await messages.evict(tx, replace(conversation, pending=None), [message.id for message in context])
-    await invalidate_prompt(tx, conversation_id)
+    await prompts.drop_views(tx, conversation_id)
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,7 +82,7 @@ async def compact(
             raise Conflict("Something in the context was forgotten while the summary was being written. Ask again.")
         await messages.evict(tx, conversation, done.evicted)
         await messages.append(tx, conversation, [summary])
-        await invalidate_prompt(tx, conversation.id)
+        await prompts.drop_views(tx, conversation.id)
 
     await store.write(store_summary)
     return summary

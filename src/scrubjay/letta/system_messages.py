@@ -15,10 +15,9 @@ from scrubjay.domain.agents import Agent
 from scrubjay.domain.conversations import Conversation
 from scrubjay.domain.messages import Message, Text
 from scrubjay.domain.records import now
-from scrubjay.engine import history
 from scrubjay.memory import passages
 from scrubjay.memory.prompt import default_instructions, render_blocks, render_rules, system_text
-from scrubjay.store import conversations, scoped_blocks
+from scrubjay.store import conversations, prompts, scoped_blocks
 from scrubjay.store.agents import AGENTS
 from scrubjay.store.conversations import CONVERSATIONS
 from scrubjay.store.messages import MESSAGES
@@ -72,7 +71,7 @@ async def recompile(
     async def work(tx: Tx) -> str:
         if restamp:
             await AGENTS.update(tx, replace(await AGENTS.lock(tx, conversation.agent_id), updated_at=now()))
-        await history.invalidate_prompt(tx, conversation.id)
+        await prompts.drop_views(tx, conversation.id)
         current = await (CONVERSATIONS.find if conversation.is_default else CONVERSATIONS.get)(tx, conversation.id)
         return await take_snapshot(directory, tx, current or conversation)  # a user's may not be stored yet
 

@@ -31,6 +31,7 @@ async def save_view(tx: Tx, conversation_id: str, agent_id: str, view: MemoryVie
 
 
 async def drop_views(tx: Tx, conversation_id: str) -> None:
+    """Has the next prompt show the blocks as they are now, in place of an older rendering and notes."""
     await tx.rows("DELETE FROM memory_views WHERE conversation_id = ?", conversation_id)
 
 

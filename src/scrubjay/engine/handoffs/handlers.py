@@ -1,4 +1,4 @@
-"""Navigation handlers: what is said and run when a conversation changes hands."""
+"""Navigation handlers: the texts and callbacks that apply when a conversation changes hands."""
 
 import re
 from collections.abc import Awaitable, Callable
@@ -16,13 +16,13 @@ MessageText = str | Callable[[str, str, str], str | Awaitable[str]]  # client_id
 OutputText = str | Callable[[str, str], str | Awaitable[str]]  # client_id, agent_name
 
 _FLUSH = "Sorry, I lost the thread. Could you say that again?"
+_REJECT = "The conversation has been there already in this turn. Answer the user yourself."
+_NOBODY_BEFORE = "There is nobody to go back to. Answer the user yourself."
 _PLACEHOLDER = re.compile(r"\{(client_id|last_message|agent_name)\}")
 
 
 @dataclass(frozen=True, slots=True)
 class HandoffFacts:
-    """The facts that a handler decides on."""
-
     client_id: str
     last_message: str
     target_id: str
@@ -58,7 +58,7 @@ class Handler:
     emit_message: MessageText | None = None
     tool_output: OutputText = _succeeded
     flush_message: OutputText | None = _FLUSH
-    reject_output: OutputText = "The conversation has been there already in this turn. Answer the user yourself."
+    reject_output: OutputText = _REJECT
 
     async def decide(self, at: HandoffFacts) -> tuple[str, Handoff | None]:
         """The tool's output and the move, if there is one. Every callback has run when this returns."""
@@ -128,7 +128,7 @@ def create_navigate_to_triage_agent(
     )
     message = _handed_back if execute_message is None else execute_message
     output = _succeeded if tool_output_accept is None else tool_output_accept
-    reject = Handler("triage").reject_output if tool_output_reject is None else tool_output_reject
+    reject = _REJECT if tool_output_reject is None else tool_output_reject
     return Handler("triage", message, None, output, flush_message, reject)
 
 
@@ -142,9 +142,7 @@ def create_navigate_back(
     _checked(execute_message=execute_message, emit_message=emit_message, tool_output=tool_output)
     message = _handed_back if execute_message is None else execute_message
     output = _succeeded if tool_output is None else tool_output
-    return Handler(
-        "back", message, emit_message, output, None, "There is nobody to go back to. Answer the user yourself."
-    )
+    return Handler("back", message, emit_message, output, None, _NOBODY_BEFORE)
 
 
 def _template(text: str | None) -> Callable[..., str] | None:
@@ -166,9 +164,8 @@ def handler_for(edge: Edge) -> Handler:
     unused = {"triage": "emit_message", "back": "flush_message"}.get(edge.kind)
     if unused and getattr(edge, unused):
         raise Malformed(f"A navigation of the kind {edge.kind!r} has no {unused}.")
-    execute, emit, output, flush = map(
-        _template, (edge.execute_message, edge.emit_message, edge.tool_output, edge.flush_message)
-    )
+    execute, emit = _template(edge.execute_message), _template(edge.emit_message)
+    output, flush = _template(edge.tool_output), _template(edge.flush_message)
     if edge.kind == "triage":
         return create_navigate_to_triage_agent(execute_message=execute, tool_output_accept=output, flush_message=flush)
     if edge.kind == "back":

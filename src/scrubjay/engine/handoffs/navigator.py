@@ -109,9 +109,8 @@ class Navigator:
             with suppress(Malformed):  # its target was deleted since
                 target = await self.check_target(sql, old)
                 if (old.kind, target and target.id) != (edge.kind, edge.to):
-                    raise Invalid(
-                        f"{agent.name} has a tool {edge.tool_name} that leads elsewhere. Give another `name`."
-                    )
+                    problem = f"{agent.name} has a tool {edge.tool_name} that leads elsewhere."
+                    raise Invalid(f"{problem} Give another `name`.")
 
     def add(self, agent: Agent, link: Link) -> None:
         self._added.setdefault(agent.id, {})[link.edge.tool_name] = link
@@ -162,9 +161,8 @@ class Navigator:
         target = await self._target(sql, conversation, handler.kind, to)
         looping = target.id == conversation.speaker_id if handler.kind == "back" else target.id in conversation.route
         typed = await messages.last_typed(sql, conversation.id)
-        return await handler.decide(
-            HandoffFacts(client_id(conversation), typed.text if typed else "", target.id, target.name, looping)
-        )
+        facts = HandoffFacts(client_id(conversation), typed.text if typed else "", target.id, target.name, looping)
+        return await handler.decide(facts)
 
     def log_move(self, conversation: Conversation, leaving: str, handoff: Handoff) -> None:
         if self._logs:

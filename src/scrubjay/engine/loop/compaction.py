@@ -79,11 +79,9 @@ class Compactor:
 
     def _is_futile(self, leaving: Sequence[Message]) -> bool:
         """Whether what must stay is too large by itself, so that the history would be given up for nothing."""
-        gone = {message.id for message in leaving}
-        staying = model_messages(
-            [m for m in self.window if m.id not in gone], self.ctx.agent.id, self.ctx.context_window
-        )
-        return message_tokens(staying) > self.ctx.context_window
+        ctx, gone = self.ctx, {message.id for message in leaving}
+        staying = [message for message in self.window if message.id not in gone]
+        return message_tokens(model_messages(staying, ctx.agent.id, ctx.context_window)) > ctx.context_window
 
     async def _summary(self, summarizer: Summarizer, leaving: Sequence[Message], limit: int) -> str:
         ctx, settings = self.ctx, self.settings

@@ -56,10 +56,8 @@ class ModelReply(Struct, frozen=True):
 
 
 def trace_of(draft: Draft, commit: Commit, last_seq: int) -> PromptTrace:
-    prompt = draft.prompt
-    return PromptTrace(
-        draft.view.digest, commit.conversation.generation, last_seq, prompt.require_tool, prompt.settings
-    )
+    prompt, generation = draft.prompt, commit.conversation.generation
+    return PromptTrace(draft.view.digest, generation, last_seq, prompt.require_tool, prompt.settings)
 
 
 def _possibly_rejected(window: Sequence[Message], run_id: str) -> set[str]:
@@ -86,6 +84,7 @@ class ModelCall:
     ) -> None:
         self._models, self._sources = models, sources
         self._writer, self._ctx, self._tool_set, self._deadline = writer, ctx, tool_set, deadline
+        self._extra_notes: Sequence[str] = ()
         self.draft: Draft | None = None  # the last one sent
         self.step = Step(
             id=new_id("step"),
@@ -98,8 +97,8 @@ class ModelCall:
         )
 
     async def ask(self, window: Sequence[Message]) -> ModelReply:
-        extra_notes = await self._notes(window)
-        draft, limit = await self._draft(window, extra_notes), self._ctx.context_window
+        self._extra_notes = await self._notes(window)
+        draft, limit = await self._draft(window), self._ctx.context_window
         if draft.head_tokens > limit:
             raise SystemPromptTooLarge(
                 f"The system message, memory blocks and tools take about {draft.head_tokens} tokens, "
@@ -109,27 +108,25 @@ class ModelCall:
             # Without the floor, a provider's wrong count would have the summary written a few letters at a time.
             scaled = max(limit * min(draft.estimate, draft.tokens) // draft.tokens, limit // 8)
             if shorter := await self._compact(window, draft, "context_window_threshold", scaled):
-                window, draft = shorter, await self._draft(shorter, extra_notes)
+                window, draft = shorter, await self._draft(shorter)
         for _ in range(OVERFLOW_RETRIES):
             try:
                 return await self._call(draft)
             except ModelError as error:
                 if error.kind == "format" and (suspect_ids := _possibly_rejected(window, self._writer.run.id)):
-                    return await self._call_without(suspect_ids, window, extra_notes)
+                    return await self._call_without(suspect_ids, window)
                 if error.kind != "overflow":
                     raise
                 # The provider knows better than our estimate: its window is smaller than this prompt.
                 scaled = min(limit, draft.estimate * 4 // 5)
                 if not (shorter := await self._compact(window, draft, "context_window_exceeded", scaled)):
                     raise
-                window, draft = shorter, await self._draft(shorter, extra_notes)
+                window, draft = shorter, await self._draft(shorter)
         return await self._call(draft)
 
-    async def _call_without(
-        self, suspect_ids: set[str], window: Sequence[Message], extra_notes: Sequence[str]
-    ) -> ModelReply:
+    async def _call_without(self, suspect_ids: set[str], window: Sequence[Message]) -> ModelReply:
         """If the provider takes the prompt without these messages, they were at fault, and leave the window."""
-        reply = await self._call(await self._draft([m for m in window if m.id not in suspect_ids], extra_notes))
+        reply = await self._call(await self._draft([m for m in window if m.id not in suspect_ids]))
         return replace(reply, draft=replace(reply.draft, evicted_ids=[*reply.draft.evicted_ids, *suspect_ids]))
 
     async def _notes(self, window: Sequence[Message]) -> list[str]:
@@ -142,18 +139,10 @@ class ModelCall:
             found.append(await recall(self._writer.store, ctx, window[-1]))
         return [clean(text) for text in found if isinstance(text, str)]
 
-    async def _draft(self, window: Sequence[Message], extra_notes: Sequence[str]) -> Draft:
-        writer, sections = self._writer, self._sources.sections
-        return await draft_prompt(
-            writer.store,
-            self._ctx,
-            writer.conversation,
-            window,
-            self._tool_set,
-            writer.run.options,
-            sections,
-            extra_notes,
-        )
+    async def _draft(self, window: Sequence[Message]) -> Draft:
+        writer, tool_set, sections, notes = self._writer, self._tool_set, self._sources.sections, self._extra_notes
+        options, conversation = writer.run.options, writer.conversation
+        return await draft_prompt(writer.store, self._ctx, conversation, window, tool_set, options, sections, notes)
 
     async def _compact(self, window: Sequence[Message], draft: Draft, trigger: str, limit: int) -> list[Message]:
         """The window afterwards, or nothing if it can't be made shorter."""

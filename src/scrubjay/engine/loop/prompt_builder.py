@@ -122,9 +122,8 @@ async def draft_prompt(
     system = mask.system(system)
     specs = tool_set.specs()
     head = msgspec.json.encode((system, specs))
-    shown = model_messages(
-        [*mask.window(apply_masks(window, view.masks)), *map(mask.message, notes)], agent.id, ctx.context_window
-    )
+    masked = [*mask.window(apply_masks(window, view.masks)), *map(mask.message, notes)]
+    shown = model_messages(masked, agent.id, ctx.context_window)
     settings = replace(ctx.model_settings, parallel_tool_calls=tool_set.parallel)
     reminded = bool(specs and window) and window[-1].origin == "heartbeat"
     return Draft(

@@ -50,7 +50,6 @@ class ToolCalls:
         self._to_run = [(call, tool_set.tools[call.name]) for call in self.calls if call.id not in self.outcomes]
 
     def _outcome_without_running(self, call: ToolCall, interrupted: bool) -> ToolOutput | None:
-        """The outcome of a call that is not to be run."""
         answer, tool = self._answers.get(call.id), self._tool_set.tools.get(call.name)
         if isinstance(answer, ToolResult):
             return ToolOutput(answer.text, answer.ok, answer.images, answer.stdout, answer.stderr)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import Literal
 
 from msgspec.structs import replace
 
@@ -35,9 +36,8 @@ def _requests_heartbeat(call: ToolCall) -> bool:
 def _with_request_heartbeat(spec: ToolSpec) -> ToolSpec:
     properties = {**(spec.parameters.get("properties") or {}), REQUEST_HEARTBEAT: _REQUEST_HEARTBEAT_SCHEMA}
     required = list(dict.fromkeys([*(spec.parameters.get("required") or ()), REQUEST_HEARTBEAT]))
-    return replace(
-        spec, parameters={**spec.parameters, "type": "object", "properties": properties, "required": required}
-    )
+    parameters = {**spec.parameters, "type": "object", "properties": properties, "required": required}
+    return replace(spec, parameters=parameters)
 
 
 class ToolSet:
@@ -55,17 +55,17 @@ class ToolSet:
     def specs(self) -> list[ToolSpec]:
         specs = [tool.spec for tool in self.tools.values()]
         if self._requests_heartbeats:
-            specs = [spec if self._exits(spec.name) else _with_request_heartbeat(spec) for spec in specs]
+            specs = [
+                spec if self._has_rule("exit_loop", spec.name) else _with_request_heartbeat(spec) for spec in specs
+            ]
         return [*specs, *self.client.values()]
 
-    def _exits(self, name: str) -> bool:
-        return name in self.tools and tool_rules.has_rule(self._rules, "exit_loop", name)
+    def _has_rule(self, kind: Literal["exit_loop", "requires_approval"], name: str) -> bool:
+        return name in self.tools and tool_rules.has_rule(self._rules, kind, name)
 
     def waits(self, name: str) -> bool:
         """Whether a call of this tool waits for the client."""
-        return name in self.client or (
-            name in self.tools and tool_rules.has_rule(self._rules, "requires_approval", name)
-        )
+        return name in self.client or self._has_rule("requires_approval", name)
 
     def streamable(self, reply_tool: str | None) -> set[str]:
         """The kinds of delta that can be streamed. The others may be dropped or changed before they are stored."""
@@ -107,7 +107,7 @@ class ToolSet:
         if self.still_required(history):
             return None
         asked = self._requests_heartbeats and any(map(_requests_heartbeat, calls))
-        if any(self._exits(call.name) for call in calls):
+        if any(self._has_rule("exit_loop", call.name) for call in calls):
             return "end_turn" if self._requests_heartbeats and not asked else "tool_rule"
         if not self._requests_heartbeats or asked or not all_ok:
             return None

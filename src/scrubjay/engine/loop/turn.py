@@ -138,9 +138,8 @@ class _StepHandler:
         if stop is None and commit.run.steps >= commit.run.options.max_steps:
             stop = "max_steps"
         if step:
-            (STEPS.update_later if self._stored else STEPS.insert_later)(
-                commit.tx, replace(step, stop_reason=stop, error=error)
-            )
+            save = STEPS.update_later if self._stored else STEPS.insert_later
+            save(commit.tx, replace(step, stop_reason=stop, error=error))
         if stop is None:
             return
         if self._ctx.agent.forgets_each_turn and stop != "requires_approval":
@@ -157,9 +156,8 @@ class _StepHandler:
             await commit.append([new_message("user", reminder, origin="heartbeat")])
             await self._end_step(commit, step, None)
         elif self._tool_set.forced and not (self._ctx.agent.uses_heartbeats and reply.message.text):
-            await self._end_step(
-                commit, step, "no_tool_call", RunError("reply", "The model had to call a tool, and didn't.")
-            )
+            problem = "The model had to call a tool, and didn't."
+            await self._end_step(commit, step, "no_tool_call", RunError("reply", problem))
         else:
             await self._end_step(commit, step, "end_turn")
 
@@ -205,9 +203,8 @@ class _StepHandler:
         if commit.forgotten is not None:
             calls.outcomes.update({id: outdated_outcome(each, commit.forgotten) for id, each in calls.outcomes.items()})
         results, shown = await calls.results(commit.tx)
-        await commit.append(
-            [new_message("tool", results, step_id=step_id, agent_id=calls.asked.agent_id)], publish=True
-        )
+        message = new_message("tool", results, step_id=step_id, agent_id=calls.asked.agent_id)
+        await commit.append([message], publish=True)
         if shown and (view := await prompts.view_of(commit.tx, commit.conversation.id, agent.id)):
             await prompts.save_view(commit.tx, commit.conversation.id, agent.id, after_showing(view, shown))
         if agent.tool_rules or not history.names:  # without rules it only matters whether any tool has run

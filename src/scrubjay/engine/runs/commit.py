@@ -51,24 +51,19 @@ class Commit:
         self, new: Sequence[Message], *, publish: bool = False, in_context: bool = True, streamed: Collection[str] = ()
     ) -> list[int]:
         """Adds messages to the log. With `publish`, followers get them too, and have seen the `streamed` aspects."""
-        conversation_id, speaker = self.conversation.id, self.run.speaker_id or self.conversation.speaker_id
-        new = [
-            replace(m, conversation_id=conversation_id, run_id=self.run.id, agent_id=m.agent_id or speaker) for m in new
-        ]
-        if publish:
-            numbered = enumerate(((m, aspect) for m in new for aspect in aspects(m)), self.run.last_seq + 1)
-            if published := [
-                MessageEvent(seq, message, aspect, aspect in streamed) for seq, (message, aspect) in numbered
-            ]:
-                self.message_events += published
-                self.change_run(last_seq=published[-1].seq)
+        speaker_id = self.run.speaker_id or self.conversation.speaker_id
+        ids = {"conversation_id": self.conversation.id, "run_id": self.run.id}
+        new = [replace(message, agent_id=message.agent_id or speaker_id, **ids) for message in new]
+        for message in new if publish else ():
+            for aspect in aspects(message):
+                self.change_run(last_seq=self.run.last_seq + 1)
+                self.message_events.append(MessageEvent(self.run.last_seq, message, aspect, aspect in streamed))
         return await messages.append(self.tx, self.conversation, new, in_context=in_context) if new else []
 
     async def admit(self, count: int | None = None, *, in_context: bool = True) -> None:
         """Moves input from the run's inbox to the history: all of it, or the first `count` messages."""
         inbox, moment = self.run.inbox, now()
-        entering = inbox[:count]
-        if entering:
+        if entering := inbox[:count]:
             await self.append([replace(message, created_at=moment) for message in entering], in_context=in_context)
             self.change_run(inbox=inbox[len(entering) :])
 
@@ -97,8 +92,7 @@ class Commit:
     def _save_rest(self) -> None:
         if self.conversation is not self._stored:
             CONVERSATIONS.update_later(self.tx, self.conversation)
-        deltas = self._deltas
-        if deltas:  # those of a try that failed belong to no message, and a replay leaves them out
-            written = {event.message.id for event in self.message_events}
-            deltas = [delta for delta in deltas if delta.message_id in written]
+        # The deltas of a try that failed belong to no message, and a replay leaves them out.
+        written = {event.message.id for event in self.message_events}
+        deltas = [delta for delta in self._deltas if delta.message_id in written]
         events.append(self.tx, self.run.id, [*deltas, *self.message_events])

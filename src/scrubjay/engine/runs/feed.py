@@ -103,7 +103,7 @@ class TurnResult:
 
     @property
     def text(self) -> str:
-        """The last thing said to the user."""
+        """The last reply to the user."""
         texts = (spoken_text(message) for message in reversed(self.messages) if message.role == "assistant")
         return next(filter(None, texts), "")
 

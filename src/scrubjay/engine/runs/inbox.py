@@ -156,13 +156,13 @@ class Inbox:
 
     async def _resume(self, commit: Commit, ctx: RunContext | None) -> Run:
         commit.change_run(status="created", stop_reason=None, error=None, completed_at=None, idle_recoveries=0)
-        position, node = await self._take_position(commit, ctx, answering=False)
+        position, node = await self._take_position(commit, ctx)
         await commit.save()
         runs.join_queue(commit.tx, commit.run, position, node)
         return commit.run
 
     async def _take_position(
-        self, commit: Commit, ctx: RunContext | None, *, answering: bool
+        self, commit: Commit, ctx: RunContext | None, answering: bool = False
     ) -> tuple[int, str | None]:
         """The run's position, and this node's id if it starts at once. An answer goes ahead of all that wait."""
         entries = await runs.queue_of(commit.tx, commit.conversation.id)

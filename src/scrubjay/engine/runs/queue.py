@@ -27,10 +27,8 @@ class StartedRun(NamedTuple):
 async def _repeated_input(commit: Commit) -> list[Message]:
     """For a failed run that is resumed: its input again, unless the window still ends with this run."""
     window = await messages.in_context(commit.tx, commit.conversation.id)
-    last = next(
-        (message for message in reversed(window) if message.role != "summary" and message.origin != "note"), None
-    )
-    if last and last.run_id == commit.run.id and last.role != "assistant":
+    spoken = [message for message in window if message.role != "summary" and message.origin != "note"]
+    if spoken and spoken[-1].run_id == commit.run.id and spoken[-1].role != "assistant":
         return []
     if commit.run.history.names or commit.run.answers:  # asking again would have the tools called again
         return [new_message("user", "Finish the earlier turn that was cut short.", origin="repeat")]

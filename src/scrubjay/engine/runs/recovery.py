@@ -5,7 +5,6 @@ import logging
 import time
 from collections.abc import Awaitable, Callable, Container
 from contextlib import suppress
-from functools import partial
 
 from scrubjay.domain.errors import NotFound, ScrubjayError
 from scrubjay.domain.messages import Decider
@@ -73,24 +72,21 @@ class Sweeper:
         self._taskless = {row[2] for row in taskless} - {row[2] for row in lost}
         if not self._leased or (clock > self._grace_until and clock - self._renewed < self._lease / 2):
             lost += await nodes.orphans(store, queue.node)
-        jobs = [(project, partial(self._take_over, *rest)) for project, *rest in lost]
-        jobs += [(project, partial(self._advance, id)) for project, id in await nodes.stalled_conversations(store)]
-        jobs += [
-            (project, partial(self._expire, id)) for project, id in await nodes.expired_approvals(store, micros(now()))
-        ]
-        await asyncio.gather(*(self._do(project, work) for project, work in jobs))
+        stalled, expired = await nodes.stalled_conversations(store), await nodes.expired_approvals(store, micros(now()))
+        await asyncio.gather(
+            *(self._do(self._finisher.take_over, *row) for row in lost),
+            *(self._do(self._advance, *row) for row in stalled),
+            *(self._do(self._expire, *row) for row in expired),
+        )
 
-    async def _do(self, project: str, work: Callable[[Tx], Awaitable[None]]) -> None:
+    async def _do(self, work: Callable[..., Awaitable[None]], project: str, *ids: str) -> None:
         with suppress(NotFound):  # deleted meanwhile
-            await self._store.within(project).write(work)
+            await self._store.within(project).write(lambda tx: work(tx, *ids))
 
-    async def _take_over(self, conversation_id: str, run_id: str, holder: str, tx: Tx) -> None:
-        await self._finisher.take_over(tx, conversation_id, run_id, holder)
-
-    async def _advance(self, conversation_id: str, tx: Tx) -> None:
+    async def _advance(self, tx: Tx, conversation_id: str) -> None:
         await self._queue.advance(tx, await CONVERSATIONS.lock(tx, conversation_id))
 
-    async def _expire(self, conversation_id: str, tx: Tx) -> None:
+    async def _expire(self, tx: Tx, conversation_id: str) -> None:
         pending = (await CONVERSATIONS.lock(tx, conversation_id)).pending
         if pending and pending.expires_at and pending.expires_at <= now():
             paused = await RUNS.get(tx, pending.run_id)

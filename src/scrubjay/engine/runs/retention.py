@@ -18,10 +18,8 @@ _EVERY_SECONDS = 60.0
 async def drop_expired(store: Store, event_seconds: float) -> None:
     """In small commits, which let turns in between them."""
     moment = micros(now())
-    for drop, before in (
-        (maintenance.drop_events, moment - int(event_seconds * 1e6)),
-        (maintenance.drop_tokens, moment),
-    ):
+    cutoffs = {maintenance.drop_events: moment - int(event_seconds * 1e6), maintenance.drop_tokens: moment}
+    for drop, before in cutoffs.items():
         while await store.write(partial(drop, before=before)) >= maintenance.BATCH:
             await asyncio.sleep(0.05)
 
