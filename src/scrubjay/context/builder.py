@@ -36,11 +36,8 @@ class ContextBuilder:
         self._current, self._models = current, models
         self._named_workspaces = toolbox.sandbox.named_workspaces
         # A workspace is private only to other agents, and one inside another is the outer one's to read.
-        private = {
-            current().home,
-            current().config.path,
-            *set(toolbox.settings.private_paths) - {*current().workspaces},
-        }
+        snapshot = current()
+        private = {snapshot.home, snapshot.config.path, *set(toolbox.settings.private_paths) - {*snapshot.workspaces}}
         file_tools = FileTools(
             lambda: (*private, *current().loader.files), lambda path: current().disk.invalidate(path)
         )
@@ -56,7 +53,7 @@ class ContextBuilder:
         session = (conversation.session_key if conversation else request.session_key) or ""
         if conversation and conversation.speaker_id != owner.id:
             agent = await agents.AGENTS.find(store, conversation.speaker_id) or owner
-        own, is_owner = snapshot.of(agent), agent is owner
+        own, is_first = snapshot.of(agent), agent is owner
         # Every turn shares the stored records and the dicts in them, so the user's Python gets copies.
         if exposed := own.hooks.callables or request.entry == "embedded":
             agent = deepcopy(agent)
@@ -75,41 +72,37 @@ class ContextBuilder:
             origins["workspace"] = "this scope's own folder"
         # Only skills and tools that reach outside use the project's secrets, so a plain turn doesn't read them.
         shared = await project_secrets.values(store) if query.skills else {}
-        found = await snapshot.disk.read(
-            replace(query, secret_names=(*query.secret_names, *shared)) if shared else query
-        )
+        if shared:
+            query = replace(query, secret_names=(*query.secret_names, *shared))
+        found = await snapshot.disk.read(query)
         files = (*found.files, *await bootstrap.own_notes(own_folder)) if own_folder else found.files
         user, identity = await user_details.of_user(store, scope.user_id) if scope.user_id else (None, None)
         shown = await _bootstrap_files(files, agent, own, request, session)
+        # A conversation's model and its settings were chosen for the agent that it was opened with.
+        chooser = ModelChooser(snapshot, self._models, agent, own, conversation if is_first else None, request)
         try:
-            # A conversation's model and its settings were chosen for the agent that it was opened with.
-            choice = await ModelChooser(snapshot, self._models).choose(
-                agent, own, conversation if is_owner else None, request
-            )
+            choice = await chooser.choose()
         except (Invalid, NotFound) as error:
             if need_model or request.requested_model:
                 raise
             choice = ModelChoice(warnings=[str(error)])
-        chain = (choice.model, *choice.fallbacks)
-        chosen = await self._tools.choose(
-            store, snapshot, agent, own, request, chain, query.workspace, found.skills.usable
-        )
+        chain, skills = (choice.model, *choice.fallbacks), found.skills
+        chosen = await self._tools.choose(store, snapshot, agent, own, request, chain, query.workspace, skills.usable)
         tools = tuple(changed(tool, spec=deepcopy(tool.spec)) for tool in chosen.tools) if exposed else chosen.tools
         if not query.skills and any(tool.outside for tool in tools):
             shared = await project_secrets.values(store)
         # Anyone with a key can give an agent code of their own, which would read the config's secrets.
-        of_skills = found.skills.env if own.name else {}
+        of_skills = skills.env if own.name else {}
         secrets = (*shared.items(), *secrets_among(of_skills.items()), *agent.secrets.items())
         origins |= {key: own.keys.origin(key) for key in ("tools", "hooks", "delivery", "timeout", "recall")}
+        sections = (bootstrap.render(shown), skills.listing, speaker.render(request, user, identity))
         return RunContext(
             request=request,
             owner_id=owner.id,
             conversation=conversation,
             agent=chosen.agent,
             instructions=agent.system or profile.system or "",
-            sections=tuple(
-                filter(None, (bootstrap.render(shown), found.skills.listing, speaker.render(request, user, identity)))
-            ),
+            sections=tuple(filter(None, sections)),
             model=choice.model,
             fallbacks=choice.fallbacks,
             model_settings=choice.settings,
@@ -125,7 +118,7 @@ class ContextBuilder:
             timeout=profile.timeout or None,
             recall=profile.recall,
             bootstrap_files=shown,
-            skills=found.skills,
+            skills=skills,
             removed_tools=chosen.removed,
             origins=choice.origins | origins,
             warnings=(*choice.warnings, *chosen.warnings),

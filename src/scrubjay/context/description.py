@@ -16,53 +16,49 @@ _URL = re.compile(r"(\w+://)(?:[^/]*@)?([^/?#]*)(.*)", re.DOTALL)
 
 def describe(ctx: RunContext) -> Json:
     settings = asdict(ctx.model_settings) | {"endpoint": _without_secrets(ctx.model_settings.endpoint)}
-    described: Json = clean_json(
-        {
-            "agent_id": ctx.agent.id,
-            "agent_name": ctx.agent.name,
-            "conversation_id": ctx.conversation and ctx.conversation.id,
-            "audience": ctx.scope.audience or "owner",
-            "session_key": ctx.request.session_key,
-            "model": ctx.model or None,
-            "fallbacks": list(ctx.fallbacks),
-            "context_window": ctx.context_window or None,
-            "model_settings": {key: value for key, value in settings.items() if value is not None},
-            "workspace": ctx.workspace and str(ctx.workspace),
-            "shared_workspace": ctx.shared_workspace and str(ctx.shared_workspace),
-            "user_id": ctx.user_id,
-            "bootstrap_files": [_describe_file(file) for file in ctx.bootstrap_files],
-            "skills": [describe_skill(verdict) for verdict in ctx.skills.verdicts],
-            "skills_version": ctx.skills.version or None,
-            "tools": [tool.name for tool in ctx.tools],
-            "removed_tools": dict(ctx.removed_tools),
-            "hooks": {
-                name: [hook.reference if isinstance(hook, Hook) else repr(hook) for hook in hooks]
-                for name, hooks in ctx.hooks.callables.items()
-            },
-            "delivery": ctx.delivery and asdict(ctx.delivery) | {"to": _without_secrets(ctx.delivery.to)},
-            "timeout": ctx.timeout,
-            "recall": ctx.recall,
-            "env": sorted(ctx.env),
-            "origins": dict(ctx.origins),
-            "warnings": [*ctx.warnings, *_file_warnings(ctx), *_missing_secrets(ctx)],
-        }
-    )
-    return described
+    described = {
+        "agent_id": ctx.agent.id,
+        "agent_name": ctx.agent.name,
+        "conversation_id": ctx.conversation and ctx.conversation.id,
+        "audience": ctx.scope.audience or "owner",
+        "session_key": ctx.request.session_key,
+        "model": ctx.model or None,
+        "fallbacks": list(ctx.fallbacks),
+        "context_window": ctx.context_window or None,
+        "model_settings": {key: value for key, value in settings.items() if value is not None},
+        "workspace": ctx.workspace and str(ctx.workspace),
+        "shared_workspace": ctx.shared_workspace and str(ctx.shared_workspace),
+        "user_id": ctx.user_id,
+        "bootstrap_files": [_describe_file(file) for file in ctx.bootstrap_files],
+        "skills": [describe_skill(verdict) for verdict in ctx.skills.verdicts],
+        "skills_version": ctx.skills.version or None,
+        "tools": [tool.name for tool in ctx.tools],
+        "removed_tools": dict(ctx.removed_tools),
+        "hooks": {
+            name: [hook.reference if isinstance(hook, Hook) else repr(hook) for hook in hooks]
+            for name, hooks in ctx.hooks.callables.items()
+        },
+        "delivery": ctx.delivery and asdict(ctx.delivery) | {"to": _without_secrets(ctx.delivery.to)},
+        "timeout": ctx.timeout,
+        "recall": ctx.recall,
+        "env": sorted(ctx.env),
+        "origins": dict(ctx.origins),
+        "warnings": [*ctx.warnings, *_file_warnings(ctx), *_missing_secrets(ctx)],
+    }
+    return dict(clean_json(described))
 
 
 def describe_skill(verdict: Verdict) -> Json:
     skill = verdict.skill
-    described: Json = clean_json(
-        {
-            **fields_of(skill, "name", "description", "source", "user_invocable", "model_invocable"),
-            "eligible": verdict.eligible,
-            "reason": verdict.reason,
-            "missing": list(verdict.missing),
-            "location": str(skill.path),
-            "warnings": list(skill.warnings),
-        }
-    )
-    return described
+    described = {
+        **fields_of(skill, "name", "description", "source", "user_invocable", "model_invocable"),
+        "eligible": verdict.eligible,
+        "reason": verdict.reason,
+        "missing": list(verdict.missing),
+        "location": str(skill.path),
+        "warnings": list(skill.warnings),
+    }
+    return dict(clean_json(described))
 
 
 def _describe_file(file: BootstrapFile) -> Json:

@@ -24,67 +24,58 @@ class ModelChoice:
     warnings: list[str] = field(default_factory=list)
 
 
+@dataclass(frozen=True, slots=True)
 class ModelChooser:
-    def __init__(self, snapshot: ConfigSnapshot, models: Models) -> None:
-        self._default, self._names, self._models = snapshot.default_model, snapshot.model_aliases, models
+    snapshot: ConfigSnapshot
+    models: Models
+    agent: Agent
+    own: AgentSettings
+    conversation: Conversation | None
+    request: ContextRequest
 
-    async def choose(
-        self, agent: Agent, own: AgentSettings, conversation: Conversation | None, request: ContextRequest
-    ) -> ModelChoice:
-        choice, keys = ModelChoice(), own.keys
-        agent_model, choice.origins["model"] = self._agent_model(agent, own)
-        listed = [self._names.handle(name, agent_model) for name in keys.profile.fallbacks or ()]
-        override = await self._override(agent, own, conversation, request, agent_model, listed, choice)
-        model = override or agent_model or await self._models.default_model()
+    async def choose(self) -> ModelChoice:
+        choice, keys, request = ModelChoice(), self.own.keys, self.request
+        agent_model, choice.origins["model"] = self._agent_model()
+        listed = [self.snapshot.model_aliases.handle(name, agent_model) for name in keys.profile.fallbacks or ()]
+        override = await self._override(choice, agent_model, listed)
+        model = override or agent_model or await self.models.default_model()
         if model is None:
             raise Invalid(
                 "No model is set up. Set OPENAI_API_KEY or ANTHROPIC_API_KEY, start Ollama, "
                 "or name a model under [defaults] in scrubjay.toml."
             )
-        choice.model, choice.context_window = model, self._models.info(model).context_window
+        choice.model, choice.context_window = model, self.models.info(model).context_window
         # Letta's clients expect an error when their override fails, so an agent of theirs falls back only if asked.
-        if own.name or keys.profile.fallbacks is not None:
+        if self.own.name or keys.profile.fallbacks is not None:
             choice.fallbacks = fallbacks_after(model, agent_model, listed, "fallbacks" in keys.own)
         for fallback in choice.fallbacks:
             try:
-                self._models.info(fallback)
+                self.models.info(fallback)
             except NotFound as error:
                 choice.warnings.append(f"The fallback {fallback} can't answer. {error}")
         choice.origins["fallbacks"] = keys.origin("fallbacks")
-        self._apply_settings(choice, agent, own, conversation, agent_model)
+        self._apply_settings(choice, agent_model)
         if request.thinking:
             effort, budget = ("none", 0) if request.thinking == "off" else (request.thinking, None)
             choice.settings = replace(choice.settings, reasoning_effort=effort, thinking_budget=budget)
             choice.origins["model_settings"] += ", with the request's thinking level"
         return choice
 
-    def _agent_model(self, agent: Agent, own: AgentSettings) -> tuple[str | None, str]:
-        default, configured = self._default, own.keys.profile.model
-        handle = self._names.handle(configured, default) if isinstance(configured, str) else None
-        if agent.model and (stored := self._names.handle(agent.model, default)) != handle:
+    def _agent_model(self) -> tuple[str | None, str]:
+        aliases, default, keys = self.snapshot.model_aliases, self.snapshot.default_model, self.own.keys
+        handle = aliases.handle(keys.profile.model, default) if isinstance(keys.profile.model, str) else None
+        if self.agent.model and (stored := aliases.handle(self.agent.model, default)) != handle:
             return stored, "the agent's record"
-        return handle, own.keys.origins.get("model", "the first provider that is set up")
+        return handle, keys.origins.get("model", "the first provider that is set up")
 
-    async def _override(
-        self,
-        agent: Agent,
-        own: AgentSettings,
-        conversation: Conversation | None,
-        request: ContextRequest,
-        agent_model: str | None,
-        listed: list[str],
-        choice: ModelChoice,
-    ) -> str | None:
+    async def _override(self, choice: ModelChoice, agent_model: str | None, listed: list[str]) -> str | None:
         """Raises if the request's model can't be used. A hook's or a conversation's is skipped with a warning."""
-        if request.requested_model:
+        if requested := self.request.requested_model:
             choice.origins["model"] = "the request"
-            return await self._usable(request.requested_model, agent_model, listed)
-        hooked = await own.hooks.call_or_refuse("before_model_resolve", agent=agent, request=request)
-        overrides = (
-            ("the before_model_resolve hook", hooked),
-            ("the conversation", conversation and conversation.model),
-        )
-        for origin, reference in overrides:
+            return await self._usable(requested, agent_model, listed)
+        hooked = await self.own.hooks.call_or_refuse("before_model_resolve", agent=self.agent, request=self.request)
+        stored = self.conversation and self.conversation.model
+        for origin, reference in (("the before_model_resolve hook", hooked), ("the conversation", stored)):
             if not reference:
                 continue
             try:
@@ -97,21 +88,14 @@ class ModelChooser:
         return None
 
     async def _usable(self, reference: str, agent_model: str | None, listed: list[str]) -> str:
-        beside = agent_model or (None if "/" in reference else await self._models.default_model())
-        model = self._names.handle(reference, beside)
-        self._names.check(model, exempt=(agent_model, *listed))
-        self._models.info(model)
+        beside = agent_model or (None if "/" in reference else await self.models.default_model())
+        model = self.snapshot.model_aliases.handle(reference, beside)
+        self.snapshot.model_aliases.check(model, exempt=(agent_model, *listed))
+        self.models.info(model)
         return model
 
-    def _apply_settings(
-        self,
-        choice: ModelChoice,
-        agent: Agent,
-        own: AgentSettings,
-        conversation: Conversation | None,
-        agent_model: str | None,
-    ) -> None:
-        keys = own.keys
+    def _apply_settings(self, choice: ModelChoice, agent_model: str | None) -> None:
+        agent, keys, conversation = self.agent, self.own.keys, self.conversation
         if conversation and conversation.model_settings:
             choice.settings, origin = conversation.model_settings, "the conversation"
             if (theirs := agent.model_settings).endpoint:  # a conversation can't set one, so its own is a stale copy

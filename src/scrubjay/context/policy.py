@@ -22,12 +22,8 @@ GROUPS = {
     "group:runtime": ("run_code", SHELL),
     "group:web": ("web_search", "fetch_webpage"),
     "group:memory": (
-        "memory",
-        "memory_*",
-        "core_memory_*",
-        "archival_memory_*",
-        "conversation_search",
-        "set_user_details",
+        *("memory", "memory_*", "core_memory_*", "archival_memory_*"),
+        *("conversation_search", "set_user_details"),
     ),
     "group:files": ("open_files", "grep_files", "semantic_search_files"),
     "group:sessions": ("send_message_to_agent*", "delegate_task*", "navigate_to_*", "navigate_back*"),
@@ -133,9 +129,8 @@ def layers_for(server: ToolPolicy, agent: ToolPolicy, models: Iterable[str], req
         added = (*agent.add, *server.add) if PROFILES[profile] else ()
         layers.append(Layer(f"tool profile {profile!r}", _expand((*PROFILES[profile], *added))))
     for origin, policy in (("[tools]", server), ("the agent's tools", agent)):
-        layers.append(
-            Layer(origin, _expand((*policy.allow, *policy.add) if policy.allow else ()), _expand(policy.deny))
-        )
+        allowed = (*policy.allow, *policy.add) if policy.allow else ()
+        layers.append(Layer(origin, _expand(allowed), _expand(policy.deny)))
         for key, rules in policy.by_provider.items():
             if key.lower() in providers:
                 layers += _narrow(f"{origin} by_provider.{key}", rules)

@@ -32,11 +32,8 @@ from scrubjay.store.sql import Sql
 
 def declared_workspaces(config: Config) -> list[Path]:
     """The folders that the config names, to be hidden from the code of other agents."""
-    tables = [
-        config.section("defaults", Profile, Profile()),
-        *config.section("agents", dict[str, Profile], {}).values(),
-    ]
-    return [config.resolve(table.workspace) for table in tables if isinstance(table.workspace, str)]
+    defaults, own = config.section("defaults", Profile, Profile()), config.section("agents", dict[str, Profile], {})
+    return [config.resolve(table.workspace) for table in (defaults, *own.values()) if isinstance(table.workspace, str)]
 
 
 @dataclass(frozen=True, slots=True)
@@ -152,7 +149,7 @@ class ConfigSnapshot:
         return models
 
 
-CurrentConfig = Callable[[], ConfigSnapshot]  # call it once for each piece of work, and keep no result
+CurrentConfig = Callable[[], ConfigSnapshot]  # the config can be reloaded, so keep no result beyond one task
 
 
 @contextmanager

@@ -6,16 +6,7 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
-from scrubjay.context.policy import (
-    GROUPS,
-    LOAD_SKILL,
-    SHELL,
-    is_for_others,
-    is_listed,
-    layers_for,
-    owner_only_refusal,
-    refusal,
-)
+from scrubjay.context import policy
 from scrubjay.context.skills.files import Skill
 from scrubjay.context.skills.tools import load_skill_tool, shell_tool
 from scrubjay.context.snapshot import AgentSettings, ConfigSnapshot
@@ -58,13 +49,13 @@ class ToolChooser:
         workspace: Path | None,
         skills: tuple[Skill, ...],
     ) -> ChosenTools:
-        server, policy = snapshot.policy, own.keys.profile.tools
+        server, own_policy = snapshot.policy, own.keys.profile.tools
         found = {tool.name: tool for tool in self._file_tools.tools} if workspace else {}
         if skills:
-            found[LOAD_SKILL] = load_skill_tool(skills)
+            found[policy.LOAD_SKILL] = load_skill_tool(skills)
         if workspace and own.shell:
-            found[SHELL] = shell_tool(self._toolbox, skills)
-        stored = await held_or_named(sql, agent.id, policy.granted() | snapshot.granted_to_all)
+            found[policy.SHELL] = shell_tool(self._toolbox, skills)
+        stored = await held_or_named(sql, agent.id, own_policy.granted() | snapshot.granted_to_all)
         found |= {tool.name: self._toolbox.ready(tool) for tool, held in stored if held or tool.name not in found}
         found |= {tool.name: tool for source in self._sources for tool in source(agent)}
         # Other agents' messages are not the user's words.
@@ -73,11 +64,11 @@ class ToolChooser:
 
         # A tool that an import renamed answers to its first name too, or it would slip past `deny` and `ask`.
         first = {tool.name: tool.original_name for tool, _ in stored if tool.original_name}
-        layers = layers_for(server, policy, models, request)
-        removed = {name: why for name in found if (why := refusal(layers, name, first.get(name)))} if layers else {}
+        layers = policy.layers_for(server, own_policy, models, request)
+        removed = {name: why for name in found if layers and (why := policy.refusal(layers, name, first.get(name)))}
         if not is_for_owner(request):
             for name in await _owner_only(sql, request, found, [tool for tool, _ in stored]):
-                if why := owner_only_refusal((server, policy), request, name):
+                if why := policy.owner_only_refusal((server, own_policy), request, name):
                     removed.setdefault(name, why)
             found = {name: tool.without_user_id() for name, tool in found.items()}
         tools = tuple(found[name] for name in sorted(found) if name not in removed)
@@ -86,9 +77,12 @@ class ToolChooser:
 
         asked = {tool.name for tool, _ in stored if tool.default_requires_approval}
         asked -= {tool.name for tool, held in stored if held}  # the agent's own rules speak for those
-        if patterns := (*server.ask, *policy.ask):
-            asked |= {name for name in found if is_listed(name, patterns) or is_listed(first.get(name, name), patterns)}
-        absent = [name for name in (*server.add, *policy.add) if name.lower() not in GROUPS and name not in found]
+        if patterns := (*server.ask, *own_policy.ask):
+            asked |= {
+                name for name in found for each in {name, first.get(name, name)} if policy.is_listed(each, patterns)
+            }
+        added = (*server.add, *own_policy.add)
+        absent = [name for name in added if name.lower() not in policy.GROUPS and name not in found]
         warnings = [f"tools.add names {name!r}, but this agent can have no such tool." for name in absent]
         return ChosenTools(_with_approval_rules(agent, asked), tools, removed, warnings)
 
@@ -101,7 +95,7 @@ async def _owner_only(
     local = {id for id, server in servers.items() if server.transport == "stdio"}
     builtins = (name for name, tool in found.items() if tool.tool_type.startswith("letta_"))
     return [
-        *(name for name in builtins if not is_for_others(name, request)),
+        *(name for name in builtins if not policy.is_for_others(name, request)),
         *(tool.name for tool in stored if tool.mcp_server_id in local),
     ]
 

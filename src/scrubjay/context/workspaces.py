@@ -16,16 +16,14 @@ def disk_query(
 ) -> tuple[DiskQuery, dict[str, str]]:
     """What the turn needs from the disk, and the origins of its workspace and skills."""
     profile = own.keys.profile
-    folder, folder_origin = (
-        (Path(request.workspace), "the request") if request.workspace else _own(snapshot, agent, own)
-    )
+    folder, chosen_by = (Path(request.workspace), "the request") if request.workspace else _own(snapshot, agent, own)
     skills, origin = profile.skills, own.keys.origin("skills")
     if not request.allow_skills:
         skills, origin = False, "the request"
     elif skills is None:
         skills = bool(own.name or request.workspace)
     query = DiskQuery(folder, not profile.skip_bootstrap, skills, tuple(agent.secrets))
-    return query, {"workspace": folder_origin, "skills": origin}
+    return query, {"workspace": chosen_by, "skills": origin}
 
 
 def _own(snapshot: ConfigSnapshot, agent: Agent, own: AgentSettings) -> tuple[Path | None, str]:

@@ -48,7 +48,7 @@ class Skill:
     workspace: Path | None = None  # set if it lies in one, where an agent could have written it
 
 
-_skill_cache = files.FileCache[Skill](16_384)
+_skill_cache = files.FileCache[Skill]()
 
 
 def find_skills(root: Path, source: str, within: Path | None = None) -> list[Skill]:

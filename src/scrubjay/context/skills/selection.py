@@ -124,9 +124,10 @@ def _judge(
     if requirements.always:
         return Verdict(skill, "always", env=env)
     absent_bins = [name for name in requirements.bins if not host.has_bin(name)]
+    if not any(map(host.has_bin, requirements.any_bins)):
+        absent_bins += requirements.any_bins
     unmet: dict[Reason, list[str]] = {
-        "missing_bin": absent_bins
-        + ([] if any(map(host.has_bin, requirements.any_bins)) else [*requirements.any_bins]),
+        "missing_bin": absent_bins,
         "missing_env": [n for n in requirements.env if not (env.get(n) or host.env.get(n) or n in host.supplied)],
         "missing_config": [path for path in requirements.config if not host.has_setting(path)],
     }

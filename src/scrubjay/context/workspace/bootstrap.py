@@ -24,7 +24,7 @@ _SEEDED = (*_CORE, "HEARTBEAT.md")
 _FIRST_RUN, _MEMORY = "BOOTSTRAP.md", "MEMORY.md"
 _SMALLEST_BUDGET = 64
 
-_text_cache = files.FileCache[str](16_384)
+_text_cache = files.FileCache[str]()
 
 
 @dataclass(frozen=True, slots=True)

@@ -16,6 +16,8 @@ _NO_LINK = getattr(os, "O_NOFOLLOW", 0)
 _NO_WAIT = getattr(os, "O_NONBLOCK", 0)  # or opening a pipe would wait for ever
 _FOLDER = getattr(os, "O_PATH", os.O_RDONLY) | getattr(os, "O_DIRECTORY", 0) | _NO_LINK
 
+_MAX_CACHED = 16_384
+
 T = TypeVar("T")
 
 
@@ -77,8 +79,7 @@ def read_text(path: Path, limit: int, within: Path | None = None) -> str:
 class FileCache(Generic[T]):
     """Remembers what was made of each file until the file changes, which costs no read to notice."""
 
-    def __init__(self, size: int) -> None:
-        self._size = size
+    def __init__(self) -> None:
         self._known: dict[object, tuple[object, T]] = {}
 
     def get(self, path: Path, variant: object, make: Callable[[], T]) -> T:
@@ -86,7 +87,7 @@ class FileCache(Generic[T]):
         stamp = found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns
         known = self._known.get((path, variant))
         if known is None or known[0] != stamp:
-            if len(self._known) >= self._size:
+            if len(self._known) >= _MAX_CACHED:
                 self._known.clear()
             known = self._known[path, variant] = stamp, make()
         return known[1]

@@ -6,6 +6,7 @@ import secrets
 import stat
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -120,10 +121,9 @@ def _replace(path: Path, content: bytes) -> None:
         mode, temporary = None, os.path.join(os.path.dirname(name), f".scrubjay-{secrets.token_hex(8)}")
         with suppress(FileNotFoundError):
             mode = stat.S_IMODE(os.lstat(name, dir_fd=folder).st_mode)
+        opener = partial(os.open, mode=mode or 0o600, dir_fd=folder)
         try:
-            with open(
-                temporary, "xb", opener=lambda _, flags: os.open(temporary, flags, mode or 0o600, dir_fd=folder)
-            ) as file:
+            with open(temporary, "xb", opener=opener) as file:
                 if mode is not None and hasattr(os, "fchmod"):  # the umask may have taken some of it away
                     os.fchmod(file.fileno(), mode)
                 file.write(content)
@@ -180,12 +180,8 @@ class FileTools:
         def confined(call: Invocation, args: Any, window: Sequence[Message] | None = None) -> ToolOutput:
             try:
                 path = self._locate(call, args.path, changes, name == "workspace_delete")
-                if (
-                    name == "workspace_list"
-                    and call.shared_workspace
-                    and call.workspace
-                    and path == files.real(call.workspace)
-                ):
+                at_top = name == "workspace_list" and call.workspace and path == files.real(call.workspace)
+                if at_top and call.shared_workspace:
                     return ToolOutput(clean(_list_scope(path, call.shared_workspace)))
                 if window is not None:
                     _check_seen(call, path, window)
@@ -226,9 +222,8 @@ class FileTools:
         # Letter case is ignored because many file systems ignore it.
         lowered = Path(str(path).lower())
         for private in (Path(os.path.realpath(each).lower()) for each in self._private()):
-            beside = lowered.parent == private.parent and lowered.name.startswith(
-                (f"{private.name}-", f"{private.name}.")
-            )
+            prefixes = (f"{private.name}-", f"{private.name}.")  # such as a database's journal
+            beside = lowered.parent == private.parent and lowered.name.startswith(prefixes)
             if private.is_relative_to(str(root).lower()) and (lowered.is_relative_to(private) or beside):
                 raise Forbidden("It belongs to the server.")
         return path
