@@ -11,13 +11,12 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from scrubjay.agents.lifecycle import create_agent
+from scrubjay.agents.lifecycle import create_agent, new_block
 from scrubjay.config.validation import BadKey, decode
 from scrubjay.context.conversation_lookup import find_conversation
 from scrubjay.context.run_context import RunContext
 from scrubjay.context.tool_choice import ToolSource
 from scrubjay.domain.agents import Agent
-from scrubjay.domain.blocks import DEFAULT_LIMIT, Block
 from scrubjay.domain.conversations import Conversation
 from scrubjay.domain.deliveries import check_delivery
 from scrubjay.domain.errors import Invalid, ScrubjayError
@@ -81,11 +80,6 @@ def _path(value: object) -> Path:
     return Path(os.path.expanduser(os.fsdecode(value)))
 
 
-def _block(label: str, value: str) -> Block:
-    label, value = _name(label, "A block's label"), _text(value, f"The block {label!r}")
-    return Block(id=new_id("block"), label=label, value=value, limit=max(DEFAULT_LIMIT, len(value)))
-
-
 def _tool(function: Callable[..., Any], name: str | None = None, *, idempotent: bool = False) -> RunnableTool:
     if not callable(function) or inspect.isasyncgenfunction(function):
         raise Invalid(f"A tool is a function that returns its result, not {function!r}.")
@@ -95,6 +89,18 @@ def _tool(function: Callable[..., Any], name: str | None = None, *, idempotent: 
         raise
     except Exception as error:  # its annotations are evaluated, and may be of types that JSON can't hold
         raise Invalid(f"The parameters of {function!r} can't be described to a model: {error}") from error
+
+
+def _checked(delivery: Delivery | None) -> Delivery | None:
+    """A Struct takes any values, and a run that was stored with wrong ones could never be read again."""
+    if delivery is None:
+        return None
+    try:
+        checked: Delivery = decode(msgspec.to_builtins(delivery), Delivery, ("delivery",))
+    except BadKey as error:
+        raise Invalid(str(error)) from None
+    check_delivery(checked)
+    return checked
 
 
 class Runtime:
@@ -107,9 +113,8 @@ class Runtime:
     async def _agent(self, agent: str) -> Agent:
         return await self._node.directory.find(self._store, _text(agent, "An agent's name or id"))
 
-    async def _started(self) -> Node:
-        await self._node.begin()
-        return self._node
+    async def _scope(self, agent: str, user_id: str | None) -> Scope:
+        return Scope((await self._agent(agent)).id, OWNER if user_id is None else user_audience(user_id))
 
     async def create_agent(
         self,
@@ -122,11 +127,10 @@ class Runtime:
     ) -> str:
         """Returns the agent's id. If one of this name exists, it is kept as it is and only given the functions."""
         handle = model and self._node.models.info(self._node.model_names.handle(model)).handle
-        agent = Agent(
-            id=new_id("agent"), name=_name(name, "An agent's name"), model=handle, system=_text(system, "`system`")
-        )
+        name, system = _name(name, "An agent's name"), _text(system, "`system`")
+        agent = Agent(id=new_id("agent"), name=name, model=handle, system=system)
         held = {"human": "", "persona": ""} if memory is None else memory
-        first = [_block(label, value) for label, value in held.items()]
+        first = [new_block(_name(key, "A block's label"), _text(held[key], f"The block {key!r}")) for key in held]
         tools = list(tools) if isinstance(tools, Iterable) and not isinstance(tools, str) else [tools]
         if wrong := [tool for tool in tools if not (isinstance(tool, str) or callable(tool))]:
             raise Invalid(f"A tool is a function or a stored tool's name, not {wrong[0]!r}.")
@@ -152,7 +156,7 @@ class Runtime:
 
     async def memory(self, agent: str, *, user_id: str | None = None) -> dict[str, str]:
         """The agent's blocks by label, as the user has them, or else the owner."""
-        scope = Scope((await self._agent(agent)).id, OWNER if user_id is None else user_audience(user_id))
+        scope = await self._scope(agent, user_id)
         return {block.label: block.value for block in await scoped_blocks.visible(self._store, scope, scope.agent_id)}
 
     def _transfer(self) -> "Transfer":
@@ -208,8 +212,7 @@ class Runtime:
         self, agent: str, file: str | os.PathLike[str], *, user_id: str | None = None, dry_run: bool = False
     ) -> ChatImportResult:
         """Adds a ChatGPT or Claude export (the zip, or its conversations.json) to the agent's searchable history."""
-        scope = Scope((await self._agent(agent)).id, OWNER if user_id is None else user_audience(user_id))
-        return await self._transfer().import_chat_file(scope, _path(file), dry_run)
+        return await self._transfer().import_chat_file(await self._scope(agent, user_id), _path(file), dry_run)
 
     async def build_run_context(
         self,
@@ -229,29 +232,19 @@ class Runtime:
             agent, session_key, workspace, requested_model, bool(allow_skills), audience
         )
 
-    def _checked(self, delivery: Delivery | None) -> Delivery | None:
-        """A Struct takes any values, and a run that was stored with wrong ones could never be read again."""
-        if delivery is None:
-            return None
-        try:
-            checked: Delivery = decode(msgspec.to_builtins(delivery), Delivery, ("delivery",))
-        except BadKey as error:
-            raise Invalid(str(error)) from None
-        check_delivery(checked)
-        return checked
-
     async def run_agent_turn(self, ctx: RunContext, message: str, delivery: Delivery | None = None) -> TurnResult:
         """Runs a turn to its end. A model's failure is no exception: see the result's `stop_reason` and `error`."""
         message = _text(message, "`message`")
-        return await (await self._started()).run_agent_turn(ctx, message, self._checked(delivery))
+        await self._node.begin()
+        return await self._node.run_agent_turn(ctx, message, _checked(delivery))
 
     async def stream_agent_turn(
         self, ctx: RunContext, message: str, delivery: Delivery | None = None
     ) -> AsyncIterator[TurnEvent]:
         """The same turn as events, of which the last is `done`. It goes on if you stop reading."""
-        await self._started()
+        await self._node.begin()
         messages = [new_message("user", _text(message, "`message`"))]
-        handle = await self._engine.submit(ctx, messages, TurnOptions(stream_tokens=True), self._checked(delivery))
+        handle = await self._engine.submit(ctx, messages, TurnOptions(stream_tokens=True), _checked(delivery))
         async for event in handle.events():
             if isinstance(event, Finished):
                 run = event.run
@@ -277,7 +270,8 @@ class Runtime:
         if conversation is None or (pending := conversation.pending) is None:
             raise Invalid("No tool call is currently awaiting approval.")
         answer = await decision(self._store, pending.message_id, approve, reason, Decider("python"))
-        return await (await self._started()).run_agent_turn(ctx, [answer])
+        await self._node.begin()
+        return await self._node.run_agent_turn(ctx, [answer])
 
     async def cancel(self, ctx: RunContext) -> bool:
         """Cancels what runs or waits in the conversation. False if nothing did."""
@@ -303,10 +297,9 @@ class Runtime:
             raise Invalid("Pass `to` with a handler of create_navigate_to_agent, and with no other.")
         if not (is_available is None or callable(is_available)):
             raise Invalid(f"`is_available` is a function of the client's id, not {is_available!r}.")
+        given = {"to": to, "kind": handler.kind, "name": name or None, "description": description}
         try:
-            edge = msgspec.convert(
-                {"to": to, "kind": handler.kind, "name": name or None, "description": description}, Edge
-            )
+            edge = msgspec.convert(given, Edge)
         except msgspec.ValidationError as error:
             raise Invalid(f"Invalid navigation: {error}") from None
         edge = await navigator.pinned(self._store, edge)
@@ -318,7 +311,8 @@ class Runtime:
         if handler.kind == "agent":
             to = _text(to, "`to`")
         conversation = await self._conversation(ctx)
-        output, handoff = await (await self._started()).navigator.decide(self._store, conversation, handler, to)
+        await self._node.begin()
+        output, handoff = await self._node.navigator.decide(self._store, conversation, handler, to)
         if handoff is None:
             raise Invalid(output)
         return await (await self._engine.submit(ctx, [], TurnOptions(handoff=handoff))).result()

@@ -1,18 +1,16 @@
 """Creates the agents that the config names, and keeps them in step with it. Their memory is never overwritten."""
 
-import hashlib
-import uuid
 from collections.abc import Iterable
-from functools import partial
 
 from msgspec.structs import replace
 
-from scrubjay.agents.lifecycle import create_agent, update_agent
+from scrubjay.agents.lifecycle import create_agent, new_block, update_agent
 from scrubjay.context.profile import STORED_KEYS
 from scrubjay.context.snapshot import ConfigSnapshot
 from scrubjay.domain.agents import Agent
-from scrubjay.domain.blocks import DEFAULT_LIMIT, STOCK_DESCRIPTIONS, Block
-from scrubjay.domain.records import Json, new_id
+from scrubjay.domain.blocks import STOCK_DESCRIPTIONS
+from scrubjay.domain.records import Json
+from scrubjay.domain.scopes import derived_id
 from scrubjay.store import blocks as block_store
 from scrubjay.store.agents import AGENTS
 from scrubjay.store.sql import Duplicate, Store, Tx
@@ -27,7 +25,7 @@ async def declared_ids(store: Store, names: Iterable[str]) -> dict[str, str]:
     ids = {}
     for name in names:
         # The same on every node, so that nodes starting together can't make the agent twice.
-        derived = f"agent-{uuid.UUID(bytes=hashlib.sha256(f'declared/{name}'.encode()).digest()[:16], version=4)}"
+        derived = derived_id("agent", f"declared/{name}")
         found = await AGENTS.find(store, derived) or await AGENTS.named(store, name)
         ids[name] = found.id if found else derived
     return ids
@@ -37,9 +35,14 @@ async def declare_agents(store: Store, snapshot: ConfigSnapshot) -> None:
     """`store` is the default project's, with the built-in tools installed."""
     if not snapshot.declared:
         return
+
+    async def declare_all(tx: Tx) -> None:
+        for name in sorted(snapshot.declared):  # so that two nodes lock the rows in the same order
+            await _declare(tx, snapshot, name)
+
     for retries_left in (2, 1, 0):
         try:
-            await store.write(partial(_declare_all, snapshot))
+            await store.write(declare_all)
             return
         except Duplicate:
             # Another node made an agent first, and the next try finds it.
@@ -47,17 +50,11 @@ async def declare_agents(store: Store, snapshot: ConfigSnapshot) -> None:
                 raise
 
 
-async def _declare_all(snapshot: ConfigSnapshot, tx: Tx) -> None:
-    # Sorted, so that two nodes lock the rows in the same order.
-    for name in sorted(snapshot.declared):
-        await _declare(tx, snapshot, name)
-
-
 async def _declare(tx: Tx, snapshot: ConfigSnapshot, name: str) -> None:
     wanted, memory = _fields(snapshot, name), snapshot.declared[name].keys.profile.memory
     found = await AGENTS.find(tx, snapshot.ids[name])
     if found is None:
-        blocks = [_block(label, value) for label, value in (dict.fromkeys(STOCK_DESCRIPTIONS, "") | memory).items()]
+        blocks = [new_block(*each) for each in (dict.fromkeys(STOCK_DESCRIPTIONS, "") | memory).items()]
         agent = _with_config(Agent(id=snapshot.ids[name], name=name), name, wanted)
         await create_agent(tx, agent, blocks=blocks, author=_AUTHOR)
         return
@@ -65,7 +62,7 @@ async def _declare(tx: Tx, snapshot: ConfigSnapshot, name: str) -> None:
     if (agent := _with_config(stored, name, wanted)) != stored:
         await update_agent(tx, agent)
     held = {block.label for block in await block_store.of_agent(tx, agent.id)}
-    for block in (_block(label, value) for label, value in memory.items() if label not in held):
+    for block in (new_block(label, value) for label, value in memory.items() if label not in held):
         await block_store.insert(tx, block, _AUTHOR)
         await block_store.attach(tx, agent.id, block)
 
@@ -75,9 +72,9 @@ def _fields(snapshot: ConfigSnapshot, name: str) -> Json:
     fields = {key: value for key in STORED_KEYS if (value := getattr(keys.profile, key)) is not None}
     # The default model is looked up at each turn, and must not undo a model that was chosen through the API.
     model = fields.pop("model", None)
-    return fields | (
-        {"model": snapshot.model_aliases.handle(model, snapshot.default_model)} if "model" in keys.own else {}
-    )
+    if "model" in keys.own:
+        fields["model"] = snapshot.model_aliases.handle(model, snapshot.default_model)
+    return fields
 
 
 def _with_config(agent: Agent, name: str, wanted: Json) -> Agent:
@@ -86,8 +83,3 @@ def _with_config(agent: Agent, name: str, wanted: Json) -> Agent:
     dropped = {key: getattr(blank, key) for key in STORED_KEYS if isinstance(earlier, list) and key in earlier}
     metadata |= {_SET_KEYS: sorted(wanted)} if wanted else {}
     return replace(agent, name=name, metadata=metadata or None, **(dropped | wanted))
-
-
-def _block(label: str, value: str) -> Block:
-    description, limit = STOCK_DESCRIPTIONS.get(label), max(DEFAULT_LIMIT, len(value))
-    return Block(id=new_id("block"), label=label, value=value, description=description, limit=limit)

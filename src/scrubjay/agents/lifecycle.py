@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from scrubjay.domain.agents import Agent, LastRun, base_tool_names, base_tool_rules
-from scrubjay.domain.blocks import STOCK_DESCRIPTIONS, Block
+from scrubjay.domain.blocks import DEFAULT_LIMIT, STOCK_DESCRIPTIONS, Block
 from scrubjay.domain.conversations import Conversation, default_conversation_id
 from scrubjay.domain.errors import Invalid
 from scrubjay.domain.messages import Message
-from scrubjay.domain.records import now
+from scrubjay.domain.records import new_id, now
 from scrubjay.domain.runs import Run
 from scrubjay.domain.tool_rules import ToolRule, allows_parallel_calls, has_rule
 from scrubjay.domain.tools import Tool
@@ -27,6 +27,12 @@ from scrubjay.store.tools import TOOLS
 
 _CONVERSATIONS_PER_BATCH = 5
 _SCOPES_PER_BATCH = 25
+
+
+def new_block(label: str, value: str) -> Block:
+    """A block with room for its first value."""
+    description, limit = STOCK_DESCRIPTIONS.get(label), max(DEFAULT_LIMIT, len(value))
+    return Block(id=new_id("block"), label=label, value=value, description=description, limit=limit)
 
 
 async def create_agent(
@@ -135,9 +141,9 @@ async def _attach_blocks(tx: Tx, agent_id: str, block_ids: Sequence[str]) -> Non
 
 
 async def _find_tools(tx: Tx, names: Sequence[str], ids: Sequence[str], optional: Sequence[str] = ()) -> list[Tool]:
-    found = await tool_store.TOOLS.by_ids(tx, ids)
+    found = await TOOLS.by_ids(tx, ids)
     if unknown := [id for id in ids if id not in found]:
-        raise tool_store.TOOLS.missing(unknown[0])
+        raise TOOLS.missing(unknown[0])
     for name in dict.fromkeys([*names, *optional]):
         if tool := await TOOLS.named(tx, name):
             found[tool.id] = tool

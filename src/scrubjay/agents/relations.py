@@ -27,9 +27,8 @@ async def save_relations(
 ) -> None:
     """Call it in the transaction that stored the agent. Given ids replace all that it holds."""
     if default_folder:
-        folder = Folder(
-            id=new_id("source"), name=f"{agent.name[:200]}-files-{agent.id[-8:]}", embedding=agent.embedding
-        )
+        name = f"{agent.name[:200]}-files-{agent.id[-8:]}"
+        folder = Folder(id=new_id("source"), name=name, embedding=agent.embedding)
         folder_ids = [*(folder_ids or ()), (await folders.create_folder(tx, folder)).id]
     for folder_id in folder_ids or ():
         await folders.attach_folder(tx, agent.id, folder_id, limits)

@@ -128,10 +128,8 @@ async def _start_pass(inbox: Inbox, tx: Tx, helper: Agent, scope: Scope, spoken:
 
 
 def _transcript(spoken: Sequence[Message], helper: Agent) -> Message:
-    room, texts = (
-        min(_MAX_TRANSCRIPT_CHARS, helper.context_window or _MAX_TRANSCRIPT_CHARS),
-        list(map(spoken_text, spoken)),
-    )
+    room = min(_MAX_TRANSCRIPT_CHARS, helper.context_window or _MAX_TRANSCRIPT_CHARS)
+    texts = list(map(spoken_text, spoken))
     each = room if sum(map(len, texts)) <= room else max(room // len(texts), 200)
     lines = [f"[{m.created_at.date()}] {m.name or m.role}: {clip(t, each)}" for m, t in zip(spoken, texts, strict=True)]
     opening = "The agent whose memory you keep has had this exchange since your last pass. You are not a party to it."

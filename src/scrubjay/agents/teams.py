@@ -1,6 +1,7 @@
 """Tools with which agents message each other and hand out tasks. Each starts a durable child run."""
 
 import asyncio
+from functools import partial
 from typing import Annotated
 
 from msgspec import Meta, Struct
@@ -62,7 +63,7 @@ def _caller(call: Invocation) -> tuple[Agent, Run]:
     return call.agent, call.run
 
 
-async def _fork_for_owner(tx: Tx, conversation_id: str) -> str:
+async def _fork_without_handoff(tx: Tx, conversation_id: str) -> str:
     """A fork in which the conversation's own agent answers, whoever it had been handed to."""
     fork = await fork_conversation(tx, conversation_id)
     await CONVERSATIONS.update(tx, replace(fork, active_agent_id=None, stack=()))
@@ -85,7 +86,7 @@ def _history_id(call: Invocation, target: Agent) -> str:
 async def _task_conversation(tx: Tx, call: Invocation, target: Agent, task: str) -> str:
     """An empty conversation. A copy of an agent that works with isolated blocks gets copies of those."""
     if call.conversation and call.conversation.isolated_block_ids and call.conversation.agent_id == target.id:
-        await history.reset(tx, fork_id := await _fork_for_owner(tx, call.conversation.id))
+        await history.reset(tx, fork_id := await _fork_without_handoff(tx, call.conversation.id))
         return fork_id
     if _stays_in_scope(call, target):
         fresh = borrowing(target.id, call.scope, new_id("conv"))
@@ -94,42 +95,34 @@ async def _task_conversation(tx: Tx, call: Invocation, target: Agent, task: str)
     return (await create_conversation(tx, replace(fresh, summary=f"Task: {task[:80]}"))).id
 
 
+async def _message_conversation(tx: Tx, call: Invocation, target: Agent, *, waiting: bool) -> str:
+    """The history with this audience, or a fork of it. An awaited message never queues, which avoids deadlock."""
+    if _stays_in_scope(call, target):
+        own = await borrowed_conversation(tx, target.id, call.scope)
+    else:
+        own = await conversation_for(tx, ContextRequest(target.id, tx.project, audience=call.scope.audience))
+    if own.speaker_id != target.id or (waiting and (own.pending or await runs.queue_of(tx, own.id))):
+        return await _fork_without_handoff(tx, own.id)
+    return own.id
+
+
 class Teams:
     def __init__(self, inbox: Inbox, directory: AgentDirectory, settings: TeamSettings) -> None:
         self._inbox, self._directory, self._settings = inbox, directory, settings
 
     def tools(self) -> list[RunnableTool]:
+        tool = partial(builtin, tool_type="letta_multi_agent_core")
         # Idempotent, because a call that is made again finds the child run that it started before.
-        waits = {"outside": True, "idempotent": True, "tool_type": "letta_multi_agent_core"}
+        waiting = partial(tool, outside=True, idempotent=True)
+        about_one = "Ask another agent, and wait for its reply."
+        about_tagged = "Ask every agent that has these tags, and wait for their replies."
+        about_task = "Give a task to a sub-agent in a fresh conversation, and wait for the result."
+        about_async = "Send another agent a message, without waiting for a reply."
         return [
-            builtin(
-                "send_message_to_agent_and_wait_for_reply",
-                "Ask another agent, and wait for its reply.",
-                ToOne,
-                self._ask_one,
-                **waits,
-            ),
-            builtin(
-                "send_message_to_agents_matching_tags",
-                "Ask every agent that has these tags, and wait for their replies.",
-                ToTagged,
-                self._ask_tagged,
-                **waits,
-            ),
-            builtin(
-                "delegate_task",
-                "Give a task to a sub-agent in a fresh conversation, and wait for the result.",
-                Task,
-                self._delegate,
-                **waits,
-            ),
-            builtin(
-                "send_message_to_agent_async",
-                "Send another agent a message, without waiting for a reply.",
-                ToOne,
-                self._tell,
-                tool_type="letta_multi_agent_core",
-            ),
+            waiting("send_message_to_agent_and_wait_for_reply", about_one, ToOne, self._ask_one),
+            waiting("send_message_to_agents_matching_tags", about_tagged, ToTagged, self._ask_tagged),
+            waiting("delegate_task", about_task, Task, self._delegate),
+            tool("send_message_to_agent_async", about_async, ToOne, self._tell),
         ]
 
     async def _start(
@@ -153,16 +146,6 @@ class Teams:
             request = replace(request, workspace=parent.request.workspace, allow_skills=parent.request.allow_skills)
         return await self._inbox.enqueue(tx, request, [message], options, None, _idempotency_key(call, target))
 
-    async def _message_conversation(self, tx: Tx, call: Invocation, target: Agent, *, waiting: bool) -> str:
-        """The history with this audience, or a fork of it. An awaited message never queues, which avoids deadlock."""
-        if _stays_in_scope(call, target):
-            own = await borrowed_conversation(tx, target.id, call.scope)
-        else:
-            own = await conversation_for(tx, ContextRequest(target.id, tx.project, audience=call.scope.audience))
-        if own.speaker_id != target.id or (waiting and (own.pending or await runs.queue_of(tx, own.id))):
-            return await _fork_for_owner(tx, own.id)
-        return own.id
-
     async def _wait_for(self, call: Invocation, target: Agent, text: str, entry: Entry) -> list[str]:
         _, parent = _caller(call)
 
@@ -174,12 +157,11 @@ class Teams:
                 return earlier
             if (await RUNS.get(tx, parent.id)).finished:
                 raise Invalid("The run was cancelled.")
-            conversation = (
-                self._message_conversation(tx, call, target, waiting=True)
-                if entry == "agent"
-                else _task_conversation(tx, call, target, text)
-            )
-            return await self._start(tx, call, target, await conversation, text, entry)
+            if entry == "agent":
+                conversation_id = await _message_conversation(tx, call, target, waiting=True)
+            else:
+                conversation_id = await _task_conversation(tx, call, target, text)
+            return await self._start(tx, call, target, conversation_id, text, entry)
 
         while True:
             try:
@@ -228,9 +210,8 @@ class Teams:
         text = f"The agent {sender.name} ({sender.id}) writes the following. It won't see your reply.\n{args.message}"
 
         async def send(tx: Tx) -> None:
-            await self._start(
-                tx, call, target, await self._message_conversation(tx, call, target, waiting=False), text, "agent"
-            )
+            conversation_id = await _message_conversation(tx, call, target, waiting=False)
+            await self._start(tx, call, target, conversation_id, text, "agent")
 
         return ToolOutput(f"Sent to {target.name}.", effect=send)
 
