@@ -3,6 +3,7 @@
 from scrubjay.context.profile import Profile
 from scrubjay.context.snapshot import AgentSettings, CurrentConfig
 from scrubjay.domain.agents import Agent
+from scrubjay.domain.errors import Invalid
 from scrubjay.domain.records import Json
 from scrubjay.store.sql import Sql
 
@@ -21,6 +22,11 @@ class AgentDirectory:
 
     async def find(self, sql: Sql, id_or_name: str) -> Agent:
         return await self._current().find_agent(sql, id_or_name)
+
+    async def find_or_default(self, sql: Sql, id_or_name: str | None) -> Agent:
+        if not (id_or_name := id_or_name or self.default_agent):
+            raise Invalid("Name an agent: the config has none to serve as the default.")
+        return await self.find(sql, id_or_name)
 
     def settings_of(self, agent: Agent) -> AgentSettings:
         return self._current().of(agent)

@@ -1,4 +1,4 @@
-"""A background task that sleeps until its next piece of work is due."""
+"""A background task that sleeps until it next has work to do."""
 
 import asyncio
 import logging

@@ -46,9 +46,20 @@ async def run_finished(settings: GatewaySettings, clock: Clock, tx: Tx, run: Run
         text = await _unless_repeated(tx, schedule, _reply(run, texts, schedule), now)
         if problem and schedule and (alert := failure_alert(run, schedule, problem)):
             text = "\n\n".join(filter(None, [text, alert]))
-        item = await _deliver(settings, tx, run, run.delivery, text, messages, entry, now)
-    if entry is None:
-        return
+        draft = replace(_item(run, "chat", run.delivery, now), text=text, firing_id=entry and entry.id)
+        if run.delivery.mode == "announce":
+            item = await _announce(settings, tx, run, draft, messages, now)
+        elif text:
+            # The token is the owner's, so it goes only to addresses that an admin chose.
+            signed = bool(settings.delivery_token) and not draft.public_only
+            await outbox.post(tx, item := replace(draft, kind="webhook", event=_event(run, entry), signed=signed))
+    if entry:
+        await _log_end(tx, run, entry, texts, problem, item, now)
+
+
+async def _log_end(
+    tx: Tx, run: Run, entry: ScheduleRun, texts: list[str], problem: str | None, item: OutboxItem | None, now: datetime
+) -> None:
     tx.notify(schedules.TOPIC)  # the scheduler may be waiting for a free slot
     if problem:
         log.warning("The job %s failed in %s: %s", entry.name or entry.schedule_id, run.id, problem)
@@ -87,25 +98,24 @@ async def _problem(tx: Tx, run: Run) -> str | None:
 
 
 def _item(run: Run, kind: OutboxKind, delivery: Delivery, now: datetime) -> OutboxItem:
-    item = OutboxItem(id=new_id("delivery"), created_at=now, due_at=now, kind=kind, delivery=delivery)
-    item = replace(item, audience=run.request.audience or OWNER)
-    return replace(item, agent_id=run.agent_id, run_id=run.id, public_only=run.options.public_only)
+    item = OutboxItem(id=new_id("delivery"), created_at=now, due_at=now, kind=kind, delivery=delivery, run_id=run.id)
+    audience = run.request.audience or OWNER
+    return replace(item, agent_id=run.agent_id, audience=audience, public_only=run.options.public_only)
 
 
 def _reply(run: Run, texts: list[str], schedule: Schedule | None) -> str:
     """A reply to a chat has all of the turn's text and any failure. Other turns send only their last message."""
-    failed_after_approval = run.status == "failed" and run.answers and run.delivery and run.delivery.mode == "announce"
-    if (run.request.entry == "channel" and run.status != "cancelled") or failed_after_approval:
+    failed_in_chat = run.status == "failed" and run.delivery and run.delivery.mode == "announce"
+    look_up = f"The server's owner can look up {run.id}."
+    if (run.request.entry == "channel" and run.status != "cancelled") or (failed_in_chat and run.answers):
         lines = [text for text in texts if text != heartbeats.NO_REPLY]
         if run.status == "failed":  # the error's own text is for the owner, and may name hosts or accounts
-            lines.append(
-                f"Sorry, I could not finish that ({run.stop_reason}). The server's owner can look up {run.id}."
-            )
+            lines.append(f"Sorry, I could not finish that ({run.stop_reason}). {look_up}")
         elif run.stop_reason == "max_steps":
             lines.append("I stopped at my limit of steps for one turn. Write again and I will go on.")
         return "\n\n".join(lines)
-    if run.request.entry == "webhook" and run.status == "failed" and run.delivery and run.delivery.mode == "announce":
-        return f"I could not deal with an event from a webhook. The server's owner can look up {run.id}."
+    if run.request.entry == "webhook" and failed_in_chat:
+        return f"I could not deal with an event from a webhook. {look_up}"
     if run.status != "completed" or not texts:
         return ""
     if schedule and schedule.heartbeat:
@@ -121,28 +131,6 @@ async def _unless_repeated(tx: Tx, schedule: Schedule | None, text: str, now: da
         return ""
     await SCHEDULES.update(tx, replace(schedule, last_alert=(digest, now)))
     return text
-
-
-async def _deliver(
-    settings: GatewaySettings,
-    tx: Tx,
-    run: Run,
-    delivery: Delivery,
-    text: str,
-    messages: Sequence[Message],
-    entry: ScheduleRun | None,
-    now: datetime,
-) -> OutboxItem | None:
-    if delivery.mode == "announce":
-        item = replace(_item(run, "chat", delivery, now), text=text, firing_id=entry and entry.id)
-        return await _announce(settings, tx, run, item, messages, now)
-    if not text:
-        return None
-    item = replace(_item(run, "webhook", delivery, now), text=text, event=_event(run, entry))
-    # The token is the owner's, so it goes only to addresses that an admin chose.
-    item = replace(item, firing_id=entry and entry.id, signed=bool(settings.delivery_token) and not item.public_only)
-    await outbox.post(tx, item)
-    return item
 
 
 async def _announce(

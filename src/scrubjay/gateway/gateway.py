@@ -21,7 +21,6 @@ from scrubjay.gateway.schedule_log import request_dropped
 from scrubjay.gateway.schedules.planner import Planner
 from scrubjay.gateway.schedules.scheduler import Scheduler, run_stranded_events
 from scrubjay.gateway.settings import RECORDS_KEPT, GatewaySettings, located
-from scrubjay.gateway.turns import agent_or_default
 from scrubjay.gateway.webhooks import Webhooks
 from scrubjay.models.catalog import Models
 from scrubjay.store import channels, outbox, schedules
@@ -88,10 +87,10 @@ class Gateway:
             bound = any(binding.match.channel == channel.kind for binding in self.settings.bindings)
             if channel.agent or not bound:
                 with located(self._config, "channels", name, "agent"):
-                    await agent_or_default(self._directory, self._store, channel.agent)
+                    await self._directory.find_or_default(self._store, channel.agent)
         for index, binding in enumerate(self.settings.bindings):
             with located(self._config, "bindings", index, "agent"):
-                await agent_or_default(self._directory, self._store, binding.agent)
+                await self._directory.find_or_default(self._store, binding.agent)
 
     async def _sweep(self) -> datetime:
         store, now = self._store, self.clock()

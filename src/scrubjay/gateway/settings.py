@@ -157,16 +157,8 @@ def read_settings(config: Config, environ: Mapping[str, str], now: datetime) -> 
         timing.duration(sessions.run_retention)
     with located(config, "session", "identity_links"):
         _check_links(sessions.identity_links)
-    settings = GatewaySettings(
-        _jobs(config, now),
-        _heartbeats(config, channels),
-        channels,
-        _bindings(config, channels),
-        sessions,
-        webhooks,
-        secrets,
-        config.path.exists(),
-    )
+    jobs, heartbeats, bindings = _jobs(config, now), _heartbeats(config, channels), _bindings(config, channels)
+    settings = GatewaySettings(jobs, heartbeats, channels, bindings, sessions, webhooks, secrets, config.path.exists())
     for index, job in enumerate(settings.jobs):
         with located(config, "cron", index):
             settings.check_target(job.delivery)
@@ -245,15 +237,12 @@ def _heartbeats(config: Config, channels: Mapping[str, Channel]) -> dict[str, He
     if default:
         with located(config, *shared):
             _check_heartbeat(default, channels)
-    if not own:
-        found = dict.fromkeys(config.agent_names, default) if default else {}
-    else:
-        found = {}
-        for name, path in own.items():
-            given = config.section(path, Heartbeat, Heartbeat())
-            found[name] = replace(default or given, **{key: getattr(given, key) for key in config.get(path)})
-            with located(config, *path):
-                _check_heartbeat(found[name], channels)
+    found = dict.fromkeys(config.agent_names, default) if default and not own else {}
+    for name, path in own.items():
+        given = config.section(path, Heartbeat, Heartbeat())
+        found[name] = replace(default or given, **{key: getattr(given, key) for key in config.get(path)})
+        with located(config, *path):
+            _check_heartbeat(found[name], channels)
     return {name: heartbeat for name, heartbeat in found.items() if timing.duration(heartbeat.every)}
 
 

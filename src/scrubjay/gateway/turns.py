@@ -2,22 +2,12 @@
 
 from collections.abc import Sequence
 
-from scrubjay.context.directory import AgentDirectory
-from scrubjay.domain.agents import Agent
-from scrubjay.domain.errors import Invalid
 from scrubjay.domain.messages import Message
 from scrubjay.domain.runs import ContextRequest, Delivery, Run, TurnOptions
 from scrubjay.engine.engine import Engine
-from scrubjay.store.sql import Store, Tx
+from scrubjay.store.sql import Tx
 
 _BACKGROUND = TurnOptions(background=True)
-
-
-async def agent_or_default(directory: AgentDirectory, store: Store, reference: str | None) -> Agent:
-    reference = reference or directory.default_agent
-    if not reference:
-        raise Invalid("Name an agent: the config has none to serve as the default.")
-    return await directory.find(store, reference)
 
 
 async def enqueue(

@@ -23,7 +23,7 @@ from scrubjay.gateway.background import Clock
 from scrubjay.gateway.channels.owner import default_delivery
 from scrubjay.gateway.schedules.scheduler import heartbeat_delivery, leave_for_heartbeat
 from scrubjay.gateway.settings import GatewaySettings
-from scrubjay.gateway.turns import agent_or_default, enqueue
+from scrubjay.gateway.turns import enqueue
 from scrubjay.store import channels, schedules
 from scrubjay.store.conversations import of_session
 from scrubjay.store.sql import Store, Tx
@@ -71,14 +71,12 @@ class Webhooks:
 
     def admit(self, client: str, token: str) -> None:
         """A client that keeps guessing is refused for a while, even if it then guesses right."""
-        if not self._settings.webhooks.enabled:
+        if not (webhooks := self._settings.webhooks).enabled:
             raise NotFound("Webhooks are off. Turn them on under [webhooks] in scrubjay.toml.")
         now, failures = self._clock(), self._failures.get(client, deque(maxlen=MAX_FAILURES))
         if len(failures) == MAX_FAILURES and (wait := failures[0] + FAILURE_WINDOW - now) > timedelta():
             raise TooMany("Too many wrong tokens. Try again later.", wait.total_seconds())
-        if hmac.compare_digest(
-            token.encode(), self._settings.secrets[self._settings.webhooks.token_env or ""].encode()
-        ):
+        if hmac.compare_digest(token.encode(), self._settings.secrets[webhooks.token_env or ""].encode()):
             return
         failures.append(now)
         self._failures[client] = failures
@@ -87,7 +85,7 @@ class Webhooks:
         raise Unauthorized("Send the webhooks' token as `Authorization: Bearer TOKEN`.")
 
     async def _agent(self, reference: str | None) -> Agent:
-        agent = await agent_or_default(self._directory, self._store, reference)
+        agent = await self._directory.find_or_default(self._store, reference)
         allowed = self._settings.webhooks.allowed_agents
         if allowed is not None and not {"*", agent.id, agent.name.lower()} & {name.lower() for name in allowed}:
             raise Forbidden("That agent is not in [webhooks] allowed_agents.")
@@ -104,9 +102,8 @@ class Webhooks:
             if event.mode == "next-heartbeat" and await leave_for_heartbeat(tx, agent.id, event.text):
                 return None
             delivery = ctx.delivery or await heartbeat_delivery(tx, self._settings, agent.id)
-            return await enqueue(
-                self._engine, tx, ctx.request, [new_message("user", f"[Event] {event.text}")], delivery
-            )
+            message = new_message("user", f"[Event] {event.text}")
+            return await enqueue(self._engine, tx, ctx.request, [message], delivery)
 
         return await self._store.write(accept)
 

@@ -64,14 +64,10 @@ async def find_chat(
             return None
         wanted = replace(wanted, channel=last.channel, to=last.to)
     if not names or wanted.channel not in (None, *names):
-        names = await _other_nodes_channels(settings, tx, now)
+        # Those that other nodes hold. Without a config file, any channel that was ever held.
+        names = list(await channels.states(tx, now)) if settings.from_file else await channels.ever_held(tx)
     channel = wanted.channel or (names[0] if len(names) == 1 else None)
     return replace(wanted, channel=channel) if channel in names else None
-
-
-async def _other_nodes_channels(settings: GatewaySettings, tx: Tx, now: datetime) -> list[str]:
-    """The channels that other nodes hold. Without a config file, any channel that was ever held."""
-    return list(await channels.states(tx, now)) if settings.from_file else await channels.ever_held(tx)
 
 
 async def _is_known(sql: Sql, channel: Channel, sender: Sender) -> bool:

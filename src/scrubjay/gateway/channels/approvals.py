@@ -8,7 +8,9 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from scrubjay.domain.messages import Message
+from scrubjay.domain.owner import is_for_owner
 from scrubjay.domain.runs import Delivery, Run, Sender
+from scrubjay.domain.scopes import OWNER
 from scrubjay.gateway.channels import access
 from scrubjay.gateway.channels.owner import owner_chats
 from scrubjay.gateway.settings import GatewaySettings
@@ -48,12 +50,6 @@ def code_of(run: Run) -> str:
     return run.id[-6:]
 
 
-def is_owners_own(run: Run) -> bool:
-    """Whether it is the owner's direct message, or a job of theirs."""
-    sender = run.request.sender
-    return not run.request.audience and (sender is None or sender.owner)
-
-
 def _asker(run: Run) -> str:
     sender = run.request.sender
     if sender is None:
@@ -68,7 +64,7 @@ def question(run: Run, messages: Sequence[Message], *, with_code: bool = False) 
     asking = next((message for message in reversed(messages) if message.awaiting), None)
     calls = [f"{call.name} {call.arguments}" for call in asking.calls if call.id in asking.awaiting] if asking else []
     shown = "\n".join(_DECEIVING.sub(_escape, call) for call in calls)
-    who = "" if is_owners_own(run) else f"{_asker(run)}\n"
+    who = "" if is_for_owner(run.request) else f"{_asker(run)}\n"
     code = f" #{code_of(run)}" if who or with_code else ""
     how = f"Answer `approve{code}`, or `deny{code}` with a reason if you like."
     return f"{who}May I run this?\n```\n{shown}\n```\n{how}"
@@ -84,9 +80,10 @@ async def approver_chat(tx: Tx, settings: GatewaySettings, run: Run, chat: Deliv
         chats = await owner_chats(tx, settings, run.agent_id)
         is_owners = chat and any((each.channel, each.to) == (chat.channel, chat.to) for each in chats)
         found = chat if is_owners or (by_owner and not chats) else next(iter(chats), None)
-    for each in {found, chat if sender and not sender.direct else None} if found else ():
-        if each:
-            await channels.note_question(tx, run.id, each)
+    if found:
+        await channels.note_question(tx, run.id, found)
+        if chat and chat != found and sender and not sender.direct:
+            await channels.note_question(tx, run.id, chat)
     return found
 
 
@@ -95,7 +92,7 @@ async def tell_asker(tx: Tx, settings: GatewaySettings, run: Run, asking: Messag
     if not await channels.was_asked(tx, run.id):
         if (owner := await approver_chat(tx, settings, run, None)) is None:
             return NOBODY_TO_ASK
-        await access.send_notice(tx, owner, question(run, [asking]), now, run.request.audience or "")
+        await access.send_notice(tx, owner, question(run, [asking]), now, run.request.audience or OWNER)
     return ASKED_OWNER
 
 
@@ -120,4 +117,4 @@ async def open_questions(tx: Tx, chat: Delivery, owner: Sender) -> tuple[list[tu
             await channels.drop_question(tx, run_id)
             withdrawn += [run] if run.status == "cancelled" else []
     shown = [*(run for run, _ in waiting), *withdrawn]
-    return waiting, len(shown) > 1 and not all(is_owners_own(run) for run, _ in waiting)
+    return waiting, len(shown) > 1 and not all(is_for_owner(run.request) for run, _ in waiting)

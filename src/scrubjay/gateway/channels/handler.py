@@ -15,6 +15,7 @@ from scrubjay.domain.crash import crash_point
 from scrubjay.domain.deliveries import ChatLine
 from scrubjay.domain.errors import ApprovalPending, Busy, ScrubjayError, TooMany, Unavailable
 from scrubjay.domain.messages import Decider, Message, new_message
+from scrubjay.domain.owner import is_for_owner
 from scrubjay.domain.runs import ContextRequest, Delivery, Run, Sender
 from scrubjay.domain.scopes import OWNER, user_audience, user_of
 from scrubjay.engine import history
@@ -25,7 +26,7 @@ from scrubjay.gateway.channels.adapter import Inbound
 from scrubjay.gateway.channels.owner import is_owner
 from scrubjay.gateway.schedule_log import request_dropped
 from scrubjay.gateway.settings import GatewaySettings
-from scrubjay.gateway.turns import agent_or_default, enqueue
+from scrubjay.gateway.turns import enqueue
 from scrubjay.store import channels, runs, scopes
 from scrubjay.store.conversations import CONVERSATIONS
 from scrubjay.store.messages import MESSAGES
@@ -97,9 +98,7 @@ class MessageHandler:
         if level == "stranger":
             await store.write(self._pair)
             return None
-        agent = await agent_or_default(
-            self._directory, store, routing.agent_for(self._settings, self._account, message)
-        )
+        agent = await self._directory.find_or_default(store, routing.agent_for(self._settings, self._account, message))
         request = ContextRequest(
             agent.id, session_key=self._session, entry="channel", audience=self._audience, sender=self._sender
         )
@@ -188,7 +187,7 @@ class MessageHandler:
         by = Decider("channel", f"{self._account}:{self._sender.id}")
         decisions = await decision(tx, request_id, answer.approve, answer.reason, by)
         request = replace(asked.request, conversation_id=asked.conversation_id, session_key=None)
-        chat = self._chat if approvals.is_owners_own(asked) else None
+        chat = self._chat if is_for_owner(asked.request) else None
         run = await enqueue(self._engine, tx, request, [decisions], chat, asked.options)
         if run.delivery and run.delivery.to not in (None, self._chat.to, self._sender.id):
             await self._notify(tx, "Approved." if answer.approve else "Denied.")
@@ -281,12 +280,10 @@ class MessageHandler:
 
     @property
     def _line(self) -> ChatLine:
-        return ChatLine(self._text, self._user_id, self._sender.user_id)
+        return ChatLine(self._text(), self._user_id, self._sender.user_id)
 
-    @property
     def _text(self) -> str:
-        message = self._message
-        text = message.text
+        message, text = self._message, self._message.text
         if message.attachments:
             text = f"{text}\n[Also sent, but not passed on to you: {', '.join(message.attachments)}]".lstrip()
         if message.kind == "direct":
@@ -310,9 +307,8 @@ class MessageHandler:
                     await request_dropped(tx, conversation.pending.run_id, self._now)
             else:
                 await CONVERSATIONS.update(tx, replace(conversation, session_key=None))
-                await self._engine.cancel_all(
-                    tx, conversation.id
-                )  # or the chat could still approve what it left behind
+                # Or the chat could still approve what it left behind.
+                await self._engine.cancel_all(tx, conversation.id)
         if drop_backlog:
             await self._take_backlog(tx, ctx)
         return "This is a new conversation. What I keep in memory is still there."

@@ -80,11 +80,8 @@ class Listeners:
         return now + RENEWAL
 
     async def _hold_leases(self, now: datetime, tx: Tx) -> list[str]:
-        return [
-            name
-            for name in self._settings.usable_channels
-            if await channels.hold_lease(tx, name, self._node, now, now + LEASE, *self._state(name))
-        ]
+        usable, node, until = self._settings.usable_channels, self._node, now + LEASE
+        return [name for name in usable if await channels.hold_lease(tx, name, node, now, until, *self._state(name))]
 
     def _state(self, name: str) -> tuple[str, str | None]:
         return self._states.get(name, ("connecting", None))

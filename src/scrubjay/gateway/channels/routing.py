@@ -26,11 +26,10 @@ def _rank(match: Match, account: str, kind: str | None, message: Inbound) -> int
     if match.peer is not None:
         if message.thread is None:
             return 0 if listed(message.peer, [match.peer]) else None
-        own = [
-            f"{message.peer}:{message.thread}",
-            *([message.thread] if PLATFORMS[match.channel].unique_thread_ids else []),
-        ]
-        return 0 if listed(str(match.peer), own) else 1 if listed(message.peer, [match.peer]) else None
+        alone = [message.thread] if PLATFORMS[match.channel].unique_thread_ids else []
+        if listed(str(match.peer), [f"{message.peer}:{message.thread}", *alone]):
+            return 0
+        return 1 if listed(message.peer, [match.peer]) else None
     tiers = (match.roles, match.guild_id is not None, match.team_id is not None, match.account != "*", True)
     return next(rank for rank, given in enumerate(tiers, start=2) if given)
 

@@ -23,10 +23,9 @@ async def post_json(
         headers["Authorization"] = f"Bearer {token}"
     try:
         host = host_of(url)
+        connector = public_connector() if public_only else None
         async with (
-            aiohttp.ClientSession(
-                connector=public_connector() if public_only else None, timeout=aiohttp.ClientTimeout(total=timeout)
-            ) as http,
+            aiohttp.ClientSession(connector=connector, timeout=aiohttp.ClientTimeout(total=timeout)) as http,
             http.post(url, data=msgspec.json.encode(body), headers=headers, allow_redirects=False) as response,
         ):
             status, wait = response.status, parse_retry_after(response.headers.get("Retry-After"))

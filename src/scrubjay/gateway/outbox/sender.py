@@ -42,23 +42,23 @@ GRACE_SECONDS = 2
 DescribeRun = Callable[[Run, Sequence[Message]], Json]  # gives the `result` of a callback
 
 
+def _is_outage(item: OutboxItem, error: SendError) -> bool:
+    return item.kind == "chat" and error.kind in ("limited", "unreachable")
+
+
 def retry_in(item: OutboxItem, error: SendError, now: datetime) -> float | None:
     """Seconds until the next try, or None to give up.
 
     A try that may have posted the message is repeated only twice. One that certainly didn't can't make a duplicate,
     so a chat's reply is retried through an outage.
     """
-    if error.kind == "refused":
-        return None
-    if item.kind == "chat" and error.kind in ("limited", "unreachable"):
-        if now - (item.failing_since or now) > MAX_OUTAGE:
-            return None
-    elif item.attempts + 1 >= MAX_ATTEMPTS:
+    waited = now - (item.failing_since or now)
+    exhausted = waited > MAX_OUTAGE if _is_outage(item, error) else item.attempts + 1 >= MAX_ATTEMPTS
+    if exhausted or error.kind == "refused":
         return None
     if error.retry_after is not None:
         return max(error.retry_after, 0.05)
-    waited = (now - (item.failing_since or now)).total_seconds()
-    return min(0.5 + waited, 30) * random.uniform(0.9, 1.1)  # the time waited so far doubles with each try
+    return min(0.5 + waited.total_seconds(), 30) * random.uniform(0.9, 1.1)  # the time waited doubles with each try
 
 
 class Outbox:
@@ -151,8 +151,7 @@ class Outbox:
         except SendError as error:
             now, status = self._clock(), error.status
             wait = retry_in(item, error, now)
-            counted = item.kind != "chat" or error.kind not in ("limited", "unreachable")
-            since = item.failing_since or now
+            counted, since = not _is_outage(item, error), item.failing_since or now
             item = replace(item, attempts=item.attempts + counted, failing_since=since, error=str(error))
             if wait is not None:
                 await self._release(store, item, wait)

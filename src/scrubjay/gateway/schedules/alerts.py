@@ -35,9 +35,10 @@ async def never_started(
     settings: GatewaySettings, tx: Tx, schedule: Schedule, delivery: Delivery | None, now: datetime
 ) -> None:
     """Tells a job's chat of a failure that left no run."""
-    to_chat = delivery is not None and delivery.mode == "announce" and _starts_failing(schedule)
-    if delivery and delivery.to is None and schedule.audience:
+    if delivery is None or delivery.mode != "announce" or not _starts_failing(schedule):
         return
-    if delivery and to_chat and (chat := await access.find_chat(settings, tx, schedule.agent_id, delivery, now)):
+    if delivery.to is None and schedule.audience:  # the owner is not told of a user's job
+        return
+    if chat := await access.find_chat(settings, tx, schedule.agent_id, delivery, now):
         text = f"{_failure(schedule)} It could not start. The server's owner can look up {schedule.id}."
         await access.send_notice(tx, chat, text, now, schedule.audience)

@@ -15,7 +15,6 @@ from scrubjay.domain.schedules import Heartbeat, Job, Schedule, blaming, checked
 from scrubjay.gateway.background import Clock
 from scrubjay.gateway.schedules import heartbeats
 from scrubjay.gateway.settings import RECORDS_KEPT, GatewaySettings, located
-from scrubjay.gateway.turns import agent_or_default
 from scrubjay.models.catalog import Models
 from scrubjay.store import schedules
 from scrubjay.store.schedules import SCHEDULES
@@ -111,7 +110,7 @@ class Planner:
         """Checks the job against everything that it names. The schedule is not stored yet."""
         now = self._clock()
         job = checked(job, now)
-        agent = await agent_or_default(self._directory, store, job.agent)
+        agent = await self._directory.find_or_default(store, job.agent)
         if job.model:
             with blaming("model"):
                 self._models.info(self._model_names.model_for(job.model))
@@ -131,7 +130,7 @@ class Planner:
         async def declare(job: Job, heartbeat: Heartbeat | None = None) -> None:
             if job.agent not in agent_ids:
                 with blaming("agent"):
-                    agent_ids[job.agent] = (await agent_or_default(self._directory, self._store, job.agent)).id
+                    agent_ids[job.agent] = (await self._directory.find_or_default(self._store, job.agent)).id
             if job.model:
                 with blaming("model"):
                     self._model_names.model_for(job.model)

@@ -39,20 +39,14 @@ class OldReminder(Value, frozen=True):
 
 
 def reminder_tools(clock: Clock) -> list[RunnableTool]:
+    about_set = (
+        "Give yourself a turn later, in this conversation. What you answer then reaches the same person. "
+        "Give exactly one of after, at, every and cron."
+    )
+    about_list = "Tell the present time, and list this person's reminders in this conversation."
     return [
-        builtin(
-            "set_reminder",
-            "Give yourself a turn later, in this conversation. What you answer then reaches the same person. "
-            "Give exactly one of after, at, every and cron.",
-            NewReminder,
-            partial(_set, clock),
-        ),
-        builtin(
-            "list_reminders",
-            "Tell the present time, and list this person's reminders in this conversation.",
-            NoArguments,
-            partial(_list, clock),
-        ),
+        builtin("set_reminder", about_set, NewReminder, partial(_set, clock)),
+        builtin("list_reminders", about_list, NoArguments, partial(_list, clock)),
         builtin("cancel_reminder", "Cancel one of this conversation's reminders.", OldReminder, _cancel),
     ]
 
@@ -80,11 +74,9 @@ def _is_callers(reminder: Schedule, caller: Sender | None) -> bool:
 
 
 async def _reminders_in(sql: Sql, call: Invocation, session: tuple[str, str | None, str | None]) -> list[Schedule]:
-    return [
-        each
-        for each in await schedules.reminders_of(sql, session[0], call.scope.audience)
-        if (each.agent_id, each.conversation_id, each.session_key) == session and _is_callers(each, _sender(call))
-    ]
+    found = await schedules.reminders_of(sql, session[0], call.scope.audience)
+    here = [each for each in found if (each.agent_id, each.conversation_id, each.session_key) == session]
+    return [each for each in here if _is_callers(each, _sender(call))]
 
 
 async def _timezone(call: Invocation) -> str:
@@ -148,10 +140,8 @@ async def _set(clock: Clock, call: Invocation, args: NewReminder) -> ToolOutput:
             raise Invalid(f"This conversation has {MAX_REMINDERS} reminders already. Cancel one first.")
         await add(tx, schedule)
 
-    return ToolOutput(
-        f"Reminder {schedule.id} is set. It is first due {_format_time(schedule.next_at, schedule.job.tz)}.",
-        effect=effect,
-    )
+    due = _format_time(schedule.next_at, schedule.job.tz)
+    return ToolOutput(f"Reminder {schedule.id} is set. It is first due {due}.", effect=effect)
 
 
 async def _list(clock: Clock, call: Invocation, _args: NoArguments) -> ToolOutput:

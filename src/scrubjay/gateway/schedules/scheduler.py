@@ -14,15 +14,7 @@ from scrubjay.context.run_context import RunContext
 from scrubjay.domain import timing
 from scrubjay.domain.conversations import default_conversation_id
 from scrubjay.domain.crash import crash_point
-from scrubjay.domain.errors import (
-    ApprovalPending,
-    Busy,
-    Conflict,
-    Invalid,
-    ScrubjayError,
-    TooMany,
-    Unavailable,
-)
+from scrubjay.domain.errors import ApprovalPending, Busy, Conflict, Invalid, ScrubjayError, TooMany, Unavailable
 from scrubjay.domain.messages import Message, new_message
 from scrubjay.domain.records import new_id
 from scrubjay.domain.runs import ContextRequest, Delivery, TurnOptions
@@ -85,9 +77,7 @@ class Scheduler:
 
     async def _context(self, store: Store, schedule: Schedule) -> RunContext:
         ctx = await self._contexts.build(store, _request(store, schedule))
-        if (
-            schedule.heartbeat and ctx.agent.id != schedule.agent_id
-        ):  # after a handoff, the owner's heartbeat runs in a new session
+        if schedule.heartbeat and ctx.agent.id != schedule.agent_id:  # after a handoff, it runs in a new session
             ctx = await self._contexts.build(store, replace(ctx.request, session_key=new_id("heartbeat")))
         return ctx
 
@@ -108,9 +98,7 @@ class Scheduler:
 
     async def fire_if_due(self, store: Store, id: str) -> ScheduleRun | None:
         schedule = await SCHEDULES.find(store, id)
-        if schedule is None or schedule.next_at is None or schedule.next_at > self._clock():
-            return None
-        if self._is_foreign(schedule):
+        if not (schedule and schedule.next_at and schedule.next_at <= self._clock()) or self._is_foreign(schedule):
             return None
         try:
             ctx = await self._context(store, schedule)
@@ -167,9 +155,8 @@ class Scheduler:
             with suppress(Invalid):  # its profile may be what is wrong
                 own = self._directory.settings_of(agent).keys.profile.delivery
             await never_started(settings, tx, schedule, await _delivery(tx, settings, schedule, own), self._clock())
-        return await record(
-            tx, schedule, replace(new_entry(schedule, seen.next_at, self._clock()), status="error", error=reason)
-        )
+        entry = new_entry(schedule, seen.next_at, self._clock())
+        return await record(tx, schedule, replace(entry, status="error", error=reason))
 
     async def _start(self, tx: Tx, schedule: Schedule, ctx: RunContext, entry: ScheduleRun) -> ScheduleRun:
         job, now = schedule.job, entry.created_at

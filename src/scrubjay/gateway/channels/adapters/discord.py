@@ -30,9 +30,8 @@ def _translated(error: Exception) -> SendError:
         return SendError("limited", "Discord answered 429.", error.retry_after)
     if isinstance(error, discord.HTTPException):
         wait = adapter.parse_retry_after(error.response.headers.get("Retry-After"))
-        return SendError(
-            adapter.failure_for(error.status), f"Discord answered {error.status}: {error.text[:200]}", wait
-        )
+        problem = f"Discord answered {error.status}: {error.text[:200]}"
+        return SendError(adapter.failure_for(error.status), problem, wait)
     if isinstance(error, discord.LoginFailure):
         return SendError("refused", "Discord refused the bot's token.")
     if isinstance(error, discord.PrivilegedIntentsRequired):

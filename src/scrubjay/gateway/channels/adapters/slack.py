@@ -17,7 +17,7 @@ from slack_sdk.web.async_client import AsyncWebClient
 from scrubjay.domain.records import Json
 from scrubjay.domain.text import clean_json
 from scrubjay.gateway.channels import adapter
-from scrubjay.gateway.channels.adapter import Account, Inbound, Receive, SendError, SendFailure
+from scrubjay.gateway.channels.adapter import Account, Inbound, Receive, SendError
 from scrubjay.gateway.channels.adapters.markup import slack_mrkdwn
 
 # At DEBUG the library logs the socket's URL, which holds a ticket, and every message.
@@ -25,14 +25,8 @@ _library_log = logging.getLogger(f"{__name__}.library")
 _library_log.setLevel(logging.WARNING)
 
 CONNECT_SECONDS = 30
-_FAILURES: dict[str, SendFailure] = {
-    "ratelimited": "limited",
-    "rate_limited": "limited",
-    "internal_error": "failed",
-    "fatal_error": "failed",
-    "service_unavailable": "failed",
-    "request_timeout": "failed",
-}
+_RATE_LIMITS = ("ratelimited", "rate_limited")
+_OUTAGES = ("internal_error", "fatal_error", "service_unavailable", "request_timeout")
 
 
 async def _call(request: Awaitable[Any]) -> Any:
@@ -44,7 +38,8 @@ async def _call(request: Awaitable[Any]) -> Any:
         data = getattr(response, "data", None)
         code = str(data.get("error", status) if isinstance(data, dict) else status)
         wait = adapter.parse_retry_after(response.headers.get("Retry-After"))
-        raise SendError(_FAILURES.get(code) or adapter.failure_for(status), f"Slack answered {code}.", wait) from None
+        kind = "limited" if code in _RATE_LIMITS else "failed" if code in _OUTAGES else adapter.failure_for(status)
+        raise SendError(kind, f"Slack answered {code}.", wait) from None
     except (aiohttp.ClientError, TimeoutError) as error:
         raise adapter.network_error("Slack", error) from None
 
@@ -87,16 +82,8 @@ class Slack:
             await client.close()  # type: ignore[no-untyped-call]
 
     async def send(self, chat_id: str, thread: str | None, text: str, key: str) -> None:
-        await _call(
-            self._web.chat_postMessage(
-                channel=chat_id,
-                thread_ts=thread,
-                text=slack_mrkdwn(text),
-                link_names=False,
-                unfurl_links=False,
-                unfurl_media=False,
-            )
-        )
+        plain: Json = {"link_names": False, "unfurl_links": False, "unfurl_media": False}
+        await _call(self._web.chat_postMessage(channel=chat_id, thread_ts=thread, text=slack_mrkdwn(text), **plain))
 
     @asynccontextmanager
     async def typing(self, message: Inbound) -> AsyncIterator[None]:
