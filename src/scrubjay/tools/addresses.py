@@ -2,7 +2,6 @@
 
 import asyncio
 import socket
-from collections.abc import Sequence
 from contextlib import suppress
 from urllib.parse import urlsplit
 
@@ -21,16 +20,16 @@ def host_of(url: str) -> str:
     raise Invalid("The URL must start with http:// or https:// and name a host.")
 
 
-async def resolve_public(host: str, allow: Sequence[str] = ()) -> list[str]:
+async def resolve_public(host: str) -> list[str]:
     """The host's addresses. Raises Forbidden if any of them is private, and OSError if it has none."""
     found = await asyncio.get_running_loop().getaddrinfo(host, None, type=socket.SOCK_STREAM)
     addresses = list(dict.fromkeys(str(info[4][0]) for info in found))
     for address in addresses:
-        check_address(host, address, allow)
+        check_address(host, address)
     return addresses
 
 
-async def check_url(url: str, allow: Sequence[str] = ()) -> None:
+async def check_url(url: str) -> None:
     """An early check only. DNS can change, so make the request through `public_connector`."""
     with suppress(OSError):
-        await resolve_public(host_of(url), allow)
+        await resolve_public(host_of(url))

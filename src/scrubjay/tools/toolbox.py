@@ -1,8 +1,6 @@
 """Turns stored tools of every kind into tools that can run."""
 
 import asyncio
-import hashlib
-import uuid
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace as changed
 from functools import partial
@@ -13,6 +11,7 @@ from msgspec.structs import replace
 from scrubjay.domain.errors import Forbidden, Invalid
 from scrubjay.domain.masking import SecretMask, secrets_among
 from scrubjay.domain.prompts import ToolSpec
+from scrubjay.domain.scopes import derived_id
 from scrubjay.domain.tools import Tool
 from scrubjay.store.sql import Store, Tx
 from scrubjay.store.tools import TOOLS, by_names, insert_unless_named
@@ -29,7 +28,7 @@ from scrubjay.tools.settings import ToolSettings
 
 
 def builtin_id(project: str, name: str) -> str:
-    return f"tool-{uuid.UUID(bytes=hashlib.sha256(f'{project}/{name}'.encode()).digest()[:16], version=4)}"
+    return derived_id("tool", f"{project}/{name}")
 
 
 def _row(project: str, builtin: RunnableTool, stored: Tool | None) -> Tool:

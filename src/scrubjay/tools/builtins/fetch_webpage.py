@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 _NOT_CONTENT = "title, script, style, noscript, template, nav, footer, aside, svg, iframe, img, [hidden]"
 _TEXTUAL = re.compile(r"text/.*|application/(.*\+)?(json|xml|javascript|yaml|toml)")
 
+web_tool = partial(builtin, outside=True, idempotent=True, parallel=True, tool_type="letta_builtin")
+
 
 class Fetch(Struct):
     url: Annotated[str, about("An http or https URL.")]
@@ -91,13 +93,5 @@ async def _fetch(settings: WebSettings, call: Invocation, args: Fetch) -> ToolOu
 
 
 def fetch_webpage_tool(settings: WebSettings) -> RunnableTool:
-    return builtin(
-        "fetch_webpage",
-        "Read a web page. Returns its main text as Markdown.",
-        Fetch,
-        partial(_fetch, settings),
-        outside=True,
-        idempotent=True,
-        parallel=True,
-        tool_type="letta_builtin",
-    )
+    description = "Read a web page. Returns its main text as Markdown."
+    return web_tool("fetch_webpage", description, Fetch, partial(_fetch, settings))

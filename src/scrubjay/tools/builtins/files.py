@@ -23,7 +23,7 @@ from scrubjay.tools.builtins.search import MAX_RESULTS, agent_of
 from scrubjay.tools.runnable import EffectResult, Invocation, RunnableTool, ToolOutput
 
 _GREP_SECONDS = 30
-_MAX_GREP_CHARS = 200_000_000  # characters
+_MAX_GREP_CHARS = 200_000_000
 
 _OPEN_PARAMETERS: Json = {
     "type": "object",
@@ -67,11 +67,10 @@ async def _find(call: Invocation, folders: list[Folder], name: str) -> tuple[str
     """By its full name, or by its own if only one folder has that."""
     full = [(folder, name.removeprefix(f"{folder.name}/")) for folder in folders if name.startswith(f"{folder.name}/")]
     for candidates in (full, [(folder, name) for folder in folders]):
-        found = [
-            (folder, file) for folder, own in candidates if (file := await file_store.named(call.store, folder.id, own))
-        ]
+        named = [(folder, await file_store.named(call.store, folder.id, own)) for folder, own in candidates]
+        found = [(f"{folder.name}/{file.name}", file) for folder, file in named if file]
         if len(found) == 1:
-            return f"{found[0][0].name}/{found[0][1].name}", found[0][1]
+            return found[0]
     raise Invalid(f"No attached file is named {name!r}. Use a name from <directories>, with its folder.")
 
 

@@ -37,14 +37,9 @@ def _task(args: RunCode) -> Json:
 async def _run_code(sandbox: Sandbox, call: Invocation, args: RunCode) -> ToolOutput:
     sandbox.check_call(call)
     # No secrets: the model wrote this code, and could print them.
-    public_only = await sandbox.is_public_only(call)
+    public_only, shared = await sandbox.is_public_only(call), call.shared_workspace
     done = await sandbox.run(
-        _task(args),
-        call.workspace,
-        call.user_env,
-        shared=call.shared_workspace,
-        project=call.store.project,
-        public_only=public_only,
+        _task(args), call.workspace, call.user_env, shared=shared, project=call.store.project, public_only=public_only
     )
     if args.language == "python" or done.answer or done.problem:
         answer = job_result(done)

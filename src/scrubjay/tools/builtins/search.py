@@ -36,7 +36,7 @@ def agent_of(call: Invocation) -> Agent:
 
 
 def _moment(text: str | None, zone: tzinfo, time_of_day: time) -> datetime | None:
-    """A date alone means that time of its day. With no offset it is in the agent's zone."""
+    """A date alone means that time of its day. With no offset it is in `zone`."""
     if not text or not (text := text.strip()):
         return None
     try:
@@ -120,8 +120,7 @@ def memory_result(passage: Passage, timezone: str) -> Json:
 
 
 async def _archival_search(search: Search, call: Invocation, args: ArchiveQuery) -> ToolOutput:
-    agent = agent_of(call)
-    zone = ZoneInfo(call.timezone)
+    agent, zone = agent_of(call), ZoneInfo(call.timezone)
     start, end = _moment(args.start_datetime, zone, time.min), _moment(args.end_datetime, zone, time.max)
     only = Filter(start, end, tags=tuple(args.tags), all_tags=args.tag_match_mode == "all")
     if not args.query.strip():
@@ -133,20 +132,11 @@ async def _archival_search(search: Search, call: Invocation, args: ArchiveQuery)
 
 def search_tools(search: Search) -> list[RunnableTool]:
     reader = partial(builtin, idempotent=True, parallel=True)
+    about_messages = "Search all your past messages, including those that you can no longer see."
+    about_insert = "Keep a fact in your archive, to search for later."
+    about_archive = "Search the facts in your archive."
     return [
-        reader(
-            "conversation_search",
-            "Search all your past messages, including those that you can no longer see.",
-            MessageQuery,
-            partial(_conversation_search, search),
-        ),
-        builtin(
-            "archival_memory_insert", "Keep a fact in your archive, to search for later.", NewMemory, _archival_insert
-        ),
-        reader(
-            "archival_memory_search",
-            "Search the facts in your archive.",
-            ArchiveQuery,
-            partial(_archival_search, search),
-        ),
+        reader("conversation_search", about_messages, MessageQuery, partial(_conversation_search, search)),
+        builtin("archival_memory_insert", about_insert, NewMemory, _archival_insert),
+        reader("archival_memory_search", about_archive, ArchiveQuery, partial(_archival_search, search)),
     ]

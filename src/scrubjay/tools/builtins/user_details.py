@@ -38,9 +38,5 @@ async def _set(call: Invocation, args: Details) -> ToolOutput:
     return ToolOutput(text, effect=save)
 
 
-SET_USER_DETAILS = builtin(
-    "set_user_details",
-    "Save the name or time zone of the user you are talking with, when they tell you.",
-    Details,
-    _set,
-)
+_ABOUT = "Save the name or time zone of the user you are talking with, when they tell you."
+SET_USER_DETAILS = builtin("set_user_details", _ABOUT, Details, _set)

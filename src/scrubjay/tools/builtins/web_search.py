@@ -12,8 +12,8 @@ from scrubjay.domain.errors import Invalid
 from scrubjay.domain.records import Json
 from scrubjay.domain.text import parse_json, to_json
 from scrubjay.tools.addresses import host_of
-from scrubjay.tools.builtins.define import about, builtin
-from scrubjay.tools.builtins.fetch_webpage import read_up_to
+from scrubjay.tools.builtins.define import about
+from scrubjay.tools.builtins.fetch_webpage import read_up_to, web_tool
 from scrubjay.tools.runnable import Invocation, RunnableTool, ToolOutput
 from scrubjay.tools.settings import WebSettings
 
@@ -134,13 +134,5 @@ async def _search(settings: WebSettings, call: Invocation, args: WebQuery) -> To
 
 
 def web_search_tool(settings: WebSettings) -> RunnableTool:
-    return builtin(
-        "web_search",
-        "Search the web. Returns titles, URLs and excerpts.",
-        WebQuery,
-        partial(_search, settings),
-        outside=True,
-        idempotent=True,
-        parallel=True,
-        tool_type="letta_builtin",
-    )
+    description = "Search the web. Returns titles, URLs and excerpts."
+    return web_tool("web_search", description, WebQuery, partial(_search, settings))
