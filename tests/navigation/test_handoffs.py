@@ -222,6 +222,16 @@ async def test_moves_are_logged_unless_turned_off(open_embedded, plays, caplog, 
     assert ("cli:main: a -> b" in caplog.text) == logged
 
 
+async def test_a_users_move_is_logged_without_their_session_key(open_embedded, plays, caplog):
+    caplog.set_level(logging.INFO, "scrubjay")
+    desk = Desk(await open_embedded(ABC))
+    await desk.link("ab")
+    plays.a.append(calls("navigate_to_b"))
+    ctx = await desk.runtime.build_run_context("a", "telegram:direct:987654321", user_id="telegram:987654321")
+    run = (await desk.runtime.run_agent_turn(ctx, "hi")).run
+    assert f"{run.conversation_id}: a -> b" in caplog.text and "987654321" not in caplog.text
+
+
 async def test_the_active_agent_and_stack_survive_a_restart(open_embedded, plays, tmp_path):
     desk = Desk(await open_embedded(ABC, tmp_path / "desk.db"))
     await desk.link("ab")

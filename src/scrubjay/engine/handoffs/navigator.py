@@ -166,8 +166,8 @@ class Navigator:
 
     def log_move(self, conversation: Conversation, leaving: str, handoff: Handoff) -> None:
         if self._logs:
-            # Not the user's id, which must be gone when they are erased.
-            where = conversation.session_key or conversation.id
+            # A user's session key can hold their id, and erasing them doesn't reach the log.
+            where = (not conversation.scope.user_id and conversation.session_key) or conversation.id
             log.info("Navigation in %s: %s -> %s (%s)", where, leaving, handoff.target_name, handoff.kind)
 
     async def switch(self, tx: Tx, conversation_id: str, kind: str, to: str | None = None) -> bool:
