@@ -23,7 +23,7 @@ from scrubjay.memory.forgetting import traces
 from scrubjay.store import archives, blocks, groups
 from scrubjay.store import conversations as conversation_store
 from scrubjay.store.agents import AGENTS
-from scrubjay.store.erasure import deletion, scope_contents
+from scrubjay.store.erasure import deletion, scope_contents, users
 from scrubjay.store.sql import Store, Tx
 
 _SECONDS_PER_COMMIT = 0.05  # many small conversations share one, since each commit waits for a checkpoint
@@ -49,10 +49,6 @@ async def delete_conversation(engine: Engine, store: Store, conversation_id: str
         await conversations.delete_conversation(tx, conversation_id)
         return True
 
-    async def drop_unused_scope(tx: Tx) -> bool:
-        used = await scope_contents.conversations(tx, scope.id, limit=1)
-        return bool(used) or await conversations.delete_scope_batch(tx, scope.id)
-
     conversation = await conversation_store.CONVERSATIONS.get(store, conversation_id)
     scope, isolated = conversation.scope, conversations.own_block_ids(conversation)
     await store.write(stop)
@@ -63,7 +59,7 @@ async def delete_conversation(engine: Engine, store: Store, conversation_id: str
         while not await store.write(work):
             pass
     if scope.isolation:
-        while not await store.write(drop_unused_scope):
+        while not await store.write(lambda tx: users.delete_scope_batch(scope.id, tx)):  # unless a fork still uses it
             pass
         await store.db.wipe()  # a scope is no record, so deleting it doesn't empty the log
 

@@ -13,7 +13,7 @@ from scrubjay.domain.records import new_id, now
 from scrubjay.domain.runs import Run
 from scrubjay.domain.tool_rules import ToolRule, allows_parallel_calls, has_rule
 from scrubjay.domain.tools import Tool
-from scrubjay.engine.conversations import create_conversation, delete_conversation, delete_scope_batch
+from scrubjay.engine.conversations import create_conversation, delete_conversation
 from scrubjay.memory.archives import follow_agent
 from scrubjay.store import agents as agent_store
 from scrubjay.store import blocks as block_store
@@ -21,7 +21,7 @@ from scrubjay.store import conversations as conversation_store
 from scrubjay.store import messages as message_store
 from scrubjay.store import tools as tool_store
 from scrubjay.store.agents import AGENTS
-from scrubjay.store.erasure import deletion, scope_contents
+from scrubjay.store.erasure import deletion, scope_contents, users
 from scrubjay.store.sql import Tx
 from scrubjay.store.tools import TOOLS
 
@@ -122,7 +122,11 @@ async def delete_agent_batch(tx: Tx, agent_id: str) -> bool:
         return True
     scope_ids = await scope_contents.ids_of_agent(tx, agent_id, _SCOPES_PER_BATCH)
     for scope_id in scope_ids:
-        if not await delete_scope_batch(tx, scope_id):
+        if left := await scope_contents.conversations(tx, scope_id, limit=1):
+            if not await conversation_store.delete_batch(tx, left[0].id):
+                await delete_conversation(tx, left[0].id)
+            break
+        if not await users.delete_scope_batch(scope_id, tx):
             break
     return bool(scope_ids)
 

@@ -11,10 +11,8 @@ from scrubjay.domain.messages import Message
 from scrubjay.domain.records import Json, new_id, now
 from scrubjay.domain.scopes import Scope, derived_id
 from scrubjay.engine.open_calls import open_calls
-from scrubjay.memory.archives import delete_archive_batch
 from scrubjay.store import blocks, conversations, messages, prompts, runs, scoped_blocks, scopes
 from scrubjay.store.conversations import CONVERSATIONS
-from scrubjay.store.erasure import scope_contents
 from scrubjay.store.messages import MESSAGES
 from scrubjay.store.sql import Tx
 
@@ -104,18 +102,6 @@ async def delete_conversation(tx: Tx, conversation_id: str) -> None:
     for block_id in await blocks.BLOCKS.by_ids(tx, own_block_ids(conversation)):
         await blocks.BLOCKS.delete(tx, block_id)
     await CONVERSATIONS.delete(tx, conversation.id)
-
-
-async def delete_scope_batch(tx: Tx, scope_id: str) -> bool:
-    """Deletes some of the scope, so that a large one never holds up other writes. True once all of it is gone."""
-    for conversation in await scope_contents.conversations(tx, scope_id, limit=1):
-        if not await conversations.delete_batch(tx, conversation.id):
-            await delete_conversation(tx, conversation.id)
-        return False
-    if (archive_id := await scope_contents.archive_id(tx, scope_id)) and not await delete_archive_batch(tx, archive_id):
-        return False
-    await scope_contents.delete(tx, scope_id)
-    return True
 
 
 async def keep_in_context(tx: Tx, conversation_id: str, message_ids: Sequence[str]) -> None:
