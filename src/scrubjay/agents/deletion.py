@@ -119,10 +119,8 @@ async def _passes_over(store: Store, isolated: Conversation) -> list[str]:
     return [each.id for each in passes if last or each.isolated_block_ids == own]
 
 
-async def _delete_children(
-    engine: Engine, store: Store, owner: Literal["agent_id", "conversation_id"], id: str
-) -> None:
-    started = await conversation_store.CONVERSATIONS.by_ids(store, await deletion.started_for(store, owner, id))
+async def _delete_children(engine: Engine, store: Store, of: Literal["agent_id", "conversation_id"], id: str) -> None:
+    started = await conversation_store.CONVERSATIONS.by_ids(store, await deletion.started_for(store, of, id))
     await _delete_conversations(engine, store, [each.id for each in started.values() if not each.is_default])
 
 

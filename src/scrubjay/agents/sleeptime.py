@@ -35,14 +35,10 @@ MAX_UNREAD_RUNS = 200
 _MAX_TRANSCRIPT_CHARS = 48_000  # shared among its messages
 
 
-async def _helpers(tx: Tx, group: Group) -> list[Agent]:
-    return list((await AGENTS.by_ids(tx, group.agent_ids)).values())
-
-
 async def sync_helper(tx: Tx, agent: Agent, old: Agent | None = None, author: str = "") -> None:
     """Gives an agent with `enable_sleeptime` its helper, or brings the helper in step with a change from `old`."""
     group = await groups.sleeptime_of(tx, agent.id)
-    helpers = await _helpers(tx, group) if group else []
+    helpers = list((await AGENTS.by_ids(tx, group.agent_ids)).values()) if group else []
     if not helpers:
         persona = Block(id=new_id("block"), label=OWN_LABEL, value=_PERSONA, description="How you tend memory.")
         blank = Agent(id=new_id("agent"), name=f"{agent.name}-sleeptime", agent_type="sleeptime_agent")
@@ -100,7 +96,7 @@ async def _with_turn(inbox: Inbox, tx: Tx, group: Group, backlog: B, scope: Scop
     spoken = await _spoken_in(tx, scope, unread)
     try:
         async with tx.savepoint():
-            for helper in await _helpers(tx, group) if spoken else ():
+            for helper in (await AGENTS.by_ids(tx, group.agent_ids)).values() if spoken else ():
                 await _start_pass(inbox, tx, helper, scope, spoken, run)
     except (TooMany, Conflict) as error:
         log.info("The sleep-time pass for %s waits for the next turn: %s", run.agent_id, error)

@@ -4,6 +4,7 @@ import hashlib
 import hmac
 import uuid
 from collections import deque
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Annotated
 
@@ -55,28 +56,24 @@ class Task(Value, frozen=True, forbid_unknown_fields=True):
     to: str | int | None = None
 
 
+@dataclass(frozen=True, slots=True)
 class Webhooks:
-    def __init__(
-        self,
-        store: Store,
-        settings: GatewaySettings,
-        contexts: ContextBuilder,
-        directory: AgentDirectory,
-        engine: Engine,
-        clock: Clock,
-    ) -> None:
-        self._store, self._settings, self._clock = store, settings, clock
-        self._contexts, self._directory, self._engine = contexts, directory, engine
-        self._failures: dict[str, deque[datetime]] = {}
+    store: Store
+    settings: GatewaySettings
+    contexts: ContextBuilder
+    directory: AgentDirectory
+    engine: Engine
+    clock: Clock
+    _failures: dict[str, deque[datetime]] = field(default_factory=dict)
 
     def admit(self, client: str, token: str) -> None:
         """A client that keeps guessing is refused for a while, even if it then guesses right."""
-        if not (webhooks := self._settings.webhooks).enabled:
+        if not (webhooks := self.settings.webhooks).enabled:
             raise NotFound("Webhooks are off. Turn them on under [webhooks] in scrubjay.toml.")
-        now, failures = self._clock(), self._failures.get(client, deque(maxlen=MAX_FAILURES))
+        now, failures = self.clock(), self._failures.get(client, deque(maxlen=MAX_FAILURES))
         if len(failures) == MAX_FAILURES and (wait := failures[0] + FAILURE_WINDOW - now) > timedelta():
             raise TooMany("Too many wrong tokens. Try again later.", wait.total_seconds())
-        if hmac.compare_digest(token.encode(), self._settings.secrets[webhooks.token_env or ""].encode()):
+        if hmac.compare_digest(token.encode(), self.settings.secrets[webhooks.token_env or ""].encode()):
             return
         failures.append(now)
         self._failures[client] = failures
@@ -85,8 +82,8 @@ class Webhooks:
         raise Unauthorized("Send the webhooks' token as `Authorization: Bearer TOKEN`.")
 
     async def _agent(self, reference: str | None) -> Agent:
-        agent = await self._directory.find_or_default(self._store, reference)
-        allowed = self._settings.webhooks.allowed_agents
+        agent = await self.directory.find_or_default(self.store, reference)
+        allowed = self.settings.webhooks.allowed_agents
         if allowed is not None and not {"*", agent.id, agent.name.lower()} & {name.lower() for name in allowed}:
             raise Forbidden("That agent is not in [webhooks] allowed_agents.")
         return agent
@@ -94,33 +91,33 @@ class Webhooks:
     async def wake(self, event: Wake, key: str | None) -> Run | None:
         """Sends an event to the main session. There is no run if it waits for the heartbeat, or is a repeat."""
         agent = await self._agent(event.agent_id)
-        ctx = await self._contexts.build(self._store, ContextRequest(agent.id, entry="webhook"))
+        ctx = await self.contexts.build(self.store, ContextRequest(agent.id, entry="webhook"))
 
         async def accept(tx: Tx) -> Run | None:
-            if key and not await channels.is_new(tx, f"wake:{agent.id}:{_digest(key)}", self._clock()):
+            if key and not await channels.is_new(tx, f"wake:{agent.id}:{_digest(key)}", self.clock()):
                 return None
             if event.mode == "next-heartbeat" and await leave_for_heartbeat(tx, agent.id, event.text):
                 return None
-            delivery = ctx.delivery or await heartbeat_delivery(tx, self._settings, agent.id)
+            delivery = ctx.delivery or await heartbeat_delivery(tx, self.settings, agent.id)
             message = new_message("user", f"[Event] {event.text}")
-            return await enqueue(self._engine, tx, ctx.request, [message], delivery)
+            return await enqueue(self.engine, tx, ctx.request, [message], delivery)
 
-        return await self._store.write(accept)
+        return await self.store.write(accept)
 
     async def start(self, task: Task, key: str | None) -> Run:
         """Starts an isolated run. The same `key` again gives the same run."""
-        if task.session_key and not self._settings.webhooks.allow_request_session_key:
+        if task.session_key and not self.settings.webhooks.allow_request_session_key:
             raise Invalid("A caller may not choose the session key unless [webhooks] allow_request_session_key is on.")
         agent = await self._agent(task.agent_id)
         target = Target("announce", task.to, None if task.channel == "last" else task.channel)
-        self._settings.check_target(target)
+        self.settings.check_target(target)
         session = task.session_key or f"hook:{_digest(key) if key else uuid.uuid4()}"
-        if session != session.lower() and not await of_session(self._store, agent.id, session, None):
+        if session != session.lower() and not await of_session(self.store, agent.id, session, None):
             session = session.lower()  # the gateway's own keys are lower-case, but one made elsewhere need not be
         request = ContextRequest(
             agent.id, session_key=session, requested_model=task.model, thinking=task.thinking, entry="webhook"
         )
-        ctx = await self._contexts.build(self._store, request)
+        ctx = await self.contexts.build(self.store, request)
         options = TurnOptions(background=True, timeout=task.timeout_seconds)
 
         async def accept(tx: Tx) -> Run:
@@ -128,14 +125,14 @@ class Webhooks:
             if task.deliver and not task.channel and task.to is None:
                 delivery = None  # a user's or a group's session is not reported to the owner
                 if ctx.request.audience == OWNER:
-                    delivery = ctx.delivery or await default_delivery(tx, self._settings, agent.id)
+                    delivery = ctx.delivery or await default_delivery(tx, self.settings, agent.id)
             message = new_message("user", _untrusted(task.name, task.message))
-            run = await enqueue(self._engine, tx, ctx.request, [message], delivery, options, key and _digest(key))
+            run = await enqueue(self.engine, tx, ctx.request, [message], delivery, options, key and _digest(key))
             if not task.session_key:
-                await schedules.mark_temporary(tx, run.conversation_id, self._clock(), self._settings.run_retention)
+                await schedules.mark_temporary(tx, run.conversation_id, self.clock(), self.settings.run_retention)
             return run
 
-        return await self._store.write(accept)
+        return await self.store.write(accept)
 
 
 def _digest(text: str) -> str:

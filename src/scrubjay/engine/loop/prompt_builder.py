@@ -41,6 +41,7 @@ class Draft(msgspec.Struct, frozen=True):
     prompt: Prompt
     made_at: datetime  # before anything was read for it
     agent_id: str
+    scope_id: str  # as it is stored with the head
     generation: int
     head: bytes  # the system message and tools, as they are stored for traces
     estimate: int  # our own count of the prompt's tokens
@@ -65,7 +66,7 @@ class Draft(msgspec.Struct, frozen=True):
         await commit.evict(self.evicted_ids)
         await commit.append(self.notes)
         if self.stored_view is None or view.digest != self.stored_view.digest:
-            await prompts.save_head(commit.tx, self.agent_id, _scope_id(commit.conversation), view.digest, self.head)
+            await prompts.save_head(commit.tx, self.agent_id, self.scope_id, view.digest, self.head)
         if current and view != self.stored_view:
             await prompts.save_view(commit.tx, commit.conversation.id, self.agent_id, view)
 
@@ -74,10 +75,6 @@ async def _shared_ids(store: Store, scope: Scope, blocks: Sequence[Block]) -> se
     """The blocks that other people can see. An agent that has served only its owner has none."""
     ids = {block.id for block in blocks if block.scope == "agent"} - {*scope.isolated_block_ids}
     return ids if ids and (scope.audience or await user_details.serves_others(store, scope.agent_id)) else set()
-
-
-def _scope_id(conversation: Conversation) -> str:
-    return stored_scope_id(conversation, conversation.agent_id)
 
 
 async def _memory(
@@ -108,7 +105,7 @@ async def draft_prompt(
     extra_notes: Sequence[str] = (),
 ) -> Draft:
     """`extra_notes` are further notes for the model, such as recalled memories."""
-    agent, made_at = ctx.agent, now()
+    agent, made_at, scope_id = ctx.agent, now(), stored_scope_id(conversation, conversation.agent_id)
     view, stored, note = await _memory(store, ctx, conversation, window)
     evicted_ids = [] if view.digest else [m.id for m in window if m.origin == "note" and m.agent_id == agent.id]
     notes = [new_message("system", text, origin="note", agent_id=agent.id) for text in (note, *extra_notes) if text]
@@ -130,10 +127,11 @@ async def draft_prompt(
         prompt=Prompt(system, shown, specs, tool_set.forced or reminded, settings),
         made_at=made_at,
         agent_id=agent.id,
+        scope_id=scope_id,
         generation=conversation.generation,
         head=head,
         estimate=len(head) // 4 + message_tokens(shown),
-        view=replace(view, digest=hashlib.sha256(_scope_id(conversation).encode() + head).hexdigest()[:32]),
+        view=replace(view, digest=hashlib.sha256(scope_id.encode() + head).hexdigest()[:32]),
         stored_view=stored,
         notes=notes,
         evicted_ids=evicted_ids,

@@ -280,17 +280,14 @@ class MessageHandler:
 
     @property
     def _line(self) -> ChatLine:
-        return ChatLine(self._text(), self._user_id, self._sender.user_id)
-
-    def _text(self) -> str:
         message, text = self._message, self._message.text
         if message.attachments:
             text = f"{text}\n[Also sent, but not passed on to you: {', '.join(message.attachments)}]".lstrip()
-        if message.kind == "direct":
-            return text
-        # Further lines are indented, so that nobody can write one that looks like somebody else's.
-        name = " ".join(re.sub(r"[():\[\]]", " ", message.sender_name).split())
-        return f"{name} ({message.sender_id}): ".lstrip() + "\n  ".join(text.splitlines())
+        if message.kind != "direct":
+            # Further lines are indented, so that nobody can write one that looks like somebody else's.
+            name = " ".join(re.sub(r"[():\[\]]", " ", message.sender_name).split())
+            text = f"{name} ({message.sender_id}): ".lstrip() + "\n  ".join(text.splitlines())
+        return ChatLine(text, self._user_id, self._sender.user_id)
 
     async def _reset(self, tx: Tx, ctx: RunContext, *, drop_backlog: bool) -> str:
         """The old conversation stays listed, but loses its session key. The main session is emptied instead."""

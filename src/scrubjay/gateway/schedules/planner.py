@@ -1,6 +1,7 @@
 """Adds, changes and removes schedules, and syncs those of the config with it."""
 
 import uuid
+from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
@@ -91,58 +92,54 @@ def declared_ids(settings: GatewaySettings) -> set[str]:
     return beats | {_stable_id("config", job.name) for job in settings.jobs}
 
 
+@dataclass(frozen=True, slots=True)
 class Planner:
     """Makes schedules from jobs, whether they come from a request or from the config."""
 
-    def __init__(
-        self,
-        store: Store,
-        settings: GatewaySettings,
-        directory: AgentDirectory,
-        model_names: ModelNames,
-        models: Models,
-        clock: Clock,
-    ) -> None:
-        self._store, self._settings, self._clock = store, settings, clock
-        self._directory, self._model_names, self._models = directory, model_names, models
+    store: Store
+    settings: GatewaySettings
+    directory: AgentDirectory
+    model_names: ModelNames
+    models: Models
+    clock: Clock
 
     async def draft(self, store: Store, job: Job, *, admin: bool) -> Schedule:
         """Checks the job against everything that it names. The schedule is not stored yet."""
-        now = self._clock()
+        now = self.clock()
         job = checked(job, now)
-        agent = await self._directory.find_or_default(store, job.agent)
+        agent = await self.directory.find_or_default(store, job.agent)
         if job.model:
             with blaming("model"):
-                self._models.info(self._model_names.model_for(job.model))
+                self.models.info(self.model_names.model_for(job.model))
         if target := job.delivery:
             if target.mode == "announce" and not (admin and store.project == DEFAULT_PROJECT):
                 raise Forbidden("Only an admin may announce in a chat channel, and only in the default project.")
-            self._settings.check_target(target)
+            self.settings.check_target(target)
             if target.mode == "webhook" and not admin:
                 await check_url(str(target.to))
         schedule = Schedule(id=new_id("schedule"), created_at=now, job=job, agent_id=agent.id, paused=not job.enabled)
         return planned(replace(schedule, audience=job.audience, public_only=not admin), now)
 
     async def _configured(self, config: Config) -> list[Schedule]:
-        now, found = self._clock(), []
+        now, found = self.clock(), []
         agent_ids: dict[str | None, str] = {}
 
         async def declare(job: Job, heartbeat: Heartbeat | None = None) -> None:
             if job.agent not in agent_ids:
                 with blaming("agent"):
-                    agent_ids[job.agent] = (await self._directory.find_or_default(self._store, job.agent)).id
+                    agent_ids[job.agent] = (await self.directory.find_or_default(self.store, job.agent)).id
             if job.model:
                 with blaming("model"):
-                    self._model_names.model_for(job.model)
+                    self.model_names.model_for(job.model)
             source: Literal["heartbeat", "config"] = "heartbeat" if heartbeat else "config"
             schedule = Schedule(id=_stable_id(source, job.name), created_at=now, job=job, agent_id=agent_ids[job.agent])
             schedule = replace(schedule, audience=job.audience, source=source, heartbeat=heartbeat)
             found.append(replace(schedule, paused=not job.enabled))
 
-        for index, job in enumerate(self._settings.jobs):
+        for index, job in enumerate(self.settings.jobs):
             with located(config, "cron", index):
                 await declare(job)
-        for name, heartbeat in self._settings.heartbeats.items():
+        for name, heartbeat in self.settings.heartbeats.items():
             with located(config, "agents", name, "heartbeat"):
                 await declare(heartbeats.job_for(name, heartbeat), heartbeat)
         return found
@@ -152,9 +149,9 @@ class Planner:
 
         A job that this config lacks is hidden and keeps its state, as the config may be the wrong one.
         """
-        if not self._settings.from_file:
+        if not self.settings.from_file:
             return
-        declared, now = await self._configured(config), self._clock()
+        declared, now = await self._configured(config), self.clock()
 
         async def sync(tx: Tx) -> None:
             stored = {schedule.id: schedule for schedule in await schedules.from_config(tx)}
@@ -169,14 +166,14 @@ class Planner:
             tx.notify(schedules.TOPIC)
 
         try:
-            await self._store.write(sync)
+            await self.store.write(sync)
         except Duplicate:  # another node started at the same moment
-            await self._store.write(sync)
+            await self.store.write(sync)
 
     async def settle_dropped(self, tx: Tx) -> None:
         """Restores this node's jobs that another node's config hid, and deletes those that no node restored."""
-        for schedule in await schedules.dropped(tx) if self._settings.from_file else ():
-            if schedule.id in declared_ids(self._settings):
+        for schedule in await schedules.dropped(tx) if self.settings.from_file else ():
+            if schedule.id in declared_ids(self.settings):
                 await SCHEDULES.update(tx, replace(schedule, dropped_at=None))
-            elif schedule.dropped_at and self._clock() - schedule.dropped_at > RECORDS_KEPT:
+            elif schedule.dropped_at and self.clock() - schedule.dropped_at > RECORDS_KEPT:
                 await SCHEDULES.delete(tx, schedule.id)

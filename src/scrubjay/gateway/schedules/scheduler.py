@@ -182,9 +182,8 @@ class Scheduler:
 
 async def leave_for_heartbeat(tx: Tx, agent_id: str, text: str) -> bool:
     """False if no heartbeat is coming, or too much waits for it. The event then needs a turn of its own."""
-    if not await schedules.heartbeat_of(tx, agent_id):
-        return False
-    if await channels.count_lines(tx, agent_id, heartbeats.EVENTS) >= heartbeats.MAX_EVENTS:
+    coming = await schedules.heartbeat_of(tx, agent_id)
+    if not coming or await channels.count_lines(tx, agent_id, heartbeats.EVENTS) >= heartbeats.MAX_EVENTS:
         return False
     await channels.hold_line(tx, agent_id, heartbeats.EVENTS, text)
     return True
