@@ -1,6 +1,7 @@
 """Works out whom a request acts for. Routes read the answer in `call.audience`."""
 
 import json
+from collections.abc import Mapping
 
 from starlette.datastructures import FormData
 from starlette.requests import Request
@@ -10,7 +11,7 @@ from scrubjay.api.request import json_fields
 from scrubjay.api.routing import Call, Route
 from scrubjay.domain.errors import Forbidden, Invalid, Malformed, NotFound
 from scrubjay.domain.records import Json
-from scrubjay.domain.scopes import user_audience, user_of
+from scrubjay.domain.scopes import OWNER, group_audience, user_audience, user_of
 from scrubjay.domain.text import clean
 from scrubjay.store import audiences
 
@@ -18,6 +19,7 @@ USER_HEADER = "X-Scrubjay-User"
 OPEN_WEBUI_HEADER = "X-OpenWebUI-User-Id"
 
 _ID_NAMES = {"conversation_id", "run_id", "step_id", "message_id", "block_id", "memory_id", "id", "after", "before"}
+_NEAR_MISSES = ("user", "userId", "userID", "userid", "user-id")
 
 Named = tuple[str, object]  # where a request names a user, and the value there
 
@@ -29,12 +31,12 @@ def in_header(request: Request, name: str) -> list[Named]:
         raise Malformed(f"The header {name} must be UTF-8.") from None
 
 
-def _in_query(request: Request) -> list[Named]:
-    given = request.query_params.getlist("user_id") if request.scope["query_string"] else ()
+def _in_query(request: Request, name: str) -> list[str]:
+    given = request.query_params.getlist(name) if request.scope["query_string"] else []
     # Bytes that aren't UTF-8 are all read as this one character, so two ids would become one.
     if any("\ufffd" in text for text in given):
-        raise Malformed("user_id in the query must be UTF-8.")
-    return [("the query", text) for text in given]
+        raise Malformed(f"{name} in the query must be UTF-8.")
+    return given
 
 
 async def fields_as_sent(request: Request) -> Json:
@@ -66,18 +68,59 @@ def refuse_user_field(form: FormData) -> None:
         raise Invalid("An upload can't be for one user. Leave user_id out of the form.")
 
 
+def _refuse_near_misses(route: Route, fields: Mapping[str, object]) -> None:
+    """Ignoring one would put a user's words in the owner's history."""
+    for name in _NEAR_MISSES:
+        if fields.get(name) is not None and not (name == "user" and route.path.endswith("/chat/completions")):
+            raise Invalid(f"`{name}` doesn't name a user here. Send it as `user_id`.")
+    if isinstance(batch := fields.get("requests"), list):
+        for each in batch:
+            if isinstance(each, dict):
+                _refuse_near_misses(route, each | {"requests": None})
+
+
+def _by_name(given: object, route: Route, caller: Caller) -> str:
+    """An `audience` as a conversation's JSON shows it. It is for an operator who reads or mends what is stored."""
+    if caller.audience is not None:
+        raise Forbidden("A token can't name an audience: it has its own.")
+    mends = "/blocks/" in route.path or "/archival-memory" in route.path or route.path == "/v1/forget"
+    if not (route.users and (route.method == "GET" or route.reads or mends)):
+        raise Invalid(
+            f"{route.method} {route.path} takes no audience, which is for reading, editing memory and forgetting."
+        )
+    kind, _, key = str(given).partition(":")
+    if kind == "user":
+        return user_audience(key)
+    if kind == "group" and clean(key) == key and (group := group_audience(key)):
+        return group
+    if given != "owner":
+        raise Malformed(
+            "audience must be as in a conversation's JSON: owner, user:ID or such as group:slack:channel:ID."
+        )
+    return OWNER
+
+
 async def audience_of(request: Request, route: Route, caller: Caller) -> str | None:
     """None for an operator who names no user."""
     if route.public and route.method == "GET":
         return None
-    named = [*in_header(request, USER_HEADER), *_in_query(request)]
+    named = [*in_header(request, USER_HEADER), *(("the query", text) for text in _in_query(request, "user_id"))]
     # A route that reads no body may still be sent one. Uploads and webhooks read theirs in their own way.
     stray = "json" in request.headers.get("content-type", "") and not (route.max_body or route.public)
-    if (route.has_body or stray) and (user_id := (await fields_as_sent(request)).get("user_id")) is not None:
+    fields = await fields_as_sent(request) if route.has_body or stray else {}
+    if (user_id := fields.get("user_id")) is not None:
         named.append(("the body", user_id))
     if named and not route.users:
         raise Invalid(f"{route.method} {route.path} doesn't act for one user. Leave user_id out of {named[0][0]}.")
-    return agreed(caller, None, *named)
+    if route.users:
+        _refuse_near_misses(route, fields)
+        _refuse_near_misses(route, request.query_params if request.scope["query_string"] else {})
+    given = [each for each in (*_in_query(request, "audience"), fields.get("audience")) if each is not None]
+    if not given:
+        return agreed(caller, None, *named)
+    if named or len(given) > 1:
+        raise Invalid("Name one audience, or else a user_id.")
+    return _by_name(given[0], route, caller)
 
 
 async def check_ids(call: Call, route: Route) -> None:
@@ -88,4 +131,4 @@ async def check_ids(call: Call, route: Route) -> None:
     for name, given in (*request.path_params.items(), *request.query_params.multi_items(), *fields.items()):
         if name in _ID_NAMES and await audiences.is_anothers(call.store, id := clean(str(given)), call.audience):
             user_id = user_of(call.audience)
-            raise NotFound(f"{id} not found for {f'user_id {user_id!r}' if user_id else 'the owner'}.")
+            raise NotFound(f"{id} not found for {f'user_id {user_id!r}' if user_id else call.audience or 'the owner'}.")

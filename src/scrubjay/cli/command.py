@@ -3,6 +3,7 @@
 import inspect
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable
+from functools import partial
 
 CommandFunction = Callable[..., int | None]
 
@@ -21,21 +22,25 @@ def refuse_empty(parser: ArgumentParser) -> None:
 def command(parser: ArgumentParser, handler: CommandFunction) -> ArgumentParser:
     """Runs `handler` with the parsed arguments that its parameters name. It may return an exit status.
 
-    A parameter named `client` adds `--url` and gets a connected `Client`. One named `as_json` adds `--json`.
-    An argument may be empty only if it says `type=str`.
+    A parameter named `client` adds `--url` and `--project`, and gets a connected `Client`. One named `server` is the
+    same without `--project`. One named `as_json` adds `--json`. An argument may be empty only if it says `type=str`.
     """
     refuse_empty(parser)
     names = list(inspect.signature(handler).parameters)
-    if "client" in names:
+    if connects := "client" in names or "server" in names:
         parser.add_argument("--url", help="the server (default: SCRUBJAY_URL, else your own)")
+    if "client" in names:
+        parser.add_argument("--project", help="default: that of your key")
     if "as_json" in names:
         parser.add_argument("--json", dest="as_json", action="store_true", help="print JSON")
 
     def run(arguments: Namespace) -> int | None:
-        if "client" in names:
+        if connects:
             from scrubjay.cli.local_server import connect
 
-            arguments.client = connect(arguments.url)
+            arguments.server = connect(arguments.url)
+        if "client" in names:
+            arguments.client = arguments.server.with_project(arguments.project)
         return handler(**{name: getattr(arguments, name) for name in names})
 
     parser.set_defaults(run=run)
@@ -53,5 +58,13 @@ def group(parser: ArgumentParser) -> Callable[[str, CommandFunction], ArgumentPa
     return add
 
 
-def add_user_option(parser: ArgumentParser) -> None:
-    parser.add_argument("--user", metavar="ID", help="for this user, in place of the owner")
+def add_audience_options(parser: ArgumentParser) -> None:
+    """Either one sets `audience`, in the form that the API takes."""
+    add = partial(parser.add_mutually_exclusive_group().add_argument, dest="audience")
+    add("--user", type=lambda id: f"user:{id}", metavar="ID", help="for this user, in place of the owner")
+    add(
+        "--group",
+        type=lambda key: f"group:{key.removeprefix('group:')}",
+        metavar="KEY",
+        help="for this group chat, such as telegram:group:-100",
+    )

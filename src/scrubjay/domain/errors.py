@@ -38,10 +38,13 @@ class Busy(Conflict):
 
 
 class ApprovalPending(Conflict):
-    def __init__(self, request_id: str) -> None:
+    def __init__(self, request_id: str, *, answerable: bool = True) -> None:
         super().__init__(
             "Cannot send a new message: the agent is waiting for approval of a tool call. "
             "Please approve or deny the pending request before continuing, or cancel the run."
+            if answerable
+            else "An earlier request is waiting for somebody's approval, so this message was not delivered. "
+            "Send it again once that has been answered."
         )
         self.request_id = request_id
 

@@ -13,10 +13,10 @@ def configure(parser: ArgumentParser) -> None:
     command(parser, console).add_argument("--link", action="store_true", help="print a one-time link instead")
 
 
-def console(client: Client, link: bool) -> None:
-    address = f"{client.url}/#code={client.post('/v1/sign-in-codes')['code']}"
+def console(server: Client, link: bool) -> None:
+    address = f"{server.url}/#code={server.post('/v1/sign-in-codes')['code']}"
     if not link and _open_in_browser(address):
-        return note(f"Opened {client.url}/ in your browser. If it doesn't appear: scrubjay console --link")
+        return note(f"Opened {server.url}/ in your browser. If it doesn't appear: scrubjay console --link")
     note("Open this link within two minutes. It signs one browser in as the admin.")
     return say(address)
 

@@ -4,7 +4,7 @@ from argparse import ArgumentParser
 from pathlib import Path
 
 from scrubjay.cli.client import Client, Json
-from scrubjay.cli.command import add_user_option, command
+from scrubjay.cli.command import add_audience_options, command
 from scrubjay.cli.output import note, print_fields, print_json
 from scrubjay.context.workspace.files import workspace_path
 
@@ -13,7 +13,7 @@ def configure(parser: ArgumentParser) -> None:
     command(parser, context)
     parser.add_argument("agent", help="a name or an id")
     parser.add_argument("--session-key", metavar="KEY", help="such as cron:daily")
-    add_user_option(parser)
+    add_audience_options(parser)
     parser.add_argument("-m", "--model", help="as if the turn asked for this model")
     parser.add_argument("--workspace", type=Path, metavar="DIR", help="as if the turn ran in this folder")
 
@@ -25,11 +25,11 @@ def context(
     session_key: str | None,
     model: str | None,
     workspace: Path | None,
-    user: str | None,
+    audience: str | None,
 ) -> None:
     path = f"/v1/agents/{client.agent(agent)['id']}/run-context"
     folder = workspace and workspace_path(workspace)
-    report = client.get(path, session_key=session_key, model=model, workspace=folder, user_id=user)
+    report = client.get(path, session_key=session_key, model=model, workspace=folder, audience=audience)
     print_json(report) if as_json else print_fields(_fields(report))
     for warning in report["warnings"]:
         note(f"warning: {warning}")

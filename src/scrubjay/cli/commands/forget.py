@@ -4,45 +4,51 @@ import sys
 from argparse import ArgumentParser
 
 from scrubjay.cli.client import Client, Json
-from scrubjay.cli.command import add_user_option, command
+from scrubjay.cli.command import add_audience_options, command
 from scrubjay.cli.errors import UsageError
 from scrubjay.cli.output import local_time, note, print_json, print_table, say
 from scrubjay.domain.errors import ScrubjayError
 
 _LIMIT = 200
+_ONLY_THE_OWNERS = (
+    "Only the owner's memory was searched. For a user's, add --user ID (see: scrubjay users list). "
+    "For a group chat's, add --group KEY (its `audience` in GET /v1/conversations/)."
+)
 
 
 def configure(parser: ArgumentParser) -> None:
     command(parser, forget)
     parser.add_argument("target", metavar="AGENT|ID", help="an agent's name or id, or a message's or passage's id")
     parser.add_argument("query", nargs="*", help="after an agent: words that every match has")
-    add_user_option(parser)
+    add_audience_options(parser)
     asking = parser.add_mutually_exclusive_group()
     asking.add_argument("-y", "--yes", action="store_true", help="erase all matches without asking")
     asking.add_argument("-n", "--dry-run", action="store_true", help="only show the matches")
 
 
 def forget(
-    client: Client, as_json: bool, target: str, query: list[str], yes: bool, dry_run: bool, user: str | None
+    client: Client, as_json: bool, target: str, query: list[str], yes: bool, dry_run: bool, audience: str | None
 ) -> None:
     """Erase one item, or the matches of a search that you confirm, and name what may still tell of it."""
     if query:
-        _forget_matches(client, as_json, target, " ".join(query), yes, dry_run, user)
+        _forget_matches(client, as_json, target, " ".join(query), yes, dry_run, audience)
     elif dry_run or not target.startswith(("message-", "passage-")):
         raise UsageError("Give an agent and the words to look for, or else just the id of a message or a passage.")
     else:
-        result = client.with_timeout(None).post("/v1/forget", {"id": target, "user_id": user})
+        result = client.with_timeout(None).post("/v1/forget", {"id": target}, audience=audience)
         print_json(result) if as_json else _report([result])
 
 
 def _forget_matches(
-    client: Client, as_json: bool, agent: str, query: str, yes: bool, dry_run: bool, user: str | None
+    client: Client, as_json: bool, agent: str, query: str, yes: bool, dry_run: bool, audience: str | None
 ) -> None:
-    body = {"agent_id": client.agent(agent)["id"], "query": query, "limit": _LIMIT, "user_id": user}
-    matches = client.post("/v1/forget/search", body)
+    body = {"agent_id": client.agent(agent)["id"], "query": query, "limit": _LIMIT}
+    matches = client.post("/v1/forget/search", body, audience=audience)
     if not as_json:
         rows = [(n, m["id"], local_time(m["created_at"]), m["kind"], m["text"]) for n, m in enumerate(matches, 1)]
         print_table(["#", "id", "when", "from", "text"], rows, empty="Nothing was found.")
+    if not matches and audience is None:
+        note(_ONLY_THE_OWNERS)
     erased = []
     if matches and not dry_run:
         ids = [match["id"] for match in (matches if yes else _choose(matches, shown=not as_json))]

@@ -21,7 +21,7 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def create(
-    client: Client, as_json: bool, name: str, project: str, rights: str, rate_limit: int | None, expires: str | None
+    server: Client, as_json: bool, name: str, project: str, rights: str, rate_limit: int | None, expires: str | None
 ) -> None:
     """Make a key and print it. It can't be shown again."""
     from datetime import datetime
@@ -31,16 +31,16 @@ def create(
     except (ValueError, OverflowError):
         raise UsageError(f"{expires!r} is not a time such as 2027-06-30 or 2027-06-30T12:00Z.") from None
     body = {"name": name, "project": project, "rights": rights, "rate_limit": rate_limit, "expires_at": expires_at}
-    key = client.post("/v1/keys/", body)
+    key = server.post("/v1/keys/", body)
     if as_json:
         return print_json(key)
     note(f"Made the key {name}, with {rights} rights in the project {project}. It can't be shown again.")
     return say(key["key"])
 
 
-def list_keys(client: Client, as_json: bool, project: str | None) -> None:
+def list_keys(server: Client, as_json: bool, project: str | None) -> None:
     """List the keys, revoked ones included."""
-    keys = client.get("/v1/keys/", project=project)
+    keys = server.get("/v1/keys/", project=project)
     rows = [
         [key["name"], key["project"], key["rights"], f"...{key['hint']}", key["rate_limit"]]
         + [local_time(key[time]) for time in ("expires_at", "revoked_at")]
@@ -50,6 +50,6 @@ def list_keys(client: Client, as_json: bool, project: str | None) -> None:
     print_list(keys, as_json, headers, rows, "No keys.")
 
 
-def revoke(client: Client, key: str) -> None:
+def revoke(server: Client, key: str) -> None:
     """Stop a key and its access tokens from working, at once and on every node."""
-    note(f"Revoked the key {client.delete(f'/v1/keys/{segment(key)}')['name']}.")
+    note(f"Revoked the key {server.delete(f'/v1/keys/{segment(key)}')['name']}.")

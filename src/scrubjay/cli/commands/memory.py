@@ -3,7 +3,7 @@
 from argparse import ArgumentParser
 
 from scrubjay.cli.client import Client, segment
-from scrubjay.cli.command import add_user_option, group
+from scrubjay.cli.command import add_audience_options, group
 from scrubjay.cli.output import note, print_json, print_list, say
 from scrubjay.cli.terminal.local.files import read_stdin
 
@@ -13,7 +13,7 @@ def configure(parser: ArgumentParser) -> None:
     listing, showing, setting = add("list", list_blocks), add("show", show), add("set", set_block)
     for action in (listing, showing, setting):
         action.add_argument("agent")
-        add_user_option(action)
+        add_audience_options(action)
     for action in (showing, setting):
         action.add_argument("label")
     setting.add_argument("value", type=str, help="the new text, or - for stdin")
@@ -23,24 +23,24 @@ def _blocks(client: Client, agent: str) -> str:
     return f"/v1/agents/{client.agent(agent)['id']}/core-memory/blocks"
 
 
-def list_blocks(client: Client, as_json: bool, agent: str, user: str | None) -> None:
+def list_blocks(client: Client, as_json: bool, agent: str, audience: str | None) -> None:
     """List an agent's blocks."""
-    blocks = list(client.pages(_blocks(client, agent), user_id=user))
+    blocks = list(client.pages(_blocks(client, agent), audience=audience))
     rows = [(block["label"], f"{len(block['value'])}/{block['limit']}", block["value"][:200]) for block in blocks]
     print_list(blocks, as_json, ["label", "size", "value"], rows, "The agent has no memory blocks.")
 
 
-def show(client: Client, as_json: bool, agent: str, label: str, user: str | None) -> None:
+def show(client: Client, as_json: bool, agent: str, label: str, audience: str | None) -> None:
     """Print a block's text."""
-    block = client.get(f"{_blocks(client, agent)}/{segment(label)}", user_id=user)
+    block = client.get(f"{_blocks(client, agent)}/{segment(label)}", audience=audience)
     print_json(block) if as_json else say(block["value"])
 
 
-def set_block(client: Client, as_json: bool, agent: str, label: str, value: str, user: str | None) -> None:
-    """Replace a block's text. A new label makes a new block, unless a user is named."""
+def set_block(client: Client, as_json: bool, agent: str, label: str, value: str, audience: str | None) -> None:
+    """Replace a block's text. A new label makes a new block, unless a user or group is named."""
     path, text = _blocks(client, agent), read_stdin() if value == "-" else value
-    if known := user is not None or client.find(f"{path}/{segment(label)}"):
-        block = client.patch(f"{path}/{segment(label)}", {"value": text}, user_id=user)
+    if known := audience is not None or client.find(f"{path}/{segment(label)}"):
+        block = client.patch(f"{path}/{segment(label)}", {"value": text}, audience=audience)
     else:
         block = client.post("/v1/blocks/", {"label": label, "value": text})
         client.patch(f"{path}/attach/{block['id']}")

@@ -3,7 +3,7 @@
 from argparse import ArgumentParser
 
 from scrubjay.cli.client import Client
-from scrubjay.cli.command import add_user_option, command
+from scrubjay.cli.command import add_audience_options, command
 from scrubjay.cli.output import local_time, print_list
 from scrubjay.cli.terminal.options import positive
 
@@ -12,15 +12,15 @@ def configure(parser: ArgumentParser) -> None:
     command(parser, search)
     parser.add_argument("agent", help="its name or id")
     parser.add_argument("query", nargs="+", help="key words or a question")
-    add_user_option(parser)
+    add_audience_options(parser)
     parser.add_argument("--limit", type=positive, default=10, help="results of each kind (default: 10)")
 
 
-def search(client: Client, as_json: bool, agent: str, query: list[str], limit: int, user: str | None) -> None:
+def search(client: Client, as_json: bool, agent: str, query: list[str], limit: int, audience: str | None) -> None:
     """Search an agent's messages and archive. The best of each come first."""
-    body = {"agent_id": client.agent(agent)["id"], "query": " ".join(query), "limit": limit, "user_id": user}
-    messages = client.post("/v1/messages/search", body)
-    passages = [hit["passage"] for hit in client.post("/v1/passages/search", body)]
+    body = {"agent_id": client.agent(agent)["id"], "query": " ".join(query), "limit": limit}
+    messages = client.post("/v1/messages/search", body, audience=audience)
+    passages = [hit["passage"] for hit in client.post("/v1/passages/search", body, audience=audience)]
     rows = [(each["id"], local_time(each["created_at"]), "archive", each["text"]) for each in passages]
     rows += [
         (each["message_id"], local_time(each["created_at"]), each["message_type"].split("_")[0], each["content"])

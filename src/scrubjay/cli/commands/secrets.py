@@ -15,17 +15,15 @@ from scrubjay.domain.errors import Invalid
 
 def configure(parser: ArgumentParser) -> None:
     add = group(parser)
-    setting, listing, deleting = add("set", set_secret), add("list", list_secrets), add("delete", delete)
+    setting, _, deleting = add("set", set_secret), add("list", list_secrets), add("delete", delete)
     for each in (setting, deleting):
         each.add_argument("name", metavar="NAME", help="the variable that tools read")
-    for each in (setting, listing, deleting):
-        each.add_argument("--project", help="default: that of your key")
     add("rotate-key", rotate_key).add_argument(
         "--db", metavar="STORE", help="a file or a postgresql:// URL (default: the one that `serve` would use)"
     )
 
 
-def set_secret(client: Client, name: str, project: str | None) -> None:
+def set_secret(client: Client, name: str) -> None:
     """Give a secret to the tools of every agent in the project. The value is asked for, or read from stdin."""
     from getpass import getpass
 
@@ -33,21 +31,21 @@ def set_secret(client: Client, name: str, project: str | None) -> None:
 
     if not (value := getpass(f"{name}: ") if sys.stdin.isatty() else read_stdin()):
         raise UsageError("The value is empty. Type it when asked, or give it on stdin.")
-    secret = client.with_project(project).put(f"/v1/secrets/{segment(name)}", {"value": value})
+    secret = client.put(f"/v1/secrets/{segment(name)}", {"value": value})
     note(f"Set {name} in the project {secret['project_id']}.")
 
 
-def list_secrets(client: Client, as_json: bool, project: str | None) -> None:
+def list_secrets(client: Client, as_json: bool) -> None:
     """List the project's secrets, without their values."""
-    secrets = client.with_project(project).get("/v1/secrets/")
+    secrets = client.get("/v1/secrets/")
     if as_json:
         return print_json([{field: each for field, each in secret.items() if field != "value"} for secret in secrets])
     return print_table(["name", "changed"], [[s["key"], local_time(s["updated_at"])] for s in secrets], "No secrets.")
 
 
-def delete(client: Client, name: str, project: str | None) -> None:
+def delete(client: Client, name: str) -> None:
     """Delete a secret of the project."""
-    client.with_project(project).delete(f"/v1/secrets/{segment(name)}")
+    client.delete(f"/v1/secrets/{segment(name)}")
     note(f"Deleted {name}.")
 
 
