@@ -1,6 +1,5 @@
 """An operator reaches every scope: a group's, one in another project, and a specialist's values."""
 
-
 import pytest
 
 from tests.support.remains import marker
@@ -51,3 +50,16 @@ def test_a_near_miss_of_user_id_is_refused(http, new_agent, name):
     refused(http.post(path, json={"input": "I sail."}, params={name: "1042"}), 400, "`user_id`")
     refused(http.post("/v1/messages/batches", json={"requests": [send | {"agent_id": agent}]}), 400, "`user_id`")
     assert "I sail" not in http.get(path).text
+
+
+def test_a_customer_is_not_told_to_approve(client, http, new_agent):
+    source = 'def repay() -> str:\n    """Repays."""\n    return "Done"\n'
+    agent = new_agent(tool_ids=[client.tools.upsert(source_code=source, default_requires_approval=True).id]).id
+    path, customer = f"/v1/agents/{agent}/messages", token_for(http, agent, "write_messages")
+    ok(http.post(path, json={"input": "CALL repay {}"}, headers=customer))
+    again = {"input": "Hello?", "user_id": "ada"}
+    waiting = http.post(path, json=again, headers=customer)
+    refused(waiting, 409, "Send it again once")
+    assert waiting.json()["detail"]["code"] == "PENDING_APPROVAL"
+    for headers in ({}, token_for(http, agent, "write_messages", "approve")):
+        refused(http.post(path, json=again, headers=headers), 409, "Please approve or deny")

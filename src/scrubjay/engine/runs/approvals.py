@@ -25,8 +25,12 @@ class AnswerRights(NamedTuple):
 ALL_RIGHTS = AnswerRights()
 
 
+def awaits_server_tool(asked: Message) -> bool:
+    return bool(set(asked.awaiting) - set(asked.client_calls))
+
+
 def check_rights(asked: Message, rights: AnswerRights) -> None:
-    if not rights.server_tools and set(asked.awaiting) - set(asked.client_calls):
+    if not rights.server_tools and awaits_server_tool(asked):
         raise Forbidden("One of the agent's own tools waits for approval. Answering that needs the `approve` right.")
     if not rights.client_tools and asked.client_calls:
         raise Forbidden("A client-side tool waits for its result. Answering that needs the `write_messages` right.")

@@ -139,6 +139,9 @@ class Inbox:
             commit = Commit(tx, conversation, run)
             if _is_answer(run):
                 await self._take_answer(commit, rights)
+            elif (pending := conversation.pending) and not rights.server_tools:
+                asked = await MESSAGES.get(tx, pending.message_id)
+                raise ApprovalPending(asked.id, answerable=not approvals.awaits_server_tool(asked))
             return await self._add(commit, ctx)
         if earlier.status == "failed":
             return await self._resume(Commit(tx, conversation, earlier), ctx)
