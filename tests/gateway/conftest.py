@@ -49,10 +49,11 @@ class Node:
         return await until(closed)
 
     async def idle(self):
-        """Waits until no turn runs and the outbox is empty."""
+        """Waits until no turn runs or can start, and the outbox is empty."""
 
         async def nothing_left():
-            query = "SELECT 1 FROM queue UNION ALL SELECT 1 FROM outbox WHERE due_at IS NOT NULL"
+            query = "SELECT 1 FROM queue JOIN conversations c ON c.id = conversation_id WHERE approval_id IS NULL"
+            query += " UNION ALL SELECT 1 FROM outbox WHERE due_at IS NOT NULL"
             return not await self.runtime.store.rows(query)
 
         await until(nothing_left)

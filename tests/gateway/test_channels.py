@@ -87,7 +87,7 @@ async def test_a_denial_carries_its_reason_and_stop_withdraws_the_question(world
     assert "that is private" in await exchange(telegram, "41", "/deny that is private")
     await exchange(telegram, "41", REMEMBER)
     assert await exchange(telegram, "41", "/stop") == "Stopped."
-    assert await exchange(telegram, "41", "approve") == "echo: approve"
+    assert "was withdrawn" in await exchange(telegram, "41", "approve")
     assert "Keeps bees" not in str(await node.get("/blocks/"))
 
 
@@ -103,7 +103,7 @@ async def test_a_new_conversation_withdraws_the_question(world, telegram):
     node = await world.start(ASKING + world.channel(telegram, OWNED))
     await exchange(telegram, "41", REMEMBER)
     await exchange(telegram, "41", "/new")
-    assert await exchange(telegram, "41", "approve") == "echo: approve"
+    assert "was withdrawn" in await exchange(telegram, "41", "approve")
     assert "Keeps bees" not in str(await node.get("/blocks/"))
 
 

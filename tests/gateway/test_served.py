@@ -244,5 +244,9 @@ async def test_the_morning_digest_example(tmp_path, model, telegram):
         await telegram.heard(3)
         digest = await run(server, "cron", "run", "morning-digest", "--wait")
         assert "0 7 * * MON-FRI (Europe/Oslo)" in await run(server, "cron", "list")
+        await run(server, "pairing", "approve", code, "--no-owner")
+        assert "owner" not in await run(server, "pairing", "list")
+        added = await asyncio.to_thread(server.run, "cron", "add", "digest", "Hi", "--every=1d", "--user=ada")
+        assert "Nothing will be delivered" in added.stderr
     assert digest.startswith("God morgen!") and "renew the passport" in digest
     assert telegram.texts[-1] == digest.strip()

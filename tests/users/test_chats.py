@@ -208,7 +208,8 @@ async def test_only_the_owner_ends_another_persons_turn(world, telegram, chat, s
         await send(node, telegram, "42", REMEMBER, chat)
         assert "Only the person who asked" in str(await send(node, telegram, "43", "/stop", chat))
         assert "still open" in str(await send(node, telegram, "43", "/new", chat))
-        assert await send(node, telegram, stopper, "/stop", chat) == {chat or stopper: "Stopped."}
+        posted = await send(node, telegram, stopper, "/stop", chat)
+        assert posted[chat or stopper].endswith("Stopped.") and "was withdrawn" in posted["41"]
 
 
 async def test_each_line_of_a_group_keeps_its_sender_and_a_turn_has_the_least_rights(world, telegram):
@@ -234,8 +235,9 @@ async def test_a_reminder_is_its_setters_and_in_their_time_zone(world, telegram,
         await scopes.USERS.update(tx, replace(await scopes.lock_user(tx, "telegram:42"), timezone="Asia/Tokyo"))
 
     await node.runtime.store.write(move)
-    done = str(await send(node, telegram, "42", remind("SAY Tea", at="2027-01-04T10:00"), chat))
-    assert "10:00 (Asia/Tokyo)" in done
+    hour, zone = ("01:00", "UTC") if chat else ("10:00", "Asia/Tokyo")
+    done = str(await send(node, telegram, "42", remind("SAY Tea", at=f"2027-01-04T{hour}"), chat))
+    assert f"{hour} ({zone})" in done
     cancel = "Please.\nCALL cancel_reminder " + json.dumps({"id": re.search(r"schedule-\S+", done)[0]})
     for other in ("41", "43"):
         assert "no reminders" in str(await send(node, telegram, other, "Please.\nCALL list_reminders {}", chat))
@@ -244,6 +246,7 @@ async def test_a_reminder_is_its_setters_and_in_their_time_zone(world, telegram,
     await world.advance(hours=1)
     await node.log(1)
     assert by_chat(telegram.posts[-1:]) == {chat or "42": "Tea"} and "set_reminder" in world.prompts[-1]
+    assert ("Tokyo" in json.dumps(world.model.requests)) == (not chat)
 
 
 async def test_an_api_users_reminder_job_and_scheduled_message_stay_theirs(world, telegram):
@@ -291,7 +294,7 @@ async def test_revoking_drops_the_replies_that_wait_and_those_to_come(world, tel
     world.model.release("gate")
     await world.advance(seconds=60)
     await node.idle()
-    assert {each["text"] for each in await node.get("/deliveries", status="not-delivered")} == {"first", "second"}
+    assert {each["text"] for each in await node.get("/deliveries", status="not-delivered")} == {"first"}
     assert not {"first", "second"} & set(telegram.texts)
 
 

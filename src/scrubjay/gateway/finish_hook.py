@@ -32,6 +32,8 @@ REPEATED_ALERT = timedelta(hours=24)
 
 
 async def run_finished(settings: GatewaySettings, clock: Clock, tx: Tx, run: Run, messages: Sequence[Message]) -> None:
+    if run.status == "cancelled":
+        await approvals.tell_withdrawn(tx, settings, run, clock())
     entry = await entry_for(tx, run)
     if run.delivery is None and run.options.callback_url is None and entry is None:
         return
@@ -53,6 +55,8 @@ async def run_finished(settings: GatewaySettings, clock: Clock, tx: Tx, run: Run
             # The token is the owner's, so it goes only to addresses that an admin chose.
             signed = bool(settings.delivery_token) and not draft.public_only
             await outbox.post(tx, item := replace(draft, kind="webhook", event=_event(run, entry), signed=signed))
+    if entry and run.stop_reason == "requires_approval" and (run.request.audience or OWNER) != OWNER:
+        await approvals.put_to_owner(tx, settings, run, messages, now)  # even if the job has no chat
     if entry:
         await _log_end(tx, run, entry, texts, problem, item, now)
 

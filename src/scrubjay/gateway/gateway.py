@@ -1,5 +1,6 @@
 """Starts and stops the scheduler, the channels and the outbox, and deletes their old records."""
 
+import logging
 from contextlib import suppress
 from datetime import datetime, timedelta
 from functools import partial
@@ -16,6 +17,7 @@ from scrubjay.gateway.channels.earlier_chats import return_to_owners
 from scrubjay.gateway.channels.handler import MessageHandler
 from scrubjay.gateway.channels.listeners import Listeners
 from scrubjay.gateway.channels.pool import AdapterPool
+from scrubjay.gateway.channels.routing import ids_left_behind
 from scrubjay.gateway.outbox.sender import DescribeRun, Outbox
 from scrubjay.gateway.schedule_log import request_dropped
 from scrubjay.gateway.schedules.planner import Planner
@@ -26,6 +28,8 @@ from scrubjay.models.catalog import Models
 from scrubjay.store import channels, outbox, schedules
 from scrubjay.store.conversations import CONVERSATIONS
 from scrubjay.store.sql import Store, Tx
+
+log = logging.getLogger(__name__)
 
 SWEEP_EVERY = timedelta(minutes=10)
 
@@ -60,6 +64,11 @@ class Gateway:
         """Call it after the config's agents have been created."""
         await self._check_agents()
         await self._store.write(partial(return_to_owners, self.settings))
+        for name, channel in self.settings.channels.items():
+            if await ids_left_behind(self._store, self.settings, channel.kind):
+                log.warning(
+                    "%s: memory from before an identity link stays under the old id. See scrubjay doctor.", name
+                )
         await self.planner.declare(self._config)
         await self.outbox.start()
         self.scheduler.loop.start()

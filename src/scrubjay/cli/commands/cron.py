@@ -114,6 +114,8 @@ def add_job(client: Client, as_json: bool, agent: str, message: str, fields: Jso
     """Add a job, and print its id."""
     body = _body(fields) | {"agent": client.agent(agent)["id"], "message": message}
     _report(client.post("/v1/schedules", body), as_json)
+    if "user_id" in body and "delivery" not in body:
+        note("Nothing will be delivered to a chat: a user's job needs --announce CHANNEL:CHAT for that.")
 
 
 def edit_job(client: Client, as_json: bool, job: str, fields: Json) -> None:

@@ -135,6 +135,10 @@ def _channels(client: Client) -> Iterator[Finding]:
             yield Finding("channel", "error", f"{channel['name']}: {channel['detail']}", fix)
         else:
             yield Finding("channel", "ok", f"{channel['name']}: {channel['state']}")
+    for id in sorted({id for channel in channels for id in channel.get("ids_left_behind", ())}):
+        problem = f"{id} is in identity_links, but their earlier memory, time zone and reminders stay under {id}."
+        fix = f"Remove the link to use them again, or copy what matters from: scrubjay users export {id}"
+        yield Finding("identity", "warning", problem, fix)
     if channels and not any(channel["owner"] for channel in channels):
         problem = "No channel has an owner, so the results of jobs and approval requests reach no chat."
         fix = f'Run scrubjay pairing approve CODE --owner. Or set owner = ["ID"] under [channels.NAME], {_RESTART}'

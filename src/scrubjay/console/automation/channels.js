@@ -23,9 +23,9 @@ const NO_OWNER = html`<p class="notice" role="status"><span>
   ${" "}<code>owner = ["SENDER_ID"]</code> under <code>[channels.NAME]</code> in scrubjay.toml.
 </span></p>`;
 
-function Pairings() {
+function Pairings({ owned }) {
   const pages = usePages("pairings", {}, { every: LIVE });
-  const approve = ({ code }, owner = false) => post("pairings/approve", { code, owner }).then(pages.reload);
+  const approve = ({ code }, more) => post("pairings/approve", { code, ...more }).then(pages.reload);
   const revoke = ({ id }) => remove(path`pairings/${id}`).then(pages.reload);
   const columns = {
     Person: (each) =>
@@ -35,8 +35,11 @@ function Pairings() {
     Status: (each) => html`<${Status} value=${each.status} /> <small>${each.owner && "Owner"}</small>`,
     Actions: (each) => html`<div class="row tight end">
       ${
-        !each.owner &&
-        html`<${ConfirmButton} look="small" action="Make owner" title="Is this you?" warning="The owner shares your memory, gets the results of your jobs and approves tool calls." onConfirm=${() => approve(each, true)}>Make owner<//>`
+        each.owner
+          ? html`<${ConfirmButton} look="small" action="Remove as owner" title="Take ownership back?" warning="They stay paired, as a user with their own memory." onConfirm=${() => approve(each, { owner: false })}>Remove as owner<//>`
+          : owned
+            ? html`<${ConfirmButton} look="small" action="Add as my account" title="Is this account yours too?" warning="There is an owner already. This account will also get all of your memory and the results of your jobs, and approve tool calls." onConfirm=${() => approve(each, { owner: true, another_account: true })}>Add as my account<//>`
+            : html`<${ConfirmButton} look="small" action="Make owner" title="Is this you?" warning="The owner shares your memory, gets the results of your jobs and approves tool calls." onConfirm=${() => approve(each, { owner: true })}>Make owner<//>`
       }
       ${
         each.status === "pending"
@@ -57,6 +60,6 @@ export function Channels() {
     Connect Telegram, Slack or Discord under <code>[channels.NAME]</code> in scrubjay.toml.
   <//>`;
   return html`<${Loaded} from=${channels} empty=${empty}>
-    ${(rows) => html`<${Table} label="Channels" rows=${rows} columns=${COLUMNS} />${rows.every((channel) => !channel.owner.length) && NO_OWNER}<${Pairings} />`}
+    ${(rows) => html`<${Table} label="Channels" rows=${rows} columns=${COLUMNS} />${rows.every((channel) => !channel.owner.length) && NO_OWNER}<${Pairings} owned=${rows.some((channel) => channel.owner.length)} />`}
   <//>`;
 }

@@ -172,15 +172,15 @@ class Inbox:
         if answering:
             position = entries[0].position - 1 if entries else 0
         else:
-            self._check_room(commit.conversation, entries)
+            self._check_room(commit.conversation, entries, commit.run)
             position = entries[-1].position + 1 if entries else 1
-        if not self._queue.open or (entries and not answering):
+        if not self._queue.open or ((entries or commit.conversation.pending) and not answering):
             return position, None
         await self._queue.start(commit, ctx)
         return position, self._queue.node
 
-    def _check_room(self, conversation: Conversation, entries: Sequence[QueueEntry]) -> None:
-        if conversation.pending:
+    def _check_room(self, conversation: Conversation, entries: Sequence[QueueEntry], run: Run) -> None:
+        if conversation.pending and run.request.entry != "channel":  # a chat can't send again, so its turn waits
             raise ApprovalPending(conversation.pending.message_id)
         if entries and self._depth == 0:
             raise Busy(conversation.id, entries[0].run_id)

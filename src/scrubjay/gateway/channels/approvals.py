@@ -87,24 +87,34 @@ async def approver_chat(tx: Tx, settings: GatewaySettings, run: Run, chat: Deliv
     return found
 
 
-async def tell_asker(tx: Tx, settings: GatewaySettings, run: Run, asking: Message, now: datetime) -> str:
-    """What to say to somebody else while a request waits. It is put to the owner, unless it has been."""
+async def put_to_owner(tx: Tx, settings: GatewaySettings, run: Run, messages: Sequence[Message], now: datetime) -> str:
+    """Puts a request to the owner, unless it has been. Returns what to tell the person who asked."""
     if not await channels.was_asked(tx, run.id):
         if (owner := await approver_chat(tx, settings, run, None)) is None:
             return NOBODY_TO_ASK
-        await access.send_notice(tx, owner, question(run, [asking]), now, run.request.audience or OWNER)
+        await access.send_notice(tx, owner, question(run, messages), now, run.request.audience or OWNER)
     return ASKED_OWNER
+
+
+async def tell_withdrawn(tx: Tx, settings: GatewaySettings, run: Run, now: datetime) -> None:
+    """Tells the owner that a cancelled run no longer needs the answer that they were asked for."""
+    if not is_for_owner(run.request) and await channels.was_asked(tx, run.id):
+        for chat in (await owner_chats(tx, settings, run.agent_id))[:1]:
+            await access.send_notice(tx, chat, withdrawal(run), now)
+
+
+def withdrawal(run: Run) -> str:
+    return f"Request #{code_of(run)} was withdrawn, so there is nothing to approve."
 
 
 def _escape(found: re.Match[str]) -> str:
     return " " if found[0] in "\n\r\t" else f"\\u{ord(found[0]):04x}"
 
 
-async def open_questions(tx: Tx, chat: Delivery, owner: Sender) -> tuple[list[tuple[Run, str]], bool]:
+async def open_questions(tx: Tx, chat: Delivery, owner: Sender) -> tuple[list[tuple[Run, str]], list[Run]]:
     """The waiting runs that the chat was asked about, newest first, each with the id of its request.
 
-    Also whether a bare `approve` could be taken for another request than the owner meant. Other people decide when
-    theirs arrive and when they are withdrawn.
+    Also the runs that were cancelled since the owner last answered.
     """
     chats = [chat, *(replace(chat, to=to, thread=None) for to in (chat.to, owner.id) if owner.direct)]
     waiting, withdrawn = [], []
@@ -116,5 +126,4 @@ async def open_questions(tx: Tx, chat: Delivery, owner: Sender) -> tuple[list[tu
         else:
             await channels.drop_question(tx, run_id)
             withdrawn += [run] if run.status == "cancelled" else []
-    shown = [*(run for run, _ in waiting), *withdrawn]
-    return waiting, len(shown) > 1 and not all(is_for_owner(run.request) for run, _ in waiting)
+    return waiting, withdrawn

@@ -13,7 +13,7 @@ from scrubjay.context.run_context import RunContext
 from scrubjay.domain.conversations import Conversation
 from scrubjay.domain.crash import crash_point
 from scrubjay.domain.deliveries import ChatLine
-from scrubjay.domain.errors import ApprovalPending, Busy, ScrubjayError, TooMany, Unavailable
+from scrubjay.domain.errors import Busy, ScrubjayError, TooMany, Unavailable
 from scrubjay.domain.messages import Decider, Message, new_message
 from scrubjay.domain.owner import is_for_owner
 from scrubjay.domain.runs import ContextRequest, Delivery, Run, Sender
@@ -151,9 +151,9 @@ class MessageHandler:
             await channels.set_route(tx, ctx.owner_id, self._account, sender.chat_id, sender.id)
         await self._note_name(tx)
         if sender.owner and (answer := approvals.parse_answer(self._message.text)):
-            waiting, ambiguous = await approvals.open_questions(tx, self._chat, sender)
-            if waiting or answer.code:
-                return await self._answer(tx, answer, waiting, ambiguous)
+            waiting, withdrawn = await approvals.open_questions(tx, self._chat, sender)
+            if waiting or withdrawn or answer.code:
+                return await self._answer(tx, answer, waiting, withdrawn)
         if self._command == "stop":
             await self._notify(tx, await self._stop(tx, ctx.conversation))
             return None
@@ -170,12 +170,16 @@ class MessageHandler:
             await USERS.update(tx, replace(user, name=name))
 
     async def _answer(
-        self, tx: Tx, answer: approvals.Answer, waiting: list[tuple[Run, str]], ambiguous: bool
+        self, tx: Tx, answer: approvals.Answer, waiting: list[tuple[Run, str]], withdrawn: list[Run]
     ) -> Run | None:
         meant = [each for each in waiting if answer.code in (None, approvals.code_of(each[0]))]
         if not meant:
-            await self._notify(tx, f"No request #{answer.code} is waiting.")
+            await self._notify(
+                tx, f"No request #{answer.code} is waiting." if answer.code else approvals.withdrawal(withdrawn[0])
+            )
             return None
+        # Other people decide when their requests arrive and go, so a bare answer could be taken for the wrong one.
+        ambiguous = len(waiting) + len(withdrawn) > 1 and not all(is_for_owner(run.request) for run, _ in waiting)
         if ambiguous and not answer.code:
             await self._notify(tx, "I have sent you more than one request. Answer with the code of the one you mean.")
             for run, request_id in reversed(waiting[:MAX_RELISTED]):
@@ -189,7 +193,8 @@ class MessageHandler:
         request = replace(asked.request, conversation_id=asked.conversation_id, session_key=None)
         chat = self._chat if is_for_owner(asked.request) else None
         run = await enqueue(self._engine, tx, request, [decisions], chat, asked.options)
-        if run.delivery and run.delivery.to not in (None, self._chat.to, self._sender.id):
+        to = run.delivery and run.delivery.to
+        if to not in (self._chat.to, self._sender.id) and (to or not chat):
             await self._notify(tx, "Approved." if answer.approve else "Denied.")
         return run
 
@@ -216,6 +221,10 @@ class MessageHandler:
         return before is not None and self._now - before >= timedelta(minutes=minutes)
 
     async def _start_turn(self, tx: Tx, ctx: RunContext) -> Run | None:
+        pending = (await CONVERSATIONS.lock(tx, ctx.conversation.id)).pending if ctx.conversation else None
+        if pending and not self._sender.owner and approvals.parse_answer(self._message.text):
+            await self._notify(tx, f"You can't answer that request. {await self._waiting(tx, pending.message_id)}")
+            return None
         try:
             async with tx.savepoint():
                 earlier = await self._take_backlog(tx, ctx)
@@ -223,25 +232,22 @@ class MessageHandler:
                 alone = self._sender.direct or all(line.sender_id and not line.user_id for line in earlier)
                 request = replace(ctx.request, sender=replace(self._sender, owner=self._sender.owner and alone))
                 messages = _messages(earlier, self._line)
-                if await self._join_queued_turn(tx, ctx, request, messages):
-                    return None
-                return await enqueue(self._engine, tx, request, messages, self._chat)
-        except ApprovalPending as pending:
-            if not self._sender.owner and approvals.parse_answer(self._message.text):
-                await self._notify(tx, f"You can't answer that request. {await self._waiting(tx, pending.request_id)}")
-                return None
-            waiting = await self._waiting(tx, pending.request_id)
-            await self._notify(tx, f"I will read that with your next message. {waiting}")
+                joined = await self._join_queued_turn(tx, ctx, request, messages)
+                run = None if joined else await enqueue(self._engine, tx, request, messages, self._chat)
         except (Busy, TooMany):
             await self._notify(tx, "I am still busy. I will read that with your next message.")
-        await self._keep(tx, ctx, self._own_backlog, MAX_KEPT)
-        return None
+            await self._keep(tx, ctx, self._own_backlog, MAX_KEPT)
+            return None
+        if pending:
+            waiting = await self._waiting(tx, pending.message_id)
+            await self._notify(tx, f"I will answer that once the open request is settled. {waiting}")
+        return None if pending else run
 
     async def _waiting(self, tx: Tx, request_id: str) -> str:
         asking = await MESSAGES.get(tx, request_id)
         run = await RUNS.get(tx, asking.run_id or "")
         if not self._sender.owner:
-            return await approvals.tell_asker(tx, self._settings, run, asking, self._now)
+            return await approvals.put_to_owner(tx, self._settings, run, [asking], self._now)
         await channels.note_question(tx, run.id, self._chat)
         return f"First I need your decision.\n\n{approvals.question(run, [asking])}"
 
@@ -249,11 +255,11 @@ class MessageHandler:
         self, tx: Tx, ctx: RunContext, request: ContextRequest, messages: list[Message]
     ) -> bool:
         """One person's messages that arrive during a turn get one answer together."""
-        if ctx.conversation is None or len(await runs.queue_of(tx, ctx.conversation.id)) < 2:
+        if ctx.conversation is None or not await runs.queue_of(tx, ctx.conversation.id):
             return False
         conversation = await CONVERSATIONS.lock(tx, ctx.conversation.id)
         queue = await runs.queue_of(tx, conversation.id)
-        if len(queue) < 2 or queue[-1].node or conversation.session_key != self._session:
+        if not queue or queue[-1].node or conversation.session_key != self._session:
             return False
         run = await RUNS.lock(tx, queue[-1].run_id)
         alike = run.request.entry == "channel" and run.delivery == self._chat and not run.answers
@@ -295,6 +301,8 @@ class MessageHandler:
             conversation = await CONVERSATIONS.lock(tx, ctx.conversation.id)
             if (await self._unfinished(tx, conversation))[1]:
                 return "Somebody else's request is still open here. Wait for it to end."
+            if conversation.pending and drop_backlog:  # the messages that wait behind the request
+                await self._engine.cancel_runs(tx, *[each.run_id for each in await runs.queue_of(tx, conversation.id)])
             if await runs.queue_of(tx, conversation.id):
                 return "I am in the middle of a turn. Wait for it, or send `!stop` first."
             if conversation.is_default:

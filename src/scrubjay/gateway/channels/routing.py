@@ -7,6 +7,8 @@ from scrubjay.domain.scopes import OWNER, group_audience, user_audience
 from scrubjay.gateway.channels.adapter import Inbound
 from scrubjay.gateway.platforms import PLATFORMS
 from scrubjay.gateway.settings import GatewaySettings, Id, Match
+from scrubjay.store import scopes
+from scrubjay.store.sql import Sql
 
 
 def listed(id: str, ids: Iterable[Id]) -> bool:
@@ -49,6 +51,12 @@ def _linked_name(settings: GatewaySettings, known_as: str) -> str | None:
 def user_id(settings: GatewaySettings, account: str, sender_id: str) -> str:
     known_as = f"{settings.channels[account].kind}:{sender_id}"
     return _linked_name(settings, known_as) or known_as
+
+
+async def ids_left_behind(sql: Sql, settings: GatewaySettings, kind: str | None) -> list[str]:
+    """The platform's ids that were users before they were linked to a name. What was stored then stays theirs."""
+    linked = [id for ids in settings.sessions.identity_links.values() for id in ids if id.startswith(f"{kind}:")]
+    return [id for id in linked if await scopes.find_user(sql, id)]
 
 
 def audience(key: str | None, sender: Sender) -> str:

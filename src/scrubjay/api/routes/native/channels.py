@@ -7,6 +7,7 @@ from scrubjay.domain.deliveries import DeliveryStatus, Pairing
 from scrubjay.domain.records import DEFAULT_PROJECT, Json, Value
 from scrubjay.gateway.channels import access
 from scrubjay.gateway.channels.owner import owner_ids
+from scrubjay.gateway.channels.routing import ids_left_behind
 from scrubjay.letta.schedules import delivery_json
 from scrubjay.store import channels, outbox
 from scrubjay.store.paging import Page
@@ -16,7 +17,8 @@ router = Router("/v1")
 
 class Code(Value, frozen=True):
     code: str
-    owner: bool = False
+    owner: bool | None = None
+    another_account: bool = False
 
 
 def _pairing_json(pairing: Pairing) -> Json:
@@ -37,6 +39,7 @@ async def list_channels(call: Call) -> list[Json]:
             "kind": channel.kind,
             "agent": channel.agent or call.node.directory.default_agent,
             "owner": await owner_ids(call.node.store, name, channel),
+            "ids_left_behind": await ids_left_behind(call.node.store, gateway.settings, channel.kind),
             "dm_policy": channel.dm_policy,
             "group_policy": channel.group_policy,
             "state": states[name][0],
@@ -55,9 +58,11 @@ async def list_pairings(call: Call, page: Page, channel: str | None = None) -> l
 
 @router.post("/pairings/approve", admin=True)
 async def approve_pairing(call: Call, body: Code) -> Json:
-    """With `owner`, the sender becomes the channel's owner. That also works for one who is paired already."""
-    settings, now = call.node.gateway.settings, call.node.gateway.clock()
-    pairing = await call.node.store.write(lambda tx: access.approve(tx, settings, body.code, now, owner=body.owner))
+    """`owner` gives or takes ownership, also if the sender is paired. A second owner needs `another_account`."""
+    settings, engine, now = call.node.gateway.settings, call.node.engine, call.node.gateway.clock()
+    pairing = await call.node.store.write(
+        lambda tx: access.approve(tx, settings, engine, body.code, now, owner=body.owner, another=body.another_account)
+    )
     return _pairing_json(pairing)
 
 
@@ -65,7 +70,9 @@ async def approve_pairing(call: Call, body: Code) -> Json:
 async def delete_pairing(call: Call, pairing_id: str) -> Json:
     """Turns a request down, or takes an approval back."""
     gateway = call.node.gateway
-    await call.node.store.write(lambda tx: access.revoke(tx, gateway.settings, pairing_id, gateway.clock()))
+    await call.node.store.write(
+        lambda tx: access.revoke(tx, gateway.settings, call.node.engine, pairing_id, gateway.clock())
+    )
     return {"success": True}
 
 
