@@ -42,9 +42,8 @@ class Conversation(Record, kw_only=True, frozen=True):
         agent_id, borrowed = self.scope_agent_id or self.agent_id, self.scope_agent_id is not None
         if not self.isolated_block_ids:
             return Scope(agent_id, self.audience)
-        return Scope(
-            agent_id, self.audience, self.isolation or self.id, self.isolated_block_ids, isolated_only=borrowed
-        )
+        isolation = self.isolation or self.id
+        return Scope(agent_id, self.audience, isolation, self.isolated_block_ids, isolated_only=borrowed)
 
     @property
     def is_default(self) -> bool:

@@ -29,13 +29,13 @@ class OutboxItem(Record, kw_only=True, frozen=True):
     event: Json = {}  # the rest of a webhook's body
     public_only: bool = False
     signed: bool = False  # a webhook that is to carry the configured token
-    pieces: tuple[str, ...] | None = None  # fixed before the first send, so that a retry goes on where it stopped
-    sent: int = 0  # pieces that have arrived
+    pieces: tuple[str, ...] | None = None  # the text in chunks, fixed at the first send so that a retry can resume
+    sent: int = 0  # how many of those chunks have arrived
     status: DeliveryStatus = "pending"
     due_at: datetime | None = None  # of the next try, or of the end of a claim; None once it is settled
     claimed: bool = False
     epoch: int = 0  # goes up with each claim, so that a stalled sender can't write over its successor
-    attempts: int = 0  # failed tries of the present piece
+    attempts: int = 0  # failed tries of the present chunk
     failing_since: datetime | None = None
     error: str | None = None
 

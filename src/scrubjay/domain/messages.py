@@ -104,10 +104,9 @@ class Message(Record, kw_only=True, frozen=True):
         return [part for part in self.parts if isinstance(part, ToolResult)]
 
 
-def spoken_text(message: Message, tool: str = "send_message", argument: str = "message") -> str:
-    """What an assistant's message says to the user: its text, and whatever it passes to the reply tool."""
-    said = [message.text, *(spoken_by(call, tool, argument) for call in message.calls)]
-    return "\n".join(filter(None, said))
+def spoken_text(message: Message) -> str:
+    """What an assistant's message says to the user: its text, and whatever it passes to `send_message`."""
+    return "\n".join(filter(None, [message.text, *map(spoken_by, message.calls)]))
 
 
 def spoken_by(call: ToolCall, tool: str = "send_message", argument: str = "message") -> str | None:

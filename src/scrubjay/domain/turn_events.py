@@ -31,8 +31,8 @@ def turn_events(event: DeltaEvent | MessageEvent) -> list[TurnEvent]:
     if aspect in ("calls", "approval"):
         kind: Kind = "tool_call" if aspect == "calls" else "approval_request"
         calls = [call for call in message.calls if (call.id in message.awaiting) == (aspect == "approval")]
-        said = spoken_text(message) if aspect == "calls" and not message.text else ""
-        spoken = [TurnEvent("message", said, author)] if said else []
+        text = spoken_text(message) if aspect == "calls" and not message.text else ""
+        spoken = [TurnEvent("message", text, author)] if text else []
         return [*spoken, *(TurnEvent(kind, call.arguments, author, call.name, call.id) for call in calls)]
     if aspect == "results":
         return [TurnEvent("tool_result", r.text, author, r.name, r.call_id, r.ok) for r in message.results]

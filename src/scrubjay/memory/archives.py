@@ -19,6 +19,11 @@ MAX_CHARACTERS = 100_000  # in one passage
 _MAX_TAGS, _MAX_TAG_CHARS = 100, 256
 
 
+def archive_for(agent: Agent, id: str, scope_id: str | None = None) -> Archive:
+    name = f"{agent.name[:480]}'s archive"
+    return Archive(id=id, name=name, embedding=agent.embedding, made_for=agent.id, scope_id=scope_id)
+
+
 async def own_archive(tx: Tx, agent_id: str) -> Archive:
     """The agent's archive, made if it has none."""
     if archive := await archive_store.of_agent(tx, agent_id):
@@ -26,9 +31,7 @@ async def own_archive(tx: Tx, agent_id: str) -> Archive:
     agent = await AGENTS.lock(tx, agent_id)
     if archive := await archive_store.of_agent(tx, agent_id):
         return archive
-    archive = Archive(
-        id=new_id("archive"), name=f"{agent.name[:480]}'s archive", embedding=agent.embedding, made_for=agent.id
-    )
+    archive = archive_for(agent, new_id("archive"))
     await ARCHIVES.insert(tx, archive)
     await archive_store.attach(tx, agent.id, archive.id)
     return archive

@@ -28,9 +28,8 @@ def _opens_turn(group: Group) -> bool:
 def _start_of_turn(groups: Sequence[Group]) -> int:
     """Where the newest turn's input begins."""
     start = next((i for i in reversed(range(len(groups))) if _opens_turn(groups[i])), 0)
-    while (
-        start and _opens_turn(groups[start - 1]) and groups[start - 1][0].run_id == groups[start][0].run_id is not None
-    ):
+    run_id = groups[start][0].run_id if start else None
+    while start and run_id and _opens_turn(groups[start - 1]) and groups[start - 1][0].run_id == run_id:
         start -= 1
     return start
 

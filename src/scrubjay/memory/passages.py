@@ -12,7 +12,7 @@ from scrubjay.domain.archives import Archive, Passage, Readable, scope_archive_i
 from scrubjay.domain.errors import Forbidden
 from scrubjay.domain.scopes import OWNER, Scope
 from scrubjay.domain.search import Query
-from scrubjay.memory.archives import add_passages, own_archive
+from scrubjay.memory.archives import add_passages, archive_for, own_archive
 from scrubjay.memory.search.engine import Hits, Search
 from scrubjay.store import archives, scopes
 from scrubjay.store.agents import AGENTS
@@ -37,10 +37,7 @@ async def scope_archive(tx: Tx, scope: Scope) -> Archive:
         return await own_archive(tx, scope.agent_id)
     agent, id = await AGENTS.get(tx, scope.agent_id), scope_archive_id(scope.id)
     await scopes.lock(tx, scope)
-    name = f"{agent.name[:480]}'s archive"
-    await ARCHIVES.insert_if_absent(
-        tx, Archive(id=id, name=name, embedding=agent.embedding, made_for=agent.id, scope_id=scope.id)
-    )
+    await ARCHIVES.insert_if_absent(tx, archive_for(agent, id, scope.id))
     return await ARCHIVES.get(tx, id)
 
 

@@ -17,6 +17,7 @@ _MEMORY_INSTRUCTIONS = (
     "conversations. When you learn something worth keeping, save it to the fitting block with a memory tool. Older "
     "messages leave your view, but you can search them."
 )
+_PLAIN_INSTRUCTIONS = "You are a helpful assistant. Use your tools to do what is asked."
 _REQUEST_HEARTBEAT_INSTRUCTIONS = (
     "Every step must call a tool. The user sees only what you pass to send_message. To take another step after a "
     "call, set request_heartbeat to true."
@@ -30,11 +31,7 @@ _SLEEPTIME_INSTRUCTIONS = (
 def default_instructions(agent: Agent) -> str:
     if agent.agent_type in ("sleeptime_agent", "voice_sleeptime_agent"):
         return _SLEEPTIME_INSTRUCTIONS
-    opening = (
-        _MEMORY_INSTRUCTIONS
-        if agent.shows_blocks
-        else "You are a helpful assistant. Use your tools to do what is asked."
-    )
+    opening = _MEMORY_INSTRUCTIONS if agent.shows_blocks else _PLAIN_INSTRUCTIONS
     return f"{opening} {_REQUEST_HEARTBEAT_INSTRUCTIONS}" if agent.uses_heartbeats else opening
 
 

@@ -74,9 +74,8 @@ async def update_passage(tx: Tx, passage: Passage) -> None:
 def _listed(sql: Sql, within: Readable) -> Where:
     where = Where(UNMERGED).narrow(f"archive_id IN ({marks(within.archive_ids)})", *within.archive_ids)
     if within.public:
-        where.scan(
-            f"{json_field(sql, 'private')} IS NULL OR archive_id NOT IN ({marks(within.public)})", *within.public
-        )
+        private = json_field(sql, "private")
+        where.scan(f"{private} IS NULL OR archive_id NOT IN ({marks(within.public)})", *within.public)
     return where
 
 

@@ -1,6 +1,6 @@
 """Queries on whose a row is."""
 
-from scrubjay.store.paging import json_field
+from scrubjay.store.paging import json_field, read
 from scrubjay.store.sql import Sql, value
 
 CONVERSATION_IDS = "SELECT id FROM conversations WHERE audience = ?"
@@ -35,7 +35,7 @@ async def is_anothers(sql: Sql, id: str, audience: str) -> bool:
 
 async def agent_ids(sql: Sql) -> list[str]:
     """Each is also the id of the owner's scope of that agent."""
-    return [id for (id,) in await sql.rows("SELECT id FROM agents WHERE project = ?", sql.project)]
+    return [id for (id,) in await read(sql, "SELECT id FROM agents WHERE project = ?", sql.project, slow=True)]
 
 
 async def archive_ids(sql: Sql, audience: str) -> list[str]:

@@ -9,7 +9,7 @@ from scrubjay.domain import phrases
 from scrubjay.domain.blocks import Block, BlockVersion
 from scrubjay.domain.errors import Conflict, Invalid
 from scrubjay.domain.records import Value, new_id, now
-from scrubjay.store import removals, tags
+from scrubjay.store import conversations, removals, tags
 from scrubjay.store.audiences import SCOPE_IDS
 from scrubjay.store.paging import Page, Where, json_field
 from scrubjay.store.sql import Sql, Tx, cached, marks, unique, value
@@ -94,7 +94,8 @@ async def attach(tx: Tx, agent_id: str, block: Block) -> None:
         raise Invalid(f"The block {block.id} belongs to one scope, so no agent can hold it.")
     query = "INSERT INTO agent_blocks (agent_id, label, block_id) VALUES (?, ?, ?) ON CONFLICT DO NOTHING"
     await tx.rows(query, agent_id, block.label, block.id)
-    if await id_by_label(tx, agent_id, block.label) != block.id:
+    held = await value(tx, "SELECT block_id FROM agent_blocks WHERE agent_id = ? AND label = ?", agent_id, block.label)
+    if held != block.id:
         raise Conflict(f"The agent already has a block labelled {block.label!r}.")
 
 
@@ -124,8 +125,8 @@ async def delete(tx: Tx, block_id: str) -> None:
     else:
         while await delete_value_batch(tx, block_id):
             pass
-        holders = await removals.holders_ever(tx, block_id)
-        for agent_id in holders + (await removals.isolating(tx, block_id) if block.hidden else []):
+        isolating = await conversations.isolating(tx, block_id) if block.hidden else []
+        for agent_id in await removals.holders_ever(tx, block_id) + [each.agent_id for each in isolating]:
             await removals.record_detach(tx, agent_id, block, gone)
     await BLOCKS.delete(tx, block_id)
 
@@ -154,12 +155,6 @@ async def of_agents(sql: Sql, agent_ids: Sequence[str]) -> dict[str, list[Block]
     for row in await sql.rows(f"{query} WHERE h.agent_id IN ({marks(agent_ids)}) ORDER BY b.seq", *agent_ids):
         held[row[1]].append(BLOCKS.load(sql, row))
     return held
-
-
-async def id_by_label(sql: Sql, agent_id: str, label: str) -> str | None:
-    query = "SELECT block_id FROM agent_blocks WHERE agent_id = ? AND label = ?"
-    found: str | None = await value(sql, query, agent_id, label)
-    return found
 
 
 def held_by(agent_id: str) -> Where:

@@ -30,14 +30,13 @@ async def hold_lease(
     tx: Tx, channel: str, node: str, now: datetime, until: datetime, state: str, detail: str | None
 ) -> bool:
     """Takes or renews the lease, unless another node's is still good. A SQLite file has no other node."""
-    rows = await tx.rows(
+    return await tx.change(
         "INSERT INTO channel_leases (project, channel, node, lease_until, state, detail) VALUES (?, ?, ?, ?, ?, ?)"
         " ON CONFLICT (project, channel) DO UPDATE SET node = excluded.node, lease_until = excluded.lease_until,"
         " state = excluded.state, detail = excluded.detail"
-        " WHERE channel_leases.node = excluded.node OR channel_leases.lease_until <= ? OR 1 = ? RETURNING 1",
+        " WHERE channel_leases.node = excluded.node OR channel_leases.lease_until <= ? OR 1 = ?",
         *(tx.project, channel, node, micros(until), state, detail, micros(now), int(tx.dialect == "sqlite")),
     )
-    return bool(rows)
 
 
 async def release_leases(tx: Tx, node: str) -> None:
@@ -53,9 +52,7 @@ async def states(sql: Sql, now: datetime) -> dict[str, tuple[str, str | None]]:
 
 
 async def ever_held(sql: Sql) -> list[str]:
-    return [
-        channel for (channel,) in await sql.rows("SELECT channel FROM channel_leases WHERE project = ?", sql.project)
-    ]
+    return [name for (name,) in await sql.rows("SELECT channel FROM channel_leases WHERE project = ?", sql.project)]
 
 
 async def heard_until(sql: Sql, channel: str) -> datetime | None:
@@ -71,8 +68,8 @@ async def note_heard(tx: Tx, channel: str, until: datetime) -> None:
 
 async def is_new(tx: Tx, update_id: str, now: datetime) -> bool:
     """Notes the update, and says whether this is its first arrival."""
-    query = "INSERT INTO seen_updates (project, id, created_at) VALUES (?, ?, ?) ON CONFLICT DO NOTHING RETURNING 1"
-    return bool(await tx.rows(query, tx.project, update_id, micros(now)))
+    query = "INSERT INTO seen_updates (project, id, created_at) VALUES (?, ?, ?) ON CONFLICT DO NOTHING"
+    return await tx.change(query, tx.project, update_id, micros(now))
 
 
 async def was_seen(sql: Sql, update_id: str) -> bool:
@@ -163,7 +160,7 @@ async def hold_chat_line(tx: Tx, agent_id: str, audience: str, place: str, line:
         "INSERT INTO backlog (agent_id, audience, place, line, sender_id, user_id) VALUES (?, ?, ?, ?, ?, ?)",
         *(agent_id, audience, place, line.text, line.sender_id, line.user_id),
     )
-    here = "agent_id = ?1 AND place = ?2 AND audience || '' = ?3"  # by the index on the place
+    here = "agent_id = ?1 AND place = ?2 AND audience || '' = ?3"  # `|| ''` makes the index on the place lead
     await tx.rows(
         f"DELETE FROM backlog WHERE {here} AND seq <= (SELECT seq FROM backlog WHERE {here}"
         " ORDER BY seq DESC LIMIT 1 OFFSET ?4)",

@@ -87,6 +87,11 @@ def waiting_requests(sql: Sql, agent_id: str | None, audience: str | None) -> Wh
     return Where().narrow(f"id IN (SELECT approval_id FROM conversations WHERE {paused})", *paused.args)
 
 
+async def isolating(sql: Sql, block_id: str) -> list[Conversation]:
+    """The conversations that have the block as their private copy."""
+    return await CONVERSATIONS.scan(sql, "project = ? AND data LIKE ?", sql.project, f"%{block_id}%", order="seq + 0")
+
+
 async def paused_on(sql: Sql, request_ids: Sequence[str]) -> list[Conversation]:
     return await CONVERSATIONS.select(sql, f"approval_id IN ({marks(request_ids)})", *request_ids, tail="")
 
@@ -164,8 +169,7 @@ async def delete_own_messages(tx: Tx, conversation_id: str, up_to: int = 2**63 -
         "DELETE FROM messages WHERE seq IN (SELECT l.message_seq FROM log l"
         " WHERE l.conversation_id = ?1 AND l.message_seq <= ?2 AND NOT EXISTS"
         " (SELECT 1 FROM log o WHERE o.message_seq = l.message_seq AND o.conversation_id <> ?1))",
-        conversation_id,
-        up_to,
+        *(conversation_id, up_to),
     )
     await tx.rows("DELETE FROM log WHERE conversation_id = ? AND message_seq <= ?", conversation_id, up_to)
 

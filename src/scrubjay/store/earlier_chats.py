@@ -18,9 +18,8 @@ from scrubjay.store.sql import BATCH_ROWS, Tx, batches
 
 async def lock_all(tx: Tx, audience: str) -> list[Conversation]:
     """The audience's conversations from before the upgrade, or none while another node runs a turn in one."""
-    found = await CONVERSATIONS.select(
-        tx, "audience = ? AND predates_users = 1", audience, tail=f"ORDER BY id{tx.for_update}"
-    )
+    earlier = "audience = ? AND predates_users = 1"
+    found = await CONVERSATIONS.select(tx, earlier, audience, tail=f"ORDER BY id{tx.for_update}")
     held = "SELECT 1 FROM queue q JOIN nodes n ON n.id = q.node WHERE q.conversation_id = ? AND n.lease_until > ?"
     for conversation in found if tx.dialect == "postgres" else ():
         if await tx.rows(held, conversation.id, micros(now())):

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from scrubjay.domain.files import File, Folder, Window
 from scrubjay.domain.records import from_micros, micros, now
 from scrubjay.store.agents import AGENTS
-from scrubjay.store.paging import Page, Where
+from scrubjay.store.paging import Page, Where, read
 from scrubjay.store.sql import IN_PROJECT, Sql, Store, Tx, cached, marks, value
 from scrubjay.store.table import Table
 
@@ -20,7 +20,7 @@ FILES = Table(
     {"folder_id": lambda f: f.folder_id, "name": lambda f: f"\n{f.id}" if f.replacing else f.name},
 )
 
-_IN_PLACE = "name >= ' '"
+_IN_PLACE = "name >= ' '"  # leaves out those replacements
 _HELD = "(SELECT folder_id FROM agent_folders WHERE agent_id = ?)"
 
 
@@ -49,13 +49,11 @@ async def page_folders(sql: Sql, page: Page, *, name: str | None = None, agent_i
 
 async def attach(tx: Tx, agent_id: str, folder_id: str) -> bool:
     """Whether it is new to the agent."""
-    query = "INSERT INTO agent_folders VALUES (?, ?) ON CONFLICT DO NOTHING RETURNING 1"
-    return bool(await tx.rows(query, agent_id, folder_id))
+    return await tx.change("INSERT INTO agent_folders VALUES (?, ?) ON CONFLICT DO NOTHING", agent_id, folder_id)
 
 
 async def detach(tx: Tx, agent_id: str, folder_id: str) -> bool:
-    query = "DELETE FROM agent_folders WHERE agent_id = ? AND folder_id = ? RETURNING 1"
-    return bool(await tx.rows(query, agent_id, folder_id))
+    return await tx.change("DELETE FROM agent_folders WHERE agent_id = ? AND folder_id = ?", agent_id, folder_id)
 
 
 async def holders(sql: Sql, folder_id: str, page: Page | None = None) -> list[str]:
@@ -92,10 +90,8 @@ async def put_text(tx: Tx, file_id: str, text: str) -> None:
 
 async def text_of(sql: Sql, file_id: str, max_chars: int | None = None) -> str | None:
     """None until the file has been read."""
-    query = (
-        f"SELECT {'text' if max_chars is None else f'substr(text, 1, {max_chars:d})'} FROM file_texts WHERE file_id = ?"
-    )
-    rows = await (sql.slow_rows if isinstance(sql, Store) else sql.rows)(query, file_id)
+    text = "text" if max_chars is None else f"substr(text, 1, {max_chars:d})"
+    rows = await read(sql, f"SELECT {text} FROM file_texts WHERE file_id = ?", file_id, slow=True)
     return rows[0][0] if rows else None
 
 
@@ -119,8 +115,8 @@ async def next_upload(sql: Sql) -> tuple[str, str] | None:
 async def lease(tx: Tx, file_id: str, held_until: datetime | None, until: datetime) -> bool:
     """Takes or renews the lease on an upload. False if the file is gone or another node has it."""
     free, moment = ("=", micros(held_until)) if held_until else ("<", _lapsed(tx))
-    query = f"UPDATE uploads SET leased_until = ? WHERE file_id = ? AND leased_until {free} ? RETURNING 1"
-    return bool(await tx.rows(query, micros(until), file_id, moment))
+    query = f"UPDATE uploads SET leased_until = ? WHERE file_id = ? AND leased_until {free} ?"
+    return await tx.change(query, micros(until), file_id, moment)
 
 
 async def raw_of(store: Store, file_id: str) -> bytes | None:
@@ -151,11 +147,8 @@ async def chunks_embedded(store: Store, file_ids: Sequence[str], through: int) -
 
 async def opened(sql: Sql, agent_id: str) -> dict[str, OpenFile]:
     """By file id, least recently used first."""
-    rows = await sql.rows(
-        "SELECT file_id, used_at, shown, first_line, last_line FROM open_files WHERE agent_id = ? ORDER BY used_at",
-        agent_id,
-    )
-    return {row[0]: OpenFile(Window(*row[2:]), from_micros(row[1])) for row in rows}
+    query = "SELECT file_id, used_at, shown, first_line, last_line FROM open_files WHERE agent_id = ? ORDER BY used_at"
+    return {id: OpenFile(Window(*shown), from_micros(at)) for id, at, *shown in await sql.rows(query, agent_id)}
 
 
 async def put_open(tx: Tx, agent_id: str, file: File, window: Window) -> None:

@@ -14,9 +14,8 @@ MERGES = Table("merges", Merge, "Merge", {"archive_id": lambda m: m.archive_id, 
 
 async def lock_listed(tx: Tx, archive_id: str, id: str) -> Passage:
     """A passage of the archive that no merge has hidden."""
-    if found := await PASSAGES.select(
-        tx, f"id = ? AND archive_id = ? AND {UNMERGED}", id, archive_id, tail=tx.for_update
-    ):
+    listed = f"id = ? AND archive_id = ? AND {UNMERGED}"
+    if found := await PASSAGES.select(tx, listed, id, archive_id, tail=tx.for_update):
         return found[0]
     raise PASSAGES.missing(id)
 

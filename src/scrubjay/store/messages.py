@@ -87,11 +87,11 @@ async def of_run(sql: Sql, run_id: str) -> list[Message]:
     return await MESSAGES.select(sql, "run_id = ?", run_id)
 
 
-async def recent(sql: Sql, conversation_id: str, role: str, among: int = 100) -> list[Message]:
-    """The messages of one role among a conversation's newest, newest first."""
-    newest = "SELECT message_seq FROM log WHERE conversation_id = ? ORDER BY message_seq DESC LIMIT ?"
+async def recent(sql: Sql, conversation_id: str, role: str) -> list[Message]:
+    """The messages of one role among a conversation's newest 100, newest first."""
+    newest = "SELECT message_seq FROM log WHERE conversation_id = ? ORDER BY message_seq DESC LIMIT 100"
     return await MESSAGES.select(
-        sql, f"seq IN ({newest}) AND role = ?", conversation_id, among, role, tail="ORDER BY seq DESC"
+        sql, f"seq IN ({newest}) AND role = ?", conversation_id, role, tail="ORDER BY seq DESC"
     )
 
 

@@ -16,15 +16,15 @@ OUTBOX = Table(
     OutboxItem,
     "Delivery",
     {
-        "agent_id": lambda p: p.agent_id,
-        "run_id": lambda p: p.run_id,
-        "lane": lambda p: p.lane,
-        "needs": lambda p: p.needs,
-        "status": lambda p: p.status,
-        "due_at": lambda p: micros(p.due_at) if p.due_at else None,
-        "epoch": lambda p: p.epoch,
+        "agent_id": lambda item: item.agent_id,
+        "run_id": lambda item: item.run_id,
+        "lane": lambda item: item.lane,
+        "needs": lambda item: item.needs,
+        "status": lambda item: item.status,
+        "due_at": lambda item: micros(item.due_at) if item.due_at else None,
+        "epoch": lambda item: item.epoch,
     },
-    fixed={"audience": lambda p: p.audience},
+    fixed={"audience": lambda item: item.audience},
 )
 
 

@@ -73,10 +73,10 @@ class Where:
         return self if wanted is None else self.scan(f"{expression} = ?", wanted)
 
     def contains(self, expression: str, text: str | None) -> "Where":
-        if text and len(text) > MAX_SEARCH_CHARS:
-            raise Malformed(f"A text to search for can have at most {MAX_SEARCH_CHARS} characters.")
         if not text:
             return self
+        if len(text) > MAX_SEARCH_CHARS:
+            raise Malformed(f"A text to search for can have at most {MAX_SEARCH_CHARS} characters.")
         # `lower` knows only ASCII on SQLite, and on PostgreSQL in some locales, so other letters are replaced.
         folds = _folds(text)
         for _ in folds:
@@ -123,9 +123,8 @@ async def locate(sql: Sql, table: str, cursor: str, sort: str = "created_at") ->
     """A cursor's place in the order. A deleted row keeps its place, so a client can delete while it pages."""
     rows = await sql.rows(f"SELECT {sort}, seq FROM {table} WHERE id = ? AND {IN_PROJECT}", cursor, sql.project)
     if not rows and sort == "created_at":
-        rows = await sql.rows(
-            "SELECT created_at, seq FROM tombstones WHERE id = ? AND project = ?", cursor, sql.project
-        )
+        query = "SELECT created_at, seq FROM tombstones WHERE id = ? AND project = ?"
+        rows = await sql.rows(query, cursor, sql.project)
     if not rows:
         raise unknown_cursor(cursor)
     return rows[0][0], rows[0][1]

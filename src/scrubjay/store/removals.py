@@ -65,12 +65,6 @@ async def holders_ever(sql: Sql, block_id: str) -> list[str]:
     return sorted(id for (id,) in rows)
 
 
-async def isolating(sql: Sql, block_id: str) -> list[str]:
-    """The agent, if any, one of whose conversations has the block as its private copy."""
-    query = "SELECT agent_id FROM conversations WHERE project = ? AND data LIKE ?"
-    return [id for (id,) in await sql.rows(query, sql.project, f"%{block_id}%")]
-
-
 async def phrases_of_block(sql: Sql, block_id: str) -> set[int]:
     rows = await sql.rows("SELECT phrases FROM block_removals WHERE block_id = ?", block_id)
     return _decode(" ".join(phrases for (phrases,) in rows))

@@ -62,9 +62,8 @@ def leave_queue(tx: Tx, run_id: str) -> None:
 async def unfinished(sql: Sql, owner: Literal["agent_id", "conversation_id"], id: str) -> list[Run]:
     """An agent's or a conversation's unfinished runs, oldest first."""
     query = "SELECT data FROM queue CROSS JOIN runs WHERE runs.id = queue.run_id AND runs.project = ?"
-    return [
-        RUNS.load(sql, row) for row in await sql.rows(f"{query} AND runs.{owner} = ? ORDER BY seq", sql.project, id)
-    ]
+    rows = await sql.rows(f"{query} AND runs.{owner} = ? ORDER BY seq", sql.project, id)
+    return [RUNS.load(sql, row) for row in rows]
 
 
 async def update_fenced(tx: Tx, run: Run, epoch: int) -> bool:

@@ -35,12 +35,12 @@ SCHEDULE_RUNS = Table(
     ScheduleRun,
     "Schedule run",
     {
-        "schedule_id": lambda f: f.schedule_id,
-        "number": lambda f: f.number,
-        "agent_id": lambda f: f.agent_id,
-        "run_id": lambda f: f.run_id,
+        "schedule_id": lambda r: r.schedule_id,
+        "number": lambda r: r.number,
+        "agent_id": lambda r: r.agent_id,
+        "run_id": lambda r: r.run_id,
     },
-    fixed={"audience": lambda f: f.audience},
+    fixed={"audience": lambda r: r.audience},
 )
 
 
@@ -103,9 +103,8 @@ async def earliest(sql: Sql, after: datetime) -> datetime | None:
 async def log(tx: Tx, entry: ScheduleRun) -> None:
     await SCHEDULE_RUNS.insert(tx, entry)
     if entry.number > LOG_LINES:
-        await tx.rows(
-            "DELETE FROM firings WHERE schedule_id = ? AND number <= ?", entry.schedule_id, entry.number - LOG_LINES
-        )
+        query = "DELETE FROM firings WHERE schedule_id = ? AND number <= ?"
+        await tx.rows(query, entry.schedule_id, entry.number - LOG_LINES)
 
 
 async def entry_of_run(sql: Sql, run_id: str) -> ScheduleRun | None:

@@ -67,7 +67,7 @@ class Tx(Sql, Protocol):
         """Inserts one row, and returns its `seq`."""
 
     async def change(self, query: str, *args: Any) -> bool:
-        """Runs an UPDATE or DELETE, and returns whether it met any row."""
+        """Runs an INSERT, UPDATE or DELETE, and returns whether it wrote or deleted any row."""
 
     def later(self, query: str, *args: Any) -> None:
         """A write that may wait for the next statement, to share a round trip with its neighbours.
@@ -196,9 +196,9 @@ def marks(values: Sequence[object]) -> str:
     return ",".join("?" * len(values)) or "NULL"
 
 
-def batches(values: Sequence[T]) -> Iterator[Sequence[T]]:
+def batches(values: Sequence[T], size: int = BATCH_ROWS) -> Iterator[Sequence[T]]:
     """Slices that are short enough for one `IN (...)`: both databases limit a statement's arguments."""
-    return (values[start : start + BATCH_ROWS] for start in range(0, len(values), BATCH_ROWS))
+    return (values[start : start + size] for start in range(0, len(values), size))
 
 
 def containing(text: str) -> str:

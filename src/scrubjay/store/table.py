@@ -103,6 +103,11 @@ class Table(Generic[R]):
         query = f"SELECT {self.stored} FROM {self.name} WHERE ({where}) AND {IN_PROJECT} {tail}"
         return [self.load(sql, row) for row in await sql.rows(query, *args, sql.project)]
 
+    async def scan(self, sql: Sql, where: str, *args: Any, order: str = "seq") -> list[R]:
+        """Like `select`, for a query that may read the whole table. Outside a transaction it leaves the event loop."""
+        query = f"SELECT {self.stored} FROM {self.name} WHERE ({where}) AND {IN_PROJECT} ORDER BY {order}"
+        return [self.load(sql, row) for row in await read(sql, query, *args, sql.project, slow=True)]
+
     async def first(self, sql: Sql, where: str, *args: Any, order: str = "seq") -> R | None:
         found = await self.select(sql, where, *args, tail=f"ORDER BY {order} LIMIT 1")
         return found[0] if found else None
@@ -114,9 +119,8 @@ class Table(Generic[R]):
         return found
 
     async def page(self, sql: Sql, page: Page, where: Where | None = None, sort: str = "created_at") -> list[R]:
-        return [
-            self.load(sql, row) for row in await page_rows(sql, self.name, self.stored, page, where or Where(), sort)
-        ]
+        rows = await page_rows(sql, self.name, self.stored, page, where or Where(), sort)
+        return [self.load(sql, row) for row in rows]
 
     async def count(self, sql: Sql, where: Where | None = None) -> int:
         where = where or Where()
@@ -149,9 +153,7 @@ class Table(Generic[R]):
             await self.insert(tx, record)
 
     async def delete(self, tx: Tx, id: str) -> None:
-        rows = await tx.rows(
-            f"DELETE FROM {self.name} WHERE id = ? AND {IN_PROJECT} RETURNING created_at, seq", id, tx.project
-        )
-        if not rows:
+        query = f"DELETE FROM {self.name} WHERE id = ? AND {IN_PROJECT} RETURNING created_at, seq"
+        if not (rows := await tx.rows(query, id, tx.project)):
             raise self.missing(id)
         await tx.rows(_INSERT_TOMBSTONE, id, tx.project, *rows[0])

@@ -54,6 +54,5 @@ async def add_agent(tx: Tx, template_id: str, made: TemplateAgent) -> None:
 
 async def agents_of(sql: Sql, template_id: str) -> list[TemplateAgent]:
     query = "SELECT agent_id, place, variables FROM template_agents WHERE template_id = ? ORDER BY agent_id"
-    return [
-        TemplateAgent(id, place, msgspec.json.decode(text)) for id, place, text in await sql.rows(query, template_id)
-    ]
+    rows = await sql.rows(query, template_id)
+    return [TemplateAgent(id, place, msgspec.json.decode(text)) for id, place, text in rows]

@@ -51,12 +51,8 @@ def matching(
     builtin: bool | None,
 ) -> Where:
     where = Where(None if builtin is None else f"tool_type {'' if builtin else 'NOT '}LIKE 'letta%'")
-    for test, values in (
-        ("name IN", names),
-        ("id IN", ids),
-        ("tool_type IN", types),
-        ("tool_type NOT IN", except_types),
-    ):
+    tests = {"name IN": names, "id IN": ids, "tool_type IN": types, "tool_type NOT IN": except_types}
+    for test, values in tests.items():
         if values:
             where.add(f"{test} ({marks(values)})", *values)
     return where.contains("name", search).equal(name=name)
@@ -76,15 +72,12 @@ async def attach(tx: Tx, agent_id: str, tool_id: str) -> None:
 
 
 async def detach(tx: Tx, agent_id: str, tool_id: str) -> bool:
-    return bool(
-        await tx.rows("DELETE FROM agent_tools WHERE agent_id = ? AND tool_id = ? RETURNING 1", agent_id, tool_id)
-    )
+    return await tx.change("DELETE FROM agent_tools WHERE agent_id = ? AND tool_id = ?", agent_id, tool_id)
 
 
 async def of_agent(sql: Sql, agent_id: str) -> list[Tool]:
     """By name, so that the prompt's tool list never changes order."""
-    query = "SELECT t.data FROM agent_tools h JOIN tools t ON t.id = h.tool_id WHERE h.agent_id = ?"
-    return sorted((TOOLS.load(sql, row) for row in await sql.rows(query, agent_id)), key=lambda tool: tool.name)
+    return sorted((TOOLS.load(sql, row) for row in await sql.rows(_HELD, agent_id)), key=lambda tool: tool.name)
 
 
 def _load_held(sql: Sql, row: Row) -> tuple[Tool, bool]:

@@ -118,11 +118,9 @@ async def add_file(tx: Tx, file: File, content: bytes | str, duplicates: Duplica
 async def delete_replaced_batch(tx: Tx, file: File) -> bool:
     """Deletes some chunks of the file whose place this one is about to take. Whether more may be left."""
     existing = await file_store.named(tx, file.folder_id, file.name)
-    return (
-        existing is not None
-        and existing.created_at <= file.created_at
-        and await delete_passage_batch(tx, "file", existing.id)
-    )
+    if existing is None or existing.created_at > file.created_at:
+        return False
+    return await delete_passage_batch(tx, "file", existing.id)
 
 
 async def settle_replacement(tx: Tx, file: File) -> File:

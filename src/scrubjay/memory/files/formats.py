@@ -44,7 +44,7 @@ def _unescaped(escape: re.Match[str]) -> str:
 
 
 def read(raw: bytes, media_type: str, charset: str | None, max_chars: int) -> str:
-    """Raises Invalid with the cause. `max_chars` is the limit in characters."""
+    """Raises Invalid with the cause."""
     if not raw:
         raise Invalid("The file is empty.")
     if media_type == "application/pdf" or raw.startswith(b"%PDF-"):

@@ -65,6 +65,7 @@ class Copies:
 
     def __init__(self, original: Original, derived: Sequence[str] = ()) -> None:
         self._original, self.texts = original, _own_texts(original)
+        self._long_texts = [text for text in self.texts if len(text) >= DISTINCTIVE]
         self.derived = sorted(derived, key=len, reverse=True)
         everything = [*self.texts, *derived]
         self.openings = [each for text in everything for each in redaction.openings(text)]
@@ -92,12 +93,12 @@ class Copies:
         if record is None or not isinstance(original, Message) or self._is_later(record):
             return self.texts
         own = {record.id, getattr(record, "run_id", None)} & {original.conversation_id, original.run_id or ""}
-        return [text for text in self.texts if own or len(text) >= DISTINCTIVE]
+        return self.texts if own else self._long_texts
 
     def text(self, value: S, record: Record | None = None) -> S:
-        return (
-            self._without_derived(reduce(redaction.redact, self._texts_for(record), value), record) if value else value
-        )
+        if not value:
+            return value
+        return self._without_derived(reduce(redaction.redact, self._texts_for(record), value), record)
 
     def _title(self, value: S, record: Record) -> S:
         texts = [*self._texts_for(record), *(self.derived if self._is_later(record) else ())]
@@ -105,14 +106,13 @@ class Copies:
 
     def _distinctive(self, value: str, record: Record) -> str:
         """For prose, in which a short text is likely to stand by chance."""
-        texts = [text for text in self.texts if len(text) >= DISTINCTIVE]
-        return self._without_derived(reduce(redaction.redact, texts, value), record)
+        return self._without_derived(reduce(redaction.redact, self._long_texts, value), record)
 
     def block(self, block: B) -> B:
         """A tool's result or a reply may itself be a copy of a block, so only what was saved from those goes."""
         original = self._original
         echo = isinstance(original, Message) and original.role not in ("user", "system")
-        texts = [] if echo else [text for text in self.texts if len(text) >= DISTINCTIVE]
+        texts = [] if echo else self._long_texts
         derived = self.derived if isinstance(block, Block) or self._is_later(block) else []
 
         def without(value: str) -> str:
@@ -145,19 +145,13 @@ class Copies:
     def _part(self, part: Part, record: Record, *, with_text: bool) -> Part:
         """Tool calls and results are always redacted. Spoken text and images are only `with_text`."""
         if isinstance(part, ToolResult):
-            stdout, stderr = (
-                lines and tuple(self.text(line, record) for line in lines) for lines in (part.stdout, part.stderr)
-            )
+            streams = part.stdout, part.stderr
+            stdout, stderr = (lines and tuple(self.text(line, record) for line in lines) for lines in streams)
             return replace(part, text=self.text(part.text, record), stdout=stdout, stderr=stderr)
         if isinstance(part, ToolCall) and (with_text or not spoken_by(part)):
             return replace(part, arguments=self.text(part.arguments, record))
-        if (
-            with_text
-            and isinstance(part, Image)
-            and isinstance(self._original, Message)
-            and part in self._original.parts
-        ):
-            return Text(FORGOTTEN)
+        if with_text and isinstance(part, Image) and isinstance(self._original, Message):
+            return Text(FORGOTTEN) if part in self._original.parts else part
         return replace(part, text=self.text(part.text, record)) if with_text and isinstance(part, Text) else part
 
     def run(self, run: Run) -> Run:

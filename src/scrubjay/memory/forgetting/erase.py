@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from typing import Any, assert_never
 
 from msgspec.structs import replace
@@ -23,7 +24,7 @@ from scrubjay.memory.forgetting.copies import Copies, Original, every_text
 from scrubjay.memory.forgetting.derived import key_words, source_of
 from scrubjay.memory.forgetting.removed_text import drop_hashes
 from scrubjay.memory.forgetting.search import has_every_word, matching_sentences, tool_text
-from scrubjay.store import archives, blocks, groups, removals, scopes
+from scrubjay.store import archives, blocks, conversations, groups, removals, scopes
 from scrubjay.store.archives import ARCHIVES, PASSAGES
 from scrubjay.store.blocks import BLOCKS, VERSIONS
 from scrubjay.store.conversations import CONVERSATIONS
@@ -93,13 +94,11 @@ async def _origin(store: Store, record: Original, run: Run | None) -> tuple[str,
         archive = await ARCHIVES.get(store, record.archive_id or "")
         scope_id, agent_ids = archive.scope_id, set(await archives.holders(store, archive.id))
     elif isinstance(record, Message):
-        scope_id, agent_ids = (
-            record.scope_id,
-            {*await find.speakers(store, record), *(run.options.chain if run else ())},
-        )
+        scope_id = record.scope_id
+        agent_ids = {*await find.speakers(store, record), *(run.options.chain if run else ())}
     elif not (scope_id := record.scope_id):
         agent_ids = set(await removals.holders_ever(store, record.id))
-        for conversation in await find.isolating(store, record.id) if record.hidden else ():
+        for conversation in await conversations.isolating(store, record.id) if record.hidden else ():
             scope_id = conversation.scope.id
     scope = await scopes.find(store, scope_id) if scope_id else None
     return (scope.audience, {scope.agent_id, *agent_ids}) if scope else (OWNER, agent_ids)
@@ -223,9 +222,8 @@ class _Erasure:
         if not isinstance(record := self._record, Message):
             return []
         source = await source_of(self._store, searched, record)
-        self._sentences |= {
-            each for of_block in versions for each in source.sentences_in(of_block) if FORGOTTEN not in each
-        }
+        for of_block in versions:
+            self._sentences |= {each for each in source.sentences_in(of_block) if FORGOTTEN not in each}
         period = (record.created_at, self._run.completed_at or now()) if self._run else None
         passages = await source.passages_among(self._store, await searched.passages([], period))
         self._derived |= {*self._sentences, *(passage.text.strip() for passage in passages)}
@@ -239,9 +237,8 @@ class _Erasure:
         versions = await self._versions(own)
         passages = await self._find_derived(own, versions.values())
         copies = Copies(record, list(self._derived))
-        in_blocks = await asyncio.to_thread(
-            lambda: [v for each in versions.values() for v in each if copies.block(v) != v]
-        )
+        every_version = chain.from_iterable(versions.values())
+        in_blocks = await asyncio.to_thread(lambda: [each for each in every_version if copies.block(each) != each])
         self._block_ids |= {version.block_id for version in in_blocks}
         # Whoever shares a block, or the archive, has been shown the copy too.
         for block_id in self._block_ids:

@@ -26,17 +26,10 @@ from scrubjay.store.sql import Sql, Store
 
 REMOVED = "[removed]"
 _OUTDATED = "Done. Your memory has changed since, and your memory blocks show how it reads now."
-_EDITING_TOOLS = frozenset(
-    (
-        "memory",
-        "memory_insert",
-        "memory_replace",
-        "memory_rethink",
-        "memory_apply_patch",
-        "core_memory_append",
-        "core_memory_replace",
-    )
-)
+_EDITING_TOOLS = {
+    *("memory", "memory_insert", "memory_replace", "memory_rethink", "memory_apply_patch"),
+    *("core_memory_append", "core_memory_replace"),
+}
 _SEARCH_TOOLS = ("conversation_search", "archival_memory_search")
 _NAMING_ARGUMENTS = frozenset(("label", "command", "path", "old_path", "new_path"))
 
@@ -119,13 +112,11 @@ async def without_removed_text(sql: Sql, agent_id: str, messages: Sequence[Messa
 
 def _masked(part: Part, mask: Callable[[str], str], memory: str) -> Part | None:
     """An edit may show any earlier state of a block, so of edits only what the blocks still hold is kept."""
-    match part:
-        case ToolCall() if part.name in _EDITING_TOOLS:
-            return _with_arguments(part, partial(_lines_in, memory))
-        case ToolResult() if part.name in _EDITING_TOOLS:
-            return part if part.text in memory else replace(part, text=_OUTDATED if part.ok else REMOVED)
-        case _:
-            return masked_part(part, mask)
+    if isinstance(part, ToolCall) and part.name in _EDITING_TOOLS:
+        return _with_arguments(part, partial(_lines_in, memory))
+    if isinstance(part, ToolResult) and part.name in _EDITING_TOOLS:
+        return part if part.text in memory else replace(part, text=_OUTDATED if part.ok else REMOVED)
+    return masked_part(part, mask)
 
 
 def masked_part(part: Part, mask: Callable[[str], str]) -> Part | None:
@@ -179,11 +170,7 @@ def _phrases_in(messages: Sequence[Message]) -> set[int]:
 
 
 async def drop_hashes(
-    store: Store,
-    searched: AgentRecords,
-    block_ids: Sequence[str],
-    redacted_ids: Collection[str],
-    texts: Sequence[str],
+    store: Store, searched: AgentRecords, block_ids: Sequence[str], redacted_ids: Collection[str], texts: Sequence[str]
 ) -> None:
     """Drops the hashes of the blocks that held a forgotten text, since a short secret can be guessed from its hash.
 

@@ -62,12 +62,10 @@ async def find_in_scopes(search: Search, store: Store, scopes: Sequence[Scope], 
     messages = [message for message, _ in await search.history(store, scopes, full_text)]
     records = await AgentRecords.of(store, [agent_id], scopes[0].audience)
     messages += await records.summaries_since(agent)
-    passages = await search.memories(store, archive_ids, full_text)
-    hidden = [each for id in archive_ids for each in await merges.hidden_in(store, id)]  # no index has them
+    passages = [passage for passage, _ in await search.memories(store, archive_ids, full_text)]
+    passages += [each for id in archive_ids for each in await merges.hidden_in(store, id)]  # no index has them
     found = [Match(each.id, each.role, each.created_at, spoken_text(each)) for each in messages]
-    found += [
-        Match(each.id, "passage", each.created_at, each.text) for each in (*(hit for hit, _ in passages), *hidden)
-    ]
+    found += [Match(each.id, "passage", each.created_at, each.text) for each in passages]
     found = sorted((match for match in found if _has(wanted, match.text)), key=lambda match: match.created_at)
     longest = max(re.findall(r"\w+", query) or [query], key=len)
     used = [(each, tool_text(each)) for each in await records.tool_messages(longest)]

@@ -45,9 +45,8 @@ class Embedders:
         self.local_on = settings.local_embedder
         self.local_is_english = settings.local_model == DEFAULT_MODEL
         name = PurePath(settings.local_model).name
-        self.local_info = ModelInfo(
-            f"local/{name}", "local", name, "openai", None, 256, dimensions=384 if self.local_is_english else None
-        )
+        dimensions = 384 if self.local_is_english else None
+        self.local_info = ModelInfo(f"local/{name}", "local", name, "openai", None, 256, dimensions=dimensions)
         if self.local_on:
             models.add_embedder(self.local_info, self._local.embed)
 
@@ -105,9 +104,8 @@ class Embedders:
                 await self._models.embed(model, ["hello"])
             if len(texts) > 1:
                 return [(await self._call(model, [text], alive=True))[0] for text in texts]
-            return (
-                await self._call(model, [texts[0][: len(texts[0]) // 2]], alive=True) if len(texts[0]) > 200 else [None]
-            )
+            (text,) = texts
+            return await self._call(model, [text[: len(text) // 2]], alive=True) if len(text) > 200 else [None]
         if len(vectors) != len(texts) or len({len(vector) for vector in vectors}) != 1:
             raise ModelError("unknown", "Its vectors don't match the texts in number, or each other in size.")
         return [quantise(vector) for vector in vectors]

@@ -26,9 +26,8 @@ _LEASE = timedelta(seconds=20)
 
 def tool_text(tool: Tool) -> str:
     parameters = tool.parameters.get("properties")
-    return " ".join(
-        [tool.name.replace("_", " "), tool.description, *(parameters if isinstance(parameters, dict) else ())]
-    )
+    names = parameters if isinstance(parameters, dict) else ()
+    return " ".join([tool.name.replace("_", " "), tool.description, *names])
 
 
 async def _texts(store: Store, partition: Partition, sources: Sequence[int]) -> dict[int, str]:
@@ -46,13 +45,11 @@ async def _texts(store: Store, partition: Partition, sources: Sequence[int]) -> 
 async def embed_batch(store: Store, embedders: Embedders, partition: Partition) -> bool:
     """Whether it got anywhere."""
     store = store.within(partition.project)
-    if store.dialect == "postgres" and not await store.write(
-        lambda tx: partition_store.lease(tx, partition, now() + _LEASE)
-    ):
+    shared = store.dialect == "postgres"
+    if shared and not await store.write(lambda tx: partition_store.lease(tx, partition, now() + _LEASE)):
         return False
-    entries = await vector_store.unembedded(
-        store, partition, _LOCAL_BATCH if partition.model == LOCAL else _REMOTE_BATCH
-    )
+    limit = _LOCAL_BATCH if partition.model == LOCAL else _REMOTE_BATCH
+    entries = await vector_store.unembedded(store, partition, limit)
     texts = await _texts(store, partition, [source for _, _, source in entries])
     wanted = {seq: texts[source] for seq, _, source in entries if texts.get(source, "").strip()}
     vectors = await embedders.embed(partition.model, list(wanted.values())) if wanted else []

@@ -42,13 +42,13 @@ class Search:
     def __init__(self, vectors: VectorSearch) -> None:
         self._vectors = vectors
 
-    async def history(self, store: Store, scopes: Sequence[Scope] | None, query: Query) -> Hits[Message]:
-        """The messages that the scopes can read, whoever spoke. With None, those of the whole project."""
-        ids = None if scopes is None else sorted({id for scope in scopes for id in scope.readable_ids})
+    async def history(self, store: Store, scopes: Sequence[Scope], query: Query) -> Hits[Message]:
+        """The messages that the scopes can read, whoever spoke."""
+        ids = sorted({id for scope in scopes for id in scope.readable_ids})
         await indexer.catch_up(store, ids)
         return await self._find(store, MESSAGES, "messages", ids, query)
 
-    async def memories(self, store: Store, archive_ids: Sequence[str] | None, query: Query) -> Hits[Passage]:
+    async def memories(self, store: Store, archive_ids: Sequence[str], query: Query) -> Hits[Passage]:
         return await self._find(store, PASSAGES, "archive", archive_ids, query)
 
     async def chunks(self, store: Store, folder_ids: Sequence[str], query: Query) -> Hits[Passage]:
@@ -86,9 +86,8 @@ class Search:
         if query.mode == "vector" and similarities:
             terms, by_words = terms._replace(weights={}), []
         nearest = sorted(similarities, key=similarities.__getitem__, reverse=True)[: max(_SEEDS, query.limit)]
-        entries = await entry_store.fetch(
-            store, kind, {*by_words, *nearest}, ranking.NEIGHBOURS if with_neighbours else 0
-        )
+        neighbours = ranking.NEIGHBOURS if with_neighbours else 0
+        entries = await entry_store.fetch(store, kind, {*by_words, *nearest}, neighbours)
         by_seq = {partition.seq: partition for partition in partitions}
         entries = [entry for entry in entries if entry.partition in by_seq]
         tokens = Tokens(store.project, kind)
@@ -97,12 +96,8 @@ class Search:
             total=terms.total,
             speakers=[tokens.hash(speaker_term(word)) for word in terms.speakers],
             similarities=similarities,
-            unembedded={
-                e.seq for e in entries if e.position > by_seq[e.partition].embedded and e.seq not in similarities
-            },
-            mean_length=max(
-                sum(partition.words for partition in partitions) / sum(partition.size for partition in partitions), 1
-            ),
+            unembedded={e.seq for e in entries if e.position > by_seq[e.partition].embedded} - similarities.keys(),
+            mean_length=max(sum(each.words for each in partitions) / sum(each.size for each in partitions), 1),
             asks_when=ASKS_WHEN.match(text) is not None,
             looks_up=terms.complete and not text.endswith(("?", "？", "؟")),
         )

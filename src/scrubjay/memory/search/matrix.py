@@ -77,9 +77,8 @@ def _best(blocks: Sequence[_Block], vector: bytes, allowed: str | None, limit: i
     shortlist = max(_SHORTLIST, min(limit, 3 * limit // len(blocks)))
     found = []
     for block in blocks:
-        within = (
-            None if chosen is None else chosen[slice(*np.searchsorted(chosen, (block.seqs[0], block.seqs[-1] + 1)))]
-        )
+        edges = block.seqs[0], block.seqs[-1] + 1
+        within = None if chosen is None else chosen[slice(*np.searchsorted(chosen, edges))]
         found.append(block.search(query, within, shortlist))
     seqs, similarities = (np.concatenate(each) for each in zip(*found, strict=True))
     top = np.argpartition(-similarities, limit)[:limit] if len(seqs) > limit else slice(None)
@@ -100,9 +99,8 @@ class Matrices:
             wide = await self._nearest(store, partitions, vector, None, max(_WIDE, limit))
             if len(passing := await entries.passing(store, wide, only)) >= min(limit, max(enough, _ENOUGH)):
                 return {seq: wide[seq] for seq in sorted(passing, key=wide.__getitem__)[-limit:]}
-        return await self._nearest(
-            store, partitions, vector, await vector_store.allowed(store, partitions, only), limit
-        )
+        allowed = await vector_store.allowed(store, partitions, only)
+        return await self._nearest(store, partitions, vector, allowed, limit)
 
     async def _nearest(
         self, store: Store, partitions: Sequence[Partition], vector: bytes, allowed: str | None, limit: int

@@ -34,9 +34,8 @@ def words(text: str) -> list[str]:
     """Without case or accents. Unspaced scripts give each pair of neighbouring characters."""
     if text.isascii():
         return _ASCII_WORD.findall(text.lower())
-    plain = unicodedata.normalize(
-        "NFC", _ACCENTS.sub("", unicodedata.normalize("NFKD", text.lower().translate(_PLAIN)).casefold())
-    )
+    decomposed = unicodedata.normalize("NFKD", text.lower().translate(_PLAIN)).casefold()
+    plain = unicodedata.normalize("NFC", _ACCENTS.sub("", decomposed))
     return [word for run, spaced in _WORD.findall(plain) for word in (_pairs(run) if run else (spaced,))]
 
 

@@ -66,9 +66,7 @@ class VectorSearch:
         if not partitions:
             return bool(self._wanted)
         # One slow provider must not hold up the others, or the indexing that shares this loop.
-        done, _ = await asyncio.wait(
-            {self._batch(partition) for partition in partitions}, timeout=1, return_when="FIRST_COMPLETED"
-        )
+        done, _ = await asyncio.wait(set(map(self._batch, partitions)), timeout=1, return_when="FIRST_COMPLETED")
         return any(task.result() for task in done)
 
     def _lags(self, partition: Partition) -> bool:
@@ -81,9 +79,7 @@ class VectorSearch:
 
     async def _embed(self, seq: int) -> bool:
         try:
-            partitions = [
-                partition for partition in await partition_store.by_seqs(self._store, [seq]) if self._lags(partition)
-            ]
+            partitions = list(filter(self._lags, await partition_store.by_seqs(self._store, [seq])))
             return bool(partitions) and await embed_batch(self._store, self.embedders, partitions[0])
         except Exception:
             log.exception("Embedding failed and will be tried again")
@@ -129,7 +125,7 @@ class VectorSearch:
         """Embeds what the partitions lack, until a time on the monotonic clock, and reads them again."""
         while (lagging := list(filter(self._lags, partitions))) and (left := deadline - time.monotonic()) > 0:
             done, _ = await asyncio.wait({self._batch(partition) for partition in lagging}, timeout=left)
-            fresh = {each.seq: each for each in await partition_store.by_seqs(self._store, [s.seq for s in lagging])}
+            fresh = {each.seq: each for each in await partition_store.by_seqs(self._store, [p.seq for p in lagging])}
             partitions = [fresh.get(partition.seq, partition) for partition in partitions]
             if not any(task.result() for task in done):
                 await asyncio.sleep(0.02)  # another node has the batch

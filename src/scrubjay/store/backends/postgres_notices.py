@@ -28,7 +28,7 @@ class Notices:
         self._pool = pool
         self.listeners: defaultdict[str, list[Callable[[str], object]]] = defaultdict(list)
         self._unsent: list[tuple[str, str]] = []
-        self._pieces: list[str] = []
+        self._chunks: list[str] = []
         self._wake = asyncio.Event()
         self._closing = False
         self._task: asyncio.Task[None] | None = None
@@ -54,15 +54,15 @@ class Notices:
         if sender == self._own_pid:
             return
         to_come, _, text = str(chunk).partition(" ")
-        self._pieces.append(text)
+        self._chunks.append(text)
         if to_come == "0":
-            batch, self._pieces = "".join(self._pieces), []
+            batch, self._chunks = "".join(self._chunks), []
             for topic, payload in json.loads(batch):
                 self._deliver(topic, payload)
 
     async def _connect(self) -> Connection:
         connection = await self._pool.connect()
-        self._own_pid, self._pieces = connection.get_server_pid(), []
+        self._own_pid, self._chunks = connection.get_server_pid(), []
         connection.add_termination_listener(lambda _: self._wake.set())
         try:
             await connection.add_listener(_CHANNEL, self._receive)
@@ -97,7 +97,7 @@ class Notices:
             self._unsent = []
             starts = range(0, len(text), _CHUNK_CHARS)
             chunks = [f"{len(starts) - n} {text[at : at + _CHUNK_CHARS]}" for n, at in enumerate(starts, 1)]
-            await connection.execute(f"SELECT pg_notify('{_CHANNEL}', piece) FROM unnest($1::text[]) piece", chunks)
+            await connection.execute(f"SELECT pg_notify('{_CHANNEL}', chunk) FROM unnest($1::text[]) chunk", chunks)
             await asyncio.sleep(_GATHER_SECONDS)
 
     async def close(self) -> None:

@@ -63,9 +63,8 @@ class BackupFiles:
         query = "SELECT id, root, path, kind, mode, modified_ns, content FROM backup_files ORDER BY id"
         try:
             for id, root, *fields in self._db.execute(query).fetchall():
-                entry = msgspec.convert(
-                    dict(zip(Entry.__struct_fields__, fields, strict=True)), Entry, builtin_types=[bytes]
-                )
+                named = dict(zip(Entry.__struct_fields__, fields, strict=True))
+                entry = msgspec.convert(named, Entry, builtin_types=[bytes])
                 found.setdefault(msgspec.convert(root, bytes, builtin_types=[bytes]), {})[cast(int, id)] = entry
         except msgspec.ValidationError as error:
             raise Invalid(f"The backup's list of files is damaged: {error}.") from error

@@ -5,7 +5,7 @@ databases has, such as a full-text index, is derived from the rest and is not co
 """
 
 import hashlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from graphlib import TopologicalSorter
 from itertools import islice
@@ -82,13 +82,10 @@ def _digest(rows: Iterable[Row]) -> int:
     return sum(int.from_bytes(hashlib.blake2b(repr(row).encode(), digest_size=16).digest()) for row in rows)
 
 
-def _batches(rows: Iterator[Row]) -> Iterator[list[Row]]:
-    return iter(lambda: list(islice(rows, _BATCH)), [])
-
-
 async def _write(source: SqliteDatabase, tx: Tx, table: _Table) -> tuple[int, int]:
     count = digest = 0
-    for rows in _batches(source.scan(table.select)):
+    unread = source.scan(table.select)
+    while rows := list(islice(unread, _BATCH)):
         await tx.many(f"INSERT INTO {table.name} ({table.listed}) VALUES ({marks(table.columns)})", rows)
         count, digest = count + len(rows), digest + _digest(rows)
     return count, digest

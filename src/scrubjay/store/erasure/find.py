@@ -6,7 +6,6 @@ from typing import TypeVar
 
 from scrubjay.domain.archives import Passage
 from scrubjay.domain.blocks import BlockVersion
-from scrubjay.domain.conversations import Conversation
 from scrubjay.domain.messages import Message
 from scrubjay.domain.records import Record, micros
 from scrubjay.domain.schedules import Schedule
@@ -18,7 +17,7 @@ from scrubjay.store.conversations import CONVERSATIONS
 from scrubjay.store.messages import MESSAGES
 from scrubjay.store.paging import Where, json_field
 from scrubjay.store.schedules import LISTED, SCHEDULES
-from scrubjay.store.sql import IN_PROJECT, Row, Sql, Store, Tx, batches, containing, marks, value
+from scrubjay.store.sql import Row, Sql, Store, Tx, batches, containing, marks, value
 from scrubjay.store.table import Table
 
 R = TypeVar("R", bound=Record)
@@ -56,10 +55,9 @@ class AgentRecords:
         ids = sorted(agent_ids)
         if audience is None:
             return cls(store, ids, None)
-        rows = await store.rows(
-            f"SELECT id FROM scopes WHERE audience = ? AND agent_id IN ({marks(ids)})", audience, *ids
-        )
-        return cls(store, ids, audience, [*(id for (id,) in rows), *(ids if audience == OWNER else ())])
+        query = f"SELECT id FROM scopes WHERE audience = ? AND agent_id IN ({marks(ids)})"
+        stored = [id for (id,) in await store.rows(query, audience, *ids)]
+        return cls(store, ids, audience, stored + ids if audience == OWNER else stored)
 
     def _placed(self, at_home: str, elsewhere: str = "scope_id IS NOT NULL") -> Where:
         """For a table whose rows name their scope unless it is their agent's home. The tests match its indexes."""
@@ -95,9 +93,7 @@ class AgentRecords:
                 return Where(str(self._agents), *self.agent_ids).equal(audience=self.audience)
 
     async def _select(self, table: Table[R], where: Where) -> list[R]:
-        query = f"SELECT {table.stored} FROM {table.name} WHERE {where} AND {IN_PROJECT} ORDER BY seq + 0"
-        rows = await self._store.slow_rows(query, *where.args, self._store.project)
-        return [table.load(self._store, row) for row in rows]
+        return await table.scan(self._store, str(where), *where.args, order="seq + 0")
 
     async def _ids(self, column: str, table: str, where: Where) -> list[str]:
         rows = await self._store.slow_rows(f"SELECT DISTINCT {column} FROM {table} WHERE {where}", *where.args)
@@ -179,8 +175,7 @@ async def speakers(sql: Sql, message: Message) -> list[str]:
 
 
 async def versions_of(store: Store, *block_ids: str) -> list[BlockVersion]:
-    query = f"SELECT data FROM block_versions WHERE block_id IN ({marks(block_ids)}) AND {IN_PROJECT} ORDER BY version"
-    return [VERSIONS.load(store, row) for row in await store.slow_rows(query, *block_ids, store.project)]
+    return await VERSIONS.scan(store, f"block_id IN ({marks(block_ids)})", *block_ids, order="version")
 
 
 async def newest_seq(sql: Sql) -> int:
@@ -200,15 +195,13 @@ async def conversations_with(sql: Sql, message_ids: Collection[str]) -> list[str
 
 async def summaries_of(tx: Tx, message_ids: Collection[str]) -> list[Message]:
     """The summaries that may have been made from one of the messages, or from such a summary."""
+    later = "role = 'summary' AND seq IN (SELECT message_seq FROM log WHERE conversation_id = ? AND message_seq > ?)"
     found: dict[str, Message] = {}
     while message_ids:
         earliest: dict[str, int] = {}
         for conversation_id, seq, left_in in await _log_entries(tx, message_ids):
             if left_in:
                 earliest[conversation_id] = min(seq, earliest.get(conversation_id, seq))
-        later = (
-            "role = 'summary' AND seq IN (SELECT message_seq FROM log WHERE conversation_id = ? AND message_seq > ?)"
-        )
         new = {each.id: each for first in earliest.items() for each in await MESSAGES.select(tx, later, *first)}
         message_ids = new.keys() - found.keys()
         found |= new
@@ -223,12 +216,6 @@ async def agents_shown(store: Store, texts: Collection[str]) -> set[str]:
     shown = f"EXISTS (SELECT 1 FROM prompt_heads h WHERE h.agent_id = a.id AND {test})"
     rows = await store.slow_rows(f"SELECT a.id FROM agents a WHERE a.project = ? AND {shown}", store.project, wanted)
     return {id for (id,) in rows}
-
-
-async def isolating(store: Store, block_id: str) -> list[Conversation]:
-    """The conversations that have the block as their private copy."""
-    query = "SELECT data FROM conversations WHERE project = ? AND data LIKE ?"
-    return [CONVERSATIONS.load(store, row) for row in await store.slow_rows(query, store.project, f"%{block_id}%")]
 
 
 async def holders_of(store: Store, block_ids: Sequence[str]) -> set[str]:

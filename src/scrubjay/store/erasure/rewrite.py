@@ -63,10 +63,8 @@ async def reindex(tx: Tx, message_id: str) -> None:
 
 async def invalidate_prompts(tx: Tx, searched: AgentRecords, phrases: Collection[int]) -> None:
     """Has the scopes' next prompts rendered afresh, and tells their running turns that what they read is outdated."""
-    running, theirs = (
-        "id IN (SELECT conversation_id FROM queue WHERE node IS NOT NULL)",
-        searched.rows_of("conversations"),
-    )
+    running = "id IN (SELECT conversation_id FROM queue WHERE node IS NOT NULL)"
+    theirs = searched.rows_of("conversations")
     own = {each.id for each in await CONVERSATIONS.select(tx, f"{running} AND {theirs}", *theirs.args)}
     for seen in await CONVERSATIONS.select(tx, running, tail="ORDER BY id"):
         if seen.id in own or (searched.audience is None and seen.speaker_id in searched.agent_ids):
@@ -97,21 +95,17 @@ async def all_heads(store: Store, rows_of: RowsOf, change: Callable[[Head], Head
 
 async def notes(store: Store, rows_of: RowsOf, change: Callable[[str], str]) -> None:
     """Changes notes and listed system messages. A view that would change is dropped, to be rendered afresh."""
-    of_messages, of_views = rows_of("messages"), rows_of("memory_views")
-    query = f"SELECT data FROM messages WHERE {of_messages} AND origin IN ('note', 'prompt')"
-    notes = [MESSAGES.load(store, row) for row in await store.slow_rows(query, *of_messages.args)]
-    ids = [note.id for note in notes if any(isinstance(p, Text) and change(p.text) != p.text for p in note.parts)]
-    views = await store.slow_rows(
-        f"SELECT conversation_id, agent_id, data FROM memory_views WHERE {of_views}", *of_views.args
-    )
-    stale = [
-        (id, agent_id) for id, agent_id, data in views if change(text := msgspec.json.decode(data)["text"]) != text
-    ]
 
     def changed(note: Message) -> Message:
-        return replace(
-            note, parts=tuple(replace(p, text=change(p.text)) if isinstance(p, Text) else p for p in note.parts)
-        )
+        parts = (replace(part, text=change(part.text)) if isinstance(part, Text) else part for part in note.parts)
+        return replace(note, parts=tuple(parts))
+
+    where = rows_of("messages").add("origin IN ('note', 'prompt')")
+    notes = await MESSAGES.scan(store, str(where), *where.args, order="seq + 0")
+    ids = [note.id for note in notes if changed(note) != note]
+    where = rows_of("memory_views")
+    rows = await store.slow_rows(f"SELECT conversation_id, agent_id, data FROM memory_views WHERE {where}", *where.args)
+    stale = [(id, agent_id) for id, agent_id, data in rows if change(text := msgspec.json.decode(data)["text"]) != text]
 
     async def work(tx: Tx) -> None:
         await records(tx, MESSAGES, ids, changed)

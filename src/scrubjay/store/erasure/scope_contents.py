@@ -51,7 +51,5 @@ async def value_versions(store: Store, block_ids: Sequence[str]) -> list[BlockVe
 async def detached_values(sql: Sql, agent_id: str, scope_id: str, after: int) -> list[tuple[int, Block]]:
     """The scope's values of the blocks that an operator has taken from the agent, each with the time of that."""
     query = "SELECT b.data, d.removed_at FROM blocks b JOIN detached_blocks d ON d.block_id = b.source_id"
-    rows = await sql.rows(
-        f"{query} WHERE b.scope_id = ? AND d.agent_id = ? AND d.removed_at > ?", scope_id, agent_id, after
-    )
-    return [(row[1], BLOCKS.load(sql, row)) for row in rows]
+    query += " WHERE b.scope_id = ? AND d.agent_id = ? AND d.removed_at > ?"
+    return [(row[1], BLOCKS.load(sql, row)) for row in await sql.rows(query, scope_id, agent_id, after)]

@@ -24,7 +24,7 @@ from scrubjay.store.outbox import OUTBOX
 from scrubjay.store.paging import json_field
 from scrubjay.store.runs import RUNS, steps_of
 from scrubjay.store.schedules import SCHEDULE_RUNS, SCHEDULES
-from scrubjay.store.sql import IN_PROJECT, Row, Sql, Store, Tx, batches, containing, marks
+from scrubjay.store.sql import Row, Sql, Store, Tx, batches, containing, marks
 from scrubjay.store.table import Table
 
 R = TypeVar("R", bound=Record)
@@ -76,16 +76,11 @@ class Holdings:
         return any([*self.records.values(), self.waiting_lines, self.lines, self.decisions, self.runs])
 
 
-async def _select(store: Store, table: Table[R], where: str, *args: Any) -> list[R]:
-    query = f"SELECT {table.stored} FROM {table.name} WHERE ({where}) AND {IN_PROJECT} ORDER BY seq"
-    return [table.load(store, row) for row in await store.slow_rows(query, *args, store.project)]
-
-
 async def _shared_with(store: Store, table: Table[R], pairs: Sequence[tuple[str, str]]) -> list[R]:
     """The rows of shared conversations whose JSON has one of these keys and values, in any letter case."""
     patterns = [containing(f'"{key}":{to_json(text)}') for key, text in pairs]
     test = " OR ".join(["lower(data) LIKE lower(?) ESCAPE '\\'"] * len(patterns))
-    return await _select(store, table, f"({test}) AND {_SHARED}", *patterns)
+    return await table.scan(store, f"({test}) AND {_SHARED}", *patterns)
 
 
 async def holdings(store: Store, person: Person) -> Holdings:
@@ -102,20 +97,20 @@ async def holdings(store: Store, person: Person) -> Holdings:
     chats |= set(person.accounts)  # on Telegram, a direct chat has the person's id
     lanes = [f"{channel}:{id}" for channel, id in chats]
 
-    schedules = await _select(store, SCHEDULES, "audience = ? OR user_id = ?", audience, user_id)
-    logs = await _select(store, SCHEDULE_RUNS, "audience = ?", audience)
-    deliveries = await _select(store, OUTBOX, f"audience = ? OR lane IN ({marks(lanes)})", audience, *lanes)
+    schedules = await SCHEDULES.scan(store, "audience = ? OR user_id = ?", audience, user_id)
+    logs = await SCHEDULE_RUNS.scan(store, "audience = ?", audience)
+    deliveries = await OUTBOX.scan(store, f"audience = ? OR lane IN ({marks(lanes)})", audience, *lanes)
     for ids in batches([run.id for run in runs]):
-        logs += await _select(store, SCHEDULE_RUNS, f"run_id IN ({marks(ids)})", *ids)
-        deliveries += await _select(store, OUTBOX, f"run_id IN ({marks(ids)})", *ids)
+        logs += await SCHEDULE_RUNS.scan(store, f"run_id IN ({marks(ids)})", *ids)
+        deliveries += await OUTBOX.scan(store, f"run_id IN ({marks(ids)})", *ids)
     return Holdings(
         records={
-            TOKENS: await _select(store, TOKENS, f"{json_field(store, 'audience')} = ?", audience),
+            TOKENS: await TOKENS.scan(store, f"{json_field(store, 'audience')} = ?", audience),
             PAIRINGS: pairings,
             SCHEDULES: schedules,
             SCHEDULE_RUNS: list({each.id: each for each in logs}.values()),
             OUTBOX: list({each.id: each for each in deliveries}.values()),
-            IDENTITIES: await _select(store, IDENTITIES, "identifier_key = ?", user_id),
+            IDENTITIES: await IDENTITIES.scan(store, "identifier_key = ?", user_id),
         },
         waiting_lines=await store.rows(
             "SELECT b.seq, b.line FROM backlog b JOIN agents a ON a.id = b.agent_id"
@@ -174,16 +169,12 @@ async def conversation_ids(sql: Sql, audience: str) -> list[str]:
 
 
 async def runs_of(store: Store, conversation_id: str) -> list[Run]:
-    return await _select(store, RUNS, "conversation_id = ?", conversation_id)
+    return await RUNS.scan(store, "conversation_id = ?", conversation_id)
 
 
 async def passages_of(store: Store, archive_id: str) -> list[Passage]:
     """With those that were merged into others."""
-    return await _select(store, PASSAGES, "archive_id = ?", archive_id)
-
-
-async def agent_ids(store: Store) -> list[str]:
-    return [id for (id,) in await store.slow_rows("SELECT id FROM agents WHERE project = ?", store.project)]
+    return await PASSAGES.scan(store, "archive_id = ?", archive_id)
 
 
 async def delete_run_batch(tx: Tx, conversation_id: str) -> bool:

@@ -12,7 +12,7 @@ from scrubjay.domain.records import Record, micros
 from scrubjay.domain.search import Document, Entry, Filter, Kind, Partition
 from scrubjay.domain.text import to_json
 from scrubjay.store.paging import Where
-from scrubjay.store.sql import Sql, Store, Tx, marks, value
+from scrubjay.store.sql import Sql, Store, Tx, batches, marks, value
 from scrubjay.store.table import Table
 
 R = TypeVar("R", bound=Record)
@@ -139,8 +139,8 @@ def _matching(sql: Sql, match: Match, where: Where) -> tuple[str, list[object]]:
 async def _for_each(store: Store, total: str, matches: Sequence[Match], where: Where, limit: int) -> Sequence[object]:
     """One row for all the matches: a thread that stepped through many would queue for the GIL at each."""
     found: list[object] = []
-    for start in range(0, len(matches), _MAX_COLUMNS):
-        parts = [_matching(store, match, where) for match in matches[start : start + _MAX_COLUMNS]]
+    for some in batches(matches, _MAX_COLUMNS):
+        parts = [_matching(store, match, where) for match in some]
         columns = ", ".join(f"(SELECT {total} FROM ({query} LIMIT {limit:d}) m)" for query, _ in parts)
         found += (await store.slow_rows(f"SELECT {columns}", *(arg for _, args in parts for arg in args)))[0]
     return found
@@ -186,10 +186,9 @@ async def passing(sql: Sql, seqs: Collection[int], only: Filter) -> set[int]:
 async def newest(store: Store, kind: Kind, partitions: Sequence[Partition], only: Filter, limit: int) -> list[int]:
     """The sources of the latest entries that pass the filter."""
     where = in_partitions(store, partitions, only)
-    query = (
-        f"SELECT e.{SOURCE_COLUMNS[kind]} FROM search_entries e WHERE {where} ORDER BY e.created_at DESC, e.seq DESC"
-    )
-    return [source for (source,) in await store.slow_rows(f"{query} LIMIT ?", *where.args, limit)]
+    query = f"SELECT e.{SOURCE_COLUMNS[kind]} FROM search_entries e WHERE {where}"
+    rows = await store.slow_rows(f"{query} ORDER BY e.created_at DESC, e.seq DESC LIMIT ?", *where.args, limit)
+    return [source for (source,) in rows]
 
 
 async def sources(sql: Sql, table: Table[R], seqs: Collection[int]) -> dict[int, R]:

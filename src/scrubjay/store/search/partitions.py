@@ -68,10 +68,8 @@ async def set_messages_model(tx: Tx, agent_id: str, model: str) -> None:
 
 async def backlog_owners(sql: Sql, limit: int) -> list[tuple[str, str]]:
     """The project and id of scopes, in any project, that have messages to index."""
-    rows = await sql.rows(
-        "SELECT DISTINCT project, scope_id FROM (SELECT project, scope_id FROM unindexed_messages LIMIT ?) q", limit
-    )
-    return [(project, scope_id) for project, scope_id in rows]
+    query = "SELECT DISTINCT project, scope_id FROM (SELECT project, scope_id FROM unindexed_messages LIMIT ?) q"
+    return [(project, scope_id) for project, scope_id in await sql.rows(query, limit)]
 
 
 async def backlog(sql: Sql, scope_ids: Sequence[str] | None) -> list[tuple[str, int]]:
@@ -116,17 +114,17 @@ async def lagging(sql: Sql, *, local: bool, without: Sequence[str], limit: int) 
 
 async def lease(tx: Tx, partition: Partition, until: datetime) -> bool:
     """Keeps other nodes from paying for the same vectors. Nothing breaks if it runs out."""
-    query = "UPDATE search_scopes SET leased_until = ? WHERE seq = ? AND leased_until < ? RETURNING 1"
-    return bool(await tx.rows(query, micros(until), partition.seq, micros(now())))
+    query = "UPDATE search_scopes SET leased_until = ? WHERE seq = ? AND leased_until < ?"
+    return await tx.change(query, micros(until), partition.seq, micros(now()))
 
 
 async def advance(tx: Tx, partition: Partition, embedded: int, made_by: str) -> bool:
     """False if the partition has moved on since it was read."""
     query = (
         "UPDATE search_scopes SET embedded = ?, made_by = ?, leased_until = 0"
-        " WHERE seq = ? AND generation = ? AND embedded = ? RETURNING 1"
+        " WHERE seq = ? AND generation = ? AND embedded = ?"
     )
-    return bool(await tx.rows(query, embedded, made_by, partition.seq, partition.generation, partition.embedded))
+    return await tx.change(query, embedded, made_by, partition.seq, partition.generation, partition.embedded)
 
 
 async def restart(tx: Tx, partition: Partition) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from scrubjay.domain.scopes import Scope
-from scrubjay.store.erasure import users
+from scrubjay.store import audiences
 from scrubjay.store.erasure.users import Person
 from scrubjay.store.sql import Store
 
@@ -21,4 +21,4 @@ def person_of(user_id: str, links: Mapping[str, Sequence[str]], kinds: Mapping[s
 
 async def possible_scopes(store: Store, person: Person) -> list[Scope]:
     """One for each agent. A tool that is called directly can write to a scope's folder with no trace in the store."""
-    return [Scope(agent_id, person.audience) for agent_id in await users.agent_ids(store)]
+    return [Scope(agent_id, person.audience) for agent_id in await audiences.agent_ids(store)]
