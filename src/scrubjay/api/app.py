@@ -71,9 +71,8 @@ class App:
         scope["route"] = route
         request.allow_body(route.max_body or node.settings.max_body_bytes)
         caller = scope["caller"] = await self.gate.admit(request, route)
-        call = Call(
-            request, node, caller, await node.project(caller.project), await audience_of(request, route, caller)
-        )
+        store = await node.project(caller.project)
+        call = Call(request, node, caller, store, await audience_of(request, route, caller))
         await check_ids(call, route)
         return await (filtered_response(route, call, caller.token) if caller.token else route.answer(call))
 

@@ -6,21 +6,10 @@ import signal
 import socket
 import sys
 import threading
-from collections.abc import Callable
 from pathlib import Path
 
 from scrubjay.api.server import ParentProcess, run_node
 from scrubjay.domain.errors import ConfigError
-
-
-def _when_closed(channel: socket.socket, act: Callable[[], None]) -> None:
-    def wait() -> None:
-        try:
-            channel.recv(1)
-        finally:
-            act()
-
-    threading.Thread(target=wait, daemon=True).start()
 
 
 def main(listener_fd: int, channel_fd: int) -> None:
@@ -33,8 +22,14 @@ def main(listener_fd: int, channel_fd: int) -> None:
     def report(problem: str | None = None) -> None:
         channel.sendall(json.dumps(problem).encode() + b"\n")
 
-    # If the parent is killed, its workers drain and end too, and don't keep the port for ever.
-    _when_closed(channel, lambda: os.kill(os.getpid(), signal.SIGTERM))
+    def end_with_parent() -> None:
+        """If the parent is killed, its workers drain and end too, and don't keep the port for ever."""
+        try:
+            channel.recv(1)
+        finally:
+            os.kill(os.getpid(), signal.SIGTERM)
+
+    threading.Thread(target=end_with_parent, daemon=True).start()
     try:
         config = Path(settings["config"]) if settings["config"] else None
         parent = ParentProcess(os.getppid(), Path(settings["shared"]), settings["session_key"], report)

@@ -89,9 +89,8 @@ class Gate:
         if claims := self._call_tokens.claims(secret):
             await check_tool_request(claims, request, route, self._store.within(claims.project))
             if self._call_tokens.claims(secret):  # the body may have been held back until the call had ended
-                return Caller(
-                    claims.run_id or claims.agent_id, claims.project, scope=claims.scope, agent_id=claims.agent_id
-                )
+                name = claims.run_id or claims.agent_id
+                return Caller(name, claims.project, scope=claims.scope, agent_id=claims.agent_id)
         raise Unauthorized("A tool's token works only during its call, on the server that runs the tool.")
 
     async def _admit_key(self, secret: str, request: Request, route: Route) -> Caller:

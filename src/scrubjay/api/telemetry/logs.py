@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 from scrubjay.api.telemetry.settings import TelemetrySettings
 from scrubjay.domain.log_context import current_mask, current_run
-from scrubjay.domain.masking import NO_SECRETS, SecretMask
+from scrubjay.domain.masking import SecretMask
 from scrubjay.domain.records import Json
 from scrubjay.domain.runs import Run
 
@@ -59,7 +59,7 @@ class _Text(_Masking):
         return f"{self.formatTime(record)} {record.levelname} {line}"
 
 
-def configure_logs(settings: TelemetrySettings, mask: SecretMask = NO_SECRETS) -> None:
+def configure_logs(settings: TelemetrySettings, mask: SecretMask) -> None:
     handler = logging.StreamHandler()
     handler.setFormatter(_Json(mask) if settings.log_format == "json" else _Text(mask))
     level = logging.getLevelNamesMapping()[settings.log_level.upper()]

@@ -13,7 +13,7 @@ from scrubjay.api.routing import Call
 from scrubjay.domain.agents import Agent, LastRun
 from scrubjay.domain.blocks import Block
 from scrubjay.domain.conversations import Conversation
-from scrubjay.domain.records import Json
+from scrubjay.domain.records import Json, Value
 from scrubjay.letta.agents import memory_json, own_fields_json, secrets_json
 from scrubjay.letta.blocks import block_json
 from scrubjay.letta.groups import group_json
@@ -50,11 +50,15 @@ _OLDER_NAMES = {
 _REQUESTS_ONLY = View(include_return_message_types=("approval_request_message",))
 
 
-def included(call: Call, include: Sequence[str], relationships: Sequence[str]) -> frozenset[str]:
-    """What a read asks for. If it names nothing, the SDK gets the agent alone and other clients get it all."""
-    if not include and not relationships and not call.from_sdk:
-        return EVERYTHING
-    return frozenset([*(n.removeprefix("agent.") for n in include), *(_OLDER_NAMES.get(n, n) for n in relationships)])
+class Includes(Value, frozen=True):
+    include: tuple[Include, ...] = ()
+    include_relationships: tuple[str, ...] = ()
+
+    def names(self, call: Call) -> frozenset[str]:
+        """What a read asks for. If it names nothing, the SDK gets the agent alone and other clients get it all."""
+        names = {name.removeprefix("agent.") for name in self.include}
+        names |= {_OLDER_NAMES.get(name, name) for name in self.include_relationships}
+        return frozenset(names) if names or call.from_sdk else EVERYTHING
 
 
 async def approval_requests(sql: Sql, found: Sequence[Conversation]) -> dict[str, Json]:

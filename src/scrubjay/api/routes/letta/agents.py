@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from scrubjay.agents import deletion, lifecycle
 from scrubjay.agents.relations import save_relations
 from scrubjay.api.lookup import conversation_of
-from scrubjay.api.routes.letta.agent_states import Include, agent_json, agents_json, included
+from scrubjay.api.routes.letta.agent_states import Includes, agent_json, agents_json
 from scrubjay.api.routing import Call, Router
 from scrubjay.domain.agents import MULTI_AGENT_TOOLS, Agent
 from scrubjay.domain.conversations import default_conversation_id
@@ -113,15 +113,14 @@ async def list_agents(
     call: Call,
     page: Page,
     query: AgentQuery,
+    includes: Includes,
     order_by: AgentOrder | None = None,
     sort_by: AgentOrder = "created_at",
     ascending: bool = False,
-    include: tuple[Include, ...] = (),
-    include_relationships: tuple[str, ...] = (),
 ) -> list[Json]:
     page = replace(page, order="asc") if ascending else page
     found = await agent_store.page(call.store, page, await query.where(call.store), order_by or sort_by)
-    return await agents_json(call, found, included(call, include, include_relationships))
+    return await agents_json(call, found, includes.names(call))
 
 
 @router.get("/count")
@@ -130,11 +129,8 @@ async def count_agents(call: Call, query: AgentQuery) -> int:
 
 
 @router.get("/{agent_id}", users=True)
-async def retrieve_agent(
-    call: Call, agent_id: AgentId, include: tuple[Include, ...] = (), include_relationships: tuple[str, ...] = ()
-) -> Json:
-    agent = await AGENTS.get(call.store, agent_id)
-    return await agent_json(call, agent, included(call, include, include_relationships))
+async def retrieve_agent(call: Call, agent_id: AgentId, includes: Includes) -> Json:
+    return await agent_json(call, await AGENTS.get(call.store, agent_id), includes.names(call))
 
 
 @router.patch("/{agent_id}")
@@ -167,6 +163,5 @@ async def delete_agent(call: Call, agent_id: AgentId, purge: bool = False) -> Js
 @router.post("/{agent_id}/system-prompt/recompile", users=True)
 async def recompile_agent(call: Call, agent_id: AgentId, dry_run: bool = False, update_timestamp: bool = False) -> str:
     conversation = await conversation_of(call, "default", agent_id)
-    return await system_messages.recompile(
-        call.node.directory, call.store, conversation, dry_run, restamp=update_timestamp
-    )
+    directory = call.node.directory
+    return await system_messages.recompile(directory, call.store, conversation, dry_run, restamp=update_timestamp)

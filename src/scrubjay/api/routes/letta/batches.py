@@ -11,7 +11,7 @@ from scrubjay.api.routing import Call, Router
 from scrubjay.api.turns import check_callback_url, for_caller
 from scrubjay.domain.batches import Batch
 from scrubjay.domain.errors import Invalid
-from scrubjay.domain.records import Json, Value
+from scrubjay.domain.records import Json, Value, fields_of
 from scrubjay.domain.runs import ContextRequest
 from scrubjay.letta.send import SendBody
 from scrubjay.store import messages
@@ -20,8 +20,6 @@ from scrubjay.store.paging import Page, page_of
 from scrubjay.transfer.agent_file.rows import write_row
 
 router = Router("/v1/messages/batches")
-
-_MESSAGES_PAGE = Page(limit=100)
 
 
 class BatchCreate(Value, frozen=True):
@@ -32,7 +30,7 @@ class BatchCreate(Value, frozen=True):
 def _batch_json(batch: Batch) -> Json:
     names = ("id", "created_at", "updated_at", "completed_at", "status", "callback_url", "run_ids")
     counts = {"requests": len(batch.run_ids), "unfinished": len(batch.waiting)}
-    return {name: getattr(batch, name) for name in names} | {"job_type": "batch", "metadata": counts}
+    return fields_of(batch, *names) | {"job_type": "batch", "metadata": counts}
 
 
 @router.post(users=True)
@@ -49,9 +47,8 @@ async def create_batch(call: Call, body: BatchCreate) -> Json:
             call.node.model_names.model_for(send.override_model)
         key = send.otid or (header and f"{header}/{index}")
         audience = agreed(call.caller, call.audience, (f"request {index}", as_sent[index].get("user_id")))
-        turns.append(
-            for_caller(call, turn_of(send, ContextRequest(send.agent_id, audience=audience))._replace(key=key))
-        )
+        turn = turn_of(send, ContextRequest(send.agent_id, audience=audience))
+        turns.append(for_caller(call, turn._replace(key=key)))
     inbox, public_only = call.node.inbox, not call.caller.admin
     return _batch_json(await batches.start_batch(inbox, call.store, turns, body.callback_url, public_only=public_only))
 
@@ -68,7 +65,7 @@ async def retrieve_batch(call: Call, batch_id: str) -> Json:
 
 @router.get("/{batch_id}/messages")
 async def list_batch_messages(
-    call: Call, batch_id: str, page: Page = _MESSAGES_PAGE, agent_id: str | None = None
+    call: Call, batch_id: str, page: Page = Page(limit=100), agent_id: str | None = None
 ) -> Json:
     """Stored rows, as in an agent file, in the order of the requests. A run's own route lists typed messages."""
     found = [

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from scrubjay.agents import deletion
 from scrubjay.agents.sleeptime import sync_helper
 from scrubjay.api.block_lookup import by_id, by_label, change_block, visible_blocks
-from scrubjay.api.routes.letta.agent_states import Include, agent_json, agents_json, included
+from scrubjay.api.routes.letta.agent_states import Includes, agent_json, agents_json
 from scrubjay.api.routing import Call, Router
 from scrubjay.domain.agents import Agent
 from scrubjay.domain.blocks import Block
@@ -14,6 +14,7 @@ from scrubjay.domain.records import Json, Value
 from scrubjay.letta.agents import memory_json
 from scrubjay.letta.blocks import BlockCreate, BlockUpdate, block_json
 from scrubjay.letta.fields import MAX_ITEMS, AgentId, BlockId, Count, Names
+from scrubjay.letta.memory import OrderBy
 from scrubjay.store import agents, blocks, identities
 from scrubjay.store import tags as tag_store
 from scrubjay.store.agents import AGENTS, AgentFilter
@@ -23,9 +24,7 @@ from scrubjay.store.sql import Sql, Tx
 
 router = Router("/v1")
 
-_ASCENDING = Page(order="asc")
 _HELD = "/agents/{agent_id}/core-memory/blocks"
-_HELD_PAGE = Page(limit=100)
 
 
 @router.post("/blocks/")
@@ -72,12 +71,10 @@ class BlockQuery(Value, frozen=True):
 
 @router.get("/blocks/", users=True)
 async def list_blocks(
-    call: Call, query: BlockQuery, page: Page = _ASCENDING, order_by: Literal["created_at"] = "created_at"
+    call: Call, query: BlockQuery, page: Page = Page(order="asc"), order_by: OrderBy = "created_at"
 ) -> list[Json]:
-    return [
-        block_json(block)
-        for block in await BLOCKS.page(call.store, page, await query.where(call.store, call.audience), order_by)
-    ]
+    where = await query.where(call.store, call.audience)
+    return [block_json(block) for block in await BLOCKS.page(call.store, page, where, order_by)]
 
 
 @router.get("/blocks/count", users=True)
@@ -107,17 +104,12 @@ async def delete_block(call: Call, block_id: BlockId) -> None:
 
 @router.get("/blocks/{block_id}/agents")
 async def list_holders(
-    call: Call,
-    block_id: BlockId,
-    page: Page,
-    include: tuple[Include, ...] = (),
-    include_relationships: tuple[str, ...] = (),
-    order_by: Literal["created_at"] = "created_at",
+    call: Call, block_id: BlockId, page: Page, includes: Includes, order_by: OrderBy = "created_at"
 ) -> list[Json]:
     await BLOCKS.get(call.store, block_id)
     where = await agents.where(call.store, AgentFilter(block_id=block_id, with_hidden=True))
     found = await agents.page(call.store, page, where, order_by)
-    return await agents_json(call, found, included(call, include, include_relationships))
+    return await agents_json(call, found, includes.names(call))
 
 
 @router.get("/agents/{agent_id}/core-memory", users=True)
@@ -128,7 +120,7 @@ async def retrieve_memory(call: Call, agent_id: AgentId) -> Json:
 
 @router.get(_HELD, users=True)
 async def list_held_blocks(
-    call: Call, agent_id: AgentId, page: Page = _HELD_PAGE, order_by: Literal["created_at"] = "created_at"
+    call: Call, agent_id: AgentId, page: Page = Page(limit=100), order_by: OrderBy = "created_at"
 ) -> list[Json]:
     if not call.audience and not call.caller.scope:
         await AGENTS.get(call.store, agent_id)
@@ -176,7 +168,7 @@ async def detach_block(call: Call, agent_id: AgentId, block_id: BlockId) -> Json
 @router.get("/tags/")
 async def list_tags(
     call: Call,
-    page: Page = _ASCENDING,
+    page: Page = Page(order="asc"),
     name: str | None = None,
     query_text: str | None = None,
     order_by: Literal["name"] = "name",

@@ -23,7 +23,7 @@ from scrubjay.store import conversations as conversation_store
 from scrubjay.store.agents import AGENTS
 from scrubjay.store.conversations import CONVERSATIONS, ArchiveStatus
 from scrubjay.store.paging import Page
-from scrubjay.store.sql import Sql, Tx
+from scrubjay.store.sql import Sql, Tx, batches
 
 router = Router("/v1/conversations")
 
@@ -40,8 +40,7 @@ class Recompile(Value, frozen=True):
 
 async def conversations_json(sql: Sql, found: Sequence[Conversation]) -> list[Json]:
     shown = []
-    for start in range(0, len(found), IDS_PER_QUERY):
-        some = found[start : start + IDS_PER_QUERY]
+    for some in batches(found, IDS_PER_QUERY):
         message_ids = await conversation_store.context_ids(sql, [each.id for each in some])
         requests = await approval_requests(sql, some)
         shown += [conversation_json(each, message_ids[each.id], requests.get(each.id)) for each in some]

@@ -5,6 +5,7 @@ from email.message import Message as Headers
 
 from msgspec.structs import replace
 from starlette.datastructures import UploadFile
+from starlette.exceptions import HTTPException
 from starlette.responses import Response
 
 from scrubjay.api.audience import refuse_user_field
@@ -27,8 +28,6 @@ from scrubjay.store.sql import Sql, Tx
 router = Router("/v1")
 
 _MAX_REQUEST_BYTES = 512 << 20  # an upload is spooled to disk, and `max_upload_mb` is checked there
-_FILE_PAGE = Page(limit=1000)
-_HELD_PAGE = Page(limit=100)
 
 
 async def _files_json(call: Call, found: Sequence[File], include_content: bool) -> list[Json]:
@@ -64,13 +63,10 @@ async def upload_file(
     call: Call, folder_id: str, duplicate_handling: Duplicates = "suffix", name: str | None = None
 ) -> Json:
     """Takes a multipart form with the field `file`, and returns at once. Follow the file's `processing_status`."""
-    from starlette.exceptions import HTTPException
-    from starlette.formparsers import MultiPartException
-
     await FOLDERS.get(call.store, folder_id)
     try:
         form = await call.request.form(max_files=1, max_fields=10)
-    except (MultiPartException, HTTPException, ValueError, LookupError) as error:
+    except (HTTPException, ValueError, LookupError) as error:
         raise Malformed(f"The multipart form can't be read: {error}") from None
     try:
         refuse_user_field(form)
@@ -85,7 +81,11 @@ async def upload_file(
 
 @router.get("/folders/{folder_id}/files")
 async def list_files(
-    call: Call, folder_id: str, page: Page = _FILE_PAGE, include_content: bool = False, order_by: OrderBy = "created_at"
+    call: Call,
+    folder_id: str,
+    page: Page = Page(limit=1000),
+    include_content: bool = False,
+    order_by: OrderBy = "created_at",
 ) -> list[Json]:
     await FOLDERS.get(call.store, folder_id)
     return await _files_json(call, await files.page_of_folder(call.store, folder_id, page), include_content)
@@ -115,7 +115,7 @@ async def delete_file(call: Call, folder_id: str, file_id: str) -> Response:
 async def list_held_files(
     call: Call,
     agent_id: str,
-    page: Page = _HELD_PAGE,
+    page: Page = Page(limit=100),
     cursor: str | None = None,
     is_open: bool | None = None,
     order_by: OrderBy = "created_at",

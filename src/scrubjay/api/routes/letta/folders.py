@@ -24,8 +24,6 @@ from scrubjay.store.sql import Tx
 router = Router("/v1")
 
 ChunkTokens = Annotated[int, Meta(ge=20, le=8192)]
-_OLDEST_FIRST = Page(order="asc")
-_HOLDERS_PAGE = Page(limit=100)
 
 
 class FolderUpdate(Value, frozen=True, kw_only=True):
@@ -58,7 +56,7 @@ async def create_folder(call: Call, body: FolderCreate) -> Json:
 
 @router.get("/folders/")
 async def list_folders(
-    call: Call, page: Page = _OLDEST_FIRST, name: str | None = None, order_by: OrderBy = "created_at"
+    call: Call, page: Page = Page(order="asc"), name: str | None = None, order_by: OrderBy = "created_at"
 ) -> list[Json]:
     return [folder_json(call.models, folder) for folder in await files.page_folders(call.store, page, name=name)]
 
@@ -92,7 +90,7 @@ async def delete_folder(call: Call, folder_id: str) -> None:
 
 @router.get("/folders/{folder_id}/agents")
 async def list_holders(
-    call: Call, folder_id: str, page: Page = _HOLDERS_PAGE, order_by: OrderBy = "created_at"
+    call: Call, folder_id: str, page: Page = Page(limit=100), order_by: OrderBy = "created_at"
 ) -> list[str]:
     await FOLDERS.get(call.store, folder_id)
     return await files.holders(call.store, folder_id, page)

@@ -5,7 +5,7 @@ from typing import Annotated
 from msgspec import Meta
 from msgspec.structs import replace
 
-from scrubjay.api.routes.letta.agent_states import Include, agents_json, included
+from scrubjay.api.routes.letta.agent_states import Include, Includes, agents_json
 from scrubjay.api.routing import Call, Router
 from scrubjay.domain.identities import Identity, IdentityType, Property
 from scrubjay.domain.records import Json, Value, new_id, now
@@ -124,7 +124,7 @@ async def list_identity_agents(
     call: Call, identity_id: str, page: Page, include: tuple[Include, ...] = ()
 ) -> list[Json]:
     found = await AGENTS.page(call.store, page, await identities.linked_to(call.store, "agent", identity_id))
-    return await agents_json(call, found, included(call, include, ()))
+    return await agents_json(call, found, Includes(include).names(call))
 
 
 @router.get("/identities/{identity_id}/blocks")

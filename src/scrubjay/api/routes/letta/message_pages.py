@@ -12,9 +12,6 @@ from scrubjay.letta.system_messages import with_rendered_prompts
 from scrubjay.store import message_pages
 from scrubjay.store.paging import Page
 
-NEWEST_FIRST = Page(limit=100)
-OLDEST_FIRST = Page(limit=100, order="asc")
-
 # The stored roles behind each type; any other comes from an assistant's message.
 _ROLES: dict[MessageType, tuple[Role, ...]] = {
     "system_message": ("system",),

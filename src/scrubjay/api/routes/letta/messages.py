@@ -1,12 +1,10 @@
 """Reading and resetting histories."""
 
-from typing import Literal
-
 from msgspec.structs import replace
 
 from scrubjay.api.lookup import conversation_of, is_stored, lock_conversation
 from scrubjay.api.routes.letta.agent_states import agent_json
-from scrubjay.api.routes.letta.message_pages import NEWEST_FIRST, message_page
+from scrubjay.api.routes.letta.message_pages import message_page
 from scrubjay.api.routing import Call, Router
 from scrubjay.domain.errors import Invalid
 from scrubjay.domain.openings import opening_messages
@@ -15,6 +13,7 @@ from scrubjay.domain.scopes import OWNER
 from scrubjay.engine.history import reset
 from scrubjay.gateway.schedule_log import request_dropped
 from scrubjay.letta.fields import AgentId, ConversationId, MessageId
+from scrubjay.letta.memory import OrderBy
 from scrubjay.letta.messages import MessageType, View, message_json
 from scrubjay.letta.system_messages import with_rendered_prompts
 from scrubjay.store import message_pages, messages
@@ -42,7 +41,7 @@ def _view(types: Types, compactions: bool, handoffs: bool) -> View:
 async def list_agent_messages(
     call: Call,
     agent_id: AgentId,
-    page: Page = NEWEST_FIRST,
+    page: Page = Page(limit=100),
     conversation_id: str | None = None,
     group_id: str | None = None,
     use_assistant_message: bool = True,
@@ -51,7 +50,7 @@ async def list_agent_messages(
     include_return_message_types: Types = None,
     include_compaction_messages: bool = False,
     include_handoff_messages: bool = False,
-    order_by: Literal["created_at"] = "created_at",
+    order_by: OrderBy = "created_at",
 ) -> list[Json]:
     """Cursors mean earlier and later, `order` picks the end to cut the page from, and the page is oldest first."""
     conversation = await conversation_of(call, conversation_id or "default", agent_id)
@@ -78,13 +77,13 @@ async def list_agent_messages(
 async def list_conversation_messages(
     call: Call,
     conversation_id: ConversationId,
-    page: Page = NEWEST_FIRST,
+    page: Page = Page(limit=100),
     agent_id: str | None = None,
     group_id: str | None = None,
     include_return_message_types: Types = None,
     include_compaction_messages: bool = False,
     include_handoff_messages: bool = False,
-    order_by: Literal["created_at"] = "created_at",
+    order_by: OrderBy = "created_at",
 ) -> list[Json]:
     conversation = await conversation_of(call, conversation_id, agent_id)
     view = _view(include_return_message_types, include_compaction_messages, include_handoff_messages)
@@ -94,7 +93,7 @@ async def list_conversation_messages(
 @router.get("/messages/", users=True)
 async def list_messages(
     call: Call,
-    page: Page = NEWEST_FIRST,
+    page: Page = Page(limit=100),
     conversation_id: str | None = None,
     include_return_message_types: Types = None,
 ) -> list[Json]:
@@ -109,9 +108,8 @@ async def list_messages(
 
 @router.get("/messages/{message_id}", users=True)
 async def retrieve_message(call: Call, message_id: MessageId) -> list[Json]:
-    (message,) = await with_rendered_prompts(
-        call.node.directory, call.store, [await MESSAGES.get(call.store, message_id)]
-    )
+    stored = await MESSAGES.get(call.store, message_id)
+    (message,) = await with_rendered_prompts(call.node.directory, call.store, [stored])
     return message_json(message, View(include_handoff_messages=True))
 
 

@@ -28,6 +28,11 @@ def _chat_model_json(model: ModelInfo, default: str | None) -> Json:
     }
 
 
+def _embedding_model_json(model: ModelInfo) -> Json:
+    names = {"name": model.name, "display_name": model.name, "provider_name": model.provider}
+    return embedding_config_json(model, None) | {"model_type": "embedding", "provider_type": "openai"} | names
+
+
 def _progress_json(handle: str, report: Progress) -> Json:
     return {"handle": handle, **fields_of(report, "state", "done", "total", "message")}
 
@@ -65,13 +70,7 @@ async def list_models(
 
 @router.get("/embedding")
 async def list_embedding_models(call: Call) -> list[Json]:
-    names = {"model_type": "embedding", "provider_type": "openai"}
-    return [
-        embedding_config_json(model, None)
-        | names
-        | {"name": model.name, "display_name": model.name, "provider_name": model.provider}
-        for model in await call.node.models.embedding_models()
-    ]
+    return [_embedding_model_json(model) for model in await call.node.models.embedding_models()]
 
 
 @router.get("/default")

@@ -8,13 +8,13 @@ from msgspec import UNSET, UnsetType
 from msgspec.structs import replace
 
 from scrubjay.api.lookup import conversation_of
-from scrubjay.api.routes.letta.message_pages import OLDEST_FIRST, message_page
+from scrubjay.api.routes.letta.message_pages import message_page
 from scrubjay.api.routing import Call, Router, convert
 from scrubjay.domain.records import Json, Value
 from scrubjay.domain.runs import RunStatus, Step, StopReason
 from scrubjay.engine.history import step_prompt
 from scrubjay.letta.fields import Count, Names, StepId
-from scrubjay.letta.memory import parse_datetime
+from scrubjay.letta.memory import OrderBy, parse_datetime
 from scrubjay.letta.messages import View
 from scrubjay.letta.runs import run_json, run_metrics_json, step_json, step_metrics_json, usage_json
 from scrubjay.letta.traces import spans_json, step_trace_json
@@ -28,8 +28,6 @@ from scrubjay.store.sql import Tx
 router = Router("/v1")
 
 Feedback = Literal["positive", "negative"]
-Created = Literal["created_at"]
-_HUNDRED = Page(limit=100)
 
 
 class FeedbackBody(Value, frozen=True):
@@ -40,7 +38,7 @@ class FeedbackBody(Value, frozen=True):
 @router.get("/runs/", users=True)
 async def list_runs(
     call: Call,
-    page: Page = _HUNDRED,
+    page: Page = Page(limit=100),
     agent_id: str | None = None,
     agent_ids: Names = (),
     conversation_id: str | None = None,
@@ -49,15 +47,14 @@ async def list_runs(
     background: bool | None = None,
     stop_reason: StopReason | None = None,
     ascending: bool = False,
-    order_by: Created = "created_at",
+    order_by: OrderBy = "created_at",
 ) -> list[Json]:
     if conversation_id and (conversation_id == "default" or conversation_id.startswith("agent-")):
         conversation_id = (await conversation_of(call, conversation_id, agent_id)).id
     owners = (*agent_ids, agent_id) if agent_id else agent_ids
     wanted = RunFilter(owners, conversation_id, statuses, active, background, stop_reason, call.audience)
-    where = run_filters.runs_where(wanted)
     page = replace(page, order="asc") if ascending else page
-    return [run_json(run) for run in await RUNS.page(call.store, page, where, order_by)]
+    return [run_json(run) for run in await RUNS.page(call.store, page, run_filters.runs_where(wanted), order_by)]
 
 
 @router.get("/runs/active", users=True)
@@ -83,7 +80,7 @@ async def delete_run(call: Call, run_id: str) -> None:
 
 @router.get("/runs/{run_id}/messages", users=True)
 async def list_run_messages(
-    call: Call, run_id: str, page: Page = OLDEST_FIRST, order_by: Created = "created_at"
+    call: Call, run_id: str, page: Page = Page(limit=100, order="asc"), order_by: OrderBy = "created_at"
 ) -> list[Json]:
     run = await RUNS.get(call.store, run_id)
     return await message_page(call, message_pages.of_run(run.id), page, convert(run.options.view, View))
@@ -116,7 +113,7 @@ async def _steps_json(call: Call, steps: Sequence[Step]) -> list[Json]:
 
 @router.get("/runs/{run_id}/steps", users=True)
 async def list_run_steps(
-    call: Call, run_id: str, page: Page = _HUNDRED, order_by: Created = "created_at"
+    call: Call, run_id: str, page: Page = Page(limit=100), order_by: OrderBy = "created_at"
 ) -> list[Json]:
     await RUNS.get(call.store, run_id)
     return await _steps_json(call, await run_filters.page_steps(call.store, page, StepFilter(run_ids=[run_id])))
@@ -135,7 +132,7 @@ async def list_steps(
     has_feedback: bool | None = None,
     tags: Names = (),
     project_id: str | None = None,
-    order_by: Created = "created_at",
+    order_by: OrderBy = "created_at",
 ) -> list[Json]:
     since, until = parse_datetime(start_date, "start_date"), parse_datetime(end_date, "end_date", time.max)
     wanted = StepFilter(
@@ -151,7 +148,7 @@ async def retrieve_step(call: Call, step_id: StepId) -> Json:
 
 @router.get("/steps/{step_id}/messages", users=True)
 async def list_step_messages(
-    call: Call, step_id: StepId, page: Page = OLDEST_FIRST, order_by: Created = "created_at"
+    call: Call, step_id: StepId, page: Page = Page(limit=100, order="asc"), order_by: OrderBy = "created_at"
 ) -> list[Json]:
     step = await STEPS.get(call.store, step_id)
     return await message_page(call, message_pages.of_step(step), page, step=step)

@@ -18,8 +18,6 @@ from scrubjay.store.schedules import SCHEDULES
 
 router = Router("/v1/agents/{agent_id}/schedule")
 
-OLDEST_FIRST = Page(order="asc")
-
 
 def _job(agent_id: str, body: ScheduledMessageCreate, text: str) -> Job:
     when = body.schedule
@@ -61,7 +59,7 @@ async def schedule_message(call: Call, agent_id: str, body: ScheduledMessageCrea
 
 
 @router.get(users=True)
-async def list_scheduled_messages(call: Call, agent_id: str, page: Page = OLDEST_FIRST) -> Json:
+async def list_scheduled_messages(call: Call, agent_id: str, page: Page = Page(order="asc")) -> Json:
     await AGENTS.get(call.store, agent_id)
     longer = replace(page, limit=page.limit + 1)
     found = await schedule_store.page(call.store, longer, agent_id, "message", call.audience)

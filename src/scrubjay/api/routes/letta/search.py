@@ -157,17 +157,12 @@ async def search_own_passages(
     start_datetime: str | None = None,
     end_datetime: str | None = None,
 ) -> Json:
-    agent = await AGENTS.get(call.store, agent_id)
+    agent, scope = await AGENTS.get(call.store, agent_id), call.scope(agent_id)
     start = parse_datetime(start_datetime, "start_datetime")
     end = parse_datetime(end_datetime, "end_datetime", time.max)
     asked = Query(query, top_k, only=Filter(start, end, tags=tags, all_tags=tag_match_mode == "all"))
-    hits = (
-        await passages.find(call.node.search, call.store, call.scope(agent_id), agent_id, asked)
-        if query.strip()
-        else []
-    )
-    user_id = call.scope(agent.id).user_id
-    user = await scopes.find_user(call.store, user_id) if user_id else None
+    hits = await passages.find(call.node.search, call.store, scope, agent_id, asked) if query.strip() else []
+    user = await scopes.find_user(call.store, scope.user_id) if scope.user_id else None
     timezone = (user and user.timezone) or agent.timezone
     return {"results": [memory_result(passage, timezone) for passage, _ in hits], "count": len(hits)}
 
@@ -189,12 +184,12 @@ async def search_tools(call: Call, body: ToolSearch) -> list[Json]:
 async def search_status(call: Call) -> Json:
     """How far the project's embedding has come. Full text never lags."""
     vectors = call.node.vectors
-    indexed = [scope for kind in get_args(Kind) for scope in await partitions.find(call.store, kind, None)]
-    models = sorted({scope.model for scope in indexed})
+    indexed = [partition for kind in get_args(Kind) for partition in await partitions.find(call.store, kind, None)]
+    models = sorted({partition.model for partition in indexed})
     unindexed = sum(waiting for _, waiting in await partitions.backlog(call.store, None))
     return {
         "vectors": vectors.storable,
-        "waiting": unindexed + sum(scope.size - scope.embedded for scope in indexed),
+        "waiting": unindexed + sum(partition.size - partition.embedded for partition in indexed),
         "embedders": [{"name": vectors.embedders.name(m), "problem": vectors.embedders.problem(m)} for m in models],
     }
 
@@ -210,9 +205,8 @@ async def forget_one(call: Call, body: Forget) -> Json:
 @router.post("/forget/search", reads=True, users=True)
 async def search_to_forget(call: Call, body: ForgetSearch) -> list[Json]:
     """An agent's messages, summaries, passages and block sentences that have every word of the query."""
-    found = await find_in_scopes(
-        call.node.search, call.store, await _scopes(call, body.agent_id), body.query, body.limit
-    )
+    within = await _scopes(call, body.agent_id)
+    found = await find_in_scopes(call.node.search, call.store, within, body.query, body.limit)
     return [match._asdict() for match in found]
 
 

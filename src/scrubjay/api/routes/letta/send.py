@@ -135,9 +135,9 @@ async def cancel_agent_runs(call: Call, agent_id: str, body: CancelBody) -> Json
             if unknown := [id for id in body.run_ids if id not in named or named[id].conversation_id not in allowed]:
                 raise RUNS.missing(unknown[0])
             return await engine.cancel_runs(tx, *sorted(named, key=lambda id: named[id].created_at))
-        busy = await reachable(tx, await runs.unfinished(tx, "agent_id", agent_id)) | (
-            {own.id} if own.pending else set()
-        )
+        busy = await reachable(tx, await runs.unfinished(tx, "agent_id", agent_id))
+        if own.pending:
+            busy.add(own.id)
         return [run for conversation_id in sorted(busy) for run in await engine.cancel_all(tx, conversation_id)]
 
     return _cancelled(await call.store.write(cancel))

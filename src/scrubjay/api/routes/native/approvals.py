@@ -9,6 +9,7 @@ from scrubjay.letta.messages import View, aspect_json
 from scrubjay.store import conversations
 from scrubjay.store.messages import MESSAGES
 from scrubjay.store.paging import Page
+from scrubjay.store.sql import batches
 
 router = Router("/v1/approvals")
 
@@ -30,8 +31,8 @@ async def list_approvals(call: Call, page: Page, agent_id: str | None = None) ->
     """The requests that wait now, newest first. One that has been answered still serves as a cursor."""
     found = await MESSAGES.page(call.store, page, conversations.waiting_requests(call.store, agent_id, call.audience))
     shown = []
-    for start in range(0, len(found), IDS_PER_QUERY):
-        asked = {message.id: message for message in found[start : start + IDS_PER_QUERY]}
+    for some in batches(found, IDS_PER_QUERY):
+        asked = {message.id: message for message in some}
         paused = await conversations.paused_on(call.store, list(asked))
         waits = {each.pending.message_id: (each, each.pending) for each in paused if each.pending}
         shown += [_request_json(message, *waits[id]) for id, message in asked.items() if id in waits]

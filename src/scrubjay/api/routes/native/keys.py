@@ -33,16 +33,9 @@ def _key_json(key: ApiKey) -> Json:
 async def create_key(call: Call, body: KeyCreate) -> Json:
     """Only this reply holds the `key`; the store keeps its hash. `rate_limit` is in requests a minute."""
     secret = new_secret(KEY_PREFIX)
-    key = ApiKey(
-        id=new_id("key"),
-        name=body.name,
-        project=body.project,
-        digest=digest_of(secret),
-        hint=secret[-4:],
-        rights=body.rights,
-        rate_limit=body.rate_limit,
-        expires_at=future(body.expires_at) if body.expires_at else None,
-    )
+    if body.expires_at:
+        body.expires_at = future(body.expires_at)
+    key = ApiKey(id=new_id("key"), digest=digest_of(secret), hint=secret[-4:], **asdict(body))
     await call.store.write(lambda tx: keys.add_key(tx, key))
     return {**_key_json(key), "key": secret}
 

@@ -57,9 +57,8 @@ async def remove_navigation(call: Call, agent_id: str, name: str) -> list[Json]:
 async def swarm(call: Call, agent: str | None = None) -> Json:
     """The agents that handoffs lead to from `agent`, or else all with a handoff. `to` is null for a way back."""
     node = call.node
-    if agent:
-        return await node.navigator.graph(call.store, [await node.directory.find(call.store, agent)])
-    return await node.navigator.graph(call.store, await node.navigator.sources(call.store))
+    roots = [await node.directory.find(call.store, agent)] if agent else await node.navigator.sources(call.store)
+    return await node.navigator.graph(call.store, roots)
 
 
 async def _state(call: Call, conversation: Conversation) -> Json:

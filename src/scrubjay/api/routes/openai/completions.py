@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from starlette.responses import Response
 
-from scrubjay.api.audience import OPEN_WEBUI_HEADER, agreed, fields_as_sent, in_header
+from scrubjay.api.audience import OPEN_WEBUI_HEADER, Named, agreed, fields_as_sent, in_header
 from scrubjay.api.errors import error_response, failure_response
 from scrubjay.api.lookup import conversation_of, request_for
 from scrubjay.api.routes.openai.shapes import FROM_COMPLETIONS, CompletionBody, finish_of, usage_json
@@ -123,10 +123,9 @@ async def create_chat_completion(call: Call, body: CompletionBody) -> Response:
 
 async def _complete(call: Call, body: CompletionBody) -> Response:
     as_sent = await fields_as_sent(call.request)
-    named = [(f"`{name}`", as_sent.get(name)) for name in ("user", "safety_identifier")]
-    call = replace(
-        call, audience=agreed(call.caller, call.audience, *named, *in_header(call.request, OPEN_WEBUI_HEADER))
-    )
+    named: list[Named] = [(f"`{name}`", as_sent.get(name)) for name in ("user", "safety_identifier")]
+    named += in_header(call.request, OPEN_WEBUI_HEADER)
+    call = replace(call, audience=agreed(call.caller, call.audience, *named))
     agent = await call.node.directory.find(call.store, body.model)
     conversation = await conversation_of(call, body.conversation_id or "default", agent.id)
     if conversation.agent_id != agent.id:
