@@ -4,7 +4,7 @@ import hashlib
 import uuid
 from collections.abc import Iterator
 from datetime import UTC, datetime
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any, NamedTuple, cast
 
 from msgspec import Meta
 
@@ -91,17 +91,13 @@ def _text_of(part: Any) -> str:
 def _from_chatgpt(chat: _GptChat) -> Iterator[_ChatMessage]:
     for id in _shown_branch(chat):
         message = chat.mapping[id].message
-        if (
-            message is None
-            or message.author.role not in ("user", "assistant")
-            or message.recipient not in (None, "all")
-        ):
+        if message is None or message.recipient not in (None, "all"):
             continue
-        parts = (message.content or {}).get("parts")
-        if isinstance(parts, list) and not (message.metadata or {}).get("is_visually_hidden_from_conversation"):
-            role: Role = "user" if message.author.role == "user" else "assistant"
+        role, parts = message.author.role, (message.content or {}).get("parts")
+        hidden = (message.metadata or {}).get("is_visually_hidden_from_conversation")
+        if role in ("user", "assistant") and isinstance(parts, list) and not hidden:
             text = "\n".join(filter(None, map(_text_of, parts)))
-            yield _ChatMessage(id, role, text, _from_timestamp(message.create_time))
+            yield _ChatMessage(id, cast(Role, role), text, _from_timestamp(message.create_time))
 
 
 def _from_claude(chat: _ClaudeChat) -> Iterator[_ChatMessage]:

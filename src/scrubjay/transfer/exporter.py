@@ -44,14 +44,12 @@ async def load_bundle(
 
     as_own = only if only and only.audience == OWNER else None
     for each in (agent, *helpers.values()):
-        bundle.agents.append(
-            await _agent(sql, bundle, each, as_own.isolated_block_ids if as_own and each is agent else ())
-        )
+        isolated_ids = as_own.isolated_block_ids if as_own and each is agent else ()
+        bundle.agents.append(await _agent(sql, bundle, each, isolated_ids))
         bundle.histories += await _histories(sql, each, only if each is agent else None, with_history, is_wanted)
     isolated = [id for history in bundle.histories for id in history.conversation.isolated_block_ids]
-    bundle.blocks[:] = (
-        {block.id: block for block in bundle.blocks} | await blocks.BLOCKS.by_ids(sql, isolated)
-    ).values()
+    copies = await blocks.BLOCKS.by_ids(sql, isolated)
+    bundle.blocks[:] = ({block.id: block for block in bundle.blocks} | copies).values()
     if with_scopes:
         await _add_scopes(sql, bundle, list(filter(is_wanted, await transfers.scopes_of(sql, agent_ids))))
     for block in bundle.blocks if with_history else ():
@@ -116,12 +114,10 @@ async def _histories(
 
 async def _history(sql: Sql, log_id: str, conversation: Conversation) -> History:
     # Notes and repeats refer to this server's prompt, and the next server renders its own.
-    log = [
-        (m, in_window) for m, in_window in await transfers.whole_log(sql, log_id) if m.origin not in ("note", "repeat")
-    ]
+    log = [(m, shown) for m, shown in await transfers.whole_log(sql, log_id) if m.origin not in ("note", "repeat")]
     # That server won't know what was taken out of blocks here.
     messages = await without_removed_text(sql, conversation.agent_id, [m for m, _ in log])
-    return History(conversation, list(messages), frozenset(m.id for m, in_window in log if in_window))
+    return History(conversation, list(messages), frozenset(m.id for m, shown in log if shown))
 
 
 async def _passages(sql: Sql, archive_id: str) -> list[Passage]:

@@ -71,15 +71,10 @@ async def _log(tx: Tx, history: History, grown: bool) -> None:
         conversation = await messages.evict(tx, conversation, evicted)
     pending = await _pending(tx, conversation, [message for message in window if message.id in history.window_ids])
     newest = history.messages[-1].created_at if history.messages and wanted.is_default else wanted.last_message_at
-    await CONVERSATIONS.update(
-        tx,
-        replace(
-            conversation,
-            pending=pending,
-            generation=conversation.generation + grown,
-            last_message_at=max(filter(None, [conversation.last_message_at, newest]), default=None),
-        ),
-    )
+    newest = max(filter(None, [conversation.last_message_at, newest]), default=None)
+    generation = conversation.generation + grown
+    conversation = replace(conversation, pending=pending, generation=generation, last_message_at=newest)
+    await CONVERSATIONS.update(tx, conversation)
 
 
 async def _pending(tx: Tx, conversation: Conversation, window: list[Message]) -> PendingApproval | None:

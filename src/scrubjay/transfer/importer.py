@@ -196,10 +196,7 @@ class Importer:
             attached = await tools.of_agent(self._tx, agent_id)
             old = {tool.original_name or tool.mcp_name or tool.name: tool.name for tool in attached}
             renames[agent_id] = {name: old[name] for name in old.keys() - old.values()}
-        return [
-            name_conflicts.rename_in_history(history, renames[history.conversation.agent_id])
-            for history in bundle.histories
-        ]
+        return [name_conflicts.rename_in_history(h, renames[h.conversation.agent_id]) for h in bundle.histories]
 
     async def store_folders(self, bundle: Bundle) -> None:
         for folder in bundle.folders:
@@ -242,11 +239,10 @@ class Importer:
         await blocks.VERSIONS.insert_many(tx, [each for number, each in by_number.items() if number < block.version])
 
     async def _passages(self, bundle: Bundle) -> None:
-        passages = bundle.passages
-        ids = [passage.id for passage in passages]
+        ids = [passage.id for passage in bundle.passages]
         known = {*await archives.PASSAGES.by_ids(self._tx, ids), *await transfers.deleted(self._tx, ids)}
         by_archive = defaultdict(list)
-        for passage in passages:
+        for passage in bundle.passages:
             if passage.id not in known:
                 by_archive[passage.archive_id or ""].append(passage)
         for archive_id, new in by_archive.items():

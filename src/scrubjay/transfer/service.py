@@ -106,21 +106,18 @@ class Transfer:
         results = [await self.import_chats(scope, part, dry_run=True) for part in parts]
         if not dry_run:
             results = [await self.import_chats(scope, part, dry_run=False) for part in parts]
-        return ChatImportResult(
-            *(sum(getattr(r, name) for r in results) for name in ChatImportResult.__struct_fields__)
-        )
+        totals = (sum(getattr(result, name) for result in results) for name in ChatImportResult.__struct_fields__)
+        return ChatImportResult(*totals)
 
     async def read(self, document: Document, options: ImportOptions, *, keep_ids: bool = False) -> AgentFileReader:
         services = self.store, self.models, self.directory, self.toolbox, self.navigator
-        return await AgentFileReader(*services, options, caller=self.caller, admin=self.admin, keep_ids=keep_ids).read(
-            document
-        )
+        reader = AgentFileReader(*services, options, caller=self.caller, admin=self.admin, keep_ids=keep_ids)
+        return await reader.read(document)
 
     async def write(self, bundle: Bundle) -> Json:
         """The bundle as an agent file. Pass it through `mask` before anyone sees it."""
-        return await AgentFileWriter(
-            self.store, self.models, self.directory, self.model_names, self.view_limits, bundle
-        ).write()
+        writer = AgentFileWriter(self.store, self.models, self.directory, self.model_names, self.view_limits, bundle)
+        return await writer.write()
 
     async def mask(self, document: Json, agents: Iterable[Agent], servers: Iterable[McpServer]) -> Json:
         return await without_secrets(self.snapshot, self.store, document, agents, servers)

@@ -29,9 +29,8 @@ def without_unsupported(settings: Any) -> Any:
     if not isinstance(settings, dict):
         return settings
     kept = {key: value for key, value in settings.items() if key not in _UNSUPPORTED}
-    return kept | {
-        key: without_unsupported(kept[key]) for key in kept.keys() & {"model_settings", "thinking", "thinking_config"}
-    }
+    nested = kept.keys() & {"model_settings", "thinking", "thinking_config"}
+    return kept | {key: without_unsupported(kept[key]) for key in nested}
 
 
 def agent_body(entry: Json) -> AgentCreate:

@@ -25,10 +25,8 @@ class Entry(Value, kw_only=True, frozen=True):
     updated_at: datetime | None = None
 
     def dates(self) -> Json:
-        return {
-            "created_at": checked_date(self.created_at),
-            "updated_at": self.updated_at and checked_date(self.updated_at),
-        }
+        updated_at = self.updated_at and checked_date(self.updated_at)
+        return {"created_at": checked_date(self.created_at), "updated_at": updated_at}
 
 
 class EmbeddingEntry(Value, frozen=True):

@@ -25,9 +25,8 @@ class IdMap:
         """For an id that may have been declared before."""
         if (prefix, id) not in self._known:
             if not (is_id(prefix, id) if self.keep else id.startswith(f"{prefix}-")):
-                raise Invalid(
-                    f"{id[:50]!r} is malformed: this id must have the form {prefix}-{'UUID' if self.keep else 0}."
-                )
+                form = f"{prefix}-{'UUID' if self.keep else 0}"
+                raise Invalid(f"{id[:50]!r} is malformed: this id must have the form {form}.")
             self._known[prefix, id] = id if self.keep else new_id(prefix)
         return self._known[prefix, id]
 

@@ -6,20 +6,19 @@ from msgspec.structs import replace
 
 from scrubjay.domain.errors import Invalid
 from scrubjay.domain.messages import Message
-from scrubjay.domain.records import Json
+from scrubjay.transfer.agent_file.entries import Log
 from scrubjay.transfer.agent_file.ids import IdMap
 from scrubjay.transfer.agent_file.rows import read_row
 
 
-def read_log(
-    rows: Sequence[Json], window_ids: Sequence[str], ids: IdMap, text_is_reasoning: bool, is_default: bool
-) -> tuple[list[Message], frozenset[str]]:
+def read_log(log: Log, ids: IdMap, text_is_reasoning: bool, is_default: bool) -> tuple[list[Message], frozenset[str]]:
     """The messages with their new ids, and the ids of those in the window.
 
     The compiled system prompt is left out, since every conversation here renders its own.
     """
+    window_ids = log.in_context_message_ids
     names: dict[str, str] = {}
-    messages = [read_row(row, names, text_is_reasoning=text_is_reasoning) for row in rows]
+    messages = [read_row(row, names, text_is_reasoning=text_is_reasoning) for row in log.messages]
     by_id = {message.id: message for message in messages}
     if len(by_id) < len(messages):
         raise Invalid(f"The id {next(m.id for m in messages if by_id[m.id] is not m)[:50]} is used twice.")

@@ -101,9 +101,8 @@ class ModelMapper:
         handle, config = entry.embedding, entry.embedding_config
         if handle is None and config:
             provider = self.models.provider_at(config.embedding_endpoint) if config.embedding_endpoint else None
-            spelled = (
-                config.embedding_model and f"{provider or config.embedding_endpoint_type}/{config.embedding_model}"
-            )
+            name = config.embedding_model
+            spelled = name and f"{provider or config.embedding_endpoint_type}/{name}"
             handle = spelled if provider and config.handle not in self.options.model_map else config.handle or spelled
         if other := self.options.embedding or self.options.model_map.get(handle or ""):
             return await self.models.resolve(other)

@@ -231,7 +231,6 @@ class AgentFileReader:
             agent = replace(
                 agent, model=exact.model, model_settings=exact.settings, context_window=exact.context_window
             )
-        secrets = {key: options.secrets.get(key, value) for key, value in agent.secrets.items()}
         agent = replace(
             await self._models.for_agent(agent),
             id=self._ids.find("agent", entry.id),
@@ -239,7 +238,7 @@ class AgentFileReader:
             name=self._name(entry.id, agent.name),
             system="" if agent.system == default_instructions(agent) else agent.system,
             embedding=await self._models.embedder(entry),
-            secrets=secrets,
+            secrets={key: options.secrets.get(key, value) for key, value in agent.secrets.items()},
             created_by=entry.created_by_id if self._ids.keep else agent.created_by,
             tool_rules=tuple(rule.rule() for rule in body.tool_rules or ()),  # duplicates are kept
             project_id=options.project_id or agent.project_id,
@@ -299,9 +298,7 @@ class AgentFileReader:
     async def _history(self, conversation: Conversation, raw: Json, text_is_reasoning: bool = False) -> None:
         log = validated(raw, Log, f"The history of {raw['id']}")
         is_own = conversation.id == default_conversation_id(conversation.agent_id)
-        read = await asyncio.to_thread(
-            read_log, log.messages, log.in_context_message_ids, self._ids, text_is_reasoning, is_own
-        )
+        read = await asyncio.to_thread(read_log, log, self._ids, text_is_reasoning, is_own)
         self.bundle.histories.append(History(conversation, *read))
 
     async def _conversation(self, entry: entries.ConversationEntry, raw: Json, opened: Conversation | None) -> None:
@@ -357,10 +354,8 @@ class AgentFileReader:
                 self.warnings.append(f"{entry.id} was left out, but not its agents: {rule}.")
                 return
         self.bundle.groups.append(group)
-        if (managing_agent := agents.get(group.manager_id or "")) and not managing_agent.enable_sleeptime:
-            self.warnings.append(
-                f"{managing_agent.name} has a sleep-time agent, which rests until you set `enable_sleeptime`."
-            )
+        if (lead := agents.get(group.manager_id or "")) and not lead.enable_sleeptime:
+            self.warnings.append(f"{lead.name} has a sleep-time agent, which rests until you set `enable_sleeptime`.")
 
     def _identity(self, entry: entries.IdentityEntry) -> None:
         names = ("identifier_key", "name", "identity_type", "project_id", "properties")

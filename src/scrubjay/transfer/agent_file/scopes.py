@@ -22,9 +22,8 @@ def _audience_of_chat(session_key: str, rows: object) -> str:
     """For a file without scopes. A key has the person's id in small letters, or a name from `identity_links`."""
     if not (direct := _DIRECT_SESSION.fullmatch(session_key)):
         return group_audience(session_key) or OWNER
-    senders = (
-        [str(row.get("sender_id") or "") for row in rows if isinstance(row, dict)] if isinstance(rows, list) else []
-    )
+    listed = rows if isinstance(rows, list) else []
+    senders = [str(row.get("sender_id") or "") for row in listed if isinstance(row, dict)]
     named = (sender for sender in senders if sender.partition(":")[2].lower() == direct[2])
     return user_audience(next(named, f"{direct[1]}:{direct[2]}" if direct[1] and not any(senders) else direct[2]))
 
@@ -84,10 +83,9 @@ class ScopeReader:
         else:
             audience = _audience_of_chat(entry.session_key or "", raw.get("messages"))
         scope = Scope(ids.find("agent", entry.agent_id), audience)
+        derived = scope.main_conversation_id if entry.main and not entry.scope_agent_id else None
         return Conversation(
-            id=ids.declare(
-                "conv", entry.id, scope.main_conversation_id if entry.main and not entry.scope_agent_id else None
-            ),
+            id=ids.declare("conv", entry.id, derived),
             agent_id=scope.agent_id,
             audience=audience,
             scope_agent_id=entry.scope_agent_id and ids.find("agent", entry.scope_agent_id),
@@ -95,11 +93,10 @@ class ScopeReader:
 
     def block(self, block: Block, entry: BlockEntry) -> Block:
         """The block with its id, in its scope."""
-        block = (
-            replace(block, scope=entry.scope, private=entry.private)
-            if entry.scope
-            else _with_default_scope(block, entry)
-        )
+        if entry.scope:
+            block = replace(block, scope=entry.scope, private=entry.private)
+        else:
+            block = _with_default_scope(block, entry)
         if entry.scope_id is None:
             return replace(block, id=self._ids.declare("block", entry.id))
         scope_id = self.find(entry.scope_id).id

@@ -32,9 +32,8 @@ def _without_request_heartbeat(schema: Json) -> Json:
     parameters = schema.get("parameters")
     if not isinstance(parameters, dict) or not isinstance(properties := parameters.get("properties"), dict):
         return schema
-    parameters = parameters | {
-        "properties": {key: value for key, value in properties.items() if key != _REQUEST_HEARTBEAT}
-    }
+    kept = {key: value for key, value in properties.items() if key != _REQUEST_HEARTBEAT}
+    parameters = parameters | {"properties": kept}
     if isinstance(required := parameters.get("required"), list):
         parameters["required"] = [name for name in required if name != _REQUEST_HEARTBEAT]
     return schema | {"parameters": parameters}
@@ -99,9 +98,8 @@ def tool_entry(tool: Tool, server: McpServer | None) -> tuple[Json, Json]:
         extras["public_only"] = True
     if server:
         # Letta wants source code for every tool that is not built in, though it never runs this.
-        stub = (
-            f"def {re.sub(r'[^A-Za-z0-9_]|^(?=[0-9])', '_', tool.name)}(**arguments):\n    raise NotImplementedError\n"
-        )
+        function = re.sub(r"[^A-Za-z0-9_]|^(?=[0-9])", "_", tool.name)
+        stub = f"def {function}(**arguments):\n    raise NotImplementedError\n"
         entry |= {"source_code": stub, "tags": tuple(dict.fromkeys([f"mcp:{server.name}", *tool.tags]))}
         extras |= {"mcp_server": server.name, "mcp_name": tool.mcp_name}
     return entry, extras

@@ -12,7 +12,9 @@ from scrubjay.agents.model_lookup import ModelLookup
 from scrubjay.context.directory import AgentDirectory
 from scrubjay.context.model_names import ModelNames
 from scrubjay.domain.agents import Agent
-from scrubjay.domain.files import Folder, ViewLimits
+from scrubjay.domain.archives import Archive, Passage
+from scrubjay.domain.files import File, Folder, ViewLimits
+from scrubjay.domain.groups import Group
 from scrubjay.domain.messages import new_message
 from scrubjay.domain.records import Json, Record, fields_of, now
 from scrubjay.domain.scopes import OWNER, Scope
@@ -29,7 +31,7 @@ from scrubjay.transfer.agent_file.entries import ExactModel, VersionEntry
 from scrubjay.transfer.agent_file.models import digest_of
 from scrubjay.transfer.agent_file.rows import write_row
 from scrubjay.transfer.agent_file.tools import server_entry, tool_entry
-from scrubjay.transfer.bundle import Bundle, BundledAgent, History
+from scrubjay.transfer.bundle import Bundle, BundledAgent, BundledIdentity, History
 
 # Letta looks a built-in up by name and fails on one that it lacks.
 _SHARED_BUILTINS = """
@@ -62,6 +64,7 @@ class AgentFileWriter:
     ) -> None:
         self._sql, self._models, self._directory, self._model_names = sql, models, directory, model_names
         self._view_limits, self._bundle = view_limits, bundle
+        self._folder_names = {folder.id: folder.name for folder in bundle.folders}
         self._ids: dict[str, str] = {}
         self._counts: Counter[str] = Counter()
         self._extras: dict[str, Json] = {}
@@ -117,11 +120,9 @@ class AgentFileWriter:
             "last_run": member.last_run,
             **{name: None for name in limits if getattr(agent, name) is None},
         }
-        return self._entry(agent, entry, extras) | await self._own_log(agent, history)
-
-    async def _own_log(self, agent: Agent, history: History) -> Json:
+        entry = self._entry(agent, entry, extras)
         prompt = await system_messages.render(self._directory, self._sql, history.conversation)
-        return await asyncio.to_thread(self._log, history, prompt, agent.uses_heartbeats)
+        return entry | await asyncio.to_thread(self._log, history, prompt, agent.uses_heartbeats)
 
     def _log(self, history: History, prompt: str = "", text_is_reasoning: bool = False) -> Json:
         system = new_message("system", prompt, created_at=history.conversation.created_at)
@@ -133,7 +134,6 @@ class AgentFileWriter:
         return {"messages": rows, "in_context_message_ids": [self._id(message.id) for message in (system, *kept)]}
 
     def _file_links(self, member: BundledAgent) -> list[Json]:
-        folders = {folder.id: folder.name for folder in self._bundle.folders}
         opened = {each.file_id: each for each in member.open_files}
         order = {id: index for index, id in enumerate(opened)}
         kept = [file for file, _ in self._bundle.files if file.folder_id in member.folder_ids]
@@ -143,7 +143,7 @@ class AgentFileWriter:
                 "agent_id": self._id(member.agent.id),
                 "file_id": self._id(file.id),
                 "source_id": self._id(file.folder_id),
-                "file_name": f"{folders[file.folder_id]}/{file.name}",
+                "file_name": f"{self._folder_names[file.folder_id]}/{file.name}",
                 "is_open": file.id in opened,
                 "start_line": opened[file.id].first_line if file.id in opened else None,
                 "end_line": opened[file.id].last_line if file.id in opened else None,
@@ -156,10 +156,10 @@ class AgentFileWriter:
         shared = [tool for tool in bundle.tools if not _unknown_to_letta(tool)]
         owners, scoped = self._blocks()
         return {
-            "groups": self._groups(),
+            "groups": [self._group(group) for group in bundle.groups],
             "blocks": owners,
             "sources": [self._folder(folder) for folder in bundle.folders],
-            "files": self._files(),
+            "files": [self._file(file, text) for file, text in bundle.files],
             "tools": [self._entry(tool, *tool_entry(tool, servers.get(tool.mcp_server_id or ""))) for tool in shared],
             "mcp_servers": [self._entry(server, server_entry(server)) for server in servers.values()],
             "skills": [],
@@ -168,17 +168,14 @@ class AgentFileWriter:
             "scrubjay": self._extension(scoped),
         }
 
-    def _groups(self) -> list[Json]:
-        entries = []
-        for group in self._bundle.groups:
-            manager = {"manager_type": group.kind, "manager_agent_id": self._id(group.manager_id or "")}
-            entry = {
-                "agent_ids": [self._id(id) for id in group.agent_ids],
-                "description": group.description,
-                "manager_config": manager | {"sleeptime_agent_frequency": group.frequency},
-            }
-            entries.append(self._entry(group, entry, {"turns_counter": group.turns}))
-        return entries
+    def _group(self, group: Group) -> Json:
+        manager = {"manager_type": group.kind, "manager_agent_id": self._id(group.manager_id or "")}
+        entry = {
+            "agent_ids": [self._id(id) for id in group.agent_ids],
+            "description": group.description,
+            "manager_config": manager | {"sleeptime_agent_frequency": group.frequency},
+        }
+        return self._entry(group, entry, {"turns_counter": group.turns})
 
     def _scope_id(self, scope_id: str | None) -> str | None:
         return scope_id and self._id(f"scope-{scope_id}")  # the owner's has its agent's id
@@ -195,11 +192,8 @@ class AgentFileWriter:
             extras = fields_of(block, "version", "tags", "scope", "private") | {"versions": versions[block.id]}
             entry = {name: value for name, value in without_nulls(block_json(block)).items() if name not in extras}
             if block.scope_id or block.id in isolated:
-                place = {
-                    "scope_id": self._scope_id(block.scope_id),
-                    "source_id": block.source_id and self._id(block.source_id),
-                }
-                scoped.append(entry | self._extension_entry(block, **extras, **place))
+                scope_id, source_id = self._scope_id(block.scope_id), block.source_id and self._id(block.source_id)
+                scoped.append(entry | self._extension_entry(block, **extras, scope_id=scope_id, source_id=source_id))
             else:
                 owners.append(self._entry(block, entry, extras))
         return owners, scoped
@@ -209,36 +203,30 @@ class AgentFileWriter:
         entry["embedding_config"] = embedding_json(self._models, folder.embedding, folder.chunk_tokens)
         return self._entry(folder, entry, {"embedding": folder.embedding or ""})
 
-    def _files(self) -> list[Json]:
-        folders = {folder.id: folder.name for folder in self._bundle.folders}
-        entries = []
-        for file, text in self._bundle.files:
-            entry = {
-                "source_id": self._id(file.folder_id),
-                "file_name": f"{folders[file.folder_id]}/{file.name}",
-                "original_file_name": file.original_name,
-                "file_type": file.media_type,
-                "file_size": file.size,
-                "error_message": file.error,
-                "content": text,
-            }
-            entries.append(self._entry(file, entry))
-        return entries
+    def _file(self, file: File, text: str | None) -> Json:
+        entry = {
+            "source_id": self._id(file.folder_id),
+            "file_name": f"{self._folder_names[file.folder_id]}/{file.name}",
+            "original_file_name": file.original_name,
+            "file_type": file.media_type,
+            "file_size": file.size,
+            "error_message": file.error,
+            "content": text,
+        }
+        return self._entry(file, entry)
 
     def _extension_entry(self, record: Record, *names: str, **more: Any) -> Json:
         return without_nulls({"id": self._id(record.id), **_dates(record), **fields_of(record, *names), **more})
 
     def _conversation(self, history: History, kept: set[str]) -> Json:
         conversation = history.conversation
-        is_lasting = conversation.is_default or conversation.id == borrowed_conversation_id(
-            conversation.agent_id, conversation.scope
-        )
+        borrowed_id = borrowed_conversation_id(conversation.agent_id, conversation.scope)
         return self._extension_entry(
             conversation,
             *("summary", "description", "session_key", "hidden", "archived_at", "last_message_at", "model"),
             agent_id=self._id(conversation.agent_id),
             audience=conversation.audience,
-            main=is_lasting or None,
+            main=conversation.is_default or conversation.id == borrowed_id or None,
             scope_agent_id=conversation.scope_agent_id and self._id(conversation.scope_agent_id),
             isolation=conversation.isolation and self._id(conversation.isolation),
             settings=conversation.model_settings,
@@ -255,6 +243,18 @@ class AgentFileWriter:
             "isolation": scope.isolation and self._id(scope.isolation),
         }
 
+    def _archive(self, archive: Archive) -> Json:
+        links = {"made_for": self._ids.get(archive.made_for or ""), "scope_id": self._scope_id(archive.scope_id)}
+        return self._extension_entry(archive, "name", "description", "metadata", "embedding", **links)
+
+    def _passage(self, passage: Passage) -> Json:
+        archive_id = self._id(passage.archive_id or "")
+        return self._extension_entry(passage, "text", "tags", "metadata", "private", archive_id=archive_id)
+
+    def _identity(self, person: BundledIdentity) -> Json:
+        links = {"agent_ids": list(map(self._id, person.agent_ids)), "block_ids": list(map(self._id, person.block_ids))}
+        return asdict(person.identity) | {"id": self._id(person.identity.id), **links}
+
     def _extension(self, scoped_blocks: list[Json]) -> Json:
         bundle, kept = self._bundle, {block.id for block in self._bundle.blocks}
         return {
@@ -264,31 +264,7 @@ class AgentFileWriter:
             "users": [self._extension_entry(user, "user_id", "name", "timezone") for user in bundle.users],
             "blocks": scoped_blocks,
             "conversations": [self._conversation(h, kept) for h in bundle.histories if not h.is_agents_own],
-            "archives": [
-                self._extension_entry(
-                    each,
-                    "name",
-                    "description",
-                    "metadata",
-                    "embedding",
-                    made_for=self._ids.get(each.made_for or ""),
-                    scope_id=self._scope_id(each.scope_id),
-                )
-                for each in bundle.archives
-            ],
-            "passages": [
-                self._extension_entry(
-                    each, "text", "tags", "metadata", "private", archive_id=self._id(each.archive_id or "")
-                )
-                for each in bundle.passages
-            ],
-            "identities": [
-                asdict(person.identity)
-                | {
-                    "id": self._id(person.identity.id),
-                    "agent_ids": [self._id(id) for id in person.agent_ids],
-                    "block_ids": [self._id(id) for id in person.block_ids],
-                }
-                for person in bundle.identities
-            ],
+            "archives": list(map(self._archive, bundle.archives)),
+            "passages": list(map(self._passage, bundle.passages)),
+            "identities": list(map(self._identity, bundle.identities)),
         }

@@ -6,7 +6,7 @@ from typing import Any
 from scrubjay.domain.records import Json
 from scrubjay.transfer.agent_file.rows import wrapped_result
 
-_COPIED = ("name", "otid", "sender_id", "run_id", "step_id")
+_COPIED = ("id", "name", "otid", "sender_id", "run_id", "step_id")
 
 
 def _content(content: Any) -> list[Json]:
@@ -36,9 +36,8 @@ def _add(row: Json, listed: Json) -> None:
         case "summary_message":
             row |= {"role": "summary", "content": _content(listed["summary"])}
         case "reasoning_message":
-            row["content"] += [
-                {"type": "reasoning", "reasoning": listed["reasoning"], "signature": listed.get("signature")}
-            ]
+            signature = listed.get("signature")
+            row["content"] += [{"type": "reasoning", "reasoning": listed["reasoning"], "signature": signature}]
         case "hidden_reasoning_message":
             row["content"] += [{"type": "redacted_reasoning", "data": listed.get("hidden_reasoning")}]
         case "tool_call_message":
@@ -59,13 +58,7 @@ def rows_from(messages: Iterable[Json]) -> dict[str, Json]:
     rows: dict[str, Json] = {}
     for listed in messages:
         if listed["message_type"] != "event_message":
-            blank = {
-                "id": listed["id"],
-                "created_at": listed["date"],
-                "role": "assistant",
-                "content": [],
-                "tool_calls": [],
-            }
+            blank = {"created_at": listed["date"], "role": "assistant", "content": [], "tool_calls": []}
             row = rows.setdefault(listed["id"], blank)
             row |= {name: listed[name] for name in _COPIED if listed.get(name) and name not in row}
             _add(row, listed)

@@ -104,10 +104,8 @@ class ServerReader:
         position = {id: index for index, id in enumerate(rows)}
         context = agent.get("message_ids") or []
         default = {"id": "default", "agent_id": agent["id"], "in_context_message_ids": context}
-        yield (
-            default,
-            _without_prompt({id: row for id, row in rows.items() if id not in elsewhere or id in context}, context),
-        )
+        own = {id: row for id, row in rows.items() if id not in elsewhere or id in context}
+        yield default, _without_prompt(own, context)
         for conversation, found in named:
             ordered = {id: rows.get(id, found[id]) for id in sorted(found, key=lambda id: position.get(id, -1))}
             yield conversation, _without_prompt(ordered, conversation.get("in_context_message_ids") or [])

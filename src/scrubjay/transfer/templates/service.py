@@ -54,9 +54,8 @@ async def create(transfer: Transfer, body: TemplateCreate) -> tuple[Template, li
         raise Malformed("A template of type `agent` needs an agent_id, and one of type `agent_file` an agent_file.")
     document = as_template(agent_file(given))
     read, id = await _read(transfer, document, body.trust or body.type == "agent"), new_id("template")
-    template = Template(
-        id=id, name=body.name or id[:17], description=read.bundle.agents[0].agent.description, made_from=made_from
-    )
+    description = read.bundle.agents[0].agent.description
+    template = Template(id=id, name=body.name or id[:17], description=description, made_from=made_from)
 
     async def work(tx: Tx) -> tuple[Template, list[str]]:
         await templates.insert(tx, template)

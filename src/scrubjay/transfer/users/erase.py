@@ -18,7 +18,7 @@ from scrubjay.store import conversations, runs, scopes
 from scrubjay.store.conversations import CONVERSATIONS
 from scrubjay.store.erasure import users
 from scrubjay.store.erasure.users import BATCH, Person
-from scrubjay.store.sql import Store, Tx
+from scrubjay.store.sql import Store, Tx, batches
 from scrubjay.transfer.users.person import possible_scopes
 
 FoldersOf = Callable[[str], Sequence[Path]]  # by the id of a scope
@@ -75,8 +75,8 @@ class UserErasure:
         return await store.write(self._delete_user) or bool(held or own or present)
 
     async def _in_batches(self, items: Sequence[Any], work: Callable[..., Awaitable[None]]) -> None:
-        for start in range(0, len(items), BATCH):
-            await self.store.write(partial(work, some=items[start : start + BATCH]))
+        for some in batches(items, BATCH):
+            await self.store.write(partial(work, some=some))
 
     async def _stop(self, conversation_id: str, tx: Tx) -> list[Run]:
         if (conversation := await CONVERSATIONS.lock_if_exists(tx, conversation_id)) is None:
