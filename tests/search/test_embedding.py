@@ -96,7 +96,8 @@ def test_the_agents_own_embedder_serves_it_and_can_be_changed(start_server, own_
     embedder.dimensions = 64  # another model behind the same name
     wait_for(lambda: best(server, agent, "physician") == ["my doctor"])
 
-    [twin] = server.client.agents.passages.create(agent.id, text="red automobile")
+    # What the agent saved is private, so it is no duplicate of these two.
+    [twin], [copy] = (server.client.agents.passages.create(agent.id, text=t) for t in ("red automobile", "red car"))
     path = f"/v1/archives/{twin.archive_id}/duplicates"
     wait_for(
         lambda: (
@@ -104,7 +105,8 @@ def test_the_agents_own_embedder_serves_it_and_can_be_changed(start_server, own_
             == [["red automobile", "red car"]]
         )
     )
-    server.client.agents.passages.delete(twin.id, agent_id=agent.id)
+    for passage in (twin, copy):
+        server.client.agents.passages.delete(passage.id, agent_id=agent.id)
     assert [each.content for each in server.client.agents.passages.search(agent.id, query="automobile").results] == [
         "red car"
     ]
