@@ -45,7 +45,7 @@ async def add_agents(tx, numbers):
 async def add_history(tx, agent_id, numbers):
     owner = {"agent_id": agent_id, "conversation_id": default_conversation_id(agent_id)}
     said = [new_message("assistant" if n % 2 else "user", f"This is message {n}.", **owner) for n in numbers]
-    await messages.append(tx, Conversation(id=owner["conversation_id"], agent_id=agent_id), said, in_context=False)
+    await messages.append(tx, Conversation(id=owner["conversation_id"], agent_id=agent_id), said, in_window=False)
     runs = [Run(id=new_id("run"), request=ContextRequest(agent_id), status="completed", **owner) for _ in said[::20]]
     await RUNS.insert_many(tx, runs)
     await STEPS.insert_many(tx, [Step(id=new_id("step"), run_id=run.id, model=MODEL, **owner) for run in runs])

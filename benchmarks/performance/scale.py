@@ -37,7 +37,7 @@ async def _as_after_compaction(tx):
     """Leaves the talker a summary and a few messages, whatever an earlier measurement said to it."""
     talker = await AGENTS.first(tx, "name = ?", "talker")
     conversation = await CONVERSATIONS.lock(tx, default_conversation_id(talker.id))
-    await messages.evict(tx, conversation, [message.id for message in await messages.in_context(tx, conversation.id)])
+    await messages.evict(tx, conversation, [message.id for message in await messages.in_window(tx, conversation.id)])
     owner = {"agent_id": talker.id, "conversation_id": conversation.id}
     kept = [new_message("assistant" if n % 2 else "user", f"Recent remark {n}.", **owner) for n in range(IN_CONTEXT)]
     await messages.append(tx, conversation, [*kept, new_message("summary", "Much was said. " * 50, **owner)])

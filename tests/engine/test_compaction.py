@@ -43,11 +43,11 @@ def test_a_sliding_window_evicts_its_share_and_no_more(client, http, new_agent, 
     sent = model.requests[-1]["messages"]
     assert ("They talked." in sent[1]["content"], sent[2]["content"][:6]) == (True, "turn16")
     assert len(texts(history(http, agent.id), "user")) == 41
-    ids, in_context = (
+    ids, in_window = (
         [message["id"] for message in history(http, agent.id)],
         client.agents.retrieve(agent.id).message_ids,
     )
-    assert in_context == [ids[0], ids[-3], *ids[25:-3], *ids[-2:]]  # the summary comes second
+    assert in_window == [ids[0], ids[-3], *ids[25:-3], *ids[-2:]]  # the summary comes second
     assert (
         "turn10"
         in client.agents.messages.create(agent.id, input=SEARCH.replace("nothing", "turn10")).messages[1].tool_return

@@ -44,7 +44,7 @@ async def everything(sql, agent_id):
         await blocks.of_agent(sql, agent_id),
         await files.folders_of(sql, agent_id),
         await prompts.view_of(sql, own, agent_id),
-        await messages.in_context(sql, own),
+        await messages.in_window(sql, own),
     )
 
 

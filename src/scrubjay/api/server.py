@@ -131,9 +131,8 @@ def _start_logs(config: Path | None, db: str | None) -> TelemetrySettings:
 async def _serve(listener: socket.socket, db: str | None, config: Path | None, parent: ParentProcess | None) -> None:
     telemetry = _start_logs(config, db)
     key, pid = _admin_key(), parent.pid if parent else os.getpid()
-    keys = LocalKeys(
-        parent.session_key if parent else new_session_key(), None if key else persistent_key(make_home(os.environ))
-    )
+    session_key = parent.session_key if parent else new_session_key()
+    keys = LocalKeys(session_key, None if key else persistent_key(make_home(os.environ)))
     loopback, own_keys = is_loopback(listener.getsockname()[0]), (keys.session, keys.persistent or "")
     url, observer = _url(listener), Observer(telemetry, parent.metrics_folder if parent else None)
     async with (

@@ -115,7 +115,7 @@ async def keep_in_context(tx: Tx, conversation_id: str, message_ids: Sequence[st
         return
     if queue := await runs.queue_of(tx, conversation.id):
         raise Busy(conversation.id, queue[0].run_id)
-    window = await messages.in_context(tx, conversation.id)
+    window = await messages.in_window(tx, conversation.id)
     left = [message for message in window if message.id in kept]
     if conversation.pending or _unpaired(left) - _unpaired([m for m in window if m.origin != "repeat"]):
         raise Invalid("message_ids must keep each tool call together with its result, and none may await approval.")

@@ -40,7 +40,7 @@ async def reset(tx: Tx, conversation_id: str) -> None:
         asked = await MESSAGES.get(tx, conversation.pending.message_id)
         denied = closing_results(asked, {}, (), "The conversation was reset.")
         await messages.append(tx, conversation, [denied])
-    context = await messages.in_context(tx, conversation_id)
+    context = await messages.in_window(tx, conversation_id)
     await messages.evict(tx, replace(conversation, pending=None), [message.id for message in context])
     await prompts.drop_views(tx, conversation_id)
 
@@ -57,7 +57,7 @@ class PromptPreview:
 async def preview_prompt(store: Store, sources: PromptSources, ctx: RunContext) -> PromptPreview:
     if (conversation := ctx.conversation) is None:
         raise Invalid("This session has no conversation yet.")
-    context = await messages.in_context(store, conversation.id)
+    context = await messages.in_window(store, conversation.id)
     tool_set = ToolSet(ctx, (), CallHistory())
     draft = await draft_prompt(store, ctx, conversation, context, tool_set, TurnOptions(), sources.sections)
     return PromptPreview(conversation, context, draft)
@@ -78,7 +78,7 @@ async def compact(
         conversation = await _idle(tx, before.conversation.id)
         if conversation.generation != before.conversation.generation:
             raise Conflict("The context was reset or compacted while the summary was being written.")
-        if (await messages.in_context(tx, conversation.id))[: len(before.context)] != before.context:
+        if (await messages.in_window(tx, conversation.id))[: len(before.context)] != before.context:
             raise Conflict("Something in the context was forgotten while the summary was being written. Ask again.")
         await messages.evict(tx, conversation, done.evicted)
         await messages.append(tx, conversation, [summary])

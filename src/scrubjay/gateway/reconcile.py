@@ -88,7 +88,7 @@ async def _cancel_runs(tx: Tx, replaced: Replaced) -> int:
 async def _mark_calls_in_flight(tx: Tx, run_id: str) -> None:
     """Any of them may have run after the backup, so the model must not be told that it didn't."""
     run = await RUNS.get(tx, run_id)
-    if still_open := open_calls(await messages.in_context(tx, run.conversation_id)):
+    if still_open := open_calls(await messages.in_window(tx, run.conversation_id)):
         await RUNS.update(tx, replace(run, in_flight=tuple(call.id for call in still_open[0].calls)))
 
 

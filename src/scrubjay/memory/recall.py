@@ -31,7 +31,7 @@ async def recall(search: Search, store: Store, scope: Scope, agent_id: str, mess
     """Leaves out what the model can see already."""
     if not message.text.strip():
         return ""
-    window = await messages.in_context(store, message.conversation_id)
+    window = await messages.in_window(store, message.conversation_id)
     notes = "\n".join(each.text for each in window if each.origin == "note")
     query = Query(message.text, count, timeout=_TIMEOUT_SECONDS)
     past, saved = await asyncio.gather(

@@ -38,12 +38,12 @@ def placed(message: Message, conversation: Conversation) -> Message:
 
 
 async def append(
-    tx: Tx, conversation: Conversation, messages: Sequence[Message], *, in_context: bool = True
+    tx: Tx, conversation: Conversation, messages: Sequence[Message], *, in_window: bool = True
 ) -> list[int]:
     """Adds messages to the end of the conversation's log, and returns their `seq` values."""
     seqs = [await MESSAGES.insert(tx, placed(message, conversation)) for message in messages]
     query = "INSERT INTO log (conversation_id, message_seq, left_in) VALUES (?, ?, ?)"
-    rows = [(conversation.id, seq, None if in_context else 0) for seq in seqs]
+    rows = [(conversation.id, seq, None if in_window else 0) for seq in seqs]
     if len(rows) == 1:
         tx.later(query, *rows[0])
     else:
@@ -51,7 +51,7 @@ async def append(
     return seqs
 
 
-async def in_context(sql: Sql, conversation_id: str) -> list[Message]:
+async def in_window(sql: Sql, conversation_id: str) -> list[Message]:
     """In the order of the log, where a summary comes after the messages that were kept."""
     known, last, size = sql.cache.get("window", conversation_id) or ((), 0, 0)
     query = f"{_LOGGED} AND l.left_in IS NULL AND l.message_seq > ? ORDER BY l.message_seq"

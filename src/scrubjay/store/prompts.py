@@ -24,9 +24,7 @@ async def save_view(tx: Tx, conversation_id: str, agent_id: str, view: MemoryVie
     await tx.rows(
         "INSERT INTO memory_views (conversation_id, agent_id, data) VALUES (?, ?, ?)"
         " ON CONFLICT (conversation_id, agent_id) DO UPDATE SET data = excluded.data",
-        conversation_id,
-        agent_id,
-        to_json(view),
+        *(conversation_id, agent_id, to_json(view)),
     )
 
 

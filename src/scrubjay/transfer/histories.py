@@ -66,7 +66,7 @@ async def _log(tx: Tx, history: History, grown: bool) -> None:
     # A message outside the window is logged as evicted in generation 1, so that a fork can still start from it.
     entries = [(message, None if message.id in history.window_ids else 1) for message in history.messages]
     await transfers.log_once(tx, conversation.id, entries)
-    window = await messages.in_context(tx, conversation.id)
+    window = await messages.in_window(tx, conversation.id)
     if evicted := [message.id for message in window if message.id not in history.window_ids]:
         conversation = await messages.evict(tx, conversation, evicted)
     pending = await _pending(tx, conversation, [message for message in window if message.id in history.window_ids])

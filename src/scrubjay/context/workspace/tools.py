@@ -198,7 +198,7 @@ class FileTools:
                 return await asyncio.to_thread(confined, call, args)
             window = None
             if name == "workspace_write" and call.run:  # a client that runs the tool itself is not a model
-                window = await messages.in_context(call.store, call.run.conversation_id)
+                window = await messages.in_window(call.store, call.run.conversation_id)
             async with self._write_lock:
                 outcome = await asyncio.to_thread(confined, call, args, window)
             self._changed(call.workspace)

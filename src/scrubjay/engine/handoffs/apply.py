@@ -15,7 +15,7 @@ async def apply_handoff(commit: Commit, handoff: Handoff, leaving: Agent, step_i
         await _hide_hops(commit)
     else:
         move = new_message("system", (), origin="move", step_id=step_id, details={"from": leaving.name, "to": name})
-        await commit.append([move], publish=True, in_context=False)
+        await commit.append([move], publish=True, in_window=False)
         commit.conversation = moved(commit.conversation, handoff.target_id, back=handoff.back)
         commit.change_run(speaker_id=handoff.target_id, history=CallHistory())
     if handoff.kind != "execute":
@@ -29,7 +29,7 @@ async def apply_handoff(commit: Commit, handoff: Handoff, leaving: Agent, step_i
 async def _hide_hops(commit: Commit) -> None:
     """Takes this turn's handoffs, and all that came with them, out of the window. The log keeps them."""
     hops = []
-    for message in reversed(await messages.in_context(commit.tx, commit.conversation.id)):
+    for message in reversed(await messages.in_window(commit.tx, commit.conversation.id)):
         if message.role in ("user", "system") and message.origin in (None, "repeat"):
             break
         if message.role != "summary" and message.origin != "note":

@@ -37,7 +37,7 @@ def _explain(error: Exception) -> tuple[StopReason, RunError]:
 
 async def _evict_rejected(commit: Commit) -> None:
     """Takes what the provider refuses out of the window, so that it can't spoil later turns."""
-    window = await messages.in_context(commit.tx, commit.conversation.id)
+    window = await messages.in_window(commit.tx, commit.conversation.id)
     own = [message for message in window if message.run_id == commit.run.id and message.role != "summary"]
     # Once the model has answered, the input has passed, and only what tools returned can be at fault.
     results = [message for message in own if message.role == "tool"]

@@ -159,7 +159,7 @@ class ModelCall:
             commit.change_run(usage=commit.run.usage + done.usage)
 
         await writer.commit("compaction", store)
-        return await messages.in_context(writer.store, writer.conversation.id)
+        return await messages.in_window(writer.store, writer.conversation.id)
 
     async def _call(self, draft: Draft) -> ModelReply:
         ctx, writer = self._ctx, self._writer

@@ -96,7 +96,7 @@ class Turn:
         if handoff := run.options.handoff:
             await writer.commit("handoff", lambda commit: step.start_with_handoff(commit, handoff))
             return
-        window = await messages.in_context(writer.store, run.conversation_id)
+        window = await messages.in_window(writer.store, run.conversation_id)
         if still_open := open_calls(window):
             await step.run_tools(ToolCalls(ctx, tool_set, *still_open, run.in_flight))
             return

@@ -48,7 +48,7 @@ class Commit:
             self.change_run(last_seq=self.run.last_seq + SEQ_JUMP)
 
     async def append(
-        self, new: Sequence[Message], *, publish: bool = False, in_context: bool = True, streamed: Collection[str] = ()
+        self, new: Sequence[Message], *, publish: bool = False, in_window: bool = True, streamed: Collection[str] = ()
     ) -> list[int]:
         """Adds messages to the log. With `publish`, followers get them too, and have seen the `streamed` aspects."""
         speaker_id = self.run.speaker_id or self.conversation.speaker_id
@@ -58,13 +58,13 @@ class Commit:
             for aspect in aspects(message):
                 self.change_run(last_seq=self.run.last_seq + 1)
                 self.message_events.append(MessageEvent(self.run.last_seq, message, aspect, aspect in streamed))
-        return await messages.append(self.tx, self.conversation, new, in_context=in_context) if new else []
+        return await messages.append(self.tx, self.conversation, new, in_window=in_window) if new else []
 
-    async def admit(self, count: int | None = None, *, in_context: bool = True) -> None:
+    async def admit(self, count: int | None = None, *, in_window: bool = True) -> None:
         """Moves input from the run's inbox to the history: all of it, or the first `count` messages."""
         inbox, moment = self.run.inbox, now()
         if entering := inbox[:count]:
-            await self.append([replace(message, created_at=moment) for message in entering], in_context=in_context)
+            await self.append([replace(message, created_at=moment) for message in entering], in_window=in_window)
             self.change_run(inbox=inbox[len(entering) :])
 
     async def evict(self, message_ids: Sequence[str]) -> None:
@@ -77,7 +77,7 @@ class Commit:
         await prompts.drop_views(self.tx, self.conversation.id)
 
     async def empty_window(self) -> None:
-        await self.forget([message.id for message in await messages.in_context(self.tx, self.conversation.id)])
+        await self.forget([message.id for message in await messages.in_window(self.tx, self.conversation.id)])
 
     async def save(self) -> None:
         self.change_run(epoch=self._epoch + 1)

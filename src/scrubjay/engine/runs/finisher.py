@@ -59,7 +59,7 @@ class Finisher:
         if holds_turn:
             if run.inbox and run.inbox[0].role == "approval":
                 await commit.admit(1)
-            if still_open := open_calls(await messages.in_context(commit.tx, run.conversation_id)):
+            if still_open := open_calls(await messages.in_window(commit.tx, run.conversation_id)):
                 why = "The run failed." if error else "The run was cancelled."
                 await commit.append([closing_results(*still_open, run.in_flight, why)], publish=True)
                 step = await STEPS.find(commit.tx, still_open[0].step_id or "")
@@ -67,7 +67,7 @@ class Finisher:
                     await STEPS.update(commit.tx, replace(step, stop_reason=reason, error=error))
         if paused:
             commit.change_conversation(pending=None)
-        await commit.admit(in_context=holds_turn)
+        await commit.admit(in_window=holds_turn)
         await self.finish(commit, reason, error)
 
     async def cancel(self, tx: Tx, *run_ids: str) -> list[Run]:

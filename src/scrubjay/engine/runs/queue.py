@@ -26,7 +26,7 @@ class StartedRun(NamedTuple):
 
 async def _repeated_input(commit: Commit) -> list[Message]:
     """For a failed run that is resumed: its input again, unless the window still ends with this run."""
-    window = await messages.in_context(commit.tx, commit.conversation.id)
+    window = await messages.in_window(commit.tx, commit.conversation.id)
     spoken = [message for message in window if message.role != "summary" and message.origin != "note"]
     if spoken and spoken[-1].run_id == commit.run.id and spoken[-1].role != "assistant":
         return []
@@ -60,7 +60,7 @@ class Queue:
             commit.change_conversation(active_agent_id=None)
         elif speaker.forgets_each_turn and not (run.started_at or run.answers):
             # What a failed or cancelled turn left was kept for its retry, and is not for this one.
-            await commit.forget([m.id for m in await messages.in_context(commit.tx, run.conversation_id) if m.run_id])
+            await commit.forget([m.id for m in await messages.in_window(commit.tx, run.conversation_id) if m.run_id])
         commit.change_run(status="running", started_at=now(), speaker_id=commit.conversation.speaker_id)
         if run.started_at:
             await commit.append(await _repeated_input(commit))
