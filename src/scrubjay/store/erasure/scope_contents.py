@@ -7,7 +7,7 @@ from scrubjay.domain.conversations import Conversation
 from scrubjay.domain.scopes import OWNER, Scope
 from scrubjay.store.blocks import BLOCKS, VERSIONS
 from scrubjay.store.conversations import CONVERSATIONS
-from scrubjay.store.sql import Sql, Store, Tx, marks, value
+from scrubjay.store.sql import Sql, Store, marks
 
 
 async def ids_of_agent(sql: Sql, agent_id: str, limit: int) -> list[str]:
@@ -23,16 +23,6 @@ async def borrowing(store: Store, agent_id: str) -> list[str]:
     """Other agents' conversations in any of this agent's scopes."""
     query = "SELECT c.id FROM scopes s JOIN conversations c ON c.scope_id = s.id"
     return [id for (id,) in await store.slow_rows(f"{query} WHERE s.agent_id = ?1 AND c.agent_id <> ?1", agent_id)]
-
-
-async def archive_id(sql: Sql, scope_id: str) -> str | None:
-    found: str | None = await value(sql, "SELECT id FROM archives WHERE scope_id = ?", scope_id)
-    return found
-
-
-async def delete(tx: Tx, scope_id: str) -> None:
-    """With every row that refers to it."""
-    await tx.rows("DELETE FROM scopes WHERE id = ?", scope_id)
 
 
 async def base_ids_of_agent(store: Store, agent_id: str) -> list[str]:
