@@ -1,5 +1,7 @@
 """An operator reaches every scope: a group's, one in another project, and a specialist's values."""
 
+import json
+
 import pytest
 
 from tests.support.remains import marker
@@ -63,3 +65,46 @@ def test_a_customer_is_not_told_to_approve(client, http, new_agent):
     assert waiting.json()["detail"]["code"] == "PENDING_APPROVAL"
     for headers in ({}, token_for(http, agent, "write_messages", "approve")):
         refused(http.post(path, json=again, headers=headers), 409, "Please approve or deny")
+
+
+@pytest.mark.parametrize(("user", "order"), [("ada", 1), ("ada", -1), (None, 1)])
+def test_a_specialists_values_are_shown_edited_and_exported(server, model, user, order):
+    def api(project, method, path, **options):
+        return ok(server.http.request(method, f"/v1{path}", headers={"x-scrubjay-project": project}, **options))
+
+    def say(project, agent, text):
+        api(project, "POST", f"/agents/{agent}/messages", json={"input": text, "user_id": user})
+
+    def memory(*arguments):
+        return server.run("memory", *arguments, "--project", old, *(("--user", user) if user else ()))
+
+    old, new = marker().lower(), marker().lower()
+    triage, refunds = (
+        api(old, "POST", "/agents/", json={"name": name, "model": MODEL, "memory_blocks": blocks})["id"]
+        for name, blocks in (("triage", HUMAN), ("refunds", [{"label": "customer", "value": ""}]))
+    )
+    api(old, "POST", f"/agents/{triage}/navigation", json={"to": "refunds", "name": "pass_on", "emit_message": "Hi"})
+    say(old, triage, "CALL pass_on {}")
+    say(old, triage, 'CALL memory_insert {"label": "customer", "new_string": "Wants cash"}')
+    assert "Wants cash" in memory("list", "triage").stdout
+    assert not user or "triage" in memory("list", "refunds").stderr
+    assert memory("set", "triage", "customer", "Wants a voucher").returncode == 0
+    assert memory("show", "triage", "customer").stdout == "Wants a voucher\n"
+
+    files = [api(old, "GET", f"/agents/{id}/export") for id in (triage, refunds)]
+    assert "Wants" not in json.dumps([files[1], files[0]["blocks"]])
+    done = [
+        api(new, "POST", "/agents/import", files={"file": json.dumps(file)}, data={"append_copy_suffix": "false"})
+        for file in files[::order]
+    ]
+    assert ["not in use" in str(each["warnings"]) for each in done] == [order == 1, False]
+    copy = done[::order][0]["agent_ids"][0]
+    (value,) = api(new, "GET", "/blocks/", params={"scope_agent_id": copy} | ({"user_id": user} if user else {}))
+    assert (value["scope_agent_id"], value["value"]) == (copy, "Wants a voucher")
+    assert "Wants cash" in str(api(new, "GET", f"/blocks/{value['id']}/versions"))
+    assert len(api(new, "GET", "/blocks/?show_hidden_blocks=true")) == 2
+    api(new, "POST", f"/agents/{copy}/navigation", json={"to": "refunds", "name": "pass_on", "emit_message": "Hi"})
+    chat = api(new, "POST", f"/conversations/?agent_id={copy}", json={"user_id": user})["id"]
+    for text in ("CALL pass_on {}", "Hello"):
+        api(new, "POST", f"/conversations/{chat}/messages", json={"input": text, "streaming": False})
+    assert "Wants a voucher" in model.requests[-1]["messages"][0]["content"]

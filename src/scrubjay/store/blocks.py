@@ -39,6 +39,7 @@ class BlockFilter(Value, frozen=True):
     holders_among: Sequence[int] = ()
     with_hidden: bool = False
     audience: str | None = None  # lists what is stored in this user's scopes, in place of what is in none
+    scope_ids: Sequence[str] = ()  # the same, for these scopes
 
 
 async def _record_version(tx: Tx, block: Block, author: str) -> None:
@@ -131,6 +132,10 @@ async def delete(tx: Tx, block_id: str) -> None:
     await BLOCKS.delete(tx, block_id)
 
 
+async def values_of(sql: Sql, block_id: str) -> list[Block]:
+    return await BLOCKS.select(sql, "source_id = ?", block_id)
+
+
 async def delete_value_batch(tx: Tx, block_id: str) -> bool:
     """Deletes some scopes' values of the block. False if it has none left."""
     values = await BLOCKS.select(tx, "source_id = ?", block_id, tail=f"LIMIT 50{tx.for_update}")
@@ -162,7 +167,9 @@ def held_by(agent_id: str) -> Where:
 
 
 async def where(sql: Sql, wanted: BlockFilter) -> Where:
-    if wanted.audience:
+    if wanted.scope_ids:
+        found = Where().narrow(f"scope_id IN ({marks(wanted.scope_ids)})", *wanted.scope_ids)
+    elif wanted.audience:
         found = Where().narrow(f"scope_id IN ({SCOPE_IDS})", sql.project, wanted.audience)
     else:
         found = Where("scope_id IS NULL" if wanted.with_hidden else "hidden = 0")

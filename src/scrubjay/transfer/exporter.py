@@ -15,6 +15,7 @@ from scrubjay.store.mcp_servers import MCP_SERVERS
 from scrubjay.store.paging import Page
 from scrubjay.store.sql import Sql
 from scrubjay.transfer.bundle import Bundle, BundledAgent, BundledIdentity, History, OpenFile
+from scrubjay.transfer.stand_ins import with_stand_ins
 
 _ALL = Page(limit=2**31 - 1, order="asc")
 
@@ -86,10 +87,9 @@ async def _agent(sql: Sql, bundle: Bundle, agent: Agent, isolated_ids: tuple[str
 
 
 async def _add_scopes(sql: Sql, bundle: Bundle, found: list[Scope]) -> None:
-    """A value of a block that is not in the bundle, such as a specialist's, is left out."""
-    ids, sources = [scope.id for scope in found], {None, *(block.id for block in bundle.blocks)}
+    ids = [scope.id for scope in found]
     bundle.scopes += found
-    bundle.blocks += [each for each in await transfers.in_scopes(sql, blocks.BLOCKS, ids) if each.source_id in sources]
+    bundle.blocks += await with_stand_ins(sql, await transfers.in_scopes(sql, blocks.BLOCKS, ids), bundle.blocks)
     bundle.archives += await transfers.in_scopes(sql, archives.ARCHIVES, ids)
     users = [await scopes.find_user(sql, id) for id in dict.fromkeys(scope.user_id for scope in found) if id]
     bundle.users += [user for user in users if user and (user.name or user.timezone)]

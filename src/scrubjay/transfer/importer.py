@@ -24,7 +24,7 @@ from scrubjay.store.mcp_servers import MCP_SERVERS, tools_of
 from scrubjay.store.sql import Tx
 from scrubjay.store.tools import TOOLS
 from scrubjay.tools.toolbox import builtin_id
-from scrubjay.transfer import name_conflicts
+from scrubjay.transfer import name_conflicts, stand_ins
 from scrubjay.transfer.bundle import Bundle, BundledAgent, BundledIdentity, History, OpenFile
 from scrubjay.transfer.histories import store_histories
 from scrubjay.transfer.name_conflicts import Renames
@@ -74,6 +74,7 @@ class Importer:
         created = [member.agent for member in bundle.agents if await self._agent(self.with_stored_tool_names(member))]
         await self._scopes(bundle)
         await store_memory(scoped=True)
+        self.warnings += await stand_ins.settle(tx, self._block) if bundle.agents else []
         await self._passages(bundle)
         _, diverged = await store_histories(tx, await self._histories(bundle))
         self.warnings += [f"{id} has gone on here, so it was left as it is." for id in diverged]

@@ -11,11 +11,12 @@ from scrubjay.domain.agents import Agent
 from scrubjay.domain.blocks import Block
 from scrubjay.domain.errors import Invalid, NotFound
 from scrubjay.domain.records import Json, Value
+from scrubjay.domain.scopes import OWNER
 from scrubjay.letta.agents import memory_json
 from scrubjay.letta.blocks import BlockCreate, BlockUpdate, block_json
 from scrubjay.letta.fields import MAX_ITEMS, AgentId, BlockId, Count, Names
 from scrubjay.letta.memory import OrderBy
-from scrubjay.store import agents, blocks, identities
+from scrubjay.store import agents, blocks, identities, scopes
 from scrubjay.store import tags as tag_store
 from scrubjay.store.agents import AGENTS, AgentFilter
 from scrubjay.store.blocks import BLOCKS, BlockFilter
@@ -50,9 +51,12 @@ class BlockQuery(Value, frozen=True):
     identity_id: str | None = None
     identifier_keys: Names = ()
     show_hidden_blocks: bool = False
+    scope_agent_id: str | None = None
 
     async def where(self, sql: Sql, audience: str | None) -> Where:
+        within = await scopes.of_audience(sql, audience or OWNER, self.scope_agent_id) if self.scope_agent_id else []
         wanted = BlockFilter(
+            scope_ids=[scope.id for scope in within],
             label=self.label,
             tags=self.tags,
             match_all_tags=self.match_all_tags,
@@ -74,7 +78,10 @@ async def list_blocks(
     call: Call, query: BlockQuery, page: Page = Page(order="asc"), order_by: OrderBy = "created_at"
 ) -> list[Json]:
     where = await query.where(call.store, call.audience)
-    return [block_json(block) for block in await BLOCKS.page(call.store, page, where, order_by)]
+    found = await BLOCKS.page(call.store, page, where, order_by)
+    within = {id: await scopes.find(call.store, id) for id in {block.scope_id for block in found} if id}
+    agent_of = {id: {"scope_agent_id": scope.agent_id} for id, scope in within.items() if scope}
+    return [block_json(block) | agent_of.get(block.scope_id or "", {}) for block in found]
 
 
 @router.get("/blocks/count", users=True)

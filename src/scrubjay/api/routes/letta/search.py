@@ -15,7 +15,7 @@ from scrubjay.domain.conversations import default_conversation_id
 from scrubjay.domain.errors import NotFound
 from scrubjay.domain.messages import Message, spoken_text
 from scrubjay.domain.records import Json, Value, fields_of
-from scrubjay.domain.scopes import OWNER, Scope, user_of
+from scrubjay.domain.scopes import OWNER, Scope
 from scrubjay.domain.search import Filter, Kind, Mode, Query
 from scrubjay.letta.fields import Name, Names
 from scrubjay.letta.memory import Limit, TagMatch, parse_datetime
@@ -198,7 +198,7 @@ async def search_status(call: Call) -> Json:
 async def forget_one(call: Call, body: Forget) -> Json:
     """Erases a message or a passage, and names what is left that may still tell of it."""
     if call.audience and await audiences.of_id(call.store, body.id) != call.audience:
-        raise NotFound(f"{body.id} not found for user_id {user_of(call.audience)!r}.")
+        raise NotFound(f"{body.id} not found for {call.audience}.")
     return _forgotten_json(await forget(call.store, body.id))
 
 
