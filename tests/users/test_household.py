@@ -11,6 +11,20 @@ from tests.users.test_chats import ASKING, GROUP, HOUSEHOLD, REMEMBER, by_chat, 
 # ruff: noqa: F811
 
 
+async def test_erasure_takes_a_persons_tool_use_and_reminders_out_of_a_group(world, telegram):
+    node = await world.start(world.channel(telegram, HOUSEHOLD))
+    await send(node, telegram, "43", remind("Feed the cat", after="2d"), GROUP)
+    for text in (remind("Pills", after="2d"), remind("Dentist\nSAY Due."), "Please.\nCALL list_reminders {}"):
+        await send(node, telegram, "42", f"{text}\nSAY Fine.", GROUP)
+    await world.advance(hours=1)
+    await node.log(1)
+    await node.call("DELETE", "/users/telegram:42")
+    await send(node, telegram, "41", "hello", GROUP)
+    prompt = json.dumps(world.model.requests[-1])
+    assert "Feed the cat" in prompt and "Pills" not in prompt and "Dentist" not in prompt
+    assert not any(word in path.read_bytes() for path in world.home.glob("*.db*") for word in (b"Pills", b"Dentist"))
+
+
 async def test_a_second_owner_must_be_asked_for_and_ownership_can_be_taken_back(world, telegram):
     node = await world.start(world.channel(telegram, "owner = [41]"))
     await send(node, telegram, "41", REMEMBER)
@@ -23,6 +37,21 @@ async def test_a_second_owner_must_be_asked_for_and_ownership_can_be_taken_back(
         assert await node.get("/schedules") == []
         await send(node, telegram, "42", remind("Tea"))
         assert ("Keeps bees" in json.dumps(world.model.requests[-1])) == owner
+
+
+async def test_a_linked_name_covers_what_was_stored_before_the_link(world, telegram, caplog):
+    node = await world.start(config := world.channel(telegram, HOUSEHOLD))
+    for text in (REMEMBER, remind("Tea")):
+        await send(node, telegram, "42", text)
+    await node.stop()
+    node = await world.start(config + '[session]\nidentity_links = { bob = ["telegram:42"] }')
+    assert "stays under the old id" in caplog.text and "telegram:42" not in caplog.text
+    assert (await node.get("/channels"))[0]["ids_left_behind"] == ["telegram:42"]
+    await send(node, telegram, "42", "hello")
+    assert "Keeps bees" in json.dumps((await node.get("/users/bob/export"))["linked_users"][0]["blocks"])
+    await node.call("DELETE", "/users/bob")
+    assert await node.get("/users/") == await node.get("/schedules") == []
+    assert (await node.get("/channels"))[0]["ids_left_behind"] == []
 
 
 @pytest.mark.parametrize("ending", ["revoke", "/stop", "/new"])

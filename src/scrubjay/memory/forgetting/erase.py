@@ -30,7 +30,7 @@ from scrubjay.store.blocks import BLOCKS, VERSIONS
 from scrubjay.store.conversations import CONVERSATIONS
 from scrubjay.store.erasure import find, rewrite
 from scrubjay.store.erasure.find import AgentRecords
-from scrubjay.store.messages import MESSAGES
+from scrubjay.store.messages import MESSAGES, of_run
 from scrubjay.store.outbox import OUTBOX
 from scrubjay.store.runs import RUNS, STEPS
 from scrubjay.store.schedules import SCHEDULE_RUNS, SCHEDULES
@@ -148,6 +148,15 @@ async def _erase(tx: Tx, record: Original) -> None:
             await MESSAGES.delete(tx, record.id)
         else:  # a turn needs its input, and a provider refuses a history in which calls and results don't pair up
             await MESSAGES.update(tx, replace(record, parts=tuple(dict.fromkeys(map(_blanked, record.parts)))))
+
+
+async def erase_tool_use(tx: Tx, some: Sequence[str]) -> None:
+    """Blanks the calls and results of these finished runs. What a tool only read stays where it was read."""
+    for run_id in some:
+        for message in await of_run(tx, run_id):
+            if message.role == "tool" or not all(map(spoken_by, message.calls)):
+                await _erase(tx, message)
+        await rewrite.clear_run(tx, run_id)
 
 
 async def _left_in_passages(searched: AgentRecords, copies: Copies, record: Original, run: Run | None) -> list[Passage]:

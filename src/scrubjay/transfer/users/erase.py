@@ -13,8 +13,8 @@ from scrubjay.context.workspace.removal import remove_folders
 from scrubjay.domain.errors import NotFound
 from scrubjay.domain.runs import Run
 from scrubjay.engine.conversations import delete_conversation
-from scrubjay.memory.forgetting.erase import forget
-from scrubjay.store import conversations, runs, scopes
+from scrubjay.memory.forgetting.erase import erase_tool_use, forget
+from scrubjay.store import conversations, messages, runs, scopes
 from scrubjay.store.conversations import CONVERSATIONS
 from scrubjay.store.erasure import users
 from scrubjay.store.erasure.users import BATCH, Person
@@ -64,7 +64,11 @@ class UserErasure:
         for scope in await scopes.of_audience(store, person.audience, None):
             while not await store.write(partial(users.delete_scope_batch, scope.id)):
                 pass
-        for line in held.lines:
+        started = [run.id for run in held.runs if person.started(run)]
+        await self._in_batches(started, erase_tool_use)
+        due = [run.id for run in held.runs if person.started(run) and run.request.entry == "cron"]
+        reminders = [message for id in due for message in await messages.of_run(store, id) if message.role == "user"]
+        for line in (*held.lines, *reminders):
             with suppress(NotFound):
                 await forget(store, line.id)
         await self._in_batches(held.runs, partial(users.remove_from_runs, person))

@@ -42,14 +42,16 @@ def _exact_id(call: Call) -> str:
     return user_id
 
 
-def _person(call: Call) -> "Person":
+def _people(call: Call) -> list["Person"]:
+    """The user, and then each id that is linked to their name, as it may have been a user before the link."""
     from scrubjay.transfer.users.person import person_of  # on first use, which keeps start-up short
 
     if call.store.project != DEFAULT_PROJECT:  # the channels serve no other
-        return person_of(_exact_id(call), {}, {})
+        return [person_of(_exact_id(call), {}, {})]
     settings = call.node.gateway.settings
     kinds = {name: channel.kind for name, channel in settings.channels.items()}
-    return person_of(_exact_id(call), settings.sessions.identity_links, kinds)
+    person = person_of(_exact_id(call), settings.sessions.identity_links, kinds)
+    return [person, *(person_of(id, {}, kinds) for id in person.sender_ids[1:])]
 
 
 def _unknown(user_id: str) -> NotFound:
@@ -90,9 +92,10 @@ async def export_user(call: Call, user_id: str) -> Json:
     """All that the project's agents hold about the user, with the files of the user's folders."""
     from scrubjay.transfer.users import export
 
-    if (found := await export.export_user(call.store, call.node.home, _person(call))) is None:
+    own, *linked = [await export.export_user(call.store, call.node.home, person) for person in _people(call)]
+    if not (own or any(linked)):
         raise _unknown(user_id)
-    return found
+    return (own or {"id": user_id}) | {"linked_users": list(filter(None, linked))}
 
 
 @router.delete("/{user_id}")
@@ -101,9 +104,12 @@ async def erase_user(call: Call, user_id: str) -> Json:
     from scrubjay.transfer.users.erase import UserErasure
 
     engine, home = call.node.engine, call.node.home
-    erasure = UserErasure(
-        call.store, _person(call), engine.cancel_runs, lambda id: [scope_folder(home, id)], engine.wait_for
-    )
-    if not await asyncio.shield(erasure.run()):  # a caller that leaves must not stop it halfway
+
+    async def erase() -> bool:
+        how = engine.cancel_runs, lambda id: [scope_folder(home, id)], engine.wait_for
+        held = [await UserErasure(call.store, person, *how).run() for person in _people(call)]
+        return any(held)
+
+    if not await asyncio.shield(erase()):  # a caller that leaves must not stop it halfway
         raise _unknown(user_id)
     return {"id": user_id, "erased": True}
