@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from scrubjay.api.routing import Call
-from scrubjay.domain.blocks import Block
+from scrubjay.domain.blocks import Block, with_shared_texts
 from scrubjay.domain.errors import Forbidden, Invalid, NotFound
 from scrubjay.store import agents, blocks, scoped_blocks, scopes
 from scrubjay.store.agents import AGENTS, AgentFilter
@@ -71,7 +71,7 @@ async def change_block(call: Call, tx: Tx, found: Found, change: Callable[[Block
     if call.caller.audience and found.block.read_only:
         raise Forbidden(f"The block {label!r} is read-only.")
     old = await _locked(call, tx, found)
-    new = change(old)
+    new = with_shared_texts(old, change(old), by_agent=call.caller.scope is not None)
     fixed = (_NOT_FOR_ONE_SCOPE if old.scope_id else ()) + (_FROM_SOURCE if old.source_id else ())
     if refused := [name for name in fixed if getattr(new, name) != getattr(old, name)]:
         raise Invalid(f"This is one scope's value of {label!r}, so its `{refused[0]}` can't be changed.")

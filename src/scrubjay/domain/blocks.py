@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from msgspec.structs import force_setattr
+from msgspec.structs import force_setattr, replace
 
 from scrubjay.domain.records import Json, Record
 
@@ -38,6 +38,9 @@ class Block(Record, kw_only=True, frozen=True):
     settings_version: int = 0  # the newest version that changed its description, limit or `read_only`
     scope: BlockScope | None = None  # None takes the default for the values that it is made with
     private: bool = False  # an agent made it for the owner, so even its label is kept from others
+    # What other scopes go on seeing after an agent has changed the owner's label or description.
+    shared_label: str | None = None
+    shared_description: str | None = None
     scope_id: str | None = None  # the one scope that it exists in
     source_id: str | None = None  # the block whose value it holds for that scope
 
@@ -55,6 +58,17 @@ class Block(Record, kw_only=True, frozen=True):
     def text(self) -> str:
         """What a prompt shows of it, besides the label."""
         return f"{self.description or ''}\n{self.value}"
+
+
+def with_shared_texts(old: Block, new: Block, *, by_agent: bool) -> Block:
+    """`new`, such that only an operator changes the label and description that a `user` block has in other scopes."""
+    keep = by_agent and old.scope == "user" and not (old.private or old.scope_id)
+    if new.label != old.label:
+        new = replace(new, shared_label=(old.shared_label or old.label) if keep else None)
+    if new.description != old.description:
+        shown = (old.description or "") if old.shared_description is None else old.shared_description
+        new = replace(new, shared_description=shown if keep else None)
+    return new
 
 
 class BlockVersion(Record, kw_only=True, frozen=True):

@@ -18,8 +18,8 @@ def _with_own_value(source: Block, scope: Scope, stored: dict[str, Block]) -> Bl
     own = stored.get(id) or Block(id=id, created_at=source.created_at, label=source.label, value="", version=0)
     return replace(
         own,
-        label=source.label,
-        description=source.description,
+        label=source.shared_label or source.label,
+        description=source.description if source.shared_description is None else source.shared_description or None,
         limit=source.limit,
         read_only=source.read_only,
         settings_version=source.settings_version,
@@ -46,8 +46,9 @@ async def visible(sql: Sql, scope: Scope, agent_id: str) -> list[Block]:
         elif block.scope == "agent":
             shown[block.label] = replace(block, read_only=True)
         elif not block.private:
-            shown[block.label] = _with_own_value(block, scope.base if block.id in common else scope, stored)
-    theirs = {block.label for block in held if block.id in common}
+            own = _with_own_value(block, scope.base if block.id in common else scope, stored)
+            shown[own.label] = own
+    theirs = {label for label, block in shown.items() if (block.source_id or block.id) in common}
     for block in stored.values():
         if block.source_id is None and block.label not in shown:  # an agent made it in this scope
             shown[block.label] = block

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from msgspec.structs import replace
 
 from scrubjay.domain import block_edits, phrases
-from scrubjay.domain.blocks import STOCK_DESCRIPTIONS, Block
+from scrubjay.domain.blocks import STOCK_DESCRIPTIONS, Block, with_shared_texts
 from scrubjay.domain.errors import Invalid
 from scrubjay.domain.records import new_id
 from scrubjay.store import blocks, prompts, removals, scoped_blocks, scopes, user_details
@@ -58,6 +58,7 @@ class BlockEditor:
         return block
 
     async def _update(self, old: Block, new: Block) -> Block:
+        new = with_shared_texts(old, new, by_agent=True)
         return await blocks.update(self._tx, old, new, self._author, keep_prompts=True)
 
     async def _check_not_restoring(self, block: Block, value: str) -> None:

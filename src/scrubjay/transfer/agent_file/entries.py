@@ -93,6 +93,8 @@ class BlockEntry(Entry, kw_only=True, frozen=True):
     versions: list[VersionEntry] = []
     scope: BlockScope | None = None
     private: bool = False
+    shared_label: Name | None = None
+    shared_description: str | None = None
     scope_id: str | None = None
     source_id: str | None = None
 

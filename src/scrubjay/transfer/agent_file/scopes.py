@@ -8,7 +8,7 @@ from scrubjay.domain.blocks import Block
 from scrubjay.domain.conversations import Conversation
 from scrubjay.domain.errors import Invalid
 from scrubjay.domain.messages import Part, ToolResult
-from scrubjay.domain.records import Json
+from scrubjay.domain.records import Json, fields_of
 from scrubjay.domain.scopes import OWNER, Scope, derived_id, group_audience, is_group, user_audience, user_of
 from scrubjay.transfer.agent_file.entries import BlockEntry, ConversationEntry, ScopeEntry
 from scrubjay.transfer.agent_file.ids import IdMap
@@ -94,7 +94,7 @@ class ScopeReader:
     def block(self, block: Block, entry: BlockEntry) -> Block:
         """The block with its id, in its scope."""
         if entry.scope:
-            block = replace(block, scope=entry.scope, private=entry.private)
+            block = replace(block, **fields_of(entry, "scope", "private", "shared_label", "shared_description"))
         else:
             block = _with_default_scope(block, entry)
         if entry.scope_id is None:

@@ -189,7 +189,8 @@ class AgentFileWriter:
             versions[version.block_id].append(fields_of(version, *VersionEntry.__struct_fields__))
         owners, scoped = [], []
         for block in self._bundle.blocks:
-            extras = fields_of(block, "version", "tags", "scope", "private") | {"versions": versions[block.id]}
+            extras = fields_of(block, "version", "tags", "scope", "private", "shared_label", "shared_description")
+            extras["versions"] = versions[block.id]
             entry = {name: value for name, value in without_nulls(block_json(block)).items() if name not in extras}
             if block.scope_id or block.id in isolated:
                 scope_id, source_id = self._scope_id(block.scope_id), block.source_id and self._id(block.source_id)

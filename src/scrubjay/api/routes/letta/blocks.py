@@ -2,6 +2,8 @@
 
 from typing import Annotated, Literal
 
+from msgspec.structs import replace
+
 from scrubjay.agents import deletion
 from scrubjay.agents.sleeptime import sync_helper
 from scrubjay.api.block_lookup import by_id, by_label, change_block, visible_blocks
@@ -31,6 +33,8 @@ _HELD = "/agents/{agent_id}/core-memory/blocks"
 @router.post("/blocks/")
 async def create_block(call: Call, body: BlockCreate) -> Json:
     block = body.block()
+    if call.caller.scope:  # an agent's tool makes it, so it may hold what the owner said
+        block = replace(block, scope="user", private=True)
     await call.store.write(lambda tx: blocks.insert(tx, block, call.caller.name))
     return block_json(block)
 
