@@ -2,12 +2,25 @@
 
 from typing import Any
 
+from starlette.datastructures import Headers
 from starlette.requests import Request
 from starlette.types import Message, Receive, Scope
 
 from scrubjay.domain.errors import TooLarge
 from scrubjay.domain.records import Json
 from scrubjay.domain.text import parse_json
+
+
+class _Headers(Headers):
+    """Starlette's walk the list and raise for each miss, and a send looks up a dozen, most of which are absent."""
+
+    def __init__(self, scope: Scope) -> None:
+        super().__init__(scope=scope)
+        self._first: dict[bytes, bytes] = dict(reversed(scope["headers"]))
+
+    def get(self, key: str, default: Any = None) -> Any:
+        found = self._first.get(key.lower().encode("latin-1"))
+        return default if found is None else found.decode("latin-1")
 
 
 class _Body:
@@ -29,6 +42,7 @@ class LimitedRequest(Request):
     def __init__(self, scope: Scope, receive: Receive) -> None:
         self._limited = _Body(receive)
         super().__init__(scope, self._limited.receive)
+        self._headers = _Headers(scope)
 
     def allow_body(self, limit: int) -> None:
         """Sets the limit. A longer body is refused as soon as its length is known."""

@@ -118,6 +118,8 @@ class SecretMask:
         self.secrets: tuple[Named, ...] = (*secrets, *(base.secrets if base else ()))
 
     def __call__(self, text: str, marker: str = MASKED) -> str:
+        if _CUT not in text and not any(map(text.__contains__, _patterns(self.secrets))):
+            return text
         kept, end = [], 0
         # All are found first and overlaps joined, so that masking one secret can't leave the rest of another.
         for start, stop in sorted(self._spans(text)):
