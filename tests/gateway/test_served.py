@@ -159,7 +159,8 @@ async def test_every_entry_point_gets_the_same_context(tmp_path, model, telegram
     (tmp_path / "workspace").mkdir()
     (tmp_path / "workspace" / "HEARTBEAT.md").write_text("- Look at the bees\n")
     seen = tmp_path / "seen"
-    with Server(tmp_path, model.url, config=EVERY_ENTRY + bot(telegram), env={"BOT": telegram.token}) as server:
+    config = EVERY_ENTRY + bot(telegram) + 'owner = ["41"]\n'
+    with Server(tmp_path, model.url, config=config, env={"BOT": telegram.token}) as server:
         server.client.agents.messages.create(server.client.agents.list(name="jay").items[0].id, input="hello")
         await run(server, "-p", "hello", "--agent", "jay")
         for job in ("job", "heartbeat:jay"):
