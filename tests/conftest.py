@@ -64,6 +64,18 @@ def http(server, model):
 
 
 @pytest.fixture
+def api(http):
+    """Sends a request that must succeed, and returns the JSON of its reply."""
+
+    def request(method, path, **body):
+        response = http.request(method, f"/v1{path}", json=body or None)
+        assert response.is_success, response.text
+        return response.json() if response.content else None
+
+    return request
+
+
+@pytest.fixture
 def new_agent(client):
     """Makes an agent on the common server. It has a `human` block unless told otherwise."""
 

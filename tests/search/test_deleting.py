@@ -11,16 +11,6 @@ from tests.support.waiting import wait_for
 
 
 @pytest.fixture
-def api(http):
-    def request(method, path, **body):
-        response = http.request(method, f"/v1{path}", json=body or None)
-        assert response.is_success, response.text
-        return response.json() if response.content else None
-
-    return request
-
-
-@pytest.fixture
 def say(api):
     return lambda agent_id, text: api("POST", f"/agents/{agent_id}/messages", input=text)
 

@@ -21,16 +21,6 @@ def server(request, tmp_path_factory, model_server):
 
 
 @pytest.fixture
-def api(http):
-    def request(method, path, **body):
-        reply = http.request(method, f"/v1{path}", json=body or None)
-        assert reply.is_success, reply.text
-        return reply.json() if reply.content else None
-
-    return request
-
-
-@pytest.fixture
 def make(api):
     blocks = [{"label": "human", "value": ""}, {"label": "persona", "value": "I am Jay."}]
     return lambda **fields: api("POST", "/agents/", model=MODEL, tools=TOOLS, memory_blocks=blocks, **fields)["id"]

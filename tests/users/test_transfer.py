@@ -14,16 +14,6 @@ def call(tool, **arguments):
 
 
 @pytest.fixture
-def api(http):
-    def api(method, path, **body):
-        response = http.request(method, f"/v1{path}", json=body or None)
-        assert response.is_success, response.text
-        return response.json()
-
-    return api
-
-
-@pytest.fixture
 def say(api, model):
     def say(to, user, text):
         """Returns all that the model was sent."""
