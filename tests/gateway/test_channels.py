@@ -76,9 +76,10 @@ async def test_an_approval_is_answered_in_the_chat(world, platform):
     assert await exchange(platform, platform.bob, "approve") == "echo: approve"
     assert (await exchange(platform, platform.ada, "Is it raining?")).endswith(question)
     assert "Keeps bees" not in str(await node.get("/blocks/"))
-    assert (await exchange(platform, platform.ada, "Approve")).startswith("done:")
+    await platform.say(platform.ada, "Approve")
+    done, held = (await platform.heard(5))[3:]
+    assert done.startswith("done:") and held == "echo: Is it raining?"
     assert "Keeps bees" in str(await node.get("/blocks/"))
-    assert "Is it raining?" in await exchange(platform, platform.ada, "Well?")
 
 
 async def test_a_denial_carries_its_reason_and_stop_withdraws_the_question(world, telegram):
