@@ -142,9 +142,8 @@ class Engine:
 
     async def cancel_all(self, tx: Tx, conversation_id: str) -> list[Run]:
         """Cancels whatever runs, waits, or waits for approval in a conversation."""
-        pending = (await CONVERSATIONS.lock(tx, conversation_id)).pending
-        ids = [entry.run_id for entry in await runs.queue_of(tx, conversation_id)]
-        return await self._finisher.cancel(tx, *([pending.run_id] if pending else []), *ids)
+        conversation = await CONVERSATIONS.lock(tx, conversation_id)
+        return await self._finisher.cancel(tx, *await runs.unfinished_ids(tx, conversation))
 
     async def mark_delivered(self, store: Store, run: Run) -> None:
         """Notes that a reply is going out, so that an identical request is a new turn from now on."""

@@ -2,6 +2,7 @@
 
 from typing import Literal, NamedTuple
 
+from scrubjay.domain.conversations import Conversation
 from scrubjay.domain.runs import Run, Step
 from scrubjay.store.sql import Sql, Tx
 from scrubjay.store.table import Table
@@ -44,6 +45,12 @@ class QueueEntry(NamedTuple):
 async def queue_of(sql: Sql, conversation_id: str) -> list[QueueEntry]:
     query = "SELECT run_id, position, node FROM queue WHERE conversation_id = ? ORDER BY position"
     return [QueueEntry(*row) for row in await sql.rows(query, conversation_id)]
+
+
+async def unfinished_ids(sql: Sql, conversation: Conversation) -> list[str]:
+    """The run that waits for approval, if any, and then those in the queue."""
+    paused = [conversation.pending.run_id] if conversation.pending else []
+    return paused + [entry.run_id for entry in await queue_of(sql, conversation.id)]
 
 
 def join_queue(tx: Tx, run: Run, position: int, node: str | None) -> None:

@@ -200,8 +200,7 @@ class MessageHandler:
 
     async def _unfinished(self, tx: Tx, conversation: Conversation) -> tuple[list[str], list[str]]:
         """The ids of the unfinished runs that the sender may end, and of those that they may not."""
-        ids = [conversation.pending.run_id] if conversation.pending else []
-        ids += [entry.run_id for entry in await runs.queue_of(tx, conversation.id)]
+        ids = await runs.unfinished_ids(tx, conversation)
         if self._sender.owner or user_of(conversation.audience):
             return ids, []
         senders = {id: (await RUNS.get(tx, id)).request.sender for id in ids}

@@ -85,8 +85,7 @@ class UserErasure:
     async def _stop(self, conversation_id: str, tx: Tx) -> list[Run]:
         if (conversation := await CONVERSATIONS.lock_if_exists(tx, conversation_id)) is None:
             return []
-        paused = [conversation.pending.run_id] if conversation.pending else []
-        return await self.cancel(tx, *paused, *[entry.run_id for entry in await runs.queue_of(tx, conversation_id)])
+        return await self.cancel(tx, *await runs.unfinished_ids(tx, conversation))
 
     async def _cancel_some(self, tx: Tx, some: Sequence[Run]) -> None:
         await self.cancel(tx, *await runs.RUNS.by_ids(tx, [run.id for run in some]))
