@@ -17,7 +17,7 @@ OWNER = ""
 MAX_USER_ID_CHARS = 200
 
 _GROUP_SESSION = re.compile(r"(?:telegram|slack|discord):(?:group|channel):[^:]+")
-_DIRECT_SESSION = re.compile(r"(?:(?:telegram|slack|discord):(?:[^:]+:)?)?direct:")
+DIRECT_SESSION_PREFIX = re.compile(r"(?:(telegram|slack|discord):(?:[^:]+:)?)?direct:")
 
 
 def user_audience(user_id: object) -> str:
@@ -49,7 +49,7 @@ def is_group(audience: str | None) -> bool:
 
 def is_direct_session(session_key: str) -> bool:
     """Whether the key names one person's chat on a channel."""
-    return _DIRECT_SESSION.match(session_key) is not None
+    return DIRECT_SESSION_PREFIX.match(session_key) is not None
 
 
 def derived_id(prefix: str, *parts: str) -> str:

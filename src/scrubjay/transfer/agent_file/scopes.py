@@ -9,12 +9,21 @@ from scrubjay.domain.conversations import Conversation
 from scrubjay.domain.errors import Invalid
 from scrubjay.domain.messages import Part, ToolResult
 from scrubjay.domain.records import Json, fields_of
-from scrubjay.domain.scopes import OWNER, Scope, derived_id, group_audience, is_group, user_audience, user_of
+from scrubjay.domain.scopes import (
+    DIRECT_SESSION_PREFIX,
+    OWNER,
+    Scope,
+    derived_id,
+    group_audience,
+    is_group,
+    user_audience,
+    user_of,
+)
 from scrubjay.transfer.agent_file.entries import BlockEntry, ConversationEntry, ScopeEntry
 from scrubjay.transfer.agent_file.ids import IdMap
 from scrubjay.transfer.bundle import History
 
-_DIRECT_SESSION = re.compile(r"(?:(telegram|slack|discord):(?:[^:]+:)?)?direct:(.+)")
+_DIRECT_SESSION = re.compile(DIRECT_SESSION_PREFIX.pattern + "(.+)")
 _SHOWS_MEMORY = re.compile(r"(core_)?memory(_.+)?|(conversation|archival_memory)_search|workspace_(read|list)")
 
 
