@@ -261,25 +261,27 @@ class _Erasure:
             # Other audiences' prompts and tool results have shown it. Their own blocks and passages are left alone.
             searched = await AgentRecords.of(store, self._agent_ids, None)
         messages = [each for each in await searched.holding(MESSAGES, copies.openings) if each.id != record.id]
+        rewritten = list(map(copies.message, messages))
+        redacted = [old for old, new in zip(messages, rewritten, strict=True) if new != old]
         runs = await searched.holding(RUNS, copies.openings)
         changes: list[tuple[Table[Any], Sequence[Any], Callable[[Any], Any]]] = [
             (CONVERSATIONS, await searched.holding(CONVERSATIONS, copies.title_openings), copies.conversation),
             (RUNS, runs, copies.run),
-            (MESSAGES, messages, copies.message),
+            (MESSAGES, redacted, copies.message),
             (VERSIONS, in_blocks, copies.block),
             (STEPS, await searched.holding(STEPS, copies.openings), copies.step),
             (SCHEDULES, await searched.schedules(), copies.schedule),
             (SCHEDULE_RUNS, await searched.holding(SCHEDULE_RUNS, copies.title_openings), copies.schedule_run),
             (OUTBOX, await searched.holding(OUTBOX, copies.title_openings), copies.outbox_item),
         ]
-        kept = map(copies.message, [*messages, *(message for each in runs for message in each.inbox)])
+        kept = [*rewritten, *(copies.message(message) for each in runs for message in each.inbox)]
         return _Plan(
             own=own,
             searched=searched,
             copies=copies,
             newest_seq=newest_seq,
             quoting=[each for each in kept if each.role != "summary" and copies.quoted_by(each)],
-            redacted=[each for each in messages if copies.message(each) != each],
+            redacted=redacted,
             passages=passages,
             block_ids=list(versions),
             rewrites=[(table, [r.id for r in found if change(r) != r], change) for table, found, change in changes],
