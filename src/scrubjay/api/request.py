@@ -1,4 +1,4 @@
-"""Reading a request's body, within a size limit."""
+"""Reading a request's headers, and its body within a size limit."""
 
 from typing import Any
 
@@ -12,7 +12,7 @@ from scrubjay.domain.text import parse_json
 
 
 class _Headers(Headers):
-    """Starlette's walk the list and raise for each miss, and a send looks up a dozen, most of which are absent."""
+    """Looks headers up in a dict. Starlette raises an exception for each absent one, and a send asks for a dozen."""
 
     def __init__(self, scope: Scope) -> None:
         super().__init__(scope=scope)
