@@ -1,0 +1,1 @@
+"""Lasting facts about a person, drawn from what they write."""

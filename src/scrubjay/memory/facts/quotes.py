@@ -1,0 +1,62 @@
+"""Which parts of a message are its writer's own statements, and so can support a fact."""
+
+import re
+
+_CODE_BLOCK = re.compile(r"^[ \t]*(```|~~~).*?(?:^[ \t]*\1[^\n]*$|\Z)", re.MULTILINE | re.DOTALL)
+_QUOTED_LINE = re.compile(r"^[ \t]*>.*$", re.MULTILINE)
+# Mail programs put one of these above another person's message, which then runs to the end.
+_FORWARDED = re.compile(
+    r"^[ \t\[-]*(?:begin forwarded message|forwarded (?:message|from)|original message|fwd?:"
+    r"|from:.*\n(?:to|sent|date|subject):|on .{6,120} wrote:[ \t]*$)",
+    re.MULTILINE | re.IGNORECASE,
+)
+_IN_QUOTATION_MARKS = re.compile(
+    r'"[^"]{1,2000}"|“[^“”]{1,2000}”|„[^„“”]{1,2000}[“”]|«[^«»]{1,2000}»|「[^「」]{1,2000}」'
+)
+_MAX_NAME_WORDS = 3  # so few words in quotation marks are a name or a title, and not speech
+_CLAUSE_END = re.compile(r"[.!。！](?!\w)|[。！?？؟\n]")
+_QUESTION_MARKS = "?？؟"
+_PAUSE = re.compile(r"[,;:，、،¿—–]| - ")
+_WORD = re.compile(r"\w+")
+
+
+def own_words(text: str) -> str:
+    """Without code, and without what is quoted or forwarded."""
+    if forwarded := _FORWARDED.search(text):
+        text = text[: forwarded.start()]
+    text = _QUOTED_LINE.sub("", _CODE_BLOCK.sub("", text))
+    return _IN_QUOTATION_MARKS.sub(lambda found: '"…"' if _is_speech(found[0]) else found[0], text).strip()
+
+
+def _is_speech(quoted: str) -> bool:
+    return (
+        len(quoted.split()) > _MAX_NAME_WORDS or _CLAUSE_END.search(quoted) is not None or quoted[1:3] in ("I ", "I'")
+    )
+
+
+def only_asks(text: str) -> bool:
+    """Whether there is nothing in it but questions. A question with a pause may start with a statement."""
+    start = 0
+    for end in _CLAUSE_END.finditer(f"{text}\n"):
+        sentence, start = text[start : end.start()].strip().removeprefix("¿"), end.end()
+        if _WORD.search(sentence) and (end[0] not in _QUESTION_MARKS or _PAUSE.search(sentence)):
+            return False
+    return True
+
+
+def find_quote(quote: str, text: str) -> str | None:
+    """The words as the text has them. None if they aren't there, or are there only as a question.
+
+    Case, spacing and punctuation may differ, as models tidy them when they copy.
+    """
+    if not (words := _WORD.findall(quote)):
+        return None
+    for found in re.finditer(r"\W+".join(map(re.escape, words)), text, re.IGNORECASE):
+        if not _ends_in_question(text, found.end()):
+            return found[0]
+    return None
+
+
+def _ends_in_question(text: str, at: int) -> bool:
+    end = _CLAUSE_END.search(text, at)
+    return end is not None and end[0] in _QUESTION_MARKS and not _PAUSE.search(text, at, end.start())
