@@ -14,6 +14,7 @@ from scrubjay.models.known_models import DEFAULT_WINDOW, capabilities_of
 from scrubjay.models.listing import ListedModel
 from scrubjay.models.local.child import Progress
 from scrubjay.models.local.provider import DEFAULT, LocalProvider
+from scrubjay.models.model_data import ModelData, ModelEntry
 from scrubjay.models.protocols.reply import OnDelta
 from scrubjay.models.providers import DIALECTS, PLAIN, Endpoint, Provider, find_endpoints
 from scrubjay.models.remote import ProviderStatus, RemoteProvider
@@ -39,6 +40,7 @@ class Models:
         self._transport = Transport()
         self._cooldowns = Cooldowns(home / "models" / "cooldowns.json")
         self._learned = JsonCache(home / "models" / "sizes.json", ListedModel)
+        self._data = ModelData()
         self._remotes = {
             name: RemoteProvider(endpoint, self._transport, self._learned)
             for name, endpoint in find_endpoints(providers, environ).items()
@@ -101,6 +103,18 @@ class Models:
             return ModelInfo(handle, provider, name, "openai", None, capabilities_of(name).window or DEFAULT_WINDOW)
         remote, name = self._find(handle)
         return remote.info(name)
+
+    async def price_entry(self, handle: str) -> ModelEntry | None:
+        """The entry in `genai-prices` that gives this model's prices. None for a model on the user's own machines."""
+        try:
+            remote, name = self._find(handle)
+        except NotFound:
+            return None
+        endpoint = remote.endpoint
+        if endpoint.kind in ("ollama", "vllm", "lmstudio"):
+            return None
+        await self._data.load()
+        return self._data.find(self._data.service_at(endpoint.public_url), name)
 
     async def resolve(self, handle: str) -> ModelInfo:
         """Like `info`, but NotFound also if the provider says that it has no such model."""

@@ -1,0 +1,191 @@
+"""Windows and prices of public models, from the data in `genai-prices`.
+
+Importing that package takes most of a second and up to 100 MB. So a child process writes its data out as JSON, once
+for each version, and the server reads only that.
+"""
+
+import asyncio
+import logging
+import os
+import re
+import sys
+import zlib
+from contextlib import suppress
+from datetime import UTC, date, datetime, time
+from importlib.util import find_spec
+from pathlib import Path
+
+import msgspec
+from msgspec import Raw, Struct
+
+log = logging.getLogger(__name__)
+
+_EXPORTER = Path(__file__).with_name("model_data_export.py")
+_EXPORT_SECONDS = 60
+_MAX_REMEMBERED = 4096
+_COMPACT_DATE = re.compile(r"-(20\d\d)(0[1-9]|1[0-2])([0-3]\d)(?=[-:]|$)")
+
+
+class Clause(Struct, frozen=True):
+    """A test of a model's name in lower case. One field is set."""
+
+    equals: str | None = None
+    starts_with: str | None = None
+    ends_with: str | None = None
+    contains: str | None = None
+    regex: str | None = None
+    or_: tuple["Clause", ...] = ()
+    and_: tuple["Clause", ...] = ()
+
+    def matches(self, name: str) -> bool:
+        if self.equals is not None:
+            return name == self.equals.lower()
+        if self.starts_with is not None:
+            return name.startswith(self.starts_with.lower())
+        if self.ends_with is not None:
+            return name.endswith(self.ends_with.lower())
+        if self.contains is not None:
+            return self.contains.lower() in name
+        if self.regex is not None:
+            return re.search(self.regex, name) is not None
+        if self.and_:
+            return all(clause.matches(name) for clause in self.and_)
+        return any(clause.matches(name) for clause in self.or_)
+
+
+class Rate(Struct, frozen=True, array_like=True):
+    base: float
+    tiers: tuple[tuple[int, float], ...] = ()  # ascending; a longer prompt than the first pays the second throughout
+
+    def for_prompt(self, prompt_tokens: int) -> float:
+        return next((price for start, price in reversed(self.tiers) if prompt_tokens > start), self.base)
+
+
+class PricePeriod(Struct, frozen=True):
+    rates: dict[str, Rate]  # by the package's names, such as `input_mtok`: dollars for a million tokens
+    start_date: date | None = None
+    hours: tuple[time, time] | None = None  # of each day, in UTC
+
+    def holds_at(self, when: datetime) -> bool:
+        when = when.astimezone(UTC)
+        if self.hours is None:
+            return self.start_date is None or when.date() >= self.start_date
+        (start, end), now = self.hours, when.time()
+        return start <= now < end if start <= end else not end <= now < start
+
+
+class ModelEntry(Struct, frozen=True):
+    provider: str  # the package's id of the service whose entry this is
+    id: str
+    match: Clause
+    prices: tuple[PricePeriod, ...]
+    window: int | None = None
+
+    def rates_at(self, when: datetime) -> dict[str, Rate]:
+        return next((period for period in reversed(self.prices) if period.holds_at(when)), self.prices[0]).rates
+
+
+class _Service(Struct, frozen=True):
+    api_pattern: str
+    model_match: Clause | None  # the names of the models that it makes
+    fallbacks: tuple[str, ...]  # the services whose models it resells at their prices
+    models: Raw  # decoded when a name is first looked up there
+
+
+def _decode(raw: bytes) -> dict[str, _Service]:
+    return msgspec.json.decode(raw, type=dict[str, _Service])
+
+
+def _cache_file() -> Path:
+    from platformdirs import user_cache_path
+
+    spec = find_spec("genai_prices")
+    data = Path((spec and spec.origin) or "genai_prices").with_name("data.py")
+    version = zlib.crc32(_EXPORTER.read_bytes(), zlib.crc32(data.read_bytes()))
+    return user_cache_path("scrubjay") / f"genai-prices-{version:08x}.json"
+
+
+def _save(path: Path, raw: bytes) -> None:
+    draft = path.with_suffix(f".{os.getpid()}.tmp")
+    with suppress(OSError):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        draft.write_bytes(raw)
+        draft.replace(path)
+
+
+async def _export() -> bytes:
+    pipe = asyncio.subprocess.PIPE
+    child = await asyncio.create_subprocess_exec(
+        sys.executable, "-P", _EXPORTER, stdin=asyncio.subprocess.DEVNULL, stdout=pipe, stderr=pipe
+    )
+    try:
+        output, errors = await asyncio.wait_for(child.communicate(), _EXPORT_SECONDS)
+    finally:
+        with suppress(ProcessLookupError):
+            child.kill()
+        await child.wait()
+    if child.returncode:
+        raise OSError(errors.decode(errors="replace").strip().rpartition("\n")[2])
+    return output
+
+
+class ModelData:
+    """Knows no model until `load` has been awaited."""
+
+    def __init__(self) -> None:
+        self.loaded = False
+        self._lock = asyncio.Lock()
+        self._services: dict[str, _Service] = {}
+        self._models: dict[str, tuple[ModelEntry, ...]] = {}
+        self._found: dict[tuple[str | None, str], ModelEntry | None] = {}
+
+    async def load(self) -> None:
+        if self.loaded:
+            return
+        async with self._lock:
+            if not self.loaded:
+                try:
+                    self._services = await self._read()
+                except (OSError, msgspec.DecodeError) as error:
+                    log.warning("Models' windows and prices can't be read from genai-prices: %r", error)
+                self._found.clear()
+                self.loaded = True
+
+    async def _read(self) -> dict[str, _Service]:
+        path = await asyncio.to_thread(_cache_file)
+        with suppress(OSError, msgspec.DecodeError):
+            return _decode(await asyncio.to_thread(path.read_bytes))
+        services = _decode(raw := await _export())
+        await asyncio.to_thread(_save, path, raw)
+        return services
+
+    def service_at(self, url: str) -> str | None:
+        return next((name for name, each in self._services.items() if re.match(each.api_pattern, url)), None)
+
+    def find(self, service: str | None, name: str) -> ModelEntry | None:
+        """The model's entry at a service. With no service, the entry at the model's maker."""
+        if (service, name) not in self._found:
+            if len(self._found) >= _MAX_REMEMBERED:
+                self._found.clear()
+            self._found[service, name] = self._search(service, name.lower())
+        return self._found[service, name]
+
+    def _search(self, service: str | None, name: str) -> ModelEntry | None:
+        if service is None:
+            name = name.rpartition("/")[2]
+            sources = [
+                key for key, each in self._services.items() if each.model_match and each.model_match.matches(name)
+            ]
+        else:
+            sources = [service, *self._services[service].fallbacks] if service in self._services else []
+        for spelling in dict.fromkeys((name, _COMPACT_DATE.sub(r"-\1-\2-\3", name))):
+            for source in sources:
+                for entry in self._entries(source):
+                    if entry.match.matches(spelling):
+                        return entry
+        return None
+
+    def _entries(self, service: str) -> tuple[ModelEntry, ...]:
+        if service not in self._models:
+            self._models[service] = msgspec.json.decode(self._services[service].models, type=tuple[ModelEntry, ...])
+        return self._models[service]
