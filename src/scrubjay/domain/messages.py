@@ -12,6 +12,7 @@ from scrubjay.domain.text import parse_json
 class Text(Value, frozen=True, tag="text"):
     text: str
     phase: str | None = None  # OpenAI's "commentary" or "final_answer", which it wants back with the text
+    attached: bool = False  # added by the client, such as a file or a command's output: not the sender's own words
 
 
 class Image(Value, frozen=True, tag="image"):
@@ -94,6 +95,11 @@ class Message(Record, kw_only=True, frozen=True):
     @property
     def text(self) -> str:
         return "\n".join([part.text for part in self.parts if isinstance(part, Text)])
+
+    @property
+    def own_text(self) -> str:
+        """The text without what was attached to it."""
+        return "\n".join([part.text for part in self.parts if isinstance(part, Text) and not part.attached])
 
     @property
     def calls(self) -> list[ToolCall]:

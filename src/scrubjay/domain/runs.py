@@ -100,6 +100,7 @@ class TurnOptions(Value, frozen=True):
     client_tools: tuple[ToolSpec, ...] = ()
     shadow_tools: bool = True  # a client tool takes the place of the agent's tool of the same name
     client_skills: tuple[ClientSkill, ...] = ()
+    client_instructions: str = ""  # ends the system message, for this turn only
     override_system: str | None = None
     sampling: Json = {}  # fields of ModelSettings, for this turn only
     callback_url: str | None = None

@@ -20,6 +20,7 @@ class ImageSource(Value, frozen=True):
 class ContentInput(Value, frozen=True):
     type: Literal["text", "image", "reasoning", "redacted_reasoning", "omitted_reasoning"] | None = None
     text: str | None = None
+    attached: bool = False
     source: ImageSource | None = None
     reasoning: str | None = None
     signature: str | None = None
@@ -70,7 +71,7 @@ def _image(source: ImageSource) -> Image:
 
 def _part(given: ContentInput) -> Part:
     if given.text is not None:
-        return Text(given.text)
+        return Text(given.text, attached=given.attached)
     if given.source is not None:
         return _image(given.source)
     if given.reasoning is not None or given.type in ("redacted_reasoning", "omitted_reasoning"):

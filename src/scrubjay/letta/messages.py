@@ -79,10 +79,14 @@ def image_json(image: Image) -> Json:
 
 
 def content_json(parts: Sequence[Part]) -> str | list[Json]:
-    if len(parts) == 1 and isinstance(parts[0], Text):
+    if len(parts) == 1 and isinstance(parts[0], Text) and not parts[0].attached:
         return parts[0].text
     visible = [part for part in parts if isinstance(part, Text | Image)]
-    return [{"type": "text", "text": p.text} if isinstance(p, Text) else image_json(p) for p in visible] or ""
+    return [_text_json(part) if isinstance(part, Text) else image_json(part) for part in visible] or ""
+
+
+def _text_json(part: Text) -> Json:
+    return {"type": "text", "text": part.text} | ({"attached": True} if part.attached else {})
 
 
 def _result_json(result: ToolResult) -> Json:

@@ -18,6 +18,7 @@ from scrubjay.letta.message_input import Content, MessageInput, messages_from
 from scrubjay.letta.messages import View, aspect_json
 
 MAX_MESSAGES = 10_000
+MAX_INSTRUCTIONS = 100_000
 
 
 class ClientTool(Value, frozen=True):
@@ -44,6 +45,7 @@ class SendBody(View, frozen=True):
     background: bool = False
     client_tools: list[ClientTool] | None = None
     client_skills: list[ClientSkill] | None = None
+    client_instructions: Annotated[str, Meta(max_length=MAX_INSTRUCTIONS)] | None = None
     override_model: str | None = None
     override_system: str | None = None
     callback_url: str | None = None
@@ -78,6 +80,7 @@ class SendBody(View, frozen=True):
             background=self.background,
             client_tools=tuple(tool.spec() for tool in self.client_tools or ()),
             client_skills=tuple(self.client_skills or ()),
+            client_instructions=self.client_instructions or "",
             override_system=self.override_system,
             callback_url=self.callback_url,
             approval_timeout=self.approval_timeout,

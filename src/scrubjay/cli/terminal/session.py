@@ -31,6 +31,8 @@ class Session:
         self.state = State(self.home, self.client.url if self.url else None, self.folder)
         self.permissions.grant(self.state.read()[1].get("allow", ()))
         self.seen_files = SeenFiles()
+        self.last_news = ""  # what the conversation was last told of git's state
+        self.is_letta = False  # the retired server, which has only Letta's routes and fields
         self.override: Json | None = None  # a model for this process's turns only: its handle and context_window
 
     @property
@@ -72,13 +74,14 @@ class Session:
         if conversation and (audience := conversation.get("audience", "owner")) != "owner":
             raise UsageError(f"{conversation['id']} is the conversation of {audience}. The terminal is the owner's.")
         self.agent, self.conversation = agent, conversation or {"id": DEFAULT}
-        self.seen_files.clear()
+        self.forget_sent_files()
         self.state.remember(self.agent_id, self.conversation_id)
         self.find_speaker()
 
     def find_speaker(self) -> None:
         """Letta's servers have no handoffs, and no such route."""
-        active = (self.client.find(f"{self.path}/navigation", **self.route_params) or {}).get("active_agent_id")
+        navigation = self.client.find(f"{self.path}/navigation", **self.route_params)
+        self.is_letta, active = navigation is None, (navigation or {}).get("active_agent_id")
         other = active and active != self.agent_id and self.client.find(f"/v1/agents/{segment(active)}")
         self.speaker = other or self.agent
 
@@ -102,11 +105,9 @@ class Session:
         self.enter(agent or self.client.agent(conversation["agent_id"]), conversation)
 
     def forget_sent_files(self) -> None:
-        """After the window is emptied or summarised, the agent no longer has AGENTS.md or the files that it read."""
+        """After the window is emptied or summarised, the agent no longer has git's state or the files that it read."""
         self.seen_files.clear()
-        if self.state.read()[1].get("briefed"):
-            with self.state.change() as (_, folder):
-                folder["briefed"] = ""
+        self.last_news = ""
 
     def claim(self) -> AbstractContextManager[bool]:
         """Held through a turn, so that no other terminal takes its tool calls for abandoned ones."""

@@ -9,7 +9,7 @@ from itertools import count
 
 from scrubjay.cli.client import EventStream, Json
 from scrubjay.cli.terminal.approvals import Approver, denial
-from scrubjay.cli.terminal.instructions import FolderInstructions
+from scrubjay.cli.terminal.instructions import Instructions
 from scrubjay.cli.terminal.listener import Listener
 from scrubjay.cli.terminal.local import folder
 from scrubjay.cli.terminal.messages import CALL_TYPES, OpenCalls, ToolCall, text_of
@@ -34,6 +34,7 @@ class Turn:
         self._session, self._listener, self._max_steps = session, listener, max_steps
         self.cancelled = threading.Event()
         self._approver = Approver(session, listener, self.cancelled)
+        self._instructions = Instructions(session)
         self._calls = OpenCalls()
         self._stream: EventStream | None = None
         self._request: Json | None = None  # the body of the request that is under way
@@ -64,17 +65,17 @@ class Turn:
         return not self.cancelled.is_set()
 
     def _send(self, content: str | list[Json]) -> None:
-        instructions = FolderInstructions(self._session)
         messages = [
-            {**message, "otid": _otid()} for message in (*instructions.messages, {"role": "user", "content": content})
+            {**message, "otid": _otid()}
+            for message in (*self._instructions.news(), {"role": "user", "content": content})
         ]
         self._run(messages)
         if self.error and _PENDING in self.error and (calls := self._session.pending_calls()):
             self._listener.notice("Denied a tool call that was left waiting by an earlier turn.")
             denials = [denial(call, "The user moved on without answering.") for call in calls]
             self._run([_approval(denials), *messages])
-        if not self.error and not self.cancelled.is_set():
-            instructions.mark_sent()
+        if self.error or self.cancelled.is_set():  # the model may not have got them
+            self._session.last_news = ""
         self._answer_calls()
 
     def rejoin(self, run_id: str) -> None:
@@ -149,6 +150,8 @@ class Turn:
             "include_compaction_messages": True,
             "include_handoff_messages": True,
         }
+        if instructions := self._instructions.text:
+            body["client_instructions"] = instructions
         if session.override:
             body["override_model"] = session.override["handle"]
         if self._max_steps:

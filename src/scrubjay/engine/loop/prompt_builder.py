@@ -115,6 +115,8 @@ async def draft_prompt(
     parts += [await section(store, ctx) for section in sections]
     parts.append(texts.render_client_skills(options.client_skills))
     system = options.override_system or texts.system_text(ctx.instructions or texts.default_instructions(agent), parts)
+    if options.client_instructions:
+        system = f"{system}\n\n{options.client_instructions}"
     mask = prompt_mask(conversation.id, hash(view.text), ctx.mask.secrets)
     system = mask.system(system)
     specs = tool_set.specs()

@@ -7,7 +7,7 @@ from scrubjay.domain.runs import Delivery, Run, TurnOptions
 _DEFAULTS = TurnOptions()
 # Kept unless the answer sets them. The other options are about display, so they are the answer's own.
 _KEPT = (
-    *("max_steps", "timeout", "approval_timeout", "override_system", "sampling"),
+    *("max_steps", "timeout", "approval_timeout", "override_system", "client_instructions", "sampling"),
     *("callback_url", "chain", "metadata"),
 )
 

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+from scrubjay.cli.terminal.local import git
 from scrubjay.domain.encoding import decode
 from scrubjay.domain.errors import Invalid
 
@@ -69,15 +70,8 @@ def walk(root: Path) -> Iterator[str]:
 
 
 def _git_files(root: Path) -> list[str]:
-    import subprocess
-
-    # A repository's own config could name a program as its file monitor.
-    git = ["git", "-c", "core.fsmonitor=false", "ls-files", "-z", "--cached", "--others", "--exclude-standard"]
-    try:
-        listing = subprocess.run(git, cwd=root, stdin=subprocess.DEVNULL, capture_output=True, timeout=10, check=True)
-    except (OSError, subprocess.SubprocessError):
-        return []
-    return sorted({os.fsdecode(name) for name in listing.stdout.split(b"\0") if name})
+    listing = git.output(root, "ls-files", "-z", "--cached", "--others", "--exclude-standard") or b""
+    return sorted({os.fsdecode(name) for name in listing.split(b"\0") if name})
 
 
 def compile_glob(pattern: str, flags: int = 0) -> re.Pattern[str]:

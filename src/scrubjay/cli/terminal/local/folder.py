@@ -68,4 +68,9 @@ def _attachment(name: str, path: Path) -> Json:
 
 def text_attachment(name: str, text: str) -> Json:
     text = files.shorten(text, _MAX_MENTION)
-    return {"type": "text", "text": f"<file path={json.dumps(name, ensure_ascii=False)}>\n{text}\n</file>"}
+    return attached(f"<file path={json.dumps(name, ensure_ascii=False)}>\n{text}\n</file>")
+
+
+def attached(text: str) -> Json:
+    """A part that the model reads, and that the server doesn't take for the user's own words."""
+    return {"type": "text", "text": text, "attached": True}
