@@ -12,6 +12,7 @@ from scrubjay.config.toml_lines import KeyPath
 from scrubjay.config.validation import BadKey, decode
 from scrubjay.context.policy import SHELL, ToolPolicy
 from scrubjay.domain.agents import AgentType, CompactionSettings
+from scrubjay.domain.budgets import Budget
 from scrubjay.domain.errors import Forbidden, Malformed
 from scrubjay.domain.prompts import ModelSettings
 from scrubjay.domain.records import Json, Value
@@ -50,6 +51,8 @@ class Profile(Value, frozen=True):
     recall: Annotated[int, Meta(ge=0, le=50)] = 0
     timeout: Annotated[float, Meta(ge=0, le=1e9)] = 600  # 0 is no limit
     delivery: Delivery | None = None
+    budget: Budget | None = None
+    user_budget: Budget | None = None  # for each user
     navigation: Any = None  # this and the next are decoded by the parts that act on them
     heartbeat: Any = None
 

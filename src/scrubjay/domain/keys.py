@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from typing import Literal
 from urllib.parse import urlsplit
 
+from scrubjay.domain.budgets import Budget
 from scrubjay.domain.errors import Invalid
 from scrubjay.domain.records import Record, Value, now
 from scrubjay.domain.scopes import OWNER
@@ -27,6 +28,7 @@ class ApiKey(Record, kw_only=True, frozen=True):
     hint: str  # the secret's last characters, by which a person can tell keys apart
     rights: Rights
     rate_limit: int | None = None  # requests a minute, with those of its access tokens
+    budget: Budget | None = None
     expires_at: datetime | None = None
     revoked_at: datetime | None = None
 

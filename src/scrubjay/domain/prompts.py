@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from operator import add
 from typing import Literal
 
-from msgspec.structs import astuple
+from msgspec.structs import astuple, replace
 
 from scrubjay.domain.errors import FailureKind
 from scrubjay.domain.messages import Message, Part
@@ -59,9 +59,17 @@ class Usage(Value, frozen=True):
     cached_tokens: int = 0
     cache_write_tokens: int = 0
     reasoning_tokens: int = 0
+    cost_usd: float | None = None  # None: the price is unknown
 
     def __add__(self, other: "Usage") -> "Usage":
-        return Usage(*map(add, astuple(self), astuple(other)))
+        """The cost of a sum is known only if that of each part is."""
+        if _NO_USAGE in (self, other):
+            return other if self == _NO_USAGE else self
+        cost = None if self.cost_usd is None or other.cost_usd is None else round(self.cost_usd + other.cost_usd, 9)
+        return replace(Usage(*map(add, astuple(self)[:-1], astuple(other)[:-1])), cost_usd=cost)
+
+
+_NO_USAGE = Usage()
 
 
 class Delta(Value, frozen=True):

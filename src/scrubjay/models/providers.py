@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from scrubjay.domain.errors import ConfigError
 from scrubjay.domain.records import Json
 from scrubjay.domain.urls import is_web_address
+from scrubjay.models.prices import Price
 
 Kind = Literal["openai", "anthropic", "ollama", "vllm", "lmstudio", "openrouter", "gemini"]
 Tokens = Annotated[int, Meta(gt=0)]
@@ -25,6 +26,7 @@ class Provider(Struct, frozen=True, forbid_unknown_fields=True):
     models: tuple[str, ...] = ()  # if given, the provider is not asked for its list
     context_window: Tokens | None = None
     context_windows: dict[str, Tokens] = {}  # by model
+    prices: dict[str, Price] = {}  # by model
     timeout: Annotated[float, Meta(gt=0)] = 300  # seconds of silence
     retries: Annotated[int, Meta(ge=0, le=10)] = 2
     headers: dict[str, str] = {}
