@@ -20,6 +20,7 @@ async def of_id(sql: Sql, id: str) -> str | None:
         "step": "(SELECT c.audience FROM runs r JOIN conversations c ON c.id = r.conversation_id WHERE r.id = t.run_id)"
         " FROM steps",
         "message": f"coalesce({_OF_SCOPE}, '') FROM messages",
+        "fact": f"{_OF_SCOPE} FROM facts",
         "block": f"{_OF_SCOPE} FROM blocks",
         "passage": f"coalesce({_OF_ARCHIVE}, {private}) FROM passages",
     }.get(id.partition("-")[0])

@@ -26,13 +26,18 @@ async def lock(tx: Tx, scope: Scope) -> None:
     query = f"SELECT 1 FROM scopes WHERE id = ?{tx.for_update}"
     if await tx.rows(query, scope.id):
         return
+    await ensure(tx, scope)
+    await tx.rows(query, scope.id)
+
+
+async def ensure(tx: Tx, scope: Scope) -> None:
+    """Makes the scope's row if there is none."""
     if scope.user_id:
         await lock_user(tx, scope.user_id)
     await tx.rows(
         "INSERT INTO scopes (id, project, agent_id, audience, isolation) VALUES (?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
         *(scope.id, tx.project, scope.agent_id, scope.audience, scope.isolation),
     )
-    await tx.rows(query, scope.id)
 
 
 async def find(sql: Sql, scope_id: str) -> Scope | None:

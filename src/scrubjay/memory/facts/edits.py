@@ -1,0 +1,73 @@
+"""Corrects and deletes facts at a person's request."""
+
+from typing import Any
+
+from msgspec.structs import replace
+
+from scrubjay.domain.errors import Invalid
+from scrubjay.domain.facts import Fact
+from scrubjay.domain.records import micros, now
+from scrubjay.domain.redaction import redact_words
+from scrubjay.domain.scopes import Scope
+from scrubjay.memory.facts.timeline import digest
+from scrubjay.store import fact_queue, scopes
+from scrubjay.store.erasure import rewrite
+from scrubjay.store.erasure.find import AgentRecords
+from scrubjay.store.facts import FACTS
+from scrubjay.store.sql import Sql, Store, Tx
+
+
+async def get(sql: Sql, id: str) -> tuple[Fact, Scope]:
+    fact = await FACTS.get(sql, id)
+    if fact.deleted or (scope := await scopes.find(sql, fact.scope_id)) is None:
+        raise FACTS.missing(id)
+    return fact, scope
+
+
+async def _lock(tx: Tx, id: str) -> Fact:
+    await fact_queue.lock_job(tx, (await get(tx, id))[1])
+    return (await get(tx, id))[0]
+
+
+def _retracted(fact: Fact, **changes: Any) -> Fact:
+    digests = dict.fromkeys((*fact.digests, digest(fact.text), digest(fact.quote)))
+    return replace(fact, retracted_at=now(), digests=tuple(digests), **changes)
+
+
+async def erase(tx: Tx, id: str) -> Fact:
+    """Leaves only what keeps the fact from being extracted again. Returns it as it was."""
+    fact = await _lock(tx, id)
+    await FACTS.update(tx, _retracted(fact, text="", topic="", quote="", core=False))
+    return fact
+
+
+async def _withdraw(store: Store, scope: Scope, text: str) -> None:
+    """Takes the text out of the notes that recalled it, and has the audience's prompts built afresh."""
+    records = await AgentRecords.of(store, [scope.agent_id], scope.audience)
+    await store.write(lambda tx: rewrite.invalidate_prompts(tx, records, ()))
+    await rewrite.notes(store, records.rows_of, lambda note: redact_words(note, text))
+    await store.db.wipe()
+
+
+async def delete(store: Store, id: str) -> None:
+    _, scope = await get(store, id)
+    await _withdraw(store, scope, (await store.write(lambda tx: erase(tx, id))).text)
+
+
+async def correct(store: Store, id: str, changes: dict[str, Any]) -> Fact:
+    """`changes` may have `text`, `topic`, `core` and `valid_to`."""
+
+    async def work(tx: Tx) -> tuple[Fact, Fact]:
+        old = await _lock(tx, id)
+        new = _retracted(old, **changes) if changes.get("text", old.text) != old.text else replace(old, **changes)
+        if new.valid_to and micros(new.valid_to) < micros(new.valid_from):
+            raise Invalid(f"valid_to can't be before the fact was stated, on {new.valid_from:%Y-%m-%d at %H:%M} UTC.")
+        new = replace(new, replaced_by=new.valid_to and new.replaced_by, updated_at=now())
+        await FACTS.update(tx, new)
+        return old, new
+
+    _, scope = await get(store, id)
+    old, new = await store.write(work)
+    if old.text != new.text or old.current != new.current:
+        await _withdraw(store, scope, old.text)
+    return new
