@@ -87,6 +87,17 @@ async def test_gates(site, header, config, reason):
     assert verdict(await site.build(), "s")["reason"] == reason
 
 
+async def test_a_workspace_made_for_another_coding_agent_works_as_it_is(site):
+    site.write("w/CLAUDE.md", "Indent with tabs.")
+    site.write("w/.claude/skills/sea/tides/SKILL.md", "---\ndescription: Tides.\n---\nLook up $ARGUMENTS.")
+    site.skill("user/.claude/skills", "diary")
+    await site.start(AGENT)
+    ctx = await site.build()
+    assert "Indent with tabs." in ctx.sections[0] and {"tides", "diary"} <= set(usable(ctx))
+    assert "Look up Dover." in str(await site.call(ctx, "load_skill", name="tides", arguments="Dover"))
+    assert {"tides", "diary"} & set(usable(await site.build(audience="user:ann"))) == {"tides"}
+
+
 async def test_filters(site):
     site.skill("home/skills", "hidden", "disable-model-invocation: true")
     await site.start(

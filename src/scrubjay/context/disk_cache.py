@@ -10,7 +10,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from scrubjay.config.file import Config
-from scrubjay.context.skills.files import Skill, find_skills
+from scrubjay.context.skills.files import PROJECT_FOLDERS, Skill, find_skills
 from scrubjay.context.skills.selection import BUNDLED, Host, SkillsSection, SkillsSnapshot, judge_skills, snapshot
 from scrubjay.context.workspace.bootstrap import BootstrapFile, open_workspace, shared_among
 from scrubjay.context.workspace.files import real
@@ -44,7 +44,7 @@ class DiskCache:
     def __init__(self, config: Config, section: SkillsSection, home: Path, environ: Mapping[str, str]) -> None:
         self._section, self._home, self.clock = section, home, time.monotonic
         self._host = Host.current({**section.settings, **config.data}, environ)
-        self._personal = Path(environ.get("HOME") or os.path.expanduser("~"), ".agents", "skills")
+        self._user_home = Path(environ.get("HOME") or os.path.expanduser("~"))
         self._cache: dict[DiskQuery, tuple[float, asyncio.Future[DiskContents]]] = {}
 
     async def read(self, query: DiskQuery) -> DiskContents:
@@ -68,7 +68,7 @@ class DiskCache:
             return DiskContents(files)
         host = replace(self._host, supplied=frozenset(query.secret_names))
         named = None if query.skills is True else query.skills
-        skills = (skill for skill in self._skills(query.workspace) if self._is_readable(skill, query))
+        skills = (skill for skill in self._skills(query) if self._is_readable(skill, query))
         verdicts = judge_skills(skills, host, self._section, named or ())
         return DiskContents(files, snapshot(verdicts, named))
 
@@ -90,13 +90,15 @@ class DiskCache:
             return all(is_shared(skill.workspace, path) for path in paths)
         return not any(map(self._is_in_a_scope, paths))
 
-    def _skills(self, workspace: Path | None) -> Iterator[Skill]:
+    def _skills(self, query: DiskQuery) -> Iterator[Skill]:
         """Lowest precedence first."""
         for folder in self._section.extra_dirs:
             yield from find_skills(folder, "extra")
         yield from find_skills(BUNDLED, "bundled")
+        if not query.shared_only:  # they were put there for another program, which serves only the owner
+            yield from find_skills(self._user_home / ".claude" / "skills", "personal")
         yield from find_skills(self._home / "skills", "managed")
-        yield from find_skills(self._personal, "personal")
-        if workspace:
-            yield from find_skills(workspace / ".agents" / "skills", "project", workspace)
-            yield from find_skills(workspace / "skills", "workspace", workspace)
+        yield from find_skills(self._user_home / ".agents" / "skills", "personal")
+        if workspace := query.workspace:
+            for name in PROJECT_FOLDERS:
+                yield from find_skills(workspace / name, "workspace" if name == "skills" else "project", workspace)

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 INSTRUCTIONS = ("AGENTS.md", "SOUL.md", "TOOLS.md", "IDENTITY.md")
-_SKILL_FOLDERS = ("skills", ".agents/skills")
+_SKILL_FOLDERS = ("skills", ".agents/skills", ".claude/skills")
 
 
 def is_shared_name(relative: Path) -> bool:

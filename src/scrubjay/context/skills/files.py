@@ -1,6 +1,10 @@
 """Finds and reads skills in the Agent Skills format. A file that can't be used still gives a Skill, which says why."""
 
+import os
 import re
+import shlex
+from collections import deque
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -14,7 +18,11 @@ FILE_NAME = "SKILL.md"
 MAX_FILE_BYTES = 256_000
 MAX_PER_SOURCE = 200
 MAX_DESCRIPTION = 1024
+MAX_NESTING = 5
+PROJECT_FOLDERS = (".claude/skills", ".agents/skills", "skills")  # the later one wins
 
+_MAX_FOLDERS = 5000
+_ARGUMENTS = re.compile(r"\$ARGUMENTS\b(?:\[(\d{1,4})\])?")
 _NAME = re.compile(r"(?=.{1,64}$)[a-z0-9]+(-[a-z0-9]+)*")
 _REQUIREMENT_KEYS = ("scrubjay", "openclaw", "clawdbot")
 
@@ -52,18 +60,36 @@ _skill_cache = files.FileCache[Skill]()
 
 
 def find_skills(root: Path, source: str, within: Path | None = None) -> list[Skill]:
-    """The skills in `root`'s folders, or `root` itself if it is one. None of them may link outside `within`."""
-    names = files.names_in(root)
-    folders = [root] if files.named(names, FILE_NAME) else [root / name for name in names if not name.startswith(".")]
+    """The skills under `root`, or `root` itself if it is one. None of them may link outside `within`."""
     found: list[Skill] = []
-    for folder in folders:
-        if (name := files.named(files.names_in(folder), FILE_NAME)) is None:
-            continue
+    for path in _skill_files(root):
         if len(found) >= MAX_PER_SOURCE:
-            found.append(_unreadable(folder / name, source, f"Its folder has more than {MAX_PER_SOURCE} skills."))
+            found.append(_unreadable(path, source, f"Its folder has more than {MAX_PER_SOURCE} skills."))
         else:
-            found.append(read_skill(folder / name, source, within))
+            found.append(read_skill(path, source, within))
     return found
+
+
+def _skill_files(root: Path) -> Iterator[Path]:
+    """The shallowest first. What lies inside a skill's folder belongs to that skill."""
+    waiting, room = deque([(root, 0)]), _MAX_FOLDERS
+    while waiting and (room := room - 1):
+        folder, depth = waiting.popleft()
+        names = files.names_in(folder)
+        if name := files.named(names, FILE_NAME):
+            yield folder / name
+        elif depth < MAX_NESTING:
+            inner = (folder / name for name in names if not name.startswith((".", "__", "node_modules")))
+            waiting += ((path, depth + 1) for path in inner if os.path.isdir(path))
+
+
+def with_arguments(body: str, arguments: str) -> str:
+    """Fills in `$ARGUMENTS`, and `$ARGUMENTS[0]` and so on with its words."""
+    try:
+        words = shlex.split(arguments)
+    except ValueError:  # an apostrophe
+        words = arguments.split()
+    return _ARGUMENTS.sub(lambda found: "".join(words[int(found[1]) :][:1]) if found[1] else arguments, body)
 
 
 def read_skill(path: Path, source: str, within: Path | None = None) -> Skill:
@@ -90,7 +116,7 @@ def _parse(text: str, path: Path, source: str) -> Skill:
     if not (0 < len(name) <= 128 and name.isprintable()):
         name = clean(path.parent.name)
     description = _text(fields.get("description"))
-    warnings = []
+    warnings = [] if description else [_why_no_description(text, header)]
     if not _NAME.fullmatch(name):
         warnings.append("A name should be 1 to 64 lower-case letters, digits and single inner hyphens.")
     elif name != path.parent.name:
@@ -108,6 +134,14 @@ def _parse(text: str, path: Path, source: str) -> Skill:
         model_invocable=not _flag(fields.get("disable-model-invocation"), False),
         warnings=tuple(warnings),
     )
+
+
+def _why_no_description(text: str, header: str) -> str:
+    if header:
+        return "Its frontmatter has no description. Add a line `description: ...` that says when to use the skill."
+    if text.lstrip().startswith("---") and text.count("---") == 1:
+        return "Its frontmatter is not closed. End it with a line `---`."
+    return "It has no frontmatter. Begin the file with the lines `---`, `description: ...` and `---`."
 
 
 def _requirements(metadata: Any) -> Requirements:

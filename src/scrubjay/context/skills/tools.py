@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from scrubjay.config.validation import unknown
 from scrubjay.context.policy import LOAD_SKILL, SHELL
-from scrubjay.context.skills.files import FILE_NAME, Skill
+from scrubjay.context.skills.files import FILE_NAME, Skill, with_arguments
 from scrubjay.context.workspace import files
 from scrubjay.context.workspace.tools import MAX_FILE_BYTES, text_page
 from scrubjay.domain.encoding import decode
@@ -31,6 +31,10 @@ class Load(Struct):
     start_line: Annotated[int, about("Where to go on in a long text.", ge=1)] = 1
 
 
+class LoadWithArguments(Load):
+    arguments: Annotated[str, about("What the user wants the skill applied to.", max_length=4096)] = ""
+
+
 class Command(Struct):
     command: str
     timeout: Annotated[float, about("Seconds after which it is stopped.", gt=0, le=600)] = 60
@@ -47,7 +51,8 @@ def load_skill_tool(skills: tuple[Skill, ...]) -> RunnableTool:
         return ToolOutput(clean(await asyncio.to_thread(_load, skill, args, call.shared_workspace)))
 
     description = "Read the instructions of a skill, or one of the files that come with it."
-    return builtin(LOAD_SKILL, description, Load, run, idempotent=True, parallel=True)
+    schema = LoadWithArguments if any("$ARGUMENTS" in skill.body for skill in skills) else Load
+    return builtin(LOAD_SKILL, description, schema, run, idempotent=True, parallel=True)
 
 
 def _load(skill: Skill, args: Load, shared: Path | None) -> str:
@@ -58,7 +63,8 @@ def _load(skill: Skill, args: Load, shared: Path | None) -> str:
         if not args.file:
             beside = "\n".join(_files_beside(folder))
             extra = f"\n\nFiles of this skill, in {skill.path.parent}, which you can read with `file`:\n{beside}"
-            return text_page(skill.body + (extra if beside else ""), args.start_line)
+            body = with_arguments(skill.body, args.arguments if isinstance(args, LoadWithArguments) else "")
+            return text_page(body + (extra if beside else ""), args.start_line)
         if "\x00" in args.file or not (path := files.real(folder / args.file)).is_relative_to(folder):
             raise Forbidden("It is outside the skill's folder.")
         if any(part.startswith(".") for part in path.relative_to(folder).parts):

@@ -51,12 +51,16 @@ def open_workspace(folder: Path, seed: bool) -> tuple[BootstrapFile, ...]:
         _seed(folder)
     names = files.names_in(folder)
     wanted = (*_SEEDED, _FIRST_RUN, *([_MEMORY] if files.named(names, _MEMORY) else []))
-    return tuple(_load(folder, name, files.named(names, name)) for name in wanted)
+    return tuple(_load(folder, name, _file_for(name, names)) for name in wanted)
+
+
+def _file_for(name: str, names: list[str]) -> str | None:
+    return files.named(names, name) or (files.named(names, "CLAUDE.md") if name == "AGENTS.md" else None)
 
 
 def shared_among(folder: Path, found: Iterable[BootstrapFile]) -> tuple[BootstrapFile, ...]:
     """Those of a workspace's files that every scope is shown."""
-    problem = "It is a link to a file that only the owner may read."
+    problem = "It leads to a file that only the owner may read."
     return tuple(
         file if file.path and is_shared(folder, file.path) else replace(file, text=None, problem=problem)
         for file in found
@@ -77,7 +81,7 @@ async def own_notes(folder: Path) -> tuple[BootstrapFile, ...]:
 
 def _seed(folder: Path) -> None:
     names = files.names_in(folder)
-    missing = [name for name in (*_SEEDED, _MEMORY) if not files.named(names, name)]
+    missing = [name for name in (*_SEEDED, _MEMORY) if not _file_for(name, names)]
     is_new = len(missing) > len(_SEEDED) and not files.named(names, _FIRST_RUN)
     for name in [name for name in missing if name != _MEMORY] + [_FIRST_RUN] * is_new:
         # Another node may be first, or the folder may be read-only. A file that stays absent is shown as missing.
