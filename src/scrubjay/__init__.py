@@ -12,6 +12,7 @@ _HOMES = {
     "Delivery": "domain.runs",
     "Handler": "engine.handoffs.handlers",
     "NavigationState": "embedded",
+    "OverBudget": "domain.budgets",
     "RunContext": "context.run_context",
     "Runtime": "embedded",
     "ScrubjayError": "domain.errors",
@@ -28,6 +29,7 @@ _HOMES = {
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from scrubjay.context.run_context import RunContext as RunContext
+    from scrubjay.domain.budgets import OverBudget as OverBudget
     from scrubjay.domain.errors import ScrubjayError as ScrubjayError
     from scrubjay.domain.runs import Delivery as Delivery
     from scrubjay.domain.startup import StartupTarget as StartupTarget

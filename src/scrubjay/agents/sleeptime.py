@@ -15,6 +15,7 @@ from scrubjay.domain.messages import Message, new_message, spoken_text
 from scrubjay.domain.records import fields_of, new_id, now
 from scrubjay.domain.runs import ContextRequest, Run, TurnOptions
 from scrubjay.domain.scopes import Scope, derived_id
+from scrubjay.domain.spending import paid_by
 from scrubjay.domain.text import clip
 from scrubjay.engine.conversations import borrowed_conversation
 from scrubjay.engine.runs.inbox import Inbox
@@ -120,7 +121,7 @@ async def _start_pass(inbox: Inbox, tx: Tx, helper: Agent, scope: Scope, spoken:
     if scope != Scope(after.agent_id):
         request = replace(request, conversation_id=(await borrowed_conversation(tx, helper.id, scope)).id)
     options = TurnOptions(background=True, max_steps=20, public_only=after.options.public_only)
-    await inbox.enqueue(tx, request, [_transcript(spoken, helper)], options)
+    await inbox.enqueue(tx, paid_by(after, request), [_transcript(spoken, helper)], options)
 
 
 def _transcript(spoken: Sequence[Message], helper: Agent) -> Message:

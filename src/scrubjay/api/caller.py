@@ -2,9 +2,12 @@
 
 from dataclasses import dataclass, field
 
+from msgspec.structs import replace
+
 from scrubjay.domain.keys import AccessToken
 from scrubjay.domain.messages import Decider
 from scrubjay.domain.records import DEFAULT_PROJECT
+from scrubjay.domain.runs import ContextRequest
 from scrubjay.domain.scopes import Scope
 
 
@@ -15,6 +18,7 @@ class Caller:
     admin: bool = False
     read_only: bool = False
     key_id: str | None = None
+    has_budget: bool = False  # that key, or the one that made the token
     token: AccessToken | None = None  # the access token of a web page
     scope: Scope | None = None  # of the tool call whose token this is
     agent_id: str | None = None  # the agent whose tool that is
@@ -25,6 +29,10 @@ class Caller:
         """The one audience that a token is confined to. None for a key."""
         confined = self.token or self.scope
         return confined.audience if confined else None
+
+    def paying_for(self, request: ContextRequest) -> ContextRequest:
+        key_id = self.token.key_id if self.token else self.key_id
+        return replace(request, key_id=key_id, key_unlimited=not self.has_budget) if key_id else request
 
     @property
     def decider(self) -> Decider:

@@ -7,6 +7,9 @@ from starlette.responses import Response
 
 from scrubjay.api.routing import json_response
 from scrubjay.domain import errors
+from scrubjay.domain.budgets import OverBudget
+from scrubjay.domain.records import now
+from scrubjay.domain.runs import RunError
 from scrubjay.letta.failures import failure_type
 
 _STATUS: dict[type, int] = {
@@ -34,7 +37,21 @@ def failure_response(kind: str, message: str, provider_status: int | None, **mor
     return json_response({"error": {"type": name, "message": message, "detail": message}, **more}, status, NO_RETRY)
 
 
+def run_failure_response(error: RunError, run_id: str) -> Response:
+    if error.budget:
+        return _over_budget(OverBudget(error.budget), run_id=run_id)
+    return failure_response(error.kind, error.message, error.status, run_id=run_id)
+
+
+def _over_budget(error: OverBudget, **more: Any) -> Response:
+    response = failure_response("budget", str(error), None, detail=str(error), budget=error.limit, **more)
+    response.headers["retry-after"] = str(max(0, math.ceil((error.limit.resets_at - now()).total_seconds())))
+    return response
+
+
 def error_response(error: errors.ScrubjayError) -> Response:
+    if isinstance(error, OverBudget):
+        return _over_budget(error)
     if isinstance(error, errors.ModelError):
         return failure_response(error.kind, str(error), error.status)
     status = next(_STATUS[kind] for kind in type(error).__mro__ if kind in _STATUS)

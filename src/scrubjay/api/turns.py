@@ -78,7 +78,7 @@ def for_caller(call: Call, turn: Turn) -> Turn:
     entry: Entry = "terminal" if call.request.headers.get("x-scrubjay-entry") == "terminal" else "api"
     audience = call.audience if turn.request.audience is None else turn.request.audience
     return Turn(
-        replace(turn.request, project=caller.project, entry=entry, audience=audience),
+        replace(caller.paying_for(turn.request), project=caller.project, entry=entry, audience=audience),
         [replace(each, decided_by=caller.decider) if each.role == "approval" else each for each in turn.messages],
         replace(turn.options, public_only=not caller.admin),
         key,

@@ -2,15 +2,16 @@
 
 import logging
 from collections.abc import Awaitable, Callable, Iterable, Sequence
-from contextlib import suppress
 from datetime import datetime
 from typing import NamedTuple
 
+from scrubjay.context.known_prices import check_prices, require_prices
 from scrubjay.context.run_context import RunContext
 from scrubjay.context.snapshot import CurrentConfig
 from scrubjay.domain.agents import Agent
-from scrubjay.domain.budgets import Budget, Limit, OverBudget
-from scrubjay.domain.errors import Invalid, NotFound
+from scrubjay.domain.budgets import Budget, Limit, OverBudget, Unpriced
+from scrubjay.domain.errors import ScrubjayError
+from scrubjay.domain.runs import ContextRequest
 from scrubjay.domain.scopes import OWNER, Scope, derived_id, user_of
 from scrubjay.domain.spending import Account, Payer, payer_of
 from scrubjay.models.catalog import Models
@@ -41,19 +42,37 @@ class Budgets:
     def __init__(self, current: CurrentConfig, models: Models, tell: TellOwner, clock: Callable[[], datetime]) -> None:
         self._current, self._models, self._tell, self._clock = current, models, tell, clock
 
-    async def check_turn(self, store: Store, ctx: RunContext, summary_model: str | None = None) -> None:
-        """Raises OverBudget, or Invalid for a model with no price. With no budget, a plain turn makes no query."""
-        payer = payer_of(ctx.request, ctx.owner_id, ctx.agent.id)
-        if ctx.request.key_unlimited:
-            payer = payer._replace(key_id=None)
-        if budgets := await self.of(store, payer, ctx.agent):
-            await self._check(store, budgets, [ctx.model, *ctx.fallbacks, summary_model or ctx.agent.compaction.model])
+    async def check_turn(self, store: Store, ctx: RunContext) -> None:
+        """Raises OverBudget or Unpriced. With no budget, a plain turn makes no query."""
+        if budgets := await self._of_turn(store, ctx.request, ctx.owner_id, ctx.agent):
+            await self._check(store, budgets, [ctx.model, *ctx.fallbacks, ctx.agent.compaction.model])
+
+    async def refusal(self, store: Store, ctx: RunContext) -> ScrubjayError | None:
+        """What `check_turn` would raise. The inbox raises it unless the turn repeats one that was accepted."""
+        try:
+            await self.check_turn(store, ctx)
+        except (OverBudget, Unpriced) as error:
+            return error
+        return None
+
+    async def check_request(self, store: Store, request: ContextRequest) -> None:
+        """Raises OverBudget, for a turn whose context is built only when it starts."""
+        agent = await self._current().find_agent(store, request.agent)
+        await self._check(store, await self._of_turn(store, request, agent.id, agent), ())
+
+    async def _of_turn(self, sql: Sql, request: ContextRequest, owner_id: str, speaker: Agent) -> list[AccountBudget]:
+        payer = payer_of(request, owner_id, speaker.id)
+        return await self.of(sql, payer._replace(key_id=None) if request.key_unlimited else payer, speaker)
+
+    async def check_settings(self, agent: Agent, also: str | None = None) -> None:
+        """Raises Unpriced if the agent has a budget, and one of its models, or `also`, has no price."""
+        await check_prices(self._current(), self._models, agent, also)
 
     async def allows(self, store: Store, scope: Scope, models: Sequence[str]) -> bool:
         """Whether background work in the scope may call these models now."""
         try:
             await self._check(store, await self.of(store, Payer(scope.agent_id, scope.audience)), models)
-        except (OverBudget, Invalid):
+        except (OverBudget, Unpriced):
             return False
         return True
 
@@ -81,16 +100,6 @@ class Budgets:
             for limit in each.budget.limits(each.account.kind, today)
         ]
 
-    async def require_prices(self, handles: Iterable[str | None]) -> None:
-        for handle in filter(None, handles):
-            with suppress(NotFound):  # a model that can't be called costs nothing
-                provider = self._models.info(handle).provider
-                if not await self._models.has_price(handle):
-                    raise Invalid(
-                        f"A budget can't be kept with {handle}, because its price is not known. Choose another model"
-                        + ("." if provider == "custom" else f", or add it to `prices` under [providers.{provider}].")
-                    )
-
     async def _check(self, store: Store, budgets: Sequence[AccountBudget], models: Iterable[str | None]) -> None:
         used_up = [each for each in await self.standings(store, budgets) if each.spent_usd >= each.limit.limit_usd]
         for each in used_up:
@@ -98,7 +107,7 @@ class Budgets:
         if used_up:  # the one that keeps the caller waiting longest
             raise OverBudget(max((each.limit for each in used_up), key=lambda limit: limit.resets_at))
         if budgets:
-            await self.require_prices(models)
+            await require_prices(self._models, models)
 
     async def _alert(self, store: Store, standing: Standing) -> None:
         """Once for each limit and period, on whichever node first finds it spent."""

@@ -6,8 +6,9 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from scrubjay.domain.errors import ScrubjayError
+from scrubjay.domain.errors import Invalid, ScrubjayError
 from scrubjay.domain.records import Value
+from scrubjay.domain.text import dollars
 
 Dollars = Annotated[float, Meta(ge=0, le=1e9)]
 BudgetKind = Literal["agent", "user", "key"]
@@ -44,6 +45,10 @@ class Limit(Value, frozen=True):
         return f"The {self.period} budget of {amount} for {whose} is spent. It resets at {reset}."
 
 
+class Unpriced(Invalid):
+    """A budget applies, and a model's price is not known."""
+
+
 class OverBudget(ScrubjayError):
     """A budget is spent (402)."""
 
@@ -54,9 +59,3 @@ class OverBudget(ScrubjayError):
 
 def _midnight(day: date) -> datetime:
     return datetime.combine(day, time(), UTC)
-
-
-def dollars(amount: float) -> str:
-    """In cents, and below a dollar with up to six places, since one call often costs less than a cent."""
-    whole, _, fraction = f"{amount:,.{6 if amount < 1 else 2}f}".partition(".")
-    return f"${whole}.{fraction.rstrip('0'):0<2}"

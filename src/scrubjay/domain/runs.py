@@ -5,6 +5,7 @@ from typing import Literal
 
 from msgspec.structs import force_setattr
 
+from scrubjay.domain.budgets import Limit
 from scrubjay.domain.messages import Message
 from scrubjay.domain.navigation import Handoff
 from scrubjay.domain.prompts import Attempt, ModelSettings, ToolSpec, Usage
@@ -62,6 +63,9 @@ class ContextRequest(Value, frozen=True):
     audience: str | None = None  # None: the conversation's, or for a new one the owner
     thinking: Thinking | None = None  # in place of the agent's level
     sender: Sender | None = None  # on whose behalf the turn runs, if it comes from a chat
+    key_id: str | None = None  # the named key that pays for the turn
+    key_unlimited: bool = False  # that key is known to have no budget, so it needn't be read
+    for_agents: tuple[str, ...] = ()  # the agents whose work led to this turn, and whose budgets pay for it too
 
 
 DeliveryMode = Literal["announce", "webhook", "none"]
@@ -116,9 +120,10 @@ class TurnOptions(Value, frozen=True):
 
 
 class RunError(Value, frozen=True):
-    kind: str  # a model's FailureKind, or "reply", "refused", "deadline", "interrupted" or "internal"
+    kind: str  # a model's FailureKind, or "reply", "refused", "budget", "deadline", "interrupted" or "internal"
     message: str
     status: int | None = None
+    budget: Limit | None = None  # the one that is spent
 
 
 class Run(Record, kw_only=True, frozen=True):
@@ -154,6 +159,11 @@ class Run(Record, kw_only=True, frozen=True):
     @property
     def finished(self) -> bool:
         return self.status not in ("created", "running")
+
+    @property
+    def stopped_by_budget(self) -> Limit | None:
+        """The budget that ran out after the turn had made a start. What it did until then is its reply."""
+        return self.error.budget if self.error and self.steps else None
 
 
 def status_for(reason: StopReason) -> RunStatus:

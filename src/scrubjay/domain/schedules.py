@@ -109,6 +109,8 @@ class Schedule(Record, kw_only=True, frozen=True):
     source: Literal["config", "heartbeat", "api", "message", "agent"] = "api"
     heartbeat: Heartbeat | None = None
     public_only: bool = False  # whoever made it may not reach private addresses
+    key_id: str | None = None  # the named key that made it, whose budget pays for its turns
+    for_agents: tuple[str, ...] = ()  # of a reminder: as in the turn that set it
     # A reminder goes back to where it was set, instead of to the agent's own history.
     conversation_id: str | None = None
     session_key: str | None = None

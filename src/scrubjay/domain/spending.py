@@ -3,9 +3,11 @@
 from contextvars import ContextVar
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from scrubjay.domain.budgets import BudgetKind
 from scrubjay.domain.prompts import Usage
-from scrubjay.domain.runs import ContextRequest
+from scrubjay.domain.runs import ContextRequest, Run
 from scrubjay.domain.scopes import OWNER, user_of
 
 
@@ -42,6 +44,13 @@ def payer_of(request: ContextRequest, owner_id: str, speaker_id: str) -> Payer:
     if sender and not user_of(audience):
         audience = f"user:{sender.user_id}" if sender.user_id else OWNER if sender.owner else audience
     return Payer(speaker_id, audience, request.key_id, (owner_id, *request.for_agents))
+
+
+def paid_by(parent: Run, request: ContextRequest) -> ContextRequest:
+    """The request of a turn that `parent` causes, so that passing work on escapes no budget."""
+    given = parent.request
+    agents = tuple(dict.fromkeys((*given.for_agents, parent.agent_id, parent.speaker_id or parent.agent_id)))
+    return replace(request, key_id=given.key_id, key_unlimited=given.key_unlimited, for_agents=agents)
 
 
 class Charge(NamedTuple):

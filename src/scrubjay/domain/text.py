@@ -78,3 +78,9 @@ def clip(text: str, limit: int) -> str:
 def estimate_tokens(text: str) -> int:
     """A guess that needs no tokenizer: four bytes of UTF-8 to a token."""
     return (len(text) if text.isascii() else len(text.encode())) // 4 + 1
+
+
+def dollars(amount: float) -> str:
+    """In cents, and below a dollar with up to six places, since one call often costs less than a cent."""
+    whole, _, fraction = f"{amount:,.{6 if amount < 1 else 2}f}".partition(".")
+    return f"${whole}.{fraction.rstrip('0'):0<2}"

@@ -113,7 +113,9 @@ def _reply(run: Run, texts: list[str], schedule: Schedule | None) -> str:
     look_up = f"The server's owner can look up {run.id}."
     if (run.request.entry == "channel" and run.status != "cancelled") or (failed_in_chat and run.answers):
         lines = [text for text in texts if text != heartbeats.NO_REPLY]
-        if run.status == "failed":  # the error's own text is for the owner, and may name hosts or accounts
+        if run.error and run.error.budget:
+            lines.append(run.error.message)
+        elif run.status == "failed":  # the error's own text is for the owner, and may name hosts or accounts
             lines.append(f"Sorry, I could not finish that ({run.stop_reason}). {look_up}")
         elif run.stop_reason == "max_steps":
             lines.append("I stopped at my limit of steps for one turn. Write again and I will go on.")

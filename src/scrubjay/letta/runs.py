@@ -39,6 +39,7 @@ def usage_json(usage: Usage) -> Json:
             "cache_creation_tokens": usage.cache_write_tokens,
         },
         "completion_tokens_details": {"reasoning_tokens": usage.reasoning_tokens},
+        "cost_usd": usage.cost_usd,
     }
 
 
@@ -84,6 +85,7 @@ def step_json(step: Step, model: ModelInfo, user_id: str | None) -> Json:
         "provider_category": "base",
         "context_window_limit": step.context_window,
         **usage_json(step.usage),
+        "usage": usage_json(step.usage),
         "cached_input_tokens": step.usage.cached_tokens,
         "cache_write_tokens": step.usage.cache_write_tokens,
         "reasoning_tokens": step.usage.reasoning_tokens,

@@ -94,7 +94,8 @@ def view_of(run: Run) -> View:
 
 
 def stop_json(run: Run) -> Json:
-    return {"message_type": "stop_reason", "stop_reason": run.stop_reason}
+    spent = {"budget": run.error.budget, "message": run.error.message} if run.error and run.error.budget else {}
+    return {"message_type": "stop_reason", "stop_reason": run.stop_reason, **spent}
 
 
 def usage_json(run: Run) -> Json:
@@ -106,13 +107,14 @@ def usage_json(run: Run) -> Json:
         "step_count": run.steps,
         "context_tokens": run.context_tokens,
         "cached_input_tokens": usage.cached_tokens,
+        "cost_usd": usage.cost_usd,
         "run_ids": [run.id],
     }
 
 
 def failure_of(run: Run) -> RunError | None:
-    """The error that the API reports as one. If the model's reply was at fault, the stop reason says enough."""
-    return run.error if run.error and run.error.kind != "reply" else None
+    """The error that the API reports as one. For a bad reply, or a stop partway, the stop reason says enough."""
+    return run.error if run.error and run.error.kind != "reply" and not run.stopped_by_budget else None
 
 
 def error_json(run_id: str, error: RunError) -> Json:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from typing import Annotated
+from urllib.parse import urlsplit
 
 from msgspec import Meta, Struct
 from msgspec.structs import astuple
@@ -47,3 +48,9 @@ def plausible(usage: Usage) -> Usage:
     """The counts within bounds. A negative one would pay money back."""
     a, b, c, d, e = (min(max(count, 0), _MAX_TOKENS) for count in astuple(usage)[:-1])
     return Usage(a, b, c, d, e)
+
+
+def runs_here(kind: str, url: str, name: str) -> bool:
+    """Other servers on this machine may be gateways to a paid service, and so are Ollama's cloud models."""
+    on_loopback = urlsplit(url).hostname in ("127.0.0.1", "localhost", "::1", "0.0.0.0")
+    return on_loopback and kind in ("ollama", "vllm", "lmstudio") and not name.endswith((":cloud", "-cloud"))

@@ -101,7 +101,7 @@ class Gate:
         _check_rights(key, route)
         if request.headers.get("x-scrubjay-project", key.project) != key.project:
             raise Forbidden(f"This key is confined to the project {key.project}.")
-        return Caller(key.name, key.project, read_only=key.rights != "full", key_id=key.id)
+        return Caller(key.name, key.project, read_only=key.rights != "full", key_id=key.id, has_budget=bool(key.budget))
 
     async def _admit_access_token(self, secret: str, request: Request, route: Route) -> Caller:
         token, key = await live_token(self._store, digest_of(secret))
@@ -110,7 +110,7 @@ class Gate:
         elif token.admin_seal not in [seal_of(secret, each) for each in self._token_issuers]:
             raise Unauthorized("This access token ended when the admin key changed.")
         await check_request(token, request, route, self._store.within(token.project))
-        return Caller(token.id, token.project, token=token)
+        return Caller(token.id, token.project, token=token, has_budget=bool(key and key.budget))
 
     async def _count_use(self, key: ApiKey) -> None:
         check_live(key)

@@ -9,7 +9,7 @@ import os
 import time
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import accumulate
 from pathlib import Path
@@ -18,6 +18,7 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from scrubjay import __version__
+from scrubjay.domain.records import Json
 from scrubjay.domain.runs import Run
 
 if TYPE_CHECKING:
@@ -35,6 +36,7 @@ _COUNTERS = {
     "run_recoveries": ("Times that runs were taken up again after a crash or outage.", []),
     "steps": ("Model calls.", []),
     "tokens": ("Tokens, as the providers reported them.", ["kind"]),
+    "run_cost_usd": ("Cost of the runs that ended, where it is known.", []),
     "cpu_seconds": ("Processor time of the server's own processes.", []),
 }
 _HISTOGRAMS = {
@@ -74,6 +76,7 @@ class Metrics:
         counts["tokens", "input"] += run.usage.prompt_tokens
         counts["tokens", "cached_input"] += run.usage.cached_tokens
         counts["tokens", "output"] += run.usage.completion_tokens
+        counts["run_cost_usd",] += run.usage.cost_usd or 0
         if run.error:
             counts["run_errors", run.error.kind] += 1
         if run.started_at and run.completed_at:
@@ -107,11 +110,12 @@ class Metrics:
                 totals[tuple(series)] += count
         return totals
 
-    def render(self, gauges: Mapping[str, float]) -> bytes:
+    def render(self, gauges: Mapping[str, float], spent: Sequence[Json] = ()) -> bytes:
+        """`spent` has today's usage by project and model."""
         from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
         from prometheus_client.registry import Collector
 
-        families = list(_families(self._totals(), gauges))
+        families = [*_families(self._totals(), gauges), _cost_today(spent)]
 
         class Snapshot(Collector):
             def collect(self) -> "list[Metric]":
@@ -122,6 +126,17 @@ class Metrics:
         if self._file is None:
             ProcessCollector(registry=registry)
         return generate_latest(registry)
+
+
+def _cost_today(spent: Sequence[Json]) -> "Metric":
+    from prometheus_client.core import GaugeMetricFamily
+
+    description = "Cost of all model calls since midnight UTC, on all nodes."
+    gauge = GaugeMetricFamily("scrubjay_cost_today_usd", description, labels=["project", "model"])
+    for row in spent:
+        if row["cost_usd"] is not None:
+            gauge.add_metric([row["project"], row["model"]], row["cost_usd"])
+    return gauge
 
 
 def _families(totals: Mapping[Series, float], gauges: Mapping[str, float]) -> "Iterator[Metric]":

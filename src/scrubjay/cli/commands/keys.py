@@ -1,11 +1,13 @@
 """Manage named API keys."""
 
-from argparse import ArgumentParser
+from argparse import ArgumentParser, ArgumentTypeError
+from contextlib import suppress
 
-from scrubjay.cli.client import Client, segment
+from scrubjay.cli.client import Client, Json, segment
 from scrubjay.cli.command import group
 from scrubjay.cli.errors import UsageError
 from scrubjay.cli.output import local_time, note, print_json, print_list, say
+from scrubjay.domain.text import dollars
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -16,12 +18,37 @@ def configure(parser: ArgumentParser) -> None:
     creating.add_argument("--rights", choices=["full", "read", "metrics"], default="full", help="default: full")
     creating.add_argument("--rate-limit", type=int, metavar="N", help="requests a minute (default: no limit)")
     creating.add_argument("--expires", metavar="TIME", help="such as 2027-06-30 or 2027-06-30T12:00Z")
+    limiting = add("budget", budget)
+    limiting.add_argument("key", help="its name or id")
+    for each in (creating, limiting):
+        each.add_argument("--daily-usd", type=_amount, metavar="N", help="what it may spend in a day")
+        each.add_argument("--monthly-usd", type=_amount, metavar="N", help="and in a month")
     add("list", list_keys).add_argument("--project")
     add("revoke", revoke).add_argument("key", help="its name or id")
 
 
+def _amount(text: str) -> float:
+    with suppress(ValueError):
+        if 0 <= (amount := float(text)) <= 1e9:
+            return amount
+    raise ArgumentTypeError(f"{text!r} is not an amount of dollars, such as 2.50")
+
+
+def _budget_text(budget: Json | None) -> str:
+    periods = {"daily_usd": "day", "monthly_usd": "month"}
+    return ", ".join(f"{dollars(amount)} a {periods[name]}" for name, amount in (budget or {}).items())
+
+
 def create(
-    server: Client, as_json: bool, name: str, project: str, rights: str, rate_limit: int | None, expires: str | None
+    server: Client,
+    as_json: bool,
+    name: str,
+    project: str,
+    rights: str,
+    rate_limit: int | None,
+    expires: str | None,
+    daily_usd: float | None,
+    monthly_usd: float | None,
 ) -> None:
     """Make a key and print it. It can't be shown again."""
     from datetime import datetime
@@ -31,7 +58,8 @@ def create(
     except (ValueError, OverflowError):
         raise UsageError(f"{expires!r} is not a time such as 2027-06-30 or 2027-06-30T12:00Z.") from None
     body = {"name": name, "project": project, "rights": rights, "rate_limit": rate_limit, "expires_at": expires_at}
-    key = server.post("/v1/keys/", body)
+    limits = None if daily_usd is monthly_usd is None else {"daily_usd": daily_usd, "monthly_usd": monthly_usd}
+    key = server.post("/v1/keys/", {**body, "budget": limits})
     if as_json:
         return print_json(key)
     note(f"Made the key {name}, with {rights} rights in the project {project}. It can't be shown again.")
@@ -42,12 +70,25 @@ def list_keys(server: Client, as_json: bool, project: str | None) -> None:
     """List the keys, revoked ones included."""
     keys = server.get("/v1/keys/", project=project)
     rows = [
-        [key["name"], key["project"], key["rights"], f"...{key['hint']}", key["rate_limit"]]
+        [
+            key["name"],
+            key["project"],
+            key["rights"],
+            f"...{key['hint']}",
+            key["rate_limit"],
+            _budget_text(key["budget"]),
+        ]
         + [local_time(key[time]) for time in ("expires_at", "revoked_at")]
         for key in keys
     ]
-    headers = ["name", "project", "rights", "key", "per minute", "expires", "revoked"]
+    headers = ["name", "project", "rights", "key", "per minute", "budget", "expires", "revoked"]
     print_list(keys, as_json, headers, rows, "No keys.")
+
+
+def budget(server: Client, key: str, daily_usd: float | None, monthly_usd: float | None) -> None:
+    """Replace a key's budget. With no amounts, remove it."""
+    changed = server.patch(f"/v1/keys/{segment(key)}", {"budget": {"daily_usd": daily_usd, "monthly_usd": monthly_usd}})
+    note(f"The key {changed['name']} may spend {_budget_text(changed['budget']) or 'any amount'}.")
 
 
 def revoke(server: Client, key: str) -> None:

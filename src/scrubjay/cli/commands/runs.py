@@ -8,6 +8,7 @@ from scrubjay.cli.output import local_time, note, print_fields, print_json, prin
 from scrubjay.cli.terminal.messages import CALL_TYPES, text_of
 from scrubjay.cli.terminal.options import positive
 from scrubjay.domain.errors import Conflict
+from scrubjay.domain.text import dollars
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -45,7 +46,8 @@ def show(client: Client, as_json: bool, run_id: str) -> None:
     fields = {key: run.get(key) for key in ("id", "agent_id", "conversation_id", "status", "stop_reason")}
     error = (run.get("metadata") or {}).get("error")
     fields["error"] = error.get("message") if isinstance(error, dict) else error
-    print_fields(fields | {"started": local_time(run["created_at"]), "tokens": usage.get("total_tokens")})
+    cost = None if usage.get("cost_usd") is None else dollars(usage["cost_usd"])
+    print_fields(fields | {"started": local_time(run["created_at"]), "tokens": usage.get("total_tokens"), "cost": cost})
     for message in messages:
         say(f"\n[{message['message_type'].removesuffix('_message')}] {_text(message)}")
 

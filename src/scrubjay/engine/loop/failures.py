@@ -4,6 +4,7 @@ import logging
 
 from msgspec.structs import replace
 
+from scrubjay.domain.budgets import OverBudget
 from scrubjay.domain.errors import ModelError, ScrubjayError
 from scrubjay.domain.log_context import current_mask
 from scrubjay.domain.messages import new_message
@@ -26,6 +27,8 @@ _MODEL_REASONS: dict[str, StopReason] = {"empty": "invalid_llm_response", "billi
 def _explain(error: Exception) -> tuple[StopReason, RunError]:
     if isinstance(error, ModelError):
         return _MODEL_REASONS.get(error.kind, "llm_api_error"), RunError(error.kind, clean(str(error)), error.status)
+    if isinstance(error, OverBudget):
+        return "insufficient_credits", RunError("budget", str(error), budget=error.limit)
     if isinstance(error, SystemPromptTooLarge):
         return "context_window_overflow_in_system_prompt", RunError("refused", str(error))
     if isinstance(error, TimeoutError):

@@ -2,6 +2,7 @@
 
 from msgspec.structs import replace
 
+from scrubjay.domain.records import fields_of
 from scrubjay.domain.runs import Delivery, Run, TurnOptions
 
 _DEFAULTS = TurnOptions()
@@ -23,6 +24,8 @@ def continued(paused: Run, answer: Run, *, keep_client_tools: bool = False) -> R
         requested_model=answer.request.requested_model or paused.request.requested_model,
         thinking=answer.request.thinking or paused.request.thinking,
     )
+    if answer.request.key_id:
+        request = replace(request, **fields_of(answer.request, "key_id", "key_unlimited"))
     old, new = paused.options, answer.options
     kept = {name: getattr(old, name) for name in _KEPT if getattr(new, name) == getattr(_DEFAULTS, name)}
     if keep_client_tools and not new.client_tools:

@@ -13,10 +13,12 @@ from scrubjay.domain.events import DeltaEvent, messages_in
 from scrubjay.domain.prompts import Delta
 from scrubjay.domain.records import new_id, now
 from scrubjay.domain.runs import Run, RunError, StopReason
+from scrubjay.domain.spending import Charge, Payer, payer_of
 from scrubjay.engine.runs.commit import Commit, ForgottenSinceCommit, Superseded
 from scrubjay.engine.runs.feed import Feed
 from scrubjay.engine.runs.finisher import Finisher
 from scrubjay.engine.runs.queue import Queue
+from scrubjay.store import spending
 from scrubjay.store.conversations import CONVERSATIONS
 from scrubjay.store.runs import RUNS
 from scrubjay.store.sql import Store, Tx
@@ -33,6 +35,11 @@ class RunWriter:
         self.store, self.finisher, self.run, self.conversation = store, finisher, run, conversation
         self._queue, self._feed = queue, feed
         self.deltas: list[DeltaEvent] = []  # streamed, and not yet stored
+        self.charges: list[Charge] = []  # model calls that are not yet in the ledger
+
+    @property
+    def payer(self) -> Payer:
+        return payer_of(self.run.request, self.run.agent_id, self.conversation.speaker_id)
 
     async def commit(self, name: str, work: Callable[[Commit], Awaitable[None]], *, redo: bool = True) -> None:
         """Runs `work` atomically, and retries while the store is unavailable. `name` names the crash points around it.
@@ -40,6 +47,8 @@ class RunWriter:
         If something was forgotten since the last commit, this raises ForgottenSinceCommit and skips `work`. Without
         `redo`, `work` runs all the same, and must leave out `commit.forgotten`.
         """
+
+        charges = list(self.charges)
 
         async def fenced(tx: Tx) -> Commit:
             try:
@@ -55,6 +64,8 @@ class RunWriter:
             if outdated:
                 commit.change_conversation(forgotten=None)
                 self._feed.invalidate()
+            if charges:
+                spending.record(tx, self.payer, charges)
             if not (outdated and redo):
                 await work(commit)
             await (self._queue.advance(tx, commit.conversation) if commit.run.finished else commit.save())
@@ -63,6 +74,7 @@ class RunWriter:
         crash_point(f"before_{name}")
         commit = await self._persist(fenced)
         crash_point(f"after_{name}")
+        del self.charges[: len(charges)]
         self.run, self.conversation, self.deltas = commit.run, commit.conversation, []
         # Commit first: a client must never see a message that a restart would take back.
         self._feed.publish_commit(commit.run, commit.message_events)

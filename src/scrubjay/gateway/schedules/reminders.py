@@ -131,6 +131,8 @@ async def _set(clock: Clock, call: Invocation, args: NewReminder) -> ToolOutput:
         audience=call.scope.audience,
         sender=_sender(call),
         public_only=bool(call.run and call.run.options.public_only),
+        key_id=call.run.request.key_id if call.run else None,
+        for_agents=call.run.request.for_agents if call.run else (),
     )
     schedule = planned(schedule, now)
     _check_times(schedule, now)

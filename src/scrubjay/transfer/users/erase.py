@@ -14,7 +14,7 @@ from scrubjay.domain.errors import NotFound
 from scrubjay.domain.runs import Run
 from scrubjay.engine.conversations import delete_conversation
 from scrubjay.memory.forgetting.erase import erase_tool_use, forget
-from scrubjay.store import conversations, messages, runs, scopes
+from scrubjay.store import conversations, messages, runs, scopes, spending
 from scrubjay.store.conversations import CONVERSATIONS
 from scrubjay.store.erasure import users
 from scrubjay.store.erasure.users import BATCH, Person
@@ -98,10 +98,12 @@ class UserErasure:
         return True
 
     async def _delete_user(self, tx: Tx) -> bool:
-        """Whether they had a row or a scope. The row stays while a scope needs it."""
-        if await scopes.find_user(tx, self.person.user_id) is None:
-            return bool(await scopes.of_audience(tx, self.person.audience, None))
-        user = await scopes.lock_user(tx, self.person.user_id)
+        """Whether they had a row, a scope or usage. The row stays while a scope needs it."""
+        # Under the lock, so that a call which ends meanwhile is either moved here or recorded for nobody.
+        user = await scopes.USERS.lock_if_exists(tx, scopes.row_id(tx, self.person.user_id))
+        spent = await spending.remove_audience(tx, self.person.audience)
+        if user is None:
+            return spent or bool(await scopes.of_audience(tx, self.person.audience, None))
         if not await scopes.of_audience(tx, self.person.audience, None):
             await scopes.USERS.delete(tx, user.id)
         tx.notify("forgotten")

@@ -81,4 +81,4 @@ class MessageFilter:
 
     @staticmethod
     def run(run: Run) -> Run:
-        return replace(run, error=replace(run.error, message=RUN_FAILED)) if run.error else run
+        return replace(run, error=replace(run.error, message=RUN_FAILED)) if run.error and not run.error.budget else run

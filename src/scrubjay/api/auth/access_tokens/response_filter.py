@@ -13,6 +13,7 @@ from scrubjay.api.auth.access_tokens.permissions import route_name
 from scrubjay.api.errors import failure_response
 from scrubjay.api.routing import Call, Route, json_response
 from scrubjay.api.sse import EventStream
+from scrubjay.domain.budgets import Unpriced
 from scrubjay.domain.errors import ModelError, Unavailable
 from scrubjay.domain.keys import AccessToken
 from scrubjay.domain.masking import without_settings
@@ -128,12 +129,12 @@ async def filtered_response(route: Route, call: Call, token: AccessToken) -> Res
 async def _filtered_fields(route: Route, call: Call, token: AccessToken) -> Response:
     try:
         response = await route.answer(call)
-    except (ModelError, Unavailable) as error:  # their texts name providers, hosts and accounts
+    except (ModelError, Unavailable, Unpriced) as error:  # their texts name providers, hosts and accounts
         log.warning("%s failed for %s: %s", route_name(route), token.id, error)
         reason = "The request failed. The server's log has the cause."
         if isinstance(error, ModelError):
             return failure_response(error.kind, reason, error.status)
-        raise Unavailable(reason) from None
+        raise (Unpriced if isinstance(error, Unpriced) else Unavailable)(reason) from None
     if (apply_filter := _FILTERS.get(route_name(route))) is None:
         return response
     shown: Any = msgspec.json.decode(response.body)

@@ -50,6 +50,7 @@ async def schedule_message(call: Call, agent_id: str, body: ScheduledMessageCrea
     schedule = replace(
         await call.node.planner.draft(call.store, job, admin=call.caller.admin),
         source="message",
+        key_id=call.caller.key_id,
         messages=messages,
         callback_url=body.callback_url,
         view={"include_return_message_types": shown} if shown else {},

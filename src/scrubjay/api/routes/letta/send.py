@@ -7,7 +7,7 @@ from msgspec import Meta
 from msgspec.structs import replace
 from starlette.responses import Response
 
-from scrubjay.api.errors import failure_response
+from scrubjay.api.errors import run_failure_response
 from scrubjay.api.lookup import conversation_of, is_stored, request_for
 from scrubjay.api.routes.letta.streams import run_stream
 from scrubjay.api.routing import Call, Router, json_response
@@ -50,7 +50,7 @@ async def _send(call: Call, request: ContextRequest, body: SendBody, streaming: 
         return await run_stream(call, handle, body, pings=body.include_pings)
     run, messages = await wait_for_turn(call, handle)
     if failure := failure_of(run):
-        return failure_response(failure.kind, failure.message, failure.status, run_id=run.id)
+        return run_failure_response(failure, run.id)
     return json_response(reply_json(run, messages, body))
 
 

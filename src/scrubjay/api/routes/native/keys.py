@@ -7,6 +7,7 @@ from msgspec import Meta, Struct
 from msgspec.structs import asdict, replace
 
 from scrubjay.api.routing import Call, Router
+from scrubjay.domain.budgets import Budget
 from scrubjay.domain.keys import KEY_PREFIX, NAME_PATTERN, ApiKey, Rights, digest_of, future, new_secret
 from scrubjay.domain.records import DEFAULT_PROJECT, Json, new_id, now
 from scrubjay.store import keys
@@ -22,7 +23,12 @@ class KeyCreate(Struct, forbid_unknown_fields=True):
     project: Name = DEFAULT_PROJECT
     rights: Rights = "full"
     rate_limit: Annotated[int, Meta(ge=1, le=10_000_000)] | None = None
+    budget: Budget | None = None
     expires_at: datetime | None = None
+
+
+class KeyUpdate(Struct, forbid_unknown_fields=True):
+    budget: Budget | None
 
 
 def _key_json(key: ApiKey) -> Json:
@@ -43,6 +49,18 @@ async def create_key(call: Call, body: KeyCreate) -> Json:
 @router.get("/", admin=True)
 async def list_keys(call: Call, project: str | None = None) -> list[Json]:
     return [_key_json(key) for key in await keys.all_keys(call.store) if project in (None, key.project)]
+
+
+@router.patch("/{key_id}", admin=True)
+async def update_key(call: Call, key_id: str, body: KeyUpdate) -> Json:
+    """Takes an id or a name. Replaces the key's budget, and null removes it."""
+
+    async def update(tx: Tx) -> ApiKey:
+        key = replace(await keys.lock_key(tx, key_id), budget=body.budget or None)
+        await keys.KEYS.update(tx.within(key.project), key)
+        return key
+
+    return _key_json(await call.store.write(update))
 
 
 @router.delete("/{key_id}", admin=True)

@@ -7,12 +7,13 @@ from starlette.responses import Response
 from scrubjay.api.auth.gate import METRICS_PATH
 from scrubjay.api.routing import Call, Router
 from scrubjay.domain.errors import Unavailable
-from scrubjay.domain.records import Json
-from scrubjay.store import maintenance, nodes
+from scrubjay.domain.records import Json, now
+from scrubjay.store import maintenance, nodes, spending
 
 router = Router()
 
 _TIMEOUT_SECONDS = 3
+_MAX_COST_SERIES = 1000
 
 
 @router.get("/v1/ready", public=True)
@@ -29,9 +30,11 @@ async def ready(call: Call) -> Json:
 @router.get(METRICS_PATH, admin=True)
 async def metrics(call: Call) -> Response:
     """In Prometheus's text format. Takes the admin key, or a named key with `metrics` rights."""
+    today, spent = now().date(), []
     try:
         async with asyncio.timeout(_TIMEOUT_SECONDS):
             gauges = {**await maintenance.load(call.store), "database_up": 1}
+            spent = await spending.report(call.store, ("project", "model"), today, today, {}, _MAX_COST_SERIES)
     except (Unavailable, TimeoutError):
         gauges = {"database_up": 0}
-    return Response(call.request.app.observer.metrics.render(gauges), media_type="text/plain; version=0.0.4")
+    return Response(call.request.app.observer.metrics.render(gauges, spent), media_type="text/plain; version=0.0.4")

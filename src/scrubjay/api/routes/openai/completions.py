@@ -6,12 +6,13 @@ from dataclasses import replace
 from starlette.responses import Response
 
 from scrubjay.api.audience import OPEN_WEBUI_HEADER, Named, agreed, fields_as_sent, in_header
-from scrubjay.api.errors import error_response, failure_response
+from scrubjay.api.errors import error_response, run_failure_response
 from scrubjay.api.lookup import conversation_of, request_for
 from scrubjay.api.routes.openai.shapes import FROM_COMPLETIONS, CompletionBody, finish_of, usage_json
 from scrubjay.api.routing import Call, Router, json_response
 from scrubjay.api.sse import DONE, EventStream, frames
 from scrubjay.api.turns import follow_turn, start_turn, wait_for_turn
+from scrubjay.domain.budgets import OverBudget
 from scrubjay.domain.conversations import Conversation
 from scrubjay.domain.errors import ScrubjayError
 from scrubjay.domain.events import DeltaEvent, Event, Finished
@@ -32,7 +33,7 @@ def _head(run: Run, body: CompletionBody, kind: str) -> Json:
 
 
 def _failure(run: Run) -> RunError | None:
-    return None if run.stop_reason == "max_tokens_exceeded" else run.error
+    return None if run.stop_reason == "max_tokens_exceeded" or run.stopped_by_budget else run.error
 
 
 def _error(error: RunError) -> Json:
@@ -93,7 +94,7 @@ async def _blocking_response(call: Call, handle: RunHandle, body: CompletionBody
     run, messages = await wait_for_turn(call, handle)
     replies = [message for message in messages if message.role == "assistant"]
     if failure := _failure(run):
-        return failure_response(failure.kind, failure.message, failure.status, run_id=run.id)
+        return run_failure_response(failure, run.id)
     reason, calls, notice = finish_of(run, replies[-1] if replies else None)
     text = "\n\n".join(filter(None, [*map(spoken_text, replies), notice]))
     message = {"role": "assistant", **({"content": text or None, "tool_calls": calls} if calls else {"content": text})}
@@ -115,6 +116,8 @@ async def create_chat_completion(call: Call, body: CompletionBody) -> Response:
     """`model` is an agent's id or name. Only the messages after the last assistant's message are read."""
     try:
         return await _complete(call, body)
+    except OverBudget as error:
+        return error_response(error)
     except ScrubjayError as error:  # OpenAI's clients look for the cause under `error`
         refusal = error_response(error)
         headers = {name: value for name, value in refusal.headers.items() if not name.startswith("content-")}

@@ -141,6 +141,8 @@ class CompletionBody(Value, frozen=True):
 
 def finish_of(run: Run, last: Message | None) -> tuple[str, list[Json], str]:
     """The finish reason, the calls for the caller to run, and what to add to the text."""
+    if limit := run.stopped_by_budget:
+        return "length", [], f"[{limit.spent_notice()}]"
     if run.stop_reason != "requires_approval" or last is None:
         return "length" if run.stop_reason in ("max_steps", "max_tokens_exceeded") else "stop", [], ""
     waiting = [call for call in last.calls if call.id in last.awaiting]
@@ -158,4 +160,5 @@ def usage_json(run: Run) -> Json:
         "prompt_tokens": usage.prompt_tokens,
         "completion_tokens": usage.completion_tokens,
         "total_tokens": usage.prompt_tokens + usage.completion_tokens,
+        "cost_usd": usage.cost_usd,
     }
