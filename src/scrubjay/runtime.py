@@ -1,9 +1,10 @@
 """Opens a store and wires the parts together."""
 
 import asyncio
+import logging
 import os
-from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -12,8 +13,11 @@ from scrubjay.agents.declared import declare_agents, declared_ids
 from scrubjay.agents.lifecycle import note_last_run
 from scrubjay.agents.model_lookup import ModelLookup
 from scrubjay.agents.sleeptime import count_turn
-from scrubjay.agents.teams import Teams, TeamSettings
-from scrubjay.config.file import Config, load_config
+from scrubjay.agents.teams import Teams
+from scrubjay.config.file import config_path, load_config
+from scrubjay.config.stored_keys import FILE_NAME as KEYS_FILE
+from scrubjay.config.stored_keys import read_keys
+from scrubjay.config.watcher import ConfigWatcher, Stamps, stamps
 from scrubjay.context.builder import ContextBuilder
 from scrubjay.context.directory import AgentDirectory
 from scrubjay.context.model_names import ModelNames
@@ -22,11 +26,10 @@ from scrubjay.context.snapshot import ConfigSnapshot, declared_workspaces
 from scrubjay.context.tool_choice import ToolSource
 from scrubjay.context.workspaces import Workspaces
 from scrubjay.domain.errors import ConfigError
-from scrubjay.domain.home import close_to_others, home_folder, is_file_address, store_address
+from scrubjay.domain.home import close_to_others, home_folder, store_address
 from scrubjay.domain.messages import Message, new_message
 from scrubjay.domain.records import DEFAULT_PROJECT, now
 from scrubjay.domain.runs import ContextRequest, Delivery
-from scrubjay.domain.settings import ServerSettings
 from scrubjay.domain.text import clean
 from scrubjay.engine.engine import Engine
 from scrubjay.engine.handoffs.navigator import Navigator
@@ -40,80 +43,73 @@ from scrubjay.engine.runs.inbox import Inbox
 from scrubjay.engine.runs.queue import Queue
 from scrubjay.gateway.background import Clock
 from scrubjay.gateway.finish_hook import run_finished
-from scrubjay.gateway.gateway import Gateway
+from scrubjay.gateway.gateway import Gateway, declare_gateway
 from scrubjay.gateway.schedules.reminders import reminder_tools
-from scrubjay.gateway.settings import read_settings
+from scrubjay.gateway.settings import GatewaySettings
 from scrubjay.letta.send import reply_json
-from scrubjay.memory.search.settings import SearchSettings
 from scrubjay.memory.service import Memory
 from scrubjay.models.catalog import Models
-from scrubjay.models.providers import Provider
-from scrubjay.store.backends.endpoints import tcp_endpoints
-from scrubjay.store.connect import check_secret_key, is_postgres, open_database
-from scrubjay.store.sql import Store
+from scrubjay.node_config import Launch, NodeConfig, needs_restart
+from scrubjay.store.connect import check_secret_key, open_database
+from scrubjay.store.sql import Duplicate, Store, Tx
 from scrubjay.store.vault import secret_keys
 from scrubjay.tools.builtins.files import file_tools
 from scrubjay.tools.builtins.search import search_tools
-from scrubjay.tools.settings import McpSettings, SandboxSettings, ToolSettings, WebSettings
 from scrubjay.tools.toolbox import Toolbox
 
 if TYPE_CHECKING:
     from scrubjay.transfer.service import Transfer
 
 
-def _tool_settings(
-    config: Config, address: str, loopback: bool, api_url: str | None, environ: Mapping[str, str]
-) -> ToolSettings:
-    files = [Path(address)] if is_file_address(address) else []
-    return ToolSettings(
-        sandbox=config.section("sandbox", SandboxSettings, SandboxSettings()),
-        web=config.section("web", WebSettings, WebSettings()),
-        mcp=config.section("mcp", McpSettings, McpSettings()),
-        on_loopback=loopback,
-        api_url=api_url,
-        database=tcp_endpoints(address, environ) if is_postgres(address) else (),
-        private_paths=(*files, config.path, *declared_workspaces(config)),
-    )
+log = logging.getLogger(__name__)
 
 
 class Node:
-    """The parts of one process. Each is built from those above it, and none is changed afterwards."""
+    """The parts of one process. Each is built from those above it.
+
+    When the config changes, a part asks for the current settings through a function, or gets them in `configure`.
+    """
 
     def __init__(
         self,
         store: Store,
-        snapshot: ConfigSnapshot,
-        tool_settings: ToolSettings,
-        environ: Mapping[str, str],
+        launch: Launch,
+        config: NodeConfig,
+        read_at: Stamps,
         clock: Clock,
         tool_sources: Sequence[ToolSource],
         finish_hooks: Sequence[FinishHook],
     ) -> None:
-        config, home = snapshot.config, snapshot.home
-        self.db, self.store, self.snapshot, self.home = store.db, store, snapshot, home
-        self.settings = settings = config.section("server", ServerSettings, ServerSettings())
-        gateway_settings = read_settings(config, environ, clock())
+        home = config.snapshot.home
+        self.db, self.store, self.home, self.config = store.db, store, home, config
+        self._launch, self._clock, self._started_with = launch, clock, config.file
+        self.settings = settings = config.server
+        self.watcher = ConfigWatcher(_watched(config.file.path, home), read_at, self._reload)
 
         def current() -> ConfigSnapshot:
-            return self.snapshot
+            return self.config.snapshot
 
-        self.models = models = Models(config.section("providers", dict[str, Provider], {}), home, environ)
-        self.memory = memory = Memory(store, models, config.section("search", SearchSettings, SearchSettings()))
+        def gateway_settings() -> GatewaySettings:
+            return self.config.gateway
+
+        self.models = models = Models({}, home, launch.environ)
+        models.configure(config.providers, config.environ)
+        self.memory = memory = Memory(store, models, config.search)
         self.search, self.vectors = memory.search, memory.vector_search
         self.directory = directory = AgentDirectory(current)
         self.model_names = ModelNames(current, models)
         self.model_lookup = ModelLookup(models, self.model_names, memory)
         self.workspaces = Workspaces(current)
-        self.navigator = navigator = Navigator(config, directory)
+        self.navigator = navigator = Navigator(lambda: self.config.links, directory)
 
         # Accepting runs comes before executing them, because tools and finish hooks start runs too.
         queue = Queue()
         self.inbox = inbox = Inbox(queue, settings.queue_depth)
 
-        teams = Teams(inbox, directory, config.section("teams", TeamSettings, TeamSettings()))
+        teams = Teams(inbox, directory, lambda: self.config.teams)
         reminders = reminder_tools(clock)
         builtins = [*teams.tools(), *search_tools(memory.search), *file_tools(memory), *reminders]
-        self.toolbox = Toolbox(home, tool_settings, builtins)
+        self.toolbox = Toolbox(home, config.tools, builtins)
         self.mcp = self.toolbox.mcp
         self.contexts = contexts = ContextBuilder(
             current,
@@ -134,21 +130,62 @@ class Node:
             settings,
             queue,
             inbox,
-            AgentLoop(contexts, models, self.prompts, navigator, settings.approval_timeout),
+            AgentLoop(contexts, self.prompts, navigator, settings.approval_timeout),
             finish_hooks=[
                 note_last_run,
                 note_batch_run,
                 partial(note_turn_end, memory),
                 partial(count_turn, inbox),
-                partial(run_finished, gateway_settings, clock),
+                lambda tx, run, messages: run_finished(gateway_settings(), clock, tx, run, messages),
                 *finish_hooks,
             ],
         )
         self.gateway = gateway = Gateway(
-            store, config, gateway_settings, contexts, directory, self.model_names, models, engine, reply_json, clock
+            store, gateway_settings, contexts, directory, self.model_names, models, engine, reply_json, clock
         )
         self.planner, self.scheduler, self.webhooks = gateway.planner, gateway.scheduler, gateway.webhooks
         self._beginning: asyncio.Task[None] | None = None
+
+    @property
+    def snapshot(self) -> ConfigSnapshot:
+        return self.config.snapshot
+
+    @property
+    def needs_restart(self) -> list[str]:
+        return needs_restart(self._started_with, self.config.file)
+
+    async def _declare(self, config: NodeConfig, earlier: NodeConfig | None, tx: Tx) -> None:
+        """Stores what the config declares. Raises ConfigError if it names something that the store lacks."""
+        await declare_agents(tx, config.snapshot, earlier.snapshot if earlier else None)
+        await config.links.check_targets(tx, AgentDirectory(lambda: config.snapshot))
+
+    async def _write_declared(self, work: Callable[[Tx], Awaitable[None]]) -> None:
+        for _ in range(2):
+            with suppress(Duplicate):  # another node was quicker, and the next try finds its rows
+                return await self.store.write(work)
+        return await self.store.write(work)
+
+    async def _reload(self) -> None:
+        """Applies all of the saved config or none of it. Turns that have their context keep it."""
+        old = self.config
+        # A file that has gone is a mistake, not an empty config.
+        file = load_config(old.file.path if old.gateway.from_file else None, self.home)
+        ids = await declared_ids(self.store, file.agent_names)
+        new = NodeConfig(self._launch, file, read_keys(self.home), ids, self._clock(), old)
+
+        async def declare(tx: Tx) -> None:
+            await self._declare(new, old, tx)
+            await declare_gateway(tx, new.snapshot, new.gateway, self._clock())
+
+        await self._write_declared(declare)
+        self.config = new
+        self.models.configure(new.providers, new.environ)
+        self.toolbox.configure(new.tools)
+        self.gateway.configure()
+        close_to_others(self.home, new.snapshot.workspaces)
+        log.info("Applied %s.", file.path)
+        if waiting := self.needs_restart:
+            log.warning("These take effect only after a restart: %s.", ", ".join(waiting))
 
     async def prepare(self, cleanup: AsyncExitStack) -> None:
         cleanup.push_async_callback(self.models.close)
@@ -156,19 +193,22 @@ class Node:
         cleanup.push_async_callback(self.toolbox.close)
         cleanup.push_async_callback(self.gateway.close)
         cleanup.push_async_callback(self.engine.stop, 0)
+        cleanup.push_async_callback(self.watcher.close)
         await self.toolbox.install_builtins(self.store)
         await self.memory.start(busy=lambda: self.engine.running > 0)
-        await declare_agents(self.store, self.snapshot)
-        await self.navigator.check_config(self.store)
+        await self._write_declared(partial(self._declare, self.config, None))
         await self.snapshot.hooks.call("server_start", runtime=self)
         cleanup.push_async_callback(self.snapshot.hooks.call, "server_end", runtime=self)
 
     async def begin(self) -> None:
-        """Starts running turns, schedules and channels, unless that has been done."""
+        """Starts running turns, schedules and channels, and following the config, unless that has been done."""
 
         async def begin() -> None:
+            snapshot, settings = self.snapshot, self.config.gateway
+            await self._write_declared(lambda tx: declare_gateway(tx, snapshot, settings, self._clock()))
             await self.gateway.start()
             await self.engine.start()
+            self.watcher.start()
 
         self._beginning = self._beginning or asyncio.create_task(begin())
         await asyncio.shield(self._beginning)
@@ -177,6 +217,7 @@ class Node:
         """Starts nothing more, and gives running turns the time to end."""
         if self._beginning:
             await asyncio.wait([self._beginning])
+        await self.watcher.close()
         await self.gateway.stop_listening()
         await self.engine.stop(self.settings.drain_seconds)
 
@@ -220,6 +261,10 @@ class Node:
         return await (await self.engine.submit(ctx, messages, delivery=delivery)).result()
 
 
+def _watched(config: Path, home: Path) -> list[Path]:
+    return [config, home / KEYS_FILE]
+
+
 def make_home(environ: Mapping[str, str]) -> Path:
     home = home_folder(environ)
     try:
@@ -248,18 +293,18 @@ async def open_node(
     `admin_keys` are masked in what tools return. `tool_sources` and `finish_hooks` come after the node's own.
     """
     home = make_home(environ)
-    loaded = load_config(Path(config) if config else None, home)
-    address = store_address(environ, db)
-    tool_settings = _tool_settings(loaded, address, loopback, api_url, environ)
-    close_to_others(home, declared_workspaces(loaded))
+    path = Path(config) if config else None
+    read_at = stamps(_watched(config_path(path, home), home))
+    file, keys = load_config(path, home), read_keys(home)
+    launch = Launch(home, environ, store_address(environ, db), loopback, api_url, admin_keys)
+    close_to_others(home, declared_workspaces(file))
     async with AsyncExitStack() as cleanup:
-        database = await open_database(address, secret_keys(environ))
+        database = await open_database(launch.address, secret_keys(environ))
         cleanup.push_async_callback(database.close)
         await check_secret_key(database)
-        secrets = [("database", address), *(("key", key) for key in admin_keys)]
         store = Store(database, DEFAULT_PROJECT)
-        snapshot = ConfigSnapshot(loaded, await declared_ids(store, loaded.agent_names), home, environ, secrets)
-        node = Node(store, snapshot, tool_settings, environ, clock, tool_sources, finish_hooks)
+        first = NodeConfig(launch, file, keys, await declared_ids(store, file.agent_names), clock())
+        node = Node(store, launch, first, read_at, clock, tool_sources, finish_hooks)
         await node.prepare(cleanup)
         if begin:
             await node.begin()

@@ -53,7 +53,7 @@ class Site:
         self.workspaces = Workspaces(lambda: self.snapshot)
         self.snapshot.disk.clock = lambda: self.now
         await self.toolbox.install_builtins(self.store)
-        await declare_agents(self.store, self.snapshot)
+        await self.store.write(lambda tx: declare_agents(tx, self.snapshot))
 
     async def create(self, name="plain", **fields):
         agent = Agent(id=new_id("agent"), name=name, **fields)

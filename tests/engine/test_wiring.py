@@ -4,8 +4,6 @@ import asyncio
 
 import pytest
 
-from scrubjay.config.file import Config
-from scrubjay.context.snapshot import ConfigSnapshot
 from scrubjay.domain.messages import new_message
 from scrubjay.runtime import open_node
 from scrubjay.store import events
@@ -59,8 +57,8 @@ async def test_a_run_cancelled_in_the_commit_that_starts_it_never_asks_the_model
 
 async def test_another_snapshot_changes_the_next_context(start_runtime):
     node = await start_runtime(CONFIG)
-    config = Config(node.snapshot.config.path, CONFIG + "tools.deny = ['workspace_*']\n[models.aliases]\nbig = 'x/y'")
     assert "workspace_read" in [tool.name for tool in (await node.build_run_context("a")).tools]
-    node.snapshot = ConfigSnapshot(config, node.snapshot.ids, node.snapshot.home, {})
+    node.config.file.path.write_text(CONFIG + "tools.deny = ['workspace_*']\n[models.aliases]\nbig = 'x/y'")
+    await node.watcher.reload()
     assert "workspace_read" in (await node.build_run_context("a")).removed_tools
     assert node.model_names.handle("big") == "x/y"

@@ -7,7 +7,7 @@ import pytest
 
 from scrubjay.api.app import create_app
 from scrubjay.api.telemetry.observer import Observer
-from scrubjay.api.telemetry.settings import TelemetrySettings
+from scrubjay.config.telemetry import TelemetrySettings
 from scrubjay.runtime import open_node
 from tests.support import platforms
 from tests.support.server import MODEL, default_database, environment

@@ -13,7 +13,7 @@ from scrubjay.domain.records import Json
 from scrubjay.domain.scopes import derived_id
 from scrubjay.store import blocks as block_store
 from scrubjay.store.agents import AGENTS
-from scrubjay.store.sql import Duplicate, Store, Tx
+from scrubjay.store.sql import Store, Tx
 
 _AUTHOR = "config"
 # In an agent's metadata: the fields that the config has set, so that one dropped from the file is reset.
@@ -31,27 +31,23 @@ async def declared_ids(store: Store, names: Iterable[str]) -> dict[str, str]:
     return ids
 
 
-async def declare_agents(store: Store, snapshot: ConfigSnapshot) -> None:
-    """`store` is the default project's, with the built-in tools installed."""
-    if not snapshot.declared:
-        return
+async def declare_agents(tx: Tx, snapshot: ConfigSnapshot, earlier: ConfigSnapshot | None = None) -> None:
+    """`tx` is the default project's, with the built-in tools installed. Raises Duplicate if another node was quicker.
 
-    async def declare_all(tx: Tx) -> None:
-        for name in sorted(snapshot.declared):  # so that two nodes lock the rows in the same order
+    An agent that `earlier` declared in the same way is left alone, with what has been changed through the API.
+    """
+    for name in sorted(snapshot.declared):  # so that two nodes lock the rows in the same order
+        unchanged = earlier and name in earlier.declared and _declaration(earlier, name) == _declaration(snapshot, name)
+        if not (unchanged and await AGENTS.find(tx, snapshot.ids[name])):
             await _declare(tx, snapshot, name)
 
-    for retries_left in (2, 1, 0):
-        try:
-            await store.write(declare_all)
-            return
-        except Duplicate:
-            # Another node made an agent first, and the next try finds it.
-            if not retries_left:
-                raise
+
+def _declaration(snapshot: ConfigSnapshot, name: str) -> tuple[Json, dict[str, str]]:
+    return _fields(snapshot, name), snapshot.declared[name].keys.profile.memory
 
 
 async def _declare(tx: Tx, snapshot: ConfigSnapshot, name: str) -> None:
-    wanted, memory = _fields(snapshot, name), snapshot.declared[name].keys.profile.memory
+    wanted, memory = _declaration(snapshot, name)
     found = await AGENTS.find(tx, snapshot.ids[name])
     if found is None:
         blocks = [new_block(*each) for each in (dict.fromkeys(STOCK_DESCRIPTIONS, "") | memory).items()]

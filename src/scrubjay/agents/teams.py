@@ -1,6 +1,7 @@
 """Tools with which agents message each other and hand out tasks. Each starts a durable child run."""
 
 import asyncio
+from collections.abc import Callable
 from functools import partial
 from typing import Annotated
 
@@ -107,7 +108,7 @@ async def _message_conversation(tx: Tx, call: Invocation, target: Agent, *, wait
 
 
 class Teams:
-    def __init__(self, inbox: Inbox, directory: AgentDirectory, settings: TeamSettings) -> None:
+    def __init__(self, inbox: Inbox, directory: AgentDirectory, settings: Callable[[], TeamSettings]) -> None:
         self._inbox, self._directory, self._settings = inbox, directory, settings
 
     def tools(self) -> list[RunnableTool]:
@@ -130,11 +131,11 @@ class Teams:
     ) -> Run:
         sender, parent = _caller(call)
         chain = (*parent.options.chain, sender.id)
-        if len(chain) > self._settings.max_depth:
-            raise Invalid(f"Agents may call on each other at most {self._settings.max_depth} levels deep.")
+        if len(chain) > self._settings().max_depth:
+            raise Invalid(f"Agents may call on each other at most {self._settings().max_depth} levels deep.")
         options = TurnOptions(
             background=True,
-            timeout=self._settings.timeout,
+            timeout=self._settings().timeout,
             parent_run_id=parent.id,
             chain=chain,
             public_only=parent.options.public_only,
@@ -186,7 +187,7 @@ class Teams:
         return ToolOutput(to_json(await self._ask(call, target, args.message)))
 
     async def _ask_tagged(self, call: Invocation, args: ToTagged) -> ToolOutput:
-        limit = self._settings.max_recipients
+        limit = self._settings().max_recipients
         targets = await teams.tagged(call.store, args.match_all, args.match_some, _caller(call)[0].id, limit + 1)
         if len(targets) > limit:
             raise Invalid(f"More than {limit} agents match. Use narrower tags.")

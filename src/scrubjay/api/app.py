@@ -22,7 +22,7 @@ from scrubjay.api.routes.native import routers as native
 from scrubjay.api.routes.openai import routers as openai
 from scrubjay.api.routing import Call, Route, json_response
 from scrubjay.api.telemetry.observer import Observer
-from scrubjay.api.telemetry.settings import TelemetrySettings
+from scrubjay.config.telemetry import TelemetrySettings
 from scrubjay.domain.errors import NotFound, ScrubjayError
 from scrubjay.runtime import Node
 

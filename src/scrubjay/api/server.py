@@ -23,8 +23,9 @@ from scrubjay.api.discovery import announced
 from scrubjay.api.supervisor import supervise
 from scrubjay.api.telemetry.logs import configure_logs
 from scrubjay.api.telemetry.observer import Observer
-from scrubjay.api.telemetry.settings import TelemetrySettings, telemetry_settings
 from scrubjay.config.file import load_config
+from scrubjay.config.stored_keys import read_keys
+from scrubjay.config.telemetry import TelemetrySettings, telemetry_settings
 from scrubjay.context.known_secrets import known_secrets
 from scrubjay.domain.errors import ConfigError
 from scrubjay.domain.home import home_folder, store_address
@@ -122,9 +123,10 @@ def _announced(
 
 def _start_logs(config: Path | None, db: str | None) -> TelemetrySettings:
     """Before the runtime opens, so that its first lines have the chosen format too."""
-    loaded = load_config(config, home_folder(os.environ))
+    home = home_folder(os.environ)
+    loaded, stored = load_config(config, home), [("key", key) for key in read_keys(home).values()]
     settings = telemetry_settings(loaded, os.environ)
-    configure_logs(settings, known_secrets(loaded, os.environ, ("database", db or "")))
+    configure_logs(settings, known_secrets(loaded, os.environ, ("database", db or ""), *stored))
     return settings
 
 
@@ -141,6 +143,7 @@ async def _serve(listener: socket.socket, db: str | None, config: Path | None, p
         ) as node,
         observer.running(node.store),
     ):
+        configure_logs(telemetry, lambda text: node.snapshot.known_secrets(text))  # with keys that are added later
         server = _Server(node, create_app(node, key, observer, pid, keys))
         if warning := node.toolbox.sandbox.warning:
             log.warning("%s", warning)

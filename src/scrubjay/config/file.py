@@ -32,7 +32,7 @@ class Config:
     """A key is a top-level name or a path such as `("agents", "triage", "heartbeat")` or `("cron", 0, "tz")`."""
 
     def __init__(self, path: Path, text: str = "") -> None:
-        self.path, self._text = path, text
+        self.path, self.text = path, text
         self.data = self._parse()
         for key in self.data:
             if key not in SECTIONS:
@@ -83,7 +83,7 @@ class Config:
 
     @cached_property
     def _lines(self) -> dict[KeyPath, int]:
-        lines = key_lines(self._text)
+        lines = key_lines(self.text)
         agents = (path for path in lines if len(path) > 1 and path[0] == "agents")
         return {("agents", str(path[1]).lower(), *path[2:]): lines[path] for path in agents} | lines
 
@@ -96,12 +96,12 @@ class Config:
 
     def _parse(self) -> dict[str, Any]:
         try:
-            return tomllib.loads(self._text)
+            return tomllib.loads(self.text)
         except RecursionError:
             raise ConfigError(f"{self.path}: values are nested too deeply.") from None
         except ValueError as error:
             found = re.search(r" \(at (?:line (\d+), column \d+|end of document)\)$", str(error))
-            lines = self._text.rstrip().split("\n")
+            lines = self.text.rstrip().split("\n")
             line = min(int(found[1]), len(lines)) if found and found[1] else len(lines)
             hints = [f" The line has {what}." for marks, what in _PASTED.items() if set(marks) & set(lines[line - 1])]
             problem = str(error)[: found.start() if found else None]
@@ -119,23 +119,28 @@ class Config:
         return tuple(agents)
 
 
+def config_path(path: Path | None, home: Path) -> Path:
+    return Path(os.path.abspath(os.path.expanduser(path or home / FILE_NAME)))
+
+
 def load_config(path: Path | None, home: Path) -> Config:
     """Reads `path`, which must exist, or else the home folder's file if there is one."""
-    file = Path(os.path.abspath(os.path.expanduser(path or home / FILE_NAME)))
-    if path is None and not os.path.lexists(file):
-        return Config(file)
+    file = config_path(path, home)
+    return Config(file, read_text(file) if path or os.path.lexists(file) else "")
+
+
+def read_text(file: Path) -> str:
     try:
         found = file.stat()
         if not stat.S_ISREG(found.st_mode):
             raise Invalid("It is not a regular file.")
         if found.st_size > MAX_BYTES:
             raise Invalid(f"It is larger than {MAX_BYTES:,} bytes.")
-        text = encoding.decode(file.read_bytes())
+        return encoding.decode(file.read_bytes())
     except OSError as error:
         raise ConfigError(f"Can't read the config file {file}: {error.strerror}.") from error
     except ScrubjayError as error:
         raise ConfigError(f"Can't read the config file {file}. {error}") from error
-    return Config(file, text)
 
 
 def _as_path(key: str | KeyPath) -> KeyPath:

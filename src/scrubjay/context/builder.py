@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import replace as changed
+from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -35,17 +36,19 @@ class ContextBuilder:
     ) -> None:
         self._current, self._models = current, models
         self._named_workspaces = toolbox.sandbox.named_workspaces
-        # A workspace is private only to other agents, and one inside another is the outer one's to read.
-        snapshot = current()
-        private = {snapshot.home, snapshot.config.path, *set(toolbox.settings.private_paths) - {*snapshot.workspaces}}
-        file_tools = FileTools(
-            lambda: (*private, *current().loader.files), lambda path: current().disk.invalidate(path)
-        )
+
+        def private_paths() -> tuple[Path, ...]:
+            # A workspace is private only to other agents, and one inside another is the outer one's to read.
+            snapshot = current()
+            others = set(toolbox.settings.private_paths) - {*snapshot.workspaces}
+            return snapshot.home, snapshot.config.path, *others, *snapshot.loader.files
+
+        file_tools = FileTools(private_paths, lambda path: current().disk.invalidate(path))
         self._tools = ToolChooser(toolbox, file_tools, tool_sources)
 
     async def build(self, store: Sql, request: ContextRequest, *, need_model: bool = True) -> RunContext:
         """Without `need_model`, an agent that has no usable model gets "" and a warning. That is only for showing."""
-        snapshot = self._current()
+        snapshot, models = self._current(), self._models.pinned()
         owner = agent = await snapshot.find_agent(store, request.agent)
         request = _with_plain_key(request, owner)
         audience, conversation = await find_conversation(store, owner.id, request)
@@ -79,7 +82,7 @@ class ContextBuilder:
         user, identity = await user_details.of_user(store, scope.user_id) if scope.user_id else (None, None)
         shown = await _bootstrap_files(files, agent, own, request, session)
         # A conversation's model and its settings were chosen for the agent that it was opened with.
-        chooser = ModelChooser(snapshot, self._models, agent, own, conversation if is_first else None, request)
+        chooser = ModelChooser(snapshot, models, agent, own, conversation if is_first else None, request)
         try:
             choice = await chooser.choose()
         except (Invalid, NotFound) as error:
@@ -109,6 +112,7 @@ class ContextBuilder:
             context_window=choice.context_window,
             tools=tools,
             hooks=own.hooks,
+            models=models,
             workspace=own_folder or query.workspace,
             shared_workspace=query.workspace if own_folder else None,
             user=user,

@@ -35,9 +35,11 @@ ARGUMENTS: dict[HookName, tuple[str, ...]] = {
 
 
 class HookLoader:
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, earlier: "HookLoader | None" = None) -> None:
+        """A file that `earlier` has run is run again only if it has changed, so that it keeps its state."""
         self._config = config
         self.files: dict[Path, ModuleType] = {}
+        self._by_source: dict[tuple[Path, bytes], ModuleType] = dict(earlier._by_source) if earlier else {}
 
     def load(self, table: HookTable, at: KeyPath) -> Hooks:
         """Raises BadKey, so that a wrong hook is found at the start and not in the middle of a turn."""
@@ -74,9 +76,14 @@ class HookLoader:
         if not name.endswith(".py") and not path.is_file():
             return importlib.import_module(name)
         if path not in self.files:
-            spec = importlib.util.spec_from_file_location(f"scrubjay_hooks_{len(self.files)}_{path.stem}", path)
-            assert spec and spec.loader
-            module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-            spec.loader.exec_module(module)
-            self.files[path] = module
+            self.files[path] = self._run(path, path.read_bytes())
         return self.files[path]
+
+    def _run(self, path: Path, source: bytes) -> ModuleType:
+        if (path, source) not in self._by_source:
+            spec = importlib.util.spec_from_file_location(f"scrubjay_hooks_{len(self._by_source)}_{path.stem}", path)
+            assert spec
+            module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+            exec(compile(source, path, "exec"), module.__dict__)  # cached bytecode can miss a quick edit
+            self._by_source[path, source] = module
+        return self._by_source[path, source]

@@ -1,6 +1,8 @@
 """The secrets that Scrubjay is given through its environment and its config."""
 
+import os
 from collections.abc import Iterator, Mapping
+from hashlib import sha256
 from typing import Any
 
 from scrubjay.config.file import Config
@@ -13,6 +15,7 @@ _VARIABLES = (
     *("TELEGRAM_BOT_TOKEN", "SLACK_BOT_TOKEN", "SLACK_APP_TOKEN", "DISCORD_BOT_TOKEN"),
     *("OTEL_EXPORTER_OTLP_HEADERS", "OTEL_EXPORTER_OTLP_TRACES_HEADERS"),
 )
+_NOT_COMPARED = ("SCRUBJAY_", "LETTA_", "PG", "OTEL_", "HF_")
 
 
 def _strings(value: Any, table: str = "", key: str = "") -> Iterator[tuple[str, str, str]]:
@@ -45,3 +48,10 @@ def known_secrets(config: Config, environ: Mapping[str, str], *more: Named) -> S
         # Elsewhere a name such as `session_key` is no secret.
         settings.append((key if table in ("env", "headers", "extra_body") or key == "api_key" else "", value))
     return SecretMask([*(("key", environ[name]) for name in named if name in environ), *secrets_among(settings)])
+
+
+def key_fingerprints(config: Config, environ: Mapping[str, str]) -> dict[str, str]:
+    """Of each provider's, channel's and tool's key: enough digits to tell two apart, too few to test guesses."""
+    names = (name for name in secret_variables(config, environ) if not name.startswith(_NOT_COMPARED))
+    values = {name: environ.get(name, "").strip() for name in sorted(names)}
+    return {name: sha256(os.fsencode(value)).hexdigest()[:4] for name, value in values.items() if value}

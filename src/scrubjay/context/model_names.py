@@ -18,6 +18,4 @@ class ModelNames:
 
     def model_for(self, reference: str) -> str:
         """Like `handle`, for an override: raises Invalid unless the config allows the model."""
-        snapshot, model = self._current(), self.handle(reference)
-        snapshot.model_aliases.check(model, exempt=snapshot.configured_models)
-        return model
+        return self._current().model_for(reference)

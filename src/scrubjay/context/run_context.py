@@ -13,6 +13,7 @@ from scrubjay.domain.masking import NO_SECRETS, SecretMask
 from scrubjay.domain.prompts import ModelSettings
 from scrubjay.domain.runs import ContextRequest, Delivery
 from scrubjay.domain.scopes import OWNER, Scope, User
+from scrubjay.models.catalog import Models
 from scrubjay.tools.runnable import RunnableTool
 
 
@@ -30,6 +31,7 @@ class RunContext:
     context_window: int
     tools: tuple[RunnableTool, ...]  # those that policy allows, in a stable order
     hooks: Hooks
+    models: Models = field(repr=False, compare=False)  # with the providers that the config had at the build
     workspace: Path | None = None  # outside the agent's home scope, the scope's own folder, which may not exist yet
     shared_workspace: Path | None = None  # then the agent's, whose instructions and skills can be read
     user: User | None = None

@@ -52,20 +52,24 @@ class ConfigSnapshot:
         home: Path,
         environ: Mapping[str, str],
         secrets: Iterable[Named] = (),
+        earlier: "ConfigSnapshot | None" = None,
     ) -> None:
         """Raises ConfigError if a section on agents, models, skills, tools or hooks is wrong.
 
         `ids` has the stored agent that each `[agents.NAME]` table describes. `secrets` are those of the server that
-        neither the config nor `environ` holds.
+        neither the config nor `environ` holds. `earlier` is the snapshot that this one replaces.
         """
         self.config, self.ids, self.home = config, ids, Path(os.path.abspath(home))
-        self._mask = known_secrets(config, environ, *secrets)
+        self.known_secrets: SecretMask = known_secrets(config, environ, *secrets)
+        if earlier:  # a key that has been replaced may still be valid
+            both = dict.fromkeys((*self.known_secrets.secrets, *earlier.known_secrets.secrets))
+            self.known_secrets = SecretMask(both)
         self.model_aliases = ModelAliases(config)
         self.disk = DiskCache(config, config.section("skills", SkillsSection, SkillsSection()), self.home, environ)
         self.policy = config.section("tools", ToolPolicy, ToolPolicy())
         self.granted_to_all = ToolPolicy(add=self.policy.add).granted()
         self.workspaces = declared_workspaces(config)
-        self.loader = HookLoader(config)
+        self.loader: HookLoader = HookLoader(config, earlier.loader if earlier else None)
         self.defaults = config.section("defaults", Profile, Profile())
         tables = config.section("agents", dict[str, Profile], {})
         try:
@@ -83,7 +87,7 @@ class ConfigSnapshot:
 
     def mask(self, sql: Sql, secrets: Iterable[Named] = ()) -> SecretMask:
         """Masks these secrets and the server's own."""
-        return SecretMask([*secrets, *(("key", key) for key in sql.vault.keys)], self._mask)
+        return SecretMask([*secrets, *(("key", key) for key in sql.vault.keys)], self.known_secrets)
 
     async def find_agent(self, sql: Sql, id_or_name: str) -> Agent:
         """A name from the config always means the declared agent, whatever else has taken that name."""
@@ -95,6 +99,12 @@ class ConfigSnapshot:
         if name := self._names.get(agent.id):
             return self.declared[name]
         return self._stored(msgspec.json.encode(agent.profile))
+
+    def model_for(self, reference: str) -> str:
+        """The handle for an override. Raises Invalid unless the config allows the model."""
+        model = self.model_aliases.handle(reference, self.default_model)
+        self.model_aliases.check(model, exempt=self.configured_models)
+        return model
 
     def check_profile(self, profile: Json, *, admin: bool) -> None:
         try:

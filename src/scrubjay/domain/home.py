@@ -68,6 +68,21 @@ def replace_durably(draft: Path, target: Path) -> None:
             os.close(folder)
 
 
+def write_durably(path: Path, data: bytes, mode: int) -> None:
+    """A crash leaves the old content or the new. A link stays, and the file that it names is replaced."""
+    path = Path(os.path.realpath(path))
+    draft = path.with_name(path.name + ".new")
+    try:
+        with open(draft, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.chmod(mode)
+        replace_durably(draft, path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
 def close_to_others(home: Path, workspaces: Iterable[Path]) -> None:
     """For what was made in a home folder that others can enter. The folder itself may have other uses, and stays."""
     if not home.stat().st_mode & 0o077:

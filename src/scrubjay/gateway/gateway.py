@@ -5,14 +5,15 @@ from contextlib import suppress
 from datetime import datetime, timedelta
 from functools import partial
 
-from scrubjay.config.file import Config
 from scrubjay.context.builder import ContextBuilder
 from scrubjay.context.directory import AgentDirectory
 from scrubjay.context.model_names import ModelNames
+from scrubjay.context.snapshot import ConfigSnapshot
 from scrubjay.domain.errors import NotFound
 from scrubjay.engine.conversations import delete_conversation
 from scrubjay.engine.engine import Engine
 from scrubjay.gateway.background import BackgroundLoop, Clock
+from scrubjay.gateway.channels.adapter import Inbound
 from scrubjay.gateway.channels.earlier_chats import return_to_owners
 from scrubjay.gateway.channels.handler import MessageHandler
 from scrubjay.gateway.channels.listeners import Listeners
@@ -20,9 +21,9 @@ from scrubjay.gateway.channels.pool import AdapterPool
 from scrubjay.gateway.channels.routing import ids_left_behind
 from scrubjay.gateway.outbox.sender import DescribeRun, Outbox
 from scrubjay.gateway.schedule_log import request_dropped
-from scrubjay.gateway.schedules.planner import Planner
+from scrubjay.gateway.schedules.planner import Planner, declare_jobs
 from scrubjay.gateway.schedules.scheduler import Scheduler, run_stranded_events
-from scrubjay.gateway.settings import RECORDS_KEPT, GatewaySettings, located
+from scrubjay.gateway.settings import RECORDS_KEPT, CurrentSettings, GatewaySettings, located
 from scrubjay.gateway.webhooks import Webhooks
 from scrubjay.models.catalog import Models
 from scrubjay.store import channels, outbox, schedules
@@ -34,12 +35,25 @@ log = logging.getLogger(__name__)
 SWEEP_EVERY = timedelta(minutes=10)
 
 
+async def declare_gateway(tx: Tx, snapshot: ConfigSnapshot, settings: GatewaySettings, now: datetime) -> None:
+    """Brings the store in line with the config, whose agents must exist. Raises ConfigError if it names others."""
+    config, directory = snapshot.config, AgentDirectory(lambda: snapshot)
+    for name, channel in settings.channels.items():
+        if channel.agent or not any(binding.match.channel == channel.kind for binding in settings.bindings):
+            with located(config, "channels", name, "agent"):
+                await directory.find_or_default(tx, channel.agent)
+    for index, binding in enumerate(settings.bindings):
+        with located(config, "bindings", index, "agent"):
+            await directory.find_or_default(tx, binding.agent)
+    await return_to_owners(settings, tx)
+    await declare_jobs(tx, snapshot, settings, now)
+
+
 class Gateway:
     def __init__(
         self,
         store: Store,
-        config: Config,
-        settings: GatewaySettings,
+        settings: CurrentSettings,
         contexts: ContextBuilder,
         directory: AgentDirectory,
         model_names: ModelNames,
@@ -48,32 +62,42 @@ class Gateway:
         describe_run: DescribeRun,
         clock: Clock,
     ) -> None:
-        self._store, self._config, self._directory, self._engine = store, config, directory, engine
-        self.settings, self.clock = settings, clock
+        self._store, self._settings, self._engine, self.clock = store, settings, engine, clock
         self._pool = AdapterPool(store, settings, clock)
-        self.planner = Planner(store, settings, directory, model_names, models, clock)
+        self.planner = Planner(settings, directory, model_names, models, clock)
         self.scheduler = Scheduler(store, settings, contexts, directory, engine, clock)
         self.outbox = Outbox(store, settings, directory, self._pool, describe_run, clock)
         self.webhooks = Webhooks(store, settings, contexts, directory, engine, clock)
-        new_handler = partial(MessageHandler, store, settings, contexts, directory, engine)
+
+        def new_handler(name: str, message: Inbound, now: datetime) -> MessageHandler:
+            return MessageHandler(store, settings(), contexts, directory, engine, name, message, now)
+
         self._listeners = Listeners(store, settings, new_handler, engine, self._pool, clock)
         self._sweeper = BackgroundLoop("sweeper", self._sweep, clock)
         self._next_sweep = clock() + timedelta(minutes=1)
 
+    @property
+    def settings(self) -> GatewaySettings:
+        return self._settings()
+
     async def start(self) -> None:
-        """Call it after the config's agents have been created."""
-        await self._check_agents()
-        await self._store.write(partial(return_to_owners, self.settings))
+        """Call it after `declare_gateway`."""
         for name, channel in self.settings.channels.items():
             if await ids_left_behind(self._store, self.settings, channel.kind):
                 log.warning(
                     "%s: memory from before an identity link stays under the old id. See scrubjay doctor.", name
                 )
-        await self.planner.declare(self._config)
         await self.outbox.start()
         self.scheduler.loop.start()
-        self._listeners.start()
+        self._listeners.configure()
+        self._listeners.loop.start()
         self._sweeper.start()
+
+    def configure(self) -> None:
+        """Acts on new settings. A channel connects anew only if its account has changed."""
+        self.scheduler.configure()
+        self._listeners.configure()
+        self.outbox.loop.wake()
 
     def wake(self) -> None:
         """Looks for due work at once. Only a clock that has jumped needs it."""
@@ -90,16 +114,6 @@ class Gateway:
         await self.stop_listening()
         await self.outbox.close()
         await self._pool.close()
-
-    async def _check_agents(self) -> None:
-        for name, channel in self.settings.channels.items():
-            bound = any(binding.match.channel == channel.kind for binding in self.settings.bindings)
-            if channel.agent or not bound:
-                with located(self._config, "channels", name, "agent"):
-                    await self._directory.find_or_default(self._store, channel.agent)
-        for index, binding in enumerate(self.settings.bindings):
-            with located(self._config, "bindings", index, "agent"):
-                await self._directory.find_or_default(self._store, binding.agent)
 
     async def _sweep(self) -> datetime:
         store, now = self._store, self.clock()

@@ -120,6 +120,9 @@ class GatewaySettings:
             raise BadKey("delivery", "Name the channel that `to` is in.")
 
 
+CurrentSettings = Callable[[], GatewaySettings]  # the config can be reloaded, so keep no result beyond one task
+
+
 @contextmanager
 def located(config: Config, *path: str | int) -> Iterator[None]:
     """Turns a failure into a config error that names the line."""

@@ -23,7 +23,7 @@ from scrubjay.engine.engine import Engine
 from scrubjay.gateway.background import Clock
 from scrubjay.gateway.channels.owner import default_delivery
 from scrubjay.gateway.schedules.scheduler import heartbeat_delivery, leave_for_heartbeat
-from scrubjay.gateway.settings import GatewaySettings
+from scrubjay.gateway.settings import CurrentSettings
 from scrubjay.gateway.turns import enqueue
 from scrubjay.store import channels, schedules
 from scrubjay.store.conversations import of_session
@@ -59,7 +59,7 @@ class Task(Value, frozen=True, forbid_unknown_fields=True):
 @dataclass(frozen=True, slots=True)
 class Webhooks:
     store: Store
-    settings: GatewaySettings
+    settings: CurrentSettings
     contexts: ContextBuilder
     directory: AgentDirectory
     engine: Engine
@@ -68,12 +68,12 @@ class Webhooks:
 
     def admit(self, client: str, token: str) -> None:
         """A client that keeps guessing is refused for a while, even if it then guesses right."""
-        if not (webhooks := self.settings.webhooks).enabled:
+        if not (webhooks := self.settings().webhooks).enabled:
             raise NotFound("Webhooks are off. Turn them on under [webhooks] in scrubjay.toml.")
         now, failures = self.clock(), self._failures.get(client, deque(maxlen=MAX_FAILURES))
         if len(failures) == MAX_FAILURES and (wait := failures[0] + FAILURE_WINDOW - now) > timedelta():
             raise TooMany("Too many wrong tokens. Try again later.", wait.total_seconds())
-        if hmac.compare_digest(token.encode(), self.settings.secrets[webhooks.token_env or ""].encode()):
+        if hmac.compare_digest(token.encode(), self.settings().secrets[webhooks.token_env or ""].encode()):
             return
         failures.append(now)
         self._failures[client] = failures
@@ -83,7 +83,7 @@ class Webhooks:
 
     async def _agent(self, reference: str | None) -> Agent:
         agent = await self.directory.find_or_default(self.store, reference)
-        allowed = self.settings.webhooks.allowed_agents
+        allowed = self.settings().webhooks.allowed_agents
         if allowed is not None and not {"*", agent.id, agent.name.lower()} & {name.lower() for name in allowed}:
             raise Forbidden("That agent is not in [webhooks] allowed_agents.")
         return agent
@@ -98,7 +98,7 @@ class Webhooks:
                 return None
             if event.mode == "next-heartbeat" and await leave_for_heartbeat(tx, agent.id, event.text):
                 return None
-            delivery = ctx.delivery or await heartbeat_delivery(tx, self.settings, agent.id)
+            delivery = ctx.delivery or await heartbeat_delivery(tx, self.settings(), agent.id)
             message = new_message("user", f"[Event] {event.text}")
             return await enqueue(self.engine, tx, ctx.request, [message], delivery)
 
@@ -106,11 +106,11 @@ class Webhooks:
 
     async def start(self, task: Task, key: str | None) -> Run:
         """Starts an isolated run. The same `key` again gives the same run."""
-        if task.session_key and not self.settings.webhooks.allow_request_session_key:
+        if task.session_key and not self.settings().webhooks.allow_request_session_key:
             raise Invalid("A caller may not choose the session key unless [webhooks] allow_request_session_key is on.")
         agent = await self._agent(task.agent_id)
         target = Target("announce", task.to, None if task.channel == "last" else task.channel)
-        self.settings.check_target(target)
+        self.settings().check_target(target)
         session = task.session_key or f"hook:{_digest(key) if key else uuid.uuid4()}"
         if session != session.lower() and not await of_session(self.store, agent.id, session, None):
             session = session.lower()  # the gateway's own keys are lower-case, but one made elsewhere need not be
@@ -125,11 +125,11 @@ class Webhooks:
             if task.deliver and not task.channel and task.to is None:
                 delivery = None  # a user's or a group's session is not reported to the owner
                 if ctx.request.audience == OWNER:
-                    delivery = ctx.delivery or await default_delivery(tx, self.settings, agent.id)
+                    delivery = ctx.delivery or await default_delivery(tx, self.settings(), agent.id)
             message = new_message("user", _untrusted(task.name, task.message))
             run = await enqueue(self.engine, tx, ctx.request, [message], delivery, options, key and _digest(key))
             if not task.session_key:
-                await schedules.mark_temporary(tx, run.conversation_id, self.clock(), self.settings.run_retention)
+                await schedules.mark_temporary(tx, run.conversation_id, self.clock(), self.settings().run_retention)
             return run
 
         return await self.store.write(accept)

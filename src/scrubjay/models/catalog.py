@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from copy import copy
 from pathlib import Path
 
 from scrubjay.domain.errors import ModelError, NotFound
@@ -41,12 +42,24 @@ class Models:
         self._cooldowns = Cooldowns(home / "models" / "cooldowns.json")
         self._learned = JsonCache(home / "models" / "sizes.json", ListedModel)
         self._data = ModelData()
-        self._remotes = {
-            name: RemoteProvider(endpoint, self._transport, self._learned)
-            for name, endpoint in find_endpoints(providers, environ).items()
-        }
+        self._remotes: dict[str, RemoteProvider] = {}
         self._local = LocalProvider(self._transport, home, environ)
         self._embedders: dict[str, tuple[ModelInfo, Embed]] = {}
+        self.configure(providers, environ)
+
+    def configure(self, providers: Mapping[str, Provider], environ: Mapping[str, str]) -> None:
+        """A provider that has not changed keeps what it has learned."""
+        old, remotes = self._remotes, {}
+        for name, endpoint in find_endpoints(providers, environ).items():
+            unchanged = name in old and old[name].endpoint == endpoint
+            remotes[name] = old[name] if unchanged else RemoteProvider(endpoint, self._transport, self._learned)
+        self._remotes = remotes
+        self._pinned: Models = copy(self)
+        self._pinned._pinned = self._pinned
+
+    def pinned(self) -> "Models":
+        """The same models, with the providers as they are now, whatever is configured later."""
+        return self._pinned
 
     def add_embedder(self, model: ModelInfo, embed: Embed) -> None:
         """Offers an embedding model that runs in this process."""

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from scrubjay.domain.errors import ConfigError, Invalid, Unavailable
-from scrubjay.domain.home import replace_durably
+from scrubjay.domain.home import write_durably
 
 if TYPE_CHECKING:
     from cryptography.hazmat.primitives.ciphers.aead import AESGCM
@@ -75,11 +75,4 @@ def key_in_file(path: Path) -> str:
 
 
 def write_key(path: Path, key: str) -> None:
-    """A crash leaves the old content or the new. A link stays, and the file that it names is replaced."""
-    path = Path(os.path.realpath(path))
-    draft = path.with_name(path.name + ".new")
-    with open(draft, "w", encoding="utf-8", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-        file.write(key)
-        file.flush()
-        os.fsync(file.fileno())
-    replace_durably(draft, path)  # or a power cut could keep a committed secret and lose its key
+    write_durably(path, key.encode(), 0o600)  # or a power cut could keep a committed secret and lose its key

@@ -54,6 +54,7 @@ class McpSettings(Value, frozen=True, forbid_unknown_fields=True):
 class ToolSettings(Value, frozen=True):
     sandbox: SandboxSettings = SandboxSettings()
     web: WebSettings = WebSettings()
+    exa_key: str | None = None
     mcp: McpSettings = McpSettings()
     on_loopback: bool = True  # nobody but this machine can reach the server
     api_url: str | None = None  # where tool code reaches this server, as http://IP:PORT; None when embedded

@@ -66,6 +66,10 @@ def _unavailable(tool: Tool) -> RunnableTool:
     return RunnableTool(ToolSpec(tool.name, tool.description, tool.parameters), refuse)
 
 
+def _web_tools(settings: ToolSettings) -> list[RunnableTool]:
+    return [fetch_webpage_tool(settings.web), web_search_tool(settings.web, settings.exa_key)]
+
+
 class Toolbox:
     def __init__(self, home: Path, settings: ToolSettings, builtins: Sequence[RunnableTool] = ()) -> None:
         """`builtins` are those that need other parts of the node."""
@@ -74,9 +78,14 @@ class Toolbox:
         self.sandbox = Sandbox(home, settings)
         self.call_tokens = CallTokens(home)
         self.mcp = McpClients(settings)
-        web_tools = fetch_webpage_tool(settings.web), web_search_tool(settings.web)
-        own = [*memory_tools(), run_code_tool(self.sandbox), *web_tools]
+        own = [*memory_tools(), run_code_tool(self.sandbox), *_web_tools(settings)]
         self.builtins = {tool.name: tool for tool in (*own, *builtins)}
+
+    def configure(self, settings: ToolSettings) -> None:
+        self.settings = settings
+        self.sandbox.configure(settings)
+        self.mcp.configure(settings)
+        self.builtins |= {tool.name: tool for tool in _web_tools(settings)}
 
     async def install_builtins(self, store: Store) -> None:
         if store.project not in self._installed:

@@ -160,6 +160,7 @@ _OPERATORS = {
         GET:/messages/batches GET:/messages/batches/{batch_id} GET:/messages/batches/{batch_id}/messages
         PATCH:/messages/batches/{batch_id}/cancel POST:/tools/search GET:/search/status POST:/forget/matches
         GET|POST:/agents/{agent_id}/export POST:/agents/import POST:/import GET:/metrics GET:/runs/stats
+        GET:/config/status POST:/config/reload
         GET|DELETE:/schedules/{schedule} POST:/schedules/{schedule}/run GET:/schedules/{schedule}/runs
         GET:/schedule-runs GET:/schedule-runs/{firing_id}
     """,

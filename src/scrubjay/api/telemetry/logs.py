@@ -2,11 +2,11 @@
 
 import json
 import logging
+from collections.abc import Callable
 from datetime import UTC, datetime
 
-from scrubjay.api.telemetry.settings import TelemetrySettings
+from scrubjay.config.telemetry import TelemetrySettings
 from scrubjay.domain.log_context import current_mask, current_run
-from scrubjay.domain.masking import SecretMask
 from scrubjay.domain.records import Json
 from scrubjay.domain.runs import Run
 
@@ -21,7 +21,7 @@ def run_fields(run: Run) -> Json:
 
 
 class _Masking(logging.Formatter):
-    def __init__(self, mask: SecretMask) -> None:
+    def __init__(self, mask: Callable[[str], str]) -> None:
         super().__init__()
         self._mask = mask
 
@@ -59,7 +59,7 @@ class _Text(_Masking):
         return f"{self.formatTime(record)} {record.levelname} {line}"
 
 
-def configure_logs(settings: TelemetrySettings, mask: SecretMask) -> None:
+def configure_logs(settings: TelemetrySettings, mask: Callable[[str], str]) -> None:
     handler = logging.StreamHandler()
     handler.setFormatter(_Json(mask) if settings.log_format == "json" else _Text(mask))
     level = logging.getLevelNamesMapping()[settings.log_level.upper()]

@@ -11,7 +11,7 @@ from scrubjay.api.caller import Caller
 from scrubjay.api.routing import Route
 from scrubjay.api.telemetry.logs import run_fields
 from scrubjay.api.telemetry.metrics import Metrics
-from scrubjay.api.telemetry.settings import TelemetrySettings
+from scrubjay.config.telemetry import TelemetrySettings
 from scrubjay.domain.errors import ConfigError
 from scrubjay.domain.messages import Message
 from scrubjay.domain.runs import Run

@@ -23,7 +23,7 @@ from opentelemetry.sdk.trace.sampling import ALWAYS_ON
 from opentelemetry.trace import Span, SpanKind, StatusCode, set_span_in_context
 
 from scrubjay import __version__
-from scrubjay.api.telemetry.settings import TelemetrySettings
+from scrubjay.config.telemetry import TelemetrySettings
 from scrubjay.domain.errors import ScrubjayError
 from scrubjay.domain.messages import Message
 from scrubjay.domain.prompts import Usage

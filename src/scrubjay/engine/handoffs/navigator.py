@@ -21,7 +21,7 @@ from scrubjay.engine.handoffs.handlers import Handler, HandoffFacts, handler_for
 from scrubjay.store import messages, teams
 from scrubjay.store.agents import AGENTS
 from scrubjay.store.conversations import CONVERSATIONS
-from scrubjay.store.sql import Sql, Store, Tx
+from scrubjay.store.sql import Sql, Tx
 from scrubjay.tools.runnable import Invocation, RunnableTool, ToolOutput
 
 log = logging.getLogger(__name__)
@@ -62,18 +62,19 @@ def stored_edges(agent: Agent) -> list[Edge]:
         raise Malformed(f"Invalid profile.navigation: {error}") from error
 
 
-class Navigator:
-    def __init__(self, config: Config, directory: AgentDirectory) -> None:
-        """Raises ConfigError for a wrong navigation in the config."""
-        self._config, self._directory = config, directory
-        self._logs = config.section("navigation", NavigationSettings, NavigationSettings()).log
-        self._declared: dict[str, list[Link]] = {}  # by the agent's name in the config
-        self._added: dict[str, dict[str, Link]] = {}  # by agent id and tool name
+class DeclaredLinks:
+    """The config's navigations."""
+
+    def __init__(self, config: Config) -> None:
+        """Raises ConfigError for a wrong one."""
+        self._config = config
+        self.log = config.section("navigation", NavigationSettings, NavigationSettings()).log
+        self.by_agent: dict[str, list[Link]] = {}  # by the agent's name in the config
         for name in config.agent_names:
             edges = config.section(key := self._key(name), list[Edge], [])
             for count in range(1, len(edges) + 1):
                 try:
-                    self._declared[name] = links_from(edges[:count], "config")
+                    self.by_agent[name] = links_from(edges[:count], "config")
                 except Malformed as error:
                     raise config.error((*key, count - 1), str(error)) from error
 
@@ -81,20 +82,30 @@ class Navigator:
         own = ("agents", name, "navigation")
         return ("defaults", "navigation") if self._config.get(own) is None else own
 
-    async def check_config(self, store: Store) -> None:
+    async def check_targets(self, sql: Sql, directory: AgentDirectory) -> None:
         """Call it once the config's agents exist."""
-        for name, links in self._declared.items():
+        for name, links in self.by_agent.items():
             for index, link in enumerate(links):
                 try:
-                    await self.check_target(store, link.edge)
+                    await _target_of(sql, directory, link.edge)
                 except Invalid as error:
                     raise self._config.error((*self._key(name), index, "to"), str(error)) from error
 
+
+async def _target_of(sql: Sql, directory: AgentDirectory, edge: Edge) -> Agent | None:
+    try:
+        return await directory.find(sql, edge.to) if edge.to else None
+    except NotFound:
+        raise Malformed(f"The navigation's target {edge.to!r} is no agent's name or id.") from None
+
+
+class Navigator:
+    def __init__(self, declared: Callable[[], DeclaredLinks], directory: AgentDirectory) -> None:
+        self._declared, self._directory = declared, directory
+        self._added: dict[str, dict[str, Link]] = {}  # by agent id and tool name
+
     async def check_target(self, sql: Sql, edge: Edge) -> Agent | None:
-        try:
-            return await self._directory.find(sql, edge.to) if edge.to else None
-        except NotFound:
-            raise Malformed(f"The navigation's target {edge.to!r} is no agent's name or id.") from None
+        return await _target_of(sql, self._directory, edge)
 
     async def pinned(self, sql: Sql, edge: Edge) -> Edge:
         """The edge with its target's id, so that it outlasts a rename, and a tool named after that target."""
@@ -116,7 +127,8 @@ class Navigator:
         self._added.setdefault(agent.id, {})[link.edge.tool_name] = link
 
     def links(self, agent: Agent) -> list[Link]:
-        found = self._declared.get(self._directory.declared_name(agent) or "", []) if self._declared else []
+        declared = self._declared().by_agent
+        found = declared.get(self._directory.declared_name(agent) or "", []) if declared else []
         if agent.profile.get("navigation"):
             found = found + links_from(stored_edges(agent), "api")
         return list(({link.edge.tool_name: link for link in found} | self._added.get(agent.id, {})).values())
@@ -165,7 +177,7 @@ class Navigator:
         return await handler.decide(facts)
 
     def log_move(self, conversation: Conversation, leaving: str, handoff: Handoff) -> None:
-        if self._logs:
+        if self._declared().log:
             # A user's session key can hold their id, and erasing them doesn't reach the log.
             where = (not conversation.scope.user_id and conversation.session_key) or conversation.id
             log.info("Navigation in %s: %s -> %s (%s)", where, leaving, handoff.target_name, handoff.kind)
@@ -190,7 +202,7 @@ class Navigator:
 
     async def sources(self, sql: Sql) -> list[Agent]:
         """Every agent that has a handoff."""
-        ids = {*self._added, *filter(None, map(self._directory.declared_id, self._declared))}
+        ids = {*self._added, *filter(None, map(self._directory.declared_id, self._declared().by_agent))}
         found = await AGENTS.by_ids(sql, ids) | {agent.id: agent for agent in await teams.with_navigation(sql)}
         return sorted(filter(self.links, found.values()), key=lambda agent: (agent.created_at, agent.name))
 

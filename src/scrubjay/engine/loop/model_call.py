@@ -20,7 +20,6 @@ from scrubjay.engine.loop.prompt_builder import Draft, PromptSources, draft_prom
 from scrubjay.engine.loop.tool_set import ToolSet
 from scrubjay.engine.runs.commit import Commit
 from scrubjay.engine.runs.writer import DeltaPublisher, RunWriter
-from scrubjay.models.catalog import Models
 from scrubjay.store import messages
 
 OVERFLOW_RETRIES = 3
@@ -75,14 +74,13 @@ def _possibly_rejected(window: Sequence[Message], run_id: str) -> set[str]:
 class ModelCall:
     def __init__(
         self,
-        models: Models,
         sources: PromptSources,
         writer: RunWriter,
         ctx: RunContext,
         tool_set: ToolSet,
         deadline: float | None,
     ) -> None:
-        self._models, self._sources = models, sources
+        self._models, self._sources = ctx.models, sources
         self._writer, self._ctx, self._tool_set, self._deadline = writer, ctx, tool_set, deadline
         self._extra_notes: Sequence[str] = ()
         self.draft: Draft | None = None  # the last one sent

@@ -33,7 +33,6 @@ from scrubjay.engine.open_calls import closing_results, open_calls
 from scrubjay.engine.runs.commit import Commit, ForgottenSinceCommit, Superseded
 from scrubjay.engine.runs.writer import RunWriter
 from scrubjay.memory.prompt import after_showing
-from scrubjay.models.catalog import Models
 from scrubjay.store import messages, prompts
 from scrubjay.store.runs import STEPS
 
@@ -43,7 +42,6 @@ log = logging.getLogger(__name__)
 @dataclasses.dataclass(frozen=True, slots=True)
 class AgentLoop:
     contexts: ContextBuilder
-    models: Models
     prompts: PromptSources
     navigator: Navigator
     approval_timeout: float | None  # for turns that set none
@@ -100,7 +98,7 @@ class Turn:
         if still_open := open_calls(window):
             await step.run_tools(ToolCalls(ctx, tool_set, *still_open, run.in_flight))
             return
-        self.model_call = ModelCall(self._loop.models, self._loop.prompts, writer, ctx, tool_set, step.deadline)
+        self.model_call = ModelCall(self._loop.prompts, writer, ctx, tool_set, step.deadline)
         reply = await self.model_call.ask(window)
         self.model_call = None
         await step.handle_reply(reply)

@@ -1,6 +1,6 @@
 """How far a channel's direct messages have been read, for a platform that doesn't keep track of that."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from datetime import datetime
 
 from scrubjay.gateway.background import Clock
@@ -10,7 +10,7 @@ from scrubjay.store.sql import Store
 
 
 class Bookmark:
-    def __init__(self, store: Store, channel: str, allow_from: Iterable[Id], clock: Clock) -> None:
+    def __init__(self, store: Store, channel: str, allow_from: Callable[[], Iterable[Id]], clock: Clock) -> None:
         self._store, self._channel, self._allow_from, self._clock = store, channel, allow_from, clock
 
     async def unread(self) -> tuple[datetime, list[str]]:
@@ -20,7 +20,7 @@ class Bookmark:
         if since is None:
             await self.move(now)
             return now, []
-        people = set(map(str, self._allow_from))
+        people = set(map(str, self._allow_from()))
         people.update(await channels.paired_senders(store, self._channel))
         return max(since, now - RECORDS_KEPT), sorted(people)  # the ids of older messages are gone
 

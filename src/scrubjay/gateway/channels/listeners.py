@@ -15,7 +15,7 @@ from scrubjay.gateway.background import BackgroundLoop, Clock, cancel_tasks
 from scrubjay.gateway.channels.adapter import Adapter, Inbound, SendError
 from scrubjay.gateway.channels.handler import MessageHandler
 from scrubjay.gateway.channels.pool import AdapterPool
-from scrubjay.gateway.settings import GatewaySettings
+from scrubjay.gateway.settings import CurrentSettings
 from scrubjay.store import channels
 from scrubjay.store.sql import Store, Tx
 
@@ -33,7 +33,7 @@ class Listeners:
     def __init__(
         self,
         store: Store,
-        settings: GatewaySettings,
+        settings: CurrentSettings,
         new_handler: NewHandler,
         engine: Engine,
         pool: AdapterPool,
@@ -45,17 +45,17 @@ class Listeners:
         self._listening: dict[str, asyncio.Task[None]] = {}
         self._typing: set[asyncio.Task[None]] = set()
         self._states: dict[str, tuple[str, str | None]] = {}
+        self._leased: list[str] = []
         self._held_until: datetime | None = None
         self.loop = BackgroundLoop("channel keeper", self._step, self._clock)
         self._store.db.listen(channels.TOPIC, self.loop.wake)
 
-    def start(self) -> None:
-        settings = self._settings
+    def configure(self) -> None:
+        settings = self._settings()
         for name in settings.channels:
             if problem := settings.missing_token(name):
                 log.warning("Channel %s is off. %s", name, problem)
-        if settings.usable_channels:
-            self.loop.start()
+        self.loop.wake()
 
     async def close(self) -> None:
         await self.loop.close()
@@ -67,20 +67,27 @@ class Listeners:
             except ScrubjayError as error:
                 log.warning("The channels' leases are left to run out: %s", error)
 
-    async def _step(self) -> datetime:
+    async def _step(self) -> datetime | None:
         now = self._clock()
+        for name in self._pool.outdated():
+            await self._stop(name)
+            await self._pool.discard(name)
+        if not (self._leased or self._settings().usable_channels):
+            return None
         try:
             held = await self._store.write(partial(self._hold_leases, now))
         except ScrubjayError:
             if self._held_until and self._clock() >= self._held_until:
                 await self._listen_to([])
             raise
-        self._held_until = now + LEASE
+        self._leased, self._held_until = held, now + LEASE
         await self._listen_to(held)
         return now + RENEWAL
 
     async def _hold_leases(self, now: datetime, tx: Tx) -> list[str]:
-        usable, node, until = self._settings.usable_channels, self._node, now + LEASE
+        usable, node, until = self._settings().usable_channels, self._node, now + LEASE
+        for name in set(self._leased) - set(usable):  # so that a node which still has the channel can take it
+            await channels.hold_lease(tx, name, node, now, now, *self._state(name))
         return [name for name in usable if await channels.hold_lease(tx, name, node, now, until, *self._state(name))]
 
     def _state(self, name: str) -> tuple[str, str | None]:
@@ -88,10 +95,13 @@ class Listeners:
 
     async def _listen_to(self, names: list[str]) -> None:
         for name in set(self._listening) - set(names):
-            await cancel_tasks([self._listening.pop(name)])
-            self._states.pop(name, None)
+            await self._stop(name)
         for name in set(names) - set(self._listening):
             self._listening[name] = asyncio.create_task(self._listen(name), name=f"channel {name}")
+
+    async def _stop(self, name: str) -> None:
+        await cancel_tasks([self._listening.pop(name, None)])
+        self._states.pop(name, None)
 
     def _report(self, name: str, state: str, detail: str | None) -> None:
         if self._state(name) != (state, detail):
@@ -116,6 +126,8 @@ class Listeners:
             await asyncio.sleep(retry_after or wait)
 
     async def _receive(self, name: str, adapter: Adapter, message: Inbound) -> None:
+        if name not in self._settings().channels:
+            raise SendError("refused", "The channel is no longer configured.")
         if run := await self._new_handler(name, message, self._clock()).receive():
             task = asyncio.create_task(self._show_typing(adapter, message, run))
             self._typing.add(task)

@@ -23,7 +23,7 @@ from scrubjay.gateway.channels.adapter import SendError
 from scrubjay.gateway.channels.pool import AdapterPool
 from scrubjay.gateway.outbox.http_post import post_json
 from scrubjay.gateway.schedule_log import delivery_settled
-from scrubjay.gateway.settings import RECORDS_KEPT, GatewaySettings
+from scrubjay.gateway.settings import RECORDS_KEPT, CurrentSettings
 from scrubjay.store import messages, outbox
 from scrubjay.store.agents import AGENTS
 from scrubjay.store.outbox import OUTBOX
@@ -65,7 +65,7 @@ class Outbox:
     def __init__(
         self,
         store: Store,
-        settings: GatewaySettings,
+        settings: CurrentSettings,
         directory: AgentDirectory,
         pool: AdapterPool,
         describe: DescribeRun,
@@ -94,7 +94,7 @@ class Outbox:
 
     async def _heads(self, limit: int) -> list[tuple[str, str, datetime]]:
         """The next item of each queue, among those that this node's config can send."""
-        settings = self._settings
+        settings = self._settings()
         offered = ["", *settings.usable_channels, *([WEBHOOK_TOKEN] if settings.delivery_token else [])]
         return await outbox.heads(self._store, limit, offered, self._clock() - RECORDS_KEPT)
 
@@ -189,7 +189,7 @@ class Outbox:
                 if item.kind == "callback":
                     body = await self._callback(store, item.run_id or "")
                     return await post_json(to, body, item.id, timeout=5, public_only=item.public_only)
-                token = self._settings.delivery_token if item.signed else None
+                token = self._settings().delivery_token if item.signed else None
                 body = item.event | {"summary": text}
                 return await post_json(to, body, item.id, timeout=10, public_only=item.public_only, token=token)
         except TimeoutError:

@@ -7,19 +7,19 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from scrubjay.config.file import Config
 from scrubjay.context.directory import AgentDirectory
 from scrubjay.context.model_names import ModelNames
+from scrubjay.context.snapshot import ConfigSnapshot
 from scrubjay.domain.errors import Conflict, Forbidden
 from scrubjay.domain.records import DEFAULT_PROJECT, new_id
 from scrubjay.domain.schedules import Heartbeat, Job, Schedule, blaming, checked, planned
 from scrubjay.gateway.background import Clock
 from scrubjay.gateway.schedules import heartbeats
-from scrubjay.gateway.settings import RECORDS_KEPT, GatewaySettings, located
+from scrubjay.gateway.settings import RECORDS_KEPT, CurrentSettings, GatewaySettings, located
 from scrubjay.models.catalog import Models
 from scrubjay.store import schedules
 from scrubjay.store.schedules import SCHEDULES
-from scrubjay.store.sql import Duplicate, Store, Tx
+from scrubjay.store.sql import Sql, Store, Tx
 from scrubjay.tools.addresses import check_url
 
 
@@ -92,12 +92,56 @@ def declared_ids(settings: GatewaySettings) -> set[str]:
     return beats | {_stable_id("config", job.name) for job in settings.jobs}
 
 
+async def _configured(sql: Sql, snapshot: ConfigSnapshot, settings: GatewaySettings, now: datetime) -> list[Schedule]:
+    config, directory, found = snapshot.config, AgentDirectory(lambda: snapshot), []
+    agent_ids: dict[str | None, str] = {}
+
+    async def declare(job: Job, heartbeat: Heartbeat | None = None) -> None:
+        if job.agent not in agent_ids:
+            with blaming("agent"):
+                agent_ids[job.agent] = (await directory.find_or_default(sql, job.agent)).id
+        if job.model:
+            with blaming("model"):
+                snapshot.model_for(job.model)
+        source: Literal["heartbeat", "config"] = "heartbeat" if heartbeat else "config"
+        schedule = Schedule(id=_stable_id(source, job.name), created_at=now, job=job, agent_id=agent_ids[job.agent])
+        schedule = replace(schedule, audience=job.audience, source=source, heartbeat=heartbeat)
+        found.append(replace(schedule, paused=not job.enabled))
+
+    for index, job in enumerate(settings.jobs):
+        with located(config, "cron", index):
+            await declare(job)
+    for name, heartbeat in settings.heartbeats.items():
+        with located(config, "agents", name, "heartbeat"):
+            await declare(heartbeats.job_for(name, heartbeat), heartbeat)
+    return found
+
+
+async def declare_jobs(tx: Tx, snapshot: ConfigSnapshot, settings: GatewaySettings, now: datetime) -> None:
+    """A job that has not changed is not touched, so a restart moves no slot.
+
+    A job that this config lacks is hidden and keeps its state, as the config may be the wrong one.
+    """
+    if not settings.from_file:
+        return
+    declared = await _configured(tx, snapshot, settings, now)
+    stored = {schedule.id: schedule for schedule in await schedules.from_config(tx)}
+    await SCHEDULES.insert_many(tx, [planned(new, now) for new in declared if new.id not in stored])
+    for new in declared:
+        old = stored.pop(new.id, new)
+        if old.dropped_at or (old.job, old.agent_id, old.heartbeat) != (new.job, new.agent_id, new.heartbeat):
+            await SCHEDULES.update(tx, replace(_redefined(old, new, now), dropped_at=None))
+    for old in stored.values():
+        if not old.dropped_at:
+            await SCHEDULES.update(tx, replace(old, dropped_at=now))
+    tx.notify(schedules.TOPIC)
+
+
 @dataclass(frozen=True, slots=True)
 class Planner:
-    """Makes schedules from jobs, whether they come from a request or from the config."""
+    """Makes schedules from the jobs that requests bring."""
 
-    store: Store
-    settings: GatewaySettings
+    settings: CurrentSettings
     directory: AgentDirectory
     model_names: ModelNames
     models: Models
@@ -114,66 +158,16 @@ class Planner:
         if target := job.delivery:
             if target.mode == "announce" and not (admin and store.project == DEFAULT_PROJECT):
                 raise Forbidden("Only an admin may announce in a chat channel, and only in the default project.")
-            self.settings.check_target(target)
+            self.settings().check_target(target)
             if target.mode == "webhook" and not admin:
                 await check_url(str(target.to))
         schedule = Schedule(id=new_id("schedule"), created_at=now, job=job, agent_id=agent.id, paused=not job.enabled)
         return planned(replace(schedule, audience=job.audience, public_only=not admin), now)
 
-    async def _configured(self, config: Config) -> list[Schedule]:
-        now, found = self.clock(), []
-        agent_ids: dict[str | None, str] = {}
-
-        async def declare(job: Job, heartbeat: Heartbeat | None = None) -> None:
-            if job.agent not in agent_ids:
-                with blaming("agent"):
-                    agent_ids[job.agent] = (await self.directory.find_or_default(self.store, job.agent)).id
-            if job.model:
-                with blaming("model"):
-                    self.model_names.model_for(job.model)
-            source: Literal["heartbeat", "config"] = "heartbeat" if heartbeat else "config"
-            schedule = Schedule(id=_stable_id(source, job.name), created_at=now, job=job, agent_id=agent_ids[job.agent])
-            schedule = replace(schedule, audience=job.audience, source=source, heartbeat=heartbeat)
-            found.append(replace(schedule, paused=not job.enabled))
-
-        for index, job in enumerate(self.settings.jobs):
-            with located(config, "cron", index):
-                await declare(job)
-        for name, heartbeat in self.settings.heartbeats.items():
-            with located(config, "agents", name, "heartbeat"):
-                await declare(heartbeats.job_for(name, heartbeat), heartbeat)
-        return found
-
-    async def declare(self, config: Config) -> None:
-        """A job that has not changed is not touched, so a restart moves no slot.
-
-        A job that this config lacks is hidden and keeps its state, as the config may be the wrong one.
-        """
-        if not self.settings.from_file:
-            return
-        declared, now = await self._configured(config), self.clock()
-
-        async def sync(tx: Tx) -> None:
-            stored = {schedule.id: schedule for schedule in await schedules.from_config(tx)}
-            await SCHEDULES.insert_many(tx, [planned(new, now) for new in declared if new.id not in stored])
-            for new in declared:
-                old = stored.pop(new.id, new)
-                if old.dropped_at or (old.job, old.agent_id, old.heartbeat) != (new.job, new.agent_id, new.heartbeat):
-                    await SCHEDULES.update(tx, replace(_redefined(old, new, now), dropped_at=None))
-            for old in stored.values():
-                if not old.dropped_at:
-                    await SCHEDULES.update(tx, replace(old, dropped_at=now))
-            tx.notify(schedules.TOPIC)
-
-        try:
-            await self.store.write(sync)
-        except Duplicate:  # another node started at the same moment
-            await self.store.write(sync)
-
     async def settle_dropped(self, tx: Tx) -> None:
         """Restores this node's jobs that another node's config hid, and deletes those that no node restored."""
-        for schedule in await schedules.dropped(tx) if self.settings.from_file else ():
-            if schedule.id in declared_ids(self.settings):
+        for schedule in await schedules.dropped(tx) if self.settings().from_file else ():
+            if schedule.id in declared_ids(self.settings()):
                 await SCHEDULES.update(tx, replace(schedule, dropped_at=None))
             elif schedule.dropped_at and self.clock() - schedule.dropped_at > RECORDS_KEPT:
                 await SCHEDULES.delete(tx, schedule.id)

@@ -28,7 +28,7 @@ from scrubjay.gateway.schedule_log import new_entry, record
 from scrubjay.gateway.schedules import heartbeats
 from scrubjay.gateway.schedules.alerts import never_started
 from scrubjay.gateway.schedules.planner import declared_ids
-from scrubjay.gateway.settings import GatewaySettings
+from scrubjay.gateway.settings import CurrentSettings, GatewaySettings
 from scrubjay.gateway.turns import enqueue
 from scrubjay.store import channels, runs, schedules
 from scrubjay.store.agents import AGENTS
@@ -45,7 +45,7 @@ class Scheduler:
     def __init__(
         self,
         store: Store,
-        settings: GatewaySettings,
+        settings: CurrentSettings,
         contexts: ContextBuilder,
         directory: AgentDirectory,
         engine: Engine,
@@ -53,13 +53,17 @@ class Scheduler:
     ) -> None:
         self._store, self._settings, self._clock = store, settings, clock
         self._contexts, self._directory, self._engine = contexts, directory, engine
-        self._declared = declared_ids(settings)
+        self._declared = declared_ids(settings())
         self.loop = BackgroundLoop("scheduler", self.tick, self._clock)
         self._store.db.listen(schedules.TOPIC, self.loop.wake)
 
+    def configure(self) -> None:
+        self._declared = declared_ids(self._settings())
+        self.loop.wake()
+
     async def tick(self) -> datetime | None:
         """Fires what is due, and returns when the next slot is. Slots beyond the limit stay due until a run ends."""
-        store, limit = self._store, self._settings.sessions.max_concurrent_jobs
+        store, limit = self._store, self._settings().sessions.max_concurrent_jobs
         while due := await schedules.due(store, now := self._clock(), BATCH, self._declared):
             if not self._engine.starts_runs:  # runs that can't start yet would escape the limit
                 return self._clock() + timedelta(milliseconds=50)
@@ -128,7 +132,7 @@ class Scheduler:
         entry = new_entry(schedule, schedule.next_at, self._clock())
         if skip and await channels.count_lines(tx, schedule.agent_id, heartbeats.EVENTS):
             skip = None
-        if await access.is_blocked(tx, self._settings, schedule.sender):
+        if await access.is_blocked(tx, self._settings(), schedule.sender):
             skip = "The person that it was set for may no longer write to the agent."
         running = await _still_running(tx, schedule)
         try:
@@ -149,7 +153,7 @@ class Scheduler:
     async def _fail(self, seen: Schedule, reason: str, tx: Tx) -> ScheduleRun | None:
         if (schedule := await self._claim(tx, seen)) is None:
             return None
-        settings, agent = self._settings, await AGENTS.get(tx, schedule.agent_id)
+        settings, agent = self._settings(), await AGENTS.get(tx, schedule.agent_id)
         if not await access.is_blocked(tx, settings, schedule.sender):
             own = None
             with suppress(Invalid):  # its profile may be what is wrong
@@ -173,10 +177,10 @@ class Scheduler:
         async with tx.savepoint():
             events = await channels.take_lines(tx, schedule.agent_id, heartbeats.EVENTS) if schedule.heartbeat else []
             messages = _messages(schedule, events, now)
-            delivery = await _delivery(tx, self._settings, schedule, ctx.delivery)
+            delivery = await _delivery(tx, self._settings(), schedule, ctx.delivery)
             run = await enqueue(self._engine, tx, ctx.request, messages, delivery, options)
         if job.session == "isolated" or (schedule.heartbeat and ctx.request.session_key):
-            await schedules.mark_temporary(tx, run.conversation_id, now, self._settings.run_retention)
+            await schedules.mark_temporary(tx, run.conversation_id, now, self._settings().run_retention)
         return replace(entry, run_id=run.id, conversation_id=run.conversation_id)
 
 

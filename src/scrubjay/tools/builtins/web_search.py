@@ -1,6 +1,5 @@
 """The tool `web_search`, through Exa or SearXNG."""
 
-import os
 from datetime import date
 from functools import partial
 from typing import Annotated, Any
@@ -122,17 +121,17 @@ def _shown(hit: Hit) -> Json:
     return {name: value for name, value in (fields | {"summary": hit.summary or hit.content}).items() if value}
 
 
-async def _search(settings: WebSettings, call: Invocation, args: WebQuery) -> ToolOutput:
+async def _search(settings: WebSettings, exa_key: str | None, call: Invocation, args: WebQuery) -> ToolOutput:
     own_key = call.env.get("EXA_API_KEY")
     if settings.searxng_url and not own_key:
         hits = await _searxng(settings, settings.searxng_url, args)
-    elif key := own_key or os.environ.get(settings.exa_api_key_env):
+    elif key := own_key or exa_key:
         hits = await _exa(settings, key, args)
     else:
         raise Invalid("Web search is not set up. It needs EXA_API_KEY, or searxng_url in the config's [web].")
     return ToolOutput(to_json({"query": args.query, "results": [_shown(hit) for hit in hits[: args.num_results]]}))
 
 
-def web_search_tool(settings: WebSettings) -> RunnableTool:
+def web_search_tool(settings: WebSettings, exa_key: str | None) -> RunnableTool:
     description = "Search the web. Returns titles, URLs and excerpts."
-    return web_tool("web_search", description, WebQuery, partial(_search, settings))
+    return web_tool("web_search", description, WebQuery, partial(_search, settings, exa_key))

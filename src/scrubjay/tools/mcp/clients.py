@@ -107,11 +107,14 @@ async def _call_tool(client: "Client", name: str, args: Json, user_id: str | Non
 
 class McpClients:
     def __init__(self, settings: ToolSettings) -> None:
-        self._settings = settings.mcp
-        self._allow_local = settings.on_loopback if settings.mcp.allow_local is None else settings.mcp.allow_local
+        self.configure(settings)
         self._current: dict[McpEndpoint, Connection] = {}  # the least recently used first
         self._open: set[Connection] = set()
         self._imported = False
+
+    def configure(self, settings: ToolSettings) -> None:
+        self._settings = settings.mcp
+        self._allow_local = settings.on_loopback if settings.mcp.allow_local is None else settings.mcp.allow_local
 
     def _endpoint(self, server: McpServer, secrets: Mapping[str, str], agent_id: str | None = None) -> McpEndpoint:
         local = self._allow_local and server.trusted

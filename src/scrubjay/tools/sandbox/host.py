@@ -72,36 +72,43 @@ def _note(result: ProcessResult, limits: Limits, public_only: bool) -> str:
 
 class Sandbox:
     def __init__(self, home: Path, settings: ToolSettings) -> None:
-        self._settings, self._on_loopback = settings.sandbox, settings.on_loopback
-        self._tool_settings = settings
-        self._private = (home, *settings.private_paths)
+        self._home, self._confine = home, settings.sandbox.confine
+        self.configure(settings)
         self._packages = Packages(home.absolute() / "tool-packages")
         # Importing Pydantic and asyncio takes longer than a call, and having them makes every fork slower.
         self._plain, self._with_libraries = (
             WorkerClient(home / "tool-scratch", warm, self.confined) for warm in (False, True)
         )
-        self._tmp = {"/tmp", os.environ.get("TMPDIR") or "/tmp"} if self._settings.shared_tmp else set()
         self._sizes: dict[str, tuple[float, int]] = {}  # expiry and size, for workspaces that are slow to measure
         self.named_workspaces = NamedWorkspaces(home)
         self._slots = asyncio.Semaphore(self._settings.max_running)
 
+    def configure(self, settings: ToolSettings) -> None:
+        """For the calls that start from now on. `confine` and `max_running` stay as they were at the start."""
+        self._settings, self._on_loopback = settings.sandbox, settings.on_loopback
+        self._tool_settings = settings
+        self._private = (self._home, *settings.private_paths)
+        self._tmp = {"/tmp", os.environ.get("TMPDIR") or "/tmp"} if self._settings.shared_tmp else set()
+        for computed in ("_hidden", "_system_grants"):
+            vars(self).pop(computed, None)
+
     @cached_property
     def confined(self) -> bool:
-        return self._settings.confine and landlock_version() > 0
+        return self._confine and landlock_version() > 0
 
     @property
     def warning(self) -> str | None:
         """The warning to log at start, if any."""
         if self.confined:
             return None
-        cause = "this system lacks Linux's Landlock" if self._settings.confine else "[sandbox] confine is off"
+        cause = "this system lacks Linux's Landlock" if self._confine else "[sandbox] confine is off"
         return f"Tool code is not confined, as {cause}. It can read the server's files, so only admins may add it."
 
     def check_model_code(self, admin: bool = True) -> None:
         """Whoever can talk to an agent can steer the code that its model writes."""
         if not self.confined and not admin:
             raise Forbidden("This server can't confine code, so only an admin key's turns may run it.")
-        if not self.confined and self._settings.confine and not self._on_loopback:
+        if not self.confined and self._confine and not self._on_loopback:
             raise Forbidden("This system can't confine code. To run it regardless, set confine = false in [sandbox].")
 
     def check_call(self, call: Invocation) -> None:

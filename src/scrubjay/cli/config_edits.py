@@ -1,0 +1,83 @@
+"""How commands change the config and the stored keys: checked as a whole, applied at once, or not at all."""
+
+import os
+import stat
+from collections.abc import Mapping
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+from scrubjay.cli import local_server
+from scrubjay.cli.output import note
+from scrubjay.cli.store_file import config_in_use
+from scrubjay.config.editor import Changes, edited, save_config
+from scrubjay.config.file import Config, config_path, load_config
+from scrubjay.config.stored_keys import read_keys, store_keys, with_keys
+from scrubjay.domain.client_errors import ApiError
+from scrubjay.domain.errors import ConfigError, ScrubjayError
+from scrubjay.domain.home import home_folder, write_durably
+
+KeyChanges = Mapping[str, str | None]  # by the variable's name; None removes a key
+
+
+def config_file(given: Path | None = None) -> Path:
+    """The file that the home folder's server reads."""
+    return config_path(config_in_use(given), home_folder(os.environ))
+
+
+def change_config(changes: Changes, keys: KeyChanges | None = None, given: Path | None = None) -> None:
+    """Raises ConfigError, with nothing changed, if the result is wrong. A running server has it on return."""
+    replace_config(edited(config_file(given), changes), keys)
+
+
+def replace_config(config: Config, keys: KeyChanges | None = None) -> None:
+    home, path = home_folder(os.environ), config.path
+    server = local_server.running(home) if path == config_file() else None
+    old_keys, old_bytes = read_keys(home), path.read_bytes() if path.exists() else None
+    new_keys = with_keys(old_keys, keys or {})
+    try:
+        _check(config, new_keys, has_server=server is not None)
+        with ExitStack() as undo:
+            if server:
+                undo.callback(_reload_quietly, server)
+            if keys and new_keys != old_keys:
+                store_keys(home, keys)
+                undo.callback(store_keys, home, {name: old_keys.get(name) for name in keys})
+            if config.text.encode(errors="replace") != (old_bytes or b""):
+                save_config(config)
+                undo.callback(_put_back, path, old_bytes)
+            # Only the server can tell whether the agents that the file names exist.
+            status = server.client().post("/v1/config/reload") if server else {}
+            undo.pop_all()
+    except (ApiError, ConfigError) as error:
+        is_older = isinstance(error, ApiError) and error.status == 404
+        cause = "The running server is of an earlier release. Run: scrubjay restart." if is_older else error
+        raise ConfigError(f"{cause} Nothing was changed.") from None
+    if waiting := status.get("needs_restart"):
+        note(f"These take effect only after a restart: {', '.join(waiting)}. Run: scrubjay restart")
+
+
+def _check(config: Config, keys: Mapping[str, str], has_server: bool) -> None:
+    from scrubjay.node_config import check_config  # takes half a second
+
+    home = home_folder(os.environ)
+    try:
+        check_config(config, keys, home, os.environ)
+    except ConfigError:
+        if has_server:
+            try:
+                check_config(load_config(config_in_use(None), home), read_keys(home), home, os.environ)
+            except ConfigError:
+                return  # the saved file fails too, perhaps for lack of a variable that the server has
+        raise
+
+
+def _put_back(path: Path, content: bytes | None) -> None:
+    if content is None:
+        path.unlink()
+    else:
+        write_durably(path, content, stat.S_IMODE(path.stat().st_mode))
+
+
+def _reload_quietly(server: local_server.LocalServer) -> None:
+    with suppress(ScrubjayError):
+        server.client().post("/v1/config/reload")
