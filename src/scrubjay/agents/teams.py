@@ -17,6 +17,7 @@ from scrubjay.domain.records import Json, Value, new_id
 from scrubjay.domain.runs import ContextRequest, Entry, Run, TurnOptions
 from scrubjay.domain.scopes import Scope
 from scrubjay.domain.settings import Seconds
+from scrubjay.domain.spending import paid_by
 from scrubjay.domain.text import to_json
 from scrubjay.engine import history
 from scrubjay.engine.conversations import (
@@ -145,7 +146,9 @@ class Teams:
         request = ContextRequest(target.id, tx.project, conversation_id, entry=entry, sender=parent.request.sender)
         if entry == "subagent" and target.id == sender.id:  # a copy works on the same files
             request = replace(request, workspace=parent.request.workspace, allow_skills=parent.request.allow_skills)
-        return await self._inbox.enqueue(tx, request, [message], options, None, _idempotency_key(call, target))
+        return await self._inbox.enqueue(
+            tx, paid_by(parent, request), [message], options, None, _idempotency_key(call, target)
+        )
 
     async def _wait_for(self, call: Invocation, target: Agent, text: str, entry: Entry) -> list[str]:
         _, parent = _caller(call)

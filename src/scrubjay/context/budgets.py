@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Awaitable, Callable, Iterable, Sequence
-from datetime import datetime
 from typing import NamedTuple
 
 from scrubjay.context.known_prices import check_prices, require_prices
@@ -11,6 +10,7 @@ from scrubjay.context.snapshot import CurrentConfig
 from scrubjay.domain.agents import Agent
 from scrubjay.domain.budgets import Budget, Limit, OverBudget, Unpriced
 from scrubjay.domain.errors import ScrubjayError
+from scrubjay.domain.records import now
 from scrubjay.domain.runs import ContextRequest
 from scrubjay.domain.scopes import OWNER, Scope, derived_id, user_of
 from scrubjay.domain.spending import Account, Payer, payer_of
@@ -39,8 +39,8 @@ class Standing(NamedTuple):
 
 
 class Budgets:
-    def __init__(self, current: CurrentConfig, models: Models, tell: TellOwner, clock: Callable[[], datetime]) -> None:
-        self._current, self._models, self._tell, self._clock = current, models, tell, clock
+    def __init__(self, current: CurrentConfig, models: Models, tell: TellOwner) -> None:
+        self._current, self._models, self._tell = current, models, tell
 
     async def check_turn(self, store: Store, ctx: RunContext) -> None:
         """Raises OverBudget or Unpriced. With no budget, a plain turn makes no query."""
@@ -92,7 +92,7 @@ class Budgets:
         return found
 
     async def standings(self, sql: Sql, budgets: Sequence[AccountBudget]) -> list[Standing]:
-        today = self._clock().date()
+        today = now().date()
         spent = await spending.spent(sql, [each.account for each in budgets], today) if budgets else {}
         return [
             Standing(each, limit, spent.get((each.account, limit.period), 0.0))
@@ -115,7 +115,7 @@ class Budgets:
         id = derived_id("alert", *account, limit.period, str(limit.resets_at), str(limit.limit_usd))
 
         async def tell(tx: Tx) -> None:
-            if await spending.add_alert(tx, id, limit.resets_at, self._clock()):
+            if await spending.add_alert(tx, id, limit.resets_at, now()):
                 await self._tell(tx, account, limit.spent_notice(whose))
                 # The log can't be erased, so it names no user.
                 logged = f"a user of {account.id}" if account.kind == "user" else whose

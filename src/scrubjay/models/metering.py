@@ -1,7 +1,7 @@
 """Prices each model call, and adds it to the charges of whoever made it."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 
 from msgspec.structs import replace
 
@@ -14,6 +14,7 @@ from scrubjay.models.prices import Price, plausible
 from scrubjay.models.protocols.reply import OnDelta
 
 PriceOf = Callable[[str, int], Awaitable[Price | None]]  # by a model's handle, and the tokens of the prompt
+OnEmbedded = Callable[[Sequence[str], object], Awaitable[None]]  # the texts, and the `usage` of the reply
 
 CHARS_PER_TOKEN = 4
 
@@ -36,6 +37,12 @@ async def charge(price_of: PriceOf, model: str, reported: Usage, estimate: Calla
     if (charges := current_charges.get()) is not None:
         charges.append(Charge(model, usage))
     return usage
+
+
+async def charge_embedding(price_of: PriceOf, model: str, texts: Sequence[str], usage: object) -> None:
+    tokens = usage.get("prompt_tokens", usage.get("total_tokens")) if isinstance(usage, dict) else None
+    reported = Usage(tokens if isinstance(tokens, int) else 0)
+    await charge(price_of, model, reported, lambda: Usage(sum(map(len, texts)) // CHARS_PER_TOKEN))
 
 
 async def priced_completion(

@@ -60,9 +60,9 @@ def _name(account: Account) -> str:
     return f"{account.id} {account.audience}"
 
 
-def record(tx: Tx, payer: Payer, charges: Sequence[Charge], day: date | None = None) -> None:
+def record(tx: Tx, payer: Payer, charges: Sequence[Charge]) -> None:
     """One statement, which on PostgreSQL shares a round trip with its neighbours. Call it once in a commit."""
-    today, rows, total = str(day or now().date()), list[Row](), 0
+    today, rows, total = str(now().date()), list[Row](), 0
     for model, usage in charges:
         total += (cost := round((usage.cost_usd or 0) * NANO))
         counts = (1, int(usage.cost_usd is None), *[getattr(usage, name) for name in _TOKENS], cost)

@@ -65,6 +65,7 @@ class Observer:
                 "steps": run.steps,
                 "input_tokens": run.usage.prompt_tokens,
                 "output_tokens": run.usage.completion_tokens,
+                "cost_usd": run.usage.cost_usd,
                 "seconds": round(((run.completed_at or run.created_at) - run.created_at).total_seconds(), 4),
             }
             log.info("run ended", extra={"fields": fields})

@@ -15,7 +15,7 @@ from scrubjay.cli.terminal.local import files, folder
 from scrubjay.cli.terminal.messages import ToolCall
 from scrubjay.cli.terminal.session import Session
 from scrubjay.cli.terminal.startup import NoChooser, open_session
-from scrubjay.cli.terminal.turn import Turn
+from scrubjay.cli.terminal.turn import Turn, total_cost
 from scrubjay.domain.errors import ScrubjayError
 
 _MAX_STEPS = 200  # nobody is watching, so an agent that repeats a denied call must stop somewhere
@@ -95,6 +95,6 @@ def _result(turn: Turn, reporter: _Reporter, started: float) -> Json:
         "stop_reason": turn.stop_reason or "error",
         "num_turns": turn.usage["step_count"],
         "duration_ms": round((time.monotonic() - started) * 1000),
-        "usage": dict(turn.usage),
+        "usage": {**turn.usage, "cost_usd": total_cost(turn.costs)},
         "permission_denials": reporter.denials,
     }

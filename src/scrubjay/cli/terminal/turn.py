@@ -42,6 +42,7 @@ class Turn:
         self._seq = 0
         self._reply_id: str | None = None
         self.reply = ""  # the last assistant message
+        self.costs: list[float | None] = []  # of each run; None where the price is unknown
         self.stop_reason = ""
         self.error: str | None = None
         self.usage: Counter[str] = Counter()
@@ -222,8 +223,13 @@ class Turn:
             self._session.forget_sent_files()
         elif kind == "stop_reason":
             self.stop_reason = message["stop_reason"]
+            self.error = message["message"] if message.get("budget") else self.error
         elif kind == "usage_statistics":
             self.usage.update({key: message.get(key) or 0 for key in _USAGE_FIELDS})
+            if (cost := message.get("cost_usd")) is not None:
+                self.costs.append(cost)
+            elif message.get("step_count"):
+                self.costs.append(None)
             self.context_tokens = message.get("context_tokens") or self.context_tokens
         elif kind == "error_message":
             summary, detail = message["message"], str(message.get("detail") or "")
@@ -236,6 +242,10 @@ class Turn:
             return self.error
         known = {"cancelled": "Cancelled.", "max_steps": "The agent reached its limit of steps."}
         return known.get(self.stop_reason, f"The turn stopped early: {self.stop_reason or 'no reason was given'}.")
+
+
+def total_cost(costs: list[float | None]) -> float | None:
+    return None if None in costs else round(sum(filter(None, costs)), 9)
 
 
 def _approval(answers: list[Json]) -> Json:

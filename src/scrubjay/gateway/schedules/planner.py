@@ -59,7 +59,7 @@ def check_editable(schedule: Schedule) -> None:
 
 async def change(tx: Tx, id: str, new: Schedule) -> Schedule:
     old = await SCHEDULES.lock(tx, id)
-    schedule = replace(_redefined(old, new, new.created_at), public_only=new.public_only)
+    schedule = replace(_redefined(old, new, new.created_at), public_only=new.public_only, key_id=new.key_id)
     await _check_name(tx, schedule)
     await SCHEDULES.update(tx, schedule)
     tx.notify(schedules.TOPIC)

@@ -26,6 +26,7 @@ class Chat:
     def __init__(self, session: Session, screen: Screen) -> None:
         self.session, self.screen = session, screen
         self.usage: Counter[str] = Counter()
+        self.costs: list[float | None] = []
         self.context_tokens = 0
         self.failed = False  # whether any turn has failed
 
@@ -82,6 +83,7 @@ class Chat:
             turn.abandon()
         finally:
             self.usage.update(turn.usage)
+            self.costs += turn.costs
             self.context_tokens = turn.context_tokens or self.context_tokens
         if not turn.error or self.screen.speaker != self.session.speaker["name"]:
             with suppress(ScrubjayError):  # the turn's own outcome is what the user needs to hear

@@ -1,6 +1,7 @@
 """The chat's commands that only show something."""
 
 from collections.abc import Iterable
+from datetime import UTC, datetime
 
 from rich.console import Group
 from rich.table import Table
@@ -13,7 +14,9 @@ from scrubjay.cli.terminal.chat.chat import Chat
 from scrubjay.cli.terminal.chat.render import ACCENT, plain
 from scrubjay.cli.terminal.local import folder
 from scrubjay.cli.terminal.messages import text_of
+from scrubjay.cli.terminal.turn import total_cost
 from scrubjay.domain.client_errors import ApiError
+from scrubjay.domain.text import dollars
 
 _BAR = 30
 _HITS = 10
@@ -122,8 +125,26 @@ def mcp(chat: Chat, _: str) -> None:
     _show(chat, rows, "No MCP servers are registered.")
 
 
+def _amount(cost: float | None) -> str:
+    return "unknown" if cost is None else dollars(cost)
+
+
 def usage(chat: Chat, _: str) -> None:
-    """Show the tokens used since this start"""
+    """Show tokens, costs and budgets"""
     names = {"Model calls": "step_count", "Input tokens": "prompt_tokens", "  cached": "cached_input_tokens"}
     names["Output tokens"] = "completion_tokens"
-    chat.screen.show(grid((name, f"{chat.usage[key]:>9,}") for name, key in names.items()))
+    rows = [(name, f"{chat.usage[key]:>9,}") for name, key in names.items()]
+    if chat.usage["step_count"]:
+        cost = _amount(total_cost(chat.costs))
+        rows.append(("Cost", f"{cost:>9}"))
+    client, agent, today = chat.session.client, chat.session.speaker["id"], datetime.now(UTC).date()
+    for name, start in {"Agent, today": today, "Agent, this month": today.replace(day=1)}.items():
+        for total in client.find("/v1/usage", agent_id=agent, start_date=str(start)) or ():
+            cost = _amount(total["cost_usd"])
+            rows.append((name, f"{cost:>9}{' and more' if 0 < total['unpriced_calls'] < total['calls'] else ''}"))
+    for each in client.find("/v1/usage/budgets", agent_id=agent) or ():
+        spent = (
+            f"{dollars(each['spent_usd']):>9} of {dollars(each['limit_usd'])}, until {local_time(each['resets_at'])}"
+        )
+        rows.append((f"{each['kind'].capitalize()}'s {each['period']} budget", spent))
+    chat.screen.show(grid(rows))
