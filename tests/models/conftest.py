@@ -45,3 +45,4 @@ async def catalog(tmp_path, stand_in):
 @pytest.fixture
 def quick_retries(monkeypatch):
     monkeypatch.setattr(fallback, "FIRST_WAIT", 0)
+    monkeypatch.setattr(fallback, "BUSY_WAITS", (0, 0))

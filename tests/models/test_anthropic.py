@@ -1,6 +1,6 @@
 import pytest
 from anthropic.types import RawMessageStreamEvent
-from anthropic.types.message_create_params import MessageCreateParamsNonStreaming
+from anthropic.types.message_create_params import MessageCreateParamsStreaming
 from pydantic import TypeAdapter
 
 from scrubjay.domain.messages import Image, Reasoning, Text, ToolCall, ToolResult, new_message
@@ -93,7 +93,7 @@ async def test_a_full_request_fits_the_sdks_types_and_is_cached(lab, models):
         [f"anthropic/{NEW}"], ask(foreign, "Hi", pictures, *STEP, "And?", tools=[WEATHER], **settings)
     )
     [body] = lab.bodies
-    assert_fits(MessageCreateParamsNonStreaming, body)
+    assert_fits(MessageCreateParamsStreaming, body)
     turns = body["messages"]
     assert [turn["role"] for turn in turns] == ["user", "assistant", "user", "assistant", "user"]
     assert (turns[1]["content"], turns[3]["content"]) == ([{"type": "text", "text": "Hello"}], BLOCKS)

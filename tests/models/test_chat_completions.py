@@ -25,13 +25,15 @@ def step(*calls, images=()):
     return [new_message("assistant", calls), *(new_message("tool", [result]) for result in results)]
 
 
-async def test_a_blocking_call_does_not_stream_and_reports_usage(lab, models):
+async def test_a_blocking_call_asks_for_a_stream_and_reads_a_whole_reply_too(lab, models):
     details = {"prompt_tokens_details": {"cached_tokens": 4}, "completion_tokens_details": {"reasoning_tokens": 2}}
     lab.script(say("Hello", usage={"prompt_tokens": 9, "completion_tokens": 3, **details}))
     completion = await models.complete(["lab/m"], ask("Hi"))
     assert (completion.model, completion.parts, completion.usage) == ("lab/m", (Text("Hello"),), Usage(9, 3, 4, 0, 2))
     messages = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Hi"}]
-    assert lab.bodies == [{"model": "m", "messages": messages}]
+    assert lab.bodies == [
+        {"model": "m", "messages": messages, "stream": True, "stream_options": {"include_usage": True}}
+    ]
 
 
 async def test_a_stream_is_passed_on_piece_by_piece(lab, models):
@@ -88,7 +90,7 @@ async def test_a_damaged_history_is_sent_valid_and_its_bytes_stay_the_same(lab, 
     history = ["Hi", *step(*damaged), new_message("assistant", [Reasoning("only thought")]), "Again"]
     await models.complete(["lab/m"], ask(*history, tools=[WEATHER]))
     await models.complete(["lab/m"], ask(*history, *step(*damaged), tools=[WEATHER]))
-    assert lab.requests[1].raw.startswith(lab.requests[0].raw.removesuffix(b"]}"))
+    assert lab.requests[1].raw.startswith(lab.requests[0].raw.partition(b'],"stream"')[0])
     messages = lab.bodies[1]["messages"]
     calls = [c for m in messages for c in m.get("tool_calls", ())]
     assert all(isinstance(json.loads(c["function"]["arguments"]), dict) and len(c["id"]) <= 40 for c in calls)
@@ -191,7 +193,11 @@ async def test_a_refused_setting_is_given_up_and_remembered(lab, models):
 async def test_known_models_get_only_the_settings_they_take(lab, models, name, sent):
     lab.script(say("Fine"), model=name)
     await models.complete([f"lab/{name}"], ask(temperature=0.7, max_output_tokens=50, reasoning_effort="low"))
-    assert {key: value for key, value in lab.bodies[0].items() if key not in ("model", "messages")} == sent
+    assert {
+        key: value
+        for key, value in lab.bodies[0].items()
+        if key not in ("model", "messages", "stream", "stream_options")
+    } == sent
 
 
 async def test_signatures_go_back_only_to_the_kind_of_service_that_made_them(lab, catalog):

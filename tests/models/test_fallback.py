@@ -1,4 +1,5 @@
 import asyncio
+import json
 import time
 from email.utils import formatdate
 from types import SimpleNamespace
@@ -9,7 +10,8 @@ from scrubjay.domain.errors import ModelError
 from scrubjay.models import fallback
 from scrubjay.models.cooldowns import Cooldowns
 from scrubjay.models.failures import classify, retry_after
-from tests.models.stand_in import ask, fail, hang, say
+from scrubjay.models.fallback import BUSY_WAITS
+from tests.models.stand_in import ask, chunk, fail, hang, say, stream
 
 pytestmark = pytest.mark.usefixtures("quick_retries")
 
@@ -27,7 +29,14 @@ KEY = "sk-test-0123456789"
         (401, "Incorrect API key", "auth"),
         (400, "API key not valid. Please pass a valid API key.", "auth"),
         (401, "This key was revoked", "auth_permanent"),
-        *((status, "", "timeout") for status in (408, 500, 502, 503, 504, 521, 524, 529)),
+        (529, "", "rate_limit"),
+        (429, "Request too large for gpt-4o on tokens per min (TPM): Limit 30000, Requested 41000.", "format"),
+        (408, "", "timeout"),
+        *((status, "", "server_error") for status in (500, 502, 503, 504, 521, 524)),
+        (None, "api_error", "server_error"),
+        (400, "Invalid request: Your request exceeded model token limit: 262144", "overflow"),
+        (400, "Cannot truncate prompt with n_keep (9000) >= n_ctx (4096)", "overflow"),
+        (400, "Please reduce the length of the messages or completion.", "overflow"),
         (400, "Invalid image", "format"),
         (413, "Request too large", "format"),
         (404, "", "model_not_found"),
@@ -49,10 +58,55 @@ def test_retry_after_in_each_form():
     assert [retry_after({"retry-after": text}) for text in ("2", "soon", "nan", "-1")] == [2, None, None, None]
 
 
-async def test_a_lone_model_waits_as_told(lab, catalog, monkeypatch):
+@pytest.fixture
+def waits(monkeypatch):
     waits = []
     own = SimpleNamespace(sleep=lambda seconds: waits.append(seconds) or asyncio.sleep(0))  # other threads sleep too
     monkeypatch.setattr(fallback, "asyncio", own)
+    monkeypatch.setattr(fallback, "BUSY_WAITS", BUSY_WAITS)
+    return waits
+
+
+@pytest.mark.parametrize("status", [429, 529])
+async def test_a_busy_provider_gets_about_a_minute_if_there_is_no_fallback(lab, catalog, waits, status):
+    models = catalog(lab=lab.provider(), hasty=lab.provider(retries=0))
+    lab.script(fail(status))
+    lab.script(say("Hi"), model="spare")
+    assert (await models.complete(["lab/m", "lab/spare"], ask())).model == "lab/spare"
+    for handle in ("hasty/m", "lab/m"):
+        assert waits == []
+        with pytest.raises(ModelError, match="rate_limit"):
+            await models.complete([handle], ask())
+    assert 54 <= sum(waits) <= 72
+    lab.script(*[fail(status)] * 5, say("Hi"))
+    assert (await models.complete(["lab/m"], ask())).attempts == ()
+
+
+async def test_a_reply_may_take_longer_than_the_timeout_while_it_keeps_coming(lab, catalog):
+    async def slowly(request):
+        if not lab.bodies[-1].get("stream"):
+            return await hang(request)
+        response = await stream(done=False)(request)
+        for event in [*[chunk("a")] * 12, chunk(finish="stop")]:
+            await asyncio.sleep(0.05)
+            await response.write(f"data: {json.dumps(event)}\n\n".encode())
+        return response
+
+    lab.script(slowly)
+    completion = await catalog(lab=lab.provider(timeout=0.5)).complete(["lab/m"], ask())
+    assert completion.parts[0].text == "a" * 12
+
+
+async def test_a_model_that_may_not_stream_is_asked_without_and_only_once(lab, catalog):
+    lab.script(fail(400, "Your organization must be verified to stream this model.", param="stream"), say("Hi"), hang)
+    models = catalog(lab=lab.provider(timeout=0.3))
+    await models.complete(["lab/m"], ask())
+    with pytest.raises(ModelError, match="timed out"):
+        await models.complete(["lab/m"], ask())
+    assert [(body["stream"], "stream_options" in body) for body in lab.bodies] == [(True, True), *[(False, False)] * 2]
+
+
+async def test_a_lone_model_waits_as_told(lab, catalog, waits):
     lab.script(fail(429, headers={"Retry-After": "7"}), say("Hi"), fail(429, headers={"Retry-After": "3600"}))
     models = catalog(lab=lab.provider())
     assert (await models.complete(["lab/m"], ask())).attempts == ()

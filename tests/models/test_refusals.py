@@ -64,7 +64,7 @@ async def test_calls_in_a_reply_that_the_provider_withdrew_never_run(lab, models
 
 async def test_responses_gets_what_it_demands_for_json(lab, models):
     await models.complete([GPT], ask(response_format={"type": "json_object"}, max_output_tokens=5))
-    assert "JSON" in lab.bodies[0]["input"][0]["content"] and lab.bodies[0]["max_output_tokens"] == 16
+    assert "JSON" in lab.bodies[0]["input"][0]["content"][0]["text"] and lab.bodies[0]["max_output_tokens"] == 16
 
 
 async def test_claude_under_openrouters_name_keeps_its_temperature(lab, models):

@@ -47,7 +47,7 @@ async def test_reasoning_goes_back_with_its_call(lab, models):
     assert (second.parts[0], replace(second.parts[1], id="call_abcdef"), second.usage) == (*first.parts, first.usage)
     body = lab.bodies[1]
     assert_fits(ResponseCreateParamsStreaming, body)
-    assert body["input"][1:4] == [THOUGHT, {"role": "assistant", "content": "Looking.", "phase": "commentary"}, CALL]
+    assert body["input"][2:5] == [THOUGHT, {"role": "assistant", "content": "Looking.", "phase": "commentary"}, CALL]
     assert (body["store"], body["reasoning"], "temperature" in body) == (False, {"effort": "high"}, False)
 
 
@@ -55,7 +55,7 @@ async def test_a_message_without_a_phase_goes_back_without_one(lab, models):
     lab.script(*[WHOLE | {"output": [TEXT | {"phase": None}]}] * 2, model="gpt-6-sol")
     first = await models.complete(["openai/gpt-6-sol"], ask())
     await models.complete(["openai/gpt-6-sol"], ask(new_message("assistant", first.parts)))
-    assert lab.bodies[1]["input"] == [{"role": "assistant", "content": "Looking."}]
+    assert lab.bodies[1]["input"][1:] == [{"role": "assistant", "content": "Looking."}]
 
 
 async def test_older_models_use_chat_completions(lab, models):

@@ -90,7 +90,8 @@ FailureKind = Literal[
     "auth",
     "auth_permanent",
     "billing",
-    "timeout",  # also 5xx and broken connections
+    "timeout",  # the provider sent nothing for too long
+    "server_error",  # a 5xx, or a connection that was refused or broke
     "format",  # the provider refuses the request's content
     "model_not_found",
     "overflow",  # the prompt is larger than the model's window
@@ -109,3 +110,7 @@ class ModelError(ScrubjayError):
         self.kind: FailureKind = kind
         self.status = status
         self.retry_after = retry_after
+
+
+class PromptRefused(ModelError):
+    """No model answered, and one of them failed in a way that something in the prompt could have caused."""

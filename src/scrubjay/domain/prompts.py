@@ -99,3 +99,4 @@ class Completion(Value, frozen=True):
     usage: Usage = Usage()
     truncated: bool = False  # it stopped at the output limit
     attempts: tuple[Attempt, ...] = ()
+    stale_reasoning: bool = False  # the provider took the prompt only without its earlier reasoning

@@ -18,6 +18,6 @@ _MODEL_FAILURES: dict[str, tuple[int, str]] = {
 
 def failure_type(kind: str, provider_status: int | None) -> tuple[int, str]:
     """The HTTP status and Letta's error type for a failed model call or run."""
-    if kind == "timeout" and provider_status in (408, 504):
+    if kind in ("timeout", "server_error") and provider_status in (408, 504):
         return 504, "llm_timeout"
     return _MODEL_FAILURES.get(kind, (502, "llm_error"))

@@ -15,11 +15,12 @@ _LONG = (5 * _HOUR, 10 * _HOUR, 20 * _HOUR, 24 * _HOUR)
 _DURATIONS: dict[FailureKind, tuple[int, ...]] = {
     "rate_limit": _SHORT,
     "timeout": _SHORT,
+    "server_error": _SHORT,
     "auth": _SHORT,
     "billing": _LONG,
     "auth_permanent": _LONG,
 }
-_PER_MODEL = ("rate_limit", "timeout")  # other failures block the key for all of its models
+_PER_MODEL = ("rate_limit", "timeout", "server_error")  # other failures block the key for all of its models
 _FORGET_AFTER = 24 * _HOUR
 _PROBE_EVERY, _PROBE_WITHIN = 30, 120
 

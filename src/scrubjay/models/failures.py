@@ -15,9 +15,11 @@ _MAX_REASON = 600
 
 _OVERFLOW = re.compile(
     r"context.length.exceeded|maximum context length|context (window|size|length|limit)|prompt is too long"
-    r"|input is too long|exceeds the maximum number of tokens|maximum (model|prompt) length|exceed_context_size",
+    r"|input is too long|exceeds the maximum number of tokens|maximum (model|prompt) length|exceed_context_size"
+    r"|exceeded model token limit|truncate prompt with n_keep|reduce the length of the messages",
     re.IGNORECASE,
 )
+_OVER_ALLOWANCE = re.compile(r"request too large for", re.IGNORECASE)  # than a minute's tokens, so waiting can't help
 _BILLING = re.compile(
     r"insufficient.(quota|credit|balance|funds)|credit balance|billing_(error|hard)|API usage limits", re.IGNORECASE
 )
@@ -27,7 +29,8 @@ _RATE = re.compile(r"rate.limit|overloaded|quota|resource.exhausted|too many req
 _NO_MODEL = re.compile(r"model.not.found|model\b.{0,120}(not found|not exist)|(invalid|not a valid) model", re.I)
 _CONTENT = re.compile(r"invalid_(request|prompt)|'code': '\w*image")  # in a stream, where no status tells
 _RETRY_DELAY = re.compile(r"retryDelay\W+(\d{1,8}(?:\.\d+)?)s")  # Gemini's stand-in for Retry-After
-_SERVER = re.compile(r"server_error|api_error|timeout|timed out", re.IGNORECASE)
+_SERVER = re.compile(r"server_error|api_error", re.IGNORECASE)
+_TIMEOUT = re.compile(r"timeout|timed out", re.IGNORECASE)
 
 
 def classify(status: int | None, text: str) -> FailureKind:
@@ -36,8 +39,8 @@ def classify(status: int | None, text: str) -> FailureKind:
         return "billing"
     if status in (401, 403):
         return "auth_permanent" if _REVOKED.search(text) else "auth"
-    if status == 429:
-        return "rate_limit"
+    if status in (429, 529):
+        return "format" if _OVER_ALLOWANCE.search(text) else "rate_limit"
     if _OVERFLOW.search(text):
         return "overflow"
     if status == 404 or _NO_MODEL.search(text):
@@ -48,9 +51,16 @@ def classify(status: int | None, text: str) -> FailureKind:
         return "format"
     if _RATE.search(text):
         return "rate_limit"
-    if status == 408 or (status or 0) >= 500 or (status is None and _SERVER.search(text)):
+    if status == 408 or (status is None and _TIMEOUT.search(text)):
         return "timeout"
+    if (status or 0) >= 500 or (status is None and _SERVER.search(text)):
+        return "server_error"
     return "unknown"
+
+
+def may_blame_prompt(error: ModelError) -> bool:
+    """Servers also refuse content with a 500 (llama.cpp), a 404 (OpenRouter) or a 403 (moderation and firewalls)."""
+    return error.kind in ("format", "overflow", "server_error", "unknown") or error.status in (403, 404)
 
 
 def retry_after(headers: Mapping[str, str]) -> float | None:

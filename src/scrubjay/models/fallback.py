@@ -1,15 +1,17 @@
 """One model call: retries, then the next key, then the next model."""
 
 import asyncio
+import itertools
 import random
 from collections.abc import Awaitable, Callable, Sequence
 from typing import NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
-from scrubjay.domain.errors import ModelError
+from scrubjay.domain.errors import ModelError, PromptRefused
 from scrubjay.domain.prompts import Attempt, Completion, Delta
 from scrubjay.models.cooldowns import Cooldowns
+from scrubjay.models.failures import may_blame_prompt
 from scrubjay.models.protocols.reply import OnDelta
 from scrubjay.models.transport import ProviderTimeout
 
@@ -17,6 +19,11 @@ T = TypeVar("T")
 
 FIRST_WAIT = 0.25
 MAX_WAIT = 60  # a provider that asks for more has failed, as far as this turn is concerned
+BUSY_WAITS = (1, 2, 4, 8, 15, 30)  # for a busy provider. They add up to the minute by which rate limits are counted.
+
+
+class UnstreamedTimeout(ProviderTimeout):
+    """A model that can't stream is silent while it writes, so asking again would only pay for the reply twice."""
 
 
 class Candidate(NamedTuple):
@@ -30,7 +37,8 @@ class Candidate(NamedTuple):
 
 def _wait(error: ModelError, tries: int, is_last: bool) -> float | None:
     """Seconds until the next try, or None if there should be none."""
-    if error.kind not in ("rate_limit", "timeout", "empty") or (error.retry_after or 0) > MAX_WAIT:
+    temporary = error.kind in ("rate_limit", "timeout", "server_error", "empty")
+    if not temporary or isinstance(error, UnstreamedTimeout) or (error.retry_after or 0) > MAX_WAIT:
         return None
     slow = error.kind == "rate_limit" or isinstance(error, ProviderTimeout) or error.retry_after
     if not is_last and (slow or tries > 0):
@@ -38,16 +46,32 @@ def _wait(error: ModelError, tries: int, is_last: bool) -> float | None:
     return error.retry_after or FIRST_WAIT * 2**tries * random.uniform(0.75, 1.25)
 
 
-async def with_retries(call: Callable[[], Awaitable[T]], retries: int, *, is_last: bool = True) -> T:
-    """Unless `is_last`, there is a fallback to go to, so only a quick failure is retried, once."""
-    for tries in range(retries):
+def _busy_wait(error: ModelError, tries: int, waited: float) -> float | None:
+    if tries >= len(BUSY_WAITS) or waited >= MAX_WAIT or (error.retry_after or 0) > MAX_WAIT:
+        return None
+    return error.retry_after or BUSY_WAITS[tries] * random.uniform(0.9, 1.2)
+
+
+async def with_retries(
+    call: Callable[[], Awaitable[T]], retries: int, *, is_last: bool = True, patient: bool = False
+) -> T:
+    """Unless `is_last`, there is a fallback to go to, so only a quick failure is retried, once.
+
+    With `patient`, a busy provider gets about a minute, unless `retries` is 0.
+    """
+    waited, busy, failed = 0.0, itertools.count(), itertools.count()
+    while True:
         try:
             return await call()
         except ModelError as error:
-            if (wait := _wait(error, tries, is_last)) is None:
+            if patient and retries and error.kind == "rate_limit":
+                wait = _busy_wait(error, next(busy), waited)
+            else:
+                wait = _wait(error, tries, is_last) if (tries := next(failed)) < retries else None
+            if wait is None:
                 raise
+        waited += wait
         await asyncio.sleep(wait)
-    return await call()
 
 
 class _Retrier:
@@ -68,7 +92,7 @@ class _Retrier:
                 self._pass_on(Delta("restart"))
             return candidate.ask(self._pass_on if self._on_delta else None)
 
-        return await with_retries(once, candidate.retries, is_last=is_last)
+        return await with_retries(once, candidate.retries, is_last=is_last, patient=is_last)
 
 
 def _summary(attempts: Sequence[Attempt], errors: Sequence[ModelError]) -> ModelError:
@@ -76,7 +100,8 @@ def _summary(attempts: Sequence[Attempt], errors: Sequence[ModelError]) -> Model
     main = next((error for error in reversed(errors) if error.kind != "format"), errors[-1])
     reasons = "; ".join(f"{attempt.model} ({attempt.kind}): {attempt.reason}" for attempt in attempts)
     message = f"Every model failed. {reasons}" if len(attempts) > 1 else f"The model failed. {reasons}"
-    return ModelError(main.kind, message, status=main.status, retry_after=main.retry_after)
+    failure = PromptRefused if any(map(may_blame_prompt, errors)) else ModelError
+    return failure(main.kind, message, status=main.status, retry_after=main.retry_after)
 
 
 async def first_answer(candidates: Sequence[Candidate], cooldowns: Cooldowns, on_delta: OnDelta | None) -> Completion:

@@ -122,11 +122,11 @@ class Transport:
             raise ProviderTimeout("timeout", f"timed out waiting for {endpoint.public_url}") from None
         except aiohttp.ClientConnectorError as error:
             reason = error.os_error.strerror or type(error.os_error).__name__
-            raise ModelError("timeout", f"nothing answers at {endpoint.public_url} ({reason})") from None
+            raise ModelError("server_error", f"nothing answers at {endpoint.public_url} ({reason})") from None
         except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError) as error:
             # The error's own text can hold the request's headers.
             reason = type(error).__name__
-            raise ModelError("timeout", f"the connection to {endpoint.public_url} broke ({reason})") from None
+            raise ModelError("server_error", f"the connection to {endpoint.public_url} broke ({reason})") from None
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
             reason = type(error).__name__
             raise ModelError("unknown", f"the reply from {endpoint.public_url} can't be read ({reason})") from None

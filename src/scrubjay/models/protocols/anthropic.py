@@ -18,7 +18,7 @@ from scrubjay.models.providers import Dialect
 
 _CACHED = {"type": "ephemeral"}
 _THINKING = ("thinking", "redacted_thinking")
-_DEFAULT_OUTPUT = 16_384
+_DEFAULT_OUTPUT = 16_384  # for a model whose own limit is not known
 _MIN_BUDGET = 1024
 _BUDGETS = {"low": 2048, "medium": 8192, "high": 16_384, "xhigh": 24_576, "max": 24_576}
 
@@ -78,20 +78,6 @@ def _messages(prompt: Prompt) -> list[Json]:
     return turns
 
 
-def without_thinking(body: Json) -> Json:
-    def stripped(turn: Any) -> Any:
-        blocks = turn.get("content") if isinstance(turn, dict) else None
-        return (
-            turn | {"content": [b for b in blocks if b["type"] not in _THINKING]} if isinstance(blocks, list) else turn
-        )
-
-    if "messages" not in body:
-        return body
-    budgeted = "budget_tokens" in body.get("thinking", ())  # then it would demand the blocks that are gone
-    kept = {key: value for key, value in body.items() if not (budgeted and key == "thinking")}
-    return kept | {"messages": list(map(stripped, body["messages"]))}
-
-
 def _tool(tool: ToolSpec, strict: bool) -> Json:
     schema = {"type": "object", "properties": {}} | tool.parameters
     entry = {"name": tool.name, "description": tool.description, "input_schema": schema}
@@ -135,7 +121,7 @@ def encode(model: ModelInfo, prompt: Prompt, dialect: Dialect, stream: bool) -> 
     if system.strip():
         body["system"] = [{"type": "text", "text": system, "cache_control": _CACHED}]
     body["messages"] = _messages(prompt)
-    limit = settings.max_output_tokens or _DEFAULT_OUTPUT
+    limit = settings.max_output_tokens or model.max_output_tokens or _DEFAULT_OUTPUT
     body["max_tokens"] = min(limit, model.max_output_tokens or limit)
     body |= _thinking(model, prompt, body["messages"], body["max_tokens"])
     if prompt.tools and (prompt.require_tool or not settings.parallel_tool_calls):

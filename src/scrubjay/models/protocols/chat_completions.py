@@ -4,6 +4,7 @@ import re
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from scrubjay.domain.errors import ModelError
 from scrubjay.domain.messages import Image, Message, Reasoning, Text, ToolCall, ToolResult
@@ -21,6 +22,7 @@ from scrubjay.models.providers import Dialect
 _UNSIGNED = "skip_thought_signature_validator"
 _BROKEN_OFF = ("error", "abort", "insufficient_system_resource")  # finish reasons of a reply that is not whole
 _NOT_IN_NAME = re.compile(r"[\s<|\\/>]+")
+_WANTS_REASONING = re.compile(r"kimi|deepseek|glm-|mimo", re.IGNORECASE)  # wherever they are served
 
 
 class _TextMessage(Struct, gc=False):
@@ -55,11 +57,15 @@ def _assistant(message: Message, dialect: Dialect, ids: CallIds) -> Json | None:
             calls.append({"id": ids.for_call(part.id), "type": "function", "function": function})
             if dialect.signatures:
                 _sign(entry, calls, part.signature or "", dialect)
-    if not calls:
-        return {"role": "assistant", "content": text} if text else None
-    entry["content"], entry["tool_calls"] = text or None, calls
+    if not (text or calls):
+        return None
+    entry["content"] = text or None
+    if calls:
+        entry["tool_calls"] = calls
     if dialect.returns_reasoning:
-        entry["reasoning_content"] = "".join(part.text for part in message.parts if isinstance(part, Reasoning))
+        # DeepSeek wants the field in every message. Kimi takes an empty one beside a call for a missing one.
+        thought = "".join(part.text for part in message.parts if isinstance(part, Reasoning))
+        entry["reasoning_content"] = thought or (" " if calls else "")
     return entry
 
 
@@ -93,7 +99,8 @@ def _messages(prompt: Prompt, dialect: Dialect) -> list[Json | _TextMessage]:
         if images:
             entries.append({"role": "user", "content": images})
             images = []
-        if len(parts) == 1 and type(only := parts[0]) is Text and only.text and message.name is None:
+        plain = len(parts) == 1 and not (dialect.returns_reasoning and role == "assistant")
+        if plain and type(only := parts[0]) is Text and only.text and message.name is None:
             entries.append(_TextMessage(role, only.text))
         elif role != "assistant":
             entries.append(_user(message, dialect))
@@ -102,6 +109,22 @@ def _messages(prompt: Prompt, dialect: Dialect) -> list[Json | _TextMessage]:
     if images:
         entries.append({"role": "user", "content": images})
     return entries
+
+
+def _mark_for_cache(entries: list[Json | _TextMessage]) -> None:
+    """Claude caches only up to a mark: the system message, the end of this prompt and the end of the previous one."""
+    roles = [entry.role if isinstance(entry, _TextMessage) else entry["role"] for entry in entries]
+    ends = [
+        at for at, role in enumerate(roles) if role != "assistant" and roles[at + 1 : at + 2] in ([], ["assistant"])
+    ]
+    for at in {*ends[-2:], *([0] if roles[:1] == ["system"] else [])}:
+        entry = entries[at]
+        entry = {"role": entry.role, "content": entry.content} if isinstance(entry, _TextMessage) else entry
+        content = entry["content"]
+        parts: list[Json] = [{"type": "text", "text": content}] if isinstance(content, str) else content
+        if texts := [part for part in parts if part.get("text")]:
+            texts[-1]["cache_control"] = {"type": "ephemeral"}
+            entries[at] = entry | {"content": parts}
 
 
 def _tool(tool: ToolSpec, strict: bool) -> Json:
@@ -143,7 +166,11 @@ def encode(model: ModelInfo, prompt: Prompt, dialect: Dialect, stream: bool) -> 
     body: Json = {"model": model.name}
     if prompt.tools:
         body["tools"] = [_tool(tool, settings.strict) for tool in prompt.tools]
+    if not dialect.signatures and _WANTS_REASONING.search(model.name):
+        dialect = replace(dialect, returns_reasoning=True)
     body["messages"] = _messages(prompt, dialect)
+    if dialect.signatures == "openrouter" and "claude" in model.name:
+        _mark_for_cache(body["messages"])
     if prompt.tools and prompt.require_tool:
         body["tool_choice"] = "required"
     if prompt.tools and not settings.parallel_tool_calls and dialect.parallel_switch:
@@ -191,7 +218,7 @@ class ChatReader:
             if reason == "content_filter":
                 raise declined()
             if reason in _BROKEN_OFF:
-                raise ModelError("timeout", f"the provider broke off the reply ({reason})")
+                raise ModelError("server_error", f"the provider broke off the reply ({reason})")
             reply.ended, reply.truncated = True, reason in ("length", "model_length")  # the second is Mistral's
             if self._details:
                 reply.sign_call(to_json(clean_json(self._details)), 0)
@@ -202,6 +229,8 @@ class ChatReader:
             reply.reasoning(thought)
         content = message.get("content") or message.get("refusal")
         if isinstance(content, list):
+            for part in content:  # Mistral's reasoning is a part that holds parts
+                reply.reasoning("".join(inner.get("text") or "" for inner in part.get("thinking") or ()))
             content = "".join(part.get("text") or "" for part in content)
         if content:
             reply.text(content)

@@ -1,22 +1,36 @@
 """Sends one request in the provider's protocol, and sends it again with a fixup if a setting is refused."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
+
+from msgspec.structs import replace
 
 from scrubjay.domain.errors import ModelError
 from scrubjay.domain.prompts import Completion, ModelInfo, Prompt
 from scrubjay.domain.records import Json
+from scrubjay.models.fallback import UnstreamedTimeout
+from scrubjay.models.images import with_scaled_images
 from scrubjay.models.known_models import capabilities_of
 from scrubjay.models.protocols import anthropic, chat_completions, responses
-from scrubjay.models.protocols.fixups import RequestFixup, fixup_for
+from scrubjay.models.protocols.fixups import STALE_REASONING, RequestFixup, fixups_for
 from scrubjay.models.protocols.reply import CompletionBuilder, OnDelta
 from scrubjay.models.providers import Dialect, Endpoint
-from scrubjay.models.transport import Transport
+from scrubjay.models.transport import ProviderTimeout, Transport
 
 log = logging.getLogger(__name__)
 
-LearnedFixups = dict[tuple[str, str | None], list[RequestFixup]]  # by model and reasoning effort
+
+@dataclass(slots=True)
+class Quirks:
+    """What a model's replies and refusals have shown."""
+
+    fixups: Sequence[RequestFixup] = ()
+    starts_in_reasoning: bool | None = None  # its template writes the opening tag; None until a reply tells
+
+
+LearnedFixups = dict[tuple[str, str | None], Quirks]  # by model and reasoning effort
 
 
 class ReplyReader(Protocol):
@@ -39,6 +53,20 @@ PROTOCOLS = {
 }
 
 
+def _body(
+    protocol: WireProtocol, endpoint: Endpoint, model: ModelInfo, prompt: Prompt, fixups: Sequence[RequestFixup]
+) -> Json:
+    """Asks for a stream even if nobody follows it, as only that tells a long reply from a silent server."""
+    dialect = endpoint.dialect
+    for fixup in fixups:
+        if fixup.prepare:
+            prompt, dialect = fixup.prepare(prompt, dialect)
+    body = protocol.encode(model, prompt, dialect, True) | endpoint.config.extra_body
+    for fixup in fixups:
+        body = fixup.change(body)
+    return body
+
+
 async def exchange(
     transport: Transport,
     endpoint: Endpoint,
@@ -51,24 +79,31 @@ async def exchange(
     use_responses = endpoint.dialect.responses and capabilities_of(model.name).reasons
     protocol = PROTOCOLS["responses" if use_responses else endpoint.dialect.protocol]
     url = endpoint.base_url + protocol.path
-    body = protocol.encode(model, prompt, endpoint.dialect, on_delta is not None) | endpoint.config.extra_body
-    asked = model.name, prompt.settings.reasoning_effort
-    applied = list(learned.get(asked, ()))
-    for earlier in applied:
-        body = earlier.change(body)
+    quirks = learned.setdefault((model.name, prompt.settings.reasoning_effort), Quirks())
+    prompt = await with_scaled_images(prompt, model)
+    applied = list(quirks.fixups)
+    body = _body(protocol, endpoint, model, prompt, applied)
     while True:
         reader = protocol.reader(prompt, on_delta)
+        reader.reply.expect(model.name, quirks.starts_in_reasoning)
         try:
             whole = await transport.request(endpoint, key, url, body, on_event=reader.feed)
             break
         except ModelError as error:
-            if reader.reply.started or (fixup := fixup_for(error, body, applied)) is None:
+            if isinstance(error, ProviderTimeout) and body.get("stream") is False:
+                raise UnstreamedTimeout("timeout", str(error)) from None
+            untried = () if reader.reply.started else (each for each in fixups_for(error) if each not in applied)
+            bodies = ((each, _body(protocol, endpoint, model, prompt, [*applied, each])) for each in untried)
+            if (found := next((pair for pair in bodies if pair[1] != body), None)) is None:
                 raise
             log.warning("%s refused a request, so it is asked in another way: %s", model.handle, error)
-            applied.append(fixup)
-            body = fixup.change(body)
+            applied.append(found[0])
+            body = found[1]
     if applied:  # remembered only once they have worked
-        learned[asked] = [fixup for fixup in applied if fixup.lasting]
+        quirks.fixups = [fixup for fixup in applied if fixup.lasting]
     if reader.reply.started and not (whole or reader.reply.ended):
-        raise ModelError("timeout", "the stream ended before the reply did")
-    return reader.reply.finish(model.handle)
+        raise ModelError("server_error", "the stream ended before the reply did")
+    completion = reader.reply.finish(model.handle)
+    if reader.reply.started_in_reasoning is not None:
+        quirks.starts_in_reasoning = reader.reply.started_in_reasoning
+    return replace(completion, stale_reasoning=True) if STALE_REASONING in applied else completion

@@ -4,23 +4,27 @@ Models change what they accept faster than a table could follow, so the fixup is
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
 from scrubjay.domain.errors import ModelError
+from scrubjay.domain.omissions import without_reasoning
+from scrubjay.domain.prompts import Prompt
 from scrubjay.domain.records import Json
-from scrubjay.models.protocols import anthropic, responses
 from scrubjay.models.protocols.schemas import portable_parameters
+from scrubjay.models.providers import Dialect
 
 Change = Callable[[Json], Json]
 
 
 class RequestFixup(NamedTuple):
     pattern: str  # matched against the provider's error
-    change: Change
+    change: Change = lambda body: body
     lasting: bool = True  # it holds for the model, not just for this prompt
+    prepare: Callable[[Prompt, Dialect], tuple[Prompt, Dialect]] | None = None  # runs before the body is encoded
 
 
 def _without(*keys: str) -> Change:
@@ -71,7 +75,41 @@ def _answering_results(body: Json) -> Json:
     return body if messages == given else body | {"messages": messages}
 
 
+def _without_reasoning_content(body: Json) -> Json:
+    messages = list(map(_without("reasoning_content"), given := _decoded(body.get("messages", ()))))
+    return body if messages == given else body | {"messages": messages}
+
+
+def _without_cache_hints(body: Json) -> Json:
+    if "prompt_cache_key" not in body or not body.get("input"):
+        return body
+    system, *rest = body["input"]
+    plain = system | {"content": list(map(_without("prompt_cache_breakpoint"), system["content"]))}
+    return _without("prompt_cache_key")(body) | {"input": [plain, *rest]}
+
+
+def _unstreamed(body: Json) -> Json:
+    return _without("stream_options")(body) | {"stream": False} if body.get("stream") else body
+
+
+def _forget_reasoning(prompt: Prompt, dialect: Dialect) -> tuple[Prompt, Dialect]:
+    return replace(prompt, messages=list(map(without_reasoning, prompt.messages))), dialect
+
+
+# Claude ties a thinking block to all that came before it, and OpenAI ties encrypted reasoning to the account.
+STALE_REASONING = RequestFixup(
+    r"signature.{0,40}thinking|bound to a different|thinking.{0,80}cannot be modified|encrypted.content"
+    r"|of type 'reasoning'|thought.signature",
+    lasting=False,
+    prepare=_forget_reasoning,
+)
 _FIXUPS = (
+    RequestFixup(
+        r"reasoning_content.{0,60}(missing|passed back)|missing.{0,10}reasoning_content",
+        prepare=lambda prompt, dialect: (prompt, replace(dialect, returns_reasoning=True)),
+    ),
+    RequestFixup(r"^(?!.*(missing|passed back)).*reasoning_content", _without_reasoning_content),
+    RequestFixup(r"prompt_cache_", _without_cache_hints),
     RequestFixup(r"set reasoning_effort to 'none'", lambda body: body | {"reasoning_effort": "none"}),
     RequestFixup(
         r"reasoning.effort|support thinking|(think|reasoning) value|'minimal' is not",
@@ -82,6 +120,8 @@ _FIXUPS = (
     RequestFixup(r"frequency.?penalty|penalty is not enabled", _without("frequency_penalty")),
     RequestFixup(r"use 'max_completion_tokens'", _renamed("max_tokens", "max_completion_tokens")),
     RequestFixup(r"stream_options", _without("stream_options")),
+    RequestFixup(r"verified to stream", _unstreamed),
+    RequestFixup(r"\bstream(ing)?\b", _unstreamed, lasting=False),  # some can't with tools, or with JSON
     RequestFixup(r"parallel_tool_calls", _without("parallel_tool_calls")),
     RequestFixup(r"verbosity", _without("verbosity")),
     RequestFixup(r"verbosity", _within("text", _without("verbosity"))),
@@ -96,18 +136,10 @@ _FIXUPS = (
         _each_tool(_lax),
         lasting=False,
     ),
-    # Claude ties a thinking block to the model and the prompt that it came from, and compaction changes the prompt.
-    RequestFixup(
-        r"signature.{0,40}thinking|bound to a different|thinking.{0,80}cannot be modified",
-        anthropic.without_thinking,
-        lasting=False,
-    ),
-    RequestFixup(r"encrypted.content|of type 'reasoning'", responses.without_reasoning, lasting=False),
+    STALE_REASONING,
 )
 
 
-def fixup_for(error: ModelError, body: Json, applied: list[RequestFixup]) -> RequestFixup | None:
-    if error.kind != "format":
-        return None
-    fitting = (c for c in _FIXUPS if c not in applied and re.search(c.pattern, str(error), re.IGNORECASE))
-    return next((fixup for fixup in fitting if fixup.change(body) != body), None)
+def fixups_for(error: ModelError) -> Iterator[RequestFixup]:
+    if error.kind == "format":
+        yield from (fixup for fixup in _FIXUPS if re.search(fixup.pattern, str(error), re.IGNORECASE))

@@ -10,14 +10,16 @@ from scrubjay.domain.errors import Malformed, ModelError
 from scrubjay.domain.messages import Part, Reasoning, Text, ToolCall
 from scrubjay.domain.prompts import Completion, Delta, Prompt, Usage
 from scrubjay.domain.text import clean, clean_json, parse_json, to_json
+from scrubjay.models.protocols.markup import MarkupSplitter, Piece
+from scrubjay.models.protocols.text_calls import calls_in_markup, calls_in_text
 
 OnDelta = Callable[[Delta], None]
 
-_THINK, _END_THINK = "<think>", "</think>"
-_CALL_WRAPPER = re.compile(r"</?tool_call>|```(?:json|tool_call)?|\[TOOL_CALLS\]|<\|python_tag\|>")
-_CALL_OPENINGS = (
-    *(fence + bracket for fence in ("", "```", "```json", "```tool_call") for bracket in ('{"', '[{"')),
-    *("<tool_call>", "[TOOL_CALLS]", "<|python_tag|>"),
+_FENCES = ("", "```", "```json", "```tool_call")
+_CALL_OPENINGS = tuple(fence + bracket for fence in _FENCES for bracket in ('{"', '[{"'))
+# The templates of these models end with the opening tag of their reasoning, so that a reply has only the closing one.
+_STARTS_IN_REASONING = re.compile(
+    r"deepseek.?r1|qwq|thinking|qwen3\.[5-9]|glm-(z1|4\.[7-9]|5)|minimax-m", re.IGNORECASE
 )
 _PARTIAL_OPENINGS = {opening[:length] for opening in _CALL_OPENINGS for length in range(len(opening))}
 
@@ -52,38 +54,15 @@ class _PartialCall:
     named_again: bool = False  # with no arguments: a second call begins if some follow
 
 
-def calls_in_text(text: str, offered: set[str]) -> list[tuple[str, str]]:
-    """Names and arguments, if the text is nothing but JSON calls to offered tools."""
-    calls = []
-    text = text.strip()
-    if text.startswith("```") and text.endswith("```"):
-        text = text.removesuffix("```")
-    if opening := _CALL_WRAPPER.match(text):
-        text = text[opening.end() :]
-    for source in re.split(r"</tool_call>\s*<tool_call>", text.removesuffix("</tool_call>")):
-        try:
-            value = parse_json(source)
-        except Malformed:
-            return []
-        for item in value if isinstance(value, list) else [value]:
-            call = item.get("function", item) if isinstance(item, dict) else None
-            if not isinstance(call, dict) or not isinstance(call.get("name"), str) or call["name"] not in offered:
-                return []
-            arguments = call.get("arguments", call.get("parameters", {} if len(call) == 1 else None))
-            if not isinstance(arguments, dict | str) or "description" in call:  # that would be the tool's schema
-                return []
-            calls.append((call["name"], arguments if isinstance(arguments, str) else to_json(arguments)))
-    return calls
-
-
 class CompletionBuilder:
-    """With `loose`, leading `<think>` tags become reasoning, and a call written as text becomes a call."""
+    """With `loose`, reasoning and calls that the server left in the text are taken out of it."""
 
     def __init__(self, prompt: Prompt, on_delta: OnDelta | None, *, loose: bool = True) -> None:
         self.usage = Usage()
         self.truncated = False
         self.phase: str | None = None  # of the text
         self.ended = False  # the provider said that the reply is complete
+        self.started_in_reasoning: bool | None = None  # with no opening tag; None if this reply doesn't tell
         self._prompt = prompt
         self._on_delta = on_delta
         self._text: list[str] = []
@@ -94,15 +73,26 @@ class CompletionBuilder:
         self._by_index: dict[Any, _PartialCall] = {}
         self._used_ids: set[str] | None = None
         self._loose = loose
-        self._mode = "opening"  # then "thinking", "after_thinking", "maybe_call" or "text"
+        self._splitter = MarkupSplitter(prompt) if loose else None
+        self._mode = "opening"  # then "maybe_call" or "text"
         self._held = ""
+        self._after_markup = False
+        self._call_markup: list[Piece] = []
+        self._withholding = False  # the text so far is not streamed, as it may turn out to be reasoning
+        self._known_to_reason = False
+
+    def expect(self, model_name: str, starts_in_reasoning: bool | None) -> None:
+        """Says how this model's last reply began. Until there is one, its name is the guide."""
+        self._known_to_reason = bool(starts_in_reasoning)
+        likely = _STARTS_IN_REASONING.search(model_name) if starts_in_reasoning is None else starts_in_reasoning
+        self._withholding = self._loose and bool(likely)
 
     @property
     def started(self) -> bool:
-        return bool(self._text or self._thought or self._thoughts or self._calls or self._held)
+        return bool(self._text or self._thought or self._thoughts or self._calls or self._held or self._call_markup)
 
     def text(self, chunk: str) -> None:
-        self._route(self._text_joiner.feed(chunk))
+        self._split(self._text_joiner.feed(chunk))
 
     def reasoning(self, chunk: str) -> None:
         self._emit_reasoning(self._thought_joiner.feed(chunk))
@@ -135,7 +125,7 @@ class CompletionBuilder:
             self._calls[position].signature = clean(signature)
 
     def finish(self, handle: str) -> Completion:
-        self._route(self._text_joiner.rest())
+        self._split(self._text_joiner.rest(), last=True)
         self._release()
         self.end_reasoning()
         parts: list[Part] = [*self._thoughts]
@@ -180,6 +170,7 @@ class CompletionBuilder:
 
     def _emit_reasoning(self, chunk: str) -> None:
         if chunk and (self._thought or chunk.strip() or not self._loose):
+            self._stop_withholding()
             follows = not self._thought and any(earlier.text for earlier in self._thoughts)
             self._thought.append(chunk)
             self._emit(Delta("reasoning", f"\n{chunk}" if follows else chunk))  # a message joins its reasoning parts so
@@ -187,25 +178,34 @@ class CompletionBuilder:
     def _emit_text(self, chunk: str) -> None:
         if chunk:
             self._text.append(chunk)
-            self._emit(Delta("text", chunk))
+            if not self._withholding:
+                self._emit(Delta("text", chunk))
+
+    def _stop_withholding(self) -> None:
+        if self._withholding and self._text:
+            self._emit(Delta("text", "".join(self._text)))
+        self._withholding = False
+
+    def _split(self, chunk: str, *, last: bool = False) -> None:
+        for piece in self._splitter.feed(chunk, last=last) if self._splitter else [Piece("text", chunk)]:
+            if piece.kind == "text":
+                self._route(piece.text)
+                continue
+            self._after_markup = True
+            if piece.kind == "reasoning":
+                self._emit_reasoning(piece.text if self._thought else piece.text.lstrip())
+            elif piece.kind == "end_of_reasoning":
+                self._text_was_reasoning()
+            elif piece.kind != "token":
+                self._call_markup.append(piece)
 
     def _route(self, chunk: str) -> None:
-        """Passes text on as soon as it can be neither a tag nor a call."""
+        """Passes text on as soon as it can't be a call in plain JSON."""
         if self._mode == "text":
             self._emit_text(chunk)
             return
-        self._held += chunk
-        if self._mode == "opening" and self._loose:
-            start = self._held.lstrip()
-            if start.startswith(_THINK):
-                self._mode, self._held = "thinking", start.removeprefix(_THINK)
-            elif _THINK.startswith(start):
-                return
-        if self._mode == "thinking":
-            self._route_thought()
-        if self._mode == "after_thinking":
-            self._held = self._held.lstrip()
-        if self._mode in ("opening", "after_thinking") and (start := "".join(self._held[:200].split())):
+        self._held = (self._held + chunk).lstrip() if self._after_markup else self._held + chunk
+        if self._mode == "opening" and (start := "".join(self._held[:200].split())):
             openings = _CALL_OPENINGS if self._loose and self._prompt.tools else ()
             if start.startswith(openings):
                 self._mode = "maybe_call"
@@ -213,22 +213,35 @@ class CompletionBuilder:
                 self._mode, chunk, self._held = "text", self._held, ""
                 self._emit_text(chunk)
 
-    def _route_thought(self) -> None:
-        thought, closed, rest = self._held.partition(_END_THINK)
-        if closed:
-            self._mode = "after_thinking"
-        elif (at := thought.rfind("<")) >= 0 and _END_THINK.startswith(thought[at:]):
-            thought, rest = thought[:at], thought[at:]
-        self._held = rest
-        self._emit_reasoning(thought if self._thought else thought.lstrip())
+    def _text_was_reasoning(self) -> None:
+        """Followers who have been shown it as text are told to start again."""
+        if self._calls:
+            return
+        text, shown = "".join([*self._text, self._held]).lstrip(), self._text and not self._withholding
+        self._text, self._held, self._mode, self._withholding = [], "", "opening", False
+        if text and not (self._thought or self._thoughts):
+            self.started_in_reasoning = True
+        if shown:
+            self._emit(Delta("restart"))
+            if earlier := "\n".join(filter(None, [*(each.text for each in self._thoughts), "".join(self._thought)])):
+                self._emit(Delta("reasoning", earlier))
+        self._emit_reasoning(text)
 
     def _release(self) -> None:
-        held, self._held = self._held, ""
-        if self._mode == "thinking":
-            self._emit_reasoning(held)
-        elif self._mode == "maybe_call" and (calls := calls_in_text(held, {t.name for t in self._prompt.tools})):
-            if not self._calls:  # else the text only repeats them
-                for index, (name, arguments) in enumerate(calls):
-                    self.call(index, None, name, arguments)
-        elif held.strip():
+        if self._withholding and self._known_to_reason and self.truncated:  # cut off before the closing tag
+            self._text_was_reasoning()
+        if self._text and not self.truncated and self.started_in_reasoning is None:
+            self.started_in_reasoning = False
+        self._stop_withholding()
+        held, self._held, tools = self._held, "", self._prompt.tools
+        calls = calls_in_text(held, {tool.name for tool in tools}) if self._mode == "maybe_call" else []
+        if held.strip() and not calls:
             self._emit_text(held)
+        for piece in self._call_markup if tools else ():
+            found = calls_in_markup(piece.text, tools)
+            if found and piece.kind == "unclosed_calls" and self.truncated:
+                found[-1] = found[-1][0], "{"  # so that it can't run
+            calls += found
+        if not self._calls:  # else the text only repeats them
+            for index, (name, arguments) in enumerate(calls):
+                self.call(index, None, name, arguments)

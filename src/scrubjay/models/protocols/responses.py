@@ -1,14 +1,15 @@
 """OpenAI's Responses API, used without server-side state. Only there can its newer models reason and call tools."""
 
+import hashlib
+import re
 from typing import Any
-
-from msgspec import Raw
 
 from scrubjay.domain.messages import Image, Message, Text, ToolResult
 from scrubjay.domain.prompts import ModelInfo, Prompt, ToolSpec, Usage
 from scrubjay.domain.records import Json
 from scrubjay.domain.text import clean_json, to_json
 from scrubjay.models.failures import declined, reported_error
+from scrubjay.models.known_models import capabilities_of
 from scrubjay.models.protocols.history import CallIds, result_text, stored_json, valid_arguments
 from scrubjay.models.protocols.reply import CompletionBuilder, OnDelta
 from scrubjay.models.protocols.schemas import JSON_ONLY, strict_schema
@@ -16,6 +17,7 @@ from scrubjay.models.providers import Dialect
 
 _MIN_OUTPUT = 16
 _PHASES = ("commentary", "final_answer")
+_TAKES_BREAKPOINTS = re.compile(r"gpt-(5[.-][6-9]\b|[6-9])")
 
 
 def _content(part: Text | Image) -> Json:
@@ -57,21 +59,30 @@ def _tool(tool: ToolSpec, strict: bool) -> Json:
     return entry | {"parameters": closed or parameters, "strict": closed is not None}
 
 
+def _system(model: ModelInfo, text: str) -> Json:
+    """A message of `input`, where it is cached. A top-level `instructions` can't be marked for the cache."""
+    content = _content(Text(text))
+    if _TAKES_BREAKPOINTS.search(model.name):  # so that the agent's other conversations find it too
+        content["prompt_cache_breakpoint"] = {"mode": "explicit"}
+    # Open models' templates seldom know the role "developer".
+    return {"role": "developer" if capabilities_of(model.name).reasons else "system", "content": [content]}
+
+
 def encode(model: ModelInfo, prompt: Prompt, dialect: Dialect, stream: bool) -> Json:
-    settings, ids = prompt.settings, CallIds()
+    settings, ids, system = prompt.settings, CallIds(), prompt.system
     text: Json = {"verbosity": settings.verbosity} if settings.verbosity else {}
     items = [item for message in prompt.messages for item in _items(message, ids)]
     if wanted := settings.response_format:
         text["format"] = {"type": wanted.get("type")}
         if wanted.get("type") == "json_schema":
             text["format"] |= {"name": "reply", "strict": False, **wanted.get("json_schema", {})}
-        elif wanted.get("type") == "json_object":  # the instructions don't count as a message
-            items.insert(0, {"role": "developer", "content": JSON_ONLY})
+        elif wanted.get("type") == "json_object":
+            system = f"{system}\n\n{JSON_ONLY}"
     body = {
         "model": model.name,
         "tools": [_tool(tool, settings.strict) for tool in prompt.tools] or None,
-        "instructions": prompt.system or None,
-        "input": items,
+        "input": [_system(model, system), *items] if system else items,
+        "prompt_cache_key": hashlib.sha256(system.encode()).hexdigest()[:32] if system else None,
         "store": False,
         "include": ["reasoning.encrypted_content"],
         "tool_choice": "required" if prompt.tools and prompt.require_tool else None,
@@ -84,15 +95,11 @@ def encode(model: ModelInfo, prompt: Prompt, dialect: Dialect, stream: bool) -> 
     return {key: value for key, value in body.items() if value is not None}
 
 
-def without_reasoning(body: Json) -> Json:
-    return body | {"input": [item for item in body["input"] if not isinstance(item, Raw)]} if "input" in body else body
-
-
 class ResponsesReader:
     """Reads a whole response, or the events of a streamed one."""
 
     def __init__(self, prompt: Prompt, on_delta: OnDelta | None) -> None:
-        self.reply = CompletionBuilder(prompt, on_delta, loose=False)
+        self.reply = CompletionBuilder(prompt, on_delta)
         self._thought: str | None = None  # an encrypted reasoning item, which goes back with the call that it led to
 
     def feed(self, event: Any) -> None:
