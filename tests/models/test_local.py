@@ -19,13 +19,26 @@ from tests.support.terminal import User
 
 pytest.importorskip("xllamacpp")
 
-SMALL, LARGE = RECIPES["smollm2-1.7b-instruct"], RECIPES["qwen3-4b-instruct"]
+LARGE, SMALL, OLD = (RECIPES[name] for name in ("qwen3-4b-instruct", "smollm3-3b", "smollm2-1.7b-instruct"))
 CHATML = (
     "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}<|im_start|>assistant\n"
 )
 
 
-def tiny_model():
+def safetensors(shapes):
+    header, data = {}, b""
+    for name, shape in shapes:
+        values = np.full(shape, 0 if name.endswith("proj") else 1, "<f4")
+        if name == "embed_tokens":
+            values[-1] = 2  # so that it always says "ab"
+        raw = (values.view("<u4") >> 16).astype("<u2").tobytes()
+        header[f"model.{name}.weight"] = {"dtype": "BF16", "shape": shape, "data_offsets": [len(data), len(data + raw)]}
+        data += raw
+    head = json.dumps(header).encode().ljust(4096)
+    return len(head).to_bytes(8, "little") + head + data
+
+
+def tiny_model(recipe=OLD):
     from gguf.vocab import bytes_to_unicode
 
     special = ["<|im_start|>", "<|im_end|>"]
@@ -34,24 +47,18 @@ def tiny_model():
     shapes |= {f"layers.0.{name}_layernorm": (64,) for name in ("input", "post_attention")}
     shapes |= {f"layers.0.self_attn.{name}_proj": (64, 64) for name in "qkvo"}
     shapes |= {f"layers.0.mlp.{name}_proj": (64, 64) for name in ("gate", "up", "down")}
-    header, data = {}, b""
-    for name, shape in shapes.items():
-        values = np.full(shape, 0 if name.endswith("proj") else 1, "<f4")
-        if name == "embed_tokens":
-            values[-1] = 2  # so that it always says "ab"
-        raw = (values.view("<u4") >> 16).astype("<u2").tobytes()
-        header[f"model.{name}.weight"] = {"dtype": "BF16", "shape": shape, "data_offsets": [len(data), len(data + raw)]}
-        data += raw
+    shards = [name for name in recipe.files if name.endswith(".safetensors")]
     config = dict.fromkeys(["hidden_size", "intermediate_size"], 64) | {"max_position_embeddings": 8192}
     config |= dict.fromkeys(["num_hidden_layers", "num_attention_heads", "num_key_value_heads", "eos_token_id"], 1)
     config |= {"bos_token_id": 0, "rope_theta": 1e4, "rms_norm_eps": 1e-5}
+    config["model_type"] = "smollm3" if recipe is SMALL else "llama"
     vocabulary = {"vocab": {token: number for number, token in enumerate(tokens)}, "merges": ["a b"]}
-    head = json.dumps(header).encode().ljust(4096)
+    added = [{"content": token, "id": number, "special": True} for number, token in enumerate(special)]
     return {
         "config.json": json.dumps(config).encode(),
-        "tokenizer.json": json.dumps({"model": vocabulary, "added_tokens": [{"content": t} for t in special]}).encode(),
+        "tokenizer.json": json.dumps({"model": vocabulary, "added_tokens": added}).encode(),
         "tokenizer_config.json": json.dumps({"chat_template": CHATML}).encode(),
-        "model.safetensors": len(head).to_bytes(8, "little") + head + data,
+        **{name: safetensors([*shapes.items()][at :: len(shards)]) for at, name in enumerate(shards)},
     }
 
 
@@ -66,7 +73,7 @@ def environ(lab, tmp_path):
 
 
 def publish(hub, recipe=SMALL, files=None):
-    for name, content in (files or tiny_model()).items():
+    for name, content in (files or tiny_model(recipe)).items():
 
         async def file(_, content=content):
             return web.Response(
@@ -80,17 +87,17 @@ async def test_the_first_start_falls_back_converts_and_answers(lab, catalog, env
     models = catalog(environ)
     before = models.download_status("local/default")
     assert (before.state, "2.5 GB" in before.message, lab.requests) == ("missing", True, [])
-    with pytest.raises(ModelError, match=r"Qwen3.* can't be fetched.*SmolLM2.* can't be fetched"):
+    with pytest.raises(ModelError, match=r"Qwen3.* can't be fetched.*SmolLM3.* can't be fetched"):
         await models.complete(["local/default"], ask())
 
     publish(lab)
     reports = [report async for report in models.pull("local/default")]
-    assert any("can't be fetched. Downloading SmolLM2-1.7B-Instruct (3.4 GB)" in r.message for r in reports)
+    assert any("can't be fetched. Downloading SmolLM3-3B (6.2 GB)" in r.message for r in reports)
     assert (reports[-1].state, models.download_status(f"local/{SMALL.name}")) == ("ready", reports[-1])
     completion = await models.complete(["local/default"], ask(max_output_tokens=3, temperature=0))
     assert (completion.parts[0].text, completion.truncated) == ("ababab", True)
     with pytest.raises(ModelError) as caught:
-        await models.complete(["local/default"], ask("x" * 9000))
+        await models.complete(["local/default"], ask("x" * 17_000))
     assert caught.value.kind == "overflow"
     assert not (tmp_path / "files" / SMALL.file_name).with_suffix(".partial").exists()
 
@@ -138,7 +145,7 @@ asyncio.run(main())
 
 
 async def test_the_model_needs_its_key_and_dies_with_a_killed_server(lab, environ, tmp_path):
-    publish(lab)
+    publish(lab, OLD)
     command = (sys.executable, "-c", PARENT, tmp_path)
     parent = await asyncio.create_subprocess_exec(
         *command, env=environ | {"PATH": os.defpath}, stdout=asyncio.subprocess.PIPE

@@ -82,8 +82,33 @@ async def _ask_each(
     return [answers.get(key) for key in keys]
 
 
-_EXTRACT = "For each numbered message, list the lasting facts that the user states. Answer in JSON."
-_EXTRACT_EXAMPLE: list[tuple[str, Any]] = []
+def _fact(quote: str, topic: str, fact: str) -> Json:
+    return {"quote": quote, "topic": topic, "fact": fact}
+
+
+_EXTRACT = (
+    "For each numbered message, list the lasting facts that the user states about themselves and their life. "
+    "Copy the exact words as the quote, choose a topic, and write the fact in English. Keep names, numbers and dates. "
+    "Questions, requests, wishes, moods and other people's words hold no facts. Answer in JSON.\n"
+    f"Topics: {', '.join(TOPICS)}."
+)
+_EXTRACT_EXAMPLE: list[tuple[str, Any]] = [
+    (
+        '"Hi, I\'m Omar. I can\'t eat gluten, so what can I bake?"',
+        [
+            _fact("I'm Omar", "name", "The user's name is Omar."),
+            _fact("I can't eat gluten", "diet", "The user can't eat gluten."),
+        ],
+    ),
+    ('"Write a note to my landlord."', []),
+    ('"Trabajo de noche en una panadería."', [_fact("Trabajo de noche en una panadería", "work", "The user works nights in a bakery.")]),
+    ('"I wish I had a horse. Maybe one day."', []),
+    ('"Oops, my son is 9, not 8."', [_fact("my son is 9", "family", "The user's son is 9.")]),
+    ('"So tired today. Thanks for the help!"', []),
+    ('"We sold the van last Monday."', [_fact("We sold the van last Monday", "possession", "The user sold their van last Monday.")]),
+    ('"The ad says I could be a pilot in six weeks."', []),
+    ('(asked: "Where are you based?") "Porto"', [_fact("Porto", "home", "The user lives in Porto.")]),
+]
 _TEXT = {"type": "string"}
 _FACTS = {
     "type": "array",
@@ -109,7 +134,21 @@ async def extract(ask: Ask, statements: Sequence[Statement]) -> list[Candidate]:
     return found
 
 
-_COMPARE = "Say whether each new fact is the same as the old one, replaces it, or both hold. Answer in JSON."
+_COMPARE = (
+    "Each line has an old fact about a user, and a new one. Answer in JSON, for each line:\n"
+    '"same" if the new fact only repeats the old one,\n'
+    '"changed" if the old fact is no longer true,\n'
+    '"both" if both facts can be true together.'
+)
+_COMPARE_EXAMPLE = [
+    ("Old: The user plays chess. New: The user plays the flute.", "both"),
+    ("Old: The user is a baker. New: The user now works as a bus driver.", "changed"),
+    ("Old: The user has a son called Ali. New: The user's son is named Ali.", "same"),
+    ("Old: The user can't eat eggs. New: The user can't eat soy.", "both"),
+    ("Old: The user's exam is on 3 May. New: The user's exam is on 9 May.", "changed"),
+    ("Old: The user lives in Porto. New: The user's aunt lives in Faro.", "both"),
+    ("Old: The user has a van. New: The user sold their van.", "changed"),
+]
 
 
 def _terms(text: str) -> set[str]:
@@ -125,12 +164,12 @@ async def reconcile(ask: Ask, known: Sequence[KnownFact], new: Sequence[Candidat
         scores = {i: len(terms[i] & terms[at]) + (facts[i].topic == facts[at].topic) for i in range(at)}
         pairs += [(i, at) for i in sorted(scores, key=lambda i: (-scores[i], -i))[:_MAX_RIVALS] if scores[i]]
     lines = [f"Old: {facts[old].text} New: {facts[at].text}" for old, at in pairs]
-    schema = {"type": "string", "enum": ["same", "replaces", "both"]}
-    answers = dict(zip(pairs, await _ask_each(ask, _COMPARE, [], lines, schema), strict=True)) if pairs else {}
+    schema = {"type": "string", "enum": ["same", "changed", "both"]}
+    answers = dict(zip(pairs, await _ask_each(ask, _COMPARE, _COMPARE_EXAMPLE, lines, schema), strict=True)) if pairs else {}
     return [
         Verdict(
             any(answer == "same" for (_, later), answer in answers.items() if later == at),
-            tuple(old for (old, later), answer in answers.items() if later == at and answer == "replaces"),
+            tuple(old for (old, later), answer in answers.items() if later == at and answer == "changed"),
         )
         for at in range(len(known), len(facts))
     ]

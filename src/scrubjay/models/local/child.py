@@ -19,6 +19,8 @@ from scrubjay.models.local.recipes import Recipe
 
 State = Literal["missing", "downloading", "converting", "loading", "ready", "failed"]
 
+_TEMPERATURE = 0.2  # unless the agent sets one. At llama.cpp's 0.8, small models misquote what they remember.
+
 
 class Job(msgspec.Struct, frozen=True):
     folder: str
@@ -42,9 +44,11 @@ def _download(recipe: Recipe, into: Path, message: str, notify: OnProgress) -> N
     from huggingface_hub import hf_hub_download
     from huggingface_hub.utils import tqdm
 
+    finished = 0  # bytes of the files before this one
+
     class Meter(tqdm):  # type: ignore[misc]
         def __init__(self, *args: Any, **options: Any) -> None:
-            self.done, self.reported_at = options.get("initial") or 0, 0.0
+            self.done, self.reported_at = finished + (options.get("initial") or 0), 0.0
             super().__init__(*args, **options | {"disable": True})
 
         def update(self, n: float = 1) -> None:
@@ -54,7 +58,7 @@ def _download(recipe: Recipe, into: Path, message: str, notify: OnProgress) -> N
                 notify(Progress("downloading", message, min(self.done, recipe.size), recipe.size))
 
     for name in recipe.files:
-        hf_hub_download(recipe.repo, name, local_dir=into, tqdm_class=Meter if name == recipe.files[-1] else None)
+        finished += Path(hf_hub_download(recipe.repo, name, local_dir=into, tqdm_class=Meter)).stat().st_size
     notify(Progress("downloading", message, recipe.size, recipe.size))
 
 
@@ -101,9 +105,11 @@ def _serve(job: Job, recipe: Recipe) -> Any:
     options = xllamacpp.CommonParams()
     options.model.path = str(Path(job.folder, recipe.file_name))
     options.n_ctx = recipe.window
-    # A guided turn has two prompts. With a slot each, neither has to be read again from its start.
-    options.n_parallel, options.kv_unified, options.cache_idle_slots = 2 if recipe.guided else 1, True, False
-    options.cache_ram_mib = 1024
+    # One prompt at a time. The others, such as those that extract facts, wait in the cache and aren't read again.
+    options.n_parallel, options.cache_ram_mib = 1, 1024
+    options.sampling.temp = _TEMPERATURE
+    if recipe.template:
+        options.chat_template = Path(__file__).with_name(recipe.template).read_text(encoding="utf-8")
     options.hostnames, options.port, options.api_keys = ["127.0.0.1"], 0, [job.key]
     options.ui = options.endpoint_slots = options.warmup = False
     if (threads := os.environ.get("SCRUBJAY_LOCAL_THREADS", "")).isdecimal() and int(threads):

@@ -1,7 +1,8 @@
-"""Turns SmolLM2's published weights (bfloat16 safetensors) into an 8-bit GGUF file, without needing PyTorch."""
+"""Turns SmolLM's published weights (bfloat16 safetensors) into an 8-bit GGUF file, without needing PyTorch."""
 
 import json
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scrubjay.domain.records import Json
+
+# By the model's type: llama.cpp's name for the way that it splits text before tokenizing.
+_PRE_TOKENIZERS = {"llama": "smollm", "smollm3": "llama-bpe"}
 
 
 def _read(path: Path) -> Any:
@@ -29,18 +33,21 @@ def _describe_network(writer: Any, config: Json) -> None:
 
 def _describe_tokenizer(writer: Any, config: Json, source: Path) -> None:
     tokenizer = _read(source / "tokenizer.json")
-    numbers, merges = tokenizer["model"]["vocab"], tokenizer["model"]["merges"]
+    added, merges = tokenizer["added_tokens"], tokenizer["model"]["merges"]
+    numbers = tokenizer["model"]["vocab"] | {each["content"]: each["id"] for each in added}
     tokens = sorted(numbers, key=numbers.get)
-    special = {added["content"] for added in tokenizer["added_tokens"]}
+    kinds = gguf.TokenType
+    added_kinds = {each["content"]: kinds.CONTROL if each["special"] else kinds.USER_DEFINED for each in added}
     writer.add_tokenizer_model("gpt2")
-    writer.add_tokenizer_pre("smollm")
+    writer.add_tokenizer_pre(_PRE_TOKENIZERS[config["model_type"]])
     writer.add_token_list(tokens)
-    writer.add_token_types([gguf.TokenType.CONTROL if token in special else gguf.TokenType.NORMAL for token in tokens])
+    writer.add_token_types([added_kinds.get(token, kinds.NORMAL) for token in tokens])
     writer.add_token_merges([merge if isinstance(merge, str) else " ".join(merge) for merge in merges])
     writer.add_bos_token_id(config["bos_token_id"])
     writer.add_eos_token_id(config["eos_token_id"])
     writer.add_add_bos_token(False)
-    writer.add_chat_template(_read(source / "tokenizer_config.json")["chat_template"])
+    if template := _read(source / "tokenizer_config.json").get("chat_template"):
+        writer.add_chat_template(template)
 
 
 def _tensors(path: Path) -> Iterator[tuple[str, NDArray[np.float32]]]:
@@ -59,13 +66,13 @@ def _tensors(path: Path) -> Iterator[tuple[str, NDArray[np.float32]]]:
 
 def convert(source: Path, target: Path) -> None:
     config = _read(source / "config.json")
-    writer = gguf.GGUFWriter(target, "llama", use_temp_file=True)
+    writer = gguf.GGUFWriter(target, config["model_type"], use_temp_file=True)
     _describe_network(writer, config)
     _describe_tokenizer(writer, config, source)
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
     heads = {"q_proj": config["num_attention_heads"], "k_proj": config["num_key_value_heads"]}
     eight_bits = gguf.GGMLQuantizationType.Q8_0
-    for key, values in _tensors(source / "model.safetensors"):
+    for key, values in chain.from_iterable(map(_tensors, sorted(source.glob("*.safetensors")))):
         if count := heads.get(key.split(".")[-2]):  # llama.cpp interleaves the two halves of each rotary head
             values = values.reshape(count, 2, -1, values.shape[1]).swapaxes(1, 2).reshape(values.shape)
         name = names.get_name(key, try_suffixes=(".weight",))

@@ -11,7 +11,6 @@ from scrubjay.domain.home import expanded
 from scrubjay.domain.prompts import Completion, ModelInfo, Prompt
 from scrubjay.models.fallback import Candidate
 from scrubjay.models.local.child import Progress
-from scrubjay.models.local.guide import guided_answer
 from scrubjay.models.local.process import ModelProcess
 from scrubjay.models.local.recipes import RECIPES, Recipe
 from scrubjay.models.protocols.exchange import exchange
@@ -106,9 +105,8 @@ class LocalProvider:
         process = self._start(name)
         async for _ in process.follow():
             pass
-        if (recipe := process.report.recipe) is None:
+        if process.report.recipe is None:
             raise ModelError("model_not_found", process.report.message)
         endpoint = Endpoint("local", "openai", f"{process.report.url}/v1", config=_SLOW_PROVIDER, keys=(process.key,))
-        ask = partial(exchange, self._transport, endpoint, process.key, self.info(name), {})
         async with self._lock:
-            return await (guided_answer(ask, prompt, on_delta) if recipe.guided else ask(prompt, on_delta))
+            return await exchange(self._transport, endpoint, process.key, self.info(name), {}, prompt, on_delta)

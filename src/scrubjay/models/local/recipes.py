@@ -7,10 +7,10 @@ class Recipe(Struct, frozen=True):
     name: str
     title: str
     repo: str
-    files: tuple[str, ...]  # one GGUF file, or what `convert` needs to make one; the largest last
+    files: tuple[str, ...]  # one GGUF file, or what `convert` needs to make one
     size: int
     window: int
-    guided: bool = False  # too small to choose and call tools unaided
+    template: str | None = None  # a chat template beside this module, in place of the model's own
 
     @property
     def file_name(self) -> str:
@@ -20,6 +20,8 @@ class Recipe(Struct, frozen=True):
     def label(self) -> str:
         return f"{self.title} ({self.size / 1e9:.1f} GB)"
 
+
+_DESCRIPTION = ("config.json", "tokenizer.json", "tokenizer_config.json")
 
 RECIPES = {
     recipe.name: recipe
@@ -34,13 +36,22 @@ RECIPES = {
             window=16_384,
         ),
         Recipe(
+            "smollm3-3b",
+            "SmolLM3-3B",
+            "HuggingFaceTB/SmolLM3-3B",
+            (*_DESCRIPTION, "model-00001-of-00002.safetensors", "model-00002-of-00002.safetensors"),
+            size=6_150_235_008,
+            window=16_384,
+            template="smollm3.jinja",
+        ),
+        Recipe(
             "smollm2-1.7b-instruct",
             "SmolLM2-1.7B-Instruct",
             "HuggingFaceTB/SmolLM2-1.7B-Instruct",
-            ("config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors"),
+            (*_DESCRIPTION, "model.safetensors"),
             size=3_422_777_952,
             window=8_192,
-            guided=True,
+            template="smollm2.jinja",
         ),
     )
 }
