@@ -86,6 +86,7 @@ class Message(Record, kw_only=True, frozen=True):
     name: str | None = None
     sender_id: str | None = None
     group_id: str | None = None
+    timezone: str | None = None  # its writer's at the time, for the stamp that the model sees
     origin: Origin | None = None
     awaiting: tuple[str, ...] = ()  # ids of the calls that wait for the client
     client_calls: tuple[str, ...] = ()  # those of them that are for the client's own tools

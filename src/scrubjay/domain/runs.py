@@ -180,6 +180,7 @@ class PromptTrace(Value, frozen=True):
     last_seq: int
     require_tool: bool = False
     settings: ModelSettings = ModelSettings()
+    timezone: str | None = None  # of the stamps. Steps of earlier releases had none.
 
 
 class Step(Record, kw_only=True, frozen=True):

@@ -59,7 +59,7 @@ async def preview_prompt(store: Store, sources: PromptSources, ctx: RunContext) 
         raise Invalid("This session has no conversation yet.")
     context = await messages.in_window(store, conversation.id)
     tool_set = ToolSet(ctx, (), CallHistory())
-    draft = await draft_prompt(store, ctx, conversation, context, tool_set, TurnOptions(), sources.sections)
+    draft = await draft_prompt(store, ctx, conversation, context, tool_set, TurnOptions(), sources)
     return PromptPreview(conversation, context, draft)
 
 
@@ -95,5 +95,5 @@ async def step_prompt(sql: Sql, step: Step) -> Prompt | None:
     context = await messages.context_as_it_was(sql, step.conversation_id, trace.generation, trace.last_seq)
     held = await scoped_blocks.visible(sql, (await CONVERSATIONS.get(sql, step.conversation_id)).scope, step.agent_id)
     masks = await find_masks(sql, step.agent_id, held, context, until=micros(step.created_at))
-    shown = model_messages(apply_masks(context, masks), step.agent_id, step.context_window)
+    shown = model_messages(apply_masks(context, masks), step.agent_id, step.context_window, trace.timezone)
     return Prompt(head[0], shown, head[1], trace.require_tool, trace.settings)

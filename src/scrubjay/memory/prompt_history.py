@@ -8,10 +8,12 @@ from msgspec.structs import replace
 
 from scrubjay.domain.messages import Image, Message, Part, Text, ToolCall, ToolResult, spoken_text
 from scrubjay.domain.text import clip, estimate_tokens
+from scrubjay.memory.stamps import stamped
 
 _IMAGE_TOKENS = 1000
 _FRAME_TOKENS = 6
 _SENT_AS_THEY_ARE = frozenset(("user", "assistant", "tool"))
+_INPUT, _UNSTAMPED = ("user", "system"), ("note", "heartbeat", "prompt", "move")
 _author, _parts_of = attrgetter("agent_id"), attrgetter("parts")  # every step walks the whole window with these
 
 
@@ -103,17 +105,22 @@ def _note_index(shown: Sequence[Message]) -> int:
     return sum(message.origin == "note" for message in shown)
 
 
-def model_messages(window: Sequence[Message], agent_id: str, window_tokens: int) -> list[Message]:
-    """Summaries come first, and each note before the user's message that it followed in the log."""
+def model_messages(window: Sequence[Message], agent_id: str, window_tokens: int, timezone: str | None) -> list[Message]:
+    """Summaries come first, and each note before the user's message that it followed in the log.
+
+    Input is stamped with its time, unless there is no `timezone`.
+    """
     summaries: list[Message] = []
     shown: list[Message] = []
     for message in visible_to(agent_id, window):
         role = message.role
+        if timezone and role in _INPUT and message.origin not in _UNSTAMPED:
+            message = stamped(message, timezone)
         if role in _SENT_AS_THEY_ARE:
             if message.parts or role == "user":
                 shown.append(message)
         elif role == "summary":
-            summaries += _summary(message)
+            summaries += _summary(stamped(message, timezone) if timezone else message)
         elif role == "system" and message.origin == "note":
             shown.insert(_note_index(shown), _as_user(message, "system_note"))
         elif role == "system" and message.origin is None:

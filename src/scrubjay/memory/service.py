@@ -13,11 +13,9 @@ from msgspec.structs import replace
 from scrubjay.domain.agents import Agent
 from scrubjay.domain.errors import NotFound, ScrubjayError, Unavailable
 from scrubjay.domain.files import ViewLimits, view_limits
-from scrubjay.domain.messages import Message
 from scrubjay.domain.scopes import Scope
 from scrubjay.memory.files import directories
 from scrubjay.memory.files.uploads import Upload
-from scrubjay.memory.recall import recall
 from scrubjay.memory.search import indexer
 from scrubjay.memory.search.embedders import Embedders
 from scrubjay.memory.search.engine import Search
@@ -88,10 +86,6 @@ class Memory:
         if window:
             limits = view_limits(replace(agent, max_files_open=limits.files), window)
         return await directories.render(store, scope, agent.id, folders, limits)
-
-    async def recall(self, store: Store, scope: Scope, agent_id: str, message: Message, count: int) -> str:
-        """The note of memories that goes before the user's message, or "" if there are none."""
-        return await recall(self.search, store, scope, agent_id, message, count)
 
     def note_turn_end(self) -> None:
         self._turn_ended_at = time.monotonic()

@@ -36,18 +36,21 @@ def list_runs(client: Client, as_json: bool, agent: str | None, active: bool, li
 
 
 def show(client: Client, as_json: bool, run_id: str) -> None:
-    """Show a run with its usage and messages."""
+    """Show a run with its usage, what was recalled for it, and its messages."""
     path = f"/v1/runs/{segment(run_id)}"
     run, usage = client.get(path), client.get(f"{path}/usage")
     messages = list(client.pages(f"{path}/messages", order="asc"))
+    recalled = client.find(f"{path}/recalled") or []  # Letta's server has no such route
     if as_json:
-        print_json(run | {"usage": usage, "messages": messages})
+        print_json(run | {"usage": usage, "recalled": recalled, "messages": messages})
         return
     fields = {key: run.get(key) for key in ("id", "agent_id", "conversation_id", "status", "stop_reason")}
     error = (run.get("metadata") or {}).get("error")
     fields["error"] = error.get("message") if isinstance(error, dict) else error
     cost = None if usage.get("cost_usd") is None else dollars(usage["cost_usd"])
     print_fields(fields | {"started": local_time(run["created_at"]), "tokens": usage.get("total_tokens"), "cost": cost})
+    for each in recalled:
+        say(f"\n[recalled {each['kind']}] {each['text']}")
     for message in messages:
         say(f"\n[{message['message_type'].removesuffix('_message')}] {_text(message)}")
 

@@ -53,6 +53,17 @@ function Step({ run, step, position, span, entries }) {
   </li>`;
 }
 
+function Recalled({ run, revision }) {
+  const recalled = useGet(path`runs/${run.id}/recalled`, {}, { revision }).data ?? [];
+  return (
+    recalled.length > 0 &&
+    html`<h2>Recalled</h2>
+    <ul class="card padded stack tight" aria-label="Recalled">
+      ${recalled.map((each) => html`<li key=${each.id}><span class="badge">${each.kind}</span> ${each.text}</li>`)}
+    </ul>`
+  );
+}
+
 function Timeline({ run }) {
   const revision = `${run.status} ${run.step_count}`;
   const pages = usePages(path`runs/${run.id}/steps`, { order: "asc" }, { size: 50, revision });
@@ -61,6 +72,7 @@ function Timeline({ run }) {
   const input = entries.filter((entry) => entry.kind === "user").slice(-3);
   const span = Math.max(run.total_duration_ns ?? 0, ...(pages.data ?? []).map((step) => endOf(run, step)));
   return html`${input.length > 0 && html`<h2>Input</h2>${input.map((entry) => html`<${Entry} key=${entry.key} entry=${entry} />`)}`}
+    <${Recalled} run=${run} revision=${revision} />
     <h2>Steps</h2>
     <${Loaded} from=${pages} empty=${html`<${Empty} title="No step has ended" />`}>
       ${(steps) => html`<ol class="stack" aria-label="Steps">

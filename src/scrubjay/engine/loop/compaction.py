@@ -44,7 +44,7 @@ class Compactor:
     async def compact(self, trigger: str, limit: int, *, mid_turn: bool) -> Compaction | None:
         """None if nothing can be evicted. `limit` is in estimated tokens. Only a manual compaction raises."""
         ctx, settings, draft = self.ctx, self.settings, self.draft
-        summarizer = Summarizer(self.models, settings, limit)
+        summarizer = Summarizer(self.models, settings, limit, ctx.timezone)
         share = settings.sliding_window_percentage if settings.mode.endswith("sliding_window") else 1.0
         room = limit * min(1 - settings.sliding_window_percentage, _MAX_KEPT)
         shown = PromptMask(ctx.mask.secrets).window(apply_masks(self.window, draft.view.masks))
@@ -81,14 +81,15 @@ class Compactor:
         """Whether what must stay is too large by itself, so that the history would be given up for nothing."""
         ctx, gone = self.ctx, {message.id for message in leaving}
         staying = [message for message in self.window if message.id not in gone]
-        return message_tokens(model_messages(staying, ctx.agent.id, ctx.context_window)) > ctx.context_window
+        shown = model_messages(staying, ctx.agent.id, ctx.context_window, ctx.timezone)
+        return message_tokens(shown) > ctx.context_window
 
     async def _summary(self, summarizer: Summarizer, leaving: Sequence[Message], limit: int) -> str:
         ctx, settings = self.ctx, self.settings
         chain = [ctx.model, *ctx.fallbacks]
         if settings.mode.startswith("self_"):
             with suppress(ModelError):
-                shown = model_messages(leaving, ctx.agent.id, ctx.context_window)
+                shown = model_messages(leaving, ctx.agent.id, ctx.context_window, ctx.timezone)
                 return await summarizer.in_own_context(chain, replace(self.draft.prompt, messages=shown))
         elif settings.model:
             with suppress(NotFound):

@@ -56,7 +56,7 @@ class ModelReply(Struct, frozen=True):
 
 def trace_of(draft: Draft, commit: Commit, last_seq: int) -> PromptTrace:
     prompt, generation = draft.prompt, commit.conversation.generation
-    return PromptTrace(draft.view.digest, generation, last_seq, prompt.require_tool, prompt.settings)
+    return PromptTrace(draft.view.digest, generation, last_seq, prompt.require_tool, prompt.settings, draft.timezone)
 
 
 def _possibly_rejected(window: Sequence[Message], run_id: str) -> set[str]:
@@ -82,7 +82,7 @@ class ModelCall:
     ) -> None:
         self._models, self._sources = ctx.models, sources
         self._writer, self._ctx, self._tool_set, self._deadline = writer, ctx, tool_set, deadline
-        self._extra_notes: Sequence[str] = ()
+        self._extra_notes: Sequence[str] | None = None
         self.draft: Draft | None = None  # the last one sent
         self.step = Step(
             id=new_id("step"),
@@ -127,20 +127,18 @@ class ModelCall:
         reply = await self._call(await self._draft([m for m in window if m.id not in suspect_ids]))
         return replace(reply, draft=replace(reply.draft, evicted_ids=[*reply.draft.evicted_ids, *suspect_ids]))
 
-    async def _notes(self, window: Sequence[Message]) -> list[str]:
-        """Notes from hooks and recall, which go before the user's message at a turn's first step."""
-        ctx, run, recall = self._ctx, self._writer.run, self._sources.recall
+    async def _notes(self, window: Sequence[Message]) -> list[str] | None:
+        """What a hook puts before the user's message. None after a turn's first step."""
+        ctx, run = self._ctx, self._writer.run
         if run.steps or run.answers or not window:
-            return []
-        found = [await ctx.hooks.call("before_prompt_build", ctx=ctx, message=window[-1].text)]
-        if ctx.recall:
-            found.append(await recall(self._writer.store, ctx, window[-1]))
-        return [clean(text) for text in found if isinstance(text, str)]
+            return None
+        found = await ctx.hooks.call("before_prompt_build", ctx=ctx, message=window[-1].text)
+        return [clean(found)] if isinstance(found, str) else []
 
     async def _draft(self, window: Sequence[Message]) -> Draft:
-        writer, tool_set, sections, notes = self._writer, self._tool_set, self._sources.sections, self._extra_notes
+        writer, tool_set, sources, notes = self._writer, self._tool_set, self._sources, self._extra_notes
         options, conversation = writer.run.options, writer.conversation
-        return await draft_prompt(writer.store, self._ctx, conversation, window, tool_set, options, sections, notes)
+        return await draft_prompt(writer.store, self._ctx, conversation, window, tool_set, options, sources, notes)
 
     async def _compact(self, window: Sequence[Message], draft: Draft, trigger: str, limit: int) -> list[Message]:
         """The window afterwards, or nothing if it can't be made shorter."""

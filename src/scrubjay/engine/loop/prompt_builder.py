@@ -21,6 +21,7 @@ from scrubjay.memory import prompt as texts
 from scrubjay.memory.forgetting.removed_text import apply_masks, find_masks, shows_removed_text
 from scrubjay.memory.prompt_history import message_tokens, model_messages
 from scrubjay.memory.prompt_secrets import prompt_mask
+from scrubjay.memory.recall.selection import Recalled
 from scrubjay.store import prompts, scoped_blocks, user_details
 from scrubjay.store.conversations import stored_scope_id
 from scrubjay.store.sql import Store
@@ -34,7 +35,7 @@ class PromptSources(msgspec.Struct, frozen=True):
     """What a prompt holds besides the agent's instructions, blocks and messages."""
 
     sections: Sequence[PromptSection]  # further text for the system message
-    recall: Callable[[Store, RunContext, Message], Awaitable[str]]  # finds memories for the user's message
+    recall: Callable[[Store, RunContext, Sequence[Message]], Awaitable[Recalled]]  # for the window's last input
 
 
 class Draft(msgspec.Struct, frozen=True):
@@ -43,6 +44,7 @@ class Draft(msgspec.Struct, frozen=True):
     agent_id: str
     scope_id: str  # as it is stored with the head
     generation: int
+    timezone: str  # of the stamps on messages that have none of their own
     head: bytes  # the system message and tools, as they are stored for traces
     estimate: int  # our own count of the prompt's tokens
     view: MemoryView
@@ -94,6 +96,10 @@ async def _memory(
     return replace(view, masks=await find_masks(store, agent.id, held, window)), stored, ""
 
 
+def _without(window: Sequence[Message], ids: Sequence[str]) -> Sequence[Message]:
+    return [message for message in window if message.id not in ids] if ids else window
+
+
 async def draft_prompt(
     store: Store,
     ctx: RunContext,
@@ -101,18 +107,22 @@ async def draft_prompt(
     window: Sequence[Message],
     tool_set: ToolSet,
     options: TurnOptions,
-    sections: Sequence[PromptSection],
-    extra_notes: Sequence[str] = (),
+    sources: PromptSources,
+    opening_notes: Sequence[str] | None = None,
 ) -> Draft:
-    """`extra_notes` are further notes for the model, such as recalled memories."""
+    """`opening_notes` are given at a turn's first step, which is also when memories are recalled."""
     agent, made_at, scope_id = ctx.agent, now(), stored_scope_id(conversation, conversation.agent_id)
     view, stored, note = await _memory(store, ctx, conversation, window)
     evicted_ids = [] if view.digest else [m.id for m in window if m.origin == "note" and m.agent_id == agent.id]
-    notes = [new_message("system", text, origin="note", agent_id=agent.id) for text in (note, *extra_notes) if text]
-    if evicted_ids:
-        window = [message for message in window if message.id not in evicted_ids]
+    wordings = filter(None, (note, *(opening_notes or ())))
+    notes = [new_message("system", text, origin="note", agent_id=agent.id) for text in wordings]
+    window = _without(window, evicted_ids)
+    if ctx.recall and (opening_notes is not None or not view.digest):  # a fresh view has none of the earlier notes
+        recalled, stale_ids = await sources.recall(store, ctx, window)
+        notes += [recalled] if recalled else []
+        window, evicted_ids = _without(window, stale_ids), [*evicted_ids, *stale_ids]
     parts = [view.text, texts.render_rules(agent.tool_rules), *ctx.sections]
-    parts += [await section(store, ctx) for section in sections]
+    parts += [await section(store, ctx) for section in sources.sections]
     parts.append(texts.render_client_skills(options.client_skills))
     system = options.override_system or texts.system_text(ctx.instructions or texts.default_instructions(agent), parts)
     if options.client_instructions:
@@ -122,7 +132,7 @@ async def draft_prompt(
     specs = tool_set.specs()
     head = msgspec.json.encode((system, specs))
     masked = [*mask.window(apply_masks(window, view.masks)), *map(mask.message, notes)]
-    shown = model_messages(masked, agent.id, ctx.context_window)
+    shown = model_messages(masked, agent.id, ctx.context_window, ctx.timezone)
     settings = replace(ctx.model_settings, parallel_tool_calls=tool_set.parallel)
     reminded = bool(specs and window) and window[-1].origin == "heartbeat"
     return Draft(
@@ -131,6 +141,7 @@ async def draft_prompt(
         agent_id=agent.id,
         scope_id=scope_id,
         generation=conversation.generation,
+        timezone=ctx.timezone,
         head=head,
         estimate=len(head) // 4 + message_tokens(shown),
         view=replace(view, digest=hashlib.sha256(scope_id.encode() + head).hexdigest()[:32]),

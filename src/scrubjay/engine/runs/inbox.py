@@ -135,6 +135,8 @@ class Inbox:
         earlier = await _same_request(tx, run, resend) or await _same_answer(tx, conversation, run)
         if _is_answer(run):  # its context is the paused run's, and is built when it starts
             ctx = None
+        elif ctx:
+            run = replace(run, inbox=tuple(replace(message, timezone=ctx.timezone) for message in run.inbox))
         if earlier is None:
             commit = Commit(tx, conversation, run)
             if _is_answer(run):

@@ -230,7 +230,7 @@ class MessageHandler:
                 # A turn has the least rights among those whose words it reads.
                 alone = self._sender.direct or all(line.sender_id and not line.user_id for line in earlier)
                 request = replace(ctx.request, sender=replace(self._sender, owner=self._sender.owner and alone))
-                messages = _messages(earlier, self._line)
+                messages = _messages(earlier, self._line, ctx.timezone)
                 joined = await self._join_queued_turn(tx, ctx, request, messages)
                 run = None if joined else await enqueue(self._engine, tx, request, messages, self._chat)
         except (Busy, TooMany):
@@ -318,13 +318,13 @@ class MessageHandler:
         return "This is a new conversation. What I keep in memory is still there."
 
 
-def _messages(earlier: list[ChatLine], last: ChatLine) -> list[Message]:
+def _messages(earlier: list[ChatLine], last: ChatLine, timezone: str) -> list[Message]:
     """A message for each stretch of lines by one sender."""
     lines = [*earlier, last]
     if earlier:
         lines[0] = replace(lines[0], text=f"[Earlier in this chat, not yet answered]\n{lines[0].text}")
         lines[-1] = replace(last, text=f"[The message to answer]\n{last.text}")
     return [
-        new_message("user", "\n".join(line.text for line in stretch), sender_id=sender_id)
+        new_message("user", "\n".join(line.text for line in stretch), sender_id=sender_id, timezone=timezone)
         for sender_id, stretch in groupby(lines, lambda line: line.sender_id)
     ]

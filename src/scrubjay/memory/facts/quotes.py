@@ -16,6 +16,7 @@ _IN_QUOTATION_MARKS = re.compile(
 _MAX_NAME_WORDS = 3  # so few words in quotation marks are a name or a title, and not speech
 _CLAUSE_END = re.compile(r"[.!。！](?!\w)|[。！?？؟\n]")
 _QUESTION_MARKS = "?？؟"
+_MAX_QUESTION_CHARS = 200
 _PAUSE = re.compile(r"[,;:，、،¿—–]| - ")
 _WORD = re.compile(r"\w+")
 
@@ -60,3 +61,10 @@ def find_quote(quote: str, text: str) -> str | None:
 def _ends_in_question(text: str, at: int) -> bool:
     end = _CLAUSE_END.search(text, at)
     return end is not None and end[0] in _QUESTION_MARKS and not _PAUSE.search(text, at, end.start())
+
+
+def last_question(text: str) -> str:
+    """The question that the text ends with, if it does."""
+    text = text.strip()[-_MAX_QUESTION_CHARS:]
+    start = max((end.end() for end in _CLAUSE_END.finditer(text[:-1])), default=0)
+    return text[start:].strip() if text.endswith(tuple(_QUESTION_MARKS)) else ""

@@ -1,12 +1,15 @@
-"""Shows what an agent's next turn would be given, and lists skills."""
+"""Shows what an agent's next turn would be given and what was recalled for a past one, and lists skills."""
 
 from scrubjay.api.routing import Call, Router
 from scrubjay.context.description import describe, describe_skill
 from scrubjay.context.skills.selection import Verdict
 from scrubjay.domain.errors import Forbidden, Invalid, NotFound
+from scrubjay.domain.recall_notes import lines_of
 from scrubjay.domain.records import Json
 from scrubjay.domain.runs import ContextRequest, Entry
 from scrubjay.domain.scopes import group_audience
+from scrubjay.store import messages
+from scrubjay.store.runs import RUNS
 
 router = Router("/v1")
 
@@ -40,6 +43,14 @@ async def retrieve_run_context(
         audience=(group_audience(session_key or "") or "group:any") if shared else call.audience,
     )
     return describe(await call.node.contexts.build(call.store, request, need_model=False))
+
+
+@router.get("/runs/{run_id}/recalled", users=True)
+async def list_recalled(call: Call, run_id: str) -> list[Json]:
+    """The facts, messages and passages that recall added to the prompt in this run, as the model read them."""
+    await RUNS.get(call.store, run_id)
+    found = (line for message in await messages.of_run(call.store, run_id) for line in lines_of(message))
+    return [{"id": id, "kind": id.partition("-")[0], "text": text.removeprefix("- ")} for id, text in found]
 
 
 @router.get("/skills")

@@ -1,0 +1,1 @@
+"""Brings facts and older messages into a turn, with no tool call."""
