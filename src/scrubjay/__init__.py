@@ -10,6 +10,7 @@ _HOMES = {
     "AgentImportResult": "transfer.options",
     "ChatImportResult": "transfer.options",
     "Delivery": "domain.runs",
+    "Fact": "domain.facts",
     "Handler": "engine.handoffs.handlers",
     "NavigationState": "embedded",
     "OverBudget": "domain.budgets",
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
     from scrubjay.context.run_context import RunContext as RunContext
     from scrubjay.domain.budgets import OverBudget as OverBudget
     from scrubjay.domain.errors import ScrubjayError as ScrubjayError
+    from scrubjay.domain.facts import Fact as Fact
     from scrubjay.domain.runs import Delivery as Delivery
     from scrubjay.domain.startup import StartupTarget as StartupTarget
     from scrubjay.domain.startup import resolve_startup_target as resolve_startup_target

@@ -21,20 +21,24 @@ from scrubjay.domain.conversations import Conversation
 from scrubjay.domain.deliveries import check_delivery
 from scrubjay.domain.errors import Invalid, ScrubjayError
 from scrubjay.domain.events import Finished
+from scrubjay.domain.facts import Fact
 from scrubjay.domain.messages import Decider, new_message
 from scrubjay.domain.navigation import Edge
-from scrubjay.domain.records import new_id
+from scrubjay.domain.records import Json, new_id
 from scrubjay.domain.runs import Delivery, TurnOptions
 from scrubjay.domain.scopes import OWNER, Scope, user_audience
 from scrubjay.domain.text import clean, clean_json
 from scrubjay.domain.turn_events import TurnEvent, turn_events
+from scrubjay.engine.facts import requests as fact_requests
 from scrubjay.engine.handoffs.handlers import Handler
 from scrubjay.engine.handoffs.navigator import IsAvailable, Link
 from scrubjay.engine.runs.approvals import decision
 from scrubjay.engine.runs.feed import TurnResult
 from scrubjay.engine.runs.inbox import conversation_for
+from scrubjay.memory.facts import edits as fact_edits
 from scrubjay.runtime import Node, open_node
-from scrubjay.store import scoped_blocks
+from scrubjay.store import facts as fact_store
+from scrubjay.store import scoped_blocks, scopes
 from scrubjay.store.agents import AGENTS
 from scrubjay.store.conversations import CONVERSATIONS
 from scrubjay.store.sql import Tx
@@ -124,11 +128,14 @@ class Runtime:
         system: str = "",
         memory: Mapping[str, str] | None = None,
         tools: Iterable[str | Callable[..., Any]] = (),
+        facts: bool = False,
     ) -> str:
         """Returns the agent's id. If one of this name exists, it is kept as it is and only given the functions."""
         handle = model and self._node.models.info(self._node.model_names.handle(model)).handle
         name, system = _name(name, "An agent's name"), _text(system, "`system`")
-        agent = Agent(id=new_id("agent"), name=name, model=handle, system=system)
+        agent = Agent(
+            id=new_id("agent"), name=name, model=handle, system=system, profile={"facts": True} if facts else {}
+        )
         held = {"human": "", "persona": ""} if memory is None else memory
         first = [new_block(_name(key, "A block's label"), _text(held[key], f"The block {key!r}")) for key in held]
         tools = list(tools) if isinstance(tools, Iterable) and not isinstance(tools, str) else [tools]
@@ -158,6 +165,38 @@ class Runtime:
         """The agent's blocks by label, as the user has them, or else the owner."""
         scope = await self._scope(agent, user_id)
         return {block.label: block.value for block in await scoped_blocks.visible(self._store, scope, scope.agent_id)}
+
+    async def _scopes(self, agent: str, user_id: str | None) -> list[Scope]:
+        scope = await self._scope(agent, user_id)
+        return await scopes.of_audience(self._store, scope.audience, scope.agent_id)
+
+    async def facts(self, agent: str, *, user_id: str | None = None, include_superseded: bool = False) -> list[Fact]:
+        """What the agent has extracted about the user, or else the owner. Oldest first."""
+        held = await fact_store.of_scopes(self._store, [scope.id for scope in await self._scopes(agent, user_id)])
+        return [fact for fact in held if fact.current or (include_superseded and not fact.deleted)]
+
+    async def correct_fact(self, fact_id: str, text: str) -> Fact:
+        return await fact_edits.correct(self._store, _text(fact_id, "`fact_id`"), {"text": _text(text, "`text`")})
+
+    async def delete_fact(self, fact_id: str) -> None:
+        """No earlier message brings it back."""
+        await fact_edits.delete(self._store, _text(fact_id, "`fact_id`"))
+
+    async def extract_facts(self, agent: str, *, user_id: str | None = None, history: bool = False) -> Json:
+        """Reads the waiting messages now: the user's, or else everybody's. With `history`, imported ones too."""
+        agent_id, within = (
+            (await self._agent(agent)).id,
+            None if user_id is None else await self._scopes(agent, user_id),
+        )
+        return await fact_requests.extract(self._node.facts, self._store, agent_id, within, history=history, wait=True)
+
+    async def estimate_facts(self, agent: str, *, user_id: str | None = None, history: bool = False) -> Json:
+        """The model calls, tokens and cost that `extract_facts` would take."""
+        agent_id, within = (
+            (await self._agent(agent)).id,
+            None if user_id is None else await self._scopes(agent, user_id),
+        )
+        return await fact_requests.estimate(self._node.facts, self._store, agent_id, within, history=history)
 
     def _transfer(self) -> "Transfer":
         return self._node.transfer(self._store, "python", admin=True)

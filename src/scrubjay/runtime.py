@@ -32,6 +32,8 @@ from scrubjay.domain.records import DEFAULT_PROJECT, now
 from scrubjay.domain.runs import ContextRequest, Delivery
 from scrubjay.domain.text import clean
 from scrubjay.engine.engine import Engine
+from scrubjay.engine.facts.queueing import queue_messages
+from scrubjay.engine.facts.worker import FactWorker
 from scrubjay.engine.handoffs.navigator import Navigator
 from scrubjay.engine.loop.prompt_builder import PromptSources
 from scrubjay.engine.loop.turn import AgentLoop
@@ -136,9 +138,13 @@ class Node:
                 note_batch_run,
                 partial(note_turn_end, memory),
                 partial(count_turn, inbox),
+                partial(queue_messages, current, lambda: self.config.facts, clock),
                 lambda tx, run, messages: run_finished(gateway_settings(), clock, tx, run, messages),
                 *finish_hooks,
             ],
+        )
+        self.facts = FactWorker(
+            store, current, lambda: self.config.facts, contexts, models, clock, busy=lambda: engine.running > 0
         )
         self.gateway = gateway = Gateway(
             store, gateway_settings, contexts, directory, self.model_names, models, engine, reply_json, clock
@@ -193,6 +199,7 @@ class Node:
         cleanup.push_async_callback(self.toolbox.close)
         cleanup.push_async_callback(self.gateway.close)
         cleanup.push_async_callback(self.engine.stop, 0)
+        cleanup.push_async_callback(self.facts.close)
         cleanup.push_async_callback(self.watcher.close)
         await self.toolbox.install_builtins(self.store)
         await self.memory.start(busy=lambda: self.engine.running > 0)
@@ -208,6 +215,7 @@ class Node:
             await self._write_declared(lambda tx: declare_gateway(tx, snapshot, settings, self._clock()))
             await self.gateway.start()
             await self.engine.start()
+            await self.facts.start()
             self.watcher.start()
 
         self._beginning = self._beginning or asyncio.create_task(begin())
@@ -218,6 +226,7 @@ class Node:
         if self._beginning:
             await asyncio.wait([self._beginning])
         await self.watcher.close()
+        await self.facts.close()
         await self.gateway.stop_listening()
         await self.engine.stop(self.settings.drain_seconds)
 

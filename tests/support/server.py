@@ -30,7 +30,11 @@ def environment(home, model_url=None, **more):
 
 
 def with_test_defaults(config):
-    """Leaves the local embedder off, as it can't be fetched here, unless the config speaks of search itself."""
+    """Unless the config speaks of them, the local embedder is off, as it can't be fetched here, and facts are extracted
+    only on request, so that no model call comes at an unforeseen time.
+    """
+    if "[facts]" not in config:
+        config += "\n[facts]\nafter_messages = 1_000_000\nafter_idle_seconds = 1e9\n"
     return config if "search" in config else f"{config}\n[search]\nlocal_embedder = false\n"
 
 

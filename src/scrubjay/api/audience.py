@@ -83,7 +83,7 @@ def _by_name(given: object, route: Route, caller: Caller) -> str:
     """An `audience` as a conversation's JSON shows it. It is for an operator who reads or mends what is stored."""
     if caller.audience is not None:
         raise Forbidden("A token can't name an audience: it has its own.")
-    mends = "/blocks/" in route.path or "/archival-memory" in route.path or route.path == "/v1/forget"
+    mends = any(part in route.path for part in ("/blocks/", "/archival-memory", "/facts")) or route.path == "/v1/forget"
     if not (route.users and (route.method == "GET" or route.reads or mends)):
         raise Invalid(
             f"{route.method} {route.path} takes no audience, which is for reading, editing memory and forgetting."

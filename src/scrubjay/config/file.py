@@ -20,7 +20,7 @@ FILE_NAME = "scrubjay.toml"
 MAX_BYTES = 8 * 1024 * 1024
 SECTIONS = (
     *("defaults", "agents", "providers", "models", "skills", "tools", "hooks", "sandbox", "web", "mcp", "search"),
-    *("server", "cron", "channels", "bindings", "webhooks", "session", "telemetry", "navigation", "teams"),
+    *("server", "cron", "channels", "bindings", "webhooks", "session", "telemetry", "navigation", "teams", "facts"),
 )
 
 _AGENT_NAME = re.compile(r"[a-z0-9_-]{1,64}")

@@ -14,6 +14,7 @@ from scrubjay.context.policy import SHELL, ToolPolicy
 from scrubjay.domain.agents import AgentType, CompactionSettings
 from scrubjay.domain.budgets import Budget
 from scrubjay.domain.errors import Forbidden, Malformed
+from scrubjay.domain.facts import DEFAULT_RECALL
 from scrubjay.domain.prompts import ModelSettings
 from scrubjay.domain.records import Json, Value
 from scrubjay.domain.runs import Delivery
@@ -48,7 +49,9 @@ class Profile(Value, frozen=True):
     skills: tuple[Name, ...] | bool | None = None
     tools: ToolPolicy = ToolPolicy()
     hooks: dict[str, Name | tuple[Name, ...]] = {}
-    recall: Annotated[int, Meta(ge=0, le=50)] = 0
+    facts: bool = False  # on for an agent that the config declares
+    facts_model: Name | None = None
+    recall: Annotated[int, Meta(ge=0, le=50)] = 0  # with facts, DEFAULT_RECALL
     timeout: Annotated[float, Meta(ge=0, le=1e9)] = 600  # 0 is no limit
     delivery: Delivery | None = None
     budget: Budget | None = None
@@ -64,7 +67,7 @@ STORED_KEYS = (
 )
 _CONFIG_ONLY = (*STORED_KEYS, "default", "memory", "heartbeat")
 # An agent made over HTTP gets these only by asking.
-_NOT_INHERITED = ("workspace", "skills", "delivery", "navigation", "heartbeat")
+_NOT_INHERITED = ("facts", "workspace", "skills", "delivery", "navigation", "heartbeat")
 _MERGED = ("tools", "hooks", "memory", "model_settings", "compaction")
 
 
@@ -82,21 +85,24 @@ class LayeredProfile:
 
 def layer_declared(config: Config, name: str) -> LayeredProfile:
     own = config.get(("agents", name))
-    return _layer(config, own, {key: config.origin(("agents", name, key)) for key in own}, ())
+    return _layer(config, own, {key: config.origin(("agents", name, key)) for key in own}, (), {"facts": True})
 
 
 def layer_stored(config: Config, own: Json) -> LayeredProfile:
     own = {key: value for key, value in own.items() if value is not None}
-    return _layer(config, own, {key: f"the agent's profile.{key}" for key in own}, _NOT_INHERITED)
+    return _layer(config, own, {key: f"the agent's profile.{key}" for key in own}, _NOT_INHERITED, {})
 
 
-def _layer(config: Config, own: Json, origins: dict[str, str], skipped: KeyPath) -> LayeredProfile:
+def _layer(config: Config, own: Json, origins: dict[str, str], skipped: KeyPath, built_in: Json) -> LayeredProfile:
     defaults = {key: value for key, value in (config.get("defaults") or {}).items() if key not in skipped}
     origins = {key: config.origin(("defaults", key)) for key in defaults} | origins
     defaults, own = _flatten(defaults, {}), _flatten(own, origins)
     if "fallbacks" in defaults:
         origins.setdefault("fallbacks", config.origin(("defaults", "model")))
     merged = defaults | own | {key: defaults[key] | own[key] for key in _MERGED if key in defaults and key in own}
+    merged = built_in | merged
+    if merged.get("facts"):
+        merged.setdefault("recall", DEFAULT_RECALL)
     try:
         return LayeredProfile(msgspec.convert(merged, Profile), frozenset(own), origins)
     except msgspec.ValidationError as error:

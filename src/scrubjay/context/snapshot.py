@@ -144,6 +144,9 @@ class ConfigSnapshot:
             with _at_key((*at, key)):
                 beside = primary or self.default_model
                 models |= {self.model_aliases.handle(name, beside) for name in references or ()}
+        if table.facts_model:
+            with _at_key((*at, "facts_model")):
+                self.model_aliases.handle(table.facts_model, primary or self.default_model)
         if table.compaction and not 0 <= table.compaction.sliding_window_percentage <= 1:
             raise BadKey((*at, "compaction", "sliding_window_percentage"), "give a share from 0 to 1, such as 0.3.")
         if table.timezone:

@@ -1,11 +1,14 @@
 """A lasting fact that a person stated, and the period in which it held."""
 
 from datetime import datetime
-from typing import Annotated
+from typing import Annotated, Literal
 
 from msgspec import Meta
 
 from scrubjay.domain.records import Json, Record, Value, fields_of
+
+# Of a message that was queued for extraction. One that the model can't manage is set aside as failed.
+SourceState = Literal["waiting", "read", "failed"]
 
 MAX_FACT_CHARS = 1000
 DEFAULT_RECALL = 5  # for an agent that has facts, and no `recall` of its own

@@ -1,19 +1,18 @@
 """Queries on the messages that wait for fact extraction, and on each scope's job.
 
-A message is `waiting`, `read`, or `failed` if it was set aside. A job is due once a batch is full, or at `quiet_at`. It
-is blocked while a worker holds it, and for a while after a failure.
+A job is due once a batch is full, or at `quiet_at`. It is blocked while a worker holds it, and for a while after a
+failure.
 """
 
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
+from scrubjay.domain.facts import SourceState
 from scrubjay.domain.messages import Message
 from scrubjay.domain.scopes import Scope
 from scrubjay.store import scopes
 from scrubjay.store.messages import MESSAGES
-from scrubjay.store.sql import Row, Sql, Store, Tx, marks, value
-
-State = Literal["waiting", "read", "failed"]
+from scrubjay.store.sql import Row, Sql, Store, Tx, batches, marks, value
 
 _INSERT = "INSERT INTO fact_sources (message_seq, scope_id, said_at)"
 _WAITING = "state <> 'read' AND state = 'waiting'"  # the first test lets both planners use the partial index
@@ -42,7 +41,7 @@ async def add_run(tx: Tx, run_id: str) -> list[str]:
     return [id for (id,) in await tx.rows(query, run_id)]
 
 
-async def add(tx: Tx, scope_id: str, seqs: Sequence[int], state: State = "waiting") -> None:
+async def add(tx: Tx, scope_id: str, seqs: Sequence[int], state: SourceState = "waiting") -> None:
     selected = f"SELECT seq, ?, created_at, ? FROM messages WHERE seq IN ({marks(seqs)})"
     query = f"INSERT INTO fact_sources (message_seq, scope_id, said_at, state) {selected} ON CONFLICT DO NOTHING"
     await tx.rows(query, scope_id, state, *seqs)
@@ -112,7 +111,7 @@ async def next_due(sql: Sql, now: int) -> int | None:
     return soonest
 
 
-async def count(sql: Sql, scope_id: str, state: State = "waiting", limit: int = 2**31 - 1) -> int:
+async def count(sql: Sql, scope_id: str, state: SourceState = "waiting", limit: int = 2**31 - 1) -> int:
     rows = f"SELECT 1 FROM fact_sources WHERE scope_id = ? AND state <> 'read' AND state = ? LIMIT {limit}"
     return int(await value(sql, f"SELECT count(*) FROM ({rows}) AS unread", scope_id, state))
 
@@ -137,7 +136,13 @@ async def waiting_messages(sql: Sql, scope_ids: Sequence[str], limit: int) -> li
     return [each.message for each in reversed(newest)]
 
 
-async def update(tx: Tx, changes: Sequence[tuple[State, int, int, int]]) -> None:
+async def states(sql: Sql, message_ids: Sequence[str]) -> dict[str, SourceState]:
+    """Of those messages that were ever queued."""
+    query = "SELECT m.id, s.state FROM messages m JOIN fact_sources s ON s.message_seq = m.seq WHERE m.id IN ({})"
+    return {id: state for ids in batches(message_ids) for id, state in await sql.rows(query.format(marks(ids)), *ids)}
+
+
+async def update(tx: Tx, changes: Sequence[tuple[SourceState, int, int, int]]) -> None:
     """Each has the state, `read_chars`, `tries` and the message's `seq`."""
     await tx.many("UPDATE fact_sources SET state = ?, read_chars = ?, tries = ? WHERE message_seq = ?", changes)
 
@@ -163,7 +168,7 @@ async def scopes_with_unread(store: Store, agent_id: str) -> list[str]:
     return [id for (id,) in rows]
 
 
-async def unread(store: Store, scope_id: str, after: int, limit: int) -> list[tuple[Source, State | None]]:
+async def unread(store: Store, scope_id: str, after: int, limit: int) -> list[tuple[Source, SourceState | None]]:
     """The scope's user messages that are not read, by `seq`. One with no state has never been queued."""
     found: list[Row] = []
     for within in ("m.agent_id = ? AND m.scope_id = ''", "m.scope_id = ? AND m.scope_id <> ''"):

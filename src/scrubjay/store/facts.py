@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from scrubjay.domain.facts import Fact
 from scrubjay.domain.records import micros
 from scrubjay.store.paging import Page, Where
-from scrubjay.store.sql import Sql, batches, marks
+from scrubjay.store.sql import Sql, Tx, batches, marks
 from scrubjay.store.table import Table
 
 FACTS = Table(
@@ -37,3 +37,7 @@ async def of_messages(sql: Sql, message_ids: Sequence[str]) -> list[Fact]:
 async def page(sql: Sql, scope_ids: Sequence[str], wanted: Page, *, superseded: bool) -> list[Fact]:
     where = Where("deleted = 0" if superseded else "deleted = 0 AND valid_to IS NULL")
     return await FACTS.page(sql, wanted, where.narrow(f"scope_id IN ({marks(scope_ids)})", *scope_ids), "valid_from")
+
+
+async def delete_of_message(tx: Tx, message_id: str) -> None:
+    await tx.rows("DELETE FROM facts WHERE message_id = ?", message_id)

@@ -6,6 +6,7 @@ from scrubjay.domain.agents import Agent, LastRun
 from scrubjay.domain.archives import Archive, Passage
 from scrubjay.domain.blocks import Block, BlockVersion
 from scrubjay.domain.conversations import Conversation, default_conversation_id
+from scrubjay.domain.facts import Fact, SourceState
 from scrubjay.domain.files import File, Folder
 from scrubjay.domain.groups import Group
 from scrubjay.domain.identities import Identity
@@ -72,4 +73,6 @@ class Bundle:
     identities: list[BundledIdentity] = field(default_factory=list)
     scopes: list[Scope] = field(default_factory=list)  # all but the agents' own
     users: list[User] = field(default_factory=list)
+    facts: list[Fact] = field(default_factory=list)
+    fact_sources: dict[str, SourceState] = field(default_factory=dict)  # by message id
     knows_scopes: bool = True  # if not, its passages don't say whether they are private

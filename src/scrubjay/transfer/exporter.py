@@ -15,6 +15,7 @@ from scrubjay.store.mcp_servers import MCP_SERVERS
 from scrubjay.store.paging import Page
 from scrubjay.store.sql import Sql
 from scrubjay.transfer.bundle import Bundle, BundledAgent, BundledIdentity, History, OpenFile
+from scrubjay.transfer.facts import add_facts
 from scrubjay.transfer.stand_ins import with_stand_ins
 
 _ALL = Page(limit=2**31 - 1, order="asc")
@@ -53,6 +54,7 @@ async def load_bundle(
     bundle.blocks[:] = ({block.id: block for block in bundle.blocks} | copies).values()
     if with_scopes:
         await _add_scopes(sql, bundle, list(filter(is_wanted, await transfers.scopes_of(sql, agent_ids))))
+        await add_facts(sql, bundle, [*filter(is_wanted, map(Scope, agent_ids)), *bundle.scopes])
     for block in bundle.blocks if with_history else ():
         bundle.block_versions += await blocks.page_versions(sql, block.id, _ALL)
     for folder in bundle.folders:

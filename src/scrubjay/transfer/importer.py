@@ -26,6 +26,7 @@ from scrubjay.store.tools import TOOLS
 from scrubjay.tools.toolbox import builtin_id
 from scrubjay.transfer import name_conflicts, stand_ins
 from scrubjay.transfer.bundle import Bundle, BundledAgent, BundledIdentity, History, OpenFile
+from scrubjay.transfer.facts import store_facts
 from scrubjay.transfer.histories import store_histories
 from scrubjay.transfer.name_conflicts import Renames
 
@@ -78,6 +79,7 @@ class Importer:
         await self._passages(bundle)
         _, diverged = await store_histories(tx, await self._histories(bundle))
         self.warnings += [f"{id} has gone on here, so it was left as it is." for id in diverged]
+        await store_facts(tx, bundle)
         for group in bundle.groups:
             for id in (group.manager_id or "", *group.agent_ids):
                 await agents.AGENTS.get(tx, id)

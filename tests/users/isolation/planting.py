@@ -119,6 +119,25 @@ async def message(plant):
     return plant.by_search("conversation_search")
 
 
+async def fact(plant):
+    """Only what a person writes is read, so it comes by their token or their chat."""
+    world, person, said = plant.world, plant.person, f"My secret is {plant.text}."
+    if person.token:
+        await plant.by_token("POST", "messages", {"input": said})
+        await world.settle()
+    else:
+        await world.turn(person, doors.chat, text=said)
+    path = f"/agents/{world.agents[person.agent]}/facts"
+    whose = person.named or {"audience": f"group:telegram:group:{person.chat}" if person.kind == "group" else "owner"}
+    await world.operator("POST", f"{path}/extract", **whose)
+
+    async def find():
+        return str(await world.operator("GET", path, **whose))
+
+    world.note_ids(person, await find())
+    return find
+
+
 async def block_edit(plant):
     await plant.turn(remember(plant.text))
     return plant.in_blocks
@@ -304,11 +323,11 @@ def paths_of(world, person):
     """Those who only probe plant just enough to have ids of their own."""
     by_api = [waiting_call, scheduled_message] if person.token else []
     if person not in world.planters:
-        return [block_edit, passage, reminder, *by_api]
+        return [block_edit, passage, reminder, fact, *by_api]
     at_home = [block_by_tool_token, block_label, block_description, description_by_tool_token]
     return [
         *(message, block_edit, new_block, agent_state, passage, passage_by_tool_token, file_by_tool, file_by_shell),
-        *(file_by_python, reminder, summary, sleep_time_pass, child_run, handoff),
+        *(file_by_python, reminder, summary, sleep_time_pass, child_run, handoff, fact),
         *([block_by_access_token, passage_by_access_token, *by_api] if person.token else ()),
         *{"user": [name], "group": []}.get(person.kind, at_home),
     ]

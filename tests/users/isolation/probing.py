@@ -146,7 +146,7 @@ def _values(world, person, target):
 
     run_id = pick("run")
     return {
-        **{f"{kind}_id": pick(kind) for kind in ("step", "message", "block")},
+        **{f"{kind}_id": pick(kind) for kind in ("step", "message", "block", "fact")},
         "run_id": run_id,
         **dict.fromkeys(("schedule", "schedule_id"), pick("schedule")),
         "scheduled_message_id": pick("scheduled"),

@@ -10,13 +10,14 @@ from random import Random
 
 from aiohttp import web
 
+from tests.support import facts
 from tests.support.platforms import Local, Telegram
 from tests.support.scripted_model import Step, text_of, tool_call
 from tests.support.server import MODEL
 from tests.support.waiting import until
 
 MARKER = re.compile(r"zq[0-9a-f]{10}")
-ID = re.compile(r"\b(conv|run|step|message|block|passage|schedule)-[0-9a-f-]{36}")
+ID = re.compile(r"\b(conv|run|step|message|block|passage|schedule|fact)-[0-9a-f-]{36}")
 ENV = {"SCRUBJAY_API_KEY": "the-operators-key-for-tests", "TELEGRAM": Telegram.token, "HOOK": "hook-secret"}
 HOOK = {"authorization": f"Bearer {ENV['HOOK']}"}
 FIRST_AGENTS = ("jay", "shop", "bank")
@@ -213,6 +214,8 @@ class World:
         offered = {tool["function"]["name"] for tool in request.get("tools", ())}
         self.offered |= offered
         self.receive(person, json.dumps(request), "a model call")
+        if facts.is_about_facts(request):
+            return facts.answer(request)
         if not offered:
             return Step(text=self.secret(person, "summary"))
         for message in messages:

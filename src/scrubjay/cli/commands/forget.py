@@ -1,4 +1,4 @@
-"""Erase messages, passages and what was saved from them, for good."""
+"""Erase messages, passages, facts and what was saved from them, for good."""
 
 import sys
 from argparse import ArgumentParser
@@ -18,7 +18,7 @@ _ONLY_THE_OWNERS = (
 
 def configure(parser: ArgumentParser) -> None:
     command(parser, forget)
-    parser.add_argument("target", metavar="AGENT|ID", help="an agent's name or id, or a message's or passage's id")
+    parser.add_argument("target", metavar="AGENT|ID", help="an agent, or the id of a message, passage or fact")
     parser.add_argument("query", nargs="*", help="after an agent: words that every match has")
     add_audience_options(parser)
     asking = parser.add_mutually_exclusive_group()
@@ -32,8 +32,8 @@ def forget(
     """Erase one item, or the matches of a search that you confirm, and name what may still tell of it."""
     if query:
         _forget_matches(client, as_json, target, " ".join(query), yes, dry_run, audience)
-    elif dry_run or not target.startswith(("message-", "passage-")):
-        raise UsageError("Give an agent and the words to look for, or else just the id of a message or a passage.")
+    elif dry_run or not target.startswith(("message-", "passage-", "fact-")):
+        raise UsageError("Give an agent and the words to look for, or else just the id of a message, passage or fact.")
     else:
         result = client.with_timeout(None).post("/v1/forget", {"id": target}, audience=audience)
         print_json(result) if as_json else _report([result])
@@ -94,6 +94,7 @@ def _report(erased: list[Json]) -> None:
             "reminders": len(result["redacted_schedule_ids"]),
             "summaries": len(result["erased_summary_ids"]),
             "passages": len(result["erased_passage_ids"]),
+            "facts": len({*result["erased_fact_ids"]} - {result["id"]}),
             "blocks": len(result["redacted_block_ids"]),
         }
         copies = ", ".join(f"{what}: {count}" for what, count in counts.items() if count)

@@ -4,9 +4,9 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from scrubjay.domain.errors import Invalid
-from scrubjay.domain.facts import Fact
-from scrubjay.domain.records import micros, now
+from scrubjay.domain.errors import Invalid, Malformed
+from scrubjay.domain.facts import MAX_FACT_CHARS, Fact
+from scrubjay.domain.records import from_micros, micros, now
 from scrubjay.domain.redaction import redact_words
 from scrubjay.domain.scopes import Scope
 from scrubjay.memory.facts.timeline import digest
@@ -15,6 +15,8 @@ from scrubjay.store.erasure import rewrite
 from scrubjay.store.erasure.find import AgentRecords
 from scrubjay.store.facts import FACTS
 from scrubjay.store.sql import Sql, Store, Tx
+
+_MAX_CHARS = {"text": MAX_FACT_CHARS, "topic": 100}
 
 
 async def get(sql: Sql, id: str) -> tuple[Fact, Scope]:
@@ -54,8 +56,23 @@ async def delete(store: Store, id: str) -> None:
     await _withdraw(store, scope, (await store.write(lambda tx: erase(tx, id))).text)
 
 
+def _checked(changes: dict[str, Any]) -> dict[str, Any]:
+    if not changes:
+        raise Malformed("Give what is to change: text, topic, core or valid_to.")
+    lines = {name: " ".join(changes[name].split()) for name in changes.keys() & _MAX_CHARS}
+    for name, line in lines.items():
+        if not 0 < len(line) <= _MAX_CHARS[name]:
+            raise Malformed(f"A fact's {name} must have from 1 to {_MAX_CHARS[name]:,} characters.")
+    if moment := changes.get("valid_to"):
+        if micros(moment) > micros(now()):
+            raise Malformed("valid_to can't be in the future.")
+        return changes | lines | {"valid_to": from_micros(max(micros(moment), 0))}
+    return changes | lines
+
+
 async def correct(store: Store, id: str, changes: dict[str, Any]) -> Fact:
     """`changes` may have `text`, `topic`, `core` and `valid_to`."""
+    changes = _checked(changes)
 
     async def work(tx: Tx) -> tuple[Fact, Fact]:
         old = await _lock(tx, id)

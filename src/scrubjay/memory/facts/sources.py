@@ -44,7 +44,7 @@ def stated_in(message: Message, scope: Scope) -> str:
     """What is read of a message. Quotations go before it is cut up, as a piece wouldn't show where one began."""
     if not is_personal(message):
         return ""
-    text = _CHAT_HEADING.sub("", message.text[:MAX_MESSAGE_CHARS])
+    text = _CHAT_HEADING.sub("", message.own_text[:MAX_MESSAGE_CHARS])
     return own_words(_GROUP_SPEAKER.sub("", text) if is_group(scope.audience) else text)
 
 

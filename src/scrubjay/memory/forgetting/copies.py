@@ -12,6 +12,7 @@ from scrubjay.domain.archives import Passage
 from scrubjay.domain.blocks import Block, BlockVersion
 from scrubjay.domain.conversations import Conversation
 from scrubjay.domain.deliveries import OutboxItem
+from scrubjay.domain.facts import Fact
 from scrubjay.domain.groups import TRANSCRIPT_OF
 from scrubjay.domain.messages import Decision, Image, Message, Part, Reasoning, Text, ToolCall, ToolResult, spoken_by
 from scrubjay.domain.records import Record, micros
@@ -21,14 +22,14 @@ from scrubjay.domain.schedules import Schedule, ScheduleRun
 
 S = TypeVar("S", str, str | None)
 B = TypeVar("B", Block, BlockVersion)
-Original = Message | Passage | Block
+Original = Message | Passage | Block | Fact
 
 # How a group chat's message is stored: `Name (id): text`, with its further lines indented.
 _GROUP_CHAT_LINE = re.compile(r"^[^\n():]*\([^\n()]+\): (.*(?:\n  .*)*)", re.MULTILINE)
 
 
 def _own_texts(record: Original) -> list[str]:
-    if isinstance(record, Block):
+    if isinstance(record, Block | Fact):
         return []
     if isinstance(record, Passage):
         return [record.text.strip()]
@@ -60,7 +61,7 @@ def every_text(message: Message) -> Iterator[str]:
 class Copies:
     """The copies of one message or passage. Each method that takes a record gives it back without them.
 
-    `derived` are texts that go with it: what agents saved from it, or the sentences of a block that are to go.
+    `derived` are texts that go with it: what was saved from it, a fact's text, or a block's sentences that are to go.
     """
 
     def __init__(self, original: Original, derived: Sequence[str] = ()) -> None:

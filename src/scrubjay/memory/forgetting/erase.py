@@ -1,4 +1,4 @@
-"""Erases a message or a passage, with its copies and what agents saved from it."""
+"""Erases a message, a passage or a fact, with its copies and what agents saved from it."""
 
 import asyncio
 from collections.abc import Callable, Iterable, Sequence
@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from scrubjay.domain.archives import Passage
 from scrubjay.domain.blocks import Block, BlockVersion
 from scrubjay.domain.errors import Conflict, Invalid, NotFound
+from scrubjay.domain.facts import Fact
 from scrubjay.domain.messages import Decision, Image, Message, Part, Reasoning, Text, ToolCall, ToolResult, spoken_by
 from scrubjay.domain.records import micros, now
 from scrubjay.domain.redaction import FORGOTTEN
@@ -20,11 +21,12 @@ from scrubjay.domain.runs import Run
 from scrubjay.domain.schedules import Schedule
 from scrubjay.domain.scopes import OWNER
 from scrubjay.domain.text import to_json
+from scrubjay.memory.facts import edits
 from scrubjay.memory.forgetting.copies import Copies, Original, every_text
 from scrubjay.memory.forgetting.derived import key_words, source_of
 from scrubjay.memory.forgetting.removed_text import drop_hashes
 from scrubjay.memory.forgetting.search import has_every_word, matching_sentences, tool_text
-from scrubjay.store import archives, blocks, conversations, groups, removals, scopes
+from scrubjay.store import archives, blocks, conversations, facts, groups, removals, scopes
 from scrubjay.store.archives import ARCHIVES, PASSAGES
 from scrubjay.store.blocks import BLOCKS, VERSIONS
 from scrubjay.store.conversations import CONVERSATIONS
@@ -51,6 +53,7 @@ class Forgotten:
     redacted_block_ids: Sequence[str]
     erased_summary_ids: Sequence[str]
     erased_passage_ids: Sequence[str]
+    erased_fact_ids: Sequence[str]
     erased_sentences: Sequence[str]
     # The rest stay, and may still tell of it, if only in other words.
     quoting: Sequence[Message]
@@ -75,7 +78,7 @@ def _blanked(part: Part) -> Part:
             assert_never(part)
 
 
-async def _find(store: Store, id: str) -> Message | Passage:
+async def _find(store: Store, id: str) -> Message | Passage | Fact:
     if id.startswith("message-"):
         if (message := await MESSAGES.get(store, id)).origin == "prompt":
             raise Invalid("The system message is made from the agent's instructions and blocks. Change those.")
@@ -84,7 +87,9 @@ async def _find(store: Store, id: str) -> Message | Passage:
         if (passage := await PASSAGES.get(store, id)).file_id:
             raise Invalid(f"That passage is part of a file. Delete the file, {passage.file_id}.")
         return passage
-    raise Invalid(f"{id!r} is not the id of a message or a passage.")
+    if id.startswith("fact-"):
+        return (await edits.get(store, id))[0]
+    raise Invalid(f"{id!r} is not the id of a message, a passage or a fact.")
 
 
 async def _origin(store: Store, record: Original, run: Run | None) -> tuple[str, set[str]]:
@@ -96,6 +101,8 @@ async def _origin(store: Store, record: Original, run: Run | None) -> tuple[str,
     elif isinstance(record, Message):
         scope_id = record.scope_id
         agent_ids = {*await find.speakers(store, record), *(run.options.chain if run else ())}
+    elif isinstance(record, Fact):
+        scope_id = record.scope_id
     elif not (scope_id := record.scope_id):
         agent_ids = set(await removals.holders_ever(store, record.id))
         for conversation in await conversations.isolating(store, record.id) if record.hidden else ():
@@ -141,6 +148,8 @@ async def _erase(tx: Tx, record: Original) -> None:
         await rewrite.unindex(tx, "passages", record.id)
         with suppress(NotFound):  # it went with the passage that it was merged into
             await PASSAGES.delete(tx, record.id)
+    elif isinstance(record, Fact):
+        await edits.erase(tx, record.id)
     elif isinstance(record, Message):
         running = await _check_erasable(tx, record)
         await rewrite.unindex(tx, "messages", record.id)
@@ -148,6 +157,7 @@ async def _erase(tx: Tx, record: Original) -> None:
             await MESSAGES.delete(tx, record.id)
         else:  # a turn needs its input, and a provider refuses a history in which calls and results don't pair up
             await MESSAGES.update(tx, replace(record, parts=tuple(dict.fromkeys(map(_blanked, record.parts)))))
+            await facts.delete_of_message(tx, record.id)
 
 
 async def erase_tool_use(tx: Tx, some: Sequence[str]) -> None:
@@ -220,6 +230,7 @@ class _Erasure:
         self._summary_ids: set[str] = set()
         self._message_ids: set[str] = set()
         self._block_ids: set[str] = set()
+        self._fact_ids: set[str] = set()
 
     async def _versions(self, searched: AgentRecords) -> dict[str, list[BlockVersion]]:
         ids = await searched.block_ids()
@@ -228,7 +239,12 @@ class _Erasure:
         return {id: await find.versions_of(self._store, id) for id in sorted(ids)}
 
     async def _find_derived(self, searched: AgentRecords, versions: Iterable[Sequence[BlockVersion]]) -> list[Passage]:
-        if not isinstance(record := self._record, Message):
+        record = self._record
+        for fact in [record] if isinstance(record, Fact) else await facts.of_messages(self._store, [record.id]):
+            if not fact.deleted:
+                self._fact_ids.add(fact.id)
+                self._derived.add(fact.text)
+        if not isinstance(record, Message):
             return []
         source = await source_of(self._store, searched, record)
         for of_block in versions:
@@ -345,6 +361,7 @@ class _Erasure:
         texts = [*copies.texts, *copies.derived, *(every_text(record) if isinstance(record, Message) else ())]
         await drop_hashes(self._store, plan.searched, plan.block_ids, self._block_ids, texts)
         rewritten = [id for each in plans for table, ids, _ in each.rewrites if table is SCHEDULES for id in ids]
+        source = await MESSAGES.find(self._store, record.message_id or "") if isinstance(record, Fact) else None
         since = isinstance(record, Message | Passage)  # a block's sentences have no one date
         return Forgotten(
             id=record.id,
@@ -354,8 +371,9 @@ class _Erasure:
             redacted_block_ids=sorted(self._block_ids),
             erased_summary_ids=sorted(self._summary_ids),
             erased_passage_ids=[passage.id for each in plans for passage in each.passages],
+            erased_fact_ids=sorted(self._fact_ids),
             erased_sentences=sorted(self._sentences),
-            quoting=plan.quoting,
+            quoting=list({each.id: each for each in (*plan.quoting, *filter(None, [source]))}.values()),
             versions=[v for v in await own.versions_since(record) if since and v.author != _AUTHOR],
             summaries=[m for m in await own.summaries_since(record) if m.parts != (_NO_SUMMARY,)],
             passages=await _left_in_passages(own, copies, record, self._run),
@@ -396,6 +414,6 @@ async def forget_matches(store: Store, ids: Sequence[str], query: str) -> list[F
             record = await MESSAGES.get(store, record.id)
             if not has_every_word(query, tool_text(record)):
                 continue
-        if not any(record.id in each.erased_passage_ids for each in done):
+        if not any(record.id in (*each.erased_passage_ids, *each.erased_fact_ids) for each in done):
             done.append(await _forget(store, record, query))
     return done

@@ -14,7 +14,7 @@ from scrubjay.memory.forgetting.derived import key_words, sentences
 from scrubjay.memory.passages import readable
 from scrubjay.memory.search.engine import Search
 from scrubjay.memory.search.terms import stem, words
-from scrubjay.store import merges
+from scrubjay.store import facts, merges
 from scrubjay.store.agents import AGENTS
 from scrubjay.store.erasure import find
 from scrubjay.store.erasure.find import AgentRecords
@@ -23,7 +23,7 @@ from scrubjay.store.sql import Store
 
 class Match(NamedTuple):
     id: str
-    kind: str  # a message's role, "passage" or "block"
+    kind: str  # a message's role, "passage", "fact" or "block"
     created_at: datetime
     text: str
 
@@ -66,6 +66,8 @@ async def find_in_scopes(search: Search, store: Store, scopes: Sequence[Scope], 
     passages += [each for id in archive_ids for each in await merges.hidden_in(store, id)]  # no index has them
     found = [Match(each.id, each.role, each.created_at, spoken_text(each)) for each in messages]
     found += [Match(each.id, "passage", each.created_at, each.text) for each in passages]
+    held = await facts.of_scopes(store, [scope.id for scope in scopes])
+    found += [Match(each.id, "fact", each.created_at, each.text) for each in held]
     found = sorted((match for match in found if _has(wanted, match.text)), key=lambda match: match.created_at)
     longest = max(re.findall(r"\w+", query) or [query], key=len)
     used = [(each, tool_text(each)) for each in await records.tool_messages(longest)]

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from scrubjay.domain.encoding import decode
 from scrubjay.domain.errors import Invalid, Malformed
+from scrubjay.domain.facts import SourceState
 from scrubjay.domain.records import Json, Value
 from scrubjay.domain.text import parse_json
 
@@ -30,6 +31,8 @@ class Extension(Value, frozen=True):
     scopes: list[Json] | None = None  # None in a file from a server that knows no users
     blocks: list[Json] = []  # those that are not the owner's
     users: list[Json] = []
+    facts: list[Json] = []
+    fact_sources: dict[str, SourceState] = {}  # by message id
 
 
 class Document(Value, frozen=True):

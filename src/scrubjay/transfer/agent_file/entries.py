@@ -7,6 +7,7 @@ from msgspec import Meta
 
 from scrubjay.domain.agents import LastRun
 from scrubjay.domain.blocks import BlockScope
+from scrubjay.domain.facts import MAX_FACT_CHARS
 from scrubjay.domain.identities import IdentityType, Property
 from scrubjay.domain.mcp import Transport
 from scrubjay.domain.prompts import ModelSettings
@@ -172,6 +173,21 @@ class PassageEntry(Entry, kw_only=True, frozen=True):
         """A client may date a passage by the event that it describes, so any year is allowed."""
         made = parse_datetime(self.created_at.isoformat() if self.created_at else None, "created_at") or now()
         return {"created_at": made, "updated_at": self.updated_at and checked_date(self.updated_at)}
+
+
+class FactEntry(Entry, kw_only=True, frozen=True):
+    agent_id: str | None = None  # for the owner's
+    scope_id: str | None = None
+    text: Annotated[str, Meta(max_length=2 * MAX_FACT_CHARS)]  # masking a secret can lengthen it
+    topic: Annotated[str, Meta(max_length=200)] = ""
+    quote: str = ""
+    message_id: str | None = None
+    valid_from: datetime
+    valid_to: datetime | None = None
+    replaced_by: str | None = None
+    core: bool = False
+    retracted_at: datetime | None = None
+    digests: tuple[str, ...] = ()
 
 
 class ManagerConfig(Value, frozen=True):

@@ -37,6 +37,7 @@ from scrubjay.transfer.agent_file import entries
 from scrubjay.transfer.agent_file.agents import agent_body, blank_secrets, without_unsupported
 from scrubjay.transfer.agent_file.document import Document, validated, without_nulls
 from scrubjay.transfer.agent_file.entries import Entry, Log
+from scrubjay.transfer.agent_file.facts import read_facts
 from scrubjay.transfer.agent_file.ids import IdMap
 from scrubjay.transfer.agent_file.logs import read_log
 from scrubjay.transfer.agent_file.models import ModelMapper, digest_of
@@ -107,6 +108,7 @@ class AgentFileReader:
             await self._agent(entry, raw)
         for conversation, raw in () if self._options.strip_messages else named:
             await self._conversation(conversation, raw, opened.get(conversation.id))
+        await asyncio.to_thread(self._facts, document)
         for group in groups:
             self._group(group)
         for person, _ in _each(extension.identities, entries.IdentityEntry, "identity"):
@@ -218,6 +220,12 @@ class AgentFileReader:
                 self.bundle.passages.append(Passage(id=id, archive_id=archive_id, **fields))
             else:
                 self.warnings.append(f"{entry.id} is blank, so it was left out.")
+
+    def _facts(self, document: Document) -> None:
+        given = [entry for entry, _ in _each(document.scrubjay.facts, entries.FactEntry, "fact")]
+        self.bundle.facts += read_facts(given, self._ids, self._scopes)
+        for id, state in document.scrubjay.fact_sources.items():
+            self.bundle.fact_sources[self._ids.shared("message", id)] = state
 
     async def _settings(self, entry: entries.AgentEntry, raw: Json, body: AgentCreate) -> Agent:
         options = self._options

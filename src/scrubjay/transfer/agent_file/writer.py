@@ -13,6 +13,7 @@ from scrubjay.context.directory import AgentDirectory
 from scrubjay.context.model_names import ModelNames
 from scrubjay.domain.agents import Agent
 from scrubjay.domain.archives import Archive, Passage
+from scrubjay.domain.facts import Fact
 from scrubjay.domain.files import File, Folder, ViewLimits
 from scrubjay.domain.groups import Group
 from scrubjay.domain.messages import new_message
@@ -120,6 +121,9 @@ class AgentFileWriter:
             "last_run": member.last_run,
             **{name: None for name in limits if getattr(agent, name) is None},
         }
+        # The config's keys don't travel, but without this one the facts would go unused.
+        if (self._bundle.facts or self._bundle.fact_sources) and self._directory.settings_of(agent).keys.profile.facts:
+            extras["profile"] = agent.profile | {"facts": True}
         entry = self._entry(agent, entry, extras)
         prompt = await system_messages.render(self._directory, self._sql, history.conversation)
         return entry | await asyncio.to_thread(self._log, history, prompt, agent.uses_heartbeats)
@@ -252,6 +256,17 @@ class AgentFileWriter:
         archive_id = self._id(passage.archive_id or "")
         return self._extension_entry(passage, "text", "tags", "metadata", "private", archive_id=archive_id)
 
+    def _fact(self, fact: Fact) -> Json:
+        at_home = fact.scope_id.startswith("agent-")
+        return self._extension_entry(
+            fact,
+            *("text", "topic", "quote", "valid_from", "valid_to", "core", "retracted_at", "digests"),
+            agent_id=self._id(fact.scope_id) if at_home else None,
+            scope_id=None if at_home else self._scope_id(fact.scope_id),
+            message_id=fact.message_id and self._id(fact.message_id),
+            replaced_by=fact.replaced_by and self._id(fact.replaced_by),
+        )
+
     def _identity(self, person: BundledIdentity) -> Json:
         links = {"agent_ids": list(map(self._id, person.agent_ids)), "block_ids": list(map(self._id, person.block_ids))}
         return asdict(person.identity) | {"id": self._id(person.identity.id), **links}
@@ -268,4 +283,6 @@ class AgentFileWriter:
             "archives": list(map(self._archive, bundle.archives)),
             "passages": list(map(self._passage, bundle.passages)),
             "identities": list(map(self._identity, bundle.identities)),
+            "facts": list(map(self._fact, bundle.facts)),
+            "fact_sources": {self._id(id): state for id, state in bundle.fact_sources.items()},
         }

@@ -7,6 +7,7 @@ from typing import Any
 
 import msgspec
 
+from scrubjay.domain.facts import fact_json
 from scrubjay.domain.home import scope_folder
 from scrubjay.domain.records import Json, fields_of
 from scrubjay.domain.scopes import Scope
@@ -16,6 +17,7 @@ from scrubjay.store.channels import PAIRINGS
 from scrubjay.store.conversations import CONVERSATIONS
 from scrubjay.store.erasure import find, users
 from scrubjay.store.erasure.users import Person
+from scrubjay.store.facts import FACTS, of_messages
 from scrubjay.store.identities import IDENTITIES
 from scrubjay.store.keys import TOKENS
 from scrubjay.store.outbox import OUTBOX
@@ -60,7 +62,7 @@ async def export_user(store: Store, home: Path, person: Person) -> Json | None:
         return None
     agent_of = {scope.id: scope.agent_id for scope in await scopes.of_audience(store, person.audience, None)}
     blocks = {each.id: (each, each.scope_id or "") for each in await transfers.in_scopes(store, BLOCKS, [*agent_of])}
-    conversations = []
+    conversations, in_groups = [], [line.id for line in held.lines]
     for each in (await CONVERSATIONS.by_ids(store, await users.conversation_ids(store, person.audience))).values():
         messages = [message for message, _ in await transfers.whole_log(store, each.id) if message.origin != "repeat"]
         turns = await users.runs_of(store, each.id)
@@ -78,6 +80,11 @@ async def export_user(store: Store, home: Path, person: Person) -> Json | None:
             _plain(passage, agent_id=agent_of[archive.scope_id or ""])
             for archive in await transfers.in_scopes(store, archives.ARCHIVES, [*agent_of])
             for passage in await users.passages_of(store, archive.id)
+        ],
+        "facts": [
+            fact_json(fact) | {"agent_id": agent_of.get(fact.scope_id)}
+            for fact in (*await transfers.in_scopes(store, FACTS, [*agent_of]), *await of_messages(store, in_groups))
+            if not fact.deleted
         ],
         "files": files,
         "group_messages": [*held.lines, *held.decisions],

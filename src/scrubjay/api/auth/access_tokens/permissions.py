@@ -20,6 +20,7 @@ from scrubjay.store.sql import Sql
 
 _AGENT, _CONVERSATION, _RUN = "/v1/agents/{agent_id}", "/v1/conversations/{conversation_id}", "/v1/runs/{run_id}"
 _BLOCKS, _PASSAGES = f"{_AGENT}/core-memory/blocks", f"{_AGENT}/archival-memory"
+_FACTS = f"{_AGENT}/facts"
 
 # `approve` opens these too, for a request that holds an answer and nothing else.
 _SENDS = [
@@ -52,12 +53,16 @@ _ROUTES: dict[Access, list[str]] = {
         f"GET {_BLOCKS}/{{block_label}}",
         f"GET {_PASSAGES}",
         f"GET {_PASSAGES}/search",
+        f"GET {_FACTS}",
+        f"GET {_FACTS}/{{fact_id}}",
     ],
     "write_agent": [
         f"PATCH {_AGENT}",
         f"PATCH {_BLOCKS}/{{block_label}}",
         f"POST {_PASSAGES}",
         f"DELETE {_PASSAGES}/{{memory_id}}",
+        f"PATCH {_FACTS}/{{fact_id}}",
+        f"DELETE {_FACTS}/{{fact_id}}",
     ],
     "approve": ["GET /v1/approvals"],
 }
@@ -105,6 +110,7 @@ async def check_request(token: AccessToken, request: Request, route: Route, sql:
     if not agents or not all(agent and any(token.allows(agent, each) for each in enough) for agent in agents):
         raise Forbidden(f"This access token doesn't have {access} for that agent.")
     allowed = _FIELDS[access] | {"user_id"} | ({"tags"} if route.path == _PASSAGES else set())
+    allowed |= {"topic", "core", "valid_to"} if route.path.startswith(_FACTS) else set()
     if refused := sorted(body.keys() - allowed):
         raise Forbidden(f"An access token can't set {', '.join(refused[:10])}.")
 

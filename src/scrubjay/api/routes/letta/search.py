@@ -196,7 +196,7 @@ async def search_status(call: Call) -> Json:
 
 @router.post("/forget", users=True)
 async def forget_one(call: Call, body: Forget) -> Json:
-    """Erases a message or a passage, and names what is left that may still tell of it."""
+    """Erases a message, a passage or a fact, and names what is left that may still tell of it."""
     if call.audience and await audiences.of_id(call.store, body.id) != call.audience:
         raise NotFound(f"{body.id} not found for {call.audience}.")
     return _forgotten_json(await forget(call.store, body.id))
@@ -204,7 +204,7 @@ async def forget_one(call: Call, body: Forget) -> Json:
 
 @router.post("/forget/search", reads=True, users=True)
 async def search_to_forget(call: Call, body: ForgetSearch) -> list[Json]:
-    """An agent's messages, summaries, passages and block sentences that have every word of the query."""
+    """An agent's messages, summaries, passages, facts and block sentences that have every word of the query."""
     within = await _scopes(call, body.agent_id)
     found = await find_in_scopes(call.node.search, call.store, within, body.query, body.limit)
     return [match._asdict() for match in found]
@@ -230,7 +230,8 @@ def _forgotten_json(done: Forgotten) -> Json:
     ]
     return {
         **fields_of(done, "id", "redacted_message_ids", "redacted_schedule_ids", "redacted_block_ids"),
-        **fields_of(done, "erased_summary_ids", "erased_passage_ids", "erased_sentences", "log_emptied"),
+        **fields_of(done, "erased_summary_ids", "erased_passage_ids", "erased_fact_ids"),
+        **fields_of(done, "erased_sentences", "log_emptied"),
         "quoting_message_ids": [message.id for message in done.quoting],
         "blocks": blocks,
         "summaries": [

@@ -1,0 +1,1 @@
+"""Extracts facts from what people write, apart from their turns."""
