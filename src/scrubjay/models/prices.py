@@ -1,6 +1,5 @@
 """What a model call costs."""
 
-from collections.abc import Mapping
 from typing import Annotated
 from urllib.parse import urlsplit
 
@@ -8,7 +7,8 @@ from msgspec import Meta, Struct
 from msgspec.structs import astuple
 
 from scrubjay.domain.prompts import Usage
-from scrubjay.models.model_data import Rate
+from scrubjay.domain.records import now
+from scrubjay.models.model_data import ModelEntry
 
 PerMillion = Annotated[float, Meta(ge=0, le=100_000)]
 
@@ -37,8 +37,11 @@ class Price(Struct, frozen=True, forbid_unknown_fields=True):
 FREE = Price(0)
 
 
-def listed_price(rates: Mapping[str, Rate], prompt_tokens: int) -> Price | None:
-    """From an entry of `genai-prices`, where some rates depend on the length of the prompt."""
+def listed_price(entry: ModelEntry, prompt_tokens: int) -> Price | None:
+    """From an entry of `genai-prices`, whose rates can depend on the time and on the length of the prompt."""
+    rates = entry.rates_at(now())
+    if not rates and entry.id.endswith(":free"):  # other entries with no rates include models that are paid for
+        return FREE
     names = ("input_mtok", "output_mtok", "cache_read_mtok", "cache_write_mtok")
     fresh, output, read, written = (rates[name].for_prompt(prompt_tokens) if name in rates else None for name in names)
     return None if fresh is None else Price(fresh, output or 0, read, written)
