@@ -17,7 +17,8 @@ from scrubjay.domain.scopes import OWNER, Scope
 from scrubjay.domain.spending import Payer
 from scrubjay.domain.text import clean
 from scrubjay.memory.facts import sources, timeline
-from scrubjay.memory.facts.extractor import Statement, Verdict, extract, reconcile
+from scrubjay.memory.facts.comparison import Verdict, reconcile
+from scrubjay.memory.facts.extractor import Statement, extract
 from scrubjay.memory.facts.sources import Piece
 from scrubjay.memory.forgetting.removed_text import without_removed_text
 from scrubjay.models.catalog import Models
@@ -67,7 +68,7 @@ class Reader:
                 await before_call()
             return await self._ask(prompt)
 
-        statements = [await self._statement(piece) for piece in pieces if piece.text.strip()]
+        statements = [await self.statement(piece) for piece in pieces if piece.text.strip()]
         said = {piece.source.message.id: _aware(piece.source.message.created_at) for piece in pieces}
         found = await extract(ask, statements) if statements else []
         held = await facts.of_scopes(self.store, [self.scope.id], _MAX_KNOWN) if found else []
@@ -121,7 +122,7 @@ class Reader:
             raise ModelError("empty", f"{completion.model} reached its output limit before it had listed the facts.")
         return "\n".join(part.text for part in completion.parts if isinstance(part, Text))
 
-    async def _statement(self, piece: Piece) -> Statement:
+    async def statement(self, piece: Piece) -> Statement:
         message = piece.source.message
         said_at = _aware(message.created_at).astimezone(ZoneInfo(self.ctx.timezone))
         question = None if piece.source.read_chars else await self._question(piece.source)

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from scrubjay.domain.facts import Fact
 from scrubjay.domain.records import micros
-from scrubjay.memory.facts.extractor import Verdict
+from scrubjay.memory.facts.comparison import Verdict
 
 
 def digest(text: str) -> str:
