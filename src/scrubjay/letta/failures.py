@@ -7,6 +7,7 @@ _MODEL_FAILURES: dict[str, tuple[int, str]] = {
     "auth": (401, "llm_authentication"),
     "auth_permanent": (401, "llm_authentication"),
     "billing": (402, "llm_insufficient_credits"),
+    "budget": (402, "budget_exceeded"),
     "rate_limit": (429, "llm_rate_limit"),
     "empty": (502, "llm_empty_response"),
     "deadline": (504, "llm_timeout"),
