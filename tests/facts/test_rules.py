@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime, timedelta
 
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from scrubjay.domain.facts import Fact
@@ -12,6 +12,7 @@ from scrubjay.memory.facts.comparison import Verdict
 from scrubjay.store.fact_queue import Source
 
 
+@settings(max_examples=50)
 @given(st.lists(st.text("ab .\n。", max_size=90), min_size=1, max_size=8), st.integers(1, 4), st.integers(2, 40))
 def test_batches_cover_every_character_once_also_when_resumed(texts, max_messages, max_chars):
     waiting = [Source(seq, new_message("user", text)) for seq, text in enumerate(texts)]

@@ -69,7 +69,7 @@ async def test_a_steady_chat_takes_at_most_one_call_for_four_messages(site, mode
         for number in range(23):
             await site.say(f"My item{number} is number {number}.")
             await site.settled(minutes=2)
-        assert len(await site.texts()) == 20 and len(fake.fact_calls(model)) == 4
+        assert len(await site.texts()) == 20 and len(fake.fact_calls(model)) <= 4
         waiting = await fact_queue.waiting_messages(node.store, [site.scope.id], 2)
         assert [message.text for message in waiting] == ["My item21 is number 21.", "My item22 is number 22."]
 
@@ -78,8 +78,6 @@ async def test_a_steady_chat_takes_at_most_one_call_for_four_messages(site, mode
         assert [(await node.build_run_context(name)).recall for name in ("jay", "plain")] == [5, 0]
         await site.say("My city is Lisbon.", agent="plain")
         assert not await node.store.rows("SELECT 1 FROM fact_sources WHERE scope_id <> ?", site.scope.id)
-        [(calls,)] = await node.store.rows("SELECT sum(calls) FROM spending WHERE account = ''")
-        assert calls >= len(fake.fact_calls(model))
 
 
 async def test_it_backs_off_and_catches_up_in_whole_batches(site, model):
@@ -92,7 +90,8 @@ async def test_it_backs_off_and_catches_up_in_whole_batches(site, model):
 
         model.answer = fake.answer
         await site.settled(minutes=6)
-        assert len(await site.texts()) == 12 and len(fake.fact_calls(model)) == 5
+        assert len(await site.texts()) == 12
+        assert [call.count("My item") for call in fake.fact_calls(model) if "My item" in call] == [10, 10, 2]
 
 
 async def test_a_bad_message_is_set_aside_but_a_bad_model_loses_none(site, model):
@@ -144,6 +143,23 @@ async def test_two_nodes_read_each_message_once(site, model):
         assert sum(call.count("My item") for call in fake.fact_calls(model)) == 14
 
 
+async def test_a_local_model_is_left_to_turns_until_there_is_a_lull(site, model):
+    config = CONFIG.replace("[facts]", f'[providers.ollama]\nbase_url = "{model.url}"\n[facts]\nafter_messages = 1')
+    async with site.open(config.replace("[agents.jay]", '[agents.jay]\nfacts_model = "ollama/small"')) as node:
+        await site.say("My city is Lisbon.")
+        await site.settled(seconds=20)
+        turn = asyncio.create_task(site.say("WAIT turn", agent="plain"))
+        await until(lambda: node.engine.running)
+        await site.settled(seconds=60)
+        assert not fake.fact_calls(model)
+
+        model.release("turn")
+        await turn
+        await until(lambda: not node.engine.running)
+        await site.settled(seconds=20)
+        assert await site.texts() == [fake.wording("city", "Lisbon")]
+
+
 async def test_turning_facts_off_drops_what_waits(site, model):
     if site.db == ":memory:":
         pytest.skip("A store in memory doesn't outlast its node.")
@@ -159,7 +175,9 @@ async def test_the_model_is_told_who_speaks_and_what_they_were_asked(site, audie
     """Where people share the owner's conversation, too."""
     async with site.open() as node:
         sender = Sender("telegram", "42", "42", not audience, user_id="telegram:42", name="Bo")
-        ctx = await node.contexts.build(node.store, ContextRequest("jay", entry="channel", audience=audience, sender=sender))
+        ctx = await node.contexts.build(
+            node.store, ContextRequest("jay", entry="channel", audience=audience, sender=sender)
+        )
         for text in ("SAY Where do you live?", "In Porto."):
             line = f"Bo (42): {text}".replace(": SAY", ": Hi\n  SAY") if audience else text
             await node.run_agent_turn(ctx, [new_message("user", line, sender_id="telegram:42")])

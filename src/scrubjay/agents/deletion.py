@@ -19,6 +19,7 @@ from scrubjay.domain.errors import NotFound
 from scrubjay.engine import conversations
 from scrubjay.engine.engine import Engine
 from scrubjay.memory.archives import delete_archive_batch
+from scrubjay.memory.facts import edits as fact_edits
 from scrubjay.memory.forgetting import traces
 from scrubjay.store import archives, blocks, groups
 from scrubjay.store import conversations as conversation_store
@@ -55,7 +56,7 @@ async def delete_conversation(engine: Engine, store: Store, conversation_id: str
     await _delete_children(engine, store, "conversation_id", conversation_id)
     if scope.isolation:
         await _delete_conversations(engine, store, await _passes_over(store, conversation))
-    async with traces.without_blocks(store, isolated):
+    async with traces.without_blocks(store, isolated), fact_edits.withdrawing(store, conversation):
         while not await store.write(work):
             pass
     if scope.isolation:

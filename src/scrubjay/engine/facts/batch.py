@@ -1,6 +1,6 @@
 """Has a model read one batch of a scope's messages."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from zoneinfo import ZoneInfo
@@ -62,15 +62,10 @@ class Reader:
         texts = {each.id: self.ctx.mask(sources.stated_in(each, self.scope)) for each in shown}
         return next(sources.batches(waiting, lambda each: texts.get(each.id, ""), max_messages, self.max_chars))
 
-    async def read(self, pieces: Sequence[Piece], before_call: Callable[[], Awaitable[None]] | None = None) -> Reading:
-        async def ask(prompt: Prompt) -> str:
-            if before_call:
-                await before_call()
-            return await self._ask(prompt)
-
+    async def read(self, pieces: Sequence[Piece]) -> Reading:
         statements = [await self.statement(piece) for piece in pieces if piece.text.strip()]
         said = {piece.source.message.id: _aware(piece.source.message.created_at) for piece in pieces}
-        found = await extract(ask, statements) if statements else []
+        found = await extract(self._ask, statements) if statements else []
         held = await facts.of_scopes(self.store, [self.scope.id], _MAX_KNOWN) if found else []
         candidates, new = [], []
         for each in found:
@@ -88,7 +83,7 @@ class Reader:
                 candidates.append(each)
                 new.append(fact)
         known = [fact for fact in held if fact.current]
-        return Reading(pieces, known, new, await reconcile(ask, known, candidates) if new else [])
+        return Reading(pieces, known, new, await reconcile(self._ask, known, candidates) if new else [])
 
     async def save(self, tx: Tx, reading: Reading) -> int | None:
         """Returns how many facts were added. None if some of the batch was forgotten meanwhile: it is read again."""

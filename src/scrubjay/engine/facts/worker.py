@@ -2,9 +2,8 @@
 
 import asyncio
 import logging
-import time
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 
@@ -36,7 +35,8 @@ _FIRST_RETRY_SECONDS = 15
 _MAX_RETRY_SECONDS = 900  # while new messages arrive
 _MAX_QUIET_RETRY_SECONDS = 6 * 3600
 _SUSPECT_EVERY = 5  # outages in a row after which the batch may be the cause, as when it always times out
-_MAX_YIELD_SECONDS = 600  # to turns, on a local model
+_LOCAL = ("local/", "ollama/", "lmstudio/")
+_LULL_SECONDS = 60  # after a turn, before a local model is given a batch
 _SESSION = "upkeep:facts"  # no conversation has it, so no handoff or override of one applies
 
 
@@ -136,7 +136,7 @@ class FactWorker:
         await self.make_due(store, scope)
         while await fact_queue.next_up(store, scope.id, 1, up_to):
             if not await self._step(store, scope, outcome, up_to):
-                await asyncio.sleep(0.1)  # somebody else is reading a batch
+                await asyncio.sleep(0.25)  # somebody else is reading a batch
             elif outcome.error and not _blames_batch(outcome.error):
                 raise outcome.error
 
@@ -211,9 +211,13 @@ class FactWorker:
         try:
             if waiting:
                 reader, tries = await self.reader(store, scope), waiting[0].tries
+                local = up_to is None and reader.ctx.model.startswith(_LOCAL)
+                if local and await self._yields_to_turns(store, scope, holder):
+                    return
                 alike = [each for each in waiting if each.tries == tries]
-                pieces = await reader.batch_of(alike, BATCH_SIZES[min(tries, len(BATCH_SIZES) - 1)])
-                reading = await (reader.read(pieces) if up_to else self._read_politely(reader, pieces))
+                async with self._local_model if local else nullcontext():
+                    pieces = await reader.batch_of(alike, BATCH_SIZES[min(tries, len(BATCH_SIZES) - 1)])
+                    reading = await reader.read(pieces)
         except Exception as error:
             known = isinstance(error, ScrubjayError)
             log.warning("Facts could not be extracted for %s: %s", scope.agent_id, error, exc_info=not known)
@@ -241,18 +245,22 @@ class FactWorker:
         outcome.facts += done[1]
         outcome.usage += reader.usage if reader else Usage()
 
-    async def _read_politely(self, reader: Reader, pieces: list[Piece]) -> Reading:
-        """A model on this computer answers one request at a time, so turns go first."""
-        if not reader.ctx.model.startswith("local/"):
-            return await reader.read(pieces)
-        async with self._local_model:
-            deadline = time.monotonic() + _MAX_YIELD_SECONDS
+    async def _yields_to_turns(self, store: Store, scope: Scope, holder: str) -> bool:
+        """Puts the job off if a model on this computer is in use, or soon may be. Such a model serves one at a time."""
 
-            async def wait_for_turns() -> None:
-                while self._busy() and time.monotonic() < deadline:
-                    await asyncio.sleep(0.5)
+        async def work(tx: Tx) -> bool:
+            job, now = await fact_queue.lock_job_if_exists(tx, scope.id), self._now()
+            if job is None or job.holder != holder:
+                return True
+            idle = self._settings().after_idle_seconds
+            lull_at = job.quiet_at - _micros(max(idle - _LULL_SECONDS, 0))
+            if not (self._busy() or self._local_model.locked() or now < lull_at):
+                return False
+            due_at = max(lull_at, now + _micros(POLL_SECONDS))
+            await fact_queue.save_job(tx, scope.id, job._replace(holder=None, blocked_until=0), due_at)
+            return True
 
-            return await reader.read(pieces, wait_for_turns)
+        return await store.write(work)
 
     async def _note_failure(
         self, tx: Tx, scope: Scope, job: Job, pieces: list[Piece], error: ScrubjayError, *, asked: bool

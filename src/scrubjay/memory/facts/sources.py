@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
+from scrubjay.domain.groups import TRANSCRIPT_OF
 from scrubjay.domain.messages import Message
 from scrubjay.domain.runs import Entry
 from scrubjay.domain.scopes import Scope, is_group
@@ -31,7 +32,7 @@ class Piece(NamedTuple):
 
 def is_personal(message: Message) -> bool:
     from_agent = (message.sender_id or "").startswith("agent-")
-    return not (from_agent or message.details or _FROM_SERVER.match(message.text))
+    return not (from_agent or TRANSCRIPT_OF in (message.details or ()) or _FROM_SERVER.match(message.text))
 
 
 def speaker_of(message: Message, scope: Scope) -> str | None:
