@@ -3,6 +3,7 @@
 from datetime import datetime
 
 from scrubjay.domain.messages import Part
+from scrubjay.domain.omissions import LearnedLimits
 from scrubjay.domain.prompts import ModelSettings
 from scrubjay.domain.records import Record, Value
 from scrubjay.domain.scopes import OWNER, Scope
@@ -36,6 +37,11 @@ class Conversation(Record, kw_only=True, frozen=True):
     last_message_at: datetime | None = None
     # Set when a text is forgotten while a turn runs here, until that turn's next commit: the hashes of its phrases.
     forgotten: tuple[int, ...] | None = None
+    limits: LearnedLimits | None = None
+
+    def limits_of(self, model: str) -> LearnedLimits:
+        """Another model gets the whole window again."""
+        return self.limits if self.limits and self.limits.model == model else LearnedLimits(model)
 
     @property
     def scope(self) -> Scope:

@@ -8,6 +8,7 @@ from msgspec.structs import force_setattr
 from scrubjay.domain.budgets import Limit
 from scrubjay.domain.messages import Message
 from scrubjay.domain.navigation import Handoff
+from scrubjay.domain.omissions import Omissions
 from scrubjay.domain.prompts import Attempt, ModelSettings, ToolSpec, Usage
 from scrubjay.domain.records import DEFAULT_PROJECT, Json, Record, Value
 from scrubjay.domain.tool_rules import CallHistory
@@ -181,6 +182,7 @@ class PromptTrace(Value, frozen=True):
     require_tool: bool = False
     settings: ModelSettings = ModelSettings()
     timezone: str | None = None  # of the stamps. Steps of earlier releases had none.
+    omissions: Omissions = Omissions()
 
 
 class Step(Record, kw_only=True, frozen=True):

@@ -9,6 +9,7 @@ from scrubjay.domain.agents import CompactionSettings
 from scrubjay.domain.conversations import Conversation
 from scrubjay.domain.errors import Busy, Conflict, Invalid
 from scrubjay.domain.messages import Message
+from scrubjay.domain.omissions import apply_omissions
 from scrubjay.domain.prompts import Prompt
 from scrubjay.domain.records import micros
 from scrubjay.domain.runs import Step, TurnOptions
@@ -95,5 +96,6 @@ async def step_prompt(sql: Sql, step: Step) -> Prompt | None:
     context = await messages.context_as_it_was(sql, step.conversation_id, trace.generation, trace.last_seq)
     held = await scoped_blocks.visible(sql, (await CONVERSATIONS.get(sql, step.conversation_id)).scope, step.agent_id)
     masks = await find_masks(sql, step.agent_id, held, context, until=micros(step.created_at))
-    shown = model_messages(apply_masks(context, masks), step.agent_id, step.context_window, trace.timezone)
+    sent = apply_omissions(apply_masks(context, masks), trace.omissions)
+    shown = model_messages(sent, step.agent_id, step.context_window, trace.timezone)
     return Prompt(head[0], shown, head[1], trace.require_tool, trace.settings)

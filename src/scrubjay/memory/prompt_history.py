@@ -7,6 +7,7 @@ from operator import attrgetter
 from msgspec.structs import replace
 
 from scrubjay.domain.messages import Image, Message, Part, Text, ToolCall, ToolResult, spoken_text
+from scrubjay.domain.omissions import within_image_budget
 from scrubjay.domain.text import clip, estimate_tokens
 from scrubjay.memory.stamps import stamped
 
@@ -125,8 +126,9 @@ def model_messages(window: Sequence[Message], agent_id: str, window_tokens: int,
             shown.insert(_note_index(shown), _as_user(message, "system_note"))
         elif role == "system" and message.origin is None:
             shown.append(_as_user(message, "system_message"))
-    without_tools = {ToolCall, ToolResult}.isdisjoint(map(type, _parts(shown)))
-    return summaries + (shown if without_tools else _paired(shown, window_tokens))
+    if {ToolCall, ToolResult, Image}.isdisjoint(map(type, _parts(shown))):
+        return summaries + shown
+    return [*summaries, *within_image_budget(_paired(shown, window_tokens))]
 
 
 def message_tokens(messages: Iterable[Message]) -> int:

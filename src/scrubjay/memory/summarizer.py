@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from msgspec.structs import replace
 
 from scrubjay.domain.agents import CompactionSettings
-from scrubjay.domain.errors import ModelError
+from scrubjay.domain.errors import ModelError, PromptRefused
 from scrubjay.domain.messages import Image, Message, Text, ToolCall, ToolResult, new_message
 from scrubjay.domain.prompts import ModelSettings, Prompt, Usage
 from scrubjay.domain.text import clip, to_json
@@ -20,6 +20,7 @@ _INSTRUCTIONS = (
 )
 _TOOL_CHARS = 2000
 _MIN_CHUNK_CHARS = 400
+_MAX_SKIPPED_LINES = 4
 
 
 def _lines(message: Message, timezone: str) -> Iterator[str]:
@@ -60,22 +61,40 @@ class Summarizer:
         return await self._ask(chain, replace(prompt, messages=messages, require_tool=False, settings=settings))
 
     async def from_transcript(
-        self, chain: Sequence[str], model_settings: ModelSettings, messages: Sequence[Message], reader_window: int
+        self,
+        chain: Sequence[str],
+        model_settings: ModelSettings,
+        messages: Sequence[Message],
+        reader_window: int,
+        *,
+        after_refusal: bool = False,
     ) -> str:
-        """Reads the messages in chunks that the model can take, each with the summary so far."""
+        """Reads the messages in chunks that the model can take, each with the summary so far.
+
+        A refused chunk is halved, down to the line that is to blame. `after_refusal` says that the provider is up and
+        refuses something, so that a status such as 500 counts as a refusal too.
+        """
         said = (message for message in messages if message.origin != "note")
         rest = "\n".join(line for message in said for line in _lines(message, self._timezone))
-        summary, size = "", reader_window * 2
+        summary, size, skipped = "", reader_window * 2, 0
         while rest:
-            cut = len(rest) if len(rest) <= size else (rest.rfind("\n", size // 2, size) + 1 or size)
-            text = f"summary so far: {to_json(summary[:size])}\n{rest[:cut]}" if summary else rest[:cut]
+            by_line, room = size < _MIN_CHUNK_CHARS, max(size, _MIN_CHUNK_CHARS)
+            line_end = rest.find("\n", 0, room) if by_line else rest.rfind("\n", size // 2, size)
+            cut = len(rest) if len(rest) <= size and not by_line else line_end + 1 or room
+            text = f"summary so far: {to_json(summary[:room])}\n{rest[:cut]}" if summary else rest[:cut]
             prompt = Prompt(self._instructions, [new_message("user", text)], settings=model_settings)
             try:
-                summary, rest = await self._ask(chain, prompt), rest[cut:]
-            except ModelError as error:
-                size = min(size, len(text)) // 2
-                if error.kind != "overflow" or size < _MIN_CHUNK_CHARS:
+                summary = f"{await self._ask(chain, prompt)}\n{summary[room:]}".strip()[: self.max_chars]
+                rest, size = rest[cut:], room
+            except PromptRefused as error:
+                if not (after_refusal or error.kind in ("format", "overflow")):
                     raise
+                if not by_line:
+                    size = min(size, len(text)) // 2
+                elif error.kind == "overflow" or skipped == _MAX_SKIPPED_LINES or not (summary or rest[cut:]):
+                    raise
+                else:
+                    rest, size, skipped = rest[cut:], reader_window * 2, skipped + 1
         return summary
 
     def stand_in(self, messages: Sequence[Message]) -> str:

@@ -9,8 +9,9 @@ from msgspec.structs import replace
 
 from scrubjay.context.run_context import RunContext
 from scrubjay.domain.agents import CompactionSettings
-from scrubjay.domain.errors import ModelError, NotFound
+from scrubjay.domain.errors import ModelError, NotFound, PromptRefused
 from scrubjay.domain.messages import Message, new_message
+from scrubjay.domain.omissions import apply_omissions
 from scrubjay.domain.prompts import ModelSettings, Usage
 from scrubjay.engine.loop.prompt_builder import Draft
 from scrubjay.memory.compaction import to_evict
@@ -24,6 +25,7 @@ log = logging.getLogger(__name__)
 
 COMPACTION_THRESHOLD = 0.9  # of the window
 _MAX_KEPT = 0.7  # of the window, so that a compaction always buys some turns
+_ACCOUNT_FAILURES = ("rate_limit", "auth", "auth_permanent", "billing")
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,25 +43,38 @@ class Compactor:
     window: Sequence[Message]
     draft: Draft
 
-    async def compact(self, trigger: str, limit: int, *, mid_turn: bool) -> Compaction | None:
-        """None if nothing can be evicted. `limit` is in estimated tokens. Only a manual compaction raises."""
+    async def compact(self, trigger: str, limit: int, *, mid_turn: bool, everything: bool = False) -> Compaction | None:
+        """None if nothing can be evicted. `limit` is in estimated tokens.
+
+        With `everything`, all before the turn goes, and a summary that is alone there is written again, shorter.
+        """
         ctx, settings, draft = self.ctx, self.settings, self.draft
         summarizer = Summarizer(self.models, settings, limit, ctx.timezone)
-        share = settings.sliding_window_percentage if settings.mode.endswith("sliding_window") else 1.0
+        share = (
+            settings.sliding_window_percentage if settings.mode.endswith("sliding_window") and not everything else 1.0
+        )
         room = limit * min(1 - settings.sliding_window_percentage, _MAX_KEPT)
-        shown = PromptMask(ctx.mask.secrets).window(apply_masks(self.window, draft.view.masks))
+        shown = PromptMask(ctx.mask.secrets).window(
+            apply_omissions(apply_masks(self.window, draft.view.masks), draft.omissions)
+        )
         leaving = to_evict(shown, share, int(room) - draft.head_tokens, mid_turn=mid_turn)
+        if everything and not leaving:
+            leaving = [
+                message for message in shown if message.role == "summary" and len(message.text) > summarizer.max_chars
+            ]
         if not leaving or (mid_turn and trigger != "manual" and self._is_futile(leaving)):
             return None
         await ctx.hooks.call("before_compaction", ctx=ctx)
         try:
-            text = await self._summary(summarizer, leaving, limit)
+            text = await self._summary(summarizer, leaving, limit, trigger == "context_window_exceeded")
         except ModelError as error:
             if trigger == "manual":
                 raise
             log.warning("No summary could be written for %s: %s", ctx.agent.name, error)
             if trigger == "context_window_threshold" and draft.tokens <= ctx.context_window:
                 return None  # the prompt still fits, so nothing need be dropped yet
+            if error.kind in _ACCOUNT_FAILURES and not isinstance(error, PromptRefused):
+                raise  # the turn would fail too, and the summary can be written later
             text = summarizer.stand_in(leaving)
         await ctx.hooks.call("after_compaction", ctx=ctx, summary=text)
         count = 1 + sum(message.origin != "note" for message in self.window)  # the system message counts
@@ -84,7 +99,7 @@ class Compactor:
         shown = model_messages(staying, ctx.agent.id, ctx.context_window, ctx.timezone)
         return message_tokens(shown) > ctx.context_window
 
-    async def _summary(self, summarizer: Summarizer, leaving: Sequence[Message], limit: int) -> str:
+    async def _summary(self, summarizer: Summarizer, leaving: Sequence[Message], limit: int, refused: bool) -> str:
         ctx, settings = self.ctx, self.settings
         chain = [ctx.model, *ctx.fallbacks]
         if settings.mode.startswith("self_"):
@@ -97,4 +112,6 @@ class Compactor:
                 chain = list(dict.fromkeys([settings.model, *chain]))
         own, given = ctx.model_settings, settings.model_settings or ModelSettings()
         model_settings = replace(given, endpoint=own.endpoint, public_only=own.public_only)
-        return await summarizer.from_transcript(chain, model_settings, visible_to(ctx.agent.id, leaving), limit)
+        return await summarizer.from_transcript(
+            chain, model_settings, visible_to(ctx.agent.id, leaving), limit, after_refusal=refused
+        )

@@ -8,6 +8,8 @@ from scrubjay.domain.budgets import OverBudget
 from scrubjay.domain.errors import ModelError, ScrubjayError
 from scrubjay.domain.log_context import current_mask
 from scrubjay.domain.messages import new_message
+from scrubjay.domain.omissions import images_of, without_images
+from scrubjay.domain.records import new_id
 from scrubjay.domain.runs import RunError, StopReason
 from scrubjay.domain.text import clean
 from scrubjay.engine.loop.forgotten import without_forgotten
@@ -38,13 +40,17 @@ def _explain(error: Exception) -> tuple[StopReason, RunError]:
     return "error", RunError("internal", f"{type(error).__name__} inside the server or a hook. The log has more.")
 
 
-async def _evict_rejected(commit: Commit) -> None:
+async def _evict_rejected(commit: Commit, too_long: bool) -> None:
     """Takes what the provider refuses out of the window, so that it can't spoil later turns."""
     window = await messages.in_window(commit.tx, commit.conversation.id)
     own = [message for message in window if message.run_id == commit.run.id and message.role != "summary"]
     # Once the model has answered, the input has passed, and only what tools returned can be at fault.
     results = [message for message in own if message.role == "tool"]
     await commit.forget([message.id for message in results[-1:] or own if message.origin != "note"])
+    if pictured := [message for message in own if not (results or too_long) and images_of(message)]:
+        # The images are the likely cause, so what was written with them stays.
+        texts = (replace(without_images(m), id=new_id("message"), origin="repeat", otid=None) for m in pictured)
+        await commit.append(list(texts))
     if results and open_calls([message for message in window if message is not results[-1]]):
         # Left open, the calls would be closed as if they had never run.
         stubs = [replace(result, text=_WITHHELD, images=()) for result in results[-1].results]
@@ -65,7 +71,7 @@ async def fail(writer: RunWriter, error: Exception, model_call: ModelCall | None
             trace = trace_of(draft, commit, await messages.last_seq(commit.tx, commit.conversation.id))
             await STEPS.insert(commit.tx, replace(model_call.step, error=problem, stop_reason=reason, trace=trace))
         if problem.kind in ("format", "overflow"):
-            await _evict_rejected(commit)
+            await _evict_rejected(commit, problem.kind == "overflow")
         if problem.kind == "deadline":
             await writer.finisher.cancel_children(commit.tx, commit.run.id)
         await writer.finisher.abandon(commit, reason, redacted)

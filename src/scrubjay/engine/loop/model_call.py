@@ -1,28 +1,35 @@
 """One step's model call: draft the prompt, compact if it is too large, and ask."""
 
 import asyncio
+import dataclasses
+import logging
 import time
 from collections.abc import Sequence
+from datetime import timedelta
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from scrubjay.context.run_context import RunContext
-from scrubjay.domain.errors import ModelError, ScrubjayError
-from scrubjay.domain.messages import Image, Message, Reasoning
+from scrubjay.domain.errors import PromptRefused, ScrubjayError
+from scrubjay.domain.messages import Message, Reasoning
 from scrubjay.domain.navigation import NAVIGATION
-from scrubjay.domain.prompts import Completion, Delta
+from scrubjay.domain.omissions import LearnedLimits, Omissions
+from scrubjay.domain.prompts import Attempt, Completion, Delta
 from scrubjay.domain.records import micros, new_id, now
 from scrubjay.domain.runs import PromptTrace, Step
 from scrubjay.domain.text import clean
 from scrubjay.engine.loop.compaction import COMPACTION_THRESHOLD, Compactor
 from scrubjay.engine.loop.prompt_builder import Draft, PromptSources, draft_prompt
+from scrubjay.engine.loop.recovery import Recovery, omit_reasoning
 from scrubjay.engine.loop.tool_set import ToolSet
 from scrubjay.engine.runs.commit import Commit
 from scrubjay.engine.runs.writer import DeltaPublisher, RunWriter
 from scrubjay.store import messages
 
-OVERFLOW_RETRIES = 3
+log = logging.getLogger(__name__)
+
+_SIZE_KEPT_FOR = timedelta(hours=1)  # a server can be restarted with a larger window
 
 
 class SystemPromptTooLarge(ScrubjayError):
@@ -37,11 +44,14 @@ class ModelReply(Struct, frozen=True):
     truncated: bool
     draft: Draft
     publisher: DeltaPublisher
+    limits: LearnedLimits
 
     async def store(self, commit: Commit) -> Step:
         """Writes the message, and returns its step for the caller to insert."""
         step, draft, run = self.step, self.draft, commit.run
         await draft.save(commit, step.usage.prompt_tokens, step.context_window)
+        if self.limits != commit.conversation.limits_of(self.limits.model):
+            commit.change_conversation(limits=self.limits)
         new = [self.message] if self.message.parts else []
         seqs = await commit.append(new, publish=True, streamed=self.publisher.streamed)
         commit.change_run(
@@ -56,19 +66,15 @@ class ModelReply(Struct, frozen=True):
 
 def trace_of(draft: Draft, commit: Commit, last_seq: int) -> PromptTrace:
     prompt, generation = draft.prompt, commit.conversation.generation
-    return PromptTrace(draft.view.digest, generation, last_seq, prompt.require_tool, prompt.settings, draft.timezone)
-
-
-def _possibly_rejected(window: Sequence[Message], run_id: str) -> set[str]:
-    """Earlier turns' messages that a provider may refuse now: those with images, and input that none has accepted."""
-    suspect_ids, accepted = set(), False
-    for message in reversed(window):
-        accepted = accepted or message.role == "assistant"
-        images = any(isinstance(part, Image) for part in message.parts) or any(r.images for r in message.results)
-        unanswered = not accepted and message.run_id and message.role != "summary" and message.origin != "note"
-        if message.run_id != run_id and (images or unanswered):
-            suspect_ids.add(message.id)
-    return suspect_ids
+    return PromptTrace(
+        draft.view.digest,
+        generation,
+        last_seq,
+        prompt.require_tool,
+        prompt.settings,
+        draft.timezone,
+        omissions=draft.omissions,
+    )
 
 
 class ModelCall:
@@ -83,6 +89,7 @@ class ModelCall:
         self._models, self._sources = ctx.models, sources
         self._writer, self._ctx, self._tool_set, self._deadline = writer, ctx, tool_set, deadline
         self._extra_notes: Sequence[str] | None = None
+        self._limits = writer.conversation.limits_of(ctx.model)
         self.draft: Draft | None = None  # the last one sent
         self.step = Step(
             id=new_id("step"),
@@ -96,36 +103,70 @@ class ModelCall:
 
     async def ask(self, window: Sequence[Message]) -> ModelReply:
         self._extra_notes = await self._notes(window)
-        draft, limit = await self._draft(window), self._ctx.context_window
+        draft, limit = await self.build(window), self._ctx.context_window
         if draft.head_tokens > limit:
             raise SystemPromptTooLarge(
                 f"The system message, memory blocks and tools take about {draft.head_tokens} tokens, "
                 f"more than the context window of {limit}. Shorten them, or raise context_window_limit."
             )
+        if (full := self._exceeded_limit(draft)) and (
+            shorter := await self._compact(window, draft, "context_window_threshold", full)
+        ):
+            window, draft = shorter, await self.build(shorter)
+        try:
+            return await self._call(draft)
+        except PromptRefused as refusal:
+            return await self._recover(refusal, window, draft)
+
+    def _exceeded_limit(self, draft: Draft) -> int | None:
+        """If the draft nearly fills the window, or a size that the model has lately refused: that, in our tokens."""
+        limit, refused, refused_at = self._ctx.context_window, self._limits.refused_tokens, self._limits.refused_at
+        if (
+            refused
+            and refused_at
+            and draft.estimate > COMPACTION_THRESHOLD * refused
+            and now() - refused_at < _SIZE_KEPT_FOR
+        ):
+            return min(refused, limit)
         if draft.tokens > COMPACTION_THRESHOLD * limit:
             # Without the floor, a provider's wrong count would have the summary written a few letters at a time.
-            scaled = max(limit * min(draft.estimate, draft.tokens) // draft.tokens, limit // 8)
-            if shorter := await self._compact(window, draft, "context_window_threshold", scaled):
-                window, draft = shorter, await self._draft(shorter)
-        for _ in range(OVERFLOW_RETRIES):
-            try:
-                return await self._call(draft)
-            except ModelError as error:
-                if error.kind == "format" and (suspect_ids := _possibly_rejected(window, self._writer.run.id)):
-                    return await self._call_without(suspect_ids, window)
-                if error.kind != "overflow":
-                    raise
-                # The provider knows better than our estimate: its window is smaller than this prompt.
-                scaled = min(limit, draft.estimate * 4 // 5)
-                if not (shorter := await self._compact(window, draft, "context_window_exceeded", scaled)):
-                    raise
-                window, draft = shorter, await self._draft(shorter)
-        return await self._call(draft)
+            return max(limit * min(draft.estimate, draft.tokens) // draft.tokens, limit // 8)
+        return None
 
-    async def _call_without(self, suspect_ids: set[str], window: Sequence[Message]) -> ModelReply:
-        """If the provider takes the prompt without these messages, they were at fault, and leave the window."""
-        reply = await self._call(await self._draft([m for m in window if m.id not in suspect_ids]))
-        return replace(reply, draft=replace(reply.draft, evicted_ids=[*reply.draft.evicted_ids, *suspect_ids]))
+    async def _recover(self, refusal: PromptRefused, window: Sequence[Message], refused: Draft) -> ModelReply:
+        error, recovery = refusal, Recovery(self, window, refused, self._writer.run.id)
+        async for draft in recovery.drafts(refusal.kind):
+            if error.kind == "overflow":
+                self._limits = replace(self._limits, refused_tokens=refused.estimate, refused_at=now())
+            try:
+                reply = await self._call(draft)
+            except PromptRefused as again:
+                error, refused = again, draft
+            else:
+                log.warning("%s was answered after a refusal: %s", self._writer.run.id, refusal)
+                first = Attempt(self._ctx.model, refusal.kind, str(refusal))
+                step = replace(reply.step, attempts=(first, *reply.step.attempts))
+                evicted_ids = [*draft.evicted_ids, *(message.id for message in recovery.left_out)]
+                return replace(reply, step=step, draft=replace(reply.draft, evicted_ids=evicted_ids))
+        raise refusal
+
+    async def is_accepted(self, draft: Draft) -> bool:
+        try:
+            async with asyncio.timeout_at(self._deadline):
+                usage = (await self._models.complete((self._ctx.model, *self._ctx.fallbacks), draft.prompt)).usage
+        except PromptRefused:
+            return False
+
+        async def store(commit: Commit) -> None:
+            commit.change_run(usage=commit.run.usage + usage)
+
+        await self._writer.commit("probe", store)
+        return True
+
+    async def shorten(self, window: Sequence[Message], draft: Draft, *, everything: bool) -> list[Message]:
+        # The provider knows better than our estimate: its window is smaller than this prompt.
+        limit = min(self._ctx.context_window, draft.estimate * 4 // 5)
+        return await self._compact(window, draft, "context_window_exceeded", limit, everything=everything)
 
     async def _notes(self, window: Sequence[Message]) -> list[str] | None:
         """What a hook puts before the user's message. None after a turn's first step."""
@@ -135,17 +176,22 @@ class ModelCall:
         found = await ctx.hooks.call("before_prompt_build", ctx=ctx, message=window[-1].text)
         return [clean(found)] if isinstance(found, str) else []
 
-    async def _draft(self, window: Sequence[Message]) -> Draft:
+    async def build(
+        self, window: Sequence[Message], omissions: Omissions | None = None, *, recall: bool = True
+    ) -> Draft:
         writer, tool_set, sources, notes = self._writer, self._tool_set, self._sources, self._extra_notes
         options, conversation = writer.run.options, writer.conversation
-        return await draft_prompt(writer.store, self._ctx, conversation, window, tool_set, options, sources, notes)
+        ctx = self._ctx if recall else dataclasses.replace(self._ctx, recall=0)
+        return await draft_prompt(writer.store, ctx, conversation, window, tool_set, options, sources, notes, omissions)
 
-    async def _compact(self, window: Sequence[Message], draft: Draft, trigger: str, limit: int) -> list[Message]:
+    async def _compact(
+        self, window: Sequence[Message], draft: Draft, trigger: str, limit: int, *, everything: bool = False
+    ) -> list[Message]:
         """The window afterwards, or nothing if it can't be made shorter."""
         writer = self._writer
         compactor = Compactor(self._models, self._ctx, self._ctx.agent.compaction, window, draft)
         async with asyncio.timeout_at(self._deadline):
-            done = await compactor.compact(trigger, limit, mid_turn=True)
+            done = await compactor.compact(trigger, limit, mid_turn=True, everything=everything)
         if done is None:
             return []
 
@@ -174,7 +220,10 @@ class ModelCall:
             attempts=completion.attempts,
             model_ns=time.perf_counter_ns() - started,
         )
-        return ModelReply(self._message(completion, publisher, name), step, completion.truncated, draft, publisher)
+        if completion.stale_reasoning:  # what it has just thought is bound to the prompt without it
+            draft = replace(draft, omissions=omit_reasoning(draft.prompt.messages, draft.omissions))
+        message, limits = self._message(completion, publisher, name), replace(self._limits, omissions=draft.omissions)
+        return ModelReply(message, step, completion.truncated, draft, publisher, limits)
 
     def _message(self, completion: Completion, publisher: DeltaPublisher, name: str | None) -> Message:
         parts, agent_id = self._tool_set.normalize(completion.parts), self._ctx.agent.id

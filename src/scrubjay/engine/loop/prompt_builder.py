@@ -11,6 +11,7 @@ from scrubjay.context.run_context import RunContext
 from scrubjay.domain.blocks import Block
 from scrubjay.domain.conversations import Conversation, MemoryView
 from scrubjay.domain.messages import Message, new_message
+from scrubjay.domain.omissions import Omissions, apply_omissions
 from scrubjay.domain.prompts import Prompt
 from scrubjay.domain.records import now
 from scrubjay.domain.runs import TurnOptions
@@ -51,6 +52,7 @@ class Draft(msgspec.Struct, frozen=True):
     stored_view: MemoryView | None
     notes: Sequence[Message]  # in the prompt, and not yet in the log
     evicted_ids: Sequence[str]  # messages that leave the window, such as notes that the system message now covers
+    omissions: Omissions
 
     @property
     def tokens(self) -> int:
@@ -109,8 +111,12 @@ async def draft_prompt(
     options: TurnOptions,
     sources: PromptSources,
     opening_notes: Sequence[str] | None = None,
+    omissions: Omissions | None = None,
 ) -> Draft:
-    """`opening_notes` are given at a turn's first step, which is also when memories are recalled."""
+    """`opening_notes` are given at a turn's first step, which is also when memories are recalled.
+
+    Without `omissions`, those that the conversation has learned apply.
+    """
     agent, made_at, scope_id = ctx.agent, now(), stored_scope_id(conversation, conversation.agent_id)
     view, stored, note = await _memory(store, ctx, conversation, window)
     evicted_ids = [] if view.digest else [m.id for m in window if m.origin == "note" and m.agent_id == agent.id]
@@ -132,7 +138,8 @@ async def draft_prompt(
     specs = tool_set.specs()
     head = msgspec.json.encode((system, specs))
     masked = [*mask.window(apply_masks(window, view.masks)), *map(mask.message, notes)]
-    shown = model_messages(masked, agent.id, ctx.context_window, ctx.timezone)
+    omissions = omissions or conversation.limits_of(ctx.model).omissions
+    shown = model_messages(apply_omissions(masked, omissions), agent.id, ctx.context_window, ctx.timezone)
     settings = replace(ctx.model_settings, parallel_tool_calls=tool_set.parallel)
     reminded = bool(specs and window) and window[-1].origin == "heartbeat"
     return Draft(
@@ -148,4 +155,5 @@ async def draft_prompt(
         stored_view=stored,
         notes=notes,
         evicted_ids=evicted_ids,
+        omissions=omissions,
     )

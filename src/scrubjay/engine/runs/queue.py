@@ -6,7 +6,8 @@ from weakref import WeakValueDictionary
 
 from scrubjay.context.run_context import RunContext
 from scrubjay.domain.conversations import Conversation
-from scrubjay.domain.messages import Message, new_message
+from scrubjay.domain.messages import Message, Text, new_message
+from scrubjay.domain.omissions import IMAGE_NOTICE
 from scrubjay.domain.records import new_id, now
 from scrubjay.domain.runs import Run
 from scrubjay.engine.runs.commit import Commit
@@ -28,7 +29,8 @@ async def _repeated_input(commit: Commit) -> list[Message]:
     """For a failed run that is resumed: its input again, unless the window still ends with this run."""
     window = await messages.in_window(commit.tx, commit.conversation.id)
     spoken = [message for message in window if message.role != "summary" and message.origin != "note"]
-    if spoken and spoken[-1].run_id == commit.run.id and spoken[-1].role != "assistant":
+    ends_with_it = spoken and spoken[-1].run_id == commit.run.id and spoken[-1].role != "assistant"
+    if ends_with_it and Text(IMAGE_NOTICE) not in spoken[-1].parts:  # else only its text is left there
         return []
     if commit.run.history.names or commit.run.answers:  # asking again would have the tools called again
         return [new_message("user", "Finish the earlier turn that was cut short.", origin="repeat")]
