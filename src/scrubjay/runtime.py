@@ -119,7 +119,7 @@ class Node:
             self.toolbox,
             tool_sources=[
                 navigator.tools,
-                lambda agent: reminders if directory.declared_name(agent) else (),
+                lambda agent: reminders if directory.settings_of(agent).keys.profile.assistant else (),
                 *tool_sources,
             ],
         )
@@ -187,7 +187,7 @@ class Node:
         self.config = new
         self.models.configure(new.providers, new.environ)
         self.toolbox.configure(new.tools)
-        self.gateway.configure()
+        await self.gateway.configure()
         close_to_others(self.home, new.snapshot.workspaces)
         log.info("Applied %s.", file.path)
         if waiting := self.needs_restart:

@@ -1,9 +1,7 @@
 import json
 
-import pytest
 from playwright.sync_api import expect
 
-from scrubjay.domain.startup import SMALL_AGENT
 from tests.console.auditing import faults_of
 from tests.console.using import button, choose_file, field, log, submit
 from tests.support.server import MODEL
@@ -34,15 +32,13 @@ def test_a_first_visit_leads_from_the_key_to_a_reply(visit, start_server):
     assert page.evaluate("JSON.stringify([localStorage, sessionStorage])").count("sesame") == 0
 
 
-@pytest.mark.parametrize("window", [8192, 16_384])
-def test_a_first_visit_with_no_model_says_what_to_do_and_downloads_one(visit, start_server, window):
+def test_a_first_visit_with_no_model_says_what_to_do_and_downloads_one(visit, start_server):
     """The replies about models are stand-ins, since a test downloads nothing."""
     server, models, endings = start_server(), [], ["ready", "failed"]
 
     def pull(route):
         if route.request.method == "GET":
             return route.fulfill(json={"state": "missing", "total": 1_200_000_000})
-        models[0]["max_context_window"] = window
         report = json.dumps({"state": endings.pop(), "message": "The disk is full."})
         return route.fulfill(body=f"data: {report}\n\n", content_type="text/event-stream")
 
@@ -62,8 +58,7 @@ def test_a_first_visit_with_no_model_says_what_to_do_and_downloads_one(visit, st
     button(page, "Download and create").click()
     expect(log(page)).to_contain_text("Say hello to jay")
     (agent,) = server.http.get("/v1/agents/").json()
-    made = {"system": agent["system"], "tools": [tool["name"] for tool in agent["tools"]]}
-    assert (made.items() <= SMALL_AGENT.items()) == (window == 8192)
+    assert agent["profile"] == {"assistant": True}
 
 
 def test_the_first_load_is_small_and_the_theme_is_kept(visit, scene):

@@ -1,3 +1,4 @@
+import itertools
 import os
 from contextlib import AsyncExitStack
 from datetime import UTC, datetime, timedelta
@@ -66,18 +67,22 @@ class World:
         self.home, self.model, self._cleanup = home, model, cleanup
         self.now = datetime(2027, 1, 4, tzinfo=UTC)
         self.db, self.config, self.nodes = None, "", []
+        self._numbers = itertools.count()
 
     async def start(self, config=None, *, file=True):
         """`config` is added to one that has the agent `jay`, whose table is still open."""
         if config is not None:
             self.config = f'[defaults]\nmodel = "{MODEL}"\n[agents.jay]\n{config}'
-        (self.home / "scrubjay.toml").write_text(self.config)
+        # A node follows its file, so one that runs beside another gets a file of its own.
+        path = self.home / f"node-{next(self._numbers)}.toml" if self.nodes else None
+        (path or self.home / "scrubjay.toml").write_text(self.config)
         if not file:
-            (self.home / "scrubjay.toml").unlink()
+            path = None
+            (self.home / "scrubjay.toml").unlink(missing_ok=True)
         self.db = self.db or default_database(self.home).replace(":memory:", str(self.home / "scrubjay.db"))
         cleanup = await self._cleanup.enter_async_context(AsyncExitStack())
         observer, environ = Observer(TelemetrySettings(), None), environment(self.home, self.model.url, **TOKENS)
-        opening = open_node(self.db, environ=environ, clock=lambda: self.now, finish_hooks=[observer.run_ending])
+        opening = open_node(self.db, path, environ=environ, clock=lambda: self.now, finish_hooks=[observer.run_ending])
         runtime = await cleanup.enter_async_context(opening)
         transport = httpx.ASGITransport(create_app(runtime, "admin-key", observer, os.getpid()))
         http = httpx.AsyncClient(

@@ -12,7 +12,7 @@ from pathlib import Path
 from starlette.datastructures import Headers
 from starlette.responses import Response
 
-from scrubjay.domain.startup import SMALL_AGENT, SMALL_WINDOW
+from scrubjay.domain.startup import FIRST_NAME, PERSONA
 
 _FOLDER = Path(__file__).parents[1] / "console"
 _TYPES = {
@@ -65,7 +65,7 @@ class Site:
 def load() -> Site:
     paths = sorted(path for path in _FOLDER.rglob("*") if path.suffix in _TYPES)
     contents = {path.relative_to(_FOLDER).as_posix(): path.read_bytes() for path in paths}
-    shared = {"SMALL_WINDOW": SMALL_WINDOW, "SMALL_AGENT": SMALL_AGENT}
+    shared = {"FIRST_NAME": FIRST_NAME, "PERSONA": PERSONA}
     contents["shared.js"] = "".join(f"export const {k} = {json.dumps(v)};\n" for k, v in shared.items()).encode()
     edition = hashlib.sha256(b"\0".join(contents.values())).hexdigest()[:12]
     # A browser hashes the import map after turning CRLF into LF.

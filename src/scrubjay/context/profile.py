@@ -30,6 +30,7 @@ class ModelChain(Value, frozen=True):
 
 class Profile(Value, frozen=True):
     default: bool = False
+    assistant: bool = False  # gives an agent made over HTTP the skills, reminders and facts of a declared one
     system: str | None = None
     description: str | None = None
     agent_type: AgentType | None = None
@@ -49,7 +50,7 @@ class Profile(Value, frozen=True):
     skills: tuple[Name, ...] | bool | None = None
     tools: ToolPolicy = ToolPolicy()
     hooks: dict[str, Name | tuple[Name, ...]] = {}
-    facts: bool = False  # on for an agent that the config declares
+    facts: bool = False  # on for an assistant
     facts_model: Name | None = None
     recall: Annotated[int, Meta(ge=0, le=50)] = 0  # with facts, DEFAULT_RECALL
     timeout: Annotated[float, Meta(ge=0, le=1e9)] = 600  # 0 is no limit
@@ -68,6 +69,7 @@ STORED_KEYS = (
 _CONFIG_ONLY = (*STORED_KEYS, "default", "memory", "heartbeat")
 # An agent made over HTTP gets these only by asking.
 _NOT_INHERITED = ("facts", "workspace", "skills", "delivery", "navigation", "heartbeat")
+_OF_ASSISTANTS = {"facts": True, "skills": True}  # unless [defaults] or the agent says otherwise
 _MERGED = ("tools", "hooks", "memory", "model_settings", "compaction")
 
 
@@ -85,12 +87,20 @@ class LayeredProfile:
 
 def layer_declared(config: Config, name: str) -> LayeredProfile:
     own = config.get(("agents", name))
-    return _layer(config, own, {key: config.origin(("agents", name, key)) for key in own}, (), {"facts": True})
+    return _layer(
+        config,
+        own,
+        {key: config.origin(("agents", name, key)) for key in own},
+        (),
+        _OF_ASSISTANTS | {"assistant": True},
+    )
 
 
 def layer_stored(config: Config, own: Json) -> LayeredProfile:
     own = {key: value for key, value in own.items() if value is not None}
-    return _layer(config, own, {key: f"the agent's profile.{key}" for key in own}, _NOT_INHERITED, {})
+    built_in = _OF_ASSISTANTS if own.get("assistant") else {}
+    skipped = tuple(key for key in _NOT_INHERITED if key not in built_in)
+    return _layer(config, own, {key: f"the agent's profile.{key}" for key in own}, skipped, built_in)
 
 
 def _layer(config: Config, own: Json, origins: dict[str, str], skipped: KeyPath, built_in: Json) -> LayeredProfile:

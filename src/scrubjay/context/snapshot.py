@@ -157,6 +157,8 @@ class ConfigSnapshot:
         if delivery := table.delivery:
             with _at_key((*at, "delivery", "to")):
                 check_delivery(delivery)
+        if at != ("profile",) and self.config.get((*at, "assistant")) is not None:
+            raise BadKey((*at, "assistant"), "every declared agent is one. This key is for an agent's profile.")
         if table.default and at == ("defaults",):
             raise BadKey((*at, "default"), "set this in the table of one agent.")
         return models

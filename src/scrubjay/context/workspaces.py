@@ -21,7 +21,7 @@ def disk_query(
     if not request.allow_skills:
         skills, origin = False, "the request"
     elif skills is None:
-        skills = bool(own.name or request.workspace)
+        skills = bool(request.workspace)
     query = DiskQuery(folder, not profile.skip_bootstrap, skills, tuple(agent.secrets))
     return query, {"workspace": chosen_by, "skills": origin}
 

@@ -1,18 +1,12 @@
-"""Which agent a terminal opens when none is named, and how one is made for a small model."""
+"""Which agent a terminal opens when none is named, and what a new one starts with."""
 
 from typing import Literal, NamedTuple
 
-# A model with a window this small reads a few dozen tokens a second on a CPU, and is confused by a choice of tools.
-SMALL_WINDOW = 8192
-# What the terminal and the console add to the request that makes an agent for such a model.
-SMALL_AGENT = {
-    "system": (
-        "You are a helpful assistant with a memory, shown below. When the user tells you a fact about themselves, "
-        'save it with core_memory_append, label "human". Answer questions from your memory, briefly.'
-    ),
-    "include_base_tools": False,
-    "tools": ["core_memory_append"],
-}
+SMALL_WINDOW = 8192  # a model with no more than this has no room for the terminal's file and shell tools
+
+# What the terminal, the console and setup give a new agent.
+FIRST_NAME = "jay"
+PERSONA = "I am {name}. I am direct and brief, and I say so when I don't know."
 
 
 class StartupTarget(NamedTuple):

@@ -89,15 +89,14 @@ class Gateway:
                 )
         await self.outbox.start()
         self.scheduler.loop.start()
-        self._listeners.configure()
-        self._listeners.loop.start()
+        self._listeners.start()
         self._sweeper.start()
 
-    def configure(self) -> None:
+    async def configure(self) -> None:
         """Acts on new settings. A channel connects anew only if its account has changed."""
         self.scheduler.configure()
-        self._listeners.configure()
         self.outbox.loop.wake()
+        await self._listeners.configure()
 
     def wake(self) -> None:
         """Looks for due work at once. Only a clock that has jumped needs it."""

@@ -1,11 +1,8 @@
-"""The agent that a first start makes."""
+"""The assistants that the terminal makes, and their models."""
 
 from scrubjay.cli.client import Client, Json
 from scrubjay.cli.terminal.download import fetch_model
-from scrubjay.domain.startup import SMALL_AGENT, SMALL_WINDOW
-
-_NAME = "jay"
-_PERSONA = "I am {name}, an assistant in the user's terminal. I am direct and brief, and I say so when I don't know."
+from scrubjay.domain.startup import FIRST_NAME, PERSONA
 
 
 def default_model(client: Client) -> Json | None:
@@ -30,15 +27,13 @@ def resolve_local_default(client: Client, model: Json) -> Json:
 def create_agent(client: Client, model: Json, name: str | None = None) -> Json:
     model = resolve_local_default(client, model)
     name = name or _free_name(client)
-    blocks = [{"label": "human", "value": ""}, {"label": "persona", "value": _PERSONA.format(name=name)}]
-    body: Json = {"name": name, "model": model["handle"], "memory_blocks": blocks}
-    if 0 < (model.get("context_window") or 0) <= SMALL_WINDOW:
-        body |= SMALL_AGENT
+    blocks = [{"label": "human", "value": ""}, {"label": "persona", "value": PERSONA.format(name=name)}]
+    body = {"name": name, "model": model["handle"], "memory_blocks": blocks, "profile": {"assistant": True}}
     agent: Json = client.post("/v1/agents/", body)
     return agent
 
 
 def _free_name(client: Client) -> str:
-    taken = {agent["name"].casefold() for agent in client.pages("/v1/agents/", query_text=_NAME)}
-    names = (_NAME if number == 1 else f"{_NAME}-{number}" for number in range(1, len(taken) + 2))
+    taken = {agent["name"].casefold() for agent in client.pages("/v1/agents/", query_text=FIRST_NAME)}
+    names = (FIRST_NAME if number == 1 else f"{FIRST_NAME}-{number}" for number in range(1, len(taken) + 2))
     return next(name for name in names if name not in taken)

@@ -1,5 +1,5 @@
 // Making an agent, with the download of its model if that runs on the server itself.
-import { get, post, readEvents, request } from "../lib/api.js";
+import { post, readEvents, request } from "../lib/api.js";
 import { bytes } from "../lib/format.js";
 import { useGet } from "../lib/loading.js";
 import { chatLink, go } from "../lib/route.js";
@@ -7,7 +7,7 @@ import { html, useState } from "../lib/ui.js";
 import { Button } from "../parts/button.js";
 import { Field, Form } from "../parts/form.js";
 import { Loaded } from "../parts/states.js";
-import { SMALL_AGENT, SMALL_WINDOW } from "../shared.js"; // written by api/console_files.py
+import { FIRST_NAME, PERSONA } from "../shared.js"; // written by api/console_files.py
 import { noteAgentsChanged } from "./names.js";
 
 async function pull(handle, onProgress) {
@@ -23,12 +23,7 @@ function NoModel({ reload }) {
   const providers = useGet("models/providers").data ?? [];
   return html`<div class="stack">
     <strong>The server has no model yet</strong>
-    <p>Do one of these, then start it again:</p>
-    <ul class="stack tight">
-      <li>Set <code>OPENAI_API_KEY</code> or <code>ANTHROPIC_API_KEY</code>.</li>
-      <li>Start Ollama, with a model pulled.</li>
-      <li>Install Scrubjay's <code>local</code> extra, to run a small model on this machine.</li>
-    </ul>
+    <p>Run <code>scrubjay setup</code> on its machine. It takes a provider's key, finds Ollama, or picks a local model.</p>
     ${providers.map((provider) => provider.error && html`<small>${provider.name}: ${provider.error}</small>`)}
     <div class="row end"><${Button} onClick=${reload}>Check again<//></div>
   </div>`;
@@ -41,27 +36,21 @@ function AgentForm({ models, first, onCancel }) {
   const missing = download && download.state !== "ready";
   async function create({ name, persona, human }) {
     if (missing) await pull(handle, setProgress).finally(() => setProgress(null));
-    // Which local model a handle stands for, and so which prompt suits it, is known once one is fetched.
-    const chosen = (missing ? await get("models/") : models).find((model) => model.handle === handle);
-    const small = chosen.max_context_window <= SMALL_WINDOW;
     const agent = await post("agents/", {
       name: name.trim(),
       model: handle,
       memory_blocks: [
         { label: "human", value: human },
-        {
-          label: "persona",
-          value: persona || `I am ${name.trim()}. I am direct and brief, and I say so when I don't know.`,
-        },
+        { label: "persona", value: persona || PERSONA.split("{name}").join(name.trim()) },
       ],
-      ...(small && SMALL_AGENT),
+      profile: { assistant: true },
     });
     noteAgentsChanged();
     go(chatLink(agent.id));
   }
   const size = download?.total ? ` (${bytes(download.total)})` : "";
   return html`<${Form} action=${missing ? "Download and create" : "Create agent"} onSubmit=${create} onCancel=${onCancel}>
-    <${Field} label="Name" name="name" focused required pattern=".*\\S.*" maxlength="500" defaultValue=${first ? "jay" : ""} />
+    <${Field} label="Name" name="name" focused required pattern=".*\\S.*" maxlength="500" defaultValue=${first ? FIRST_NAME : ""} />
     <${Field} label="Model" as="select" value=${handle} onChange=${(event) => setHandle(event.target.value)}
       hint=${missing ? `It runs on the server itself, and is downloaded first${size}.` : null}>
       ${models.map((model) => html`<option value=${model.handle}>${model.handle}</option>`)}

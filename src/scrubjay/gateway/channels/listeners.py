@@ -46,18 +46,30 @@ class Listeners:
         self._typing: set[asyncio.Task[None]] = set()
         self._states: dict[str, tuple[str, str | None]] = {}
         self._leased: list[str] = []
+        self._stepping, self._closed = asyncio.Lock(), False
         self._held_until: datetime | None = None
         self.loop = BackgroundLoop("channel keeper", self._step, self._clock)
         self._store.db.listen(channels.TOPIC, self.loop.wake)
 
-    def configure(self) -> None:
+    def start(self) -> None:
+        self._warn_of_missing_tokens()
+        self.loop.start()
+
+    async def configure(self) -> None:
+        """On return, no channel shows the state of an account that it had before."""
+        self._warn_of_missing_tokens()
+        with suppress(ScrubjayError):  # the loop tries again
+            await self._step()
+        self.loop.wake()
+
+    def _warn_of_missing_tokens(self) -> None:
         settings = self._settings()
         for name in settings.channels:
             if problem := settings.missing_token(name):
                 log.warning("Channel %s is off. %s", name, problem)
-        self.loop.wake()
 
     async def close(self) -> None:
+        self._closed = True
         await self.loop.close()
         await cancel_tasks([*self._listening.values(), *self._typing])
         if self._held_until:
@@ -68,6 +80,10 @@ class Listeners:
                 log.warning("The channels' leases are left to run out: %s", error)
 
     async def _step(self) -> datetime | None:
+        async with self._stepping:
+            return None if self._closed else await self._renew()
+
+    async def _renew(self) -> datetime | None:
         now = self._clock()
         for name in self._pool.outdated():
             await self._stop(name)
