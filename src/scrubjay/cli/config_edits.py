@@ -2,7 +2,7 @@
 
 import os
 import stat
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
@@ -16,7 +16,10 @@ from scrubjay.domain.client_errors import ApiError
 from scrubjay.domain.errors import ConfigError, ScrubjayError
 from scrubjay.domain.home import home_folder, write_durably
 
+RESTART = "Run scrubjay stop; the next command starts it again."
+
 KeyChanges = Mapping[str, str | None]  # by the variable's name; None removes a key
+Verify = Callable[[], None]  # tries the change once it is in force, and raises to have it undone
 
 
 def config_file(given: Path | None = None) -> Path:
@@ -24,12 +27,18 @@ def config_file(given: Path | None = None) -> Path:
     return config_path(config_in_use(given), home_folder(os.environ))
 
 
-def change_config(changes: Changes, keys: KeyChanges | None = None, given: Path | None = None) -> None:
+def saved_config(given: Path | None = None) -> Config:
+    return load_config(config_in_use(given), home_folder(os.environ))
+
+
+def change_config(
+    changes: Changes, keys: KeyChanges | None = None, given: Path | None = None, verify: Verify | None = None
+) -> None:
     """Raises ConfigError, with nothing changed, if the result is wrong. A running server has it on return."""
-    replace_config(edited(config_file(given), changes), keys)
+    replace_config(edited(config_file(given), changes), keys, verify)
 
 
-def replace_config(config: Config, keys: KeyChanges | None = None) -> None:
+def replace_config(config: Config, keys: KeyChanges | None = None, verify: Verify | None = None) -> None:
     home, path = home_folder(os.environ), config.path
     server = local_server.running(home) if path == config_file() else None
     old_keys, old_bytes = read_keys(home), path.read_bytes() if path.exists() else None
@@ -47,13 +56,15 @@ def replace_config(config: Config, keys: KeyChanges | None = None) -> None:
                 undo.callback(_put_back, path, old_bytes)
             # Only the server can tell whether the agents that the file names exist.
             status = server.client().post("/v1/config/reload") if server else {}
+            if verify:
+                verify()
             undo.pop_all()
-    except (ApiError, ConfigError) as error:
+    except ScrubjayError as error:
         is_older = isinstance(error, ApiError) and error.status == 404
-        cause = "The running server is of an earlier release. Run: scrubjay restart." if is_older else error
+        cause = f"The running server is of an earlier release. {RESTART}" if is_older else error
         raise ConfigError(f"{cause} Nothing was changed.") from None
     if waiting := status.get("needs_restart"):
-        note(f"These take effect only after a restart: {', '.join(waiting)}. Run: scrubjay restart")
+        note(f"These take effect only after a restart: {', '.join(waiting)}. {RESTART}")
 
 
 def _check(config: Config, keys: Mapping[str, str], has_server: bool) -> None:
@@ -65,7 +76,7 @@ def _check(config: Config, keys: Mapping[str, str], has_server: bool) -> None:
     except ConfigError:
         if has_server:
             try:
-                check_config(load_config(config_in_use(None), home), read_keys(home), home, os.environ)
+                check_config(saved_config(), read_keys(home), home, os.environ)
             except ConfigError:
                 return  # the saved file fails too, perhaps for lack of a variable that the server has
         raise

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from scrubjay.cli.client import Client
 from scrubjay.cli.errors import EXIT_STORE_IN_USE, UsageError
 from scrubjay.cli.output import note
+from scrubjay.cli.service_managers import Service, installed_service
 from scrubjay.domain.client_errors import ApiError, Unreachable
 from scrubjay.domain.errors import ScrubjayError
 from scrubjay.domain.home import home_folder, store_address
@@ -19,7 +20,10 @@ _USUAL_PORT = 8283
 _START_TIMEOUT = 120
 _STOP_TIMEOUT = 60
 _RIVAL_TIMEOUT = 10
+_SERVICE_TIMEOUT = 15
 _LOG_LIMIT = 5 << 20
+
+SERVE = (sys.executable, "-P", "-m", "scrubjay", "serve")  # -P keeps the working folder off the import path
 
 
 class LocalServer(NamedTuple):
@@ -44,7 +48,11 @@ def connect(url: str | None) -> Client:
     if url := given_url(url):
         client, own = Client(url, api_key()), _read_server_file(home)
         return (own.client() if own and own.url == client.url else client).checked()
-    return (running(home) or start(home)).client()
+    return own_server(home).client()
+
+
+def own_server(home: Path) -> LocalServer:
+    return running(home) or start(home)
 
 
 def _read_server_file(home: Path) -> LocalServer | None:
@@ -104,10 +112,25 @@ def _alive(pid: int) -> bool:
         return True
 
 
+def start_service(home: Path, service: Service) -> LocalServer | None:
+    service.start()
+    return _await_server(home, _SERVICE_TIMEOUT)
+
+
+def free_port() -> int:
+    return _USUAL_PORT if _is_free(_USUAL_PORT) else 0
+
+
 def _launch(home: Path) -> LocalServer:
     log = home / "server.log"
     if log.exists() and log.stat().st_size > _LOG_LIMIT:
         log.replace(home / "server.log.1")
+    try:
+        if (service := installed_service(home)) and (server := start_service(home, service)):
+            note(f"Started the service at {server.url}.")
+            return server
+    except ScrubjayError as error:  # as in a session that has no service manager
+        note(str(error))
     if _is_free(_USUAL_PORT):
         try:
             return _spawn(home, log, _USUAL_PORT)
@@ -126,8 +149,7 @@ def _spawn(home: Path, log: Path, port: int) -> LocalServer:
     with open(log, "ab", opener=lambda path, flags: os.open(path, flags, 0o600)) as output:
         offset = output.tell()
         process = subprocess.Popen(
-            # -P keeps the working folder off the import path.
-            [sys.executable, "-P", "-m", "scrubjay", "serve", "--port", str(port)],
+            [*SERVE, "--port", str(port)],
             stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=output,
@@ -139,7 +161,8 @@ def _spawn(home: Path, log: Path, port: int) -> LocalServer:
     while not (server := running(home)):
         if process.poll() is not None or time.monotonic() > deadline:
             process.terminate()
-            if process.returncode == EXIT_STORE_IN_USE and (server := _await_rival(home)):
+            # A `scrubjay serve` that has just been started holds its store a moment before it answers.
+            if process.returncode == EXIT_STORE_IN_USE and (server := _await_server(home, _RIVAL_TIMEOUT)):
                 return server
             cause = log.read_bytes()[offset:].decode(errors="replace").strip().splitlines()[-12:]
             raise ScrubjayError("\n".join([f"The server did not start. From {log}:", *cause]))
@@ -151,9 +174,8 @@ def _spawn(home: Path, log: Path, port: int) -> LocalServer:
     return server
 
 
-def _await_rival(home: Path) -> LocalServer | None:
-    """A `scrubjay serve` that has just been started holds its store a moment before it answers."""
-    deadline = time.monotonic() + _RIVAL_TIMEOUT
+def _await_server(home: Path, seconds: float) -> LocalServer | None:
+    deadline = time.monotonic() + seconds
     while not (server := running(home)) and time.monotonic() < deadline:
         time.sleep(0.02)
     return server

@@ -15,4 +15,4 @@ def list_channels(client: Client, as_json: bool) -> None:
     channels = client.get("/v1/channels")
     columns = ["name", "kind", "agent", "state", "detail"]
     rows = [[channel[column] for column in columns] for channel in channels]
-    print_list(channels, as_json, columns, rows, "No channels. Add one under [channels] in scrubjay.toml.")
+    print_list(channels, as_json, columns, rows, "No channels. To add one: scrubjay setup")

@@ -1,27 +1,30 @@
-"""Check the config, store and providers, and suggest fixes."""
+"""Check the config, store, keys and providers, and suggest fixes."""
 
 import os
 import shutil
+import time
 from argparse import ArgumentParser
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 from scrubjay.cli import local_server
 from scrubjay.cli.client import Client
 from scrubjay.cli.command import command
+from scrubjay.cli.config_edits import RESTART, saved_config
 from scrubjay.cli.errors import UsageError
 from scrubjay.cli.output import print_json, say
 from scrubjay.cli.store_file import store_in_use
 from scrubjay.cli.terminal.default_agent import default_model
 from scrubjay.cli.terminal.local.permissions import Permissions
+from scrubjay.config.stored_keys import read_keys
 from scrubjay.domain.client_errors import ApiError, Unreachable
-from scrubjay.domain.errors import ScrubjayError
+from scrubjay.domain.errors import ConfigError, ScrubjayError
 from scrubjay.domain.home import home_folder
 
 _LOW_DISK = 500 << 20
-_RESTART = "then run scrubjay stop, so that the next start reads it."
-_PROVIDE = f"Set OPENAI_API_KEY, ANTHROPIC_API_KEY or OLLAMA_BASE_URL, or install scrubjay[local], {_RESTART}"
+_APPLY_SECONDS = 3
 
 
 class Finding(NamedTuple):
@@ -53,12 +56,12 @@ def _examine(home: Path, url: str | None) -> Iterator[Finding]:
         Permissions.load(Path.cwd(), home, None, [], [])
     except ScrubjayError as error:
         yield Finding("terminal", "error", str(error), "Correct that file.")
-    local = [] if url else [_home(home), _config(home), *_store()]
+    local = [] if url else [_home(home), *_config(home), *_store()]
     yield from local
     if any(finding.status == "error" for finding in local) and not local_server.running(home):
         return
     try:
-        yield from _server(local_server.connect(url))
+        yield from _server(local_server.connect(url), is_own=not url)
     except UsageError:
         raise
     except ScrubjayError as error:
@@ -74,21 +77,46 @@ def _home(home: Path) -> Finding:
     return Finding("home", "ok", str(home))
 
 
-def _config(home: Path) -> Finding:
-    from scrubjay.config.file import load_config
-    from scrubjay.context.snapshot import ConfigSnapshot
+def _config(home: Path) -> Iterator[Finding]:
+    """A running server is asked instead, as its environment may differ from this one."""
+    from scrubjay.node_config import check_config
 
+    if local_server.running(home):
+        return
     try:
-        config = load_config(None, home)
-        ConfigSnapshot(config, {}, home, os.environ)
+        check_config(saved_config(), read_keys(home), home, os.environ)
     except ScrubjayError as error:
-        return Finding("config", "error", str(error), f"Correct it, {_RESTART}")
-    if not config.path.exists():
-        return Finding("config", "ok", "There is no scrubjay.toml, so the defaults apply.")
-    if local_server.running(home) and config.path.stat().st_mtime > (home / "server.json").stat().st_mtime:
-        changed = f"{config.path} has changed since the server started."
-        return Finding("config", "warning", changed, "Run scrubjay stop, then scrubjay doctor again.")
-    return Finding("config", "ok", str(config.path))
+        yield Finding("config", "error", str(error), "Correct it with: scrubjay config edit")
+
+
+def _config_in_force(client: Client) -> Iterator[Finding]:
+    deadline = time.monotonic() + _APPLY_SECONDS
+    while (status := client.get("/v1/config/status"))["reading"] and time.monotonic() < deadline:
+        time.sleep(0.1)
+    if not status["in_force"]:
+        problem = f"The saved config is not in force. {status['problem'] or 'The server has not read it.'}"
+        yield Finding("config", "error", problem, "Correct it with: scrubjay config edit")
+    if waiting := status["needs_restart"]:
+        yield Finding("config", "warning", f"These changes wait for a restart: {', '.join(waiting)}.", RESTART)
+    elif status["in_force"]:
+        yield Finding("config", "ok", status["path"] if status["exists"] else "There is no file, so defaults apply.")
+
+
+def _keys_and_tools(client: Client, is_own: bool) -> Iterator[Finding]:
+    from scrubjay.context.known_secrets import key_fingerprints
+
+    checks = client.get("/v1/config/status", checks=True)["checks"]
+    ours: dict[str, str] = {}
+    with suppress(ConfigError):  # which has been reported
+        ours = key_fingerprints(saved_config(), os.environ) if is_own else {}
+    for name, fingerprint in ours.items():
+        if fingerprint != (theirs := checks["keys"].get(name)):
+            has = "a stored one" if name in checks["stored_keys"] else "the one it started with" if theirs else "none"
+            fix = f"To use this shell's: printenv {name} | scrubjay config set-key {name}"
+            yield Finding("key", "warning", f"This shell's {name} is not the server's, which has {has}.", fix)
+    if agents := checks["web_search_not_set_up"]:
+        fix = f"Run scrubjay config set-key {checks['web_search_key']}, or scrubjay config set web.searxng_url URL"
+        yield Finding("tool", "error", f"web_search is not set up, but is offered to {', '.join(agents)}.", fix)
 
 
 def _store() -> Iterator[Finding]:
@@ -104,16 +132,22 @@ def _store() -> Iterator[Finding]:
         yield Finding("store", "ok", f"{path} is sound.")
 
 
-def _server(client: Client) -> Iterator[Finding]:
+def _server(client: Client, is_own: bool) -> Iterator[Finding]:
     health, agents = client.get("/v1/health/"), client.get("/v1/agents/count")
     name = f"Scrubjay {health['scrubjay']}" if "scrubjay" in health else f"version {health.get('version')}"
     yield Finding("server", "ok", f"{client.url}, {name}, {agents} agent{'s' * (agents != 1)}")
+    try:
+        yield from _config_in_force(client)
+        yield from _keys_and_tools(client, is_own)
+    except ApiError as error:  # the key is not an admin's, or the server is Letta's
+        if is_own and error.status == 404:
+            yield Finding("server", "warning", "It is of an earlier release than this command.", RESTART)
     for provider in client.find("/v1/models/providers") or []:
         if provider["ok"]:
             count = provider["models"]
             yield Finding("provider", "ok", f"{provider['name']}: {count} model{'s' * (count != 1)}")
         else:
-            fix = f"Check that it runs, and its address and key, {_RESTART}"
+            fix = "Check that it runs. To give it another key or address: scrubjay setup"
             yield Finding("provider", "error", f"{provider['name']}: {provider['error']}", fix)
     yield from _channels(client)
     if model := default_model(client):
@@ -121,7 +155,7 @@ def _server(client: Client) -> Iterator[Finding]:
     elif client.get("/v1/models/"):
         yield Finding("model", "warning", "There is no default.", "Pass --model, or set model under [defaults].")
     else:
-        yield Finding("model", "error", "There are no models.", _PROVIDE)
+        yield Finding("model", "error", "There are no models.", "Run scrubjay setup.")
 
 
 def _channels(client: Client) -> Iterator[Finding]:
@@ -131,7 +165,7 @@ def _channels(client: Client) -> Iterator[Finding]:
         return
     for channel in channels:
         if channel["state"] == "error":
-            fix = f"Check its token and address, {_RESTART}"
+            fix = "Check its address. To give it another token: scrubjay setup"
             yield Finding("channel", "error", f"{channel['name']}: {channel['detail']}", fix)
         else:
             yield Finding("channel", "ok", f"{channel['name']}: {channel['state']}")
@@ -141,7 +175,7 @@ def _channels(client: Client) -> Iterator[Finding]:
         yield Finding("identity", "warning", problem, fix)
     if channels and not any(channel["owner"] for channel in channels):
         problem = "No channel has an owner, so the results of jobs and approval requests reach no chat."
-        fix = f'Run scrubjay pairing approve CODE --owner. Or set owner = ["ID"] under [channels.NAME], {_RESTART}'
+        fix = 'Run scrubjay pairing approve CODE --owner. Or set owner = ["ID"] under [channels.NAME].'
         yield Finding("owner", "warning", problem, fix)
 
 

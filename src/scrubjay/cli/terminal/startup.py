@@ -7,7 +7,7 @@ from scrubjay.cli.client import Json, segment
 from scrubjay.cli.errors import UsageError
 from scrubjay.cli.output import note
 from scrubjay.cli.terminal.default_agent import create_agent, default_model, describe_model, resolve_local_default
-from scrubjay.cli.terminal.download import fetch_model
+from scrubjay.cli.terminal.download import ask_before_download, fetch_model
 from scrubjay.cli.terminal.session import DEFAULT, Session
 from scrubjay.domain.startup import StartupTarget, resolve_startup_target
 
@@ -40,10 +40,7 @@ class NoChooser:
 def listed_models(session: Session) -> list[Json]:
     if models := session.client.get("/v1/models/"):
         return list(models)
-    raise UsageError(
-        "The server has no models. Set OPENAI_API_KEY, ANTHROPIC_API_KEY or OLLAMA_BASE_URL, or install "
-        "scrubjay[local], then restart it (scrubjay stop). Or name a model with --model. See: scrubjay doctor"
-    )
+    raise UsageError("The server has no models. Run scrubjay setup, or name a model with --model.")
 
 
 def open_session(options: Namespace, chooser: Chooser) -> Session:
@@ -51,6 +48,7 @@ def open_session(options: Namespace, chooser: Chooser) -> Session:
     _Startup(session, options, chooser).open()
     if options.model and options.model != session.model:
         session.override = resolve_local_default(session.client, describe_model(session.client, options.model))
+    ask_before_download(session.client, session.model)  # or the first turn would start it unasked
     return session
 
 

@@ -2,25 +2,41 @@
 
 from scrubjay.api.routing import Call, Router
 from scrubjay.context.known_secrets import key_fingerprints
+from scrubjay.context.missing_setup import agents_without_search_key
 from scrubjay.domain.records import Json
 
 router = Router()
 
 
 @router.get("/v1/config/status", admin=True)
-async def status(call: Call) -> Json:
+async def status(call: Call, checks: bool = False) -> Json:
     """Whether the saved config is in force, why not, and which of its keys wait for a restart."""
     node = call.node
-    config, problem = node.config, node.watcher.problem
+    config, problem, reading = node.config, node.watcher.problem, node.watcher.is_behind
     return {
         "path": str(config.file.path),
         "applied_at": config.read_at,
-        "in_force": not (problem or node.watcher.is_behind),
+        "exists": config.gateway.from_file,
+        "reading": reading,
+        "in_force": not (problem or reading),
         "problem": problem and config.snapshot.known_secrets(problem),
         "needs_restart": node.needs_restart,
         "default_agent": config.snapshot.default_agent,
-        "web_search": bool(config.tools.exa_key or config.tools.web.searxng_url),
+        "agents": config.snapshot.ids,
+        **({"checks": await _checks(call)} if checks else {}),
+    }
+
+
+async def _checks(call: Call) -> Json:
+    """For `scrubjay doctor`: a fingerprint of each key in use, and agents whose `web_search` has nothing to search."""
+    node, config = call.node, call.node.config
+    can_search = config.tools.exa_key or config.tools.web.searxng_url
+    lacking = [] if can_search else await agents_without_search_key(node.store, config.snapshot, node.contexts)
+    return {
         "keys": key_fingerprints(config.file, config.environ),
+        "stored_keys": sorted(config.keys),
+        "web_search_not_set_up": lacking,
+        "web_search_key": config.tools.web.exa_api_key_env,
     }
 
 
