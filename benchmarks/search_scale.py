@@ -42,7 +42,7 @@ async def add_batch(archive, passages, vectors, tx):
     await add_passages(tx, archive, passages)
     [scope] = await partitions.find(tx, "archive", [archive.id])
     entries = await search_vectors.unembedded(tx, scope, len(passages))
-    await search_vectors.put(tx, [(entry[0], vector.tobytes()) for entry, vector in zip(entries, vectors, strict=True)])
+    await search_vectors.put(tx, {entry[0]: [vector.tobytes()] for entry, vector in zip(entries, vectors, strict=True)})
     await partitions.advance(tx, scope, scope.size, f"{DEFAULT_MODEL}:{DIMENSIONS}")
 
 

@@ -12,6 +12,7 @@ from scrubjay.memory.files.child_process import run_child
 from scrubjay.memory.files.markup import Page, markdown
 from scrubjay.memory.search.matrix import BLOCK, _best, _Block
 from scrubjay.memory.search.terms import stem, words
+from scrubjay.store.search.vectors import CHUNK_BITS
 
 
 @pytest.mark.parametrize(
@@ -68,7 +69,10 @@ def test_the_prefilter_finds_what_an_exact_scan_does():
     topics = numbers.normal(0, 25, (200, 100))
     vectors = (topics[numbers.integers(200, size=BLOCK)] + numbers.normal(9, 20, (BLOCK, 100))).clip(-127, 127)
     vectors = vectors.astype(np.int8)
-    block, units = _Block(np.arange(BLOCK), vectors), vectors / np.linalg.norm(vectors.astype(float), axis=1)[:, None]
+    block, units = (
+        _Block(np.arange(BLOCK) << CHUNK_BITS, vectors),
+        vectors / np.linalg.norm(vectors.astype(float), axis=1)[:, None],
+    )
     for row in random.Random(0).sample(range(BLOCK), 10):
         exact = np.argsort(-(units @ units[row]))
         assert set(_best([block], vectors[row].tobytes(), None, 10)) == set(exact[:10])

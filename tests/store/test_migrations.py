@@ -19,8 +19,9 @@ def undated(tx, run_id, stream):
 
     append(types.SimpleNamespace(later=later), run_id, stream)
 
+LATER = ("snowball", "piece_times", "chunks")
 files, append, events.append = migrate._files, events.append, undated
-migrate._files = lambda dialect: [path for path in files(dialect) if path.name[:4] not in ("0019", "0020")]
+migrate._files = lambda dialect: [path for path in files(dialect) if path.name[5:].split(".")[0] not in LATER]
 indexer.stem, indexer.reindex_some = lambda word: word[:5], nothing
 runpy.run_module("scrubjay", run_name="__main__")
 """

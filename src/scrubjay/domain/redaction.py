@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Iterable
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator
 
 from scrubjay.domain.text import shared_start
 
@@ -10,6 +11,8 @@ FORGOTTEN = "[forgotten]"
 
 DISTINCTIVE = 16  # a shorter text may be there by chance, so it counts only as a whole value or the end of a line
 _OPENING = 200  # a copy may have been cut short, but not to less than this
+CUT = "…"  # marks where a snippet was cut from its text
+_SNIPPET = 40  # none is shorter
 _WHOLE_ESCAPES = re.compile(r"(?:[^\\]|\\u.{4}|\\[^u])*+", re.DOTALL)
 
 
@@ -31,8 +34,8 @@ def _any_of(texts: Iterable[str]) -> str:
 
 
 def openings(text: str) -> list[str]:
-    """Every copy starts with one of these."""
-    return _spellings(text[:_OPENING])
+    """Every copy and snippet has one of these."""
+    return _spellings(text[:_OPENING]) + [CUT] * (len(text) > _SNIPPET)
 
 
 def title_openings(text: str) -> list[str]:
@@ -43,7 +46,7 @@ def title_openings(text: str) -> list[str]:
 def quotes(haystack: str, text: str) -> bool:
     """Whether there is a copy, or a short text's words stand anywhere."""
     if len(text) >= DISTINCTIVE:
-        return any(opening in haystack for opening in openings(text))
+        return any(opening in haystack for opening in _spellings(text[:_OPENING])) or any(_snippets(haystack, text))
     return _as_words(text).search(haystack) is not None
 
 
@@ -63,16 +66,41 @@ def _copied(haystack: str, start: int, whole: str) -> int:
     return clean.end() if clean and len(part) - clean.end() < len(r"\u0000") else len(part)
 
 
+def _found_in(whole: str, haystack: str, start: int) -> int:
+    """How much of what stands there is somewhere in `whole`."""
+    sizes = range(1, min(len(haystack) - start, len(whole)) + 1)
+    if haystack[start : start + _SNIPPET] not in whole:
+        return 0
+    part = haystack[start : start + bisect_left(sizes, True, key=lambda n: haystack[start : start + n] not in whole)]
+    clean = _WHOLE_ESCAPES.match(part)
+    return clean.end() if clean and len(part) - clean.end() < len(r"\u0000") else len(part)
+
+
+def _snippets(haystack: str, text: str) -> Iterator[tuple[int, int]]:
+    """Where parts of the text stand that follow a cut, or that open the text and end at one."""
+    if CUT not in haystack or len(text) <= _SNIPPET:
+        return
+    spellings, end = _spellings(text), 0
+    for found in re.finditer(f"(?<={CUT})|(?={_any_of(_spellings(text[:_SNIPPET]))})", haystack):
+        if (start := found.start()) >= end:
+            size = max(_found_in(whole, haystack, start) for whole in spellings)
+            if size >= _SNIPPET and CUT in (haystack[start - 1 : start], haystack[start + size : start + size + 1]):
+                yield start, (end := start + size)
+
+
 def redact(haystack: str, text: str) -> str:
     if len(text) < DISTINCTIVE:
         return re.sub(rf'(?<![^"\s])(?:{_any_of(_spellings(text))})(?="|$)', FORGOTTEN, haystack, flags=re.MULTILINE)
-    opening, spellings = re.compile(_any_of(openings(text))), _spellings(text)
+    opening, spellings = re.compile(_any_of(_spellings(text[:_OPENING]))), _spellings(text)
     kept, start = [], 0
     while found := opening.search(haystack, start):
         kept.append(haystack[start : found.start()])
         # The spellings may start alike and part only later, so the one that goes on longest counts.
         start = max(found.end(), *(found.start() + _copied(haystack, found.start(), whole) for whole in spellings))
-    return FORGOTTEN.join([*kept, haystack[start:]])
+    haystack = FORGOTTEN.join([*kept, haystack[start:]])
+    for start, end in reversed(list(_snippets(haystack, text))):
+        haystack = f"{haystack[:start]}{FORGOTTEN}{haystack[end:]}"
+    return haystack
 
 
 def redact_title(title: str, text: str) -> str:

@@ -20,6 +20,7 @@ class Filter(Value, frozen=True):
     roles: tuple[str, ...] = ()
     conversation_id: str | None = None
     unseen_in: str | None = None  # leaves out the messages in that conversation's window
+    not_in_run: str | None = None  # leaves out that run's messages
     tags: tuple[str, ...] = ()
     all_tags: bool = False
     public_of: tuple[str, ...] = ()  # the archives whose private passages are left out
@@ -33,6 +34,16 @@ class Query(Value, frozen=True):
     only: Filter = Filter()
     timeout: float = 2.0  # seconds that it waits for an embedder, before it makes do with full text
     fresh: bool = True  # within that time, it waits for the last few entries to be embedded
+    timezone: str | None = "UTC"  # the asker's, in which "last Tuesday" is read; with None it is only words
+    now: datetime | None = None  # None for the clock's
+    strict: bool = False  # for a search that nobody asked for: small talk and weak matches find nothing
+
+
+class Nearest(NamedTuple):
+    """The chunk of an entry that is most like a query."""
+
+    cosine: float
+    chunk: int
 
 
 class Partition(NamedTuple):
@@ -66,6 +77,8 @@ class Entry(NamedTuple):
     source: int
     thread: str | None
     place: int
+    created_at: int
+    role: str | None
     traits: int
     length: int
     terms: str

@@ -6,13 +6,17 @@ import math
 import time
 from array import array
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import PurePath
 from typing import NamedTuple
 
 from scrubjay.domain.errors import ModelError, ScrubjayError
 from scrubjay.domain.prompts import ModelInfo
+from scrubjay.domain.search import Mode
 from scrubjay.memory.search.indexer import LOCAL
 from scrubjay.memory.search.settings import DEFAULT_MODEL, SearchSettings
+from scrubjay.memory.search.similarity import PROBES, Calibration
+from scrubjay.memory.search.terms import is_latin
 from scrubjay.models.catalog import Models
 from scrubjay.models.local.embedder import OnnxEmbedder
 
@@ -41,6 +45,7 @@ class Embedders:
         self._models = models
         self._local = OnnxEmbedder(settings.local_model)
         self._failures: dict[str, _Failure] = {}
+        self._calibrations: dict[str, Calibration] = {}
         self._calls: dict[asyncio.Task[list[bytes | None]], tuple[str, float]] = {}
         self.local_on = settings.local_embedder
         self.local_is_english = settings.local_model == DEFAULT_MODEL
@@ -58,6 +63,11 @@ class Embedders:
 
     def ready(self, model: str) -> bool:
         return (model != LOCAL or self.local_on) and model not in self.backing_off()
+
+    def serves(self, model: str, text: str, mode: Mode) -> bool:
+        """To an English model all text in another script is alike, so it would add only noise to full text."""
+        foreign = mode == "hybrid" and model == LOCAL and self.local_is_english and not is_latin(text)
+        return mode != "fts" and not foreign and self.ready(model)
 
     def problem(self, model: str) -> str | None:
         """None if it is turned on, and answered its last call."""
@@ -78,6 +88,21 @@ class Embedders:
         self._calls[task] = model, time.monotonic()
         task.add_done_callback(self._calls.pop)
         return await asyncio.shield(task)
+
+    async def embed_query(self, model: str, text: str, timeout: float) -> tuple[bytes, Calibration] | None:
+        """None if the model doesn't answer in time."""
+        if (timeout := timeout - self.oldest_call_seconds(model)) <= 0:
+            return None
+        calibration, vectors = self._calibrations.get(model), []
+        with suppress(TimeoutError):
+            vectors = await asyncio.wait_for(self.embed(model, [text] if calibration else [text, *PROBES]), timeout)
+        if not vectors or not (vector := vectors[0]):
+            return None
+        calibration = self._calibrations[model] = calibration or Calibration(vectors[1:])
+        if calibration.dimensions != len(vector):  # another model answers to the same name now
+            del self._calibrations[model]
+            return None
+        return vector, calibration
 
     async def _embed(self, model: str, texts: Sequence[str]) -> list[bytes | None]:
         try:

@@ -1,5 +1,6 @@
 """Embeds a partition's entries, a batch at a time. Progress is in the store, so a crash loses one batch."""
 
+import asyncio
 from collections.abc import Sequence
 from datetime import timedelta
 
@@ -7,6 +8,7 @@ from scrubjay.domain.messages import spoken_text
 from scrubjay.domain.records import now
 from scrubjay.domain.search import Partition
 from scrubjay.domain.tools import Tool
+from scrubjay.memory.search.chunks import chunks
 from scrubjay.memory.search.embedders import Embedders
 from scrubjay.memory.search.indexer import LOCAL
 from scrubjay.memory.search.lexical import known_speakers
@@ -16,11 +18,13 @@ from scrubjay.store.messages import MESSAGES
 from scrubjay.store.search import entries as entry_store
 from scrubjay.store.search import partitions as partition_store
 from scrubjay.store.search import vectors as vector_store
-from scrubjay.store.sql import Store, Tx
+from scrubjay.store.sql import Store, Tx, batches
 from scrubjay.store.tools import TOOLS
 
-_LOCAL_BATCH = 16  # a query's own vector may have to wait for one batch
+_LOCAL_CALL = 4
+_LOCAL_BATCH = 16  # chunks, but a text is never left half done
 _REMOTE_BATCH = 64
+_MAX_CHUNKS = 1 << vector_store.CHUNK_BITS
 _LEASE = timedelta(seconds=20)
 
 
@@ -42,6 +46,26 @@ async def _texts(store: Store, partition: Partition, sources: Sequence[int]) -> 
     return texts | {seq: rest for seq, (name, rest) in parts.items() if rest.strip() and speakers & {*words(name)}}
 
 
+async def embed_all(embedders: Embedders, model: str, texts: Sequence[str]) -> list[bytes | None]:
+    """Fewer vectors than texts if the model fails. Calls are small, since a query's own may have to wait for one."""
+    vectors: list[bytes | None] = []
+    for some in batches(texts, _LOCAL_CALL if model == LOCAL else _REMOTE_BATCH):
+        if not (made := await embedders.embed(model, some)):
+            break
+        vectors += made
+    return vectors
+
+
+def _first_chunks(texts: Sequence[str], enough: int) -> list[list[str]]:
+    """The chunks of as many texts as it takes to have enough."""
+    found: list[list[str]] = []
+    for text in texts:
+        found.append(chunks(text)[:_MAX_CHUNKS])
+        if (enough := enough - len(found[-1])) <= 0:
+            break
+    return found
+
+
 async def embed_batch(store: Store, embedders: Embedders, partition: Partition) -> bool:
     """Whether it got anywhere."""
     store = store.within(partition.project)
@@ -51,9 +75,11 @@ async def embed_batch(store: Store, embedders: Embedders, partition: Partition) 
     limit = _LOCAL_BATCH if partition.model == LOCAL else _REMOTE_BATCH
     entries = await vector_store.unembedded(store, partition, limit)
     texts = await _texts(store, partition, [source for _, _, source in entries])
-    wanted = {seq: texts[source] for seq, _, source in entries if texts.get(source, "").strip()}
-    vectors = await embedders.embed(partition.model, list(wanted.values())) if wanted else []
-    failed = len(vectors) != len(wanted)
+    cut = await asyncio.to_thread(_first_chunks, [texts.get(source, "") for _, _, source in entries], limit)
+    entries = entries[: len(cut)]
+    wanted = [chunk for each in cut for chunk in each if chunk]
+    vectors = await embed_all(embedders, partition.model, wanted)
+    failed = len(vectors) != len(wanted) or len({len(vector) for vector in vectors if vector}) > 1
     size = max((len(vector) for vector in vectors if vector), default=0)
     made_by = f"{embedders.name(partition.model)}:{size}" if size else partition.made_by
 
@@ -63,7 +89,9 @@ async def embed_batch(store: Store, embedders: Embedders, partition: Partition) 
         elif partition.embedded and made_by != partition.made_by:
             await partition_store.restart(tx, partition)
         elif await partition_store.advance(tx, partition, entries[-1][1] if entries else partition.size, made_by):
-            await vector_store.put(tx, list(zip(wanted, vectors, strict=True)))
+            made = iter(vectors)
+            by_entry = zip(entries, ([next(made) if chunk else None for chunk in each] for each in cut), strict=True)
+            await vector_store.put(tx, {seq: found for (seq, _, _), found in by_entry})
 
     await store.write(save)
     return not failed

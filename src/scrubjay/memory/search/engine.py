@@ -11,14 +11,15 @@ from scrubjay.domain.archives import Passage
 from scrubjay.domain.messages import Message
 from scrubjay.domain.records import Record, micros
 from scrubjay.domain.scopes import Scope
-from scrubjay.domain.search import Document, Entry, Filter, Kind, Partition, Query
-from scrubjay.domain.text import clean
+from scrubjay.domain.search import Document, Filter, Kind, Partition, Query
 from scrubjay.domain.tools import Tool
 from scrubjay.memory.search import indexer, lexical, ranking
 from scrubjay.memory.search.embedding import tool_text
-from scrubjay.memory.search.english import ASKS_WHEN
-from scrubjay.memory.search.indexer import LOCAL, Tokens, speaker_term
-from scrubjay.memory.search.terms import is_latin, words
+from scrubjay.memory.search.hits import Hit
+from scrubjay.memory.search.indexer import LOCAL, Tokens
+from scrubjay.memory.search.periods import Period
+from scrubjay.memory.search.query_words import QueryWords, read_query
+from scrubjay.memory.search.terms import words
 from scrubjay.memory.search.vector_search import VectorSearch
 from scrubjay.store.archives import PASSAGES
 from scrubjay.store.messages import MESSAGES
@@ -29,7 +30,7 @@ from scrubjay.store.table import Table
 from scrubjay.store.tools import TOOLS
 
 R = TypeVar("R", bound=Record)
-Hits = list[tuple[R, float]]  # best first; a score only compares within one search
+Hits = list[Hit[R]]  # best first
 
 _SEEDS = 60  # of each half of a search, for messages, which each bring their neighbours
 _SEEDS_ALONE = 100
@@ -59,60 +60,72 @@ class Search:
         only = Filter(tool_ids=tuple(tool.id for tool in among))
         return await self._find(store, TOOLS, "tools", None, replace(query, only=only))
 
+    async def rank_texts(self, texts: Sequence[str], query: Query, embedding: str | None = None) -> list[Hit[int]]:
+        """Each hit's record is the index of a text. They have no dates or roles, so no filter or period applies."""
+        return await self._vectors.texts.rank(texts, query, indexer.model_for(embedding))
+
     async def _find(
         self, store: Store, table: Table[R], kind: Kind, owners: Sequence[str] | None, query: Query
     ) -> Hits[R]:
-        partitions = [partition for partition in await partition_store.find(store, kind, owners) if partition.size]
-        text = clean(query.text[: lexical.MAX_CHARACTERS]).strip()
-        if not partitions or query.limit <= 0:
+        asked = read_query(query, dated=kind in ("messages", "archive"))
+        if query.limit <= 0 or (query.strict and not asked.keywords):
             return []
-        if text:
-            ranked = await self._rank(store, kind, partitions, text, query)
+        if not (partitions := [each for each in await partition_store.find(store, kind, owners) if each.size]):
+            return []
+        if asked.text:
+            hits = await self._rank(store, kind, partitions, asked, query)
         else:
-            ranked = [(seq, 0.0) for seq in await entry_store.newest(store, kind, partitions, query.only, query.limit)]
-        records = await entry_store.sources(store, table, [source for source, _ in ranked])
-        return [(records[source], score) for source, score in ranked if source in records]
+            hits = [
+                Hit(source) for _, source in await entry_store.newest(store, kind, partitions, query.only, query.limit)
+            ]
+        records = await entry_store.sources(store, table, [hit.record for hit in hits])
+        return [Hit(records[hit.record], hit.score, hit.terms, hit.chunk) for hit in hits if hit.record in records]
 
     async def _rank(
-        self, store: Store, kind: Kind, partitions: list[Partition], text: str, query: Query
-    ) -> list[tuple[int, float]]:
+        self, store: Store, kind: Kind, partitions: list[Partition], asked: QueryWords, query: Query
+    ) -> list[Hit[int]]:
+        """Each hit's record is the `seq` of its source."""
         with_neighbours = kind == "messages" and query.mode != "vector"
         seeds = max(_SEEDS if with_neighbours else _SEEDS_ALONE, query.limit)
-        terms = await lexical.weigh(store, kind, partitions, text)
-        similarities, by_words = await asyncio.gather(
-            self._similarities(store, partitions, _without(text, terms.speakers), query),
+        then = asked.period and _during(query.only, asked.period)
+        terms = await lexical.weigh(store, kind, partitions, asked.keywords)
+        similarities, (found, holders) = await asyncio.gather(
+            self._vectors.similar(store, partitions, _without(asked.text, terms.speakers), query, then),
             lexical.candidates(store, kind, partitions, terms, query.only, seeds, query.limit),
         )
         if query.mode == "vector" and similarities:
-            terms, by_words = terms._replace(weights={}), []
-        nearest = sorted(similarities, key=similarities.__getitem__, reverse=True)[: max(_SEEDS, query.limit)]
-        neighbours = ranking.NEIGHBOURS if with_neighbours else 0
-        entries = await entry_store.fetch(store, kind, {*by_words, *nearest}, neighbours)
+            terms, found = terms._replace(weights={}), []
+        nearest = sorted(similarities, key=similarities.__getitem__, reverse=True)
+        found += nearest[: max(_SEEDS, query.limit)]
+        if then:
+            found += (await lexical.candidates(store, kind, partitions, terms, then, seeds, query.limit)).best
+            passing = await entry_store.passing(store, nearest, then)
+            found += [seq for seq in nearest if seq in passing][:seeds]
+            if asked.period_only:
+                found += [seq for seq, _ in await entry_store.newest(store, kind, partitions, then, seeds)]
         by_seq = {partition.seq: partition for partition in partitions}
+        entries = await entry_store.fetch(store, kind, set(found), ranking.NEIGHBOURS if with_neighbours else 0)
         entries = [entry for entry in entries if entry.partition in by_seq]
+        unembedded = {e.seq for e in entries if e.position > by_seq[e.partition].embedded} - similarities.keys()
+        mean_length = sum(each.words for each in partitions) / terms.size
         tokens = Tokens(store.project, kind)
-        features = ranking.QueryFeatures(
-            weights={tokens.hash(term): weight for term, weight in terms.weights.items()},
-            total=terms.total,
-            speakers=[tokens.hash(speaker_term(word)) for word in terms.speakers],
-            similarities=similarities,
-            unembedded={e.seq for e in entries if e.position > by_seq[e.partition].embedded} - similarities.keys(),
-            mean_length=max(sum(each.words for each in partitions) / sum(each.size for each in partitions), 1),
-            asks_when=ASKS_WHEN.match(text) is not None,
-            looks_up=terms.complete and not text.endswith(("?", "？", "؟")),
-        )
+        features = ranking.features_of(query, asked, terms, tokens, similarities, unembedded, mean_length, holders)
         scores = (ranking.score_with_neighbours if with_neighbours else ranking.score_alone)(entries, features)
-        return _best(entries, scores, await entry_store.passing(store, scores, query.only), query.limit)
+        passing, shares = await entry_store.passing(store, scores, query.only), terms.shares
+        # The newer of two equals comes first.
+        best = sorted([(scores[e.seq], e.source, e.seq) for e in entries if e.seq in passing], reverse=True)
+        return [
+            Hit(source, score, shares, similarities[seq].chunk if seq in similarities else None)
+            for score, source, seq in best[: query.limit]
+        ]
 
-    async def _similarities(
-        self, store: Store, partitions: list[Partition], text: str, query: Query
-    ) -> dict[int, float]:
-        if query.mode == "fts":
-            return {}
-        if query.mode == "hybrid" and self._vectors.embedders.local_is_english and not is_latin(text):
-            # To an English model all text in another script is alike, so it would add only noise.
-            partitions = [partition for partition in partitions if partition.model != LOCAL]
-        return await self._vectors.similar(store, partitions, text, query)
+
+def _during(only: Filter, period: Period) -> Filter:
+    start, end = (
+        max(only.start or period.start, period.start, key=micros),
+        min(only.end or period.end, period.end, key=micros),
+    )
+    return replace(only, start=start, end=end)
 
 
 def _without(text: str, names: Sequence[str]) -> str:
@@ -121,12 +134,6 @@ def _without(text: str, names: Sequence[str]) -> str:
         return text
     rest = _NAME.sub(lambda found: "" if "".join(words(found[1])) in names else found[0], text)
     return rest if words(rest) else text
-
-
-def _best(entries: Sequence[Entry], scores: dict[int, float], passing: set[int], limit: int) -> list[tuple[int, float]]:
-    """The newer of two equals comes first."""
-    ranked = sorted([(scores[entry.seq], entry.source) for entry in entries if entry.seq in passing], reverse=True)
-    return [(source, score) for score, source in ranked[:limit]]
 
 
 async def _index_tools(store: Store, tools: Sequence[Tool]) -> None:

@@ -8,7 +8,7 @@ from scrubjay.domain.groups import TRANSCRIPT_OF
 from scrubjay.domain.messages import Message, spoken_text
 from scrubjay.domain.search import ABOUT_SELF, ASKS, TELLS_TIME, Document, Kind, Partition
 from scrubjay.memory.search.english import FIRST_PERSON, TIME_WORDS
-from scrubjay.memory.search.terms import split_speaker, stem, words
+from scrubjay.memory.search.terms import extra_terms, split_speaker, stem, words
 from scrubjay.store import scopes
 from scrubjay.store.agents import AGENTS
 from scrubjay.store.archives import PASSAGES
@@ -20,6 +20,7 @@ from scrubjay.store.sql import Store, Tx
 
 LOCAL = ""  # a partition's model, when it is the one on this computer
 BATCH = 100  # messages in one commit: a few milliseconds, which is how long a new turn may have to wait
+HASH_LENGTH = 8
 _MAX_TOKENS = 50_000  # PostgreSQL allows an entry 1 MB of lexemes
 
 
@@ -53,7 +54,7 @@ def speaker_term(word: str) -> str:
 
 def _analyse(document: Document, partition: Partition, tokens: Tokens) -> Analysis:
     found = words(document.text)
-    terms = [stem(word) for word in found]
+    terms = [*map(stem, found), *extra_terms(document.text, found)]
     traits = 0
     if document.thread:
         speaker = document.speaker or split_speaker(document.text)[0]

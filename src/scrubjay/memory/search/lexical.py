@@ -7,14 +7,11 @@ from itertools import combinations
 from typing import NamedTuple
 
 from scrubjay.domain.search import Filter, Kind, Partition
-from scrubjay.memory.search.english import STOP_WORDS
 from scrubjay.memory.search.indexer import Tokens, speaker_term
-from scrubjay.memory.search.terms import stem, words
+from scrubjay.memory.search.terms import stem
 from scrubjay.store.search import entries
 from scrubjay.store.sql import Store
 
-MAX_CHARACTERS = 4000  # of a query
-_MAX_WORDS = 200
 _MAX_TERMS = 24  # the rarest are kept
 _MAX_COUNTED = 10_000  # any term that is more common is weighed as if it were this common
 _MAX_POSTINGS = 1000  # read for each term
@@ -28,7 +25,17 @@ class Terms(NamedTuple):
     counts: dict[str, int]
     total: float  # the weight of all the query's terms, found or not
     complete: bool  # whether every term was found
-    speakers: list[str]  # words of the query that name someone who speaks here
+    size: int  # the number of entries
+    speakers: Sequence[str] = ()  # words of the query that name someone who speaks here
+
+    @property
+    def shares(self) -> dict[str, float]:
+        return {term: weight / self.total for term, weight in self.weights.items()}
+
+
+class Candidates(NamedTuple):
+    best: list[int]
+    holders: dict[str, set[int]]  # for the terms of which all are known
 
 
 def _named(partitions: Sequence[Partition]) -> Sequence[Partition] | None:
@@ -49,35 +56,40 @@ async def known_speakers(store: Store, partitions: Sequence[Partition], candidat
     return {terms[term] for term, count in counts.items() if count >= _MIN_SPEAKER_MESSAGES}
 
 
-async def weigh(store: Store, kind: Kind, partitions: Sequence[Partition], text: str) -> Terms:
-    every = list(dict.fromkeys(words(text)))[:_MAX_WORDS]
-    keywords = [word for word in every if word not in STOP_WORDS] or every
+async def weigh(store: Store, kind: Kind, partitions: Sequence[Partition], keywords: Sequence[str]) -> Terms:
     known = await known_speakers(store, partitions, keywords) if kind == "messages" else set()
     stems = list(dict.fromkeys(map(stem, [word for word in keywords if word not in known] or keywords)))
     counts = await _count(store, kind, partitions, stems, _MAX_COUNTED)
-    size = sum(partition.size for partition in partitions)
+    terms = weighed(counts, sum(partition.size for partition in partitions))
+    return terms._replace(speakers=[word for word in keywords if word in known])
+
+
+def weighed(counts: dict[str, int], size: int) -> Terms:
+    """From the number of entries that hold each term."""
     rarity = {term: math.log(1 + (max(size - count, 0) + 0.5) / (count + 0.5)) for term, count in counts.items()}
-    found = sorted((term for term in stems if counts[term]), key=counts.__getitem__)
+    found = sorted((term for term in counts if counts[term]), key=counts.__getitem__)
     weights = {term: rarity[term] for term in found[:_MAX_TERMS]}
-    total = sum(weights.values()) + sum(rarity[term] for term in stems[:_MAX_TERMS] if not counts[term])
-    return Terms(weights, counts, total, len(found) == len(stems), [word for word in keywords if word in known])
+    total = sum(weights.values()) + sum(rarity[term] for term in list(counts)[:_MAX_TERMS] if not counts[term])
+    return Terms(weights, counts, total, len(found) == len(counts), size)
 
 
 async def candidates(
     store: Store, kind: Kind, partitions: Sequence[Partition], terms: Terms, only: Filter, limit: int, enough: int
-) -> list[int]:
+) -> Candidates:
     """The entries that hold the most weight of terms. The cost doesn't grow with the number of matches."""
-    if entries.filters(only) and sum(terms.counts.values()) > _WIDE:
-        # Testing every posting is slow, and needless if the filter lets enough of the best through.
-        wide = await _heaviest(store, kind, partitions, terms, Filter(), max(_WIDE, limit))
-        if len(passing := await entries.passing(store, wide, only)) >= max(enough, _ENOUGH):
-            return [seq for seq in wide if seq in passing][:limit]
-    return await _heaviest(store, kind, partitions, terms, only, limit)
+    if not entries.filters(only):
+        return await _heaviest(store, kind, partitions, terms, only, limit)
+    # Testing every posting is slow, and needless if the filter lets enough of the best through.
+    wide, holders = await _heaviest(store, kind, partitions, terms, Filter(), max(_WIDE, limit))
+    passing = await entries.passing(store, wide, only)
+    if len(passing) >= max(enough, _ENOUGH) or len(wide) < _WIDE:
+        return Candidates([seq for seq in wide if seq in passing][:limit], holders)
+    return Candidates((await _heaviest(store, kind, partitions, terms, only, limit)).best, holders)
 
 
 async def _heaviest(
     store: Store, kind: Kind, partitions: Sequence[Partition], terms: Terms, only: Filter, limit: int
-) -> list[int]:
+) -> Candidates:
     rarest = list(terms.weights)
     groups: list[tuple[str, ...]] = [(term,) for term in rarest]
     # Only the newest postings of a common term are read. Older entries that have it count when they have another too.
@@ -94,4 +106,5 @@ async def _heaviest(
         more = dict.fromkeys(seqs, terms.weights[term])
         scores |= more | {seq: scores[seq] + more[seq] for seq in scores.keys() & more}
     # The sort is stable and postings come newest first, so that is the order of equals.
-    return sorted(scores, key=scores.__getitem__, reverse=True)[:limit]
+    best = sorted(scores, key=scores.__getitem__, reverse=True)[:limit]
+    return Candidates(best, {term: set(seqs) for term, seqs in holders.items() if len(seqs) < _MAX_POSTINGS})

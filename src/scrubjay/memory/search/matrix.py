@@ -13,12 +13,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from scrubjay.domain.search import Filter, Partition
+from scrubjay.domain.search import Filter, Nearest, Partition
 from scrubjay.store.search import entries
 from scrubjay.store.search import vectors as vector_store
+from scrubjay.store.search.vectors import CHUNK_BITS, CHUNKS_PER_HIT
 from scrubjay.store.sql import Store
 
-BLOCK = 16_384  # positions in a block
+BLOCK = 16_384  # vectors in a block
 _EXACT = 2048  # with no more vectors than this to choose from, all are scored
 _SHORTLIST = 200  # of a block
 _WIDE, _ENOUGH = 600, 30
@@ -27,7 +28,7 @@ _BUDGET = 768 << 20  # bytes; the partitions searched longest ago are dropped fi
 Array = NDArray[Any]
 
 
-def _seqs(text: str) -> Array:
+def _numbers(text: str) -> Array:
     return np.fromstring(text, dtype=np.int64, sep=",") if text else np.empty(0, np.int64)
 
 
@@ -40,19 +41,20 @@ def _signs(vectors: Array) -> Array:
 
 
 class _Block:
-    def __init__(self, seqs: Array, vectors: Array) -> None:
-        self.seqs, self.vectors = seqs, vectors
+    def __init__(self, keys: Array, vectors: Array) -> None:
+        self.keys, self.seqs, self.vectors = keys, keys >> CHUNK_BITS, vectors
+        self.chunks_each = min(len(keys) / (1 + np.count_nonzero(np.diff(self.seqs))), CHUNKS_PER_HIT)
         self.live: Array | None = None  # set once an entry is known to be deleted
         units = vectors.astype(np.float32)
         self.scale = 1 / np.sqrt(np.einsum("ij,ij->i", units, units))
-        if len(seqs) > _EXACT:
+        if len(keys) > _EXACT:
             units *= self.scale[:, None]
             self.centre = units.mean(axis=0)
             units -= self.centre
             self.signs = _signs(units)
 
     def search(self, query: Array, allowed: Array | None, shortlist: int) -> tuple[Array, Array]:
-        mask = self.live
+        mask, shortlist = self.live, int(shortlist * self.chunks_each)
         if allowed is not None:
             mask = np.isin(self.seqs, allowed) if mask is None else mask & np.isin(self.seqs, allowed)
         rows = np.arange(len(self.seqs)) if mask is None else np.flatnonzero(mask)
@@ -60,7 +62,7 @@ class _Block:
             distances = np.bitwise_count(self.signs ^ _signs((query - self.centre)[None])).sum(axis=0, dtype=np.uint16)
             rows = rows[np.argpartition(distances if mask is None else distances[rows], shortlist)[:shortlist]]
         # vecdot, unlike @, starts no threads that spin beside the server.
-        return self.seqs[rows], np.vecdot(self.vectors[rows].astype(np.float32), query) * self.scale[rows]
+        return self.keys[rows], np.vecdot(self.vectors[rows].astype(np.float32), query) * self.scale[rows]
 
 
 @dataclass(slots=True)
@@ -70,19 +72,22 @@ class _Copy:
     blocks: list[_Block] = field(default_factory=list)
 
 
-def _best(blocks: Sequence[_Block], vector: bytes, allowed: str | None, limit: int) -> dict[int, float]:
+def _best(blocks: Sequence[_Block], vector: bytes, allowed: str | None, limit: int) -> dict[int, Nearest]:
     query = np.frombuffer(vector, np.int8).astype(np.float32)
     query /= np.linalg.norm(query)
-    chosen = None if allowed is None else np.sort(_seqs(allowed))
+    chosen = None if allowed is None else np.sort(_numbers(allowed))
     shortlist = max(_SHORTLIST, min(limit, 3 * limit // len(blocks)))
     found = []
     for block in blocks:
         edges = block.seqs[0], block.seqs[-1] + 1
         within = None if chosen is None else chosen[slice(*np.searchsorted(chosen, edges))]
         found.append(block.search(query, within, shortlist))
-    seqs, similarities = (np.concatenate(each) for each in zip(*found, strict=True))
-    top = np.argpartition(-similarities, limit)[:limit] if len(seqs) > limit else slice(None)
-    return dict(zip(seqs[top].tolist(), similarities[top].tolist(), strict=True))
+    keys, cosines = (np.concatenate(each) for each in zip(*found, strict=True))
+    order = np.argsort(-cosines)
+    _, first_of_each = np.unique(keys[order] >> CHUNK_BITS, return_index=True)
+    top = order[np.sort(first_of_each)[:limit]]
+    seqs, chunks = np.divmod(keys[top], 1 << CHUNK_BITS)
+    return dict(zip(seqs.tolist(), map(Nearest, cosines[top].tolist(), chunks.tolist()), strict=True))
 
 
 class Matrices:
@@ -92,8 +97,8 @@ class Matrices:
 
     async def nearest(
         self, store: Store, partitions: Sequence[Partition], vector: bytes, only: Filter, limit: int, enough: int
-    ) -> dict[int, float]:
-        """The cosine similarity of the nearest entries: up to `limit`, and at least `enough` if there are that many."""
+    ) -> dict[int, Nearest]:
+        """The nearest entries: up to `limit`, and at least `enough` if there are that many."""
         if entries.filters(only) and sum(partition.embedded for partition in partitions) > _EXACT:
             # Listing all that a filter lets through is slow, and needless if it lets enough of the nearest through.
             wide = await self._nearest(store, partitions, vector, None, max(_WIDE, limit))
@@ -104,8 +109,8 @@ class Matrices:
 
     async def _nearest(
         self, store: Store, partitions: Sequence[Partition], vector: bytes, allowed: str | None, limit: int
-    ) -> dict[int, float]:
-        found: dict[int, float] = {}
+    ) -> dict[int, Nearest]:
+        found: dict[int, Nearest] = {}
         for attempt in range(3):
             blocks = [block for partition in partitions for block in await self._blocks(store, partition, len(vector))]
             if not blocks:
@@ -141,16 +146,15 @@ class Matrices:
             return copy.blocks
 
     async def _extend(self, store: Store, partition: Partition, copy: _Copy, size: int) -> None:
-        through = min(copy.through + BLOCK, partition.embedded)
-        text, raw = await vector_store.load(store, partition, copy.through, through)
-        seqs = _seqs(text)
+        through, text, raw = await vector_store.load(store, partition, copy.through, BLOCK)
+        keys = _numbers(text)
         # The sizes differ only if the model changed during the read. Then this copy's generation is over anyway.
-        if len(seqs) and len(raw) == len(seqs) * size:
+        if len(keys) and len(raw) == len(keys) * size:
             vectors = np.frombuffer(raw, np.int8).reshape(-1, size)
             kept = copy.blocks
             # Joining only blocks of like size keeps both their number and the cost of a new vector small.
-            while kept and len(kept[-1].seqs) <= min(2 * len(seqs), BLOCK - len(seqs)):
+            while kept and len(kept[-1].keys) <= min(2 * len(keys), BLOCK - len(keys)):
                 *kept, last = kept
-                seqs, vectors = np.concatenate([last.seqs, seqs]), np.concatenate([last.vectors, vectors])
-            copy.blocks = [*kept, await asyncio.to_thread(_Block, seqs, vectors)]
+                keys, vectors = np.concatenate([last.keys, keys]), np.concatenate([last.vectors, vectors])
+            copy.blocks = [*kept, await asyncio.to_thread(_Block, keys, vectors)]
         copy.through = through

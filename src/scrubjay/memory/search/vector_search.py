@@ -5,13 +5,14 @@ import logging
 import time
 from collections import defaultdict
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from scrubjay.domain.search import Partition, Query
+from scrubjay.domain.search import Filter, Nearest, Partition, Query
 from scrubjay.memory.search.embedders import Embedders
 from scrubjay.memory.search.embedding import embed_batch
 from scrubjay.memory.search.indexer import LOCAL
+from scrubjay.memory.search.similarity import Similarity
+from scrubjay.memory.search.texts import TextRanker
 from scrubjay.store.search import partitions as partition_store
 from scrubjay.store.search import vectors as vector_store
 from scrubjay.store.sql import Store
@@ -25,16 +26,10 @@ _NEAREST = 100  # the last of these stands for the background; twice as many for
 _MAX_AWAITED = 64  # unembedded entries that a query may wait for
 
 
-def _scaled(similarities: dict[int, float]) -> dict[int, float]:
-    """From 0 to 1. Models differ in how similar they find unrelated texts."""
-    high, low = max(similarities.values(), default=0), min(similarities.values(), default=0)
-    spread = max(high - low, 0.1)  # so that the best of a few near-equals doesn't pass for a find
-    return {seq: (similarity - low) / spread for seq, similarity in similarities.items()}
-
-
 class VectorSearch:
     def __init__(self, store: Store, embedders: Embedders) -> None:
         self._store, self.embedders = store, embedders
+        self.texts = TextRanker(embedders)
         self._matrices: Matrices | None = None
         self._batches: dict[int, asyncio.Task[bool]] = {}
         self._wanted: set[int] = set()  # partitions to finish, however little they lack: those searched, or begun
@@ -91,27 +86,29 @@ class VectorSearch:
         await self._store.write(lambda tx: partition_store.restart(tx, partition))
         self._wanted.add(partition.seq)
 
-    async def similar(self, store: Store, partitions: Sequence[Partition], text: str, query: Query) -> dict[int, float]:
-        """The entries nearest in meaning, each from 0 to 1. Empty if no vectors can be had in time."""
+    async def similar(
+        self, store: Store, partitions: Sequence[Partition], text: str, query: Query, favoured: Filter | None
+    ) -> dict[int, Similarity]:
+        """The entries nearest in meaning, and the nearest of the favoured. Empty if no vectors can be had in time."""
         by_model: defaultdict[str, list[Partition]] = defaultdict(list)
-        for partition in partitions:
-            if self.storable and self.embedders.ready(partition.model) and (partition.embedded or query.fresh):
-                by_model[partition.model].append(partition)
-        found = await asyncio.gather(*(self._similar(store, each, text, query) for each in by_model.values()))
-        return {seq: score for each in found for seq, score in _scaled(each).items()}
+        for each in partitions:
+            if self.storable and self.embedders.serves(each.model, text, query.mode) and (each.embedded or query.fresh):
+                by_model[each.model].append(each)
+        found = await asyncio.gather(*(self._similar(store, each, text, query, favoured) for each in by_model.values()))
+        return {seq: similarity for each in found for seq, similarity in each.items()}
 
-    async def _similar(self, store: Store, partitions: list[Partition], text: str, query: Query) -> dict[int, float]:
-        model, vectors = partitions[0].model, []
+    async def _similar(
+        self, store: Store, partitions: list[Partition], text: str, query: Query, favoured: Filter | None
+    ) -> dict[int, Similarity]:
+        model = partitions[0].model
         self._wanted.update(partition.seq for partition in partitions if partition.embedded < partition.size)
         waits = query.fresh and sum(partition.size - partition.embedded for partition in partitions) <= _MAX_AWAITED
-        timeout = query.timeout - self.embedders.oldest_call_seconds(model)
-        if timeout <= 0 or not (waits or any(partition.embedded for partition in partitions)):
+        if not (waits or any(partition.embedded for partition in partitions)):
             return {}
-        deadline = time.monotonic() + timeout
-        with suppress(TimeoutError):
-            vectors = await asyncio.wait_for(self.embedders.embed(model, [text]), timeout)
-        if not vectors or not (vector := vectors[0]):
+        deadline = time.monotonic() + query.timeout - self.embedders.oldest_call_seconds(model)
+        if not (answer := await self.embedders.embed_query(model, text, query.timeout)):
             return {}
+        vector, calibration = answer
         if waits:
             partitions = await self.catch_up(partitions, deadline)
         made_by = f"{self.embedders.name(model)}:{len(vector)}"
@@ -119,7 +116,11 @@ class VectorSearch:
             if partition.embedded and partition.made_by != made_by:
                 await self._restart(partition)
         usable = [partition for partition in partitions if partition.embedded and partition.made_by == made_by]
-        return await self._nearest(store, usable, vector, query) if usable else {}
+        if not usable:
+            return {}
+        nearest = await self._nearest(store, usable, vector, query.only, query.limit)
+        more = await self._nearest(store, usable, vector, favoured, query.limit) if favoured else {}
+        return calibration.similarities(vector, more | nearest, nearest)
 
     async def catch_up(self, partitions: list[Partition], deadline: float) -> list[Partition]:
         """Embeds what the partitions lack, until a time on the monotonic clock, and reads them again."""
@@ -132,22 +133,24 @@ class VectorSearch:
         return partitions
 
     async def _nearest(
-        self, store: Store, partitions: Sequence[Partition], vector: bytes, query: Query
-    ) -> dict[int, float]:
-        limit = max(_NEAREST * (2 if partitions[0].kind == "messages" else 1), query.limit)
+        self, store: Store, partitions: Sequence[Partition], vector: bytes, only: Filter, enough: int
+    ) -> dict[int, Nearest]:
+        limit = max(_NEAREST * (2 if partitions[0].kind == "messages" else 1), enough)
         if store.dialect == "postgres":
-            return await vector_store.nearest(store, partitions, vector, query.only, limit)
+            return await vector_store.nearest(store, partitions, vector, only, limit)
         matrices = self._matrices = self._matrices or await asyncio.to_thread(_load_matrices)
-        return await matrices.nearest(store, partitions, vector, query.only, limit, query.limit)
+        return await matrices.nearest(store, partitions, vector, only, limit, enough)
 
     def drop_copies(self) -> None:
         self._matrices = None
+        self.texts.clear()
 
     async def close(self) -> None:
         tasks = list(self._batches.values())
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
+        await self.texts.close()
         await self.embedders.close()
 
 

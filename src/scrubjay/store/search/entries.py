@@ -108,6 +108,8 @@ def conditions(only: Filter) -> Where:
     if only.unseen_in:
         seen = "SELECT 1 FROM log WHERE conversation_id = ? AND message_seq = e.message_seq AND left_in IS NULL"
         where.add(f"NOT EXISTS ({seen})", only.unseen_in)
+    if only.not_in_run:
+        where.add("e.message_seq NOT IN (SELECT seq FROM messages WHERE run_id = ?)", only.not_in_run)
     if tags := sorted(set(only.tags)):
         held = f"SELECT count(*) FROM passage_tags WHERE passage_seq = e.passage_seq AND tag IN ({marks(tags)})"
         where.add(f"({held}) >= {len(tags) if only.all_tags else 1}", *tags)
@@ -166,8 +168,8 @@ async def fetch(sql: Sql, kind: Kind, seqs: Collection[int], neighbours: int = 0
             f" AND c.seq {chosen})"
         )
     rows = await sql.rows(
-        f"SELECT e.seq, e.scope, e.position, e.{SOURCE_COLUMNS[kind]}, e.thread, e.place, e.traits, e.length, e.terms"
-        " FROM search_entries e CROSS JOIN search_scopes s"
+        f"SELECT e.seq, e.scope, e.position, e.{SOURCE_COLUMNS[kind]}, e.thread, e.place, e.created_at, e.role,"
+        " e.traits, e.length, e.terms FROM search_entries e CROSS JOIN search_scopes s"
         f" WHERE s.seq = e.scope AND e.seq {chosen} AND s.project = ? AND s.kind = ?",
         *(wanted, sql.project, kind),
     )
@@ -183,12 +185,14 @@ async def passing(sql: Sql, seqs: Collection[int], only: Filter) -> set[int]:
     return {seq for (seq,) in rows}
 
 
-async def newest(store: Store, kind: Kind, partitions: Sequence[Partition], only: Filter, limit: int) -> list[int]:
-    """The sources of the latest entries that pass the filter."""
+async def newest(
+    store: Store, kind: Kind, partitions: Sequence[Partition], only: Filter, limit: int
+) -> list[tuple[int, int]]:
+    """The `seq` and source of the latest entries that pass the filter."""
     where = in_partitions(store, partitions, only)
-    query = f"SELECT e.{SOURCE_COLUMNS[kind]} FROM search_entries e WHERE {where}"
+    query = f"SELECT e.seq, e.{SOURCE_COLUMNS[kind]} FROM search_entries e WHERE {where}"
     rows = await store.slow_rows(f"{query} ORDER BY e.created_at DESC, e.seq DESC LIMIT ?", *where.args, limit)
-    return [source for (source,) in rows]
+    return [(seq, source) for seq, source in rows]
 
 
 async def sources(sql: Sql, table: Table[R], seqs: Collection[int]) -> dict[int, R]:

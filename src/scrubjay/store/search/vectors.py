@@ -1,11 +1,17 @@
-"""Queries on vectors. Each is one signed byte a dimension: a blob on SQLite, and a pgvector on PostgreSQL."""
+"""Queries on vectors. An entry has one for each chunk of its text.
+
+Each is one signed byte a dimension: a blob on SQLite, and a pgvector on PostgreSQL.
+"""
 
 from array import array
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
-from scrubjay.domain.search import Filter, Partition
+from scrubjay.domain.search import Filter, Nearest, Partition
 from scrubjay.store.search.entries import SOURCE_COLUMNS, among, filters, in_partitions
 from scrubjay.store.sql import Sql, Store, Tx, batches, marks, value
+
+CHUNK_BITS = 16  # a vector's key is its entry's `seq`, followed by this many bits for the number of its chunk
+CHUNKS_PER_HIT = 8  # an approximate search looks at this many vectors for each entry that it wants
 
 _LOCK = 0x5C2B7A2  # PostgreSQL advisory lock, for nodes that start together
 _HAS_TABLE = "SELECT to_regclass('search_vectors') IS NOT NULL"
@@ -14,7 +20,8 @@ _PREPARE = """
 DO $$ BEGIN
     CREATE EXTENSION IF NOT EXISTS vector;
     CREATE TABLE IF NOT EXISTS search_vectors (
-        entry_seq BIGINT PRIMARY KEY REFERENCES search_entries (seq) ON DELETE CASCADE, vector vector NOT NULL
+        entry_seq BIGINT NOT NULL REFERENCES search_entries (seq) ON DELETE CASCADE,
+        chunk INTEGER NOT NULL, vector vector NOT NULL, PRIMARY KEY (entry_seq, chunk)
     );
     UPDATE search_scopes SET embedded = 0, generation = generation + 1
     WHERE embedded > 0 AND NOT EXISTS (SELECT 1 FROM search_vectors);
@@ -48,26 +55,37 @@ async def unembedded(sql: Sql, partition: Partition, limit: int) -> list[tuple[i
     return [(seq, position, source) for seq, position, source in rows]
 
 
-async def put(tx: Tx, vectors: Sequence[tuple[int, bytes | None]]) -> None:
-    """An entry that was deleted meanwhile is skipped. One that the model refused, None, is left with no vector."""
+async def put(tx: Tx, vectors: Mapping[int, Sequence[bytes | None]]) -> None:
+    """Replaces the vectors of those entries, if they are still there. A chunk that the model refused is None."""
     postgres = tx.dialect == "postgres"
-    await tx.many("DELETE FROM search_vectors WHERE entry_seq = ?", [(seq,) for seq, vector in vectors if not vector])
+    test, wanted = among(tx, vectors)
+    await tx.rows(f"DELETE FROM search_vectors WHERE entry_seq {test}", wanted)
     await tx.many(
-        f"INSERT INTO search_vectors SELECT seq, {'CAST(CAST(? AS TEXT) AS vector)' if postgres else '?'}"
-        f" FROM search_entries WHERE seq = ?{' FOR KEY SHARE' if postgres else ''}"
-        " ON CONFLICT (entry_seq) DO UPDATE SET vector = excluded.vector",
-        [(_literal(vector) if postgres else vector, seq) for seq, vector in vectors if vector],
+        f"INSERT INTO search_vectors SELECT seq, ?, {'CAST(CAST(? AS TEXT) AS vector)' if postgres else '?'}"
+        f" FROM search_entries WHERE seq = ?{' FOR KEY SHARE' if postgres else ''}",
+        [
+            (chunk, _literal(vector) if postgres else vector, seq)
+            for seq, chunks in vectors.items()
+            for chunk, vector in enumerate(chunks)
+            if vector
+        ],
     )
 
 
-async def load(store: Store, partition: Partition, after: int, through: int) -> tuple[str, bytes]:
-    """SQLite: the entries between two positions, as their `seq`s with commas and their vectors end to end."""
-    rows = await store.slow_rows(
-        "SELECT group_concat(e.seq), CAST(group_concat(v.vector, '') AS BLOB) FROM search_entries e"
-        " CROSS JOIN search_vectors v ON v.entry_seq = e.seq WHERE e.scope = ? AND e.position > ? AND e.position <= ?",
+async def load(store: Store, partition: Partition, after: int, limit: int) -> tuple[int, str, bytes]:
+    """SQLite: about `limit` vectors past a position. Gives the last position, their keys with commas, and bytes."""
+    between = (
+        "FROM search_entries e CROSS JOIN search_vectors v ON v.entry_seq = e.seq"
+        " WHERE e.scope = ? AND e.position > ? AND e.position <= ? "
+    )
+    query = f"SELECT e.position {between} ORDER BY e.position LIMIT 1 OFFSET {limit - 1:d}"
+    last = await store.slow_rows(query, partition.seq, after, partition.embedded)
+    through = last[0][0] if last else partition.embedded
+    [(keys, raw)] = await store.slow_rows(
+        f"SELECT group_concat((e.seq << {CHUNK_BITS}) + v.chunk), CAST(group_concat(v.vector, '') AS BLOB) {between}",
         *(partition.seq, after, through),
     )
-    return rows[0][0] or "", rows[0][1] or b""
+    return through, keys or "", raw or b""
 
 
 async def allowed(store: Store, partitions: Sequence[Partition], only: Filter) -> str | None:
@@ -81,33 +99,37 @@ async def allowed(store: Store, partitions: Sequence[Partition], only: Filter) -
 
 async def nearest(
     sql: Sql, partitions: Sequence[Partition], vector: bytes, only: Filter, limit: int
-) -> dict[int, float]:
-    """PostgreSQL: the cosine similarity of the nearest entries, by an exact scan of the partitions."""
+) -> dict[int, Nearest]:
+    """PostgreSQL: the nearest entries, by an exact scan of the partitions."""
     where = in_partitions(sql, partitions, only)
     rows = await sql.rows(
-        "SELECT e.seq, v.vector <=> CAST(CAST(? AS TEXT) AS vector) AS distance FROM search_scopes s"
+        "SELECT seq, min(ARRAY[distance, chunk]) AS best FROM ("
+        " SELECT e.seq, v.chunk, v.vector <=> CAST(CAST(? AS TEXT) AS vector) AS distance FROM search_scopes s"
         " JOIN search_entries e ON e.scope = s.seq AND e.position <= s.embedded"
         f" JOIN search_vectors v ON v.entry_seq = e.seq WHERE vector_dims(v.vector) = {len(vector)} AND {where}"
-        " ORDER BY distance LIMIT ?",
-        *(_literal(vector), *where.args, limit),
+        " ORDER BY distance LIMIT ?) c GROUP BY seq ORDER BY best LIMIT ?",
+        *(_literal(vector), *where.args, limit * CHUNKS_PER_HIT, limit),
     )
-    return {seq: 1 - distance for seq, distance in rows}
+    return {seq: Nearest(1 - distance, int(chunk)) for seq, (distance, chunk) in rows}
 
 
 async def existing(sql: Sql, seqs: Collection[int]) -> set[int]:
     """SQLite: those of the entries that still have a vector."""
     test, wanted = among(sql, seqs)
-    return {seq for (seq,) in await sql.rows(f"SELECT entry_seq FROM search_vectors WHERE entry_seq {test}", wanted)}
+    query = f"SELECT DISTINCT entry_seq FROM search_vectors WHERE entry_seq {test}"
+    return {seq for (seq,) in await sql.rows(query, wanted)}
 
 
 async def of_passages(store: Store, partition: Partition, ids: Sequence[str]) -> dict[str, bytes]:
+    """For those that are one chunk long. No single vector stands for a longer one."""
     postgres = store.dialect == "postgres"
     found: dict[str, bytes] = {}
     for some in batches(ids):
         rows = await store.slow_rows(
             f"SELECT p.id, {'CAST(CAST(v.vector AS real[]) AS smallint[])' if postgres else 'v.vector'} FROM passages p"
             " JOIN search_entries e ON e.passage_seq = p.seq JOIN search_vectors v ON v.entry_seq = e.seq"
-            f" WHERE p.id IN ({marks(some)}) AND e.position <= ?",
+            f" WHERE p.id IN ({marks(some)}) AND e.position <= ?"
+            " AND NOT EXISTS (SELECT 1 FROM search_vectors o WHERE o.entry_seq = e.seq AND o.chunk > 0)",
             *(*some, partition.embedded),
         )
         found |= {id: array("b", vector).tobytes() for id, vector in rows}

@@ -1,5 +1,6 @@
 """The tools with which an agent reads and searches the files of its folders."""
 
+import asyncio
 from dataclasses import replace as changed
 from functools import partial
 from typing import Annotated
@@ -8,18 +9,21 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from scrubjay.domain.archives import Passage
 from scrubjay.domain.errors import Invalid
 from scrubjay.domain.files import File, Folder, Window, window
 from scrubjay.domain.records import Json
+from scrubjay.domain.redaction import CUT
 from scrubjay.domain.search import Query
 from scrubjay.memory.files.child_process import run_child
 from scrubjay.memory.files.folders import close_files, open_file
+from scrubjay.memory.search.hits import snippets
 from scrubjay.memory.service import Memory
 from scrubjay.store import files as file_store
 from scrubjay.store.files import FILES
 from scrubjay.store.sql import Tx
 from scrubjay.tools.builtins.define import about, builtin
-from scrubjay.tools.builtins.search import MAX_RESULTS, agent_of
+from scrubjay.tools.builtins.search import MAX_RESULTS, RESULTS_CHARS, agent_of
 from scrubjay.tools.runnable import EffectResult, Invocation, RunnableTool, ToolOutput
 
 _GREP_SECONDS = 30
@@ -129,16 +133,22 @@ class FileQuery(Struct):
     limit: int = 5
 
 
+def _first_line(chunk: Passage, snippet: str) -> int:
+    return (chunk.first_line or 1) + chunk.text.partition(snippet.strip(CUT) or CUT)[0].count("\n")
+
+
 async def _search_files(memory: Memory, call: Invocation, args: FileQuery) -> ToolOutput:
     if not args.query.strip():
         raise Invalid("The query is empty.")
     folders = {folder.id: folder for folder in await _folders(call)}
     query = Query(args.query, min(max(args.limit, 1), MAX_RESULTS))
-    chunks = [chunk for chunk, _ in await memory.search.chunks(call.store, list(folders), query)]
+    hits = await memory.search.chunks(call.store, list(folders), query)
+    chunks = [hit.record for hit in hits]
+    shown = await asyncio.to_thread(snippets, hits, [chunk.text for chunk in chunks], RESULTS_CHARS)
     files = await FILES.by_ids(call.store, {chunk.file_id or "" for chunk in chunks})
     found = [
-        f"{folders[file.folder_id].name}/{file.name}:{chunk.first_line}\n{chunk.text}"
-        for chunk in chunks
+        f"{folders[file.folder_id].name}/{file.name}:{_first_line(chunk, text)}\n{text}"
+        for chunk, text in zip(chunks, shown, strict=True)
         if (file := files.get(chunk.file_id or ""))
     ]
     return ToolOutput("\n\n".join([f"Found {len(found)} passages, best first.", *found]) if found else "No matches.")

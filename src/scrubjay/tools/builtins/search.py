@@ -1,28 +1,32 @@
 """The tools with which an agent searches its past messages, and keeps and finds archival memories."""
 
+import asyncio
 from datetime import UTC, date, datetime, time, tzinfo
 from functools import partial
 from typing import Annotated, Literal
 from zoneinfo import ZoneInfo
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from scrubjay.domain.agents import Agent
 from scrubjay.domain.archives import Passage
 from scrubjay.domain.errors import Invalid
-from scrubjay.domain.messages import Message, spoken_text
+from scrubjay.domain.messages import spoken_text
 from scrubjay.domain.records import Json, micros, new_id, now
 from scrubjay.domain.search import Filter, Query
-from scrubjay.domain.text import clip, to_json
+from scrubjay.domain.text import to_json
 from scrubjay.memory import passages
 from scrubjay.memory.forgetting.removed_text import without_removed_text
 from scrubjay.memory.search.engine import Search
+from scrubjay.memory.search.english import WEEKDAYS
+from scrubjay.memory.search.hits import snippets
 from scrubjay.store.sql import Tx
 from scrubjay.tools.builtins.define import about, builtin
 from scrubjay.tools.runnable import Invocation, RunnableTool, ToolOutput
 
 MAX_RESULTS = 50
-_MAX_RESULT_CHARS = 4000
+RESULTS_CHARS = 8000  # of the snippets of one search
 _UNITS = (("d", 86_400), ("h", 3600), ("m", 60))
 
 Start = Annotated[str | None, about("Earliest date or time, ISO 8601.")]
@@ -54,6 +58,13 @@ def local_time(moment: datetime, timezone: str) -> str:
         return moment.isoformat("T", "seconds")
 
 
+def _dates(moment: datetime, timezone: str) -> Json:
+    """A small model can't work out a weekday."""
+    timestamp = local_time(moment, timezone)
+    weekday = WEEKDAYS[datetime.fromisoformat(timestamp).weekday()].title()
+    return {"timestamp": timestamp, "weekday": weekday, "time_ago": _ago(moment)}
+
+
 def _ago(moment: datetime) -> str:
     seconds = max(micros(now()) - micros(moment), 0) // 1_000_000
     return next((f"{seconds // size}{unit} ago" for unit, size in _UNITS if seconds >= size), f"{seconds}s ago")
@@ -67,25 +78,21 @@ class MessageQuery(Struct):
     end_date: End = None
 
 
-def _message_result(message: Message, timezone: str) -> Json:
-    return {
-        "timestamp": local_time(message.created_at, timezone),
-        "time_ago": _ago(message.created_at),
-        "role": message.role,
-        "content": clip(spoken_text(message), _MAX_RESULT_CHARS),
-    }
-
-
 async def _conversation_search(search: Search, call: Invocation, args: MessageQuery) -> ToolOutput:
     agent, limit = agent_of(call), min(max(args.limit, 1), MAX_RESULTS)
     zone = ZoneInfo(call.timezone)
     only = Filter(_moment(args.start_date, zone, time.min), _moment(args.end_date, zone, time.max), tuple(args.roles))
+    # The message that prompted this search would match it best, and tell the model nothing new.
+    only = replace(only, not_in_run=call.run.id if call.run else None)
     # The newest messages are in the window anyway, so don't wait for their embeddings.
-    hits = await search.history(call.store, [call.scope], Query(args.query, limit + 2, only=only, fresh=False))
-    # The message that prompted this search tends to match it best, and tells the model nothing new.
-    found = sorted((message for message, _ in hits), key=lambda m: call.run is not None and m.run_id == call.run.id)
-    shown = await without_removed_text(call.store, agent.id, found[:limit])
-    results = [_message_result(message, call.timezone) for message in shown]
+    query = Query(args.query, limit, only=only, fresh=False, timezone=call.timezone)
+    hits = await search.history(call.store, [call.scope], query)
+    shown = await without_removed_text(call.store, agent.id, [hit.record for hit in hits])
+    texts = await asyncio.to_thread(snippets, hits, [spoken_text(message) for message in shown], RESULTS_CHARS)
+    results = [
+        _dates(message.created_at, call.timezone) | {"role": message.role, "content": text}
+        for message, text in zip(shown, texts, strict=True)
+    ]
     summary = f"Showing {len(results)} results, best first." if results else "No results found."
     return ToolOutput(to_json({"message": summary, "results": results}))
 
@@ -125,9 +132,14 @@ async def _archival_search(search: Search, call: Invocation, args: ArchiveQuery)
     only = Filter(start, end, tags=tuple(args.tags), all_tags=args.tag_match_mode == "all")
     if not args.query.strip():
         return ToolOutput("[]")
-    query = Query(args.query, min(max(args.top_k, 1), MAX_RESULTS), only=only)
+    query = Query(args.query, min(max(args.top_k, 1), MAX_RESULTS), only=only, timezone=call.timezone)
     hits = await passages.find(search, call.store, call.scope, agent.id, query)
-    return ToolOutput(to_json([memory_result(passage, call.timezone) for passage, _ in hits]))
+    texts = await asyncio.to_thread(snippets, hits, [hit.record.text for hit in hits], RESULTS_CHARS)
+    results = [
+        memory_result(hit.record, call.timezone) | _dates(hit.record.created_at, call.timezone) | {"content": text}
+        for hit, text in zip(hits, texts, strict=True)
+    ]
+    return ToolOutput(to_json(results))
 
 
 def search_tools(search: Search) -> list[RunnableTool]:

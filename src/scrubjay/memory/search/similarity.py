@@ -1,0 +1,59 @@
+"""Turns cosines into figures that mean the same for any embedding model."""
+
+import math
+from array import array
+from collections.abc import Mapping, Sequence
+from itertools import combinations
+from operator import mul
+from statistics import fmean, median
+from typing import NamedTuple
+
+from scrubjay.domain.search import Nearest
+
+# Some models give unrelated texts a cosine near 0, and others near 0.8. Each model is measured once, on these.
+_UNRELATED = ("The ferry leaves at dawn.", "Knead until smooth.", "Why do bond yields rise?", "Our goalkeeper limped.")
+_NONSENSE = ("qzvx jkwp", "asdfgh zxcvb", "florbix snarglewump", "glimmock drabbet", "k7d2x9q", "wuzzle prang blorft")
+_CLEAR_OF_NONSENSE = 2
+_SAME = 0.9
+PROBES = (*_UNRELATED, *_NONSENSE)
+
+
+class Similarity(NamedTuple):
+    rank: float  # from 0 for the least near of those found, to 1 for the nearest
+    strength: float  # 0 for unrelated texts, and 1 for the same
+    chunk: int
+
+
+def _unit(vector: bytes) -> list[float]:
+    numbers = array("b", vector)
+    length = math.hypot(*numbers)
+    return [number / length for number in numbers]
+
+
+class Calibration:
+    """What one model makes of texts that have nothing to do with each other."""
+
+    def __init__(self, probes: Sequence[bytes | None]) -> None:
+        unrelated = [_unit(vector) for vector in probes[: len(_UNRELATED)] if vector]
+        self._nonsense = [_unit(vector) for vector in probes[len(_UNRELATED) :] if vector]
+        self._background = min(median([sum(map(mul, *pair)) for pair in combinations(unrelated, 2)] or [0]), 0.95)
+        self.dimensions = max(len(vector or b"") for vector in probes)
+
+    def similarities(
+        self, query: bytes, found: Mapping[int, Nearest], nearest: Mapping[int, Nearest]
+    ) -> dict[int, Similarity]:
+        """`nearest` sets the scale. An entry has no strength unless the query is far more like it than nonsense."""
+        unit = _unit(query)
+        nonsense = self._strength(fmean([sum(map(mul, unit, probe)) for probe in self._nonsense] or [0]))
+        floor = min(_CLEAR_OF_NONSENSE * nonsense, _SAME)
+        strengths = [self._strength(each.cosine) for each in nearest.values()] or [0]
+        low = min(strengths)
+        spread = max(max(strengths) - low, 0.1)  # so that the best of a few near-equals doesn't pass for a find
+        return {
+            key: Similarity(max(strength - low, 0) / spread, strength if strength > floor else 0, chunk)
+            for key, (cosine, chunk) in found.items()
+            for strength in [self._strength(cosine)]
+        }
+
+    def _strength(self, cosine: float) -> float:
+        return (cosine - self._background) / (1 - self._background)
