@@ -20,10 +20,13 @@ def search(client: Client, as_json: bool, agent: str, query: list[str], limit: i
     """Search an agent's messages and archive. The best of each come first."""
     body = {"agent_id": client.agent(agent)["id"], "query": " ".join(query), "limit": limit}
     messages = client.post("/v1/messages/search", body, audience=audience)
-    passages = [hit["passage"] for hit in client.post("/v1/passages/search", body, audience=audience)]
-    rows = [(each["id"], local_time(each["created_at"]), "archive", each["text"]) for each in passages]
+    passages = [
+        hit["passage"] | {"snippet": hit["snippet"]}
+        for hit in client.post("/v1/passages/search", body, audience=audience)
+    ]
+    rows = [(each["id"], local_time(each["created_at"]), "archive", each["snippet"]) for each in passages]
     rows += [
-        (each["message_id"], local_time(each["created_at"]), each["message_type"].split("_")[0], each["content"])
+        (each["message_id"], local_time(each["created_at"]), each["message_type"].split("_")[0], each["snippet"])
         for each in messages
     ]
     found = {"messages": messages, "passages": passages}

@@ -26,9 +26,9 @@ function useSearch(address, agentId, query) {
   return state;
 }
 
-function Passage({ passage }) {
+function Passage({ passage, snippet }) {
   return html`<div class="card hit">
-    <p class="prose">${clipped(passage.text, 1000)}</p>
+    <p class="prose">${snippet ?? clipped(passage.text, 1000)}</p>
     <div class="row wrap tight">
       <small><${When} date=${passage.created_at} /></small>${passage.tags.map((tag) => html`<span class="badge">${tag}</span>`)}
     </div>
@@ -41,7 +41,7 @@ function Results({ ownerId, agentId, query }) {
   const nothing = html`<p class="muted">Nothing found.</p>`;
   return html`<section class="stack tight" aria-label="Found in the archive">
       <h3>Archive</h3>
-      <${Loaded} from=${passages} empty=${nothing}>${(hits) => hits.map(({ passage }) => html`<${Passage} passage=${passage} />`)}<//>
+      <${Loaded} from=${passages} empty=${nothing}>${(hits) => hits.map((hit) => html`<${Passage} ...${hit} />`)}<//>
     </section>
     <section class="stack tight" aria-label="Found in the history">
       <h3>History</h3>
@@ -49,7 +49,7 @@ function Results({ ownerId, agentId, query }) {
         ${(hits) =>
           hits.map(
             (hit) => html`<a class="card hit" href=${chatLink(hit.agent_id, hit.conversation_id, hit.message_id)}>
-          <p class="prose">${clipped(hit.content, 240)}</p>
+          <p class="prose">${hit.snippet}</p>
           <small>${SPEAKERS[hit.message_type]} · <${When} date=${hit.created_at} /></small>
         </a>`,
           )}

@@ -13,7 +13,7 @@ from scrubjay.domain.search import Query
 from scrubjay.memory.forgetting.derived import key_words, sentences
 from scrubjay.memory.passages import readable
 from scrubjay.memory.search.engine import Search
-from scrubjay.memory.search.terms import stem, words
+from scrubjay.memory.search.terms import names, stem, words
 from scrubjay.store import facts, merges
 from scrubjay.store.agents import AGENTS
 from scrubjay.store.erasure import find
@@ -29,7 +29,7 @@ class Match(NamedTuple):
 
 
 def _wanted(query: str) -> set[str]:
-    if not (wanted := key_words(query)):
+    if not (wanted := key_words(query) | set(words(" ".join(names(query))))):
         raise Invalid("The query needs a word to look for, other than the most common ones.")
     return set(map(stem, wanted))
 
@@ -56,13 +56,13 @@ def matching_sentences(query: str, versions: Sequence[BlockVersion]) -> list[str
 
 async def find_in_scopes(search: Search, store: Store, scopes: Sequence[Scope], query: str, limit: int) -> list[Match]:
     """The scopes are of one agent and audience. `limit` is for each of messages, passages and tool calls."""
-    wanted, full_text, agent_id = _wanted(query), Query(query, limit, "fts"), scopes[0].agent_id
+    wanted, full_text, agent_id = _wanted(query), Query(query, limit, "fts", timezone=None), scopes[0].agent_id
     agent = await AGENTS.get(store, agent_id)
     archive_ids = sorted({id for scope in scopes for id in (await readable(store, scope, agent_id)).whole})
-    messages = [message for message, _ in await search.history(store, scopes, full_text)]
+    messages = [hit.record for hit in await search.history(store, scopes, full_text)]
     records = await AgentRecords.of(store, [agent_id], scopes[0].audience)
     messages += await records.summaries_since(agent)
-    passages = [passage for passage, _ in await search.memories(store, archive_ids, full_text)]
+    passages = [hit.record for hit in await search.memories(store, archive_ids, full_text)]
     passages += [each for id in archive_ids for each in await merges.hidden_in(store, id)]  # no index has them
     found = [Match(each.id, each.role, each.created_at, spoken_text(each)) for each in messages]
     found += [Match(each.id, "passage", each.created_at, each.text) for each in passages]

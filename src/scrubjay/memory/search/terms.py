@@ -25,7 +25,8 @@ _WORD_BY_ITSELF = re.compile(f"[{_HAN}\uac00-\ud7a3]")
 _ACCENTS = re.compile("(?!(?<=и)\u0306)[\u0300-\u036f\u0591-\u05bd\u05c1\u05c2\u0640\u064b-\u065f\u00ad\u200c\u200d]")
 _LATIN = re.compile("[A-Za-z\u00c0-\u024f]")
 # Letters with no accent to take off, and signs that NFKD spells out and so joins to their word.
-_PLAIN = str.maketrans(
+_PLAIN: dict[int, str | int] = {}
+_PLAIN |= str.maketrans(
     {"ł": "l", "ø": "o", "đ": "d", "ð": "d", "ħ": "h", "ı": "i", "æ": "ae", "œ": "oe", "™": " ", "℠": " ", "№": " "}
 )
 _PLAIN |= str.maketrans("٠١٢٣٤٥٦٧٨٩۰۱۲۳۴۵۶۷۸۹०१२३४५६७८९٬’ىیک", "0123456789" * 3 + ",'ييك")

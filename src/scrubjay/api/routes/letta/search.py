@@ -1,8 +1,10 @@
 """Search of messages, passages and tools, and forgetting."""
 
+import asyncio
+from collections.abc import Sequence
 from datetime import time
 from itertools import groupby
-from typing import Annotated, Literal, get_args
+from typing import Annotated, Any, Literal, get_args
 
 from msgspec import Meta
 from msgspec.structs import replace
@@ -10,6 +12,7 @@ from msgspec.structs import replace
 from scrubjay.api.lookup import conversation_of
 from scrubjay.api.routes.letta.archives import shown_passages
 from scrubjay.api.routing import Call, Router
+from scrubjay.domain.agents import Agent
 from scrubjay.domain.archives import Readable
 from scrubjay.domain.conversations import default_conversation_id
 from scrubjay.domain.errors import NotFound
@@ -24,6 +27,7 @@ from scrubjay.memory import passages
 from scrubjay.memory.forgetting.erase import Forgotten, forget, forget_matches
 from scrubjay.memory.forgetting.search import find_in_scopes
 from scrubjay.memory.search.embedding import tool_text
+from scrubjay.memory.search.hits import Hit
 from scrubjay.store import audiences, scopes
 from scrubjay.store.agents import AGENTS
 from scrubjay.store.archives import ARCHIVES
@@ -42,8 +46,8 @@ class _Search(Value, frozen=True, kw_only=True):
     limit: Limit = 50
     search_mode: Mode = "hybrid"
 
-    def to_query(self, only: Filter) -> Query:
-        query = Query(self.query or "", self.limit, self.search_mode, only)
+    def to_query(self, only: Filter, timezone: str = "UTC") -> Query:
+        query = Query(self.query or "", self.limit, self.search_mode, only, timezone=timezone)
         return replace(query, timeout=_VECTOR_TIMEOUT) if self.search_mode == "vector" else query
 
 
@@ -93,7 +97,7 @@ class ForgetMatches(Value, frozen=True):
     query: Annotated[str, Meta(max_length=1000)] = ""  # says which sentences of a block go
 
 
-def _message_json(message: Message, score: float) -> Json:
+def _message_json(message: Message, score: float, snippet: str) -> Json:
     own = message.conversation_id == default_conversation_id(message.agent_id)
     return {
         "message_type": f"{message.role}_message",
@@ -101,9 +105,21 @@ def _message_json(message: Message, score: float) -> Json:
         "agent_id": message.agent_id,
         "conversation_id": None if own else message.conversation_id,
         "content": spoken_text(message),
+        "snippet": snippet,
         "created_at": message.created_at,
         "score": score,
     }
+
+
+async def _snippets(hits: Sequence[Hit[Any]], texts: Sequence[str]) -> list[str]:
+    return await asyncio.to_thread(lambda: [hit.snippet(text) for hit, text in zip(hits, texts, strict=True)])
+
+
+async def _timezone(call: Call, scope: Scope | None, agent: Agent | None) -> str:
+    """The user's, or else the agent's."""
+    user_id = (scope or call.scope("")).user_id
+    user = await scopes.find_user(call.store, user_id) if user_id else None
+    return (user and user.timezone) or (agent.timezone if agent else "UTC")
 
 
 async def _scopes(call: Call, agent_id: str | None) -> list[Scope]:
@@ -115,24 +131,26 @@ async def _scopes(call: Call, agent_id: str | None) -> list[Scope]:
 @router.post("/messages/search", reads=True, users=True)
 async def search_messages(call: Call, body: MessageSearch) -> list[Json]:
     only = replace(body.period(), roles=tuple(set(body.roles or ())))
-    if body.agent_id:
-        await AGENTS.get(call.store, body.agent_id)
+    agent = await AGENTS.get(call.store, body.agent_id) if body.agent_id else None
     if body.conversation_id:
         conversation = await conversation_of(call, body.conversation_id, body.agent_id)
         only, within = replace(only, conversation_id=conversation.id), [conversation.scope]
         if body.agent_id not in (None, conversation.agent_id, conversation.speaker_id):
             raise CONVERSATIONS.missing(conversation.id)
+        agent = agent or await AGENTS.get(call.store, conversation.agent_id)
     else:
         within = await _scopes(call, body.agent_id)
-    hits = await call.node.search.history(call.store, within, body.to_query(only))
-    return [_message_json(*hit) for hit in hits]
+    timezone = await _timezone(call, within[0] if within else None, agent)
+    hits = await call.node.search.history(call.store, within, body.to_query(only, timezone))
+    snippets = await _snippets(hits, [spoken_text(hit.record) for hit in hits])
+    return [_message_json(hit.record, hit.score, snippet) for hit, snippet in zip(hits, snippets, strict=True)]
 
 
 @router.post("/passages/search", reads=True, users=True)
 async def search_passages(call: Call, body: PassageSearch) -> list[Json]:
     """With an agent, what it can read for this audience. With none, the audience's own passages in any archive."""
-    if body.agent_id:
-        agent = await AGENTS.get(call.store, body.agent_id)
+    agent = await AGENTS.get(call.store, body.agent_id) if body.agent_id else None
+    if agent:
         within = await passages.readable(call.store, call.scope(agent.id), agent.id)
     elif body.archive_id and call.audience is None:
         within = Readable((body.archive_id,), ())
@@ -141,9 +159,13 @@ async def search_passages(call: Call, body: PassageSearch) -> list[Json]:
     named = body.archive_id and (await ARCHIVES.get(call.store, body.archive_id)).id
     ids = [id for id in within.archive_ids if not named or id == named]
     only = replace(body.period(), tags=body.tags or (), all_tags=body.tag_match_mode == "all", public_of=within.public)
-    hits = await call.node.search.memories(call.store, ids, body.to_query(only))
-    shown = await shown_passages(call, [passage for passage, _ in hits])
-    return [{"passage": shown[each.id], "score": score, "metadata": {}} for each, score in hits if each.id in shown]
+    hits = await call.node.search.memories(call.store, ids, body.to_query(only, await _timezone(call, None, agent)))
+    shown = await shown_passages(call, [hit.record for hit in hits])
+    return [
+        {"passage": shown[hit.record.id], "snippet": snippet, "score": hit.score, "metadata": {}}
+        for hit, snippet in zip(hits, await _snippets(hits, [hit.record.text for hit in hits]), strict=True)
+        if hit.record.id in shown
+    ]
 
 
 @router.get("/agents/{agent_id}/archival-memory/search", users=True)
@@ -160,11 +182,14 @@ async def search_own_passages(
     agent, scope = await AGENTS.get(call.store, agent_id), call.scope(agent_id)
     start = parse_datetime(start_datetime, "start_datetime")
     end = parse_datetime(end_datetime, "end_datetime", time.max)
-    asked = Query(query, top_k, only=Filter(start, end, tags=tags, all_tags=tag_match_mode == "all"))
+    timezone = await _timezone(call, scope, agent)
+    asked = Query(query, top_k, only=Filter(start, end, tags=tags, all_tags=tag_match_mode == "all"), timezone=timezone)
     hits = await passages.find(call.node.search, call.store, scope, agent_id, asked) if query.strip() else []
-    user = await scopes.find_user(call.store, scope.user_id) if scope.user_id else None
-    timezone = (user and user.timezone) or agent.timezone
-    return {"results": [memory_result(passage, timezone) for passage, _ in hits], "count": len(hits)}
+    snippets = await _snippets(hits, [hit.record.text for hit in hits])
+    results = [
+        memory_result(hit.record, timezone) | {"snippet": text} for hit, text in zip(hits, snippets, strict=True)
+    ]
+    return {"results": results, "count": len(hits)}
 
 
 @router.post("/tools/search", reads=True)
@@ -176,7 +201,8 @@ async def search_tools(call: Call, body: ToolSearch) -> list[Json]:
     ]
     hits = await call.node.search.tools(call.store, among, body.to_query(Filter()))
     return [
-        {"tool": tool_json(tool), "embedded_text": tool_text(tool), "combined_score": score} for tool, score in hits
+        {"tool": tool_json(hit.record), "embedded_text": tool_text(hit.record), "combined_score": hit.score}
+        for hit in hits
     ]
 
 
