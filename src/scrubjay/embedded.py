@@ -6,12 +6,14 @@ import os
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
+from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import msgspec
 
 from scrubjay.agents.lifecycle import create_agent, new_block
+from scrubjay.agents.usage import UsageQuery, usage_report
 from scrubjay.config.validation import BadKey, decode
 from scrubjay.context.conversation_lookup import find_conversation
 from scrubjay.context.run_context import RunContext
@@ -136,6 +138,7 @@ class Runtime:
         agent = Agent(
             id=new_id("agent"), name=name, model=handle, system=system, profile={"facts": True} if facts else {}
         )
+        await self._node.budgets.check_settings(agent)
         held = {"human": "", "persona": ""} if memory is None else memory
         first = [new_block(_name(key, "A block's label"), _text(held[key], f"The block {key!r}")) for key in held]
         tools = list(tools) if isinstance(tools, Iterable) and not isinstance(tools, str) else [tools]
@@ -197,6 +200,29 @@ class Runtime:
             None if user_id is None else await self._scopes(agent, user_id),
         )
         return await fact_requests.estimate(self._node.facts, self._store, agent_id, within, history=history)
+
+    async def usage(
+        self,
+        group_by: str | Iterable[str] = (),
+        *,
+        agent: str | None = None,
+        user_id: str | None = None,
+        start_date: date | str | None = None,
+        end_date: date | str | None = None,
+    ) -> list[Json]:
+        """Calls, tokens and cost, as the rows of `GET /v1/usage`."""
+        given = {
+            "group_by": [group_by] if isinstance(group_by, str) else group_by,
+            "agent_id": None if agent is None else (await self._agent(agent)).id,
+            "start_date": start_date or date.min,
+            "end_date": end_date or date.max,
+        }
+        try:
+            query = msgspec.structs.replace(msgspec.convert(given, UsageQuery), limit=2**31)
+        except msgspec.ValidationError as error:
+            raise Invalid(f"Invalid usage option: {error}") from None
+        audience = None if user_id is None else user_audience(user_id)
+        return await usage_report(self._store, query, audience, all_projects=True)
 
     def _transfer(self) -> "Transfer":
         return self._node.transfer(self._store, "python", admin=True)

@@ -18,8 +18,10 @@ from scrubjay.config.file import config_path, load_config
 from scrubjay.config.stored_keys import FILE_NAME as KEYS_FILE
 from scrubjay.config.stored_keys import read_keys
 from scrubjay.config.watcher import ConfigWatcher, Stamps, stamps
+from scrubjay.context.budgets import Budgets
 from scrubjay.context.builder import ContextBuilder
 from scrubjay.context.directory import AgentDirectory
+from scrubjay.context.known_prices import check_config_prices
 from scrubjay.context.model_names import ModelNames
 from scrubjay.context.run_context import RunContext
 from scrubjay.context.snapshot import ConfigSnapshot, declared_workspaces
@@ -44,6 +46,7 @@ from scrubjay.engine.runs.finisher import FinishHook
 from scrubjay.engine.runs.inbox import Inbox
 from scrubjay.engine.runs.queue import Queue
 from scrubjay.gateway.background import Clock
+from scrubjay.gateway.budget_alerts import tell_owner
 from scrubjay.gateway.finish_hook import run_finished
 from scrubjay.gateway.gateway import Gateway, declare_gateway
 from scrubjay.gateway.schedules.reminders import reminder_tools
@@ -101,6 +104,7 @@ class Node:
         self.directory = directory = AgentDirectory(current)
         self.model_names = ModelNames(current, models)
         self.model_lookup = ModelLookup(models, self.model_names, memory)
+        self.budgets = budgets = Budgets(current, models, partial(tell_owner, gateway_settings, clock))
         self.workspaces = Workspaces(current)
         self.navigator = navigator = Navigator(lambda: self.config.links, directory)
 
@@ -144,7 +148,7 @@ class Node:
             ],
         )
         self.facts = FactWorker(
-            store, current, lambda: self.config.facts, contexts, models, clock, busy=lambda: engine.running > 0
+            store, current, lambda: self.config.facts, contexts, models, budgets, clock, busy=lambda: engine.running > 0
         )
         self.gateway = gateway = Gateway(
             store, gateway_settings, contexts, directory, self.model_names, models, engine, reply_json, clock
@@ -178,6 +182,11 @@ class Node:
         file = load_config(old.file.path if old.gateway.from_file else None, self.home)
         ids = await declared_ids(self.store, file.agent_names)
         new = NodeConfig(self._launch, file, read_keys(self.home), ids, self._clock(), old)
+        trial = Models(new.providers, self.home, new.environ)
+        try:
+            await check_config_prices(new.snapshot, trial)
+        finally:
+            await trial.close()
 
         async def declare(tx: Tx) -> None:
             await self._declare(new, old, tx)
@@ -201,6 +210,7 @@ class Node:
         cleanup.push_async_callback(self.engine.stop, 0)
         cleanup.push_async_callback(self.facts.close)
         cleanup.push_async_callback(self.watcher.close)
+        await check_config_prices(self.snapshot, self.models)
         await self.toolbox.install_builtins(self.store)
         await self.memory.start(busy=lambda: self.engine.running > 0)
         await self._write_declared(partial(self._declare, self.config, None))
@@ -240,7 +250,7 @@ class Node:
         from scrubjay.transfer.service import Transfer  # on first use, which keeps start-up short
 
         services = self.model_lookup, self.directory, self.model_names, self.snapshot, self.toolbox, self.navigator
-        return Transfer(store, *services, self.memory.view_limits, caller, admin)
+        return Transfer(store, *services, self.budgets, self.memory.view_limits, caller, admin)
 
     async def build_run_context(
         self,

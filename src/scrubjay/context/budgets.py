@@ -12,7 +12,7 @@ from scrubjay.domain.budgets import Budget, Limit, OverBudget, Unpriced
 from scrubjay.domain.errors import ScrubjayError
 from scrubjay.domain.records import now
 from scrubjay.domain.runs import ContextRequest
-from scrubjay.domain.scopes import OWNER, Scope, derived_id, user_of
+from scrubjay.domain.scopes import OWNER, derived_id, user_of
 from scrubjay.domain.spending import Account, Payer, payer_of
 from scrubjay.models.catalog import Models
 from scrubjay.store import spending
@@ -68,13 +68,9 @@ class Budgets:
         """Raises Unpriced if the agent has a budget, and one of its models, or `also`, has no price."""
         await check_prices(self._current(), self._models, agent, also)
 
-    async def allows(self, store: Store, scope: Scope, models: Sequence[str]) -> bool:
-        """Whether background work in the scope may call these models now."""
-        try:
-            await self._check(store, await self.of(store, Payer(scope.agent_id, scope.audience)), models)
-        except (OverBudget, Unpriced):
-            return False
-        return True
+    async def check_background(self, store: Store, payer: Payer, models: Sequence[str]) -> None:
+        """Raises OverBudget or Unpriced, unless work outside a turn may call these models now."""
+        await self._check(store, await self.of(store, payer), models)
 
     async def of(self, sql: Sql, payer: Payer, at_hand: Agent | None = None) -> list[AccountBudget]:
         """The budgets that the payer's calls count against."""

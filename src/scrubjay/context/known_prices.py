@@ -36,6 +36,8 @@ async def check_prices(
         chooser = ModelChooser(snapshot, models, agent, replace(own, hooks=Hooks()), None, ContextRequest(agent.id))
         choice = await chooser.choose()
         handles += [choice.model, *choice.fallbacks]
+        if (profile := own.keys.profile).facts and profile.facts_model:
+            handles.append(snapshot.model_aliases.handle(profile.facts_model, choice.model))
     await require_prices(models, handles)
 
 

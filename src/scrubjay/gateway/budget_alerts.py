@@ -1,5 +1,7 @@
 """Tells the owner, in their chat, that a budget is spent."""
 
+from collections.abc import Callable
+
 from scrubjay.domain.records import DEFAULT_PROJECT
 from scrubjay.domain.spending import Account
 from scrubjay.gateway.background import Clock
@@ -9,8 +11,10 @@ from scrubjay.gateway.settings import GatewaySettings
 from scrubjay.store.sql import Tx
 
 
-async def tell_owner(settings: GatewaySettings, clock: Clock, tx: Tx, account: Account, text: str) -> None:
+async def tell_owner(
+    settings: Callable[[], GatewaySettings], clock: Clock, tx: Tx, account: Account, text: str
+) -> None:
     if account.kind == "key":  # whatever its project, it was the server's owner who gave it a budget
         tx = tx.within(DEFAULT_PROJECT)
-    if chats := await owner_chats(tx, settings, account.id):
+    if chats := await owner_chats(tx, settings(), account.id):
         await send_notice(tx, chats[0], text, clock(), account.audience)

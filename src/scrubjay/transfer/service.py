@@ -11,6 +11,7 @@ from pathlib import Path
 import msgspec
 
 from scrubjay.agents.model_lookup import ModelLookup
+from scrubjay.context.budgets import Budgets
 from scrubjay.context.directory import AgentDirectory
 from scrubjay.context.model_names import ModelNames
 from scrubjay.context.snapshot import ConfigSnapshot
@@ -53,6 +54,7 @@ class Transfer:
     snapshot: ConfigSnapshot
     toolbox: Toolbox
     navigator: Navigator
+    budgets: Budgets
     view_limits: Callable[[Agent], ViewLimits]
     caller: str  # recorded as the creator of imported agents
     admin: bool
@@ -112,7 +114,10 @@ class Transfer:
     async def read(self, document: Document, options: ImportOptions, *, keep_ids: bool = False) -> AgentFileReader:
         services = self.store, self.models, self.directory, self.toolbox, self.navigator
         reader = AgentFileReader(*services, options, caller=self.caller, admin=self.admin, keep_ids=keep_ids)
-        return await reader.read(document)
+        await reader.read(document)
+        for member in reader.bundle.agents:
+            await self.budgets.check_settings(member.agent)
+        return reader
 
     async def write(self, bundle: Bundle) -> Json:
         """The bundle as an agent file. Pass it through `mask` before anyone sees it."""

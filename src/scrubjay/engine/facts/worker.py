@@ -7,6 +7,7 @@ from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 
+from scrubjay.context.budgets import Budgets
 from scrubjay.context.builder import ContextBuilder
 from scrubjay.context.snapshot import CurrentConfig
 from scrubjay.domain.crash import crash_point
@@ -16,14 +17,16 @@ from scrubjay.domain.prompts import Usage
 from scrubjay.domain.records import micros, new_id
 from scrubjay.domain.runs import ContextRequest
 from scrubjay.domain.scopes import Scope
+from scrubjay.domain.spending import Payer
 from scrubjay.engine.facts.batch import Reader, Reading
 from scrubjay.engine.facts.queueing import DUE, POLL_SECONDS
 from scrubjay.memory.facts.sources import Piece
 from scrubjay.models.catalog import Models
-from scrubjay.store import fact_queue, scopes
+from scrubjay.store import fact_queue, scopes, spending
 from scrubjay.store.agents import AGENTS
 from scrubjay.store.erasure.find import newest_seq
 from scrubjay.store.fact_queue import Job
+from scrubjay.store.runs import RUNS
 from scrubjay.store.sql import Store, Tx
 
 log = logging.getLogger(__name__)
@@ -65,6 +68,12 @@ def _unexpected(error: Exception, *, in_batch: bool) -> ScrubjayError:
     return ModelError("format", problem) if in_batch else Unavailable(problem)
 
 
+async def _payer(store: Store, scope: Scope, pieces: list[Piece]) -> Payer:
+    """The scope pays, and so does a key that sent these messages."""
+    runs = await RUNS.by_ids(store, {id for piece in pieces if (id := piece.source.message.run_id)})
+    return Payer(scope.agent_id, scope.audience, next(filter(None, (r.request.key_id for r in runs.values())), None))
+
+
 class FactWorker:
     def __init__(
         self,
@@ -73,12 +82,13 @@ class FactWorker:
         settings: Callable[[], FactSettings],
         contexts: ContextBuilder,
         models: Models,
+        budgets: Budgets,
         clock: Callable[[], datetime],
         busy: Callable[[], bool],
     ) -> None:
         """`busy` says whether turns are running on this node."""
         self._store, self._current, self._contexts, self._models = store, current, contexts, models
-        self._settings, self._clock, self._busy = settings, clock, busy
+        self._settings, self._clock, self._busy, self._budgets = settings, clock, busy, budgets
         self._woken = asyncio.Event()
         self._loop: asyncio.Task[None] | None = None
         self._tasks: dict[str, asyncio.Task[None]] = {}  # by scope
@@ -217,7 +227,10 @@ class FactWorker:
                 alike = [each for each in waiting if each.tries == tries]
                 async with self._local_model if local else nullcontext():
                     pieces = await reader.batch_of(alike, BATCH_SIZES[min(tries, len(BATCH_SIZES) - 1)])
-                    reading = await reader.read(pieces)
+                    payer = await _payer(store, scope, pieces)
+                    await self._budgets.check_background(store, payer, (reader.ctx.model, *reader.ctx.fallbacks))
+                    async with spending.metered(store, payer):
+                        reading = await reader.read(pieces)
         except Exception as error:
             known = isinstance(error, ScrubjayError)
             log.warning("Facts could not be extracted for %s: %s", scope.agent_id, error, exc_info=not known)

@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+from datetime import date
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ from scrubjay.domain.facts import fact_json
 from scrubjay.domain.home import scope_folder
 from scrubjay.domain.records import Json, fields_of
 from scrubjay.domain.scopes import Scope
-from scrubjay.store import archives, scopes, transfers
+from scrubjay.store import archives, scopes, spending, transfers
 from scrubjay.store.blocks import BLOCKS
 from scrubjay.store.channels import PAIRINGS
 from scrubjay.store.conversations import CONVERSATIONS
@@ -58,7 +59,9 @@ async def export_user(store: Store, home: Path, person: Person) -> Json | None:
     """None if nothing is held."""
     held, user = await users.holdings(store, person), await scopes.find_user(store, person.user_id)
     files = await asyncio.to_thread(_files, home, await possible_scopes(store, person))
-    if not (user or held or files):
+    theirs = {"project": store.project, "audience": person.audience}
+    usage = await spending.report(store, ("day", "agent", "model"), date.min, date.max, theirs, 2**31)
+    if not (user or held or files or usage):
         return None
     agent_of = {scope.id: scope.agent_id for scope in await scopes.of_audience(store, person.audience, None)}
     blocks = {each.id: (each, each.scope_id or "") for each in await transfers.in_scopes(store, BLOCKS, [*agent_of])}
@@ -87,6 +90,7 @@ async def export_user(store: Store, home: Path, person: Person) -> Json | None:
             if not fact.deleted
         ],
         "files": files,
+        "usage": usage,
         "group_messages": [*held.lines, *held.decisions],
         "waiting_lines": [line for _, line in held.waiting_lines],
         **{name: list(map(_plain, held.records[table])) for name, table in _SECTIONS.items()},

@@ -60,6 +60,7 @@ async def create_agent(call: Call, body: AgentCreate) -> Json:
         raise Invalid("The agent needs a model. Give a handle from /v1/models, or set one under [defaults].")
     if agent.profile.get("assistant") and not body.timezone:
         agent = replace(agent, timezone=call.node.directory.defaults.timezone or host_zone())
+    await call.node.budgets.check_settings(agent)
     blocks = body.blocks()
     messages = first_messages(body.initial_message_sequence)
     if body.initial_message_sequence is None and agent.uses_heartbeats:
@@ -138,8 +139,11 @@ async def retrieve_agent(call: Call, agent_id: AgentId, includes: Includes) -> J
 
 @router.patch("/{agent_id}")
 async def update_agent(call: Call, agent_id: AgentId, body: AgentUpdate) -> Json:
-    _check_profile(call, body, await AGENTS.get(call.store, agent_id))
+    _check_profile(call, body, seen := await AGENTS.get(call.store, agent_id))
     choice = await model_update(call.models, body, admin=call.caller.admin)
+    wanted = body.applied_to(choice.applied_to(seen))
+    if (wanted.model, wanted.profile, wanted.compaction) != (seen.model, seen.profile, seen.compaction):
+        await call.node.budgets.check_settings(wanted)
 
     async def work(tx: Tx) -> Agent:
         old = await AGENTS.lock(tx, agent_id)

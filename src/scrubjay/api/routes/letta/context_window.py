@@ -2,19 +2,24 @@
 
 from dataclasses import replace
 
+from msgspec import structs
+
 from scrubjay.api.lookup import conversation_of, request_for
 from scrubjay.api.routing import Call, Router
 from scrubjay.context.run_context import RunContext
 from scrubjay.domain.errors import NotFound
+from scrubjay.domain.prompts import Usage
 from scrubjay.domain.records import Json, Value
+from scrubjay.domain.spending import payer_of
 from scrubjay.domain.text import estimate_tokens, to_json
 from scrubjay.engine import history
 from scrubjay.letta.messages import messages_json
 from scrubjay.letta.model_settings import CompactionInput
+from scrubjay.letta.runs import usage_json
 from scrubjay.memory import passages
 from scrubjay.memory.prompt import render_rules
 from scrubjay.memory.prompt_history import message_tokens
-from scrubjay.store import messages
+from scrubjay.store import messages, spending
 
 router = Router("/v1")
 
@@ -34,10 +39,14 @@ async def _context(call: Call, conversation_id: str, agent_id: str | None) -> Ru
 
 async def _compact(call: Call, ctx: RunContext, body: CompactBody) -> Json:
     settings = body.compaction_settings.over(ctx.agent.compaction) if body.compaction_settings else ctx.agent.compaction
-    summary = await history.compact(call.store, call.node.models, call.node.prompts, ctx, settings)
+    request = call.caller.paying_for(ctx.request)
+    ctx = replace(ctx, request=request, agent=structs.replace(ctx.agent, compaction=settings))
+    await call.node.budgets.check_turn(call.store, ctx)
+    async with spending.metered(call.store, payer_of(request, ctx.owner_id, ctx.agent.id)) as charges:
+        summary = await history.compact(call.store, call.node.models, call.node.prompts, ctx, settings)
     stats = (summary.details or {})["stats"]
     counts = {f"num_messages_{when}": stats[f"messages_count_{when}"] for when in ("before", "after")}
-    return {"summary": summary.text, **counts}
+    return {"summary": summary.text, **counts, "usage": usage_json(sum((each.usage for each in charges), Usage()))}
 
 
 @router.post("/agents/{agent_id}/summarize", users=True)

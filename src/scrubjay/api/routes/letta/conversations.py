@@ -51,16 +51,17 @@ async def _shown(call: Call, conversation: Conversation) -> Json:
     return (await conversations_json(call.store, [conversation]))[0]
 
 
-async def _checked_model(call: Call, body: ConversationFields) -> ConversationFields:
+async def _checked_model(call: Call, body: ConversationFields, agent_id: str) -> ConversationFields:
     if not isinstance(body.model, str):
         return body
     model = await call.node.models.resolve(call.node.model_names.model_for(body.model))
+    await call.node.budgets.check_settings(await AGENTS.get(call.store, agent_id), model.handle)
     return replace(body, model=model.handle)
 
 
 @router.post("/", users=True)
 async def create_conversation(call: Call, agent_id: str, body: ConversationCreate) -> Json:
-    fields = await _checked_model(call, body)
+    fields = await _checked_model(call, body, agent_id)
 
     async def work(tx: Tx) -> Conversation:
         agent = await AGENTS.get(tx, agent_id)
@@ -112,7 +113,7 @@ async def update_conversation(
     call: Call, conversation_id: ConversationId, body: ConversationFields, agent_id: str | None = None
 ) -> Json:
     found = await conversation_of(call, conversation_id, agent_id)
-    fields = await _checked_model(call, body)
+    fields = await _checked_model(call, body, found.agent_id)
 
     async def work(tx: Tx) -> Conversation:
         old = await lock_conversation(tx, found)

@@ -6,6 +6,7 @@ from msgspec import UNSET, UnsetType
 from msgspec.structs import asdict
 
 from scrubjay.api.routing import Call, Router
+from scrubjay.domain.errors import Forbidden
 from scrubjay.domain.facts import Fact, fact_json
 from scrubjay.domain.records import Json, Value
 from scrubjay.domain.scopes import OWNER, Scope
@@ -58,6 +59,8 @@ async def list_facts(
 @router.post("/extract", users=True)
 async def extract_facts(call: Call, agent_id: str, body: Extraction = _WHAT_WAITS) -> Json:
     """Works through the waiting messages now, and answers when done. With no user named, through everybody's."""
+    if body.history and call.caller.has_budget:
+        raise Forbidden("A key with a budget can't have a whole history read. Use a key that has none.")
     within = await _scopes_if_named(call, agent_id)
     return await requests.extract(call.node.facts, call.store, agent_id, within, history=body.history, wait=body.wait)
 

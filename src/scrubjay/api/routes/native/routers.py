@@ -16,6 +16,7 @@ from scrubjay.api.routes.native import (
     schedules,
     secrets,
     sign_in,
+    usage,
     users,
     webhooks,
 )
@@ -36,6 +37,7 @@ ROUTERS = [
     schedules.router,
     secrets.router,
     sign_in.router,
+    usage.router,
     users.router,
     webhooks.router,
 ]
