@@ -18,6 +18,10 @@ TOPICS = (*CORE_TOPICS, "pet", "preference", "hobby", "possession", "plan", "eve
 _MAX_FACTS_EACH = 8
 _MAX_FACT_CHARS = 400
 _MAX_ANSWER_WORDS = 4
+# A wish or a request that the model has listed all the same.
+_NOT_SO_YET = re.compile(
+    r"\s*the user (?:would|might|wants|wishes|hopes|dreams|wonders|ask(?:s|ed)|is asking)\b", re.IGNORECASE
+)
 _THE_USER = re.compile(r"\bthe user\b", re.IGNORECASE)
 
 
@@ -37,44 +41,52 @@ class Candidate(Struct, frozen=True):
     core: bool = False  # it belongs in every prompt
 
 
-def _fact(quote: str, topic: str, fact: str) -> Json:
-    return {"quote": quote, "topic": topic, "fact": fact}
+def _states(*facts: tuple[str, str, str]) -> Json:
+    return {"kind": "fact", "facts": [dict(zip(("quote", "topic", "fact"), each, strict=True)) for each in facts]}
 
 
-_EXTRACT = (
-    "For each numbered message, list the lasting facts that the user states about themselves and their life. "
-    "Copy the exact words as the quote, choose a topic, and write the fact in English. Keep names, numbers and dates. "
-    "Questions, requests, wishes, moods and other people's words hold no facts. Answer in JSON.\n"
-    f"Topics: {', '.join(TOPICS)}."
-)
-_EXTRACT_EXAMPLE: list[tuple[str, Any]] = [
+# The model names a message's kind before anything else. Asked only for facts, a small one finds some in every message.
+_OTHER_KINDS = ("task", "question", "wish", "hearsay", "chat")
+_EXTRACT = """\
+Decide the kind of each numbered message from a user:
+task: asks for something to be done now
+question: only asks
+wish: a hope, a dream, an "if" or a "maybe"
+hearsay: what somebody else says
+chat: a greeting, thanks or a mood
+fact: tells something true about the user's life, or how to always answer them
+Only for the kind "fact", list each fact: the exact words as quote, a topic, and one full English sentence that keeps \
+the names, numbers and dates. Answer in JSON."""
+_EXTRACT += f"\nTopics: {', '.join(TOPICS)}."
+_EXTRACT_EXAMPLE: list[tuple[str, Json]] = [
+    ('"Work out my share of the rent."', {"kind": "task"}),
     (
         "\"Hi, I'm Omar. I can't eat gluten, so what can I bake?\"",
-        [
-            _fact("I'm Omar", "name", "The user's name is Omar."),
-            _fact("I can't eat gluten", "diet", "The user can't eat gluten."),
-        ],
+        _states(
+            ("I'm Omar", "name", "The user's name is Omar."),
+            ("I can't eat gluten", "diet", "The user can't eat gluten."),
+        ),
     ),
-    ('"Write a note to my landlord."', []),
+    ('"I would like to own a horse one day."', {"kind": "wish"}),
     (
-        '"Trabajo de noche en una panadería."',
-        [_fact("Trabajo de noche en una panadería", "work", "The user works nights in a bakery.")],
+        '"Ayer nos mudamos a Porto."',
+        _states(("Ayer nos mudamos a Porto", "home", "The user lives in Porto since yesterday.")),
     ),
-    ('"I wish I had a horse. Maybe one day."', []),
-    ('"Oops, my son is 9, not 8."', [_fact("my son is 9", "family", "The user's son is 9.")]),
-    ('"So tired today. Thanks for the help!"', []),
-    (
-        '"We sold the van last Monday."',
-        [_fact("We sold the van last Monday", "possession", "The user sold their van last Monday.")],
-    ),
-    ('"The ad says I could be a pilot in six weeks."', []),
-    ('(asked: "Where are you based?") "Porto"', [_fact("Porto", "home", "The user lives in Porto.")]),
+    ('"The radio says it will snow."', {"kind": "hearsay"}),
+    ('"Our boy plays the oboe."', _states(("Our boy plays the oboe", "family", "The user's son plays the oboe."))),
+    ('"No wait, he plays the flute."', _states(("he plays the flute", "family", "The user's son plays the flute."))),
+    ('"Fix the grammar: I are a sailor."', {"kind": "task"}),
+    ('"So tired today. Thanks!"', {"kind": "chat"}),
+    ('(asked: "What is your trade?") "Baker"', _states(("Baker", "work", "The user is a baker."))),
 ]
 _TEXT = {"type": "string"}
-_FACTS = {
-    "type": "array",
-    "items": object_schema({"quote": _TEXT, "topic": {"type": "string", "enum": list(TOPICS)}, "fact": _TEXT}),
-    "maxItems": _MAX_FACTS_EACH,
+_FACT = object_schema({"quote": _TEXT, "topic": {"type": "string", "enum": list(TOPICS)}, "fact": _TEXT})
+_FACTS = {"type": "array", "items": _FACT, "maxItems": _MAX_FACTS_EACH}
+_ANSWER = {
+    "anyOf": [
+        object_schema({"kind": {"type": "string", "enum": list(_OTHER_KINDS)}}),
+        object_schema({"kind": {"type": "string", "enum": ["fact"]}, "facts": _FACTS}),
+    ]
 }
 
 
@@ -84,12 +96,21 @@ def _line(statement: Statement, text: str) -> str:
     return f"(asked: {to_json(asked)}) {to_json(text)}" if asked else to_json(text)
 
 
+def _listed(answer: object) -> list[object]:
+    match answer:
+        case {"kind": "fact", "facts": list(items)}:
+            return items[:_MAX_FACTS_EACH]
+    return []
+
+
 def _candidate(item: object, statement: Statement, text: str) -> Candidate | None:
     match item:
         case {"quote": str(quote), "topic": str(topic), "fact": str(fact)} if fact.strip():
             if (quoted := find_quote(quote, text)) is None:
                 return None
             topic = topic if topic in TOPICS else "other"
+            if topic != "instruction" and _NOT_SO_YET.match(fact):
+                return None
             fact = with_dates(" ".join(fact.split()), statement.said_at.date(), planned=topic == "plan")
             if speaker := statement.speaker:
                 fact = _THE_USER.sub(lambda _: speaker, fact) if _THE_USER.search(fact) else f"{speaker}: {fact}"
@@ -102,10 +123,10 @@ async def extract(ask: Ask, statements: Sequence[Statement]) -> list[Candidate]:
     said = [(each, text) for each in statements if not only_asks(text := own_words(each.text))]
     if not said:
         return []
-    answers = await ask_each(ask, _EXTRACT, _EXTRACT_EXAMPLE, [_line(each, text) for each, text in said], _FACTS)
+    answers = await ask_each(ask, _EXTRACT, _EXTRACT_EXAMPLE, [_line(each, text) for each, text in said], _ANSWER)
     found = (
         _candidate(item, statement, text)
         for (statement, text), answer in zip(said, answers, strict=True)
-        for item in (answer[:_MAX_FACTS_EACH] if isinstance(answer, list) else ())
+        for item in _listed(answer)
     )
     return list(filter(None, found))
