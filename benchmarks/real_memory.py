@@ -2,9 +2,9 @@
 
     python benchmarks/real_memory.py [--model local/smollm3-3b] [--set tuning|later] [--memory on|off] [NAME ...]
 
-Each scenario gets a new assistant, made as `scrubjay agents create` makes it. `off` is the same assistant with facts and
+Each scenario gets a new assistant, made as `scrubjay agents create` makes it. `off` is the same one with facts and
 recall turned off. Results are added to benchmarks/results/real_memory.json as they come, so a run can be done in parts.
-With no scenario left to play, `--report` prints the table.
+`--report` only prints the table.
 """
 
 import argparse
@@ -27,6 +27,7 @@ from tests.support.server import Server
 SCENARIOS = Path(__file__).with_name("memory_scenarios.toml")
 RESULTS = Path(__file__).parent / "results" / "real_memory.json"
 PAUSE = "--"
+PASSED_ON = re.compile("^(HF|XDG|SCRUBJAY_(MODEL|LOCAL))_|_(API_KEY|BASE_URL|PROXY)$")
 UNKNOWN = (
     r"(?:n't|not|never) (?:\w+ ){0,2}(?:know|have|sure|told|tell|mention|shared?|provide|remember|recall|aware|say|find"
     r"|specif|access|able|determine)|no (?:\w+ )?(?:information|record|memory|details|idea|way)|cannot|can't|unable"
@@ -46,10 +47,9 @@ class Play:
 
     def __init__(self, server, model, memory):
         self.http, self.conversations, self.users, self.transcript = server.http, {}, set(), []
-        self.memory, self.turn_calls, self.fact_calls = memory == "on", 0, 0
+        self.memory, self.turn_calls = memory == "on", 0
         command = [sys.executable, "-m", "scrubjay", "agents", "create", "jay", "--model", model, "--json"]
-        made = subprocess.run(command, env=server.env | {"SCRUBJAY_URL": server.url}, stdout=subprocess.PIPE, check=True)
-        self.agent = json.loads(made.stdout)
+        self.agent = json.loads(subprocess.check_output(command, env=server.env | {"SCRUBJAY_URL": server.url}))
         self.path = f"/v1/agents/{self.agent['id']}"
         if not self.memory:
             self.call("PATCH", self.path, {"profile": self.agent["profile"] | {"facts": False, "recall": 0}})
@@ -64,7 +64,8 @@ class Play:
         user, text = re.fullmatch(r"(?:(\w+)> )?(.*)", line, re.DOTALL).groups()
         self.users.add(user)
         if user not in self.conversations:
-            self.conversations[user] = self.call("POST", "/v1/conversations/", {}, user, agent_id=self.agent["id"])["id"]
+            opened = self.call("POST", "/v1/conversations/", {}, user, agent_id=self.agent["id"])
+            self.conversations[user] = opened["id"]
         path = f"/v1/conversations/{self.conversations[user]}/messages"
         reply = self.call("POST", path, {"input": text, "streaming": False}, user)
         self.turn_calls += reply["usage"]["step_count"]
@@ -76,7 +77,10 @@ class Play:
     def pause(self, extract=True):
         self.conversations.clear()
         for user in self.users if self.memory and extract else ():
-            self.fact_calls += self.call("POST", f"{self.path}/facts/extract", user=user)["model_calls"]
+            self.call("POST", f"{self.path}/facts/extract", user=user)
+
+    def calls(self):
+        return self.call("GET", "/v1/usage", agent_id=self.agent["id"])["total"]["calls"]
 
     def facts(self):
         lists = (self.call("GET", f"{self.path}/facts", user=user, include_superseded=True) for user in self.users)
@@ -94,15 +98,16 @@ def play(server, model, memory, scenario):
         game.transcript.append(str(error))
         answer = ""
     today, facts = datetime.now(ZoneInfo(game.agent["timezone"])).date(), game.facts()
+    fact_calls = game.calls() - game.turn_calls
     game.call("DELETE", game.path)
-    wanted, wrong = scenario["right"], scenario.get("wrong", "(?!)")
+    wrong = pattern(scenario.get("wrong", "(?!)"), today).search(answer)
     return {
         "kind": scenario["kind"],
-        "right": all(pattern(each, today).search(answer) for each in wanted) and not pattern(wrong, today).search(answer),
+        "right": all(pattern(each, today).search(answer) for each in scenario["right"]) and not wrong,
         "facts": facts,
         "junk": [fact for fact in facts if not any(pattern(p, today).search(fact) for p in scenario.get("facts", ()))],
         "turn_calls": game.turn_calls,
-        "fact_calls": game.fact_calls,
+        "fact_calls": fact_calls,
         "seconds": round(time.monotonic() - began),
         "transcript": game.transcript,
     }
@@ -137,8 +142,8 @@ def main():
         if args.set in (None, group) and name in (args.names or [name])
     }
     if not args.report:
-        own = {name: value for name, value in os.environ.items() if re.search("^(HF|SCRUBJAY)_|_(KEY|URL|PROXY)$", name)}
-        env = {"HOME": str(Path.home()), "HF_HUB_OFFLINE": None, **own}
+        own = {name: value for name, value in os.environ.items() if PASSED_ON.search(name)}
+        env = {"HOME": str(Path.home()), "HF_HUB_OFFLINE": None, "XDG_CACHE_HOME": None, **own}
         with tempfile.TemporaryDirectory() as home, Server(Path(home), config="[search]\n", env=env) as server:
             server.http.timeout = 3600
             for memory in [args.memory] if args.memory else ["on", "off"]:

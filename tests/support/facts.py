@@ -22,10 +22,11 @@ def fact_calls(model):
 
 
 def _extracted(line):
-    return [
+    facts = [
         {"quote": found[0], "topic": "home" if found[1] == "city" else "other", "fact": wording(found[1], found[2])}
         for found in _STATED.finditer(line)
     ]
+    return {"kind": "fact", "facts": facts} if facts else {"kind": "chat"}
 
 
 def _compared(line, same, changed, both):

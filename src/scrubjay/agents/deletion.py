@@ -19,8 +19,8 @@ from scrubjay.domain.errors import NotFound
 from scrubjay.engine import conversations
 from scrubjay.engine.engine import Engine
 from scrubjay.memory.archives import delete_archive_batch
-from scrubjay.memory.facts import edits as fact_edits
 from scrubjay.memory.forgetting import traces
+from scrubjay.memory.recall.withdrawal import withdraw_deleted
 from scrubjay.store import archives, blocks, groups
 from scrubjay.store import conversations as conversation_store
 from scrubjay.store.agents import AGENTS
@@ -56,9 +56,10 @@ async def delete_conversation(engine: Engine, store: Store, conversation_id: str
     await _delete_children(engine, store, "conversation_id", conversation_id)
     if scope.isolation:
         await _delete_conversations(engine, store, await _passes_over(store, conversation))
-    async with traces.without_blocks(store, isolated), fact_edits.withdrawing(store, conversation):
+    async with traces.without_blocks(store, isolated):
         while not await store.write(work):
             pass
+    await withdraw_deleted(store, scope)
     if scope.isolation:
         while not await store.write(lambda tx: users.delete_scope_batch(scope.id, tx)):  # unless a fork still uses it
             pass

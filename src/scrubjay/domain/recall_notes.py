@@ -18,6 +18,10 @@ class Line(NamedTuple):
     id: str  # of a fact, a message or a passage; empty for a heading
     text: str
 
+    @property
+    def erased(self) -> bool:
+        return self.text == FORGOTTEN
+
 
 def new_note(agent_id: str, lines: Iterable[Line]) -> Message:
     ids, texts = zip(*lines, strict=True)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from scrubjay.domain.facts import Fact
 from scrubjay.domain.records import micros
 from scrubjay.store.paging import Page, Where
-from scrubjay.store.sql import Sql, Store, Tx, batches, marks
+from scrubjay.store.sql import Sql, Tx, batches, marks
 from scrubjay.store.table import Table
 
 FACTS = Table(
@@ -32,11 +32,6 @@ async def of_scopes(sql: Sql, scope_ids: Sequence[str], limit: int = 2**31 - 1) 
 
 async def of_messages(sql: Sql, message_ids: Sequence[str]) -> list[Fact]:
     return [f for ids in batches(message_ids) for f in await FACTS.select(sql, f"message_id IN ({marks(ids)})", *ids)]
-
-
-async def ids_from(store: Store, conversation_id: str) -> list[str]:
-    query = "SELECT f.id FROM log l JOIN messages m ON m.seq = l.message_seq JOIN facts f ON f.message_id = m.id"
-    return [id for (id,) in await store.slow_rows(f"{query} WHERE l.conversation_id = ?", conversation_id)]
 
 
 async def page(sql: Sql, scope_ids: Sequence[str], wanted: Page, *, superseded: bool) -> list[Fact]:

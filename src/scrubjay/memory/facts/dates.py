@@ -36,7 +36,8 @@ def _named(unit: str, count: int, today: date) -> tuple[str, str]:
         name = f"{day.day} {MONTHS[day.month - 1].title()} {day.year}"
         return ("on", f"{WEEKDAYS[day.weekday()].title()} {name}") if unit == "day" else ("around", name)
     year, month = divmod(today.year * 12 + today.month - 1 + count * (12 if unit == "year" else 1), 12)
-    return "in", f"{MONTHS[month].title()} {year}" if unit == "month" else str(year)
+    first = date(year, month + 1, 1)
+    return "in", f"{MONTHS[month].title()} {first.year}" if unit == "month" else str(first.year)
 
 
 def _resolve(found: re.Match[str], today: date) -> str:
@@ -64,5 +65,5 @@ def with_dates(text: str, today: date, *, planned: bool = False) -> str:
         if planned:
             text = _IN_A_WHILE.sub(lambda found: _ahead(found, today), text)
         return _RELATIVE.sub(lambda found: _resolve(found, today), text)
-    except OverflowError:  # past an end of the calendar
+    except (OverflowError, ValueError):  # past an end of the calendar
         return text

@@ -1,23 +1,17 @@
 """Corrects and deletes facts at a person's request."""
 
-from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
 from typing import Any
 
 from msgspec.structs import replace
 
-from scrubjay.domain import recall_notes
-from scrubjay.domain.conversations import Conversation
 from scrubjay.domain.errors import Invalid, Malformed
 from scrubjay.domain.facts import MAX_FACT_CHARS, Fact
 from scrubjay.domain.records import from_micros, micros, now
 from scrubjay.domain.scopes import Scope
 from scrubjay.memory.facts.timeline import digest
-from scrubjay.store import fact_queue, facts, scopes
-from scrubjay.store.erasure import rewrite
-from scrubjay.store.erasure.find import AgentRecords
+from scrubjay.memory.recall.withdrawal import withdraw
+from scrubjay.store import fact_queue, scopes
 from scrubjay.store.facts import FACTS
-from scrubjay.store.messages import MESSAGES
 from scrubjay.store.sql import Sql, Store, Tx
 
 _MAX_CHARS = {"text": MAX_FACT_CHARS, "topic": 100}
@@ -46,28 +40,10 @@ async def erase(tx: Tx, id: str) -> None:
     await FACTS.update(tx, _retracted(fact, text="", topic="", quote="", core=False))
 
 
-async def _withdraw(store: Store, scope: Scope, ids: Sequence[str]) -> None:
-    """Erases the facts from the notes that recalled them, and has the audience's prompts built afresh."""
-    records = await AgentRecords.of(store, [scope.agent_id], scope.audience)
-    await store.write(lambda tx: rewrite.invalidate_prompts(tx, records, ()))
-    if notes := [message.id for message in await records.holding(MESSAGES, ids) if message.origin == "note"]:
-        await store.write(lambda tx: rewrite.records(tx, MESSAGES, notes, lambda note: recall_notes.without(note, ids)))
-    await store.db.wipe()
-
-
 async def delete(store: Store, id: str) -> None:
     _, scope = await get(store, id)
     await store.write(lambda tx: erase(tx, id))
-    await _withdraw(store, scope, [id])
-
-
-@asynccontextmanager
-async def withdrawing(store: Store, conversation: Conversation) -> AsyncIterator[None]:
-    """For a block that deletes the conversation: facts that go with it leave other conversations' prompts too."""
-    ids = await facts.ids_from(store, conversation.id)
-    yield
-    if gone := sorted({*ids} - (await FACTS.by_ids(store, ids)).keys()):
-        await _withdraw(store, conversation.scope, gone)
+    await withdraw(store, scope, [id])
 
 
 def _checked(changes: dict[str, Any]) -> dict[str, Any]:
@@ -100,5 +76,5 @@ async def correct(store: Store, id: str, changes: dict[str, Any]) -> Fact:
     _, scope = await get(store, id)
     old, new = await store.write(work)
     if old.text != new.text or old.current != new.current:
-        await _withdraw(store, scope, [id])
+        await withdraw(store, scope, [id])
     return new

@@ -7,7 +7,7 @@ from typing import TypeVar, assert_never
 
 from msgspec.structs import replace
 
-from scrubjay.domain import phrases, redaction
+from scrubjay.domain import phrases, recall_notes, redaction
 from scrubjay.domain.archives import Passage
 from scrubjay.domain.blocks import Block, BlockVersion
 from scrubjay.domain.conversations import Conversation
@@ -125,6 +125,7 @@ class Copies:
         """Redacts what the server, a tool or a model wrote. What a person said is left as it is."""
         if message.origin == "prompt":  # with no snapshot, it is rendered from the blocks whenever it is listed
             return replace(message, parts=(), details=None) if self.quoted_by(message) else message
+        message = recall_notes.without(message, [self._original.id])  # its line may hold only a snippet
         generated = message.origin in ("note", "repeat", "handoff") or TRANSCRIPT_OF in (message.details or ())
         parts = tuple(self._part(part, message, with_text=generated) for part in message.parts)
         if self._may_repeat(message):

@@ -276,7 +276,7 @@ class _Erasure:
         if self._public:
             # Other audiences' prompts and tool results have shown it. Their own blocks and passages are left alone.
             searched = await AgentRecords.of(store, self._agent_ids, None)
-        messages = [each for each in await searched.holding(MESSAGES, copies.openings) if each.id != record.id]
+        messages = [m for m in await searched.holding(MESSAGES, [*copies.openings, record.id]) if m.id != record.id]
         rewritten = list(map(copies.message, messages))
         redacted = [old for old, new in zip(messages, rewritten, strict=True) if new != old]
         runs = await searched.holding(RUNS, copies.openings)

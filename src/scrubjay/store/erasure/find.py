@@ -102,6 +102,9 @@ class AgentRecords:
     async def holding(self, table: Table[R], texts: Sequence[str]) -> list[R]:
         return await self._select(table, self.rows_of(table.name).add(*_has_any(self._store, texts)))
 
+    async def notes(self) -> list[Message]:
+        return await self._select(MESSAGES, self.rows_of("messages").add("origin = 'note'"))
+
     async def heads_holding(self, texts: Sequence[str]) -> Sequence[Row]:
         where = self.rows_of("prompt_heads").add(*_has_any(self._store, texts))
         return await self._store.slow_rows(f"SELECT agent_id, digest FROM prompt_heads WHERE {where}", *where.args)
