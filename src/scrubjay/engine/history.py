@@ -16,6 +16,7 @@ from scrubjay.domain.runs import Step, TurnOptions
 from scrubjay.domain.tool_rules import CallHistory
 from scrubjay.engine.loop.compaction import Compactor
 from scrubjay.engine.loop.prompt_builder import Draft, PromptSources, draft_prompt
+from scrubjay.engine.loop.tool_search import as_sent
 from scrubjay.engine.loop.tool_set import ToolSet
 from scrubjay.engine.open_calls import closing_results
 from scrubjay.memory.forgetting.removed_text import apply_masks, find_masks
@@ -98,4 +99,4 @@ async def step_prompt(sql: Sql, step: Step) -> Prompt | None:
     masks = await find_masks(sql, step.agent_id, held, context, until=micros(step.created_at))
     sent = apply_omissions(apply_masks(context, masks), trace.omissions)
     shown = model_messages(sent, step.agent_id, step.context_window, trace.timezone)
-    return Prompt(head[0], shown, head[1], trace.require_tool, trace.settings)
+    return Prompt(head[0], as_sent(shown, head[1]), head[1], trace.require_tool, trace.settings)

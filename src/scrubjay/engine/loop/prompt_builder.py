@@ -16,6 +16,7 @@ from scrubjay.domain.prompts import Prompt
 from scrubjay.domain.records import now
 from scrubjay.domain.runs import TurnOptions
 from scrubjay.domain.scopes import Scope
+from scrubjay.engine.loop.tool_search import as_sent
 from scrubjay.engine.loop.tool_set import ToolSet
 from scrubjay.engine.runs.commit import Commit
 from scrubjay.memory import prompt as texts
@@ -143,7 +144,7 @@ async def draft_prompt(
     settings = replace(ctx.model_settings, parallel_tool_calls=tool_set.parallel)
     reminded = bool(specs and window) and window[-1].origin == "heartbeat"
     return Draft(
-        prompt=Prompt(system, shown, specs, tool_set.forced or reminded, settings),
+        prompt=Prompt(system, as_sent(shown, specs), specs, tool_set.forced or reminded, settings),
         made_at=made_at,
         agent_id=agent.id,
         scope_id=scope_id,

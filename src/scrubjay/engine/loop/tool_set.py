@@ -15,6 +15,7 @@ from scrubjay.domain.records import Json
 from scrubjay.domain.runs import StopReason
 from scrubjay.domain.text import parse_json, to_json
 from scrubjay.domain.tool_rules import CallHistory
+from scrubjay.engine.loop.tool_search import tool_search_for
 
 REQUEST_HEARTBEAT = "request_heartbeat"
 _REQUEST_HEARTBEAT_SCHEMA = {"type": "boolean", "description": "True to take another step after this call."}
@@ -48,6 +49,8 @@ class ToolSet:
         self._attached = list(own)
         offer = tool_rules.offer(self._rules, history, self._attached)
         self.tools = {name: own[name] for name in offer.names}
+        self._search = tool_search_for(self.tools, self.client, ctx.context_window)
+        self.tools |= self._search.tools if self._search else {}
         self.presets = offer.presets
         self.forced = bool(self.tools or self.client) and (offer.forced or self._requests_heartbeats)
         self.parallel = ctx.model_settings.parallel_tool_calls and tool_rules.allows_parallel_calls(self._rules)
@@ -58,7 +61,8 @@ class ToolSet:
             specs = [
                 spec if self._has_rule("exit_loop", spec.name) else _with_request_heartbeat(spec) for spec in specs
             ]
-        return [*specs, *self.client.values()]
+        specs += self.client.values()
+        return [spec for spec in specs if spec.name not in self._search.deferred] if self._search else specs
 
     def _has_rule(self, kind: Literal["exit_loop", "requires_approval"], name: str) -> bool:
         return name in self.tools and tool_rules.has_rule(self._rules, kind, name)
@@ -72,12 +76,13 @@ class ToolSet:
         if self._requests_heartbeats:
             return {"reasoning"}
         speaks = "send_message" in self.tools or reply_tool in self.tools
-        settled = self.parallel and not self._rules and not self.client and not speaks
+        settled = self.parallel and not self._rules and not self.client and not speaks and not self._search
         return {"reasoning", "text", "call"} if settled else {"reasoning", "text"}
 
     def normalize(self, parts: Sequence[Part]) -> tuple[Part, ...]:
         """The reply as it is stored."""
-        calls = [self._preset(part) for part in parts if isinstance(part, ToolCall)]
+        calls = [part for part in parts if isinstance(part, ToolCall)]
+        calls = [self._preset(self._search.unwrapped(call) if self._search else call) for call in calls]
         rest = [part for part in parts if not isinstance(part, ToolCall)]
         if calls and self._requests_heartbeats:  # such an agent speaks through a tool, and its text is private
             rest = [Reasoning(part.text) if isinstance(part, Text) else part for part in rest]
@@ -109,7 +114,8 @@ class ToolSet:
         asked = self._requests_heartbeats and any(map(_requests_heartbeat, calls))
         if any(self._has_rule("exit_loop", call.name) for call in calls):
             return "end_turn" if self._requests_heartbeats and not asked else "tool_rule"
-        if not self._requests_heartbeats or asked or not all_ok:
+        searched = self._search and any(call.name in self._search.tools for call in calls)
+        if not self._requests_heartbeats or asked or searched or not all_ok:
             return None
         bound = any(tool_rules.demands_another_step(self._rules, c.name) or c.name in self.client for c in calls)
         return None if bound else "end_turn"
