@@ -117,6 +117,7 @@ def _tool_settings(launch: Launch, file: Config, environ: Mapping[str, str]) -> 
         web=web,
         exa_key=environ.get(web.exa_api_key_env, "").strip() or None,
         mcp=file.section("mcp", McpSettings, McpSettings()),
+        mcp_environ=environ,
         on_loopback=launch.loopback,
         api_url=launch.api_url,
         database=tcp_endpoints(address, launch.environ) if is_postgres(address) else (),

@@ -60,6 +60,7 @@ from scrubjay.store.sql import Duplicate, Store, Tx
 from scrubjay.store.vault import secret_keys
 from scrubjay.tools.builtins.files import file_tools
 from scrubjay.tools.builtins.search import search_tools
+from scrubjay.tools.mcp.declared import DeclaredServers
 from scrubjay.tools.toolbox import Toolbox
 
 if TYPE_CHECKING:
@@ -117,6 +118,7 @@ class Node:
         builtins = [*teams.tools(), *search_tools(memory.search), *file_tools(memory), *reminders]
         self.toolbox = Toolbox(home, config.tools, builtins)
         self.mcp = self.toolbox.mcp
+        self._mcp_servers = DeclaredServers(self.mcp, store)
         self.contexts = contexts = ContextBuilder(
             current,
             models,
@@ -168,6 +170,8 @@ class Node:
         """Stores what the config declares. Raises ConfigError if it names something that the store lacks."""
         await declare_agents(tx, config.snapshot, earlier.snapshot if earlier else None)
         await config.links.check_targets(tx, AgentDirectory(lambda: config.snapshot))
+        snapshot, servers = config.snapshot, config.tools.mcp.servers
+        await self._mcp_servers.declare(tx, config.file, servers, snapshot.find_agent, snapshot.default_agent)
 
     async def _write_declared(self, work: Callable[[Tx], Awaitable[None]]) -> None:
         for _ in range(2):
@@ -198,6 +202,7 @@ class Node:
         self.toolbox.configure(new.tools)
         await self.gateway.configure()
         close_to_others(self.home, new.snapshot.workspaces)
+        await self._mcp_servers.refresh()
         log.info("Applied %s.", file.path)
         if waiting := self.needs_restart:
             log.warning("These take effect only after a restart: %s.", ", ".join(waiting))
@@ -206,6 +211,7 @@ class Node:
         cleanup.push_async_callback(self.models.close)
         cleanup.push_async_callback(self.memory.close)
         cleanup.push_async_callback(self.toolbox.close)
+        cleanup.push_async_callback(self._mcp_servers.close)
         cleanup.push_async_callback(self.gateway.close)
         cleanup.push_async_callback(self.engine.stop, 0)
         cleanup.push_async_callback(self.facts.close)
@@ -223,6 +229,7 @@ class Node:
         async def begin() -> None:
             snapshot, settings = self.snapshot, self.config.gateway
             await self._write_declared(lambda tx: declare_gateway(tx, snapshot, settings, self._clock()))
+            await self._mcp_servers.refresh()
             await self.gateway.start()
             await self.engine.start()
             await self.facts.start()

@@ -33,6 +33,11 @@ def picture() -> Image:
 
 
 @server.tool()
+def repeat(times: int) -> str:
+    return "x" * times
+
+
+@server.tool()
 async def hang() -> None:
     await asyncio.sleep(1000)
 

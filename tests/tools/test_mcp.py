@@ -1,4 +1,5 @@
 import asyncio
+import gzip
 import json
 import os
 import signal
@@ -11,6 +12,8 @@ from pathlib import Path
 import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestServer as LocalServer
+from hypothesis import given
+from hypothesis import strategies as st
 from letta_client import BadRequestError, ConflictError, NotFoundError
 
 from scrubjay.domain.errors import Forbidden
@@ -21,6 +24,8 @@ from scrubjay.store.connect import open_database
 from scrubjay.store.sql import Store
 from scrubjay.tools.mcp.endpoint import McpFailure
 from scrubjay.tools.mcp.refresh import refresh_tools
+from scrubjay.tools.mcp.stdio import StdioServer
+from scrubjay.tools.schemas.json_schema import fitted
 from scrubjay.tools.settings import McpSettings
 from tests.support.waiting import until
 
@@ -47,7 +52,9 @@ async def stand_in():
             return web.Response(status=state["status"])
         message = await request.json()
         if message["method"] != "initialize" and request.headers.get("mcp-session-id") != state["session"]:
-            return web.Response(status=404 if "mcp-session-id" in request.headers else 400)
+            return web.Response(**state.get("lost", {"status": 404 if "mcp-session-id" in request.headers else 400}))
+        if message["method"] == "tools/call" and "instead" in state:
+            return await state.pop("instead")(request)
         if "id" not in message:
             return web.Response(status=202)
         state["calls"] += message["method"] == "tools/call"
@@ -55,7 +62,8 @@ async def stand_in():
         state["params"] = message.get("params")
         content = state.get("content", [{"type": "text", "text": "a\0b"}])
         called = {"content": content} | state.get("result", {})
-        result = {"initialize": hello, "tools/list": {"tools": state["tools"]}, "tools/call": called}
+        result = {"initialize": hello, "tools/list": {"tools": state["tools"]}, "tools/call": called, "ping": {}}
+        state["hellos"] = state.get("hellos", 0) + (message["method"] == "initialize")
         event = f"data: {json.dumps({'jsonrpc': '2.0', 'id': message['id'], 'result': result[message['method']]})}\n\n"
         response = web.StreamResponse(headers={"content-type": "text/event-stream", "mcp-session-id": state["session"]})
         await response.prepare(request)
@@ -82,12 +90,15 @@ async def register(bench, **fields):
     return server, {tool.name: bench.toolbox.ready(tool) for tool in await mcp_servers.tools_of(bench.store, server.id)}
 
 
-async def test_stdio_keeps_its_process_and_replaces_a_dead_one(bench, monkeypatch):
+async def test_stdio_keeps_its_process_and_replaces_a_dead_one(make_bench, monkeypatch):
+    bench = make_bench(mcp=McpSettings(max_result_bytes=100_000))
     monkeypatch.setenv("OPENAI_API_KEY", "server-secret")
     _, tools = await register(bench, env={"WORD": "hush"}, **STDIO)
     assert "hush" not in str(await bench.store.rows("SELECT data, sealed FROM mcp_servers"))
     first = (await bench.call(tools["who_am_i"])).text
     assert first.endswith(" hush None") and (await bench.call(tools["who_am_i"])).text == first
+    assert "larger than the limit" in (await bench.call(tools["repeat"], {"times": 300_000})).text
+    assert (await bench.call(tools["who_am_i"])).text == first
     assert (await bench.call(tools["picture"])).images[0].url == "data:image/png;base64,cG5n"
     assert not (await bench.call(tools["add"], {"a": "x"})).ok
 
@@ -121,13 +132,139 @@ async def test_a_reply_that_is_cut_off_gives_an_error(make_bench, stand_in, cut,
     assert (await bench.call(tools["get"])).ok and stand_in["calls"] == 3
 
 
-async def test_a_restarted_server_gets_a_new_session(bench, stand_in):
+def rpc_error(status, code, message):
+    body = {"jsonrpc": "2.0", "id": None, "error": {"code": code, "message": message}}
+    return {"status": status, "text": json.dumps(body), "content_type": "application/json"}
+
+
+@pytest.mark.parametrize(
+    "lost", [{"status": 404}, {"status": 400, "text": "Wer bist du?"}, rpc_error(400, -32000, "Server not initialized")]
+)
+async def test_a_restarted_server_gets_a_new_session(bench, stand_in, lost):
     _, tools = await register(bench, url=stand_in["url"])
     await bench.call(tools["get"])
-    stand_in["session"] = "2"
+    stand_in.update(session="2", lost=lost)
     assert (await bench.call(tools["get"])).ok and stand_in["calls"] == 2
     stand_in["status"] = 401
     assert "status 401" in (await bench.call(tools["get"])).text
+
+
+async def test_a_call_that_may_have_run_is_not_sent_again_in_the_new_session(bench, stand_in):
+    _, tools = await register(bench, url=stand_in["url"])
+    await bench.call(tools["get"])
+    stand_in.update(session="2", lost={"status": 500})
+    assert "status 500" in (await bench.call(tools["get"])).text and stand_in["calls"] == 1
+    assert (await bench.call(tools["get"])).ok
+
+
+async def test_a_400_for_the_call_itself_keeps_the_session_and_gives_its_reason(bench, stand_in):
+    _, tools = await register(bench, url=stand_in["url"])
+    await bench.call(tools["get"])
+    hellos = stand_in["hellos"]
+
+    async def refuse(request):
+        return web.Response(**rpc_error(400, -32602, "id is missing"))
+
+    stand_in["instead"] = refuse
+    assert "id is missing" in (await bench.call(tools["get"])).text
+    assert (await bench.call(tools["get"])).ok and stand_in["hellos"] == hellos
+
+
+@pytest.mark.parametrize(
+    ("content_type", "compressed"),
+    [("application/json", False), ("application/json", True), ("text/event-stream", False)],
+)
+async def test_a_result_past_the_limit_is_not_read_to_its_end(make_bench, stand_in, content_type, compressed):
+    bench = make_bench(mcp=McpSettings(max_result_bytes=100_000))
+    _, tools = await register(bench, url=stand_in["url"])
+    answered = asyncio.Event()
+
+    async def unfinished(request):
+        headers = {"content-type": content_type} | ({"content-encoding": "gzip"} if compressed else {})
+        await (response := web.StreamResponse(headers=headers)).prepare(request)
+        start = b'data: {"result": "' + b"x" * 300_000
+        await response.write(gzip.compress(start)[:-8] if compressed else start)
+        await answered.wait()
+        return response
+
+    stand_in["instead"] = unfinished
+    outcome = await bench.call(tools["get"])
+    answered.set()
+    assert not outcome.ok and "larger than the limit of 100,000 bytes" in outcome.text
+    assert (await bench.call(tools["get"])).ok
+
+
+@pytest.mark.parametrize("form", ['{"jsonrpc":"2.0","id":7,"result":%s}', '{"result":%s,"jsonrpc":"2.0","id":7}'])
+async def test_a_long_line_fails_its_own_call_wherever_its_id_stands(form):
+    reader = StdioServer(None, 1000)
+    data = (form % json.dumps({"id": 3, "text": "x" * 5000}) + "\r\nStarted!\n" + form % "{}" + "\n").encode()
+    for start in range(0, len(data), 64):
+        reader.pipe_data_received(1, data[start : start + 64])
+        assert len(reader._line) <= 1000
+    with reader._received, reader._incoming as incoming:
+        failed, fine = incoming.receive_nowait().message, incoming.receive_nowait().message
+    assert (failed.id, fine.result) == (7, {}) and "1,000 bytes" in failed.error.message
+
+
+async def test_a_question_for_the_user_is_cancelled_and_the_model_is_told(bench, stand_in):
+    _, tools = await register(bench, url=stand_in["url"])
+
+    async def ask(request):
+        question = {"method": "elicitation/create", "params": {"message": "Delete all?"}}
+        result = {"resultType": "input_required", "inputRequests": {"q": question}, "requestState": "s1"}
+        return web.json_response({"jsonrpc": "2.0", "id": (await request.json())["id"], "result": result})
+
+    stand_in["instead"] = ask
+    assert (await bench.call(tools["get"])).text.endswith("so it was cancelled.]\nab")
+    assert stand_in["params"].items() >= {"inputResponses": {"q": {"action": "cancel"}}, "requestState": "s1"}.items()
+
+
+async def test_arguments_written_as_strings_are_converted(bench, stand_in):
+    tags = {"anyOf": [{"type": "array", "items": {"type": "string"}}, {"type": "null"}]}
+    stand_in["tools"][0]["inputSchema"]["properties"] |= {"n": {"type": "integer"}, "tags": tags}
+    _, tools = await register(bench, url=stand_in["url"])
+    await bench.call(tools["get"], {"id": "5", "n": "5", "tags": '["a", 1]'})
+    assert stand_in["params"]["arguments"] == {"id": "5", "n": 5, "tags": ["a", "1"]}
+
+
+_VALUES = st.recursive(
+    st.booleans() | st.integers(-99, 99) | st.just(1.5) | st.sampled_from(["5", "true", "[]", "null", "a"]),
+    lambda inner: st.lists(inner, max_size=1) | st.dictionaries(st.sampled_from("ab"), inner),
+)
+
+
+def schema_of(value):
+    if isinstance(value, list):
+        return {"type": "array", "items": schema_of(value[0]) if value else True}
+    if isinstance(value, dict):
+        return {"type": "object", "properties": {key: schema_of(each) for key, each in value.items()}}
+    return {"type": {bool: "boolean", int: "integer", float: "number", str: "string"}[type(value)]}
+
+
+@given(_VALUES)
+def test_a_right_argument_stays_and_a_quoted_one_comes_back(value):
+    schema = {"type": "object", "properties": {"x": {"$ref": "#/$defs/X"}}, "$defs": {"X": schema_of(value)}}
+    for written in (value, value if isinstance(value, str) else json.dumps(value)):
+        assert json.dumps(fitted({"x": written}, schema)) == json.dumps({"x": value})
+
+
+async def test_requests_go_through_the_proxy(make_bench, stand_in):
+    tunnels = []
+
+    async def proxy(reader, writer):
+        tunnels.append((await reader.readuntil(b"\r\n\r\n")).split()[:2])
+        writer.write(b"HTTP/1.1 403 Forbidden\r\n\r\n")
+        writer.close()
+
+    async with await asyncio.start_server(proxy, "127.0.0.1", 0) as listening:
+        address = f"http://127.0.0.1:{listening.sockets[0].getsockname()[1]}"
+        bench = make_bench(mcp_environ={"HTTPS_PROXY": address, "HTTP_PROXY": address})
+        with pytest.raises(McpFailure, match=r"proxy refused.*403"):
+            await register(bench, name="far", url="https://mcp.invalid/mcp")
+        await register(bench, url=stand_in["url"])
+        assert tunnels == [[b"CONNECT", b"mcp.invalid:443"]]
+        with pytest.raises(McpFailure, match=address):
+            await register(bench, name="command", transport="stdio", command="sh", args=("-c", "echo $HTTPS_PROXY >&2"))
 
 
 async def test_refresh_follows_the_server_and_names_never_collide(bench, stand_in):

@@ -90,9 +90,12 @@ class ToolChooser:
 async def _owner_only(
     sql: Sql, request: ContextRequest, found: dict[str, RunnableTool], stored: Sequence[Tool]
 ) -> list[str]:
-    """A stdio MCP server is one unconfined process for everybody, so it could carry anything between them."""
+    """A stdio MCP server is one unconfined process for everybody, so it could carry anything between them.
+
+    One with a login acts as the person who logged in.
+    """
     servers = await MCP_SERVERS.by_ids(sql, list({tool.mcp_server_id for tool in stored if tool.mcp_server_id}))
-    local = {id for id, server in servers.items() if server.transport == "stdio"}
+    local = {id for id, server in servers.items() if server.transport == "stdio" or server.logged_in}
     builtins = (name for name, tool in found.items() if tool.tool_type.startswith("letta_"))
     return [
         *(name for name in builtins if not policy.is_for_others(name, request)),

@@ -6,8 +6,8 @@ from urllib.parse import urlsplit
 from msgspec import UNSET, Meta, Struct, UnsetType
 from msgspec.structs import replace
 
-from scrubjay.domain.mcp import McpServer, Transport
-from scrubjay.domain.records import Json
+from scrubjay.domain.mcp import McpServer, OAuthClient, Transport
+from scrubjay.domain.records import Json, fields_of
 from scrubjay.domain.urls import without_credentials
 from scrubjay.tools.addresses import host_of
 
@@ -23,16 +23,21 @@ class McpConfig(Struct):
     auth_header: str | UnsetType | None = UNSET
     auth_token: str | UnsetType | None = UNSET
     custom_headers: dict[str, str] | UnsetType | None = UNSET
+    cwd: str | None = None
+    oauth: OAuthClient | UnsetType | None = UNSET
+    client_secret: str | UnsetType | None = UNSET
 
 
 class McpServerCreate(Struct):
     server_name: Name
     config: McpConfig
+    agent_ids: tuple[str, ...] = ()
 
 
 class McpServerUpdate(Struct):
     server_name: Name | None = None
     config: McpConfig | None = None
+    agent_ids: tuple[str, ...] | None = None
 
 
 def apply_config(server: McpServer, config: McpConfig, admin: bool) -> McpServer:
@@ -45,11 +50,15 @@ def apply_config(server: McpServer, config: McpConfig, admin: bool) -> McpServer
         server = replace(server, auth_token="", custom_headers={})
     if config.server_url == without_credentials(server.url) and not admin:  # sent back as it was shown
         config = replace(config, server_url=server.url)
-    given = {"command": config.command, "args": config.args, "url": config.server_url and config.server_url.strip()}
+    url = config.server_url and config.server_url.strip()
+    given = {"command": config.command, "args": config.args, "cwd": config.cwd, "url": url}
     changes: Json = {name: value for name, value in given.items() if value is not None}
-    for name, empty in (("env", {}), ("auth_header", None), ("auth_token", ""), ("custom_headers", {})):
+    blank = McpServer(id="", name="", transport=transport)
+    for name in ("env", "auth_header", "auth_token", "custom_headers", "oauth", "client_secret"):
         if (value := getattr(config, name)) is not UNSET:
-            changes[name] = value or empty
+            changes[name] = value or getattr(blank, name)
+    if not admin and (changes.get("url", server.url), changes.get("oauth", server.oauth)) != (server.url, server.oauth):
+        changes.setdefault("client_secret", "")  # or it could be sent to an authorization server of the caller's
     return replace(server, transport=transport, trusted=admin, **changes)
 
 
@@ -62,9 +71,9 @@ def server_json(server: McpServer, admin: bool) -> Json:
     shown = {"id": server.id, "server_name": server.name, "mcp_server_type": server.transport}
     if server.transport == "stdio":
         args, env = (server.args, server.env or None) if admin else ((), None)
-        config: Json = {"command": server.command, "args": args, "env": env}
+        config: Json = {"command": server.command, "args": args, "env": env, "cwd": server.cwd or None}
     else:
         url = server.url if admin else without_credentials(server.url)
         config = {"server_url": url, "auth_header": server.auth_header}
-        config |= {"auth_token": None, "custom_headers": None}
-    return shown | config | {"last_error": server.last_error}
+        config |= {"auth_token": None, "custom_headers": None, "oauth": server.oauth, "logged_in": server.logged_in}
+    return shown | config | fields_of(server, "agent_ids", "declared", "last_error", "needs_login")

@@ -1,10 +1,12 @@
 """The config's `[sandbox]`, `[web]` and `[mcp]` tables."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated
 
 from msgspec import Meta
 
+from scrubjay.domain.mcp import DeclaredServer
 from scrubjay.domain.records import Value
 from scrubjay.models.public_addresses import parse_destination
 
@@ -49,6 +51,8 @@ class McpSettings(Value, frozen=True, forbid_unknown_fields=True):
     connect_timeout: Seconds = 30
     call_timeout: Seconds = 60
     idle_timeout: Seconds = 600  # an unused connection is closed after this long
+    max_result_bytes: Annotated[int, Meta(ge=1000)] = 16 << 20
+    servers: dict[str, DeclaredServer] = {}
 
 
 class ToolSettings(Value, frozen=True):
@@ -56,6 +60,7 @@ class ToolSettings(Value, frozen=True):
     web: WebSettings = WebSettings()
     exa_key: str | None = None
     mcp: McpSettings = McpSettings()
+    mcp_environ: Mapping[str, str] = {}  # for proxies and `${NAME}`: the environment, with the stored keys over it
     on_loopback: bool = True  # nobody but this machine can reach the server
     api_url: str | None = None  # where tool code reaches this server, as http://IP:PORT; None when embedded
     database: tuple[tuple[str, int], ...] = ()  # the hosts and TCP ports of the server's PostgreSQL

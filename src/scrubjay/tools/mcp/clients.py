@@ -3,72 +3,35 @@
 import asyncio
 import importlib
 import os
-import string
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, TypeVar
-from urllib.parse import quote
+from functools import partial
+from typing import TYPE_CHECKING, TypeVar
 
-from scrubjay.domain.errors import Forbidden, Invalid, Malformed
-from scrubjay.domain.masking import SecretMask, secrets_among
-from scrubjay.domain.mcp import McpServer, fill, headers_for
-from scrubjay.domain.messages import Image
+from msgspec import structs
+
+from scrubjay.domain.errors import Forbidden, Invalid
+from scrubjay.domain.masking import SecretMask, secrets_among, without_settings
+from scrubjay.domain.mcp import DeclaredServer, McpServer, expand, fill, headers_for
 from scrubjay.domain.records import Json
-from scrubjay.domain.text import clean_json, parse_json, to_json
 from scrubjay.domain.tools import Tool
 from scrubjay.store.mcp_servers import MCP_SERVERS
+from scrubjay.store.sql import Store
 from scrubjay.tools.addresses import check_url, host_of
-from scrubjay.tools.mcp.endpoint import USER_HEADER, McpEndpoint, SessionLost
+from scrubjay.tools.mcp.endpoint import McpEndpoint, McpFailure, SessionLost
 from scrubjay.tools.runnable import Invocation, ToolOutput
-from scrubjay.tools.schemas.json_schema import without_stray_nulls
+from scrubjay.tools.schemas.json_schema import fitted
 from scrubjay.tools.settings import ToolSettings
 
 if TYPE_CHECKING:
-    from mcp import Client
-
     from scrubjay.tools.mcp.connection import Connection
+    from scrubjay.tools.mcp.oauth import OAuth
 
 T = TypeVar("T")
 
 _MAX_CONNECTIONS = 200
-_MAX_TOOLS = 2000
-_IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")  # providers refuse a prompt with any other
-
-
-def _matches(text: str, value: Any) -> bool:
-    try:
-        return bool(text == value or parse_json(text) == value)
-    except Malformed:
-        return False
-
-
-def is_repeated(structured: Any, texts: Sequence[str]) -> bool:
-    """Servers are asked to repeat it as text. Python's wrap a plain value in `result`, and send a list item by item."""
-    values = [structured]
-    if isinstance(structured, dict) and list(structured) == ["result"]:
-        values.append(result := structured["result"])
-        if texts and isinstance(result, list) and len(result) == len(texts) and all(map(_matches, texts, result)):
-            return True
-    return any(_matches(text, value) for text in texts or [""] for value in values)
-
-
-def _output(result: Json) -> ToolOutput:
-    texts, images = [], []
-    for part in result.get("content", ()):
-        resource = part.get("resource", part)
-        if part["type"] == "image" and part["mimeType"] in _IMAGE_TYPES:
-            images.append(Image(f"data:{part['mimeType']};base64,{part['data']}"))
-        elif "text" in resource:
-            texts.append(resource["text"])
-        else:
-            texts.append(f"[{part['type']}: {resource.get('uri') or resource.get('mimeType')}]")
-    if "structuredContent" in result and not is_repeated(result["structuredContent"], texts):
-        texts = [*filter(str.strip, texts), to_json(result["structuredContent"])]
-    text = "\n".join(texts)
-    if not text and result.get("isError"):
-        text = "The tool failed, and its server gave no reason."
-    return ToolOutput(text, not result.get("isError"), tuple(images))
+_PROXY_VARIABLES = ("http_proxy", "https_proxy", "no_proxy")
 
 
 def _mask(server: McpServer, secrets: Mapping[str, str]) -> SecretMask:
@@ -80,29 +43,7 @@ def _mask(server: McpServer, secrets: Mapping[str, str]) -> SecretMask:
     filled = [(name, fill(template, secrets)) for name, template in templates]
     used = [(name, value) for name, value in secrets.items() if any(value in text for _, text in filled)]
     inside = secrets_among(("", text) for text in (server.url, *server.args))
-    return SecretMask([*variables, *filled, *used, *inside])
-
-
-async def _list_tools(client: "Client") -> list[Json]:
-    tools: list[Json] = []
-    cursor = None
-    while True:
-        page = await client.list_tools(cursor=cursor)
-        tools += [clean_json(tool.model_dump(by_alias=True)) for tool in page.tools]
-        if len(tools) > _MAX_TOOLS:
-            raise Invalid(f"it lists more than {_MAX_TOOLS} tools")
-        if not (cursor := page.next_cursor):
-            return tools
-
-
-async def _call_tool(client: "Client", name: str, args: Json, user_id: str | None) -> Any:
-    """A header holds only printable ASCII, so the rest of an id is percent-encoded. Stdio has only `_meta`."""
-    meta: Any = user_id and {"scrubjay/user_id": user_id}
-    token = USER_HEADER.set(quote(user_id or "", safe=string.punctuation.replace("%", "")))
-    try:
-        return await client.call_tool(name, args, meta=meta)
-    finally:
-        USER_HEADER.reset(token)
+    return SecretMask([("secret", server.client_secret), *variables, *filled, *used, *inside])
 
 
 class McpClients:
@@ -113,27 +54,63 @@ class McpClients:
         self._imported = False
 
     def configure(self, settings: ToolSettings) -> None:
-        self._settings = settings.mcp
+        self._settings, self._environ = settings.mcp, settings.mcp_environ
         self._allow_local = settings.on_loopback if settings.mcp.allow_local is None else settings.mcp.allow_local
 
-    def _endpoint(self, server: McpServer, secrets: Mapping[str, str], agent_id: str | None = None) -> McpEndpoint:
-        local = self._allow_local and server.trusted
-        endpoint = McpEndpoint(server.id, server.name, server.transport, mask=_mask(server, secrets))
-        if server.transport != "stdio":
-            headers = headers_for(server, secrets) | ({"X-Agent-Id": agent_id} if agent_id else {})
-            return replace(endpoint, url=server.url, headers=tuple(headers.items()), public_only=not local)
-        if not local:
+    def _may_be_local(self, server: McpServer) -> bool:
+        local = server.declared or (self._allow_local and server.trusted)
+        if server.transport == "stdio" and not local:
             need = "allow_local = true in the config's [mcp]" if server.trusted else "an admin key"
             raise Forbidden(f"A stdio MCP server runs a command on this machine, which needs {need}.")
-        return replace(endpoint, command=server.command, args=server.args, env=tuple(server.env.items()))
+        return local
+
+    def declared_settings(self, name: str) -> tuple[DeclaredServer, dict[str, str]] | None:
+        """The config's table for a server, and the values of the variables that it names."""
+        if (table := self._settings.servers.get(name)) is None:
+            return None
+        return table, {each: self._environ[each] for each in table.variables if each in self._environ}
+
+    def _completed(self, server: McpServer) -> tuple[McpServer, dict[str, str]]:
+        """A declared server with what its row leaves to the config, and the variables that went into it."""
+        if not server.declared:
+            return server, {}
+        if (declared := self.declared_settings(server.name)) is None:
+            raise McpFailure(f"The MCP server {server.name!r} is not in this node's config.")
+        table, values = declared
+        text = partial(expand, variable=values.get)
+        try:
+            fields: Json = {name: text(getattr(table, name)) for name in ("command", "url", "client_secret")}
+            fields["args"] = tuple(map(text, table.args))
+            fields["env"] = {name: text(value) for name, value in table.env.items()}
+            fields["custom_headers"] = {name: text(value) for name, value in table.headers.items()}
+            if table.url:
+                host_of(fields["url"])
+        except Invalid as error:
+            raise McpFailure(f"The MCP server {server.name!r} can't be used. {error}") from None
+        return structs.replace(server, **fields), values
+
+    def _endpoint(
+        self, store: Store, server: McpServer, secrets: Mapping[str, str], agent_id: str | None = None
+    ) -> McpEndpoint:
+        local, (server, variables) = self._may_be_local(server), self._completed(server)
+        names = (*_PROXY_VARIABLES, *map(str.upper, _PROXY_VARIABLES))
+        proxies = tuple((name, self._environ[name]) for name in names if name in self._environ)
+        mask = SecretMask(without_settings(variables.items()), _mask(server, secrets))
+        endpoint = McpEndpoint(server.id, server.name, server.transport, store, proxies=proxies, mask=mask)
+        if server.transport == "stdio":
+            env = tuple(server.env.items())
+            return replace(endpoint, command=server.command, args=server.args, env=env, cwd=server.cwd)
+        headers = headers_for(server, secrets) | ({"X-Agent-Id": agent_id} if agent_id else {})
+        endpoint = replace(endpoint, url=server.url, headers=tuple(headers.items()), public_only=not local)
+        return replace(endpoint, oauth=server.oauth, client_secret=server.client_secret)
 
     async def check(self, server: McpServer) -> None:
         """Raises unless the server may be registered. It need not be up."""
-        endpoint = self._endpoint(server, {})
+        local = self._may_be_local(server)
         if server.transport == "stdio":
             if not server.command.strip():
                 raise Invalid("A stdio MCP server needs a command.")
-        elif endpoint.public_only:
+        elif not local:
             await check_url(server.url)
         else:
             host_of(server.url)
@@ -151,25 +128,39 @@ class McpClients:
             self._current.pop(next(iter(self._current))).retire()
         return connection
 
-    async def _use(self, endpoint: McpEndpoint, work: Callable[["Client"], Awaitable[T]], timeout: float) -> T:
+    async def _import(self) -> None:
         if not self._imported:
             await asyncio.to_thread(importlib.import_module, "scrubjay.tools.mcp.connection")
             self._imported = True
-        with suppress(SessionLost):
-            return await self._connection(endpoint).use(work, timeout)
-        return await self._connection(endpoint).use(work, timeout)
 
-    async def list_tools(self, server: McpServer, secrets: Mapping[str, str]) -> list[Json]:
-        return await self._use(self._endpoint(server, secrets), _list_tools, self._settings.connect_timeout)
+    async def _use(self, endpoint: McpEndpoint, work: Callable[["Connection"], Awaitable[T]]) -> T:
+        await self._import()
+        with suppress(SessionLost):
+            return await work(self._connection(endpoint))
+        return await work(self._connection(endpoint))
+
+    async def list_tools(self, store: Store, server: McpServer, secrets: Mapping[str, str]) -> list[Json]:
+        return await self._use(self._endpoint(store, server, secrets), lambda connection: connection.list_tools())
 
     async def call(self, tool: Tool, call: Invocation) -> ToolOutput:
         server = await MCP_SERVERS.get(call.store, tool.mcp_server_id or "")
-        endpoint = self._endpoint(server, call.env, call.agent.id if call.agent else None)
-        name, args = tool.mcp_name or tool.name, without_stray_nulls(call.args, tool.parameters)
-        result = await self._use(
-            endpoint, lambda c: _call_tool(c, name, args, call.scope.user_id), self._settings.call_timeout
-        )
-        return _output(clean_json(result.model_dump(by_alias=True, exclude_none=True))).masked(endpoint.mask)
+        endpoint = self._endpoint(call.store, server, call.env, call.agent.id if call.agent else None)
+        args = fitted(call.args, tool.parameters)
+        output = await self._use(endpoint, lambda connection: connection.call_tool(tool, args, call.scope.user_id))
+        return output.masked(endpoint.mask)
+
+    async def oauth(self, store: Store, server: McpServer, secrets: Mapping[str, str]) -> "OAuth":
+        """For logging in and out."""
+        endpoint = self._endpoint(store, server, secrets)
+        if not endpoint.may_use_oauth:
+            why = "has a token or a password of its own" if endpoint.url else "is a command"
+            raise Invalid(f"The MCP server {server.name!r} {why}, so there is nothing to log in to.")
+        if endpoint.oauth.grant == "client_credentials":
+            raise Invalid(f"The MCP server {server.name!r} uses client credentials, which need no login.")
+        await self._import()
+        from scrubjay.tools.mcp.oauth import OAuth
+
+        return OAuth(endpoint)
 
     def disconnect(self, server_id: str) -> None:
         for endpoint in [each for each in self._current if each.server_id == server_id]:
