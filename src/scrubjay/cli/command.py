@@ -23,7 +23,8 @@ def command(parser: ArgumentParser, handler: CommandFunction) -> ArgumentParser:
     """Runs `handler` with the parsed arguments that its parameters name. It may return an exit status.
 
     A parameter named `client` adds `--url` and `--project`, and gets a connected `Client`. One named `server` is the
-    same without `--project`. One named `as_json` adds `--json`. An argument may be empty only if it says `type=str`.
+    same without `--project`. One named `as_json` adds `--json`. One named `options` gets all the arguments, and `argv`
+    the words as they were typed. An argument may be empty only if it says `type=str`.
     """
     refuse_empty(parser)
     names = list(inspect.signature(handler).parameters)
@@ -41,7 +42,7 @@ def command(parser: ArgumentParser, handler: CommandFunction) -> ArgumentParser:
             arguments.server = connect(arguments.url)
         if "client" in names:
             arguments.client = arguments.server.with_project(arguments.project)
-        return handler(**{name: getattr(arguments, name) for name in names})
+        return handler(**{name: arguments if name == "options" else getattr(arguments, name) for name in names})
 
     parser.set_defaults(run=run)
     return parser

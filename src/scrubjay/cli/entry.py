@@ -24,7 +24,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     status = 0
     try:
         try:
-            arguments = _parser_for(words).parse_args(_without_command(words))
+            arguments = _parser_for(words).parse_args(_without_command(words), argparse.Namespace(argv=words))
             status = arguments.run(arguments) or 0
         finally:
             flush(sys.stdout)
@@ -85,7 +85,10 @@ def _command_position(words: list[str]) -> int | None:
 
 def _without_command(words: list[str]) -> list[str]:
     position = _command_position(words)
-    return words if position is None else words[position + 1 :] + words[:position]
+    if position is None:
+        return words
+    end = words.index("--", position) if "--" in words[position:] else len(words)
+    return words[position + 1 : end] + words[:position] + words[end:]
 
 
 def _parser_for(words: list[str]) -> argparse.ArgumentParser:

@@ -1,0 +1,1 @@
+"""What `scrubjay mcp` and the chat's `/mcp` share."""
