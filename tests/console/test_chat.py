@@ -72,6 +72,21 @@ def test_stopping_failing_and_losing_the_connection(visit, scene, model):
     expect(field(page, "Message")).to_have_value("Don't lose this")
 
 
+def test_a_message_sent_during_a_turn_steers_it(visit, scene, model):
+    agent = scene.agent()
+    page = visit(scene, f"/agents/{agent}")
+    send(page, 'WAIT typed\nCALL memory_insert {"label": "human", "new_string": "Tea."}\nSAY Unsteered.')
+    wait_for(lambda: model.requests)
+    send(page, "WAIT reloaded\nSAY Steered.")
+    expect(log(page)).to_contain_text("SAY Steered.")
+    model.release("typed")
+    wait_for(lambda: len(model.requests) == 2)
+    page.reload()
+    expect(field(page, "Working")).to_be_visible()
+    model.release("reloaded")
+    expect(page.locator(".markdown")).to_have_text(["Steered."])
+
+
 def test_each_waiting_call_gets_its_own_answer(visit, scene, model):
     agent = scene.agent(
         tool_rules=[{"type": "requires_approval", "tool_name": "memory_insert"}], include_base_tool_rules=False

@@ -102,6 +102,7 @@ class TurnOptions(Value, frozen=True):
     max_steps: int = 50
     stream_tokens: bool = False
     background: bool = False
+    steer: bool = False  # join the conversation's running turn at its next step, if there is one
     client_tools: tuple[ToolSpec, ...] = ()
     shadow_tools: bool = True  # a client tool takes the place of the agent's tool of the same name
     client_skills: tuple[ClientSkill, ...] = ()
@@ -140,6 +141,7 @@ class Run(Record, kw_only=True, frozen=True):
     error: RunError | None = None
     inbox: tuple[Message, ...] = ()  # input that has not joined the history yet
     answers: str | None = None  # id of the approval request that this run answers
+    steered_run_id: str | None = None  # the run that took this one's input in, and answers it
     epoch: int = 0  # the fencing number: goes up with every commit, so a stale holder can write nothing
     recoveries: int = 0
     idle_recoveries: int = 0  # in a row, with nothing committed

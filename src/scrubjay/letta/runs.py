@@ -66,6 +66,7 @@ def run_json(run: Run) -> Json:
         "step_count": run.steps,
         "usage": usage_json(run.usage),
         "entry": run.request.entry,
+        "steered_run_id": run.steered_run_id,
     }
 
 

@@ -43,6 +43,7 @@ class SendBody(View, frozen=True):
     stream_tokens: bool = False
     include_pings: bool = True
     background: bool = False
+    steer: bool = False
     client_tools: list[ClientTool] | None = None
     client_skills: list[ClientSkill] | None = None
     client_instructions: Annotated[str, Meta(max_length=MAX_INSTRUCTIONS)] | None = None
@@ -78,6 +79,7 @@ class SendBody(View, frozen=True):
             max_steps=self.max_steps or TurnOptions().max_steps,
             stream_tokens=self.stream_tokens,
             background=self.background,
+            steer=self.steer,
             client_tools=tuple(tool.spec() for tool in self.client_tools or ()),
             client_skills=tuple(self.client_skills or ()),
             client_instructions=self.client_instructions or "",
@@ -95,7 +97,8 @@ def view_of(run: Run) -> View:
 
 def stop_json(run: Run) -> Json:
     spent = {"budget": run.error.budget, "message": run.error.message} if run.error and run.error.budget else {}
-    return {"message_type": "stop_reason", "stop_reason": run.stop_reason, **spent}
+    steered = {"steered_run_id": run.steered_run_id} if run.steered_run_id else {}
+    return {"message_type": "stop_reason", "stop_reason": run.stop_reason, **spent, **steered}
 
 
 def usage_json(run: Run) -> Json:

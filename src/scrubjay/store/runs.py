@@ -47,6 +47,14 @@ async def queue_of(sql: Sql, conversation_id: str) -> list[QueueEntry]:
     return [QueueEntry(*row) for row in await sql.rows(query, conversation_id)]
 
 
+async def waiting_to_steer(sql: Sql, conversation_id: str) -> list[Run]:
+    """The conversation's queued runs that have the option `steer`, in order."""
+    query = "SELECT data FROM queue CROSS JOIN runs WHERE runs.id = queue.run_id AND queue.conversation_id = ?"
+    query += " AND queue.node IS NULL AND data LIKE ? ORDER BY position"
+    found = (RUNS.load(sql, row) for row in await sql.rows(query, conversation_id, '%"steer":true%'))
+    return [run for run in found if run.options.steer]
+
+
 async def unfinished_ids(sql: Sql, conversation: Conversation) -> list[str]:
     """The run that waits for approval, if any, and then those in the queue."""
     paused = [conversation.pending.run_id] if conversation.pending else []

@@ -15,7 +15,7 @@ export function Composer({ session, name, waiting }) {
   const [error, setError] = useState(null);
   const box = useRef();
   const unsent = useRef();
-  const ready = window && !running && !waiting && text.trim();
+  const ready = window && !waiting && text.trim();
   const focusBox = () => void (hasKeyboard() && box.current.focus());
   useEffect(focusBox, []);
   useLayoutEffect(() => {
@@ -57,7 +57,7 @@ export function Composer({ session, name, waiting }) {
       <textarea ref=${box} rows="1" dir="auto" aria-label="Message" value=${text} onKeyDown=${onKeyDown}
         placeholder=${waiting ? "Answer the request above first" : `Message ${clipped(name, 20)}`} onInput=${(event) => setText(event.target.value)} />
       ${
-        running || waiting
+        waiting || (running && !ready)
           ? html`<${Button} key="stop" icon="stop" label="Stop" onClick=${pressing(() => session.cancel())} />`
           : html`<${Button} key="send" icon="send" look="primary" label="Send" disabled=${!ready} onClick=${pressing(send)} />`
       }

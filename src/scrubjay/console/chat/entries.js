@@ -23,8 +23,11 @@ function extended(message, event) {
 export function withEvents(live, events) {
   const messages = [...live];
   for (const event of events.filter(({ id, message_type }) => id && message_type !== "ping")) {
-    const longer = extended(messages.at(-1), event);
-    messages.splice(messages.length - Number(Boolean(longer)), 1, longer ?? event);
+    // The user may have sent a message in the middle of the one being written.
+    const last = messages.findLastIndex((message) => message.message_type !== "user_message");
+    const longer = extended(messages[last], event);
+    if (longer) messages[last] = longer;
+    else messages.push(event);
   }
   return messages;
 }

@@ -6,6 +6,13 @@ import { withEvents } from "./entries.js";
 import { History } from "./history.js";
 
 const UNFINISHED = ["created", "running"];
+const RECENT_RUNS = 10;
+
+/** Of runs listed newest first: the one under way, else the next to start, else the last that was a turn. */
+function currentRun(runs) {
+  const underWay = runs.find((run) => run.status === "running") ?? runs.findLast((run) => run.status === "created");
+  return underWay ?? runs.find((run) => !run.steered_run_id);
+}
 
 export class Session extends Observable {
   #control = new AbortController();
@@ -38,13 +45,15 @@ export class Session extends Observable {
     if (this.#control.signal.aborted || (this.value.running && !force)) return;
     const read = ++this.#reads;
     try {
-      const [run] = await get("runs/", { agent_id: this.agentId, conversation_id: this.conversationId, limit: 1 });
-      const running = UNFINISHED.includes(run?.status);
+      const query = { agent_id: this.agentId, conversation_id: this.conversationId, limit: RECENT_RUNS };
+      const run = currentRun(await get("runs/", query));
+      const unfinished = UNFINISHED.includes(run?.status);
       const state = `${run?.id} ${run?.status}`;
-      if (state === this.#seen && !force && !running && !this.value.error) return;
+      if (state === this.#seen && !force && !unfinished && !this.value.error) return;
       const [details, latest] = await Promise.all([get(this.address()), this.history.latest()]);
       if (read !== this.#reads) return;
       this.#seen = state;
+      const running = unfinished && !details.pending_approval; // a queued run waits behind the question
       const window = this.history.merged(this.value.window, latest);
       this.#update({ window, details, run, running, live: [], error: null, revision: this.value.revision + 1 });
       if (running) this.#rejoin(run);
@@ -79,12 +88,14 @@ export class Session extends Observable {
     const body = {
       messages: [message],
       background: true,
+      steer: Boolean(message.role),
       stream_tokens: true,
       include_handoff_messages: true,
       include_compaction_messages: true,
     };
     if (this.value.window?.newer) await this.showLatest();
     const echo = message.role ? [{ ...message, id: message.otid, message_type: "user_message" }] : [];
+    if (message.role && this.value.running) return this.#steer(body, echo);
     this.#reads++;
     this.#update({ running: true, live: echo });
     try {
@@ -93,6 +104,13 @@ export class Session extends Observable {
       this.#update({ running: false, live: [] });
       throw error;
     }
+  }
+
+  /** The turn that is being followed answers it. If that ends first, `sync` finds the message's own run. */
+  async #steer(body, echo) {
+    const response = await request("POST", this.address("/messages"), { body, signal: this.#control.signal });
+    await response.body.cancel();
+    if (this.value.running) this.#update({ live: [...this.value.live, ...echo] });
   }
 
   async cancel() {

@@ -31,6 +31,7 @@ from scrubjay.engine.loop.tool_calls import ToolCalls
 from scrubjay.engine.loop.tool_set import ToolSet
 from scrubjay.engine.open_calls import closing_results, open_calls
 from scrubjay.engine.runs.commit import Commit, ForgottenSinceCommit, Superseded
+from scrubjay.engine.runs.steering import take_steering
 from scrubjay.engine.runs.writer import RunWriter
 from scrubjay.memory.prompt import after_showing
 from scrubjay.store import messages, prompts
@@ -212,6 +213,8 @@ class _StepHandler:
         stop = self._tool_set.stop_after(calls.calls, all(result.ok for result in results), history)
         if handoff := next(filter(None, (outcome.handoff for outcome in calls.outcomes.values())), None):
             stop = await self._apply_handoff(commit, handoff, step_id)
+        if stop is None and not handoff and commit.run.steps < commit.run.options.max_steps:
+            await take_steering(commit, self._writer.finisher)
         if commit.run.inbox:
             await commit.admit()
             stop = None

@@ -141,7 +141,7 @@ class Inbox:
             commit = Commit(tx, conversation, run)
             if _is_answer(run):
                 await self._take_answer(commit, rights)
-            elif (pending := conversation.pending) and not rights.server_tools:
+            elif (pending := conversation.pending) and not rights.server_tools and not run.options.steer:
                 asked = await MESSAGES.get(tx, pending.message_id)
                 raise ApprovalPending(asked.id, answerable=not approvals.awaits_server_tool(asked))
             return await self._add(commit, ctx)
@@ -182,7 +182,8 @@ class Inbox:
         return position, self._queue.node
 
     def _check_room(self, conversation: Conversation, entries: Sequence[QueueEntry], run: Run) -> None:
-        if conversation.pending and run.request.entry != "channel":  # a chat can't send again, so its turn waits
+        # A chat can't send again, so its turn waits.
+        if conversation.pending and run.request.entry != "channel" and not run.options.steer:
             raise ApprovalPending(conversation.pending.message_id)
         if entries and self._depth == 0:
             raise Busy(conversation.id, entries[0].run_id)

@@ -16,7 +16,7 @@ from scrubjay.domain.deliveries import ChatLine
 from scrubjay.domain.errors import Busy, ScrubjayError, TooMany, Unavailable
 from scrubjay.domain.messages import Decider, Message, new_message
 from scrubjay.domain.owner import is_for_owner
-from scrubjay.domain.runs import ContextRequest, Delivery, Run, Sender
+from scrubjay.domain.runs import ContextRequest, Delivery, Run, Sender, TurnOptions
 from scrubjay.domain.scopes import OWNER, user_audience, user_of
 from scrubjay.engine import history
 from scrubjay.engine.engine import Engine
@@ -40,6 +40,7 @@ MAX_MERGED = 20
 MAX_KEPT = 50  # messages that could not start a turn yet
 MAX_RELISTED = 5  # approval requests
 
+_STEERING = TurnOptions(background=True, steer=True)
 _COMMAND = re.compile(r"[/!](new|reset|stop)", re.IGNORECASE)
 
 
@@ -232,7 +233,7 @@ class MessageHandler:
                 request = replace(ctx.request, sender=replace(self._sender, owner=self._sender.owner and alone))
                 messages = _messages(earlier, self._line, ctx.timezone)
                 joined = await self._join_queued_turn(tx, ctx, request, messages)
-                run = None if joined else await enqueue(self._engine, tx, request, messages, self._chat)
+                run = None if joined else await enqueue(self._engine, tx, request, messages, self._chat, _STEERING)
         except (Busy, TooMany):
             await self._notify(tx, "I am still busy. I will read that with your next message.")
             await self._keep(tx, ctx, self._own_backlog, MAX_KEPT)

@@ -74,7 +74,7 @@ _FIELDS: dict[Access, set[str]] = {
     "read_messages": {"agent_id", "run_id", "otid", "starting_after", "include_pings", "poll_interval", "batch_size"},
     "write_messages": {
         *("agent_id", "messages", "input", "role", "content", "otid", "run_ids", "max_steps", "client_tools"),
-        *("streaming", "stream_tokens", "background", "include_pings", "enable_thinking"),
+        *("streaming", "stream_tokens", "background", "include_pings", "enable_thinking", "steer"),
         *("include_return_message_types", "include_compaction_messages", "use_assistant_message"),
         *("assistant_message_tool_name", "assistant_message_tool_kwarg"),
         *("summary", "description", "isolated_block_labels"),
