@@ -28,6 +28,7 @@ class OutboxItem(Record, kw_only=True, frozen=True):
     text: str = ""
     event: Json = {}  # the rest of a webhook's body
     public_only: bool = False
+    for_terminal: bool = False  # a reminder that a terminal may collect until it is sent
     signed: bool = False  # a webhook that is to carry the configured token
     pieces: tuple[str, ...] | None = None  # the text in chunks, fixed at the first send so that a retry can resume
     sent: int = 0  # how many of those chunks have arrived

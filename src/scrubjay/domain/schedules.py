@@ -114,6 +114,7 @@ class Schedule(Record, kw_only=True, frozen=True):
     # A reminder goes back to where it was set, instead of to the agent's own history.
     conversation_id: str | None = None
     session_key: str | None = None
+    for_terminal: bool = False  # an open terminal gets its reply, before any chat
     sender: Sender | None = None  # it fires only while this person may write to the agent
     # A scheduled message of the Letta API is sent as it was given.
     messages: tuple[Message, ...] = ()

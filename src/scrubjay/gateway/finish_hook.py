@@ -19,6 +19,7 @@ from scrubjay.gateway.channels.owner import NO_OWNER
 from scrubjay.gateway.schedule_log import conclude, entry_for, with_delivery
 from scrubjay.gateway.schedules import heartbeats
 from scrubjay.gateway.schedules.alerts import failure_alert
+from scrubjay.gateway.schedules.terminal import TERMINAL_HEAD_START
 from scrubjay.gateway.settings import GatewaySettings
 from scrubjay.store import outbox, schedules
 from scrubjay.store.messages import of_run
@@ -50,6 +51,8 @@ async def run_finished(settings: GatewaySettings, clock: Clock, tx: Tx, run: Run
             text = "\n\n".join(filter(None, [text, alert]))
         draft = replace(_item(run, "chat", run.delivery, now), text=text, firing_id=entry and entry.id)
         if run.delivery.mode == "announce":
+            if schedule and schedule.for_terminal and run.stop_reason != "requires_approval":
+                draft = replace(draft, for_terminal=True, due_at=now + TERMINAL_HEAD_START)
             item = await _announce(settings, tx, run, draft, messages, now)
         elif text:
             # The token is the owner's, so it goes only to addresses that an admin chose.
@@ -150,6 +153,8 @@ async def _announce(
         return await _post(tx, item, None, access.BLOCKED)
     if wanted.to is None and item.audience != OWNER:
         return await _post(tx, item, None, "A user's reply is not sent to the owner. Name a chat in `to`.")
+    if wanted.to is None and item.public_only and item.for_terminal:
+        return await _post(tx, item, None, "Only an admin's reminder is sent to the owner's chat.")
     chat = await access.find_chat(settings, tx, run.agent_id, wanted, now)
     no_chat = NO_OWNER if wanted.to is None else "There is no chat to announce in. Give a channel and `to`."
     if not asks:

@@ -57,6 +57,13 @@ async def lock_unsettled(tx: Tx, lane: str) -> list[OutboxItem]:
     return await OUTBOX.select(tx, "lane = ? AND due_at IS NOT NULL", lane, tail=f"ORDER BY seq {tx.for_update}")
 
 
+async def for_terminal(sql: Sql, agent_id: str) -> list[OutboxItem]:
+    """The agent's reminders that have reached neither a terminal nor a chat, oldest first."""
+    where = "agent_id = ? AND status IN ('pending', 'not-delivered') AND data LIKE ?"
+    found = await OUTBOX.select(sql, where, agent_id, '%"for_terminal":true%', tail="ORDER BY seq")
+    return [item for item in found if item.for_terminal]
+
+
 async def drop_settled(tx: Tx, before: datetime) -> None:
     """Of every project."""
     await tx.rows("DELETE FROM outbox WHERE due_at IS NULL AND created_at < ?", micros(before))

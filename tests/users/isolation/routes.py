@@ -168,7 +168,7 @@ _OPERATORS = {
         GET|POST:/agents/{agent_id}/export POST:/agents/import POST:/import GET:/metrics GET:/runs/stats
         GET:/config/status POST:/config/reload
         GET|DELETE:/schedules/{schedule} POST:/schedules/{schedule}/run GET:/schedules/{schedule}/runs
-        GET:/schedule-runs GET:/schedule-runs/{firing_id}
+        GET:/schedule-runs GET:/schedule-runs/{firing_id} POST:/agents/{agent_id}/reminders/collect
     """,
     "Keeps the operator's records of people.": """
         POST|PUT|GET:/identities GET:/identities/count GET|PATCH|DELETE:/identities/{identity_id}

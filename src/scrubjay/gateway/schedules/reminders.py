@@ -10,9 +10,9 @@ from msgspec.structs import asdict
 from scrubjay.domain import timing
 from scrubjay.domain.errors import Invalid, NotFound
 from scrubjay.domain.records import Value, new_id
-from scrubjay.domain.runs import Sender
+from scrubjay.domain.runs import Delivery, Sender
 from scrubjay.domain.schedules import Job, Schedule, Target, checked, next_slot, planned
-from scrubjay.domain.scopes import user_of
+from scrubjay.domain.scopes import OWNER, user_of
 from scrubjay.gateway.background import Clock
 from scrubjay.gateway.schedules.planner import add
 from scrubjay.store import schedules, scopes
@@ -90,10 +90,16 @@ def _format_time(when: datetime | None, tz: str | None) -> str:
     return f"{when.astimezone(timing.zone(tz or 'UTC')):%A %Y-%m-%d %H:%M} ({tz})" if when else "never"
 
 
+def _is_in_terminal(call: Invocation) -> bool:
+    return call.run is not None and call.run.request.entry == "terminal" and call.scope.audience == OWNER
+
+
 def _job(call: Invocation, args: NewReminder, tz: str, now: datetime) -> Job:
     if sum(map(bool, (args.after, args.at, args.every, args.cron))) != 1:
         raise Invalid("Give exactly one of after, at, every and cron.")
     delivery = call.run.delivery if call.run else None
+    if delivery is None and _is_in_terminal(call):
+        delivery = Delivery("announce", best_effort=True)  # the owner's chat, if there is one
     job = Job(
         name=" ".join(args.message.split())[:60],
         message=args.message,
@@ -130,6 +136,7 @@ async def _set(clock: Clock, call: Invocation, args: NewReminder) -> ToolOutput:
         session_key=session[2],
         audience=call.scope.audience,
         sender=_sender(call),
+        for_terminal=_is_in_terminal(call),
         public_only=bool(call.run and call.run.options.public_only),
         key_id=call.run.request.key_id if call.run else None,
         for_agents=call.run.request.for_agents if call.run else (),

@@ -10,9 +10,10 @@ from scrubjay.domain.errors import Forbidden, Invalid
 from scrubjay.domain.records import Json, is_id
 from scrubjay.domain.schedules import Job, Schedule
 from scrubjay.domain.scopes import OWNER, user_of
-from scrubjay.gateway.schedules import planner
+from scrubjay.gateway.schedules import planner, terminal
 from scrubjay.letta.schedules import redacted_url, schedule_json, schedule_run_json
 from scrubjay.store import schedules as schedule_store
+from scrubjay.store.agents import AGENTS
 from scrubjay.store.paging import Page
 from scrubjay.store.schedules import SCHEDULE_RUNS, SCHEDULES, resolve
 
@@ -106,3 +107,15 @@ async def list_schedule_runs(call: Call, page: Page, agent_id: str | None = None
 @router.get("/schedule-runs/{firing_id}")
 async def retrieve_schedule_run(call: Call, firing_id: str) -> Json:
     return schedule_run_json(await SCHEDULE_RUNS.get(call.store, firing_id))
+
+
+@router.post("/agents/{agent_id}/reminders/collect")
+async def collect_reminders(call: Call, agent_id: str) -> Json:
+    """Takes the replies of reminders that were set in the terminal, so that they go to no chat.
+
+    `next_in` is the seconds until there may be another.
+    """
+    agent, now = await AGENTS.get(call.store, agent_id), call.node.gateway.clock()
+    next_in = await terminal.seconds_to_next(call.store, agent.id, now)  # first, or one that ends now would be missed
+    items = await terminal.collect(call.store, agent.id, now)
+    return {"reminders": [{"run_id": item.run_id, "text": item.text} for item in items], "next_in": next_in}
