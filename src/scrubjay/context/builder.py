@@ -70,8 +70,9 @@ class ContextBuilder:
         # A folder that the owner's request names belongs to the conversation, whoever speaks in it.
         at_home = scope.is_home_of(agent.id) or (audience == OWNER and request.workspace)
         own_folder = scope_folder(snapshot.home, scope.base.id) if query.workspace and not at_home else None
-        if own_folder:
+        if not at_home:
             query = replace(query, shared_only=True)
+        if own_folder:
             origins["workspace"] = "this scope's own folder"
         # Only skills and tools that reach outside use the project's secrets, so a plain turn doesn't read them.
         shared = await project_secrets.values(store) if query.skills else {}
