@@ -23,9 +23,9 @@ class _Refused(Exception):
 
 
 class Approver:
-    def __init__(self, session: Session, listener: Listener, cancelled: threading.Event) -> None:
+    def __init__(self, session: Session, listener: Listener, cancelled: threading.Event, tools: LocalTools) -> None:
         self._session, self._listener, self._cancelled = session, listener, cancelled
-        self.tools = LocalTools(session.permissions, cancelled.is_set, session.seen_files)
+        self.tools = tools
 
     def answer_all(self, calls: list[ToolCall], resumed: bool) -> list[Json]:
         answers = [self._answer(call, resumed) for call in calls]
@@ -77,6 +77,8 @@ class Approver:
 
     def _must_ask(self, call: ToolCall, subject: Path | str, resumed: bool) -> bool:
         verdict = self._session.permissions.decide(call.name.lower(), subject)
+        if verdict == "deny" and self._session.permissions.mode == "plan":
+            raise _Refused("Plan mode allows only reading, with simple commands such as git log, ls and grep.")
         if verdict == "deny":
             raise _Refused("The user's permission settings forbid this.")
         asking = verdict == "ask" or (resumed and call.name not in READ_TOOLS)

@@ -18,6 +18,10 @@ _CODING = (
     "For work on code: read before you edit, keep changes small and in the style around them, and run the tests. "
     "Commit only when asked."
 )
+_PLANNING = (
+    "Plan mode: change nothing. Read files and run read-only commands, then reply with a short, numbered plan "
+    "for the user to approve."
+)
 
 
 class Instructions:
@@ -33,7 +37,8 @@ class Instructions:
         if session.small_model:
             return self._rules
         place = f"The user is at a terminal on {_SYSTEMS.get(sys.platform, sys.platform)}, in {session.folder}."
-        return "\n\n".join(filter(None, [f"{place} {_CODING}", self._rules]))
+        planning = _PLANNING if session.permissions.mode == "plan" else ""
+        return "\n\n".join(filter(None, [f"{place} Paths start there. {_CODING}", self._rules, planning]))
 
     def news(self) -> list[Json]:
         """A message with what often changes, if it has. At the history's end, it leaves the cached prefix whole."""
@@ -41,7 +46,14 @@ class Instructions:
         parts = [self.text if session.is_letta else "", "" if session.small_model else git.state(session.folder)]
         text, told = "\n\n".join(filter(None, parts)), session.last_news
         session.last_news = text
-        return [{"role": "system", "content": text}] if text and text != told else []
+        content = "\n".join(filter(None, [self._undone(), text if text != told else ""]))
+        return [{"role": "system", "content": content}] if content else []
+
+    def _undone(self) -> str:
+        if not self._session.state.read()[1].get("undone"):
+            return ""
+        with self._session.state.change() as (_, folder):
+            return f"The user took back your edits to: {folder.pop('undone', '')}"
 
     @cached_property
     def _rules(self) -> str:

@@ -53,6 +53,13 @@ class OpenCalls:
         return [call for call in asked if call.source == asked[-1].source]
 
 
+def typed_text(content: str | list[Json] | None) -> str:
+    """A user's message without what was attached to it."""
+    if isinstance(content, list):  # Letta's servers drop the mark
+        content = [p for p in content if not (p.get("attached") or (p.get("text") or "").startswith('<file path="'))]
+    return text_of(content)
+
+
 def text_of(content: str | list[Json] | None) -> str:
     if isinstance(content, list):
         return "\n".join(part.get("text") or f"[{part.get('type')}]" for part in content)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from scrubjay.cli.errors import UsageError
 
-MODES = ("default", "accept-edits", "read-only", "unrestricted")
+MODES = ("default", "accept-edits", "plan", "read-only", "unrestricted")
 
 _CONFLICTS = [("new_agent", "agent"), ("new_agent", "conversation"), ("new", "conversation"), ("resume", "prompt")]
 _CONFLICTS += [("resume", other) for other in ("new", "new_agent", "conversation")]

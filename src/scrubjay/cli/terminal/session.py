@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable
 from contextlib import AbstractContextManager
+from copy import copy
 from pathlib import Path
 
 from scrubjay.cli import local_server
@@ -10,6 +11,7 @@ from scrubjay.cli.client import Json, segment
 from scrubjay.cli.errors import UsageError
 from scrubjay.cli.terminal.local.permissions import Permissions
 from scrubjay.cli.terminal.local.seen import SeenFiles
+from scrubjay.cli.terminal.local.tools import MAX_OUTPUT, Workbench
 from scrubjay.cli.terminal.messages import CALL_TYPES, OpenCalls, ToolCall
 from scrubjay.cli.terminal.state import State
 from scrubjay.domain.home import home_folder
@@ -30,7 +32,7 @@ class Session:
         self.client = local_server.connect(self.url)
         self.state = State(self.home, self.client.url if self.url else None, self.folder)
         self.permissions.grant(self.state.read()[1].get("allow", ()))
-        self.seen_files = SeenFiles()
+        self.bench, self.seen_files = Workbench(self.permissions), SeenFiles()
         self.last_news = ""  # what the conversation was last told of git's state
         self.is_letta = False  # the retired server, which has only Letta's routes and fields
         self.override: Json | None = None  # a model for this process's turns only: its handle and context_window
@@ -69,6 +71,19 @@ class Session:
     @property
     def small_model(self) -> bool:
         return 0 < self.context_window <= SMALL_WINDOW
+
+    @property
+    def max_output(self) -> int:
+        """Bytes of a command's output. The server would cut the end off more than the window has room for."""
+        return min(MAX_OUTPUT, self.context_window // 2 or MAX_OUTPUT)
+
+    def for_subtask(self, task: str) -> "Session":
+        """A copy in a new conversation of the speaker's, which the folder doesn't remember."""
+        fields = {"summary": f"Task: {' '.join(task.split())[:74]}", "model": self.conversation_model}
+        session = copy(self)
+        session.agent, session.seen_files, session.last_news = self.speaker, SeenFiles(), ""
+        session.conversation = self.client.post("/v1/conversations/", fields, agent_id=self.speaker["id"])
+        return session
 
     def enter(self, agent: Json, conversation: Json | None = None) -> None:
         if conversation and (audience := conversation.get("audience", "owner")) != "owner":
@@ -141,6 +156,11 @@ class Session:
             elif message["message_type"] == "approval_response_message":
                 calls = OpenCalls()
         return calls.awaiting_answer()
+
+    def whole_history(self) -> list[Json]:
+        if self.conversation_id == DEFAULT:
+            return list(self.client.pages(f"/v1/agents/{self.agent_id}/messages", conversation_id=DEFAULT, order="asc"))
+        return list(self.client.pages(f"{self.path}/messages", order="asc"))
 
     def active_run(self) -> str | None:
         """The oldest unfinished run of this conversation that can be followed."""

@@ -35,7 +35,7 @@ class State:
         return FileLock(self.path.with_suffix(".lock"))
 
     def read(self) -> tuple[Json, Json]:
-        """The user's entries (agent, pins) and the folder's (agent, conversation, pins, allow)."""
+        """The user's entries (agent, pins) and the folder's (agent, conversation, pins, allow, undone)."""
         data = self._load()
         return data["user"], data["folders"].get(self._folder, {})
 

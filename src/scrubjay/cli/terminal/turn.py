@@ -4,21 +4,24 @@ import os
 import threading
 import time
 from collections import Counter
+from collections.abc import Callable
 from contextlib import suppress
 from itertools import count
 
 from scrubjay.cli.client import EventStream, Json
 from scrubjay.cli.terminal.approvals import Approver, denial
 from scrubjay.cli.terminal.instructions import Instructions
-from scrubjay.cli.terminal.listener import Listener
+from scrubjay.cli.terminal.listener import Listener, SubtaskListener
 from scrubjay.cli.terminal.local import folder
+from scrubjay.cli.terminal.local.tools import LocalTools
 from scrubjay.cli.terminal.messages import CALL_TYPES, OpenCalls, ToolCall, text_of
 from scrubjay.cli.terminal.session import Session
 from scrubjay.domain.client_errors import ApiError, Unreachable
-from scrubjay.domain.errors import ScrubjayError
+from scrubjay.domain.errors import Invalid, ScrubjayError
 
 _RECONNECT_TIMEOUT = 60  # seconds for which a lost server is tried again
 _FIND_TIMEOUT = 5
+_SUBTASK_STEPS = 100
 _TEMPORARY_STATUSES = (502, 503, 504)
 _USAGE_FIELDS = ("prompt_tokens", "completion_tokens", "total_tokens", "cached_input_tokens", "step_count")
 # Letta's servers tell these two refusals from other errors only by their words.
@@ -30,10 +33,24 @@ def _otid() -> str:
 
 
 class Turn:
-    def __init__(self, session: Session, listener: Listener, max_steps: int | None = None) -> None:
+    def __init__(
+        self, session: Session, listener: Listener, max_steps: int | None = None, *, is_subtask: bool = False
+    ) -> None:
         self._session, self._listener, self._max_steps = session, listener, max_steps
         self.cancelled = threading.Event()
-        self._approver = Approver(session, listener, self.cancelled)
+        self.accepted = threading.Event()  # by the server
+        tools = LocalTools(
+            session.bench,
+            self.cancelled.is_set,
+            session.seen_files,
+            max_output=session.max_output,
+            show_output=listener.output,
+            run_subtask=None if is_subtask else self._run_subtask,
+        )
+        self._approver = Approver(session, listener, self.cancelled, tools)
+        self._subtask: Turn | None = None
+        if not is_subtask:
+            session.bench.edits.begin_turn()
         self._instructions = Instructions(session)
         self._calls = OpenCalls()
         self._stream: EventStream | None = None
@@ -49,10 +66,26 @@ class Turn:
         self.context_tokens = 0
 
     def send(self, content: str | list[Json]) -> None:
+        self._with_claim(lambda: self._send(content))
+
+    def steering_request(self, content: str | list[Json]) -> Json:
+        """The body of a send that joins this turn at its next step, or else is a turn like it."""
+        return self._body([{"role": "user", "content": content, "otid": _otid()}]) | {"steer": True}
+
+    def follow_steering(self, request: Json) -> None:
+        """Sends it again, which only joins its run. If an earlier turn took the message in, that ends at once."""
+
+        def follow() -> None:
+            self._run_request(request)
+            self._answer_calls()
+
+        self._with_claim(follow)
+
+    def _with_claim(self, action: Callable[[], None]) -> None:
         for attempt in count():
             with self._session.claim() as claimed:
                 if claimed:
-                    self._send(content)
+                    action()
                     return
             if not self._wait(attempt, 0.1):
                 return
@@ -89,17 +122,22 @@ class Turn:
         """Takes up the approval request that an earlier start left behind."""
         self._calls.open = {call.id: call for call in calls}
         self._run_id, self.stop_reason = run_id, "requires_approval"
+        self.accepted.set()
         self._answer_calls(resumed=True)
 
     def cancel(self) -> None:
         """May be called from any thread. The turn's own thread tells the server."""
         self.cancelled.set()
+        if subtask := self._subtask:
+            subtask.cancel()
         if self._run_id and (stream := self._stream):
             stream.abort()
 
     def abandon(self) -> None:
         """Cancels the run now, for a caller that was interrupted or can't go on."""
         self.stop_reason = "cancelled"
+        if self._subtask:
+            self._subtask.abandon()
         if self._request and not self._run_id:
             self._run_id = self._find_run(self._request)
         if self._run_id:
@@ -131,8 +169,29 @@ class Turn:
             # Even after a cancel: the agent must learn what the tools that did run have done.
             self._run([_approval(answers)])
 
+    def _run_subtask(self, task: str) -> str:
+        """In a conversation of its own, with this turn's tools, permissions and steps."""
+        steps = self._max_steps - self.usage["step_count"] if self._max_steps else _SUBTASK_STEPS
+        if steps < 2:
+            raise Invalid("The turn has too few steps left for a sub-task.")
+        self._listener.notice(f"Sub-task: {' '.join(task.split())[:200]}")
+        session = self._session.for_subtask(task)
+        turn = self._subtask = Turn(session, SubtaskListener(self._listener), steps - 1, is_subtask=True)
+        if not self.cancelled.is_set():
+            turn._send([folder.attached(f"{task}\n\nEnd with a short report for the agent that gave you this task.")])
+        self._subtask = None
+        self.usage.update(turn.usage)
+        self.costs += turn.costs
+        if turn.cancelled.is_set():
+            self.cancelled.set()
+        if turn.failure:
+            raise Invalid(f"The sub-task didn't finish. {turn.failure}")
+        return turn.reply or "The sub-task gave no report."
+
     def _run(self, messages: list[Json]) -> None:
-        body = self._body(messages)
+        self._run_request(self._body(messages))
+
+    def _run_request(self, body: Json) -> None:
         for attempt in count():
             self._request, self._run_id, self._seq = body, None, 0
             self._follow(body)
@@ -203,6 +262,7 @@ class Turn:
 
     def _on_message(self, message: Json) -> None:
         self._run_id = self._run_id or message.get("run_id")
+        self.accepted.set()
         kind = message.get("message_type")
         if kind == "ping":
             return

@@ -18,6 +18,7 @@ _MEMORY_EDITS = {
     "memory create": (None, "file_text"),
 }
 _SUBJECTS = {"shell": ("command",), "glob": ("pattern", "path"), "grep": ("pattern", "path", "glob")}
+_SUBJECTS |= {"shell_job": ("job",), "subtask": ("task",)}
 _SUBJECTS |= dict.fromkeys(("read", "write", "edit"), ("path",))
 
 

@@ -4,6 +4,7 @@ import os
 from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from rich.console import Group
@@ -13,6 +14,7 @@ from scrubjay.cli.client import Json
 from scrubjay.cli.output import printable
 from scrubjay.cli.terminal.chat.render import ACCENT, plain
 from scrubjay.cli.terminal.chat.screen import Screen
+from scrubjay.cli.terminal.chat.steering import Steering
 from scrubjay.cli.terminal.download import fetch_model
 from scrubjay.cli.terminal.local import folder
 from scrubjay.cli.terminal.session import Session
@@ -20,6 +22,7 @@ from scrubjay.cli.terminal.turn import Turn
 from scrubjay.domain.errors import ScrubjayError
 
 _REPLAYED = 12
+_GO_AHEAD = "Go ahead with the plan."
 
 
 class Chat:
@@ -28,6 +31,9 @@ class Chat:
         self.usage: Counter[str] = Counter()
         self.costs: list[float | None] = []
         self.context_tokens = 0
+        self.held: list[Json] = []  # attachments for the next message
+        self.listed_facts: list[Json] = []  # as /memory last numbered them
+        self._steering = Steering(session)
         self.failed = False  # whether any turn has failed
 
     def status(self) -> str:
@@ -56,32 +62,59 @@ class Chat:
         # Asked first: a run that ends before the history is read is then shown once, by rejoining it.
         run_id = session.active_run()
         history = session.history(_REPLAYED)
+        calls = session.pending_calls() if history else []
+        asking_run = history[-1].get("run_id") if calls else None
+        if calls and run_id != asking_run:  # that run waits behind the question
+            run_id = None
         if run_id:
             history = [m for m in history if m.get("run_id") != run_id or m["message_type"] == "user_message"]
         self.screen.replay(history)
         if run_id:
             self.screen.notice("Rejoining the turn that is under way.")
             self._run_turn(lambda turn: turn.rejoin(run_id))
-        elif history and (calls := session.pending_calls()):
+        elif calls:
             self.screen.notice("The agent is still waiting for an answer.")
-            self._run_turn(lambda turn: turn.resume(calls, history[-1].get("run_id")))
+            self._run_turn(lambda turn: turn.resume(calls, asking_run))
 
     def send(self, text: str, *attachments: Json) -> None:
-        content = folder.with_mentions(text, self.session.folder, *attachments)
+        content = folder.with_mentions(text, self.session.folder, *attachments, *self.held)
         fetch_model(self.session.client, self.session.model)
         self.session.name_conversation(text)
+        self.held = []
         self._run_turn(lambda turn: turn.send(content))
 
     def _run_turn(self, action: Callable[[Turn], None]) -> None:
+        """Also follows what the user sent during it, and asks about a plan."""
+        turn, permissions = self._follow(action), self.session.permissions
+        while request := self._steering.take():
+            later = self._follow(partial(Turn.follow_steering, request=request))
+            turn = later if later.reply or later.failure else turn
+        if permissions.mode == "plan" and turn.reply and not turn.failure and (mode := self.screen.ask_about_plan()):
+            permissions.mode = mode
+            self.screen.user(_GO_AHEAD)
+            self.send(_GO_AHEAD)
+
+    def _steer(self, turn: Turn, line: str) -> bool:
+        """Commands wait for the prompt, and so does a message that needs an error shown."""
+        if line.startswith(("/", "!")) or self.session.is_letta:
+            return False
+        try:
+            self._steering.send(turn, folder.with_mentions(line, self.session.folder))
+        except (ScrubjayError, OSError):
+            return False
+        return True
+
+    def _follow(self, action: Callable[[Turn], None]) -> Turn:
         turn = Turn(self.session, self.screen)
         self.screen.speaker = self.session.speaker["name"]
         try:
-            with self.screen.working(turn.cancel):
+            with self.screen.working(turn.cancel, partial(self._steer, turn)):
                 self.screen.blocks = {block["label"]: block["value"] for block in self.session.blocks()}
                 action(turn)
         except KeyboardInterrupt:
             turn.abandon()
         finally:
+            turn.accepted.set()  # or never will be, so nothing may wait for it
             self.usage.update(turn.usage)
             self.costs += turn.costs
             self.context_tokens = turn.context_tokens or self.context_tokens
@@ -91,6 +124,7 @@ class Chat:
         if turn.failure:
             self.failed = True
             (self.screen.notice if turn.stop_reason == "cancelled" else self.screen.error)(turn.failure)
+        return turn
 
     def _greet(self) -> None:
         session = self.session

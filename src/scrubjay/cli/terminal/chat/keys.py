@@ -1,5 +1,6 @@
 """Watches the keyboard while a turn runs."""
 
+import re
 import select
 import signal
 import sys
@@ -15,6 +16,7 @@ from prompt_toolkit.keys import Keys
 
 _POLL_SECONDS = 0.05  # also how long a lone Esc waits to prove that it doesn't begin a sequence
 _TYPING_PAUSE = 1.0  # seconds without a key, after which the user has stopped typing
+_PLAIN_KEYS = (Keys.Backspace, Keys.ControlU, Keys.ControlW, Keys.ControlJ, Keys.BracketedPaste)
 
 
 @contextmanager
@@ -44,8 +46,8 @@ def keep_typeahead() -> Iterator[None]:
 class KeyWatcher:
     """Esc or Ctrl-C calls `cancel`, and a second Ctrl-C interrupts the main thread.
 
-    Other keys are kept for the next prompt. They never reach a question that comes up in between, so nobody allows
-    a command by typing ahead.
+    Enter offers the line to `submit`. What that doesn't take is kept for the next prompt. It never reaches a question
+    that comes up in between, so nobody allows a command by typing ahead.
     """
 
     def __init__(self) -> None:
@@ -60,18 +62,22 @@ class KeyWatcher:
         for press in list(self._typeahead):
             if press.key == Keys.Backspace:
                 text = text[:-1]
+            elif press.key == Keys.ControlU:
+                text = text[: text.rfind("\n") + 1]
+            elif press.key == Keys.ControlW:
+                text = re.sub(r"\S*[ \t]*\Z", "", text, count=1)
             elif press.key in (Keys.Enter, Keys.ControlJ):
-                text += " ⏎ "
+                text += "\n"
             elif press.key == Keys.BracketedPaste or not isinstance(press.key, Keys):
                 text += press.data
         return text
 
-    def start(self, cancel: Callable[[], None]) -> None:
+    def start(self, cancel: Callable[[], None], submit: Callable[[str], bool]) -> None:
         if self._input:
             self._typeahead += get_typeahead(self._input)
             self._running.enter_context(self._input.raw_mode())
             done = threading.Event()
-            thread = threading.Thread(target=self._watch, args=(self._input, cancel, done), daemon=True)
+            thread = threading.Thread(target=self._watch, args=(self._input, cancel, submit, done), daemon=True)
             thread.start()
             self._running.callback(thread.join)
             self._running.callback(done.set)
@@ -89,7 +95,20 @@ class KeyWatcher:
             store_typeahead(self._input, self._typeahead)
             self._typeahead = []
 
-    def _watch(self, keyboard: Input, cancel: Callable[[], None], done: threading.Event) -> None:
+    def has_typeahead(self) -> bool:
+        if self._input is None:
+            return False
+        store_typeahead(self._input, waiting := get_typeahead(self._input))
+        return bool(waiting)
+
+    def _is_plain_line(self) -> bool:
+        """False if it needs the prompt's editor, or stands behind a line that waits for the prompt."""
+        keys = [press.key for press in self._typeahead]
+        return all(key in _PLAIN_KEYS or not isinstance(key, Keys) for key in keys) and not self.typed.endswith("\\")
+
+    def _watch(
+        self, keyboard: Input, cancel: Callable[[], None], submit: Callable[[str], bool], done: threading.Event
+    ) -> None:
         cancelled = False
         while not keyboard.closed:
             ready = select.select([keyboard.fileno()], [], [], _POLL_SECONDS)[0]
@@ -100,6 +119,8 @@ class KeyWatcher:
                 elif press.key == Keys.ControlC or (press.key == Keys.Escape and press is presses[-1]):
                     cancelled = True
                     cancel()
+                elif press.key == Keys.Enter and not cancelled and self._is_plain_line() and submit(self.typed):
+                    self._typeahead = []
                 elif press.key != Keys.CPRResponse:
                     self._typeahead.append(press)
                     self._typed_at = time.monotonic()

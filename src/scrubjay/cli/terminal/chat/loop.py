@@ -9,7 +9,7 @@ from contextlib import nullcontext, suppress
 from functools import partial
 
 from scrubjay.cli.errors import UsageError
-from scrubjay.cli.terminal.chat import slash
+from scrubjay.cli.terminal.chat import slash, work
 from scrubjay.cli.terminal.chat.chat import Chat
 from scrubjay.cli.terminal.chat.choosers import InteractiveChooser
 from scrubjay.cli.terminal.chat.keys import keep_typeahead
@@ -38,7 +38,8 @@ def run(options: Namespace) -> int:
 def _chat(options: Namespace, interactive: bool) -> int:
     session = open_session(options, InteractiveChooser() if interactive else NoChooser())
     chat = Chat(session, Screen(interactive))
-    lines = iter(Prompt(session, slash.summaries(session), chat.status).read, None) if interactive else stdin_lines()
+    prompt = Prompt(session, slash.summaries(session), chat.status, chat.screen.reminder) if interactive else None
+    lines = iter(prompt.read, None) if prompt else stdin_lines()
     ok = _attempt(chat, lambda: fetch_model(session.client, session.model))
     ok &= _attempt(chat, lambda: slash.run(chat, "resume", "") if options.resume else chat.open())
     with suppress(EOFError):
@@ -50,6 +51,9 @@ def _chat(options: Namespace, interactive: bool) -> int:
 
 
 def _act(chat: Chat, line: str) -> None:
+    if line.startswith("!") and not line.startswith("!["):  # which begins a Markdown image
+        work.run_command(chat, line[1:].strip())
+        return
     command = _COMMAND.fullmatch(line)
     if not command or command[1].lower() not in slash.OFFLINE:
         chat.session.reconnect(start=True)

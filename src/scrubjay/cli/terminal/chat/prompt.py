@@ -15,6 +15,7 @@ from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 from prompt_toolkit.styles import Style
 
 from scrubjay.cli.output import printable
+from scrubjay.cli.terminal.chat.reminders import ReminderWatch
 from scrubjay.cli.terminal.local import files
 from scrubjay.cli.terminal.session import Session
 
@@ -62,8 +63,10 @@ class _Completions(Completer):
 
 
 class Prompt:
-    def __init__(self, session: Session, commands: Mapping[str, str], status: Callable[[], str]) -> None:
-        self._session, self._status = session, status
+    def __init__(
+        self, session: Session, commands: Mapping[str, str], status: Callable[[], str], remind: Callable[[str], None]
+    ) -> None:
+        self._session, self._status, self._reminders = session, status, ReminderWatch(session, remind)
         self._interrupted_at = -float(_EXIT_WINDOW)
         history = session.state.path.with_name("history")
         history.touch(mode=0o600)
@@ -86,7 +89,13 @@ class Prompt:
 
     def read(self) -> str:
         """Raises EOFError when the user leaves."""
-        return self._editor.prompt()
+        try:
+            return self._editor.prompt(pre_run=self._watch_reminders)
+        finally:
+            self._reminders.show()
+
+    def _watch_reminders(self) -> None:
+        self._editor.app.create_background_task(self._reminders.run())
 
     def _toolbar(self) -> StyleAndTextTuples:
         return [("", "  Press Ctrl-C again to leave" if self._leaving() else f"  {printable(self._status())}")]
@@ -115,7 +124,8 @@ class Prompt:
     def _next_mode(self, event: KeyPressEvent) -> None:
         """Unrestricted is left out, so that it can't be chosen by accident."""
         permissions = self._session.permissions
-        permissions.mode = {"default": "accept-edits", "accept-edits": "read-only"}.get(permissions.mode, "default")
+        following = {"default": "accept-edits", "accept-edits": "plan", "plan": "read-only"}
+        permissions.mode = following.get(permissions.mode, "default")
 
 
 def _enter(event: KeyPressEvent) -> None:

@@ -16,6 +16,7 @@ ACCENT = "blue"
 # With HTML on, `List<T>` would be taken for a tag and dropped.
 _PARSER = MarkdownIt("commonmark", {"html": False}).enable(["strikethrough", "table"])
 _DIFF_STYLES = {"+": "green", "-": "red", "@": "dim"}
+_COLOUR = re.compile(r"\x1b\[[\d;]*[mK]")
 _FINISHED_LINE = re.compile(r".*\n", re.DOTALL)
 
 
@@ -101,6 +102,14 @@ def excerpt(text: str, limit: int) -> Group:
 
     *lines, last = text.strip("\n").split("\n")
     return Group(*map(row, lines[: limit - 1]), *_more(len(lines) - limit + 1), row(last))
+
+
+def ending(text: str, limit: int) -> Group:
+    """A command's last lines, where its error is. Colours are dropped, and a progress bar shows its last state."""
+    lines = [line.rstrip("\r").rpartition("\r")[2] for line in _COLOUR.sub("", text).strip("\n").split("\n")]
+    skipped = len(lines) - limit
+    above = [Text(f"… {skipped} earlier line{'s' if skipped > 1 else ''}", "dim")] if skipped > 0 else []
+    return Group(*above, *(plain(line[:500], "dim") for line in lines[-limit:]))
 
 
 def tail(text: str, rows: int) -> str:

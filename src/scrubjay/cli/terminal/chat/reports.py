@@ -8,8 +8,9 @@ from rich.table import Table
 from rich.text import Text
 
 from scrubjay.cli.client import Json
+from scrubjay.cli.commands.skills import summary
 from scrubjay.cli.errors import UsageError
-from scrubjay.cli.output import local_time, printable
+from scrubjay.cli.output import local_time
 from scrubjay.cli.terminal.chat.chat import Chat
 from scrubjay.cli.terminal.chat.render import ACCENT, plain
 from scrubjay.cli.terminal.local import folder
@@ -53,17 +54,6 @@ def context(chat: Chat, _: str) -> None:
     chat.screen.show(Group(bar, grid((name, f"{report.get(key) or 0:>7,}") for name, key in _CONTEXT_PARTS.items())))
 
 
-def memory(chat: Chat, label: str) -> None:
-    """Show the agent's memory blocks"""
-    blocks = [block for block in chat.session.blocks() if label in ("", block["label"])]
-    if not blocks:
-        chat.screen.notice(f"The agent has no block {label!r}." if label else "The agent has no memory blocks.")
-    for block in blocks:
-        size = f"  {len(block['value']):,} of {block['limit']:,} characters{', read-only' * bool(block['read_only'])}"
-        value = plain(block["value"].strip()) if block["value"].strip() else plain("(empty)", "dim")
-        chat.screen.show(Group(Text.assemble((printable(block["label"]), "bold magenta"), (size, "dim")), value))
-
-
 def search(chat: Chat, query: str) -> None:
     """Search this agent's past messages"""
     if not query:
@@ -99,15 +89,13 @@ def _around(query: str, message: Json) -> str:
 
 def skills(chat: Chat, _: str) -> None:
     """List the skills, and why any is off"""
+    from scrubjay.context.description import describe_skill
+
     session = chat.session
-    found = [(v.skill.name, "folder", v.eligible, v.reason, v.skill.description) for v in folder.skills(session.folder)]
-    for skill in session.client.find("/v1/skills", agent=session.speaker["id"]) or []:
-        found.append((skill["name"], skill["source"], skill["eligible"], skill["reason"], skill["description"]))
-    rows: list[tuple[str, ...]] = [
-        (name, source, (description or "")[:160] if eligible else f"off: {reason.replace('_', ' ')}")
-        for name, source, eligible, reason, description in found
-    ]
-    _show(chat, rows, "No skills. A skill is a folder with a SKILL.md, under .agents/skills or skills.")
+    found = [describe_skill(verdict) | {"source": "folder"} for verdict in folder.skills(session.folder)]
+    found += session.client.find("/v1/skills", agent=session.speaker["id"]) or []
+    rows: list[tuple[str, ...]] = [(skill["name"], skill["source"], summary(skill)[:160]) for skill in found]
+    _show(chat, rows, "No skills. Install one with: scrubjay skills add SOURCE")
 
 
 def mcp(chat: Chat, _: str) -> None:

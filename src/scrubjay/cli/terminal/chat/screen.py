@@ -19,14 +19,14 @@ from scrubjay.cli.terminal.chat.keys import KeyWatcher
 from scrubjay.cli.terminal.chat.pickers import Row, pick
 from scrubjay.cli.terminal.chat.render import ACCENT, ChatMarkdown, Margin, plain
 from scrubjay.cli.terminal.listener import Listener, PermissionAnswer, PermissionRequest
-from scrubjay.cli.terminal.local.folder import without_attachments
-from scrubjay.cli.terminal.messages import CALL_TYPES, OpenCalls, ToolCall, text_of
+from scrubjay.cli.terminal.messages import CALL_TYPES, OpenCalls, ToolCall, text_of, typed_text
 
 # The terminal's own colours, which suit both light and dark backgrounds.
 _THEME = Theme({"markdown.code": "cyan", "markdown.code_block": "none", "markdown.item.bullet": "none"})
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 _DIFF_LINES = 24
 _RESULT_LINES = 4
+_LIVE_LINES = 10
 
 
 class Screen(Listener):
@@ -40,6 +40,8 @@ class Screen(Listener):
         self._keys = KeyWatcher() if interactive else None
         self._live: Live | None = None
         self._cancel: Callable[[], None] = lambda: None
+        self._steer: Callable[[str], bool] | None = None
+        self._output = ""  # of the running command
         self._lock = threading.Lock()  # the live area is drawn by another thread
         self._message: tuple[str, str] | None = None  # the kind and id of the one being written
         self._text, self._mark = "", ""
@@ -59,6 +61,10 @@ class Screen(Listener):
     def user(self, text: str) -> None:
         self.show(plain(text, "bold"), "❯ ", f"bold {ACCENT}")
 
+    def reminder(self, text: str) -> None:
+        self.show(Group(plain("Reminder", "bold yellow"), ChatMarkdown(text)), "● ", "yellow")
+        self.console.bell()
+
     def replay(self, history: list[Json]) -> None:
         open_calls = OpenCalls()
         for message in history:
@@ -68,7 +74,7 @@ class Screen(Listener):
                 if (message.get("sender_id") or "").startswith("agent-"):  # as when an agent hands over
                     self.show(plain(text, "dim"), "⇢ ", "magenta")
                 elif not _is_automatic(text):
-                    self.user(without_attachments(text))
+                    self.user(typed_text(message["content"]) or text)
             elif kind in CALL_TYPES:
                 open_calls.add(message)
             elif kind == "tool_return_message":
@@ -79,8 +85,12 @@ class Screen(Listener):
         self._finish_message()
 
     @contextmanager
-    def working(self, cancel: Callable[[], None]) -> Iterator[None]:
-        self._cancel, self._activity, self._started_at = cancel, "Thinking", time.monotonic()
+    def working(
+        self, cancel: Callable[[], None], steer: Callable[[str], bool] | None = None, activity: str = "Thinking"
+    ) -> Iterator[None]:
+        """`steer` is offered each line that is typed meanwhile, on another thread, and says whether it took it."""
+        self._cancel, self._steer, self._output = cancel, steer, ""
+        self._activity, self._started_at = activity, time.monotonic()
         self._resume()
         try:
             yield
@@ -110,8 +120,11 @@ class Screen(Listener):
         self._finish_message()
         self._activity = f"{call.name} {calls.subject(call) if call.json.endswith('}') else ''}"
 
+    def output(self, text: str) -> None:
+        self._output = text
+
     def result(self, call: ToolCall, ok: bool, text: str, diff: str = "") -> None:
-        self._activity = "Thinking"
+        self._activity, self._output = "Thinking", ""
         name, subject, style = call.name, calls.subject(call), "green" if ok else "red"
         if ok and (edit := calls.memory_edit(call, self.blocks)):
             name, (subject, diff), style = "memory", edit, "magenta"
@@ -120,6 +133,8 @@ class Screen(Listener):
         elif ok and name == "read":
             count = sum(line[:1].isdigit() for line in text.split("\n"))
             body = plain("1 line" if count == 1 else f"{count} lines", "dim")
+        elif name in ("shell", "shell_job"):
+            body = render.ending(text, 2 * _RESULT_LINES if ok else 5 * _RESULT_LINES)
         else:
             body = render.excerpt(text, _RESULT_LINES if ok else 3 * _RESULT_LINES)
         asked, self._asked = self._asked, None
@@ -143,6 +158,17 @@ class Screen(Listener):
             return _answer(question)
         finally:
             self._resume()
+
+    def ask_about_plan(self) -> str | None:
+        """The mode in which to carry it out, or None to go on planning. One who has typed ahead isn't asked."""
+        if self._keys is None or self._keys.has_typeahead():
+            return None
+        options: list[tuple[Row, str | None]] = [
+            (Row("Yes, and ask before each edit", key="y"), "default"),
+            (Row("Yes, and accept its edits", key="a"), "accept-edits"),
+            (Row("No, keep planning", key="n"), None),
+        ]
+        return pick("Go ahead with this plan?", options)
 
     def _write(self, message: Json, delta: str) -> None:
         key = (message["message_type"], message["id"])
@@ -177,18 +203,25 @@ class Screen(Listener):
             # What scrolls off the top can't be redrawn, so a long block shows its end until it is finished.
             rows = max(self.console.height - 5, 1)
             parts = [self._block(render.tail(self._text, rows), rows), ""] if self._text.strip() else []
+        if output := self._output.strip("\n"):
+            parts.append(Margin(render.ending(output, 2 * _LIVE_LINES), last=min(_LIVE_LINES, rows)))
         elapsed = time.monotonic() - self._started_at
         activity = Text(printable(" ".join(self._activity[:300].split())))
         activity.truncate(max(self.console.width - 28, 10), overflow="ellipsis")
         spinner = _SPINNER[int(elapsed * 10) % len(_SPINNER)]
         parts.append(Text.assemble((f"{spinner} ", ACCENT), activity, (f" · {elapsed:.0f}s · Esc cancels", "dim")))
-        if self._keys and (typed := self._keys.typed):
+        if self._keys and (typed := self._keys.typed.replace("\n", " ⏎ ")):
             parts.append(plain(f"❯ {typed[-(self.console.width - 4) :]}".replace("\r", " "), "dim"))
         return Group(*parts)
 
+    def _submit(self, line: str) -> bool:
+        if taken := bool(self._steer and line.strip() and self._steer(line.strip())):
+            self.console.print(Group(Margin(plain(line.strip(), "bold"), "❯ ", f"bold {ACCENT}"), ""))
+        return taken
+
     def _resume(self) -> None:
         if self._keys:
-            self._keys.start(self._cancel)
+            self._keys.start(self._cancel, self._submit)
             self._live = Live(console=self.console, get_renderable=self._draw, transient=True, refresh_per_second=12)
             self._live.start(refresh=True)
 

@@ -5,23 +5,25 @@ from difflib import get_close_matches
 
 from scrubjay.cli.client import segment
 from scrubjay.cli.errors import UsageError
-from scrubjay.cli.terminal.chat import choosers, reports
+from scrubjay.cli.terminal.chat import choosers, reports, work
 from scrubjay.cli.terminal.chat.chat import Chat
+from scrubjay.cli.terminal.chat.memory import memory
 from scrubjay.cli.terminal.default_agent import create_agent, default_model, describe_model, resolve_local_default
 from scrubjay.cli.terminal.local import folder
 from scrubjay.cli.terminal.options import MODES
 from scrubjay.cli.terminal.session import DEFAULT, Session
 from scrubjay.cli.terminal.startup import pinned_agents
 
-OFFLINE = ("help", "exit", "quit", "mode", "usage")
+OFFLINE = ("help", "exit", "quit", "mode", "usage", "diff", "undo", "jobs")
 
 _KEYS = [
-    ("Enter", "Send"),
+    ("Enter", "Send. During a turn, the agent reads it at its next step"),
     ("Alt-Enter, Ctrl-J", "New line (or end the line with \\)"),
     ("Esc, Ctrl-C", "Cancel the turn"),
     ("Up, Ctrl-R", "Earlier messages"),
     ("Shift-Tab", "Next permission mode"),
     ("@path", "Attach a file"),
+    ("!command", "Run it yourself. The agent gets the output with your next message"),
 ]
 
 
@@ -167,7 +169,8 @@ def exit_(chat: Chat, _: str) -> None:
 
 
 _ALL: list[Callable[[Chat, str], None]] = [agents, pin, unpin, rename, model, new, resume, fork, clear, compact]
-_ALL += [reports.context, reports.memory, remember, reports.search, reports.skills, reports.mcp, reports.usage]
+_ALL += [reports.context, memory, remember, reports.search, reports.skills, reports.mcp, reports.usage]
+_ALL += [work.plan, work.diff, work.undo, work.jobs, work.init, work.export]
 _COMMANDS = {command.__name__.rstrip("_"): command for command in (*_ALL, mode, help_, exit_)}
 
 
@@ -194,7 +197,10 @@ def run(chat: Chat, name: str, argument: str) -> None:
     if command := _COMMANDS.get("exit" if name.lower() == "quit" else name.lower()):
         command(chat, argument)
     elif text := _skill_text(chat.session, name):
-        chat.send(f"Use the skill {name}. {argument}".strip(), folder.text_attachment(f"{name}/SKILL.md", text))
+        from scrubjay.context.skills.files import with_arguments
+
+        body = folder.text_attachment(f"{name}/SKILL.md", with_arguments(text, argument))
+        chat.send(f"Use the skill {name}. {argument}".strip(), body)
     else:
         nearest = get_close_matches(name, summaries(chat.session), 1)
         raise UsageError(f"There is no /{name}. " + (f"Did you mean /{nearest[0]}?" if nearest else "See /help."))

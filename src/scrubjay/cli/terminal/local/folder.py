@@ -8,26 +8,26 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from scrubjay.cli.client import Json
-from scrubjay.cli.terminal.local import files
+from scrubjay.cli.terminal.local import files, git
 
 if TYPE_CHECKING:
     from scrubjay.context.skills.selection import Verdict
 
 _MAX_MENTION = 100_000
-_SKILL_FOLDERS = (".agents/skills", "skills")  # the later one wins
 _MENTION = re.compile(r'(?<!\S)@(?:"([^"\n]+)"|(\S+))')
-_ATTACHMENT = re.compile(r'\s*<file path=".*', re.DOTALL)
 _IMAGES = {".png": "png", ".jpg": "jpeg", ".jpeg": "jpeg", ".gif": "gif", ".webp": "webp"}
 
 
 def skills(folder: Path) -> "list[Verdict]":
-    roots = [folder / name for name in _SKILL_FOLDERS if (folder / name).is_dir()]
-    if not roots:
+    """Those of each folder from the repository's top down. The nearest of a name wins."""
+    places = git.folders_from_root(folder)
+    if not any(os.path.isdir(place / name) for place in places for name in (".claude", ".agents", "skills")):
         return []
-    from scrubjay.context.skills.files import find_skills
+    from scrubjay.context.skills.files import PROJECT_FOLDERS, find_skills
     from scrubjay.context.skills.selection import Host, judge_skills
 
-    found = [skill for root in roots for skill in find_skills(root, "project", folder)]
+    roots = [place / name for place in places for name in PROJECT_FOLDERS]
+    found = [skill for root in roots for skill in find_skills(root, "project", places[0])]
     return list(judge_skills(found, Host.current()))
 
 
@@ -41,10 +41,6 @@ def with_mentions(text: str, folder: Path, *extra: Json) -> str | list[Json]:
     names = dict.fromkeys(_mentioned(match, folder) for match in _MENTION.finditer(text))
     parts = [_attachment(name, _resolve(name, folder)) for name in names if name] + list(extra)
     return [{"type": "text", "text": text}, *parts] if parts else text
-
-
-def without_attachments(text: str) -> str:
-    return _ATTACHMENT.sub("", text) or text
 
 
 def _resolve(name: str, folder: Path) -> Path:

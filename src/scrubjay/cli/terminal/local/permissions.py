@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple
 
 from scrubjay.cli.errors import UsageError
 from scrubjay.cli.terminal.local.files import compile_glob, read_text
+from scrubjay.cli.terminal.local.read_only import HARMLESS_REDIRECT, arguments_if_read_only
 from scrubjay.cli.terminal.local.secret_files import command_reads, holds_secrets, is_secret_path
 from scrubjay.cli.terminal.options import MODES
 from scrubjay.domain.errors import Invalid
@@ -17,13 +18,13 @@ Decision = Literal["allow", "ask", "deny"]
 
 READ_TOOLS = ("read", "glob", "grep")
 WRITE_TOOLS = ("write", "edit")
+FREE_TOOLS = ("shell_job", "subtask")  # they reach only what another tool was allowed
 FOLDER_SETTINGS = Path(".scrubjay", "terminal.toml")
 
 _RULE = re.compile(r"([\w.-]+)(?:\((.+)\))?", re.DOTALL)
 _SEPARATOR = re.compile(r"[;&|\n]+")
 # With any of these, a command can do more than its words say: substitute, redirect or group.
 _INDIRECT = re.compile(r"[`$<>(){}\\]")
-_HARMLESS_REDIRECT = re.compile(r"\s[12]?>(?:&[12]|\s*/dev/null)(?=\s|$)")
 # A file in these can make git, or this client, run a command later.
 _PROTECTED_FOLDERS = {".git", ".scrubjay"}
 
@@ -70,8 +71,12 @@ class Permissions:
 
     def decide(self, tool: str, subject: Path | str = "") -> Decision:
         """`subject` is a file tool's absolute path, or the shell's command."""
-        if self.forbids(tool, subject) or (self.mode == "read-only" and tool in (*WRITE_TOOLS, "shell")):
+        if self.forbids(tool, subject) or not self.offers(tool):
             return "deny"
+        if tool in FREE_TOOLS:
+            return "allow"
+        if tool == "shell" and self.mode == "plan":
+            return self._decide_while_planning(str(subject))
         if self._reveals_secrets(tool, subject):
             return "ask"
         if self.mode == "unrestricted" or self._allowed(tool, subject):
@@ -79,6 +84,26 @@ class Permissions:
         if isinstance(subject, Path) and self._in_working_folder(subject.resolve(), writing=tool in WRITE_TOOLS):
             return "allow" if tool in READ_TOOLS or self.mode == "accept-edits" else "ask"
         return "ask"
+
+    def offers(self, tool: str) -> bool:
+        if tool in WRITE_TOOLS:
+            return self.mode not in ("plan", "read-only")
+        return self.mode != "read-only" or tool not in ("shell", "shell_job")
+
+    def _decide_while_planning(self, command: str) -> Decision:
+        """A command that only reads goes ahead if `read` could open all that it names."""
+        if (arguments := arguments_if_read_only(command, self.folder)) is None:
+            return "deny"
+        if command_reads(command, self.folder, lambda path: self.forbids("read", path)):
+            return "ask"
+        if Rule.parse(self.suggest("shell", command)) in self.allow:
+            return "allow"
+        # A path may also follow an option's letter or its `=`.
+        names = {name for each in arguments for name in (each, each.partition("=")[2], re.sub(r"^-\w+", "", each))}
+        paths = (Path(os.path.realpath(self.folder / name)) for name in names)
+        inside = all(self._in_working_folder(path, writing=False) for path in paths)
+        guarded = command_reads(command, self.folder, lambda path: self.is_protected("read", path))
+        return "allow" if inside and not guarded else "ask"
 
     def forbids(self, tool: str, subject: Path | str) -> bool:
         for pattern in (rule.pattern for rule in self.deny if rule.covers(tool, denying=True)):
@@ -130,7 +155,7 @@ class Permissions:
             return any(self._matches(pattern, subject.resolve(), False) for pattern in given)
         if self.suggest(tool, subject) in (f"{tool}({pattern})" for pattern in given):
             return True
-        command = _HARMLESS_REDIRECT.sub("", subject)
+        command = HARMLESS_REDIRECT.sub("", subject)
         parts = [part.strip() for part in _SEPARATOR.split(command) if part.strip()]
         if not parts or _INDIRECT.search(command):
             return False

@@ -4,20 +4,29 @@ import os
 import re
 import signal
 import sys
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from scrubjay.cli.client import Json
 from scrubjay.cli.terminal.local import files
-from scrubjay.cli.terminal.local.permissions import READ_TOOLS, Permissions
+from scrubjay.cli.terminal.local.edits import EditLog
+from scrubjay.cli.terminal.local.permissions import FREE_TOOLS, Permissions
 from scrubjay.cli.terminal.local.seen import SeenFiles
 from scrubjay.domain.encoding import TextFile, decode
 from scrubjay.domain.errors import Invalid
 
+if TYPE_CHECKING:
+    from scrubjay.cli.terminal.local.shell import Job
+
+MAX_OUTPUT = 24_000  # bytes of a command's
+
 _MAX_RESULT = 30_000
+_MAX_SECONDS = 3600
+_MAX_JOBS = 10
 _MAX_MATCHES = 200
 _SEARCH_SECONDS = 20
 _TYPES = {"string": str, "integer": int, "boolean": bool}
@@ -37,34 +46,38 @@ class _Definition(NamedTuple):
 
 LOCAL_TOOLS = {
     "read": _Definition(
-        "Read a text file on the user's computer, with line numbers. Relative paths, in this and the other file "
-        "tools, start at the user's folder, {folder}. offset is the first line (from 1) and limit the number of lines.",
+        "Read one of the user's text files, with line numbers. offset is the first line, limit the number of lines.",
         {"path": "string"},
         {"offset": "integer", "limit": "integer"},
     ),
     "glob": _Definition(
-        "List the user's files whose paths match a pattern, such as *.py or src/**/*.ts, under path.",
-        {"pattern": "string"},
-        {"path": "string"},
+        "List the user's files that match, as in src/**/*.ts.", {"pattern": "string"}, {"path": "string"}
     ),
     "grep": _Definition(
-        "Find the lines that match a Python regular expression in the user's files under path. glob narrows the files.",
+        "Find lines in the user's files by a Python regular expression.",
         {"pattern": "string"},
         {"path": "string", "glob": "string", "ignore_case": "boolean"},
     ),
-    "write": _Definition(
-        "Create a file on the user's computer, or replace all of one that you have read.",
-        {"path": "string", "content": "string"},
-    ),
+    "write": _Definition("Create a file, or replace one that you have read.", {"path": "string", "content": "string"}),
     "edit": _Definition(
-        "Replace exact text in one of the user's files. old_string must occur once, unless replace_all is true.",
+        "Replace exact text in a file. old_string must occur once, unless replace_all.",
         {"path": "string", "old_string": "string", "new_string": "string"},
         {"replace_all": "boolean"},
     ),
     "shell": _Definition(
-        "Run a shell command in the user's folder, with no input. timeout is in seconds (default 120, at most 3600).",
+        "Run a command in the user's folder, with no input. timeout is in seconds (default 120). "
+        "background starts it as a job, as for a server.",
         {"command": "string"},
-        {"timeout": "integer"},
+        {"timeout": "integer", "background": "boolean"},
+    ),
+    "shell_job": _Definition(
+        "Get a job's new output, after waiting up to wait seconds for its end. stop ends it.",
+        {"job": "integer"},
+        {"wait": "integer", "stop": "boolean"},
+    ),
+    "subtask": _Definition(
+        "Have a copy of you do a long, separate task with these tools, and report. It sees only task.",
+        {"task": "string"},
     ),
 }
 
@@ -84,19 +97,41 @@ def check_arguments(tool: str, arguments: Json) -> Json:
     return given
 
 
+class Workbench:
+    """What the tools keep from one turn to the next."""
+
+    def __init__(self, permissions: Permissions) -> None:
+        self.permissions, self.edits = permissions, EditLog(permissions.home, permissions.folder)
+        self.jobs: list[Job] = []
+
+    def job(self, number: int) -> "Job":
+        if not 1 <= number <= len(self.jobs):
+            raise Invalid(f"There is no job {number}. Jobs end when the terminal is closed.")
+        return self.jobs[number - 1]
+
+
 class LocalTools:
     def __init__(
-        self, permissions: Permissions, cancelled: Callable[[], bool] = lambda: False, seen: SeenFiles | None = None
+        self,
+        bench: Workbench,
+        cancelled: Callable[[], bool] = lambda: False,
+        seen: SeenFiles | None = None,
+        *,
+        max_output: int = MAX_OUTPUT,
+        show_output: Callable[[str], None] = lambda _: None,
+        run_subtask: Callable[[str], str] | None = None,
     ) -> None:
         self.seen = seen or SeenFiles()
-        self._permissions, self._folder, self._cancelled = permissions, permissions.folder, cancelled
+        self._bench, self._permissions, self._folder = bench, bench.permissions, bench.permissions.folder
+        self._cancelled, self._max_output, self._show_output = cancelled, max_output, show_output
+        self._run_subtask = run_subtask
 
     def definitions(self) -> list[Json]:
         """The request's `client_tools`."""
         return [
             {
                 "name": name,
-                "description": spec.description.format(folder=self._folder),
+                "description": spec.description,
                 "parameters": {
                     "type": "object",
                     "properties": {key: {"type": kind} for key, kind in (spec.required | spec.optional).items()},
@@ -104,11 +139,13 @@ class LocalTools:
                 },
             }
             for name, spec in LOCAL_TOOLS.items()
-            if name in READ_TOOLS or self._permissions.mode != "read-only"
+            if self._permissions.offers(name) and (name != "subtask" or self._run_subtask)
         ]
 
     def subject(self, tool: str, arguments: Json) -> Path | str:
         """What permission rules are matched against."""
+        if tool in FREE_TOOLS:
+            return ""
         if tool != "shell":
             return self._path(arguments.get("path", "."))
         if not (command := str(arguments["command"])).strip():
@@ -198,10 +235,30 @@ class LocalTools:
             if target.is_relative_to(root) and permissions.is_private(target) == permissions.is_private(root):
                 yield str(file.relative_to(self._folder) if file.is_relative_to(self._folder) else file), file
 
-    def _shell(self, command: str, timeout: int = 120) -> str:
+    def _shell(self, command: str, timeout: int = 120, background: bool = False) -> str:
         from scrubjay.cli.terminal.local import shell
 
-        return shell.run(command, self._folder, min(max(timeout, 1), 3600), self._cancelled)
+        if not background:
+            seconds = min(max(timeout, 1), _MAX_SECONDS)
+            return shell.run(command, self._folder, seconds, self._max_output, self._cancelled, self._show_output)
+        jobs = self._bench.jobs
+        if sum(not job.ended.is_set() for job in jobs) >= _MAX_JOBS:
+            raise Invalid(f"{_MAX_JOBS} jobs are running already. Stop one first.")
+        jobs.append(shell.Job(command, self._folder))
+        return f"Started job {len(jobs)}."
+
+    def _shell_job(self, job: int, wait: int = 0, stop: bool = False) -> str:
+        found, deadline = self._bench.job(job), time.monotonic() + min(wait, _MAX_SECONDS)
+        while time.monotonic() < deadline and not self._cancelled() and not found.ended.wait(0.05):
+            pass
+        if stop:
+            found.stop()
+        return found.report(self._max_output)
+
+    def _subtask(self, task: str) -> str:
+        if self._run_subtask is None or not task.strip():
+            raise Invalid("The task is empty." if self._run_subtask else "A sub-task can't start another.")
+        return self._run_subtask(task)
 
     def _edit(self, path: str, old_string: str, new_string: str, replace_all: bool = False) -> PreparedCall:
         def replace(file: TextFile) -> bytes:
@@ -230,6 +287,7 @@ class LocalTools:
                 raise Invalid(f"{path} changed in the meantime, so nothing was written. Read it again.")
             if original is not None and not os.access(target, os.W_OK):
                 raise Invalid(f"{path} is read-only.")
+            self._bench.edits.record(target, original, data)
             files.write_atomically(target, data)
             if create or known:
                 self.seen.wrote(target, text)
