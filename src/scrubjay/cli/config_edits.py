@@ -10,7 +10,7 @@ from scrubjay.cli import local_server
 from scrubjay.cli.output import note
 from scrubjay.cli.store_file import config_in_use
 from scrubjay.config.editor import Changes, edited, save_config
-from scrubjay.config.file import Config, config_path, load_config
+from scrubjay.config.file import Config, config_path, load_config, read_text
 from scrubjay.config.stored_keys import read_keys, store_keys, with_keys
 from scrubjay.domain.client_errors import ApiError
 from scrubjay.domain.errors import ConfigError, ScrubjayError
@@ -51,7 +51,7 @@ def replace_config(config: Config, keys: KeyChanges | None = None, verify: Verif
             if keys and new_keys != old_keys:
                 store_keys(home, keys)
                 undo.callback(store_keys, home, {name: old_keys.get(name) for name in keys})
-            if config.text.encode(errors="replace") != (old_bytes or b""):
+            if config.text != ("" if old_bytes is None else read_text(path)):
                 save_config(config)
                 undo.callback(_put_back, path, old_bytes)
             # Only the server can tell whether the agents that the file names exist.

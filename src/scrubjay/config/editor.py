@@ -2,7 +2,10 @@
 
 import os
 import stat
-from collections.abc import Mapping, MutableMapping
+import tomllib
+from collections.abc import Callable, Mapping, MutableMapping
+from contextlib import suppress
+from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
@@ -17,29 +20,52 @@ Changes = Mapping[KeyPath, Any]  # the new value of each key; None removes it
 
 def edited(path: Path, changes: Changes) -> Config:
     """The file as it would be. An index at the end of a list appends to it."""
-    import tomlkit
-
     text = Config(path, read_text(path)).text if os.path.lexists(path) else ""
     for key, value in changes.items():
-        # Parsed anew each time, as tomlkit loses track of tables that are spread over the file.
-        document = tomlkit.parse(text.replace("\r\n", "\n"))
-        _change(document, key, value)
-        text = tomlkit.dumps(document).replace("\n", "\r\n" if "\r\n" in text else "\n")
+        text = _with_change(text, key, value)
     return Config(path, text)
 
 
 def save_config(config: Config) -> None:
-    path = config.path
+    """As UTF-8, with the line ends and the permissions that the file had."""
+    path, text, mode = config.path, config.text, 0o600
     try:
+        if path.exists():
+            text = text.replace("\n", "\r\n") if b"\r\n" in path.read_bytes() else text
+            mode = stat.S_IMODE(path.stat().st_mode)
         make_private_folder(path.parent)
-        write_durably(path, config.text.encode(), stat.S_IMODE(path.stat().st_mode) if path.exists() else 0o600)
+        write_durably(path, text.encode(), mode)
     except OSError as error:
         raise ConfigError(f"Can't write the config file {path}: {error.strerror}.") from error
     except UnicodeEncodeError:
         raise ConfigError("A value is not valid UTF-8 text.") from None
 
 
-def _change(table: Any, key: KeyPath, value: Any) -> None:
+def _with_change(text: str, key: KeyPath, value: Any) -> str:
+    """Under a dotted key tomlkit puts a new table in the wrong place, so the result is read back and compared."""
+    import tomlkit
+
+    def inline(value: Any) -> Any:
+        return tomlkit.item([value, 0])[0]  # in a mixed array, every table is written inline
+
+    _change(expected := tomllib.loads(text), key, value, deepcopy)
+    for styled in (deepcopy, inline):
+        with suppress(ValueError, KeyError, TypeError):
+            _change(document := tomlkit.parse(text), key, value, styled)
+            found = tomllib.loads(result := tomlkit.dumps(document))
+            if found == expected or (value is None and _without_empty(found) == _without_empty(expected)):
+                return result
+    raise ConfigError(f"{dotted(key)} can't be written into the file as it is laid out. Use: scrubjay config edit")
+
+
+def _without_empty(table: Any) -> Any:
+    """A table that has no header of its own goes with its last key."""
+    if not isinstance(table, dict):
+        return table
+    return {name: kept for name, value in table.items() if (kept := _without_empty(value)) not in ({}, [])}
+
+
+def _change(table: Any, key: KeyPath, value: Any, styled: Callable[[Any], Any]) -> None:
     part: Any
     for depth, part in enumerate(key):
         if not isinstance(table, list if isinstance(part, int) else MutableMapping):
@@ -49,14 +75,14 @@ def _change(table: Any, key: KeyPath, value: Any) -> None:
         rest = key[depth + 1 :]
         if not (part < len(table) if isinstance(part, int) else part in table):
             if value is not None:
-                _add(table, part, _nested(rest, value), key[:depth])
+                _add(table, part, styled(_nested(rest, value)), key[:depth])
             return
         if rest:
             table = table[part]
         elif value is None:
             del table[part]
         else:
-            table[part] = value
+            table[part] = styled(value)
 
 
 def _add(parent: Any, part: str | int, value: Any, at: KeyPath) -> None:
