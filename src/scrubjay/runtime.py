@@ -138,7 +138,7 @@ class Node:
             settings,
             queue,
             inbox,
-            AgentLoop(contexts, self.prompts, navigator, settings.approval_timeout),
+            AgentLoop(contexts, budgets, self.prompts, navigator, settings.approval_timeout),
             finish_hooks=[
                 note_last_run,
                 note_batch_run,

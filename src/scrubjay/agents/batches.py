@@ -5,7 +5,9 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
+from scrubjay.context.budgets import Budgets
 from scrubjay.domain.batches import Batch
+from scrubjay.domain.budgets import OverBudget
 from scrubjay.domain.errors import Conflict, NotFound
 from scrubjay.domain.messages import Message
 from scrubjay.domain.records import new_id
@@ -20,15 +22,26 @@ BatchItem = tuple[ContextRequest, Sequence[Message], TurnOptions, str | None]  #
 
 
 async def start_batch(
-    inbox: Inbox, store: Store, items: Sequence[BatchItem], callback_url: str | None, *, public_only: bool
+    inbox: Inbox,
+    budgets: Budgets,
+    store: Store,
+    items: Sequence[BatchItem],
+    callback_url: str | None,
+    *,
+    public_only: bool,
 ) -> Batch:
-    id = new_id("job")
+    id, refusals = new_id("job"), {}
+    for request in {request for request, *_ in items}:
+        try:
+            await budgets.check_request(store, request)
+        except OverBudget as error:
+            refusals[request] = error
 
     async def work(tx: Tx) -> Batch:
         runs = {}
         for request, messages, options, key in items:
             options = replace(options, background=True, metadata={BATCH_ID: id})
-            run = await inbox.enqueue(tx, request, messages, options, None, key)
+            run = await inbox.enqueue(tx, request, messages, options, None, key, refusals.get(request))
             runs[run.id] = run
         # A repeat joins its earlier run, whose end this batch would not be told of.
         if repeated := next((run for run in runs.values() if run.options.metadata.get(BATCH_ID) != id), None):

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from scrubjay.context.run_context import RunContext
 from scrubjay.domain.crash import crash_point
-from scrubjay.domain.errors import NotFound, Unavailable
+from scrubjay.domain.errors import NotFound, ScrubjayError, Unavailable
 from scrubjay.domain.log_context import current_run
 from scrubjay.domain.messages import Message
 from scrubjay.domain.runs import ContextRequest, Delivery, Run, TurnOptions
@@ -116,10 +116,17 @@ class Engine:
             delivery = delivery or ctx.delivery
         run = new_run(request, messages, options, delivery, key, fingerprint)
         store = self._store.within(request.project)
+        refusal = await self._loop.budgets.refusal(store, ctx) if messages else None
         crash_point("before_accept")
-        run = await store.write(lambda tx: self.inbox.accept(tx, run, ctx, resend=resend, rights=rights))
+        run = await store.write(
+            lambda tx: self.inbox.accept(tx, run, ctx, resend=resend, rights=rights, refusal=refusal)
+        )
         crash_point("after_accept")
         return self.inbox.follow(store, run)
+
+    async def refusal(self, ctx: RunContext) -> ScrubjayError | None:
+        """Why a budget allows no such turn, for a caller that enqueues it in a commit of its own."""
+        return await self._loop.budgets.refusal(self._store.within(ctx.request.project), ctx)
 
     @staticmethod
     def request_of(ctx: RunContext) -> ContextRequest:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from scrubjay.domain.errors import ScrubjayError
 from scrubjay.domain.messages import Message
 from scrubjay.domain.runs import ContextRequest, Delivery, Run, TurnOptions
 from scrubjay.engine.engine import Engine
@@ -18,7 +19,8 @@ async def enqueue(
     delivery: Delivery | None,
     options: TurnOptions = _BACKGROUND,
     key: str | None = None,
+    refusal: ScrubjayError | None = None,
 ) -> Run:
     """Queues a turn in `tx`. If the engine refuses it, the transaction can still go on."""
     async with tx.savepoint():
-        return await engine.inbox.enqueue(tx, request, messages, options, delivery, key)
+        return await engine.inbox.enqueue(tx, request, messages, options, delivery, key, refusal)

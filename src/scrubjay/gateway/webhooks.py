@@ -92,6 +92,7 @@ class Webhooks:
         """Sends an event to the main session. There is no run if it waits for the heartbeat, or is a repeat."""
         agent = await self._agent(event.agent_id)
         ctx = await self.contexts.build(self.store, ContextRequest(agent.id, entry="webhook"))
+        refusal = await self.engine.refusal(ctx)
 
         async def accept(tx: Tx) -> Run | None:
             if key and not await channels.is_new(tx, f"wake:{agent.id}:{_digest(key)}", self.clock()):
@@ -100,7 +101,7 @@ class Webhooks:
                 return None
             delivery = ctx.delivery or await heartbeat_delivery(tx, self.settings(), agent.id)
             message = new_message("user", f"[Event] {event.text}")
-            return await enqueue(self.engine, tx, ctx.request, [message], delivery)
+            return await enqueue(self.engine, tx, ctx.request, [message], delivery, refusal=refusal)
 
         return await self.store.write(accept)
 
@@ -119,6 +120,7 @@ class Webhooks:
         )
         ctx = await self.contexts.build(self.store, request)
         options = TurnOptions(background=True, timeout=task.timeout_seconds)
+        refusal = await self.engine.refusal(ctx)
 
         async def accept(tx: Tx) -> Run:
             delivery: Delivery | None = target.delivery() if task.deliver else Delivery("none")
@@ -127,7 +129,9 @@ class Webhooks:
                 if ctx.request.audience == OWNER:
                     delivery = ctx.delivery or await default_delivery(tx, self.settings(), agent.id)
             message = new_message("user", _untrusted(task.name, task.message))
-            run = await enqueue(self.engine, tx, ctx.request, [message], delivery, options, key and _digest(key))
+            run = await enqueue(
+                self.engine, tx, ctx.request, [message], delivery, options, key and _digest(key), refusal
+            )
             if not task.session_key:
                 await schedules.mark_temporary(tx, run.conversation_id, self.clock(), self.settings().run_retention)
             return run

@@ -159,7 +159,7 @@ _OPERATORS = {
     """,
     "Gives or takes away access.": """
         GET:/client-side-access-tokens DELETE:/client-side-access-tokens/{token} GET:/channels GET:/pairings
-        POST:/pairings/approve DELETE:/pairings/{pairing_id} GET:/deliveries POST|GET:/keys DELETE:/keys/{key_id}
+        POST:/pairings/approve DELETE:/pairings/{pairing_id} GET:/deliveries POST|GET:/keys PATCH|DELETE:/keys/{key_id}
         POST:/sign-in-codes POST:/console/sign-in
     """,
     "Covers many users at once.": """
@@ -168,7 +168,7 @@ _OPERATORS = {
         GET|POST:/agents/{agent_id}/export POST:/agents/import POST:/import GET:/metrics GET:/runs/stats
         GET:/config/status POST:/config/reload
         GET|DELETE:/schedules/{schedule} POST:/schedules/{schedule}/run GET:/schedules/{schedule}/runs
-        GET:/schedule-runs GET:/schedule-runs/{firing_id} POST:/agents/{agent_id}/reminders/collect
+        GET:/schedule-runs GET:/schedule-runs/{firing_id} GET:/usage GET:/usage/budgets POST:/agents/{agent_id}/reminders/collect
     """,
     "Keeps the operator's records of people.": """
         POST|PUT|GET:/identities GET:/identities/count GET|PATCH|DELETE:/identities/{identity_id}

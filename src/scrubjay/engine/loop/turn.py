@@ -12,6 +12,7 @@ from datetime import timedelta
 
 from msgspec.structs import replace
 
+from scrubjay.context.budgets import Budgets
 from scrubjay.context.builder import ContextBuilder
 from scrubjay.context.run_context import RunContext
 from scrubjay.domain.conversations import PendingApproval
@@ -21,6 +22,7 @@ from scrubjay.domain.messages import Message, new_message
 from scrubjay.domain.navigation import Handoff
 from scrubjay.domain.records import now
 from scrubjay.domain.runs import RunError, Step, StopReason
+from scrubjay.domain.spending import current_charges
 from scrubjay.engine.handoffs.apply import apply_handoff
 from scrubjay.engine.handoffs.navigator import Navigator
 from scrubjay.engine.loop.failures import fail
@@ -34,7 +36,7 @@ from scrubjay.engine.runs.commit import Commit, ForgottenSinceCommit, Superseded
 from scrubjay.engine.runs.steering import take_steering
 from scrubjay.engine.runs.writer import RunWriter
 from scrubjay.memory.prompt import after_showing
-from scrubjay.store import messages, prompts
+from scrubjay.store import messages, prompts, spending
 from scrubjay.store.runs import STEPS
 
 log = logging.getLogger(__name__)
@@ -43,12 +45,20 @@ log = logging.getLogger(__name__)
 @dataclasses.dataclass(frozen=True, slots=True)
 class AgentLoop:
     contexts: ContextBuilder
+    budgets: Budgets
     prompts: PromptSources
     navigator: Navigator
     approval_timeout: float | None  # for turns that set none
 
     async def run(self, writer: RunWriter, ctx: RunContext | None) -> None:
         """Takes the run to its end. Raises Superseded if it was taken away meanwhile."""
+        current_charges.set(writer.charges)
+        try:
+            await self._run(writer, ctx)
+        finally:  # a run that was cancelled or taken over has still spent what it spent
+            await spending.record_apart(writer.store, writer.payer, writer.charges)
+
+    async def _run(self, writer: RunWriter, ctx: RunContext | None) -> None:
         turn = Turn(self, writer, ctx)
         while not writer.run.finished:
             try:
@@ -99,6 +109,7 @@ class Turn:
         if still_open := open_calls(window):
             await step.run_tools(ToolCalls(ctx, tool_set, *still_open, run.in_flight))
             return
+        await self._loop.budgets.check_turn(writer.store, ctx)
         self.model_call = ModelCall(self._loop.prompts, writer, ctx, tool_set, step.deadline)
         reply = await self.model_call.ask(window)
         self.model_call = None

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from scrubjay.context.conversation_lookup import check_audience, find_conversation
 from scrubjay.context.run_context import RunContext
 from scrubjay.domain.conversations import Conversation
-from scrubjay.domain.errors import ApprovalPending, Busy, Invalid, Malformed, TooMany
+from scrubjay.domain.errors import ApprovalPending, Busy, Invalid, Malformed, ScrubjayError, TooMany
 from scrubjay.domain.messages import Message, new_message
 from scrubjay.domain.records import micros, new_id, now
 from scrubjay.domain.runs import ContextRequest, Delivery, Run, TurnOptions
@@ -109,11 +109,12 @@ class Inbox:
         options: TurnOptions = DEFAULT_OPTIONS,
         delivery: Delivery | None = None,
         key: str | None = None,
+        refusal: ScrubjayError | None = None,
     ) -> Run:
         """Accepts a turn inside the caller's commit. Its context is built when it starts."""
         tx = tx.within(request.project)
         request = replace(request, agent=(await agents.resolve(tx, request.agent)).id)
-        return await self.accept(tx, new_run(request, messages, options, delivery, key))
+        return await self.accept(tx, new_run(request, messages, options, delivery, key), refusal=refusal)
 
     def follow(self, store: Store, run: Run) -> RunHandle:
         return RunHandle(store, run, Feed() if run.finished else self._queue.feed(run.id))
@@ -126,8 +127,12 @@ class Inbox:
         *,
         resend: bool = False,
         rights: AnswerRights = ALL_RIGHTS,
+        refusal: ScrubjayError | None = None,
     ) -> Run:
-        """Stores the run and starts it if its conversation is free. For a repeat, returns the earlier run instead."""
+        """Stores the run and starts it if its conversation is free. For a repeat, returns the earlier run instead.
+
+        `refusal` is raised if this would start a turn. An answer is always taken, so that its calls get results.
+        """
         conversation = await conversation_for(tx, run.request)
         if not run.conversation_id or run.request.audience is None:
             request = replace(run.request, conversation_id=conversation.id, audience=conversation.audience)
@@ -135,6 +140,8 @@ class Inbox:
         earlier = await _same_request(tx, run, resend) or await _same_answer(tx, conversation, run)
         if _is_answer(run):  # its context is the paused run's, and is built when it starts
             ctx = None
+        elif refusal and (earlier is None or earlier.status == "failed"):
+            raise refusal
         elif ctx:
             run = replace(run, inbox=tuple(replace(message, timezone=ctx.timezone) for message in run.inbox))
         if earlier is None:

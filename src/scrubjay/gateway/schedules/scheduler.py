@@ -12,6 +12,7 @@ from scrubjay.context.builder import ContextBuilder
 from scrubjay.context.directory import AgentDirectory
 from scrubjay.context.run_context import RunContext
 from scrubjay.domain import timing
+from scrubjay.domain.budgets import OverBudget
 from scrubjay.domain.conversations import default_conversation_id
 from scrubjay.domain.crash import crash_point
 from scrubjay.domain.errors import ApprovalPending, Busy, Conflict, Invalid, ScrubjayError, TooMany, Unavailable
@@ -39,6 +40,7 @@ log = logging.getLogger(__name__)
 
 BATCH = 32
 RETRY_WHEN_BUSY = timedelta(seconds=10)
+RETRY_WHEN_OVER_BUDGET = timedelta(minutes=1)
 
 
 class Scheduler:
@@ -85,12 +87,14 @@ class Scheduler:
             ctx = await self._contexts.build(store, replace(ctx.request, session_key=new_id("heartbeat")))
         return ctx
 
-    async def run_now(self, store: Store, id: str) -> ScheduleRun:
-        """Runs a schedule now, even a paused one. Its slots stay as they are."""
+    async def run_now(self, store: Store, id: str, key_id: str | None = None) -> ScheduleRun:
+        """Runs a schedule now, even a paused one. Its slots stay as they are. `key_id` pays, if given."""
         schedule = await SCHEDULES.get(store, id)
         if self._is_foreign(schedule):
             raise Conflict(f"{schedule.job.name!r} comes from a scrubjay.toml that this server was not started with.")
-        ctx = await self._context(store, schedule)
+        ctx = await self._context(store, replace(schedule, key_id=key_id or schedule.key_id))
+        if refusal := await self._engine.refusal(ctx):
+            raise refusal
 
         async def fire(tx: Tx) -> ScheduleRun:
             locked = await SCHEDULES.lock(tx, id)
@@ -108,6 +112,8 @@ class Scheduler:
             ctx = await self._context(store, schedule)
             beat = schedule.heartbeat
             skip = heartbeats.reason_to_skip(beat, ctx.workspace, self._clock()) if beat else None
+            if not skip and isinstance(refusal := await self._engine.refusal(ctx), OverBudget):
+                return await store.write(partial(self._hold_back, schedule, str(refusal)))
             crash_point("slot_due")
             entry = await store.write(partial(self._fire, schedule, ctx, skip))
             crash_point("slot_fired")
@@ -149,6 +155,18 @@ class Scheduler:
             await SCHEDULES.update(tx, replace(schedule, next_at=later, postponed=str(error)))
             return None
         return await record(tx, schedule, entry)
+
+    async def _hold_back(self, seen: Schedule, reason: str, tx: Tx) -> ScheduleRun | None:
+        """While a budget is spent, a job that recurs skips its slot, and one that has only one waits."""
+        if (schedule := await self._claim(tx, seen)) is None:
+            return None
+        now = self._clock()
+        if schedule.job.at is not None:
+            await SCHEDULES.update(tx, replace(schedule, next_at=now + RETRY_WHEN_OVER_BUDGET, postponed=reason))
+            return None
+        return await record(
+            tx, schedule, replace(new_entry(schedule, seen.next_at, now), status="skipped", summary=reason)
+        )
 
     async def _fail(self, seen: Schedule, reason: str, tx: Tx) -> ScheduleRun | None:
         if (schedule := await self._claim(tx, seen)) is None:
@@ -230,6 +248,8 @@ def _request(store: Store, schedule: Schedule) -> ContextRequest:
         audience=schedule.audience,
         thinking=schedule.job.thinking,
         sender=schedule.sender,
+        key_id=schedule.key_id,
+        for_agents=schedule.for_agents,
     )
 
 

@@ -49,8 +49,12 @@ async def create_batch(call: Call, body: BatchCreate) -> Json:
         audience = agreed(call.caller, call.audience, (f"request {index}", as_sent[index].get("user_id")))
         turn = turn_of(send, ContextRequest(send.agent_id, audience=audience))
         turns.append(for_caller(call, turn._replace(key=key)))
-    inbox, public_only = call.node.inbox, not call.caller.admin
-    return _batch_json(await batches.start_batch(inbox, call.store, turns, body.callback_url, public_only=public_only))
+    node, public_only = call.node, not call.caller.admin
+    return _batch_json(
+        await batches.start_batch(
+            node.inbox, node.budgets, call.store, turns, body.callback_url, public_only=public_only
+        )
+    )
 
 
 @router.get()

@@ -1,6 +1,7 @@
 """Schedules and their logs. A schedule is named by id or by name."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import msgspec
 from msgspec.structs import replace
@@ -51,6 +52,7 @@ async def list_schedules(call: Call, page: Page, agent_id: str | None = None, so
 async def create_schedule(call: Call, body: Job) -> Json:
     job = replace(body, user_id=user_of(call.audience or OWNER))
     schedule = await call.node.planner.draft(call.store, job, admin=call.caller.admin)
+    schedule = replace(schedule, key_id=call.caller.key_id)
     return schedule_json(await call.store.write(lambda tx: planner.add(tx, schedule)), None)
 
 
@@ -73,6 +75,7 @@ async def update_schedule(call: Call, schedule: str, body: Json) -> Json:
         if not (call.caller.admin or old.public_only):
             raise Forbidden("Only an admin may edit an admin's schedule.")
         draft = await gateway.planner.draft(call.store, _patched(old, body), admin=call.caller.admin)
+        draft = replace(draft, key_id=call.caller.key_id or old.key_id)
         new = await call.store.write(lambda tx: planner.change(tx, old.id, draft))
     return (await _shown(call, [new]))[0]
 
@@ -88,7 +91,8 @@ async def delete_schedule(call: Call, schedule: str) -> Json:
 async def run_schedule(call: Call, schedule: str, only_if_due: bool = False) -> Json | None:
     """Runs it now and leaves its slots alone. With `only_if_due`, fires its slot if that has come, else gives null."""
     scheduler, found = call.node.scheduler, await resolve(call.store, schedule)
-    run = await (scheduler.fire_if_due if only_if_due else scheduler.run_now)(call.store, found.id)
+    start = scheduler.fire_if_due if only_if_due else partial(scheduler.run_now, key_id=call.caller.key_id)
+    run = await start(call.store, found.id)
     return schedule_run_json(run) if run else None
 
 
