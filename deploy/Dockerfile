@@ -4,7 +4,7 @@ WORKDIR /source
 COPY pyproject.toml requirements.lock README.md LICENSE ./
 COPY src src
 RUN python -m venv /opt/scrubjay \
-    && /opt/scrubjay/bin/pip install --no-cache-dir -c requirements.lock '.[postgres,channels,otel]'
+    && /opt/scrubjay/bin/pip install --no-cache-dir -c requirements.lock '.[postgres,channels,otel,azure,bedrock,vertex]'
 
 FROM python:3.12-slim
 COPY --from=build /opt/scrubjay /opt/scrubjay

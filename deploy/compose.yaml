@@ -14,6 +14,17 @@ services:
       SCRUBJAY_LOG_FORMAT: json
       OPENAI_API_KEY:
       ANTHROPIC_API_KEY:
+      GEMINI_API_KEY:
+      OPENROUTER_API_KEY:
+      GROQ_API_KEY:
+      MISTRAL_API_KEY:
+      DEEPSEEK_API_KEY:
+      XAI_API_KEY:
+      MOONSHOT_API_KEY:
+      AZURE_OPENAI_API_KEY:
+      AZURE_OPENAI_ENDPOINT:
+      AWS_BEARER_TOKEN_BEDROCK:
+      AWS_REGION:
     ports:
       - 127.0.0.1:8283:8283 # put a proxy that speaks TLS in front
     volumes:

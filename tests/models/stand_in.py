@@ -36,7 +36,7 @@ class StandIn:
 
     async def handle(self, request):
         raw = await request.read()
-        body = json.loads(raw) if raw else None
+        body = json.loads(raw) if raw and "form" not in request.content_type else None
         peer = request.transport.get_extra_info("peername")
         self.requests.append(SimpleNamespace(path=request.path, headers=request.headers, raw=raw, body=body, peer=peer))
         if request.path in self.pages or not body or request.path.startswith("/api/"):

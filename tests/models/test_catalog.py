@@ -11,20 +11,22 @@ def remote(models):
     return {model.handle: model.context_window for model in models if model.provider != "local"}
 
 
-async def test_windows_come_from_the_listing_the_table_or_the_config(lab, catalog):
+async def test_windows_come_from_the_config_the_listing_or_published_data(lab, catalog):
     rows = [
         {"id": "vllm", "max_model_len": 111},
         {"id": "a/router", "context_length": 222},
         {"id": "set", "max_model_len": 1},
     ]
     lab.pages["/v1/models"] = listing(*rows, "gpt-4o", "odd", "text-embedding-3-small", "whisper-1")
-    models = catalog(lab=lab.provider(context_window=999, context_windows={"set": 333}))
-    expected = {"lab/vllm": 111, "lab/a/router": 222, "lab/set": 333, "lab/gpt-4o": 128_000, "lab/odd": 999}
+    models = catalog(lab=lab.provider(context_windows={"set": 333}))
+    expected = {"lab/vllm": 111, "lab/a/router": 222, "lab/set": 333, "lab/gpt-4o": 128_000, "lab/odd": 32_768}
     assert remote(await models.chat_models()) == expected
     assert [(m.handle, m.dimensions) for m in await models.embedding_models()] == [("lab/text-embedding-3-small", 1536)]
     await models.resolve("lab/vllm")
     assert catalog(lab=lab.provider()).info("lab/vllm").context_window == 111
     assert len(lab.requests) == 1
+    models = catalog(lab=lab.provider(context_window=999, context_windows={"set": 333}))
+    assert remote(await models.chat_models()) == dict.fromkeys(expected, 999) | {"lab/set": 333}
 
 
 async def test_handles(lab, catalog):
@@ -78,7 +80,7 @@ async def test_an_installed_ollama_comes_before_the_local_model(lab, catalog, tm
     (tmp_path / "ollama").touch(0o755)
     shown = {
         "plain:latest": {"capabilities": ["completion"], "model_info": {"llama.context_length": 131_072}},
-        "able:8b": {"capabilities": ["tools"], "parameters": "num_ctx   16384", "model_info": {}},
+        "able:8b": {"capabilities": ["tools"], "parameters": "num_ctx   9000", "model_info": {}},
         "vectors:latest": {"capabilities": ["embedding"], "model_info": {"bert.embedding_length": 768}},
     }
 
@@ -86,14 +88,13 @@ async def test_an_installed_ollama_comes_before_the_local_model(lab, catalog, tm
         return web.json_response(shown[(await request.json())["model"]])
 
     lab.pages = {"/v1/models": {"data": None}, "/api/show": show}
-    lab.pages["/api/ps"] = {"models": [{"name": "plain:latest", "context_length": 32_768}]}
     environ = {"PATH": str(tmp_path), "OLLAMA_HOST": lab.root.removeprefix("http://")}
     assert await catalog(environ).default_model() == await catalog().default_model() == "local/default"
     lab.pages["/v1/models"] = listing(*shown)
     models = catalog(environ)
     assert await models.default_model() == "ollama/able:8b"
-    assert remote(await models.chat_models()) == {"ollama/plain:latest": 4096, "ollama/able:8b": 16_384}
-    assert (await models.resolve("ollama/plain")).context_window == 32_768
+    assert remote(await models.chat_models()) == {"ollama/plain:latest": 16_384, "ollama/able:8b": 9000}
+    assert (await models.resolve("ollama/plain")).context_window == 16_384
     assert (await models.resolve("ollama/vectors")).dimensions == 768
 
 

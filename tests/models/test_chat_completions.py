@@ -17,7 +17,7 @@ PICTURE = Image("data:image/png;base64,AAAA", "low")
 
 @pytest.fixture
 def models(catalog, lab, quick_retries):
-    return catalog(lab=lab.provider())
+    return catalog(lab=lab.provider(api="chat"))
 
 
 def step(*calls, images=()):

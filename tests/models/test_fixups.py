@@ -4,7 +4,6 @@ import pytest
 
 from scrubjay.domain.errors import ModelError
 from scrubjay.domain.prompts import ToolSpec
-from scrubjay.models import providers
 from tests.models.stand_in import WEATHER, ask, fail, say
 from tests.models.test_anthropic import BLOCKS, NEW, OLD, STEP, message
 from tests.models.test_responses import WHOLE
@@ -13,9 +12,8 @@ CLAUDE, GPT, PLAIN = f"anthropic/{NEW}", "openai/gpt-6-sol", "lab/m"
 
 
 @pytest.fixture
-def refused(catalog, lab, monkeypatch):
+def refused(catalog, lab):
     """Refuses a prompt once, then asks the others. Gives the bodies that were accepted."""
-    monkeypatch.setitem(providers._DIALECT_OF_HOST, "127.0.0.1", providers.DIALECTS["openai"])
     models = catalog(anthropic=lab.provider(), openai=lab.provider(), lab=lab.provider(kind="vllm"))
 
     async def run(handle, refusal, *prompts, **error):

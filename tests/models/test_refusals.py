@@ -5,7 +5,6 @@ from aiohttp import web
 
 from scrubjay.domain.errors import ModelError
 from scrubjay.domain.prompts import ToolSpec
-from scrubjay.models import providers
 from scrubjay.models.failures import reported_error
 from scrubjay.models.protocols.schemas import strict_schema
 from tests.models.stand_in import ask, fail, say
@@ -23,8 +22,7 @@ BOUNDED = {
 
 
 @pytest.fixture
-def models(catalog, lab, quick_retries, monkeypatch):
-    monkeypatch.setitem(providers._DIALECT_OF_HOST, "127.0.0.1", providers.DIALECTS["openai"])
+def models(catalog, lab, quick_retries):
     lab.script(message(*BLOCKS, stop_reason="tool_use"), model=NEW)
     lab.script(WHOLE, model="gpt-6-sol")
     return catalog(anthropic=lab.provider(), openai=lab.provider(), lab=lab.provider(kind="vllm"))

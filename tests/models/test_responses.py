@@ -26,7 +26,7 @@ EVENTS = [
 
 @pytest.fixture
 def models(lab, catalog, monkeypatch):
-    monkeypatch.setitem(providers._DIALECT_OF_HOST, "127.0.0.1", providers.DIALECTS["openai"])
+    monkeypatch.setattr(providers, "_GATEWAY", providers.DIALECTS["openai"])  # the stand-in is OpenAI itself
     return catalog(openai=lab.provider())
 
 

@@ -1,5 +1,7 @@
 """Looks up and checks the models that an agent may be given."""
 
+from collections.abc import Iterable
+from contextlib import suppress
 from urllib.parse import urlsplit
 
 from msgspec.structs import replace
@@ -13,7 +15,7 @@ from scrubjay.domain.urls import is_web_address
 from scrubjay.memory.search.indexer import LOCAL, model_for
 from scrubjay.memory.service import Memory
 from scrubjay.models.catalog import Models
-from scrubjay.models.known_models import DEFAULT_WINDOW
+from scrubjay.models.windows import DEFAULT_WINDOW
 from scrubjay.tools.addresses import check_url
 
 
@@ -47,6 +49,12 @@ class ModelLookup:
     async def resolve(self, reference: str) -> str:
         """The model's handle. Raises NotFound or Invalid if no provider serves it."""
         return (await self._models.resolve(self._model_names.handle(reference))).handle
+
+    async def prepare(self, references: Iterable[str]) -> None:
+        """Asks the providers, so that `describe` gives these models' real windows. Never raises."""
+        for reference in set(references):
+            with suppress(NotFound, Invalid):
+                await self._models.prepare(self._model_names.handle(reference))
 
     def describe(self, reference: str) -> ModelInfo:
         """Never raises: a stored handle can outlive its provider, and its agent must still be listed."""

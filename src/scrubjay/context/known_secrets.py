@@ -16,6 +16,11 @@ _VARIABLES = (
     *("OTEL_EXPORTER_OTLP_HEADERS", "OTEL_EXPORTER_OTLP_TRACES_HEADERS"),
 )
 _NOT_COMPARED = ("SCRUBJAY_", "LETTA_", "PG", "OTEL_", "HF_")
+# What a cloud's library signs in with. Without such a provider they are the user's own, for the user's commands.
+_SIGN_IN_VARIABLES = {
+    "bedrock": ("AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AWS_CONTAINER_AUTHORIZATION_TOKEN"),
+    "azure": ("AZURE_CLIENT_SECRET", "AZURE_CLIENT_CERTIFICATE_PASSWORD"),
+}
 
 
 def _strings(value: Any, table: str = "", key: str = "") -> Iterator[tuple[str, str, str]]:
@@ -37,6 +42,10 @@ def secret_variables(config: Config, environ: Mapping[str, str]) -> set[str]:
             names.add(value)
         elif table == "env" and is_secret_name(key):
             names.add(key)
+    providers = config.data.get("providers")
+    for name, provider in providers.items() if isinstance(providers, dict) else ():
+        kind = provider.get("kind", name) if isinstance(provider, dict) else name
+        names.update(_SIGN_IN_VARIABLES.get(str(kind), ()))
     return names | {"SCRUBJAY_DB"} if "://" in environ.get("SCRUBJAY_DB", "") else names
 
 

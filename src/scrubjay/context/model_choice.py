@@ -44,7 +44,8 @@ class ModelChooser:
                 "No model is set up. Set OPENAI_API_KEY or ANTHROPIC_API_KEY, start Ollama, "
                 "or name a model under [defaults] in scrubjay.toml."
             )
-        choice.model, choice.context_window = model, self.models.info(model).context_window
+        info = await self.models.prepare(model)
+        choice.model, choice.context_window = model, info.context_window
         # Letta's clients expect an error when their override fails, so an agent of theirs falls back only if asked.
         if self.own.name or keys.profile.fallbacks is not None:
             choice.fallbacks = fallbacks_after(model, agent_model, listed, "fallbacks" in keys.own)
@@ -55,6 +56,7 @@ class ModelChooser:
                 choice.warnings.append(f"The fallback {fallback} can't answer. {error}")
         choice.origins["fallbacks"] = keys.origin("fallbacks")
         self._apply_settings(choice, agent_model)
+        self.models.expect_window(info, choice.context_window)
         if request.thinking:
             effort, budget = ("none", 0) if request.thinking == "off" else (request.thinking, None)
             choice.settings = replace(choice.settings, reasoning_effort=effort, thinking_budget=budget)

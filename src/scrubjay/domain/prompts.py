@@ -51,6 +51,7 @@ class Prompt(Value, frozen=True):
     tools: Sequence[ToolSpec] = ()
     require_tool: bool = False
     settings: ModelSettings = ModelSettings()
+    context_window: int | None = None  # of the turn, for a provider that is told what size to load a model at
 
 
 class Usage(Value, frozen=True):

@@ -5,21 +5,23 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequenc
 from copy import copy
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from scrubjay.domain.errors import ModelError, NotFound
 from scrubjay.domain.prompts import Completion, ModelInfo, Prompt
 from scrubjay.domain.urls import is_web_address
 from scrubjay.models.cooldowns import Cooldowns
 from scrubjay.models.fallback import Candidate, first_answer
 from scrubjay.models.json_cache import JsonCache
-from scrubjay.models.known_models import DEFAULT_WINDOW, capabilities_of
 from scrubjay.models.listing import ListedModel
 from scrubjay.models.local.child import Progress
 from scrubjay.models.local.provider import DEFAULT, LocalProvider
 from scrubjay.models.model_data import ModelData, ModelEntry
 from scrubjay.models.protocols.reply import OnDelta
-from scrubjay.models.providers import DIALECTS, PLAIN, Endpoint, Provider, find_endpoints
+from scrubjay.models.providers import Endpoint, Provider, find_endpoints, how_to_set_up
 from scrubjay.models.remote import ProviderStatus, RemoteProvider
 from scrubjay.models.transport import Transport
+from scrubjay.models.windows import prompt_window
 
 Embed = Callable[[Sequence[str]], Awaitable[list[list[float]]]]
 
@@ -40,7 +42,7 @@ class Models:
     def __init__(self, providers: Mapping[str, Provider], home: Path, environ: Mapping[str, str]) -> None:
         self._transport = Transport()
         self._cooldowns = Cooldowns(home / "models" / "cooldowns.json")
-        self._learned = JsonCache(home / "models" / "sizes.json", ListedModel)
+        self._learned = JsonCache(home / "models" / "listed.json", ListedModel)
         self._data = ModelData()
         self._remotes: dict[str, RemoteProvider] = {}
         self._local = LocalProvider(self._transport, home, environ)
@@ -52,7 +54,7 @@ class Models:
         old, remotes = self._remotes, {}
         for name, endpoint in find_endpoints(providers, environ).items():
             unchanged = name in old and old[name].endpoint == endpoint
-            remotes[name] = old[name] if unchanged else RemoteProvider(endpoint, self._transport, self._learned)
+            remotes[name] = old[name] if unchanged else self._remote(endpoint)
         self._remotes = remotes
         self._pinned: Models = copy(self)
         self._pinned._pinned = self._pinned
@@ -113,9 +115,24 @@ class Models:
         if provider == "local":
             return self._local.info(name)
         if provider == "custom" and name:
-            return ModelInfo(handle, provider, name, "openai", None, capabilities_of(name).window or DEFAULT_WINDOW)
+            return ModelInfo(handle, provider, name, "openai", None, prompt_window(name, self._data.window(None, name)))
         remote, name = self._find(handle)
         return remote.info(name)
+
+    async def prepare(self, handle: str) -> ModelInfo:
+        """Like `info`, once the provider has been asked for the model's window. It may be down, or lack the model."""
+        provider, _, name = handle.partition("/")
+        if provider == "custom":
+            await self._data.load()
+        elif provider != "local" and handle not in self._embedders:
+            remote, name = self._find(handle)
+            await remote.prepare(name)
+        return self.info(handle)
+
+    def expect_window(self, model: ModelInfo, window: int) -> None:
+        """Tells the model's provider the window of a turn that is about to run."""
+        if remote := self._remotes.get(model.provider):
+            remote.expect_window(model.name, window)
 
     async def price_entry(self, handle: str) -> ModelEntry | None:
         """The entry in `genai-prices` that gives this model's prices. None for a model on the user's own machines."""
@@ -123,21 +140,19 @@ class Models:
             remote, name = self._find(handle)
         except NotFound:
             return None
-        endpoint = remote.endpoint
-        if endpoint.kind in ("ollama", "vllm", "lmstudio"):
-            return None
-        await self._data.load()
-        return self._data.find(self._data.service_at(endpoint.public_url), name)
+        return await remote.price_entry(name)
 
     async def resolve(self, handle: str) -> ModelInfo:
         """Like `info`, but NotFound also if the provider says that it has no such model."""
         model = self.info(handle)
         remote = self._remotes.get(model.provider)
-        return await remote.resolve(model.name) if remote else model
+        return await (remote.resolve(model.name) if remote else self.prepare(handle))
 
     async def complete(self, chain: Sequence[str], prompt: Prompt, on_delta: OnDelta | None = None) -> Completion:
         """The answer of the first model in `chain` that gives one. Streams only if there is an `on_delta`."""
-        candidates = [candidate for handle in chain for candidate in self._candidates(handle, prompt)]
+        candidates = self._candidates(chain[0], prompt) if chain else []
+        for fallback in chain[1:]:  # the turn's window was chosen for the first model
+            candidates += self._candidates(fallback, replace(prompt, context_window=None))
         if not candidates:
             raise ModelError("model_not_found", "No model is set up.")
         return await first_answer(candidates, self._cooldowns, on_delta)
@@ -153,6 +168,9 @@ class Models:
             remote.close()
         await self._local.close()
         await self._transport.close()
+
+    def _remote(self, endpoint: Endpoint) -> RemoteProvider:
+        return RemoteProvider(endpoint, self._transport, self._learned, self._data)
 
     def _is_local(self, model: ModelInfo) -> bool:
         return model.provider == "local" and model.handle not in self._embedders
@@ -171,10 +189,7 @@ class Models:
             return remote, name
         if provider in ("local", "custom"):
             raise NotFound(f"Handle {handle} not found: there is no such embedding model.")
-        dialect = DIALECTS.get(provider, PLAIN)
-        variable = dialect.url_env if provider in ("ollama", "vllm", "lmstudio") else dialect.key_env
-        remedy = f"{f'set {variable} or ' if variable else ''}add [providers.{provider}] to scrubjay.toml"
-        raise NotFound(f"Handle {handle} not found: {remedy}.")
+        raise NotFound(f"Handle {handle} not found: {how_to_set_up(provider)}.")
 
     def _candidates(self, handle: str, prompt: Prompt) -> list[Candidate]:
         provider, _, name = handle.partition("/")
@@ -183,7 +198,7 @@ class Models:
             if not is_web_address(url):
                 return [_failing(handle, "a custom/ model needs an http(s) endpoint in its settings")]
             endpoint = Endpoint(provider, "openai", url, public_only=prompt.settings.public_only)
-            return RemoteProvider(endpoint, self._transport, self._learned).candidates(name, prompt)
+            return self._remote(endpoint).candidates(name, prompt)
         try:
             if provider == "local":
                 return self._local.candidates(name, prompt)

@@ -10,19 +10,25 @@ import os
 import re
 import sys
 import zlib
+from collections import defaultdict
 from contextlib import suppress
 from datetime import UTC, date, datetime, time
+from functools import lru_cache
 from importlib.util import find_spec
+from itertools import takewhile, zip_longest
 from pathlib import Path
 
 import msgspec
 from msgspec import Raw, Struct
+
+from scrubjay.models.known_models import base_name
 
 log = logging.getLogger(__name__)
 
 _EXPORTER = Path(__file__).with_name("model_data_export.py")
 _EXPORT_SECONDS = 60
 _MAX_REMEMBERED = 4096
+_WORD = re.compile(r"[a-z]+|\d+")
 _COMPACT_DATE = re.compile(r"-(20\d\d)(0[1-9]|1[0-2])([0-3]\d)(?=[-:]|$)")
 
 
@@ -90,6 +96,7 @@ class _Service(Struct, frozen=True):
     model_match: Clause | None  # the names of the models that it makes
     fallbacks: tuple[str, ...]  # the services whose models it resells at their prices
     models: Raw  # decoded when a name is first looked up there
+    windows: Raw  # by id, which is far quicker to decode
 
 
 def _decode(raw: bytes) -> dict[str, _Service]:
@@ -105,9 +112,17 @@ def _cache_file() -> Path:
     return user_cache_path("scrubjay") / f"genai-prices-{version:08x}.json"
 
 
-def _save(path: Path, raw: bytes) -> None:
-    draft = path.with_suffix(f".{os.getpid()}.tmp")
+def _read_cache() -> dict[str, _Service]:
+    try:
+        return _decode(_cache_file().read_bytes())
+    except (OSError, msgspec.DecodeError):
+        return {}
+
+
+def _save(raw: bytes) -> None:
     with suppress(OSError):
+        path = _cache_file()
+        draft = path.with_suffix(f".{os.getpid()}.tmp")
         path.parent.mkdir(parents=True, exist_ok=True)
         draft.write_bytes(raw)
         draft.replace(path)
@@ -129,61 +144,80 @@ async def _export() -> bytes:
     return output
 
 
+async def _fill_cache() -> dict[str, _Service]:
+    services = _decode(raw := await _export())
+    await asyncio.to_thread(_save, raw)
+    return services
+
+
 class ModelData:
-    """Knows no model until `load` has been awaited."""
+    """Until `load` has been awaited, it knows the models only if they were exported before."""
 
     def __init__(self) -> None:
-        self.loaded = False
+        self._loaded = False
         self._lock = asyncio.Lock()
-        self._services: dict[str, _Service] = {}
+        self._known: dict[str, _Service] | None = None
         self._models: dict[str, tuple[ModelEntry, ...]] = {}
-        self._found: dict[tuple[str | None, str], ModelEntry | None] = {}
+        self.find = lru_cache(_MAX_REMEMBERED)(self._find)
+        self.window = lru_cache(_MAX_REMEMBERED)(self._window)
+        self.service_at = lru_cache(_MAX_REMEMBERED)(self._service_at)
 
     async def load(self) -> None:
-        if self.loaded:
+        if self._loaded:
             return
         async with self._lock:
-            if not self.loaded:
+            if not (self._loaded or self._known):
                 try:
-                    self._services = await self._read()
+                    self._known = await asyncio.to_thread(_read_cache) or await _fill_cache()
                 except (OSError, msgspec.DecodeError) as error:
                     log.warning("Models' windows and prices can't be read from genai-prices: %r", error)
-                self._found.clear()
-                self.loaded = True
+                for remembered in (self.find, self.window, self.service_at):
+                    remembered.cache_clear()
+            self._loaded = True
 
-    async def _read(self) -> dict[str, _Service]:
-        path = await asyncio.to_thread(_cache_file)
-        with suppress(OSError, msgspec.DecodeError):
-            return _decode(await asyncio.to_thread(path.read_bytes))
-        services = _decode(raw := await _export())
-        await asyncio.to_thread(_save, path, raw)
-        return services
+    @property
+    def _services(self) -> dict[str, _Service]:
+        if self._known is None:
+            self._known = _read_cache()
+        return self._known
 
-    def service_at(self, url: str) -> str | None:
+    def _service_at(self, url: str) -> str | None:
         return next((name for name, each in self._services.items() if re.match(each.api_pattern, url)), None)
 
-    def find(self, service: str | None, name: str) -> ModelEntry | None:
-        """The model's entry at a service. With no service, the entry at the model's maker."""
-        if (service, name) not in self._found:
-            if len(self._found) >= _MAX_REMEMBERED:
-                self._found.clear()
-            self._found[service, name] = self._search(service, name.lower())
-        return self._found[service, name]
+    def _makers(self, name: str) -> list[str]:
+        return [key for key, each in self._services.items() if each.model_match and each.model_match.matches(name)]
 
-    def _search(self, service: str | None, name: str) -> ModelEntry | None:
+    def _find(self, service: str | None, name: str) -> ModelEntry | None:
+        """The model's entry at a service. With no service, the entry at the model's maker."""
+        name, base = name.lower(), base_name(name)
         if service is None:
-            name = name.rpartition("/")[2]
-            sources = [
-                key for key, each in self._services.items() if each.model_match and each.model_match.matches(name)
-            ]
+            sources, spellings = self._makers(base), [base]
         else:
             sources = [service, *self._services[service].fallbacks] if service in self._services else []
-        for spelling in dict.fromkeys((name, _COMPACT_DATE.sub(r"-\1-\2-\3", name))):
+            spellings = [name, name.rpartition("/")[2], base]
+        for spelling in dict.fromkeys((*spellings, *(_COMPACT_DATE.sub(r"-\1-\2-\3", each) for each in spellings))):
             for source in sources:
                 for entry in self._entries(source):
                     if entry.match.matches(spelling):
                         return entry
         return None
+
+    def _window(self, service: str | None, name: str) -> int | None:
+        """Many entries have no window, and new models have no entry, so their nearest kin stand in for them."""
+        for entry in (self.find(service, name), self.find(None, name)):
+            if entry and entry.window:
+                return entry.window
+        base = base_name(name)
+        if not (service or self._makers(base)):
+            return None  # it may be anyone's model, served at any size
+        words, windows = _WORD.findall(base), defaultdict[int, list[int]](list)
+        for each in self._services.values():
+            for other, window in msgspec.json.decode(each.windows, type=dict[str, int]).items():
+                if words and words[0] in other:
+                    pairs = zip_longest([*words, ""], [*_WORD.findall(base_name(other)), ""])
+                    windows[len(list(takewhile(lambda pair: pair[0] == pair[1], pairs)))].append(window)
+        nearest = sorted(windows[shared]) if (shared := max(windows, default=0)) else None
+        return nearest[(len(nearest) - 1) // 2] if nearest else None
 
     def _entries(self, service: str) -> tuple[ModelEntry, ...]:
         if service not in self._models:

@@ -47,6 +47,7 @@ def _service(provider: types.Provider) -> dict[str, Any]:
         "model_match": provider.model_match,
         "fallbacks": provider.fallback_model_providers or (),
         "models": [_model(provider.id, model) for model in provider.models],
+        "windows": {model.id.lower(): model.context_window for model in provider.models if model.context_window},
     }
 
 

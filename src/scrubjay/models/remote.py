@@ -7,7 +7,8 @@ import logging
 import re
 import time
 from array import array
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Awaitable, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -16,19 +17,28 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from scrubjay.domain.errors import ModelError, NotFound
-from scrubjay.domain.prompts import ModelInfo, Prompt
+from scrubjay.domain.prompts import Completion, ModelInfo, Prompt
+from scrubjay.models.api_choice import ApiChooser, dialect_for
+from scrubjay.models.cloud_credentials import CloudCredentials
 from scrubjay.models.fallback import Candidate, with_retries
 from scrubjay.models.json_cache import JsonCache
-from scrubjay.models.known_models import DEFAULT_WINDOW, capabilities_of
-from scrubjay.models.listing import ListedModel, list_models, running_window
+from scrubjay.models.known_models import capabilities_of
+from scrubjay.models.listing import ListedModel, Lister
+from scrubjay.models.model_data import ModelData, ModelEntry
 from scrubjay.models.protocols.exchange import LearnedFixups, exchange
-from scrubjay.models.providers import Endpoint
+from scrubjay.models.protocols.reply import OnDelta
+from scrubjay.models.providers import CLOUDS, SELF_HOSTED, Dialect, Endpoint
 from scrubjay.models.transport import ProviderTimeout, Transport
+from scrubjay.models.windows import SMALLEST_LOADED, configured_window, rough_tokens, served_window
 
 log = logging.getLogger(__name__)
 
 _FRESH_SECONDS = 60
 _RECHECK_SECONDS = 2  # for a listing that failed, or that lacks a model which may have just been added
+_STALE_SECONDS = 3600
+_NEVER = -float("inf")
+_IMPLIED = re.compile(r":latest|-\d{8}")
+_UNLISTED = ListedModel()
 _EMBEDDING_BATCH = 96  # Gemini takes at most 100
 
 
@@ -46,14 +56,19 @@ def _vector(value: Any) -> list[float]:
 
 
 class RemoteProvider:
-    def __init__(self, endpoint: Endpoint, transport: Transport, learned: JsonCache[ListedModel]) -> None:
+    def __init__(
+        self, endpoint: Endpoint, transport: Transport, learned: JsonCache[ListedModel], data: ModelData
+    ) -> None:
         self.endpoint = endpoint
-        self._transport = transport
+        self._signed = replace(endpoint, sign=CloudCredentials(endpoint).headers) if endpoint.signs_in else endpoint
+        self._transport, self._data = transport, data
+        self._lister, self._apis = Lister(transport, self._signed), ApiChooser(endpoint)
+        self._turn_windows: dict[str, int] = {}  # by model, that of its latest turn
         self._learned = learned  # of the models in use, so that `info` is right straight after a restart
         self._listed: dict[str, ListedModel] | None = None
-        self._listed_at = -float("inf")
+        self._listed_at = _NEVER
         self._listing: asyncio.Task[None] | None = None
-        self._fixups: LearnedFixups = {}
+        self._fixups = defaultdict[str, LearnedFixups](dict)  # by protocol
         self.problem: str | None = None  # why the last listing failed
         self._hangs = False
         self._public_url = endpoint.public_url
@@ -63,31 +78,69 @@ class RemoteProvider:
         ]
 
     def info(self, name: str) -> ModelInfo:
-        endpoint, known = self.endpoint, capabilities_of(name)
-        handle = f"{endpoint.name}/{name}"
-        config = endpoint.config
-        learned, listed = self._learned.entries.get(handle), (self._listed or {}).get(name)
-        if endpoint.kind == "ollama":  # its listing gives only a guess at the window
-            listed = learned or listed or ListedModel()
-            reported = config.context_window or listed.window
-        else:
-            listed = listed if listed and listed.window else learned or ListedModel()
-            reported = listed.window
-        window = config.context_windows.get(name) or reported or known.window or config.context_window
-        output, dimensions = listed.output or known.output, listed.dimensions or known.dimensions
-        protocol = endpoint.dialect.protocol
-        window = window or DEFAULT_WINDOW
-        return ModelInfo(handle, endpoint.name, name, protocol, self._public_url, window, output, dimensions)
+        endpoint, listed = self.endpoint, self._entry(name)
+        model = listed.model or name
+        known, window = capabilities_of(model), configured_window(endpoint, name)
+        window = window or served_window(endpoint, model, listed, self._data)
+        kind = "anthropic" if dialect_for(endpoint, model).protocol == "anthropic" else "openai"
+        sizes = window, listed.output or known.output, listed.dimensions or known.dimensions
+        return ModelInfo(f"{endpoint.name}/{name}", endpoint.name, name, kind, self._public_url, *sizes)
+
+    def _entry(self, name: str) -> ListedModel:
+        learned = self._learned.entries.get(f"{self.endpoint.name}/{name}")
+        listed = self._listed and (self._listed.get(name) or self._under_another_name(name, self._listed))
+        if not (listed and learned):
+            return listed or learned or _UNLISTED
+        # LM Studio will most likely load a model at the size that it had before.
+        window = listed.window or (learned.window if self.endpoint.kind == "lmstudio" else None)
+        return replace(listed, window=window, dimensions=listed.dimensions or learned.dimensions)
+
+    def _remember(self, name: str, entry: ListedModel) -> None:
+        handle = f"{self.endpoint.name}/{name}"
+        if self._learned.entries.get(handle, _UNLISTED) != entry:
+            self._learned.entries[handle] = entry
+            self._learned.save()
+
+    async def _load_data(self) -> None:
+        if self.endpoint.kind not in SELF_HOSTED:
+            await self._data.load()
+
+    async def prepare(self, name: str) -> None:
+        """Finds out what `info` needs. Only a server of the user's own, which is near, is waited for more than once."""
+        kind = self.endpoint.kind
+        await self._load_data()
+        if kind in ("bedrock", "vertex"):  # their listings have only names
+            return
+        if kind in SELF_HOSTED or self._listed_at == _NEVER:
+            await self._list(_RECHECK_SECONDS if kind == "lmstudio" else _FRESH_SECONDS)
+        elif time.monotonic() - self._listed_at > (_FRESH_SECONDS if self.problem else _STALE_SECONDS):
+            self._start_listing()
+        self._remember(name, self._entry(name))
+
+    def expect_window(self, name: str, window: int) -> None:
+        if self.endpoint.kind == "ollama":
+            self._turn_windows[name] = window
+
+    async def price_entry(self, name: str) -> ModelEntry | None:
+        endpoint = self.endpoint
+        if endpoint.kind in SELF_HOSTED:
+            return None
+        await (self.prepare(name) if endpoint.kind == "azure" else self._data.load())
+        service = endpoint.dialect.service or self._data.service_at(self._public_url)
+        return self._data.find(service, self._entry(name).model or name)
+
+    async def names(self, use: str) -> list[str]:
+        return [name for name, entry in (await self._list(_FRESH_SECONDS) or {}).items() if entry.use == use]
 
     async def models(self, use: str) -> list[ModelInfo]:
-        listed = await self._list(_FRESH_SECONDS) or {}
-        return [self.info(name) for name, entry in listed.items() if entry.use == use]
+        await self._load_data()
+        return [self.info(name) for name in await self.names(use)]
 
     async def default_model(self) -> str | None:
         endpoint, favourites = self.endpoint, self.endpoint.dialect.favourites
         listed = self._listed or await self._list(_FRESH_SECONDS) or {}
         names = [name for name, entry in listed.items() if entry.use == "chat"]
-        if not names and favourites and endpoint.base_url == endpoint.dialect.base_url:
+        if not names and favourites and (endpoint.kind in CLOUDS or endpoint.base_url == endpoint.dialect.base_url):
             names = [favourites[0]]  # so that a turn reports the real error, such as a wrong key
         for favourite in favourites:
             if matches := [name for name in names if name.startswith(favourite)]:
@@ -97,20 +150,25 @@ class RemoteProvider:
     async def resolve(self, name: str) -> ModelInfo:
         """Raises NotFound only if the provider's list could be read and lacks the model."""
         handle = f"{self.endpoint.name}/{name}"
+        await self._load_data()
+        if self.endpoint.kind in ("bedrock", "vertex"):
+            if "embed" in name:
+                raise NotFound(f"Handle {handle} not found: only the chat models of {self.endpoint.kind} can be used.")
+            return self.info(name)
         if self.endpoint.name == "openai" and name.startswith("text-embedding-") and capabilities_of(name).dimensions:
             return self.info(name)  # proxies often list only their chat models
         for max_age in (_FRESH_SECONDS, _RECHECK_SECONDS):
             if (listed := await self._list(max_age)) is None or (self.problem and name not in listed):
                 return self.info(name)
-            if entry := listed.get(name) or self._under_another_name(name, listed):
-                entry = await running_window(self._transport, self.endpoint, name, entry)
-                if entry.use == "embedding" and not (entry.dimensions or self.info(name).dimensions):
+            if name in listed or self._under_another_name(name, listed):
+                entry = self._entry(name)
+                if entry.use == "embedding" and not self.info(name).dimensions:
                     with suppress(ModelError):
                         entry = replace(entry, dimensions=len((await self._embed_batch(name, ["size"]))[0]))
-                if (entry.window or entry.dimensions) and self._learned.entries.get(handle) != entry:
-                    self._learned.entries[handle] = entry
-                    self._learned.save()
+                self._remember(name, entry)
                 return self.info(name)
+        if not (self.endpoint.dialect.lists_all or self.endpoint.config.models):
+            return self.info(name)
         from difflib import get_close_matches
 
         nearest = get_close_matches(name, listed or (), 1)
@@ -121,8 +179,9 @@ class RemoteProvider:
         """Ollama's implied tag, an alias of a dated model, or OpenRouter's routing suffix."""
         if self.endpoint.kind == "openrouter":
             return listed.get(name.partition(":")[0])
-        pattern = re.compile(re.escape(re.sub(r"-(latest|0)$", "", name)) + r"(:latest|-\d{8})")
-        return next((entry for other, entry in listed.items() if pattern.fullmatch(other)), None)
+        stem = name.removesuffix("-latest").removesuffix("-0")
+        others = (other for other in listed if other.startswith(stem) and _IMPLIED.fullmatch(other, len(stem)))
+        return next((listed[other] for other in others), None)
 
     async def check(self) -> ProviderStatus:
         listed, endpoint = await self._list(0) or {}, self.endpoint
@@ -133,16 +192,20 @@ class RemoteProvider:
     async def _list(self, max_age: float) -> dict[str, ListedModel] | None:
         age = time.monotonic() - self._listed_at
         if age > (min(max_age, _RECHECK_SECONDS) if self.problem else max_age):
-            if self._listing is None or self._listing.done():
-                self._listing = asyncio.create_task(self._refresh())
+            listing = self._start_listing()
             # Having waited once for a provider that hangs, callers go on without it while it is asked again.
             if not (self._hangs and max_age):
-                await asyncio.shield(self._listing)
+                await asyncio.shield(listing)
         return self._listed
+
+    def _start_listing(self) -> asyncio.Task[None]:
+        if self._listing is None or self._listing.done():
+            self._listing = asyncio.create_task(self._refresh())
+        return self._listing
 
     async def _refresh(self) -> None:
         try:
-            self._listed, self.problem = await list_models(self._transport, self.endpoint), None
+            self._listed, self.problem = await self._lister.models(), None
         except ModelError as error:
             if self.problem is None:
                 log.warning("Provider %s gave no list of models: %s", self.endpoint.name, error)
@@ -152,12 +215,49 @@ class RemoteProvider:
         self._listed_at = time.monotonic()
 
     def candidates(self, name: str, prompt: Prompt) -> list[Candidate]:
-        model, retries = self.info(name), self.endpoint.config.retries
-        ask = partial(exchange, self._transport, self.endpoint)
+        handle, retries = f"{self.endpoint.name}/{name}", self.endpoint.config.retries
         return [
-            Candidate(model.handle, credential, retries, partial(ask, key, model, self._fixups, prompt))
+            Candidate(handle, credential, retries, partial(self._ask, key, name, prompt))
             for key, credential in self._credentials
         ]
+
+    async def _ask(self, key: str | None, name: str, prompt: Prompt, on_delta: OnDelta | None) -> Completion:
+        kind = self.endpoint.kind
+        if kind in ("ollama", "lmstudio", "azure"):
+            await self.prepare(name)
+        if kind == "lmstudio":
+            await self._check_loaded_size(key, name, prompt)
+        model, endpoint = self.info(name), self._signed
+        if kind == "ollama":
+            model = replace(model, context_window=prompt.context_window or self._window_beside_turns(model, prompt))
+        elif kind == "azure" and (deployed := self._entry(name).model):
+            # The request is written for the model, and sent to the deployment.
+            config = replace(endpoint.config, extra_body={"model": name} | endpoint.config.extra_body)
+            model, endpoint = replace(model, name=deployed), replace(endpoint, config=config)
+
+        def ask(dialect: Dialect, on_delta: OnDelta | None) -> Awaitable[Completion]:
+            speaking, fixups = replace(endpoint, dialect=dialect), self._fixups[dialect.protocol]
+            return exchange(self._transport, speaking, key, model, fixups, prompt, on_delta)
+
+        return await self._apis.ask(model.name, ask, on_delta)
+
+    def _window_beside_turns(self, model: ModelInfo, prompt: Prompt) -> int:
+        """Ollama loads a model anew for each other size, so a summary or the like keeps to that of the turns."""
+        window = self._turn_windows.get(model.name, model.context_window)
+        return window if rough_tokens(prompt) < window // 2 else max(window, model.context_window)
+
+    async def _check_loaded_size(self, key: str | None, name: str, prompt: Prompt) -> None:
+        """LM Studio cuts the middle out of a long prompt, and picks a model's size only when a request loads it."""
+        tokens, listed = rough_tokens(prompt), (self._listed or {}).get(name)
+        if not listed or tokens < (listed.window or SMALLEST_LOADED) or configured_window(self.endpoint, name):
+            return
+        if not listed.window and listed.max_window:
+            body = {"model": name, "messages": [{"role": "user", "content": "Hi"}], "max_tokens": 1}
+            await self._transport.request(self.endpoint, key, f"{self.endpoint.base_url}/chat/completions", body)
+            await self._list(0)
+            self._remember(name, self._entry(name))
+        if tokens > (window := self._entry(name).window or tokens):
+            raise ModelError("overflow", f"the prompt has about {tokens} tokens, and the model is loaded with {window}")
 
     async def embed(self, name: str, texts: Sequence[str]) -> list[list[float]]:
         vectors: list[list[float]] = []
@@ -167,7 +267,7 @@ class RemoteProvider:
         return vectors
 
     async def _embed_batch(self, name: str, texts: Sequence[str]) -> list[list[float]]:
-        endpoint, key = self.endpoint, self._credentials[0][0]
+        endpoint, key = self._signed, self._credentials[0][0]
         body = {"model": name, "input": [text or " " for text in texts]}  # OpenAI refuses an empty string
         reply = await self._transport.request(endpoint, key, f"{endpoint.base_url}/embeddings", body)
         try:

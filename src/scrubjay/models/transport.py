@@ -1,5 +1,6 @@
 """HTTP to providers, on kept-alive connections. Whatever goes wrong comes out as a ModelError with no key in it."""
 
+import re
 from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
@@ -8,6 +9,7 @@ import msgspec
 
 from scrubjay.domain.errors import Forbidden, Malformed, ModelError
 from scrubjay.domain.text import parse_json
+from scrubjay.models.aws_events import AwsEventParser
 from scrubjay.models.failures import http_error, without_secrets
 from scrubjay.models.providers import Endpoint
 from scrubjay.models.public_addresses import public_connector
@@ -17,6 +19,7 @@ if TYPE_CHECKING:
 
 MAX_REPLY_BYTES = 64 << 20
 _CONNECT_SECONDS = 10
+_TOKEN_HEADER = re.compile(r"authorization|token", re.IGNORECASE)
 
 
 class ProviderTimeout(ModelError):
@@ -69,6 +72,33 @@ async def _read_events(response: "aiohttp.ClientResponse", on_event: Callable[[A
     return done
 
 
+async def _read_lines(response: "aiohttp.ClientResponse", on_event: Callable[[Any], None]) -> bool:
+    """Passes on each line of JSON. Only the last one's content tells that the reply is complete."""
+    rest = b""
+    async for chunk in _chunks(response):
+        *lines, rest = (rest + chunk).split(b"\n")
+        for line in filter(bytes.strip, lines):
+            on_event(_decode(line))
+    with suppress(ValueError):
+        on_event(_decode(rest))
+    return False
+
+
+async def _read_frames(response: "aiohttp.ClientResponse", on_event: Callable[[Any], None]) -> bool:
+    parser = AwsEventParser()
+    async for chunk in _chunks(response):
+        for event in parser.feed(chunk):
+            on_event(event)
+    return False
+
+
+_STREAMS = {
+    "text/event-stream": _read_events,
+    "application/x-ndjson": _read_lines,
+    "application/vnd.amazon.eventstream": _read_frames,
+}
+
+
 class Transport:
     def __init__(self) -> None:
         # Two pools, or a connection that was opened unchecked could serve a request that needs the check.
@@ -103,19 +133,24 @@ class Transport:
         import aiohttp
 
         read_timeout = endpoint.config.timeout
+        signed: dict[str, str] = {}
         try:
+            method, data = ("GET", None) if body is None else ("POST", msgspec.json.encode(body))
+            if endpoint.sign:
+                signed = await endpoint.sign(method, url, data)
             async with self._session(endpoint.public_only).request(
-                "GET" if body is None else "POST",
+                method,
                 url,
-                data=None if body is None else msgspec.json.encode(body),
-                headers=endpoint.headers(key),
+                data=data,
+                headers=endpoint.headers(key) | signed,
                 proxy=endpoint.proxy,
                 allow_redirects=False,  # a key goes only to the address that it was set up for
                 timeout=aiohttp.ClientTimeout(deadline, sock_connect=_CONNECT_SECONDS, sock_read=read_timeout),
             ) as response:
                 return await self._read(response, on_event)
         except ModelError as error:
-            raise without_secrets(error, (*endpoint.keys, *endpoint.config.headers.values())) from None
+            tokens = (value.removeprefix("Bearer ") for name, value in signed.items() if _TOKEN_HEADER.search(name))
+            raise without_secrets(error, (*endpoint.keys, *endpoint.config.headers.values(), *tokens)) from None
         except Forbidden as error:
             raise ModelError("model_not_found", str(error)) from None
         except TimeoutError:
@@ -132,8 +167,8 @@ class Transport:
             raise ModelError("unknown", f"the reply from {endpoint.public_url} can't be read ({reason})") from None
 
     async def _read(self, response: "aiohttp.ClientResponse", on_event: Callable[[Any], None] | None) -> Any:
-        if response.status < 300 and on_event and "event-stream" in response.headers.get("content-type", ""):
-            return await _read_events(response, on_event)
+        if response.status < 300 and on_event and (read_stream := _STREAMS.get(response.content_type)):
+            return await read_stream(response, on_event)
         raw = b"".join([chunk async for chunk in _chunks(response)])
         if response.status >= 300:
             raise http_error(response.status, response.headers, raw)

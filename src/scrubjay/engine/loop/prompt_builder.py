@@ -144,7 +144,7 @@ async def draft_prompt(
     settings = replace(ctx.model_settings, parallel_tool_calls=tool_set.parallel)
     reminded = bool(specs and window) and window[-1].origin == "heartbeat"
     return Draft(
-        prompt=Prompt(system, as_sent(shown, specs), specs, tool_set.forced or reminded, settings),
+        prompt=Prompt(system, as_sent(shown, specs), specs, tool_set.forced or reminded, settings, ctx.context_window),
         made_at=made_at,
         agent_id=agent.id,
         scope_id=scope_id,

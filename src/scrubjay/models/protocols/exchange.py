@@ -12,9 +12,9 @@ from scrubjay.domain.prompts import Completion, ModelInfo, Prompt
 from scrubjay.domain.records import Json
 from scrubjay.models.fallback import UnstreamedTimeout
 from scrubjay.models.images import with_scaled_images
-from scrubjay.models.known_models import capabilities_of
-from scrubjay.models.protocols import anthropic, chat_completions, responses
-from scrubjay.models.protocols.fixups import STALE_REASONING, RequestFixup, fixups_for
+from scrubjay.models.protocols import anthropic, chat_completions, converse, ollama, responses
+from scrubjay.models.protocols.addressing import addressed, with_extras
+from scrubjay.models.protocols.fixups import STALE_REASONING, RequestFixup, fixups_for, wants_responses
 from scrubjay.models.protocols.reply import CompletionBuilder, OnDelta
 from scrubjay.models.providers import Dialect, Endpoint
 from scrubjay.models.transport import ProviderTimeout, Transport
@@ -50,6 +50,8 @@ PROTOCOLS = {
     "openai": WireProtocol("/chat/completions", chat_completions.encode, chat_completions.ChatReader),
     "responses": WireProtocol("/responses", responses.encode, responses.ResponsesReader),
     "anthropic": WireProtocol("/messages", anthropic.encode, anthropic.MessagesReader),
+    "ollama": WireProtocol("/api/chat", ollama.encode, ollama.OllamaReader),
+    "converse": WireProtocol("/converse", converse.encode, converse.ConverseReader),
 }
 
 
@@ -61,7 +63,7 @@ def _body(
     for fixup in fixups:
         if fixup.prepare:
             prompt, dialect = fixup.prepare(prompt, dialect)
-    body = protocol.encode(model, prompt, dialect, True) | endpoint.config.extra_body
+    body = with_extras(protocol.encode(model, prompt, dialect, True), endpoint.config.extra_body)
     for fixup in fixups:
         body = fixup.change(body)
     return body
@@ -76,9 +78,7 @@ async def exchange(
     prompt: Prompt,
     on_delta: OnDelta | None,
 ) -> Completion:
-    use_responses = endpoint.dialect.responses and capabilities_of(model.name).reasons
-    protocol = PROTOCOLS["responses" if use_responses else endpoint.dialect.protocol]
-    url = endpoint.base_url + protocol.path
+    protocol = PROTOCOLS[endpoint.dialect.protocol]
     quirks = learned.setdefault((model.name, prompt.settings.reasoning_effort), Quirks())
     prompt = await with_scaled_images(prompt, model)
     applied = list(quirks.fixups)
@@ -87,11 +87,15 @@ async def exchange(
         reader = protocol.reader(prompt, on_delta)
         reader.reply.expect(model.name, quirks.starts_in_reasoning)
         try:
-            whole = await transport.request(endpoint, key, url, body, on_event=reader.feed)
+            whole = await transport.request(
+                endpoint, key, *addressed(endpoint, protocol.path, body), on_event=reader.feed
+            )
             break
         except ModelError as error:
             if isinstance(error, ProviderTimeout) and body.get("stream") is False:
                 raise UnstreamedTimeout("timeout", str(error)) from None
+            if endpoint.dialect.responses and wants_responses(error):  # better than giving up its reasoning
+                raise
             untried = () if reader.reply.started else (each for each in fixups_for(error) if each not in applied)
             bodies = ((each, _body(protocol, endpoint, model, prompt, [*applied, each])) for each in untried)
             if (found := next((pair for pair in bodies if pair[1] != body), None)) is None:

@@ -113,10 +113,13 @@ _FIXUPS = (
     RequestFixup(r"set reasoning_effort to 'none'", lambda body: body | {"reasoning_effort": "none"}),
     RequestFixup(
         r"reasoning.effort|support thinking|(think|reasoning) value|'minimal' is not",
-        _without("reasoning_effort", "reasoning"),
+        _without("reasoning_effort", "reasoning", "think"),
     ),
     RequestFixup(r"output_config.effort|support (the )?effort", _within("output_config", _without("effort"))),
     RequestFixup(r"temperature.{0,80}(support|deprecated)|support.{0,40}temperature", _without("temperature")),
+    RequestFixup(r"support.{0,40}temperature", _within("inferenceConfig", _without("temperature"))),
+    RequestFixup(r"effort|outputConfig", _without("outputConfig")),
+    RequestFixup(r"toolChoice", _within("toolConfig", _without("toolChoice"))),
     RequestFixup(r"frequency.?penalty|penalty is not enabled", _without("frequency_penalty")),
     RequestFixup(r"use 'max_completion_tokens'", _renamed("max_tokens", "max_completion_tokens")),
     RequestFixup(r"stream_options", _without("stream_options")),
@@ -143,3 +146,8 @@ _FIXUPS = (
 def fixups_for(error: ModelError) -> Iterator[RequestFixup]:
     if error.kind == "format":
         yield from (fixup for fixup in _FIXUPS if re.search(fixup.pattern, str(error), re.IGNORECASE))
+
+
+def wants_responses(error: ModelError) -> bool:
+    """Whether a refusal of chat completions points to the Responses API."""
+    return re.search(r"v1/responses|Responses API", str(error)) is not None

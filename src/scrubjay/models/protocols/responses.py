@@ -70,7 +70,11 @@ def _system(model: ModelInfo, text: str) -> Json:
 
 def encode(model: ModelInfo, prompt: Prompt, dialect: Dialect, stream: bool) -> Json:
     settings, ids, system = prompt.settings, CallIds(), prompt.system
-    text: Json = {"verbosity": settings.verbosity} if settings.verbosity else {}
+    text: Json = (
+        {"verbosity": settings.verbosity}
+        if settings.verbosity and not capabilities_of(model.name).never_reasons
+        else {}
+    )
     items = [item for message in prompt.messages for item in _items(message, ids)]
     if wanted := settings.response_format:
         text["format"] = {"type": wanted.get("type")}
@@ -78,17 +82,20 @@ def encode(model: ModelInfo, prompt: Prompt, dialect: Dialect, stream: bool) -> 
             text["format"] |= {"name": "reply", "strict": False, **wanted.get("json_schema", {})}
         elif wanted.get("type") == "json_object":
             system = f"{system}\n\n{JSON_ONLY}"
+    known = capabilities_of(model.name)
+    effort = None if known.never_reasons else settings.reasoning_effort
     body = {
         "model": model.name,
         "tools": [_tool(tool, settings.strict) for tool in prompt.tools] or None,
         "input": [_system(model, system), *items] if system else items,
         "prompt_cache_key": hashlib.sha256(system.encode()).hexdigest()[:32] if system else None,
         "store": False,
-        "include": ["reasoning.encrypted_content"],
+        "include": None if known.never_reasons else ["reasoning.encrypted_content"],
+        "temperature": None if known.fixed_sampling else settings.temperature,
         "tool_choice": "required" if prompt.tools and prompt.require_tool else None,
         "parallel_tool_calls": False if prompt.tools and not settings.parallel_tool_calls else None,
         "max_output_tokens": settings.max_output_tokens and max(settings.max_output_tokens, _MIN_OUTPUT),
-        "reasoning": {"effort": settings.reasoning_effort} if settings.reasoning_effort else None,
+        "reasoning": {"effort": effort} if effort else None,
         "text": text or None,
         "stream": stream or None,
     }
@@ -106,7 +113,7 @@ class ResponsesReader:
         match event.get("type"):
             case "response.output_text.delta" | "response.refusal.delta":
                 self.reply.text(event["delta"])
-            case "response.reasoning_summary_text.delta":
+            case "response.reasoning_summary_text.delta" | "response.reasoning_text.delta":
                 self.reply.reasoning(event["delta"])
             case "response.function_call_arguments.delta":
                 self.reply.call(event["output_index"], None, None, event["delta"])

@@ -1,5 +1,6 @@
 """The tool `web_search`, through Exa or SearXNG."""
 
+import os
 from datetime import date
 from functools import partial
 from typing import Annotated, Any
@@ -8,6 +9,7 @@ import msgspec
 from msgspec import Struct
 
 from scrubjay.domain.errors import Invalid
+from scrubjay.domain.proxies import proxy_for
 from scrubjay.domain.records import Json
 from scrubjay.domain.text import parse_json, to_json
 from scrubjay.tools.addresses import host_of
@@ -53,7 +55,7 @@ async def _request(provider: str, method: str, base_url: str, timeout: float, **
     url = base_url.rstrip("/") + "/search"
     try:
         async with (
-            aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(timeout)) as session,
+            aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(timeout), proxy=proxy_for(url, os.environ)) as session,
             session.request(method, url, allow_redirects=False, **request) as response,
         ):
             body, _ = await read_up_to(response, _MAX_REPLY_BYTES)

@@ -113,6 +113,7 @@ async def _batch_json(call: Call, agents: Sequence[Agent], include: frozenset[st
     requests = await approval_requests(sql, await conversations.awaiting_approval(sql, own_ids))
     relations = await _relations(call, ids, include)
     default_model = None if all(agent.model for agent in agents) else await model_names.default_model()
+    await call.models.prepare(agent.model or default_model or "" for agent in agents if not agent.context_window)
     describe = cache(call.models.describe)
     states = []
     for agent, own_id in zip(agents, own_ids, strict=True):

@@ -38,8 +38,10 @@ def _progress_json(handle: str, report: Progress) -> Json:
 
 
 async def _default(call: Call) -> ModelInfo | None:
-    handle = await call.node.model_names.default_model()
-    return call.models.describe(handle) if handle else None
+    if not (handle := await call.node.model_names.default_model()):
+        return None
+    await call.models.prepare([handle])
+    return call.models.describe(handle)
 
 
 async def _named_or_default(call: Call, reference: str | None) -> str:

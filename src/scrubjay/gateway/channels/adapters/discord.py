@@ -3,6 +3,7 @@
 import asyncio
 import hashlib
 import logging
+import os
 import re
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, suppress
@@ -14,6 +15,7 @@ from discord.gateway import DiscordWebSocket
 from discord.http import Route
 
 from scrubjay.domain.errors import Unavailable
+from scrubjay.domain.proxies import proxy_for
 from scrubjay.domain.text import clean
 from scrubjay.gateway.channels import adapter
 from scrubjay.gateway.channels.adapter import Account, Inbound, Receive, SendError
@@ -49,6 +51,7 @@ class _Client(discord.Client):
             allowed_mentions=discord.AllowedMentions.none(),
             max_messages=None,
             max_ratelimit_timeout=30,
+            proxy=proxy_for(Route.BASE, os.environ),  # for the socket too
         )
         self.events: asyncio.Queue[discord.Message | None] = asyncio.Queue()  # None: connected
 

@@ -3,6 +3,7 @@
 import asyncio
 import html
 import logging
+import os
 import re
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
@@ -14,6 +15,7 @@ from slack_sdk.socket_mode.aiohttp import SocketModeClient
 from slack_sdk.socket_mode.request import SocketModeRequest
 from slack_sdk.web.async_client import AsyncWebClient
 
+from scrubjay.domain.proxies import proxy_for
 from scrubjay.domain.records import Json
 from scrubjay.domain.text import clean_json
 from scrubjay.gateway.channels import adapter
@@ -51,6 +53,7 @@ class Slack:
         url = account.base_url or AsyncWebClient.BASE_URL
         # No retry handlers: the outbox retries, and remembers across a restart what it has sent.
         self._web = AsyncWebClient(account.token, url, session=self._http, retry_handlers=[], logger=_library_log)
+        self._web.proxy = proxy_for(url, os.environ)  # the library's own choice ignores NO_PROXY
 
     async def listen(self, receive: Receive, connected: Callable[[str], None]) -> None:
         me = await _call(self._web.auth_test())
@@ -63,7 +66,7 @@ class Slack:
 
         client = SocketModeClient(self._app_token, logger=_library_log, web_client=self._web)
         try:
-            client.wss_uri = opened["url"]
+            client.wss_uri, client.proxy = opened["url"], proxy_for(opened["url"], os.environ)
             client.socket_mode_request_listeners.append(arrived)
             await _call(asyncio.wait_for(client.connect(), CONNECT_SECONDS))  # type: ignore[no-untyped-call]
             connected(f"@{me['user']}")

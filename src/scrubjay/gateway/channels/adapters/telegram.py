@@ -1,6 +1,7 @@
 """Telegram's Bot API, by long polling."""
 
 import logging
+import os
 import re
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
@@ -9,6 +10,7 @@ from typing import Any
 import aiohttp
 
 from scrubjay.domain.errors import Malformed
+from scrubjay.domain.proxies import proxy_for
 from scrubjay.domain.records import Json
 from scrubjay.domain.text import parse_json
 from scrubjay.gateway.channels import adapter
@@ -24,7 +26,8 @@ _MEDIA = ("photo", "document", "voice", "audio", "video", "video_note", "sticker
 class Telegram:
     def __init__(self, account: Account) -> None:
         self._url = f"{(account.base_url or 'https://api.telegram.org').rstrip('/')}/bot{account.token}/"
-        self._http = aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(total=POLL_SECONDS + 15, connect=10))
+        timeout = aiohttp.ClientTimeout(total=POLL_SECONDS + 15, connect=10)
+        self._http = aiohttp.ClientSession(timeout=timeout, proxy=proxy_for(self._url, os.environ))
 
     async def _call(self, method: str, **fields: object) -> Any:
         body = {key: value for key, value in fields.items() if value is not None}
