@@ -106,6 +106,18 @@ async def test_a_key_is_enough(lab, catalog, name, url, default):
     assert (await models.price_entry(f"{name}/{default}")).provider == DIALECTS[name].service
 
 
+async def test_deepseek_is_asked_for_a_schema_in_words(lab, catalog):
+    lab.script(fail(400, "This response_format type is unavailable now"), say("{}"))
+    models, wanted = (
+        catalog(deepseek=lab.provider()),
+        {"type": "json_schema", "json_schema": {"schema": {"title": "T"}}},
+    )
+    for _ in range(2):
+        await models.complete(["deepseek/m"], ask(response_format=wanted))
+    assert [body["response_format"]["type"] for body in lab.bodies] == ["json_schema", "json_object", "json_object"]
+    assert '{"title":"T"}' in lab.bodies[-1]["messages"][0]["content"]
+
+
 def test_the_run_script_knows_every_providers_key():
     script = (Path(__file__).parents[2] / "scripts" / "run").read_text()
     for key in filter(None, (dialect.key_env for dialect in DIALECTS.values())):

@@ -108,7 +108,7 @@ class Compactor:
                 return await summarizer.in_own_context(chain, replace(self.draft.prompt, messages=shown))
         elif settings.model:
             with suppress(NotFound):
-                limit = self.models.info(settings.model).context_window
+                limit = (await self.models.prepare(settings.model)).context_window
                 chain = list(dict.fromkeys([settings.model, *chain]))
         own, given = ctx.model_settings, settings.model_settings or ModelSettings()
         model_settings = replace(given, endpoint=own.endpoint, public_only=own.public_only)

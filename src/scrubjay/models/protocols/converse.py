@@ -8,11 +8,10 @@ from scrubjay.domain.errors import ModelError
 from scrubjay.domain.messages import Image, Message, Reasoning, Text, ToolCall, ToolResult
 from scrubjay.domain.prompts import ModelInfo, Prompt, ToolSpec, Usage
 from scrubjay.domain.records import Json
-from scrubjay.domain.text import to_json
 from scrubjay.models.failures import declined
 from scrubjay.models.protocols.history import CallIds, result_text, valid_arguments
 from scrubjay.models.protocols.reply import CompletionBuilder, OnDelta
-from scrubjay.models.protocols.schemas import JSON_ONLY, strict_schema
+from scrubjay.models.protocols.schemas import JSON_ONLY, fit_schema, strict_schema
 from scrubjay.models.providers import Dialect
 
 _EFFORTS = ("low", "medium", "high", "xhigh", "max")
@@ -83,7 +82,7 @@ def encode(model: ModelInfo, prompt: Prompt, dialect: Dialect, stream: bool) -> 
     schema = wanted.get("json_schema", {}).get("schema")
     # Few of these models can be held to a schema, so it is asked for in words.
     asked = [prompt.system, JSON_ONLY if wanted.get("type") in ("json_object", "json_schema") else ""]
-    asked.append(f"It must fit this JSON Schema: {to_json(schema)}" if schema else "")
+    asked.append(fit_schema(schema) if schema else "")
     tools = {"tools": [_tool(tool, settings.strict) for tool in prompt.tools]}
     inference = {
         "maxTokens": settings.max_output_tokens,

@@ -14,7 +14,7 @@ from scrubjay.domain.errors import ModelError
 from scrubjay.domain.omissions import without_reasoning
 from scrubjay.domain.prompts import Prompt
 from scrubjay.domain.records import Json
-from scrubjay.models.protocols.schemas import portable_parameters
+from scrubjay.models.protocols.schemas import fit_schema, portable_parameters
 from scrubjay.models.providers import Dialect
 
 Change = Callable[[Json], Json]
@@ -92,6 +92,15 @@ def _unstreamed(body: Json) -> Json:
     return _without("stream_options")(body) | {"stream": False} if body.get("stream") else body
 
 
+def _schema_in_words(prompt: Prompt, dialect: Dialect) -> tuple[Prompt, Dialect]:
+    """DeepSeek, and many models at Groq, can be held to JSON but not to a schema."""
+    if (wanted := prompt.settings.response_format or {}).get("type") != "json_schema":
+        return prompt, dialect
+    system = f"{prompt.system}\n\n{fit_schema(wanted.get('json_schema', {}).get('schema', {}))}"
+    settings = replace(prompt.settings, response_format={"type": "json_object"})
+    return replace(prompt, system=system, settings=settings), dialect
+
+
 def _forget_reasoning(prompt: Prompt, dialect: Dialect) -> tuple[Prompt, Dialect]:
     return replace(prompt, messages=list(map(without_reasoning, prompt.messages))), dialect
 
@@ -122,6 +131,7 @@ _FIXUPS = (
     RequestFixup(r"toolChoice", _within("toolConfig", _without("toolChoice"))),
     RequestFixup(r"frequency.?penalty|penalty is not enabled", _without("frequency_penalty")),
     RequestFixup(r"use 'max_completion_tokens'", _renamed("max_tokens", "max_completion_tokens")),
+    RequestFixup(r"response_format type is unavailable|not support response.format", prepare=_schema_in_words),
     RequestFixup(r"stream_options", _without("stream_options")),
     RequestFixup(r"verified to stream", _unstreamed),
     RequestFixup(r"\bstream(ing)?\b", _unstreamed, lasting=False),  # some can't with tools, or with JSON

@@ -108,3 +108,8 @@ def portable_parameters(schema: Json) -> Json:
     plain = _in_words(schema, [key for key in _NOT_AT_TOP if key in schema])
     portable: Json = _rewritten(plain | {"properties": properties | _properties(schema)}, _with_items)
     return portable
+
+
+def fit_schema(schema: Json) -> str:
+    """The request in words, for a model that can't be held to a schema."""
+    return f"Your reply must fit this JSON Schema: {to_json(schema)}"
