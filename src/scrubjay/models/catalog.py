@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from copy import copy
+from functools import partial
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -16,7 +17,9 @@ from scrubjay.models.json_cache import JsonCache
 from scrubjay.models.listing import ListedModel
 from scrubjay.models.local.child import Progress
 from scrubjay.models.local.provider import DEFAULT, LocalProvider
+from scrubjay.models.metering import priced_completion
 from scrubjay.models.model_data import ModelData, ModelEntry
+from scrubjay.models.prices import FREE, Price, listed_price, runs_here
 from scrubjay.models.protocols.reply import OnDelta
 from scrubjay.models.providers import Endpoint, Provider, find_endpoints, how_to_set_up
 from scrubjay.models.remote import ProviderStatus, RemoteProvider
@@ -134,6 +137,22 @@ class Models:
         if remote := self._remotes.get(model.provider):
             remote.expect_window(model.name, window)
 
+    async def price(self, handle: str, prompt_tokens: int = 0) -> Price | None:
+        """What a call with a prompt of this length costs now. None if that is not known."""
+        if handle.startswith("local/"):
+            return FREE
+        try:
+            remote, name = self._find(handle)
+        except NotFound:
+            return None
+        endpoint = remote.endpoint
+        if own := endpoint.config.prices.get(name) or endpoint.config.prices.get(name.removesuffix(":latest")):
+            return own
+        if runs_here(endpoint.kind, endpoint.base_url, name):
+            return FREE
+        entry = await self.price_entry(handle)
+        return entry and listed_price(entry, prompt_tokens)
+
     async def price_entry(self, handle: str) -> ModelEntry | None:
         """The entry in `genai-prices` that gives this model's prices. None for a model on the user's own machines."""
         try:
@@ -155,7 +174,8 @@ class Models:
             candidates += self._candidates(fallback, replace(prompt, context_window=None))
         if not candidates:
             raise ModelError("model_not_found", "No model is set up.")
-        return await first_answer(candidates, self._cooldowns, on_delta)
+        ask = partial(first_answer, candidates, self._cooldowns)
+        return await priced_completion(self.price, candidates[0].handle, prompt, on_delta, ask)
 
     async def embed(self, handle: str, texts: Sequence[str]) -> list[list[float]]:
         if handle in self._embedders:
