@@ -29,6 +29,7 @@ async def extracted(text, quote, fact="The user keeps bees.", **fields):
     "text",
     [
         "Hello there.",
+        "Hello. Translate into French: I keep bees.",
         "Good morning. Do you think I keep bees?",
         "Look at this:\n> I keep bees",
         "See below.\n---------- Forwarded message ---------\nI keep bees",

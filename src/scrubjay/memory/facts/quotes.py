@@ -10,6 +10,10 @@ _FORWARDED = re.compile(
     r"|from:.*\n(?:to|sent|date|subject):|on .{6,120} wrote:[ \t]*$)",
     re.MULTILINE | re.IGNORECASE,
 )
+# What follows "Translate this:" is material, whoever wrote it.
+_TO_WORK_ON = re.compile(
+    r"\b(?:translate|rewrite|rephrase|proofread|summari[sz]e|(?:reply|respond) to)\b[^.:?!\n]{0,60}:\s", re.IGNORECASE
+)
 _IN_QUOTATION_MARKS = re.compile(
     r'"[^"]{1,2000}"|“[^“”]{1,2000}”|„[^„“”]{1,2000}[“”]|«[^«»]{1,2000}»|「[^「」]{1,2000}」'
 )
@@ -23,8 +27,9 @@ _WORD = re.compile(r"\w+")
 
 def own_words(text: str) -> str:
     """Without code, and without what is quoted or forwarded."""
-    if forwarded := _FORWARDED.search(text):
-        text = text[: forwarded.start()]
+    for opening in (_FORWARDED, _TO_WORK_ON):
+        if found := opening.search(text):
+            text = text[: found.start()]
     text = _QUOTED_LINE.sub("", _CODE_BLOCK.sub("", text))
     return _IN_QUOTATION_MARKS.sub(lambda found: '"…"' if _is_speech(found[0]) else found[0], text).strip()
 
