@@ -267,6 +267,16 @@ async def test_requests_go_through_the_proxy(make_bench, stand_in):
             await register(bench, name="command", transport="stdio", command="sh", args=("-c", "echo $HTTPS_PROXY >&2"))
 
 
+async def test_a_declared_server_that_starts_late_is_found(start_runtime, stand_in, monkeypatch):
+    monkeypatch.setattr("scrubjay.tools.mcp.declared._FIRST_RETRY_SECONDS", 0.05)
+    stand_in["status"] = 503
+    node = await start_runtime(f'[mcp.servers.late]\nurl = "{stand_in["url"]}"\n')
+    [server] = await mcp_servers.MCP_SERVERS.all(node.store)
+    assert "503" in server.last_error
+    del stand_in["status"]
+    await until(lambda: mcp_servers.tools_of(node.store, server.id))
+
+
 async def test_refresh_follows_the_server_and_names_never_collide(bench, stand_in):
     server, tools = await register(bench, url=stand_in["url"])
     assert tools["get"].spec.parameters["properties"]["id"] == {"type": ["string", "number"]}

@@ -77,7 +77,7 @@ def test_a_login_that_has_run_out_asks_for_another(api, added, provider):
     log_in(api, path)
     provider.access.clear()
     provider.refresh.clear()
-    assert "Run: scrubjay mcp login" in run(api, path)
+    assert "run: scrubjay mcp login" in run(api, path)
     log_in(api, path)
     assert run(api, path) == "Bearer [secret]"
     assert not api("PATCH", path, config={"server_url": provider.url + "?other"})["logged_in"]

@@ -1,5 +1,6 @@
 """The client that the conformance suite starts. It uses only the API of the server in SCRUBJAY_URL."""
 
+import fcntl
 import http.client
 import json
 import os
@@ -61,4 +62,7 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    # The suite starts every scenario at once, and the library would give up on its first request under that load.
+    with open(__file__) as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        main()

@@ -151,6 +151,7 @@ _OPERATORS = {
     "Manages the project's tools, models and secrets.": """
         POST:/environments/{connection_id}/messages GET:/environments/{device_id} GET:/environments
         POST|GET:/mcp-servers GET|PATCH|DELETE:/mcp-servers/{mcp_server_id} PATCH:/mcp-servers/{mcp_server_id}/refresh
+        POST|DELETE:/mcp-servers/{mcp_server_id}/login POST:/mcp-servers/{mcp_server_id}/login/callback
         GET:/mcp-servers/{mcp_server_id}/tools GET:/mcp-servers/{mcp_server_id}/tools/{tool_id}
         POST:/mcp-servers/{mcp_server_id}/tools/{tool_id}/run GET:/models GET:/models/embedding GET:/models/default
         GET:/models/providers GET|POST:/models/pull GET|PUT|POST:/tools GET:/tools/count POST:/tools/add-base-tools
@@ -168,7 +169,8 @@ _OPERATORS = {
         GET|POST:/agents/{agent_id}/export POST:/agents/import POST:/import GET:/metrics GET:/runs/stats
         GET:/config/status POST:/config/reload
         GET|DELETE:/schedules/{schedule} POST:/schedules/{schedule}/run GET:/schedules/{schedule}/runs
-        GET:/schedule-runs GET:/schedule-runs/{firing_id} GET:/usage GET:/usage/budgets POST:/agents/{agent_id}/reminders/collect
+        GET:/schedule-runs GET:/schedule-runs/{firing_id} GET:/usage GET:/usage/budgets
+        POST:/agents/{agent_id}/reminders/collect
     """,
     "Keeps the operator's records of people.": """
         POST|PUT|GET:/identities GET:/identities/count GET|PATCH|DELETE:/identities/{identity_id}

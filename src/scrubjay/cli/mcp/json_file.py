@@ -48,7 +48,7 @@ class _Entry(msgspec.Struct):
     env: dict[str, Scalar | None] = {}
     cwd: str = ""
     url: str = ""
-    headers: dict[str, Scalar] = {}
+    headers: dict[str, Scalar | None] = {}
     oauth: _OAuth | bool = False
 
 
@@ -127,7 +127,7 @@ def config_of(raw: Any, variable: Callable[[str], str | None]) -> Json:
         env = {name: text(value) for name, value in entry.env.items() if value is not None}
         return {"command": "".join(words[:1]), "args": words[1:], "env": env, "cwd": text(entry.cwd) or None}
     config: Json = {"server_url": text(entry.url).strip()}
-    config["custom_headers"] = {name: text(value) for name, value in entry.headers.items()}
+    config["custom_headers"] = {name: text(value) for name, value in entry.headers.items() if value is not None}
     config["mcp_server_type"] = _TRANSPORTS.get(re.sub("[-_]", "", entry.type.lower()))
     if isinstance(oauth := entry.oauth, _OAuth):
         redirect_uri = oauth.redirect_uri or (

@@ -36,9 +36,10 @@ def add_server(client: Client, name: str, config: Json, agents: Sequence[Json]) 
     """A server that can't be reached is not kept."""
     errors = []
     for attempt in _attempts(config):
-        server: Json = client.with_timeout(None).post(PATH, {"server_name": name, "config": attempt})
+        body = {"server_name": name, "config": attempt, "agent_ids": [agent["id"] for agent in agents]}
+        server: Json = client.with_timeout(None).post(PATH, body)
         if server["needs_login"] or not server["last_error"]:
-            return dict(client.patch(PATH + server["id"], {"agent_ids": [agent["id"] for agent in agents]}))
+            return server
         client.delete(PATH + server["id"])
         errors.append(server["last_error"])
         if "HTTP status" not in errors[-1]:

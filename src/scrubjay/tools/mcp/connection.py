@@ -178,8 +178,9 @@ class Connection:
         if self._oauth and isinstance(error := _first(error), AuthorizationRequiredError):
             await self._oauth.keep(error.challenge)
             more = error.reason == "insufficient_scope"
-            need = "needs a login with more rights" if more else "needs a login (HTTP status 401)"
-            raise LoginRequired(str(self._endpoint.failure(need)) + f" Run: {self._endpoint.login_command}") from None
+            need = "needs a login with more rights" if more else "needs a login or a valid key (HTTP status 401)"
+            advice = f"To log in, run: {self._endpoint.login_command}"
+            raise LoginRequired(f"{self._endpoint.failure(need)} {advice}") from None
 
     async def _list(self, client: Client) -> list[Json]:
         tools: list[Json] = []

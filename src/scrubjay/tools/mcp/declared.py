@@ -19,6 +19,7 @@ from scrubjay.store import project_secrets
 from scrubjay.store.mcp_servers import MCP_SERVERS
 from scrubjay.store.sql import Sql, Store, Tx
 from scrubjay.tools.mcp.clients import McpClients
+from scrubjay.tools.mcp.endpoint import LoginRequired, McpFailure
 from scrubjay.tools.mcp.refresh import refresh_tools, update_server
 
 log = logging.getLogger(__name__)
@@ -26,6 +27,7 @@ log = logging.getLogger(__name__)
 FindAgent = Callable[[Sql, str], Awaitable[Agent]]
 
 _FIRST_WAIT_SECONDS = 10
+_FIRST_RETRY_SECONDS, _MAX_RETRY_SECONDS = 2, 600
 
 
 def _as_declared(stored: McpServer, table: DeclaredServer, config: Config, agent_ids: Sequence[str]) -> McpServer:
@@ -82,6 +84,8 @@ class DeclaredServers:
         while self._removed:
             server_id, tools = self._removed.popitem()
             self._read_with.pop(server_id, None)
+            if task := self._tasks.get(server_id):
+                task.cancel()
             async with traces.without_tools(self._store, tools):
                 self._clients.disconnect(server_id)
         untried = []
@@ -97,11 +101,17 @@ class DeclaredServers:
         if untried:
             await asyncio.wait(untried, timeout=_FIRST_WAIT_SECONDS)
 
-    async def _read_tools(self, server: McpServer) -> None:
+    async def _read_tools(self, server: McpServer, wait: float = 0) -> None:
+        """A URL is tried until it answers, as its server may start after this one."""
+        await asyncio.sleep(wait)
         try:
             await refresh_tools(self._clients, self._store, server, await project_secrets.values(self._store))
         except ScrubjayError as error:
-            log.warning("%s", error)
+            if not wait:
+                log.warning("%s", error)
+            if server.url and isinstance(error, McpFailure) and not isinstance(error, LoginRequired):
+                again = self._read_tools(server, min(wait * 2 or _FIRST_RETRY_SECONDS, _MAX_RETRY_SECONDS))
+                self._tasks[server.id] = asyncio.create_task(again)
 
     async def close(self) -> None:
         for task in self._tasks.values():

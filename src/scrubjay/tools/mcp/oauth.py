@@ -36,7 +36,7 @@ def explain(error: OAuthError) -> str:
     while cause and not isinstance(cause, ScrubjayError):
         cause = cause.__cause__
     if isinstance(error, PreRegistrationRequiredError):
-        return f"{error.issuer} registers no clients by itself. Register one there, and give its client_id"
+        return f"{error.issuer} registers no clients. Register one there and give its client_id, or use a token"
     # Further sentences are advice for the library's callers.
     return str(cause).rstrip(".") if cause else str(error).partition(". ")[0]
 

@@ -62,6 +62,12 @@ class _Completions(Completer):
         return self._files
 
 
+class _History(FileHistory):
+    def store_string(self, string: str) -> None:
+        if string.lower().split()[:2] != ["/mcp", "add"]:  # which may hold a key
+            super().store_string(string)
+
+
 class Prompt:
     def __init__(
         self, session: Session, commands: Mapping[str, str], status: Callable[[], str], remind: Callable[[str], None]
@@ -75,7 +81,7 @@ class Prompt:
             multiline=True,
             prompt_continuation="  ",
             placeholder=[("class:placeholder", "Write a message, @ for a file, / for commands")],
-            history=FileHistory(history),
+            history=_History(history),
             completer=ThreadedCompleter(_Completions(session, commands)),
             reserve_space_for_menu=6,
             bottom_toolbar=self._toolbar,

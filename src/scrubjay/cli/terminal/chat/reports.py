@@ -98,21 +98,6 @@ def skills(chat: Chat, _: str) -> None:
     _show(chat, rows, "No skills. Install one with: scrubjay skills add SOURCE")
 
 
-def mcp(chat: Chat, _: str) -> None:
-    """List the MCP servers and their tools"""
-    client = chat.session.client
-    attached = {tool["id"] for tool in client.pages(f"/v1/agents/{chat.session.speaker['id']}/tools")}
-    rows: list[tuple[str, ...]] = []
-    for server in client.get("/v1/mcp-servers/"):
-        try:
-            tools = client.get(f"/v1/mcp-servers/{server['id']}/tools")
-            names = ", ".join(f"{tool['name']}{' (attached)' * (tool['id'] in attached)}" for tool in tools)
-        except ApiError as error:
-            names = str(error)
-        rows.append((server["server_name"], server["mcp_server_type"], names or "no tools"))
-    _show(chat, rows, "No MCP servers are registered.")
-
-
 def _amount(cost: float | None) -> str:
     return "unknown" if cost is None else dollars(cost)
 

@@ -7,6 +7,7 @@ from scrubjay.cli.client import segment
 from scrubjay.cli.errors import UsageError
 from scrubjay.cli.terminal.chat import choosers, reports, work
 from scrubjay.cli.terminal.chat.chat import Chat
+from scrubjay.cli.terminal.chat.mcp import mcp
 from scrubjay.cli.terminal.chat.memory import memory
 from scrubjay.cli.terminal.default_agent import create_agent, default_model, describe_model, resolve_local_default
 from scrubjay.cli.terminal.local import folder
@@ -169,7 +170,7 @@ def exit_(chat: Chat, _: str) -> None:
 
 
 _ALL: list[Callable[[Chat, str], None]] = [agents, pin, unpin, rename, model, new, resume, fork, clear, compact]
-_ALL += [reports.context, memory, remember, reports.search, reports.skills, reports.mcp, reports.usage]
+_ALL += [reports.context, memory, remember, reports.search, reports.skills, mcp, reports.usage]
 _ALL += [work.plan, work.diff, work.undo, work.jobs, work.init, work.export]
 _COMMANDS = {command.__name__.rstrip("_"): command for command in (*_ALL, mode, help_, exit_)}
 
