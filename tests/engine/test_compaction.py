@@ -152,7 +152,7 @@ def test_eviction_never_splits_a_call_from_its_result(context, share, budget, mi
 
 @given(contexts(), st.randoms())
 def test_a_prompt_is_valid_whatever_was_erased_from_the_context(context, random):
-    shown = model_messages([message for message in context if random.random() < 0.7], "a", 8000)
+    shown = model_messages([message for message in context if random.random() < 0.7], "a", 8000, None)
     for message, following in zip([None, *shown], [*shown, None], strict=True):
         assert [call.id for call in (message.calls if message else ())] == [
             r.call_id for r in (following.results if following else ())

@@ -10,7 +10,7 @@ from openai.types.responses.response_create_params import ResponseCreateParamsSt
 
 from scrubjay.domain.messages import Reasoning, Text, ToolCall, ToolResult, new_message
 from scrubjay.domain.prompts import Delta
-from tests.models.stand_in import WEATHER, ask, assert_fits, chunk, fail, say, stream
+from tests.models.stand_in import WEATHER, ask, assert_fits, call, chunk, fail, say, stream
 from tests.models.test_anthropic import BLOCKS, NEW, message
 from tests.models.test_responses import WHOLE, models  # noqa: F401
 
@@ -115,6 +115,17 @@ async def test_such_a_model_streams_at_once_where_the_server_parses_it(follow):
     assert await follow("qwq", chunk(reasoning_content="hm"), "Hi", "!") == [Delta("reasoning", "hm"), *said]
     assert await follow("qwen3.5", "Hi", "!") == [Delta("text", "Hi!")]
     assert await follow("qwen3.5", "Hi", "!") == said
+
+
+async def test_a_token_in_a_calls_name_is_cut_off(lab, catalog):
+    lab.script(say(tool_calls=[call("weather<|channel|>commentary", "{}")]))
+    assert (await catalog(lab=lab.provider()).complete(["lab/m"], ask(tools=[WEATHER]))).parts[0].name == "weather"
+
+
+async def test_streaming_can_be_turned_off(lab, catalog):
+    lab.script(say("Hi"))
+    await catalog(lab=lab.provider(extra_body={"stream": False})).complete(["lab/m"], ask())
+    assert lab.bodies[0]["stream"] is False and "stream_options" not in lab.bodies[0]
 
 
 async def test_mistrals_thinking_parts_are_reasoning(lab, catalog):

@@ -40,9 +40,11 @@ class Chat:
             return web.json_response(say(" ".join(dict.fromkeys(w for w in words if w.endswith("#"))) or "Talk."))
         return web.json_response(self.replies.pop(0) if self.replies else say("Fine."))
 
-    async def send(self, text, *images, agent="a"):
+    async def send(self, text, *images, agent="a", key=None):
         ctx = await self.node.build_run_context(agent)
-        return await (await self.node.engine.submit(ctx, [new_message("user", [Text(text), *images])])).result()
+        return await (
+            await self.node.engine.submit(ctx, [new_message("user", [Text(text), *images])], key=key)
+        ).result()
 
     async def talk(self, count, size=0):
         for number in range(count):
@@ -115,7 +117,8 @@ async def test_a_prompt_has_a_budget_for_images(chat):
 async def test_an_image_that_was_just_sent_fails_its_turn_and_leaves_its_text(chat):
     await chat.talk(1)
     chat.refuses, chat.refusal = lambda raw: "image_url" in raw, fail(400, "This model has no eyes.")
-    assert "no eyes" in (await chat.send("caption", picture(1))).error
+    assert "no eyes" in (await chat.send("caption", picture(1), key="k")).error
+    assert "no eyes" in (await chat.send("caption", picture(1), key="k")).error  # a retry has the image too
     refused = chat.refused
     await chat.talk(1)
     assert "caption" in chat.last and chat.refused == refused

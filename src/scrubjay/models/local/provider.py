@@ -13,7 +13,7 @@ from scrubjay.models.fallback import Candidate
 from scrubjay.models.local.child import Progress
 from scrubjay.models.local.process import ModelProcess
 from scrubjay.models.local.recipes import RECIPES, Recipe
-from scrubjay.models.protocols.exchange import exchange
+from scrubjay.models.protocols.exchange import LearnedFixups, exchange
 from scrubjay.models.protocols.reply import OnDelta
 from scrubjay.models.providers import Endpoint, Provider
 from scrubjay.models.transport import Transport
@@ -30,6 +30,7 @@ class LocalProvider:
         self._home = home
         self._environ = environ
         self._processes: dict[tuple[Recipe, ...], ModelProcess] = {}
+        self._quirks: LearnedFixups = {}
         self._lock = asyncio.Lock()  # two prompts at once would have to share one window
 
     @cached_property
@@ -109,4 +110,6 @@ class LocalProvider:
             raise ModelError("model_not_found", process.report.message)
         endpoint = Endpoint("local", "openai", f"{process.report.url}/v1", config=_SLOW_PROVIDER, keys=(process.key,))
         async with self._lock:
-            return await exchange(self._transport, endpoint, process.key, self.info(name), {}, prompt, on_delta)
+            return await exchange(
+                self._transport, endpoint, process.key, self.info(name), self._quirks, prompt, on_delta
+            )

@@ -63,7 +63,8 @@ def _body(
     for fixup in fixups:
         if fixup.prepare:
             prompt, dialect = fixup.prepare(prompt, dialect)
-    body = with_extras(protocol.encode(model, prompt, dialect, True), endpoint.config.extra_body)
+    extras = endpoint.config.extra_body
+    body = with_extras(protocol.encode(model, prompt, dialect, extras.get("stream") is not False), extras)
     for fixup in fixups:
         body = fixup.change(body)
     return body

@@ -107,6 +107,7 @@ class CompletionBuilder:
         """Adds a chunk of a call. Some servers leave out the id or the index, or give every call the same index."""
         if not isinstance(arguments, str):
             arguments = "" if arguments is None else to_json(clean_json(arguments))
+        name = name and name.partition("<|")[0]  # vLLM can leave gpt-oss's next token in the name
         call = self._by_index.get(index)
         if call and call.named_again:
             name = name or call.name
