@@ -6,6 +6,7 @@ import os
 import struct
 import sys
 import zlib
+from types import SimpleNamespace
 
 import pytest
 from aiohttp import web
@@ -13,6 +14,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
+from scrubjay.context.known_secrets import secret_variables
 from scrubjay.domain.errors import ModelError, NotFound
 from scrubjay.domain.messages import Image, Reasoning, Text, ToolCall, ToolResult, new_message
 from scrubjay.domain.prompts import Usage
@@ -266,3 +268,11 @@ async def test_vertex_signs_in_and_calls_gemini_and_claude(lab, catalog, environ
     sent = [request.headers for request in lab.requests if request.path != "/token"]
     assert [headers["authorization"] for headers in sent] == ["Bearer token-1", *["Bearer token-3600"] * 3]
     assert {headers["x-goog-user-project"] for headers in sent} == {"birds"}
+
+
+def test_a_clouds_sign_in_variables_are_secret_once_it_is_a_provider():
+    def secret(**providers):
+        return secret_variables(SimpleNamespace(data={"providers": providers}), {})
+
+    assert {"AWS_BEARER_TOKEN_BEDROCK", "AZURE_OPENAI_API_KEY", "GROQ_API_KEY", "XAI_API_KEY"} <= secret()
+    assert {"AWS_SECRET_ACCESS_KEY", "AZURE_CLIENT_SECRET"} <= secret(work={"kind": "bedrock"}, azure={}) - secret()

@@ -106,14 +106,17 @@ class RemoteProvider:
             await self._data.load()
 
     async def prepare(self, name: str) -> None:
-        """Finds out what `info` needs. Only a server of the user's own, which is near, is waited for more than once."""
+        """Finds out what `info` needs. Once the model is known, the provider is asked again in the background."""
         kind = self.endpoint.kind
         await self._load_data()
         if kind in ("bedrock", "vertex"):  # their listings have only names
             return
-        if kind in SELF_HOSTED or self._listed_at == _NEVER:
-            await self._list(_RECHECK_SECONDS if kind == "lmstudio" else _FRESH_SECONDS)
-        elif time.monotonic() - self._listed_at > (_FRESH_SECONDS if self.problem else _STALE_SECONDS):
+        near = kind in SELF_HOSTED
+        if kind == "lmstudio":  # it loads and unloads models by itself
+            await self._list(_RECHECK_SECONDS)
+        elif self._listed_at == _NEVER or (near and (self.problem or self._entry(name) is _UNLISTED)):
+            await self._list(_FRESH_SECONDS)
+        elif time.monotonic() - self._listed_at > (_FRESH_SECONDS if near or self.problem else _STALE_SECONDS):
             self._start_listing()
         self._remember(name, self._entry(name))
 
@@ -154,7 +157,8 @@ class RemoteProvider:
         if self.endpoint.kind in ("bedrock", "vertex"):
             if "embed" in name:
                 raise NotFound(f"Handle {handle} not found: only the chat models of {self.endpoint.kind} can be used.")
-            return self.info(name)
+            if not self.endpoint.config.models:
+                return self.info(name)
         if self.endpoint.name == "openai" and name.startswith("text-embedding-") and capabilities_of(name).dimensions:
             return self.info(name)  # proxies often list only their chat models
         for max_age in (_FRESH_SECONDS, _RECHECK_SECONDS):
