@@ -10,6 +10,7 @@ from fnmatch import fnmatch
 from pathlib import Path
 
 from scrubjay.config.file import FILE_NAME, Config, load_config
+from scrubjay.config.stored_keys import FILE_NAME as KEYS_FILE
 from scrubjay.context.skills.selection import SkillsSection
 from scrubjay.context.snapshot import declared_workspaces
 from scrubjay.domain.errors import ConfigError, Invalid, Unavailable
@@ -20,7 +21,10 @@ from scrubjay.transfer.backup import file_trees
 
 _OWN = (FILE_NAME, "terminal.toml", "skills", "workspace", "workspace-*", SCOPES_FOLDER)
 # Keys, caches, and what a server or a restore leaves in the home folder.
-_NEVER = ("*.key", "*.db", "*.db[-.]*", "server.*", "models", "tool-*", "*replaced-[0-9]*", "restored-[0-9]*")
+_NEVER = (
+    *("*.key", f"{KEYS_FILE}*", "*.db", "*.db[-.]*", "server.*", "service.*", "models", "tool-*"),
+    *("*replaced-[0-9]*", "restored-[0-9]*"),
+)
 
 Report = Callable[[str], object]
 

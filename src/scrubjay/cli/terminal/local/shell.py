@@ -16,6 +16,7 @@ from pathlib import Path
 
 from scrubjay.cli.terminal.local.secret_files import command_reads, is_secret_path, values_at_risk
 from scrubjay.config.file import load_config
+from scrubjay.config.stored_keys import read_keys
 from scrubjay.context.known_secrets import known_secrets, secret_variables
 from scrubjay.domain.errors import ConfigError, Invalid
 from scrubjay.domain.home import home_folder
@@ -31,11 +32,12 @@ _ENVIRONMENT = {"PYTHONUNBUFFERED": "1", "GIT_OPTIONAL_LOCKS": "0"}
 class Command:
     def __init__(self, line: str, folder: Path) -> None:
         try:
-            config = load_config(None, home_folder(os.environ))
+            home = home_folder(os.environ)
+            config, stored = load_config(None, home), [("key", key) for key in read_keys(home).values()]
         except ConfigError as error:
             problem = f"The command didn't run, as the config says which variables to keep from it. {error}"
             raise Invalid(problem) from None
-        self.line, self._folder, self._mask = line, folder, known_secrets(config, os.environ)
+        self.line, self._folder, self._mask = line, folder, known_secrets(config, os.environ, *stored)
         self._reported = 0  # bytes of output
         # What a command prints goes to the model and into the history.
         hidden = secret_variables(config, os.environ)
