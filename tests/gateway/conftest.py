@@ -75,7 +75,9 @@ class World:
             self.config = f'[defaults]\nmodel = "{MODEL}"\n[agents.jay]\n{config}'
         # A node follows its file, so one that runs beside another gets a file of its own.
         path = self.home / f"node-{next(self._numbers)}.toml" if self.nodes else None
-        (path or self.home / "scrubjay.toml").write_text(self.config)
+        (path or self.home / "scrubjay.toml").write_text(
+            f"{self.config}\n[facts]\nafter_idle_seconds = 1e9\nafter_messages = 1_000_000\n"
+        )
         if not file:
             path = None
             (self.home / "scrubjay.toml").unlink(missing_ok=True)

@@ -164,7 +164,7 @@ def test_a_closed_pipe_is_no_error(user):
 def test_piped_lines_make_a_chat(user):
     user.env["PYTHONIOENCODING"] = "utf-8:strict"  # as in most locales
     done = user.run(stdin=b"hello \xe9\n\n/memory persona\n")
-    assert "echo: hello" in done.stdout and "assistant in the user's terminal" in done.stdout
+    assert "echo: hello" in done.stdout and "I am direct and brief" in done.stdout
     assert "\x1b" not in done.stdout
 
 

@@ -132,8 +132,11 @@ def _run_terminal(arguments: argparse.Namespace) -> int:
         return 0
     options.check(arguments)
     if arguments.prompt is None:
+        from scrubjay.cli.commands.setup import set_up_if_first_start
         from scrubjay.cli.terminal.chat import loop
 
+        if sys.stdin.isatty() and sys.stdout.isatty():
+            set_up_if_first_start(arguments)
         return loop.run(arguments)
     from scrubjay.cli.terminal import headless
 

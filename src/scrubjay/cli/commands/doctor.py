@@ -5,19 +5,19 @@ import shutil
 import time
 from argparse import ArgumentParser
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 from scrubjay.cli import local_server
 from scrubjay.cli.client import Client
 from scrubjay.cli.command import command
-from scrubjay.cli.config_edits import RESTART, saved_config
+from scrubjay.cli.config_edits import RESTART, config_file, saved_config
 from scrubjay.cli.errors import UsageError
 from scrubjay.cli.output import print_json, say
 from scrubjay.cli.store_file import store_in_use
 from scrubjay.cli.terminal.default_agent import default_model
 from scrubjay.cli.terminal.local.permissions import Permissions
+from scrubjay.config.file import Config
 from scrubjay.config.stored_keys import read_keys
 from scrubjay.domain.client_errors import ApiError, Unreachable
 from scrubjay.domain.errors import ConfigError, ScrubjayError
@@ -106,10 +106,11 @@ def _keys_and_tools(client: Client, is_own: bool) -> Iterator[Finding]:
     from scrubjay.context.known_secrets import key_fingerprints
 
     checks = client.get("/v1/config/status", checks=True)["checks"]
-    ours: dict[str, str] = {}
-    with suppress(ConfigError):  # which has been reported
-        ours = key_fingerprints(saved_config(), os.environ) if is_own else {}
-    for name, fingerprint in ours.items():
+    try:
+        config = saved_config()
+    except ConfigError:  # which has been reported
+        config = Config(config_file())
+    for name, fingerprint in key_fingerprints(config, os.environ).items() if is_own else ():
         if fingerprint != (theirs := checks["keys"].get(name)):
             has = "a stored one" if name in checks["stored_keys"] else "the one it started with" if theirs else "none"
             fix = f"To use this shell's: printenv {name} | scrubjay config set-key {name}"

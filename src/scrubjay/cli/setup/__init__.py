@@ -1,0 +1,1 @@
+"""The steps of `scrubjay setup`. Each is saved as soon as it is done."""
