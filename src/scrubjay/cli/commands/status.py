@@ -40,7 +40,7 @@ def _server(client: Client) -> Json:
 
 
 def _fields(report: Json) -> Json:
-    fields = {"server": f"running at {report['url']}" if report["running"] else "not running"}
+    fields: Json = {"server": f"running at {report['url']}" if report["running"] else "not running"}
     fields |= {key: report.get(key) for key in ("pid", "version", "home", "service", "agents", "model")}
     if config := report.get("config"):
         fields["config"] = f"{config['path']}, read {local_time(config['applied_at'])}"
