@@ -52,7 +52,7 @@ class ContextBuilder:
         owner = agent = await snapshot.find_agent(store, request.agent)
         request = _with_plain_key(request, owner)
         audience, conversation = await find_conversation(store, owner.id, request)
-        request = replace(request, audience=audience)
+        request = replace(request, audience=audience, facts_off=not snapshot.of(owner).keys.profile.facts)
         session = (conversation.session_key if conversation else request.session_key) or ""
         if conversation and conversation.speaker_id != owner.id:
             agent = await agents.AGENTS.find(store, conversation.speaker_id) or owner

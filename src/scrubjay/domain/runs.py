@@ -66,6 +66,7 @@ class ContextRequest(Value, frozen=True):
     sender: Sender | None = None  # on whose behalf the turn runs, if it comes from a chat
     key_id: str | None = None  # the named key that pays for the turn
     key_unlimited: bool = False  # that key is known to have no budget, so it needn't be read
+    facts_off: bool = False  # the agent is known not to extract facts, so the turn's end needn't read it
     for_agents: tuple[str, ...] = ()  # the agents whose work led to this turn, and whose budgets pay for it too
 
 

@@ -1,7 +1,7 @@
 """Has a model read one batch of a scope's messages."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
@@ -29,6 +29,7 @@ from scrubjay.store.messages import MESSAGES
 from scrubjay.store.runs import RUNS
 from scrubjay.store.sql import Store, Tx
 
+NO_USAGE = Usage(cost_usd=0)
 MAX_BATCH_CHARS = 8000
 _MAX_KNOWN = 2000  # the newest facts, which are all that a new one is compared with
 _QUESTION_CHARS = 200
@@ -50,7 +51,7 @@ class Reader:
     models: Models
     ctx: RunContext
     scope: Scope
-    usage: Usage = field(default_factory=Usage)
+    usage: Usage = NO_USAGE
 
     @property
     def max_chars(self) -> int:

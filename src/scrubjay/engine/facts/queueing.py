@@ -25,7 +25,7 @@ async def queue_messages(
     output: Sequence[Message],
 ) -> None:
     """A finish hook. The agent that the conversation was opened with decides, whoever spoke."""
-    if run.request.entry not in PERSONAL_ENTRIES:
+    if run.request.facts_off or run.request.entry not in PERSONAL_ENTRIES:
         return
     if not current().of(await agents.resolve(tx, run.agent_id)).keys.profile.facts:
         return

@@ -5,7 +5,7 @@ from functools import partial
 
 from scrubjay.domain.errors import Invalid
 from scrubjay.domain.facts import SourceState
-from scrubjay.domain.records import Json
+from scrubjay.domain.records import Json, fields_of
 from scrubjay.domain.scopes import Scope
 from scrubjay.engine.facts.worker import BATCH_SIZES, FactWorker, Outcome
 from scrubjay.memory.facts import sources
@@ -65,7 +65,7 @@ async def extract(
         "waiting": waiting,
         "failed": failed,
         "error": str(outcome.error) if failed and outcome.error else None,
-        "usage": {"prompt_tokens": outcome.usage.prompt_tokens, "completion_tokens": outcome.usage.completion_tokens},
+        "usage": fields_of(outcome.usage, "prompt_tokens", "completion_tokens", "cost_usd"),
     }
 
 

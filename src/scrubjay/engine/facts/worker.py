@@ -4,7 +4,7 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Callable
 from contextlib import nullcontext, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from datetime import datetime
 
 from scrubjay.context.budgets import Budgets
@@ -18,7 +18,7 @@ from scrubjay.domain.records import micros, new_id
 from scrubjay.domain.runs import ContextRequest
 from scrubjay.domain.scopes import Scope
 from scrubjay.domain.spending import Payer
-from scrubjay.engine.facts.batch import Reader, Reading
+from scrubjay.engine.facts.batch import NO_USAGE, Reader, Reading
 from scrubjay.engine.facts.queueing import DUE, POLL_SECONDS
 from scrubjay.memory.facts.sources import Piece
 from scrubjay.models.catalog import Models
@@ -47,7 +47,7 @@ _SESSION = "upkeep:facts"  # no conversation has it, so no handoff or override o
 class Outcome:
     messages: int = 0
     facts: int = 0
-    usage: Usage = field(default_factory=Usage)
+    usage: Usage = NO_USAGE
     error: ScrubjayError | None = None  # the latest
 
 
@@ -256,7 +256,7 @@ class FactWorker:
         done = await store.write(finish) or (0, 0)
         outcome.messages += done[0]
         outcome.facts += done[1]
-        outcome.usage += reader.usage if reader else Usage()
+        outcome.usage += reader.usage if reader else NO_USAGE
 
     async def _yields_to_turns(self, store: Store, scope: Scope, holder: str) -> bool:
         """Puts the job off if a model on this computer is in use, or soon may be. Such a model serves one at a time."""
