@@ -203,6 +203,17 @@ def test_a_history_is_read_on_request_and_closes_nothing_newer(owner, model):
     assert owner.ok("GET", "/facts/estimate", history=True)["messages"] == 0
 
 
+def test_extraction_is_priced_and_counted_in_usage(person, http):
+    owner = person(facts_model="openai/gpt-4.1")
+    owner.say("My city is Lisbon.")
+    estimate, done = owner.ok("GET", "/facts/estimate"), owner.extract()
+    usage = http.get("/v1/usage", params={"group_by": "model", "agent_id": owner.agent_id}).json()
+    [row] = [row for row in usage["groups"] if row["model"] == "openai/gpt-4.1"]
+
+    assert row["calls"] == 1 and row["cost_usd"] == pytest.approx(done["usage"]["cost_usd"])
+    assert 0 < row["cost_usd"] < estimate["cost_usd"] < 0.1
+
+
 def test_a_long_message_is_read_in_pieces(owner, model):
     filler = "It rained all day. " * 500
     owner.learn(f"My city is Lisbon. {filler} My pet is Rex.\n\nBegin forwarded message:\n{filler} My car is red.")

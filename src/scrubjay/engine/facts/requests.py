@@ -5,6 +5,7 @@ from functools import partial
 
 from scrubjay.domain.errors import Invalid
 from scrubjay.domain.facts import SourceState
+from scrubjay.domain.prompts import Usage
 from scrubjay.domain.records import Json, fields_of
 from scrubjay.domain.scopes import Scope
 from scrubjay.engine.facts.worker import BATCH_SIZES, FactWorker, Outcome
@@ -74,7 +75,7 @@ async def estimate(
 ) -> Json:
     """What `extract` would take. No model is called."""
     reader = await worker.reader(store, within[0] if within else Scope(agent_id))
-    messages = failed = batches = chars = 0
+    messages = failed = batches = size = 0
     every = fact_queue.scope_ids if history else fact_queue.scopes_with_unread
     for scope in within or await _scopes(store, await every(store, agent_id)):
         async for page in _history(store, scope):
@@ -85,13 +86,17 @@ async def estimate(
                 chosen, partial(sources.stated_in, scope=scope), BATCH_SIZES[0], reader.max_chars
             ):
                 batches += 1
-                chars += sum(len(piece.text.encode()) for piece in batch)
+                size += sum(len(piece.text.encode()) for piece in batch)
+    usage = Usage(
+        prompt_tokens=batches * _BATCH_PROMPT + messages * _MESSAGE_PROMPT + size // 4,
+        completion_tokens=messages * _MESSAGE_ANSWER + size // 40,
+    )
+    price = await reader.models.price(reader.ctx.model)
     return {
         "model": reader.ctx.model,
         "messages": messages,
         "failed": failed,
         "calls": 2 * batches,
-        "prompt_tokens": batches * _BATCH_PROMPT + messages * _MESSAGE_PROMPT + chars // 4,
-        "completion_tokens": messages * _MESSAGE_ANSWER + chars // 40,
-        "cost_usd": None,
+        **fields_of(usage, "prompt_tokens", "completion_tokens"),
+        "cost_usd": price.cost(usage) if price else None,
     }
