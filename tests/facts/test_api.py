@@ -208,7 +208,7 @@ def test_extraction_is_priced_and_counted_in_usage(person, http):
     owner.say("My city is Lisbon.")
     estimate, done = owner.ok("GET", "/facts/estimate"), owner.extract()
     usage = http.get("/v1/usage", params={"group_by": "model", "agent_id": owner.agent_id}).json()
-    [row] = [row for row in usage["groups"] if row["model"] == "openai/gpt-4.1"]
+    [row] = [row for row in usage if row["model"] == "openai/gpt-4.1"]
 
     assert row["calls"] == 1 and row["cost_usd"] == pytest.approx(done["usage"]["cost_usd"])
     assert 0 < row["cost_usd"] < estimate["cost_usd"] < 0.1

@@ -1,13 +1,15 @@
 """When the background worker calls the model, and what it does when that fails or its node goes away."""
 
 import asyncio
+import subprocess
+import sys
 from contextlib import asynccontextmanager
 from datetime import timedelta
 
 import pytest
 
 from scrubjay.domain.messages import new_message
-from scrubjay.domain.records import now
+from scrubjay.domain.records import micros, now
 from scrubjay.domain.runs import ContextRequest, Sender
 from scrubjay.domain.scopes import Scope
 from scrubjay.engine.facts.worker import Outcome
@@ -50,11 +52,10 @@ class Site:
         """Moves the clock, and returns when nothing is due or being read."""
         self.ahead += timedelta(**later)
         self.node.facts.wake()
-        moment = int((now() + self.ahead).timestamp() * 1e6)
+        at_work = "SELECT 1 FROM fact_jobs WHERE holder IS NOT NULL OR (due_at <= ?1 AND blocked_until <= ?1)"
 
         async def idle():
-            due = await fact_queue.due(self.node.store, moment, 1)
-            return not due and not await fact_queue.held(self.node.store)
+            return not await self.node.store.rows(at_work, micros(now() + self.ahead))
 
         await until(idle)
 
@@ -143,9 +144,24 @@ async def test_two_nodes_read_each_message_once(site, model):
         assert sum(call.count("My item") for call in fake.fact_calls(model)) == 14
 
 
+async def test_a_backup_and_a_copy_to_postgres_keep_facts_and_what_waits(site, model, tmp_path):
+    site.db, backup, target = str(tmp_path / "old.db"), str(tmp_path / "backup.db"), fresh_url()
+    async with site.open() as node:
+        await site.say("My city is Lisbon.")
+        await node.facts.catch_up(node.store, site.scope, Outcome())
+        await site.say("My pet is Rex.")
+    for args in (["backup", backup, "--db", site.db], ["db", "copy", backup, target]):
+        command, env = [sys.executable, "-m", "scrubjay", *args], environment(tmp_path)
+        await asyncio.to_thread(subprocess.run, command, env=env, check=True)
+    site.db = target
+    async with site.open():
+        await site.settled(minutes=6)
+        assert await site.texts() == [fake.wording("city", "Lisbon"), fake.wording("pet", "Rex")]
+
+
 async def test_a_local_model_is_left_to_turns_until_there_is_a_lull(site, model):
-    config = CONFIG.replace("[facts]", f'[providers.ollama]\nbase_url = "{model.url}"\n[facts]\nafter_messages = 1')
-    async with site.open(config.replace("[agents.jay]", '[agents.jay]\nfacts_model = "ollama/small"')) as node:
+    config = CONFIG.replace("[facts]", f'[providers.lmstudio]\nbase_url = "{model.url}"\n[facts]\nafter_messages = 1')
+    async with site.open(config.replace("[agents.jay]", '[agents.jay]\nfacts_model = "lmstudio/small"')) as node:
         await site.say("My city is Lisbon.")
         await site.settled(seconds=20)
         turn = asyncio.create_task(site.say("WAIT turn", agent="plain"))
