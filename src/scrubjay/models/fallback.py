@@ -13,17 +13,13 @@ from scrubjay.domain.prompts import Attempt, Completion, Delta
 from scrubjay.models.cooldowns import Cooldowns
 from scrubjay.models.failures import may_blame_prompt
 from scrubjay.models.protocols.reply import OnDelta
-from scrubjay.models.transport import ProviderTimeout
+from scrubjay.models.transport import ProviderTimeout, UnstreamedTimeout
 
 T = TypeVar("T")
 
 FIRST_WAIT = 0.25
 MAX_WAIT = 60  # a provider that asks for more has failed, as far as this turn is concerned
 BUSY_WAITS = (1, 2, 4, 8, 15, 30)  # for a busy provider. They add up to the minute by which rate limits are counted.
-
-
-class UnstreamedTimeout(ProviderTimeout):
-    """A model that can't stream is silent while it writes, so asking again would only pay for the reply twice."""
 
 
 class Candidate(NamedTuple):

@@ -26,6 +26,10 @@ class ProviderTimeout(ModelError):
     """The provider sent nothing for the whole timeout."""
 
 
+class UnstreamedTimeout(ProviderTimeout):
+    """A model that can't stream is silent while it writes, so asking again would only pay for the reply twice."""
+
+
 def _decode(raw: bytes) -> Any:
     try:
         return msgspec.json.decode(raw)

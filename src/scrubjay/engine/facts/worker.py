@@ -119,7 +119,8 @@ class FactWorker:
         ctx, snapshot = await self._contexts.build(store, request), self._current()
         if named := snapshot.of(ctx.agent).keys.profile.facts_model:
             model = snapshot.model_aliases.handle(named, ctx.model)
-            ctx = replace(ctx, model=model, fallbacks=(), context_window=self._models.info(model).context_window)
+            window = (await self._models.prepare(model)).context_window
+            ctx = replace(ctx, model=model, fallbacks=(), context_window=window)
         return Reader(store, self._models, ctx, scope)
 
     async def is_on(self, store: Store, agent_id: str) -> bool:

@@ -10,14 +10,13 @@ from msgspec.structs import replace
 from scrubjay.domain.errors import ModelError
 from scrubjay.domain.prompts import Completion, ModelInfo, Prompt
 from scrubjay.domain.records import Json
-from scrubjay.models.fallback import UnstreamedTimeout
 from scrubjay.models.images import with_scaled_images
 from scrubjay.models.protocols import anthropic, chat_completions, converse, ollama, responses
 from scrubjay.models.protocols.addressing import addressed, with_extras
 from scrubjay.models.protocols.fixups import STALE_REASONING, RequestFixup, fixups_for, wants_responses
 from scrubjay.models.protocols.reply import CompletionBuilder, OnDelta
 from scrubjay.models.providers import Dialect, Endpoint
-from scrubjay.models.transport import ProviderTimeout, Transport
+from scrubjay.models.transport import ProviderTimeout, Transport, UnstreamedTimeout
 
 log = logging.getLogger(__name__)
 
