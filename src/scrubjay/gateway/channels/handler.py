@@ -40,7 +40,6 @@ MAX_MERGED = 20
 MAX_KEPT = 50  # messages that could not start a turn yet
 MAX_RELISTED = 5  # approval requests
 
-_STEERING = TurnOptions(background=True, steer=True)
 _COMMAND = re.compile(r"[/!](new|reset|stop)", re.IGNORECASE)
 
 
@@ -233,7 +232,8 @@ class MessageHandler:
                 request = replace(ctx.request, sender=replace(self._sender, owner=self._sender.owner and alone))
                 messages = _messages(earlier, self._line, ctx.timezone)
                 joined = await self._join_queued_turn(tx, ctx, request, messages)
-                run = None if joined else await enqueue(self._engine, tx, request, messages, self._chat, _STEERING)
+                options = TurnOptions(background=True, steer=not pending)  # or it is promised an answer of its own
+                run = None if joined else await enqueue(self._engine, tx, request, messages, self._chat, options)
         except (Busy, TooMany):
             await self._notify(tx, "I am still busy. I will read that with your next message.")
             await self._keep(tx, ctx, self._own_backlog, MAX_KEPT)
