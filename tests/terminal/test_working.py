@@ -2,6 +2,7 @@
 
 import json
 import os
+from datetime import UTC, datetime
 
 from tests.support import facts
 from tests.support.scripted_model import text_of
@@ -65,6 +66,13 @@ def test_a_subtask_has_the_tools_and_permissions_but_not_the_history(user, model
     *_, inner, outer = map(json.dumps, model.requests)
     assert "hive 7" in inner and "private remark" not in inner and '"subtask"' not in inner and "hive 7" not in outer
     assert os.listdir(user.folder) == ["hives.txt"]
+
+
+def test_search_takes_days_in_the_users_zone(user, client, new_agent):
+    agent, user.env["TZ"] = new_agent(), "Etc/GMT-14"
+    client.agents.passages.create(agent.id, text="The heron came.", created_at=datetime(2026, 3, 1, 20, tzinfo=UTC))
+    for day, count in (("2026-03-01", 0), ("2026-03-02", 1)):
+        assert len(user.json("search", agent.id, "heron", "--since", day, "--until", day)["passages"]) == count
 
 
 def test_facts_are_listed_corrected_and_deleted(user, model, http, new_agent):

@@ -83,7 +83,7 @@ class _Picker(Generic[T]):
                 ("dim", f"  {_line(row.detail)}\n"),
             ]
         count = f"{self._index + 1} of {len(rows)}" if rows else "no match"
-        hint = "Esc cancels the turn" if self._keyed else f"{count} · type to filter · Enter picks · Esc goes back"
+        hint = "Esc cancels" if self._keyed else f"{count} · type to filter · Enter picks · Esc goes back"
         return [*parts, ("dim", f"  {hint}")]
 
 

@@ -63,14 +63,13 @@ class EditLog:
 
     def undo(self) -> Undone:
         """Takes back the latest turn's edits. Those to a file that has changed since stay in the log."""
-        paths, kept = {}, []
-        for entry, edit in reversed(self._entries()):
-            paths[edit.path] = None
+        entries, kept = self._entries(), set[Path]()
+        for entry, edit in reversed(entries):
             if edit.path not in kept and _take_back(edit):
                 entry.unlink()
-            elif edit.path not in kept:
-                kept.append(edit.path)
-        return Undone(sorted(path for path in paths if path not in kept), sorted(kept))
+            else:
+                kept.add(edit.path)
+        return Undone(sorted({edit.path for _, edit in entries} - kept), sorted(kept))
 
     def drop_latest(self) -> bool:
         """False if there is no turn left."""
