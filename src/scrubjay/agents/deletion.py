@@ -20,7 +20,7 @@ from scrubjay.engine import conversations
 from scrubjay.engine.engine import Engine
 from scrubjay.memory.archives import delete_archive_batch
 from scrubjay.memory.forgetting import traces
-from scrubjay.memory.recall.withdrawal import withdraw_deleted
+from scrubjay.memory.withdrawal import withdraw_deleted
 from scrubjay.store import archives, blocks, groups
 from scrubjay.store import conversations as conversation_store
 from scrubjay.store.agents import AGENTS

@@ -9,7 +9,7 @@ from scrubjay.domain.facts import MAX_FACT_CHARS, Fact
 from scrubjay.domain.records import from_micros, micros, now
 from scrubjay.domain.scopes import Scope
 from scrubjay.memory.facts.timeline import digest
-from scrubjay.memory.recall.withdrawal import withdraw
+from scrubjay.memory.withdrawal import withdraw
 from scrubjay.store import fact_queue, scopes
 from scrubjay.store.facts import FACTS
 from scrubjay.store.sql import Sql, Store, Tx
