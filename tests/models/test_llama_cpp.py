@@ -10,12 +10,12 @@ import pytest
 from tests.support.server import Server
 
 FOLDER = os.environ.get("SCRUBJAY_TEST_LLAMA_DIR")
-WINDOW = 1024
+WINDOW = 512
 PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8DwHwAFBQIAX8jx0gAAAABJRU5ErkJggg=="
 SERVE = f"""
 import sys, xllamacpp
 options = xllamacpp.CommonParams()
-options.model.path, options.n_ctx, options.n_parallel, options.n_predict = sys.argv[1], {WINDOW}, 1, 32
+options.model.path, options.n_ctx, options.n_parallel, options.n_predict = sys.argv[1], {WINDOW}, 1, 16
 options.hostnames, options.port = ["127.0.0.1"], 0
 options.cpuparams.n_threads = options.cpuparams_batch.n_threads = 1
 server = xllamacpp.Server(options)
@@ -59,16 +59,16 @@ def test_a_conversation_goes_on_past_the_servers_window(llama_url, tmp_path):
         agents = server.client.agents
         agent = agents.create(model="llama/smol", system="Be brief.", include_base_tools=False)
         steps = []
-        for day in range(12):
-            text = f"Day {day}: " + "I walked to the orchard and counted the bees in the third hive. " * 8
+        for day in range(6):
+            text = f"Day {day}: " + "I walked to the orchard and counted the bees in the third hive. " * 7
             reply = agents.messages.create(agent.id, input=text, timeout=600)
             assert reply.messages[-1].message_type == "assistant_message"
             steps.append(reply.usage.prompt_tokens)
+        assert steps[0] * len(steps) > WINDOW
         print(f"prompt tokens of each turn, with its summaries: {steps}")
-        listed = agents.messages.list(agent.id, limit=100).items
-        summaries = [each.summary for each in listed if each.message_type == "summary_message"]
-        assert summaries and not any("without a summary" in summary for summary in summaries)
-        assert sum(each.message_type == "user_message" for each in listed) == 12
+        listed = server.http.get(f"/v1/agents/{agent.id}/messages", params={"limit": 100}).text
+        assert all(f"Day {day}:" in listed for day in range(6))
+        assert "system_alert" in listed and "without a summary" not in listed
 
         image = {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": PIXEL}}
         refused = server.http.post(f"/v1/agents/{agent.id}/messages", json={"input": [image]}, timeout=600)

@@ -117,6 +117,14 @@ async def test_such_a_model_streams_at_once_where_the_server_parses_it(follow):
     assert await follow("qwen3.5", "Hi", "!") == said
 
 
+async def test_a_custom_model_is_learned_too(lab, catalog):
+    lab.script(fail(400, "Unknown parameter: 'stream_options'."), say("Hi"))
+    served = catalog()
+    for _ in range(2):
+        await served.complete(["custom/m"], ask(endpoint=f"{lab.root}/v1"))
+    assert ["stream_options" in body for body in lab.bodies] == [True, False, False]
+
+
 async def test_a_token_in_a_calls_name_is_cut_off(lab, catalog):
     lab.script(say(tool_calls=[call("weather<|channel|>commentary", "{}")]))
     assert (await catalog(lab=lab.provider()).complete(["lab/m"], ask(tools=[WEATHER]))).parts[0].name == "weather"

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from copy import copy
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -48,6 +48,7 @@ class Models:
         self._learned = JsonCache(home / "models" / "listed.json", ListedModel)
         self._data = ModelData()
         self._remotes: dict[str, RemoteProvider] = {}
+        self._custom = lru_cache(maxsize=256)(self._new_custom)  # kept for what their replies have shown
         self._local = LocalProvider(self._transport, home, environ)
         self._embedders: dict[str, tuple[ModelInfo, Embed]] = {}
         self.configure(providers, environ)
@@ -192,6 +193,10 @@ class Models:
     def _remote(self, endpoint: Endpoint) -> RemoteProvider:
         return RemoteProvider(endpoint, self._transport, self._learned, self._data)
 
+    def _new_custom(self, url: str, public_only: bool, name: str) -> RemoteProvider:
+        """One for each model's name, so that the cache's size bounds what clients can make it hold."""
+        return self._remote(Endpoint("custom", "openai", url, public_only=public_only))
+
     def _is_local(self, model: ModelInfo) -> bool:
         return model.provider == "local" and model.handle not in self._embedders
 
@@ -217,8 +222,7 @@ class Models:
             url = (prompt.settings.endpoint or "").rstrip("/")
             if not is_web_address(url):
                 return [_failing(handle, "a custom/ model needs an http(s) endpoint in its settings")]
-            endpoint = Endpoint(provider, "openai", url, public_only=prompt.settings.public_only)
-            return self._remote(endpoint).candidates(name, prompt)
+            return self._custom(url, prompt.settings.public_only, name).candidates(name, prompt)
         try:
             if provider == "local":
                 return self._local.candidates(name, prompt)

@@ -77,6 +77,11 @@ def trace_of(draft: Draft, commit: Commit, last_seq: int) -> PromptTrace:
     )
 
 
+def _window_below(refused_tokens: int) -> int:
+    """A guess at the real window of a model that refused this much. It errs low, to leave room for the reply."""
+    return refused_tokens * 4 // 5
+
+
 class ModelCall:
     def __init__(
         self,
@@ -120,14 +125,11 @@ class ModelCall:
 
     def _exceeded_limit(self, draft: Draft) -> int | None:
         """If the draft nearly fills the window, or a size that the model has lately refused: that, in our tokens."""
-        limit, refused, refused_at = self._ctx.context_window, self._limits.refused_tokens, self._limits.refused_at
-        if (
-            refused
-            and refused_at
-            and draft.estimate > COMPACTION_THRESHOLD * refused
-            and now() - refused_at < _SIZE_KEPT_FOR
-        ):
-            return min(refused, limit)
+        limit, learned = self._ctx.context_window, self._limits
+        if learned.refused_tokens and learned.refused_at and now() - learned.refused_at < _SIZE_KEPT_FOR:
+            real = _window_below(learned.refused_tokens)
+            if draft.estimate > COMPACTION_THRESHOLD * real:
+                return min(real, limit)
         if draft.tokens > COMPACTION_THRESHOLD * limit:
             # Without the floor, a provider's wrong count would have the summary written a few letters at a time.
             return max(limit * min(draft.estimate, draft.tokens) // draft.tokens, limit // 8)
@@ -164,8 +166,7 @@ class ModelCall:
         return True
 
     async def shorten(self, window: Sequence[Message], draft: Draft, *, everything: bool) -> list[Message]:
-        # The provider knows better than our estimate: its window is smaller than this prompt.
-        limit = min(self._ctx.context_window, draft.estimate * 4 // 5)
+        limit = min(self._ctx.context_window, _window_below(draft.estimate))
         return await self._compact(window, draft, "context_window_exceeded", limit, everything=everything)
 
     async def _notes(self, window: Sequence[Message]) -> list[str] | None:
