@@ -152,7 +152,7 @@ class Models:
         if runs_here(endpoint.kind, endpoint.base_url, name):
             return FREE
         entry = await self.price_entry(handle)
-        return entry and listed_price(entry, prompt_tokens)
+        return listed_price(entry, prompt_tokens) if entry else None
 
     async def price_entry(self, handle: str) -> ModelEntry | None:
         """The entry in `genai-prices` that gives this model's prices. None for a model on the user's own machines."""
