@@ -12,18 +12,21 @@ from scrubjay.config.stored_keys import FILE_NAME as KEYS_FILE
 from scrubjay.config.telemetry import telemetry_settings
 from scrubjay.config.toml_lines import KeyPath
 from scrubjay.config.validation import dotted
+from scrubjay.context.directory import AgentDirectory
 from scrubjay.context.snapshot import ConfigSnapshot, declared_workspaces
 from scrubjay.domain.errors import ConfigError
 from scrubjay.domain.facts import FactSettings
 from scrubjay.domain.home import is_file_address
-from scrubjay.domain.records import now
+from scrubjay.domain.records import DEFAULT_PROJECT, now
 from scrubjay.domain.settings import ServerSettings
 from scrubjay.engine.handoffs.navigator import DeclaredLinks
-from scrubjay.gateway.settings import GatewaySettings, read_settings
+from scrubjay.gateway.settings import GatewaySettings, located, read_settings
 from scrubjay.memory.search.settings import SearchSettings
 from scrubjay.models.providers import Provider, find_endpoints
 from scrubjay.store.backends.endpoints import tcp_endpoints
-from scrubjay.store.connect import is_postgres
+from scrubjay.store.connect import is_postgres, open_database
+from scrubjay.store.sql import Store
+from scrubjay.store.vault import secret_keys
 from scrubjay.tools.settings import McpSettings, SandboxSettings, ToolSettings, WebSettings
 
 # A change to anything else takes effect while the server runs.
@@ -80,6 +83,24 @@ class NodeConfig:
 def check_config(file: Config, keys: Mapping[str, str], home: Path, environ: Mapping[str, str]) -> NodeConfig:
     """Reads the config as a server would, without a store."""
     return NodeConfig(Launch(home, environ), file, keys, {}, now())
+
+
+async def check_agent_names(config: NodeConfig, address: str) -> None:
+    """For when no server runs: raises ConfigError for an agent that is neither declared nor stored at `address`."""
+    named = [*config.gateway.named_agents(), *config.links.named_agents()]
+    for server, table in config.tools.mcp.servers.items():
+        named += [(("mcp", "servers", server, "agents"), name) for name in table.agents or ()]
+    declared, default = config.file.agent_names, config.snapshot.default_agent or ""
+    if not (others := [(key, name) for key, name in named if (name or default).lower() not in declared]):
+        return
+    is_new = is_file_address(address) and not Path(address).exists()
+    database = await open_database(":memory:" if is_new else address, secret_keys(config.environ))
+    try:
+        for key, name in others:
+            with located(config.file, *key):
+                await AgentDirectory(lambda: config.snapshot).find_or_default(Store(database, DEFAULT_PROJECT), name)
+    finally:
+        await database.close()
 
 
 def needs_restart(started: Config, current: Config) -> list[str]:

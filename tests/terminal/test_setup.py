@@ -123,6 +123,7 @@ async def test_from_an_empty_home_to_an_assistant_with_a_key_a_server_a_skill_an
         system, tools = model.requests[-1]["messages"][0]["content"], model.requests[-1]["tools"]
         assert "Tide tables." in system and "Ada Lovelace" in system
         assert "set_reminder" in {tool["function"]["name"] for tool in tools}
+        assert KEY not in chat.say("!while read -r l; do echo $l; done < ../home/credentials.json", "LAB_API_KEY")
         assert user.json("status")["pid"] == pid and IDLE in chat.text
 
         keys = user.home / "credentials.json"
@@ -164,7 +165,7 @@ def test_a_script_sets_up_and_the_doctor_finds_what_goes_stale(newcomer, guarded
     assert user.run("config", "get", "providers.openai.base_url").stdout == f"{guarded}\n"
 
     before = user.config.read_text()
-    job = '{name = "a", message = "Hi", every = "1h", agent = "nobody"}'  # which only the server can tell
+    job = '{name = "a", message = "Hi", every = "1h", agent = "nobody"}'
     assert "Nothing was changed" in user.run("config", "set", "cron[0]", job, status=1).stderr
     assert user.config.read_text() == before
     user.run("config", "set", "agents.jay.tools.add", '["web_search"]')
@@ -185,6 +186,12 @@ def test_config_edit_saves_only_a_file_that_is_right(newcomer):
     user.env["EDITOR"] = f"{shutil.which('sed')} -i.old s/recal/recall/"
     user.run("config", "edit")
     assert tomllib.loads(user.config.read_text())["agents"] == {"kit": {"recall": 3}}
+
+
+def test_with_no_server_an_edit_still_may_not_name_a_missing_agent(newcomer):
+    channel = '{token_env = "BOT", agent = "nobody"}'
+    refusal = newcomer.run("config", "set", "channels.telegram", channel, status=1).stderr
+    assert "channels.telegram.agent: No agent is named 'nobody'" in refusal and not list(newcomer.home.iterdir())
 
 
 def test_a_terminal_asks_before_a_download(newcomer):

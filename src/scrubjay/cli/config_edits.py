@@ -13,8 +13,8 @@ from scrubjay.config.editor import Changes, edited, save_config
 from scrubjay.config.file import Config, config_path, load_config, read_text
 from scrubjay.config.stored_keys import read_keys, store_keys, with_keys
 from scrubjay.domain.client_errors import ApiError
-from scrubjay.domain.errors import ConfigError, ScrubjayError
-from scrubjay.domain.home import home_folder, write_durably
+from scrubjay.domain.errors import ConfigError, ScrubjayError, StoreInUse
+from scrubjay.domain.home import home_folder, store_address, write_durably
 
 RESTART = "Run scrubjay stop; the next command starts it again."
 
@@ -54,7 +54,6 @@ def replace_config(config: Config, keys: KeyChanges | None = None, verify: Verif
             if config.text != ("" if old_bytes is None else read_text(path)):
                 save_config(config)
                 undo.callback(_put_back, path, old_bytes)
-            # Only the server can tell whether the agents that the file names exist.
             status = server.client().post("/v1/config/reload") if server else {}
             if verify:
                 verify()
@@ -68,11 +67,13 @@ def replace_config(config: Config, keys: KeyChanges | None = None, verify: Verif
 
 
 def _check(config: Config, keys: Mapping[str, str], has_server: bool) -> None:
-    from scrubjay.node_config import check_config  # takes half a second
+    import asyncio
+
+    from scrubjay.node_config import check_agent_names, check_config  # takes half a second
 
     home = home_folder(os.environ)
     try:
-        check_config(config, keys, home, os.environ)
+        checked = check_config(config, keys, home, os.environ)
     except ConfigError:
         if has_server:
             try:
@@ -80,6 +81,10 @@ def _check(config: Config, keys: Mapping[str, str], has_server: bool) -> None:
             except ConfigError:
                 return  # the saved file fails too, perhaps for lack of a variable that the server has
         raise
+    # Another file may be for another store, and a store that is in use can't be asked.
+    if not has_server and config.path == config_file():
+        with suppress(StoreInUse):
+            asyncio.run(check_agent_names(checked, store_address(os.environ)))
 
 
 def _put_back(path: Path, content: bytes | None) -> None:

@@ -12,6 +12,8 @@ from scrubjay.domain.errors import ConfigError
 from scrubjay.domain.home import make_private_folder, write_durably
 
 FILE_NAME = "credentials.json"
+# Read before the stored keys are, or by libraries and child processes.
+ENVIRONMENT_ONLY = ("SCRUBJAY_", "LETTA_", "PGPASSWORD", "OTEL_", "HF_")
 
 
 def read_keys(home: Path) -> dict[str, str]:
@@ -34,6 +36,8 @@ def with_keys(keys: Mapping[str, str], changes: Mapping[str, str | None]) -> dic
     for name, value in changes.items():
         if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
             raise ConfigError("A stored key has the name of a variable, such as OPENAI_API_KEY.")
+        if value is not None and name.startswith(ENVIRONMENT_ONLY):
+            raise ConfigError(f"{name} can't be stored. Set it in the server's environment.")
         if value is not None and not value.strip():
             raise ConfigError(f"The value for {name} is empty.")
     return {name: value.strip() for name, value in {**keys, **changes}.items() if value is not None}

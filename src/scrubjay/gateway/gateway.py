@@ -38,13 +38,9 @@ SWEEP_EVERY = timedelta(minutes=10)
 async def declare_gateway(tx: Tx, snapshot: ConfigSnapshot, settings: GatewaySettings, now: datetime) -> None:
     """Brings the store in line with the config, whose agents must exist. Raises ConfigError if it names others."""
     config, directory = snapshot.config, AgentDirectory(lambda: snapshot)
-    for name, channel in settings.channels.items():
-        if channel.agent or not any(binding.match.channel == channel.kind for binding in settings.bindings):
-            with located(config, "channels", name, "agent"):
-                await directory.find_or_default(tx, channel.agent)
-    for index, binding in enumerate(settings.bindings):
-        with located(config, "bindings", index, "agent"):
-            await directory.find_or_default(tx, binding.agent)
+    for key, name in settings.named_agents():
+        with located(config, *key):
+            await directory.find_or_default(tx, name)
     await return_to_owners(settings, tx)
     await declare_jobs(tx, snapshot, settings, now)
 

@@ -110,6 +110,14 @@ class GatewaySettings:
     def run_retention(self) -> timedelta:
         return timing.duration(self.sessions.run_retention)
 
+    def named_agents(self) -> Iterator[tuple[KeyPath, str | None]]:
+        """Each key that must name an agent, with its value. None stands for the default agent."""
+        for name, channel in self.channels.items():
+            if channel.agent or not any(binding.match.channel == channel.kind for binding in self.bindings):
+                yield ("channels", name, "agent"), channel.agent
+        yield from ((("bindings", index, "agent"), binding.agent) for index, binding in enumerate(self.bindings))
+        yield from ((("cron", index, "agent"), job.agent) for index, job in enumerate(self.jobs))
+
     def check_target(self, target: Target | Delivery | None) -> None:
         if target is None or target.mode != "announce":
             return

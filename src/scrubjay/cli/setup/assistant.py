@@ -26,7 +26,7 @@ def set_up_assistant(client: Client, home: Path, model: str, options: Namespace,
         change_config({table: {"workspace": False, "memory": {"persona": PERSONA.format(name=name)}}})
     elif config.get((*table, "model")):
         change_config(model_change(config, table, model))
-    agent_id = client.get("/v1/config/status")["agents"][name]
+    agent_id = client.post("/v1/config/reload")["agents"][name]  # of several workers, this one may be behind
     if client.get(f"/v1/agents/{agent_id}")["model"] != model:
         client.patch(f"/v1/agents/{agent_id}", {"model": model})
     state = State(home, None, Path.cwd())

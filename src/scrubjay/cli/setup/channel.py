@@ -45,10 +45,8 @@ class ChannelStep:
         table |= {"agent": old.get("agent", self._agent), "base_url": self._options.channel_url}
         table["owner"] = self._options.owner and [self._options.owner]
         changes: Changes = {("channels", kind, key): value for key, value in table.items() if value}
-        change_config(changes, keys, verify=lambda: self._await_connection(kind))
-        channel = self._find(kind)
-        note(f"{kind} is connected as {channel['detail']}.")
-        return channel
+        change_config(changes, keys, verify=lambda: note(f"{kind} is connected as {self._connected(kind)['detail']}."))
+        return self._connected(kind)
 
     def _token(self, label: str, variable: str) -> str:
         known = os.environ.get(variable, "").strip() or read_keys(self._home).get(variable)
@@ -56,17 +54,17 @@ class ChannelStep:
             return token
         raise UsageError(f"The channel needs a {label.lower()}. A script sets {variable}.")
 
-    def _find(self, name: str) -> Json:
-        channel: Json = next(each for each in self._client.get("/v1/channels") if each["name"] == name)
-        return channel
-
-    def _await_connection(self, name: str) -> None:
-        deadline = time.monotonic() + _CONNECT_SECONDS
-        while (channel := self._find(name))["state"] != "connected":
-            if channel["state"] == "error" or time.monotonic() > deadline:
-                cause = (channel["detail"] or f"No connection after {_CONNECT_SECONDS} seconds").rstrip(".")
-                raise ScrubjayError(f"{cause}. Check the token and the network, and try again.")
+    def _connected(self, name: str) -> Json:
+        deadline, cause = time.monotonic() + _CONNECT_SECONDS, f"No connection after {_CONNECT_SECONDS} seconds"
+        while time.monotonic() < deadline:
+            channel: Json = next((each for each in self._client.get("/v1/channels") if each["name"] == name), {})
+            if channel.get("state") == "connected":
+                return channel
+            if channel.get("state") == "error":
+                cause = channel["detail"]
+                break
             time.sleep(0.1)
+        raise ScrubjayError(f"{cause.rstrip('.')}. Check the token and the network, and try again.")
 
     def _pair(self) -> None:
         if code := self._questions.text("The code (Enter to do this later)"):

@@ -1,6 +1,7 @@
 """Finds or asks for a provider, checks its key, and picks the default model."""
 
 import asyncio
+import logging
 import os
 import re
 from argparse import Namespace
@@ -142,6 +143,7 @@ class ProviderStep:
         raise UsageError(f"{name} needs a key. A script sets {variable}, or passes it with --key-stdin.")
 
     def _check(self, name: str, table: Provider, keys: dict[str, str]) -> ProviderCheck:
+        logging.getLogger("scrubjay").addHandler(logging.NullHandler())  # or a failure is printed twice
         check = asyncio.run(check_provider(name, table, {**os.environ, **self._stored, **keys}))
         if not check.ok:
             cause = str(check.error).rstrip(".")

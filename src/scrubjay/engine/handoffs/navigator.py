@@ -1,7 +1,7 @@
 """Gives agents their navigation tools, whether declared in config, over HTTP or in Python."""
 
 import logging
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -9,6 +9,7 @@ import msgspec
 from msgspec.structs import replace
 
 from scrubjay.config.file import Config
+from scrubjay.config.toml_lines import KeyPath
 from scrubjay.context.directory import AgentDirectory
 from scrubjay.domain.agents import Agent
 from scrubjay.domain.callbacks import awaited
@@ -82,21 +83,24 @@ class DeclaredLinks:
         own = ("agents", name, "navigation")
         return ("defaults", "navigation") if self._config.get(own) is None else own
 
+    def named_agents(self) -> Iterator[tuple[KeyPath, str]]:
+        for name, links in self.by_agent.items():
+            yield from (((*self._key(name), i, "to"), link.edge.to) for i, link in enumerate(links) if link.edge.to)
+
     async def check_targets(self, sql: Sql, directory: AgentDirectory) -> None:
         """Call it once the config's agents exist."""
-        for name, links in self.by_agent.items():
-            for index, link in enumerate(links):
-                try:
-                    await _target_of(sql, directory, link.edge)
-                except Invalid as error:
-                    raise self._config.error((*self._key(name), index, "to"), str(error)) from error
+        for key, name in self.named_agents():
+            try:
+                await _target(sql, directory, name)
+            except Invalid as error:
+                raise self._config.error(key, str(error)) from error
 
 
-async def _target_of(sql: Sql, directory: AgentDirectory, edge: Edge) -> Agent | None:
+async def _target(sql: Sql, directory: AgentDirectory, name: str) -> Agent:
     try:
-        return await directory.find(sql, edge.to) if edge.to else None
+        return await directory.find(sql, name)
     except NotFound:
-        raise Malformed(f"The navigation's target {edge.to!r} is no agent's name or id.") from None
+        raise Malformed(f"The navigation's target {name!r} is no agent's name or id.") from None
 
 
 class Navigator:
@@ -105,7 +109,7 @@ class Navigator:
         self._added: dict[str, dict[str, Link]] = {}  # by agent id and tool name
 
     async def check_target(self, sql: Sql, edge: Edge) -> Agent | None:
-        return await _target_of(sql, self._directory, edge)
+        return await _target(sql, self._directory, edge.to) if edge.to else None
 
     async def pinned(self, sql: Sql, edge: Edge) -> Edge:
         """The edge with its target's id, so that it outlasts a rename, and a tool named after that target."""
