@@ -75,7 +75,7 @@ async def test_a_streamed_and_a_whole_message_read_the_same(lab, models):
     overloaded = {"type": "error", "error": {"type": "overloaded_error", "message": "Overloaded"}}
     lab.script(stream(overloaded, done=False), stream({"type": "ping"}, *EVENTS, done=False), model=NEW)
     completion = await models.complete([f"anthropic/{NEW}"], ask(), print)
-    assert (completion.parts, completion.usage) == (PARTS, Usage(123, 9, 100, 20))
+    assert (completion.parts, completion.usage) == (PARTS, Usage(123, 9, 100, 20, cost_usd=0.000156))
     request = lab.requests[0]
     assert (request.path, request.headers["x-api-key"], request.headers["anthropic-version"]) == (
         "/v1/messages",

@@ -36,7 +36,7 @@ async def test_reasoning_goes_back_with_its_call(lab, models):
     assert (first.parts[0], first.parts[1].arguments, first.usage) == (
         Text("Looking.", "commentary"),
         CALL["arguments"],
-        Usage(9, 5, 4),
+        Usage(9, 5, 4, cost_usd=0.0000608),
     )
     picture = Image("data:image/png;base64,AAAA")
     result = new_message("tool", [ToolResult("call_abcdef", "Rain", images=(picture,))])

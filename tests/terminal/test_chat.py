@@ -222,7 +222,7 @@ def test_commands_about_the_agent(user, server, client, new_agent):
     chat.say("/search bees", "❯ /search", "you", "I keep bees")
     chat.say("/memory", "human", "Name: Ada.")
     chat.say("/context", "tokens (", "Messages")
-    assert re.search(r"Model calls +1\n", chat.say("/usage", "Output tokens"))
+    assert re.search(r"(?s)Model calls +1\n.*Cost +\$0\.0.*today +\$0\.0", chat.say("/usage", "this month"))
     chat.say("/skills", "❯ /skills\n\n  ")
     chat.say("/mcp", "❯ /mcp\n\n  ")
     chat.say("/help", "/fork", "Shift-Tab")

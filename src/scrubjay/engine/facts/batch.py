@@ -14,7 +14,6 @@ from scrubjay.domain.messages import Message, Text, spoken_text
 from scrubjay.domain.prompts import Prompt, Usage
 from scrubjay.domain.records import from_micros, micros, new_id
 from scrubjay.domain.scopes import OWNER, Scope
-from scrubjay.domain.spending import Payer
 from scrubjay.domain.text import clean
 from scrubjay.memory.facts import sources, timeline
 from scrubjay.memory.facts.comparison import Verdict, reconcile
@@ -22,7 +21,7 @@ from scrubjay.memory.facts.extractor import Statement, extract
 from scrubjay.memory.facts.sources import Piece
 from scrubjay.memory.forgetting.removed_text import without_removed_text
 from scrubjay.models.catalog import Models
-from scrubjay.store import fact_queue, facts, spending
+from scrubjay.store import fact_queue, facts
 from scrubjay.store.fact_queue import Source
 from scrubjay.store.facts import FACTS
 from scrubjay.store.messages import MESSAGES
@@ -111,8 +110,7 @@ class Reader:
         own = self.ctx.model_settings
         settings = replace(prompt.settings, endpoint=own.endpoint, public_only=own.public_only)
         chain = [self.ctx.model, *self.ctx.fallbacks]
-        async with spending.metered(self.store, Payer(self.scope.agent_id, self.scope.audience)):
-            completion = await self.models.complete(chain, replace(prompt, settings=settings))
+        completion = await self.models.complete(chain, replace(prompt, settings=settings))
         self.usage += completion.usage
         if completion.truncated:
             raise ModelError("empty", f"{completion.model} reached its output limit before it had listed the facts.")
