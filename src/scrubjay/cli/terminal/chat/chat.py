@@ -71,10 +71,13 @@ class Chat:
         self.screen.replay(history)
         if run_id:
             self.screen.notice("Rejoining the turn that is under way.")
-            self._run_turn(lambda turn: turn.rejoin(run_id))
+            self._run_turn(partial(Turn.rejoin, run_id=run_id))
         elif calls:
             self.screen.notice("The agent is still waiting for an answer.")
             self._run_turn(lambda turn: turn.resume(calls, asking_run))
+        # A message that was typed during that turn may have become the next one.
+        while (run_id or calls) and not self.failed and (run_id := session.active_run()):
+            self._run_turn(partial(Turn.rejoin, run_id=run_id))
 
     def send(self, text: str, *attachments: Json) -> None:
         content = folder.with_mentions(text, self.session.folder, *attachments, *self.held)
