@@ -78,11 +78,13 @@ def test_plan_mode_runs_only_what_reads(bench, tmp_path):
             *("git commit", "git branch x", "git stash", "git -c core.pager=sh log", "git log --outp=x", "git log *"),
             *("git grep -Osh x", "find . -delete", "find . '-ex'ec rm", "sed -i 1p x", "sed -n 1p -i x", "uniq a b"),
             *("sort -o x", "sort -ro x", "rg --pre sh x", "A=1 ls", "./ls", "ls\nrm x", "cat <(rm x)", "ls {a,b}"),
+            *("ls\n>/dev/null rm x", "l?"),
         ],
     }
     permissions = Permissions(folder, tmp_path / "home", "plan", ["shell"], ["read(denied.txt)"])
     for verdict, commands in verdicts.items():
         assert [command for command in commands if permissions.decide("shell", command) != verdict] == []
+    assert Permissions(folder, tmp_path, "default", ["shell(ls *)"]).decide("shell", "ls\n>/dev/null rm x") == "ask"
     assert permissions.decide("edit", folder / "src/a.py") == "deny"
     subprocess.run(["git", "config", "diff.external", "touch ran"], cwd=folder, check=True)
     assert permissions.decide("shell", "git diff") == "deny"

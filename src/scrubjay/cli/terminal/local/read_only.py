@@ -3,11 +3,12 @@
 import glob
 import re
 import shlex
+import sys
 from pathlib import Path
 
 from scrubjay.cli.terminal.local import git
 
-HARMLESS_REDIRECT = re.compile(r"\s[12]?>(?:&[12]|\s*/dev/null)(?=[\s;]|$)")
+HARMLESS_REDIRECT = re.compile(r"[ \t][12]?>(?:&[12]|[ \t]*/dev/null)(?=[ \t\n;]|\Z)")
 
 # Nothing in such a word makes the shell substitute, redirect or group.
 _WORD = r"""(?!~)(?:[\w@%+=:,./^*?-]|(?<![=:])~|'[^']*'|"(?:[^"$`\\]|\\[^"$`\\\n])*")++"""
@@ -40,6 +41,8 @@ _GIT_LISTS = re.compile(
 
 def arguments_if_read_only(command: str, folder: Path) -> list[str] | None:
     """The arguments of all its parts, with wildcards expanded. None if it may change something."""
+    if sys.platform == "win32" and re.search("['%^]", command):  # which cmd.exe reads otherwise
+        return None
     parts = _parts(HARMLESS_REDIRECT.sub("", command).strip(), folder)
     if not parts or not all(_only_reads(program, arguments, folder) for program, *arguments in parts):
         return None
@@ -57,8 +60,8 @@ def _parts(command: str, folder: Path) -> list[list[str]]:
             parts.append([])
         elif not re.search(r"[*?]", _QUOTED.sub("", word)):
             parts[-1] += shlex.split(word)
-        elif _QUOTED.search(word) or re.search(r"(^|/)\.[*?.]", word):  # the shell might expand it otherwise
-            return []
+        elif parts[-1] in ([], ["git"]) or _QUOTED.search(word) or re.search(r"(^|/)\.[*?.]", word):
+            return []  # the shell might expand it otherwise
         else:  # a file's name could be an option
             parts[-1] += sorted(glob.glob(word, root_dir=folder)) or [word]
     return [part for part in parts if part]
