@@ -2,7 +2,9 @@ import sys
 
 import pytest
 
+from scrubjay.config.file import Config
 from scrubjay.config.stored_keys import store_keys
+from scrubjay.context.known_secrets import known_secrets
 from scrubjay.domain.errors import ConfigError
 from scrubjay.store.mcp_servers import MCP_SERVERS
 from tests.support.scripted_model import text_of
@@ -28,6 +30,11 @@ for line in sys.stdin:
 def table(tool, more=""):
     command = f'command = "{sys.executable}"\nargs = ["tiny.py", "{tool}"]\nenv = {{ KEY = "${{HIVE_KEY}}" }}\n'
     return f"{AGENTS}[mcp.servers.hive]\n{command}{more}"
+
+
+def test_secrets_that_are_written_in_a_table_are_masked(tmp_path):
+    text = '[mcp.servers.a]\nclient_secret = "hush-one"\nheaders = { Authorization = "Bearer hush-two" }\n'
+    assert "hush" not in known_secrets(Config(tmp_path / "scrubjay.toml", text), {})(text)
 
 
 async def test_a_declared_server_follows_the_config_and_its_keys(start_runtime, tmp_path, model):

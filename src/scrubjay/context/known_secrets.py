@@ -55,7 +55,8 @@ def known_secrets(config: Config, environ: Mapping[str, str], *more: Named) -> S
     settings = [*environ.items(), *more]
     for table, key, value in _strings(config.data):
         # Elsewhere a name such as `session_key` is no secret.
-        settings.append((key if table in ("env", "headers", "extra_body") or key == "api_key" else "", value))
+        is_named = table in ("env", "headers", "extra_body") or key in ("api_key", "client_secret")
+        settings.append((key if is_named else "", value))
     return SecretMask([*(("key", environ[name]) for name in named if name in environ), *secrets_among(settings)])
 
 
