@@ -6,6 +6,7 @@ from hashlib import sha256
 from typing import Any
 
 from scrubjay.config.file import Config
+from scrubjay.config.stored_keys import ENVIRONMENT_ONLY
 from scrubjay.domain.masking import Named, SecretMask, is_secret_name, secrets_among
 from scrubjay.models.providers import DIALECTS
 
@@ -15,7 +16,6 @@ _VARIABLES = (
     *("TELEGRAM_BOT_TOKEN", "SLACK_BOT_TOKEN", "SLACK_APP_TOKEN", "DISCORD_BOT_TOKEN"),
     *("OTEL_EXPORTER_OTLP_HEADERS", "OTEL_EXPORTER_OTLP_TRACES_HEADERS"),
 )
-_NOT_COMPARED = ("SCRUBJAY_", "LETTA_", "PG", "OTEL_", "HF_")
 # What a cloud's library signs in with. Without such a provider they are the user's own, for the user's commands.
 _SIGN_IN_VARIABLES = {
     "bedrock": ("AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AWS_CONTAINER_AUTHORIZATION_TOKEN"),
@@ -62,6 +62,6 @@ def known_secrets(config: Config, environ: Mapping[str, str], *more: Named) -> S
 
 def key_fingerprints(config: Config, environ: Mapping[str, str]) -> dict[str, str]:
     """Of each provider's, channel's and tool's key: enough digits to tell two apart, too few to test guesses."""
-    names = (name for name in secret_variables(config, environ) if not name.startswith(_NOT_COMPARED))
+    names = (name for name in secret_variables(config, environ) if not name.startswith(ENVIRONMENT_ONLY))
     values = {name: environ.get(name, "").strip() for name in sorted(names)}
     return {name: sha256(os.fsencode(value)).hexdigest()[:4] for name, value in values.items() if value}

@@ -85,7 +85,9 @@ class DeclaredLinks:
 
     def named_agents(self) -> Iterator[tuple[KeyPath, str]]:
         for name, links in self.by_agent.items():
-            yield from (((*self._key(name), i, "to"), link.edge.to) for i, link in enumerate(links) if link.edge.to)
+            for index, link in enumerate(links):
+                if link.edge.to:
+                    yield (*self._key(name), index, "to"), link.edge.to
 
     async def check_targets(self, sql: Sql, directory: AgentDirectory) -> None:
         """Call it once the config's agents exist."""
