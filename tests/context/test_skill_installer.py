@@ -108,6 +108,15 @@ def test_nested_skills_are_found_but_not_a_skills_own_examples(source):
     assert {skill.name for skill in find_skills(source / "skills", "extra")} == {"tides"}
 
 
+def test_the_list_says_why_a_skill_is_off(start_server, source, capsys):
+    (source / "skills/bad").mkdir()
+    (source / "skills/bad/SKILL.md").write_text("Just text.")
+    server = start_server(config=f"[skills]\nextra_dirs = ['{source / 'skills'}']")
+    assert main(["skills", "list", "--url", server.url]) == 0
+    shown = capsys.readouterr().out
+    assert "off: missing env: TIDE_KEY" in shown and "off: no description: It has no frontmatter." in shown
+
+
 def test_arguments_are_filled_in_once():
     body = "$ARGUMENTS | $ARGUMENTS[1] | $ARGUMENTS[7] | $1"
     assert with_arguments(body, "$ARGUMENTS 'St Ives'") == "$ARGUMENTS 'St Ives' | St Ives |  | $1"

@@ -5,9 +5,10 @@ import sys
 from argparse import ArgumentParser
 from typing import TYPE_CHECKING
 
-from scrubjay.cli.client import Client, Json
+from scrubjay.cli.client import Client
 from scrubjay.cli.command import group
 from scrubjay.cli.output import confirm, note, print_list, say
+from scrubjay.cli.skill_summary import skill_summary
 from scrubjay.domain.errors import Conflict
 from scrubjay.domain.home import home_folder
 
@@ -32,16 +33,8 @@ def configure(parser: ArgumentParser) -> None:
 def list_skills(client: Client, as_json: bool, agent: str | None) -> None:
     """List the server's skills, and why any is off."""
     skills = client.get("/v1/skills", agent=agent and client.agent(agent)["id"])
-    rows = [(skill["name"], skill["source"], summary(skill)) for skill in skills]
+    rows = [(skill["name"], skill["source"], skill_summary(skill)) for skill in skills]
     print_list(skills, as_json, ["name", "source", "description"], rows, "No skills.")
-
-
-def summary(skill: Json) -> str:
-    """Its description, or why it is off."""
-    if skill["eligible"]:
-        return str(skill["description"])
-    details = ", ".join(skill["missing"]) if skill["description"] else skill["warnings"][0]
-    return f"off: {skill['reason'].replace('_', ' ')}" + (f": {details}" if details else "")
 
 
 def add(source: str, names: list[str], dry_run: bool, force: bool, yes: bool) -> None:

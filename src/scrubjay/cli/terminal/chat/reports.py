@@ -8,9 +8,9 @@ from rich.table import Table
 from rich.text import Text
 
 from scrubjay.cli.client import Json
-from scrubjay.cli.commands.skills import summary
 from scrubjay.cli.errors import UsageError
 from scrubjay.cli.output import local_time
+from scrubjay.cli.skill_summary import skill_summary
 from scrubjay.cli.terminal.chat.chat import Chat
 from scrubjay.cli.terminal.chat.render import ACCENT, plain
 from scrubjay.cli.terminal.local import folder
@@ -94,7 +94,7 @@ def skills(chat: Chat, _: str) -> None:
     session = chat.session
     found = [describe_skill(verdict) | {"source": "folder"} for verdict in folder.skills(session.folder)]
     found += session.client.find("/v1/skills", agent=session.speaker["id"]) or []
-    rows: list[tuple[str, ...]] = [(skill["name"], skill["source"], summary(skill)[:160]) for skill in found]
+    rows: list[tuple[str, ...]] = [(skill["name"], skill["source"], skill_summary(skill)[:160]) for skill in found]
     _show(chat, rows, "No skills. Install one with: scrubjay skills add SOURCE")
 
 

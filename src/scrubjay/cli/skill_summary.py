@@ -1,0 +1,11 @@
+"""One line about a skill, for `skills list` and the chat's /skills."""
+
+from scrubjay.cli.client import Json
+
+
+def skill_summary(skill: Json) -> str:
+    """Its description, or why it is off."""
+    if skill["eligible"]:
+        return str(skill["description"])
+    details = ", ".join(skill["missing"]) if skill["description"] else skill["warnings"][0]
+    return f"off: {skill['reason'].replace('_', ' ')}" + (f": {details}" if details else "")
