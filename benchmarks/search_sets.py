@@ -2,6 +2,8 @@
 
 import json
 import re
+from datetime import UTC, datetime
+from itertools import accumulate
 from typing import NamedTuple
 
 
@@ -14,10 +16,15 @@ class Chat(NamedTuple):
     name: str
     messages: list[dict[str, str]]  # role and content
     questions: list[Question]
+    dates: list[datetime]  # of the messages
 
 
 def _read(file):
     return json.loads(file.read_text(encoding="utf-8"))
+
+
+def _date(text, layout):
+    return datetime.strptime(text, layout).replace(tzinfo=UTC)
 
 
 def _numbers(value):
@@ -38,10 +45,12 @@ def beam(folder):
             for each in kind
         ]
         messages = [{"role": m["role"], "content": re.sub(r"\s*->->[^\n]*\s*$", "", m["content"])} for m in said]
-        yield Chat(name, messages, [question for question in questions if question.evidence])
+        anchors = accumulate((m.get("time_anchor") for m in said), lambda earlier, own: own or earlier)
+        dates = [_date(anchor, "%B-%d-%Y") for anchor in anchors]
+        yield Chat(name, messages, [question for question in questions if question.evidence], dates)
 
 
-def _between_two_people(folder, text_of, last_category):
+def _between_two_people(folder, text_of, date_layout, last_category):
     for file in sorted(folder.glob("*.json")):
         data = _read(file)
         for sample in data if isinstance(data, list) else [data]:
@@ -56,17 +65,24 @@ def _between_two_people(folder, text_of, last_category):
                 if qa["category"] <= last_category
             ]
             messages = [{"role": "user", "content": f"{m['speaker']}: {text_of(m)}".strip()} for m in said]
-            yield Chat(sample.get("sample_id", file.stem), messages, [each for each in questions if each.evidence])
+            dates = [
+                _date(message.get("date_time") or talk[f"{session}_date_time"], date_layout)
+                for session in sessions
+                for message in talk[session]
+            ]
+            yield Chat(sample.get("sample_id", file.stem), messages, [q for q in questions if q.evidence], dates)
 
 
 def realtalk(folder):
     """One file a chat. Each message is the user's, as `speaker: text caption`."""
-    return _between_two_people(folder, lambda m: f"{m['clean_text']} {m.get('blip_caption') or ''}", 3)
+    return _between_two_people(
+        folder, lambda m: f"{m['clean_text']} {m.get('blip_caption') or ''}", "%d.%m.%Y, %H:%M:%S", 3
+    )
 
 
 def locomo(folder):
     """One file a chat, or locomo10.json. Each message is the user's, as `speaker: text`."""
-    return _between_two_people(folder, lambda m: m["text"], 4)
+    return _between_two_people(folder, lambda m: m["text"], "%I:%M %p on %d %B, %Y", 4)
 
 
 SETS = {"beam": beam, "realtalk": realtalk, "locomo": locomo}

@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 import pytest
 
 from tests.support.postgres import fresh_url, shared
+from tests.support.rows import all_rows
 from tests.support.scripted_model import embed
 from tests.support.server import MODEL
 from tests.support.waiting import wait_for
@@ -89,6 +90,17 @@ def test_the_agents_own_embedder_serves_it_and_can_be_changed(start_server, own_
     assert best(server, agent, "physician") == ["my doctor"]
     assert best(server, agent, "physician", search_mode="fts") == []
     assert best(server, agent, "physician", search_mode="vector", end_date="2001-01-01") == []
+
+    assert best(server, agent, "xylqua brrzt") == []
+
+    long = "\n\n".join([*["Rain fell on roofs. " * 25] * 20, "A doctor came. " * 35, *["Wind blew. " * 50] * 20])
+    reader = agent_with(server, [long, "Snow lay deep"], embedding="lab/embed-a")
+    caught_up(server)
+    [hit] = server.http.post("/v1/messages/search", json={"query": "physician", "agent_id": reader.id}).json()
+    assert hit["content"] == long and hit["snippet"].count("doctor") > 20
+    held = len(all_rows(server.db)["search_vectors"])
+    server.http.post("/v1/forget", json={"id": hit["message_id"]}).raise_for_status()
+    assert len(all_rows(server.db)["search_vectors"]) == held - 41
 
     server.client.agents.update(agent.id, embedding="lab/embed-b")
     wait_for(lambda: {("embed-b", "my doctor"), ("embed-b", "red car")} <= set(embedder.seen))
@@ -173,6 +185,8 @@ def test_the_real_local_model(start_server):
     )
     agent = agent_with(server, ["Shares fell sharply", "My puppy chews shoes", "It rained all week"])
     wait_for(lambda: best(server, agent, "young dog", search_mode="vector") == ["My puppy chews shoes"])
+    for nonsense in ("zzzzqqq", "blorf wibble snark", "8f3k2j9x"):
+        assert best(server, agent, nonsense) == []
 
 
 def test_a_filter_finds_its_few_among_many_nearer_passages(start_server, embedder):

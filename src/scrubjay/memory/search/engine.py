@@ -13,7 +13,7 @@ from scrubjay.domain.records import Record, micros
 from scrubjay.domain.scopes import Scope
 from scrubjay.domain.search import Document, Filter, Kind, Partition, Query
 from scrubjay.domain.tools import Tool
-from scrubjay.memory.search import indexer, lexical, ranking
+from scrubjay.memory.search import indexer, lexical
 from scrubjay.memory.search.embedding import tool_text
 from scrubjay.memory.search.hits import Hit
 from scrubjay.memory.search.indexer import LOCAL, Tokens
@@ -32,7 +32,7 @@ from scrubjay.store.tools import TOOLS
 R = TypeVar("R", bound=Record)
 Hits = list[Hit[R]]  # best first
 
-_SEEDS = 60  # of each half of a search, for messages, which each bring their neighbours
+_SEEDS = 50  # of each half of a search, for messages, which each bring their neighbours
 _SEEDS_ALONE = 100
 _NAME = re.compile(r"(\w+)(?:['’]s)?")
 
@@ -89,7 +89,7 @@ class Search:
         seeds = max(_SEEDS if with_neighbours else _SEEDS_ALONE, query.limit)
         then = asked.period and _during(query.only, asked.period)
         terms = await lexical.weigh(store, kind, partitions, asked.keywords)
-        similarities, (found, holders) = await asyncio.gather(
+        similarities, found = await asyncio.gather(
             self._vectors.similar(store, partitions, _without(asked.text, terms.speakers), query, then),
             lexical.candidates(store, kind, partitions, terms, query.only, seeds, query.limit),
         )
@@ -98,19 +98,20 @@ class Search:
         nearest = sorted(similarities, key=similarities.__getitem__, reverse=True)
         found += nearest[: max(_SEEDS, query.limit)]
         if then:
-            found += (await lexical.candidates(store, kind, partitions, terms, then, seeds, query.limit)).best
+            found += await lexical.candidates(store, kind, partitions, terms, then, seeds, query.limit)
             passing = await entry_store.passing(store, nearest, then)
             found += [seq for seq in nearest if seq in passing][:seeds]
             if asked.period_only:
                 found += [seq for seq, _ in await entry_store.newest(store, kind, partitions, then, seeds)]
+        from scrubjay.memory.search.ranking import NEIGHBOURS, Ranking
+
         by_seq = {partition.seq: partition for partition in partitions}
-        entries = await entry_store.fetch(store, kind, set(found), ranking.NEIGHBOURS if with_neighbours else 0)
-        entries = [entry for entry in entries if entry.partition in by_seq]
+        entries = await entry_store.fetch(store, kind, set(found), NEIGHBOURS if with_neighbours else 0)
+        if not (entries := [entry for entry in entries if entry.partition in by_seq]):
+            return []
         unembedded = {e.seq for e in entries if e.position > by_seq[e.partition].embedded} - similarities.keys()
-        mean_length = sum(each.words for each in partitions) / terms.size
-        tokens = Tokens(store.project, kind)
-        features = ranking.features_of(query, asked, terms, tokens, similarities, unembedded, mean_length, holders)
-        scores = (ranking.score_with_neighbours if with_neighbours else ranking.score_alone)(entries, features)
+        ranking = Ranking(entries, Tokens(store.project, kind), asked, terms, similarities, unembedded)
+        scores = ranking.with_neighbours() if with_neighbours else ranking.alone()
         passing, shares = await entry_store.passing(store, scores, query.only), terms.shares
         # The newer of two equals comes first.
         best = sorted([(scores[e.seq], e.source, e.seq) for e in entries if e.seq in passing], reverse=True)

@@ -1,10 +1,10 @@
 """What a search finds, and the part of its text that is worth showing."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
-from typing import Any, Generic, TypeVar
+from typing import Generic, TypeVar
 
 from scrubjay.domain.redaction import CUT
 from scrubjay.memory.search.chunks import CHUNK_BYTES, spans
@@ -23,9 +23,6 @@ class Hit(Generic[T]):
     score: float = 0.0  # compares only within one search
     terms: Mapping[str, float] = field(default_factory=dict)  # the query's, each with its share of their weight
     chunk: int | None = None  # the number of the chunk that is nearest in meaning
-
-    def __iter__(self) -> Iterator[Any]:
-        return iter((self.record, self.score))
 
     def snippet(self, text: str, max_chars: int = 600) -> str:
         """The part of `text` that matches best, with … where it is cut. The caller may have masked the text."""

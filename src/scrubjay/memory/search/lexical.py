@@ -26,16 +26,12 @@ class Terms(NamedTuple):
     total: float  # the weight of all the query's terms, found or not
     complete: bool  # whether every term was found
     size: int  # the number of entries
+    mean_length: float
     speakers: Sequence[str] = ()  # words of the query that name someone who speaks here
 
     @property
     def shares(self) -> dict[str, float]:
         return {term: weight / self.total for term, weight in self.weights.items()}
-
-
-class Candidates(NamedTuple):
-    best: list[int]
-    holders: dict[str, set[int]]  # for the terms of which all are known
 
 
 def _named(partitions: Sequence[Partition]) -> Sequence[Partition] | None:
@@ -60,36 +56,36 @@ async def weigh(store: Store, kind: Kind, partitions: Sequence[Partition], keywo
     known = await known_speakers(store, partitions, keywords) if kind == "messages" else set()
     stems = list(dict.fromkeys(map(stem, [word for word in keywords if word not in known] or keywords)))
     counts = await _count(store, kind, partitions, stems, _MAX_COUNTED)
-    terms = weighed(counts, sum(partition.size for partition in partitions))
+    terms = weighed(counts, sum(partition.size for partition in partitions), sum(each.words for each in partitions))
     return terms._replace(speakers=[word for word in keywords if word in known])
 
 
-def weighed(counts: dict[str, int], size: int) -> Terms:
-    """From the number of entries that hold each term."""
+def weighed(counts: dict[str, int], size: int, length: int) -> Terms:
+    """From the number of entries that hold each term, and the number and length of all."""
     rarity = {term: math.log(1 + (max(size - count, 0) + 0.5) / (count + 0.5)) for term, count in counts.items()}
     found = sorted((term for term in counts if counts[term]), key=counts.__getitem__)
     weights = {term: rarity[term] for term in found[:_MAX_TERMS]}
     total = sum(weights.values()) + sum(rarity[term] for term in list(counts)[:_MAX_TERMS] if not counts[term])
-    return Terms(weights, counts, total, len(found) == len(counts), size)
+    return Terms(weights, counts, total, len(found) == len(counts), size, max(length / size, 1))
 
 
 async def candidates(
     store: Store, kind: Kind, partitions: Sequence[Partition], terms: Terms, only: Filter, limit: int, enough: int
-) -> Candidates:
+) -> list[int]:
     """The entries that hold the most weight of terms. The cost doesn't grow with the number of matches."""
     if not entries.filters(only):
         return await _heaviest(store, kind, partitions, terms, only, limit)
     # Testing every posting is slow, and needless if the filter lets enough of the best through.
-    wide, holders = await _heaviest(store, kind, partitions, terms, Filter(), max(_WIDE, limit))
+    wide = await _heaviest(store, kind, partitions, terms, Filter(), max(_WIDE, limit))
     passing = await entries.passing(store, wide, only)
     if len(passing) >= max(enough, _ENOUGH) or len(wide) < _WIDE:
-        return Candidates([seq for seq in wide if seq in passing][:limit], holders)
-    return Candidates((await _heaviest(store, kind, partitions, terms, only, limit)).best, holders)
+        return [seq for seq in wide if seq in passing][:limit]
+    return await _heaviest(store, kind, partitions, terms, only, limit)
 
 
 async def _heaviest(
     store: Store, kind: Kind, partitions: Sequence[Partition], terms: Terms, only: Filter, limit: int
-) -> Candidates:
+) -> list[int]:
     rarest = list(terms.weights)
     groups: list[tuple[str, ...]] = [(term,) for term in rarest]
     # Only the newest postings of a common term are read. Older entries that have it count when they have another too.
@@ -106,5 +102,4 @@ async def _heaviest(
         more = dict.fromkeys(seqs, terms.weights[term])
         scores |= more | {seq: scores[seq] + more[seq] for seq in scores.keys() & more}
     # The sort is stable and postings come newest first, so that is the order of equals.
-    best = sorted(scores, key=scores.__getitem__, reverse=True)[:limit]
-    return Candidates(best, {term: set(seqs) for term, seqs in holders.items() if len(seqs) < _MAX_POSTINGS})
+    return sorted(scores, key=scores.__getitem__, reverse=True)[:limit]

@@ -1,4 +1,4 @@
-"""Finds the period that a query names, such as "last Tuesday" or "in March". It reads English and ISO dates."""
+"""Finds the period that a query names, such as "last Tuesday" or "in March". It reads English, and dates in digits."""
 
 import re
 from collections.abc import Callable
@@ -80,6 +80,7 @@ def _weekend(found: re.Match[str], today: date) -> Days:
 # Where two match the same words, the earlier rule wins.
 _RULES: dict[str, Callable[[re.Match[str], date], Days]] = {
     rf"{_YEAR}-(?P<month>\d\d)(?:-(?P<day>\d\d))?": _dated,
+    rf"{_DAY_OF_MONTH}\.(?P<month>\d\d?)\.{_YEAR}": _dated,
     rf"{_MONTH}\.? {_DAY_OF_MONTH}(?:,? {_YEAR})?": _dated,
     rf"{_DAY_OF_MONTH} (?:of )?{_MONTH}(?:,? {_YEAR})?": _dated,
     rf"{_MONTH},? (?:of )?(?:{_YEAR}|(?P<last_year>last year))": _dated,

@@ -18,11 +18,13 @@ _TALK = frozenset(map(stem, TALK))
 
 class QueryWords(NamedTuple):
     text: str
+    terms: list[str]  # of all its words
     keywords: list[str]  # empty if there is nothing to look for
     minor: list[str]  # terms that only choose between entries that the keywords found
     pairs: list[tuple[str, str]]  # terms that follow each other
     period: Period | None
     period_only: bool  # it asks for whatever was said then
+    strict: bool
 
 
 def read_query(query: Query, *, dated: bool) -> QueryWords:
@@ -42,5 +44,6 @@ def read_query(query: Query, *, dated: bool) -> QueryWords:
     minor = longer_forms(keywords)
     if len(said) <= _SHORT:
         minor += [term for word in every if word not in keywords for term in (stem(word), f"^{word}")]
+    terms = list(dict.fromkeys(map(stem, every)))
     pairs = list(dict.fromkeys(pairwise(map(stem, said[:_MAX_WORDS]))))
-    return QueryWords(text, keywords, minor, pairs, period, period_only)
+    return QueryWords(text, terms, keywords, minor, pairs, period, period_only, query.strict)

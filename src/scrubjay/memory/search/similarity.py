@@ -35,7 +35,8 @@ class Calibration:
 
     def __init__(self, probes: Sequence[bytes | None]) -> None:
         unrelated = [_unit(vector) for vector in probes[: len(_UNRELATED)] if vector]
-        self._nonsense = [_unit(vector) for vector in probes[len(_UNRELATED) :] if vector]
+        nonsense = [_unit(vector) for vector in probes[len(_UNRELATED) :] if vector]
+        self._nonsense = list(map(fmean, zip(*nonsense, strict=True)))
         self._background = min(median([sum(map(mul, *pair)) for pair in combinations(unrelated, 2)] or [0]), 0.95)
         self.dimensions = max(len(vector or b"") for vector in probes)
 
@@ -44,16 +45,13 @@ class Calibration:
     ) -> dict[int, Similarity]:
         """`nearest` sets the scale. An entry has no strength unless the query is far more like it than nonsense."""
         unit = _unit(query)
-        nonsense = self._strength(fmean([sum(map(mul, unit, probe)) for probe in self._nonsense] or [0]))
-        floor = min(_CLEAR_OF_NONSENSE * nonsense, _SAME)
-        strengths = [self._strength(each.cosine) for each in nearest.values()] or [0]
-        low = min(strengths)
-        spread = max(max(strengths) - low, 0.1)  # so that the best of a few near-equals doesn't pass for a find
+        nonsense = sum(map(mul, unit, self._nonsense))
+        floor = min(_CLEAR_OF_NONSENSE * (nonsense - self._background) / (1 - self._background), _SAME)
+        strengths = {key: (cosine - self._background) / (1 - self._background) for key, (cosine, _) in found.items()}
+        scale = [strengths[key] for key in nearest] or [0]
+        low = min(scale)
+        spread = max(max(scale) - low, 0.1)  # so that the best of a few near-equals doesn't pass for a find
         return {
-            key: Similarity(max(strength - low, 0) / spread, strength if strength > floor else 0, chunk)
-            for key, (cosine, chunk) in found.items()
-            for strength in [self._strength(cosine)]
+            key: Similarity((each - low) / spread * (each > low), each if each > floor else 0, found[key].chunk)
+            for key, each in strengths.items()
         }
-
-    def _strength(self, cosine: float) -> float:
-        return (cosine - self._background) / (1 - self._background)

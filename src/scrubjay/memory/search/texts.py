@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from hashlib import blake2b
 
 from scrubjay.domain.search import Entry, Nearest, Query
-from scrubjay.memory.search import lexical, ranking
+from scrubjay.memory.search import lexical
 from scrubjay.memory.search.embedders import Embedders
 from scrubjay.memory.search.embedding import embed_all
 from scrubjay.memory.search.hits import Hit
@@ -46,15 +46,18 @@ class TextRanker:
             similarities = await self._similarities(model, texts, known, asked.text, query.timeout)
         wanted = {_TOKENS.hash(term): term for term in map(stem, asked.keywords)}
         counts = Counter(token for each in known for token in wanted.keys() & each.terms)
-        terms = lexical.weighed({term: counts[token] for token, term in wanted.items()}, len(texts))
+        terms = lexical.weighed(
+            {term: counts[token] for token, term in wanted.items()}, len(texts), sum(len(each.terms) for each in known)
+        )
         entries = [
             Entry(n, 0, n, n, None, 0, 0, None, 0, len(each.terms), " ".join(each.terms))
             for n, each in enumerate(known)
         ]
-        mean_length = sum(entry.length for entry in entries) / len(entries)
-        unembedded = set(range(len(texts))) - similarities.keys()
-        features = ranking.features_of(query, asked, terms, _TOKENS, similarities, unembedded, mean_length)
-        scores = ranking.score_alone(entries, features)
+        from scrubjay.memory.search.ranking import Ranking
+
+        scores = Ranking(
+            entries, _TOKENS, asked, terms, similarities, set(range(len(texts))) - similarities.keys()
+        ).alone()
         best = sorted(scores, key=scores.__getitem__, reverse=True)[: max(query.limit, 0)]
         return [Hit(index, scores[index], terms.shares) for index in best]
 
