@@ -177,6 +177,12 @@ def test_a_script_sets_up_and_the_doctor_finds_what_goes_stale(newcomer, guarded
         assert words in fault
 
 
+async def test_a_refused_key_shows_although_the_config_lists_the_models(start_runtime, guarded):
+    table = "[providers.{0}]\nbase_url = '{1}'\napi_key_env = '{0}'\nmodels = ['gpt-4o']\n"
+    node = await start_runtime(table.format("old", guarded) + table.format("new", guarded), old="sk-revoked", new=KEY)
+    assert [status.ok for status in await node.models.check_providers()][:2] == [False, True]
+
+
 def test_config_edit_saves_only_a_file_that_is_right(newcomer):
     user = newcomer
     user.config.write_text(CONFIG)

@@ -60,6 +60,18 @@ class Lister:
         self._transport, self._endpoint = transport, endpoint
         self._root = endpoint.base_url.removesuffix("/v1")
 
+    async def key_problem(self) -> str | None:
+        """Why the key is refused, for the providers whose `models` wouldn't show that."""
+        endpoint = self._endpoint
+        try:
+            if endpoint.kind == "openrouter":  # it lists its models to anyone
+                await self.ask(f"{endpoint.base_url}/key")
+            elif endpoint.config.models and endpoint.keys:
+                await self._served()
+        except ModelError as error:
+            return str(error) if error.status == 401 else None  # it need not have a listing
+        return None
+
     async def models(self) -> dict[str, ListedModel]:
         """With `models` in the config, only a provider that must be asked what they are is asked."""
         kind, named = self._endpoint.kind, self._endpoint.config.models

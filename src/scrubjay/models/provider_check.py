@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from scrubjay.domain.errors import ModelError
 from scrubjay.models.json_cache import JsonCache
-from scrubjay.models.listing import ListedModel, Lister
+from scrubjay.models.listing import ListedModel
 from scrubjay.models.model_data import ModelData
 from scrubjay.models.providers import Provider, find_endpoints
 from scrubjay.models.remote import RemoteProvider
@@ -29,8 +29,6 @@ async def check_provider(name: str, config: Provider, environ: Mapping[str, str]
     transport = Transport()
     remote = RemoteProvider(endpoint, transport, JsonCache(Path(os.devnull), ListedModel), ModelData())
     try:
-        if endpoint.kind == "openrouter":  # it lists its models to anyone
-            await Lister(transport, endpoint).ask(f"{endpoint.base_url}/key")
         if not (status := await remote.check()).ok:
             return ProviderCheck(False, status.error)
         handles = tuple(f"{name}/{model}" for model in await remote.names("chat"))

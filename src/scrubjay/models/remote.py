@@ -189,9 +189,8 @@ class RemoteProvider:
 
     async def check(self) -> ProviderStatus:
         listed, endpoint = await self._list(0) or {}, self.endpoint
-        return ProviderStatus(
-            endpoint.name, endpoint.kind, self._public_url, not self.problem, len(listed), self.problem
-        )
+        problem = self.problem or await self._lister.key_problem()
+        return ProviderStatus(endpoint.name, endpoint.kind, self._public_url, not problem, len(listed), problem)
 
     async def _list(self, max_age: float) -> dict[str, ListedModel] | None:
         age = time.monotonic() - self._listed_at
