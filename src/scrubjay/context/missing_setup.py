@@ -6,8 +6,8 @@ from scrubjay.context.builder import ContextBuilder
 from scrubjay.context.snapshot import ConfigSnapshot
 from scrubjay.domain.errors import ScrubjayError
 from scrubjay.domain.runs import ContextRequest
-from scrubjay.store.agents import AGENTS
-from scrubjay.store.paging import Page, Where
+from scrubjay.store.agents import AGENTS, AgentFilter, page, where
+from scrubjay.store.paging import Page
 from scrubjay.store.sql import Store
 from scrubjay.store.tools import held_or_named
 
@@ -18,7 +18,7 @@ _ENOUGH = 5
 async def agents_without_search_key(store: Store, snapshot: ConfigSnapshot, contexts: ContextBuilder) -> list[str]:
     """Names a few of the declared and the newest agents that have `web_search` and no key of their own."""
     agents = await AGENTS.by_ids(store, list(snapshot.ids.values()))
-    agents |= {agent.id: agent for agent in await AGENTS.page(store, Page(limit=_NEWEST), Where())}
+    agents |= {agent.id: agent for agent in await page(store, Page(limit=_NEWEST), await where(store, AgentFilter()))}
     names: list[str] = []
     for agent in agents.values():
         with suppress(ScrubjayError):  # such an agent can't take a turn at all
