@@ -13,7 +13,7 @@ def start(world):  # noqa: F811
     world.model.answer = lambda request: replace(next_step(request), usage=usage)
     providers = f"""
 [providers.openai]
-prices = {{ gpt-4o-mini = {{ input = 1000, output = 2000 }} }}
+prices = {{ gpt-4o-mini = {{ input = 1000, output = 2000 }}, text-embedding-3-small = {{ input = 0.02 }} }}
 [providers.lab]
 base_url = "{world.model.url}"
 models = ["mystery", "qwen3"]

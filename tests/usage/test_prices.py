@@ -60,6 +60,7 @@ async def test_the_users_price_wins_and_only_this_machine_is_free(tmp_path):
     }
     assert {handle: await models.price(handle) for handle in expected} == expected
     assert (await models.price("gateway/gpt-4o-mini")).input > 0
+    assert (await models.price("openai/text-embedding-3-small")).input > 0
     await models.close()
 
 

@@ -1,4 +1,5 @@
 import asyncio
+import json
 
 import pytest
 
@@ -48,6 +49,9 @@ async def test_summaries_and_sleep_time_count(start):
     await node.send("one " * 50), await node.send("two")
     summary = await node.call("POST", f"/agents/{node.jay}/summarize", {"compaction_settings": {"mode": "all"}})
     assert summary["usage"]["cost_usd"] == 1 and await node.costs("model") == {MODEL: 3}
+    listed = await node.get(f"/agents/{node.jay}/messages")
+    (alert,) = [json.loads(each["content"]) for each in listed if "compaction_stats" in each["content"]]
+    assert alert["compaction_stats"]["cost_usd"] == 1
 
     fields = {"name": "owl", "model": MODEL, "enable_sleeptime": True, "profile": {"budget": {"daily_usd": 50}}}
     owl = (await node.call("POST", "/agents/", fields))["id"]
@@ -57,6 +61,16 @@ async def test_summaries_and_sleep_time_count(start):
     costs = await node.costs("agent", "agent_name")
     assert costs["owl"] == 5 and costs["owl-sleeptime"] >= 1
     assert (await node.get("/usage/budgets", agent_id=owl))[0]["spent_usd"] == 5 + costs["owl-sleeptime"]
+
+
+async def test_remote_embeddings_count(start):
+    node = await start()
+    embedder = "openai/text-embedding-3-small"
+    crow = (await node.call("POST", "/agents/", {"model": MODEL, "embedding": embedder}))["id"]
+    await node.call("POST", f"/agents/{crow}/archival-memory", {"text": "The hives. " * 100, "user_id": "ada"})
+    (row,) = await until(lambda: node.get("/usage", group_by="agent,user", model=embedder))
+    assert (row["agent_id"], row["user_id"]) == (crow, "ada")
+    assert row["cost_usd"] == pytest.approx(row["prompt_tokens"] * 0.02 / 1e6) and row["prompt_tokens"] > 0
 
 
 async def test_calls_that_report_nothing_or_are_cancelled_cost_an_estimate(start, world):

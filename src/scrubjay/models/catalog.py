@@ -17,7 +17,7 @@ from scrubjay.models.json_cache import JsonCache
 from scrubjay.models.listing import ListedModel
 from scrubjay.models.local.child import Progress
 from scrubjay.models.local.provider import DEFAULT, LocalProvider
-from scrubjay.models.metering import priced_completion
+from scrubjay.models.metering import charge_embedding, priced_completion
 from scrubjay.models.model_data import ModelData, ModelEntry
 from scrubjay.models.prices import FREE, Price, listed_price, runs_here
 from scrubjay.models.protocols.reply import OnDelta
@@ -182,7 +182,7 @@ class Models:
         if handle in self._embedders:
             return await self._embedders[handle][1](texts)
         remote, name = self._find(handle)
-        return await remote.embed(name, texts)
+        return await remote.embed(name, texts, partial(charge_embedding, self.price, handle))
 
     async def close(self) -> None:
         for remote in self._remotes.values():

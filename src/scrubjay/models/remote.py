@@ -24,6 +24,7 @@ from scrubjay.models.fallback import Candidate, with_retries
 from scrubjay.models.json_cache import JsonCache
 from scrubjay.models.known_models import capabilities_of
 from scrubjay.models.listing import ListedModel, Lister
+from scrubjay.models.metering import OnEmbedded
 from scrubjay.models.model_data import ModelData, ModelEntry
 from scrubjay.models.protocols.exchange import LearnedFixups, exchange
 from scrubjay.models.protocols.reply import OnDelta
@@ -262,14 +263,16 @@ class RemoteProvider:
         if tokens > (window := self._entry(name).window or tokens):
             raise ModelError("overflow", f"the prompt has about {tokens} tokens, and the model is loaded with {window}")
 
-    async def embed(self, name: str, texts: Sequence[str]) -> list[list[float]]:
+    async def embed(self, name: str, texts: Sequence[str], on_embedded: OnEmbedded) -> list[list[float]]:
         vectors: list[list[float]] = []
         for start in range(0, len(texts), _EMBEDDING_BATCH):
-            batch = partial(self._embed_batch, name, texts[start : start + _EMBEDDING_BATCH])
+            batch = partial(self._embed_batch, name, texts[start : start + _EMBEDDING_BATCH], on_embedded)
             vectors += await with_retries(batch, self.endpoint.config.retries)
         return vectors
 
-    async def _embed_batch(self, name: str, texts: Sequence[str]) -> list[list[float]]:
+    async def _embed_batch(
+        self, name: str, texts: Sequence[str], on_embedded: OnEmbedded | None = None
+    ) -> list[list[float]]:
         endpoint, key = self._signed, self._credentials[0][0]
         body = {"model": name, "input": [text or " " for text in texts]}  # OpenAI refuses an empty string
         reply = await self._transport.request(endpoint, key, f"{endpoint.base_url}/embeddings", body)
@@ -279,6 +282,8 @@ class RemoteProvider:
             vectors = []
         if len(vectors) != len(texts) or len({len(vector) for vector in vectors}) != 1 or not vectors[0]:
             raise ModelError("unknown", f"{endpoint.name}/{name} did not return one vector for each text")
+        if on_embedded:
+            await on_embedded(texts, reply.get("usage"))
         return vectors
 
     def close(self) -> None:

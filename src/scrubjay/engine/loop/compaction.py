@@ -85,6 +85,7 @@ class Compactor:
             "context_tokens_after": max(draft.head_tokens, draft.estimate - message_tokens(leaving)) + len(text) // 4,
             "messages_count_before": count,
             "messages_count_after": count + 1 - sum(message.origin != "note" for message in leaving),
+            "cost_usd": summarizer.usage.cost_usd,
         }
         details = {"stats": stats, "acknowledged": settings.prompt_acknowledgement}
         summary = new_message("summary", text, details=details, agent_id=ctx.agent.id)

@@ -12,6 +12,7 @@ from scrubjay.memory.search.chunks import chunks
 from scrubjay.memory.search.embedders import Embedders
 from scrubjay.memory.search.indexer import LOCAL
 from scrubjay.memory.search.lexical import known_speakers
+from scrubjay.memory.search.metering import metered_for
 from scrubjay.memory.search.terms import split_speaker, words
 from scrubjay.store.archives import PASSAGES
 from scrubjay.store.messages import MESSAGES
@@ -78,7 +79,8 @@ async def embed_batch(store: Store, embedders: Embedders, partition: Partition) 
     cut = await asyncio.to_thread(_first_chunks, [texts.get(source, "") for _, _, source in entries], limit)
     entries = entries[: len(cut)]
     wanted = [chunk for each in cut for chunk in each if chunk]
-    vectors = await embed_all(embedders, partition.model, wanted)
+    async with metered_for(store, partition):
+        vectors = await embed_all(embedders, partition.model, wanted)
     failed = len(vectors) != len(wanted) or len({len(vector) for vector in vectors if vector}) > 1
     size = max((len(vector) for vector in vectors if vector), default=0)
     made_by = f"{embedders.name(partition.model)}:{size}" if size else partition.made_by

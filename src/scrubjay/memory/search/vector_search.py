@@ -5,12 +5,15 @@ import logging
 import time
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import TYPE_CHECKING
 
 from scrubjay.domain.search import Filter, Nearest, Partition, Query
+from scrubjay.domain.spending import current_charges
 from scrubjay.memory.search.embedders import Embedders
 from scrubjay.memory.search.embedding import embed_batch
 from scrubjay.memory.search.indexer import LOCAL
+from scrubjay.memory.search.metering import metered_for
 from scrubjay.memory.search.similarity import Similarity
 from scrubjay.memory.search.texts import TextRanker
 from scrubjay.store.search import partitions as partition_store
@@ -106,7 +109,10 @@ class VectorSearch:
         if not (waits or any(partition.embedded for partition in partitions)):
             return {}
         deadline = time.monotonic() + query.timeout - self.embedders.oldest_call_seconds(model)
-        if not (answer := await self.embedders.embed_query(model, text, query.timeout)):
+        in_turn = current_charges.get() is not None  # which pays for its own calls
+        async with nullcontext() if in_turn else metered_for(store, partitions[0]):
+            answer = await self.embedders.embed_query(model, text, query.timeout)
+        if not answer:
             return {}
         vector, calibration = answer
         if waits:
