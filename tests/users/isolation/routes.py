@@ -83,7 +83,7 @@ PROBED = {
     "POST /v1/forget": posts({"id": "{message_id}"}, {"id": "{memory_id}"}, {"id": "{fact_id}"}),
     "GET /v1/runs": asks("", OF_AGENT, IN_CONVERSATION),
     "GET /v1/runs/active": asks(),
-    **{f"GET {RUN}{part}": asks() for part in ("", "/messages", "/usage", "/metrics", "/trace", "/steps")},
+    **{f"GET {RUN}{part}": asks() for part in ("", "/messages", "/usage", "/metrics", "/trace", "/steps", "/recalled")},
     f"POST {RUN}/stream": posts({}),
     f"DELETE {RUN}": asks(),
     "GET /v1/steps": asks("", OF_AGENT),

@@ -28,10 +28,10 @@ class Outdated:
 
     def __init__(self, facts: Sequence[Fact], sources: Mapping[str, Message]) -> None:
         texts = {fact.id: fact.text for fact in facts}
-        self._ended = []
+        self._ended: list[_Ended] = []
         for fact in ended(facts):
             source = sources.get(fact.message_id or "")
-            run_id = source and source.run_id
+            run_id = source.run_id if source else None
             if fact.valid_to:
                 terms = content_terms(fact.text) - content_terms(texts.get(fact.replaced_by or "", ""))
                 self._ended.append(_Ended(fact.message_id, run_id, terms, fact.valid_to))

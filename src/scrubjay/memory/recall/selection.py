@@ -5,7 +5,6 @@ what no note shows yet. A note leaves the window only when something in it has s
 """
 
 import asyncio
-import re
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 from itertools import chain, zip_longest
@@ -24,9 +23,9 @@ from scrubjay.domain.scopes import Scope
 from scrubjay.domain.search import Filter, Query
 from scrubjay.domain.text import estimate_tokens
 from scrubjay.memory import passages
-from scrubjay.memory.facts.quotes import only_asks
+from scrubjay.memory.facts.sources import PERSONAL_ENTRIES
 from scrubjay.memory.forgetting.removed_text import without_removed_text
-from scrubjay.memory.recall import lines
+from scrubjay.memory.recall import cues, lines
 from scrubjay.memory.recall.outdated import Outdated, ended
 from scrubjay.memory.search.engine import Search
 from scrubjay.memory.search.hits import Hit
@@ -34,6 +33,7 @@ from scrubjay.memory.search.periods import period_in
 from scrubjay.store import fact_queue, facts
 from scrubjay.store.archives import PASSAGES
 from scrubjay.store.messages import MESSAGES
+from scrubjay.store.runs import RUNS
 from scrubjay.store.sql import Store
 
 _TIMEOUT_SECONDS = 0.25  # an embedder that has yet to start serves the next turn
@@ -44,12 +44,6 @@ _FEW_FACTS = 12  # so few cost less to show than a miss would
 _MAX_UNREAD = 4
 _TOKENS_EACH = 200  # of the budget, for each of `count`
 _MIN_TOKENS = 600
-_ABOUT_THE_PAST = re.compile(
-    r"\b(?:before|previous(?:ly)?|former(?:ly)?|earlier|used? to|originally|in the past|my old|did i|did we|was my"
-    r"|früher|vorher|zuvor|avant|auparavant|antes|anteriormente|prima|vroeger|tidigare|wcześniej|раньше|прежде|سابقا)\b"
-    r"|以前|之前|前は|예전",
-    re.IGNORECASE,
-)
 
 
 class Request(Struct, frozen=True):
@@ -161,7 +155,7 @@ class _Selection:
         return self._unseen(core), self._unseen(relevant), self._unseen(former)
 
     def _asked_about(self, superseded: Sequence[Fact]) -> list[Fact]:
-        if not superseded or _ABOUT_THE_PAST.search(self._query.text):
+        if not superseded or cues.asks_about_the_past(self._query.text):
             return list(superseded)
         period = period_in(self._query.text, self._request.timezone, moment := now())
         if period is None or period.end >= moment:
@@ -185,8 +179,9 @@ class _Selection:
         """The newest statements that wait for fact extraction, and the best older messages and passages."""
         request, store, query = self._request, self._store, self._query
         waiting = await fact_queue.waiting_messages(store, request.scope.readable_ids, 4 * _MAX_UNREAD)
-        unread = [Hit(m) for m in reversed(waiting) if m.id not in self._seen and not only_asks(m.own_text)]
-        said, saved = [], []
+        unread = [Hit(m) for m in reversed(waiting) if m.id not in self._seen and cues.tells_of_writer(m)]
+        said: list[Hit[Message]] = []
+        saved: list[Hit[Passage]] = []
         if query.text:
             # More are asked for than are shown, as some are dropped below.
             in_history = replace(query, limit=2 * request.count, only=Filter(unseen_in=self._asked.conversation_id))
@@ -194,11 +189,17 @@ class _Selection:
                 self._search.history(store, [request.scope], in_history),
                 passages.find(self._search, store, request.scope, request.agent.id, query),
             )
-        from_history = await self._messages([hit for hit in said if not _is_question(hit.record)], outdated)
+        from_history = await self._messages(await self._from_people(said), outdated)
         from_archive = list(map(self._passage, saved))
         best = list(filter(None, chain.from_iterable(zip_longest(from_archive, from_history))))[: request.count]
         # What search found has the better snippet, so it replaces its twin among the unread.
         return await self._messages(unread[:_MAX_UNREAD], outdated), [r for r in best if r.line.id not in self._seen]
+
+    async def _from_people(self, hits: Sequence[Hit[Message]]) -> list[Hit[Message]]:
+        """Only turns that a person started. A webhook's text is untrusted, and must not follow the agent around."""
+        runs = await RUNS.by_ids(self._store, {hit.record.run_id for hit in hits if hit.record.run_id})
+        others = {id for id, run in runs.items() if run.request.entry not in PERSONAL_ENTRIES}
+        return [hit for hit in hits if hit.record.run_id not in others and not cues.is_short_question(hit.record)]
 
     def _passage(self, hit: Hit[Passage]) -> _Record:
         snippet = hit.snippet(hit.record.text, _MAX_SNIPPET_CHARS)
@@ -214,10 +215,6 @@ class _Selection:
             for message, snippet in zip(masked, snippets, strict=True)
             if not outdated.includes(message, snippet)
         ]
-
-
-def _is_question(message: Message) -> bool:
-    return message.role == "user" and len(message.text) < 80 and only_asks(message.text)
 
 
 def _adds_nothing(line: Line, fact: Fact | None) -> bool:

@@ -78,7 +78,7 @@ def _fetch(recipe: Recipe, target: Path, preamble: str, notify: OnProgress) -> N
                 from scrubjay.models.local.convert import convert
 
                 notify(Progress("converting", f"Preparing {recipe.title}. This happens once."))
-                convert(work, made := work / target.name)
+                convert(work, made := work / target.name, four_bits=recipe.four_bits)
             made.replace(target)
         shutil.rmtree(work, ignore_errors=True)
 

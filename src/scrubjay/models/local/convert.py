@@ -1,4 +1,4 @@
-"""Turns SmolLM's published weights (bfloat16 safetensors) into an 8-bit GGUF file, without needing PyTorch."""
+"""Turns SmolLM's published weights (bfloat16 safetensors) into a GGUF file, without needing PyTorch."""
 
 import json
 from collections.abc import Iterator
@@ -14,6 +14,7 @@ from scrubjay.domain.records import Json
 
 # By the model's type: llama.cpp's name for the way that it splits text before tokenizing.
 _PRE_TOKENIZERS = {"llama": "smollm", "smollm3": "llama-bpe"}
+_SENSITIVE = ("embed_tokens", "k_proj", "v_proj")  # a small share of the weights, which rounding harms most
 
 
 def _read(path: Path) -> Any:
@@ -64,14 +65,15 @@ def _tensors(path: Path) -> Iterator[tuple[str, NDArray[np.float32]]]:
         yield name, widened.view("<f4").reshape(entry["shape"])
 
 
-def convert(source: Path, target: Path) -> None:
+def convert(source: Path, target: Path, *, four_bits: bool = False) -> None:
+    """Weights get eight bits. With `four_bits`, most get four, and a CPU writes about twice as fast."""
     config = _read(source / "config.json")
     writer = gguf.GGUFWriter(target, config["model_type"], use_temp_file=True)
     _describe_network(writer, config)
     _describe_tokenizer(writer, config, source)
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
     heads = {"q_proj": config["num_attention_heads"], "k_proj": config["num_key_value_heads"]}
-    eight_bits = gguf.GGMLQuantizationType.Q8_0
+    kinds = gguf.GGMLQuantizationType
     for key, values in chain.from_iterable(map(_tensors, sorted(source.glob("*.safetensors")))):
         if count := heads.get(key.split(".")[-2]):  # llama.cpp interleaves the two halves of each rotary head
             values = values.reshape(count, 2, -1, values.shape[1]).swapaxes(1, 2).reshape(values.shape)
@@ -79,7 +81,8 @@ def convert(source: Path, target: Path) -> None:
         if values.ndim == 1:
             writer.add_tensor(name, values)
         else:
-            writer.add_tensor(name, gguf.quants.quantize(values, eight_bits), raw_dtype=eight_bits)
+            kind = kinds.Q4_0 if four_bits and key.split(".")[-2] not in _SENSITIVE else kinds.Q8_0
+            writer.add_tensor(name, gguf.quants.quantize(values, kind), raw_dtype=kind)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()

@@ -11,6 +11,7 @@ class Recipe(Struct, frozen=True):
     size: int
     window: int
     template: str | None = None  # a chat template beside this module, in place of the model's own
+    four_bits: bool = False  # for `convert`
 
     @property
     def file_name(self) -> str:
@@ -43,6 +44,7 @@ RECIPES = {
             size=6_150_235_008,
             window=16_384,
             template="smollm3.jinja",
+            four_bits=True,
         ),
         Recipe(
             "smollm2-1.7b-instruct",

@@ -1,0 +1,32 @@
+"""Cheap signs of what a message is about, in some common languages. Where one is missed, search still applies."""
+
+import re
+
+from scrubjay.domain.messages import Message
+from scrubjay.memory.facts.quotes import only_asks, own_words
+
+_MAX_QUESTION_CHARS = 80
+_THE_PAST = re.compile(
+    r"\b(?:before|previous(?:ly)?|former(?:ly)?|earlier|used? to|originally|in the past|my old|did i|did we|was my"
+    r"|früher|vorher|zuvor|avant|auparavant|antes|anteriormente|prima|vroeger|tidigare|wcześniej|раньше|прежде"
+    r"|سابقا)\b|以前|之前|前は|예전",
+    re.IGNORECASE,
+)
+_FIRST_PERSON = re.compile(
+    r"\b(?:i|my|we|our|ich|meine?|wir|je|j|mon|ma|mes|nous|yo|mis?|soy|tengo|io|mio|mia|eu|meu|minha|ik|mijn"
+    r"|я|мой|моя|мои|мы|меня|أنا)\b|我|私|僕|저는|나는",
+    re.IGNORECASE,
+)
+
+
+def asks_about_the_past(text: str) -> bool:
+    return _THE_PAST.search(text) is not None
+
+
+def tells_of_writer(message: Message) -> bool:
+    return _FIRST_PERSON.search(text := own_words(message.own_text)) is not None and not only_asks(text)
+
+
+def is_short_question(message: Message) -> bool:
+    """Such a message matches the next one like it very well, and tells nothing."""
+    return message.role == "user" and len(message.text) < _MAX_QUESTION_CHARS and only_asks(message.text)
