@@ -80,7 +80,7 @@ class Play:
             self.call("POST", f"{self.path}/facts/extract", user=user)
 
     def calls(self):
-        return self.call("GET", "/v1/usage", agent_id=self.agent["id"])["total"]["calls"]
+        return sum(row["calls"] for row in self.call("GET", "/v1/usage", agent_id=self.agent["id"]))
 
     def facts(self):
         lists = (self.call("GET", f"{self.path}/facts", user=user, include_superseded=True) for user in self.users)

@@ -8,8 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from scrubjay.domain.errors import ModelError
+from scrubjay.memory.facts.comparison import reconcile
 from scrubjay.memory.facts.dates import with_dates
-from scrubjay.memory.facts.extractor import Statement, extract
+from scrubjay.memory.facts.extractor import Candidate, Statement, extract
 from scrubjay.memory.facts.quotes import find_quote, only_asks, own_words
 
 THURSDAY = datetime(2026, 12, 31, 9)
@@ -98,3 +99,41 @@ def test_a_quote_that_is_found_stands_in_a_statement(text, quote):
 @given(st.dates(), st.sampled_from(["tomorrow", "999 years ago", "last week", "in 999 years", "next Sunday"]))
 def test_any_day_can_be_counted_from(today, words):
     assert "-" not in with_dates(words, today, planned=True)
+
+
+async def verdict(old, new, topic, answer, change=False):
+    """What becomes of two facts when the model gives this answer."""
+
+    async def ask(prompt):
+        return json.dumps({"1": answer})
+
+    old, new = (Candidate("m", f"The user{text}.", topic, text, change=change) for text in (old, new))
+    (found,) = await reconcile(ask, [old], [new])
+    return "same" if found.repeat else "changed" if found.replaces else "both"
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "topic", "change", "expected"),
+    [
+        (" is allergic to peanuts", " is allergic to shellfish", "health", False, "both"),
+        (" is allergic to peanuts", " is also allergic to bees", "health", True, "both"),
+        (" can't eat eggs", " can't eat soy", "diet", False, "both"),
+        ("'s daughter is named Mia", "'s daughter is named Zoe", "family", False, "both"),
+        ("'s daughter is named Mia", "'s daughter is 7", "family", False, "both"),
+        (" lives in Oslo", " lives in a small flat", "home", False, "both"),
+        (" works at Acme", " is an engineer", "work", False, "both"),
+        (" lives in Oslo", " lives in Bergen", "home", False, "changed"),
+        (" lives in Oslo", " moved to Bergen", "home", True, "changed"),
+        (" has 3 hives", " has 5 hives", "hobby", False, "changed"),
+        ("'s favourite colour is green", "'s favourite colour is blue", "preference", False, "changed"),
+        (" smokes", " no longer smokes", "health", False, "changed"),
+    ],
+)
+async def test_a_fact_is_closed_only_with_a_sign_of_change(old, new, topic, change, expected):
+    assert await verdict(old, new, topic, "changed", change) == expected
+    assert await verdict(old, new, topic, "both", change) == "both"
+
+
+async def test_a_fact_with_something_new_is_no_repeat():
+    assert await verdict(" keeps bees", " is a beekeeper", "hobby", "same") == "same"
+    assert await verdict(" has a dog", " has a dog called Rex", "pet", "same") == "both"

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Sequence
 from itertools import takewhile
 from typing import Any
 
@@ -63,8 +64,8 @@ def to_json(value: Any) -> str:
     return msgspec.json.encode(value).decode()
 
 
-def shared_start(a: str, b: str) -> int:
-    """How many characters both begin with."""
+def shared_start(a: Sequence[str], b: Sequence[str]) -> int:
+    """How many characters, or words, both begin with."""
     return sum(takewhile(bool, map(str.__eq__, a, b)))
 
 

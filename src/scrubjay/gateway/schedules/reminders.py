@@ -43,7 +43,7 @@ def reminder_tools(clock: Clock) -> list[RunnableTool]:
         "Give yourself a turn later, in this conversation. What you answer then reaches the same person. "
         "Give exactly one of after, at, every and cron."
     )
-    about_list = "Tell the present time, and list this person's reminders in this conversation."
+    about_list = "List this person's reminders in this conversation."
     return [
         builtin("set_reminder", about_set, NewReminder, partial(_set, clock)),
         builtin("list_reminders", about_list, NoArguments, partial(_list, clock)),

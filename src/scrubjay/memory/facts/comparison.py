@@ -4,23 +4,14 @@ This is a call of its own, because a small model that is shown the known facts w
 """
 
 from collections.abc import Sequence
-from typing import Protocol
 
 from msgspec import Struct
 
+from scrubjay.memory.facts.evidence import Worded, content_terms, may_repeat, may_replace
 from scrubjay.memory.facts.extractor import Candidate
 from scrubjay.memory.facts.questions import Ask, ask_each
-from scrubjay.memory.search.english import STOP_WORDS
-from scrubjay.memory.search.terms import stem, words
 
 _MAX_RIVALS = 4
-
-
-class KnownFact(Protocol):
-    @property
-    def text(self) -> str: ...
-    @property
-    def topic(self) -> str: ...
 
 
 class Verdict(Struct, frozen=True):
@@ -39,31 +30,30 @@ _COMPARE_EXAMPLE = [
     ("Old: The user plays chess. New: The user plays the flute.", "both"),
     ("Old: The user is a baker. New: The user now works as a bus driver.", "changed"),
     ("Old: The user has a son called Ali. New: The user's son is named Ali.", "same"),
-    ("Old: The user can't eat eggs. New: The user can't eat soy.", "both"),
-    ("Old: The user's exam is on 3 May. New: The user's exam is on 9 May.", "changed"),
     ("Old: The user lives in Porto. New: The user's aunt lives in Faro.", "both"),
     ("Old: The user has a van. New: The user sold their van.", "changed"),
 ]
 
 
-def content_terms(text: str) -> set[str]:
-    return {stem(word) for word in words(text) if word not in STOP_WORDS} - {"user"}
-
-
-def _rivals(facts: Sequence[KnownFact], terms: Sequence[set[str]], at: int) -> list[int]:
+def _rivals(facts: Sequence[Worded], terms: Sequence[set[str]], at: int) -> list[int]:
     """The earlier facts that have the most in common with this one, newest first among equals."""
     topic = facts[at].topic
     scores = {old: len(terms[old] & terms[at]) + (facts[old].topic == topic != "other") for old in range(at)}
     return sorted(filter(scores.get, scores), key=lambda old: (-scores[old], -old))[:_MAX_RIVALS]
 
 
-async def reconcile(ask: Ask, known: Sequence[KnownFact], new: Sequence[Candidate]) -> list[Verdict]:
+async def reconcile(ask: Ask, known: Sequence[Worded], new: Sequence[Candidate]) -> list[Verdict]:
     """One verdict for each new fact, from at most one call. Raises ModelError."""
-    facts: list[KnownFact] = [*known, *new]
+    facts: list[Worded] = [*known, *new]
     terms, positions = [content_terms(fact.text) for fact in facts], range(len(known), len(facts))
     pairs = [(old, at) for at in positions for old in _rivals(facts, terms, at)]
     lines = [f"Old: {facts[old].text} New: {facts[at].text}" for old, at in pairs]
     answers = await ask_each(ask, _COMPARE, _COMPARE_EXAMPLE, lines, _ANSWER) if pairs else []
-    repeats = {at for (_, at), answer in zip(pairs, answers, strict=True) if answer == "same"}
-    changed = [pair for pair, answer in zip(pairs, answers, strict=True) if answer == "changed"]
-    return [Verdict(at in repeats, tuple(old for old, later in changed if later == at)) for at in positions]
+    repeats, replaced = set[int](), {at: list[int]() for at in positions}
+    for (old, at), answer in zip(pairs, answers, strict=True):
+        fact = new[at - len(known)]
+        if answer == "same" and may_repeat(facts[old], fact):
+            repeats.add(at)
+        elif answer == "changed" and may_replace(facts[old], fact, quote=fact.quote, announced=fact.change):
+            replaced[at].append(old)
+    return [Verdict(at in repeats, tuple(replaced[at])) for at in positions]

@@ -38,10 +38,11 @@ class Candidate(Struct, frozen=True):
     topic: str
     quote: str
     core: bool = False  # it belongs in every prompt
+    change: bool = False  # its message tells of a change or a correction
 
 
-def _states(*facts: tuple[str, str, str]) -> Json:
-    return {"kind": "fact", "facts": [dict(zip(("quote", "topic", "fact"), each, strict=True)) for each in facts]}
+def _states(*facts: tuple[str, str, str], kind: str = "fact") -> Json:
+    return {"kind": kind, "facts": [dict(zip(("quote", "topic", "fact"), each, strict=True)) for each in facts]}
 
 
 # The model names a message's kind before anything else. Asked only for facts, a small one finds some in every message.
@@ -54,7 +55,8 @@ wish: a hope, a dream, an "if" or a "maybe"
 hearsay: what somebody else says
 chat: a greeting, thanks or a mood
 fact: tells something true about the user's life, or how to always answer them
-Only for the kind "fact", list each fact: the exact words as quote, a topic, and one full English sentence that keeps \
+change: corrects a fact, or tells that it has changed
+For "fact" and "change", list each fact: the exact words as quote, a topic, and one full English sentence that keeps \
 the names, numbers and dates. Answer in JSON."""
 _EXTRACT += f"\nTopics: {', '.join(TOPICS)}."
 _EXTRACT_EXAMPLE: list[tuple[str, Json]] = [
@@ -69,12 +71,14 @@ _EXTRACT_EXAMPLE: list[tuple[str, Json]] = [
     ('"I would like to own a horse one day."', {"kind": "wish"}),
     (
         '"Ayer nos mudamos a Porto."',
-        _states(("Ayer nos mudamos a Porto", "home", "The user lives in Porto since yesterday.")),
+        _states(("Ayer nos mudamos a Porto", "home", "The user moved to Porto yesterday."), kind="change"),
     ),
     ('"The radio says it will snow."', {"kind": "hearsay"}),
     ('"Our boy plays the oboe."', _states(("Our boy plays the oboe", "family", "The user's son plays the oboe."))),
-    ('"No wait, he plays the flute."', _states(("he plays the flute", "family", "The user's son plays the flute."))),
-    ('"Fix the grammar: I are a sailor."', {"kind": "task"}),
+    (
+        '"No wait, he plays the flute."',
+        _states(("he plays the flute", "family", "The user's son plays the flute."), kind="change"),
+    ),
     ('"So tired today. Thanks!"', {"kind": "chat"}),
     ('(asked: "What is your trade?") "Baker"', _states(("Baker", "work", "The user is a baker."))),
 ]
@@ -84,7 +88,7 @@ _FACTS = {"type": "array", "items": _FACT, "maxItems": _MAX_FACTS_EACH}
 _ANSWER = {
     "anyOf": [
         object_schema({"kind": {"type": "string", "enum": list(_OTHER_KINDS)}}),
-        object_schema({"kind": {"type": "string", "enum": ["fact"]}, "facts": _FACTS}),
+        object_schema({"kind": {"type": "string", "enum": ["fact", "change"]}, "facts": _FACTS}),
     ]
 }
 
@@ -95,14 +99,15 @@ def _line(statement: Statement, text: str) -> str:
     return f"(asked: {to_json(asked)}) {to_json(text)}" if asked else to_json(text)
 
 
-def _listed(answer: object) -> list[object]:
+def _listed(answer: object) -> list[tuple[object, bool]]:
+    """Each item, and whether it is a change."""
     match answer:
-        case {"kind": "fact", "facts": list(items)}:
-            return items[:_MAX_FACTS_EACH]
+        case {"kind": "fact" | "change" as kind, "facts": list(items)}:
+            return [(item, kind == "change") for item in items[:_MAX_FACTS_EACH]]
     return []
 
 
-def _candidate(item: object, statement: Statement, text: str) -> Candidate | None:
+def _candidate(item: object, change: bool, statement: Statement, text: str) -> Candidate | None:
     match item:
         case {"quote": str(quote), "topic": str(topic), "fact": str(fact)} if fact.strip():
             if (quoted := find_quote(quote, text)) is None:
@@ -113,7 +118,7 @@ def _candidate(item: object, statement: Statement, text: str) -> Candidate | Non
             fact = with_dates(" ".join(fact.split()), statement.said_at.date(), planned=topic == "plan")
             if speaker := statement.speaker:
                 fact = _THE_USER.sub(lambda _: speaker, fact) if _THE_USER.search(fact) else f"{speaker}: {fact}"
-            return Candidate(statement.message_id, fact[:_MAX_FACT_CHARS], topic, quoted, topic in CORE_TOPICS)
+            return Candidate(statement.message_id, fact[:_MAX_FACT_CHARS], topic, quoted, topic in CORE_TOPICS, change)
     return None
 
 
@@ -124,8 +129,8 @@ async def extract(ask: Ask, statements: Sequence[Statement]) -> list[Candidate]:
         return []
     answers = await ask_each(ask, _EXTRACT, _EXTRACT_EXAMPLE, [_line(each, text) for each, text in said], _ANSWER)
     found = (
-        _candidate(item, statement, text)
+        _candidate(item, change, statement, text)
         for (statement, text), answer in zip(said, answers, strict=True)
-        for item in _listed(answer)
+        for item, change in _listed(answer)
     )
     return list(filter(None, found))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from scrubjay.domain.facts import Fact
 from scrubjay.domain.messages import Message
 from scrubjay.domain.records import micros
-from scrubjay.memory.facts.comparison import content_terms
+from scrubjay.memory.facts.evidence import content_terms
 
 MAX_ENDED = 200  # the newest that are looked at
 
