@@ -3,6 +3,7 @@
 import asyncio
 import re
 from collections.abc import Sequence
+from datetime import datetime
 from typing import TypeVar
 
 from msgspec.structs import replace
@@ -17,7 +18,6 @@ from scrubjay.memory.search import indexer, lexical
 from scrubjay.memory.search.embedding import tool_text
 from scrubjay.memory.search.hits import Hit
 from scrubjay.memory.search.indexer import LOCAL, Tokens
-from scrubjay.memory.search.periods import Period
 from scrubjay.memory.search.query_words import QueryWords, read_query
 from scrubjay.memory.search.terms import words
 from scrubjay.memory.search.vector_search import VectorSearch
@@ -87,22 +87,25 @@ class Search:
         """Each hit's record is the `seq` of its source."""
         with_neighbours = kind == "messages" and query.mode != "vector"
         seeds = max(_SEEDS if with_neighbours else _SEEDS_ALONE, query.limit)
-        then = asked.period and _during(query.only, asked.period)
-        terms = await lexical.weigh(store, kind, partitions, asked.keywords)
-        similarities, found = await asyncio.gather(
-            self._vectors.similar(store, partitions, _without(asked.text, terms.speakers), query, then),
-            lexical.candidates(store, kind, partitions, terms, query.only, seeds, query.limit),
+        then = asked.period and _between(query.only, asked.period.start, asked.period.told_by)
+        known = await lexical.known_speakers(store, partitions, asked.keywords) if kind == "messages" else ()
+        speakers = [word for word in asked.keywords if word in known]
+        similarities, terms = await asyncio.gather(
+            self._vectors.similar(store, partitions, _without(asked.text, speakers), query, then),
+            lexical.weigh(store, kind, partitions, asked.keywords, speakers),
         )
         if query.mode == "vector" and similarities:
-            terms, found = terms._replace(weights={}), []
+            terms = terms._replace(weights={})
+        found = await lexical.candidates(store, kind, partitions, terms, query.only, seeds, query.limit)
         nearest = sorted(similarities, key=similarities.__getitem__, reverse=True)
         found += nearest[: max(_SEEDS, query.limit)]
         if then:
             found += await lexical.candidates(store, kind, partitions, terms, then, seeds, query.limit)
             passing = await entry_store.passing(store, nearest, then)
             found += [seq for seq in nearest if seq in passing][:seeds]
-            if asked.period_only:
-                found += [seq for seq, _ in await entry_store.newest(store, kind, partitions, then, seeds)]
+        if asked.period and asked.period_only:
+            during = _between(query.only, asked.period.start, asked.period.end)
+            found += [seq for seq, _ in await entry_store.newest(store, kind, partitions, during, seeds)]
         from scrubjay.memory.search.ranking import NEIGHBOURS, Ranking
 
         by_seq = {partition.seq: partition for partition in partitions}
@@ -121,12 +124,8 @@ class Search:
         ]
 
 
-def _during(only: Filter, period: Period) -> Filter:
-    start, end = (
-        max(only.start or period.start, period.start, key=micros),
-        min(only.end or period.end, period.end, key=micros),
-    )
-    return replace(only, start=start, end=end)
+def _between(only: Filter, start: datetime, end: datetime) -> Filter:
+    return replace(only, start=max(only.start or start, start, key=micros), end=min(only.end or end, end, key=micros))
 
 
 def _without(text: str, names: Sequence[str]) -> str:

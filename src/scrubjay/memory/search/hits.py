@@ -8,12 +8,13 @@ from typing import Generic, TypeVar
 
 from scrubjay.domain.redaction import CUT
 from scrubjay.memory.search.chunks import CHUNK_BYTES, spans
-from scrubjay.memory.search.terms import all_terms
+from scrubjay.memory.search.terms import terms_among
 
 T = TypeVar("T")
 
 _MAX_SNIPPET_CHARS = 4000
 _SENTENCE_END = re.compile(r"\n+|[.!?؟।]\s+|[。！？]")
+_MAX_CENTRES = 6
 _NEAREST_CHUNK = 0.5  # what it counts for, where all the query's terms count for 1
 
 
@@ -33,7 +34,7 @@ class Hit(Generic[T]):
 
     def _best_span(self, text: str, room: int) -> tuple[int, int]:
         pieces = _pieces(text, max(min(room, CHUNK_BYTES) // 3, 1))
-        held = [self.terms.keys() & all_terms(text[start:end]) for start, end in pieces]
+        held = [terms_among(text[start:end], self.terms) for start, end in pieces]
         low, high = (0, 0) if self.chunk is None else next(islice(spans(text), self.chunk, None), (0, 0))
 
         def weight(first: int, last: int) -> float:
@@ -41,6 +42,7 @@ class Hit(Generic[T]):
             return sum(self.terms[term] for term in set().union(*held[first : last + 1])) + _NEAREST_CHUNK * near
 
         centres = [n for n, (start, _) in enumerate(pieces) if held[n] or low <= start < high] or [0]
+        centres = sorted(centres, key=lambda n: -weight(n, n))[:_MAX_CENTRES]
         best = max(centres, key=lambda n: weight(n, n) + weight(*_around(pieces, n, min(room, CHUNK_BYTES))))
         first, last = _around(pieces, best, room)
         return pieces[first][0], pieces[last][1]

@@ -1,8 +1,7 @@
 """The full-text half of a search: which terms to look for, what each is worth, and which entries to look at."""
 
 import math
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import combinations
 from typing import NamedTuple
 
@@ -28,6 +27,7 @@ class Terms(NamedTuple):
     size: int  # the number of entries
     mean_length: float
     speakers: Sequence[str] = ()  # words of the query that name someone who speaks here
+    postings: Mapping[str, Sequence[int]] = {}  # the newest entries with each term, whatever the filter
 
     @property
     def shares(self) -> dict[str, float]:
@@ -52,12 +52,17 @@ async def known_speakers(store: Store, partitions: Sequence[Partition], candidat
     return {terms[term] for term, count in counts.items() if count >= _MIN_SPEAKER_MESSAGES}
 
 
-async def weigh(store: Store, kind: Kind, partitions: Sequence[Partition], keywords: Sequence[str]) -> Terms:
-    known = await known_speakers(store, partitions, keywords) if kind == "messages" else set()
-    stems = list(dict.fromkeys(map(stem, [word for word in keywords if word not in known] or keywords)))
-    counts = await _count(store, kind, partitions, stems, _MAX_COUNTED)
-    terms = weighed(counts, sum(partition.size for partition in partitions), sum(each.words for each in partitions))
-    return terms._replace(speakers=[word for word in keywords if word in known])
+async def weigh(
+    store: Store, kind: Kind, partitions: Sequence[Partition], keywords: Sequence[str], speakers: Sequence[str]
+) -> Terms:
+    stems = list(dict.fromkeys(map(stem, [word for word in keywords if word not in speakers] or keywords)))
+    tokens = Tokens(store.project, kind)
+    matches = [[tokens.within(term, _named(partitions))] for term in stems]
+    postings = dict(zip(stems, await entries.postings(store, matches, Filter(), _MAX_POSTINGS), strict=True))
+    counts = {term: len(seqs) for term, seqs in postings.items()}
+    counts |= await _count(store, kind, partitions, [t for t in stems if counts[t] == _MAX_POSTINGS], _MAX_COUNTED)
+    terms = weighed(counts, sum(each.size for each in partitions), sum(each.words for each in partitions))
+    return terms._replace(speakers=speakers, postings=postings)
 
 
 def weighed(counts: dict[str, int], size: int, length: int) -> Terms:
@@ -87,13 +92,13 @@ async def _heaviest(
     store: Store, kind: Kind, partitions: Sequence[Partition], terms: Terms, only: Filter, limit: int
 ) -> list[int]:
     rarest = list(terms.weights)
-    groups: list[tuple[str, ...]] = [(term,) for term in rarest]
+    groups: list[tuple[str, ...]] = [(term,) for term in rarest if entries.filters(only)]
     # Only the newest postings of a common term are read. Older entries that have it count when they have another too.
     joint = [*combinations(rarest[:4], 2), *(tuple(rarest[:n]) for n in range(3, min(len(rarest), 8) + 1))]
     groups += [group for group in joint if terms.counts[group[-1]] > _MAX_POSTINGS]
     tokens = Tokens(store.project, kind)
     matches = [[tokens.within(term, _named(partitions)) for term in group] for group in groups]
-    holders: defaultdict[str, list[int]] = defaultdict(list)
+    holders = {term: [] if entries.filters(only) else list(terms.postings[term]) for term in rarest}
     for group, seqs in zip(groups, await entries.postings(store, matches, only, _MAX_POSTINGS), strict=True):
         for term in group:
             holders[term] += seqs

@@ -15,13 +15,16 @@ _MIX, _SHIFT = np.uint64(0x9E3779B97F4A7C15), np.uint64(48)  # spreads hashes ov
 
 def _hashes(entries: Sequence[Entry]) -> tuple[Array, Array]:
     """Those of all the entries' terms in a row, and the index at which each entry's end."""
-    texts = [f"{entry.terms} " if entry.terms else "" for entry in entries]
-    width = max(text.find(" ") + 1 for text in texts) or HASH_LENGTH
-    for index, text in enumerate(texts):
-        if text and text.find(" ") + 1 < width:  # the number of its partition is shorter
-            texts[index] = text.replace(" ", " " * (width - text.find(" ")))
-    rows = np.frombuffer("".join(texts).encode(), np.dtype({"names": ["hash"], "formats": ["<u8"], "itemsize": width}))
-    return rows["hash"].copy(), np.cumsum([len(text) for text in texts]) // width
+    texts = [entry.terms for entry in entries]
+    widths = [text.find(" ") + 1 or len(text) + 1 for text in texts]
+    width = max(*widths, HASH_LENGTH)
+    for index, own in enumerate(widths):
+        if own < width:  # the number of its partition is shorter, or it has no terms
+            texts[index] = " ".join([term.ljust(width - 1) for term in texts[index].split(" ")])
+    rows = np.frombuffer(
+        " ".join([*texts, ""]).encode(), np.dtype({"names": ["hash"], "formats": ["<u8"], "itemsize": width})
+    )
+    return rows["hash"].copy(), np.cumsum([len(text) + 1 for text in texts]) // width
 
 
 class Occurrences:

@@ -30,6 +30,11 @@ class Period(NamedTuple):
     end: datetime  # included
     words: str  # those of the query that name it
 
+    @property
+    def told_by(self) -> datetime:
+        """People often tell of a day on one of the next two."""
+        return self.end + 2 * _DAY
+
 
 def _month(year: int, month: int) -> Days:
     first = date(year + (month - 1) // 12, (month - 1) % 12 + 1, 1)

@@ -26,6 +26,15 @@ class QueryWords(NamedTuple):
     period_only: bool  # it asks for whatever was said then
     strict: bool
 
+    @property
+    def is_question(self) -> bool:
+        return any(mark in self.text for mark in "?？؟")
+
+    @property
+    def bare(self) -> bool:
+        """A few key words, and no sentence."""
+        return len(self.terms) <= _SHORT and not self.is_question
+
 
 def read_query(query: Query, *, dated: bool) -> QueryWords:
     text = clean(query.text[:MAX_CHARACTERS]).strip()

@@ -29,26 +29,28 @@ _ANSWER_SHARE = 0.9
 _WORDS, _SIMILARITY = 4.4, 4.0  # for an entry that stands alone
 _PHRASE, _MINOR, _LOOKED_UP = 2.0, 1.5, 3.0
 _PERIOD, _PERIOD_ONLY = 3.0, 10.0
+_TOLD_LATER = 0.7  # the share of that for an entry from just after the period
 
 # For a message: how well it matches, and how likely such a message is to be asked about.
 _MATCH = {
     "words": 1.7,
     "shared_words": 3.3,
-    "similarity": 3.0,
-    "adjacent": 1.2,
+    "similarity": 2.8,
+    "adjacent": 1.0,
     "nearby": 1.9,
-    "question": 0.4,
+    "question": 0.3,
+    "replies": 0.3,
 }
 _PRIOR = {
-    "speaker": 1.3,
-    "subject": 2.4,
-    "role": 2.0,
-    "about_self": 1.5,
+    "speaker": 1.2,
+    "subject": 2.2,
+    "role": 2.1,
+    "about_self": 1.0,
     "length": 0.6,
-    "chunks": -1.2,  # the best of many chunks matches better by chance
+    "chunks": -1.1,  # the best of many chunks matches better by chance
     "asks": -0.3,
     "tells_time": 0.3,
-    "tells_when": 1.0,
+    "tells_when": 1.1,
 }
 _WORDS_A_CHUNK, _MAX_CHUNKS = 85, 8
 
@@ -85,10 +87,13 @@ class Ranking:
         # An entry that still waits for its vector is taken to mean what its words say, so that it competes fairly.
         guessed = self._words.sum(axis=0) * bool(similarities)
         self._similarity = np.where(self._compared, [each.rank for each in nearness], guessed)
-        period = range(micros(asked.period.start), micros(asked.period.end) + 1) if asked.period else range(0)
-        self._timely = np.array([entry.created_at in period for entry in entries])
+        self._timely = np.zeros(len(entries))
+        if period := asked.period:
+            times = np.array([entry.created_at for entry in entries])
+            later = _TOLD_LATER * (times <= micros(period.told_by))
+            self._timely = (times >= micros(period.start)) * np.where(times <= micros(period.end), 1, later)
         # It is no question, so an entry with all of its words is the very thing wanted.
-        self._looks_up = terms.complete and not any(mark in asked.text for mark in "?？؟")
+        self._looks_up = terms.complete and not asked.is_question
 
     def alone(self) -> dict[int, float]:
         """For passages, tools and facts."""
@@ -110,13 +115,14 @@ class Ranking:
             "words": self._words.sum(axis=0),
             "shared_words": shared.sum(axis=0),
             "question": similarity[earlier[1]] * answers,
+            "replies": np.max([similarity[earlier[offset]] for offset in (-1, -2, -3)], axis=0),
             "similarity": self._similarity,
             "adjacent": np.max([similarity[earlier[offset]] for offset in (-1, 0, 1)], axis=0),
             "nearby": np.max([similarity[indexes] for indexes in earlier.values()], axis=0),
         }
         # A look-up finds matches and the answers to them. Only a question also finds what merely stands near a match.
         found = relevant[earlier[0]] | (answers & relevant[earlier[1]])
-        if not (self._looks_up or asked.strict or asked.period_only):
+        if not (self._looks_up or asked.strict or asked.period_only or asked.bare):
             found = np.any([relevant[indexes] for indexes in earlier.values()], axis=0)
         if asked.strict:  # a message that only repeats the query tells nothing
             found &= self._found.counts(asked.terms).sum(axis=0) < self._lengths
@@ -157,7 +163,7 @@ class Ranking:
 
     def _relevant(self) -> Array:
         terms, strength = self._terms, self._strength
-        listed: Array = self._timely & self._asked.period_only
+        listed: Array = (self._timely == 1) & self._asked.period_only
         if not self._asked.strict:
             return np.any([listed, self._held.any(axis=0), strength >= _RELATED], axis=0)
         close = strength >= _RELATED + _BY_CHANCE * math.log(terms.size)

@@ -5,7 +5,7 @@ Both databases get the same terms, so they rank alike, and no query syntax ever 
 
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from functools import lru_cache
 
 from Stemmer import Stemmer
@@ -111,6 +111,14 @@ def extra_terms(text: str, found: Iterable[str]) -> list[str]:
 def all_terms(text: str) -> list[str]:
     found = words(text)
     return [*map(stem, found), *extra_terms(text, found)]
+
+
+def terms_among(text: str, wanted: Collection[str]) -> set[str]:
+    """Those of the wanted terms that the text has. Quick for English, whose stems start as their words do."""
+    if not text.isascii() or any(term[0] == "^" or term.isdigit() for term in wanted):
+        return set(all_terms(text)).intersection(wanted)
+    starts = tuple(term[: 3 if len(term) > 3 else 1] for term in wanted)
+    return {stem(word) for word in words(text) if word.startswith(starts) or word in PLAIN_FORMS}.intersection(wanted)
 
 
 def is_latin(text: str) -> bool:
