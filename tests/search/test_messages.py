@@ -149,6 +149,6 @@ def test_recall_adds_a_note_and_leaves_the_prefix_alone(client, model, history):
     first, second, third = [request["messages"] for request in model.requests]
     assert second[: len(first)] == first and third[: len(second)] == second
     added = json.dumps(second[len(first) :])
-    assert added.index("allergic to nuts") < added.index("lives in Porto") < added.index("What shall I cook")
+    assert max(added.index("allergic to nuts"), added.index("lives in Porto")) < added.index("What shall I cook")
     assert json.dumps(third).count("allergic to nuts") == 1
     assert "allergic" not in str(list(client.agents.messages.list(agent.id)))

@@ -143,7 +143,7 @@ def test_vectors_keep_to_the_scope_and_follow_the_agents_model(api, make, say, m
     say(agent, "ada", PAST)
     api("PATCH", f"/agents/{agent}", embedding="openai/text-embedding-3-small")
     wait_for(lambda: "I row on Sundays." in str(list(model.embedding_requests)))
-    unrelated = call("archival_memory_search", query="cupboard")
+    unrelated = call("archival_memory_search", query="is the a cupboard")  # only the vectors heed its small words
     wait_for(lambda: all(word in say(agent, "ada", unrelated) for word in ("xebec", "two coins")))
     assert "quince" not in say(agent, "ada", unrelated) and "quince" in say(agent, None, unrelated)
 

@@ -55,4 +55,6 @@ class Occurrences:
 
     def in_order(self, first: str, second: str) -> Array:
         """The indexes of the entries that have one term right after the other."""
-        return self._pair_owners[(self._firsts == self._rows[first]) & (self._seconds == self._rows[second])]
+        return np.extract(
+            (self._firsts == self._rows[first]) & (self._seconds == self._rows[second]), self._pair_owners
+        )

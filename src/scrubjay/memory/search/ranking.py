@@ -87,7 +87,7 @@ class Ranking:
         # An entry that still waits for its vector is taken to mean what its words say, so that it competes fairly.
         guessed = self._words.sum(axis=0) * bool(similarities)
         self._similarity = np.where(self._compared, [each.rank for each in nearness], guessed)
-        self._timely = np.zeros(len(entries))
+        self._timely: Array = np.zeros(len(entries))
         if period := asked.period:
             times = np.array([entry.created_at for entry in entries])
             later = _TOLD_LATER * (times <= micros(period.told_by))
@@ -135,7 +135,9 @@ class Ranking:
         return self._by_seq(scores, found)
 
     def _by_seq(self, scores: Array, found: Array) -> dict[int, float]:
-        return dict(zip([self._entries[n].seq for n in np.flatnonzero(found)], scores[found].tolist(), strict=True))
+        return dict(
+            zip([self._entries[n].seq for n in np.flatnonzero(found).tolist()], scores[found].tolist(), strict=True)
+        )
 
     def _bm25(self) -> Array:
         """A row for each term. The best entry's add up to 1 if it has the whole query, and to less if only part."""
@@ -149,7 +151,7 @@ class Ranking:
         """For having all the query's words, in its order, with its small words, and for being of its period."""
         asked, weights = self._asked, self._terms.weights
         pairs = {pair: weight for pair in asked.pairs if (weight := sum(weights.get(term, 0) for term in pair))}
-        bonus: Array = _LOOKED_UP * self._looks_up * self._held.all(axis=0)
+        bonus: Array = np.where(self._held.all(axis=0), _LOOKED_UP * self._looks_up, 0.0)
         for pair, weight in pairs.items():
             bonus[self._found.in_order(*pair)] += _PHRASE * weight / sum(pairs.values())
         bonus += _MINOR * (self._found.counts(asked.minor) > 0).sum(axis=0) / max(len(asked.minor), 1)
@@ -165,14 +167,14 @@ class Ranking:
         terms, strength = self._terms, self._strength
         listed: Array = (self._timely == 1) & self._asked.period_only
         if not self._asked.strict:
-            return np.any([listed, self._held.any(axis=0), strength >= _RELATED], axis=0)
+            return np.asarray(listed | self._held.any(axis=0) | (strength >= _RELATED))
         close = strength >= _RELATED + _BY_CHANCE * math.log(terms.size)
         enough = (self._weights[:, None] * self._held).sum(axis=0) >= _ENOUGH_OF_QUERY * terms.total
         rare = np.array(
             [terms.counts[term] <= max(_RARE_COUNT, _RARE_SHARE * terms.size) for term in terms.weights], bool
         )
         telling = self._held[rare].any(axis=0) & ~(self._compared & (strength < _NOT_UNRELATED))
-        return np.any([listed, close, enough, telling], axis=0)
+        return np.asarray(listed | close | enough | telling)
 
     def _priors(self, traits: Array, favoured: Array, about_answer: bool) -> dict[str, Array]:
         """Statements about oneself hold more of what is later asked about than short questions and long answers do."""
