@@ -1,6 +1,7 @@
 """Finds the command that was asked for, runs it and turns its outcome into an exit status."""
 
 import argparse
+import gc
 import io
 import os
 import sys
@@ -17,6 +18,7 @@ _COMMANDS = os.path.join(os.path.dirname(__file__), "commands")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    gc.set_threshold(20_000)  # imports make many objects and little garbage
     words = list(sys.argv[1:] if argv is None else argv)
     _prepare_streams()
     if "_ARGCOMPLETE" in os.environ:
