@@ -1,3 +1,4 @@
+import gc
 import signal
 from contextlib import AsyncExitStack, ExitStack
 
@@ -14,6 +15,13 @@ settings.load_profile("seeded")
 
 # A shell starts a background job with Ctrl-C ignored, and the programs under test would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+# The SDKs and the collected tests are many objects that never die, so the collector should seldom scan them.
+gc.set_threshold(50_000)
+
+
+def pytest_collection_finish():
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")
@@ -49,7 +57,7 @@ def cancel_leftover_runs(model):
 @pytest.fixture(scope="session")
 def server(tmp_path_factory, model_server):
     """One server for many tests, so it holds other tests' agents too. Use `start_server` for a fresh one."""
-    with Server(tmp_path_factory.mktemp("home"), model_server.url) as server:
+    with Server(tmp_path_factory.mktemp("home"), model_server.url, fresh=True) as server:
         yield server
 
 

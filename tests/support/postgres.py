@@ -4,6 +4,7 @@
 the server makes a `Postgres` of its own.
 """
 
+import asyncio
 import atexit
 import functools
 import itertools
@@ -15,6 +16,7 @@ import socket
 import subprocess
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -57,7 +59,7 @@ class Postgres:
         self._names = (f"test_{n}" for n in itertools.count(1))
         self._settings = ["max_connections=200", "unix_socket_directories=", "listen_addresses=127.0.0.1"]
         if not durable:
-            self._settings += ["fsync=off", "shared_buffers=32MB"]
+            self._settings += ["fsync=off", "full_page_writes=off", "shared_buffers=32MB"]
         self.process = None
         self.folder = Path(tempfile.mkdtemp(prefix="scrubjay-postgres-"))
         self.log = self.folder / "log"
@@ -97,9 +99,9 @@ class Postgres:
         """Runs a statement through psql, and returns what it prints."""
         return self._run([programs() / "psql", "-XAtq", "-c", statement, url or self.url()]).strip()
 
-    def new_database(self):
+    def new_database(self, template="template1"):
         name = next(self._names)
-        self.sql(f"CREATE DATABASE {name}")
+        self.sql(f"CREATE DATABASE {name} TEMPLATE {template}")
         return self.url(name)
 
     def start(self):
@@ -139,3 +141,21 @@ def shared():
 def fresh_url():
     """The URL of a new, empty database. Skips the test if PostgreSQL is not installed."""
     return shared().new_database()
+
+
+@functools.cache
+def _template():
+    from scrubjay.store.connect import open_database
+
+    async def migrate(url):
+        await (await open_database(url)).close()
+
+    url = fresh_url()
+    with ThreadPoolExecutor() as thread:  # the caller's may have a running event loop
+        thread.submit(asyncio.run, migrate(url)).result()
+    return url.rpartition("/")[2]
+
+
+def migrated_url():
+    """The URL of a new database that has its tables already."""
+    return shared().new_database(_template())

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import httpx
 
+from tests.support.fork_server import spawn, spawn_fresh
 from tests.support.waiting import wait_for
 
 MODEL = "openai/gpt-4o-mini"
@@ -42,18 +43,21 @@ def default_database(home):
     """A file, unless SCRUBJAY_TEST_DB is `memory` or `postgres`."""
     kind = os.environ.get("SCRUBJAY_TEST_DB")
     if kind == "postgres":
-        from tests.support.postgres import fresh_url
+        from tests.support.postgres import migrated_url
 
-        return fresh_url()
+        return migrated_url()
     return ":memory:" if kind == "memory" else str(Path(home) / "scrubjay.db")
 
 
 class Server:
-    """`config` is the text of scrubjay.toml. `env` adds variables, or removes those set to None."""
+    """`config` is the text of scrubjay.toml. `env` adds variables, or removes those set to None.
+
+    It is forked with its imports done. With `fresh` it gets a new interpreter, as a user's server does.
+    """
 
     running = set()
 
-    def __init__(self, home, model_url=None, *, config="", db=None, env=None, args=()):
+    def __init__(self, home, model_url=None, *, config="", db=None, env=None, args=(), fresh=False):
         self.home = Path(home)
         self.home.mkdir(parents=True, exist_ok=True)
         if config or not (self.home / "scrubjay.toml").exists():
@@ -61,16 +65,15 @@ class Server:
         self.db = str(db or default_database(home))
         self.env = environment(home, model_url, **(env or {}))
         self.args, self.port, self.process = list(args), 0, None
+        self._spawn = spawn_fresh if fresh else spawn
 
     def start(self, launcher=("-m", "scrubjay"), **env):
         """After a first start the port stays the same, so clients keep working."""
         notice = self.home / "server.json"
         notice.unlink(missing_ok=True)
-        command = [sys.executable, *launcher, "serve", "--port", str(self.port), "--db", self.db, *self.args]
+        arguments = [*launcher, "serve", "--port", str(self.port), "--db", self.db, *self.args]
         with (self.home / "server.log").open("ab") as log:
-            self.process = subprocess.Popen(
-                command, env=self.env | env, stdin=subprocess.DEVNULL, stdout=log, stderr=log
-            )
+            self.process = self._spawn(arguments, self.env | env, log)
         wait_for(lambda: notice.exists() or self.process.poll() is not None)
         if notice.exists():
             self.running.add(self)
