@@ -5,6 +5,7 @@ from datetime import datetime
 import pytest
 
 from tests.support.platforms import units
+from tests.support.scripted_model import Step
 from tests.support.waiting import until
 
 ASKING = 'tools = { ask = ["memory_insert"] }'
@@ -110,9 +111,10 @@ async def test_a_new_conversation_withdraws_the_question(world, telegram):
 
 async def test_a_jobs_log_and_chat_tell_of_a_failure_after_an_approval(world, telegram):
     node = await world.start(ASKING + world.channel(telegram, OWNED))
-    await node.add(at=world.now.isoformat(), message=f"{REMEMBER}\n{REMEMBER}\nFAIL 400", delivery={"to": 41})
+    await node.add(at=world.now.isoformat(), message=f"{REMEMBER}\n{REMEMBER}", delivery={"to": 41})
     assert (await node.log(1))[0]["summary"] == "Waiting for approval of a tool call."
     assert "May I run this?" in await exchange(telegram, "41", "approve")
+    world.model.answer = lambda request: Step(fail=400)  # whatever form of the conversation is tried
     assert (await exchange(telegram, "41", "approve")).startswith("Sorry, I could not finish")
     (line,) = await node.log(1)
     assert (line["status"], line["summary"]) == ("error", None) and "Scripted failure" in line["error"]

@@ -1,11 +1,14 @@
+import os
 import uuid
 
 import pytest
 
 from tests.support.server import Server
 
+STORES = ["stored"] if os.environ.get("SCRUBJAY_TEST_DB") else ["stored", "in memory"]
 
-@pytest.fixture(scope="package", params=["stored", "in memory"])
+
+@pytest.fixture(scope="package", params=STORES)
 def server(request, tmp_path_factory, model_server):
     db = ":memory:" if request.param == "in memory" else None
     with Server(tmp_path_factory.mktemp("home"), model_server.url, db=db) as server:
