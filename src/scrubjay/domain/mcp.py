@@ -17,6 +17,13 @@ _PLACEHOLDER = re.compile(r"\{\{ *(\w+) *(?:\|([^{}]*))?\}\}")
 _VARIABLE = re.compile(r"\$\{(?:env:)?((?:input:)?[\w.-]+)(?::-([^{}]*))?\}")
 
 
+def only_names_secrets(value: str) -> bool:
+    """Whether it has nothing but variables and placeholders with no default, perhaps after a word such as `Bearer`."""
+    for pattern in (_VARIABLE, _PLACEHOLDER):
+        value = pattern.sub(lambda found: found[0] if found[2] else "", value)
+    return value.strip().lower() in ("", "bearer", "basic", "token")
+
+
 class OAuthClient(Value, frozen=True, forbid_unknown_fields=True):
     """Most servers need none of this, as they register clients by themselves."""
 

@@ -42,17 +42,19 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def get(as_json: bool, key: str | None, config: Path | None) -> None:
-    """Print what the file has at a key, or all of it. Keys that are written in it are masked."""
+    """Print what the file has at a key, or all of it. Keys, headers and `env` values are masked."""
     import json
 
     import tomlkit
 
+    from scrubjay.config.hidden_values import with_hidden_values
     from scrubjay.context.known_secrets import known_secrets
 
     saved = saved_config(config)
+    mask = known_secrets(saved, os.environ)
+    saved = Config(saved.path, with_hidden_values(saved.text))
     if (value := saved.get(_key(key)) if key else saved.data) is None:
         raise NotFound(f"{key} is not set in {saved.path}.")
-    mask = known_secrets(saved, os.environ)
     if as_json:
         print_json(json.loads(mask(json.dumps(value, default=str))))
     elif isinstance(value, dict):
