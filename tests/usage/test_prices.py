@@ -61,6 +61,12 @@ async def test_the_users_price_wins_and_only_this_machine_is_free(tmp_path):
     assert {handle: await models.price(handle) for handle in expected} == expected
     assert (await models.price("gateway/gpt-4o-mini")).input > 0
     assert (await models.price("openai/text-embedding-3-small")).input > 0
+    embedders = "text-embedding-3-small text-embedding-3-large openai/text-embedding-ada-002 embed-v4.0 mistral-embed"
+    others = (
+        "gemini-embedding-001 chatgpt-4o-latest codex-mini-latest ft:gpt-4o-mini-2024-07-18:me::x sonar-pro glm-4.6"
+    )
+    assert not [name for name in f"{embedders} {others}".split() if not await models.price(f"gateway/{name}")]
+    assert await models.price("gateway/text-embedding-3-small") == await models.price("openai/text-embedding-3-small")
     await models.close()
 
 

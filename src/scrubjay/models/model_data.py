@@ -30,6 +30,13 @@ _EXPORT_SECONDS = 60
 _MAX_REMEMBERED = 4096
 _WORD = re.compile(r"[a-z]+|\d+")
 _COMPACT_DATE = re.compile(r"-(20\d\d)(0[1-9]|1[0-2])([0-3]\d)(?=[-:]|$)")
+# By maker, the names that the package prices but doesn't recognise as that maker's.
+_MORE_NAMES = {
+    "openai": re.compile(r"text-embedding-(3|ada)-|chatgpt-|codex-|computer-use|ft:gpt-"),
+    "cohere": re.compile(r"embed-v\d"),
+    "perplexity": re.compile(r"sonar(-|$)"),
+    "zai": re.compile(r"glm-\d"),
+}
 
 
 class Clause(Struct, frozen=True):
@@ -185,7 +192,8 @@ class ModelData:
         return next((name for name, each in self._services.items() if re.match(each.api_pattern, url)), None)
 
     def _makers(self, name: str) -> list[str]:
-        return [key for key, each in self._services.items() if each.model_match and each.model_match.matches(name)]
+        found = [key for key, each in self._services.items() if each.model_match and each.model_match.matches(name)]
+        return found + [key for key, names in _MORE_NAMES.items() if key in self._services and names.match(name)]
 
     def _find(self, service: str | None, name: str) -> ModelEntry | None:
         """The model's entry at a service. With no service, the entry at the model's maker."""
