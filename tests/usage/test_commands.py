@@ -14,4 +14,8 @@ def test_usage_and_key_budgets(user, client, new_agent):  # noqa: F811
 
     key = json.loads(user.run("keys", "create", "thrifty", "--daily-usd", "2", "--json").stdout)
     assert key["budget"] == {"daily_usd": 2}
-    assert "may spend $30.50 a month" in user.run("keys", "budget", "thrifty", "--monthly-usd", "30.5").stderr
+    both = "may spend $2.00 a day, $30.50 a month."
+    assert both in user.run("keys", "budget", "thrifty", "--monthly-usd", "30.5").stderr
+    assert both in user.run("keys", "budget", "thrifty").stdout
+    assert "may spend $30.50 a month." in user.run("keys", "budget", key["id"], "--daily-usd", "none").stderr
+    assert "not a date such as" in user.run("usage", "--since", "yesterday", status=2).stderr

@@ -111,6 +111,7 @@ async def test_a_key_sees_its_project_and_a_token_nothing(start):
     for headers in (shop, {"x-scrubjay-project": "shop"}):
         rows = (await node.http.get("/v1/usage?group_by=project,key", headers=headers)).json()
         assert [(row["project"], row["key_id"], row["cost_usd"]) for row in rows] == [("shop", key["id"], 1)]
+        assert rows[0]["key_name"] == "shop"
     assert (await node.http.get(f"/v1/usage/budgets?agent_id={node.jay}", headers=shop)).status_code == 404
     policy = [{"id": node.jay, "type": "agent", "access": ["read_messages", "read_agent"]}]
     wanted = {"hostname": "https://a.test", "policy": policy, "user_id": "ada"}

@@ -8,7 +8,7 @@ from msgspec import Meta
 
 from scrubjay.domain.errors import Malformed
 from scrubjay.domain.records import Json, Value
-from scrubjay.store import spending
+from scrubjay.store import keys, spending
 from scrubjay.store.agents import AGENTS
 from scrubjay.store.spending import Dimension
 from scrubjay.store.sql import Store
@@ -47,4 +47,8 @@ async def usage_report(store: Store, query: UsageQuery, audience: str | None, *,
             agents = await AGENTS.by_ids(store.within(name), {row["agent_id"] for row in own if row["agent_id"]})
             for row in own:
                 row["agent_name"] = agents[row["agent_id"]].name if row["agent_id"] in agents else None
+    if "key" in group_by:
+        names = {key.id: key.name for key in await keys.all_keys(store)}
+        for row in rows:
+            row["key_name"] = names.get(row["key_id"])
     return rows

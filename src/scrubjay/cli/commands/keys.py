@@ -7,6 +7,7 @@ from scrubjay.cli.client import Client, Json, segment
 from scrubjay.cli.command import group
 from scrubjay.cli.errors import UsageError
 from scrubjay.cli.output import local_time, note, print_json, print_list, say
+from scrubjay.domain.errors import NotFound
 from scrubjay.domain.text import dollars
 
 
@@ -20,9 +21,9 @@ def configure(parser: ArgumentParser) -> None:
     creating.add_argument("--expires", metavar="TIME", help="such as 2027-06-30 or 2027-06-30T12:00Z")
     limiting = add("budget", budget)
     limiting.add_argument("key", help="its name or id")
-    for each in (creating, limiting):
-        each.add_argument("--daily-usd", type=_amount, metavar="N", help="what it may spend in a day")
-        each.add_argument("--monthly-usd", type=_amount, metavar="N", help="and in a month")
+    for each, amount in ((creating, _amount), (limiting, _amount_or_none)):
+        each.add_argument("--daily-usd", type=amount, metavar="N", help="what it may spend in a day")
+        each.add_argument("--monthly-usd", type=amount, metavar="N", help="and in a month")
     add("list", list_keys).add_argument("--project")
     add("revoke", revoke).add_argument("key", help="its name or id")
 
@@ -32,6 +33,10 @@ def _amount(text: str) -> float:
         if 0 <= (amount := float(text)) <= 1e9:
             return amount
     raise ArgumentTypeError(f"{text!r} is not an amount of dollars, such as 2.50")
+
+
+def _amount_or_none(text: str) -> float | str:
+    return "none" if text.lower() == "none" else _amount(text)
 
 
 def _budget_text(budget: Json | None) -> str:
@@ -85,10 +90,16 @@ def list_keys(server: Client, as_json: bool, project: str | None) -> None:
     print_list(keys, as_json, headers, rows, "No keys.")
 
 
-def budget(server: Client, key: str, daily_usd: float | None, monthly_usd: float | None) -> None:
-    """Replace a key's budget. With no amounts, remove it."""
-    changed = server.patch(f"/v1/keys/{segment(key)}", {"budget": {"daily_usd": daily_usd, "monthly_usd": monthly_usd}})
-    note(f"The key {changed['name']} may spend {_budget_text(changed['budget']) or 'any amount'}.")
+def budget(server: Client, key: str, daily_usd: float | str | None, monthly_usd: float | str | None) -> None:
+    """Show a key's budget, or change the limits that you name. `none` removes one."""
+    named = [each for each in reversed(server.get("/v1/keys/")) if key in (each["id"], each["name"])]
+    if not named:
+        raise NotFound("No key has this id or name. See: scrubjay keys list")
+    found = min(named, key=lambda each: each["revoked_at"] is not None)
+    given = {"daily_usd": daily_usd, "monthly_usd": monthly_usd}
+    if changes := {name: None if amount == "none" else amount for name, amount in given.items() if amount is not None}:
+        found = server.patch(f"/v1/keys/{found['id']}", {"budget": (found["budget"] or {}) | changes})
+    (note if changes else say)(f"The key {found['name']} may spend {_budget_text(found['budget']) or 'any amount'}.")
 
 
 def revoke(server: Client, key: str) -> None:

@@ -1,6 +1,7 @@
 """Add up tokens and costs."""
 
-from argparse import ArgumentParser
+from argparse import ArgumentParser, ArgumentTypeError
+from datetime import date
 
 from scrubjay.cli.client import Client, Json
 from scrubjay.cli.command import command
@@ -40,11 +41,18 @@ def _figures(rows: list[Json]) -> list[str]:
     return [*counts, dollars(sum(costs)) if costs else "unknown"]
 
 
+def _day(text: str) -> str:
+    try:
+        return date.fromisoformat(text).isoformat()
+    except ValueError:
+        raise ArgumentTypeError(f"{text!r} is not a date such as 2027-01-31") from None
+
+
 def configure(parser: ArgumentParser) -> None:
     command(parser, usage)
     parser.add_argument("agent", nargs="?", help="only this agent's")
     groups = "any of model, agent, user, key, project and day, with commas (default: agent,model)"
     parser.add_argument("--by", "--group-by", default="agent,model", metavar="GROUPS", help=groups)
     parser.add_argument("--user", metavar="ID", help="only this user's")
-    parser.add_argument("--since", metavar="DATE", help="the first day, in UTC, such as 2027-01-31")
-    parser.add_argument("--until", metavar="DATE", help="the last day")
+    parser.add_argument("--since", type=_day, metavar="DATE", help="the first day, in UTC, such as 2027-01-31")
+    parser.add_argument("--until", type=_day, metavar="DATE", help="the last day")
