@@ -36,6 +36,11 @@ async def test_a_blocking_call_asks_for_a_stream_and_reads_a_whole_reply_too(lab
     ]
 
 
+async def test_counts_of_minus_one_are_no_counts(lab, models):
+    lab.script(say("Hello", usage={"prompt_tokens": -1, "completion_tokens": -1}))
+    assert (await models.complete(["lab/m"], ask("Hi"))).usage == Usage()
+
+
 async def test_a_stream_is_passed_on_piece_by_piece(lab, models):
     lab.script(
         stream(

@@ -76,6 +76,8 @@ def test_a_call_written_as_text_is_a_call(text):
         '{"note": "say \\"</think>\\" <|im_end|>"}',
         "a <b>c</b> [LINK] 1<2 <thinking>x</thinking>",
         "[",
+        "It costs <s>5</s> 4",
+        "The form is <answer>4</answer>",
     ],
 )
 def test_other_text_stays_text(text):
@@ -91,6 +93,9 @@ def test_other_text_stays_text(text):
         "<reasoning>hm</reasoning>Hi",
         "<seed:think>hm</seed:think>Hi",
         "[THINK]hm[/THINK]Hi",
+        "[THINK]hm[/THINK]Hi</s>",
+        "<seed:think>hm</seed:think>Hi<seed:eos>",
+        "<think>hm</think>\n<answer>\nHi</answer><eos>",
         "◁think▷hm◁/think▷Hi",
         "<|channel>thought\nhm<channel|>Hi<turn|>",
         "<think>h</think>m</think>Hi<|im_end|>",
@@ -105,6 +110,7 @@ def test_reasoning_in_any_templates_markup_is_not_said(text):
 def test_a_plain_tag_that_was_asked_for_stays():
     text = "<reasoning>hm</reasoning>Hi"
     assert read(text, prompt="Explain in <reasoning> tags") == [Text(text)]
+    assert read("<answer>4</answer>", prompt="Use <answer> tags") == [Text("<answer>4</answer>")]
 
 
 ARGUMENTS = '{"zip": "123", "days": 5}'

@@ -183,7 +183,7 @@ def encode(model: ModelInfo, prompt: Prompt, dialect: Dialect, stream: bool) -> 
 
 def _usage(usage: Json) -> Usage:
     read, written = usage.get("prompt_tokens_details") or {}, usage.get("completion_tokens_details") or {}
-    prompt_tokens = int(usage.get("prompt_tokens") or 0)
+    prompt_tokens = max(int(usage.get("prompt_tokens") or 0), 0)  # some servers write -1 for "not counted"
     return Usage(
         prompt_tokens,
         # Gemini counts its thinking in the total alone.

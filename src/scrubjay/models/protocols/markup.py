@@ -46,7 +46,7 @@ _HEADERS = {"<|start|>": "<|message|>", "<|channel|>": "<|message|>"}  # gpt-oss
 _BLOCKS = _REASONING | _PLAIN_WORDS | _CALLS | _HEADERS
 _END_OF_MESSAGE = re.compile(r"<\|(?:end|call|return)\|>")
 
-_TOKEN = r"<\|\w{1,40}\|>|</?｜[\w▁｜]{1,40}>|<(?:end_of_turn|turn\|)>"
+_TOKEN = r"<\|\w{1,40}\|>|</?｜[\w▁｜]{1,40}>|<(?:end_of_turn|turn\||eos|seed:eos)>|</?(?:s|answer)>"
 _MARKERS = [*_BLOCKS, *_REASONING.values(), *(end for end in _CALLS.values() if end not in ("</s>", "</function>"))]
 _MARKER = re.compile("|".join([r"<\|channel>thought", *map(re.escape, _MARKERS), _TOKEN]))
 _UNFINISHED = re.compile(r"(?:<[\w/|｜:▁]{0,44}|<\|channel>[a-z]{0,6}|\[/?[A-Z_]{0,10}|◁/?[a-z]{0,5})\Z")
@@ -67,6 +67,8 @@ class MarkupSplitter:
         self._opener = ""  # of the block that the text is in
         self._closer = _END_OF_MESSAGE
         self._block: list[str] = []
+        self._struck = False  # after HTML's `<s>`, `</s>` is not the end of the sequence
+        self._in_answer = False  # Hunyuan and GLM wrap the whole reply in `<answer>`
 
     def feed(self, chunk: str, *, last: bool = False) -> list[Piece]:
         text, pieces, at = self._rest + chunk, list[Piece](), 0
@@ -145,13 +147,17 @@ class MarkupSplitter:
         if (found := _MARKER.match(text, at)) is None:
             return None
         marker, end = found[0].removesuffix("thought"), found.end()
+        self._struck |= marker == "<s>"
         if self._previous and self._previous in _BEFORE_MENTION and self._notable:
             if not last and text[end : end + 2] in ("", " "):
                 return at
             if _AFTER_MENTION.match(text, end):
                 return None
-        if marker in _PLAIN_WORDS and (self._notable or self._is_asked_for(marker)):
+        if (marker in _PLAIN_WORDS or marker == "<answer>") and (self._notable or self._is_asked_for(marker)):
             return None
+        if marker == "<s>" or (marker == "</s>" and self._struck) or (marker == "</answer>" and not self._in_answer):
+            return None
+        self._in_answer |= marker == "<answer>"
         self._previous = ""
         if marker in _BLOCKS:
             self._opener, self._closer, self._block = marker, re.compile(re.escape(_BLOCKS[marker])), [marker]
