@@ -345,6 +345,13 @@ async def test_structured_content_follows_the_text_unless_it_repeats_it(bench, s
         assert (await bench.call(tools["get"])).text == shown
 
 
+async def test_a_malformed_result_is_explained_in_a_line(bench, stand_in):
+    _, tools = await register(bench, url=stand_in["url"])
+    stand_in["content"] = "nope"
+    text = (await bench.call(tools["get"])).text
+    assert "breaks the protocol at content" in text and "\n" not in text
+
+
 async def test_a_redirect_to_the_path_without_its_slash_is_followed(bench, real_url):
     _, tools = await register(bench, url=real_url + "/mcp/")
     assert (await bench.call(tools["add"], {"a": 1, "b": 2})).text == "3"

@@ -1,9 +1,11 @@
 import json
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from scrubjay.domain.errors import Invalid
 from scrubjay.domain.messages import ToolCall, new_message
 from scrubjay.domain.prompts import ToolSpec
 from scrubjay.engine.loop.tool_search import MAX_TOOLS, as_sent, ranked, tool_search_for
@@ -97,3 +99,9 @@ def test_the_best_match_comes_first(query, best):
         ToolSpec("create_branch", "Make a new branch.", {}),
     ]
     assert ranked(specs, query)[0].name == best
+
+
+async def test_a_misspelt_name_gets_a_few_that_are_like_it():
+    search = tool_search_for({each.spec.name: each for each in many(150)}, {}, 100_000)
+    with pytest.raises(Invalid, match=r"The nearest are: report_77(, \w+){4}\.$"):
+        await search._refuse(SimpleNamespace(args={"name": "report_777"}))

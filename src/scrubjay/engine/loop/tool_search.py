@@ -9,6 +9,7 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from difflib import get_close_matches
 
 import msgspec
 from msgspec.structs import replace
@@ -100,8 +101,10 @@ class ToolSearch:
 
     async def _refuse(self, call: Invocation) -> ToolOutput:
         """Only a call that `unwrapped` could not read comes here."""
-        near = ranked(list(self.deferred.values()), name := str(call.args.get("name") or ""))
-        raise Invalid(f"No tool is named {name[:100]!r}." + (f" The nearest are: {_names(near, 300)}." if near else ""))
+        name = str(call.args.get("name") or "")[:100]
+        alike = [self.deferred[each] for each in get_close_matches(name, self.deferred, _RESULTS)]
+        near = alike or ranked(list(self.deferred.values()), name)[:_RESULTS]
+        raise Invalid(f"No tool is named {name!r}." + (f" The nearest are: {_names(near, 300)}." if near else ""))
 
     def unwrapped(self, call: ToolCall) -> ToolCall:
         """The call of the tool that is meant. Broken arguments are kept, and fail as that tool's."""

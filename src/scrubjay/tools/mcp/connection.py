@@ -17,6 +17,7 @@ from mcp.client.oauth import AuthorizationRequiredError, OAuthError
 from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
+from pydantic import ValidationError
 
 from scrubjay.domain.errors import Invalid
 from scrubjay.domain.masking import SecretMask
@@ -170,6 +171,10 @@ class Connection:
             return f"{error.strerror}: {program}" + (" ... A command's arguments go in args" if rest else "")
         if isinstance(error, httpx2.HTTPError) and not isinstance(error, httpx2.ConnectError):
             return type(error).__name__  # its text can quote the URL or a header
+        if isinstance(error, ValidationError):
+            first = error.errors()[0]
+            place = ".".join(map(str, first["loc"])) or "the top"
+            return self._mask(f"its message breaks the protocol at {place}: {first['msg']}")[:500]
         if not error:
             return "the connection closed"
         return self._mask(str(error))[:500].rstrip(".") or type(error).__name__
