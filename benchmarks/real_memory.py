@@ -146,8 +146,9 @@ def main():
         env = {"HOME": str(Path.home()), "HF_HUB_OFFLINE": None, "XDG_CACHE_HOME": None, **own}
         with tempfile.TemporaryDirectory() as home, Server(Path(home), config="[search]\n", env=env) as server:
             server.http.timeout = 3600
+            # Scenarios with users come last, as each user's prompt takes the others' out of the model's cache.
             for memory in [args.memory] if args.memory else ["on", "off"]:
-                for name, scenario in chosen.items():
+                for name, scenario in sorted(chosen.items(), key=lambda item: item[1]["kind"] == "two users"):
                     row = results.setdefault(memory, {})[name] = play(server, args.model, memory, scenario)
                     print(memory, name, json.dumps(row, ensure_ascii=False), flush=True)
                     args.results.write_text(json.dumps(stored, indent=1, ensure_ascii=False) + "\n", encoding="utf-8")

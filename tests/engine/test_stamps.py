@@ -15,7 +15,7 @@ def said(request):
 
 
 def expected(message, zone):
-    return f"[{message.date.astimezone(ZoneInfo(zone)):%A %Y-%m-%d %H:%M %Z}]\n{message.content}"
+    return f"The time is {message.date.astimezone(ZoneInfo(zone)):%A %Y-%m-%d %H:%M %Z}.\n\n{message.content}"
 
 
 def typed(client, agent, **query):
@@ -55,15 +55,19 @@ def test_system_messages_and_summaries_have_dates(client, model, new_agent):
     client.agents.messages.create(agent.id, input="SAY later")
 
     first, _, summing, last = model.stamped_requests
-    assert re.fullmatch(r"<system_message>\n\[\w+day .* JST\]\nThe door opened.\n</system_message>", said(first)[-1])
+    assert re.fullmatch(
+        r"<system_message>\nThe time is .* JST.\n\nThe door opened.\n</system_message>", said(first)[-1]
+    )
     assert re.search(r'^\w+day \d{4}-\d\d-\d\d user: "SAY fine"$', said(summing)[0], re.MULTILINE)
-    assert re.match(r"<summary_of_earlier_messages>\n\[\w+day .* JST\]\n", said(last)[0])
+    assert re.match(r"<summary_of_earlier_messages>\nThe time is .* JST.\n", said(last)[0])
 
 
 @given(st.datetimes(timezones=st.sampled_from([None, UTC])), st.sampled_from(["Pacific/Kiritimati", "America/Adak"]))
 def test_any_moment_has_a_stamp(moment, zone):
-    assert re.fullmatch(r"\[\w+day \d{4}-\d\d-\d\d \d\d:\d\d \S+\]", stamp(moment, zone))
+    assert re.fullmatch(r"The time is \w+day \d{4}-\d\d-\d\d \d\d:\d\d \S+\.", stamp(moment, zone))
 
 
 def test_the_day_is_that_of_the_zone():
-    assert stamp(datetime(2026, 12, 31, 23, 30, tzinfo=UTC), "Europe/Oslo") == "[Friday 2027-01-01 00:30 CET]"
+    assert stamp(datetime(2026, 12, 31, 23, 30, tzinfo=UTC), "Europe/Oslo") == (
+        "The time is Friday 2027-01-01 00:30 CET."
+    )

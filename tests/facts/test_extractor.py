@@ -11,7 +11,7 @@ from scrubjay.domain.errors import ModelError
 from scrubjay.memory.facts.comparison import reconcile
 from scrubjay.memory.facts.dates import with_dates
 from scrubjay.memory.facts.extractor import Candidate, Statement, extract
-from scrubjay.memory.facts.quotes import find_quote, only_asks, own_words
+from scrubjay.memory.facts.quotes import find_quote, only_asks, own_words, without_questions
 
 THURSDAY = datetime(2026, 12, 31, 9)
 
@@ -137,3 +137,7 @@ async def test_a_fact_is_closed_only_with_a_sign_of_change(old, new, topic, chan
 async def test_a_fact_with_something_new_is_no_repeat():
     assert await verdict(" keeps bees", " is a beekeeper", "hobby", "same") == "same"
     assert await verdict(" has a dog", " has a dog called Rex", "pet", "same") == "both"
+
+
+def test_the_model_is_not_shown_questions():
+    assert without_questions("I am vegan, is that odd? Why? ¿Y tú? I run.") == "I am vegan. I run."

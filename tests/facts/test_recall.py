@@ -36,7 +36,7 @@ def test_facts_are_shown_once_and_the_prefix_holds(owner, chat, server):
     talk = chat(owner)
     talk.ask("SAY Hello")
     first, shown = talk.messages, talk.recalled()
-    assert shown == [{"id": fact["id"], "kind": "fact", "text": f"[{fact['valid_from'][:10]}] {fact['text']}"}]
+    assert shown == [{"id": fact["id"], "kind": "fact", "text": f"{fact['text']} (noted {fact['valid_from'][:10]})"}]
     assert f"[recalled fact] {shown[0]['text']}" in server.run("runs", "show", talk.run_id).stdout
 
     owner.learn("My cat is Pixel")
@@ -55,7 +55,7 @@ def test_a_superseded_fact_leaves_the_prompt_until_the_past_is_asked_about(owner
         sent = each.ask("Which city is mine?\nSAY Let me think.")
         assert "city is Bergen" in sent and "Oslo" not in sent
     sent = talk.ask("Where did I live before?")
-    assert sent.index("not any more") < sent.index("city is Oslo")
+    assert sent.index("used to be true") < sent.index("city is Oslo")
 
 
 def test_what_was_just_said_elsewhere_is_there_before_it_is_extracted(owner, chat):

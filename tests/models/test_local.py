@@ -57,6 +57,7 @@ def tiny_model(recipe=OLD):
     return {
         "config.json": json.dumps(config).encode(),
         "tokenizer.json": json.dumps({"model": vocabulary, "added_tokens": added}).encode(),
+        "chat_template.jinja": CHATML.encode(),
         "tokenizer_config.json": json.dumps({"chat_template": CHATML}).encode(),
         **{name: safetensors([*shapes.items()][at :: len(shards)]) for at, name in enumerate(shards)},
     }

@@ -15,13 +15,14 @@ PLACEHOLDER = "{CORE_MEMORY}"
 _MEMORY_INSTRUCTIONS = (
     "You are a helpful assistant with a lasting memory. Your memory blocks are shown below and stay with you across "
     "conversations. When you learn something worth keeping, save it to the fitting block with a memory tool. Older "
-    "messages leave your view, but you can search them. The line above a message says when it was sent."
+    "messages leave your view, but you can search them."
 )
 # For an agent whose facts the server keeps. A copy in a block would stay there after the fact has changed.
 FACTS_SECTION = (
-    "Facts about the user's life are saved for you, so when you are told one, just answer, with no tool. A system_note "
-    "brings back what you remember. Use it as your own knowledge, and where two lines disagree, trust the later one. "
-    "If you were never told something about the user, say that you don't know. Never guess."
+    "What the user tells you about their life is saved automatically, so just acknowledge it, with no tool. Later you "
+    "are reminded of it in a note. Answer from such notes as from your own memory, and where two lines disagree, trust "
+    "the later one. If the notes don't have the answer to a question about the user, say that you haven't been told. "
+    "Never make up a detail."
 )
 _PLAIN_INSTRUCTIONS = "You are a helpful assistant. Use your tools to do what is asked."
 _REQUEST_HEARTBEAT_INSTRUCTIONS = (

@@ -27,13 +27,13 @@ def day_of(moment: datetime, timezone: str) -> str:
 
 @lru_cache(8192)  # every step stamps its whole window
 def stamp(moment: datetime, timezone: str) -> str:
-    """Such as `[Thursday 2026-12-31 09:24 CET]`."""
-    return f"[{day_of(moment, timezone)} {in_zone(moment, timezone):%H:%M %Z}]"
+    """A plain sentence, because a small model copies brackets or tags into its replies."""
+    return f"The time is {day_of(moment, timezone)} {in_zone(moment, timezone):%H:%M %Z}."
 
 
 def stamped(message: Message, timezone: str) -> Message:
     """`timezone` is for a message that was stored without one."""
     line, parts = stamp(message.created_at, message.timezone or timezone), message.parts
     if parts and type(first := parts[0]) is Text:
-        return replace(message, parts=(Text(f"{line}\n{first.text}"), *parts[1:]))
+        return replace(message, parts=(Text(f"{line}\n\n{first.text}"), *parts[1:]))
     return replace(message, parts=(Text(line), *parts))

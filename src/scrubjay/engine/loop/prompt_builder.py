@@ -129,7 +129,7 @@ async def draft_prompt(
         notes += [recalled] if recalled else []
         window, evicted_ids = _without(window, stale_ids), [*evicted_ids, *stale_ids]
     keeps_facts = ctx.recall and not ctx.request.facts_off
-    parts = [view.text, texts.FACTS_SECTION if keeps_facts else "", texts.render_rules(agent.tool_rules), *ctx.sections]
+    parts = [view.text, texts.render_rules(agent.tool_rules), *ctx.sections, texts.FACTS_SECTION if keeps_facts else ""]
     parts += [await section(store, ctx) for section in sources.sections]
     parts.append(texts.render_client_skills(options.client_skills))
     system = options.override_system or texts.system_text(ctx.instructions or texts.default_instructions(agent), parts)

@@ -10,7 +10,7 @@ from scrubjay.domain.records import Json
 from scrubjay.domain.text import to_json
 from scrubjay.memory.facts.dates import with_dates
 from scrubjay.memory.facts.questions import Ask, ask_each, object_schema
-from scrubjay.memory.facts.quotes import find_quote, last_question, only_asks, own_words
+from scrubjay.memory.facts.quotes import find_quote, last_question, only_asks, own_words, without_questions
 
 CORE_TOPICS = ("name", "home", "work", "family", "health", "diet", "instruction")
 TOPICS = (*CORE_TOPICS, "pet", "preference", "hobby", "possession", "plan", "event", "other")
@@ -95,6 +95,7 @@ _ANSWER = {
 
 def _line(statement: Statement, text: str) -> str:
     """A short answer means little without its question. As JSON, a message can't pass itself off as the next one."""
+    text = without_questions(text)  # or a small model takes the whole message for a question
     asked = last_question(statement.question or "") if len(text.split()) <= _MAX_ANSWER_WORDS else ""
     return f"(asked: {to_json(asked)}) {to_json(text)}" if asked else to_json(text)
 

@@ -40,14 +40,20 @@ def _is_speech(quoted: str) -> bool:
     )
 
 
-def only_asks(text: str) -> bool:
-    """Whether there is nothing in it but questions. A question with a pause may start with a statement."""
-    start = 0
+def without_questions(text: str) -> str:
+    """A question is dropped from its last pause on, as in "I am vegan, so what shall I cook?"."""
+    kept, start = [], 0
     for end in _CLAUSE_END.finditer(f"{text}\n"):
-        sentence, start = text[start : end.start()].strip().removeprefix("¿"), end.end()
-        if _WORD.search(sentence) and (end[0] not in _QUESTION_MARKS or _PAUSE.search(sentence)):
-            return False
-    return True
+        sentence, start = text[start : end.end()], end.end()
+        if end[0] in _QUESTION_MARKS:
+            pauses = [pause.start() for pause in _PAUSE.finditer(sentence)]
+            sentence = f"{sentence[: pauses[-1]]}." if pauses and _WORD.search(sentence, 0, pauses[-1]) else ""
+        kept.append(sentence)
+    return "".join(kept).strip()
+
+
+def only_asks(text: str) -> bool:
+    return _WORD.search(without_questions(text)) is None
 
 
 def find_quote(quote: str, text: str) -> str | None:

@@ -97,7 +97,7 @@ async def recall(search: Search, store: Store, request: Request) -> Recalled:
         if line.id.startswith("fact-"):
             return line.id in by_id and lines.fact_line(by_id[line.id], request.timezone) == line
         if line.id.startswith("message-"):
-            return line.id in stored and not outdated.includes(stored[line.id], line.text.partition("] ")[2])
+            return line.id in stored and not outdated.includes(stored[line.id], lines.snippet_in(line))
         return line.id in archived
 
     stale = [id for id, found in notes.items() if not all(map(holds, found))]
@@ -218,4 +218,4 @@ class _Selection:
 
 
 def _adds_nothing(line: Line, fact: Fact | None) -> bool:
-    return fact is not None and len(line.text.partition("] ")[2]) <= len(fact.quote) + 30
+    return fact is not None and len(lines.snippet_in(line)) <= len(fact.quote) + 30

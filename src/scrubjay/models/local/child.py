@@ -15,7 +15,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from scrubjay.models.local.recipes import Recipe
+from scrubjay.models.local.recipes import OWN_TEMPLATE, Recipe
 
 State = Literal["missing", "downloading", "converting", "loading", "ready", "failed"]
 
@@ -79,6 +79,8 @@ def _fetch(recipe: Recipe, target: Path, preamble: str, notify: OnProgress) -> N
 
                 notify(Progress("converting", f"Preparing {recipe.title}. This happens once."))
                 convert(work, made := work / target.name, four_bits=recipe.four_bits)
+            if OWN_TEMPLATE in recipe.files:
+                (work / OWN_TEMPLATE).replace(target.with_suffix(".jinja"))
             made.replace(target)
         shutil.rmtree(work, ignore_errors=True)
 
@@ -109,7 +111,9 @@ def _serve(job: Job, recipe: Recipe) -> Any:
     options.n_parallel, options.cache_ram_mib = 1, 1024
     options.sampling.temp = _TEMPERATURE
     if recipe.template:
-        options.chat_template = Path(__file__).with_name(recipe.template).read_text(encoding="utf-8")
+        own = [Path(options.model.path).with_suffix(".jinja")] if OWN_TEMPLATE in recipe.files else []
+        parts = [Path(__file__).with_name(recipe.template), *own]
+        options.chat_template = "".join(part.read_text(encoding="utf-8") for part in parts)
     options.hostnames, options.port, options.api_keys = ["127.0.0.1"], 0, [job.key]
     options.ui = options.endpoint_slots = options.warmup = False
     if (threads := os.environ.get("SCRUBJAY_LOCAL_THREADS", "")).isdecimal() and int(threads):

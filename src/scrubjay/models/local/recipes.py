@@ -2,6 +2,8 @@
 
 from msgspec import Struct
 
+OWN_TEMPLATE = "chat_template.jinja"
+
 
 class Recipe(Struct, frozen=True):
     name: str
@@ -10,7 +12,7 @@ class Recipe(Struct, frozen=True):
     files: tuple[str, ...]  # one GGUF file, or what `convert` needs to make one
     size: int
     window: int
-    template: str | None = None  # a chat template beside this module, in place of the model's own
+    template: str | None = None  # a chat template beside this module. The model's own follows it, if that is fetched.
     four_bits: bool = False  # for `convert`
 
     @property
@@ -40,7 +42,7 @@ RECIPES = {
             "smollm3-3b",
             "SmolLM3-3B",
             "HuggingFaceTB/SmolLM3-3B",
-            (*_DESCRIPTION, "model-00001-of-00002.safetensors", "model-00002-of-00002.safetensors"),
+            (*_DESCRIPTION, OWN_TEMPLATE, "model-00001-of-00002.safetensors", "model-00002-of-00002.safetensors"),
             size=6_150_235_008,
             window=16_384,
             template="smollm3.jinja",
