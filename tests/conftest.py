@@ -1,4 +1,5 @@
 import gc
+import os
 import signal
 from contextlib import AsyncExitStack, ExitStack
 
@@ -18,6 +19,12 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 # The SDKs and the collected tests are many objects that never die, so the collector should seldom scan them.
 gc.set_threshold(50_000)
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    """One more than there are cores, as a test often waits."""
+    return (os.cpu_count() or 1) + 1
 
 
 def pytest_collection_finish():

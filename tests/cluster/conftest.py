@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.postgres import fresh_url
+from tests.support.postgres import migrated_url
 from tests.support.server import MODEL, Server
 
 SHORT_LEASE = "[server]\nlease_seconds = 2\n"
@@ -9,7 +9,7 @@ SHORT_LEASE = "[server]\nlease_seconds = 2\n"
 @pytest.fixture(scope="module")
 def pair(tmp_path_factory, model_server):
     """Two nodes on one database, for tests that stop neither."""
-    options = {"db": fresh_url(), "env": {"SCRUBJAY_API_KEY": "admin-key"}}
+    options = {"db": migrated_url(), "env": {"SCRUBJAY_API_KEY": "admin-key"}}
     with (
         Server(tmp_path_factory.mktemp("one"), model_server.url, **options) as one,
         Server(tmp_path_factory.mktemp("two"), model_server.url, **options) as two,
@@ -20,7 +20,7 @@ def pair(tmp_path_factory, model_server):
 @pytest.fixture
 def start_pair(start_server):
     def start(config=SHORT_LEASE, db=None, **options):
-        db = db or fresh_url()
+        db = db or migrated_url()
         return [start_server(db=db, config=config, **options) for _ in range(2)]
 
     return start

@@ -13,7 +13,7 @@ import pytest
 
 from tests.support import platforms
 from tests.support.histories import TOUCH, assert_calls_are_paired, history, touches
-from tests.support.postgres import fresh_url, programs
+from tests.support.postgres import fresh_url, migrated_url, programs
 from tests.support.server import MODEL, Server
 from tests.support.waiting import until, wait_for
 
@@ -75,7 +75,7 @@ def new_site(request, tmp_path, model):
     servers = []
 
     def start(config=JAY):
-        db = fresh_url() if request.param == "postgres" else tmp_path / "home/scrubjay.db"
+        db = migrated_url() if request.param == "postgres" else tmp_path / "home/scrubjay.db"
         servers.append(Server(tmp_path / "home", model.url, config=config, db=db, env=ENV).start())
         return Site(servers[-1], tmp_path)
 
