@@ -123,6 +123,8 @@ async def test_the_default_is_judged_once_it_is_here(lab, environ, tmp_path, way
             chat.say(way)
             chat.wait("type to filter")
             chat.press("New agent\r" if way == "/agents" else "local/default\r")
+            chat.wait("Download 2.5 GB now?")
+            chat.press("y\r")
             chat.wait("Downloading Qwen3", "jay" if way == "/agents" else "The model is now")
             return user.json("agents", "show", "jay" if way == "/agents" else "old")
 
