@@ -35,7 +35,7 @@ from scrubjay.engine.facts import requests as fact_requests
 from scrubjay.engine.handoffs.handlers import Handler
 from scrubjay.engine.handoffs.navigator import IsAvailable, Link
 from scrubjay.engine.runs.approvals import decision
-from scrubjay.engine.runs.feed import TurnResult
+from scrubjay.engine.runs.feed import RunHandle, TurnResult
 from scrubjay.engine.runs.inbox import conversation_for
 from scrubjay.memory.facts import edits as fact_edits
 from scrubjay.runtime import Node, open_node
@@ -297,19 +297,20 @@ class Runtime:
             agent, session_key, workspace, requested_model, bool(allow_skills), audience
         )
 
-    async def run_agent_turn(self, ctx: RunContext, message: str, delivery: Delivery | None = None) -> TurnResult:
-        """Runs a turn to its end. A model's failure is no exception: see the result's `stop_reason` and `error`."""
-        message = _text(message, "`message`")
-        await self._node.begin()
-        return await self._node.run_agent_turn(ctx, message, _checked(delivery))
+    async def run_agent_turn(
+        self, ctx: RunContext, message: str, delivery: Delivery | None = None, *, steer: bool = False
+    ) -> TurnResult:
+        """Runs a turn to its end. A model's failure is no exception: see the result's `stop_reason` and `error`.
+
+        With `steer`, the message joins the conversation's running turn at its next step, if there is one.
+        """
+        return await (await self._send(ctx, message, TurnOptions(steer=steer), delivery)).result()
 
     async def stream_agent_turn(
-        self, ctx: RunContext, message: str, delivery: Delivery | None = None
+        self, ctx: RunContext, message: str, delivery: Delivery | None = None, *, steer: bool = False
     ) -> AsyncIterator[TurnEvent]:
         """The same turn as events, of which the last is `done`. It goes on if you stop reading."""
-        await self._node.begin()
-        messages = [new_message("user", _text(message, "`message`"))]
-        handle = await self._engine.submit(ctx, messages, TurnOptions(stream_tokens=True), _checked(delivery))
+        handle = await self._send(ctx, message, TurnOptions(stream_tokens=True, steer=steer), delivery)
         async for event in handle.events():
             if isinstance(event, Finished):
                 run = event.run
@@ -319,6 +320,13 @@ class Runtime:
             else:
                 for each in turn_events(event):
                     yield each
+
+    async def _send(self, ctx: RunContext, message: str, options: TurnOptions, delivery: Delivery | None) -> RunHandle:
+        if not isinstance(options.steer, bool):
+            raise Invalid(f"`steer` is True or False, not {options.steer!r}.")
+        messages = [new_message("user", _text(message, "`message`"))]
+        await self._node.begin()
+        return await self._engine.submit(ctx, messages, options, _checked(delivery))
 
     async def _conversation(self, ctx: RunContext) -> Conversation:
         return await self._store.write(lambda tx: conversation_for(tx, self._engine.request_of(ctx)))

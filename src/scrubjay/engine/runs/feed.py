@@ -116,6 +116,11 @@ class TurnResult:
         """Why the turn failed, if it did."""
         return self.run.error.message if self.run.error else None
 
+    @property
+    def steered(self) -> bool:
+        """Whether the message joined a running turn, whose result has the reply."""
+        return self.run.steered_run_id is not None
+
 
 def produced(written: Sequence[Message]) -> list[Message]:
     """A run's messages without its input, in which an assistant's message is known by having no step."""
