@@ -90,7 +90,9 @@ async def test_from_an_empty_home_to_an_assistant_with_a_key_a_server_a_skill_an
         chat.wait("Incorrect API key", "Nothing was saved")
         assert not user.config.exists() and not (user.home / "credentials.json").exists()
         pid = user.json("status")["pid"]
-        for question, text in (("Provider", ""), ("Its address", ""), ("API key", KEY), ("Model", "gpt-4o")):
+        for question in ("Another API key", "Provider [lab]", "Its address"):
+            answer(chat, question, "")
+        for question, text in (("API key", "sk-wrong-1111111111"), ("Another API key", KEY), ("Model", "gpt-4o")):
             answer(chat, question, text)
         answer(chat, "Your name", "Ada Lovelace")
         answer(chat, "Your time zone", "Mars/Olympus")
@@ -100,7 +102,7 @@ async def test_from_an_empty_home_to_an_assistant_with_a_key_a_server_a_skill_an
         answer(chat, "at each login", "")
         chat.say("SAY Hello, Ada.", "Hello, Ada.")
         assert "Name: Ada Lovelace" in model.requests[-1]["messages"][0]["content"]
-        assert "JST]" in model.stamped_requests[-1]["messages"][-1]["content"]
+        assert " JST" in model.stamped_requests[-1]["messages"][-1]["content"]
 
         again = user.chat("setup", "--channel-url", telegram.url, "--no-service", columns=200)
         for question in ("Provider [lab]", "Its address", "keeps the stored one", "Model", "[Ada Lovelace]", "Tokyo"):

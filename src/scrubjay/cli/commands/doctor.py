@@ -148,7 +148,9 @@ def _server(client: Client, is_own: bool) -> Iterator[Finding]:
             count = provider["models"]
             yield Finding("provider", "ok", f"{provider['name']}: {count} model{'s' * (count != 1)}")
         else:
-            fix = "Check that it runs. To give it another key or address: scrubjay setup"
+            fix = "To give it another key or address: scrubjay setup"
+            if "HTTP 4" not in provider["error"]:
+                fix = f"Check that it runs. {fix}"
             yield Finding("provider", "error", f"{provider['name']}: {provider['error']}", fix)
     yield from _channels(client)
     if model := default_model(client):

@@ -28,6 +28,7 @@ from scrubjay.models.provider_check import ProviderCheck, check_provider
 from scrubjay.models.providers import CLOUDS, DIALECTS, PLAIN, SELF_HOSTED, Provider, find_endpoints
 
 _MODELS_SHOWN = 12
+_KEY_REFUSED = re.compile(r"HTTP (40[13]|400.*API key)")
 # What a cloud needs besides its key: the table's key, and the variable that suggests a value.
 _PLACES = {"bedrock": ("region", "AWS_REGION"), "vertex": ("project", "GOOGLE_CLOUD_PROJECT")}
 
@@ -65,7 +66,7 @@ class ProviderStep:
         keys = self._key(name, table, flags.get("key"))
         if keys and not table.api_key_env:
             settings["api_key_env"] = next(iter(keys))
-        check = self._check(name, replace(table, **settings), keys)
+        check, keys = self._check(name, replace(table, **settings), keys)
         changes: Changes = {("providers", name, key): value for key, value in settings.items()}
         changes = changes or ({} if name in self._tables else {("providers", name): {}})
         if model or not self._questions.interactive:
@@ -142,14 +143,19 @@ class ProviderStep:
             return {}
         raise UsageError(f"{name} needs a key. A script sets {variable}, or passes it with --key-stdin.")
 
-    def _check(self, name: str, table: Provider, keys: dict[str, str]) -> ProviderCheck:
+    def _check(self, name: str, table: Provider, keys: dict[str, str]) -> tuple[ProviderCheck, dict[str, str]]:
+        """Returns the keys that worked. After a refused key, people paste another, so the next question hides it."""
         logging.getLogger("scrubjay").addHandler(logging.NullHandler())  # or a failure is printed twice
-        check = asyncio.run(check_provider(name, table, {**os.environ, **self._stored, **keys}))
-        if not check.ok:
-            cause = str(check.error).rstrip(".")
-            raise ScrubjayError(f"{name}: {cause}.\nNothing was saved. Check the key and the address, and try again.")
+        while not (check := asyncio.run(check_provider(name, table, {**os.environ, **self._stored, **keys}))).ok:
+            problem = f"{name}: {str(check.error).rstrip('.')}.\nNothing was saved."
+            if not (keys and self._questions.interactive and _KEY_REFUSED.search(problem)):
+                raise ScrubjayError(f"{problem} Check the key and the address, and try again.")
+            note(problem)
+            if not (key := self._questions.secret("Another API key (hidden; Enter goes back)")):
+                raise ScrubjayError("Choose a provider again.")
+            keys = dict.fromkeys(keys, key)
         note(f"{name} answers, with {len(check.models)} model{'s' * (len(check.models) != 1)}.")
-        return check
+        return check, keys
 
     def _suggested(self, check: ProviderCheck) -> str:
         return self._current if self._current in check.models else check.default or ""
