@@ -2,26 +2,20 @@
 
 import os
 import re
-import shlex
-import subprocess
 import sys
-import tomllib
 from argparse import ArgumentParser
-from getpass import getpass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from scrubjay.cli.command import group
-from scrubjay.cli.config_edits import change_config, config_file, replace_config, saved_config
 from scrubjay.cli.errors import UsageError
 from scrubjay.cli.output import note, print_json, say
 from scrubjay.cli.store_file import add_config_option
-from scrubjay.cli.terminal.local.files import read_stdin
-from scrubjay.config.file import Config, read_text
-from scrubjay.config.stored_keys import read_keys
-from scrubjay.config.toml_lines import KeyPath
 from scrubjay.domain.errors import ConfigError, NotFound, ScrubjayError
 from scrubjay.domain.home import home_folder, make_private_folder, write_durably
+
+if TYPE_CHECKING:
+    from scrubjay.config.toml_lines import KeyPath
 
 _PART = re.compile(r"""(?:^|\.)(?:([\w-]+)|"([^"]+)"|'([^']+)')|\[(\d{1,6})\]""")
 _KEY_HELP = "such as defaults.model, or cron[0].every"
@@ -47,6 +41,8 @@ def get(as_json: bool, key: str | None, config: Path | None) -> None:
 
     import tomlkit
 
+    from scrubjay.cli.config_edits import saved_config
+    from scrubjay.config.file import Config
     from scrubjay.config.hidden_values import with_hidden_values
     from scrubjay.context.known_secrets import known_secrets
 
@@ -65,11 +61,15 @@ def get(as_json: bool, key: str | None, config: Path | None) -> None:
 
 def set_value(key: str, value: str, config: Path | None) -> None:
     """Set a key. The file keeps its comments, and is left as it was if the result would be wrong."""
+    from scrubjay.cli.config_edits import change_config
+
     change_config({_key(key): _value(value)}, given=config)
 
 
 def unset(key: str, config: Path | None) -> None:
     """Remove a key or a table."""
+    from scrubjay.cli.config_edits import change_config, config_file, saved_config
+
     if saved_config(config).get(_key(key)) is None:
         raise NotFound(f"{key} is not set in {config_file(config)}.")
     change_config({_key(key): None}, given=config)
@@ -77,6 +77,9 @@ def unset(key: str, config: Path | None) -> None:
 
 def edit(config: Path | None) -> None:
     """Open the file in $VISUAL or $EDITOR. It is saved only once it is right."""
+    from scrubjay.cli.config_edits import config_file, replace_config
+    from scrubjay.config.file import Config, read_text
+
     path = config_file(config)
     before, draft = _text(path), path.with_name(f"{path.stem}.draft.toml")
     make_private_folder(path.parent)
@@ -102,18 +105,26 @@ def edit(config: Path | None) -> None:
 
 def set_key(name: str) -> None:
     """Store the key of a provider, a channel or web search. It is asked for, or read from stdin."""
+    from getpass import getpass
+
+    from scrubjay.cli.config_edits import change_config
+    from scrubjay.cli.terminal.local.files import read_stdin
+
     change_config({}, {name: getpass(f"{name}: ") if sys.stdin.isatty() else read_stdin()})
     note(f"Stored {name}. The server uses it in place of that variable.")
 
 
 def unset_key(name: str) -> None:
     """Delete a stored key."""
+    from scrubjay.cli.config_edits import change_config
+    from scrubjay.config.stored_keys import read_keys
+
     if name not in (stored := read_keys(home_folder(os.environ))):
         raise NotFound(f"No key is stored under that name. There are: {', '.join(stored) or 'none'}.")
     change_config({}, {name: None})
 
 
-def _key(text: str) -> KeyPath:
+def _key(text: str) -> "KeyPath":
     parts = list(_PART.finditer(text))
     if "".join(part[0] for part in parts) != text or text[0] in ".[":
         raise UsageError(f"{text!r} is not a key, {_KEY_HELP}.")
@@ -124,6 +135,8 @@ def _key(text: str) -> KeyPath:
 
 
 def _value(text: str) -> Any:
+    import tomllib
+
     try:
         parsed = tomllib.loads(f"value = {text}")
     except (ValueError, RecursionError):
@@ -136,10 +149,15 @@ def _value(text: str) -> Any:
 
 
 def _text(path: Path) -> str:
+    from scrubjay.config.file import read_text
+
     return read_text(path) if os.path.lexists(path) else ""
 
 
 def _run_editor(path: Path) -> None:
+    import shlex
+    import subprocess
+
     editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or ("notepad" if sys.platform == "win32" else "vi")
     quoted = subprocess.list2cmdline([path]) if sys.platform == "win32" else shlex.quote(str(path))
     if status := subprocess.run(f"{editor} {quoted}", shell=True).returncode:

@@ -3,15 +3,10 @@
 import os
 import sys
 from argparse import ArgumentParser, BooleanOptionalAction, Namespace
-from pathlib import Path
 
-from scrubjay.cli import local_server
 from scrubjay.cli.command import refuse_empty
 from scrubjay.cli.errors import UsageError
 from scrubjay.cli.output import note
-from scrubjay.cli.setup.questions import Questions
-from scrubjay.cli.terminal.state import State
-from scrubjay.domain.home import home_folder
 from scrubjay.gateway.platforms import PLATFORMS
 
 
@@ -35,6 +30,8 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def setup(options: Namespace) -> None:
+    from scrubjay.cli import local_server
+    from scrubjay.cli.setup.questions import Questions
     from scrubjay.cli.setup.steps import run_setup
 
     interactive = sys.stdin.isatty() and not (options.yes or options.key_stdin)
@@ -48,11 +45,18 @@ def setup(options: Namespace) -> None:
 
 def set_up_if_first_start(chat: Namespace) -> None:
     """Before an interactive chat that names no target, with a server of its own that has no agent."""
+    from pathlib import Path
+
+    from scrubjay.cli import local_server
+    from scrubjay.cli.terminal.state import State
+    from scrubjay.domain.home import home_folder
+
     if local_server.given_url(chat.url) or chat.agent or chat.conversation or chat.model or chat.new_agent:
         return
     home = home_folder(os.environ)
     if State(home, None, Path.cwd()).read()[0] or local_server.connect(None).get("/v1/agents/count"):
         return
+    from scrubjay.cli.setup.questions import Questions
     from scrubjay.cli.setup.steps import run_setup
 
     configure(parser := ArgumentParser())
