@@ -15,6 +15,8 @@ ACCENT = "blue"
 
 # With HTML on, `List<T>` would be taken for a tag and dropped.
 _PARSER = MarkdownIt("commonmark", {"html": False}).enable(["strikethrough", "table"])
+# A streamed block is parsed again at each new line, and most of the time would go to the markup inside its lines.
+_BLOCK_PARSER = MarkdownIt("commonmark", {"html": False}).enable("table").disable("inline")
 _DIFF_STYLES = {"+": "green", "-": "red", "@": "dim"}
 _COLOUR = re.compile(r"\x1b\[[\d;]*[mK]")
 _FINISHED_LINE = re.compile(r".*\n", re.DOTALL)
@@ -76,7 +78,7 @@ def split_finished(text: str) -> tuple[str, str]:
     """Cuts streamed Markdown before its last block. More text can't change how the blocks before it look."""
     whole_lines = match[0] if (match := _FINISHED_LINE.match(text)) else ""
     probe = text if re.search(r"\n\n[^\W\d][^\n]*\Z", text) else whole_lines  # a letter can only open a paragraph
-    starts = [token.map[0] for token in _PARSER.parse(probe) if token.level == 0 and token.map]
+    starts = [token.map[0] for token in _BLOCK_PARSER.parse(probe) if token.level == 0 and token.map]
     if len(starts) < 2:
         return "", text
     lines = text.split("\n")
