@@ -37,12 +37,15 @@ def _agents(client: Client, url: str | None, named: list[str] | None) -> list[Js
     """Unless some are named: the one that the chat would open here, or else the only one."""
     if named:
         return [client.agent(each) for each in named]
+    from scrubjay.cli.terminal.default_agent import declared_default
     from scrubjay.cli.terminal.state import State
 
     user, folder = State(home_folder(os.environ), client.url if given_url(url) else None, Path.cwd()).read()
     for agent_id in filter(None, (folder.get("agent"), user.get("agent"))):
         if agent := client.find(f"/v1/agents/{segment(agent_id)}"):
             return [agent]
+    if not given_url(url) and (agent := declared_default(client)):
+        return [agent]
     agents: list[Json] = client.get("/v1/agents/", limit=2)
     return agents if len(agents) == 1 else []
 

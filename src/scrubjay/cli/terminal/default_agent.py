@@ -1,7 +1,10 @@
 """The assistants that the terminal makes, and their models."""
 
-from scrubjay.cli.client import Client, Json
+from contextlib import suppress
+
+from scrubjay.cli.client import Client, Json, segment
 from scrubjay.cli.terminal.download import fetch_model
+from scrubjay.domain.client_errors import ApiError
 from scrubjay.domain.startup import FIRST_NAME, PERSONA
 
 
@@ -9,6 +12,16 @@ def default_model(client: Client) -> Json | None:
     """The server's choice, as `handle` and `context_window`. Letta's server makes none."""
     model: Json | None = client.find("/v1/models/default")
     return model if model and model.get("handle") else None
+
+
+def declared_default(client: Client) -> Json | None:
+    """The config's default agent. Only an admin is told which that is."""
+    agent: Json | None = None
+    with suppress(ApiError):
+        status = client.get("/v1/config/status")
+        if agent_id := status["agents"].get(status["default_agent"]):
+            agent = client.get(f"/v1/agents/{segment(agent_id)}")
+    return agent
 
 
 def describe_model(client: Client, handle: str) -> Json:

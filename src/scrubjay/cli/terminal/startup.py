@@ -5,8 +5,15 @@ from typing import Protocol
 
 from scrubjay.cli.client import Json, segment
 from scrubjay.cli.errors import UsageError
+from scrubjay.cli.local_server import given_url
 from scrubjay.cli.output import note
-from scrubjay.cli.terminal.default_agent import create_agent, default_model, describe_model, resolve_local_default
+from scrubjay.cli.terminal.default_agent import (
+    create_agent,
+    declared_default,
+    default_model,
+    describe_model,
+    resolve_local_default,
+)
 from scrubjay.cli.terminal.download import ask_before_download, fetch_model
 from scrubjay.cli.terminal.session import DEFAULT, Session
 from scrubjay.domain.startup import StartupTarget, resolve_startup_target
@@ -112,12 +119,15 @@ class _Startup:
         self._last = local or (None if force_new else find_agent(session, user.get("agent")))
         if self._last is None:
             self._pinned = [] if force_new else pinned_agents(session)
+            # Another server's default agent may be there for its customers.
+            if not (force_new or self._pinned or given_url(self._options.url)):
+                self._last = declared_default(self._client)
             self._default = None if self._options.model else default_model(self._client)
         return resolve_startup_target(
             local_agent_id=folder.get("agent"),
             local_conversation_id=folder.get("conversation"),
             local_agent_exists=local is not None,
-            global_agent_id=user.get("agent"),
+            global_agent_id=self._last["id"] if self._last else None,
             global_agent_exists=self._last is not None,
             merged_pinned_count=len(self._pinned),
             force_new=force_new,

@@ -16,8 +16,10 @@ from scrubjay.cli.terminal.local import files
 from scrubjay.cli.terminal.local.edits import EditLog
 from scrubjay.cli.terminal.local.permissions import FREE_TOOLS, Permissions
 from scrubjay.cli.terminal.local.seen import SeenFiles
+from scrubjay.config.stored_keys import read_keys
 from scrubjay.domain.encoding import TextFile, decode
-from scrubjay.domain.errors import Invalid
+from scrubjay.domain.errors import ConfigError, Invalid
+from scrubjay.domain.masking import SecretMask
 
 if TYPE_CHECKING:
     from scrubjay.cli.terminal.local.shell import Job
@@ -165,19 +167,27 @@ class LocalTools:
     def _path(self, path: str) -> Path:
         return self._folder / os.path.expanduser(path)
 
+    def _key_mask(self) -> SecretMask:
+        """The server stores a client's result as it comes, so a stored key would reach the history and its backups."""
+        try:
+            return SecretMask(("key", key) for key in read_keys(self._permissions.home).values())
+        except ConfigError as error:
+            raise Invalid(f"Nothing was read, as the stored keys must be kept out of it. {error}") from None
+
     def _read(self, path: str, offset: int = 1, limit: int = 2000) -> str:
         if not (text := files.read_text(self._path(path))):
             return "(empty file)"
         lines, first = text.removesuffix("\n").split("\n"), max(offset, 1)
         if first > len(lines) or limit < 1:
             raise Invalid(f"That selects nothing: the file has {len(lines)} lines.")
-        shown, room = [], _MAX_RESULT - 100
-        for number, line in enumerate(lines[first - 1 : first - 1 + limit], first):
+        shown, whole, room = [], [], _MAX_RESULT - 100
+        for number, line in enumerate(map(self._key_mask(), lines[first - 1 : first - 1 + limit]), first):
             entry = f"{number}\t{line[:2000]}{'…' if len(line) > 2000 else ''}"
             if (room := room - len(entry) - 1) < 0:
                 break
             shown.append(entry)
-        whole = [number for number in range(first, first + len(shown)) if len(lines[number - 1]) <= 2000]
+            if line[:2000] == lines[number - 1]:  # neither cut nor masked
+                whole.append(number)
         self.seen.read(self._path(path), text, whole)
         if (following := first + len(shown)) <= len(lines):
             shown.append(f"[The file has {len(lines)} lines. Go on with offset={following}.]")
@@ -193,7 +203,7 @@ class LocalTools:
         except (re.error, OverflowError) as error:
             raise Invalid(f"The pattern is not a regular expression: {error}.") from None
 
-        root, skipped = self._path(path), []
+        root, skipped, mask = self._path(path), [], self._key_mask()
         # If the root itself is protected, the user has approved this search.
         skip_secrets = root.is_dir() and not self._permissions.is_protected("grep", root)
 
@@ -205,7 +215,7 @@ class LocalTools:
                 lines: list[str] = []
                 with suppress(Invalid, OSError):  # binary, huge or unreadable
                     lines = files.read_text(file).split("\n")
-                yield from (f"{name}:{n}:{line[:300]}" for n, line in enumerate(lines, 1) if regex.search(line))
+                yield from (f"{name}:{n}:{mask(line)[:300]}" for n, line in enumerate(lines, 1) if regex.search(line))
 
         with _time_limit():
             found = _listing(matches())
