@@ -36,3 +36,18 @@ async def test_a_terminals_reminder_reaches_it_or_else_the_owners_chat(world, te
     await world.advance(seconds=10)
     assert [line["status"] for line in await node.log(2)] == ["ok", "ok"]
     assert (telegram.texts, await collected()) == (["hello", "Tea"], [])
+
+
+async def test_a_terminal_keeps_asking_while_a_one_time_reminder_is_answered(world):
+    node = await world.start("")
+    [agent] = await node.get("/agents/")
+    path, script = f"/agents/{agent['id']}", 'CALL set_reminder {"message": "WAIT gate\\nSAY Tea", "after": "1h"}'
+    await node.http.post(f"/v1{path}/messages", json={"input": script}, headers={"x-scrubjay-entry": "terminal"})
+    asked = len(world.model.requests)
+    await world.advance(hours=1)
+    await until(lambda: len(world.model.requests) > asked)
+    assert await node.call("POST", f"{path}/reminders/collect") == {"reminders": [], "next_in": 0}
+    world.model.release("gate")
+    await node.idle()
+    found = await node.call("POST", f"{path}/reminders/collect")
+    assert ([each["text"] for each in found["reminders"]], found["next_in"]) == (["Tea"], None)

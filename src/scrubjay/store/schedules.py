@@ -77,9 +77,10 @@ async def reminders(sql: Sql) -> list[Schedule]:
     return await SCHEDULES.select(sql, "source = 'agent'")
 
 
-async def reminders_of(sql: Sql, agent_id: str, audience: str) -> list[Schedule]:
-    where = "audience = ? AND agent_id = ? AND source = 'agent' AND next_at IS NOT NULL"
-    return await SCHEDULES.select(sql, where, audience, agent_id)
+async def reminders_of(sql: Sql, agent_id: str, audience: str, *, with_fired: bool = False) -> list[Schedule]:
+    """Those that are still to come. `with_fired` adds the rest, such as a one-time reminder whose turn is running."""
+    where = "audience = ? AND agent_id = ? AND source = 'agent'"
+    return await SCHEDULES.select(sql, where if with_fired else f"{where} AND next_at IS NOT NULL", audience, agent_id)
 
 
 async def due(sql: Sql, now: datetime, limit: int, declared: Container[str]) -> list[tuple[str, str]]:

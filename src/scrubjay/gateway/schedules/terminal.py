@@ -17,7 +17,7 @@ TERMINAL_HEAD_START = timedelta(seconds=10)
 async def seconds_to_next(store: Store, agent_id: str, now: datetime) -> float | None:
     """Until there may be a reminder to collect. None if none is set."""
     waits = []
-    for reminder in await schedules.reminders_of(store, agent_id, OWNER):
+    for reminder in await schedules.reminders_of(store, agent_id, OWNER, with_fired=True):
         if (
             reminder.for_terminal
             and reminder.last_run_id
