@@ -20,6 +20,7 @@ from scrubjay.store.sql import Store
 from scrubjay.tools.runnable import Invocation
 from scrubjay.tools.settings import ToolSettings
 from scrubjay.tools.toolbox import Toolbox
+from tests.support.server import CACHE
 
 
 class Site:
@@ -81,6 +82,7 @@ class Site:
 @pytest.fixture
 async def site(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path / "user"))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(CACHE))
     db = await open_database(":memory:")
     site = Site(tmp_path, Store(db, DEFAULT_PROJECT))
     yield site

@@ -17,14 +17,14 @@ from tests.support.waiting import wait_for
 
 MODEL = "openai/gpt-4o-mini"
 _PASSED_ON = ("PATH", "LANG", "TMPDIR", "SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "SYSTEMROOT")
-_CACHE = Path(tempfile.gettempdir(), f"scrubjay-tests-cache-{os.getuid()}")  # so genai-prices is exported only once
+CACHE = Path(tempfile.gettempdir(), f"scrubjay-tests-cache-{os.getuid()}")  # so genai-prices is exported only once
 
 
 def environment(home, model_url=None, **more):
     """Nothing of the developer's own set-up gets in, so no test can reach a live provider."""
     env = {name: os.environ[name] for name in _PASSED_ON if name in os.environ}
     env |= {"HOME": str(home), "SCRUBJAY_HOME": str(home), "SCRUBJAY_SECRET_KEY": "for tests", "HF_HUB_OFFLINE": "1"}
-    env["XDG_CACHE_HOME"] = str(_CACHE)
+    env["XDG_CACHE_HOME"] = str(CACHE)
     if model_url:
         env |= {"OPENAI_API_KEY": "scripted", "OPENAI_BASE_URL": model_url}
     return {name: value for name, value in (env | more).items() if value is not None}
