@@ -124,6 +124,7 @@ async def verdict(old, new, topic, answer, change=False):
         (" works at Acme", " is an engineer", "work", False, "both"),
         (" lives in Oslo", " lives in Bergen", "home", False, "changed"),
         (" lives in Oslo", " moved to Bergen", "home", True, "changed"),
+        (" works at Acme", " left that job and joined Globex", "work", False, "changed"),
         (" has 3 hives", " has 5 hives", "hobby", False, "changed"),
         ("'s favourite colour is green", "'s favourite colour is blue", "preference", False, "changed"),
         (" smokes", " no longer smokes", "health", False, "changed"),

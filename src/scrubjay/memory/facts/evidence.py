@@ -15,6 +15,7 @@ from scrubjay.memory.search.terms import words as words_of
 _WORD = re.compile(r"[\w'’]+")
 _ADDS = re.compile(r"\b(?:also|too|as well|another|second)\b", re.IGNORECASE)
 _DENIES = re.compile(r"\b(?:not|no|never|stopped|quit|left|sold|died)\b|n['’]t\b", re.IGNORECASE)
+_CHANGES = re.compile(r"\b(?:now|moved|changed|switched|left|quit|joined|new|instead)\b", re.IGNORECASE)
 _ONE_AT_A_TIME = ("name", "home", "work")
 _SEVERAL_AT_A_TIME = ("family", "pet", "health", "diet", "hobby", "event")
 
@@ -63,7 +64,8 @@ def may_replace(old: Worded, new: Worded, *, quote: str, announced: bool) -> boo
     if _ADDS.search(f"{new.text} {quote}"):
         return False
     denial = _denies(old) != _denies(new) and content_terms(old.text) & content_terms(new.text)
-    return announced or bool(denial) or _fill_one_slot(old, new)
+    worded_as_change = old.topic == new.topic in _ONE_AT_A_TIME and _CHANGES.search(new.text)
+    return bool(announced or denial or worded_as_change) or _fill_one_slot(old, new)
 
 
 def may_repeat(old: Worded, new: Worded) -> bool:
