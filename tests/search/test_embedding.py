@@ -124,6 +124,29 @@ def test_the_agents_own_embedder_serves_it_and_can_be_changed(start_server, own_
     ]
 
 
+@pytest.mark.parametrize("database", ["sqlite", "postgres"])
+def test_a_message_like_the_best_hits_rises(start_server, embedder, database):
+    server = start_server(config=embedder.config, db=fresh_url() if database == "postgres" else None)
+    if not server.http.get("/v1/search/status").json()["vectors"]:
+        pytest.skip("this PostgreSQL has no pgvector")
+    alike, bills = "garden roses bloom red", [f"garden bill number {n}" for n in range(30)]
+    texts = [*bills, alike, *bills, *["nothing"] * 3, *["garden garden roses bloom"] * 7]
+    agent = agent_with(server, texts, embedding="lab/embed-a")
+    caught_up(server)
+    hits = server.client.messages.search(query="garden", agent_id=agent.id)
+    assert [hit.content for hit in hits[:8]] == [*texts[-7:], alike]
+
+
+def test_an_english_question_about_a_speaker_is_put_to_them(start_server, embedder):
+    server = start_server(config=embedder.config)
+    agent = agent_with(server, ["Ada: hello", "Ada: my dog barks", "Ada: bye"], embedding="lab/embed-a")
+    caught_up(server)
+    for query in ("Does Ada walk Ada's dog?", "Hat Ada einen Hund?", "Ada"):
+        best(server, agent, query)
+    assert [text for _, text in embedder.seen[-2:]] == ["Hat  einen Hund?", "Ada"]
+    assert ("embed-a", "Does you walk your dog?") in embedder.seen
+
+
 def test_a_stalled_embedder_holds_up_nothing_and_the_work_survives_a_crash(start_server, embedder):
     server = start_server(config=embedder.config)
     client = server.client

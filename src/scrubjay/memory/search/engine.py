@@ -2,9 +2,9 @@
 
 import asyncio
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
@@ -16,6 +16,7 @@ from scrubjay.domain.search import Document, Filter, Kind, Partition, Query
 from scrubjay.domain.tools import Tool
 from scrubjay.memory.search import indexer, lexical
 from scrubjay.memory.search.embedding import tool_text
+from scrubjay.memory.search.english import STOP_WORDS
 from scrubjay.memory.search.hits import Hit
 from scrubjay.memory.search.indexer import LOCAL, Tokens
 from scrubjay.memory.search.query_words import QueryWords, read_query
@@ -25,6 +26,7 @@ from scrubjay.store.archives import PASSAGES
 from scrubjay.store.messages import MESSAGES
 from scrubjay.store.search import entries as entry_store
 from scrubjay.store.search import partitions as partition_store
+from scrubjay.store.search import vectors as vector_store
 from scrubjay.store.sql import Store, Tx
 from scrubjay.store.table import Table
 from scrubjay.store.tools import TOOLS
@@ -35,6 +37,14 @@ Hits = list[Hit[R]]  # best first
 _SEEDS = 50  # of each half of a search, for messages, which each bring their neighbours
 _SEEDS_ALONE = 100
 _NAME = re.compile(r"(\w+)(?:['’]s)?")
+
+
+class _Scored(NamedTuple):
+    """In this order, so that the newer of two equals ranks higher."""
+
+    score: float
+    source: int
+    seq: int
 
 
 class Search:
@@ -91,7 +101,7 @@ class Search:
         known = await lexical.known_speakers(store, partitions, asked.keywords) if kind == "messages" else ()
         speakers = [word for word in asked.keywords if word in known]
         similarities, terms = await asyncio.gather(
-            self._vectors.similar(store, partitions, _without(asked.text, speakers), query, then),
+            self._vectors.similar(store, partitions, _addressed(asked.text, speakers), query, then),
             lexical.weigh(store, kind, partitions, asked.keywords, speakers),
         )
         if query.mode == "vector" and similarities:
@@ -116,23 +126,46 @@ class Search:
         ranking = Ranking(entries, Tokens(store.project, kind), asked, terms, similarities, unembedded)
         scores = ranking.with_neighbours() if with_neighbours else ranking.alone()
         passing, shares = await entry_store.passing(store, scores, query.only), terms.shares
-        # The newer of two equals comes first.
-        best = sorted([(scores[e.seq], e.source, e.seq) for e in entries if e.seq in passing], reverse=True)
-        return [
-            Hit(source, score, shares, similarities[seq].chunk if seq in similarities else None)
-            for score, source, seq in best[: query.limit]
-        ]
+        best = sorted([_Scored(scores[e.seq], e.source, e.seq) for e in entries if e.seq in passing], reverse=True)
+        chunks = {seq: similarity.chunk for seq, similarity in similarities.items()}
+        if with_neighbours and similarities and len({each.made_by for each in partitions if each.embedded}) == 1:
+            best = await _with_feedback(store, best, chunks, unembedded)
+        return [Hit(source, score, shares, chunks.get(seq)) for score, source, seq in best[: query.limit]]
+
+
+async def _with_feedback(
+    store: Store, best: list[_Scored], chunks: Mapping[int, int], unembedded: Collection[int]
+) -> list[_Scored]:
+    """A long message is compared by its chunk that is nearest to the query, or else by its first."""
+    from scrubjay.memory.search.feedback import POOL, rescored
+
+    if len(best) < POOL:
+        return best
+    pool = [each.seq for each in best[:POOL]]
+    vectors = await vector_store.of_chunks(store, {seq: chunks.get(seq, 0) for seq in pool if seq not in unembedded})
+    scores = rescored([e.score for e in best], [e.source for e in best], [vectors.get(seq) for seq in pool])
+    return sorted([_Scored(score, e.source, e.seq) for score, e in zip(scores, best, strict=True)], reverse=True)
 
 
 def _between(only: Filter, start: datetime, end: datetime) -> Filter:
     return replace(only, start=max(only.start or start, start, key=micros), end=min(only.end or end, end, key=micros))
 
 
-def _without(text: str, names: Sequence[str]) -> str:
-    """Messages are embedded without their speakers' names, so the query is too."""
+def _addressed(text: str, names: Sequence[str]) -> str:
+    """Messages are embedded without their speakers' names, so the query is too.
+
+    An English one is put to the speaker, as it would have been in the chat: "where is Ada's dog?" has "your dog".
+    """
     if not names:
         return text
-    rest = _NAME.sub(lambda found: "" if "".join(words(found[1])) in names else found[0], text)
+    english = not STOP_WORDS.isdisjoint(words(text))
+
+    def unnamed(found: re.Match[str]) -> str:
+        if "".join(words(found[1])) not in names:
+            return found[0]
+        return ("you" if found[0] == found[1] else "your") if english else ""
+
+    rest = _NAME.sub(unnamed, text)
     return rest if words(rest) else text
 
 

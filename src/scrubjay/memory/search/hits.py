@@ -34,7 +34,7 @@ class Hit(Generic[T]):
 
     def _best_span(self, text: str, room: int) -> tuple[int, int]:
         pieces = _pieces(text, max(min(room, CHUNK_BYTES) // 3, 1))
-        held = [terms_among(text[start:end], self.terms) for start, end in pieces]
+        held = terms_among([text[start:end] for start, end in pieces], self.terms)
         low, high = (0, 0) if self.chunk is None else next(islice(spans(text), self.chunk, None), (0, 0))
 
         def weight(first: int, last: int) -> float:

@@ -113,12 +113,17 @@ def all_terms(text: str) -> list[str]:
     return [*map(stem, found), *extra_terms(text, found)]
 
 
-def terms_among(text: str, wanted: Collection[str]) -> set[str]:
-    """Those of the wanted terms that the text has. Quick for English, whose stems start as their words do."""
-    if not text.isascii() or any(term[0] == "^" or term.isdigit() for term in wanted):
-        return set(all_terms(text)).intersection(wanted)
+def terms_among(texts: Iterable[str], wanted: Collection[str]) -> list[set[str]]:
+    """Those of the wanted terms that each text has. Quick for English, whose stems start as their words do."""
+    only_stems = not any(term[0] == "^" or term.isdigit() for term in wanted)
     starts = tuple(term[: 3 if len(term) > 3 else 1] for term in wanted)
-    return {stem(word) for word in words(text) if word.startswith(starts) or word in PLAIN_FORMS}.intersection(wanted)
+
+    def likely(text: str) -> set[str]:
+        if not (only_stems and text.isascii()):
+            return set(all_terms(text))
+        return {stem(word) for word in words(text) if word.startswith(starts) or word in PLAIN_FORMS}
+
+    return [likely(text).intersection(wanted) for text in texts]
 
 
 def is_latin(text: str) -> bool:

@@ -18,6 +18,7 @@ from scrubjay.store.table import Table
 R = TypeVar("R", bound=Record)
 
 _MAX_COLUMNS = 200  # of one statement; both databases have a limit
+_MERGED_PAGES = 64  # of the full-text index, at most, with each batch of entries
 
 SOURCE_COLUMNS: dict[Kind, str] = {
     "messages": "message_seq",
@@ -72,6 +73,8 @@ async def add(tx: Tx, partition: Partition, documents: Sequence[tuple[Document, 
             " SELECT seq, terms FROM search_entries WHERE scope = ? AND position > ? ORDER BY position",
             *(partition.seq, partition.size),
         )
+        # Each term of a query is sought in every segment, and left to itself FTS5 keeps a dozen or more.
+        await tx.rows("INSERT INTO search_terms (search_terms, rank) VALUES ('merge', ?)", _MERGED_PAGES)
     words = sum(analysis.length for _, analysis in documents)
     await tx.rows(
         "UPDATE search_scopes SET size = size + ?, words = words + ? WHERE seq = ?", len(rows), words, partition.seq

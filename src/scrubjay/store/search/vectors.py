@@ -120,13 +120,29 @@ async def existing(sql: Sql, seqs: Collection[int]) -> set[int]:
     return {seq for (seq,) in await sql.rows(query, wanted)}
 
 
+def _numbers(sql: Sql) -> str:
+    """The column of a vector `v`, in a form that `array` reads."""
+    return "CAST(CAST(v.vector AS real[]) AS smallint[])" if sql.dialect == "postgres" else "v.vector"
+
+
+async def of_chunks(sql: Sql, chunks: Mapping[int, int]) -> dict[int, bytes]:
+    """Takes the number of one chunk for each entry's `seq`."""
+    test, seqs = among(sql, chunks)
+    _, keys = among(sql, [(seq << CHUNK_BITS) + chunk for seq, chunk in chunks.items()])
+    rows = await sql.rows(
+        f"SELECT v.entry_seq, {_numbers(sql)} FROM search_vectors v"
+        f" WHERE v.entry_seq {test} AND (v.entry_seq << {CHUNK_BITS}) + v.chunk {test}",
+        *(seqs, keys),
+    )
+    return {seq: array("b", vector).tobytes() for seq, vector in rows}
+
+
 async def of_passages(store: Store, partition: Partition, ids: Sequence[str]) -> dict[str, bytes]:
     """For those that are one chunk long. No single vector stands for a longer one."""
-    postgres = store.dialect == "postgres"
     found: dict[str, bytes] = {}
     for some in batches(ids):
         rows = await store.slow_rows(
-            f"SELECT p.id, {'CAST(CAST(v.vector AS real[]) AS smallint[])' if postgres else 'v.vector'} FROM passages p"
+            f"SELECT p.id, {_numbers(store)} FROM passages p"
             " JOIN search_entries e ON e.passage_seq = p.seq JOIN search_vectors v ON v.entry_seq = e.seq"
             f" WHERE p.id IN ({marks(some)}) AND e.position <= ?"
             " AND NOT EXISTS (SELECT 1 FROM search_vectors o WHERE o.entry_seq = e.seq AND o.chunk > 0)",
