@@ -34,6 +34,7 @@ class Fact(Record, kw_only=True, frozen=True):
     # When it was last corrected or deleted. Nothing said before then brings back a wording with one of these hashes.
     retracted_at: datetime | None = None
     digests: tuple[str, ...] = ()
+    quote_span: tuple[int, int] | None = None  # where in its message a deleted fact's quote stood
 
     @property
     def deleted(self) -> bool:

@@ -19,7 +19,8 @@ async def add_facts(sql: Sql, bundle: Bundle, scopes: Sequence[Scope]) -> None:
     for fact in await transfers.in_scopes(sql, FACTS, [scope.id for scope in scopes]):
         if (text := texts.get(fact.message_id or "")) is None:
             fact = replace(fact, message_id=None)
-        bundle.facts.append(fact if text and find_quote(fact.quote, text) else replace(fact, quote=""))
+        quoted = text and (fact.quote in text or find_quote(fact.quote, text))
+        bundle.facts.append(fact if quoted else replace(fact, quote=""))
     bundle.fact_sources.update(await fact_queue.states(sql, list(texts)))
 
 

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from zoneinfo import ZoneInfo
 
 from msgspec.structs import replace
 
@@ -20,6 +19,7 @@ from scrubjay.memory.facts.comparison import Verdict, reconcile
 from scrubjay.memory.facts.extractor import Statement, extract
 from scrubjay.memory.facts.sources import Piece
 from scrubjay.memory.forgetting.removed_text import without_removed_text
+from scrubjay.memory.stamps import in_zone
 from scrubjay.models.catalog import Models
 from scrubjay.store import fact_queue, facts
 from scrubjay.store.fact_queue import Source
@@ -118,7 +118,7 @@ class Reader:
 
     async def statement(self, piece: Piece) -> Statement:
         message = piece.source.message
-        said_at = _aware(message.created_at).astimezone(ZoneInfo(self.ctx.timezone))
+        said_at = in_zone(message.created_at, message.timezone or self.ctx.timezone)
         question = None if piece.source.read_chars else await self._question(piece.source)
         return Statement(message.id, piece.text, said_at, await self._speaker(message), question)
 

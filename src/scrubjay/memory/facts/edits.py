@@ -12,6 +12,7 @@ from scrubjay.memory.facts.timeline import digest
 from scrubjay.memory.withdrawal import withdraw
 from scrubjay.store import fact_queue, scopes
 from scrubjay.store.facts import FACTS
+from scrubjay.store.messages import MESSAGES
 from scrubjay.store.sql import Sql, Store, Tx
 
 _MAX_CHARS = {"text": MAX_FACT_CHARS, "topic": 100}
@@ -35,9 +36,12 @@ def _retracted(fact: Fact, **changes: Any) -> Fact:
 
 
 async def erase(tx: Tx, id: str) -> None:
-    """Leaves only what keeps the fact from being extracted again."""
+    """Leaves only what keeps the fact from being extracted or recalled again."""
     fact = await _lock(tx, id)
-    await FACTS.update(tx, _retracted(fact, text="", topic="", quote="", core=False))
+    source = await MESSAGES.find(tx, fact.message_id) if fact.message_id and fact.quote else None
+    start = source.own_text.find(fact.quote) if source else -1
+    span = (start, start + len(fact.quote)) if start >= 0 else None
+    await FACTS.update(tx, _retracted(fact, text="", topic="", quote="", quote_span=span, core=False))
 
 
 async def delete(store: Store, id: str) -> None:

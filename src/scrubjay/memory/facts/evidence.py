@@ -5,6 +5,7 @@ a sign of change both facts stay, each with its date, which does less harm than 
 """
 
 import re
+from collections.abc import Collection
 from typing import Protocol
 
 from scrubjay.domain.text import shared_start
@@ -57,6 +58,13 @@ def _fill_one_slot(old: Worded, new: Worded) -> bool:
         return new.topic != "event"
     owned = frame[1].endswith(("'s", "’s")) and not {"is", "are"}.isdisjoint(frame)  # The user's car is ...
     return old.topic == new.topic in _ONE_AT_A_TIME or (owned and new.topic not in _SEVERAL_AT_A_TIME)
+
+
+def is_the_change(fact: Worded, quote: str, topics: Collection[str]) -> bool:
+    """Whether this fact may be the change in a message on these topics. A move says nothing about an allergy."""
+    if fact.topic in _ONE_AT_A_TIME or not any(topic in topics for topic in _ONE_AT_A_TIME):
+        return True
+    return any(sign.search(f"{fact.text} {quote}") for sign in (_CHANGES, _DENIES))
 
 
 def may_replace(old: Worded, new: Worded, *, quote: str, announced: bool) -> bool:

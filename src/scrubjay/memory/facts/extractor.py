@@ -5,10 +5,12 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from scrubjay.domain.records import Json
 from scrubjay.domain.text import to_json
 from scrubjay.memory.facts.dates import with_dates
+from scrubjay.memory.facts.evidence import is_the_change
 from scrubjay.memory.facts.questions import Ask, ask_each, object_schema
 from scrubjay.memory.facts.quotes import find_quote, last_question, only_asks, own_words, without_questions
 
@@ -123,15 +125,16 @@ def _candidate(item: object, change: bool, statement: Statement, text: str) -> C
     return None
 
 
+def _candidates(answer: object, statement: Statement, text: str) -> list[Candidate]:
+    found = [each for item, change in _listed(answer) if (each := _candidate(item, change, statement, text))]
+    topics = {each.topic for each in found}
+    return [replace(each, change=each.change and is_the_change(each, each.quote, topics)) for each in found]
+
+
 async def extract(ask: Ask, statements: Sequence[Statement]) -> list[Candidate]:
     """Makes at most one call. Raises ModelError."""
     said = [(each, text) for each in statements if not only_asks(text := own_words(each.text))]
     if not said:
         return []
     answers = await ask_each(ask, _EXTRACT, _EXTRACT_EXAMPLE, [_line(each, text) for each, text in said], _ANSWER)
-    found = (
-        _candidate(item, change, statement, text)
-        for (statement, text), answer in zip(said, answers, strict=True)
-        for item, change in _listed(answer)
-    )
-    return list(filter(None, found))
+    return [each for stated, answer in zip(said, answers, strict=True) for each in _candidates(answer, *stated)]

@@ -39,4 +39,6 @@ async def ask_each(
         answers = parse_json(reply[reply.find("{") : reply.rfind("}") + 1])
     except Malformed as error:
         raise ModelError("empty", "The model's answer about facts is not JSON.") from error
+    if answers and answers.keys().isdisjoint(keys):
+        raise ModelError("empty", "The model's answer about facts is not in the form that it was asked for.")
     return [answers.get(key) for key in keys]

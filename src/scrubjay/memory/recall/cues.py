@@ -4,6 +4,7 @@ import re
 
 from scrubjay.domain.messages import Message
 from scrubjay.memory.facts.quotes import only_asks, own_words
+from scrubjay.memory.facts.sources import MAX_MESSAGE_CHARS
 
 _MAX_QUESTION_CHARS = 80
 _THE_PAST = re.compile(
@@ -24,7 +25,8 @@ def asks_about_the_past(text: str) -> bool:
 
 
 def tells_of_writer(message: Message) -> bool:
-    return _FIRST_PERSON.search(text := own_words(message.own_text)) is not None and not only_asks(text)
+    text = own_words(message.own_text[:MAX_MESSAGE_CHARS])
+    return _FIRST_PERSON.search(text) is not None and not only_asks(text)
 
 
 def is_short_question(message: Message) -> bool:

@@ -10,6 +10,7 @@ from scrubjay.domain.records import micros
 from scrubjay.memory.facts.evidence import content_terms
 
 MAX_ENDED = 200  # the newest that are looked at
+_MAX_STATED_CHARS = 1000  # no snippet has half the words of much more
 
 
 class _Ended(NamedTuple):
@@ -21,6 +22,13 @@ class _Ended(NamedTuple):
 
 def ended(facts: Sequence[Fact]) -> list[Fact]:
     return [fact for fact in facts if fact.valid_to or fact.retracted_at][-MAX_ENDED:]
+
+
+def _as_stated(fact: Fact, source: Message | None) -> str:
+    """The person's words for this fact alone, where they are known. The rest of the message would outweigh them."""
+    if fact.quote or source is None:
+        return fact.quote
+    return source.own_text[slice(*fact.quote_span)] if fact.quote_span else source.own_text
 
 
 class Outdated:
@@ -36,7 +44,7 @@ class Outdated:
                 terms = content_terms(fact.text) - content_terms(texts.get(fact.replaced_by or "", ""))
                 self._ended.append(_Ended(fact.message_id, run_id, terms, fact.valid_to))
             if fact.retracted_at:
-                terms = content_terms(source.own_text if source else "") - content_terms(fact.text)
+                terms = content_terms(_as_stated(fact, source)[:_MAX_STATED_CHARS]) - content_terms(fact.text)
                 self._ended.append(_Ended(fact.message_id, run_id, terms, fact.retracted_at))
 
     def includes(self, message: Message, shown: str) -> bool:

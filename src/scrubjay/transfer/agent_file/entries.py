@@ -175,6 +175,9 @@ class PassageEntry(Entry, kw_only=True, frozen=True):
         return {"created_at": made, "updated_at": self.updated_at and checked_date(self.updated_at)}
 
 
+_Offset = Annotated[int, Meta(ge=0, lt=2**31)]
+
+
 class FactEntry(Entry, kw_only=True, frozen=True):
     agent_id: str | None = None  # for the owner's
     scope_id: str | None = None
@@ -188,6 +191,7 @@ class FactEntry(Entry, kw_only=True, frozen=True):
     core: bool = False
     retracted_at: datetime | None = None
     digests: tuple[str, ...] = ()
+    quote_span: tuple[_Offset, _Offset] | None = None
 
 
 class ManagerConfig(Value, frozen=True):

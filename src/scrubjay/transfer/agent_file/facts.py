@@ -17,7 +17,7 @@ def read_facts(given: Sequence[FactEntry], ids: IdMap, scopes: ScopeReader) -> l
         Fact(
             id=new_ids[entry.id],
             **entry.dates(),
-            **fields_of(entry, "text", "topic", "quote", "core", "digests"),
+            **fields_of(entry, "text", "topic", "quote", "core", "digests", "quote_span"),
             scope_id=scopes.find(entry.scope_id).id if entry.scope_id else ids.find("agent", entry.agent_id or ""),
             message_id=entry.message_id and ids.shared("message", entry.message_id),
             valid_from=checked_date(entry.valid_from),

@@ -260,7 +260,7 @@ class AgentFileWriter:
         at_home = fact.scope_id.startswith("agent-")
         return self._extension_entry(
             fact,
-            *("text", "topic", "quote", "valid_from", "valid_to", "core", "retracted_at", "digests"),
+            *("text", "topic", "quote", "valid_from", "valid_to", "core", "retracted_at", "digests", "quote_span"),
             agent_id=self._id(fact.scope_id) if at_home else None,
             scope_id=None if at_home else self._scope_id(fact.scope_id),
             message_id=fact.message_id and self._id(fact.message_id),
