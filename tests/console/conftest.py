@@ -21,7 +21,9 @@ expect.set_options(timeout=30_000)
 
 
 def chromium():
-    found = os.environ.get("SCRUBJAY_TEST_CHROMIUM") or shutil.which("chromium") or shutil.which("chromium-browser")
+    """The headless shell comes first. The whole browser builds a hidden window, toolbars and all, for each test."""
+    installed = filter(None, map(shutil.which, ["chromium-headless-shell", "chromium", "chromium-browser"]))
+    found = os.environ.get("SCRUBJAY_TEST_CHROMIUM") or next(installed, None)
     return found or pytest.skip("needs Chromium on PATH, or its path in SCRUBJAY_TEST_CHROMIUM")
 
 

@@ -87,6 +87,11 @@ def test_an_agent_is_made_edited_exported_deleted_and_imported(visit, scene):
     field(page, "Model").fill("openai/gpt-4o")
     button(page, "Save changes").click()
     expect(page.locator(".agent-head")).to_contain_text("openai/gpt-4o")
+    expect(skill := page.get_by_role("checkbox", name="tidy-memory")).to_be_checked()  # an assistant has every skill
+    skill.uncheck()
+    listed = scene.get("/skills", agent=scene.get("/agents/", name="Finch")[0]["id"])
+    others = [each["name"] for each in listed if each["eligible"] and each["name"] != "tidy-memory"]
+    wait_for(lambda: scene.get("/agents/", name="Finch")[0]["profile"].get("skills") == others)
     for name in ("Ask first for memory_insert", "manuals", "tidy-memory"):
         page.get_by_role("checkbox", name=name).check()
     button(page, "Add tools").click()
@@ -101,9 +106,8 @@ def test_an_agent_is_made_edited_exported_deleted_and_imported(visit, scene):
         rules = [rule["tool_name"] for rule in agent["tool_rules"] if rule["type"] == "requires_approval"]
         return agent["description"], agent["model"], agent["profile"], rules, [each["id"] for each in agent["sources"]]
 
-    wait_for(
-        lambda: saved() == ("Counts birds", "openai/gpt-4o", {"skills": ["tidy-memory"]}, ["memory_insert"], [folder])
-    )
+    profile = {"assistant": True, "skills": [*others, "tidy-memory"]}
+    wait_for(lambda: saved() == ("Counts birds", "openai/gpt-4o", profile, ["memory_insert"], [folder]))
     with page.expect_download() as download:
         button(page, "Export").click()
     exported = download.value.path().read_bytes()

@@ -90,6 +90,8 @@ PROBED = {
     **{f"GET {STEP}{part}": asks() for part in ("", "/messages", "/metrics", "/trace")},
     f"PATCH {STEP}/feedback": posts({"feedback": "positive"}),
     "GET /v1/approvals": asks("", OF_AGENT),
+    "GET /v1/usage": asks("group_by=user,agent", "user_id={user_id}"),
+    "GET /v1/usage/budgets": asks(OF_AGENT),
     "GET /v1/schedules": asks("", OF_AGENT),
     "PATCH /v1/schedules/{schedule}": asks("tag={schedule_id}", body={"enabled": True}),
 }
@@ -169,7 +171,7 @@ _OPERATORS = {
         GET|POST:/agents/{agent_id}/export POST:/agents/import POST:/import GET:/metrics GET:/runs/stats
         GET:/config/status POST:/config/reload
         GET|DELETE:/schedules/{schedule} POST:/schedules/{schedule}/run GET:/schedules/{schedule}/runs
-        GET:/schedule-runs GET:/schedule-runs/{firing_id} GET:/usage GET:/usage/budgets
+        GET:/schedule-runs GET:/schedule-runs/{firing_id}
         POST:/agents/{agent_id}/reminders/collect
     """,
     "Keeps the operator's records of people.": """

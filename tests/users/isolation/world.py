@@ -262,6 +262,7 @@ class World:
             for name in names.get(person.kind, [person.agent])
         ]
         body = {"hostname": "https://example.com", "policy": policy, **person.named}
+        body["expires_at"] = "2100-01-01T00:00:00Z"  # on a busy machine the test outlasts the default
         token = (await self.operator("POST", "/client-side-access-tokens", body))["token"]
         person.token = {"authorization": f"Bearer {token}"}
         made = await self.operator("POST", "/conversations/", person.named, agent_id=self.agents[person.agent])
