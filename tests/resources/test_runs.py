@@ -27,7 +27,7 @@ def test_a_run_shows_its_messages_usage_steps_and_traces(client, http, model, ne
     assert client.steps.metrics.retrieve(first.id).llm_request_ns > 0
     trace = client.steps.trace.retrieve(second.id)
     assert [(m["role"], m["content"]) for m in trace.request_json["messages"]][:2] == [
-        (m["role"], m["content"]) for m in model.requests[-1]["messages"][:2]
+        (m["role"], m["content"]) for m in model.stamped_requests[-1]["messages"][:2]
     ]
     assert [m["role"] for m in trace.request_json["messages"]] == [m["role"] for m in model.requests[-1]["messages"]]
     assert trace.response_json["choices"][0]["message"]["content"] == "Noted."

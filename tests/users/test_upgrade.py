@@ -47,7 +47,10 @@ async def postgres_store(tmp_path, chats, model):
     with tarfile.open(fileobj=io.BytesIO(source.stdout)) as archive:
         archive.extractall(tmp_path, filter="data")
     env = TOKENS | {"PYTHONPATH": str(tmp_path / "src")}
-    with Server(tmp_path / "old", model.url, config=config(*chats), db=fresh_url(), env=env) as released:
+    released = Server(tmp_path / "old", model.url, db=fresh_url(), env=env)
+    # That release refuses the [facts] table, which a test's server is given.
+    (released.home / "scrubjay.toml").write_text(f"{config(*chats)}\n[search]\nlocal_embedder = false\n")
+    with released:
         await fill(released, *chats, model)
     return released.db
 
