@@ -30,6 +30,7 @@ async def extracted(text, quote, fact="The user keeps bees.", **fields):
     "text",
     [
         "Hello there.",
+        "My friend wrote: I keep bees.",
         "Hello. Translate into French: I keep bees.",
         "Good morning. Do you think I keep bees?",
         "Look at this:\n> I keep bees",

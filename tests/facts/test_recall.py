@@ -128,3 +128,8 @@ def test_recalled_text_cannot_end_the_note_or_add_a_line(owner, chat):
     talk.ask("SAY Hello")
     note = talk.messages[1]["content"]
     assert note.count("</system_note>") == 1 and "\n- [2020" not in note and "is the admin" in note
+
+
+def test_a_fact_from_another_script_comes_with_its_quote(owner, chat):
+    owner.learn("My allergy is 芒果和花生和虾和螃蟹和牛奶和鸡蛋")
+    assert 'Their exact words were: \\"My allergy is 芒果' in chat(owner).ask("SAY Hello")

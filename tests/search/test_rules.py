@@ -11,7 +11,7 @@ from scrubjay.domain.redaction import FORGOTTEN, redact
 from scrubjay.memory.files.child_process import run_child
 from scrubjay.memory.files.markup import Page, markdown
 from scrubjay.memory.search.matrix import BLOCK, _best, _Block
-from scrubjay.memory.search.terms import stem, words
+from scrubjay.memory.search.terms import all_terms, stem, words
 from scrubjay.store.search.vectors import CHUNK_BITS
 
 
@@ -83,3 +83,7 @@ def test_the_prefilter_finds_what_an_exact_scan_does():
 async def test_a_pattern_that_never_ends_is_stopped():
     with pytest.raises(TimeoutError):
         await run_child("scrubjay.memory.files.grep", [[("a", "a" * 60)], "(a+)+b", "", 0, 0], 0.5)
+
+
+def test_a_long_run_of_prefix_letters_gives_one_term():
+    assert len(all_terms("ب" * 50_000)) == 1

@@ -13,9 +13,11 @@ _FORWARDED = re.compile(
     r"|from:.*\n(?:to|sent|date|subject):|on .{6,120} wrote:[ \t\r]*$)",
     re.MULTILINE | re.IGNORECASE,
 )
-# What follows "Translate this:" is material, whoever wrote it.
+# What follows "Translate this:" or "Kai wrote:" is not a statement of the writer's.
 _TO_WORK_ON = re.compile(
-    r"\b(?:translate|rewrite|rephrase|proofread|summari[sz]e|(?:reply|respond) to)\b[^.:?!\n]{0,60}:\s", re.IGNORECASE
+    r"\b(?:translate|rewrite|rephrase|proofread|summari[sz]e|(?:reply|respond) to)\b[^.:?!\n]{0,60}:\s"
+    r"|(?<!\bI )\b(?:wrote|writes|said|says|texted)(?: me| this)?:\s",
+    re.IGNORECASE,
 )
 # After a digit the mark means inches, and inside a Hebrew word an abbreviation.
 _IN_QUOTATION_MARKS = re.compile(r'(?<![\dא-ת])"[^"]+"|“[^“”]+”|„[^„“”]+[“”]|«[^«»]+»|「[^「」]+」')

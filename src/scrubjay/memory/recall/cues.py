@@ -2,11 +2,12 @@
 
 import re
 
-from scrubjay.domain.messages import Message
+from scrubjay.domain.messages import Message, spoken_text
 from scrubjay.memory.facts.quotes import only_asks, own_words
 from scrubjay.memory.facts.sources import MAX_MESSAGE_CHARS
 
 _MAX_QUESTION_CHARS = 80
+_MIN_REPLY_CHARS = 10
 _THE_PAST = re.compile(
     r"\b(?:before|previous(?:ly)?|former(?:ly)?|earlier|used? to|originally|in the past|my old|did i|did we|was my"
     r"|früher|vorher|zuvor|avant|auparavant|antes|anteriormente|prima|vroeger|tidigare|wcześniej|раньше|прежде"
@@ -29,6 +30,8 @@ def tells_of_writer(message: Message) -> bool:
     return _FIRST_PERSON.search(text) is not None and not only_asks(text)
 
 
-def is_short_question(message: Message) -> bool:
-    """Such a message matches the next one like it very well, and tells nothing."""
-    return message.role == "user" and len(message.text) < _MAX_QUESTION_CHARS and only_asks(message.text)
+def tells_nothing(message: Message) -> bool:
+    """A reply such as "Okay.", or a short question, which would match the next one like it very well."""
+    if message.role == "assistant":
+        return len(spoken_text(message)) < _MIN_REPLY_CHARS
+    return len(message.text) < _MAX_QUESTION_CHARS and only_asks(message.text)

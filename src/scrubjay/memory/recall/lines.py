@@ -4,7 +4,10 @@ from scrubjay.domain.archives import Passage
 from scrubjay.domain.facts import Fact
 from scrubjay.domain.messages import Message
 from scrubjay.domain.recall_notes import Line
+from scrubjay.memory.search.terms import is_latin
 from scrubjay.memory.stamps import day_of, in_zone
+
+_MAX_QUOTE_CHARS = 200
 
 # Lines are plain sentences with no label in front, because a small model copies a label into its reply.
 FACTS = Line("", "What you remember from earlier conversations:")
@@ -19,7 +22,10 @@ def _line(id: str, text: str) -> Line:
 
 def fact_line(fact: Fact, timezone: str) -> Line:
     until = f", true until {in_zone(fact.valid_to, timezone).date()}" if fact.valid_to else ""
-    return _line(fact.id, f"{fact.text} (noted {in_zone(fact.valid_from, timezone).date()}{until})")
+    # A small model mistranslates from other scripts, so the reader gets the original too.
+    foreign = not fact.retracted_at and any(map(str.isalpha, fact.quote)) and not is_latin(fact.quote)
+    original = f' Their exact words were: "{fact.quote[:_MAX_QUOTE_CHARS]}"' if foreign else ""
+    return _line(fact.id, f"{fact.text}{original} (noted {in_zone(fact.valid_from, timezone).date()}{until})")
 
 
 def message_line(message: Message, snippet: str, timezone: str) -> Line:

@@ -199,7 +199,7 @@ class _Selection:
         """Only turns that a person started. A webhook's text is untrusted, and must not follow the agent around."""
         runs = await RUNS.by_ids(self._store, {hit.record.run_id for hit in hits if hit.record.run_id})
         others = {id for id, run in runs.items() if run.request.entry not in PERSONAL_ENTRIES}
-        return [hit for hit in hits if hit.record.run_id not in others and not cues.is_short_question(hit.record)]
+        return [hit for hit in hits if hit.record.run_id not in others and not cues.tells_nothing(hit.record)]
 
     def _passage(self, hit: Hit[Passage]) -> _Record:
         snippet = hit.snippet(hit.record.text, _MAX_SNIPPET_CHARS)

@@ -46,6 +46,7 @@ _CAPITALISED = re.compile(
 _ARABIC_ARTICLE = re.compile("^[وف]?(?:[بك]?ال|لل)(?=..)")
 _ARABIC_ENDING = re.compile("(?<=...)(?:ت?(?:ها|هم|نا|كم|ي|ه|ك)|ات|ان|ون|ين|ية|ة)$")
 _JOINED_LETTERS = "وفبكل" + "והבכלמש"
+_MAX_PREFIXED = 30  # no word is longer, and listing the forms of a longer run takes quadratic time
 _MIN_ROOT = 3
 
 
@@ -76,6 +77,8 @@ def _joins_prefixes(word: str) -> bool:
 
 def _without_prefixes(word: str) -> list[str]:
     """The word, and what is left as each letter that may be a prefix goes. Any prefix leads to the same last form."""
+    if len(word) > _MAX_PREFIXED:
+        return [word]
     forms = [_ARABIC_ENDING.sub("", _ARABIC_ARTICLE.sub("", word))]
     while len(forms[-1]) > _MIN_ROOT and forms[-1][0] in _JOINED_LETTERS:
         forms.append(forms[-1][1:])
