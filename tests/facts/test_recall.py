@@ -133,3 +133,10 @@ def test_recalled_text_cannot_end_the_note_or_add_a_line(owner, chat):
 def test_a_fact_from_another_script_comes_with_its_quote(owner, chat):
     owner.learn("My allergy is 芒果和花生和虾和螃蟹和牛奶和鸡蛋")
     assert 'Their exact words were: \\"My allergy is 芒果' in chat(owner).ask("SAY Hello")
+
+
+def test_a_question_that_finds_no_facts_is_told_so_once(owner, chat):
+    talk, warning = chat(owner), "you know nothing about the user"
+    assert warning not in talk.ask("SAY Hello")
+    talk.ask("What do I drive?")
+    assert talk.ask("And where do I live?").count(warning) == 1

@@ -28,8 +28,12 @@ def new_note(agent_id: str, lines: Iterable[Line]) -> Message:
     return new_message("system", map(Text, texts), origin="note", agent_id=agent_id, details={_IDS: list(ids)})
 
 
+def is_recall_note(message: Message) -> bool:
+    return message.origin == "note" and _IDS in (message.details or ())
+
+
 def _all_lines(message: Message) -> Iterator[Line]:
-    ids = message.details.get(_IDS, ()) if message.origin == "note" and message.details else ()
+    ids = message.details[_IDS] if message.details and is_recall_note(message) else ()
     return (Line(id, part.text) for id, part in zip(ids, message.parts, strict=False) if isinstance(part, Text))
 
 

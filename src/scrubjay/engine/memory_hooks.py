@@ -15,7 +15,9 @@ async def folders_section(memory: Memory, store: Store, ctx: RunContext) -> str:
 
 
 async def recall_memories(memory: Memory, store: Store, ctx: RunContext, window: Sequence[Message]) -> Recalled:
-    request = Request(ctx.scope, ctx.agent, window, ctx.recall, ctx.context_window, ctx.timezone)
+    request = Request(
+        ctx.scope, ctx.agent, window, ctx.recall, ctx.context_window, ctx.timezone, not ctx.request.facts_off
+    )
     return await recall(memory.search, store, request)
 
 

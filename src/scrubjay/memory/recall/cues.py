@@ -3,10 +3,11 @@
 import re
 
 from scrubjay.domain.messages import Message, spoken_text
-from scrubjay.memory.facts.quotes import only_asks, own_words
+from scrubjay.memory.facts.quotes import only_asks, own_words, without_questions
 from scrubjay.memory.facts.sources import MAX_MESSAGE_CHARS
 
 _MAX_QUESTION_CHARS = 80
+_MAX_ASKING_CHARS = 1000
 _MIN_REPLY_CHARS = 10
 _THE_PAST = re.compile(
     r"\b(?:before|previous(?:ly)?|former(?:ly)?|earlier|used? to|originally|in the past|my old|did i|did we|was my"
@@ -19,6 +20,10 @@ _FIRST_PERSON = re.compile(
     r"|я|мой|моя|мои|мы|меня|أنا)\b|我|私|僕|저는|나는",
     re.IGNORECASE,
 )
+
+
+def asks(message: Message) -> bool:
+    return without_questions(text := message.own_text[-_MAX_ASKING_CHARS:].strip()) != text
 
 
 def asks_about_the_past(text: str) -> bool:

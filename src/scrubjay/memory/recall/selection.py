@@ -17,7 +17,7 @@ from scrubjay.domain.agents import Agent
 from scrubjay.domain.archives import Passage
 from scrubjay.domain.facts import Fact
 from scrubjay.domain.messages import Message, spoken_text
-from scrubjay.domain.recall_notes import Line, lines_of, new_note
+from scrubjay.domain.recall_notes import Line, is_recall_note, lines_of, new_note
 from scrubjay.domain.records import micros, now
 from scrubjay.domain.scopes import Scope
 from scrubjay.domain.search import Filter, Query
@@ -53,6 +53,7 @@ class Request(Struct, frozen=True):
     count: int  # of messages and passages
     context_window: int
     timezone: str
+    keeps_facts: bool
 
 
 class Recalled(NamedTuple):
@@ -104,6 +105,9 @@ async def recall(search: Search, store: Store, request: Request) -> Recalled:
     seen = {line.id for id, found in notes.items() if id not in stale for line in found}
     seen |= {message.id for message in request.window}
     shown = await _Selection(search, store, request, asked, seen).lines(list(by_id.values()), outdated)
+    first = not any(is_recall_note(message) and message.id not in stale for message in request.window)
+    if request.keeps_facts and first and not any(fact.current for fact in held) and cues.asks(asked):
+        shown.append(lines.NOTHING_ELSE)
     return Recalled(new_note(request.agent.id, shown) if shown else None, stale)
 
 
