@@ -61,7 +61,8 @@ class LocalProvider:
             return process.report
         if (self._folder / recipes[0].file_name).exists():
             return Progress("ready", f"{recipes[0].title} is on this computer.")
-        return Progress("missing", f"{recipes[0].label} needs to be downloaded, once.", 0, recipes[0].size)
+        instead = f" If it can't be fetched, {recipes[1].label} is downloaded instead." if recipes[1:] else ""
+        return Progress("missing", f"{recipes[0].label} needs to be downloaded, once.{instead}", 0, recipes[0].size)
 
     def pull(self, name: str) -> AsyncIterator[Progress]:
         return self._start(name).follow()
