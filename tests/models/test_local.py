@@ -87,7 +87,11 @@ def publish(hub, recipe=SMALL, files=None):
 async def test_the_first_start_falls_back_converts_and_answers(lab, catalog, environ, tmp_path):
     models = catalog(environ)
     before = models.download_status("local/default")
-    assert (before.state, "2.5 GB" in before.message and "6.2 GB" in before.message, lab.requests) == ("missing", True, [])
+    assert (before.state, "2.5 GB" in before.message and "6.2 GB" in before.message, lab.requests) == (
+        "missing",
+        True,
+        [],
+    )
     with pytest.raises(ModelError, match=r"Qwen3.* can't be fetched.*SmolLM3.* can't be fetched"):
         await models.complete(["local/default"], ask())
 

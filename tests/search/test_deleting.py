@@ -75,7 +75,7 @@ def test_a_purged_agent_leaves_nothing(server, api, make, say):
 
     api("DELETE", f"/agents/{agent}?purge=true")
     assert not remains(server, text) and not remains(server, sealed[-40:]) and not workspace.exists()
-    assert tables_with(server, agent.removeprefix("agent-")) == {"tombstones"}
+    assert tables_with(server, agent.removeprefix("agent-")) == {"tombstones", "spending"}  # its id, and sums
     # The index leaves out a term's first characters. What is left is short enough to be in some id by chance.
     assert len(own_terms) > 20 and sum(bool(files_with(server, term[2:])) for term in own_terms) <= 1
     assert say(helper, "still here")["messages"] and say(desk, "still here")["messages"]

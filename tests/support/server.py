@@ -24,6 +24,8 @@ def environment(home, model_url=None, **more):
     """Nothing of the developer's own set-up gets in, so no test can reach a live provider."""
     env = {name: os.environ[name] for name in _PASSED_ON if name in os.environ}
     env |= {"HOME": str(home), "SCRUBJAY_HOME": str(home), "SCRUBJAY_SECRET_KEY": "for tests", "HF_HUB_OFFLINE": "1"}
+    own = Path(more.get("HOME") or home, ".cache")  # a model that one test fetches must not appear in another
+    env |= {"HF_HOME": str(own / "huggingface"), "SCRUBJAY_MODEL_DIR": str(own / "scrubjay/models")}
     env["XDG_CACHE_HOME"] = str(CACHE)
     if model_url:
         env |= {"OPENAI_API_KEY": "scripted", "OPENAI_BASE_URL": model_url}
