@@ -124,7 +124,7 @@ async def verdict(old, new, topic, answer, change=False):
         (" lives in Oslo", " lives in a small flat", "home", False, "both"),
         (" works at Acme", " is an engineer", "work", False, "both"),
         (" lives in Oslo", " lives in Bergen", "home", False, "changed"),
-        (" lives in Oslo", " moved to Bergen", "home", True, "changed"),
+        (" lives in Oslo", " has a flat in Bergen", "home", True, "changed"),
         (" works at Acme", " left that job and joined Globex", "work", False, "changed"),
         (" has 3 hives", " has 5 hives", "hobby", False, "changed"),
         ("'s favourite colour is green", "'s favourite colour is blue", "preference", False, "changed"),
@@ -143,3 +143,20 @@ async def test_a_fact_with_something_new_is_no_repeat():
 
 def test_the_model_is_not_shown_questions():
     assert without_questions("I am vegan, is that odd? Why? ¿Y tú? I run.") == "I am vegan. I run."
+
+
+@pytest.mark.parametrize(
+    ("fact", "parts"),
+    [
+        ("The user lives in Oslo and is allergic to nuts.", ["lives in Oslo", "is allergic to nuts"]),
+        ("The user keeps bees and hens in a field.", ["keeps bees and hens in a field"]),
+        ("The user has a son who is nine and likes chess.", ["has a son who is nine and likes chess"]),
+    ],
+)
+async def test_two_facts_in_one_sentence_are_kept_apart(fact, parts):
+    assert [text for _, text in await extracted("So it is.", "So it is", fact)] == [f"The user {p}." for p in parts]
+
+
+async def test_a_move_closes_the_old_home_whatever_the_model_says():
+    assert await verdict(" lives in Oslo", " moved to Bergen around 3 May 2026", "home", "both") == "changed"
+    assert await verdict(" lives in Oslo", " moved to Rome in 1999", "home", "both") == "both"

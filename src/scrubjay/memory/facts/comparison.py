@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from scrubjay.memory.facts.evidence import Worded, content_terms, may_repeat, may_replace
+from scrubjay.memory.facts.evidence import Worded, content_terms, is_a_move, may_repeat, may_replace
 from scrubjay.memory.facts.extractor import Candidate
 from scrubjay.memory.facts.questions import Ask, ask_each
 
@@ -52,7 +52,9 @@ async def reconcile(ask: Ask, known: Sequence[Worded], new: Sequence[Candidate])
     repeats, replaced = set[int](), {at: list[int]() for at in positions}
     for (old, at), answer in zip(pairs, answers, strict=True):
         fact = new[at - len(known)]
-        if answer == "same" and may_repeat(facts[old], fact):
+        if is_a_move(facts[old], fact):
+            replaced[at].append(old)
+        elif answer == "same" and may_repeat(facts[old], fact):
             repeats.add(at)
         elif answer == "changed" and may_replace(facts[old], fact, quote=fact.quote, announced=fact.change):
             replaced[at].append(old)

@@ -17,6 +17,9 @@ _WORD = re.compile(r"[\w'’]+")
 _ADDS = re.compile(r"\b(?:also|too|as well|another|second)\b", re.IGNORECASE)
 _DENIES = re.compile(r"\b(?:not|no|never|stopped|quit|left|sold|died)\b|n['’]t\b", re.IGNORECASE)
 _CHANGES = re.compile(r"\b(?:now|moved|changed|switched|left|quit|joined|new|instead)\b", re.IGNORECASE)
+_LIVES_IN = re.compile(r"The user (?:now |has )?(?:lives in|moved to) ([A-Z]\w+)")
+_MOVED_TO = re.compile(r"The user (?:has )?(?:now lives in|moved to) ([A-Z]\w+)")
+_MAYBE_LONG_AGO = re.compile(r"\b(?:in|when|as|at|for|after|before)\b")  # "moved to Rome in 1999" is left to the model
 _ONE_AT_A_TIME = ("name", "home", "work")
 _SEVERAL_AT_A_TIME = ("family", "pet", "health", "diet", "hobby", "event")
 
@@ -74,6 +77,12 @@ def may_replace(old: Worded, new: Worded, *, quote: str, announced: bool) -> boo
     denial = _denies(old) != _denies(new) and content_terms(old.text) & content_terms(new.text)
     worded_as_change = old.topic == new.topic in _ONE_AT_A_TIME and _CHANGES.search(new.text)
     return bool(announced or denial or worded_as_change) or _fill_one_slot(old, new)
+
+
+def is_a_move(old: Worded, new: Worded) -> bool:
+    """The commonest change needs no verdict, which is as well: a small model misses it once a date is added."""
+    was, now = _LIVES_IN.match(old.text), _MOVED_TO.match(new.text)
+    return bool(was and now and was[1] != now[1] and not _MAYBE_LONG_AGO.search(new.text, now.end()))
 
 
 def may_repeat(old: Worded, new: Worded) -> bool:

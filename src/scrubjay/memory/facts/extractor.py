@@ -23,6 +23,10 @@ _MAX_ANSWER_WORDS = 4
 _NOT_SO_YET = re.compile(
     r"\s*the user (?:would|might|wants|wishes|hopes|dreams|wonders|ask(?:s|ed)|is asking)\b", re.IGNORECASE
 )
+_AND_ALSO = re.compile(
+    r",? and (?=(?:is|has|lives|works|likes|loves|prefers|keeps|owns|drives|speaks|teaches|can(?:not|'t)?) \w)"
+)
+_SUBCLAUSE = re.compile(r"\b(?:who|which|that)\b")
 _THE_USER = re.compile(r"\bthe user\b", re.IGNORECASE)
 
 
@@ -125,8 +129,18 @@ def _candidate(item: object, change: bool, statement: Statement, text: str) -> C
     return None
 
 
+def _apart(fact: Candidate) -> list[Candidate]:
+    """Splits "lives in Oslo and is allergic to nuts", so that a move can close the one and not the other."""
+    first, *rest = _AND_ALSO.split(fact.text) if fact.text.startswith("The user ") else [fact.text]
+    if not rest or _SUBCLAUSE.search(fact.text):  # its second half may be about somebody else
+        return [fact]
+    others = (replace(fact, text=f"The user {each.rstrip('.')}.", topic="other") for each in rest)
+    return [replace(fact, text=f"{first}."), *others]
+
+
 def _candidates(answer: object, statement: Statement, text: str) -> list[Candidate]:
     found = [each for item, change in _listed(answer) if (each := _candidate(item, change, statement, text))]
+    found = [part for each in found for part in _apart(each)]
     topics = {each.topic for each in found}
     return [replace(each, change=each.change and is_the_change(each, each.quote, topics)) for each in found]
 
