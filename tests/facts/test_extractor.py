@@ -160,3 +160,8 @@ async def test_two_facts_in_one_sentence_are_kept_apart(fact, parts):
 async def test_a_move_closes_the_old_home_whatever_the_model_says():
     assert await verdict(" lives in Oslo", " moved to Bergen around 3 May 2026", "home", "both") == "changed"
     assert await verdict(" lives in Oslo", " moved to Rome in 1999", "home", "both") == "both"
+
+
+async def test_what_is_scheduled_gets_a_date_whatever_its_topic():
+    ((_, text),) = await extracted("So it is.", "So it is", "The user has a show scheduled in 12 days.")
+    assert text == "The user has a show scheduled on Tuesday 12 January 2027."

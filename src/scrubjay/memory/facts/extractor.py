@@ -27,6 +27,7 @@ _AND_ALSO = re.compile(
     r",? and (?=(?:is|has|lives|works|likes|loves|prefers|keeps|owns|drives|speaks|teaches|can(?:not|'t)?) \w)"
 )
 _SUBCLAUSE = re.compile(r"\b(?:who|which|that)\b")
+_TO_COME = re.compile(r"\b(?:will|scheduled|due|is in)\b")
 _THE_USER = re.compile(r"\bthe user\b", re.IGNORECASE)
 
 
@@ -122,7 +123,8 @@ def _candidate(item: object, change: bool, statement: Statement, text: str) -> C
             topic = topic if topic in TOPICS else "other"
             if topic != "instruction" and _NOT_SO_YET.match(fact):
                 return None
-            fact = with_dates(" ".join(fact.split()), statement.said_at.date(), planned=topic == "plan")
+            planned = topic == "plan" or _TO_COME.search(fact) is not None
+            fact = with_dates(" ".join(fact.split()), statement.said_at.date(), planned=planned)
             if speaker := statement.speaker:
                 fact = _THE_USER.sub(lambda _: speaker, fact) if _THE_USER.search(fact) else f"{speaker}: {fact}"
             return Candidate(statement.message_id, fact[:_MAX_FACT_CHARS], topic, quoted, topic in CORE_TOPICS, change)
