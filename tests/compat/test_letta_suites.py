@@ -36,9 +36,10 @@ CANNOT_PASS = {
 }
 
 
-@pytest.fixture(scope="module")
-def letta_model():
-    command = [sys.executable, shared_path("testing/mock_llm_sdk.py"), "--port", "0"]
+@pytest.fixture
+def letta_model(request):
+    latency = str(getattr(request, "param", 0))
+    command = [sys.executable, shared_path("testing/mock_llm_sdk.py"), "--port", "0", "--latency-ms", latency]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         yield process.stdout.readline().strip()
         process.kill()
@@ -66,6 +67,8 @@ def test_agents_blocks_tools_and_mcp_servers(run_suite, tmp_path, store, sdk):
     assert run_suite(db=db, SDK_VERSION=sdk) == {"passed": 43, "skipped": 2}
 
 
+# Two of its tests race two sends. With a model that answers at once, the first may end before the second arrives.
+@pytest.mark.parametrize("letta_model", [400], indirect=True)
 def test_conversations(run_suite):
     assert run_suite("tests/integration_test_conversations_sdk.py", config="[server]\nqueue_depth = 0") == {
         "passed": 57

@@ -146,7 +146,7 @@ async def test_input_that_never_got_an_answer_leaves_alone_if_it_is_to_blame(cha
 async def test_a_fault_that_is_not_the_historys_costs_it_nothing(chat, status, failures):
     await chat.send("caption", picture(1))
     chat.refuses, chat.refusal = lambda raw: chat.refused < failures, fail(status)
-    assert (await chat.send("Hello?")).run.status == ("failed" if failures > 3 else "completed")
+    assert (await chat.send("Hello.")).run.status == ("failed" if failures > 3 else "completed")
     assert chat.refused <= 6
     chat.refuses = lambda raw: False
     await chat.talk(1)
