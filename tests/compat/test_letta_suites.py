@@ -34,13 +34,17 @@ CANNOT_PASS = {
     # It expects voice tools and run_code_with_tools to be listed.
     "tests/test_sdk_client.py": ["test_base_tools_upsert_on_list"],
 }
+# The model that knows these tests' prompts matches some of them whole, so it gets them without the time above them.
+MODEL = r"""
+import re, mock_llm, mock_llm_sdk
+mock_llm.main(lambda text, earlier: mock_llm_sdk.rewrite(re.sub(r"^The time is .*\n\n", "", text), earlier))
+"""
 
 
-@pytest.fixture
-def letta_model(request):
-    latency = str(getattr(request, "param", 0))
-    command = [sys.executable, shared_path("testing/mock_llm_sdk.py"), "--port", "0", "--latency-ms", latency]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+@pytest.fixture(scope="module")
+def letta_model():
+    command, folder = [sys.executable, "-B", "-c", MODEL, "--port", "0"], shared_path("testing/mock_llm_sdk.py").parent
+    with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, text=True) as process:
         yield process.stdout.readline().strip()
         process.kill()
 
@@ -67,8 +71,6 @@ def test_agents_blocks_tools_and_mcp_servers(run_suite, tmp_path, store, sdk):
     assert run_suite(db=db, SDK_VERSION=sdk) == {"passed": 43, "skipped": 2}
 
 
-# Two of its tests race two sends. With a model that answers at once, the first may end before the second arrives.
-@pytest.mark.parametrize("letta_model", [400], indirect=True)
 def test_conversations(run_suite):
     assert run_suite("tests/integration_test_conversations_sdk.py", config="[server]\nqueue_depth = 0") == {
         "passed": 57
