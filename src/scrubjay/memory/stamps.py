@@ -7,8 +7,7 @@ from zoneinfo import ZoneInfo
 from msgspec.structs import replace
 
 from scrubjay.domain.messages import Message, Text
-
-_WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")  # whatever the locale
+from scrubjay.memory.search.english import WEEKDAYS
 
 
 def in_zone(moment: datetime, timezone: str) -> datetime:
@@ -22,7 +21,7 @@ def in_zone(moment: datetime, timezone: str) -> datetime:
 def day_of(moment: datetime, timezone: str) -> str:
     """Such as `Thursday 2026-12-31`."""
     local = in_zone(moment, timezone)
-    return f"{_WEEKDAYS[local.weekday()]} {local.date()}"
+    return f"{WEEKDAYS[local.weekday()].title()} {local.date()}"  # %A would follow the locale
 
 
 @lru_cache(8192)  # every step stamps its whole window

@@ -6,9 +6,7 @@ Facts are written in English. The server does the sum, because small models get 
 import re
 from datetime import date, timedelta
 
-_WEEKDAYS = "monday tuesday wednesday thursday friday saturday sunday"
-_MONTHS = "january february march april may june july august september october november december"
-WEEKDAYS, MONTHS = _WEEKDAYS.split(), _MONTHS.split()
+from scrubjay.memory.search.english import MONTHS, WEEKDAYS
 
 _NUMBERS = ("a", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten", "eleven", "twelve")
 _DAYS = {"the day before yesterday": -2, "yesterday": -1, "last night": -1, "tomorrow": 1, "the day after tomorrow": 2}
