@@ -16,6 +16,12 @@ DeliveryStatus = Literal["pending", "delivered", "not-delivered", "unknown"]
 WEBHOOK_TOKEN = "webhook token"  # no channel can have this name
 
 
+class Button(Value, frozen=True):
+    label: str
+    value: str  # what a press says, as if the person had typed it; at most 64 bytes
+    style: Literal["primary", "danger"] | None = None
+
+
 class OutboxItem(Record, kw_only=True, frozen=True):
     """A reply or callback that waits to be sent."""
 
@@ -26,6 +32,9 @@ class OutboxItem(Record, kw_only=True, frozen=True):
     run_id: str | None = None
     firing_id: str | None = None
     text: str = ""
+    files: tuple[str, ...] = ()  # the ids of stored files, which follow the text
+    buttons: tuple[Button, ...] = ()  # under the last chunk
+    draft: str | None = None  # the id of a posted message that the first chunk replaces; with no text, it is deleted
     event: Json = {}  # the rest of a webhook's body
     public_only: bool = False
     for_terminal: bool = False  # a reminder that a terminal may collect until it is sent

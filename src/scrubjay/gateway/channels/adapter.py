@@ -24,8 +24,48 @@ class Account:
     bookmark: Bookmark
 
 
+FileKind = Literal["image", "document", "voice", "audio", "video", "sticker"]
+
+
+class DownloadError(Exception):
+    """Its text is a sentence for the person who sent the file."""
+
+
+class FileTooLarge(DownloadError):
+    def __init__(self, max_bytes: int) -> None:
+        super().__init__(f"It is larger than {max_bytes / 2**20:.3g} MB.")
+
+
+class InboundFile(Value, frozen=True, kw_only=True):
+    name: str
+    media_type: str  # as the sender claims; "" if unknown
+    size: int | None = None
+    kind: FileKind = "document"
+    download: Callable[[int], Awaitable[bytes]]  # takes the most bytes to accept; raises only DownloadError
+
+
+class Quote(Value, frozen=True, kw_only=True):
+    """Words that are not the sender's own: a message that they answer or forward, or the start of a thread."""
+
+    text: str = ""
+    author: str = ""  # a name, or a forward's origin; "" if the platform hides it
+    author_id: str | None = None
+    message_id: str | None = None
+    from_bot: bool = False  # this bot wrote it
+    partial: bool = False  # the sender picked this part of a longer message
+    files: tuple[InboundFile, ...] = ()
+
+
+class Press(Value, frozen=True, kw_only=True):
+    """A press of one of the bot's buttons."""
+
+    value: str
+    message_id: str  # of the message that has the button
+    remove_buttons: Callable[[], Awaitable[None]]  # never raises
+
+
 class Inbound(Value, frozen=True, kw_only=True):
-    """A person's message."""
+    """A person's message, or something else that they did in a chat."""
 
     id: str  # the same each time the platform sends it
     chat_id: str  # where a reply goes
@@ -33,7 +73,17 @@ class Inbound(Value, frozen=True, kw_only=True):
     kind: Literal["direct", "group", "channel"]
     sender_id: str
     sender_name: str = ""
-    text: str
+    anonymous: Literal["admin", "channel"] | None = None  # sent in the name of this group, or of a channel
+    message_id: str = ""  # the platform's own, within the chat
+    text: str  # the sender's own words, with links and mentions written out
+    files: tuple[InboundFile, ...] = ()
+    notes: tuple[str, ...] = ()  # what else the chat shows, such as "Location: 52.5, 13.4"
+    reply_to: Quote | None = None
+    forwarded: tuple[Quote, ...] = ()
+    thread_start: Callable[[], Awaitable[Quote | None]] | None = None  # may ask the platform; never raises
+    edits: str | None = None  # the `message_id` of the message that now reads like this
+    press: Press | None = None  # `text` is then the button's value
+    moved_to: str | None = None  # this is no message: the chat has a new id
     attachments: tuple[str, ...] = ()  # what came with it, by name or kind
     mentioned: bool = False  # it names the bot, or answers one of its messages
     guild_id: str | None = None
@@ -54,11 +104,23 @@ class SendError(Exception):
     """Its text is shown and logged, so it holds no token."""
 
     def __init__(
-        self, kind: SendFailure, message: str, retry_after: float | None = None, status: int | None = None
+        self,
+        kind: SendFailure,
+        message: str,
+        retry_after: float | None = None,
+        status: int | None = None,
+        moved_to: str | None = None,  # the chat's new id
     ) -> None:
         super().__init__(message)
         self.kind: SendFailure = kind
-        self.retry_after, self.status = retry_after, status
+        self.retry_after, self.status, self.moved_to = retry_after, status, moved_to
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class OutboundFile:
+    name: str
+    media_type: str
+    data: bytes
 
 
 Receive = Callable[[Inbound], Awaitable[None]]
@@ -78,6 +140,11 @@ class Adapter(Protocol):
         """Shows that an answer to `message` is being written."""
 
     async def close(self) -> None: ...
+
+
+def kind_of(media_type: str) -> FileKind:
+    kinds: dict[str, FileKind] = {"image": "image", "audio": "audio", "video": "video"}
+    return kinds.get(media_type.partition("/")[0], "document")
 
 
 def failure_for(status: int) -> SendFailure:
