@@ -14,6 +14,7 @@ from scrubjay.config.toml_lines import KeyPath
 from scrubjay.config.validation import dotted
 from scrubjay.context.directory import AgentDirectory
 from scrubjay.context.snapshot import ConfigSnapshot, declared_workspaces
+from scrubjay.domain.attachments import AttachmentSettings
 from scrubjay.domain.errors import ConfigError
 from scrubjay.domain.facts import FactSettings
 from scrubjay.domain.home import is_file_address
@@ -72,6 +73,7 @@ class NodeConfig:
         self.server = file.section("server", ServerSettings, ServerSettings())
         self.search = file.section("search", SearchSettings, SearchSettings())
         self.facts = file.section("facts", FactSettings, FactSettings())
+        self.attachments = file.section("attachments", AttachmentSettings, AttachmentSettings())
         self.teams = file.section("teams", TeamSettings, TeamSettings())
         self.providers = _providers(file, self.environ)
         self.tools = _tool_settings(launch, file, self.environ)

@@ -33,6 +33,7 @@ from scrubjay.domain.messages import Message, new_message
 from scrubjay.domain.records import DEFAULT_PROJECT, now
 from scrubjay.domain.runs import ContextRequest, Delivery
 from scrubjay.domain.text import clean
+from scrubjay.engine.attachments import AttachmentReader
 from scrubjay.engine.engine import Engine
 from scrubjay.engine.facts.queueing import queue_messages
 from scrubjay.engine.facts.worker import FactWorker
@@ -58,6 +59,7 @@ from scrubjay.node_config import Launch, NodeConfig, needs_restart
 from scrubjay.store.connect import check_secret_key, open_database
 from scrubjay.store.sql import Duplicate, Store, Tx
 from scrubjay.store.vault import secret_keys
+from scrubjay.tools.builtins.attachments import READ_ATTACHMENT_TOOL, send_file_tool
 from scrubjay.tools.builtins.files import file_tools
 from scrubjay.tools.builtins.search import search_tools
 from scrubjay.tools.mcp.declared import DeclaredServers
@@ -106,6 +108,8 @@ class Node:
         self.model_names = ModelNames(current, models)
         self.model_lookup = ModelLookup(models, self.model_names, memory)
         self.budgets = budgets = Budgets(current, models, partial(tell_owner, gateway_settings, clock))
+        max_mb = config.search.max_upload_mb
+        self.attachments = AttachmentReader(store, lambda: self.config.attachments, max_mb, budgets)
         self.workspaces = Workspaces(current)
         self.navigator = navigator = Navigator(lambda: self.config.links, directory)
 
@@ -115,21 +119,24 @@ class Node:
 
         teams = Teams(inbox, directory, lambda: self.config.teams)
         reminders = reminder_tools(clock)
+        send_file = send_file_tool(lambda *args: self.contexts.file_tools.read_bytes(*args), self.attachments.max_bytes)
         builtins = [*teams.tools(), *search_tools(memory.search), *file_tools(memory), *reminders]
+        builtins += [READ_ATTACHMENT_TOOL, send_file]
         self.toolbox = Toolbox(home, config.tools, builtins)
         self.mcp = self.toolbox.mcp
         self._mcp_servers = DeclaredServers(self.mcp, store)
-        self.contexts = contexts = ContextBuilder(
+        self.contexts: ContextBuilder = ContextBuilder(
             current,
             models,
             self.toolbox,
             tool_sources=[
                 navigator.tools,
-                lambda agent: reminders if directory.settings_of(agent).keys.profile.assistant else (),
+                lambda agent: (*reminders, send_file) if directory.settings_of(agent).keys.profile.assistant else (),
                 *tool_sources,
             ],
         )
 
+        contexts = self.contexts
         self.prompts = PromptSources(
             sections=[partial(folders_section, memory)], recall=partial(recall_memories, memory)
         )
@@ -284,6 +291,7 @@ class Node:
         self, ctx: RunContext, message: str | Sequence[Message], delivery: Delivery | None = None
     ) -> TurnResult:
         messages = [new_message("user", clean(message))] if isinstance(message, str) else message
+        messages = await self.attachments.read_all(ctx, messages)
         return await (await self.engine.submit(ctx, messages, delivery=delivery)).result()
 
 

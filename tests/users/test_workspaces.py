@@ -291,7 +291,7 @@ async def test_every_builtin_tool_has_a_decision(start_runtime):
         memory_finish_edits memory_insert memory_replace memory_rethink open_files run_code semantic_search_files
         send_message send_message_to_agent_and_wait_for_reply send_message_to_agent_async
         send_message_to_agents_matching_tags set_reminder set_user_details shell web_search workspace_delete
-        workspace_edit workspace_list workspace_read workspace_write
+        workspace_edit workspace_list workspace_read workspace_write read_attachment send_file
     """
     assert names <= set(decided.split())
 

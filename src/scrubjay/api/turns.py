@@ -105,6 +105,7 @@ async def start_turn(call: Call, turn: Turn, *, blocking: bool) -> RunHandle:
     if token := call.caller.token:
         rights = check_send(token, ctx, messages, options)
         options = replace(options, shadow_tools=False)
+    messages = await call.node.attachments.read_all(ctx, messages)
     engine_submit = partial(call.node.engine.submit, ctx, messages, options, rights=rights)
     if key or not blocking:  # other responses start at once, so a lost one can't be detected
         return await engine_submit(key=key)

@@ -21,6 +21,7 @@ MAX_BYTES = 8 * 1024 * 1024
 SECTIONS = (
     *("defaults", "agents", "providers", "models", "skills", "tools", "hooks", "sandbox", "web", "mcp", "search"),
     *("server", "cron", "channels", "bindings", "webhooks", "session", "telemetry", "navigation", "teams", "facts"),
+    "attachments",
 )
 
 _AGENT_NAME = re.compile(r"[a-z0-9_-]{1,64}")

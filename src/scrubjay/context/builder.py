@@ -43,8 +43,8 @@ class ContextBuilder:
             others = set(toolbox.settings.private_paths) - {*snapshot.workspaces}
             return snapshot.home, snapshot.config.path, *others, *snapshot.loader.files
 
-        file_tools = FileTools(private_paths, lambda path: current().disk.invalidate(path))
-        self._tools = ToolChooser(toolbox, file_tools, tool_sources)
+        self.file_tools = FileTools(private_paths, lambda path: current().disk.invalidate(path))
+        self._tools = ToolChooser(toolbox, self.file_tools, tool_sources)
 
     async def build(self, store: Sql, request: ContextRequest, *, need_model: bool = True) -> RunContext:
         """Without `need_model`, an agent that has no usable model gets "" and a warning. That is only for showing."""
@@ -91,7 +91,10 @@ class ContextBuilder:
                 raise
             choice = ModelChoice(warnings=[str(error)])
         chain, skills = (choice.model, *choice.fallbacks), found.skills
-        chosen = await self._tools.choose(store, snapshot, agent, own, request, chain, query.workspace, skills.usable)
+        reads_documents = conversation is not None and conversation.has_long_documents
+        chosen = await self._tools.choose(
+            store, snapshot, agent, own, request, chain, query.workspace, skills.usable, reads_documents
+        )
         tools = tuple(changed(tool, spec=deepcopy(tool.spec)) for tool in chosen.tools) if exposed else chosen.tools
         if not query.skills and any(tool.outside for tool in tools):
             shared = await project_secrets.values(store)

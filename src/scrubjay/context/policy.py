@@ -8,6 +8,7 @@ from typing import Annotated, Literal
 from msgspec import Meta
 
 from scrubjay.config.validation import unknown
+from scrubjay.domain.attachments import READ_ATTACHMENT, SEND_FILE
 from scrubjay.domain.owner import is_for_owner
 from scrubjay.domain.records import Value
 from scrubjay.domain.runs import ContextRequest
@@ -27,7 +28,7 @@ GROUPS = {
     ),
     "group:files": ("open_files", "grep_files", "semantic_search_files"),
     "group:sessions": ("send_message_to_agent*", "delegate_task*", "navigate_to_*", "navigate_back*"),
-    "group:messaging": ("send_message",),
+    "group:messaging": ("send_message", SEND_FILE),
     "group:schedule": ("set_reminder", "list_reminders", "cancel_reminder"),
 }
 # A pattern grants nothing, so these are the tools that `add` takes a group's patterns to mean.
@@ -41,9 +42,12 @@ _ADDED_WITH = {
     ),
 }
 PROFILES = {
-    "minimal": ("send_message", "group:memory"),
-    "messaging": ("group:messaging", "group:memory", "group:sessions", "group:schedule", LOAD_SKILL),
-    "coding": ("send_message", "group:fs", "group:runtime", "group:memory", "group:sessions", LOAD_SKILL),
+    "minimal": ("send_message", "group:memory", READ_ATTACHMENT),
+    "messaging": ("group:messaging", "group:memory", "group:sessions", "group:schedule", LOAD_SKILL, READ_ATTACHMENT),
+    "coding": (
+        *("group:messaging", "group:fs", "group:runtime", "group:memory", "group:sessions"),
+        *(LOAD_SKILL, READ_ATTACHMENT),
+    ),
     "full": (),
 }
 _DENIED_TO_SUBAGENTS = ("group:schedule", "archival_memory_search", "conversation_search", "send_message_to_agent*")
@@ -52,7 +56,7 @@ _DENIED_TO_SUBAGENTS = ("group:schedule", "archival_memory_search", "conversatio
 # what is public.
 FOR_EVERYONE = (
     *("group:messaging", "group:memory", "group:schedule", "group:web", "group:files"),
-    *(LOAD_SKILL, "navigate_to_*", "navigate_back*"),
+    *(LOAD_SKILL, READ_ATTACHMENT, "navigate_to_*", "navigate_back*"),
 )
 # In the owner's scope, these would reach the owner's files and the owner's conversations with other agents.
 FOR_OWN_SCOPE = ("group:fs", "send_message_to_agent*", "delegate_task*")

@@ -20,6 +20,7 @@ from scrubjay.domain.tools import Tool
 from scrubjay.store.mcp_servers import MCP_SERVERS
 from scrubjay.store.sql import Sql
 from scrubjay.store.tools import held_or_named
+from scrubjay.tools.builtins.attachments import READ_ATTACHMENT_TOOL
 from scrubjay.tools.builtins.user_details import SET_USER_DETAILS
 from scrubjay.tools.runnable import RunnableTool
 from scrubjay.tools.toolbox import Toolbox
@@ -48,6 +49,7 @@ class ToolChooser:
         models: Sequence[str],
         workspace: Path | None,
         skills: tuple[Skill, ...],
+        reads_documents: bool,
     ) -> ChosenTools:
         server, own_policy = snapshot.policy, own.keys.profile.tools
         found = {tool.name: tool for tool in self._file_tools.tools} if workspace else {}
@@ -61,6 +63,8 @@ class ToolChooser:
         # Other agents' messages are not the user's words.
         if user_of(request.audience or OWNER) and request.entry not in ("agent", "subagent", "upkeep"):
             found.setdefault(SET_USER_DETAILS.name, SET_USER_DETAILS)
+        if reads_documents and found.keys() - {SET_USER_DETAILS.name}:
+            found.setdefault(READ_ATTACHMENT_TOOL.name, READ_ATTACHMENT_TOOL)
 
         # A tool that an import renamed answers to its first name too, or it would slip past `deny` and `ask`.
         first = {tool.name: tool.original_name for tool, _ in stored if tool.original_name}

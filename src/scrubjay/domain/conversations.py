@@ -38,6 +38,7 @@ class Conversation(Record, kw_only=True, frozen=True):
     # Set when a text is forgotten while a turn runs here, until that turn's next commit: the hashes of its phrases.
     forgotten: tuple[int, ...] | None = None
     limits: LearnedLimits | None = None
+    has_long_documents: bool = False  # one was sent that its message shows only in part
 
     def limits_of(self, model: str) -> LearnedLimits:
         """Another model gets the whole window again."""

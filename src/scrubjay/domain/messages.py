@@ -9,15 +9,31 @@ from scrubjay.domain.records import Json, Record, Value, new_id
 from scrubjay.domain.text import parse_json
 
 
+class Attachment(Value, frozen=True):
+    """A file in a message. Its bytes are stored apart, and go when the message goes."""
+
+    id: str
+    name: str
+    media_type: str
+    size: int
+    unshown: int = 0  # how many characters at the end of a document's text its message leaves out
+    problem: str | None = None  # why the model can't know what it holds
+    # Only until the message is stored:
+    data: bytes | None = None
+    text: str | None = None  # all of a document's
+
+
 class Text(Value, frozen=True, tag="text"):
     text: str
     phase: str | None = None  # OpenAI's "commentary" or "final_answer", which it wants back with the text
     attached: bool = False  # added by the client, such as a file or a command's output: not the sender's own words
+    file: Attachment | None = None  # the document or voice note that this text stands for
 
 
 class Image(Value, frozen=True, tag="image"):
-    url: str  # http(s), or data:<media type>;base64,<data>
+    url: str  # http(s), or data:<media type>;base64,<data>; empty while the image is only in `file`
     detail: str | None = None
+    file: Attachment | None = None
 
 
 class Reasoning(Value, frozen=True, tag="reasoning"):
@@ -41,6 +57,7 @@ class ToolResult(Value, frozen=True, tag="result"):
     images: tuple[Image, ...] = ()
     stdout: tuple[str, ...] | None = None
     stderr: tuple[str, ...] | None = None
+    files: tuple[Attachment, ...] = ()  # that the call sent to the user
 
 
 class Decision(Value, frozen=True, tag="decision"):
@@ -101,6 +118,16 @@ class Message(Record, kw_only=True, frozen=True):
     def own_text(self) -> str:
         """The text without what was attached to it."""
         return "\n".join([part.text for part in self.parts if isinstance(part, Text) and not part.attached])
+
+    @property
+    def files(self) -> list[Attachment]:
+        found: list[Attachment | None] = []
+        for part in self.parts:
+            if isinstance(part, ToolResult):
+                found += [*(image.file for image in part.images), *part.files]
+            elif isinstance(part, Text | Image):
+                found.append(part.file)
+        return list(filter(None, found))
 
     @property
     def calls(self) -> list[ToolCall]:

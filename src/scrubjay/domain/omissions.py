@@ -1,7 +1,7 @@
 """Messages as a model reads them when their images or reasoning are left out. The stored messages don't change."""
 
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import datetime
 
 from msgspec.structs import replace
@@ -41,14 +41,18 @@ def images_of(message: Message) -> list[Image]:
     return images
 
 
-def _without_image(part: Part) -> Part:
-    if isinstance(part, ToolResult) and part.images:
-        return replace(part, text=f"{IMAGE_NOTICE}\n{part.text}".rstrip(), images=())
-    return Text(IMAGE_NOTICE) if isinstance(part, Image) else part
+def without_images(message: Message, goes: Callable[[Image], bool] = lambda _: True) -> Message:
+    def without(part: Part) -> Part:
+        if isinstance(part, ToolResult) and any(map(goes, part.images)):
+            kept = tuple(image for image in part.images if not goes(image))
+            return replace(part, text=f"{IMAGE_NOTICE}\n{part.text}".rstrip(), images=kept)
+        return Text(IMAGE_NOTICE) if isinstance(part, Image) and goes(part) else part
+
+    return replace(message, parts=tuple(map(without, message.parts))) if images_of(message) else message
 
 
-def without_images(message: Message) -> Message:
-    return replace(message, parts=tuple(map(_without_image, message.parts))) if images_of(message) else message
+def _sent_size(image: Image) -> int:
+    return min(image.file.size * 4 // 3 if image.file else len(image.url), SCALED_IMAGE_BYTES)
 
 
 def has_reasoning(message: Message) -> bool:
@@ -81,7 +85,7 @@ def within_image_budget(messages: Sequence[Message]) -> Sequence[Message]:
         if message.role == "assistant":
             spoke_at = at
         elif images := images_of(message):
-            kept.append((at, len(images), sum(min(len(image.url), SCALED_IMAGE_BYTES) for image in images)))
+            kept.append((at, len(images), sum(map(_sent_size, images))))
             count, size = count + kept[-1][1], size + kept[-1][2]
             if count > MAX_IMAGES or size > MAX_IMAGE_BYTES:
                 while (2 * count > MAX_IMAGES or 2 * size > MAX_IMAGE_BYTES) and kept[0][0] < spoke_at:

@@ -80,6 +80,7 @@ async def fork_conversation(
         active_agent_id=source.active_agent_id,
         stack=source.stack,
         hidden=hidden,
+        has_long_documents=source.has_long_documents,
         model=source.model,
         model_settings=source.model_settings,
         context_window=source.context_window,

@@ -17,7 +17,7 @@ from scrubjay.models.json_cache import JsonCache
 from scrubjay.models.listing import ListedModel
 from scrubjay.models.local.child import Progress
 from scrubjay.models.local.provider import DEFAULT, LocalProvider
-from scrubjay.models.metering import charge_embedding, priced_completion
+from scrubjay.models.metering import charge_embedding, charge_transcript, priced_completion
 from scrubjay.models.model_data import ModelData, ModelEntry
 from scrubjay.models.prices import FREE, Price, listed_price, runs_here
 from scrubjay.models.protocols.reply import OnDelta
@@ -183,6 +183,12 @@ class Models:
             return await self._embedders[handle][1](texts)
         remote, name = self._find(handle)
         return await remote.embed(name, texts, partial(charge_embedding, self.price, handle))
+
+    async def transcribe(self, handle: str, audio: bytes, file_name: str, media_type: str) -> str:
+        remote, name = self._find(handle)
+        text, usage = await remote.transcribe(name, audio, file_name, media_type)
+        await charge_transcript(self.price, handle, text, usage)
+        return text
 
     async def close(self) -> None:
         for remote in self._remotes.values():

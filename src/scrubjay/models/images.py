@@ -1,14 +1,15 @@
 """Scales and converts a prompt's images to what providers take. The stored images don't change."""
 
 import asyncio
-import base64
 import io
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec.structs import replace
 
-from scrubjay.domain.messages import Image, Message, Part, ToolResult
+from scrubjay.domain.attachments import data_url, decode_data_url, map_images
+from scrubjay.domain.errors import Invalid, Malformed
+from scrubjay.domain.messages import Image
 from scrubjay.domain.omissions import SCALED_IMAGE_BYTES, images_of
 from scrubjay.domain.prompts import ModelInfo, Prompt
 
@@ -26,10 +27,11 @@ _ORIGINAL = _Limits(6000, 10 << 20)  # for OpenAI's `detail: "original"`
 _READ = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF")
 _SENT = ("JPEG", "PNG")  # the formats that every provider reads
 _MAX_PIXELS = 64_000_000  # to decode
+_URL_HEAD = len("data:image/jpeg;base64,===")
 
 
 def _data_url(kind: str, data: bytes) -> str:
-    return f"data:image/{kind.lower()};base64,{base64.b64encode(data).decode()}"
+    return data_url(f"image/{kind.lower()}", data)
 
 
 def _saved(bitmap: "Bitmap", kind: str) -> str:
@@ -57,21 +59,48 @@ def _reencoded(bitmap: "Bitmap", limits: _Limits) -> str:
     return url
 
 
-def _fitted(url: str, limits: _Limits) -> str | None:
-    """None if the image goes as it is: it fits, or it can't be read here and the provider must judge it."""
+def image_type(data: bytes, declared: str) -> str | None:
+    """The media type of an image that can be shown to a model. None for what is no image, and isn't declared as one."""
     from PIL import Image as Pillow
 
     try:
-        data = base64.b64decode(url.partition(",")[2])
         with Pillow.open(io.BytesIO(data), formats=_READ) as bitmap:
-            if (kind := bitmap.format) in _SENT and max(bitmap.size) <= limits.edge and len(url) <= limits.size:
+            bitmap.draft(None, (1, 1))
+            if bitmap.width * bitmap.height > _MAX_PIXELS:
+                raise Pillow.DecompressionBombError
+            bitmap.load()
+            return "image/jpeg" if bitmap.format == "MPO" else bitmap.get_format_mimetype()
+    except Pillow.DecompressionBombError:
+        raise Invalid(f"The image has over {_MAX_PIXELS // 1_000_000} million pixels.") from None
+    except Exception:  # a damaged file can make a decoder raise nearly anything
+        if not declared.startswith("image/") or declared == "image/svg+xml":
+            return None
+        raise Invalid("The image is damaged, or is not a JPEG, PNG, WebP, GIF, BMP, TIFF or AVIF.") from None
+
+
+def fitted(data: bytes, media_type: str, limits: _Limits = _USUAL) -> str | None:
+    """A data URL. None if the image goes as it is: it fits, or it can't be read here and the provider must judge it."""
+    from PIL import Image as Pillow
+
+    try:
+        with Pillow.open(io.BytesIO(data), formats=_READ) as bitmap:
+            small = max(bitmap.size) <= limits.edge and len(data) * 4 // 3 + _URL_HEAD <= limits.size
+            if (kind := bitmap.format) in _SENT and small:
                 # Claude refuses a media type that is not the data's.
-                return None if url.startswith(_data_url(kind, b"")) else _data_url(kind, data)
+                return None if media_type == f"image/{kind.lower()}" else _data_url(kind, data)
             shrink = max(1, max(bitmap.size) // limits.edge)
             bitmap.draft(None, (max(1, bitmap.width // shrink), max(1, bitmap.height // shrink)))
             return _reencoded(bitmap, limits) if bitmap.width * bitmap.height <= _MAX_PIXELS else None
-    except Exception:  # a damaged file can make a decoder raise nearly anything
+    except Exception:  # as above
         return None
+
+
+def _fitted_url(url: str, limits: _Limits) -> str | None:
+    try:
+        media_type, data = decode_data_url(url)
+    except Malformed:
+        return None
+    return fitted(data, media_type, limits)
 
 
 @lru_cache(maxsize=64)
@@ -80,26 +109,23 @@ def _cell(length: int, digest: int, limits: _Limits) -> list[str | None]:
     return []
 
 
+def _is_unscaled(image: Image) -> bool:
+    """One that still names its file was scaled when it was loaded."""
+    return image.file is None and image.url.startswith("data:")
+
+
 def _scaled(image: Image, model: ModelInfo) -> Image:
-    if not image.url.startswith("data:"):
+    if not _is_unscaled(image):
         return image
     limits = _ORIGINAL if image.detail == "original" and "claude" not in model.name else _USUAL
     if not (cell := _cell(len(image.url), hash(image.url), limits)):
-        cell.append(_fitted(image.url, limits))
+        cell.append(_fitted_url(image.url, limits))
     return replace(image, url=cell[0]) if cell[0] else image
 
 
-def _scaled_message(message: Message, model: ModelInfo) -> Message:
-    def scaled(part: Part) -> Part:
-        if isinstance(part, ToolResult):
-            return replace(part, images=tuple(_scaled(image, model) for image in part.images))
-        return _scaled(part, model) if isinstance(part, Image) else part
-
-    return replace(message, parts=tuple(map(scaled, message.parts))) if images_of(message) else message
-
-
 async def with_scaled_images(prompt: Prompt, model: ModelInfo) -> Prompt:
-    if not any(map(images_of, prompt.messages)):
+    if not any(_is_unscaled(image) for message in prompt.messages for image in images_of(message)):
         return prompt
-    messages = await asyncio.to_thread(lambda: [_scaled_message(message, model) for message in prompt.messages])
+    scale = partial(_scaled, model=model)
+    messages = await asyncio.to_thread(lambda: [map_images(message, scale) for message in prompt.messages])
     return replace(prompt, messages=messages)

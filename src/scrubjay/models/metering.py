@@ -45,6 +45,16 @@ async def charge_embedding(price_of: PriceOf, model: str, texts: Sequence[str], 
     await charge(price_of, model, reported, lambda: Usage(sum(map(len, texts)) // CHARS_PER_TOKEN))
 
 
+async def charge_transcript(price_of: PriceOf, model: str, text: str, usage: object) -> None:
+    """A model that bills by the second reports no tokens, so only its text is counted."""
+    match usage:
+        case {"input_tokens": int(heard), "output_tokens": int(written)}:
+            reported = Usage(heard, written)
+        case _:
+            reported = Usage()
+    await charge(price_of, model, reported, lambda: Usage(0, len(text) // CHARS_PER_TOKEN))
+
+
 async def priced_completion(
     price_of: PriceOf,
     model: str,

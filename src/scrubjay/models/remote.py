@@ -1,8 +1,9 @@
-"""One provider over HTTP: its model list, completions and embeddings."""
+"""One provider over HTTP: its model list, completions, embeddings and transcripts."""
 
 import asyncio
 import base64
 import hashlib
+import io
 import logging
 import re
 import time
@@ -41,6 +42,7 @@ _NEVER = -float("inf")
 _IMPLIED = re.compile(r":latest|-\d{8}")
 _UNLISTED = ListedModel()
 _EMBEDDING_BATCH = 96  # Gemini takes at most 100
+_TRANSCRIPTION_SECONDS = 120
 
 
 class ProviderStatus(Struct, frozen=True):
@@ -285,6 +287,23 @@ class RemoteProvider:
         if on_embedded:
             await on_embedded(texts, reply.get("usage"))
         return vectors
+
+    async def transcribe(self, name: str, audio: bytes, file_name: str, media_type: str) -> tuple[str, object]:
+        """The text, and the `usage` of the reply."""
+        import aiohttp
+
+        endpoint, key = self._signed, self._credentials[0][0]
+
+        def ask() -> Awaitable[Any]:
+            form = aiohttp.FormData({"model": name})
+            form.add_field("file", io.BytesIO(audio), filename=file_name, content_type=media_type)
+            url = f"{endpoint.base_url}/audio/transcriptions"
+            return self._transport.request(endpoint, key, url, form, deadline=_TRANSCRIPTION_SECONDS)
+
+        match await with_retries(ask, self.endpoint.config.retries):
+            case {"text": str(text), **rest}:
+                return text, rest.get("usage")
+        raise ModelError("unknown", f"{endpoint.name}/{name} returned no text")
 
     def close(self) -> None:
         if self._listing:

@@ -129,7 +129,7 @@ class Transport:
         on_event: Callable[[Any], None] | None = None,
         deadline: float | None = None,
     ) -> Any:
-        """The JSON that a GET, or a POST of `body`, returns.
+        """The JSON that a GET, or a POST of `body`, returns. An `aiohttp.FormData` is sent as a form.
 
         With `on_event`, that gets each event of the stream, or the whole body if the server doesn't stream, and the
         result is whether the reply is known to be complete.
@@ -139,14 +139,17 @@ class Transport:
         read_timeout = endpoint.config.timeout
         signed: dict[str, str] = {}
         try:
-            method, data = ("GET", None) if body is None else ("POST", msgspec.json.encode(body))
+            method, headers = "GET" if body is None else "POST", endpoint.headers(key)
+            if is_form := isinstance(body, aiohttp.FormData):
+                del headers["content-type"]
+            data = None if body is None or is_form else msgspec.json.encode(body)
             if endpoint.sign:
                 signed = await endpoint.sign(method, url, data)
             async with self._session(endpoint.public_only).request(
                 method,
                 url,
-                data=data,
-                headers=endpoint.headers(key) | signed,
+                data=body if is_form else data,
+                headers=headers | signed,
                 proxy=endpoint.proxy,
                 allow_redirects=False,  # a key goes only to the address that it was set up for
                 timeout=aiohttp.ClientTimeout(deadline, sock_connect=_CONNECT_SECONDS, sock_read=read_timeout),

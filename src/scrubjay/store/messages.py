@@ -5,8 +5,10 @@ from collections.abc import Sequence
 import msgspec
 from msgspec.structs import replace
 
+from scrubjay.domain.attachments import detach
 from scrubjay.domain.conversations import Conversation
 from scrubjay.domain.messages import Message
+from scrubjay.store import attachments
 from scrubjay.store.conversations import CONVERSATIONS, stored_scope_id
 from scrubjay.store.sql import Sql, Tx, value
 from scrubjay.store.table import Table
@@ -41,7 +43,9 @@ async def append(
     tx: Tx, conversation: Conversation, messages: Sequence[Message], *, in_window: bool = True
 ) -> list[int]:
     """Adds messages to the end of the conversation's log, and returns their `seq` values."""
+    messages, files = detach(messages)
     seqs = [await MESSAGES.insert(tx, placed(message, conversation)) for message in messages]
+    await attachments.keep(tx, conversation.scope, messages, files)
     query = "INSERT INTO log (conversation_id, message_seq, left_in) VALUES (?, ?, ?)"
     rows = [(conversation.id, seq, None if in_window else 0) for seq in seqs]
     if len(rows) == 1:

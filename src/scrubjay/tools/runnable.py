@@ -11,7 +11,7 @@ from scrubjay.domain.agents import Agent
 from scrubjay.domain.blocks import Block
 from scrubjay.domain.conversations import Conversation
 from scrubjay.domain.masking import NO_SECRETS, SecretMask
-from scrubjay.domain.messages import Image
+from scrubjay.domain.messages import Attachment, Image
 from scrubjay.domain.navigation import Handoff
 from scrubjay.domain.owner import is_for_owner
 from scrubjay.domain.prompts import ToolSpec
@@ -39,6 +39,7 @@ class Invocation:
     audience: str = OWNER  # of a direct call; in a turn, the conversation has it
     shared_workspace: Path | None = None  # the agent's, where `workspace` is the scope's own folder
     user_timezone: str | None = None
+    offered: tuple[str, ...] = ()  # the names of the turn's tools
 
     @property
     def for_owner(self) -> bool:
@@ -85,6 +86,7 @@ class ToolOutput:
     effect: Callable[[Tx], Awaitable[EffectResult | None]] | None = None
     data: str | None = None  # what a Python tool that a client called directly returned, as JSON
     handoff: Handoff | None = None
+    files: tuple[Attachment, ...] = ()  # for the user
 
     def masked(self, mask: SecretMask) -> "ToolOutput":
         """Every tool's output passes through here, before it is shortened, stored or shown."""

@@ -4,8 +4,8 @@ import asyncio
 import os
 import secrets
 import stat
-from collections.abc import Callable, Collection, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
@@ -157,6 +157,16 @@ def _in_shared(shared: Path, root: Path, path: Path) -> Path | None:
     return path
 
 
+@contextmanager
+def _naming(path: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise Invalid(f"{path}: {error.strerror}.") from error
+    except ScrubjayError as error:
+        raise type(error)(f"{path}: {error}") from error
+
+
 class FileTools:
     """`private` gives the server's own files and folders, which stay out of reach even inside a workspace."""
 
@@ -178,7 +188,7 @@ class FileTools:
         changes = not options
 
         def confined(call: Invocation, args: Any, window: Sequence[Message] | None = None) -> ToolOutput:
-            try:
+            with _naming(args.path):
                 path = self._locate(call, args.path, changes, name == "workspace_delete")
                 at_top = name == "workspace_list" and call.workspace and path == files.real(call.workspace)
                 if at_top and call.shared_workspace:
@@ -186,10 +196,6 @@ class FileTools:
                 if window is not None:
                     _check_seen(call, path, window)
                 return ToolOutput(clean(act(path, args)))
-            except OSError as error:
-                raise Invalid(f"{args.path}: {error.strerror}.") from error
-            except ScrubjayError as error:
-                raise type(error)(f"{args.path}: {error}") from error
 
         async def run(call: Invocation, args: A) -> ToolOutput:
             if name == "workspace_write" and _is_append(call.args):
@@ -205,6 +211,11 @@ class FileTools:
             return outcome
 
         return builtin(name, description, arguments, run, outside=changes, **options)
+
+    def read_bytes(self, call: Invocation, given: str, limit: int) -> bytes:
+        """Of a file that `workspace_read` could reach."""
+        with _naming(given):
+            return files.read_bytes(self._locate(call, given, False, False), limit)
 
     def _locate(self, call: Invocation, given: str, changes: bool, keep_link: bool) -> Path:
         if call.workspace is None or "\x00" in given:

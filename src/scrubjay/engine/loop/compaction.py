@@ -9,9 +9,10 @@ from msgspec.structs import replace
 
 from scrubjay.context.run_context import RunContext
 from scrubjay.domain.agents import CompactionSettings
+from scrubjay.domain.attachments import map_images
 from scrubjay.domain.errors import ModelError, NotFound, PromptRefused
 from scrubjay.domain.messages import Message, new_message
-from scrubjay.domain.omissions import apply_omissions
+from scrubjay.domain.omissions import apply_omissions, images_of, without_images
 from scrubjay.domain.prompts import ModelSettings, Usage
 from scrubjay.engine.loop.prompt_builder import Draft
 from scrubjay.memory.compaction import to_evict
@@ -106,6 +107,12 @@ class Compactor:
         if settings.mode.startswith("self_"):
             with suppress(ModelError):
                 shown = model_messages(leaving, ctx.agent.id, ctx.context_window, ctx.timezone)
+                # Only the draft has the images' data, and one that the budget keeps out of it stays out.
+                loaded = {image.file: image for m in self.draft.prompt.messages for image in images_of(m) if image.file}
+                shown = [
+                    map_images(m, lambda image: loaded.get(image.file, image) if image.file else image) for m in shown
+                ]
+                shown = [without_images(message, lambda image: not image.url) for message in shown]
                 return await summarizer.in_own_context(chain, replace(self.draft.prompt, messages=shown))
         elif settings.model:
             with suppress(NotFound):

@@ -16,6 +16,7 @@ from scrubjay.domain.prompts import Prompt
 from scrubjay.domain.records import now
 from scrubjay.domain.runs import TurnOptions
 from scrubjay.domain.scopes import Scope
+from scrubjay.engine.loop.prompt_images import with_image_data
 from scrubjay.engine.loop.tool_search import as_sent
 from scrubjay.engine.loop.tool_set import ToolSet
 from scrubjay.engine.runs.commit import Commit
@@ -142,10 +143,11 @@ async def draft_prompt(
     masked = [*mask.window(apply_masks(window, view.masks)), *map(mask.message, notes)]
     omissions = omissions or conversation.limits_of(ctx.model).omissions
     shown = model_messages(apply_omissions(masked, omissions), agent.id, ctx.context_window, ctx.timezone)
+    sent = as_sent(await with_image_data(store, shown), specs)
     settings = replace(ctx.model_settings, parallel_tool_calls=tool_set.parallel)
     reminded = bool(specs and window) and window[-1].origin == "heartbeat"
     return Draft(
-        prompt=Prompt(system, as_sent(shown, specs), specs, tool_set.forced or reminded, settings, ctx.context_window),
+        prompt=Prompt(system, sent, specs, tool_set.forced or reminded, settings, ctx.context_window),
         made_at=made_at,
         agent_id=agent.id,
         scope_id=scope_id,

@@ -32,7 +32,10 @@ async def _invocation(ctx: RunContext, writer: RunWriter, call_id: str, args: Js
     in_prompt = tuple(file.text for file in ctx.bootstrap_files if file.text)
     user = await scopes.find_user(writer.store, ctx.user_id) if ctx.user_id else None  # a step may have set the zone
     zone, shared = user.timezone if user else None, ctx.shared_workspace
-    return Invocation(call_id, args, *turn, ctx.mask, in_prompt, shared_workspace=shared, user_timezone=zone)
+    offered = tuple(tool.name for tool in ctx.tools)
+    return Invocation(
+        call_id, args, *turn, ctx.mask, in_prompt, shared_workspace=shared, user_timezone=zone, offered=offered
+    )
 
 
 class ToolCalls:
@@ -131,7 +134,6 @@ class ToolCalls:
                     whole = min(limit, result_limit(self._ctx.context_window, len(self.calls)))
                     shown += committed.shown if len(committed.text.encode()) <= whole else ()
             outcome = outcome.clipped(limit)
-            results.append(
-                ToolResult(call.id, outcome.text, outcome.ok, call.name, outcome.images, outcome.stdout, outcome.stderr)
-            )
+            extras = outcome.images, outcome.stdout, outcome.stderr, outcome.files
+            results.append(ToolResult(call.id, outcome.text, outcome.ok, call.name, *extras))
         return results, shown

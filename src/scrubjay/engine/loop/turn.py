@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from scrubjay.context.budgets import Budgets
 from scrubjay.context.builder import ContextBuilder
 from scrubjay.context.run_context import RunContext
-from scrubjay.domain.conversations import PendingApproval
+from scrubjay.domain.conversations import Conversation, PendingApproval
 from scrubjay.domain.errors import Unavailable
 from scrubjay.domain.log_context import current_mask
 from scrubjay.domain.messages import Message, new_message
@@ -78,6 +78,12 @@ class AgentLoop:
                 log.exception("The agent_end hook failed in %s", writer.run.id)
 
 
+def _is_outdated(ctx: RunContext, conversation: Conversation) -> bool:
+    """After a handoff, or after the first long document, which brings the tool that reads it."""
+    had_documents = ctx.conversation is not None and ctx.conversation.has_long_documents
+    return ctx.agent.id != conversation.speaker_id or (conversation.has_long_documents and not had_documents)
+
+
 class Turn:
     def __init__(self, loop: AgentLoop, writer: RunWriter, ctx: RunContext | None) -> None:
         self._loop, self._writer, self.ctx = loop, writer, ctx
@@ -86,7 +92,7 @@ class Turn:
 
     async def advance(self) -> None:
         writer = self._writer
-        if self.ctx is None or self.ctx.agent.id != writer.conversation.speaker_id:
+        if self.ctx is None or _is_outdated(self.ctx, writer.conversation):
             self.ctx = await self._loop.contexts.build(writer.store, writer.run.request)
         ctx, run = self.ctx, writer.run
         current_mask.set(ctx.mask)

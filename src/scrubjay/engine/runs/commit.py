@@ -5,12 +5,13 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from scrubjay.domain.attachments import detach
 from scrubjay.domain.conversations import Conversation
 from scrubjay.domain.events import DeltaEvent, MessageEvent, aspects
 from scrubjay.domain.messages import Message
 from scrubjay.domain.records import now
 from scrubjay.domain.runs import Run
-from scrubjay.store import events, messages, prompts, runs
+from scrubjay.store import attachments, events, messages, prompts, runs
 from scrubjay.store.conversations import CONVERSATIONS
 from scrubjay.store.runs import RUNS
 from scrubjay.store.sql import Tx
@@ -54,7 +55,7 @@ class Commit:
         speaker_id = self.run.speaker_id or self.conversation.speaker_id
         ids = {"conversation_id": self.conversation.id, "run_id": self.run.id}
         new = [replace(message, agent_id=message.agent_id or speaker_id, **ids) for message in new]
-        for message in new if publish else ():
+        for message in detach(new)[0] if publish else ():
             for aspect in aspects(message):
                 self.change_run(last_seq=self.run.last_seq + 1)
                 self.message_events.append(MessageEvent(self.run.last_seq, message, aspect, aspect in streamed))
@@ -65,6 +66,8 @@ class Commit:
         inbox, moment = self.run.inbox, now()
         if entering := inbox[:count]:
             await self.append([replace(message, created_at=moment) for message in entering], in_window=in_window)
+            if any(file.unshown for message in entering for file in message.files):
+                self.change_conversation(has_long_documents=True)
             self.change_run(inbox=inbox[len(entering) :])
 
     async def evict(self, message_ids: Sequence[str]) -> None:
@@ -85,9 +88,14 @@ class Commit:
             raise Superseded
         self._save_rest()
 
-    def save_new(self) -> None:
+    async def save_new(self) -> None:
+        inbox, files = detach(self.run.inbox)
+        if files:
+            self.change_run(inbox=tuple(inbox))
         RUNS.insert_later(self.tx, self.run)
         self._save_rest()
+        if files:
+            await attachments.keep_waiting(self.tx, self.conversation.scope, self.run.id, files)
 
     def _save_rest(self) -> None:
         if self.conversation is not self._stored:

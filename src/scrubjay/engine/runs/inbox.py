@@ -162,7 +162,7 @@ class Inbox:
 
     async def _add(self, commit: Commit, ctx: RunContext | None) -> Run:
         position, node = await self._take_position(commit, ctx, answering=_is_answer(commit.run))
-        commit.save_new()
+        await commit.save_new()
         runs.join_queue(commit.tx, commit.run, position, node)
         return commit.run
 

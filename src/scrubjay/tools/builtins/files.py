@@ -78,6 +78,10 @@ async def _find(call: Invocation, folders: list[Folder], name: str) -> tuple[str
     raise Invalid(f"No attached file is named {name!r}. Use a name from <directories>, with its folder.")
 
 
+async def find_file(call: Invocation, name: str) -> tuple[str, File]:
+    return await _find(call, await _folders(call), name)
+
+
 async def _open_files(memory: Memory, call: Invocation, args: Open) -> ToolOutput:
     agent, folders = agent_of(call), await _folders(call)
     limits = memory.view_limits(agent)
