@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from scrubjay.domain import timing
 from scrubjay.domain.errors import Malformed
 from scrubjay.domain.schedules import BadKey, Job, Schedule, Target, checked, next_slot
-from scrubjay.gateway.schedules.heartbeats import worth_sending
+from scrubjay.gateway.silence import worth_sending
 
 NOW = datetime(2027, 1, 4, tzinfo=UTC)
 NEW_YORK = "America/New_York"

@@ -37,6 +37,7 @@ class OutboxItem(Record, kw_only=True, frozen=True):
     draft: str | None = None  # the id of a posted message that the first chunk replaces; with no text, it is deleted
     event: Json = {}  # the rest of a webhook's body
     public_only: bool = False
+    announcement: bool = False  # not a reply to the chat, so its conversation is told of it at the next turn
     for_terminal: bool = False  # a reminder that a terminal may collect until it is sent
     signed: bool = False  # a webhook that is to carry the configured token
     pieces: tuple[str, ...] | None = None  # the text in chunks, fixed at the first send so that a retry can resume

@@ -17,10 +17,10 @@ from scrubjay.gateway.background import Clock
 from scrubjay.gateway.channels import access, approvals
 from scrubjay.gateway.channels.owner import NO_OWNER
 from scrubjay.gateway.schedule_log import conclude, entry_for, with_delivery
-from scrubjay.gateway.schedules import heartbeats
 from scrubjay.gateway.schedules.alerts import failure_alert
 from scrubjay.gateway.schedules.terminal import TERMINAL_HEAD_START
 from scrubjay.gateway.settings import GatewaySettings
+from scrubjay.gateway.silence import without_tokens, worth_sending
 from scrubjay.store import outbox, schedules
 from scrubjay.store.messages import of_run
 from scrubjay.store.schedules import SCHEDULE_RUNS, SCHEDULES
@@ -51,6 +51,7 @@ async def run_finished(settings: GatewaySettings, clock: Clock, tx: Tx, run: Run
             text = "\n\n".join(filter(None, [text, alert]))
         draft = replace(_item(run, "chat", run.delivery, now), text=text, firing_id=entry and entry.id)
         if run.delivery.mode == "announce":
+            draft = replace(draft, announcement=bool(text) and run.request.entry != "channel")
             if schedule and schedule.for_terminal and run.stop_reason != "requires_approval":
                 draft = replace(draft, for_terminal=True, due_at=now + TERMINAL_HEAD_START)
             item = await _announce(settings, tx, run, draft, messages, now)
@@ -115,7 +116,7 @@ def _reply(run: Run, texts: list[str], schedule: Schedule | None) -> str:
     failed_in_chat = run.status == "failed" and run.delivery and run.delivery.mode == "announce"
     look_up = f"The server's owner can look up {run.id}."
     if (run.request.entry == "channel" and run.status != "cancelled") or (failed_in_chat and run.answers):
-        lines = [text for text in texts if text != heartbeats.NO_REPLY]
+        lines = list(filter(None, map(without_tokens, texts)))
         if run.error and run.error.budget:
             lines.append(run.error.message)
         elif run.status == "failed":  # the error's own text is for the owner, and may name hosts or accounts
@@ -128,8 +129,8 @@ def _reply(run: Run, texts: list[str], schedule: Schedule | None) -> str:
     if run.status != "completed" or not texts:
         return ""
     if schedule and schedule.heartbeat:
-        return heartbeats.worth_sending(texts[-1], schedule.heartbeat.ack_max_chars)
-    return heartbeats.worth_sending(texts[-1])
+        return worth_sending(texts[-1], schedule.heartbeat.ack_max_chars, heartbeat=True)
+    return worth_sending(texts[-1])
 
 
 async def _unless_repeated(tx: Tx, schedule: Schedule | None, text: str, now: datetime) -> str:
@@ -162,6 +163,7 @@ async def _announce(
     approver, note = await approvals.approver_chat(tx, settings, run, chat), approvals.question(run, messages)
     if approver != chat or approver is None:
         asking = replace(item, id=new_id("delivery"), text=note, delivery=replace(wanted, best_effort=True))
+        asking = replace(asking, announcement=False)
         if run.request.sender is None:  # nobody in a job's chat waits for a reply
             if item.text and chat:
                 await _post(tx, replace(item, firing_id=None), chat, no_chat)

@@ -24,7 +24,7 @@ OUTBOX = Table(
         "due_at": lambda item: micros(item.due_at) if item.due_at else None,
         "epoch": lambda item: item.epoch,
     },
-    fixed={"audience": lambda item: item.audience},
+    fixed={"audience": lambda item: item.audience, "unread": lambda item: int(item.announcement)},
 )
 
 
@@ -55,6 +55,26 @@ async def save_claimed(tx: Tx, item: OutboxItem) -> bool:
 
 async def lock_unsettled(tx: Tx, lane: str) -> list[OutboxItem]:
     return await OUTBOX.select(tx, "lane = ? AND due_at IS NOT NULL", lane, tail=f"ORDER BY seq {tx.for_update}")
+
+
+async def unread(sql: Sql, lanes: Sequence[str]) -> list[OutboxItem]:
+    """The announcements that their chats' conversations have not been told of, oldest first."""
+    return await OUTBOX.select(sql, f"unread = 1 AND lane IN ({marks(lanes)})", *lanes, tail="ORDER BY seq + 0")
+
+
+async def mark_read(tx: Tx, items: Sequence[OutboxItem]) -> None:
+    await tx.many("UPDATE outbox SET unread = 0 WHERE id = ?", [(item.id,) for item in items])
+
+
+async def newest(sql: Sql, lanes: Sequence[str], limit: int) -> list[OutboxItem]:
+    """Newest first."""
+    tail = f"ORDER BY created_at DESC, seq DESC LIMIT {limit}"
+    return await OUTBOX.select(sql, f"lane IN ({marks(lanes)})", *lanes, tail=tail)
+
+
+async def drop_command_replies(tx: Tx, agent_id: str, audience: str) -> None:
+    query = "DELETE FROM outbox WHERE agent_id = ? AND audience = ? AND run_id IS NULL AND due_at IS NULL"
+    await tx.rows(query, agent_id, audience)
 
 
 async def for_terminal(sql: Sql, agent_id: str) -> list[OutboxItem]:
