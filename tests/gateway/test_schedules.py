@@ -22,7 +22,7 @@ async def test_a_new_schedule_wakes_the_sleeping_scheduler(world):
     await node.add(at=world.now.isoformat())
     [line] = await node.log(1)
     assert (line["status"], line["summary"], line["delivery_status"]) == ("ok", "done", "not-requested")
-    assert "Scheduled job job (schedule-" in world.prompts[0] and "2027-01-0" in world.prompts[0]
+    assert "Scheduled job job (schedule-" in world.prompts[0]
 
 
 async def test_listing_an_overdue_job_does_not_move_it(world):

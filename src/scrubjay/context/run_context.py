@@ -53,7 +53,7 @@ class RunContext:
 
     @property
     def timezone(self) -> str:
-        return (self.user and self.user.timezone) or self.agent.timezone
+        return (self.user and self.user.timezone) or self.agent.zone
 
     @property
     def scope(self) -> Scope:

@@ -6,6 +6,7 @@ from typing import Literal
 
 from scrubjay.domain.prompts import ModelSettings
 from scrubjay.domain.records import Json, Record, Value
+from scrubjay.domain.timing import host_zone
 from scrubjay.domain.tool_rules import ToolRule
 
 AgentType = Literal[
@@ -59,6 +60,10 @@ class Agent(Record, kw_only=True, frozen=True):
     project_id: str | None = None  # a label of the client's; what confines an agent is the store's project
     created_by: str | None = None
     profile: Json = {}  # keys of an [agents.NAME] config table, set over HTTP
+
+    @property
+    def zone(self) -> str:
+        return self.timezone or host_zone()
 
     @property
     def uses_heartbeats(self) -> bool:

@@ -129,6 +129,7 @@ class Schedule(Record, kw_only=True, frozen=True):
     last_run_id: str | None = None
     firings: int = 0
     failures: int = 0  # in a row
+    retries: int = 0  # of a reminder's present slot
     last_alert: tuple[str, datetime] | None = None  # a heartbeat's, as a digest
     dropped_at: datetime | None = None  # when a config was loaded that no longer had it
 
@@ -156,7 +157,7 @@ class ScheduleRun(Record, kw_only=True, frozen=True):
     ended_at: datetime | None = None
 
 
-def checked(job: Job, now: datetime) -> Job:
+def checked(job: Job, now: datetime, default_zone: str = "UTC") -> Job:
     """The job as it is stored, with its time and zone spelled out. Raises BadKey."""
     given = [key for key in ("at", "every", "cron") if getattr(job, key) is not None]
     if len(given) != 1:
@@ -177,8 +178,9 @@ def checked(job: Job, now: datetime) -> Job:
             raise Malformed("Only a cron expression can be staggered.")
     _check_outcome(job)
     with blaming(given[0]):
+        if job.every is None:
+            tz = tz or default_zone
         if job.cron is not None:
-            tz = tz or timing.host_zone()
             timing.next_cron(job.cron, tz, now)
         return replace(job, tz=tz, at=None if job.at is None else timing.moment(job.at, tz).isoformat())
 

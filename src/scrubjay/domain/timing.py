@@ -58,14 +58,14 @@ def host_zone() -> str:
 
 def moment(value: object, tz: str | None = None) -> datetime:
     """An ISO 8601 time, as text or as TOML gives it. One with no offset is in `tz`, or else in UTC."""
-    local = zone(tz) if tz else UTC
+    local = zone(tz or "UTC")
     try:
         read = datetime.fromisoformat(value.isoformat() if isinstance(value, date) else str(value).strip().upper())
         if isinstance(value, date | str) and 1970 <= read.year < 3000:
-            return (read if read.tzinfo else read.replace(tzinfo=local)).astimezone(UTC)
+            return read.astimezone(UTC) if read.tzinfo else _first_instant(read, local)
     except ValueError:
         pass
-    raise Malformed(f"{str(value)[:64]!r} is not a time from 1970 to 2999. Write it like 2027-01-04T09:00:00Z.")
+    raise Malformed(f"{str(value)[:64]!r} is not a time from 1970 to 2999. Write it like 2027-01-04T09:00.")
 
 
 def _fields(expression: str) -> list[str]:
@@ -83,7 +83,7 @@ def is_on_the_hour(expression: str) -> bool:
 def _first_instant(wall: datetime, tz: ZoneInfo) -> datetime:
     """When the clocks first show `wall`, or the end of the gap if they skip it."""
     while (instant := wall.replace(tzinfo=tz, fold=0).astimezone(UTC)).astimezone(tz).replace(tzinfo=None) != wall:
-        wall = wall.replace(second=0) + timedelta(minutes=1)
+        wall = wall.replace(second=0, microsecond=0) + timedelta(minutes=1)
     return instant
 
 

@@ -87,12 +87,18 @@ async def conclude(tx: Tx, entry: ScheduleRun, now: datetime) -> ScheduleRun:
     await SCHEDULE_RUNS.update(tx, entry)
     if schedule is None or entry.status == "waiting":
         return entry
-    schedule = after_outcome(schedule, failed=entry.status == "error", now=now)
+    if schedule.retries and schedule.postponed:  # a reminder that will be tried again
+        return entry
+    arrived = entry.delivery_status == "delivered" or (
+        schedule.for_terminal and entry.delivery_status != "not-requested"
+    )
+    failed = entry.status == "error" and not (schedule.source == "agent" and arrived)
+    schedule = after_outcome(replace(schedule, retries=0), failed=failed, now=now)
     if entry.delivery_status == "not-delivered":
         schedule = replace(schedule, last_alert=None)  # nobody has seen it, so it is no repeat next time
     if schedule.job.at is not None and entry.slot and schedule.next_at is None:
         # One from the config has to stay, or the next start would add it again.
-        if entry.status == "ok" and schedule.job.delete_after_run and not schedule.from_config:
+        if entry.status != "skipped" and not failed and schedule.job.delete_after_run and not schedule.from_config:
             await SCHEDULES.delete(tx, schedule.id)
             return entry
         job = schedule.job if schedule.from_config else replace(schedule.job, enabled=False)

@@ -235,7 +235,8 @@ def _jobs(config: Config, now: datetime) -> tuple[Job, ...]:
         with located(config, "cron", index):
             if not job.name.strip() or job.name in jobs:
                 raise BadKey("name", "Each job needs a name of its own.")
-            jobs[job.name] = checked(job, now)
+            checked(job, now)  # its zone is filled in once its agent and user are known
+            jobs[job.name] = job
     return tuple(jobs.values())
 
 

@@ -22,7 +22,8 @@ def own_fields_json(agent: Agent, model: ModelInfo, embedding: ModelInfo | None,
     files, characters = view_limits(agent, agent.context_window or model.context_window)
     return {
         **fields_of(agent, "id", "name", "description", "agent_type", "system"),
-        **fields_of(agent, "embedding", "metadata", "timezone", "hidden", "enable_sleeptime"),
+        **fields_of(agent, "embedding", "metadata", "hidden", "enable_sleeptime"),
+        "timezone": agent.zone,
         **fields_of(agent, "project_id", "template_id", "base_template_id", "created_at", "profile"),
         "model": model.handle or None,
         "model_settings": settings_json(agent.model_settings, model),

@@ -48,7 +48,7 @@ async def render(
     agent = with_instructions(directory, await AGENTS.get(sql, conversation.agent_id))
     attached = await scoped_blocks.visible(sql, conversation.scope, agent.id)
     compiled_at = compiled_at or max(record.updated_at or record.created_at for record in (agent, *attached))
-    metadata = await _metadata(sql, conversation, compiled_at.astimezone(ZoneInfo(agent.timezone)))
+    metadata = await _metadata(sql, conversation, compiled_at.astimezone(ZoneInfo(agent.zone)))
     memory = render_blocks(attached) if agent.shows_blocks else ""
     return system_text(agent.system, [memory, render_rules(agent.tool_rules), metadata])
 

@@ -73,6 +73,12 @@ async def heartbeat_of(sql: Sql, agent_id: str) -> Schedule | None:
     return await SCHEDULES.first(sql, "agent_id = ? AND source = 'heartbeat' AND next_at IS NOT NULL", agent_id)
 
 
+async def of_key(tx: Tx, key_id: str) -> list[Schedule]:
+    found = await SCHEDULES.select(tx, "source IN ('api', 'message', 'agent')", tail="ORDER BY seq")
+    locked = [await SCHEDULES.lock_if_exists(tx, each.id) for each in found if each.key_id == key_id]
+    return [each for each in locked if each]
+
+
 async def reminders(sql: Sql) -> list[Schedule]:
     return await SCHEDULES.select(sql, "source = 'agent'")
 

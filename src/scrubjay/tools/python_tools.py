@@ -18,7 +18,7 @@ from scrubjay.tools.runnable import Invocation, ToolOutput
 from scrubjay.tools.sandbox.host import Sandbox, job_result
 from scrubjay.tools.schemas.source import INJECTED, find_function, parameters_of, parse_source
 
-_AGENT_FIELDS = ("id", "name", "description", "agent_type", "system", "model", "tags", "metadata", "timezone")
+_AGENT_FIELDS = ("id", "name", "description", "agent_type", "system", "model", "tags", "metadata")
 _BLOCK_FIELDS = ("id", "label", "value", "limit", "description", "read_only", "metadata")
 # The lighter msgspec can't make a Path, takes bytes for base64, and wants a time's seconds.
 _PYDANTIC_TYPES = re.compile(r"\b(Path|bytes|datetime|time)\b")
@@ -55,7 +55,7 @@ def _needs(source: str, *names: str | None) -> _Needs:
 
 
 def _agent_state(call: Invocation, held: Sequence[Block]) -> Json:
-    state = {name: getattr(call.agent, name) for name in _AGENT_FIELDS}
+    state = {name: getattr(call.agent, name) for name in _AGENT_FIELDS} | {"timezone": call.agent and call.agent.zone}
     return state | {"blocks": [{name: getattr(block, name) for name in _BLOCK_FIELDS} for block in held]}
 
 

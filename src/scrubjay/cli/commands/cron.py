@@ -40,10 +40,10 @@ def configure(parser: ArgumentParser) -> None:
 def _job_options(parser: ArgumentParser, *, required: bool) -> None:
     parser.set_defaults(fields={})
     when = parser.add_mutually_exclusive_group(required=required)
-    when.add_argument("--at", action=_Field, metavar="TIME", help="once, at an ISO 8601 time")
+    when.add_argument("--at", action=_Field, metavar="TIME", help="once, such as 2027-01-04T09:00")
     when.add_argument("--every", action=_Field, metavar="DURATION", help="at an interval, such as 30m")
     when.add_argument("--cron", action=_Field, metavar="EXPRESSION", help="such as '0 7 * * MON-FRI'")
-    parser.add_argument("--tz", action=_Field, metavar="ZONE", help="such as Europe/Oslo")
+    parser.add_argument("--tz", action=_Field, metavar="ZONE", help="default: the user's, the agent's or the server's")
     parser.add_argument("--name", action=_Field, type=str, help="to call it by")
     parser.add_argument("--session", action=_Field, choices=["isolated", "main"], help="default: isolated")
     parser.add_argument("--wake-mode", action=_Field, choices=["now", "next-heartbeat"], help="of a main-session job")

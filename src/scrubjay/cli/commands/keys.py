@@ -25,7 +25,9 @@ def configure(parser: ArgumentParser) -> None:
         each.add_argument("--daily-usd", type=amount, metavar="N", help="what it may spend in a day")
         each.add_argument("--monthly-usd", type=amount, metavar="N", help="and in a month")
     add("list", list_keys).add_argument("--project")
-    add("revoke", revoke).add_argument("key", help="its name or id")
+    revoking = add("revoke", revoke)
+    revoking.add_argument("key", help="its name or id")
+    revoking.add_argument("--successor", metavar="KEY", help="the key that takes over its schedules")
 
 
 def _amount(text: str) -> float:
@@ -102,6 +104,9 @@ def budget(server: Client, key: str, daily_usd: float | str | None, monthly_usd:
     (note if changes else say)(f"The key {found['name']} may spend {_budget_text(found['budget']) or 'any amount'}.")
 
 
-def revoke(server: Client, key: str) -> None:
+def revoke(server: Client, key: str, successor: str | None) -> None:
     """Stop a key and its access tokens from working, at once and on every node."""
-    note(f"Revoked the key {server.delete(f'/v1/keys/{segment(key)}')['name']}.")
+    revoked = server.delete(f"/v1/keys/{segment(key)}", successor=successor)
+    note(f"Revoked the key {revoked['name']}.")
+    if paused := revoked["schedules_paused"]:
+        note(f"Schedules paused: {paused}. To go on with them: scrubjay keys revoke {revoked['id']} --successor KEY")

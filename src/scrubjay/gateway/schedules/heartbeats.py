@@ -47,9 +47,9 @@ def worth_sending(text: str, ack_max_chars: int = 300) -> str:
     return "" if text == NO_REPLY or (rest != text and len(rest) <= ack_max_chars) else rest
 
 
-def reason_to_skip(heartbeat: Heartbeat, workspace: Path | None, now: datetime) -> str | None:
+def reason_to_skip(heartbeat: Heartbeat, workspace: Path | None, timezone: str, now: datetime) -> str | None:
     hours = heartbeat.active_hours
-    if hours and not timing.within_hours(hours.start, hours.end, hours.tz or timing.host_zone(), now):
+    if hours and not timing.within_hours(hours.start, hours.end, hours.tz or timezone, now):
         return "Outside the active hours."
     if workspace is None or (name := files.named(files.names_in(workspace), "HEARTBEAT.md")) is None:
         return None

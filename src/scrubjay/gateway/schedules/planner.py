@@ -1,6 +1,7 @@
 """Adds, changes and removes schedules, and syncs those of the config with it."""
 
 import uuid
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
@@ -10,14 +11,15 @@ from msgspec.structs import replace
 from scrubjay.context.directory import AgentDirectory
 from scrubjay.context.model_names import ModelNames
 from scrubjay.context.snapshot import ConfigSnapshot
+from scrubjay.domain.agents import Agent
 from scrubjay.domain.errors import Conflict, Forbidden
 from scrubjay.domain.records import DEFAULT_PROJECT, new_id
 from scrubjay.domain.schedules import Heartbeat, Job, Schedule, blaming, checked, planned
 from scrubjay.gateway.background import Clock
-from scrubjay.gateway.schedules import heartbeats
+from scrubjay.gateway.schedules import ended_keys, heartbeats
 from scrubjay.gateway.settings import RECORDS_KEPT, CurrentSettings, GatewaySettings, located
 from scrubjay.models.catalog import Models
-from scrubjay.store import schedules
+from scrubjay.store import schedules, scopes
 from scrubjay.store.schedules import SCHEDULES
 from scrubjay.store.sql import Sql, Store, Tx
 from scrubjay.tools.addresses import check_url
@@ -59,19 +61,24 @@ def check_editable(schedule: Schedule) -> None:
 
 async def change(tx: Tx, id: str, new: Schedule) -> Schedule:
     old = await SCHEDULES.lock(tx, id)
-    schedule = replace(_redefined(old, new, new.created_at), public_only=new.public_only, key_id=new.key_id)
+    ended = await ended_keys.has_ended(tx, old.key_id, new.created_at)
+    key_id = new.key_id or (None if ended else old.key_id)
+    schedule = replace(_redefined(old, new, new.created_at), public_only=new.public_only, key_id=key_id)
     await _check_name(tx, schedule)
     await SCHEDULES.update(tx, schedule)
     tx.notify(schedules.TOPIC)
     return schedule
 
 
-async def set_paused(tx: Tx, id: str, paused: bool, now: datetime) -> Schedule:
+async def set_paused(tx: Tx, id: str, paused: bool, key_id: str | None, now: datetime) -> Schedule:
+    """`key_id` is the caller's, who takes over a schedule whose own key no longer works."""
     schedule = await SCHEDULES.lock(tx, id)
     if schedule.paused != paused:
+        if not paused and await ended_keys.has_ended(tx, schedule.key_id, now):
+            schedule = replace(schedule, key_id=key_id)
         # The job of a configured schedule stays as the file has it, so that an edit there can be told from a pause.
         job = schedule.job if schedule.from_config else replace(schedule.job, enabled=not paused)
-        schedule = planned(replace(schedule, job=job, paused=paused, failures=0, updated_at=now), now)
+        schedule = planned(replace(schedule, job=job, paused=paused, failures=0, retries=0, updated_at=now), now)
         await SCHEDULES.update(tx, schedule)
         tx.notify(schedules.TOPIC)
     return schedule
@@ -92,19 +99,37 @@ def declared_ids(settings: GatewaySettings) -> set[str]:
     return beats | {_stable_id("config", job.name) for job in settings.jobs}
 
 
-async def _configured(sql: Sql, snapshot: ConfigSnapshot, settings: GatewaySettings, now: datetime) -> list[Schedule]:
+async def _default_zone(sql: Sql, job: Job, agent: Agent) -> str:
+    """The person's, else the agent's, else the server's."""
+    user = await scopes.find_user(sql, job.user_id) if job.user_id else None
+    return (user and user.timezone) or agent.zone
+
+
+def _has_run(stored: Schedule | None, job: Job, now: datetime) -> bool:
+    """Whether the one time that the file gives has been used. Read in another zone, it would run again."""
+    if stored is None or stored.last_slot is None or job.at is None or stored.next_at:
+        return False
+    return bool(stored.job.at == checked(job, now, stored.job.tz or "UTC").at)
+
+
+async def _configured(
+    sql: Sql, snapshot: ConfigSnapshot, settings: GatewaySettings, stored: Mapping[str, Schedule], now: datetime
+) -> list[Schedule]:
     config, directory, found = snapshot.config, AgentDirectory(lambda: snapshot), []
-    agent_ids: dict[str | None, str] = {}
+    agents: dict[str | None, Agent] = {}
 
     async def declare(job: Job, heartbeat: Heartbeat | None = None) -> None:
-        if job.agent not in agent_ids:
+        if job.agent not in agents:
             with blaming("agent"):
-                agent_ids[job.agent] = (await directory.find_or_default(sql, job.agent)).id
+                agents[job.agent] = await directory.find_or_default(sql, job.agent)
         if job.model:
             with blaming("model"):
                 snapshot.model_for(job.model)
         source: Literal["heartbeat", "config"] = "heartbeat" if heartbeat else "config"
-        schedule = Schedule(id=_stable_id(source, job.name), created_at=now, job=job, agent_id=agent_ids[job.agent])
+        id, agent = _stable_id(source, job.name), agents[job.agent]
+        used = _has_run(stored.get(id), job, now)
+        zone = (stored[id].job.tz or "UTC") if used else await _default_zone(sql, job, agent)
+        schedule = Schedule(id=id, created_at=now, job=checked(job, now, zone), agent_id=agent.id)
         schedule = replace(schedule, audience=job.audience, source=source, heartbeat=heartbeat)
         found.append(replace(schedule, paused=not job.enabled))
 
@@ -124,8 +149,8 @@ async def declare_jobs(tx: Tx, snapshot: ConfigSnapshot, settings: GatewaySettin
     """
     if not settings.from_file:
         return
-    declared = await _configured(tx, snapshot, settings, now)
     stored = {schedule.id: schedule for schedule in await schedules.from_config(tx)}
+    declared = await _configured(tx, snapshot, settings, stored, now)
     await SCHEDULES.insert_many(tx, [planned(new, now) for new in declared if new.id not in stored])
     for new in declared:
         old = stored.pop(new.id, new)
@@ -150,8 +175,8 @@ class Planner:
     async def draft(self, store: Store, job: Job, *, admin: bool) -> Schedule:
         """Checks the job against everything that it names. The schedule is not stored yet."""
         now = self.clock()
-        job = checked(job, now)
         agent = await self.directory.find_or_default(store, job.agent)
+        job = checked(job, now, await _default_zone(store, job, agent))
         if job.model:
             with blaming("model"):
                 self.models.info(self.model_names.model_for(job.model))

@@ -24,11 +24,13 @@ from scrubjay.tools.runnable import Invocation, RunnableTool, ToolOutput
 MAX_REMINDERS = 50  # of one person in one conversation
 MIN_INTERVAL = timedelta(minutes=1)
 
+_ABOUT_MESSAGE = "What you will be told when it is due. It must make sense alone, to you and to this person."
+
 
 class NewReminder(Value, frozen=True):
-    message: Annotated[str, about("What you will be told when it is due. It must make sense alone.", max_length=4000)]
+    message: Annotated[str, about(_ABOUT_MESSAGE, max_length=4000)]
     after: Annotated[str, about("Once, this long from now, such as 20m, 1h30m or 2d.")] | None = None
-    at: Annotated[str, about("Once, at this ISO 8601 time, such as 2027-01-04T09:00.")] | None = None
+    at: Annotated[str, about("Once, at this local time, such as 2027-01-04T09:00.")] | None = None
     every: Annotated[str, about("Again and again at this interval, such as 4h.")] | None = None
     cron: Annotated[str, about("Again and again by a cron expression, such as 0 9 * * MON.")] | None = None
     tz: Annotated[str, about("The IANA time zone of `at` or `cron`, if it is not this person's.")] | None = None
@@ -106,12 +108,12 @@ def _job(call: Invocation, args: NewReminder, tz: str, now: datetime) -> Job:
         at=now + timing.duration(args.after) if args.after else args.at or None,
         every=args.every or None,
         cron=args.cron or None,
-        tz=args.tz or tz,
+        tz=args.tz or tz,  # also for `every`, whose slots are listed in it
         stagger="0s",
         session="main",
         delivery=Target(**asdict(delivery)) if delivery else None,
     )
-    return checked(job, now)
+    return checked(job, now, tz)
 
 
 def _check_times(schedule: Schedule, now: datetime) -> None:

@@ -26,8 +26,7 @@ from scrubjay.gateway.background import BackgroundLoop, Clock
 from scrubjay.gateway.channels import access
 from scrubjay.gateway.channels.owner import default_delivery
 from scrubjay.gateway.schedule_log import new_entry, record
-from scrubjay.gateway.schedules import heartbeats
-from scrubjay.gateway.schedules.alerts import never_started
+from scrubjay.gateway.schedules import alerts, ended_keys, heartbeats, reminder_retries
 from scrubjay.gateway.schedules.planner import declared_ids
 from scrubjay.gateway.settings import CurrentSettings, GatewaySettings
 from scrubjay.gateway.turns import enqueue
@@ -108,10 +107,13 @@ class Scheduler:
         schedule = await SCHEDULES.find(store, id)
         if not (schedule and schedule.next_at and schedule.next_at <= self._clock()) or self._is_foreign(schedule):
             return None
+        if await ended_keys.has_ended(store, schedule.key_id, self._clock()):
+            await store.write(partial(self._pause_for_key, schedule))
+            return None
         try:
             ctx = await self._context(store, schedule)
             beat = schedule.heartbeat
-            skip = heartbeats.reason_to_skip(beat, ctx.workspace, self._clock()) if beat else None
+            skip = heartbeats.reason_to_skip(beat, ctx.workspace, ctx.timezone, self._clock()) if beat else None
             if not skip and isinstance(refusal := await self._engine.refusal(ctx), OverBudget):
                 return await store.write(partial(self._hold_back, schedule, str(refusal)))
             crash_point("slot_due")
@@ -156,10 +158,21 @@ class Scheduler:
             return None
         return await record(tx, schedule, entry)
 
+    async def _pause_for_key(self, seen: Schedule, tx: Tx) -> None:
+        if (schedule := await self._claim(tx, seen)) and schedule.key_id == seen.key_id:
+            await alerts.key_ended(self._settings(), tx, await ended_keys.pause(tx, schedule), self._clock())
+
+    async def _send_as_text(self, tx: Tx, schedule: Schedule, reason: str) -> ScheduleRun | None:
+        entry, target = new_entry(schedule, schedule.next_at, self._clock()), schedule.job.delivery
+        wanted = target.delivery() if target else None
+        return await reminder_retries.send_without_turn(self._settings(), tx, schedule, entry, wanted, reason)
+
     async def _hold_back(self, seen: Schedule, reason: str, tx: Tx) -> ScheduleRun | None:
         """While a budget is spent, a job that recurs skips its slot, and one that has only one waits."""
         if (schedule := await self._claim(tx, seen)) is None:
             return None
+        if sent := await self._send_as_text(tx, schedule, reason):
+            return sent
         now = self._clock()
         if schedule.job.at is not None:
             await SCHEDULES.update(tx, replace(schedule, next_at=now + RETRY_WHEN_OVER_BUDGET, postponed=reason))
@@ -171,12 +184,15 @@ class Scheduler:
     async def _fail(self, seen: Schedule, reason: str, tx: Tx) -> ScheduleRun | None:
         if (schedule := await self._claim(tx, seen)) is None:
             return None
+        if sent := await self._send_as_text(tx, schedule, reason):
+            return sent
         settings, agent = self._settings(), await AGENTS.get(tx, schedule.agent_id)
         if not await access.is_blocked(tx, settings, schedule.sender):
             own = None
             with suppress(Invalid):  # its profile may be what is wrong
                 own = self._directory.settings_of(agent).keys.profile.delivery
-            await never_started(settings, tx, schedule, await _delivery(tx, settings, schedule, own), self._clock())
+            delivery = await _delivery(tx, settings, schedule, own)
+            await alerts.never_started(settings, tx, schedule, delivery, self._clock())
         entry = new_entry(schedule, seen.next_at, self._clock())
         return await record(tx, schedule, replace(entry, status="error", error=reason))
 
@@ -194,7 +210,8 @@ class Scheduler:
         )
         async with tx.savepoint():
             events = await channels.take_lines(tx, schedule.agent_id, heartbeats.EVENTS) if schedule.heartbeat else []
-            messages = _messages(schedule, events, now)
+            await reminder_retries.drop_last_try(tx, schedule)
+            messages = _messages(schedule, events)
             delivery = await _delivery(tx, self._settings(), schedule, ctx.delivery)
             run = await enqueue(self._engine, tx, ctx.request, messages, delivery, options)
         if job.session == "isolated" or (schedule.heartbeat and ctx.request.session_key):
@@ -266,16 +283,14 @@ async def _delivery(tx: Tx, settings: GatewaySettings, schedule: Schedule, own: 
     return await heartbeat_delivery(tx, settings, schedule.agent_id)
 
 
-def _messages(schedule: Schedule, events: list[str], now: datetime) -> list[Message]:
+def _messages(schedule: Schedule, events: list[str]) -> list[Message]:
     if schedule.messages:
         return [new_message(m.role, m.parts, name=m.name, sender_id=m.sender_id) for m in schedule.messages]
     job = schedule.job
-    tz = job.tz or timing.host_zone()
     if schedule.heartbeat:
         what = "Heartbeat"
     elif schedule.source == "agent":
         what = "A reminder that you set is due"
     else:
         what = f"Scheduled job {job.name} ({schedule.id})" if job.name else f"Scheduled job {schedule.id}"
-    tag = f"[{what}. It is {now.astimezone(timing.zone(tz)):%A %Y-%m-%d %H:%M} in {tz}.]"
-    return [new_message("user", f"{tag}\n{heartbeats.with_events(events, job.message)}")]
+    return [new_message("user", f"[{what}.]\n{heartbeats.with_events(events, job.message)}", timezone=job.tz)]

@@ -1,7 +1,7 @@
 """The tools with which an agent searches its past messages, and keeps and finds archival memories."""
 
 import asyncio
-from datetime import UTC, date, datetime, time, tzinfo
+from datetime import date, datetime, time, tzinfo
 from functools import partial
 from typing import Annotated, Literal
 from zoneinfo import ZoneInfo
@@ -21,6 +21,7 @@ from scrubjay.memory.forgetting.removed_text import without_removed_text
 from scrubjay.memory.search.engine import Search
 from scrubjay.memory.search.english import WEEKDAYS
 from scrubjay.memory.search.hits import snippets
+from scrubjay.memory.stamps import in_zone
 from scrubjay.store.sql import Tx
 from scrubjay.tools.builtins.define import about, builtin
 from scrubjay.tools.runnable import Invocation, RunnableTool, ToolOutput
@@ -51,18 +52,11 @@ def _moment(text: str | None, zone: tzinfo, time_of_day: time) -> datetime | Non
     return moment if moment.tzinfo else moment.replace(tzinfo=zone)
 
 
-def local_time(moment: datetime, timezone: str) -> str:
-    try:
-        return moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(ZoneInfo(timezone)).isoformat("T", "seconds")
-    except OverflowError:  # the first or last day of the calendar
-        return moment.isoformat("T", "seconds")
-
-
 def _dates(moment: datetime, timezone: str) -> Json:
     """A small model can't work out a weekday."""
-    timestamp = local_time(moment, timezone)
-    weekday = WEEKDAYS[datetime.fromisoformat(timestamp).weekday()].title()
-    return {"timestamp": timestamp, "weekday": weekday, "time_ago": _ago(moment)}
+    local = in_zone(moment, timezone)
+    weekday = WEEKDAYS[local.weekday()].title()
+    return {"timestamp": local.isoformat("T", "seconds"), "weekday": weekday, "time_ago": _ago(moment)}
 
 
 def _ago(moment: datetime) -> str:
@@ -122,7 +116,7 @@ class ArchiveQuery(Struct):
 
 
 def memory_result(passage: Passage, timezone: str) -> Json:
-    timestamp = local_time(passage.created_at, timezone)
+    timestamp = in_zone(passage.created_at, timezone).isoformat("T", "seconds")
     return {"id": passage.id, "timestamp": timestamp, "content": passage.text, "tags": passage.tags}
 
 

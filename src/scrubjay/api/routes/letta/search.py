@@ -119,7 +119,7 @@ async def _timezone(call: Call, scope: Scope | None, agent: Agent | None) -> str
     """The user's, or else the agent's."""
     user_id = (scope or call.scope("")).user_id
     user = await scopes.find_user(call.store, user_id) if user_id else None
-    return (user and user.timezone) or (agent.timezone if agent else "UTC")
+    return (user and user.timezone) or (agent.zone if agent else "UTC")
 
 
 async def _scopes(call: Call, agent_id: str | None) -> list[Scope]:

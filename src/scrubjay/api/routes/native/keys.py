@@ -10,6 +10,7 @@ from scrubjay.api.routing import Call, Router
 from scrubjay.domain.budgets import Budget
 from scrubjay.domain.keys import KEY_PREFIX, NAME_PATTERN, ApiKey, Rights, digest_of, future, new_secret
 from scrubjay.domain.records import DEFAULT_PROJECT, Json, new_id, now
+from scrubjay.gateway.schedules import ended_keys
 from scrubjay.store import keys
 from scrubjay.store.sql import Tx
 
@@ -64,13 +65,18 @@ async def update_key(call: Call, key_id: str, body: KeyUpdate) -> Json:
 
 
 @router.delete("/{key_id}", admin=True)
-async def revoke_key(call: Call, key_id: str) -> Json:
-    """Takes an id or a name. The key's access tokens stop working too, and its project's data stays."""
+async def revoke_key(call: Call, key_id: str, successor: str | None = None) -> Json:
+    """Takes an id or a name. The key's access tokens stop working too, and its project's data stays.
 
-    async def revoke(tx: Tx) -> ApiKey:
+    Its schedules are paused, or else go on under the key `successor`.
+    """
+
+    async def revoke(tx: Tx) -> Json:
         key = await keys.lock_key(tx, key_id)
         key = replace(key, revoked_at=key.revoked_at or now())
-        await keys.KEYS.update(tx.within(key.project), key)
-        return key
+        await keys.KEYS.update(own := tx.within(key.project), key)
+        if successor:
+            await ended_keys.hand_over(own, key, await keys.lock_key(tx, successor), call.node.gateway.clock())
+        return _key_json(key) | {"schedules_paused": await ended_keys.pause_all(own, key)}
 
-    return _key_json(await call.store.write(revoke))
+    return await call.store.write(revoke)

@@ -69,13 +69,15 @@ async def update_schedule(call: Call, schedule: str, body: Json) -> Json:
         raise SCHEDULES.missing(schedule)
     if body.keys() - {"user_id"} == {"enabled"}:
         paused = not convert(body["enabled"], bool, "enabled")
-        new = await call.store.write(lambda tx: planner.set_paused(tx, old.id, paused, gateway.clock()))
+        new = await call.store.write(
+            lambda tx: planner.set_paused(tx, old.id, paused, call.caller.key_id, gateway.clock())
+        )
     else:
         planner.check_editable(old)
         if not (call.caller.admin or old.public_only):
             raise Forbidden("Only an admin may edit an admin's schedule.")
         draft = await gateway.planner.draft(call.store, _patched(old, body), admin=call.caller.admin)
-        draft = replace(draft, key_id=call.caller.key_id or old.key_id)
+        draft = replace(draft, key_id=call.caller.key_id)
         new = await call.store.write(lambda tx: planner.change(tx, old.id, draft))
     return (await _shown(call, [new]))[0]
 
