@@ -49,7 +49,7 @@ class Agent(Record, kw_only=True, frozen=True):
     tags: tuple[str, ...] = ()
     secrets: dict[str, str] = {}
     metadata: Json | None = None
-    timezone: str = "UTC"
+    timezone: str | None = None  # None: the server's
     hidden: bool = False
     message_buffer_autoclear: bool = False
     enable_sleeptime: bool = False

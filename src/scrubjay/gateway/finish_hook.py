@@ -17,7 +17,7 @@ from scrubjay.gateway.background import Clock
 from scrubjay.gateway.channels import access, approvals
 from scrubjay.gateway.channels.owner import NO_OWNER
 from scrubjay.gateway.schedule_log import conclude, entry_for, with_delivery
-from scrubjay.gateway.schedules.alerts import failure_alert
+from scrubjay.gateway.schedules import alerts
 from scrubjay.gateway.schedules.terminal import TERMINAL_HEAD_START
 from scrubjay.gateway.settings import GatewaySettings
 from scrubjay.gateway.silence import without_tokens, worth_sending
@@ -44,11 +44,13 @@ async def run_finished(settings: GatewaySettings, clock: Clock, tx: Tx, run: Run
     schedule = await SCHEDULES.lock_if_exists(tx, entry.schedule_id) if entry else None
     texts = [text for m in messages if m.role == "assistant" and (text := spoken_text(m).strip())]
     problem = await _problem(tx, run) if entry else None
+    alert = ""
+    if entry and problem and schedule:
+        alert = await alerts.run_failed(settings, tx, run, entry, schedule, problem, now)
     item = None
     if run.delivery and run.delivery.mode != "none":
         text = await _unless_repeated(tx, schedule, _reply(run, texts, schedule), now)
-        if problem and schedule and (alert := failure_alert(run, schedule, problem)):
-            text = "\n\n".join(filter(None, [text, alert]))
+        text = "\n\n".join(filter(None, [text, alert]))
         draft = replace(_item(run, "chat", run.delivery, now), text=text, firing_id=entry and entry.id)
         if run.delivery.mode == "announce":
             draft = replace(draft, announcement=bool(text) and run.request.entry != "channel")
@@ -61,6 +63,8 @@ async def run_finished(settings: GatewaySettings, clock: Clock, tx: Tx, run: Run
             await outbox.post(tx, item := replace(draft, kind="webhook", event=_event(run, entry), signed=signed))
     if entry and run.stop_reason == "requires_approval" and (run.request.audience or OWNER) != OWNER:
         await approvals.put_to_owner(tx, settings, run, messages, now)  # even if the job has no chat
+    if item and not problem:
+        await alerts.delivery_ended(settings, tx, item, now)
     if entry:
         await _log_end(tx, run, entry, texts, problem, item, now)
 

@@ -48,7 +48,7 @@ class Invocation:
     @property
     def timezone(self) -> str:
         """The user's zone, or else the agent's."""
-        return self.user_timezone or (self.agent.timezone if self.agent else "UTC")
+        return self.user_timezone or (self.agent.zone if self.agent else "UTC")
 
     @property
     def user_env(self) -> dict[str, str]:

@@ -23,6 +23,7 @@ from scrubjay.gateway.channels.adapter import SendError
 from scrubjay.gateway.channels.pool import AdapterPool
 from scrubjay.gateway.outbox.http_post import post_json
 from scrubjay.gateway.schedule_log import delivery_settled
+from scrubjay.gateway.schedules import alerts
 from scrubjay.gateway.settings import RECORDS_KEPT, CurrentSettings
 from scrubjay.store import messages, outbox
 from scrubjay.store.agents import AGENTS
@@ -219,6 +220,7 @@ class Outbox:
             run = await RUNS.lock(tx, item.run_id or "")
             error = None if status else item.error  # an answer of any status is no error, as in Letta
             await RUNS.update(tx, replace(run, callback_sent_at=now, callback_status_code=status, callback_error=error))
+        await alerts.delivery_ended(self._settings(), tx, item, now)
         await delivery_settled(tx, item, now)
         return True
 

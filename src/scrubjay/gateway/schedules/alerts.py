@@ -112,11 +112,3 @@ def _failure(schedule: Schedule) -> str:
     if schedule.heartbeat:
         return f"My heartbeat failed {HEARTBEAT_TRIES} times in a row."
     return f"The job {schedule.job.name or schedule.id} failed."
-
-
-def failure_alert(run: Run, schedule: Schedule, problem: str) -> str:
-    already_told = run.status == "cancelled" or (run.status == "failed" and run.answers)
-    if not _is_chat(run.delivery) or already_told or not _starts_failing(schedule):
-        return ""
-    cause = problem if run.status == "completed" else f"The server's owner can look up {run.id}."
-    return f"{_failure(schedule)} {cause}"

@@ -1,4 +1,4 @@
-"""A heartbeat's prompt, when it is skipped, and which of its replies are sent."""
+"""A heartbeat's prompt, and when it is skipped."""
 
 import re
 from datetime import datetime
@@ -9,9 +9,8 @@ from scrubjay.context.workspace.bootstrap import MAX_FILE_BYTES
 from scrubjay.domain import timing
 from scrubjay.domain.errors import ScrubjayError
 from scrubjay.domain.schedules import Heartbeat, Job, Target
+from scrubjay.gateway.silence import ACK_TOKEN
 
-ACK_TOKEN = "HEARTBEAT_OK"
-NO_REPLY = "NO_REPLY"
 EVENTS = "heartbeat"  # the backlog key of events that wait for the next heartbeat
 MAX_EVENTS = 100
 PROMPT = (
@@ -19,9 +18,6 @@ PROMPT = (
     f"alone what earlier turns have dealt with. If nothing needs the user's attention, answer {ACK_TOKEN} and no more."
 )
 
-_TOKEN = rf"[*_`]{{0,3}}{ACK_TOKEN}[*_`]{{0,3}}"
-_LEADING = re.compile(rf"{_TOKEN}(?!\w)[.!:,]?")
-_TRAILING = re.compile(rf"(?<!\w){_TOKEN}[.!]?$")
 _BLANK_LINE = re.compile(r"#+(\s.*)?|([-*+]|[0-9]+[.)])(\s*\[[ xX]?\])?|")
 
 
@@ -37,14 +33,6 @@ def job_for(agent: str, heartbeat: Heartbeat) -> Job:
         model=heartbeat.model,
         delivery=target if heartbeat.target else None,
     )
-
-
-def worth_sending(text: str, ack_max_chars: int = 300) -> str:
-    """The reply without HEARTBEAT_OK at either end, or nothing if little else is left."""
-    text = text.strip()
-    rest = text[found.end() :] if (found := _LEADING.match(text)) else text
-    rest = _TRAILING.sub("", rest).strip()
-    return "" if text == NO_REPLY or (rest != text and len(rest) <= ack_max_chars) else rest
 
 
 def reason_to_skip(heartbeat: Heartbeat, workspace: Path | None, timezone: str, now: datetime) -> str | None:

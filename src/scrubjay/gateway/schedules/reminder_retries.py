@@ -68,6 +68,7 @@ async def send_without_turn(
         firing_id=entry.id,
         text=plain_text(reminder),
         for_terminal=reminder.for_terminal,
+        announcement=True,
     )
     entry = replace(await record(tx, reminder, entry), error=reason)
     if chat is None:

@@ -13,7 +13,6 @@ from scrubjay.domain.errors import Invalid
 from scrubjay.domain.openings import opening_messages
 from scrubjay.domain.records import Json, Value
 from scrubjay.domain.runs import StopReason
-from scrubjay.domain.timing import host_zone
 from scrubjay.engine.conversations import keep_in_context
 from scrubjay.letta import system_messages
 from scrubjay.letta.agent_input import AgentCreate, AgentFields, AgentUpdate, first_messages
@@ -59,7 +58,7 @@ async def create_agent(call: Call, body: AgentCreate) -> Json:
     if not agent.model and not call.node.directory.defaults.model:
         raise Invalid("The agent needs a model. Give a handle from /v1/models, or set one under [defaults].")
     if agent.profile.get("assistant") and not body.timezone:
-        agent = replace(agent, timezone=call.node.directory.defaults.timezone or host_zone())
+        agent = replace(agent, timezone=call.node.directory.defaults.timezone)
     await call.node.budgets.check_settings(agent)
     blocks = body.blocks()
     messages = first_messages(body.initial_message_sequence)
