@@ -15,6 +15,7 @@ from scrubjay.api.auth.gate import Gate
 from scrubjay.api.auth.local.admin_keys import LocalKeys, new_session_key
 from scrubjay.api.auth.origins import TokenCors, check_origin, has_token
 from scrubjay.api.errors import NO_RETRY, error_response
+from scrubjay.api.failures import ErrorShape, failure_in
 from scrubjay.api.request import LimitedRequest
 from scrubjay.api.route_tree import RouteTree
 from scrubjay.api.routes.letta import routers as letta
@@ -39,6 +40,8 @@ class App:
         self.node, self.gate, self.observer, self.pid = node, gate, observer, pid
         self.routes = all_routes()
         self._tree = RouteTree(self.routes)
+        # For a path that has no route, by its first segment. Several protocols share `v1`.
+        self._error_shapes = {root: r.error_shape for r in self.routes if (root := r.path.split("/")[1]) != "v1"}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -55,9 +58,15 @@ class App:
         except Exception:
             log.exception("%s %s failed", scope["method"], scope["route"].path if "route" in scope else "?")
             response = json_response({"detail": "Internal error. The server's log has the cause."}, 500, NO_RETRY)
+        if response.status_code >= 400 and (shape := self._error_shape(scope)):
+            response = shape(failure_in(response))
         seconds = time.perf_counter() - started
         self.observer.request(scope.get("route"), scope.get("caller"), response.status_code, seconds)
         await response(scope, receive, send)
+
+    def _error_shape(self, scope: Scope) -> ErrorShape | None:
+        route = scope.get("route") or self._tree.match(scope["method"], scope["raw_path"].decode("latin-1"))[0]
+        return route.error_shape if route else self._error_shapes.get(scope["path"].strip("/").partition("/")[0])
 
     async def _answer(self, request: LimitedRequest) -> Response:
         node, scope = self.node, request.scope

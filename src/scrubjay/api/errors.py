@@ -5,6 +5,7 @@ from typing import Any
 
 from starlette.responses import Response
 
+from scrubjay.api.failures import Failure, failure_in
 from scrubjay.api.routing import json_response
 from scrubjay.domain import errors
 from scrubjay.domain.budgets import OverBudget
@@ -68,3 +69,14 @@ def error_response(error: errors.ScrubjayError) -> Response:
     if isinstance(error, errors.ApprovalPending):
         body["detail"] = {"code": "PENDING_APPROVAL", "message": str(error), "pending_request_id": error.request_id}
     return json_response(body, status, headers)
+
+
+def failure_of(error: errors.ScrubjayError) -> Failure:
+    """For a stream, which has sent its status already."""
+    return failure_in(error_response(error))
+
+
+def failure_of_run(error: RunError) -> Failure:
+    failure = failure_in(run_failure_response(error, ""))
+    del failure.extra["run_id"]
+    return failure

@@ -20,6 +20,7 @@ from starlette.responses import Response
 
 from scrubjay.agents.model_lookup import ModelLookup
 from scrubjay.api.caller import Caller
+from scrubjay.api.failures import ErrorShape
 from scrubjay.api.request import json_body
 from scrubjay.domain.errors import Malformed
 from scrubjay.domain.scopes import OWNER, Scope
@@ -118,6 +119,7 @@ class Route:
     reads: bool = False  # changes nothing although it is not a GET, so a read-only key may call it
     users: bool = False  # takes `user_id`, and acts on `call.audience`; any other route refuses one
     max_body: int | None = None  # bytes, in place of the server's limit
+    error_shape: ErrorShape | None = None  # for all of its failures, the gate's included; by default they are Letta's
 
     @cached_property
     def path_names(self) -> list[str]:
@@ -158,12 +160,15 @@ class Route:
 class Router:
     prefix: str = ""
     routes: list[Route] = field(default_factory=list)
+    error_shape: ErrorShape | None = None
 
     def route(self, method: str, path: str = "", **options: Any) -> Callable[[Handler], Handler]:
         """`options` are those of `Route`. A last parameter written `{name:path}` may hold slashes."""
 
         def register(handler: Handler) -> Handler:
-            self.routes.append(Route(method, self.prefix + path, handler, **options))
+            self.routes.append(
+                Route(method, self.prefix + path, handler, **{"error_shape": self.error_shape, **options})
+            )
             return handler
 
         return register

@@ -1,7 +1,7 @@
 """Server-sent events."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Callable, Iterable
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable
 from contextlib import aclosing
 
 import msgspec
@@ -12,6 +12,8 @@ from scrubjay.domain.records import Json
 
 DONE = b"data: [DONE]\n\n"
 
+OnLeave = Callable[[], Awaitable[None]]  # called as soon as a client has gone without its reply
+
 _encode = msgspec.json.Encoder().encode
 
 
@@ -20,15 +22,18 @@ def frames(items: Iterable[Json], event: bytes = b"") -> bytes:
     return b"".join([start + _encode(item) + b"\n\n" for item in items])
 
 
-async def disconnection(receive: Receive) -> None:
+async def disconnection(receive: Receive, on_leave: OnLeave | None = None) -> None:
     while (await receive())["type"] != "http.disconnect":
         pass
+    if on_leave:
+        await asyncio.shield(on_leave())
 
 
 class EventStream(Response):
     """Sends the chunks as they come, until they end or the client leaves."""
 
-    def __init__(self, chunks: AsyncGenerator[bytes, None]) -> None:
+    def __init__(self, chunks: AsyncGenerator[bytes, None], on_leave: OnLeave | None = None) -> None:
+        self._on_leave = on_leave
         self._chunks, self.status_code, self.background = chunks, 200, None
         self._rewrite: Callable[[bytes], bytes] = bytes
         self.raw_headers = [
@@ -42,7 +47,7 @@ class EventStream(Response):
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
-        left = asyncio.create_task(disconnection(receive))
+        left = asyncio.create_task(disconnection(receive, self._on_leave))
         try:
             async with aclosing(self._chunks) as chunks:
                 async for chunk in chunks:

@@ -9,6 +9,7 @@ import hashlib
 import logging
 import time
 from collections.abc import AsyncIterator, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
@@ -18,7 +19,7 @@ from scrubjay.api.auth.access_tokens.message_filter import MessageFilter
 from scrubjay.api.auth.access_tokens.permissions import check_send
 from scrubjay.api.auth.credentials import Recheck
 from scrubjay.api.routing import Call
-from scrubjay.api.sse import disconnection
+from scrubjay.api.sse import OnLeave, disconnection
 from scrubjay.context.run_context import RunContext
 from scrubjay.domain.errors import Busy, Gone, Invalid, Malformed, NotFound, ScrubjayError, TooMany, Unavailable
 from scrubjay.domain.events import Event
@@ -27,6 +28,9 @@ from scrubjay.domain.runs import ContextRequest, Entry, Run, TurnOptions
 from scrubjay.engine.runs.approvals import ALL_RIGHTS
 from scrubjay.engine.runs.feed import RunHandle
 from scrubjay.store import events
+from scrubjay.store.conversations import CONVERSATIONS
+from scrubjay.store.runs import RUNS
+from scrubjay.store.sql import Tx
 from scrubjay.tools.addresses import check_url, host_of
 
 log = logging.getLogger(__name__)
@@ -40,6 +44,7 @@ class Turn(NamedTuple):
     messages: Sequence[Message]
     options: TurnOptions
     key: str | None = None  # for idempotency; a message's otid comes before it, and the request's header after
+    replaces: Sequence[str] = ()  # the runs that the client has regenerated or edited away
 
 
 class _Refusals:
@@ -82,6 +87,7 @@ def for_caller(call: Call, turn: Turn) -> Turn:
         [replace(each, decided_by=caller.decider) if each.role == "approval" else each for each in turn.messages],
         replace(turn.options, public_only=not caller.admin),
         key,
+        turn.replaces,
     )
 
 
@@ -96,9 +102,14 @@ async def _context(call: Call, wanted: ContextRequest, messages: Sequence[Messag
         raise Invalid("The agent can't take a turn. The server's log has the cause.") from None
 
 
+def is_retry(call: Call) -> bool:
+    """Whether an SDK is sending the request again by itself."""
+    return call.request.headers.get("x-stainless-retry-count", "0") != "0"
+
+
 async def start_turn(call: Call, turn: Turn, *, blocking: bool) -> RunHandle:
     """`blocking` says that the response waits for the result, so a client that lost it may send the request again."""
-    request, (wanted, messages, options, key) = call.request, for_caller(call, turn)
+    request, (wanted, messages, options, key, replaces) = call.request, for_caller(call, turn)
     if options.callback_url:
         await check_callback_url(call, options.callback_url)
     ctx, rights = await _context(call, wanted, messages), ALL_RIGHTS
@@ -106,12 +117,12 @@ async def start_turn(call: Call, turn: Turn, *, blocking: bool) -> RunHandle:
         rights = check_send(token, ctx, messages, options)
         options = replace(options, shadow_tools=False)
     messages = await call.node.attachments.read_all(ctx, messages)
-    engine_submit = partial(call.node.engine.submit, ctx, messages, options, rights=rights)
+    engine_submit = partial(call.node.engine.submit, ctx, messages, options, rights=rights, replaces=replaces)
     if key or not blocking:  # other responses start at once, so a lost one can't be detected
         return await engine_submit(key=key)
     sent = (ctx.scope.audience.encode(), request.scope["raw_path"], await request.body())
     fingerprint = hashlib.sha256(b"\0".join(sent)).hexdigest()[:32]
-    resend = not _refusals.take(fingerprint) and request.headers.get("x-stainless-retry-count", "0") != "0"
+    resend = not _refusals.take(fingerprint) and is_retry(call)
     try:
         return await engine_submit(fingerprint=fingerprint, resend=resend)
     except (Busy, TooMany):
@@ -119,10 +130,28 @@ async def start_turn(call: Call, turn: Turn, *, blocking: bool) -> RunHandle:
         raise
 
 
-async def wait_for_turn(call: Call, handle: RunHandle) -> tuple[Run, Sequence[Message]]:
+def cancel_on_leave(call: Call, handle: RunHandle) -> OnLeave:
+    """For a protocol whose clients stop a turn by closing the connection. A pause for approval stays."""
+
+    async def cancel(tx: Tx) -> None:
+        await CONVERSATIONS.lock(tx, handle.run.conversation_id)
+        if not (await RUNS.get(tx, handle.run.id)).finished:
+            await call.node.engine.cancel_runs(tx, handle.run.id)
+            await RUNS.update(tx, replace(await RUNS.get(tx, handle.run.id), fingerprint=None))  # a resend starts anew
+
+    async def on_leave() -> None:
+        with suppress(NotFound, Unavailable):
+            await call.store.write(cancel)
+
+    return on_leave
+
+
+async def wait_for_turn(
+    call: Call, handle: RunHandle, on_leave: OnLeave | None = None
+) -> tuple[Run, Sequence[Message]]:
     """The ended run and its messages. They count as delivered if the client is still connected."""
     recheck = Recheck(call)
-    left = asyncio.create_task(disconnection(call.request.receive))
+    left = asyncio.create_task(disconnection(call.request.receive, on_leave))
     handle.attend(left)
     try:
         result = await handle.result()

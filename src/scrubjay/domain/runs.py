@@ -6,6 +6,7 @@ from typing import Literal
 from msgspec.structs import force_setattr
 
 from scrubjay.domain.budgets import Limit
+from scrubjay.domain.chats import ChatMark
 from scrubjay.domain.messages import Message
 from scrubjay.domain.navigation import Handoff
 from scrubjay.domain.omissions import Omissions
@@ -118,6 +119,7 @@ class TurnOptions(Value, frozen=True):
     chain: tuple[str, ...] = ()  # the agents whose turns led to this one, outermost first
     handoff: Handoff | None = None  # made at the start of the turn, in place of a message
     reply_tool: str | None = None  # besides send_message, a tool whose calls speak to the user and so arrive whole
+    chat: ChatMark | None = None  # its place in a front end's chat, until it is taken back
     view: Json = {}  # how the API shows this run's messages; the engine never reads it
     metadata: Json = {}  # for whoever started the turn
 

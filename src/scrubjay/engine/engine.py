@@ -15,6 +15,7 @@ from scrubjay.domain.log_context import current_run
 from scrubjay.domain.messages import Message
 from scrubjay.domain.runs import ContextRequest, Delivery, Run, TurnOptions
 from scrubjay.domain.settings import ServerSettings
+from scrubjay.engine.chats.rewind import rewind
 from scrubjay.engine.loop.turn import AgentLoop
 from scrubjay.engine.runs.approvals import ALL_RIGHTS, AnswerRights
 from scrubjay.engine.runs.commit import Commit, Superseded
@@ -25,6 +26,7 @@ from scrubjay.engine.runs.queue import Queue, StartedRun
 from scrubjay.engine.runs.recovery import Sweeper
 from scrubjay.engine.runs.retention import keep_dropping
 from scrubjay.engine.runs.writer import RunWriter
+from scrubjay.memory.withdrawal import withdraw_deleted
 from scrubjay.store import runs
 from scrubjay.store.conversations import CONVERSATIONS
 from scrubjay.store.runs import RUNS
@@ -103,11 +105,12 @@ class Engine:
         fingerprint: str | None = None,
         resend: bool = False,
         rights: AnswerRights = ALL_RIGHTS,
+        replaces: Sequence[str] = (),
     ) -> RunHandle:
         """Returns once the turn is on disk.
 
         A turn with the `key` of an earlier one joins that run. So does a `resend` with the `fingerprint` of a request
-        whose reply was never delivered.
+        whose reply was never delivered. The runs that it `replaces` are taken back, but only if it is accepted.
         """
         if self._stopped:
             raise Unavailable(_STOPPING)
@@ -118,11 +121,19 @@ class Engine:
         store = self._store.within(request.project)
         refusal = await self._loop.budgets.refusal(store, ctx) if messages else None
         crash_point("before_accept")
-        run = await store.write(
-            lambda tx: self.inbox.accept(tx, run, ctx, resend=resend, rights=rights, refusal=refusal)
-        )
+
+        async def accept(tx: Tx) -> Run:
+            if replaces:
+                await self._finisher.cancel(tx, *replaces)
+                await rewind(tx, replaces)
+            return await self.inbox.accept(tx, run, ctx, resend=resend, rights=rights, refusal=refusal)
+
+        accepted = await store.write(accept)
         crash_point("after_accept")
-        return self.inbox.follow(store, run)
+        handle = self.inbox.follow(store, accepted)
+        if replaces:
+            await withdraw_deleted(store, ctx.scope)
+        return handle
 
     async def refusal(self, ctx: RunContext) -> ScrubjayError | None:
         """Why a budget allows no such turn, for a caller that enqueues it in a commit of its own."""

@@ -16,6 +16,8 @@ RUNS = Table(
         "stop_reason": lambda r: r.stop_reason,
         "fingerprint": lambda r: r.fingerprint,
         "epoch": lambda r: r.epoch,
+        "chat_input": lambda r: r.options.chat and r.options.chat.input,
+        "chat_parent": lambda r: r.options.chat and r.options.chat.parent,
     },
     fixed={
         "agent_id": lambda r: r.agent_id,

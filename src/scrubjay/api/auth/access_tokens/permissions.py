@@ -139,6 +139,8 @@ def check_send(token: AccessToken, ctx: RunContext, messages: Sequence[Message],
     writes = token.allows(ctx.owner_id, "write_messages")
     if not writes and (options.client_tools or any(message.role != "approval" for message in messages)):
         raise Forbidden("This access token doesn't have write_messages for that agent. It can only answer approvals.")
+    if options.client_instructions:
+        raise Forbidden("An access token can't add to the system message. Leave the system prompt out, or use a key.")
     for message in messages:
         if message.role not in ("user", "approval"):
             raise Forbidden(f"An access token sends messages with the role user, not {message.role}.")

@@ -48,7 +48,7 @@ async def create_batch(call: Call, body: BatchCreate) -> Json:
         key = send.otid or (header and f"{header}/{index}")
         audience = agreed(call.caller, call.audience, (f"request {index}", as_sent[index].get("user_id")))
         turn = turn_of(send, ContextRequest(send.agent_id, audience=audience))
-        turns.append(for_caller(call, turn._replace(key=key)))
+        turns.append(for_caller(call, turn._replace(key=key))[:4])
     node, public_only = call.node, not call.caller.admin
     return _batch_json(
         await batches.start_batch(

@@ -1,0 +1,135 @@
+"""Finds the conversation that a client's history belongs to, and where the two part ways."""
+
+from collections.abc import Sequence
+from datetime import timedelta
+from itertools import takewhile
+from typing import NamedTuple
+
+from scrubjay.domain.chats import ChatMark, Exchange, is_same_reply, reply_digest
+from scrubjay.domain.messages import spoken_text
+from scrubjay.domain.records import now
+from scrubjay.domain.runs import Run
+from scrubjay.engine.runs.feed import produced
+from scrubjay.store import chats, messages
+from scrubjay.store.sql import Sql
+
+_LOOK_BACK = 20  # exchanges, for one that the agent took part in
+_REGENERATED_WITHIN = timedelta(hours=1)  # after that, the same first message opens another chat
+_MAX_TWINS = 100
+
+
+class Match(NamedTuple):
+    conversation_id: str | None = None  # None: a new one
+    replaced: Sequence[Run] = ()  # the turns that the client has regenerated or edited away, oldest first
+    missed: Sequence[Exchange] = ()  # what the client has and the conversation lacks
+    twins: tuple[str, ...] = ()
+
+
+def _mark(run: Run) -> ChatMark:
+    assert run.options.chat
+    return run.options.chat
+
+
+def _continues(run: Run) -> bool:
+    return run.answers is not None and run.options.chat is None
+
+
+def _of_chat(runs: Sequence[Run]) -> list[Run]:
+    """The chat's own turns. What reached the conversation by another way, such as a reminder, is not the client's."""
+    own: list[Run] = []
+    inside = False
+    for run in runs:
+        inside = run.options.chat is not None or (inside and _continues(run))
+        own += [run] if inside else []
+    return own
+
+
+async def _from(sql: Sql, run: Run) -> list[Run]:
+    return _of_chat([run, *await chats.runs_after(sql, run)])
+
+
+async def _said(sql: Sql, run: Run, later: Sequence[Run]) -> list[str]:
+    """What the agent said in each step of the turn, which goes on in the runs that answer its calls."""
+    written = [m for each in (run, *takewhile(_continues, later)) for m in await messages.of_run(sql, each.id)]
+    return [spoken_text(message) for message in produced(written) if message.role == "assistant"]
+
+
+async def same_turns(sql: Sql, exchange: Exchange, conversation_id: str | None = None) -> list[Run]:
+    """The runs that were sent the same message after the same history, newest first."""
+    found = await chats.marked(sql, "input", exchange.mark.input, conversation_id)
+    return [run for run in found if exchange.has_id or _mark(run).parent == exchange.mark.parent]
+
+
+async def match_within(sql: Sql, conversation_id: str, past: Sequence[Exchange], new: Exchange) -> Match:
+    """For a chat whose conversation is known."""
+    if new.has_id and not past:  # the client sends only its last message
+        same = await same_turns(sql, new, conversation_id)
+        return Match(conversation_id, await _from(sql, same[0]) if same else ())
+    for index in reversed(range(max(0, len(past) - _LOOK_BACK), len(past))):
+        exchange = past[index]
+        found = await chats.marked(sql, "input", exchange.mark.input, conversation_id)
+        exact = [run for run in found if exchange.has_id or _mark(run).before == exchange.mark.before]
+        # A client that leaves out its oldest messages has no exact match. Then the reply must agree.
+        for run in exact[:1] or (found if exchange.reply else ()):
+            later = await chats.runs_after(sql, run)
+            if exchange.has_id or is_same_reply(await _said(sql, run, later), exchange.reply):
+                return Match(conversation_id, _of_chat(later), past[index + 1 :])
+            if exact:  # the user has gone back to an earlier version of the reply, or rewritten it
+                return Match(conversation_id, _of_chat([run, *later]), past[index:])
+    if siblings := await chats.marked(sql, "parent", new.mark.parent, conversation_id):
+        missed = past if await chats.is_first(sql, siblings[0]) else ()
+        return Match(conversation_id, await _from(sql, siblings[0]), missed)
+    return Match(conversation_id, (), list(takewhile(lambda each: not each.reply, reversed(past)))[::-1])
+
+
+async def _last_turn(sql: Sql, runs: Sequence[Run], reply: str | None) -> Run | None:
+    """The first of them that its chat ends with, and whose reply is this one if one is given."""
+    for run in runs:
+        later = await chats.runs_after(sql, run, limit=100)
+        if not _of_chat(later):
+            said = await _said(sql, run, later)
+            if reply is None or (is_same_reply(said, reply) and (reply or not any(said))):
+                return run
+    return None
+
+
+async def _opening(sql: Sql, same: Sequence[Run], past: Sequence[Exchange]) -> Match:
+    """The same first message again may be a regeneration or another chat, and nothing tells which.
+
+    It takes the old one's place, and notes the old reply. Should that chat go on after all, it is then known by it.
+    """
+    recent = [run for run in same if run.finished and now() - run.created_at < _REGENERATED_WITHIN]
+    if (run := await _last_turn(sql, recent, None)) is None or not await chats.is_first(sql, run):
+        return Match(missed=past)
+    replaced = await _from(sql, run)
+    twins = (*_mark(run).twins, reply_digest("".join(await _said(sql, run, replaced[1:]))))
+    return Match(run.conversation_id, replaced, past, twins[-_MAX_TWINS:])
+
+
+async def match_by_history(sql: Sql, past: Sequence[Exchange], new: Exchange, *, keep_openings: bool) -> Match:
+    """For a chat with no id. Where it may be either of two, the choice that takes nothing away wins."""
+    same = await same_turns(sql, new)
+    previous = await chats.marked(sql, "input", past[-1].mark.input) if past else []
+    exact = [run for run in previous if _mark(run).before == past[-1].mark.before]
+    last = await _last_turn(sql, exact, past[-1].reply) if exact else None
+    if last and not (same and same[0].created_at > last.created_at):
+        return Match(last.conversation_id)
+    if previous and past[-1].reply:
+        if same:
+            return await match_within(sql, same[0].conversation_id, past, new)
+        if siblings := await chats.marked(sql, "parent", new.mark.parent):
+            twins = sum(_mark(run).twins.count(reply_digest(past[-1].reply)) for run in exact)
+            if len({run.conversation_id for run in siblings}) <= twins:
+                return Match(missed=past)
+            return await match_within(sql, siblings[0].conversation_id, past, new)
+        # The client has left out its oldest messages, or shows another version of a reply after the first.
+        if len(past) > 1 and (last := await _last_turn(sql, exact, None)):
+            return await match_within(sql, last.conversation_id, past, new)
+        if last := await _last_turn(sql, previous, past[-1].reply):
+            return Match(last.conversation_id)
+    for index in reversed(range(max(0, len(past) - _LOOK_BACK), len(past) - 1)):  # another model answered in between
+        if last := await _last_turn(sql, await same_turns(sql, past[index]), past[index].reply):
+            return Match(last.conversation_id, (), past[index + 1 :])
+    if same and not await chats.is_first(sql, same[0]):
+        return await match_within(sql, same[0].conversation_id, past, new)
+    return await _opening(sql, () if keep_openings else same, past)
