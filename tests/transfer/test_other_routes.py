@@ -44,8 +44,8 @@ def test_an_identity_names_agents_and_blocks(client, http, new_agent):
 
 def test_a_sleeptime_group_runs_and_other_kinds_are_refused(client, http, new_agent):
     manager, helper = new_agent(), new_agent(agent_type="sleeptime_agent", memory_blocks=[])
-    refused = http.post("/v1/groups/", json={"agent_ids": [helper.id], "description": ""})
-    assert refused.status_code == 400 and "round_robin group can't run" in refused.json()["detail"]
+    refused = http.post("/v1/groups/", json={"agent_ids": [helper.id], "manager_config": {"manager_type": "dynamic"}})
+    assert refused.status_code == 400 and "dynamic group can't run" in refused.json()["detail"]
     config = {"manager_type": "sleeptime", "manager_agent_id": manager.id, "sleeptime_agent_frequency": 1}
     assert http.post("/v1/groups/", json={"agent_ids": [new_agent().id], "manager_config": config}).status_code == 400
     group = http.post("/v1/groups/", json={"agent_ids": [helper.id], "manager_config": config}).json()

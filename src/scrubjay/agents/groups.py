@@ -42,9 +42,9 @@ async def set_frequency(tx: Tx, manager_id: str, turns: int) -> Group:
 
 
 async def delete_group(tx: Tx, group_id: str) -> None:
-    manager = await AGENTS.lock(tx, (await GROUPS.get(tx, group_id)).manager_id or "")
+    if manager_id := (await GROUPS.get(tx, group_id)).manager_id:
+        await update_agent(tx, replace(await AGENTS.lock(tx, manager_id), enable_sleeptime=False))
     await GROUPS.delete(tx, group_id)
-    await update_agent(tx, replace(manager, enable_sleeptime=False))
 
 
 def _check_members(group: Group) -> None:

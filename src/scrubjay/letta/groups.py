@@ -9,7 +9,7 @@ def group_json(group: Group) -> Json:
         **fields_of(group, "id", "agent_ids", "description", "last_processed_message_id"),
         "manager_type": group.kind,
         "manager_agent_id": group.manager_id,
-        "shared_block_ids": (),
-        "sleeptime_agent_frequency": group.frequency,
-        "turns_counter": group.turns,
+        **fields_of(group, "shared_block_ids", "max_turns"),
+        "sleeptime_agent_frequency": group.frequency if group.manager_id else None,
+        "turns_counter": group.turns if group.manager_id else None,
     }

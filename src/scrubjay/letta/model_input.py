@@ -32,6 +32,8 @@ async def _from_llm_config(models: ModelLookup, config: LlmConfig, admin: bool) 
 
 async def embedding_handle(models: ModelLookup, handle: str | None, config: EmbeddingConfig | None) -> str | None:
     if not handle and config:
+        if config.handle == models.describe_embedder(None).handle:  # shown by default, even while it is turned off
+            return config.handle
         url = config.embedding_endpoint
         handle = _served_handle(models, config.embedding_model, config.handle, url, config.embedding_endpoint_type)
         if not handle:

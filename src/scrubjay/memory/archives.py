@@ -12,6 +12,7 @@ from scrubjay.memory.search.indexer import index, model_for, passage_document
 from scrubjay.store import archives as archive_store
 from scrubjay.store.agents import AGENTS
 from scrubjay.store.archives import ARCHIVES, PASSAGES
+from scrubjay.store.erasure import rewrite
 from scrubjay.store.search import partitions
 from scrubjay.store.sql import Tx
 
@@ -59,6 +60,18 @@ async def add_passages(tx: Tx, archive: Archive, passages: Sequence[Passage]) ->
     documents = [passage_document(*each) for each in zip(seqs, placed, strict=True)]
     await index(tx, "archive", archive.id, archive.embedding, documents)
     return placed
+
+
+async def change_passage(tx: Tx, old: Passage, new: Passage) -> Passage:
+    """The caller has locked `old`."""
+    _check(new := replace(new, tags=tuple(dict.fromkeys(new.tags)), updated_at=now()))
+    await archive_store.update_passage(tx, new)
+    if new.text != old.text:
+        archive = await ARCHIVES.get(tx, new.archive_id or "")
+        await rewrite.unindex(tx, "passages", new.id)
+        document = passage_document(await archive_store.seq_of(tx, new.id), new)
+        await index(tx, "archive", archive.id, archive.embedding, [document])
+    return new
 
 
 async def delete_passage(tx: Tx, archive_id: str, passage_id: str) -> None:

@@ -10,11 +10,13 @@ from msgspec.structs import replace
 
 from scrubjay.domain.archives import Archive, Passage, Readable, scope_archive_id
 from scrubjay.domain.errors import Forbidden
+from scrubjay.domain.records import Json
 from scrubjay.domain.scopes import OWNER, Scope
 from scrubjay.domain.search import Query
-from scrubjay.memory.archives import add_passages, archive_for, own_archive
+from scrubjay.memory.archives import add_passages, archive_for, change_passage, own_archive
 from scrubjay.memory.search.engine import Hits, Search
-from scrubjay.store import archives, scopes
+from scrubjay.memory.withdrawal import withdraw
+from scrubjay.store import archives, merges, scopes
 from scrubjay.store.agents import AGENTS
 from scrubjay.store.archives import ARCHIVES, PASSAGES
 from scrubjay.store.paging import Page
@@ -61,7 +63,7 @@ async def find(search: Search, store: Store, scope: Scope, agent_id: str, query:
     return await search.memories(store, within.archive_ids, replace(query, only=only))
 
 
-async def delete(tx: Tx, scope: Scope, agent_id: str, passage_id: str, *, by_operator: bool) -> None:
+async def _changeable(tx: Tx, scope: Scope, agent_id: str, passage_id: str, by_operator: bool) -> Passage:
     """A passage that the scope can't read is not found."""
     passage, within = await PASSAGES.get(tx, passage_id), await readable(tx, scope, agent_id)
     if passage.archive_id not in within.whole:
@@ -69,4 +71,24 @@ async def delete(tx: Tx, scope: Scope, agent_id: str, passage_id: str, *, by_ope
             raise PASSAGES.missing(passage_id)
         if not by_operator:
             raise Forbidden(f"{passage_id} is part of the knowledge base, which only the operator can change.")
-    await PASSAGES.delete(tx, passage_id)
+    return passage
+
+
+async def delete(tx: Tx, scope: Scope, agent_id: str, passage_id: str, *, by_operator: bool) -> None:
+    await PASSAGES.delete(tx, (await _changeable(tx, scope, agent_id, passage_id, by_operator)).id)
+
+
+async def edit(
+    store: Store, scope: Scope, agent_id: str, passage_id: str, changes: Json, *, by_operator: bool
+) -> Passage:
+    """`changes` may have `text`, `tags` and `metadata`. Whoever could read the passage still can, and nobody else."""
+
+    async def work(tx: Tx) -> tuple[Passage, Passage]:
+        seen = await _changeable(tx, scope, agent_id, passage_id, by_operator)
+        old = await merges.lock_listed(tx, seen.archive_id or "", seen.id)
+        return old, await change_passage(tx, old, replace(old, **changes))
+
+    old, new = await store.write(work)
+    if new.text != old.text:
+        await withdraw(store, scope, [new.id])
+    return new

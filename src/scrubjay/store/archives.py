@@ -62,13 +62,17 @@ async def insert_passages(tx: Tx, passages: Sequence[Passage]) -> list[int]:
 
 
 async def update_passage(tx: Tx, passage: Passage) -> None:
-    """For a change that leaves its text alone."""
+    """It leaves the search index alone."""
     await PASSAGES.update(tx, passage)
     await tx.rows("DELETE FROM passage_tags WHERE passage_seq = (SELECT seq FROM passages WHERE id = ?)", passage.id)
     await tx.many(
         "INSERT INTO passage_tags SELECT seq, CAST(? AS TEXT) FROM passages WHERE id = ? ON CONFLICT DO NOTHING",
         [(tag, passage.id) for tag in passage.tags],
     )
+
+
+async def seq_of(sql: Sql, passage_id: str) -> int:
+    return int(await value(sql, "SELECT seq FROM passages WHERE id = ?", passage_id))
 
 
 def _listed(sql: Sql, within: Readable) -> Where:

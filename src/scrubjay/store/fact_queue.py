@@ -47,6 +47,12 @@ async def add(tx: Tx, scope_id: str, seqs: Sequence[int], state: SourceState = "
     await tx.rows(query, scope_id, state, *seqs)
 
 
+async def requeue(tx: Tx, message_id: str) -> bool:
+    """Has the message read again from its start. False if it was never queued."""
+    query = "UPDATE fact_sources SET state = 'waiting', read_chars = 0, tries = 0"
+    return await tx.change(f"{query} WHERE message_seq = (SELECT seq FROM messages WHERE id = ?)", message_id)
+
+
 async def postpone(tx: Tx, scope_id: str, added: int, quiet_at: int, batch: int, now: int) -> int | None:
     """Counts new messages, and returns when the job is due. None if the scope has no job."""
     due: int | None = await value(

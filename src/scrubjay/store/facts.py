@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from scrubjay.domain.facts import Fact
 from scrubjay.domain.records import micros
-from scrubjay.store.paging import Page, Where
+from scrubjay.store.paging import Page, Where, json_field
 from scrubjay.store.sql import Sql, Tx, batches, marks
 from scrubjay.store.table import Table
 
@@ -32,6 +32,11 @@ async def of_scopes(sql: Sql, scope_ids: Sequence[str], limit: int = 2**31 - 1) 
 
 async def of_messages(sql: Sql, message_ids: Sequence[str]) -> list[Fact]:
     return [f for ids in batches(message_ids) for f in await FACTS.select(sql, f"message_id IN ({marks(ids)})", *ids)]
+
+
+async def replaced_by(sql: Sql, fact: Fact) -> list[Fact]:
+    where = f"scope_id = ? AND valid_to IS NOT NULL AND {json_field(sql, 'replaced_by')} = ?"
+    return await FACTS.select(sql, where, fact.scope_id, fact.id)
 
 
 async def page(sql: Sql, scope_ids: Sequence[str], wanted: Page, *, superseded: bool) -> list[Fact]:

@@ -20,8 +20,9 @@ async def sleeptime_of(sql: Sql, agent_id: str) -> Group | None:
 
 
 async def helps_elsewhere(sql: Sql, agent_id: str, group_id: str) -> bool:
-    """Whether the agent is a member of any other group."""
-    return await GROUPS.first(sql, f"id <> ? AND {json_holds(sql, 'agent_ids')}", group_id, agent_id) is not None
+    """Whether the agent is a member of any other sleep-time group."""
+    where = f"id <> ? AND kind = 'sleeptime' AND {json_holds(sql, 'agent_ids')}"
+    return await GROUPS.first(sql, where, group_id, agent_id) is not None
 
 
 async def page(sql: Sql, page: Page, kind: str | None, agent_id: str | None = None) -> list[Group]:

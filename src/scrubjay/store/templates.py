@@ -1,12 +1,13 @@
 """Queries on templates, their versions and the agents that were made from them."""
 
+import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
 import msgspec
 
-from scrubjay.domain.errors import NotFound
-from scrubjay.domain.templates import Template, TemplateVersion
+from scrubjay.domain.errors import Invalid, NotFound
+from scrubjay.domain.templates import WORKING_COPY, Template, TemplateVersion
 from scrubjay.domain.text import to_json
 from scrubjay.store.sql import Sql, Tx, unique
 from scrubjay.store.table import Table
@@ -41,6 +42,16 @@ async def numbered(sql: Sql, template: Template, version: int) -> TemplateVersio
     if found := await VERSIONS.first(sql, "template_id = ? AND version = ?", template.id, version):
         return found
     raise NotFound(f"The template {template.name} has no version {version}. Its latest is {template.latest}.")
+
+
+async def referenced(sql: Sql, reference: str) -> TemplateVersion:
+    """`reference` is `NAME` or `NAME:VERSION`, with or without a project's name and a slash before it."""
+    name, _, version = reference.rpartition("/")[2].partition(":")
+    template = await named(sql, name)
+    aliases = {"": template.latest, "latest": template.latest, "current": WORKING_COPY, "dev": WORKING_COPY}
+    if version not in aliases and not re.fullmatch("[1-9][0-9]{0,8}", version):
+        raise Invalid(f"A template's version is a number, `latest` or `current`, not {version[:50]!r}.")
+    return await numbered(sql, template, aliases[version] if version in aliases else int(version))
 
 
 async def saved_versions(sql: Sql, template_id: str) -> list[TemplateVersion]:

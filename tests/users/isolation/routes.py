@@ -15,6 +15,7 @@ def posts(*bodies):
 
 OF_AGENT, IN_CONVERSATION = "agent_id={agent_id}", "conversation_id={conversation_id}"
 HELLO, SEARCH = {"input": "{topics}"}, {"query": "{topics}", "limit": 100}
+SPOKEN = ("user_message", "assistant_message")
 AGENTS_SEARCH, ALL = SEARCH | {"agent_id": "{agent_id}"}, {"compaction_settings": {"mode": "all"}}
 
 # The requests made of each route that can act for one audience, as a query and a body.
@@ -35,6 +36,7 @@ PROBED = {
     f"POST {AGENT}/messages": posts(HELLO),
     f"POST {AGENT}/messages/stream": posts(HELLO),
     f"POST {AGENT}/messages/async": posts(HELLO),
+    f"PATCH {AGENT}/messages/{{message_id}}": posts(*({"message_type": kind, "content": "Tea."} for kind in SPOKEN)),
     f"POST {AGENT}/messages/cancel": posts({}, {"run_ids": ["{run_id}"]}),
     f"GET {AGENT}/core-memory": asks(),
     f"GET {BLOCKS}": asks("", "user_id={user_id}"),
@@ -43,6 +45,7 @@ PROBED = {
     f"GET {PASSAGES}": asks("limit=200", "after={memory_id}", "search=zq"),
     f"POST {PASSAGES}": posts({"text": "{topics}"}),
     f"GET {PASSAGES}/search": asks("query={query}&top_k=100"),
+    f"PATCH {PASSAGES}/{{memory_id}}": posts({"metadata": {}}),
     f"DELETE {PASSAGES}/{{memory_id}}": asks(),
     f"GET {AGENT}/facts": asks("include_superseded=true", "after={fact_id}", "user_id={user_id}"),
     f"GET {AGENT}/facts/estimate": asks("history=true"),
@@ -111,6 +114,7 @@ DESTRUCTIVE = {
     f"POST {AGENT}/messages/cancel": True,
     f"PATCH {BLOCKS}/detach/{{block_id}}": True,
     "POST /v1/forget": True,
+    f"PATCH {AGENT}/messages/{{message_id}}": True,
     **{route: True for route in PROBED if route.startswith("DELETE")},
 }
 # The operator's ways to act for one audience. doors.py goes through them, and `World.set_up` makes the tokens.
@@ -159,6 +163,20 @@ _OPERATORS = {
         GET:/models/providers GET|POST:/models/pull GET|PUT|POST:/tools GET:/tools/count POST:/tools/add-base-tools
         POST:/tools/run POST:/tools/generate-schema GET|PATCH|DELETE:/tools/{tool_id} GET:/secrets
         GET|PUT|DELETE:/secrets/{key}
+    """,
+    "Serves Letta's older clients, as a view of what is the operator's.": """
+        POST|GET:/sources GET:/sources/count GET:/sources/metadata GET:/sources/name/{name}
+        GET|PATCH|DELETE:/sources/{folder_id} GET:/sources/{folder_id}/agents GET:/sources/{folder_id}/passages
+        POST:/sources/{folder_id}/upload GET:/sources/{folder_id}/files GET:/sources/{folder_id}/files/{file_id}
+        DELETE:/sources/{folder_id}/{file_id} GET:/agents/{agent_id}/sources
+        PATCH:/agents/{agent_id}/sources/attach/{folder_id} PATCH:/agents/{agent_id}/sources/detach/{folder_id}
+        GET:/folders/name/{name} GET:/folders/metadata GET:/folders/{folder_id}/passages POST:/agents/search
+        GET:/jobs GET:/jobs/active GET|DELETE:/jobs/{run_id} PATCH:/jobs/{run_id}/cancel POST|GET:/providers
+        POST:/providers/check GET|PATCH|DELETE:/providers/{provider_id} POST:/providers/{provider_id}/check
+        GET|PUT:/tools/mcp/servers POST:/tools/mcp/servers/test PATCH|DELETE:/tools/mcp/servers/{server_name}
+        POST:/tools/mcp/servers/{server_name}/resync GET:/tools/mcp/servers/{server_name}/tools
+        POST:/tools/mcp/servers/{server_name}/{tool_name}
+        POST:/tools/mcp/servers/{server_name}/tools/{tool_name}/execute
     """,
     "Gives or takes away access.": """
         GET:/client-side-access-tokens DELETE:/client-side-access-tokens/{token} GET:/channels GET:/pairings

@@ -80,7 +80,7 @@ export function Skills({ agent, reload }) {
   const saving = useRef(Promise.resolve());
   async function save(name, on) {
     const current = () => get("skills", { agent: agent.id });
-    const { profile } = await get(path`agents/${agent.id}`, { include: "agent.tags" });
+    const { profile } = await get(path`agents/${agent.id}`, { include_relationships: "tags" });
     // The agent's own list may name skills that can't be used just now, and those stay on it.
     const listed = Array.isArray(profile?.skills) ? profile.skills : inUse(await current());
     const skills = [...listed.filter((other) => other.toLowerCase() !== name.toLowerCase()), ...(on ? [name] : [])];

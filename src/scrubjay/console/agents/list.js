@@ -50,7 +50,7 @@ export function AgentsPage() {
   useTitle("Agents");
   const [typed, setTyped] = useState("");
   const search = useSettled(typed.trim());
-  const pages = usePages("agents/", { query_text: search, include: "agent.tags" }, { size: 50 });
+  const pages = usePages("agents/", { query_text: search, include_relationships: "tags" }, { size: 50 });
   const total = useGet("agents/count").data;
   if (total === 0) return html`<${Welcome} />`;
   return html`<div class="page">

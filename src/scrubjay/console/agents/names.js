@@ -21,7 +21,7 @@ function nameOf(id) {
   if (!names.has(id))
     names.set(
       id,
-      get(path`agents/${id}`, { include: "agent.tags" }).then((agent) => agent.name, failed),
+      get(path`agents/${id}`, { include_relationships: "tags" }).then((agent) => agent.name, failed),
     );
   return names.get(id);
 }

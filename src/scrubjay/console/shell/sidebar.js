@@ -12,7 +12,7 @@ import { ThemeButton } from "./theme.js";
 const AREAS = ["agents", "runs", "swarm", "automation"];
 
 function RecentAgents({ id }) {
-  const query = { limit: 8, order_by: "last_run_completion", include: "agent.tags" };
+  const query = { limit: 8, order_by: "last_run_completion", include_relationships: "tags" };
   const { data } = useGet("agents/", query, { revision: useObserved(agentsChanged), every: 30_000 });
   if (!data?.length) return null;
   return html`<nav class="recent" aria-label="Recent agents">

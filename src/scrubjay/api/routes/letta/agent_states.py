@@ -55,10 +55,11 @@ class Includes(Value, frozen=True):
     include_relationships: tuple[str, ...] = ()
 
     def names(self, call: Call) -> frozenset[str]:
-        """What a read asks for. If it names nothing, the SDK gets the agent alone and other clients get it all."""
+        """`include` only adds: to `include_relationships`, or else to nothing for the SDK and to all for others."""
+        if not (self.include_relationships or call.from_sdk):
+            return EVERYTHING
         names = {name.removeprefix("agent.") for name in self.include}
-        names |= {_OLDER_NAMES.get(name, name) for name in self.include_relationships}
-        return frozenset(names) if names or call.from_sdk else EVERYTHING
+        return frozenset(names | {_OLDER_NAMES.get(name, name) for name in self.include_relationships})
 
 
 async def approval_requests(sql: Sql, found: Sequence[Conversation]) -> dict[str, Json]:
@@ -114,11 +115,11 @@ async def _batch_json(call: Call, agents: Sequence[Agent], include: frozenset[st
     relations = await _relations(call, ids, include)
     default_model = None if all(agent.model for agent in agents) else await model_names.default_model()
     await call.models.prepare(agent.model or default_model or "" for agent in agents if not agent.context_window)
-    describe = cache(call.models.describe)
+    describe, describe_embedder = cache(call.models.describe), cache(call.models.describe_embedder)
     states = []
     for agent, own_id in zip(agents, own_ids, strict=True):
         model = describe(agent.model or default_model or "")
-        embedding = describe(agent.embedding) if agent.embedding else None
+        embedding = describe_embedder(agent.embedding)
         last_run = last_runs.get(agent.id, LastRun())
         state = own_fields_json(with_instructions(call.node.directory, agent), model, embedding, last_run)
         shown_blocks = Raw(encode([block_json(block) for block in held_blocks.get(agent.id, ())]))

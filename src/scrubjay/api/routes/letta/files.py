@@ -27,7 +27,7 @@ from scrubjay.store.sql import Sql, Tx
 
 router = Router("/v1")
 
-_MAX_REQUEST_BYTES = 512 << 20  # an upload is spooled to disk, and `max_upload_mb` is checked there
+MAX_REQUEST_BYTES = 512 << 20  # an upload is spooled to disk, and `max_upload_mb` is checked there
 
 
 async def _files_json(call: Call, found: Sequence[File], include_content: bool) -> list[Json]:
@@ -58,7 +58,7 @@ async def _receive(call: Call, folder_id: str, name: str | None, upload: UploadF
     return file, await upload.read()
 
 
-@router.post("/folders/{folder_id}/upload", max_body=_MAX_REQUEST_BYTES)
+@router.post("/folders/{folder_id}/upload", max_body=MAX_REQUEST_BYTES)
 async def upload_file(
     call: Call, folder_id: str, duplicate_handling: Duplicates = "suffix", name: str | None = None
 ) -> Json:

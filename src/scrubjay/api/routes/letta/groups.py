@@ -1,16 +1,16 @@
-"""Groups. The one kind that runs is the sleep-time group: a manager, and helpers that tidy its memory."""
+"""Groups. A sleep-time group has a manager, and helpers that tidy its memory. A round-robin one only shares blocks."""
 
 from typing import Annotated, Literal
 
 from msgspec import Meta
 from msgspec.structs import replace
 
-from scrubjay.agents import groups, sleeptime
+from scrubjay.agents import groups, round_robin, sleeptime
 from scrubjay.api.routing import Call, Router
 from scrubjay.domain.errors import Invalid
 from scrubjay.domain.groups import Group
 from scrubjay.domain.records import Json, Value, new_id
-from scrubjay.letta.fields import Names
+from scrubjay.letta.fields import Count, Names
 from scrubjay.letta.groups import group_json
 from scrubjay.store import groups as group_store
 from scrubjay.store.agents import AGENTS
@@ -25,9 +25,10 @@ Frequency = Annotated[int, Meta(ge=1, le=sleeptime.MAX_UNREAD_RUNS)]
 
 
 class ManagerConfig(Value, frozen=True):
-    manager_type: ManagerType
+    manager_type: ManagerType | None = None
     manager_agent_id: str | None = None
     sleeptime_agent_frequency: Frequency | None = None
+    max_turns: Count | None = None
 
 
 class GroupUpdate(Value, kw_only=True, frozen=True):
@@ -39,7 +40,7 @@ class GroupUpdate(Value, kw_only=True, frozen=True):
 
 class GroupCreate(GroupUpdate, kw_only=True, frozen=True):
     agent_ids: Names
-    manager_config: ManagerConfig = ManagerConfig("round_robin")
+    manager_config: ManagerConfig = ManagerConfig()
 
 
 class SleeptimeUpdate(Value, frozen=True):
@@ -47,14 +48,20 @@ class SleeptimeUpdate(Value, frozen=True):
 
 
 def _changed(group: Group, body: GroupUpdate) -> Group:
-    config = body.manager_config or ManagerConfig("sleeptime")
-    if config.manager_type != "sleeptime":
+    config = body.manager_config or ManagerConfig()
+    if group.kind not in ("sleeptime", "round_robin"):
         raise Invalid(
-            f"A {config.manager_type} group can't run here: only `sleeptime` groups do. For agents that work together,"
+            f"A {group.kind} group can't run here: only `sleeptime` groups do. For agents that work together,"
             " use navigation or the tools send_message_to_agent_and_wait_for_reply and its like."
         )
-    if not group.manager_id or config.manager_agent_id not in (None, group.manager_id):
-        raise Invalid("A group needs a manager_agent_id, which can't be changed later.")
+    if config.manager_type not in (None, group.kind):
+        raise Invalid("A group's manager_type can't be changed.")
+    if group.kind == "round_robin":
+        if config.manager_agent_id or config.sleeptime_agent_frequency:
+            raise Invalid("A round_robin group takes no manager_agent_id and no sleeptime_agent_frequency.")
+        group = replace(group, max_turns=group.max_turns if config.max_turns is None else config.max_turns)
+    elif not group.manager_id or config.manager_agent_id not in (None, group.manager_id):
+        raise Invalid("A sleeptime group needs a manager_agent_id, which can't be changed later.")
     return replace(
         group,
         agent_ids=group.agent_ids if body.agent_ids is None else tuple(dict.fromkeys(body.agent_ids)),
@@ -65,10 +72,13 @@ def _changed(group: Group, body: GroupUpdate) -> Group:
 
 @router.post("/groups/")
 async def create_group(call: Call, body: GroupCreate) -> Json:
-    """Turns on `enable_sleeptime` for the manager."""
-    manager_id = body.manager_config.manager_agent_id
-    group = _changed(Group(id=new_id("group"), kind="sleeptime", manager_id=manager_id), body)
-
+    """A sleep-time group turns on `enable_sleeptime` for its manager."""
+    kind, manager_id = body.manager_config.manager_type or "round_robin", body.manager_config.manager_agent_id
+    group = _changed(Group(id=new_id("group"), kind=kind, manager_id=manager_id), body)
+    if kind == "round_robin":
+        return group_json(
+            await call.store.write(lambda tx: round_robin.save_group(tx, group, None, body.shared_block_ids))
+        )
     return group_json(await call.store.write(lambda tx: groups.create_group(tx, group, body.shared_block_ids or ())))
 
 
@@ -91,6 +101,8 @@ async def retrieve_group(call: Call, group_id: str) -> Json:
 async def update_group(call: Call, group_id: str, body: GroupUpdate) -> Json:
     async def work(tx: Tx) -> Group:
         old = await GROUPS.lock(tx, group_id)
+        if old.kind == "round_robin":
+            return await round_robin.save_group(tx, _changed(old, body), old, body.shared_block_ids)
         return await groups.update_group(tx, old, _changed(old, body), body.shared_block_ids or ())
 
     return group_json(await call.store.write(work))

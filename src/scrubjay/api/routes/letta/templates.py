@@ -1,12 +1,10 @@
 """Templates: agent files with a working copy and numbered versions."""
 
-import re
-
 from scrubjay.api.routes.letta.transfer import transfer_for
 from scrubjay.api.routing import Call, Router
 from scrubjay.domain.errors import Invalid
 from scrubjay.domain.records import Json
-from scrubjay.domain.templates import WORKING_COPY, TemplateVersion
+from scrubjay.domain.templates import WORKING_COPY
 from scrubjay.letta.templates import (
     AgentsCreate,
     TemplateCreate,
@@ -20,16 +18,6 @@ from scrubjay.store.paging import Page
 from scrubjay.store.templates import TEMPLATES
 
 router = Router("/v1/templates")
-
-
-async def _version(call: Call, reference: str) -> TemplateVersion:
-    """`reference` is `NAME` or `NAME:VERSION`, with or without a project's name and a slash before it."""
-    name, _, version = reference.rpartition("/")[2].partition(":")
-    template = await templates.named(call.store, name)
-    named = {"": template.latest, "latest": template.latest, "current": WORKING_COPY, "dev": WORKING_COPY}
-    if version not in named and not re.fullmatch("[1-9][0-9]{0,8}", version):
-        raise Invalid(f"A template's version is a number, `latest` or `current`, not {version[:50]!r}.")
-    return await templates.numbered(call.store, template, named[version] if version in named else int(version))
 
 
 @router.post()
@@ -51,7 +39,7 @@ async def retrieve_template(call: Call, template_name: str) -> Json:
     """With its versions, and the agent file of the one that is named, as in `NAME:3`."""
     from scrubjay.transfer.templates.service import shown
 
-    version = await _version(call, template_name)
+    version = await templates.referenced(call.store, template_name)
     saved = await templates.saved_versions(call.store, version.template_id)
     listed = [{"id": v.id, "version": str(v.version), "message": v.message, "created_at": v.created_at} for v in saved]
     template = await TEMPLATES.get(call.store, version.template_id)
@@ -82,7 +70,7 @@ async def roll_back_template(call: Call, template_name: str, body: TemplateRollb
     """Sets the working copy to a saved version."""
     from scrubjay.transfer.templates.service import roll_back
 
-    version = await _version(call, f"{template_name}:{body.version}")
+    version = await templates.referenced(call.store, f"{template_name}:{body.version}")
     if version.version == WORKING_COPY:
         raise Invalid("Roll back to a saved version: a number, or `latest`.")
     await roll_back(transfer_for(call), version)
@@ -102,4 +90,4 @@ async def save_template(call: Call, template_name: str, body: TemplateSave) -> J
 async def create_agents_from_template(call: Call, template_version: str, body: AgentsCreate) -> Json:
     from scrubjay.transfer.templates.service import make_agents
 
-    return await make_agents(transfer_for(call), await _version(call, template_version), body)
+    return await make_agents(transfer_for(call), await templates.referenced(call.store, template_version), body)

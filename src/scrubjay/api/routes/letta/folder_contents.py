@@ -1,0 +1,55 @@
+"""A folder by its name, the passages that its files were cut into, and the sizes of all folders."""
+
+from scrubjay.api.routing import Call, Router
+from scrubjay.domain.errors import NotFound
+from scrubjay.domain.records import Json, fields_of
+from scrubjay.letta.memory import OrderBy, embedding_json
+from scrubjay.store import folder_contents
+from scrubjay.store.files import FILES, FOLDERS
+from scrubjay.store.paging import Page
+
+router = Router("/v1/folders")
+
+
+@router.get("/name/{name:path}")
+async def find_folder_id(call: Call, name: str) -> str:
+    if folder := await FOLDERS.named(call.store, name):
+        return folder.id
+    raise NotFound(f"No folder is named {name[:100]!r}.")
+
+
+@router.get("/metadata")
+async def retrieve_folder_totals(call: Call, include_detailed_per_source_metadata: bool = False) -> Json:
+    """Sizes are in bytes."""
+    names = {folder.id: folder.name for folder in await FOLDERS.scan(call.store, "1 = 1")}
+    held: dict[str, list[Json]] = {id: [] for id in names}
+    for file in await folder_contents.file_sizes(call.store):
+        if file.folder_id in held:
+            held[file.folder_id].append({"file_id": file.id, "file_name": file.name, "file_size": file.size})
+    sources: list[Json] = [
+        {"source_id": id, "source_name": names[id], "file_count": len(files), "files": files}
+        | {"total_size": sum(file["file_size"] for file in files)}
+        for id, files in held.items()
+    ]
+    return {
+        "total_sources": len(sources),
+        "total_files": sum(source["file_count"] for source in sources),
+        "total_size": sum(source["total_size"] for source in sources),
+        "sources": sources if include_detailed_per_source_metadata else [],
+    }
+
+
+@router.get("/{folder_id}/passages")
+async def list_folder_passages(
+    call: Call, folder_id: str, page: Page = Page(limit=100, order="asc"), order_by: OrderBy = "created_at"
+) -> list[Json]:
+    folder = await FOLDERS.get(call.store, folder_id)
+    found = await folder_contents.page_passages(call.store, folder.id, page)
+    files = await FILES.by_ids(call.store, {passage.file_id or "" for passage in found})
+    config = embedding_json(call.models, folder.embedding, folder.chunk_tokens)
+    shared = {"source_id": folder.id, "embedding": None, "embedding_config": config, "is_deleted": False}
+    return [
+        fields_of(passage, "id", "created_at", "text", "file_id", "metadata") | shared | {"file_name": file.name}
+        for passage in found
+        if (file := files.get(passage.file_id or ""))
+    ]
