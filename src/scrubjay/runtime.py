@@ -48,6 +48,7 @@ from scrubjay.engine.runs.inbox import Inbox
 from scrubjay.engine.runs.queue import Queue
 from scrubjay.gateway.background import Clock
 from scrubjay.gateway.budget_alerts import tell_owner
+from scrubjay.gateway.channels.commands import ChatCommands
 from scrubjay.gateway.finish_hook import run_finished
 from scrubjay.gateway.gateway import Gateway, declare_gateway
 from scrubjay.gateway.schedules.reminders import reminder_tools
@@ -159,8 +160,10 @@ class Node:
         self.facts = FactWorker(
             store, current, lambda: self.config.facts, contexts, models, budgets, clock, busy=lambda: engine.running > 0
         )
+        commands = ChatCommands(store, contexts, directory, budgets, self.prompts, memory.search, clock)
         self.gateway = gateway = Gateway(
-            store, gateway_settings, contexts, directory, self.model_names, models, engine, reply_json, clock
+            *(store, gateway_settings, contexts, directory, self.model_names, models, engine),
+            *(self.attachments, commands, reply_json, clock),
         )
         self.planner, self.scheduler, self.webhooks = gateway.planner, gateway.scheduler, gateway.webhooks
         self._beginning: asyncio.Task[None] | None = None

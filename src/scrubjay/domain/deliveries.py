@@ -4,6 +4,7 @@ from datetime import datetime
 from typing import Literal
 
 from scrubjay.domain.errors import Malformed
+from scrubjay.domain.messages import Attachment, Image, Text
 from scrubjay.domain.records import Json, Record, Value
 from scrubjay.domain.runs import Delivery
 from scrubjay.domain.scopes import OWNER
@@ -32,7 +33,7 @@ class OutboxItem(Record, kw_only=True, frozen=True):
     run_id: str | None = None
     firing_id: str | None = None
     text: str = ""
-    files: tuple[str, ...] = ()  # the ids of stored files, which follow the text
+    files: tuple[Attachment, ...] = ()  # stored files, which follow the text
     buttons: tuple[Button, ...] = ()  # under the last chunk
     draft: str | None = None  # the id of a posted message that the first chunk replaces; with no text, it is deleted
     event: Json = {}  # the rest of a webhook's body
@@ -79,6 +80,7 @@ class ChatLine(Value, frozen=True):
     text: str
     sender_id: str | None
     user_id: str | None  # None for the owner
+    parts: tuple[Text | Image, ...] = ()  # what came with it, such as a quote or a file
 
 
 def check_delivery(delivery: Delivery) -> None:

@@ -14,8 +14,7 @@ from scrubjay.domain.runs import Delivery, Run
 from scrubjay.domain.schedules import Schedule, ScheduleRun
 from scrubjay.domain.scopes import OWNER
 from scrubjay.gateway.background import Clock
-from scrubjay.gateway.channels import access, approvals
-from scrubjay.gateway.channels.owner import NO_OWNER
+from scrubjay.gateway.channels import approvals, replies
 from scrubjay.gateway.schedule_log import conclude, entry_for, with_delivery
 from scrubjay.gateway.schedules import alerts
 from scrubjay.gateway.schedules.terminal import TERMINAL_HEAD_START
@@ -51,16 +50,15 @@ async def run_finished(settings: GatewaySettings, clock: Clock, tx: Tx, run: Run
     if run.delivery and run.delivery.mode != "none":
         text = await _unless_repeated(tx, schedule, _reply(run, texts, schedule), now)
         text = "\n\n".join(filter(None, [text, alert]))
-        draft = replace(_item(run, "chat", run.delivery, now), text=text, firing_id=entry and entry.id)
+        reply = replace(_item(run, "chat", run.delivery, now), text=text, firing_id=entry and entry.id)
         if run.delivery.mode == "announce":
-            draft = replace(draft, announcement=bool(text) and run.request.entry != "channel")
             if schedule and schedule.for_terminal and run.stop_reason != "requires_approval":
-                draft = replace(draft, for_terminal=True, due_at=now + TERMINAL_HEAD_START)
-            item = await _announce(settings, tx, run, draft, messages, now)
+                reply = replace(reply, for_terminal=True, due_at=now + TERMINAL_HEAD_START)
+            item = await replies.announce(settings, tx, run, reply, messages, now)
         elif text:
             # The token is the owner's, so it goes only to addresses that an admin chose.
-            signed = bool(settings.delivery_token) and not draft.public_only
-            await outbox.post(tx, item := replace(draft, kind="webhook", event=_event(run, entry), signed=signed))
+            signed = bool(settings.delivery_token) and not reply.public_only
+            await outbox.post(tx, item := replace(reply, kind="webhook", event=_event(run, entry), signed=signed))
     if entry and run.stop_reason == "requires_approval" and (run.request.audience or OWNER) != OWNER:
         await approvals.put_to_owner(tx, settings, run, messages, now)  # even if the job has no chat
     if item and not problem:
@@ -145,47 +143,6 @@ async def _unless_repeated(tx: Tx, schedule: Schedule | None, text: str, now: da
         return ""
     await SCHEDULES.update(tx, replace(schedule, last_alert=(digest, now)))
     return text
-
-
-async def _announce(
-    settings: GatewaySettings, tx: Tx, run: Run, item: OutboxItem, messages: Sequence[Message], now: datetime
-) -> OutboxItem | None:
-    """Sends the reply to its chat, and an approval request to the owner's."""
-    asks, wanted = run.stop_reason == "requires_approval", item.delivery
-    if not (item.text or asks):
-        return None
-    if await access.is_blocked(tx, settings, run.request.sender):
-        return await _post(tx, item, None, access.BLOCKED)
-    if wanted.to is None and item.audience != OWNER:
-        return await _post(tx, item, None, "A user's reply is not sent to the owner. Name a chat in `to`.")
-    if wanted.to is None and item.public_only and item.for_terminal:
-        return await _post(tx, item, None, "Only an admin's reminder is sent to the owner's chat.")
-    chat = await access.find_chat(settings, tx, run.agent_id, wanted, now)
-    no_chat = NO_OWNER if wanted.to is None else "There is no chat to announce in. Give a channel and `to`."
-    if not asks:
-        return await _post(tx, item, chat, no_chat)
-    approver, note = await approvals.approver_chat(tx, settings, run, chat), approvals.question(run, messages)
-    if approver != chat or approver is None:
-        asking = replace(item, id=new_id("delivery"), text=note, delivery=replace(wanted, best_effort=True))
-        asking = replace(asking, announcement=False)
-        if run.request.sender is None:  # nobody in a job's chat waits for a reply
-            if item.text and chat:
-                await _post(tx, replace(item, firing_id=None), chat, no_chat)
-            return await _post(tx, asking, approver, NO_OWNER)
-        await _post(tx, replace(asking, firing_id=None), approver, NO_OWNER)
-        note = approvals.ASKED_OWNER if approver else approvals.NOBODY_TO_ASK
-    return await _post(tx, replace(item, text="\n\n".join(filter(None, [item.text, note]))), chat, no_chat)
-
-
-async def _post(tx: Tx, item: OutboxItem, chat: Delivery | None, otherwise: str) -> OutboxItem:
-    """Without a chat, it is recorded as not delivered, for the reason `otherwise`."""
-    if chat:
-        item = replace(item, delivery=chat)
-    else:
-        item = replace(item, status="not-delivered", due_at=None, error=otherwise)
-        log.warning("Delivery %s of run %s failed: %s", item.id, item.run_id, otherwise)
-    await outbox.post(tx, item)
-    return item
 
 
 def _event(run: Run, entry: ScheduleRun | None) -> Json:

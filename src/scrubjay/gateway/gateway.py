@@ -10,10 +10,12 @@ from scrubjay.context.directory import AgentDirectory
 from scrubjay.context.model_names import ModelNames
 from scrubjay.context.snapshot import ConfigSnapshot
 from scrubjay.domain.errors import NotFound
+from scrubjay.engine.attachments import AttachmentReader
 from scrubjay.engine.conversations import delete_conversation
 from scrubjay.engine.engine import Engine
 from scrubjay.gateway.background import BackgroundLoop, Clock
-from scrubjay.gateway.channels.adapter import Inbound
+from scrubjay.gateway.channels.commands import ChatCommands
+from scrubjay.gateway.channels.drafts import DraftWriter
 from scrubjay.gateway.channels.earlier_chats import return_to_owners
 from scrubjay.gateway.channels.handler import MessageHandler
 from scrubjay.gateway.channels.listeners import Listeners
@@ -55,6 +57,8 @@ class Gateway:
         model_names: ModelNames,
         models: Models,
         engine: Engine,
+        attachments: AttachmentReader,
+        commands: ChatCommands,
         describe_run: DescribeRun,
         clock: Clock,
     ) -> None:
@@ -64,11 +68,10 @@ class Gateway:
         self.scheduler = Scheduler(store, settings, contexts, directory, engine, clock)
         self.outbox = Outbox(store, settings, directory, self._pool, describe_run, clock)
         self.webhooks = Webhooks(store, settings, contexts, directory, engine, clock)
-
-        def new_handler(name: str, message: Inbound, now: datetime) -> MessageHandler:
-            return MessageHandler(store, settings(), contexts, directory, engine, name, message, now)
-
-        self._listeners = Listeners(store, settings, new_handler, engine, self._pool, clock)
+        self._commands = commands
+        handler = MessageHandler(store, settings, contexts, directory, engine, attachments, commands)
+        drafts = DraftWriter(store, engine.inbox, self._pool, clock)
+        self._listeners = Listeners(store, settings, handler, drafts, self._pool, clock)
         self._sweeper = BackgroundLoop("sweeper", self._sweep, clock)
         self._next_sweep = clock() + timedelta(minutes=1)
 
@@ -104,6 +107,7 @@ class Gateway:
         await self._sweeper.close()
         await self.scheduler.loop.close()
         await self._listeners.close()
+        await self._commands.close()
 
     async def close(self) -> None:
         await self.stop_listening()

@@ -57,6 +57,14 @@ async def lock_unsettled(tx: Tx, lane: str) -> list[OutboxItem]:
     return await OUTBOX.select(tx, "lane = ? AND due_at IS NOT NULL", lane, tail=f"ORDER BY seq {tx.for_update}")
 
 
+async def lock_unsettled_of_run(tx: Tx, run_id: str) -> list[OutboxItem]:
+    return await OUTBOX.select(tx, "run_id = ? AND due_at IS NOT NULL", run_id, tail=f"ORDER BY seq {tx.for_update}")
+
+
+async def has_unsettled(sql: Sql, lane: str) -> bool:
+    return bool(await sql.rows("SELECT 1 FROM outbox WHERE lane = ? AND due_at IS NOT NULL LIMIT 1", lane))
+
+
 async def unread(sql: Sql, lanes: Sequence[str]) -> list[OutboxItem]:
     """The announcements that their chats' conversations have not been told of, oldest first."""
     return await OUTBOX.select(sql, f"unread = 1 AND lane IN ({marks(lanes)})", *lanes, tail="ORDER BY seq + 0")

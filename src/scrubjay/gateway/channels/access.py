@@ -6,7 +6,7 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from scrubjay.domain.deliveries import OutboxItem, Pairing
+from scrubjay.domain.deliveries import Button, OutboxItem, Pairing
 from scrubjay.domain.errors import Conflict, NotFound
 from scrubjay.domain.records import DEFAULT_PROJECT, new_id
 from scrubjay.domain.runs import Delivery, Sender
@@ -17,7 +17,7 @@ from scrubjay.gateway.channels.owner import is_owner, owner_chats, owner_ids
 from scrubjay.gateway.channels.routing import listed, user_id
 from scrubjay.gateway.schedule_log import delivery_settled
 from scrubjay.gateway.settings import Channel, GatewaySettings
-from scrubjay.store import channels, outbox, schedules
+from scrubjay.store import channels, chat_moves, outbox, schedules
 from scrubjay.store.channels import PAIRINGS
 from scrubjay.store.open_runs import open_runs
 from scrubjay.store.outbox import OUTBOX
@@ -82,20 +82,26 @@ async def _is_known(sql: Sql, channel: Channel, sender: Sender) -> bool:
 async def _level_in_group(sql: Sql, channel: Channel, sender: Sender) -> AccessLevel:
     if channel.group_policy != "allowlist":
         return "anyone" if channel.group_policy == "open" else "refused"
-    if not any(id and listed(id, channel.groups) for id in ("*", sender.chat_id, sender.guild_id)):
+    chat_ids = await chat_moves.all_ids(sql, sender.channel, sender.chat_id)
+    named = any(listed(id, channel.groups) for id in chat_ids)
+    if not (named or any(id and listed(id, channel.groups) for id in ("*", sender.guild_id))):
         return "refused"
     senders = channel.group_allow_from
     if senders is None:
-        allowed = "*" in channel.allow_from or await _is_known(sql, channel, sender)
+        # An anonymous admin writes as the group. Anybody can be one somewhere, so the config has to name it.
+        is_admin = named and sender.id in (f"chat{id}" for id in chat_ids)
+        allowed = is_admin or "*" in channel.allow_from or await _is_known(sql, channel, sender)
     else:
         allowed = "*" in senders or listed(sender.id, senders)
     return "anyone" if allowed else "refused"
 
 
-async def send_notice(tx: Tx, chat: Delivery, text: str, now: datetime, audience: str = OWNER) -> None:
+async def send_notice(
+    tx: Tx, chat: Delivery, text: str, now: datetime, audience: str = OWNER, buttons: tuple[Button, ...] = ()
+) -> None:
     """Sends a notice of the gateway's own."""
     item = OutboxItem(id=new_id("delivery"), created_at=now, due_at=now, kind="chat", delivery=chat, text=text)
-    await outbox.post(tx, replace(item, audience=audience))
+    await outbox.post(tx, replace(item, audience=audience, buttons=buttons))
 
 
 async def ask_to_pair(tx: Tx, chat: Delivery, message: Inbound, audience: str, now: datetime) -> None:

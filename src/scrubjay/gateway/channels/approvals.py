@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from scrubjay.domain.deliveries import Button
 from scrubjay.domain.messages import Message
 from scrubjay.domain.owner import is_for_owner
 from scrubjay.domain.runs import Delivery, Run, Sender
@@ -19,6 +20,7 @@ from scrubjay.store.conversations import CONVERSATIONS
 from scrubjay.store.runs import RUNS
 from scrubjay.store.sql import Tx
 
+QUESTION = "May I run this?"
 ASKED_OWNER = "That needs my owner's approval. I have asked, and will go on here when they answer."
 NOBODY_TO_ASK = (
     "That needs my owner's approval, and I have no chat in which to ask. "
@@ -30,6 +32,10 @@ _ANSWER = re.compile(
     r"[/!]?(?:(approve)(?: +#?([0-9a-f]{6}))?[.!]?|deny\b(?: +#([0-9a-f]{6})\b)?[.,:!]?\s*(.*))",
     re.IGNORECASE | re.DOTALL,
 )
+_CASUAL = re.compile(
+    r"(?:(yes|y|yep|yeah)(?:,? please)?|no|n|nope)(?:,? thanks)?(?: +#([0-9a-f]{6}))?[.!]*", re.IGNORECASE
+)
+_CODE = re.compile(r"deny #([0-9a-f]{6})`? with a reason if you like\.\s*\Z")  # only a question's own last line
 # What could end the code block, or hide or reorder part of what the person agrees to.
 _DECEIVING = re.compile("[`\x00-\x1f\u200b-\u200f\u2028-\u202e\u2066-\u2069]")
 
@@ -38,12 +44,24 @@ class Answer(NamedTuple):
     approve: bool
     code: str | None  # of the request that it means
     reason: str | None
+    casual: bool = False  # a yes or a no, which may be meant for something else
 
 
 def parse_answer(text: str) -> Answer | None:
     if given := _ANSWER.fullmatch(text):
         return Answer(bool(given[1]), (given[2] or given[3] or "").lower() or None, given[4] or None)
+    if given := _CASUAL.fullmatch(text):
+        return Answer(bool(given[1]), given[2] and given[2].lower(), None, casual=True)
     return None
+
+
+def code_in(question: str) -> str | None:
+    return found[1] if (found := _CODE.search(question)) else None
+
+
+def buttons(run: Run) -> tuple[Button, ...]:
+    code = code_of(run)
+    return Button("Approve", f"approve #{code}", "primary"), Button("Deny", f"deny #{code}", "danger")
 
 
 def code_of(run: Run) -> str:
@@ -67,7 +85,7 @@ def question(run: Run, messages: Sequence[Message], *, with_code: bool = False) 
     who = "" if is_for_owner(run.request) else f"{_asker(run)}\n"
     code = f" #{code_of(run)}" if who or with_code else ""
     how = f"Answer `approve{code}`, or `deny{code}` with a reason if you like."
-    return f"{who}May I run this?\n```\n{shown}\n```\n{how}"
+    return f"{who}{QUESTION}\n```\n{shown}\n```\n{how}"
 
 
 async def approver_chat(tx: Tx, settings: GatewaySettings, run: Run, chat: Delivery | None) -> Delivery | None:
@@ -92,7 +110,7 @@ async def put_to_owner(tx: Tx, settings: GatewaySettings, run: Run, messages: Se
     if not await channels.was_asked(tx, run.id):
         if (owner := await approver_chat(tx, settings, run, None)) is None:
             return NOBODY_TO_ASK
-        await access.send_notice(tx, owner, question(run, messages), now, run.request.audience or OWNER)
+        await access.send_notice(tx, owner, question(run, messages), now, run.request.audience or OWNER, buttons(run))
     return ASKED_OWNER
 
 

@@ -1,331 +1,191 @@
-"""Turns a person's message into a turn. Its id is stored in the same commit, so a redelivery does nothing."""
+"""Takes a person's message from its platform to the engine.
+
+Its id is stored in the commit that acts on it, so a redelivery does nothing.
+"""
 
 import logging
-import re
-from datetime import datetime, timedelta
-from itertools import groupby
+from datetime import datetime
+from functools import partial
 
 from msgspec.structs import replace
 
 from scrubjay.context.builder import ContextBuilder
 from scrubjay.context.directory import AgentDirectory
 from scrubjay.context.run_context import RunContext
-from scrubjay.domain.conversations import Conversation
 from scrubjay.domain.crash import crash_point
-from scrubjay.domain.deliveries import ChatLine
-from scrubjay.domain.errors import Busy, ScrubjayError, TooMany, Unavailable
-from scrubjay.domain.messages import Decider, Message, new_message
-from scrubjay.domain.owner import is_for_owner
-from scrubjay.domain.runs import ContextRequest, Delivery, Run, Sender, TurnOptions
-from scrubjay.domain.scopes import OWNER, user_audience, user_of
-from scrubjay.engine import history
+from scrubjay.domain.errors import ScrubjayError, Unavailable
+from scrubjay.domain.runs import ContextRequest, Run
+from scrubjay.domain.scopes import user_audience
+from scrubjay.engine.attachments import AttachmentReader
 from scrubjay.engine.engine import Engine
-from scrubjay.engine.runs.approvals import decision
-from scrubjay.gateway.channels import access, approvals, routing
+from scrubjay.gateway.channels import access, approvals, moves, routing, sessions
 from scrubjay.gateway.channels.adapter import Inbound
-from scrubjay.gateway.channels.owner import is_owner
-from scrubjay.gateway.schedule_log import request_dropped
-from scrubjay.gateway.settings import GatewaySettings
-from scrubjay.gateway.turns import enqueue
-from scrubjay.store import channels, runs, scopes
-from scrubjay.store.conversations import CONVERSATIONS
-from scrubjay.store.messages import MESSAGES
-from scrubjay.store.runs import RUNS
+from scrubjay.gateway.channels.answers import OwnersAnswer
+from scrubjay.gateway.channels.arrival import Arrival, identify
+from scrubjay.gateway.channels.chat_turn import ChatTurn
+from scrubjay.gateway.channels.command_list import parse_command
+from scrubjay.gateway.channels.commands import ChatCommands, CommandCall
+from scrubjay.gateway.channels.content import Content, ContentReader
+from scrubjay.gateway.settings import CurrentSettings
+from scrubjay.store import channels, scopes
 from scrubjay.store.scopes import USERS
 from scrubjay.store.sql import Store, Tx
 
 log = logging.getLogger(__name__)
 
-MAX_MERGED = 20
-MAX_KEPT = 50  # messages that could not start a turn yet
-MAX_RELISTED = 5  # approval requests
-
-_COMMAND = re.compile(r"[/!](new|reset|stop)", re.IGNORECASE)
+_NO_TEXT = "[no text]"  # what a hook is given for a bare file or forward, as its answer "" would drop the message
+_SESSION_COMMANDS = ("new", "reset", "stop")
 
 
 class MessageHandler:
-    """Takes one message from its platform to the engine."""
-
     def __init__(
         self,
         store: Store,
-        settings: GatewaySettings,
+        settings: CurrentSettings,
         contexts: ContextBuilder,
         directory: AgentDirectory,
         engine: Engine,
-        account: str,
-        message: Inbound,
-        now: datetime,
+        attachments: AttachmentReader,
+        commands: ChatCommands,
     ) -> None:
         self._store, self._settings, self._engine = store, settings, engine
         self._contexts, self._directory = contexts, directory
-        self._account, self._message, self._now = account, message, now
-        self._channel = self._settings.channels[account]
-        self._chat = Delivery("announce", message.chat_id, account, message.thread)
-        self._id = f"{account}:{message.id}"
-        self._session = routing.session_key(self._settings, account, message)
-        self._user_id = routing.user_id(settings, account, message.sender_id)
-        self._sender = Sender(
-            *(account, message.sender_id, message.chat_id, message.kind == "direct", message.guild_id),
-            user_id=self._user_id,
-            name=message.sender_name,
-        )
+        self._attachments, self._commands = attachments, commands
 
-    async def receive(self) -> Run | None:
+    async def receive(self, account: str, message: Inbound, now: datetime) -> Run | None:
         """Returns the run that it started, if any. Raises only Unavailable, and then nothing was kept."""
+        settings = self._settings()
+        if new_id := message.moved_to:
+            await self._store.write(lambda tx: moves.follow(tx, settings, account, message.chat_id, new_id))
+            return None
+        arrival = await identify(self._store, settings, account, message, now)
         try:
-            return await self._receive()
+            return await self._receive(arrival)
         except Unavailable:
             raise
         except Exception as error:
             # The platform would send the update again and again, and hold up every later one.
-            log.error("%s could not be answered: %s", self._id, error, exc_info=not isinstance(error, ScrubjayError))
-            await self._store.write(self._apologize)
+            log.error("%s could not be answered: %s", arrival.id, error, exc_info=not isinstance(error, ScrubjayError))
+            await self._store.write(partial(_apologize, arrival))
             return None
 
-    async def _receive(self) -> Run | None:
-        store, message = self._store, self._message
-        if await is_owner(store, self._account, self._channel, message.sender_id):
-            self._sender = replace(self._sender, owner=True, user_id=None)
-        level = await access.access_level(store, self._channel, self._sender)
+    async def _receive(self, arrival: Arrival) -> Run | None:
+        store = self._store
+        level = await access.access_level(store, arrival.channel, arrival.sender)
         if level == "refused":
             # A direct chat's id can be the person's, and erasing a user doesn't reach the log.
-            place = "a direct chat" if message.kind == "direct" else message.chat_id
-            log.info("%s: a sender in %s is not allowed to write.", self._account, place)
+            place = "a direct chat" if arrival.sender.direct else arrival.message.chat_id
+            log.info("%s: a sender in %s is not allowed to write.", arrival.account, place)
             return None
-        if await channels.was_seen(store, self._id):
+        if await channels.was_seen(store, arrival.id):
             return None
         if level == "stranger":
-            await store.write(self._pair)
+            await store.write(partial(_pair, arrival))
             return None
-        agent = await self._directory.find_or_default(store, routing.agent_for(self._settings, self._account, message))
+        if arrival.message.press:
+            run = await store.write(partial(self._press, arrival))
+            if arrival.sender.owner:
+                await arrival.message.press.remove_buttons()
+            return run
+        if not (arrival.addressed or arrival.history_limit):
+            return None
+        name = routing.agent_for(arrival.settings, arrival.account, arrival.message, arrival.chat_ids)
+        agent = await self._directory.find_or_default(store, name)
         request = ContextRequest(
-            agent.id, session_key=self._session, entry="channel", audience=self._audience, sender=self._sender
+            agent.id, session_key=arrival.session, entry="channel", audience=arrival.audience, sender=arrival.sender
         )
-        ctx = await self._contexts.build(store, request)
-        changed = await ctx.hooks.call("message_received", ctx=ctx, text=message.text, message=message)
-        if changed == "":
+        # A command needs no model, and may be how the owner replaces one that is gone.
+        ctx = await self._contexts.build(store, request, need_model=not parse_command(arrival.typed))
+        if (hooked := await _hooked(ctx, arrival)) is None:
             return None
-        if isinstance(changed, str):
-            self._message = replace(message, text=changed)
-        if self._command:
-            await ctx.hooks.call("command", ctx=ctx, command=self._command)
-        run = await store.write(lambda tx: self._accept(tx, ctx))
+        if command := parse_command(hooked.typed):
+            await self._command(ctx, hooked, *command)
+            return None
+        content = await ContentReader(self._attachments, ctx, hooked).read()
+        if not (content.line.text or content.line.parts):
+            return None
+        # A draft would show the reply before a hook has seen all of it.
+        stream = "message_sending" not in self._directory.settings_of(agent).hooks
+        run = await store.write(partial(self._accept, ctx, hooked, content, stream))
         crash_point("update_accepted")
         return run
 
-    @property
-    def _audience(self) -> str:
-        return routing.audience(self._session, self._sender)
-
-    @property
-    def _addressed(self) -> bool:
-        return self._message.kind == "direct" or self._message.mentioned or not self._channel.require_mention
-
-    @property
-    def _command(self) -> str | None:
-        found = _COMMAND.fullmatch(self._message.text) if self._addressed else None
-        return found[1].lower() if found else None
-
-    async def _pair(self, tx: Tx) -> None:
-        if await channels.is_new(tx, self._id, self._now):
-            await access.ask_to_pair(tx, self._chat, self._message, user_audience(self._user_id), self._now)
-
-    async def _apologize(self, tx: Tx) -> None:
-        if await channels.is_new(tx, self._id, self._now) and self._addressed:
-            await self._notify(tx, "Sorry, I could not take that message. The server's log has the cause.")
-
-    async def _notify(self, tx: Tx, text: str) -> None:
-        await access.send_notice(tx, self._chat, text, self._now, self._audience)
-
-    async def _accept(self, tx: Tx, ctx: RunContext) -> Run | None:
-        sender = self._sender
-        if not await channels.is_new(tx, self._id, self._now):
+    async def _press(self, arrival: Arrival, tx: Tx) -> Run | None:
+        if not await channels.is_new(tx, arrival.id, arrival.now):
             return None
-        if not self._addressed:
-            limit = self._channel.history_limit
-            limit = self._channel.platform.history_limit if limit is None else limit
-            await self._keep(tx, ctx, self._chat_backlog, limit)
+        answer = approvals.parse_answer(arrival.message.text)
+        if not (arrival.sender.owner and answer and answer.code):
+            await arrival.notify(tx, "Only my owner can answer that request.")
             return None
-        if sender.owner and sender.direct:
-            await channels.set_route(tx, ctx.owner_id, self._account, sender.chat_id, sender.id)
-        await self._note_name(tx)
-        if sender.owner and (answer := approvals.parse_answer(self._message.text)):
-            waiting, withdrawn = await approvals.open_questions(tx, self._chat, sender)
-            if waiting or withdrawn or answer.code:
-                return await self._answer(tx, answer, waiting, withdrawn)
-        if self._command == "stop":
-            await self._notify(tx, await self._stop(tx, ctx.conversation))
-            return None
-        if self._command:
-            await self._notify(tx, await self._reset(tx, ctx, drop_backlog=True))
-            return None
-        if await self._was_idle(tx, ctx):
-            await self._reset(tx, ctx, drop_backlog=False)
-        return await self._start_turn(tx, ctx)
+        questions = await approvals.open_questions(tx, arrival.chat, arrival.sender)
+        return await OwnersAnswer(tx, arrival, *questions).take(self._engine, answer)
 
-    async def _note_name(self, tx: Tx) -> None:
-        user_id, name = self._sender.user_id, " ".join(self._sender.name.split())
-        if user_id and name and not (user := await scopes.lock_user(tx, user_id)).name:
-            await USERS.update(tx, replace(user, name=name))
+    async def _command(self, ctx: RunContext, arrival: Arrival, name: str, argument: str) -> None:
+        await ctx.hooks.call("command", ctx=ctx, command=name)
 
-    async def _answer(
-        self, tx: Tx, answer: approvals.Answer, waiting: list[tuple[Run, str]], withdrawn: list[Run]
-    ) -> Run | None:
-        meant = [each for each in waiting if answer.code in (None, approvals.code_of(each[0]))]
-        if not meant:
-            await self._notify(
-                tx, f"No request #{answer.code} is waiting." if answer.code else approvals.withdrawal(withdrawn[0])
-            )
-            return None
-        # Other people decide when their requests arrive and go, so a bare answer could be taken for the wrong one.
-        ambiguous = len(waiting) + len(withdrawn) > 1 and not all(is_for_owner(run.request) for run, _ in waiting)
-        if ambiguous and not answer.code:
-            await self._notify(tx, "I have sent you more than one request. Answer with the code of the one you mean.")
-            for run, request_id in reversed(waiting[:MAX_RELISTED]):
-                text = approvals.question(run, [await MESSAGES.get(tx, request_id)], with_code=True)
-                await access.send_notice(tx, self._chat, text, self._now, run.request.audience or OWNER)
-            return None
-        asked, request_id = meant[0]
-        await channels.drop_question(tx, asked.id)
-        by = Decider("channel", f"{self._account}:{self._sender.id}")
-        decisions = await decision(tx, request_id, answer.approve, answer.reason, by)
-        request = replace(asked.request, conversation_id=asked.conversation_id, session_key=None)
-        chat = self._chat if is_for_owner(asked.request) else None
-        run = await enqueue(self._engine, tx, request, [decisions], chat, asked.options)
-        to = run.delivery and run.delivery.to
-        if to not in (self._chat.to, self._sender.id) and (to or not chat):
-            await self._notify(tx, "Approved." if answer.approve else "Denied.")
-        return run
+        async def accept(tx: Tx) -> bool:
+            if not await channels.is_new(tx, arrival.id, arrival.now):
+                return False
+            await _note_sender(tx, ctx, arrival)
+            if name in _SESSION_COMMANDS:
+                await arrival.notify(tx, await self._change_session(tx, ctx, arrival, name))
+            return True
 
-    async def _unfinished(self, tx: Tx, conversation: Conversation) -> tuple[list[str], list[str]]:
-        """The ids of the unfinished runs that the sender may end, and of those that they may not."""
-        ids = await runs.unfinished_ids(tx, conversation)
-        if self._sender.owner or user_of(conversation.audience):
-            return ids, []
-        senders = {id: (await RUNS.get(tx, id)).request.sender for id in ids}
-        own = [id for id, by in senders.items() if by and (by.channel, by.id) == (self._account, self._sender.id)]
-        return own, [id for id in ids if id not in own]
+        if await self._store.write(accept) and name not in _SESSION_COMMANDS:
+            await self._commands.run(CommandCall(name, argument, ctx, arrival.sender, arrival.chat, arrival.prefix))
 
-    async def _stop(self, tx: Tx, seen: Conversation | None) -> str:
-        own, others = await self._unfinished(tx, await CONVERSATIONS.lock(tx, seen.id)) if seen else ([], [])
-        if own and await self._engine.cancel_runs(tx, *own):
-            return "Stopped."
-        return "Only the person who asked, or my owner, can stop that." if others else "There is nothing to stop."
-
-    async def _was_idle(self, tx: Tx, ctx: RunContext) -> bool:
-        if (minutes := self._settings.sessions.idle_minutes) is None:
-            return False
-        before = await channels.touch_session(tx, self._audience, ctx.owner_id, self._session or "main", self._now)
-        return before is not None and self._now - before >= timedelta(minutes=minutes)
-
-    async def _start_turn(self, tx: Tx, ctx: RunContext) -> Run | None:
-        pending = (await CONVERSATIONS.lock(tx, ctx.conversation.id)).pending if ctx.conversation else None
-        if pending and not self._sender.owner and approvals.parse_answer(self._message.text):
-            await self._notify(tx, f"You can't answer that request. {await self._waiting(tx, pending.message_id)}")
-            return None
-        try:
-            async with tx.savepoint():
-                earlier = await self._take_backlog(tx, ctx)
-                # A turn has the least rights among those whose words it reads.
-                alone = self._sender.direct or all(line.sender_id and not line.user_id for line in earlier)
-                request = replace(ctx.request, sender=replace(self._sender, owner=self._sender.owner and alone))
-                messages = _messages(earlier, self._line, ctx.timezone)
-                joined = await self._join_queued_turn(tx, ctx, request, messages)
-                options = TurnOptions(background=True, steer=not pending)  # or it is promised an answer of its own
-                run = None if joined else await enqueue(self._engine, tx, request, messages, self._chat, options)
-        except (Busy, TooMany):
-            await self._notify(tx, "I am still busy. I will read that with your next message.")
-            await self._keep(tx, ctx, self._own_backlog, MAX_KEPT)
-            return None
-        if pending:
-            waiting = await self._waiting(tx, pending.message_id)
-            await self._notify(tx, f"I will answer that once the open request is settled. {waiting}")
-        return None if pending else run
-
-    async def _waiting(self, tx: Tx, request_id: str) -> str:
-        asking = await MESSAGES.get(tx, request_id)
-        run = await RUNS.get(tx, asking.run_id or "")
-        if not self._sender.owner:
-            return await approvals.put_to_owner(tx, self._settings, run, [asking], self._now)
-        await channels.note_question(tx, run.id, self._chat)
-        return f"First I need your decision.\n\n{approvals.question(run, [asking])}"
-
-    async def _join_queued_turn(
-        self, tx: Tx, ctx: RunContext, request: ContextRequest, messages: list[Message]
-    ) -> bool:
-        """One person's messages that arrive during a turn get one answer together."""
-        if ctx.conversation is None or not await runs.queue_of(tx, ctx.conversation.id):
-            return False
-        conversation = await CONVERSATIONS.lock(tx, ctx.conversation.id)
-        queue = await runs.queue_of(tx, conversation.id)
-        if not queue or queue[-1].node or conversation.session_key != self._session:
-            return False
-        run = await RUNS.lock(tx, queue[-1].run_id)
-        alike = run.request.entry == "channel" and run.delivery == self._chat and not run.answers
-        alike = alike and run.request.sender == request.sender
-        if not alike or run.status != "created" or not 0 < len(run.inbox) < MAX_MERGED:
-            return False
-        return await RUNS.update(tx, replace(run, inbox=(*run.inbox, *messages)))
-
-    @property
-    def _chat_backlog(self) -> str:
-        return self._session or f"{self._account}:{self._message.chat_id}"
-
-    @property
-    def _own_backlog(self) -> str:
-        """What somebody asked in a group waits for their own next message, so that it never counts as another's."""
-        return self._chat_backlog if self._sender.direct else f"{self._chat_backlog} {self._sender.id}"
-
-    async def _take_backlog(self, tx: Tx, ctx: RunContext) -> list[ChatLine]:
-        return await channels.take_chat_lines(tx, ctx.owner_id, self._audience, (self._chat_backlog, self._own_backlog))
-
-    async def _keep(self, tx: Tx, ctx: RunContext, place: str, limit: int) -> None:
-        if limit:
-            await channels.hold_chat_line(tx, ctx.owner_id, self._audience, place, self._line, limit)
-
-    @property
-    def _line(self) -> ChatLine:
-        message, text = self._message, self._message.text
-        if message.attachments:
-            text = f"{text}\n[Also sent, but not passed on to you: {', '.join(message.attachments)}]".lstrip()
-        if message.kind != "direct":
-            # Further lines are indented, so that nobody can write one that looks like somebody else's.
-            name = " ".join(re.sub(r"[():\[\]]", " ", message.sender_name).split())
-            text = f"{name} ({message.sender_id}): ".lstrip() + "\n  ".join(text.splitlines())
-        return ChatLine(text, self._user_id, self._sender.user_id)
-
-    async def _reset(self, tx: Tx, ctx: RunContext, *, drop_backlog: bool) -> str:
-        """The old conversation stays listed, but loses its session key. The main session is emptied instead."""
-        if ctx.conversation:
-            conversation = await CONVERSATIONS.lock(tx, ctx.conversation.id)
-            if (await self._unfinished(tx, conversation))[1]:
-                return "Somebody else's request is still open here. Wait for it to end."
-            if conversation.pending and drop_backlog:  # the messages that wait behind the request
-                await self._engine.cancel_runs(tx, *[each.run_id for each in await runs.queue_of(tx, conversation.id)])
-            if await runs.queue_of(tx, conversation.id):
-                return "I am in the middle of a turn. Wait for it, or send `!stop` first."
-            if conversation.is_default:
-                await CONVERSATIONS.update(tx, replace(conversation, active_agent_id=None, stack=()))
-                await history.reset(tx, conversation.id)
-                if conversation.pending:
-                    await request_dropped(tx, conversation.pending.run_id, self._now)
-            else:
-                await CONVERSATIONS.update(tx, replace(conversation, session_key=None))
-                # Or the chat could still approve what it left behind.
-                await self._engine.cancel_all(tx, conversation.id)
-        if drop_backlog:
-            await self._take_backlog(tx, ctx)
+    async def _change_session(self, tx: Tx, ctx: RunContext, arrival: Arrival, command: str) -> str:
+        engine, conversation = self._engine, ctx.conversation
+        if command == "stop":
+            return await sessions.stop(tx, engine, arrival, conversation)
+        if conversation and (refusal := await sessions.reset(tx, engine, arrival, conversation, asked=True)):
+            return refusal
+        await ChatTurn(tx, engine, ctx, arrival).drop_what_waits()
         return "This is a new conversation. What I keep in memory is still there."
 
+    async def _accept(self, ctx: RunContext, arrival: Arrival, content: Content, stream: bool, tx: Tx) -> Run | None:
+        if not await channels.is_new(tx, arrival.id, arrival.now):
+            return None
+        turn, conversation = ChatTurn(tx, self._engine, ctx, arrival), ctx.conversation
+        if not arrival.addressed:
+            await turn.keep_as_context(content.line)
+            return None
+        await _note_sender(tx, ctx, arrival)
+        if arrival.sender.owner and (given := approvals.parse_answer(arrival.typed)):
+            owners = OwnersAnswer(tx, arrival, *await approvals.open_questions(tx, arrival.chat, arrival.sender))
+            if answer := await owners.understood(given, conversation and conversation.id):
+                return await owners.take(self._engine, answer)
+        if content.problems:
+            await arrival.notify(tx, "\n".join(dict.fromkeys(content.problems)))
+        was_reset = False
+        if await sessions.was_idle(tx, arrival, ctx.owner_id) and conversation:
+            was_reset = not await sessions.reset(tx, self._engine, arrival, conversation, asked=False)
+        return await turn.start(content, was_reset=was_reset, stream=stream)
 
-def _messages(earlier: list[ChatLine], last: ChatLine, timezone: str) -> list[Message]:
-    """A message for each stretch of lines by one sender."""
-    lines = [*earlier, last]
-    if earlier:
-        lines[0] = replace(lines[0], text=f"[Earlier in this chat, not yet answered]\n{lines[0].text}")
-        lines[-1] = replace(last, text=f"[The message to answer]\n{last.text}")
-    return [
-        new_message("user", "\n".join(line.text for line in stretch), sender_id=sender_id, timezone=timezone)
-        for sender_id, stretch in groupby(lines, lambda line: line.sender_id)
-    ]
+
+async def _hooked(ctx: RunContext, arrival: Arrival) -> Arrival | None:
+    """With the text that the hooks have left. None if they drop the message."""
+    message = arrival.message
+    changed = await ctx.hooks.call("message_received", ctx=ctx, text=message.text or _NO_TEXT, message=message)
+    if changed in (None, _NO_TEXT):
+        return arrival
+    return arrival.with_text(changed) if changed else None
+
+
+async def _pair(arrival: Arrival, tx: Tx) -> None:
+    if await channels.is_new(tx, arrival.id, arrival.now):
+        await access.ask_to_pair(tx, arrival.chat, arrival.message, user_audience(arrival.user_id), arrival.now)
+
+
+async def _apologize(arrival: Arrival, tx: Tx) -> None:
+    if await channels.is_new(tx, arrival.id, arrival.now) and arrival.addressed:
+        await arrival.notify(tx, "Sorry, I could not take that message. The server's log has the cause.")
+
+
+async def _note_sender(tx: Tx, ctx: RunContext, arrival: Arrival) -> None:
+    """Notes where the owner can be reached, or a user's name."""
+    sender, name = arrival.sender, " ".join(arrival.sender.name.split())
+    if sender.owner and sender.direct:
+        await channels.set_route(tx, ctx.owner_id, arrival.account, sender.chat_id, sender.id)
+    if sender.user_id and name and not (user := await scopes.lock_user(tx, sender.user_id)).name:
+        await USERS.update(tx, replace(user, name=name))

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime, timedelta
 from functools import partial
@@ -10,9 +9,9 @@ from functools import partial
 from scrubjay.domain.errors import ScrubjayError
 from scrubjay.domain.records import new_id
 from scrubjay.domain.runs import Run
-from scrubjay.engine.engine import Engine
 from scrubjay.gateway.background import BackgroundLoop, Clock, cancel_tasks
 from scrubjay.gateway.channels.adapter import Adapter, Inbound, SendError
+from scrubjay.gateway.channels.drafts import DraftWriter
 from scrubjay.gateway.channels.handler import MessageHandler
 from scrubjay.gateway.channels.pool import AdapterPool
 from scrubjay.gateway.settings import CurrentSettings
@@ -26,24 +25,22 @@ RENEWAL = timedelta(seconds=10)
 MAX_RECONNECT_WAIT = 60
 MAX_TYPING_SECONDS = 600  # a turn can wait for an approval much longer than it runs
 
-NewHandler = Callable[[str, Inbound, datetime], MessageHandler]  # from the channel's name, the message and the time
-
 
 class Listeners:
     def __init__(
         self,
         store: Store,
         settings: CurrentSettings,
-        new_handler: NewHandler,
-        engine: Engine,
+        handler: MessageHandler,
+        drafts: DraftWriter,
         pool: AdapterPool,
         clock: Clock,
     ) -> None:
         self._store, self._settings, self._clock = store, settings, clock
-        self._new_handler, self._engine, self._pool = new_handler, engine, pool
+        self._handler, self._drafts, self._pool = handler, drafts, pool
         self._node = new_id("node")
         self._listening: dict[str, asyncio.Task[None]] = {}
-        self._typing: set[asyncio.Task[None]] = set()
+        self._following: set[asyncio.Task[None]] = set()
         self._states: dict[str, tuple[str, str | None]] = {}
         self._leased: list[str] = []
         self._stepping, self._closed = asyncio.Lock(), False
@@ -71,7 +68,7 @@ class Listeners:
     async def close(self) -> None:
         self._closed = True
         await self.loop.close()
-        await cancel_tasks([*self._listening.values(), *self._typing])
+        await cancel_tasks([*self._listening.values(), *self._following])
         if self._held_until:
             self._held_until = None
             try:
@@ -144,12 +141,12 @@ class Listeners:
     async def _receive(self, name: str, adapter: Adapter, message: Inbound) -> None:
         if name not in self._settings().channels:
             raise SendError("refused", "The channel is no longer configured.")
-        if run := await self._new_handler(name, message, self._clock()).receive():
-            task = asyncio.create_task(self._show_typing(adapter, message, run))
-            self._typing.add(task)
-            task.add_done_callback(self._typing.discard)
+        if run := await self._handler.receive(name, message, self._clock()):
+            task = asyncio.create_task(self._show_progress(adapter, message, run))
+            self._following.add(task)
+            task.add_done_callback(self._following.discard)
 
-    async def _show_typing(self, adapter: Adapter, message: Inbound, run: Run) -> None:
+    async def _show_progress(self, adapter: Adapter, message: Inbound, run: Run) -> None:
         async with adapter.typing(message):
             with suppress(ScrubjayError, TimeoutError):
-                await asyncio.wait_for(self._engine.inbox.follow(self._store, run).result(), MAX_TYPING_SECONDS)
+                await asyncio.wait_for(self._drafts.follow(run), MAX_TYPING_SECONDS)

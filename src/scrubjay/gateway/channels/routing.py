@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 
+from msgspec.structs import replace
+
 from scrubjay.domain.runs import Sender
 from scrubjay.domain.scopes import OWNER, group_audience, user_audience
 from scrubjay.gateway.channels.adapter import Inbound
@@ -36,10 +38,16 @@ def _rank(match: Match, account: str, kind: str | None, message: Inbound) -> int
     return next(rank for rank, given in enumerate(tiers, start=2) if given)
 
 
-def agent_for(settings: GatewaySettings, account: str, message: Inbound) -> str | None:
-    """The agent of the most specific binding (the first of equals), else the channel's. None is the default."""
+def agent_for(settings: GatewaySettings, account: str, message: Inbound, chat_ids: Iterable[str] = ()) -> str | None:
+    """The agent of the most specific binding (the first of equals), else the channel's. None is the default.
+
+    A binding may name the chat by any of the `chat_ids` that it has had.
+    """
     channel = settings.channels[account]
-    ranked = [(_rank(binding.match, account, channel.kind, message), binding.agent) for binding in settings.bindings]
+    forms = [replace(message, chat_id=id) for id in chat_ids] or [message]
+    ranked = [
+        (_rank(each.match, account, channel.kind, form), each.agent) for each in settings.bindings for form in forms
+    ]
     fitting = [(rank, agent) for rank, agent in ranked if rank is not None]
     return min(fitting, key=lambda fit: fit[0])[1] if fitting else channel.agent
 
