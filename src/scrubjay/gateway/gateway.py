@@ -15,7 +15,7 @@ from scrubjay.engine.conversations import delete_conversation
 from scrubjay.engine.engine import Engine
 from scrubjay.gateway.background import BackgroundLoop, Clock
 from scrubjay.gateway.channels.commands import ChatCommands
-from scrubjay.gateway.channels.drafts import DraftWriter
+from scrubjay.gateway.channels.draft_writer import DraftWriter
 from scrubjay.gateway.channels.earlier_chats import return_to_owners
 from scrubjay.gateway.channels.handler import MessageHandler
 from scrubjay.gateway.channels.listeners import Listeners
@@ -70,7 +70,7 @@ class Gateway:
         self.webhooks = Webhooks(store, settings, contexts, directory, engine, clock)
         self._commands = commands
         handler = MessageHandler(store, settings, contexts, directory, engine, attachments, commands)
-        drafts = DraftWriter(store, engine.inbox, self._pool, clock)
+        drafts = DraftWriter(store, settings, directory, engine.inbox, self._pool, clock)
         self._listeners = Listeners(store, settings, handler, drafts, self._pool, clock)
         self._sweeper = BackgroundLoop("sweeper", self._sweep, clock)
         self._next_sweep = clock() + timedelta(minutes=1)

@@ -39,20 +39,29 @@ class OwnersAnswer:
         if answer.code or not self._waiting:
             return answer if answer.code or (self._withdrawn and not answer.casual) else None
         quote = self._arrival.message.reply_to
-        if quote and quote.from_bot and (code := approvals.code_in(quote.text)):
+        if quote and (code := await self._quoted_code(quote)):
             return answer._replace(code=code)
         if not answer.casual:
             return answer
         newest = self._waiting[0][0]
-        asked_last, clear = await self._how_asked(newest)
-        if clear and len(self._waiting) == 1 and not self._withdrawn and self._may_quote_it(quote):
+        asked_last, clear = (approvals.QUESTION in quote.text, False) if quote else await self._how_asked(newest)
+        if clear and len(self._waiting) == 1 and not self._withdrawn:
             return answer._replace(code=approvals.code_of(newest))
         paused_here = any(run.conversation_id == conversation_id for run, _ in self._waiting)
-        return answer if paused_here or (asked_last and self._may_quote_it(quote)) else None
+        return answer if asked_last or paused_here else None
 
-    @staticmethod
-    def _may_quote_it(quote: Quote | None) -> bool:
-        return quote is None or (quote.from_bot and approvals.QUESTION in quote.text)
+    async def _quoted_code(self, quote: Quote) -> str | None:
+        """Of the request that the answer replies to. One of the owner's own shows no code, but it shows its calls."""
+        if not quote.from_bot or approvals.QUESTION not in quote.text:
+            return None
+        if code := approvals.code_in(quote.text):
+            return code
+        shown = [
+            approvals.code_of(run)
+            for run, request_id in self._waiting
+            if is_for_owner(run.request) and approvals.shows(quote.text, await MESSAGES.get(self._tx, request_id))
+        ]
+        return shown[0] if len(shown) == 1 else None
 
     async def _how_asked(self, run: Run) -> tuple[bool, bool]:
         """Whether the request is the last that the agent said here, and whether nothing else is fresh enough."""

@@ -77,11 +77,20 @@ def _asker(run: Run) -> str:
     return f"{name} ({sender.channel}:{sender.id}) asked for this in {place}.".lstrip()
 
 
+def _calls(asking: Message) -> str:
+    calls = [f"{call.name} {call.arguments}" for call in asking.calls if call.id in asking.awaiting]
+    return "\n".join(_DECEIVING.sub(_escape, call) for call in calls)
+
+
+def shows(question: str, asking: Message) -> bool:
+    """Whether a question, as a platform quotes it, has all of the calls that wait."""
+    return "".join(_calls(asking).split()) in "".join(question.split())
+
+
 def question(run: Run, messages: Sequence[Message], *, with_code: bool = False) -> str:
     """Shows each call whole: nobody should approve what they could not read."""
     asking = next((message for message in reversed(messages) if message.awaiting), None)
-    calls = [f"{call.name} {call.arguments}" for call in asking.calls if call.id in asking.awaiting] if asking else []
-    shown = "\n".join(_DECEIVING.sub(_escape, call) for call in calls)
+    shown = _calls(asking) if asking else ""
     who = "" if is_for_owner(run.request) else f"{_asker(run)}\n"
     code = f" #{code_of(run)}" if who or with_code else ""
     how = f"Answer `approve{code}`, or `deny{code}` with a reason if you like."

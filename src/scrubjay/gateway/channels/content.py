@@ -14,6 +14,7 @@ from scrubjay.context.run_context import RunContext
 from scrubjay.domain.attachments import MAX_FILES, plain_name
 from scrubjay.domain.deliveries import ChatLine
 from scrubjay.domain.messages import Image, Message, Text, new_message
+from scrubjay.domain.text import clean
 from scrubjay.engine.attachments import AttachmentReader, Received, refused
 from scrubjay.gateway.channels.adapter import DownloadError, InboundFile, Quote
 from scrubjay.gateway.channels.arrival import Arrival
@@ -43,7 +44,7 @@ def _note(text: str) -> Text:
 
 def _quoted(heading: str, text: str) -> Text:
     """Each line is marked, so that none can pass for the sender's or the server's."""
-    return Text("\n".join([f"[{heading}]", *(f"> {line}" for line in text.splitlines())]), attached=True)
+    return Text("\n".join([f"[{heading}]", *(f"> {line}" for line in clean(text).splitlines())]), attached=True)
 
 
 def _clipped(text: str) -> str:

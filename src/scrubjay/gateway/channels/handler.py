@@ -104,7 +104,7 @@ class MessageHandler:
         content = await ContentReader(self._attachments, ctx, hooked).read()
         if not (content.line.text or content.line.parts):
             return None
-        # A draft would show the reply before a hook has seen all of it.
+        # Only a draft needs the tokens, and it would show them before such a hook has seen the whole reply.
         stream = "message_sending" not in self._directory.settings_of(agent).hooks
         run = await store.write(partial(self._accept, ctx, hooked, content, stream))
         crash_point("update_accepted")

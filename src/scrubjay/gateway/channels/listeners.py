@@ -11,7 +11,7 @@ from scrubjay.domain.records import new_id
 from scrubjay.domain.runs import Run
 from scrubjay.gateway.background import BackgroundLoop, Clock, cancel_tasks
 from scrubjay.gateway.channels.adapter import Adapter, Inbound, SendError
-from scrubjay.gateway.channels.drafts import DraftWriter
+from scrubjay.gateway.channels.draft_writer import DraftWriter
 from scrubjay.gateway.channels.handler import MessageHandler
 from scrubjay.gateway.channels.pool import AdapterPool
 from scrubjay.gateway.settings import CurrentSettings

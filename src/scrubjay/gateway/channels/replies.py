@@ -12,7 +12,7 @@ from scrubjay.domain.messages import Message
 from scrubjay.domain.records import new_id
 from scrubjay.domain.runs import Delivery, Run
 from scrubjay.domain.scopes import OWNER
-from scrubjay.gateway.channels import access, approvals, drafts
+from scrubjay.gateway.channels import access, approvals, draft_writer
 from scrubjay.gateway.channels.owner import NO_OWNER
 from scrubjay.gateway.settings import GatewaySettings
 from scrubjay.store import outbox
@@ -28,12 +28,12 @@ async def announce(
     if run.status != "cancelled":
         item = replace(item, files=tuple(sent_files(messages)))
     item = replace(item, announcement=bool(item.text or item.files) and run.request.entry != "channel")
-    draft = await drafts.take_draft(tx, run, now)
+    draft = await draft_writer.take_draft(tx, run, now)
     if draft and item.text:
         item = replace(item, draft=draft.message_id, due_at=draft.free_at)
     posted = await _post_reply(settings, tx, run, item, messages, now)
     if draft and not (posted and posted.draft and posted.status == "pending"):
-        await outbox.post(tx, drafts.removal(run, item.delivery, draft.message_id, now))
+        await outbox.post(tx, draft_writer.removal(run, item.delivery, draft.message_id, now))
     return posted
 
 

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from scrubjay.context.directory import AgentDirectory
 from scrubjay.domain.deliveries import OutboxItem
 from scrubjay.domain.events import DeltaEvent, Event, MessageEvent
 from scrubjay.domain.messages import spoken_text
@@ -19,9 +20,12 @@ from scrubjay.domain.runs import Delivery, Run
 from scrubjay.domain.scopes import OWNER
 from scrubjay.engine.runs.inbox import Inbox
 from scrubjay.gateway.background import Clock, cancel_tasks
+from scrubjay.gateway.channels import access
 from scrubjay.gateway.channels.pool import AdapterPool
+from scrubjay.gateway.settings import CurrentSettings
 from scrubjay.gateway.silence import shown_so_far, without_tokens
 from scrubjay.store import chat_moves, drafts, outbox
+from scrubjay.store.agents import AGENTS
 from scrubjay.store.outbox import OUTBOX
 from scrubjay.store.runs import RUNS
 from scrubjay.store.sql import Store, Tx
@@ -53,7 +57,16 @@ class ReplySoFar:
 
 
 class DraftWriter:
-    def __init__(self, store: Store, inbox: Inbox, pool: AdapterPool, clock: Clock) -> None:
+    def __init__(
+        self,
+        store: Store,
+        settings: CurrentSettings,
+        directory: AgentDirectory,
+        inbox: Inbox,
+        pool: AdapterPool,
+        clock: Clock,
+    ) -> None:
+        self._settings, self._directory = settings, directory
         self._store, self._inbox, self._pool, self._clock = store, inbox, pool, clock
 
     async def follow(self, run: Run) -> None:
@@ -69,6 +82,8 @@ class DraftWriter:
             while not (await asyncio.wait([reading], timeout=LOOK_EVERY))[0]:
                 if not (chat and chat.channel and run.options.stream_tokens) or len(text := reply.text) < MIN_CHARS:
                     continue
+                if await self._is_withheld(run):
+                    break
                 if not stored and await outbox.has_unsettled(self._store, f"{chat.channel}:{chat.to}"):
                     continue  # it would overtake an earlier reply
                 if draft is None:
@@ -84,6 +99,12 @@ class DraftWriter:
             await cancel_tasks([reading])
             if stored:
                 await self._store.write(partial(self._hand_over, run))
+
+    async def _is_withheld(self, run: Run) -> bool:
+        """Whether the reply may not go out as it is. That can change during a turn, or its wait for approval."""
+        agent = await AGENTS.get(self._store, run.agent_id)
+        hooked = "message_sending" in self._directory.settings_of(agent).hooks
+        return hooked or await access.is_blocked(self._store, self._settings(), run.request.sender)
 
     async def _store_draft(self, run: Run, chat: Delivery, message_id: str, tx: Tx) -> bool:
         """False if the run ended while the draft was being posted. Its reply is then a message of its own."""
