@@ -153,7 +153,7 @@ class MessageHandler:
         await _note_sender(tx, ctx, arrival)
         if arrival.sender.owner and (given := approvals.parse_answer(arrival.typed)):
             owners = OwnersAnswer(tx, arrival, *await approvals.open_questions(tx, arrival.chat, arrival.sender))
-            if answer := await owners.understood(given, conversation and conversation.id):
+            if answer := await owners.understood(given, conversation.id if conversation else None):
                 return await owners.take(self._engine, answer)
         if content.problems:
             await arrival.notify(tx, "\n".join(dict.fromkeys(content.problems)))
