@@ -93,7 +93,7 @@ def _imported(call: Call, missed: Sequence[Exchange]) -> list[Message]:
     return quoted
 
 
-def _repeated(call: Call, same: Sequence[Run]) -> Run | None:
+def repeated_run(call: Call, same: Sequence[Run]) -> Run | None:
     """The run that this very request started before. The inbox joins it, so nothing is replaced."""
     key = call.request.headers.get("idempotency-key")
     lost = (run for run in same if is_retry(call) and run.fingerprint and run.status != "cancelled")
@@ -141,7 +141,7 @@ async def chat_turn(
 
     if chat_id and not known:
         match = Match(missed=past)
-    elif repeated := _repeated(call, await same_turns(store, new, known.id if known else None)):
+    elif repeated := repeated_run(call, await same_turns(store, new, known.id if known else None)):
         match = Match(repeated.conversation_id)
     elif known:
         match = await match_within(store, known.id, past, new)

@@ -91,7 +91,7 @@ def for_caller(call: Call, turn: Turn) -> Turn:
     )
 
 
-async def _context(call: Call, wanted: ContextRequest, messages: Sequence[Message]) -> RunContext:
+async def context_for(call: Call, wanted: ContextRequest, messages: Sequence[Message]) -> RunContext:
     try:
         # An answer goes on with the paused run's model, so the agent needs none of its own.
         return await call.node.contexts.build(call.store, wanted, need_model=messages[0].role != "approval")
@@ -112,7 +112,7 @@ async def start_turn(call: Call, turn: Turn, *, blocking: bool) -> RunHandle:
     request, (wanted, messages, options, key, replaces) = call.request, for_caller(call, turn)
     if options.callback_url:
         await check_callback_url(call, options.callback_url)
-    ctx, rights = await _context(call, wanted, messages), ALL_RIGHTS
+    ctx, rights = await context_for(call, wanted, messages), ALL_RIGHTS
     if token := call.caller.token:
         rights = check_send(token, ctx, messages, options)
         options = replace(options, shadow_tools=False)

@@ -106,6 +106,7 @@ class TurnOptions(Value, frozen=True):
     background: bool = False
     steer: bool = False  # join the conversation's running turn at its next step, if there is one
     client_tools: tuple[ToolSpec, ...] = ()
+    require_client_tool: bool = False  # the first step offers only those, and must call one
     shadow_tools: bool = True  # a client tool takes the place of the agent's tool of the same name
     client_skills: tuple[ClientSkill, ...] = ()
     client_instructions: str = ""  # ends the system message, for this turn only

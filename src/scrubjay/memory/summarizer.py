@@ -56,7 +56,7 @@ class Summarizer:
 
     async def in_own_context(self, chain: Sequence[str], prompt: Prompt) -> str:
         """Asks at the end of the agent's own prompt, whose prefix the provider has cached."""
-        settings = replace(prompt.settings, response_format=None)
+        settings = replace(prompt.settings, response_format=None, stop=None)
         messages = [*prompt.messages, new_message("user", self._instructions)]
         return await self._ask(chain, replace(prompt, messages=messages, require_tool=False, settings=settings))
 

@@ -48,10 +48,9 @@ async def _from(sql: Sql, run: Run) -> list[Run]:
     return _of_chat([run, *await chats.runs_after(sql, run)])
 
 
-async def _said(sql: Sql, run: Run, later: Sequence[Run]) -> list[str]:
-    """What the agent said in each step of the turn, which goes on in the runs that answer its calls."""
-    written = [m for each in (run, *takewhile(_continues, later)) for m in await messages.of_run(sql, each.id)]
-    return [spoken_text(message) for message in produced(written) if message.role == "assistant"]
+async def _said(sql: Sql, run: Run) -> list[str]:
+    """What the agent said in each step. The client may not have seen the rest of a turn that paused for approval."""
+    return [spoken_text(each) for each in produced(await messages.of_run(sql, run.id)) if each.role == "assistant"]
 
 
 async def same_turns(sql: Sql, exchange: Exchange, conversation_id: str | None = None) -> list[Run]:
@@ -72,7 +71,7 @@ async def match_within(sql: Sql, conversation_id: str, past: Sequence[Exchange],
         # A client that leaves out its oldest messages has no exact match. Then the reply must agree.
         for run in exact[:1] or (found if exchange.reply else ()):
             later = await chats.runs_after(sql, run)
-            if exchange.has_id or is_same_reply(await _said(sql, run, later), exchange.reply):
+            if exchange.has_id or is_same_reply(await _said(sql, run), exchange.reply):
                 return Match(conversation_id, _of_chat(later), past[index + 1 :])
             if exact:  # the user has gone back to an earlier version of the reply, or rewritten it
                 return Match(conversation_id, _of_chat([run, *later]), past[index:])
@@ -85,9 +84,8 @@ async def match_within(sql: Sql, conversation_id: str, past: Sequence[Exchange],
 async def _last_turn(sql: Sql, runs: Sequence[Run], reply: str | None) -> Run | None:
     """The first of them that its chat ends with, and whose reply is this one if one is given."""
     for run in runs:
-        later = await chats.runs_after(sql, run, limit=100)
-        if not _of_chat(later):
-            said = await _said(sql, run, later)
+        if not _of_chat(await chats.runs_after(sql, run, limit=100)):
+            said = await _said(sql, run)
             if reply is None or (is_same_reply(said, reply) and (reply or not any(said))):
                 return run
     return None
@@ -102,7 +100,7 @@ async def _opening(sql: Sql, same: Sequence[Run], past: Sequence[Exchange]) -> M
     if (run := await _last_turn(sql, recent, None)) is None or not await chats.is_first(sql, run):
         return Match(missed=past)
     replaced = await _from(sql, run)
-    twins = (*_mark(run).twins, reply_digest("".join(await _said(sql, run, replaced[1:]))))
+    twins = (*_mark(run).twins, reply_digest("".join(await _said(sql, run))))
     return Match(run.conversation_id, replaced, past, twins[-_MAX_TWINS:])
 
 

@@ -5,6 +5,8 @@ from itertools import dropwhile
 
 from msgspec.structs import replace
 
+from scrubjay.domain.conversations import Conversation
+from scrubjay.domain.runs import Run
 from scrubjay.domain.scopes import Scope
 from scrubjay.store import chats, fact_queue, facts, messages, prompts
 from scrubjay.store.conversations import CONVERSATIONS
@@ -39,6 +41,16 @@ async def rewind(tx: Tx, run_ids: Sequence[str]) -> None:
     await prompts.drop_views(tx, conversation.id)
     speaking = {"active_agent_id": mark.active_agent_id, "stack": mark.stack, "route": ()}
     await CONVERSATIONS.update(tx, replace(conversation, generation=conversation.generation + 1, **speaking))
+
+
+async def delete_run(tx: Tx, run: Run) -> Conversation:
+    """Deletes one ended run with its messages, wherever it stands in its conversation. Returns that."""
+    conversation = await CONVERSATIONS.lock(tx, run.conversation_id)
+    ids = [message.id for message in await messages.of_run(tx, run.id)]
+    await _remove_messages(tx, conversation.scope, conversation.id, ids)
+    await prompts.drop_views(tx, conversation.id)
+    await RUNS.delete(tx, run.id)
+    return conversation
 
 
 async def _remove_messages(tx: Tx, scope: Scope, conversation_id: str, ids: Sequence[str]) -> None:

@@ -42,7 +42,9 @@ def _with_request_heartbeat(spec: ToolSpec) -> ToolSpec:
 
 
 class ToolSet:
-    def __init__(self, ctx: RunContext, client_tools: Sequence[ToolSpec], history: CallHistory) -> None:
+    def __init__(
+        self, ctx: RunContext, client_tools: Sequence[ToolSpec], history: CallHistory, *, forced: bool = False
+    ) -> None:
         self._rules, self._requests_heartbeats = ctx.agent.tool_rules, ctx.agent.uses_heartbeats
         self.client = {spec.name: spec for spec in client_tools}
         own = {tool.name: tool for tool in ctx.tools if tool.name not in self.client}
@@ -52,7 +54,7 @@ class ToolSet:
         self._search = tool_search_for(self.tools, self.client, ctx.context_window)
         self.tools |= self._search.tools if self._search else {}
         self.presets = offer.presets
-        self.forced = bool(self.tools or self.client) and (offer.forced or self._requests_heartbeats)
+        self.forced = bool(self.tools or self.client) and (forced or offer.forced or self._requests_heartbeats)
         self.parallel = ctx.model_settings.parallel_tool_calls and tool_rules.allows_parallel_calls(self._rules)
 
     def specs(self) -> list[ToolSpec]:

@@ -106,13 +106,16 @@ class Turn:
             ctx = dataclasses.replace(ctx, tools=tuple(offered))
         if run.options.sampling:
             ctx = dataclasses.replace(ctx, model_settings=replace(ctx.model_settings, **run.options.sampling))
-        tool_set = ToolSet(ctx, client_tools, run.history)
+        window = await messages.in_window(writer.store, run.conversation_id)
+        still_open = open_calls(window)
+        if forced := run.options.require_client_tool and not (run.steps or still_open):
+            ctx = dataclasses.replace(ctx, tools=())
+        tool_set = ToolSet(ctx, client_tools, run.history, forced=forced)
         step = _StepHandler(self._loop, writer, ctx, tool_set, self._began + timeout if timeout else None)
         if handoff := run.options.handoff:
             await writer.commit("handoff", lambda commit: step.start_with_handoff(commit, handoff))
             return
-        window = await messages.in_window(writer.store, run.conversation_id)
-        if still_open := open_calls(window):
+        if still_open:
             await step.run_tools(ToolCalls(ctx, tool_set, *still_open, run.in_flight))
             return
         await self._loop.budgets.check_turn(writer.store, ctx)

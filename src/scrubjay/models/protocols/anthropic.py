@@ -127,8 +127,13 @@ def encode(model: ModelInfo, prompt: Prompt, dialect: Dialect, stream: bool) -> 
     if prompt.tools and (prompt.require_tool or not settings.parallel_tool_calls):
         choice = "any" if prompt.require_tool else "auto"
         body["tool_choice"] = {"type": choice, "disable_parallel_tool_use": not settings.parallel_tool_calls}
-    if settings.temperature is not None and "thinking" not in body and not capabilities_of(model.name).fixed_sampling:
-        body["temperature"] = min(settings.temperature, 1)
+    if "thinking" not in body and not capabilities_of(model.name).fixed_sampling:
+        if settings.top_p not in (None, 1):  # Claude takes only one of the two
+            body["top_p"] = settings.top_p
+        elif settings.temperature is not None:
+            body["temperature"] = min(settings.temperature, 1)
+    if settings.stop:
+        body["stop_sequences"] = settings.stop
     if wanted.get("type") == "json_schema":
         schema = wanted.get("json_schema", {}).get("schema", {})
         schema = strict_schema(schema, claude=True) or schema

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from scrubjay.domain.errors import ModelError
 from scrubjay.domain.messages import Image, Message, Reasoning, Text, ToolCall, ToolResult
 from scrubjay.domain.prompts import ModelInfo, ModelSettings, Prompt, ToolSpec, Usage
-from scrubjay.domain.records import Json
+from scrubjay.domain.records import Json, fields_of
 from scrubjay.domain.text import clean_json, to_json
 from scrubjay.models.failures import declined, reported_error
 from scrubjay.models.known_models import capabilities_of
@@ -142,7 +142,8 @@ def _options(name: str, settings: ModelSettings, dialect: Dialect) -> Json:
         "max_completion_tokens" if known.reasons else dialect.output_limit_field: settings.max_output_tokens
     }
     if not known.fixed_sampling:
-        options |= {"temperature": settings.temperature, "frequency_penalty": settings.frequency_penalty}
+        options |= fields_of(settings, "temperature", "top_p", "frequency_penalty", "presence_penalty")
+    options |= fields_of(settings, "stop", "seed")
     budget = settings.thinking_budget
     if dialect.reasoning_object:
         if effort or budget is not None:

@@ -87,6 +87,8 @@ def encode(model: ModelInfo, prompt: Prompt, dialect: Dialect, stream: bool) -> 
     inference = {
         "maxTokens": settings.max_output_tokens,
         "temperature": None if settings.temperature is None else min(settings.temperature, 1),
+        "topP": settings.top_p,
+        "stopSequences": settings.stop,
     }
     body: Json = {
         "model": model.name,

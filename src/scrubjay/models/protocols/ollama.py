@@ -7,7 +7,7 @@ from msgspec import Raw
 
 from scrubjay.domain.messages import Image, Message, Reasoning
 from scrubjay.domain.prompts import ModelInfo, ModelSettings, Prompt, Usage
-from scrubjay.domain.records import Json
+from scrubjay.domain.records import Json, fields_of
 from scrubjay.models.failures import reported_error
 from scrubjay.models.protocols.history import CallIds, result_text, valid_arguments
 from scrubjay.models.protocols.reply import CompletionBuilder, OnDelta
@@ -60,8 +60,7 @@ def encode(model: ModelInfo, prompt: Prompt, dialect: Dialect, stream: bool) -> 
     options = {
         "num_ctx": model.context_window,
         "num_predict": settings.max_output_tokens,
-        "temperature": settings.temperature,
-        "frequency_penalty": settings.frequency_penalty,
+        **fields_of(settings, "temperature", "top_p", "frequency_penalty", "presence_penalty", "stop", "seed"),
     }
     functions = [
         {

@@ -92,6 +92,7 @@ def encode(model: ModelInfo, prompt: Prompt, dialect: Dialect, stream: bool) -> 
         "store": False,
         "include": None if known.never_reasons else ["reasoning.encrypted_content"],
         "temperature": None if known.fixed_sampling else settings.temperature,
+        "top_p": None if known.fixed_sampling else settings.top_p,
         "tool_choice": "required" if prompt.tools and prompt.require_tool else None,
         "parallel_tool_calls": False if prompt.tools and not settings.parallel_tool_calls else None,
         "max_output_tokens": settings.max_output_tokens and max(settings.max_output_tokens, _MIN_OUTPUT),

@@ -8,12 +8,14 @@ from starlette.requests import Request
 from scrubjay.api.request import json_fields
 from scrubjay.api.routing import Route
 from scrubjay.context.run_context import RunContext
-from scrubjay.domain.errors import Forbidden
+from scrubjay.domain.agents import Agent
+from scrubjay.domain.errors import Forbidden, Invalid
 from scrubjay.domain.keys import Access, AccessToken
 from scrubjay.domain.messages import Message
 from scrubjay.domain.records import Json
 from scrubjay.domain.runs import TurnOptions
 from scrubjay.engine.runs.approvals import AnswerRights
+from scrubjay.store.agents import AGENTS
 from scrubjay.store.conversations import CONVERSATIONS
 from scrubjay.store.runs import RUNS
 from scrubjay.store.sql import Sql
@@ -29,6 +31,9 @@ _SENDS = [
     f"POST {_AGENT}/messages/async",
     f"POST {_CONVERSATION}/messages",
 ]
+# OpenAI's API names the agent as a `model`. What these routes take of a request is checked when it becomes a turn.
+_MODELS, _RESPONSE = "GET /openai/v1/models", "/openai/v1/responses/{run_id}"
+_OPENAI_SENDS = ["POST /v1/chat/completions", "POST /openai/v1/chat/completions", "POST /openai/v1/responses"]
 _ROUTES: dict[Access, list[str]] = {
     "read_messages": [
         f"GET {_AGENT}/messages",
@@ -39,9 +44,15 @@ _ROUTES: dict[Access, list[str]] = {
         f"GET {_RUN}",
         f"GET {_RUN}/messages",
         f"POST {_RUN}/stream",
+        f"GET {_RESPONSE}",
+        f"GET {_RESPONSE}/input_items",
     ],
     "write_messages": [
         *_SENDS,
+        *_OPENAI_SENDS,
+        _MODELS,
+        f"{_MODELS}/{{model}}",
+        f"POST {_RESPONSE}/cancel",
         f"POST {_AGENT}/messages/cancel",
         "POST /v1/conversations",
         f"POST {_CONVERSATION}/cancel",
@@ -101,6 +112,13 @@ async def check_request(token: AccessToken, request: Request, route: Route, sql:
         raise Forbidden("An access token can't be used for this.")
     if token.audience and route_name(route) == f"PATCH {_AGENT}":
         raise Forbidden("A user's access token can't change the agent, which all users share.")
+    if route_name(route) == _MODELS:  # it lists the token's own agents
+        return
+    if route_name(route) in (*_OPENAI_SENDS, f"{_MODELS}/{{model}}"):
+        await granted_agent(
+            sql, token, str(request.path_params.get("model") or (await json_fields(request)).get("model"))
+        )
+        return
     # With nothing in its path, a route covers the whole project unless this parameter narrows it.
     if not request.path_params and not request.query_params.get("agent_id"):
         raise Forbidden("With an access token, this needs the query parameter agent_id.")
@@ -113,6 +131,17 @@ async def check_request(token: AccessToken, request: Request, route: Route, sql:
     allowed |= {"topic", "core", "valid_to"} if route.path.startswith(_FACTS) else set()
     if refused := sorted(body.keys() - allowed):
         raise Forbidden(f"An access token can't set {', '.join(refused[:10])}.")
+
+
+async def granted_agent(sql: Sql, token: AccessToken, id_or_name: str) -> Agent:
+    """Among those that the token may write to or answer. It learns nothing of others, not even that they exist."""
+    ids = {grant.agent_id for grant in token.grants if {"write_messages", "approve"} & set(grant.access)}
+    found = [agent for agent in (await AGENTS.by_ids(sql, ids)).values() if id_or_name in (agent.id, agent.name)]
+    if not found:
+        raise Forbidden("This access token doesn't have write_messages for that agent.")
+    if len(found) > 1:
+        raise Invalid(f"Several agents are named {id_or_name!r}. Use an id, such as {found[0].id}.")
+    return found[0]
 
 
 async def _agents_named(request: Request, body: Json, sql: Sql) -> AsyncIterator[str | None]:

@@ -1,5 +1,5 @@
 """The modules of this folder that have routes."""
 
-from scrubjay.api.routes.openai import completions
+from scrubjay.api.routes.openai import completions, models, responses
 
-ROUTERS = [completions.router]
+ROUTERS = [completions.router, models.router, responses.router]

@@ -29,8 +29,13 @@ def test_the_agent_answers_from_its_own_history(complete, new_agent, model):
     complete(agent.id, "one", {"role": "assistant", "content": "echo: one"}, "two")
     assert [m["content"] for m in model.requests[-1]["messages"][1:]] == ["one", "echo: one", "two"]
     assert [request.get("temperature") for request in model.requests] == [0.1, None]
-    with pytest.raises(openai.BadRequestError, match="top_p"):
-        complete(agent.id, "three", top_p=0.5)
+    complete(agent.id, "three")
+    assert [m["content"] for m in model.requests[-1]["messages"][3:]] == ["two", "echo: two", "three"]
+
+
+def test_a_system_message_alone_is_an_event(complete, new_agent, model):
+    complete(new_agent().id, {"role": "system", "content": "The door opened."})
+    assert "<system_message>" in model.requests[-1]["messages"][-1]["content"]
 
 
 def test_only_the_callers_tools_come_back_as_calls(complete, new_agent):

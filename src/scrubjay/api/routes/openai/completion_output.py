@@ -1,0 +1,91 @@
+"""A run as a chat completion, whole or in chunks."""
+
+from collections.abc import Sequence
+
+from scrubjay.api.errors import failure_of_run
+from scrubjay.api.failures import Failure
+from scrubjay.api.routes.openai.completion_input import CompletionBody
+from scrubjay.api.routes.openai.errors import error_json
+from scrubjay.api.routes.openai.replies import Kind, Speech, Words, error_of, is_cut_short
+from scrubjay.api.sse import DONE, frames
+from scrubjay.domain.events import Event, Finished
+from scrubjay.domain.prompts import Usage
+from scrubjay.domain.records import Json
+from scrubjay.domain.runs import Run
+
+_FIELDS: dict[Kind, str] = {"text": "content", "reasoning": "reasoning_content"}
+
+
+def _usage_json(usage: Usage) -> Json:
+    return {
+        "prompt_tokens": usage.prompt_tokens,
+        "completion_tokens": usage.completion_tokens,
+        "total_tokens": usage.prompt_tokens + usage.completion_tokens,
+        "prompt_tokens_details": {"cached_tokens": usage.cached_tokens},
+        "completion_tokens_details": {"reasoning_tokens": usage.reasoning_tokens},
+        "cost_usd": usage.cost_usd,
+    }
+
+
+class CompletionWriter:
+    """What the agent says in separate steps is set apart by an empty line."""
+
+    def __init__(self, run: Run, body: CompletionBody) -> None:
+        self._run, self._speech = run, Speech()
+        self._head: Json = {"id": run.id, "created": int(run.created_at.timestamp()), "model": body.model}
+        self._with_usage = body.stream_options and body.stream_options.include_usage
+        self._texts: dict[Kind, list[str]] = {}
+        self._step: dict[Kind, str] = {}  # the message that each kind of text last came from
+        self._calls: list[Json] = []
+        self._finish_reason = "stop"
+
+    def _chunk(self, finish_reason: str | None = None, **delta: object) -> Json:
+        choice = {"index": 0, "delta": delta, "finish_reason": finish_reason}
+        return self._head | {"object": "chat.completion.chunk", "choices": [choice]}
+
+    def _say(self, words: Words) -> Json:
+        gap = "" if self._step.get(words.kind, words.message_id) == words.message_id else "\n\n"
+        self._step[words.kind] = words.message_id
+        self._texts.setdefault(words.kind, []).append(text := gap + words.text)
+        return self._chunk(None, **{_FIELDS[words.kind]: text})
+
+    def start(self) -> list[Json]:
+        return [self._chunk(role="assistant", content="")]
+
+    def of(self, event: Event) -> list[Json]:
+        return self._end(event.run) if isinstance(event, Finished) else list(map(self._say, self._speech.of(event)))
+
+    def _end(self, run: Run) -> list[Json]:
+        self._run = run
+        if error := error_of(run):
+            return self.interrupted(failure_of_run(error))
+        (calls, guarded), notice = self._speech.waiting(run), ""
+        if limit := run.stopped_by_budget:
+            notice = limit.spent_notice()
+        elif guarded:
+            names, where = ", ".join(call.name for call in guarded), f"/v1/conversations/{run.conversation_id}/messages"
+            calls, notice = [], f"Waiting for approval to run {names}. Answer at {where}."
+        self._calls = [
+            {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}}
+            for call in calls
+        ]
+        self._finish_reason = "tool_calls" if calls else "length" if is_cut_short(run) else "stop"
+        chunks = [self._say(Words("text", "", f"[{notice}]"))] if notice else []
+        chunks += [self._chunk(tool_calls=[{"index": index, **call}]) for index, call in enumerate(self._calls)]
+        chunks.append(self._chunk(self._finish_reason))
+        if self._with_usage:
+            chunks.append(self._chunk() | {"choices": [], "usage": _usage_json(run.usage)})
+        return chunks
+
+    def interrupted(self, failure: Failure) -> list[Json]:
+        return [{"error": error_json(failure)}]
+
+    def frames(self, items: Sequence[Json], *, last: bool = False) -> bytes:
+        return frames(items) + (DONE if last else b"")
+
+    def whole(self) -> Json:
+        message: Json = {"role": "assistant", "content": None if self._calls else "", "refusal": None}
+        message |= {_FIELDS[kind]: "".join(texts) for kind, texts in self._texts.items()}
+        message |= {"tool_calls": self._calls} if self._calls else {}
+        choice = {"index": 0, "message": message, "finish_reason": self._finish_reason, "logprobs": None}
+        return self._head | {"object": "chat.completion", "choices": [choice], "usage": _usage_json(self._run.usage)}

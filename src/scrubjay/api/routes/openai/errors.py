@@ -1,0 +1,21 @@
+"""Failures in OpenAI's shape."""
+
+from starlette.responses import Response
+
+from scrubjay.api.failures import Failure
+from scrubjay.api.routing import json_response
+from scrubjay.domain.records import Json
+
+_TYPES = {401: "authentication_error", 403: "permission_error", 404: "not_found_error", 429: "rate_limit_error"}
+_CODES = {401: "invalid_api_key", 413: "request_too_large", 429: "rate_limit_exceeded"}
+
+
+def error_json(failure: Failure) -> Json:
+    status = failure.status
+    kind = failure.code or _TYPES.get(status, "server_error" if status >= 500 else "invalid_request_error")
+    return {"message": failure.message, "type": kind, "param": None, "code": failure.code or _CODES.get(status)}
+
+
+def error_shape(failure: Failure) -> Response:
+    status = 400 if failure.status == 422 else failure.status
+    return json_response({"error": error_json(failure), **failure.extra}, status, failure.headers)

@@ -1,0 +1,121 @@
+"""What an agent says in a run, before chat completions or Responses give it their shape."""
+
+from collections.abc import AsyncGenerator, AsyncIterator, Sequence
+from typing import Literal, NamedTuple, Protocol
+
+from starlette.responses import Response
+
+from scrubjay.api.errors import failure_of, run_failure_response
+from scrubjay.api.failures import Failure
+from scrubjay.api.routing import Call, json_response
+from scrubjay.api.sse import EventStream
+from scrubjay.api.turns import cancel_on_leave, follow_turn, wait_for_turn
+from scrubjay.domain.errors import ScrubjayError
+from scrubjay.domain.events import DeltaEvent, Event, Finished, MessageEvent
+from scrubjay.domain.messages import Message, Reasoning, ToolCall, spoken_text
+from scrubjay.domain.records import Json
+from scrubjay.domain.runs import Run, RunError
+from scrubjay.engine.runs.feed import RunHandle
+
+Kind = Literal["text", "reasoning"]
+
+
+class Reply(NamedTuple):
+    run: Run
+    messages: Sequence[Message]
+
+    def events(self) -> list[Event]:
+        return [*(MessageEvent(0, message, "text") for message in self.messages), Finished(self.run)]
+
+
+class Words(NamedTuple):
+    kind: Kind
+    message_id: str
+    text: str
+
+
+class Speech:
+    """Gives each word of the agent's text and reasoning once, whether it came as a delta or only in its message."""
+
+    def __init__(self) -> None:
+        self._sent: dict[tuple[Kind, str], int] = {}
+        self._last: Message | None = None
+
+    def _count(self, kind: Kind, message_id: str, text: str) -> list[Words]:
+        self._sent[kind, message_id] = self._sent.get((kind, message_id), 0) + len(text)
+        return [Words(kind, message_id, text)] if text else []
+
+    def of(self, event: DeltaEvent | MessageEvent) -> list[Words]:
+        if isinstance(event, DeltaEvent):
+            kind = event.delta.kind
+            return self._count(kind, event.message_id, event.delta.text) if kind in ("text", "reasoning") else []
+        if (message := event.message).role != "assistant":
+            return []
+        self._last, id = message, message.id
+        thought = "\n".join(part.text for part in message.parts if isinstance(part, Reasoning) and part.text)
+        return [
+            *self._count("reasoning", id, "" if self._sent.get(("reasoning", id)) else thought),
+            *self._count("text", id, spoken_text(message)[self._sent.get(("text", id), 0) :]),
+        ]
+
+    def waiting(self, run: Run) -> tuple[list[ToolCall], list[ToolCall]]:
+        """The calls for the client to run, and those of the agent's own tools that wait for approval."""
+        if run.stop_reason != "requires_approval" or (last := self._last) is None:
+            return [], []
+        calls = [call for call in last.calls if call.id in last.awaiting]
+        return [c for c in calls if c.id in last.client_calls], [c for c in calls if c.id not in last.client_calls]
+
+
+def error_of(run: Run) -> RunError | None:
+    """None for a reply that was only cut short."""
+    return None if run.stop_reason == "max_tokens_exceeded" or run.stopped_by_budget else run.error
+
+
+def is_cut_short(run: Run) -> bool:
+    return run.stop_reason in ("max_steps", "max_tokens_exceeded") or run.stopped_by_budget is not None
+
+
+class Writer(Protocol):
+    """Gives a run's events the shape of one of the two APIs."""
+
+    def start(self) -> list[Json]: ...
+    def of(self, event: Event) -> list[Json]: ...
+    def interrupted(self, failure: Failure) -> list[Json]: ...
+    def frames(self, items: Sequence[Json], *, last: bool = False) -> bytes: ...
+    def whole(self) -> Json: ...
+
+
+def written(writer: Writer, reply: Reply) -> Json:
+    for event in reply.events():
+        writer.of(event)
+    return writer.whole()
+
+
+async def chunks(writer: Writer, batches: AsyncIterator[Sequence[Event] | None]) -> AsyncGenerator[bytes, None]:
+    yield writer.frames(writer.start())
+    closing: list[Json] = []
+    try:
+        async for batch in batches:
+            yield writer.frames([item for event in batch for item in writer.of(event)]) if batch else b": ping\n\n"
+    except ScrubjayError as error:
+        closing = writer.interrupted(failure_of(error))
+    yield writer.frames(closing, last=True)
+
+
+def ended_response(writer: Writer, reply: Reply, *, stream: bool = False) -> Response:
+    async def one_batch() -> AsyncIterator[Sequence[Event]]:
+        yield reply.events()
+
+    if stream:
+        return EventStream(chunks(writer, one_batch()))
+    if error := error_of(reply.run):
+        return run_failure_response(error, reply.run.id)
+    return json_response(written(writer, reply))
+
+
+async def turn_response(call: Call, handle: RunHandle, writer: Writer, *, stream: bool, outlives: bool) -> Response:
+    """A client that leaves cancels the turn, unless that `outlives` it or has a key by which it can be rejoined."""
+    on_leave = None if outlives or handle.run.key else cancel_on_leave(call, handle)
+    if stream:
+        return EventStream(chunks(writer, await follow_turn(call, handle)), on_leave)
+    return ended_response(writer, Reply(*await wait_for_turn(call, handle, on_leave)))

@@ -1,0 +1,202 @@
+"""A run as a response, whole or as events."""
+
+from collections.abc import Sequence
+
+from scrubjay.api.errors import failure_of_run
+from scrubjay.api.failures import Failure
+from scrubjay.api.routes.openai.errors import error_json
+from scrubjay.api.routes.openai.replies import Speech, Words, error_of, is_cut_short
+from scrubjay.api.sse import frames
+from scrubjay.domain.events import Event, Finished
+from scrubjay.domain.messages import Message, ToolCall
+from scrubjay.domain.prompts import Usage
+from scrubjay.domain.records import Json, fields_of
+from scrubjay.domain.runs import Run
+
+MESSAGE_PREFIX, APPROVAL_PREFIX = "msg_", "mcpr_"
+
+_INCOMPLETE_REASONS = {"max_tokens_exceeded": "max_output_tokens", "max_steps": "max_messages"}
+
+
+def _item_id(message_id: str, prefix: str = MESSAGE_PREFIX) -> str:
+    return prefix + message_id.removeprefix("message-")
+
+
+def _status(run: Run) -> str:
+    if not run.finished:
+        return "queued" if run.status == "created" else "in_progress"
+    if run.status == "cancelled":
+        return "cancelled"
+    return "failed" if error_of(run) else "incomplete" if is_cut_short(run) else "completed"
+
+
+def _usage_json(usage: Usage) -> Json:
+    return {
+        "input_tokens": usage.prompt_tokens,
+        "input_tokens_details": fields_of(usage, "cached_tokens", "cache_write_tokens"),
+        "output_tokens": usage.completion_tokens,
+        "output_tokens_details": {"reasoning_tokens": usage.reasoning_tokens},
+        "total_tokens": usage.prompt_tokens + usage.completion_tokens,
+        "cost_usd": usage.cost_usd,
+    }
+
+
+def _settings_json(run: Run) -> Json:
+    """What a response repeats of its request. A run that came by another route has the defaults."""
+    options, sampling = run.options, run.options.sampling
+    wanted = sampling.get("response_format") or {"type": "text"}
+    tools = [fields_of(tool, "name", "description", "parameters") for tool in options.client_tools]
+    shown: Json = {
+        "model": run.agent_id,
+        "metadata": {},
+        "previous_response_id": None,
+        "store": True,
+        "tool_choice": "auto",
+        "background": options.background,
+        "instructions": options.client_instructions or None,
+        "tools": [{"type": "function", "strict": sampling.get("strict", False), **tool} for tool in tools],
+        "parallel_tool_calls": sampling.get("parallel_tool_calls", True),
+        "text": {"format": {"type": wanted["type"], **wanted.get("json_schema", {})}},
+        "reasoning": {"effort": sampling.get("reasoning_effort"), "summary": None},
+        **{name: sampling.get(name) for name in ("temperature", "top_p", "max_output_tokens")},
+    }
+    return shown | dict(options.view.get("openai", {}))
+
+
+def input_items(message: Message) -> list[Json]:
+    if message.role == "user" and not message.origin:
+        content = [{"type": "input_text", "text": message.text}]
+        return [{"id": _item_id(message.id), "type": "message", "role": "user", "content": content}]
+    return [
+        {"id": f"fco_{each.call_id}", "type": "function_call_output", "call_id": each.call_id, "output": each.text}
+        for each in (message.results if message.role == "approval" else ())
+    ]
+
+
+def _part(kind: str, text: str) -> Json:
+    if kind == "reasoning":
+        return {"type": "summary_text", "text": text}
+    return {"type": "output_text", "text": text, "annotations": [], "logprobs": []}
+
+
+class ResponseWriter:
+    """Each step's reasoning and text are items of their own. Events up to the number `after` are left out."""
+
+    def __init__(self, run: Run, after: int = -1) -> None:
+        self._run, self._after, self._speech, self._sequence = run, after, Speech(), -1
+        self._settings = _settings_json(run)
+        self._output: list[Json] = []
+        self._open: Words | None = None  # the first words of the item that is being written
+        self._source = ("", "")  # their kind and message
+        self._texts: list[str] = []
+
+    def _event(self, name: str, /, **fields: object) -> Json:
+        self._sequence += 1
+        return {"type": name, "sequence_number": self._sequence, **fields}
+
+    def _item_event(self, name: str, /, **fields: object) -> Json:
+        return self._event(f"response.{name}", output_index=len(self._output), **fields)
+
+    def _item(self, words: Words, parts: list[Json]) -> Json:
+        if words.kind == "reasoning":
+            return {"id": _item_id(words.message_id, "rs_"), "type": "reasoning", "summary": parts}
+        shown = {"role": "assistant", "status": "completed" if parts else "in_progress", "content": parts}
+        return {"id": _item_id(words.message_id), "type": "message", **shown}
+
+    def _part_event(self, words: Words, stage: str, text: str) -> Json:
+        name = "content_part" if words.kind == "text" else "reasoning_summary_part"
+        return self._item_event(f"{name}.{stage}", part=_part(words.kind, text), **self._place(words))
+
+    def _text_event(self, words: Words, stage: str, **fields: object) -> Json:
+        if words.kind == "text":
+            return self._item_event(f"output_text.{stage}", logprobs=[], **self._place(words), **fields)
+        return self._item_event(f"reasoning_summary_text.{stage}", **self._place(words), **fields)
+
+    def _place(self, words: Words) -> Json:
+        return {"item_id": self._item(words, [])["id"], "content_index" if words.kind == "text" else "summary_index": 0}
+
+    def _close(self) -> list[Json]:
+        if (words := self._open) is None:
+            return []
+        text, self._open, self._texts = "".join(self._texts), None, []
+        events = [self._text_event(words, "done", text=text), self._part_event(words, "done", text)]
+        return [*events, self._done(self._item(words, [_part(words.kind, text)]))]
+
+    def _done(self, item: Json) -> Json:
+        event = self._item_event("output_item.done", item=item)
+        self._output.append(item)
+        return event
+
+    def _say(self, words: Words) -> list[Json]:
+        events = []
+        if self._open is None or self._source != words[:2]:
+            events, self._source = self._close(), words[:2]
+            if any(item["id"] == self._item(words, [])["id"] for item in self._output):  # it goes on after a pause
+                words = words._replace(message_id=f"{words.message_id}_{len(self._output)}")
+            self._open = words
+            events.append(self._item_event("output_item.added", item=self._item(words, [])))
+            events.append(self._part_event(words, "added", ""))
+        self._texts.append(words.text)
+        return [*events, self._text_event(self._open, "delta", delta=words.text)]
+
+    def _function_call(self, call: ToolCall) -> list[Json]:
+        item = {"id": f"fc_{call.id}", "type": "function_call", "call_id": call.id, "name": call.name}
+        return [
+            self._item_event("output_item.added", item=item | {"arguments": "", "status": "in_progress"}),
+            self._item_event("function_call_arguments.delta", item_id=item["id"], delta=call.arguments),
+            self._item_event(
+                "function_call_arguments.done", item_id=item["id"], **fields_of(call, "name", "arguments")
+            ),
+            self._done(item | {"arguments": call.arguments, "status": "completed"}),
+        ]
+
+    def _approval_request(self, call: ToolCall) -> list[Json]:
+        item = {"id": APPROVAL_PREFIX + call.id, "type": "mcp_approval_request", "server_label": "scrubjay"}
+        item |= fields_of(call, "name", "arguments")
+        return [self._item_event("output_item.added", item=item), self._done(item)]
+
+    def start(self) -> list[Json]:
+        begun: Json = {"status": "in_progress", "usage": None, "error": None, "incomplete_details": None}
+        response: Json = self.whole() | begun | {"output": [], "completed_at": None}
+        return [self._event(f"response.{stage}", response=response) for stage in ("created", "in_progress")]
+
+    def of(self, event: Event) -> list[Json]:
+        if not isinstance(event, Finished):
+            return [each for words in self._speech.of(event) for each in self._say(words)]
+        self._run = run = event.run
+        calls, guarded = self._speech.waiting(run)
+        events = self._close()
+        events += [each for call in calls for each in self._function_call(call)]
+        events += [each for call in guarded for each in self._approval_request(call)]
+        if error := error_of(run):
+            events += self.interrupted(failure_of_run(error))
+        ending = "incomplete" if run.status == "cancelled" else _status(run)  # the API has no event for a cancel
+        return [*events, self._event(f"response.{ending}", response=self.whole())]
+
+    def interrupted(self, failure: Failure) -> list[Json]:
+        """Some clients read the fields at the top, and some under `error`."""
+        error = error_json(failure)
+        return [self._event("error", code=error["code"], message=error["message"], param=None, error=error)]
+
+    def frames(self, items: Sequence[Json], *, last: bool = False) -> bytes:
+        return b"".join(
+            frames([each], each["type"].encode()) for each in items if each["sequence_number"] > self._after
+        )
+
+    def whole(self) -> Json:
+        run, error = self._run, error_of(self._run)
+        reason = _INCOMPLETE_REASONS.get(run.stop_reason or "")
+        code = "rate_limit_exceeded" if error and error.kind == "rate_limit" else "server_error"
+        return self._settings | {
+            "id": run.id,
+            "object": "response",
+            "created_at": int(run.created_at.timestamp()),
+            "completed_at": run.completed_at and int(run.completed_at.timestamp()),
+            "status": _status(run),
+            "error": error and {"code": code, "message": error.message},
+            "incomplete_details": {"reason": reason} if _status(run) == "incomplete" else None,
+            "stop_reason": run.stop_reason,
+            "conversation": {"id": run.conversation_id} if run.conversation_id else None,
+            "output": self._output,
+            "usage": _usage_json(run.usage) if run.finished else None,
+        }

@@ -1,0 +1,80 @@
+"""A front end's requests for itself, such as for a chat's title. The agent's model answers, and nothing is kept."""
+
+import re
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from scrubjay.api.routes.openai.lookup import check_writes
+from scrubjay.api.routes.openai.replies import Reply
+from scrubjay.api.routing import Call
+from scrubjay.api.turns import Turn, context_for, for_caller
+from scrubjay.domain.agents import Agent
+from scrubjay.domain.chats import Sent
+from scrubjay.domain.errors import Invalid
+from scrubjay.domain.messages import Reasoning, ToolCall, new_message
+from scrubjay.domain.prompts import Prompt
+from scrubjay.domain.records import new_id, now
+from scrubjay.domain.runs import ContextRequest, Run, StopReason, TurnOptions
+from scrubjay.domain.spending import payer_of
+from scrubjay.memory.prompt_history import model_messages
+from scrubjay.store.spending import metered
+
+_TASK_HEADERS = ("X-Scrubjay-Task", "X-OpenWebUI-Task")
+_READ_CHARS = 10_000  # instructions come first, and the chat that they quote can be long
+
+_QUOTED_CHAT = re.compile(r"^(?:<(?:chat|conversation)_history>|\W{0,4}(?:user|human)\W{0,3}:)", re.I | re.M)
+_ABOUT_CHAT = re.compile(r"\b(?:chat|conversation)\b", re.I)
+_CHORE = re.compile(
+    r"\b(?:title|tags|follow-up questions|search queries|auto-?complet\w+|image generation)\b", re.IGNORECASE
+)
+_MAKE = r"\b(?:generate|provide|create|write|suggest|give)\b[^.?!\n]{0,60}"
+_TITLE_OF_CHAT = re.compile(rf"{_MAKE}\btitle\b[^.?!\n]{{0,40}}\b(?:this|the|our) (?:chat|conversation)\b", re.I)
+_TITLE_WRITER = re.compile(rf"{_MAKE}(?:\b(?:chat|conversation) title|\btitle\b[^.?!\n]{{0,80}}\bconversation)", re.I)
+_TOOL_PICKER = re.compile(r"(?:History|Query):")
+
+
+def asks_for_a_chore(system: str, history: Sequence[Sent]) -> bool:
+    """Whether the words are a program's, about a chat, and not a person's in one."""
+    last = history[-1].message.text[:_READ_CHARS] if history else system[:_READ_CHARS]
+    if _TITLE_OF_CHAT.search(last[:200]) and (len(history) > 1 or "\n" in last.strip()):
+        return True
+    if len(history) > 1:
+        return False
+    if quoted := _QUOTED_CHAT.search(last):
+        asked = last[: quoted.start()]
+        if _CHORE.search(asked) and (quoted[0].startswith("<") or _ABOUT_CHAT.search(asked)):
+            return True
+    return bool(_TITLE_WRITER.search(system[:200]) or ('"tool_calls"' in system and _TOOL_PICKER.match(last)))
+
+
+def is_side_request(call: Call, history: Sequence[Sent], options: TurnOptions, *, names_conversation: bool) -> bool:
+    if any(call.request.headers.get(name, "").strip() for name in _TASK_HEADERS):
+        return True
+    if names_conversation or any(each.message.role != "user" or each.message.files for each in history[-1:]):
+        return False
+    return asks_for_a_chore(options.client_instructions, history)
+
+
+async def answer_aside(call: Call, agent: Agent, history: Sequence[Sent], options: TurnOptions) -> Reply:
+    """One model call, with none of the agent's instructions, memory or tools. It counts against the same budgets."""
+    check_writes(call, agent)
+    messages, system = [each.message for each in history], options.client_instructions
+    if any(message.files for message in messages):
+        raise Invalid("A request that is marked as a task can't hold files.")
+    if not messages:
+        messages, system = [new_message("user", system)], ""
+    wanted = for_caller(call, Turn(ContextRequest(agent.id), messages, options)).request
+    ctx = await context_for(call, replace(wanted, session_key=new_id("task")), messages)  # so that no handoff applies
+    await call.node.budgets.check_turn(call.store, ctx)
+    settings = replace(replace(ctx.model_settings, response_format=None), **options.sampling)
+    shown = model_messages(messages, "", ctx.context_window, None)
+    prompt = Prompt(system, shown, options.client_tools, options.require_client_tool, settings, ctx.context_window)
+    async with metered(call.store, payer_of(ctx.request, agent.id, agent.id)):
+        done = await ctx.models.complete((ctx.model, *ctx.fallbacks), prompt)
+    calls = tuple(part.id for part in done.parts if isinstance(part, ToolCall))
+    parts = [part for part in done.parts if not isinstance(part, Reasoning)]
+    stop: StopReason = "requires_approval" if calls else "max_tokens_exceeded" if done.truncated else "end_turn"
+    run = Run(id=new_id("run"), agent_id=agent.id, conversation_id="", request=ctx.request, options=options)
+    run = replace(run, status="completed", stop_reason=stop, usage=done.usage, completed_at=now())
+    return Reply(run, [new_message("assistant", parts, awaiting=calls, client_calls=calls)])

@@ -1,0 +1,219 @@
+"""A front end sends its whole history each time."""
+
+import uuid
+
+import openai
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from tests.support.waiting import wait_for
+
+TOOLS = [{"type": "function", "function": {"name": "weather"}}]
+
+
+def echoed(*texts):
+    return [each for text in texts for each in (text, f"echo: {text}")]
+
+
+class Chat:
+    """Keeps a history as a front end does."""
+
+    def __init__(self, ai, agent_id, with_id=False, **options):
+        headers = {"X-OpenWebUI-Chat-Id": str(uuid.uuid4())} if with_id else {}
+        self.ai, self.messages, self.options = ai, [], {"model": agent_id, "extra_headers": headers, **options}
+
+    def ask(self):
+        message = self.ai.chat.completions.create(messages=self.messages, **self.options).choices[0].message
+        self.messages.append(message.to_dict())
+        return message
+
+    def say(self, *texts):
+        for text in texts:
+            self.messages.append({"role": "user", "content": text})
+            message = self.ask()
+        return message
+
+    def edit(self, turn, text):
+        del self.messages[2 * turn :]
+        self.say(text)
+
+    def regenerate(self):
+        self.messages.pop()
+        self.ask()
+
+    @property
+    def texts(self):
+        return [message["content"] for message in self.messages]
+
+
+@pytest.fixture(params=["by id", "by history"])
+def new_chat(request, ai, agent):
+    return lambda **options: Chat(ai, agent.id, request.param == "by id", **options)
+
+
+def test_two_chats_that_begin_alike_stay_apart(new_chat, agent, seen, stored):
+    one, two = new_chat(), new_chat()
+    for chat, text in [(one, "hi"), (two, "hi"), (one, "bees"), (two, "tea"), (one, "honey"), (two, "milk")]:
+        chat.say(text)
+        assert seen() == chat.texts[:-1]
+    assert stored(agent.id) == [echoed("hi", "bees", "honey"), echoed("hi", "tea", "milk")]
+
+
+def test_regenerating_and_editing_replace(new_chat, agent, seen, stored, api):
+    def found(word):
+        return [hit for hit in api("POST", "/messages/search", agent_id=agent.id, query=word) if word in str(hit)]
+
+    chat = new_chat()
+    chat.say("hi", "yes", "yes", "walrus")
+    wait_for(lambda: found("walrus"))
+    chat.regenerate()
+    assert stored(agent.id) == [echoed("hi", "yes", "yes", "walrus")]
+    chat.edit(3, "narwhal")
+    assert seen() == [*echoed("hi", "yes", "yes"), "narwhal"]
+    assert not found("walrus")
+    chat.edit(2, "yes")
+    chat.edit(1, "no")
+    assert stored(agent.id) == [echoed("hi", "no")]
+
+
+def test_the_first_message_is_not_doubled(new_chat, agent, stored):
+    chat = new_chat()
+    chat.say("hi")
+    chat.regenerate()
+    chat.say("more")
+    assert stored(agent.id) == [echoed("hi", "more")]
+
+
+def test_with_an_id_the_first_message_can_be_edited(ai, agent, stored):
+    chat = Chat(ai, agent.id, with_id=True)
+    chat.say("hi", "more")
+    chat.edit(0, "hello")
+    assert stored(agent.id) == [echoed("hello")]
+
+
+def test_what_another_model_answered_is_taken_in(new_chat, agent, seen, stored):
+    chat = new_chat()
+    chat.messages += [{"role": "user", "content": "one"}, {"role": "assistant", "content": "Uno."}]
+    chat.say("two")
+    chat.messages += [{"role": "user", "content": "three"}, {"role": "assistant", "content": "Tres."}]
+    chat.say("four")
+    chat.regenerate()
+    assert seen() == chat.texts[:-1] and stored(agent.id) == [chat.texts]
+
+
+def test_a_rewritten_reply_is_what_the_model_sees(new_chat, agent, stored):
+    chat = new_chat()
+    chat.say("hi", "two")
+    chat.messages[-1]["content"] = "Another version."
+    chat.say("three")
+    assert stored(agent.id) == [chat.texts]
+
+
+def test_a_client_may_leave_out_its_oldest_messages(new_chat, agent, stored):
+    chat = new_chat()
+    for text in ("one", "two", "three", "four"):
+        del chat.messages[:-2]
+        chat.say(text)
+    chat.regenerate()
+    assert stored(agent.id) == [echoed("one", "two", "three", "four")]
+
+
+def test_requests_with_the_same_examples_replace_nothing(ai, agent, stored):
+    examples = [{"role": "user", "content": "cat"}, {"role": "assistant", "content": "Katze"}]
+    for word in ("dog", "bee"):
+        ai.chat.completions.create(model=agent.id, messages=[*examples, {"role": "user", "content": word}])
+    assert stored(agent.id) == [["cat", "Katze", *echoed(word)] for word in ("bee", "dog")]
+
+
+def test_users_share_no_chat(ai, agent, seen):
+    for user in ("ada", "bo"):
+        chat = Chat(ai, agent.id, user=user, extra_headers={"X-Scrubjay-Chat": "1"})
+        chat.say("hi", user)
+        assert seen() == [*echoed("hi"), user]
+
+
+def test_function_calls_answered_dropped_and_regenerated(new_chat, agent, seen, stored):
+    chat = new_chat(tools=TOOLS)
+    chat.say("hi")
+    (call,) = chat.say("CALL weather {}").tool_calls
+    chat.messages.append({"role": "tool", "tool_call_id": call.id, "content": "Snow."})
+    assert chat.ask().content == "done: Snow."
+    chat.say("CALL weather {} again")
+    chat.regenerate()
+    chat.say("Never mind.")
+    chat.regenerate()
+    assert "moved on" in seen()[-2] and seen().count("Never mind.") == 1
+    assert stored(agent.id) == [
+        [*echoed("hi"), "CALL weather {}", "done: Snow.", "CALL weather {} again", *echoed("Never mind.")]
+    ]
+
+
+def test_a_chat_goes_on_after_an_approval_elsewhere(ai, new_agent, http, seen):
+    agent = new_agent(tool_rules=[{"type": "requires_approval", "tool_name": "memory_insert"}])
+    chat = Chat(ai, agent.id, with_id=True)
+    notice = chat.say('CALL memory_insert {"label": "human", "new_string": "Oslo"}\nSAY Noted.').content
+    with pytest.raises(openai.ConflictError) as refused:
+        chat.say("Well?")
+    assert refused.value.code == "pending_approval"
+    answer = {
+        "type": "approval",
+        "approve": True,
+        "approval_request_id": refused.value.response.json()["pending_request_id"],
+    }
+    assert http.post(notice.split()[-1][:-2], json={"messages": [answer], "streaming": False}).is_success
+    chat.ask()
+    assert seen()[-2:] == ["Noted.", "Well?"]
+
+
+def test_editing_before_a_summary_brings_the_earlier_messages_back(ai, agent, api, seen):
+    chat = Chat(ai, agent.id, with_id=True)
+    chat.say("one", "walrus", "three")
+    (conversation,) = api("GET", f"/conversations/?agent_id={agent.id}")
+    api("POST", f"/conversations/{conversation['id']}/compact", compaction_settings={"mode": "all"})
+    chat.edit(1, "two")
+    assert seen() == [*echoed("one"), "two"]
+
+
+def test_a_refused_edit_takes_nothing_away(ai, agent, stored):
+    chat = Chat(ai, agent.id, with_id=True)
+    chat.say("one", "two")
+    with pytest.raises(openai.BadRequestError):
+        chat.edit(1, [{"type": "file", "file": {"filename": "a.pdf", "file_data": "AAAA"}}])
+    assert stored(agent.id) == [echoed("one", "two")]
+
+
+def test_a_repeat_with_an_idempotency_key_is_one_turn(ai, agent, model):
+    request = {"model": agent.id, "messages": [{"role": "user", "content": "hi"}]}
+    first, again = (ai.chat.completions.create(**request, extra_headers={"Idempotency-Key": "k"}) for _ in range(2))
+    assert first == again and len(model.requests) == 1
+
+
+def test_the_system_prompt_is_for_its_turn(new_chat, model, seen):
+    chat = new_chat()
+    chat.messages.append({"role": "system", "content": "Speak like a pirate."})
+    chat.say("hi", "more")
+    assert str(model.requests[-1]).count("pirate") == 1
+    chat.messages[0]["content"] = "Be brief."
+    chat.say("again")
+    assert "pirate" not in str(model.requests[-1]) and seen() == [*echoed("hi", "more"), "again"]
+
+
+def test_retrieved_context_does_not_change_the_message(new_chat, agent, stored):
+    chat = new_chat()
+    chat.say("Cite these.\n<context>\nBees dance.\n</context>\n\nWhat do bees do?")
+    chat.messages[0]["content"] = "What do bees do?"
+    chat.say("Why?")
+    assert [len(each) for each in stored(agent.id)] == [4]
+
+
+@settings(max_examples=8, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
+@given(
+    st.lists(st.tuples(st.integers(0, 1), st.integers(0, 6), st.sampled_from(["hi", "yes"])), min_size=8, max_size=10)
+)
+def test_the_model_sees_the_clients_history(new_agent, ai, seen, steps):
+    agent_id = new_agent().id
+    chats = [Chat(ai, agent_id, with_id=True), Chat(ai, agent_id)]
+    for which, turn, text in steps:
+        chats[which].edit(turn, text)
+        assert seen() == chats[which].texts[:-1]
