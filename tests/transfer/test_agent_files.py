@@ -203,10 +203,11 @@ def test_a_file_reads_the_same_however_it_was_saved(server, upload, save):
         (small_file(id="7"), "malformed"),
         (small_file(block_ids=["block-9"]), "block-9"),
         (small_file(in_context_message_ids=["message-9"]), "message-9"),
-        (small_file(timezone="Mars/Olympus"), "time zone"),
+        (small_file(system=7), "$.system"),
+        (small_file(tags=[0] * 60), "more than 50 faults"),
+        (small_file() | {"blocks": [small_file()["blocks"][0] | {"read_only": "surely"}]}, "$.read_only"),
         (small_file(messages=[{"id": "message-0", "role": "robot"}]), "robot"),
         (small_file() | {"blocks": small_file()["blocks"] * 2}, "twice"),
-        (small_file(messages=[], initial_message_sequence=[{"approve": True, "approval_request_id": "x"}]), "approval"),
         (small_file() | {"scrubjay": {"version": 99}}, "newer"),
     ],
 )
@@ -251,11 +252,16 @@ def test_a_damaged_file_never_breaks_the_server(other, lived_in, client, upload)
             assert other.http.get(f"/v1/agents/{id}/export").is_success, (parents, key, value, other.log[-1500:])
 
 
+def with_a_passage_too_long_to_store(document):
+    passage = {"id": "passage-0", "archive_id": "archive-0", "text": "x" * 100_001}
+    return document | {"scrubjay": {"archives": [{"id": "archive-0", "name": "a"}], "passages": [passage]}}
+
+
 def test_a_failure_while_storing_leaves_nothing(server, upload):
-    document = small_file(memory_blocks=[{"label": "human", "value": "A second one."}], tool_ids=["tool-0"])
+    document = with_a_passage_too_long_to_store(small_file(tool_ids=["tool-0"]))
     document |= {"tools": [tool_entry(unique("t"))], "sources": [{"id": "source-0", "name": unique("f")}]}
     before = counts(server)
-    assert upload(server, document).status_code == 409
+    assert upload(server, document).status_code == 413
     assert counts(server) == before
 
 
@@ -286,7 +292,7 @@ def test_a_dry_run_finds_what_the_import_would_and_changes_nothing(server, uploa
     before = counts(server)
     warnings = " ".join(upload(server, document, dry_run=True, trust=True, secrets={"TOKN": "hush"}).json()["warnings"])
     assert all(text in warnings for text in (f"is {name}_2 here", "will run `true`", "secret named TOKN"))
-    assert upload(server, small_file(memory_blocks=[{"label": "human", "value": ""}]), dry_run=True).status_code == 409
+    assert upload(server, with_a_passage_too_long_to_store(small_file()), dry_run=True).status_code == 413
     assert counts(server) == before
     assert server.client.tools.list(name=name).items[0].source_code.split()[-1] == "1"
     assert command["server_name"] not in server.http.get("/v1/mcp-servers/").text

@@ -134,9 +134,10 @@ class Importer:
         change = f"PATCH /v1/mcp-servers/{server.id}"
         if server.command:
             command = " ".join([server.command, *server.args])
-            text = f"will run `{command}` on this machine when it is used. Its variables don't travel: {change}"
+            place = f" in {server.cwd}" if server.cwd else ""
+            text = f"will run `{command}`{place} on this machine when it is used. Its variables don't travel: {change}"
         elif server.url:
-            text = f"is at {server.url}. Tokens and headers don't travel: if it needs any, {change}"
+            text = f"is at {server.url}. Logins, tokens and headers don't travel: if it needs any, {change}"
         else:
             text = f"came without an address, so its tools fail until it has one: {change}"
         self.warnings.append(f"The MCP server {server.name} {text}")

@@ -41,7 +41,9 @@ def same_server(stored: McpServer, server: McpServer) -> bool:
     def address(each: McpServer) -> tuple[object, ...]:
         return each.transport, each.command, each.args, without_credentials(each.url)
 
-    return not (server.url or server.command) or address(stored) == address(server)
+    # Letta's files have neither a folder nor a login, so only those that a file names can differ.
+    alike = server.cwd in ("", stored.cwd) and server.oauth.client_id in (None, stored.oauth.client_id)
+    return not (server.url or server.command) or (alike and address(stored) == address(server))
 
 
 def rename_in_agent(agent: Agent, renames: Renames) -> Agent:

@@ -9,7 +9,7 @@ from scrubjay.domain.agents import LastRun
 from scrubjay.domain.blocks import BlockScope
 from scrubjay.domain.facts import MAX_FACT_CHARS
 from scrubjay.domain.identities import IdentityType, Property
-from scrubjay.domain.mcp import Transport
+from scrubjay.domain.mcp import OAuthClient, Transport
 from scrubjay.domain.prompts import ModelSettings
 from scrubjay.domain.records import Json, Value, now
 from scrubjay.letta.fields import Count, Name, Names, Positive
@@ -135,6 +135,8 @@ class ServerEntry(Entry, kw_only=True, frozen=True):
     server_url: str = ""
     stdio_config: StdioConfig = StdioConfig()
     auth_header: str | None = None
+    cwd: str = ""
+    oauth: OAuthClient = OAuthClient()
 
 
 class FolderEntry(EntryWithEmbedding, kw_only=True, frozen=True):

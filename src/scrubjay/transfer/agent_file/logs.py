@@ -6,16 +6,33 @@ from msgspec.structs import replace
 
 from scrubjay.domain.errors import Invalid
 from scrubjay.domain.messages import Message
+from scrubjay.transfer.agent_file.document import without_nulls
 from scrubjay.transfer.agent_file.entries import Log
 from scrubjay.transfer.agent_file.ids import IdMap
-from scrubjay.transfer.agent_file.rows import read_row
+from scrubjay.transfer.agent_file.leftovers import Leftovers
+from scrubjay.transfer.agent_file.rows import Row, read_row
 
 
-def read_log(log: Log, ids: IdMap, text_is_reasoning: bool, is_default: bool) -> tuple[list[Message], frozenset[str]]:
+def _usable_rows(log: Log, leftovers: Leftovers) -> Log:
+    rows, gone = [], set()
+    for row in log.messages:
+        id = str(row.get("id"))[:50]
+        if row.get("role") == "function":
+            leftovers.leave_out(id, "No model takes its role, `function`, any longer")
+            gone.add(id)
+        else:
+            rows.append(leftovers.cleaned(without_nulls(row), Row, id)[1])
+    return Log(rows, [id for id in log.in_context_message_ids if id not in gone])
+
+
+def read_log(
+    log: Log, ids: IdMap, leftovers: Leftovers, text_is_reasoning: bool, is_default: bool
+) -> tuple[list[Message], frozenset[str]]:
     """The messages with their new ids, and the ids of those in the window.
 
     The compiled system prompt is left out, since every conversation here renders its own.
     """
+    log = _usable_rows(log, leftovers)
     window_ids = log.in_context_message_ids
     names: dict[str, str] = {}
     messages = [read_row(row, names, text_is_reasoning=text_is_reasoning) for row in log.messages]

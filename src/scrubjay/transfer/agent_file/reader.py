@@ -1,13 +1,13 @@
 """Turns an agent file into a bundle. It only reads: nothing is stored and no tool's code is run."""
 
 import asyncio
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeVar
 
 from msgspec.structs import replace
 
 from scrubjay.agents.model_lookup import ModelLookup
-from scrubjay.agents.sleeptime import MAX_UNREAD_RUNS
 from scrubjay.context.directory import AgentDirectory
 from scrubjay.context.profile import admin_actions, check_profile
 from scrubjay.domain.agents import MULTI_AGENT_TOOLS, Agent
@@ -16,7 +16,6 @@ from scrubjay.domain.blocks import BlockVersion
 from scrubjay.domain.conversations import Conversation, default_conversation_id
 from scrubjay.domain.errors import Forbidden, Invalid, Malformed
 from scrubjay.domain.files import DEFAULT_CHUNK_TOKENS, File, Folder
-from scrubjay.domain.groups import Group
 from scrubjay.domain.identities import Identity
 from scrubjay.domain.masking import MASKED
 from scrubjay.domain.mcp import McpServer
@@ -38,12 +37,14 @@ from scrubjay.transfer.agent_file.agents import agent_body, blank_secrets, witho
 from scrubjay.transfer.agent_file.document import Document, validated, without_nulls
 from scrubjay.transfer.agent_file.entries import Entry, Log
 from scrubjay.transfer.agent_file.facts import read_facts
+from scrubjay.transfer.agent_file.groups import read_group
 from scrubjay.transfer.agent_file.ids import IdMap
+from scrubjay.transfer.agent_file.leftovers import Leftovers
 from scrubjay.transfer.agent_file.logs import read_log
 from scrubjay.transfer.agent_file.models import ModelMapper, digest_of
 from scrubjay.transfer.agent_file.rows import checked_date
 from scrubjay.transfer.agent_file.scopes import ScopeReader, without_shared_memory
-from scrubjay.transfer.agent_file.tools import read_server, read_tool, server_name, server_risk
+from scrubjay.transfer.agent_file.tools import read_server, read_tool, server_name, server_risks
 from scrubjay.transfer.bundle import Bundle, BundledAgent, BundledIdentity, History
 from scrubjay.transfer.options import ImportOptions
 
@@ -87,16 +88,32 @@ class AgentFileReader:
         self._scopes = ScopeReader(self._ids)
         self.bundle = Bundle()
         self.warnings: list[str] = []
+        self._leftovers = Leftovers(self.warnings)
         self._risks: list[str] = []  # what only a trusted file may ask for
         self._models = ModelMapper(models, admin, self.warnings, self._risks, options)
 
+    def _lettas(self, given: Iterable[Json], shape: type[E]) -> list[tuple[E, Json]]:
+        """Like `_each`, for the kinds of entry that Letta writes too."""
+        return [self._leftovers.cleaned(raw, shape, str(raw.get("id"))[:50]) for raw in map(without_nulls, given)]
+
+    def _optional(self, given: Iterable[Json], shape: type[E], prefix: str) -> Iterator[tuple[E, Json, str]]:
+        """The entries that can be read, each with its new id. An agent can do without the others."""
+        for raw in given:
+            id = self._ids.declare(prefix, name := str(raw.get("id")))
+            try:
+                ((entry, cleaned),) = self._lettas([raw], shape)
+            except Invalid as error:
+                self._leftovers.leave_out(name[:50], error)
+            else:
+                yield entry, cleaned, id
+
     async def read(self, document: Document) -> "AgentFileReader":
         extension = document.scrubjay
-        agents = _each(document.agents, entries.AgentEntry, "agent")
+        agents = self._lettas(document.agents, entries.AgentEntry)
         for entry, _ in agents:
             self._ids.declare("agent", entry.id)
-        groups = [group for group, _ in _each(document.groups, entries.GroupEntry, "group")]
-        self._helpers = [id for g in groups if g.manager_config.manager_type == "sleeptime" for id in g.agent_ids]
+        groups = [(group, id) for group, _, id in self._optional(document.groups, entries.GroupEntry, "group")]
+        self._helpers = [id for g, _ in groups if g.manager_config.manager_type == "sleeptime" for id in g.agent_ids]
         named = _each(extension.conversations, entries.ConversationEntry, "conversation")
         opened = {entry.id: self._scopes.conversation(entry, raw) for entry, raw in named if entry.id != "default"}
         self._scopes_and_users(document)
@@ -109,8 +126,8 @@ class AgentFileReader:
         for conversation, raw in () if self._options.strip_messages else named:
             await self._conversation(conversation, raw, opened.get(conversation.id))
         await asyncio.to_thread(self._facts, document)
-        for group in groups:
-            self._group(group)
+        members = [member.agent for member in self.bundle.agents]
+        self.bundle.groups += filter(None, (read_group(*each, self._ids, members, self.warnings) for each in groups))
         for person, _ in _each(extension.identities, entries.IdentityEntry, "identity"):
             self._identity(person)
         for skill in document.skills:
@@ -130,8 +147,8 @@ class AgentFileReader:
     async def _tools(self, document: Document) -> None:
         servers: dict[str, McpServer] = {}
         admin = self._admin
-        for entry, _ in _each(document.mcp_servers, entries.ServerEntry, "MCP server"):
-            server = read_server(entry, self._ids.declare("mcp_server", entry.id), admin)
+        for entry, _, id in self._optional(document.mcp_servers, entries.ServerEntry, "mcp_server"):
+            server = read_server(entry, id, admin)
             try:
                 if server.url or server.command:
                     await self._toolbox.mcp.check(server)
@@ -140,10 +157,8 @@ class AgentFileReader:
                     raise
                 self.warnings.append(f"The MCP server {server.name} can't be used as it is. {error}")
             servers[server.name] = server
-            if risk := await server_risk(server):
-                self._risks.append(risk)
-        for tool, raw in _each(document.tools, entries.ToolEntry, "tool"):
-            id = self._ids.declare("tool", tool.id)
+            self._risks += await server_risks(server)
+        for tool, raw, id in self._optional(document.tools, entries.ToolEntry, "tool"):
             if (name := server_name(tool)) and name not in servers:
                 servers[name] = McpServer(id=new_id("mcp_server"), name=name, transport="streamable_http")
             try:
@@ -163,8 +178,12 @@ class AgentFileReader:
             self.bundle.users.append(User(id="", user_id=entry.user_id, name=entry.name, timezone=timezone))
 
     def _blocks(self, document: Document) -> None:
-        for entry, raw in _each([*document.blocks, *document.scrubjay.blocks], entries.BlockEntry, "block"):
-            body = validated({"label": "unlabelled"} | raw, BlockCreate, f"The block {entry.id}")
+        for entry, raw in self._lettas([*document.blocks, *document.scrubjay.blocks], entries.BlockEntry):
+            if isinstance(label := raw.get("label", ""), str):
+                raw = raw | {"label": re.sub(r"[\r\n]+", " ", label)[:MAX_NAME_LENGTH] or "unlabelled"}
+                if label and label != raw["label"]:
+                    self.warnings.append(f"The label of {entry.id} was made into one short line.")
+            body, _ = self._leftovers.cleaned(raw, BlockCreate, entry.id)
             block = replace(body.block(), description=body.description, version=entry.version, **entry.dates())
             self.bundle.blocks.append(block := self._scopes.block(block, entry))
             for old in () if self._options.strip_messages else entry.versions:
@@ -173,8 +192,8 @@ class AgentFileReader:
                 self.bundle.block_versions.append(BlockVersion(id=new_id("version"), block_id=block.id, **fields))
 
     async def _folders(self, document: Document) -> None:
-        names = {}
-        for entry, _ in _each(document.sources, entries.FolderEntry, "folder"):
+        names, named = {}, [raw | {"name": raw.get("name") or "unnamed"} for raw in document.sources]
+        for entry, _ in self._lettas(named, entries.FolderEntry):
             size = entry.embedding_config and entry.embedding_config.embedding_chunk_size
             folder = Folder(
                 id=self._ids.declare("source", entry.id),
@@ -185,7 +204,7 @@ class AgentFileReader:
             )
             self.bundle.folders.append(folder)
             names[entry.id] = entry.name
-        for given, _ in _each(document.files, entries.FileEntry, "file"):
+        for given, _ in self._lettas(document.files, entries.FileEntry):
             file = File(
                 id=self._ids.declare("file", given.id),
                 **given.dates(),
@@ -276,7 +295,7 @@ class AgentFileReader:
         return name or own[: MAX_NAME_LENGTH - len(suffix)] + suffix
 
     async def _agent(self, entry: entries.AgentEntry, raw: Json) -> None:
-        body, ids = agent_body(raw), self._ids
+        body, ids = agent_body(raw, self._leftovers), self._ids
         agent = await self._settings(entry, raw, body)
         own_blocks = [block.block() for block in body.memory_blocks or ()]
         self.bundle.blocks += own_blocks
@@ -284,7 +303,7 @@ class AgentFileReader:
         ended = entry.last_run.completed_at
         member = BundledAgent(
             agent=agent,
-            block_ids=(*ids.all("block", entry.block_ids), *(block.id for block in own_blocks)),
+            block_ids=self._one_of_each_label(agent, [*ids.all("block", entry.block_ids), *(b.id for b in own_blocks)]),
             tool_ids=ids.all("tool", entry.tool_ids),
             tool_names=(*(body.tools or ()), *(MULTI_AGENT_TOOLS if body.include_multi_agent_tools else ())),
             base_tools=body.include_base_tools is not False,
@@ -303,10 +322,18 @@ class AgentFileReader:
         elif first := first_messages(body.initial_message_sequence):
             self.bundle.histories.append(History(own, first, frozenset(message.id for message in first)))
 
+    def _one_of_each_label(self, agent: Agent, block_ids: Sequence[str]) -> tuple[str, ...]:
+        """The first, as in Letta. The others are stored, but not attached."""
+        labels, first = {block.id: block.label for block in self.bundle.blocks}, dict[str, str]()
+        for id in block_ids:
+            if first.setdefault(label := labels.get(id, id), id) != id:
+                self._leftovers.leave_out(f"A second block {label} of {agent.name}", f"It is stored as {id}")
+        return tuple(first.values())
+
     async def _history(self, conversation: Conversation, raw: Json, text_is_reasoning: bool = False) -> None:
         log = validated(raw, Log, f"The history of {raw['id']}")
         is_own = conversation.id == default_conversation_id(conversation.agent_id)
-        read = await asyncio.to_thread(read_log, log, self._ids, text_is_reasoning, is_own)
+        read = await asyncio.to_thread(read_log, log, self._ids, self._leftovers, text_is_reasoning, is_own)
         self.bundle.histories.append(History(conversation, *read))
 
     async def _conversation(self, entry: entries.ConversationEntry, raw: Json, opened: Conversation | None) -> None:
@@ -335,35 +362,6 @@ class AgentFileReader:
         await self._history(await self._models.for_conversation(conversation), raw)
         if conversation.audience and entry.audience is None:
             self.bundle.histories.append(without_shared_memory(self.bundle.histories.pop()))
-
-    def _group(self, entry: entries.GroupEntry) -> None:
-        manager, id = entry.manager_config, self._ids.declare("group", entry.id)
-        if manager.manager_type != "sleeptime" or not manager.manager_agent_id:
-            kind = manager.manager_type[:50]
-            self.warnings.append(f"{entry.id} was left out, but not its agents: a {kind} group can't run here.")
-            return
-        group = Group(
-            id=id,
-            **entry.dates(),
-            kind="sleeptime",
-            manager_id=self._ids.find("agent", manager.manager_agent_id),
-            agent_ids=self._ids.all("agent", entry.agent_ids),
-            description=entry.description,
-            frequency=min(manager.sleeptime_agent_frequency or 5, MAX_UNREAD_RUNS),
-            turns=min(max(entry.turns_counter, 0), MAX_UNREAD_RUNS),
-        )
-        if group.manager_id in group.agent_ids:
-            raise Invalid(f"{entry.id} has its manager among its members.")
-        # Agents that are each other's helpers would start passes without end.
-        agents = {member.agent.id: member.agent for member in self.bundle.agents}
-        for agent in filter(None, map(agents.get, (group.manager_id or "", *group.agent_ids))):
-            if (agent.agent_type == "sleeptime_agent") != (agent.id in group.agent_ids):
-                rule = "a group's helpers must be of type sleeptime_agent, and its manager must not"
-                self.warnings.append(f"{entry.id} was left out, but not its agents: {rule}.")
-                return
-        self.bundle.groups.append(group)
-        if (lead := agents.get(group.manager_id or "")) and not lead.enable_sleeptime:
-            self.warnings.append(f"{lead.name} has a sleep-time agent, which rests until you set `enable_sleeptime`.")
 
     def _identity(self, entry: entries.IdentityEntry) -> None:
         names = ("identifier_key", "name", "identity_type", "project_id", "properties")

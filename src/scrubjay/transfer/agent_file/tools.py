@@ -2,11 +2,12 @@
 
 import re
 import shlex
+from collections.abc import Collection
 
 from msgspec.structs import replace
 
 from scrubjay.domain.errors import Forbidden, Invalid
-from scrubjay.domain.mcp import McpServer
+from scrubjay.domain.mcp import McpServer, OAuthClient
 from scrubjay.domain.records import Json
 from scrubjay.domain.tools import Tool
 from scrubjay.domain.urls import without_credentials
@@ -16,7 +17,9 @@ from scrubjay.tools.schemas.json_schema import check_parameters
 from scrubjay.transfer.agent_file.document import validated
 from scrubjay.transfer.agent_file.entries import ServerEntry, ToolEntry
 
-_REQUEST_HEARTBEAT = "request_heartbeat"
+# Older versions stored these arguments in a tool's schema, though the server supplies them.
+_REQUEST_HEARTBEAT, _AGENT_STATE = "request_heartbeat", "agent_state"
+_LOGIN_ADDRESSES = ("issuer", "redirect_uri", "client_metadata_url")
 _CODE_FIELDS = ("source_code", "source_type", "json_schema", "args_json_schema", "pip_requirements", "npm_requirements")
 
 
@@ -27,15 +30,14 @@ def server_name(entry: ToolEntry) -> str | None:
     return entry.mcp_server or next(tagged, None) or "unnamed"
 
 
-def _without_request_heartbeat(schema: Json) -> Json:
-    """Older versions stored this argument with the tool. It belongs to the agent's loop."""
+def _without_arguments(schema: Json, names: Collection[str]) -> Json:
     parameters = schema.get("parameters")
     if not isinstance(parameters, dict) or not isinstance(properties := parameters.get("properties"), dict):
         return schema
-    kept = {key: value for key, value in properties.items() if key != _REQUEST_HEARTBEAT}
+    kept = {key: value for key, value in properties.items() if key not in names}
     parameters = parameters | {"properties": kept}
     if isinstance(required := parameters.get("required"), list):
-        parameters["required"] = [name for name in required if name != _REQUEST_HEARTBEAT]
+        parameters["required"] = [name for name in required if name not in names]
     return schema | {"parameters": parameters}
 
 
@@ -44,7 +46,9 @@ def read_tool(entry: ToolEntry, raw: Json, id: str, server_id: str | None, admin
     tool = Tool(id=id, name=entry.name, original_name=entry.original_name, **entry.dates())
     if entry.tool_type.startswith("letta_"):
         return replace(tool, tool_type=entry.tool_type)
-    schema = _without_request_heartbeat(entry.json_schema)
+    schema = _without_arguments(
+        entry.json_schema, [_REQUEST_HEARTBEAT] if server_id else [_REQUEST_HEARTBEAT, _AGENT_STATE]
+    )
     if server_id:
         if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", entry.name):
             raise Invalid("Its name is not 1 to 64 ASCII letters, digits, '_' or '-'.")
@@ -71,22 +75,27 @@ def read_server(entry: ServerEntry, id: str, admin: bool) -> McpServer:
         args=entry.stdio_config.args if stdio else (),
         url="" if stdio else entry.server_url,
         auth_header=entry.auth_header,
+        cwd=entry.cwd if stdio else "",
+        oauth=OAuthClient() if stdio else entry.oauth,
         trusted=admin,
     )
 
 
-async def server_risk(server: McpServer) -> str | None:
+async def server_risks(server: McpServer) -> list[str]:
     """What the server would do that only a trusted file may ask for."""
     if server.command:
-        return f"run `{shlex.join([server.command, *server.args])}` on this machine"
+        place = f" in {server.cwd}" if server.cwd else ""
+        return [f"run `{shlex.join([server.command, *server.args])}`{place} on this machine"]
+    addresses = filter(None, (getattr(server.oauth, name) for name in _LOGIN_ADDRESSES))
+    risks = [f"log in to {server.name} by way of {address}" for address in addresses]
     try:
         if server.url:
             await check_url(server.url)
     except Forbidden:
-        return f"reach the private address {server.url}"
+        risks.append(f"reach the private address {server.url}")
     except Invalid:  # it has a warning already
         pass
-    return None
+    return risks
 
 
 def tool_entry(tool: Tool, server: McpServer | None) -> tuple[Json, Json]:
@@ -105,10 +114,12 @@ def tool_entry(tool: Tool, server: McpServer | None) -> tuple[Json, Json]:
     return entry, extras
 
 
-def server_entry(server: McpServer) -> Json:
-    """Without tokens, headers and variables, and without the parts of an address where keys are put."""
+def server_entry(server: McpServer) -> tuple[Json, Json]:
+    """The entry, and its extras. Without credentials and variables, or the parts of an address where keys are put."""
     entry: Json = {"server_name": server.name, "server_type": server.transport}
     if server.transport == "stdio":
         command = {"type": "stdio", "server_name": server.name, "command": server.command, "args": server.args}
-        return entry | {"stdio_config": command}
-    return entry | {"server_url": without_credentials(server.url), "auth_header": server.auth_header}
+        return entry | {"stdio_config": command}, {"cwd": server.cwd} if server.cwd else {}
+    urls = {name: without_credentials(url) for name in _LOGIN_ADDRESSES if (url := getattr(server.oauth, name))}
+    extras = {"oauth": replace(server.oauth, **urls)} if server.oauth != OAuthClient() else {}
+    return entry | {"server_url": without_credentials(server.url), "auth_header": server.auth_header}, extras

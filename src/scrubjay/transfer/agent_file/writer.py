@@ -165,7 +165,7 @@ class AgentFileWriter:
             "sources": [self._folder(folder) for folder in bundle.folders],
             "files": [self._file(file, text) for file, text in bundle.files],
             "tools": [self._entry(tool, *tool_entry(tool, servers.get(tool.mcp_server_id or ""))) for tool in shared],
-            "mcp_servers": [self._entry(server, server_entry(server)) for server in servers.values()],
+            "mcp_servers": [self._entry(server, *server_entry(server)) for server in servers.values()],
             "skills": [],
             "metadata": {"written_by": "scrubjay"},
             "created_at": now(),
