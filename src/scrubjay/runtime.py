@@ -46,6 +46,7 @@ from scrubjay.engine.runs.feed import TurnResult
 from scrubjay.engine.runs.finisher import FinishHook
 from scrubjay.engine.runs.inbox import Inbox
 from scrubjay.engine.runs.queue import Queue
+from scrubjay.engine.runs.recorder import Recorder
 from scrubjay.gateway.background import Clock
 from scrubjay.gateway.budget_alerts import tell_owner
 from scrubjay.gateway.channels.commands import ChatCommands
@@ -141,21 +142,23 @@ class Node:
         self.prompts = PromptSources(
             sections=[partial(folders_section, memory)], recall=partial(recall_memories, memory)
         )
+        hooks: list[FinishHook] = [
+            note_last_run,
+            note_batch_run,
+            partial(note_turn_end, memory),
+            partial(count_turn, inbox),
+            partial(queue_messages, current, lambda: self.config.facts, clock),
+            lambda tx, run, messages: run_finished(gateway_settings(), clock, tx, run, messages),
+            *finish_hooks,
+        ]
+        self.recorder = Recorder(hooks)
         self.engine = engine = Engine(
             store,
             settings,
             queue,
             inbox,
             AgentLoop(contexts, budgets, self.prompts, navigator, settings.approval_timeout),
-            finish_hooks=[
-                note_last_run,
-                note_batch_run,
-                partial(note_turn_end, memory),
-                partial(count_turn, inbox),
-                partial(queue_messages, current, lambda: self.config.facts, clock),
-                lambda tx, run, messages: run_finished(gateway_settings(), clock, tx, run, messages),
-                *finish_hooks,
-            ],
+            finish_hooks=hooks,
         )
         self.facts = FactWorker(
             store, current, lambda: self.config.facts, contexts, models, budgets, clock, busy=lambda: engine.running > 0
