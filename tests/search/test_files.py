@@ -1,32 +1,14 @@
-import io
 import json
 import uuid
 
 import pytest
 from letta_client import APIStatusError, ConflictError, NotFoundError
-from pypdf import PdfWriter
-from pypdf.generic import DecodedStreamObject, DictionaryObject, NameObject
 
+from tests.support.documents import pdf, saved, workbook
 from tests.support.waiting import wait_for
 
 FILE_TOOLS = {"open_files", "grep_files", "semantic_search_files"}
 MANUAL = "".join(f"Step {n}: turn the handle.\n" for n in range(1, 200)) + "Finally, oil the flywheel.\n"
-
-
-def pdf(text=None, password=None):
-    writer, out = PdfWriter(), io.BytesIO()
-    page = writer.add_blank_page(200, 200)
-    if text:
-        font = {"/Type": "/Font", "/Subtype": "/Type1", "/BaseFont": "/Helvetica"}
-        fonts = {NameObject("/F"): DictionaryObject({NameObject(k): NameObject(v) for k, v in font.items()})}
-        page[NameObject("/Resources")] = DictionaryObject({NameObject("/Font"): DictionaryObject(fonts)})
-        stream = DecodedStreamObject()
-        stream.set_data(f"BT /F 12 Tf 10 100 Td ({text}) Tj ET".encode())
-        page.replace_contents(stream)
-    if password:
-        writer.encrypt(password, algorithm="AES-128")
-    writer.write(out)
-    return out.getvalue()
 
 
 @pytest.fixture
@@ -52,7 +34,7 @@ def test_formats(upload):
     assert upload("a.PDF", pdf("Tide tables")).content == "[page 1]\nTide tables"
     page = b'<meta charset="windows-1251"><script>var x</script><h1>\xc4\xe0</h1><p>a &amp; b</p>'
     assert upload("a.html", page).content == "# Да\n\na & b"
-    assert upload("a.csv", "name\r\nZoë\r\n".encode("utf-16")).content == "name\nZoë\n"
+    assert upload("a.csv", "name\r\nZoë\r\n".encode("utf-16")).content == "| name |\n| --- |\n| Zoë |"
 
 
 def test_json_is_read_without_the_escapes_that_hide_its_words(upload):
@@ -127,13 +109,46 @@ def test_open_files_are_in_the_prompt_up_to_the_limit(client, model, folder, upl
 def test_open_files_leave_room_in_a_small_window_and_follow_a_lower_limit(client, model, folder, upload, new_agent):
     agent = new_agent(folder_ids=[folder.id], context_window_limit=16_000)
     for name in "abcde":
-        upload(f"{name}.txt", b"The pump needs oil every spring.\n" * 600)
+        file = upload(f"{name}.txt", b"The pump needs oil every spring.\n" * 600)
+        client.agents.files.open(file.id, agent_id=agent.id)
     assert client.agents.messages.create(agent.id, input="SAY fits").messages[-1].content == "fits"
     assert 30_000 < len(model.requests[-1]["messages"][0]["content"]) < 16_000 * 4 * 2 // 3
     client.agents.update(agent.id, per_file_view_window_char_limit=80)
     client.agents.messages.create(agent.id, input="Hi")
     shown = "[lines 1-2 of 600]\n1: The pump needs oil every spring.\n2: The pump needs oil every spring.\n</file>"
     assert model.requests[-1]["messages"][0]["content"].count(shown) == 5
+
+
+def test_files_open_by_themselves_only_within_a_budget(client, model, folder, upload, new_agent):
+    before = new_agent(folder_ids=[folder.id])
+    for name in "abcd":
+        upload(f"{name}.txt", MANUAL.encode())
+    upload("note.txt", b"Short and whole.")
+    after = new_agent()
+    client.agents.folders.attach(folder.id, agent_id=after.id)
+    for agent in (before, after):
+        client.agents.messages.create(agent.id, input="Hi")
+        files = model.requests[-1]["messages"][0]["content"].partition("<directories>")[2]
+        assert len(files) < 5700 and "1: Short and whole." in files
+        assert (files.count("1: Step 1: turn"), files.count('status="closed"')) == (3, 1)
+
+
+def test_with_no_open_files_allowed_the_tool_returns_the_text(client, model, folder, upload, new_agent, call):
+    agent, lowered = new_agent(folder_ids=[folder.id], max_files_open=0), new_agent(folder_ids=[folder.id])
+    file = upload("a.txt", b"Oil the pump.")
+    assert agent.max_files_open == client.agents.update(lowered.id, max_files_open=0).max_files_open == 0
+    for each in (agent, lowered):
+        assert "1: Oil the pump." in call(each, "open_files", file_requests=[{"file_name": "a.txt"}]).tool_return
+        assert "Oil the pump." not in model.requests[-1]["messages"][0]["content"]
+    with pytest.raises(ConflictError, match="max_files_open is 0"):
+        client.agents.files.open(file.id, agent_id=agent.id)
+
+
+def test_a_row_far_down_a_sheet_is_found_with_its_header(folder, upload, new_agent, call):
+    rows = [["Part", "Note", "Price"], *([f"seal {n}", "spare", n] for n in range(300)), ["flywheel", None, 75]]
+    assert upload("stock.xlsx", saved(workbook(rows))).processing_status == "completed"
+    found = call(new_agent(folder_ids=[folder.id]), "semantic_search_files", query="flywheel").tool_return
+    assert "## Parts\n| Part | Note | Price |\n" in found and found.endswith("| flywheel |  | 75 |")
 
 
 def test_the_file_tools(client, model, folder, upload, new_agent, call):

@@ -98,7 +98,7 @@ class AgentFields(Value, kw_only=True, frozen=True):
     tool_exec_environment_variables: dict[str, str] | None = None  # the older name
     message_buffer_autoclear: bool | None = None
     enable_sleeptime: bool | None = None
-    max_files_open: Positive | None = None
+    max_files_open: Count | None = None
     per_file_view_window_char_limit: Positive | None = None
     template_id: str | None = None
     base_template_id: str | None = None

@@ -1,11 +1,14 @@
 """Conversations from a ChatGPT or Claude data export, as histories that are searchable and outside the window."""
 
 import hashlib
+import re
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Annotated, Any, NamedTuple, cast
 
+import msgspec
 from msgspec import Meta
 
 from scrubjay.domain.conversations import Conversation
@@ -18,6 +21,15 @@ from scrubjay.transfer.agent_file.rows import checked_date
 from scrubjay.transfer.bundle import History
 
 Seconds = Annotated[float, Meta(ge=0, lt=2.5e14)]  # a few exports have milliseconds
+
+_CLAUDE_ROOT = "00000000-0000-4000-8000-000000000000"  # the parent of a first message
+# ChatGPT's app draws these as sources, cards and links. The newer ones are set off by private-use characters.
+_GPT_MARKER = re.compile(
+    "(?P<space> ?)(?:\ue200(?P<kind>\\w*+)\ue202?(?P<fields>[^\ue200\ue201]*+)\ue201"
+    r"|【\d[\d:]*+†[^【】]*+】|:?contentReference\[oaicite:\d+]\{index=\d+})"
+)
+_GPT_DELIMITERS = re.compile("[\ue200-\ue206]")
+_ENTITY_NAME = re.compile(r'\[\s*"[^"]*"\s*,\s*("(?:[^"\\]|\\.)*+")')
 
 
 class _ChatMessage(NamedTuple):
@@ -56,6 +68,7 @@ class _GptChat(Value, frozen=True):
 class _ClaudeMessage(Value, frozen=True):
     sender: str
     uuid: str | None = None
+    parent_message_uuid: str | None = None
     text: str | None = None
     content: list[Json] | None = None
     attachments: list[Json] | None = None
@@ -66,6 +79,7 @@ class _ClaudeChat(Value, frozen=True):
     chat_messages: list[_ClaudeMessage]
     uuid: str | None = None
     name: str | None = None
+    current_leaf_message_uuid: str | None = None
     created_at: datetime | None = None
 
 
@@ -73,14 +87,33 @@ def _from_timestamp(seconds: float | None) -> datetime | None:
     return datetime.fromtimestamp(seconds / 1000 if seconds > 1e11 else seconds, UTC) if seconds else None
 
 
-def _shown_branch(chat: _GptChat) -> list[str]:
-    """Edits and retries make a tree. This is the path that the user last saw."""
-    id = chat.current_node if chat.current_node in chat.mapping else next(reversed(chat.mapping), None)
+def _shown_branch(
+    parents: Mapping[str, str | None], dates: Mapping[str, datetime | None], last: str | None
+) -> list[str]:
+    """Edits and retries make a tree. This is the path to `last`, or else to the newest message with no reply."""
+    id = last
+    if id not in parents:
+        answered = set(parents.values())
+        leaves = [id for id in reversed(list(parents)) if id not in answered] or list(parents)
+        id = max(
+            leaves, key=lambda leaf: checked_date(date).timestamp() if (date := dates.get(leaf)) else 0, default=None
+        )
     path: dict[str, None] = {}
-    while id is not None and id in chat.mapping and id not in path:
+    while id is not None and id in parents and id not in path:
         path[id] = None
-        id = chat.mapping[id].parent
+        id = parents[id]
     return list(reversed(path))
+
+
+def _shown_for(marker: re.Match[str]) -> str:
+    """A marker for a place, a product or a link stands for words of the sentence. A citation stands for none."""
+    kind, fields = marker["kind"] or "", marker["fields"] or ""
+    if kind in ("url", "video", "link_title"):
+        return marker["space"] + fields.partition("\ue202")[0]
+    if kind.endswith(("entity", "product")) and (name := _ENTITY_NAME.match(fields)):
+        with suppress(ValueError, msgspec.DecodeError):
+            return marker["space"] + msgspec.json.decode(name[1], type=str)
+    return marker["space"] if marker.string[marker.end() : marker.end() + 1].isalnum() else ""
 
 
 def _text_of(part: Any) -> str:
@@ -89,7 +122,9 @@ def _text_of(part: Any) -> str:
 
 
 def _from_chatgpt(chat: _GptChat) -> Iterator[_ChatMessage]:
-    for id in _shown_branch(chat):
+    parents = {id: node.parent for id, node in chat.mapping.items()}
+    dates = {id: _from_timestamp(node.message.create_time) for id, node in chat.mapping.items() if node.message}
+    for id in _shown_branch(parents, dates, chat.current_node):
         message = chat.mapping[id].message
         if message is None or message.recipient not in (None, "all"):
             continue
@@ -97,15 +132,42 @@ def _from_chatgpt(chat: _GptChat) -> Iterator[_ChatMessage]:
         hidden = (message.metadata or {}).get("is_visually_hidden_from_conversation")
         if role in ("user", "assistant") and isinstance(parts, list) and not hidden:
             text = "\n".join(filter(None, map(_text_of, parts)))
-            yield _ChatMessage(id, cast(Role, role), text, _from_timestamp(message.create_time))
+            if role == "assistant":
+                text = _GPT_DELIMITERS.sub("", _GPT_MARKER.sub(_shown_for, text))
+            yield _ChatMessage(id, cast(Role, role), text, dates[id])
+
+
+def _role(message: _ClaudeMessage) -> Role:
+    return "user" if message.sender.lower() in ("human", "user") else "assistant"
+
+
+def _claude_parents(messages: Mapping[str, _ClaudeMessage]) -> dict[str, str | None]:
+    """Older exports name no parents. There a message follows the one before, and a reply after a reply is a retry."""
+    named = [message.parent_message_uuid for message in messages.values()]
+    roots = {_CLAUDE_ROOT, named[0]} if any(parent in messages for parent in named) else set()
+    parents: dict[str, str | None] = {}
+    previous = None
+    for id, message in messages.items():
+        if (parent := message.parent_message_uuid) in messages or parent in roots:
+            parents[id] = parent
+        elif previous and _role(message) == _role(messages[previous]) == "assistant":
+            parents[id] = parents[previous]
+        else:
+            parents[id] = previous
+        previous = id
+    return parents
 
 
 def _from_claude(chat: _ClaudeChat) -> Iterator[_ChatMessage]:
-    for index, message in enumerate(chat.chat_messages):
-        texts = [_text_of(part) for part in message.content or () if part.get("type") == "text"] or [message.text or ""]
+    messages = {message.uuid or str(index): message for index, message in enumerate(chat.chat_messages)}
+    dates = {id: message.created_at for id, message in messages.items()}
+    for id in _shown_branch(_claude_parents(messages), dates, chat.current_leaf_message_uuid):
+        message = messages[id]
+        # Beside `content`, `text` is a copy with a placeholder for each tool call.
+        parts = message.content or [{"type": "text", "text": message.text}]
+        texts = [_text_of(part) for part in parts if part.get("type") == "text"]
         texts += [_text_of(attachment.get("extracted_content")) for attachment in message.attachments or ()]
-        role: Role = "user" if message.sender.lower() in ("human", "user") else "assistant"
-        yield _ChatMessage(message.uuid or str(index), role, "\n".join(filter(None, texts)), message.created_at)
+        yield _ChatMessage(id, _role(message), "\n".join(filter(None, texts)), message.created_at)
 
 
 def _stable_id(prefix: str, *names: str) -> str:

@@ -5,7 +5,7 @@ import re
 import zipfile
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -13,6 +13,8 @@ from scrubjay.domain.errors import Invalid, TooLarge
 from scrubjay.domain.records import Json
 
 _MAX_BYTES = 2 << 30
+_MAX_INNER_BYTES = 16 << 30  # they hold pictures too, which are unpacked only to be passed over
+_INNER_ARCHIVE = re.compile(r"(.*/)?(?!\._)[^/]*(conversations|chatgpt)[^/]*\.zip", re.IGNORECASE)
 _CONVERSATIONS = re.compile(r"(.*/)?conversations(-\d+)?\.json", re.IGNORECASE)
 
 
@@ -45,25 +47,62 @@ def read_file(path: Path) -> bytes:
         return file.read()
 
 
+def _inner_archives(archive: zipfile.ZipFile, path: Path, stack: ExitStack) -> list[zipfile.ZipFile]:
+    """OpenAI's privacy portal puts ChatGPT's own export, in one zip or several, inside another."""
+    members = [member for member in archive.infolist() if _INNER_ARCHIVE.fullmatch(member.filename)]
+    if sum(member.file_size for member in members) > _MAX_INNER_BYTES:
+        raise TooLarge(
+            f"The zips inside {path} are over {_MAX_INNER_BYTES >> 30} GiB. Unpack it, and import each of them."
+        )
+    return [stack.enter_context(zipfile.ZipFile(stack.enter_context(archive.open(member)))) for member in members]
+
+
+def _conversation_files(*archives: zipfile.ZipFile) -> list[tuple[zipfile.ZipFile, zipfile.ZipInfo]]:
+    return [(each, file) for each in archives for file in each.infolist() if _CONVERSATIONS.fullmatch(file.filename)]
+
+
 def _unzipped(path: Path) -> list[Any]:
     try:
-        with zipfile.ZipFile(path) as archive:
-            members = [member for member in archive.infolist() if _CONVERSATIONS.fullmatch(member.filename)]
-            if not members:
-                raise Invalid(f"{path} holds no conversations.json, so it is not a ChatGPT or Claude export.")
-            _check_size(sum(member.file_size for member in members), path)
-            return [_parsed(archive.read(member), member.filename) for member in members]
+        with zipfile.ZipFile(path) as outer, ExitStack() as stack:
+            files = _conversation_files(outer) or _conversation_files(*_inner_archives(outer, path, stack))
+            if not files:
+                raise Invalid(
+                    f"{path} holds no conversations.json. If your export is several zips, "
+                    'import the one with "conversations" in its name.'
+                )
+            _check_size(sum(file.file_size for _, file in files), path)
+            if any(file.flag_bits & 1 for _, file in files):
+                raise Invalid(f"{path} is encrypted. Unpack it, and import the conversations.json in it.")
+            return [_parsed(archive.read(file), file.filename) for archive, file in files]
     except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
         raise Invalid(f"{path} can't be unpacked. It may be cut short: {error}") from None
+
+
+def _refuse_manifest(path: Path) -> None:
+    """Claude's export starts as a list of links. They are not shown, since each gives the data to whoever has it."""
+    listed = _parsed(read_file(path), str(path)).get("data_files")
+    if not isinstance(listed, list):
+        return
+    wanted = [file for file in listed if isinstance(file, dict) and file.get("category") == "conversations"]
+    if not wanted:
+        raise Invalid(f"{path} is the list of a Claude export's downloads, and none has conversations. Export again.")
+    names = " and ".join(str(file.get("filename") or "the conversations zip") for file in wanted)
+    raise Invalid(
+        f"{path} only lists the downloads of a Claude export. Download {names} in your browser, "
+        f"by the export_url beside the name in that file, and import {'each' if wanted[1:] else 'that'} zip."
+    )
 
 
 def read_chat_export(path: Path) -> list[Json] | None:
     """The conversations of a ChatGPT or Claude export. None for any other file."""
     with _open(path) as file:
         start = file.read(4096)
+    text = start.lstrip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n").replace(b"\0", b"")
+    if text.startswith(b"{") and b'"data_files"' in text:
+        _refuse_manifest(path)
     if start.startswith(b"PK\x03\x04"):
         lists = _unzipped(path)
-    elif start.lstrip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n").startswith(b"["):
+    elif text.startswith(b"["):
         lists = [_parsed(read_file(path), str(path))]
     else:
         return None

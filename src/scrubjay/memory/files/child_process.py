@@ -28,7 +28,7 @@ async def run_child(module: str, arguments: list[Any], seconds: float) -> Any:
                 child.kill()
             await child.wait()
     if child.returncode:
-        raise Invalid("Its process ran out of memory or crashed.")
+        raise Invalid("Reading it took too much memory, or crashed.")
     ok, result = msgspec.msgpack.decode(output)
     if not ok:
         raise Invalid(result)

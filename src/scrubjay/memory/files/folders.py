@@ -7,7 +7,7 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from scrubjay.domain.errors import Conflict, Invalid, WrongMediaType
+from scrubjay.domain.errors import Conflict, Invalid
 from scrubjay.domain.files import FILE_TOOLS, File, Folder, ViewLimits, Window, split_lines, window
 from scrubjay.domain.records import now
 from scrubjay.memory.search.indexer import model_for
@@ -23,31 +23,8 @@ from scrubjay.store.sql import Tx, unique
 Duplicates = Literal["suffix", "skip", "error", "replace"]
 
 _MAX_NAME_CHARS = 255
-_MEDIA_TYPES = {
-    ".pdf": "application/pdf",
-    ".html": "text/html",
-    ".htm": "text/html",
-    ".xhtml": "text/html",
-    ".md": "text/markdown",
-    ".markdown": "text/markdown",
-    ".json": "application/json",
-    ".jsonl": "application/jsonl",
-    ".csv": "text/csv",
-}
-# Source code has too many endings to list, so any other ending is tried as text.
-_NOT_TEXT = """
-.7z .avi .bin .bmp .db .dll .doc .docx .epub .exe .gif .gz .heic .ico .jar .jpeg .jpg .mov .mp3 .mp4 .odp .ods .odt .ogg
-.png .ppt .pptx .rar .so .sqlite .tar .tif .tiff .wav .webm .webp .xls .xlsx .zip
-"""
-
-
-def media_type_of(name: str, declared: str | None = None) -> str:
-    ending = PurePosixPath(name).suffix.lower()
-    if ending in _NOT_TEXT.split():
-        raise WrongMediaType(f"A {ending} file can't be read. Upload text, Markdown, code, JSON, CSV, HTML or PDF.")
-    if declared and not ending and declared in _MEDIA_TYPES.values():
-        return declared
-    return _MEDIA_TYPES.get(ending, "text/plain")
+_AUTO_OPEN_CHARS = 5000  # a file opens by itself only while all open text stays within this
+_PREVIEW_CHARS = 1500  # shown of a file that doesn't fit whole
 
 
 def _check_name(name: str, noun: str) -> None:
@@ -155,13 +132,26 @@ async def attach_folder(tx: Tx, agent_id: str, folder_id: str, limits: ViewLimit
         await tool_store.attach(tx, agent_id, tool.id)
     if limits and (room := limits.files - len(await file_store.opened(tx, agent_id))) > 0:
         for file in reversed(await file_store.page_of_folder(tx, folder_id, Page(limit=room))):
-            await open_at_top(tx, agent_id, file, limits)
+            await auto_open(tx, agent_id, file, limits)
 
 
 async def detach_folder(tx: Tx, agent_id: str, folder_id: str) -> None:
     if await file_store.detach(tx, agent_id, folder_id) and not await file_store.folders_of(tx, agent_id):
         for tool in (await tool_store.by_names(tx, FILE_TOOLS)).values():
             await tool_store.detach(tx, agent_id, tool.id)
+
+
+async def auto_open(tx: Tx, agent_id: str, file: File, limits: ViewLimits) -> None:
+    """Opens a file that nobody asked for, or its start, if that adds little to the prompt of every turn."""
+    await AGENTS.lock(tx, agent_id)
+    staying = list((await file_store.opened(tx, agent_id)).values())[::-1][: limits.files - 1]
+    room = _AUTO_OPEN_CHARS - sum(len(each.window.shown) for each in staying)
+    if not limits.files or file.replacing or (start := await file_store.text_of(tx, file.id, _AUTO_OPEN_CHARS)) is None:
+        return
+    for characters in (limits.characters, min(limits.characters, _PREVIEW_CHARS)):
+        if len((shown := window(start, file.lines, characters)).shown) <= room:
+            await open_file(tx, agent_id, file, shown, limits)
+            return
 
 
 async def open_at_top(tx: Tx, agent_id: str, file: File, limits: ViewLimits) -> list[str] | None:
@@ -176,7 +166,8 @@ async def open_file(tx: Tx, agent_id: str, file: File, shown: Window, limits: Vi
     """Returns the names of the files that were closed to make room."""
     await AGENTS.lock(tx, agent_id)
     await file_store.put_open(tx, agent_id, file, shown)
-    return await close_files(tx, agent_id, list(await file_store.opened(tx, agent_id))[: -limits.files])
+    opened = list(await file_store.opened(tx, agent_id))
+    return await close_files(tx, agent_id, opened[: max(len(opened) - limits.files, 0)])
 
 
 async def close_files(tx: Tx, agent_id: str, file_ids: Sequence[str]) -> list[str]:

@@ -22,7 +22,7 @@ async def read_document(
     if len(raw) > max_mb << 20:
         raise Invalid(f"The file is too large: the limit is {max_mb} MB.")
     try:
-        arguments = [raw, media_type, charset, max_mb << 20]
+        arguments = [max_mb << 20, raw, name, media_type, charset]
         text: str = await run_child("scrubjay.memory.files.formats", arguments, seconds)
     except TimeoutError:
         raise Invalid(f"Reading the file took over {seconds} seconds. Split it.") from None

@@ -16,8 +16,9 @@ from scrubjay.domain.errors import Invalid, NotFound, Unavailable
 from scrubjay.domain.files import File, ViewLimits, chunks, split_lines
 from scrubjay.domain.records import new_id, now
 from scrubjay.domain.search import Document
-from scrubjay.memory.files.child_process import run_child
-from scrubjay.memory.files.folders import delete_replaced_batch, open_at_top, settle_replacement
+from scrubjay.memory.files.folders import auto_open, delete_replaced_batch, settle_replacement
+from scrubjay.memory.files.media_types import typed_name
+from scrubjay.memory.files.reader import READ_SECONDS, read_document
 from scrubjay.memory.search.indexer import index
 from scrubjay.memory.search.vector_search import VectorSearch
 from scrubjay.store import files as file_store
@@ -31,16 +32,15 @@ log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
-_READ_SECONDS = 120
-_LEASE = timedelta(seconds=_READ_SECONDS + 30)
+_LEASE = timedelta(seconds=READ_SECONDS + 30)
 _BATCH = 32  # chunks in one commit
 
 
 class Upload:
     """The work on one file."""
 
-    def __init__(self, store: Store, file_id: str, limits: Callable[[Agent], ViewLimits], max_chars: int) -> None:
-        self._store, self._id, self._limits, self._max_chars = store, file_id, limits, max_chars
+    def __init__(self, store: Store, file_id: str, limits: Callable[[Agent], ViewLimits], max_mb: int) -> None:
+        self._store, self._id, self._limits, self._max_mb = store, file_id, limits, max_mb
         self._held_until: datetime | None = None
 
     async def process(self, pause: Callable[[], Awaitable[None]]) -> None:
@@ -81,11 +81,8 @@ class Upload:
         if (raw := await file_store.raw_of(self._store, self._id)) is None:
             text = await file_store.text_of(self._store, self._id) or ""
         else:
-            try:
-                arguments = [raw, file.media_type, file.charset, self._max_chars]
-                text = await run_child("scrubjay.memory.files.formats", arguments, _READ_SECONDS)
-            except TimeoutError:
-                raise Invalid(f"Reading the file took over {_READ_SECONDS} seconds. Split it.") from None
+            name = typed_name(file.original_name or "", file.name)
+            text = await read_document(raw, name, file.media_type, max_mb=self._max_mb, charset=file.charset)
             await self._step(partial(self._keep, text=text))
         folder = await FOLDERS.get(self._store, file.folder_id)
         return await asyncio.to_thread(list, chunks(text, folder.chunk_tokens))
@@ -102,7 +99,7 @@ class Upload:
     async def _open(self, tx: Tx, file: File) -> None:
         await FOLDERS.lock(tx, file.folder_id)
         for agent in (await AGENTS.by_ids(tx, await file_store.holders(tx, file.folder_id))).values():
-            await open_at_top(tx, agent.id, file, self._limits(agent))
+            await auto_open(tx, agent.id, file, self._limits(agent))
 
     async def _index(self, tx: Tx, texts: Sequence[tuple[int, str]]) -> None:
         file = await FILES.get(tx, self._id)

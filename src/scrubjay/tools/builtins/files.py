@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from scrubjay.domain.archives import Passage
 from scrubjay.domain.errors import Invalid
-from scrubjay.domain.files import File, Folder, Window, window
+from scrubjay.domain.files import File, Folder, Window, window, with_table_header
 from scrubjay.domain.records import Json
 from scrubjay.domain.redaction import CUT
 from scrubjay.domain.search import Query
@@ -26,6 +26,7 @@ from scrubjay.tools.builtins.define import about, builtin
 from scrubjay.tools.builtins.search import MAX_RESULTS, RESULTS_CHARS, agent_of
 from scrubjay.tools.runnable import EffectResult, Invocation, RunnableTool, ToolOutput
 
+_MAX_READ_AT_ONCE = 3  # files, for an agent that keeps none open
 _GREP_SECONDS = 30
 _MAX_GREP_CHARS = 200_000_000
 
@@ -85,15 +86,16 @@ async def find_file(call: Invocation, name: str) -> tuple[str, File]:
 async def _open_files(memory: Memory, call: Invocation, args: Open) -> ToolOutput:
     agent, folders = agent_of(call), await _folders(call)
     limits = memory.view_limits(agent)
-    if len(args.file_requests) > limits.files:
-        raise Invalid(f"At most {limits.files} files can be open, and you asked for {len(args.file_requests)}.")
+    if len(args.file_requests) > (at_once := limits.files or _MAX_READ_AT_ONCE):
+        raise Invalid(f"At most {at_once} files can be open, and you asked for {len(args.file_requests)}.")
     wanted: dict[str, tuple[File, Window]] = {}
     for request in args.file_requests:
         name, file = await _find(call, folders, request.file_name)
         if (text := await file_store.text_of(call.store, file.id)) is None:
             raise Invalid(f"{name} can't be opened. {file.error or 'It is still being read.'}")
         wanted[name] = file, window(text, file.lines, limits.characters, request.offset, request.length)
-    if not call.scope.is_home_of(agent.id):  # open files are the agent's, so they would show in its owner's prompt
+    # Open files are the agent's, so those of another scope would show in its owner's prompt.
+    if not limits.files or not call.scope.is_home_of(agent.id):
         return ToolOutput("\n\n".join(f"{name} {shown.shown}" for name, (_, shown) in wanted.items()))
 
     async def show(tx: Tx) -> EffectResult:
@@ -151,7 +153,7 @@ async def _search_files(memory: Memory, call: Invocation, args: FileQuery) -> To
     shown = await asyncio.to_thread(snippets, hits, [chunk.text for chunk in chunks], RESULTS_CHARS)
     files = await FILES.by_ids(call.store, {chunk.file_id or "" for chunk in chunks})
     found = [
-        f"{folders[file.folder_id].name}/{file.name}:{_first_line(chunk, text)}\n{text}"
+        f"{folders[file.folder_id].name}/{file.name}:{_first_line(chunk, text)}\n{with_table_header(chunk.text, text)}"
         for chunk, text in zip(chunks, shown, strict=True)
         if (file := files.get(chunk.file_id or ""))
     ]

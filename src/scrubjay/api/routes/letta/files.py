@@ -15,7 +15,7 @@ from scrubjay.domain.files import File
 from scrubjay.domain.records import Json, new_id
 from scrubjay.domain.text import clean
 from scrubjay.letta.memory import OrderBy, file_json
-from scrubjay.memory.files import folders
+from scrubjay.memory.files import folders, media_types
 from scrubjay.memory.files.folders import Duplicates
 from scrubjay.memory.files.uploads import with_progress
 from scrubjay.memory.forgetting import traces
@@ -41,12 +41,13 @@ async def _receive(call: Call, folder_id: str, name: str | None, upload: UploadF
     original = clean(upload.filename or "").replace("\\", "/").rpartition("/")[2]
     headers = Headers()
     headers["content-type"] = upload.content_type or ""
+    media_types.check_ending(typed := media_types.typed_name(original, name or original))
     file = File(
         id=new_id("file"),
         folder_id=folder_id,
         name=name or original,
         original_name=original,
-        media_type=folders.media_type_of(original if "." in original else name or original, headers.get_content_type()),
+        media_type=media_types.media_type_of(typed, headers.get_content_type()),
         charset=headers.get_content_charset(),
         size=upload.size or 0,
     )
@@ -157,6 +158,8 @@ async def open_file(call: Call, agent_id: str, file_id: str) -> list[str]:
 
     async def work(tx: Tx) -> list[str]:
         file = await _held(tx, agent_id, file_id)
+        if not limits.files:
+            raise Conflict(f"{file.name} can't be opened: the agent's max_files_open is 0.")
         if (closed := await folders.open_at_top(tx, agent_id, file, limits)) is None:
             raise Conflict(f"{file.name} can't be opened. {file.error or 'It is still being read.'}")
         return closed
