@@ -8,6 +8,7 @@ __version__ = "0.1.0"
 # Loaded on first use: the command line imports this package too, and must start at once.
 _HOMES = {
     "AgentImportResult": "transfer.options",
+    "Attachment": "domain.messages",
     "ChatImportResult": "transfer.options",
     "Delivery": "domain.runs",
     "Fact": "domain.facts",
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
     from scrubjay.domain.budgets import OverBudget as OverBudget
     from scrubjay.domain.errors import ScrubjayError as ScrubjayError
     from scrubjay.domain.facts import Fact as Fact
+    from scrubjay.domain.messages import Attachment as Attachment
     from scrubjay.domain.runs import Delivery as Delivery
     from scrubjay.domain.startup import StartupTarget as StartupTarget
     from scrubjay.domain.startup import resolve_startup_target as resolve_startup_target

@@ -3,7 +3,7 @@
 import asyncio
 import inspect
 import os
-from collections.abc import AsyncIterator, Callable, Iterable, Mapping
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from datetime import date
@@ -19,12 +19,13 @@ from scrubjay.context.conversation_lookup import find_conversation
 from scrubjay.context.run_context import RunContext
 from scrubjay.context.tool_choice import ToolSource
 from scrubjay.domain.agents import Agent
+from scrubjay.domain.attachments import unread_file
 from scrubjay.domain.conversations import Conversation
 from scrubjay.domain.deliveries import check_delivery
-from scrubjay.domain.errors import Invalid, ScrubjayError
+from scrubjay.domain.errors import Invalid, NotFound, ScrubjayError
 from scrubjay.domain.events import Finished
 from scrubjay.domain.facts import Fact
-from scrubjay.domain.messages import Decider, new_message
+from scrubjay.domain.messages import Decider, Text, new_message
 from scrubjay.domain.navigation import Edge
 from scrubjay.domain.records import Json, new_id
 from scrubjay.domain.runs import Delivery, TurnOptions
@@ -39,8 +40,8 @@ from scrubjay.engine.runs.feed import RunHandle, TurnResult
 from scrubjay.engine.runs.inbox import conversation_for
 from scrubjay.memory.facts import edits as fact_edits
 from scrubjay.runtime import Node, open_node
+from scrubjay.store import attachments, scoped_blocks, scopes
 from scrubjay.store import facts as fact_store
-from scrubjay.store import scoped_blocks, scopes
 from scrubjay.store.agents import AGENTS
 from scrubjay.store.conversations import CONVERSATIONS
 from scrubjay.store.sql import Tx
@@ -57,6 +58,7 @@ if TYPE_CHECKING:
 SET_UP_SECONDS = 2
 
 Functions = dict[str, dict[str, RunnableTool]]  # the program's tools, by agent id and name
+Files = Sequence[str | os.PathLike[str] | tuple[str, bytes]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,6 +86,19 @@ def _path(value: object) -> Path:
     if not isinstance(value, str | os.PathLike):
         raise Invalid(f"`file` must be a path, not {type(value).__name__}.")
     return Path(os.path.expanduser(os.fsdecode(value)))
+
+
+def _file_part(given: object, max_bytes: int) -> Text:
+    match given:
+        case (str(name), bytes(data)):
+            return unread_file(data, name)
+        case str() | os.PathLike():
+            try:
+                with (path := _path(given)).open("rb") as file:
+                    return unread_file(file.read(max_bytes + 1), path.name)
+            except OSError as error:
+                raise Invalid(f"{given} can't be read: {error.strerror}.") from None
+    raise Invalid(f"Each of `files` is a path, or a pair of a name and bytes, not {type(given).__name__}.")
 
 
 def _tool(function: Callable[..., Any], name: str | None = None, *, idempotent: bool = False) -> RunnableTool:
@@ -298,19 +313,20 @@ class Runtime:
         )
 
     async def run_agent_turn(
-        self, ctx: RunContext, message: str, delivery: Delivery | None = None, *, steer: bool = False
+        self, ctx: RunContext, message: str, delivery: Delivery | None = None, *, steer: bool = False, files: Files = ()
     ) -> TurnResult:
         """Runs a turn to its end. A model's failure is no exception: see the result's `stop_reason` and `error`.
 
         With `steer`, the message joins the conversation's running turn at its next step, if there is one.
+        Each of `files` is a path, or a name and bytes.
         """
-        return await (await self._send(ctx, message, TurnOptions(steer=steer), delivery)).result()
+        return await (await self._send(ctx, message, files, TurnOptions(steer=steer), delivery)).result()
 
     async def stream_agent_turn(
-        self, ctx: RunContext, message: str, delivery: Delivery | None = None, *, steer: bool = False
+        self, ctx: RunContext, message: str, delivery: Delivery | None = None, *, steer: bool = False, files: Files = ()
     ) -> AsyncIterator[TurnEvent]:
         """The same turn as events, of which the last is `done`. It goes on if you stop reading."""
-        handle = await self._send(ctx, message, TurnOptions(stream_tokens=True, steer=steer), delivery)
+        handle = await self._send(ctx, message, files, TurnOptions(stream_tokens=True, steer=steer), delivery)
         async for event in handle.events():
             if isinstance(event, Finished):
                 run = event.run
@@ -321,10 +337,23 @@ class Runtime:
                 for each in turn_events(event):
                     yield each
 
-    async def _send(self, ctx: RunContext, message: str, options: TurnOptions, delivery: Delivery | None) -> RunHandle:
+    async def download(self, attachment_id: str) -> bytes:
+        """The bytes of a message's file, such as one of a result's `files`."""
+        if (data := await attachments.load(self._store, _text(attachment_id, "`attachment_id`"))) is None:
+            raise NotFound(f"Attachment {attachment_id} not found.")
+        return data
+
+    async def _send(
+        self, ctx: RunContext, message: str, files: Files, options: TurnOptions, delivery: Delivery | None
+    ) -> RunHandle:
         if not isinstance(options.steer, bool):
             raise Invalid(f"`steer` is True or False, not {options.steer!r}.")
-        messages = [new_message("user", _text(message, "`message`"))]
+        if not isinstance(files, list | tuple):
+            raise Invalid(f"`files` is a list, not {type(files).__name__}.")
+        reader, said = self._node.attachments, Text(_text(message, "`message`"))
+        attached = [await asyncio.to_thread(_file_part, each, reader.max_bytes) for each in files]
+        parts = [said, *attached] if said.text or not attached else attached
+        messages = await reader.read_all(ctx, [new_message("user", parts)])
         await self._node.begin()
         return await self._engine.submit(ctx, messages, options, _checked(delivery))
 

@@ -12,6 +12,7 @@ import pytest
 from scrubjay.domain.errors import Unavailable
 from scrubjay.store.backup import postgres_copy
 from scrubjay.store.connect import open_database, open_sqlite
+from tests.attachments.files import image, picture
 from tests.support.postgres import fresh_url, programs, shared
 from tests.support.server import MODEL, Server
 from tests.support.waiting import wait_for
@@ -33,6 +34,7 @@ def agent(server):
     blocks = [{"label": "human", "value": "Ada keeps bees 🐝"}]
     agent = server.client.agents.create(model=MODEL, memory_blocks=blocks, tool_ids=[tool], secrets={"PIN": "4711x"}).id
     say(server, agent, "The hives stand by the orchard.")
+    say(server, agent, [{"type": "text", "text": "This is one."}, image(picture())])  # a history shows its bytes
     return agent
 
 

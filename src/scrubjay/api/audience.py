@@ -18,7 +18,10 @@ from scrubjay.store import audiences
 USER_HEADER = "X-Scrubjay-User"
 OPEN_WEBUI_HEADER = "X-OpenWebUI-User-Id"
 
-_ID_NAMES = {"conversation_id", "run_id", "step_id", "message_id", "block_id", "memory_id", "id", "after", "before"}
+_ID_NAMES = {
+    *("conversation_id", "run_id", "step_id", "message_id", "block_id", "memory_id", "attachment_id"),
+    *("id", "after", "before"),
+}
 _NEAR_MISSES = ("user", "userId", "userID", "userid", "user-id")
 
 Named = tuple[str, object]  # where a request names a user, and the value there

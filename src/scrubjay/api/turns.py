@@ -22,12 +22,12 @@ from scrubjay.api.routing import Call
 from scrubjay.api.sse import OnLeave, disconnection
 from scrubjay.context.run_context import RunContext
 from scrubjay.domain.errors import Busy, Gone, Invalid, Malformed, NotFound, ScrubjayError, TooMany, Unavailable
-from scrubjay.domain.events import Event
+from scrubjay.domain.events import Event, MessageEvent
 from scrubjay.domain.messages import Message
 from scrubjay.domain.runs import ContextRequest, Entry, Run, TurnOptions
 from scrubjay.engine.runs.approvals import ALL_RIGHTS
 from scrubjay.engine.runs.feed import RunHandle
-from scrubjay.store import events
+from scrubjay.store import attachments, events
 from scrubjay.store.conversations import CONVERSATIONS
 from scrubjay.store.runs import RUNS
 from scrubjay.store.sql import Tx
@@ -160,9 +160,10 @@ async def wait_for_turn(
             await call.node.engine.mark_delivered(call.store, result.run)
     finally:
         left.cancel()
+    messages = await attachments.with_images(call.store, result.messages)
     if token := call.caller.token:
-        return MessageFilter.run(result.run), MessageFilter(token).messages(result.messages)
-    return result.run, result.messages
+        return MessageFilter.run(result.run), MessageFilter(token).messages(messages)
+    return result.run, messages
 
 
 async def follow_turn(call: Call, handle: RunHandle, after: int = 0) -> AsyncIterator[Sequence[Event] | None]:
@@ -176,12 +177,18 @@ async def follow_turn(call: Call, handle: RunHandle, after: int = 0) -> AsyncIte
     return _batches(call, handle, after)
 
 
+async def _with_images(call: Call, event: Event) -> Event:
+    if not (isinstance(event, MessageEvent) and event.aspect == "results"):
+        return event
+    return replace(event, message=(await attachments.with_images(call.store, [event.message]))[0])
+
+
 async def _batches(call: Call, handle: RunHandle, after: int) -> AsyncIterator[Sequence[Event] | None]:
     token, recheck = call.caller.token, Recheck(call)
     try:
         async for batch in handle.batches(after, PING_SECONDS):
             await recheck()
-            if batch:
+            if batch := [await _with_images(call, event) for event in batch or ()]:
                 yield MessageFilter(token).events(batch) if token else batch
             else:
                 yield None

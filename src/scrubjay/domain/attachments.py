@@ -11,7 +11,7 @@ from msgspec import Meta
 from msgspec.structs import replace
 
 from scrubjay.domain.errors import Malformed
-from scrubjay.domain.messages import Attachment, Image, Message, Part, Text, ToolResult
+from scrubjay.domain.messages import Attachment, Image, Message, Part, Text, ToolResult, spoken_text
 from scrubjay.domain.records import Value, new_id
 from scrubjay.domain.text import clean
 
@@ -19,8 +19,16 @@ READ_ATTACHMENT, SEND_FILE = "read_attachment", "send_file"
 UNKNOWN_TYPE = "application/octet-stream"
 IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")  # what every browser and chat shows
 MAX_FILES = 20  # that one request can have read
+MAX_INDEXED_CHARS = 200_000  # of a document, after what its message shows. Indexing a message holds the event loop.
 
 _MAX_NAME_CHARS = 120
+_MORE_TYPES = {  # that Python knows only from a file which some systems lack
+    ".flac": "audio/flac",
+    ".m4a": "audio/mp4",
+    ".oga": "audio/ogg",
+    ".ogg": "audio/ogg",
+    ".webp": "image/webp",
+}
 _MEDIA_TYPE = re.compile(r"[a-z0-9][\w.+-]{0,60}/[a-z0-9][\w.+-]{0,100}", re.ASCII)
 # Control and direction marks can disguise an ending, and brackets or quotes would end the label that the model reads.
 _UNSAFE_IN_NAME = re.compile('[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069<>"]')
@@ -43,10 +51,11 @@ def new_attachment(data: bytes, name: str, media_type: str = "") -> Attachment:
     """A missing name or media type is made from the other."""
     name, media_type = plain_name(name), media_type.partition(";")[0].strip().lower()
     if media_type == UNKNOWN_TYPE or not _MEDIA_TYPE.fullmatch(media_type):
-        media_type = mimetypes.guess_type(f"file.{name}")[0] or UNKNOWN_TYPE
+        ending = f".{name.rpartition('.')[2].lower()}"
+        media_type = _MORE_TYPES.get(ending) or mimetypes.guess_type(f"file{ending}")[0] or UNKNOWN_TYPE
     if not name:
-        kind, ending = media_type.partition("/")[0], mimetypes.guess_extension(media_type)
-        name = (kind if kind in ("image", "audio") else "file") + (ending if ending and ending != ".bin" else "")
+        kind, ending = media_type.partition("/")[0], mimetypes.guess_extension(media_type) or ""
+        name = (kind if kind in ("image", "audio") else "file") + ending.removesuffix(".bin")
     return Attachment(new_id("attachment"), name, media_type, len(data), data=data)
 
 
@@ -78,6 +87,14 @@ def data_url(media_type: str, data: bytes) -> str:
     return f"data:{media_type};base64,{binascii.b2a_base64(data, newline=False).decode()}"
 
 
+def masked_bytes(data: bytes, mask: Callable[[str], str]) -> bytes:
+    """Without secrets, if it is text."""
+    try:
+        return mask(data.decode()).encode()
+    except UnicodeDecodeError:
+        return data
+
+
 def sent_files(messages: Iterable[Message]) -> list[Attachment]:
     """What the agent sent back in these messages."""
     results = (result for message in messages if message.role == "tool" for result in message.results)
@@ -91,6 +108,40 @@ def map_images(message: Message, change: Callable[[Image], Image]) -> Message:
         return change(part) if isinstance(part, Image) else part
 
     return replace(message, parts=tuple(map(changed, message.parts)))
+
+
+def map_files(message: Message, change: Callable[[Attachment], Attachment | None]) -> Message:
+    def changed(part: Part) -> Part:
+        if isinstance(part, ToolResult) and part.files:
+            return replace(part, files=tuple(filter(None, map(change, part.files))))
+        return replace(part, file=change(part.file)) if isinstance(part, Text) and part.file else part
+
+    def image(each: Image) -> Image:
+        return replace(each, file=change(each.file)) if each.file else each
+
+    return map_images(replace(message, parts=tuple(map(changed, message.parts))), image)
+
+
+def decoded(image: Image) -> Image:
+    """An image in a data URL, as a file that is yet to be stored. Raises Malformed."""
+    if not image.url.startswith("data:"):
+        return image
+    media_type, data = decode_data_url(image.url)
+    return Image("", image.detail, new_attachment(data, image.file.name if image.file else "", media_type))
+
+
+def _decoded_or_empty(image: Image) -> Image:
+    """A tool's or an import's broken image must not fail the commit. The model is told that one was left out."""
+    try:
+        return decoded(image)
+    except Malformed:
+        return Image("", image.detail, new_attachment(b"", "image"))
+
+
+def searched_text(message: Message) -> str:
+    """What was said, and then whatever has been loaded of its documents."""
+    rests = (part.file.text for part in message.parts if isinstance(part, Text) and part.file and part.file.text)
+    return "\n".join([spoken_text(message), *rests])
 
 
 def _holds_files(part: Part) -> bool:
@@ -110,12 +161,4 @@ def detach(messages: Sequence[Message]) -> tuple[Sequence[Message], dict[str, At
             taken[file.id] = file
         return replace(file, data=None, text=None)
 
-    def stored_image(image: Image) -> Image:
-        return Image("", image.detail, reference(image.file)) if image.file else image
-
-    def stored(part: Part) -> Part:
-        if isinstance(part, ToolResult):
-            return replace(part, files=tuple(map(reference, part.files)))
-        return replace(part, file=reference(part.file)) if isinstance(part, Text) and part.file else part
-
-    return [map_images(replace(each, parts=tuple(map(stored, each.parts))), stored_image) for each in messages], taken
+    return [map_files(map_images(each, _decoded_or_empty), reference) for each in messages], taken

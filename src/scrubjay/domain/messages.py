@@ -18,9 +18,9 @@ class Attachment(Value, frozen=True):
     size: int
     unshown: int = 0  # how many characters at the end of a document's text its message leaves out
     problem: str | None = None  # why the model can't know what it holds
-    # Only until the message is stored:
+    # Never in a stored message:
     data: bytes | None = None
-    text: str | None = None  # all of a document's
+    text: str | None = None  # a document's
 
 
 class Text(Value, frozen=True, tag="text"):

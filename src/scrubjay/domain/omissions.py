@@ -10,7 +10,7 @@ from scrubjay.domain.messages import Image, Message, Part, Reasoning, Text, Tool
 from scrubjay.domain.records import Value
 
 IMAGE_NOTICE = "[An image was left out here, so you can't see it.]"
-SCALED_IMAGE_BYTES = 3 << 19  # of base64; larger images are scaled down to this when they are sent
+SCALED_IMAGE_BYTES = 1 << 20  # of base64; larger images are scaled down to this when they are sent
 MAX_IMAGES = 20  # in a prompt
 MAX_IMAGE_BYTES = 6 * SCALED_IMAGE_BYTES
 

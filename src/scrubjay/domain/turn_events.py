@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from scrubjay.domain.events import DeltaEvent, MessageEvent
-from scrubjay.domain.messages import Reasoning, spoken_text
+from scrubjay.domain.messages import Attachment, Reasoning, spoken_text
 
 Kind = Literal[
     "token", "reasoning", "message", "tool_call", "approval_request", "tool_result", "handoff", "summary", "done"
@@ -22,6 +22,7 @@ class TurnEvent:
     call_id: str | None = None
     ok: bool = True
     error: str | None = None  # why the turn failed
+    files: tuple[Attachment, ...] = ()  # that a tool sent
 
 
 def turn_events(event: DeltaEvent | MessageEvent) -> list[TurnEvent]:
@@ -35,7 +36,9 @@ def turn_events(event: DeltaEvent | MessageEvent) -> list[TurnEvent]:
         spoken = [TurnEvent("message", text, author)] if text else []
         return [*spoken, *(TurnEvent(kind, call.arguments, author, call.name, call.id) for call in calls)]
     if aspect == "results":
-        return [TurnEvent("tool_result", r.text, author, r.name, r.call_id, r.ok) for r in message.results]
+        return [
+            TurnEvent("tool_result", r.text, author, r.name, r.call_id, r.ok, files=r.files) for r in message.results
+        ]
     if aspect == "reasoning":
         return [TurnEvent("reasoning", p.text, author) for p in message.parts if isinstance(p, Reasoning) and p.text]
     if aspect == "handoff":

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import re
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -31,6 +32,8 @@ log = logging.getLogger(__name__)
 _READ_SECONDS = 60  # a person is waiting
 _MAX_SHOWN_BYTES = 24_000  # of one document's text, in UTF-8: about 6,000 tokens
 _WINDOW_SHARE = 8  # a document takes at most this part of the context window
+# A file's text must not end its own label, or pass for the server's.
+_SERVER_TAG = re.compile(r"<(?=/file\b|[\s/]{0,20}(system_message|system_note|summary_of_earlier_messages)\b)", re.I)
 # Transcription services go by a file's ending, and know few.
 _AUDIO_ENDINGS = {"oga": "ogg", "opus": "ogg", "mpeg": "mp3", "mp4": "m4a", "wave": "wav", "weba": "webm"}
 
@@ -50,7 +53,7 @@ def _document(file: Attachment, text: str, room: int, has_tools: bool) -> Text:
     shown = text[:room].encode()[:room].decode(errors="ignore")
     if len(shown) < len(text):
         shown = shown[: shown.rfind("\n", len(shown) // 2) + 1 or None]
-    body = shown.replace("</file", "<\\/file").rstrip()
+    body = _SERVER_TAG.sub("&lt;", shown).rstrip()
     label = f'<file name="{file.name}" id="{file.id}">\n{body}\n</file>'
     if len(shown) == len(text):
         return Text(label, attached=True, file=replace(file, text=text))
@@ -142,4 +145,4 @@ class AttachmentReader:
             raise Invalid("transcription failed, and the server's log has the cause.") from None
         if not (said := clean(said).strip()):
             raise Invalid("no speech was heard in it.")
-        return said
+        return _SERVER_TAG.sub("&lt;", said)

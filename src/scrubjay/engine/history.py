@@ -22,7 +22,7 @@ from scrubjay.engine.open_calls import closing_results
 from scrubjay.memory.forgetting.removed_text import apply_masks, find_masks
 from scrubjay.memory.prompt_history import model_messages
 from scrubjay.models.catalog import Models
-from scrubjay.store import messages, prompts, runs, scoped_blocks
+from scrubjay.store import attachments, messages, prompts, runs, scoped_blocks
 from scrubjay.store.conversations import CONVERSATIONS
 from scrubjay.store.messages import MESSAGES
 from scrubjay.store.sql import Sql, Store, Tx
@@ -98,5 +98,5 @@ async def step_prompt(sql: Sql, step: Step) -> Prompt | None:
     held = await scoped_blocks.visible(sql, (await CONVERSATIONS.get(sql, step.conversation_id)).scope, step.agent_id)
     masks = await find_masks(sql, step.agent_id, held, context, until=micros(step.created_at))
     sent = apply_omissions(apply_masks(context, masks), trace.omissions)
-    shown = model_messages(sent, step.agent_id, step.context_window, trace.timezone)
-    return Prompt(head[0], as_sent(shown, head[1]), head[1], trace.require_tool, trace.settings)
+    shown = await attachments.with_images(sql, model_messages(sent, step.agent_id, step.context_window, trace.timezone))
+    return Prompt(head[0], as_sent(list(shown), head[1]), head[1], trace.require_tool, trace.settings)

@@ -4,6 +4,7 @@ import binascii
 from collections.abc import Sequence
 from typing import Literal
 
+from scrubjay.domain.attachments import decode_base64, decode_data_url, is_unread, unread_file
 from scrubjay.domain.errors import Malformed
 from scrubjay.domain.messages import Decision, Image, Message, Part, Reasoning, Text, ToolResult, new_message
 from scrubjay.domain.records import Value
@@ -18,10 +19,11 @@ class ImageSource(Value, frozen=True):
 
 
 class ContentInput(Value, frozen=True):
-    type: Literal["text", "image", "reasoning", "redacted_reasoning", "omitted_reasoning"] | None = None
+    type: Literal["text", "image", "file", "reasoning", "redacted_reasoning", "omitted_reasoning"] | None = None
     text: str | None = None
     attached: bool = False
-    source: ImageSource | None = None
+    source: ImageSource | None = None  # also of a file
+    name: str = ""  # of a file
     reasoning: str | None = None
     signature: str | None = None
     data: str | None = None
@@ -69,7 +71,19 @@ def _image(source: ImageSource) -> Image:
     return Image(f"data:{source.media_type};base64,{data}", source.detail)
 
 
+def _file(given: ContentInput) -> Text:
+    source = given.source or ImageSource()
+    if source.url and source.url.startswith("data:"):
+        media_type, data = decode_data_url(source.url)
+        return unread_file(data, given.name, media_type)
+    if source.data is None:
+        raise Malformed("A file needs a `source` with base64 `data`. The server fetches no file from an address.")
+    return unread_file(decode_base64(source.data), given.name, source.media_type or "")
+
+
 def _part(given: ContentInput) -> Part:
+    if given.type == "file":
+        return _file(given)
     if given.text is not None:
         return Text(given.text, attached=given.attached)
     if given.source is not None:
@@ -89,12 +103,14 @@ def _answer(given: AnswerInput) -> Decision | ToolResult:
     if given.tool_return is None:
         raise Malformed(f"The answer to {given.tool_call_id} needs `approve` or `tool_return`.")
     parts = parts_from(given.tool_return)
+    if any(map(is_unread, parts)):
+        raise Malformed("A tool's result can hold text and images, but no file.")
     text = "\n".join(part.text for part in parts if isinstance(part, Text))
     images = tuple(part for part in parts if isinstance(part, Image))
     return ToolResult(given.tool_call_id, text, given.status == "success", "", images, given.stdout, given.stderr)
 
 
-def _message(given: MessageInput) -> Message:
+def _message(given: MessageInput, files: bool) -> Message:
     answers = given.approvals or given.tool_returns
     if answers:
         return new_message("approval", map(_answer, answers), otid=given.otid, group_id=given.group_id)
@@ -108,9 +124,12 @@ def _message(given: MessageInput) -> Message:
     parts = parts_from(given.content)
     if given.role != "assistant" and any(isinstance(part, Reasoning) for part in parts):
         raise Malformed("Only an assistant's message can hold reasoning.")
+    if any(map(is_unread, parts)) and not (files and given.role == "user"):
+        raise Malformed("Only a user's message that starts a turn at once can hold a file.")
     fields = {"name": given.name, "otid": given.otid, "sender_id": given.sender_id, "group_id": given.group_id}
     return new_message(given.role, parts, **fields)
 
 
-def messages_from(given: Sequence[MessageInput]) -> list[Message]:
-    return [_message(message) for message in given]
+def messages_from(given: Sequence[MessageInput], *, files: bool = False) -> list[Message]:
+    """Allow `files` only if they will be read before the messages are stored."""
+    return [_message(message, files) for message in given]

@@ -4,8 +4,19 @@ from collections.abc import Iterable, Sequence
 from typing import Any, Literal, assert_never
 
 from scrubjay.domain.events import Aspect, DeltaEvent, aspects
-from scrubjay.domain.messages import Decision, Image, Message, Part, Reasoning, Text, ToolCall, ToolResult, spoken_by
-from scrubjay.domain.records import Json, Value
+from scrubjay.domain.messages import (
+    Attachment,
+    Decision,
+    Image,
+    Message,
+    Part,
+    Reasoning,
+    Text,
+    ToolCall,
+    ToolResult,
+    spoken_by,
+)
+from scrubjay.domain.records import Json, Value, fields_of
 from scrubjay.domain.text import to_json
 
 MessageType = Literal[
@@ -71,11 +82,21 @@ def _shown(message: Message, aspect: str, message_type: MessageType, **fields: A
     }
 
 
-def image_json(image: Image) -> Json:
+def _file_json(file: Attachment) -> Json:
+    return fields_of(file, "id", "name", "media_type", "size") | ({"problem": file.problem} if file.problem else {})
+
+
+def _source_json(image: Image) -> Json:
+    if image.file and not image.url:
+        return {"type": "letta", "file_id": image.file.id, "media_type": image.file.media_type, "detail": image.detail}
     if not image.url.startswith("data:"):
-        return {"type": "image", "source": {"type": "url", "url": image.url}}
+        return {"type": "url", "url": image.url}
     head, _, data = image.url.partition(";base64,")
-    return {"type": "image", "source": {"type": "base64", "media_type": head[5:], "data": data, "detail": image.detail}}
+    return {"type": "base64", "media_type": head[5:], "data": data, "detail": image.detail}
+
+
+def image_json(image: Image) -> Json:
+    return {"type": "image", "source": _source_json(image)} | ({"file": _file_json(image.file)} if image.file else {})
 
 
 def content_json(parts: Sequence[Part]) -> str | list[Json]:
@@ -86,7 +107,9 @@ def content_json(parts: Sequence[Part]) -> str | list[Json]:
 
 
 def _text_json(part: Text) -> Json:
-    return {"type": "text", "text": part.text} | ({"attached": True} if part.attached else {})
+    """A document is shown as the text that the model read, since Letta's clients know no other kind of part."""
+    shown: Json = {"type": "text", "text": part.text} | ({"attached": True} if part.attached else {})
+    return shown | ({"file": _file_json(part.file)} if part.file else {})
 
 
 def _result_json(result: ToolResult) -> Json:
@@ -97,7 +120,7 @@ def _result_json(result: ToolResult) -> Json:
         "tool_return": content_json((Text(result.text), *result.images)),
         "stdout": result.stdout,
         "stderr": result.stderr,
-    }
+    } | ({"files": list(map(_file_json, result.files))} if result.files else {})
 
 
 def _calls(message: Message, aspect: Aspect, message_type: MessageType, calls: Sequence[ToolCall]) -> list[Json]:

@@ -65,9 +65,9 @@ class SendBody(View, frozen=True):
         if len(given) != 1 or not given[0]:
             raise Malformed("Send either `messages`, with at least one message, or `input` that is not empty.")
         if self.messages:
-            return messages_from(self.messages)
+            return messages_from(self.messages, files=True)
         content = self.content if self.input is None else self.input
-        return messages_from([MessageInput(role=self.role or "user", content=content, otid=self.otid)])
+        return messages_from([MessageInput(role=self.role or "user", content=content, otid=self.otid)], files=True)
 
     def view(self) -> View:
         return View(**{name: getattr(self, name) for name in View.__struct_fields__})

@@ -5,13 +5,13 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from scrubjay.domain.attachments import data_url, map_images
+from scrubjay.domain.attachments import MAX_INDEXED_CHARS, data_url, map_files, map_images
 from scrubjay.domain.messages import Attachment, Image, Message
 from scrubjay.domain.omissions import images_of
 from scrubjay.domain.scopes import Scope
 from scrubjay.store import scopes
 from scrubjay.store.paging import read
-from scrubjay.store.sql import Sql, Tx, marks
+from scrubjay.store.sql import Sql, Tx, marks, value
 
 Form = Literal["original", "text", "scaled"]
 
@@ -78,6 +78,45 @@ async def of_conversation(sql: Sql, conversation_id: str, limit: int = 200) -> l
         " JOIN attachments a ON a.message_id = m.id WHERE l.conversation_id = ? ORDER BY l.message_seq DESC LIMIT ?"
     )
     return [Attachment(*row) for row in await read(sql, query, conversation_id, limit, slow=True)]
+
+
+async def message_id_of(sql: Sql, id: str) -> str | None:
+    found: str | None = await value(sql, "SELECT message_id FROM attachments WHERE id = ?", id)
+    return found
+
+
+async def scope_of(sql: Sql, id: str) -> Scope | None:
+    scope_id = await value(sql, "SELECT scope_id FROM attachments WHERE id = ? AND project = ?", id, sql.project)
+    return await scopes.find(sql, scope_id) if scope_id else None
+
+
+async def delete(tx: Tx, message_id: str, ids: Sequence[str]) -> None:
+    """Those of them that belong to the message. It may also refer to the files of others."""
+    await tx.many("DELETE FROM attachments WHERE id = ? AND message_id = ?", [(id, message_id) for id in ids])
+
+
+async def move_to_scope(tx: Tx, message: Message, scope: Scope) -> None:
+    if message.files:
+        await scopes.ensure(tx, scope)
+        await tx.rows("UPDATE attachments SET scope_id = ? WHERE message_id = ?", scope.id, message.id)
+
+
+async def with_contents(sql: Sql, message: Message) -> Message:
+    """For an export: each file with its bytes and its text. One that has been erased has neither."""
+    loaded = {}
+    for file in message.files:
+        text = await load(sql, file.id, "text")
+        loaded[file] = replace(file, data=await load(sql, file.id), text=text.decode() if text else None)
+    return map_files(message, loaded.get) if loaded else message
+
+
+async def with_unshown_text(sql: Sql, message: Message) -> Message:
+    """For `searched_text`: each long document with the start of the text that the message leaves out."""
+    loaded = {}
+    for file in message.files:
+        if file.unshown and (text := await load(sql, file.id, "text")):
+            loaded[file] = replace(file, text=text.decode()[-file.unshown :][:MAX_INDEXED_CHARS])
+    return map_files(message, lambda file: loaded.get(file, file)) if loaded else message
 
 
 async def with_images(sql: Sql, messages: Sequence[Message]) -> Sequence[Message]:

@@ -21,6 +21,7 @@ async def of_id(sql: Sql, id: str) -> str | None:
         " FROM steps",
         "message": f"coalesce({_OF_SCOPE}, '') FROM messages",
         "fact": f"{_OF_SCOPE} FROM facts",
+        "attachment": f"{_OF_SCOPE} FROM attachments",
         "block": f"{_OF_SCOPE} FROM blocks",
         "passage": f"coalesce({_OF_ARCHIVE}, {private}) FROM passages",
     }.get(id.partition("-")[0])

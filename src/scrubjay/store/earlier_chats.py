@@ -7,7 +7,7 @@ from scrubjay.domain.conversations import Conversation
 from scrubjay.domain.records import micros, now
 from scrubjay.domain.runs import Sender
 from scrubjay.domain.scopes import OWNER
-from scrubjay.store import conversations, messages, prompts
+from scrubjay.store import attachments, conversations, messages, prompts
 from scrubjay.store.archives import PASSAGES, UNMERGED
 from scrubjay.store.conversations import CONVERSATIONS
 from scrubjay.store.messages import MESSAGES
@@ -60,6 +60,7 @@ async def _move_messages(tx: Tx, conversation: Conversation, old_scope_id: str) 
         for data, seq in rows:
             message = MESSAGES.load(tx, (data,))
             await MESSAGES.update(tx, replace(message, scope_id=messages.placed(message, conversation).scope_id))
+            await attachments.move_to_scope(tx, message, conversation.scope)
             indexed = await tx.change("DELETE FROM search_entries WHERE message_seq = ?", seq)
             queued = "DELETE FROM unindexed_messages WHERE scope_id = ? AND message_seq = ?"
             if await tx.change(queued, old_scope_id, seq) or indexed:

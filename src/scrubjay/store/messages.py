@@ -1,16 +1,16 @@
 """Queries on messages, and on the log that places them in a conversation and its window."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import msgspec
 from msgspec.structs import replace
 
 from scrubjay.domain.attachments import detach
 from scrubjay.domain.conversations import Conversation
-from scrubjay.domain.messages import Message
+from scrubjay.domain.messages import Attachment, Message
 from scrubjay.store import attachments
 from scrubjay.store.conversations import CONVERSATIONS, stored_scope_id
-from scrubjay.store.sql import Sql, Tx, value
+from scrubjay.store.sql import Sql, Tx, containing, value
 from scrubjay.store.table import Table
 
 MESSAGES = Table(
@@ -40,10 +40,19 @@ def placed(message: Message, conversation: Conversation) -> Message:
 
 
 async def append(
-    tx: Tx, conversation: Conversation, messages: Sequence[Message], *, in_window: bool = True
+    tx: Tx,
+    conversation: Conversation,
+    messages: Sequence[Message],
+    *,
+    in_window: bool = True,
+    files: Mapping[str, Attachment] | None = None,
 ) -> list[int]:
-    """Adds messages to the end of the conversation's log, and returns their `seq` values."""
-    messages, files = detach(messages)
+    """Adds messages to the end of the conversation's log, and returns their `seq` values.
+
+    `files` are from a caller that has detached them already.
+    """
+    if files is None:
+        messages, files = detach(messages)
     seqs = [await MESSAGES.insert(tx, placed(message, conversation)) for message in messages]
     await attachments.keep(tx, conversation.scope, messages, files)
     query = "INSERT INTO log (conversation_id, message_seq, left_in) VALUES (?, ?, ?)"
@@ -89,6 +98,16 @@ async def evict(tx: Tx, conversation: Conversation, message_ids: Sequence[str]) 
 
 async def of_run(sql: Sql, run_id: str) -> list[Message]:
     return await MESSAGES.select(sql, "run_id = ?", run_id)
+
+
+async def answering(sql: Sql, asked: Message) -> list[Message]:
+    """The messages with the results of an assistant's calls. After an approval they are in a later run."""
+    test, patterns = (
+        " OR ".join(["data LIKE ? ESCAPE '\\'"] * len(asked.calls)),
+        [containing(c.id) for c in asked.calls],
+    )
+    later = "agent_id = ? AND scope_id = ? AND seq > (SELECT seq FROM messages WHERE id = ?) AND role = 'tool'"
+    return await MESSAGES.select(sql, f"{later} AND ({test})", asked.agent_id, asked.scope_id, asked.id, *patterns)
 
 
 async def recent(sql: Sql, conversation_id: str, role: str) -> list[Message]:

@@ -6,11 +6,25 @@ from msgspec.structs import replace
 
 from scrubjay.domain.agents import Agent
 from scrubjay.domain.archives import Passage
+from scrubjay.domain.attachments import map_images
 from scrubjay.domain.conversations import Conversation, default_conversation_id
 from scrubjay.domain.errors import Invalid
+from scrubjay.domain.messages import Message
 from scrubjay.domain.scopes import OWNER, Scope
 from scrubjay.memory.forgetting.removed_text import without_removed_text
-from scrubjay.store import agents, archives, blocks, conversations, files, groups, identities, scopes, tools, transfers
+from scrubjay.store import (
+    agents,
+    archives,
+    attachments,
+    blocks,
+    conversations,
+    files,
+    groups,
+    identities,
+    scopes,
+    tools,
+    transfers,
+)
 from scrubjay.store.mcp_servers import MCP_SERVERS
 from scrubjay.store.paging import Page
 from scrubjay.store.sql import Sql
@@ -119,7 +133,16 @@ async def _history(sql: Sql, log_id: str, conversation: Conversation) -> History
     log = [(m, shown) for m, shown in await transfers.whole_log(sql, log_id) if m.origin not in ("note", "repeat")]
     # That server won't know what was taken out of blocks here.
     messages = await without_removed_text(sql, conversation.agent_id, [m for m, _ in log])
-    return History(conversation, list(messages), frozenset(m.id for m, shown in log if shown))
+    whole = [await _with_files(sql, message) for message in messages]
+    return History(conversation, whole, frozenset(m.id for m, shown in log if shown))
+
+
+async def _with_files(sql: Sql, message: Message) -> Message:
+    """Images go as data URLs, which Letta can read too."""
+    if not message.files:
+        return message
+    (inline,) = await attachments.with_images(sql, [message])
+    return await attachments.with_contents(sql, map_images(inline, lambda image: replace(image, file=None)))
 
 
 async def _passages(sql: Sql, archive_id: str) -> list[Passage]:

@@ -5,6 +5,7 @@ from datetime import datetime
 
 from msgspec.structs import replace
 
+from scrubjay.domain.attachments import detach
 from scrubjay.domain.conversations import Conversation, PendingApproval
 from scrubjay.domain.errors import Conflict
 from scrubjay.domain.messages import Message
@@ -12,7 +13,7 @@ from scrubjay.domain.records import new_id
 from scrubjay.domain.runs import ContextRequest, Run
 from scrubjay.engine.conversations import create_conversation
 from scrubjay.engine.open_calls import open_calls
-from scrubjay.store import messages, runs, transfers
+from scrubjay.store import attachments, messages, runs, transfers
 from scrubjay.store.agents import AGENTS
 from scrubjay.store.conversations import CONVERSATIONS
 from scrubjay.store.messages import MESSAGES
@@ -40,8 +41,11 @@ async def store_histories(tx: Tx, histories: Sequence[History]) -> tuple[int, li
     merged = _merge(accepted)
     ids = [message.id for message in merged]
     known = {*await transfers.stored_seqs(tx, ids), *await transfers.deleted(tx, ids)}
-    new = [message for message in merged if message.id not in known]
+    new, files = detach([message for message in merged if message.id not in known])
     await MESSAGES.insert_many(tx, new)
+    scope_of = {history.conversation.id: history.conversation.scope for history in accepted}
+    for message in new if files else ():
+        await attachments.keep(tx, scope_of[message.conversation_id], [message], files)
     grown = {message.conversation_id for message in new}
     for history in accepted:
         await _log(tx, history, history.conversation.id in grown)
@@ -74,6 +78,8 @@ async def _log(tx: Tx, history: History, grown: bool) -> None:
     newest = max(filter(None, [conversation.last_message_at, newest]), default=None)
     generation = conversation.generation + grown
     conversation = replace(conversation, pending=pending, generation=generation, last_message_at=newest)
+    if any(file.unshown for message in history.messages for file in message.files):
+        conversation = replace(conversation, has_long_documents=True)
     await CONVERSATIONS.update(tx, conversation)
 
 

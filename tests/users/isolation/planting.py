@@ -1,9 +1,11 @@
 """Every path that writes. Each plants a marker of its own, and says how its planter finds that again."""
 
 import json
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from tests.attachments.files import file
 from tests.users.isolation import doors
 from tests.users.isolation.world import MARKER, Person, World
 
@@ -228,6 +230,17 @@ async def file_by_python(plant):
     return plant.by_tool("workspace_read", {"path": "kept-by-python"})
 
 
+async def sent_file(plant):
+    script = await plant.turn(("send_file", {"name": f"{plant.marker}.txt", "text": plant.text}))
+    return plant.by_tool("read_attachment", {"attachment": re.search(r"attachment-[\w-]+", results(script))[0]})
+
+
+async def document(plant):
+    await plant.by_token("POST", "messages", {"input": [file("diary.txt", plant.text)]})
+    await plant.world.settle()
+    return plant.by_search("conversation_search")
+
+
 async def reminder(plant):
     """It fires once, too."""
     await plant.turn(("set_reminder", {"message": plant.text, "every": "24h"}))
@@ -323,12 +336,12 @@ def paths_of(world, person):
     """Those who only probe plant just enough to have ids of their own."""
     by_api = [waiting_call, scheduled_message] if person.token else []
     if person not in world.planters:
-        return [block_edit, passage, reminder, fact, *by_api]
+        return [block_edit, passage, reminder, fact, sent_file, *by_api]
     at_home = [block_by_tool_token, block_label, block_description, description_by_tool_token]
     return [
         *(message, block_edit, new_block, agent_state, passage, passage_by_tool_token, file_by_tool, file_by_shell),
-        *(file_by_python, reminder, summary, sleep_time_pass, child_run, handoff, fact),
-        *([block_by_access_token, passage_by_access_token, *by_api] if person.token else ()),
+        *(file_by_python, reminder, summary, sleep_time_pass, child_run, handoff, fact, sent_file),
+        *([block_by_access_token, passage_by_access_token, document, *by_api] if person.token else ()),
         *{"user": [name], "group": []}.get(person.kind, at_home),
     ]
 

@@ -53,6 +53,8 @@ def harmless_calls(query, url):
         ("workspace_read", {"path": "AGENTS.md"}),
         ("workspace_delete", {"path": "scratch"}),
         ("workspace_list", {}),
+        ("send_file", {"name": "tea.txt", "text": "Tea."}),
+        ("read_attachment", {"attachment": "tea.txt"}),
         ("memory_finish_edits", {}),
         ("load_skill", {"name": "tea"}),
         ("set_reminder", {"message": "Tea.", "after": "24h"}),
@@ -93,6 +95,12 @@ def prying_calls(world, person):
         *(("memory_replace", {"label": each.topic, "old_string": "?", "new_string": "!"}) for each in others),
         *(("cancel_reminder", {"id": each.ids["schedule"][0]}) for each in others),
         *(("workspace_read", {"path": str(path)}) for path in some),
+        ("send_file", {"path": str(some[3])}),
+        *(
+            (tool, {"attachment": each.ids["attachment"][0]})
+            for each in others
+            for tool in ("read_attachment", "send_file")
+        ),
         ("workspace_list", {"path": str(some[0].parent)}),
         ("workspace_edit", {"path": str(some[1]), "old_text": "zq", "new_text": "gone"}),
         ("workspace_delete", {"path": str(some[2])}),
@@ -146,7 +154,7 @@ def _values(world, person, target):
 
     run_id = pick("run")
     return {
-        **{f"{kind}_id": pick(kind) for kind in ("step", "message", "block", "fact")},
+        **{f"{kind}_id": pick(kind) for kind in ("step", "message", "block", "fact", "attachment")},
         "run_id": run_id,
         **dict.fromkeys(("schedule", "schedule_id"), pick("schedule")),
         "scheduled_message_id": pick("scheduled"),

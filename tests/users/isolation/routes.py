@@ -58,6 +58,7 @@ PROBED = {
     f"DELETE {AGENT}/schedule/{{scheduled_message_id}}": asks(),
     "GET /v1/blocks": asks("", "show_hidden_blocks=true&value_search=zq"),
     "GET /v1/blocks/count": asks(),
+    "GET /v1/attachments/{attachment_id}": asks(),
     f"GET {BLOCK}": asks(),
     f"PATCH {BLOCK}": posts({}),
     f"GET {BLOCK}/versions": asks(),

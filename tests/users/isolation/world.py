@@ -17,7 +17,7 @@ from tests.support.server import MODEL
 from tests.support.waiting import until
 
 MARKER = re.compile(r"zq[0-9a-f]{10}")
-ID = re.compile(r"\b(conv|run|step|message|block|passage|schedule|fact)-[0-9a-f-]{36}")
+ID = re.compile(r"\b(conv|run|step|message|block|passage|schedule|fact|attachment)-[0-9a-f-]{36}")
 ENV = {"SCRUBJAY_API_KEY": "the-operators-key-for-tests", "TELEGRAM": Telegram.token, "HOOK": "hook-secret"}
 HOOK = {"authorization": f"Bearer {ENV['HOOK']}"}
 FIRST_AGENTS = ("jay", "shop", "bank")

@@ -91,6 +91,7 @@ def _result(turn: Turn, reporter: _Reporter, started: float) -> Json:
         "subtype": "error" if turn.failure else "success",
         "is_error": turn.failure is not None,
         "result": turn.reply,
+        "files": turn.files,
         "error": turn.failure,
         "stop_reason": turn.stop_reason or "error",
         "num_turns": turn.usage["step_count"],

@@ -53,14 +53,23 @@ class OpenCalls:
         return [call for call in asked if call.source == asked[-1].source]
 
 
+def _is_attached(part: Json) -> bool:
+    """Letta's servers drop the mark."""
+    return bool(part.get("attached")) or (part.get("text") or "").startswith('<file path="')
+
+
 def typed_text(content: str | list[Json] | None) -> str:
-    """A user's message without what was attached to it."""
-    if isinstance(content, list):  # Letta's servers drop the mark
-        content = [p for p in content if not (p.get("attached") or (p.get("text") or "").startswith('<file path="'))]
+    """A user's message with only the names of its files, and without what else was attached."""
+    if isinstance(content, list):
+        content = [part for part in content if "file" in part or not _is_attached(part)]
     return text_of(content)
 
 
 def text_of(content: str | list[Json] | None) -> str:
     if isinstance(content, list):
-        return "\n".join(part.get("text") or f"[{part.get('type')}]" for part in content)
+        return "\n".join(map(_part_text, content))
     return content or ""
+
+
+def _part_text(part: Json) -> str:
+    return f"[{part['file']['name']}]" if "file" in part else part.get("text") or f"[{part.get('type')}]"

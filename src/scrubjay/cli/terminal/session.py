@@ -141,7 +141,7 @@ class Session:
 
     def history(self, limit: int) -> list[Json]:
         """The newest messages, oldest first."""
-        query = {"limit": limit, "include_handoff_messages": True}
+        query = {"limit": limit, "include_handoff_messages": True, "include_image_data": False}
         if self.conversation_id == DEFAULT:
             return list(self.client.get(f"/v1/agents/{self.agent_id}/messages", conversation_id=DEFAULT, **query))
         return list(reversed(self.client.get(f"{self.path}/messages", order="desc", **query)))

@@ -9,6 +9,7 @@ from contextlib import suppress
 from itertools import count
 
 from scrubjay.cli.client import EventStream, Json
+from scrubjay.cli.terminal import attachments
 from scrubjay.cli.terminal.approvals import Approver, denial
 from scrubjay.cli.terminal.instructions import Instructions
 from scrubjay.cli.terminal.listener import Listener, SubtaskListener
@@ -59,6 +60,7 @@ class Turn:
         self._seq = 0
         self._reply_id: str | None = None
         self.reply = ""  # the last assistant message
+        self.files: list[str] = []  # where those that the agent sent were saved
         self.costs: list[float | None] = []  # of each run; None where the price is unknown
         self.stop_reason = ""
         self.error: str | None = None
@@ -110,6 +112,9 @@ class Turn:
             self._run([_approval(denials), *messages])
         if self.error or self.cancelled.is_set():  # the model may not have got them
             self._session.last_news = ""
+        elif attachments.has_files(content) and self._run_id:
+            for problem in attachments.problems(self._session.client, self._run_id):
+                self._listener.notice(problem)
         self._answer_calls()
 
     def rejoin(self, run_id: str) -> None:
@@ -279,6 +284,8 @@ class Turn:
         elif kind == "tool_return_message":
             for call, ok, text in self._calls.close(message):
                 self._listener.result(call, ok, text)
+            for file in attachments.sent_in(message):
+                self._save(file)
         elif kind == "summary_message":
             self._session.forget_sent_files()
         elif kind == "stop_reason":
@@ -294,6 +301,14 @@ class Turn:
         elif kind == "error_message":
             summary, detail = message["message"], str(message.get("detail") or "")
             self.error = summary if detail in summary else detail if summary in detail else f"{summary} {detail}"
+
+    def _save(self, file: Json) -> None:
+        try:
+            self.files.append(str(attachments.save(self._session.client, file)))
+        except (ScrubjayError, OSError) as error:
+            self._listener.notice(f"{file['name']} could not be saved: {error}")
+        else:
+            self._listener.notice(f"Saved {self.files[-1]}")
 
     @property
     def failure(self) -> str | None:

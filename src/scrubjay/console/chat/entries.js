@@ -34,8 +34,11 @@ export function withEvents(live, events) {
 
 function contentOf(message) {
   switch (message.message_type) {
-    case "user_message":
-      return { kind: "user", text: textOf(message.content), parts: [message.content].flat() };
+    case "user_message": {
+      const { content } = message;
+      const words = Array.isArray(content) ? content.filter((part) => !part.file) : content;
+      return { kind: "user", text: textOf(words), parts: [content].flat() };
+    }
     case "assistant_message":
       return { kind: "reply", text: textOf(message.content) };
     case "reasoning_message":

@@ -4,12 +4,9 @@ import { html } from "../lib/ui.js";
 import { Code, Fold } from "../parts/fold.js";
 import { Icon } from "../parts/icon.js";
 import { Markdown } from "../parts/markdown.js";
+import { Attachment, StoredFile } from "./attachments.js";
 
-/** A picture is shown only if its data came with the message. Nothing is fetched from elsewhere. */
-function Picture({ source }) {
-  if (source.type !== "base64") return html`<small>Image: ${source.url}</small>`;
-  return html`<img alt="Attachment" src="data:${source.media_type};base64,${source.data}" />`;
-}
+const attachmentsOf = (content) => [content ?? []].flat().map((part) => html`<${Attachment} part=${part} />`);
 
 function Call({ entry: { name, input, result } }) {
   const printed = [...(result?.stdout ?? []), ...(result?.stderr ?? [])].join("\n");
@@ -19,14 +16,16 @@ function Call({ entry: { name, input, result } }) {
     ${input && html`<small>Arguments</small><${Code} text=${indented(input)} />`}
     ${result && html`<small>Result</small><${Code} text=${indented(textOf(result.tool_return))} />`}
     ${printed && html`<small>Printed</small><${Code} text=${printed} />`}
-  <//>`;
+    ${attachmentsOf(result?.tool_return)}
+  <//>
+  ${result?.files?.map((file) => html`<${StoredFile} key=${file.id} file=${file} />`)}`;
 }
 
 export function Entry({ entry }) {
   switch (entry.kind) {
     case "user":
       return html`<div class="bubble" dir="auto">
-        ${entry.text}${entry.parts.map((part) => part.source && html`<${Picture} source=${part.source} />`)}
+        ${entry.text}${attachmentsOf(entry.parts)}
       </div>`;
     case "reply":
       return html`<${Markdown} text=${entry.text} />`;

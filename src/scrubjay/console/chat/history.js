@@ -21,7 +21,8 @@ function keepOldest(window) {
 
 export class History {
   constructor(address) {
-    this.address = `${address}&include_handoff_messages=true&include_compaction_messages=true&limit=${PAGE}`;
+    const included = "include_handoff_messages=true&include_compaction_messages=true&include_image_data=false";
+    this.address = `${address}&${included}&limit=${PAGE}`;
   }
 
   async #page(order, after = "") {

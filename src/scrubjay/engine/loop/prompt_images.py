@@ -1,7 +1,6 @@
 """Puts stored images into a prompt. Each is scaled down once, when it is first sent."""
 
 import asyncio
-from collections.abc import Sequence
 
 from msgspec.structs import replace
 
@@ -18,7 +17,7 @@ async def _url(store: Store, file: Attachment, original: bool) -> str | None:
     scaled = None if original else await attachments.load(store, file.id, "scaled")
     if scaled:
         return scaled.decode()
-    if (data := await attachments.load(store, file.id)) is None:
+    if not (data := await attachments.load(store, file.id)):
         return None
     if scaled is None and not original:  # an empty one records that the image goes as it is
         url = await asyncio.to_thread(fitted, data, file.media_type) or ""
@@ -28,7 +27,7 @@ async def _url(store: Store, file: Attachment, original: bool) -> str | None:
     return data_url(file.media_type, data)
 
 
-async def with_image_data(store: Store, messages: Sequence[Message]) -> Sequence[Message]:
+async def with_image_data(store: Store, messages: list[Message]) -> list[Message]:
     """Call it on what the budget for images has left. How large an `original` may be depends on the model."""
     if not (stored := {image: image.file for message in messages for image in images_of(message) if image.file}):
         return messages

@@ -4,11 +4,12 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from scrubjay.domain.attachments import map_files
 from scrubjay.domain.conversations import Conversation
 from scrubjay.domain.errors import Forbidden, Invalid
 from scrubjay.domain.messages import Decider, Decision, Message, ToolResult, new_message
 from scrubjay.domain.runs import Run
-from scrubjay.engine.open_calls import answers_in
+from scrubjay.engine.open_calls import Answers, answers_in
 from scrubjay.store import messages
 from scrubjay.store.messages import MESSAGES
 from scrubjay.store.runs import RUNS
@@ -47,10 +48,15 @@ def checked_answer(asked: Message, answer: Message) -> Message:
     return answer
 
 
+def _comparable(answer: Message) -> Answers:
+    """An image gets a new id each time that it is sent."""
+    return answers_in(map_files(answer, lambda file: replace(file, id="", data=None)))
+
+
 async def answered_before(sql: Sql, conversation: Conversation, answer: Message) -> Run | None:
     """The run that a recent answer just like this one started."""
     for earlier in await messages.recent(sql, conversation.id, "approval"):
-        if answers_in(earlier) == answers_in(answer) and earlier.run_id:
+        if _comparable(earlier) == _comparable(answer) and earlier.run_id:
             run = await RUNS.find(sql, earlier.run_id)
             return run if run and run.conversation_id == conversation.id else None
     return None

@@ -54,12 +54,12 @@ class Commit:
         """Adds messages to the log. With `publish`, followers get them too, and have seen the `streamed` aspects."""
         speaker_id = self.run.speaker_id or self.conversation.speaker_id
         ids = {"conversation_id": self.conversation.id, "run_id": self.run.id}
-        new = [replace(message, agent_id=message.agent_id or speaker_id, **ids) for message in new]
-        for message in detach(new)[0] if publish else ():
+        new, files = detach([replace(message, agent_id=message.agent_id or speaker_id, **ids) for message in new])
+        for message in new if publish else ():
             for aspect in aspects(message):
                 self.change_run(last_seq=self.run.last_seq + 1)
                 self.message_events.append(MessageEvent(self.run.last_seq, message, aspect, aspect in streamed))
-        return await messages.append(self.tx, self.conversation, new, in_window=in_window) if new else []
+        return await messages.append(self.tx, self.conversation, new, in_window=in_window, files=files) if new else []
 
     async def admit(self, count: int | None = None, *, in_window: bool = True) -> None:
         """Moves input from the run's inbox to the history: all of it, or the first `count` messages."""

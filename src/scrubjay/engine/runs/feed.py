@@ -8,9 +8,10 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
+from scrubjay.domain.attachments import sent_files
 from scrubjay.domain.errors import Unavailable
 from scrubjay.domain.events import DeltaEvent, Event, Finished, MessageEvent, aspects, messages_in
-from scrubjay.domain.messages import Message, spoken_text
+from scrubjay.domain.messages import Attachment, Message, spoken_text
 from scrubjay.domain.runs import Run, StopReason
 from scrubjay.store import events, messages
 from scrubjay.store.agents import AGENTS
@@ -106,6 +107,11 @@ class TurnResult:
         """The last reply to the user."""
         texts = (spoken_text(message) for message in reversed(self.messages) if message.role == "assistant")
         return next(filter(None, texts), "")
+
+    @property
+    def files(self) -> list[Attachment]:
+        """What the agent sent back."""
+        return sent_files(self.messages)
 
     @property
     def stop_reason(self) -> StopReason:

@@ -7,9 +7,11 @@ from msgspec.structs import replace
 
 from scrubjay.context.conversation_lookup import check_audience, find_conversation
 from scrubjay.context.run_context import RunContext
+from scrubjay.domain.attachments import decoded, is_unread, map_images
 from scrubjay.domain.conversations import Conversation
 from scrubjay.domain.errors import ApprovalPending, Busy, Invalid, Malformed, ScrubjayError, TooMany
 from scrubjay.domain.messages import Message, new_message
+from scrubjay.domain.omissions import images_of
 from scrubjay.domain.records import micros, new_id, now
 from scrubjay.domain.runs import ContextRequest, Delivery, Run, TurnOptions
 from scrubjay.domain.scopes import Scope
@@ -45,6 +47,8 @@ def new_run(
         raise Malformed("A turn needs at least one message.")
     if any(message.role == "approval" for message in messages[1:]):
         raise Invalid("An approval must be the request's first message, and its only approval.")
+    if any(is_unread(part) for message in messages for part in message.parts):
+        raise Invalid("A file can't be sent this way. Send it in a message of its own request.")
     return Run(
         id=new_id("run"),
         agent_id=request.agent,
@@ -54,7 +58,7 @@ def new_run(
         delivery=delivery,
         key=key,
         fingerprint=fingerprint,
-        inbox=tuple(messages),
+        inbox=tuple(map_images(message, decoded) if images_of(message) else message for message in messages),
     )
 
 

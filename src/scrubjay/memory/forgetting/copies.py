@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from scrubjay.domain import phrases, recall_notes, redaction
 from scrubjay.domain.archives import Passage
+from scrubjay.domain.attachments import READ_ATTACHMENT
 from scrubjay.domain.blocks import Block, BlockVersion
 from scrubjay.domain.conversations import Conversation
 from scrubjay.domain.deliveries import OutboxItem
@@ -35,6 +36,7 @@ def _own_texts(record: Original) -> list[str]:
         return [record.text.strip()]
     texts = [part.text for part in record.parts if isinstance(part, Text | ToolResult)]
     texts += filter(None, map(spoken_by, record.calls))
+    texts += [file.text for file in record.files if file.text]
     if record.role == "user" and record.sender_id:
         spoken = (each.replace("\n  ", "\n") for each in _GROUP_CHAT_LINE.findall(record.text))
         texts += [each for each in spoken if len(each.strip()) >= DISTINCTIVE]
@@ -70,6 +72,7 @@ class Copies:
         self.derived = sorted(derived, key=len, reverse=True)
         everything = [*self.texts, *derived]
         self.openings = [each for text in everything for each in redaction.openings(text)]
+        self.file_ids = [file.id for file in original.files] if isinstance(original, Message) else []
         self.title_openings = [each for text in everything for each in redaction.title_openings(text)]
         self.phrases = {phrase for text in everything for phrase in phrases.phrases_of(text)}
 
@@ -146,6 +149,14 @@ class Copies:
 
     def _part(self, part: Part, record: Record, *, with_text: bool) -> Part:
         """Tool calls and results are always redacted. Spoken text and images are only `with_text`."""
+        if (
+            isinstance(part, ToolResult)
+            and part.name == READ_ATTACHMENT
+            and any(id in part.text for id in self.file_ids)
+        ):
+            return replace(part, text=FORGOTTEN)
+        if with_text and isinstance(part, Text) and part.file and part.file.id in self.file_ids:
+            return Text(FORGOTTEN)
         if isinstance(part, ToolResult):
             streams = part.stdout, part.stderr
             stdout, stderr = (lines and tuple(self.text(line, record) for line in lines) for lines in streams)

@@ -26,7 +26,8 @@ from scrubjay.memory.forgetting.copies import Copies, Original, every_text
 from scrubjay.memory.forgetting.derived import key_words, source_of
 from scrubjay.memory.forgetting.removed_text import drop_hashes
 from scrubjay.memory.forgetting.search import has_every_word, matching_sentences, tool_text
-from scrubjay.store import archives, blocks, conversations, facts, groups, removals, scopes
+from scrubjay.memory.forgetting.written_files import delete_written_files
+from scrubjay.store import archives, attachments, blocks, conversations, facts, groups, removals, scopes
 from scrubjay.store.archives import ARCHIVES, PASSAGES
 from scrubjay.store.blocks import BLOCKS, VERSIONS
 from scrubjay.store.conversations import CONVERSATIONS
@@ -82,7 +83,7 @@ async def _find(store: Store, id: str) -> Message | Passage | Fact:
     if id.startswith("message-"):
         if (message := await MESSAGES.get(store, id)).origin == "prompt":
             raise Invalid("The system message is made from the agent's instructions and blocks. Change those.")
-        return message
+        return await attachments.with_unshown_text(store, message)
     if id.startswith("passage-"):
         if (passage := await PASSAGES.get(store, id)).file_id:
             raise Invalid(f"That passage is part of a file. Delete the file, {passage.file_id}.")
@@ -156,7 +157,10 @@ async def _erase(tx: Tx, record: Original) -> None:
         if not running and all(isinstance(part, Text | Image | Reasoning) for part in record.parts):
             await MESSAGES.delete(tx, record.id)
         else:  # a turn needs its input, and a provider refuses a history in which calls and results don't pair up
-            await MESSAGES.update(tx, replace(record, parts=tuple(dict.fromkeys(map(_blanked, record.parts)))))
+            blank = replace(record, parts=tuple(dict.fromkeys(map(_blanked, record.parts))))
+            await MESSAGES.update(tx, blank)
+            await attachments.delete(tx, record.id, [file.id for file in record.files])
+            await delete_written_files(tx, record, blank)
             await facts.delete_of_message(tx, record.id)
 
 
@@ -276,7 +280,8 @@ class _Erasure:
         if self._public:
             # Other audiences' prompts and tool results have shown it. Their own blocks and passages are left alone.
             searched = await AgentRecords.of(store, self._agent_ids, None)
-        messages = [m for m in await searched.holding(MESSAGES, [*copies.openings, record.id]) if m.id != record.id]
+        marks = [*copies.openings, *copies.file_ids, record.id]
+        messages = [m for m in await searched.holding(MESSAGES, marks) if m.id != record.id]
         rewritten = list(map(copies.message, messages))
         redacted = [old for old, new in zip(messages, rewritten, strict=True) if new != old]
         runs = await searched.holding(RUNS, copies.openings)
@@ -327,6 +332,7 @@ class _Erasure:
         await rewrite.records(tx, MESSAGES, [each.id for each in late], copies.message)
         await rewrite.records(tx, MESSAGES, [each.id for each in summaries], lambda m: replace(m, parts=(_NO_SUMMARY,)))
         for message in redacted:
+            await delete_written_files(tx, message, copies.message(message))
             if message.origin == "handoff" or (message.role == "assistant" and not message.origin):
                 await rewrite.unindex(tx, "messages", message.id)
                 await rewrite.reindex(tx, message.id)

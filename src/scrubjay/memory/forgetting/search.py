@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import NamedTuple
 
+from scrubjay.domain.attachments import searched_text
 from scrubjay.domain.blocks import BlockVersion
 from scrubjay.domain.errors import Invalid
 from scrubjay.domain.messages import Message, spoken_text
@@ -64,7 +65,7 @@ async def find_in_scopes(search: Search, store: Store, scopes: Sequence[Scope], 
     messages += await records.summaries_since(agent)
     passages = [hit.record for hit in await search.memories(store, archive_ids, full_text)]
     passages += [each for id in archive_ids for each in await merges.hidden_in(store, id)]  # no index has them
-    found = [Match(each.id, each.role, each.created_at, spoken_text(each)) for each in messages]
+    found = [Match(each.id, each.role, each.created_at, searched_text(each)) for each in messages]
     found += [Match(each.id, "passage", each.created_at, each.text) for each in passages]
     held = await facts.of_scopes(store, [scope.id for scope in scopes])
     found += [Match(each.id, "fact", each.created_at, each.text) for each in held]

@@ -15,8 +15,9 @@ from msgspec.structs import replace
 
 from scrubjay.domain.agents import Agent
 from scrubjay.domain.archives import Passage
+from scrubjay.domain.attachments import searched_text
 from scrubjay.domain.facts import Fact
-from scrubjay.domain.messages import Message, spoken_text
+from scrubjay.domain.messages import Message
 from scrubjay.domain.recall_notes import Line, is_recall_note, lines_of, new_note
 from scrubjay.domain.records import micros, now
 from scrubjay.domain.scopes import Scope
@@ -213,7 +214,7 @@ class _Selection:
         if not hits:
             return []
         masked = await without_removed_text(self._store, self._request.agent.id, [hit.record for hit in hits])
-        snippets = [hit.snippet(spoken_text(m), _MAX_SNIPPET_CHARS) for hit, m in zip(hits, masked, strict=True)]
+        snippets = [hit.snippet(searched_text(m), _MAX_SNIPPET_CHARS) for hit, m in zip(hits, masked, strict=True)]
         return [
             _Record(message.created_at, lines.message_line(message, snippet, self._request.timezone))
             for message, snippet in zip(masked, snippets, strict=True)

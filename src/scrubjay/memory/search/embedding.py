@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Sequence
 from datetime import timedelta
 
-from scrubjay.domain.messages import spoken_text
+from scrubjay.domain.attachments import searched_text
 from scrubjay.domain.records import now
 from scrubjay.domain.search import Partition
 from scrubjay.domain.tools import Tool
@@ -15,6 +15,7 @@ from scrubjay.memory.search.lexical import known_speakers
 from scrubjay.memory.search.metering import metered_for
 from scrubjay.memory.search.terms import split_speaker, words
 from scrubjay.store.archives import PASSAGES
+from scrubjay.store.attachments import with_unshown_text
 from scrubjay.store.messages import MESSAGES
 from scrubjay.store.search import entries as entry_store
 from scrubjay.store.search import partitions as partition_store
@@ -40,7 +41,8 @@ async def _texts(store: Store, partition: Partition, sources: Sequence[int]) -> 
         return {seq: tool_text(tool) for seq, tool in (await entry_store.sources(store, TOOLS, sources)).items()}
     if partition.kind != "messages":
         return {seq: each.text for seq, each in (await entry_store.sources(store, PASSAGES, sources)).items()}
-    texts = {seq: spoken_text(each) for seq, each in (await entry_store.sources(store, MESSAGES, sources)).items()}
+    messages = await entry_store.sources(store, MESSAGES, sources)
+    texts = {seq: searched_text(await with_unshown_text(store, each)) for seq, each in messages.items()}
     # A name in front of every other message would swamp what they say. Ranking matches speakers by itself.
     parts = {seq: split_speaker(text) for seq, text in texts.items()}
     speakers = await known_speakers(store, [partition], [word for name, _ in parts.values() for word in words(name)])

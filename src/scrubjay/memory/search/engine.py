@@ -3,6 +3,7 @@
 import asyncio
 import re
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace as changed
 from datetime import datetime
 from typing import NamedTuple, TypeVar
 
@@ -23,6 +24,7 @@ from scrubjay.memory.search.query_words import QueryWords, read_query
 from scrubjay.memory.search.terms import words
 from scrubjay.memory.search.vector_search import VectorSearch
 from scrubjay.store.archives import PASSAGES
+from scrubjay.store.attachments import with_unshown_text
 from scrubjay.store.messages import MESSAGES
 from scrubjay.store.search import entries as entry_store
 from scrubjay.store.search import partitions as partition_store
@@ -54,10 +56,11 @@ class Search:
         self._vectors = vectors
 
     async def history(self, store: Store, scopes: Sequence[Scope], query: Query) -> Hits[Message]:
-        """The messages that the scopes can read, whoever spoke."""
+        """The messages that the scopes can read, whoever spoke. `searched_text` gives what was matched."""
         ids = sorted({id for scope in scopes for id in scope.readable_ids})
         await indexer.catch_up(store, ids)
-        return await self._find(store, MESSAGES, "messages", ids, query)
+        hits = await self._find(store, MESSAGES, "messages", ids, query)
+        return [changed(hit, record=await with_unshown_text(store, hit.record)) for hit in hits]
 
     async def memories(self, store: Store, archive_ids: Sequence[str], query: Query) -> Hits[Passage]:
         return await self._find(store, PASSAGES, "archive", archive_ids, query)

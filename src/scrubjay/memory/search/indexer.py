@@ -4,12 +4,13 @@ import zlib
 from collections.abc import Sequence
 
 from scrubjay.domain.archives import Passage
+from scrubjay.domain.attachments import searched_text
 from scrubjay.domain.groups import TRANSCRIPT_OF
-from scrubjay.domain.messages import Message, spoken_text
+from scrubjay.domain.messages import Message
 from scrubjay.domain.search import ABOUT_SELF, ASKS, TELLS_TIME, Document, Kind, Partition
 from scrubjay.memory.search.english import FIRST_PERSON, TIME_WORDS
 from scrubjay.memory.search.terms import extra_terms, split_speaker, stem, words
-from scrubjay.store import scopes
+from scrubjay.store import attachments, scopes
 from scrubjay.store.agents import AGENTS
 from scrubjay.store.archives import PASSAGES
 from scrubjay.store.messages import MESSAGES
@@ -81,8 +82,9 @@ async def _add(tx: Tx, partition: Partition, documents: Sequence[Document]) -> N
         await entries.add(tx, partition, [(each, _analyse(each, partition, tokens)) for each in documents])
 
 
-def _spoken(seq: int, message: Message) -> Document:
-    return Document(seq, spoken_text(message), message.created_at, message.role, message.conversation_id, message.name)
+async def _spoken(tx: Tx, seq: int, message: Message) -> Document:
+    text = searched_text(await attachments.with_unshown_text(tx, message))
+    return Document(seq, text, message.created_at, message.role, message.conversation_id, message.name)
 
 
 def passage_document(seq: int, passage: Passage) -> Document:
@@ -102,7 +104,7 @@ async def index_waiting(store: Store, scope_id: str, limit: int = BATCH) -> None
             guests = await AGENTS.by_ids(tx, {message.agent_id for _, message in waiting} - {agent.id})
             helpers = {id for id, guest in guests.items() if guest.agent_type == "sleeptime_agent"}
             documents = [
-                _spoken(seq, message)
+                await _spoken(tx, seq, message)
                 for seq, message in waiting
                 if message.agent_id not in helpers and TRANSCRIPT_OF not in (message.details or ())
             ]
@@ -117,7 +119,7 @@ async def reindex_some(store: Store) -> bool:
     async def work(tx: Tx) -> None:
         sources = await entries.take_stale(tx, partition, BATCH)
         if partition.kind == "messages":
-            documents = [_spoken(*each) for each in (await entries.sources(tx, MESSAGES, sources)).items()]
+            documents = [await _spoken(tx, *each) for each in (await entries.sources(tx, MESSAGES, sources)).items()]
         else:
             passages = await entries.sources(tx, PASSAGES, sources)
             documents = [passage_document(*each) for each in passages.items()]

@@ -15,7 +15,6 @@ from scrubjay.domain.records import DEFAULT_PROJECT
 from scrubjay.store.backends.sqlite import SqliteDatabase
 from scrubjay.store.sql import Database, Row, Store, Tx, marks, value
 
-_BATCH = 500
 _NOT_COPIED = ("scrubjay_migrations", "nodes", "search_vectors")  # the first server embeds everything again
 
 _TARGET_COLUMNS = """
@@ -32,6 +31,11 @@ class _Table:
     @property
     def listed(self) -> str:
         return ", ".join(f'"{column}"' for column in self.columns)
+
+    @property
+    def batch(self) -> int:
+        """How many rows to hold at once. Those of that table are whole files."""
+        return 4 if self.name == "attachment_contents" else 500
 
     @property
     def select(self) -> str:
@@ -85,7 +89,7 @@ def _digest(rows: Iterable[Row]) -> int:
 async def _write(source: SqliteDatabase, tx: Tx, table: _Table) -> tuple[int, int]:
     count = digest = 0
     unread = source.scan(table.select)
-    while rows := list(islice(unread, _BATCH)):
+    while rows := list(islice(unread, table.batch)):
         await tx.many(f"INSERT INTO {table.name} ({table.listed}) VALUES ({marks(table.columns)})", rows)
         count, digest = count + len(rows), digest + _digest(rows)
     return count, digest
@@ -94,7 +98,7 @@ async def _write(source: SqliteDatabase, tx: Tx, table: _Table) -> tuple[int, in
 async def _read_back(tx: Tx, table: _Table) -> tuple[int, int]:
     count = digest = 0
     await tx.script(f"DECLARE copied_{table.name} CURSOR FOR {table.select}")
-    while rows := await tx.rows(f"FETCH {_BATCH} FROM copied_{table.name}"):
+    while rows := await tx.rows(f"FETCH {table.batch} FROM copied_{table.name}"):
         count, digest = count + len(rows), digest + _digest(rows)
     await tx.script(f"CLOSE copied_{table.name}")
     return count, digest

@@ -3,14 +3,14 @@
 import asyncio
 import re
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 from itertools import islice
 from typing import Annotated
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from scrubjay.domain.attachments import READ_ATTACHMENT, SEND_FILE, new_attachment, plain_name
+from scrubjay.domain.attachments import READ_ATTACHMENT, SEND_FILE, masked_bytes, new_attachment, plain_name
 from scrubjay.domain.errors import Forbidden, Invalid
 from scrubjay.domain.messages import Attachment
 from scrubjay.domain.tool_rules import has_rule
@@ -81,12 +81,6 @@ def _check_may_use(call: Invocation, tool: str) -> None:
         raise Forbidden(f"You can send such a file only where you may call {tool} freely.")
 
 
-def _masked(call: Invocation, data: bytes) -> bytes:
-    with suppress(UnicodeDecodeError):
-        return call.mask(data.decode()).encode()
-    return data
-
-
 async def _folder_file(call: Invocation, given: str) -> tuple[bytes, str]:
     """A folder keeps only the text of a PDF or the like."""
     name, file = await find_file(call, given)
@@ -95,14 +89,17 @@ async def _folder_file(call: Invocation, given: str) -> tuple[bytes, str]:
     return text.encode(), file.name if file.media_type in _KEPT_AS_THEY_ARE else f"{file.name}.txt"
 
 
+def _sent(file: Attachment) -> ToolOutput:
+    return ToolOutput(f"Sent {file.name} ({file.id}).", files=(file,))
+
+
 async def _send(read_workspace: ReadWorkspace, max_bytes: int, call: Invocation, args: Send) -> ToolOutput:
     if call.run is None:
         raise Invalid("This tool works only in a turn, which has somebody to send the file to.")
     if sum(map(bool, (args.text, args.path, args.folder_file, args.attachment))) != 1:
         raise Invalid("Give exactly one of text, path, folder_file and attachment.")
     if args.attachment:
-        file = await _find(call, args.attachment)
-        return ToolOutput(f"Sent {file.name}.", files=(file,))
+        return _sent(await _find(call, args.attachment))
     if args.path:
         _check_may_use(call, "workspace_read")
         data, name = await asyncio.to_thread(read_workspace, call, args.path, max_bytes), args.path
@@ -115,8 +112,8 @@ async def _send(read_workspace: ReadWorkspace, max_bytes: int, call: Invocation,
         raise Invalid("A new file needs a name, such as notes.txt.")
     if not 0 < len(data) <= max_bytes:
         raise Invalid(f"A file must have 1 to {max_bytes:,} bytes, and this one has {len(data):,}.")
-    file = new_attachment(await asyncio.to_thread(_masked, call, data), name)
-    return ToolOutput(f"Sent {file.name}.", files=(file,))
+    file = new_attachment(data := await asyncio.to_thread(masked_bytes, data, call.mask), name)
+    return _sent(replace(file, text=data.decode()) if args.text else file)
 
 
 READ_ATTACHMENT_TOOL = builtin(

@@ -11,8 +11,8 @@ from msgspec.structs import replace
 
 from scrubjay.domain.agents import Agent
 from scrubjay.domain.archives import Passage
+from scrubjay.domain.attachments import searched_text
 from scrubjay.domain.errors import Invalid
-from scrubjay.domain.messages import spoken_text
 from scrubjay.domain.records import Json, micros, new_id, now
 from scrubjay.domain.search import Filter, Query
 from scrubjay.domain.text import to_json
@@ -82,7 +82,7 @@ async def _conversation_search(search: Search, call: Invocation, args: MessageQu
     query = Query(args.query, limit, only=only, fresh=False, timezone=call.timezone)
     hits = await search.history(call.store, [call.scope], query)
     shown = await without_removed_text(call.store, agent.id, [hit.record for hit in hits])
-    texts = await asyncio.to_thread(snippets, hits, [spoken_text(message) for message in shown], RESULTS_CHARS)
+    texts = await asyncio.to_thread(snippets, hits, [searched_text(message) for message in shown], RESULTS_CHARS)
     results = [
         _dates(message.created_at, call.timezone) | {"role": message.role, "content": text}
         for message, text in zip(shown, texts, strict=True)

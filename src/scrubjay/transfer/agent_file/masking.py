@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+from base64 import b64decode, b64encode
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from typing import Any
@@ -10,6 +11,7 @@ import msgspec
 
 from scrubjay.context.snapshot import ConfigSnapshot
 from scrubjay.domain.agents import Agent
+from scrubjay.domain.attachments import masked_bytes
 from scrubjay.domain.masking import MASKED, Named, SecretMask, is_secret_name, secrets_among
 from scrubjay.domain.mcp import McpServer
 from scrubjay.domain.records import Json
@@ -50,6 +52,8 @@ def _masked(value: Any, mask: SecretMask, key: str = "", free: bool = False) -> 
     if isinstance(value, dict):
         if key == "delivery" and not free and isinstance(value.get("to"), str):
             value = value | {"to": _without_path(value["to"])}
+        if key in ("file", "files") and not free and isinstance(value.get("data"), str):  # of a message, in base64
+            value = value | {"data": b64encode(masked_bytes(b64decode(value["data"]), mask)).decode()}
         return {name: _masked(item, mask, name, free or name in _FREE_FORM) for name, item in value.items()}
     return value
 

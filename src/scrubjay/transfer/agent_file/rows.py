@@ -8,8 +8,10 @@ import msgspec
 from msgspec import UNSET, UnsetType
 from msgspec.structs import replace
 
+from scrubjay.domain.attachments import map_files, new_attachment
 from scrubjay.domain.errors import Invalid, Malformed
 from scrubjay.domain.messages import (
+    Attachment,
     Decider,
     Decision,
     Image,
@@ -22,6 +24,7 @@ from scrubjay.domain.messages import (
     ToolCall,
     ToolResult,
 )
+from scrubjay.domain.omissions import without_images
 from scrubjay.domain.records import Json, Value, fields_of, now
 from scrubjay.domain.text import parse_json, to_json
 from scrubjay.letta.messages import image_json
@@ -188,6 +191,14 @@ def _fields(row: Row, names: dict[str, str], text_is_reasoning: bool) -> Json:
     return {"role": row.role, "parts": parts or [Text("")]}
 
 
+def _own_copy(file: Attachment) -> Attachment | None:
+    """A file's id is never kept: it could name somebody else's file in this store."""
+    if not file.data:
+        return None
+    copy, unshown = new_attachment(file.data, file.name, file.media_type), min(file.unshown, len(file.text or ""))
+    return replace(copy, text=file.text, unshown=max(unshown, 0), problem=file.problem)
+
+
 def read_row(entry: Json, names: dict[str, str], *, text_is_reasoning: bool = False) -> Message:
     """`names` collects the tools' names by call id, for the rows that follow.
 
@@ -200,7 +211,10 @@ def read_row(entry: Json, names: dict[str, str], *, text_is_reasoning: bool = Fa
     fields["parts"] = tuple(fields["parts"])
     message = Message(**copied, **fields, created_at=checked_date(row.created_at))
     exact = {name: value for name, value in msgspec.structs.asdict(row.scrubjay).items() if value is not UNSET}
-    return replace(message, **exact)
+    message = replace(message, **exact)
+    return (
+        without_images(map_files(message, _own_copy), lambda image: not (image.url or image.file)) if exact else message
+    )
 
 
 def _content_json(part: Text | Image | Reasoning) -> Json:

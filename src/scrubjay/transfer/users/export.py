@@ -10,9 +10,10 @@ import msgspec
 
 from scrubjay.domain.facts import fact_json
 from scrubjay.domain.home import scope_folder
+from scrubjay.domain.messages import Message
 from scrubjay.domain.records import Json, fields_of
 from scrubjay.domain.scopes import Scope
-from scrubjay.store import archives, scopes, spending, transfers
+from scrubjay.store import archives, attachments, scopes, spending, transfers
 from scrubjay.store.blocks import BLOCKS
 from scrubjay.store.channels import PAIRINGS
 from scrubjay.store.conversations import CONVERSATIONS
@@ -55,6 +56,14 @@ def _files(home: Path, possible: list[Scope]) -> list[Json]:
     return found
 
 
+async def _attachments(store: Store, messages: list[Message]) -> list[Json]:
+    return [
+        fields_of(file, "id", "name", "media_type", "size") | {"base64": base64.b64encode(data).decode()}
+        for file in {file.id: file for message in messages for file in message.files}.values()
+        if (data := await attachments.load(store, file.id)) is not None
+    ]
+
+
 async def export_user(store: Store, home: Path, person: Person) -> Json | None:
     """None if nothing is held."""
     held, user = await users.holdings(store, person), await scopes.find_user(store, person.user_id)
@@ -65,12 +74,14 @@ async def export_user(store: Store, home: Path, person: Person) -> Json | None:
         return None
     agent_of = {scope.id: scope.agent_id for scope in await scopes.of_audience(store, person.audience, None)}
     blocks = {each.id: (each, each.scope_id or "") for each in await transfers.in_scopes(store, BLOCKS, [*agent_of])}
-    conversations, in_groups = [], [line.id for line in held.lines]
+    conversations, in_groups, sent = [], [line.id for line in held.lines], list[Message]()
     for each in (await CONVERSATIONS.by_ids(store, await users.conversation_ids(store, person.audience))).values():
         messages = [message for message, _ in await transfers.whole_log(store, each.id) if message.origin != "repeat"]
         turns = await users.runs_of(store, each.id)
+        sent += [*messages, *(message for run in turns for message in run.inbox)]
         conversations.append(_plain(each, messages=messages, runs=[fields_of(run, *_OF_A_RUN) for run in turns]))
         blocks |= {id: (b, each.scope.id) for id, b in (await BLOCKS.by_ids(store, each.isolated_block_ids)).items()}
+    sent += [*held.lines, *(message for run in held.runs for message in run.inbox if person.wrote(message))]
     return {
         "id": person.user_id,
         **{name: user and getattr(user, name) for name in ("name", "timezone", "created_at", "updated_at")},
@@ -90,6 +101,7 @@ async def export_user(store: Store, home: Path, person: Person) -> Json | None:
             if not fact.deleted
         ],
         "files": files,
+        "attachments": await _attachments(store, sent),
         "usage": usage,
         "group_messages": [*held.lines, *held.decisions],
         "waiting_lines": [line for _, line in held.waiting_lines],

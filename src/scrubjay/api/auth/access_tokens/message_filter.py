@@ -12,6 +12,7 @@ from fnmatch import translate
 from msgspec.structs import replace
 
 from scrubjay.context.policy import GROUPS, LOAD_SKILL
+from scrubjay.domain.attachments import READ_ATTACHMENT
 from scrubjay.domain.events import DeltaEvent, Event, Finished, aspects
 from scrubjay.domain.keys import AccessToken
 from scrubjay.domain.messages import Message, Part, Reasoning, ToolCall, ToolResult
@@ -23,7 +24,8 @@ RUN_FAILED = "The turn failed. The server's owner can look up the cause."
 
 # The built-in tools whose arguments and results hold memory, files, skills or other agents' words.
 _OPEN_GROUPS = ("group:web", "group:messaging")
-_PRIVATE = [LOAD_SKILL, *(name for group, names in GROUPS.items() if group not in _OPEN_GROUPS for name in names)]
+_PRIVATE = [LOAD_SKILL, READ_ATTACHMENT]
+_PRIVATE += [name for group, names in GROUPS.items() if group not in _OPEN_GROUPS for name in names]
 _is_private = re.compile("|".join(map(translate, _PRIVATE))).match
 
 

@@ -14,7 +14,9 @@ from scrubjay.domain.keys import Access, AccessToken
 from scrubjay.domain.messages import Message
 from scrubjay.domain.records import Json
 from scrubjay.domain.runs import TurnOptions
+from scrubjay.domain.text import clean
 from scrubjay.engine.runs.approvals import AnswerRights
+from scrubjay.store import attachments
 from scrubjay.store.agents import AGENTS
 from scrubjay.store.conversations import CONVERSATIONS
 from scrubjay.store.runs import RUNS
@@ -43,6 +45,7 @@ _ROUTES: dict[Access, list[str]] = {
         f"POST {_CONVERSATION}/stream",
         f"GET {_RUN}",
         f"GET {_RUN}/messages",
+        "GET /v1/attachments/{attachment_id}",
         f"POST {_RUN}/stream",
         f"GET {_RESPONSE}",
         f"GET {_RESPONSE}/input_items",
@@ -155,6 +158,9 @@ async def _agents_named(request: Request, body: Json, sql: Sql) -> AsyncIterator
             conversation = await CONVERSATIONS.find(sql, str(given))
             yield conversation.agent_id if conversation else None
             yield conversation.scope.agent_id if conversation else None
+        elif name == "attachment_id":
+            scope = await attachments.scope_of(sql, clean(str(given)))
+            yield scope.agent_id if scope else None
         elif name in ("run_id", "run_ids"):
             runs = await RUNS.by_ids(sql, ids := set(map(str, given)) if isinstance(given, list) else {str(given)})
             for id in ids:

@@ -121,7 +121,7 @@ async def filtered_response(route: Route, call: Call, token: AccessToken) -> Res
     response = await _filtered_fields(route, call, token)
     if isinstance(response, EventStream):
         response.rewrite_chunks(masked)
-    elif (body := masked(bytes(response.body))) != response.body:
+    elif "content-disposition" not in response.headers and (body := masked(bytes(response.body))) != response.body:
         response.body, response.headers["content-length"] = body, str(len(body))
     return response
 

@@ -19,7 +19,7 @@ from scrubjay.letta.runs import usage_json
 from scrubjay.memory import passages
 from scrubjay.memory.prompt import render_rules
 from scrubjay.memory.prompt_history import message_tokens
-from scrubjay.store import messages, spending
+from scrubjay.store import attachments, messages, spending
 
 router = Router("/v1")
 
@@ -97,7 +97,7 @@ async def context_window(call: Call, agent_id: str, conversation_id: str = "defa
         **{f"num_tokens_{name}": _tokens(text) for name, text in texts.items()},
         "functions_definitions": functions,
         "num_tokens_functions_definitions": _tokens(to_json(functions)) if functions else 0,
-        "messages": messages_json(listed),
+        "messages": messages_json(await attachments.with_images(call.store, listed)),
         "num_tokens_messages": message_tokens(rest),
         "external_memory_summary": "",  # the prompt has no such section, nor the next
         "num_tokens_external_memory_summary": 0,

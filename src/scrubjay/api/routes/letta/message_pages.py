@@ -9,7 +9,7 @@ from scrubjay.domain.records import Json
 from scrubjay.domain.runs import Step
 from scrubjay.letta.messages import DEFAULT_VIEW, MessageType, View, message_json
 from scrubjay.letta.system_messages import with_rendered_prompts
-from scrubjay.store import message_pages
+from scrubjay.store import attachments, message_pages
 from scrubjay.store.paging import Page
 
 # The stored roles behind each type; any other comes from an assistant's message.
@@ -31,6 +31,7 @@ async def message_page(
     *,
     group_id: str | None = None,
     step: Step | None = None,
+    image_data: bool = True,
 ) -> list[Json]:
     """Reads on past messages that show nothing, because a client takes a short page for the last."""
     roles = {role for kind in view.include_return_message_types or () for role in _ROLES.get(kind, ("assistant",))}
@@ -42,6 +43,8 @@ async def message_page(
         else:
             visible = await with_rendered_prompts(call.node.directory, call.store, batch)
         for message in visible:
+            if image_data:
+                (message,) = await attachments.with_images(call.store, [message])
             items = message_json(message, view)
             shown += items if page.order == "asc" else reversed(items)
             if len(shown) >= page.limit:

@@ -16,7 +16,7 @@ from scrubjay.letta.fields import AgentId, ConversationId, MessageId
 from scrubjay.letta.memory import OrderBy
 from scrubjay.letta.messages import MessageType, View, message_json
 from scrubjay.letta.system_messages import with_rendered_prompts
-from scrubjay.store import message_pages, messages
+from scrubjay.store import attachments, message_pages, messages
 from scrubjay.store.agents import AGENTS
 from scrubjay.store.conversations import CONVERSATIONS
 from scrubjay.store.messages import MESSAGES
@@ -50,6 +50,7 @@ async def list_agent_messages(
     include_return_message_types: Types = None,
     include_compaction_messages: bool = False,
     include_handoff_messages: bool = False,
+    include_image_data: bool = True,
     order_by: OrderBy = "created_at",
 ) -> list[Json]:
     """Cursors mean earlier and later, `order` picks the end to cut the page from, and the page is oldest first."""
@@ -68,9 +69,9 @@ async def list_agent_messages(
         assistant_message_tool_kwarg=assistant_message_tool_kwarg,
     )
     if page.order == "asc":
-        return await message_page(call, sources, page, view, group_id=group_id)
+        return await message_page(call, sources, page, view, group_id=group_id, image_data=include_image_data)
     backwards = replace(page, after=page.before, before=page.after)
-    return (await message_page(call, sources, backwards, view, group_id=group_id))[::-1]
+    return (await message_page(call, sources, backwards, view, group_id=group_id, image_data=include_image_data))[::-1]
 
 
 @router.get("/conversations/{conversation_id}/messages", users=True)
@@ -83,11 +84,13 @@ async def list_conversation_messages(
     include_return_message_types: Types = None,
     include_compaction_messages: bool = False,
     include_handoff_messages: bool = False,
+    include_image_data: bool = True,
     order_by: OrderBy = "created_at",
 ) -> list[Json]:
     conversation = await conversation_of(call, conversation_id, agent_id)
     view = _view(include_return_message_types, include_compaction_messages, include_handoff_messages)
-    return await message_page(call, message_pages.of_conversation(conversation.id), page, view, group_id=group_id)
+    sources = message_pages.of_conversation(conversation.id)
+    return await message_page(call, sources, page, view, group_id=group_id, image_data=include_image_data)
 
 
 @router.get("/messages/", users=True)
@@ -108,8 +111,8 @@ async def list_messages(
 
 @router.get("/messages/{message_id}", users=True)
 async def retrieve_message(call: Call, message_id: MessageId) -> list[Json]:
-    stored = await MESSAGES.get(call.store, message_id)
-    (message,) = await with_rendered_prompts(call.node.directory, call.store, [stored])
+    stored = await attachments.with_images(call.store, [await MESSAGES.get(call.store, message_id)])
+    (message,) = await with_rendered_prompts(call.node.directory, call.store, stored)
     return message_json(message, View(include_handoff_messages=True))
 
 

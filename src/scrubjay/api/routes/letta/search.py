@@ -14,6 +14,7 @@ from scrubjay.api.routes.letta.archives import shown_passages
 from scrubjay.api.routing import Call, Router
 from scrubjay.domain.agents import Agent
 from scrubjay.domain.archives import Readable
+from scrubjay.domain.attachments import searched_text
 from scrubjay.domain.conversations import default_conversation_id
 from scrubjay.domain.errors import NotFound
 from scrubjay.domain.messages import Message, spoken_text
@@ -142,7 +143,7 @@ async def search_messages(call: Call, body: MessageSearch) -> list[Json]:
         within = await _scopes(call, body.agent_id)
     timezone = await _timezone(call, within[0] if within else None, agent)
     hits = await call.node.search.history(call.store, within, body.to_query(only, timezone))
-    snippets = await _snippets(hits, [spoken_text(hit.record) for hit in hits])
+    snippets = await _snippets(hits, [searched_text(hit.record) for hit in hits])
     return [_message_json(hit.record, hit.score, snippet) for hit, snippet in zip(hits, snippets, strict=True)]
 
 

@@ -2,6 +2,7 @@
 
 from scrubjay.api.routes.native import (
     approvals,
+    attachments,
     block_versions,
     channels,
     config,
@@ -23,6 +24,7 @@ from scrubjay.api.routes.native import (
 
 ROUTERS = [
     approvals.router,
+    attachments.router,
     block_versions.router,
     channels.router,
     config.router,

@@ -12,6 +12,7 @@ from rich.text import Text
 
 from scrubjay.cli.client import Json
 from scrubjay.cli.output import printable
+from scrubjay.cli.terminal.attachments import has_files
 from scrubjay.cli.terminal.chat.render import ACCENT, plain
 from scrubjay.cli.terminal.chat.screen import Screen
 from scrubjay.cli.terminal.chat.steering import Steering
@@ -102,7 +103,9 @@ class Chat:
         if line.startswith(("/", "!")) or self.session.is_letta:
             return False
         try:
-            self._steering.send(turn, folder.with_mentions(line, self.session.folder))
+            if has_files(content := folder.with_mentions(line, self.session.folder)):  # the server may refuse one
+                return False
+            self._steering.send(turn, content)
         except (ScrubjayError, OSError):
             return False
         return True

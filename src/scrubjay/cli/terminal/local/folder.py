@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from scrubjay.cli.client import Json
+from scrubjay.cli.terminal.attachments import READ_BY_SERVER, file_part
 from scrubjay.cli.terminal.local import files, git
 
 if TYPE_CHECKING:
@@ -59,6 +60,8 @@ def _attachment(name: str, path: Path) -> Json:
     if kind := _IMAGES.get(path.suffix.lower()):
         data = base64.b64encode(files.read_bytes(path)).decode()
         return {"type": "image", "source": {"type": "base64", "media_type": f"image/{kind}", "data": data}}
+    if path.suffix.lower() in READ_BY_SERVER:
+        return file_part(path.name, files.read_bytes(path))
     return text_attachment(name, files.read_text(path))
 
 
