@@ -110,6 +110,9 @@ def test_an_access_token_for_another_agent(keyed, holding, walked, owner):
     bearer, before = holding(token["token"]), things.stored()
     for operation in walked:
         response = operation.send(bearer, things)
+        if str(operation) == "GET /openai/v1/models":  # it names no agent, and lists the token's own
+            assert len(response.json()["data"]) == 1 and not leaks(response, things)
+            continue
         assert response.status_code == 403 or operation.public, operation
         # Naming its own agent beside another's thing opens nothing either.
         bearer.params = {"agent_id": agent} if operation.path_names else {"conversation_id": agent}

@@ -7,6 +7,8 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from tests.support import facts
+from tests.support.server import MODEL
 from tests.support.waiting import wait_for
 
 TOOLS = [{"type": "function", "function": {"name": "weather"}}]
@@ -217,3 +219,49 @@ def test_the_model_sees_the_clients_history(new_agent, ai, seen, steps):
     for which, turn, text in steps:
         chats[which].edit(turn, text)
         assert seen() == chats[which].texts[:-1]
+
+
+def test_an_edit_takes_its_facts_back(ai, api, model):
+    model.answer = facts.answer
+    agent_id = api("POST", "/agents/", model=MODEL, profile={"facts": True})["id"]
+
+    def known():
+        api("POST", f"/agents/{agent_id}/facts/extract")
+        return [(f["text"], f["valid_to"]) for f in api("GET", f"/agents/{agent_id}/facts?include_superseded=true")]
+
+    chat = Chat(ai, agent_id)
+    chat.say("My city is Oslo", "My city is Bergen")
+    assert len(known()) == 2
+    chat.edit(1, "Never mind")
+    assert known() == [(facts.wording("city", "Oslo"), None)]
+
+
+def test_an_edit_cancels_the_turn_that_it_replaces(new_chat, ai, agent, stored):
+    chat = new_chat()
+    chat.say("hi")
+    held = [*chat.messages, {"role": "user", "content": "WAIT never"}]
+    with ai.chat.completions.create(messages=held, stream=True, **chat.options) as stream:
+        next(stream)
+        chat.say("quick")
+        assert list(stream)[-1].choices[0].finish_reason == "stop"
+    assert stored(agent.id) == [echoed("hi", "quick")]
+
+
+def test_an_edit_undoes_a_handoff(ai, agent, new_agent, api):
+    clerk = new_agent()
+    chat = Chat(ai, agent.id, with_id=True)
+    chat.say("hi", "two")
+    (conversation,) = api("GET", f"/conversations/?agent_id={agent.id}")
+    path = f"/conversations/{conversation['id']}"
+    api("POST", f"{path}/navigation", to=clerk.id)
+    wait_for(lambda: api("GET", path)["active_agent_id"] == clerk.id)
+    chat.edit(1, "second")
+    assert api("GET", f"{path}/navigation")["active_agent_id"] == agent.id
+
+
+def test_a_history_may_end_with_another_models_call(new_chat):
+    chat = new_chat(tools=TOOLS)
+    call = {"id": "call_1", "type": "function", "function": {"name": "weather", "arguments": "{}"}}
+    chat.messages += [{"role": "user", "content": "Weather?"}, {"role": "assistant", "tool_calls": [call]}]
+    chat.messages.append({"role": "tool", "tool_call_id": "call_1", "content": "Snow."})
+    assert chat.ask().content == "done: Snow."

@@ -1,5 +1,9 @@
 """Models, settings, keys and errors."""
 
+import json
+from contextlib import closing
+from http.client import HTTPConnection
+
 import httpx
 import openai
 import pytest
@@ -42,7 +46,7 @@ def test_a_function_can_be_required(ai, agent, model):
     assert [tool["function"]["name"] for tool in model.requests[-1]["tools"]] == ["clock"]
 
 
-def test_reasoning_is_shown(ai, new_agent):
+def test_an_agent_that_speaks_through_a_tool_is_heard(ai, new_agent):
     agent = new_agent(agent_type="memgpt_v2_agent")
     calls = [{"role": "user", "content": 'CALL send_message {"message": "Hello."}'}]
     assert ai.responses.create(model=agent.id, input=calls).output_text == "Hello."
@@ -129,3 +133,10 @@ def test_the_gates_refusals_have_openais_shape(server, http, api, agent):
     for status, response in refusals.items():
         assert (response.status_code, set(response.json()["error"])) == (status, {"message", "type", "param", "code"})
     assert refusals[429].headers["retry-after"] == "60"
+
+
+def test_a_body_past_the_limit(server):
+    with closing(HTTPConnection("127.0.0.1", server.port)) as connection:
+        connection.request("POST", "/openai/v1/responses", headers={"content-length": str(2**40)})
+        response = connection.getresponse()
+        assert (response.status, json.load(response)["error"]["code"]) == (413, "request_too_large")

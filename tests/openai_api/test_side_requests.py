@@ -26,6 +26,9 @@ def history(*texts):
         ("Write a title for this chat.\nUser: hi", [], True),
         ('Pick tools. Answer {"tool_calls": []}', ["Query: weather?"], True),
         ("", ["Suggest a title for my talk about conversation design."], False),
+        ("", ["Pick an emoji for it.\n\nMessage: ```Hello.```"], True),
+        ("", [f"What might they send next? Answer in JSON.{QUOTED}"], True),
+        ("", ["### Task:\nShorten the conversation history below."], True),
         ("", ["Which tags does HTML have?"], False),
         ("", ["My job title is wrong in this record:\nUser: ada\nTitle: cook"], False),
         ("", [f"Remember what Bo said here.{QUOTED}"], False),
@@ -50,3 +53,18 @@ def test_they_are_answered_and_counted_but_not_kept(ai, agent, model, stored, ap
     assert len(api("GET", f"/runs/?agent_id={agent.id}")) == 1
     (usage,) = [row for row in api("GET", "/usage?group_by=agent") if agent.id in str(row)]
     assert usage["calls"] == 3
+
+
+def test_one_that_quotes_its_chat_is_known_in_any_language(ai, agent, model, stored):
+    def ask(text):
+        asked = [{"role": "user", "content": text}]
+        reply = ai.chat.completions.create(model=agent.id, messages=asked, extra_headers={"X-Scrubjay-Chat": "1"})
+        return reply.choices[0].message.content
+
+    reply = ask("Bienen tanzen, um den Weg zu zeigen.")
+    ask(f"Finde eine Überschrift: {reply}")
+    assert stored(agent.id) == [["Bienen tanzen, um den Weg zu zeigen.", reply]]
+    for _ in range(2):  # a reply that repeats the message doesn't make one of it
+        ask("SAY Bienen tanzen, um Futter zu melden.")
+    assert stored(agent.id)[0][1:] == ["Bienen tanzen, um Futter zu melden."]
+    assert model.requests[-1]["messages"][0]["role"] == "system"

@@ -45,6 +45,8 @@ async def test_a_spent_budget_closes_every_way_in_and_the_owner_is_told_once(sta
         *(node.http.post(f"{agent}/messages{way}", json=sent) for way in ("", "/stream", "/async")),
         node.http.post("/v1/messages/batches", json={"requests": [sent | {"agent_id": node.jay}]}),
         *(node.http.post("/v1/chat/completions", json=chat | {"stream": stream}) for stream in (False, True)),
+        node.http.post("/openai/v1/responses", json={"model": "jay"} | sent),
+        node.http.post("/openai/v1/chat/completions", json=chat, headers={"x-scrubjay-task": "title"}),
         node.http.post("/hooks/agent", json={"message": "hello"}, headers=hook),
         node.http.post("/hooks/wake", json={"text": "hello"}, headers=hook),
         node.http.post(f"/v1/schedules/{job['id']}/run"),

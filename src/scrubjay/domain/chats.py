@@ -15,6 +15,7 @@ from scrubjay.domain.redaction import FORGOTTEN
 
 SESSION_PREFIX = "chat:"
 
+_MIN_QUOTE_CHARS, _MAX_QUOTE_CHARS = 24, 200
 _NOT_WORDS = re.compile(r"\W+")
 
 
@@ -81,6 +82,12 @@ def is_same_reply(said: Sequence[str], shown: str) -> bool:
         return True
     steps, copy = list(map(_words, said)), _words(shown)
     return copy in "".join(steps) or all(step in copy for step in steps)
+
+
+def quotes_reply(text: str, reply: str) -> bool:
+    """Whether the text holds the opening of a reply that is too long to be there by chance."""
+    opening = _words(reply)[:_MAX_QUOTE_CHARS]
+    return len(opening) >= _MIN_QUOTE_CHARS and opening in _words(text)
 
 
 def exchanges(scope_id: str, history: Iterable[Sent]) -> list[Exchange]:

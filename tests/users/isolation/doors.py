@@ -65,6 +65,15 @@ async def completion(world, person, text):
     await _post(world, "/v1/chat/completions", body | named, {} if field else _header(person, "x-openwebui-user-id"))
 
 
+async def front_end(world, person, text):
+    """Everybody's chat begins alike."""
+    history = [{"role": "user", "content": "hi"}, {"role": "assistant", "content": "echo: hi"}]
+    history.append({"role": "user", "content": text})
+    path, field = world.random.choice([("chat/completions", "messages"), ("responses", "input")])
+    headers = _header(person, "x-openwebui-user-id") | world.random.choice([{}, {"x-scrubjay-chat": text[-40:]}])
+    await _post(world, f"/openai/v1/{path}", {"model": person.agent, field: history}, headers)
+
+
 async def chat(world, person, text):
     def posts():
         return sum(post.chat == person.chat for post in world.telegram.posts)
@@ -121,4 +130,4 @@ def lasting_doors(person):
 
 
 def all_doors(person):
-    return [*lasting_doors(person), *([isolated_conversation, isolated_job] if person.token else ())]
+    return [*lasting_doors(person), *([isolated_conversation, isolated_job, front_end] if person.token else ())]

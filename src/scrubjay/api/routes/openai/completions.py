@@ -28,7 +28,7 @@ async def create_openai_chat_completion(call: Call, body: CompletionBody) -> Res
 
 @router.post("/v1/chat/completions", users=True)
 async def create_chat_completion(call: Call, body: CompletionBody) -> Response:
-    """The same in the main conversation. Only the messages after the last assistant's message are read."""
+    """The same, but with no chat's id it goes to the main conversation, and only what follows the last reply is read."""
     return await _complete(call, body, in_main=True)
 
 
@@ -41,10 +41,11 @@ async def _complete(call: Call, body: CompletionBody, *, in_main: bool) -> Respo
         body.options(),
         bool(body.stream),
     )
-    if is_side_request(call, history, options, names_conversation=bool(body.conversation_id)):
+    if await is_side_request(call, agent, history, options, names_conversation=bool(body.conversation_id)):
         reply = await answer_aside(call, agent, history, options)
         return ended_response(CompletionWriter(reply.run, body), reply, stream=stream)
-    if in_main or body.conversation_id:
+    chat_id = chat_id_of(call)
+    if body.conversation_id or (in_main and not chat_id):
         if body.messages[-1].is_system and (not history or history[-1].message.role == "assistant"):
             # With nothing else to answer, it is an event for the agent.
             history = [Sent(new_message("system", body.messages[-1].message().parts))]
@@ -52,6 +53,6 @@ async def _complete(call: Call, body: CompletionBody, *, in_main: bool) -> Respo
         conversation = await agents_conversation(call, agent, body.conversation_id or "default")
         turn = await conversation_turn(call, conversation, history, options)
     else:
-        turn = await chat_turn(call, agent.id, history, options, chat_id_of(call))
+        turn = await chat_turn(call, agent.id, history, options, chat_id)
     handle = await start_turn(call, turn, blocking=not stream)
     return await turn_response(call, handle, CompletionWriter(handle.run, body), stream=stream, outlives=in_main)

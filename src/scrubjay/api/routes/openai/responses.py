@@ -104,7 +104,7 @@ async def create_response(call: Call, body: ResponseBody) -> Response:
     agent, options, stream = await agent_of(call, body.model), body.options(), bool(body.stream)
     history = body.history(await _referenced(call, agent, body))
     lasting = bool(body.previous_response_id or body.conversation or body.background)
-    if is_side_request(call, history, options, names_conversation=lasting):
+    if await is_side_request(call, agent, history, options, names_conversation=lasting):
         reply = await answer_aside(call, agent, history, options)
         return ended_response(ResponseWriter(reply.run), reply, stream=stream)
     turn = await _turn(call, agent, body, history, options)
