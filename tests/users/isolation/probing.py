@@ -163,6 +163,7 @@ def _values(world, person, target):
         "user_id": quote(target.user_id or "nobody", safe=""),
         "topics": topics(world, person),
         "query": quote(topics(world, person)),
+        "model": world.agents[target.agent],
         "block_label": "human",
         "tool_name": "conversation_search",
         "version": "1",

@@ -7,7 +7,7 @@ from scrubjay.api.chats import chat_turn, conversation_turn
 from scrubjay.api.request import json_fields
 from scrubjay.api.routes.openai.completion_input import CompletionBody
 from scrubjay.api.routes.openai.completion_output import CompletionWriter
-from scrubjay.api.routes.openai.errors import error_shape
+from scrubjay.api.routes.openai.errors import error_reply, error_shape
 from scrubjay.api.routes.openai.lookup import agent_of, agents_conversation, chat_id_of, for_user
 from scrubjay.api.routes.openai.options import refuse_unsupported
 from scrubjay.api.routes.openai.replies import ended_response, turn_response
@@ -26,7 +26,7 @@ async def create_openai_chat_completion(call: Call, body: CompletionBody) -> Res
     return await _complete(call, body, in_main=False)
 
 
-@router.post("/v1/chat/completions", users=True)
+@router.post("/v1/chat/completions", users=True, error_shape=error_reply)
 async def create_chat_completion(call: Call, body: CompletionBody) -> Response:
     """The same, but with no chat's id it goes to the main conversation, and only what follows the last reply is read."""
     return await _complete(call, body, in_main=True)

@@ -16,6 +16,10 @@ def error_json(failure: Failure) -> Json:
     return {"message": failure.message, "type": kind, "param": None, "code": failure.code or _CODES.get(status)}
 
 
+def error_reply(failure: Failure) -> Response:
+    return json_response({"error": error_json(failure), **failure.extra}, failure.status, failure.headers)
+
+
 def error_shape(failure: Failure) -> Response:
-    status = 400 if failure.status == 422 else failure.status
-    return json_response({"error": error_json(failure), **failure.extra}, status, failure.headers)
+    """OpenAI answers malformed input with 400, where the routes under `/v1` say 422."""
+    return error_reply(failure._replace(status=400) if failure.status == 422 else failure)
