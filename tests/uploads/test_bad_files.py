@@ -1,5 +1,7 @@
 """A file that can't be read is refused with one short message that names the cause."""
 
+import gzip
+
 import pytest
 import xlwt
 
@@ -67,6 +69,7 @@ CASES = {
         "Save the file",
     ),
     "archive": (lambda: zipped({"a.txt": "a"}), "zip archive"),
+    "notes.gz": (lambda: gzip.compress(b"hello" * 999), "A .gz file"),
     "blank.xlsx": (lambda: saved(workbook([])), "no text"),
 }
 

@@ -106,6 +106,6 @@ def test_the_content_decides_the_format(read, name, media_type):
 
 
 def test_source_code_and_notes_stay_as_written(read):
-    for name, text in [("page.vue", "<html><p>{{ a }}"), ("a.yaml", "from: a\nsubject: b\n"), ("a.txt", "a,b\n1,2\n")]:
+    for name, text in [("page.vue", "<html><p>{{ a }}"), ("a.yaml", "from: a\nreceived: 5\n"), ("a.txt", "a,b\n1,2\n")]:
         assert read(text, name) == text
     assert read("a,b\n1,2\n", "", "text/csv; charset=utf-8").startswith("| a | b |")

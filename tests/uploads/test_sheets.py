@@ -142,3 +142,7 @@ def test_every_csv_cell_stays_in_its_column(read, rows, separator):
     assert read(out.getvalue(), "a.csv").split("\n")[2:] == [
         f"| {' | '.join(' '.join(cell.split()) for cell in row)} |" for row in rows
     ]
+
+
+def test_a_csv_within_the_size_limit_does_not_outgrow_it_as_a_table(read):
+    assert len(read(f"{'a' * 50},{'b' * 48}\n" * 10_400, "a.csv")) > 1 << 20

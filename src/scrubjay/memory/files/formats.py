@@ -9,7 +9,7 @@ from scrubjay.domain.encoding import decode
 from scrubjay.domain.errors import Invalid, ScrubjayError, TooLarge
 from scrubjay.domain.text import clean
 from scrubjay.memory.files.child_process import serve
-from scrubjay.memory.files.media_types import BINARY, MEDIA_TYPES, READABLE, ending_of, media_type_of
+from scrubjay.memory.files.media_types import BINARY, MEDIA_TYPES, READABLE, check_ending, ending_of, media_type_of
 from scrubjay.memory.files.readers import delimited, office
 
 _DAMAGED = "The file is damaged or cut short. Save it again and resend it."
@@ -20,7 +20,7 @@ _HTML = re.compile(
 )
 _OFFICE_XML = re.compile(r"\s*<\?xml[^>]*>\s*<(?:\?mso-application|office:document\b|Workbook xmlns=.urn:schemas-mic)")
 _MAIL_HEADERS = re.compile(rb"(?:\xef\xbb\xbf)?(?:From .*\n)?(?:[\w-]+:.*\n(?:[ \t].*\n)*+)++")
-_MAIL_ONLY = re.compile(rb"^(?:mime-version|message-id|received):", re.IGNORECASE | re.MULTILINE)
+_MAIL_ONLY = re.compile(rb"^(?:(?i:mime-version):|Message-I[Dd]:\s*<|Received: (?:from|by) )", re.MULTILINE)
 _SHEETS = {MEDIA_TYPES[ending] for ending in (".csv", ".tsv", ".xls", ".xlsx", ".ods")}
 
 
@@ -31,6 +31,7 @@ def _unescaped(escape: re.Match[str]) -> str:
 
 
 def _from_text(raw: bytes, name: str, media_type: str, charset: str | None) -> str:
+    check_ending(name)
     try:
         text = decode(raw, declared=charset).removesuffix("\x1a")  # the end-of-file mark of DOS
     except Invalid:
@@ -77,7 +78,7 @@ def _text_of(raw: bytes, name: str, media_type: str, charset: str | None, depth:
 
 
 def read(raw: bytes, name: str, media_type: str | None, charset: str | None, depth: int = 0, *, max_chars: int) -> str:
-    """Raises Invalid or TooLarge, with the cause. `depth` counts the emails that the file is inside."""
+    """Raises a ScrubjayError with the cause. `depth` counts the emails that the file is inside."""
     if not raw:
         raise Invalid("The file is empty.")
     try:
@@ -88,7 +89,7 @@ def read(raw: bytes, name: str, media_type: str | None, charset: str | None, dep
         raise TooLarge("The file is too large: reading it takes too much memory. Split it.") from None
     except Exception as error:  # the libraries raise nearly anything for a broken file
         raise Invalid(_DAMAGED) from error
-    if len(text) > max_chars:
+    if len(text) - 2 * text.count(" |") > max_chars:  # less the padding of tables, or a CSV file would outgrow it
         raise TooLarge(f"The file is too large: its text is over {max_chars:,} characters. Split it.")
     if not text.strip():
         raise Invalid("The file has no text.")

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from email.message import EmailMessage
 from typing import cast
 
-from scrubjay.domain.errors import Invalid, TooLarge
+from scrubjay.domain.errors import Invalid, TooLarge, WrongMediaType
 
 # Takes the bytes, name, media type, charset and depth of a part.
 ReadPart = Callable[[bytes, str, str, str | None, int], str]
@@ -57,7 +57,7 @@ def _sections(message: EmailMessage, read_part: ReadPart, depth: int) -> Iterato
             elif part.get_content_maintype() not in ("image", "audio", "video"):
                 raw = cast(bytes, part.get_payload(decode=True))
                 yield read_part(raw, name, media_type, part.get_content_charset(), depth + 1).strip()
-        except Invalid as error:
+        except (Invalid, WrongMediaType) as error:
             yield "" if is_body else f"[Not read. {error}]"
 
 
@@ -68,7 +68,7 @@ def read(raw: bytes, read_part: ReadPart, depth: int, max_chars: int) -> str:
             for section in _sections(email.message_from_bytes(source, policy=email.policy.default), read_part, depth):
                 sections.append(section)
                 if (size := size + len(section)) > max_chars:
-                    return "".join(sections)  # for the caller to refuse
+                    raise TooLarge(f"The email is too large: its text is over {max_chars:,} characters.")
     except RecursionError:
         raise TooLarge(_TOO_DEEP) from None
     return "\n\n".join(filter(None, sections))

@@ -11,7 +11,7 @@ from typing import Any
 import pypdfium2
 from pypdfium2 import raw as pdfium
 
-from scrubjay.domain.errors import Invalid
+from scrubjay.domain.errors import Invalid, TooLarge
 from scrubjay.memory.files.readers.pdf_tables import Box, PageWriter
 from scrubjay.memory.files.tables import is_number
 
@@ -107,7 +107,7 @@ def read(raw: bytes, max_chars: int) -> str:
             pages.append(f"[page {number}]\n" + _GLYPHS.sub(lambda run: unicodedata.normalize("NFKC", run[0]), text))
         page.close()
         if (size := size + len(text)) > max_chars:
-            break
+            raise TooLarge(f"The PDF is too large: its text is over {max_chars:,} characters. Split it.")
     if not pages:
         raise Invalid("The PDF has no text: its pages are scanned or blank. Run OCR on it and send it again.")
     return "\n\n".join(pages).encode("utf-16", "surrogatepass").decode("utf-16", "replace")
