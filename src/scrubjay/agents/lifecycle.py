@@ -54,7 +54,7 @@ async def create_agent(
     built-in tools are added to every agent but a `letta_v1_agent` whose only rules, if any, are for approval.
     """
     tools = await _find_tools(tx, tool_names, tool_ids, base_tool_names(agent) if base_tools else ())
-    agent = replace(agent, tool_rules=_rules_with(agent, tools, base_rules), tags=tuple(dict.fromkeys(agent.tags)))
+    agent = replace(agent, tool_rules=rules_with(agent, tools, base_rules), tags=tuple(dict.fromkeys(agent.tags)))
     await agent_store.insert(tx, agent)
     for tool in tools:
         await tool_store.attach(tx, agent.id, tool.id)
@@ -92,7 +92,7 @@ async def update_agent(
         new = await _find_tools(tx, (), [id for id in tool_ids if id not in held])
         for tool in new:
             await tool_store.attach(tx, agent.id, tool.id)
-        agent = replace(agent, tool_rules=_rules_with(agent, new, base_rules))
+        agent = replace(agent, tool_rules=rules_with(agent, new, base_rules))
     agent = replace(agent, updated_at=now(), tags=tuple(dict.fromkeys(agent.tags)))
     embedded_with = (await AGENTS.get(tx, agent.id)).embedding
     await agent_store.update(tx, agent)
@@ -156,7 +156,7 @@ async def _find_tools(tx: Tx, names: Sequence[str], ids: Sequence[str], optional
     return list(found.values())
 
 
-def _rules_with(agent: Agent, tools: Sequence[Tool], base_rules: bool | None) -> tuple[ToolRule, ...]:
+def rules_with(agent: Agent, tools: Sequence[Tool], base_rules: bool | None) -> tuple[ToolRule, ...]:
     """The agent's rules, and those that come with these new tools."""
     rules = agent.tool_rules
     if base_rules is None:

@@ -30,13 +30,40 @@ class TemplateRollback(Value, frozen=True):
     version: str
 
 
-class TemplateSave(Value, frozen=True):
-    message: str | None = None
-    migrate_agents: bool = False
-    block_reconciliation_strategy: Literal["reconcile-all", "preserve-deleted"] = "preserve-deleted"
+class RolloutRequest(Value, frozen=True, forbid_unknown_fields=True):
+    """A misspelt `dry_run` or `tags` would change every agent, so unknown fields are refused."""
+
+    dry_run: bool = False
+    tags: Names = ()
+    match_all_tags: bool = False
+    block_reconciliation_strategy: Literal["reconcile-all", "preserve-deleted"] | None = None
     preserve_core_memories_on_migration: bool = True
     preserve_environment_variables_on_migration: bool = True
     preserve_sources_on_migration: bool = True
+
+
+class TemplateSave(RolloutRequest, frozen=True):
+    message: str | None = None
+    migrate_agents: bool = False
+
+
+class AgentOutcome(Value, frozen=True):
+    agent_id: str
+    name: str
+    status: Literal["updated", "unchanged", "failed"]
+    changes: list[str]
+    kept: list[str]  # where it goes on differing from the template, and why
+    error: str | None
+
+
+class Rollout(Value, frozen=True):
+    dry_run: bool
+    updated: int
+    unchanged: int
+    failed: int
+    not_selected: int
+    agents: list[AgentOutcome]
+    warnings: list[str]
 
 
 class AgentsCreate(Value, frozen=True):

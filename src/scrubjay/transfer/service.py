@@ -41,7 +41,7 @@ from scrubjay.transfer.input_files import read_chat_export
 from scrubjay.transfer.options import AgentImportResult, ChatImportResult, ImportOptions
 
 
-class _RollBack(Exception):
+class RollBack(Exception):
     """Ends a dry run's transaction."""
 
 
@@ -83,11 +83,11 @@ class Transfer:
             await importer.store_bundle(read.bundle)
             conflicts[:] = importer.warnings
             if options.dry_run:
-                raise _RollBack
+                raise RollBack
 
         # A server's records refer to those of earlier requests, which a dry run has not stored.
         if not (options.dry_run and keep_ids):
-            with suppress(_RollBack):
+            with suppress(RollBack):
                 await self.store.write(work)
         agent_ids = [] if options.dry_run else [member.agent.id for member in read.bundle.agents]
         return AgentImportResult(agent_ids, list(dict.fromkeys([*read.warnings, *conflicts])))

@@ -140,6 +140,25 @@ async def fact(plant):
     return find
 
 
+async def captured_and_edited(plant):
+    world, person = plant.world, plant.person
+    agent, said = f"/agents/{world.agents[person.agent]}", [{"role": "user", "content": "Tea."}]
+    body = {"request_messages": said, "response_dict": {}}
+    await world.operator("POST", f"{agent}/messages/capture", body | person.named)
+    found = await world.operator("GET", f"{agent}/messages", limit=20, **person.named)
+    id = next(each["id"] for each in reversed(found) if each.get("content") == "Tea.")
+    await world.operator("PATCH", f"{agent}/messages/{id}", {"message_type": "user_message", "content": plant.text})
+    await world.settle()
+    return plant.by_search("conversation_search")
+
+
+async def edited_passage(plant):
+    (made,) = await plant.by_token("POST", "archival-memory", {"text": "Tea."})
+    path = f"/agents/{plant.world.agents[plant.person.agent]}/archival-memory/{made['id']}"
+    await plant.world.operator("PATCH", path, {"text": plant.text} | plant.person.named)
+    return plant.by_search()
+
+
 async def block_edit(plant):
     await plant.turn(remember(plant.text))
     return plant.in_blocks
@@ -340,8 +359,14 @@ def paths_of(world, person):
     at_home = [block_by_tool_token, block_label, block_description, description_by_tool_token]
     return [
         *(message, block_edit, new_block, agent_state, passage, passage_by_tool_token, file_by_tool, file_by_shell),
+<<<<<<< ours
         *(file_by_python, reminder, summary, sleep_time_pass, child_run, handoff, fact, sent_file),
         *([block_by_access_token, passage_by_access_token, document, *by_api] if person.token else ()),
+=======
+        *(file_by_python, reminder, summary, sleep_time_pass, child_run, handoff, fact),
+        *([block_by_access_token, passage_by_access_token, *by_api] if person.token else ()),
+        *([captured_and_edited, edited_passage] if person.token else ()),
+>>>>>>> theirs
         *{"user": [name], "group": []}.get(person.kind, at_home),
     ]
 

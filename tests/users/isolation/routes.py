@@ -36,6 +36,7 @@ PROBED = {
     f"POST {AGENT}/messages": posts(HELLO),
     f"POST {AGENT}/messages/stream": posts(HELLO),
     f"POST {AGENT}/messages/async": posts(HELLO),
+    f"POST {AGENT}/messages/capture": posts({"request_messages": [], "response_dict": {"content": "{topics}"}}),
     f"PATCH {AGENT}/messages/{{message_id}}": posts(*({"message_type": kind, "content": "Tea."} for kind in SPOKEN)),
     f"POST {AGENT}/messages/cancel": posts({}, {"run_ids": ["{run_id}"]}),
     f"GET {AGENT}/core-memory": asks(),
@@ -134,6 +135,7 @@ _OPERATORS = {
         POST|GET:/groups GET:/groups/count GET|PATCH|DELETE:/groups/{group_id} GET:/agents/{agent_id}/groups
         PATCH:/agents/{agent_id}/sleeptime POST|GET:/templates GET|PATCH|DELETE:/templates/{template_name}
         POST:/templates/{template_name}/rollback POST:/templates/{template_name}/save
+        POST:/templates/{template_version}/rollout
         POST:/templates/{template_version}/agents GET|POST:/agents/{agent_id}/navigation
         DELETE:/agents/{agent_id}/navigation/{name} GET:/swarm GET:/skills GET:/skills/{name}
     """,

@@ -4,29 +4,24 @@ import msgspec
 from msgspec.structs import replace
 
 from scrubjay.domain.conversations import Conversation, default_conversation_id
-from scrubjay.domain.errors import Conflict, Malformed
+from scrubjay.domain.errors import Conflict, Invalid, Malformed
 from scrubjay.domain.records import Json, new_id
 from scrubjay.domain.templates import WORKING_COPY, Template, TemplateVersion, filled
 from scrubjay.letta.agent_input import first_messages
-from scrubjay.letta.templates import AgentsCreate, TemplateCreate, TemplateSave, TemplateUpdate
+from scrubjay.letta.templates import AgentsCreate, Rollout, RolloutRequest, TemplateCreate, TemplateSave, TemplateUpdate
 from scrubjay.store import identities, templates
 from scrubjay.store.agents import AGENTS
 from scrubjay.store.mcp_servers import MCP_SERVERS
 from scrubjay.store.sql import Tx
-from scrubjay.store.templates import TEMPLATES, VERSIONS, TemplateAgent
+from scrubjay.store.templates import TEMPLATES, VERSIONS
 from scrubjay.transfer.agent_file.agents import blank_secrets
 from scrubjay.transfer.agent_file.document import agent_file
 from scrubjay.transfer.agent_file.reader import AgentFileReader
 from scrubjay.transfer.bundle import Bundle, History
 from scrubjay.transfer.exporter import load_bundle
-from scrubjay.transfer.options import ImportOptions
 from scrubjay.transfer.service import Transfer
-from scrubjay.transfer.templates.versions import MigrationOptions, as_template, migrate, save_version, set_working_copy
-
-
-async def _read(transfer: Transfer, document: Json, trust: bool = True) -> AgentFileReader:
-    """A stored template was checked when it came in, so it is trusted."""
-    return await transfer.read(agent_file(document), ImportOptions(append_copy_suffix=False, trust=trust))
+from scrubjay.transfer.templates.rollout import Roller
+from scrubjay.transfer.templates.versions import as_template, read_template, save_version, set_working_copy
 
 
 async def _store_tools(transfer: Transfer, tx: Tx, read: AgentFileReader, overwrite: bool) -> list[str]:
@@ -53,7 +48,7 @@ async def create(transfer: Transfer, body: TemplateCreate) -> tuple[Template, li
     elif body.type == "agent" or given is None:
         raise Malformed("A template of type `agent` needs an agent_id, and one of type `agent_file` an agent_file.")
     document = as_template(agent_file(given))
-    read, id = await _read(transfer, document, body.trust or body.type == "agent"), new_id("template")
+    read, id = await read_template(transfer, document, body.trust or body.type == "agent"), new_id("template")
     description = read.bundle.agents[0].agent.description
     template = Template(id=id, name=body.name or id[:17], description=description, made_from=made_from)
 
@@ -75,7 +70,7 @@ async def shown(transfer: Transfer, template: Template, version: TemplateVersion
 
 async def update(transfer: Transfer, template_id: str, body: TemplateUpdate) -> list[str]:
     document = as_template(agent_file(body.agent_file_json))
-    read = await _read(transfer, document, body.trust)
+    read = await read_template(transfer, document, body.trust)
 
     async def work(tx: Tx) -> list[str]:
         template = await TEMPLATES.lock(tx, template_id)
@@ -96,25 +91,34 @@ async def roll_back(transfer: Transfer, version: TemplateVersion) -> None:
     await transfer.store.write(work)
 
 
-async def save(transfer: Transfer, template: Template, body: TemplateSave) -> Template:
-    working = await templates.numbered(transfer.store, template, WORKING_COPY)
-    bundle = (await _read(transfer, working.document)).bundle if body.migrate_agents else None
-    options = MigrationOptions(
-        body.preserve_core_memories_on_migration,
-        body.block_reconciliation_strategy == "preserve-deleted",
-        body.preserve_environment_variables_on_migration,
-        body.preserve_sources_on_migration,
-    )
+async def roll_out(transfer: Transfer, version: TemplateVersion, request: RolloutRequest) -> Rollout:
+    if version.version == WORKING_COPY and not request.dry_run:
+        raise Invalid("The working copy can only be tried with dry_run. Save it, and roll that version out.")
+    roller = Roller(transfer, version, (await read_template(transfer, version.document)).bundle, request)
+    if not request.dry_run:
+        await transfer.store.write(roller.prepare)
+    return await roller.run()
 
-    async def work(tx: Tx) -> Template:
+
+async def save(transfer: Transfer, template: Template, body: TemplateSave) -> tuple[Template, Rollout | None]:
+    """A dry run saves nothing."""
+    if not body.migrate_agents and (body.dry_run or body.tags):
+        raise Invalid("dry_run and tags are for a rollout, so they need migrate_agents.")
+    working = await templates.numbered(transfer.store, template, WORKING_COPY)
+    if body.dry_run:
+        return template, await roll_out(transfer, working, body)
+    bundle = (await read_template(transfer, working.document)).bundle if body.migrate_agents else None
+
+    async def work(tx: Tx) -> tuple[Template, Roller | None]:
         saved, version = await save_version(tx, await TEMPLATES.lock(tx, template.id), body.message)
         if version.document != working.document:
             raise Conflict("The template was changed meanwhile. Try again.")
-        if bundle:
-            await migrate(tx, transfer.importer(tx, share_folders=True), bundle, version, options)
-        return saved
+        if roller := Roller(transfer, version, bundle, body) if bundle else None:
+            await roller.prepare(tx)
+        return saved, roller
 
-    return await transfer.store.write(work)
+    saved, roller = await transfer.store.write(work)
+    return saved, await roller.run() if roller else None
 
 
 def _personalise(bundle: Bundle, version: TemplateVersion, body: AgentsCreate, deployment_id: str) -> None:
@@ -140,7 +144,7 @@ def _personalise(bundle: Bundle, version: TemplateVersion, body: AgentsCreate, d
 
 
 async def make_agents(transfer: Transfer, version: TemplateVersion, body: AgentsCreate) -> Json:
-    bundle, deployment_id = (await _read(transfer, version.document)).bundle, new_id("deployment")
+    bundle, deployment_id = (await read_template(transfer, version.document)).bundle, new_id("deployment")
     _personalise(bundle, version, body, deployment_id)
     ids = [member.agent.id for member in bundle.agents]
 
@@ -148,7 +152,7 @@ async def make_agents(transfer: Transfer, version: TemplateVersion, body: Agents
         await transfer.importer(tx, share_folders=True).store_bundle(bundle)
         for index, id in enumerate(ids):
             await identities.put_for_agent(tx, id, body.identity_ids)
-            await templates.add_agent(tx, version.template_id, TemplateAgent(id, index, body.memory_variables))
+            await templates.add_agent(tx, version.template_id, id, index, body.memory_variables)
 
     await transfer.store.write(work)
     return {"agent_ids": ids, "deployment_id": deployment_id, "group_id": next((g.id for g in bundle.groups), None)}

@@ -7,6 +7,8 @@ from scrubjay.domain.records import Json
 from scrubjay.domain.templates import WORKING_COPY
 from scrubjay.letta.templates import (
     AgentsCreate,
+    Rollout,
+    RolloutRequest,
     TemplateCreate,
     TemplateRollback,
     TemplateSave,
@@ -79,11 +81,19 @@ async def roll_back_template(call: Call, template_name: str, body: TemplateRollb
 
 @router.post("/{template_name}/save")
 async def save_template(call: Call, template_name: str, body: TemplateSave) -> Json:
-    """Makes the working copy the next version."""
+    """Makes the working copy the next version. With `migrate_agents` it is rolled out, as `rollout` reports."""
     from scrubjay.transfer.templates.service import save
 
-    saved = await save(transfer_for(call), await templates.named(call.store, template_name), body)
-    return template_json(saved, call.store.project)
+    saved, rollout = await save(transfer_for(call), await templates.named(call.store, template_name), body)
+    return template_json(saved, call.store.project) | {"rollout": rollout}
+
+
+@router.post("/{template_version}/rollout")
+async def roll_out_template(call: Call, template_version: str, body: RolloutRequest) -> Rollout:
+    """Brings the template's agents to this version. Those that are there already are left as they are."""
+    from scrubjay.transfer.templates.service import roll_out
+
+    return await roll_out(transfer_for(call), await templates.referenced(call.store, template_version), body)
 
 
 @router.post("/{template_version}/agents")
