@@ -89,7 +89,7 @@ def read(raw: bytes, name: str, media_type: str | None, charset: str | None, dep
         raise TooLarge("The file is too large: reading it takes too much memory. Split it.") from None
     except Exception as error:  # the libraries raise nearly anything for a broken file
         raise Invalid(_DAMAGED) from error
-    if len(text) - 2 * text.count(" |") > max_chars:  # less the padding of tables, or a CSV file would outgrow it
+    if len(text) - 2 * text.count("|") > max_chars:  # less the padding of tables, or a CSV file would outgrow it
         raise TooLarge(f"The file is too large: its text is over {max_chars:,} characters. Split it.")
     if not text.strip():
         raise Invalid("The file has no text.")
