@@ -71,6 +71,12 @@ def test_it_sends_nothing_that_it_could_not_read(site):
     assert "exactly one" in sent(site, path="chart.png", text="x") and "needs a name" in sent(site, text="x")
 
 
+def test_a_task_for_another_agent_has_nobody_to_send_to(http, new_agent, model):
+    agent, task = new_agent(tools=["send_file", "delegate_task"]), call("send_file", name="a.txt", text="Tea.")
+    [result] = results(send(http, agent.id, call("delegate_task", task=task)))
+    assert "Nobody would get a file" in result["tool_return"]
+
+
 @pytest.mark.parametrize("name", ["page.html", "drawing.svg", "code.js"])
 def test_a_download_can_never_run(site, name):
     headers = download(site.http, sent(site, name=name, text="<p>Hello</p>")).headers

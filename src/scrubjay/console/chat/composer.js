@@ -30,7 +30,8 @@ export function Composer({ session, name, waiting }) {
     if (!ready) return;
     // The same message again keeps its otid, in case the server got it and only the answer was lost.
     const last = unsent.current;
-    const same = last?.text === text && last.files.length === files.length && files.every((f) => last.files.includes(f));
+    const same =
+      last?.text === text && last.files.length === files.length && files.every((f) => last.files.includes(f));
     const { otid } = same ? last : { otid: newOtid() };
     unsent.current = { text, files, otid };
     setText("");

@@ -39,7 +39,7 @@ function Bar({ context }) {
 export function ContextBar({ agentId, conversation, revision }) {
   const found = useGet(
     revision && path`agents/${agentId}/context`,
-    { conversation_id: conversation },
+    { conversation_id: conversation, include_image_data: false },
     { revision, every: 15_000 },
   );
   return html`<${Loaded} from=${found}>${(context) => html`<${Bar} context=${context} />`}<//>`;

@@ -94,8 +94,8 @@ def _sent(file: Attachment) -> ToolOutput:
 
 
 async def _send(read_workspace: ReadWorkspace, max_bytes: int, call: Invocation, args: Send) -> ToolOutput:
-    if call.run is None:
-        raise Invalid("This tool works only in a turn, which has somebody to send the file to.")
+    if call.run is None or call.run.request.entry in ("agent", "subagent", "upkeep"):
+        raise Invalid("Nobody would get a file from here. Put its content in your reply.")
     if sum(map(bool, (args.text, args.path, args.folder_file, args.attachment))) != 1:
         raise Invalid("Give exactly one of text, path, folder_file and attachment.")
     if args.attachment:

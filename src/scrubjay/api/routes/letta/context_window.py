@@ -66,7 +66,9 @@ def _tokens(text: str) -> int:
 
 
 @router.get("/agents/{agent_id}/context", users=True)
-async def context_window(call: Call, agent_id: str, conversation_id: str = "default") -> Json:
+async def context_window(
+    call: Call, agent_id: str, conversation_id: str = "default", include_image_data: bool = True
+) -> Json:
     """The next prompt, part by part. Token counts are estimates; the total follows the provider's last count."""
     ctx = await _context(call, conversation_id, agent_id)
     preview = await history.preview_prompt(call.store, call.node.prompts, ctx)
@@ -97,7 +99,7 @@ async def context_window(call: Call, agent_id: str, conversation_id: str = "defa
         **{f"num_tokens_{name}": _tokens(text) for name, text in texts.items()},
         "functions_definitions": functions,
         "num_tokens_functions_definitions": _tokens(to_json(functions)) if functions else 0,
-        "messages": messages_json(await attachments.with_images(call.store, listed)),
+        "messages": messages_json(await attachments.with_images(call.store, listed) if include_image_data else listed),
         "num_tokens_messages": message_tokens(rest),
         "external_memory_summary": "",  # the prompt has no such section, nor the next
         "num_tokens_external_memory_summary": 0,

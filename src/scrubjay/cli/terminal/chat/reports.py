@@ -46,7 +46,9 @@ def context(chat: Chat, _: str) -> None:
     """Show what fills the context window"""
     session = chat.session
     conversation_id = None if session.route_params else session.conversation_id
-    report = session.client.get(f"/v1/agents/{session.agent_id}/context", conversation_id=conversation_id)
+    report = session.client.get(
+        f"/v1/agents/{session.agent_id}/context", conversation_id=conversation_id, include_image_data=False
+    )
     used, size = report["context_window_size_current"], report["context_window_size_max"]
     filled = min(-(-used * _BAR // size), _BAR)
     figures = f"  {used:,} of {size:,} tokens ({used / size:.0%})"
