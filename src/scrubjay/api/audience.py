@@ -74,7 +74,9 @@ def refuse_user_field(form: FormData) -> None:
 def _refuse_near_misses(route: Route, fields: Mapping[str, object]) -> None:
     """Ignoring one would put a user's words in the owner's history."""
     for name in _NEAR_MISSES:
-        if fields.get(name) is not None and not (name == "user" and route.path.endswith(("/chat/completions", "/responses"))):
+        if fields.get(name) is not None and not (
+            name == "user" and route.path.endswith(("/chat/completions", "/responses"))
+        ):
             raise Invalid(f"`{name}` doesn't name a user here. Send it as `user_id`.")
     if isinstance(batch := fields.get("requests"), list):
         for each in batch:

@@ -28,7 +28,7 @@ async def create_openai_chat_completion(call: Call, body: CompletionBody) -> Res
 
 @router.post("/v1/chat/completions", users=True, error_shape=error_reply)
 async def create_chat_completion(call: Call, body: CompletionBody) -> Response:
-    """The same, but with no chat's id it goes to the main conversation, and only what follows the last reply is read."""
+    """With no chat's id, this one uses the main conversation, and reads only what follows the last reply."""
     return await _complete(call, body, in_main=True)
 
 
