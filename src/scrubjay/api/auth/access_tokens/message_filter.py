@@ -55,7 +55,8 @@ class MessageFilter:
     def message(self, message: Message) -> Message | None:
         if message.role == "system" and message.origin != "move":
             return None
-        if (message.role == "summary" or message.origin == "handoff") and not self._reads(message.agent_id):
+        instructs = message.origin == "handoff" and message.role == "user"  # an emit or flush message is a reply
+        if (message.role == "summary" or instructs) and not self._reads(message.agent_id):
             return None
         parts = tuple(shown for part in message.parts if (shown := self._part(message, part)) is not None)
         by = message.decided_by
