@@ -74,7 +74,7 @@ def test_a_read_only_key(new_key, owner, walked, things):
         if operation.method == "GET":
             assert response.status_code == operation.send(owner[0], things).status_code != 500, operation
         elif not operation.public and response.status_code != 403:
-            reads = operation.path.rstrip("/").endswith(("/search", "/stream", "/export", "/generate-schema"))
+            reads = operation.path.rstrip("/").endswith(("/search", "/stream", "/export", "/generate-schema", "/mcp"))
             assert operation.method == "POST" and reads, operation
 
 

@@ -15,10 +15,13 @@ from scrubjay.api.auth.gate import Gate
 from scrubjay.api.auth.local.admin_keys import LocalKeys, new_session_key
 from scrubjay.api.auth.origins import TokenCors, check_origin, has_token
 from scrubjay.api.errors import NO_RETRY, error_response
-from scrubjay.api.failures import ErrorShape, failure_in
+from scrubjay.api.failures import ErrorShape, ShapedResponse, failure_in
 from scrubjay.api.request import LimitedRequest
 from scrubjay.api.route_tree import RouteTree
+from scrubjay.api.routes.ag_ui import routers as ag_ui
+from scrubjay.api.routes.ai_sdk import routers as ai_sdk
 from scrubjay.api.routes.letta import routers as letta
+from scrubjay.api.routes.mcp import routers as mcp
 from scrubjay.api.routes.native import routers as native
 from scrubjay.api.routes.openai import routers as openai
 from scrubjay.api.routing import Call, Route, json_response
@@ -31,7 +34,8 @@ log = logging.getLogger(__name__)
 
 
 def all_routes() -> list[Route]:
-    return [route for protocol in (letta, native, openai) for router in protocol.ROUTERS for route in router.routes]
+    protocols = (letta, native, openai, mcp, ai_sdk, ag_ui)
+    return [route for protocol in protocols for router in protocol.ROUTERS for route in router.routes]
 
 
 class App:
@@ -58,7 +62,11 @@ class App:
         except Exception:
             log.exception("%s %s failed", scope["method"], scope["route"].path if "route" in scope else "?")
             response = json_response({"detail": "Internal error. The server's log has the cause."}, 500, NO_RETRY)
-        if response.status_code >= 400 and (shape := self._error_shape(scope)):
+        if (
+            response.status_code >= 400
+            and not isinstance(response, ShapedResponse)
+            and (shape := self._error_shape(scope))
+        ):
             response = shape(failure_in(response))
         seconds = time.perf_counter() - started
         self.observer.request(scope.get("route"), scope.get("caller"), response.status_code, seconds)

@@ -20,6 +20,10 @@ class Failure(NamedTuple):
 ErrorShape = Callable[[Failure], Response]
 
 
+class ShapedResponse(Response):
+    """A reply that a protocol's own library has made. If it is an error, it has the right shape already."""
+
+
 def failure_in(response: Response) -> Failure:
     """What one of the replies of `errors.py` says."""
     body = msgspec.json.decode(response.body)

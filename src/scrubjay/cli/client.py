@@ -48,6 +48,11 @@ class Client:
                 raise UsageError("The API key holds a character that can't be sent in a header.")
             self._headers["Authorization"] = f"Bearer {key}"
 
+    @property
+    def identity(self) -> dict[str, str]:
+        """The headers with its key and project."""
+        return {name: value for name, value in self._headers.items() if name != "X-Scrubjay-Entry"}
+
     def with_timeout(self, seconds: float | None) -> "Client":
         """A copy with another timeout. None waits however long the answer takes."""
         client = copy(self)

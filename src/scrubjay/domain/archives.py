@@ -5,6 +5,8 @@ from typing import NamedTuple
 from scrubjay.domain.records import Json, Record
 from scrubjay.domain.scopes import derived_id
 
+SAVED_OVER_MCP = "mcp"  # the tag of what an MCP client has asked to be remembered
+
 
 class Archive(Record, kw_only=True, frozen=True):
     name: str

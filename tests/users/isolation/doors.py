@@ -3,7 +3,10 @@
 import time
 
 from tests.support.waiting import until
+from tests.users.isolation.routes import tool_call
 from tests.users.isolation.world import HOOK
+
+WEB_CHAT = "web"  # everybody's has the same id
 
 
 async def _post(world, path, body, headers=None, **query):
@@ -74,6 +77,30 @@ async def front_end(world, person, text):
     await _post(world, f"/openai/v1/{path}", {"model": person.agent, field: history}, headers)
 
 
+def _token_or_key(world, person):
+    return world.random.choice([person.token, _header(person)])
+
+
+async def ai_sdk(world, person, text):
+    body = {"id": WEB_CHAT, "message": {"id": text[-40:], "role": "user", "parts": [{"type": "text", "text": text}]}}
+    await _post(world, f"{_agent(world, person)}/ai-sdk", body, _token_or_key(world, person))
+
+
+async def ag_ui(world, person, text):
+    body = {"threadId": WEB_CHAT, "runId": "1", "messages": [{"id": text[-40:], "role": "user", "content": text}]}
+    await _post(world, f"{_agent(world, person)}/ag-ui", body, _token_or_key(world, person))
+
+
+async def mcp_tool(world, person, name, **arguments):
+    world.actor, headers = person, _token_or_key(world, person)
+    response = await _post(world, "/mcp", tool_call(name, **arguments), headers, agent=person.agent)
+    assert not response.json()["result"]["isError"], response.text
+
+
+async def mcp(world, person, text):
+    await mcp_tool(world, person, "ask", message=text)
+
+
 async def chat(world, person, text):
     def posts():
         return sum(post.chat == person.chat for post in world.telegram.posts)
@@ -130,4 +157,5 @@ def lasting_doors(person):
 
 
 def all_doors(person):
-    return [*lasting_doors(person), *([isolated_conversation, isolated_job, front_end] if person.token else ())]
+    by_api = [isolated_conversation, isolated_job, front_end, ai_sdk, ag_ui, mcp]
+    return [*lasting_doors(person), *(by_api if person.token else ())]

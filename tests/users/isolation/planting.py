@@ -249,6 +249,21 @@ async def file_by_python(plant):
     return plant.by_tool("workspace_read", {"path": "kept-by-python"})
 
 
+async def mcp_memory(plant):
+    await doors.mcp_tool(plant.world, plant.person, "remember", text=plant.text)
+    return plant.by_search("conversation_search")
+
+
+async def web_chat(plant):
+    world, person = plant.world, plant.person
+    await world.turn(person, world.random.choice([doors.ai_sdk, doors.ag_ui]), text=plant.text)
+
+    async def find():
+        return str(await plant.by_token("GET", f"ai-sdk/{doors.WEB_CHAT}"))
+
+    return find
+
+
 async def sent_file(plant):
     script = await plant.turn(("send_file", {"name": f"{plant.marker}.txt", "text": plant.text}))
     return plant.by_tool("read_attachment", {"attachment": re.search(r"attachment-[\w-]+", results(script))[0]})
@@ -359,14 +374,10 @@ def paths_of(world, person):
     at_home = [block_by_tool_token, block_label, block_description, description_by_tool_token]
     return [
         *(message, block_edit, new_block, agent_state, passage, passage_by_tool_token, file_by_tool, file_by_shell),
-<<<<<<< ours
         *(file_by_python, reminder, summary, sleep_time_pass, child_run, handoff, fact, sent_file),
         *([block_by_access_token, passage_by_access_token, document, *by_api] if person.token else ()),
-=======
-        *(file_by_python, reminder, summary, sleep_time_pass, child_run, handoff, fact),
-        *([block_by_access_token, passage_by_access_token, *by_api] if person.token else ()),
         *([captured_and_edited, edited_passage] if person.token else ()),
->>>>>>> theirs
+        *([mcp_memory, web_chat] if person.token else ()),
         *{"user": [name], "group": []}.get(person.kind, at_home),
     ]
 

@@ -164,6 +164,7 @@ def _values(world, person, target):
         "topics": topics(world, person),
         "query": quote(topics(world, person)),
         "model": world.agents[target.agent],
+        **dict.fromkeys(("chat_id", "thread_id"), doors.WEB_CHAT),
         "block_label": "human",
         "tool_name": "conversation_search",
         "version": "1",

@@ -13,6 +13,16 @@ def posts(*bodies):
     return [("", body) for body in bodies]
 
 
+def tool_call(name, **arguments):
+    """For MCP. An id in it has the request made with each of the others' agents."""
+    return {
+        "jsonrpc": "2.0",
+        "id": "{run_id}",
+        "method": "tools/call",
+        "params": {"name": name, "arguments": arguments},
+    }
+
+
 OF_AGENT, IN_CONVERSATION = "agent_id={agent_id}", "conversation_id={conversation_id}"
 HELLO, SEARCH = {"input": "{topics}"}, {"query": "{topics}", "limit": 100}
 SPOKEN = ("user_message", "assistant_message")
@@ -57,6 +67,22 @@ PROBED = {
     f"GET {AGENT}/schedule": asks(),
     f"GET {AGENT}/schedule/{{scheduled_message_id}}": asks(),
     f"DELETE {AGENT}/schedule/{{scheduled_message_id}}": asks(),
+    f"POST {AGENT}/ai-sdk": posts(
+        {"id": "{chat_id}", "message": {"role": "user", "parts": [{"type": "text", "text": "{topics}"}]}}
+    ),
+    f"GET {AGENT}/ai-sdk/{{chat_id}}": asks("", "user_id={user_id}"),
+    f"GET {AGENT}/ai-sdk/{{chat_id}}/stream": asks(),
+    f"POST {AGENT}/ai-sdk/{{chat_id}}/cancel": asks(),
+    f"POST {AGENT}/ag-ui": posts({"threadId": "{chat_id}", "runId": "1"}),
+    f"POST {AGENT}/ag-ui/{{thread_id}}/cancel": asks(),
+    "POST /mcp": [
+        ("agent={agent_id}", call)
+        for call in (
+            tool_call("recall", query="{topics}", limit=50),
+            tool_call("read_blocks"),
+            *(tool_call("forget", id=f"{{{kind}_id}}") for kind in ("memory", "message", "fact")),
+        )
+    ],
     "GET /v1/blocks": asks("", "show_hidden_blocks=true&value_search=zq"),
     "GET /v1/blocks/count": asks(),
     "GET /v1/attachments/{attachment_id}": asks(),
@@ -116,6 +142,7 @@ DESTRUCTIVE = {
     f"POST {AGENT}/messages/cancel": True,
     f"PATCH {BLOCKS}/detach/{{block_id}}": True,
     "POST /v1/forget": True,
+    "POST /mcp": True,
     f"PATCH {AGENT}/messages/{{message_id}}": True,
     **{route: True for route in PROBED if route.startswith("DELETE")},
 }

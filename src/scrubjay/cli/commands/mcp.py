@@ -1,4 +1,4 @@
-"""Add MCP servers, log in to them, and give their tools to agents."""
+"""Add MCP servers and give their tools to agents, or serve an agent to MCP clients."""
 
 import os
 import sys
@@ -8,7 +8,7 @@ from pathlib import Path
 
 from scrubjay.cli.client import Client, Json, segment
 from scrubjay.cli.command import group
-from scrubjay.cli.local_server import given_url
+from scrubjay.cli.local_server import connect, given_url
 from scrubjay.cli.mcp.options import add_server_arguments, ask_secret, config_from
 from scrubjay.cli.mcp.servers import PATH, add_server, find_server, place, remove_server, report
 from scrubjay.cli.output import note, print_list
@@ -31,6 +31,9 @@ def configure(parser: ArgumentParser) -> None:
     for action in (add("attach", attach), add("detach", detach)):
         action.add_argument("agent", metavar="AGENT")
         action.add_argument("name", metavar="NAME")
+    serving = add("serve", serve)
+    serving.add_argument("--agent", help="its name or id (default: the chat's agent)")
+    serving.add_argument("--user", metavar="ID", help="for this user, in place of the owner")
 
 
 def _agents(client: Client, url: str | None, named: list[str] | None) -> list[Json]:
@@ -152,3 +155,15 @@ def attach(client: Client, agent: str, name: str) -> None:
 def detach(client: Client, agent: str, name: str) -> None:
     """Take a server's tools from an agent."""
     _set_attached(client, agent, name, False)
+
+
+def serve(client: Client, url: str | None, project: str | None, agent: str | None, user: str | None) -> None:
+    """Serve an agent and its memory to an MCP client, on stdin and stdout."""
+    import asyncio
+
+    from scrubjay.cli.mcp.stdio import Relay
+
+    if not (found := _agents(client, url, [agent] if agent else None)):
+        raise Invalid("Name an agent with --agent. `scrubjay agents list` shows them, and `scrubjay setup` makes one.")
+    query = {"agent": found[0]["id"]} | ({"user_id": user} if user else {})
+    asyncio.run(Relay(lambda: connect(url).with_project(project), query).serve())

@@ -35,7 +35,7 @@ def _simplified(schema: Json) -> Json:
     return {key: value for key, value in schema.items() if value is not None}
 
 
-def _parameters(arguments: type[A]) -> Json:
+def parameters_of(arguments: type[A]) -> Json:
     schema = msgspec.json.schema_components([arguments])[1][arguments.__name__]
     properties = {name: _simplified(each) for name, each in schema["properties"].items()}
     return {"type": "object", "properties": properties, "required": schema["required"]}
@@ -67,7 +67,7 @@ def builtin(
     **fields: Any,
 ) -> RunnableTool:
     """`arguments` is a flat Struct, and `fields` are further fields of RunnableTool."""
-    parameters = _parameters(arguments)
+    parameters = parameters_of(arguments)
     known = parameters["properties"]
 
     async def checked(call: Invocation) -> ToolOutput:

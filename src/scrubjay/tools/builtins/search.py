@@ -10,7 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from scrubjay.domain.agents import Agent
-from scrubjay.domain.archives import Passage
+from scrubjay.domain.archives import SAVED_OVER_MCP, Passage
 from scrubjay.domain.attachments import searched_text
 from scrubjay.domain.errors import Invalid
 from scrubjay.domain.records import Json, micros, new_id, now
@@ -87,8 +87,17 @@ async def _conversation_search(search: Search, call: Invocation, args: MessageQu
         _dates(message.created_at, call.timezone) | {"role": message.role, "content": text}
         for message, text in zip(shown, texts, strict=True)
     ]
-    summary = f"Showing {len(results)} results, best first." if results else "No results found."
-    return ToolOutput(to_json({"message": summary, "results": results}))
+    saved = await _saved_over_mcp(search, call, query) if args.query.strip() else []
+    summary = f"Showing {len(results) + len(saved)} results, best first." if results or saved else "No results found."
+    return ToolOutput(to_json({"message": summary, "results": results} | ({"saved_memories": saved} if saved else {})))
+
+
+async def _saved_over_mcp(search: Search, call: Invocation, query: Query) -> list[Json]:
+    """What the user has told the agent through another program. Most agents have no tool for their archive."""
+    only = Filter(query.only.start, query.only.end, tags=(SAVED_OVER_MCP,))
+    hits = await passages.find(search, call.store, call.scope, agent_of(call).id, replace(query, only=only))
+    hits = [hit for hit in hits if hit.record.private]
+    return [_dates(hit.record.created_at, call.timezone) | {"content": hit.snippet(hit.record.text)} for hit in hits]
 
 
 class NewMemory(Struct):

@@ -36,6 +36,12 @@ _SENDS = [
 # OpenAI's API names the agent as a `model`. What these routes take of a request is checked when it becomes a turn.
 _MODELS, _RESPONSE = "GET /openai/v1/models", "/openai/v1/responses/{run_id}"
 _OPENAI_SENDS = ["POST /v1/chat/completions", "POST /openai/v1/chat/completions", "POST /openai/v1/responses"]
+# These read only their own protocol's fields. The rights that a request needs depend on what it holds.
+_AI_SDK, _AG_UI, _MCP = f"{_AGENT}/ai-sdk", f"{_AGENT}/ag-ui", "POST /mcp"
+_WEB_SENDS: dict[str, list[Access]] = {
+    f"POST {_AI_SDK}": ["write_messages", "approve"],
+    f"POST {_AG_UI}": ["write_messages", "approve", "read_messages"],
+}
 _ROUTES: dict[Access, list[str]] = {
     "read_messages": [
         f"GET {_AGENT}/messages",
@@ -47,11 +53,16 @@ _ROUTES: dict[Access, list[str]] = {
         f"GET {_RUN}/messages",
         "GET /v1/attachments/{attachment_id}",
         f"POST {_RUN}/stream",
+        f"GET {_AI_SDK}/{{chat_id}}",
+        f"GET {_AI_SDK}/{{chat_id}}/stream",
         f"GET {_RESPONSE}",
         f"GET {_RESPONSE}/input_items",
     ],
     "write_messages": [
         *_SENDS,
+        *_WEB_SENDS,
+        f"POST {_AI_SDK}/{{chat_id}}/cancel",
+        f"POST {_AG_UI}/{{thread_id}}/cancel",
         *_OPENAI_SENDS,
         _MODELS,
         f"{_MODELS}/{{model}}",
@@ -61,6 +72,7 @@ _ROUTES: dict[Access, list[str]] = {
         f"POST {_CONVERSATION}/cancel",
     ],
     "read_agent": [
+        _MCP,
         f"GET {_AGENT}",
         f"GET {_AGENT}/tools",
         f"GET {_BLOCKS}",
@@ -115,6 +127,12 @@ async def check_request(token: AccessToken, request: Request, route: Route, sql:
         raise Forbidden("An access token can't be used for this.")
     if token.audience and route_name(route) == f"PATCH {_AGENT}":
         raise Forbidden("A user's access token can't change the agent, which all users share.")
+    if route_name(route) == _MCP:  # it finds the agent by name, and offers the tools that the token's rights allow
+        return
+    if rights := _WEB_SENDS.get(route_name(route)):
+        if not any(token.allows(request.path_params["agent_id"], each) for each in rights):
+            raise Forbidden(f"This access token doesn't have {access} for that agent.")
+        return
     if route_name(route) == _MODELS:  # it lists the token's own agents
         return
     if route_name(route) in (*_OPENAI_SENDS, f"{_MODELS}/{{model}}"):

@@ -44,6 +44,9 @@ _RUN = {
 _TEXT_FIELD = re.compile(
     rb'("(?:content|text|value|reasoning|arguments|tool_return|summary|system)":)("[^"\\]*(?:\\.[^"\\]*)*")'
 )
+# The protocols of web front ends hold tools' arguments and results as JSON, so any string may have a secret.
+_ANY_STRING = re.compile(rb'()("[^"\\]*(?:\\.[^"\\]*)*")')
+_WEB_PATHS = ("/v1/agents/{agent_id}/ai-sdk", "/v1/agents/{agent_id}/ag-ui")
 
 
 def _only(shown: Json, fields: Collection[str]) -> Json:
@@ -115,8 +118,10 @@ async def filtered_response(route: Route, call: Call, token: AccessToken) -> Res
     secrets += [secret for agent in agents.values() for secret in agent.secrets.items()]
     mask = call.node.snapshot.mask(call.store, without_settings(secrets))
 
+    texts = _ANY_STRING if route.path.startswith(_WEB_PATHS) else _TEXT_FIELD
+
     def masked(json: bytes) -> bytes:
-        return _TEXT_FIELD.sub(lambda field: field[1] + msgspec.json.encode(mask(msgspec.json.decode(field[2]))), json)
+        return texts.sub(lambda field: field[1] + msgspec.json.encode(mask(msgspec.json.decode(field[2]))), json)
 
     response = await _filtered_fields(route, call, token)
     if isinstance(response, EventStream):

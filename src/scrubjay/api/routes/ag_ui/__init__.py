@@ -1,0 +1,1 @@
+"""AG-UI, as its `HttpAgent` calls it."""

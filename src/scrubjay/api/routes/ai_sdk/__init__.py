@@ -1,0 +1,1 @@
+"""The Vercel AI SDK's UI message stream, as `useChat` calls it."""

@@ -1,0 +1,5 @@
+"""The modules of this folder that have routes."""
+
+from scrubjay.api.routes.mcp import endpoint
+
+ROUTERS = [endpoint.router]
