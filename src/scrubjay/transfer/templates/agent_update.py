@@ -159,8 +159,8 @@ class AgentUpdate:
             self.kept.append(f"block {block.label}: the template no longer has it")
 
     async def _block(self, old: Block, wanted: Block) -> None:
-        before = self.earlier and self.earlier.blocks.get(old.label)
-        given = before and filled(before.value, self.made.variables)
+        before = self.earlier.blocks.get(old.label) if self.earlier else None
+        given = filled(before.value, self.made.variables) if before else None
         new, notes = replace(old, **fields_of(wanted, "value", "description", "limit", "read_only")), []
         moved = [name for name in _BLOCK_MARKS if before and getattr(before, name) != getattr(wanted, name)]
         new = replace(new, **fields_of(wanted, *moved))

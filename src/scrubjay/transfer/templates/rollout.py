@@ -128,8 +128,8 @@ class Roller:
         earlier = self._earlier[made.version_id][made.place :]
         update = AgentUpdate(tx, made, self._targets[made.place], earlier[0] if earlier else None, self._options)
         await update.apply()
-        status = "updated" if update.changes else "unchanged"
-        return AgentOutcome(made.agent_id, made.name, status, update.changes, update.kept, None)
+        changes = update.changes
+        return AgentOutcome(made.agent_id, made.name, "updated" if changes else "unchanged", changes, update.kept, None)
 
     async def _warn_of_the_rest(self) -> None:
         """Of what the version has and no rollout brings."""
