@@ -143,7 +143,8 @@ class Things:
         return (self.ids.get(table) or ids or [None])[-1]
 
     def in_path(self, name):
-        return self.id_for(name) or {"block_label": "notes", "tool_name": "helper"}.get(name, "1")
+        named = {"block_label": "notes", "tool_name": "helper", "model": self.id_for("agent_id")}
+        return self.id_for(name) or named.get(name) or "1"
 
     def fill(self, http, walked):
         """Creates one of everything, by calling each POST route. Later passes can name what earlier ones made."""

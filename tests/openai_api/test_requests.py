@@ -140,3 +140,10 @@ def test_a_body_past_the_limit(server):
         connection.request("POST", "/openai/v1/responses", headers={"content-length": str(2**40)})
         response = connection.getresponse()
         assert (response.status, json.load(response)["error"]["code"]) == (413, "request_too_large")
+
+
+def test_a_token_is_shown_no_secret(new_token, new_agent, ai):
+    agent = new_agent(secrets={"SHOP_KEY": "hunter2-hunter2"})
+    said = ai.responses.create(model=agent.id, input="SAY It is hunter2-hunter2")
+    events = list(new_token(agent, "read_messages").responses.retrieve(said.id, stream=True))
+    assert events[-1].response.output_text.startswith("It is") and "hunter2" not in str(events)

@@ -27,6 +27,8 @@ OF_AGENT, IN_CONVERSATION = "agent_id={agent_id}", "conversation_id={conversatio
 HELLO, SEARCH = {"input": "{topics}"}, {"query": "{topics}", "limit": 100}
 SPOKEN = ("user_message", "assistant_message")
 AGENTS_SEARCH, ALL = SEARCH | {"agent_id": "{agent_id}"}, {"compaction_settings": {"mode": "all"}}
+MODEL, RESPONSE = {"model": "{agent_id}"}, "/openai/v1/responses/{run_id}"
+COMPLETION = MODEL | {"messages": [{"role": "user", "content": "{topics}"}]}
 
 # The requests made of each route that can act for one audience, as a query and a body.
 PROBED = {
@@ -120,6 +122,19 @@ PROBED = {
     "GET /v1/steps": asks("", OF_AGENT),
     **{f"GET {STEP}{part}": asks() for part in ("", "/messages", "/metrics", "/trace")},
     f"PATCH {STEP}/feedback": posts({"feedback": "positive"}),
+    "GET /openai/v1/models": asks(),
+    "GET /openai/v1/models/{model}": asks(),
+    "POST /v1/chat/completions": posts(COMPLETION, COMPLETION | {"conversation_id": "{conversation_id}"}),
+    "POST /openai/v1/chat/completions": posts(COMPLETION, COMPLETION | {"conversation_id": "{conversation_id}"}),
+    "POST /openai/v1/responses": posts(
+        HELLO | MODEL,
+        HELLO | MODEL | {"previous_response_id": "{run_id}"},
+        HELLO | MODEL | {"conversation": "{conversation_id}"},
+    ),
+    f"GET {RESPONSE}": asks("", "stream=true"),
+    f"GET {RESPONSE}/input_items": asks(),
+    f"POST {RESPONSE}/cancel": asks(),
+    f"DELETE {RESPONSE}": asks(),
     "GET /v1/approvals": asks("", OF_AGENT),
     "GET /v1/usage": asks("group_by=user,agent", "user_id={user_id}"),
     "GET /v1/usage/budgets": asks(OF_AGENT),
@@ -141,6 +156,7 @@ DESTRUCTIVE = {
     f"POST {CONVERSATION}/cancel": True,
     f"POST {AGENT}/messages/cancel": True,
     f"PATCH {BLOCKS}/detach/{{block_id}}": True,
+    f"POST {RESPONSE}/cancel": True,
     "POST /v1/forget": True,
     "POST /mcp": True,
     f"PATCH {AGENT}/messages/{{message_id}}": True,
@@ -148,7 +164,7 @@ DESTRUCTIVE = {
 }
 # The operator's ways to act for one audience. doors.py goes through them, and `World.set_up` makes the tokens.
 DOORS = {
-    *("POST /v1/messages/batches", "POST /v1/chat/completions", "POST /v1/schedules", f"POST {AGENT}/schedule"),
+    *("POST /v1/messages/batches", "POST /v1/schedules", f"POST {AGENT}/schedule"),
     *("POST /hooks/agent", "POST /v1/hooks/agent", "POST /hooks/wake", "POST /v1/hooks/wake"),
     "POST /v1/client-side-access-tokens",
 }

@@ -42,7 +42,8 @@ _RUN = {
     *("recoveries", "step_count", "usage", "parent_run_id", "user_id"),
 }
 _TEXT_FIELD = re.compile(
-    rb'("(?:content|text|value|reasoning|arguments|tool_return|summary|system)":)("[^"\\]*(?:\\.[^"\\]*)*")'
+    rb'("(?:content|text|delta|value|reasoning|reasoning_content|arguments|tool_return|output|summary|system)":)'
+    rb'("[^"\\]*(?:\\.[^"\\]*)*")'
 )
 # The protocols of web front ends hold tools' arguments and results as JSON, so any string may have a secret.
 _ANY_STRING = re.compile(rb'()("[^"\\]*(?:\\.[^"\\]*)*")')
