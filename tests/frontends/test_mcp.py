@@ -153,8 +153,10 @@ async def test_a_token_or_user_reaches_only_its_own_scope_and_rights(connect, ht
         assert http.post(f"/mcp?agent={named}", headers=token_for(agent_id)).status_code == 403
 
 
-async def test_ask_tells_of_approvals_failures_and_budgets(connect, api, agent_id):
+async def test_ask_tells_of_files_approvals_failures_and_budgets(connect, http, api, agent_id):
     async with connect(agent_id) as tools:
+        sent = await tools("ask", message='CALL send_file {"name": "b.txt", "text": "Hello"}')
+        assert http.get(sent.rpartition(" ")[2].rstrip("]")).text == "Hello"
         assert "400" in await tools.refusal("ask", message="FAIL 400")
     async with connect(f"{agent_id}&user_id=bo") as tools:
         waits = await tools("ask", message='CALL archival_memory_insert {"content": "Tea."}')

@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from scrubjay.api.routes.mcp.target import Target
 from scrubjay.api.turns import Turn, start_turn, wait_for_turn
+from scrubjay.domain.attachments import sent_files
 from scrubjay.domain.errors import Invalid
 from scrubjay.domain.messages import new_message, spoken_text
 from scrubjay.domain.runs import ContextRequest, TurnOptions
@@ -41,6 +42,7 @@ async def ask(target: Target, args: Question) -> str:
         raise
     replies = [message for message in produced if message.role == "assistant"]
     said = [text for message in replies if (text := spoken_text(message))]
+    said += [f"[The agent sent {file.name}. It is at /v1/attachments/{file.id}]" for file in sent_files(produced)]
     if run.status == "cancelled":
         raise Invalid("The turn was cancelled.")
     if run.error and not said:

@@ -34,15 +34,12 @@ async def _agent(call: Call, named: str | None) -> Agent:
     """A token isn't told which other agents exist."""
     if (token := call.caller.token) is None:
         return await call.node.directory.find_or_default(call.store, named)
-    granted = {grant.agent_id for grant in token.grants}
-    if named is None and len(granted) == 1:
-        (named,) = granted
     try:
         agent = await call.node.directory.find_or_default(call.store, named)
     except ScrubjayError:
         agent = None
-    if agent is None or agent.id not in granted:
-        raise Forbidden("This access token is not for that agent.")
+    if agent is None or not any(grant.agent_id == agent.id and grant.access for grant in token.grants):
+        raise Forbidden("The query parameter agent must name an agent that this access token is for.")
     return agent
 
 
