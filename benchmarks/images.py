@@ -7,17 +7,16 @@ import argparse
 import base64
 import io
 import json
-import re
 import statistics
 import tempfile
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from pathlib import Path
 
 from PIL import Image
 
+from benchmarks.processes import cpu_seconds, memory_mib
 from tests.support.server import MODEL, Server
 
 PHOTOS, AT_ONCE, ROUNDS = 20, 5, 15
@@ -49,7 +48,7 @@ class Model(BaseHTTPRequestHandler):
 def photo() -> bytes:
     """12 megapixels of grain, in a JPEG of about 3 MB."""
     grain = Image.effect_noise((1333, 1000), 30).resize((4000, 3000), Image.Resampling.BICUBIC)
-    grain.convert("RGB").save(file := io.BytesIO(), "JPEG", quality=82)
+    grain.convert("RGB").save(file := io.BytesIO(), "JPEG", quality=84)
     return file.getvalue()
 
 
@@ -74,14 +73,16 @@ def main() -> None:
             send(first, [{"type": "text", "text": f"Photo {number}."}, {"type": "image", "source": given}])
         forks = [server.http.post(f"/v1/conversations/{first}/fork").json()["id"] for _ in range(AT_ONCE)]
         server.restart()  # so that the peak of memory is that of the text turns
-        after_restart, times = send(first), [send(first) for _ in range(ROUNDS)]
+        after_restart, pid = send(first), server.process.pid
+        began, times = cpu_seconds(pid), [send(first) for _ in range(ROUNDS)]
+        cpu = (cpu_seconds(pid) - began) * 1000 / ROUNDS
         with ThreadPoolExecutor(AT_ONCE) as pool:
             for _ in range(3):
                 list(pool.map(send, forks))
-        peak = int(re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{server.process.pid}/status").read_text())[1])
+        peak = memory_mib(pid, "VmHWM")
     print(f"photos of {len(data) / 1e6:.1f} MB; {Model.last_size / 1e6:.1f} MB sent in a text turn")
-    print(f"median {statistics.median(times):.0f} ms, best {min(times):.0f} ms, after a restart {after_restart:.0f} ms")
-    print(f"peak memory with {AT_ONCE} at once: {peak >> 10} MiB")
+    print(f"median {statistics.median(times):.0f} ms, of CPU {cpu:.0f} ms, after a restart {after_restart:.0f} ms")
+    print(f"peak memory with {AT_ONCE} at once: {peak:.0f} MiB")
 
 
 if __name__ == "__main__":

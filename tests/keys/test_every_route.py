@@ -48,6 +48,7 @@ def test_the_walk_reaches_real_things(owner, walked):
     missed = [str(op) for op in reads if op.send(http, things).status_code not in (200, 501)]
     assert len(missed) < len(reads) / 6, missed
     kinds = "agents blocks conversations messages runs steps passages files mcp_servers schedules access_tokens"
+    kinds += " attachments"
     assert [kind for kind in kinds.split() if not things.ids[kind]] == []
 
 

@@ -4,6 +4,7 @@ import json
 import re
 from dataclasses import dataclass
 
+from tests.attachments.files import file
 from tests.support.rows import all_rows
 from tests.support.server import MODEL
 
@@ -35,7 +36,7 @@ def bodies(word, agent):
         "POST /v1/client-side-access-tokens": {"hostname": f"https://{word}.test", "policy": [policy]},
         "POST /v1/messages/batches": {"requests": [{"agent_id": agent, "messages": said}]},
         "POST /v1/schedules": {"name": word, "agent": agent, "message": word, "every": "7d"},
-        "POST /v1/agents/{agent_id}/messages": {"messages": said},
+        "POST /v1/agents/{agent_id}/messages": {"input": [{"type": "text", "text": word}, file("a.ogg", word)]},
         "POST /v1/agents/{agent_id}/messages/stream": {"messages": said},
         "POST /v1/agents/{agent_id}/messages/async": {"messages": said},
         "POST /v1/conversations/{conversation_id}/messages": {"messages": said},
@@ -130,6 +131,7 @@ class Things:
 
     def read(self):
         for table, rows in all_rows(self.server.db).items():
+            rows = [row | {"seq": 0} for row in rows] if table == "attachments" else rows
             own = [row for row in rows if row.get("project") == self.project and "seq" in row and "id" in row]
             own.sort(key=lambda row: (self.word in str(row), row["seq"]))
             self.ids[table] = [row["id"] for row in own if table != "tombstones"]
