@@ -1,43 +1,14 @@
 """Each adapter, with its real client library, against a local stand-in for the platform."""
 
 import asyncio
-from contextlib import asynccontextmanager
-from pkgutil import resolve_name
 
 import pytest
 
-from scrubjay.domain.records import now
-from scrubjay.gateway.background import cancel_tasks
-from scrubjay.gateway.channels.adapter import Account, SendError
-from scrubjay.gateway.platforms import PLATFORMS
+from scrubjay.gateway.channels.adapter import SendError
+from scrubjay.gateway.channels.markup.tree import parse
+from tests.support.adapters import connect, listening
 from tests.support.platforms import Discord, Slack, Telegram
 from tests.support.waiting import until
-
-
-class NothingMissed:
-    async def unread(self):
-        return now(), []
-
-    async def move(self, to):
-        pass
-
-
-def connect(platform, token=None):
-    make = resolve_name(f"scrubjay.gateway.channels.adapters.{PLATFORMS[platform.kind].adapter}")
-    return make(Account(token or platform.token, Slack.app_token, platform.url, NothingMissed()))
-
-
-@asynccontextmanager
-async def listening(platform, receive):
-    adapter, names = connect(platform), []
-    task = asyncio.create_task(adapter.listen(receive, names.append))
-    try:
-        await until(lambda: names or (task.done() and task.result()))
-        assert names[0] == "@jay_bot"
-        yield adapter
-    finally:
-        await cancel_tasks([task])
-        await adapter.close()
 
 
 async def test_messages_arrive_in_order_with_their_place(platform):
@@ -55,7 +26,10 @@ async def test_messages_arrive_in_order_with_their_place(platform):
 
 async def test_a_reply_to_the_bot_is_a_mention_and_other_bots_are_ignored(platform):
     reply, from_a_bot = {
-        "telegram": lambda: ({"reply_to_message": {"from": platform.bot}}, {"from": {"id": 9, "is_bot": True}}),
+        "telegram": lambda: (
+            {"reply_to_message": {"from": platform.bot, "message_id": 1}},
+            {"from": {"id": 9, "is_bot": True}},
+        ),
         "slack": lambda: ({"parent_user_id": "UBOT", "thread_ts": "1.1"}, {"bot_id": "B9"}),
         "discord": lambda: (
             {
@@ -86,13 +60,15 @@ async def test_discord_gives_the_senders_roles_and_knows_the_bots_own():
 
 async def test_sent_text_notifies_nobody(platform):
     adapter, text = connect(platform), "@everyone <!channel> <@41> <b>bold</b>"
-    await adapter.send(platform.group, None, text, "key")
+    await adapter.send(platform.group, None, parse(text), "key")
     await adapter.close()
     [post] = platform.posts
     assert post.text == text
     if platform.kind == "discord":
         assert post.raw["allowed_mentions"]["parse"] == [] and post.raw["enforce_nonce"]
         assert post.raw["flags"] & 4  # SUPPRESS_EMBEDS
+    elif platform.kind == "telegram":
+        assert not post.raw.keys() & {"parse_mode", "entities"}
     else:
         assert "<" not in post.raw["text"] and not post.raw.get("link_names")
 
@@ -103,7 +79,7 @@ async def test_sent_text_notifies_nobody(platform):
 async def test_refusals_are_classed(platform, answer, trouble, wait):
     adapter, platform.plan = connect(platform), [answer]
     with pytest.raises(SendError) as caught:
-        await adapter.send(platform.group, None, "hello", "key")
+        await adapter.send(platform.group, None, parse("hello"), "key")
     await adapter.close()
     assert (caught.value.kind, caught.value.retry_after, len(platform.tries)) == (trouble, wait, 1)
 
@@ -121,7 +97,7 @@ async def test_a_platform_that_is_down_is_unreachable(kind):
     async with kind() as platform:
         adapter = connect(platform)
     with pytest.raises(SendError) as caught:
-        await adapter.send(platform.group, None, "hello", "key")
+        await adapter.send(platform.group, None, parse("hello"), "key")
     await adapter.close()
     assert caught.value.kind == "unreachable" and "secret" not in str(caught.value)
 
@@ -129,9 +105,9 @@ async def test_a_platform_that_is_down_is_unreachable(kind):
 async def test_telegram_markup_that_is_refused_is_sent_plain():
     async with Telegram() as platform:
         adapter, platform.refuse_markup = connect(platform), True
-        await adapter.send("41", None, "**Hi** <you>", "key")
+        await adapter.send("41", None, parse("**Hi** <you>"), "key")
         await adapter.close()
-    assert platform.texts == ["**Hi** <you>"] and "parse_mode" not in platform.posts[0].raw
+    assert platform.texts == ["Hi <you>"] and "entities" not in platform.posts[0].raw
 
 
 @pytest.mark.parametrize("kind", [Telegram, Slack])
@@ -148,7 +124,9 @@ async def test_an_update_is_confirmed_only_once_it_is_stored(kind):
     async with kind() as platform, listening(platform, receive) as adapter:
         await platform.say(platform.ada, "hello")
         await arrived.wait()
-        await adapter.send(platform.group, None, "a round trip, in which a confirmation would have arrived", "key")
+        await adapter.send(
+            platform.group, None, parse("a round trip, in which a confirmation would have arrived"), "key"
+        )
         assert not confirmed()
         stored.set()
         await until(confirmed)

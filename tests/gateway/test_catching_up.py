@@ -61,3 +61,16 @@ async def test_what_was_refused_or_is_too_old_to_be_told_from_a_repeat_stays_una
     discord.say_unheard(discord.ada, "SAY fresh")
     await start(world)
     assert discord.texts == ["heard", "fresh"] and "stale" not in world.prompts[-1]
+
+
+@pytest.mark.parametrize(("groups", "answers"), [("[900]", 2), ("[499]", 0)])
+async def test_a_servers_channels_and_threads_are_caught_up_on(world, discord, groups, answers):
+    await (await start(world, world.channel(discord, f"allow_from = [41]\ngroups = {groups}"))).stop()
+    await world.advance(hours=1)
+    discord.say_unheard(discord.ada, "chatter", discord.group)
+    for chat in (discord.group, discord.thread):
+        discord.say_unheard(discord.ada, "hello", chat, mention=True)
+    for _ in range(2):
+        await (await start(world)).stop()
+    assert len(discord.posts) == len({post.thread for post in discord.posts}) == answers
+    assert any("chatter" in prompt for prompt in world.prompts) == bool(answers)

@@ -221,7 +221,9 @@ async def test_trouble_is_told_and_holds_up_nobody(world, telegram):
     await world.start(world.channel(telegram))
     telegram.updates.append({"update_id": 1, "message": {"from": {"id": 41}, "text": "no chat"}})
     assert "Sorry" in await exchange(telegram, "41", "FAIL 400")
-    assert "not passed on to you: voice" in await exchange(telegram, "41", "", voice={"file_id": "f"})
+    await telegram.send_file("41", "v.ogg", b"OggS" + bytes(40), "audio/ogg", "SAY heard", voice=True)
+    _, notice, reply = await telegram.heard(3)
+    assert "transcri" in notice and reply.startswith("heard")
 
 
 async def test_a_wrong_token_shows_in_the_status_and_not_in_the_log(world, telegram, caplog):

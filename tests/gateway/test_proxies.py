@@ -9,6 +9,7 @@ import pytest
 from scrubjay.domain.errors import Invalid
 from scrubjay.domain.proxies import proxy_for
 from scrubjay.gateway.channels.adapter import Account, SendError
+from scrubjay.gateway.channels.markup.tree import parse
 from scrubjay.gateway.platforms import PLATFORMS
 from scrubjay.tools.builtins.web_search import WebQuery, _exa
 from scrubjay.tools.settings import WebSettings
@@ -37,7 +38,7 @@ async def send(kind, token, url):
         Account(token, "", url, None)
     )
     try:
-        await adapter.send("1", None, "Hi", "key")
+        await adapter.send("1", None, parse("Hi"), "key")
     finally:
         await adapter.close()
 

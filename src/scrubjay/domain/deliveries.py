@@ -41,8 +41,8 @@ class OutboxItem(Record, kw_only=True, frozen=True):
     announcement: bool = False  # not a reply to the chat, so its conversation is told of it at the next turn
     for_terminal: bool = False  # a reminder that a terminal may collect until it is sent
     signed: bool = False  # a webhook that is to carry the configured token
-    pieces: tuple[str, ...] | None = None  # the text in chunks, fixed at the first send so that a retry can resume
-    sent: int = 0  # how many of those chunks have arrived
+    pieces: tuple[str, ...] | None = None  # the text, fixed at the first send so that a retry can resume
+    sent: int = 0  # how many of its chunks and files have arrived
     status: DeliveryStatus = "pending"
     due_at: datetime | None = None  # of the next try, or of the end of a claim; None once it is settled
     claimed: bool = False

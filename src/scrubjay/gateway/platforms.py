@@ -11,6 +11,8 @@ class Platform(NamedTuple):
     max_length: int = 4000  # of a message
     max_lines: int | None = None
     history_limit: int = 50  # group messages kept until the bot is mentioned
+    draft_seconds: float = 2  # between two writes of drafts in a chat
+    account_draft_seconds: float = 0.1  # and in all chats together
     has_app_token: bool = False
     thread_name: str = "thread"  # in session keys
     unique_thread_ids: bool = False  # else a thread's id is unique only within its chat
@@ -18,7 +20,10 @@ class Platform(NamedTuple):
 
 
 PLATFORMS: dict[Kind, Platform] = {
-    "telegram": Platform("telegram:Telegram", "aiohttp", thread_name="topic", sends_to_sender_id=True),
-    "slack": Platform("slack:Slack", "slack_sdk", has_app_token=True, sends_to_sender_id=True),
+    # Telegram takes 20 messages a minute in a group, and Slack 50 edits a minute in a workspace.
+    "telegram": Platform("telegram:Telegram", "aiohttp", draft_seconds=4, thread_name="topic", sends_to_sender_id=True),
+    "slack": Platform(
+        "slack:Slack", "slack_sdk", account_draft_seconds=1.5, has_app_token=True, sends_to_sender_id=True
+    ),
     "discord": Platform("discord:Discord", "discord", 2000, max_lines=17, history_limit=20, unique_thread_ids=True),
 }

@@ -2,14 +2,16 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
+from scrubjay.domain.deliveries import Button
 from scrubjay.domain.records import Value
 from scrubjay.gateway.background import cancel_tasks
 from scrubjay.gateway.channels.bookmark import Bookmark
+from scrubjay.gateway.channels.markup.tree import Node
 
 log = logging.getLogger(__name__)
 
@@ -84,7 +86,6 @@ class Inbound(Value, frozen=True, kw_only=True):
     edits: str | None = None  # the `message_id` of the message that now reads like this
     press: Press | None = None  # `text` is then the button's value
     moved_to: str | None = None  # this is no message: the chat has a new id
-    attachments: tuple[str, ...] = ()  # what came with it, by name or kind
     mentioned: bool = False  # it names the bot, or answers one of its messages
     guild_id: str | None = None
     roles: tuple[str, ...] = ()
@@ -133,8 +134,23 @@ class Adapter(Protocol):
         `receive` returns once the message is on disk. Only then may the platform be told that it arrived.
         """
 
-    async def send(self, chat_id: str, thread: str | None, text: str, key: str) -> None:
-        """Posts one chunk, or raises SendError. `key` is the same on a retry. Works without `listen`."""
+    def fits(self, text: Node, max_lines: int | None) -> bool:
+        """Whether it can be one message."""
+
+    async def send(self, chat_id: str, thread: str | None, text: Node, key: str, buttons: Sequence[Button] = ()) -> str:
+        """Posts text that fits, and returns the message's id. `key` is the same on a retry.
+
+        This and the next three raise SendError, and work without `listen`.
+        """
+
+    async def edit(
+        self, chat_id: str, thread: str | None, message_id: str, text: Node, buttons: Sequence[Button] = ()
+    ) -> None:
+        """Refused if the message is gone. Setting the text that it already has is no error."""
+
+    async def delete(self, chat_id: str, thread: str | None, message_id: str) -> None: ...
+
+    async def send_file(self, chat_id: str, thread: str | None, file: OutboundFile, key: str) -> None: ...
 
     def typing(self, message: Inbound) -> AbstractAsyncContextManager[None]:
         """Shows that an answer to `message` is being written."""

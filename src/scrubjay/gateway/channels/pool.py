@@ -2,14 +2,20 @@
 
 import asyncio
 from functools import partial
+from itertools import islice
 from pkgutil import resolve_name
+from weakref import WeakSet
 
+from scrubjay.domain.runs import Delivery
 from scrubjay.gateway.background import Clock
 from scrubjay.gateway.channels import adapters
 from scrubjay.gateway.channels.adapter import Account, Adapter, SendError
 from scrubjay.gateway.channels.bookmark import Bookmark
+from scrubjay.gateway.channels.drafts import Draft, Pace
+from scrubjay.gateway.channels.markup.tree import Node, parse
 from scrubjay.gateway.channels.splitting import split
-from scrubjay.gateway.settings import Channel, CurrentSettings, GatewaySettings, Id
+from scrubjay.gateway.settings import Channel, CurrentSettings, GatewaySettings
+from scrubjay.store import chat_moves
 from scrubjay.store.sql import Store
 
 
@@ -27,6 +33,8 @@ class AdapterPool:
         self._store, self._settings, self._clock = store, settings, clock
         self._adapters: dict[str, Adapter] = {}
         self._accounts: dict[str, object] = {}
+        self._paces: dict[str, Pace] = {}
+        self._drafts: WeakSet[Draft] = WeakSet()
 
     def _channel(self, name: str | None) -> Channel:
         settings = self._settings()
@@ -35,10 +43,6 @@ class AdapterPool:
         if problem := settings.missing_token(name):
             raise SendError("refused", problem)
         return settings.channels[name]
-
-    def _listed(self, name: str) -> tuple[Id, ...]:
-        channel = self._channel(name)
-        return *channel.owner, *channel.allow_from
 
     async def adapter(self, name: str | None) -> Adapter:
         name = name or ""
@@ -49,7 +53,7 @@ class AdapterPool:
             make = await asyncio.to_thread(resolve_name, f"{adapters.__name__}.{account[0]}")
             # Meanwhile another task may have made it, or the config may have changed.
             if name not in self._adapters and account == _account(self._settings(), name):
-                bookmark = Bookmark(self._store, name, partial(self._listed, name), self._clock)
+                bookmark = Bookmark(self._store, name, partial(self._channel, name), self._clock)
                 self._adapters[name], self._accounts[name] = make(Account(*account[1:], bookmark)), account
         return self._adapters[name]
 
@@ -61,9 +65,34 @@ class AdapterPool:
         del self._accounts[name]
         await self._adapters.pop(name).close()
 
-    def split(self, name: str | None, text: str) -> tuple[str, ...]:
-        channel = self._channel(name)
-        return tuple(split(text, channel.platform.max_length, channel.max_lines or channel.platform.max_lines))
+    async def split(self, name: str | None, markdown: str, max_parts: int | None = None) -> list[Node]:
+        """The same text always gives the same parts."""
+        channel, adapter = self._channel(name), await self.adapter(name)
+        fits = partial(adapter.fits, max_lines=channel.max_lines or channel.platform.max_lines)
+        return await asyncio.to_thread(lambda: list(islice(split(parse(markdown), fits), max_parts)))
+
+    def draft(self, chat: Delivery, key: str) -> Draft:
+        name, chat_id = chat.channel or "", chat.to or ""
+
+        async def first_part(markdown: str) -> Node | None:
+            return next(iter(await self.split(name, markdown, 1)), None)
+
+        async def write(message_id: str | None, text: Node) -> str:
+            adapter, to = await self.adapter(name), await chat_moves.current_id(self._store, name, chat_id)
+            if message_id is None:
+                return await adapter.send(to, chat.thread, text, key)
+            await adapter.edit(to, chat.thread, message_id, text)
+            return message_id
+
+        pace = self._paces.setdefault(name, Pace(self._channel(name).platform, self._clock))
+        self._drafts.add(draft := Draft(chat_id, pace, first_part, write))
+        return draft
+
+    async def stop_draft(self, chat: Delivery, message_id: str) -> None:
+        """So that no late edit replaces the finished reply."""
+        for draft in list(self._drafts):
+            if (draft.chat_id, draft.message_id) == (chat.to, message_id):
+                await draft.stop()
 
     async def close(self) -> None:
         for adapter in self._adapters.values():

@@ -1,59 +1,86 @@
-"""Cuts a long reply into chunks that a platform accepts."""
+"""Cuts a long reply into messages that a platform accepts. It cuts the tree, so each part's markup is whole."""
 
-import re
+from bisect import bisect_left
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 
-_FENCE = re.compile(r"^ {0,3}(`{3,10}|~{3,10})([^`\n]*)$", re.MULTILINE)
-_MAX_OPENER = 40
-_CLOSER_ROOM = 11  # a line break and the longest fence
+from scrubjay.gateway.channels.markup.lines import to_lines, to_plain
+from scrubjay.gateway.channels.markup.tree import Node, Span, literal, units
 
+Fits = Callable[[Node], bool]
 
-def units(text: str) -> int:
-    """Length in UTF-16 code units, which is how the platforms count."""
-    return len(text.encode("utf-16-le", "surrogatepass")) // 2
-
-
-def _fitting(text: str, limit: int, max_lines: int | None) -> str:
-    """The longest start of `text` within both limits."""
-    head = text[:limit]
-    while (excess := units(head) - limit) > 0:
-        head = head[: -((excess + 1) // 2)]
-    return "\n".join(head.split("\n")[:max_lines]) if max_lines else head
+# A place in a tree is an index into its `_outline`, where each leaf's text is followed by one of these.
+_BLOCK_END, _HEADING_END, _CELL_END = "\0", "\1", " "
 
 
-def _cut(text: str, room: int) -> tuple[str, str]:
-    """Cuts at a paragraph, else a line, else a space, but not so early that the chunk is mostly empty."""
-    for separator in ("\n\n", "\n", " "):
-        if (at := text.rfind(separator, max(1, room // 3), room + len(separator))) > 0:
-            return text[:at], text[at + len(separator) :]
-    return text[:room], text[room:]
+def within(rendered: str, limit: int, max_lines: int | None) -> bool:
+    return units(rendered) <= limit and (max_lines is None or rendered.count("\n") < max_lines)
 
 
-def _open_fence(text: str) -> re.Match[str] | None:
-    opener = None
-    for fence in _FENCE.finditer(text):
-        if opener is None:
-            opener = fence
-        elif fence[1].startswith(opener[1]) and not fence[2].strip():
-            opener = None
-    return opener
+def split(document: Node, fits: Fits) -> Iterator[Node]:
+    """A table's header is repeated in each part, and a list keeps its numbers."""
+    outline = _outline(document)
+    while outline:
+        room = _room(document, len(outline), fits)
+        if room == 0 and (first := literal(to_plain(document.children[0])).children) != document.children[:1]:
+            document = replace(document, children=(*first, *document.children[1:]))  # its markup alone is too much
+            outline = _outline(document)
+            continue
+        end, resume = (room, room) if room == len(outline) else _cut(document, outline, max(room, 1), fits)
+        part = _slice(document, 0, end)
+        if any(line.marker or line.text.strip() for line in to_lines(part)):
+            yield part
+        document, outline = _slice(document, resume, len(outline)), outline[resume:]
 
 
-def split(text: str, limit: int, max_lines: int | None = None) -> list[str]:
-    """A code block that is cut is closed, and opened again in the next chunk. Needs 200 units and 4 lines."""
-    chunks, rest, reopened = [], text.strip("\n").rstrip(), ""
-    while rest:
-        rest = reopened + rest
-        if len(_fitting(rest, limit, max_lines)) == len(rest):
-            chunks.append(rest)
-            break
-        room = len(_fitting(rest, limit - _CLOSER_ROOM, max_lines and max_lines - 1))
-        head, rest = _cut(rest[len(reopened) :], max(1, room - len(reopened)))
-        chunk, reopened = reopened + head, ""
-        if fence := _open_fence(chunk):
-            chunk += "\n" + fence[1]
-            reopened = (fence[1] + fence[2].strip())[:_MAX_OPENER] + "\n"
-            first, _, others = rest.partition("\n")
-            if first.strip() == fence[1]:  # the block ends here anyway
-                rest, reopened = others, ""
-        chunks.append(chunk)
-    return [chunk for chunk in chunks if chunk.strip()]
+def _outline(node: Node) -> str:
+    if not node.children:
+        ends = {"heading": _HEADING_END, "cell": _CELL_END}
+        return "" if node.kind == "document" else node.text + ends.get(node.kind, _BLOCK_END)
+    text = "".join(map(_outline, node.children))
+    return text[:-1] + _BLOCK_END if node.kind == "row" else text
+
+
+def _room(document: Node, size: int, fits: Fits) -> int:
+    """How long a start of it fits. The search begins small, so its cost follows the part and not the whole."""
+    low, high = 0, min(512, size)
+    while fits(_slice(document, 0, high)):
+        if high == size:
+            return size
+        low, high = high, min(4 * high, size)
+    return low + bisect_left(range(low + 1, high), True, key=lambda end: not fits(_slice(document, 0, end)))
+
+
+def _cut(document: Node, outline: str, room: int, fits: Fits) -> tuple[int, int]:
+    """Cuts after a block, else a line, else a word, but not so early that the part is mostly empty."""
+    for separator in (_BLOCK_END, "\n\n", "\n", " "):
+        at = outline.rfind(separator, max(1, room // 3), room + len(separator))
+        end = at + (separator == _BLOCK_END)
+        if at > 0 and fits(_slice(document, 0, end)):
+            return end, at + len(separator)
+    return room, room
+
+
+def _slice(document: Node, start: int, end: int) -> Node:
+    at = 0
+
+    def keep(node: Node) -> Node | None:
+        nonlocal at
+        first, spans, children = at, [], []
+        for span in node.spans:
+            if at < end and (text := span.text[max(0, start - at) : end - at]):
+                spans.append(Span(text, span.styles, span.url))
+            at += len(span.text)
+        at += not node.children
+        for child in node.children:
+            if at >= end:
+                break
+            if kept := keep(child):
+                children.append(kept)
+            elif node.kind == "row":  # the later cells stay in their columns
+                children.append(Node("cell", continued=True))
+        if at <= start or first >= end:
+            return None
+        return replace(node, spans=tuple(spans), children=tuple(children), continued=node.continued or first < start)
+
+    return keep(document) or Node("document")

@@ -3,7 +3,8 @@
 import asyncio
 import logging
 import random
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from datetime import datetime, timedelta
 from functools import partial
 
@@ -21,6 +22,7 @@ from scrubjay.engine.runs.feed import produced
 from scrubjay.gateway.background import BackgroundLoop, Clock, cancel_tasks
 from scrubjay.gateway.channels.adapter import SendError
 from scrubjay.gateway.channels.pool import AdapterPool
+from scrubjay.gateway.outbox.chat_parts import ChatParts, Step
 from scrubjay.gateway.outbox.http_post import post_json
 from scrubjay.gateway.schedule_log import delivery_settled
 from scrubjay.gateway.schedules import alerts
@@ -60,6 +62,19 @@ def retry_in(item: OutboxItem, error: SendError, now: datetime) -> float | None:
     if error.retry_after is not None:
         return max(error.retry_after, 0.05)
     return min(0.5 + waited.total_seconds(), 30) * random.uniform(0.9, 1.1)  # the time waited doubles with each try
+
+
+@contextmanager
+def _failing_cleanly(item: OutboxItem) -> Iterator[None]:
+    try:
+        yield
+    except TimeoutError:
+        raise SendError("timeout", "There was no answer in time.") from None
+    except (SendError, Unavailable):
+        raise
+    except Exception as error:  # no error may block the chat's queue for ever
+        log.exception("Delivery %s could not be sent", item.id)
+        raise SendError("failed", f"Internal error ({type(error).__name__}). The log has the cause.") from None
 
 
 class Outbox:
@@ -140,12 +155,16 @@ class Outbox:
         status = None
         try:
             if item.pieces is None:
-                item = replace(item, pieces=await self._chunks(item, hooks))
-            while item.sent < len(item.pieces or ()):
+                text = await self._filtered(item, hooks)
+                item = replace(item, text=text, pieces=(text,))
+            with _failing_cleanly(item):
+                steps = await self._steps(store, item)
+            for step in steps[item.sent :]:
                 item = replace(item, due_at=self._clock() + CLAIM_LIFETIME)
                 if not await store.write(partial(outbox.save_claimed, item=item)):
                     return
-                status = await self._send_chunk(store, item)
+                with _failing_cleanly(item):
+                    status = await asyncio.wait_for(step(), SEND_SECONDS)
                 crash_point("piece_sent")
                 item = replace(item, sent=item.sent + 1, attempts=0, failing_since=None, error=None)
             item = replace(item, status="delivered")
@@ -167,39 +186,30 @@ class Outbox:
         agent = await AGENTS.find(store, item.agent_id) if item.agent_id and item.kind != "callback" else None
         return self._directory.settings_of(agent).hooks if agent else Hooks()
 
-    async def _chunks(self, item: OutboxItem, hooks: Hooks) -> tuple[str, ...]:
+    async def _filtered(self, item: OutboxItem, hooks: Hooks) -> str:
         try:
             changed = await hooks.call("message_sending", text=item.text, delivery=item.delivery, run_id=item.run_id)
         except Exception as error:  # the hook may be a filter, so its failure stops the message
             log.exception("A message_sending hook failed")
             raise SendError("refused", f"A message_sending hook raised {type(error).__name__}.") from None
         text = changed if isinstance(changed, str) else item.text
-        if item.kind != "callback" and not text.strip():
+        if item.kind != "callback" and isinstance(changed, str) and not text.strip() and (item.text or not item.draft):
             raise SendError("refused", "A message_sending hook held it back.")
-        return self._pool.split(item.delivery.channel, text) if item.kind == "chat" else (text,)
+        return text
 
-    async def _send_chunk(self, store: Store, item: OutboxItem) -> int | None:
-        """Returns a webhook's HTTP status."""
-        text, to = (item.pieces or ())[item.sent], item.delivery.to or ""
-        try:
-            async with asyncio.timeout(SEND_SECONDS):
-                if item.kind == "chat":
-                    adapter = await self._pool.adapter(item.delivery.channel)
-                    await adapter.send(to, item.delivery.thread, text, f"{item.id}:{item.sent}")
-                    return None
-                if item.kind == "callback":
-                    body = await self._callback(store, item.run_id or "")
-                    return await post_json(to, body, item.id, timeout=5, public_only=item.public_only)
-                token = self._settings().delivery_token if item.signed else None
-                body = item.event | {"summary": text}
-                return await post_json(to, body, item.id, timeout=10, public_only=item.public_only, token=token)
-        except TimeoutError:
-            raise SendError("timeout", "There was no answer in time.") from None
-        except (SendError, Unavailable):
-            raise
-        except Exception as error:  # no error may block the chat's queue for ever
-            log.exception("Delivery %s could not be sent", item.id)
-            raise SendError("failed", f"Internal error ({type(error).__name__}). The log has the cause.") from None
+    async def _steps(self, store: Store, item: OutboxItem) -> list[Step]:
+        if item.kind == "chat":
+            return await ChatParts(store, self._settings, self._pool, item).steps()
+        return [partial(self._post, store, item)]
+
+    async def _post(self, store: Store, item: OutboxItem) -> int | None:
+        to = item.delivery.to or ""
+        if item.kind == "callback":
+            body = await self._callback(store, item.run_id or "")
+            return await post_json(to, body, item.id, timeout=5, public_only=item.public_only)
+        token = self._settings().delivery_token if item.signed else None
+        body = item.event | {"summary": "".join(item.pieces or ())}
+        return await post_json(to, body, item.id, timeout=10, public_only=item.public_only, token=token)
 
     async def _callback(self, store: Store, run_id: str) -> Json:
         run = await RUNS.find(store, run_id)

@@ -2,29 +2,38 @@
 
 import asyncio
 import hashlib
+import io
 import logging
 import os
 import re
-from collections.abc import Callable
-from contextlib import AbstractAsyncContextManager, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractAsyncContextManager, contextmanager, suppress
+from datetime import datetime
+from typing import Any
 
-import aiohttp
 import discord
 import yarl
 from discord.gateway import DiscordWebSocket
 from discord.http import Route
 
+from scrubjay.domain.deliveries import Button
 from scrubjay.domain.errors import Unavailable
 from scrubjay.domain.proxies import proxy_for
-from scrubjay.domain.text import clean
 from scrubjay.gateway.channels import adapter
-from scrubjay.gateway.channels.adapter import Account, Inbound, Receive, SendError
+from scrubjay.gateway.channels.adapter import Account, Inbound, OutboundFile, Receive, SendError
+from scrubjay.gateway.channels.adapters.discord_history import missed
+from scrubjay.gateway.channels.adapters.discord_messages import FAILURES, Reader, command_text
 from scrubjay.gateway.channels.bookmark import Bookmark
+from scrubjay.gateway.channels.command_list import COMMANDS
+from scrubjay.gateway.channels.markup.discord import to_markdown
+from scrubjay.gateway.channels.markup.tree import Node, literal
+from scrubjay.gateway.channels.splitting import within
+from scrubjay.gateway.platforms import PLATFORMS
 
 log = logging.getLogger(__name__)
 logging.getLogger("discord").setLevel(logging.WARNING)  # at DEBUG it logs every message
 
-_FAILURES = (discord.DiscordException, aiohttp.ClientError, OSError)
+_Event = discord.Message | discord.RawMessageUpdateEvent | discord.Interaction | None  # None: connected
 
 
 def _translated(error: Exception) -> SendError:
@@ -41,6 +50,14 @@ def _translated(error: Exception) -> SendError:
     return adapter.network_error("Discord", error)
 
 
+@contextmanager
+def _translating() -> Iterator[None]:
+    try:
+        yield
+    except FAILURES as error:
+        raise _translated(error) from None
+
+
 class _Client(discord.Client):
     def __init__(self) -> None:
         discord.VoiceClient.warn_nacl = discord.VoiceClient.warn_dave = False  # we use no voice
@@ -53,13 +70,30 @@ class _Client(discord.Client):
             max_ratelimit_timeout=30,
             proxy=proxy_for(Route.BASE, os.environ),  # for the socket too
         )
-        self.events: asyncio.Queue[discord.Message | None] = asyncio.Queue()  # None: connected
+        self.events: asyncio.Queue[_Event] = asyncio.Queue()
 
     async def on_connect(self) -> None:
         self.events.put_nowait(None)
 
     async def on_message(self, message: discord.Message) -> None:
         self.events.put_nowait(message)
+
+    async def on_raw_message_edit(self, update: discord.RawMessageUpdateEvent) -> None:
+        if update.message.edited_at:  # else only a link's preview has arrived
+            self.events.put_nowait(update)
+
+    async def on_interaction(self, interaction: discord.Interaction) -> None:
+        """Discord wants a response within 3 seconds. The real answer follows as an ordinary message."""
+        with suppress(*FAILURES):
+            if interaction.type is discord.InteractionType.component:
+                self.events.put_nowait(interaction)
+                await interaction.response.defer()
+            elif interaction.type is discord.InteractionType.application_command:
+                text = command_text(interaction)
+                if text.split()[0][1:] in COMMANDS:
+                    self.events.put_nowait(interaction)
+                    echo = to_markdown(literal(text[:500]))
+                    await interaction.response.send_message(echo, ephemeral=True, suppress_embeds=True)
 
 
 class Discord:
@@ -91,21 +125,40 @@ class Discord:
             async with await self._login() as client, asyncio.TaskGroup() as tasks:
                 if self._base_url:
                     DiscordWebSocket.DEFAULT_GATEWAY = yarl.URL((await client.http.get_bot_gateway())[1])
-                tasks.create_task(_forward(client, self._bookmark, receive, connected))
+                reader = Reader(client, self._base_url)
+                tasks.create_task(_forward(client, reader, self._bookmark, receive, connected))
+                tasks.create_task(_register_commands(client))
                 await client.connect()
                 raise SendError("failed", "Discord closed the connection.")
-        except* (SendError, Unavailable, *_FAILURES) as group:
+        except* (SendError, Unavailable, *FAILURES) as group:
             error = group.exceptions[0]
             raise (error if isinstance(error, SendError | Unavailable) else _translated(error)) from None
 
-    async def send(self, chat_id: str, thread: str | None, text: str, key: str) -> None:
-        try:
-            # Discord drops a message whose nonce it has just seen, so a retry can't post twice.
-            nonce = hashlib.sha256(key.encode()).hexdigest()[:24]
+    def fits(self, text: Node, max_lines: int | None) -> bool:
+        return within(to_markdown(text), PLATFORMS["discord"].max_length, max_lines)
+
+    async def send(self, chat_id: str, thread: str | None, text: Node, key: str, buttons: Sequence[Button] = ()) -> str:
+        with _translating():
+            chat = await self._chat(chat_id, thread)
             # A link's preview would fetch it, and so hand its host whatever the model was led to put in it.
-            await (await self._chat(chat_id, thread)).send(text, nonce=nonce, suppress_embeds=True)
-        except _FAILURES as error:
-            raise _translated(error) from None
+            sent = await chat.send(to_markdown(text), nonce=_nonce(key), suppress_embeds=True, view=_view(buttons))
+            return str(sent.id)
+
+    async def edit(
+        self, chat_id: str, thread: str | None, message_id: str, text: Node, buttons: Sequence[Button] = ()
+    ) -> None:
+        with _translating():
+            message = (await self._chat(chat_id, thread)).get_partial_message(int(message_id))
+            await message.edit(content=to_markdown(text), view=_view(buttons))
+
+    async def delete(self, chat_id: str, thread: str | None, message_id: str) -> None:
+        with _translating():
+            await (await self._chat(chat_id, thread)).get_partial_message(int(message_id)).delete()
+
+    async def send_file(self, chat_id: str, thread: str | None, file: OutboundFile, key: str) -> None:
+        with _translating():
+            chat = await self._chat(chat_id, thread)
+            await chat.send(file=discord.File(io.BytesIO(file.data), file.name), nonce=_nonce(key))
 
     def typing(self, message: Inbound) -> AbstractAsyncContextManager[None]:
         async def signal() -> None:
@@ -118,57 +171,59 @@ class Discord:
             await self._sender.close()
 
 
-async def _forward(client: _Client, bookmark: Bookmark, receive: Receive, connected: Callable[[str], None]) -> None:
+def _view(buttons: Sequence[Button]) -> discord.ui.View:
+    view = discord.ui.View(timeout=None)
+    for button in buttons:
+        style = discord.ButtonStyle[button.style or "secondary"]
+        view.add_item(discord.ui.Button(label=button.label, custom_id=button.value, style=style))
+    view.stop()  # presses arrive as events, even after a restart, so the library need not keep it
+    return view
+
+
+def _nonce(key: str) -> str:
+    """Discord drops a message whose nonce it has just seen, so a retry can't post twice."""
+    return hashlib.sha256(key.encode()).hexdigest()[:24]
+
+
+async def _register_commands(client: _Client) -> None:
+    """Adds those that are missing or have changed, and leaves the application's other commands alone."""
+    assert client.application_id
+    try:
+        known = {
+            each["name"]: each["description"] for each in await client.http.get_global_commands(client.application_id)
+        }
+        for name, (description, argument) in COMMANDS.items():
+            if known.get(name) != description:
+                options = [{"type": 3, "name": argument, "description": argument.title()}] if argument else []
+                command: Any = {"name": name, "description": description, "options": options, "contexts": [0, 1]}
+                await client.http.upsert_global_command(client.application_id, command)
+    except FAILURES as error:
+        log.warning("The commands could not be registered. %s", _translated(error))
+
+
+async def _forward(
+    client: _Client, reader: Reader, bookmark: Bookmark, receive: Receive, connected: Callable[[str], None]
+) -> None:
     assert client.user
+
+    async def hand_over(message: Inbound | None, written_at: datetime | None = None) -> None:
+        while message:
+            with suppress(Unavailable):
+                await receive(message)
+                if written_at and (message.kind == "direct" or bookmark.covers(message.chat_id, message.guild_id)):
+                    await bookmark.move(written_at)
+                return
+            await asyncio.sleep(2)  # Discord won't send it again, so wait for the store to come back
+
     while True:
-        event = await client.events.get()
-        for each in [event] if event else await _missed(client, bookmark):
-            while message := _read(each, client.user.id):
-                with suppress(Unavailable):
-                    await receive(message)
-                    if message.kind == "direct":
-                        await bookmark.move(each.created_at)
-                    break
-                await asyncio.sleep(2)  # Discord won't send it again, so wait for the store to come back
-        if event is None:
-            connected(f"@{client.user.name}")
-
-
-async def _missed(client: _Client, bookmark: Bookmark) -> list[discord.Message]:
-    """What known people wrote while nobody listened. It is in order across chats, as one bookmark serves them all."""
-    since, people = await bookmark.unread()
-    after, missed = discord.Object(discord.utils.time_snowflake(since) - 1), []
-    for person in filter(str.isdecimal, people):
-        try:
-            chat = await client.create_dm(discord.Object(person))
-            missed += [message async for message in chat.history(limit=None, after=after)]
-        except discord.HTTPException as error:
-            if adapter.failure_for(error.status) != "refused":
-                raise
-            log.warning("Discord won't show the direct messages of one person: %s", error.text[:200])
-    return sorted(missed, key=lambda message: message.id)
-
-
-def _read(message: discord.Message, bot_id: int) -> Inbound | None:
-    if message.author.bot or message.is_system() or not (message.content or message.attachments):
-        return None
-    channel, guild = message.channel, message.guild
-    parent_id = channel.parent_id if isinstance(channel, discord.Thread) else None
-    replied = message.reference.resolved if message.reference else None
-    answers_bot = isinstance(replied, discord.Message) and replied.author.id == bot_id
-    # Typing the bot's name often picks the role of the same name, which Discord made for it.
-    names = rf"<@!?{bot_id}>" + (rf"|<@&{guild.self_role.id}>" if guild and guild.self_role else "")
-    text = clean(message.content)
-    return Inbound(
-        id=str(message.id),
-        chat_id=str(parent_id or channel.id),
-        thread=str(channel.id) if parent_id else None,
-        kind="direct" if isinstance(channel, discord.DMChannel) else "channel",
-        sender_id=str(message.author.id),
-        sender_name=clean(message.author.display_name),
-        text=re.sub(rf"^\s*(?:{names})[,:]?", "", text).strip() or text,
-        attachments=tuple(clean(file.filename) for file in message.attachments),
-        mentioned=answers_bot or re.search(names, text) is not None,
-        guild_id=str(guild.id) if guild else None,
-        roles=tuple(str(role.id) for role in getattr(message.author, "roles", ())),
-    )
+        match await client.events.get():
+            case discord.Message() as message:
+                await hand_over(reader.read(message), message.created_at)
+            case discord.RawMessageUpdateEvent() as update:
+                await hand_over(reader.read(update.message, edited=True))
+            case discord.Interaction() as interaction:
+                await hand_over(reader.read_interaction(interaction))
+            case None:
+                for message in await missed(client, bookmark):
+                    await hand_over(reader.read(message), message.created_at)
+                connected(f"@{client.user.name}")

@@ -2,53 +2,46 @@
 
 import asyncio
 import html
+import json
 import logging
 import os
-import re
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
-from typing import Any
+from functools import partial
 
 import aiohttp
-from slack_sdk.errors import SlackApiError
+from msgspec.structs import replace
 from slack_sdk.socket_mode.aiohttp import SocketModeClient
 from slack_sdk.socket_mode.request import SocketModeRequest
 from slack_sdk.web.async_client import AsyncWebClient
 
+from scrubjay.domain.deliveries import Button
 from scrubjay.domain.proxies import proxy_for
 from scrubjay.domain.records import Json
 from scrubjay.domain.text import clean_json
-from scrubjay.gateway.channels import adapter
-from scrubjay.gateway.channels.adapter import Account, Inbound, Receive, SendError
-from scrubjay.gateway.channels.adapters.markup import slack_mrkdwn
+from scrubjay.gateway.channels.adapter import Account, Inbound, OutboundFile, Press, Receive, SendError
+from scrubjay.gateway.channels.adapters.slack_api import call
+from scrubjay.gateway.channels.adapters.slack_messages import Reader
+from scrubjay.gateway.channels.command_list import COMMANDS
+from scrubjay.gateway.channels.markup.lines import to_plain
+from scrubjay.gateway.channels.markup.slack import to_rich_text
+from scrubjay.gateway.channels.markup.tree import Node
+from scrubjay.gateway.channels.splitting import within
+from scrubjay.gateway.platforms import PLATFORMS
 
+log = logging.getLogger(__name__)
 # At DEBUG the library logs the socket's URL, which holds a ticket, and every message.
 _library_log = logging.getLogger(f"{__name__}.library")
 _library_log.setLevel(logging.WARNING)
 
 CONNECT_SECONDS = 30
-_RATE_LIMITS = ("ratelimited", "rate_limited")
-_OUTAGES = ("internal_error", "fatal_error", "service_unavailable", "request_timeout")
-
-
-async def _call(request: Awaitable[Any]) -> Any:
-    try:
-        return await request
-    except SlackApiError as error:
-        response = error.response  # aiohttp's own, if the body was not JSON
-        status = getattr(response, "status_code", None) or response.status
-        data = getattr(response, "data", None)
-        code = str(data.get("error", status) if isinstance(data, dict) else status)
-        wait = adapter.parse_retry_after(response.headers.get("Retry-After"))
-        kind = "limited" if code in _RATE_LIMITS else "failed" if code in _OUTAGES else adapter.failure_for(status)
-        raise SendError(kind, f"Slack answered {code}.", wait) from None
-    except (aiohttp.ClientError, TimeoutError) as error:
-        raise adapter.network_error("Slack", error) from None
+MAX_BLOCKS_JSON = 12_000  # Slack refuses blocks of about 13,000 characters
+_LITERAL: Json = {"link_names": False, "parse": "none"}
 
 
 class Slack:
     def __init__(self, account: Account) -> None:
-        self._app_token = account.app_token
+        self._app_token, self._base_url = account.app_token, account.base_url
         self._http = aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(total=30, connect=10))
         url = account.base_url or AsyncWebClient.BASE_URL
         # No retry handlers: the outbox retries, and remembers across a restart what it has sent.
@@ -56,19 +49,22 @@ class Slack:
         self._web.proxy = proxy_for(url, os.environ)  # the library's own choice ignores NO_PROXY
 
     async def listen(self, receive: Receive, connected: Callable[[str], None]) -> None:
-        me = await _call(self._web.auth_test())
+        me = await call(self._web.auth_test())
+        reader = Reader(self._web, me, self._base_url)
         # The library would retry a refused app token for ever, without saying so.
-        opened = await _call(self._web.apps_connections_open(app_token=self._app_token))
+        opened = await call(self._web.apps_connections_open(app_token=self._app_token))
         requests: asyncio.Queue[SocketModeRequest] = asyncio.Queue()
 
         async def arrived(_client: object, request: SocketModeRequest) -> None:
             requests.put_nowait(request)  # each listener is a task of its own, so only a queue keeps the order
+            if request.type != "events_api":  # never sent again, and the person sees an error after 3 seconds
+                await client.send_socket_mode_response({"envelope_id": request.envelope_id})
 
         client = SocketModeClient(self._app_token, logger=_library_log, web_client=self._web)
         try:
             client.wss_uri, client.proxy = opened["url"], proxy_for(opened["url"], os.environ)
             client.socket_mode_request_listeners.append(arrived)
-            await _call(asyncio.wait_for(client.connect(), CONNECT_SECONDS))  # type: ignore[no-untyped-call]
+            await call(asyncio.wait_for(client.connect(), CONNECT_SECONDS))  # type: ignore[no-untyped-call]
             connected(f"@{me['user']}")
             while True:
                 try:
@@ -78,51 +74,100 @@ class Slack:
                     if await client.is_connected():
                         continue
                     raise SendError("unreachable", "The connection to Slack was lost.") from None
-                if request.type == "events_api" and (message := _read(clean_json(request.payload), me["user_id"])):
+                if message := await self._read(reader, request):
                     await receive(message)
-                await client.send_socket_mode_response({"envelope_id": request.envelope_id})
+                if request.type == "events_api":
+                    await client.send_socket_mode_response({"envelope_id": request.envelope_id})
         finally:
             await client.close()  # type: ignore[no-untyped-call]
 
-    async def send(self, chat_id: str, thread: str | None, text: str, key: str) -> None:
-        plain: Json = {"link_names": False, "unfurl_links": False, "unfurl_media": False}
-        await _call(self._web.chat_postMessage(channel=chat_id, thread_ts=thread, text=slack_mrkdwn(text), **plain))
+    async def _read(self, reader: Reader, request: SocketModeRequest) -> Inbound | None:
+        payload = clean_json(request.payload)
+        try:
+            if request.type == "slash_commands":
+                return await self._command(reader, payload)
+            if request.type == "interactive" and payload.get("type") == "block_actions":
+                return await self._press(reader, payload)
+            return await reader.read(payload)
+        except (KeyError, TypeError, AttributeError):
+            log.warning("Slack's envelope %s has an unknown shape and is left out.", request.envelope_id)
+            return None
+
+    async def _command(self, reader: Reader, payload: Json) -> Inbound:
+        """Slash commands belong to the whole workspace, so the app has just one: `/scrubjay status`."""
+        chat_id, sender_id = payload["channel_id"], payload["user_id"]
+        if chat_id.startswith("D"):  # it can be typed in a chat with somebody else, where the bot can't write
+            chat_id = await self._conversation(sender_id)
+        place = await reader.place(payload["trigger_id"], chat_id, sender_id, {}, payload.get("team_id"))
+        text = html.unescape(payload.get("text") or "").strip() or "help"
+        return replace(place, text=f"/{text}" if text.split()[0].lower() in COMMANDS else text, mentioned=True)
+
+    async def _press(self, reader: Reader, payload: Json) -> Inbound:
+        action, message, chat_id = payload["actions"][0], payload["message"], payload["channel"]["id"]
+        id, team_id = f"{chat_id}:{action['action_ts']}", (payload.get("team") or {}).get("id")
+        place = await reader.place(id, chat_id, payload["user"]["id"], message, team_id)
+        remove = partial(self._remove_buttons, chat_id, message)
+        press = Press(value=action["value"], message_id=message["ts"], remove_buttons=remove)
+        return replace(place, message_id="", text=press.value, press=press, mentioned=True)
+
+    async def _remove_buttons(self, chat_id: str, message: Json) -> None:
+        blocks = [block for block in message.get("blocks", ()) if block.get("type") != "actions"]
+        with suppress(SendError):
+            text = message.get("text")
+            await call(self._web.chat_update(channel=chat_id, ts=message["ts"], text=text, blocks=blocks, **_LITERAL))
+
+    async def _conversation(self, chat_id: str) -> str:
+        """Only a new text message can be addressed to a person's id."""
+        if not chat_id.startswith(("U", "W")):
+            return chat_id
+        return str((await call(self._web.conversations_open(users=chat_id)))["channel"]["id"])
+
+    def fits(self, text: Node, max_lines: int | None) -> bool:
+        content = _content(text, ())
+        short = within(content["text"], PLATFORMS["slack"].max_length, max_lines)
+        return short and len(json.dumps(content["blocks"])) <= MAX_BLOCKS_JSON
+
+    async def send(self, chat_id: str, thread: str | None, text: Node, key: str, buttons: Sequence[Button] = ()) -> str:
+        fields: Json = {"mrkdwn": False, "unfurl_links": False, "unfurl_media": False, **_content(text, buttons)}
+        return str((await call(self._web.chat_postMessage(channel=chat_id, thread_ts=thread, **fields)))["ts"])
+
+    async def edit(
+        self, chat_id: str, thread: str | None, message_id: str, text: Node, buttons: Sequence[Button] = ()
+    ) -> None:
+        channel = await self._conversation(chat_id)
+        await call(self._web.chat_update(channel=channel, ts=message_id, **_content(text, buttons)))
+
+    async def delete(self, chat_id: str, thread: str | None, message_id: str) -> None:
+        await call(self._web.chat_delete(channel=await self._conversation(chat_id), ts=message_id))
+
+    async def send_file(self, chat_id: str, thread: str | None, file: OutboundFile, key: str) -> None:
+        channel = await self._conversation(chat_id)
+        await call(self._web.files_upload_v2(channel=channel, thread_ts=thread, filename=file.name, file=file.data))
 
     @asynccontextmanager
     async def typing(self, message: Inbound) -> AsyncIterator[None]:
         """The Web API has no typing indicator for ordinary bots, so a reaction stands in for one."""
-        reaction = {"channel": message.chat_id, "timestamp": message.id.rpartition(":")[2], "name": "eyes"}
-        with suppress(SendError):
-            await _call(self._web.reactions_add(**reaction))
+        reaction = {"channel": message.chat_id, "timestamp": message.message_id, "name": "eyes"}
+        if message.message_id:
+            with suppress(SendError):
+                await call(self._web.reactions_add(**reaction))
         yield
-        with suppress(SendError):
-            await _call(self._web.reactions_remove(**reaction))
+        if message.message_id:
+            with suppress(SendError):
+                await call(self._web.reactions_remove(**reaction))
 
     async def close(self) -> None:
         await self._http.close()
 
 
-def _read(payload: Json, bot_id: str) -> Inbound | None:
-    event = payload.get("event") or {}
-    if (
-        event.get("type") not in ("message", "app_mention")
-        or event.get("subtype") not in (None, "file_share", "thread_broadcast")
-        or event.get("bot_id")
-        or event.get("user") in (None, bot_id)
-        or not (event.get("channel") and event.get("ts"))
-    ):
-        return None
-    text, name = event.get("text") or "", rf"<@{re.escape(bot_id)}(\|[^>]*)?>"
-    profile = event.get("user_profile") or {}
-    return Inbound(
-        id=f"{event['channel']}:{event['ts']}",  # a mention arrives as two events, with different event ids
-        chat_id=event["channel"],
-        thread=event.get("thread_ts"),
-        kind="direct" if event.get("channel_type") == "im" or event["channel"].startswith("D") else "channel",
-        sender_id=event["user"],
-        sender_name=profile.get("real_name") or "",
-        text=html.unescape(re.sub(rf"^\s*{name}[,:]?", "", text).strip() or text),
-        attachments=tuple(file.get("name") or "file" for file in event.get("files") or ()),
-        mentioned=re.search(name, text) is not None or event.get("parent_user_id") == bot_id,
-        team_id=payload.get("team_id"),
-    )
+def _content(text: Node, buttons: Sequence[Button]) -> Json:
+    """`text` is for notifications. Every mention in it would be in angle brackets, so escaped it notifies nobody."""
+    blocks = [to_rich_text(text)]
+    if buttons:
+        blocks.append({"type": "actions", "elements": [_button(*each) for each in enumerate(buttons)]})
+    return {"text": html.escape(to_plain(text), quote=False), "blocks": blocks, **_LITERAL}
+
+
+def _button(place: int, button: Button) -> Json:
+    label, style = {"type": "plain_text", "text": button.label}, {"style": button.style} if button.style else {}
+    return {"type": "button", "action_id": f"button-{place}", "text": label, "value": button.value, **style}

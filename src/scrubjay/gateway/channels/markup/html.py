@@ -21,9 +21,9 @@ def _span(span: Span) -> str:
 
 def _content(node: Node) -> str:
     blocks = node.children
-    if node.kind in ("document", "item") and [block.kind for block in blocks].count("paragraph") == 1:
-        if blocks[0].kind == "paragraph":  # clients put a margin around <p>
-            return _content(blocks[0]) + "".join(map(_element, blocks[1:]))
+    is_lone = [block.kind for block in blocks].count("paragraph") == 1 and blocks[0].kind == "paragraph"
+    if is_lone and node.kind in ("document", "item"):  # clients put a margin around <p>
+        return _content(blocks[0]) + "".join(map(_element, blocks[1:]))
     return "".join((*map(_span, node.spans), *map(_element, blocks)))
 
 

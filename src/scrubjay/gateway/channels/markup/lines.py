@@ -1,5 +1,6 @@
 """Lays a reply out as lines, for formats that have no nested blocks and no tables."""
 
+import re
 import unicodedata
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -9,6 +10,9 @@ from scrubjay.gateway.channels.markup.tree import Node, Span, merged
 
 MAX_GRID_WIDTH = 48  # a wider table would wrap on a phone
 RULE = "———"
+
+# It may hold brackets in pairs, and doesn't end with the punctuation of its sentence.
+_BARE_URL = re.compile(r"(https?://(?:[^\s<>()*|`\\\"]|\([^\s<>()*|`\\\"]*\))+(?<![.,:;!?'\]]))")
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,6 +40,22 @@ class Line:
 
 def bold(spans: Iterable[Span]) -> tuple[Span, ...]:
     return merged(replace(span, styles=span.styles | {"bold"}) for span in spans)
+
+
+def with_bare_links(spans: Iterable[Span]) -> Iterator[Span]:
+    """Makes a link of each address in the text."""
+    for span in spans:
+        parts = [span.text] if span.url or "code" in span.styles else _BARE_URL.split(span.text)
+        yield from (replace(span, text=text, url=text if at % 2 else span.url) for at, text in enumerate(parts))
+
+
+def with_mail_addresses(spans: Iterable[Span]) -> Iterator[Span]:
+    """Writes out `mailto:` links, for a platform that has none."""
+    for span in spans:
+        if span.url.lower().startswith("mailto:"):
+            address = span.url.partition(":")[2]
+            span = Span(span.text if span.text == address else f"{span.text} ({address})", span.styles)
+        yield span
 
 
 def to_lines(node: Node) -> list[Line]:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Literal
 
 if TYPE_CHECKING:
     from markdown_it import MarkdownIt
+    from markdown_it.rules_inline import StateInline
     from markdown_it.tree import SyntaxTreeNode
 
 Style = Literal["bold", "italic", "strike", "code"]
@@ -20,6 +21,7 @@ MAX_DEPTH = 6  # of quotes and lists
 _PARSER_DEPTH = 60
 
 _STYLES: dict[str, Style] = {"strong": "bold", "em": "italic", "s": "strike"}
+_AFTER_SCHEME = re.compile(r"://[\w./%#=?+~:-]*(?<![_~.])")
 _LINKABLE = re.compile(r"https?://[^\s/]|mailto:\S", re.IGNORECASE)  # other schemes can mention people or run code
 
 
@@ -47,12 +49,28 @@ class Node:
         return "".join(span.text for span in self.spans)
 
 
+def units(text: str) -> int:
+    """Length in UTF-16 code units, which is how the platforms count."""
+    return len(text.encode("utf-16-le", "surrogatepass")) // 2
+
+
 @cache
 def _parser() -> "MarkdownIt":
     from markdown_it import MarkdownIt
 
     # Without `reference`, a line such as "[1]: https://example.com" stays in sight.
-    return MarkdownIt("js-default", {"maxNesting": _PARSER_DEPTH}).disable("reference")
+    parser = MarkdownIt("js-default", {"maxNesting": _PARSER_DEPTH}).disable("reference")
+    parser.inline.ruler.before("emphasis", "address", _address)
+    return parser
+
+
+def _address(state: "StateInline", silent: bool) -> bool:
+    """Keeps the underscores in a bare address, such as one that ends in `/__init__.py`, from becoming emphasis."""
+    if (found := _AFTER_SCHEME.match(state.src, state.pos, state.posMax)) is None:
+        return False
+    state.pending += "" if silent else found[0]
+    state.pos = found.end()
+    return True
 
 
 def parse(markdown: str) -> Node:
