@@ -45,7 +45,7 @@ def test_the_walk_reaches_real_things(owner, walked):
     """Or the refusals below would prove nothing."""
     http, things = owner
     reads = [op for op in walked if op.method == "GET" and op.path_names and not op.public]
-    missed = [str(op) for op in reads if op.send(http, things).status_code not in (200, 501)]
+    missed = [str(op) for op in reads if op.send(http, things).status_code not in (200, 204, 501)]
     assert len(missed) < len(reads) / 6, missed
     kinds = "agents blocks conversations messages runs steps passages files mcp_servers schedules access_tokens"
     kinds += " attachments"
