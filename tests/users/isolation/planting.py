@@ -143,6 +143,7 @@ async def fact(plant):
 async def captured_and_edited(plant):
     world, person = plant.world, plant.person
     agent, said = f"/agents/{world.agents[person.agent]}", [{"role": "user", "content": "Tea."}]
+    world.actor = person  # a capture can start a sleep-time pass, which is this person's model call
     body = {"request_messages": said, "response_dict": {}}
     await world.operator("POST", f"{agent}/messages/capture", body | person.named)
     found = await world.operator("GET", f"{agent}/messages", limit=20, **person.named)
