@@ -10,6 +10,7 @@ from scrubjay.cli.client import Client, Json
 from scrubjay.cli.config_edits import change_config, saved_config
 from scrubjay.cli.errors import UsageError
 from scrubjay.cli.output import note
+from scrubjay.cli.setup import slack_app
 from scrubjay.cli.setup.questions import Questions
 from scrubjay.config.editor import Changes
 from scrubjay.config.stored_keys import read_keys
@@ -37,6 +38,8 @@ class ChannelStep:
         if (kind := given or self._questions.choose("A chat channel to reach it from", options, "none")) == "none":
             return None
         old = saved_config().get(("channels", kind)) or {}
+        if kind == "slack" and not old:
+            note(slack_app.instructions())
         table: dict[str, Any] = {"token_env": old.get("token_env", f"{kind.upper()}_BOT_TOKEN")}
         keys = {table["token_env"]: self._token("Bot token", table["token_env"])}
         if next(platform for name, platform in PLATFORMS.items() if name == kind).has_app_token:
