@@ -91,7 +91,7 @@ def test_only_web_and_mail_links_are_links():
 
 
 def test_what_the_parser_would_swallow_is_shown():
-    for text in ("42.", "[1]: https://a.example", ">" * 200 + " deep", "-"):
+    for text in ("42.", "[1]: https://a.example", ">" * 200 + " deep", "-", "*" * 3000 + "a" + "*" * 3000):
         assert to_plain(parse(text)) == text
 
 

@@ -1,5 +1,6 @@
 """Cuts a long reply into messages that a platform accepts. It cuts the tree, so each part's markup is whole."""
 
+import sys
 from bisect import bisect_left
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -8,6 +9,8 @@ from scrubjay.gateway.channels.markup.lines import to_lines, to_plain
 from scrubjay.gateway.channels.markup.tree import Node, Span, literal, units
 
 Fits = Callable[[Node], bool]
+
+_THE_END = sys.maxsize
 
 # A place in a tree is an index into its `_outline`, where each leaf's text is followed by one of these.
 _BLOCK_END, _HEADING_END, _CELL_END = "\0", "\1", " "
@@ -30,7 +33,7 @@ def split(document: Node, fits: Fits) -> Iterator[Node]:
         part = _slice(document, 0, end)
         if any(line.marker or line.text.strip() for line in to_lines(part)):
             yield part
-        document, outline = _slice(document, resume, len(outline)), outline[resume:]
+        document, outline = _slice(document, resume, _THE_END), outline[resume:]
 
 
 def _outline(node: Node) -> str:
@@ -66,14 +69,20 @@ def _slice(document: Node, start: int, end: int) -> Node:
 
     def keep(node: Node) -> Node | None:
         nonlocal at
-        first, spans, children = at, [], []
+        first, spans = at, []
+        children: list[Node] = []
         for span in node.spans:
-            if at < end and (text := span.text[max(0, start - at) : end - at]):
+            if at >= end:
+                break
+            if text := span.text[max(0, start - at) : end - at]:
                 spans.append(Span(text, span.styles, span.url))
             at += len(span.text)
         at += not node.children
-        for child in node.children:
+        for place, child in enumerate(node.children):
             if at >= end:
+                break
+            if at > start and end == _THE_END:  # or each part would cost as much as all that follows it
+                children += node.children[place:]
                 break
             if kept := keep(child):
                 children.append(kept)

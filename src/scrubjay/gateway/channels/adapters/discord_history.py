@@ -36,7 +36,9 @@ async def missed(client: discord.Client, bookmark: Bookmark) -> list[discord.Mes
 
 async def _in_server(guild: discord.Guild, after: discord.Object, bookmark: Bookmark) -> list[discord.Message]:
     found: list[discord.Message] = []
-    for chat in (*guild.text_channels, *guild.voice_channels, *guild.threads):
+    chats: list[discord.TextChannel | discord.VoiceChannel | discord.Thread]
+    chats = [*guild.text_channels, *guild.voice_channels, *guild.threads]
+    for chat in chats:
         chat_id = chat.parent_id if isinstance(chat, discord.Thread) else chat.id
         if (chat.last_message_id or 0) > after.id and bookmark.covers(str(chat_id), str(guild.id)):
             with _unless_refused(f"the channel {chat.id}"):

@@ -10,7 +10,8 @@ _TYPES = {"bold": "bold", "italic": "italic", "strike": "strikethrough"}
 def to_entities(node: Node) -> tuple[str, list[Json]]:
     texts: list[str] = []
     entities: list[Json] = []
-    at, quote = 0, None
+    quote: Json | None = None
+    at = 0
 
     def write(text: str, *marks: Json) -> None:
         nonlocal at
