@@ -94,7 +94,9 @@ class Node:
         self.db, self.store, self.home, self.config = store.db, store, home, config
         self._launch, self._clock, self._started_with = launch, clock, config.file
         self.settings = settings = config.server
-        self.watcher = ConfigWatcher(_watched(config.file.path, home), read_at, self._reload)
+        self.watcher = ConfigWatcher(
+            _watched(config.file.path, home), read_at, self._reload, partial(store.db.changes.announce, "config")
+        )
 
         def current() -> ConfigSnapshot:
             return self.config.snapshot
@@ -253,6 +255,7 @@ class Node:
 
     async def drain(self) -> None:
         """Starts nothing more, and gives running turns the time to end."""
+        self.db.changes.end_subscriptions()
         if self._beginning:
             await asyncio.wait([self._beginning])
         await self.watcher.close()

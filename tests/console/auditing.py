@@ -13,9 +13,15 @@ SPILLS = """() => [...document.querySelectorAll('main *')]
     .filter(each => each.getBoundingClientRect().right > document.documentElement.clientWidth + 1)
     .map(each => each.outerHTML.slice(0, 80))"""
 
+# Controls that are too low for a finger. A checkbox is as large as its label.
+TOO_SMALL = """() => [...document.querySelectorAll('button, .button, select, input, summary, .tabs a, .areas a')]
+    .map(each => each.closest('label') ?? each)
+    .filter(each => each.checkVisibility() && each.getBoundingClientRect().height < 43.5)
+    .map(each => 'too small: ' + each.outerHTML.slice(0, 80))"""
+
 
 def faults_of(page, name, **axe_options):
-    """What axe calls serious or critical, and what doesn't fit."""
+    """What axe calls serious or critical, what doesn't fit, and on a phone what is too small to tap."""
     expect(page.locator(".loading")).to_have_count(0)
     if folder := os.environ.get("SCRUBJAY_SCREENSHOTS"):
         page.screenshot(path=Path(folder) / f"{name}.png", animations="disabled")
@@ -23,4 +29,4 @@ def faults_of(page, name, **axe_options):
         page.evaluate(Axe().axe_script)
     found = page.evaluate(AXE, {"resultTypes": ["violations"], **axe_options})
     serious = [(each["id"], each["nodes"][0]["html"]) for each in found if each["impact"] in ("serious", "critical")]
-    return serious + page.evaluate(SPILLS)
+    return serious + page.evaluate(SPILLS) + (page.evaluate(TOO_SMALL) if page.viewport_size["width"] < 500 else [])

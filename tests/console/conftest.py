@@ -1,7 +1,6 @@
 """A real Chromium in front of a real server. A page that logs an error, or asks another site, fails its test."""
 
 import os
-import re
 import shutil
 from contextlib import ExitStack
 
@@ -37,7 +36,10 @@ def browser():
 
 @pytest.fixture
 def visit(browser):
-    """`visit(server, "/agents")` opens that page in a new profile. Options are those of a browser context."""
+    """`visit(server, "/agents")` opens that page in a new profile. Options are those of a browser context.
+
+    `visit.tab(page, "/agents")` opens another tab of the same profile.
+    """
     faults = []
 
     def on_console(message):
@@ -50,16 +52,32 @@ def visit(browser):
         context = cleanup.enter_context(browser.new_context(**options))
         own = (f"{server.url}/", f"blob:{server.url}/", "data:")
         context.on("request", lambda request: request.url.startswith(own) or faults.append(f"asked for {request.url}"))
-        context.route(re.compile(f"^(?!{re.escape(server.url)}/)"), lambda route: route.abort())
+        return open_in(context, f"{server.url}/#{place}")
+
+    def open_in(context, address):
         page = context.new_page()
         page.on("console", on_console)
         page.on("pageerror", lambda error: faults.append(error.stack))
-        page.goto(f"{server.url}/#{place}")
+        page.goto(address)
         return page
 
+    open_page.tab = lambda page, place="": open_in(page.context, f"{page.url.partition('#')[0]}#{place}")
     with ExitStack() as cleanup:
         yield open_page
     assert not faults
+
+
+@pytest.fixture
+def slow_link():
+    """`slow_link(page)` gives the page a bad mobile connection from then on. `latency` is in milliseconds."""
+
+    def throttle(page, latency=300, bytes_per_second=50_000):
+        session = page.context.new_cdp_session(page)
+        rates = {"downloadThroughput": bytes_per_second, "uploadThroughput": bytes_per_second}
+        session.send("Network.enable")
+        session.send("Network.emulateNetworkConditions", {"offline": False, "latency": latency, **rates})
+
+    return throttle
 
 
 @pytest.fixture(scope="module")

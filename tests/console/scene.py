@@ -3,6 +3,8 @@
 import asyncio
 import threading
 from contextlib import contextmanager
+from functools import cached_property
+from types import SimpleNamespace
 
 from tests.support.platforms import Telegram
 from tests.support.scripted_model import Step, tool_call
@@ -98,8 +100,9 @@ class Scene:
         )
         wait_for(lambda: any(each["sender_id"] == sender for each in self.get("/pairings")))
 
-    def fill(self):
-        """Returns the ids of an agent, one of its runs, and an agent that waits for approval."""
+    @cached_property
+    def filled(self):
+        """Adds something for every page. Holds the ids of an agent, its run, and an agent that waits for approval."""
         blocks = [
             {
                 "label": "human",
@@ -136,4 +139,4 @@ class Scene:
             tz="Europe/London",
         )
         self.knock("Grace", "41")
-        return wren, run, careful
+        return SimpleNamespace(wren=wren, run=run, careful=careful)

@@ -62,9 +62,9 @@ def test_a_first_visit_with_no_model_says_what_to_do_and_downloads_one(visit, st
 
 
 def test_the_first_load_is_small_and_the_theme_is_kept(visit, scene):
-    page = visit(scene, "/swarm")  # the one page that needs every script
-    expect(page.get_by_text("In charge").last).to_be_visible()
-    expect(field(page, "Handoff graph")).to_be_visible()
+    page = visit(scene, f"/agents/{scene.agent()}")  # the largest page
+    expect(field(page, "Block human")).to_be_visible()
+    expect(page.locator(".loading")).to_have_count(0)
     sizes = page.evaluate("performance.getEntries().map(entry => entry.transferSize ?? 0)")
     print(f"first load: {sum(sizes):,} bytes")
     assert 50_000 < sum(sizes) < 200_000

@@ -1,6 +1,11 @@
 """What a user does on a page."""
 
+from contextlib import contextmanager
+
 from playwright.sync_api import expect
+
+DESKTOP = {"viewport": {"width": 1280, "height": 800}}
+PHONE = {"viewport": {"width": 375, "height": 720}, "has_touch": True, "is_mobile": True}
 
 
 def button(scope, name):
@@ -34,3 +39,33 @@ def submit(page, action, **fields):
         field(dialog, label).fill(value)
     button(dialog, action).click()
     expect(dialog).to_have_count(0)
+
+
+def agree(page):
+    """Says yes to the next warning about unsaved work. Without this, the answer is no."""
+    page.once("dialog", lambda dialog: dialog.accept())
+
+
+@contextmanager
+def held(page, pattern, method=None):
+    """Keeps the matching requests from the server until the block ends. Gives the list of their routes so far."""
+    routes = []
+
+    def hold(route):
+        if method in (None, route.request.method) and holding:
+            routes.append(route)
+        else:
+            route.fallback()
+
+    holding = True
+    page.route(pattern, hold)
+    yield routes
+    holding = False
+    for route in routes:
+        route.fallback()
+
+
+def open_memory(page):
+    """On a narrow screen, the panel takes the chat's place."""
+    if page.viewport_size["width"] <= 1080:
+        button(page, "Memory").click()

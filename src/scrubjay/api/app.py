@@ -13,6 +13,7 @@ from scrubjay.api.audience import audience_of, check_ids
 from scrubjay.api.auth.access_tokens.response_filter import filtered_response
 from scrubjay.api.auth.gate import Gate
 from scrubjay.api.auth.local.admin_keys import LocalKeys, new_session_key
+from scrubjay.api.auth.local.sign_ins import SignIns
 from scrubjay.api.auth.origins import TokenCors, check_origin, has_token
 from scrubjay.api.errors import NO_RETRY, error_response
 from scrubjay.api.failures import ErrorShape, ShapedResponse, failure_in
@@ -101,7 +102,8 @@ def create_app(
     pid: int | None = None,
     local_keys: LocalKeys | None = None,
 ) -> ASGIApp:
-    gate = Gate(key, local_keys or LocalKeys(new_session_key()), node.toolbox.call_tokens, node.store)
+    local_keys = local_keys or LocalKeys(new_session_key())
+    gate = Gate(key, local_keys, SignIns(node.home, local_keys.session), node.toolbox.call_tokens, node.store)
     observer = observer or Observer(TelemetrySettings(), None)
     app: ASGIApp = App(node, gate, observer, pid or os.getpid())
     if origins := node.settings.allowed_origins:

@@ -1,6 +1,7 @@
 """Who makes a request. `auth/gate.py` decides it."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -23,6 +24,7 @@ class Caller:
     scope: Scope | None = None  # of the tool call whose token this is
     agent_id: str | None = None  # the agent whose tool that is
     admin_key: str = field(default="", repr=False)  # the key that made this caller an admin, if any
+    sign_in: Path | None = None  # the file that exists for as long as a console's sign-in lasts
 
     @property
     def audience(self) -> str | None:

@@ -30,9 +30,12 @@ def _stamp(path: Path) -> tuple[int, ...] | None:
 class ConfigWatcher:
     """Polls, which also works through links, mounts and editors that replace the file."""
 
-    def __init__(self, paths: Sequence[Path], read_at: Stamps, apply: Callable[[], Awaitable[None]]) -> None:
-        """`read_at` are the stamps from before the files were first read."""
+    def __init__(
+        self, paths: Sequence[Path], read_at: Stamps, apply: Callable[[], Awaitable[None]], tried: Callable[[], None]
+    ) -> None:
+        """`read_at` are the stamps from before the files were first read. `tried` follows any reload, good or bad."""
         self._paths, self._read_at, self._apply = paths, read_at, apply
+        self._tried = tried
         self._lock = asyncio.Lock()
         self._task: asyncio.Task[None] | None = None
         self.problem: str | None = None
@@ -51,6 +54,8 @@ class ConfigWatcher:
                 self._read_at, self.problem = read_at, str(error)
                 log.error("The last good config stays in force. %s", error)
                 raise
+            finally:
+                self._tried()
             self._read_at, self.problem = read_at, None
 
     def start(self) -> None:

@@ -10,6 +10,7 @@ from typing import Any, Literal, Protocol, TypeVar
 
 from scrubjay.domain.errors import Conflict, Unavailable
 from scrubjay.store.cache import Cache, Topic
+from scrubjay.store.changes.feed import ChangeFeed
 from scrubjay.store.vault import Vault
 
 log = logging.getLogger(__name__)
@@ -106,6 +107,9 @@ class Database(Protocol):
 
     @property
     def cache(self) -> Cache: ...
+
+    @property
+    def changes(self) -> ChangeFeed: ...
 
     async def read(self, query: str, args: Sequence[Any], *, slow: bool = False) -> Sequence[Row]:
         """Reads committed data. A `slow` query is kept off the event loop."""

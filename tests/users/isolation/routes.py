@@ -227,13 +227,13 @@ _OPERATORS = {
     "Gives or takes away access.": """
         GET:/client-side-access-tokens DELETE:/client-side-access-tokens/{token} GET:/channels GET:/pairings
         POST:/pairings/approve DELETE:/pairings/{pairing_id} GET:/deliveries POST|GET:/keys PATCH|DELETE:/keys/{key_id}
-        POST:/sign-in-codes POST:/console/sign-in
+        POST:/sign-in-codes POST:/console/sign-in POST:/console/sign-out
     """,
     "Covers many users at once.": """
         GET:/messages/batches GET:/messages/batches/{batch_id} GET:/messages/batches/{batch_id}/messages
         PATCH:/messages/batches/{batch_id}/cancel POST:/tools/search GET:/search/status POST:/forget/matches
         GET|POST:/agents/{agent_id}/export POST:/agents/import POST:/import GET:/metrics GET:/runs/stats
-        GET:/config/status POST:/config/reload
+        GET:/config/status POST:/config/reload GET:/changes
         GET|DELETE:/schedules/{schedule} POST:/schedules/{schedule}/run GET:/schedules/{schedule}/runs
         GET:/schedule-runs GET:/schedule-runs/{firing_id}
         POST:/agents/{agent_id}/reminders/collect
@@ -249,7 +249,7 @@ _OPERATORS = {
     """,
 }
 OPERATORS = {
-    f"{method} {path if path in ('/metrics', '/console/sign-in') else '/v1' + path}"
+    f"{method} {path if path.startswith(('/metrics', '/console/')) else '/v1' + path}"
     for routes in _OPERATORS.values()
     for methods, path in (each.split(":") for each in routes.split())
     for method in methods.split("|")

@@ -50,3 +50,5 @@ class Recheck:
             await live_token(self._store, self._caller.token.digest)
         elif self._caller.key_id:
             check_live(await keys.KEYS.get(self._store, self._caller.key_id))
+        elif self._caller.sign_in and not self._caller.sign_in.exists():
+            raise Unauthorized("This browser has signed out.")

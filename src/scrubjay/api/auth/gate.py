@@ -5,6 +5,7 @@ A named key or token is looked up for each request, so revoking one takes effect
 
 import hmac
 import re
+from dataclasses import replace
 
 from starlette.requests import Request
 
@@ -12,6 +13,7 @@ from scrubjay.api.auth.access_tokens.permissions import check_request
 from scrubjay.api.auth.credentials import check_live, live_token, presented_key
 from scrubjay.api.auth.local.admin_keys import KEY_FILE, LocalKeys
 from scrubjay.api.auth.local.peers import Processes
+from scrubjay.api.auth.local.sign_ins import SignIns
 from scrubjay.api.auth.tool_tokens import check_tool_request
 from scrubjay.api.caller import ANONYMOUS, Caller
 from scrubjay.api.routing import Route
@@ -53,8 +55,11 @@ def _check_rights(key: ApiKey, route: Route) -> None:
 
 
 class Gate:
-    def __init__(self, key: str | None, local_keys: LocalKeys, call_tokens: CallTokens, store: Store) -> None:
+    def __init__(
+        self, key: str | None, local_keys: LocalKeys, sign_ins: SignIns, call_tokens: CallTokens, store: Store
+    ) -> None:
         self.key, self.local_keys, self._store, self._rates = key, local_keys, store, Rates(store.db)
+        self.sign_ins = sign_ins
         self._admin_keys = [each.encode() for each in (key, local_keys.session, local_keys.persistent) if each]
         self._token_issuers = [key] if key else ["", local_keys.persistent or ""]  # "" is the owner, who needs no key
         self._call_tokens, self._processes = call_tokens, Processes()
@@ -63,6 +68,8 @@ class Gate:
         secret = presented_key(request)
         if secret and any(hmac.compare_digest(secret.encode(), key) for key in self._admin_keys):
             return _admin(request, (self.key or "") if secret == self.local_keys.session else secret)
+        if sign_in := self.sign_ins.file_of(secret):
+            return replace(_admin(request, self.key or ""), sign_in=sign_in)
         # Keys and tokens stay confined even when the server's own user sends them.
         if secret.startswith(TOKEN_PREFIX):
             return await self._admit_access_token(secret, request, route)

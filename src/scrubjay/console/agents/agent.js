@@ -1,15 +1,17 @@
 // One agent: its heading, and the tab that the address names.
-import { Chat } from "../chat/chat.js";
 import { path, withQuery } from "../lib/api.js";
 import { words } from "../lib/format.js";
+import { lazy } from "../lib/lazy.js";
 import { useGet } from "../lib/loading.js";
 import { useTitle } from "../lib/route.js";
 import { html } from "../lib/ui.js";
 import { Avatar, Tabs } from "../parts/labels.js";
 import { Loaded } from "../parts/states.js";
-import { Runs } from "../runs/list.js";
-import { RunContext } from "../runs/run-context.js";
-import { Settings } from "./settings.js";
+
+const Chat = lazy(() => import("../chat/chat.js"), "Chat");
+const Runs = lazy(() => import("../runs/list.js"), "Runs");
+const RunContext = lazy(() => import("../runs/run-context.js"), "RunContext");
+const Settings = lazy(() => import("./settings.js"), "Settings");
 
 const TABS = ["chat", "runs", "context", "settings"];
 
@@ -28,7 +30,7 @@ function Tab({ agent, tab, query, reload }) {
 }
 
 export function AgentPage({ id, tab = "chat", query }) {
-  const found = useGet(path`agents/${id}`, {}, { revision: tab });
+  const found = useGet(path`agents/${id}`, {}, { on: ["agents", "config"], agent: id, revision: tab });
   const agent = found.data;
   useTitle(agent?.name ?? "Agent");
   if (!agent) return html`<div class="page"><${Loaded} from=${found} /></div>`;

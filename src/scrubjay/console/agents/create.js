@@ -8,7 +8,6 @@ import { Button } from "../parts/button.js";
 import { Field, Form } from "../parts/form.js";
 import { Loaded } from "../parts/states.js";
 import { FIRST_NAME, PERSONA } from "../shared.js"; // written by api/console_files.py
-import { noteAgentsChanged } from "./names.js";
 
 async function pull(handle, onProgress) {
   let last = { message: "The download was interrupted." };
@@ -45,12 +44,11 @@ function AgentForm({ models, first, onCancel }) {
       ],
       profile: { assistant: true },
     });
-    noteAgentsChanged();
     go(chatLink(agent.id));
   }
   const size = download?.total ? ` (${bytes(download.total)})` : "";
   return html`<${Form} action=${missing ? "Download and create" : "Create agent"} onSubmit=${create} onCancel=${onCancel}>
-    <${Field} label="Name" name="name" focused required pattern=".*\\S.*" maxlength="500" defaultValue=${first ? FIRST_NAME : ""} />
+    <${Field} label="Name" name="name" focused required maxlength="500" defaultValue=${first ? FIRST_NAME : ""} />
     <${Field} label="Model" as="select" value=${handle} onChange=${(event) => setHandle(event.target.value)}
       hint=${missing ? `It runs on the server itself, and is downloaded first${size}.` : null}>
       ${models.map((model) => html`<option value=${model.handle}>${model.handle}</option>`)}
@@ -68,7 +66,7 @@ function AgentForm({ models, first, onCancel }) {
 }
 
 export function CreateAgent(props) {
-  const models = useGet("models/");
+  const models = useGet("models/", {}, { on: ["config"] });
   return html`<${Loaded} from=${models} empty=${html`<${NoModel} reload=${models.reload} />`}>
     ${(found) => html`<${AgentForm} models=${found} ...${props} />`}
   <//>`;

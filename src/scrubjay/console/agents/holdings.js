@@ -45,7 +45,7 @@ function Choices({ agent, reload, pages, kind, held, empty }) {
 
 function ToolPicker(props) {
   const [typed, setTyped] = useState("");
-  const pages = usePages("tools/", { search: useSettled(typed.trim()) }, { size: 8 });
+  const pages = usePages("tools/", { search: useSettled(typed.trim()) }, { size: 8, local: true, on: ["tools"] });
   return html`<div class="stack">
     <${SearchBox} label="Search tools" value=${typed} onChange=${setTyped} />
     <${Choices} ...${props} pages=${pages} kind="tools" held=${props.agent.tools} empty=${html`<${Empty} title="No such tool" />`} />
@@ -112,5 +112,5 @@ export function Skills({ agent, reload }) {
 
 export function Folders(props) {
   const empty = html`<div class="card"><${Empty} title="No folders yet">Upload a file beside the chat to make one.<//></div>`;
-  return html`<${Choices} ...${props} pages=${usePages("folders/", {}, { size: 10 })} kind="folders" held=${props.agent.sources} empty=${empty} />`;
+  return html`<${Choices} ...${props} pages=${usePages("folders/", {}, { size: 10, on: ["folders"] })} kind="folders" held=${props.agent.sources} empty=${empty} />`;
 }

@@ -1,8 +1,8 @@
 import { upload } from "../lib/api.js";
 import { count } from "../lib/format.js";
 import { useGet, usePages, useSettled } from "../lib/loading.js";
-import { chatLink, go, useTitle } from "../lib/route.js";
-import { html, useState } from "../lib/ui.js";
+import { chatLink, go, useFilter, useTitle } from "../lib/route.js";
+import { html } from "../lib/ui.js";
 import { FileButton } from "../parts/button.js";
 import { DialogButton } from "../parts/dialog.js";
 import { SearchBox } from "../parts/form.js";
@@ -12,7 +12,6 @@ import { Empty } from "../parts/states.js";
 import { PagedTable } from "../parts/table.js";
 import { toast } from "../parts/toasts.js";
 import { CreateAgent } from "./create.js";
-import { noteAgentsChanged } from "./names.js";
 
 const COLUMNS = {
   Agent: (agent) => html`<a class="named" href=${chatLink(agent.id)}>
@@ -31,7 +30,6 @@ const COLUMNS = {
 
 async function importAgents([file]) {
   const { agent_ids: ids, warnings = [] } = await upload("agents/import", file);
-  noteAgentsChanged();
   toast([`Imported ${count(ids.length, "agent")}.`, ...warnings].join(" "), warnings.length > 0);
   if (ids.length) go(chatLink(ids[0]));
 }
@@ -48,10 +46,14 @@ function Welcome() {
 
 export function AgentsPage() {
   useTitle("Agents");
-  const [typed, setTyped] = useState("");
+  const [typed, setTyped] = useFilter("search");
   const search = useSettled(typed.trim());
-  const pages = usePages("agents/", { query_text: search, include_relationships: "tags" }, { size: 50 });
-  const total = useGet("agents/count").data;
+  const pages = usePages(
+    "agents/",
+    { query_text: search, include_relationships: "tags" },
+    { size: 50, on: ["agents", "runs"] },
+  );
+  const total = useGet("agents/count", {}, { on: ["agents"] }).data;
   if (total === 0) return html`<${Welcome} />`;
   return html`<div class="page">
     <div class="row between wrap">

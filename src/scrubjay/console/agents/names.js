@@ -1,17 +1,19 @@
 // Agents' names by id, for the many replies that carry only the id.
 import { get, path } from "../lib/api.js";
-import { Observable } from "../lib/observable.js";
+import { Observable, useObserved } from "../lib/observable.js";
 import { chatLink } from "../lib/route.js";
+import { heard } from "../lib/stream.js";
 import { html, useEffect, useState } from "../lib/ui.js";
 
 const names = new Map();
 
-export const agentsChanged = new Observable(0);
+const renamed = new Observable(0);
 
-export function noteAgentsChanged() {
-  names.clear();
-  agentsChanged.set(agentsChanged.value + 1);
-}
+heard.subscribe((changes) => {
+  const changed = changes.filter(({ kind }) => kind === "agents");
+  for (const id of names.keys()) if (changed.some((each) => (each.agent_id ?? id) === id)) names.delete(id);
+  if (changed.length) renamed.set(renamed.value + 1);
+});
 
 function nameOf(id) {
   const failed = (error) => {
@@ -30,7 +32,7 @@ export function useAgentName(id) {
   const [found, setFound] = useState({});
   useEffect(() => {
     if (id) nameOf(id).then((name) => setFound((old) => ({ ...old, [id]: name })));
-  }, [id]);
+  }, [id, useObserved(renamed)]);
   return found[id] ?? "…";
 }
 

@@ -7,7 +7,6 @@ import { ConfirmButton } from "../parts/dialog.js";
 import { Field, Form } from "../parts/form.js";
 import { toast } from "../parts/toasts.js";
 import { Folders, Skills, Tools } from "./holdings.js";
-import { noteAgentsChanged } from "./names.js";
 
 // A text as each kind of field gives it back, so that one that wasn't touched doesn't pass for a change.
 const inInput = (text) => text.replace(/[\r\n]+/g, " ");
@@ -35,7 +34,6 @@ function General({ agent, reload }) {
         .filter(Boolean);
     await patch(path`agents/${agent.id}`, changes);
     typedIn.clear();
-    noteAgentsChanged();
     reload();
     toast("Saved.");
   }
@@ -60,7 +58,6 @@ function Manage({ agent }) {
   }
   async function erase() {
     await remove(withQuery(path`agents/${agent.id}`, { purge: true }));
-    noteAgentsChanged();
     go("#/agents");
   }
   return html`<div class="card padded row between wrap">

@@ -8,8 +8,8 @@ import { Schedules } from "./schedules.js";
 
 const VIEWS = new Map(Object.entries({ schedules: Schedules, deliveries: Deliveries, channels: Channels }));
 
-export function AutomationPage({ tab }) {
-  const shown = VIEWS.has(tab) ? tab : "schedules";
+export function AutomationPage({ id }) {
+  const shown = VIEWS.has(id) ? id : "schedules";
   useTitle(words(shown));
   return html`<div class="page">
     <h1>Automation</h1>

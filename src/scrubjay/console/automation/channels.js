@@ -1,7 +1,7 @@
 // Chat channels, and the people who ask to be let in to them.
 import { path, post, remove } from "../lib/api.js";
 import { words } from "../lib/format.js";
-import { LIVE, useGet, usePages } from "../lib/loading.js";
+import { useGet, usePages } from "../lib/loading.js";
 import { html } from "../lib/ui.js";
 import { Button } from "../parts/button.js";
 import { ConfirmButton } from "../parts/dialog.js";
@@ -24,7 +24,7 @@ const NO_OWNER = html`<p class="notice" role="status"><span>
 </span></p>`;
 
 function Pairings({ owned }) {
-  const pages = usePages("pairings", {}, { every: LIVE });
+  const pages = usePages("pairings", {}, { on: ["pairings"] });
   const approve = ({ code }, more) => post("pairings/approve", { code, ...more }).then(pages.reload);
   const revoke = ({ id }) => remove(path`pairings/${id}`).then(pages.reload);
   const columns = {
@@ -54,7 +54,7 @@ function Pairings({ owned }) {
 }
 
 export function Channels() {
-  const channels = useGet("channels", {}, { every: LIVE });
+  const channels = useGet("channels", {}, { on: ["channels", "pairings", "config"] });
   if (channels.error?.status === 403) return html`<${Empty} icon="key" title="Channels need the admin key" />`;
   const empty = html`<${Empty} icon="agents" title="No channels yet">
     Connect Telegram, Slack or Discord under <code>[channels.NAME]</code> in scrubjay.toml.

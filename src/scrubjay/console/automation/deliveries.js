@@ -1,8 +1,9 @@
 import { AgentLink } from "../agents/names.js";
 import { path } from "../lib/api.js";
 import { clipped, words } from "../lib/format.js";
-import { LIVE, usePages } from "../lib/loading.js";
-import { html, useState } from "../lib/ui.js";
+import { usePages } from "../lib/loading.js";
+import { useFilter } from "../lib/route.js";
+import { html } from "../lib/ui.js";
 import { Select } from "../parts/form.js";
 import { Status, When } from "../parts/labels.js";
 import { Empty } from "../parts/states.js";
@@ -27,11 +28,11 @@ const COLUMNS = {
 };
 
 export function Deliveries() {
-  const [status, setStatus] = useState("");
+  const [status, setStatus] = useFilter("status");
   return html`<div class="row between">
       <p class="muted">Replies on their way to a chat or a webhook.</p>
       <${Select} label="Status" value=${status} options=${FILTERS} onChange=${setStatus} />
     </div>
-    <${PagedTable} label="Deliveries" pages=${usePages("deliveries", { status }, { every: LIVE })} columns=${COLUMNS}
+    <${PagedTable} label="Deliveries" pages=${usePages("deliveries", { status }, { on: ["deliveries"] })} columns=${COLUMNS}
       empty=${html`<${Empty} icon="send" title="No deliveries" />`} />`;
 }

@@ -13,7 +13,8 @@ export function NewSchedule({ close, reload }) {
   const [kind, setKind] = useState("every");
   const [typed, setTyped] = useState("");
   const agents =
-    useGet("agents/", { query_text: useSettled(typed), limit: 20, include_relationships: "tags" }, { keep: true }).data ?? [];
+    useGet("agents/", { query_text: useSettled(typed), limit: 20, include_relationships: "tags" }, { keep: true })
+      .data ?? [];
   const tz = Intl.DateTimeFormat().resolvedOptions().timeZone;
   async function create(fields) {
     await post("schedules", { ...fields, ...(kind !== "every" && { tz }) });

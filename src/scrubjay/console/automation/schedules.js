@@ -1,7 +1,7 @@
 import { AgentLink } from "../agents/names.js";
 import { patch, path, post, remove } from "../lib/api.js";
 import { clipped, dateTime } from "../lib/format.js";
-import { LIVE, usePages } from "../lib/loading.js";
+import { usePages } from "../lib/loading.js";
 import { html } from "../lib/ui.js";
 import { Button } from "../parts/button.js";
 import { ConfirmButton, DialogButton } from "../parts/dialog.js";
@@ -31,7 +31,11 @@ function Log({ schedule }) {
     Outcome: (firing) => clipped(firing.error ?? firing.summary ?? "", 300),
     Delivery: (firing) => html`<${Status} value=${firing.delivery_status} /> <small>${firing.delivery_error}</small>`,
   };
-  const pages = usePages(path`schedules/${schedule.id}/runs`, {}, { size: 10, every: LIVE });
+  const pages = usePages(
+    path`schedules/${schedule.id}/runs`,
+    {},
+    { size: 10, local: true, on: ["schedules", "deliveries"] },
+  );
   return html`<div class="stack"><${PagedTable} label="Log" pages=${pages} columns=${columns} empty=${html`<${Empty} title="It hasn't run yet" />`} /></div>`;
 }
 
@@ -53,7 +57,7 @@ function Actions({ schedule, reload }) {
 }
 
 export function Schedules() {
-  const pages = usePages("schedules", {}, { every: LIVE });
+  const pages = usePages("schedules", {}, { on: ["schedules", "deliveries"] });
   const columns = {
     Schedule: (each) =>
       html`<strong>${nameOf(each)}</strong><small class="clip" title=${each.message}>${clipped(each.message, 40)}</small>`,

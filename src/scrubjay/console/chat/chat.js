@@ -1,6 +1,8 @@
 // A conversation, with the agent's memory beside it.
+
 import { useAgentName } from "../agents/names.js";
 import { path, withQuery } from "../lib/api.js";
+import { needStyles } from "../lib/lazy.js";
 import { useObserved } from "../lib/observable.js";
 import { html, useEffect, useMemo, useState } from "../lib/ui.js";
 import { Memory } from "../memory/memory.js";
@@ -13,6 +15,8 @@ import { Composer } from "./composer.js";
 import { Conversations } from "./conversations.js";
 import { Session } from "./session.js";
 import { Transcript } from "./transcript.js";
+
+needStyles("chat");
 
 const ENDINGS = { cancelled: "Stopped", max_steps: "It reached its limit of steps" };
 

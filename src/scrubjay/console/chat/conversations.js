@@ -26,7 +26,7 @@ export async function fork(session, messageId) {
 function Finder({ agentId }) {
   const [typed, setTyped] = useState("");
   const query = { ...owners(agentId), summary_search: useSettled(typed.trim()) };
-  const pages = usePages("conversations/", query, { size: 10 });
+  const pages = usePages("conversations/", query, { size: 10, local: true, on: ["conversations"] });
   return html`<div class="stack">
     <${SearchBox} label="Search titles" value=${typed} onChange=${setTyped} />
     <${Loaded} from=${pages} empty=${html`<${Empty} title="No such conversation" />`}>
@@ -44,7 +44,9 @@ function Finder({ agentId }) {
 
 /** The recent conversations. `details` is the chosen one, which need not be among them. */
 export function ConversationSelect({ agentId, value, details, onChange, findable }) {
-  const recent = useGet("conversations/", { ...owners(agentId), limit: RECENT }).data ?? [];
+  const recent =
+    useGet("conversations/", { ...owners(agentId), limit: RECENT }, { on: ["conversations"], agent: agentId }).data ??
+    [];
   const titles = new Map([["default", "Main conversation"], ...recent.map((each) => [each.id, titleOf(each)])]);
   if (value !== "default") titles.set(value, details ? titleOf(details) : (titles.get(value) ?? "Conversation"));
   return html`<${Select} label="Conversation" value=${value} options=${[...titles]} onChange=${onChange} />

@@ -1,10 +1,14 @@
 // One entry of a transcript.
+
 import { indented, textOf } from "../lib/format.js";
+import { needStyles } from "../lib/lazy.js";
 import { html } from "../lib/ui.js";
 import { Code, Fold } from "../parts/fold.js";
 import { Icon } from "../parts/icon.js";
 import { Markdown } from "../parts/markdown.js";
 import { Attachment, StoredFile } from "./attachments.js";
+
+needStyles("chat");
 
 const attachmentsOf = (content) => [content ?? []].flat().map((part) => html`<${Attachment} part=${part} />`);
 

@@ -54,6 +54,20 @@ export class History {
     return { messages: [...before, ...own, ...after], older, newer };
   }
 
+  /** The window's stretch of the history as it is now, or null if its first message has gone. */
+  async reread(window) {
+    if (!window || (!window.newer && window.messages.length <= PAGE)) return null; // the latest page covers it
+    try {
+      let fresh = await this.around(window.messages[0].id);
+      const { date } = window.messages.at(-1);
+      while (fresh.newer && fresh.messages.at(-1).date < date) fresh = await this.newer(fresh);
+      return fresh;
+    } catch (error) {
+      if (error.status === 404) return null;
+      throw error;
+    }
+  }
+
   /** The window, brought up to date with the latest page. One that shows the past stays where it is. */
   merged(window, latest) {
     if (window?.newer) return window;

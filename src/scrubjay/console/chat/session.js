@@ -1,6 +1,6 @@
 // One open conversation: a window onto its history, and the run that is being streamed.
 import { get, path, post, readEvents, request, withQuery } from "../lib/api.js";
-import { LIVE, repeat } from "../lib/loading.js";
+import { follow } from "../lib/changes.js";
 import { Observable } from "../lib/observable.js";
 import { withEvents } from "./entries.js";
 import { History } from "./history.js";
@@ -17,6 +17,8 @@ function currentRun(runs) {
 export class Session extends Observable {
   #control = new AbortController();
   #reads = 0;
+  #outdated = false; // something has changed that no run accounts for
+  #rewritten = false; // messages may have been changed or removed
   #seen; // the newest run, as it stood when the history was last read
 
   constructor(agentId, conversationId) {
@@ -36,7 +38,14 @@ export class Session extends Observable {
 
   /** Keeps up with the conversation, whoever writes to it, until the function that it returns is called. */
   watch() {
-    repeat(() => this.sync(), LIVE, this.#control.signal);
+    const concerns = (change) => change.kind !== "runs" && (change.agent_id ?? this.agentId) === this.agentId;
+    const catchUp = async (changes) => {
+      this.#outdated ||= changes.some(concerns);
+      this.#rewritten ||= changes.some(({ kind, action }) => kind === "messages" && action !== "created");
+      await this.sync();
+      return !this.value.error;
+    };
+    follow(catchUp, { on: ["runs", "messages", "conversations"] }, this.#control.signal);
     return () => this.#control.abort();
   }
 
@@ -49,12 +58,15 @@ export class Session extends Observable {
       const run = currentRun(await get("runs/", query));
       const unfinished = UNFINISHED.includes(run?.status);
       const state = `${run?.id} ${run?.status}`;
-      if (state === this.#seen && !force && !unfinished && !this.value.error) return;
+      const outdated = this.#outdated || this.#rewritten || this.value.error;
+      if (state === this.#seen && !force && !unfinished && !outdated) return;
       const [details, latest] = await Promise.all([get(this.address()), this.history.latest()]);
+      const shown = this.#rewritten ? await this.history.reread(this.value.window) : this.value.window;
       if (read !== this.#reads) return;
       this.#seen = state;
+      this.#outdated = this.#rewritten = false;
       const running = unfinished && !details.pending_approval; // a queued run waits behind the question
-      const window = this.history.merged(this.value.window, latest);
+      const window = this.history.merged(shown, latest);
       this.#update({ window, details, run, running, live: [], error: null, revision: this.value.revision + 1 });
       if (running) this.#rejoin(run);
     } catch (error) {
@@ -79,8 +91,9 @@ export class Session extends Observable {
       this.#update({ live: withEvents(this.value.live, events), revision });
     };
     await readEvents(response, take).catch(() => {});
-    if (ended) await this.sync({ force: true });
-    else this.#update({ running: false, error: new Error("The connection was lost. Reconnecting…") });
+    if (ended) return this.sync({ force: true });
+    this.#update({ running: false, error: new Error("The connection was lost. Reconnecting…") });
+    setTimeout(() => this.sync(), 1000);
   }
 
   /** Resolves once the server has the message. Its `otid` makes it safe to send again after a failure. */

@@ -1,6 +1,7 @@
 // The server's public HTTP API. Addresses are relative, so a proxy may serve it all under a prefix.
 import { createParser } from "../vendor/eventsource-parser/index.js";
-import { access, signOut } from "./key.js";
+import { access, askForKey } from "./key.js";
+import { whileWriting } from "./unsaved.js";
 
 const UNREACHABLE = "The server doesn't answer. Check that it is running.";
 
@@ -23,14 +24,15 @@ function failure(status, text) {
   return Object.assign(new Error(message), { status });
 }
 
-export async function request(method, address, { body, signal, key = access.value.key } = {}) {
-  const headers = { "content-type": "application/json", ...(key && { authorization: `Bearer ${key}` }) };
-  const response = await fetch(`v1/${address}`, { method, headers, body: JSON.stringify(body), signal }).catch(() => {
+export async function request(method, address, { body, signal, accept = "*/*", key = access.value.key } = {}) {
+  const headers = { accept, "content-type": "application/json", ...(key && { authorization: `Bearer ${key}` }) };
+  const sending = fetch(`v1/${address}`, { method, headers, body: JSON.stringify(body), signal });
+  const response = await (method === "GET" ? sending : whileWriting(sending)).catch(() => {
     throw failure(0);
   });
   if (response.ok) return response;
   // A model's provider can cause a 401 too, but without this header.
-  if (response.headers.has("www-authenticate") && key === access.value.key) signOut();
+  if (response.headers.has("www-authenticate") && key === access.value.key) askForKey();
   throw failure(response.status, await response.text());
 }
 
@@ -57,7 +59,7 @@ export async function readEvents(response, onEvents) {
 
 /** Sends a file as a form. Unlike fetch, XMLHttpRequest tells how much of it has gone. */
 export function upload(address, file, onProgress) {
-  return new Promise((resolve, reject) => {
+  const sent = new Promise((resolve, reject) => {
     const sending = new XMLHttpRequest();
     const form = new FormData();
     form.append("file", file);
@@ -71,4 +73,5 @@ export function upload(address, file, onProgress) {
     };
     sending.send(form);
   });
+  return whileWriting(sent);
 }

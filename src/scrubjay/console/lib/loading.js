@@ -1,24 +1,18 @@
 // Hooks that read from the API.
 import { get, withQuery } from "./api.js";
+import { follow } from "./changes.js";
+import { useObserved } from "./observable.js";
+import { changeQuery, PAGE_SUFFIX, route } from "./route.js";
 import { useEffect, useState } from "./ui.js";
 
-/** How often, in milliseconds, to look for changes that others made. */
-export const LIVE = 3000;
-
-/** Runs `work` now, then `every` ms after each end while the page is in view, until the signal aborts. */
-export async function repeat(work, every, signal) {
-  await work();
-  while (every && !signal.aborted) {
-    await new Promise((resolve) => setTimeout(resolve, every));
-    if (!document.hidden && !signal.aborted) await work();
-  }
-}
+const mayPass = (error) => !error.status || error.status >= 500;
 
 /**
- * Gives { data, error, reload }. It reads again `every` ms and when `revision` changes, and shows the old data
- * meanwhile. With `keep`, it does so for a new address too. With no address it reads nothing.
+ * Gives { data, error, reload }. It reads again after changes (`on`, `agent` and `gap` are those of `follow`) and when
+ * `revision` changes, and shows the old data meanwhile. With `keep`, it does so for a new address too. With no address
+ * it reads nothing.
  */
-export function useGet(address, query, { every, revision, keep } = {}) {
+export function useGet(address, query, { on = [], agent, gap, revision, keep } = {}) {
   const url = address && withQuery(address, query);
   const [state, setState] = useState({});
   const [reloads, setReloads] = useState(0);
@@ -30,27 +24,47 @@ export function useGet(address, query, { every, revision, keep } = {}) {
         (data) => ({ data }),
         (error) => ({ error }),
       );
-      if (!control.signal.aborted)
-        setState((old) => ({ url, data: old.url === url ? old.data : undefined, ...outcome }));
+      // What has been deleted must not stay on show.
+      const kept = (old) => (old.url === url && outcome.error?.status !== 404 ? old.data : undefined);
+      if (!control.signal.aborted) setState((old) => ({ url, data: kept(old), ...outcome }));
+      return !(outcome.error && mayPass(outcome.error));
     };
-    repeat(read, every, control.signal);
+    follow(read, { on, agent, gap }, control.signal);
     return () => control.abort();
-  }, [url, every, revision, reloads]);
+  }, [url, on.join(), agent, revision, reloads]);
   const { data, error } = state.url === url || keep ? state : {};
-  return { data, error, stale: state.url !== url, reload: () => setReloads((count) => count + 1) };
+  return { data, error, url: state.url, stale: state.url !== url, reload: () => setReloads((count) => count + 1) };
+}
+
+/** The last id of each earlier page. They are kept in the address, under the list's last word, unless `local`. */
+function useCursors(address, query, local) {
+  const list = withQuery(address, query);
+  const [place, setPlace] = useState({});
+  const name = address?.split("/").findLast(Boolean) + PAGE_SUFFIX;
+  const kept = useObserved(route).query[name];
+  if (local) return [place.list === list ? place.cursors : [], (cursors) => setPlace({ list, cursors })];
+  return [
+    kept?.split(" ").map(decodeURIComponent) ?? [],
+    (cursors) => changeQuery({ [name]: cursors.map(encodeURIComponent).join(" ") }),
+  ];
 }
 
 /** One page of a list at a time, so that the document stays small however long the list is. */
-export function usePages(address, query, { size = 25, ...options } = {}) {
-  const list = withQuery(address, query);
-  const [place, setPlace] = useState({ list, cursors: [] });
-  const cursors = place.list === list ? place.cursors : [];
+export function usePages(address, query, { size = 25, local = false, ...options } = {}) {
+  const [cursors, setCursors] = useCursors(address, query, local);
   const found = useGet(address, { ...query, after: cursors.at(-1), limit: size + 1 }, { keep: true, ...options });
-  const data = found.data?.slice(0, size);
-  const turnTo = (wanted) => () => found.stale || setPlace({ list, cursors: wanted });
+  // A cursor that the server doesn't know is as good as an empty page.
+  const nothing = cursors.length > 0 && (found.data?.length === 0 || found.error?.status === 404);
+  useEffect(() => {
+    if (nothing && !found.stale) setCursors(cursors.slice(0, -1));
+  }, [nothing, found.stale, found.url]);
+  const emptied = nothing || (found.stale && found.data?.length === 0);
+  const data = emptied ? undefined : found.data?.slice(0, size);
+  const turnTo = (wanted) => () => found.stale || setCursors(wanted);
   return {
     ...found,
     data,
+    error: emptied ? undefined : found.error,
     number: cursors.length + 1,
     previous: cursors.length ? turnTo(cursors.slice(0, -1)) : null,
     next: found.data?.length > size ? turnTo([...cursors, data.at(-1).id]) : null,

@@ -1,5 +1,8 @@
 // What the browser keeps between visits. It may forbid storage or run out of it, and the console works without.
+const PREFIX = "scrubjay.";
+
 function storage(name) {
+  let sealed = false;
   const attempt = (work) => {
     try {
       return work(globalThis[name]);
@@ -7,10 +10,20 @@ function storage(name) {
       return null;
     }
   };
+  const set = (key, value) =>
+    sealed || attempt((kept) => (value ? kept.setItem(PREFIX + key, value) : kept.removeItem(PREFIX + key)));
   return {
-    get: (key) => attempt((kept) => kept.getItem(`scrubjay.${key}`)),
-    set: (key, value) =>
-      attempt((kept) => (value ? kept.setItem(`scrubjay.${key}`, value) : kept.removeItem(`scrubjay.${key}`))),
+    get: (key) => attempt((kept) => kept.getItem(PREFIX + key)),
+    set,
+    /** Removes all but these keys. */
+    wipe(...spared) {
+      const own = (attempt(Object.keys) ?? []).filter((key) => key.startsWith(PREFIX));
+      for (const key of own.map((each) => each.slice(PREFIX.length))) if (!spared.includes(key)) set(key, null);
+    },
+    /** While it is sealed, nothing is written. */
+    seal(on) {
+      sealed = on;
+    },
   };
 }
 

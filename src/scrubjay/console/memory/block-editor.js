@@ -38,7 +38,7 @@ export function BlockEditor({ block, reload, onDone }) {
     setBase(block);
     setText(value);
   };
-  return html`<${Form} key=${base.version} onSubmit=${save} onCancel=${close}>
+  return html`<${Form} key=${base.version} guard=${false} onSubmit=${save} onCancel=${close}>
     <textarea ref=${box} rows="7" dir="auto" aria-label="Value of ${block.label}" value=${text} onInput=${(event) => setText(event.target.value)} />
     ${
       overtaken &&

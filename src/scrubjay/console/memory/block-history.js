@@ -9,7 +9,7 @@ import { Diff } from "./diff.js";
 
 export function BlockHistory({ block, onRestore }) {
   const address = path`blocks/${block.id}/versions`;
-  const pages = usePages(address, {}, { size: 10, revision: block.version });
+  const pages = usePages(address, {}, { size: 10, local: true, revision: block.version });
   const last = pages.data?.at(-1);
   const earlier = useGet(pages.next && address, { after: last?.id, limit: 1 }).data ?? [];
   const [error, setError] = useState(null);

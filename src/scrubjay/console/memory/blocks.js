@@ -1,7 +1,7 @@
 // An agent's memory blocks, kept up to date.
 import { patch, path, post, remove } from "../lib/api.js";
 import { number, short } from "../lib/format.js";
-import { LIVE, useGet } from "../lib/loading.js";
+import { useGet } from "../lib/loading.js";
 import { html, useRef, useState } from "../lib/ui.js";
 import { Button } from "../parts/button.js";
 import { DialogButton } from "../parts/dialog.js";
@@ -40,7 +40,7 @@ function Block({ block, reload }) {
 
 /** A conversation's own copy of a block, which stands in for the agent's. */
 function IsolatedBlock({ id, revision }) {
-  const { data, reload } = useGet(path`blocks/${id}`, {}, { every: LIVE, revision });
+  const { data, reload } = useGet(path`blocks/${id}`, {}, { on: ["blocks"], revision });
   return data && html`<${Block} block=${data} reload=${reload} />`;
 }
 
@@ -65,7 +65,7 @@ export function Blocks({ agentId, isolated = [], revision }) {
   const found = useGet(
     path`agents/${agentId}/core-memory/blocks`,
     { order: "asc", limit: 500 },
-    { every: LIVE, revision },
+    { on: ["blocks"], revision },
   );
   const adding = (close) => html`<${NewBlock} agentId=${agentId} onDone=${found.reload} onCancel=${close} />`;
   return html`

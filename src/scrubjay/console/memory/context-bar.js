@@ -1,9 +1,13 @@
 // What fills the context window.
+
 import { path } from "../lib/api.js";
 import { number, percent, short } from "../lib/format.js";
+import { needStyles } from "../lib/lazy.js";
 import { useGet } from "../lib/loading.js";
 import { html } from "../lib/ui.js";
 import { Loaded } from "../parts/states.js";
+
+needStyles("figures");
 
 const PARTS = {
   Instructions: ["system", "tool_usage_rules"],
@@ -40,7 +44,7 @@ export function ContextBar({ agentId, conversation, revision }) {
   const found = useGet(
     revision && path`agents/${agentId}/context`,
     { conversation_id: conversation, include_image_data: false },
-    { revision, every: 15_000 },
+    { revision, on: ["blocks", "agents", "folders", "config"], gap: 2000 },
   );
   return html`<${Loaded} from=${found}>${(context) => html`<${Bar} context=${context} />`}<//>`;
 }

@@ -1,6 +1,9 @@
 // Differences between texts, word by word.
+import { needStyles } from "../lib/lazy.js";
 import { html, useMemo } from "../lib/ui.js";
 import "../vendor/diff/diff.min.js";
+
+needStyles("memory");
 
 const { diffWordsWithSpace } = globalThis.Diff;
 const CONTEXT = 120;

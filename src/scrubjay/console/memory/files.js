@@ -27,7 +27,7 @@ function StoredFile({ file, reload }) {
 }
 
 function Folder({ id, revision }) {
-  const pages = usePages(path`folders/${id}/files`, {}, { size: 20, every: 1500, revision });
+  const pages = usePages(path`folders/${id}/files`, {}, { size: 20, local: true, on: ["files"], revision });
   return html`<${Loaded} from=${pages} empty=${html`<${Empty} title="This folder is empty" />`}>
       ${(files) => html`<ul class="card rows">${files.map((file) => html`<${StoredFile} key=${file.id} file=${file} reload=${pages.reload} />`)}</ul>`}
     <//>
@@ -46,7 +46,7 @@ async function ownFolder(agent) {
 
 export function Files({ agent }) {
   const [uploaded, setUploaded] = useState(0);
-  const folders = useGet(path`agents/${agent.id}/folders`, { limit: 500 }, { revision: uploaded });
+  const folders = useGet(path`agents/${agent.id}/folders`, { limit: 500 }, { on: ["folders"], revision: uploaded });
   const [chosen, choose] = useState(null);
   const [sending, setSending] = useState(null);
   const [errors, setErrors] = useState([]);

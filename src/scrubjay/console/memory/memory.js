@@ -1,10 +1,13 @@
 // The panel beside the chat. After a handoff it shows the memory of the agent that is speaking.
+import { needStyles } from "../lib/lazy.js";
 import { html, useState } from "../lib/ui.js";
 import { Segments } from "../parts/form.js";
 import { Blocks } from "./blocks.js";
 import { ContextBar } from "./context-bar.js";
 import { Files } from "./files.js";
 import { Search } from "./search.js";
+
+needStyles("memory");
 
 export function Memory({ owner, speaker, conversation, isolated, revision, whose }) {
   const [view, setView] = useState("Blocks");

@@ -58,7 +58,11 @@ function Results({ ownerId, agentId, query }) {
 }
 
 function Archive({ agentId, revision }) {
-  const pages = usePages(path`agents/${agentId}/archival-memory`, { order: "desc" }, { size: 10, revision });
+  const pages = usePages(
+    path`agents/${agentId}/archival-memory`,
+    { order: "desc" },
+    { size: 10, local: true, on: ["passages"], revision },
+  );
   return html`<${Loaded} from=${pages} empty=${html`<${Empty} title="The archive is empty">The agent files things here to look up later.<//>`}>
       ${(passages) => html`<h3>Archive, newest first</h3>${passages.map((passage) => html`<${Passage} passage=${passage} />`)}`}
     <//>

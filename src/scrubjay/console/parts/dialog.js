@@ -1,5 +1,6 @@
 // Modal dialogs. The browser's own element holds the focus, and gives it back.
 import { html, useId, useLayoutEffect, useRef, useState } from "../lib/ui.js";
+import { mayLeave } from "../lib/unsaved.js";
 import { Button } from "./button.js";
 import { Form } from "./form.js";
 
@@ -7,12 +8,20 @@ function Dialog({ title, wide, onClose, content }) {
   const element = useRef();
   const id = useId();
   const close = () => element.current?.close();
+  const leave = () => mayLeave(element.current) && close();
+  // Escape is taken as a key, since a browser lets a page refuse only one request to close in a row.
+  function onEscape(event) {
+    if (event.defaultPrevented || (event.type === "keydown" && (event.key !== "Escape" || event.isComposing))) return;
+    if (event.type === "cancel" && event.target !== element.current) return; // a file picker's
+    event.preventDefault();
+    leave();
+  }
   useLayoutEffect(() => {
     element.current.showModal();
     element.current.querySelector("input, textarea, select")?.focus();
   }, []);
-  return html`<dialog ref=${element} class=${wide ? "wide" : ""} aria-labelledby=${id} onClose=${onClose}>
-    <div class="row between"><h2 id=${id}>${title}</h2><${Button} icon="close" label="Close" look="quiet" onClick=${close} /></div>
+  return html`<dialog ref=${element} class=${wide ? "wide" : ""} aria-labelledby=${id} onClose=${onClose} onCancel=${onEscape} onKeyDown=${onEscape}>
+    <div class="row between"><h2 id=${id}>${title}</h2><${Button} icon="close" label="Close" look="quiet" onClick=${leave} /></div>
     ${content(close)}
   </dialog>`;
 }

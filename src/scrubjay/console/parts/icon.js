@@ -8,6 +8,12 @@ const PATHS = {
   runs: "M3 12h4l3-7 4 14 3-7h4",
   swarm: `${circle(5, 12, 2.5)}${circle(18, 6, 2.5)}${circle(18, 18, 2.5)}M7.5 11l8-4M7.5 13l8 4`,
   automation: `${circle(12, 12, 8.5)}M12 7v5l3 2`,
+  users: `${circle(9, 8, 3.5)}M2.5 20a6.5 6 0 0 1 13 0M16 4.7a3.5 3.5 0 0 1 0 6.6M18 14.7a6 6 0 0 1 3.5 5.3`,
+  approvals: "M12 3l7.5 3v6c0 4.5-3 7.5-7.5 9-4.5-1.5-7.5-4.5-7.5-9V6zM9 12l2 2 4-4",
+  models: "M7 7h10v10H7zM10 3v4M14 3v4M10 17v4M14 17v4M3 10h4M3 14h4M17 10h4M17 14h4",
+  usage: "M4 4v16h16M9 16v-4M13.5 16V8M18 16v-6",
+  more: `${circle(5, 12, 1)}${circle(12, 12, 1)}${circle(19, 12, 1)}`,
+  leave: "M10 4H5v16h5M10 12h10M16 8l4 4-4 4",
   add: "M12 5v14M5 12h14",
   close: "M6 6l12 12M18 6 6 18",
   check: "M5 12.5l4.5 4.5L19 7.5",
@@ -32,6 +38,7 @@ const PATHS = {
   theme: `${circle(12, 12, 8.5)}M12 7.5a4.5 4.5 0 0 1 0 9z`,
   key: `${circle(8, 15, 4)}M11 12l9-8M16 8l3 3`,
 };
+Object.assign(PATHS, { tools: PATHS.tool, keys: PATHS.key });
 
 export function Icon({ name }) {
   return html`<svg class="icon" viewBox="0 0 24 24" aria-hidden="true"><path d=${PATHS[name]} /></svg>`;

@@ -1,9 +1,14 @@
 // Turns, latency and tokens over time.
+
 import { dateTime, duration, number, percent, short } from "../lib/format.js";
+import { needStyles } from "../lib/lazy.js";
 import { useGet } from "../lib/loading.js";
-import { html, useState } from "../lib/ui.js";
+import { useFilter } from "../lib/route.js";
+import { html } from "../lib/ui.js";
 import { Segments } from "../parts/form.js";
 import { Loaded } from "../parts/states.js";
+
+needStyles("figures");
 
 // Seconds in an interval, and how many intervals.
 const PERIODS = { Hour: [120, 30], Day: [3600, 24], Week: [21_600, 28], Month: [86_400, 30] };
@@ -63,10 +68,11 @@ function Figures({ intervals }) {
 }
 
 export function Charts({ agentId }) {
-  const [period, setPeriod] = useState("Day");
+  const [chosen, setPeriod] = useFilter("period", "Day");
+  const period = Object.hasOwn(PERIODS, chosen) ? chosen : "Day";
   const [interval, count] = PERIODS[period];
   const query = { agent_id: agentId, interval, count, start_date: startOf(interval, count) };
-  const found = useGet("runs/stats", query, { every: 30_000, keep: true });
+  const found = useGet("runs/stats", query, { on: ["runs"], agent: agentId, gap: 5000, keep: true });
   return html`<div class="row between">
       <h2>Activity</h2><${Segments} label="Period" options=${Object.keys(PERIODS)} value=${period} onChange=${setPeriod} />
     </div>

@@ -1,9 +1,9 @@
 import { AgentLink } from "../agents/names.js";
 import { path } from "../lib/api.js";
 import { nanoseconds, number, words } from "../lib/format.js";
-import { LIVE, usePages } from "../lib/loading.js";
-import { useTitle } from "../lib/route.js";
-import { html, useState } from "../lib/ui.js";
+import { usePages } from "../lib/loading.js";
+import { useFilter, useTitle } from "../lib/route.js";
+import { html } from "../lib/ui.js";
 import { Select } from "../parts/form.js";
 import { Status, When } from "../parts/labels.js";
 import { Empty } from "../parts/states.js";
@@ -20,8 +20,8 @@ export const outcomeOf = (run) =>
 export const sourceOf = (run) => (run.entry === "api" ? "API" : words(run.entry));
 
 export function Runs({ agentId }) {
-  const [status, setStatus] = useState("");
-  const pages = usePages("runs/", { agent_id: agentId, statuses: status }, { every: LIVE });
+  const [status, setStatus] = useFilter("status");
+  const pages = usePages("runs/", { agent_id: agentId, statuses: status }, { on: ["runs"], agent: agentId });
   const columns = {
     Run: (run) => html`<a href=${path`#/runs/${run.id}`}><code>${run.id.slice(-8)}</code></a>`,
     ...(!agentId && { Agent: (run) => html`<${AgentLink} id=${run.agent_id} conversation=${run.conversation_id} />` }),

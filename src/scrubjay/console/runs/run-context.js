@@ -50,6 +50,10 @@ function Context({ context }) {
 }
 
 export function RunContext({ agentId, conversation }) {
-  const found = useGet(path`agents/${agentId}/run-context`, { conversation_id: conversation });
+  const found = useGet(
+    path`agents/${agentId}/run-context`,
+    { conversation_id: conversation },
+    { on: ["agents", "config", "tools", "skills"] },
+  );
   return html`<div class="page"><${Loaded} from=${found}>${(context) => html`<${Context} context=${context} />`}<//></div>`;
 }

@@ -1,12 +1,14 @@
 // One run: its figures, and a timeline of its steps.
+
 import { AgentLink } from "../agents/names.js";
 import { entriesOf } from "../chat/entries.js";
 import { Entry } from "../chat/entry.js";
 import { path, post, withQuery } from "../lib/api.js";
 import { count, dateTime, nanoseconds, number, percent } from "../lib/format.js";
+import { needStyles } from "../lib/lazy.js";
 import { useGet, usePages } from "../lib/loading.js";
 import { useTitle } from "../lib/route.js";
-import { html, useEffect, useState } from "../lib/ui.js";
+import { html } from "../lib/ui.js";
 import { Button } from "../parts/button.js";
 import { DialogButton } from "../parts/dialog.js";
 import { Icon } from "../parts/icon.js";
@@ -15,6 +17,8 @@ import { Empty, Loaded, Problem } from "../parts/states.js";
 import { Pager } from "../parts/table.js";
 import { outcomeOf, sourceOf } from "./list.js";
 import { Prompt } from "./prompt.js";
+
+needStyles("figures");
 
 const since = (start, date) => (new Date(date) - new Date(start)) * 1e6;
 const endOf = (run, step) => since(run.created_at, step.created_at) + step.llm_request_ns + step.tool_execution_ns;
@@ -116,11 +120,6 @@ function Run({ run, reload }) {
 
 export function RunPage({ id }) {
   useTitle("Run");
-  const [ended, setEnded] = useState(false);
-  const found = useGet(path`runs/${id}`, {}, { every: ended ? 0 : 1000 });
-  useEffect(
-    () => setEnded(Boolean(found.data?.completed_at) || found.error?.status === 404),
-    [found.data, found.error],
-  );
+  const found = useGet(path`runs/${id}`, {}, { on: ["runs"] });
   return html`<div class="page"><${Loaded} from=${found}>${(run) => html`<${Run} run=${run} reload=${found.reload} />`}<//></div>`;
 }

@@ -1,36 +1,38 @@
-import { agentsChanged } from "../agents/names.js";
 import { words } from "../lib/format.js";
 import { access, signOut } from "../lib/key.js";
 import { useGet } from "../lib/loading.js";
-import { useObserved } from "../lib/observable.js";
 import { chatLink } from "../lib/route.js";
-import { html } from "../lib/ui.js";
+import { html, useEffect, useState } from "../lib/ui.js";
+import { mayQuit } from "../lib/unsaved.js";
 import { Icon, Logo } from "../parts/icon.js";
 import { Avatar } from "../parts/labels.js";
+import { Rows } from "../parts/table.js";
+import { AREAS } from "./areas.js";
 import { ThemeButton } from "./theme.js";
 
-const AREAS = ["agents", "runs", "swarm", "automation"];
-
 function RecentAgents({ id }) {
-  const query = { limit: 8, order_by: "last_run_completion", include_relationships: "tags" };
-  const { data } = useGet("agents/", query, { revision: useObserved(agentsChanged), every: 30_000 });
+  const query = { limit: 6, order_by: "last_run_completion", include_relationships: "tags" };
+  const { data } = useGet("agents/", query, { on: ["agents", "runs"], gap: 1000 });
   if (!data?.length) return null;
   return html`<nav class="recent" aria-label="Recent agents">
     <small>Recent</small>
-    ${data.map(
-      (agent) => html`<a key=${agent.id} href=${chatLink(agent.id)} aria-current=${agent.id === id ? "page" : null}>
-      <${Avatar} name=${agent.name} /><span class="clip">${agent.name}</span>
-    </a>`,
-    )}
+    <${Rows} look="" rows=${data}>
+      ${(agent) => html`<a href=${chatLink(agent.id)} aria-current=${agent.id === id ? "page" : null}>
+        <${Avatar} name=${agent.name} /><span class="clip">${agent.name}</span>
+      </a>`}
+    <//>
   </nav>`;
 }
 
 export function Sidebar({ area, id }) {
-  return html`<header class="sidebar">
+  const [open, setOpen] = useState(false); // a phone has room for four areas, and the rest are under More
+  useEffect(() => setOpen(false), [area, id]);
+  const here = (each) => each === area && !(id && each === "agents");
+  return html`<header class="sidebar ${open ? "open" : ""}" onKeyDown=${({ key }) => key === "Escape" && setOpen(false)}>
     <a class="brand" href="#/agents"><${Logo} /><span>Scrubjay</span></a>
     <nav class="areas" aria-label="Main">
-      ${AREAS.map(
-        (each) => html`<a href="#/${each}" aria-current=${each === area && !(id && each === "agents") ? "page" : null}>
+      ${Object.keys(AREAS).map(
+        (each) => html`<a href="#/${each}" aria-current=${here(each) ? "page" : null} onClick=${() => setOpen(false)}>
         <${Icon} name=${each} /><span>${words(each)}</span>
       </a>`,
       )}
@@ -38,7 +40,10 @@ export function Sidebar({ area, id }) {
     <${RecentAgents} id=${id} />
     <div class="preferences">
       <${ThemeButton} />
-      ${access.value.key && html`<button type="button" onClick=${signOut}><${Icon} name="key" /><span>Sign out</span></button>`}
+      ${access.value.key && html`<button type="button" onClick=${() => mayQuit() && signOut()}><${Icon} name="leave" /><span>Sign out</span></button>`}
     </div>
+    <button type="button" class="more" aria-expanded=${open} onClick=${() => setOpen(!open)}>
+      <${Icon} name=${open ? "close" : "more"} /><span>More</span>
+    </button>
   </header>`;
 }

@@ -15,5 +15,5 @@ export function ThemeButton() {
     forGood.set("theme", root.theme);
     setTheme(root.theme);
   }
-  return html`<button type="button" onClick=${change}><${Icon} name="theme" /><span>${words(theme)} theme</span></button>`;
+  return html`<button type="button" data-repeats onClick=${change}><${Icon} name="theme" /><span>${words(theme)} theme</span></button>`;
 }

@@ -1,8 +1,12 @@
 // The navigation graph as a picture.
+
 import { clipped } from "../lib/format.js";
+import { needStyles } from "../lib/lazy.js";
 import { chatLink } from "../lib/route.js";
 import { html, useEffect, useMemo, useState } from "../lib/ui.js";
 import { Loading, Problem } from "../parts/states.js";
+
+needStyles("figures");
 
 const [WIDTH, HEIGHT] = [164, 56];
 

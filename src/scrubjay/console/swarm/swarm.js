@@ -1,7 +1,7 @@
 // Who can hand a conversation to whom, and who has it now.
 import { ConversationSelect } from "../chat/conversations.js";
 import { path, post, withQuery } from "../lib/api.js";
-import { LIVE, useGet } from "../lib/loading.js";
+import { useGet } from "../lib/loading.js";
 import { chatLink, go, useTitle } from "../lib/route.js";
 import { html } from "../lib/ui.js";
 import { Select } from "../parts/form.js";
@@ -18,7 +18,7 @@ function Swarm({ swarm, query }) {
   const agent = names.has(query.agent) ? query.agent : root.id;
   const conversation = query.conversation ?? "default";
   const address = withQuery(path`conversations/${conversation}/navigation`, { agent_id: agent });
-  const state = useGet(address, {}, { every: LIVE });
+  const state = useGet(address, {}, { on: ["conversations"] });
   const activeId = state.data?.active_agent_id;
   const show = (wanted) => go(withQuery("#/swarm", wanted));
   const move = (to) =>
@@ -51,6 +51,6 @@ export function SwarmPage({ query }) {
   <//>`;
   return html`<div class="page">
     <h1>Swarm</h1>
-    <${Loaded} from=${useGet("swarm")}>${(swarm) => (swarm.edges.length ? html`<${Swarm} swarm=${swarm} query=${query} />` : empty)}<//>
+    <${Loaded} from=${useGet("swarm", {}, { on: ["agents", "config"] })}>${(swarm) => (swarm.edges.length ? html`<${Swarm} swarm=${swarm} query=${query} />` : empty)}<//>
   </div>`;
 }

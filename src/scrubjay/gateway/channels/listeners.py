@@ -42,6 +42,7 @@ class Listeners:
         self._listening: dict[str, asyncio.Task[None]] = {}
         self._following: set[asyncio.Task[None]] = set()
         self._states: dict[str, tuple[str, str | None]] = {}
+        self._announced = dict(self._states)
         self._leased: list[str] = []
         self._stepping, self._closed = asyncio.Lock(), False
         self._held_until: datetime | None = None
@@ -87,6 +88,7 @@ class Listeners:
             await self._pool.discard(name)
         if not (self._leased or self._settings().usable_channels):
             return None
+        stored = dict(self._states)
         try:
             held = await self._store.write(partial(self._hold_leases, now))
         except ScrubjayError:
@@ -94,6 +96,9 @@ class Listeners:
                 await self._listen_to([])
             raise
         self._leased, self._held_until = held, now + LEASE
+        if stored != self._announced:
+            self._announced = stored
+            self._store.db.changes.announce("channels")
         await self._listen_to(held)
         return now + RENEWAL
 

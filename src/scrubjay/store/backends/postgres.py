@@ -12,9 +12,11 @@ from typing import Any, TypeVar, cast
 from urllib.parse import parse_qsl, urlencode
 
 from scrubjay.domain.errors import ConfigError, Unavailable
-from scrubjay.store.backends.postgres_notices import Notices
+from scrubjay.store.backends.postgres_notices import CONNECTED, Notices
 from scrubjay.store.backends.postgres_pool import DRIVER_ERRORS, Collided, Connection, Disconnected, Pool, translate
 from scrubjay.store.cache import NO_CACHE
+from scrubjay.store.changes.feed import ChangeFeed
+from scrubjay.store.changes.statements import Journal
 from scrubjay.store.sql import Dialect, Row, Tx, Unconfirmed, call_back
 from scrubjay.store.vault import Vault
 
@@ -24,6 +26,7 @@ log = logging.getLogger(__name__)
 OLDEST_VERSION = 15
 DEFAULT_POOL_SIZE = 12
 _ATTEMPTS = 6
+_CHANGES = "changes"
 _SCRIPT_SECONDS = 24 * 3600
 
 _TOKEN = re.compile(r"""'[^']*'|"[^"]*"|--[^\n]*|/\*.*?\*/|\?(\d*)""", re.DOTALL)
@@ -76,10 +79,12 @@ class _Transaction:
     def __init__(self, db: "PostgresDatabase", connection: Connection, project: str) -> None:
         self._db, self._connection, self.project, self.vault = db, connection, project, db.vault
         self.callbacks: list[Callable[[], object]] = []
+        self.journal = Journal()
         self._waiting: list[tuple[str, Sequence[Any]]] = []
 
     def later(self, query: str, *args: Any) -> None:
         self._waiting.append((query, args))
+        self.journal.note(self.project, query, args)
 
     async def flush(self) -> None:
         if self._waiting:
@@ -89,7 +94,10 @@ class _Transaction:
 
     async def rows(self, query: str, *args: Any) -> Sequence[Row]:
         await self.flush()
-        return await _fetch(query, args, self._connection)
+        rows = await _fetch(query, args, self._connection)
+        if not query.startswith("SELECT") and (rows or "RETURNING" not in query):
+            self.journal.note(self.project, query, args)
+        return rows
 
     async def insert(self, query: str, *args: Any) -> int:
         return int((await self.rows(f"{query} RETURNING seq", *args))[0][0])
@@ -99,6 +107,7 @@ class _Transaction:
 
     async def many(self, query: str, rows: Iterable[Row]) -> None:
         if batch := list(rows):
+            self.journal.note(self.project, query)
             await self.flush()
             try:
                 await self._connection.executemany(numbered(query), batch)
@@ -132,7 +141,7 @@ class _Transaction:
         self.callbacks.append(callback)
 
     def within(self, project: str) -> Tx:
-        other = copy.copy(self)  # which shares both lists
+        other = copy.copy(self)  # which shares both lists and the journal
         other.project = project
         return other
 
@@ -168,6 +177,9 @@ class PostgresDatabase:
         self.vault = vault
         self._pool = Pool(url)
         self.notices = Notices(self._pool)
+        self.changes = ChangeFeed(partial(self.notices.publish, _CHANGES))
+        self.listen(_CHANGES, self.changes.receive)
+        self.listen(CONNECTED, lambda _: self.changes.connected())
         # Separate shares, so that neither searches nor writers waiting for a lock can hold up everything else.
         slow, quick = max(1, size // 6), max(1, size // 4)
         self._slow_readers, self._readers = asyncio.Semaphore(slow), asyncio.Semaphore(quick)
@@ -227,6 +239,7 @@ class PostgresDatabase:
                 await _execute(connection, "ROLLBACK")
             raise
         await _commit(connection)
+        self.changes.committed(tx.journal)
         call_back(tx.callbacks)
         return result
 
@@ -239,5 +252,6 @@ class PostgresDatabase:
     async def close(self) -> None:
         while self._writing:
             await asyncio.wait(self._writing)
+        self.changes.close()
         await self.notices.close()
         self._pool.close()

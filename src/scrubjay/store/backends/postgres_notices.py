@@ -16,6 +16,8 @@ from scrubjay.store.backends.postgres_pool import DRIVER_ERRORS, RECONNECT_SECON
 
 log = logging.getLogger(__name__)
 
+CONNECTED = "connected"  # a topic of this node alone: notices from before it may have been lost
+
 _CHANNEL = "scrubjay"
 _CHUNK_CHARS = 7900  # PostgreSQL's limit on a payload is 8,000 bytes
 _GATHER_SECONDS = 0.005
@@ -69,6 +71,7 @@ class Notices:
         except DRIVER_ERRORS as error:
             connection.terminate()
             raise Unavailable("The database can't be reached.") from error
+        self._deliver(CONNECTED, "")
         return connection
 
     async def _keep_connected(self, connection: Connection) -> None:

@@ -23,6 +23,8 @@ from scrubjay.domain.errors import ConfigError, Malformed, Unavailable
 from scrubjay.store.backends import wipe as wiping
 from scrubjay.store.backends.file_lock import FileOwnership
 from scrubjay.store.cache import MAX_BYTES, NO_CACHE, Cache, triggers
+from scrubjay.store.changes.feed import ChangeFeed
+from scrubjay.store.changes.statements import Journal
 from scrubjay.store.sql import Dangling, Dialect, Duplicate, Row, Tx, call_back
 from scrubjay.store.vault import Vault
 
@@ -69,28 +71,40 @@ class _Transaction:
     cache = NO_CACHE
     for_update = ""
 
-    def __init__(self, db: "SqliteDatabase", project: str, callbacks: list[Callable[[], object]]) -> None:
+    def __init__(
+        self, db: "SqliteDatabase", project: str, callbacks: list[Callable[[], object]], journal: Journal
+    ) -> None:
         self._db, self.project, self.vault, self._callbacks = db, project, db.vault, callbacks
+        self._journal = journal
+
+    def _execute(self, query: str, args: Sequence[Any]) -> list[Any]:
+        rows = _run(self._db.writer, query, args)
+        if not query.startswith("SELECT") and self._db.writer.changes():
+            self._journal.note(self.project, query, args)
+        return rows
 
     async def rows(self, query: str, *args: Any) -> Sequence[Row]:
-        return _run(self._db.writer, query, args)
+        return self._execute(query, args)
 
     async def insert(self, query: str, *args: Any) -> int:
-        _run(self._db.writer, query, args)  # RETURNING would cost more than the insert itself
+        self._execute(query, args)  # RETURNING would cost more than the insert itself
         return self._db.writer.last_insert_rowid()
 
     async def change(self, query: str, *args: Any) -> bool:
-        _run(self._db.writer, query, args)
+        self._execute(query, args)
         return self._db.writer.changes() > 0
 
     def later(self, query: str, *args: Any) -> None:
-        _run(self._db.writer, query, args)
+        self._execute(query, args)
 
     async def many(self, query: str, rows: Iterable[Row]) -> None:
+        before = self._db.writer.total_changes()
         try:
             self._db.writer.executemany(query, rows).fetchall()
         except (apsw.Error, OverflowError) as error:
             raise translate(error) from error
+        if self._db.writer.total_changes() != before:
+            self._journal.note(self.project, query)
 
     async def script(self, statements: str) -> None:
         _run(self._db.writer, statements)
@@ -115,7 +129,7 @@ class _Transaction:
         self._callbacks.append(callback)
 
     def within(self, project: str) -> Tx:
-        return _Transaction(self._db, project, self._callbacks)
+        return _Transaction(self._db, project, self._callbacks, self._journal)
 
 
 class _Write:
@@ -123,6 +137,7 @@ class _Write:
         self.project, self.work = project, work
         self.done: asyncio.Future[Any] = asyncio.get_running_loop().create_future()
         self.callbacks: list[Callable[[], object]] = []
+        self.journal = Journal()
         self.result: Any = None
         self.error: Exception | None = None
         self.deletes = False
@@ -147,6 +162,7 @@ class SqliteDatabase:
         """Opens the file, or a database in memory if there is no path."""
         self.path, self.vault, self.cache = path, vault, NO_CACHE
         self.listeners: defaultdict[str, list[Callable[[str], object]]] = defaultdict(list)
+        self.changes = ChangeFeed()
         self._waiting: list[_Write] = []
         self._committing: asyncio.Task[None] | None = None
         self._writing = False  # the writer is inside a transaction, or a wipe has it
@@ -272,6 +288,8 @@ class SqliteDatabase:
                 for write in group:
                     if write.deletes and self.path and not failure:
                         write.wipe = self._wiper.request()
+                    if not (failure or write.error):
+                        self.changes.committed(write.journal)
                     write.settle(failure)
         finally:
             self._committing = None
@@ -314,7 +332,7 @@ class SqliteDatabase:
             _run(self.writer, "SAVEPOINT work")
         self._deleted = False
         try:
-            steps = write.work(_Transaction(self, write.project, write.callbacks)).__await__()
+            steps = write.work(_Transaction(self, write.project, write.callbacks, write.journal)).__await__()
             steps.send(None)
             steps.throw(RuntimeError("A transaction may await nothing but its own queries."))
         except StopIteration as stop:
@@ -334,6 +352,7 @@ class SqliteDatabase:
     async def close(self) -> None:
         while self._committing:
             await asyncio.wait([self._committing])
+        self.changes.close()
         await self._wiper.close()
         self._committer.shutdown()
         self._scanner.shutdown()

@@ -15,7 +15,7 @@ KEY_FILE = "admin.key"
 
 @dataclass(frozen=True, slots=True)
 class LocalKeys:
-    """Commands and the console get `session`, so a program that later takes the port learns nothing of use."""
+    """Commands get `session`, so a program that later takes the port learns nothing of use."""
 
     session: str  # works until the server ends
     persistent: str | None = None  # the content of KEY_FILE, on a server that was given no key

@@ -1,4 +1,4 @@
-"""One-time codes with which `scrubjay console` signs a browser in.
+"""One-time codes with which `scrubjay console` signs a browser in, and signing it out again.
 
 A code is an empty file in the home folder, named by the code's hash, so that any worker can redeem it, and only once.
 """
@@ -7,6 +7,7 @@ import secrets
 import time
 from contextlib import suppress
 
+from scrubjay.api.auth.credentials import presented_key
 from scrubjay.api.routing import Call, Router
 from scrubjay.domain.errors import Unauthorized, Unavailable
 from scrubjay.domain.keys import digest_of
@@ -40,11 +41,19 @@ async def create_sign_in_code(call: Call) -> Json:
 
 @router.post("/console/sign-in", public=True, max_body=1000)
 async def sign_in(call: Call, body: SignIn) -> Json:
-    """Trades a code for an admin key that works until the server ends."""
+    """Trades a code for an admin key that works until it is signed out or the server ends."""
     path = call.node.home / _FOLDER / digest_of(body.code)
     with suppress(OSError):
         age = time.time() - path.stat().st_mtime
         path.unlink()
         if age <= _SECONDS:
-            return {"key": call.request.app.gate.local_keys.session}
+            return {"key": call.request.app.gate.sign_ins.start()}
     raise Unauthorized("This sign-in code has expired or was used. Run `scrubjay console` again.")
+
+
+@router.post("/console/sign-out", public=True)
+async def sign_out(call: Call) -> Json:
+    """Ends the key that is sent with it, if that came from a sign-in code."""
+    if ended := call.request.app.gate.sign_ins.end(presented_key(call.request)):
+        call.node.db.changes.announce("keys")  # its open streams look at their key again
+    return {"ended": ended}

@@ -1,0 +1,15 @@
+// The console's areas, in the order of the side bar. `page` is at #/AREA, and `detail` at #/AREA/ID.
+import { lazy } from "../lib/lazy.js";
+
+export const AREAS = {
+  agents: {
+    page: lazy(() => import("../agents/list.js"), "AgentsPage"),
+    detail: lazy(() => import("../agents/agent.js"), "AgentPage"),
+  },
+  runs: {
+    page: lazy(() => import("../runs/list.js"), "RunsPage"),
+    detail: lazy(() => import("../runs/run.js"), "RunPage"),
+  },
+  swarm: { page: lazy(() => import("../swarm/swarm.js"), "SwarmPage") },
+  automation: { page: lazy(() => import("../automation/automation.js"), "AutomationPage") },
+};

@@ -1,0 +1,4 @@
+def views(scene):
+    return {
+        "swarm": ("/swarm", [], "Starts here"),
+    }
