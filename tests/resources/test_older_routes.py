@@ -41,7 +41,7 @@ def test_sources_are_folders(api, http, new_agent):
     assert api("PATCH", path, description="Tea.") == api("GET", path) == api("GET", f"/folders/{id}")
     assert api("GET", "/sources/")[-1]["id"] == id and api("GET", "/sources/count") == before["total_sources"] + 1
     (passage,) = api("GET", f"/folders/{id}/passages")
-    assert (passage["text"], passage["file_name"], passage["source_id"]) == ("Boil water.", "tea.txt", id)
+    assert (passage["text"], passage["file_name"], passage["source_id"]) == ("Boil water.", f"{name}/tea.txt", id)
     assert (api("GET", f"{path}/passages"), api("GET", f"{path}/passages?after={passage['id']}")) == ([passage], [])
     totals = api("GET", "/folders/metadata?include_detailed_per_source_metadata=true")
     assert (totals["total_size"] - before["total_size"], before["sources"]) == (11, [])

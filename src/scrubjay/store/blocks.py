@@ -1,7 +1,7 @@
 """Queries on blocks, their versions and who holds them."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from msgspec.structs import replace
 
@@ -62,10 +62,19 @@ async def insert(tx: Tx, block: Block, author: str) -> None:
     await _record_version(tx, block, author)
 
 
-async def update(tx: Tx, old: Block, new: Block, author: str, *, keep_prompts: bool = False) -> Block:
+async def update(
+    tx: Tx,
+    old: Block,
+    new: Block,
+    author: str,
+    *,
+    keep_prompts: bool = False,
+    removed: Callable[[str, str], set[int]] = phrases.removed,
+) -> Block:
     """Stores `new` as the next version of `old`, which the caller has locked.
 
-    Text that it takes out leaves the holders' prompts, unless `keep_prompts` spares their cached prefixes.
+    Text that it takes out leaves the holders' prompts, unless `keep_prompts` spares their cached prefixes. `removed`
+    finds that text's phrases, for a caller that has them at hand.
     """
     if new == old:
         return old
@@ -79,7 +88,7 @@ async def update(tx: Tx, old: Block, new: Block, author: str, *, keep_prompts: b
         new = replace(new, last_removal=new.version, settings_version=new.version)
     if not keep_prompts and not phrases.only_adds(old.text, new.text):
         new = replace(new, last_removal=new.version)
-        await removals.record_edit(tx, new.id, phrases.removed(old.text, new.text))
+        await removals.record_edit(tx, new.id, removed(old.text, new.text))
     if new.label != old.label:
         with unique(f"An agent that holds this block already has one labelled {new.label!r}."):
             await tx.rows("UPDATE agent_blocks SET label = ? WHERE block_id = ?", new.label, new.id)

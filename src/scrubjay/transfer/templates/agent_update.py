@@ -19,6 +19,7 @@ from scrubjay.store.agents import AGENTS
 from scrubjay.store.sql import Tx
 from scrubjay.store.templates import TemplateAgent
 from scrubjay.transfer.bundle import Bundle, BundledAgent
+from scrubjay.transfer.templates.removed_phrases import RemovedPhrases
 
 AUTHOR = "template"  # recorded in block versions
 _FOLLOWED = (
@@ -77,6 +78,7 @@ class AgentUpdate:
     target: Target
     earlier: Definition | None
     options: RolloutOptions
+    removed: RemovedPhrases
     changes: list[str] = field(default_factory=list)
     kept: list[str] = field(default_factory=list)
 
@@ -180,7 +182,7 @@ class AgentUpdate:
             new, notes = old, ["other agents hold it too"]
         self.kept += [f"block {old.label}: {note}" for note in notes]
         if changed := [name for name in old.__struct_fields__ if getattr(new, name) != getattr(old, name)]:
-            await blocks.update(self.tx, old, new, AUTHOR)
+            await blocks.update(self.tx, old, new, AUTHOR, removed=self.removed.between)
             self.changes.append(f"block {old.label}: {', '.join(changed)} changed")
 
     async def _reason_to_keep(self, old: Block, wanted: Block, given: str | None) -> str | None:

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -18,6 +18,7 @@ from scrubjay.store.tools import TOOLS
 from scrubjay.transfer.bundle import Bundle
 from scrubjay.transfer.service import RollBack, Transfer
 from scrubjay.transfer.templates.agent_update import AgentUpdate, Definition, RolloutOptions, Target
+from scrubjay.transfer.templates.removed_phrases import Edit, RemovedPhrases
 from scrubjay.transfer.templates.versions import read_template
 
 log = logging.getLogger(__name__)
@@ -41,6 +42,8 @@ class Roller:
         )
         self._earlier: dict[str | None, list[Definition]] = {}  # by the id of a version that agents are at
         self._warnings: dict[str, None] = {}
+        self._removed = RemovedPhrases()
+        self._wanted = [Definition.of(bundle, member) for member in bundle.agents]
         self._targets: list[Target] = []
 
     async def prepare(self, tx: Tx) -> None:
@@ -65,6 +68,7 @@ class Roller:
             after = page[-1].agent_id
             for version_id in {made.version_id for made in page} - self._earlier.keys():
                 self._earlier[version_id] = await self._definitions(version_id)
+            await asyncio.to_thread(self._removed.expect, self._expected_edits(page))
             while page:
                 done = await self._commit_some(page)
                 outcomes += done.values()
@@ -90,6 +94,16 @@ class Roller:
                 bundle = (await read_template(self._transfer, version.document)).bundle
                 return [Definition.of(bundle, member) for member in bundle.agents]
         return []
+
+    def _expected_edits(self, page: Sequence[TemplateAgent]) -> Iterator[Edit]:
+        for made in page:
+            if (earlier := self._earlier_of(made)) and made.place < len(self._wanted):
+                wanted = self._wanted[made.place].blocks
+                for label in earlier.blocks.keys() & wanted.keys():
+                    yield earlier.blocks[label], wanted[label], made.variables
+
+    def _earlier_of(self, made: TemplateAgent) -> Definition | None:
+        return next(iter(self._earlier[made.version_id][made.place :]), None)
 
     async def _commit_some(self, waiting: Sequence[TemplateAgent]) -> dict[str, AgentOutcome]:
         """Updates the first few agents. If one fails, only that one is returned, and the others are as they were."""
@@ -125,8 +139,7 @@ class Roller:
     async def _update(self, tx: Tx, made: TemplateAgent) -> AgentOutcome:
         if made.place >= len(self._targets):
             raise Conflict(f"It was made from agent {made.place + 1} of the template, which this version lacks.")
-        earlier = self._earlier[made.version_id][made.place :]
-        update = AgentUpdate(tx, made, self._targets[made.place], earlier[0] if earlier else None, self._options)
+        update = AgentUpdate(tx, made, self._targets[made.place], self._earlier_of(made), self._options, self._removed)
         await update.apply()
         changes = update.changes
         return AgentOutcome(made.agent_id, made.name, "updated" if changes else "unchanged", changes, update.kept, None)

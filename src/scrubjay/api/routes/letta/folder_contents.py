@@ -49,7 +49,9 @@ async def list_folder_passages(
     config = embedding_json(call.models, folder.embedding, folder.chunk_tokens)
     shared = {"source_id": folder.id, "embedding": None, "embedding_config": config, "is_deleted": False}
     return [
-        fields_of(passage, "id", "created_at", "text", "file_id", "metadata") | shared | {"file_name": file.name}
+        fields_of(passage, "id", "created_at", "text", "file_id", "metadata")
+        | shared
+        | {"file_name": f"{folder.name}/{file.name}", "updated_at": passage.created_at}
         for passage in found
         if (file := files.get(passage.file_id or ""))
     ]
