@@ -11,7 +11,9 @@ from scrubjay.api.telemetry.observer import Observer
 from scrubjay.config.telemetry import TelemetrySettings
 from scrubjay.runtime import open_node
 from tests.support import platforms
+from tests.support.matrix import Matrix
 from tests.support.server import MODEL, default_database, environment
+from tests.support.synapse import running_synapse
 from tests.support.waiting import until
 
 TOKENS = {
@@ -49,6 +51,15 @@ class Node:
 
         return await until(closed)
 
+    async def connected(self):
+        """Waits until every channel is. What was written before a channel's first connection may go unanswered."""
+
+        async def all_are():
+            return all(channel["state"] == "connected" for channel in await self.get("/channels"))
+
+        await until(all_are)
+        return self
+
     async def idle(self):
         """Waits until no turn runs or can start, and the outbox is empty."""
 
@@ -66,7 +77,7 @@ class World:
     def __init__(self, home, model, cleanup):
         self.home, self.model, self._cleanup = home, model, cleanup
         self.now = datetime(2027, 1, 4, tzinfo=UTC)
-        self.db, self.config, self.nodes = None, "", []
+        self.db, self.config, self.nodes, self.tokens = None, "", [], dict(TOKENS)
         self._numbers = itertools.count()
 
     async def start(self, config=None, *, file=True):
@@ -83,7 +94,7 @@ class World:
             (self.home / "scrubjay.toml").unlink(missing_ok=True)
         self.db = self.db or default_database(self.home).replace(":memory:", str(self.home / "scrubjay.db"))
         cleanup = await self._cleanup.enter_async_context(AsyncExitStack())
-        observer, environ = Observer(TelemetrySettings(), None), environment(self.home, self.model.url, **TOKENS)
+        observer, environ = Observer(TelemetrySettings(), None), environment(self.home, self.model.url, **self.tokens)
         opening = open_node(self.db, path, environ=environ, clock=lambda: self.now, finish_hooks=[observer.run_ending])
         runtime = await cleanup.enter_async_context(opening)
         transport = httpx.ASGITransport(create_app(runtime, "admin-key", observer, os.getpid()))
@@ -107,6 +118,7 @@ class World:
         """The table of a channel that Ada and Bob may write to, unless `keys` say otherwise."""
         keys = f'allow_from = ["{platform.ada}", "{platform.bob}"]' if keys is None else keys
         keys += '\napp_token_env = "SLACK_APP"' if platform.kind == "slack" else ""
+        self.tokens[platform.kind.upper()] = platform.token
         address = f'token_env = "{platform.kind.upper()}"\nbase_url = "{platform.url}"'
         return f"\n[channels.{platform.kind}]\n{address}\n{keys}\n"
 
@@ -126,6 +138,18 @@ async def world(tmp_path, model):
 @pytest.fixture
 async def telegram():
     async with platforms.Telegram() as platform:
+        yield platform
+
+
+@pytest.fixture(scope="session")
+def synapse(tmp_path_factory):
+    with running_synapse(tmp_path_factory) as url:
+        yield url
+
+
+@pytest.fixture
+async def matrix(synapse):
+    async with Matrix(synapse) as platform:
         yield platform
 
 

@@ -13,7 +13,7 @@ from scrubjay.models.providers import DIALECTS
 _VARIABLES = (
     *("SCRUBJAY_API_KEY", "SCRUBJAY_SECRET_KEY", "SCRUBJAY_FALLBACK_SECRET_KEY", "SCRUBJAY_SOURCE_KEY"),
     *("LETTA_SERVER_PASSWORD", "LETTA_API_KEY", "PGPASSWORD", "EXA_API_KEY", "HF_TOKEN"),
-    *("TELEGRAM_BOT_TOKEN", "SLACK_BOT_TOKEN", "SLACK_APP_TOKEN", "DISCORD_BOT_TOKEN"),
+    *("TELEGRAM_BOT_TOKEN", "SLACK_BOT_TOKEN", "SLACK_APP_TOKEN", "DISCORD_BOT_TOKEN", "MATRIX_BOT_TOKEN"),
     *("OTEL_EXPORTER_OTLP_HEADERS", "OTEL_EXPORTER_OTLP_TRACES_HEADERS"),
 )
 # What a cloud's library signs in with. Without such a provider they are the user's own, for the user's commands.

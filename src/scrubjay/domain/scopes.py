@@ -16,8 +16,9 @@ from scrubjay.domain.text import clean
 OWNER = ""
 MAX_USER_ID_CHARS = 200
 
-_GROUP_SESSION = re.compile(r"(?:telegram|slack|discord):(?:group|channel):[^:]+")
-DIRECT_SESSION_PREFIX = re.compile(r"(?:(telegram|slack|discord):(?:[^:]+:)?)?direct:")
+# A Matrix room's id has colons, and its server's name is part of it.
+_GROUP_SESSION = re.compile(r"(?:telegram|slack|discord):(?:group|channel):[^:]+|matrix:group:.+?(?=:thread:\$|\Z)")
+DIRECT_SESSION_PREFIX = re.compile(r"(?:(telegram|slack|discord|matrix):(?:[^:]+:)?)?direct:")
 
 
 def user_audience(user_id: object) -> str:

@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple
 
-Kind = Literal["telegram", "slack", "discord"]
+Kind = Literal["telegram", "slack", "discord", "matrix"]
 
 
 class Platform(NamedTuple):
@@ -14,6 +14,7 @@ class Platform(NamedTuple):
     draft_seconds: float = 2  # between two writes of drafts in a chat
     account_draft_seconds: float = 0.1  # and in all chats together
     has_app_token: bool = False
+    has_homeserver: bool = False  # `base_url` has no default, and a person's id names their server
     thread_name: str = "thread"  # in session keys
     unique_thread_ids: bool = False  # else a thread's id is unique only within its chat
     sends_to_sender_id: bool = False  # a person's id also addresses the direct chat with them
@@ -26,4 +27,13 @@ PLATFORMS: dict[Kind, Platform] = {
         "slack:Slack", "slack_sdk", account_draft_seconds=1.5, has_app_token=True, sends_to_sender_id=True
     ),
     "discord": Platform("discord:Discord", "discord", 2000, max_lines=17, history_limit=20, unique_thread_ids=True),
+    # By default Synapse takes one event in 5 seconds from an account, after a burst of 10.
+    "matrix": Platform(
+        "matrix.adapter:Matrix",
+        "aiohttp",
+        account_draft_seconds=5,
+        has_homeserver=True,
+        unique_thread_ids=True,
+        sends_to_sender_id=True,
+    ),
 }

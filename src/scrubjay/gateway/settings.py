@@ -205,6 +205,8 @@ def _channel(config: Config, name: str, channel: Channel, need: Callable[[KeyPat
         raise config.error((*path, "dm_policy"), "`allowlist` needs at least one sender in allow_from.")
     if channel.dm_policy == "open" and "*" not in channel.allow_from:
         raise config.error((*path, "dm_policy"), '`open` lets anybody in. Confirm that with allow_from = ["*"].')
+    if PLATFORMS[kind].has_homeserver:
+        _check_matrix(config, path, channel)
     if channel.base_url is not None:
         with located(config, *path, "base_url"):
             host_of(channel.base_url)
@@ -214,6 +216,16 @@ def _channel(config: Config, name: str, channel: Channel, need: Callable[[KeyPat
     elif channel.app_token_env:
         raise config.error((*path, "app_token_env"), "only Slack has an app token.")
     return replace(channel, kind=kind)
+
+
+def _check_matrix(config: Config, path: KeyPath, channel: Channel) -> None:
+    if channel.base_url is None:
+        raise config.error(path, 'give the homeserver\'s address, such as base_url = "https://matrix.example.org".')
+    for key in ("owner", "allow_from", "group_allow_from"):
+        if not all(re.fullmatch(r"\*|@[^:\s]+:\S+", str(id)) for id in getattr(channel, key) or ()):
+            raise config.error((*path, key), "give whole Matrix ids, such as @ada:example.org.")
+    if not all(str(id).startswith("!") for id in channel.groups if id != "*"):
+        raise config.error((*path, "groups"), "give room ids, which start with `!`, and not names or aliases.")
 
 
 def _bindings(config: Config, channels: Mapping[str, Channel]) -> tuple[Binding, ...]:

@@ -75,6 +75,17 @@ async def note_heard(tx: Tx, channel: str, until: datetime) -> None:
     await tx.rows(f"{query} AND (heard_until IS NULL OR heard_until < ?1)", micros(until), tx.project, channel)
 
 
+async def stream_position(sql: Sql, channel: str) -> str | None:
+    query = "SELECT stream_position FROM channel_leases WHERE project = ? AND channel = ?"
+    position: str | None = await value(sql, query, sql.project, channel)
+    return position
+
+
+async def note_position(tx: Tx, channel: str, position: str) -> None:
+    query = "UPDATE channel_leases SET stream_position = ? WHERE project = ? AND channel = ?"
+    await tx.rows(query, position, tx.project, channel)
+
+
 async def is_new(tx: Tx, update_id: str, now: datetime) -> bool:
     """Notes the update, and says whether this is its first arrival."""
     query = "INSERT INTO seen_updates (project, id, created_at) VALUES (?, ?, ?) ON CONFLICT DO NOTHING"

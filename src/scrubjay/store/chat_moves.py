@@ -1,13 +1,20 @@
-"""Queries on chats that their platform has given a new id, as Telegram does when a group becomes a supergroup."""
+"""Queries on chats that their platform has given a new id, such as a new supergroup or an upgraded Matrix room."""
 
 from scrubjay.store.sql import Sql, Tx, value
 
 
 async def record(tx: Tx, channel: str, old_id: str, new_id: str, *, same_memory: bool) -> None:
+    """If the chat has moved before, its earlier ids lead straight to the new one, and the first keeps the memory."""
+    moved_before = await first_id(tx, channel, old_id) != old_id
+    await tx.rows(
+        "UPDATE chat_moves SET new_id = ?, same_memory = same_memory * ?"
+        " WHERE project = ? AND channel = ? AND new_id = ?",
+        *(new_id, int(same_memory), tx.project, channel, old_id),
+    )
     await tx.rows(
         "INSERT INTO chat_moves (project, channel, old_id, new_id, same_memory) VALUES (?, ?, ?, ?, ?)"
         " ON CONFLICT DO NOTHING",
-        *(tx.project, channel, old_id, new_id, int(same_memory)),
+        *(tx.project, channel, old_id, new_id, int(same_memory and not moved_before)),
     )
 
 

@@ -24,7 +24,7 @@ def configure(parser: ArgumentParser) -> None:
     add("--name", help="your name")
     add("--timezone", metavar="ZONE", help="such as Europe/Oslo (default: this computer's)")
     add("--channel", choices=[*PLATFORMS, "none"], help="its token is in TELEGRAM_BOT_TOKEN, and so on")
-    add("--channel-url", metavar="URL", help="another address for the chat platform's API")
+    add("--channel-url", metavar="URL", help="the Matrix homeserver, or another address for a platform's API")
     add("--owner", metavar="ID", help="your sender id in that channel, in place of pairing")
     add("--service", action=BooleanOptionalAction, help="whether to start the server at each login")
 

@@ -40,16 +40,23 @@ class ChannelStep:
         old = saved_config().get(("channels", kind)) or {}
         if kind == "slack" and not old:
             note(slack_app.instructions())
+        platform = next(platform for name, platform in PLATFORMS.items() if name == kind)
+        url = self._homeserver(old.get("base_url", "")) if platform.has_homeserver else self._options.channel_url
         table: dict[str, Any] = {"token_env": old.get("token_env", f"{kind.upper()}_BOT_TOKEN")}
         keys = {table["token_env"]: self._token("Bot token", table["token_env"])}
-        if next(platform for name, platform in PLATFORMS.items() if name == kind).has_app_token:
+        if platform.has_app_token:
             table["app_token_env"] = old.get("app_token_env", f"{kind.upper()}_APP_TOKEN")
             keys[table["app_token_env"]] = self._token("App token", table["app_token_env"])
-        table |= {"agent": old.get("agent", self._agent), "base_url": self._options.channel_url}
+        table |= {"agent": old.get("agent", self._agent), "base_url": url}
         table["owner"] = self._options.owner and [self._options.owner]
         changes: Changes = {("channels", kind, key): value for key, value in table.items() if value}
         change_config(changes, keys, verify=lambda: note(f"{kind} is connected as {self._connected(kind)['detail']}."))
         return self._connected(kind)
+
+    def _homeserver(self, known: str) -> str:
+        if url := self._questions.text("The homeserver's address", self._options.channel_url or known):
+            return url if "://" in url else f"https://{url}"
+        raise UsageError("Matrix needs the homeserver's address. A script gives it with --channel-url.")
 
     def _token(self, label: str, variable: str) -> str:
         known = os.environ.get(variable, "").strip() or read_keys(self._home).get(variable)

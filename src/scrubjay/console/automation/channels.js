@@ -57,7 +57,7 @@ export function Channels() {
   const channels = useGet("channels", {}, { on: ["channels", "pairings", "config"] });
   if (channels.error?.status === 403) return html`<${Empty} icon="key" title="Channels need the admin key" />`;
   const empty = html`<${Empty} icon="agents" title="No channels yet">
-    Connect Telegram, Slack or Discord under <code>[channels.NAME]</code> in scrubjay.toml.
+    Connect Telegram, Slack, Discord or Matrix under <code>[channels.NAME]</code> in scrubjay.toml.
   <//>`;
   return html`<${Loaded} from=${channels} empty=${empty}>
     ${(rows) => html`<${Table} label="Channels" rows=${rows} columns=${COLUMNS} />${rows.every((channel) => !channel.owner.length) && NO_OWNER}<${Pairings} owned=${rows.some((channel) => channel.owner.length)} />`}

@@ -16,6 +16,11 @@ from scrubjay.gateway.channels.markup.tree import Node
 log = logging.getLogger(__name__)
 
 
+class Admits(Protocol):
+    async def __call__(self, sender_id: str, group_id: str | None, *, to_pair: bool = False) -> bool:
+        """Whether the person may write in the group, or else directly. `to_pair` counts one who may ask to pair."""
+
+
 @dataclass(frozen=True, slots=True, repr=False)
 class Account:
     """What an adapter is made from."""
@@ -24,6 +29,7 @@ class Account:
     app_token: str
     base_url: str | None
     bookmark: Bookmark
+    admits: Admits  # for a platform on which the bot chooses the chats that it joins
 
 
 FileKind = Literal["image", "document", "voice", "audio", "video", "sticker"]

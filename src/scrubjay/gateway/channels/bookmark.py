@@ -33,3 +33,11 @@ class Bookmark:
 
     async def move(self, to: datetime) -> None:
         await self._store.write(lambda tx: channels.note_heard(tx, self._channel, to))
+
+    async def position(self, bot_id: str) -> str | None:
+        """In a platform's own stream of events. That of another account, which the channel had before, is no use."""
+        account, _, position = (await channels.stream_position(self._store, self._channel) or "").partition(" ")
+        return position if account == bot_id else None
+
+    async def move_to(self, bot_id: str, position: str) -> None:
+        await self._store.write(lambda tx: channels.note_position(tx, self._channel, f"{bot_id} {position}"))

@@ -31,16 +31,20 @@ async def download(
     size: int | None = None,
     headers: Mapping[str, str] | None = None,
     check: Callable[[aiohttp.ClientResponse], None] = lambda _: None,
+    onward: Callable[[URL], bool] = lambda _: False,
 ) -> bytes:
-    """No request goes to an address that isn't `trusted`, even after a redirect, so neither does a token."""
+    """Only a `trusted` address gets `headers`. It may redirect to another such, or to one that `onward` accepts."""
     if size is not None and size > max_bytes:
         raise FileTooLarge(max_bytes)
     try:
-        async with aiohttp.ClientSession(timeout=_TIMEOUT, headers=headers) as http:
+        async with aiohttp.ClientSession(timeout=_TIMEOUT) as http:
+            own = False
             for _ in range(MAX_REDIRECTS + 1):
-                if not trusted(address := URL(url)):
+                from_own, own = own, trusted(address := URL(url))
+                if not (own or (from_own and onward(address))):
                     raise DownloadError("It is kept outside this chat service, so I did not fetch it.")
-                async with http.get(address, allow_redirects=False, proxy=proxy_for(url, os.environ)) as response:
+                sent, proxy = headers if own else None, proxy_for(url, os.environ)
+                async with http.get(address, headers=sent, allow_redirects=False, proxy=proxy) as response:
                     if response.status == 200:
                         check(response)
                         return await _read(response, max_bytes)

@@ -6,9 +6,10 @@ from itertools import islice
 from pkgutil import resolve_name
 from weakref import WeakSet
 
-from scrubjay.domain.runs import Delivery
+from scrubjay.domain.runs import Delivery, Sender
 from scrubjay.gateway.background import Clock
 from scrubjay.gateway.channels import adapters
+from scrubjay.gateway.channels.access import access_level
 from scrubjay.gateway.channels.adapter import Account, Adapter, SendError
 from scrubjay.gateway.channels.bookmark import Bookmark
 from scrubjay.gateway.channels.drafts import Draft, Pace
@@ -44,6 +45,11 @@ class AdapterPool:
             raise SendError("refused", problem)
         return settings.channels[name]
 
+    async def _admits(self, name: str, sender_id: str, group_id: str | None, *, to_pair: bool = False) -> bool:
+        sender = Sender(name, sender_id, group_id or sender_id, direct=group_id is None)
+        level = await access_level(self._store, self._channel(name), sender)
+        return level != "refused" and (to_pair or level != "stranger")
+
     async def adapter(self, name: str | None) -> Adapter:
         name = name or ""
         while self._channel(name) and name not in self._adapters:
@@ -54,7 +60,8 @@ class AdapterPool:
             # Meanwhile another task may have made it, or the config may have changed.
             if name not in self._adapters and account == _account(self._settings(), name):
                 bookmark = Bookmark(self._store, name, partial(self._channel, name), self._clock)
-                self._adapters[name], self._accounts[name] = make(Account(*account[1:], bookmark)), account
+                made = make(Account(*account[1:], bookmark, partial(self._admits, name)))
+                self._adapters[name], self._accounts[name] = made, account
         return self._adapters[name]
 
     def outdated(self) -> list[str]:
