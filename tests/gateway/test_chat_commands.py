@@ -66,13 +66,17 @@ async def test_only_the_owner_changes_the_model(world, telegram):
 
 async def test_forget_asks_first_and_erases_only_the_senders_own(world, telegram):
     node = await world.start(world.channel(telegram, EVERYBODY))
+    [agent], shared = await node.get("/agents/"), await node.call("POST", "/archives/", {"name": "handbook"})
+    await node.call("POST", f"/archives/{shared['id']}/passages", {"text": "A locker costs a florin."})
+    await node.call("PATCH", f"/agents/{agent['id']}/archives/attach/{shared['id']}")
+    assert "florin" in await exchange(telegram, "41", "/forget locker")
     await exchange(telegram, "41", "My locker is by the gym.\nSAY ok")
     await exchange(telegram, "42", "My locker code is zugzwang.\nSAY ok")
     assert await in_group(telegram, "42", "/forget locker") == OWNER_ONLY
     assert "nothing" in await in_group(telegram, "41", "/forget locker")
     assert "few words" in await exchange(telegram, "42", "/forget")
     asked = await exchange(telegram, "42", "/forget locker")
-    assert "zugzwang" in asked and "gym" not in asked
+    assert "zugzwang" in asked and "gym" not in asked and "florin" not in asked
     await exchange(telegram, "42", "The locker is blue.\nSAY ok")
     again = await exchange(telegram, "42", asked[asked.rindex("/forget") :])
     assert "have changed" in again and "messages" in await tables_holding(node, "zugzwang")
