@@ -149,6 +149,8 @@ async def captured_and_edited(plant):
     found = await world.operator("GET", f"{agent}/messages", limit=20, **person.named)
     id = next(each["id"] for each in reversed(found) if each.get("content") == "Tea.")
     await world.operator("PATCH", f"{agent}/messages/{id}", {"message_type": "user_message", "content": plant.text})
+    # An edit has the scope's waiting messages read for facts at once, in the background. This waits for that.
+    await world.operator("POST", f"{agent}/facts/extract", **person.named or {"audience": "owner"})
     await world.settle()
     return plant.by_search("conversation_search")
 
