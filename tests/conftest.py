@@ -1,6 +1,7 @@
 import gc
 import os
 import signal
+import time
 from contextlib import AsyncExitStack, ExitStack
 
 import pytest
@@ -16,6 +17,10 @@ settings.load_profile("seeded")
 
 # A shell starts a background job with Ctrl-C ignored, and the programs under test would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+# An agent has the server's zone by default, and no test may depend on the developer's.
+os.environ["TZ"] = "UTC"
+time.tzset()
 
 # The SDKs and the collected tests are many objects that never die, so the collector should seldom scan them.
 gc.set_threshold(50_000)

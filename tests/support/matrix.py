@@ -42,7 +42,8 @@ class Matrix:
         assert not [error for error in ended if isinstance(error, Exception)]
 
     async def _register(self, name, admin=False):
-        nonce, username = (await self._http.get("/_synapse/admin/v1/register")).json()["nonce"], uuid.uuid4().hex[:8]
+        nonce = (await self._http.get("/_synapse/admin/v1/register")).json()["nonce"]
+        username = f"{name.lower()}-{uuid.uuid4().hex[:8]}"
         signed = "\0".join((nonce, username, "password", "admin" if admin else "notadmin"))
         mac = hmac.new(REGISTRATION_SECRET.encode(), signed.encode(), "sha1").hexdigest()
         body = {"nonce": nonce, "username": username, "displayname": name, "password": "password", "admin": admin}

@@ -26,7 +26,7 @@ def environment(home, model_url=None, **more):
     env |= {"HOME": str(home), "SCRUBJAY_HOME": str(home), "SCRUBJAY_SECRET_KEY": "for tests", "HF_HUB_OFFLINE": "1"}
     own = Path(more.get("HOME") or home, ".cache")  # a model that one test fetches must not appear in another
     env |= {"HF_HOME": str(own / "huggingface"), "SCRUBJAY_MODEL_DIR": str(own / "scrubjay/models")}
-    env["XDG_CACHE_HOME"] = str(CACHE)
+    env |= {"XDG_CACHE_HOME": str(CACHE), "TZ": "UTC"}
     if model_url:
         env |= {"OPENAI_API_KEY": "scripted", "OPENAI_BASE_URL": model_url}
     return {name: value for name, value in (env | more).items() if value is not None}

@@ -83,7 +83,7 @@ class Job(Value, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
     @property
     def when(self) -> tuple[object, ...]:
-        return self.at, self.every, self.cron, self.tz, self.stagger
+        return self.at, self.every, self.cron, "UTC" if self.tz == "Etc/UTC" else self.tz, self.stagger
 
 
 class ActiveHours(Value, frozen=True, forbid_unknown_fields=True):

@@ -50,7 +50,7 @@ def zone(name: str) -> ZoneInfo:
 def host_zone() -> str:
     for source in (os.environ.get("TZ", "").removeprefix(":"), os.path.realpath("/etc/localtime")):
         try:
-            return str(ZoneInfo(source.rpartition("zoneinfo/")[2]))
+            return str(ZoneInfo(source.rpartition("zoneinfo/")[2])).replace("Etc/UTC", "UTC")
         except (KeyError, ValueError, OSError):
             continue
     return "UTC"
