@@ -19,6 +19,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from scrubjay.agents.model_lookup import ModelLookup
+from scrubjay.api.blank_names import check_names
 from scrubjay.api.caller import Caller
 from scrubjay.api.failures import ErrorShape
 from scrubjay.api.request import json_body
@@ -106,6 +107,7 @@ class Parameter:
         data = await json_body(request)
         if data is None and not self.required:
             return self.default
+        check_names(data)
         return convert({} if data is None else data, self.shape)
 
 

@@ -9,6 +9,7 @@ from starlette.exceptions import HTTPException
 from starlette.responses import Response
 
 from scrubjay.api.audience import refuse_user_field
+from scrubjay.api.blank_names import check_name
 from scrubjay.api.routing import Call, Router
 from scrubjay.domain.errors import Conflict, Malformed
 from scrubjay.domain.files import File
@@ -39,6 +40,7 @@ async def _files_json(call: Call, found: Sequence[File], include_content: bool) 
 
 async def _receive(call: Call, folder_id: str, name: str | None, upload: UploadFile) -> tuple[File, bytes]:
     original = clean(upload.filename or "").replace("\\", "/").rpartition("/")[2]
+    check_name("name", name or original)
     headers = Headers()
     headers["content-type"] = upload.content_type or ""
     media_types.check_ending(typed := media_types.typed_name(original, name or original))
