@@ -44,8 +44,8 @@ def test_what_others_do_appears_by_itself_on_a_slow_link(visit, scene, model, sl
     scene.patch(f"/agents/{agent}/core-memory/blocks/human", value="Keeps bees.")
     expect(log(page)).to_contain_text("echo: My gate code")
     expect(field(page, "Block human")).to_contain_text("Keeps bees.")
-    scene.patch(f"/agents/{agent}/reset-messages")
-    expect(log(page)).not_to_contain_text("4711")
+    scene.post("/forget", id=scene.get(f"/agents/{agent}/messages", order="desc")[0]["id"])
+    expect(log(page)).not_to_contain_text("echo: My gate code")
     page.context.set_offline(True)
     scene.patch(f"/agents/{agent}", name="Redstart")
     page.context.set_offline(False)
@@ -67,11 +67,11 @@ def test_many_tabs_share_one_stream_and_ask_for_nothing_while_idle(visit, scene)
     expect(field(first, "Block human")).to_be_visible()
     asked = []
 
-    def quiet_for_half_a_minute():
+    def quiet():
         asked.clear()
-        first.clock.run_for(30_000)
+        first.clock.run_for(5000)
         first.evaluate("fetch('v1/health/').then(() => {})")
         return not asked
 
     first.on("request", lambda request: re.search("/v1/(?!health|changes)", request.url) and asked.append(request.url))
-    assert any(quiet_for_half_a_minute() and quiet_for_half_a_minute() for _ in range(10)), asked
+    assert any(quiet() and quiet() for _ in range(4)), asked

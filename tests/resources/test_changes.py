@@ -38,14 +38,18 @@ def test_it_names_what_changed_and_never_the_content(keyed):
         turn = stream.until(kind="runs", action="updated", id=run)
         assert {"messages", "conversations", "usage", "users"} <= kinds(turn)
         assert {change.get("action") for change in turn if change["kind"] == "messages"} == {"created"}
-        passage = did("POST", f"/agents/{agent}/archival-memory", text="canary")[0]["id"]
-        stream.until(kind="passages", id=passage)
+        did("POST", f"/agents/{agent}/archival-memory", text="canary")
+        stream.until(kind="passages", action="created")
         did("DELETE", "/users/ada")
         assert {"messages", "facts", "blocks"} <= kinds(stream.until(kind="users"))
-        did("POST", f"/agents/{agent}/messages", input="canary")
-        stream.until(kind="runs", action="updated")
-        did("PATCH", f"/agents/{agent}/reset-messages")
-        assert any(c["kind"] == "messages" and c.get("action") != "created" for c in stream.until(kind="messages"))
+        turn = did("POST", f"/agents/{agent}/messages", input="canary")
+        stream.until(kind="runs", action="updated", id=turn["usage"]["run_ids"][0])
+        for removal in (
+            lambda: did("PATCH", f"/agents/{agent}/reset-messages"),
+            lambda: did("POST", "/forget", id=turn["messages"][0]["id"]),
+        ):
+            removal()
+            assert any(c["kind"] == "messages" and c.get("action") != "created" for c in stream.until(kind="messages"))
         did("POST", "/config/reload")
         stream.until(kind="config")
     assert "canary" not in json.dumps(stream.heard)

@@ -7,14 +7,17 @@ import { useSteady } from "./steady.js";
 export function Table({ label, rows, columns, keyOf, source }) {
   const entries = Object.entries(columns);
   const [places, steady] = useSteady(rows, keyOf, source);
+  // While rows are held, so are the columns, which would otherwise follow the widest cell.
+  const headings = places[0]?.style ? [...steady.ref.current.previousElementSibling.rows[0].cells] : [];
+  const width = (index) => headings[index] && { width: `${headings[index].getBoundingClientRect().width}px` };
   const kind = (heading) => (heading === "Actions" ? "actions" : null);
   const cells = (row) =>
     entries.map(
       ([heading, cell]) => html`<td data-heading=${heading} class=${kind(heading)}><div>${cell(row)}</div></td>`,
     );
   const gap = html`<td colspan=${entries.length}><small>No longer in this list</small></td>`;
-  return html`<div class="card table"><table aria-label=${label}>
-    <thead><tr>${entries.map(([heading]) => html`<th scope="col" class=${kind(heading)}>${heading}</th>`)}</tr></thead>
+  return html`<div class="card table"><table aria-label=${label} class=${headings.length ? "held" : null}>
+    <thead><tr>${entries.map(([heading], index) => html`<th scope="col" style=${width(index)} class=${kind(heading)}>${heading}</th>`)}</tr></thead>
     <tbody ...${steady}>
       ${places.map(({ key, row, style }) => html`<tr key=${key} style=${style} aria-hidden=${row ? null : true}>${row ? cells(row) : gap}</tr>`)}
     </tbody>
