@@ -14,7 +14,7 @@ from scrubjay.agents.lifecycle import note_last_run
 from scrubjay.agents.model_lookup import ModelLookup
 from scrubjay.agents.sleeptime import count_turn
 from scrubjay.agents.teams import Teams
-from scrubjay.config.file import config_path, load_config
+from scrubjay.config.file import Config, config_path, load_config
 from scrubjay.config.stored_keys import FILE_NAME as KEYS_FILE
 from scrubjay.config.stored_keys import read_keys
 from scrubjay.config.watcher import ConfigWatcher, Stamps, stamps
@@ -27,7 +27,7 @@ from scrubjay.context.run_context import RunContext
 from scrubjay.context.snapshot import ConfigSnapshot, declared_workspaces
 from scrubjay.context.tool_choice import ToolSource
 from scrubjay.context.workspaces import Workspaces
-from scrubjay.domain.errors import ConfigError
+from scrubjay.domain.errors import ConfigError, RollBack
 from scrubjay.domain.home import close_to_others, home_folder, store_address
 from scrubjay.domain.messages import Message, new_message
 from scrubjay.domain.records import DEFAULT_PROJECT, now
@@ -194,15 +194,23 @@ class Node:
                 return await self.store.write(work)
         return await self.store.write(work)
 
-    async def _reload(self) -> None:
-        """Applies all of the saved config or none of it. Turns that have their context keep it."""
-        old = self.config
+    def saved_config(self) -> Config:
         # A file that has gone is a mistake, not an empty config.
-        file = load_config(old.file.path if old.gateway.from_file else None, self.home)
-        ids = await declared_ids(self.store, file.agent_names)
-        new = NodeConfig(self._launch, file, read_keys(self.home), ids, self._clock(), old)
+        return load_config(self.config.file.path if self.config.gateway.from_file else None, self.home)
+
+    async def check_config(self, file: Config, keys: Mapping[str, str]) -> None:
+        """Raises what a reload of these would raise, and changes nothing."""
+        with suppress(RollBack):
+            await self._store_config(file, keys, dry_run=True)
+
+    async def _store_config(self, file: Config, keys: Mapping[str, str], *, dry_run: bool = False) -> NodeConfig:
+        old, ids = self.config, await declared_ids(self.store, file.agent_names)
+        new = NodeConfig(self._launch, file, keys, ids, self._clock(), old)
         trial = Models(new.providers, self.home, new.environ)
         try:
+            for handle in new.snapshot.configured_models - old.snapshot.configured_models:
+                if problem := trial.why_not_for_chat(handle):
+                    raise ConfigError(problem)
             await check_config_prices(new.snapshot, trial)
         finally:
             await trial.close()
@@ -210,15 +218,21 @@ class Node:
         async def declare(tx: Tx) -> None:
             await self._declare(new, old, tx)
             await declare_gateway(tx, new.snapshot, new.gateway, self._clock())
+            if dry_run:
+                raise RollBack
 
         await self._write_declared(declare)
-        self.config = new
+        return new
+
+    async def _reload(self) -> None:
+        """Applies all of the saved config or none of it. Turns that have their context keep it."""
+        self.config = new = await self._store_config(self.saved_config(), read_keys(self.home))
         self.models.configure(new.providers, new.environ)
         self.toolbox.configure(new.tools)
         await self.gateway.configure()
         close_to_others(self.home, new.snapshot.workspaces)
         await self._mcp_servers.refresh()
-        log.info("Applied %s.", file.path)
+        log.info("Applied %s.", new.file.path)
         if waiting := self.needs_restart:
             log.warning("These take effect only after a restart: %s.", ", ".join(waiting))
 

@@ -155,7 +155,7 @@ def test_a_script_that_is_wrong_gets_the_cause_and_changes_nothing(newcomer, gua
     assert "Check the key and the address" in newcomer.run(*flags, "http://127.0.0.1:1", stdin=KEY, status=1).stderr
     assert "has no model 'gpt-9'" in newcomer.run(*flags, guarded, "-m", "gpt-9", stdin=KEY, status=2).stderr
     assert newcomer.config.read_text() == CONFIG
-    assert [path.name for path in newcomer.home.iterdir()] == ["scrubjay.toml"]
+    assert sorted(path.name for path in newcomer.home.iterdir()) == ["config.lock", "scrubjay.toml"]
 
 
 def test_a_script_sets_up_and_the_doctor_finds_what_goes_stale(newcomer, guarded):
@@ -199,7 +199,8 @@ def test_config_edit_saves_only_a_file_that_is_right(newcomer):
 def test_with_no_server_an_edit_still_may_not_name_a_missing_agent(newcomer):
     channel = '{token_env = "BOT", agent = "nobody"}'
     refusal = newcomer.run("config", "set", "channels.telegram", channel, status=1).stderr
-    assert "channels.telegram.agent: No agent is named 'nobody'" in refusal and not list(newcomer.home.iterdir())
+    assert "channels.telegram.agent: No agent is named 'nobody'" in refusal
+    assert [path.name for path in newcomer.home.iterdir()] == ["config.lock"]
 
 
 def test_a_terminal_asks_before_a_download(newcomer):

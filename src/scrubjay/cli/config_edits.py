@@ -1,7 +1,6 @@
 """How commands change the config and the stored keys: checked as a whole, applied at once, or not at all."""
 
 import os
-import stat
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -9,16 +8,16 @@ from pathlib import Path
 from scrubjay.cli import local_server
 from scrubjay.cli.output import note
 from scrubjay.cli.store_file import config_in_use
-from scrubjay.config.editor import Changes, edited, save_config
-from scrubjay.config.file import Config, config_path, load_config, read_text
-from scrubjay.config.stored_keys import read_keys, store_keys, with_keys
+from scrubjay.config.editor import Changes, edited
+from scrubjay.config.file import Config, config_path, load_config
+from scrubjay.config.saving import KeyChanges, lock_config, save_change
+from scrubjay.config.stored_keys import read_keys, with_keys
 from scrubjay.domain.client_errors import ApiError
 from scrubjay.domain.errors import ConfigError, ScrubjayError, StoreInUse
-from scrubjay.domain.home import home_folder, store_address, write_durably
+from scrubjay.domain.home import home_folder, store_address
 
 RESTART = "Run scrubjay stop; the next command starts it again."
 
-KeyChanges = Mapping[str, str | None]  # by the variable's name; None removes a key
 Verify = Callable[[], None]  # tries the change once it is in force, and raises to have it undone
 
 
@@ -35,25 +34,25 @@ def change_config(
     changes: Changes, keys: KeyChanges | None = None, given: Path | None = None, verify: Verify | None = None
 ) -> None:
     """Raises ConfigError, with nothing changed, if the result is wrong. A running server has it on return."""
-    replace_config(edited(config_file(given), changes), keys, verify)
+    with lock_config(home_folder(os.environ)):
+        _replace(edited(config_file(given), changes), keys or {}, verify)
 
 
-def replace_config(config: Config, keys: KeyChanges | None = None, verify: Verify | None = None) -> None:
-    home, path = home_folder(os.environ), config.path
-    server = local_server.running(home) if path == config_file() else None
-    old_keys, old_bytes = read_keys(home), path.read_bytes() if path.exists() else None
-    new_keys = with_keys(old_keys, keys or {})
+def replace_config(config: Config) -> None:
+    with lock_config(home_folder(os.environ)):
+        _replace(config, {}, None)
+
+
+def _replace(config: Config, keys: KeyChanges, verify: Verify | None) -> None:
+    home = home_folder(os.environ)
+    server = local_server.running(home) if config.path == config_file() else None
+    new_keys = with_keys(read_keys(home), keys)
     try:
         _check(config, new_keys, has_server=server is not None)
         with ExitStack() as undo:
             if server:
                 undo.callback(_reload_quietly, server)
-            if keys and new_keys != old_keys:
-                store_keys(home, keys)
-                undo.callback(store_keys, home, {name: old_keys.get(name) for name in keys})
-            if config.text != ("" if old_bytes is None else read_text(path)):
-                save_config(config)
-                undo.callback(_put_back, path, old_bytes)
+            undo.push(save_change(config, keys, home))
             status = server.client().post("/v1/config/reload") if server else {}
             if verify:
                 verify()
@@ -85,13 +84,6 @@ def _check(config: Config, keys: Mapping[str, str], has_server: bool) -> None:
     if not has_server and config.path == config_file():
         with suppress(StoreInUse):
             asyncio.run(check_agent_names(checked, store_address(os.environ)))
-
-
-def _put_back(path: Path, content: bytes | None) -> None:
-    if content is None:
-        path.unlink()
-    else:
-        write_durably(path, content, stat.S_IMODE(path.stat().st_mode))
 
 
 def _reload_quietly(server: local_server.LocalServer) -> None:

@@ -20,10 +20,14 @@ Changes = Mapping[KeyPath, Any]  # the new value of each key; None removes it
 
 def edited(path: Path, changes: Changes) -> Config:
     """The file as it would be. An index at the end of a list appends to it."""
-    text = Config(path, read_text(path)).text if os.path.lexists(path) else ""
+    return with_changes(Config(path, read_text(path) if os.path.lexists(path) else ""), changes)
+
+
+def with_changes(config: Config, changes: Changes) -> Config:
+    text = config.text
     for key, value in changes.items():
         text = _with_change(text, key, value)
-    return Config(path, text)
+    return Config(config.path, text)
 
 
 def save_config(config: Config) -> None:
@@ -54,8 +58,26 @@ def _with_change(text: str, key: KeyPath, value: Any) -> str:
             _change(document := tomlkit.parse(text), key, value, styled)
             found = tomllib.loads(result := tomlkit.dumps(document))
             if found == expected or (value is None and _without_empty(found) == _without_empty(expected)):
-                return result
+                return _above_heading_comments(text, result)
     raise ConfigError(f"{dotted(key)} can't be written into the file as it is laid out. Use: scrubjay config edit")
+
+
+def _above_heading_comments(old: str, new: str) -> str:
+    """tomlkit adds a key at its table's very end, below the comments that introduce the next table."""
+    before, after = old.splitlines(keepends=True), new.splitlines(keepends=True)
+    at = top = next((index for index, (a, b) in enumerate(zip(before, after, strict=False)) if a != b), len(before))
+    added = after[at : at + len(after) - len(before)]
+    if after != before[:at] + added + before[at:] or not "".join(before[at:]).startswith("["):
+        return new
+    while top and before[top - 1].startswith("#"):
+        top -= 1
+    while top < at and top and not before[top - 1].strip():
+        top -= 1
+    moved = "".join(before[:top] + added + before[top:])
+    with suppress(ValueError):  # a line that starts with # may be inside a string
+        if tomllib.loads(moved) == tomllib.loads(new):
+            return moved
+    return new
 
 
 def _without_empty(table: Any) -> Any:

@@ -3,6 +3,10 @@
 from typing import Literal
 
 
+class RollBack(Exception):
+    """Ends a dry run's transaction."""
+
+
 class ScrubjayError(Exception):
     """A failure whose text names the cause and can be shown to the user as it is."""
 

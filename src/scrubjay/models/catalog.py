@@ -2,13 +2,14 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from contextlib import suppress
 from copy import copy
 from functools import lru_cache, partial
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from scrubjay.domain.errors import ModelError, NotFound
+from scrubjay.domain.errors import Invalid, ModelError, NotFound
 from scrubjay.domain.prompts import Completion, ModelInfo, Prompt
 from scrubjay.domain.urls import is_web_address
 from scrubjay.models.cooldowns import Cooldowns
@@ -167,6 +168,20 @@ class Models:
         model = self.info(handle)
         remote = self._remotes.get(model.provider)
         return await (remote.resolve(model.name) if remote else self.prepare(handle))
+
+    def why_not_for_chat(self, handle: str) -> str | None:
+        embeds = handle in self._embedders
+        with suppress(NotFound):
+            remote, name = self._find(handle)
+            embeds = remote.embeds(name)
+        return f"{handle} is an embedding model, which can't chat. Choose a chat model." if embeds else None
+
+    async def resolve_chat(self, handle: str) -> ModelInfo:
+        """Like `resolve`, and Invalid for an embedding model."""
+        model = await self.resolve(handle)
+        if problem := self.why_not_for_chat(model.handle):
+            raise Invalid(problem)
+        return model
 
     async def complete(self, chain: Sequence[str], prompt: Prompt, on_delta: OnDelta | None = None) -> Completion:
         """The answer of the first model in `chain` that gives one. Streams only if there is an `on_delta`."""

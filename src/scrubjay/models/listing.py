@@ -42,14 +42,14 @@ def _size(*values: Any) -> int | None:
     return next((value for value in values if type(value) is int and value > 0), None)
 
 
-def _use(name: str) -> Literal["chat", "embedding", "other"]:
+def use_of(name: str) -> Literal["chat", "embedding", "other"]:
     return "embedding" if _EMBEDDING.search(name) else "other" if _NOT_CHAT.search(name) else "chat"
 
 
 def _listed(name: str, row: Json) -> ListedModel:
     outputs = row.get("max_tokens"), row.get("max_completion_tokens")
     return ListedModel(
-        "embedding" if row.get("type") in ("embedding", "embeddings") else _use(name),
+        "embedding" if row.get("type") in ("embedding", "embeddings") else use_of(name),
         _size(*map(row.get, _WINDOW_KEYS), (row.get("meta") or {}).get("n_ctx")),
         output=_size(*outputs, (row.get("top_provider") or {}).get("max_completion_tokens")),
     )
@@ -143,7 +143,7 @@ class Lister:
                 raise
             await self._standard()  # which still tells whether the key is right
             return {}
-        return {row["id"]: ListedModel(_use(row["model"]), model=row["model"]) for row in rows}
+        return {row["id"]: ListedModel(use_of(row["model"]), model=row["model"]) for row in rows}
 
     async def _bedrock(self) -> dict[str, ListedModel]:
         """Newer models are called only through an inference profile, and older ones by their own ids."""
@@ -152,7 +152,7 @@ class Lister:
         models = await self.ask(f"{root}/foundation-models?byInferenceType=ON_DEMAND&byOutputModality=TEXT")
         names = [row["inferenceProfileId"] for row in profiles.get("inferenceProfileSummaries", ())]
         names += [row["modelId"] for row in models.get("modelSummaries", ())]
-        return {name: ListedModel() for name in names if _use(name) == "chat" and "stability." not in name}
+        return {name: ListedModel() for name in names if use_of(name) == "chat" and "stability." not in name}
 
     async def _vertex(self) -> dict[str, ListedModel]:
         root, names = self._endpoint.base_url.rpartition("/v1/projects/")[0], list[str]()
@@ -164,4 +164,5 @@ class Lister:
                 if not (token := page.get("nextPageToken")):
                     break
                 query["pageToken"] = token
-        return {name: ListedModel() for name in names if name.startswith(("gemini", "claude")) and _use(name) == "chat"}
+        chat = (name for name in names if use_of(name) == "chat")
+        return {name: ListedModel() for name in chat if name.startswith(("gemini", "claude"))}

@@ -24,7 +24,7 @@ from scrubjay.models.cloud_credentials import CloudCredentials
 from scrubjay.models.fallback import Candidate, with_retries
 from scrubjay.models.json_cache import JsonCache
 from scrubjay.models.known_models import capabilities_of
-from scrubjay.models.listing import ListedModel, Lister
+from scrubjay.models.listing import ListedModel, Lister, use_of
 from scrubjay.models.metering import OnEmbedded
 from scrubjay.models.model_data import ModelData, ModelEntry
 from scrubjay.models.protocols.exchange import LearnedFixups, exchange
@@ -88,6 +88,11 @@ class RemoteProvider:
         kind = "anthropic" if dialect_for(endpoint, model).protocol == "anthropic" else "openai"
         sizes = window, listed.output or known.output, listed.dimensions or known.dimensions
         return ModelInfo(f"{endpoint.name}/{name}", endpoint.name, name, kind, self._public_url, *sizes)
+
+    def embeds(self, name: str) -> bool:
+        """By what the provider has said of the model, or else by its name."""
+        entry = self._entry(name)
+        return (use_of(name) if entry is _UNLISTED else entry.use) == "embedding"
 
     def _entry(self, name: str) -> ListedModel:
         learned = self._learned.entries.get(f"{self.endpoint.name}/{name}")

@@ -17,7 +17,7 @@ from scrubjay.context.model_names import ModelNames
 from scrubjay.context.snapshot import ConfigSnapshot
 from scrubjay.domain.agents import Agent
 from scrubjay.domain.conversations import Conversation
-from scrubjay.domain.errors import Invalid
+from scrubjay.domain.errors import Invalid, RollBack
 from scrubjay.domain.files import ViewLimits
 from scrubjay.domain.mcp import McpServer
 from scrubjay.domain.records import Json
@@ -39,10 +39,6 @@ from scrubjay.transfer.histories import store_histories
 from scrubjay.transfer.importer import Importer
 from scrubjay.transfer.input_files import read_chat_export
 from scrubjay.transfer.options import AgentImportResult, ChatImportResult, ImportOptions
-
-
-class RollBack(Exception):
-    """Ends a dry run's transaction."""
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from scrubjay.domain.errors import Conflict, ScrubjayError, Unavailable
+from scrubjay.domain.errors import Conflict, RollBack, ScrubjayError, Unavailable
 from scrubjay.domain.templates import TemplateVersion
 from scrubjay.letta.templates import AgentOutcome, Rollout, RolloutRequest
 from scrubjay.store import files, templates
@@ -16,7 +16,7 @@ from scrubjay.store.sql import Tx
 from scrubjay.store.templates import VERSIONS, TemplateAgent
 from scrubjay.store.tools import TOOLS
 from scrubjay.transfer.bundle import Bundle
-from scrubjay.transfer.service import RollBack, Transfer
+from scrubjay.transfer.service import Transfer
 from scrubjay.transfer.templates.agent_update import AgentUpdate, Definition, RolloutOptions, Target
 from scrubjay.transfer.templates.removed_phrases import Edit, RemovedPhrases
 from scrubjay.transfer.templates.versions import read_template

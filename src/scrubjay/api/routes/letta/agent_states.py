@@ -116,6 +116,7 @@ async def _batch_json(call: Call, agents: Sequence[Agent], include: frozenset[st
     default_model = None if all(agent.model for agent in agents) else await model_names.default_model()
     await call.models.prepare(agent.model or default_model or "" for agent in agents if not agent.context_window)
     describe, describe_embedder = cache(call.models.describe), cache(call.models.describe_embedder)
+    declared = {id: name for name, id in call.node.snapshot.ids.items()}
     states = []
     for agent, own_id in zip(agents, own_ids, strict=True):
         model = describe(agent.model or default_model or "")
@@ -133,6 +134,7 @@ async def _batch_json(call: Call, agents: Sequence[Agent], include: frozenset[st
             "tool_exec_environment_variables": secrets,
             "message_ids": message_ids[own_id],
             "pending_approval": requests.get(own_id),
+            "declared_as": declared.get(agent.id),
         }
         states.append(state | relations[agent.id])
     return states

@@ -1,11 +1,55 @@
-"""The config that is in force, and applying a saved one at once."""
+"""The config file: reading it, changing it, and whether it is in force."""
+
+import asyncio
+from typing import Annotated, Any
+
+from msgspec import Meta, Struct
 
 from scrubjay.api.routing import Call, Router
 from scrubjay.context.known_secrets import key_fingerprints
 from scrubjay.context.missing_setup import agents_without_search_key
+from scrubjay.domain.errors import Invalid
 from scrubjay.domain.records import Json
 
 router = Router()
+
+
+class ConfigChange(Struct, forbid_unknown_fields=True):
+    key: Annotated[tuple[str | Annotated[int, Meta(ge=0)], ...], Meta(min_length=1, max_length=16)]
+    value: Any  # null removes the key
+
+
+class ConfigUpdate(Struct, forbid_unknown_fields=True):
+    changes: Annotated[tuple[ConfigChange, ...], Meta(max_length=100)] = ()
+    keys: Annotated[dict[str, Annotated[str, Meta(max_length=32_000)] | None], Meta(max_length=100)] = {}
+    revision: str | None = None
+
+
+@router.get("/v1/config", admin=True)
+async def retrieve_config(call: Call) -> Json:
+    """The saved file's values with secrets masked, its `revision`, and the names of the stored keys."""
+    from scrubjay.api.config_edits import revision_of, shown_data  # tomlkit is slow to import
+
+    node = call.node
+    saved = await asyncio.to_thread(node.saved_config)
+    return {
+        "config": await asyncio.to_thread(shown_data, node, saved),
+        "revision": revision_of(saved),
+        "stored_keys": sorted(node.config.keys),
+        "needs_restart": node.needs_restart,
+    }
+
+
+@router.patch("/v1/config", admin=True)
+async def update_config(call: Call, body: ConfigUpdate) -> Json:
+    """Makes all the `changes` in order and stores the `keys`, or does nothing. A `revision` that is old gets 409."""
+    from scrubjay.api.config_edits import change_config
+
+    changes = {change.key: change.value for change in body.changes}
+    if len(changes) < len(body.changes):
+        raise Invalid("Two changes have the same key. To remove several items of a list, start from its end.")
+    await change_config(call.node, changes, body.keys, body.revision)
+    return await retrieve_config(call)
 
 
 @router.get("/v1/config/status", admin=True)
