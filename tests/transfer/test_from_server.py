@@ -233,6 +233,7 @@ def test_passwords_choices_and_wrong_sources(start_server):
 def test_a_block_or_folder_that_is_refused_holds_up_no_other(server):
     names = ["two\nlines", f"n{uuid.uuid4().hex}"]
     blocks = [{"id": f"block-{uuid.uuid4()}", "label": name, "value": ""} for name in names]
+    blocks[0]["value"] = 7
     folders = [{"id": f"source-{uuid.uuid4()}", "name": name} for name in names]
 
     class Lenient:
