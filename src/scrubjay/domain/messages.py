@@ -49,6 +49,12 @@ class ToolCall(Value, frozen=True, tag="call"):
     signature: str | None = None
 
 
+# How the result of a call that was not left to run begins.
+DENIED = "The request to call the tool was denied."
+CANCELLED = "The run was cancelled."
+RESET = "The conversation was reset."
+
+
 class ToolResult(Value, frozen=True, tag="result"):
     call_id: str
     text: str
@@ -58,6 +64,19 @@ class ToolResult(Value, frozen=True, tag="result"):
     stdout: tuple[str, ...] | None = None
     stderr: tuple[str, ...] | None = None
     files: tuple[Attachment, ...] = ()  # that the call sent to the user
+
+    @property
+    def outcome(self) -> Literal["denied", "stopped"] | None:
+        """Set if the call has no success because somebody decided so, and not because it failed."""
+        if self.ok:
+            return None
+        return (
+            "denied"
+            if self.text.startswith(DENIED)
+            else "stopped"
+            if self.text.startswith((CANCELLED, RESET))
+            else None
+        )
 
 
 class Decision(Value, frozen=True, tag="decision"):
@@ -108,6 +127,7 @@ class Message(Record, kw_only=True, frozen=True):
     awaiting: tuple[str, ...] = ()  # ids of the calls that wait for the client
     client_calls: tuple[str, ...] = ()  # those of them that are for the client's own tools
     decided_by: Decider | None = None  # of an `approval`
+    stopped: bool = False  # a reply as far as it had come when its run was cancelled
     details: Json | None = None  # a summary's figures, or a handoff's "from" and "to"
 
     @property

@@ -150,6 +150,7 @@ class Run(Record, kw_only=True, frozen=True):
     recoveries: int = 0
     idle_recoveries: int = 0  # in a row, with nothing committed
     in_flight: tuple[str, ...] = ()  # calls that may have reached outside the store
+    holder_has_reply: bool = False  # it was cancelled on another node than the one that has its unfinished reply
     history: CallHistory = CallHistory()
     speaker_id: str | None = None  # the agent that spoke last
     steps: int = 0

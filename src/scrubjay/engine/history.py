@@ -8,7 +8,7 @@ from scrubjay.context.run_context import RunContext
 from scrubjay.domain.agents import CompactionSettings
 from scrubjay.domain.conversations import Conversation
 from scrubjay.domain.errors import Busy, Conflict, Invalid
-from scrubjay.domain.messages import Message
+from scrubjay.domain.messages import RESET, Message
 from scrubjay.domain.omissions import apply_omissions
 from scrubjay.domain.prompts import Prompt
 from scrubjay.domain.records import micros
@@ -40,7 +40,7 @@ async def reset(tx: Tx, conversation_id: str) -> None:
     conversation = await _idle(tx, conversation_id)
     if conversation.pending:
         asked = await MESSAGES.get(tx, conversation.pending.message_id)
-        denied = closing_results(asked, {}, (), "The conversation was reset.")
+        denied = closing_results(asked, {}, (), RESET)
         await messages.append(tx, conversation, [denied])
     context = await messages.in_window(tx, conversation_id)
     await messages.evict(tx, replace(conversation, pending=None), [message.id for message in context])

@@ -48,10 +48,14 @@ class ConversationCreate(ConversationFields, kw_only=True, frozen=True):
     user_id: str | None = None
 
 
-def conversation_json(conversation: Conversation, message_ids: Sequence[str], approval_request: Json | None) -> Json:
+def conversation_json(
+    conversation: Conversation, message_ids: Sequence[str], approval_request: Json | None, title: str | None
+) -> Json:
     return {
         **fields_of(conversation, "id", "agent_id", "summary", "description", "model", "isolated_block_ids"),
         **fields_of(conversation, "hidden", "archived_at", "last_message_at", "created_at", "session_key", "stack"),
+        "title": title,
+        "is_default": conversation.is_default,
         "user_id": conversation.scope.user_id,
         "audience": conversation.audience or "owner",
         "model_settings": conversation.model_settings and settings_json(conversation.model_settings),

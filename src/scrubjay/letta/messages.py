@@ -113,14 +113,16 @@ def _text_json(part: Text) -> Json:
 
 
 def _result_json(result: ToolResult) -> Json:
-    return {
+    shown = {
         "type": "tool",
         "tool_call_id": result.call_id,
         "status": "success" if result.ok else "error",
         "tool_return": content_json((Text(result.text), *result.images)),
         "stdout": result.stdout,
         "stderr": result.stderr,
-    } | ({"files": list(map(_file_json, result.files))} if result.files else {})
+    }
+    extras = {"files": list(map(_file_json, result.files)), "outcome": result.outcome}
+    return shown | {name: value for name, value in extras.items() if value}
 
 
 def _calls(message: Message, aspect: Aspect, message_type: MessageType, calls: Sequence[ToolCall]) -> list[Json]:
@@ -172,7 +174,8 @@ def _event(message: Message, event_type: str, data: Json | None) -> list[Json]:
 def _aspect(message: Message, aspect: Aspect, view: View) -> list[Json]:
     match aspect:
         case "text":
-            return [_shown(message, aspect, "assistant_message", content=message.text)]
+            stopped = {"stopped": True} if message.stopped else {}
+            return [_shown(message, aspect, "assistant_message", content=message.text, **stopped)]
         case "reasoning":
             return _reasoning(message)
         case "calls":

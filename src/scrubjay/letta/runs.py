@@ -7,6 +7,7 @@ from scrubjay.domain.prompts import ModelInfo, Usage
 from scrubjay.domain.records import Json, fields_of, micros
 from scrubjay.domain.runs import Run, RunError, Step
 from scrubjay.domain.scopes import OWNER, user_of
+from scrubjay.letta.messages import messages_json
 
 _VIEW_DEFAULTS: Json = {
     "use_assistant_message": True,
@@ -67,6 +68,7 @@ def run_json(run: Run) -> Json:
         "usage": usage_json(run.usage),
         "entry": run.request.entry,
         "steered_run_id": run.steered_run_id,
+        "queued_messages": messages_json(each for each in run.inbox if each.role == "user" and each.origin is None),
     }
 
 

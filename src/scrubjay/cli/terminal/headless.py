@@ -72,7 +72,7 @@ def _run_turn(session: Session, turn: Turn, text: str, content: str | list[Json]
     """True if a signal ended the turn."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        session.name_conversation(text)
+        session.ensure_title(text)
         turn.send(content)
     except ScrubjayError as error:
         turn.error = str(error)

@@ -20,6 +20,10 @@ from scrubjay.domain.startup import SMALL_WINDOW
 DEFAULT = "default"  # the agent's own history, in place of a conversation's id
 
 
+def title_of(conversation: Json) -> str | None:
+    return conversation.get("title") or conversation.get("summary")
+
+
 class Session:
     agent: Json  # the conversation's owner
     speaker: Json  # the one that answers: the owner, or the target of a handoff
@@ -135,9 +139,13 @@ class Session:
             if server:
                 self.client = server.client()
 
-    def name_conversation(self, first_words: str) -> None:
-        if self.conversation_id != DEFAULT and not self.conversation.get("summary"):
-            self.conversation = self.client.patch(self.path, {"summary": " ".join(first_words.split())[:80]})
+    def name_conversation(self, name: str) -> None:
+        self.conversation = self.client.patch(self.path, {"summary": " ".join(name.split())[:80]})
+
+    def ensure_title(self, first_words: str) -> None:
+        """Letta's servers don't title conversations by themselves."""
+        if self.is_letta and self.conversation_id != DEFAULT and not self.conversation.get("summary"):
+            self.name_conversation(first_words)
 
     def history(self, limit: int) -> list[Json]:
         """The newest messages, oldest first."""

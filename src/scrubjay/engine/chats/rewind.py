@@ -43,6 +43,13 @@ async def rewind(tx: Tx, run_ids: Sequence[str]) -> None:
     await CONVERSATIONS.update(tx, replace(conversation, generation=conversation.generation + 1, **speaking))
 
 
+async def remove_stopped_reply(tx: Tx, conversation: Conversation, run_id: str) -> None:
+    """Deletes the unfinished reply of a cancelled run, with the stream that would replay it."""
+    if ids := [message.id for message in await messages.of_run(tx, run_id) if message.stopped]:
+        await _remove_messages(tx, conversation.scope, conversation.id, ids)
+        await rewrite.clear_run(tx, run_id)
+
+
 async def delete_run(tx: Tx, run: Run) -> Conversation:
     """Deletes one ended run with its messages, wherever it stands in its conversation. Returns that."""
     conversation = await CONVERSATIONS.lock(tx, run.conversation_id)

@@ -8,7 +8,7 @@ from dataclasses import replace as changed
 from scrubjay.context.run_context import RunContext
 from scrubjay.domain.blocks import Block
 from scrubjay.domain.errors import Malformed, ScrubjayError, Unavailable
-from scrubjay.domain.messages import Decision, Message, ToolCall, ToolResult
+from scrubjay.domain.messages import DENIED, Decision, Message, ToolCall, ToolResult
 from scrubjay.domain.navigation import NAVIGATION
 from scrubjay.domain.records import Json
 from scrubjay.engine.loop.tool_set import REQUEST_HEARTBEAT, ToolSet, arguments_of
@@ -57,7 +57,7 @@ class ToolCalls:
         if isinstance(answer, ToolResult):
             return ToolOutput(answer.text, answer.ok, answer.images, answer.stdout, answer.stderr)
         if isinstance(answer, Decision) and not answer.approve:
-            return _failure(f"The request to call the tool was denied. Reason: {answer.reason or 'none was given.'}")
+            return _failure(f"{DENIED} Reason: {answer.reason or 'none was given.'}")
         if call.id in self.asked.client_calls:  # never the agent's own tool of that name
             return _failure(f"The tool {call.name} can't be called now: it is the client's, which sent no result.")
         if interrupted and not (tool and tool.idempotent):

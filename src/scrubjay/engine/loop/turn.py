@@ -8,6 +8,7 @@ import asyncio
 import dataclasses
 import logging
 import time
+from contextlib import suppress
 from datetime import timedelta
 
 from msgspec.structs import replace
@@ -34,6 +35,7 @@ from scrubjay.engine.loop.tool_set import ToolSet
 from scrubjay.engine.open_calls import closing_results, open_calls
 from scrubjay.engine.runs.commit import Commit, ForgottenSinceCommit, Superseded
 from scrubjay.engine.runs.steering import take_steering
+from scrubjay.engine.runs.stopped_replies import keep_late
 from scrubjay.engine.runs.writer import RunWriter
 from scrubjay.memory.prompt import after_showing
 from scrubjay.store import messages, prompts, spending
@@ -57,6 +59,9 @@ class AgentLoop:
             await self._run(writer, ctx)
         finally:  # a run that was cancelled or taken over has still spent what it spent
             await spending.record_apart(writer.store, writer.payer, writer.charges)
+            if writer.deltas:
+                with suppress(Unavailable):
+                    await writer.store.write(lambda tx: keep_late(tx, writer.run, writer.deltas))
 
     async def _run(self, writer: RunWriter, ctx: RunContext | None) -> None:
         turn = Turn(self, writer, ctx)

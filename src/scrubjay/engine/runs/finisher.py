@@ -5,13 +5,14 @@ from collections.abc import Awaitable, Callable, Sequence
 from msgspec.structs import replace
 
 from scrubjay.domain.events import messages_in
-from scrubjay.domain.messages import Message
+from scrubjay.domain.messages import CANCELLED, Message
 from scrubjay.domain.records import now
 from scrubjay.domain.runs import Run, RunError, StopReason, status_for
 from scrubjay.engine.open_calls import closing_results, open_calls
 from scrubjay.engine.runs.commit import Commit
 from scrubjay.engine.runs.feed import produced
 from scrubjay.engine.runs.queue import Queue
+from scrubjay.engine.runs.stopped_replies import cancelling_commit
 from scrubjay.store import messages, runs
 from scrubjay.store.conversations import CONVERSATIONS
 from scrubjay.store.runs import RUNS, STEPS
@@ -60,7 +61,7 @@ class Finisher:
             if run.inbox and run.inbox[0].role == "approval":
                 await commit.admit(1)
             if still_open := open_calls(await messages.in_window(commit.tx, run.conversation_id)):
-                why = "The run failed." if error else "The run was cancelled."
+                why = "The run failed." if error else CANCELLED
                 await commit.append([closing_results(*still_open, run.in_flight, why)], publish=True)
                 step = await STEPS.find(commit.tx, still_open[0].step_id or "")
                 if step and step.stop_reason is None:
@@ -82,11 +83,12 @@ class Finisher:
 
     async def _cancel_one(self, tx: Tx, run_id: str) -> Run:
         conversation = await CONVERSATIONS.lock(tx, (await RUNS.get(tx, run_id)).conversation_id)
-        commit = Commit(tx, conversation, await RUNS.get(tx, run_id))
-        if not commit.run.finished or (conversation.pending and conversation.pending.run_id == run_id):
-            commit.skip_unstored_deltas()
-            await self.abandon(commit, "cancelled")
-            tx.notify(STOPPED, run_id)
+        run = await RUNS.get(tx, run_id)
+        if run.finished and not (conversation.pending and conversation.pending.run_id == run_id):
+            return run
+        commit = await cancelling_commit(tx, conversation, run, self._queue.feeds.get(run_id))
+        await self.abandon(commit, "cancelled")
+        tx.notify(STOPPED, run_id)
         return commit.run
 
     async def cancel_children(self, tx: Tx, run_id: str) -> None:

@@ -157,7 +157,7 @@ class Inbox:
                 raise ApprovalPending(asked.id, answerable=not approvals.awaits_server_tool(asked))
             return await self._add(commit, ctx)
         if earlier.status == "failed":
-            return await self._resume(Commit(tx, conversation, earlier), ctx)
+            return await self.resume(Commit(tx, conversation, earlier), ctx)
         if earlier.status == "cancelled" and _is_answer(run) and not (run.key and run.key == earlier.key):
             # The calls have their results already, so the same answer again can only mean "go on".
             run = replace(continued(earlier, run), inbox=(new_message("user", _CONTINUE),))
@@ -170,7 +170,8 @@ class Inbox:
         runs.join_queue(commit.tx, commit.run, position, node)
         return commit.run
 
-    async def _resume(self, commit: Commit, ctx: RunContext | None) -> Run:
+    async def resume(self, commit: Commit, ctx: RunContext | None) -> Run:
+        """Queues an ended run again."""
         commit.change_run(status="created", stop_reason=None, error=None, completed_at=None, idle_recoveries=0)
         position, node = await self._take_position(commit, ctx)
         await commit.save()

@@ -8,12 +8,13 @@ from typing import Generic, TypeVar
 
 from scrubjay.domain.redaction import CUT
 from scrubjay.memory.search.chunks import CHUNK_BYTES, spans
-from scrubjay.memory.search.terms import terms_among
+from scrubjay.memory.search.terms import terms_among, words
 
 T = TypeVar("T")
 
 _MAX_SNIPPET_CHARS = 4000
 _SENTENCE_END = re.compile(r"\n+|[.!?؟।]\s+|[。！？]")
+_WORD = re.compile(r"[^\W_]+")
 _MAX_CENTRES = 6
 _NEAREST_CHUNK = 0.5  # what it counts for, where all the query's terms count for 1
 
@@ -31,6 +32,11 @@ class Hit(Generic[T]):
             return text
         start, end = self._best_span(text, max(max_chars - 2, 1))
         return f"{CUT * (start > 0)}{text[start:end].strip()}{CUT * (end < len(text))}"
+
+    def matched_words(self, snippet: str) -> list[str]:
+        """The snippet's words that the query has in some form, as they are written there."""
+        written = [word for word in dict.fromkeys(_WORD.findall(snippet)) if len(words(word)) == 1]
+        return [word for word, held in zip(written, terms_among(written, self.terms), strict=True) if held]
 
     def _best_span(self, text: str, room: int) -> tuple[int, int]:
         pieces = _pieces(text, max(min(room, CHUNK_BYTES) // 3, 1))

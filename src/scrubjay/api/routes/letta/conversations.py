@@ -1,6 +1,7 @@
 """Conversations. Sending to one and reading its messages have modules of their own."""
 
 from collections.abc import Sequence
+from copy import deepcopy
 from typing import Literal
 
 from msgspec.structs import replace
@@ -16,13 +17,14 @@ from scrubjay.domain.records import Json, Value, new_id, now
 from scrubjay.domain.runs import ContextRequest
 from scrubjay.domain.scopes import OWNER
 from scrubjay.engine import conversations
+from scrubjay.engine.titles import titles_of
 from scrubjay.letta import system_messages
 from scrubjay.letta.conversations import ConversationCreate, ConversationFields, conversation_json
 from scrubjay.letta.fields import ConversationId
 from scrubjay.store import conversations as conversation_store
 from scrubjay.store.agents import AGENTS
 from scrubjay.store.conversations import CONVERSATIONS, ArchiveStatus
-from scrubjay.store.paging import Page
+from scrubjay.store.paging import Page, Where
 from scrubjay.store.sql import Sql, Tx, batches
 
 router = Router("/v1/conversations")
@@ -43,8 +45,24 @@ async def conversations_json(sql: Sql, found: Sequence[Conversation]) -> list[Js
     for some in batches(found, IDS_PER_QUERY):
         message_ids = await conversation_store.context_ids(sql, [each.id for each in some])
         requests = await approval_requests(sql, some)
-        shown += [conversation_json(each, message_ids[each.id], requests.get(each.id)) for each in some]
+        titles = await titles_of(sql, some)
+        shown += [
+            conversation_json(each, message_ids[each.id], requests.get(each.id), titles.get(each.id)) for each in some
+        ]
     return shown
+
+
+async def _with_title(call: Call, page: Page, where: Where, order_by: str, text: str) -> list[Conversation]:
+    """Titles are not stored, so this reads on until the page is full."""
+    if page.before:
+        raise Invalid("title_search pages forwards only. Use `after` in place of `before`.")
+    found: list[Conversation] = []
+    batch = replace(page, limit=IDS_PER_QUERY)
+    while len(found) < page.limit and (some := await CONVERSATIONS.page(call.store, batch, deepcopy(where), order_by)):
+        titles = await titles_of(call.store, some)
+        found += [each for each in some if text.casefold() in titles.get(each.id, "").casefold()]
+        batch = replace(batch, after=some[-1].id)
+    return found[: page.limit]
 
 
 async def _shown(call: Call, conversation: Conversation) -> Json:
@@ -89,6 +107,7 @@ async def list_conversations(
     agent_id: str | None = None,
     archive_status: ArchiveStatus = "unarchived",
     summary_search: str | None = None,
+    title_search: str | None = None,
     session_key: str | None = None,
     owner_only: bool = False,
     order_by: Literal["created_at", "last_run_completion", "last_message_at"] = "created_at",
@@ -99,8 +118,10 @@ async def list_conversations(
     where = conversation_store.where(call.store, agent_id, archive_status, summary_search, session_key)
     if owner_only or call.audience is not None:
         conversation_store.of_audience(call.store, where, call.audience or OWNER)
-    found = await CONVERSATIONS.page(call.store, page, where, order_by if order_by == "created_at" else "active_at")
-    return await conversations_json(call.store, found)
+    column = order_by if order_by == "created_at" else "active_at"
+    if title_search:
+        return await conversations_json(call.store, await _with_title(call, page, where, column, title_search))
+    return await conversations_json(call.store, await CONVERSATIONS.page(call.store, page, where, column))
 
 
 @router.get("/{conversation_id}", users=True)

@@ -33,12 +33,14 @@ from scrubjay.store import audiences, scopes
 from scrubjay.store.agents import AGENTS
 from scrubjay.store.archives import ARCHIVES
 from scrubjay.store.conversations import CONVERSATIONS
+from scrubjay.store.message_places import Place, has_spoken_in, places_of
 from scrubjay.store.search import partitions
 from scrubjay.store.tools import TOOLS
 from scrubjay.tools.builtins.search import memory_result
 
 router = Router("/v1")
 
+_HANDOFF_MARGIN = 10
 _VECTOR_TIMEOUT = 20.0  # seconds; longer than usual, as this mode has no full text to fall back on
 
 
@@ -67,6 +69,7 @@ class MessageSearch(_Dated, frozen=True, kw_only=True):
     query: str
     conversation_id: str | None = None
     roles: tuple[Literal["user", "assistant", "system"], ...] | None = None
+    include_handoffs: bool = False  # also the agent's part in conversations that were handed to it
 
 
 class PassageSearch(_Dated, frozen=True, kw_only=True):
@@ -98,17 +101,21 @@ class ForgetMatches(Value, frozen=True):
     query: Annotated[str, Meta(max_length=1000)] = ""  # says which sentences of a block go
 
 
-def _message_json(message: Message, score: float, snippet: str) -> Json:
-    own = message.conversation_id == default_conversation_id(message.agent_id)
+def _message_json(hit: Hit[Message], snippet: str, place: Place) -> Json:
+    message = hit.record
+    own = place.conversation_id == default_conversation_id(message.agent_id)
     return {
         "message_type": f"{message.role}_message",
         "message_id": message.id,
         "agent_id": message.agent_id,
-        "conversation_id": None if own else message.conversation_id,
+        "conversation_id": None if own else place.conversation_id,
+        "conversation_agent_id": place.agent_id,
+        "conversation_is_default": place.is_default,
         "content": spoken_text(message),
         "snippet": snippet,
+        "matched_words": hit.matched_words(snippet),
         "created_at": message.created_at,
-        "score": score,
+        "score": hit.score,
     }
 
 
@@ -129,6 +136,16 @@ async def _scopes(call: Call, agent_id: str | None) -> list[Scope]:
     return found if agent_id or call.audience else [*found, *map(Scope, await audiences.agent_ids(call.store))]
 
 
+async def _with_handoffs(call: Call, agent_id: str, own: Sequence[Scope], query: Query) -> Sequence[Hit[Message]]:
+    """Scores compare only within one search, so the other scopes are searched whole and then thinned out."""
+    others = {scope.id: scope for scope in await _scopes(call, None) if scope.agent_id != agent_id}
+    visited = await has_spoken_in(call.store, agent_id, list(others))
+    wider = replace(query, limit=query.limit * (_HANDOFF_MARGIN if visited else 1))
+    hits = await call.node.search.history(call.store, [*own, *(others[id] for id in visited)], wider)
+    own_ids = {scope.id for scope in own}
+    return [hit for hit in hits if hit.record.agent_id == agent_id or hit.record.scope_id in own_ids][: query.limit]
+
+
 @router.post("/messages/search", reads=True, users=True)
 async def search_messages(call: Call, body: MessageSearch) -> list[Json]:
     only = replace(body.period(), roles=tuple(set(body.roles or ())))
@@ -142,9 +159,15 @@ async def search_messages(call: Call, body: MessageSearch) -> list[Json]:
     else:
         within = await _scopes(call, body.agent_id)
     timezone = await _timezone(call, within[0] if within else None, agent)
-    hits = await call.node.search.history(call.store, within, body.to_query(only, timezone))
+    query = body.to_query(only, timezone)
+    if agent and body.include_handoffs and not body.conversation_id:
+        hits = await _with_handoffs(call, agent.id, within, query)
+    else:
+        hits = await call.node.search.history(call.store, within, query)
+    places = await places_of(call.store, [hit.record for hit in hits], only.conversation_id)
+    hits = [hit for hit in hits if hit.record.id in places]  # the rest were deleted meanwhile
     snippets = await _snippets(hits, [searched_text(hit.record) for hit in hits])
-    return [_message_json(hit.record, hit.score, snippet) for hit, snippet in zip(hits, snippets, strict=True)]
+    return [_message_json(hit, snippet, places[hit.record.id]) for hit, snippet in zip(hits, snippets, strict=True)]
 
 
 @router.post("/passages/search", reads=True, users=True)
@@ -163,7 +186,13 @@ async def search_passages(call: Call, body: PassageSearch) -> list[Json]:
     hits = await call.node.search.memories(call.store, ids, body.to_query(only, await _timezone(call, None, agent)))
     shown = await shown_passages(call, [hit.record for hit in hits])
     return [
-        {"passage": shown[hit.record.id], "snippet": snippet, "score": hit.score, "metadata": {}}
+        {
+            "passage": shown[hit.record.id],
+            "snippet": snippet,
+            "matched_words": hit.matched_words(snippet),
+            "score": hit.score,
+            "metadata": {},
+        }
         for hit, snippet in zip(hits, await _snippets(hits, [hit.record.text for hit in hits]), strict=True)
         if hit.record.id in shown
     ]

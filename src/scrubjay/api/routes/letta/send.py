@@ -1,4 +1,4 @@
-"""Sending messages, rejoining their streams, and cancelling their runs."""
+"""Sending messages, rejoining their streams, and retrying or cancelling their runs."""
 
 from collections.abc import Iterable
 from typing import Annotated
@@ -15,6 +15,7 @@ from scrubjay.api.turns import Turn, start_turn, wait_for_turn
 from scrubjay.domain.errors import Conflict, Invalid, Malformed, NotFound
 from scrubjay.domain.records import Json, Value
 from scrubjay.domain.runs import ContextRequest, Run
+from scrubjay.engine.retry import retry
 from scrubjay.letta.runs import run_json
 from scrubjay.letta.send import SendBody, failure_of, reply_json, view_of
 from scrubjay.store import runs
@@ -107,6 +108,16 @@ async def rejoin_conversation(
     if active := await runs.unfinished(call.store, "conversation_id", conversation.id):
         return await _rejoin(call, active[-1], body)
     raise Invalid("No active runs found for this conversation.")
+
+
+@router.post("/runs/{run_id}/retry", users=True)
+async def retry_run(call: Call, run_id: str) -> Json:
+    """Has a failed or cancelled run go on, without its message being sent twice. Answers with the run at once."""
+    run, engine = await RUNS.get(call.store, run_id), call.node.engine
+    if run.finished:
+        await engine.wait_for([run.id])
+    request = call.caller.paying_for(run.request)
+    return run_json(await call.store.write(lambda tx: retry(tx, engine.inbox, run, request)))
 
 
 def _cancelled(ended: list[Run]) -> Json:

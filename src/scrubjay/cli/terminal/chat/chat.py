@@ -18,7 +18,7 @@ from scrubjay.cli.terminal.chat.screen import Screen
 from scrubjay.cli.terminal.chat.steering import Steering
 from scrubjay.cli.terminal.download import fetch_model
 from scrubjay.cli.terminal.local import folder
-from scrubjay.cli.terminal.session import Session
+from scrubjay.cli.terminal.session import Session, title_of
 from scrubjay.cli.terminal.turn import Turn
 from scrubjay.domain.errors import ScrubjayError
 
@@ -83,7 +83,7 @@ class Chat:
     def send(self, text: str, *attachments: Json) -> None:
         content = folder.with_mentions(text, self.session.folder, *attachments, *self.held)
         fetch_model(self.session.client, self.session.model)
-        self.session.name_conversation(text)
+        self.session.ensure_title(text)
         self.held = []
         self._run_turn(lambda turn: turn.send(content))
 
@@ -137,7 +137,7 @@ class Chat:
         home, cwd = Path(os.path.expanduser("~")), session.folder
         where = [str(Path("~", cwd.relative_to(home)) if cwd.is_relative_to(home) else cwd)]
         where += [session.client.url] if session.url else []
-        where += [summary] if (summary := session.conversation.get("summary")) else []
+        where += [name] if (name := title_of(session.conversation)) else []
         title = Text.assemble((printable(session.speaker["name"]), "bold"), (f" · {printable(session.model)}", "dim"))
         lines = [title, plain(" · ".join(where), "dim")]
         if session.small_model:

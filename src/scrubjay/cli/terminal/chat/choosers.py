@@ -5,7 +5,7 @@ from itertools import islice
 from scrubjay.cli.client import Json
 from scrubjay.cli.output import local_time
 from scrubjay.cli.terminal.chat.pickers import Row, pick
-from scrubjay.cli.terminal.session import DEFAULT, Session
+from scrubjay.cli.terminal.session import DEFAULT, Session, title_of
 from scrubjay.cli.terminal.startup import listed_models
 
 NEW_AGENT: Json = {}
@@ -37,7 +37,7 @@ def pick_conversation(session: Session) -> Json | None:
     owners = session.client.pages("/v1/conversations/", agent_id=session.agent_id, owner_only=True)
     found = list(islice(owners, _MAX_ROWS))
     found.sort(key=_last_used, reverse=True)
-    options = [(Row(item.get("summary") or "(untitled)", local_time(_last_used(item))), item) for item in found]
+    options = [(Row(title_of(item) or "(untitled)", local_time(_last_used(item))), item) for item in found]
     options.append((Row("The agent's main conversation"), {"id": DEFAULT}))
     return pick("Conversations", options, _position([item for _, item in options], "id", session.conversation_id))
 

@@ -116,7 +116,9 @@ def fork(chat: Chat, title: str) -> None:
     source = session.conversation.get("summary") or "the main conversation"
     copy = session.client.post(f"{session.path}/fork", None, **session.route_params)
     session.enter(session.agent, {**copy, "summary": None})
-    session.name_conversation(title or f"Fork of {source}")
+    if title:
+        session.name_conversation(title)
+    session.ensure_title(f"Fork of {source}")
     chat.screen.notice("You are now in a copy. /resume goes back to the original.")
 
 
