@@ -155,7 +155,7 @@ def test_a_script_that_is_wrong_gets_the_cause_and_changes_nothing(newcomer, gua
     assert "Check the key and the address" in newcomer.run(*flags, "http://127.0.0.1:1", stdin=KEY, status=1).stderr
     assert "has no model 'gpt-9'" in newcomer.run(*flags, guarded, "-m", "gpt-9", stdin=KEY, status=2).stderr
     assert newcomer.config.read_text() == CONFIG
-    assert sorted(path.name for path in newcomer.home.iterdir()) == ["config.lock", "scrubjay.toml"]
+    assert [path.name for path in newcomer.home.iterdir()] == ["scrubjay.toml"]
 
 
 def test_a_script_sets_up_and_the_doctor_finds_what_goes_stale(newcomer, guarded):
