@@ -12,6 +12,7 @@ from tests.console.using import DESKTOP, PHONE, button
 
 # A theme changes nothing but colours.
 COLOURS = {"runOnly": ["color-contrast", "link-in-text-block"]}
+LOADED = "performance.getEntries().reduce((sum, entry) => sum + (entry.transferSize ?? 0), 0)"
 
 
 @pytest.mark.parametrize("width", ["desktop", "phone"])
@@ -21,7 +22,8 @@ def test_every_view_is_accessible_and_fits(visit, scene, area, width):
     page, faults = visit(scene, "/nowhere", **(PHONE if width == "phone" else DESKTOP)), {}
     page.on("dialog", lambda dialog: dialog.accept())  # a view may leave a form half filled in
     light, dark = ("phone", "phone-dark") if width == "phone" else ("light", "dark")
-    for name, (place, steps, sign) in importlib.import_module(f"{views.__name__}.{area}").views(scene).items():
+    listed = importlib.import_module(f"{views.__name__}.{area}").views(scene)
+    for name, (place, steps, sign) in listed.items():
         page.goto(f"{scene.url}/#/nowhere")
         expect(page.get_by_text("There is no such page")).to_be_visible()
         page.goto(f"{scene.url}/#{place}")
@@ -32,4 +34,6 @@ def test_every_view_is_accessible_and_fits(visit, scene, area, width):
             page.emulate_media(color_scheme=scheme)
             if found := faults_of(page, f"{look}-{name}", **options):
                 faults[f"{look}-{name}"] = found
+        if name == next(iter(listed)) and not steps:
+            assert page.evaluate(LOADED) < 200_000, "a first load of this area is too large"
     assert not faults, faults

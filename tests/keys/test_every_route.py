@@ -4,6 +4,7 @@ import pytest
 
 from scrubjay.api.auth.access_tokens.permissions import REQUIRED_ACCESS
 from tests.keys.walking import ID, Things, operations
+from tests.support.changes import listening
 from tests.support.waiting import wait_for
 
 SECRET_WORD = "canary"
@@ -77,6 +78,16 @@ def test_a_read_only_key(new_key, owner, walked, things):
         elif not operation.public and response.status_code != 403:
             reads = operation.path.rstrip("/").endswith(("/search", "/stream", "/export", "/generate-schema", "/mcp"))
             assert operation.method == "POST" and reads, operation
+
+
+def test_no_read_is_reported_as_a_change(keyed, owner, walked, things):
+    """Or a client that reads again after each change would never rest."""
+    with listening(owner[0]) as stream:
+        for operation in walked:
+            if operation.method == "GET":
+                operation.send(owner[0], things)
+        keyed.http.post("/v1/config/reload").raise_for_status()
+        assert stream.until(kind="config") == [{"kind": "config"}]
 
 
 def test_a_key_for_metrics(new_key, walked, things):

@@ -239,7 +239,7 @@ class PostgresDatabase:
                 await _execute(connection, "ROLLBACK")
             raise
         await _commit(connection)
-        self.changes.committed(tx.journal)
+        tx.after_commit(partial(self.changes.committed, tx.journal))
         call_back(tx.callbacks)
         return result
 

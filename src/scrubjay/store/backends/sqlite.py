@@ -288,8 +288,7 @@ class SqliteDatabase:
                 for write in group:
                     if write.deletes and self.path and not failure:
                         write.wipe = self._wiper.request()
-                    if not (failure or write.error):
-                        self.changes.committed(write.journal)
+                    write.callbacks.append(partial(self.changes.committed, write.journal))
                     write.settle(failure)
         finally:
             self._committing = None
