@@ -12,7 +12,9 @@ from tests.console.using import DESKTOP, PHONE, button
 
 # A theme changes nothing but colours.
 COLOURS = {"runOnly": ["color-contrast", "link-in-text-block"]}
-LOADED = "performance.getEntries().reduce((sum, entry) => sum + (entry.transferSize ?? 0), 0)"
+# The bytes of the console's own files, without the data that it shows.
+LOADED = """performance.getEntries().filter(entry => !entry.name.includes("/v1/"))
+    .reduce((sum, entry) => sum + (entry.transferSize ?? 0), 0)"""
 
 
 @pytest.mark.parametrize("width", ["desktop", "phone"])
@@ -35,5 +37,6 @@ def test_every_view_is_accessible_and_fits(visit, scene, area, width):
             if found := faults_of(page, f"{look}-{name}", **options):
                 faults[f"{look}-{name}"] = found
         if name == next(iter(listed)) and not steps:
-            assert page.evaluate(LOADED) < 200_000, "a first load of this area is too large"
+            print(f"first load of {place}: {(size := page.evaluate(LOADED)):,} bytes")
+            assert size < 200_000
     assert not faults, faults

@@ -63,9 +63,15 @@ async def _give(tx: Tx, tools: Sequence[Tool], agent_ids: Iterable[str]) -> None
             await attach(tx, agent_id, tool.id)
 
 
+async def _store_state(tx: Tx, old: McpServer, new: McpServer) -> None:
+    """Only if it differs, or a client that lists the tools after each change would never rest."""
+    if new != old:
+        await MCP_SERVERS.update(tx, new)
+
+
 async def _store_tools(server_id: str, specs: Mapping[str, ToolSpec], tx: Tx) -> Changes:
     server = await MCP_SERVERS.lock(tx, server_id)
-    await MCP_SERVERS.update(tx, replace(server, listed=True, last_error=None, needs_login=False))
+    await _store_state(tx, server, replace(server, listed=True, last_error=None, needs_login=False))
     stored = {tool.mcp_name or tool.name: tool for tool in await tools_of(tx, server_id)}
     changes: Changes = {"added": [], "updated": [], "deleted": []}
     for name, tool in stored.items():
@@ -83,7 +89,7 @@ async def _store_tools(server_id: str, specs: Mapping[str, ToolSpec], tx: Tx) ->
 async def _store_error(server_id: str, failure: McpFailure, tx: Tx) -> None:
     server = await MCP_SERVERS.lock(tx, server_id)
     needs_login = isinstance(failure, LoginRequired)
-    await MCP_SERVERS.update(tx, replace(server, last_error=str(failure), needs_login=needs_login))
+    await _store_state(tx, server, replace(server, last_error=str(failure), needs_login=needs_login))
 
 
 async def update_server(tx: Tx, old: McpServer, new: McpServer) -> None:
