@@ -40,16 +40,18 @@ class BlockCreate(_BlockFields, kw_only=True, frozen=True):
         return Block(id=new_id("block"), **stock | given(self))
 
 
+def check_version(block: Block, expected: int | None) -> None:
+    if expected not in (None, block.version):
+        raise Conflict(f"The block has changed: it is at version {block.version}, not {expected}. Read it again.")
+
+
 class BlockUpdate(_BlockFields, kw_only=True, frozen=True):
     label: Label | None = None
     value: str | None = None
     version: int | None = None  # the version that the client edited
 
     def applied_to(self, block: Block) -> Block:
-        if self.version not in (None, block.version):
-            raise Conflict(
-                f"The block has changed: it is at version {block.version}, not {self.version}. Read it again."
-            )
+        check_version(block, self.version)
         return replace(block, **given(self), private=block.private and self.scope is None)
 
 

@@ -63,7 +63,7 @@ def passages_json(models: ModelLookup, archive: Archive, passages: list[Passage]
     """`embedding` is always null: vectors are made later, and kept only in a shortened form."""
     embedding = embedding_json(models, archive.embedding)
     shared = {"archive_id": archive.id, "embedding": None, "embedding_config": embedding, "is_deleted": False}
-    return [_dates(each) | shared | fields_of(each, "text", "tags", "metadata") for each in passages]
+    return [_dates(each) | shared | fields_of(each, "text", "tags", "metadata", "private") for each in passages]
 
 
 def folder_json(models: ModelLookup, folder: Folder) -> Json:

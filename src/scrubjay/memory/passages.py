@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from scrubjay.domain.archives import Archive, Passage, Readable, scope_archive_id
-from scrubjay.domain.errors import Forbidden
+from scrubjay.domain.errors import Conflict, Forbidden
 from scrubjay.domain.records import Json
 from scrubjay.domain.scopes import OWNER, Scope
 from scrubjay.domain.search import Query
@@ -79,13 +79,22 @@ async def delete(tx: Tx, scope: Scope, agent_id: str, passage_id: str, *, by_ope
 
 
 async def edit(
-    store: Store, scope: Scope, agent_id: str, passage_id: str, changes: Json, *, by_operator: bool
+    store: Store,
+    scope: Scope,
+    agent_id: str,
+    passage_id: str,
+    changes: Json,
+    *,
+    by_operator: bool,
+    expected_text: str | None = None,
 ) -> Passage:
     """`changes` may have `text`, `tags` and `metadata`. Whoever could read the passage still can, and nobody else."""
 
     async def work(tx: Tx) -> tuple[Passage, Passage]:
         seen = await _changeable(tx, scope, agent_id, passage_id, by_operator)
         old = await merges.lock_listed(tx, seen.archive_id or "", seen.id)
+        if expected_text not in (None, old.text):
+            raise Conflict("The passage's text has changed. Read it again.")
         return old, await change_passage(tx, old, replace(old, **changes))
 
     old, new = await store.write(work)

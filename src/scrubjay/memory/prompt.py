@@ -7,10 +7,13 @@ from msgspec.structs import replace
 from scrubjay.domain.agents import Agent
 from scrubjay.domain.blocks import Block
 from scrubjay.domain.conversations import MemoryView
+from scrubjay.domain.messages import Message
 from scrubjay.domain.runs import ClientSkill
 from scrubjay.domain.tool_rules import ToolRule, describe
 
 PLACEHOLDER = "{CORE_MEMORY}"
+
+_REMOVED, _CHANGED = "The memory block", "These memory blocks have changed, and now read:"  # how a note begins
 
 _MEMORY_INSTRUCTIONS = (
     "You are a helpful assistant with a lasting memory. Your memory blocks are shown below and stay with you across "
@@ -88,11 +91,15 @@ def catch_up(view: MemoryView, blocks: Sequence[Block], shared: Collection[str] 
         return view, ""
     changed = [block for block in blocks if view.seen.get(block.id) != seen[block.id]]
     gone = sorted({label for label, _ in view.seen.values()} - {block.label for block in blocks})
-    lines = [f"The memory block {label} has been removed." for label in gone]
+    lines = [f"{_REMOVED} {label} has been removed." for label in gone]
     if changed:
-        lines += ["These memory blocks have changed, and now read:", *(_render_block(each, shared) for each in changed)]
+        lines += [_CHANGED, *(_render_block(each, shared) for each in changed)]
     note = "\n".join(lines)
     return replace(after_showing(view, changed), seen=seen, note_chars=view.note_chars + len(note)), note
+
+
+def is_block_note(message: Message) -> bool:
+    return message.origin == "note" and message.text.startswith((_REMOVED, _CHANGED))
 
 
 def after_showing(view: MemoryView, blocks: Sequence[Block]) -> MemoryView:

@@ -1,6 +1,7 @@
 """Queries on scopes and users. Neither has a row until something is stored for it."""
 
 from scrubjay.domain.scopes import Scope, User, derived_id
+from scrubjay.store.paging import Page, Where, json_field
 from scrubjay.store.sql import Sql, Tx
 from scrubjay.store.table import Table
 
@@ -13,6 +14,12 @@ def row_id(sql: Sql, user_id: str) -> str:
 
 async def find_user(sql: Sql, user_id: str) -> User | None:
     return await USERS.find(sql, row_id(sql, user_id))
+
+
+async def page_users(sql: Sql, page: Page, search: str | None) -> list[User]:
+    """`search` is part of an id or of a name, in any letter case."""
+    where = Where().contains(f"(user_id || ' ' || coalesce({json_field(sql, 'name')}, ''))", search)
+    return await USERS.page(sql, page, where)
 
 
 async def lock_user(tx: Tx, user_id: str) -> User:

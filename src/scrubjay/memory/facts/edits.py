@@ -4,7 +4,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from scrubjay.domain.errors import Invalid, Malformed
+from scrubjay.domain.errors import Conflict, Invalid, Malformed
 from scrubjay.domain.facts import MAX_FACT_CHARS, Fact
 from scrubjay.domain.records import from_micros, micros, now
 from scrubjay.domain.scopes import Scope
@@ -16,6 +16,7 @@ from scrubjay.store.messages import MESSAGES
 from scrubjay.store.sql import Sql, Store, Tx
 
 _MAX_CHARS = {"text": MAX_FACT_CHARS, "topic": 100}
+_CLOCK_SKEW = 300_000_000  # microseconds by which a client's "now" may be ahead of ours
 
 
 async def get(sql: Sql, id: str) -> tuple[Fact, Scope]:
@@ -58,18 +59,20 @@ def _checked(changes: dict[str, Any]) -> dict[str, Any]:
         if not 0 < len(line) <= _MAX_CHARS[name]:
             raise Malformed(f"A fact's {name} must have from 1 to {_MAX_CHARS[name]:,} characters.")
     if moment := changes.get("valid_to"):
-        if micros(moment) > micros(now()):
+        if micros(moment) > micros(now()) + _CLOCK_SKEW:
             raise Malformed("valid_to can't be in the future.")
-        return changes | lines | {"valid_to": from_micros(max(micros(moment), 0))}
+        return changes | lines | {"valid_to": from_micros(min(max(micros(moment), 0), micros(now())))}
     return changes | lines
 
 
-async def correct(store: Store, id: str, changes: dict[str, Any]) -> Fact:
+async def correct(store: Store, id: str, changes: dict[str, Any], expected_text: str | None = None) -> Fact:
     """`changes` may have `text`, `topic`, `core` and `valid_to`."""
     changes = _checked(changes)
 
     async def work(tx: Tx) -> tuple[Fact, Fact]:
         old = await _lock(tx, id)
+        if expected_text not in (None, old.text):
+            raise Conflict("The fact's text has changed. Read it again.")
         new = _retracted(old, **changes) if changes.get("text", old.text) != old.text else replace(old, **changes)
         if new.valid_to and micros(new.valid_to) < micros(new.valid_from):
             raise Invalid(f"valid_to can't be before the fact was stated, on {new.valid_from:%Y-%m-%d at %H:%M} UTC.")

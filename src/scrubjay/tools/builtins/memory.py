@@ -1,6 +1,6 @@
 """The tools with which an agent edits its blocks, and `send_message`."""
 
-from functools import partial
+from functools import cache, partial
 from typing import Annotated, Literal
 
 from msgspec import Struct
@@ -171,3 +171,8 @@ def memory_tools() -> list[RunnableTool]:
             "send_message", "Send a message to the user. They see nothing else you write.", SendMessage, _acknowledge
         ),
     ]
+
+
+@cache
+def block_tool_names() -> frozenset[str]:
+    return frozenset(tool.name for tool in memory_tools()) - {"send_message"}

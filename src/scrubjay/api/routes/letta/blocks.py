@@ -94,14 +94,18 @@ async def count_blocks(call: Call, query: BlockQuery) -> int:
 
 
 @router.get("/blocks/{block_id}", users=True)
-async def retrieve_block(call: Call, block_id: BlockId, agent_id: str | None = None) -> Json:
-    return block_json((await by_id(call, call.store, block_id, agent_id)).block)
+async def retrieve_block(
+    call: Call, block_id: BlockId, agent_id: str | None = None, scope_agent_id: str | None = None
+) -> Json:
+    return block_json((await by_id(call, call.store, block_id, agent_id, scope_agent_id)).block)
 
 
 @router.patch("/blocks/{block_id}", users=True)
-async def update_block(call: Call, block_id: BlockId, body: BlockUpdate, agent_id: str | None = None) -> Json:
+async def update_block(
+    call: Call, block_id: BlockId, body: BlockUpdate, agent_id: str | None = None, scope_agent_id: str | None = None
+) -> Json:
     async def work(tx: Tx) -> Block:
-        return await change_block(call, tx, await by_id(call, tx, block_id, agent_id), body.applied_to)
+        return await change_block(call, tx, await by_id(call, tx, block_id, agent_id, scope_agent_id), body.applied_to)
 
     return block_json(await call.store.write(work))
 
@@ -131,12 +135,16 @@ async def retrieve_memory(call: Call, agent_id: AgentId) -> Json:
 
 @router.get(_HELD, users=True)
 async def list_held_blocks(
-    call: Call, agent_id: AgentId, page: Page = Page(limit=100), order_by: OrderBy = "created_at"
+    call: Call,
+    agent_id: AgentId,
+    page: Page = Page(limit=100),
+    order_by: OrderBy = "created_at",
+    scope_agent_id: str | None = None,
 ) -> list[Json]:
-    if not call.audience and not call.caller.scope:
+    if not call.audience and not call.caller.scope and not scope_agent_id:
         await AGENTS.get(call.store, agent_id)
         return [block_json(block) for block in await BLOCKS.page(call.store, page, blocks.held_by(agent_id), order_by)]
-    held = await visible_blocks(call, call.store, agent_id)
+    held = await visible_blocks(call, call.store, agent_id, scope_agent_id)
     return [block_json(block) for block in page_of(held if page.order == "asc" else held[::-1], page)]
 
 

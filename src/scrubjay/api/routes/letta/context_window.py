@@ -9,6 +9,7 @@ from scrubjay.api.routing import Call, Router
 from scrubjay.context.run_context import RunContext
 from scrubjay.domain.errors import NotFound
 from scrubjay.domain.prompts import Usage
+from scrubjay.domain.recall_notes import is_recall_note
 from scrubjay.domain.records import Json, Value
 from scrubjay.domain.spending import payer_of
 from scrubjay.domain.text import estimate_tokens, to_json
@@ -18,8 +19,9 @@ from scrubjay.letta.model_settings import CompactionInput
 from scrubjay.letta.runs import usage_json
 from scrubjay.memory import passages
 from scrubjay.memory.prompt import render_rules
-from scrubjay.memory.prompt_history import message_tokens
+from scrubjay.memory.prompt_shares import shares_of
 from scrubjay.store import attachments, messages, spending
+from scrubjay.tools.builtins.memory import block_tool_names
 
 router = Router("/v1")
 
@@ -74,19 +76,14 @@ async def context_window(
     preview = await history.preview_prompt(call.store, call.node.prompts, ctx)
     draft, rules = preview.draft, render_rules(ctx.agent.tool_rules)
     summary = "\n".join(message.text for message in preview.context if message.role == "summary")
-    rest = [message for message in preview.context if message.role != "summary"]
-    listed = [message for message in rest if message.origin != "note"]
+    listed = [message for message in preview.context if message.role != "summary" and message.origin != "note"]
+    window = [message for message in (*preview.context, *draft.notes) if message.id not in draft.evicted_ids]
+    shares = shares_of(draft.prompt.messages, window, block_tool_names())
     directories = "\n\n".join([await section(call.store, ctx) for section in call.node.prompts.sections])
     system = draft.prompt.system
     for part in filter(None, (draft.view.text, rules, directories)):
         system = system.replace(part, "", 1)
     functions = [{"type": "function", "function": spec} for spec in draft.prompt.tools]
-    texts = {
-        "core_memory": draft.view.text,
-        "tool_usage_rules": rules,
-        "directories": directories,
-        "summary_memory": summary,
-    }
     return {
         "context_window_size_max": ctx.context_window,
         "context_window_size_current": draft.tokens,
@@ -95,14 +92,20 @@ async def context_window(
         "num_recall_memory": await messages.count_in_log(call.store, preview.conversation.id),
         "system_prompt": system.strip(),
         "num_tokens_system": _tokens(system),
-        **texts,
-        **{f"num_tokens_{name}": _tokens(text) for name, text in texts.items()},
+        "core_memory": draft.view.text,
+        "num_tokens_core_memory": _tokens(draft.view.text) + shares.block_edits,
+        "tool_usage_rules": rules,
+        "num_tokens_tool_usage_rules": _tokens(rules),
+        "directories": directories,
+        "num_tokens_directories": _tokens(directories),
+        "summary_memory": summary,
+        "num_tokens_summary_memory": shares.summary,
         "functions_definitions": functions,
         "num_tokens_functions_definitions": _tokens(to_json(functions)) if functions else 0,
         "messages": messages_json(await attachments.with_images(call.store, listed) if include_image_data else listed),
-        "num_tokens_messages": message_tokens(rest),
-        "external_memory_summary": "",  # the prompt has no such section, nor the next
-        "num_tokens_external_memory_summary": 0,
-        "memory_filesystem": None,
+        "num_tokens_messages": shares.messages,
+        "external_memory_summary": "\n".join(message.text for message in window if is_recall_note(message)),
+        "num_tokens_external_memory_summary": shares.recalled,
+        "memory_filesystem": None,  # the prompt has no such section
         "num_tokens_memory_filesystem": 0,
     }

@@ -27,6 +27,7 @@ class PassageUpdate(Value, frozen=True):
     text: str | None = None
     tags: Names | None = None
     metadata: Json | None = None
+    expected_text: str | None = None  # the text that the client edited
 
 
 @router.patch("/messages/{message_id}", users=True)
@@ -46,5 +47,8 @@ async def update_own_passage(call: Call, agent_id: str, memory_id: str, body: Pa
     """It keeps its id and its date."""
     await AGENTS.get(call.store, agent_id)
     scope, by_operator = call.scope(agent_id), call.audience is None
-    edited = await passages.edit(call.store, scope, agent_id, memory_id, given(body), by_operator=by_operator)
+    changes = given(body, "text", "tags", "metadata")
+    edited = await passages.edit(
+        call.store, scope, agent_id, memory_id, changes, by_operator=by_operator, expected_text=body.expected_text
+    )
     return list((await shown_passages(call, [edited])).values())

@@ -10,7 +10,7 @@ from scrubjay.api.routing import Call, Router
 from scrubjay.domain.blocks import Block, BlockVersion
 from scrubjay.domain.errors import NotFound
 from scrubjay.domain.records import Json, fields_of
-from scrubjay.letta.blocks import block_json
+from scrubjay.letta.blocks import block_json, check_version
 from scrubjay.letta.fields import Count, Positive
 from scrubjay.store.blocks import find_version, page_versions
 from scrubjay.store.paging import Page
@@ -61,19 +61,22 @@ async def compare_versions(
     return {"from_version": against, "to_version": version, "diff": await asyncio.to_thread("\n".join, lines)}
 
 
-def _restored(block: Block, old: BlockVersion) -> Block:
+def _restored(block: Block, old: BlockVersion, current_version: int | None) -> Block:
+    check_version(block, current_version)
     if block.source_id:  # all but its value follows the agent's block
         return replace(block, value=old.value)
     return replace(block, value=old.value, description=old.description, limit=max(block.limit, len(old.value)))
 
 
 @router.post("/{version}/restore", users=True)
-async def restore_version(call: Call, block_id: str, version: Positive, agent_id: str | None = None) -> Json:
+async def restore_version(
+    call: Call, block_id: str, version: Positive, agent_id: str | None = None, current_version: Count | None = None
+) -> Json:
     """Writes that version's value and description as a new version, so a restore can be undone too."""
 
     async def work(tx: Tx) -> Block:
         found = await by_id(call, tx, block_id, agent_id)
         old = await _version(tx, found.block, version)
-        return await change_block(call, tx, found, lambda block: _restored(block, old))
+        return await change_block(call, tx, found, lambda block: _restored(block, old, current_version))
 
     return block_json(await call.store.write(work))

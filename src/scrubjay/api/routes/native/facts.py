@@ -32,6 +32,7 @@ class Correction(Value, frozen=True):
     topic: str | UnsetType = UNSET
     core: bool | UnsetType = UNSET
     valid_to: datetime | UnsetType | None = UNSET  # null makes a superseded fact current again
+    expected_text: str | UnsetType = UNSET  # the text that the client edited
 
 
 _WHAT_WAITS = Extraction()
@@ -89,7 +90,8 @@ async def correct_fact(call: Call, agent_id: str, fact_id: str, body: Correction
     """The old wording is erased, and no earlier message can bring it back."""
     await _fact(call, agent_id, fact_id)
     changes = {name: value for name, value in asdict(body).items() if value is not UNSET}
-    return fact_json(await edits.correct(call.store, fact_id, changes))
+    expected_text = changes.pop("expected_text", None)
+    return fact_json(await edits.correct(call.store, fact_id, changes, expected_text))
 
 
 @router.delete("/{fact_id}", users=True)

@@ -14,6 +14,7 @@ from scrubjay.domain.records import DEFAULT_PROJECT, Json, now
 from scrubjay.domain.scopes import User, user_audience
 from scrubjay.domain.timing import zone
 from scrubjay.store import scopes
+from scrubjay.store.agents import AGENTS
 from scrubjay.store.paging import Page
 from scrubjay.store.sql import Tx
 
@@ -59,17 +60,21 @@ def _unknown(user_id: str) -> NotFound:
 
 
 @router.get("/")
-async def list_users(call: Call, page: Page) -> list[Json]:
+async def list_users(call: Call, page: Page, search: str | None = None) -> list[Json]:
     """Those who have written, or about whom something is stored. The cursors are user ids."""
     after, before = (id and scopes.row_id(call.store, id) for id in (page.after, page.before))
-    return list(map(_user_json, await scopes.USERS.page(call.store, replace(page, after=after, before=before))))
+    return list(map(_user_json, await scopes.page_users(call.store, replace(page, after=after, before=before), search)))
 
 
 @router.get("/{user_id}")
 async def retrieve_user(call: Call, user_id: str) -> Json:
+    """With the agents that hold a memory of the user."""
     if (user := await scopes.find_user(call.store, _exact_id(call))) is None:
         raise _unknown(user_id)
-    return _user_json(user)
+    held = await scopes.of_audience(call.store, user_audience(user.user_id), None)
+    agents = (await AGENTS.by_ids(call.store, {scope.agent_id for scope in held})).values()
+    named = [{"id": agent.id, "name": agent.name} for agent in sorted(agents, key=lambda agent: agent.name)]
+    return _user_json(user) | {"agents": named}
 
 
 @router.patch("/{user_id}")

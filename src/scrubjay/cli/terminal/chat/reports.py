@@ -24,6 +24,7 @@ _HITS = 10
 _CONTEXT_PARTS = {
     "Instructions": "num_tokens_system",
     "Memory": "num_tokens_core_memory",
+    "Recalled": "num_tokens_external_memory_summary",
     "Tools": "num_tokens_functions_definitions",
     "Summary": "num_tokens_summary_memory",
     "Messages": "num_tokens_messages",
