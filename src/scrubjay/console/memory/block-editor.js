@@ -1,56 +1,63 @@
-// Edits a block. A save names the version that it started from, so the server refuses to overwrite a newer one.
-import { patch, path } from "../lib/api.js";
-import { forTab } from "../lib/saved.js";
-import { html, useLayoutEffect, useRef, useState } from "../lib/ui.js";
-import { Button } from "../parts/button.js";
-import { Form } from "../parts/form.js";
-import { Diff, merged } from "./diff.js";
+// Edits a block. A save names the version that it merged with, so the server refuses to overwrite a newer one.
+import { get, patch, path, withQuery } from "../lib/api.js";
+import { number } from "../lib/format.js";
+import { html, useEffect, useMemo } from "../lib/ui.js";
+import { Button, CopyButton } from "../parts/button.js";
+import { addBlock, attach } from "./attaching.js";
+import { setDraft } from "./drafts.js";
+import { TextEditor } from "./text-editor.js";
 
-/** An edit that is under way. It outlasts a reload, a visit to another page, and a handoff. */
-export const draftOf = (block) => JSON.parse(forTab.get(`draft.${block.id}`));
-const keepDraft = (block, draft) => forTab.set(`draft.${block.id}`, draft && JSON.stringify(draft));
+const recordOf = ({ value, version }) => ({ text: value, version });
 
-export function BlockEditor({ block, reload, onDone }) {
-  const [base, setBase] = useState(() => draftOf(block)?.base ?? block);
-  const [text, setText] = useState(() => draftOf(block)?.text ?? block.value);
-  const box = useRef();
-  useLayoutEffect(() => box.current.focus(), [base]);
-  useLayoutEffect(() => keepDraft(block, text === base.value ? null : { base, text }), [base, text]);
+function Removed({ place, block, text, onAttached, onSaved }) {
+  async function putBack() {
+    try {
+      await attach(place.agent_id, block.source_id ?? block.id);
+      onAttached();
+    } catch (error) {
+      if (error.status !== 404) throw error;
+      // A new block's value is the owner's, so one scope's text must not become it.
+      if (block.source_id || place.audience)
+        throw new Error("The block was deleted. Copy your text before you cancel.");
+      const { label, description, limit, scope, read_only } = block;
+      await addBlock(place.agent_id, { label, description, limit, scope, read_only, value: text });
+      onSaved();
+    }
+  }
+  return html`<div class="notice warn stack tight" role="alert">
+    <strong>This block was removed while you were editing</strong>
+    <p>Your text stays here until you cancel.</p>
+    <div class="row tight"><${Button} look="small" onClick=${putBack}>Put the block back<//><${CopyButton} text=${text} label="Copy your text" /></div>
+  </div>`;
+}
+
+export function BlockEditor({ place, block, draft, removed, reload, onDone }) {
+  const address = withQuery(path`blocks/${block.id}`, place);
+  const stored = useMemo(() => recordOf(block), [block.version, block.value]);
+  async function write(value, { version }) {
+    try {
+      await patch(address, { value, version });
+    } catch (error) {
+      if (error.status !== 404) throw error;
+      reload();
+      throw new Error(`Not saved yet: the block ${block.label} was removed.`);
+    }
+  }
   function close() {
-    keepDraft(block, null);
+    setDraft(place, block, null);
     onDone();
   }
-  const overtaken = block.value !== base.value;
-  const both = overtaken && merged(base.value, block.value, text);
-
-  async function save() {
-    if (overtaken) throw new Error("Choose what to do with the newer edit first.");
-    try {
-      await patch(path`blocks/${block.id}`, { value: text, version: block.version });
-    } catch (error) {
-      if (error.status === 409) return reload();
-      throw error;
-    }
-    close();
-  }
-
-  const goOnWith = (value) => () => {
-    setBase(block);
-    setText(value);
-  };
-  return html`<${Form} key=${base.version} guard=${false} onSubmit=${save} onCancel=${close}>
-    <textarea ref=${box} rows="7" dir="auto" aria-label="Value of ${block.label}" value=${text} onInput=${(event) => setText(event.target.value)} />
-    ${
-      overtaken &&
-      html`<div class="notice warn stack tight" role="alert">
-      <strong>This block changed while you were editing</strong>
-      <${Diff} before=${base.value} after=${block.value} />
-      <div class="row wrap tight">
-        ${both && html`<${Button} look="small" onClick=${goOnWith(both)}>Keep both<//>`}
-        <${Button} look="small" onClick=${goOnWith(text)}>Keep mine<//>
-        <${Button} look="small" onClick=${goOnWith(block.value)}>Keep theirs<//>
-      </div>
-    </div>`
-    }
+  const edited = draft.text !== draft.base;
+  // A draft goes with its tab, and a page can't tell closing from reloading.
+  useEffect(() => {
+    const warn = (event) => edited && event.preventDefault();
+    addEventListener("beforeunload", warn);
+    return () => removeEventListener("beforeunload", warn);
+  }, [edited]);
+  const excess = [...draft.text].length - block.limit;
+  return html`<${TextEditor} label="Value of ${block.label}" draft=${draft} onDraft=${(edit) => setDraft(place, block, edit)} stored=${stored}
+    read=${() => get(address).then(recordOf)} write=${write} onSaved=${close} onCancel=${close} guard=${false}>
+    ${excess > 0 && html`<small role="status">${number(excess)} over its limit of characters, so the agent can't add to it.</small>`}
+    ${removed && html`<${Removed} place=${place} block=${block} text=${draft.text} onAttached=${reload} onSaved=${close} />`}
   <//>`;
 }

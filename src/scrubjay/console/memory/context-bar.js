@@ -16,6 +16,7 @@ const PARTS = {
   Files: ["directories"],
   Summary: ["summary_memory"],
   Messages: ["messages"],
+  Recalled: ["external_memory_summary"],
 };
 
 function Bar({ context }) {
@@ -23,7 +24,7 @@ function Bar({ context }) {
   const parts = Object.entries(PARTS)
     .map(([name, keys], index) => ({
       name,
-      index,
+      colour: `series-${name === "Recalled" ? "pale" : index}`,
       tokens: keys.reduce((sum, key) => sum + context[`num_tokens_${key}`], 0),
     }))
     .filter((part) => part.tokens);
@@ -31,20 +32,20 @@ function Bar({ context }) {
     <div class="row between"><small>Context window</small><small>${short(used)} of ${short(most)} tokens</small></div>
     <div class="meter" aria-hidden="true">
       <div style=${{ width: percent(used, most) }}>
-        ${parts.map(({ index, tokens }) => html`<i class="series-${index}" style=${{ flexGrow: tokens }} />`)}
+        ${parts.map(({ colour, tokens }) => html`<i class=${colour} style=${{ flexGrow: tokens }} />`)}
       </div>
     </div>
     <ul class="legend columns">
-      ${parts.map(({ name, index, tokens }) => html`<li><i class="series-${index}" />${name} <b>${number(tokens)}</b></li>`)}
+      ${parts.map(({ name, colour, tokens }) => html`<li><i class=${colour} />${name} <b>${number(tokens)}</b></li>`)}
     </ul>
   </section>`;
 }
 
-export function ContextBar({ agentId, conversation, revision }) {
+export function ContextBar({ agentId, conversation, whose, revision }) {
   const found = useGet(
     revision && path`agents/${agentId}/context`,
-    { conversation_id: conversation, include_image_data: false },
-    { revision, on: ["blocks", "agents", "folders", "config"], gap: 2000 },
+    { conversation_id: conversation, audience: whose, include_image_data: false },
+    { revision, on: ["blocks", "agents", "folders", "files", "facts", "config"], gap: 2000 },
   );
   return html`<${Loaded} from=${found}>${(context) => html`<${Bar} context=${context} />`}<//>`;
 }

@@ -1,20 +1,27 @@
 // The files of an agent's folders, and uploads to them.
-import { get, patch, path, post, remove, upload } from "../lib/api.js";
+import { AgentLink } from "../agents/names.js";
+import { path, remove } from "../lib/api.js";
+import { follow } from "../lib/changes.js";
 import { bytes } from "../lib/format.js";
 import { useGet, usePages } from "../lib/loading.js";
-import { html, useState } from "../lib/ui.js";
-import { FileButton } from "../parts/button.js";
+import { useObserved } from "../lib/observable.js";
+import { html, useEffect, useState } from "../lib/ui.js";
+import { Button, FileButton } from "../parts/button.js";
 import { ConfirmButton } from "../parts/dialog.js";
+import { Fold } from "../parts/fold.js";
 import { Select } from "../parts/form.js";
 import { Icon } from "../parts/icon.js";
 import { Status } from "../parts/labels.js";
-import { Empty, Loaded, Problem } from "../parts/states.js";
-import { Pager } from "../parts/table.js";
+import { Loaded, Problem } from "../parts/states.js";
+import { Pager, Rows } from "../parts/table.js";
+import { dismiss, ownFolder, retry, startUploads, uploads } from "./uploads.js";
+
+const MAX_NAMED = 5;
+const MAX_OPEN = 3;
 
 function StoredFile({ file, reload }) {
   const { file_name: name, processing_status: status } = file;
-  return html`<li>
-    <${Icon} name="file" />
+  return html`<${Icon} name="file" />
     <span class="grow">
       <strong class="clip" title=${name}>${name}</strong>
       <small>${file.error_message ?? bytes(file.file_size)}</small>
@@ -22,63 +29,95 @@ function StoredFile({ file, reload }) {
     </span>
     <${Status} value=${status} />
     <${ConfirmButton} look="quiet small" label="Delete ${name}" title="Delete ${name}?" warning="Every agent that holds this folder loses it."
-      onConfirm=${() => remove(path`folders/${file.source_id}/${file.id}`).then(reload)} />
-  </li>`;
+      onConfirm=${() => remove(path`folders/${file.source_id}/${file.id}`).then(reload)} />`;
 }
 
-function Folder({ id, revision }) {
-  const pages = usePages(path`folders/${id}/files`, {}, { size: 20, local: true, on: ["files"], revision });
-  return html`<${Loaded} from=${pages} empty=${html`<${Empty} title="This folder is empty" />`}>
-      ${(files) => html`<ul class="card rows">${files.map((file) => html`<${StoredFile} key=${file.id} file=${file} reload=${pages.reload} />`)}</ul>`}
+function Folder({ folder }) {
+  const pages = usePages(path`folders/${folder.id}/files`, {}, { size: 20, local: true, on: ["files"] });
+  return html`<${Loaded} from=${pages} empty=${html`<small>This folder is empty.</small>`}>
+      ${(files) => html`<${Rows} label="Files in ${folder.name}" rows=${files} source=${pages.url}>
+        ${(file) => html`<${StoredFile} file=${file} reload=${pages.reload} />`}
+      <//>`}
     <//>
     <${Pager} pages=${pages} />`;
 }
 
-/** The folder for an agent's first upload. It may be left from earlier, since detached. */
-async function ownFolder(agent) {
-  const name = `files-${agent.id.slice(-8)}`;
-  const folder =
-    (await get("folders/", { name }))[0] ??
-    (await post("folders/", { name, description: `Uploaded for ${agent.name}.` }));
-  await patch(path`agents/${agent.id}/folders/attach/${folder.id}`);
-  return folder.id;
+function OtherReaders({ agent, folderId }) {
+  const found = useGet(path`folders/${folderId}/agents`, { limit: MAX_NAMED + 2 }, { on: ["folders"] });
+  return html`<${Loaded} from=${found}>
+    ${(holders) => {
+      const others = holders.filter((id) => id !== agent.id);
+      if (!others.length) return html`<small>No other agent can read it.</small>`;
+      const links = others.slice(0, MAX_NAMED).map((id, index) => html`${index ? ", " : ""}<${AgentLink} id=${id} />`);
+      return html`<p class="notice warn"><span>Other agents can read it too: ${links}${others.length > MAX_NAMED && " and more"}.</span></p>`;
+    }}
+  <//>`;
+}
+
+function Upload({ entry }) {
+  const { file, share, error } = entry;
+  if (!error)
+    return html`<div class="stack tight"><small class="clip">Sending ${file.name}</small><progress aria-label="Upload of ${file.name}" value=${share} /></div>`;
+  return html`<div class="stack tight">
+    <${Problem} error=${{ message: `${file.name}: ${error.message}` }} />
+    <div class="row end tight">
+      <${Button} look="small" label="Discard ${file.name}" onClick=${() => dismiss(entry)}>Discard<//>
+      <${Button} look="small" label="Send again: ${file.name}" onClick=${() => retry(entry)}>Send again<//>
+    </div>
+  </div>`;
+}
+
+function useOwnFolder(agentId) {
+  const [found, setFound] = useState({});
+  useEffect(() => {
+    const control = new AbortController();
+    async function read() {
+      const outcome = await ownFolder(agentId).then(
+        (data) => ({ data }),
+        (error) => ({ error }),
+      );
+      setFound((old) => ({ data: old.data, ...outcome }));
+      return !outcome.error;
+    }
+    follow(read, { on: ["folders"] }, control.signal);
+    return () => control.abort();
+  }, [agentId]);
+  return found;
+}
+
+function Dropzone({ agent, own, folders }) {
+  const [chosenId, choose] = useState("");
+  const others = folders.filter(({ id }) => id !== own.id);
+  const chosen = others.find(({ id }) => id === chosenId);
+  const options = [["", `${agent.name}'s own folder`], ...others.map(({ id, name }) => [id, name])];
+  const send = (files) => startUploads(agent, chosen?.id, files);
+  function drop(event) {
+    event.preventDefault();
+    send([...event.dataTransfer.files]);
+  }
+  return html`<section class="dropzone" aria-label="Upload" onDragOver=${(event) => event.preventDefault()} onDrop=${drop}>
+    <${FileButton} multiple onFiles=${send}>Upload files<//>
+    ${others.length > 0 && html`<${Select} label="Upload to" value=${chosen?.id ?? ""} options=${options} onChange=${choose} />`}
+    <small>Or drop them here. They go to <strong>${(chosen ?? own).name}</strong>, which ${agent.name} reads for anybody who talks to it.</small>
+    ${chosen ? html`<${OtherReaders} agent=${agent} folderId=${chosen.id} />` : html`<small>No other agent can read it.</small>`}
+  </section>`;
 }
 
 export function Files({ agent }) {
-  const [uploaded, setUploaded] = useState(0);
-  const folders = useGet(path`agents/${agent.id}/folders`, { limit: 500 }, { on: ["folders"], revision: uploaded });
-  const [chosen, choose] = useState(null);
-  const [sending, setSending] = useState(null);
-  const [errors, setErrors] = useState([]);
-  const folderId = chosen ?? folders.data?.[0]?.id;
-
-  async function send(files) {
-    const fail = (name) => (error) => setErrors((old) => [...old, { message: `${name}: ${error.message}` }]);
-    setErrors([]);
-    const id = folderId ?? (await ownFolder(agent).catch(fail("Making a folder")));
-    for (const file of id ? files : []) {
-      const show = (share) => setSending({ name: file.name, share });
-      show(0);
-      await upload(path`folders/${id}/upload`, file, show).catch(fail(file.name));
-      setUploaded((count) => count + 1);
-    }
-    setSending(null);
-  }
-
-  function drop(event) {
-    event.preventDefault();
-    if (event.dataTransfer.files.length) send([...event.dataTransfer.files]);
-  }
-
-  return html`<${Loaded} from=${folders}>
-    ${(found) => html`
-      ${found.length > 1 && html`<${Select} label="Folder" value=${folderId} options=${found.map(({ id, name }) => [id, name])} onChange=${choose} />`}
-      <div class="dropzone" onDragOver=${(event) => event.preventDefault()} onDrop=${drop}>
-        <${FileButton} multiple onFiles=${send}>Upload files<//>
-        <small>${sending ? `Sending ${sending.name}` : "or drop them here, for the agent to open and search"}</small>
-        ${sending && html`<progress aria-label="Upload" value=${sending.share} />`}
-      </div>
-      ${errors.map((error) => html`<${Problem} error=${error} />`)}
-      ${folderId && html`<${Folder} key=${folderId} id=${folderId} revision=${uploaded} />`}`}
+  const held = useGet(path`agents/${agent.id}/folders`, { limit: 500 }, { on: ["folders"] });
+  const own = useOwnFolder(agent.id);
+  const entries = useObserved(uploads).filter((entry) => entry.agent.id === agent.id);
+  return html`<${Loaded} from=${held}>
+    ${(folders) => html`
+      <${Loaded} from=${own}>${(folder) => html`<${Dropzone} agent=${agent} own=${folder} folders=${folders} />`}<//>
+      ${entries.map((entry) => html`<${Upload} entry=${entry} />`)}
+      ${folders.map(
+        (
+          folder,
+          index,
+        ) => html`<${Fold} key=${folder.id} open=${index < MAX_OPEN} summary=${html`<strong class="clip">${folder.name}</strong>`}>
+        <${Folder} folder=${folder} />
+      <//>`,
+      )}`}
   <//>`;
 }

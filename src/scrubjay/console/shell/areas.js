@@ -6,6 +6,10 @@ export const AREAS = {
     page: lazy(() => import("../agents/list.js"), "AgentsPage"),
     detail: lazy(() => import("../agents/agent.js"), "AgentPage"),
   },
+  users: {
+    page: lazy(() => import("../users/list.js"), "UsersPage"),
+    detail: lazy(() => import("../users/user.js"), "UserPage"),
+  },
   runs: {
     page: lazy(() => import("../runs/list.js"), "RunsPage"),
     detail: lazy(() => import("../runs/run.js"), "RunPage"),
