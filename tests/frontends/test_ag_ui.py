@@ -65,6 +65,20 @@ def test_regenerating_and_editing(visit):
     assert [each["content"] for each in page.history()] == ["One", "echo: One", "Dos", "echo: Dos"]
 
 
+@pytest.mark.parametrize("ahead", [["Two"], ["Two", "Three"]])
+def test_a_stale_tab_takes_nothing_back(visit, ahead):
+    page = visit()
+    page.run(user("u1", "One"))
+    stale = page.history()
+    for word in ahead:
+        page.run(*page.history(), user(word, word))
+    fresh = page.history()
+    page.run(*stale, user("s", "Stale"))
+    assert [each["content"] for each in page.history()] == ["One", "echo: One", "Stale", "echo: Stale"]
+    page.run(*fresh, user("f", "Fresh"))
+    assert page.history()[:-2] == fresh  # the same messages, by their ids
+
+
 @pytest.mark.parametrize(
     ("answer", "result"),
     [

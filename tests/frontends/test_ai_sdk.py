@@ -87,10 +87,13 @@ def test_regenerating_and_editing_after_a_reload(visit, model):
     page.send(*page.history(), user("u2", "Two"))
     page.send(*page.history()[:-1], trigger="regenerate-message")
     assert page.said() == ["One", "echo: One", "Two", "echo: Two"]
-    page.send(*page.history()[:2], user("u3", "From a stale tab"))
-    assert len(page.said()) == 6
+    fresh = page.history()
+    page.send(*fresh[:2], user("u3", "Stale"))
+    assert page.said() == ["One", "echo: One", "Stale", "echo: Stale"]
     page.send(user("u1", "Uno"), messageId="u1")
     assert page.said() == ["Uno", "echo: Uno"] and "Two" not in str(model.requests[-1])
+    page.send(*fresh, user("u4", "Three"))
+    assert page.history()[:-2] == fresh
 
 
 @pytest.mark.parametrize(("approved", "state"), [(True, "output-available"), (False, "output-denied")])

@@ -74,9 +74,58 @@ def test_regenerating_and_editing_replace(new_chat, agent, seen, stored, api):
     chat.edit(3, "narwhal")
     assert seen() == [*echoed("hi", "yes", "yes"), "narwhal"]
     assert not found("walrus")
-    chat.edit(2, "yes")
-    chat.edit(1, "no")
-    assert stored(agent.id) == [echoed("hi", "no")]
+    assert stored(agent.id) == [echoed("hi", "yes", "yes", "narwhal")]
+
+
+def test_an_earlier_edit_branches_and_the_old_branch_is_found_again(new_chat, agent, seen, stored):
+    chat = new_chat()
+    chat.say("hi", "two", "three")
+    old = list(chat.messages)
+    chat.edit(1, "second")
+    assert seen() == [*echoed("hi"), "second"]
+    chat.regenerate()
+    chat.say("third")
+    chat.messages, new = old, chat.messages
+    chat.say("four")
+    assert seen() == chat.texts[:-1]
+    chat.messages = new
+    chat.say("fourth")
+    chat.edit(3, "last")
+    assert stored(agent.id) == [echoed("hi", "second", "third", "last"), echoed("hi", "two", "three", "four")]
+
+
+@pytest.mark.parametrize("turns", [["hi"], ["hi", "two"]])
+@pytest.mark.parametrize(
+    "aside",
+    [
+        [{"role": "user", "content": "Finde eine Überschrift."}],
+        [{"role": "system", "content": "Finde eine Überschrift."}, {"role": "user", "content": "hi"}],
+    ],
+)
+def test_an_unrecognised_side_request_takes_nothing_away(new_chat, ai, agent, seen, stored, turns, aside):
+    chat = new_chat()
+    chat.say(*turns)
+    ai.chat.completions.create(messages=aside, **chat.options)
+    assert echoed(*turns) in stored(agent.id)
+    chat.say("more")
+    assert seen() == chat.texts[:-1]
+    assert stored(agent.id) == sorted([chat.texts, echoed(aside[-1]["content"])])
+
+
+def test_a_call_is_answered_after_an_unrecognised_side_request(new_chat, ai):
+    chat = new_chat(tools=TOOLS)
+    (call,) = chat.say("CALL weather {}").tool_calls
+    ai.chat.completions.create(messages=[{"role": "user", "content": "Überschrift?"}], **chat.options)
+    chat.messages.append({"role": "tool", "tool_call_id": call.id, "content": "Snow."})
+    assert chat.ask().content == "done: Snow."
+
+
+def test_an_edit_that_may_be_of_either_chat_replaces_neither(ai, agent, stored):
+    one, two = Chat(ai, agent.id), Chat(ai, agent.id)
+    one.say("hi", "bees")
+    two.say("hi", "tea")
+    one.edit(1, "wasps")
+    assert stored(agent.id) == [echoed("hi", word) for word in ("bees", "tea", "wasps")]
 
 
 def test_the_first_message_is_not_doubled(new_chat, agent, stored):
@@ -91,7 +140,8 @@ def test_with_an_id_the_first_message_can_be_edited(ai, agent, stored):
     chat = Chat(ai, agent.id, with_id=True)
     chat.say("hi", "more")
     chat.edit(0, "hello")
-    assert stored(agent.id) == [echoed("hello")]
+    chat.say("again")
+    assert stored(agent.id) == [echoed("hello", "again"), echoed("hi", "more")]
 
 
 def test_what_another_model_answered_is_taken_in(new_chat, agent, seen, stored):
@@ -168,9 +218,10 @@ def test_a_chat_goes_on_after_an_approval_elsewhere(ai, new_agent, http, seen):
     assert seen()[-2:] == ["Noted.", "Well?"]
 
 
-def test_editing_before_a_summary_brings_the_earlier_messages_back(ai, agent, api, seen):
+@pytest.mark.parametrize("later", [[], ["three"]])
+def test_editing_before_a_summary_brings_the_earlier_messages_back(ai, agent, api, seen, later):
     chat = Chat(ai, agent.id, with_id=True)
-    chat.say("one", "walrus", "three")
+    chat.say("one", "walrus", *later)
     (conversation,) = api("GET", f"/conversations/?agent_id={agent.id}")
     api("POST", f"/conversations/{conversation['id']}/compact", compaction_settings={"mode": "all"})
     chat.edit(1, "two")
@@ -180,8 +231,9 @@ def test_editing_before_a_summary_brings_the_earlier_messages_back(ai, agent, ap
 def test_a_refused_edit_takes_nothing_away(ai, agent, stored):
     chat = Chat(ai, agent.id, with_id=True)
     chat.say("one", "two")
-    with pytest.raises(openai.BadRequestError):
-        chat.edit(1, [{"type": "file", "file": {"filename": "a.pdf", "file_data": "AAAA"}}])
+    for turn in (1, 0):
+        with pytest.raises(openai.BadRequestError):
+            chat.edit(turn, [{"type": "file", "file": {"filename": "a.pdf", "file_data": "AAAA"}}])
     assert stored(agent.id) == [echoed("one", "two")]
 
 
@@ -213,12 +265,16 @@ def test_retrieved_context_does_not_change_the_message(new_chat, agent, stored):
 @given(
     st.lists(st.tuples(st.integers(0, 1), st.integers(0, 6), st.sampled_from(["hi", "yes"])), min_size=8, max_size=10)
 )
-def test_the_model_sees_the_clients_history(new_agent, ai, seen, steps):
+def test_the_model_sees_the_clients_history_and_at_most_one_turn_goes(new_agent, ai, seen, stored, steps):
     agent_id = new_agent().id
     chats = [Chat(ai, agent_id, with_id=True), Chat(ai, agent_id)]
     for which, turn, text in steps:
+        before = stored(agent_id)
         chats[which].edit(turn, text)
         assert seen() == chats[which].texts[:-1]
+        after = stored(agent_id)
+        cut = [old for old in before if not any(new[: len(old)] == old for new in after)]
+        assert not cut or [old[:-2] for old in cut] == [chats[which].texts[:-2]]
 
 
 def test_an_edit_takes_its_facts_back(ai, api, model):

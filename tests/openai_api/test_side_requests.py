@@ -66,5 +66,5 @@ def test_one_that_quotes_its_chat_is_known_in_any_language(ai, agent, model, sto
     assert stored(agent.id) == [["Bienen tanzen, um den Weg zu zeigen.", reply]]
     for _ in range(2):  # a reply that repeats the message doesn't make one of it
         ask("SAY Bienen tanzen, um Futter zu melden.")
-    assert stored(agent.id)[0][1:] == ["Bienen tanzen, um Futter zu melden."]
+    assert [each[1:] for each in stored(agent.id)] == [[reply], ["Bienen tanzen, um Futter zu melden."]]
     assert model.requests[-1]["messages"][0]["role"] == "system"

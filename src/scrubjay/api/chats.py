@@ -7,14 +7,14 @@ from msgspec.structs import replace
 from scrubjay.api.lookup import request_for
 from scrubjay.api.routing import Call
 from scrubjay.api.turns import Turn, is_retry
-from scrubjay.domain.chats import SESSION_PREFIX, Exchange, Sent, exchanges
+from scrubjay.domain.chats import SESSION_PREFIX, ChatMove, Exchange, Sent, exchanges
 from scrubjay.domain.conversations import Conversation
 from scrubjay.domain.errors import Invalid, Malformed
 from scrubjay.domain.messages import Decision, Message, Text, ToolResult, new_message, spoken_text
 from scrubjay.domain.records import new_id
 from scrubjay.domain.runs import ContextRequest, Run, TurnOptions
 from scrubjay.domain.scopes import derived_id
-from scrubjay.engine.chats.matching import Match, match_by_history, match_within, same_turns
+from scrubjay.engine.chats.matching import Match, match_branch, match_by_history, same_turns
 from scrubjay.store import conversations
 from scrubjay.store.conversations import CONVERSATIONS
 from scrubjay.store.messages import MESSAGES
@@ -102,14 +102,12 @@ def repeated_run(call: Call, same: Sequence[Run]) -> Run | None:
 
 async def _answered_chat(call: Call, last: Exchange, known: Conversation | None) -> Conversation | None:
     """The conversation whose calls the history ends by answering."""
-    if known:
-        return known
     ids = [run.conversation_id for run in await same_turns(call.store, last)]
     found, answered = await CONVERSATIONS.by_ids(call.store, ids), {part.call_id for part in last.answers}
     for id in ids:
         if (asked := await _waiting(call, found.get(id))) and answered & set(asked.awaiting):
             return found[id]
-    return found.get(ids[0]) if ids else None
+    return known or (found.get(ids[0]) if ids else None)
 
 
 async def chat_turn(
@@ -128,7 +126,8 @@ async def chat_turn(
     store, project = call.store, call.store.project
     if not history or history[-1].message.role not in ("user", "tool"):
         raise Invalid(_NOTHING_NEW)
-    *past, new = exchanges(call.scope(agent_id).id, history)
+    *past, new = exchanges(call.scope(agent_id).id, chat_id, history)
+    new.system = options.client_instructions
     known = await chat_conversation(call, agent_id, chat_id) if chat_id else None
     if history[-1].message.role == "tool":
         if answered := None if chat_id and not known else await _answered_chat(call, new, known):
@@ -137,23 +136,29 @@ async def chat_turn(
             return Turn(request_for(answered, project), answer, options)
         if not any(message.calls for message in new.messages):
             raise Invalid("No tool call waits for that result.")
-        return Turn(new_chat(call, agent_id, chat_id), _imported(call, [*past, new]), replace(options, chat=new.mark))
+        mark = replace(new.mark, imported=len(past))
+        return Turn(new_chat(call, agent_id, chat_id), _imported(call, [*past, new]), replace(options, chat=mark))
 
     if chat_id and not known:
         match = Match(missed=past)
-    elif repeated := repeated_run(call, await same_turns(store, new, known.id if known else None)):
+    elif repeated := repeated_run(call, same := await same_turns(store, new)):
         match = Match(repeated.conversation_id)
     elif known:
-        match = await match_within(store, known.id, past, new)
+        match = await match_branch(store, past, new, same, known.id)
     else:
-        match = await match_by_history(store, past, new, keep_openings=keep_openings)
-    messages, mark = [*_imported(call, match.missed), *new.messages], replace(new.mark, twins=match.twins)
+        match = await match_by_history(store, past, new, same, keep_openings=keep_openings)
+    messages = [*_imported(call, match.missed), *new.messages]
+    mark = replace(new.mark, imported=len(match.missed), twins=match.twins)
     if match.conversation_id is None:
         return Turn(new_chat(call, agent_id, chat_id), messages, replace(options, chat=mark))
-    conversation = known or await CONVERSATIONS.get(store, match.conversation_id)
-    found = (match.replaced[0].options.chat if match.replaced else None) or conversation
+    is_current = known is not None and known.id == match.conversation_id
+    conversation = known if known and is_current else await CONVERSATIONS.get(store, match.conversation_id)
+    found = (match.left[0].options.chat if match.left else None) or conversation
     mark = replace(mark, generation=conversation.generation, active_agent_id=found.active_agent_id, stack=found.stack)
-    replaces = [run.id for run in match.replaced]
-    if conversation.pending and conversation.pending.run_id not in replaces:
+    left_ids = [run.id for run in match.left]
+    fork_at = left_ids[0] if left_ids and not match.replaces else None
+    if conversation.pending and not fork_at and conversation.pending.run_id not in left_ids:
         messages[:0] = _answer(await _waiting(call, conversation), past[-1].answers if past else (), moved_on=True)
-    return Turn(request_for(conversation, project), messages, replace(options, chat=mark), replaces=replaces)
+    key = known.session_key if known and (fork_at or not is_current) else None
+    move = ChatMove(left_ids if match.replaces else (), fork_at, key)
+    return Turn(request_for(conversation, project), messages, replace(options, chat=mark), move=move)

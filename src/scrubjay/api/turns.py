@@ -21,6 +21,7 @@ from scrubjay.api.auth.credentials import Recheck
 from scrubjay.api.routing import Call
 from scrubjay.api.sse import OnLeave, disconnection
 from scrubjay.context.run_context import RunContext
+from scrubjay.domain.chats import NO_MOVE, ChatMove
 from scrubjay.domain.errors import Busy, Gone, Invalid, Malformed, NotFound, ScrubjayError, TooMany, Unavailable
 from scrubjay.domain.events import Event, MessageEvent
 from scrubjay.domain.messages import Message
@@ -44,7 +45,7 @@ class Turn(NamedTuple):
     messages: Sequence[Message]
     options: TurnOptions
     key: str | None = None  # for idempotency; a message's otid comes before it, and the request's header after
-    replaces: Sequence[str] = ()  # the runs that the client has regenerated or edited away
+    move: ChatMove = NO_MOVE
 
 
 class _Refusals:
@@ -87,7 +88,7 @@ def for_caller(call: Call, turn: Turn) -> Turn:
         [replace(each, decided_by=caller.decider) if each.role == "approval" else each for each in turn.messages],
         replace(turn.options, public_only=not caller.admin),
         key,
-        turn.replaces,
+        turn.move,
     )
 
 
@@ -109,7 +110,7 @@ def is_retry(call: Call) -> bool:
 
 async def start_turn(call: Call, turn: Turn, *, blocking: bool) -> RunHandle:
     """`blocking` says that the response waits for the result, so a client that lost it may send the request again."""
-    request, (wanted, messages, options, key, replaces) = call.request, for_caller(call, turn)
+    request, (wanted, messages, options, key, move) = call.request, for_caller(call, turn)
     if options.callback_url:
         await check_callback_url(call, options.callback_url)
     ctx, rights = await context_for(call, wanted, messages), ALL_RIGHTS
@@ -117,7 +118,7 @@ async def start_turn(call: Call, turn: Turn, *, blocking: bool) -> RunHandle:
         rights = check_send(token, ctx, messages, options)
         options = replace(options, shadow_tools=False)
     messages = await call.node.attachments.read_all(ctx, messages)
-    engine_submit = partial(call.node.engine.submit, ctx, messages, options, rights=rights, replaces=replaces)
+    engine_submit = partial(call.node.engine.submit, ctx, messages, options, rights=rights, move=move)
     if key or not blocking:  # other responses start at once, so a lost one can't be detected
         return await engine_submit(key=key)
     sent = (ctx.scope.audience.encode(), request.scope["raw_path"], await request.body())

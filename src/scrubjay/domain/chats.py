@@ -27,16 +27,28 @@ class Sent(NamedTuple):
 
 
 class ChatMark(Value, frozen=True):
-    """Where a run stands in its chat. No two scopes share a digest."""
+    """Where a run stands in its chat. No two scopes share a digest, nor do chats with different ids."""
 
     input: str  # of the user's message
     before: str  # of all of the user's earlier messages
     parent: str  # of those, and the reply that this message follows
+    imported: int = 0  # how many earlier exchanges it brought with it
     twins: tuple[str, ...] = ()  # of the replies to identical first messages whose place it took
     # The conversation as the turn found it, and as it is left if the turn is taken back.
     generation: int = 1
     active_agent_id: str | None = None
     stack: tuple[str, ...] = ()
+
+
+class ChatMove(NamedTuple):
+    """What is done to a chat in the commit that accepts a turn."""
+
+    replaces: Sequence[str] = ()  # the runs of the last turn, which the client has regenerated or edited
+    branches_before: str | None = None  # a run; the turn goes into a fork that ends before it
+    session_key: str | None = None  # the chat's, if the turn's conversation is to take it over
+
+
+NO_MOVE = ChatMove()
 
 
 @dataclass(slots=True)
@@ -45,6 +57,7 @@ class Exchange:
 
     mark: ChatMark
     has_id: bool = False
+    system: str = ""  # the prompt that it is sent with
     messages: list[Message] = field(default_factory=list)
 
     @property
@@ -90,12 +103,13 @@ def quotes_reply(text: str, reply: str) -> bool:
     return len(opening) >= _MIN_QUOTE_CHARS and opening in _words(text)
 
 
-def exchanges(scope_id: str, history: Iterable[Sent]) -> list[Exchange]:
+def exchanges(scope_id: str, chat_id: str | None, history: Iterable[Sent]) -> list[Exchange]:
     found: list[Exchange] = []
+    root = _digest(scope_id, chat_id or "")
     for message, id in history:
         if message.role == "user" or not found:
-            own = _digest(scope_id, message.role, id or _content(message))
-            before = _digest(found[-1].mark.before, found[-1].mark.input) if found else _digest(scope_id)
+            own = _digest(root, message.role, id or _content(message))
+            before = _digest(found[-1].mark.before, found[-1].mark.input) if found else root
             parent = _digest(before, _words(found[-1].reply) if found else "")
             found.append(Exchange(ChatMark(own, before, parent), has_id=bool(id)))
         found[-1].messages.append(message)

@@ -9,12 +9,14 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from scrubjay.context.run_context import RunContext
+from scrubjay.domain.chats import NO_MOVE, ChatMove
 from scrubjay.domain.crash import crash_point
 from scrubjay.domain.errors import NotFound, ScrubjayError, Unavailable
 from scrubjay.domain.log_context import current_run
 from scrubjay.domain.messages import Message
 from scrubjay.domain.runs import ContextRequest, Delivery, Run, TurnOptions
 from scrubjay.domain.settings import ServerSettings
+from scrubjay.engine.chats.branches import branch_off, make_current
 from scrubjay.engine.chats.rewind import rewind
 from scrubjay.engine.loop.turn import AgentLoop
 from scrubjay.engine.runs.approvals import ALL_RIGHTS, AnswerRights
@@ -105,12 +107,12 @@ class Engine:
         fingerprint: str | None = None,
         resend: bool = False,
         rights: AnswerRights = ALL_RIGHTS,
-        replaces: Sequence[str] = (),
+        move: ChatMove = NO_MOVE,
     ) -> RunHandle:
         """Returns once the turn is on disk.
 
         A turn with the `key` of an earlier one joins that run. So does a `resend` with the `fingerprint` of a request
-        whose reply was never delivered. The runs that it `replaces` are taken back, but only if it is accepted.
+        whose reply was never delivered. The `move` is made only if the turn is accepted.
         """
         if self._stopped:
             raise Unavailable(_STOPPING)
@@ -123,15 +125,21 @@ class Engine:
         crash_point("before_accept")
 
         async def accept(tx: Tx) -> Run:
-            if replaces:
-                await self._finisher.cancel(tx, *replaces)
-                await rewind(tx, replaces)
-            return await self.inbox.accept(tx, run, ctx, resend=resend, rights=rights, refusal=refusal)
+            if move.replaces:
+                await self._finisher.cancel(tx, *move.replaces)
+                await rewind(tx, move.replaces)
+            # A branch's context is built when its turn starts.
+            placed, built = (
+                (await branch_off(tx, run, move.branches_before), None) if move.branches_before else (run, ctx)
+            )
+            if move.session_key:
+                await make_current(tx, placed.conversation_id, move.session_key)
+            return await self.inbox.accept(tx, placed, built, resend=resend, rights=rights, refusal=refusal)
 
         accepted = await store.write(accept)
         crash_point("after_accept")
         handle = self.inbox.follow(store, accepted)
-        if replaces:
+        if move.replaces:
             await withdraw_deleted(store, ctx.scope)
         return handle
 

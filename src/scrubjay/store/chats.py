@@ -6,22 +6,17 @@ from typing import Literal
 from scrubjay.domain.messages import Message
 from scrubjay.domain.records import micros
 from scrubjay.domain.runs import Run
+from scrubjay.store.conversations import LISTED
 from scrubjay.store.messages import MESSAGES
 from scrubjay.store.runs import RUNS
-from scrubjay.store.sql import Sql, Tx
+from scrubjay.store.sql import Sql, Tx, value
 
 _MAX_CANDIDATES = 20
 
 
-async def marked(
-    sql: Sql, by: Literal["input", "parent"], digest: str, conversation_id: str | None = None
-) -> list[Run]:
+async def marked(sql: Sql, by: Literal["input", "parent"], digest: str) -> list[Run]:
     """The newest runs whose mark has the digest, newest first."""
-    tail = f"ORDER BY seq DESC LIMIT {_MAX_CANDIDATES}"
-    if conversation_id is None:
-        return await RUNS.select(sql, f"chat_{by} = ?", digest, tail=tail)
-    # `|| ''` keeps the planner from walking all of the conversation's runs instead.
-    return await RUNS.select(sql, f"chat_{by} = ? AND conversation_id || '' = ?", digest, conversation_id, tail=tail)
+    return await RUNS.select(sql, f"chat_{by} = ?", digest, tail=f"ORDER BY seq DESC LIMIT {_MAX_CANDIDATES}")
 
 
 async def runs_after(sql: Sql, run: Run, limit: int = 2**31 - 1) -> list[Run]:
@@ -31,10 +26,13 @@ async def runs_after(sql: Sql, run: Run, limit: int = 2**31 - 1) -> list[Run]:
     return await RUNS.select(sql, later, run.conversation_id, micros(run.created_at), run.id, tail=tail)
 
 
-async def is_first(sql: Sql, run: Run) -> bool:
-    """Whether its conversation has no earlier turn that still stands."""
-    query = "SELECT 1 FROM runs WHERE conversation_id = ? AND created_at < ? AND chat_input IS NOT NULL LIMIT 1"
-    return not await sql.rows(query, run.conversation_id, micros(run.created_at))
+async def message_before(sql: Sql, run: Run) -> str | None:
+    """The id of the last message that its conversation had before it, other than a summary or a note."""
+    start = await value(sql, "SELECT min(seq) FROM messages WHERE run_id = ?", run.id)  # none while it is queued
+    query = "SELECT m.id FROM log l CROSS JOIN messages m WHERE l.conversation_id = ? AND l.message_seq < ?"
+    query += f" AND m.seq = l.message_seq AND m.role IN ('user', 'assistant', 'tool') AND {LISTED}"
+    rows = await sql.rows(f"{query} ORDER BY l.message_seq DESC LIMIT 1", run.conversation_id, start or 2**63 - 1)
+    return rows[0][0] if rows else None
 
 
 async def summaries_after(sql: Sql, conversation_id: str, message_id: str) -> list[Message]:

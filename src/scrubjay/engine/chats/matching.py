@@ -1,4 +1,7 @@
-"""Finds the conversation that a client's history belongs to, and where the two part ways."""
+"""Finds the conversation that a client's history belongs to, and where the two part ways.
+
+A request deletes at most the last turn, if it plainly regenerates or edits that. Otherwise the chat branches.
+"""
 
 from collections.abc import Sequence
 from datetime import timedelta
@@ -20,8 +23,9 @@ _MAX_TWINS = 100
 
 class Match(NamedTuple):
     conversation_id: str | None = None  # None: a new one
-    replaced: Sequence[Run] = ()  # the turns that the client has regenerated or edited away, oldest first
+    left: Sequence[Run] = ()  # what the conversation has and the client lacks, oldest first
     missed: Sequence[Exchange] = ()  # what the client has and the conversation lacks
+    replaces: bool = False  # `left` is deleted, and not kept in a branch
     twins: tuple[str, ...] = ()
 
 
@@ -53,32 +57,61 @@ async def _said(sql: Sql, run: Run) -> list[str]:
     return [spoken_text(each) for each in produced(await messages.of_run(sql, run.id)) if each.role == "assistant"]
 
 
-async def same_turns(sql: Sql, exchange: Exchange, conversation_id: str | None = None) -> list[Run]:
+async def same_turns(sql: Sql, exchange: Exchange) -> list[Run]:
     """The runs that were sent the same message after the same history, newest first."""
-    found = await chats.marked(sql, "input", exchange.mark.input, conversation_id)
+    found = await chats.marked(sql, "input", exchange.mark.input)
     return [run for run in found if exchange.has_id or _mark(run).parent == exchange.mark.parent]
 
 
-async def match_within(sql: Sql, conversation_id: str, past: Sequence[Exchange], new: Exchange) -> Match:
-    """For a chat whose conversation is known."""
-    if new.has_id and not past:  # the client sends only its last message
-        same = await same_turns(sql, new, conversation_id)
-        return Match(conversation_id, await _from(sql, same[0]) if same else ())
+def _is_one_turn(runs: Sequence[Run]) -> bool:
+    return sum(run.options.chat is not None for run in runs) == 1
+
+
+def _has_system(run: Run, new: Exchange) -> bool:
+    """A front end may ask for a title by sending the first message again, under a prompt of its own."""
+    return run.options.client_instructions == new.system
+
+
+async def _last_shared(sql: Sql, past: Sequence[Exchange]) -> tuple[Run, Match] | None:
+    """The run of the newest exchange that the agent took part in, and how its conversation goes on from there."""
     for index in reversed(range(max(0, len(past) - _LOOK_BACK), len(past))):
         exchange = past[index]
-        found = await chats.marked(sql, "input", exchange.mark.input, conversation_id)
+        found = await chats.marked(sql, "input", exchange.mark.input)
         exact = [run for run in found if exchange.has_id or _mark(run).before == exchange.mark.before]
         # A client that leaves out its oldest messages has no exact match. Then the reply must agree.
-        for run in exact[:1] or (found if exchange.reply else ()):
-            later = await chats.runs_after(sql, run)
-            if exchange.has_id or is_same_reply(await _said(sql, run), exchange.reply):
-                return Match(conversation_id, _of_chat(later), past[index + 1 :])
-            if exact:  # the user has gone back to an earlier version of the reply, or rewritten it
-                return Match(conversation_id, _of_chat([run, *later]), past[index:])
-    if siblings := await chats.marked(sql, "parent", new.mark.parent, conversation_id):
-        missed = past if await chats.is_first(sql, siblings[0]) else ()
-        return Match(conversation_id, await _from(sql, siblings[0]), missed)
-    return Match(conversation_id, (), list(takewhile(lambda each: not each.reply, reversed(past)))[::-1])
+        for run in exact or (found if exchange.reply else ()):
+            if (exchange.has_id and len(exact) == 1) or is_same_reply(await _said(sql, run), exchange.reply):
+                return run, Match(run.conversation_id, _of_chat(await chats.runs_after(sql, run)), past[index + 1 :])
+        for run in exact[:1]:
+            if exchange.has_id:
+                return run, Match(run.conversation_id, _of_chat(await chats.runs_after(sql, run)), past[index + 1 :])
+            left = await _from(sql, run)  # the user has gone back to an earlier version of the reply, or rewritten it
+            return run, Match(run.conversation_id, left, past[index:], _is_one_turn(left))
+    return None
+
+
+async def match_branch(
+    sql: Sql, past: Sequence[Exchange], new: Exchange, same: Sequence[Run], current_id: str | None = None
+) -> Match:
+    """`same` are the new message's `same_turns`. `current_id` is the current branch of a chat that has an id."""
+    if found := await _last_shared(sql, past):
+        shared, match = found
+        if not match.left and not (same := [run for run in same if run.created_at > shared.created_at]):
+            return match
+    else:
+        unanswered = list(takewhile(lambda each: not each.reply, reversed(past)))[::-1]
+        match = Match(current_id, (), unanswered if current_id else past)
+    # With ids, an edit keeps its message's. A new one may be from a tab that has fallen behind, or be sent alone.
+    siblings = same or (() if new.has_id else await chats.marked(sql, "parent", new.mark.parent))
+    if not siblings:
+        return match
+    left = max([await _from(sql, run) for run in siblings], key=lambda runs: runs[-1].created_at)
+    if not (past or new.has_id):  # a lone message may be any request of the front end's own
+        plain = bool(same) and _has_system(left[0], new)
+    else:  # with no id, the siblings may be of other chats
+        plain = bool(same or current_id) or len(siblings) == 1
+    missed = past[max(0, len(past) - _mark(left[0]).imported) :]
+    return Match(left[0].conversation_id, left, missed, plain and _is_one_turn(left))
 
 
 async def _last_turn(sql: Sql, runs: Sequence[Run], reply: str | None) -> Run | None:
@@ -91,22 +124,22 @@ async def _last_turn(sql: Sql, runs: Sequence[Run], reply: str | None) -> Run | 
     return None
 
 
-async def _opening(sql: Sql, same: Sequence[Run], past: Sequence[Exchange]) -> Match:
+async def _opening(sql: Sql, same: Sequence[Run], past: Sequence[Exchange], new: Exchange) -> Match:
     """The same first message again may be a regeneration or another chat, and nothing tells which.
 
     It takes the old one's place, and notes the old reply. Should that chat go on after all, it is then known by it.
     """
     recent = [run for run in same if run.finished and now() - run.created_at < _REGENERATED_WITHIN]
-    if (run := await _last_turn(sql, recent, None)) is None or not await chats.is_first(sql, run):
+    if (run := await _last_turn(sql, recent, None)) is None or not _has_system(run, new):
         return Match(missed=past)
-    replaced = await _from(sql, run)
     twins = (*_mark(run).twins, reply_digest("".join(await _said(sql, run))))
-    return Match(run.conversation_id, replaced, past, twins[-_MAX_TWINS:])
+    return Match(run.conversation_id, await _from(sql, run), past, True, twins[-_MAX_TWINS:])
 
 
-async def match_by_history(sql: Sql, past: Sequence[Exchange], new: Exchange, *, keep_openings: bool) -> Match:
+async def match_by_history(
+    sql: Sql, past: Sequence[Exchange], new: Exchange, same: Sequence[Run], *, keep_openings: bool
+) -> Match:
     """For a chat with no id. Where it may be either of two, the choice that takes nothing away wins."""
-    same = await same_turns(sql, new)
     previous = await chats.marked(sql, "input", past[-1].mark.input) if past else []
     exact = [run for run in previous if _mark(run).before == past[-1].mark.before]
     last = await _last_turn(sql, exact, past[-1].reply) if exact else None
@@ -114,20 +147,20 @@ async def match_by_history(sql: Sql, past: Sequence[Exchange], new: Exchange, *,
         return Match(last.conversation_id)
     if previous and past[-1].reply:
         if same:
-            return await match_within(sql, same[0].conversation_id, past, new)
+            return await match_branch(sql, past, new, same)
         if siblings := await chats.marked(sql, "parent", new.mark.parent):
             twins = sum(_mark(run).twins.count(reply_digest(past[-1].reply)) for run in exact)
             if len({run.conversation_id for run in siblings}) <= twins:
                 return Match(missed=past)
-            return await match_within(sql, siblings[0].conversation_id, past, new)
+            return await match_branch(sql, past, new, same)
         # The client has left out its oldest messages, or shows another version of a reply after the first.
-        if len(past) > 1 and (last := await _last_turn(sql, exact, None)):
-            return await match_within(sql, last.conversation_id, past, new)
+        if len(past) > 1 and await _last_turn(sql, exact, None):
+            return await match_branch(sql, past, new, same)
         if last := await _last_turn(sql, previous, past[-1].reply):
             return Match(last.conversation_id)
     for index in reversed(range(max(0, len(past) - _LOOK_BACK), len(past) - 1)):  # another model answered in between
         if last := await _last_turn(sql, await same_turns(sql, past[index]), past[index].reply):
             return Match(last.conversation_id, (), past[index + 1 :])
-    if same and not await chats.is_first(sql, same[0]):
-        return await match_within(sql, same[0].conversation_id, past, new)
-    return await _opening(sql, () if keep_openings else same, past)
+    if same and _mark(same[0]).imported < len(past):  # it is not its chat's first turn
+        return await match_branch(sql, past, new, same)
+    return await _opening(sql, () if keep_openings else same, past, new)

@@ -45,9 +45,7 @@ async def send_ui_messages(call: Call, agent_id: str, body: ChatRequest) -> Resp
     chat, history = await Chat.find(call, agent_id, body.id), body.history()
     asked, last = await chat.waiting(), history[-1].message
     if last.role == "user":
-        answered = asked and any(answers_in(each.message).keys() & asked.awaiting for each in history)
-        # An edit keeps its message's id, so the rest says nothing new. In a stale tab it would take turns back.
-        history, asked = history[-1:] if chat.conversation and not answered else history, None
+        asked = None
     elif asked:
         check_all_answered(asked, answers_in(last))
     else:
