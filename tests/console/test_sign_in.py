@@ -2,7 +2,7 @@
 
 from playwright.sync_api import expect
 
-from tests.console.using import agree, button, field
+from tests.console.using import agree, button, choose_file, field
 from tests.support.server import MODEL
 from tests.support.waiting import wait_for
 
@@ -32,6 +32,8 @@ def test_signing_out_signs_out_the_device(visit, start_server):
     away.goto(f"{server.url}/v1/health/")  # it hears nothing until it is back
     two.goto(f"{server.url}/#/agents/{agent}")
     field(two, "Message").fill("a private draft")
+    choose_file(two, "Attach files", "private.txt", b"Private.")
+    wait_for(lambda: two.evaluate("indexedDB.databases()"))
     one.goto(f"{server.url}/#/agents/{agent}/settings")
     field(one, "Description").fill("unsaved")
 
@@ -56,5 +58,6 @@ def test_signing_out_signs_out_the_device(visit, start_server):
         expect(field(tab, "API key")).to_be_visible()
         kept = tab.evaluate("Object.keys({ ...localStorage, ...sessionStorage })")
         assert kept == ["scrubjay.signed-out"]
+    wait_for(lambda: not two.evaluate("indexedDB.databases()"))
     wait_for(lambda: not any(map(works, keys)))
     assert works("admin-key")

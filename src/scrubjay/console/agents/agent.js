@@ -34,7 +34,8 @@ export function AgentPage({ id, tab = "chat", query }) {
   const agent = found.data;
   useTitle(agent?.name ?? "Agent");
   if (!agent) return html`<div class="page"><${Loaded} from=${found} /></div>`;
-  const link = (name) => withQuery(path`#/agents/${id}/${name}`, { conversation: query.conversation });
+  const link = (name) =>
+    withQuery(path`#/agents/${id}/${name}`, { user: query.user, conversation: query.conversation });
   return html`<div class="agent-head">
       <div class="named">
         <${Avatar} name=${agent.name} />

@@ -1,6 +1,6 @@
 // Tool calls that wait for a decision. The server takes the answers to all of them together.
 import { indented } from "../lib/format.js";
-import { html, useState } from "../lib/ui.js";
+import { html, useRef, useState } from "../lib/ui.js";
 import { Button } from "../parts/button.js";
 import { Code } from "../parts/fold.js";
 
@@ -8,7 +8,9 @@ export function Approval({ session, request }) {
   const calls = request.tool_calls;
   const [decisions, setDecisions] = useState({});
   const [reason, setReason] = useState("");
+  const answering = useRef(false);
   async function decide(call, approve) {
+    if (answering.current) return;
     const decided = { ...decisions, [call.tool_call_id]: approve };
     setDecisions(decided);
     if (!calls.every((each) => each.tool_call_id in decided)) return;
@@ -17,7 +19,14 @@ export function Approval({ session, request }) {
       approve: yes,
       reason: yes ? null : reason || null,
     }));
-    await session.send({ type: "approval", approvals });
+    answering.current = true;
+    try {
+      await session.send({ type: "approval", approvals });
+    } catch (error) {
+      answering.current = false;
+      setDecisions(decisions);
+      throw error;
+    }
   }
   const choice = (call, approve, text) => {
     const chosen = decisions[call.tool_call_id];

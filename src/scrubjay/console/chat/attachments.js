@@ -5,6 +5,7 @@ import { html, useEffect, useState } from "../lib/ui.js";
 import { Button } from "../parts/button.js";
 
 const PICTURES = ["image/png", "image/jpeg", "image/gif", "image/webp"];
+const LARGEST = 300e6; // a browser's longest text can hold no more. The server has a limit of its own.
 
 const dataUrl = (blob) =>
   new Promise((resolve, reject) => {
@@ -16,8 +17,28 @@ const dataUrl = (blob) =>
 
 /** A file that the user chose, as a part of a message. */
 export async function filePart(file) {
+  if (file.size > LARGEST) throw new Error(`${file.name} is too large to send (${bytes(file.size)}).`);
   const data = (await dataUrl(file)).split(";base64,")[1] ?? "";
   return { type: "file", name: file.name, source: { type: "base64", media_type: file.type, data } };
+}
+
+/** Gives whether files are being dragged over an element, and that element's props. With no `onFiles` it takes none. */
+export function useDrop(onFiles) {
+  const [over, setOver] = useState(false);
+  const withFiles = (handle) => (event) => {
+    if (!onFiles || !event.dataTransfer.types.includes("Files")) return;
+    event.preventDefault();
+    handle(event);
+  };
+  const props = {
+    onDragOver: withFiles(() => setOver(true)),
+    onDragLeave: (event) => event.currentTarget.contains(event.relatedTarget) || setOver(false),
+    onDrop: withFiles((event) => {
+      setOver(false);
+      onFiles([...event.dataTransfer.files]);
+    }),
+  };
+  return [over, props];
 }
 
 // A link can't carry the key, so the page fetches the bytes.
@@ -53,10 +74,9 @@ export function StoredFile({ file }) {
 }
 
 /** What a part holds besides text. An image at another address is named, and not fetched. */
-export function Attachment({ part: { file, type, name, source } }) {
+export function Attachment({ part: { file, source } }) {
   if (file) return html`<${StoredFile} file=${file} />`;
   if (!source) return null;
-  if (type === "file") return html`<div class="attachment"><small>${name}</small></div>`; // on its way
   const picture = html`<img alt="Attachment" src="data:${source.media_type};base64,${source.data}" />`;
   return html`<div class="attachment">${source.data ? picture : html`<small>Image: ${source.url}</small>`}</div>`;
 }

@@ -2,7 +2,7 @@
 import { patch, post, remove, withQuery } from "../lib/api.js";
 import { dateTime } from "../lib/format.js";
 import { useGet, usePages, useSettled } from "../lib/loading.js";
-import { chatLink, go } from "../lib/route.js";
+import { go } from "../lib/route.js";
 import { html, useState } from "../lib/ui.js";
 import { Button } from "../parts/button.js";
 import { ConfirmButton, DialogButton } from "../parts/dialog.js";
@@ -11,21 +11,28 @@ import { When } from "../parts/labels.js";
 import { Empty, Loaded } from "../parts/states.js";
 import { Pager } from "../parts/table.js";
 import { toast } from "../parts/toasts.js";
+import { linkTo } from "./links.js";
 
 const RECENT = 30;
 
-const owners = (agentId) => ({ agent_id: agentId, owner_only: true, order_by: "last_message_at" });
-const titleOf = (conversation) => conversation.summary || conversation.session_key || dateTime(conversation.created_at);
+const listed = (agentId, user) => ({
+  agent_id: agentId,
+  order_by: "last_message_at",
+  ...(user ? { user_id: user } : { owner_only: true }),
+});
+
+const titleOf = ({ title, session_key: key, is_default: main, audience }) =>
+  title ?? key ?? (main ? `Main conversation of ${audience}` : "New conversation");
 
 export async function fork(session, messageId) {
   const made = await post(session.address("/fork"), { message_id: messageId });
-  go(chatLink(session.agentId, made.id));
+  go(linkTo(session, made.id));
   toast("Forked. The original is unchanged.");
 }
 
-function Finder({ agentId }) {
+function Finder({ agentId, user, close }) {
   const [typed, setTyped] = useState("");
-  const query = { ...owners(agentId), summary_search: useSettled(typed.trim()) };
+  const query = { ...listed(agentId, user), title_search: useSettled(typed.trim()) };
   const pages = usePages("conversations/", query, { size: 10, local: true, on: ["conversations"] });
   return html`<div class="stack">
     <${SearchBox} label="Search titles" value=${typed} onChange=${setTyped} />
@@ -33,7 +40,7 @@ function Finder({ agentId }) {
       ${(found) =>
         html`<ul class="card rows">${found.map(
           (each) => html`<li key=${each.id}>
-        <a class="plain grow clip" href=${chatLink(agentId, each.id)}>${titleOf(each)}</a>
+        <a class="plain grow clip" href=${linkTo({ agentId, user }, each.id)} onClick=${close}>${titleOf(each)}</a>
         <small><${When} date=${each.last_message_at} /></small>
       </li>`,
         )}</ul>`}
@@ -42,44 +49,50 @@ function Finder({ agentId }) {
   </div>`;
 }
 
-/** The recent conversations. `details` is the chosen one, which need not be among them. */
-export function ConversationSelect({ agentId, value, details, onChange, findable }) {
+/** The recent conversations of the owner, or of `user`. `details` is the chosen one, which need not be among them. */
+export function ConversationSelect({ agentId, user, value, details, onChange, findable }) {
+  const query = { ...listed(agentId, user), limit: RECENT };
   const recent =
-    useGet("conversations/", { ...owners(agentId), limit: RECENT }, { on: ["conversations"], agent: agentId }).data ??
-    [];
-  const titles = new Map([["default", "Main conversation"], ...recent.map((each) => [each.id, titleOf(each)])]);
-  if (value !== "default") titles.set(value, details ? titleOf(details) : (titles.get(value) ?? "Conversation"));
-  return html`<${Select} label="Conversation" value=${value} options=${[...titles]} onChange=${onChange} />
+    useGet("conversations/", query, { on: ["conversations", "messages"], agent: agentId, gap: 500 }).data ?? [];
+  const known = new Map(recent.filter((each) => !each.is_default).map((each) => [each.id, each]));
+  if (value !== "default" && details) known.set(value, details);
+  const titles = [...known.values()].map(titleOf);
+  const isShared = (title) => titles.indexOf(title) !== titles.lastIndexOf(title);
+  const options = [...known].map(([id, each], index) => {
+    const title = titles[index];
+    return [id, isShared(title) ? `${title} · ${dateTime(each.created_at)}` : title];
+  });
+  if (value !== "default" && !known.has(value)) options.push([value, "Conversation"]);
+  return html`<${Select} label="Conversation" value=${value} options=${[["default", "Main conversation"], ...options]} onChange=${onChange} />
     ${
       findable &&
       recent.length === RECENT &&
       html`<${DialogButton} icon="search" look="quiet" label="Find a conversation"
-      title="Conversations" content=${() => html`<${Finder} agentId=${agentId} />`} />`
+      title="Conversations" content=${(close) => html`<${Finder} agentId=${agentId} user=${user} close=${close} />`} />`
     }`;
 }
 
-export function Conversations({ session }) {
-  const {
-    agentId,
-    conversationId,
-    value: { details },
-  } = session;
-  const open = (id) => go(chatLink(agentId, id));
-  const start = async () => open((await post(withQuery("conversations/", { agent_id: agentId }))).id);
-  const rename = ({ title }) => patch(session.address(), { summary: title }).then(() => session.reloadDetails());
+export function Conversations({ session, writable }) {
+  const { agentId, conversationId, user } = session;
+  const { details } = session.value;
+  const open = (id) => go(linkTo(session, id));
+  const start = async () => open((await post(withQuery("conversations/", { agent_id: agentId, user_id: user }))).id);
+  const rename = ({ title }) => patch(session.address(), { summary: title.trim() }).then(() => session.reloadDetails());
   const renaming = (close) => html`<${Form} onCancel=${close} onSubmit=${(fields) => rename(fields).then(close)}>
-    <${Field} label="Title" name="title" defaultValue=${details?.summary ?? ""} />
+    <${Field} label="Title" name="title" maxlength="200" defaultValue=${details.summary ?? ""} placeholder=${details.summary ? "" : details.title}
+      hint="Leave it empty to title it from its first message." />
   <//>`;
   return html`<div class="row tight conversations">
-    <${ConversationSelect} findable agentId=${agentId} value=${conversationId} details=${details} onChange=${open} />
+    <${ConversationSelect} findable agentId=${agentId} user=${user} value=${conversationId} details=${details} onChange=${open} />
     <${Button} icon="add" look="quiet" label="New conversation" onClick=${start} />
-    <${Button} icon="fork" look="quiet" label="Fork this conversation" onClick=${() => fork(session)} />
+    ${writable && html`<${Button} icon="fork" look="quiet" label="Fork this conversation" onClick=${() => fork(session)} />`}
     ${
-      conversationId !== "default" &&
+      details &&
+      !details.is_default &&
       html`
       <${DialogButton} icon="edit" look="quiet" label="Rename this conversation" title="Rename" content=${renaming} />
       <${ConfirmButton} look="quiet" label="Delete this conversation" title="Delete this conversation?"
-        warning="Its messages go with it. The agent's memory stays." onConfirm=${() => remove(session.address()).then(() => open())} />`
+        warning="Its messages go with it, unless a fork shares them. The agent's memory stays." onConfirm=${() => remove(session.address()).then(() => go(linkTo(session), { replace: true }))} />`
     }
   </div>`;
 }

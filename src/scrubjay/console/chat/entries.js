@@ -23,8 +23,7 @@ function extended(message, event) {
 export function withEvents(live, events) {
   const messages = [...live];
   for (const event of events.filter(({ id, message_type }) => id && message_type !== "ping")) {
-    // The user may have sent a message in the middle of the one being written.
-    const last = messages.findLastIndex((message) => message.message_type !== "user_message");
+    const last = messages.length - 1;
     const longer = extended(messages[last], event);
     if (longer) messages[last] = longer;
     else messages.push(event);
@@ -32,12 +31,26 @@ export function withEvents(live, events) {
   return messages;
 }
 
+const SUMMARISED = "Earlier messages were summarised";
+
+/** Letta's clients and stores give summaries and events as JSON in a user's message. */
+function asideIn(content) {
+  if (typeof content !== "string" || !/^\{\s*"type":\s*"(system_alert|login|heartbeat)"/.test(content)) return null;
+  try {
+    const { type, message, reason } = JSON.parse(content);
+    const title = { system_alert: SUMMARISED, login: "Login event", heartbeat: "Heartbeat" }[type];
+    return { kind: "aside", title, text: String(message ?? reason ?? content) };
+  } catch {
+    return null;
+  }
+}
+
 function contentOf(message) {
   switch (message.message_type) {
     case "user_message": {
       const { content } = message;
       const words = Array.isArray(content) ? content.filter((part) => !part.file) : content;
-      return { kind: "user", text: textOf(words), parts: [content].flat() };
+      return asideIn(content) ?? { kind: "user", text: textOf(words), parts: [content].flat() };
     }
     case "assistant_message":
       return { kind: "reply", text: textOf(message.content) };
@@ -46,9 +59,11 @@ function contentOf(message) {
     case "system_message":
       return { kind: "aside", title: "System message", text: textOf(message.content) };
     case "summary_message":
-      return { kind: "aside", title: "Earlier messages were summarised", text: message.summary };
+      return { kind: "aside", title: SUMMARISED, text: message.summary };
     case "event_message":
       return message.event_type === "handoff" ? { kind: "handoff", ...message.event_data } : null;
+    case "mark":
+      return { kind: "mark" };
     default:
       return null;
   }

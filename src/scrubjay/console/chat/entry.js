@@ -1,6 +1,6 @@
 // One entry of a transcript.
 
-import { indented, textOf } from "../lib/format.js";
+import { indented, textOf, words } from "../lib/format.js";
 import { needStyles } from "../lib/lazy.js";
 import { html } from "../lib/ui.js";
 import { Code, Fold } from "../parts/fold.js";
@@ -12,10 +12,16 @@ needStyles("chat");
 
 const attachmentsOf = (content) => [content ?? []].flat().map((part) => html`<${Attachment} part=${part} />`);
 
+function Outcome({ result: { status, outcome } }) {
+  if (outcome) return html`<span class="badge">${words(outcome)}</span>`;
+  if (status === "error") return html`<span class="badge bad">Failed</span>`;
+  return html`<span class="done"><${Icon} name="check" /></span>`;
+}
+
 function Call({ entry: { name, input, result } }) {
   const printed = [...(result?.stdout ?? []), ...(result?.stderr ?? [])].join("\n");
   const summary = html`<${Icon} name="tool" /><strong>${name}</strong><code class="clip">${input.slice(0, 200)}</code>
-    ${result?.status === "error" ? html`<span class="badge bad">Failed</span>` : result && html`<span class="done"><${Icon} name="check" /></span>`}`;
+    ${result && html`<${Outcome} result=${result} />`}`;
   return html`<${Fold} look="boxed call" summary=${summary}>
     ${input && html`<small>Arguments</small><${Code} text=${indented(input)} />`}
     ${result && html`<small>Result</small><${Code} text=${indented(textOf(result.tool_return))} />`}

@@ -23,7 +23,7 @@ export function useScrolling(atLatest) {
   useLayoutEffect(restore);
   useLayoutEffect(() => {
     const observer = new ResizeObserver(restore);
-    observer.observe(element.current);
+    for (const each of [element.current, element.current.firstElementChild]) observer.observe(each); // content can come late
     return () => observer.disconnect();
   }, []);
   function pin() {

@@ -13,7 +13,7 @@ export function withQuery(address, query = {}) {
   return pairs.length ? `${address}?${new URLSearchParams(pairs)}` : address;
 }
 
-function failure(status, text) {
+export function failure(status, text) {
   let message = status ? `The server answered with status ${status}.` : UNREACHABLE;
   try {
     const body = JSON.parse(text);

@@ -1,6 +1,6 @@
 // The API key, whether the server has asked for one, and signing in and out.
 import { Observable } from "./observable.js";
-import { forGood, forTab } from "./saved.js";
+import { forGood, forTab, wipeFiles } from "./saved.js";
 
 // The time of the device's last sign-out. A tab that knows of another has missed one: it was closed or asleep.
 const SIGNED_OUT = "signed-out";
@@ -68,6 +68,7 @@ async function signOutTab() {
 /** Signs out the device: every tab loses its key and its drafts. */
 export function signOut() {
   forGood.wipe("theme", SIGNED_OUT);
+  wipeFiles();
   forGood.set(SIGNED_OUT, String(Date.now()));
   signOutTab();
 }

@@ -27,5 +27,16 @@ function storage(name) {
   };
 }
 
+/** The IndexedDB database that holds the files of drafts. */
+export const FILES_DATABASE = `${PREFIX}files`;
+
+export function wipeFiles() {
+  try {
+    indexedDB.deleteDatabase(FILES_DATABASE);
+  } catch {
+    // Where storage is forbidden, nothing was kept.
+  }
+}
+
 export const forTab = storage("sessionStorage");
 export const forGood = storage("localStorage");

@@ -1,4 +1,5 @@
 // The parts of one audience's memory, as the chat's panel and a user's page show them.
+import { showsHit } from "../chat/links.js";
 import { lazy } from "../lib/lazy.js";
 import { html, useState } from "../lib/ui.js";
 import { DialogButton } from "../parts/dialog.js";
@@ -18,7 +19,7 @@ export function ForgetButton({ agentId, whose, look }) {
 
 /** Facts and passages are kept under `owner`, whoever speaks. `afterBlocks(blocks)` draws more below the blocks. */
 export function MemoryViews({ owner, speaker = owner, whose = null, isolated, revision, afterBlocks }) {
-  const [chosen, choose] = useState("Blocks");
+  const [chosen, choose] = useState(() => (showsHit() ? "Search" : "Blocks"));
   const scope = { key: `${owner.id} ${whose}`, agentId: owner.id, whose };
   const views = {
     Blocks:
