@@ -157,6 +157,9 @@ async def test_ask_tells_of_files_approvals_failures_and_budgets(connect, http, 
     async with connect(agent_id) as tools:
         sent = await tools("ask", message='CALL send_file {"name": "b.txt", "text": "Hello"}')
         assert http.get(sent.rpartition(" ")[2].rstrip("]")).text == "Hello"
+        asked = 'CALL send_file {"name": "a.txt", "text": "Hi"}\nCALL send_file {"name": "a.zip", "text": "Hi"}'
+        _, text, other = (await tools.client.call_tool("ask", {"message": asked})).content
+        assert (text.resource.text, other.resource.blob) == ("Hi", "SGk=")
         assert "400" in await tools.refusal("ask", message="FAIL 400")
     async with connect(f"{agent_id}&user_id=bo") as tools:
         waits = await tools("ask", message='CALL archival_memory_insert {"content": "Tea."}')

@@ -1,5 +1,6 @@
 """A front end sends its whole history each time."""
 
+import re
 import uuid
 
 import openai
@@ -321,3 +322,17 @@ def test_a_history_may_end_with_another_models_call(new_chat):
     chat.messages += [{"role": "user", "content": "Weather?"}, {"role": "assistant", "tool_calls": [call]}]
     chat.messages.append({"role": "tool", "tool_call_id": "call_1", "content": "Snow."})
     assert chat.ask().content == "done: Snow."
+
+
+def test_a_sent_file_is_linked_once_and_the_chat_goes_on(ai, new_agent, http, stored):
+    agent, asked = new_agent(tools=["send_file"]), 'CALL send_file {"name": "a[1].txt", "text": "Hi"}\nSAY Here.'
+    chat = Chat(ai, agent.id)
+    texts = [chat.say(asked).content]
+    chat.say("Thanks.")
+    assert stored(agent.id) == [[asked, "Here.", *echoed("Thanks.")]]
+    stream = ai.chat.completions.create(model=agent.id, messages=chat.messages[:1], stream=True)
+    texts.append("".join(chunk.choices[0].delta.content or "" for chunk in stream))
+    response = list(ai.responses.create(model=agent.id, input=asked, stream=True))[-1].response
+    for text in (*texts, response.output_text, ai.responses.retrieve(response.id).output_text):
+        (url,) = re.findall(r"\[a\\\[1\\\]\.txt\]\((http.*?)\)", text)
+        assert http.get(url).text == "Hi" and text.endswith("Here.")

@@ -8,7 +8,7 @@ from scrubjay.domain.errors import Invalid
 from scrubjay.domain.messages import Attachment, Image, Message, Text
 from scrubjay.store import attachments
 
-_INLINE_BYTES = 8 << 20  # of one response
+INLINE_BYTES = 8 << 20  # of one response
 
 
 def file_part(url: str, name: str, media_type: str) -> Text | Image:
@@ -29,7 +29,7 @@ class FileUrls:
     """A link or an `<img>` can't send a token, so files go in data URLs as far as there is room."""
 
     def __init__(self, call: Call) -> None:
-        self._call, self._room = call, _INLINE_BYTES
+        self._call, self._room = call, INLINE_BYTES
         self._inline: dict[str, str] = {}
 
     async def load(self, messages: Iterable[Message]) -> None:

@@ -1,7 +1,8 @@
 """The tool `ask`: a turn of the agent, in a conversation that each audience keeps for MCP."""
 
 import asyncio
-from typing import Annotated
+from collections.abc import Sequence
+from typing import Annotated, NamedTuple
 
 from msgspec import Struct
 
@@ -9,7 +10,7 @@ from scrubjay.api.routes.mcp.target import Target
 from scrubjay.api.turns import Turn, start_turn, wait_for_turn
 from scrubjay.domain.attachments import sent_files
 from scrubjay.domain.errors import Invalid
-from scrubjay.domain.messages import new_message, spoken_text
+from scrubjay.domain.messages import Attachment, new_message, spoken_text
 from scrubjay.domain.runs import ContextRequest, TurnOptions
 from scrubjay.domain.scopes import derived_id
 from scrubjay.store import conversations, runs
@@ -23,13 +24,18 @@ class Question(Struct, forbid_unknown_fields=True):
     message: Annotated[str, about("What to say. The agent can't see your conversation, so include what it needs.")]
 
 
+class Answer(NamedTuple):
+    text: str
+    files: Sequence[Attachment] = ()
+
+
 def _run_key(target: Target) -> str | None:
     """Lets any node find the run of a session's request."""
     session = target.call.request.headers.get(SESSION_HEADER)
     return derived_id("mcp", session, repr(target.request_id)) if session else None
 
 
-async def ask(target: Target, args: Question) -> str:
+async def ask(target: Target, args: Question) -> Answer:
     if not args.message.strip():
         raise Invalid("The message is empty.")
     call, request = target.call, ContextRequest(target.agent.id, session_key=SESSION_KEY)
@@ -55,7 +61,7 @@ async def ask(target: Target, args: Question) -> str:
         # The caller is a model, so it is given no way to approve.
         names = ", ".join(each.name for last in replies for each in last.calls if each.id in last.awaiting)
         said.append(f"[Not done yet: {names} waits for a person's approval in Scrubjay. Ask again after that.]")
-    return "\n\n".join(said) or "[The agent ended its turn without a reply.]"
+    return Answer("\n\n".join(said) or "[The agent ended its turn without a reply.]", sent_files(produced))
 
 
 async def cancel_ask(target: Target) -> None:

@@ -20,7 +20,7 @@ class Tool:
     title: str
     description: str
     arguments: type[Struct]
-    run: Callable[[Target, Any], Awaitable[str]]
+    run: Callable[[Target, Any], Awaitable[str | ask.Answer]]
     needs: Access
     destructive: bool = False
     idempotent: bool = False

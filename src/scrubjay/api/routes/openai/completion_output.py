@@ -30,8 +30,8 @@ def _usage_json(usage: Usage) -> Json:
 class CompletionWriter:
     """What the agent says in separate steps is set apart by an empty line."""
 
-    def __init__(self, run: Run, body: CompletionBody) -> None:
-        self._run, self._speech = run, Speech()
+    def __init__(self, run: Run, body: CompletionBody, base_url: str = "") -> None:
+        self._run, self._speech = run, Speech(base_url)
         self._head: Json = {"id": run.id, "created": int(run.created_at.timestamp()), "model": body.model}
         self._with_usage = body.stream_options and body.stream_options.include_usage
         self._texts: dict[Kind, list[str]] = {}

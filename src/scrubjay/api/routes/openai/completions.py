@@ -55,4 +55,5 @@ async def _complete(call: Call, body: CompletionBody, *, in_main: bool) -> Respo
     else:
         turn = await chat_turn(call, agent.id, history, options, chat_id)
     handle = await start_turn(call, turn, blocking=not stream)
-    return await turn_response(call, handle, CompletionWriter(handle.run, body), stream=stream, outlives=in_main)
+    writer = CompletionWriter(handle.run, body, str(call.request.base_url))
+    return await turn_response(call, handle, writer, stream=stream, outlives=in_main)

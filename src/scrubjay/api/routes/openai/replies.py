@@ -1,5 +1,6 @@
 """What an agent says in a run, before chat completions or Responses give it their shape."""
 
+import re
 from collections.abc import AsyncGenerator, AsyncIterator, Sequence
 from typing import Literal, NamedTuple, Protocol
 
@@ -10,9 +11,10 @@ from scrubjay.api.failures import Failure
 from scrubjay.api.routing import Call, json_response
 from scrubjay.api.sse import EventStream
 from scrubjay.api.turns import cancel_on_leave, follow_turn, wait_for_turn
+from scrubjay.domain.attachments import sent_files
 from scrubjay.domain.errors import ScrubjayError
 from scrubjay.domain.events import DeltaEvent, Event, Finished, MessageEvent
-from scrubjay.domain.messages import Message, Reasoning, ToolCall, spoken_text
+from scrubjay.domain.messages import Attachment, Message, Reasoning, ToolCall, spoken_text
 from scrubjay.domain.records import Json
 from scrubjay.domain.runs import Run, RunError
 from scrubjay.engine.runs.feed import RunHandle
@@ -35,9 +37,13 @@ class Words(NamedTuple):
 
 
 class Speech:
-    """Gives each word of the agent's text and reasoning once, whether it came as a delta or only in its message."""
+    """Gives each word of the agent's text and reasoning once, whether it came as a delta or only in its message.
 
-    def __init__(self) -> None:
+    Neither API has a place for a file that the agent sends, so the text has a Markdown link to it.
+    """
+
+    def __init__(self, base_url: str) -> None:
+        self._base_url, self._linked = base_url, set[str]()
         self._sent: dict[tuple[Kind, str], int] = {}
         self._last: Message | None = None
 
@@ -45,12 +51,18 @@ class Speech:
         self._sent[kind, message_id] = self._sent.get((kind, message_id), 0) + len(text)
         return [Words(kind, message_id, text)] if text else []
 
+    def _link(self, file: Attachment) -> str:
+        label = re.sub(r"[][\\]", r"\\\g<0>", file.name)
+        return f"[{label}]({self._base_url}v1/attachments/{file.id})"
+
     def of(self, event: DeltaEvent | MessageEvent) -> list[Words]:
         if isinstance(event, DeltaEvent):
             kind = event.delta.kind
             return self._count(kind, event.message_id, event.delta.text) if kind in ("text", "reasoning") else []
         if (message := event.message).role != "assistant":
-            return []
+            files = [file for file in sent_files([message]) if file.id not in self._linked]
+            self._linked |= {file.id for file in files}
+            return self._count("text", message.id, "\n\n".join(map(self._link, files)))
         self._last, id = message, message.id
         thought = "\n".join(part.text for part in message.parts if isinstance(part, Reasoning) and part.text)
         return [

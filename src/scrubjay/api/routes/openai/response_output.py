@@ -82,8 +82,8 @@ def _part(kind: str, text: str) -> Json:
 class ResponseWriter:
     """Each step's reasoning and text are items of their own. Events up to the number `after` are left out."""
 
-    def __init__(self, run: Run, after: int = -1) -> None:
-        self._run, self._after, self._speech, self._sequence = run, after, Speech(), -1
+    def __init__(self, run: Run, after: int = -1, base_url: str = "") -> None:
+        self._run, self._after, self._speech, self._sequence = run, after, Speech(base_url), -1
         self._settings = _settings_json(run)
         self._output: list[Json] = []
         self._open: Words | None = None  # the first words of the item that is being written

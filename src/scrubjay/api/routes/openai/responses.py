@@ -53,7 +53,7 @@ async def _stored(call: Call, id: str) -> tuple[Run, list[Message]]:
 def _writer(call: Call, run: Run, after: int = -1) -> ResponseWriter:
     """A token sees no system prompt, which may be that of a request made with a key."""
     options = replace(run.options, client_instructions="") if call.caller.token else run.options
-    return ResponseWriter(replace(run, options=options), after)
+    return ResponseWriter(replace(run, options=options), after, str(call.request.base_url))
 
 
 async def _referenced(call: Call, agent: Agent, body: ResponseBody) -> dict[str, str]:
