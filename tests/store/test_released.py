@@ -16,7 +16,7 @@ def as_in(old, new):
     """`new` without the fields that `old` doesn't have."""
     if isinstance(old, dict) and isinstance(new, dict):
         reworded = DERIVED if str(old.get("tool_type")).startswith("letta_") else ()
-        if "agent_type" in old and old["embedding_config"] is None:  # an agent with none now shows the local embedder
+        if old.get("embedding_config", {}) is None and "agent_type" in old:  # it now describes the local embedder
             assert new["embedding_config"]["handle"] == "local/all-MiniLM-L6-v2"
             new = new | {"embedding_config": None}
         return {key: old[key] if key in reworded else as_in(old[key], new[key]) for key in old if key in new}
