@@ -49,7 +49,7 @@ async def test_an_approved_job_keeps_its_model_limits_and_delivery(world, receiv
     await node.add(at=world.now.isoformat(), message=f"{REMEMBER}\nSAY Saved.", **job)
     (line,) = await node.log(1)
     assert (line["status"], line["stop_reason"], line["error"]) == ("waiting", "requires_approval", None)
-    assert len(await node.get("/schedules")) == 1  # a one-time job is deleted only once it has succeeded
+    assert not (await node.get("/schedules/job"))["done_at"]
 
     run_id = (await approve(node))["usage"]["run_ids"][0]
     await node.idle()
@@ -58,7 +58,7 @@ async def test_an_approved_job_keeps_its_model_limits_and_delivery(world, receiv
     assert (await node.get(f"/runs/{run_id}"))["entry"] == "cron"
     assert [(post.chat, post.text) for post in receiver.posts] == [("/job", "Saved.")]
     assert [(line["status"], line["summary"]) for line in await node.log(1)] == [("ok", "Saved.")]
-    assert await node.get("/schedules") == []
+    assert (await node.get("/schedules/job"))["done_at"]
 
 
 async def test_an_approved_job_keeps_its_limit_of_steps(world):

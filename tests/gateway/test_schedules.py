@@ -4,6 +4,7 @@ from datetime import datetime
 import pytest
 
 from scrubjay.domain.errors import ConfigError
+from scrubjay.gateway import schedule_log
 from tests.support.waiting import until
 
 DAILY = '[[cron]]\nname = "job"\nmessage = "SAY done"\ntz = "UTC"\ncron = "{}"\n'
@@ -128,7 +129,7 @@ async def test_errors_back_off_and_a_success_restores_the_pace(world):
 
 async def test_one_time_jobs_end(world):
     node = await world.start('[[cron]]\nname = "declared"\nmessage = "SAY done"\nat = 2027-01-04T01:00:00Z')
-    good = await node.add(name="good", at="2027-01-04T01:00")
+    good = await node.add(name="good", at="2027-01-04T01:00", delete_after_run=True)
     await node.add(name="bad", at="2027-01-04T01:00", message="FAIL 400")
     await node.add(name="kept", at="2027-01-04T01:00", delete_after_run=False)
     await world.advance(hours=1)
@@ -140,6 +141,24 @@ async def test_one_time_jobs_end(world):
     assert left == {"declared": (None, "ok"), "bad": (None, "error"), "kept": (None, "ok")}
     assert not (await node.get("/schedules/bad"))["enabled"]
     assert len(await node.log(4)) == 4 and len(await node.get(f"/schedules/{good['id']}/runs")) == 1
+
+
+async def test_the_latest_done_jobs_stay_and_can_be_used_again(world, monkeypatch):
+    monkeypatch.setattr(schedule_log, "DONE_KEPT", 2)
+    node = await world.start("")
+    for count, name in enumerate(["kept", "a", "b", "c"], 1):
+        await node.add(name=name, at=world.now.isoformat(), **({"delete_after_run": False} if count == 1 else {}))
+        await node.log(count)
+        await world.advance(minutes=1)
+    assert [job["name"] for job in await node.get("/schedules") if job["done_at"]] == ["c", "b", "kept"]
+    assert len(await node.get("/schedules/b/runs")) == 1
+
+    again = await node.call("PATCH", "/schedules/b", {"at": "2027-02-01T00:00"})
+    assert again["next_run_at"] and not again["done_at"]
+    await node.add(name="c", every="1d")
+    for name in ("kept", "b", "c"):
+        taken = await node.http.post("/v1/schedules", json={"name": name, "message": "Hi.", "every": "1d"})
+        assert taken.status_code == 409
 
 
 async def test_isolated_runs_share_no_history_and_main_ones_do(world):
@@ -189,7 +208,7 @@ async def test_a_job_waits_while_its_conversation_is_full(world):
     world.model.release("gate")
     await turn
     await world.advance(seconds=10)
-    assert [line["status"] for line in await node.log(1)] == ["ok"] and await node.get("/schedules") == []
+    assert [line["status"] for line in await node.log(1)] == ["ok"] and (await node.get("/schedules/job"))["done_at"]
 
 
 async def test_the_config_is_followed_and_a_pause_is_kept(world):

@@ -108,8 +108,9 @@ async def test_two_hops_then_direct_switches(desk, plays):
     assert plays.last_input("c") == [("user", "hi")]
     assert await desk.state() == ("c", ["b", "c"], ["b", "c"])
     runtime, ctx = desk.runtime, await desk.ctx()
-    with pytest.raises(scrubjay.ScrubjayError, match="b -> c -> b"):
-        await runtime.change_to_agent(ctx, "b")
+    assert await runtime.change_to_agent(ctx, "b")  # a switch by hand is no loop
+    assert await desk.state() == ("b", ["b", "c"], ["b", "c", "b"])
+    assert await runtime.change_to_previous_agent(ctx)
     await desk.say("next")
     assert await desk.state() == ("c", [], ["b", "c"])
     went = [(await runtime.change_to_previous_agent(ctx), (await desk.state())[0]) for _ in range(3)]

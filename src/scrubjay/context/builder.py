@@ -21,7 +21,7 @@ from scrubjay.context.workspaces import disk_query
 from scrubjay.domain.agents import Agent
 from scrubjay.domain.errors import Invalid, NotFound
 from scrubjay.domain.home import scope_folder
-from scrubjay.domain.masking import secrets_among
+from scrubjay.domain.masking import SecretMask, secrets_among
 from scrubjay.domain.runs import ContextRequest, Delivery
 from scrubjay.domain.scopes import OWNER, Scope
 from scrubjay.models.catalog import Models
@@ -45,6 +45,11 @@ class ContextBuilder:
 
         self.file_tools = FileTools(private_paths, lambda path: current().disk.invalidate(path))
         self._tools = ToolChooser(toolbox, self.file_tools, tool_sources)
+
+    async def mask_of(self, store: Sql, agent_id: str) -> SecretMask:
+        """Masks the secrets of the server, the project and the agent, for what is shown outside a turn."""
+        agent, shared = await agents.AGENTS.find(store, agent_id), await project_secrets.values(store)
+        return self._current().mask(store, (*shared.items(), *(agent.secrets.items() if agent else ())))
 
     async def build(self, store: Sql, request: ContextRequest, *, need_model: bool = True) -> RunContext:
         """Without `need_model`, an agent that has no usable model gets "" and a warning. That is only for showing."""

@@ -2,6 +2,7 @@
 
 import re
 
+import msgspec
 from msgspec.structs import asdict
 
 from scrubjay.context.hooks import Hook
@@ -9,28 +10,54 @@ from scrubjay.context.run_context import RunContext
 from scrubjay.context.skills.selection import Verdict
 from scrubjay.context.workspace.bootstrap import BootstrapFile
 from scrubjay.domain.records import Json, fields_of
+from scrubjay.domain.runs import Delivery, Run
 from scrubjay.domain.text import clean_json
 
 _URL = re.compile(r"(\w+://)(?:[^/]*@)?([^/?#]*)(.*)", re.DOTALL)
 
 
 def describe(ctx: RunContext) -> Json:
-    settings = asdict(ctx.model_settings) | {"endpoint": _without_secrets(ctx.model_settings.endpoint)}
-    described = {
-        "agent_id": ctx.agent.id,
-        "agent_name": ctx.agent.name,
+    particular = {
         "conversation_id": ctx.conversation and ctx.conversation.id,
         "audience": ctx.scope.audience or "owner",
         "session_key": ctx.request.session_key,
+        "user_id": ctx.user_id,
+        "skills": [describe_skill(verdict) for verdict in ctx.skills.verdicts],
+    }
+    return dict(clean_json(_shared(ctx) | particular))
+
+
+def stored_description(ctx: RunContext) -> bytes:
+    """It names no conversation and no user, so that many turns share one copy."""
+    try:
+        return msgspec.json.encode(_shared(ctx))
+    except UnicodeEncodeError:  # a path that is not UTF-8. Cleaning at every step would slow each turn.
+        return msgspec.json.encode(clean_json(_shared(ctx)))
+
+
+def of_run(stored: Json, run: Run) -> Json:
+    """A stored description, with what the run's request set for itself."""
+    own = {"timeout": run.options.timeout, "delivery": _describe_delivery(run.delivery)}
+    own = {key: value for key, value in own.items() if value and value != stored[key]}
+    return stored | own | {"origins": stored["origins"] | dict.fromkeys(own, "the run's request")}
+
+
+def _shared(ctx: RunContext) -> Json:
+    settings = asdict(ctx.model_settings) | {"endpoint": _without_secrets(ctx.model_settings.endpoint)}
+    return {
+        "agent_id": ctx.agent.id,
+        "agent_name": ctx.agent.name,
         "model": ctx.model or None,
         "fallbacks": list(ctx.fallbacks),
         "context_window": ctx.context_window or None,
         "model_settings": {key: value for key, value in settings.items() if value is not None},
         "workspace": ctx.workspace and str(ctx.workspace),
         "shared_workspace": ctx.shared_workspace and str(ctx.shared_workspace),
-        "user_id": ctx.user_id,
         "bootstrap_files": [_describe_file(file) for file in ctx.bootstrap_files],
-        "skills": [describe_skill(verdict) for verdict in ctx.skills.verdicts],
+        "skills": [
+            fields_of(verdict.skill, "name", "source") | fields_of(verdict, "eligible", "reason")
+            for verdict in ctx.skills.verdicts
+        ],
         "skills_version": ctx.skills.version or None,
         "tools": [tool.name for tool in ctx.tools],
         "removed_tools": dict(ctx.removed_tools),
@@ -38,14 +65,17 @@ def describe(ctx: RunContext) -> Json:
             name: [hook.reference if isinstance(hook, Hook) else repr(hook) for hook in hooks]
             for name, hooks in ctx.hooks.callables.items()
         },
-        "delivery": ctx.delivery and asdict(ctx.delivery) | {"to": _without_secrets(ctx.delivery.to)},
+        "delivery": _describe_delivery(ctx.delivery),
         "timeout": ctx.timeout,
         "recall": ctx.recall,
         "env": sorted(ctx.env),
         "origins": dict(ctx.origins),
         "warnings": [*ctx.warnings, *_file_warnings(ctx), *_missing_secrets(ctx)],
     }
-    return dict(clean_json(described))
+
+
+def _describe_delivery(delivery: Delivery | None) -> Json | None:
+    return asdict(delivery) | {"to": _without_secrets(delivery.to)} if delivery else None
 
 
 def describe_skill(verdict: Verdict) -> Json:

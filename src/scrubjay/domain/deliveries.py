@@ -52,6 +52,10 @@ class OutboxItem(Record, kw_only=True, frozen=True):
     error: str | None = None
 
     @property
+    def failed(self) -> bool:
+        return self.status in ("not-delivered", "unknown")
+
+    @property
     def lane(self) -> str:
         """Items of one lane are sent in order."""
         return f"{self.delivery.channel}:{self.delivery.to}" if self.kind == "chat" else self.id

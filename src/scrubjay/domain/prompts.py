@@ -98,6 +98,21 @@ class Attempt(Value, frozen=True):
     reason: str
 
 
+class Retry(Value, frozen=True):
+    """A try that failed, after which the same model was asked again."""
+
+    model: str
+    kind: FailureKind
+    status: int | None = None
+
+
+class RequestForm(Value, frozen=True):
+    """How a prompt was written for its provider."""
+
+    protocol: str
+    fixups: tuple[str, ...] = ()  # their ids
+
+
 class Completion(Value, frozen=True):
     model: str  # the handle that answered
     parts: tuple[Part, ...]  # Reasoning, Text and ToolCall; never empty unless `truncated`
@@ -105,3 +120,4 @@ class Completion(Value, frozen=True):
     truncated: bool = False  # it stopped at the output limit
     attempts: tuple[Attempt, ...] = ()
     stale_reasoning: bool = False  # the provider took the prompt only without its earlier reasoning
+    form: RequestForm | None = None  # None for a local model

@@ -10,7 +10,7 @@ from scrubjay.domain.chats import ChatMark
 from scrubjay.domain.messages import Message
 from scrubjay.domain.navigation import Handoff
 from scrubjay.domain.omissions import Omissions
-from scrubjay.domain.prompts import Attempt, ModelSettings, ToolSpec, Usage
+from scrubjay.domain.prompts import Attempt, ModelSettings, RequestForm, Retry, ToolSpec, Usage
 from scrubjay.domain.records import DEFAULT_PROJECT, Json, Record, Value
 from scrubjay.domain.tool_rules import CallHistory
 
@@ -183,7 +183,7 @@ def status_for(reason: StopReason) -> RunStatus:
 class PromptTrace(Value, frozen=True):
     """Enough to rebuild what the model was sent, without storing the prompt again."""
 
-    digest: str  # names the system message and tools
+    digest: str  # names the system message, the tools and the run context
     generation: int
     last_seq: int
     require_tool: bool = False
@@ -201,6 +201,8 @@ class Step(Record, kw_only=True, frozen=True):
     context_window: int = 0
     usage: Usage = Usage()
     attempts: tuple[Attempt, ...] = ()
+    retries: tuple[Retry, ...] = ()
+    form: RequestForm | None = None
     error: RunError | None = None
     stop_reason: StopReason | None = None
     model_ns: int = 0

@@ -75,7 +75,7 @@ class Job(Value, frozen=True, kw_only=True, forbid_unknown_fields=True):
     max_steps: Annotated[int, Meta(ge=1, le=10_000)] = 50
     delivery: Target | None = None
     enabled: bool = True
-    delete_after_run: bool = True
+    delete_after_run: bool | None = None  # None: it stays as done, until newer ones push it out
 
     @property
     def audience(self) -> str:
@@ -122,6 +122,7 @@ class Schedule(Record, kw_only=True, frozen=True):
     view: Json = {}
 
     next_at: datetime | None = None  # None: paused, or done
+    done_at: datetime | None = None  # when a one-time job succeeded
     paused: bool = False
     postponed: str | None = None  # why the slot that is due has to wait
     last_slot: datetime | None = None
@@ -136,6 +137,11 @@ class Schedule(Record, kw_only=True, frozen=True):
     @property
     def from_config(self) -> bool:
         return self.source in ("config", "heartbeat")
+
+    @property
+    def is_disposable(self) -> bool:
+        """It is done, and nobody asked for it to be kept."""
+        return self.done_at is not None and self.source == "api" and self.job.delete_after_run is None
 
 
 class ScheduleRun(Record, kw_only=True, frozen=True):

@@ -8,6 +8,7 @@ from scrubjay.context.run_context import RunContext
 from scrubjay.domain.agents import CompactionSettings
 from scrubjay.domain.conversations import Conversation
 from scrubjay.domain.errors import Busy, Conflict, Invalid
+from scrubjay.domain.masking import NO_SECRETS, SecretMask
 from scrubjay.domain.messages import RESET, Message
 from scrubjay.domain.omissions import apply_omissions
 from scrubjay.domain.prompts import Prompt
@@ -16,16 +17,18 @@ from scrubjay.domain.runs import Step, TurnOptions
 from scrubjay.domain.tool_rules import CallHistory
 from scrubjay.engine.loop.compaction import Compactor
 from scrubjay.engine.loop.prompt_builder import Draft, PromptSources, draft_prompt
+from scrubjay.engine.loop.prompt_images import with_image_data
 from scrubjay.engine.loop.tool_search import as_sent
 from scrubjay.engine.loop.tool_set import ToolSet
 from scrubjay.engine.open_calls import closing_results
 from scrubjay.memory.forgetting.removed_text import apply_masks, find_masks
 from scrubjay.memory.prompt_history import model_messages
+from scrubjay.memory.prompt_secrets import PromptMask
 from scrubjay.models.catalog import Models
-from scrubjay.store import attachments, messages, prompts, runs, scoped_blocks
+from scrubjay.store import messages, prompts, runs, scoped_blocks
 from scrubjay.store.conversations import CONVERSATIONS
 from scrubjay.store.messages import MESSAGES
-from scrubjay.store.sql import Sql, Store, Tx
+from scrubjay.store.sql import Store, Tx
 
 
 async def _idle(tx: Tx, conversation_id: str) -> Conversation:
@@ -90,13 +93,13 @@ async def compact(
     return summary
 
 
-async def step_prompt(sql: Sql, step: Step) -> Prompt | None:
-    """What the model was sent in a step, rebuilt from the log."""
+async def step_prompt(sql: Store, step: Step, mask: SecretMask = NO_SECRETS) -> Prompt | None:
+    """What the model was sent in a step, rebuilt from the log in the way that `draft_prompt` built it."""
     if (trace := step.trace) is None or (head := await prompts.head_of(sql, step.agent_id, trace.digest)) is None:
         return None
     context = await messages.context_as_it_was(sql, step.conversation_id, trace.generation, trace.last_seq)
     held = await scoped_blocks.visible(sql, (await CONVERSATIONS.get(sql, step.conversation_id)).scope, step.agent_id)
     masks = await find_masks(sql, step.agent_id, held, context, until=micros(step.created_at))
-    sent = apply_omissions(apply_masks(context, masks), trace.omissions)
-    shown = await attachments.with_images(sql, model_messages(sent, step.agent_id, step.context_window, trace.timezone))
-    return Prompt(head[0], as_sent(list(shown), head[1]), head[1], trace.require_tool, trace.settings)
+    sent = apply_omissions(PromptMask(mask.secrets).window(apply_masks(context, masks)), trace.omissions)
+    shown = await with_image_data(sql, model_messages(sent, step.agent_id, step.context_window, trace.timezone))
+    return Prompt(head[0], as_sent(shown, head[1]), head[1], trace.require_tool, trace.settings, step.context_window)

@@ -15,6 +15,8 @@ from scrubjay.store.messages import MESSAGES
 from scrubjay.store.schedules import SCHEDULE_RUNS, SCHEDULES
 from scrubjay.store.sql import Tx
 
+DONE_KEPT = 100  # one-time jobs of each agent
+
 _SCHEDULED = ("cron", "heartbeat")
 
 
@@ -76,6 +78,15 @@ async def delivery_settled(tx: Tx, item: OutboxItem, now: datetime) -> None:
         await conclude(tx, with_delivery(entry, item), now)
 
 
+async def delivery_reopened(tx: Tx, item: OutboxItem) -> None:
+    """`item` is as it was when it failed."""
+    entry = await SCHEDULE_RUNS.find(tx, item.firing_id) if item.firing_id else None
+    if entry and entry.run_id == item.run_id:
+        error = None if entry.error == item.error else entry.error
+        entry = replace(entry, status="delivering", error=error, delivery_status="pending", delivery_error=None)
+        await SCHEDULE_RUNS.update(tx, replace(entry, ended_at=None))
+
+
 async def conclude(tx: Tx, entry: ScheduleRun, now: datetime) -> ScheduleRun:
     """Closes a log entry. Its schedule backs off after an error, and a one-time schedule ends."""
     schedule = await SCHEDULES.lock_if_exists(tx, entry.schedule_id)
@@ -97,11 +108,24 @@ async def conclude(tx: Tx, entry: ScheduleRun, now: datetime) -> ScheduleRun:
     if entry.delivery_status == "not-delivered":
         schedule = replace(schedule, last_alert=None)  # nobody has seen it, so it is no repeat next time
     if schedule.job.at is not None and entry.slot and schedule.next_at is None:
-        # One from the config has to stay, or the next start would add it again.
-        if entry.status != "skipped" and not failed and schedule.job.delete_after_run and not schedule.from_config:
-            await SCHEDULES.delete(tx, schedule.id)
-            return entry
-        job = schedule.job if schedule.from_config else replace(schedule.job, enabled=False)
-        schedule = replace(schedule, job=job, paused=not schedule.from_config)
-    await SCHEDULES.update(tx, schedule)
+        await _end(tx, schedule, now, succeeded=entry.status != "skipped" and not failed)
+    else:
+        await SCHEDULES.update(tx, schedule)
     return entry
+
+
+async def _end(tx: Tx, schedule: Schedule, now: datetime, *, succeeded: bool) -> None:
+    """After a one-time schedule's slot. One from the config has to stay, or the next start would add it again."""
+    if schedule.from_config:
+        await SCHEDULES.update(tx, replace(schedule, done_at=now if succeeded else None))
+    elif not succeeded:
+        await SCHEDULES.update(tx, replace(schedule, job=replace(schedule.job, enabled=False), paused=True))
+    elif schedule.source != "api" or schedule.job.delete_after_run:
+        await SCHEDULES.delete(tx, schedule.id)
+    else:
+        await SCHEDULES.update(
+            tx, replace(schedule, job=replace(schedule.job, enabled=True), paused=False, done_at=now)
+        )
+        done = [each for each in await schedules.idle_jobs(tx, schedule.agent_id) if each.is_disposable]
+        for old in sorted(done, key=lambda each: each.done_at or now)[:-DONE_KEPT]:
+            await SCHEDULES.delete(tx, old.id)

@@ -22,7 +22,8 @@ from scrubjay.domain.scopes import OWNER
 from scrubjay.engine.engine import Engine
 from scrubjay.gateway.background import Clock
 from scrubjay.gateway.channels.owner import default_delivery
-from scrubjay.gateway.schedules.scheduler import heartbeat_delivery, leave_for_heartbeat
+from scrubjay.gateway.schedules.destination import heartbeat_delivery
+from scrubjay.gateway.schedules.scheduler import leave_for_heartbeat
 from scrubjay.gateway.settings import CurrentSettings
 from scrubjay.gateway.turns import enqueue
 from scrubjay.store import channels, schedules

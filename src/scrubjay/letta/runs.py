@@ -99,6 +99,7 @@ def step_json(step: Step, model: ModelInfo, user_id: str | None) -> Json:
         "conversation_id": _conversation_id(step.agent_id, step.conversation_id),
         "error": _error_json(step.error),
         "attempts": [fields_of(attempt, "model", "kind", "reason") for attempt in step.attempts],
+        "retries": [fields_of(retry, "model", "kind", "status") for retry in step.retries],
         "llm_request_ns": step.model_ns,
         "tool_execution_ns": step.tools_ns,
     }

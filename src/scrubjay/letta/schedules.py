@@ -10,7 +10,8 @@ from scrubjay.domain import timing
 from scrubjay.domain.deliveries import OutboxItem
 from scrubjay.domain.messages import Image, Message, Text
 from scrubjay.domain.records import Json, Value, fields_of, micros
-from scrubjay.domain.schedules import Schedule, ScheduleRun
+from scrubjay.domain.runs import Delivery
+from scrubjay.domain.schedules import Schedule, ScheduleRun, Target
 from scrubjay.letta.message_input import MessageInput
 from scrubjay.letta.messages import MessageType, content_json
 
@@ -41,15 +42,19 @@ def schedule_run_json(run: ScheduleRun) -> Json:
     return shown
 
 
-def schedule_json(schedule: Schedule, last: ScheduleRun | None) -> Json:
+def _target_json(target: Target | Delivery | None) -> Json | None:
+    if target is None:
+        return None
+    return asdict(target) | ({"to": redacted_url(str(target.to))} if target.mode == "webhook" else {})
+
+
+def schedule_json(schedule: Schedule, last: ScheduleRun | None, destination: Delivery | None) -> Json:
     job = schedule.job
-    delivery = asdict(job.delivery) if job.delivery else None
-    if delivery and delivery["mode"] == "webhook":
-        delivery["to"] = redacted_url(delivery["to"])
     return {
-        **fields_of(schedule, "id", "agent_id", "source", "postponed", "created_at", "updated_at"),
+        **fields_of(schedule, "id", "agent_id", "source", "postponed", "done_at", "created_at", "updated_at"),
         **asdict(job),
-        "delivery": delivery,
+        "delivery": _target_json(job.delivery),
+        "delivers_to": _target_json(destination),
         "enabled": not schedule.paused,
         "next_run_at": schedule.next_at,
         "consecutive_errors": schedule.failures,
@@ -66,6 +71,7 @@ def delivery_json(item: OutboxItem) -> Json:
         "thread": delivery.thread,
         "pieces_sent": item.sent,
         "next_attempt_at": None if item.claimed else item.due_at,
+        "can_retry": item.failed and not item.buttons,
         "settled_at": item.updated_at,
     }
 

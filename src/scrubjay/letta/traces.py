@@ -2,50 +2,42 @@
 
 from collections.abc import Sequence
 
-from msgspec import to_builtins
-
-from scrubjay.domain.messages import Image, Message, Reasoning
-from scrubjay.domain.prompts import Prompt
+from scrubjay.domain.messages import Message, Reasoning
+from scrubjay.domain.prompts import ModelInfo, Prompt
 from scrubjay.domain.records import Json, fields_of
 from scrubjay.domain.runs import Run, Step
 from scrubjay.letta.runs import nanos, usage_json
+from scrubjay.models.protocols import chat_completions
+from scrubjay.models.providers import Dialect
 
 
-def _chat_messages(message: Message) -> list[Json]:
-    if message.role == "tool":
-        return [{"role": "tool", "tool_call_id": each.call_id, "content": each.text} for each in message.results]
+def _answer_json(message: Message) -> Json:
     extras = {
-        "images": [part.url for part in message.parts if isinstance(part, Image)],
         "reasoning": "\n".join(part.text for part in message.parts if isinstance(part, Reasoning)),
         "tool_calls": [
             {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}}
             for call in message.calls
         ],
     }
-    return [{"role": message.role, "content": message.text} | {key: value for key, value in extras.items() if value}]
+    return {"role": "assistant", "content": message.text} | {key: value for key, value in extras.items() if value}
 
 
-def _request_json(model: str, prompt: Prompt) -> Json:
-    history = [item for message in prompt.messages for item in _chat_messages(message)]
-    settings: Json = to_builtins(prompt.settings)
-    return {
-        "model": model,
-        "messages": [{"role": "system", "content": prompt.system}, *history],
-        "tools": [{"type": "function", "function": tool} for tool in prompt.tools],
-        "tool_choice": "required" if prompt.require_tool else "auto",
-        **settings,
-    }
-
-
-def step_trace_json(step: Step, prompt: Prompt, messages: Sequence[Message]) -> Json:
-    answers = [item for message in messages if message.role == "assistant" for item in _chat_messages(message)]
+def step_trace_json(
+    step: Step, model: ModelInfo, prompt: Prompt, sent: tuple[str, Json] | None, messages: Sequence[Message]
+) -> Json:
+    """`sent` is the provider's protocol and the body in it, if there was one."""
+    protocol, body = sent or (None, None)
+    as_chat = protocol == "openai"
+    answers = [_answer_json(message) for message in messages if message.role == "assistant"]
     return {
         "id": "provider_trace-" + step.id.removeprefix("step-"),
         "step_id": step.id,
         **fields_of(step, "run_id", "agent_id", "created_at"),
         "call_type": "agent_step",
         "latency_ms": step.model_ns // 1_000_000,
-        "request_json": _request_json(step.model, prompt),
+        "request_json": body if as_chat else chat_completions.encode(model, prompt, Dialect(), False),
+        "protocol": protocol,
+        "provider_request_json": None if as_chat else body,
         "response_json": {
             "model": step.model,
             "choices": [{"index": 0, "message": answer} for answer in answers[:1]],

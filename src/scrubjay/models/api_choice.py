@@ -32,6 +32,14 @@ def dialect_for(endpoint: Endpoint, name: str) -> Dialect:
     return dialect
 
 
+def dialect_used(endpoint: Endpoint, name: str, protocol: str | None) -> Dialect:
+    """That of a past call, which may have gone through the provider's other API."""
+    first = dialect_for(endpoint, name)
+    if protocol in (None, first.protocol):
+        return first
+    return _RESPONSES if protocol == "responses" else endpoint.dialect
+
+
 class ApiChooser:
     """Finds out by trying: a gateway may lack the Responses API, and may hide a model that needs it behind any name."""
 

@@ -10,10 +10,11 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from scrubjay.domain.errors import Invalid, ModelError, NotFound
-from scrubjay.domain.prompts import Completion, ModelInfo, Prompt
+from scrubjay.domain.prompts import Completion, ModelInfo, Prompt, RequestForm
+from scrubjay.domain.records import Json
 from scrubjay.domain.urls import is_web_address
 from scrubjay.models.cooldowns import Cooldowns
-from scrubjay.models.fallback import Candidate, first_answer
+from scrubjay.models.fallback import Candidate, OnRetry, first_answer
 from scrubjay.models.json_cache import JsonCache
 from scrubjay.models.listing import ListedModel
 from scrubjay.models.local.child import Progress
@@ -183,15 +184,31 @@ class Models:
             raise Invalid(problem)
         return model
 
-    async def complete(self, chain: Sequence[str], prompt: Prompt, on_delta: OnDelta | None = None) -> Completion:
+    async def complete(
+        self, chain: Sequence[str], prompt: Prompt, on_delta: OnDelta | None = None, on_retry: OnRetry | None = None
+    ) -> Completion:
         """The answer of the first model in `chain` that gives one. Streams only if there is an `on_delta`."""
         candidates = self._candidates(chain[0], prompt) if chain else []
         for fallback in chain[1:]:  # the turn's window was chosen for the first model
             candidates += self._candidates(fallback, replace(prompt, context_window=None))
         if not candidates:
             raise ModelError("model_not_found", "No model is set up.")
-        ask = partial(first_answer, candidates, self._cooldowns)
+        ask = partial(first_answer, candidates, self._cooldowns, on_retry)
         return await priced_completion(self.price, candidates[0].handle, prompt, on_delta, ask)
+
+    async def request_body(
+        self, handle: str, prompt: Prompt, form: RequestForm | None, *, with_extras: bool
+    ) -> tuple[str, Json] | None:
+        """The protocol and the body of a past call. None for a local model, or a provider that is gone."""
+        provider, _, name = handle.partition("/")
+        if provider == "custom" and is_web_address(url := (prompt.settings.endpoint or "").rstrip("/")):
+            remote = self._custom(url, prompt.settings.public_only, name)
+        else:
+            try:
+                remote, name = self._find(handle)
+            except NotFound:
+                return None
+        return await remote.request_body(name, prompt, form, with_extras=with_extras)
 
     async def embed(self, handle: str, texts: Sequence[str]) -> list[list[float]]:
         if handle in self._embedders:

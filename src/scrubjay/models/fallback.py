@@ -9,13 +9,14 @@ from typing import NamedTuple, TypeVar
 from msgspec.structs import replace
 
 from scrubjay.domain.errors import ModelError, PromptRefused
-from scrubjay.domain.prompts import Attempt, Completion, Delta
+from scrubjay.domain.prompts import Attempt, Completion, Delta, Retry
 from scrubjay.models.cooldowns import Cooldowns
 from scrubjay.models.failures import may_blame_prompt
 from scrubjay.models.protocols.reply import OnDelta
 from scrubjay.models.transport import ProviderTimeout, UnstreamedTimeout
 
 T = TypeVar("T")
+OnRetry = Callable[[Retry], None]
 
 FIRST_WAIT = 0.25
 MAX_WAIT = 60  # a provider that asks for more has failed, as far as this turn is concerned
@@ -73,8 +74,8 @@ async def with_retries(
 class _Retrier:
     """Sends a `restart` delta before the next try, if a failed try has streamed anything."""
 
-    def __init__(self, on_delta: OnDelta | None) -> None:
-        self._on_delta = on_delta
+    def __init__(self, on_delta: OnDelta | None, on_retry: OnRetry | None) -> None:
+        self._on_delta, self._on_retry = on_delta, on_retry
         self._streamed = False
 
     def _pass_on(self, delta: Delta) -> None:
@@ -83,10 +84,19 @@ class _Retrier:
             self._on_delta(delta)
 
     async def ask(self, candidate: Candidate, *, is_last: bool) -> Completion:
-        def once() -> Awaitable[Completion]:
+        failed: ModelError | None = None
+
+        async def once() -> Completion:
+            nonlocal failed
+            if failed and self._on_retry:
+                self._on_retry(Retry(candidate.handle, failed.kind, failed.status))
             if self._streamed:
                 self._pass_on(Delta("restart"))
-            return candidate.ask(self._pass_on if self._on_delta else None)
+            try:
+                return await candidate.ask(self._pass_on if self._on_delta else None)
+            except ModelError as error:
+                failed = error
+                raise
 
         return await with_retries(once, candidate.retries, is_last=is_last, patient=is_last)
 
@@ -100,8 +110,10 @@ def _summary(attempts: Sequence[Attempt], errors: Sequence[ModelError]) -> Model
     return failure(main.kind, message, status=main.status, retry_after=main.retry_after)
 
 
-async def first_answer(candidates: Sequence[Candidate], cooldowns: Cooldowns, on_delta: OnDelta | None) -> Completion:
-    retrier = _Retrier(on_delta)
+async def first_answer(
+    candidates: Sequence[Candidate], cooldowns: Cooldowns, on_retry: OnRetry | None, on_delta: OnDelta | None
+) -> Completion:
+    retrier = _Retrier(on_delta, on_retry)
     attempts: list[Attempt] = []
     errors: list[ModelError] = []
     for candidate in candidates:

@@ -18,8 +18,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from scrubjay.domain.errors import ModelError, NotFound
-from scrubjay.domain.prompts import Completion, ModelInfo, Prompt
-from scrubjay.models.api_choice import ApiChooser, dialect_for
+from scrubjay.domain.prompts import Completion, ModelInfo, Prompt, RequestForm
+from scrubjay.domain.records import Json
+from scrubjay.models.api_choice import ApiChooser, dialect_for, dialect_used
 from scrubjay.models.cloud_credentials import CloudCredentials
 from scrubjay.models.fallback import Candidate, with_retries
 from scrubjay.models.json_cache import JsonCache
@@ -27,7 +28,7 @@ from scrubjay.models.known_models import capabilities_of
 from scrubjay.models.listing import ListedModel, Lister, use_of
 from scrubjay.models.metering import OnEmbedded
 from scrubjay.models.model_data import ModelData, ModelEntry
-from scrubjay.models.protocols.exchange import LearnedFixups, exchange
+from scrubjay.models.protocols.exchange import LearnedFixups, exchange, past_body
 from scrubjay.models.protocols.reply import OnDelta
 from scrubjay.models.providers import CLOUDS, SELF_HOSTED, Dialect, Endpoint
 from scrubjay.models.transport import ProviderTimeout, Transport
@@ -238,19 +239,32 @@ class RemoteProvider:
             await self.prepare(name)
         if kind == "lmstudio":
             await self._check_loaded_size(key, name, prompt)
-        model, endpoint = self.info(name), self._signed
-        if kind == "ollama":
-            model = replace(model, context_window=prompt.context_window or self._window_beside_turns(model, prompt))
-        elif kind == "azure" and (deployed := self._entry(name).model):
-            # The request is written for the model, and sent to the deployment.
-            config = replace(endpoint.config, extra_body={"model": name} | endpoint.config.extra_body)
-            model, endpoint = replace(model, name=deployed), replace(endpoint, config=config)
+        model, endpoint = self._addressee(name, prompt)
 
         def ask(dialect: Dialect, on_delta: OnDelta | None) -> Awaitable[Completion]:
             speaking, fixups = replace(endpoint, dialect=dialect), self._fixups[dialect.protocol]
             return exchange(self._transport, speaking, key, model, fixups, prompt, on_delta)
 
         return await self._apis.ask(model.name, ask, on_delta)
+
+    async def request_body(
+        self, name: str, prompt: Prompt, form: RequestForm | None, *, with_extras: bool
+    ) -> tuple[str, Json]:
+        await self._load_data()
+        model, endpoint = self._addressee(name, prompt)
+        dialect = dialect_used(endpoint, model.name, form.protocol if form else None)
+        config = endpoint.config if with_extras else replace(endpoint.config, extra_body={})
+        return dialect.protocol, await past_body(replace(endpoint, dialect=dialect, config=config), model, prompt, form)
+
+    def _addressee(self, name: str, prompt: Prompt) -> tuple[ModelInfo, Endpoint]:
+        model, endpoint, kind = self.info(name), self._signed, self.endpoint.kind
+        if kind == "ollama":
+            model = replace(model, context_window=prompt.context_window or self._window_beside_turns(model, prompt))
+        elif kind == "azure" and (deployed := self._entry(name).model):
+            # The request is written for the model, and sent to the deployment.
+            config = replace(endpoint.config, extra_body={"model": name} | endpoint.config.extra_body)
+            model, endpoint = replace(model, name=deployed), replace(endpoint, config=config)
+        return model, endpoint
 
     def _window_beside_turns(self, model: ModelInfo, prompt: Prompt) -> int:
         """Ollama loads a model anew for each other size, so a summary or the like keeps to that of the turns."""

@@ -104,3 +104,9 @@ async def tool_ids(sql: Sql, agent_ids: Sequence[str]) -> dict[str, list[str]]:
     for agent_id, tool_id in await sql.rows(query, *agent_ids):
         held[agent_id].append(tool_id)
     return held
+
+
+async def page_with_budget(sql: Sql, page: Page, declared_ids: Sequence[str]) -> list[Agent]:
+    """Those agents, and the ones whose profile may set a budget. Inside a JSON string the quote would be escaped."""
+    declared = f" OR id IN ({marks(declared_ids)})" if declared_ids else ""
+    return await AGENTS.page(sql, page, Where().scan(f"data LIKE ?{declared}", '%budget":{"%', *declared_ids))

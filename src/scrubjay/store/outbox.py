@@ -3,13 +3,15 @@
 from collections.abc import Sequence
 from datetime import datetime
 
-from scrubjay.domain.deliveries import OutboxItem
+from scrubjay.domain.deliveries import DeliveryStatus, OutboxItem
 from scrubjay.domain.records import from_micros, micros
 from scrubjay.store.paging import Page, Where
 from scrubjay.store.sql import Sql, Tx, marks
 from scrubjay.store.table import Table
 
 TOPIC = "outbox"
+
+_BEST_FIRST = ("delivered", "pending", "unknown", "not-delivered")
 
 OUTBOX = Table(
     "outbox",
@@ -59,6 +61,13 @@ async def lock_unsettled(tx: Tx, lane: str) -> list[OutboxItem]:
 
 async def lock_unsettled_of_run(tx: Tx, run_id: str) -> list[OutboxItem]:
     return await OUTBOX.select(tx, "run_id = ? AND due_at IS NOT NULL", run_id, tail=f"ORDER BY seq {tx.for_update}")
+
+
+async def statuses(sql: Sql, run_ids: Sequence[str]) -> dict[str, DeliveryStatus]:
+    """By run, that of its delivery which has fared worst."""
+    query = f"SELECT run_id, status FROM outbox WHERE run_id IN ({marks(run_ids)})"
+    rows = await sql.rows(query, *run_ids) if run_ids else ()
+    return {row[0]: row[1] for row in sorted(rows, key=lambda row: _BEST_FIRST.index(row[1]))}
 
 
 async def has_unsettled(sql: Sql, lane: str) -> bool:

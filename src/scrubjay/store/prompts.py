@@ -4,6 +4,7 @@ import msgspec
 
 from scrubjay.domain.conversations import MemoryView
 from scrubjay.domain.prompts import ToolSpec
+from scrubjay.domain.records import Json
 from scrubjay.domain.text import to_json
 from scrubjay.store.sql import Row, Sql, Tx, cached, value
 
@@ -33,10 +34,19 @@ async def drop_views(tx: Tx, conversation_id: str) -> None:
     await tx.rows("DELETE FROM memory_views WHERE conversation_id = ?", conversation_id)
 
 
-async def save_head(tx: Tx, agent_id: str, scope_id: str, digest: str, head: bytes) -> None:
+async def save_head(tx: Tx, agent_id: str, scope_id: str, digest: str, head: bytes, context: bytes) -> None:
     """`scope_id` is the conversation's stored one. No two scopes may share a digest."""
-    query = "INSERT INTO prompt_heads (agent_id, scope_id, digest, data) VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING"
-    await tx.rows(query, agent_id, scope_id or None, digest, head.decode())
+    await tx.rows(
+        "INSERT INTO prompt_heads (agent_id, scope_id, digest, data, context) VALUES (?, ?, ?, ?, ?)"
+        " ON CONFLICT DO NOTHING",
+        *(agent_id, scope_id or None, digest, head.decode(), context.decode()),
+    )
+
+
+async def context_of(sql: Sql, agent_id: str, digest: str) -> Json | None:
+    """The description of the run context that a head came from."""
+    data = await value(sql, "SELECT context FROM prompt_heads WHERE agent_id = ? AND digest = ?", agent_id, digest)
+    return msgspec.json.decode(data, type=Json) if data else None
 
 
 async def head_of(sql: Sql, agent_id: str, digest: str) -> tuple[str, list[ToolSpec]] | None:

@@ -79,6 +79,13 @@ async def of_key(tx: Tx, key_id: str) -> list[Schedule]:
     return [each for each in locked if each]
 
 
+async def idle_jobs(sql: Sql, agent_id: str) -> list[Schedule]:
+    """Those made through the API that are paused or done."""
+    return await SCHEDULES.select(
+        sql, "agent_id = ? AND source = 'api' AND next_at IS NULL", agent_id, tail="ORDER BY seq"
+    )
+
+
 async def reminders(sql: Sql) -> list[Schedule]:
     return await SCHEDULES.select(sql, "source = 'agent'")
 

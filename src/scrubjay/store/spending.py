@@ -112,6 +112,17 @@ async def spent(sql: Sql, accounts: Sequence[Account], today: date) -> dict[tupl
     return found
 
 
+async def most_by_a_user(store: Store, agent_id: str, today: date) -> tuple[float, float]:
+    """The most dollars that any one user or group has cost the agent, today and this month."""
+    rows = await store.slow_rows(
+        "SELECT MAX(daily), MAX(monthly) FROM (SELECT SUM(CASE WHEN day = ? THEN nano_usd ELSE 0 END) AS daily,"
+        " SUM(nano_usd) AS monthly FROM spending WHERE project = ? AND account LIKE ? AND day >= ? AND day <= ?"
+        " GROUP BY account) AS users",
+        *(str(today), store.project, f"{agent_id} _%", str(today.replace(day=1)), str(today)),
+    )
+    return int(rows[0][0] or 0) / NANO, int(rows[0][1] or 0) / NANO
+
+
 async def report(
     store: Store,
     group_by: Sequence[Dimension],

@@ -122,6 +122,7 @@ PROBED = {
     "GET /v1/runs": asks("", OF_AGENT, IN_CONVERSATION),
     "GET /v1/runs/active": asks(),
     **{f"GET {RUN}{part}": asks() for part in ("", "/messages", "/usage", "/metrics", "/trace", "/steps", "/recalled")},
+    f"GET {RUN}/context": asks(),
     f"POST {RUN}/stream": posts({}),
     f"POST {RUN}/retry": asks(),
     f"DELETE {RUN}": asks(),
@@ -242,7 +243,8 @@ _OPERATORS = {
         GET|POST:/agents/{agent_id}/export POST:/agents/import POST:/import GET:/metrics GET:/runs/stats
         GET:/config/status POST:/config/reload GET:/changes
         GET|DELETE:/schedules/{schedule} POST:/schedules/{schedule}/run GET:/schedules/{schedule}/runs
-        GET:/schedule-runs GET:/schedule-runs/{firing_id}
+        GET:/schedule-runs GET:/schedule-runs/{firing_id} POST:/deliveries/{delivery_id}/retry
+        GET:/usage/budgets/agents GET:/usage/budgets/keys
         POST:/agents/{agent_id}/reminders/collect
     """,
     "Keeps the operator's records of people.": """

@@ -196,14 +196,12 @@ class Navigator:
         target = await self._target(tx, conversation, kind, to)
         if kind == "back" and target.id == conversation.speaker_id:
             return False
-        involved = await AGENTS.by_ids(tx, {*conversation.route, conversation.speaker_id})
-        names = {id: agent.name for id, agent in involved.items()}
-        if kind != "back" and target.id in conversation.route:
-            path = " -> ".join([*(names.get(id, id) for id in conversation.route), target.name])
-            raise Conflict(f"That would be a loop within one turn: {path}.")
-        await CONVERSATIONS.update(tx, moved(conversation, target.id, back=kind == "back"))
+        leaving = await AGENTS.find(tx, conversation.speaker_id)
+        # The route is what guards a turn's own handoffs against loops, and this is none of them.
+        switched = replace(moved(conversation, target.id, back=kind == "back"), route=conversation.route)
+        await CONVERSATIONS.update(tx, switched)
         handoff = Handoff("execute", "", target.id, target.name)
-        tx.after_commit(lambda: self.log_move(conversation, names.get(conversation.speaker_id, ""), handoff))
+        tx.after_commit(lambda: self.log_move(conversation, leaving.name if leaving else "", handoff))
         return True
 
     async def sources(self, sql: Sql) -> list[Agent]:

@@ -14,6 +14,7 @@ from scrubjay.domain.errors import ModelError, NotFound, PromptRefused
 from scrubjay.domain.messages import Message, new_message
 from scrubjay.domain.omissions import apply_omissions, images_of, without_images
 from scrubjay.domain.prompts import ModelSettings, Usage
+from scrubjay.domain.records import fields_of
 from scrubjay.engine.loop.prompt_builder import Draft
 from scrubjay.memory.compaction import to_evict
 from scrubjay.memory.forgetting.removed_text import apply_masks
@@ -86,6 +87,7 @@ class Compactor:
             "context_tokens_after": max(draft.head_tokens, draft.estimate - message_tokens(leaving)) + len(text) // 4,
             "messages_count_before": count,
             "messages_count_after": count + 1 - sum(message.origin != "note" for message in leaving),
+            **fields_of(summarizer.usage, "prompt_tokens", "completion_tokens"),
             "cost_usd": summarizer.usage.cost_usd,
         }
         details = {"stats": stats, "acknowledged": settings.prompt_acknowledgement}

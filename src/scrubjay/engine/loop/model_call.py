@@ -15,7 +15,7 @@ from scrubjay.domain.errors import PromptRefused, ScrubjayError
 from scrubjay.domain.messages import Message, Reasoning
 from scrubjay.domain.navigation import NAVIGATION
 from scrubjay.domain.omissions import LearnedLimits, Omissions
-from scrubjay.domain.prompts import Attempt, Completion, Delta
+from scrubjay.domain.prompts import Attempt, Completion, Delta, Retry
 from scrubjay.domain.records import micros, new_id, now
 from scrubjay.domain.runs import PromptTrace, Step
 from scrubjay.domain.text import clean
@@ -211,20 +211,26 @@ class ModelCall:
         kinds = self._tool_set.streamable(writer.run.options.reply_tool)
         publisher = DeltaPublisher(writer, self.step.id, ctx.agent.id, name, kinds)
         self.draft, started = draft, time.perf_counter_ns()
-        async with asyncio.timeout_at(self._deadline):
-            on_delta = publisher if writer.run.options.stream_tokens else None
-            completion = await self._models.complete((ctx.model, *ctx.fallbacks), draft.prompt, on_delta)
+        chain, on_delta = (ctx.model, *ctx.fallbacks), publisher if writer.run.options.stream_tokens else None
+        try:
+            async with asyncio.timeout_at(self._deadline):
+                completion = await self._models.complete(chain, draft.prompt, on_delta, self._note_retry)
+        finally:  # a step that fails has taken time too
+            self.step = replace(self.step, model_ns=self.step.model_ns + time.perf_counter_ns() - started)
         step = replace(
             self.step,
             model=completion.model,
             usage=completion.usage,
             attempts=completion.attempts,
-            model_ns=time.perf_counter_ns() - started,
+            form=completion.form,
         )
         if completion.stale_reasoning:  # what it has just thought is bound to the prompt without it
             draft = replace(draft, omissions=omit_reasoning(draft.prompt.messages, draft.omissions))
         message, limits = self._message(completion, publisher, name), replace(self._limits, omissions=draft.omissions)
         return ModelReply(message, step, completion.truncated, draft, publisher, limits)
+
+    def _note_retry(self, retry: Retry) -> None:
+        self.step = replace(self.step, retries=(*self.step.retries, retry))
 
     def _message(self, completion: Completion, publisher: DeltaPublisher, name: str | None) -> Message:
         parts, agent_id = self._tool_set.normalize(completion.parts), self._ctx.agent.id

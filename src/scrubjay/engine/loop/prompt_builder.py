@@ -7,6 +7,7 @@ from datetime import datetime
 import msgspec
 from msgspec.structs import replace
 
+from scrubjay.context.description import stored_description
 from scrubjay.context.run_context import RunContext
 from scrubjay.domain.blocks import Block
 from scrubjay.domain.conversations import Conversation, MemoryView
@@ -49,6 +50,7 @@ class Draft(msgspec.Struct, frozen=True):
     generation: int
     timezone: str  # of the stamps on messages that have none of their own
     head: bytes  # the system message and tools, as they are stored for traces
+    context: bytes  # the run context, which is stored with them
     estimate: int  # our own count of the prompt's tokens
     view: MemoryView
     stored_view: MemoryView | None
@@ -72,7 +74,7 @@ class Draft(msgspec.Struct, frozen=True):
         await commit.evict(self.evicted_ids)
         await commit.append(self.notes)
         if self.stored_view is None or view.digest != self.stored_view.digest:
-            await prompts.save_head(commit.tx, self.agent_id, self.scope_id, view.digest, self.head)
+            await prompts.save_head(commit.tx, self.agent_id, self.scope_id, view.digest, self.head, self.context)
         if current and view != self.stored_view:
             await prompts.save_view(commit.tx, commit.conversation.id, self.agent_id, view)
 
@@ -139,7 +141,7 @@ async def draft_prompt(
     mask = prompt_mask(conversation.id, hash(view.text), ctx.mask.secrets)
     system = mask.system(system)
     specs = tool_set.specs()
-    head = msgspec.json.encode((system, specs))
+    head, context = msgspec.json.encode((system, specs)), stored_description(ctx)
     masked = [*mask.window(apply_masks(window, view.masks)), *map(mask.message, notes)]
     omissions = omissions or conversation.limits_of(ctx.model).omissions
     shown = model_messages(apply_omissions(masked, omissions), agent.id, ctx.context_window, ctx.timezone)
@@ -154,8 +156,9 @@ async def draft_prompt(
         generation=conversation.generation,
         timezone=ctx.timezone,
         head=head,
+        context=context,
         estimate=len(head) // 4 + message_tokens(shown),
-        view=replace(view, digest=hashlib.sha256(scope_id.encode() + head).hexdigest()[:32]),
+        view=replace(view, digest=hashlib.sha256(scope_id.encode() + head + context).hexdigest()[:32]),
         stored_view=stored,
         notes=notes,
         evicted_ids=evicted_ids,

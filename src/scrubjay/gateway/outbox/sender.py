@@ -223,7 +223,8 @@ class Outbox:
 
     async def _settle(self, item: OutboxItem, status: int | None, tx: Tx) -> bool:
         now = self._clock()
-        settled = replace(item, claimed=False, due_at=None, pieces=None, updated_at=now)
+        pieces = item.pieces if item.failed else None  # if it is sent again, it has passed the hooks already
+        settled = replace(item, claimed=False, due_at=None, pieces=pieces, updated_at=now)
         if not await outbox.save_claimed(tx, settled):
             return False
         if item.kind == "callback" and await RUNS.find(tx, item.run_id or ""):

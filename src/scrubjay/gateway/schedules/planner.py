@@ -25,14 +25,19 @@ from scrubjay.store.sql import Sql, Store, Tx
 from scrubjay.tools.addresses import check_url
 
 
-async def _check_name(tx: Tx, schedule: Schedule) -> None:
+async def _take_name(tx: Tx, schedule: Schedule) -> None:
+    """A one-time job that is done gives up its place to a new job with its name."""
     name = schedule.job.name
-    if name and schedule.source == "api" and any(other.id != schedule.id for other in await schedules.named(tx, name)):
-        raise Conflict(f"There is a schedule named {name!r} already.")
+    for other in await schedules.named(tx, name) if name and schedule.source == "api" else ():
+        if other.id == schedule.id:
+            continue
+        if not other.is_disposable:
+            raise Conflict(f"There is a schedule named {name!r} already.")
+        await SCHEDULES.delete(tx, other.id)
 
 
 async def add(tx: Tx, schedule: Schedule) -> Schedule:
-    await _check_name(tx, schedule)
+    await _take_name(tx, schedule)
     await SCHEDULES.insert(tx, schedule)
     tx.notify(schedules.TOPIC)
     return schedule
@@ -42,7 +47,7 @@ def _redefined(old: Schedule, new: Schedule, now: datetime) -> Schedule:
     """`new`'s definition with `old`'s history. A slot that is due stays due unless the timing changes."""
     paused = old.paused if old.job.enabled == new.job.enabled else new.paused
     schedule = replace(old, job=new.job, agent_id=new.agent_id, heartbeat=new.heartbeat, paused=paused, updated_at=now)
-    schedule = replace(schedule, audience=new.audience)
+    schedule = replace(schedule, audience=new.audience, done_at=old.done_at if old.job.at == new.job.at else None)
     if old.job.when == new.job.when and paused == old.paused:
         return schedule
     return planned(replace(schedule, failures=0), now)
@@ -64,7 +69,7 @@ async def change(tx: Tx, id: str, new: Schedule) -> Schedule:
     ended = await ended_keys.has_ended(tx, old.key_id, new.created_at)
     key_id = new.key_id or (None if ended else old.key_id)
     schedule = replace(_redefined(old, new, new.created_at), public_only=new.public_only, key_id=key_id)
-    await _check_name(tx, schedule)
+    await _take_name(tx, schedule)
     await SCHEDULES.update(tx, schedule)
     tx.notify(schedules.TOPIC)
     return schedule

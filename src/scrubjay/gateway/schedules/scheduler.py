@@ -18,15 +18,15 @@ from scrubjay.domain.crash import crash_point
 from scrubjay.domain.errors import ApprovalPending, Busy, Conflict, Invalid, ScrubjayError, TooMany, Unavailable
 from scrubjay.domain.messages import Message, new_message
 from scrubjay.domain.records import new_id
-from scrubjay.domain.runs import ContextRequest, Delivery, TurnOptions
+from scrubjay.domain.runs import ContextRequest, TurnOptions
 from scrubjay.domain.schedules import Schedule, ScheduleRun
-from scrubjay.domain.scopes import OWNER
 from scrubjay.engine.engine import Engine
 from scrubjay.gateway.background import BackgroundLoop, Clock
 from scrubjay.gateway.channels import access
 from scrubjay.gateway.channels.owner import default_delivery
 from scrubjay.gateway.schedule_log import new_entry, record
 from scrubjay.gateway.schedules import alerts, ended_keys, heartbeats, reminder_retries
+from scrubjay.gateway.schedules.destination import delivery_of
 from scrubjay.gateway.schedules.planner import declared_ids
 from scrubjay.gateway.settings import CurrentSettings, GatewaySettings
 from scrubjay.gateway.turns import enqueue
@@ -191,7 +191,7 @@ class Scheduler:
             own = None
             with suppress(Invalid):  # its profile may be what is wrong
                 own = self._directory.settings_of(agent).keys.profile.delivery
-            delivery = await _delivery(tx, settings, schedule, own)
+            delivery = await delivery_of(tx, settings, schedule, own)
             await alerts.never_started(settings, tx, schedule, delivery, self._clock())
         entry = new_entry(schedule, seen.next_at, self._clock())
         return await record(tx, schedule, replace(entry, status="error", error=reason))
@@ -212,7 +212,7 @@ class Scheduler:
             events = await channels.take_lines(tx, schedule.agent_id, heartbeats.EVENTS) if schedule.heartbeat else []
             await reminder_retries.drop_last_try(tx, schedule)
             messages = _messages(schedule, events)
-            delivery = await _delivery(tx, self._settings(), schedule, ctx.delivery)
+            delivery = await delivery_of(tx, self._settings(), schedule, ctx.delivery)
             run = await enqueue(self._engine, tx, ctx.request, messages, delivery, options)
         if job.session == "isolated" or (schedule.heartbeat and ctx.request.session_key):
             await schedules.mark_temporary(tx, run.conversation_id, now, self._settings().run_retention)
@@ -241,14 +241,6 @@ async def run_stranded_events(engine: Engine, settings: GatewaySettings, tx: Tx)
                     await enqueue(engine, tx, ContextRequest(agent_id, entry="heartbeat"), [message], delivery)
 
 
-async def heartbeat_delivery(tx: Tx, settings: GatewaySettings, agent_id: str) -> Delivery | None:
-    """Where an event's turn in the main session reports to."""
-    heartbeat = await schedules.heartbeat_of(tx, agent_id)
-    if heartbeat and (target := heartbeat.job.delivery):
-        return target.delivery() if target.mode != "none" else None
-    return await default_delivery(tx, settings, agent_id)
-
-
 async def _still_running(tx: Tx, schedule: Schedule) -> bool:
     return schedule.last_run_id is not None and await schedules.is_unfinished(tx, schedule.last_run_id)
 
@@ -268,19 +260,6 @@ def _request(store: Store, schedule: Schedule) -> ContextRequest:
         key_id=schedule.key_id,
         for_agents=schedule.for_agents,
     )
-
-
-async def _delivery(tx: Tx, settings: GatewaySettings, schedule: Schedule, own: Delivery | None) -> Delivery | None:
-    """Where the job's reply goes. `own` is the agent's default delivery."""
-    if schedule.job.delivery:
-        return schedule.job.delivery.delivery()
-    if schedule.audience != OWNER:  # the agent's chat and the owner's are not this user's
-        return own if own and own.mode == "webhook" else None
-    if own or schedule.public_only or schedule.messages or schedule.source == "agent":
-        return own
-    if schedule.job.session == "isolated":
-        return await default_delivery(tx, settings, schedule.agent_id)
-    return await heartbeat_delivery(tx, settings, schedule.agent_id)
 
 
 def _messages(schedule: Schedule, events: list[str]) -> list[Message]:

@@ -8,12 +8,12 @@ from typing import Any, NamedTuple, Protocol
 from msgspec.structs import replace
 
 from scrubjay.domain.errors import ModelError
-from scrubjay.domain.prompts import Completion, ModelInfo, Prompt
+from scrubjay.domain.prompts import Completion, ModelInfo, Prompt, RequestForm
 from scrubjay.domain.records import Json
 from scrubjay.models.images import with_scaled_images
 from scrubjay.models.protocols import anthropic, chat_completions, converse, ollama, responses
 from scrubjay.models.protocols.addressing import addressed, with_extras
-from scrubjay.models.protocols.fixups import STALE_REASONING, RequestFixup, fixups_for, wants_responses
+from scrubjay.models.protocols.fixups import STALE_REASONING, RequestFixup, fixups_for, fixups_with, wants_responses
 from scrubjay.models.protocols.reply import CompletionBuilder, OnDelta
 from scrubjay.models.providers import Dialect, Endpoint
 from scrubjay.models.transport import ProviderTimeout, Transport, UnstreamedTimeout
@@ -69,6 +69,13 @@ def _body(
     return body
 
 
+async def past_body(endpoint: Endpoint, model: ModelInfo, prompt: Prompt, form: RequestForm | None) -> Json:
+    """What `exchange` sent."""
+    protocol, prompt = PROTOCOLS[endpoint.dialect.protocol], await with_scaled_images(prompt, model)
+    body = _body(protocol, endpoint, model, prompt, fixups_with(form.fixups if form else ()))
+    return addressed(endpoint, protocol.path, body)[1]
+
+
 async def exchange(
     transport: Transport,
     endpoint: Endpoint,
@@ -110,4 +117,5 @@ async def exchange(
     completion = reader.reply.finish(model.handle)
     if reader.reply.started_in_reasoning is not None:
         quirks.starts_in_reasoning = reader.reply.started_in_reasoning
-    return replace(completion, stale_reasoning=True) if STALE_REASONING in applied else completion
+    form = RequestForm(endpoint.dialect.protocol, tuple(fixup.id for fixup in applied))
+    return replace(completion, stale_reasoning=STALE_REASONING in applied, form=form)

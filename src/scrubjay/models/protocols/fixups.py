@@ -4,7 +4,8 @@ Models change what they accept faster than a table could follow, so the fixup is
 """
 
 import re
-from collections.abc import Callable, Iterator
+import zlib
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import msgspec
@@ -25,6 +26,11 @@ class RequestFixup(NamedTuple):
     change: Change = lambda body: body
     lasting: bool = True  # it holds for the model, not just for this prompt
     prepare: Callable[[Prompt, Dialect], tuple[Prompt, Dialect]] | None = None  # runs before the body is encoded
+
+    @property
+    def id(self) -> str:
+        """Two that have one pattern are for different protocols, so they can share it."""
+        return f"{zlib.crc32(self.pattern.encode()):x}"
 
 
 def _without(*keys: str) -> Change:
@@ -159,6 +165,10 @@ _FIXUPS = (
 def fixups_for(error: ModelError) -> Iterator[RequestFixup]:
     if error.kind == "format":
         yield from (fixup for fixup in _FIXUPS if re.search(fixup.pattern, str(error), re.IGNORECASE))
+
+
+def fixups_with(ids: Sequence[str]) -> list[RequestFixup]:
+    return [fixup for id in ids for fixup in _FIXUPS if fixup.id == id]
 
 
 def wants_responses(error: ModelError) -> bool:

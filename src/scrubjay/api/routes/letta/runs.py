@@ -8,24 +8,27 @@ from msgspec import UNSET, UnsetType
 from msgspec.structs import replace
 
 from scrubjay.api.lookup import conversation_of
+from scrubjay.api.routes.letta.agent_states import IDS_PER_QUERY
 from scrubjay.api.routes.letta.message_pages import message_page
 from scrubjay.api.routing import Call, Router, convert
 from scrubjay.domain.records import Json, Value
-from scrubjay.domain.runs import RunStatus, Step, StopReason
+from scrubjay.domain.runs import Run, RunStatus, Step, StopReason
 from scrubjay.engine.history import step_prompt
 from scrubjay.letta.fields import Count, Names, StepId
 from scrubjay.letta.memory import OrderBy, parse_datetime
 from scrubjay.letta.messages import View
 from scrubjay.letta.runs import run_json, run_metrics_json, step_json, step_metrics_json, usage_json
 from scrubjay.letta.traces import spans_json, step_trace_json
-from scrubjay.store import message_pages, messages, run_filters, tools
+from scrubjay.store import message_pages, messages, outbox, run_filters, tools
 from scrubjay.store.conversations import CONVERSATIONS
 from scrubjay.store.paging import Page
 from scrubjay.store.run_filters import RunFilter, StepFilter
 from scrubjay.store.runs import RUNS, STEPS, steps_of
-from scrubjay.store.sql import Tx
+from scrubjay.store.sql import Tx, batches
 
 router = Router("/v1")
+
+_EVERYTHING = View(include_compaction_messages=True, include_handoff_messages=True)
 
 Feedback = Literal["positive", "negative"]
 
@@ -33,6 +36,19 @@ Feedback = Literal["positive", "negative"]
 class FeedbackBody(Value, frozen=True):
     feedback: Feedback | UnsetType | None = UNSET  # null takes it back
     tags: Names | None = None
+
+
+async def _runs_json(call: Call, runs: Sequence[Run]) -> list[Json]:
+    """With what may be left to do when a run has completed. A plain run costs no query."""
+    shown = []
+    for some in batches(runs, IDS_PER_QUERY):
+        paused = {run.conversation_id for run in some if run.stop_reason == "requires_approval"}
+        held = await CONVERSATIONS.by_ids(call.store, paused)
+        waiting = {each.pending.run_id for each in held.values() if each.pending}
+        sent = await outbox.statuses(call.store, [run.id for run in some if run.delivery or run.options.callback_url])
+        for run in some:
+            shown.append(run_json(run) | {"awaits_approval": run.id in waiting, "delivery_status": sent.get(run.id)})
+    return shown
 
 
 @router.get("/runs/", users=True)
@@ -54,7 +70,7 @@ async def list_runs(
     owners = (*agent_ids, agent_id) if agent_id else agent_ids
     wanted = RunFilter(owners, conversation_id, statuses, active, background, stop_reason, call.audience)
     page = replace(page, order="asc") if ascending else page
-    return [run_json(run) for run in await RUNS.page(call.store, page, run_filters.runs_where(wanted), order_by)]
+    return await _runs_json(call, await RUNS.page(call.store, page, run_filters.runs_where(wanted), order_by))
 
 
 @router.get("/runs/active", users=True)
@@ -64,7 +80,7 @@ async def list_active_runs(call: Call, agent_id: str | None = None, background: 
 
 @router.get("/runs/{run_id}", users=True)
 async def retrieve_run(call: Call, run_id: str) -> Json:
-    return run_json(await RUNS.get(call.store, run_id))
+    return (await _runs_json(call, [await RUNS.get(call.store, run_id)]))[0]
 
 
 @router.delete("/runs/{run_id}", users=True)
@@ -80,10 +96,16 @@ async def delete_run(call: Call, run_id: str) -> None:
 
 @router.get("/runs/{run_id}/messages", users=True)
 async def list_run_messages(
-    call: Call, run_id: str, page: Page = Page(limit=100, order="asc"), order_by: OrderBy = "created_at"
+    call: Call,
+    run_id: str,
+    page: Page = Page(limit=100, order="asc"),
+    order_by: OrderBy = "created_at",
+    include_all: bool = False,
 ) -> list[Json]:
+    """As the run's request had them shown. With `include_all`, every type, also compactions and handoffs."""
     run = await RUNS.get(call.store, run_id)
-    return await message_page(call, message_pages.of_run(run.id), page, convert(run.options.view, View))
+    view = _EVERYTHING if include_all else convert(run.options.view, View)
+    return await message_page(call, message_pages.of_run(run.id), page, view)
 
 
 @router.get("/runs/{run_id}/usage", users=True)
@@ -162,9 +184,13 @@ async def retrieve_step_metrics(call: Call, step_id: StepId) -> Json:
 @router.get("/steps/{step_id}/trace", users=True)
 async def retrieve_step_trace(call: Call, step_id: StepId) -> Json | None:
     step = await STEPS.get(call.store, step_id)
-    prompt = await step_prompt(call.store, step)
+    mask = await call.node.contexts.mask_of(call.store, step.agent_id)
+    if (prompt := await step_prompt(call.store, step, mask)) is None:
+        return None
+    # A provider's `extra_body` is part of the config, which only the admin may read.
+    sent = await call.node.models.request_body(step.model, prompt, step.form, with_extras=call.caller.admin)
     written = [message for message in await messages.of_run(call.store, step.run_id) if message.step_id == step.id]
-    return step_trace_json(step, prompt, written) if prompt else None
+    return step_trace_json(step, call.models.describe(step.model), prompt, sent, written)
 
 
 @router.patch("/steps/{step_id}/feedback", users=True)

@@ -17,6 +17,8 @@ router = Router("/v1/approvals")
 def _request_json(asked: Message, conversation: Conversation, pending: PendingApproval) -> Json:
     return aspect_json(asked, "approval", View())[0] | {
         "agent_id": conversation.agent_id,
+        "speaker_id": asked.agent_id,
+        "audience": conversation.scope.audience or "owner",
         "conversation_id": conversation.id,
         "user_id": conversation.scope.user_id,
         "run_id": pending.run_id,

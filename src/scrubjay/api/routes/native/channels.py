@@ -1,15 +1,14 @@
-"""Chat channels, their pairings, and the outbox's deliveries."""
+"""Chat channels and their pairings."""
 
 from msgspec.structs import asdict
 
 from scrubjay.api.routing import Call, Router
-from scrubjay.domain.deliveries import DeliveryStatus, Pairing
+from scrubjay.domain.deliveries import Pairing
 from scrubjay.domain.records import DEFAULT_PROJECT, Json, Value
 from scrubjay.gateway.channels import access
 from scrubjay.gateway.channels.owner import owner_ids
 from scrubjay.gateway.channels.routing import ids_left_behind
-from scrubjay.letta.schedules import delivery_json
-from scrubjay.store import channels, outbox
+from scrubjay.store import channels
 from scrubjay.store.paging import Page
 
 router = Router("/v1")
@@ -74,12 +73,3 @@ async def delete_pairing(call: Call, pairing_id: str) -> Json:
         lambda tx: access.revoke(tx, gateway.settings, call.node.engine, pairing_id, gateway.clock())
     )
     return {"success": True}
-
-
-@router.get("/deliveries")
-async def list_deliveries(
-    call: Call, page: Page, status: DeliveryStatus | None = None, agent_id: str | None = None, run_id: str | None = None
-) -> list[Json]:
-    # The gateway's own notices hold pairing codes.
-    found = await outbox.page(call.store, page, status, agent_id, run_id, with_notices=call.caller.admin)
-    return [delivery_json(item) for item in found]

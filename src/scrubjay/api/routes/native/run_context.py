@@ -1,15 +1,15 @@
-"""Shows what an agent's next turn would be given and what was recalled for a past one, and lists skills."""
+"""Shows what an agent's next turn would be given, what a past one was given and recalled, and lists skills."""
 
 from scrubjay.api.routing import Call, Router
-from scrubjay.context.description import describe, describe_skill
+from scrubjay.context.description import describe, describe_skill, of_run
 from scrubjay.context.skills.selection import Verdict
 from scrubjay.domain.errors import Forbidden, Invalid, NotFound
 from scrubjay.domain.recall_notes import lines_of
 from scrubjay.domain.records import Json
 from scrubjay.domain.runs import ContextRequest, Entry
 from scrubjay.domain.scopes import group_audience
-from scrubjay.store import messages
-from scrubjay.store.runs import RUNS
+from scrubjay.store import messages, prompts
+from scrubjay.store.runs import RUNS, steps_of
 
 router = Router("/v1")
 
@@ -43,6 +43,16 @@ async def retrieve_run_context(
         audience=(group_audience(session_key or "") or "group:any") if shared else call.audience,
     )
     return describe(await call.node.contexts.build(call.store, request, need_model=False))
+
+
+@router.get("/runs/{run_id}/context", users=True)
+async def list_run_contexts(call: Call, run_id: str) -> list[Json]:
+    """The run context that each agent had at its first step in this run."""
+    run, found = await RUNS.get(call.store, run_id), dict[str, Json | None]()
+    for step in sorted(await steps_of(call.store, run.id), key=lambda step: step.created_at):
+        if step.trace and step.agent_id not in found:
+            found[step.agent_id] = await prompts.context_of(call.store, step.agent_id, step.trace.digest)
+    return [of_run(stored, run) for stored in found.values() if stored]
 
 
 @router.get("/runs/{run_id}/recalled", users=True)

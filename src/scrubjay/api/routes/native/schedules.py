@@ -1,6 +1,7 @@
 """Schedules and their logs. A schedule is named by id or by name."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 
 import msgspec
@@ -12,6 +13,7 @@ from scrubjay.domain.records import Json, is_id
 from scrubjay.domain.schedules import Job, Schedule
 from scrubjay.domain.scopes import OWNER, user_of
 from scrubjay.gateway.schedules import planner, terminal
+from scrubjay.gateway.schedules.destination import delivery_of
 from scrubjay.letta.schedules import redacted_url, schedule_json, schedule_run_json
 from scrubjay.store import schedules as schedule_store
 from scrubjay.store.agents import AGENTS
@@ -25,7 +27,14 @@ _TIMINGS = ("at", "every", "cron")
 
 async def _shown(call: Call, found: Sequence[Schedule]) -> list[Json]:
     last = await SCHEDULE_RUNS.by_ids(call.store, (each.last_firing_id for each in found if each.last_firing_id))
-    return [schedule_json(each, last.get(each.last_firing_id or "")) for each in found]
+    agents, shown = await AGENTS.by_ids(call.store, {each.agent_id for each in found}), []
+    for each in found:
+        own = None
+        with suppress(KeyError, Invalid):  # the agent was just deleted, or its profile is wrong
+            own = call.node.directory.settings_of(agents[each.agent_id]).keys.profile.delivery
+        destination = await delivery_of(call.store, call.node.gateway.settings, each, own)
+        shown.append(schedule_json(each, last.get(each.last_firing_id or ""), destination))
+    return shown
 
 
 def _patched(old: Schedule, changes: Json) -> Job:
@@ -53,7 +62,7 @@ async def create_schedule(call: Call, body: Job) -> Json:
     job = replace(body, user_id=user_of(call.audience or OWNER))
     schedule = await call.node.planner.draft(call.store, job, admin=call.caller.admin)
     schedule = replace(schedule, key_id=call.caller.key_id)
-    return schedule_json(await call.store.write(lambda tx: planner.add(tx, schedule)), None)
+    return (await _shown(call, [await call.store.write(lambda tx: planner.add(tx, schedule))]))[0]
 
 
 @router.get("/schedules/{schedule}")

@@ -4,10 +4,15 @@ from msgspec.structs import asdict
 
 from scrubjay.agents.usage import UsageQuery, usage_report
 from scrubjay.api.routing import Call, Router
-from scrubjay.domain.records import Json
+from scrubjay.domain.agents import Agent
+from scrubjay.domain.budgets import Budget
+from scrubjay.domain.records import Json, fields_of, now
 from scrubjay.domain.scopes import OWNER
-from scrubjay.domain.spending import Payer
-from scrubjay.store.agents import AGENTS
+from scrubjay.domain.spending import Account, Payer
+from scrubjay.store import keys, spending
+from scrubjay.store.agents import AGENTS, page_with_budget
+from scrubjay.store.paging import Page, Where
+from scrubjay.store.sql import Store
 
 router = Router("/v1/usage")
 
@@ -26,3 +31,52 @@ async def list_budgets(call: Call, agent_id: str | None = None) -> list[Json]:
     budgets, payer = call.node.budgets, Payer(agent_id or "", call.audience or OWNER, call.caller.key_id)
     found = await budgets.standings(call.store, await budgets.of(call.store, payer, agent))
     return [asdict(each.limit) | {"spent_usd": each.spent_usd} for each in found]
+
+
+def _standing(budget: Budget | None, daily: float, monthly: float) -> Json:
+    return asdict(budget or Budget()) | {"spent_today_usd": daily, "spent_this_month_usd": monthly}
+
+
+async def _spent(store: Store, account: Account) -> tuple[float, float]:
+    spent = await spending.spent(store, [account], now().date())
+    return spent.get((account, "daily"), 0.0), spent.get((account, "monthly"), 0.0)
+
+
+async def _agent_json(call: Call, agent: Agent) -> Json:
+    settings = call.node.directory.settings_of(agent)
+    own, users = settings.keys.profile.budget, settings.keys.profile.user_budget
+    most = await spending.most_by_a_user(call.store, agent.id, now().date()) if users else (0.0, 0.0)
+    return {
+        "id": agent.id,
+        "name": agent.name,
+        "declared_as": settings.name,
+        "budget": _standing(own, *await _spent(call.store, Account("agent", agent.id))),
+        "user_budget": _standing(users, *most) if users else None,
+    }
+
+
+@router.get("/budgets/agents")
+async def list_agent_budgets(call: Call, page: Page, agent: str | None = None) -> list[Json]:
+    """The agents that have a budget, or the one named. A `user_budget` has the most that any one user has spent."""
+    directory = call.node.directory
+    if agent:
+        found = [await directory.find(call.store, agent)]
+    elif directory.defaults.budget or directory.defaults.user_budget:
+        found = await AGENTS.page(call.store, page, Where())
+    else:
+        snapshot = call.node.config.snapshot
+        profiles = {name: each.keys.profile for name, each in snapshot.declared.items()}
+        ids = [snapshot.ids[name] for name, each in profiles.items() if each.budget or each.user_budget]
+        found = await page_with_budget(call.store, page, ids)
+    return [await _agent_json(call, each) for each in found]
+
+
+@router.get("/budgets/keys", admin=True)
+async def list_key_budgets(call: Call) -> list[Json]:
+    """Every named key that is not revoked, with what it has spent."""
+    shown = []
+    for key in await keys.all_keys(call.store):
+        if not key.revoked_at:
+            spent = await _spent(call.store.within(key.project), Account("key", key.id))
+            shown.append(fields_of(key, "id", "name", "project") | {"budget": _standing(key.budget, *spent)})
+    return shown
