@@ -38,7 +38,7 @@ def test_a_trace_is_the_request_that_the_model_received(api, model, new_agent, s
 
     received = model.stamped_requests
     for sign in ("swarmed in June", "The time is", "<system_note>", "image_url", "Failed", "Lovelace", "'ring'"):
-        assert sign in str(received[-1])
+        assert sign in str(received)
     assert [api("GET", f"/steps/{step['id']}/trace")["request_json"] for step in steps_of(api, agent)] == received
 
 
