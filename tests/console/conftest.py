@@ -38,6 +38,8 @@ def browser():
 def visit(browser):
     """`visit(server, "/agents")` opens that page in a new profile. Options are those of a browser context.
 
+    `other_site` starts the addresses of a site that the page may go to.
+
     `visit.tab(page, "/agents")` opens another tab of the same profile.
     """
     faults = []
@@ -47,10 +49,10 @@ def visit(browser):
         if message.type == "error" and not message.text.startswith("Failed to load resource"):
             faults.append(message.text)
 
-    def open_page(server, place="", **options):
+    def open_page(server, place="", other_site="data:", **options):
         options = {"viewport": {"width": 1280, "height": 800}, "locale": "en-GB", "reduced_motion": "reduce"} | options
         context = cleanup.enter_context(browser.new_context(**options))
-        own = (f"{server.url}/", f"blob:{server.url}/", "data:")
+        own = (f"{server.url}/", f"blob:{server.url}/", "data:", other_site)
         context.on("request", lambda request: request.url.startswith(own) or faults.append(f"asked for {request.url}"))
         return open_in(context, f"{server.url}/#{place}")
 

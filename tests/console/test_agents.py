@@ -115,10 +115,26 @@ def test_an_agent_is_made_edited_exported_deleted_and_imported(visit, scene):
     submit(page, "Delete")
     field(page, "Search agents").fill("finch")
     expect(page.get_by_text("No agent has such a name")).to_be_visible()
-    choose_file(page, "Import", "broken.af", b"{not an agent")
-    expect(page.locator(".toast")).to_contain_text("JSON")
-    choose_file(page, "Import", "Finch.af", exported)
+    button(page, "Import").click()
+    choose_file(page, "Choose a file", "broken.af", b"{not an agent")
+    expect(page.get_by_role("alert")).to_contain_text("JSON")
+    choose_file(
+        page,
+        "Choose a file",
+        "Finch.af",
+        exported.replace(b"openai/", b"lab/").replace(scene.model.url.encode(), b"https://lab.invalid/v1"),
+    )
+    expect(field(page, "Finch.af brings")).to_contain_text("Memory blocks: human, persona")
+    expect(field(page, "Before you import")).to_contain_text("A folder is already named manuals")
+    expect(page.get_by_role("dialog")).not_to_contain_text("--")
+    assert not scene.get("/agents/", name="Finch")
+    field(page, "In place of lab/gpt-4o").select_option("openai/gpt-4.1")
+    submit(page, "Import")
     expect(field(page, "Block persona")).to_contain_text("I count birds.")
+    expect(page.locator(".agent-head")).to_contain_text("openai/gpt-4.1")
+    page.go_back()
+    expect(field(page, "Search agents")).to_have_value("finch")
+    expect(page.locator("tbody tr")).to_have_count(1)
 
 
 def test_a_thousand_agents_are_shown_a_page_at_a_time(visit, start_server):

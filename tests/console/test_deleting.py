@@ -15,10 +15,13 @@ def test_deleting_an_agent_takes_its_own_memory(visit, start_server):
     agent = client.agents.create(model=MODEL, memory_blocks=blocks, block_ids=[shared.id], extra_body=profile)
     client.agents.passages.create(agent.id, text=text)
     client.agents.messages.create(agent.id, input=text)
+    server.http.post("/v1/schedules", json={"name": "Digest", "agent": agent.id, "message": "Hi", "every": "7d"})
 
     page = visit(server, f"/agents/{agent.id}/settings")
     button(page, "Delete agent").click()
-    expect(page.get_by_role("dialog")).to_contain_text("memory that no other agent shares")
+    for going in ("Schedules: Digest", "no other agent shares: human", "1 archival passage", "Its workspace"):
+        expect(field(page, "Deleted with it")).to_contain_text(going)
+    expect(field(page, "Stays")).to_contain_text("Shared memory blocks: team")
     submit(page, "Delete")
     expect(field(page, "Search agents")).to_be_visible()
     assert not remains(server, text) and not (server.home / f"workspace-{agent.id}").exists()

@@ -8,6 +8,7 @@ import asyncio
 import time
 from collections.abc import Iterable
 from contextlib import suppress
+from pathlib import Path
 from typing import Literal
 
 from scrubjay.agents import lifecycle
@@ -88,7 +89,7 @@ async def delete_agent(engine: Engine, workspaces: Workspaces, store: Store, age
         for block_id in sorted(block.id for block in held):
             # The lock comes first, so that no agent attaches the block between the check and the delete.
             block = await blocks.BLOCKS.lock_if_exists(tx, block_id)
-            if block and not block.is_template and not await deletion.block_is_held(tx, block_id):
+            if block and not block.is_template and not await deletion.block_holders(tx, block_id):
                 await blocks.BLOCKS.delete(tx, block_id)
         return True
 
@@ -140,13 +141,16 @@ async def _delete_own_archive_batch(tx: Tx, agent_id: str) -> bool:
     return await archives.holders(tx, archive.id) != [agent_id] or await delete_archive_batch(tx, archive.id)
 
 
-async def _remove_workspaces(workspaces: Workspaces, store: Store, agent: Agent) -> None:
+async def own_workspaces(workspaces: Workspaces, store: Store, agent: Agent) -> list[Path]:
+    """The folders that the server made for it, unless the config or a profile names them."""
     if not (made := workspaces.made_for(agent)):
-        return
+        return []
     named = workspaces.named_by([agent, *await deletion.naming_a_workspace(store)])
-    for folder in made:
-        if any(each.is_relative_to(folder.resolve()) for each in named):
-            continue
+    return [folder for folder in made if not any(each.is_relative_to(folder.resolve()) for each in named)]
+
+
+async def _remove_workspaces(workspaces: Workspaces, store: Store, agent: Agent) -> None:
+    for folder in await own_workspaces(workspaces, store, agent):
         try:
             await asyncio.to_thread(remove_folders, [folder])
         finally:

@@ -50,6 +50,10 @@ class ModelLookup:
         """The model's handle. Raises NotFound or Invalid if no provider serves it."""
         return (await self._models.resolve(self._model_names.handle(reference))).handle
 
+    async def resolve_chat(self, reference: str) -> str:
+        """Like `resolve`, and Invalid for an embedding model."""
+        return (await self._models.resolve_chat(self._model_names.handle(reference))).handle
+
     async def prepare(self, references: Iterable[str]) -> None:
         """Asks the providers, so that `describe` gives these models' real windows. Never raises."""
         for reference in set(references):

@@ -3,7 +3,6 @@
 import base64
 import gzip
 import hashlib
-import json
 import re
 from dataclasses import dataclass
 from functools import cache
@@ -12,7 +11,7 @@ from pathlib import Path
 from starlette.datastructures import Headers
 from starlette.responses import Response
 
-from scrubjay.domain.startup import FIRST_NAME, PERSONA
+from scrubjay.api.console_constants import shared_script
 
 _FOLDER = Path(__file__).parents[1] / "console"
 _TYPES = {
@@ -65,8 +64,7 @@ class Site:
 def load() -> Site:
     paths = sorted(path for path in _FOLDER.rglob("*") if path.suffix in _TYPES)
     contents = {path.relative_to(_FOLDER).as_posix(): path.read_bytes() for path in paths}
-    shared = {"FIRST_NAME": FIRST_NAME, "PERSONA": PERSONA}
-    contents["shared.js"] = "".join(f"export const {k} = {json.dumps(v)};\n" for k, v in shared.items()).encode()
+    contents["shared.js"] = shared_script()
     edition = hashlib.sha256(b"\0".join(contents.values())).hexdigest()[:12]
     # A browser hashes the import map after turning CRLF into LF.
     page = contents["index.html"].replace(b"{edition}", edition.encode()).replace(b"\r\n", b"\n")

@@ -62,6 +62,9 @@ class DiskCache:
         """Makes the very next build see what a tool has written."""
         self._cache = {query: entry for query, entry in self._cache.items() if query.workspace != workspace}
 
+    def clear(self) -> None:
+        self._cache = {}
+
     def _scan(self, query: DiskQuery) -> DiskContents:
         files = self._files(query.workspace, query) if query.workspace else ()
         if query.skills is False:

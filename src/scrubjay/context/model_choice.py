@@ -94,6 +94,8 @@ class ModelChooser:
         model = self.snapshot.model_aliases.handle(reference, beside)
         self.snapshot.model_aliases.check(model, exempt=(agent_model, *listed))
         self.models.info(model)
+        if problem := self.models.why_not_for_chat(model):
+            raise Invalid(problem)
         return model
 
     def _apply_settings(self, choice: ModelChoice, agent_model: str | None) -> None:

@@ -62,6 +62,12 @@ class Workspaces:
         made = {_in_home(snapshot, agent, None), *{_in_home(snapshot, agent, own.name)} & {present}}
         return [each for each in made if each.parent == snapshot.home and each.is_dir() and not each.is_symlink()]
 
+    def has_named(self, agent: Agent) -> bool:
+        """Whether its workspace is a folder that the config or its profile names."""
+        snapshot = self._current()
+        present, _ = _own(snapshot, agent, snapshot.of(agent))
+        return present is not None and present.resolve() in self.named_by([agent])
+
     def of_scopes(self, scope_ids: Iterable[str]) -> list[Path]:
         """Their folders, which may not exist."""
         home = self._current().home

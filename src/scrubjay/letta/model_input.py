@@ -23,7 +23,7 @@ def _served_handle(
 async def _from_llm_config(models: ModelLookup, config: LlmConfig, admin: bool) -> ModelUpdate:
     url, provider = config.model_endpoint, config.provider_name or config.model_endpoint_type
     if handle := _served_handle(models, config.model, config.handle, url, provider):
-        return ModelUpdate(await models.resolve(handle))
+        return ModelUpdate(await models.resolve_chat(handle))
     await check_endpoint(url or "", "llm_config.model_endpoint", admin=admin)
     if config.model_endpoint_type == "anthropic":
         raise Invalid(f"No provider is set up at {url}. Set ANTHROPIC_API_KEY, or add one to scrubjay.toml.")
@@ -45,5 +45,5 @@ async def model_update(models: ModelLookup, body: AgentFields, *, admin: bool) -
     if body.llm_config and body.model in (None, body.llm_config.handle, body.llm_config.model):
         update = await _from_llm_config(models, body.llm_config, admin)
     else:
-        update = ModelUpdate(body.model and await models.resolve(body.model))
+        update = ModelUpdate(body.model and await models.resolve_chat(body.model))
     return replace(update, embedding=await embedding_handle(models, body.embedding, body.embedding_config))

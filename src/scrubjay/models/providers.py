@@ -325,6 +325,13 @@ def _is_set_up(name: str, environ: Mapping[str, str]) -> bool:
     return has_key and has_place if name in CLOUDS else has_key or has_place
 
 
+def key_variable(name: str, config: Provider) -> str:
+    """The name under which a key for this provider is stored."""
+    named = (config.api_key_env,) if isinstance(config.api_key_env, str) else config.api_key_env
+    usual = next(iter(named), DIALECTS.get(name, PLAIN).key_env)
+    return usual or re.sub(r"\W|^(?=\d)", "_", name.upper(), flags=re.ASCII) + "_API_KEY"
+
+
 def how_to_set_up(name: str) -> str:
     dialect = DIALECTS.get(name, PLAIN)
     variables = dialect.url_env if name in SELF_HOSTED else dialect.key_env

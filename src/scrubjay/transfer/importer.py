@@ -131,15 +131,14 @@ class Importer:
         if name != server.name:
             self.warnings.append(f"Another MCP server has the name {server.name}, so this one is {name} here.")
         await MCP_SERVERS.insert(self._tx, server := replace(server, name=name))
-        change = f"PATCH /v1/mcp-servers/{server.id}"
         if server.command:
             command = " ".join([server.command, *server.args])
             place = f" in {server.cwd}" if server.cwd else ""
-            text = f"will run `{command}`{place} on this machine when it is used. Its variables don't travel: {change}"
+            text = f"will run `{command}`{place} on this machine when it is used. Its variables don't travel: set them."
         elif server.url:
-            text = f"is at {server.url}. Logins, tokens and headers don't travel: if it needs any, {change}"
+            text = f"is at {server.url}. Logins, tokens and headers don't travel: give it any that it needs."
         else:
-            text = f"came without an address, so its tools fail until it has one: {change}"
+            text = "came without an address, so its tools fail until you give it one."
         self.warnings.append(f"The MCP server {server.name} {text}")
         return server
 

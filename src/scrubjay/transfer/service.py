@@ -39,6 +39,7 @@ from scrubjay.transfer.histories import store_histories
 from scrubjay.transfer.importer import Importer
 from scrubjay.transfer.input_files import read_chat_export
 from scrubjay.transfer.options import AgentImportResult, ChatImportResult, ImportOptions
+from scrubjay.transfer.preview import preview_of
 
 
 @dataclass(frozen=True)
@@ -73,20 +74,22 @@ class Transfer:
         """Stores all of it or nothing, in one commit. `keep_ids` is for records that are copied from a server."""
         read = await self.read(document, options, keep_ids=keep_ids)
         conflicts: list[str] = []
+        dry_run = options.dry_run or options.preview
 
         async def work(tx: Tx) -> None:
             importer = self.importer(tx, overwrite_tools=options.override_existing_tools, keep_ids=keep_ids)
             await importer.store_bundle(read.bundle)
             conflicts[:] = importer.warnings
-            if options.dry_run:
+            if dry_run:
                 raise RollBack
 
         # A server's records refer to those of earlier requests, which a dry run has not stored.
-        if not (options.dry_run and keep_ids):
+        if not (dry_run and keep_ids):
             with suppress(RollBack):
                 await self.store.write(work)
-        agent_ids = [] if options.dry_run else [member.agent.id for member in read.bundle.agents]
-        return AgentImportResult(agent_ids, list(dict.fromkeys([*read.warnings, *conflicts])))
+        agent_ids = [] if dry_run else [member.agent.id for member in read.bundle.agents]
+        preview = await preview_of(self.store, read) if options.preview else msgspec.UNSET
+        return AgentImportResult(agent_ids, list(dict.fromkeys([*read.warnings, *conflicts])), preview)
 
     async def import_chats(self, scope: Scope, chats: Iterable[Json], dry_run: bool) -> ChatImportResult:
         """Stores items of a ChatGPT or Claude `conversations.json` in one commit."""

@@ -176,7 +176,7 @@ DOORS = {
     *("POST /hooks/agent", "POST /v1/hooks/agent", "POST /hooks/wake", "POST /v1/hooks/wake"),
     "POST /v1/client-side-access-tokens",
 }
-PUBLIC = {"GET ", "GET /console/{edition}/{name}", "GET /v1/health", "GET /v1/ready", "GET /openapi.json"}
+PUBLIC = {"GET ", "GET /console/login/{name}", "GET /console/{edition}/{name}", "GET /v1/health", "GET /v1/ready", "GET /openapi.json"}
 
 # The operator's alone, by reason. Each must refuse a user's token.
 _OPERATORS = {
@@ -188,7 +188,8 @@ _OPERATORS = {
         POST:/templates/{template_name}/rollback POST:/templates/{template_name}/save
         POST:/templates/{template_version}/rollout
         POST:/templates/{template_version}/agents GET|POST:/agents/{agent_id}/navigation
-        DELETE:/agents/{agent_id}/navigation/{name} GET:/swarm GET:/skills GET:/skills/{name}
+        DELETE:/agents/{agent_id}/navigation/{name} GET:/swarm GET|POST:/skills GET|DELETE:/skills/{name}
+        GET:/agents/{agent_id}/deletion DELETE:/config/agents/{agent_id} POST:/models/providers/check
     """,
     "Manages blocks for everybody. A user's values are reached through the routes that take a user.": """
         POST:/blocks DELETE:/blocks/{block_id} GET:/blocks/{block_id}/agents
@@ -241,7 +242,7 @@ _OPERATORS = {
         GET:/messages/batches GET:/messages/batches/{batch_id} GET:/messages/batches/{batch_id}/messages
         PATCH:/messages/batches/{batch_id}/cancel POST:/tools/search GET:/search/status POST:/forget/matches
         GET|POST:/agents/{agent_id}/export POST:/agents/import POST:/import GET:/metrics GET:/runs/stats
-        GET:/config/status POST:/config/reload GET:/changes
+        GET|PATCH:/config GET:/config/status POST:/config/reload GET:/changes
         GET|DELETE:/schedules/{schedule} POST:/schedules/{schedule}/run GET:/schedules/{schedule}/runs
         GET:/schedule-runs GET:/schedule-runs/{firing_id} POST:/deliveries/{delivery_id}/retry
         GET:/usage/budgets/agents GET:/usage/budgets/keys

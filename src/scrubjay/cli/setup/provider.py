@@ -25,7 +25,7 @@ from scrubjay.context.profile import ModelChain, Profile
 from scrubjay.domain.errors import ConfigError, ScrubjayError
 from scrubjay.models.local.provider import DEFAULT
 from scrubjay.models.provider_check import ProviderCheck, check_provider
-from scrubjay.models.providers import CLOUDS, DIALECTS, PLAIN, SELF_HOSTED, Provider, find_endpoints
+from scrubjay.models.providers import CLOUDS, DIALECTS, PLAIN, SELF_HOSTED, Provider, find_endpoints, key_variable
 
 _MODELS_SHOWN = 12
 _KEY_REFUSED = re.compile(r"HTTP (40[13]|400.*API key)")
@@ -126,11 +126,9 @@ class ProviderStep:
         return installed[name].base_url if name in installed else DIALECTS.get(name, PLAIN).base_url or ""
 
     def _key(self, name: str, table: Provider, given: str | None) -> dict[str, str]:
-        named = (table.api_key_env,) if isinstance(table.api_key_env, str) else table.api_key_env
-        usual = DIALECTS.get(name, PLAIN).key_env
-        if name in DIALECTS and not (named or usual or given):
+        if name in DIALECTS and not (table.api_key_env or DIALECTS[name].key_env or given):
             return {}
-        variable = next(iter(named), usual) or re.sub(r"\W|^(?=\d)", "_", name.upper(), flags=re.ASCII) + "_API_KEY"
+        variable = key_variable(name, table)
         in_shell, stored = os.environ.get(variable, "").strip(), self._stored.get(variable)
         if stored and self._questions.interactive:
             in_shell = ""  # a person keeps the key that is in force, and a script gives a new one this way

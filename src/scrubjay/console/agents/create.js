@@ -1,13 +1,15 @@
 // Making an agent, with the download of its model if that runs on the server itself.
 import { post, readEvents, request } from "../lib/api.js";
+import { useConfig } from "../lib/config.js";
 import { bytes } from "../lib/format.js";
 import { useGet } from "../lib/loading.js";
 import { chatLink, go } from "../lib/route.js";
 import { html, useState } from "../lib/ui.js";
+import { AddProvider } from "../models/add-provider.js";
 import { Button } from "../parts/button.js";
 import { Field, Form } from "../parts/form.js";
 import { Loaded } from "../parts/states.js";
-import { FIRST_NAME, PERSONA } from "../shared.js"; // written by api/console_files.py
+import { FIRST_NAME, PERSONA } from "../shared.js"; // written by api/console_constants.py
 
 async function pull(handle, onProgress) {
   let last = { message: "The download was interrupted." };
@@ -18,18 +20,19 @@ async function pull(handle, onProgress) {
   if (last.state !== "ready") throw new Error(last.message);
 }
 
-function NoModel({ reload }) {
-  const providers = useGet("models/providers").data ?? [];
+function NoModel({ reload, admin }) {
+  const providers = useGet("models/providers", {}, { on: ["config"] }).data ?? [];
   return html`<div class="stack">
     <strong>The server has no model yet</strong>
-    <p>Run <code>scrubjay setup</code> on its machine. It takes a provider's key, finds Ollama, or picks a local model.</p>
+    <p>${admin === false ? "Its admin can add a provider." : "Add a hosted service with its key, or a server of your own such as Ollama."}</p>
     ${providers.map((provider) => provider.error && html`<small>${provider.name}: ${provider.error}</small>`)}
-    <div class="row end"><${Button} onClick=${reload}>Check again<//></div>
+    <div class="row end"><${Button} onClick=${reload}>Check again<//>${admin && html`<${AddProvider} look="primary" />`}</div>
   </div>`;
 }
 
-function AgentForm({ models, first, onCancel }) {
-  const [handle, setHandle] = useState((models.find((model) => model.is_default) ?? models[0]).handle);
+function AgentForm({ models, first, admin, onCancel }) {
+  const [chosen, setHandle] = useState(null);
+  const handle = chosen ?? (models.find((model) => model.is_default) ?? models[0]).handle;
   const [progress, setProgress] = useState(null);
   const download = useGet("models/pull", { handle }).data;
   const missing = download && download.state !== "ready";
@@ -51,8 +54,13 @@ function AgentForm({ models, first, onCancel }) {
     <${Field} label="Name" name="name" focused required maxlength="500" defaultValue=${first ? FIRST_NAME : ""} />
     <${Field} label="Model" as="select" value=${handle} onChange=${(event) => setHandle(event.target.value)}
       hint=${missing ? `It runs on the server itself, and is downloaded first${size}.` : null}>
-      ${models.map((model) => html`<option value=${model.handle}>${model.handle}</option>`)}
+      ${models.map((model) => html`<option key=${model.handle} value=${model.handle}>${model.handle}</option>`)}
     <//>
+    ${
+      admin &&
+      (first || missing) &&
+      html`<div class="row wrap"><${AddProvider} look="small" /><small>For OpenAI, Anthropic, Ollama and others</small></div>`
+    }
     <${Field} label="Persona" name="persona" as="textarea" rows="2" placeholder="Optional: who it is, and how it behaves" />
     <${Field} label="About you" name="human" as="textarea" rows="2" placeholder="Optional: what it should know from the start" />
     ${
@@ -67,7 +75,8 @@ function AgentForm({ models, first, onCancel }) {
 
 export function CreateAgent(props) {
   const models = useGet("models/", {}, { on: ["config"] });
-  return html`<${Loaded} from=${models} empty=${html`<${NoModel} reload=${models.reload} />`}>
-    ${(found) => html`<${AgentForm} models=${found} ...${props} />`}
+  const { admin } = useConfig();
+  return html`<${Loaded} from=${models} empty=${html`<${NoModel} admin=${admin} reload=${models.reload} />`}>
+    ${(found) => html`<${AgentForm} models=${found} admin=${admin} ...${props} />`}
   <//>`;
 }

@@ -1,116 +1,115 @@
 // The tools, skills and folders that an agent holds. Each change is saved at once.
 import { get, patch, path } from "../lib/api.js";
+import { AdminOnly, changeConfig } from "../lib/config.js";
 import { useGet, usePages, useSettled } from "../lib/loading.js";
-import { html, useEffect, useRef, useState } from "../lib/ui.js";
+import { html, useState } from "../lib/ui.js";
 import { Button } from "../parts/button.js";
 import { DialogButton } from "../parts/dialog.js";
 import { SearchBox } from "../parts/form.js";
 import { Empty, Loaded } from "../parts/states.js";
-import { Pager } from "../parts/table.js";
-import { toast } from "../parts/toasts.js";
-
-/** A checkbox that shows the change at once, and takes it back if `onChange` fails. */
-function Toggle({ checked, onChange, children, ...rest }) {
-  const [wanted, setWanted] = useState(null);
-  useEffect(() => setWanted(null), [checked]);
-  function change(event) {
-    setWanted(event.target.checked);
-    onChange(event.target.checked).catch((error) => {
-      setWanted(null);
-      toast(error.message, true);
-    });
-  }
-  return html`<label class="check"><input type="checkbox" checked=${wanted ?? checked} onChange=${change} ...${rest} />${children}</label>`;
-}
-
-const described = (name, note) =>
-  html`<span class="grow"><strong class="clip">${name}</strong><small class="clip" title=${note}>${note}</small></span>`;
+import { Rows } from "../parts/table.js";
+import { Choices, described, Toggle, useQueue } from "./choices.js";
 
 const hold = (agent, kind, id, held) => patch(path`agents/${agent.id}/${kind}/${held ? "attach" : "detach"}/${id}`);
 
-function Choices({ agent, reload, pages, kind, held, empty }) {
-  return html`<${Loaded} from=${pages} empty=${empty}>
-      ${(found) => html`<ul class="card rows">
-        ${found.map(
-          (each) => html`<li key=${each.id}>
-          <${Toggle} checked=${held.some(({ id }) => id === each.id)} onChange=${(on) => hold(agent, kind, each.id, on).then(reload)}>
-            ${described(each.name, each.description)}
-          <//>
-        </li>`,
-        )}
-      </ul>`}
-    <//>
-    <${Pager} pages=${pages} />`;
+function Held({ agent, reload, kind, held, ...props }) {
+  return html`<${Choices} isChosen=${(each) => held.some(({ id }) => id === each.id)}
+    onChange=${(each, on) => hold(agent, kind, each.id, on).then(reload)} ...${props} />`;
 }
 
-function ToolPicker(props) {
+function ToolPicker({ agent, reload }) {
   const [typed, setTyped] = useState("");
   const pages = usePages("tools/", { search: useSettled(typed.trim()) }, { size: 8, local: true, on: ["tools"] });
   return html`<div class="stack">
     <${SearchBox} label="Search tools" value=${typed} onChange=${setTyped} />
-    <${Choices} ...${props} pages=${pages} kind="tools" held=${props.agent.tools} empty=${html`<${Empty} title="No such tool" />`} />
+    <${Held} agent=${agent} reload=${reload} pages=${pages} kind="tools" held=${agent.tools} empty=${html`<${Empty} title="No such tool" />`} />
   </div>`;
 }
 
-export function Tools({ agent, reload }) {
-  const asks = (tool) =>
-    agent.tool_rules.some((rule) => rule.type === "requires_approval" && rule.tool_name === tool.name);
-  const setAsks = (tool, on) =>
-    patch(path`agents/${agent.id}/tools/approval/${tool.name}`, { requires_approval: on }).then(reload);
-  return html`<ul class="card rows">
-    ${agent.tools.map(
-      (tool) => html`<li key=${tool.id}>
-      ${described(tool.name, tool.description)}
-      <${Toggle} aria-label="Ask first for ${tool.name}" checked=${asks(tool)} onChange=${(on) => setAsks(tool, on)}>Ask first<//>
-      <${Button} icon="close" look="quiet small" label="Remove ${tool.name}" onClick=${() => hold(agent, "tools", tool.id, false).then(reload)} />
-    </li>`,
-    )}
-    <li>
-      <${DialogButton} icon="add" look="small" title="Tools" content=${() => html`<${ToolPicker} agent=${agent} reload=${reload} />`}>Add tools<//>
-    </li>
-  </ul>`;
+/** One of a declared agent's lists under `tools`, which it may inherit. */
+function policyList(config, agent, key) {
+  if (!agent.declared_as) return [];
+  return config?.agents?.[agent.declared_as]?.tools?.[key] ?? config?.defaults?.tools?.[key] ?? [];
 }
 
-export function Skills({ agent, reload }) {
-  const all = useGet("skills");
-  const own = useGet("skills", { agent: agent.id });
+export function Tools({ agent, reload, config }) {
+  const [added, asked] = ["add", "ask"].map((key) => policyList(config, agent, key));
+  const list = (key, name, on) =>
+    changeConfig((now) => {
+      const others = policyList(now, agent, key).filter((each) => each !== name);
+      return [[["agents", agent.declared_as, "tools", key], on ? [...others, name] : others]];
+    });
+  const hasRule = ({ name }) =>
+    agent.tool_rules.some((rule) => rule.type === "requires_approval" && rule.tool_name === name);
+  async function setAsks(tool, on) {
+    if (on ? !tool.id : asked.includes(tool.name)) await list("ask", tool.name, on);
+    if (tool.id) await patch(path`agents/${agent.id}/tools/approval/${tool.name}`, { requires_approval: on });
+    reload();
+  }
+  async function drop(tool) {
+    if (added.includes(tool.name)) await list("add", tool.name, false);
+    if (tool.id) await hold(agent, "tools", tool.id, false);
+    reload();
+  }
+  const granted = added.filter((name) => !agent.tools.some((tool) => tool.name === name));
+  const rows = [...agent.tools, ...granted.map((name) => ({ name, description: "Added in scrubjay.toml" }))];
+  return html`${
+    rows.length > 0 &&
+    html`<${Rows} rows=${rows} keyOf=${(tool) => tool.name}>
+      ${(tool) => html`${described(tool.name, tool.description)}
+        <${Toggle} aria-label="Ask first for ${tool.name}" checked=${hasRule(tool) || asked.includes(tool.name)}
+          onChange=${(on) => setAsks(tool, on)}>Ask first<//>
+        <${Button} icon="close" look="quiet small" label="Remove ${tool.name}" onClick=${() => drop(tool)} />`}
+    <//>`
+  }
+    <div class="row">
+      <${DialogButton} icon="add" look="small" title="Tools" content=${() => html`<${ToolPicker} agent=${agent} reload=${reload} />`}>Add tools<//>
+    </div>`;
+}
+
+export function Skills({ agent, reload, locked }) {
+  const all = useGet("skills", {}, { on: ["skills", "config"] });
+  const own = useGet("skills", { agent: agent.id }, { on: ["skills", "config", "agents"], agent: agent.id });
   const known = [...new Map([...(all.data ?? []), ...(own.data ?? [])].map((skill) => [skill.name, skill])).values()];
   const inUse = (skills) => skills.filter((skill) => skill.eligible).map((skill) => skill.name);
   const used = inUse(own.data ?? []);
-  const saving = useRef(Promise.resolve());
+  const queue = useQueue();
   async function save(name, on) {
     const current = () => get("skills", { agent: agent.id });
-    const { profile } = await get(path`agents/${agent.id}`, { include_relationships: "tags" });
+    const before = inUse(await current());
     // The agent's own list may name skills that can't be used just now, and those stay on it.
-    const listed = Array.isArray(profile?.skills) ? profile.skills : inUse(await current());
-    const skills = [...listed.filter((other) => other.toLowerCase() !== name.toLowerCase()), ...(on ? [name] : [])];
-    await patch(path`agents/${agent.id}`, { profile: { ...profile, skills } });
+    const changed = (listed) => [
+      ...(Array.isArray(listed) ? listed : before).filter((other) => other.toLowerCase() !== name.toLowerCase()),
+      ...(on ? [name] : []),
+    ];
+    if (agent.declared_as) {
+      const listed = (config) => config.agents?.[agent.declared_as]?.skills ?? config.defaults?.skills;
+      await changeConfig((config) => [[["agents", agent.declared_as, "skills"], changed(listed(config))]]);
+    } else {
+      const { profile } = await get(path`agents/${agent.id}`, { include_relationships: "tags" });
+      await patch(path`agents/${agent.id}`, { profile: { ...profile, skills: changed(profile?.skills) } });
+    }
     const now = await current();
     own.reload();
     reload();
     if (inUse(now).includes(name) === on) return;
     const missing = now.find((skill) => skill.name === name)?.missing.join(", ");
-    throw new Error(missing ? `${name} needs ${missing}.` : "scrubjay.toml decides this. Change it there.");
+    throw new Error(missing ? `${name} needs ${missing}.` : `${name} is off on this server. See Tools, under Skills.`);
   }
-  // One at a time, since each change sends the whole list.
-  function use(name, on) {
-    saving.current = saving.current.catch(() => {}).then(() => save(name, on));
-    return saving.current;
-  }
-  return html`<${Loaded} from=${{ ...own, data: own.data && known }} empty=${html`<${Empty} title="No skills are installed" />`}>
-    ${() => html`<ul class="card rows">
-      ${known.map(
-        (skill) => html`<li key=${skill.name}>
-        <${Toggle} checked=${used.includes(skill.name)} onChange=${(on) => use(skill.name, on)}>
-          ${described(skill.name, skill.missing.length ? `Needs ${skill.missing.join(", ")}` : skill.description)}
-        <//>
-      </li>`,
-      )}
-    </ul>`}
+  return html`${locked && html`<${AdminOnly} what="Its skills are" />`}
+    <${Loaded} from=${{ ...own, data: own.data && known }} empty=${html`<${Empty} title="No skills are installed" />`}>
+    ${() => html`<${Rows} rows=${known} keyOf=${(skill) => skill.name}>
+      ${(
+        skill,
+      ) => html`<${Toggle} checked=${used.includes(skill.name)} disabled=${locked} onChange=${(on) => queue(() => save(skill.name, on))}>
+        ${described(skill.name, skill.missing.length ? `Needs ${skill.missing.join(", ")}` : skill.description)}
+      <//>`}
+    <//>`}
   <//>`;
 }
 
-export function Folders(props) {
+export function Folders({ agent, reload }) {
   const empty = html`<div class="card"><${Empty} title="No folders yet">Upload a file beside the chat to make one.<//></div>`;
-  return html`<${Choices} ...${props} pages=${usePages("folders/", {}, { size: 10, on: ["folders"] })} kind="folders" held=${props.agent.sources} empty=${empty} />`;
+  const pages = usePages("folders/", {}, { size: 10, local: true, on: ["folders"] });
+  return html`<${Held} agent=${agent} reload=${reload} pages=${pages} kind="folders" held=${agent.sources} empty=${empty} />`;
 }

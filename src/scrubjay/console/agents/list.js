@@ -1,16 +1,14 @@
-import { upload } from "../lib/api.js";
 import { count } from "../lib/format.js";
+import { lazy } from "../lib/lazy.js";
 import { useGet, usePages, useSettled } from "../lib/loading.js";
-import { chatLink, go, useFilter, useTitle } from "../lib/route.js";
+import { chatLink, useFilter, useTitle } from "../lib/route.js";
 import { html } from "../lib/ui.js";
-import { FileButton } from "../parts/button.js";
 import { DialogButton } from "../parts/dialog.js";
 import { SearchBox } from "../parts/form.js";
 import { Logo } from "../parts/icon.js";
 import { Avatar, When } from "../parts/labels.js";
 import { Empty } from "../parts/states.js";
 import { PagedTable } from "../parts/table.js";
-import { toast } from "../parts/toasts.js";
 import { CreateAgent } from "./create.js";
 
 const COLUMNS = {
@@ -28,10 +26,10 @@ const COLUMNS = {
   "Last run": (agent) => html`<${When} date=${agent.last_run_completion} otherwise="Never" />`,
 };
 
-async function importAgents([file]) {
-  const { agent_ids: ids, warnings = [] } = await upload("agents/import", file);
-  toast([`Imported ${count(ids.length, "agent")}.`, ...warnings].join(" "), warnings.length > 0);
-  if (ids.length) go(chatLink(ids[0]));
+const ImportAgents = lazy(() => import("./import.js"), "ImportAgents");
+
+function ImportButton(props) {
+  return html`<${DialogButton} icon="upload" title="Import an agent" content=${(close) => html`<${ImportAgents} close=${close} />`} ...${props} />`;
 }
 
 function Welcome() {
@@ -40,7 +38,7 @@ function Welcome() {
     <h1>Make your first agent</h1>
     <p class="muted">It remembers what you tell it, and you can watch and edit that memory as you talk.</p>
     <div class="card padded"><${CreateAgent} first /></div>
-    <${FileButton} look="quiet" onFiles=${importAgents}>Import an agent file<//>
+    <${ImportButton} look="quiet">Import an agent file<//>
   </div>`;
 }
 
@@ -59,7 +57,7 @@ export function AgentsPage() {
     <div class="row between wrap">
       <div class="row baseline"><h1>Agents</h1>${total && html`<span class="muted">${count(total, "agent")}</span>`}</div>
       <div class="row">
-        <${FileButton} onFiles=${importAgents}>Import<//>
+        <${ImportButton}>Import<//>
         <${DialogButton} icon="add" look="primary" title="New agent" content=${(close) => html`<${CreateAgent} onCancel=${close} />`}>
           New agent
         <//>

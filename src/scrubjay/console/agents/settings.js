@@ -1,19 +1,38 @@
-import { patch, path, remove, request, withQuery } from "../lib/api.js";
+import { get, patch, path, request } from "../lib/api.js";
+import { AdminOnly, changeConfig, modelChange, useConfig } from "../lib/config.js";
+import { lazy } from "../lib/lazy.js";
 import { useGet } from "../lib/loading.js";
-import { go } from "../lib/route.js";
 import { html, useRef } from "../lib/ui.js";
 import { Button, CopyButton } from "../parts/button.js";
-import { ConfirmButton } from "../parts/dialog.js";
+import { DialogButton } from "../parts/dialog.js";
 import { Field, Form } from "../parts/form.js";
 import { toast } from "../parts/toasts.js";
 import { Folders, Skills, Tools } from "./holdings.js";
+
+const DeleteAgent = lazy(() => import("./delete.js"), "DeleteAgent");
 
 // A text as each kind of field gives it back, so that one that wasn't touched doesn't pass for a change.
 const inInput = (text) => text.replace(/[\r\n]+/g, " ");
 const inTextarea = (text) => text.replace(/\r\n?/g, "\n");
 
-function General({ agent, reload }) {
-  const models = useGet("models/").data ?? [];
+async function saveDeclared(agent, changes) {
+  const key = ["agents", agent.declared_as];
+  if (changes.model) await get("models/pull", { handle: changes.model }); // the file would take a provider that is not there
+  const drifted = {};
+  await changeConfig((config) => {
+    const table = config.agents?.[agent.declared_as];
+    if (!table) throw new Error(`scrubjay.toml no longer declares ${agent.declared_as}.`);
+    return Object.entries(changes).map(([name, value]) => {
+      // Where the API has changed the agent and the file is right already, saving the file changes nothing.
+      if (JSON.stringify(table[name]?.primary ?? table[name]) === JSON.stringify(value)) drifted[name] = value;
+      return name === "model" ? modelChange(table, key, value) : [[...key, name], value];
+    });
+  });
+  if (Object.keys(drifted).length) await patch(path`agents/${agent.id}`, drifted);
+}
+
+function General({ agent, reload, locked }) {
+  const models = useGet("models/", {}, { on: ["config"] }).data ?? [];
   const shown = {
     name: inInput(agent.name),
     description: inTextarea(agent.description ?? ""),
@@ -32,51 +51,52 @@ function General({ agent, reload }) {
         .split(",")
         .map((tag) => tag.trim())
         .filter(Boolean);
-    await patch(path`agents/${agent.id}`, changes);
+    await (agent.declared_as ? saveDeclared(agent, changes) : patch(path`agents/${agent.id}`, changes));
     typedIn.clear();
     reload();
     toast("Saved.");
   }
-  return html`<div class="card padded" onInput=${({ target }) => typedIn.add(target.name)}><${Form} action="Save changes" onSubmit=${save}>
-    <div class="pair">
-      <${Field} label="Name" name="name" required defaultValue=${shown.name} />
-      <${Field} label="Model" name="model" required list="models" defaultValue=${shown.model} />
+  const fields = html`<div class="pair">
+      <${Field} label="Name" name="name" required readOnly=${Boolean(agent.declared_as)} defaultValue=${shown.name}
+        hint=${agent.declared_as && "It is the name of its table in scrubjay.toml."} />
+      <${Field} label="Model" name="model" readOnly=${locked} required list="models" defaultValue=${shown.model} />
     </div>
-    <${Field} label="Description" name="description" as="textarea" rows="2" defaultValue=${shown.description} />
-    <${Field} label="Tags" name="tags" placeholder="Separated by commas" defaultValue=${shown.tags} />
+    <${Field} label="Description" name="description" readOnly=${locked} as="textarea" rows="2" defaultValue=${shown.description} />
+    <${Field} label="Tags" name="tags" readOnly=${locked} placeholder="Separated by commas" defaultValue=${shown.tags} />
     <datalist id="models">${models.map((model) => html`<option value=${model.handle} />`)}</datalist>
-    <${Field} label="Instructions" name="system" as="textarea" rows="7" defaultValue=${shown.system} />
-  <//></div>`;
+    <${Field} label="Instructions" name="system" readOnly=${locked} as="textarea" rows="7" defaultValue=${shown.system} />`;
+  if (locked) return html`<${AdminOnly} what="This agent is" /><div class="card padded stack">${fields}</div>`;
+  return html`<div class="card padded" onInput=${({ target }) => typedIn.add(target.name)}>
+    <${Form} action="Save changes" onSubmit=${save}>${fields}<//>
+  </div>`;
 }
 
-function Manage({ agent }) {
+function Manage({ agent, admin }) {
   async function download() {
     const file = await (await request("GET", path`agents/${agent.id}/export`)).blob();
     const href = URL.createObjectURL(file);
     Object.assign(document.createElement("a"), { href, download: `${agent.name}.af` }).click();
     setTimeout(() => URL.revokeObjectURL(href), 60_000);
   }
-  async function erase() {
-    await remove(withQuery(path`agents/${agent.id}`, { purge: true }));
-    go("#/agents");
-  }
   return html`<div class="card padded row between wrap">
     <div class="row"><code>${agent.id}</code><${CopyButton} text=${agent.id} label="Copy the id" /></div>
     <div class="row">
       <${Button} icon="download" onClick=${download}>Export<//>
-      <${ConfirmButton} look="risky" title="Delete ${agent.name}?" onConfirm=${erase}
-        warning="Its conversations go with it, and so does the memory that no other agent shares. This can't be undone.">Delete agent<//>
+      <${DialogButton} icon="trash" look="risky" title="Delete ${agent.name}?"
+        content=${(close) => html`<${DeleteAgent} agent=${agent} admin=${admin} close=${close} />`}>Delete agent<//>
     </div>
   </div>`;
 }
 
-export function Settings(props) {
+export function Settings({ agent, reload }) {
+  const { config, admin } = useConfig();
+  const props = { agent, reload, config, admin, locked: Boolean(agent.declared_as) && admin === false };
   const section = (title, note, Part) => html`<section class="setting" aria-label=${title}>
     <div><h2>${title}</h2><p class="muted">${note}</p></div>
     <div class="stack"><${Part} ...${props} /></div>
   </section>`;
   return html`<div class="page">
-    ${section("General", "Changes apply from the next turn.", General)}
+    ${section("General", `Changes ${agent.declared_as ? "are saved in scrubjay.toml, and " : ""}apply from the next turn.`, General)}
     ${section("Tools", "What it can call. “Ask first” pauses the run for your approval.", Tools)}
     ${section("Skills", "Instructions that it loads when a task calls for them.", Skills)}
     ${section("Folders", "Files that it can open and search.", Folders)}

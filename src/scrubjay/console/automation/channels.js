@@ -1,65 +1,75 @@
-// Chat channels, and the people who ask to be let in to them.
-import { path, post, remove } from "../lib/api.js";
+// Chat channels, and below them the people who ask to be let in.
+import { AgentLink } from "../agents/names.js";
+import { changeConfig, unusedKeys, useConfig } from "../lib/config.js";
 import { words } from "../lib/format.js";
-import { useGet, usePages } from "../lib/loading.js";
+import { lazy, needStyles } from "../lib/lazy.js";
+import { useGet } from "../lib/loading.js";
 import { html } from "../lib/ui.js";
-import { Button } from "../parts/button.js";
-import { ConfirmButton } from "../parts/dialog.js";
+import { ConfirmButton, DialogButton } from "../parts/dialog.js";
 import { Status } from "../parts/labels.js";
-import { Empty, Loaded } from "../parts/states.js";
-import { PagedTable, Table } from "../parts/table.js";
+import { Empty, Loaded, Problem } from "../parts/states.js";
+import { Table } from "../parts/table.js";
+import { Pairings } from "./pairings.js";
+
+needStyles("admin");
+
+const ChannelForm = lazy(() => import("./channel-form.js"), "ChannelForm");
 
 const COLUMNS = {
   Channel: (channel) => html`<strong>${channel.name}</strong><small class="clip">${words(channel.kind)}</small>`,
-  State: (channel) => html`<${Status} value=${channel.state} /> <small>${channel.detail}</small>`,
-  Agent: (channel) => channel.agent,
+  State: (channel) => html`<${Status} value=${channel.state} /><small class="cause">${channel.detail}</small>`,
+  Agent: ({ agent }) => (/^agent-[\da-f-]{36}$/.test(agent) ? html`<${AgentLink} id=${agent} />` : agent),
   Owner: (channel) => channel.owner.join(", ") || "Nobody",
   "Direct messages": (channel) => words(channel.dm_policy),
   Groups: (channel) => words(channel.group_policy),
 };
 
-const NO_OWNER = html`<p class="notice" role="status"><span>
-  No channel has an owner, so the results of jobs and approval requests reach no chat. Choose “Make owner” below, or set
-  ${" "}<code>owner = ["SENDER_ID"]</code> under <code>[channels.NAME]</code> in scrubjay.toml.
+const NO_OWNER = html`<p class="notice info" role="status"><span>
+  No channel has an owner, so the results of jobs and approval requests reach no chat. Write to the bot and choose “Make owner” below,
+  or give your id under “Change”.
 </span></p>`;
 
-function Pairings({ owned }) {
-  const pages = usePages("pairings", {}, { on: ["pairings"] });
-  const approve = ({ code }, more) => post("pairings/approve", { code, ...more }).then(pages.reload);
-  const revoke = ({ id }) => remove(path`pairings/${id}`).then(pages.reload);
-  const columns = {
-    Person: (each) =>
-      html`<strong>${each.sender_name || each.sender_id}</strong><small class="clip">${each.sender_id}</small>`,
-    Channel: (each) => each.channel,
-    Code: (each) => each.status === "pending" && html`<code>${each.code}</code>`,
-    Status: (each) => html`<${Status} value=${each.status} /> <small>${each.owner && "Owner"}</small>`,
-    Actions: (each) => html`<div class="row tight end">
-      ${
-        each.owner
-          ? html`<${ConfirmButton} look="small" action="Remove as owner" title="Take ownership back?" warning="They stay paired, as a user with their own memory." onConfirm=${() => approve(each, { owner: false })}>Remove as owner<//>`
-          : owned
-            ? html`<${ConfirmButton} look="small" action="Add as my account" title="Is this account yours too?" warning="There is an owner already. This account will also get all of your memory and the results of your jobs, and approve tool calls." onConfirm=${() => approve(each, { owner: true, another_account: true })}>Add as my account<//>`
-            : html`<${ConfirmButton} look="small" action="Make owner" title="Is this you?" warning="The owner shares your memory, gets the results of your jobs and approves tool calls." onConfirm=${() => approve(each, { owner: true })}>Make owner<//>`
-      }
-      ${
-        each.status === "pending"
-          ? html`<${Button} look="small" onClick=${() => revoke(each)}>Deny<//><${Button} look="small primary" onClick=${() => approve(each)}>Approve<//>`
-          : html`<${ConfirmButton} look="small" action="Revoke" title="Revoke this approval?" warning="They will have to pair again." onConfirm=${() => revoke(each)}>Revoke<//>`
-      }
-    </div>`,
-  };
-  return html`<h2>Pairing requests</h2>
-    <${PagedTable} label="Pairing requests" pages=${pages} columns=${columns}
-      empty=${html`<${Empty} title="Nobody is waiting">A stranger who writes to a bot gets a code, and appears here.<//>`} />`;
+/** Its bindings go with it, from the last, so that the others keep their places. */
+function removal(config, { name, kind }) {
+  const isLast = !Object.entries(config.channels ?? {}).some(
+    ([other, table]) => other !== name && (table.kind ?? other).toLowerCase() === kind,
+  );
+  const isIts = ({ match }) => match.channel.toLowerCase() === kind && (isLast || (match.account ?? kind) === name);
+  const bindings = (config.bindings ?? []).flatMap((binding, index) =>
+    isIts(binding) ? [[["bindings", index], null]] : [],
+  );
+  return [...bindings.reverse(), [["channels", name], null]];
+}
+
+function Actions({ channel, config }) {
+  const table = config.channels?.[channel.name] ?? {};
+  const drop = () =>
+    changeConfig((now) => removal(now, channel), unusedKeys(config, table, [table.token_env, table.app_token_env]));
+  return html`<div class="row tight end">
+    <${DialogButton} look="small" label="Change ${channel.name}" title="Change ${channel.name}"
+      content=${(close) => html`<${ChannelForm} channel=${channel} config=${config} close=${close} />`}>Change<//>
+    <${ConfirmButton} look="small quiet" label="Remove ${channel.name}" action="Remove" title="Remove ${channel.name}?" onConfirm=${drop}
+      warning="The bot stops answering. Its stored tokens and its routes to agents are deleted. Conversations, memory and pairings stay." />
+  </div>`;
 }
 
 export function Channels() {
   const channels = useGet("channels", {}, { on: ["channels", "pairings", "config"] });
-  if (channels.error?.status === 403) return html`<${Empty} icon="key" title="Channels need the admin key" />`;
-  const empty = html`<${Empty} icon="agents" title="No channels yet">
-    Connect Telegram, Slack, Discord or Matrix under <code>[channels.NAME]</code> in scrubjay.toml.
-  <//>`;
-  return html`<${Loaded} from=${channels} empty=${empty}>
-    ${(rows) => html`<${Table} label="Channels" rows=${rows} columns=${COLUMNS} />${rows.every((channel) => !channel.owner.length) && NO_OWNER}<${Pairings} owned=${rows.some((channel) => channel.owner.length)} />`}
-  <//>`;
+  const { config, error, reload } = useConfig();
+  if (channels.error?.status === 403)
+    return html`<${Empty} icon="key" title="Channels need the admin key">They are declared in scrubjay.toml, and reach the owner's memory.<//>`;
+  const columns = {
+    ...COLUMNS,
+    Actions: (channel) => config && html`<${Actions} channel=${channel} config=${config} />`,
+  };
+  const owned = channels.data?.some((channel) => channel.owner.length > 0);
+  return html`<div class="intro">
+      <p class="muted">Let people talk to an agent on Telegram, Slack, Discord or Matrix.</p>
+      <${DialogButton} icon="add" look="primary" title="Add a channel" disabled=${!config}
+        content=${(close) => html`<${ChannelForm} config=${config} close=${close} />`}>Add a channel<//>
+    </div>
+    <${Problem} error=${error} retry=${reload} />
+    <${Loaded} from=${channels} empty=${html`<${Empty} icon="agents" title="No channels yet" />`}>
+      ${(rows) => html`<${Table} label="Channels" rows=${rows} keyOf=${(row) => row.name} columns=${columns} />${!owned && NO_OWNER}<${Pairings} owned=${owned} />`}
+    <//>`;
 }

@@ -57,12 +57,12 @@ export async function readEvents(response, onEvents) {
   }
 }
 
-/** Sends a file as a form. Unlike fetch, XMLHttpRequest tells how much of it has gone. */
-export function upload(address, file, onProgress) {
+/** Sends a file and other `fields` as a form. Unlike fetch, XMLHttpRequest tells how much of it has gone. */
+export function upload(address, file, onProgress, fields = {}) {
   const sent = new Promise((resolve, reject) => {
     const sending = new XMLHttpRequest();
     const form = new FormData();
-    form.append("file", file);
+    for (const pair of Object.entries({ ...fields, ...(file && { file }) })) form.append(...pair);
     sending.open("POST", `v1/${address}`);
     if (access.value.key) sending.setRequestHeader("authorization", `Bearer ${access.value.key}`);
     sending.upload.onprogress = (event) => onProgress?.(event.loaded / event.total);

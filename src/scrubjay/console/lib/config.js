@@ -29,6 +29,18 @@ export async function changeConfig(plan, keys = {}) {
   }
 }
 
+/** The change that sets the model of the table at `key`. Fallbacks that are written beside it stay. */
+export const modelChange = (table, key, handle) => [
+  [...key, "model", ...(typeof table?.model === "object" ? ["primary"] : [])],
+  handle,
+];
+
+/** The `keys` that delete those of these stored keys that nothing but `table` names. */
+export function unusedKeys(config, table, names) {
+  const rest = JSON.stringify(config, (_, value) => (value === table ? undefined : value));
+  return Object.fromEntries(names.filter((name) => name && !rest.includes(name)).map((name) => [name, null]));
+}
+
 /** Tells the holder of a named key why something is read-only. `what` starts the sentence. */
 export function AdminOnly({ what = "This is" }) {
   return html`<p class="notice info"><span>${what} declared in scrubjay.toml, which only the admin key can change.</span></p>`;

@@ -16,4 +16,7 @@ export const AREAS = {
   },
   swarm: { page: lazy(() => import("../swarm/swarm.js"), "SwarmPage") },
   automation: { page: lazy(() => import("../automation/automation.js"), "AutomationPage") },
+  tools: { page: lazy(() => import("../tools/tools.js"), "ToolsPage") },
+  models: { page: lazy(() => import("../models/models.js"), "ModelsPage") },
+  keys: { page: lazy(() => import("../keys/keys.js"), "KeysPage") },
 };

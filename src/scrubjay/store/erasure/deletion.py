@@ -33,12 +33,13 @@ async def drop_loose_rows(tx: Tx, agent_id: str) -> None:
         await tx.rows(f"DELETE FROM {table} WHERE agent_id = ?", agent_id)
 
 
-async def block_is_held(sql: Sql, block_id: str) -> bool:
-    """By an agent or an identity."""
+async def block_holders(sql: Sql, block_id: str, limit: int = 100) -> set[str]:
+    """The ids of some of the agents and identities that hold it."""
     query = (
-        "SELECT 1 FROM agent_blocks WHERE block_id = ?1 UNION ALL SELECT 1 FROM block_identities WHERE block_id = ?1"
+        "SELECT agent_id FROM agent_blocks WHERE block_id = ?1"
+        " UNION ALL SELECT identity_id FROM block_identities WHERE block_id = ?1 LIMIT ?2"
     )
-    return bool(await sql.rows(f"{query} LIMIT 1", block_id))
+    return {id for (id,) in await sql.rows(query, block_id, limit)}
 
 
 async def naming_a_workspace(store: Store) -> list[Agent]:

@@ -25,10 +25,14 @@ async def borrowing(store: Store, agent_id: str) -> list[str]:
     return [id for (id,) in await store.slow_rows(f"{query} WHERE s.agent_id = ?1 AND c.agent_id <> ?1", agent_id)]
 
 
+async def audiences_of_agent(store: Store, agent_id: str) -> set[str]:
+    rows = await store.slow_rows("SELECT DISTINCT audience FROM scopes WHERE agent_id = ?", agent_id)
+    return {audience for (audience,) in rows}
+
+
 async def base_ids_of_agent(store: Store, agent_id: str) -> list[str]:
     """One id for each audience that the agent has a scope for, and the owner's."""
-    rows = await store.slow_rows("SELECT DISTINCT audience FROM scopes WHERE agent_id = ?", agent_id)
-    return [Scope(agent_id, audience).id for audience in {OWNER, *(audience for (audience,) in rows)}]
+    return [Scope(agent_id, audience).id for audience in {OWNER, *await audiences_of_agent(store, agent_id)}]
 
 
 async def value_versions(store: Store, block_ids: Sequence[str]) -> list[BlockVersion]:

@@ -30,6 +30,7 @@ class ModelMapper:
     admin: bool
     warnings: list[str]
     risks: list[str]
+    missing: list[str]  # chat models that this server lacks
     options: ImportOptions
 
     def named_by(self, config: LlmConfig) -> tuple[str, str | None]:
@@ -48,10 +49,12 @@ class ModelMapper:
     async def for_agent(self, agent: Agent) -> Agent:
         settings = agent.model_settings
         if summarizer := self.options.model_map.get(agent.compaction.model or ""):
-            compaction = replace(agent.compaction, model=await self.models.resolve(summarizer), model_settings=None)
+            compaction = replace(
+                agent.compaction, model=await self.models.resolve_chat(summarizer), model_settings=None
+            )
             agent = replace(agent, compaction=compaction)
         if other := self.options.model or self.options.model_map.get(agent.model or ""):
-            handle = await self.models.resolve(other)
+            handle = await self.models.resolve_chat(other)
             if handle != await self._known(agent.model or ""):
                 # Limits and thinking were chosen for the other model.
                 plain = ModelSettings(parallel_tool_calls=settings.parallel_tool_calls)
@@ -64,7 +67,7 @@ class ModelMapper:
     async def for_conversation(self, conversation: Conversation) -> Conversation:
         handle, settings = conversation.model, conversation.model_settings
         if other := self.options.model or self.options.model_map.get(handle or ""):
-            own = None if self.options.model else await self.models.resolve(other)
+            own = None if self.options.model else await self.models.resolve_chat(other)
             return replace(conversation, model=own, model_settings=None, context_window=None)
         if settings and settings.endpoint:  # without one, a `custom/` model is at the agent's address
             settings = await self._checked(handle, settings)
@@ -91,10 +94,14 @@ class ModelMapper:
             return None
         if known := await self._known(handle):
             return known
-        self.warnings.append(
-            f"The model {handle} is not available here. {effect} until you set up its provider or change the"
-            f" agent's `{field}`. To map it on import: --map-model {handle}=HANDLE (over HTTP: `model_map`)."
-        )
+        lack = f"The model {handle} is not available here. {effect} until you set up its provider"
+        if not self.options.preview:
+            advice = f"To map it on import: --map-model {handle}=HANDLE (over HTTP: `model_map`)."
+            self.warnings.append(f"{lack} or change the agent's `{field}`. {advice}")
+        elif field == "model":
+            self.missing.append(handle)
+        else:
+            self.warnings.append(f"{lack}.")
         return handle
 
     async def embedder(self, entry: EntryWithEmbedding) -> str | None:

@@ -89,8 +89,9 @@ class AgentFileReader:
         self.bundle = Bundle()
         self.warnings: list[str] = []
         self._leftovers = Leftovers(self.warnings)
-        self._risks: list[str] = []  # what only a trusted file may ask for
-        self._models = ModelMapper(models, admin, self.warnings, self._risks, options)
+        self.risks: list[str] = []  # what only a trusted file may ask for
+        self.missing_models: list[str] = []
+        self._models = ModelMapper(models, admin, self.warnings, self.risks, self.missing_models, options)
 
     def _lettas(self, given: Iterable[Json], shape: type[E]) -> list[tuple[E, Json]]:
         """Like `_each`, for the kinds of entry that Letta writes too."""
@@ -132,14 +133,14 @@ class AgentFileReader:
             self._identity(person)
         for skill in document.skills:
             name = str(skill.get("name"))[:100]
-            self.warnings.append(f"The skill {name} was left out. Skills live in folders: copy it into `skills/`.")
+            self.warnings.append(f"The skill {name} was left out. Install it on this server by itself.")
         declared = {key for member in self.bundle.agents for key in member.agent.secrets}
         for key in sorted(self._options.secrets.keys() - declared):
             self.warnings.append(f"No agent in the file has a secret named {key[:100]}, so its value was not used.")
         self.warnings += _masked_parts(self.bundle)
-        if self._risks and not self._options.trust:
+        if self.risks and not (self._options.trust or self._options.preview):
             raise Invalid(
-                f"The file asks to {'; to '.join(dict.fromkeys(self._risks))}. "
+                f"The file asks to {'; to '.join(dict.fromkeys(self.risks))}. "
                 "If you trust its author, import it with --trust (over HTTP: `trust`)."
             )
         return self
@@ -157,7 +158,7 @@ class AgentFileReader:
                     raise
                 self.warnings.append(f"The MCP server {server.name} can't be used as it is. {error}")
             servers[server.name] = server
-            self._risks += await server_risks(server)
+            self.risks += await server_risks(server)
         for tool, raw, id in self._optional(document.tools, entries.ToolEntry, "tool"):
             if (name := server_name(tool)) and name not in servers:
                 servers[name] = McpServer(id=new_id("mcp_server"), name=name, transport="streamable_http")
@@ -249,8 +250,10 @@ class AgentFileReader:
     async def _settings(self, entry: entries.AgentEntry, raw: Json, body: AgentCreate) -> Agent:
         options = self._options
         if body.profile:
-            self._directory.check_profile(body.profile, admin=self._admin)
-            self._risks += admin_actions(check_profile(body.profile, admin=True))
+            self.risks += admin_actions(check_profile(body.profile, admin=self._admin))
+            if body.profile.get("hooks") and not self._options.trust:  # even checking a hook runs its file
+                body = replace(body, profile=body.profile | {"hooks": {}})
+            self._directory.check_profile(body.profile or {}, admin=self._admin)
         agent = body.applied_to(body.blank(self._caller))
         handle, url = self._models.named_by(body.llm_config) if body.llm_config else (body.model, None)
         agent = replace(agent, model=handle, model_settings=replace(agent.model_settings, endpoint=url))

@@ -72,7 +72,7 @@ async def _shown(call: Call, conversation: Conversation) -> Json:
 async def _checked_model(call: Call, body: ConversationFields, agent_id: str) -> ConversationFields:
     if not isinstance(body.model, str):
         return body
-    model = await call.node.models.resolve(call.node.model_names.model_for(body.model))
+    model = await call.node.models.resolve_chat(call.node.model_names.model_for(body.model))
     await call.node.budgets.check_settings(await AGENTS.get(call.store, agent_id), model.handle)
     return replace(body, model=model.handle)
 

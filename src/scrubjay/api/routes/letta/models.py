@@ -1,14 +1,22 @@
 """The models on offer, the health of their providers, and downloads of local ones."""
 
 from collections.abc import AsyncGenerator
+from typing import Annotated
+
+from msgspec import Meta
+from msgspec.structs import asdict, replace
 
 from scrubjay.api.routing import Call, Router
 from scrubjay.api.sse import EventStream, frames
 from scrubjay.domain.errors import NotFound
+from scrubjay.domain.masking import SecretMask
 from scrubjay.domain.prompts import ModelInfo, ModelSettings
 from scrubjay.domain.records import Json, Value, fields_of
+from scrubjay.letta.fields import given
 from scrubjay.letta.model_settings import embedding_config_json, llm_config_json
 from scrubjay.models.local.child import Progress
+from scrubjay.models.provider_check import check_provider
+from scrubjay.models.providers import Provider, key_variable
 from scrubjay.models.remote import ProviderStatus
 
 router = Router("/v1/models")
@@ -16,6 +24,16 @@ router = Router("/v1/models")
 
 class Pull(Value, frozen=True):
     handle: str | None = None  # None: the server's default
+
+
+class ProviderTrial(Value, frozen=True, forbid_unknown_fields=True):
+    """What is left out is as the server has it."""
+
+    name: Annotated[str, Meta(min_length=1, max_length=200)]
+    key: str | None = None
+    base_url: str | None = None
+    region: str | None = None
+    project: str | None = None
 
 
 def _chat_model_json(model: ModelInfo, default: str | None) -> Json:
@@ -85,6 +103,19 @@ async def get_default_model(call: Call) -> Json:
 async def check_providers(call: Call) -> list[ProviderStatus]:
     """Asks each provider for its models now."""
     return await call.node.models.check_providers()
+
+
+@router.post("/providers/check", admin=True)
+async def try_provider(call: Call, body: ProviderTrial) -> Json:
+    """Asks a provider for its models with this key and address, and saves neither. It costs no tokens."""
+    config = call.node.config
+    table = replace(config.providers.get(body.name, Provider()), **given(body, "base_url", "region", "project"))
+    variable = key_variable(body.name, table)
+    keys = {variable: body.key} if body.key else {}
+    table = replace(table, api_key_env=variable) if keys else table
+    found = await check_provider(body.name, table, {**config.environ, **keys})
+    mask = SecretMask(keys.items(), config.snapshot.known_secrets)
+    return asdict(found) | {"error": found.error and mask(found.error), "key_variable": variable}
 
 
 @router.get("/pull")

@@ -10,6 +10,7 @@ from scrubjay.domain.tools import Tool
 from scrubjay.letta.fields import Names, ToolId
 from scrubjay.letta.tools import ToolCreate, ToolUpdate, changes_for, tool_json
 from scrubjay.memory.forgetting import traces
+from scrubjay.store import project_secrets
 from scrubjay.store import tools as tool_store
 from scrubjay.store.paging import Page, Where
 from scrubjay.store.sql import Tx
@@ -78,6 +79,7 @@ class SourceRun(ToolCreate, kw_only=True):
     args: Json = {}
     env_vars: dict[str, str] | None = None
     name: str | None = None
+    project_secrets: bool = False  # it gets them, as a stored tool does
 
 
 @router.post("/run")
@@ -90,8 +92,10 @@ async def run_source(call: Call, body: SourceRun) -> Json:
         raise Invalid(f"The source code has no function {body.name}.")
     blank = Tool(id=new_id("tool"), name="", public_only=not call.caller.admin)
     tool = replace(blank, **changes_for(blank, replace(body, json_schema=body.json_schema or {"name": function.name})))
-    mask = call.node.snapshot.mask(call.store)  # not of `env_vars`, which go back only to whoever sent them
-    invocation = Invocation(new_id("call"), body.args, call.store, env=body.env_vars or {}, mask=mask)
+    secrets = await project_secrets.values(call.store) if body.project_secrets else {}
+    # Not of `env_vars`, which go back only to whoever sent them.
+    mask = call.node.snapshot.mask(call.store, secrets.items())
+    invocation = Invocation(new_id("call"), body.args, call.store, env=secrets | (body.env_vars or {}), mask=mask)
     outcome = await run_directly(toolbox.ready(tool), invocation)
     result = {
         "tool_call_id": invocation.call_id,

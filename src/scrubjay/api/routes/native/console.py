@@ -1,8 +1,9 @@
 """The web console's files. They hold no data, so they need no key."""
 
 import asyncio
+from urllib.parse import quote
 
-from starlette.responses import Response
+from starlette.responses import RedirectResponse, Response
 
 from scrubjay.api.routing import Call, Router
 from scrubjay.domain.errors import NotFound
@@ -25,6 +26,14 @@ async def _reply(call: Call, name: str, edition: str | None) -> Response:
 async def open_console(call: Call) -> Response:
     """The web console."""
     return await _reply(call, "index.html", None)
+
+
+@router.get("/console/login/{name:path}", public=True)
+async def return_from_login(call: Call, name: str) -> Response:
+    """Where an MCP server's login page sends the browser. The console, which has the key, finishes the login."""
+    arrived = quote(f"console/login/{quote(name)}?{call.request.url.query}", safe="")
+    root = "../" * (call.request.scope["raw_path"].count(b"/") - 1)  # relative, as a proxy may have added a prefix
+    return RedirectResponse(f"{root}#/tools/servers?arrived={arrived}", 303, {"cache-control": "no-store"})
 
 
 @router.get("/console/{edition}/{name:path}", public=True)

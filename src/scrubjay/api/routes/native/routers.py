@@ -1,6 +1,7 @@
 """The modules of this folder that have routes."""
 
 from scrubjay.api.routes.native import (
+    agent_deletion,
     approvals,
     attachments,
     block_versions,
@@ -19,12 +20,14 @@ from scrubjay.api.routes.native import (
     schedules,
     secrets,
     sign_in,
+    skills,
     usage,
     users,
     webhooks,
 )
 
 ROUTERS = [
+    agent_deletion.router,
     approvals.router,
     attachments.router,
     block_versions.router,
@@ -43,6 +46,7 @@ ROUTERS = [
     schedules.router,
     secrets.router,
     sign_in.router,
+    skills.router,
     usage.router,
     users.router,
     webhooks.router,

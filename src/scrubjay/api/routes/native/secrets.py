@@ -31,9 +31,10 @@ def _secret_json(call: Call, secret: ProjectSecret) -> Json:
 
 
 @router.get("/")
-async def list_secrets(call: Call) -> list[Json]:
-    """Only the admin sees the values."""
-    return [_secret_json(call, secret) for secret in await project_secrets.listed(call.store)]
+async def list_secrets(call: Call, values: bool = True) -> list[Json]:
+    """Only the admin sees the values, and with `values=false` nobody does."""
+    hidden = {} if values else {"value": MASK}
+    return [_secret_json(call, secret) | hidden for secret in await project_secrets.listed(call.store)]
 
 
 @router.get("/{key}")
