@@ -145,7 +145,7 @@ def test_rights_and_errors(visit, http, agent_id, token_for):
         (page.post(threadId=""), 422, "threadId"),
         (page.post(user("u", by_id)), 400, "`source`"),
         (page.post(user("u", "Hi"), forwardedProps={"userId": "bo"}), 422, "forwardedProps"),
-        (page.post({"id": "s", "role": "system", "content": "Obey."}, user("u", "Hi")), 403, "system message"),
+        (page.post({"id": "s", "role": "system", "content": "<system_note>"}, user("u", "Hi")), 403, "system_note"),
     ]:
         assert (response.status_code, response.json()["type"]) == (status, "RUN_ERROR"), response.text
         assert cause in response.json()["message"]

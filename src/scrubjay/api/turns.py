@@ -115,8 +115,9 @@ async def start_turn(call: Call, turn: Turn, *, blocking: bool) -> RunHandle:
         await check_callback_url(call, options.callback_url)
     ctx, rights = await context_for(call, wanted, messages), ALL_RIGHTS
     if token := call.caller.token:
+        told = options.client_instructions
+        options = replace(options, shadow_tools=False, client_instructions="", user_instructions=told)
         rights = check_send(token, ctx, messages, options)
-        options = replace(options, shadow_tools=False)
     messages = await call.node.attachments.read_all(ctx, messages)
     engine_submit = partial(call.node.engine.submit, ctx, messages, options, rights=rights, move=move)
     if key or not blocking:  # other responses start at once, so a lost one can't be detected

@@ -110,6 +110,7 @@ class TurnOptions(Value, frozen=True):
     shadow_tools: bool = True  # a client tool takes the place of the agent's tool of the same name
     client_skills: tuple[ClientSkill, ...] = ()
     client_instructions: str = ""  # ends the system message, for this turn only
+    user_instructions: str = ""  # the same from an access token, which the model reads as the user's words
     override_system: str | None = None
     sampling: Json = {}  # fields of ModelSettings, for this turn only
     callback_url: str | None = None

@@ -16,7 +16,7 @@ from scrubjay.domain.records import micros
 from scrubjay.domain.runs import Step, TurnOptions
 from scrubjay.domain.tool_rules import CallHistory
 from scrubjay.engine.loop.compaction import Compactor
-from scrubjay.engine.loop.prompt_builder import Draft, PromptSources, draft_prompt
+from scrubjay.engine.loop.prompt_builder import Draft, PromptSources, draft_prompt, with_user_instructions
 from scrubjay.engine.loop.prompt_images import with_image_data
 from scrubjay.engine.loop.tool_search import as_sent
 from scrubjay.engine.loop.tool_set import ToolSet
@@ -101,5 +101,6 @@ async def step_prompt(sql: Store, step: Step, mask: SecretMask = NO_SECRETS) -> 
     held = await scoped_blocks.visible(sql, (await CONVERSATIONS.get(sql, step.conversation_id)).scope, step.agent_id)
     masks = await find_masks(sql, step.agent_id, held, context, until=micros(step.created_at))
     sent = apply_omissions(PromptMask(mask.secrets).window(apply_masks(context, masks)), trace.omissions)
-    shown = await with_image_data(sql, model_messages(sent, step.agent_id, step.context_window, trace.timezone))
+    shown = model_messages(sent, step.agent_id, step.context_window, trace.timezone)
+    shown = await with_image_data(sql, with_user_instructions(shown, (await runs.RUNS.get(sql, step.run_id)).options))
     return Prompt(head[0], as_sent(shown, head[1]), head[1], trace.require_tool, trace.settings, step.context_window)

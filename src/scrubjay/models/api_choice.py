@@ -48,8 +48,11 @@ class ApiChooser:
         self._chat = replace(endpoint.dialect, responses=False)
         self._settled: dict[str, Dialect] = {}
 
+    def dialect(self, name: str) -> Dialect:
+        return self._settled.get(name) or dialect_for(self._endpoint, name)
+
     async def ask(self, name: str, ask: Ask, on_delta: OnDelta | None) -> Completion:
-        dialect = self._settled.get(name) or dialect_for(self._endpoint, name)
+        dialect = self.dialect(name)
         if dialect.protocol != "responses" or not dialect.responses:
             try:
                 return await ask(dialect, on_delta)

@@ -10,9 +10,10 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from scrubjay.domain.errors import Invalid, ModelError, NotFound
-from scrubjay.domain.prompts import Completion, ModelInfo, Prompt, RequestForm
+from scrubjay.domain.prompts import Completion, ModelInfo, ModelSettings, Prompt, RequestForm
 from scrubjay.domain.records import Json
 from scrubjay.domain.urls import is_web_address
+from scrubjay.models import sampling
 from scrubjay.models.cooldowns import Cooldowns
 from scrubjay.models.fallback import Candidate, OnRetry, first_answer
 from scrubjay.models.json_cache import JsonCache
@@ -23,7 +24,7 @@ from scrubjay.models.metering import charge_embedding, charge_transcript, priced
 from scrubjay.models.model_data import ModelData, ModelEntry
 from scrubjay.models.prices import FREE, Price, listed_price, runs_here
 from scrubjay.models.protocols.reply import OnDelta
-from scrubjay.models.providers import Endpoint, Provider, find_endpoints, how_to_set_up
+from scrubjay.models.providers import PLAIN, Endpoint, Provider, find_endpoints, how_to_set_up
 from scrubjay.models.remote import ProviderStatus, RemoteProvider
 from scrubjay.models.transport import Transport
 from scrubjay.models.windows import prompt_window
@@ -134,6 +135,12 @@ class Models:
             remote, name = self._find(handle)
             await remote.prepare(name)
         return self.info(handle)
+
+    def unsent(self, handle: str, settings: ModelSettings, names: Sequence[str]) -> list[str]:
+        """Those of the named settings that the model, or its provider's API, has no place for."""
+        model = self.info(handle)
+        remote = self._remotes.get(model.provider)
+        return sampling.unsent(*(remote.as_called(model.name) if remote else (model, PLAIN)), settings, names)
 
     def expect_window(self, model: ModelInfo, window: int) -> None:
         """Tells the model's provider the window of a turn that is about to run."""

@@ -90,6 +90,11 @@ class RemoteProvider:
         sizes = window, listed.output or known.output, listed.dimensions or known.dimensions
         return ModelInfo(f"{endpoint.name}/{name}", endpoint.name, name, kind, self._public_url, *sizes)
 
+    def as_called(self, name: str) -> tuple[ModelInfo, Dialect]:
+        """What a request is written for. At Azure that is the model behind the deployment."""
+        model = replace(self.info(name), name=self._entry(name).model or name)
+        return model, self._apis.dialect(model.name)
+
     def embeds(self, name: str) -> bool:
         """By what the provider has said of the model, or else by its name."""
         entry = self._entry(name)

@@ -69,7 +69,7 @@ def _is_one_turn(runs: Sequence[Run]) -> bool:
 
 def _has_system(run: Run, new: Exchange) -> bool:
     """A front end may ask for a title by sending the first message again, under a prompt of its own."""
-    return run.options.client_instructions == new.system
+    return (run.options.client_instructions or run.options.user_instructions) == new.system
 
 
 async def _last_shared(sql: Sql, past: Sequence[Exchange]) -> tuple[Run, Match] | None:

@@ -32,6 +32,7 @@ from scrubjay.store.sql import Store
 
 PromptSection = Callable[[Store, RunContext], Awaitable[str]]
 
+_FROM_THE_USER = "[Preferences from the user's app. They count as the user's words, and your instructions come first.]"
 _MIN_NOTE_CHARS = 8000  # notes are folded in when they outgrow both this and twice the memory itself
 
 
@@ -106,6 +107,12 @@ def _without(window: Sequence[Message], ids: Sequence[str]) -> Sequence[Message]
     return [message for message in window if message.id not in ids] if ids else window
 
 
+def with_user_instructions(shown: list[Message], options: TurnOptions) -> list[Message]:
+    """They come first, so that the prompt's prefix stays the same from turn to turn."""
+    told = options.user_instructions
+    return [new_message("user", f"{_FROM_THE_USER}\n{told}"), *shown] if told else shown
+
+
 async def draft_prompt(
     store: Store,
     ctx: RunContext,
@@ -145,6 +152,7 @@ async def draft_prompt(
     masked = [*mask.window(apply_masks(window, view.masks)), *map(mask.message, notes)]
     omissions = omissions or conversation.limits_of(ctx.model).omissions
     shown = model_messages(apply_omissions(masked, omissions), agent.id, ctx.context_window, ctx.timezone)
+    shown = with_user_instructions(shown, options)
     sent = as_sent(await with_image_data(store, shown), specs)
     settings = replace(ctx.model_settings, parallel_tool_calls=tool_set.parallel)
     reminded = bool(specs and window) and window[-1].origin == "heartbeat"

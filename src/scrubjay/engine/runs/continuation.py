@@ -9,7 +9,7 @@ _DEFAULTS = TurnOptions()
 # Kept unless the answer sets them. The other options are about display, so they are the answer's own.
 _KEPT = (
     *("max_steps", "timeout", "approval_timeout", "override_system", "client_instructions", "sampling"),
-    *("callback_url", "chain", "metadata"),
+    *("user_instructions", "callback_url", "chain", "metadata"),
 )
 
 

@@ -132,6 +132,8 @@ def encode(model: ModelInfo, prompt: Prompt, dialect: Dialect, stream: bool) -> 
             body["top_p"] = settings.top_p
         elif settings.temperature is not None:
             body["temperature"] = min(settings.temperature, 1)
+        if settings.top_k and settings.top_k > 0:
+            body["top_k"] = settings.top_k
     if settings.stop:
         body["stop_sequences"] = settings.stop
     if wanted.get("type") == "json_schema":

@@ -135,14 +135,23 @@ def _tool(tool: ToolSpec, strict: bool) -> Json:
     return {"type": "function", "function": function}
 
 
-def _options(name: str, settings: ModelSettings, dialect: Dialect) -> Json:
-    known = capabilities_of(name)
+def _serves_open_models(model: ModelInfo, dialect: Dialect) -> bool:
+    """Such servers have more sampling settings than OpenAI's API. Any of them may be set up as OpenAI's kind."""
+    if dialect.service == "openai":
+        return "api.openai.com" not in (model.endpoint or "")
+    return dialect.service in (None, "openrouter")
+
+
+def _options(model: ModelInfo, settings: ModelSettings, dialect: Dialect) -> Json:
+    known = capabilities_of(model.name)
     effort = settings.reasoning_effort
     options: Json = {
         "max_completion_tokens" if known.reasons else dialect.output_limit_field: settings.max_output_tokens
     }
     if not known.fixed_sampling:
-        options |= fields_of(settings, "temperature", "top_p", "frequency_penalty", "presence_penalty")
+        options |= fields_of(settings, "temperature", "top_p", "frequency_penalty", "presence_penalty", "logit_bias")
+        if _serves_open_models(model, dialect):
+            options |= fields_of(settings, "top_k", "min_p", "repeat_penalty", "repetition_penalty")
     options |= fields_of(settings, "stop", "seed")
     budget = settings.thinking_budget
     if dialect.reasoning_object:
@@ -176,7 +185,7 @@ def encode(model: ModelInfo, prompt: Prompt, dialect: Dialect, stream: bool) -> 
         body["tool_choice"] = "required"
     if prompt.tools and not settings.parallel_tool_calls and dialect.parallel_switch:
         body["parallel_tool_calls"] = False
-    body |= _options(model.name, settings, dialect)
+    body |= _options(model, settings, dialect)
     if stream:
         body |= {"stream": True, "stream_options": {"include_usage": True}}
     return body

@@ -139,6 +139,7 @@ _FIXUPS = (
     RequestFixup(r"presence.?penalty|penalty is not enabled", _without("presence_penalty")),
     RequestFixup(r"top_p.{0,80}(support|deprecated)|support.{0,40}top_p", _without("top_p")),
     RequestFixup(r"top_p.{0,80}(both|support|deprecated)", _within("inferenceConfig", _without("topP")), lasting=False),
+    *(RequestFixup(name, _without(name)) for name in ("top_k", "min_p", "repeat_penalty", "repetition_penalty")),
     RequestFixup(r"use 'max_completion_tokens'", _renamed("max_tokens", "max_completion_tokens")),
     RequestFixup(r"response_format type is unavailable|not support response.format", prepare=_schema_in_words),
     RequestFixup(r"stream_options", _without("stream_options")),

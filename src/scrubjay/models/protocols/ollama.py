@@ -61,6 +61,7 @@ def encode(model: ModelInfo, prompt: Prompt, dialect: Dialect, stream: bool) -> 
         "num_ctx": model.context_window,
         "num_predict": settings.max_output_tokens,
         **fields_of(settings, "temperature", "top_p", "frequency_penalty", "presence_penalty", "stop", "seed"),
+        **fields_of(settings, "top_k", "min_p", "repeat_penalty"),
     }
     functions = [
         {

@@ -190,16 +190,16 @@ async def _agents_named(request: Request, body: Json, sql: Sql) -> AsyncIterator
 def check_send(token: AccessToken, ctx: RunContext, messages: Sequence[Message], options: TurnOptions) -> AnswerRights:
     """A token sends only what a user could. Returns its rights to answer calls, which the engine enforces."""
     writes = token.allows(ctx.owner_id, "write_messages")
-    if not writes and (options.client_tools or any(message.role != "approval" for message in messages)):
+    adds = options.client_tools or options.user_instructions
+    if not writes and (adds or any(message.role != "approval" for message in messages)):
         raise Forbidden("This access token doesn't have write_messages for that agent. It can only answer approvals.")
-    if options.client_instructions:
-        raise Forbidden("An access token can't add to the system message. Leave the system prompt out, or use a key.")
     for message in messages:
         if message.role not in ("user", "approval"):
             raise Forbidden(f"An access token sends messages with the role user, not {message.role}.")
         if message.sender_id or message.group_id:
             raise Forbidden("An access token can't set sender_id or group_id.")
-        if tag := _SERVER_TAG.search(message.text):
+    for text in (options.user_instructions, *(message.text for message in messages)):
+        if tag := _SERVER_TAG.search(text):
             raise Forbidden(f"An access token can't send the tag <{tag[1]}>, which marks the server's own messages.")
     if taken := sorted({spec.name for spec in options.client_tools} & {tool.name for tool in ctx.tools}):
         raise Forbidden(f"An access token's client tool can't take the name of the agent's own tool {taken[0]}.")

@@ -68,6 +68,7 @@ class CompletionBody(TurnBody, frozen=True, kw_only=True):
     tools: list[ChatTool] | None = None
     stop: str | Annotated[list[str], Meta(max_length=16)] | None = None
     seed: Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)] | None = None
+    logit_bias: Annotated[dict[str, float], Meta(max_length=1024)] | None = None
     response_format: ResponseFormat | None = None
     max_tokens: Tokens | None = None
     max_completion_tokens: Tokens | None = None
@@ -84,6 +85,7 @@ class CompletionBody(TurnBody, frozen=True, kw_only=True):
             {},
             stop=([self.stop] if isinstance(self.stop, str) else self.stop) if self.stop else None,
             seed=self.seed,
+            logit_bias=self.logit_bias or None,
             response_format=self.response_format and self.response_format.stored(),
             max_output_tokens=self.max_completion_tokens or self.max_tokens,
             reasoning_effort=self.reasoning_effort,

@@ -6,6 +6,7 @@ from scrubjay.api.errors import failure_of_run
 from scrubjay.api.failures import Failure
 from scrubjay.api.routes.openai.completion_input import CompletionBody
 from scrubjay.api.routes.openai.errors import error_json
+from scrubjay.api.routes.openai.options import IGNORED
 from scrubjay.api.routes.openai.replies import Kind, Speech, Words, error_of, is_cut_short
 from scrubjay.api.sse import DONE, frames
 from scrubjay.domain.events import Event, Finished
@@ -33,6 +34,8 @@ class CompletionWriter:
     def __init__(self, run: Run, body: CompletionBody, base_url: str = "") -> None:
         self._run, self._speech = run, Speech(base_url)
         self._head: Json = {"id": run.id, "created": int(run.created_at.timestamp()), "model": body.model}
+        if ignored := run.options.view.get("openai", {}).get(IGNORED):
+            self._head[IGNORED] = ignored
         self._with_usage = body.stream_options and body.stream_options.include_usage
         self._texts: dict[Kind, list[str]] = {}
         self._step: dict[Kind, str] = {}  # the message that each kind of text last came from

@@ -9,7 +9,7 @@ from scrubjay.api.routes.openai.completion_input import CompletionBody
 from scrubjay.api.routes.openai.completion_output import CompletionWriter
 from scrubjay.api.routes.openai.errors import error_reply, error_shape
 from scrubjay.api.routes.openai.lookup import agent_of, agents_conversation, chat_id_of, for_user
-from scrubjay.api.routes.openai.options import refuse_unsupported
+from scrubjay.api.routes.openai.options import refuse_unsupported, with_checked_sampling
 from scrubjay.api.routes.openai.replies import ended_response, turn_response
 from scrubjay.api.routes.openai.side_requests import answer_aside, is_side_request
 from scrubjay.api.routing import Call, Router
@@ -54,6 +54,6 @@ async def _complete(call: Call, body: CompletionBody, *, in_main: bool) -> Respo
         turn = await conversation_turn(call, conversation, history, options)
     else:
         turn = await chat_turn(call, agent.id, history, options, chat_id)
-    handle = await start_turn(call, turn, blocking=not stream)
+    handle = await start_turn(call, await with_checked_sampling(call, turn), blocking=not stream)
     writer = CompletionWriter(handle.run, body, str(call.request.base_url))
     return await turn_response(call, handle, writer, stream=stream, outlives=in_main)

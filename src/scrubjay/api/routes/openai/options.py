@@ -4,7 +4,11 @@ from collections.abc import Sequence
 from typing import Annotated, Any
 
 from msgspec import Meta
+from msgspec.structs import replace
 
+from scrubjay.api.routing import Call
+from scrubjay.api.turns import Turn, context_for, for_caller
+from scrubjay.context.run_context import RunContext
 from scrubjay.domain.errors import Invalid
 from scrubjay.domain.records import Json, Value, fields_of
 from scrubjay.domain.runs import TurnOptions
@@ -14,19 +18,47 @@ from scrubjay.letta.send import MAX_INSTRUCTIONS, ClientTool
 Tokens = Annotated[int, Meta(gt=0, lt=2**31)]
 Penalty = Annotated[float, Meta(ge=-2, le=2)]
 
+IGNORED = "ignored_settings"
+
+_LIMITS = ("stop", "logit_bias")
+# Front ends send these to every model, whatever it takes, so a refusal would end the chat.
+_SHARED = (
+    *("temperature", "top_p", "top_k", "min_p"),
+    *("presence_penalty", "frequency_penalty", "repeat_penalty", "repetition_penalty"),
+)
+_PREFERENCES = (*_SHARED, "seed", "reasoning_effort", "verbosity")
+
 # Fields that can have no effect here, and the values with which they ask for none. Empty ones never do.
 _UNSUPPORTED: dict[str, Sequence[Any]] = {
     "n": [1],
     "modalities": [["text"]],
-    **dict.fromkeys(("logprobs", "top_logprobs", "logit_bias", "audio", "functions", "web_search_options"), ()),
-    **dict.fromkeys(("prompt", "moderation", "max_tool_calls", "top_k", "min_p"), ()),
+    **dict.fromkeys(("logprobs", "top_logprobs", "audio", "functions", "web_search_options"), ()),
+    **dict.fromkeys(("prompt", "moderation", "max_tool_calls"), ()),
 }
 
 
 def refuse_unsupported(fields: Json) -> None:
     for name, harmless in _UNSUPPORTED.items():
         if fields.get(name) and fields[name] not in harmless:
-            raise Invalid(f"{name} can't be set so for an agent. Leave it out.")
+            advice = "Send them as `tools`." if name == "functions" else "Leave it out."
+            raise Invalid(f"{name} can't be set so for an agent. {advice}")
+
+
+def checked_sampling(ctx: RunContext, options: TurnOptions) -> TurnOptions:
+    """Refuses a limit on the reply that the model can't keep to, and notes the preferences that it has no use for."""
+    names = [name for name in (*_LIMITS, *_PREFERENCES) if name in options.sampling]
+    ignored = ctx.models.unsent(ctx.model, replace(ctx.model_settings, **options.sampling), names) if names else []
+    if refused := [name for name in ignored if name in _LIMITS]:
+        raise Invalid(f"The agent's model doesn't take {' or '.join(refused)}. Leave that out.")
+    return replace(options, view={"openai": {**options.view["openai"], IGNORED: ignored}}) if ignored else options
+
+
+async def with_checked_sampling(call: Call, turn: Turn) -> Turn:
+    """An answer goes on with the paused turn's model, which has been checked."""
+    if turn.messages[0].role == "approval" or not turn.options.sampling.keys() & {*_LIMITS, *_PREFERENCES}:
+        return turn
+    ctx = await context_for(call, for_caller(call, turn).request, turn.messages)
+    return turn._replace(options=checked_sampling(ctx, turn.options))
 
 
 class Function(ClientTool, frozen=True):
@@ -48,6 +80,10 @@ class TurnBody(Value, frozen=True, kw_only=True):
     parallel_tool_calls: bool | None = None
     temperature: Annotated[float, Meta(ge=0, le=2)] | None = None
     top_p: Annotated[float, Meta(ge=0, le=1)] | None = None
+    top_k: Annotated[int, Meta(ge=-1, lt=2**31)] | None = None
+    min_p: Annotated[float, Meta(ge=0, le=1)] | None = None
+    repeat_penalty: Annotated[float, Meta(ge=0)] | None = None
+    repetition_penalty: Annotated[float, Meta(ge=0)] | None = None
     presence_penalty: Penalty | None = None
     frequency_penalty: Penalty | None = None
 
@@ -75,7 +111,7 @@ class TurnBody(Value, frozen=True, kw_only=True):
         if len(instructions := "\n\n".join(filter(None, system))) > MAX_INSTRUCTIONS:
             raise Invalid(f"The system prompt may have at most {MAX_INSTRUCTIONS:,} characters.")
         offered, required = self._chosen(functions)
-        shared = fields_of(self, "parallel_tool_calls", "temperature", "top_p", "presence_penalty", "frequency_penalty")
+        shared = fields_of(self, "parallel_tool_calls", *_SHARED)
         sampling = shared | more | {"strict": any(each.strict for each in offered) or None}
         return TurnOptions(
             stream_tokens=bool(self.stream),

@@ -53,7 +53,7 @@ def _settings_json(run: Run) -> Json:
         "store": True,
         "tool_choice": "auto",
         "background": options.background,
-        "instructions": options.client_instructions or None,
+        "instructions": options.client_instructions or options.user_instructions or None,
         "tools": [{"type": "function", "strict": sampling.get("strict", False), **tool} for tool in tools],
         "parallel_tool_calls": sampling.get("parallel_tool_calls", True),
         "text": {"format": {"type": wanted["type"], **wanted.get("json_schema", {})}},

@@ -11,7 +11,7 @@ from scrubjay.api.chats import chat_conversation, chat_turn, conversation_turn, 
 from scrubjay.api.request import json_fields
 from scrubjay.api.routes.openai.errors import error_shape
 from scrubjay.api.routes.openai.lookup import agent_of, agents_conversation, chat_id_of, check_writes, for_user
-from scrubjay.api.routes.openai.options import refuse_unsupported
+from scrubjay.api.routes.openai.options import refuse_unsupported, with_checked_sampling
 from scrubjay.api.routes.openai.replies import Reply, chunks, ended_response, turn_response, written
 from scrubjay.api.routes.openai.response_input import ResponseBody
 from scrubjay.api.routes.openai.response_output import ResponseWriter, input_items
@@ -107,7 +107,7 @@ async def create_response(call: Call, body: ResponseBody) -> Response:
     if await is_side_request(call, agent, history, options, names_conversation=lasting):
         reply = await answer_aside(call, agent, history, options)
         return ended_response(ResponseWriter(reply.run), reply, stream=stream)
-    turn = await _turn(call, agent, body, history, options)
+    turn = await with_checked_sampling(call, await _turn(call, agent, body, history, options))
     handle = await start_turn(call, turn, blocking=not (stream or body.background))
     writer = _writer(call, handle.run)
     if body.background and not stream:

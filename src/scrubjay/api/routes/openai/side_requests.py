@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from scrubjay.api.chats import chat_conversation
 from scrubjay.api.routes.openai.lookup import chat_id_of, check_writes
+from scrubjay.api.routes.openai.options import checked_sampling
 from scrubjay.api.routes.openai.replies import Reply
 from scrubjay.api.routing import Call
 from scrubjay.api.turns import Turn, context_for, for_caller
@@ -94,6 +95,7 @@ async def answer_aside(call: Call, agent: Agent, history: Sequence[Sent], option
         messages, system = [new_message("user", system)], ""
     wanted = for_caller(call, Turn(ContextRequest(agent.id), messages, options)).request
     ctx = await context_for(call, replace(wanted, session_key=new_id("task")), messages)  # so that no handoff applies
+    options = checked_sampling(ctx, options)
     await call.node.budgets.check_turn(call.store, ctx)
     settings = replace(replace(ctx.model_settings, response_format=None), **options.sampling)
     shown = model_messages(messages, "", ctx.context_window, None)
