@@ -1,12 +1,10 @@
-"""Search of messages, passages and tools, and forgetting."""
+"""Search of messages, passages and tools."""
 
 import asyncio
 from collections.abc import Sequence
 from datetime import time
-from itertools import groupby
-from typing import Annotated, Any, Literal, get_args
+from typing import Any, Literal, get_args
 
-from msgspec import Meta
 from msgspec.structs import replace
 
 from scrubjay.api.lookup import conversation_of
@@ -16,17 +14,14 @@ from scrubjay.domain.agents import Agent
 from scrubjay.domain.archives import Readable
 from scrubjay.domain.attachments import searched_text
 from scrubjay.domain.conversations import default_conversation_id
-from scrubjay.domain.errors import NotFound
 from scrubjay.domain.messages import Message, spoken_text
-from scrubjay.domain.records import Json, Value, fields_of
+from scrubjay.domain.records import Json, Value
 from scrubjay.domain.scopes import OWNER, Scope
 from scrubjay.domain.search import Filter, Kind, Mode, Query
-from scrubjay.letta.fields import Name, Names
+from scrubjay.letta.fields import Names
 from scrubjay.letta.memory import Limit, TagMatch, parse_datetime
 from scrubjay.letta.tools import tool_json
 from scrubjay.memory import passages
-from scrubjay.memory.forgetting.erase import Forgotten, forget, forget_matches
-from scrubjay.memory.forgetting.search import find_in_scopes
 from scrubjay.memory.search.embedding import tool_text
 from scrubjay.memory.search.hits import Hit
 from scrubjay.store import audiences, scopes
@@ -84,23 +79,6 @@ class ToolSearch(_Search, frozen=True, kw_only=True):
     tool_types: Names | None = None
 
 
-class Forget(Value, frozen=True):
-    id: Name
-    user_id: str | None = None
-
-
-class ForgetSearch(Value, frozen=True):
-    agent_id: Name
-    query: Annotated[str, Meta(max_length=1000)]
-    limit: Limit = 200
-    user_id: str | None = None
-
-
-class ForgetMatches(Value, frozen=True):
-    ids: Annotated[tuple[Name, ...], Meta(min_length=1, max_length=1000)]
-    query: Annotated[str, Meta(max_length=1000)] = ""  # says which sentences of a block go
-
-
 def _message_json(hit: Hit[Message], snippet: str, place: Place) -> Json:
     message = hit.record
     own = place.conversation_id == default_conversation_id(message.agent_id)
@@ -130,7 +108,7 @@ async def _timezone(call: Call, scope: Scope | None, agent: Agent | None) -> str
     return (user and user.timezone) or (agent.zone if agent else "UTC")
 
 
-async def _scopes(call: Call, agent_id: str | None) -> list[Scope]:
+async def scopes_of(call: Call, agent_id: str | None) -> list[Scope]:
     """Those of the request's audience: with one agent, or else with all."""
     found = await scopes.of_audience(call.store, call.audience or OWNER, agent_id)
     return found if agent_id or call.audience else [*found, *map(Scope, await audiences.agent_ids(call.store))]
@@ -138,7 +116,7 @@ async def _scopes(call: Call, agent_id: str | None) -> list[Scope]:
 
 async def _with_handoffs(call: Call, agent_id: str, own: Sequence[Scope], query: Query) -> Sequence[Hit[Message]]:
     """Scores compare only within one search, so the other scopes are searched whole and then thinned out."""
-    others = {scope.id: scope for scope in await _scopes(call, None) if scope.agent_id != agent_id}
+    others = {scope.id: scope for scope in await scopes_of(call, None) if scope.agent_id != agent_id}
     visited = await has_spoken_in(call.store, agent_id, list(others))
     wider = replace(query, limit=query.limit * (_HANDOFF_MARGIN if visited else 1))
     hits = await call.node.search.history(call.store, [*own, *(others[id] for id in visited)], wider)
@@ -157,7 +135,7 @@ async def search_messages(call: Call, body: MessageSearch) -> list[Json]:
             raise CONVERSATIONS.missing(conversation.id)
         agent = agent or await AGENTS.get(call.store, conversation.agent_id)
     else:
-        within = await _scopes(call, body.agent_id)
+        within = await scopes_of(call, body.agent_id)
     timezone = await _timezone(call, within[0] if within else None, agent)
     query = body.to_query(only, timezone)
     if agent and body.include_handoffs and not body.conversation_id:
@@ -247,57 +225,4 @@ async def search_status(call: Call) -> Json:
         "vectors": vectors.storable,
         "waiting": unindexed + sum(partition.size - partition.embedded for partition in indexed),
         "embedders": [{"name": vectors.embedders.name(m), "problem": vectors.embedders.problem(m)} for m in models],
-    }
-
-
-@router.post("/forget", users=True)
-async def forget_one(call: Call, body: Forget) -> Json:
-    """Erases a message, a passage or a fact, and names what is left that may still tell of it."""
-    if call.audience and await audiences.of_id(call.store, body.id) != call.audience:
-        raise NotFound(f"{body.id} not found for {call.audience}.")
-    return _forgotten_json(await forget(call.store, body.id))
-
-
-@router.post("/forget/search", reads=True, users=True)
-async def search_to_forget(call: Call, body: ForgetSearch) -> list[Json]:
-    """An agent's messages, summaries, passages, facts and block sentences that have every word of the query."""
-    within = await _scopes(call, body.agent_id)
-    found = await find_in_scopes(call.node.search, call.store, within, body.query, body.limit)
-    return [match._asdict() for match in found]
-
-
-@router.post("/forget/matches")
-async def forget_confirmed(call: Call, body: ForgetMatches) -> list[Json]:
-    """Erases the matches of a search that the caller has confirmed."""
-    return [_forgotten_json(done) for done in await forget_matches(call.store, body.ids, body.query)]
-
-
-def _forgotten_json(done: Forgotten) -> Json:
-    quotes = done.copies.quoted_in
-    by_block = groupby(sorted(done.versions, key=lambda v: (v.block_id, v.version)), lambda v: v.block_id)
-    blocks = [
-        {
-            "id": block_id,
-            "label": versions[-1].label,
-            "versions": [each.version for each in versions],
-            "quotes_it": any(quotes(each.value) for each in versions),
-        }
-        for block_id, versions in ((block_id, list(group)) for block_id, group in by_block)
-    ]
-    return {
-        **fields_of(done, "id", "redacted_message_ids", "redacted_schedule_ids", "redacted_block_ids"),
-        **fields_of(done, "erased_summary_ids", "erased_passage_ids", "erased_fact_ids"),
-        **fields_of(done, "erased_sentences", "log_emptied"),
-        "quoting_message_ids": [message.id for message in done.quoting],
-        "blocks": blocks,
-        "summaries": [
-            {"id": each.id, "conversation_id": each.conversation_id, "quotes_it": quotes(each.text)}
-            for each in done.summaries
-        ],
-        "passages": [
-            {"id": each.id, "archive_id": each.archive_id, "quotes_it": quotes(each.text)} for each in done.passages
-        ],
-        "schedules": [
-            {"id": each.id, "agent_id": each.agent_id, "quotes_it": quotes(each.job.message)} for each in done.schedules
-        ],
     }
