@@ -1,5 +1,5 @@
 // Making an agent, with the download of its model if that runs on the server itself.
-import { post, readEvents, request } from "../lib/api.js";
+import { post, readEvents, request, withQuery } from "../lib/api.js";
 import { useConfig } from "../lib/config.js";
 import { bytes } from "../lib/format.js";
 import { useGet } from "../lib/loading.js";
@@ -8,7 +8,7 @@ import { html, useState } from "../lib/ui.js";
 import { AddProvider } from "../models/add-provider.js";
 import { Button } from "../parts/button.js";
 import { Field, Form } from "../parts/form.js";
-import { Loaded } from "../parts/states.js";
+import { Loaded, Problem } from "../parts/states.js";
 import { FIRST_NAME, PERSONA } from "../shared.js"; // written by api/console_constants.py
 
 async function pull(handle, onProgress) {
@@ -28,6 +28,16 @@ function NoModel({ reload, admin }) {
     ${providers.map((provider) => provider.error && html`<small>${provider.name}: ${provider.error}</small>`)}
     <div class="row end"><${Button} onClick=${reload}>Check again<//>${admin && html`<${AddProvider} look="primary" />`}</div>
   </div>`;
+}
+
+/** A provider that fails offers no models, which would otherwise leave only the download with no word of why. */
+function FailedProviders({ admin }) {
+  const providers = useGet("models/providers", {}, { on: ["config"] }).data ?? [];
+  const failed = providers.filter((provider) => provider.error);
+  return failed.map(({ name, error }) => {
+    const link = admin && html` <a href=${withQuery("#/models", { provider: name })}>Check ${name}</a>`;
+    return html`<${Problem} key=${name} error=${{ message: html`${name} offers no models: ${error}${link}` }} />`;
+  });
 }
 
 function AgentForm({ models, first, admin, onCancel }) {
@@ -51,6 +61,7 @@ function AgentForm({ models, first, admin, onCancel }) {
   }
   const size = download?.total ? ` (${bytes(download.total)})` : "";
   return html`<${Form} action=${missing ? "Download and create" : "Create agent"} onSubmit=${create} onCancel=${onCancel}>
+    ${missing && html`<${FailedProviders} admin=${admin} />`}
     <${Field} label="Name" name="name" focused required maxlength="500" defaultValue=${first ? FIRST_NAME : ""} />
     <${Field} label="Model" as="select" value=${handle} onChange=${(event) => setHandle(event.target.value)}
       hint=${missing ? `It runs on the server itself, and is downloaded first${size}.` : null}>
