@@ -150,6 +150,8 @@ def _requests(world, person, routes, targets, agents):
 def _values(world, person, target):
     def pick(kind):
         ids = [id for id in target.ids[kind] if target is person or id not in person.ids[kind]]
+        # A chat's next message in the person's own paused conversation would rightly deny the call that waits there.
+        ids = [id for id in ids if target is not person or id not in world.paused]
         return world.random.choice(ids or ["none"])
 
     run_id = pick("run")
@@ -192,7 +194,7 @@ async def probe_routes(world, person, *, destructive):
 
     def note(route, status):
         assert status < 500, route
-        if status < 300 or (status == 409 and route.endswith("/cancel")):
+        if status < 300 or (status == 409 and route.endswith(("/cancel", "/retry"))):
             world.routes.add(route)
 
     for specialist in (False,) if destructive else (False, True):

@@ -176,7 +176,14 @@ DOORS = {
     *("POST /hooks/agent", "POST /v1/hooks/agent", "POST /hooks/wake", "POST /v1/hooks/wake"),
     "POST /v1/client-side-access-tokens",
 }
-PUBLIC = {"GET ", "GET /console/login/{name}", "GET /console/{edition}/{name}", "GET /v1/health", "GET /v1/ready", "GET /openapi.json"}
+PUBLIC = {
+    "GET ",
+    "GET /console/login/{name}",
+    "GET /console/{edition}/{name}",
+    "GET /v1/health",
+    "GET /v1/ready",
+    "GET /openapi.json",
+}
 
 # The operator's alone, by reason. Each must refuse a user's token.
 _OPERATORS = {

@@ -133,7 +133,7 @@ class World:
         self.people = [*self.planters, *self.readers[1:]]
         self.actor, self.agents, self.runtime = None, {}, None
         self.markers, self.leaks, self.blocks, self.conversation_of = {}, {}, {}, {}
-        self.offered, self.succeeded, self.routes = set(), set(), set()
+        self.offered, self.succeeded, self.routes, self.paused = set(), set(), set(), set()
         self._waiting, self._playing, self._cues = [], {}, itertools.count(1000)
         for person in self.people:
             for path in ("reply", "summary"):  # the model's thread must not draw from `random`
@@ -189,6 +189,7 @@ class World:
         for run in await self.operator("GET", "/runs/", order="asc", after=last["id"]):
             messages = await self.operator("GET", f"/runs/{run['id']}/messages", limit=1000)
             self.conversation_of[run["id"]] = run["conversation_id"] or run["agent_id"].replace("agent", "conv")
+            self.paused |= {run["id"]} if run["stop_reason"] == "requires_approval" else set()
             self.note_ids(person, run["id"])
             self.note_ids(person, " ".join(f"{each['id']} {each['step_id']}" for each in messages))
             names = {call["tool_call_id"]: call["name"] for each in messages for call in each.get("tool_calls") or ()}
