@@ -3,6 +3,7 @@
 import io
 import zipfile
 
+import httpx
 from playwright.sync_api import expect
 
 from tests.console.using import agree, button, choose_file, field, held, submit
@@ -89,9 +90,25 @@ def test_an_mcp_server_is_added_signed_in_to_given_and_removed(visit, scene):
         page.keyboard.press("Escape")
         button(page, "Sign out of vault").click()
         expect(page.get_by_role("row", name="vault")).to_contain_text("Needs a sign-in")
+        elsewhere = {"oauth": {"redirect_uri": "http://127.0.0.1:1/callback"}}  # never dialled
+        scene.patch(f"/mcp-servers/{scene.get('/mcp-servers/')[0]['id']}", config=elsewhere)
+        expect(button(page, "Sign in to vault")).to_have_attribute("aria-haspopup", "dialog")
+        button(page, "Sign in to vault").click()
+        ended = httpx.get(dialog.get_by_role("link").get_attribute("href"), trust_env=False).headers["location"]
+        submit(page, "Finish", **{"The address of that page": ended})
+        expect(page.get_by_role("row", name="vault")).to_contain_text("Signed in")
         button(page, "Remove vault").click()
         submit(page, "Remove")
     assert scene.get("/mcp-servers/") == [] and "show_token" not in tool_names(scene, agent)
+
+    scene.patch("/config", changes=[{"key": ["mcp", "servers", "desk"], "value": {"url": f"{scene.model.url}/mcp"}}])
+    button(page, "Agents with desk").click()
+    page.get_by_role("checkbox", name="Stonechat").check()
+    wait_for(lambda: scene.get("/config")["config"]["mcp"]["servers"]["desk"].get("agents") == ["triage", agent])
+    page.keyboard.press("Escape")
+    button(page, "Remove desk").click()
+    submit(page, "Remove")
+    assert scene.get("/mcp-servers/") == []
 
 
 def test_skills_are_looked_at_installed_and_removed(visit, scene):

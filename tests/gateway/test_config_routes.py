@@ -53,8 +53,8 @@ async def test_a_wrong_change_writes_nothing(world, key, value, told):
 async def test_no_concurrent_edit_is_lost(world):
     node = await world.start(file=False)
     revision = (await node.get("/config"))["revision"]
-    await asyncio.gather(*(node.call("PATCH", "/config", change((f"agents.{name}", {}))) for name in "abc"))
-    assert sorted(node.runtime.config.file.agent_names) == ["a", "b", "c"]
+    await asyncio.gather(*(node.call("PATCH", "/config", change((f"agents.{name}", {}))) for name in "abcdefgh"))
+    assert sorted(node.runtime.config.file.agent_names) == list("abcdefgh")
     late = await node.http.patch("/v1/config", json=change(("agents", None), revision=revision))
     assert late.status_code == 409
 
@@ -64,3 +64,11 @@ async def test_a_named_key_can_neither_read_nor_change_it(world):
     headers = {"authorization": f"Bearer {(await node.call('POST', '/keys/', {'name': 'shop'}))['key']}"}
     for method in ("GET", "PATCH"):
         assert (await node.http.request(method, "/v1/config", headers=headers)).status_code == 403
+
+
+async def test_deleting_the_default_agent_leaves_the_next_its_own_workspace_and_tools(world):
+    node = await world.start(f'[agents.kit]\n[mcp.servers.desk]\nurl = "{world.model.url}/mcp"')
+    jay, kit = [await node.runtime.build_run_context(name) for name in ("jay", "kit")]
+    await node.call("DELETE", f"/config/agents/{jay.agent.id}")
+    assert (await node.runtime.build_run_context("kit")).workspace == kit.workspace and not jay.workspace.exists()
+    assert [server["agent_ids"] for server in await node.get("/mcp-servers/")] == [[]]

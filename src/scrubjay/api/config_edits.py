@@ -3,13 +3,15 @@
 import asyncio
 import hashlib
 import re
-from contextlib import suppress
+import time
+from contextlib import ExitStack, suppress
+from pathlib import Path
 from typing import Any
 
 from scrubjay.config.editor import Changes, with_changes
 from scrubjay.config.file import Config
 from scrubjay.config.hidden_values import with_hidden_values
-from scrubjay.config.saving import KeyChanges, lock_config, save_change
+from scrubjay.config.saving import LOCK_WAIT_SECONDS, KeyChanges, lock_config, save_change
 from scrubjay.config.stored_keys import read_keys, with_keys
 from scrubjay.config.toml_lines import KeyPath
 from scrubjay.config.validation import dotted
@@ -37,7 +39,7 @@ def shown_data(node: Node, config: Config) -> Json:
 
 
 async def change_config(node: Node, changes: Changes, keys: KeyChanges, revision: str | None) -> None:
-    with await asyncio.to_thread(lock_config, node.home):
+    with await _locked(node.home):
         saved = await asyncio.to_thread(node.saved_config)
         if revision not in (None, revision_of(saved)):
             raise Conflict("The config file has changed since you read it. Read it again.")
@@ -52,6 +54,16 @@ async def change_config(node: Node, changes: Changes, keys: KeyChanges, revision
             cause = re.sub(rf"^{re.escape(str(saved.path))}, line \d+: ", "", str(error))
             mask = SecretMask([("key", key) for key in keys.values() if key], node.snapshot.known_secrets)
             raise Invalid(f"{mask(cause)} Nothing was changed.") from None
+
+
+async def _locked(home: Path) -> ExitStack:
+    """It waits in no thread, or the waiting requests could take all those that the lock's holder needs."""
+    deadline = time.monotonic() + LOCK_WAIT_SECONDS
+    while time.monotonic() < deadline:
+        with suppress(Conflict):
+            return lock_config(home, wait=0)
+        await asyncio.sleep(0.05)
+    return lock_config(home, wait=0)
 
 
 async def _apply(node: Node, wanted: Config, keys: KeyChanges) -> None:

@@ -13,17 +13,17 @@ from scrubjay.domain.home import make_private_folder, write_durably
 
 KeyChanges = Mapping[str, str | None]  # by the variable's name; None removes a key
 
-_WAIT_SECONDS = 40  # set-up holds the lock while a new channel connects
+LOCK_WAIT_SECONDS = 40  # set-up holds the lock while a new channel connects
 
 
-def lock_config(home: Path) -> ExitStack:
+def lock_config(home: Path, wait: float = LOCK_WAIT_SECONDS) -> ExitStack:
     """Waits for other commands and server processes. Hold it from reading the file until the change is in force."""
     from filelock import FileLock, Timeout
 
     held = ExitStack()
     try:
         make_private_folder(home)
-        held.enter_context(FileLock(home / "config.lock", _WAIT_SECONDS, 0o600, thread_local=False))
+        held.enter_context(FileLock(home / "config.lock", wait, 0o600, thread_local=False))
     except Timeout:
         raise Conflict("Another change of the config is still being applied. Try again.") from None
     except OSError as error:

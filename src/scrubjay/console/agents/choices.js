@@ -62,7 +62,7 @@ export function AgentField({ declared, current, ...rest }) {
   const found = useGet("agents/", query, { on: ["agents"] }).data ?? [];
   const options = new Map([current, ...declared].filter(Boolean).map((name) => [name, name]));
   for (const agent of found) options.set(configName(agent), agent.name);
-  return html`<${Field} as="select" required ...${rest}>
+  return html`<${Field} as="select" required hint=${!options.size && "Make an agent first."} ...${rest}>
     ${[...options].map(([value, text]) => html`<option key=${value} value=${value}>${text}</option>`)}
   <//>`;
 }

@@ -14,7 +14,7 @@ import { counted, Inventory, named } from "./inventory.js";
 needStyles("admin");
 
 const goes = (plan) => [
-  counted(plan.conversations, "conversation", ", with their runs and facts"),
+  counted(plan.conversations, "conversation", ", with all runs and facts"),
   plan.users > 0 && `All that it knows of ${count(plan.users, "user")}`,
   plan.groups > 0 && `All that it knows of ${count(plan.groups, "group")}`,
   named("Schedules", plan.schedules),

@@ -3,8 +3,8 @@ import { AgentField } from "../agents/choices.js";
 import { changeConfig } from "../lib/config.js";
 import { words } from "../lib/format.js";
 import { html, useState } from "../lib/ui.js";
-import { Fold } from "../parts/fold.js";
 import { Field, Form } from "../parts/form.js";
+import { MoreFields } from "../parts/more-fields.js";
 import { toast } from "../parts/toasts.js";
 import { PLATFORMS, SLACK_APP_LINK } from "../shared.js"; // written by api/console_constants.py
 
@@ -79,6 +79,6 @@ export function ChannelForm({ channel, config, close }) {
     <${AgentField} label="Answered by" name="agent" declared=${Object.keys(config.agents ?? {})} current=${shown.agent} />
     <${Field} label="Owner" name="owner" defaultValue=${shown.owner} autocapitalize="none"
       hint="Your own account, which gets all of your memory. ${HELP[kind].id} Or leave it empty, write to the bot, and choose “Make owner”." />
-    ${!platform.has_homeserver && html`<${Fold} summary="Another API address" open=${Boolean(shown.base_url)}>${address("API address")}<//>`}
+    ${!platform.has_homeserver && html`<${MoreFields} summary="Another API address" open=${Boolean(shown.base_url)}>${address("API address")}<//>`}
   <//>`;
 }

@@ -1,8 +1,8 @@
 // Adds an MCP server, or changes one that the config doesn't declare.
 import { patch, path, post, remove } from "../lib/api.js";
 import { html, useState } from "../lib/ui.js";
-import { Fold } from "../parts/fold.js";
 import { Field, Form, Segments } from "../parts/form.js";
+import { MoreFields } from "../parts/more-fields.js";
 import { toast } from "../parts/toasts.js";
 import { returnAddress } from "./login.js";
 
@@ -24,8 +24,8 @@ function configOf({ url, token, headers, client_id, client_secret, command, args
     server_url: url.trim(),
     auth_token: token.trim() || undefined,
     custom_headers: pairs(headers, ":", "headers"),
-    oauth: client_id === undefined ? undefined : { ...server?.oauth, client_id: client_id.trim() || null },
-    client_secret: client_secret?.trim() || undefined,
+    oauth: { ...server?.oauth, client_id: client_id.trim() || null },
+    client_secret: client_secret.trim() || undefined,
   };
 }
 
@@ -58,7 +58,7 @@ export function ServerForm({ server, admin, close }) {
   }
   const address = html`<${Field} key="url" label="Address" name="url" type="url" required placeholder="https://example.com/mcp" defaultValue=${server?.server_url} />
     <${Field} key="token" label="Token" name="token" type="password" autocomplete="new-password" placeholder="None, if it has a sign-in page" hint=${kept} />
-    <${Fold} summary="Headers, or your own OAuth client">
+    <${MoreFields} summary="Headers, or your own OAuth client">
       <${Field} label="Headers" name="headers" as="textarea" rows="2" ...${PLAIN} placeholder="NAME: VALUE, one on each line" hint=${kept} />
       <${Field} label="Client ID" name="client_id" defaultValue=${server?.oauth?.client_id} hint="Register it with the redirect address ${returnAddress()}" />
       <${Field} label="Client secret" name="client_secret" type="password" autocomplete="new-password" />
