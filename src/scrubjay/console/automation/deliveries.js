@@ -1,13 +1,15 @@
 import { AgentLink } from "../agents/names.js";
-import { path } from "../lib/api.js";
+import { path, post } from "../lib/api.js";
 import { clipped, words } from "../lib/format.js";
-import { usePages } from "../lib/loading.js";
+import { useGet, usePages } from "../lib/loading.js";
 import { useFilter } from "../lib/route.js";
 import { html } from "../lib/ui.js";
+import { Button } from "../parts/button.js";
+import { ConfirmButton } from "../parts/dialog.js";
 import { Select } from "../parts/form.js";
 import { Status, When } from "../parts/labels.js";
-import { Empty } from "../parts/states.js";
-import { PagedTable } from "../parts/table.js";
+import { Empty, Loaded } from "../parts/states.js";
+import { PagedTable, Table } from "../parts/table.js";
 
 const FILTERS = [
   ["", "Any status"],
@@ -27,12 +29,34 @@ const COLUMNS = {
       : html`<${When} date=${date} />`,
 };
 
+function SendAgain({ delivery, reload }) {
+  const label = `Send again to ${delivery.to ?? "the owner"}`;
+  const send = () => post(path`deliveries/${delivery.id}/retry`).finally(reload);
+  if (delivery.status !== "unknown") return html`<${Button} look="small" label=${label} onClick=${send}>Send again<//>`;
+  return html`<${ConfirmButton} look="small" icon=${null} label=${label} title="${label}?" action="Send again" onConfirm=${send}
+    warning="The last try got no answer, so it may have arrived already.">Send again<//>`;
+}
+
+const withActions = (reload) => ({
+  ...COLUMNS,
+  Actions: (each) => each.can_retry && html`<div class="row end"><${SendAgain} delivery=${each} reload=${reload} /></div>`,
+});
+
+export function RunDeliveries({ runId }) {
+  const found = useGet("deliveries", { run_id: runId }, { on: ["deliveries"] });
+  const { Agent, Created, ...columns } = withActions(found.reload);
+  return html`<div class="stack">
+    <h2>Deliveries</h2><${Loaded} from=${found}>${(rows) => html`<${Table} label="Deliveries" rows=${rows} columns=${columns} />`}<//>
+  </div>`;
+}
+
 export function Deliveries() {
   const [status, setStatus] = useFilter("status");
+  const pages = usePages("deliveries", { status }, { on: ["deliveries"] });
   return html`<div class="row between">
       <p class="muted">Replies on their way to a chat or a webhook.</p>
       <${Select} label="Status" value=${status} options=${FILTERS} onChange=${setStatus} />
     </div>
-    <${PagedTable} label="Deliveries" pages=${usePages("deliveries", { status }, { on: ["deliveries"] })} columns=${COLUMNS}
+    <${PagedTable} label="Deliveries" pages=${pages} columns=${withActions(pages.reload)}
       empty=${html`<${Empty} icon="send" title="No deliveries" />`} />`;
 }

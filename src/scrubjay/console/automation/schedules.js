@@ -1,5 +1,6 @@
 import { AgentLink } from "../agents/names.js";
 import { patch, path, post, remove } from "../lib/api.js";
+import { changeConfig } from "../lib/config.js";
 import { clipped, dateTime } from "../lib/format.js";
 import { usePages } from "../lib/loading.js";
 import { html } from "../lib/ui.js";
@@ -9,7 +10,12 @@ import { Status, When } from "../parts/labels.js";
 import { Empty } from "../parts/states.js";
 import { PagedTable } from "../parts/table.js";
 import { toast } from "../parts/toasts.js";
-import { NewSchedule } from "./new-schedule.js";
+import { FiringOutcome } from "../runs/outcome.js";
+import { Destination } from "./destination.js";
+import { HeartbeatForm, placeInConfig, ScheduleForm } from "./schedule-form.js";
+
+// By source. A reminder or a scheduled message can't be edited.
+const FORMS = { api: ScheduleForm, config: ScheduleForm, heartbeat: HeartbeatForm };
 
 const nameOf = (schedule) => schedule.name || "Unnamed";
 
@@ -20,8 +26,8 @@ function timing({ cron, every, at, tz }) {
 
 function Firing({ firing }) {
   const when = html`<${When} date=${firing.created_at} />`;
-  return html`<div class="row tight" title=${firing.error}>
-    <${Status} value=${firing.status} />${firing.run_id ? html`<a class="plain" href=${path`#/runs/${firing.run_id}`}>${when}</a>` : when}
+  return html`<div class="row tight wrap" title=${firing.error}>
+    <${FiringOutcome} firing=${firing} />${firing.run_id ? html`<a class="plain" href=${path`#/runs/${firing.run_id}`}>${when}</a>` : when}
   </div>`;
 }
 
@@ -39,8 +45,23 @@ function Log({ schedule }) {
   return html`<div class="stack"><${PagedTable} label="Log" pages=${pages} columns=${columns} empty=${html`<${Empty} title="It hasn't run yet" />`} /></div>`;
 }
 
+const form = (Kind, schedule, reload) => (close) => {
+  const done = () => {
+    reload();
+    close();
+  };
+  return html`<${Kind} schedule=${schedule} done=${done} />`;
+};
+
+function NextRun({ schedule: { next_run_at: next, enabled, done_at: done, last_run: last, postponed } }) {
+  const otherwise = done ? "Done" : !enabled ? "Paused" : last && !last.ended_at ? "Under way" : "Done";
+  return html`<${When} date=${next} otherwise=${otherwise} /> <small>${postponed}</small>`;
+}
+
 function Actions({ schedule, reload }) {
   const [address, name] = [path`schedules/${schedule.id}`, nameOf(schedule)];
+  const [Editor, inFile] = [FORMS[schedule.source], schedule.source === "config"];
+  const erase = () => (inFile ? changeConfig((config) => [[placeInConfig(config, schedule.name), null]]) : remove(address));
   async function run() {
     await post(`${address}/run`);
     toast(`Started ${name}.`);
@@ -48,30 +69,32 @@ function Actions({ schedule, reload }) {
   }
   return html`<div class="row tight end">
     <${Button} look="small" onClick=${run}>Run now<//>
+    <${DialogButton} look="quiet small" icon="edit" label="Edit ${name}" title="Edit ${name}" disabled=${!Editor} content=${form(Editor, schedule, reload)} />
     <${Button} look="quiet small" icon=${schedule.enabled ? "pause" : "play"} label="${schedule.enabled ? "Pause" : "Resume"} ${name}"
-      onClick=${() => patch(address, { enabled: !schedule.enabled }).then(reload)} />
+      disabled=${Boolean(schedule.done_at) && schedule.enabled} onClick=${() => patch(address, { enabled: !schedule.enabled }).then(reload)} />
     <${DialogButton} wide look="quiet small" icon="history" label="Log of ${name}" title="Log of ${name}" content=${() => html`<${Log} schedule=${schedule} />`} />
-    <${ConfirmButton} look="quiet small" label="Delete ${name}" title="Delete ${name}?" warning="It will not run again."
-      disabled=${["config", "heartbeat"].includes(schedule.source)} onConfirm=${() => remove(address).then(reload)} />
+    <${ConfirmButton} look="quiet small" label="Delete ${name}" title="Delete ${name}?" 
+      warning=${inFile ? "It is taken out of scrubjay.toml, and will not run again." : "It will not run again."}
+      disabled=${schedule.source === "heartbeat"} onConfirm=${() => erase().then(reload)} />
   </div>`;
 }
 
 export function Schedules() {
-  const pages = usePages("schedules", {}, { on: ["schedules", "deliveries"] });
+  const pages = usePages("schedules", {}, { on: ["schedules", "config", "pairings"] });
   const columns = {
     Schedule: (each) =>
       html`<strong>${nameOf(each)}</strong><small class="clip" title=${each.message}>${clipped(each.message, 40)}</small>`,
     Agent: (each) => html`<${AgentLink} id=${each.agent_id} />`,
     When: timing,
-    "Next run": (each) =>
-      html`<${When} date=${each.next_run_at} otherwise=${each.enabled ? "Done" : "Paused"} /> <small>${each.postponed}</small>`,
+    "Delivers to": (each) => html`<${Destination} delivery=${each.delivers_to} />`,
+    "Next run": (each) => html`<${NextRun} schedule=${each} />`,
     "Last run": (each) =>
       each.last_run ? html`<${Firing} firing=${each.last_run} />` : html`<span class="muted">Never</span>`,
     Actions: (each) => html`<${Actions} schedule=${each} reload=${pages.reload} />`,
   };
   return html`<div class="row between">
       <p class="muted">Messages that are sent to an agent on a timer.</p>
-      <${DialogButton} icon="add" look="primary" title="New schedule" content=${(close) => html`<${NewSchedule} close=${close} reload=${pages.reload} />`}>
+      <${DialogButton} icon="add" look="primary" title="New schedule" content=${form(ScheduleForm, null, pages.reload)}>
         New schedule
       <//>
     </div>

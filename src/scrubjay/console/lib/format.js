@@ -18,6 +18,13 @@ export function duration(ms) {
 
 export const nanoseconds = (ns) => (ns == null ? "–" : duration(ns / 1e6));
 
+/** In cents, or to two digits where cents would hide the amount. */
+export function dollars(amount) {
+  if (amount == null) return "–";
+  const digits = amount > 0 && amount < 0.01 ? { maximumSignificantDigits: 2 } : {};
+  return amount.toLocaleString("en", { style: "currency", currency: "USD", ...digits });
+}
+
 export function bytes(size) {
   const power = Math.min(3, Math.floor(Math.log10(size || 1) / 3));
   return `${Number((size / 1000 ** power).toFixed(1))} ${["B", "kB", "MB", "GB"][power]}`;

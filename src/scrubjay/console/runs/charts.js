@@ -1,14 +1,12 @@
 // Turns, latency and tokens over time.
 
-import { dateTime, duration, number, percent, short } from "../lib/format.js";
-import { needStyles } from "../lib/lazy.js";
+import { duration, number, short } from "../lib/format.js";
 import { useGet } from "../lib/loading.js";
 import { useFilter } from "../lib/route.js";
 import { html } from "../lib/ui.js";
+import { Chart } from "../parts/chart.js";
 import { Segments } from "../parts/form.js";
 import { Loaded } from "../parts/states.js";
-
-needStyles("figures");
 
 // Seconds in an interval, and how many intervals.
 const PERIODS = { Hour: [120, 30], Day: [3600, 24], Week: [21_600, 28], Month: [86_400, 30] };
@@ -18,30 +16,6 @@ function startOf(interval, count) {
   const offset = new Date().getTimezoneOffset() * 60;
   const current = Math.floor((Date.now() / 1000 - offset) / interval);
   return new Date(((current - count + 1) * interval + offset) * 1000).toISOString();
-}
-
-/** `series` holds [name, colour, value of an interval]. Bars are stacked, or with `overlaid` all start at zero. */
-function Chart({ title, headline, intervals, series, format, overlaid }) {
-  const values = intervals.map((each) => series.map(([, , value]) => value(each) ?? 0));
-  const heights = values.map((each) => (overlaid ? each.map((value, index) => value - (each[index - 1] ?? 0)) : each));
-  const top = Math.max(...heights.map((each) => each.reduce((sum, value) => sum + value)));
-  const tip = (at) =>
-    [dateTime(intervals[at].start), ...series.map(([name], index) => `${name}: ${format(values[at][index])}`)].join(
-      "\n",
-    );
-  return html`<figure class="card padded chart" aria-label=${title}>
-    <figcaption><small>${title}</small><strong>${headline}</strong></figcaption>
-    <small class="peak">${top ? format(top) : ""}</small>
-    <div class="bars" role="img" aria-label="${title} over time, at most ${format(top)}">
-      ${heights.map(
-        (stack, at) => html`<div title=${tip(at)}>
-        ${stack.map((value, index) => value > 0 && html`<i class=${series[index][1]} style=${{ height: percent(value, top) }} />`)}
-      </div>`,
-      )}
-    </div>
-    <div class="row between"><small>${dateTime(intervals[0].start)}</small><small>now</small></div>
-    <ul class="legend">${series.map(([name, colour]) => html`<li><i class=${colour} />${name}</li>`)}</ul>
-  </figure>`;
 }
 
 function Figures({ intervals }) {

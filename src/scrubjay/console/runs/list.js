@@ -5,28 +5,25 @@ import { usePages } from "../lib/loading.js";
 import { useFilter, useTitle } from "../lib/route.js";
 import { html } from "../lib/ui.js";
 import { Select } from "../parts/form.js";
-import { Status, When } from "../parts/labels.js";
+import { When } from "../parts/labels.js";
 import { Empty } from "../parts/states.js";
 import { PagedTable } from "../parts/table.js";
 import { Charts } from "./charts.js";
+import { RunOutcome, sourceOf } from "./outcome.js";
 
 const FILTERS = [
   ["", "Any status"],
   ...["running", "completed", "failed", "cancelled"].map((each) => [each, words(each)]),
 ];
 
-export const outcomeOf = (run) =>
-  ["requires_approval", "max_steps"].includes(run.stop_reason) ? run.stop_reason : run.status;
-export const sourceOf = (run) => (run.entry === "api" ? "API" : words(run.entry));
-
 export function Runs({ agentId }) {
   const [status, setStatus] = useFilter("status");
-  const pages = usePages("runs/", { agent_id: agentId, statuses: status }, { on: ["runs"], agent: agentId });
+  const pages = usePages("runs/", { agent_id: agentId, statuses: status }, { on: ["runs", "deliveries"], gap: 500, agent: agentId });
   const columns = {
     Run: (run) => html`<a href=${path`#/runs/${run.id}`}><code>${run.id.slice(-8)}</code></a>`,
     ...(!agentId && { Agent: (run) => html`<${AgentLink} id=${run.agent_id} conversation=${run.conversation_id} />` }),
     Status: (run) =>
-      html`<${Status} value=${outcomeOf(run)} /> ${run.recoveries > 0 && html`<span class="badge warn">Recovered</span>`}`,
+      html`<${RunOutcome} run=${run} /> ${run.recoveries > 0 && html`<span class="badge warn">Recovered</span>`}`,
     From: sourceOf,
     Steps: (run) => number(run.step_count),
     Tokens: (run) => number(run.usage.total_tokens),

@@ -1,6 +1,7 @@
 // What the model was sent in one step.
 import { path } from "../lib/api.js";
-import { count, words } from "../lib/format.js";
+import { count, textOf, words } from "../lib/format.js";
+import { needStyles } from "../lib/lazy.js";
 import { useGet } from "../lib/loading.js";
 import { html, useState } from "../lib/ui.js";
 import { Button, CopyButton } from "../parts/button.js";
@@ -8,18 +9,25 @@ import { Code, Fold } from "../parts/fold.js";
 import { Segments } from "../parts/form.js";
 import { Empty, Loaded } from "../parts/states.js";
 
+needStyles("figures");
+
 const AT_ONCE = 40;
 const json = (value) => JSON.stringify(value, null, 2);
 
+// A browser would fetch any other address, which could tell its owner of the visit.
+const Picture = ({ url }) =>
+  url.startsWith("data:image/") ? html`<img class="sent" alt="Sent to the model" src=${url} />` : html`<${Code} text=${url} />`;
+
 function Message({ message: { role, content, ...rest }, open }) {
-  const preview = content || rest.tool_calls?.map((call) => call.function.name).join(", ") || "";
+  const parts = Array.isArray(content) ? content : content ? [{ text: content }] : [];
+  const preview = textOf(content) || rest.tool_calls?.map((call) => call.function.name).join(", ") || "";
   return html`<${Fold} look="boxed" open=${open} summary=${html`<strong>${words(role)}</strong><span class="clip">${preview.slice(0, 200)}</span>`}>
-    ${content && html`<${Code} text=${content} />`}
+    ${parts.map((part) => (part.image_url ? html`<${Picture} url=${part.image_url.url} />` : html`<${Code} text=${part.text} />`))}
     ${Object.keys(rest).length > 0 && html`<${Code} text=${json(rest)} />`}
   <//>`;
 }
 
-function Readable({ request: { messages, tools, ...settings } }) {
+function Readable({ request: { messages, tools = [], ...settings } }) {
   const [shown, setShown] = useState(AT_ONCE);
   const [system, ...history] = messages;
   const hidden = Math.max(0, history.length - shown);
@@ -35,12 +43,14 @@ function Readable({ request: { messages, tools, ...settings } }) {
 
 export function Prompt({ stepId }) {
   const [view, setView] = useState("Messages");
-  const show = ({ request_json: request }) => html`<div class="stack">
+  const show = ({ request_json: request, provider_request_json: exact, protocol }) => html`<div class="stack">
     <div class="row between">
       <${Segments} label="View" options=${["Messages", "JSON"]} value=${view} onChange=${setView} />
-      <${CopyButton} text=${json(request)} label="Copy as JSON" />
+      <${CopyButton} text=${json(exact ?? request)} label="Copy as JSON" />
     </div>
-    ${view === "JSON" ? html`<${Code} text=${json(request)} />` : html`<${Readable} request=${request} />`}
+    ${exact && view !== "JSON" && html`<small>The provider speaks the ${protocol} protocol. This is the prompt in OpenAI's form, and JSON has the request itself.</small>`}
+    ${!protocol && html`<small>This is the prompt in OpenAI's form. The model is local, or its provider is no longer set up.</small>`}
+    ${view === "JSON" ? html`<${Code} text=${json(exact ?? request)} />` : html`<${Readable} request=${request} />`}
   </div>`;
   return html`<${Loaded} from=${useGet(path`steps/${stepId}/trace`)}>
     ${(trace) => (trace ? show(trace) : html`<${Empty} title="No prompt is kept for this step" />`)}

@@ -1,10 +1,10 @@
-// What an agent's next turn would be given, and where each value comes from.
+// What a run was given, or an agent's next turn would be, and where each value comes from.
 import { path } from "../lib/api.js";
 import { number, words } from "../lib/format.js";
 import { useGet } from "../lib/loading.js";
 import { html } from "../lib/ui.js";
 import { Icon } from "../parts/icon.js";
-import { Loaded } from "../parts/states.js";
+import { Empty, Loaded } from "../parts/states.js";
 import { Table } from "../parts/table.js";
 
 const KEYS =
@@ -42,8 +42,7 @@ function Context({ context }) {
     Source: (skill) => skill.source,
     Verdict: (skill) => (skill.eligible ? "In use" : skill.reason),
   };
-  return html`<div><h2>Run context</h2><p class="muted">What the next turn of ${context.agent_name} will be given, and where each value comes from.</p></div>
-    ${context.warnings.map((warning) => html`<div class="notice warn"><${Icon} name="alert" /><span>${warning}</span></div>`)}
+  return html`${context.warnings.map((warning) => html`<div class="notice warn"><${Icon} name="alert" /><span>${warning}</span></div>`)}
     <${Table} label="Run context" rows=${KEYS} columns=${settings} />
     ${context.bootstrap_files.length > 0 && html`<h2>Workspace files</h2><${Table} label="Workspace files" rows=${context.bootstrap_files} columns=${files} />`}
     ${context.skills.length > 0 && html`<h2>Skills</h2><${Table} label="Skills" rows=${context.skills} columns=${skills} />`}`;
@@ -55,5 +54,18 @@ export function RunContext({ agentId, conversation }) {
     { conversation_id: conversation },
     { on: ["agents", "config", "tools", "skills"] },
   );
-  return html`<div class="page"><${Loaded} from=${found}>${(context) => html`<${Context} context=${context} />`}<//></div>`;
+  const show = (context) =>
+    html`<div><h2>Run context</h2><p class="muted">What the next turn of ${context.agent_name} will be given, and where each value comes from.</p></div>
+    <${Context} context=${context} />`;
+  return html`<div class="page"><${Loaded} from=${found}>${show}<//></div>`;
+}
+
+export function PastContext({ runId }) {
+  const show = (contexts) =>
+    contexts.map(
+      (context) => html`<p class="muted">What <strong>${context.agent_name}</strong> was given, and where each value came from.</p>
+      <${Context} context=${context} />`,
+    );
+  const empty = html`<${Empty} title="No context is kept for this run">It is stored with a run's first step.<//>`;
+  return html`<div class="stack"><${Loaded} from=${useGet(path`runs/${runId}/context`)} empty=${empty}>${show}<//></div>`;
 }

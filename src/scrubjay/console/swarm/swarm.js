@@ -1,56 +1,89 @@
 // Who can hand a conversation to whom, and who has it now.
+import { useAgentName } from "../agents/names.js";
 import { ConversationSelect } from "../chat/conversations.js";
 import { path, post, withQuery } from "../lib/api.js";
+import { count } from "../lib/format.js";
 import { useGet } from "../lib/loading.js";
 import { chatLink, go, useTitle } from "../lib/route.js";
-import { html } from "../lib/ui.js";
+import { html, useMemo } from "../lib/ui.js";
+import { DialogButton } from "../parts/dialog.js";
 import { Select } from "../parts/form.js";
-import { Empty, Loaded } from "../parts/states.js";
-import { Table } from "../parts/table.js";
-import { toast } from "../parts/toasts.js";
+import { Empty, Loaded, Problem } from "../parts/states.js";
 import { SwarmGraph } from "./graph.js";
+import { HandoffForm } from "./handoff-form.js";
+import { Handoffs } from "./handoffs.js";
 
-const WAYS = { triage: "The first agent", back: "The previous agent" };
+const show = (wanted) => go(withQuery("#/swarm", wanted));
+const labelled = (text, control) => html`<div class="field"><small aria-hidden="true">${text}</small>${control}</div>`;
 
-function Swarm({ swarm, query }) {
-  const names = new Map(swarm.agents.map(({ id, name }) => [id, name]));
-  const root = swarm.agents.find(({ id }) => !swarm.edges.some(({ to }) => to === id)) ?? swarm.agents[0];
-  const agent = names.has(query.agent) ? query.agent : root.id;
-  const conversation = query.conversation ?? "default";
-  const address = withQuery(path`conversations/${conversation}/navigation`, { agent_id: agent });
-  const state = useGet(address, {}, { on: ["conversations"] });
-  const activeId = state.data?.active_agent_id;
-  const show = (wanted) => go(withQuery("#/swarm", wanted));
-  const move = (to) =>
-    post(address, { to })
-      .catch((error) => toast(error.message, true))
-      .then(state.reload);
-  const columns = {
-    From: (edge) => html`<strong>${names.get(edge.from)}</strong>`,
-    To: (edge) => names.get(edge.to) ?? html`<span class="muted">${WAYS[edge.kind] ?? edge.kind}</span>`,
-    Tool: (edge) => html`<code>${edge.tool}</code>`,
-    When: (edge) => edge.description,
-  };
-  const labelled = (text, control) =>
-    html`<div class="field"><small aria-hidden="true">${text}</small>${control}</div>`;
+/** The part of the graph that a conversation with this agent can reach. */
+function swarmFrom({ agents, edges }, firstId) {
+  const reached = new Set([firstId]);
+  for (const id of reached) for (const { from, to } of edges) if (from === id && to) reached.add(to);
+  return { agents: agents.filter(({ id }) => reached.has(id)), edges: edges.filter(({ from }) => reached.has(from)) };
+}
+
+/** Each agent that has a handoff, with its swarm. The largest come first. */
+function startsOf(all) {
+  return all.agents
+    .map((agent) => ({ agent, swarm: swarmFrom(all, agent.id) }))
+    .filter(({ swarm }) => swarm.edges.length)
+    .sort((one, other) => other.swarm.agents.length - one.swarm.agents.length);
+}
+
+function Conversation({ swarm, firstId, conversation, children }) {
+  const address = withQuery(path`conversations/${conversation}/navigation`, { agent_id: firstId });
+  const state = useGet(address, {}, { on: ["conversations"], agent: firstId });
+  const activeId = state.error ? undefined : state.data?.active_agent_id;
+  // Whoever is in charge may have lost the handoff that led to them.
+  const activeName = useAgentName(activeId);
+  const options = new Map(swarm.agents.map(({ id, name }) => [id, name]));
+  if (!options.has(activeId)) options.set(activeId ?? "", activeId ? activeName : "Unknown");
+  const move = (to) => post(address, { to }).finally(state.reload);
   return html`<div class="row wrap bottom">
-      ${labelled("First agent", html`<${Select} label="First agent" value=${agent} options=${[...names]} onChange=${(id) => show({ agent: id })} />`)}
-      ${labelled("Conversation", html`<${ConversationSelect} agentId=${agent} value=${conversation} onChange=${(id) => show({ agent, conversation: id })} />`)}
-      ${labelled("In charge", html`<${Select} label="In charge" value=${activeId} options=${[...names]} onChange=${move} />`)}
-      <a class="button" href=${chatLink(agent, conversation)}>Open the chat</a>
+      ${children}
+      ${labelled("Conversation", html`<${ConversationSelect} agentId=${firstId} value=${conversation} onChange=${(id) => show({ agent: firstId, conversation: id })} />`)}
+      ${labelled("In charge", html`<${Select} label="In charge" value=${activeId ?? ""} options=${[...options]} disabled=${!activeId} onChange=${move} />`)}
+      <a class="button" href=${chatLink(firstId, conversation)}>Open the chat</a>
     </div>
-    <${SwarmGraph} swarm=${swarm} firstId=${agent} activeId=${activeId} />
-    <div class="row between baseline"><h2>Handoffs</h2><small>A dashed arrow is a way back.</small></div>
-    <${Table} label="Handoffs" rows=${swarm.edges} columns=${columns} />`;
+    <${Problem} error=${state.error} retry=${state.reload} />
+    <${SwarmGraph} swarm=${swarm} firstId=${firstId} activeId=${activeId} />`;
+}
+
+function Swarm({ all, query, reload }) {
+  const starts = useMemo(() => startsOf(all), [all]);
+  const chosen = query.agent ? starts.find(({ agent }) => agent.id === query.agent) : starts[0];
+  if (!chosen) return html`<${Empty} icon="swarm" title="This agent has no handoffs"><a href="#/swarm">Show those that do</a><//>`;
+  const { agent, swarm } = chosen;
+  const options = starts.map((each) => [each.agent.id, `${each.agent.name} (${count(each.swarm.agents.length, "agent")})`]);
+  return html`<${Conversation} swarm=${swarm} firstId=${agent.id} conversation=${(query.agent && query.conversation) || "default"}>
+      ${labelled("First agent", html`<${Select} label="First agent" value=${agent.id} options=${options} onChange=${(id) => show({ agent: id })} />`)}
+    <//>
+    <${Handoffs} key=${agent.id} swarm=${swarm} reload=${reload} />`;
 }
 
 export function SwarmPage({ query }) {
   useTitle("Swarm");
-  const empty = html`<${Empty} icon="swarm" title="No handoffs yet">
-    Let one agent hand a conversation to another with <code>[[agents.NAME.navigation]]</code> in scrubjay.toml, and the graph appears here.
-  <//>`;
+  const found = useGet("swarm", {}, { on: ["agents", "config"] });
+  const empty = html`<${Empty} icon="swarm" title="No handoffs yet">A handoff lets one agent put another in charge of a conversation.<//>`;
+  /** A handoff of another swarm would otherwise be out of sight. */
+  function reveal(from) {
+    const first = query.agent ?? (found.data && startsOf(found.data)[0]?.agent.id);
+    const inSight = found.data && swarmFrom(found.data, first).agents.some(({ id }) => id === from.id);
+    if (!inSight) go(withQuery("#/swarm", { agent: from.id }), { replace: true });
+    found.reload();
+  }
+  const form = (close) => {
+    const done = (from) => {
+      close();
+      if (from) reveal(from);
+    };
+    return html`<${HandoffForm} done=${done} />`;
+  };
   return html`<div class="page">
-    <h1>Swarm</h1>
-    <${Loaded} from=${useGet("swarm", {}, { on: ["agents", "config"] })}>${(swarm) => (swarm.edges.length ? html`<${Swarm} swarm=${swarm} query=${query} />` : empty)}<//>
+    <div class="row between">
+      <h1>Swarm</h1><${DialogButton} icon="add" look="primary" title="New handoff" content=${form}>New handoff<//>
+    </div>
+    <${Loaded} from=${found}>${(all) => (all.edges.length ? html`<${Swarm} all=${all} query=${query} reload=${found.reload} />` : empty)}<//>
   </div>`;
 }

@@ -227,4 +227,6 @@ class Navigator:
                 edge = link.edge
                 described = {"kind": edge.kind, "tool": edge.tool_name, "description": edge.description}
                 edges.append({"from": agent.id, "to": target and target.id, **described, "source": link.source})
-        return {"agents": [{"id": agent.id, "name": agent.name} for agent in agents.values()], "edges": edges}
+        declared_as = self._directory.declared_name
+        listed = [{"id": agent.id, "name": agent.name, "declared_as": declared_as(agent)} for agent in agents.values()]
+        return {"agents": listed, "edges": edges}
