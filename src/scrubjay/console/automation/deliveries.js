@@ -39,7 +39,8 @@ function SendAgain({ delivery, reload }) {
 
 const withActions = (reload) => ({
   ...COLUMNS,
-  Actions: (each) => each.can_retry && html`<div class="row end"><${SendAgain} delivery=${each} reload=${reload} /></div>`,
+  Actions: (each) =>
+    each.can_retry && html`<div class="row end"><${SendAgain} delivery=${each} reload=${reload} /></div>`,
 });
 
 export function RunDeliveries({ runId }) {

@@ -42,7 +42,9 @@ async function save(schedule, changes) {
   if (!schedule) return post("schedules", changes);
   const address = path`schedules/${schedule.id}`;
   if (schedule.source === "config")
-    return changeConfig((config) => Object.entries(changes).map(([key, value]) => [[...placeInConfig(config, schedule.name), key], value]));
+    return changeConfig((config) =>
+      Object.entries(changes).map(([key, value]) => [[...placeInConfig(config, schedule.name), key], value]),
+    );
   // A one-time schedule that failed is paused, and a new time is meant to run.
   const spent = changes.at && schedule.at && schedule.last_run?.slot;
   return patch(address, { ...changes, ...(spent && { enabled: true }) });
@@ -99,7 +101,10 @@ export function HeartbeatForm({ schedule, done }) {
     const changed = Object.entries(fields).filter(([key, value]) => value !== before[key]);
     const tableOf = (config) =>
       Object.values(config.agents).some((agent) => agent.heartbeat) ? ["agents", schedule.agent] : ["defaults"];
-    if (changed.length) await changeConfig((config) => changed.map(([key, value]) => [[...tableOf(config), "heartbeat", key], value || null]));
+    if (changed.length)
+      await changeConfig((config) =>
+        changed.map(([key, value]) => [[...tableOf(config), "heartbeat", key], value || null]),
+      );
     done();
   }
   return html`<${Form} onSubmit=${submit} onCancel=${done}>

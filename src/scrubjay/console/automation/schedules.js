@@ -61,7 +61,8 @@ function NextRun({ schedule: { next_run_at: next, enabled, done_at: done, last_r
 function Actions({ schedule, reload }) {
   const [address, name] = [path`schedules/${schedule.id}`, nameOf(schedule)];
   const [Editor, inFile] = [FORMS[schedule.source], schedule.source === "config"];
-  const erase = () => (inFile ? changeConfig((config) => [[placeInConfig(config, schedule.name), null]]) : remove(address));
+  const erase = () =>
+    inFile ? changeConfig((config) => [[placeInConfig(config, schedule.name), null]]) : remove(address);
   async function run() {
     await post(`${address}/run`);
     toast(`Started ${name}.`);

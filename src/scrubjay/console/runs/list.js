@@ -18,7 +18,11 @@ const FILTERS = [
 
 export function Runs({ agentId }) {
   const [status, setStatus] = useFilter("status");
-  const pages = usePages("runs/", { agent_id: agentId, statuses: status }, { on: ["runs", "deliveries"], gap: 500, agent: agentId });
+  const pages = usePages(
+    "runs/",
+    { agent_id: agentId, statuses: status },
+    { on: ["runs", "deliveries"], gap: 500, agent: agentId },
+  );
   const columns = {
     Run: (run) => html`<a href=${path`#/runs/${run.id}`}><code>${run.id.slice(-8)}</code></a>`,
     ...(!agentId && { Agent: (run) => html`<${AgentLink} id=${run.agent_id} conversation=${run.conversation_id} />` }),

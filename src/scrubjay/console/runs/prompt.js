@@ -16,7 +16,9 @@ const json = (value) => JSON.stringify(value, null, 2);
 
 // A browser would fetch any other address, which could tell its owner of the visit.
 const Picture = ({ url }) =>
-  url.startsWith("data:image/") ? html`<img class="sent" alt="Sent to the model" src=${url} />` : html`<${Code} text=${url} />`;
+  url.startsWith("data:image/")
+    ? html`<img class="sent" alt="Sent to the model" src=${url} />`
+    : html`<${Code} text=${url} />`;
 
 function Message({ message: { role, content, ...rest }, open }) {
   const parts = Array.isArray(content) ? content : content ? [{ text: content }] : [];

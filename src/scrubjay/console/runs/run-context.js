@@ -63,7 +63,9 @@ export function RunContext({ agentId, conversation }) {
 export function PastContext({ runId }) {
   const show = (contexts) =>
     contexts.map(
-      (context) => html`<p class="muted">What <strong>${context.agent_name}</strong> was given, and where each value came from.</p>
+      (
+        context,
+      ) => html`<p class="muted">What <strong>${context.agent_name}</strong> was given, and where each value came from.</p>
       <${Context} context=${context} />`,
     );
   const empty = html`<${Empty} title="No context is kept for this run">It is stored with a run's first step.<//>`;

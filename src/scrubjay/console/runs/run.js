@@ -21,7 +21,8 @@ const RunDeliveries = lazy(() => import("../automation/deliveries.js"), "RunDeli
 const notice = (icon, text) => html`<div class="notice warn"><${Icon} name=${icon} /><span>${text}</span></div>`;
 
 function Recalled({ run }) {
-  const recalled = useGet(path`runs/${run.id}/recalled`, {}, { revision: `${run.status} ${run.step_count}` }).data ?? [];
+  const recalled =
+    useGet(path`runs/${run.id}/recalled`, {}, { revision: `${run.status} ${run.step_count}` }).data ?? [];
   return (
     recalled.length > 0 &&
     html`<h2>Recalled</h2>

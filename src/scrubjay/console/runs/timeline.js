@@ -70,7 +70,10 @@ function Between({ run, entry }) {
 /** The tokens that no step or compaction shows. */
 function unlisted(run, steps, messages) {
   const calls = [...steps, ...messages.map((message) => message.compaction_stats ?? {})];
-  return calls.reduce((left, each) => left - (each.prompt_tokens ?? 0) - (each.completion_tokens ?? 0), run.usage.total_tokens);
+  return calls.reduce(
+    (left, each) => left - (each.prompt_tokens ?? 0) - (each.completion_tokens ?? 0),
+    run.usage.total_tokens,
+  );
 }
 
 export function Timeline({ run }) {

@@ -53,9 +53,13 @@ function Conversation({ swarm, firstId, conversation, children }) {
 function Swarm({ all, query, reload }) {
   const starts = useMemo(() => startsOf(all), [all]);
   const chosen = query.agent ? starts.find(({ agent }) => agent.id === query.agent) : starts[0];
-  if (!chosen) return html`<${Empty} icon="swarm" title="This agent has no handoffs"><a href="#/swarm">Show those that do</a><//>`;
+  if (!chosen)
+    return html`<${Empty} icon="swarm" title="This agent has no handoffs"><a href="#/swarm">Show those that do</a><//>`;
   const { agent, swarm } = chosen;
-  const options = starts.map((each) => [each.agent.id, `${each.agent.name} (${count(each.swarm.agents.length, "agent")})`]);
+  const options = starts.map((each) => [
+    each.agent.id,
+    `${each.agent.name} (${count(each.swarm.agents.length, "agent")})`,
+  ]);
   return html`<${Conversation} swarm=${swarm} firstId=${agent.id} conversation=${(query.agent && query.conversation) || "default"}>
       ${labelled("First agent", html`<${Select} label="First agent" value=${agent.id} options=${options} onChange=${(id) => show({ agent: id })} />`)}
     <//>

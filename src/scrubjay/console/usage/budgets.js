@@ -42,16 +42,19 @@ function Limits({ name, whose = "", budget }) {
 }
 
 /** The limits that are set, from a budget's fields or from what the API shows. */
-function limitsOf(valueOf) {
-  const given = Object.keys(PERIODS).filter((period) => (valueOf(period) ?? "") !== "");
-  return Object.fromEntries(given.map((period) => [period, Number(valueOf(period))]));
+function limitsOf(limitIn) {
+  const given = Object.keys(PERIODS).filter((period) => (limitIn(period) ?? "") !== "");
+  return Object.fromEntries(given.map((period) => [period, Number(limitIn(period))]));
 }
 
 /** An empty table is kept, as it also lifts a budget that [defaults] gives. */
 async function saveForAgent(agent, budgets) {
   if (agent.declared_as) {
     const plan = (config) =>
-      budgets.map(([name, limits]) => [["agents", agent.declared_as, name], Object.keys(limits).length || config.defaults?.[name] ? limits : null]);
+      budgets.map(([name, limits]) => [
+        ["agents", agent.declared_as, name],
+        Object.keys(limits).length || config.defaults?.[name] ? limits : null,
+      ]);
     return changeConfig(plan);
   }
   const address = path`agents/${agent.id}`;
@@ -64,9 +67,12 @@ function AgentBudget({ agent, done }) {
   async function submit(fields) {
     const changed = ["budget", "user_budget"]
       .map((name) => [name, limitsOf((period) => fields[`${name}.${period}`])])
-      .filter(([name, limits]) => JSON.stringify(limits) !== JSON.stringify(limitsOf((period) => before?.[name]?.[period])));
+      .filter(
+        ([name, limits]) => JSON.stringify(limits) !== JSON.stringify(limitsOf((period) => before?.[name]?.[period])),
+      );
     if (!before && !changed.length) throw new Error("Give at least one limit.");
-    if (changed.length) await saveForAgent(before ?? (await get("usage/budgets/agents", { agent: fields.agent }))[0], changed);
+    if (changed.length)
+      await saveForAgent(before ?? (await get("usage/budgets/agents", { agent: fields.agent }))[0], changed);
     done();
   }
   return html`<${Form} onSubmit=${submit} onCancel=${done}>
@@ -78,7 +84,8 @@ function AgentBudget({ agent, done }) {
 }
 
 function KeyBudget({ of: key, done }) {
-  const submit = (fields) => patch(path`keys/${key.id}`, { budget: limitsOf((period) => fields[`budget.${period}`]) }).then(done);
+  const submit = (fields) =>
+    patch(path`keys/${key.id}`, { budget: limitsOf((period) => fields[`budget.${period}`]) }).then(done);
   return html`<${Form} onSubmit=${submit} onCancel=${done}><${Limits} name="budget" budget=${key.budget} /><//>`;
 }
 

@@ -37,7 +37,11 @@ function Figures({ days, totals, parts, groups, by }) {
   }));
   const named = parts.length < MOST_ROWS ? groups.slice(0, COLOURS.length) : [];
   function chart(title, value, format) {
-    const share = (day, some) => sum(day.parts.filter((row) => some.some((group) => group[id] === row[id])), value);
+    const share = (day, some) =>
+      sum(
+        day.parts.filter((row) => some.some((group) => group[id] === row[id])),
+        value,
+      );
     const series = named.map((group, index) => [nameOf(group), COLOURS[index], (day) => share(day, [group])]);
     const rest = (day) => Math.max(0, Number((sum(day.total, value) - share(day, named)).toFixed(9)));
     if (groups.length > named.length) series.push([named.length ? "Others" : "All", "series-4", rest]);
@@ -53,7 +57,8 @@ function Figures({ days, totals, parts, groups, by }) {
 
 function Report({ days, by }) {
   const [heading, id, nameOf] = GROUPS[by];
-  const useReport = (grouping, limit) => useGet("usage", { start_date: dayOf(days - 1), group_by: grouping, limit }, LIVE);
+  const useReport = (grouping, limit) =>
+    useGet("usage", { start_date: dayOf(days - 1), group_by: grouping, limit }, LIVE);
   const reports = [useReport("day"), useReport(`day,${by}`, MOST_ROWS), useReport(by, LISTED + 1)];
   const [totals, parts, groups] = reports.map((report) => report.data);
   const found = {

@@ -1,0 +1,4 @@
+def views(scene):
+    return {
+        "approvals": ("/approvals", [], "Rent: the 3rd."),
+    }
