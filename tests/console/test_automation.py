@@ -77,7 +77,9 @@ def test_what_the_file_declares_is_changed_in_the_file(visit, scene, model):
     expect(field(page, "Channel")).to_have_value("telegram")
     submit(page, "Save", **{"Interval": "3d", "Chat id": "77"})
     expect(page.get_by_role("row", name="Filed")).to_contain_text("Every 3dTelegram77")
-    assert saved()["cron"] == [job | {"every": "3d", "delivery": {"mode": "announce", "to": "77", "channel": "telegram"}}]
+    assert saved()["cron"] == [
+        job | {"every": "3d", "delivery": {"mode": "announce", "to": "77", "channel": "telegram"}}
+    ]
     button(page, "Edit heartbeat:triage").click()
     submit(page, "Save", Interval="8h")
     button(page, "Delete Filed").click()

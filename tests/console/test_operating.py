@@ -5,9 +5,8 @@ import tomllib
 
 from playwright.sync_api import expect
 
-from tests.attachments.files import image
+from tests.attachments.files import image, picture
 from tests.console.using import button, field, submit
-from tests.gateway.test_chat_content import png
 from tests.support.scripted_model import Step
 from tests.support.waiting import wait_for
 
@@ -63,7 +62,7 @@ def test_the_inbox_answers_each_request_once_and_both_runs_show_the_result(visit
 def test_a_run_shows_a_failed_steps_time_a_compaction_and_its_own_context(visit, scene, model):
     agent, failures = scene.agent("worn", context_window_limit=8000), [Step(0.1, fail=401), Step(0.1, fail=503)]
     model.answer = lambda request: failures.pop() if failures else Step(text="They talked.")
-    scene.server.http.post(f"/v1/agents/{agent}/messages", json={"input": [image(png())]})
+    scene.server.http.post(f"/v1/agents/{agent}/messages", json={"input": [image(picture((8, 8)))]})
     scene.patch(f"/agents/{agent}", model="openai/gpt-4o", context_window_limit=8000)
     page = visit(scene, "/runs")
     field(page, "Status").select_option("failed")
@@ -87,7 +86,9 @@ def test_a_run_shows_a_failed_steps_time_a_compaction_and_its_own_context(visit,
     page.goto(f"{scene.url}/#/runs/{sent['usage']['run_ids'][0]}")
     items = field(page, "Timeline").locator("> li")
     expect(items).to_contain_text(["word word", "Compaction", "Step 1"])
-    shown = items.locator(".legend li", has_text="Tokens in").or_(items.locator(".legend li", has_text="Out")).locator("b")
+    shown = (
+        items.locator(".legend li", has_text="Tokens in").or_(items.locator(".legend li", has_text="Out")).locator("b")
+    )
     assert sum(int(text.replace(",", "")) for text in shown.all_inner_texts()) == sent["usage"]["total_tokens"]
     expect(page.get_by_text("system_alert")).to_have_count(0)
 

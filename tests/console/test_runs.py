@@ -14,7 +14,7 @@ def test_a_run_shows_its_steps_fallbacks_and_prompt(visit, scene, model):
     page = visit(scene, f"/agents/{agent}/runs")
     expect(field(page, "Turns").locator("strong")).to_have_text("1")
     page.locator("tbody a").click()
-    steps = field(page, "Steps").locator("> li")
+    steps = page.locator(".step")
     expect(steps).to_have_count(2)
     expect(steps.first).to_contain_text("openai/down was passed over")
     expect(steps.first).to_contain_text("memory_insert")
@@ -23,7 +23,7 @@ def test_a_run_shows_its_steps_fallbacks_and_prompt(visit, scene, model):
         page.get_by_role("dialog").locator("pre").first.text_content() == model.requests[-1]["messages"][0]["content"]
     )
     page.keyboard.press("Escape")
-    page.get_by_role("link", name="Run context").click()
+    button(page, "Run context").click()
     origin = scene.get(f"/agents/{agent}/run-context")["origins"]["fallbacks"]
     expect(page.get_by_role("row", name="Fallbacks")).to_contain_text(MODEL + origin)
 

@@ -40,7 +40,12 @@ def test_handoffs_are_added_changed_and_removed_and_swarms_stay_apart(visit, sce
     submit(page, "Save", To="other", Reply="One moment.")
     expect(nodes).to_have_text(["front", "other"])
     (edge,) = scene.get(f"/agents/{front}/navigation")
-    assert (edge["to"], edge["name"], edge["description"], edge["emit_message"]) == (other, "navigate_to_other", "It is hard.", "One moment.")
+    assert (edge["to"], edge["name"], edge["description"], edge["emit_message"]) == (
+        other,
+        "navigate_to_other",
+        "It is hard.",
+        "One moment.",
+    )
     button(page, "New handoff").click()
     field(page, "From").fill("front")
     field(page, "To").fill("other")

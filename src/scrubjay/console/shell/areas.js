@@ -14,9 +14,11 @@ export const AREAS = {
     page: lazy(() => import("../runs/list.js"), "RunsPage"),
     detail: lazy(() => import("../runs/run.js"), "RunPage"),
   },
+  approvals: { page: lazy(() => import("../approvals/inbox.js"), "ApprovalsPage") },
   swarm: { page: lazy(() => import("../swarm/swarm.js"), "SwarmPage") },
   automation: { page: lazy(() => import("../automation/automation.js"), "AutomationPage") },
   tools: { page: lazy(() => import("../tools/tools.js"), "ToolsPage") },
   models: { page: lazy(() => import("../models/models.js"), "ModelsPage") },
+  usage: { page: lazy(() => import("../usage/usage.js"), "UsagePage") },
   keys: { page: lazy(() => import("../keys/keys.js"), "KeysPage") },
 };

@@ -20,7 +20,11 @@ const labelled = (text, control) => html`<div class="field"><small aria-hidden="
 function swarmFrom({ agents, edges }, firstId) {
   const reached = new Set([firstId]);
   for (const id of reached) for (const { from, to } of edges) if (from === id && to) reached.add(to);
-  return { agents: agents.filter(({ id }) => reached.has(id)), edges: edges.filter(({ from }) => reached.has(from)) };
+  const order = [...reached];
+  return {
+    agents: order.flatMap((id) => agents.find((agent) => agent.id === id) ?? []),
+    edges: order.flatMap((id) => edges.filter(({ from }) => from === id)),
+  };
 }
 
 /** Each agent that has a handoff, with its swarm. The largest come first. */
