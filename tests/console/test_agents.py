@@ -64,7 +64,7 @@ def test_a_first_visit_with_no_model_says_what_to_do_and_downloads_one(visit, st
 def test_a_refused_key_is_shown_beside_the_offer_of_a_download(visit, start_server):
     """The replies about models are stand-ins, since a test downloads nothing."""
     page = visit(start_server(), "/runs")
-    refused = {"name": "openai", "ok": False, "models": 0, "error": "HTTP 401: Incorrect API key."}
+    refused = {"name": "openai", "kind": "openai", "ok": False, "models": 0, "error": "HTTP 401: Incorrect API key."}
     page.route("**/v1/models/providers", lambda route: route.fulfill(json=[refused]))
     page.route("**/v1/models/pull*", lambda route: route.fulfill(json={"state": "missing", "total": 1}))
     page.get_by_role("link", name="Agents").click()
@@ -72,7 +72,7 @@ def test_a_refused_key_is_shown_beside_the_offer_of_a_download(visit, start_serv
     expect(page.get_by_role("alert")).to_contain_text("Incorrect API key")
     assert not faults_of(page, "light-refused-key")
     page.get_by_role("link", name="Check openai").click()
-    expect(page.get_by_role("dialog")).to_contain_text("openai")
+    expect(page.get_by_role("region", name="Change openai")).to_be_visible()
 
 
 def test_the_first_load_is_small_and_the_theme_is_kept(visit, scene):
