@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from datetime import timedelta
 from functools import partial
 from typing import Annotated
 
@@ -13,7 +14,7 @@ from scrubjay.domain.agents import Agent
 from scrubjay.domain.conversations import Conversation
 from scrubjay.domain.errors import Invalid, ScrubjayError, Unavailable
 from scrubjay.domain.messages import new_message, spoken_text
-from scrubjay.domain.records import Json, Value, new_id
+from scrubjay.domain.records import Json, Value, new_id, now
 from scrubjay.domain.runs import ContextRequest, Entry, Run, TurnOptions
 from scrubjay.domain.scopes import Scope
 from scrubjay.domain.settings import Seconds
@@ -29,7 +30,7 @@ from scrubjay.engine.conversations import (
 )
 from scrubjay.engine.loop.forgotten import without_forgotten
 from scrubjay.engine.runs.inbox import Inbox, conversation_for
-from scrubjay.store import runs, teams
+from scrubjay.store import runs, schedules, teams
 from scrubjay.store.conversations import CONVERSATIONS
 from scrubjay.store.runs import RUNS
 from scrubjay.store.sql import Tx
@@ -41,6 +42,7 @@ class TeamSettings(Value, frozen=True):
     max_depth: Annotated[int, Meta(ge=1, le=50)] = 5  # of runs started by runs
     max_recipients: Annotated[int, Meta(ge=1)] = 50  # of one message by tags
     timeout: Seconds = 300  # of a child run
+    retention: Seconds = 7 * 86400  # of a conversation that was made for one child run
 
 
 class ToOne(Struct):
@@ -131,6 +133,8 @@ class Teams:
         self, tx: Tx, call: Invocation, target: Agent, conversation_id: str, text: str, entry: Entry
     ) -> Run:
         sender, parent = _caller(call)
+        if conversation_id != _history_id(call, target):  # it was made for this run
+            await schedules.mark_temporary(tx, conversation_id, now(), timedelta(seconds=self._settings().retention))
         chain = (*parent.options.chain, sender.id)
         if len(chain) > self._settings().max_depth:
             raise Invalid(f"Agents may call on each other at most {self._settings().max_depth} levels deep.")

@@ -126,7 +126,7 @@ def _start_logs(config: Path | None, db: str | None) -> TelemetrySettings:
     home = home_folder(os.environ)
     loaded, stored = load_config(config, home), [("key", key) for key in read_keys(home).values()]
     settings = telemetry_settings(loaded, os.environ)
-    configure_logs(settings, known_secrets(loaded, os.environ, ("database", db or ""), *stored))
+    configure_logs(settings, known_secrets(loaded, os.environ, ("database", db or ""), *stored), home)
     return settings
 
 
@@ -143,7 +143,8 @@ async def _serve(listener: socket.socket, db: str | None, config: Path | None, p
         ) as node,
         observer.running(node.store),
     ):
-        configure_logs(telemetry, lambda text: node.snapshot.known_secrets(text))  # with keys that are added later
+        # Again, to mask the keys that are added later too.
+        configure_logs(telemetry, lambda text: node.snapshot.known_secrets(text), node.home)
         server = _Server(node, create_app(node, key, observer, pid, keys))
         if warning := node.toolbox.sandbox.warning:
             log.warning("%s", warning)

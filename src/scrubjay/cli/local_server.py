@@ -21,7 +21,6 @@ _START_TIMEOUT = 120
 _STOP_TIMEOUT = 60
 _RIVAL_TIMEOUT = 10
 _SERVICE_TIMEOUT = 15
-_LOG_LIMIT = 5 << 20
 
 SERVE = (sys.executable, "-P", "-m", "scrubjay", "serve")  # -P keeps the working folder off the import path
 
@@ -123,8 +122,6 @@ def free_port() -> int:
 
 def _launch(home: Path) -> LocalServer:
     log = home / "server.log"
-    if log.exists() and log.stat().st_size > _LOG_LIMIT:
-        log.replace(home / "server.log.1")
     try:
         if (service := installed_service(home)) and (server := start_service(home, service)):
             note(f"Started the service at {server.url}.")

@@ -18,9 +18,9 @@ from scrubjay.gateway.channels import approvals, replies
 from scrubjay.gateway.schedule_log import conclude, entry_for, with_delivery
 from scrubjay.gateway.schedules import alerts
 from scrubjay.gateway.schedules.terminal import TERMINAL_HEAD_START
-from scrubjay.gateway.settings import GatewaySettings
+from scrubjay.gateway.settings import RECORDS_KEPT, GatewaySettings
 from scrubjay.gateway.silence import without_tokens, worth_sending
-from scrubjay.store import outbox, schedules
+from scrubjay.store import expiry, outbox, schedules
 from scrubjay.store.messages import of_run
 from scrubjay.store.schedules import SCHEDULE_RUNS, SCHEDULES
 from scrubjay.store.sql import Tx
@@ -34,6 +34,8 @@ REPEATED_ALERT = timedelta(hours=24)
 async def run_finished(settings: GatewaySettings, clock: Clock, tx: Tx, run: Run, messages: Sequence[Message]) -> None:
     if run.status == "cancelled":
         await approvals.tell_withdrawn(tx, settings, run, clock())
+    if run.request.entry == "upkeep":  # a helper's pass, whose input is a copy
+        await expiry.mark_run(tx, run.id, clock() + RECORDS_KEPT)
     entry = await entry_for(tx, run)
     if run.delivery is None and run.options.callback_url is None and entry is None:
         return
@@ -42,6 +44,8 @@ async def run_finished(settings: GatewaySettings, clock: Clock, tx: Tx, run: Run
         await outbox.post(tx, _item(run, "callback", Delivery("webhook", url), now))
     schedule = await SCHEDULES.lock_if_exists(tx, entry.schedule_id) if entry else None
     texts = [text for m in messages if m.role == "assistant" and (text := spoken_text(m).strip())]
+    if schedule and await _was_quiet_heartbeat(tx, run, schedule, texts):
+        await expiry.mark_run(tx, run.id, now + RECORDS_KEPT)
     problem = await _problem(tx, run) if entry else None
     alert = ""
     if entry and problem and schedule:
@@ -65,6 +69,14 @@ async def run_finished(settings: GatewaySettings, clock: Clock, tx: Tx, run: Run
         await alerts.delivery_ended(settings, tx, item, now)
     if entry:
         await _log_end(tx, run, entry, texts, problem, item, now)
+
+
+async def _was_quiet_heartbeat(tx: Tx, run: Run, schedule: Schedule, texts: list[str]) -> bool:
+    """Whether it was given no event, and had nothing to report."""
+    if not schedule.heartbeat or run.stop_reason != "end_turn" or run.answers or _reply(run, texts, schedule):
+        return False
+    inputs = [message.text for message in await of_run(tx, run.id) if message.role == "user" and not message.origin]
+    return [text.partition("\n")[2] for text in inputs] == [schedule.job.message]
 
 
 async def _log_end(

@@ -1,7 +1,6 @@
 """Starts and stops the scheduler, the channels and the outbox, and deletes their old records."""
 
 import logging
-from contextlib import suppress
 from datetime import datetime, timedelta
 from functools import partial
 
@@ -9,9 +8,7 @@ from scrubjay.context.builder import ContextBuilder
 from scrubjay.context.directory import AgentDirectory
 from scrubjay.context.model_names import ModelNames
 from scrubjay.context.snapshot import ConfigSnapshot
-from scrubjay.domain.errors import NotFound
 from scrubjay.engine.attachments import AttachmentReader
-from scrubjay.engine.conversations import delete_conversation
 from scrubjay.engine.engine import Engine
 from scrubjay.gateway.background import BackgroundLoop, Clock
 from scrubjay.gateway.channels.commands import ChatCommands
@@ -21,15 +18,14 @@ from scrubjay.gateway.channels.handler import MessageHandler
 from scrubjay.gateway.channels.listeners import Listeners
 from scrubjay.gateway.channels.pool import AdapterPool
 from scrubjay.gateway.channels.routing import ids_left_behind
+from scrubjay.gateway.expiry import delete_expired
 from scrubjay.gateway.outbox.sender import DescribeRun, Outbox
-from scrubjay.gateway.schedule_log import request_dropped
 from scrubjay.gateway.schedules.planner import Planner, declare_jobs
 from scrubjay.gateway.schedules.scheduler import Scheduler, run_stranded_events
 from scrubjay.gateway.settings import RECORDS_KEPT, CurrentSettings, GatewaySettings, located
 from scrubjay.gateway.webhooks import Webhooks
 from scrubjay.models.catalog import Models
 from scrubjay.store import channels, outbox, schedules
-from scrubjay.store.conversations import CONVERSATIONS
 from scrubjay.store.sql import Store, Tx
 
 log = logging.getLogger(__name__)
@@ -127,15 +123,6 @@ class Gateway:
         await store.write(drop_old)
         await store.write(self.planner.settle_dropped)
         await store.write(partial(run_stranded_events, self._engine, self.settings))
-        while expired := await schedules.expired_conversations(store, now, 100):
-            for project, id in expired:
-                with suppress(NotFound):  # another node was quicker
-                    await store.within(project).write(partial(_delete_expired, id, now))
+        await delete_expired(store, now)
         self._next_sweep = now + SWEEP_EVERY
         return self._next_sweep
-
-
-async def _delete_expired(conversation_id: str, now: datetime, tx: Tx) -> None:
-    if pending := (await CONVERSATIONS.lock(tx, conversation_id)).pending:
-        await request_dropped(tx, pending.run_id, now)
-    await delete_conversation(tx, conversation_id)

@@ -2,13 +2,20 @@
 
 import json
 import logging
+import os
+import shutil
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import UTC, datetime
+from pathlib import Path
+from typing import TextIO
 
 from scrubjay.config.telemetry import TelemetrySettings
 from scrubjay.domain.log_context import current_mask, current_run
 from scrubjay.domain.records import Json
 from scrubjay.domain.runs import Run
+
+LOG_BYTES = 5 << 20
 
 
 def run_fields(run: Run) -> Json:
@@ -59,8 +66,24 @@ class _Text(_Masking):
         return f"{self.formatTime(record)} {record.levelname} {line}"
 
 
-def configure_logs(settings: TelemetrySettings, mask: Callable[[str], str]) -> None:
-    handler = logging.StreamHandler()
+class _Bounded(logging.StreamHandler[TextIO]):
+    """If stderr is the given file, empties it into a copy when it is full. Other processes hold it open too."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__()
+        self._path = path
+
+    def emit(self, record: logging.LogRecord) -> None:
+        with suppress(OSError):
+            written = os.fstat(self.stream.fileno())
+            if written.st_size > LOG_BYTES and os.path.samestat(written, self._path.stat()):
+                shutil.copy(self._path, f"{self._path}.1")
+                os.truncate(self._path, 0)
+        super().emit(record)
+
+
+def configure_logs(settings: TelemetrySettings, mask: Callable[[str], str], home: Path) -> None:
+    handler = _Bounded(home / "server.log")
     handler.setFormatter(_Json(mask) if settings.log_format == "json" else _Text(mask))
     level = logging.getLevelNamesMapping()[settings.log_level.upper()]
     # Libraries stay at warnings: some of them log URLs and headers, keys and all, below that.

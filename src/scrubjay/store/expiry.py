@@ -1,0 +1,46 @@
+"""Queries on what jobs, webhooks and helpers leave behind, and that is deleted after a while."""
+
+from collections.abc import Sequence
+from datetime import datetime
+
+from scrubjay.domain.records import micros
+from scrubjay.domain.runs import Run
+from scrubjay.store.runs import RUNS
+from scrubjay.store.sql import Row, Sql, Tx
+
+
+async def mark_run(tx: Tx, run_id: str, ends_at: datetime) -> None:
+    query = "INSERT INTO passing_runs (run_id, ends_at) VALUES (?, ?)"
+    await tx.rows(f"{query} ON CONFLICT (run_id) DO UPDATE SET ends_at = excluded.ends_at", run_id, micros(ends_at))
+
+
+async def expired_runs(sql: Sql, now: datetime, limit: int) -> Sequence[Row]:
+    """Project, conversation and id, of every project."""
+    query = "SELECT r.project, r.conversation_id, r.id FROM passing_runs p CROSS JOIN runs r"
+    return await sql.rows(f"{query} WHERE r.id = p.run_id AND p.ends_at < ? LIMIT ?", micros(now), limit)
+
+
+async def drop_run(tx: Tx, run_id: str) -> bool:
+    """With its messages. False if a context window still holds one of them."""
+    seen = "SELECT 1 FROM messages m CROSS JOIN log l WHERE m.run_id = ? AND l.message_seq = m.seq AND left_in IS NULL"
+    if await tx.rows(f"{seen} LIMIT 1", run_id):
+        return False
+    await tx.rows("DELETE FROM messages WHERE run_id = ?", run_id)
+    await tx.rows("DELETE FROM runs WHERE id = ?", run_id)
+    return True
+
+
+async def runs_in(sql: Sql, conversation_id: str) -> list[Run]:
+    return await RUNS.select(sql, "conversation_id = ?", conversation_id, tail="")
+
+
+async def keep_conversation(tx: Tx, conversation_id: str) -> None:
+    await tx.rows("DELETE FROM passing_conversations WHERE conversation_id = ?", conversation_id)
+
+
+async def mark_tombstone(tx: Tx, id: str, ends_at: datetime) -> None:
+    await tx.rows("UPDATE tombstones SET ends_at = ? WHERE id = ?", micros(ends_at), id)
+
+
+async def drop_tombstones(tx: Tx, now: datetime) -> None:
+    await tx.rows("DELETE FROM tombstones WHERE ends_at < ?", micros(now))
