@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from scrubjay.store.sql import Tx
+from scrubjay.store.sql import Sql, Tx
 
 
 class StoredDraft(NamedTuple):
@@ -12,6 +12,10 @@ class StoredDraft(NamedTuple):
 
 async def save(tx: Tx, run_id: str, message_id: str) -> None:
     await tx.rows("INSERT INTO drafts (run_id, message_id, editing) VALUES (?, ?, 1)", run_id, message_id)
+
+
+async def exists(sql: Sql, run_id: str) -> bool:
+    return bool(await sql.rows("SELECT 1 FROM drafts WHERE run_id = ?", run_id))
 
 
 async def stop_editing(tx: Tx, run_id: str) -> bool:

@@ -21,6 +21,7 @@ from scrubjay.domain.scopes import OWNER
 from scrubjay.engine.runs.inbox import Inbox
 from scrubjay.gateway.background import Clock, cancel_tasks
 from scrubjay.gateway.channels import access
+from scrubjay.gateway.channels.drafts import SEND_SECONDS
 from scrubjay.gateway.channels.pool import AdapterPool
 from scrubjay.gateway.settings import CurrentSettings
 from scrubjay.gateway.silence import shown_so_far, without_tokens
@@ -32,7 +33,8 @@ from scrubjay.store.sql import Store, Tx
 
 MIN_CHARS = 200  # a shorter reply arrives whole
 LOOK_EVERY = 1.0  # seconds; and so does one that is done within this time
-HANDOVER = timedelta(seconds=5)  # how long a reply waits for its draft's last edit, if that node has died
+# How long a reply waits for its draft's last edit, if that node has died. No edit takes as long.
+HANDOVER = timedelta(seconds=SEND_SECONDS + 5)
 
 
 class ReplySoFar:
@@ -82,7 +84,8 @@ class DraftWriter:
             while not (await asyncio.wait([reading], timeout=LOOK_EVERY))[0]:
                 if not (chat and chat.channel and run.options.stream_tokens) or len(text := reply.text) < MIN_CHARS:
                     continue
-                if await self._is_withheld(run):
+                # The run may have ended on another node, or while this one was stalled.
+                if await self._is_withheld(run) or (stored and not await drafts.exists(self._store, run.id)):
                     break
                 if not stored and await outbox.has_unsettled(self._store, f"{chat.channel}:{chat.to}"):
                     continue  # it would overtake an earlier reply
