@@ -1,10 +1,13 @@
-"""Kills and pauses nodes and crashes PostgreSQL under load, then checks every conversation.
+"""Kills and pauses nodes and crashes PostgreSQL or fails it over under load, then checks every conversation.
 
-    python -m benchmarks.chaos [--turns 10000] [--nodes 3] [--faults 60] [--seed 1]
+    python -m benchmarks.chaos [--turns 10000] [--nodes 3] [--faults 60] [--seed 1] [--no-standby]
 
 It starts its own PostgreSQL, nodes and model, all on loopback. Each conversation has one sender, which numbers its
 messages and repeats each, with the same otid and on any node, until one accepts it. The seed fixes the messages and the
 faults; where in a turn a fault lands is up to the machine.
+
+In a failover the primary crashes for good, its synchronous standby is promoted, and a new standby takes the old
+primary's port. The nodes' URL names both ports.
 """
 
 import argparse
@@ -87,7 +90,8 @@ class World:
 
 
 class Chaos:
-    def __init__(self, database, nodes, session, seed, lease):
+    def __init__(self, database, standby, nodes, session, seed, lease):
+        self.standby, self.faults = standby, [*FAULTS, "failover"] if standby else FAULTS
         self.database, self.nodes, self.session, self.seed, self.lease = database, nodes, session, seed, lease
         self.accepted, self.resends, self.done, self.problems = 0, 0, Counter(), []
 
@@ -118,7 +122,7 @@ class Chaos:
     async def inflict(self, faults, turns):
         """Spreads the faults evenly over the turns. Each kind comes up as often as the others."""
         choice = random.Random(self.seed)
-        kinds = [FAULTS[n % len(FAULTS)] for n in range(faults)]
+        kinds = [self.faults[n % len(self.faults)] for n in range(faults)]
         choice.shuffle(kinds)
         for number, kind in enumerate(kinds, 1):
             while self.accepted < turns * number / (faults + 2):
@@ -136,6 +140,11 @@ class Chaos:
             self.database.stop(crash=True)
             time.sleep(chance * 2)
             self.database.start()
+        elif kind == "failover":
+            self.database.close()
+            self.standby.promote()
+            self.database, port = self.standby, self.database.port
+            self.standby = Postgres(durable=True, standby_of=self.database, port=port)
         else:
             node.restart(signal.SIGKILL if kind == "kill" else signal.SIGTERM)
 
@@ -176,31 +185,35 @@ async def play(chaos, world, turns, conversations, faults):
         await chaos.check(agent, tickets, world.ledger)
 
 
-async def run(turns=10_000, nodes=3, faults=60, seed=1, conversations=40, lease=3.0):
+async def run(turns=10_000, nodes=3, faults=60, seed=1, conversations=40, lease=3.0, standby=True):
     """Returns a report, whose `problems` should be empty."""
     world, started = World(seed), time.monotonic()
     await world.start()
     with ExitStack() as cleanup:
         database = cleanup.enter_context(Postgres(durable=True))
         folder, url = Path(cleanup.enter_context(tempfile.TemporaryDirectory())), database.new_database()
+        follower = cleanup.enter_context(Postgres(durable=True, standby_of=database)) if standby else None
+        name = url.rpartition("/")[2]
+        url = url.replace(f"/{name}", f",127.0.0.1:{follower.port}/{name}") if follower else url
         options = {"db": url, "config": f"[server]\nlease_seconds = {lease}\n"}
         servers = [Server(folder / str(n), f"http://127.0.0.1:{world.port}/v1", **options) for n in range(nodes)]
         for server in servers:
             await asyncio.to_thread(cleanup.enter_context, server)
         async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)) as session:
-            chaos = Chaos(database, servers, session, seed, lease)
+            chaos = Chaos(database, follower, servers, session, seed, lease)
+            cleanup.callback(lambda: [each.close() for each in (chaos.database, chaos.standby) if each])
             await play(chaos, world, turns, min(conversations, turns), faults)
         runs = (
             "SELECT count(*), count(*) FILTER (WHERE status = 'completed'), count(data::json->'recoveries') FROM runs"
         )
-        total, completed, recovered = map(int, database.sql(runs, url).split("|"))
+        total, completed, recovered = map(int, chaos.database.sql(runs, chaos.database.url(name)).split("|"))
         if not total == completed == turns:
             chaos.problems.append(f"{turns} turns made {total} runs, of which {completed} completed")
         chaos.problems += [server.log[-3000:] for server in servers if "Traceback" in server.log]
     await world.runner.cleanup()
     return {
         "turns": chaos.accepted,
-        "faults_under_load": {kind: chaos.done[kind] for kind in FAULTS},
+        "faults_under_load": {kind: chaos.done[kind] for kind in chaos.faults},
         "resends": chaos.resends,
         "runs_recovered": recovered,
         "outside_calls_completed": chaos.done["outside_success"],
@@ -215,6 +228,7 @@ if __name__ == "__main__":
     for name, default in {"turns": 10_000, "nodes": 3, "faults": 60, "seed": 1, "conversations": 40}.items():
         parser.add_argument(f"--{name}", type=int, default=default)
     parser.add_argument("--lease", type=float, default=3.0, help="seconds; short, so that more runs change hands")
+    parser.add_argument("--no-standby", dest="standby", action="store_false", help="leave out failovers")
     report = asyncio.run(run(**vars(parser.parse_args())))
     print(json.dumps(report, indent=2))
     sys.exit(bool(report["problems"]))

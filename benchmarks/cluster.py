@@ -1,6 +1,6 @@
 """Turns per second on PostgreSQL with one node and with two, and what a turn costs the database.
 
-    python -m benchmarks.cluster [--seconds 15] [--agents 32] [--turns-each 20] [--nodes 1 2] [--takeover]
+    python -m benchmarks.cluster [--seconds 15] [--agents 32] [--turns-each 20] [--nodes 1 2] [--takeover] [--one-agent]
 
 It starts its own PostgreSQL (with fsync on), nodes and a model that answers at once, all on this machine, so they
 compete for its cores. Each of `--agents` clients sends plain turns one after another, to the nodes in rotation, and
@@ -42,9 +42,11 @@ class Load:
                 raise RuntimeError(f"{path}: {response.status} {await response.text()}")
             return await response.json()
 
-    async def talk(self):
+    async def new_agent(self):
         blocks = [{"label": "human", "value": "Name: Ada."}, {"label": "persona", "value": "I am helpful."}]
-        agent = await self.post("/v1/agents/", {"model": MODEL, "memory_blocks": blocks})
+        return await self.post("/v1/agents/", {"model": MODEL, "memory_blocks": blocks})
+
+    async def talk(self, agent):
         for number in itertools.takewhile(lambda _: not self.stopped, itertools.count()):
             if number % self._turns_each == 0:
                 conversation = await self.post("/v1/conversations/", {}, agent_id=agent["id"])
@@ -54,7 +56,7 @@ class Load:
             self.latencies.append(time.perf_counter() - started)
 
 
-async def measure(database, nodes, seconds, agents, turns_each):
+async def measure(database, nodes, seconds, agents, turns_each, one_agent):
     def counters():
         query = "SELECT pg_current_wal_lsn() - '0/0', pg_database_size(current_database())"
         wal, size = map(int, database.sql(query, nodes[0].db).split("|"))
@@ -63,8 +65,9 @@ async def measure(database, nodes, seconds, agents, turns_each):
 
     async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)) as session, asyncio.TaskGroup() as group:
         load = Load(session, [node.url for node in nodes], turns_each)
+        common = one_agent and await load.new_agent()
         for _ in range(agents):
-            group.create_task(load.talk())
+            group.create_task(load.talk(common or await load.new_agent()))
         await asyncio.sleep(WARM_UP_SECONDS)
         before = await asyncio.to_thread(counters)
         await asyncio.sleep(seconds)
@@ -116,13 +119,15 @@ def main():
     parser.add_argument("--turns-each", type=int, default=20)
     parser.add_argument("--nodes", type=int, nargs="+", default=[1, 2])
     parser.add_argument("--takeover", action="store_true", help="also time the takeover of a killed node's run")
+    parser.add_argument("--one-agent", action="store_true", help="all clients talk to the same agent")
     options = parser.parse_args()
     for count in options.nodes:
         with ExitStack() as cleanup:
             database, model = cleanup.enter_context(Postgres(durable=True)), start_model(cleanup)
             folder, url = Path(cleanup.enter_context(tempfile.TemporaryDirectory())), database.new_database()
             nodes = [cleanup.enter_context(Server(folder / str(n), model, db=url)) for n in range(count)]
-            figures = asyncio.run(measure(database, nodes, options.seconds, options.agents, options.turns_each))
+            shape = options.seconds, options.agents, options.turns_each, options.one_agent
+            figures = asyncio.run(measure(database, nodes, *shape))
             if options.takeover and count > 1:
                 figures["takeover_seconds"] = takeover_seconds(database, nodes)
             print(json.dumps(figures), flush=True)

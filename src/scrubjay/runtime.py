@@ -47,6 +47,7 @@ from scrubjay.engine.runs.finisher import FinishHook
 from scrubjay.engine.runs.inbox import Inbox
 from scrubjay.engine.runs.queue import Queue
 from scrubjay.engine.runs.recorder import Recorder
+from scrubjay.engine.runs.relay import Relay
 from scrubjay.gateway.background import Clock
 from scrubjay.gateway.budget_alerts import tell_owner
 from scrubjay.gateway.channels.commands import ChatCommands
@@ -120,6 +121,7 @@ class Node:
         # Accepting runs comes before executing them, because tools and finish hooks start runs too.
         queue = Queue()
         self.inbox = inbox = Inbox(queue, settings.queue_depth)
+        self._relay = store.shared and Relay(store.shared, queue.feeds)
 
         teams = Teams(inbox, directory, lambda: self.config.teams)
         reminders = reminder_tools(clock)
@@ -242,6 +244,8 @@ class Node:
         cleanup.push_async_callback(self.toolbox.close)
         cleanup.push_async_callback(self._mcp_servers.close)
         cleanup.push_async_callback(self.gateway.close)
+        if self._relay:
+            cleanup.push_async_callback(self._relay.close)
         cleanup.push_async_callback(self.engine.stop, 0)
         cleanup.push_async_callback(self.facts.close)
         cleanup.push_async_callback(self.watcher.close)

@@ -96,7 +96,7 @@ async def test_nodes_that_start_together_share_one_schema_agent_job_and_poller(t
 
 @pytest.mark.timeout(600)
 async def test_chaos():
-    report = await chaos.run(turns=240, faults=4, conversations=8, lease=1.5, seed=7)
+    report = await chaos.run(turns=240, faults=5, conversations=8, lease=1.5, seed=7)
     assert report["problems"] == []
     assert report["turns"] == 240
     assert report["outside_calls_completed"] > 20

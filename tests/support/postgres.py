@@ -21,6 +21,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.waiting import wait_for
+
 ROOT = Path(__file__).resolve().parents[2]
 MISSING = "PostgreSQL is not installed; run scripts/install-postgres"
 
@@ -40,7 +42,7 @@ def programs():
     return max(folders, key=_has_pgvector, default=None)
 
 
-def _unprivileged():
+def unprivileged():
     """PostgreSQL refuses to run as root."""
     if os.geteuid():
         return {}
@@ -49,13 +51,16 @@ def _unprivileged():
 
 
 class Postgres:
-    def __init__(self, *, durable=False):
-        """Without `durable` there is no fsync, which only a crash of the whole machine could show."""
+    def __init__(self, *, durable=False, standby_of=None, port=None):
+        """Without `durable` there is no fsync, which only a crash of the whole machine could show.
+
+        With `standby_of` it is that server's synchronous standby.
+        """
         if programs() is None:
             if os.environ.get("SCRUBJAY_TEST_DB") == "postgres":
                 raise RuntimeError(MISSING)
             pytest.skip(MISSING)
-        self._account = _unprivileged()
+        self._account = unprivileged()
         self._names = (f"test_{n}" for n in itertools.count(1))
         self._settings = ["max_connections=200", "unix_socket_directories=", "listen_addresses=127.0.0.1"]
         if not durable:
@@ -66,25 +71,28 @@ class Postgres:
         if self._account:
             os.chown(self.folder, self._account["user"], self._account["group"])
         with socket.create_server(("127.0.0.1", 0)) as probe:
-            self.port = probe.getsockname()[1]
+            self.port = port or probe.getsockname()[1]
         try:
-            command = [
-                programs() / "initdb",
-                "-D",
-                "data",
-                "-U",
-                "scrubjay",
-                "-A",
-                "trust",
-                "-E",
-                "UTF8",
-                "--no-sync",
-            ]
-            self._run([*command, "--locale", "C.UTF-8" if os.uname().sysname == "Linux" else "en_US.UTF-8"])
-            self.start()
+            if standby_of:
+                self._follow(standby_of)
+            else:
+                command = [programs() / "initdb", "-D", "data", "-U", "scrubjay", "-A", "trust", "-E", "UTF8"]
+                locale = "C.UTF-8" if os.uname().sysname == "Linux" else "en_US.UTF-8"
+                self._run([*command, "--no-sync", "--locale", locale])
+                self.start()
         except BaseException:
             self.close()
             raise
+
+    def _follow(self, primary):
+        self._run([programs() / "pg_basebackup", "-D", "data", "-d", primary.url(), "-R", "-c", "fast", "--no-sync"])
+        self.start()
+        primary.sql("ALTER SYSTEM SET synchronous_standby_names = '*'")
+        primary.sql("SELECT pg_reload_conf()")
+        wait_for(lambda: primary.sql("SELECT sync_state FROM pg_stat_replication") == "sync")
+
+    def promote(self):
+        assert self.sql("SELECT pg_promote()") == "t"
 
     def _run(self, command):
         done = subprocess.run(command, cwd=self.folder, capture_output=True, text=True, **self._account)

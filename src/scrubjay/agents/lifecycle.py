@@ -135,7 +135,7 @@ async def note_last_run(tx: Tx, run: Run, messages: Sequence[Message]) -> None:
     """A finish hook."""
     ended = run.completed_at or now()
     duration_ms = round((ended - run.created_at).total_seconds() * 1000)
-    agent_store.set_last_run(tx, run.agent_id, LastRun(ended, duration_ms, run.stop_reason))
+    agent_store.set_last_run(tx, run.agent_id, LastRun(ended, duration_ms, run.stop_reason), unless_locked=True)
 
 
 async def _attach_blocks(tx: Tx, agent_id: str, block_ids: Sequence[str]) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import replace as changed
+from functools import partial
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -11,7 +12,7 @@ from scrubjay.context import speaker
 from scrubjay.context.conversation_lookup import find_conversation
 from scrubjay.context.model_choice import ModelChoice, ModelChooser
 from scrubjay.context.run_context import RunContext
-from scrubjay.context.snapshot import AgentSettings, CurrentConfig
+from scrubjay.context.snapshot import AgentSettings, ConfigSnapshot, CurrentConfig
 from scrubjay.context.tool_choice import ToolChooser, ToolSource
 from scrubjay.context.workspace import bootstrap
 from scrubjay.context.workspace.bootstrap import BootstrapFile
@@ -23,10 +24,12 @@ from scrubjay.domain.errors import Invalid, NotFound
 from scrubjay.domain.home import scope_folder
 from scrubjay.domain.masking import SecretMask, secrets_among
 from scrubjay.domain.runs import ContextRequest, Delivery
-from scrubjay.domain.scopes import OWNER, Scope
+from scrubjay.domain.scopes import OWNER, Scope, user_of
 from scrubjay.models.catalog import Models
 from scrubjay.store import agents, project_secrets, user_details
-from scrubjay.store.sql import Sql
+from scrubjay.store.ahead import read_ahead
+from scrubjay.store.sql import Sql, Store
+from scrubjay.store.tools import held_or_named
 from scrubjay.tools.toolbox import Toolbox
 
 
@@ -54,6 +57,8 @@ class ContextBuilder:
     async def build(self, store: Sql, request: ContextRequest, *, need_model: bool = True) -> RunContext:
         """Without `need_model`, an agent that has no usable model gets "" and a warning. That is only for showing."""
         snapshot, models = self._current(), self._models.pinned()
+        if isinstance(store, Store):
+            store = await read_ahead(store, partial(_usual_reads, snapshot, request))
         owner = agent = await snapshot.find_agent(store, request.agent)
         request = _with_plain_key(request, owner)
         audience, conversation = await find_conversation(store, owner.id, request)
@@ -136,6 +141,15 @@ class ContextBuilder:
             origins=choice.origins | origins,
             warnings=(*choice.warnings, *chosen.warnings),
         )
+
+
+async def _usual_reads(snapshot: ConfigSnapshot, request: ContextRequest, sql: Sql) -> None:
+    agent_id = snapshot.ids.get(request.agent.lower(), request.agent)
+    await agents.AGENTS.find(sql, agent_id)
+    await held_or_named(sql, agent_id, snapshot.granted_to_all)
+    if user_id := user_of(request.audience or OWNER):
+        await user_details.of_user(sql, user_id)
+    await find_conversation(sql, agent_id, request)
 
 
 def _delivery_for(audience: str, default: Delivery | None) -> Delivery | None:

@@ -29,7 +29,7 @@ from scrubjay.engine.runs.recovery import Sweeper
 from scrubjay.engine.runs.retention import keep_dropping
 from scrubjay.engine.runs.writer import RunWriter
 from scrubjay.memory.withdrawal import withdraw_deleted
-from scrubjay.store import runs
+from scrubjay.store import runs, turn_reads
 from scrubjay.store.conversations import CONVERSATIONS
 from scrubjay.store.runs import RUNS
 from scrubjay.store.sql import Store, Tx
@@ -136,7 +136,7 @@ class Engine:
                 await make_current(tx, placed.conversation_id, move.session_key)
             return await self.inbox.accept(tx, placed, built, resend=resend, rights=rights, refusal=refusal)
 
-        accepted = await store.write(accept)
+        accepted = await store.write(turn_reads.accepting(run, accept))
         crash_point("after_accept")
         handle = self.inbox.follow(store, accepted)
         if move.replaces:

@@ -91,9 +91,12 @@ async def last_runs(sql: Sql, agent_ids: Sequence[str]) -> dict[str, LastRun]:
     }
 
 
-def set_last_run(tx: Tx, agent_id: str, run: LastRun) -> None:
+def set_last_run(tx: Tx, agent_id: str, run: LastRun, *, unless_locked: bool = False) -> None:
+    """`unless_locked` yields to a run that ends at the same moment, or an agent's turns would commit one by one."""
+    skipping = unless_locked and tx.for_update
+    row = f"(SELECT id FROM last_runs WHERE id = ?{tx.for_update} SKIP LOCKED)" if skipping else "?"
     tx.later(
-        f"UPDATE last_runs SET completed_at = ?, duration_ms = ?, stop_reason = ? WHERE id = ? AND {IN_PROJECT}",
+        f"UPDATE last_runs SET completed_at = ?, duration_ms = ?, stop_reason = ? WHERE id = {row} AND {IN_PROJECT}",
         *(micros(run.completed_at) if run.completed_at else 0, run.duration_ms, run.stop_reason, agent_id, tx.project),
     )
 

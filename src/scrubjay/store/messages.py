@@ -57,8 +57,9 @@ async def append(
     await attachments.keep(tx, conversation.scope, messages, files)
     query = "INSERT INTO log (conversation_id, message_seq, left_in) VALUES (?, ?, ?)"
     rows = [(conversation.id, seq, None if in_window else 0) for seq in seqs]
-    if len(rows) == 1:
-        tx.later(query, *rows[0])
+    if len(rows) <= 2:
+        for row in rows:
+            tx.later(query, *row)
     else:
         await tx.many(query, rows)
     return seqs

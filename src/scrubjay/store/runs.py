@@ -49,6 +49,12 @@ async def queue_of(sql: Sql, conversation_id: str) -> list[QueueEntry]:
     return [QueueEntry(*row) for row in await sql.rows(query, conversation_id)]
 
 
+async def has_others(sql: Sql, run: Run) -> bool:
+    """Whether any other run of its conversation is unfinished."""
+    query = "SELECT 1 FROM queue WHERE conversation_id = ? AND run_id <> ? LIMIT 1"
+    return bool(await sql.rows(query, run.conversation_id, run.id))
+
+
 async def waiting_to_steer(sql: Sql, conversation_id: str) -> list[Run]:
     """The conversation's queued runs that have the option `steer`, in order."""
     query = "SELECT data FROM queue CROSS JOIN runs WHERE runs.id = queue.run_id AND queue.conversation_id = ?"

@@ -6,7 +6,7 @@ Queries are written once, with `?` (or `?1`, `?2`) placeholders. Booleans are 0 
 import logging
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractAsyncContextManager, contextmanager
-from typing import Any, Literal, Protocol, TypeVar
+from typing import Any, Literal, Protocol, TypeVar, cast
 
 from scrubjay.domain.errors import Conflict, Unavailable
 from scrubjay.store.cache import Cache, Topic
@@ -17,6 +17,7 @@ log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 Row = Sequence[Any]
+Query = tuple[str, tuple[Any, ...]]  # with its arguments
 Dialect = Literal["sqlite", "postgres"]
 
 BATCH_ROWS = 1000
@@ -133,6 +134,22 @@ class Database(Protocol):
     async def close(self) -> None: ...
 
 
+class SharedDatabase(Database, Protocol):
+    """One that is reached over a network, by any number of nodes."""
+
+    async def read_many(self, queries: Sequence[Query]) -> Sequence[Sequence[Row]]:
+        """The rows of several SELECTs, in one round trip."""
+
+    async def read_with(self, settings: str, query: str, args: Sequence[Any]) -> Sequence[Row]:
+        """A slow read that follows some `SET LOCAL` statements."""
+
+    def publish(self, topic: str, payload: str) -> None:
+        """Tells the topic's listeners on every node, this one included."""
+
+    async def maintain(self, lock: int, statements: Sequence[str]) -> bool:
+        """Runs statements outside any transaction, however long they take. False if another node holds the lock."""
+
+
 class Store:
     """One project's view of a database. It reads like a `Sql`, and writes in transactions."""
 
@@ -150,6 +167,10 @@ class Store:
     @property
     def cache(self) -> Cache:
         return self.db.cache
+
+    @property
+    def shared(self) -> SharedDatabase | None:
+        return cast(SharedDatabase, self.db) if self.dialect == "postgres" else None
 
     def write(self, work: Callable[[Tx], Awaitable[T]]) -> Awaitable[T]:
         return self.db.write(self.project, work)

@@ -89,4 +89,4 @@ async def held_or_named(sql: Sql, agent_id: str, names: Collection[str]) -> Sequ
     if not names:
         return await cached(sql, "tools", agent_id, _load_held, _HELD, agent_id)
     query = f"{_HELD} UNION ALL SELECT data, 0 FROM tools WHERE name IN ({marks(list(names))}) AND project = ?"
-    return await cached(sql, "tools", agent_id, _load_held, query, agent_id, *names, sql.project)
+    return await cached(sql, "tools", agent_id, _load_held, query, agent_id, *sorted(names), sql.project)

@@ -26,6 +26,7 @@ from scrubjay.engine.loop.tool_set import ToolSet
 from scrubjay.engine.runs.commit import Commit
 from scrubjay.engine.runs.writer import DeltaPublisher, RunWriter
 from scrubjay.store import messages
+from scrubjay.store.sql import Store
 
 log = logging.getLogger(__name__)
 
@@ -106,9 +107,10 @@ class ModelCall:
             context_window=ctx.context_window,
         )
 
-    async def ask(self, window: Sequence[Message]) -> ModelReply:
+    async def ask(self, store: Store, window: Sequence[Message]) -> ModelReply:
+        """The first draft reads from `store`, which may have its answers at hand."""
         self._extra_notes = await self._notes(window)
-        draft, limit = await self.build(window), self._ctx.context_window
+        draft, limit = await self.build(window, store=store), self._ctx.context_window
         if draft.head_tokens > limit:
             raise SystemPromptTooLarge(
                 f"The system message, memory blocks and tools take about {draft.head_tokens} tokens, "
@@ -178,12 +180,18 @@ class ModelCall:
         return [clean(found)] if isinstance(found, str) else []
 
     async def build(
-        self, window: Sequence[Message], omissions: Omissions | None = None, *, recall: bool = True
+        self,
+        window: Sequence[Message],
+        omissions: Omissions | None = None,
+        *,
+        recall: bool = True,
+        store: Store | None = None,
     ) -> Draft:
         writer, tool_set, sources, notes = self._writer, self._tool_set, self._sources, self._extra_notes
         options, conversation = writer.run.options, writer.conversation
         ctx = self._ctx if recall else dataclasses.replace(self._ctx, recall=0)
-        return await draft_prompt(writer.store, ctx, conversation, window, tool_set, options, sources, notes, omissions)
+        store = store or writer.store
+        return await draft_prompt(store, ctx, conversation, window, tool_set, options, sources, notes, omissions)
 
     async def _compact(
         self, window: Sequence[Message], draft: Draft, trigger: str, limit: int, *, everything: bool = False

@@ -38,7 +38,7 @@ from scrubjay.engine.runs.steering import take_steering
 from scrubjay.engine.runs.stopped_replies import keep_late
 from scrubjay.engine.runs.writer import RunWriter
 from scrubjay.memory.prompt import after_showing
-from scrubjay.store import messages, prompts, spending
+from scrubjay.store import messages, prompts, spending, turn_reads
 from scrubjay.store.runs import STEPS
 
 log = logging.getLogger(__name__)
@@ -111,7 +111,10 @@ class Turn:
             ctx = dataclasses.replace(ctx, tools=tuple(offered))
         if run.options.sampling:
             ctx = dataclasses.replace(ctx, model_settings=replace(ctx.model_settings, **run.options.sampling))
-        window = await messages.in_window(writer.store, run.conversation_id)
+        store = writer.store
+        if "before_prompt_build" not in ctx.hooks:  # which may change what the prompt shows
+            store = await turn_reads.for_prompt(store, writer.conversation, ctx.agent.id)
+        window = await messages.in_window(store, run.conversation_id)
         still_open = open_calls(window)
         if forced := run.options.require_client_tool and not (run.steps or still_open):
             ctx = dataclasses.replace(ctx, tools=())
@@ -125,7 +128,7 @@ class Turn:
             return
         await self._loop.budgets.check_turn(writer.store, ctx)
         self.model_call = ModelCall(self._loop.prompts, writer, ctx, tool_set, step.deadline)
-        reply = await self.model_call.ask(window)
+        reply = await self.model_call.ask(store, window)
         self.model_call = None
         await step.handle_reply(reply)
 

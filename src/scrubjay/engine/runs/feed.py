@@ -21,6 +21,9 @@ from scrubjay.store.sql import Store
 # How often a follower looks at a run that this node is not running. On SQLite no other node can change one.
 _POLL_SECONDS = {"postgres": 0.1, "sqlite": 5.0}
 
+WANTED = "run_wanted"  # the topic on which a follower asks the run's node for deltas; see `relay`
+ASK_SECONDS = 1.0
+
 
 def _release(waiter: asyncio.Future[None]) -> None:
     if not waiter.done():
@@ -41,6 +44,9 @@ class Feed:
         self.speaker = ""
         self.stall_reason: str | None = None  # why the run can't go on for now
         self.callers: set[asyncio.Future[None]] = set()  # the disconnections of those who wait for the reply
+        self.mirrored_after: int | None = None  # while another node runs it: the `seq` of its last stored event
+        self.mirrored: list[DeltaEvent] = []  # and the deltas that follow that, with no gap
+        self._asked_at = -ASK_SECONDS
         self.version = 0
         self._waiters: set[asyncio.Future[None]] = set()  # cheaper than an Event and a time-out, at every token
 
@@ -68,6 +74,33 @@ class Feed:
         self.final, self.stall_reason = run if run.finished else None, None
         self.events += new
         self.wake()
+
+    def unstored(self) -> tuple[int, list[DeltaEvent]]:
+        """The `seq` of the last stored event, and the deltas since."""
+        deltas: list[DeltaEvent] = []
+        for event in reversed(self.events):
+            if isinstance(event, MessageEvent):
+                return event.seq, deltas[::-1]
+            deltas.append(event)
+        return self.live_after or 0, deltas[::-1]
+
+    def mirror(self, stored: int, deltas: Sequence[DeltaEvent]) -> None:
+        if self.mirrored_after is None or stored > self.mirrored_after:
+            self.mirrored_after, self.mirrored = stored, []
+        for delta in deltas:
+            if delta.seq == self.mirrored_after + len(self.mirrored) + 1:
+                self.mirrored.append(delta)
+        self.wake()
+
+    def is_mirrored_to(self, seq: int) -> bool:
+        """Whether that is the newest of the deltas that another node has sent."""
+        return self.live_after is None and bool(self.mirrored) and self.mirrored[-1].seq == seq
+
+    def is_time_to_ask(self) -> bool:
+        """True once in a while, for all of this node's followers together."""
+        if due := time.monotonic() - self._asked_at >= ASK_SECONDS:
+            self._asked_at = time.monotonic()
+        return due
 
     def invalidate(self) -> None:
         """Has the run's output read from the store, because forgetting may have changed it there."""
@@ -164,9 +197,21 @@ class RunHandle:
         if live_after is not None and after >= live_after:
             batch = feed.events[bisect_right(feed.events, after, key=lambda event: event.seq) :]
             return batch, batch[-1].seq if batch else after, feed.final
+        mirrored_after = feed.mirrored_after
+        if live_after is None and mirrored_after is not None and 0 <= after - mirrored_after < len(feed.mirrored):
+            self._ask_for_deltas()
+            return [*feed.mirrored[after - mirrored_after :]], feed.mirrored[-1].seq, None
         run = await self._stored()  # first, so that no event before its end is missed
         batch = await events.after(self._store, run.id, after)
-        return batch, max(batch[-1].seq if batch else after, live_after or 0), run if run.finished else None
+        if run.status == "running" and run.options.stream_tokens and feed.live_after is None:
+            self._ask_for_deltas()
+        known = max(batch[-1].seq if batch else after, live_after or 0, mirrored_after or 0)
+        return batch, known, run if run.finished else None
+
+    def _ask_for_deltas(self) -> None:
+        feed = self._feed
+        if (shared := self._store.shared) and feed.is_time_to_ask():
+            shared.publish(WANTED, f"{self.run.id} {(feed.mirrored_after or 0) + len(feed.mirrored)}")
 
     async def batches(self, after: int = 0, timeout: float = 20) -> AsyncIterator[list[Event]]:
         """Events as they come, ending with Finished. An empty batch marks `timeout` seconds of silence."""
@@ -181,7 +226,7 @@ class RunHandle:
             if batch or time.monotonic() - last_yield >= timeout:
                 last_yield = time.monotonic()
                 yield [*batch]
-            if after == before:
+            if after == before or self._feed.is_mirrored_to(after):
                 self._raise_if_stalled()
                 poll = _POLL_SECONDS[self._store.dialect] if self._feed.live_after is None else timeout
                 await self._feed.changed(version, min(poll, max(0.01, last_yield + timeout - time.monotonic())))

@@ -18,7 +18,7 @@ from scrubjay.engine.runs.commit import Commit, ForgottenSinceCommit, Superseded
 from scrubjay.engine.runs.feed import Feed
 from scrubjay.engine.runs.finisher import Finisher
 from scrubjay.engine.runs.queue import Queue
-from scrubjay.store import spending
+from scrubjay.store import runs, spending, turn_reads
 from scrubjay.store.conversations import CONVERSATIONS
 from scrubjay.store.runs import RUNS
 from scrubjay.store.sql import Store, Tx
@@ -68,11 +68,14 @@ class RunWriter:
                 spending.record(tx, self.payer, charges)
             if not (outdated and redo):
                 await work(commit)
-            await (self._queue.advance(tx, commit.conversation) if commit.run.finished else commit.save())
+            if not commit.run.finished:
+                await commit.save()
+            elif await runs.has_others(tx, commit.run):
+                await self._queue.advance(tx, commit.conversation)
             return commit
 
         crash_point(f"before_{name}")
-        commit = await self._persist(fenced)
+        commit = await self._persist(turn_reads.committing(self.run, fenced))
         crash_point(f"after_{name}")
         del self.charges[: len(charges)]
         self.run, self.conversation, self.deltas = commit.run, commit.conversation, []

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 from typing import TYPE_CHECKING
 
+from scrubjay.domain.errors import Unavailable
 from scrubjay.domain.search import Filter, Nearest, Partition, Query
 from scrubjay.domain.spending import current_charges
 from scrubjay.memory.search.embedders import Embedders
@@ -16,9 +17,10 @@ from scrubjay.memory.search.indexer import LOCAL
 from scrubjay.memory.search.metering import metered_for
 from scrubjay.memory.search.similarity import Similarity
 from scrubjay.memory.search.texts import TextRanker
+from scrubjay.store.search import nearest as nearest_store
 from scrubjay.store.search import partitions as partition_store
 from scrubjay.store.search import vectors as vector_store
-from scrubjay.store.sql import Store
+from scrubjay.store.sql import SharedDatabase, Store
 
 if TYPE_CHECKING:
     from scrubjay.memory.search.matrix import Matrices
@@ -26,6 +28,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 _NEAREST = 100  # the last of these stands for the background; twice as many for messages, which lend each other score
+_INDEX_EVERY_SECONDS = 60.0
 _MAX_AWAITED = 64  # unembedded entries that a query may wait for
 
 
@@ -36,6 +39,7 @@ class VectorSearch:
         self._matrices: Matrices | None = None
         self._batches: dict[int, asyncio.Task[bool]] = {}
         self._wanted: set[int] = set()  # partitions to finish, however little they lack: those searched, or begun
+        self._indexing: list[asyncio.Task[None]] = []
         self.storable = False
 
     async def start(self) -> None:
@@ -45,6 +49,8 @@ class VectorSearch:
         elif self.embedders.local_on:
             for partition in await partition_store.outdated(self._store, self.embedders.name(LOCAL)):
                 await self._restart(partition)
+        if self.storable and (shared := self._store.shared):
+            self._indexing.append(asyncio.create_task(_keep_indexed(shared)))
 
     def expects(self, partition: Partition) -> bool:
         """Whether the partition's missing vectors are on their way."""
@@ -142,8 +148,8 @@ class VectorSearch:
         self, store: Store, partitions: Sequence[Partition], vector: bytes, only: Filter, enough: int
     ) -> dict[int, Nearest]:
         limit = max(_NEAREST * (2 if partitions[0].kind == "messages" else 1), enough)
-        if store.dialect == "postgres":
-            return await vector_store.nearest(store, partitions, vector, only, limit)
+        if shared := store.shared:
+            return await nearest_store.nearest(shared, partitions, vector, only, limit)
         matrices = self._matrices = self._matrices or await asyncio.to_thread(_load_matrices)
         return await matrices.nearest(store, partitions, vector, only, limit, enough)
 
@@ -152,12 +158,23 @@ class VectorSearch:
         self.texts.clear()
 
     async def close(self) -> None:
-        tasks = list(self._batches.values())
+        tasks = [*self._batches.values(), *self._indexing]
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
         await self.texts.close()
         await self.embedders.close()
+
+
+async def _keep_indexed(db: SharedDatabase) -> None:
+    while True:
+        try:
+            await nearest_store.update_indexes(db)
+        except Unavailable as error:
+            log.warning("Vectors are searched without an index for now: %s", error)
+        except Exception:
+            log.exception("Indexing vectors failed and will be tried again")
+        await asyncio.sleep(_INDEX_EVERY_SECONDS)
 
 
 def _load_matrices() -> "Matrices":

@@ -30,7 +30,8 @@ def tcp_endpoints(url: str, environ: Mapping[str, str]) -> tuple[tuple[str, int]
     named = parts.netloc.rpartition("@")[2]
     ports += ["5432"] if named and not environ.get("PGPORT") else []
     found = []
-    for entry in (named or given["host"] or "").split(","):
+    direct = query.get("direct", "").partition("/")[0]
+    for entry in ((named or given["host"] or "") + (f",{direct}" if direct else "")).split(","):
         if match := _HOST.fullmatch(entry):
             host = unquote(match[1])
             host = "localhost" if host[:1] in ("", "/") else host

@@ -12,7 +12,8 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from scrubjay.domain.errors import Unavailable
-from scrubjay.store.backends.postgres_pool import DRIVER_ERRORS, RECONNECT_SECONDS, Connection, Pool
+from scrubjay.store.backends.postgres_connector import DRIVER_ERRORS, Connection
+from scrubjay.store.backends.postgres_pool import RECONNECT_SECONDS, Pool
 
 log = logging.getLogger(__name__)
 
@@ -63,10 +64,11 @@ class Notices:
                 self._deliver(topic, payload)
 
     async def _connect(self) -> Connection:
-        connection = await self._pool.connect()
-        self._own_pid, self._chunks = connection.get_server_pid(), []
+        connection = await self._pool.connect(session=True)
+        self._chunks = []
         connection.add_termination_listener(lambda _: self._wake.set())
         try:
+            self._own_pid = await connection.fetchval("SELECT pg_backend_pid()")  # a pooler tells the driver another
             await connection.add_listener(_CHANNEL, self._receive)
         except DRIVER_ERRORS as error:
             connection.terminate()

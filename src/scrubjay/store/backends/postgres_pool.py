@@ -8,40 +8,21 @@ import asyncio
 import logging
 import time
 from collections.abc import Awaitable, Callable
-from typing import TYPE_CHECKING, TypeAlias, TypeVar
+from typing import TypeVar
 
 import asyncpg
-from asyncpg.connect_utils import SessionAttribute
 
 from scrubjay.domain.errors import Malformed, Unavailable
+from scrubjay.store.backends.postgres_address import STATEMENT_SECONDS
+from scrubjay.store.backends.postgres_connector import DRIVER_ERRORS, Connection, Connector, PoolerFull
 from scrubjay.store.sql import Dangling, Duplicate
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
 
-if TYPE_CHECKING:
-    Connection: TypeAlias = asyncpg.Connection[asyncpg.Record]
-else:
-    Connection = asyncpg.Connection
-
-DRIVER_ERRORS = (asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError, OSError)
-
-CONNECT_SECONDS = 5.0
-STATEMENT_SECONDS = 30
 RECONNECT_SECONDS = 0.2
 _FULL_SECONDS = 1.0
-
-_SETTINGS = {
-    "application_name": "scrubjay",
-    "default_transaction_isolation": "read committed",
-    # A node that is paused or cut off in mid-transaction loses its locks well before it loses its lease.
-    "idle_in_transaction_session_timeout": "4s",
-    "tcp_user_timeout": "30s",
-    "tcp_keepalives_idle": "30",
-    "statement_timeout": f"{STATEMENT_SECONDS}s",
-    "jit": "off",
-}
-_BE_DURABLE = "SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'"
+_POOLER_FULL_SECONDS = 30.0  # a pooler doesn't say that it is full, so each try costs a request a second
 
 
 class Disconnected(Unavailable):
@@ -88,39 +69,35 @@ def translate(error: Exception, connection: Connection) -> Exception:
     return error
 
 
-def _number(text: str) -> int | float:
-    return int(text) if text.lstrip("-").isdigit() else float(text)
-
-
 class Pool:
     """Keeps idle connections for reuse. Its callers bound how many are out at once."""
 
-    def __init__(self, url: str) -> None:
-        self._url = url
+    def __init__(self, connector: Connector) -> None:
+        self._connector = connector
         self._idle: list[Connection] = []
         self._lent = 0
         self._returned = asyncio.Event()
         self._failed_at: float | None = None
-        self._full_at: float | None = None
+        self._full_until = 0.0
         self._ever_connected = False
         self._closed = False
 
-    async def connect(self) -> Connection:
-        """A new connection, which the caller closes."""
+    async def connect(self, *, session: bool = False) -> Connection:
+        """A new connection, which the caller closes. With `session`, it can keep state between transactions."""
         if self._closed:
             raise Unavailable("The database is closed.")
         # Without the pause, every waiting request would sit out a connection time-out of its own, one after another.
         if self._failed_at is not None and time.monotonic() - self._failed_at < RECONNECT_SECONDS:
             raise Unavailable("The database can't be reached.")
         try:
-            async with asyncio.timeout(CONNECT_SECONDS):
-                connection = await self._open()
-        except asyncpg.TooManyConnectionsError as error:
-            if self._full_at is None and self._ever_connected:
+            connection = await self._connector.open(session=session, patience=_FULL_SECONDS if self._lent else None)
+        except (asyncpg.TooManyConnectionsError, PoolerFull) as error:
+            if not self._full_until and self._ever_connected:
                 log.warning("Making do with fewer connections than pool_size: %s", error)
-            self._full_at = time.monotonic()
+            pause = _POOLER_FULL_SECONDS if isinstance(error, PoolerFull) else _FULL_SECONDS
+            self._full_until = time.monotonic() + pause
             raise _Full("The database has no connection to spare.") from error
-        except (*DRIVER_ERRORS, asyncpg.TargetServerAttributeNotMatched) as error:
+        except DRIVER_ERRORS as error:
             if self._failed_at is None and self._ever_connected:
                 log.error("The database can't be reached: %s", str(error) or "timed out")
             self._failed_at = time.monotonic()
@@ -128,24 +105,6 @@ class Pool:
         if self._failed_at is not None:
             log.warning("The database is back")
         self._failed_at, self._ever_connected = None, True
-        return connection
-
-    async def _open(self) -> Connection:
-        connection: Connection = await asyncpg.connect(
-            self._url,
-            server_settings=_SETTINGS,
-            command_timeout=STATEMENT_SECONDS + 5,
-            statement_cache_size=400,
-            max_cached_statement_lifetime=0,
-            target_session_attrs=SessionAttribute.primary,
-        )
-        try:
-            await connection.execute(_BE_DURABLE)
-            # sum() and avg() give what they give on SQLite, not a Decimal.
-            await connection.set_type_codec("numeric", schema="pg_catalog", encoder=str, decoder=_number)
-        except BaseException:
-            connection.terminate()
-            raise
         return connection
 
     async def run(self, use: Callable[[Connection], Awaitable[T]]) -> T:
@@ -161,7 +120,7 @@ class Pool:
             while self._idle:
                 if not (connection := self._idle.pop()).is_closed():
                     return connection
-            if self._lent and self._full_at is not None and time.monotonic() - self._full_at < _FULL_SECONDS:
+            if self._lent and time.monotonic() < self._full_until:
                 await self._returned.wait()
                 continue
             try:

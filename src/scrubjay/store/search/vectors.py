@@ -1,18 +1,19 @@
 """Queries on vectors. An entry has one for each chunk of its text.
 
-Each is one signed byte a dimension: a blob on SQLite, and a pgvector on PostgreSQL.
+Each is one signed byte a dimension: a blob on SQLite, and on PostgreSQL a pgvector beside its sign bits.
 """
 
 from array import array
 from collections.abc import Collection, Mapping, Sequence
 
-from scrubjay.domain.search import Filter, Nearest, Partition
+from scrubjay.domain.search import Filter, Partition
 from scrubjay.store.search.entries import SOURCE_COLUMNS, among, filters, in_partitions
 from scrubjay.store.sql import Sql, Store, Tx, batches, marks, value
 
 CHUNK_BITS = 16  # a vector's key is its entry's `seq`, followed by this many bits for the number of its chunk
 CHUNKS_PER_HIT = 8  # an approximate search looks at this many vectors for each entry that it wants
 
+_SIGNS = b"0" + b"1" * 127 + b"0" * 128
 _LOCK = 0x5C2B7A2  # PostgreSQL advisory lock, for nodes that start together
 _HAS_TABLE = "SELECT to_regclass('search_vectors') IS NOT NULL"
 # A role that may not create extensions is the usual case on a managed server, and no reason not to start.
@@ -21,8 +22,10 @@ DO $$ BEGIN
     CREATE EXTENSION IF NOT EXISTS vector;
     CREATE TABLE IF NOT EXISTS search_vectors (
         entry_seq BIGINT NOT NULL REFERENCES search_entries (seq) ON DELETE CASCADE,
-        chunk INTEGER NOT NULL, vector vector NOT NULL, PRIMARY KEY (entry_seq, chunk)
+        chunk INTEGER NOT NULL, vector vector NOT NULL,
+        scope BIGINT NOT NULL, position BIGINT NOT NULL, signs varbit NOT NULL, PRIMARY KEY (entry_seq, chunk)
     );
+    CREATE INDEX IF NOT EXISTS search_vectors_by_scope ON search_vectors (scope, position);
     UPDATE search_scopes SET embedded = 0, generation = generation + 1
     WHERE embedded > 0 AND NOT EXISTS (SELECT 1 FROM search_vectors);
 EXCEPTION WHEN feature_not_supported OR undefined_file OR insufficient_privilege OR undefined_object THEN NULL;
@@ -41,8 +44,13 @@ async def prepare(store: Store) -> bool:
     return store.dialect == "sqlite" or await value(store, _HAS_TABLE) or await store.write(create)
 
 
-def _literal(vector: bytes) -> str:
+def literal(vector: bytes) -> str:
     return str(array("b", vector).tolist())
+
+
+def signs(vector: bytes) -> str:
+    """A bit string, with 1 for each positive dimension."""
+    return vector.translate(_SIGNS).decode()
 
 
 async def unembedded(sql: Sql, partition: Partition, limit: int) -> list[tuple[int, int, int]]:
@@ -57,19 +65,17 @@ async def unembedded(sql: Sql, partition: Partition, limit: int) -> list[tuple[i
 
 async def put(tx: Tx, vectors: Mapping[int, Sequence[bytes | None]]) -> None:
     """Replaces the vectors of those entries, if they are still there. A chunk that the model refused is None."""
-    postgres = tx.dialect == "postgres"
     test, wanted = among(tx, vectors)
     await tx.rows(f"DELETE FROM search_vectors WHERE entry_seq {test}", wanted)
-    await tx.many(
-        f"INSERT INTO search_vectors SELECT seq, ?, {'CAST(CAST(? AS TEXT) AS vector)' if postgres else '?'}"
-        f" FROM search_entries WHERE seq = ?{' FOR KEY SHARE' if postgres else ''}",
-        [
-            (chunk, _literal(vector) if postgres else vector, seq)
-            for seq, chunks in vectors.items()
-            for chunk, vector in enumerate(chunks)
-            if vector
-        ],
-    )
+    made = [(chunk, vector, seq) for seq, chunks in vectors.items() for chunk, vector in enumerate(chunks) if vector]
+    if tx.dialect == "sqlite":
+        await tx.many("INSERT INTO search_vectors SELECT seq, ?, ? FROM search_entries WHERE seq = ?", made)
+    else:
+        await tx.many(
+            "INSERT INTO search_vectors SELECT seq, ?, CAST(CAST(? AS TEXT) AS vector), scope, position,"
+            " CAST(CAST(? AS TEXT) AS varbit) FROM search_entries WHERE seq = ? FOR KEY SHARE",
+            [(chunk, literal(vector), signs(vector), seq) for chunk, vector, seq in made],
+        )
 
 
 async def load(store: Store, partition: Partition, after: int, limit: int) -> tuple[int, str, bytes]:
@@ -95,22 +101,6 @@ async def allowed(store: Store, partitions: Sequence[Partition], only: Filter) -
     where = in_partitions(store, partitions, only)
     rows = await store.slow_rows(f"SELECT group_concat(e.seq) FROM search_entries e WHERE {where}", *where.args)
     return rows[0][0] or ""
-
-
-async def nearest(
-    sql: Sql, partitions: Sequence[Partition], vector: bytes, only: Filter, limit: int
-) -> dict[int, Nearest]:
-    """PostgreSQL: the nearest entries, by an exact scan of the partitions."""
-    where = in_partitions(sql, partitions, only)
-    rows = await sql.rows(
-        "SELECT seq, min(ARRAY[distance, chunk]) AS best FROM ("
-        " SELECT e.seq, v.chunk, v.vector <=> CAST(CAST(? AS TEXT) AS vector) AS distance FROM search_scopes s"
-        " JOIN search_entries e ON e.scope = s.seq AND e.position <= s.embedded"
-        f" JOIN search_vectors v ON v.entry_seq = e.seq WHERE vector_dims(v.vector) = {len(vector)} AND {where}"
-        " ORDER BY distance LIMIT ?) c GROUP BY seq ORDER BY best LIMIT ?",
-        *(_literal(vector), *where.args, limit * CHUNKS_PER_HIT, limit),
-    )
-    return {seq: Nearest(1 - distance, int(chunk)) for seq, (distance, chunk) in rows}
 
 
 async def existing(sql: Sql, seqs: Collection[int]) -> set[int]:
