@@ -227,8 +227,9 @@ async def test_trouble_is_told_and_holds_up_nobody(world, telegram):
 
 
 async def test_a_wrong_token_shows_in_the_status_and_not_in_the_log(world, telegram, caplog):
+    config = world.channel(telegram)
     telegram.token = "another"
-    node = await world.start(world.channel(telegram))
+    node = await world.start(config)
 
     async def failed():
         return [channel["detail"] for channel in await node.get("/channels") if channel["state"] == "error"]

@@ -35,7 +35,7 @@ async def asked(monkeypatch):
 
 async def send(kind, token, url):
     adapter = resolve_name(f"scrubjay.gateway.channels.adapters.{PLATFORMS[kind].adapter}")(
-        Account(token, "", url, None)
+        Account(token, "", url, None, None)
     )
     try:
         await adapter.send("1", None, parse("Hi"), "key")

@@ -11,6 +11,8 @@ import letta_client
 import pytest
 
 from scrubjay.domain.runs import Delivery
+from scrubjay.gateway.channels.markup.lines import to_plain
+from scrubjay.gateway.channels.markup.tree import parse
 from scrubjay.store.runs import STEPS
 from tests.support.scripted_model import Step, text_of, tool_call
 from tests.support.server import MODEL, Server
@@ -250,4 +252,4 @@ async def test_the_morning_digest_example(tmp_path, model, telegram):
         added = await asyncio.to_thread(server.run, "cron", "add", "digest", "Hi", "--every=1d", "--user=ada")
         assert "Nothing will be delivered" in added.stderr
     assert digest.startswith("God morgen!") and "renew the passport" in digest
-    assert telegram.texts[-1] == digest.strip()
+    assert telegram.texts[-1] == to_plain(parse(digest))

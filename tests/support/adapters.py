@@ -23,9 +23,13 @@ class NothingMissed:
         pass
 
 
+async def admits_all(sender_id, group_id, *, to_pair=False):
+    return True
+
+
 def connect(platform, token=None):
     make = resolve_name(f"scrubjay.gateway.channels.adapters.{PLATFORMS[platform.kind].adapter}")
-    return make(Account(token or platform.token, Slack.app_token, platform.url, NothingMissed()))
+    return make(Account(token or platform.token, Slack.app_token, platform.url, NothingMissed(), admits_all))
 
 
 @asynccontextmanager
