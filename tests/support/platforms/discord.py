@@ -113,7 +113,8 @@ class Discord(Local):
             reference = {"channel_id": replied["channel_id"], "message_id": replied["id"]}
             more |= {"type": 19, "message_reference": reference, "referenced_message": replied}
         content = f"<@{self.bot['id']}> {text}" if mention else text
-        message = self._message(_discord_user(sender), thread or chat or self.dm(sender), content) | more
+        message = self._message(_discord_user(sender), thread or chat or self.dm(sender), content)
+        message |= more  # in place, so that the history has it too
         if chat:
             message |= {"guild_id": self.guild, "member": {"roles": list(roles), "flags": 0}}
         await self.repeat(message)

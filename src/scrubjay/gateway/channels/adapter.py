@@ -135,9 +135,10 @@ Receive = Callable[[Inbound], Awaitable[None]]
 
 class Adapter(Protocol):
     async def listen(self, receive: Receive, connected: Callable[[str], None]) -> None:
-        """Hands over messages, in order, until it is cancelled or raises. `connected` gets the bot's name.
+        """Hands over each chat's messages in order until it is cancelled or raises. `connected` gets the bot's name.
 
         `receive` returns once the message is on disk. Only then may the platform be told that it arrived.
+        Call it through `open_intake`, so that one chat's files hold up no other.
         """
 
     def fits(self, text: Node, max_lines: int | None) -> bool:

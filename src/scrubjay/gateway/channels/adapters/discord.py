@@ -6,10 +6,11 @@ import io
 import logging
 import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import AbstractAsyncContextManager, contextmanager, suppress
 from datetime import datetime
-from typing import Any
+from functools import partial
+from typing import Any, TypeVar
 
 import discord
 import yarl
@@ -25,10 +26,13 @@ from scrubjay.gateway.channels.adapters.discord_history import missed
 from scrubjay.gateway.channels.adapters.discord_messages import FAILURES, Reader, command_text
 from scrubjay.gateway.channels.bookmark import Bookmark
 from scrubjay.gateway.channels.command_list import COMMANDS
+from scrubjay.gateway.channels.intake import open_intake
 from scrubjay.gateway.channels.markup.discord import to_markdown
 from scrubjay.gateway.channels.markup.tree import Node, literal
 from scrubjay.gateway.channels.splitting import within
 from scrubjay.gateway.platforms import PLATFORMS
+
+T = TypeVar("T")
 
 log = logging.getLogger(__name__)
 logging.getLogger("discord").setLevel(logging.WARNING)  # at DEBUG it logs every message
@@ -207,23 +211,30 @@ async def _forward(
     assert client.user
 
     async def hand_over(message: Inbound | None, written_at: datetime | None = None) -> None:
-        while message:
-            with suppress(Unavailable):
-                await receive(message)
-                if written_at and (message.kind == "direct" or bookmark.covers(message.chat_id, message.guild_id)):
-                    await bookmark.move(written_at)
-                return
-            await asyncio.sleep(2)  # Discord won't send it again, so wait for the store to come back
+        if message is None:
+            return
+        await intake.put(message)
+        if written_at and (message.kind == "direct" or bookmark.covers(message.chat_id, message.guild_id)):
+            await intake.checkpoint(partial(_once_available, bookmark.move, written_at))
 
-    while True:
-        match await client.events.get():
-            case discord.Message() as message:
-                await hand_over(reader.read(message), message.created_at)
-            case discord.RawMessageUpdateEvent() as update:
-                await hand_over(reader.read(update.message, edited=True))
-            case discord.Interaction() as interaction:
-                await hand_over(reader.read_interaction(interaction))
-            case None:
-                for message in await missed(client, bookmark):
+    async with open_intake(partial(_once_available, receive)) as intake:
+        while True:
+            match await client.events.get():
+                case discord.Message() as message:
                     await hand_over(reader.read(message), message.created_at)
-                connected(f"@{client.user.name}")
+                case discord.RawMessageUpdateEvent() as update:
+                    await hand_over(reader.read(update.message, edited=True))
+                case discord.Interaction() as interaction:
+                    await hand_over(reader.read_interaction(interaction))
+                case None:
+                    for message in await missed(client, bookmark):
+                        await hand_over(reader.read(message), message.created_at)
+                    connected(f"@{client.user.name}")
+
+
+async def _once_available(write: Callable[[T], Awaitable[None]], what: T) -> None:
+    """Discord won't send it again, so this waits for the store to come back."""
+    while True:
+        with suppress(Unavailable):
+            return await write(what)
+        await asyncio.sleep(2)

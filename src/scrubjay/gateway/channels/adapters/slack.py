@@ -23,6 +23,7 @@ from scrubjay.gateway.channels.adapter import Account, Inbound, OutboundFile, Pr
 from scrubjay.gateway.channels.adapters.slack_api import call
 from scrubjay.gateway.channels.adapters.slack_messages import Reader
 from scrubjay.gateway.channels.command_list import COMMANDS
+from scrubjay.gateway.channels.intake import open_intake
 from scrubjay.gateway.channels.markup.lines import to_plain
 from scrubjay.gateway.channels.markup.slack import to_rich_text
 from scrubjay.gateway.channels.markup.tree import Node
@@ -60,24 +61,23 @@ class Slack:
             if request.type != "events_api":  # never sent again, and the person sees an error after 3 seconds
                 await client.send_socket_mode_response({"envelope_id": request.envelope_id})
 
+        async def acknowledge(request: SocketModeRequest) -> None:
+            if request.type == "events_api":
+                await client.send_socket_mode_response({"envelope_id": request.envelope_id})
+
         client = SocketModeClient(self._app_token, logger=_library_log, web_client=self._web)
         try:
             client.wss_uri, client.proxy = opened["url"], proxy_for(opened["url"], os.environ)
             client.socket_mode_request_listeners.append(arrived)
             await call(asyncio.wait_for(client.connect(), CONNECT_SECONDS))  # type: ignore[no-untyped-call]
             connected(f"@{me['user']}")
-            while True:
-                try:
-                    async with asyncio.timeout(CONNECT_SECONDS):
-                        request = await requests.get()
-                except TimeoutError:
-                    if await client.is_connected():
-                        continue
-                    raise SendError("unreachable", "The connection to Slack was lost.") from None
-                if message := await self._read(reader, request):
-                    await receive(message)
-                if request.type == "events_api":
-                    await client.send_socket_mode_response({"envelope_id": request.envelope_id})
+            async with open_intake(receive) as intake:
+                while True:
+                    request = await _next_request(client, requests)
+                    if message := await self._read(reader, request):
+                        await intake.put(message, partial(acknowledge, request))
+                    else:
+                        await acknowledge(request)
         finally:
             await client.close()  # type: ignore[no-untyped-call]
 
@@ -171,3 +171,13 @@ def _content(text: Node, buttons: Sequence[Button]) -> Json:
 def _button(place: int, button: Button) -> Json:
     label, style = {"type": "plain_text", "text": button.label}, {"style": button.style} if button.style else {}
     return {"type": "button", "action_id": f"button-{place}", "text": label, "value": button.value, **style}
+
+
+async def _next_request(client: SocketModeClient, requests: asyncio.Queue[SocketModeRequest]) -> SocketModeRequest:
+    while True:
+        try:
+            async with asyncio.timeout(CONNECT_SECONDS):
+                return await requests.get()
+        except TimeoutError:
+            if not await client.is_connected():
+                raise SendError("unreachable", "The connection to Slack was lost.") from None

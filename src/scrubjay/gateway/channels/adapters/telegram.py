@@ -31,6 +31,7 @@ from scrubjay.gateway.channels.adapter import (
 )
 from scrubjay.gateway.channels.adapters.telegram_messages import Reader
 from scrubjay.gateway.channels.command_list import COMMANDS
+from scrubjay.gateway.channels.intake import open_intake
 from scrubjay.gateway.channels.markup.lines import to_plain
 from scrubjay.gateway.channels.markup.telegram import to_entities
 from scrubjay.gateway.channels.markup.tree import Node
@@ -41,6 +42,7 @@ log = logging.getLogger(__name__)
 
 POLL_SECONDS = 25
 ALBUM_SECONDS = 0.7  # the wait for an album's next item, as each is an update of its own
+BUSY_POLL_SECONDS = 0.5  # while an update is unconfirmed, Telegram answers every poll at once
 MAX_ALBUM = 10
 MAX_ENTITIES = 100  # Telegram ignores any more
 MAX_DOWNLOAD = 20 * 2**20
@@ -86,22 +88,34 @@ class Telegram:
         me = await self._call("getMe")
         await self._register_commands()
         reader = Reader(me, self._download)
-        offset, wait = None, 0  # the first poll returns at once, and so shows whether polling works
-        while True:
-            updates = await self._poll(offset, wait)
-            connected(f"@{me['username']}")
-            for group in _albums(updates):
-                try:
-                    message = self._read(reader, group)
-                except (KeyError, TypeError, AttributeError, ValueError, OverflowError):
-                    message = None
-                    log.warning("Telegram update %s has an unknown shape and is left out.", group[0]["update_id"])
-                if message and not self._is_unchanged(message):
-                    await receive(message)
-                    self._remember(message)
-                if query := group[0].get("callback_query"):  # the button spins until it is answered
-                    await self._try("answerCallbackQuery", callback_query_id=query.get("id"))
-            offset, wait = updates[-1]["update_id"] + 1 if updates else offset, POLL_SECONDS
+        offset: int | None = None
+        wait = 0  # the first poll returns at once, and so shows whether polling works
+        taken: set[int] = set()  # the updates that Telegram will send again, as the offset is not past them
+
+        async def confirm(update_id: int) -> None:
+            nonlocal offset
+            offset = update_id + 1
+
+        async with open_intake(partial(self._hand_over, receive)) as intake:
+            while True:
+                taken = {id for id in taken if offset is None or id >= offset}
+                updates = await self._poll(offset, wait, taken)
+                connected(f"@{me['username']}")
+                for group in _albums(updates):
+                    if message := self._read_if_known(reader, group):
+                        await intake.put(message)
+                    if query := group[0].get("callback_query"):  # the button spins until it is answered
+                        await self._try("answerCallbackQuery", callback_query_id=query.get("id"))
+                taken.update(update["update_id"] for update in updates)
+                if updates:
+                    await intake.checkpoint(partial(confirm, updates[-1]["update_id"]))
+                await intake.settle(BUSY_POLL_SECONDS)
+                wait = POLL_SECONDS
+
+    async def _hand_over(self, receive: Receive, message: Inbound) -> None:
+        if not self._is_unchanged(message):
+            await receive(message)
+            self._remember(message)
 
     async def _register_commands(self) -> None:
         commands = [{"command": name, "description": each.description} for name, each in COMMANDS.items()]
@@ -113,16 +127,27 @@ class Telegram:
         except SendError as error:
             log.info("%s failed. %s", method, error)
 
-    async def _poll(self, offset: int | None, wait: int) -> list[Json]:
+    async def _poll(self, offset: int | None, wait: int, taken: set[int]) -> list[Json]:
         """Asking for an offset confirms every update before it."""
-        poll, items = partial(self._call, "getUpdates", offset=offset, allowed_updates=_UPDATES), 0
-        updates: list[Json] = await poll(timeout=wait)
+
+        async def poll(timeout: int) -> list[Json]:
+            sent = await self._call("getUpdates", offset=offset, allowed_updates=_UPDATES, timeout=timeout)
+            return [update for update in sent if update["update_id"] not in taken]
+
+        updates, items = await poll(wait), 0
         for _ in range(MAX_ALBUM):
             if (found := sum(_album_of(update) is not None for update in updates)) == items:
                 break
             await asyncio.sleep(ALBUM_SECONDS)
-            updates, items = await poll(timeout=0), found
+            updates, items = await poll(0), found
         return updates
+
+    def _read_if_known(self, reader: Reader, updates: list[Json]) -> Inbound | None:
+        try:
+            return self._read(reader, updates)
+        except (KeyError, TypeError, AttributeError, ValueError, OverflowError):
+            log.warning("Telegram update %s has an unknown shape and is left out.", updates[0]["update_id"])
+            return None
 
     def _read(self, reader: Reader, updates: list[Json]) -> Inbound | None:
         id = str((update := updates[0])["update_id"])

@@ -13,6 +13,7 @@ from scrubjay.gateway.channels.adapters.matrix import reactions
 from scrubjay.gateway.channels.adapters.matrix.client import Client, path
 from scrubjay.gateway.channels.adapters.matrix.rooms import Rooms
 from scrubjay.gateway.channels.adapters.matrix.sync import Sync
+from scrubjay.gateway.channels.intake import open_intake
 from scrubjay.gateway.channels.markup.html import to_html
 from scrubjay.gateway.channels.markup.lines import to_plain
 from scrubjay.gateway.channels.markup.tree import Node
@@ -27,7 +28,8 @@ class Matrix:
         self._rooms = Rooms(self._client)
 
     async def listen(self, receive: Receive, connected: Callable[[str], None]) -> None:
-        await Sync(self._account, self._client, self._rooms, await self._client.user_id(), receive).run(connected)
+        async with open_intake(receive) as intake:
+            await Sync(self._account, self._client, self._rooms, await self._client.user_id(), intake).run(connected)
 
     def fits(self, text: Node, max_lines: int | None) -> bool:
         content = _content(text)

@@ -3,15 +3,17 @@
 import logging
 import time
 from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import NoReturn
 
 from scrubjay.domain.records import Json
 from scrubjay.domain.text import to_json
-from scrubjay.gateway.channels.adapter import Account, Inbound, Receive, SendError
+from scrubjay.gateway.channels.adapter import Account, Inbound, SendError
 from scrubjay.gateway.channels.adapters.matrix.client import POLL_SECONDS, Client, path, table_at, text_at
 from scrubjay.gateway.channels.adapters.matrix.events import MESSAGE_TYPES, EventReader
 from scrubjay.gateway.channels.adapters.matrix.membership import Membership
 from scrubjay.gateway.channels.adapters.matrix.rooms import Room, Rooms
+from scrubjay.gateway.channels.intake import Intake
 from scrubjay.gateway.settings import RECORDS_KEPT
 
 log = logging.getLogger(__name__)
@@ -23,8 +25,8 @@ _ROOM_FILTER = {"state": {"lazy_load_members": True}, "ephemeral": _NOTHING, "ac
 
 
 class Sync:
-    def __init__(self, account: Account, client: Client, rooms: Rooms, me: str, receive: Receive) -> None:
-        self._client, self._rooms, self._me, self._receive = client, rooms, me, receive
+    def __init__(self, account: Account, client: Client, rooms: Rooms, me: str, intake: Intake) -> None:
+        self._client, self._rooms, self._me, self._intake = client, rooms, me, intake
         self._bookmark, self._membership = account.bookmark, Membership(client, rooms, account.admits)
         self._groups: dict[str, Room] = {}  # a group's state can be large. A direct chat's is always read afresh.
 
@@ -38,7 +40,7 @@ class Sync:
             await self._answer_invitations(batch)
             since, wait = batch["next_batch"], POLL_SECONDS
             if any(table_at(batch, "rooms").values()):
-                await self._bookmark.move_to(self._me, since)
+                await self._intake.checkpoint(partial(self._bookmark.move_to, self._me, since))
 
     async def _start(self) -> str:
         """Takes up waiting invitations first, so that what was written in those rooms is history too."""
@@ -88,7 +90,7 @@ class Sync:
         room = await self._rooms.load(room_id)
         if room and not room.person:
             if old := room.predecessor:
-                await self._receive(
+                await self._intake.put(
                     Inbound(id=room_id, chat_id=old, kind="group", sender_id="", text="", moved_to=room_id)
                 )
             self._groups[room_id] = room
@@ -102,7 +104,7 @@ class Sync:
         if message := await EventReader(self._client, self._me, room).read(event):
             if room.person:
                 await self._rooms.prefer(room.person, room.id)
-            await self._receive(message)
+            await self._intake.put(message)
 
     async def _unread(self, room_id: str, timeline: Json, since: str) -> list[Json]:
         """Oldest first. In a room that the bot has just joined they start at its invitation, not at `since`."""
