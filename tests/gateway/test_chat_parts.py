@@ -10,6 +10,8 @@ from scrubjay.gateway.channels.adapter import DownloadError, FileTooLarge
 from scrubjay.gateway.channels.downloads import download, own_hosts
 from scrubjay.store import outbox
 from tests.support.platforms import Local
+from tests.support.scripted_model import Step
+from tests.support.waiting import until
 
 
 async def test_a_draft_is_replaced_deleted_or_posted_anew(world, platform):
@@ -62,3 +64,38 @@ async def test_a_download_stays_on_its_host_and_within_its_size():
         with pytest.raises(DownloadError, match="404"):
             await download(f"{home.url}/gone", 99, trusted=trusted)
     assert other.tries == []
+
+
+async def test_a_file_that_the_platform_refuses_is_named_in_the_chat(world, telegram):
+    node = await world.start(world.channel(telegram))
+    telegram.plan = [None, 413]
+    await telegram.say("41", 'CALL send_file {"name": "__init__.py", "text": "x = 1"}\nSAY Here it is.')
+    notice = "I could not send __init__.py. Telegram answered 413: refused by the platform"
+    assert await telegram.heard(2) == ["Here it is.", notice]
+    await node.idle()
+    assert [each["status"] for each in await node.get("/deliveries")] == ["not-delivered"]
+
+
+async def test_a_bad_file_is_named_as_it_is(world, telegram):
+    await world.start(world.channel(telegram))
+    await telegram.send_file("41", "__init__ *new*.py", b"", "text/plain", "SAY Hello.")
+    assert await telegram.heard(2) == ["__init__ *new*.py could not be read. It is empty.", "Hello."]
+
+
+@pytest.mark.parametrize("later", [4, 8])
+async def test_a_retry_cuts_the_text_as_before_though_max_lines_has_changed(world, telegram, later):
+    lines = [f"line {number}" for number in range(14)]
+    world.model.answer = lambda _: Step(text="\n".join(lines))
+    telegram.plan = [None, (429, 60)]
+    node = await world.start(world.channel(telegram) + "max_lines = 6")
+    await telegram.say("41", "Count")
+
+    async def postponed():
+        return [each for each in await node.get("/deliveries") if each["error"]]
+
+    await until(postponed)
+    await node.stop()
+    node = await world.start(world.channel(telegram) + f"max_lines = {later}")
+    await world.advance(seconds=61)
+    await node.idle()
+    assert "\n".join(telegram.texts).splitlines() == lines

@@ -99,3 +99,14 @@ def test_a_try_that_failed_and_reasoning_leave_no_text():
     deltas = [("a", "text", "Lost "), ("b", "reasoning", "Hmm "), ("b", "text", "Kept.\n"), ("b", "text", "**NO_RE")]
     reply.add([DeltaEvent(0, id, "step", "agent", None, Delta(kind, text)) for id, kind, text in deltas])
     assert reply.text == "Kept."
+
+
+async def test_a_draft_on_matrix_becomes_the_reply_across_a_restart(world, matrix):
+    node = await (await world.start(world.channel(matrix))).connected()
+    await drafted(node, matrix)
+    await node.stop()
+    world.model.release("gate")
+    await (await world.start()).idle()
+    await until(lambda: matrix.posts[0].versions)
+    [post] = matrix.posts
+    assert (post.versions, post.text) == ([OPENING], f"{OPENING}\n\nThe end.")

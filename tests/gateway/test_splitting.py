@@ -11,7 +11,7 @@ from scrubjay.gateway.channels.markup.html import to_html
 from scrubjay.gateway.channels.markup.lines import to_plain
 from scrubjay.gateway.channels.markup.slack import to_rich_text
 from scrubjay.gateway.channels.markup.telegram import to_entities
-from scrubjay.gateway.channels.markup.tree import literal, parse, units
+from scrubjay.gateway.channels.markup.tree import escaped, literal, parse, units
 from scrubjay.gateway.channels.splitting import split, within
 from tests.support.platforms.discord import as_read
 from tests.support.platforms.slack import is_valid
@@ -107,3 +107,16 @@ def test_what_is_cut_keeps_its_language_header_and_numbers():
     assert len(code) > 1 and all(part.startswith("```python\n    print") and part.endswith("(1)\n```") for part in code)
     assert len(table) > 1 and all(part.startswith("```\na  b\n-  -\n1  2") for part in table)
     assert cut("1. x\n" * 6, max_lines=4) == ["1. x\n2. x\n3. x\n4. x", "5. x\n6. x"]
+
+
+def test_a_sum_keeps_its_asterisks():
+    sums = "2*3*4, 2**3 + 4**2, a*b*c and (a+b)*(c+d)*e"
+    assert to_plain(parse(f"*So* **{sums}** 是**蜂**的")) == f"So {sums} 是蜂的"
+
+
+@settings(max_examples=100, deadline=None, derandomize=True)
+@given(
+    st.lists(st.sampled_from([*marks, "Q", "1.", "# ", "- ", "> ", "https://a.example/b_c"]), min_size=1).map("".join)
+)
+def test_escaped_text_is_shown_as_it_is(text):
+    assert to_plain(parse(escaped(text))) == text.strip()

@@ -42,6 +42,7 @@ class OutboxItem(Record, kw_only=True, frozen=True):
     for_terminal: bool = False  # a reminder that a terminal may collect until it is sent
     signed: bool = False  # a webhook that is to carry the configured token
     pieces: tuple[str, ...] | None = None  # the text, fixed at the first send so that a retry can resume
+    max_lines: int | None = None  # fixed once a part is sent, so that a retry cuts the text in the same places
     sent: int = 0  # how many of its chunks and files have arrived
     status: DeliveryStatus = "pending"
     due_at: datetime | None = None  # of the next try, or of the end of a claim; None once it is settled

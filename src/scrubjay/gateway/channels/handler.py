@@ -26,6 +26,7 @@ from scrubjay.gateway.channels.chat_turn import ChatTurn
 from scrubjay.gateway.channels.command_list import parse_command
 from scrubjay.gateway.channels.commands import ChatCommands, CommandCall
 from scrubjay.gateway.channels.content import Content, ContentReader
+from scrubjay.gateway.channels.markup.tree import escaped
 from scrubjay.gateway.settings import CurrentSettings
 from scrubjay.store import channels, scopes
 from scrubjay.store.scopes import USERS
@@ -156,7 +157,7 @@ class MessageHandler:
             if answer := await owners.understood(given, conversation.id if conversation else None):
                 return await owners.take(self._engine, answer)
         if content.problems:
-            await arrival.notify(tx, "\n".join(dict.fromkeys(content.problems)))
+            await arrival.notify(tx, escaped("\n".join(dict.fromkeys(content.problems))))
         was_reset = False
         if await sessions.was_idle(tx, arrival, ctx.owner_id) and conversation:
             was_reset = not await sessions.reset(tx, self._engine, arrival, conversation, asked=False)

@@ -72,17 +72,22 @@ class AdapterPool:
         del self._accounts[name]
         await self._adapters.pop(name).close()
 
-    async def split(self, name: str | None, markdown: str, max_parts: int | None = None) -> list[Node]:
-        """The same text always gives the same parts."""
-        channel, adapter = self._channel(name), await self.adapter(name)
-        fits = partial(adapter.fits, max_lines=channel.max_lines or channel.platform.max_lines)
+    def max_lines(self, name: str | None) -> int | None:
+        channel = self._channel(name)
+        return channel.max_lines or channel.platform.max_lines
+
+    async def split(
+        self, name: str | None, markdown: str, max_lines: int | None = None, max_parts: int | None = None
+    ) -> list[Node]:
+        """The same arguments always give the same parts."""
+        fits = partial((await self.adapter(name)).fits, max_lines=max_lines)
         return await asyncio.to_thread(lambda: list(islice(split(parse(markdown), fits), max_parts)))
 
     def draft(self, chat: Delivery, key: str) -> Draft:
         name, chat_id = chat.channel or "", chat.to or ""
 
         async def first_part(markdown: str) -> Node | None:
-            return next(iter(await self.split(name, markdown, 1)), None)
+            return next(iter(await self.split(name, markdown, self.max_lines(name), 1)), None)
 
         async def write(message_id: str | None, text: Node) -> str:
             adapter, to = await self.adapter(name), await chat_moves.current_id(self._store, name, chat_id)

@@ -25,7 +25,8 @@ class ChatParts:
     async def steps(self) -> list[Step]:
         """The same on each try, so that `sent` tells where to resume."""
         item = self._item
-        texts = [part for piece in item.pieces or () for part in await self._pool.split(self._channel, piece)]
+        split = partial(self._pool.split, self._channel, max_lines=item.max_lines)
+        texts = [part for piece in item.pieces or () for part in await split(piece)]
         if item.draft:
             await self._pool.stop_draft(item.delivery, item.draft)
         sends: list[Callable[[Adapter, str], Awaitable[None]]] = [

@@ -157,6 +157,8 @@ class Outbox:
             if item.pieces is None:
                 text = await self._filtered(item, hooks)
                 item = replace(item, text=text, pieces=(text,))
+            if item.kind == "chat" and not (item.sent or item.attempts):  # no part can have arrived yet
+                item = replace(item, max_lines=self._pool.max_lines(item.delivery.channel))
             with _failing_cleanly(item):
                 steps = await self._steps(store, item)
             for step in steps[item.sent :]:

@@ -22,6 +22,8 @@ _PARSER_DEPTH = 60
 
 _STYLES: dict[str, Style] = {"strong": "bold", "em": "italic", "s": "strike"}
 _AFTER_SCHEME = re.compile(r"://[\w./%#=?+~:-]*(?<![_~.])")
+_TIMES = re.compile(r"(?<=[A-Za-z0-9)])\*(?=[A-Za-z0-9(])|(?<=[0-9])\*\*(?=[0-9])")
+_MARKUP = re.compile(r"[\\`*_~\[\]<>&#|+.)-]")
 _LINKABLE = re.compile(r"https?://[^\s/]|mailto:\S", re.IGNORECASE)  # other schemes can mention people or run code
 
 
@@ -60,13 +62,14 @@ def _parser() -> "MarkdownIt":
 
     # Without `reference`, a line such as "[1]: https://example.com" stays in sight.
     parser = MarkdownIt("js-default", {"maxNesting": _PARSER_DEPTH}).disable("reference")
-    parser.inline.ruler.before("emphasis", "address", _address)
+    parser.inline.ruler.before("emphasis", "as_written", _as_written)
     return parser
 
 
-def _address(state: "StateInline", silent: bool) -> bool:
-    """Keeps the underscores in a bare address, such as one that ends in `/__init__.py`, from becoming emphasis."""
-    if (found := _AFTER_SCHEME.match(state.src, state.pos, state.posMax)) is None:
+def _as_written(state: "StateInline", silent: bool) -> bool:
+    """Keeps the underscores in a bare address, and the asterisks in a sum such as 2*3*4, from becoming emphasis."""
+    place = state.src, state.pos, state.posMax
+    if (found := _AFTER_SCHEME.match(*place) or _TIMES.match(*place)) is None:
         return False
     state.pending += "" if silent else found[0]
     state.pos = found.end()
@@ -82,6 +85,11 @@ def parse(markdown: str) -> Node:
         return literal(markdown)
     document = Node("document", tuple(_blocks(SyntaxTreeNode(tokens).children, 0)))
     return document if has_text(document) else literal(markdown)  # an answer such as "42." is an empty list
+
+
+def escaped(text: str) -> str:
+    """The Markdown that shows the text as it is."""
+    return _MARKUP.sub(r"\\\g<0>", text)
 
 
 def literal(text: str) -> Node:
