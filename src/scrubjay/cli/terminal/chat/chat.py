@@ -84,8 +84,16 @@ class Chat:
         content = folder.with_mentions(text, self.session.folder, *attachments, *self.held)
         fetch_model(self.session.client, self.session.model)
         self.session.ensure_title(text)
-        self.held = []
-        self._run_turn(lambda turn: turn.send(content))
+        held, self.held = self.held, []
+
+        def send(turn: Turn) -> None:
+            turn.send(content)
+            if turn.error and not turn.accepted.is_set():
+                self.held = held
+                if self.screen.can_ask:
+                    turn.error += "\nYour message was not sent. Press Up to get it back."
+
+        self._run_turn(send)
 
     def _run_turn(self, action: Callable[[Turn], None]) -> None:
         """Also follows what the user sent during it, and asks about a plan."""
