@@ -28,12 +28,14 @@ class Text(Value, frozen=True, tag="text"):
     phase: str | None = None  # OpenAI's "commentary" or "final_answer", which it wants back with the text
     attached: bool = False  # added by the client, such as a file or a command's output: not the sender's own words
     file: Attachment | None = None  # the document or voice note that this text stands for
+    quoted_user: str | None = None  # whose words or file this is, if the sender quoted or forwarded it
 
 
 class Image(Value, frozen=True, tag="image"):
     url: str  # http(s), or data:<media type>;base64,<data>; empty while the image is only in `file`
     detail: str | None = None
     file: Attachment | None = None
+    quoted_user: str | None = None
 
 
 class Reasoning(Value, frozen=True, tag="reasoning"):

@@ -16,6 +16,7 @@ from scrubjay.domain.deliveries import ChatLine
 from scrubjay.domain.messages import Image, Message, Text, new_message
 from scrubjay.domain.text import clean
 from scrubjay.engine.attachments import AttachmentReader, Received, refused
+from scrubjay.gateway.channels import routing
 from scrubjay.gateway.channels.adapter import DownloadError, InboundFile, Quote
 from scrubjay.gateway.channels.arrival import Arrival
 from scrubjay.gateway.silence import NO_REPLY
@@ -68,15 +69,16 @@ class ContentReader:
         parts += await self._files(message.files, own_words=not message.forwarded)
         for quote in message.forwarded:
             origin = f" from {name}" if (name := _name(quote.author)) else ""
-            parts.append(_quoted(f"A forwarded message{origin}. These are not the sender's own words.", quote.text))
-            parts += await self._files(quote.files, own_words=False)
+            words = _quoted(f"A forwarded message{origin}. These are not the sender's own words.", quote.text)
+            parts += self._attributed(quote, [words, *await self._files(quote.files, own_words=False)])
         parts += [_quoted("Shown with the message", note) for note in message.notes]
         for relation, quote in context:
-            parts.append(_quoted(f"{relation} {self._whose(quote)}", _clipped(quote.text)))
+            words = _quoted(f"{relation} {self._whose(quote)}", _clipped(quote.text))
             if arrival.addressed and not quote.from_bot:
-                parts += await self._files(quote.files, own_words=False)
+                files = await self._files(quote.files, own_words=False)
             else:
-                parts += [_note(f"It has the file {plain_name(file.name)}") for file in quote.files]
+                files = [_note(f"It has the file {plain_name(file.name)}") for file in quote.files]
+            parts += self._attributed(quote, [words, *files])
         if not arrival.sender.direct:
             # Further lines are indented, so that nobody can write one that looks like somebody else's.
             text = f"{_name(message.sender_name)} ({message.sender_id}): ".lstrip() + "\n  ".join(text.splitlines())
@@ -93,6 +95,13 @@ class ContentReader:
         if (quote := message.reply_to) and (quote.partial or not start or quote.message_id != start.message_id):
             context.append(("In reply to this part of" if quote.partial else "In reply to", quote))
         return context
+
+    def _attributed(self, quote: Quote, parts: list[Text | Image]) -> list[Text | Image]:
+        """So that they are erased with their author."""
+        if quote.from_bot or quote.author_id is None:
+            return parts
+        author = routing.user_id(self._arrival.settings, self._arrival.account, quote.author_id)
+        return [replace(part, quoted_user=author) for part in parts]
 
     def _whose(self, quote: Quote) -> str:
         if quote.from_bot:

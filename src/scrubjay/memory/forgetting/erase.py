@@ -1,6 +1,7 @@
 """Erases a message, a passage or a fact, with its copies and what agents saved from it."""
 
 import asyncio
+import re
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -16,7 +17,7 @@ from scrubjay.domain.errors import Conflict, Invalid, NotFound
 from scrubjay.domain.facts import Fact
 from scrubjay.domain.messages import Decision, Image, Message, Part, Reasoning, Text, ToolCall, ToolResult, spoken_by
 from scrubjay.domain.records import micros, now
-from scrubjay.domain.redaction import FORGOTTEN
+from scrubjay.domain.redaction import DISTINCTIVE, FORGOTTEN
 from scrubjay.domain.runs import Run
 from scrubjay.domain.schedules import Schedule
 from scrubjay.domain.scopes import OWNER
@@ -31,7 +32,7 @@ from scrubjay.store import archives, attachments, blocks, conversations, facts, 
 from scrubjay.store.archives import ARCHIVES, PASSAGES
 from scrubjay.store.blocks import BLOCKS, VERSIONS
 from scrubjay.store.conversations import CONVERSATIONS
-from scrubjay.store.erasure import find, rewrite
+from scrubjay.store.erasure import find, quotes, rewrite
 from scrubjay.store.erasure.find import AgentRecords
 from scrubjay.store.messages import MESSAGES, of_run
 from scrubjay.store.outbox import OUTBOX
@@ -42,6 +43,7 @@ from scrubjay.store.table import Table
 
 _AUTHOR = "forget"
 _MAX_ROUNDS = 10
+_QUOTED_LINE = re.compile(r"^> (.*)", re.MULTILINE)
 _NO_SUMMARY = Text("The summary of earlier messages was erased. The messages that remain can still be searched.")
 
 
@@ -242,9 +244,16 @@ class _Erasure:
         ids |= {version.block_id for version in await searched.versions_since(self._record)}
         return {id: await find.versions_of(self._store, id) for id in sorted(ids)}
 
+    async def _facts(self) -> Sequence[Fact]:
+        record = self._record
+        return [record] if isinstance(record, Fact) else await facts.of_messages(self._store, [record.id])
+
+    async def _remove_original(self, tx: Tx) -> None:
+        await _erase(tx, self._record)
+
     async def _find_derived(self, searched: AgentRecords, versions: Iterable[Sequence[BlockVersion]]) -> list[Passage]:
         record = self._record
-        for fact in [record] if isinstance(record, Fact) else await facts.of_messages(self._store, [record.id]):
+        for fact in await self._facts():
             if not fact.deleted:
                 self._fact_ids.add(fact.id)
                 self._derived.add(fact.text)
@@ -322,8 +331,10 @@ class _Erasure:
         for id in await find.conversations_with(tx, [each.id for each in sources]):
             await CONVERSATIONS.lock_if_exists(tx, id)  # so that none is compacted meanwhile
         summaries = await find.summaries_of(tx, [each.id for each in sources])
-        for record in (*original, *(await PASSAGES.by_ids(tx, [each.id for each in plan.passages])).values()):
-            await _erase(tx, record)
+        if original:
+            await self._remove_original(tx)
+        for passage in (await PASSAGES.by_ids(tx, [each.id for each in plan.passages])).values():
+            await _erase(tx, passage)
         for found in (await BLOCKS.by_ids(tx, plan.block_ids)).values():
             block = await BLOCKS.lock(tx, found.id) if copies.block(found) != found else found
             await blocks.update(tx, block, copies.block(block), _AUTHOR, keep_prompts=True)  # they are outdated above
@@ -386,6 +397,42 @@ class _Erasure:
             schedules=await _left_in_schedules(own, copies, record),
             log_emptied=await self._store.db.wipe(),
         )
+
+
+class _QuoteErasure(_Erasure):
+    """Its record has only what a message quotes. The sender's own words stay, and so do the facts from them."""
+
+    def __init__(
+        self,
+        store: Store,
+        quoted: Message,
+        run: Run | None,
+        goes: Callable[[Part], bool],
+        origin: tuple[str, set[str]],
+    ) -> None:
+        super().__init__(store, quoted, run, (), *origin)
+        self._quoted, self._goes = quoted, goes
+
+    async def _facts(self) -> Sequence[Fact]:
+        return ()
+
+    async def _remove_original(self, tx: Tx) -> None:
+        id = self._quoted.id
+        await rewrite.records(tx, MESSAGES, [id], lambda message: quotes.without(message, self._goes))
+        await attachments.delete(tx, id, [file.id for file in self._quoted.files])
+        await rewrite.unindex(tx, "messages", id)
+        await rewrite.reindex(tx, id)
+
+
+async def forget_quotes(store: Store, id: str, goes: Callable[[Part], bool]) -> None:
+    """Erases those parts of a message, with their copies."""
+    message = await attachments.with_unshown_text(store, await MESSAGES.get(store, id))
+    parts = list(filter(goes, message.parts))
+    # A copy may lack the heading, and the mark before each line.
+    bare = ("\n".join(_QUOTED_LINE.findall(part.text)) for part in parts if isinstance(part, Text) and not part.file)
+    quoted = replace(message, sender_id=None, parts=(*parts, *(Text(t) for t in bare if len(t) >= DISTINCTIVE)))
+    run = await RUNS.find(store, message.run_id) if message.run_id else None
+    await asyncio.shield(_QuoteErasure(store, quoted, run, goes, await _origin(store, message, run)).finish())
 
 
 async def _forget(store: Store, record: Original, query: str) -> Forgotten:

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from msgspec.structs import replace
 
 from scrubjay.domain.archives import Passage
-from scrubjay.domain.messages import Decider, Message
+from scrubjay.domain.messages import Decider, Image, Message, Part, Text
 from scrubjay.domain.records import Record, new_id
 from scrubjay.domain.runs import Run, Sender
 from scrubjay.domain.scopes import user_audience
@@ -48,9 +48,15 @@ class Person:
     def has_account(self, channel: str, id: str) -> bool:
         return any(channel == name and id.lower() == own.lower() for name, own in self.accounts)
 
-    def wrote(self, message: Message) -> bool:
+    def has_id(self, sender_id: str | None) -> bool:
         linked = (id.lower() for id in self.sender_ids if id != self.user_id)
-        return message.sender_id == self.user_id or (message.sender_id or "").lower() in linked
+        return sender_id == self.user_id or (sender_id or "").lower() in linked
+
+    def wrote(self, message: Message) -> bool:
+        return self.has_id(message.sender_id)
+
+    def is_quoted_in(self, part: Part) -> bool:
+        return isinstance(part, Text | Image) and self.has_id(part.quoted_user)
 
     def decided(self, message: Message) -> bool:
         by = message.decided_by

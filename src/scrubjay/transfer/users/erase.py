@@ -13,10 +13,10 @@ from scrubjay.context.workspace.removal import remove_folders
 from scrubjay.domain.errors import NotFound
 from scrubjay.domain.runs import Run
 from scrubjay.engine.conversations import delete_conversation
-from scrubjay.memory.forgetting.erase import erase_tool_use, forget
+from scrubjay.memory.forgetting.erase import erase_tool_use, forget, forget_quotes
 from scrubjay.store import conversations, messages, runs, scopes, spending
 from scrubjay.store.conversations import CONVERSATIONS
-from scrubjay.store.erasure import users
+from scrubjay.store.erasure import quotes, users
 from scrubjay.store.erasure.users import BATCH, Person
 from scrubjay.store.sql import Store, Tx, batches
 from scrubjay.transfer.users.person import possible_scopes
@@ -73,10 +73,20 @@ class UserErasure:
                 await forget(store, line.id)
         await self._in_batches(held.runs, partial(users.remove_from_runs, person))
         await store.write(partial(users.remove_from_chats, person, held))
+        quoted = await self._erase_quotes()
         folders = (folder for scope in await possible_scopes(store, person) for folder in self.folders_of(scope.id))
         present = await asyncio.to_thread(lambda: list(filter(os.path.lexists, folders)))
         await asyncio.to_thread(remove_folders, present)
-        return await store.write(self._delete_user) or bool(held or own or present)
+        return await store.write(self._delete_user) or bool(held or quoted or own or present)
+
+    async def _erase_quotes(self) -> bool:
+        found = await quotes.find(self.store, self.person)
+        await self._in_batches(found.waiting_parts, users.delete_waiting_lines)
+        await self._in_batches(found.runs, partial(quotes.remove_from_runs, self.person))
+        for message in found.messages:
+            with suppress(NotFound):
+                await forget_quotes(self.store, message.id, self.person.is_quoted_in)
+        return bool(found)
 
     async def _in_batches(self, items: Sequence[Any], work: Callable[..., Awaitable[None]]) -> None:
         for some in batches(items, BATCH):
