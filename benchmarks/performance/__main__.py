@@ -25,13 +25,16 @@ import uvloop
 from benchmarks.performance.chart import draw
 from benchmarks.performance.embedded import embedded
 from benchmarks.performance.footprint import endurance, start, streams
+from benchmarks.performance.frameworks import frameworks
 from benchmarks.performance.rig import ROOT, Rig, report
 from benchmarks.performance.scale import scale
 from benchmarks.performance.steps import handoff, prefix
 from benchmarks.performance.tables import markdown
 from benchmarks.performance.turns import turns
 
-PARTS = {part.__name__: part for part in (turns, start, streams, handoff, embedded, prefix, scale, endurance)}
+PARTS = {
+    part.__name__: part for part in (turns, frameworks, start, streams, handoff, embedded, prefix, scale, endurance)
+}
 
 
 class Options(argparse.Namespace):
@@ -55,6 +58,8 @@ def parse():
     add("--model-url", metavar="URL", help="turns: the peer's scripted model, which all servers then use")
     add("--peer-pid", type=int, help="turns: to count its CPU time")
     add("--model-pid", type=int, help="turns: to count its CPU time")
+    add("--agno", metavar="PYTHON", help="frameworks: the interpreter of an environment that has Agno")
+    add("--mastra", type=Path, metavar="DIR", help="frameworks: a folder whose node_modules has Mastra")
     add("--stores", type=Path, help="scale: a folder that keeps the filled stores for the next run")
     add("--langgraph", metavar="PYTHON", help="embedded: the interpreter of an environment that has LangGraph")
     options = parser.parse_args(namespace=Options())

@@ -72,14 +72,16 @@ class Client:
         return self._connection.answered_at
 
     async def fetch(self, method, path, body=None):
+        return await self.send(method, path, b"" if body is None else msgspec.json.encode(body), "application/json")
+
+    async def send(self, method, path, payload, media_type):
         address, loop = self._address, asyncio.get_running_loop()
         if self._connection is None or self._connection.transport.is_closing():
             _, self._connection = await loop.create_connection(_Connection, address.hostname, address.port)
-        payload = b"" if body is None else msgspec.json.encode(body)
         head = (
             f"{method} {path} HTTP/1.1\r\nhost: {address.netloc}\r\n"
             "user-agent: benchmark/1\r\n"  # with none, the peer lists agents without their blocks and tools
-            f"content-type: application/json\r\ncontent-length: {len(payload)}\r\n\r\n"
+            f"content-type: {media_type}\r\ncontent-length: {len(payload)}\r\n\r\n"
         )
         patience = loop.call_later(TIMEOUT_SECONDS, self._connection.transport.abort)
         try:

@@ -39,11 +39,18 @@ class Rig(ExitStack):
         return Path(self.enter_context(tempfile.TemporaryDirectory(prefix="scrubjay-bench-", dir=self.options.folder)))
 
     def _start(self, arguments, env, ready, home=None):
+        return self._run([sys.executable, *arguments], env, ready, home, ROOT)
+
+    def program(self, arguments, env, folder):
+        """Another server, which runs in that folder."""
+        return self._run(arguments, env, _listens, folder, folder)
+
+    def _run(self, arguments, env, ready, home, folder):
         """`{port}` in an argument is a free one."""
         port, started = free_port(), time.perf_counter()
-        command = [sys.executable, *(str(argument).replace("{port}", str(port)) for argument in arguments)]
+        command = [str(argument).replace("{port}", str(port)) for argument in arguments]
         log = self.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-        process = self.enter_context(subprocess.Popen(command, env=env, cwd=ROOT, stdout=log, stderr=log))
+        process = self.enter_context(subprocess.Popen(command, env=env, cwd=folder, stdout=log, stderr=log))
         self.callback(process.terminate)
         while process.poll() is None and time.perf_counter() < started + 120:
             with suppress(ConnectionError):

@@ -85,6 +85,19 @@ def turns(servers):
     yield [*head, "Client's share of a core", "Model's share"], costs
 
 
+def frameworks(sides):
+    ours, rows = sides["Scrubjay"], []
+    for name, side in sides.items():
+        median, cpu = side["p50_ms"] / ours["p50_ms"], side["cpu_ms"] / ours["cpu_ms"]
+        times = [f"{number(side['p50_ms'])} ms", f"{median:.1f}×", f"{number(side['cpu_ms'])} ms", f"{cpu:.1f}×"]
+        memory = [f"{number(side[key])} MiB" for key in ("idle_mib", "after_mib", "at_rest_mib")]
+        targets = {"median 6×": median >= 6, "CPU 4×": cpu >= 4, "less memory": ours["after_mib"] < side["after_mib"]}
+        target = "; ".join(verdict(*each) for each in targets.items()) if name == "Agno" else ""
+        rows.append([f"{name} {side['version']}".strip(), *times, f"{side['start_s']:.2f} s", *memory, target])
+    head = [f"{ours['n']} plain turns", "Median", "Times ours", "CPU a turn", "Times ours", "Start", "Memory at first"]
+    yield [*head, "When the work is done", "30 s later", "Target"], rows
+
+
 def start(figures):
     def row(label, key, unit, limit=None):
         value = figures[key]
@@ -168,7 +181,7 @@ def markdown(results, targets=True):
     if machine := results.get("machine"):
         line = "{cpu}, {cores} cores, {memory_gib} GiB; Linux, Python {python}, SQLite {sqlite}."
         pieces.append(line.format(**machine))
-    for part in (turns, start, streams, scale, endurance, prefix, handoff, embedded):
+    for part in (turns, frameworks, start, streams, scale, endurance, prefix, handoff, embedded):
         if result := results.get(part.__name__):
             pieces += [each if isinstance(each, str) else table(*each, targets) for each in part(result["figures"])]
             if result["size"] != 1 and part not in (turns, start, prefix):

@@ -15,6 +15,8 @@ IDLE_SECONDS = 30.0
 _START_SECONDS = 600.0  # the first start downloads the model
 _ANSWER_SECONDS = 120.0
 _QUIET = {"HF_HUB_DISABLE_TELEMETRY": "1", "HF_HUB_DISABLE_PROGRESS_BARS": "1", "OPENBLAS_NUM_THREADS": "1"}
+# Loading makes copies of the weights. With this, glibc gives their memory back when they are freed.
+_SMALL = {"MALLOC_MMAP_THRESHOLD_": "65536"}
 
 
 class OnnxEmbedder:
@@ -48,7 +50,7 @@ class OnnxEmbedder:
             stdin=PIPE,
             stdout=PIPE,
             stderr=DEVNULL,
-            env=_QUIET | dict(os.environ),
+            env=_QUIET | _SMALL | dict(os.environ),
             limit=1 << 26,
         )
         await self._answer(self._child, _START_SECONDS)

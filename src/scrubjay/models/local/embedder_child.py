@@ -8,6 +8,7 @@ import os
 import sys
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 
 import msgspec
 
@@ -17,18 +18,25 @@ _GRAPHS = ("onnx/model_quantized.onnx", "onnx/model.onnx", "model.onnx")
 _MAX_TOKENS = 256
 
 
+def _cached(model: str) -> Path | None:
+    """The model's folder in the hub's cache. Importing the hub's own lookup costs more than loading the model."""
+    from huggingface_hub.constants import HF_HUB_CACHE
+
+    repository = Path(HF_HUB_CACHE, f"models--{model.replace('/', '--')}")
+    revision = repository / "refs" / "main"
+    return repository / "snapshots" / revision.read_text() if revision.is_file() else None
+
+
 def _locate(model: str, names: tuple[str, ...]) -> str:
     """The first of those files that the model has. The network is used only if the cache has none."""
-    if (folder := expanded(model)).is_dir():
-        if found := [str(folder / name) for name in names if (folder / name).is_file()]:
-            return found[0]
-    else:
-        from huggingface_hub import hf_hub_download, try_to_load_from_cache
+    is_folder = expanded(model).is_dir()
+    folder = expanded(model) if is_folder else _cached(model)
+    if found := [str(folder / name) for name in names if folder and (folder / name).is_file()]:
+        return found[0]
+    if not is_folder:
+        from huggingface_hub import hf_hub_download
         from huggingface_hub.errors import RemoteEntryNotFoundError
 
-        for name in names:
-            if isinstance(cached := try_to_load_from_cache(model, name), str):
-                return cached
         for name in names:
             with suppress(RemoteEntryNotFoundError):
                 return str(hf_hub_download(model, name))
@@ -45,6 +53,7 @@ def _load(model: str) -> Callable[[str], list[float]]:
     editable = Tokenizer.from_file(tokenizer_file)
     editable.truncation, editable.padding = Truncation(max_length=_MAX_TOKENS), None
     tokenizer = editable.compile()
+    del editable
     onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = min(max((os.cpu_count() or 1) // 4, 1), 4)
