@@ -80,7 +80,10 @@ def _has_second_header_row(first: list[str], second: list[str], data: list[str])
     """Whether `first` names groups of columns, as a year does above its quarters, or `second` gives their units."""
     grouped = {n for at, cell in enumerate(first) if isinstance(cell, _Repeated) for n in (at - 1, at)}
     if grouped:
-        return not _own([below for at, below in enumerate(second) if at not in grouped and first[at]])
+        # A group of one column has a name in both rows. Then it takes words above figures to tell them from data.
+        are_names = len(set(second)) == len(second) and not any(map(is_number, second))
+        heads_figures = are_names and any(second[at] and is_number(data[at]) for at in grouped)
+        return heads_figures or not _own([below for at, below in enumerate(second) if at not in grouped and first[at]])
     units = [(cell, below) for cell, below in zip(second, data, strict=True) if cell]
     return not second[0] and all(is_number(below) and not is_number(cell) for cell, below in units)
 
