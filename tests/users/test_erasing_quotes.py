@@ -2,6 +2,9 @@
 
 import pytest
 
+from scrubjay.store import scopes
+from scrubjay.store.backup.reconcile import erased_since
+from scrubjay.store.backup.replaced import Replaced
 from tests.gateway.conftest import telegram, world  # noqa: F401
 from tests.gateway.test_chat_content import GROUP, IN_GROUP, answered, png
 from tests.gateway.test_forgetting import tables_holding
@@ -16,6 +19,9 @@ BOB = {"id": 42, "first_name": "Bob"}
 
 async def erase_bob(node):
     assert await tables_holding(node, "zugzwang")
+    store = node.runtime.store  # as a backup, from which a restore has to erase him again
+    later = Replaced(erasures=[("erasure-1", store.project, scopes.row_id(store, "telegram:42"))])
+    assert await erased_since(store, later) == [(store.project, "telegram:42")]
     assert (await node.http.delete("/v1/users/telegram:42")).is_success
     assert not await tables_holding(node, "zugzwang") and not await tables_holding(node, "telegram:42")
     assert not await node.runtime.store.rows("SELECT 1 FROM attachments")

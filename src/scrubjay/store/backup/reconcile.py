@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from scrubjay.store import channels, scopes
 from scrubjay.store.backup.replaced import WAITING_FOR_APPROVAL, Replaced
 from scrubjay.store.channels import PAIRINGS
+from scrubjay.store.erasure.quotes import quoted_users
 from scrubjay.store.keys import KEYS
 from scrubjay.store.paging import json_field
 from scrubjay.store.sql import Row, Sql, Store, Tx, value
@@ -65,6 +66,7 @@ async def erased_since(store: Store, replaced: Replaced) -> list[tuple[str, str]
         " UNION SELECT project, user_id FROM backlog JOIN agents ON agents.id = agent_id"
         " UNION SELECT project, user_id FROM schedules UNION SELECT project, substr(audience, 6) FROM schedules"
     )
+    known = list({*map(tuple, known), *await quoted_users(store)})
     return [(project, id) for project, id in known if id and scopes.row_id(store.within(project), id) in digests]
 
 

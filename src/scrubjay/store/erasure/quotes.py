@@ -1,5 +1,6 @@
 """Finds a user's words and files in the messages of others, who replied to them or forwarded them."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -15,6 +16,7 @@ from scrubjay.store.messages import MESSAGES
 from scrubjay.store.runs import RUNS
 from scrubjay.store.sql import Store, Tx, containing
 
+_QUOTED_USER = re.compile(r'"quoted_user":("(?:[^"\\]|\\.)*")')
 _decode_part = msgspec.json.Decoder(Text | Image).decode
 
 
@@ -45,6 +47,17 @@ async def find(store: Store, person: Person) -> Quotes:
         [run for run in await RUNS.scan(store, named_in("data"), *patterns) if any(map(quotes, run.inbox))],
         [(seq, line) for seq, line, part in waiting if person.is_quoted_in(_decode_part(part))],
     )
+
+
+async def quoted_users(store: Store) -> set[tuple[str, str]]:
+    """The project and id of each, in all projects. The store may hold nothing else about them."""
+    rows = await store.slow_rows(
+        "SELECT project, data FROM messages WHERE data LIKE ?1 UNION ALL SELECT project, data FROM runs"
+        " WHERE data LIKE ?1 UNION ALL SELECT project, part FROM backlog JOIN agents ON agents.id = agent_id"
+        " WHERE part LIKE ?1",
+        '%"quoted_user":%',
+    )
+    return {(project, msgspec.json.decode(id)) for project, data in rows for id in _QUOTED_USER.findall(data)}
 
 
 def without(message: Message, goes: Callable[[Part], bool]) -> Message:
