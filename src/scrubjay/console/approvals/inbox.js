@@ -53,10 +53,10 @@ function Request({ asked, reload }) {
   const heading = ({ name, tool_call_id: id }) =>
     calls.length > 1 && !forClient.length
       ? html`<label class="check"><input type="checkbox" checked=${allowed.includes(id)} onChange=${() => toggle(id)} />Allow <code class="clip">${name}</code></label>`
-      : html`<strong><code>${name}</code></strong>`;
+      : html`<strong>${name}</strong>`;
   return html`<div class="stack tight grow" role="group" aria-label="${agent} asks to run ${names}" ref=${element}>
-    <div class="row wrap baseline">
-      <span class="grow"><strong><${AgentLink} id=${asked.speaker_id} /></strong> asks, for <${Whom} asked=${asked} /></span>
+    <div class="row between wrap baseline">
+      <span><strong><${AgentLink} id=${asked.speaker_id} /></strong> asks, for <${Whom} asked=${asked} /></span>
       <small>
         <${When} date=${asked.created_at} /> · <a href=${chatLink(asked.agent_id, asked.conversation_id)}>Conversation</a>
         ${" · "}<a href=${path`#/runs/${asked.run_id}`}>Run</a>
@@ -83,7 +83,7 @@ function Request({ asked, reload }) {
 export function ApprovalsPage() {
   useTitle("Approvals");
   const pages = usePages("approvals", { order: "asc" }, { on: ["approvals"], gap: 250 });
-  const empty = html`<${Empty} icon="approvals" title="Nothing is waiting">When an agent needs leave to run a tool, it asks here.<//>`;
+  const empty = html`<${Empty} icon="approvals" title="Nothing is waiting">A tool call that needs approval appears here.<//>`;
   return html`<div class="page">
     <div><h1>Approvals</h1><p class="muted">Tool calls that wait for an answer, oldest first.</p></div>
     <${Loaded} from=${pages} empty=${empty}>

@@ -54,7 +54,7 @@ export function RunDeliveries({ runId }) {
 export function Deliveries() {
   const [status, setStatus] = useFilter("status");
   const pages = usePages("deliveries", { status }, { on: ["deliveries"] });
-  return html`<div class="row between">
+  return html`<div class="row between wrap">
       <p class="muted">Replies on their way to a chat or a webhook.</p>
       <${Select} label="Status" value=${status} options=${FILTERS} onChange=${setStatus} />
     </div>

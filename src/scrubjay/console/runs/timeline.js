@@ -27,7 +27,7 @@ function arranged(entries, steps, first, last) {
     const id = entry.kind === "user" ? null : entry.message.step_id;
     const at = steps.findIndex((step) => step.id === id);
     if (at >= 0) {
-      items[at].before.push(...loose.splice(0));
+      items[Math.min(at, reached + 1)].before.push(...loose.splice(0));
       items[at].entries.push(entry);
       reached = at;
     } else if (id && reached < 0 && !first) loose = [];
