@@ -83,3 +83,8 @@ def test_a_runs_tokens_are_those_of_its_steps_and_compactions(api, model, new_ag
     assert [each["message_type"] for each in listed] == ["user_message", "summary_message", "assistant_message"]
     (step,), usage = api("GET", f"/runs/{run}/steps"), api("GET", f"/runs/{run}/usage")
     assert all(usage[key] == step[key] + stats[key] > step[key] for key in ("prompt_tokens", "completion_tokens"))
+
+
+def test_the_command_line_says_that_a_run_waits(server, new_agent, say):
+    agent = new_agent(tool_rules=[{"type": "requires_approval", "tool_name": "memory_insert"}])
+    assert "waiting for approval" in server.run("runs", "show", say(agent, INSERT)).stdout

@@ -21,6 +21,12 @@ def configure(parser: ArgumentParser) -> None:
     add("cancel", cancel).add_argument("run_id")
 
 
+def _status(run: Json) -> str:
+    if run.get("awaits_approval"):
+        return "waiting for approval"
+    return f"{run['status']}, not delivered" if run.get("delivery_status") == "not-delivered" else str(run["status"])
+
+
 def list_runs(client: Client, as_json: bool, agent: str | None, active: bool, limit: int) -> None:
     """List the latest runs."""
     runs = client.get("/v1/runs/", agent_id=agent and client.agent(agent)["id"], active=active or None, limit=limit)
@@ -29,7 +35,7 @@ def list_runs(client: Client, as_json: bool, agent: str | None, active: bool, li
         return
     agents = {agent_id: client.find(f"/v1/agents/{agent_id}") for agent_id in {run["agent_id"] for run in runs}}
     rows = [
-        (run["id"], (agents[run["agent_id"]] or {}).get("name"), run["status"], local_time(run["created_at"]))
+        (run["id"], (agents[run["agent_id"]] or {}).get("name"), _status(run), local_time(run["created_at"]))
         for run in runs
     ]
     print_table(["id", "agent", "status", "started"], rows, "No runs.")
@@ -45,6 +51,7 @@ def show(client: Client, as_json: bool, run_id: str) -> None:
         print_json(run | {"usage": usage, "recalled": recalled, "messages": messages})
         return
     fields = {key: run.get(key) for key in ("id", "agent_id", "conversation_id", "status", "stop_reason")}
+    fields["status"] = _status(run)
     error = (run.get("metadata") or {}).get("error")
     fields["error"] = error.get("message") if isinstance(error, dict) else error
     cost = None if usage.get("cost_usd") is None else dollars(usage["cost_usd"])

@@ -35,6 +35,7 @@ function changesOf({ name, agent, message, session, ...fields }, kind, before) {
   const tz = { cron: fields.tz, at: HERE }[kind];
   if (fields[kind] === before[kind] && (kind !== "cron" || tz === before.tz)) return changes;
   const cleared = { at: null, every: null, cron: null, ...(kind !== "cron" && { stagger: null }) };
+  if (kind === "at" && !before.at) cleared.delete_after_run = null; // it meant nothing while the schedule recurred
   return { ...changes, ...cleared, [kind]: fields[kind], tz: tz ?? null };
 }
 
