@@ -6,7 +6,8 @@ from msgspec import Struct
 from scrubjay.domain.blocks import Block
 from scrubjay.domain.conversations import Conversation
 from scrubjay.domain.runs import ContextRequest, Run
-from scrubjay.store import blocks
+from scrubjay.store import block_versions, blocks
+from scrubjay.store.paging import Where
 from scrubjay.tools.builtins.define import builtin
 from scrubjay.tools.runnable import ToolOutput
 
@@ -77,7 +78,7 @@ async def test_edits_made_at_once_all_land_and_name_their_run(bench):
     calls = [bench.call("memory_insert", {"label": "human", "new_string": str(n)}, run=run) for n in range(10)]
     await asyncio.gather(*calls)
     assert sorted((await bench.memory())["human"].split("\n")[2:]) == list("0123456789")
-    assert [v.author for v in await blocks.VERSIONS.select(bench.store, "version > 1")] == ["run-1"] * 10
+    assert [v.author for v in await block_versions.scan(bench.store, Where("version > 1"))] == ["run-1"] * 10
 
 
 async def test_a_conversation_edits_its_own_copy(bench):

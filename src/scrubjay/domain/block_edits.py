@@ -94,6 +94,15 @@ def rebase(value: str, before: str, after: str) -> str:
     return value.replace(old, new)
 
 
+def changed_span(before: str, after: str) -> tuple[int, int]:
+    """Where the whole lines of `after` that differ from `before` start and end. Both have the rest in common."""
+    old, new = before.split("\n"), after.split("\n")
+    first = shared_start(old, new)
+    last = shared_start(old[first:][::-1], new[first:][::-1])
+    start = len("\n".join(new[:first]))
+    return start, len(after) - len("\n".join(new[len(new) - last :]))
+
+
 def label_of(path: str) -> str:
     if label := path.strip().removeprefix("/memories/").strip("/"):
         return label

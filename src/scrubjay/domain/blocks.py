@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec.structs import force_setattr, replace
 
-from scrubjay.domain.records import Json, Record
+from scrubjay.domain.records import Json, Record, Value
 
 BlockScope = Literal["user", "agent"]  # each scope has a value of its own, or all read the same one
 
@@ -69,6 +69,13 @@ def with_shared_texts(old: Block, new: Block, *, by_agent: bool) -> Block:
         shown = (old.description or "") if old.shared_description is None else old.shared_description
         new = replace(new, shared_description=shown if keep else None)
     return new
+
+
+class ShownEdit(Value, frozen=True):
+    """A block as a tool's result shows it: whole, or as the lines that differ from the version `since`."""
+
+    block: Block
+    since: int | None = None
 
 
 class BlockVersion(Record, kw_only=True, frozen=True):

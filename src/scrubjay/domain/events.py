@@ -34,6 +34,7 @@ class MessageEvent(Value, frozen=True):
     message: Message
     aspect: Aspect
     streamed: bool = False  # already sent as deltas
+    speech_streamed: bool = False  # the same, for what the message's first `send_message` call says
 
 
 class Finished(Value, frozen=True):

@@ -52,6 +52,8 @@ class ToolCall(Value, frozen=True, tag="call"):
 
 
 # How the result of a call that was not left to run begins.
+SEND_MESSAGE = "send_message"
+MAX_CALLS = 128  # of one reply. Later ones get an error as their result.
 DENIED = "The request to call the tool was denied."
 CANCELLED = "The run was cancelled."
 RESET = "The conversation was reset."
@@ -165,7 +167,7 @@ def spoken_text(message: Message) -> str:
     return "\n".join(filter(None, [message.text, *map(spoken_by, message.calls)]))
 
 
-def spoken_by(call: ToolCall, tool: str = "send_message", argument: str = "message") -> str | None:
+def spoken_by(call: ToolCall, tool: str = SEND_MESSAGE, argument: str = "message") -> str | None:
     if call.name == tool:
         with suppress(Malformed, KeyError, TypeError):
             return str(parse_json(call.arguments)[argument])

@@ -86,7 +86,8 @@ class Delta(Value, frozen=True):
     """Part of a reply that is being streamed.
 
     A call's first delta has its `name`; every delta of it has its `call_id`, and `text` is the next part of its
-    arguments. `restart` withdraws all earlier deltas, because the model is being asked again.
+    arguments. `restart` withdraws all earlier deltas, because the model is being asked again. A `text` delta with a
+    `call_id` is part of what that `send_message` call says.
     """
 
     kind: Literal["text", "reasoning", "call", "restart"]

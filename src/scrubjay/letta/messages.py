@@ -3,8 +3,11 @@
 from collections.abc import Iterable, Sequence
 from typing import Any, Literal, assert_never
 
-from scrubjay.domain.events import Aspect, DeltaEvent, aspects
+from msgspec.structs import replace
+
+from scrubjay.domain.events import Aspect, DeltaEvent, MessageEvent, aspects
 from scrubjay.domain.messages import (
+    SEND_MESSAGE,
     Attachment,
     Decision,
     Image,
@@ -41,7 +44,7 @@ class View(Value, frozen=True):
     """A request's choices of how messages are shown."""
 
     use_assistant_message: bool = True
-    assistant_message_tool_name: str = "send_message"
+    assistant_message_tool_name: str = SEND_MESSAGE
     assistant_message_tool_kwarg: str = "message"
     include_return_message_types: tuple[MessageType, ...] | None = None
     include_compaction_messages: bool = False
@@ -52,6 +55,12 @@ class View(Value, frozen=True):
         if not self.use_assistant_message:
             return None
         return spoken_by(call, self.assistant_message_tool_name, self.assistant_message_tool_kwarg)
+
+    @property
+    def shows_speech(self) -> bool:
+        """Whether what `send_message` says is shown as an assistant message."""
+        named = self.assistant_message_tool_name, self.assistant_message_tool_kwarg
+        return self.use_assistant_message and named == (SEND_MESSAGE, "message")
 
     def keep(self, shown: list[Json]) -> list[Json]:
         wanted = self.include_return_message_types
@@ -239,8 +248,19 @@ def messages_json(messages: Iterable[Message], view: View = DEFAULT_VIEW) -> lis
     return [item for message in messages for item in message_json(message, view)]
 
 
+def event_json(event: MessageEvent, view: View) -> list[Json]:
+    """What a stream has yet to tell of the event, after its deltas."""
+    message = event.message
+    if event.speech_streamed and view.shows_speech:
+        told = next((call for call in message.calls if call.name == SEND_MESSAGE), None)
+        message = replace(message, parts=tuple(part for part in message.parts if part is not told))
+    return [] if event.streamed else aspect_json(message, event.aspect, view)
+
+
 def delta_json(event: DeltaEvent, run_id: str, view: View) -> list[Json]:
     delta = event.delta
+    if delta.kind == "text" and delta.call_id and not view.shows_speech:
+        return []
     message = Message(
         id=event.message_id,
         created_at=event.began_at,

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from msgspec.structs import replace
 
 from scrubjay.domain.agents import Agent
-from scrubjay.domain.blocks import Block
+from scrubjay.domain.blocks import Block, ShownEdit
 from scrubjay.domain.conversations import MemoryView
 from scrubjay.domain.messages import Message
 from scrubjay.domain.runs import ClientSkill
@@ -100,6 +100,14 @@ def catch_up(view: MemoryView, blocks: Sequence[Block], shared: Collection[str] 
 
 def is_block_note(message: Message) -> bool:
     return message.origin == "note" and message.text.startswith((_REMOVED, _CHANGED))
+
+
+def after_edits(view: MemoryView, edits: Sequence[ShownEdit]) -> MemoryView:
+    """The view once the model has read these results. Changed lines tell a value only if it knew the one before."""
+    for edit in edits:
+        if edit.since is None or view.seen.get(edit.block.id) == (edit.block.label, edit.since):
+            view = after_showing(view, [edit.block])
+    return view
 
 
 def after_showing(view: MemoryView, blocks: Sequence[Block]) -> MemoryView:

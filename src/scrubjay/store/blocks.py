@@ -6,12 +6,12 @@ from collections.abc import Callable, Sequence
 from msgspec.structs import replace
 
 from scrubjay.domain import phrases
-from scrubjay.domain.blocks import Block, BlockVersion
+from scrubjay.domain.blocks import Block
 from scrubjay.domain.errors import Conflict, Invalid
-from scrubjay.domain.records import Value, new_id, now
-from scrubjay.store import conversations, removals, tags
+from scrubjay.domain.records import Value, now
+from scrubjay.store import block_versions, conversations, removals, tags
 from scrubjay.store.audiences import SCOPE_IDS
-from scrubjay.store.paging import Page, Where, json_field
+from scrubjay.store.paging import Where, json_field
 from scrubjay.store.sql import Sql, Tx, cached, marks, unique, value
 from scrubjay.store.table import Table
 
@@ -21,9 +21,6 @@ BLOCKS = Table(
     "Block",
     {"label": lambda b: b.label, "hidden": lambda b: int(bool(b.hidden))},
     fixed={"scope_id": lambda b: b.scope_id, "source_id": lambda b: b.source_id},
-)
-VERSIONS = Table(
-    "block_versions", BlockVersion, "Block version", {"block_id": lambda v: v.block_id, "version": lambda v: v.version}
 )
 
 
@@ -42,24 +39,10 @@ class BlockFilter(Value, frozen=True):
     scope_ids: Sequence[str] = ()  # the same, for these scopes
 
 
-async def _record_version(tx: Tx, block: Block, author: str) -> None:
-    version = BlockVersion(
-        id=new_id("version"),
-        created_at=block.updated_at or block.created_at,
-        block_id=block.id,
-        version=block.version,
-        label=block.label,
-        value=block.value,
-        description=block.description,
-        author=author,
-    )
-    await VERSIONS.insert(tx, version)
-
-
 async def insert(tx: Tx, block: Block, author: str) -> None:
     await BLOCKS.insert(tx, block)
     await tags.add(tx, "block", block.id, block.tags)
-    await _record_version(tx, block, author)
+    await block_versions.record(tx, block, author)
 
 
 async def update(
@@ -95,7 +78,7 @@ async def update(
     if new.tags != old.tags:
         await tags.put(tx, "block", new.id, new.tags)
     await BLOCKS.update(tx, new)
-    await _record_version(tx, new, author)
+    await block_versions.record(tx, new, author, old)
     return new
 
 
@@ -197,11 +180,3 @@ async def where(sql: Sql, wanted: BlockFilter) -> Where:
         found.scan(f"{holders} IN ({marks(wanted.holders_among)})", *wanted.holders_among)
     await tags.require(sql, found, "block", wanted.tags, wanted.match_all_tags)
     return found
-
-
-async def find_version(sql: Sql, block_id: str, version: int) -> BlockVersion | None:
-    return await VERSIONS.first(sql, "block_id = ? AND version = ?", block_id, version)
-
-
-async def page_versions(sql: Sql, block_id: str, page: Page) -> list[BlockVersion]:
-    return await VERSIONS.page(sql, page, Where().narrow("block_id = ?", block_id), "version")

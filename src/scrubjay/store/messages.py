@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from scrubjay.domain.attachments import detach
 from scrubjay.domain.conversations import Conversation
-from scrubjay.domain.messages import Attachment, Message
+from scrubjay.domain.messages import MAX_CALLS, Attachment, Message
 from scrubjay.store import attachments
 from scrubjay.store.conversations import CONVERSATIONS, stored_scope_id
 from scrubjay.store.sql import Sql, Tx, containing, value
@@ -103,10 +103,8 @@ async def of_run(sql: Sql, run_id: str) -> list[Message]:
 
 async def answering(sql: Sql, asked: Message) -> list[Message]:
     """The messages with the results of an assistant's calls. After an approval they are in a later run."""
-    test, patterns = (
-        " OR ".join(["data LIKE ? ESCAPE '\\'"] * len(asked.calls)),
-        [containing(c.id) for c in asked.calls],
-    )
+    patterns = [containing(call.id) for call in asked.calls[:MAX_CALLS]]
+    test = " OR ".join(["data LIKE ? ESCAPE '\\'"] * len(patterns))
     later = "agent_id = ? AND scope_id = ? AND seq > (SELECT seq FROM messages WHERE id = ?) AND role = 'tool'"
     return await MESSAGES.select(sql, f"{later} AND ({test})", asked.agent_id, asked.scope_id, asked.id, *patterns)
 

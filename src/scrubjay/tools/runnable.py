@@ -8,7 +8,7 @@ from pathlib import Path
 import msgspec
 
 from scrubjay.domain.agents import Agent
-from scrubjay.domain.blocks import Block
+from scrubjay.domain.blocks import ShownEdit
 from scrubjay.domain.conversations import Conversation
 from scrubjay.domain.masking import NO_SECRETS, SecretMask
 from scrubjay.domain.messages import Attachment, Image
@@ -64,10 +64,10 @@ class Invocation:
 
 @dataclass(frozen=True, slots=True)
 class EffectResult:
-    """What an effect did. `text` replaces the output's; `shown` are the blocks whose new value it holds."""
+    """What an effect did. `text` replaces the output's; `shown` are the blocks whose new value it tells."""
 
     text: str
-    shown: tuple[Block, ...] = ()
+    shown: tuple[ShownEdit, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

@@ -16,6 +16,7 @@ from scrubjay.store import (
     agents,
     archives,
     attachments,
+    block_versions,
     blocks,
     conversations,
     files,
@@ -70,7 +71,7 @@ async def load_bundle(
         await _add_scopes(sql, bundle, list(filter(is_wanted, await transfers.scopes_of(sql, agent_ids))))
         await add_facts(sql, bundle, [*filter(is_wanted, map(Scope, agent_ids)), *bundle.scopes])
     for block in bundle.blocks if with_history else ():
-        bundle.block_versions += await blocks.page_versions(sql, block.id, _ALL)
+        bundle.block_versions += await block_versions.page(sql, block.id, _ALL)
     for folder in bundle.folders:
         held = await files.page_of_folder(sql, folder.id, _ALL)
         bundle.files += [(file, await files.text_of(sql, file.id)) for file in held]

@@ -19,7 +19,7 @@ from scrubjay.domain.records import now
 from scrubjay.domain.tools import Tool
 from scrubjay.memory.archives import add_passages
 from scrubjay.memory.files import folders
-from scrubjay.store import agents, archives, blocks, files, groups, identities, scopes, tools, transfers
+from scrubjay.store import agents, archives, block_versions, blocks, files, groups, identities, scopes, tools, transfers
 from scrubjay.store.mcp_servers import MCP_SERVERS, tools_of
 from scrubjay.store.sql import Tx
 from scrubjay.store.tools import TOOLS
@@ -232,14 +232,14 @@ class Importer:
         if await blocks.BLOCKS.find(tx, block.id):
             # The source may have been used since the last try. An edit made here wins.
             stored = await blocks.BLOCKS.lock(tx, block.id)
-            newest = await blocks.find_version(tx, block.id, stored.version)
+            newest = await block_versions.find(tx, block.id, stored.version)
             if newest and newest.author == AUTHOR:
                 await blocks.update(tx, stored, replace(stored, value=block.value), AUTHOR)
             return
         by_number = {version.version: version for version in versions}
         newest = by_number.get(block.version)
         await blocks.insert(tx, block, newest.author if newest and newest.value == block.value else AUTHOR)
-        await blocks.VERSIONS.insert_many(tx, [each for number, each in by_number.items() if number < block.version])
+        await block_versions.insert_history(tx, [each for number, each in by_number.items() if number < block.version])
 
     async def _passages(self, bundle: Bundle) -> None:
         ids = [passage.id for passage in bundle.passages]

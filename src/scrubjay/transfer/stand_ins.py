@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from scrubjay.domain.blocks import Block, BlockVersion
 from scrubjay.domain.records import new_id
 from scrubjay.domain.scopes import derived_id
-from scrubjay.store import agents, blocks
+from scrubjay.store import agents, block_versions, blocks
 from scrubjay.store.agents import AgentFilter
 from scrubjay.store.blocks import BLOCKS, BlockFilter
 from scrubjay.store.paging import Page
@@ -60,7 +60,7 @@ async def settle(tx: Tx, store: Callable[[Block, list[BlockVersion]], Awaitable[
             if not id or await BLOCKS.find(tx, id):
                 waiting += 1
                 continue
-            versions = await blocks.page_versions(tx, old.id, _ALL)
+            versions = await block_versions.page(tx, old.id, _ALL)
             await BLOCKS.delete(tx, old.id)  # not `blocks.delete`, which would mask its text in the scope's prompts
             await store(
                 replace(old, id=id, source_id=source_id),

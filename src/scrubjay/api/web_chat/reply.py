@@ -142,7 +142,8 @@ class Reply(ABC):
             self._write("reasoning", thoughts_of(message))
         if (message.id, "text") not in self._sent:
             self._write("text", message.text)
-        for text in filter(None, (spoken_by(call) for call in message.calls if call not in calls)):
+        told = {call.id for call in calls} | {call.id for call in message.calls if (call.id, "speech") in self._sent}
+        for text in filter(None, (spoken_by(call) for call in message.calls if call.id not in told)):
             self._write("text", "\n" * ((message.id, "text") in self._sent) + text)
         self._close()
         for call in calls:
@@ -181,6 +182,8 @@ class Reply(ABC):
             self._add_message(event.message)
         elif event.delta.kind in ("text", "reasoning"):  # a call is told whole, once it is known who runs it
             self._enter(event.message_id, event.name)
+            if event.delta.call_id:
+                self._sent.add((event.delta.call_id, "speech"))
             self._write("text" if event.delta.kind == "text" else "reasoning", event.delta.text)
 
     def _take(self) -> bytes:

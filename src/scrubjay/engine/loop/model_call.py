@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from scrubjay.context.run_context import RunContext
 from scrubjay.domain.errors import PromptRefused, ScrubjayError
-from scrubjay.domain.messages import Message, Reasoning
+from scrubjay.domain.messages import MAX_CALLS, Message, Reasoning
 from scrubjay.domain.navigation import NAVIGATION
 from scrubjay.domain.omissions import LearnedLimits, Omissions
 from scrubjay.domain.prompts import Attempt, Completion, Delta, Retry
@@ -22,6 +22,7 @@ from scrubjay.domain.text import clean
 from scrubjay.engine.loop.compaction import COMPACTION_THRESHOLD, Compactor
 from scrubjay.engine.loop.prompt_builder import Draft, PromptSources, draft_prompt
 from scrubjay.engine.loop.recovery import Recovery, omit_reasoning
+from scrubjay.engine.loop.speech import Speech
 from scrubjay.engine.loop.tool_set import ToolSet
 from scrubjay.engine.runs.commit import Commit
 from scrubjay.engine.runs.writer import DeltaPublisher, RunWriter
@@ -218,8 +219,10 @@ class ModelCall:
         name = ctx.agent.name if in_swarm else None
         kinds = self._tool_set.streamable(writer.run.options.reply_tool)
         publisher = DeltaPublisher(writer, self.step.id, ctx.agent.id, name, kinds)
+        speech = Speech(publisher, parallel=self._tool_set.parallel) if "speech" in kinds else None
         self.draft, started = draft, time.perf_counter_ns()
-        chain, on_delta = (ctx.model, *ctx.fallbacks), publisher if writer.run.options.stream_tokens else None
+        chain = (ctx.model, *ctx.fallbacks)
+        on_delta = (speech or publisher) if writer.run.options.stream_tokens else None
         try:
             async with asyncio.timeout_at(self._deadline):
                 completion = await self._models.complete(chain, draft.prompt, on_delta, self._note_retry)
@@ -234,7 +237,14 @@ class ModelCall:
         )
         if completion.stale_reasoning:  # what it has just thought is bound to the prompt without it
             draft = replace(draft, omissions=omit_reasoning(draft.prompt.messages, draft.omissions))
-        message, limits = self._message(completion, publisher, name), replace(self._limits, omissions=draft.omissions)
+        message = self._message(completion, publisher, name)
+        if "reasoning" in publisher.streamed and not (speech and speech.showed_private_text):
+            for part in message.parts:
+                if isinstance(part, Reasoning) and part not in completion.parts:  # text that turned out to be private
+                    publisher(Delta("reasoning", f"\n{part.text}"))
+        if speech and not speech.finish(message):
+            publisher.withdraw("speech")
+        limits = replace(self._limits, omissions=draft.omissions)
         return ModelReply(message, step, completion.truncated, draft, publisher, limits)
 
     def _note_retry(self, retry: Retry) -> None:
@@ -242,10 +252,6 @@ class ModelCall:
 
     def _message(self, completion: Completion, publisher: DeltaPublisher, name: str | None) -> Message:
         parts, agent_id = self._tool_set.normalize(completion.parts), self._ctx.agent.id
-        if "reasoning" in publisher.streamed:
-            for part in parts:
-                if isinstance(part, Reasoning) and part not in completion.parts:  # text that turned out to be private
-                    publisher(Delta("reasoning", f"\n{part.text}"))
         message = Message(
             id=publisher.message_id,
             created_at=publisher.began_at or now(),
@@ -255,6 +261,7 @@ class ModelCall:
             step_id=self.step.id,
             name=name,
         )
-        waiting = tuple(call.id for call in message.calls if self._tool_set.waits(call.name))
-        for_client = tuple(call.id for call in message.calls if call.name in self._tool_set.client)
+        calls = message.calls[:MAX_CALLS]
+        waiting = tuple(call.id for call in calls if self._tool_set.waits(call.name))
+        for_client = tuple(call.id for call in calls if call.name in self._tool_set.client)
         return replace(message, awaiting=waiting, client_calls=for_client) if waiting else message

@@ -6,9 +6,9 @@ from collections.abc import Collection
 from dataclasses import replace as changed
 
 from scrubjay.context.run_context import RunContext
-from scrubjay.domain.blocks import Block
+from scrubjay.domain.blocks import ShownEdit
 from scrubjay.domain.errors import Malformed, ScrubjayError, Unavailable
-from scrubjay.domain.messages import DENIED, Decision, Message, ToolCall, ToolResult
+from scrubjay.domain.messages import DENIED, MAX_CALLS, Decision, Message, ToolCall, ToolResult
 from scrubjay.domain.navigation import NAVIGATION
 from scrubjay.domain.records import Json
 from scrubjay.engine.loop.tool_set import REQUEST_HEARTBEAT, ToolSet, arguments_of
@@ -47,8 +47,10 @@ class ToolCalls:
         self.asked, self.calls = asked, asked.calls
         self._ctx, self._tool_set, self._answers = ctx, tool_set, answers
         self.outcomes: dict[str, ToolOutput] = {}
-        for call in self.calls:
-            if settled := self._outcome_without_running(call, call.id in interrupted):
+        for place, call in enumerate(self.calls):
+            if place >= MAX_CALLS and call.id not in asked.awaiting:
+                self.outcomes[call.id] = _failure(f"Not run: a reply can make at most {MAX_CALLS} calls.")
+            elif settled := self._outcome_without_running(call, call.id in interrupted):
                 self.outcomes[call.id] = settled
         self._to_run = [(call, tool_set.tools[call.name]) for call in self.calls if call.id not in self.outcomes]
 
@@ -114,10 +116,10 @@ class ToolCalls:
             log.exception("The tool %s failed in %s", name, writer.run.id)
             return _failure(f"{type(error).__name__}: {error}")
 
-    async def results(self, tx: Tx) -> tuple[list[ToolResult], list[Block]]:
+    async def results(self, tx: Tx) -> tuple[list[ToolResult], list[ShownEdit]]:
         """Applies the outcomes' effects. Returns the results, and the blocks whose new values they show."""
         results: list[ToolResult] = []
-        shown: list[Block] = []
+        shown: list[ShownEdit] = []
         for call in self.calls:
             outcome, tool = self.outcomes[call.id], self._tool_set.tools.get(call.name)
             limit = tool.return_char_limit if tool else max(5000, int(self._ctx.context_window * 0.8))

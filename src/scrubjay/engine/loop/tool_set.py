@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from scrubjay.context.run_context import RunContext
 from scrubjay.domain import tool_rules
 from scrubjay.domain.errors import Malformed
-from scrubjay.domain.messages import Part, Reasoning, Text, ToolCall
+from scrubjay.domain.messages import SEND_MESSAGE, Part, Reasoning, Text, ToolCall
 from scrubjay.domain.prompts import ToolSpec
 from scrubjay.domain.records import Json
 from scrubjay.domain.runs import StopReason
@@ -76,8 +76,9 @@ class ToolSet:
     def streamable(self, reply_tool: str | None) -> set[str]:
         """The kinds of delta that can be streamed. The others may be dropped or changed before they are stored."""
         if self._requests_heartbeats:
-            return {"reasoning"}
-        speaks = "send_message" in self.tools or reply_tool in self.tools
+            as_written = SEND_MESSAGE in self.tools and not (self.waits(SEND_MESSAGE) or SEND_MESSAGE in self.presets)
+            return {"reasoning", "speech"} if as_written else {"reasoning"}
+        speaks = SEND_MESSAGE in self.tools or reply_tool in self.tools
         settled = self.parallel and not self._rules and not self.client and not speaks and not self._search
         return {"reasoning", "text", "call"} if settled else {"reasoning", "text"}
 

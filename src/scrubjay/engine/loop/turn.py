@@ -37,7 +37,7 @@ from scrubjay.engine.runs.commit import Commit, ForgottenSinceCommit, Superseded
 from scrubjay.engine.runs.steering import take_steering
 from scrubjay.engine.runs.stopped_replies import keep_late
 from scrubjay.engine.runs.writer import RunWriter
-from scrubjay.memory.prompt import after_showing
+from scrubjay.memory.prompt import after_edits
 from scrubjay.store import messages, prompts, spending, turn_reads
 from scrubjay.store.runs import STEPS
 
@@ -233,7 +233,7 @@ class _StepHandler:
         message = new_message("tool", results, step_id=step_id, agent_id=calls.asked.agent_id)
         await commit.append([message], publish=True)
         if shown and (view := await prompts.view_of(commit.tx, commit.conversation.id, agent.id)):
-            await prompts.save_view(commit.tx, commit.conversation.id, agent.id, after_showing(view, shown))
+            await prompts.save_view(commit.tx, commit.conversation.id, agent.id, after_edits(view, shown))
         if agent.tool_rules or not history.names:  # without rules it only matters whether any tool has run
             for result in results:
                 history = history.then(result.name, result.text) if result.name in self._tool_set.tools else history

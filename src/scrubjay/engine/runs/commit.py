@@ -58,7 +58,8 @@ class Commit:
         for message in new if publish else ():
             for aspect in aspects(message):
                 self.change_run(last_seq=self.run.last_seq + 1)
-                self.message_events.append(MessageEvent(self.run.last_seq, message, aspect, aspect in streamed))
+                spoken = aspect == "calls" and "speech" in streamed
+                self.message_events.append(MessageEvent(self.run.last_seq, message, aspect, aspect in streamed, spoken))
         return await messages.append(self.tx, self.conversation, new, in_window=in_window, files=files) if new else []
 
     async def admit(self, count: int | None = None, *, in_window: bool = True) -> None:
@@ -100,7 +101,4 @@ class Commit:
     def _save_rest(self) -> None:
         if self.conversation is not self._stored:
             CONVERSATIONS.update_later(self.tx, self.conversation)
-        # The deltas of a try that failed belong to no message, and a replay leaves them out.
-        written = {event.message.id for event in self.message_events}
-        deltas = [delta for delta in self._deltas if delta.message_id in written]
-        events.append(self.tx, self.run.id, [*deltas, *self.message_events])
+        events.append(self.tx, self.run.id, self._deltas, self.message_events)

@@ -127,13 +127,17 @@ class DeltaPublisher:
         self.began_at: datetime | None = None  # the date that followers have seen on the message
         self._writer, self._author, self._kinds = writer, (step_id, agent_id, name), kinds
 
+    def withdraw(self, kind: str) -> None:
+        """Has followers sent this whole after all, since its deltas don't add up to it."""
+        self.streamed.discard(kind)
+
     def __call__(self, delta: Delta) -> None:
         self.first_at = self.first_at or time.time_ns()
         if delta.kind == "restart":
             self.message_id, self.streamed, self.began_at = new_id("message"), set(), None
-        elif delta.kind in self._kinds:
+        elif (kind := "speech" if delta.kind == "text" and delta.call_id else delta.kind) in self._kinds:
             writer = self._writer
             seq = (writer.deltas[-1].seq if writer.deltas else writer.run.last_seq) + 1
             began_at = self.began_at = self.began_at or now()
-            self.streamed.add("calls" if delta.kind == "call" else delta.kind)
+            self.streamed.add("calls" if kind == "call" else kind)
             writer.publish(DeltaEvent(seq, self.message_id, *self._author, delta, began_at))

@@ -28,9 +28,9 @@ from scrubjay.memory.forgetting.derived import key_words, source_of
 from scrubjay.memory.forgetting.removed_text import drop_hashes
 from scrubjay.memory.forgetting.search import has_every_word, matching_sentences, tool_text
 from scrubjay.memory.forgetting.written_files import delete_written_files
-from scrubjay.store import archives, attachments, blocks, conversations, facts, groups, removals, scopes
+from scrubjay.store import archives, attachments, block_versions, blocks, conversations, facts, groups, removals, scopes
 from scrubjay.store.archives import ARCHIVES, PASSAGES
-from scrubjay.store.blocks import BLOCKS, VERSIONS
+from scrubjay.store.blocks import BLOCKS
 from scrubjay.store.conversations import CONVERSATIONS
 from scrubjay.store.erasure import find, quotes, rewrite
 from scrubjay.store.erasure.find import AgentRecords
@@ -208,12 +208,13 @@ class _Plan:
     redacted: Sequence[Message]  # as they are before it
     passages: Sequence[Passage]
     block_ids: Sequence[str]  # all that were searched
+    versions: Sequence[BlockVersion]  # that hold a copy
     rewrites: Sequence[tuple[Table[Any], Sequence[str], Callable[[Any], Any]]]
     heads: Sequence[Row]
 
     @property
     def empty(self) -> bool:
-        return not (self.passages or any(ids for _, ids, _ in self.rewrites))
+        return not (self.passages or self.versions or any(ids for _, ids, _ in self.rewrites))
 
 
 class _Erasure:
@@ -298,7 +299,6 @@ class _Erasure:
             (CONVERSATIONS, await searched.holding(CONVERSATIONS, copies.title_openings), copies.conversation),
             (RUNS, runs, copies.run),
             (MESSAGES, redacted, copies.message),
-            (VERSIONS, in_blocks, copies.block),
             (STEPS, await searched.holding(STEPS, copies.openings), copies.step),
             (SCHEDULES, await searched.schedules(), copies.schedule),
             (SCHEDULE_RUNS, await searched.holding(SCHEDULE_RUNS, copies.title_openings), copies.schedule_run),
@@ -314,6 +314,7 @@ class _Erasure:
             redacted=redacted,
             passages=passages,
             block_ids=list(versions),
+            versions=in_blocks,
             rewrites=[(table, [r.id for r in found if change(r) != r], change) for table, found, change in changes],
             heads=await searched.heads_holding(copies.openings),
         )
@@ -338,6 +339,9 @@ class _Erasure:
         for found in (await BLOCKS.by_ids(tx, plan.block_ids)).values():
             block = await BLOCKS.lock(tx, found.id) if copies.block(found) != found else found
             await blocks.update(tx, block, copies.block(block), _AUTHOR, keep_prompts=True)  # they are outdated above
+        for id in sorted({version.block_id for version in plan.versions}):
+            await BLOCKS.lock_if_exists(tx, id)
+            await block_versions.rewrite(tx, id, {version.id for version in plan.versions}, copies.block)
         for table, ids, change in plan.rewrites:
             await rewrite.records(tx, table, ids, change)
         await rewrite.records(tx, MESSAGES, [each.id for each in late], copies.message)

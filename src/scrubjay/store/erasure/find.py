@@ -11,8 +11,8 @@ from scrubjay.domain.records import Record, micros
 from scrubjay.domain.schedules import Schedule
 from scrubjay.domain.scopes import OWNER
 from scrubjay.domain.text import to_json
+from scrubjay.store import block_versions
 from scrubjay.store.archives import PASSAGES
-from scrubjay.store.blocks import VERSIONS
 from scrubjay.store.conversations import CONVERSATIONS
 from scrubjay.store.messages import MESSAGES
 from scrubjay.store.paging import Where, json_field
@@ -163,7 +163,9 @@ class AgentRecords:
         if not self.audience:
             written = f"{json_field(self._store, 'author')} IN (SELECT id FROM runs WHERE {runs})"
             where = Where(f"{where} OR {written}", *ids, *runs.args)
-        return await self._select(VERSIONS, where.add("created_at >= ?", micros(record.created_at)))
+        return await block_versions.scan(
+            self._store, where.add("created_at >= ?", micros(record.created_at)), "seq + 0"
+        )
 
 
 async def speakers(sql: Sql, message: Message) -> list[str]:
@@ -178,7 +180,7 @@ async def speakers(sql: Sql, message: Message) -> list[str]:
 
 
 async def versions_of(store: Store, *block_ids: str) -> list[BlockVersion]:
-    return await VERSIONS.scan(store, f"block_id IN ({marks(block_ids)})", *block_ids, order="version")
+    return await block_versions.scan(store, Where(f"block_id IN ({marks(block_ids)})", *block_ids))
 
 
 async def newest_seq(sql: Sql) -> int:
@@ -229,4 +231,4 @@ async def holders_of(store: Store, block_ids: Sequence[str]) -> set[str]:
 async def texts_held(store: Store, agent_id: str) -> set[tuple[str, str]]:
     """The label and value of each version of the agent's blocks."""
     held = "block_id IN (SELECT block_id FROM agent_blocks WHERE agent_id = ?)"
-    return {(version.label, version.value) for version in await VERSIONS.select(store, held, agent_id, tail="")}
+    return {(version.label, version.value) for version in await block_versions.scan(store, Where(held, agent_id))}

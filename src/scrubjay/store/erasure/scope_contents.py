@@ -5,8 +5,10 @@ from collections.abc import Sequence
 from scrubjay.domain.blocks import Block, BlockVersion
 from scrubjay.domain.conversations import Conversation
 from scrubjay.domain.scopes import OWNER, Scope
-from scrubjay.store.blocks import BLOCKS, VERSIONS
+from scrubjay.store import block_versions
+from scrubjay.store.blocks import BLOCKS
 from scrubjay.store.conversations import CONVERSATIONS
+from scrubjay.store.paging import Where
 from scrubjay.store.sql import Sql, Store, marks
 
 
@@ -37,9 +39,8 @@ async def base_ids_of_agent(store: Store, agent_id: str) -> list[str]:
 
 async def value_versions(store: Store, block_ids: Sequence[str]) -> list[BlockVersion]:
     """Of every scope's value of these blocks."""
-    query = "SELECT v.data FROM blocks b JOIN block_versions v ON v.block_id = b.id"
-    rows = await store.slow_rows(f"{query} WHERE b.source_id IN ({marks(block_ids)})", *block_ids)
-    return [VERSIONS.load(store, row) for row in rows]
+    values = f"block_id IN (SELECT id FROM blocks WHERE source_id IN ({marks(block_ids)}))"
+    return await block_versions.scan(store, Where(values, *block_ids))
 
 
 async def detached_values(sql: Sql, agent_id: str, scope_id: str, after: int) -> list[tuple[int, Block]]:

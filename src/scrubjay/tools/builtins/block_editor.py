@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from msgspec.structs import replace
 
 from scrubjay.domain import block_edits, phrases
-from scrubjay.domain.blocks import STOCK_DESCRIPTIONS, Block, with_shared_texts
+from scrubjay.domain.blocks import STOCK_DESCRIPTIONS, Block, ShownEdit, with_shared_texts
 from scrubjay.domain.errors import Invalid
 from scrubjay.domain.records import new_id
 from scrubjay.store import blocks, prompts, removals, scoped_blocks, scopes, user_details
@@ -13,6 +13,7 @@ from scrubjay.store.sql import Tx
 from scrubjay.tools.runnable import EffectResult, Invocation, ToolOutput
 
 _MAX_LABEL_CHARS = 500
+_MAX_WHOLE_CHARS = 4000
 
 
 def _checked(label: str) -> str:
@@ -30,6 +31,7 @@ class BlockEditor:
         self._for_owner = call.for_owner
         self._author = call.run.id if call.run else call.agent.id
         self._edited: dict[str, Block] = {}
+        self._originals: dict[str, Block] = {}  # as they were before this call
         self._notes: list[str] = []
 
     def _is_shared(self, block: Block) -> bool:
@@ -58,6 +60,7 @@ class BlockEditor:
         return block
 
     async def _update(self, old: Block, new: Block) -> Block:
+        self._originals.setdefault(old.id, old)
         new = with_shared_texts(old, new, by_agent=True)
         return await blocks.update(self._tx, old, new, self._author, keep_prompts=True)
 
@@ -125,12 +128,23 @@ class BlockEditor:
         await self._update(block, replace(block, description=description))
         self._notes.append(f"Changed the description of {label!r}.")
 
+    def _shown(self, block: Block) -> tuple[ShownEdit, str]:
+        """Of a long block only the changed lines, or each edit would add all of it to the prompt and the store."""
+        old, value = self._originals.get(block.id), block.value
+        if old and old.label == block.label and len(value) > _MAX_WHOLE_CHARS:
+            start, end = block_edits.changed_span(old.value, value)
+            if 2 * (end - start) <= len(value):
+                text = f"Saved. The block {block.label!r} has {len(value)} characters."
+                if lines := value[start:end].strip("\n"):
+                    text += f" The changed lines now read:\n{lines}"
+                return ShownEdit(block, old.version), text
+        if len(self._edited) == 1 and not self._notes:
+            return ShownEdit(block), value or f"The block {block.label!r} is now empty."
+        return ShownEdit(block), f"The block {block.label!r} now holds:\n{value}"
+
     def report(self) -> EffectResult:
-        shown = tuple(self._edited.values())
-        if len(shown) == 1 and not self._notes:
-            return EffectResult(shown[0].value or f"The block {shown[0].label!r} is now empty.", shown)
-        values = [f"The block {block.label!r} now holds:\n{block.value}" for block in shown]
-        return EffectResult("\n".join([*self._notes, *values]), shown)
+        shown = [self._shown(block) for block in self._edited.values()]
+        return EffectResult("\n".join([*self._notes, *(text for _, text in shown)]), tuple(edit for edit, _ in shown))
 
 
 def editing(call: Invocation, work: Callable[[BlockEditor], Awaitable[None]]) -> ToolOutput:

@@ -10,7 +10,7 @@ from scrubjay.domain.events import DeltaEvent, Event, Finished
 from scrubjay.domain.records import Json, new_id, now
 from scrubjay.domain.runs import RunError
 from scrubjay.engine.runs.feed import RunHandle
-from scrubjay.letta.messages import View, aspect_json, delta_json
+from scrubjay.letta.messages import View, delta_json, event_json
 from scrubjay.letta.send import error_json, failure_of, stop_json, usage_json
 
 
@@ -23,10 +23,7 @@ def _frames(event: Event, run_id: str, view: View) -> bytes:
         run, failure = event.run, failure_of(event.run)
         last = frames([error_json(run_id, failure)], b"error") if failure else frames([usage_json(run)])
         return frames([stop_json(run)]) + last + DONE
-    if isinstance(event, DeltaEvent):
-        shown = delta_json(event, run_id, view)
-    else:
-        shown = [] if event.streamed else aspect_json(event.message, event.aspect, view)
+    shown = delta_json(event, run_id, view) if isinstance(event, DeltaEvent) else event_json(event, view)
     for item in shown:
         item["seq_id"] = event.seq
     return frames(shown)

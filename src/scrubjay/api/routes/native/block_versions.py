@@ -12,7 +12,7 @@ from scrubjay.domain.errors import NotFound
 from scrubjay.domain.records import Json, fields_of
 from scrubjay.letta.blocks import block_json, check_version
 from scrubjay.letta.fields import Count, Positive
-from scrubjay.store.blocks import find_version, page_versions
+from scrubjay.store import block_versions
 from scrubjay.store.paging import Page
 from scrubjay.store.sql import Sql, Tx
 
@@ -33,7 +33,7 @@ async def _block(call: Call, block_id: str, agent_id: str | None) -> Block:
 
 
 async def _version(sql: Sql, block: Block, number: int) -> BlockVersion:
-    if found := await find_version(sql, block.id, number):
+    if found := await block_versions.find(sql, block.id, number):
         return found
     raise NotFound(f"The block has no version {number}. Its newest is {block.version}.")
 
@@ -41,7 +41,7 @@ async def _version(sql: Sql, block: Block, number: int) -> BlockVersion:
 @router.get(users=True)
 async def list_versions(call: Call, block_id: str, page: Page, agent_id: str | None = None) -> list[Json]:
     block = await _block(call, block_id, agent_id)
-    return [_version_json(version) for version in await page_versions(call.store, block.id, page)]
+    return [_version_json(version) for version in await block_versions.page(call.store, block.id, page)]
 
 
 @router.get("/{version}", users=True)
