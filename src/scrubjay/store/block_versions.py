@@ -54,7 +54,7 @@ def _rows(versions: Iterable[BlockVersion]) -> Iterator[_Row]:
 
 
 def _version(row: _Row, value: str) -> BlockVersion:
-    fields = asdict(row) | {"value": value}
+    fields = asdict(replace(row, value=value))
     del fields["kept"]
     return BlockVersion(**fields)
 

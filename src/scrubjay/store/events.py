@@ -1,9 +1,10 @@
 """A run's stream as it is stored: one row for each commit. It names messages by id, and copies none of their text."""
 
+import string
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
-from typing import Literal
+from typing import Literal, cast
 
 import msgspec
 
@@ -16,8 +17,9 @@ from scrubjay.store.sql import Sql, Tx
 
 # One of a message's texts: the kind of its deltas, and their call's id.
 _Source = tuple[Literal["text", "reasoning", "call", "restart"], str | None]
-# A number is a delta of so many further characters of the last source named.
-_Piece = _Source | int | Delta
+# A number is a delta of so many further characters of the last source named. In a string, each letter is such a number.
+_Piece = _Source | int | str | Delta
+_LETTERS = string.ascii_letters
 
 
 class _Deltas(msgspec.Struct, tag="pieces", array_like=True):
@@ -62,10 +64,20 @@ def _pieces(deltas: Sequence[Delta], message: Message) -> Iterator[_Piece]:
         read[source] = at
 
 
+def _packed(pieces: Iterable[_Piece]) -> Iterator[_Piece]:
+    for small, some in groupby(pieces, lambda piece: isinstance(piece, int) and piece < len(_LETTERS)):
+        yield from ["".join(_LETTERS[cast(int, length)] for length in some)] if small else some
+
+
+def _unpacked(pieces: Iterable[_Piece]) -> Iterator[_Source | int | Delta]:
+    for piece in pieces:
+        yield from map(_LETTERS.index, piece) if isinstance(piece, str) else [piece]
+
+
 def _deltas(pieces: Sequence[_Piece], message: Message) -> Iterator[Delta]:
     source: _Source = ("text", None)
     texts, read = _texts(message), Counter[_Source]()
-    for piece in pieces:
+    for piece in _unpacked(pieces):
         if isinstance(piece, tuple):
             source = piece
             continue
@@ -84,7 +96,7 @@ def append(tx: Tx, run_id: str, deltas: Sequence[DeltaEvent], written: Sequence[
     for message_id, group in groupby(deltas, lambda event: event.message_id):
         if message_id in messages:
             first = (events := list(group))[0]
-            pieces = list(_pieces([event.delta for event in events], messages[message_id]))
+            pieces = list(_packed(_pieces([event.delta for event in events], messages[message_id])))
             author = (first.step_id, first.agent_id, first.name)
             entries.append(_Deltas(first.seq, message_id, *author, pieces, micros(first.began_at)))
     entries += [_MessageRef(e.seq, e.message.id, e.aspect, e.streamed, e.speech_streamed) for e in written]
