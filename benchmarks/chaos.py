@@ -4,7 +4,8 @@
 
 It starts its own PostgreSQL, nodes and model, all on loopback. Each conversation has one sender, which numbers its
 messages and repeats each, with the same otid and on any node, until one accepts it. The seed fixes the messages and the
-faults; where in a turn a fault lands is up to the machine.
+faults; where in a turn a fault lands is up to the machine. A tenth of the turns are by users of one shared agent, each
+with a file and a fact.
 
 In a failover the primary crashes for good, its synchronous standby is promoted, and a new standby takes the old
 primary's port. The nodes' URL names both ports.
@@ -25,10 +26,12 @@ from pathlib import Path
 import aiohttp
 from aiohttp import web
 
+from benchmarks import people
 from tests.support.postgres import Postgres
 from tests.support.server import MODEL, Server
 
 FAULTS = ["kill", "pause", "crash_database", "terminate"]
+VISITORS, TURNS_PER_USER = 4, 25  # users who send at once, and how much each sends
 KINDS = ["plain"] * 6 + ["memory"] * 2 + ["outside"] * 2
 TOOL = '''
 def charge(ticket: str) -> str:
@@ -54,7 +57,7 @@ class World:
     """The model, which does what a message's kind says, and the ledger that counts the outside tool's effects."""
 
     def __init__(self, seed):
-        self.ledger, self._random = Counter(), random.Random(seed)
+        self.ledger, self.people, self._random = Counter(), people.People(), random.Random(seed)
 
     async def start(self):
         app = web.Application(client_max_size=1 << 26)
@@ -75,18 +78,24 @@ class World:
         return web.Response()
 
     async def _complete(self, request):
-        messages = (await request.json())["messages"]
+        body = await request.json()
+        said = self.people.reply(body)
+        reply = {"content": said} if said else self._reply(body)
+        await asyncio.sleep(self._random.uniform(0, 0.05))
+        choice = {"index": 0, "message": {"role": "assistant", **reply}, "finish_reason": "stop"}
+        return web.json_response({"choices": [choice]})
+
+    def _reply(self, body):
+        messages = body["messages"]
         ticket = next(text_of(m["content"]) for m in reversed(messages) if m["role"] == "user").split()[-1]
         call = {
             "outside": ("charge", {"ticket": ticket}),
             "memory": ("memory_insert", {"label": "log", "new_string": ticket}),
         }.get(ticket.partition("-")[0])
-        reply = {"role": "assistant", "content": f"done {ticket}"}
         if call and messages[-1]["role"] != "tool":
             function = {"name": call[0], "arguments": json.dumps(call[1])}
-            reply = {"role": "assistant", "tool_calls": [{"id": ticket, "type": "function", "function": function}]}
-        await asyncio.sleep(self._random.uniform(0, 0.05))
-        return web.json_response({"choices": [{"index": 0, "message": reply, "finish_reason": "stop"}]})
+            return {"tool_calls": [{"id": ticket, "type": "function", "function": function}]}
+        return {"content": f"done {ticket}"}
 
 
 class Chaos:
@@ -117,6 +126,14 @@ class Chaos:
             reply = await self.call("POST", f"/v1/agents/{agent}/messages{'' if waits else '/async'}", body, patience=3)
             if waits and (said := text_of(reply["messages"][-1].get("content"))) != f"done {ticket}":
                 self.problems.append(f"{ticket} was answered with {said!r}")
+            self.accepted += 1
+
+    async def visit(self, users, first, turns):
+        """Keeps pace with the other senders, so that its turns meet every fault."""
+        for number in range(first, turns // 10, VISITORS):
+            while self.accepted < number * 9:
+                await asyncio.sleep(0.01)
+            await users.speak(first + number // (VISITORS * TURNS_PER_USER) * VISITORS)
             self.accepted += 1
 
     async def inflict(self, faults, turns):
@@ -176,13 +193,18 @@ async def play(chaos, world, turns, conversations, faults):
     choice, plans = random.Random(chaos.seed), {}
     for number in range(conversations):
         agent = await chaos.call("POST", "/v1/agents/", new_agent)
-        plans[agent["id"]] = [f"{choice.choice(KINDS)}-{n}" for n in range(number, turns, conversations)]
+        plans[agent["id"]] = [f"{choice.choice(KINDS)}-{n}" for n in range(number, turns - turns // 10, conversations)]
+    await world.people.arrive(chaos.call)
     async with asyncio.TaskGroup() as group:
         group.create_task(chaos.inflict(faults, turns))
         for agent, tickets in plans.items():
             group.create_task(chaos.send_all(agent, tickets))
+        for first in range(VISITORS):
+            group.create_task(chaos.visit(world.people, first, turns))
     for agent, tickets in plans.items():
         await chaos.check(agent, tickets, world.ledger)
+    chaos.done += await world.people.check(chaos.session, chaos.nodes[0].url)
+    chaos.problems += world.people.problems
 
 
 async def run(turns=10_000, nodes=3, faults=60, seed=1, conversations=40, lease=3.0, standby=True):
@@ -195,14 +217,14 @@ async def run(turns=10_000, nodes=3, faults=60, seed=1, conversations=40, lease=
         follower = cleanup.enter_context(Postgres(durable=True, standby_of=database)) if standby else None
         name = url.rpartition("/")[2]
         url = url.replace(f"/{name}", f",127.0.0.1:{follower.port}/{name}") if follower else url
-        options = {"db": url, "config": f"[server]\nlease_seconds = {lease}\n"}
+        options = {"db": url, "config": f"[server]\nlease_seconds = {lease}\n{people.CONFIG}"}
         servers = [Server(folder / str(n), f"http://127.0.0.1:{world.port}/v1", **options) for n in range(nodes)]
         for server in servers:
             await asyncio.to_thread(cleanup.enter_context, server)
         async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)) as session:
             chaos = Chaos(database, follower, servers, session, seed, lease)
             cleanup.callback(lambda: [each.close() for each in (chaos.database, chaos.standby) if each])
-            await play(chaos, world, turns, min(conversations, turns), faults)
+            await play(chaos, world, turns, min(conversations, turns - turns // 10), faults)
         runs = (
             "SELECT count(*), count(*) FILTER (WHERE status = 'completed'), count(data::json->'recoveries') FROM runs"
         )
@@ -214,6 +236,7 @@ async def run(turns=10_000, nodes=3, faults=60, seed=1, conversations=40, lease=
     return {
         "turns": chaos.accepted,
         "faults_under_load": {kind: chaos.done[kind] for kind in chaos.faults},
+        **{what: chaos.done[what] for what in ("users", "files", "facts")},
         "resends": chaos.resends,
         "runs_recovered": recovered,
         "outside_calls_completed": chaos.done["outside_success"],
