@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from scrubjay.domain.block_edits import changed_span
 from scrubjay.domain.messages import MAX_CALLS
+from scrubjay.memory.search.chunks import chunks
 from tests.support.remains import marker, remains
 from tests.support.rows import all_rows
 from tests.support.scripted_model import Step, tool_call
@@ -69,7 +70,8 @@ def test_a_streamed_reply_takes_at_most_four_times_its_size_and_can_be_resumed(s
     body = {"input": "Tell me all.", "stream_tokens": True, "background": True}
     live = events_of(http.post(f"/v1/agents/{agent_id}/messages/stream", json=body))
     assert len(live) > 2 and "".join(event["content"] for event in live) == reply
-    assert stored_bytes(server) - before <= 4 * len(reply)
+    vectors = 384 * len(chunks(reply))  # the embedder is off here
+    assert stored_bytes(server) - before + vectors <= 4 * len(reply)
     resumed = http.post(f"/v1/runs/{live[0]['run_id']}/stream", json={"starting_after": live[1]["seq_id"]})
     assert events_of(resumed) == live[2:]
 
@@ -79,7 +81,7 @@ def test_a_line_added_to_a_long_block_takes_under_15_kb(server, api, model, keep
     before = stored_bytes(server)
     for number in range(3):
         assert edit(api, agent_id, new_string=f"Likes tea {number}.").endswith(f"now read:\nLikes tea {number}.")
-    assert stored_bytes(server) - before < 3 * 15_000 / 2
+    assert stored_bytes(server) - before < 15_000  # for all three
     assert json.dumps(model.requests[-1]).count("Note 399") == 1
     assert values_of(api, block_id) == [notes() + "".join(f"\nLikes tea {n}." for n in range(end)) for end in range(4)]
     assert "+Likes tea 2." in api("GET", f"/blocks/{block_id}/versions/4/diff")["diff"]

@@ -82,3 +82,4 @@ class Entry(NamedTuple):
     traits: int
     length: int
     terms: str
+    term_order: bytes | None = None  # if `terms` has no repeats: the index there of each word, as little-endian uint16

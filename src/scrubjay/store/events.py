@@ -4,7 +4,7 @@ import string
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
-from typing import Literal, cast
+from typing import Literal
 
 import msgspec
 
@@ -65,8 +65,10 @@ def _pieces(deltas: Sequence[Delta], message: Message) -> Iterator[_Piece]:
 
 
 def _packed(pieces: Iterable[_Piece]) -> Iterator[_Piece]:
-    for small, some in groupby(pieces, lambda piece: isinstance(piece, int) and piece < len(_LETTERS)):
-        yield from ["".join(_LETTERS[cast(int, length)] for length in some)] if small else some
+    spelled = (_LETTERS[each] if isinstance(each, int) and each < len(_LETTERS) else each for each in pieces)
+    for kind, group in groupby(spelled, type):
+        some = list(group)
+        yield from ["".join(map(str, some))] if kind is str else some
 
 
 def _unpacked(pieces: Iterable[_Piece]) -> Iterator[_Source | int | Delta]:

@@ -1,6 +1,7 @@
 """Counts a query's terms in many entries at once. It imports numpy, so it is imported at the first search."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -24,7 +25,14 @@ def _hashes(entries: Sequence[Entry]) -> tuple[Array, Array]:
     rows = np.frombuffer(
         " ".join([*texts, ""]).encode(), np.dtype({"names": ["hash"], "formats": ["<u8"], "itemsize": width})
     )
-    return rows["hash"].copy(), np.cumsum([len(text) + 1 for text in texts]) // width
+    hashes, ends = rows["hash"].copy(), np.cumsum([len(text) + 1 for text in texts]) // width
+    if not any(entry.term_order for entry in entries):
+        return hashes, ends
+    of_each = [
+        hashes[start:end][np.frombuffer(entry.term_order, "<u2")] if entry.term_order else hashes[start:end]
+        for entry, (start, end) in zip(entries, pairwise([0, *ends.tolist()]), strict=True)
+    ]
+    return np.concatenate(of_each), np.cumsum([len(each) for each in of_each])
 
 
 class Occurrences:

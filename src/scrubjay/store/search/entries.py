@@ -3,6 +3,7 @@
 The databases only say which entries hold which tokens. Ranking is done above, the same way for both.
 """
 
+import struct
 from collections.abc import Collection, Sequence
 from typing import NamedTuple, TypeVar
 
@@ -18,6 +19,7 @@ from scrubjay.store.table import Table
 R = TypeVar("R", bound=Record)
 
 _MAX_COLUMNS = 200  # of one statement; both databases have a limit
+_MAX_SPELLED_CHARS = 1000  # of an entry's terms; in longer ones, many repeat
 _MERGED_PAGES = 64  # of the full-text index, at most, with each batch of entries
 
 SOURCE_COLUMNS: dict[Kind, str] = {
@@ -49,6 +51,15 @@ def in_partitions(sql: Sql, partitions: Sequence[Partition], only: Filter) -> Wh
     return conditions(only).add(f"e.scope {test}", seqs)
 
 
+def _without_repeats(terms: str) -> tuple[str, bytes | None]:
+    """An entry's `terms` and `term_order`."""
+    if len(terms) <= _MAX_SPELLED_CHARS:
+        return terms, None
+    indexes: dict[str, int] = {}
+    order = [indexes.setdefault(term, len(indexes)) for term in terms.split(" ")]
+    return " ".join(indexes), struct.pack(f"<{len(order)}H", *order)
+
+
 async def add(tx: Tx, partition: Partition, documents: Sequence[tuple[Document, Analysis]]) -> None:
     """The partition must be locked."""
     places: dict[str, int] = {}
@@ -60,10 +71,11 @@ async def add(tx: Tx, partition: Partition, documents: Sequence[tuple[Document, 
             previous = places.get(thread) or await value(tx, last, partition.seq, thread) or 0
             place = places[thread] = previous + 1
         made = micros(document.created_at)
-        rows.append((partition.seq, position, document.source, made, document.role, thread, place, *analysis))
+        analysed = analysis.traits, analysis.length, *_without_repeats(analysis.terms)
+        rows.append((partition.seq, position, document.source, made, document.role, thread, place, *analysed))
     await tx.many(
         f"INSERT INTO search_entries (scope, position, {SOURCE_COLUMNS[partition.kind]}, created_at, role, thread,"
-        " place, traits, length, terms) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        " place, traits, length, terms, term_order) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
         rows,
     )
     if tx.dialect == "sqlite":
@@ -92,8 +104,9 @@ async def take_stale(tx: Tx, partition: Partition, limit: int) -> list[int]:
 
 
 async def set_terms(tx: Tx, partition: Partition, by_source: dict[int, str]) -> None:
-    query = f"UPDATE search_entries SET terms = ?2 WHERE {SOURCE_COLUMNS[partition.kind]} = ?1 AND terms != ?2"
-    await tx.many(query, by_source.items())
+    query = f"UPDATE search_entries SET terms = ?2, term_order = ?3 WHERE {SOURCE_COLUMNS[partition.kind]} = ?1"
+    rows = [(source, *_without_repeats(terms)) for source, terms in by_source.items()]
+    await tx.many(f"{query} AND (terms != ?2 OR term_order IS DISTINCT FROM ?3)", rows)
 
 
 def conditions(only: Filter) -> Where:
@@ -172,7 +185,7 @@ async def fetch(sql: Sql, kind: Kind, seqs: Collection[int], neighbours: int = 0
         )
     rows = await sql.rows(
         f"SELECT e.seq, e.scope, e.position, e.{SOURCE_COLUMNS[kind]}, e.thread, e.place, e.created_at, e.role,"
-        " e.traits, e.length, e.terms FROM search_entries e CROSS JOIN search_scopes s"
+        " e.traits, e.length, e.terms, e.term_order FROM search_entries e CROSS JOIN search_scopes s"
         f" WHERE s.seq = e.scope AND e.seq {chosen} AND s.project = ? AND s.kind = ?",
         *(wanted, sql.project, kind),
     )
