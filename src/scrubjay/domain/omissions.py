@@ -31,14 +31,20 @@ class LearnedLimits(Value, frozen=True):
     refused_at: datetime | None = None
 
 
-def images_of(message: Message) -> list[Image]:
+def images_in(messages: Sequence[Message]) -> list[Image]:
+    """One loop for them all, as every step looks through its whole window."""
     images: list[Image] = []
-    for part in message.parts:
-        if type(part) is Image:
-            images.append(part)
-        elif type(part) is ToolResult:
-            images += part.images
+    for message in messages:
+        for part in message.parts:
+            if type(part) is Image:
+                images.append(part)
+            elif type(part) is ToolResult:
+                images += part.images
     return images
+
+
+def images_of(message: Message) -> list[Image]:
+    return images_in([message])
 
 
 def without_images(message: Message, goes: Callable[[Image], bool] = lambda _: True) -> Message:
@@ -79,6 +85,8 @@ def within_image_budget(messages: Sequence[Message]) -> Sequence[Message]:
 
     Images that arrived since the model last spoke are never dropped for each other.
     """
+    if not images_in(messages):
+        return messages
     kept: deque[tuple[int, int, int]] = deque()  # each message's position, and its images' count and size
     count = size = spoke_at = end = 0
     for at, message in enumerate(messages):

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from scrubjay.domain.attachments import data_url, decode_data_url, map_images
 from scrubjay.domain.errors import Invalid, Malformed
 from scrubjay.domain.messages import Image
-from scrubjay.domain.omissions import SCALED_IMAGE_BYTES, images_of
+from scrubjay.domain.omissions import SCALED_IMAGE_BYTES, images_in
 from scrubjay.domain.prompts import ModelInfo, Prompt
 
 if TYPE_CHECKING:
@@ -124,7 +124,7 @@ def _scaled(image: Image, model: ModelInfo) -> Image:
 
 
 async def with_scaled_images(prompt: Prompt, model: ModelInfo) -> Prompt:
-    if not any(_is_unscaled(image) for message in prompt.messages for image in images_of(message)):
+    if not any(map(_is_unscaled, images_in(prompt.messages))):
         return prompt
     scale = partial(_scaled, model=model)
     messages = await asyncio.to_thread(lambda: [map_images(message, scale) for message in prompt.messages])

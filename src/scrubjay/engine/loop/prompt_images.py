@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from scrubjay.domain.attachments import data_url, map_images
 from scrubjay.domain.messages import Attachment, Image, Message
-from scrubjay.domain.omissions import images_of, without_images
+from scrubjay.domain.omissions import images_in, images_of, without_images
 from scrubjay.models.images import fitted
 from scrubjay.store import attachments
 from scrubjay.store.sql import Store
@@ -29,7 +29,7 @@ async def _url(store: Store, file: Attachment, original: bool) -> str | None:
 
 async def with_image_data(store: Store, messages: list[Message]) -> list[Message]:
     """Call it on what the budget for images has left. How large an `original` may be depends on the model."""
-    if not (stored := {image: image.file for message in messages for image in images_of(message) if image.file}):
+    if not (stored := {image: image.file for image in images_in(messages) if image.file}):
         return messages
     urls = {image: await _url(store, file, image.detail == "original") for image, file in stored.items()}
 

@@ -71,6 +71,9 @@ class MarkupSplitter:
         self._in_answer = False  # Hunyuan and GLM wrap the whole reply in `<answer>`
 
     def feed(self, chunk: str, *, last: bool = False) -> list[Piece]:
+        if chunk and self._notable and not (self._rest or self._opener or self._notable.search(chunk)):
+            self._previous = chunk[-1]  # nearly every token is plain text
+            return [Piece("text", chunk)]
         text, pieces, at = self._rest + chunk, list[Piece](), 0
         while at < len(text):
             read = self._read_block if self._opener else self._read_text
