@@ -22,13 +22,14 @@ from scrubjay.engine.engine import Engine
 from scrubjay.memory.archives import delete_archive_batch
 from scrubjay.memory.forgetting import traces
 from scrubjay.memory.withdrawal import withdraw_deleted
-from scrubjay.store import archives, blocks, groups
+from scrubjay.store import archives, blocks, groups, runs
 from scrubjay.store import conversations as conversation_store
 from scrubjay.store.agents import AGENTS
 from scrubjay.store.erasure import deletion, scope_contents, users
+from scrubjay.store.pacing import Lengthy
 from scrubjay.store.sql import Store, Tx
 
-_SECONDS_PER_COMMIT = 0.05  # many small conversations share one, since each commit waits for a checkpoint
+_SECONDS_PER_COMMIT = 0.02  # many small conversations share one, since each commit waits for a checkpoint
 
 
 async def delete_block(store: Store, block_id: str) -> None:
@@ -51,6 +52,13 @@ async def delete_conversation(engine: Engine, store: Store, conversation_id: str
         await conversations.delete_conversation(tx, conversation_id)
         return True
 
+    async def shrink(tx: Tx) -> bool:
+        """Whether there is more to delete, and no turn to stop first."""
+        await conversation_store.CONVERSATIONS.lock(tx, conversation_id)
+        return not await runs.queue_of(tx, conversation_id) and await conversation_store.delete_batch(
+            tx, conversation_id
+        )
+
     conversation = await conversation_store.CONVERSATIONS.get(store, conversation_id)
     scope, isolated = conversation.scope, conversations.own_block_ids(conversation)
     await store.write(stop)
@@ -59,7 +67,8 @@ async def delete_conversation(engine: Engine, store: Store, conversation_id: str
         await _delete_conversations(engine, store, await _passes_over(store, conversation))
     async with traces.without_blocks(store, isolated):
         while not await store.write(work):
-            pass
+            while await store.write(Lengthy(shrink)):
+                pass
     await withdraw_deleted(store, scope)
     if scope.isolation:
         while not await store.write(lambda tx: users.delete_scope_batch(scope.id, tx)):  # unless a fork still uses it
@@ -76,12 +85,21 @@ async def delete_agent(engine: Engine, workspaces: Workspaces, store: Store, age
             await engine.cancel_all(tx, conversation_id)
         return agent
 
-    async def work(tx: Tx) -> bool:
-        await stop(tx)
+    async def shrink(tx: Tx) -> bool:
+        """Whether there is more to delete, and no turn to stop first."""
+        await AGENTS.lock(tx, agent_id)
+        if await conversation_store.busy_ids(tx, agent_id):
+            return False
         deadline = time.monotonic() + _SECONDS_PER_COMMIT
         while await lifecycle.delete_agent_batch(tx, agent_id):
             if time.monotonic() > deadline:
-                return False
+                return True
+        return purge and not await _delete_own_archive_batch(tx, agent_id)
+
+    async def work(tx: Tx) -> bool:
+        await stop(tx)
+        if await lifecycle.delete_agent_batch(tx, agent_id):
+            return False
         if purge and not await _delete_own_archive_batch(tx, agent_id):
             return False
         held = await blocks.of_agent(tx, agent_id) if purge else []
@@ -101,10 +119,11 @@ async def delete_agent(engine: Engine, workspaces: Workspaces, store: Store, age
     await _delete_children(engine, store, "agent_id", agent_id)
     await _delete_conversations(engine, store, await scope_contents.borrowing(store, agent_id))
     # Before the rows that name them go, and again for what a turn has written meanwhile.
-    folders = workspaces.of_scopes(await scope_contents.base_ids_of_agent(store, agent_id))
+    folders = await asyncio.to_thread(workspaces.of_scopes, await scope_contents.base_ids_of_agent(store, agent_id))
     await asyncio.to_thread(remove_folders, folders)
     while not await store.write(work):
-        pass
+        while await store.write(Lengthy(shrink)):
+            pass
     await asyncio.to_thread(remove_folders, folders)
     if purge:
         await _remove_workspaces(workspaces, store, agent)

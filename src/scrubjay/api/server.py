@@ -150,6 +150,8 @@ async def _serve(listener: socket.socket, db: str | None, config: Path | None, p
             log.warning("%s", warning)
         gc.freeze()  # objects from start-up never die, so collections can skip them
         gc.set_threshold(20_000)
+        # Beside a busy thread, the loop waits this long for the GIL after each SQL statement and each read of a socket.
+        sys.setswitchinterval(0.0002)
         with server.capture_signals(), parent.announced() if parent else _announced(listener, db, config, keys.session):
             # uvloop accepts one connection a descriptor in each pass, and a busy loop makes few passes.
             await server.serve([listener, *(listener.dup() for _ in range(_ACCEPTS_PER_PASS - 1))])

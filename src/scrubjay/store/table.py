@@ -1,5 +1,6 @@
 """A table of records: each row is one record as JSON, beside the columns that queries filter on."""
 
+import asyncio
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Generic, TypeVar
 
@@ -10,7 +11,7 @@ from scrubjay.domain.errors import NotFound
 from scrubjay.domain.records import Record, micros
 from scrubjay.store.cache import Topic
 from scrubjay.store.paging import Page, Where, page_rows, read
-from scrubjay.store.sql import IN_PROJECT, Row, Sql, Tx, batches, cached, marks
+from scrubjay.store.sql import BATCH_ROWS, IN_PROJECT, Row, Sql, Store, Tx, batches, cached, marks
 
 R = TypeVar("R", bound=Record)
 
@@ -106,7 +107,10 @@ class Table(Generic[R]):
     async def scan(self, sql: Sql, where: str, *args: Any, order: str = "seq") -> list[R]:
         """Like `select`, for a query that may read the whole table. Outside a transaction it leaves the event loop."""
         query = f"SELECT {self.stored} FROM {self.name} WHERE ({where}) AND {IN_PROJECT} ORDER BY {order}"
-        return [self.load(sql, row) for row in await read(sql, query, *args, sql.project, slow=True)]
+        rows = await read(sql, query, *args, sql.project, slow=True)
+        if len(rows) > BATCH_ROWS and isinstance(sql, Store):
+            return await asyncio.to_thread(lambda: [self.load(sql, row) for row in rows])
+        return [self.load(sql, row) for row in rows]
 
     async def first(self, sql: Sql, where: str, *args: Any, order: str = "seq") -> R | None:
         found = await self.select(sql, where, *args, tail=f"ORDER BY {order} LIMIT 1")

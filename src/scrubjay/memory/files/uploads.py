@@ -25,6 +25,7 @@ from scrubjay.store import files as file_store
 from scrubjay.store.agents import AGENTS
 from scrubjay.store.archives import insert_passages
 from scrubjay.store.files import FILES, FOLDERS
+from scrubjay.store.pacing import Lengthy
 from scrubjay.store.search import partitions as partition_store
 from scrubjay.store.sql import Store, Tx
 
@@ -73,7 +74,7 @@ class Upload:
                 raise NotFound(self._id)
             return await work(tx)
 
-        result = await self._store.write(leased)
+        result = await self._store.write(Lengthy(leased))
         self._held_until = until
         return result
 

@@ -3,6 +3,7 @@
 Statements run on the event loop, where they take microseconds and never fight for the GIL. Only COMMIT, which waits
 for the disk, runs in a thread. Whatever is written meanwhile joins the next commit. While the disk is quick and
 writers come one at a time, COMMIT skips the thread too, as the hand-over would cost about as much as the wait.
+Work that is marked as `Lengthy` runs in that thread whole.
 """
 
 import asyncio
@@ -22,9 +23,10 @@ import apsw
 from scrubjay.domain.errors import ConfigError, Malformed, Unavailable
 from scrubjay.store.backends import wipe as wiping
 from scrubjay.store.backends.file_lock import FileOwnership
-from scrubjay.store.cache import MAX_BYTES, NO_CACHE, Cache, triggers
+from scrubjay.store.cache import MAX_BYTES, NO_CACHE, Cache, Topic, triggers
 from scrubjay.store.changes.feed import ChangeFeed
 from scrubjay.store.changes.statements import Journal
+from scrubjay.store.pacing import Lengthy
 from scrubjay.store.sql import Dangling, Dialect, Duplicate, Row, Tx, call_back
 from scrubjay.store.vault import Vault
 
@@ -168,6 +170,7 @@ class SqliteDatabase:
         self._writing = False  # the writer is inside a transaction, or a wipe has it
         self._writer_lock = asyncio.Lock()
         self._deleted = False  # by the work that is being applied
+        self._stale: set[tuple[Topic, str | None]] | None = None  # in the cache, by work in a thread
         self._wiper = wiping.Wiper(self._empty_log)
         self._commit_seconds = 0.0  # a running mean, like the next
         self._group_size = 1.0
@@ -212,7 +215,7 @@ class SqliteDatabase:
     def start_cache(self) -> None:
         """Needs the tables, so it comes after the migrations."""
         self.cache = Cache(MAX_BYTES, self._notice_edits)
-        self.writer.create_scalar_function("changed", cast(Any, self.cache.change), 2)
+        self.writer.create_scalar_function("changed", cast(Any, self._note_change), 2)
         self.writer.create_scalar_function("deleted", self._note_delete, 0)
         _run(self.writer, ";".join([*triggers("changed"), *wiping.triggers(self.writer, "deleted")]))
 
@@ -224,6 +227,12 @@ class SqliteDatabase:
         if version != self._data_version:
             self.cache.clear()
         self._data_version, self._looked_at = version, time.monotonic()
+
+    def _note_change(self, topic: Topic, owner: str | None) -> None:
+        if self._stale is None:
+            self.cache.change(topic, owner)
+        else:
+            self._stale.add((topic, owner))
 
     def _note_delete(self, *_: object) -> None:
         self._deleted = True
@@ -298,13 +307,18 @@ class SqliteDatabase:
         self._notice_edits()  # under load, the writer is hardly ever free for a reader to do it
         self._writing = True
         changes = self.writer.total_changes()
+        lengthy = False
         for write in group:
-            self._apply(write, alone=len(group) == 1)
+            if self.path and isinstance(write.work, Lengthy):
+                lengthy = True
+                await self._apply_in_thread(write, alone=len(group) == 1)
+            else:
+                self._apply(write, alone=len(group) == 1)
         self._group_size += (len(group) - self._group_size) / 8
         self.writer.wal_autocheckpoint(_LOG_PAGES if self._group_size < 3 else _BUSY_LOG_PAGES)
         if not self.path or self.writer.total_changes() == changes:
             _run(self.writer, "COMMIT")
-        elif self._commit_seconds < QUICK_COMMIT_SECONDS and self._group_size < 1.5:
+        elif self._commit_seconds < QUICK_COMMIT_SECONDS and self._group_size < 1.5 and not lengthy:
             self._flush()
         else:
             await asyncio.get_running_loop().run_in_executor(self._committer, self._flush)
@@ -324,6 +338,16 @@ class SqliteDatabase:
                 if not isinstance(error.__cause__, apsw.BusyError) or time.monotonic() > deadline:
                     raise
             await asyncio.sleep(0.02)
+
+    async def _apply_in_thread(self, write: _Write, *, alone: bool) -> None:
+        """The cache belongs to the event loop. What it holds stays true until the commit, so it is told afterwards."""
+        self._stale = stale = set()
+        try:
+            await asyncio.get_running_loop().run_in_executor(self._committer, partial(self._apply, write, alone=alone))
+        finally:
+            self._stale = None
+        for topic, owner in stale:
+            self.cache.change(topic, owner)
 
     def _apply(self, write: _Write, *, alone: bool) -> None:
         """Runs one writer's work to its end. If it fails, the rest of its group still commits."""

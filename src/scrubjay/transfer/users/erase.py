@@ -18,10 +18,19 @@ from scrubjay.store import conversations, messages, runs, scopes, spending
 from scrubjay.store.conversations import CONVERSATIONS
 from scrubjay.store.erasure import quotes, users
 from scrubjay.store.erasure.users import BATCH, Person
+from scrubjay.store.pacing import Lengthy
 from scrubjay.store.sql import Store, Tx, batches
 from scrubjay.transfer.users.person import possible_scopes
 
 FoldersOf = Callable[[str], Sequence[Path]]  # by the id of a scope
+
+
+async def _shrink(conversation_id: str, tx: Tx) -> bool:
+    """Whether there is more to delete, and no turn to stop first."""
+    await CONVERSATIONS.lock(tx, conversation_id)
+    if await runs.queue_of(tx, conversation_id):
+        return False
+    return await users.delete_run_batch(tx, conversation_id) or await conversations.delete_batch(tx, conversation_id)
 
 
 @dataclass(frozen=True)
@@ -60,9 +69,10 @@ class UserErasure:
         for id in own:
             with suppress(NotFound):
                 while not await store.write(partial(self._delete_some, id)):
-                    pass
+                    while await store.write(Lengthy(partial(_shrink, id))):
+                        pass
         for scope in await scopes.of_audience(store, person.audience, None):
-            while not await store.write(partial(users.delete_scope_batch, scope.id)):
+            while not await store.write(Lengthy(partial(users.delete_scope_batch, scope.id))):
                 pass
         started = [run.id for run in held.runs if person.started(run)]
         await self._in_batches(started, erase_tool_use)

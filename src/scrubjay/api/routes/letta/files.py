@@ -23,6 +23,7 @@ from scrubjay.memory.forgetting import traces
 from scrubjay.store import files
 from scrubjay.store.agents import AGENTS
 from scrubjay.store.files import FILES, FOLDERS
+from scrubjay.store.pacing import Lengthy
 from scrubjay.store.paging import Page
 from scrubjay.store.sql import Sql, Tx
 
@@ -78,7 +79,7 @@ async def upload_file(
         file, raw = await _receive(call, folder_id, name, upload)
     finally:
         await form.close()
-    stored = await call.store.write(lambda tx: folders.add_file(tx, file, raw, duplicate_handling))
+    stored = await call.store.write(Lengthy(lambda tx: folders.add_file(tx, file, raw, duplicate_handling)))
     return (await _files_json(call, [stored], False))[0]
 
 
@@ -109,7 +110,7 @@ async def retrieve_file(call: Call, folder_id: str, file_id: str, include_conten
 async def delete_file(call: Call, folder_id: str, file_id: str) -> Response:
     await _in_folders(call.store, [folder_id], file_id)
     async with traces.without_files(call.store, folder_id, file_id):
-        while not await call.store.write(lambda tx: folders.delete_file_batch(tx, file_id)):
+        while not await call.store.write(Lengthy(lambda tx: folders.delete_file_batch(tx, file_id))):
             pass
     return Response(status_code=204)
 

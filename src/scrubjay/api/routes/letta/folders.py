@@ -18,6 +18,7 @@ from scrubjay.memory.forgetting import traces
 from scrubjay.store import files
 from scrubjay.store.agents import AGENTS
 from scrubjay.store.files import FOLDERS
+from scrubjay.store.pacing import Lengthy
 from scrubjay.store.paging import Page
 from scrubjay.store.sql import Tx
 
@@ -84,7 +85,7 @@ async def update_folder(call: Call, folder_id: str, body: FolderUpdate) -> Json:
 @router.delete("/folders/{folder_id}")
 async def delete_folder(call: Call, folder_id: str) -> None:
     async with traces.without_files(call.store, folder_id):
-        while not await call.store.write(lambda tx: folders.delete_folder_batch(tx, folder_id)):
+        while not await call.store.write(Lengthy(lambda tx: folders.delete_folder_batch(tx, folder_id))):
             pass
 
 

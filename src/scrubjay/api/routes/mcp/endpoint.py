@@ -1,15 +1,12 @@
 """`/mcp`: finds the agent, and hands the request to the MCP library."""
 
-import asyncio
-import importlib
-from functools import cache
-
 from starlette.responses import Response
 
 from scrubjay.api.failures import Failure
 from scrubjay.api.routing import Call, Router, json_response
 from scrubjay.domain.agents import Agent
 from scrubjay.domain.errors import Forbidden, Invalid, ScrubjayError
+from scrubjay.domain.pacing import import_in_thread
 
 MAX_BODY_BYTES = 4 << 20
 
@@ -23,11 +20,6 @@ def _error(failure: Failure) -> Response:
 
 
 router = Router("/mcp", error_shape=_error)
-
-
-@cache
-def _import_library() -> None:
-    importlib.import_module("scrubjay.api.routes.mcp.server")
 
 
 async def _agent(call: Call, named: str | None) -> Agent:
@@ -51,8 +43,7 @@ async def serve_mcp(call: Call, agent: str | None = None) -> Response:
     if agent is None and "agent" in call.request.query_params:  # an unset variable must not select the default one
         raise Invalid("The query parameter agent is empty.")
     found = await _agent(call, agent)
-    if not _import_library.cache_info().currsize:
-        await asyncio.to_thread(_import_library)  # it takes most of a second, in which other requests go on
+    await import_in_thread("scrubjay.api.routes.mcp.server")
     from scrubjay.api.routes.mcp.server import respond
 
     return await respond(call, found)

@@ -9,6 +9,7 @@ from scrubjay.api.routing import Call, Router
 from scrubjay.context.known_secrets import key_fingerprints
 from scrubjay.context.missing_setup import agents_without_search_key
 from scrubjay.domain.errors import Invalid
+from scrubjay.domain.pacing import import_in_thread
 from scrubjay.domain.records import Json
 
 router = Router()
@@ -28,7 +29,8 @@ class ConfigUpdate(Struct, forbid_unknown_fields=True):
 @router.get("/v1/config", admin=True)
 async def retrieve_config(call: Call) -> Json:
     """The saved file's values with secrets masked, its `revision`, and the names of the stored keys."""
-    from scrubjay.api.config_edits import revision_of, shown_data  # tomlkit is slow to import
+    await import_in_thread("scrubjay.api.config_edits")
+    from scrubjay.api.config_edits import revision_of, shown_data
 
     node = call.node
     saved = await asyncio.to_thread(node.saved_config)
@@ -43,6 +45,7 @@ async def retrieve_config(call: Call) -> Json:
 @router.patch("/v1/config", admin=True)
 async def update_config(call: Call, body: ConfigUpdate) -> Json:
     """Makes all the `changes` in order and stores the `keys`, or does nothing. A `revision` that is old gets 409."""
+    await import_in_thread("scrubjay.api.config_edits")
     from scrubjay.api.config_edits import change_config
 
     changes = {change.key: change.value for change in body.changes}

@@ -1,5 +1,6 @@
 """Health, and the description of the API."""
 
+import asyncio
 from functools import lru_cache
 from typing import Any
 
@@ -26,9 +27,9 @@ async def health(call: Call) -> Json:
 
 @router.get("/openapi.json", public=True)
 async def openapi(call: Call) -> Json:
-    return _description(call.request.app)
+    return await asyncio.to_thread(_description, call.request.app)
 
 
-@lru_cache(maxsize=1)  # it holds the event loop for tens of milliseconds, and needs no key
+@lru_cache(maxsize=1)  # it takes tens of milliseconds, and needs no key
 def _description(app: Any) -> Json:
     return describe(app.routes, __version__)
