@@ -5,13 +5,19 @@ import math
 import re
 import time
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from functools import cache, reduce
+from itertools import chain, takewhile
+from operator import or_
+from threading import Event
+from typing import TypeVar
 
 from msgspec.structs import replace
 
 from scrubjay.domain.archives import Archive, Passage
 from scrubjay.domain.errors import Invalid
 from scrubjay.domain.merges import Merge, Unmerged, disagree, statement
+from scrubjay.domain.pacing import Pace
 from scrubjay.domain.records import Json, micros, new_id, now
 from scrubjay.memory.archives import add_passages
 from scrubjay.memory.search import indexer
@@ -22,13 +28,16 @@ from scrubjay.store import merges
 from scrubjay.store.archives import PASSAGES
 from scrubjay.store.erasure import rewrite
 from scrubjay.store.merges import MERGES
+from scrubjay.store.pacing import PacedStore
 from scrubjay.store.paging import Page
 from scrubjay.store.search import partitions as partition_store
 from scrubjay.store.search import vectors as vector_store
 from scrubjay.store.sql import Store, Tx
 
 MAX_COMPARED = 10_000  # the newest
+_READ_AT_ONCE = 500
 _SHARED_WORDS = 0.8
+_SIGNATURE_BITS = 1024
 _MAX_CANDIDATES = 50  # earlier passages that each one is compared with, for each of its rare words
 # Fewer than a search leaves out: "from" and "to", or "he" and "she", tell two memories apart.
 _FILLERS = {"a", "an", "the", "is", "are", "am", "s", "and", "of", "that", "also", "just", "very"}
@@ -40,33 +49,52 @@ _DETAIL = re.compile(
     r"|\b(?:january|february|march|april|may|june|july|august|september|october|november|december)\b"
 )
 
+T = TypeVar("T")
 Pair = tuple[int, int]
 
 
-def _same_words(texts: Sequence[str]) -> Iterator[Pair]:
+def _signature(terms: Iterable[str]) -> int:
+    """Two sets differ in at least as many terms as their signatures do in bits."""
+    return reduce(or_, (1 << hash(term) % _SIGNATURE_BITS for term in terms))
+
+
+def _same_words(texts: Sequence[str], stopped: Event) -> Iterator[Pair]:
     """Two sets that overlap enough must share one of their rarest few words, so only those are looked up."""
-    sets = [{stem(word) for word in words(text) if word not in _FILLERS} or {text.strip()} for text in texts]
+    sets = [
+        {stem(word) for word in words(text) if word not in _FILLERS} or {text.strip()}
+        for text in _until(stopped, texts)
+    ]
     counts = Counter(term for terms in sets for term in terms)
     holders: defaultdict[str, list[int]] = defaultdict(list)
-    for index, terms in enumerate(sets):
+    signatures: list[int] = []
+    for index, terms in _until(stopped, enumerate(sets)):
         rarest = sorted(terms, key=lambda term: (counts[term], term))
         rarest = rarest[: len(terms) - math.ceil(_SHARED_WORDS * len(terms) - 1e-9) + 1]
-        for other in {other for term in rarest for other in holders[term][:_MAX_CANDIDATES]}:
-            if len(terms & sets[other]) >= _SHARED_WORDS * len(terms | sets[other]):
-                yield other, index
+        signatures.append(own := _signature(terms))
+        most_apart = len(terms) * (1 / _SHARED_WORDS - 1) + 1e-6
+        for other in set().union(*(holders[term] for term in rarest)):
+            if (own ^ signatures[other]).bit_count() <= most_apart:
+                shared = len(terms & sets[other])
+                if shared >= _SHARED_WORDS * (len(terms) + len(sets[other]) - shared):
+                    yield other, index
         for term in rarest:
-            holders[term].append(index)
+            if len(holders[term]) < _MAX_CANDIDATES:
+                holders[term].append(index)
 
 
-def _same_meaning(vectors: dict[int, bytes], similarity: float) -> Iterator[Pair]:
+def _same_meaning(vectors: dict[int, bytes], similarity: float, stopped: Event) -> Iterator[Pair]:
     import numpy as np
 
     indexes = list(vectors)
     units = np.frombuffer(b"".join(vectors.values()), np.int8).reshape(len(indexes), -1).astype(np.float32)
     units /= np.linalg.norm(units, axis=1, keepdims=True)
-    for start in range(0, len(units), 500):
+    for start in _until(stopped, range(0, len(units), 500)):
         for row, alike in enumerate(units[start : start + 500] @ units[: start + 500].T >= similarity, start):
             yield from ((indexes[other], indexes[row]) for other in np.flatnonzero(alike[:row])[:_MAX_CANDIDATES])
+
+
+def _until(stopped: Event, items: Iterable[T]) -> Iterator[T]:
+    return takewhile(lambda _: not stopped.is_set(), items)
 
 
 def _facts(text: str) -> tuple[list[str], bool]:
@@ -74,17 +102,24 @@ def _facts(text: str) -> tuple[list[str], bool]:
     return sorted(_DETAIL.findall(text.lower())), _NEGATION.search(text) is not None
 
 
-def _group(passages: Sequence[Passage], vectors: dict[int, bytes], similarity: float) -> list[list[Passage]]:
-    """Each passage joins the first that it is like, so a chain of small steps never makes one group."""
-    texts = [passage.text for passage in passages]
-    facts = [(_facts(passage.text), passage.private) for passage in passages]
-    groups: dict[int, list[Passage]] = {}
-    joined: set[int] = set()
-    for first, other in sorted({*_same_words(texts), *(_same_meaning(vectors, similarity) if vectors else ())}):
-        if first not in joined and other not in joined and facts[first] == facts[other]:
-            joined.add(other)
-            groups.setdefault(first, [passages[first]]).append(passages[other])
-    return list(groups.values())
+def group_similar(
+    passages: Sequence[Passage], vectors: dict[int, bytes], similarity: float, stopped: Event
+) -> list[list[Passage]]:
+    """Each passage joins the first that it is like, so a chain of small steps never makes one group.
+
+    Once `stopped` is set, it returns soon, with only part of the groups.
+    """
+    later: defaultdict[int, set[int]] = defaultdict(set)
+    by_meaning = _same_meaning(vectors, similarity, stopped) if vectors else ()
+    for first, other in chain(_same_words([passage.text for passage in passages], stopped), by_meaning):
+        later[first].add(other)
+    facts = cache(lambda index: (_facts(passages[index].text), passages[index].private))
+    groups, joined = [], set[int]()
+    for first in _until(stopped, sorted(later)):
+        if first not in joined and (alike := [i for i in sorted(later[first] - joined) if facts(i) == facts(first)]):
+            joined.update(alike)
+            groups.append([passages[index] for index in (first, *alike)])
+    return groups
 
 
 def group_same(passages: Sequence[Passage]) -> list[list[Passage]]:
@@ -100,9 +135,17 @@ def group_same(passages: Sequence[Passage]) -> list[list[Passage]]:
     return [group for _, group in groups.values() if len(group) > 1]
 
 
+async def _newest(store: Store, archive_id: str) -> list[Passage]:
+    paced, page, found = PacedStore(store), Page(limit=_READ_AT_ONCE), list[Passage]()
+    while len(found) < MAX_COMPARED and (more := await archive_store.page_passages(paced, archive_id, page)):
+        found += more
+        page = replace(page, after=more[-1].id)
+    return found[:MAX_COMPARED]
+
+
 async def find_same(store: Store, archive_id: str) -> list[list[Passage]]:
     """In each group the oldest passage comes first, as the one to keep."""
-    passages = await archive_store.page_passages(store, archive_id, Page(limit=MAX_COMPARED))
+    passages = await _newest(store, archive_id)
     return await asyncio.to_thread(group_same, passages[::-1])
 
 
@@ -110,7 +153,7 @@ async def find_similar(
     store: Store, vector_search: VectorSearch, archive_id: str, similarity: float
 ) -> list[list[Passage]]:
     """In each group the longest passage comes first. They may differ in meaning, so someone has to read them."""
-    passages = await archive_store.page_passages(store, archive_id, Page(limit=MAX_COMPARED))
+    passages = await _newest(store, archive_id)
     passages.sort(key=lambda passage: -len(passage.text))
     partitions = await partition_store.find(store, "archive", [archive_id])
     vectors: dict[int, bytes] = {}
@@ -118,10 +161,16 @@ async def find_similar(
         [partition] = await vector_search.catch_up(partitions, time.monotonic() + 10)
         stored = await vector_store.of_passages(store, partition, [passage.id for passage in passages])
         english = partition.model == indexer.LOCAL and vector_search.embedders.local_is_english
+        pace = Pace()
         for index, passage in enumerate(passages):
+            await pace()
             if passage.id in stored and (not english or is_latin(passage.text)):
                 vectors[index] = stored[passage.id]
-    return await asyncio.to_thread(_group, passages, vectors, similarity)
+    stopped = Event()
+    try:
+        return await asyncio.to_thread(group_similar, passages, vectors, similarity, stopped)
+    finally:
+        stopped.set()  # cancelling the task doesn't stop its thread
 
 
 async def merge(tx: Tx, archive: Archive, ids: Sequence[str], text: str | None = None) -> Passage:

@@ -1,5 +1,6 @@
 """Archives and their passages, by the archive's id or by an agent's."""
 
+import asyncio
 from collections.abc import Sequence
 from typing import Annotated
 
@@ -7,6 +8,7 @@ from msgspec import Meta
 from msgspec.structs import replace
 from starlette.responses import Response
 
+from scrubjay.api.leaving import while_connected
 from scrubjay.api.routing import Call, Router
 from scrubjay.domain.archives import Archive, Passage
 from scrubjay.domain.errors import Invalid
@@ -20,6 +22,7 @@ from scrubjay.memory.archives import add_passages, change_archive, delete_archiv
 from scrubjay.store import archives, merges
 from scrubjay.store.agents import AGENTS
 from scrubjay.store.archives import ARCHIVES, PASSAGES
+from scrubjay.store.pacing import Lengthy
 from scrubjay.store.paging import Page
 from scrubjay.store.sql import Tx
 
@@ -85,7 +88,7 @@ async def update_archive(call: Call, archive_id: str, body: ArchiveUpdate) -> Js
 
 @router.delete("/archives/{archive_id}")
 async def delete_archive(call: Call, archive_id: str) -> Response:
-    while not await call.store.write(lambda tx: delete_archive_batch(tx, archive_id)):
+    while not await call.store.write(Lengthy(lambda tx: delete_archive_batch(tx, archive_id))):
         pass
     return Response(status_code=204)
 
@@ -115,13 +118,14 @@ async def create_passage(call: Call, archive_id: str, body: PassageCreate) -> Js
 async def create_passages(call: Call, archive_id: str, body: PassageBatch) -> list[Json]:
     if any(each.user_id is not None for each in body.passages):
         raise Invalid("A passage with a user_id goes to an agent: POST /v1/agents/{agent_id}/archival-memory.")
-    new = [each.passage() for each in body.passages]
+    new = await asyncio.to_thread(lambda: [each.passage() for each in body.passages])
 
     async def work(tx: Tx) -> tuple[Archive, list[Passage]]:
         archive = await ARCHIVES.lock(tx, archive_id)
         return archive, await add_passages(tx, archive, new)
 
-    return passages_json(call.models, *await call.store.write(work))
+    archive, added = await call.store.write(Lengthy(work))
+    return await asyncio.to_thread(passages_json, call.models, archive, added)
 
 
 @router.get("/archives/{archive_id}/passages")
@@ -145,10 +149,11 @@ async def list_duplicates(
     """Groups of passages that read alike, and may differ in meaning. With `exact`, of those that say the same."""
     archive = await ARCHIVES.get(call.store, archive_id)
     if exact:
-        found = await duplicates.find_same(call.store, archive_id)
+        scan = duplicates.find_same(call.store, archive_id)
     else:
-        found = await duplicates.find_similar(call.store, call.node.vectors, archive_id, similarity)
-    return [passages_json(call.models, archive, group) for group in found]
+        scan = duplicates.find_similar(call.store, call.node.vectors, archive_id, similarity)
+    found = await while_connected(call.request, scan)
+    return await asyncio.to_thread(lambda: [passages_json(call.models, archive, group) for group in found])
 
 
 @router.post("/archives/{archive_id}/passages/merge")
