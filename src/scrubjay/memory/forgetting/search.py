@@ -13,6 +13,7 @@ from scrubjay.domain.scopes import Scope
 from scrubjay.domain.search import Query
 from scrubjay.memory.forgetting.derived import key_words, sentences
 from scrubjay.memory.passages import readable
+from scrubjay.memory.search import indexer
 from scrubjay.memory.search.engine import Search
 from scrubjay.memory.search.terms import names, stem, words
 from scrubjay.store import facts, merges
@@ -60,6 +61,7 @@ async def find_in_scopes(search: Search, store: Store, scopes: Sequence[Scope], 
     wanted, full_text, agent_id = _wanted(query), Query(query, limit, "fts", timezone=None), scopes[0].agent_id
     agent = await AGENTS.get(store, agent_id)
     archive_ids = sorted({id for scope in scopes for id in (await readable(store, scope, agent_id)).whole})
+    await indexer.catch_up(store, sorted({id for scope in scopes for id in scope.readable_ids}), whole=True)
     messages = [hit.record for hit in await search.history(store, scopes, full_text)]
     records = await AgentRecords.of(store, [agent_id], scopes[0].audience)
     messages += await records.summaries_since(agent)

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from scrubjay.domain.archives import Passage
 from scrubjay.domain.messages import Message
+from scrubjay.domain.pacing import import_in_thread
 from scrubjay.domain.records import Record, micros
 from scrubjay.domain.scopes import Scope
 from scrubjay.domain.search import Document, Filter, Kind, Partition, Query
@@ -98,6 +99,7 @@ class Search:
         self, store: Store, kind: Kind, partitions: list[Partition], asked: QueryWords, query: Query
     ) -> list[Hit[int]]:
         """Each hit's record is the `seq` of its source."""
+        await import_in_thread("scrubjay.memory.search.ranking")
         with_neighbours = kind == "messages" and query.mode != "vector"
         seeds = max(_SEEDS if with_neighbours else _SEEDS_ALONE, query.limit)
         then = asked.period and _between(query.only, asked.period.start, asked.period.told_by)

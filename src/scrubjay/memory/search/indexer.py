@@ -14,6 +14,7 @@ from scrubjay.store import attachments, scopes
 from scrubjay.store.agents import AGENTS
 from scrubjay.store.archives import PASSAGES
 from scrubjay.store.messages import MESSAGES
+from scrubjay.store.pacing import Lengthy
 from scrubjay.store.search import entries
 from scrubjay.store.search import partitions as partition_store
 from scrubjay.store.search.entries import Analysis
@@ -21,6 +22,7 @@ from scrubjay.store.sql import Store, Tx
 
 LOCAL = ""  # a partition's model, when it is the one on this computer
 BATCH = 100  # messages in one commit: a few milliseconds, which is how long a new turn may have to wait
+MAX_AWAITED = 2000  # messages of a scope that a search indexes before it answers
 HASH_LENGTH = 8
 _MAX_TOKENS = 50_000  # PostgreSQL allows an entry 1 MB of lexemes
 
@@ -91,7 +93,7 @@ def passage_document(seq: int, passage: Passage) -> Document:
     return Document(seq, passage.text, passage.created_at, "private" if passage.private else None)
 
 
-async def index_waiting(store: Store, scope_id: str, limit: int = BATCH) -> None:
+async def index_waiting(store: Store, scope_id: str, limit: int = BATCH, *, lengthy: bool = False) -> None:
     """Indexes one batch of the scope's waiting messages, but not what a sleep-time helper reads and says there."""
 
     async def work(tx: Tx) -> None:
@@ -110,7 +112,7 @@ async def index_waiting(store: Store, scope_id: str, limit: int = BATCH) -> None
             ]
             await _add(tx, partition, [each for each in documents if each.text.strip()])
 
-    await store.write(work)
+    await store.write(Lengthy(work) if lengthy else work)
 
 
 async def reindex_some(store: Store) -> bool:
@@ -131,8 +133,11 @@ async def reindex_some(store: Store) -> bool:
     return bool(partitions)
 
 
-async def catch_up(store: Store, scope_ids: Sequence[str] | None) -> None:
-    """Indexes all the messages of some scopes, or with None of the project, that were stored before this call."""
+async def catch_up(store: Store, scope_ids: Sequence[str], *, whole: bool = False) -> None:
+    """Indexes the scopes' messages that were stored before this call.
+
+    Unless the `whole` index is needed, a long backlog gets only its first batches. The background does the rest.
+    """
     for owner, waiting in await partition_store.backlog(store, scope_ids):
-        for _ in range(0, waiting, BATCH):
-            await index_waiting(store, owner)
+        for _ in range(0, waiting if whole else min(waiting, MAX_AWAITED), BATCH):
+            await index_waiting(store, owner, lengthy=waiting > BATCH)
