@@ -67,6 +67,7 @@ from scrubjay.tools.builtins.files import file_tools
 from scrubjay.tools.builtins.search import search_tools
 from scrubjay.tools.mcp.declared import DeclaredServers
 from scrubjay.tools.toolbox import Toolbox
+from scrubjay.transfer.sweeper import ImportSweeper
 
 if TYPE_CHECKING:
     from scrubjay.transfer.service import Transfer
@@ -173,6 +174,7 @@ class Node:
             *(self.attachments, commands, reply_json, clock),
         )
         self.planner, self.scheduler, self.webhooks = gateway.planner, gateway.scheduler, gateway.webhooks
+        self._import_sweeper = ImportSweeper(store)
         self._beginning: asyncio.Task[None] | None = None
 
     @property
@@ -249,6 +251,8 @@ class Node:
         cleanup.push_async_callback(self.engine.stop, 0)
         cleanup.push_async_callback(self.facts.close)
         cleanup.push_async_callback(self.watcher.close)
+        cleanup.push_async_callback(self._import_sweeper.close)
+        await self._import_sweeper.start()
         await check_config_prices(self.snapshot, self.models)
         await self.toolbox.install_builtins(self.store)
         await self.memory.start(busy=lambda: self.engine.running > 0)

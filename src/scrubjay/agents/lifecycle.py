@@ -19,6 +19,7 @@ from scrubjay.store import agents as agent_store
 from scrubjay.store import blocks as block_store
 from scrubjay.store import conversations as conversation_store
 from scrubjay.store import messages as message_store
+from scrubjay.store import staging
 from scrubjay.store import tools as tool_store
 from scrubjay.store.agents import AGENTS
 from scrubjay.store.erasure import deletion, scope_contents, users
@@ -47,15 +48,17 @@ async def create_agent(
     base_rules: bool | None = None,
     messages: Sequence[Message] = (),
     author: str = "",
+    staged: bool = False,
 ) -> Agent:
     """Stores the agent with its new `blocks`, its own conversation and the first `messages` of that.
 
     An empty `system` stays empty, and means the stock instructions. Unless `base_rules` says otherwise, the rules for
-    built-in tools are added to every agent but a `letta_v1_agent` whose only rules, if any, are for approval.
+    built-in tools are added to every agent but a `letta_v1_agent` whose only rules, if any, are for approval. With
+    `staged`, an import has stored its row and its conversation already.
     """
     tools = await _find_tools(tx, tool_names, tool_ids, base_tool_names(agent) if base_tools else ())
     agent = replace(agent, tool_rules=rules_with(agent, tools, base_rules), tags=tuple(dict.fromkeys(agent.tags)))
-    await agent_store.insert(tx, agent)
+    await (staging.publish_agent if staged else agent_store.insert)(tx, agent)
     for tool in tools:
         await tool_store.attach(tx, agent.id, tool.id)
     for block in blocks:
@@ -65,7 +68,8 @@ async def create_agent(
         await block_store.attach(tx, agent.id, block)
     await _attach_blocks(tx, agent.id, block_ids)
     own = Conversation(id=default_conversation_id(agent.id), created_at=agent.created_at, agent_id=agent.id)
-    await create_conversation(tx, own)
+    if not staged:
+        await create_conversation(tx, own)
     if messages:
         await message_store.append(tx, own, [replace(m, agent_id=agent.id) for m in messages])
     return agent
