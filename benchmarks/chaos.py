@@ -166,7 +166,10 @@ class Chaos:
             node.restart(signal.SIGKILL if kind == "kill" else signal.SIGTERM)
 
     async def check(self, agent, tickets, ledger):
-        history = await self.call("GET", f"/v1/agents/{agent}/messages", order="asc", limit=1_000_000)
+        history, path, query = [], f"/v1/agents/{agent}/messages", {"order": "asc", "limit": 1000}
+        while page := await self.call("GET", path, **query):
+            history += page
+            query["after"] = page[-1]["id"]
         told = [
             text_of(m.get("content")) or m["message_type"] for m in history if m["message_type"] != "system_message"
         ]

@@ -182,7 +182,10 @@ class Soak:
     async def check(self, agent):
         """Returns counts of what the history holds."""
         tickets, seen = self.plans[agent], Counter()
-        history = await self.call("GET", f"/v1/agents/{agent}/messages", order="asc", limit=1_000_000)
+        history, path, query = [], f"/v1/agents/{agent}/messages", {"order": "asc", "limit": 1000}
+        while page := await self.call("GET", path, **query):
+            history += page
+            query["after"] = page[-1]["id"]
         lines = [line_of(message) for message in history if message["message_type"] != "system_message"]
         seen["compactions"] = lines.count("summary")
         told, expected = [line for line in lines if line != "summary"], [*itertools.chain(*map(lines_for, tickets))]

@@ -2,6 +2,7 @@
 
 import asyncio
 import inspect
+import io
 import os
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager
@@ -25,6 +26,7 @@ from scrubjay.domain.deliveries import check_delivery
 from scrubjay.domain.errors import Invalid, NotFound, ScrubjayError
 from scrubjay.domain.events import Finished
 from scrubjay.domain.facts import Fact
+from scrubjay.domain.json_stream import joined
 from scrubjay.domain.messages import Decider, Text, new_message
 from scrubjay.domain.navigation import Edge
 from scrubjay.domain.records import Json, new_id
@@ -249,7 +251,7 @@ class Runtime:
         found, only = await self._agent(agent), None
         if conversation_id is not None:
             only = await CONVERSATIONS.get(self._store, _text(conversation_id, "`conversation_id`"))
-        return await self._transfer().export_agent(found, only, scrub_messages)
+        return await joined(await self._transfer().export_agent(found, only, scrub_messages))
 
     async def import_agents(
         self,
@@ -286,7 +288,7 @@ class Runtime:
         except (msgspec.ValidationError, UnicodeError) as error:
             raise Invalid(f"Invalid import option: {error}") from None
         content = file if isinstance(file, bytes) else await asyncio.to_thread(read_file, _path(file))
-        return await self._transfer().import_agents(content, options)
+        return await self._transfer().import_agents(io.BytesIO(content), options)
 
     async def import_chats(
         self, agent: str, file: str | os.PathLike[str], *, user_id: str | None = None, dry_run: bool = False

@@ -1,14 +1,20 @@
 """Reading a request's headers, and its body within a size limit."""
 
+import asyncio
+import codecs
+from collections.abc import Collection
 from typing import Any
 
 from starlette.datastructures import Headers
 from starlette.requests import Request
 from starlette.types import Message, Receive, Scope
 
-from scrubjay.domain.errors import TooLarge
+from scrubjay.domain.errors import Malformed, TooLarge
+from scrubjay.domain.large_json import WINDOW, Path, parse_in_pieces
 from scrubjay.domain.records import Json
 from scrubjay.domain.text import parse_json
+
+_LARGE_BYTES, _MANY_VALUES = 1 << 20, 20_000
 
 
 class _Headers(Headers):
@@ -50,11 +56,26 @@ class LimitedRequest(Request):
         self._limited.check(int(self.headers.get("content-length", 0)))
 
 
+def _parse_large(raw: bytes, unparsed: Collection[Path]) -> Any:
+    """A few long strings, as of images, are quicker to parse in one go."""
+    starts = range(0, len(raw), WINDOW)
+    if not unparsed and sum(raw.count(b",", start, start + WINDOW) for start in starts) < _MANY_VALUES:
+        return parse_json(raw) if raw.strip() else None
+    try:
+        return parse_in_pieces(codecs.iterdecode((raw[at : at + WINDOW] for at in starts), "utf-8-sig"), unparsed)
+    except UnicodeDecodeError as error:
+        raise Malformed(f"Not valid JSON: {error}") from error
+
+
 async def json_body(request: Request) -> Any:
     """Parsed once, however often it is asked for. None if it is empty."""
     if "json" not in request.scope:
         raw = await request.body()
-        request.scope["json"] = parse_json(raw) if raw.strip() else None
+        if len(raw) > _LARGE_BYTES:
+            unparsed = request.scope["route"].unparsed if "route" in request.scope else ()
+            request.scope["json"] = await asyncio.to_thread(_parse_large, raw, unparsed)
+        else:
+            request.scope["json"] = parse_json(raw) if raw.strip() else None
     return request.scope["json"]
 
 

@@ -2,13 +2,13 @@
 
 A handler's first parameter is the `Call`. Of the rest, those named in the path come from the path, `body` is the JSON
 body, and all others come from the query. A Struct, such as `Page`, takes a query parameter for each of its fields,
-which all need defaults. A handler returns data for JSON, or a Starlette response. Signatures are read on first use,
-which keeps start-up short.
+which all need defaults. A `Page` is cut to `MAX_PAGE_ITEMS`. A handler returns data for JSON, or a Starlette response.
+Signatures are read on first use, which keeps start-up short.
 """
 
 import inspect
 import types
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Collection
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
@@ -24,9 +24,11 @@ from scrubjay.api.caller import Caller
 from scrubjay.api.failures import ErrorShape
 from scrubjay.api.request import json_body
 from scrubjay.domain.errors import Malformed
+from scrubjay.domain.large_json import Path
 from scrubjay.domain.scopes import OWNER, Scope
 from scrubjay.domain.text import clean
 from scrubjay.runtime import Node
+from scrubjay.store.paging import MAX_PAGE_ITEMS, Page
 from scrubjay.store.sql import Store
 
 T = TypeVar("T")
@@ -101,6 +103,8 @@ class Parameter:
     def struct(self, request: Request) -> Any:
         query = request.query_params
         given = {field.name: field.from_query(request) for field in self.fields if field.name in query}
+        if self.shape is Page and "limit" in given:
+            given["limit"] = min(given["limit"], MAX_PAGE_ITEMS)
         return self.shape(**given) if self.required else replace(self.default, **given)
 
     async def body(self, request: Request) -> Any:
@@ -121,6 +125,7 @@ class Route:
     reads: bool = False  # changes nothing although it is not a GET, so a read-only key may call it
     users: bool = False  # takes `user_id`, and acts on `call.audience`; any other route refuses one
     max_body: int | None = None  # bytes, in place of the server's limit
+    unparsed: Collection[Path] = ()  # lists in the body whose items `parse_in_pieces` may leave as bytes
     error_shape: ErrorShape | None = None  # for all of its failures, the gate's included; by default they are Letta's
 
     @cached_property

@@ -11,7 +11,7 @@ from scrubjay.domain.records import micros
 from scrubjay.domain.text import to_json
 from scrubjay.store import scopes
 from scrubjay.store.paging import Where, json_field, read
-from scrubjay.store.sql import Sql, Tx, marks, value
+from scrubjay.store.sql import IN_PROJECT, Sql, Tx, marks, value
 from scrubjay.store.table import Table
 
 ArchiveStatus = Literal["unarchived", "archived", "all"]
@@ -54,8 +54,8 @@ async def of_session(sql: Sql, agent_id: str, session_key: str, audience: str | 
 
 async def ids_of_agent(sql: Sql, agent_id: str, limit: int = 2**31 - 1) -> list[str]:
     """Newest first."""
-    query = "SELECT id FROM conversations WHERE agent_id = ? ORDER BY created_at DESC, seq DESC LIMIT ?"
-    return [row[0] for row in await sql.rows(query, agent_id, limit)]
+    query = f"SELECT id FROM conversations WHERE agent_id = ? AND {IN_PROJECT} ORDER BY created_at DESC, seq DESC"
+    return [row[0] for row in await read(sql, f"{query} LIMIT ?", agent_id, sql.project, limit, slow=True)]
 
 
 def where(

@@ -13,6 +13,7 @@ from scrubjay.domain.scopes import Scope
 from scrubjay.store import scopes
 from scrubjay.store.messages import MESSAGES
 from scrubjay.store.sql import Row, Sql, Store, Tx, batches, marks, value
+from scrubjay.store.staging import PUBLISHED
 
 _INSERT = "INSERT INTO fact_sources (message_seq, scope_id, said_at)"
 _WAITING = "state <> 'read' AND state = 'waiting'"  # the first test lets both planners use the partial index
@@ -181,7 +182,7 @@ async def unread(store: Store, scope_id: str, after: int, limit: int) -> list[tu
         found += await store.slow_rows(
             "SELECT m.data, m.seq, coalesce(s.read_chars, 0), s.state FROM messages m"
             f" LEFT JOIN fact_sources s ON s.message_seq = m.seq WHERE {within} AND m.seq > ? AND {_TYPED}"
-            f" AND coalesce(s.state, '') <> 'read' ORDER BY m.seq LIMIT {limit}",
+            f" AND coalesce(s.state, '') <> 'read' AND {PUBLISHED} ORDER BY m.seq LIMIT {limit}",
             *(scope_id, after),
         )
     found.sort(key=lambda row: row[1])

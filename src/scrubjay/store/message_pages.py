@@ -7,6 +7,7 @@ from scrubjay.domain.messages import Message
 from scrubjay.domain.records import Value
 from scrubjay.domain.runs import Step
 from scrubjay.domain.scopes import OWNER, Scope
+from scrubjay.store import staging
 from scrubjay.store.audiences import SCOPE_IDS
 from scrubjay.store.conversations import LISTED
 from scrubjay.store.messages import MESSAGES
@@ -74,7 +75,7 @@ def of_audience(project: str, audience: str) -> list[Source]:
 
 def only(sql: Sql, roles: Sequence[str] = (), group_id: str | None = None, step: Step | None = None) -> Where:
     """The listed messages that have one of the roles, if any are given, and belong to the group and the step."""
-    where = Where(LISTED).matches(json_field(sql, "group_id"), group_id)
+    where = Where(LISTED).add(staging.PUBLISHED).matches(json_field(sql, "group_id"), group_id)
     if roles:
         where.scan(f"m.role IN ({marks(roles)})", *roles)
     if step:
@@ -92,10 +93,20 @@ async def _seq_of(sql: Sql, cursor: str) -> int:
     return seq
 
 
+async def before_newest(sql: Sql, sources: Sequence[Source], where: Where, page: Page) -> str | None:
+    """The cursor after which come the newest `page.limit` messages between the page's cursors, which are ascending."""
+    edges = {comparison: await _seq_of(sql, cursor) for cursor, comparison in bounds(page)}
+    tests = "".join(f" AND m.seq {comparison} ?" for comparison in edges)
+    each = [f"SELECT m.seq, m.id FROM {s.tables} WHERE {s.condition}{tests} AND {where}" for s in sources]
+    args = [arg for source in sources for arg in (*source.args, *edges.values(), *where.args)]
+    rows = await read(sql, f"{' UNION '.join(each)} ORDER BY 1 DESC LIMIT 1 OFFSET ?", *args, page.limit, slow=True)
+    return rows[0][1] if rows else page.after
+
+
 async def walk(sql: Sql, sources: Sequence[Source], where: Where, page: Page) -> AsyncIterator[list[Message]]:
     """Every message between the page's cursors, in batches that start at its size, for a caller that drops some."""
     edges = {comparison: await _seq_of(sql, cursor) for cursor, comparison in bounds(page)}
-    size = page.limit
+    size, scans = page.limit, where.scans or await staging.under_way(sql)  # its messages must be passed over
     while size:
         found: dict[int, str] = {}
         for source in sources:
@@ -103,7 +114,7 @@ async def walk(sql: Sql, sources: Sequence[Source], where: Where, page: Page) ->
             query = f"SELECT m.seq, m.data FROM {source.tables} WHERE {source.condition}{tests} AND {where}"
             query += f" ORDER BY {source.seq} {page.order} LIMIT ?"
             args = (*source.args, *edges.values(), *where.args, size)
-            found |= {row[0]: row[1] for row in await read(sql, query, *args, slow=where.scans or not source.indexed)}
+            found |= {row[0]: row[1] for row in await read(sql, query, *args, slow=scans or not source.indexed)}
         seqs = sorted(found, reverse=page.order == "desc")[:size]
         yield [MESSAGES.load(sql, (found[seq],)) for seq in seqs]
         if len(seqs) < size:

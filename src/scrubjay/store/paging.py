@@ -13,6 +13,7 @@ R = TypeVar("R", bound=Record)
 
 # Up to this many rows are quicker to fetch by id and sort than to meet while walking the list in order.
 _FEW = 500
+MAX_PAGE_ITEMS = 1000  # that a client gets, whatever it asks for
 MAX_SEARCH_CHARS = 1000
 _MAX_FOLDS = 64  # more than an alphabet has; each one nests the query deeper
 

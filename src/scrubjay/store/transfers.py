@@ -1,34 +1,56 @@
 """Queries that read or write a whole history, for export and import."""
 
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
 from typing import TypeVar
+
+from msgspec.structs import replace
 
 from scrubjay.domain.messages import Message
 from scrubjay.domain.records import Record
+from scrubjay.domain.runs import Run
 from scrubjay.domain.scopes import Scope
 from scrubjay.store.messages import MESSAGES
-from scrubjay.store.paging import read
+from scrubjay.store.paging import Page, Where, read
 from scrubjay.store.runs import RUNS
-from scrubjay.store.sql import BATCH_ROWS, Sql, Tx, batches, marks
+from scrubjay.store.sql import Sql, Tx, batches, marks
+from scrubjay.store.staging import PUBLISHED
 from scrubjay.store.table import Table
 
 R = TypeVar("R", bound=Record)
+LogEntry = tuple[str, str, int | None]  # the ids of a conversation and a message, and `left_in`
 
+_WALKED = 100
 IMPORTED = "imported:"  # starts the key of a run that stands for one on another server
 
 
-async def whole_log(sql: Sql, conversation_id: str) -> list[tuple[Message, bool]]:
-    """Each message after the system message, and whether it is in the window."""
+async def walk_log(sql: Sql, conversation_id: str) -> AsyncIterator[list[tuple[Message, bool]]]:
+    """Each message after the system message, and whether it is in the window. No batch ends within a turn."""
     query = (
         "SELECT m.data, l.left_in, l.message_seq FROM log l CROSS JOIN messages m WHERE l.conversation_id = ?"
-        f" AND l.message_seq > ? AND m.seq = l.message_seq ORDER BY l.message_seq LIMIT {BATCH_ROWS}"
+        f" AND l.message_seq > ? AND m.seq = l.message_seq AND {PUBLISHED} ORDER BY l.message_seq LIMIT {_WALKED}"
     )
-    found: list[tuple[Message, bool]] = []
+    batch: list[tuple[Message, bool]] = []
     after = 0
-    while rows := await read(sql, query, conversation_id, after, slow=True):
-        found += [(MESSAGES.load(sql, row), row[1] is None) for row in rows]
+    while True:
+        rows = await sql.rows(query, conversation_id, after)
+        for row in rows:
+            message = MESSAGES.load(sql, row)
+            if len(batch) >= _WALKED and (message.run_id is None or message.run_id != batch[-1][0].run_id):
+                yield batch
+                batch = []
+            batch.append((message, row[1] is None))
+        if len(rows) < _WALKED:
+            break
         after = rows[-1][2]
-    return found
+    if batch:
+        yield batch
+
+
+async def walk_runs(sql: Sql, conversation_id: str) -> AsyncIterator[list[Run]]:
+    page = Page(limit=_WALKED, order="asc")
+    while runs := await RUNS.page(sql, page, Where().narrow("conversation_id = ?", conversation_id)):
+        yield runs
+        page = replace(page, after=runs[-1].id)
 
 
 async def scopes_of(sql: Sql, agent_ids: Sequence[str]) -> list[Scope]:
@@ -49,12 +71,12 @@ async def stored_seqs(sql: Sql, ids: Sequence[str]) -> dict[str, int]:
     return found
 
 
-async def log_once(tx: Tx, conversation_id: str, messages: Sequence[tuple[Message, int | None]]) -> None:
-    """Logs each message with its `left_in`, unless the log has it or the store doesn't."""
-    seqs = await stored_seqs(tx, [message.id for message, _ in messages])
+async def log_once(tx: Tx, entries: Sequence[LogEntry]) -> None:
+    """Logs each message, unless the log has it or the store doesn't."""
+    seqs = await stored_seqs(tx, [id for _, id, _ in entries])
     await tx.many(
         "INSERT INTO log (conversation_id, message_seq, left_in) VALUES (?, ?, ?) ON CONFLICT DO NOTHING",
-        [(conversation_id, seqs[message.id], left_in) for message, left_in in messages if message.id in seqs],
+        [(conversation_id, seqs[id], left_in) for conversation_id, id, left_in in entries if id in seqs],
     )
 
 

@@ -69,6 +69,8 @@ class Bundle:
     archives: list[Archive] = field(default_factory=list)
     passages: list[Passage] = field(default_factory=list)
     histories: list[History] = field(default_factory=list)
+    # In an export the histories are empty. This says, by conversation, which log to read the messages from.
+    logs: dict[str, str] = field(default_factory=dict)
     groups: list[Group] = field(default_factory=list)
     identities: list[BundledIdentity] = field(default_factory=list)
     scopes: list[Scope] = field(default_factory=list)  # all but the agents' own

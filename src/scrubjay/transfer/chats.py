@@ -12,7 +12,7 @@ import msgspec
 from msgspec import Meta
 
 from scrubjay.domain.conversations import Conversation
-from scrubjay.domain.errors import Invalid
+from scrubjay.domain.errors import Invalid, Malformed
 from scrubjay.domain.messages import Message, Role, Text
 from scrubjay.domain.records import Json, Value
 from scrubjay.domain.scopes import Scope
@@ -175,8 +175,10 @@ def _stable_id(prefix: str, *names: str) -> str:
     return f"{prefix}-{uuid.UUID(bytes=hashlib.sha256(repr(names).encode()).digest()[:16], version=4)}"
 
 
-def read_chat(entry: Json, scope: Scope) -> History | None:
+def read_chat(entry: object, scope: Scope) -> History | None:
     """None for a conversation that has no text."""
+    if not isinstance(entry, dict):
+        raise Malformed("Each conversation must be a JSON object.")
     if "mapping" in entry:
         gpt = validated(entry, _GptChat, "A ChatGPT conversation")
         source, key, title = "ChatGPT", gpt.conversation_id or gpt.id, gpt.title

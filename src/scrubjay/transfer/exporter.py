@@ -1,6 +1,7 @@
 """Reads an agent, its sleep-time helpers and everything attached to them from the store."""
 
-from collections.abc import Callable
+import asyncio
+from collections.abc import AsyncIterator, Callable
 
 from msgspec.structs import replace
 
@@ -26,11 +27,11 @@ from scrubjay.store import (
     tools,
     transfers,
 )
+from scrubjay.store.facts import FACTS
 from scrubjay.store.mcp_servers import MCP_SERVERS
 from scrubjay.store.paging import Page
 from scrubjay.store.sql import Sql
 from scrubjay.transfer.bundle import Bundle, BundledAgent, BundledIdentity, History, OpenFile
-from scrubjay.transfer.facts import add_facts
 from scrubjay.transfer.stand_ins import with_stand_ins
 
 _ALL = Page(limit=2**31 - 1, order="asc")
@@ -63,13 +64,17 @@ async def load_bundle(
     for each in (agent, *helpers.values()):
         isolated_ids = as_own.isolated_block_ids if as_own and each is agent else ()
         bundle.agents.append(await _agent(sql, bundle, each, isolated_ids))
-        bundle.histories += await _histories(sql, each, only if each is agent else None, with_history, is_wanted)
+        bundle.histories += await _histories(
+            sql, bundle, each, only if each is agent else None, with_history, is_wanted
+        )
     isolated = [id for history in bundle.histories for id in history.conversation.isolated_block_ids]
     copies = await blocks.BLOCKS.by_ids(sql, isolated)
     bundle.blocks[:] = ({block.id: block for block in bundle.blocks} | copies).values()
     if with_scopes:
-        await _add_scopes(sql, bundle, list(filter(is_wanted, await transfers.scopes_of(sql, agent_ids))))
-        await add_facts(sql, bundle, [*filter(is_wanted, map(Scope, agent_ids)), *bundle.scopes])
+        found = await transfers.scopes_of(sql, agent_ids)
+        await _add_scopes(sql, bundle, await asyncio.to_thread(list, filter(is_wanted, found)))
+        wanted = [*filter(is_wanted, map(Scope, agent_ids)), *bundle.scopes]
+        bundle.facts += await transfers.in_scopes(sql, FACTS, [scope.id for scope in wanted])
     for block in bundle.blocks if with_history else ():
         bundle.block_versions += await block_versions.page(sql, block.id, _ALL)
     for folder in bundle.folders:
@@ -113,29 +118,42 @@ async def _add_scopes(sql: Sql, bundle: Bundle, found: list[Scope]) -> None:
 
 
 async def _histories(
-    sql: Sql, agent: Agent, only: Conversation | None, with_history: bool, is_wanted: Callable[[Scope], bool]
+    sql: Sql,
+    bundle: Bundle,
+    agent: Agent,
+    only: Conversation | None,
+    with_history: bool,
+    is_wanted: Callable[[Scope], bool],
 ) -> list[History]:
     own = await conversations.CONVERSATIONS.get(sql, default_conversation_id(agent.id))
-    if not with_history:
-        return [History(own, [], frozenset())]
-    if only and only.audience != OWNER:
-        return [History(own, [], frozenset()), await _history(sql, only.id, only)]
-    if only:
-        return [await _history(sql, only.id, own)]
-    found = await conversations.CONVERSATIONS.by_ids(sql, await conversations.ids_of_agent(sql, agent.id))
-    # Oldest first, so that the messages which a fork shares are stored before its own.
-    named = [each for each in found.values() if each.id != own.id and is_wanted(each.scope)]
-    named.sort(key=lambda each: each.created_at)
-    return [await _history(sql, each.id, each) for each in (own, *named)]
+    named: list[Conversation] = []
+    if with_history and only and only.audience == OWNER:
+        bundle.logs[own.id] = only.id
+    elif with_history and only:
+        named, bundle.logs[only.id] = [only], only.id
+    elif with_history:
+        found = await conversations.CONVERSATIONS.by_ids(sql, await conversations.ids_of_agent(sql, agent.id))
+        others = (each for each in found.values() if each.id != own.id and is_wanted(each.scope))
+        # Oldest first, so that the messages which a fork shares are stored before its own.
+        named = await asyncio.to_thread(lambda: sorted(others, key=lambda each: each.created_at))
+        bundle.logs |= {each.id: each.id for each in (own, *named)}
+    return [History(each, [], frozenset()) for each in (own, *named)]
 
 
-async def _history(sql: Sql, log_id: str, conversation: Conversation) -> History:
-    # Notes and repeats refer to this server's prompt, and the next server renders its own.
-    log = [(m, shown) for m, shown in await transfers.whole_log(sql, log_id) if m.origin not in ("note", "repeat")]
-    # That server won't know what was taken out of blocks here.
-    messages = await without_removed_text(sql, conversation.agent_id, [m for m, _ in log])
-    whole = [await _with_files(sql, message) for message in messages]
-    return History(conversation, whole, frozenset(m.id for m, shown in log if shown))
+async def exported_log(sql: Sql, log_id: str, agent_id: str) -> AsyncIterator[list[tuple[Message, bool]]]:
+    """Batches of messages, each with whether it is in the window."""
+    async for batch in transfers.walk_log(sql, log_id):
+        # Notes and repeats refer to this server's prompt, and the next server renders its own.
+        log = [(message, shown) for message, shown in batch if message.origin not in ("note", "repeat")]
+        # That server won't know what was taken out of blocks here.
+        messages = await without_removed_text(sql, agent_id, [message for message, _ in log])
+        ready = []
+        for message, (_, shown) in zip(messages, log, strict=True):
+            ready.append((await _with_files(sql, message), shown))
+            if message.files:
+                yield ready
+                ready = []
+        yield ready
 
 
 async def _with_files(sql: Sql, message: Message) -> Message:

@@ -1,10 +1,11 @@
 """A bundle's facts, and which of its messages they have been extracted from."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
-from scrubjay.domain.facts import SourceState
+from scrubjay.domain.facts import Fact, SourceState
+from scrubjay.domain.messages import Message
 from scrubjay.domain.scopes import Scope
 from scrubjay.memory.facts.quotes import find_quote
 from scrubjay.store import fact_queue, transfers
@@ -13,26 +14,36 @@ from scrubjay.store.sql import Sql, Tx, batches
 from scrubjay.transfer.bundle import Bundle
 
 
-async def add_facts(sql: Sql, bundle: Bundle, scopes: Sequence[Scope]) -> None:
+class ExportedFacts:
     """A quote is part of a message, so it travels only with those words of that message."""
-    texts = {message.id: message.text for history in bundle.histories for message in history.messages}
-    for fact in await transfers.in_scopes(sql, FACTS, [scope.id for scope in scopes]):
-        if (text := texts.get(fact.message_id or "")) is None:
+
+    def __init__(self, sql: Sql, facts: Sequence[Fact]) -> None:
+        self._sql = sql
+        self._cited = {fact.message_id for fact in facts}
+        self._texts: dict[str | None, str] = {}
+        self.sources: dict[str, SourceState] = {}  # by message id
+
+    async def note(self, exported: Sequence[Message]) -> None:
+        self._texts |= {message.id: message.text for message in exported if message.id in self._cited}
+        self.sources |= await fact_queue.states(self._sql, [message.id for message in exported])
+
+    def shown(self, fact: Fact) -> Fact:
+        """Call it once all messages have been noted."""
+        if (text := self._texts.get(fact.message_id)) is None:
             fact = replace(fact, message_id=None)
-        quoted = text and (fact.quote in text or find_quote(fact.quote, text))
-        bundle.facts.append(fact if quoted else replace(fact, quote=""))
-    bundle.fact_sources.update(await fact_queue.states(sql, list(texts)))
+        return fact if text and (fact.quote in text or find_quote(fact.quote, text)) else replace(fact, quote="")
 
 
-async def store_facts(tx: Tx, bundle: Bundle) -> None:
+async def store_facts(tx: Tx, bundle: Bundle, states: Mapping[str, SourceState]) -> None:
     """Waiting messages are read with the scope's next ones, or on request, so that an import calls no model."""
-    if not (bundle.facts or bundle.fact_sources):
+    if not (bundle.facts or states):
         return
     scopes = {each.id: each for each in (*bundle.scopes, *(Scope(member.agent.id) for member in bundle.agents))}
     scope_of = {m.id: history.conversation.scope.id for history in bundle.histories for m in history.messages}
-    seqs = await transfers.stored_seqs(tx, list(scope_of))
+    cited = {*states, *(fact.message_id for fact in bundle.facts)}
+    seqs = await transfers.stored_seqs(tx, [id for id in scope_of if id in cited])
     sources: dict[tuple[str, SourceState], list[int]] = {}
-    for id, state in bundle.fact_sources.items():
+    for id, state in states.items():
         if id in seqs and scope_of[id] in scopes:
             sources.setdefault((scope_of[id], state), []).append(seqs[id])
     facts = [fact for fact in bundle.facts if fact.scope_id in scopes]

@@ -55,7 +55,8 @@ class Importer:
         self.ids: dict[str, str] = {}
         self._names: dict[str, tuple[str, str]] = {}  # each tool's name in the bundle and in the store, by id
 
-    async def store_bundle(self, bundle: Bundle) -> None:
+    async def store_bundle(self, bundle: Bundle, *, staged: bool = False) -> None:
+        """With `staged`, it leaves out what `StagedImport.add_bundle` has stored."""
         tx = self._tx
         await self.store_tools(bundle)
         await self.store_folders(bundle)
@@ -72,14 +73,17 @@ class Importer:
                     await archives.ARCHIVES.insert(tx, archive)
 
         await store_memory(scoped=False)
-        created = [member.agent for member in bundle.agents if await self._agent(self.with_stored_tool_names(member))]
-        await self._scopes(bundle)
+        created = [each.agent for each in bundle.agents if await self._agent(self.with_stored_tool_names(each), staged)]
+        for scope in () if staged else bundle.scopes:
+            await scopes.lock(tx, scope)
+        await self._users(bundle)
         await store_memory(scoped=True)
         self.warnings += await stand_ins.settle(tx, self._block) if bundle.agents else []
-        await self._passages(bundle)
-        _, diverged = await store_histories(tx, await self._histories(bundle))
+        if not (staged and bundle.knows_scopes):
+            await self._passages(bundle)
+        diverged = [] if staged else await store_histories(tx, await self._histories(bundle))
         self.warnings += [f"{id} has gone on here, so it was left as it is." for id in diverged]
-        await store_facts(tx, bundle)
+        await store_facts(tx, bundle, {} if staged else bundle.fact_sources)
         for group in bundle.groups:
             for id in (group.manager_id or "", *group.agent_ids):
                 await agents.AGENTS.get(tx, id)
@@ -91,10 +95,8 @@ class Importer:
         for person in bundle.identities:
             await self._identity(person)
 
-    async def _scopes(self, bundle: Bundle) -> None:
+    async def _users(self, bundle: Bundle) -> None:
         """A name or time zone that a user has here already is kept."""
-        for scope in bundle.scopes:
-            await scopes.lock(self._tx, scope)
         for user in bundle.users:
             stored = await scopes.lock_user(self._tx, user.user_id)
             filled = replace(stored, name=stored.name or user.name, timezone=stored.timezone or user.timezone)
@@ -192,14 +194,18 @@ class Importer:
         own = (self._names[id] for id in member.tool_ids if id in self._names)
         return {old: new for old, new in dict([*self._names.values(), *own]).items() if old != new}
 
+    def renames(self, bundle: Bundle) -> dict[str, Renames]:
+        """Those that `store_tools` made, by agent."""
+        return {member.agent.id: self._renames_for(member) for member in bundle.agents}
+
     async def _histories(self, bundle: Bundle) -> list[History]:
-        renames = {member.agent.id: self._renames_for(member) for member in bundle.agents}
+        renames = self.renames(bundle)
         # Another server's histories come after their agents, in requests of their own.
         for agent_id in {history.conversation.agent_id for history in bundle.histories} - renames.keys():
             attached = await tools.of_agent(self._tx, agent_id)
             old = {tool.original_name or tool.mcp_name or tool.name: tool.name for tool in attached}
             renames[agent_id] = {name: old[name] for name in old.keys() - old.values()}
-        return [name_conflicts.rename_in_history(h, renames[h.conversation.agent_id]) for h in bundle.histories]
+        return name_conflicts.rename_in_histories(bundle.histories, renames)
 
     async def store_folders(self, bundle: Bundle) -> None:
         for folder in bundle.folders:
@@ -261,7 +267,7 @@ class Importer:
         policies = str([agent.profile.get("tools") for agent in holders.values()])
         return not holders or _SAVING_TOOL in names or _SAVING_TOOL in policies or "group:memory" in policies
 
-    async def _agent(self, member: BundledAgent) -> bool:
+    async def _agent(self, member: BundledAgent, staged: bool) -> bool:
         tx, agent = self._tx, member.agent
         if await agents.AGENTS.find(tx, agent.id):
             return False
@@ -277,6 +283,7 @@ class Importer:
             tool_ids=[self.ids[id] for id in member.tool_ids if id in self.ids],
             base_tools=member.base_tools,
             base_rules=member.base_rules,
+            staged=staged,
         )
         agents.set_last_run(tx, agent.id, member.last_run)
         for folder_id in member.folder_ids:

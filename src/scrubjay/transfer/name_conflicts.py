@@ -1,6 +1,6 @@
 """Handles an imported tool or MCP server whose name is taken: compares the two, and renames references."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import count
 from typing import Any
 
@@ -57,7 +57,11 @@ def rename_in_agent(agent: Agent, renames: Renames) -> Agent:
     return replace(agent, tool_rules=rules, profile=agent.profile | policy)
 
 
-def rename_in_history(history: History, renames: Renames) -> History:
+def rename_in_histories(histories: Iterable[History], by_agent: Mapping[str, Renames]) -> list[History]:
+    return [_rename_in_history(each, by_agent[each.conversation.agent_id]) for each in histories]
+
+
+def _rename_in_history(history: History, renames: Renames) -> History:
     """Renames calls and results, so that the model sees callable names and a pending approval finds its tool."""
 
     def part(each: Part) -> Part:

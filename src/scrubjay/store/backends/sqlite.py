@@ -341,7 +341,7 @@ class SqliteDatabase:
 
     async def _apply_in_thread(self, write: _Write, *, alone: bool) -> None:
         """The cache belongs to the event loop. What it holds stays true until the commit, so it is told afterwards."""
-        self._stale = stale = set()
+        self._stale = stale = set[tuple[Topic, str | None]]()
         try:
             await asyncio.get_running_loop().run_in_executor(self._committer, partial(self._apply, write, alone=alone))
         finally:

@@ -15,7 +15,7 @@ from scrubjay.store import block_versions
 from scrubjay.store.archives import PASSAGES
 from scrubjay.store.conversations import CONVERSATIONS
 from scrubjay.store.messages import MESSAGES
-from scrubjay.store.paging import Where, json_field
+from scrubjay.store.paging import Where, json_field, read
 from scrubjay.store.schedules import LISTED, SCHEDULES
 from scrubjay.store.sql import Row, Sql, Store, Tx, batches, containing, marks, value
 from scrubjay.store.table import Table
@@ -170,11 +170,13 @@ class AgentRecords:
 
 async def speakers(sql: Sql, message: Message) -> list[str]:
     """The agents of every conversation that holds the message, and all who have spoken in its own."""
-    rows = await sql.rows(
+    rows = await read(
+        sql,
         "SELECT c.agent_id FROM messages m JOIN log l ON l.message_seq = m.seq"
         " JOIN conversations c ON c.id = l.conversation_id WHERE m.id = ?"
         " UNION SELECT m.agent_id FROM log l JOIN messages m ON m.seq = l.message_seq WHERE l.conversation_id = ?",
         *(message.id, message.conversation_id),
+        slow=True,
     )
     return [id for (id,) in rows]
 

@@ -4,7 +4,10 @@ Our own additions are under the top-level key `scrubjay`, which Letta ignores. I
 an entry that Letta would refuse or misread.
 """
 
-from typing import Any, TypeVar
+import codecs
+from collections.abc import Iterator
+from functools import partial
+from typing import Any, BinaryIO, TypeVar
 
 import msgspec
 from msgspec.structs import replace
@@ -12,13 +15,14 @@ from msgspec.structs import replace
 from scrubjay.domain.encoding import decode
 from scrubjay.domain.errors import Invalid, Malformed
 from scrubjay.domain.facts import SourceState
+from scrubjay.domain.large_json import WINDOW, parse_in_pieces
 from scrubjay.domain.records import Json, Value
-from scrubjay.domain.text import parse_json
 
 T = TypeVar("T")
 
 VERSION = 2  # of a file with scopes, which a reader of version 1 would take for the owner's
 _LISTS = ("agents", "groups", "blocks", "files", "sources", "tools", "mcp_servers")
+_LOGS = (("agents", "*", "messages"), ("scrubjay", "conversations", "*", "messages"))
 
 
 class Extension(Value, frozen=True):
@@ -47,14 +51,37 @@ class Document(Value, frozen=True):
     scrubjay: Extension = Extension()
 
 
-def parse_file(raw: bytes) -> Document:
-    if raw.startswith(b"PK\x03\x04"):
+def _slices(text: str) -> Iterator[str]:
+    return (text[start : start + WINDOW] for start in range(0, len(text), WINDOW))
+
+
+def _chunks(file: BinaryIO) -> Iterator[bytes]:
+    file.seek(0)
+    return iter(partial(file.read, WINDOW), b"")
+
+
+def _is_plain_utf8(file: BinaryIO) -> bool:
+    try:
+        return not any("\0" in text for text in codecs.iterdecode(_chunks(file), "utf-8"))
+    except UnicodeDecodeError:
+        return False
+
+
+def _text(file: BinaryIO) -> Iterator[str]:
+    if _is_plain_utf8(file):
+        return codecs.iterdecode(_chunks(file), "utf-8-sig")
+    return _slices(decode(b"".join(_chunks(file)), "The agent file"))
+
+
+def parse_file(file: BinaryIO) -> Document:
+    if next(_chunks(file), b"").startswith(b"PK\x03\x04"):
         raise Invalid("This is a zip archive, not an agent file.")
     try:
-        data = parse_json(decode(raw, "The agent file"))
-        data = parse_json(data) if isinstance(data, str) else data
+        data = parse_in_pieces(_text(file), _LOGS)
+        data = parse_in_pieces(_slices(data), _LOGS) if isinstance(data, str) else data
     except Malformed as error:
-        cause = "It is empty." if not raw.strip() else f"It may be cut short, or not be an agent file. {error}"
+        empty = not any(chunk.strip() for chunk in _chunks(file))
+        cause = "It is empty." if empty else f"It may be cut short, or not be an agent file. {error}"
         raise Invalid(f"The agent file can't be read. {cause}") from error
     return agent_file(data)
 

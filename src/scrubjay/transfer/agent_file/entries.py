@@ -1,7 +1,7 @@
 """The entries of an agent file. Those that are also request bodies are checked as bodies are."""
 
 from datetime import datetime
-from typing import Annotated
+from typing import Annotated, Any
 
 from msgspec import Meta
 
@@ -63,7 +63,7 @@ class FileLink(Value, frozen=True):
 
 
 class Log(Value, frozen=True):
-    messages: list[Json] = []
+    messages: list[Any] = []  # as `parse_in_pieces` leaves them
     in_context_message_ids: list[str] = []
 
 

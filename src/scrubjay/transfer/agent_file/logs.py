@@ -1,28 +1,30 @@
 """Reads the rows of one conversation."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
 from scrubjay.domain.errors import Invalid
+from scrubjay.domain.large_json import parsed
 from scrubjay.domain.messages import Message
-from scrubjay.transfer.agent_file.document import without_nulls
+from scrubjay.domain.records import Json
+from scrubjay.transfer.agent_file.document import validated, without_nulls
 from scrubjay.transfer.agent_file.entries import Log
 from scrubjay.transfer.agent_file.ids import IdMap
 from scrubjay.transfer.agent_file.leftovers import Leftovers
 from scrubjay.transfer.agent_file.rows import Row, read_row
 
 
-def _usable_rows(log: Log, leftovers: Leftovers) -> Log:
-    rows, gone = [], set()
-    for row in log.messages:
+def _usable_rows(log: Log, leftovers: Leftovers, gone: set[str]) -> Iterator[Json]:
+    """`gone` gets the ids of the others."""
+    for item in log.messages:
+        row = validated(parsed(item), Json, "A message")
         id = str(row.get("id"))[:50]
         if row.get("role") == "function":
             leftovers.leave_out(id, "No model takes its role, `function`, any longer")
             gone.add(id)
         else:
-            rows.append(leftovers.cleaned(without_nulls(row), Row, id)[1])
-    return Log(rows, [id for id in log.in_context_message_ids if id not in gone])
+            yield leftovers.cleaned(without_nulls(row), Row, id)[1]
 
 
 def read_log(
@@ -32,10 +34,10 @@ def read_log(
 
     The compiled system prompt is left out, since every conversation here renders its own.
     """
-    log = _usable_rows(log, leftovers)
-    window_ids = log.in_context_message_ids
+    gone: set[str] = set()
     names: dict[str, str] = {}
-    messages = [read_row(row, names, text_is_reasoning=text_is_reasoning) for row in log.messages]
+    messages = [read_row(row, names, text_is_reasoning=text_is_reasoning) for row in _usable_rows(log, leftovers, gone)]
+    window_ids = [id for id in log.in_context_message_ids if id not in gone]
     by_id = {message.id: message for message in messages}
     if len(by_id) < len(messages):
         raise Invalid(f"The id {next(m.id for m in messages if by_id[m.id] is not m)[:50]} is used twice.")

@@ -1,9 +1,8 @@
 """Takes known secret values out of an agent file."""
 
-import asyncio
 import re
 from base64 import b64decode, b64encode
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import pairwise
 from typing import Any
 
@@ -58,13 +57,12 @@ def _masked(value: Any, mask: SecretMask, key: str = "", free: bool = False) -> 
     return value
 
 
-async def without_secrets(
-    snapshot: ConfigSnapshot, sql: Sql, document: Json, agents: Iterable[Agent], servers: Iterable[McpServer]
-) -> Json:
-    """Masks the secrets of these agents and MCP servers, of the project and of the server."""
+async def secret_remover(
+    snapshot: ConfigSnapshot, sql: Sql, agents: Iterable[Agent], servers: Iterable[McpServer]
+) -> Callable[[Json], Json]:
+    """It masks the secrets of these agents and MCP servers, of the project and of the server, in part of a file."""
     secrets = [*(await project_secrets.values(sql)).items()]
     secrets += [secret for agent in agents for secret in agent.secrets.items()]
     secrets += [secret for server in servers for secret in _credentials(server)]
     mask = snapshot.mask(sql, secrets)
-    masked: Json = await asyncio.to_thread(lambda: _masked(msgspec.to_builtins(document), mask))
-    return masked
+    return lambda fields: _masked(msgspec.to_builtins(fields), mask)

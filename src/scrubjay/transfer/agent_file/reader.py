@@ -115,9 +115,11 @@ class AgentFileReader:
             self._ids.declare("agent", entry.id)
         groups = [(group, id) for group, _, id in self._optional(document.groups, entries.GroupEntry, "group")]
         self._helpers = [id for g, _ in groups if g.manager_config.manager_type == "sleeptime" for id in g.agent_ids]
-        named = _each(extension.conversations, entries.ConversationEntry, "conversation")
-        opened = {entry.id: self._scopes.conversation(entry, raw) for entry, raw in named if entry.id != "default"}
-        self._scopes_and_users(document)
+        named = await asyncio.to_thread(_each, extension.conversations, entries.ConversationEntry, "conversation")
+        opened = await asyncio.to_thread(
+            lambda: {entry.id: self._scopes.conversation(entry, raw) for entry, raw in named if entry.id != "default"}
+        )
+        await asyncio.to_thread(self._scopes_and_users, document)
         await self._tools(document)
         await asyncio.to_thread(self._blocks, document)
         await self._folders(document)
@@ -364,7 +366,7 @@ class AgentFileReader:
             conversation = replace(conversation, id=borrowed_conversation_id(conversation.agent_id, conversation.scope))
         await self._history(await self._models.for_conversation(conversation), raw)
         if conversation.audience and entry.audience is None:
-            self.bundle.histories.append(without_shared_memory(self.bundle.histories.pop()))
+            self.bundle.histories.append(await asyncio.to_thread(without_shared_memory, self.bundle.histories.pop()))
 
     def _identity(self, entry: entries.IdentityEntry) -> None:
         names = ("identifier_key", "name", "identity_type", "project_id", "properties")

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from scrubjay.domain.blocks import Block
 from scrubjay.domain.conversations import Conversation
 from scrubjay.domain.errors import Invalid
+from scrubjay.domain.large_json import parsed
 from scrubjay.domain.messages import Part, ToolResult
 from scrubjay.domain.records import Json, fields_of
 from scrubjay.domain.scopes import (
@@ -31,7 +32,7 @@ def _audience_of_chat(session_key: str, rows: object) -> str:
     """For a file without scopes. A key has the person's id in small letters, or a name from `identity_links`."""
     if not (direct := _DIRECT_SESSION.fullmatch(session_key)):
         return group_audience(session_key) or OWNER
-    listed = rows if isinstance(rows, list) else []
+    listed = map(parsed, rows) if isinstance(rows, list) else []
     senders = [str(row.get("sender_id") or "") for row in listed if isinstance(row, dict)]
     named = (sender for sender in senders if sender.partition(":")[2].lower() == direct[2])
     return user_audience(next(named, f"{direct[1]}:{direct[2]}" if direct[1] and not any(senders) else direct[2]))

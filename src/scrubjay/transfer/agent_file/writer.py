@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
 from typing import Any
 
 import msgspec
@@ -13,10 +13,12 @@ from scrubjay.context.directory import AgentDirectory
 from scrubjay.context.model_names import ModelNames
 from scrubjay.domain.agents import Agent
 from scrubjay.domain.archives import Archive, Passage
+from scrubjay.domain.conversations import Conversation
 from scrubjay.domain.facts import Fact
 from scrubjay.domain.files import File, Folder, ViewLimits
 from scrubjay.domain.groups import Group
-from scrubjay.domain.messages import new_message
+from scrubjay.domain.json_stream import Streamed, in_slices, one_by_one
+from scrubjay.domain.messages import Message, new_message
 from scrubjay.domain.records import Json, Record, fields_of, now
 from scrubjay.domain.scopes import OWNER, Scope
 from scrubjay.domain.tools import Tool
@@ -33,6 +35,8 @@ from scrubjay.transfer.agent_file.models import digest_of
 from scrubjay.transfer.agent_file.rows import write_row
 from scrubjay.transfer.agent_file.tools import server_entry, tool_entry
 from scrubjay.transfer.bundle import Bundle, BundledAgent, BundledIdentity, History
+from scrubjay.transfer.exporter import exported_log
+from scrubjay.transfer.facts import ExportedFacts
 
 # Letta looks a built-in up by name and fails on one that it lacks.
 _SHARED_BUILTINS = """
@@ -69,6 +73,7 @@ class AgentFileWriter:
         self._ids: dict[str, str] = {}
         self._counts: Counter[str] = Counter()
         self._extras: dict[str, Json] = {}
+        self._facts = ExportedFacts(sql, bundle.facts)
 
     def _id(self, id: str) -> str:
         """The record's id in the file, such as `agent-0` or `block-3`."""
@@ -82,13 +87,14 @@ class AgentFileWriter:
         self._extras[self._id(record.id)] = without_nulls(_dates(record)) | (extras or {})
         return entry | {"id": self._id(record.id)}
 
-    async def write(self) -> Json:
+    async def write(self) -> Streamed:
+        """Its messages are read as it is encoded."""
         bundle = self._bundle
         own = {history.conversation.agent_id: history for history in bundle.histories if history.is_agents_own}
         agents = [await self._agent(member, own[member.agent.id]) for member in bundle.agents]
-        return {"agents": agents, **await asyncio.to_thread(self._rest)}
+        return Streamed(agents=one_by_one(agents), **await asyncio.to_thread(self._rest))
 
-    async def _agent(self, member: BundledAgent, history: History) -> Json:
+    async def _agent(self, member: BundledAgent, history: History) -> Streamed:
         agent = member.agent
         model = self._models.describe(agent.model or await self._model_names.default_model() or "")
         config = msgspec.to_builtins(llm_config_json(model, agent.model_settings, agent.context_window))
@@ -121,21 +127,36 @@ class AgentFileWriter:
             "last_run": member.last_run,
             **{name: None for name in limits if getattr(agent, name) is None},
         }
-        # The config's keys don't travel, but without this one the facts would go unused.
-        if (self._bundle.facts or self._bundle.fact_sources) and self._directory.settings_of(agent).keys.profile.facts:
-            extras["profile"] = agent.profile | {"facts": True}
         entry = self._entry(agent, entry, extras)
         prompt = await system_messages.render(self._directory, self._sql, history.conversation)
-        return entry | await asyncio.to_thread(self._log, history, prompt, agent.uses_heartbeats)
+        return Streamed(entry | self._log(history.conversation, prompt, agent.uses_heartbeats))
 
-    def _log(self, history: History, prompt: str = "", text_is_reasoning: bool = False) -> Json:
-        system = new_message("system", prompt, created_at=history.conversation.created_at)
+    def _all_extras(self) -> dict[str, Json]:
+        """The config's keys don't travel, but without `facts` the facts would go unused."""
+        for agent in (member.agent for member in self._bundle.agents if self._bundle.facts or self._facts.sources):
+            if self._directory.settings_of(agent).keys.profile.facts:
+                self._extras[self._id(agent.id)]["profile"] = agent.profile | {"facts": True}
+        return self._extras
+
+    def _log(self, conversation: Conversation, prompt: str = "", text_is_reasoning: bool = False) -> Json:
+        system = new_message("system", prompt, created_at=conversation.created_at)
         names: dict[str, str] = {}
-        messages = system, *history.messages
-        rows = [write_row(m, self._id(m.id), names, text_is_reasoning=text_is_reasoning) for m in messages]
-        kept = [message for message in history.messages if message.id in history.window_ids]
-        kept.sort(key=lambda message: message.role != "summary")
-        return {"messages": rows, "in_context_message_ids": [self._id(message.id) for message in (system, *kept)]}
+        summaries, others = [system.id], list[str]()
+
+        def row(message: Message) -> Json:
+            return write_row(message, self._id(message.id), names, text_is_reasoning=text_is_reasoning)
+
+        async def rows() -> AsyncIterator[list[Json]]:
+            yield [row(system)]
+            if (log_id := self._bundle.logs.get(conversation.id)) is None:
+                return
+            async for batch in exported_log(self._sql, log_id, conversation.agent_id):
+                await self._facts.note([message for message, _ in batch])
+                for message in (message for message, shown in batch if shown):
+                    (summaries if message.role == "summary" else others).append(message.id)
+                yield [row(message) for message, _ in batch]
+
+        return {"messages": rows(), "in_context_message_ids": lambda: list(map(self._id, summaries + others))}
 
     def _file_links(self, member: BundledAgent) -> list[Json]:
         opened = {each.file_id: each for each in member.open_files}
@@ -163,7 +184,7 @@ class AgentFileWriter:
             "groups": [self._group(group) for group in bundle.groups],
             "blocks": owners,
             "sources": [self._folder(folder) for folder in bundle.folders],
-            "files": [self._file(file, text) for file, text in bundle.files],
+            "files": one_by_one([Streamed(self._file(file, text)) for file, text in bundle.files]),
             "tools": [self._entry(tool, *tool_entry(tool, servers.get(tool.mcp_server_id or ""))) for tool in shared],
             "mcp_servers": [self._entry(server, *server_entry(server)) for server in servers.values()],
             "skills": [],
@@ -223,10 +244,10 @@ class AgentFileWriter:
     def _extension_entry(self, record: Record, *names: str, **more: Any) -> Json:
         return without_nulls({"id": self._id(record.id), **_dates(record), **fields_of(record, *names), **more})
 
-    def _conversation(self, history: History, kept: set[str]) -> Json:
+    def _conversation(self, history: History, kept: set[str]) -> Streamed:
         conversation = history.conversation
         borrowed_id = borrowed_conversation_id(conversation.agent_id, conversation.scope)
-        return self._extension_entry(
+        entry = self._extension_entry(
             conversation,
             *("summary", "description", "session_key", "hidden", "archived_at", "last_message_at", "model"),
             agent_id=self._id(conversation.agent_id),
@@ -237,8 +258,8 @@ class AgentFileWriter:
             settings=conversation.model_settings,
             context_window_limit=conversation.context_window,
             isolated_block_ids=[self._id(id) for id in conversation.isolated_block_ids if id in kept],
-            **self._log(history),
         )
+        return Streamed(entry | self._log(conversation))
 
     def _scope(self, scope: Scope) -> Json:
         return {
@@ -271,18 +292,19 @@ class AgentFileWriter:
         links = {"agent_ids": list(map(self._id, person.agent_ids)), "block_ids": list(map(self._id, person.block_ids))}
         return asdict(person.identity) | {"id": self._id(person.identity.id), **links}
 
-    def _extension(self, scoped_blocks: list[Json]) -> Json:
+    def _extension(self, scoped_blocks: list[Json]) -> Streamed:
+        """Facts and extras come last, as they depend on the messages that were written."""
         bundle, kept = self._bundle, {block.id for block in self._bundle.blocks}
-        return {
-            "version": VERSION if bundle.scopes else 1,
-            "extras": self._extras,
-            "scopes": list(map(self._scope, bundle.scopes)),
-            "users": [self._extension_entry(user, "user_id", "name", "timezone") for user in bundle.users],
-            "blocks": scoped_blocks,
-            "conversations": [self._conversation(h, kept) for h in bundle.histories if not h.is_agents_own],
-            "archives": list(map(self._archive, bundle.archives)),
-            "passages": list(map(self._passage, bundle.passages)),
-            "identities": list(map(self._identity, bundle.identities)),
-            "facts": list(map(self._fact, bundle.facts)),
-            "fact_sources": {self._id(id): state for id, state in bundle.fact_sources.items()},
-        }
+        return Streamed(
+            version=VERSION if bundle.scopes else 1,
+            scopes=in_slices(bundle.scopes, self._scope),
+            users=in_slices(bundle.users, lambda user: self._extension_entry(user, "user_id", "name", "timezone")),
+            blocks=in_slices(scoped_blocks),
+            conversations=one_by_one(self._conversation(h, kept) for h in bundle.histories if not h.is_agents_own),
+            archives=in_slices(bundle.archives, self._archive),
+            passages=in_slices(bundle.passages, self._passage),
+            identities=in_slices(bundle.identities, self._identity),
+            facts=in_slices(bundle.facts, lambda fact: self._fact(self._facts.shown(fact))),
+            fact_sources=lambda: {self._id(id): state for id, state in self._facts.sources.items()},
+            extras=self._all_extras,
+        )

@@ -1,6 +1,5 @@
 """Creates and updates templates, and makes agents from them."""
 
-import msgspec
 from msgspec.structs import replace
 
 from scrubjay.domain.conversations import Conversation, default_conversation_id
@@ -37,7 +36,7 @@ async def create(transfer: Transfer, body: TemplateCreate) -> tuple[Template, li
     if body.type == "agent" and body.agent_id:
         agent = await AGENTS.get(transfer.store, body.agent_id)
         bundle = await load_bundle(transfer.store, agent, with_history=False, with_scopes=False)
-        written = msgspec.json.decode(msgspec.json.encode(await transfer.write(bundle)))
+        written = await transfer.write(bundle)
         agents, made_from = [member.agent for member in bundle.agents], body.agent_id
         # Tools and MCP servers stay unmasked in the store, so that they still match the project's own.
         shared = {name: written[name] for name in ("tools", "mcp_servers")}

@@ -2,15 +2,18 @@
 
 import asyncio
 import base64
+from collections.abc import AsyncIterator, Iterable
 from datetime import date
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
+from scrubjay.domain.conversations import Conversation
 from scrubjay.domain.facts import fact_json
 from scrubjay.domain.home import scope_folder
-from scrubjay.domain.messages import Message
+from scrubjay.domain.json_stream import Streamed, in_slices, one_by_one
+from scrubjay.domain.messages import Attachment, Message
 from scrubjay.domain.records import Json, fields_of
 from scrubjay.domain.scopes import Scope
 from scrubjay.store import archives, attachments, scopes, spending, transfers
@@ -23,8 +26,9 @@ from scrubjay.store.facts import FACTS, of_messages
 from scrubjay.store.identities import IDENTITIES
 from scrubjay.store.keys import TOKENS
 from scrubjay.store.outbox import OUTBOX
+from scrubjay.store.pacing import PacedStore
 from scrubjay.store.schedules import SCHEDULE_RUNS, SCHEDULES
-from scrubjay.store.sql import Store
+from scrubjay.store.sql import Store, batches
 from scrubjay.transfer.backup.file_trees import read_files
 from scrubjay.transfer.users.person import possible_scopes
 
@@ -56,16 +60,33 @@ def _files(home: Path, possible: list[Scope]) -> list[Json]:
     return found
 
 
-async def _attachments(store: Store, messages: list[Message]) -> list[Json]:
-    return [
-        fields_of(file, "id", "name", "media_type", "size") | {"base64": base64.b64encode(data).decode()}
-        for file in {file.id: file for message in messages for file in message.files}.values()
-        if (data := await attachments.load(store, file.id)) is not None
-    ]
+def _note_files(files: dict[str, Attachment], messages: Iterable[Message]) -> None:
+    files |= {file.id: file for message in messages for file in message.files}
 
 
-async def export_user(store: Store, home: Path, person: Person) -> Json | None:
+async def _attachments(store: Store, files: dict[str, Attachment]) -> AsyncIterator[list[Json]]:
+    for file in files.values():
+        if (data := await attachments.load(store, file.id)) is not None:
+            yield [fields_of(file, "id", "name", "media_type", "size") | {"base64": base64.b64encode(data).decode()}]
+
+
+def _conversation(store: Store, conversation: Conversation, files: dict[str, Attachment]) -> Streamed:
+    async def messages() -> AsyncIterator[list[Message]]:
+        async for batch in transfers.walk_log(store, conversation.id):
+            _note_files(files, listed := [message for message, _ in batch if message.origin != "repeat"])
+            yield listed
+
+    async def runs() -> AsyncIterator[list[Json]]:
+        async for batch in transfers.walk_runs(store, conversation.id):
+            _note_files(files, (message for run in batch for message in run.inbox))
+            yield [fields_of(run, *_OF_A_RUN) for run in batch]
+
+    return Streamed(_plain(conversation, messages=messages(), runs=runs()))
+
+
+async def export_user(store: Store, home: Path, person: Person) -> Streamed | None:
     """None if nothing is held."""
+    store = PacedStore(store)
     held, user = await users.holdings(store, person), await scopes.find_user(store, person.user_id)
     files = await asyncio.to_thread(_files, home, await possible_scopes(store, person))
     theirs = {"project": store.project, "audience": person.audience}
@@ -74,36 +95,38 @@ async def export_user(store: Store, home: Path, person: Person) -> Json | None:
         return None
     agent_of = {scope.id: scope.agent_id for scope in await scopes.of_audience(store, person.audience, None)}
     blocks = {each.id: (each, each.scope_id or "") for each in await transfers.in_scopes(store, BLOCKS, [*agent_of])}
-    conversations, in_groups, sent = [], [line.id for line in held.lines], list[Message]()
-    for each in (await CONVERSATIONS.by_ids(store, await users.conversation_ids(store, person.audience))).values():
-        messages = [message for message, _ in await transfers.whole_log(store, each.id) if message.origin != "repeat"]
-        turns = await users.runs_of(store, each.id)
-        sent += [*messages, *(message for run in turns for message in run.inbox)]
-        conversations.append(_plain(each, messages=messages, runs=[fields_of(run, *_OF_A_RUN) for run in turns]))
+    conversations = (await CONVERSATIONS.by_ids(store, await users.conversation_ids(store, person.audience))).values()
+    for each in conversations:
         blocks |= {id: (b, each.scope.id) for id, b in (await BLOCKS.by_ids(store, each.isolated_block_ids)).items()}
-    sent += [*held.lines, *(message for run in held.runs for message in run.inbox if person.wrote(message))]
-    return {
-        "id": person.user_id,
+    sent: dict[str, Attachment] = {}  # the rest are added as the conversations are written
+    _note_files(sent, [*held.lines, *(message for run in held.runs for message in run.inbox if person.wrote(message))])
+    facts = [
+        *await transfers.in_scopes(store, FACTS, [*agent_of]),
+        *await of_messages(store, [m.id for m in held.lines]),
+    ]
+
+    async def passages() -> AsyncIterator[list[Json]]:
+        for archive in await transfers.in_scopes(store, archives.ARCHIVES, [*agent_of]):
+            for some in batches(await users.passages_of(store, archive.id)):
+                yield [_plain(passage, agent_id=agent_of[archive.scope_id or ""]) for passage in some]
+
+    return Streamed(
+        id=person.user_id,
         **{name: user and getattr(user, name) for name in ("name", "timezone", "created_at", "updated_at")},
-        "conversations": conversations,
-        "blocks": [
+        conversations=one_by_one(_conversation(store, each, sent) for each in conversations),
+        blocks=[
             _plain(block, agent_id=agent_of.get(scope_id), versions=await find.versions_of(store, block.id))
             for block, scope_id in blocks.values()
         ],
-        "passages": [
-            _plain(passage, agent_id=agent_of[archive.scope_id or ""])
-            for archive in await transfers.in_scopes(store, archives.ARCHIVES, [*agent_of])
-            for passage in await users.passages_of(store, archive.id)
-        ],
-        "facts": [
-            fact_json(fact) | {"agent_id": agent_of.get(fact.scope_id)}
-            for fact in (*await transfers.in_scopes(store, FACTS, [*agent_of]), *await of_messages(store, in_groups))
-            if not fact.deleted
-        ],
-        "files": files,
-        "attachments": await _attachments(store, sent),
-        "usage": usage,
-        "group_messages": [*held.lines, *held.decisions],
-        "waiting_lines": [line for _, line in held.waiting_lines],
-        **{name: list(map(_plain, held.records[table])) for name, table in _SECTIONS.items()},
-    }
+        passages=passages(),
+        facts=in_slices(
+            [fact for fact in facts if not fact.deleted],
+            lambda fact: fact_json(fact) | {"agent_id": agent_of.get(fact.scope_id)},
+        ),
+        files=one_by_one(map(Streamed, files)),
+        attachments=_attachments(store, sent),
+        usage=usage,
+        group_messages=in_slices([*held.lines, *held.decisions]),
+        waiting_lines=[line for _, line in held.waiting_lines],
+        **{name: in_slices(held.records[table], _plain) for name, table in _SECTIONS.items()},
+    )

@@ -10,7 +10,7 @@ from scrubjay.domain.runs import Step
 from scrubjay.letta.messages import DEFAULT_VIEW, MessageType, View, message_json
 from scrubjay.letta.system_messages import with_rendered_prompts
 from scrubjay.store import attachments, message_pages
-from scrubjay.store.paging import Page
+from scrubjay.store.paging import Page, Where
 
 # The stored roles behind each type; any other comes from an assistant's message.
 _ROLES: dict[MessageType, tuple[Role, ...]] = {
@@ -21,6 +21,11 @@ _ROLES: dict[MessageType, tuple[Role, ...]] = {
     "summary_message": ("summary",),
     "event_message": ("system", "summary"),
 }
+
+
+def listed(call: Call, view: View, group_id: str | None = None, step: Step | None = None) -> Where:
+    roles = {role for kind in view.include_return_message_types or () for role in _ROLES.get(kind, ("assistant",))}
+    return message_pages.only(call.store, sorted(roles), group_id, step)
 
 
 async def message_page(
@@ -34,9 +39,8 @@ async def message_page(
     image_data: bool = True,
 ) -> list[Json]:
     """Reads on past messages that show nothing, because a client takes a short page for the last."""
-    roles = {role for kind in view.include_return_message_types or () for role in _ROLES.get(kind, ("assistant",))}
     shown: list[Json] = []
-    token, only = call.caller.token, message_pages.only(call.store, sorted(roles), group_id, step)
+    token, only = call.caller.token, listed(call, view, group_id, step)
     async for batch in message_pages.walk(call.store, sources, only, page):
         if token:
             visible = MessageFilter(token).messages(batch)

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from scrubjay.api.lookup import conversation_of, is_stored, lock_conversation
 from scrubjay.api.routes.letta.agent_states import agent_json
-from scrubjay.api.routes.letta.message_pages import message_page
+from scrubjay.api.routes.letta.message_pages import listed, message_page
 from scrubjay.api.routing import Call, Router
 from scrubjay.domain.errors import Invalid
 from scrubjay.domain.openings import opening_messages
@@ -20,7 +20,7 @@ from scrubjay.store import attachments, message_pages, messages
 from scrubjay.store.agents import AGENTS
 from scrubjay.store.conversations import CONVERSATIONS
 from scrubjay.store.messages import MESSAGES
-from scrubjay.store.paging import Page
+from scrubjay.store.paging import MAX_PAGE_ITEMS, Page
 from scrubjay.store.sql import Tx
 
 router = Router("/v1")
@@ -68,6 +68,12 @@ async def list_agent_messages(
         assistant_message_tool_name=assistant_message_tool_name,
         assistant_message_tool_kwarg=assistant_message_tool_kwarg,
     )
+    asked = int(float(call.request.query_params.get("limit") or 0))
+    if page.order == "desc" and asked > page.limit and call.from_sdk:
+        # The SDK asks for what follows each page, so it gets all that it asked for only by starting at the oldest.
+        page = replace(page, order="asc", limit=asked)
+        start = await message_pages.before_newest(call.store, sources, listed(call, view, group_id), page)
+        page = replace(page, after=start, limit=MAX_PAGE_ITEMS)
     if page.order == "asc":
         return await message_page(call, sources, page, view, group_id=group_id, image_data=include_image_data)
     backwards = replace(page, after=page.before, before=page.after)

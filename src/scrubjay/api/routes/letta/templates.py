@@ -27,7 +27,7 @@ async def create_template(call: Call, body: TemplateCreate) -> Json:
     """Its first version is saved at once."""
     from scrubjay.transfer.templates.service import create
 
-    template, warnings = await create(transfer_for(call), body)
+    template, warnings = await create(await transfer_for(call), body)
     return template_json(template, call.store.project) | {"warnings": warnings}
 
 
@@ -45,7 +45,7 @@ async def retrieve_template(call: Call, template_name: str) -> Json:
     saved = await templates.saved_versions(call.store, version.template_id)
     listed = [{"id": v.id, "version": str(v.version), "message": v.message, "created_at": v.created_at} for v in saved]
     template = await TEMPLATES.get(call.store, version.template_id)
-    agent_file = await shown(transfer_for(call), template, version)
+    agent_file = await shown(await transfer_for(call), template, version)
     return template_json(template, call.store.project) | {"versions": listed, "agent_file": agent_file}
 
 
@@ -54,7 +54,7 @@ async def update_template(call: Call, template_name: str, body: TemplateUpdate) 
     """Replaces the working copy."""
     from scrubjay.transfer.templates.service import update
 
-    warnings = await update(transfer_for(call), (await templates.named(call.store, template_name)).id, body)
+    warnings = await update(await transfer_for(call), (await templates.named(call.store, template_name)).id, body)
     message = "The working copy was replaced. Save it to make a version."
     return {"success": True, "message": message, "warnings": warnings}
 
@@ -75,7 +75,7 @@ async def roll_back_template(call: Call, template_name: str, body: TemplateRollb
     version = await templates.referenced(call.store, f"{template_name}:{body.version}")
     if version.version == WORKING_COPY:
         raise Invalid("Roll back to a saved version: a number, or `latest`.")
-    await roll_back(transfer_for(call), version)
+    await roll_back(await transfer_for(call), version)
     return {"success": True, "message": f"The working copy is as version {version.version} again."}
 
 
@@ -84,7 +84,7 @@ async def save_template(call: Call, template_name: str, body: TemplateSave) -> J
     """Makes the working copy the next version. With `migrate_agents` it is rolled out, as `rollout` reports."""
     from scrubjay.transfer.templates.service import save
 
-    saved, rollout = await save(transfer_for(call), await templates.named(call.store, template_name), body)
+    saved, rollout = await save(await transfer_for(call), await templates.named(call.store, template_name), body)
     return template_json(saved, call.store.project) | {"rollout": rollout}
 
 
@@ -93,11 +93,11 @@ async def roll_out_template(call: Call, template_version: str, body: RolloutRequ
     """Brings the template's agents to this version. Those that are there already are left as they are."""
     from scrubjay.transfer.templates.service import roll_out
 
-    return await roll_out(transfer_for(call), await templates.referenced(call.store, template_version), body)
+    return await roll_out(await transfer_for(call), await templates.referenced(call.store, template_version), body)
 
 
 @router.post("/{template_version}/agents")
 async def create_agents_from_template(call: Call, template_version: str, body: AgentsCreate) -> Json:
     from scrubjay.transfer.templates.service import make_agents
 
-    return await make_agents(transfer_for(call), await templates.referenced(call.store, template_version), body)
+    return await make_agents(await transfer_for(call), await templates.referenced(call.store, template_version), body)

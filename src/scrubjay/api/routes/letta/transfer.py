@@ -1,15 +1,18 @@
 """Export and import. The parts that do the work are imported on first use, which keeps start-up short."""
 
-from typing import TYPE_CHECKING, Annotated
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import TYPE_CHECKING, Annotated, Any, BinaryIO
 
 from msgspec import Meta
 from starlette.datastructures import UploadFile
-from starlette.responses import Response
+from starlette.responses import Response, StreamingResponse
 
 from scrubjay.api.audience import refuse_user_field
 from scrubjay.api.lookup import conversation_of
 from scrubjay.api.routing import Call, Router, convert
 from scrubjay.domain.errors import Invalid, Malformed
+from scrubjay.domain.pacing import import_in_thread
 from scrubjay.domain.records import Json, Value
 from scrubjay.domain.text import clean, parse_json
 from scrubjay.letta.fields import Name
@@ -31,7 +34,8 @@ _OLDER_NAMES = {
 }
 
 
-def transfer_for(call: Call) -> "Transfer":
+async def transfer_for(call: Call) -> "Transfer":
+    await import_in_thread("scrubjay.transfer.service")
     return call.node.transfer(call.store, call.caller.name, admin=call.caller.admin)
 
 
@@ -49,7 +53,7 @@ class Records(Value, frozen=True):
 
 
 class Chats(Value, frozen=True):
-    conversations: Annotated[list[Json], Meta(max_length=1000)]
+    conversations: Annotated[list[Any], Meta(max_length=1000)]
     dry_run: bool = False
 
 
@@ -66,7 +70,8 @@ async def export_agent(
         raise Invalid("The single-agent layout is read, but not written. Leave out use_legacy_format.")
     agent = await AGENTS.get(call.store, agent_id)
     only = await conversation_of(call, conversation_id, agent_id) if conversation_id else None
-    return Response(await transfer_for(call).export_agent(agent, only, scrub_messages), media_type="application/json")
+    chunks = await (await transfer_for(call)).export_agent(agent, only, scrub_messages)
+    return StreamingResponse(chunks, media_type="application/json")
 
 
 @router.post("/agents/{agent_id}/export", reads=True)
@@ -74,7 +79,8 @@ async def export_agent_by_post(call: Call, agent_id: str, body: ExportBody) -> R
     return await export_agent(call, agent_id, body.conversation_id, body.scrub_messages)
 
 
-async def _form(call: Call) -> tuple[bytes, ImportOptions]:
+@asynccontextmanager
+async def _form(call: Call) -> AsyncIterator[tuple[BinaryIO, ImportOptions]]:
     try:
         form = await call.request.form(max_files=1, max_fields=20)
     except (ValueError, LookupError) as error:
@@ -92,7 +98,7 @@ async def _form(call: Call) -> tuple[bytes, ImportOptions]:
                 fields[name] = parse_json(fields[name])
             except Malformed:
                 raise Invalid(f"The field `{name}` must be a JSON object.") from None
-        return await upload.read(), convert(fields, ImportOptions, "form")
+        yield upload.file, convert(fields, ImportOptions, "form")
     finally:
         await form.close()
 
@@ -100,7 +106,8 @@ async def _form(call: Call) -> tuple[bytes, ImportOptions]:
 @router.post("/agents/import", max_body=_MAX_FILE_BYTES)
 async def import_agents(call: Call) -> AgentImportResult:
     """Takes a multipart form whose field `file` is an agent file. Returns `agent_ids` and `warnings`."""
-    return await transfer_for(call).import_agents(*await _form(call))
+    async with _form(call) as (file, options):
+        return await (await transfer_for(call)).import_agents(file, options)
 
 
 @router.post("/import", admin=True, max_body=_MAX_FILE_BYTES)
@@ -117,10 +124,11 @@ async def import_records(call: Call, body: Records) -> AgentImportResult:
         append_copy_suffix=False,
         trust=True,
     )
-    return await transfer_for(call).import_document(with_extras(body.document), options, keep_ids=True)
+    return await (await transfer_for(call)).import_records(with_extras(body.document), options)
 
 
-@router.post("/agents/{agent_id}/import-chats", users=True, max_body=_MAX_FILE_BYTES)
+@router.post("/agents/{agent_id}/import-chats", users=True, max_body=_MAX_FILE_BYTES, unparsed=[("conversations",)])
 async def import_chats(call: Call, agent_id: str, body: Chats) -> ChatImportResult:
     """Takes items of a ChatGPT or Claude `conversations.json`. They become searchable, and stay out of the context."""
-    return await transfer_for(call).import_chats(call.scope(agent_id), body.conversations, body.dry_run)
+    transfer = await transfer_for(call)
+    return await transfer.import_chats(call.scope(agent_id), body.conversations, body.dry_run)

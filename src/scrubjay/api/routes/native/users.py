@@ -6,8 +6,10 @@ from urllib.parse import unquote_to_bytes
 
 from msgspec import UNSET, Meta, Struct, UnsetType
 from msgspec.structs import asdict, replace
+from starlette.responses import Response, StreamingResponse
 
 from scrubjay.api.routing import Call, Router
+from scrubjay.domain import json_stream
 from scrubjay.domain.errors import Malformed, NotFound
 from scrubjay.domain.home import scope_folder
 from scrubjay.domain.records import DEFAULT_PROJECT, Json, now
@@ -93,14 +95,15 @@ async def update_user(call: Call, user_id: str, body: UserUpdate) -> Json:
 
 
 @router.get("/{user_id}/export")
-async def export_user(call: Call, user_id: str) -> Json:
+async def export_user(call: Call, user_id: str) -> Response:
     """All that the project's agents hold about the user, with the files of the user's folders."""
     from scrubjay.transfer.users import export
 
     own, *linked = [await export.export_user(call.store, call.node.home, person) for person in _people(call)]
     if not (own or any(linked)):
         raise _unknown(user_id)
-    return (own or {"id": user_id}) | {"linked_users": list(filter(None, linked))}
+    document = json_stream.Streamed(own or {"id": user_id}, linked_users=json_stream.one_by_one(filter(None, linked)))
+    return StreamingResponse(json_stream.encode(document), media_type="application/json")
 
 
 @router.delete("/{user_id}")
