@@ -22,18 +22,8 @@ from tests.support import large
 from tests.support.server import MODEL, Server
 
 LAUNCHER = [str(Path(__file__).parents[1] / "support" / "crashing.py")]
-TABLES = [
-    "agents",
-    "scopes",
-    "conversations",
-    "messages",
-    "log",
-    "archives",
-    "passages",
-    "users",
-    "imports",
-    "staged_messages",
-]
+TABLES = ["agents", "scopes", "conversations", "messages", "log", "archives", "passages", "users"]
+TABLES += ["imports", "staged_messages"]
 LISTS = ["/agents/", "/conversations/", "/messages/", "/messages/?user_id=u1", "/archives/", "/blocks/", "/users/"]
 
 

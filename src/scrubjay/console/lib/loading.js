@@ -7,12 +7,24 @@ import { useEffect, useState } from "./ui.js";
 
 const mayPass = (error) => !error.status || error.status >= 500;
 
+const MAX_PAGE = 1000; // the server's
+
+/** Every item of a list, a page at a time. */
+async function getAll(url, _, signal) {
+  const items = [];
+  for (;;) {
+    const page = await get(url, { limit: MAX_PAGE, after: items.at(-1)?.id }, signal);
+    items.push(...page);
+    if (page.length < MAX_PAGE) return items;
+  }
+}
+
 /**
  * Gives { data, error, reload }. It reads again after changes (`on`, `agent` and `gap` are those of `follow`) and when
  * `revision` changes, and shows the old data meanwhile. With `keep`, it does so for a new address too. With no address
- * it reads nothing.
+ * it reads nothing. With `whole`, it reads all pages of a list.
  */
-export function useGet(address, query, { on = [], agent, gap, revision, keep } = {}) {
+export function useGet(address, query, { on = [], agent, gap, revision, keep, whole } = {}) {
   const url = address && withQuery(address, query);
   const [state, setState] = useState({});
   const [reloads, setReloads] = useState(0);
@@ -20,7 +32,7 @@ export function useGet(address, query, { on = [], agent, gap, revision, keep } =
     if (!url) return;
     const control = new AbortController();
     const read = async () => {
-      const outcome = await get(url, {}, control.signal).then(
+      const outcome = await (whole ? getAll : get)(url, {}, control.signal).then(
         (data) => ({ data }),
         (error) => ({ error }),
       );

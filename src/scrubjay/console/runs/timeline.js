@@ -78,7 +78,7 @@ function unlisted(run, steps, messages) {
 
 export function Timeline({ run }) {
   const pages = usePages(path`runs/${run.id}/steps`, { order: "asc" }, { size: STEPS_A_PAGE, ...LIVE });
-  const found = useGet(path`runs/${run.id}/messages`, { limit: 2000, include_all: true }, LIVE);
+  const found = useGet(path`runs/${run.id}/messages`, { include_all: true }, { ...LIVE, whole: true });
   const own = found.data ?? [];
   const answers = own.some((message) => message.message_type === "approval_response_message");
   const asked = useOtherHalf(run, answers && own.find((message) => message.tool_returns)?.step_id, "tool_calls");
