@@ -2,7 +2,7 @@
 
 from scrubjay.domain.scopes import Scope, User, derived_id
 from scrubjay.store.paging import Page, Where, json_field
-from scrubjay.store.sql import Sql, Tx
+from scrubjay.store.sql import IN_PROJECT, Sql, Tx
 from scrubjay.store.table import Table
 
 USERS = Table("users", User, "User", fixed={"user_id": lambda u: u.user_id})
@@ -51,7 +51,7 @@ async def find(sql: Sql, scope_id: str) -> Scope | None:
     """The scope with this id, without its isolated blocks. The owner's needs no row."""
     if not scope_id.startswith("scope-"):
         return Scope(scope_id)
-    query = "SELECT agent_id, audience, isolation FROM scopes WHERE id = ? AND project = ?"
+    query = f"SELECT agent_id, audience, isolation FROM scopes WHERE id = ? AND {IN_PROJECT}"
     return next((Scope(*row) for row in await sql.rows(query, scope_id, sql.project)), None)
 
 

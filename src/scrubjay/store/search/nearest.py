@@ -13,7 +13,7 @@ from scrubjay.store.search.vectors import literal, signs
 from scrubjay.store.sql import Row, SharedDatabase
 
 INDEXED_FROM = 10_000  # entries; the signs of fewer are scanned in a few milliseconds
-_SHORTLIST_PER_HIT = 5
+_SHORTLIST_PER_HIT = 3
 _MAX_EF_SEARCH = 1000  # pgvector's limit
 _LOCK = 0x5C2B7A3  # advisory, so that one node builds at a time
 
