@@ -12,6 +12,7 @@ import signal
 import socket
 import subprocess
 import sys
+import tempfile
 import time
 from contextlib import suppress
 from importlib import import_module
@@ -21,18 +22,42 @@ from multiprocessing.connection import Connection
 _PRELOADED = """
     scrubjay.cli scrubjay.api.server scrubjay.store.backends.sqlite scrubjay.store.backends.postgres
     aiohttp uvloop httptools jsonschema numpy prometheus_client yaml cryptography.hazmat.primitives.ciphers.aead
+    scrubjay.cli.terminal.headless mcp tomlkit markdown_it PIL.Image
 """
 _READ_ON_IMPORT = ("PYTHON", "LANG", "LC_", "LD_", "SSL_", "TMPDIR")  # how those variables' names begin
 
 
 def spawn(arguments, env, log):
     """Returns a `Popen`, or a `Forked` where a fork does the same. Both outputs go to the open file `log`."""
+    with open(os.devnull) as nothing:
+        return _start(arguments, env, os.getcwd(), nothing.fileno(), log, log)
+
+
+def run(arguments, env, *, input=b"", stdin=None, cwd=None):
+    """Like `subprocess.run`, with both outputs as bytes. It reads the descriptor `stdin`, or else `input` from a pipe."""
+    reading, writing = os.pipe()
+    with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
+        with open(reading, "rb") as piped:
+            process = _start(arguments, env, cwd or os.getcwd(), piped.fileno() if stdin is None else stdin, out, err)
+        try:
+            with suppress(BrokenPipeError), open(writing, "wb") as pipe:
+                pipe.write(input)
+            process.wait(100)
+        finally:
+            process.kill()
+        out.seek(0)
+        err.seek(0)
+        return subprocess.CompletedProcess(arguments, process.returncode, out.read(), err.read())
+
+
+def _start(arguments, env, folder, stdin, stdout, stderr):
     if sys.platform != "linux" or arguments[0] == "-c" or _read_on_import(env) != _read_on_import(_environment()):
-        return spawn_fresh(arguments, env, log)
+        command = [sys.executable, *(["-P"] if arguments[0] == "-m" else []), *arguments]
+        return subprocess.Popen(command, env=env, cwd=folder, stdin=stdin, stdout=stdout, stderr=stderr)
     ours, theirs = Pipe()
     with theirs:
-        socket.send_fds(_requests(), [b"."], [theirs.fileno(), log.fileno()])
-    ours.send(([*map(os.fspath, arguments)], env, os.getcwd()))
+        socket.send_fds(_requests(), [b"."], [theirs.fileno(), stdin, stdout.fileno(), stderr.fileno()])
+    ours.send(([*map(os.fspath, arguments)], env, folder))
     return Forked(arguments, ours)
 
 
@@ -93,7 +118,7 @@ def _fork_on_request():
     """Returns only in a new child, with its arguments. A parent in between reports the child's pid and exit status."""
     with socket.socket(fileno=os.dup(0)) as requests:
         while True:
-            _, descriptors, _, _ = socket.recv_fds(requests, 1, 2)
+            _, descriptors, _, _ = socket.recv_fds(requests, 1, 4)
             with suppress(ChildProcessError):
                 while os.waitpid(-1, os.WNOHANG)[0]:
                     pass
@@ -103,9 +128,10 @@ def _fork_on_request():
                 break
             for descriptor in descriptors:
                 os.close(descriptor)
-    with Connection(descriptors[0]) as reports, open(descriptors[1], "ab") as log, open(os.devnull) as nothing:
-        for number, file in enumerate([nothing, log, log]):
-            os.dup2(file.fileno(), number)
+    with Connection(descriptors[0]) as reports:
+        for number, descriptor in enumerate(descriptors[1:]):
+            os.dup2(descriptor, number)
+            os.close(descriptor)
         arguments, env, folder = reports.recv()
         if pid := os.fork():
             try:
@@ -113,6 +139,11 @@ def _fork_on_request():
                 reports.send(os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))
             finally:
                 os._exit(0)
+    for number, name in enumerate(["stdin", "stdout", "stderr"]):  # the old ones remember what kind of file they had
+        errors, buffering = getattr(sys, name).errors, 1 if name == "stderr" else -1
+        stream = open(number, "w" if number else "r", buffering, errors=errors, newline="\n", closefd=False)  # noqa: SIM115
+        setattr(sys, name, stream)
+        setattr(sys, f"__{name}__", stream)
     os.chdir(folder)
     os.environ.clear()
     os.environ.update(env)

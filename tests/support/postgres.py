@@ -109,7 +109,7 @@ class Postgres:
 
     def new_database(self, template="template1"):
         name = next(self._names)
-        self.sql(f"CREATE DATABASE {name} TEMPLATE {template}")
+        self.sql(f"CREATE DATABASE {name} TEMPLATE {template} STRATEGY FILE_COPY")
         return self.url(name)
 
     def start(self):

@@ -1,18 +1,20 @@
 """A real `scrubjay serve` process with a home folder of its own."""
 
+import asyncio
+import atexit
 import json
 import os
 import re
+import shutil
 import signal
-import subprocess
-import sys
 import tempfile
-from functools import cached_property
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, cached_property
 from pathlib import Path
 
 import httpx
 
-from tests.support.fork_server import spawn, spawn_fresh
+from tests.support.fork_server import run, spawn, spawn_fresh
 from tests.support.waiting import wait_for
 
 MODEL = "openai/gpt-4o-mini"
@@ -41,14 +43,32 @@ def with_test_defaults(config):
     return config if "search" in config else f"{config}\n[search]\nlocal_embedder = false\n"
 
 
+@cache
+def _migrated_file():
+    from scrubjay.store.connect import open_database
+
+    async def migrate():
+        await (await open_database(str(path))).close()
+
+    path = Path(tempfile.mkdtemp(prefix="scrubjay-template-"), "scrubjay.db")
+    atexit.register(shutil.rmtree, path.parent)
+    with ThreadPoolExecutor() as thread:  # the caller's may have a running event loop
+        thread.submit(asyncio.run, migrate()).result()
+    return path
+
+
 def default_database(home):
-    """A file, unless SCRUBJAY_TEST_DB is `memory` or `postgres`."""
+    """A file, unless SCRUBJAY_TEST_DB is `memory` or `postgres`. A new one is a copy that has its tables already."""
     kind = os.environ.get("SCRUBJAY_TEST_DB")
     if kind == "postgres":
         from tests.support.postgres import migrated_url
 
         return migrated_url()
-    return ":memory:" if kind == "memory" else str(Path(home) / "scrubjay.db")
+    if kind == "memory":
+        return ":memory:"
+    if not (path := Path(home) / "scrubjay.db").exists():
+        shutil.copy(_migrated_file(), path)
+    return str(path)
 
 
 class Server:
@@ -127,9 +147,10 @@ class Server:
     @cached_property
     def client(self):
         """The official SDK, without its own retries."""
-        from letta_client import Letta
+        from letta_client import DefaultHttpxClient, Letta
 
-        return Letta(base_url=self.url, api_key=self.env.get("SCRUBJAY_API_KEY"), max_retries=0)
+        http = DefaultHttpxClient(verify=False)  # there is no TLS, and loading the certificates takes 50 ms
+        return Letta(base_url=self.url, api_key=self.env.get("SCRUBJAY_API_KEY"), max_retries=0, http_client=http)
 
     @cached_property
     def http(self):
@@ -137,10 +158,11 @@ class Server:
         headers = {"authorization": f"Bearer {key}"} if key else {}
         return httpx.Client(base_url=self.url, headers=headers, timeout=60, trust_env=False, verify=False)
 
-    def run(self, *args, **options):
+    def run(self, *args, input="", **options):
         """Runs `scrubjay ARGS` as a client of this server."""
-        command = [sys.executable, "-m", "scrubjay", *map(str, args)]
-        return subprocess.run(command, env=self.env, capture_output=True, text=True, timeout=100, **options)
+        done = run(["-m", "scrubjay", *map(str, args)], self.env, input=input.encode(), **options)
+        done.stdout, done.stderr = done.stdout.decode(), done.stderr.decode()
+        return done
 
     def __enter__(self):
         return self.start()

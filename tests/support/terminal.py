@@ -9,6 +9,7 @@ from contextlib import suppress
 import pexpect
 import pyte
 
+from tests.support.fork_server import run
 from tests.support.server import environment
 from tests.support.waiting import wait_for
 
@@ -35,9 +36,9 @@ class User:
         return process
 
     def run(self, *args, stdin="", status=0, cwd=None):
-        process = self.spawn(*args, cwd=cwd)
-        out, err = process.communicate(stdin if isinstance(stdin, bytes) else stdin.encode(), timeout=100)
-        done = subprocess.CompletedProcess(args, process.returncode, out.decode(), err.decode())
+        given = stdin if isinstance(stdin, bytes) else stdin.encode()
+        done = run(["-m", "scrubjay", *args], self.env, input=given, cwd=cwd or self.folder)
+        done.stdout, done.stderr = done.stdout.decode(), done.stderr.decode()
         assert done.returncode == status and "Traceback" not in done.stderr, done
         return done
 
