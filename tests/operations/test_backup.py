@@ -69,7 +69,8 @@ def test_a_backup_taken_under_load_restores_on_another_machine(server, agent, mo
     other = Server(tmp_path / "other", model.url, db=tmp_path / "other/scrubjay.db", env={"SCRUBJAY_SECRET_KEY": None})
     assert other.run("db", "restore", backup).returncode == 0
     with other:
-        assert set(acknowledged) <= {message.get("content") for message in history(other, agent)}
+        restored = [message.get("content") for message in history(other, agent)]
+        assert not [reply for reply in acknowledged if reply not in restored]
         assert "x1174" in say(other, agent, "CALL reveal {}")
 
 
@@ -150,7 +151,8 @@ def test_a_store_moves_to_postgres_and_through_pg_dump(server, agent, model, sta
 async def test_a_copy_that_differs_is_undone(tmp_path):
     url = fresh_url()
     source, target = await open_sqlite(str(tmp_path / "store.db")), await open_database(url)
-    await source.write("default", lambda tx: tx.rows("INSERT INTO tombstones VALUES ('a', 'default', 1, 1)"))
+    insert = "INSERT INTO tombstones (id, project, created_at, seq) VALUES ('a', 'default', 1, 1)"
+    await source.write("default", lambda tx: tx.rows(insert))
     shared().sql("ALTER TABLE tombstones ALTER project TYPE CHAR(20)", url)  # which pads what it is given
     with pytest.raises(Unavailable, match="tombstones differs"):
         await postgres_copy.copy_store(source, target)

@@ -25,7 +25,8 @@ async def opened(path):
 
 
 async def add(store, id, size=0):
-    await store.write(lambda tx: tx.rows("INSERT INTO tombstones VALUES (?, ?, 0, 0)", id, "x" * size))
+    insert = "INSERT INTO tombstones (id, project, created_at, seq) VALUES (?, ?, 0, 0)"
+    await store.write(lambda tx: tx.rows(insert, id, "x" * size))
     return id
 
 

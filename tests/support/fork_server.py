@@ -33,8 +33,8 @@ def spawn(arguments, env, log):
         return _start(arguments, env, os.getcwd(), nothing.fileno(), log, log)
 
 
-def run(arguments, env, *, input=b"", stdin=None, cwd=None):
-    """Like `subprocess.run`, with both outputs as bytes. It reads the descriptor `stdin`, or else `input` from a pipe."""
+def run_to_end(arguments, env, *, input=b"", stdin=None, cwd=None):
+    """Like `subprocess.run`, with both outputs as bytes. It reads the descriptor `stdin`, or `input` from a pipe."""
     reading, writing = os.pipe()
     with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
         with open(reading, "rb") as piped:

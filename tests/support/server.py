@@ -14,7 +14,7 @@ from pathlib import Path
 
 import httpx
 
-from tests.support.fork_server import run, spawn, spawn_fresh
+from tests.support.fork_server import run_to_end, spawn, spawn_fresh
 from tests.support.waiting import wait_for
 
 MODEL = "openai/gpt-4o-mini"
@@ -160,7 +160,7 @@ class Server:
 
     def run(self, *args, input="", **options):
         """Runs `scrubjay ARGS` as a client of this server."""
-        done = run(["-m", "scrubjay", *map(str, args)], self.env, input=input.encode(), **options)
+        done = run_to_end(["-m", "scrubjay", *map(str, args)], self.env, input=input.encode(), **options)
         done.stdout, done.stderr = done.stdout.decode(), done.stderr.decode()
         return done
 

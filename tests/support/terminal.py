@@ -9,7 +9,7 @@ from contextlib import suppress
 import pexpect
 import pyte
 
-from tests.support.fork_server import run
+from tests.support.fork_server import run_to_end
 from tests.support.server import environment
 from tests.support.waiting import wait_for
 
@@ -37,7 +37,7 @@ class User:
 
     def run(self, *args, stdin="", status=0, cwd=None):
         given = stdin if isinstance(stdin, bytes) else stdin.encode()
-        done = run(["-m", "scrubjay", *args], self.env, input=given, cwd=cwd or self.folder)
+        done = run_to_end(["-m", "scrubjay", *args], self.env, input=given, cwd=cwd or self.folder)
         done.stdout, done.stderr = done.stdout.decode(), done.stderr.decode()
         assert done.returncode == status and "Traceback" not in done.stderr, done
         return done
