@@ -42,7 +42,7 @@ async def test_jobs_keep_their_state_and_only_their_own_config_fires_them(world,
 async def test_dropped_jobs_hold_up_no_other_and_go_after_a_week(world):
     await (await world.start("".join(JOB.format(f"job{n}", 'every = "1m"') for n in range(40)))).stop()
     node = await world.start("")
-    await node.add(name="job1", at="2027-01-04T00:05")
+    await node.add(name="job1", at="2027-01-04T00:05", delete_after_run=True)
     await world.advance(minutes=5)
     assert [line["status"] for line in await node.log(1)] == ["ok"]
     await world.advance(days=8)

@@ -178,7 +178,7 @@ async def test_discord_mentions_embeds_and_the_start_of_a_thread():
         assert message.notes == ("Embed: Bees\nn: 3", "Sticker: wave")
         discord.written[0] |= {"id": discord.thread, "content": "the topic"}
         await discord.say("41", "why?", discord.group, thread=discord.thread)
-        assert (await (await heard()).thread_start()).text == "the topic"
+        assert (await (await heard()).thread_start()).text == "the topic\n[Embed: Bees\nn: 3]\n[Sticker: wave]"
 
 
 @pytest.mark.parametrize("kind", ["telegram", "slack", "discord"])

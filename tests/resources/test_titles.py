@@ -32,7 +32,7 @@ def test_a_title_follows_the_first_message_that_is_left(http, new_agent):
     http.post("/v1/forget", json={"id": opening["id"]}).raise_for_status()
     shortened = "Ёж " * 19 + "Ёж…"
     assert titles()[:2] == [shortened, f"Fork of {shortened}"]
-    for name, title in (("Birds", "Birds"), (" ", shortened)):
+    for name, title in (("Birds", "Birds"), ("", shortened)):
         assert http.patch(f"/v1/conversations/{first['id']}", json={"summary": name}).json()["title"] == title
 
 
