@@ -32,6 +32,12 @@ def pytest_xdist_auto_num_workers():
     return (os.cpu_count() or 1) + 1
 
 
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    """Tests that ask for more time go first, so that no worker starts one when the others are about to end."""
+    items.sort(key=lambda item: not item.get_closest_marker("timeout"))
+
+
 def pytest_collection_finish():
     gc.freeze()
 
