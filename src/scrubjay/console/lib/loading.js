@@ -10,10 +10,10 @@ const mayPass = (error) => !error.status || error.status >= 500;
 const MAX_PAGE = 1000; // the server's
 
 /** Every item of a list, a page at a time. */
-async function getAll(url, _, signal) {
+async function getAll(address, query, signal) {
   const items = [];
   for (;;) {
-    const page = await get(url, { limit: MAX_PAGE, after: items.at(-1)?.id }, signal);
+    const page = await get(address, { ...query, limit: MAX_PAGE, after: items.at(-1)?.id }, signal);
     items.push(...page);
     if (page.length < MAX_PAGE) return items;
   }
@@ -32,7 +32,7 @@ export function useGet(address, query, { on = [], agent, gap, revision, keep, wh
     if (!url) return;
     const control = new AbortController();
     const read = async () => {
-      const outcome = await (whole ? getAll : get)(url, {}, control.signal).then(
+      const outcome = await (whole ? getAll : get)(address, query, control.signal).then(
         (data) => ({ data }),
         (error) => ({ error }),
       );
