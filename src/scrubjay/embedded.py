@@ -208,7 +208,8 @@ class Runtime:
             (await self._agent(agent)).id,
             None if user_id is None else await self._scopes(agent, user_id),
         )
-        return await fact_requests.extract(self._node.facts, self._store, agent_id, within, history=history, wait=True)
+        done = await fact_requests.extract(self._node.facts, self._store, agent_id, within, history=history, wait=True)
+        return dict(done)
 
     async def estimate_facts(self, agent: str, *, user_id: str | None = None, history: bool = False) -> Json:
         """The model calls, tokens and cost that `extract_facts` would take."""
@@ -216,7 +217,7 @@ class Runtime:
             (await self._agent(agent)).id,
             None if user_id is None else await self._scopes(agent, user_id),
         )
-        return await fact_requests.estimate(self._node.facts, self._store, agent_id, within, history=history)
+        return dict(await fact_requests.estimate(self._node.facts, self._store, agent_id, within, history=history))
 
     async def usage(
         self,

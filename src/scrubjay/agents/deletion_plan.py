@@ -1,20 +1,38 @@
 """What deleting an agent with `purge` would take and leave. It follows the rules of `deletion.py`."""
 
+from collections.abc import Sequence
+from typing import TypedDict
+
 from scrubjay.agents.deletion import own_workspaces
 from scrubjay.context.workspaces import Workspaces
 from scrubjay.domain.agents import Agent
-from scrubjay.domain.records import Json
 from scrubjay.domain.scopes import is_group, user_of
 from scrubjay.store import archives, blocks, conversations, files, groups, schedules
 from scrubjay.store.agents import AGENTS
 from scrubjay.store.erasure import deletion, scope_contents
-from scrubjay.store.paging import Page, Where
+from scrubjay.store.paging import Page
 from scrubjay.store.sql import Store
 
 _ALL = Page(limit=2**31 - 1, order="asc")
 
 
-async def deletion_plan(workspaces: Workspaces, store: Store, agent: Agent) -> Json:
+class DeletionPlanJson(TypedDict):
+    conversations: int
+    users: int
+    groups: int
+    schedules: Sequence[str]
+    reminders: int
+    helpers: Sequence[str]
+    blocks: Sequence[str]
+    passages: int
+    workspace: bool
+    shared_blocks: Sequence[str]
+    shared_archive: bool
+    folders: Sequence[str]
+    named_workspace: bool
+
+
+async def deletion_plan(workspaces: Workspaces, store: Store, agent: Agent) -> DeletionPlanJson:
     group = await groups.sleeptime_of(store, agent.id)
     helpers = await AGENTS.by_ids(store, group.agent_ids if group else ())
     going = {agent.id, *helpers}
@@ -23,7 +41,7 @@ async def deletion_plan(workspaces: Workspaces, store: Store, agent: Agent) -> J
     archive = await archives.of_agent(store, agent.id)
     shared_archive = bool(archive and {*await archives.holders(store, archive.id)} - going)
     own_archives = [*await archives.of_scopes(store, agent.id), *([archive] if archive and not shared_archive else [])]
-    passages = [await archives.PASSAGES.count(store, Where().equal(archive_id=each.id)) for each in own_archives]
+    passages = [await archives.count_passages(store, each.id) for each in own_archives]
     audiences = await scope_contents.audiences_of_agent(store, agent.id)
     timed = await schedules.page(store, _ALL, agent.id, None)
     listed = conversations.where(store, agent.id, "all", None, None)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from datetime import date
-from typing import Annotated, cast, get_args
+from typing import Annotated, NotRequired, TypedDict, cast, get_args
 
 from msgspec import Meta
 
@@ -30,6 +30,27 @@ def dimensions(given: Iterable[str]) -> list[Dimension]:
     if unknown := [name for name in names if name not in get_args(Dimension)]:
         raise Malformed(f"Usage can't be grouped by {unknown[0][:40]!r}. Use {', '.join(get_args(Dimension))}.")
     return cast(list[Dimension], names)
+
+
+class UsageRowJson(TypedDict):
+    """Of the optional fields, it has those that the report is grouped by."""
+
+    calls: int
+    unpriced_calls: int
+    prompt_tokens: int
+    completion_tokens: int
+    cached_tokens: int
+    cache_write_tokens: int
+    reasoning_tokens: int
+    cost_usd: float | None
+    model: NotRequired[str | None]
+    agent_id: NotRequired[str | None]
+    agent_name: NotRequired[str | None]
+    user_id: NotRequired[str | None]
+    key_id: NotRequired[str | None]
+    key_name: NotRequired[str | None]
+    project: NotRequired[str | None]
+    day: NotRequired[str | None]
 
 
 async def usage_report(store: Store, query: UsageQuery, audience: str | None, *, all_projects: bool) -> list[Json]:

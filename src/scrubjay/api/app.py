@@ -15,7 +15,7 @@ from scrubjay.api.auth.gate import Gate
 from scrubjay.api.auth.local.admin_keys import LocalKeys, new_session_key
 from scrubjay.api.auth.local.sign_ins import SignIns
 from scrubjay.api.auth.origins import TokenCors, check_origin, has_token
-from scrubjay.api.errors import NO_RETRY, error_response
+from scrubjay.api.errors import NO_RETRY, ErrorResponse, error_response
 from scrubjay.api.failures import ErrorShape, ShapedResponse, failure_in
 from scrubjay.api.request import LimitedRequest
 from scrubjay.api.route_tree import RouteTree
@@ -25,7 +25,7 @@ from scrubjay.api.routes.letta import routers as letta
 from scrubjay.api.routes.mcp import routers as mcp
 from scrubjay.api.routes.native import routers as native
 from scrubjay.api.routes.openai import routers as openai
-from scrubjay.api.routing import Call, Route, json_response
+from scrubjay.api.routing import Call, Route
 from scrubjay.api.telemetry.observer import Observer
 from scrubjay.config.telemetry import TelemetrySettings
 from scrubjay.domain.errors import NotFound, ScrubjayError
@@ -57,12 +57,12 @@ class App:
         except ScrubjayError as error:
             response = error_response(error)
         except HTTPException as error:  # from Starlette's form parser
-            response = json_response({"detail": error.detail}, error.status_code)
+            response = ErrorResponse({"detail": error.detail}, error.status_code)
         except ClientDisconnect:
             return
         except Exception:
             log.exception("%s %s failed", scope["method"], scope["route"].path if "route" in scope else "?")
-            response = json_response({"detail": "Internal error. The server's log has the cause."}, 500, NO_RETRY)
+            response = ErrorResponse({"detail": "Internal error. The server's log has the cause."}, 500, NO_RETRY)
         if (
             response.status_code >= 400
             and not isinstance(response, ShapedResponse)
@@ -84,7 +84,7 @@ class App:
         route, scope["path_params"], allowed = self._tree.match(request.method, scope["raw_path"].decode("latin-1"))
         if route is None:
             if allowed:
-                return json_response({"detail": "Method Not Allowed"}, 405, {"allow": ", ".join(sorted(set(allowed)))})
+                return ErrorResponse({"detail": "Method Not Allowed"}, 405, {"allow": ", ".join(sorted(set(allowed)))})
             raise NotFound(f"There is no route {request.method} {scope['path']!r}. /openapi.json lists them all.")
         scope["route"] = route
         request.allow_body(route.max_body or node.settings.max_body_bytes)

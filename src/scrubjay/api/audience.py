@@ -84,12 +84,16 @@ def _refuse_near_misses(route: Route, fields: Mapping[str, object]) -> None:
                 _refuse_near_misses(route, each | {"requests": None})
 
 
+def takes_audience(route: Route) -> bool:
+    mends = any(part in route.path for part in ("/blocks/", "/archival-memory", "/facts")) or route.path == "/v1/forget"
+    return route.users and (route.method == "GET" or route.reads or mends) and route.path != "/mcp"
+
+
 def _by_name(given: object, route: Route, caller: Caller) -> str:
     """An `audience` as a conversation's JSON shows it. It is for an operator who reads or mends what is stored."""
     if caller.audience is not None:
         raise Forbidden("A token can't name an audience: it has its own.")
-    mends = any(part in route.path for part in ("/blocks/", "/archival-memory", "/facts")) or route.path == "/v1/forget"
-    if not (route.users and (route.method == "GET" or route.reads or mends)):
+    if not takes_audience(route):
         raise Invalid(
             f"{route.method} {route.path} takes no audience, which is for reading, editing memory and forgetting."
         )

@@ -1,14 +1,12 @@
 """Our errors as HTTP replies, in Letta's shapes."""
 
 import math
-from typing import Any
-
-from starlette.responses import Response
+from typing import Literal, TypedDict
 
 from scrubjay.api.failures import Failure, failure_in
-from scrubjay.api.routing import json_response
+from scrubjay.api.responses import JsonResponse
 from scrubjay.domain import errors
-from scrubjay.domain.budgets import OverBudget
+from scrubjay.domain.budgets import Limit, OverBudget
 from scrubjay.domain.records import now
 from scrubjay.domain.runs import RunError
 from scrubjay.letta.failures import failure_type
@@ -33,30 +31,58 @@ _STATUS: dict[type, int] = {
 NO_RETRY = {"x-should-retry": "false"}
 
 
-def failure_response(kind: str, message: str, provider_status: int | None, **more: Any) -> Response:
+class FailureJson(TypedDict):
+    type: str
+    message: str
+    detail: str
+
+
+class ApprovalPendingJson(TypedDict):
+    code: Literal["PENDING_APPROVAL"]
+    message: str
+    pending_request_id: str
+
+
+class ErrorJson(TypedDict, total=False):
+    """A failed model call or run has `error`. Any other failure names its cause in `detail`."""
+
+    error: FailureJson
+    detail: str | ApprovalPendingJson
+    run_id: str
+    budget: Limit
+
+
+class ErrorResponse(JsonResponse[ErrorJson]):
+    pass
+
+
+def failure_response(
+    kind: str, message: str, provider_status: int | None, more: ErrorJson | None = None
+) -> ErrorResponse:
     status, name = failure_type(kind, provider_status)
-    return json_response({"error": {"type": name, "message": message, "detail": message}, **more}, status, NO_RETRY)
+    body: ErrorJson = {"error": {"type": name, "message": message, "detail": message}}
+    return ErrorResponse(body | more if more else body, status, NO_RETRY)
 
 
-def run_failure_response(error: RunError, run_id: str) -> Response:
+def run_failure_response(error: RunError, run_id: str) -> ErrorResponse:
     if error.budget:
-        return _over_budget(OverBudget(error.budget), run_id=run_id)
-    return failure_response(error.kind, error.message, error.status, run_id=run_id)
+        return _over_budget(OverBudget(error.budget), {"run_id": run_id})
+    return failure_response(error.kind, error.message, error.status, {"run_id": run_id})
 
 
-def _over_budget(error: OverBudget, **more: Any) -> Response:
-    response = failure_response("budget", str(error), None, detail=str(error), budget=error.limit, **more)
+def _over_budget(error: OverBudget, more: ErrorJson) -> ErrorResponse:
+    response = failure_response("budget", str(error), None, {"detail": str(error), "budget": error.limit, **more})
     response.headers["retry-after"] = str(max(0, math.ceil((error.limit.resets_at - now()).total_seconds())))
     return response
 
 
-def error_response(error: errors.ScrubjayError) -> Response:
+def error_response(error: errors.ScrubjayError) -> ErrorResponse:
     if isinstance(error, OverBudget):
-        return _over_budget(error)
+        return _over_budget(error, {})
     if isinstance(error, errors.ModelError):
         return failure_response(error.kind, str(error), error.status)
     status = next(_STATUS[kind] for kind in type(error).__mro__ if kind in _STATUS)
-    body: dict[str, Any] = {"detail": str(error)}
+    body: ErrorJson = {"detail": str(error)}
     headers = {}
     if isinstance(error, errors.Busy):
         body["run_id"] = error.run_id
@@ -68,7 +94,7 @@ def error_response(error: errors.ScrubjayError) -> Response:
         headers = NO_RETRY
     if isinstance(error, errors.ApprovalPending):
         body["detail"] = {"code": "PENDING_APPROVAL", "message": str(error), "pending_request_id": error.request_id}
-    return json_response(body, status, headers)
+    return ErrorResponse(body, status, headers)
 
 
 def failure_of(error: errors.ScrubjayError) -> Failure:

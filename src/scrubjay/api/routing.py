@@ -2,7 +2,9 @@
 
 A handler's first parameter is the `Call`. Of the rest, those named in the path come from the path, `body` is the JSON
 body, and all others come from the query. A Struct, such as `Page`, takes a query parameter for each of its fields,
-which all need defaults. A `Page` is cut to `MAX_PAGE_ITEMS`. A handler returns data for JSON, or a Starlette response.
+which all need defaults. A `Page` is cut to `MAX_PAGE_ITEMS`.
+
+A handler returns data for JSON, or a response from `responses.py`, and its return type is its schema in /openapi.json.
 Signatures are read on first use, which keeps start-up short.
 """
 
@@ -23,6 +25,7 @@ from scrubjay.api.blank_names import check_names
 from scrubjay.api.caller import Caller
 from scrubjay.api.failures import ErrorShape
 from scrubjay.api.request import json_body
+from scrubjay.api.responses import JsonResponse
 from scrubjay.domain.errors import Malformed
 from scrubjay.domain.large_json import Path
 from scrubjay.domain.scopes import OWNER, Scope
@@ -55,10 +58,6 @@ class Call:
     def from_sdk(self) -> bool:
         """Whether a 1.x SDK is calling. Letta answers those in a leaner way than older clients."""
         return "x-stainless-package-version" in self.request.headers
-
-
-def json_response(data: Any, status: int = 200, headers: dict[str, str] | None = None) -> Response:
-    return Response(msgspec.json.encode(data), status, headers, "application/json")
 
 
 def convert(data: Any, shape: type[T], what: str = "body") -> T:
@@ -127,6 +126,8 @@ class Route:
     max_body: int | None = None  # bytes, in place of the server's limit
     unparsed: Collection[Path] = ()  # lists in the body whose items `parse_in_pieces` may leave as bytes
     error_shape: ErrorShape | None = None  # for all of its failures, the gate's included; by default they are Letta's
+    name: str | None = None  # its operationId, if that is not the handler's name
+    takes: Any = None  # the `Form`, or the type of the JSON body, that the handler reads for itself
 
     @cached_property
     def path_names(self) -> list[str]:
@@ -160,7 +161,7 @@ class Route:
             else:
                 arguments[parameter.name] = parameter.from_query(request)
         result = await self.handler(call, **arguments)
-        return result if isinstance(result, Response) else json_response(result)
+        return result if isinstance(result, Response) else JsonResponse(result)
 
 
 @dataclass

@@ -3,13 +3,15 @@
 import asyncio
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable
 from contextlib import aclosing
+from typing import Generic, TypeVar
 
 import msgspec
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from scrubjay.domain.records import Json
+T = TypeVar("T")
 
+MEDIA_TYPE = "text/event-stream"
 DONE = b"data: [DONE]\n\n"
 
 OnLeave = Callable[[], Awaitable[None]]  # called as soon as a client has gone without its reply
@@ -17,7 +19,7 @@ OnLeave = Callable[[], Awaitable[None]]  # called as soon as a client has gone w
 _encode = msgspec.json.Encoder().encode
 
 
-def frames(items: Iterable[Json], event: bytes = b"") -> bytes:
+def frames(items: Iterable[object], event: bytes = b"") -> bytes:
     start = b"event: " + event + b"\ndata: " if event else b"data: "
     return b"".join([start + _encode(item) + b"\n\n" for item in items])
 
@@ -29,8 +31,8 @@ async def disconnection(receive: Receive, on_leave: OnLeave | None = None) -> No
         await asyncio.shield(on_leave())
 
 
-class EventStream(Response):
-    """Sends the chunks as they come, until they end or the client leaves."""
+class EventStream(Response, Generic[T]):
+    """Sends the chunks as they come, until they end or the client leaves. T is the type of an event's data."""
 
     def __init__(self, chunks: AsyncGenerator[bytes, None], on_leave: OnLeave | None = None) -> None:
         self._on_leave = on_leave

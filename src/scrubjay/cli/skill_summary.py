@@ -1,9 +1,10 @@
 """One line about a skill, for `skills list` and the chat's /skills."""
 
-from scrubjay.cli.client import Json
+from collections.abc import Mapping
+from typing import Any
 
 
-def skill_summary(skill: Json) -> str:
+def skill_summary(skill: Mapping[str, Any]) -> str:
     """Its description, or why it is off."""
     if skill["eligible"]:
         return str(skill["description"])

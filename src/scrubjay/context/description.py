@@ -1,48 +1,75 @@
 """A run context as JSON for people to read: each value with its origin, and no secrets."""
 
 import re
+from typing import cast
 
 import msgspec
 from msgspec.structs import asdict
 
+from scrubjay.context.description_types import (
+    BootstrapFileJson,
+    ContextFieldsJson,
+    PastRunContextJson,
+    RunContextJson,
+    RunDeliveryJson,
+    SkillJson,
+)
 from scrubjay.context.hooks import Hook
 from scrubjay.context.run_context import RunContext
 from scrubjay.context.skills.selection import Verdict
 from scrubjay.context.workspace.bootstrap import BootstrapFile
-from scrubjay.domain.records import Json, fields_of
+from scrubjay.domain.records import Json
 from scrubjay.domain.runs import Delivery, Run
 from scrubjay.domain.text import clean_json
 
 _URL = re.compile(r"(\w+://)(?:[^/]*@)?([^/?#]*)(.*)", re.DOTALL)
 
 
-def describe(ctx: RunContext) -> Json:
-    particular = {
-        "conversation_id": ctx.conversation and ctx.conversation.id,
+def describe(ctx: RunContext) -> RunContextJson:
+    described: RunContextJson = {
+        **_shared(ctx),
+        "conversation_id": ctx.conversation.id if ctx.conversation else None,
         "audience": ctx.scope.audience or "owner",
         "session_key": ctx.request.session_key,
         "user_id": ctx.user_id,
         "skills": [describe_skill(verdict) for verdict in ctx.skills.verdicts],
     }
-    return dict(clean_json(_shared(ctx) | particular))
+    return cast(RunContextJson, clean_json(described))
 
 
 def stored_description(ctx: RunContext) -> bytes:
     """It names no conversation and no user, so that many turns share one copy."""
+    described: PastRunContextJson = {
+        **_shared(ctx),
+        "skills": [
+            {
+                "name": verdict.skill.name,
+                "source": verdict.skill.source,
+                "eligible": verdict.eligible,
+                "reason": verdict.reason,
+            }
+            for verdict in ctx.skills.verdicts
+        ],
+    }
     try:
-        return msgspec.json.encode(_shared(ctx))
+        return msgspec.json.encode(described)
     except UnicodeEncodeError:  # a path that is not UTF-8. Cleaning at every step would slow each turn.
-        return msgspec.json.encode(clean_json(_shared(ctx)))
+        return msgspec.json.encode(clean_json(described))
 
 
-def of_run(stored: Json, run: Run) -> Json:
+def of_run(stored: Json, run: Run) -> PastRunContextJson:
     """A stored description, with what the run's request set for itself."""
-    own = {"timeout": run.options.timeout, "delivery": _describe_delivery(run.delivery)}
-    own = {key: value for key, value in own.items() if value and value != stored[key]}
-    return stored | own | {"origins": stored["origins"] | dict.fromkeys(own, "the run's request")}
+    shown, own = cast(PastRunContextJson, dict(stored)), []
+    if (timeout := run.options.timeout) and timeout != shown["timeout"]:
+        shown["timeout"] = timeout
+        own.append("timeout")
+    if (delivery := _describe_delivery(run.delivery)) and delivery != shown["delivery"]:
+        shown["delivery"] = delivery
+        own.append("delivery")
+    return {**shown, "origins": shown["origins"] | dict.fromkeys(own, "the run's request")}
 
 
-def _shared(ctx: RunContext) -> Json:
+def _shared(ctx: RunContext) -> ContextFieldsJson:
     settings = asdict(ctx.model_settings) | {"endpoint": _without_secrets(ctx.model_settings.endpoint)}
     return {
         "agent_id": ctx.agent.id,
@@ -51,13 +78,9 @@ def _shared(ctx: RunContext) -> Json:
         "fallbacks": list(ctx.fallbacks),
         "context_window": ctx.context_window or None,
         "model_settings": {key: value for key, value in settings.items() if value is not None},
-        "workspace": ctx.workspace and str(ctx.workspace),
-        "shared_workspace": ctx.shared_workspace and str(ctx.shared_workspace),
+        "workspace": str(ctx.workspace) if ctx.workspace else None,
+        "shared_workspace": str(ctx.shared_workspace) if ctx.shared_workspace else None,
         "bootstrap_files": [_describe_file(file) for file in ctx.bootstrap_files],
-        "skills": [
-            fields_of(verdict.skill, "name", "source") | fields_of(verdict, "eligible", "reason")
-            for verdict in ctx.skills.verdicts
-        ],
         "skills_version": ctx.skills.version or None,
         "tools": [tool.name for tool in ctx.tools],
         "removed_tools": dict(ctx.removed_tools),
@@ -74,25 +97,39 @@ def _shared(ctx: RunContext) -> Json:
     }
 
 
-def _describe_delivery(delivery: Delivery | None) -> Json | None:
-    return asdict(delivery) | {"to": _without_secrets(delivery.to)} if delivery else None
+def _describe_delivery(delivery: Delivery | None) -> RunDeliveryJson | None:
+    return (
+        {
+            "mode": delivery.mode,
+            "to": _without_secrets(delivery.to),
+            "channel": delivery.channel,
+            "thread": delivery.thread,
+            "best_effort": delivery.best_effort,
+        }
+        if delivery
+        else None
+    )
 
 
-def describe_skill(verdict: Verdict) -> Json:
+def describe_skill(verdict: Verdict) -> SkillJson:
     skill = verdict.skill
-    described = {
-        **fields_of(skill, "name", "description", "source", "user_invocable", "model_invocable"),
+    described: SkillJson = {
+        "name": skill.name,
+        "description": skill.description,
+        "source": skill.source,
+        "user_invocable": skill.user_invocable,
+        "model_invocable": skill.model_invocable,
         "eligible": verdict.eligible,
         "reason": verdict.reason,
         "missing": list(verdict.missing),
         "location": str(skill.path),
         "warnings": list(skill.warnings),
     }
-    return dict(clean_json(described))
+    return cast(SkillJson, clean_json(described))
 
 
-def _describe_file(file: BootstrapFile) -> Json:
-    path = file.path and str(file.path)
+def _describe_file(file: BootstrapFile) -> BootstrapFileJson:
+    path = str(file.path) if file.path else None
     return {"name": file.name, "path": path, "status": file.status, "chars": len(file.text or "")}
 
 

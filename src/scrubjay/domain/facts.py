@@ -1,11 +1,11 @@
 """A lasting fact that a person stated, and the period in which it held."""
 
 from datetime import datetime
-from typing import Annotated, Literal
+from typing import Annotated, Literal, TypedDict
 
 from msgspec import Meta
 
-from scrubjay.domain.records import Json, Record, Value, fields_of
+from scrubjay.domain.records import Record, Value
 
 # Of a message that was queued for extraction. One that the model can't manage is set aside as failed.
 SourceState = Literal["waiting", "read", "failed"]
@@ -45,7 +45,30 @@ class Fact(Record, kw_only=True, frozen=True):
         return self.valid_to is None and not self.deleted
 
 
-def fact_json(fact: Fact) -> Json:
+class FactJson(TypedDict):
+    id: str
+    text: str
+    topic: str
+    quote: str
+    message_id: str | None
+    valid_from: datetime
+    valid_to: datetime | None
+    replaced_by: str | None
+    core: bool
+    corrected_at: datetime | None
+
+
+def fact_json(fact: Fact) -> FactJson:
     """As the API and a user's export show it."""
-    shown = ("id", "text", "topic", "quote", "message_id", "valid_from", "valid_to", "replaced_by", "core")
-    return fields_of(fact, *shown) | {"corrected_at": fact.retracted_at}
+    return {
+        "id": fact.id,
+        "text": fact.text,
+        "topic": fact.topic,
+        "quote": fact.quote,
+        "message_id": fact.message_id,
+        "valid_from": fact.valid_from,
+        "valid_to": fact.valid_to,
+        "replaced_by": fact.replaced_by,
+        "core": fact.core,
+        "corrected_at": fact.retracted_at,
+    }

@@ -1,13 +1,14 @@
 """Blocks as clients send and see them."""
 
-from typing import Annotated
+from collections.abc import Sequence
+from typing import Annotated, NotRequired, TypedDict
 
 from msgspec import Meta
 from msgspec.structs import replace
 
 from scrubjay.domain.blocks import STOCK_DESCRIPTIONS, Block, BlockScope
 from scrubjay.domain.errors import Conflict
-from scrubjay.domain.records import Json, Value, fields_of, new_id
+from scrubjay.domain.records import Json, Value, new_id
 from scrubjay.letta.fields import Count, Names, given
 
 Label = Annotated[str, Meta(min_length=1, max_length=500, pattern=r"^[^\r\n]*\Z")]
@@ -55,12 +56,54 @@ class BlockUpdate(_BlockFields, kw_only=True, frozen=True):
         return replace(block, **given(self), private=block.private and self.scope is None)
 
 
-def block_json(block: Block) -> Json:
+class BlockJson(TypedDict):
+    id: str
+    label: str
+    value: str
+    limit: int
+    description: str | None
+    read_only: bool
+    tags: Sequence[str]
+    metadata: Json
+    hidden: bool | None
+    is_template: bool
+    template_name: str | None
+    template_id: str | None
+    base_template_id: str | None
+    deployment_id: str | None
+    entity_id: str | None
+    project_id: str | None
+    preserve_on_migration: bool
+    version: int
+    scope: BlockScope | None
+    source_id: str | None
+    created_by_id: str | None
+    last_updated_by_id: str | None
+    scope_agent_id: NotRequired[str]  # only in the list of all blocks
+
+
+def block_json(block: Block) -> BlockJson:
     return {
-        **fields_of(block, "id", "label", "value", "limit", "description"),
-        **fields_of(block, "read_only", "tags", "metadata", "hidden", "is_template"),
-        **fields_of(block, "template_name", "template_id", "base_template_id", "deployment_id", "entity_id"),
-        **fields_of(block, "project_id", "preserve_on_migration", "version", "scope", "source_id"),
+        "id": block.id,
+        "label": block.label,
+        "value": block.value,
+        "limit": block.limit,
+        "description": block.description,
+        "read_only": block.read_only,
+        "tags": block.tags,
+        "metadata": block.metadata,
+        "hidden": block.hidden,
+        "is_template": block.is_template,
+        "template_name": block.template_name,
+        "template_id": block.template_id,
+        "base_template_id": block.base_template_id,
+        "deployment_id": block.deployment_id,
+        "entity_id": block.entity_id,
+        "project_id": block.project_id,
+        "preserve_on_migration": block.preserve_on_migration,
+        "version": block.version,
+        "scope": block.scope,
+        "source_id": block.source_id,
         "created_by_id": None,
         "last_updated_by_id": None,
     }

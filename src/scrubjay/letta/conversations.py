@@ -2,15 +2,18 @@
 
 from collections.abc import Sequence
 from datetime import datetime
+from typing import TypedDict
 
 from msgspec import UNSET, UnsetType
 from msgspec.structs import replace
 
 from scrubjay.domain.conversations import Conversation
 from scrubjay.domain.prompts import ModelSettings
-from scrubjay.domain.records import Json, Value, fields_of, now
+from scrubjay.domain.records import Json, Value, now
 from scrubjay.letta.fields import Name, Names, Positive, given, in_utc
+from scrubjay.letta.message_types import ApprovalRequestMessageJson
 from scrubjay.letta.model_settings import SettingsInput, settings_json
+from scrubjay.letta.model_types import ModelSettingsJson
 
 
 class ConversationFields(Value, kw_only=True, frozen=True):
@@ -48,17 +51,58 @@ class ConversationCreate(ConversationFields, kw_only=True, frozen=True):
     user_id: str | None = None
 
 
+class ConversationJson(TypedDict):
+    id: str
+    agent_id: str
+    summary: str | None
+    description: str | None
+    model: str | None
+    isolated_block_ids: Sequence[str]
+    hidden: bool
+    archived_at: datetime | None
+    last_message_at: datetime | None
+    created_at: datetime
+    session_key: str | None
+    stack: Sequence[str]
+    title: str | None
+    is_default: bool
+    user_id: str | None
+    audience: str
+    model_settings: ModelSettingsJson | None
+    context_window_limit: int | None
+    in_context_message_ids: Sequence[str]
+    archived: bool
+    updated_at: datetime
+    created_by_id: str | None
+    last_updated_by_id: str | None
+    active_agent_id: str
+    pending_approval: ApprovalRequestMessageJson | None
+
+
 def conversation_json(
-    conversation: Conversation, message_ids: Sequence[str], approval_request: Json | None, title: str | None
-) -> Json:
+    conversation: Conversation,
+    message_ids: Sequence[str],
+    approval_request: ApprovalRequestMessageJson | None,
+    title: str | None,
+) -> ConversationJson:
     return {
-        **fields_of(conversation, "id", "agent_id", "summary", "description", "model", "isolated_block_ids"),
-        **fields_of(conversation, "hidden", "archived_at", "last_message_at", "created_at", "session_key", "stack"),
+        "id": conversation.id,
+        "agent_id": conversation.agent_id,
+        "summary": conversation.summary,
+        "description": conversation.description,
+        "model": conversation.model,
+        "isolated_block_ids": conversation.isolated_block_ids,
+        "hidden": conversation.hidden,
+        "archived_at": conversation.archived_at,
+        "last_message_at": conversation.last_message_at,
+        "created_at": conversation.created_at,
+        "session_key": conversation.session_key,
+        "stack": conversation.stack,
         "title": title,
         "is_default": conversation.is_default,
         "user_id": conversation.scope.user_id,
         "audience": conversation.audience or "owner",
-        "model_settings": conversation.model_settings and settings_json(conversation.model_settings),
+        "model_settings": settings_json(conversation.model_settings) if conversation.model_settings else None,
         "context_window_limit": conversation.context_window,
         "in_context_message_ids": message_ids,
         "archived": conversation.archived_at is not None,

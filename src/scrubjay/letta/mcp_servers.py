@@ -1,13 +1,14 @@
 """MCP servers as the API shows and takes them."""
 
-from typing import Annotated
+from collections.abc import Sequence
+from typing import Annotated, NotRequired, TypedDict
 from urllib.parse import urlsplit
 
 from msgspec import UNSET, Meta, Struct, UnsetType
 from msgspec.structs import replace
 
 from scrubjay.domain.mcp import McpServer, OAuthClient, Transport
-from scrubjay.domain.records import Json, fields_of
+from scrubjay.domain.records import Json
 from scrubjay.domain.urls import without_credentials
 from scrubjay.tools.addresses import host_of
 
@@ -66,14 +67,48 @@ def _origin(url: str) -> tuple[str, str, int | None] | None:
     return (host_of(url), urlsplit(url).scheme, urlsplit(url).port) if url else None
 
 
-def server_json(server: McpServer, admin: bool) -> Json:
+class McpServerJson(TypedDict):
+    """A stdio server has the fields from `command` to `cwd`, and any other those from `server_url` on."""
+
+    id: str
+    server_name: str
+    mcp_server_type: Transport
+    agent_ids: Sequence[str]
+    declared: bool
+    last_error: str | None
+    needs_login: bool
+    command: NotRequired[str]
+    args: NotRequired[Sequence[str]]
+    env: NotRequired[dict[str, str] | None]
+    cwd: NotRequired[str | None]
+    server_url: NotRequired[str]
+    auth_header: NotRequired[str | None]
+    auth_token: NotRequired[None]
+    custom_headers: NotRequired[None]
+    oauth: NotRequired[OAuthClient]
+    logged_in: NotRequired[bool]
+
+
+def server_json(server: McpServer, admin: bool) -> McpServerJson:
     """Tokens and headers are never shown, and `env`, `args` and the credentials in a URL only to an admin."""
-    shown = {"id": server.id, "server_name": server.name, "mcp_server_type": server.transport}
+    shown: McpServerJson = {
+        "id": server.id,
+        "server_name": server.name,
+        "mcp_server_type": server.transport,
+        "agent_ids": server.agent_ids,
+        "declared": server.declared,
+        "last_error": server.last_error,
+        "needs_login": server.needs_login,
+    }
     if server.transport == "stdio":
         args, env = (server.args, server.env or None) if admin else ((), None)
-        config: Json = {"command": server.command, "args": args, "env": env, "cwd": server.cwd or None}
-    else:
-        url = server.url if admin else without_credentials(server.url)
-        config = {"server_url": url, "auth_header": server.auth_header}
-        config |= {"auth_token": None, "custom_headers": None, "oauth": server.oauth, "logged_in": server.logged_in}
-    return shown | config | fields_of(server, "agent_ids", "declared", "last_error", "needs_login")
+        return {**shown, "command": server.command, "args": args, "env": env, "cwd": server.cwd or None}
+    return {
+        **shown,
+        "server_url": server.url if admin else without_credentials(server.url),
+        "auth_header": server.auth_header,
+        "auth_token": None,
+        "custom_headers": None,
+        "oauth": server.oauth,
+        "logged_in": server.logged_in,
+    }

@@ -1,7 +1,7 @@
 """Stored messages as the API shows them. One stored message can be several on the wire, all with its id."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any, Literal, assert_never
+from typing import Literal, TypeVar, assert_never, cast
 
 from msgspec.structs import replace
 
@@ -19,8 +19,26 @@ from scrubjay.domain.messages import (
     ToolResult,
     spoken_by,
 )
-from scrubjay.domain.records import Json, Value, fields_of
+from scrubjay.domain.records import Json, Value
 from scrubjay.domain.text import to_json
+from scrubjay.letta.message_types import (
+    ApprovalRequestMessageJson,
+    AssistantMessageJson,
+    AttachmentJson,
+    ContentJson,
+    DecisionJson,
+    DeltaJson,
+    ImageContentJson,
+    ImageSourceJson,
+    MessageFieldsJson,
+    MessageJson,
+    ReasoningMessageJson,
+    TextContentJson,
+    ToolCallDeltaJson,
+    ToolCallJson,
+    ToolOutcomeJson,
+    ToolReturnJson,
+)
 
 MessageType = Literal[
     "system_message",
@@ -38,6 +56,9 @@ MessageType = Literal[
 
 # The last two digits of a produced message's otid tell its aspects apart.
 _OTID_ENDINGS = {"reasoning": "80", "text": "81", "calls": "82", "approval": "83"}
+
+
+Shown = TypeVar("Shown", bound=MessageJson | DeltaJson)
 
 
 class View(Value, frozen=True):
@@ -62,7 +83,7 @@ class View(Value, frozen=True):
         named = self.assistant_message_tool_name, self.assistant_message_tool_kwarg
         return self.use_assistant_message and named == (SEND_MESSAGE, "message")
 
-    def keep(self, shown: list[Json]) -> list[Json]:
+    def keep(self, shown: list[Shown]) -> list[Shown]:
         wanted = self.include_return_message_types
         return [item for item in shown if item["message_type"] in wanted] if wanted else shown
 
@@ -74,12 +95,11 @@ def _otid(message_id: str, aspect: str) -> str:
     return message_id.removeprefix("message-")[:-2] + _OTID_ENDINGS.get(aspect, "84")
 
 
-def _shown(message: Message, aspect: str, message_type: MessageType, **fields: Any) -> Json:
+def _fields(message: Message, aspect: str) -> MessageFieldsJson:
     return {
         "id": message.id,
         "date": message.created_at.isoformat(timespec="seconds"),
         "name": message.name,
-        "message_type": message_type,
         "otid": message.otid or _otid(message.id, aspect),
         "sender_id": message.sender_id,
         "step_id": message.step_id,
@@ -87,15 +107,15 @@ def _shown(message: Message, aspect: str, message_type: MessageType, **fields: A
         "seq_id": None,
         "run_id": message.run_id,
         "agent_id": message.agent_id,
-        **fields,
     }
 
 
-def _file_json(file: Attachment) -> Json:
-    return fields_of(file, "id", "name", "media_type", "size") | ({"problem": file.problem} if file.problem else {})
+def _file_json(file: Attachment) -> AttachmentJson:
+    shown: AttachmentJson = {"id": file.id, "name": file.name, "media_type": file.media_type, "size": file.size}
+    return {**shown, "problem": file.problem} if file.problem else shown
 
 
-def _source_json(image: Image) -> Json:
+def _source_json(image: Image) -> ImageSourceJson:
     if image.file and not image.url:
         return {"type": "letta", "file_id": image.file.id, "media_type": image.file.media_type, "detail": image.detail}
     if not image.url.startswith("data:"):
@@ -104,94 +124,138 @@ def _source_json(image: Image) -> Json:
     return {"type": "base64", "media_type": head[5:], "data": data, "detail": image.detail}
 
 
-def image_json(image: Image) -> Json:
-    return {"type": "image", "source": _source_json(image)} | ({"file": _file_json(image.file)} if image.file else {})
+def image_json(image: Image) -> ImageContentJson:
+    shown: ImageContentJson = {"type": "image", "source": _source_json(image)}
+    return {**shown, "file": _file_json(image.file)} if image.file else shown
 
 
-def content_json(parts: Sequence[Part]) -> str | list[Json]:
+def content_json(parts: Sequence[Part]) -> ContentJson:
     if len(parts) == 1 and isinstance(parts[0], Text) and not parts[0].attached:
         return parts[0].text
     visible = [part for part in parts if isinstance(part, Text | Image)]
     return [_text_json(part) if isinstance(part, Text) else image_json(part) for part in visible] or ""
 
 
-def _text_json(part: Text) -> Json:
+def _text_json(part: Text) -> TextContentJson:
     """A document is shown as the text that the model read, since Letta's clients know no other kind of part."""
-    shown: Json = {"type": "text", "text": part.text} | ({"attached": True} if part.attached else {})
-    return shown | ({"file": _file_json(part.file)} if part.file else {})
+    shown: TextContentJson = {"type": "text", "text": part.text}
+    if part.attached:
+        shown["attached"] = True
+    return {**shown, "file": _file_json(part.file)} if part.file else shown
 
 
-def _result_json(result: ToolResult) -> Json:
-    shown = {
-        "type": "tool",
+def _outcome_json(result: ToolResult) -> ToolOutcomeJson:
+    shown: ToolOutcomeJson = {
         "tool_call_id": result.call_id,
         "status": "success" if result.ok else "error",
         "tool_return": content_json((Text(result.text), *result.images)),
         "stdout": result.stdout,
         "stderr": result.stderr,
     }
-    extras = {"files": list(map(_file_json, result.files)), "outcome": result.outcome}
-    return shown | {name: value for name, value in extras.items() if value}
+    if result.files:
+        shown["files"] = list(map(_file_json, result.files))
+    return {**shown, "outcome": result.outcome} if result.outcome else shown
 
 
-def _calls(message: Message, aspect: Aspect, message_type: MessageType, calls: Sequence[ToolCall]) -> list[Json]:
-    listed = [{"name": call.name, "arguments": call.arguments, "tool_call_id": call.id} for call in calls]
-    return [_shown(message, aspect, message_type, tool_call=listed[0], tool_calls=listed)] if listed else []
+def _result_json(result: ToolResult) -> ToolReturnJson:
+    return {"type": "tool", **_outcome_json(result)}
 
 
-def _reasoning(message: Message) -> list[Json]:
+def _calls_json(calls: Iterable[ToolCall]) -> list[ToolCallJson]:
+    return [{"name": call.name, "arguments": call.arguments, "tool_call_id": call.id} for call in calls]
+
+
+def approval_request_json(message: Message) -> ApprovalRequestMessageJson | None:
+    if not (calls := _calls_json(call for call in message.calls if call.id in message.awaiting)):
+        return None
+    fields = _fields(message, "approval")
+    return {**fields, "message_type": "approval_request_message", "tool_call": calls[0], "tool_calls": calls}
+
+
+def _said(message: Message, text: str) -> AssistantMessageJson:
+    fields = cast(AssistantMessageJson, _fields(message, "text"))  # or mypy asks where `stopped` is
+    return {**fields, "message_type": "assistant_message", "content": text}
+
+
+def _thought(message: Message, text: str, signature: str | None) -> ReasoningMessageJson:
+    return {
+        **_fields(message, "reasoning"),
+        "message_type": "reasoning_message",
+        "reasoning": text,
+        "source": "reasoner_model",
+        "signature": signature,
+    }
+
+
+def _reasoning(message: Message) -> list[MessageJson]:
     thoughts = [part for part in message.parts if isinstance(part, Reasoning)]
     if text := "\n".join(thought.text for thought in thoughts if thought.text):
         signature = next((thought.signature for thought in reversed(thoughts) if thought.signature), None)
-        fields = {"reasoning": text, "source": "reasoner_model", "signature": signature}
-        return [_shown(message, "reasoning", "reasoning_message", **fields)]
+        return [_thought(message, text, signature)]
     hidden = thoughts[0].redacted
-    state = "redacted" if hidden else "omitted"
-    return [_shown(message, "reasoning", "hidden_reasoning_message", state=state, hidden_reasoning=hidden)]
+    return [
+        {
+            **_fields(message, "reasoning"),
+            "message_type": "hidden_reasoning_message",
+            "state": "redacted" if hidden else "omitted",
+            "hidden_reasoning": hidden,
+        }
+    ]
 
 
-def _own_calls(message: Message, view: View) -> list[Json]:
+def _own_calls(message: Message, view: View) -> list[MessageJson]:
     calls = [(call, view.spoken(call)) for call in message.calls if call.id not in message.awaiting]
-    replies = [_shown(message, "text", "assistant_message", content=text) for _, text in calls if text is not None]
-    return replies + _calls(message, "calls", "tool_call_message", [call for call, text in calls if text is None])
+    shown: list[MessageJson] = [_said(message, text) for _, text in calls if text is not None]
+    if listed := _calls_json(call for call, text in calls if text is None):
+        fields = _fields(message, "calls")
+        shown.append({**fields, "message_type": "tool_call_message", "tool_call": listed[0], "tool_calls": listed})
+    return shown
 
 
-def _results(message: Message, view: View) -> list[Json]:
+def _results(message: Message, view: View) -> list[MessageJson]:
     reply_tool = view.assistant_message_tool_name if view.use_assistant_message else None
     results = [result for result in message.results if not (result.ok and result.name == reply_tool)]
     if not results:
         return []
-    listed = [_result_json(result) for result in results]
-    first = {key: value for key, value in listed[0].items() if key != "type"} | {"tool_return": results[0].text}
     return [
-        _shown(message, "results", "tool_return_message", **first, name=results[0].name or None, tool_returns=listed)
+        {
+            **_fields(message, "results"),
+            "message_type": "tool_return_message",
+            **_outcome_json(results[0]),
+            "tool_return": results[0].text,
+            "name": results[0].name or None,
+            "tool_returns": [_result_json(result) for result in results],
+        }
     ]
 
 
-def _summary(message: Message, view: View) -> list[Json]:
+def _summary(message: Message, view: View) -> list[MessageJson]:
     stats = (message.details or {}).get("stats")
+    fields = _fields(message, "summary")
     if view.include_compaction_messages:
-        return [_shown(message, "summary", "summary_message", summary=message.text, compaction_stats=stats)]
+        return [{**fields, "message_type": "summary_message", "summary": message.text, "compaction_stats": stats}]
     alert = {"type": "system_alert", "message": message.text, "time": message.created_at, "compaction_stats": stats}
-    return [_shown(message, "summary", "user_message", content=to_json(alert))]
+    return [{**fields, "message_type": "user_message", "content": to_json(alert)}]
 
 
-def _event(message: Message, event_type: str, data: Json | None) -> list[Json]:
-    return [_shown(message, event_type, "event_message", event_type=event_type, event_data=data or {})]
+def _event(message: Message, event_type: str, data: Json | None) -> list[MessageJson]:
+    fields = _fields(message, event_type)
+    return [{**fields, "message_type": "event_message", "event_type": event_type, "event_data": data or {}}]
 
 
-def _aspect(message: Message, aspect: Aspect, view: View) -> list[Json]:
+def _aspect(message: Message, aspect: Aspect, view: View) -> list[MessageJson]:
     match aspect:
         case "text":
-            stopped = {"stopped": True} if message.stopped else {}
-            return [_shown(message, aspect, "assistant_message", content=message.text, **stopped)]
+            said = _said(message, message.text)
+            if message.stopped:
+                said["stopped"] = True
+            return [said]
         case "reasoning":
             return _reasoning(message)
         case "calls":
             return _own_calls(message, view)
         case "approval":
-            waiting = [call for call in message.calls if call.id in message.awaiting]
-            return _calls(message, aspect, "approval_request_message", waiting)
+            return [request] if (request := approval_request_json(message)) else []
         case "results":
             return _results(message, view)
         case "compaction":
@@ -205,50 +269,50 @@ def _aspect(message: Message, aspect: Aspect, view: View) -> list[Json]:
             assert_never(aspect)
 
 
-def aspect_json(message: Message, aspect: Aspect, view: View) -> list[Json]:
+def aspect_json(message: Message, aspect: Aspect, view: View) -> list[MessageJson]:
     """One event of a run, for a reply or a stream. Unless asked for, a summary is listed but not announced."""
     if aspect == "summary" and not view.include_compaction_messages:
         return []
     return view.keep(_aspect(message, aspect, view))
 
 
-def _approval_response(message: Message) -> Json:
+def _approval_response(message: Message) -> MessageJson:
     decisions = [part for part in message.parts if isinstance(part, Decision)]
-    approvals = [
+    approvals: list[DecisionJson] = [
         {"type": "approval", "tool_call_id": d.call_id, "approve": d.approve, "reason": d.reason} for d in decisions
     ]
     first = decisions[0] if decisions else None
-    return _shown(
-        message,
-        "approval",
-        "approval_response_message",
-        approvals=[*approvals, *map(_result_json, message.results)],
-        approve=first and first.approve,
-        approval_request_id=first and first.call_id,
-        reason=first and first.reason,
-        decided_by=message.decided_by and {"type": message.decided_by.kind, "id": message.decided_by.id},
-    )
+    return {
+        **_fields(message, "approval"),
+        "message_type": "approval_response_message",
+        "approvals": [*approvals, *map(_result_json, message.results)],
+        "approve": first.approve if first else None,
+        "approval_request_id": first.call_id if first else None,
+        "reason": first.reason if first else None,
+        "decided_by": {"type": message.decided_by.kind, "id": message.decided_by.id} if message.decided_by else None,
+    }
 
 
-def message_json(message: Message, view: View = DEFAULT_VIEW) -> list[Json]:
+def message_json(message: Message, view: View = DEFAULT_VIEW) -> list[MessageJson]:
     """A message of a history. Notes, heartbeats and repeats are for the model alone, and give nothing."""
     if message.origin in ("note", "heartbeat", "repeat"):
         return []
     if message.role == "user":
-        return view.keep([_shown(message, "input", "user_message", content=content_json(message.parts))])
+        content = content_json(message.parts)
+        return view.keep([{**_fields(message, "input"), "message_type": "user_message", "content": content}])
     if message.role == "system" and message.origin != "move":
-        return view.keep([_shown(message, "input", "system_message", content=message.text)])
+        return view.keep([{**_fields(message, "input"), "message_type": "system_message", "content": message.text}])
     if message.role == "approval":
         return view.keep([_approval_response(message)])
     shown = [aspect for aspect in aspects(message) if aspect != "compaction"]
     return view.keep([item for aspect in shown for item in _aspect(message, aspect, view)])
 
 
-def messages_json(messages: Iterable[Message], view: View = DEFAULT_VIEW) -> list[Json]:
+def messages_json(messages: Iterable[Message], view: View = DEFAULT_VIEW) -> list[MessageJson]:
     return [item for message in messages for item in message_json(message, view)]
 
 
-def event_json(event: MessageEvent, view: View) -> list[Json]:
+def event_json(event: MessageEvent, view: View) -> list[MessageJson]:
     """What a stream has yet to tell of the event, after its deltas."""
     message = event.message
     if event.speech_streamed and view.shows_speech:
@@ -257,7 +321,7 @@ def event_json(event: MessageEvent, view: View) -> list[Json]:
     return [] if event.streamed else aspect_json(message, event.aspect, view)
 
 
-def delta_json(event: DeltaEvent, run_id: str, view: View) -> list[Json]:
+def delta_json(event: DeltaEvent, run_id: str, view: View) -> list[DeltaJson]:
     delta = event.delta
     if delta.kind == "text" and delta.call_id and not view.shows_speech:
         return []
@@ -271,10 +335,17 @@ def delta_json(event: DeltaEvent, run_id: str, view: View) -> list[Json]:
         run_id=run_id,
         step_id=event.step_id,
     )
+    shown: DeltaJson
     if delta.kind == "text":
-        return view.keep([_shown(message, "text", "assistant_message", content=delta.text)])
-    if delta.kind == "reasoning":
-        fields = {"reasoning": delta.text, "source": "reasoner_model", "signature": None}
-        return view.keep([_shown(message, "reasoning", "reasoning_message", **fields)])
-    call = {"name": delta.name, "arguments": delta.text or None, "tool_call_id": delta.call_id}
-    return view.keep([_shown(message, "calls", "tool_call_message", tool_call=call, tool_calls=call)])
+        shown = _said(message, delta.text)
+    elif delta.kind == "reasoning":
+        shown = _thought(message, delta.text, None)
+    else:
+        call: ToolCallDeltaJson = {"name": delta.name, "arguments": delta.text or None, "tool_call_id": delta.call_id}
+        shown = {
+            **_fields(message, "calls"),
+            "message_type": "tool_call_message",
+            "tool_call": call,
+            "tool_calls": call,
+        }
+    return view.keep([shown])

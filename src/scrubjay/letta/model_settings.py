@@ -8,8 +8,9 @@ from msgspec.structs import replace
 from scrubjay.domain.agents import CompactionMode, CompactionSettings
 from scrubjay.domain.errors import Invalid, Malformed
 from scrubjay.domain.prompts import ModelInfo, ModelSettings
-from scrubjay.domain.records import Json, Value, fields_of
+from scrubjay.domain.records import Json, Value
 from scrubjay.letta.fields import Count, Name, Positive, given
+from scrubjay.letta.model_types import CompactionSettingsJson, EmbeddingConfigJson, LlmConfigJson, ModelSettingsJson
 from scrubjay.models.known_models import capabilities_of
 
 ReasoningEffort = Literal["none", "minimal", "low", "medium", "high", "xhigh"]
@@ -19,12 +20,17 @@ Temperature = Annotated[float, Meta(ge=0, le=100)]
 
 THINKING_BUDGET = 1024  # when thinking is turned on with no budget
 
-_OPENAI = ("reasoning", "response_format", "strict")
-_ANTHROPIC = ("thinking", "effort", "verbosity", "response_format", "strict")
-_GOOGLE = ("thinking_config", "response_schema")
+_Field = Literal[
+    "reasoning", "thinking", "thinking_config", "effort", "verbosity", "response_format", "response_schema", "strict"
+]
+_Shape = tuple[_Field, ...]
+
+_OPENAI: _Shape = ("reasoning", "response_format", "strict")
+_ANTHROPIC: _Shape = ("thinking", "effort", "verbosity", "response_format", "strict")
+_GOOGLE: _Shape = ("thinking_config", "response_schema")
 _PLAIN = ("azure", "xai", "groq", "deepseek", "together", "bedrock", "openrouter")
 # The fields of each provider's shape, besides those that all have.
-_SHAPES: dict[str, tuple[str, ...]] = {
+_SHAPES: dict[str, _Shape] = {
     "openai": _OPENAI,
     "sglang": _OPENAI,
     "anthropic": _ANTHROPIC,
@@ -195,22 +201,24 @@ def _shape_field(name: str, shape: str, settings: ModelSettings) -> Any:
             return getattr(settings, name)
 
 
-def settings_json(settings: ModelSettings, model: ModelInfo | None = None) -> Json:
+def settings_json(settings: ModelSettings, model: ModelInfo | None = None) -> ModelSettingsJson:
     """In the shape that they were given in, or else that of the model's protocol."""
     shape = settings.provider_type or ("anthropic" if model and model.kind == "anthropic" else "openai")
     if shape == "openai" and not settings.reasoning_effort and model and capabilities_of(model.name).never_reasons:
         # Letta's default. Clients send back what they read, so it is shown only where it can have no effect.
         settings = replace(settings, reasoning_effort="minimal")
-    return {
+    shown: ModelSettingsJson = {
         "provider_type": shape,
         "temperature": 1.0 if settings.temperature is None else settings.temperature,
         "max_output_tokens": settings.max_output_tokens or (model.max_output_tokens if model else None),
         "parallel_tool_calls": settings.parallel_tool_calls,
-        **{name: _shape_field(name, shape, settings) for name in _SHAPES.get(shape, ())},
     }
+    for name in _SHAPES.get(shape, ()):
+        shown[name] = _shape_field(name, shape, settings)
+    return shown
 
 
-def llm_config_json(model: ModelInfo, settings: ModelSettings, context_window: int | None) -> Json:
+def llm_config_json(model: ModelInfo, settings: ModelSettings, context_window: int | None) -> LlmConfigJson:
     effort = settings.reasoning_effort
     return {
         "model": model.name,
@@ -228,11 +236,15 @@ def llm_config_json(model: ModelInfo, settings: ModelSettings, context_window: i
         "max_reasoning_tokens": settings.thinking_budget or 0,
         "reasoning_effort": effort if effort in _REASONING_EFFORTS and model.kind != "anthropic" else None,
         "effort": effort if effort in _EFFORTS and model.kind == "anthropic" else None,
-        **fields_of(settings, "frequency_penalty", "verbosity", "parallel_tool_calls", "response_format", "strict"),
+        "frequency_penalty": settings.frequency_penalty,
+        "verbosity": settings.verbosity,
+        "parallel_tool_calls": settings.parallel_tool_calls,
+        "response_format": settings.response_format,
+        "strict": settings.strict,
     }
 
 
-def embedding_config_json(model: ModelInfo, chunk_size: int | None) -> Json:
+def embedding_config_json(model: ModelInfo, chunk_size: int | None) -> EmbeddingConfigJson:
     return {
         "handle": model.handle,
         "embedding_model": model.name,
@@ -244,9 +256,13 @@ def embedding_config_json(model: ModelInfo, chunk_size: int | None) -> Json:
     }
 
 
-def compaction_json(settings: CompactionSettings) -> Json:
+def compaction_json(settings: CompactionSettings) -> CompactionSettingsJson:
     return {
-        **fields_of(settings, "mode", "model", "prompt"),
-        **fields_of(settings, "prompt_acknowledgement", "clip_chars", "sliding_window_percentage"),
-        "model_settings": settings.model_settings and settings_json(settings.model_settings),
+        "mode": settings.mode,
+        "model": settings.model,
+        "prompt": settings.prompt,
+        "prompt_acknowledgement": settings.prompt_acknowledgement,
+        "clip_chars": settings.clip_chars,
+        "sliding_window_percentage": settings.sliding_window_percentage,
+        "model_settings": settings_json(settings.model_settings) if settings.model_settings else None,
     }

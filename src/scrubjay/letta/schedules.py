@@ -4,16 +4,25 @@ from typing import Annotated, Literal
 from urllib.parse import urlsplit
 
 from msgspec import Meta
-from msgspec.structs import asdict
 
 from scrubjay.domain import timing
 from scrubjay.domain.deliveries import OutboxItem
 from scrubjay.domain.messages import Image, Message, Text
-from scrubjay.domain.records import Json, Value, fields_of, micros
+from scrubjay.domain.records import Value, micros
 from scrubjay.domain.runs import Delivery
 from scrubjay.domain.schedules import Schedule, ScheduleRun, Target
 from scrubjay.letta.message_input import MessageInput
 from scrubjay.letta.messages import MessageType, content_json
+from scrubjay.letta.schedule_types import (
+    DeliveryJson,
+    DestinationJson,
+    OneTimeJson,
+    RecurringJson,
+    ScheduledInputJson,
+    ScheduledMessageJson,
+    ScheduleJson,
+    ScheduleRunJson,
+)
 
 
 class ScheduleInput(Value, frozen=True):
@@ -36,23 +45,67 @@ def redacted_url(url: str) -> str:
     return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}/..."
 
 
-def schedule_run_json(run: ScheduleRun) -> Json:
-    shown = asdict(run)
-    del shown["updated_at"]
-    return shown
+def schedule_run_json(run: ScheduleRun) -> ScheduleRunJson:
+    return {
+        "id": run.id,
+        "created_at": run.created_at,
+        "schedule_id": run.schedule_id,
+        "agent_id": run.agent_id,
+        "audience": run.audience,
+        "name": run.name,
+        "number": run.number,
+        "slot": run.slot,
+        "status": run.status,
+        "stop_reason": run.stop_reason,
+        "run_id": run.run_id,
+        "conversation_id": run.conversation_id,
+        "summary": run.summary,
+        "error": run.error,
+        "interruptions": run.interruptions,
+        "delivery_status": run.delivery_status,
+        "delivery_error": run.delivery_error,
+        "ended_at": run.ended_at,
+    }
 
 
-def _target_json(target: Target | Delivery | None) -> Json | None:
+def _target_json(target: Target | Delivery | None) -> DestinationJson | None:
     if target is None:
         return None
-    return asdict(target) | ({"to": redacted_url(str(target.to))} if target.mode == "webhook" else {})
+    return {
+        "mode": target.mode,
+        "to": redacted_url(str(target.to)) if target.mode == "webhook" else target.to,
+        "channel": target.channel,
+        "thread": target.thread,
+        "best_effort": target.best_effort,
+    }
 
 
-def schedule_json(schedule: Schedule, last: ScheduleRun | None, destination: Delivery | None) -> Json:
+def schedule_json(schedule: Schedule, last: ScheduleRun | None, destination: Delivery | None) -> ScheduleJson:
     job = schedule.job
     return {
-        **fields_of(schedule, "id", "agent_id", "source", "postponed", "done_at", "created_at", "updated_at"),
-        **asdict(job),
+        "id": schedule.id,
+        "agent_id": schedule.agent_id,
+        "source": schedule.source,
+        "postponed": schedule.postponed,
+        "done_at": schedule.done_at,
+        "created_at": schedule.created_at,
+        "updated_at": schedule.updated_at,
+        "name": job.name,
+        "agent": job.agent,
+        "user_id": job.user_id,
+        "message": job.message,
+        "at": job.at,
+        "every": job.every,
+        "cron": job.cron,
+        "tz": job.tz,
+        "stagger": job.stagger,
+        "session": job.session,
+        "wake_mode": job.wake_mode,
+        "model": job.model,
+        "thinking": job.thinking,
+        "timeout": job.timeout,
+        "max_steps": job.max_steps,
+        "delete_after_run": job.delete_after_run,
         "delivery": _target_json(job.delivery),
         "delivers_to": _target_json(destination),
         "enabled": not schedule.paused,
@@ -62,10 +115,17 @@ def schedule_json(schedule: Schedule, last: ScheduleRun | None, destination: Del
     }
 
 
-def delivery_json(item: OutboxItem) -> Json:
+def delivery_json(item: OutboxItem) -> DeliveryJson:
     delivery = item.delivery
     return {
-        **fields_of(item, "id", "kind", "status", "error", "agent_id", "run_id", "text", "created_at"),
+        "id": item.id,
+        "kind": item.kind,
+        "status": item.status,
+        "error": item.error,
+        "agent_id": item.agent_id,
+        "run_id": item.run_id,
+        "text": item.text,
+        "created_at": item.created_at,
         "channel": delivery.channel,
         "to": delivery.to if item.kind == "chat" else redacted_url(delivery.to or ""),
         "thread": delivery.thread,
@@ -76,15 +136,21 @@ def delivery_json(item: OutboxItem) -> Json:
     }
 
 
-def _given_json(message: Message) -> Json:
+def _given_json(message: Message) -> ScheduledInputJson:
     content = content_json([part for part in message.parts if isinstance(part, Text | Image)])
-    fields = {"name": message.name, "otid": message.otid, "sender_id": message.sender_id}
-    return {"type": "message", "role": message.role, "content": content, **fields}
+    return {
+        "type": "message",
+        "role": message.role,
+        "content": content,
+        "name": message.name,
+        "otid": message.otid,
+        "sender_id": message.sender_id,
+    }
 
 
-def scheduled_message_json(schedule: Schedule) -> Json:
+def scheduled_message_json(schedule: Schedule) -> ScheduledMessageJson:
     job = schedule.job
-    when: Json = {"type": "recurring", "cron_expression": job.cron}
+    when: RecurringJson | OneTimeJson = {"type": "recurring", "cron_expression": job.cron}
     if job.at is not None:
         when = {"type": "one-time", "scheduled_at": micros(timing.moment(job.at)) / 1000}
     return {

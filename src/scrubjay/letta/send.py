@@ -1,20 +1,22 @@
 """The body of a send, and the reply to it."""
 
 from collections.abc import Sequence
-from typing import Annotated, Literal
+from typing import Annotated, Literal, NotRequired, TypedDict
 
 import msgspec
 from msgspec import Meta
 
+from scrubjay.domain.budgets import Limit
 from scrubjay.domain.errors import Invalid, Malformed
 from scrubjay.domain.events import aspects
 from scrubjay.domain.messages import Message
 from scrubjay.domain.prompts import ToolSpec
-from scrubjay.domain.records import Json, Value, fields_of
-from scrubjay.domain.runs import ClientSkill, Run, RunError, Thinking, TurnOptions
+from scrubjay.domain.records import Json, Value
+from scrubjay.domain.runs import ClientSkill, Run, RunError, StopReason, Thinking, TurnOptions
 from scrubjay.domain.settings import Seconds
 from scrubjay.letta.failures import failure_type
 from scrubjay.letta.message_input import Content, MessageInput, messages_from
+from scrubjay.letta.message_types import MessageJson
 from scrubjay.letta.messages import View, aspect_json
 
 MAX_MESSAGES = 10_000
@@ -91,21 +93,63 @@ class SendBody(View, frozen=True):
         )
 
 
+class StopReasonJson(TypedDict):
+    message_type: Literal["stop_reason"]
+    stop_reason: StopReason | None
+    budget: NotRequired[Limit]
+    message: NotRequired[str]
+    steered_run_id: NotRequired[str]
+
+
+class UsageStatisticsJson(TypedDict):
+    message_type: Literal["usage_statistics"]
+    prompt_tokens: int
+    completion_tokens: int
+    cache_write_tokens: int
+    reasoning_tokens: int
+    total_tokens: int
+    step_count: int
+    context_tokens: int
+    cached_input_tokens: int
+    cost_usd: float | None
+    run_ids: Sequence[str]
+
+
+class ErrorMessageJson(TypedDict):
+    message_type: Literal["error_message"]
+    run_id: str
+    error_type: str
+    message: str
+    detail: str
+
+
+class ReplyJson(TypedDict):
+    messages: Sequence[MessageJson]
+    stop_reason: StopReasonJson
+    usage: UsageStatisticsJson
+    logprobs: None
+    turns: None
+
+
 def view_of(run: Run) -> View:
     return msgspec.convert(run.options.view, View)
 
 
-def stop_json(run: Run) -> Json:
-    spent = {"budget": run.error.budget, "message": run.error.message} if run.error and run.error.budget else {}
-    steered = {"steered_run_id": run.steered_run_id} if run.steered_run_id else {}
-    return {"message_type": "stop_reason", "stop_reason": run.stop_reason, **spent, **steered}
+def stop_json(run: Run) -> StopReasonJson:
+    shown: StopReasonJson = {"message_type": "stop_reason", "stop_reason": run.stop_reason}
+    if run.error and run.error.budget:
+        shown["budget"], shown["message"] = run.error.budget, run.error.message
+    return {**shown, "steered_run_id": run.steered_run_id} if run.steered_run_id else shown
 
 
-def usage_json(run: Run) -> Json:
+def usage_json(run: Run) -> UsageStatisticsJson:
     usage = run.usage
     return {
         "message_type": "usage_statistics",
-        **fields_of(usage, "prompt_tokens", "completion_tokens", "cache_write_tokens", "reasoning_tokens"),
+        "prompt_tokens": usage.prompt_tokens,
+        "completion_tokens": usage.completion_tokens,
+        "cache_write_tokens": usage.cache_write_tokens,
+        "reasoning_tokens": usage.reasoning_tokens,
         "total_tokens": usage.prompt_tokens + usage.completion_tokens,
         "step_count": run.steps,
         "context_tokens": run.context_tokens,
@@ -120,13 +164,18 @@ def failure_of(run: Run) -> RunError | None:
     return run.error if run.error and run.error.kind != "reply" and not run.stopped_by_budget else None
 
 
-def error_json(run_id: str, error: RunError) -> Json:
+def error_json(run_id: str, error: RunError) -> ErrorMessageJson:
     error_type = failure_type(error.kind, error.status)[1]
-    cause = {"error_type": error_type, "message": error.message, "detail": error.message}
-    return {"message_type": "error_message", "run_id": run_id, **cause}
+    return {
+        "message_type": "error_message",
+        "run_id": run_id,
+        "error_type": error_type,
+        "message": error.message,
+        "detail": error.message,
+    }
 
 
-def reply_json(run: Run, produced: Sequence[Message], view: View | None = None) -> Json:
+def reply_json(run: Run, produced: Sequence[Message], view: View | None = None) -> ReplyJson:
     view = view or view_of(run)
     shown = [item for message in produced for aspect in aspects(message) for item in aspect_json(message, aspect, view)]
     return {"messages": shown, "stop_reason": stop_json(run), "usage": usage_json(run), "logprobs": None, "turns": None}

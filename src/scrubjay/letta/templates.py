@@ -1,10 +1,12 @@
 """Templates as clients send and see them."""
 
-from typing import Annotated, Literal
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Annotated, Literal, TypedDict
 
 from msgspec import Meta
 
-from scrubjay.domain.records import Json, Value, fields_of
+from scrubjay.domain.records import Json, Value
 from scrubjay.domain.templates import Template
 from scrubjay.letta.fields import Name, Names
 from scrubjay.letta.message_input import MessageInput
@@ -75,9 +77,28 @@ class AgentsCreate(Value, frozen=True):
     initial_message_sequence: Annotated[list[MessageInput], Meta(max_length=10_000)] | None = None
 
 
-def template_json(template: Template, project: str) -> Json:
+class TemplateJson(TypedDict):
+    id: str
+    name: str
+    description: str | None
+    latest_version: str
+    project_id: str
+    project_slug: str
+    template_deployment_slug: str
+    updated_at: datetime
+
+
+class DeploymentJson(TypedDict):
+    agent_ids: Sequence[str]
+    deployment_id: str
+    group_id: str | None
+
+
+def template_json(template: Template, project: str) -> TemplateJson:
     return {
-        **fields_of(template, "id", "name", "description"),
+        "id": template.id,
+        "name": template.name,
+        "description": template.description,
         "latest_version": str(template.latest),
         "project_id": project,
         "project_slug": project,

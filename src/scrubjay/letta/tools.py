@@ -1,12 +1,13 @@
 """Tools as the API shows and takes them."""
 
+from collections.abc import Sequence
 from contextlib import suppress
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal, TypedDict
 
 from msgspec import Meta, Struct
 
 from scrubjay.domain.errors import Invalid
-from scrubjay.domain.records import Json, fields_of
+from scrubjay.domain.records import Json
 from scrubjay.domain.text import parse_json
 from scrubjay.domain.tools import Tool
 from scrubjay.letta.fields import given
@@ -95,6 +96,15 @@ def changes_for(tool: Tool, body: ToolUpdate) -> Json:
     return changes | given(body, *_AS_GIVEN)
 
 
+class ToolResultJson(TypedDict):
+    status: Literal["success", "error"]
+    func_return: Any
+    stdout: Sequence[str]
+    stderr: Sequence[str]
+    agent_state: None
+    sandbox_config_fingerprint: None
+
+
 def _returned(outcome: ToolOutput) -> Any:
     with suppress(Invalid):
         if outcome.data:
@@ -102,7 +112,7 @@ def _returned(outcome: ToolOutput) -> Any:
     return outcome.text
 
 
-def result_json(outcome: ToolOutput) -> Json:
+def result_json(outcome: ToolOutput) -> ToolResultJson:
     """A failure's text is the last entry of `stderr`, and `func_return` is null."""
     return {
         "status": "success" if outcome.ok else "error",
@@ -114,16 +124,58 @@ def result_json(outcome: ToolOutput) -> Json:
     }
 
 
-def _requirement_json(requirement: str) -> Json:
+class RequirementJson(TypedDict):
+    name: str
+    version: str | None
+
+
+class ToolSchemaJson(TypedDict):
+    name: str
+    description: str
+    parameters: Json
+
+
+class ToolJson(TypedDict):
+    id: str
+    name: str
+    description: str
+    tool_type: str
+    source_type: str
+    source_code: str | None
+    args_json_schema: Json | None
+    tags: Sequence[str]
+    return_char_limit: int
+    default_requires_approval: bool | None
+    enable_parallel_execution: bool
+    idempotent: bool
+    json_schema: ToolSchemaJson
+    metadata_: Json
+    pip_requirements: Sequence[RequirementJson] | None
+    npm_requirements: Sequence[RequirementJson] | None
+    created_by_id: str | None
+    last_updated_by_id: str | None
+    project_id: str | None
+
+
+def _requirement_json(requirement: str) -> RequirementJson:
     name, _, version = requirement.partition("==")
     return {"name": name, "version": version or None}
 
 
-def tool_json(tool: Tool) -> Json:
+def tool_json(tool: Tool) -> ToolJson:
     return {
-        **fields_of(tool, "id", "name", "description", "tool_type"),
-        **fields_of(tool, "source_type", "source_code", "args_json_schema", "tags"),
-        **fields_of(tool, "return_char_limit", "default_requires_approval", "enable_parallel_execution", "idempotent"),
+        "id": tool.id,
+        "name": tool.name,
+        "description": tool.description,
+        "tool_type": tool.tool_type,
+        "source_type": tool.source_type,
+        "source_code": tool.source_code,
+        "args_json_schema": tool.args_json_schema,
+        "tags": tool.tags,
+        "return_char_limit": tool.return_char_limit,
+        "default_requires_approval": tool.default_requires_approval,
+        "enable_parallel_execution": tool.enable_parallel_execution,
+        "idempotent": tool.idempotent,
         "json_schema": {"name": tool.name, "description": tool.description, "parameters": tool.parameters},
         "metadata_": tool.metadata,
         "pip_requirements": [_requirement_json(each) for each in tool.pip_requirements] or None,

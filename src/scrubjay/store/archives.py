@@ -93,6 +93,11 @@ async def page_passages(sql: Sql, archive_id: str, page: Page, containing_text: 
     return await page_readable(sql, Readable((archive_id,)), page, containing_text)
 
 
+async def count_passages(sql: Sql, archive_id: str) -> int:
+    """Also those that a merge hides."""
+    return await PASSAGES.count(sql, Where().equal(archive_id=archive_id))
+
+
 async def count_readable(sql: Sql, within: Readable) -> int:
     return await PASSAGES.count(sql, _listed(sql, within)) if within.archive_ids else 0
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, TypedDict
 
 from msgspec import Meta
 from msgspec.structs import replace
@@ -13,7 +13,6 @@ from scrubjay.api.routing import Call
 from scrubjay.domain.conversations import Conversation
 from scrubjay.domain.errors import Invalid
 from scrubjay.domain.messages import Message
-from scrubjay.domain.records import Json
 from scrubjay.domain.runs import Run
 from scrubjay.store import message_pages, runs
 from scrubjay.store.agents import AGENTS
@@ -44,6 +43,10 @@ class Transcript:
         if self.run is None or self.run.finished:
             return self.messages
         return [each for each in self.messages if each.run_id != self.run.id or each.role in ("user", "approval")]
+
+
+class CancelledJson(TypedDict):
+    run_ids: Sequence[str]
 
 
 @dataclass(frozen=True, slots=True)
@@ -99,7 +102,7 @@ class Chat:
             run = MessageFilter.run(run)
         return Transcript(messages[starts[-turns] :] if len(starts) >= turns else messages, run)
 
-    async def cancel(self) -> Json:
+    async def cancel(self) -> CancelledJson:
         """Stopping what has just ended is no fault."""
         if (conversation := self.conversation) is None:
             return {"run_ids": []}

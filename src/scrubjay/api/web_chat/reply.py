@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, AsyncIterator, Sequence
-from typing import Literal
+from typing import Generic, Literal, TypeVar
 
 from scrubjay.api.errors import failure_of, failure_of_run
 from scrubjay.api.failures import Failure
@@ -12,11 +12,13 @@ from scrubjay.api.web_chat.files import FileUrls
 from scrubjay.domain.errors import ScrubjayError
 from scrubjay.domain.events import DeltaEvent, Event, Finished, MessageEvent
 from scrubjay.domain.messages import Decision, Message, Reasoning, ToolCall, ToolResult, spoken_by
-from scrubjay.domain.records import Json
 from scrubjay.domain.runs import Run
 from scrubjay.engine.open_calls import Answers, answers_in
 
 Kind = Literal["text", "reasoning"]
+
+
+T = TypeVar("T")
 
 
 def thoughts_of(message: Message) -> str:
@@ -28,11 +30,11 @@ def shown_calls(message: Message) -> list[ToolCall]:
     return [call for call in message.calls if call.id in message.awaiting or spoken_by(call) is None]
 
 
-class Reply(ABC):
+class Reply(ABC, Generic[T]):
     """One response's stream. A protocol gives each method's part its own shape, and adds it to `out`."""
 
     def __init__(self, chat: Chat) -> None:
-        self.out: list[Json] = []
+        self.out: list[T] = []
         self.url_of = FileUrls(chat.call)
         self.answers: Answers = {}
         self._may_approve = chat.may_approve

@@ -2,11 +2,11 @@
 
 from collections.abc import AsyncIterator, Sequence
 from functools import partial
+from typing import TypedDict
 
 from scrubjay.domain.errors import Invalid
 from scrubjay.domain.facts import SourceState
 from scrubjay.domain.prompts import Usage
-from scrubjay.domain.records import Json, fields_of
 from scrubjay.domain.scopes import Scope
 from scrubjay.engine.facts.worker import BATCH_SIZES, FactWorker, Outcome
 from scrubjay.memory.facts import sources
@@ -18,6 +18,28 @@ from scrubjay.store.sql import Store, Tx
 _PAGE = 500
 # What an estimate assumes, in tokens: the instructions of both calls, and what each message adds to them.
 _BATCH_PROMPT, _MESSAGE_PROMPT, _MESSAGE_ANSWER = 1200, 100, 40
+
+
+class CostJson(TypedDict):
+    prompt_tokens: int
+    completion_tokens: int
+    cost_usd: float | None
+
+
+class ExtractionResultJson(TypedDict):
+    messages: int
+    facts: int
+    waiting: int
+    failed: int
+    error: str | None
+    usage: CostJson
+
+
+class ExtractionEstimateJson(CostJson):
+    model: str
+    messages: int
+    failed: int
+    calls: int
 
 
 async def _scopes(store: Store, ids: Sequence[str]) -> list[Scope]:
@@ -41,7 +63,7 @@ async def _queue(scope: Scope, seqs: Sequence[int], tx: Tx) -> None:
 
 async def extract(
     worker: FactWorker, store: Store, agent_id: str, within: Sequence[Scope] | None, *, history: bool, wait: bool
-) -> Json:
+) -> ExtractionResultJson:
     """`within` is None for all of the agent's scopes. Without `wait`, the workers go on with it in the background."""
     if history and not await worker.is_on(store, agent_id):
         raise Invalid("Facts are off for this agent. Set `facts` to true in its profile or in scrubjay.toml.")
@@ -66,13 +88,17 @@ async def extract(
         "waiting": waiting,
         "failed": failed,
         "error": str(outcome.error) if failed and outcome.error else None,
-        "usage": fields_of(outcome.usage, "prompt_tokens", "completion_tokens", "cost_usd"),
+        "usage": {
+            "prompt_tokens": outcome.usage.prompt_tokens,
+            "completion_tokens": outcome.usage.completion_tokens,
+            "cost_usd": outcome.usage.cost_usd,
+        },
     }
 
 
 async def estimate(
     worker: FactWorker, store: Store, agent_id: str, within: Sequence[Scope] | None, *, history: bool
-) -> Json:
+) -> ExtractionEstimateJson:
     """What `extract` would take. No model is called."""
     reader = await worker.reader(store, within[0] if within else Scope(agent_id))
     messages = failed = batches = size = 0
@@ -97,6 +123,7 @@ async def estimate(
         "messages": messages,
         "failed": failed,
         "calls": 2 * batches,
-        **fields_of(usage, "prompt_tokens", "completion_tokens"),
+        "prompt_tokens": usage.prompt_tokens,
+        "completion_tokens": usage.completion_tokens,
         "cost_usd": price.cost(usage) if price else None,
     }

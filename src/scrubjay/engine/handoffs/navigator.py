@@ -4,6 +4,7 @@ import logging
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import TypedDict
 
 import msgspec
 from msgspec.structs import replace
@@ -15,7 +16,7 @@ from scrubjay.domain.agents import Agent
 from scrubjay.domain.callbacks import awaited
 from scrubjay.domain.conversations import Conversation
 from scrubjay.domain.errors import Conflict, Invalid, Malformed, NotFound
-from scrubjay.domain.navigation import NAVIGATION, Edge, Handoff, moved, previous_agent, tool_name_for
+from scrubjay.domain.navigation import NAVIGATION, Edge, EdgeKind, Handoff, moved, previous_agent, tool_name_for
 from scrubjay.domain.prompts import ToolSpec
 from scrubjay.domain.records import Json, Value
 from scrubjay.engine.handoffs.handlers import Handler, HandoffFacts, handler_for
@@ -103,6 +104,23 @@ async def _target(sql: Sql, directory: AgentDirectory, name: str) -> Agent:
         return await directory.find(sql, name)
     except NotFound:
         raise Malformed(f"The navigation's target {name!r} is no agent's name or id.") from None
+
+
+class SwarmAgentJson(TypedDict):
+    id: str
+    name: str
+    declared_as: str | None
+
+
+SwarmEdgeJson = TypedDict(
+    "SwarmEdgeJson",
+    {"from": str, "to": str | None, "kind": EdgeKind, "tool": str, "description": str | None, "source": str},
+)
+
+
+class SwarmJson(TypedDict):
+    agents: Sequence[SwarmAgentJson]
+    edges: Sequence[SwarmEdgeJson]
 
 
 class Navigator:
@@ -210,9 +228,9 @@ class Navigator:
         found = await AGENTS.by_ids(sql, ids) | {agent.id: agent for agent in await teams.with_navigation(sql)}
         return sorted(filter(self.links, found.values()), key=lambda agent: (agent.created_at, agent.name))
 
-    async def graph(self, sql: Sql, first: Sequence[Agent]) -> Json:
+    async def graph(self, sql: Sql, first: Sequence[Agent]) -> SwarmJson:
         """The agents that handoffs lead to from these, and the handoffs between them."""
-        agents, edges = {agent.id: agent for agent in first}, []
+        agents, edges = {agent.id: agent for agent in first}, list[SwarmEdgeJson]()
         waiting = list(first)
         while waiting:
             agent = waiting.pop(0)
@@ -225,8 +243,18 @@ class Navigator:
                     agents[target.id] = target
                     waiting.append(target)
                 edge = link.edge
-                described = {"kind": edge.kind, "tool": edge.tool_name, "description": edge.description}
-                edges.append({"from": agent.id, "to": target and target.id, **described, "source": link.source})
+                edges.append(
+                    {
+                        "from": agent.id,
+                        "to": target.id if target else None,
+                        "kind": edge.kind,
+                        "tool": edge.tool_name,
+                        "description": edge.description,
+                        "source": link.source,
+                    }
+                )
         declared_as = self._directory.declared_name
-        listed = [{"id": agent.id, "name": agent.name, "declared_as": declared_as(agent)} for agent in agents.values()]
+        listed: list[SwarmAgentJson] = [
+            {"id": agent.id, "name": agent.name, "declared_as": declared_as(agent)} for agent in agents.values()
+        ]
         return {"agents": listed, "edges": edges}

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import random
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import datetime, timedelta
 from functools import partial
@@ -42,7 +42,7 @@ MAX_ATTEMPTS = 3
 MAX_OUTAGE = timedelta(hours=1)
 GRACE_SECONDS = 2
 
-DescribeRun = Callable[[Run, Sequence[Message]], Json]  # gives the `result` of a callback
+DescribeRun = Callable[[Run, Sequence[Message]], Mapping[str, object]]  # gives the `result` of a callback
 
 
 def _is_outage(item: OutboxItem, error: SendError) -> bool:

@@ -1,9 +1,10 @@
 """The tools with which an agent searches its past messages, and keeps and finds archival memories."""
 
 import asyncio
+from collections.abc import Sequence
 from datetime import date, datetime, time, tzinfo
 from functools import partial
-from typing import Annotated, Literal
+from typing import Annotated, Literal, TypedDict
 from zoneinfo import ZoneInfo
 
 from msgspec import Struct
@@ -124,7 +125,14 @@ class ArchiveQuery(Struct):
     end_datetime: End = None
 
 
-def memory_result(passage: Passage, timezone: str) -> Json:
+class RecalledPassageJson(TypedDict):
+    id: str
+    timestamp: str
+    content: str
+    tags: Sequence[str]
+
+
+def memory_result(passage: Passage, timezone: str) -> RecalledPassageJson:
     timestamp = in_zone(passage.created_at, timezone).isoformat("T", "seconds")
     return {"id": passage.id, "timestamp": timestamp, "content": passage.text, "tags": passage.tags}
 

@@ -5,6 +5,7 @@ import logging
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
+from typing import TypedDict
 
 from msgspec.structs import replace
 
@@ -24,7 +25,13 @@ from scrubjay.tools.schemas.json_schema import plain_parameters
 
 log = logging.getLogger(__name__)
 
-Changes = dict[str, list[str]]  # names of the tools that were added, updated and deleted
+
+class ToolChangesJson(TypedDict):
+    """The tools' names."""
+
+    added: list[str]
+    updated: list[str]
+    deleted: list[str]
 
 
 def _usable(server: McpServer, offered: list[Json]) -> dict[str, ToolSpec]:
@@ -69,11 +76,11 @@ async def _store_state(tx: Tx, old: McpServer, new: McpServer) -> None:
         await MCP_SERVERS.update(tx, new)
 
 
-async def _store_tools(server_id: str, specs: Mapping[str, ToolSpec], tx: Tx) -> Changes:
+async def _store_tools(server_id: str, specs: Mapping[str, ToolSpec], tx: Tx) -> ToolChangesJson:
     server = await MCP_SERVERS.lock(tx, server_id)
     await _store_state(tx, server, replace(server, listed=True, last_error=None, needs_login=False))
     stored = {tool.mcp_name or tool.name: tool for tool in await tools_of(tx, server_id)}
-    changes: Changes = {"added": [], "updated": [], "deleted": []}
+    changes: ToolChangesJson = {"added": [], "updated": [], "deleted": []}
     for name, tool in stored.items():
         if (spec := specs.get(name)) is None:
             await TOOLS.delete(tx, tool.id)
@@ -83,7 +90,7 @@ async def _store_tools(server_id: str, specs: Mapping[str, ToolSpec], tx: Tx) ->
             changes["updated"].append(tool.name)
     added = [await _add(tx, server, spec) for name, spec in specs.items() if name not in stored]
     await _give(tx, added, server.agent_ids)
-    return changes | {"added": [tool.name for tool in added]}
+    return {**changes, "added": [tool.name for tool in added]}
 
 
 async def _store_error(server_id: str, failure: McpFailure, tx: Tx) -> None:
@@ -109,7 +116,9 @@ async def update_server(tx: Tx, old: McpServer, new: McpServer) -> None:
             await TOOLS.update(tx, replace(tool, tags=tags))
 
 
-async def refresh_tools(clients: McpClients, store: Store, server: McpServer, secrets: Mapping[str, str]) -> Changes:
+async def refresh_tools(
+    clients: McpClients, store: Store, server: McpServer, secrets: Mapping[str, str]
+) -> ToolChangesJson:
     """If the server can't be asked, this raises McpFailure and its tools stay as they are."""
     try:
         offered = await clients.list_tools(store, server, secrets)

@@ -224,7 +224,7 @@ def _content_json(part: Text | Image | Reasoning) -> Json:
         if part.redacted:
             return {"type": "redacted_reasoning", "data": part.redacted}
         return {"type": "reasoning", "is_native": True, "reasoning": part.text, "signature": part.signature}
-    return image_json(part)
+    return dict(image_json(part))
 
 
 def wrapped_result(text: str, ok: bool) -> str:

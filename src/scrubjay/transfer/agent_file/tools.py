@@ -100,7 +100,7 @@ async def server_risks(server: McpServer) -> list[str]:
 
 def tool_entry(tool: Tool, server: McpServer | None) -> tuple[Json, Json]:
     """The entry, and its extras."""
-    entry = tool_json(tool)
+    entry: Json = dict(tool_json(tool))
     extras = {"idempotent": entry.pop("idempotent"), "created_at": tool.created_at}
     extras |= {"original_name": tool.original_name} if tool.original_name else {}
     if tool.public_only:

@@ -98,7 +98,7 @@ class AgentFileWriter:
         agent = member.agent
         model = self._models.describe(agent.model or await self._model_names.default_model() or "")
         config = msgspec.to_builtins(llm_config_json(model, agent.model_settings, agent.context_window))
-        compaction = compaction_json(agent.compaction)
+        compaction: Json = dict(compaction_json(agent.compaction))
         compaction["model_settings"] = compaction["model_settings"] and without_nulls(compaction["model_settings"])
         tools = [tool for tool in self._bundle.tools if tool.id in member.tool_ids]
         limits = dict(zip(_VIEW_LIMITS, self._view_limits(agent), strict=True))
@@ -216,7 +216,9 @@ class AgentFileWriter:
         for block in self._bundle.blocks:
             extras = fields_of(block, "version", "tags", "scope", "private", "shared_label", "shared_description")
             extras["versions"] = versions[block.id]
-            entry = {name: value for name, value in without_nulls(block_json(block)).items() if name not in extras}
+            entry = {
+                name: value for name, value in without_nulls(dict(block_json(block))).items() if name not in extras
+            }
             if block.scope_id or block.id in isolated:
                 scope_id, source_id = self._scope_id(block.scope_id), block.source_id and self._id(block.source_id)
                 scoped.append(entry | self._extension_entry(block, **extras, scope_id=scope_id, source_id=source_id))

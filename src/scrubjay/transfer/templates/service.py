@@ -7,7 +7,15 @@ from scrubjay.domain.errors import Conflict, Invalid, Malformed
 from scrubjay.domain.records import Json, new_id
 from scrubjay.domain.templates import WORKING_COPY, Template, TemplateVersion, filled
 from scrubjay.letta.agent_input import first_messages
-from scrubjay.letta.templates import AgentsCreate, Rollout, RolloutRequest, TemplateCreate, TemplateSave, TemplateUpdate
+from scrubjay.letta.templates import (
+    AgentsCreate,
+    DeploymentJson,
+    Rollout,
+    RolloutRequest,
+    TemplateCreate,
+    TemplateSave,
+    TemplateUpdate,
+)
 from scrubjay.store import identities, templates
 from scrubjay.store.agents import AGENTS
 from scrubjay.store.mcp_servers import MCP_SERVERS
@@ -142,7 +150,7 @@ def _personalise(bundle: Bundle, version: TemplateVersion, body: AgentsCreate, d
         bundle.histories[:] = [History(own, first, frozenset(message.id for message in first))]
 
 
-async def make_agents(transfer: Transfer, version: TemplateVersion, body: AgentsCreate) -> Json:
+async def make_agents(transfer: Transfer, version: TemplateVersion, body: AgentsCreate) -> DeploymentJson:
     bundle, deployment_id = (await read_template(transfer, version.document)).bundle, new_id("deployment")
     _personalise(bundle, version, body, deployment_id)
     ids = [member.agent.id for member in bundle.agents]

@@ -121,7 +121,7 @@ async def export_user(store: Store, home: Path, person: Person) -> Streamed | No
         passages=passages(),
         facts=in_slices(
             [fact for fact in facts if not fact.deleted],
-            lambda fact: fact_json(fact) | {"agent_id": agent_of.get(fact.scope_id)},
+            lambda fact: {**fact_json(fact), "agent_id": agent_of.get(fact.scope_id)},
         ),
         files=one_by_one(map(Streamed, files)),
         attachments=_attachments(store, sent),

@@ -11,14 +11,16 @@ from starlette.responses import Response
 from scrubjay.api.auth.access_tokens.message_filter import RUN_FAILED, MessageFilter
 from scrubjay.api.auth.access_tokens.permissions import route_name
 from scrubjay.api.errors import failure_response
-from scrubjay.api.routing import Call, Route, json_response
+from scrubjay.api.responses import JsonResponse
+from scrubjay.api.routing import Call, Route
 from scrubjay.api.sse import EventStream
 from scrubjay.domain.budgets import Unpriced
 from scrubjay.domain.errors import ModelError, Unavailable
 from scrubjay.domain.keys import AccessToken
 from scrubjay.domain.masking import without_settings
 from scrubjay.domain.records import Json
-from scrubjay.letta.messages import View, aspect_json
+from scrubjay.letta.message_types import ApprovalRequestMessageJson
+from scrubjay.letta.messages import approval_request_json
 from scrubjay.store import project_secrets
 from scrubjay.store.agents import AGENTS
 from scrubjay.store.messages import MESSAGES
@@ -54,11 +56,13 @@ def _only(shown: Json, fields: Collection[str]) -> Json:
     return {name: value if name in fields else [] if isinstance(value, list) else None for name, value in shown.items()}
 
 
-async def _pending_approval(call: Call, token: AccessToken, owner_id: str, request: Json | None) -> Json | None:
+async def _pending_approval(
+    call: Call, token: AccessToken, owner_id: str, request: Json | None
+) -> ApprovalRequestMessageJson | None:
     if request and (token.allows(owner_id, "read_messages") or token.allows(owner_id, "approve")):
         message = await MESSAGES.find(call.store, request["id"])
         if shown := message and MessageFilter(token).message(message):
-            return aspect_json(shown, "approval", View())[0]
+            return approval_request_json(shown)
     return None
 
 
@@ -145,5 +149,5 @@ async def _filtered_fields(route: Route, call: Call, token: AccessToken) -> Resp
         return response
     shown: Any = msgspec.json.decode(response.body)
     if isinstance(shown, list):
-        return json_response([await apply_filter(call, token, each) for each in shown])
-    return json_response(await apply_filter(call, token, shown))
+        return JsonResponse([await apply_filter(call, token, each) for each in shown])
+    return JsonResponse(await apply_filter(call, token, shown))

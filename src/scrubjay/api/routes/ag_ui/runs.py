@@ -1,29 +1,28 @@
 """Running a thread, loading it and stopping it."""
 
-from starlette.responses import Response
-
 from scrubjay.api.chats import chat_turn
 from scrubjay.api.failures import Failure
+from scrubjay.api.responses import JsonResponse
+from scrubjay.api.routes.ag_ui.reply_types import EventJson, RunErrorJson
 from scrubjay.api.routes.ag_ui.request import RunAgentInput
 from scrubjay.api.routes.ag_ui.stream import EventReply, error_event
-from scrubjay.api.routing import Call, Router, json_response
+from scrubjay.api.routing import Call, Router
 from scrubjay.api.sse import EventStream
 from scrubjay.api.turns import follow_turn, start_turn
-from scrubjay.api.web_chat.chat import Chat, check_all_answered
+from scrubjay.api.web_chat.chat import CancelledJson, Chat, check_all_answered
 from scrubjay.domain.errors import Forbidden
-from scrubjay.domain.records import Json
 from scrubjay.engine.open_calls import answers_in
 
 
-def _error(failure: Failure) -> Response:
+def _error(failure: Failure) -> JsonResponse[RunErrorJson]:
     """`HttpAgent` throws an error that has the status, and this as its `payload`."""
-    return json_response(error_event(failure), failure.status, failure.headers)
+    return JsonResponse(error_event(failure), failure.status, failure.headers)
 
 
 router = Router("/v1/agents/{agent_id}/ag-ui", error_shape=_error)
 
 
-async def _rejoin(call: Call, chat: Chat, body: RunAgentInput) -> Response:
+async def _rejoin(call: Call, chat: Chat, body: RunAgentInput) -> EventStream[EventJson]:
     if not chat.may_read:
         raise Forbidden("There is no new message, and loading the thread needs read_messages.")
     reply, transcript = EventReply(chat, body), await chat.transcript()
@@ -38,7 +37,7 @@ async def _rejoin(call: Call, chat: Chat, body: RunAgentInput) -> Response:
 
 
 @router.post(users=True)
-async def run_ag_ui(call: Call, agent_id: str, body: RunAgentInput) -> Response:
+async def run_ag_ui(call: Call, agent_id: str, body: RunAgentInput) -> EventStream[EventJson]:
     """Runs a turn for a new, edited or resent message, or for answers to waiting calls.
 
     With nothing of the kind it sends the thread's messages, and follows the turn that is under way.
@@ -59,6 +58,6 @@ async def run_ag_ui(call: Call, agent_id: str, body: RunAgentInput) -> Response:
 
 
 @router.post("/{thread_id}/cancel", users=True)
-async def cancel_ag_ui(call: Call, agent_id: str, thread_id: str) -> Json:
+async def cancel_ag_ui(call: Call, agent_id: str, thread_id: str) -> CancelledJson:
     """Cancels the thread's turns, also one that waits for an answer."""
     return await (await Chat.find(call, agent_id, thread_id)).cancel()

@@ -4,12 +4,21 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
+from scrubjay.api.routes.ai_sdk.reply_types import (
+    ApprovalJson,
+    FilePartJson,
+    HandoffPartJson,
+    MessageJson,
+    PartJson,
+    StepStartPartJson,
+    TextPartJson,
+    ToolPartJson,
+)
 from scrubjay.api.web_chat.files import FileUrls, shown_files
-from scrubjay.api.web_chat.reply import shown_calls, thoughts_of
+from scrubjay.api.web_chat.reply import Kind, shown_calls, thoughts_of
 from scrubjay.api.web_chat.sent import page_id
 from scrubjay.domain.errors import Malformed
 from scrubjay.domain.messages import Decision, Image, Message, ToolCall, ToolResult, spoken_text
-from scrubjay.domain.records import Json
 from scrubjay.domain.text import parse_json
 
 
@@ -26,41 +35,45 @@ def structured(text: str) -> Any:
     return text
 
 
-def handoff_part(message: Message) -> Json:
+def handoff_part(message: Message) -> HandoffPartJson:
     return {"type": "data-handoff", "id": message.id, "data": message.details}
 
 
-def reason_of(decision: Decision) -> Json:
-    return {"reason": decision.reason} if decision.reason else {}
-
-
-def _file_parts(message: Message, url_of: FileUrls) -> list[Json]:
+def _file_parts(message: Message, url_of: FileUrls) -> list[FilePartJson]:
     return [
         {"type": "file", "mediaType": file.media_type, "filename": file.name, "url": url_of(file)}
         for file in shown_files(message)
     ]
 
 
-def _user_message(message: Message, url_of: FileUrls) -> Json:
+def _user_message(message: Message, url_of: FileUrls) -> MessageJson:
     linked = [part.url for part in message.parts if isinstance(part, Image) and not part.file]
-    parts = [*_file_parts(message, url_of), *({"type": "file", "mediaType": "image/*", "url": url} for url in linked)]
-    parts += [{"type": "text", "text": message.own_text}] if message.own_text else []
+    parts: list[PartJson] = [*_file_parts(message, url_of)]
+    parts += [FilePartJson(type="file", mediaType="image/*", url=url) for url in linked]
+    parts += [TextPartJson(type="text", text=message.own_text)] if message.own_text else []
     return {"id": page_id(message), "role": "user", "parts": parts}
 
 
-def _call_part(message: Message, call: ToolCall, may_approve: bool) -> Json:
-    part = {"type": f"tool-{call.name}", "toolCallId": call.id, "input": structured(call.arguments or "{}")}
+def _call_part(message: Message, call: ToolCall, may_approve: bool) -> ToolPartJson:
+    part: ToolPartJson = {
+        "type": f"tool-{call.name}",
+        "toolCallId": call.id,
+        "input": structured(call.arguments or "{}"),
+        "state": "input-available",
+    }
     if call.id in message.client_calls:
-        return part | {"state": "input-available"}
-    part |= {"providerExecuted": True, "state": "input-available"}
+        return part
+    part["providerExecuted"] = True
     if may_approve and call.id in message.awaiting:
         part |= {"state": "approval-requested", "approval": {"id": call.id}}
     return part
 
 
-def _settle(part: Json, answer: Decision | ToolResult) -> None:
+def _settle(part: ToolPartJson, answer: Decision | ToolResult) -> None:
     if isinstance(answer, Decision):
-        approval = {"id": answer.call_id, "approved": answer.approve, **reason_of(answer)}
+        approval: ApprovalJson = {"id": answer.call_id, "approved": answer.approve}
+        if answer.reason:
+            approval["reason"] = answer.reason
         part |= {"state": "approval-responded" if answer.approve else "output-denied", "approval": approval}
     elif part["state"] != "output-denied":
         if part["state"] == "approval-requested":  # its turn was cancelled
@@ -71,9 +84,9 @@ def _settle(part: Json, answer: Decision | ToolResult) -> None:
             part |= {"state": "output-error", "errorText": answer.text}
 
 
-def ui_messages(messages: Sequence[Message], url_of: FileUrls, *, may_approve: bool) -> list[Json]:
-    shown: list[Json] = []
-    calls: dict[str, Json] = {}
+def ui_messages(messages: Sequence[Message], url_of: FileUrls, *, may_approve: bool) -> list[MessageJson]:
+    shown: list[MessageJson] = []
+    calls: dict[str, ToolPartJson] = {}
     for message in messages:
         if message.role == "user":
             shown.append(_user_message(message, url_of))
@@ -83,10 +96,10 @@ def ui_messages(messages: Sequence[Message], url_of: FileUrls, *, may_approve: b
         if message.origin == "move":
             reply["parts"].append(handoff_part(message))
         elif message.role == "assistant":
-            texts = {"reasoning": thoughts_of(message), "text": spoken_text(message)}
+            texts: dict[Kind, str] = {"reasoning": thoughts_of(message), "text": spoken_text(message)}
             made = {call.id: _call_part(message, call, may_approve) for call in shown_calls(message)}
-            said = [{"type": kind, "text": text, "state": "done"} for kind, text in texts.items() if text]
-            reply["parts"] += [{"type": "step-start"}, *said, *made.values()]
+            said = [TextPartJson(type=kind, text=text, state="done") for kind, text in texts.items() if text]
+            reply["parts"] += [StepStartPartJson(type="step-start"), *said, *made.values()]
             calls |= made
         elif message.role != "user":
             for part in message.parts:

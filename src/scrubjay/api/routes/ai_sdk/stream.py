@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from scrubjay.api.failures import Failure
-from scrubjay.api.routes.ai_sdk.messages import handoff_part, reason_of, structured
+from scrubjay.api.routes.ai_sdk.messages import handoff_part, structured
+from scrubjay.api.routes.ai_sdk.reply_types import ApprovalResponseJson, ChunkJson, TextDeltaJson, TextEdgeJson
 from scrubjay.api.web_chat.chat import Chat
 from scrubjay.api.web_chat.reply import Kind, Reply
 from scrubjay.domain.messages import Message, ToolCall, ToolResult
@@ -18,11 +19,11 @@ _FINISH_REASONS = {
 }
 
 
-class UiReply(Reply):
+class UiReply(Reply[ChunkJson]):
     def __init__(self, chat: Chat, message_id: str | None) -> None:
         """With no id, it goes on with the message that the page sent last."""
         super().__init__(chat)
-        self.out.append({"type": "start"} | ({"messageId": message_id} if message_id else {}))
+        self.out.append({"type": "start", "messageId": message_id} if message_id else {"type": "start"})
         self._in_step = False
 
     def start_step(self, message_id: str, name: str | None) -> None:
@@ -38,33 +39,44 @@ class UiReply(Reply):
         self.out.append({"type": "reset-step"})
 
     def open_part(self, kind: Kind, message_id: str) -> None:
-        self.out.append({"type": f"{kind}-start", "id": message_id})
+        self.out.append(TextEdgeJson(type="text-start" if kind == "text" else "reasoning-start", id=message_id))
 
     def add_text(self, kind: Kind, message_id: str, text: str) -> None:
-        self.out.append({"type": f"{kind}-delta", "id": message_id, "delta": text})
+        self.out.append(
+            TextDeltaJson(type="text-delta" if kind == "text" else "reasoning-delta", id=message_id, delta=text)
+        )
 
     def close_part(self, kind: Kind, message_id: str) -> None:
-        self.out.append({"type": f"{kind}-end", "id": message_id})
+        self.out.append(TextEdgeJson(type="text-end" if kind == "text" else "reasoning-end", id=message_id))
 
     def add_call(self, message: Message, call: ToolCall) -> None:
         """The page runs each call that is not `providerExecuted`, so a replay marks those that it has run."""
-        chunk = {"type": "tool-input-available", "toolCallId": call.id, "toolName": call.name}
         for_page = call.id in message.client_calls and call.id not in self.answers
-        self.out.append(chunk | {"input": structured(call.arguments or "{}"), "providerExecuted": not for_page})
+        self.out.append(
+            {
+                "type": "tool-input-available",
+                "toolCallId": call.id,
+                "toolName": call.name,
+                "input": structured(call.arguments or "{}"),
+                "providerExecuted": not for_page,
+            }
+        )
 
     def add_result(self, message: Message, result: ToolResult) -> None:
-        call = {"toolCallId": result.call_id}
+        id = result.call_id
         if denial := self.denial_of(result.call_id):
-            approval = {"approvalId": result.call_id}
+            response: ApprovalResponseJson = {"type": "tool-approval-response", "approvalId": id, "approved": False}
+            if denial.reason:
+                response["reason"] = denial.reason
             self.out += [
-                {"type": "tool-approval-request", **approval, **call},
-                {"type": "tool-approval-response", **approval, "approved": False, **reason_of(denial)},
-                {"type": "tool-output-denied", **call},
+                {"type": "tool-approval-request", "approvalId": id, "toolCallId": id},
+                response,
+                {"type": "tool-output-denied", "toolCallId": id},
             ]
         elif result.ok:
-            self.out.append({"type": "tool-output-available", **call, "output": structured(result.text)})
+            self.out.append({"type": "tool-output-available", "toolCallId": id, "output": structured(result.text)})
         else:
-            self.out.append({"type": "tool-output-error", **call, "errorText": result.text})
+            self.out.append({"type": "tool-output-error", "toolCallId": id, "errorText": result.text})
         self.out += [{"type": "file", "mediaType": file.media_type, "url": self.url_of(file)} for file in result.files]
 
     def add_handoff(self, message: Message) -> None:

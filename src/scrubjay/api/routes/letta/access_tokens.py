@@ -1,10 +1,12 @@
 """Short-lived tokens with which a web page can talk to the agents that they name."""
 
+from collections.abc import Sequence
 from datetime import datetime, timedelta
-from typing import Annotated, Literal
+from typing import Annotated, Literal, TypedDict
 
 from msgspec import Meta, Struct
 
+from scrubjay.api.responses import EmptyJson
 from scrubjay.api.routing import Call, Router
 from scrubjay.domain.errors import NotFound
 from scrubjay.domain.keys import (
@@ -18,7 +20,7 @@ from scrubjay.domain.keys import (
     origin_of,
     seal_of,
 )
-from scrubjay.domain.records import Json, new_id, now
+from scrubjay.domain.records import new_id, now
 from scrubjay.domain.scopes import OWNER, user_of
 from scrubjay.store import keys
 from scrubjay.store.agents import AGENTS
@@ -42,8 +44,35 @@ class TokenCreate(Struct):
     user_id: str | None = None
 
 
-def _token_json(token: AccessToken, shown: str) -> Json:
-    policy = [{"id": grant.agent_id, "type": "agent", "access": grant.access} for grant in token.grants]
+class GrantJson(TypedDict):
+    id: str
+    type: Literal["agent"]
+    access: Sequence[Access]
+
+
+class AccessPolicyJson(TypedDict):
+    version: str
+    data: Sequence[GrantJson]
+
+
+class AccessTokenJson(TypedDict):
+    id: str
+    token: str
+    user_id: str | None
+    hostname: str
+    expiresAt: datetime
+    policy: AccessPolicyJson
+
+
+class AccessTokenPageJson(TypedDict):
+    tokens: Sequence[AccessTokenJson]
+    hasNextPage: bool
+
+
+def _token_json(token: AccessToken, shown: str) -> AccessTokenJson:
+    policy: list[GrantJson] = [
+        {"id": grant.agent_id, "type": "agent", "access": grant.access} for grant in token.grants
+    ]
     return {
         "id": token.id,
         "token": shown,
@@ -55,7 +84,7 @@ def _token_json(token: AccessToken, shown: str) -> Json:
 
 
 @router.post(users=True)
-async def create_access_token(call: Call, body: TokenCreate) -> Json:
+async def create_access_token(call: Call, body: TokenCreate) -> AccessTokenJson:
     """Only this reply holds the token; the store keeps its hash."""
     secret = new_secret(TOKEN_PREFIX)
     token = AccessToken(
@@ -85,7 +114,7 @@ async def list_access_tokens(
     agentId: str | None = None,
     limit: Annotated[float, Meta(ge=0, le=10_000)] = 10,
     offset: Annotated[float, Meta(ge=0, le=1e9)] = 0,
-) -> Json:
+) -> AccessTokenPageJson:
     """Those that have not expired, newest first. `token` holds a token's id, which serves to delete it."""
     found = await keys.live_tokens(call.store, agentId, int(limit) + 1, int(offset))
     shown = [_token_json(token, token.id) for token in found[: int(limit)]]
@@ -93,7 +122,7 @@ async def list_access_tokens(
 
 
 @router.delete("/{token}")
-async def delete_access_token(call: Call, token: str) -> Json:
+async def delete_access_token(call: Call, token: str) -> EmptyJson:
     """Takes the token or its id."""
     if not await call.store.write(lambda tx: keys.delete_token(tx, token, digest_of(token))):
         raise NotFound("There is no such access token.")

@@ -1,6 +1,7 @@
 """The older clients' search for agents, as a view of the list."""
 
-from typing import Annotated, Literal
+from collections.abc import Sequence
+from typing import Annotated, Literal, TypedDict
 
 from msgspec import Meta, field
 
@@ -8,7 +9,8 @@ from scrubjay.api.routes.letta.agent_states import agents_json
 from scrubjay.api.routes.letta.agents import AgentQuery
 from scrubjay.api.routing import Call, Router, convert
 from scrubjay.domain.errors import Invalid
-from scrubjay.domain.records import Json, Value
+from scrubjay.domain.records import Value
+from scrubjay.letta.agents import AgentJson
 from scrubjay.letta.fields import Names
 from scrubjay.store import agents, templates
 from scrubjay.store.agents import AgentOrder
@@ -33,6 +35,11 @@ class AgentSearch(Value, frozen=True):
     ascending: bool = False
 
 
+class AgentPageJson(TypedDict):
+    agents: Sequence[AgentJson]
+    nextCursor: str | None
+
+
 async def _as_filter(call: Call, condition: Condition) -> tuple[str, object]:
     """The field of `AgentQuery`, and its value."""
     if condition.field == "tags":
@@ -48,12 +55,12 @@ async def _as_filter(call: Call, condition: Condition) -> tuple[str, object]:
 
 
 @router.post("/search", reads=True)
-async def search_agents(call: Call, body: AgentSearch) -> Json:
+async def search_agents(call: Call, body: AgentSearch) -> AgentPageJson:
     """An agent must meet every condition. A `version` is a template's, such as `support:3`."""
     filters = dict([await _as_filter(call, condition) for condition in body.search])
     if len(filters) < len(body.search):
         raise Invalid("The search has the same kind of condition twice.")
-    query = convert(filters | {"project_id": body.project_id, "match_all_tags": True}, AgentQuery)
+    query = convert({**filters, "project_id": body.project_id, "match_all_tags": True}, AgentQuery)
     page = Page(after=body.after, limit=body.limit + 1, order="asc" if body.ascending else "desc")
     found = await agents.page(call.store, page, await query.where(call.store), body.sort_by)
     cursor = found[body.limit - 1].id if len(found) > body.limit else None

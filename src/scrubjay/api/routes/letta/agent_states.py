@@ -1,27 +1,25 @@
 """Gathers agents' JSON with a fixed number of queries, however many agents there are."""
 
 import asyncio
-from collections import defaultdict
 from collections.abc import Sequence
 from functools import cache
 from typing import Literal, get_args
-
-from msgspec import Raw
-from msgspec.json import encode
 
 from scrubjay.api.routing import Call
 from scrubjay.domain.agents import Agent, LastRun
 from scrubjay.domain.blocks import Block
 from scrubjay.domain.conversations import Conversation
-from scrubjay.domain.records import Json, Value
-from scrubjay.letta.agents import memory_json, own_fields_json, secrets_json
+from scrubjay.domain.records import Value
+from scrubjay.letta.agents import AgentJson, AgentRelationsJson, memory_json, own_fields_json, secrets_json
 from scrubjay.letta.blocks import block_json
+from scrubjay.letta.encoded import Encoded, encoded
 from scrubjay.letta.groups import group_json
 from scrubjay.letta.identities import identities_of_agents
 from scrubjay.letta.memory import folder_json
-from scrubjay.letta.messages import View, message_json
+from scrubjay.letta.message_types import ApprovalRequestMessageJson
+from scrubjay.letta.messages import approval_request_json
 from scrubjay.letta.system_messages import with_instructions
-from scrubjay.letta.tools import tool_json
+from scrubjay.letta.tools import ToolJson, tool_json
 from scrubjay.store import agents as agent_store
 from scrubjay.store import blocks, conversations, files, groups, scoped_blocks
 from scrubjay.store.messages import MESSAGES
@@ -47,7 +45,6 @@ _OLDER_NAMES = {
     "multi_agent_group": "managed_group",
     "tool_exec_environment_variables": "secrets",
 }
-_REQUESTS_ONLY = View(include_return_message_types=("approval_request_message",))
 
 
 class Includes(Value, frozen=True):
@@ -62,21 +59,21 @@ class Includes(Value, frozen=True):
         return frozenset(names | {_OLDER_NAMES.get(name, name) for name in self.include_relationships})
 
 
-async def approval_requests(sql: Sql, found: Sequence[Conversation]) -> dict[str, Json]:
+async def approval_requests(sql: Sql, found: Sequence[Conversation]) -> dict[str, ApprovalRequestMessageJson]:
     """The request that each paused conversation waits on, by the conversation's id."""
     waiting = {each.id: each.pending.message_id for each in found if each.pending}
     messages = await MESSAGES.by_ids(sql, waiting.values())
     asked = {id: messages[message_id] for id, message_id in waiting.items() if message_id in messages}
-    return {id: request for id, message in asked.items() for request in message_json(message, _REQUESTS_ONLY)}
+    return {id: request for id, message in asked.items() if (request := approval_request_json(message))}
 
 
-async def _tools(sql: Sql, agent_ids: Sequence[str]) -> dict[str, list[Raw]]:
+async def _tools(sql: Sql, agent_ids: Sequence[str]) -> dict[str, list[Encoded[ToolJson]]]:
     """Each tool is read and encoded once, however many agents hold it."""
     held = await agent_store.tool_ids(sql, agent_ids)
     tools = await TOOLS.by_ids(sql, {id for ids in held.values() for id in ids})
-    encoded = {id: (tool.name, Raw(encode(tool_json(tool)))) for id, tool in tools.items()}
+    shown = {id: encoded(tool_json(tool)) for id, tool in tools.items()}
     return {
-        agent_id: [raw for _, raw in sorted(encoded[id] for id in ids if id in encoded)]
+        agent_id: [shown[id] for id in sorted(shown.keys() & ids, key=lambda id: tools[id].name)]
         for agent_id, ids in held.items()
     }
 
@@ -87,23 +84,27 @@ async def _blocks(call: Call, agent_ids: Sequence[str]) -> dict[str, list[Block]
     return {id: await scoped_blocks.visible(call.store, call.scope(id), id) for id in agent_ids}
 
 
-async def _relations(call: Call, agent_ids: Sequence[str], include: frozenset[str]) -> dict[str, Json]:
+async def _relations(call: Call, agent_ids: Sequence[str], include: frozenset[str]) -> dict[str, AgentRelationsJson]:
     """Each agent's fields for its folders, identities and group, as far as they are asked for."""
-    fields: dict[str, Json] = defaultdict(dict)
+    fields: dict[str, AgentRelationsJson] = {
+        id: {"sources": (), "identities": (), "identity_ids": (), "managed_group": None, "multi_agent_group": None}
+        for id in agent_ids
+    }
     if "sources" in include:
         for id, held in (await files.folders_of_agents(call.store, agent_ids)).items():
             fields[id]["sources"] = [folder_json(call.models, folder) for folder in held]
     # They name other people.
     if "identities" in include and not (call.audience and call.caller.audience):
         for id, shown in (await identities_of_agents(call.store, agent_ids)).items():
-            fields[id] |= {"identity_ids": [each["id"] for each in shown], "identities": shown}
+            fields[id]["identities"], fields[id]["identity_ids"] = shown, [each["id"] for each in shown]
     if "managed_group" in include:
         for group in await groups.managed_by(call.store, agent_ids):
-            fields[group.manager_id or ""] |= dict.fromkeys(("managed_group", "multi_agent_group"), group_json(group))
+            managers = fields[group.manager_id or ""]
+            managers["managed_group"] = managers["multi_agent_group"] = group_json(group)
     return fields
 
 
-async def _batch_json(call: Call, agents: Sequence[Agent], include: frozenset[str]) -> list[Json]:
+async def _batch_json(call: Call, agents: Sequence[Agent], include: frozenset[str]) -> list[AgentJson]:
     sql, model_names = call.store, call.node.model_names
     ids = [agent.id for agent in agents]
     own_ids = [call.scope(id).main_conversation_id for id in ids]
@@ -122,10 +123,12 @@ async def _batch_json(call: Call, agents: Sequence[Agent], include: frozenset[st
         model = describe(agent.model or default_model or "")
         embedding = describe_embedder(agent.embedding)
         last_run = last_runs.get(agent.id, LastRun())
-        state = own_fields_json(with_instructions(call.node.directory, agent), model, embedding, last_run)
-        shown_blocks = Raw(encode([block_json(block) for block in held_blocks.get(agent.id, ())]))
+        own = own_fields_json(with_instructions(call.node.directory, agent), model, embedding, last_run)
+        shown_blocks = encoded([block_json(block) for block in held_blocks.get(agent.id, ())])
         secrets = secrets_json(agent, call.caller.admin) if "secrets" in include else []
-        state |= {
+        state: AgentJson = {
+            **own,
+            **relations[agent.id],
             "blocks": shown_blocks,
             "memory": memory_json(agent, shown_blocks),
             "tools": held_tools.get(agent.id, ()),
@@ -136,13 +139,13 @@ async def _batch_json(call: Call, agents: Sequence[Agent], include: frozenset[st
             "pending_approval": requests.get(own_id),
             "declared_as": declared.get(agent.id),
         }
-        states.append(state | relations[agent.id])
+        states.append(state)
     return states
 
 
-async def agents_json(call: Call, agents: Sequence[Agent], include: frozenset[str] = EVERYTHING) -> list[Json]:
+async def agents_json(call: Call, agents: Sequence[Agent], include: frozenset[str] = EVERYTHING) -> list[AgentJson]:
     """For a reply only: some values are already encoded."""
-    states: list[Json] = []
+    states: list[AgentJson] = []
     for start in range(0, len(agents), IDS_PER_QUERY):
         if start:
             await asyncio.sleep(0)
@@ -150,5 +153,5 @@ async def agents_json(call: Call, agents: Sequence[Agent], include: frozenset[st
     return states
 
 
-async def agent_json(call: Call, agent: Agent, include: frozenset[str] = EVERYTHING) -> Json:
+async def agent_json(call: Call, agent: Agent, include: frozenset[str] = EVERYTHING) -> AgentJson:
     return (await _batch_json(call, [agent], include))[0]

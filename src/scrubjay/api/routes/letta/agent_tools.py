@@ -8,10 +8,11 @@ from scrubjay.api.routing import Call, Router
 from scrubjay.context.policy import SHELL
 from scrubjay.domain.agents import Agent
 from scrubjay.domain.errors import Forbidden, Malformed, NotFound
-from scrubjay.domain.records import Json, new_id
+from scrubjay.domain.records import new_id
 from scrubjay.domain.runs import ContextRequest
+from scrubjay.letta.agents import AgentJson
 from scrubjay.letta.fields import AgentId, ToolId
-from scrubjay.letta.tools import ToolRun, result_json, tool_json
+from scrubjay.letta.tools import ToolJson, ToolResultJson, ToolRun, result_json, tool_json
 from scrubjay.store import tools as tool_store
 from scrubjay.store.agents import AGENTS
 from scrubjay.store.paging import Page
@@ -26,30 +27,30 @@ class Approval(Struct):
     requires_approval: bool | None = None
 
 
-async def _answer(call: Call, agent: Agent) -> Json | None:
+async def _answer(call: Call, agent: Agent) -> AgentJson | None:
     return None if call.from_sdk else await agent_json(call, agent)
 
 
 @router.get(users=True)
-async def list_agent_tools(call: Call, agent_id: AgentId, page: Page) -> list[Json]:
+async def list_agent_tools(call: Call, agent_id: AgentId, page: Page) -> list[ToolJson]:
     await AGENTS.get(call.store, agent_id)
     return [tool_json(tool) for tool in await TOOLS.page(call.store, page, tool_store.held_by(agent_id))]
 
 
 @router.patch("/attach/{tool_id}")
-async def attach_tool(call: Call, agent_id: AgentId, tool_id: ToolId) -> Json | None:
+async def attach_tool(call: Call, agent_id: AgentId, tool_id: ToolId) -> AgentJson | None:
     return await _answer(call, await call.store.write(lambda tx: set_attached(tx, agent_id, tool_id, True)))
 
 
 @router.patch("/detach/{tool_id}")
-async def detach_tool(call: Call, agent_id: AgentId, tool_id: ToolId) -> Json | None:
+async def detach_tool(call: Call, agent_id: AgentId, tool_id: ToolId) -> AgentJson | None:
     return await _answer(call, await call.store.write(lambda tx: set_attached(tx, agent_id, tool_id, False)))
 
 
 @router.patch("/approval/{tool_name}")
 async def update_approval(
     call: Call, agent_id: AgentId, tool_name: str, body: Approval, requires_approval: bool | None = None
-) -> Json | None:
+) -> AgentJson | None:
     wanted = requires_approval if body.requires_approval is None else body.requires_approval
     if wanted is None:
         raise Malformed("requires_approval is required.")
@@ -58,7 +59,7 @@ async def update_approval(
 
 
 @router.post("/{tool_name}/run", users=True)
-async def run_agent_tool(call: Call, agent_id: AgentId, tool_name: str, body: ToolRun) -> Json:
+async def run_agent_tool(call: Call, agent_id: AgentId, tool_name: str, body: ToolRun) -> ToolResultJson:
     """Runs one of the agent's tools with its memory, secrets and workspace, and no model."""
     await AGENTS.get(call.store, agent_id)
     request = ContextRequest(agent=agent_id, project=call.store.project, audience=call.audience)

@@ -5,17 +5,19 @@ from msgspec.structs import replace
 from scrubjay.agents import deletion, lifecycle
 from scrubjay.agents.relations import save_relations
 from scrubjay.api.lookup import conversation_of
+from scrubjay.api.responses import NoticeJson
 from scrubjay.api.routes.letta.agent_states import Includes, agent_json, agents_json
 from scrubjay.api.routing import Call, Router
 from scrubjay.domain.agents import MULTI_AGENT_TOOLS, Agent
 from scrubjay.domain.conversations import default_conversation_id
 from scrubjay.domain.errors import Invalid
 from scrubjay.domain.openings import opening_messages
-from scrubjay.domain.records import Json, Value
+from scrubjay.domain.records import Value
 from scrubjay.domain.runs import StopReason
 from scrubjay.engine.conversations import keep_in_context
 from scrubjay.letta import system_messages
 from scrubjay.letta.agent_input import AgentCreate, AgentFields, AgentUpdate, first_messages
+from scrubjay.letta.agents import AgentJson
 from scrubjay.letta.fields import AgentId, Names, given
 from scrubjay.letta.model_input import model_update
 from scrubjay.store import agents as agent_store
@@ -51,7 +53,7 @@ async def _saved(call: Call, tx: Tx, old: Agent | None, new: Agent, body: AgentF
 
 
 @router.post("/")
-async def create_agent(call: Call, body: AgentCreate) -> Json:
+async def create_agent(call: Call, body: AgentCreate) -> AgentJson:
     _check_profile(call, body)
     models = await model_update(call.models, body, admin=call.caller.admin)
     agent = body.applied_to(models.applied_to(body.blank(call.caller.name)))
@@ -120,7 +122,7 @@ async def list_agents(
     order_by: AgentOrder | None = None,
     sort_by: AgentOrder = "created_at",
     ascending: bool = False,
-) -> list[Json]:
+) -> list[AgentJson]:
     page = replace(page, order="asc") if ascending else page
     found = await agent_store.page(call.store, page, await query.where(call.store), order_by or sort_by)
     return await agents_json(call, found, includes.names(call))
@@ -132,12 +134,12 @@ async def count_agents(call: Call, query: AgentQuery) -> int:
 
 
 @router.get("/{agent_id}", users=True)
-async def retrieve_agent(call: Call, agent_id: AgentId, includes: Includes) -> Json:
+async def retrieve_agent(call: Call, agent_id: AgentId, includes: Includes) -> AgentJson:
     return await agent_json(call, await AGENTS.get(call.store, agent_id), includes.names(call))
 
 
 @router.patch("/{agent_id}")
-async def update_agent(call: Call, agent_id: AgentId, body: AgentUpdate) -> Json:
+async def update_agent(call: Call, agent_id: AgentId, body: AgentUpdate) -> AgentJson:
     _check_profile(call, body, seen := await AGENTS.get(call.store, agent_id))
     choice = await model_update(call.models, body, admin=call.caller.admin)
     wanted = body.applied_to(choice.applied_to(seen))
@@ -159,14 +161,14 @@ async def update_agent(call: Call, agent_id: AgentId, body: AgentUpdate) -> Json
 
 
 @router.delete("/{agent_id}")
-async def delete_agent(call: Call, agent_id: AgentId, purge: bool = False) -> Json:
+async def delete_agent(call: Call, agent_id: AgentId, purge: bool = False) -> NoticeJson:
     """With `purge`, also the blocks, the archive and the server's workspace that no other agent has."""
     await deletion.delete_agent(call.node.engine, call.node.workspaces, call.store, agent_id, purge=purge)
     return {"message": f"Agent {agent_id} was deleted."}
 
 
 @router.post("/{agent_id}/recompile", users=True)
-@router.post("/{agent_id}/system-prompt/recompile", users=True)
+@router.post("/{agent_id}/system-prompt/recompile", users=True, name="recompile_system_prompt")
 async def recompile_agent(call: Call, agent_id: AgentId, dry_run: bool = False, update_timestamp: bool = False) -> str:
     conversation = await conversation_of(call, "default", agent_id)
     directory = call.node.directory

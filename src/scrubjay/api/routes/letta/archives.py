@@ -2,19 +2,20 @@
 
 import asyncio
 from collections.abc import Sequence
-from typing import Annotated
+from datetime import datetime
+from typing import Annotated, TypedDict
 
 from msgspec import Meta
 from msgspec.structs import replace
-from starlette.responses import Response
 
 from scrubjay.api.leaving import while_connected
+from scrubjay.api.responses import NoContent, NoticeJson
 from scrubjay.api.routing import Call, Router
 from scrubjay.domain.archives import Archive, Passage
 from scrubjay.domain.errors import Invalid
-from scrubjay.domain.records import Json, Value, fields_of, new_id
+from scrubjay.domain.records import Value, new_id
 from scrubjay.letta.fields import Name, Names, given
-from scrubjay.letta.memory import OrderBy, PassageCreate, archive_json, passages_json
+from scrubjay.letta.memory import ArchiveJson, OrderBy, PassageCreate, PassageJson, archive_json, passages_json
 from scrubjay.letta.model_input import embedding_handle
 from scrubjay.letta.model_settings import EmbeddingConfig
 from scrubjay.memory import duplicates, passages
@@ -54,8 +55,15 @@ class Merge(Value, frozen=True):
     text: str | None = None
 
 
+class PassageMergeJson(TypedDict):
+    id: str
+    created_at: datetime
+    passage_id: str
+    merged: Sequence[PassageJson]
+
+
 @router.post("/archives/")
-async def create_archive(call: Call, body: ArchiveCreate) -> Json:
+async def create_archive(call: Call, body: ArchiveCreate) -> ArchiveJson:
     embedding = await embedding_handle(call.models, body.embedding, body.embedding_config)
     archive = Archive(id=new_id("archive"), name=body.name, description=body.description, embedding=embedding)
     await call.store.write(lambda tx: ARCHIVES.insert(tx, archive))
@@ -65,17 +73,17 @@ async def create_archive(call: Call, body: ArchiveCreate) -> Json:
 @router.get("/archives/")
 async def list_archives(
     call: Call, page: Page, name: str | None = None, agent_id: str | None = None, order_by: OrderBy = "created_at"
-) -> list[Json]:
+) -> list[ArchiveJson]:
     return [archive_json(call.models, archive) for archive in await archives.page(call.store, page, name, agent_id)]
 
 
 @router.get("/archives/{archive_id}")
-async def retrieve_archive(call: Call, archive_id: str) -> Json:
+async def retrieve_archive(call: Call, archive_id: str) -> ArchiveJson:
     return archive_json(call.models, await ARCHIVES.get(call.store, archive_id))
 
 
 @router.patch("/archives/{archive_id}")
-async def update_archive(call: Call, archive_id: str, body: ArchiveUpdate) -> Json:
+async def update_archive(call: Call, archive_id: str, body: ArchiveUpdate) -> ArchiveJson:
     changes = given(body)
     if body.embedding:
         changes |= {"embedding": await embedding_handle(call.models, body.embedding, None), "made_for": None}
@@ -87,10 +95,10 @@ async def update_archive(call: Call, archive_id: str, body: ArchiveUpdate) -> Js
 
 
 @router.delete("/archives/{archive_id}")
-async def delete_archive(call: Call, archive_id: str) -> Response:
+async def delete_archive(call: Call, archive_id: str) -> NoContent:
     while not await call.store.write(Lengthy(lambda tx: delete_archive_batch(tx, archive_id))):
         pass
-    return Response(status_code=204)
+    return NoContent()
 
 
 @router.patch("/agents/{agent_id}/archives/attach/{archive_id}")
@@ -110,12 +118,12 @@ async def detach_archive(call: Call, agent_id: str, archive_id: str) -> None:
 
 
 @router.post("/archives/{archive_id}/passages")
-async def create_passage(call: Call, archive_id: str, body: PassageCreate) -> Json:
+async def create_passage(call: Call, archive_id: str, body: PassageCreate) -> PassageJson:
     return (await create_passages(call, archive_id, PassageBatch([body])))[0]
 
 
 @router.post("/archives/{archive_id}/passages/batch")
-async def create_passages(call: Call, archive_id: str, body: PassageBatch) -> list[Json]:
+async def create_passages(call: Call, archive_id: str, body: PassageBatch) -> list[PassageJson]:
     if any(each.user_id is not None for each in body.passages):
         raise Invalid("A passage with a user_id goes to an agent: POST /v1/agents/{agent_id}/archival-memory.")
     new = await asyncio.to_thread(lambda: [each.passage() for each in body.passages])
@@ -131,21 +139,21 @@ async def create_passages(call: Call, archive_id: str, body: PassageBatch) -> li
 @router.get("/archives/{archive_id}/passages")
 async def list_passages(
     call: Call, archive_id: str, page: Page = _OLDEST_FIRST, search: str | None = None
-) -> list[Json]:
+) -> list[PassageJson]:
     archive = await ARCHIVES.get(call.store, archive_id)
     return passages_json(call.models, archive, await archives.page_passages(call.store, archive_id, page, search))
 
 
 @router.delete("/archives/{archive_id}/passages/{passage_id}")
-async def remove_passage(call: Call, archive_id: str, passage_id: str) -> Response:
+async def remove_passage(call: Call, archive_id: str, passage_id: str) -> NoContent:
     await call.store.write(lambda tx: delete_passage(tx, archive_id, passage_id))
-    return Response(status_code=204)
+    return NoContent()
 
 
 @router.get("/archives/{archive_id}/duplicates")
 async def list_duplicates(
     call: Call, archive_id: str, similarity: Annotated[float, Meta(ge=0.5, le=1)] = 0.92, exact: bool = False
-) -> list[list[Json]]:
+) -> list[list[PassageJson]]:
     """Groups of passages that read alike, and may differ in meaning. With `exact`, of those that say the same."""
     archive = await ARCHIVES.get(call.store, archive_id)
     if exact:
@@ -157,7 +165,7 @@ async def list_duplicates(
 
 
 @router.post("/archives/{archive_id}/passages/merge")
-async def merge_passages(call: Call, archive_id: str, body: Merge) -> Json:
+async def merge_passages(call: Call, archive_id: str, body: Merge) -> PassageJson:
     """Keeps the first passage, with the tags of all, and hides the others until the merge is undone."""
     archive = await ARCHIVES.get(call.store, archive_id)
     kept = await call.store.write(lambda tx: duplicates.merge(tx, archive, body.passage_ids, body.text))
@@ -165,27 +173,31 @@ async def merge_passages(call: Call, archive_id: str, body: Merge) -> Json:
 
 
 @router.get("/archives/{archive_id}/merges")
-async def list_merges(call: Call, archive_id: str, page: Page) -> list[Json]:
+async def list_merges(call: Call, archive_id: str, page: Page) -> list[PassageMergeJson]:
     """The merges that can be undone, each with the passages that it hid."""
     archive = await ARCHIVES.get(call.store, archive_id)
     found = await merges.page(call.store, archive_id, page)
     hidden = await PASSAGES.by_ids(call.store, [id for merge in found for id in merge.merged_ids])
     return [
-        fields_of(merge, "id", "created_at", "passage_id")
-        | {"merged": passages_json(call.models, archive, [hidden[id] for id in merge.merged_ids if id in hidden])}
+        {
+            "id": merge.id,
+            "created_at": merge.created_at,
+            "passage_id": merge.passage_id,
+            "merged": passages_json(call.models, archive, [hidden[id] for id in merge.merged_ids if id in hidden]),
+        }
         for merge in found
     ]
 
 
 @router.post("/archives/{archive_id}/passages/{passage_id}/unmerge")
-async def unmerge_passage(call: Call, archive_id: str, passage_id: str) -> list[Json]:
+async def unmerge_passage(call: Call, archive_id: str, passage_id: str) -> list[PassageJson]:
     """Undoes the newest merge into a passage, and returns that merge's passages as they were."""
     archive = await ARCHIVES.get(call.store, archive_id)
     restored = await call.store.write(lambda tx: duplicates.unmerge(tx, archive, passage_id))
     return passages_json(call.models, archive, restored)
 
 
-async def shown_passages(call: Call, found: Sequence[Passage]) -> dict[str, Json]:
+async def shown_passages(call: Call, found: Sequence[Passage]) -> dict[str, PassageJson]:
     """By id, in the same order. They may be of several archives, and one that was just deleted is left out."""
     held = await ARCHIVES.by_ids(call.store, {passage.archive_id or "" for passage in found})
     shown = {
@@ -197,7 +209,7 @@ async def shown_passages(call: Call, found: Sequence[Passage]) -> dict[str, Json
 
 
 @router.post(_OWN, users=True)
-async def create_own_passage(call: Call, agent_id: str, body: PassageCreate) -> list[Json]:
+async def create_own_passage(call: Call, agent_id: str, body: PassageCreate) -> list[PassageJson]:
     """It joins the knowledge base, which all users can read, unless a user is named or a token sends it."""
     new, scope, by_operator = [body.passage()], call.scope(agent_id), call.audience is None
     added = await call.store.write(lambda tx: passages.add(tx, scope, new, by_operator=by_operator))
@@ -207,7 +219,7 @@ async def create_own_passage(call: Call, agent_id: str, body: PassageCreate) -> 
 @router.get(_OWN, users=True)
 async def list_own_passages(
     call: Call, agent_id: str, page: Page = _OLDEST_FIRST, ascending: bool | None = None, search: str | None = None
-) -> list[Json]:
+) -> list[PassageJson]:
     await AGENTS.get(call.store, agent_id)
     if ascending is not None:
         page = replace(page, order="asc" if ascending else "desc")
@@ -216,7 +228,7 @@ async def list_own_passages(
 
 
 @router.delete(_OWN + "/{memory_id}", users=True)
-async def remove_own_passage(call: Call, agent_id: str, memory_id: str) -> Json:
+async def remove_own_passage(call: Call, agent_id: str, memory_id: str) -> NoticeJson:
     await AGENTS.get(call.store, agent_id)
     scope, by_operator = call.scope(agent_id), call.audience is None
     await call.store.write(lambda tx: passages.delete(tx, scope, agent_id, memory_id, by_operator=by_operator))

@@ -1,6 +1,8 @@
 """Batch sends: one request that starts turns of many agents, with any provider."""
 
-from typing import Annotated
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Annotated, Literal, TypedDict
 
 from msgspec import Meta
 
@@ -11,7 +13,7 @@ from scrubjay.api.routing import Call, Router
 from scrubjay.api.turns import check_callback_url, for_caller
 from scrubjay.domain.batches import Batch
 from scrubjay.domain.errors import Invalid
-from scrubjay.domain.records import Json, Value, fields_of
+from scrubjay.domain.records import Json, Value
 from scrubjay.domain.runs import ContextRequest
 from scrubjay.letta.send import SendBody
 from scrubjay.store import messages
@@ -27,14 +29,46 @@ class BatchCreate(Value, frozen=True):
     callback_url: str | None = None
 
 
-def _batch_json(batch: Batch) -> Json:
-    names = ("id", "created_at", "updated_at", "completed_at", "status", "callback_url", "run_ids")
-    counts = {"requests": len(batch.run_ids), "unfinished": len(batch.waiting)}
-    return fields_of(batch, *names) | {"job_type": "batch", "metadata": counts}
+class BatchCountsJson(TypedDict):
+    requests: int
+    unfinished: int
+
+
+class BatchJson(TypedDict):
+    id: str
+    created_at: datetime
+    updated_at: datetime | None
+    completed_at: datetime | None
+    status: str
+    callback_url: str | None
+    run_ids: Sequence[str]
+    job_type: Literal["batch"]
+    metadata: BatchCountsJson
+
+
+class BatchMessagesJson(TypedDict):
+    """Each message is a row of an agent file, with its `agent_id` and `run_id`."""
+
+    messages: Sequence[Json]
+
+
+def _batch_json(batch: Batch) -> BatchJson:
+    counts: BatchCountsJson = {"requests": len(batch.run_ids), "unfinished": len(batch.waiting)}
+    return {
+        "id": batch.id,
+        "created_at": batch.created_at,
+        "updated_at": batch.updated_at,
+        "completed_at": batch.completed_at,
+        "status": batch.status,
+        "callback_url": batch.callback_url,
+        "run_ids": batch.run_ids,
+        "job_type": "batch",
+        "metadata": counts,
+    }
 
 
 @router.post(users=True)
-async def create_batch(call: Call, body: BatchCreate) -> Json:
+async def create_batch(call: Call, body: BatchCreate) -> BatchJson:
     """Each request is the body of a send, with an `agent_id`. All are accepted, or none."""
     if body.callback_url:
         await check_callback_url(call, body.callback_url)
@@ -58,19 +92,19 @@ async def create_batch(call: Call, body: BatchCreate) -> Json:
 
 
 @router.get()
-async def list_batches(call: Call, page: Page) -> list[Json]:
+async def list_batches(call: Call, page: Page) -> list[BatchJson]:
     return [_batch_json(batch) for batch in await BATCHES.page(call.store, page)]
 
 
 @router.get("/{batch_id}")
-async def retrieve_batch(call: Call, batch_id: str) -> Json:
+async def retrieve_batch(call: Call, batch_id: str) -> BatchJson:
     return _batch_json(await BATCHES.get(call.store, batch_id))
 
 
 @router.get("/{batch_id}/messages")
 async def list_batch_messages(
     call: Call, batch_id: str, page: Page = Page(limit=100), agent_id: str | None = None
-) -> Json:
+) -> BatchMessagesJson:
     """Stored rows, as in an agent file, in the order of the requests. A run's own route lists typed messages."""
     found = [
         message

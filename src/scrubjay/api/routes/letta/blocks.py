@@ -12,10 +12,11 @@ from scrubjay.api.routing import Call, Router
 from scrubjay.domain.agents import Agent
 from scrubjay.domain.blocks import Block
 from scrubjay.domain.errors import Invalid, NotFound
-from scrubjay.domain.records import Json, Value
+from scrubjay.domain.records import Value
 from scrubjay.domain.scopes import OWNER
-from scrubjay.letta.agents import memory_json
-from scrubjay.letta.blocks import BlockCreate, BlockUpdate, block_json
+from scrubjay.letta.agents import AgentJson, MemoryJson, memory_json
+from scrubjay.letta.blocks import BlockCreate, BlockJson, BlockUpdate, block_json
+from scrubjay.letta.encoded import encoded
 from scrubjay.letta.fields import MAX_ITEMS, AgentId, BlockId, Count, Names
 from scrubjay.letta.memory import OrderBy
 from scrubjay.store import agents, blocks, identities, scopes
@@ -31,7 +32,7 @@ _HELD = "/agents/{agent_id}/core-memory/blocks"
 
 
 @router.post("/blocks/")
-async def create_block(call: Call, body: BlockCreate) -> Json:
+async def create_block(call: Call, body: BlockCreate) -> BlockJson:
     block = body.block()
     if call.caller.scope:  # an agent's tool makes it, so it may hold what the owner said
         block = replace(block, scope="user", private=True)
@@ -80,12 +81,16 @@ class BlockQuery(Value, frozen=True):
 @router.get("/blocks/", users=True)
 async def list_blocks(
     call: Call, query: BlockQuery, page: Page = Page(order="asc"), order_by: OrderBy = "created_at"
-) -> list[Json]:
+) -> list[BlockJson]:
     where = await query.where(call.store, call.audience)
     found = await BLOCKS.page(call.store, page, where, order_by)
     within = {id: await scopes.find(call.store, id) for id in {block.scope_id for block in found} if id}
-    agent_of = {id: {"scope_agent_id": scope.agent_id} for id, scope in within.items() if scope}
-    return [block_json(block) | agent_of.get(block.scope_id or "", {}) for block in found]
+    return [
+        {**block_json(block), "scope_agent_id": scope.agent_id}
+        if (scope := within.get(block.scope_id or ""))
+        else block_json(block)
+        for block in found
+    ]
 
 
 @router.get("/blocks/count", users=True)
@@ -96,14 +101,14 @@ async def count_blocks(call: Call, query: BlockQuery) -> int:
 @router.get("/blocks/{block_id}", users=True)
 async def retrieve_block(
     call: Call, block_id: BlockId, agent_id: str | None = None, scope_agent_id: str | None = None
-) -> Json:
+) -> BlockJson:
     return block_json((await by_id(call, call.store, block_id, agent_id, scope_agent_id)).block)
 
 
 @router.patch("/blocks/{block_id}", users=True)
 async def update_block(
     call: Call, block_id: BlockId, body: BlockUpdate, agent_id: str | None = None, scope_agent_id: str | None = None
-) -> Json:
+) -> BlockJson:
     async def work(tx: Tx) -> Block:
         return await change_block(call, tx, await by_id(call, tx, block_id, agent_id, scope_agent_id), body.applied_to)
 
@@ -117,10 +122,10 @@ async def delete_block(call: Call, block_id: BlockId) -> None:
     await deletion.delete_block(call.store, block_id)
 
 
-@router.get("/blocks/{block_id}/agents")
+@router.get("/blocks/{block_id}/agents", name="list_block_agents")
 async def list_holders(
     call: Call, block_id: BlockId, page: Page, includes: Includes, order_by: OrderBy = "created_at"
-) -> list[Json]:
+) -> list[AgentJson]:
     await BLOCKS.get(call.store, block_id)
     where = await agents.where(call.store, AgentFilter(block_id=block_id, with_hidden=True))
     found = await agents.page(call.store, page, where, order_by)
@@ -128,9 +133,11 @@ async def list_holders(
 
 
 @router.get("/agents/{agent_id}/core-memory", users=True)
-async def retrieve_memory(call: Call, agent_id: AgentId) -> Json:
+async def retrieve_memory(call: Call, agent_id: AgentId) -> MemoryJson:
     agent = await AGENTS.get(call.store, agent_id)
-    return memory_json(agent, [block_json(block) for block in await visible_blocks(call, call.store, agent_id)])
+    return memory_json(
+        agent, encoded([block_json(block) for block in await visible_blocks(call, call.store, agent_id)])
+    )
 
 
 @router.get(_HELD, users=True)
@@ -140,7 +147,7 @@ async def list_held_blocks(
     page: Page = Page(limit=100),
     order_by: OrderBy = "created_at",
     scope_agent_id: str | None = None,
-) -> list[Json]:
+) -> list[BlockJson]:
     if not call.audience and not call.caller.scope and not scope_agent_id:
         await AGENTS.get(call.store, agent_id)
         return [block_json(block) for block in await BLOCKS.page(call.store, page, blocks.held_by(agent_id), order_by)]
@@ -149,12 +156,12 @@ async def list_held_blocks(
 
 
 @router.get(_HELD + "/{block_label:path}", users=True)
-async def retrieve_held_block(call: Call, agent_id: AgentId, block_label: str) -> Json:
+async def retrieve_held_block(call: Call, agent_id: AgentId, block_label: str) -> BlockJson:
     return block_json((await by_label(call, call.store, agent_id, block_label)).block)
 
 
 @router.patch(_HELD + "/{block_label:path}", users=True)
-async def update_held_block(call: Call, agent_id: AgentId, block_label: str, body: BlockUpdate) -> Json:
+async def update_held_block(call: Call, agent_id: AgentId, block_label: str, body: BlockUpdate) -> BlockJson:
     async def work(tx: Tx) -> Block:
         return await change_block(call, tx, await by_label(call, tx, agent_id, block_label), body.applied_to)
 
@@ -162,7 +169,7 @@ async def update_held_block(call: Call, agent_id: AgentId, block_label: str, bod
 
 
 @router.patch(_HELD + "/attach/{block_id}")
-async def attach_block(call: Call, agent_id: AgentId, block_id: BlockId) -> Json:
+async def attach_block(call: Call, agent_id: AgentId, block_id: BlockId) -> AgentJson:
     async def work(tx: Tx) -> Agent:
         agent = await AGENTS.get(tx, agent_id)
         await blocks.attach(tx, agent_id, await BLOCKS.lock(tx, block_id))
@@ -172,7 +179,7 @@ async def attach_block(call: Call, agent_id: AgentId, block_id: BlockId) -> Json
 
 
 @router.patch(_HELD + "/detach/{block_id}")
-async def detach_block(call: Call, agent_id: AgentId, block_id: BlockId) -> Json:
+async def detach_block(call: Call, agent_id: AgentId, block_id: BlockId) -> AgentJson:
     async def work(tx: Tx) -> Agent:
         agent = await AGENTS.get(tx, agent_id)
         if not await blocks.detach(tx, agent_id, block_id):

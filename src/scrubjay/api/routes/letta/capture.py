@@ -1,6 +1,7 @@
 """Exchanges that a program had with a model of its own, given to an agent to remember."""
 
-from typing import Annotated
+from collections.abc import Sequence
+from typing import Annotated, TypedDict
 
 from msgspec import Meta
 
@@ -8,7 +9,7 @@ from scrubjay.api.routing import Call, Router
 from scrubjay.api.turns import Turn, for_caller
 from scrubjay.domain.errors import Invalid
 from scrubjay.domain.messages import new_message
-from scrubjay.domain.records import Json, Value
+from scrubjay.domain.records import Value
 from scrubjay.domain.runs import ContextRequest, TurnOptions
 from scrubjay.engine.runs.inbox import new_run
 from scrubjay.letta.fields import AgentId, Name, given
@@ -42,8 +43,14 @@ class Capture(Value, frozen=True):
     model: Name | None = None
 
 
+class CaptureResultJson(TypedDict):
+    success: bool
+    messages_created: int
+    run_ids: Sequence[str]
+
+
 @router.post("/{agent_id}/messages/capture", users=True)
-async def capture_messages(call: Call, agent_id: AgentId, body: Capture) -> Json:
+async def capture_messages(call: Call, agent_id: AgentId, body: Capture) -> CaptureResultJson:
     """Stores the text of the user's messages and of the reply, as a finished run. No model is called.
 
     `run_ids` are the sleep-time passes that are under way afterwards.

@@ -1,6 +1,8 @@
 """What fills a context window, and compacting it."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from typing import TypedDict
 
 from msgspec import structs
 
@@ -14,8 +16,10 @@ from scrubjay.domain.records import Json, Value
 from scrubjay.domain.spending import payer_of
 from scrubjay.domain.text import estimate_tokens, to_json
 from scrubjay.engine import history
+from scrubjay.letta.message_types import MessageJson
 from scrubjay.letta.messages import messages_json
 from scrubjay.letta.model_settings import CompactionInput
+from scrubjay.letta.run_types import UsageJson
 from scrubjay.letta.runs import usage_json
 from scrubjay.memory import passages
 from scrubjay.memory.prompt import render_rules
@@ -31,6 +35,39 @@ class CompactBody(Value, frozen=True):
     agent_id: str | None = None
 
 
+class CompactionJson(TypedDict):
+    summary: str
+    num_messages_before: int
+    num_messages_after: int
+    usage: UsageJson
+
+
+class ContextWindowJson(TypedDict):
+    context_window_size_max: int
+    context_window_size_current: int
+    num_messages: int
+    num_archival_memory: int
+    num_recall_memory: int
+    system_prompt: str
+    num_tokens_system: int
+    core_memory: str
+    num_tokens_core_memory: int
+    tool_usage_rules: str
+    num_tokens_tool_usage_rules: int
+    directories: str
+    num_tokens_directories: int
+    summary_memory: str
+    num_tokens_summary_memory: int
+    functions_definitions: Sequence[Json]
+    num_tokens_functions_definitions: int
+    messages: Sequence[MessageJson]
+    num_tokens_messages: int
+    external_memory_summary: str
+    num_tokens_external_memory_summary: int
+    memory_filesystem: None
+    num_tokens_memory_filesystem: int
+
+
 async def _context(call: Call, conversation_id: str, agent_id: str | None) -> RunContext:
     conversation = await conversation_of(call, conversation_id, agent_id)
     if agent_id not in (None, conversation.agent_id):
@@ -39,7 +76,7 @@ async def _context(call: Call, conversation_id: str, agent_id: str | None) -> Ru
     return replace(ctx, conversation=ctx.conversation or conversation)
 
 
-async def _compact(call: Call, ctx: RunContext, body: CompactBody) -> Json:
+async def _compact(call: Call, ctx: RunContext, body: CompactBody) -> CompactionJson:
     settings = body.compaction_settings.over(ctx.agent.compaction) if body.compaction_settings else ctx.agent.compaction
     request = call.caller.paying_for(ctx.request)
     ctx = replace(ctx, request=request, agent=structs.replace(ctx.agent, compaction=settings))
@@ -47,19 +84,23 @@ async def _compact(call: Call, ctx: RunContext, body: CompactBody) -> Json:
     async with spending.metered(call.store, payer_of(request, ctx.owner_id, ctx.agent.id)) as charges:
         summary = await history.compact(call.store, call.node.models, call.node.prompts, ctx, settings)
     stats = (summary.details or {})["stats"]
-    counts = {f"num_messages_{when}": stats[f"messages_count_{when}"] for when in ("before", "after")}
-    return {"summary": summary.text, **counts, "usage": usage_json(sum((each.usage for each in charges), Usage()))}
+    return {
+        "summary": summary.text,
+        "num_messages_before": stats["messages_count_before"],
+        "num_messages_after": stats["messages_count_after"],
+        "usage": usage_json(sum((each.usage for each in charges), Usage())),
+    }
 
 
 @router.post("/agents/{agent_id}/summarize", users=True)
-async def compact_agent(call: Call, agent_id: str, body: CompactBody) -> Json:
+async def compact_agent(call: Call, agent_id: str, body: CompactBody) -> CompactionJson:
     return await _compact(call, await _context(call, "default", agent_id), body)
 
 
 @router.post("/conversations/{conversation_id}/compact", users=True)
 async def compact_conversation(
     call: Call, conversation_id: str, body: CompactBody, agent_id: str | None = None
-) -> Json:
+) -> CompactionJson:
     return await _compact(call, await _context(call, conversation_id, body.agent_id or agent_id), body)
 
 
@@ -68,9 +109,9 @@ def _tokens(text: str) -> int:
 
 
 @router.get("/agents/{agent_id}/context", users=True)
-async def context_window(
+async def retrieve_context_window(
     call: Call, agent_id: str, conversation_id: str = "default", include_image_data: bool = True
-) -> Json:
+) -> ContextWindowJson:
     """The next prompt, part by part. Token counts are estimates; the total follows the provider's last count."""
     ctx = await _context(call, conversation_id, agent_id)
     preview = await history.preview_prompt(call.store, call.node.prompts, ctx)

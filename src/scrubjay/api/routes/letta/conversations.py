@@ -19,7 +19,7 @@ from scrubjay.domain.scopes import OWNER
 from scrubjay.engine import conversations
 from scrubjay.engine.titles import titles_of
 from scrubjay.letta import system_messages
-from scrubjay.letta.conversations import ConversationCreate, ConversationFields, conversation_json
+from scrubjay.letta.conversations import ConversationCreate, ConversationFields, ConversationJson, conversation_json
 from scrubjay.letta.fields import ConversationId
 from scrubjay.store import conversations as conversation_store
 from scrubjay.store.agents import AGENTS
@@ -30,7 +30,7 @@ from scrubjay.store.sql import Sql, Tx, batches
 router = Router("/v1/conversations")
 
 
-class Target(Value, frozen=True):
+class ForkBody(Value, frozen=True):
     agent_id: str | None = None
     message_id: str | None = None
 
@@ -40,7 +40,7 @@ class Recompile(Value, frozen=True):
     compaction_settings: Json | None = None
 
 
-async def conversations_json(sql: Sql, found: Sequence[Conversation]) -> list[Json]:
+async def conversations_json(sql: Sql, found: Sequence[Conversation]) -> list[ConversationJson]:
     shown = []
     for some in batches(found, IDS_PER_QUERY):
         message_ids = await conversation_store.context_ids(sql, [each.id for each in some])
@@ -65,7 +65,7 @@ async def _with_title(call: Call, page: Page, where: Where, order_by: str, text:
     return found[: page.limit]
 
 
-async def _shown(call: Call, conversation: Conversation) -> Json:
+async def _shown(call: Call, conversation: Conversation) -> ConversationJson:
     return (await conversations_json(call.store, [conversation]))[0]
 
 
@@ -78,7 +78,7 @@ async def _checked_model(call: Call, body: ConversationFields, agent_id: str) ->
 
 
 @router.post("/", users=True)
-async def create_conversation(call: Call, agent_id: str, body: ConversationCreate) -> Json:
+async def create_conversation(call: Call, agent_id: str, body: ConversationCreate) -> ConversationJson:
     fields = await _checked_model(call, body, agent_id)
 
     async def work(tx: Tx) -> Conversation:
@@ -111,7 +111,7 @@ async def list_conversations(
     session_key: str | None = None,
     owner_only: bool = False,
     order_by: Literal["created_at", "last_run_completion", "last_message_at"] = "created_at",
-) -> list[Json]:
+) -> list[ConversationJson]:
     """Everybody's, unless a user is named or `owner_only` is set."""
     if owner_only and call.audience:
         raise Invalid("owner_only can't be combined with a user_id.")
@@ -125,14 +125,16 @@ async def list_conversations(
 
 
 @router.get("/{conversation_id}", users=True)
-async def retrieve_conversation(call: Call, conversation_id: ConversationId, agent_id: str | None = None) -> Json:
+async def retrieve_conversation(
+    call: Call, conversation_id: ConversationId, agent_id: str | None = None
+) -> ConversationJson:
     return await _shown(call, await conversation_of(call, conversation_id, agent_id))
 
 
 @router.patch("/{conversation_id}", users=True)
 async def update_conversation(
     call: Call, conversation_id: ConversationId, body: ConversationFields, agent_id: str | None = None
-) -> Json:
+) -> ConversationJson:
     found = await conversation_of(call, conversation_id, agent_id)
     fields = await _checked_model(call, body, found.agent_id)
 
@@ -157,11 +159,11 @@ async def delete_conversation(call: Call, conversation_id: ConversationId, agent
 async def fork_conversation(
     call: Call,
     conversation_id: ConversationId,
-    body: Target,
+    body: ForkBody,
     agent_id: str | None = None,
     message_id: str | None = None,
     hidden: bool = False,
-) -> Json:
+) -> ConversationJson:
     source = await conversation_of(call, conversation_id, agent_id or body.agent_id)
 
     async def work(tx: Tx) -> Conversation:

@@ -6,6 +6,8 @@ from scrubjay.domain.errors import Malformed
 from scrubjay.domain.records import Json, Value
 from scrubjay.engine.message_edits import Editable, edit_message
 from scrubjay.letta.fields import AgentId, MessageId, Names, given
+from scrubjay.letta.memory import PassageJson
+from scrubjay.letta.message_types import MessageJson
 from scrubjay.letta.messages import message_json
 from scrubjay.memory import passages
 from scrubjay.store.agents import AGENTS
@@ -31,7 +33,7 @@ class PassageUpdate(Value, frozen=True):
 
 
 @router.patch("/messages/{message_id}", users=True)
-async def update_message(call: Call, agent_id: AgentId, message_id: MessageId, body: MessageUpdate) -> Json:
+async def update_message(call: Call, agent_id: AgentId, message_id: MessageId, body: MessageUpdate) -> MessageJson:
     """Replaces its text, in every conversation that holds it."""
     name = "reasoning" if body.message_type == "reasoning_message" else "content"
     content = getattr(body, name) or ""
@@ -43,7 +45,7 @@ async def update_message(call: Call, agent_id: AgentId, message_id: MessageId, b
 
 
 @router.patch("/archival-memory/{memory_id}", users=True)
-async def update_own_passage(call: Call, agent_id: str, memory_id: str, body: PassageUpdate) -> list[Json]:
+async def update_own_passage(call: Call, agent_id: str, memory_id: str, body: PassageUpdate) -> list[PassageJson]:
     """It keeps its id and its date."""
     await AGENTS.get(call.store, agent_id)
     scope, by_operator = call.scope(agent_id), call.audience is None

@@ -1,21 +1,23 @@
 """The files of a folder, and the files that an agent has open."""
 
 from collections.abc import Sequence
+from datetime import datetime
 from email.message import Message as Headers
+from typing import TypedDict
 
 from msgspec.structs import replace
 from starlette.datastructures import UploadFile
 from starlette.exceptions import HTTPException
-from starlette.responses import Response
 
 from scrubjay.api.audience import refuse_user_field
 from scrubjay.api.blank_names import check_name
+from scrubjay.api.responses import Form, NoContent, NoticeJson
 from scrubjay.api.routing import Call, Router
 from scrubjay.domain.errors import Conflict, Malformed
 from scrubjay.domain.files import File
-from scrubjay.domain.records import Json, new_id
+from scrubjay.domain.records import new_id
 from scrubjay.domain.text import clean
-from scrubjay.letta.memory import OrderBy, file_json
+from scrubjay.letta.memory import FileJson, OrderBy, file_json
 from scrubjay.memory.files import folders, media_types
 from scrubjay.memory.files.folders import Duplicates
 from scrubjay.memory.files.uploads import with_progress
@@ -32,7 +34,26 @@ router = Router("/v1")
 MAX_REQUEST_BYTES = 512 << 20  # an upload is spooled to disk, and `max_upload_mb` is checked there
 
 
-async def _files_json(call: Call, found: Sequence[File], include_content: bool) -> list[Json]:
+class HeldFileJson(TypedDict):
+    id: str
+    file_id: str
+    file_name: str
+    folder_id: str
+    folder_name: str
+    is_open: bool
+    last_accessed_at: datetime | None
+    visible_content: str | None
+    start_line: int | None
+    end_line: int | None
+
+
+class HeldFilePageJson(TypedDict):
+    files: Sequence[HeldFileJson]
+    has_more: bool
+    next_cursor: str | None
+
+
+async def _files_json(call: Call, found: Sequence[File], include_content: bool) -> list[FileJson]:
     return [
         file_json(file, embedded, await files.text_of(call.store, file.id) if include_content else None)
         for file, embedded in await with_progress(call.store, call.node.vectors, found)
@@ -62,10 +83,10 @@ async def _receive(call: Call, folder_id: str, name: str | None, upload: UploadF
     return file, await upload.read()
 
 
-@router.post("/folders/{folder_id}/upload", max_body=MAX_REQUEST_BYTES)
+@router.post("/folders/{folder_id}/upload", max_body=MAX_REQUEST_BYTES, takes=Form())
 async def upload_file(
     call: Call, folder_id: str, duplicate_handling: Duplicates = "suffix", name: str | None = None
-) -> Json:
+) -> FileJson:
     """Takes a multipart form with the field `file`, and returns at once. Follow the file's `processing_status`."""
     await FOLDERS.get(call.store, folder_id)
     try:
@@ -90,7 +111,7 @@ async def list_files(
     page: Page = Page(limit=1000),
     include_content: bool = False,
     order_by: OrderBy = "created_at",
-) -> list[Json]:
+) -> list[FileJson]:
     await FOLDERS.get(call.store, folder_id)
     return await _files_json(call, await files.page_of_folder(call.store, folder_id, page), include_content)
 
@@ -102,17 +123,17 @@ async def _in_folders(sql: Sql, folder_ids: Sequence[str], file_id: str) -> File
 
 
 @router.get("/folders/{folder_id}/files/{file_id}")
-async def retrieve_file(call: Call, folder_id: str, file_id: str, include_content: bool = False) -> Json:
+async def retrieve_file(call: Call, folder_id: str, file_id: str, include_content: bool = False) -> FileJson:
     return (await _files_json(call, [await _in_folders(call.store, [folder_id], file_id)], include_content))[0]
 
 
 @router.delete("/folders/{folder_id}/{file_id}")
-async def delete_file(call: Call, folder_id: str, file_id: str) -> Response:
+async def delete_file(call: Call, folder_id: str, file_id: str) -> NoContent:
     await _in_folders(call.store, [folder_id], file_id)
     async with traces.without_files(call.store, folder_id, file_id):
         while not await call.store.write(Lengthy(lambda tx: folders.delete_file_batch(tx, file_id))):
             pass
-    return Response(status_code=204)
+    return NoContent()
 
 
 @router.get("/agents/{agent_id}/files")
@@ -123,13 +144,13 @@ async def list_held_files(
     cursor: str | None = None,
     is_open: bool | None = None,
     order_by: OrderBy = "created_at",
-) -> Json:
+) -> HeldFilePageJson:
     await AGENTS.get(call.store, agent_id)
     one_more = replace(page, after=page.after or cursor, limit=page.limit + 1)
     found = await files.page_of_agent(call.store, agent_id, one_more, is_open)
     folders_by_id = await FOLDERS.by_ids(call.store, {file.folder_id for file in found})
     opened = await files.opened(call.store, agent_id)
-    listed = [
+    listed: list[HeldFileJson] = [
         {
             "id": file.id,
             "file_id": file.id,
@@ -171,7 +192,7 @@ async def open_file(call: Call, agent_id: str, file_id: str) -> list[str]:
 
 
 @router.patch("/agents/{agent_id}/files/{file_id}/close")
-async def close_file(call: Call, agent_id: str, file_id: str) -> Json:
+async def close_file(call: Call, agent_id: str, file_id: str) -> NoticeJson:
     file = await _held(call.store, agent_id, file_id)
     await call.store.write(lambda tx: files.close(tx, agent_id, [file.id]))
     return {"message": f"File {file_id} was closed."}

@@ -9,8 +9,9 @@ from scrubjay.api.routes.letta.agent_states import agent_json
 from scrubjay.api.routing import Call, Router, convert
 from scrubjay.domain.files import Folder
 from scrubjay.domain.records import Json, Value, new_id
+from scrubjay.letta.agents import AgentJson
 from scrubjay.letta.fields import Name, given
-from scrubjay.letta.memory import OrderBy, folder_json
+from scrubjay.letta.memory import FolderJson, OrderBy, folder_json
 from scrubjay.letta.model_input import embedding_handle
 from scrubjay.letta.model_settings import EmbeddingConfig
 from scrubjay.memory.files import folders
@@ -50,7 +51,7 @@ class FolderCreate(FolderUpdate, frozen=True, kw_only=True):
 
 
 @router.post("/folders/")
-async def create_folder(call: Call, body: FolderCreate) -> Json:
+async def create_folder(call: Call, body: FolderCreate) -> FolderJson:
     folder = Folder(id=new_id("source"), **await body.changes(call))
     return folder_json(call.models, await call.store.write(lambda tx: folders.create_folder(tx, folder)))
 
@@ -58,7 +59,7 @@ async def create_folder(call: Call, body: FolderCreate) -> Json:
 @router.get("/folders/")
 async def list_folders(
     call: Call, page: Page = Page(order="asc"), name: str | None = None, order_by: OrderBy = "created_at"
-) -> list[Json]:
+) -> list[FolderJson]:
     return [folder_json(call.models, folder) for folder in await files.page_folders(call.store, page, name=name)]
 
 
@@ -68,12 +69,12 @@ async def count_folders(call: Call) -> int:
 
 
 @router.get("/folders/{folder_id}")
-async def retrieve_folder(call: Call, folder_id: str) -> Json:
+async def retrieve_folder(call: Call, folder_id: str) -> FolderJson:
     return folder_json(call.models, await FOLDERS.get(call.store, folder_id))
 
 
 @router.patch("/folders/{folder_id}")
-async def update_folder(call: Call, folder_id: str, body: FolderUpdate) -> Json:
+async def update_folder(call: Call, folder_id: str, body: FolderUpdate) -> FolderJson:
     changes = await body.changes(call)
 
     async def work(tx: Tx) -> Folder:
@@ -89,7 +90,7 @@ async def delete_folder(call: Call, folder_id: str) -> None:
             pass
 
 
-@router.get("/folders/{folder_id}/agents")
+@router.get("/folders/{folder_id}/agents", name="list_folder_agents")
 async def list_holders(
     call: Call, folder_id: str, page: Page = Page(limit=100), order_by: OrderBy = "created_at"
 ) -> list[str]:
@@ -98,14 +99,16 @@ async def list_holders(
 
 
 @router.get("/agents/{agent_id}/folders")
-async def list_held_folders(call: Call, agent_id: str, page: Page, order_by: OrderBy = "created_at") -> list[Json]:
+async def list_held_folders(
+    call: Call, agent_id: str, page: Page, order_by: OrderBy = "created_at"
+) -> list[FolderJson]:
     await AGENTS.get(call.store, agent_id)
     held = await files.page_folders(call.store, page, agent_id=agent_id)
     return [folder_json(call.models, folder) for folder in held]
 
 
 @router.patch("/agents/{agent_id}/folders/attach/{folder_id}")
-async def attach_folder(call: Call, agent_id: str, folder_id: str) -> Json:
+async def attach_folder(call: Call, agent_id: str, folder_id: str) -> AgentJson:
     agent = await AGENTS.get(call.store, agent_id)
     limits = call.node.memory.view_limits(agent)
     await call.store.write(lambda tx: folders.attach_folder(tx, agent_id, folder_id, limits))
@@ -113,7 +116,7 @@ async def attach_folder(call: Call, agent_id: str, folder_id: str) -> Json:
 
 
 @router.patch("/agents/{agent_id}/folders/detach/{folder_id}")
-async def detach_folder(call: Call, agent_id: str, folder_id: str) -> Json:
+async def detach_folder(call: Call, agent_id: str, folder_id: str) -> AgentJson:
     agent = await AGENTS.get(call.store, agent_id)
     await FOLDERS.get(call.store, folder_id)
     await call.store.write(lambda tx: folders.detach_folder(tx, agent_id, folder_id))

@@ -9,9 +9,9 @@ from scrubjay.agents import groups, round_robin, sleeptime
 from scrubjay.api.routing import Call, Router
 from scrubjay.domain.errors import Invalid
 from scrubjay.domain.groups import Group
-from scrubjay.domain.records import Json, Value, new_id
+from scrubjay.domain.records import Value, new_id
 from scrubjay.letta.fields import Count, Names
-from scrubjay.letta.groups import group_json
+from scrubjay.letta.groups import GroupJson, group_json
 from scrubjay.store import groups as group_store
 from scrubjay.store.agents import AGENTS
 from scrubjay.store.groups import GROUPS
@@ -71,7 +71,7 @@ def _changed(group: Group, body: GroupUpdate) -> Group:
 
 
 @router.post("/groups/")
-async def create_group(call: Call, body: GroupCreate) -> Json:
+async def create_group(call: Call, body: GroupCreate) -> GroupJson:
     """A sleep-time group turns on `enable_sleeptime` for its manager."""
     kind, manager_id = body.manager_config.manager_type or "round_robin", body.manager_config.manager_agent_id
     group = _changed(Group(id=new_id("group"), kind=kind, manager_id=manager_id), body)
@@ -83,7 +83,7 @@ async def create_group(call: Call, body: GroupCreate) -> Json:
 
 
 @router.get("/groups/")
-async def list_groups(call: Call, page: Page, manager_type: ManagerType | None = None) -> list[Json]:
+async def list_groups(call: Call, page: Page, manager_type: ManagerType | None = None) -> list[GroupJson]:
     return [group_json(group) for group in await group_store.page(call.store, page, manager_type)]
 
 
@@ -93,12 +93,12 @@ async def count_groups(call: Call) -> int:
 
 
 @router.get("/groups/{group_id}")
-async def retrieve_group(call: Call, group_id: str) -> Json:
+async def retrieve_group(call: Call, group_id: str) -> GroupJson:
     return group_json(await GROUPS.get(call.store, group_id))
 
 
 @router.patch("/groups/{group_id}")
-async def update_group(call: Call, group_id: str, body: GroupUpdate) -> Json:
+async def update_group(call: Call, group_id: str, body: GroupUpdate) -> GroupJson:
     async def work(tx: Tx) -> Group:
         old = await GROUPS.lock(tx, group_id)
         if old.kind == "round_robin":
@@ -117,14 +117,14 @@ async def delete_group(call: Call, group_id: str) -> None:
 @router.get("/agents/{agent_id}/groups")
 async def list_agent_groups(
     call: Call, agent_id: str, page: Page, manager_type: ManagerType | None = None
-) -> list[Json]:
+) -> list[GroupJson]:
     """The groups that the agent manages or is a member of."""
     await AGENTS.get(call.store, agent_id)
     return [group_json(group) for group in await group_store.page(call.store, page, manager_type, agent_id)]
 
 
 @router.patch("/agents/{agent_id}/sleeptime")
-async def update_sleeptime(call: Call, agent_id: str, body: SleeptimeUpdate) -> Json:
+async def update_sleeptime(call: Call, agent_id: str, body: SleeptimeUpdate) -> GroupJson:
     """Sets how many turns go by between two passes."""
     frequency = body.sleeptime_agent_frequency
     return group_json(await call.store.write(lambda tx: groups.set_frequency(tx, agent_id, frequency)))

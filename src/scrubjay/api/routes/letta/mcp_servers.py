@@ -1,6 +1,7 @@
 """MCP servers and the tools that they offer."""
 
 from contextlib import suppress
+from typing import TypedDict
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -8,10 +9,17 @@ from msgspec.structs import replace
 from scrubjay.api.routing import Call, Router
 from scrubjay.domain.errors import Conflict
 from scrubjay.domain.mcp import McpServer
-from scrubjay.domain.records import Json, new_id
+from scrubjay.domain.records import new_id
 from scrubjay.domain.tools import Tool
-from scrubjay.letta.mcp_servers import McpConfig, McpServerCreate, McpServerUpdate, apply_config, server_json
-from scrubjay.letta.tools import ToolRun, result_json, tool_json
+from scrubjay.letta.mcp_servers import (
+    McpConfig,
+    McpServerCreate,
+    McpServerJson,
+    McpServerUpdate,
+    apply_config,
+    server_json,
+)
+from scrubjay.letta.tools import ToolJson, ToolResultJson, ToolRun, result_json, tool_json
 from scrubjay.memory.forgetting import traces
 from scrubjay.store import mcp_servers as server_store
 from scrubjay.store import project_secrets
@@ -22,7 +30,7 @@ from scrubjay.store.tools import TOOLS
 from scrubjay.tools.addresses import host_of
 from scrubjay.tools.direct import run_directly
 from scrubjay.tools.mcp.endpoint import McpFailure
-from scrubjay.tools.mcp.refresh import Changes, refresh_tools, update_server
+from scrubjay.tools.mcp.refresh import ToolChangesJson, refresh_tools, update_server
 from scrubjay.tools.runnable import Invocation
 
 router = Router("/v1/mcp-servers")
@@ -36,6 +44,10 @@ class LoginStart(Struct):
 
 class LoginEnd(Struct):
     callback_url: str
+
+
+class LoginJson(TypedDict):
+    authorization_url: str
 
 
 async def _changeable(call: Call, server_id: str) -> McpServer:
@@ -57,7 +69,7 @@ async def _read_tools(call: Call, server: McpServer) -> McpServer:
 
 
 @router.post("/")
-async def create_mcp_server(call: Call, body: McpServerCreate) -> Json:
+async def create_mcp_server(call: Call, body: McpServerCreate) -> McpServerJson:
     blank = McpServer(id=new_id("mcp_server"), name=body.server_name, transport="streamable_http")
     server = apply_config(blank, body.config, call.caller.admin)
     server = replace(server, agent_ids=await _agent_ids(call, body.agent_ids))
@@ -67,17 +79,17 @@ async def create_mcp_server(call: Call, body: McpServerCreate) -> Json:
 
 
 @router.get("/")
-async def list_mcp_servers(call: Call, page: Page = _EVERY) -> list[Json]:
+async def list_mcp_servers(call: Call, page: Page = _EVERY) -> list[McpServerJson]:
     return [server_json(server, call.caller.admin) for server in await MCP_SERVERS.page(call.store, page)]
 
 
 @router.get("/{mcp_server_id}")
-async def retrieve_mcp_server(call: Call, mcp_server_id: str) -> Json:
+async def retrieve_mcp_server(call: Call, mcp_server_id: str) -> McpServerJson:
     return server_json(await MCP_SERVERS.get(call.store, mcp_server_id), call.caller.admin)
 
 
 @router.patch("/{mcp_server_id}")
-async def update_mcp_server(call: Call, mcp_server_id: str, body: McpServerUpdate) -> Json:
+async def update_mcp_server(call: Call, mcp_server_id: str, body: McpServerUpdate) -> McpServerJson:
     clients, old = call.node.mcp, await _changeable(call, mcp_server_id)
     config = body.config or McpConfig()
     changed = apply_config(old, config, call.caller.admin)
@@ -100,7 +112,7 @@ async def delete_mcp_server(call: Call, mcp_server_id: str) -> None:
 
 
 @router.post("/{mcp_server_id}/login")
-async def start_mcp_login(call: Call, mcp_server_id: str, body: LoginStart) -> Json:
+async def start_mcp_login(call: Call, mcp_server_id: str, body: LoginStart) -> LoginJson:
     """Starts an OAuth login. Send a browser to `authorization_url`, and post the address where it ends up."""
     server = await MCP_SERVERS.get(call.store, mcp_server_id)
     host_of(body.redirect_uri)
@@ -109,7 +121,7 @@ async def start_mcp_login(call: Call, mcp_server_id: str, body: LoginStart) -> J
 
 
 @router.post("/{mcp_server_id}/login/callback")
-async def finish_mcp_login(call: Call, mcp_server_id: str, body: LoginEnd) -> Json:
+async def finish_mcp_login(call: Call, mcp_server_id: str, body: LoginEnd) -> McpServerJson:
     server = await MCP_SERVERS.get(call.store, mcp_server_id)
     oauth = await call.node.mcp.oauth(call.store, server, await project_secrets.values(call.store))
     await oauth.finish_login(body.callback_url)
@@ -126,7 +138,7 @@ async def delete_mcp_login(call: Call, mcp_server_id: str) -> None:
 
 
 @router.patch("/{mcp_server_id}/refresh")
-async def refresh_mcp_server(call: Call, mcp_server_id: str, agent_id: str | None = None) -> Changes:
+async def refresh_mcp_server(call: Call, mcp_server_id: str, agent_id: str | None = None) -> ToolChangesJson:
     """Reads the server's tools again. The secrets of `agent_id` fill the placeholders in its headers."""
     server = await MCP_SERVERS.get(call.store, mcp_server_id)
     secrets = (await AGENTS.get(call.store, agent_id)).secrets if agent_id else {}
@@ -134,7 +146,7 @@ async def refresh_mcp_server(call: Call, mcp_server_id: str, agent_id: str | Non
 
 
 @router.get("/{mcp_server_id}/tools")
-async def list_mcp_tools(call: Call, mcp_server_id: str) -> list[Json]:
+async def list_mcp_tools(call: Call, mcp_server_id: str) -> list[ToolJson]:
     server = await MCP_SERVERS.get(call.store, mcp_server_id)
     if not server.listed:
         await refresh_tools(call.node.mcp, call.store, server, await project_secrets.values(call.store))
@@ -150,12 +162,12 @@ async def _tool_of(call: Call, server_id: str, tool_id: str) -> Tool:
 
 
 @router.get("/{mcp_server_id}/tools/{tool_id}")
-async def retrieve_mcp_tool(call: Call, mcp_server_id: str, tool_id: str) -> Json:
+async def retrieve_mcp_tool(call: Call, mcp_server_id: str, tool_id: str) -> ToolJson:
     return tool_json(await _tool_of(call, mcp_server_id, tool_id))
 
 
 @router.post("/{mcp_server_id}/tools/{tool_id}/run")
-async def run_mcp_tool(call: Call, mcp_server_id: str, tool_id: str, body: ToolRun) -> Json:
+async def run_mcp_tool(call: Call, mcp_server_id: str, tool_id: str, body: ToolRun) -> ToolResultJson:
     tool = call.node.toolbox.ready(await _tool_of(call, mcp_server_id, tool_id))
     env = await project_secrets.values(call.store)
     mask = call.node.snapshot.mask(call.store, env.items())

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from scrubjay.api.auth.access_tokens.message_filter import MessageFilter
 from scrubjay.api.routing import Call
 from scrubjay.domain.messages import Role
-from scrubjay.domain.records import Json
 from scrubjay.domain.runs import Step
+from scrubjay.letta.message_types import MessageJson
 from scrubjay.letta.messages import DEFAULT_VIEW, MessageType, View, message_json
 from scrubjay.letta.system_messages import with_rendered_prompts
 from scrubjay.store import attachments, message_pages
@@ -37,9 +37,9 @@ async def message_page(
     group_id: str | None = None,
     step: Step | None = None,
     image_data: bool = True,
-) -> list[Json]:
+) -> list[MessageJson]:
     """Reads on past messages that show nothing, because a client takes a short page for the last."""
-    shown: list[Json] = []
+    shown: list[MessageJson] = []
     token, only = call.caller.token, listed(call, view, group_id, step)
     async for batch in message_pages.walk(call.store, sources, only, page):
         if token:

@@ -8,12 +8,14 @@ from scrubjay.api.routes.letta.message_pages import listed, message_page
 from scrubjay.api.routing import Call, Router
 from scrubjay.domain.errors import Invalid
 from scrubjay.domain.openings import opening_messages
-from scrubjay.domain.records import Json, Value
+from scrubjay.domain.records import Value
 from scrubjay.domain.scopes import OWNER
 from scrubjay.engine.history import reset
 from scrubjay.gateway.schedule_log import request_dropped
+from scrubjay.letta.agents import AgentJson
 from scrubjay.letta.fields import AgentId, ConversationId, MessageId
 from scrubjay.letta.memory import OrderBy
+from scrubjay.letta.message_types import MessageJson
 from scrubjay.letta.messages import MessageType, View, message_json
 from scrubjay.letta.system_messages import with_rendered_prompts
 from scrubjay.store import attachments, message_pages, messages
@@ -52,7 +54,7 @@ async def list_agent_messages(
     include_handoff_messages: bool = False,
     include_image_data: bool = True,
     order_by: OrderBy = "created_at",
-) -> list[Json]:
+) -> list[MessageJson]:
     """Cursors mean earlier and later, `order` picks the end to cut the page from, and the page is oldest first."""
     conversation = await conversation_of(call, conversation_id or "default", agent_id)
     scope = call.scope(agent_id)
@@ -92,7 +94,7 @@ async def list_conversation_messages(
     include_handoff_messages: bool = False,
     include_image_data: bool = True,
     order_by: OrderBy = "created_at",
-) -> list[Json]:
+) -> list[MessageJson]:
     conversation = await conversation_of(call, conversation_id, agent_id)
     view = _view(include_return_message_types, include_compaction_messages, include_handoff_messages)
     sources = message_pages.of_conversation(conversation.id)
@@ -105,7 +107,7 @@ async def list_messages(
     page: Page = Page(limit=100),
     conversation_id: str | None = None,
     include_return_message_types: Types = None,
-) -> list[Json]:
+) -> list[MessageJson]:
     if conversation_id == "default":
         raise Invalid("Every agent has a default conversation. List /v1/agents/{agent_id}/messages instead.")
     if conversation_id:
@@ -116,7 +118,7 @@ async def list_messages(
 
 
 @router.get("/messages/{message_id}", users=True)
-async def retrieve_message(call: Call, message_id: MessageId) -> list[Json]:
+async def retrieve_message(call: Call, message_id: MessageId) -> list[MessageJson]:
     stored = await attachments.with_images(call.store, [await MESSAGES.get(call.store, message_id)])
     (message,) = await with_rendered_prompts(call.node.directory, call.store, stored)
     return message_json(message, View(include_handoff_messages=True))
@@ -129,7 +131,7 @@ class Reset(Value, frozen=True):
 @router.patch("/agents/{agent_id}/reset-messages", users=True)
 async def reset_messages(
     call: Call, agent_id: AgentId, body: Reset, add_default_initial_messages: bool = False
-) -> Json | None:
+) -> AgentJson | None:
     agent, own = await AGENTS.get(call.store, agent_id), await conversation_of(call, "default", agent_id)
     reopen = body.add_default_initial_messages or add_default_initial_messages
 

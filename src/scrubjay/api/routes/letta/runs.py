@@ -11,14 +11,16 @@ from scrubjay.api.lookup import conversation_of
 from scrubjay.api.routes.letta.agent_states import IDS_PER_QUERY
 from scrubjay.api.routes.letta.message_pages import message_page
 from scrubjay.api.routing import Call, Router, convert
-from scrubjay.domain.records import Json, Value
+from scrubjay.domain.records import Value
 from scrubjay.domain.runs import Run, RunStatus, Step, StopReason
 from scrubjay.engine.history import step_prompt
 from scrubjay.letta.fields import Count, Names, StepId
 from scrubjay.letta.memory import OrderBy, parse_datetime
+from scrubjay.letta.message_types import MessageJson
 from scrubjay.letta.messages import View
+from scrubjay.letta.run_types import RunMetricsJson, RunStateJson, StepJson, StepMetricsJson, UsageJson
 from scrubjay.letta.runs import run_json, run_metrics_json, step_json, step_metrics_json, usage_json
-from scrubjay.letta.traces import spans_json, step_trace_json
+from scrubjay.letta.traces import SpanJson, StepTraceJson, spans_json, step_trace_json
 from scrubjay.store import message_pages, messages, outbox, run_filters, tools
 from scrubjay.store.conversations import CONVERSATIONS
 from scrubjay.store.paging import Page
@@ -38,16 +40,16 @@ class FeedbackBody(Value, frozen=True):
     tags: Names | None = None
 
 
-async def _runs_json(call: Call, runs: Sequence[Run]) -> list[Json]:
+async def _runs_json(call: Call, runs: Sequence[Run]) -> list[RunStateJson]:
     """With what may be left to do when a run has completed. A plain run costs no query."""
-    shown = []
+    shown: list[RunStateJson] = []
     for some in batches(runs, IDS_PER_QUERY):
         paused = {run.conversation_id for run in some if run.stop_reason == "requires_approval"}
         held = await CONVERSATIONS.by_ids(call.store, paused)
         waiting = {each.pending.run_id for each in held.values() if each.pending}
         sent = await outbox.statuses(call.store, [run.id for run in some if run.delivery or run.options.callback_url])
         for run in some:
-            shown.append(run_json(run) | {"awaits_approval": run.id in waiting, "delivery_status": sent.get(run.id)})
+            shown.append({**run_json(run), "awaits_approval": run.id in waiting, "delivery_status": sent.get(run.id)})
     return shown
 
 
@@ -64,7 +66,7 @@ async def list_runs(
     stop_reason: StopReason | None = None,
     ascending: bool = False,
     order_by: OrderBy = "created_at",
-) -> list[Json]:
+) -> list[RunStateJson]:
     if conversation_id and (conversation_id == "default" or conversation_id.startswith("agent-")):
         conversation_id = (await conversation_of(call, conversation_id, agent_id)).id
     owners = (*agent_ids, agent_id) if agent_id else agent_ids
@@ -74,12 +76,14 @@ async def list_runs(
 
 
 @router.get("/runs/active", users=True)
-async def list_active_runs(call: Call, agent_id: str | None = None, background: bool | None = None) -> list[Json]:
+async def list_active_runs(
+    call: Call, agent_id: str | None = None, background: bool | None = None
+) -> list[RunStateJson]:
     return await list_runs(call, Page(limit=10_000), agent_id, active=True, background=background)
 
 
 @router.get("/runs/{run_id}", users=True)
-async def retrieve_run(call: Call, run_id: str) -> Json:
+async def retrieve_run(call: Call, run_id: str) -> RunStateJson:
     return (await _runs_json(call, [await RUNS.get(call.store, run_id)]))[0]
 
 
@@ -101,7 +105,7 @@ async def list_run_messages(
     page: Page = Page(limit=100, order="asc"),
     order_by: OrderBy = "created_at",
     include_all: bool = False,
-) -> list[Json]:
+) -> list[MessageJson]:
     """As the run's request had them shown. With `include_all`, every type, also compactions and handoffs."""
     run = await RUNS.get(call.store, run_id)
     view = _EVERYTHING if include_all else convert(run.options.view, View)
@@ -109,24 +113,24 @@ async def list_run_messages(
 
 
 @router.get("/runs/{run_id}/usage", users=True)
-async def retrieve_run_usage(call: Call, run_id: str) -> Json:
+async def retrieve_run_usage(call: Call, run_id: str) -> UsageJson:
     return usage_json((await RUNS.get(call.store, run_id)).usage)
 
 
 @router.get("/runs/{run_id}/metrics", users=True)
-async def retrieve_run_metrics(call: Call, run_id: str) -> Json:
+async def retrieve_run_metrics(call: Call, run_id: str) -> RunMetricsJson:
     run = await RUNS.get(call.store, run_id)
     called = {each.name for message in await messages.of_run(call.store, run.id) for each in message.calls}
     return run_metrics_json(run, [tool.id for tool in (await tools.by_names(call.store, sorted(called))).values()])
 
 
 @router.get("/runs/{run_id}/trace", users=True)
-async def retrieve_run_trace(call: Call, run_id: str, limit: Count = 1000) -> list[Json]:
+async def retrieve_run_trace(call: Call, run_id: str, limit: Count = 1000) -> list[SpanJson]:
     run = await RUNS.get(call.store, run_id)
     return spans_json(run, await steps_of(call.store, run.id))[:limit]
 
 
-async def _steps_json(call: Call, steps: Sequence[Step]) -> list[Json]:
+async def _steps_json(call: Call, steps: Sequence[Step]) -> list[StepJson]:
     models = {handle: call.models.describe(handle) for handle in {step.model for step in steps}}
     held = await CONVERSATIONS.by_ids(call.store, {step.conversation_id for step in steps})
     users = {id: conversation.scope.user_id for id, conversation in held.items()}
@@ -136,7 +140,7 @@ async def _steps_json(call: Call, steps: Sequence[Step]) -> list[Json]:
 @router.get("/runs/{run_id}/steps", users=True)
 async def list_run_steps(
     call: Call, run_id: str, page: Page = Page(limit=100), order_by: OrderBy = "created_at"
-) -> list[Json]:
+) -> list[StepJson]:
     await RUNS.get(call.store, run_id)
     return await _steps_json(call, await run_filters.page_steps(call.store, page, StepFilter(run_ids=[run_id])))
 
@@ -155,7 +159,7 @@ async def list_steps(
     tags: Names = (),
     project_id: str | None = None,
     order_by: OrderBy = "created_at",
-) -> list[Json]:
+) -> list[StepJson]:
     since, until = parse_datetime(start_date, "start_date"), parse_datetime(end_date, "end_date", time.max)
     wanted = StepFilter(
         agent_id, trace_ids, since, until, model, feedback, has_feedback, tags, project_id, call.audience
@@ -164,25 +168,25 @@ async def list_steps(
 
 
 @router.get("/steps/{step_id}", users=True)
-async def retrieve_step(call: Call, step_id: StepId) -> Json:
+async def retrieve_step(call: Call, step_id: StepId) -> StepJson:
     return (await _steps_json(call, [await STEPS.get(call.store, step_id)]))[0]
 
 
 @router.get("/steps/{step_id}/messages", users=True)
 async def list_step_messages(
     call: Call, step_id: StepId, page: Page = Page(limit=100, order="asc"), order_by: OrderBy = "created_at"
-) -> list[Json]:
+) -> list[MessageJson]:
     step = await STEPS.get(call.store, step_id)
     return await message_page(call, message_pages.of_step(step), page, step=step)
 
 
 @router.get("/steps/{step_id}/metrics", users=True)
-async def retrieve_step_metrics(call: Call, step_id: StepId) -> Json:
+async def retrieve_step_metrics(call: Call, step_id: StepId) -> StepMetricsJson:
     return step_metrics_json(await STEPS.get(call.store, step_id))
 
 
 @router.get("/steps/{step_id}/trace", users=True)
-async def retrieve_step_trace(call: Call, step_id: StepId) -> Json | None:
+async def retrieve_step_trace(call: Call, step_id: StepId) -> StepTraceJson | None:
     step = await STEPS.get(call.store, step_id)
     mask = await call.node.contexts.mask_of(call.store, step.agent_id)
     if (prompt := await step_prompt(call.store, step, mask)) is None:
@@ -194,7 +198,7 @@ async def retrieve_step_trace(call: Call, step_id: StepId) -> Json | None:
 
 
 @router.patch("/steps/{step_id}/feedback", users=True)
-async def give_feedback(call: Call, step_id: StepId, body: FeedbackBody) -> Json:
+async def give_feedback(call: Call, step_id: StepId, body: FeedbackBody) -> StepJson:
     async def work(tx: Tx) -> Step:
         step = await STEPS.lock(tx, step_id)
         feedback = step.feedback if body.feedback is UNSET else body.feedback

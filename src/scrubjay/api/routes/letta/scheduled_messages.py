@@ -1,15 +1,21 @@
 """The SDK's `agents.schedule`: messages that join the agent's own history later."""
 
+from collections.abc import Sequence
+from datetime import datetime
+from typing import TypedDict
+
 from msgspec.structs import replace
 
+from scrubjay.api.responses import SuccessJson
 from scrubjay.api.routing import Call, Router
 from scrubjay.api.turns import check_callback_url
 from scrubjay.domain.errors import Malformed
-from scrubjay.domain.records import Json, from_micros
+from scrubjay.domain.records import from_micros
 from scrubjay.domain.schedules import Job, Schedule
 from scrubjay.domain.scopes import OWNER, user_of
 from scrubjay.gateway.schedules import planner
 from scrubjay.letta.message_input import messages_from
+from scrubjay.letta.schedule_types import ScheduledMessageJson
 from scrubjay.letta.schedules import ScheduledMessageCreate, scheduled_message_json
 from scrubjay.store import schedules as schedule_store
 from scrubjay.store.agents import AGENTS
@@ -17,6 +23,16 @@ from scrubjay.store.paging import Page
 from scrubjay.store.schedules import SCHEDULES
 
 router = Router("/v1/agents/{agent_id}/schedule")
+
+
+class ScheduledJson(TypedDict):
+    id: str
+    next_scheduled_at: datetime | None
+
+
+class ScheduledMessagePageJson(TypedDict):
+    scheduled_messages: Sequence[ScheduledMessageJson]
+    has_next_page: bool
 
 
 def _job(agent_id: str, body: ScheduledMessageCreate, text: str) -> Job:
@@ -38,7 +54,7 @@ async def _get(call: Call, agent_id: str, id: str) -> Schedule:
 
 
 @router.post(users=True)
-async def schedule_message(call: Call, agent_id: str, body: ScheduledMessageCreate) -> Json:
+async def schedule_message(call: Call, agent_id: str, body: ScheduledMessageCreate) -> ScheduledJson:
     await AGENTS.get(call.store, agent_id)
     messages = tuple(messages_from(body.messages))
     if any(message.role == "approval" for message in messages):
@@ -60,7 +76,9 @@ async def schedule_message(call: Call, agent_id: str, body: ScheduledMessageCrea
 
 
 @router.get(users=True)
-async def list_scheduled_messages(call: Call, agent_id: str, page: Page = Page(order="asc")) -> Json:
+async def list_scheduled_messages(
+    call: Call, agent_id: str, page: Page = Page(order="asc")
+) -> ScheduledMessagePageJson:
     await AGENTS.get(call.store, agent_id)
     longer = replace(page, limit=page.limit + 1)
     found = await schedule_store.page(call.store, longer, agent_id, "message", call.audience)
@@ -69,12 +87,12 @@ async def list_scheduled_messages(call: Call, agent_id: str, page: Page = Page(o
 
 
 @router.get("/{scheduled_message_id}", users=True)
-async def retrieve_scheduled_message(call: Call, agent_id: str, scheduled_message_id: str) -> Json:
+async def retrieve_scheduled_message(call: Call, agent_id: str, scheduled_message_id: str) -> ScheduledMessageJson:
     return scheduled_message_json(await _get(call, agent_id, scheduled_message_id))
 
 
 @router.delete("/{scheduled_message_id}", users=True)
-async def delete_scheduled_message(call: Call, agent_id: str, scheduled_message_id: str) -> Json:
+async def delete_scheduled_message(call: Call, agent_id: str, scheduled_message_id: str) -> SuccessJson:
     schedule = await _get(call, agent_id, scheduled_message_id)
     await call.store.write(lambda tx: planner.remove(tx, schedule.id))
     return {"success": True}

@@ -9,13 +9,21 @@ from msgspec.structs import replace
 
 from scrubjay.api.lookup import conversation_of
 from scrubjay.api.routes.letta.archives import shown_passages
+from scrubjay.api.routes.letta.search_types import (
+    MemoryHitJson,
+    MemoryHitsJson,
+    MessageHitJson,
+    PassageHitJson,
+    SearchStatusJson,
+    ToolHitJson,
+)
 from scrubjay.api.routing import Call, Router
 from scrubjay.domain.agents import Agent
 from scrubjay.domain.archives import Readable
 from scrubjay.domain.attachments import searched_text
 from scrubjay.domain.conversations import default_conversation_id
 from scrubjay.domain.messages import Message, spoken_text
-from scrubjay.domain.records import Json, Value
+from scrubjay.domain.records import Value
 from scrubjay.domain.scopes import OWNER, Scope
 from scrubjay.domain.search import Filter, Kind, Mode, Query
 from scrubjay.letta.fields import Names
@@ -79,7 +87,7 @@ class ToolSearch(_Search, frozen=True, kw_only=True):
     tool_types: Names | None = None
 
 
-def _message_json(hit: Hit[Message], snippet: str, place: Place) -> Json:
+def _message_json(hit: Hit[Message], snippet: str, place: Place) -> MessageHitJson:
     message = hit.record
     own = place.conversation_id == default_conversation_id(message.agent_id)
     return {
@@ -125,7 +133,7 @@ async def _with_handoffs(call: Call, agent_id: str, own: Sequence[Scope], query:
 
 
 @router.post("/messages/search", reads=True, users=True)
-async def search_messages(call: Call, body: MessageSearch) -> list[Json]:
+async def search_messages(call: Call, body: MessageSearch) -> list[MessageHitJson]:
     only = replace(body.period(), roles=tuple(set(body.roles or ())))
     agent = await AGENTS.get(call.store, body.agent_id) if body.agent_id else None
     if body.conversation_id:
@@ -149,7 +157,7 @@ async def search_messages(call: Call, body: MessageSearch) -> list[Json]:
 
 
 @router.post("/passages/search", reads=True, users=True)
-async def search_passages(call: Call, body: PassageSearch) -> list[Json]:
+async def search_passages(call: Call, body: PassageSearch) -> list[PassageHitJson]:
     """With an agent, what it can read for this audience. With none, the audience's own passages in any archive."""
     agent = await AGENTS.get(call.store, body.agent_id) if body.agent_id else None
     if agent:
@@ -186,7 +194,7 @@ async def search_own_passages(
     top_k: Limit = 5,
     start_datetime: str | None = None,
     end_datetime: str | None = None,
-) -> Json:
+) -> MemoryHitsJson:
     agent, scope = await AGENTS.get(call.store, agent_id), call.scope(agent_id)
     start = parse_datetime(start_datetime, "start_datetime")
     end = parse_datetime(end_datetime, "end_datetime", time.max)
@@ -194,14 +202,14 @@ async def search_own_passages(
     asked = Query(query, top_k, only=Filter(start, end, tags=tags, all_tags=tag_match_mode == "all"), timezone=timezone)
     hits = await passages.find(call.node.search, call.store, scope, agent_id, asked) if query.strip() else []
     snippets = await _snippets(hits, [hit.record.text for hit in hits])
-    results = [
-        memory_result(hit.record, timezone) | {"snippet": text} for hit, text in zip(hits, snippets, strict=True)
+    results: list[MemoryHitJson] = [
+        {**memory_result(hit.record, timezone), "snippet": text} for hit, text in zip(hits, snippets, strict=True)
     ]
     return {"results": results, "count": len(hits)}
 
 
 @router.post("/tools/search", reads=True)
-async def search_tools(call: Call, body: ToolSearch) -> list[Json]:
+async def search_tools(call: Call, body: ToolSearch) -> list[ToolHitJson]:
     among = [
         tool
         for tool in await TOOLS.all(call.store)
@@ -215,7 +223,7 @@ async def search_tools(call: Call, body: ToolSearch) -> list[Json]:
 
 
 @router.get("/search/status")
-async def search_status(call: Call) -> Json:
+async def search_status(call: Call) -> SearchStatusJson:
     """How far the project's embedding has come. Full text never lags."""
     vectors = call.node.vectors
     indexed = [partition for kind in get_args(Kind) for partition in await partitions.find(call.store, kind, None)]

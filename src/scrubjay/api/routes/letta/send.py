@@ -1,23 +1,24 @@
 """Sending messages, rejoining their streams, and retrying or cancelling their runs."""
 
 from collections.abc import Iterable
-from typing import Annotated
+from typing import Annotated, Literal
 
 from msgspec import Meta
 from msgspec.structs import replace
-from starlette.responses import Response
 
-from scrubjay.api.errors import run_failure_response
+from scrubjay.api.errors import ErrorResponse, run_failure_response
 from scrubjay.api.lookup import conversation_of, is_stored, request_for
-from scrubjay.api.routes.letta.streams import run_stream
-from scrubjay.api.routing import Call, Router, json_response
+from scrubjay.api.routes.letta.streams import RunEventJson, run_stream
+from scrubjay.api.routing import Call, Router
+from scrubjay.api.sse import EventStream
 from scrubjay.api.turns import Turn, start_turn, wait_for_turn
 from scrubjay.domain.errors import Conflict, Invalid, Malformed, NotFound
-from scrubjay.domain.records import Json, Value
+from scrubjay.domain.records import Value
 from scrubjay.domain.runs import ContextRequest, Run
 from scrubjay.engine.retry import retry
+from scrubjay.letta.run_types import RunJson
 from scrubjay.letta.runs import run_json
-from scrubjay.letta.send import SendBody, failure_of, reply_json, view_of
+from scrubjay.letta.send import ReplyJson, SendBody, failure_of, reply_json, view_of
 from scrubjay.store import runs
 from scrubjay.store.conversations import CONVERSATIONS
 from scrubjay.store.runs import RUNS
@@ -38,57 +39,63 @@ class CancelBody(Value, frozen=True):
     run_ids: list[str] | None = None
 
 
+Answer = ReplyJson | EventStream[RunEventJson] | ErrorResponse
+
+
 def turn_of(body: SendBody, request: ContextRequest) -> Turn:
     request = replace(request, requested_model=body.override_model, thinking=body.thinking)
     return Turn(request, body.stored_messages(), body.options(), body.otid)
 
 
-async def _send(call: Call, request: ContextRequest, body: SendBody, streaming: bool) -> Response:
+async def _stream(call: Call, request: ContextRequest, body: SendBody) -> EventStream[RunEventJson]:
+    handle = await start_turn(call, turn_of(body, request), blocking=False)
+    return await run_stream(call, handle, body, pings=body.include_pings)
+
+
+async def _send(call: Call, request: ContextRequest, body: SendBody, streaming: bool) -> Answer:
     if body.stream_tokens and not streaming:
         raise Malformed("stream_tokens needs streaming to be true.")
-    handle = await start_turn(call, turn_of(body, request), blocking=not streaming)
     if streaming:
-        return await run_stream(call, handle, body, pings=body.include_pings)
+        return await _stream(call, request, body)
+    handle = await start_turn(call, turn_of(body, request), blocking=True)
     run, messages = await wait_for_turn(call, handle)
     if failure := failure_of(run):
         return run_failure_response(failure, run.id)
-    return json_response(reply_json(run, messages, body))
+    return reply_json(run, messages, body)
 
 
 @router.post("/agents/{agent_id}/messages", users=True)
-async def send_message(call: Call, agent_id: str, body: SendBody) -> Response:
+async def send_message(call: Call, agent_id: str, body: SendBody) -> Answer:
     """Runs a turn in the default conversation, and answers when it ends or, with `streaming`, as it goes."""
     return await _send(call, ContextRequest(agent_id), body, bool(body.streaming))
 
 
 @router.post("/agents/{agent_id}/messages/stream", users=True)
-async def stream_message(call: Call, agent_id: str, body: SendBody) -> Response:
-    return await _send(call, ContextRequest(agent_id), body, True)
+async def stream_message(call: Call, agent_id: str, body: SendBody) -> EventStream[RunEventJson]:
+    return await _stream(call, ContextRequest(agent_id), body)
 
 
 @router.post("/agents/{agent_id}/messages/async", users=True)
-async def send_message_async(call: Call, agent_id: str, body: SendBody) -> Json:
+async def send_message_async(call: Call, agent_id: str, body: SendBody) -> RunJson:
     """Answers with the run as soon as the message is on disk."""
     turn = turn_of(replace(body, background=True), ContextRequest(agent_id))
     return run_json((await start_turn(call, turn, blocking=False)).run)
 
 
 @router.post("/conversations/{conversation_id}/messages", users=True)
-async def send_to_conversation(
-    call: Call, conversation_id: str, body: SendBody, agent_id: str | None = None
-) -> Response:
+async def send_to_conversation(call: Call, conversation_id: str, body: SendBody, agent_id: str | None = None) -> Answer:
     """Streams unless `streaming` is false."""
     conversation = await conversation_of(call, conversation_id, body.agent_id or agent_id)
     return await _send(call, request_for(conversation, call.store.project), body, body.streaming is not False)
 
 
-async def _rejoin(call: Call, run: Run, body: RejoinBody) -> Response:
+async def _rejoin(call: Call, run: Run, body: RejoinBody) -> EventStream[RunEventJson]:
     handle, pings = call.node.inbox.follow(call.store, run), body.include_pings is not False and not run.finished
     return await run_stream(call, handle, view_of(run), after=body.starting_after or 0, pings=pings)
 
 
 @router.post("/runs/{run_id}/stream", reads=True, users=True)
-async def rejoin_run(call: Call, run_id: str, body: RejoinBody) -> Response:
+async def rejoin_run(call: Call, run_id: str, body: RejoinBody) -> EventStream[RunEventJson]:
     """Replays the events whose `seq_id` is above `starting_after`, then follows the run."""
     return await _rejoin(call, await RUNS.get(call.store, run_id), body)
 
@@ -96,7 +103,7 @@ async def rejoin_run(call: Call, run_id: str, body: RejoinBody) -> Response:
 @router.post("/conversations/{conversation_id}/stream", reads=True, users=True)
 async def rejoin_conversation(
     call: Call, conversation_id: str, body: RejoinBody, agent_id: str | None = None
-) -> Response:
+) -> EventStream[RunEventJson]:
     """The same for the run with this `run_id` or `otid`, or else the newest unfinished one."""
     conversation = await conversation_of(call, conversation_id, body.agent_id or agent_id)
     if body.run_id or body.otid:
@@ -111,7 +118,7 @@ async def rejoin_conversation(
 
 
 @router.post("/runs/{run_id}/retry", users=True)
-async def retry_run(call: Call, run_id: str) -> Json:
+async def retry_run(call: Call, run_id: str) -> RunJson:
     """Has a failed or cancelled run go on, without its message being sent twice. Answers with the run at once."""
     run, engine = await RUNS.get(call.store, run_id), call.node.engine
     if run.finished:
@@ -120,14 +127,14 @@ async def retry_run(call: Call, run_id: str) -> Json:
     return run_json(await call.store.write(lambda tx: retry(tx, engine.inbox, run, request)))
 
 
-def _cancelled(ended: list[Run]) -> Json:
+def _cancelled(ended: list[Run]) -> dict[str, Literal["cancelled", "failed"]]:
     if not ended:
         raise Conflict("No active runs to cancel.")
     return {run.id: "cancelled" if run.status == "cancelled" else "failed" for run in ended}
 
 
 @router.post("/agents/{agent_id}/messages/cancel", users=True)
-async def cancel_agent_runs(call: Call, agent_id: str, body: CancelBody) -> Json:
+async def cancel_agent_runs(call: Call, agent_id: str, body: CancelBody) -> dict[str, Literal["cancelled", "failed"]]:
     """Cancels these runs, or else the agent's unfinished ones and any that waits for approval in `default`.
 
     With a user or a token, only that audience's. An operator who names no user cancels everybody's.
@@ -155,7 +162,9 @@ async def cancel_agent_runs(call: Call, agent_id: str, body: CancelBody) -> Json
 
 
 @router.post("/conversations/{conversation_id}/cancel", users=True)
-async def cancel_conversation_runs(call: Call, conversation_id: str, agent_id: str | None = None) -> Json:
+async def cancel_conversation_runs(
+    call: Call, conversation_id: str, agent_id: str | None = None
+) -> dict[str, Literal["cancelled", "failed"]]:
     conversation = await conversation_of(call, conversation_id, agent_id)
     if not await is_stored(call, conversation):
         return _cancelled([])

@@ -1,20 +1,45 @@
 """A run as Letta's stream of messages."""
 
 from collections.abc import AsyncGenerator
+from typing import Annotated, Literal, TypedDict
+
+from msgspec import Meta
 
 from scrubjay.api.routing import Call
 from scrubjay.api.sse import DONE, EventStream, frames
 from scrubjay.api.turns import follow_turn
 from scrubjay.domain.errors import ScrubjayError
 from scrubjay.domain.events import DeltaEvent, Event, Finished
-from scrubjay.domain.records import Json, new_id, now
+from scrubjay.domain.records import new_id, now
 from scrubjay.domain.runs import RunError
 from scrubjay.engine.runs.feed import RunHandle
+from scrubjay.letta.message_types import MessageJson, Timestamp, ToolCallDeltaMessageJson
 from scrubjay.letta.messages import View, delta_json, event_json
-from scrubjay.letta.send import error_json, failure_of, stop_json, usage_json
+from scrubjay.letta.send import (
+    ErrorMessageJson,
+    StopReasonJson,
+    UsageStatisticsJson,
+    error_json,
+    failure_of,
+    stop_json,
+    usage_json,
+)
 
 
-def _ping(run_id: str) -> Json:
+class PingJson(TypedDict):
+    id: str
+    date: Timestamp
+    message_type: Literal["ping"]
+    run_id: str
+
+
+RunEventJson = Annotated[
+    MessageJson | ToolCallDeltaMessageJson | PingJson | StopReasonJson | UsageStatisticsJson | ErrorMessageJson,
+    Meta(title="RunEvent"),
+]
+
+
+def _ping(run_id: str) -> PingJson:
     return {"id": new_id("ping"), "date": now().isoformat(timespec="seconds"), "message_type": "ping", "run_id": run_id}
 
 
@@ -29,7 +54,9 @@ def _frames(event: Event, run_id: str, view: View) -> bytes:
     return frames(shown)
 
 
-async def run_stream(call: Call, handle: RunHandle, view: View, *, after: int = 0, pings: bool = True) -> EventStream:
+async def run_stream(
+    call: Call, handle: RunHandle, view: View, *, after: int = 0, pings: bool = True
+) -> EventStream[RunEventJson]:
     run_id, batches = handle.run.id, await follow_turn(call, handle, after)
 
     async def chunks() -> AsyncGenerator[bytes, None]:

@@ -1,5 +1,10 @@
 """Templates: agent files with a working copy and numbered versions."""
 
+from collections.abc import Sequence
+from datetime import datetime
+from typing import NotRequired, TypedDict
+
+from scrubjay.api.responses import SuccessJson
 from scrubjay.api.routes.letta.transfer import transfer_for
 from scrubjay.api.routing import Call, Router
 from scrubjay.domain.errors import Invalid
@@ -7,9 +12,11 @@ from scrubjay.domain.records import Json
 from scrubjay.domain.templates import WORKING_COPY
 from scrubjay.letta.templates import (
     AgentsCreate,
+    DeploymentJson,
     Rollout,
     RolloutRequest,
     TemplateCreate,
+    TemplateJson,
     TemplateRollback,
     TemplateSave,
     TemplateUpdate,
@@ -22,35 +29,63 @@ from scrubjay.store.templates import TEMPLATES
 router = Router("/v1/templates")
 
 
+class NewTemplateJson(TemplateJson):
+    warnings: Sequence[str]
+
+
+class TemplateVersionJson(TypedDict):
+    id: str
+    version: str
+    message: str | None
+    created_at: datetime
+
+
+class TemplateDetailsJson(TemplateJson):
+    versions: Sequence[TemplateVersionJson]
+    agent_file: Json
+
+
+class TemplateChangeJson(TypedDict):
+    success: bool
+    message: str
+    warnings: NotRequired[Sequence[str]]
+
+
+class SavedTemplateJson(TemplateJson):
+    rollout: Rollout | None
+
+
 @router.post()
-async def create_template(call: Call, body: TemplateCreate) -> Json:
+async def create_template(call: Call, body: TemplateCreate) -> NewTemplateJson:
     """Its first version is saved at once."""
     from scrubjay.transfer.templates.service import create
 
     template, warnings = await create(await transfer_for(call), body)
-    return template_json(template, call.store.project) | {"warnings": warnings}
+    return {**template_json(template, call.store.project), "warnings": warnings}
 
 
 @router.get()
-async def list_templates(call: Call, page: Page) -> list[Json]:
+async def list_templates(call: Call, page: Page) -> list[TemplateJson]:
     return [template_json(template, call.store.project) for template in await TEMPLATES.page(call.store, page)]
 
 
 @router.get("/{template_name}")
-async def retrieve_template(call: Call, template_name: str) -> Json:
+async def retrieve_template(call: Call, template_name: str) -> TemplateDetailsJson:
     """With its versions, and the agent file of the one that is named, as in `NAME:3`."""
     from scrubjay.transfer.templates.service import shown
 
     version = await templates.referenced(call.store, template_name)
     saved = await templates.saved_versions(call.store, version.template_id)
-    listed = [{"id": v.id, "version": str(v.version), "message": v.message, "created_at": v.created_at} for v in saved]
+    listed: list[TemplateVersionJson] = [
+        {"id": v.id, "version": str(v.version), "message": v.message, "created_at": v.created_at} for v in saved
+    ]
     template = await TEMPLATES.get(call.store, version.template_id)
     agent_file = await shown(await transfer_for(call), template, version)
-    return template_json(template, call.store.project) | {"versions": listed, "agent_file": agent_file}
+    return {**template_json(template, call.store.project), "versions": listed, "agent_file": agent_file}
 
 
 @router.patch("/{template_name}")
-async def update_template(call: Call, template_name: str, body: TemplateUpdate) -> Json:
+async def update_template(call: Call, template_name: str, body: TemplateUpdate) -> TemplateChangeJson:
     """Replaces the working copy."""
     from scrubjay.transfer.templates.service import update
 
@@ -60,7 +95,7 @@ async def update_template(call: Call, template_name: str, body: TemplateUpdate) 
 
 
 @router.delete("/{template_name}")
-async def delete_template(call: Call, template_name: str) -> Json:
+async def delete_template(call: Call, template_name: str) -> SuccessJson:
     """Agents that were made from it stay."""
     template = await templates.named(call.store, template_name)
     await call.store.write(lambda tx: TEMPLATES.delete(tx, template.id))
@@ -68,7 +103,7 @@ async def delete_template(call: Call, template_name: str) -> Json:
 
 
 @router.post("/{template_name}/rollback")
-async def roll_back_template(call: Call, template_name: str, body: TemplateRollback) -> Json:
+async def roll_back_template(call: Call, template_name: str, body: TemplateRollback) -> TemplateChangeJson:
     """Sets the working copy to a saved version."""
     from scrubjay.transfer.templates.service import roll_back
 
@@ -80,12 +115,12 @@ async def roll_back_template(call: Call, template_name: str, body: TemplateRollb
 
 
 @router.post("/{template_name}/save")
-async def save_template(call: Call, template_name: str, body: TemplateSave) -> Json:
+async def save_template(call: Call, template_name: str, body: TemplateSave) -> SavedTemplateJson:
     """Makes the working copy the next version. With `migrate_agents` it is rolled out, as `rollout` reports."""
     from scrubjay.transfer.templates.service import save
 
     saved, rollout = await save(await transfer_for(call), await templates.named(call.store, template_name), body)
-    return template_json(saved, call.store.project) | {"rollout": rollout}
+    return {**template_json(saved, call.store.project), "rollout": rollout}
 
 
 @router.post("/{template_version}/rollout")
@@ -97,7 +132,7 @@ async def roll_out_template(call: Call, template_version: str, body: RolloutRequ
 
 
 @router.post("/{template_version}/agents")
-async def create_agents_from_template(call: Call, template_version: str, body: AgentsCreate) -> Json:
+async def create_agents_from_template(call: Call, template_version: str, body: AgentsCreate) -> DeploymentJson:
     from scrubjay.transfer.templates.service import make_agents
 
     return await make_agents(await transfer_for(call), await templates.referenced(call.store, template_version), body)

@@ -1,5 +1,9 @@
 """Tools, apart from any agent."""
 
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Literal
+
 from msgspec.structs import replace
 
 from scrubjay.agents import tools
@@ -8,7 +12,8 @@ from scrubjay.domain.errors import Invalid
 from scrubjay.domain.records import Json, Value, new_id, now
 from scrubjay.domain.tools import Tool
 from scrubjay.letta.fields import Names, ToolId
-from scrubjay.letta.tools import ToolCreate, ToolUpdate, changes_for, tool_json
+from scrubjay.letta.message_types import ToolOutcomeJson, ToolReturnJson
+from scrubjay.letta.tools import ToolCreate, ToolJson, ToolSchemaJson, ToolUpdate, changes_for, tool_json
 from scrubjay.memory.forgetting import traces
 from scrubjay.store import project_secrets
 from scrubjay.store import tools as tool_store
@@ -39,7 +44,7 @@ class ToolQuery(Value, frozen=True):
 
 
 @router.get("/")
-async def list_tools(call: Call, page: Page, query: ToolQuery) -> list[Json]:
+async def list_tools(call: Call, page: Page, query: ToolQuery) -> list[ToolJson]:
     return [tool_json(tool) for tool in await TOOLS.page(call.store, page, query.where())]
 
 
@@ -49,7 +54,7 @@ async def count_tools(call: Call, query: ToolQuery) -> int:
 
 
 @router.post("/add-base-tools")
-async def add_base_tools(call: Call) -> list[Json]:
+async def add_base_tools(call: Call) -> list[ToolJson]:
     toolbox = call.node.toolbox
     await call.store.write(toolbox.restore_builtins)
     stored = await tool_store.by_names(call.store, list(toolbox.builtins))
@@ -64,8 +69,8 @@ def _authorship(call: Call, body: ToolUpdate) -> Json:
 
 
 @router.post("/")
-@router.put("/")
-async def create_tool(call: Call, body: ToolCreate) -> Json:
+@router.put("/", name="upsert_tool")
+async def create_tool(call: Call, body: ToolCreate) -> ToolJson:
     """Adds a Python tool, or overwrites the one of the same name."""
     call.node.toolbox.check_may_add_code(call.caller.admin)
     blank = Tool(id=new_id("tool"), name="")
@@ -82,8 +87,16 @@ class SourceRun(ToolCreate, kw_only=True):
     project_secrets: bool = False  # it gets them, as a stored tool does
 
 
+class SourceRunResultJson(ToolOutcomeJson):
+    id: str
+    date: datetime
+    message_type: Literal["tool_return_message"]
+    name: str
+    tool_returns: Sequence[ToolReturnJson]
+
+
 @router.post("/run")
-async def run_source(call: Call, body: SourceRun) -> Json:
+async def run_source(call: Call, body: SourceRun) -> SourceRunResultJson:
     """Runs a tool's source without storing it."""
     toolbox = call.node.toolbox
     toolbox.check_may_add_code(call.caller.admin)
@@ -97,15 +110,21 @@ async def run_source(call: Call, body: SourceRun) -> Json:
     mask = call.node.snapshot.mask(call.store, secrets.items())
     invocation = Invocation(new_id("call"), body.args, call.store, env=secrets | (body.env_vars or {}), mask=mask)
     outcome = await run_directly(toolbox.ready(tool), invocation)
-    result = {
+    result: ToolOutcomeJson = {
         "tool_call_id": invocation.call_id,
         "tool_return": outcome.text,
         "status": "success" if outcome.ok else "error",
         "stdout": outcome.stdout,
         "stderr": outcome.stderr,
     }
-    message = {"id": new_id("message"), "date": now(), "message_type": "tool_return_message", "name": tool.name}
-    return message | result | {"tool_returns": [result | {"type": "tool"}]}
+    return {
+        "id": new_id("message"),
+        "date": now(),
+        "message_type": "tool_return_message",
+        "name": tool.name,
+        **result,
+        "tool_returns": [{**result, "type": "tool"}],
+    }
 
 
 class Source(Value, frozen=True):
@@ -114,19 +133,19 @@ class Source(Value, frozen=True):
 
 
 @router.post("/generate-schema", reads=True)
-async def generate_schema(call: Call, body: Source) -> Json:
+async def generate_schema(call: Call, body: Source) -> ToolSchemaJson:
     """The `json_schema` that a tool with this source would get."""
     changes = changes_for(Tool(id="", name=""), ToolUpdate(source_code=body.code, source_type=body.source_type))
-    return {name: changes[name] for name in ("name", "description", "parameters")}
+    return {"name": changes["name"], "description": changes["description"], "parameters": changes["parameters"]}
 
 
 @router.get("/{tool_id}")
-async def retrieve_tool(call: Call, tool_id: ToolId) -> Json:
+async def retrieve_tool(call: Call, tool_id: ToolId) -> ToolJson:
     return tool_json(await TOOLS.get(call.store, tool_id))
 
 
 @router.patch("/{tool_id}")
-async def update_tool(call: Call, tool_id: ToolId, body: ToolUpdate) -> Json:
+async def update_tool(call: Call, tool_id: ToolId, body: ToolUpdate) -> ToolJson:
     tool, toolbox = await TOOLS.get(call.store, tool_id), call.node.toolbox
     if tool.source_code is None and (body.changes_code or body.description not in (None, tool.description)):
         raise Invalid(f"{tool.name} is not a Python tool, so its code, schema and description can't be changed.")

@@ -10,6 +10,7 @@ from starlette.responses import Response, StreamingResponse
 
 from scrubjay.api.audience import refuse_user_field
 from scrubjay.api.lookup import conversation_of
+from scrubjay.api.responses import JSON, Content, Form
 from scrubjay.api.routing import Call, Router, convert
 from scrubjay.domain.errors import Invalid, Malformed
 from scrubjay.domain.pacing import import_in_thread
@@ -32,6 +33,9 @@ _OLDER_NAMES = {
     "override_embedding_handle": "embedding",
     "env_vars_json": "secrets",
 }
+
+
+AgentFile = Annotated[Response, Content(JSON, Document)]
 
 
 async def transfer_for(call: Call) -> "Transfer":
@@ -64,7 +68,7 @@ async def export_agent(
     conversation_id: str | None = None,
     scrub_messages: bool = False,
     use_legacy_format: bool = False,
-) -> Response:
+) -> AgentFile:
     """The agent file: settings, memory, tools, files, passages and whole histories, but no secret's value."""
     if use_legacy_format:
         raise Invalid("The single-agent layout is read, but not written. Leave out use_legacy_format.")
@@ -75,7 +79,7 @@ async def export_agent(
 
 
 @router.post("/agents/{agent_id}/export", reads=True)
-async def export_agent_by_post(call: Call, agent_id: str, body: ExportBody) -> Response:
+async def export_agent_by_post(call: Call, agent_id: str, body: ExportBody) -> AgentFile:
     return await export_agent(call, agent_id, body.conversation_id, body.scrub_messages)
 
 
@@ -103,7 +107,7 @@ async def _form(call: Call) -> AsyncIterator[tuple[BinaryIO, ImportOptions]]:
         await form.close()
 
 
-@router.post("/agents/import", max_body=_MAX_FILE_BYTES)
+@router.post("/agents/import", max_body=_MAX_FILE_BYTES, takes=Form(ImportOptions))
 async def import_agents(call: Call) -> AgentImportResult:
     """Takes a multipart form whose field `file` is an agent file. Returns `agent_ids` and `warnings`."""
     async with _form(call) as (file, options):

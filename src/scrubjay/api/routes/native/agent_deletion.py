@@ -1,19 +1,36 @@
 """What deleting an agent would do, and deleting one that the config names."""
 
+from collections.abc import Sequence
+from typing import TypedDict
+
 from scrubjay.agents.deletion import delete_agent
-from scrubjay.agents.deletion_plan import deletion_plan
+from scrubjay.agents.deletion_plan import DeletionPlanJson, deletion_plan
 from scrubjay.api.config_uses import ConfigUses, config_uses
+from scrubjay.api.responses import NoticeJson
 from scrubjay.api.routing import Call, Router
 from scrubjay.context.workspaces import Workspaces
 from scrubjay.domain.errors import Conflict
-from scrubjay.domain.records import DEFAULT_PROJECT, Json
+from scrubjay.domain.records import DEFAULT_PROJECT
 from scrubjay.store.agents import AGENTS
 
 router = Router("/v1")
 
 
+class ConfigUsesJson(TypedDict):
+    names_it: bool
+    channels: Sequence[str]
+    bindings: Sequence[str]
+    handoffs: Sequence[str]
+
+
+class DeletionPreviewJson(DeletionPlanJson):
+    handoffs: Sequence[str]
+    declared_as: str | None
+    config: ConfigUsesJson
+
+
 @router.get("/agents/{agent_id}/deletion")
-async def preview_deletion(call: Call, agent_id: str) -> Json:
+async def preview_deletion(call: Call, agent_id: str) -> DeletionPreviewJson:
     """What a delete with `purge` would take and leave, and under `config` where scrubjay.toml names the agent."""
     node, agent = call.node, await AGENTS.get(call.store, agent_id)
     uses = await config_uses(node.config, call.store, agent) if call.store.project == DEFAULT_PROJECT else ConfigUses()
@@ -25,7 +42,8 @@ async def preview_deletion(call: Call, agent_id: str) -> Json:
             link.source != "config" and link.edge.to in (agent.id, agent.name) for link in node.navigator.links(other)
         )
     ]
-    return await deletion_plan(node.workspaces, call.store, agent) | {
+    return {
+        **await deletion_plan(node.workspaces, call.store, agent),
         "handoffs": handoffs,
         "declared_as": node.directory.declared_name(agent),
         "config": {
@@ -38,7 +56,7 @@ async def preview_deletion(call: Call, agent_id: str) -> Json:
 
 
 @router.delete("/config/agents/{agent_id}", admin=True)
-async def delete_configured_agent(call: Call, agent_id: str) -> Json:
+async def delete_configured_agent(call: Call, agent_id: str) -> NoticeJson:
     """Takes the agent's table, jobs and bindings and the handoffs to it out of the config, then purges it."""
     from scrubjay.api.config_edits import change_config, revision_of
 

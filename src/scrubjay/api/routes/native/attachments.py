@@ -1,10 +1,12 @@
 """Downloading a message's file."""
 
+from typing import Annotated
 from urllib.parse import quote
 
 from starlette.responses import Response
 
 from scrubjay.api.auth.access_tokens.message_filter import MessageFilter
+from scrubjay.api.responses import Content
 from scrubjay.api.routing import Call, Router
 from scrubjay.domain.attachments import IMAGE_TYPES, UNKNOWN_TYPE
 from scrubjay.domain.errors import NotFound
@@ -24,6 +26,9 @@ _INERT = {
 }
 
 
+Download = Annotated[Response, Content(UNKNOWN_TYPE), Content("image/*"), Content("audio/*")]
+
+
 async def _is_visible(call: Call, file: Attachment) -> bool:
     """A token gets the files of the messages that it is shown."""
     if not call.caller.token or not (message_id := await attachments.message_id_of(call.store, file.id)):
@@ -33,7 +38,7 @@ async def _is_visible(call: Call, file: Attachment) -> bool:
 
 
 @router.get("/{attachment_id}", users=True)
-async def download_attachment(call: Call, attachment_id: str) -> Response:
+async def download_attachment(call: Call, attachment_id: str) -> Download:
     """The bytes as they were sent. Only images and audio come with their own media type."""
     file = await attachments.find(call.store, id := clean(attachment_id))
     if not (file and await _is_visible(call, file)) or (data := await attachments.load(call.store, id)) is None:

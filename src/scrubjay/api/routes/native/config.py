@@ -1,7 +1,9 @@
 """The config file: reading it, changing it, and whether it is in force."""
 
 import asyncio
-from typing import Annotated, Any
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from typing import Annotated, Any, NotRequired, TypedDict
 
 from msgspec import Meta, Struct
 
@@ -26,8 +28,35 @@ class ConfigUpdate(Struct, forbid_unknown_fields=True):
     revision: str | None = None
 
 
+class ConfigJson(TypedDict):
+    config: Json
+    revision: str
+    stored_keys: Sequence[str]
+    needs_restart: Sequence[str]
+
+
+class ConfigChecksJson(TypedDict):
+    keys: dict[str, str]
+    stored_keys: Sequence[str]
+    web_search_not_set_up: Sequence[str]
+    web_search_key: str
+
+
+class ConfigStatusJson(TypedDict):
+    path: str
+    applied_at: datetime
+    exists: bool
+    reading: bool
+    in_force: bool
+    problem: str | None
+    needs_restart: Sequence[str]
+    default_agent: str | None
+    agents: Mapping[str, str]
+    checks: NotRequired[ConfigChecksJson]
+
+
 @router.get("/v1/config", admin=True)
-async def retrieve_config(call: Call) -> Json:
+async def retrieve_config(call: Call) -> ConfigJson:
     """The saved file's values with secrets masked, its `revision`, and the names of the stored keys."""
     await import_in_thread("scrubjay.api.config_edits")
     from scrubjay.api.config_edits import revision_of, shown_data
@@ -43,7 +72,7 @@ async def retrieve_config(call: Call) -> Json:
 
 
 @router.patch("/v1/config", admin=True)
-async def update_config(call: Call, body: ConfigUpdate) -> Json:
+async def update_config(call: Call, body: ConfigUpdate) -> ConfigJson:
     """Makes all the `changes` in order and stores the `keys`, or does nothing. A `revision` that is old gets 409."""
     await import_in_thread("scrubjay.api.config_edits")
     from scrubjay.api.config_edits import change_config
@@ -56,11 +85,11 @@ async def update_config(call: Call, body: ConfigUpdate) -> Json:
 
 
 @router.get("/v1/config/status", admin=True)
-async def status(call: Call, checks: bool = False) -> Json:
+async def retrieve_config_status(call: Call, checks: bool = False) -> ConfigStatusJson:
     """Whether the saved config is in force, why not, and which of its keys wait for a restart."""
     node = call.node
     config, problem, reading = node.config, node.watcher.problem, node.watcher.is_behind
-    return {
+    shown: ConfigStatusJson = {
         "path": str(config.file.path),
         "applied_at": config.read_at,
         "exists": config.gateway.from_file,
@@ -70,11 +99,11 @@ async def status(call: Call, checks: bool = False) -> Json:
         "needs_restart": node.needs_restart,
         "default_agent": config.snapshot.default_agent,
         "agents": config.snapshot.ids,
-        **({"checks": await _checks(call)} if checks else {}),
     }
+    return {**shown, "checks": await _checks(call)} if checks else shown
 
 
-async def _checks(call: Call) -> Json:
+async def _checks(call: Call) -> ConfigChecksJson:
     """For `scrubjay doctor`: a fingerprint of each key in use, and agents whose `web_search` has nothing to search."""
     node, config = call.node, call.node.config
     can_search = config.tools.exa_key or config.tools.web.searxng_url
@@ -88,7 +117,7 @@ async def _checks(call: Call) -> Json:
 
 
 @router.post("/v1/config/reload", admin=True)
-async def reload(call: Call) -> Json:
+async def reload_config(call: Call) -> ConfigStatusJson:
     """Applies the saved config now. If it is wrong, this answers 400 and the last good one stays in force."""
     await call.node.watcher.reload()
-    return await status(call)
+    return await retrieve_config_status(call)

@@ -3,8 +3,8 @@
 from scrubjay.api.routing import Call, Router
 from scrubjay.domain.deliveries import DeliveryStatus, OutboxItem
 from scrubjay.domain.errors import Forbidden
-from scrubjay.domain.records import Json
 from scrubjay.gateway.outbox.retry import retry
+from scrubjay.letta.schedule_types import DeliveryJson
 from scrubjay.letta.schedules import delivery_json
 from scrubjay.store import outbox
 from scrubjay.store.outbox import OUTBOX
@@ -17,14 +17,14 @@ router = Router("/v1/deliveries")
 @router.get()
 async def list_deliveries(
     call: Call, page: Page, status: DeliveryStatus | None = None, agent_id: str | None = None, run_id: str | None = None
-) -> list[Json]:
+) -> list[DeliveryJson]:
     # The gateway's own notices hold pairing codes.
     found = await outbox.page(call.store, page, status, agent_id, run_id, with_notices=call.caller.admin)
     return [delivery_json(item) for item in found]
 
 
 @router.post("/{delivery_id}/retry")
-async def retry_delivery(call: Call, delivery_id: str) -> Json:
+async def retry_delivery(call: Call, delivery_id: str) -> DeliveryJson:
     """Sends one that is `not-delivered` or `unknown` again. Only an admin may send to a chat."""
     gateway = call.node.gateway
 

@@ -5,12 +5,14 @@ from datetime import datetime
 from msgspec import UNSET, UnsetType
 from msgspec.structs import asdict
 
+from scrubjay.api.responses import EmptyJson
 from scrubjay.api.routing import Call, Router
 from scrubjay.domain.errors import Forbidden
-from scrubjay.domain.facts import Fact, fact_json
-from scrubjay.domain.records import Json, Value
+from scrubjay.domain.facts import Fact, FactJson, fact_json
+from scrubjay.domain.records import Value
 from scrubjay.domain.scopes import OWNER, Scope
 from scrubjay.engine.facts import requests
+from scrubjay.engine.facts.requests import ExtractionEstimateJson, ExtractionResultJson
 from scrubjay.memory.facts import edits
 from scrubjay.store import facts, scopes
 from scrubjay.store.agents import AGENTS
@@ -52,13 +54,13 @@ async def _scopes_if_named(call: Call, agent_id: str) -> list[Scope] | None:
 @router.get(users=True)
 async def list_facts(
     call: Call, agent_id: str, page: Page = _ALL_OLDEST_FIRST, include_superseded: bool = False
-) -> list[Json]:
+) -> list[FactJson]:
     ids = [scope.id for scope in await _scopes(call, agent_id)]
     return [fact_json(fact) for fact in await facts.page(call.store, ids, page, superseded=include_superseded)]
 
 
 @router.post("/extract", users=True)
-async def extract_facts(call: Call, agent_id: str, body: Extraction = _WHAT_WAITS) -> Json:
+async def extract_facts(call: Call, agent_id: str, body: Extraction = _WHAT_WAITS) -> ExtractionResultJson:
     """Works through the waiting messages now, and answers when done. With no user named, through everybody's."""
     if body.history and call.caller.has_budget:
         raise Forbidden("A key with a budget can't have a whole history read. Use a key that has none.")
@@ -67,7 +69,7 @@ async def extract_facts(call: Call, agent_id: str, body: Extraction = _WHAT_WAIT
 
 
 @router.get("/estimate", users=True)
-async def estimate_extraction(call: Call, agent_id: str, history: bool = False) -> Json:
+async def estimate_extraction(call: Call, agent_id: str, history: bool = False) -> ExtractionEstimateJson:
     """The model calls, tokens and cost that the same extraction would take."""
     within = await _scopes_if_named(call, agent_id)
     return await requests.estimate(call.node.facts, call.store, agent_id, within, history=history)
@@ -81,12 +83,12 @@ async def _fact(call: Call, agent_id: str, fact_id: str) -> Fact:
 
 
 @router.get("/{fact_id}", users=True)
-async def retrieve_fact(call: Call, agent_id: str, fact_id: str) -> Json:
+async def retrieve_fact(call: Call, agent_id: str, fact_id: str) -> FactJson:
     return fact_json(await _fact(call, agent_id, fact_id))
 
 
 @router.patch("/{fact_id}", users=True)
-async def correct_fact(call: Call, agent_id: str, fact_id: str, body: Correction) -> Json:
+async def correct_fact(call: Call, agent_id: str, fact_id: str, body: Correction) -> FactJson:
     """The old wording is erased, and no earlier message can bring it back."""
     await _fact(call, agent_id, fact_id)
     changes = {name: value for name, value in asdict(body).items() if value is not UNSET}
@@ -95,7 +97,7 @@ async def correct_fact(call: Call, agent_id: str, fact_id: str, body: Correction
 
 
 @router.delete("/{fact_id}", users=True)
-async def delete_fact(call: Call, agent_id: str, fact_id: str) -> Json:
+async def delete_fact(call: Call, agent_id: str, fact_id: str) -> EmptyJson:
     """No earlier message can bring it back. Its own message stays: `POST /v1/forget` erases that."""
     await _fact(call, agent_id, fact_id)
     await edits.delete(call.store, fact_id)

@@ -1,7 +1,7 @@
 """Named keys. Only the admin key manages them."""
 
 from datetime import datetime
-from typing import Annotated
+from typing import Annotated, TypedDict
 
 from msgspec import Meta, Struct
 from msgspec.structs import asdict, replace
@@ -9,7 +9,7 @@ from msgspec.structs import asdict, replace
 from scrubjay.api.routing import Call, Router
 from scrubjay.domain.budgets import Budget
 from scrubjay.domain.keys import KEY_PREFIX, NAME_PATTERN, ApiKey, Rights, digest_of, future, new_secret
-from scrubjay.domain.records import DEFAULT_PROJECT, Json, new_id, now
+from scrubjay.domain.records import DEFAULT_PROJECT, new_id, now
 from scrubjay.gateway.schedules import ended_keys
 from scrubjay.store import keys
 from scrubjay.store.sql import Tx
@@ -32,12 +32,44 @@ class KeyUpdate(Struct, forbid_unknown_fields=True):
     budget: Budget | None
 
 
-def _key_json(key: ApiKey) -> Json:
-    return {name: value for name, value in asdict(key).items() if name not in ("digest", "updated_at")}
+class KeyJson(TypedDict):
+    id: str
+    created_at: datetime
+    name: str
+    project: str
+    hint: str
+    rights: Rights
+    rate_limit: int | None
+    budget: Budget | None
+    expires_at: datetime | None
+    revoked_at: datetime | None
+
+
+class NewKeyJson(KeyJson):
+    key: str
+
+
+class RevokedKeyJson(KeyJson):
+    schedules_paused: int
+
+
+def _key_json(key: ApiKey) -> KeyJson:
+    return {
+        "id": key.id,
+        "created_at": key.created_at,
+        "name": key.name,
+        "project": key.project,
+        "hint": key.hint,
+        "rights": key.rights,
+        "rate_limit": key.rate_limit,
+        "budget": key.budget,
+        "expires_at": key.expires_at,
+        "revoked_at": key.revoked_at,
+    }
 
 
 @router.post("/", admin=True)
-async def create_key(call: Call, body: KeyCreate) -> Json:
+async def create_key(call: Call, body: KeyCreate) -> NewKeyJson:
     """Only this reply holds the `key`; the store keeps its hash. `rate_limit` is in requests a minute."""
     secret = new_secret(KEY_PREFIX)
     if body.expires_at:
@@ -48,12 +80,12 @@ async def create_key(call: Call, body: KeyCreate) -> Json:
 
 
 @router.get("/", admin=True)
-async def list_keys(call: Call, project: str | None = None) -> list[Json]:
+async def list_keys(call: Call, project: str | None = None) -> list[KeyJson]:
     return [_key_json(key) for key in await keys.all_keys(call.store) if project in (None, key.project)]
 
 
 @router.patch("/{key_id}", admin=True)
-async def update_key(call: Call, key_id: str, body: KeyUpdate) -> Json:
+async def update_key(call: Call, key_id: str, body: KeyUpdate) -> KeyJson:
     """Takes an id or a name. Replaces the key's budget, and null removes it."""
 
     async def update(tx: Tx) -> ApiKey:
@@ -65,18 +97,18 @@ async def update_key(call: Call, key_id: str, body: KeyUpdate) -> Json:
 
 
 @router.delete("/{key_id}", admin=True)
-async def revoke_key(call: Call, key_id: str, successor: str | None = None) -> Json:
+async def revoke_key(call: Call, key_id: str, successor: str | None = None) -> RevokedKeyJson:
     """Takes an id or a name. The key's access tokens stop working too, and its project's data stays.
 
     Its schedules are paused, or else go on under the key `successor`.
     """
 
-    async def revoke(tx: Tx) -> Json:
+    async def revoke(tx: Tx) -> RevokedKeyJson:
         key = await keys.lock_key(tx, key_id)
         key = replace(key, revoked_at=key.revoked_at or now())
         await keys.KEYS.update(own := tx.within(key.project), key)
         if successor:
             await ended_keys.hand_over(own, key, await keys.lock_key(tx, successor), call.node.gateway.clock())
-        return _key_json(key) | {"schedules_paused": await ended_keys.pause_all(own, key)}
+        return {**_key_json(key), "schedules_paused": await ended_keys.pause_all(own, key)}
 
     return await call.store.write(revoke)

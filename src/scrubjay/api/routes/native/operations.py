@@ -1,13 +1,15 @@
 """Readiness and metrics."""
 
 import asyncio
+from typing import Annotated, Literal, TypedDict
 
 from starlette.responses import Response
 
 from scrubjay.api.auth.gate import METRICS_PATH
+from scrubjay.api.responses import Content
 from scrubjay.api.routing import Call, Router
 from scrubjay.domain.errors import Unavailable
-from scrubjay.domain.records import Json, now
+from scrubjay.domain.records import now
 from scrubjay.store import maintenance, nodes, spending
 
 router = Router()
@@ -16,8 +18,12 @@ _TIMEOUT_SECONDS = 3
 _MAX_COST_SERIES = 1000
 
 
+class ReadyJson(TypedDict):
+    status: Literal["ready"]
+
+
 @router.get("/v1/ready", public=True)
-async def ready(call: Call) -> Json:
+async def ready(call: Call) -> ReadyJson:
     """200 if this node can take requests, and 503 while its database is away. For load balancers."""
     try:
         async with asyncio.timeout(_TIMEOUT_SECONDS):
@@ -28,7 +34,7 @@ async def ready(call: Call) -> Json:
 
 
 @router.get(METRICS_PATH, admin=True)
-async def metrics(call: Call) -> Response:
+async def metrics(call: Call) -> Annotated[Response, Content("text/plain", str)]:
     """In Prometheus's text format. Takes the admin key, or a named key with `metrics` rights."""
     today, spent = now().date(), []
     try:

@@ -1,7 +1,10 @@
 """Shows what an agent's next turn would be given, what a past one was given and recalled, and lists skills."""
 
+from typing import TypedDict
+
 from scrubjay.api.routing import Call, Router
 from scrubjay.context.description import describe, describe_skill, of_run
+from scrubjay.context.description_types import PastRunContextJson, RunContextJson, SkillJson
 from scrubjay.context.skills.selection import Verdict
 from scrubjay.domain.errors import Forbidden, Invalid, NotFound
 from scrubjay.domain.recall_notes import lines_of
@@ -12,6 +15,16 @@ from scrubjay.store import messages, prompts
 from scrubjay.store.runs import RUNS, steps_of
 
 router = Router("/v1")
+
+
+class RecalledJson(TypedDict):
+    id: str
+    kind: str
+    text: str
+
+
+class SkillWithBodyJson(SkillJson):
+    body: str
 
 
 @router.get("/agents/{agent_id}/run-context", users=True)
@@ -25,7 +38,7 @@ async def retrieve_run_context(
     allow_skills: bool = True,
     entry: Entry = "api",
     shared: bool = False,
-) -> Json:
+) -> RunContextJson:
     """The run context of an agent, named by id or by name, with the origin of each value."""
     if workspace and not call.caller.admin:
         raise Forbidden("Only an admin may name a folder of the server.")
@@ -46,7 +59,7 @@ async def retrieve_run_context(
 
 
 @router.get("/runs/{run_id}/context", users=True)
-async def list_run_contexts(call: Call, run_id: str) -> list[Json]:
+async def list_run_contexts(call: Call, run_id: str) -> list[PastRunContextJson]:
     """The run context that each agent had at its first step in this run."""
     run, found = await RUNS.get(call.store, run_id), dict[str, Json | None]()
     for step in sorted(await steps_of(call.store, run.id), key=lambda step: step.created_at):
@@ -56,7 +69,7 @@ async def list_run_contexts(call: Call, run_id: str) -> list[Json]:
 
 
 @router.get("/runs/{run_id}/recalled", users=True)
-async def list_recalled(call: Call, run_id: str) -> list[Json]:
+async def list_recalled(call: Call, run_id: str) -> list[RecalledJson]:
     """The facts, messages and passages that recall added to the prompt in this run, as the model read them."""
     await RUNS.get(call.store, run_id)
     found = (line for message in await messages.of_run(call.store, run_id) for line in lines_of(message))
@@ -64,17 +77,17 @@ async def list_recalled(call: Call, run_id: str) -> list[Json]:
 
 
 @router.get("/skills")
-async def list_skills(call: Call, agent: str | None = None) -> list[Json]:
+async def list_skills(call: Call, agent: str | None = None) -> list[SkillJson]:
     """An agent's skills, or all that lie outside workspaces, each with the reason that it is in or out."""
     return [describe_skill(verdict) for verdict in await _verdicts(call, agent)]
 
 
 @router.get("/skills/{name}")
-async def retrieve_skill(call: Call, name: str, agent: str | None = None) -> Json:
+async def retrieve_skill(call: Call, name: str, agent: str | None = None) -> SkillWithBodyJson:
     """A skill with its instructions."""
     for verdict in await _verdicts(call, agent):
         if verdict.skill.name.lower() == name.lower():
-            return describe_skill(verdict) | {"body": verdict.skill.body}
+            return {**describe_skill(verdict), "body": verdict.skill.body}
     raise NotFound(f"Skill {name} not found.")
 
 

@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
+from typing import TypedDict
 
 import msgspec
 from msgspec.structs import replace
 
+from scrubjay.api.responses import SuccessJson
 from scrubjay.api.routing import Call, Router, convert
 from scrubjay.domain.errors import Forbidden, Invalid
 from scrubjay.domain.records import Json, is_id
@@ -14,6 +16,7 @@ from scrubjay.domain.schedules import Job, Schedule
 from scrubjay.domain.scopes import OWNER, user_of
 from scrubjay.gateway.schedules import planner, terminal
 from scrubjay.gateway.schedules.destination import delivery_of
+from scrubjay.letta.schedule_types import ScheduleJson, ScheduleRunJson
 from scrubjay.letta.schedules import redacted_url, schedule_json, schedule_run_json
 from scrubjay.store import schedules as schedule_store
 from scrubjay.store.agents import AGENTS
@@ -25,7 +28,17 @@ router = Router("/v1")
 _TIMINGS = ("at", "every", "cron")
 
 
-async def _shown(call: Call, found: Sequence[Schedule]) -> list[Json]:
+class ReminderJson(TypedDict):
+    run_id: str | None
+    text: str
+
+
+class RemindersJson(TypedDict):
+    reminders: Sequence[ReminderJson]
+    next_in: float | None
+
+
+async def _shown(call: Call, found: Sequence[Schedule]) -> list[ScheduleJson]:
     last = await SCHEDULE_RUNS.by_ids(call.store, (each.last_firing_id for each in found if each.last_firing_id))
     agents, shown = await AGENTS.by_ids(call.store, {each.agent_id for each in found}), []
     for each in found:
@@ -52,13 +65,15 @@ def _patched(old: Schedule, changes: Json) -> Job:
 
 
 @router.get("/schedules", users=True)
-async def list_schedules(call: Call, page: Page, agent_id: str | None = None, source: str | None = None) -> list[Json]:
+async def list_schedules(
+    call: Call, page: Page, agent_id: str | None = None, source: str | None = None
+) -> list[ScheduleJson]:
     """Each with its next and its last run. Listing changes nothing."""
     return await _shown(call, await schedule_store.page(call.store, page, agent_id, source, call.audience))
 
 
 @router.post("/schedules", users=True)
-async def create_schedule(call: Call, body: Job) -> Json:
+async def create_schedule(call: Call, body: Job) -> ScheduleJson:
     job = replace(body, user_id=user_of(call.audience or OWNER))
     schedule = await call.node.planner.draft(call.store, job, admin=call.caller.admin)
     schedule = replace(schedule, key_id=call.caller.key_id)
@@ -66,12 +81,12 @@ async def create_schedule(call: Call, body: Job) -> Json:
 
 
 @router.get("/schedules/{schedule}")
-async def retrieve_schedule(call: Call, schedule: str) -> Json:
+async def retrieve_schedule(call: Call, schedule: str) -> ScheduleJson:
     return (await _shown(call, [await resolve(call.store, schedule)]))[0]
 
 
 @router.patch("/schedules/{schedule}", users=True)
-async def update_schedule(call: Call, schedule: str, body: Json) -> Json:
+async def update_schedule(call: Call, schedule: str, body: Json) -> ScheduleJson:
     """Takes any keys of a job. `{"enabled": false}` alone pauses any schedule, even one from the config."""
     gateway, old = call.node.gateway, await resolve(call.store, schedule)
     if call.audience not in (None, old.audience):
@@ -92,14 +107,14 @@ async def update_schedule(call: Call, schedule: str, body: Json) -> Json:
 
 
 @router.delete("/schedules/{schedule}")
-async def delete_schedule(call: Call, schedule: str) -> Json:
+async def delete_schedule(call: Call, schedule: str) -> SuccessJson:
     found = await resolve(call.store, schedule)
     await call.store.write(lambda tx: planner.remove(tx, found.id))
     return {"success": True}
 
 
 @router.post("/schedules/{schedule}/run")
-async def run_schedule(call: Call, schedule: str, only_if_due: bool = False) -> Json | None:
+async def run_schedule(call: Call, schedule: str, only_if_due: bool = False) -> ScheduleRunJson | None:
     """Runs it now and leaves its slots alone. With `only_if_due`, fires its slot if that has come, else gives null."""
     scheduler, found = call.node.scheduler, await resolve(call.store, schedule)
     start = scheduler.fire_if_due if only_if_due else partial(scheduler.run_now, key_id=call.caller.key_id)
@@ -108,24 +123,24 @@ async def run_schedule(call: Call, schedule: str, only_if_due: bool = False) -> 
 
 
 @router.get("/schedules/{schedule}/runs")
-async def list_runs_of_schedule(call: Call, schedule: str, page: Page) -> list[Json]:
+async def list_runs_of_schedule(call: Call, schedule: str, page: Page) -> list[ScheduleRunJson]:
     """By id, it also finds the log of a schedule that has been deleted."""
     id = schedule if is_id("schedule", schedule) else (await resolve(call.store, schedule)).id
     return [schedule_run_json(each) for each in await schedule_store.page_runs(call.store, page, schedule_id=id)]
 
 
 @router.get("/schedule-runs")
-async def list_schedule_runs(call: Call, page: Page, agent_id: str | None = None) -> list[Json]:
+async def list_schedule_runs(call: Call, page: Page, agent_id: str | None = None) -> list[ScheduleRunJson]:
     return [schedule_run_json(each) for each in await schedule_store.page_runs(call.store, page, agent_id=agent_id)]
 
 
 @router.get("/schedule-runs/{firing_id}")
-async def retrieve_schedule_run(call: Call, firing_id: str) -> Json:
+async def retrieve_schedule_run(call: Call, firing_id: str) -> ScheduleRunJson:
     return schedule_run_json(await SCHEDULE_RUNS.get(call.store, firing_id))
 
 
 @router.post("/agents/{agent_id}/reminders/collect")
-async def collect_reminders(call: Call, agent_id: str) -> Json:
+async def collect_reminders(call: Call, agent_id: str) -> RemindersJson:
     """Takes the replies of reminders that were set in the terminal, so that they go to no chat.
 
     `next_in` is the seconds until there may be another.

@@ -6,12 +6,13 @@ A code is an empty file in the home folder, named by the code's hash, so that an
 import secrets
 import time
 from contextlib import suppress
+from typing import TypedDict
 
 from scrubjay.api.auth.credentials import presented_key
 from scrubjay.api.routing import Call, Router
 from scrubjay.domain.errors import Unauthorized, Unavailable
 from scrubjay.domain.keys import digest_of
-from scrubjay.domain.records import Json, Value
+from scrubjay.domain.records import Value
 
 router = Router()
 
@@ -23,8 +24,20 @@ class SignIn(Value, frozen=True):
     code: str
 
 
+class SignInCodeJson(TypedDict):
+    code: str
+
+
+class SignedInJson(TypedDict):
+    key: str
+
+
+class SignedOutJson(TypedDict):
+    ended: bool
+
+
 @router.post("/v1/sign-in-codes", admin=True)
-async def create_sign_in_code(call: Call) -> Json:
+async def create_sign_in_code(call: Call) -> SignInCodeJson:
     """The code works once, within two minutes."""
     code, folder = secrets.token_hex(24), call.node.home / _FOLDER
     try:
@@ -40,7 +53,7 @@ async def create_sign_in_code(call: Call) -> Json:
 
 
 @router.post("/console/sign-in", public=True, max_body=1000)
-async def sign_in(call: Call, body: SignIn) -> Json:
+async def sign_in(call: Call, body: SignIn) -> SignedInJson:
     """Trades a code for an admin key that works until it is signed out or the server ends."""
     path = call.node.home / _FOLDER / digest_of(body.code)
     with suppress(OSError):
@@ -52,7 +65,7 @@ async def sign_in(call: Call, body: SignIn) -> Json:
 
 
 @router.post("/console/sign-out", public=True)
-async def sign_out(call: Call) -> Json:
+async def sign_out(call: Call) -> SignedOutJson:
     """Ends the key that is sent with it, if that came from a sign-in code."""
     if ended := call.request.app.gate.sign_ins.end(presented_key(call.request)):
         call.node.db.changes.announce("keys")  # its open streams look at their key again

@@ -3,11 +3,13 @@
 import asyncio
 import shutil
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path, PureWindowsPath
-from typing import IO, TYPE_CHECKING
+from typing import IO, TYPE_CHECKING, TypedDict, cast
 
 from starlette.datastructures import UploadFile
 
+from scrubjay.api.responses import Form
 from scrubjay.api.routing import Call, Router, convert
 from scrubjay.domain.errors import Conflict, Invalid, Malformed, ScrubjayError
 from scrubjay.domain.records import Json, Value
@@ -28,9 +30,21 @@ class Installation(Value, frozen=True):
     dry_run: bool = False
 
 
-def _plan_json(plan: "PlannedSkill") -> Json:
+class PlannedSkillJson(TypedDict):
+    name: str
+    description: str | None
+    body: str
+    files: Sequence[str]
+    programs: Sequence[str]
+    variables: Sequence[str]
+    config_entry: str | None
+    left_out: Sequence[str]
+    replaces: bool
+
+
+def _plan_json(plan: "PlannedSkill") -> PlannedSkillJson:
     skill, needs = plan.skill, plan.skill.requirements
-    described = {
+    described: PlannedSkillJson = {
         "name": skill.name,
         "description": skill.description,
         "body": skill.body,
@@ -41,10 +55,10 @@ def _plan_json(plan: "PlannedSkill") -> Json:
         "left_out": list(plan.left_out),
         "replaces": plan.replaces is not None,
     }
-    return dict(clean_json(described))
+    return cast(PlannedSkillJson, clean_json(described))
 
 
-def _install(home: Path, source: str, wanted: Installation) -> list[Json]:
+def _install(home: Path, source: str, wanted: Installation) -> list[PlannedSkillJson]:
     from scrubjay.context.skills.installer import SkillInstaller
 
     installer = SkillInstaller(home)
@@ -56,7 +70,7 @@ def _install(home: Path, source: str, wanted: Installation) -> list[Json]:
         return [_plan_json(plan) for plan in plans]
 
 
-def _install_upload(home: Path, name: str, content: IO[bytes], wanted: Installation) -> list[Json]:
+def _install_upload(home: Path, name: str, content: IO[bytes], wanted: Installation) -> list[PlannedSkillJson]:
     with tempfile.TemporaryDirectory(prefix="scrubjay-upload-") as scratch:
         (folder := Path(scratch, "skill")).mkdir()  # a SKILL.md that gives no name takes its folder's
         name = PureWindowsPath(clean(name)).name.strip(".") or "skill.zip"
@@ -74,8 +88,8 @@ def _changed(call: Call) -> None:
     call.node.db.changes.announce("skills")
 
 
-@router.post("", admin=True, max_body=_MAX_BODY_BYTES)
-async def install_skills(call: Call) -> list[Json]:
+@router.post("", admin=True, max_body=_MAX_BODY_BYTES, takes=Form(Installation, needs_file=False))
+async def install_skills(call: Call) -> list[PlannedSkillJson]:
     """Takes a form with a `file` (an archive or a SKILL.md) or a `source` (a git URL, or a path on the server).
 
     `names` is a JSON list of the skills to take. `replace` overwrites installed ones, and `dry_run` only describes.

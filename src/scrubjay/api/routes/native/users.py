@@ -1,24 +1,28 @@
 """The project's users: their names and time zones, export and erasure. In a path, percent-encode the id."""
 
 import asyncio
-from typing import TYPE_CHECKING, Annotated
+from collections.abc import Sequence
+from datetime import datetime
+from typing import TYPE_CHECKING, Annotated, TypedDict
 from urllib.parse import unquote_to_bytes
 
 from msgspec import UNSET, Meta, Struct, UnsetType
 from msgspec.structs import asdict, replace
 from starlette.responses import Response, StreamingResponse
 
+from scrubjay.api.responses import JSON, Content
 from scrubjay.api.routing import Call, Router
 from scrubjay.domain import json_stream
 from scrubjay.domain.errors import Malformed, NotFound
 from scrubjay.domain.home import scope_folder
-from scrubjay.domain.records import DEFAULT_PROJECT, Json, now
+from scrubjay.domain.records import DEFAULT_PROJECT, now
 from scrubjay.domain.scopes import User, user_audience
 from scrubjay.domain.timing import zone
 from scrubjay.store import scopes
 from scrubjay.store.agents import AGENTS
 from scrubjay.store.paging import Page
 from scrubjay.store.sql import Tx
+from scrubjay.transfer.users.export_types import UserExportJson
 
 if TYPE_CHECKING:
     from scrubjay.store.erasure.users import Person
@@ -31,8 +35,36 @@ class UserUpdate(Struct, forbid_unknown_fields=True):
     timezone: str | UnsetType | None = UNSET
 
 
-def _user_json(user: User) -> Json:
-    return {"id": user.user_id} | {name: value for name, value in asdict(user).items() if not name.endswith("id")}
+class UserJson(TypedDict):
+    id: str
+    created_at: datetime
+    updated_at: datetime | None
+    name: str | None
+    timezone: str | None
+
+
+class NamedAgentJson(TypedDict):
+    id: str
+    name: str
+
+
+class UserDetailsJson(UserJson):
+    agents: Sequence[NamedAgentJson]
+
+
+class ErasedUserJson(TypedDict):
+    id: str
+    erased: bool
+
+
+def _user_json(user: User) -> UserJson:
+    return {
+        "id": user.user_id,
+        "created_at": user.created_at,
+        "updated_at": user.updated_at,
+        "name": user.name,
+        "timezone": user.timezone,
+    }
 
 
 def _exact_id(call: Call) -> str:
@@ -62,25 +94,27 @@ def _unknown(user_id: str) -> NotFound:
 
 
 @router.get("/")
-async def list_users(call: Call, page: Page, search: str | None = None) -> list[Json]:
+async def list_users(call: Call, page: Page, search: str | None = None) -> list[UserJson]:
     """Those who have written, or about whom something is stored. The cursors are user ids."""
     after, before = (id and scopes.row_id(call.store, id) for id in (page.after, page.before))
     return list(map(_user_json, await scopes.page_users(call.store, replace(page, after=after, before=before), search)))
 
 
 @router.get("/{user_id}")
-async def retrieve_user(call: Call, user_id: str) -> Json:
+async def retrieve_user(call: Call, user_id: str) -> UserDetailsJson:
     """With the agents that hold a memory of the user."""
     if (user := await scopes.find_user(call.store, _exact_id(call))) is None:
         raise _unknown(user_id)
     held = await scopes.of_audience(call.store, user_audience(user.user_id), None)
     agents = (await AGENTS.by_ids(call.store, {scope.agent_id for scope in held})).values()
-    named = [{"id": agent.id, "name": agent.name} for agent in sorted(agents, key=lambda agent: agent.name)]
-    return _user_json(user) | {"agents": named}
+    named: list[NamedAgentJson] = [
+        {"id": agent.id, "name": agent.name} for agent in sorted(agents, key=lambda agent: agent.name)
+    ]
+    return {**_user_json(user), "agents": named}
 
 
 @router.patch("/{user_id}")
-async def update_user(call: Call, user_id: str, body: UserUpdate) -> Json:
+async def update_user(call: Call, user_id: str, body: UserUpdate) -> UserJson:
     """Sets the name or the time zone, also of a user who has not written yet. Null removes one."""
     user_id, changes = _exact_id(call), {name: value for name, value in asdict(body).items() if value is not UNSET}
     if isinstance(body.timezone, str):
@@ -95,7 +129,7 @@ async def update_user(call: Call, user_id: str, body: UserUpdate) -> Json:
 
 
 @router.get("/{user_id}/export")
-async def export_user(call: Call, user_id: str) -> Response:
+async def export_user(call: Call, user_id: str) -> Annotated[Response, Content(JSON, UserExportJson)]:
     """All that the project's agents hold about the user, with the files of the user's folders."""
     from scrubjay.transfer.users import export
 
@@ -107,7 +141,7 @@ async def export_user(call: Call, user_id: str) -> Response:
 
 
 @router.delete("/{user_id}")
-async def erase_user(call: Call, user_id: str) -> Json:
+async def erase_user(call: Call, user_id: str) -> ErasedUserJson:
     """Erases all that the export holds, and the id itself. Their running turns are cancelled. Usage totals stay."""
     from scrubjay.transfer.users.erase import UserErasure
 

@@ -1,19 +1,23 @@
 """Inbound webhooks. They have a token of their own, which opens nothing else."""
 
 import re
-from typing import TypeVar
+from http import HTTPStatus
+from typing import Annotated, TypedDict, TypeVar
 
-from starlette.responses import Response
-
-from scrubjay.api.routing import Call, Router, convert, json_response
+from scrubjay.api.responses import JsonResponse
+from scrubjay.api.routing import Call, Router, convert
 from scrubjay.domain.errors import Invalid, Malformed
-from scrubjay.domain.records import Json
 from scrubjay.domain.text import parse_json
 from scrubjay.gateway.webhooks import MAX_BODY, Task, Wake
 
 T = TypeVar("T")
 
 router = Router()
+
+
+class WebhookRunJson(TypedDict):
+    ok: bool
+    run_id: str | None
 
 
 async def _authorized_body(call: Call, shape: type[T]) -> T:
@@ -31,19 +35,19 @@ async def _authorized_body(call: Call, shape: type[T]) -> T:
         raise Invalid(str(error)) from None
 
 
-@router.post("/hooks/wake", public=True, max_body=MAX_BODY)
-@router.post("/v1/hooks/wake", public=True, max_body=MAX_BODY)
-async def wake_agent(call: Call) -> Json:
+@router.post("/hooks/wake", public=True, max_body=MAX_BODY, takes=Wake, name="wake_agent_at_root")
+@router.post("/v1/hooks/wake", public=True, max_body=MAX_BODY, takes=Wake)
+async def wake_agent(call: Call) -> WebhookRunJson:
     """Puts `{text, mode, agent_id}` to an agent's main session as an event."""
     event = await _authorized_body(call, Wake)
     run = await call.node.webhooks.wake(event, call.request.headers.get("idempotency-key"))
     return {"ok": True, "run_id": run.id if run else None}
 
 
-@router.post("/hooks/agent", public=True, max_body=MAX_BODY)
-@router.post("/v1/hooks/agent", public=True, max_body=MAX_BODY)
-async def start_agent(call: Call) -> Response:
+@router.post("/hooks/agent", public=True, max_body=MAX_BODY, takes=Task, name="start_agent_at_root")
+@router.post("/v1/hooks/agent", public=True, max_body=MAX_BODY, takes=Task)
+async def start_agent(call: Call) -> Annotated[JsonResponse[WebhookRunJson], HTTPStatus.ACCEPTED]:
     """Starts an isolated run on `{message, name, agent_id, model, thinking, timeout_seconds, deliver, channel, to}`."""
     task = await _authorized_body(call, Task)
     run = await call.node.webhooks.start(task, call.request.headers.get("idempotency-key"))
-    return json_response({"ok": True, "run_id": run.id}, 202)
+    return JsonResponse({"ok": True, "run_id": run.id}, 202)

@@ -1,23 +1,35 @@
 """A run as a chat completion, whole or in chunks."""
 
 from collections.abc import Sequence
+from typing import Literal, cast
 
 from scrubjay.api.errors import failure_of_run
 from scrubjay.api.failures import Failure
 from scrubjay.api.routes.openai.completion_input import CompletionBody
+from scrubjay.api.routes.openai.completion_types import (
+    ChatCompletionChunkJson,
+    ChatCompletionJson,
+    ChoiceJson,
+    ChunkChoiceJson,
+    CompletionCallJson,
+    CompletionDeltaJson,
+    CompletionEventJson,
+    CompletionHeadJson,
+    CompletionMessageJson,
+    CompletionUsageJson,
+)
 from scrubjay.api.routes.openai.errors import error_json
 from scrubjay.api.routes.openai.options import IGNORED
 from scrubjay.api.routes.openai.replies import Kind, Speech, Words, error_of, is_cut_short
 from scrubjay.api.sse import DONE, frames
 from scrubjay.domain.events import Event, Finished
 from scrubjay.domain.prompts import Usage
-from scrubjay.domain.records import Json
 from scrubjay.domain.runs import Run
 
-_FIELDS: dict[Kind, str] = {"text": "content", "reasoning": "reasoning_content"}
+_FIELDS: dict[Kind, Literal["content", "reasoning_content"]] = {"text": "content", "reasoning": "reasoning_content"}
 
 
-def _usage_json(usage: Usage) -> Json:
+def _usage_json(usage: Usage) -> CompletionUsageJson:
     return {
         "prompt_tokens": usage.prompt_tokens,
         "completion_tokens": usage.completion_tokens,
@@ -33,32 +45,33 @@ class CompletionWriter:
 
     def __init__(self, run: Run, body: CompletionBody, base_url: str = "") -> None:
         self._run, self._speech = run, Speech(base_url)
-        self._head: Json = {"id": run.id, "created": int(run.created_at.timestamp()), "model": body.model}
+        self._head: CompletionHeadJson = {"id": run.id, "created": int(run.created_at.timestamp()), "model": body.model}
         if ignored := run.options.view.get("openai", {}).get(IGNORED):
-            self._head[IGNORED] = ignored
+            self._head["ignored_settings"] = ignored
         self._with_usage = body.stream_options and body.stream_options.include_usage
         self._texts: dict[Kind, list[str]] = {}
         self._step: dict[Kind, str] = {}  # the message that each kind of text last came from
-        self._calls: list[Json] = []
+        self._calls: list[CompletionCallJson] = []
         self._finish_reason = "stop"
 
-    def _chunk(self, finish_reason: str | None = None, **delta: object) -> Json:
-        choice = {"index": 0, "delta": delta, "finish_reason": finish_reason}
-        return self._head | {"object": "chat.completion.chunk", "choices": [choice]}
+    def _chunk(self, delta: CompletionDeltaJson, finish_reason: str | None = None) -> ChatCompletionChunkJson:
+        choice: ChunkChoiceJson = {"index": 0, "delta": delta, "finish_reason": finish_reason}
+        head = cast(ChatCompletionChunkJson, self._head)  # or mypy asks where `usage` is
+        return {**head, "object": "chat.completion.chunk", "choices": [choice]}
 
-    def _say(self, words: Words) -> Json:
+    def _say(self, words: Words) -> ChatCompletionChunkJson:
         gap = "" if self._step.get(words.kind, words.message_id) == words.message_id else "\n\n"
         self._step[words.kind] = words.message_id
         self._texts.setdefault(words.kind, []).append(text := gap + words.text)
-        return self._chunk(None, **{_FIELDS[words.kind]: text})
+        return self._chunk({"content": text} if words.kind == "text" else {"reasoning_content": text})
 
-    def start(self) -> list[Json]:
-        return [self._chunk(role="assistant", content="")]
+    def start(self) -> list[CompletionEventJson]:
+        return [self._chunk({"role": "assistant", "content": ""})]
 
-    def of(self, event: Event) -> list[Json]:
+    def of(self, event: Event) -> list[CompletionEventJson]:
         return self._end(event.run) if isinstance(event, Finished) else list(map(self._say, self._speech.of(event)))
 
-    def _end(self, run: Run) -> list[Json]:
+    def _end(self, run: Run) -> list[CompletionEventJson]:
         self._run = run
         if error := error_of(run):
             return self.interrupted(failure_of_run(error))
@@ -73,22 +86,24 @@ class CompletionWriter:
             for call in calls
         ]
         self._finish_reason = "tool_calls" if calls else "length" if is_cut_short(run) else "stop"
-        chunks = [self._say(Words("text", "", f"[{notice}]"))] if notice else []
-        chunks += [self._chunk(tool_calls=[{"index": index, **call}]) for index, call in enumerate(self._calls)]
-        chunks.append(self._chunk(self._finish_reason))
+        chunks: list[CompletionEventJson] = [self._say(Words("text", "", f"[{notice}]"))] if notice else []
+        chunks += [self._chunk({"tool_calls": [{"index": index, **call}]}) for index, call in enumerate(self._calls)]
+        chunks.append(self._chunk({}, self._finish_reason))
         if self._with_usage:
-            chunks.append(self._chunk() | {"choices": [], "usage": _usage_json(run.usage)})
+            chunks.append({**self._chunk({}), "choices": [], "usage": _usage_json(run.usage)})
         return chunks
 
-    def interrupted(self, failure: Failure) -> list[Json]:
+    def interrupted(self, failure: Failure) -> list[CompletionEventJson]:
         return [{"error": error_json(failure)}]
 
-    def frames(self, items: Sequence[Json], *, last: bool = False) -> bytes:
+    def frames(self, items: Sequence[CompletionEventJson], *, last: bool = False) -> bytes:
         return frames(items) + (DONE if last else b"")
 
-    def whole(self) -> Json:
-        message: Json = {"role": "assistant", "content": None if self._calls else "", "refusal": None}
-        message |= {_FIELDS[kind]: "".join(texts) for kind, texts in self._texts.items()}
-        message |= {"tool_calls": self._calls} if self._calls else {}
-        choice = {"index": 0, "message": message, "finish_reason": self._finish_reason, "logprobs": None}
-        return self._head | {"object": "chat.completion", "choices": [choice], "usage": _usage_json(self._run.usage)}
+    def whole(self) -> ChatCompletionJson:
+        message: CompletionMessageJson = {"role": "assistant", "content": None if self._calls else "", "refusal": None}
+        for kind, texts in self._texts.items():
+            message[_FIELDS[kind]] = "".join(texts)
+        if self._calls:
+            message["tool_calls"] = self._calls
+        choice: ChoiceJson = {"index": 0, "message": message, "finish_reason": self._finish_reason, "logprobs": None}
+        return {**self._head, "object": "chat.completion", "choices": [choice], "usage": _usage_json(self._run.usage)}

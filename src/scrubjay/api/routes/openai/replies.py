@@ -2,20 +2,17 @@
 
 import re
 from collections.abc import AsyncGenerator, AsyncIterator, Sequence
-from typing import Literal, NamedTuple, Protocol
+from typing import Literal, NamedTuple, Protocol, TypeVar
 
-from starlette.responses import Response
-
-from scrubjay.api.errors import failure_of, run_failure_response
+from scrubjay.api.errors import ErrorResponse, failure_of, run_failure_response
 from scrubjay.api.failures import Failure
-from scrubjay.api.routing import Call, json_response
+from scrubjay.api.routing import Call
 from scrubjay.api.sse import EventStream
 from scrubjay.api.turns import cancel_on_leave, follow_turn, wait_for_turn
 from scrubjay.domain.attachments import sent_files
 from scrubjay.domain.errors import ScrubjayError
 from scrubjay.domain.events import DeltaEvent, Event, Finished, MessageEvent
 from scrubjay.domain.messages import Attachment, Message, Reasoning, ToolCall, spoken_text
-from scrubjay.domain.records import Json
 from scrubjay.domain.runs import Run, RunError
 from scrubjay.engine.runs.feed import RunHandle
 
@@ -87,25 +84,31 @@ def is_cut_short(run: Run) -> bool:
     return run.stop_reason in ("max_steps", "max_tokens_exceeded") or run.stopped_by_budget is not None
 
 
-class Writer(Protocol):
+Whole = TypeVar("Whole", covariant=True)
+Item = TypeVar("Item")
+
+
+class Writer(Protocol[Whole, Item]):
     """Gives a run's events the shape of one of the two APIs."""
 
-    def start(self) -> list[Json]: ...
-    def of(self, event: Event) -> list[Json]: ...
-    def interrupted(self, failure: Failure) -> list[Json]: ...
-    def frames(self, items: Sequence[Json], *, last: bool = False) -> bytes: ...
-    def whole(self) -> Json: ...
+    def start(self) -> list[Item]: ...
+    def of(self, event: Event) -> list[Item]: ...
+    def interrupted(self, failure: Failure) -> list[Item]: ...
+    def frames(self, items: Sequence[Item], *, last: bool = False) -> bytes: ...
+    def whole(self) -> Whole: ...
 
 
-def written(writer: Writer, reply: Reply) -> Json:
+def written(writer: Writer[Whole, Item], reply: Reply) -> Whole:
     for event in reply.events():
         writer.of(event)
     return writer.whole()
 
 
-async def chunks(writer: Writer, batches: AsyncIterator[Sequence[Event] | None]) -> AsyncGenerator[bytes, None]:
+async def chunks(
+    writer: Writer[Whole, Item], batches: AsyncIterator[Sequence[Event] | None]
+) -> AsyncGenerator[bytes, None]:
     yield writer.frames(writer.start())
-    closing: list[Json] = []
+    closing: list[Item] = []
     try:
         async for batch in batches:
             yield writer.frames([item for event in batch for item in writer.of(event)]) if batch else b": ping\n\n"
@@ -114,7 +117,9 @@ async def chunks(writer: Writer, batches: AsyncIterator[Sequence[Event] | None])
     yield writer.frames(closing, last=True)
 
 
-def ended_response(writer: Writer, reply: Reply, *, stream: bool = False) -> Response:
+def ended_response(
+    writer: Writer[Whole, Item], reply: Reply, *, stream: bool = False
+) -> Whole | EventStream[Item] | ErrorResponse:
     async def one_batch() -> AsyncIterator[Sequence[Event]]:
         yield reply.events()
 
@@ -122,10 +127,12 @@ def ended_response(writer: Writer, reply: Reply, *, stream: bool = False) -> Res
         return EventStream(chunks(writer, one_batch()))
     if error := error_of(reply.run):
         return run_failure_response(error, reply.run.id)
-    return json_response(written(writer, reply))
+    return written(writer, reply)
 
 
-async def turn_response(call: Call, handle: RunHandle, writer: Writer, *, stream: bool, outlives: bool) -> Response:
+async def turn_response(
+    call: Call, handle: RunHandle, writer: Writer[Whole, Item], *, stream: bool, outlives: bool
+) -> Whole | EventStream[Item] | ErrorResponse:
     """A client that leaves cancels the turn, unless that `outlives` it or has a key by which it can be rejoined."""
     on_leave = None if outlives or handle.run.key else cancel_on_leave(call, handle)
     if stream:

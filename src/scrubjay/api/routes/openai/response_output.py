@@ -6,11 +6,24 @@ from scrubjay.api.errors import failure_of_run
 from scrubjay.api.failures import Failure
 from scrubjay.api.routes.openai.errors import error_json
 from scrubjay.api.routes.openai.replies import Speech, Words, error_of, is_cut_short
+from scrubjay.api.routes.openai.response_types import (
+    ApprovalRequestJson,
+    EventFieldsJson,
+    FunctionCallJson,
+    InputItemJson,
+    InputTextJson,
+    OutputItemJson,
+    OutputTextJson,
+    ResponseEventJson,
+    ResponseJson,
+    ResponseSettingsJson,
+    ResponseUsageJson,
+    SummaryTextJson,
+)
 from scrubjay.api.sse import frames
 from scrubjay.domain.events import Event, Finished
 from scrubjay.domain.messages import Message, ToolCall
 from scrubjay.domain.prompts import Usage
-from scrubjay.domain.records import Json, fields_of
 from scrubjay.domain.runs import Run
 
 MESSAGE_PREFIX, APPROVAL_PREFIX = "msg_", "mcpr_"
@@ -30,10 +43,10 @@ def _status(run: Run) -> str:
     return "failed" if error_of(run) else "incomplete" if is_cut_short(run) else "completed"
 
 
-def _usage_json(usage: Usage) -> Json:
+def _usage_json(usage: Usage) -> ResponseUsageJson:
     return {
         "input_tokens": usage.prompt_tokens,
-        "input_tokens_details": fields_of(usage, "cached_tokens", "cache_write_tokens"),
+        "input_tokens_details": {"cached_tokens": usage.cached_tokens, "cache_write_tokens": usage.cache_write_tokens},
         "output_tokens": usage.completion_tokens,
         "output_tokens_details": {"reasoning_tokens": usage.reasoning_tokens},
         "total_tokens": usage.prompt_tokens + usage.completion_tokens,
@@ -41,12 +54,11 @@ def _usage_json(usage: Usage) -> Json:
     }
 
 
-def _settings_json(run: Run) -> Json:
+def _settings_json(run: Run) -> ResponseSettingsJson:
     """What a response repeats of its request. A run that came by another route has the defaults."""
     options, sampling = run.options, run.options.sampling
     wanted = sampling.get("response_format") or {"type": "text"}
-    tools = [fields_of(tool, "name", "description", "parameters") for tool in options.client_tools]
-    shown: Json = {
+    shown: ResponseSettingsJson = {
         "model": run.agent_id,
         "metadata": {},
         "previous_response_id": None,
@@ -54,18 +66,30 @@ def _settings_json(run: Run) -> Json:
         "tool_choice": "auto",
         "background": options.background,
         "instructions": options.client_instructions or options.user_instructions or None,
-        "tools": [{"type": "function", "strict": sampling.get("strict", False), **tool} for tool in tools],
+        "tools": [
+            {
+                "type": "function",
+                "strict": sampling.get("strict", False),
+                "name": tool.name,
+                "description": tool.description,
+                "parameters": tool.parameters,
+            }
+            for tool in options.client_tools
+        ],
         "parallel_tool_calls": sampling.get("parallel_tool_calls", True),
         "text": {"format": {"type": wanted["type"], **wanted.get("json_schema", {})}},
         "reasoning": {"effort": sampling.get("reasoning_effort"), "summary": None},
-        **{name: sampling.get(name) for name in ("temperature", "top_p", "max_output_tokens")},
+        "temperature": sampling.get("temperature"),
+        "top_p": sampling.get("top_p"),
+        "max_output_tokens": sampling.get("max_output_tokens"),
     }
-    return shown | dict(options.view.get("openai", {}))
+    shown.update(options.view.get("openai", {}))
+    return shown
 
 
-def input_items(message: Message) -> list[Json]:
+def input_items(message: Message) -> list[InputItemJson]:
     if message.role == "user" and not message.origin:
-        content = [{"type": "input_text", "text": message.text}]
+        content: list[InputTextJson] = [{"type": "input_text", "text": message.text}]
         return [{"id": _item_id(message.id), "type": "message", "role": "user", "content": content}]
     return [
         {"id": f"fco_{each.call_id}", "type": "function_call_output", "call_id": each.call_id, "output": each.text}
@@ -73,9 +97,11 @@ def input_items(message: Message) -> list[Json]:
     ]
 
 
-def _part(kind: str, text: str) -> Json:
-    if kind == "reasoning":
-        return {"type": "summary_text", "text": text}
+def _summary_text(text: str) -> SummaryTextJson:
+    return {"type": "summary_text", "text": text}
+
+
+def _output_text(text: str) -> OutputTextJson:
     return {"type": "output_text", "text": text, "annotations": [], "logprobs": []}
 
 
@@ -85,82 +111,113 @@ class ResponseWriter:
     def __init__(self, run: Run, after: int = -1, base_url: str = "") -> None:
         self._run, self._after, self._speech, self._sequence = run, after, Speech(base_url), -1
         self._settings = _settings_json(run)
-        self._output: list[Json] = []
+        self._output: list[OutputItemJson] = []
         self._open: Words | None = None  # the first words of the item that is being written
         self._source = ("", "")  # their kind and message
         self._texts: list[str] = []
 
-    def _event(self, name: str, /, **fields: object) -> Json:
+    def _event(self, name: str, fields: EventFieldsJson) -> ResponseEventJson:
         self._sequence += 1
         return {"type": name, "sequence_number": self._sequence, **fields}
 
-    def _item_event(self, name: str, /, **fields: object) -> Json:
-        return self._event(f"response.{name}", output_index=len(self._output), **fields)
+    def _item_event(self, name: str, fields: EventFieldsJson) -> ResponseEventJson:
+        return self._event(f"response.{name}", {"output_index": len(self._output), **fields})
 
-    def _item(self, words: Words, parts: list[Json]) -> Json:
+    def _item(self, words: Words, text: str | None) -> OutputItemJson:
+        """With no text, the item as it begins."""
+        texts = [] if text is None else [text]
         if words.kind == "reasoning":
-            return {"id": _item_id(words.message_id, "rs_"), "type": "reasoning", "summary": parts}
-        shown = {"role": "assistant", "status": "completed" if parts else "in_progress", "content": parts}
-        return {"id": _item_id(words.message_id), "type": "message", **shown}
+            summary = list(map(_summary_text, texts))
+            return {"id": _item_id(words.message_id, "rs_"), "type": "reasoning", "summary": summary}
+        return {
+            "id": _item_id(words.message_id),
+            "type": "message",
+            "role": "assistant",
+            "status": "completed" if texts else "in_progress",
+            "content": list(map(_output_text, texts)),
+        }
 
-    def _part_event(self, words: Words, stage: str, text: str) -> Json:
+    def _part_event(self, words: Words, stage: str, text: str) -> ResponseEventJson:
         name = "content_part" if words.kind == "text" else "reasoning_summary_part"
-        return self._item_event(f"{name}.{stage}", part=_part(words.kind, text), **self._place(words))
+        return self._item_event(
+            f"{name}.{stage}",
+            {"part": _output_text(text) if words.kind == "text" else _summary_text(text), **self._place(words)},
+        )
 
-    def _text_event(self, words: Words, stage: str, **fields: object) -> Json:
+    def _text_event(self, words: Words, stage: str, fields: EventFieldsJson) -> ResponseEventJson:
         if words.kind == "text":
-            return self._item_event(f"output_text.{stage}", logprobs=[], **self._place(words), **fields)
-        return self._item_event(f"reasoning_summary_text.{stage}", **self._place(words), **fields)
+            return self._item_event(f"output_text.{stage}", {"logprobs": [], **self._place(words), **fields})
+        return self._item_event(f"reasoning_summary_text.{stage}", {**self._place(words), **fields})
 
-    def _place(self, words: Words) -> Json:
-        return {"item_id": self._item(words, [])["id"], "content_index" if words.kind == "text" else "summary_index": 0}
+    def _place(self, words: Words) -> EventFieldsJson:
+        id = self._item(words, None)["id"]
+        return {"item_id": id, "content_index": 0} if words.kind == "text" else {"item_id": id, "summary_index": 0}
 
-    def _close(self) -> list[Json]:
+    def _close(self) -> list[ResponseEventJson]:
         if (words := self._open) is None:
             return []
         text, self._open, self._texts = "".join(self._texts), None, []
-        events = [self._text_event(words, "done", text=text), self._part_event(words, "done", text)]
-        return [*events, self._done(self._item(words, [_part(words.kind, text)]))]
+        events = [self._text_event(words, "done", {"text": text}), self._part_event(words, "done", text)]
+        return [*events, self._done(self._item(words, text))]
 
-    def _done(self, item: Json) -> Json:
-        event = self._item_event("output_item.done", item=item)
+    def _done(self, item: OutputItemJson) -> ResponseEventJson:
+        event = self._item_event("output_item.done", {"item": item})
         self._output.append(item)
         return event
 
-    def _say(self, words: Words) -> list[Json]:
+    def _say(self, words: Words) -> list[ResponseEventJson]:
         events = []
         if self._open is None or self._source != words[:2]:
             events, self._source = self._close(), words[:2]
-            if any(item["id"] == self._item(words, [])["id"] for item in self._output):  # it goes on after a pause
+            if any(item["id"] == self._item(words, None)["id"] for item in self._output):  # it goes on after a pause
                 words = words._replace(message_id=f"{words.message_id}_{len(self._output)}")
             self._open = words
-            events.append(self._item_event("output_item.added", item=self._item(words, [])))
+            events.append(self._item_event("output_item.added", {"item": self._item(words, None)}))
             events.append(self._part_event(words, "added", ""))
         self._texts.append(words.text)
-        return [*events, self._text_event(self._open, "delta", delta=words.text)]
+        return [*events, self._text_event(self._open, "delta", {"delta": words.text})]
 
-    def _function_call(self, call: ToolCall) -> list[Json]:
-        item = {"id": f"fc_{call.id}", "type": "function_call", "call_id": call.id, "name": call.name}
+    def _function_call(self, call: ToolCall) -> list[ResponseEventJson]:
+        item: FunctionCallJson = {
+            "id": f"fc_{call.id}",
+            "type": "function_call",
+            "call_id": call.id,
+            "name": call.name,
+            "arguments": call.arguments,
+            "status": "completed",
+        }
         return [
-            self._item_event("output_item.added", item=item | {"arguments": "", "status": "in_progress"}),
-            self._item_event("function_call_arguments.delta", item_id=item["id"], delta=call.arguments),
+            self._item_event("output_item.added", {"item": {**item, "arguments": "", "status": "in_progress"}}),
+            self._item_event("function_call_arguments.delta", {"item_id": item["id"], "delta": call.arguments}),
             self._item_event(
-                "function_call_arguments.done", item_id=item["id"], **fields_of(call, "name", "arguments")
+                "function_call_arguments.done", {"item_id": item["id"], "name": call.name, "arguments": call.arguments}
             ),
-            self._done(item | {"arguments": call.arguments, "status": "completed"}),
+            self._done(item),
         ]
 
-    def _approval_request(self, call: ToolCall) -> list[Json]:
-        item = {"id": APPROVAL_PREFIX + call.id, "type": "mcp_approval_request", "server_label": "scrubjay"}
-        item |= fields_of(call, "name", "arguments")
-        return [self._item_event("output_item.added", item=item), self._done(item)]
+    def _approval_request(self, call: ToolCall) -> list[ResponseEventJson]:
+        item: ApprovalRequestJson = {
+            "id": APPROVAL_PREFIX + call.id,
+            "type": "mcp_approval_request",
+            "server_label": "scrubjay",
+            "name": call.name,
+            "arguments": call.arguments,
+        }
+        return [self._item_event("output_item.added", {"item": item}), self._done(item)]
 
-    def start(self) -> list[Json]:
-        begun: Json = {"status": "in_progress", "usage": None, "error": None, "incomplete_details": None}
-        response: Json = self.whole() | begun | {"output": [], "completed_at": None}
-        return [self._event(f"response.{stage}", response=response) for stage in ("created", "in_progress")]
+    def start(self) -> list[ResponseEventJson]:
+        response: ResponseJson = {
+            **self.whole(),
+            "status": "in_progress",
+            "usage": None,
+            "error": None,
+            "incomplete_details": None,
+            "output": [],
+            "completed_at": None,
+        }
+        return [self._event(f"response.{stage}", {"response": response}) for stage in ("created", "in_progress")]
 
-    def of(self, event: Event) -> list[Json]:
+    def of(self, event: Event) -> list[ResponseEventJson]:
         if not isinstance(event, Finished):
             return [each for words in self._speech.of(event) for each in self._say(words)]
         self._run = run = event.run
@@ -171,29 +228,32 @@ class ResponseWriter:
         if error := error_of(run):
             events += self.interrupted(failure_of_run(error))
         ending = "incomplete" if run.status == "cancelled" else _status(run)  # the API has no event for a cancel
-        return [*events, self._event(f"response.{ending}", response=self.whole())]
+        return [*events, self._event(f"response.{ending}", {"response": self.whole()})]
 
-    def interrupted(self, failure: Failure) -> list[Json]:
+    def interrupted(self, failure: Failure) -> list[ResponseEventJson]:
         """Some clients read the fields at the top, and some under `error`."""
         error = error_json(failure)
-        return [self._event("error", code=error["code"], message=error["message"], param=None, error=error)]
+        return [
+            self._event("error", {"code": error["code"], "message": error["message"], "param": None, "error": error})
+        ]
 
-    def frames(self, items: Sequence[Json], *, last: bool = False) -> bytes:
+    def frames(self, items: Sequence[ResponseEventJson], *, last: bool = False) -> bytes:
         return b"".join(
             frames([each], each["type"].encode()) for each in items if each["sequence_number"] > self._after
         )
 
-    def whole(self) -> Json:
+    def whole(self) -> ResponseJson:
         run, error = self._run, error_of(self._run)
         reason = _INCOMPLETE_REASONS.get(run.stop_reason or "")
         code = "rate_limit_exceeded" if error and error.kind == "rate_limit" else "server_error"
-        return self._settings | {
+        return {
+            **self._settings,
             "id": run.id,
             "object": "response",
             "created_at": int(run.created_at.timestamp()),
-            "completed_at": run.completed_at and int(run.completed_at.timestamp()),
+            "completed_at": int(run.completed_at.timestamp()) if run.completed_at else None,
             "status": _status(run),
-            "error": error and {"code": code, "message": error.message},
+            "error": {"code": code, "message": error.message} if error else None,
             "incomplete_details": {"reason": reason} if _status(run) == "incomplete" else None,
             "stop_reason": run.stop_reason,
             "conversation": {"id": run.conversation_id} if run.conversation_id else None,

@@ -4,10 +4,10 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 from msgspec.structs import replace
-from starlette.responses import Response
 
 from scrubjay.api.auth.access_tokens.message_filter import MessageFilter
 from scrubjay.api.chats import chat_conversation, chat_turn, conversation_turn, new_chat, repeated_run
+from scrubjay.api.errors import ErrorResponse
 from scrubjay.api.request import json_fields
 from scrubjay.api.routes.openai.errors import error_shape
 from scrubjay.api.routes.openai.lookup import agent_of, agents_conversation, chat_id_of, check_writes, for_user
@@ -15,8 +15,14 @@ from scrubjay.api.routes.openai.options import refuse_unsupported, with_checked_
 from scrubjay.api.routes.openai.replies import Reply, chunks, ended_response, turn_response, written
 from scrubjay.api.routes.openai.response_input import ResponseBody
 from scrubjay.api.routes.openai.response_output import ResponseWriter, input_items
+from scrubjay.api.routes.openai.response_types import (
+    DeletedResponseJson,
+    InputItemListJson,
+    ResponseEventJson,
+    ResponseJson,
+)
 from scrubjay.api.routes.openai.side_requests import answer_aside, is_side_request
-from scrubjay.api.routing import Call, Router, json_response
+from scrubjay.api.routing import Call, Router
 from scrubjay.api.sse import EventStream
 from scrubjay.api.turns import Turn, follow_turn, start_turn
 from scrubjay.domain.agents import Agent
@@ -24,7 +30,6 @@ from scrubjay.domain.chats import Sent
 from scrubjay.domain.conversations import Conversation
 from scrubjay.domain.errors import Invalid, NotFound
 from scrubjay.domain.messages import Message, spoken_text
-from scrubjay.domain.records import Json
 from scrubjay.domain.runs import Run, TurnOptions
 from scrubjay.engine.chats.rewind import delete_run
 from scrubjay.engine.conversations import fork_conversation
@@ -97,7 +102,9 @@ async def _turn(call: Call, agent: Agent, body: ResponseBody, history: list[Sent
 
 
 @router.post(users=True)
-async def create_response(call: Call, body: ResponseBody) -> Response:
+async def create_response(
+    call: Call, body: ResponseBody
+) -> ResponseJson | EventStream[ResponseEventJson] | ErrorResponse:
     """`model` is an agent's id or name. A client that leaves cancels the turn, unless it runs in the `background`."""
     refuse_unsupported(await json_fields(call.request))
     call = await for_user(call)
@@ -111,11 +118,11 @@ async def create_response(call: Call, body: ResponseBody) -> Response:
     handle = await start_turn(call, turn, blocking=not (stream or body.background))
     writer = _writer(call, handle.run)
     if body.background and not stream:
-        return json_response(await _response_json(call, handle.run.id) if handle.run.finished else writer.whole())
+        return await _response_json(call, handle.run.id) if handle.run.finished else writer.whole()
     return await turn_response(call, handle, writer, stream=stream, outlives=bool(body.background))
 
 
-async def _response_json(call: Call, id: str) -> Json:
+async def _response_json(call: Call, id: str) -> ResponseJson:
     run, held = await _stored(call, id)
     return written(_writer(call, run), Reply(run, produced(held)))
 
@@ -123,28 +130,28 @@ async def _response_json(call: Call, id: str) -> Json:
 @router.get("/{run_id}", users=True)
 async def retrieve_response(
     call: Call, run_id: str, stream: bool = False, starting_after: Annotated[int, Meta(ge=0)] | None = None
-) -> Response:
+) -> ResponseJson | EventStream[ResponseEventJson]:
     """With `stream`, replays the events whose `sequence_number` is above `starting_after`, then follows the run."""
     call = await for_user(call)
     if not stream:
-        return json_response(await _response_json(call, run_id))
+        return await _response_json(call, run_id)
     run, _ = await _stored(call, run_id)
     writer = _writer(call, run, -1 if starting_after is None else starting_after)
     return EventStream(chunks(writer, await follow_turn(call, call.node.inbox.follow(call.store, run))))
 
 
 @router.post("/{run_id}/cancel", users=True)
-async def cancel_response(call: Call, run_id: str) -> Json:
+async def cancel_response(call: Call, run_id: str) -> ResponseJson:
     """One that has ended stays as it is, unless its calls still wait."""
     call = await for_user(call)
     run, _ = await _stored(call, run_id)
     await call.node.engine.cancel(call.store, run_id)
     response, token = await _response_json(call, run_id), call.caller.token
-    return response | {"output": []} if token and not token.allows(run.agent_id, "read_messages") else response
+    return {**response, "output": []} if token and not token.allows(run.agent_id, "read_messages") else response
 
 
 @router.delete("/{run_id}", users=True)
-async def delete_response(call: Call, run_id: str) -> Json:
+async def delete_response(call: Call, run_id: str) -> DeletedResponseJson:
     """Its input and output leave the conversation, search and facts."""
     run, _ = await _stored(await for_user(call), run_id)
 
@@ -163,7 +170,7 @@ async def list_response_input(
     after: str | None = None,
     limit: Annotated[int, Meta(ge=1, le=100)] = 20,
     order: Literal["asc", "desc"] = "desc",
-) -> Json:
+) -> InputItemListJson:
     """What was new in the request. Images and files are left out."""
     _, held = await _stored(await for_user(call), run_id)
     items = [item for message in held for item in input_items(message)][:: 1 if order == "asc" else -1]
@@ -172,5 +179,10 @@ async def list_response_input(
         raise NotFound(f"Item {after} not found in this response.")
     rest = items[ids.index(after) + 1 :] if after else items
     page = rest[:limit]
-    ends = {"first_id": page[0]["id"] if page else None, "last_id": page[-1]["id"] if page else None}
-    return {"object": "list", "data": page, **ends, "has_more": len(rest) > limit}
+    return {
+        "object": "list",
+        "data": page,
+        "first_id": page[0]["id"] if page else None,
+        "last_id": page[-1]["id"] if page else None,
+        "has_more": len(rest) > limit,
+    }
