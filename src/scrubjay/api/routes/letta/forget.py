@@ -11,7 +11,8 @@ from scrubjay.domain.errors import NotFound
 from scrubjay.domain.records import Json, Value, fields_of
 from scrubjay.letta.fields import Name
 from scrubjay.letta.memory import Limit
-from scrubjay.memory.forgetting.erase import Forgotten, forget, forget_matches
+from scrubjay.memory.forgetting.erase import forget, forget_matches
+from scrubjay.memory.forgetting.erasure import Forgotten
 from scrubjay.memory.forgetting.search import find_in_scopes
 from scrubjay.store import audiences
 
