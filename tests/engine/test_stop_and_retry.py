@@ -116,3 +116,16 @@ def test_denied_and_stopped_calls_are_told_from_failed_ones(http, new_agent):
         ("error", "denied"),
         ("error", "stopped"),
     ]
+
+
+def test_an_edit_of_a_retried_message_reaches_the_copy_that_the_model_reads(http, new_agent, model):
+    agent = new_agent().id
+    address = f"/v1/agents/{agent}/messages"
+    model.answer = lambda request: Step(fail=400)
+    run_id = http.post(address, json={"input": "Book Monday."}).json()["run_id"]
+    model.answer = lambda request: Step(text="Done.")
+    retried(http, run_id)
+    sent = next(each["id"] for each in history(http, agent) if each["message_type"] == "user_message")
+    http.patch(f"{address}/{sent}", json={"message_type": "user_message", "content": "Book Friday."}).raise_for_status()
+    http.post(address, json={"input": "Which day?"}).raise_for_status()
+    assert prompt(model) == [("user", "Book Friday."), ("assistant", "Done."), ("user", "Which day?")]

@@ -12,8 +12,9 @@ from scrubjay.domain.records import micros, now
 from scrubjay.domain.scopes import Scope
 from scrubjay.domain.text import parse_json, to_json
 from scrubjay.engine.facts.queueing import DUE
+from scrubjay.memory.facts.reinstatement import reinstate_predecessors
 from scrubjay.memory.withdrawal import withdraw
-from scrubjay.store import fact_queue, facts, scopes
+from scrubjay.store import fact_queue, facts, messages, scopes
 from scrubjay.store.conversations import CONVERSATIONS
 from scrubjay.store.erasure import find, rewrite
 from scrubjay.store.facts import FACTS
@@ -44,16 +45,27 @@ def edited(message: Message, kind: Editable, text: str) -> Message:
     if message.origin:
         raise Invalid("The server wrote that message. The system message comes from the instructions and blocks.")
     role = "assistant" if kind == "reasoning_message" else kind.removesuffix("_message")
-    holds_text = _holds_text(kind)
-    places = [index for index, part in enumerate(message.parts) if holds_text(part)]
-    if message.role != role or not places:
+    if message.role != role or not any(map(_holds_text(kind), message.parts)):
         raise Invalid(f"{message.id} has no text of the type {kind}.")
+    return _rewritten(message, _holds_text(kind), text)
+
+
+def _rewritten(message: Message, holds_text: Callable[[Part], bool], text: str) -> Message:
+    places = [index for index, part in enumerate(message.parts) if holds_text(part)]
     parts = [
         _with_text(part, text) if index == places[0] else part
         for index, part in enumerate(message.parts)
         if index not in places[1:] or isinstance(part, ToolCall)  # its result needs it
     ]
     return replace(message, parts=tuple(parts), updated_at=now())
+
+
+async def _edit_repeats(tx: Tx, run_id: str, old: Message, kind: Editable, text: str) -> None:
+    """After a failure or a retry, the model reads an unlisted copy of the turn's input."""
+    old_parts = list(filter(_holds_text(kind), old.parts))
+    for copy in await messages.of_run(tx, run_id) if old.role != "assistant" else ():
+        if copy.origin == "repeat" and all(part in copy.parts for part in old_parts):
+            await MESSAGES.update(tx, _rewritten(copy, old_parts.__contains__, text))
 
 
 def _requoted(fact: Fact, old: str, new: str) -> Fact:
@@ -67,20 +79,18 @@ def _requoted(fact: Fact, old: str, new: str) -> Fact:
 async def _read_again(tx: Tx, scope: Scope, old: Message, new: Message) -> list[str]:
     """Drops the facts that came from the old text, and queues the new one. Returns those facts' ids."""
     dropped = []
-    for id in [fact.id for fact in await facts.of_messages(tx, [old.id])]:
-        fact = await FACTS.get(tx, id)  # afresh, as one of them may have replaced another
+    for fact in await facts.of_messages(tx, [old.id]):
         if fact.retracted_at:
             await FACTS.update(tx, _requoted(fact, old.own_text, new.own_text))
-            continue
-        for earlier in await facts.replaced_by(tx, fact):  # it holds again, for as long as this one did
-            await FACTS.update(tx, replace(earlier, valid_to=fact.valid_to, replaced_by=fact.replaced_by))
-        await FACTS.delete(tx, id)
-        dropped.append(id)
+        else:
+            await FACTS.delete(tx, fact.id)
+            dropped.append(fact)
+    await reinstate_predecessors(tx, dropped)
     if await fact_queue.requeue(tx, old.id):
         await fact_queue.lock_job(tx, scope)
         await fact_queue.postpone(tx, scope.id, 1, moment := micros(now()), 1, moment)
         tx.notify(DUE)
-    return dropped
+    return [fact.id for fact in dropped]
 
 
 async def edit_message(store: Store, agent_id: str, message_id: str, kind: Editable, text: str) -> Message:
@@ -106,6 +116,7 @@ async def edit_message(store: Store, agent_id: str, message_id: str, kind: Edita
         await rewrite.unindex(tx, "messages", old.id)
         await rewrite.reindex(tx, old.id)
         if run:
+            await _edit_repeats(tx, run.id, old, kind, text)
             await rewrite.clear_run(tx, run.id)
         return new, [old.id, *await _read_again(tx, scope, old, new)]
 

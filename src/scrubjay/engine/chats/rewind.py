@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from scrubjay.domain.conversations import Conversation
 from scrubjay.domain.runs import Run
 from scrubjay.domain.scopes import Scope
+from scrubjay.memory.facts.reinstatement import reinstate_predecessors
 from scrubjay.store import chats, fact_queue, facts, messages, prompts
 from scrubjay.store.conversations import CONVERSATIONS
 from scrubjay.store.erasure import rewrite
@@ -65,11 +66,5 @@ async def _remove_messages(tx: Tx, scope: Scope, conversation_id: str, ids: Sequ
     await fact_queue.lock_job_if_exists(tx, scope.id)
     stated = await facts.of_messages(tx, ids)
     await chats.remove_from_log(tx, conversation_id, ids)
-    left = {fact.id: fact for fact in await facts.of_scopes(tx, [scope.id])} if stated else {}
-    gone = {fact.id: fact for fact in stated if fact.id not in left}
-    for fact in left.values():
-        changed, chain = fact, dict(gone)
-        while successor := chain.pop(changed.replaced_by or "", None):
-            changed = replace(changed, valid_to=successor.valid_to, replaced_by=successor.replaced_by)
-        if changed != fact:
-            await FACTS.update(tx, changed)
+    left = await FACTS.by_ids(tx, [fact.id for fact in stated])  # a fork holds their messages
+    await reinstate_predecessors(tx, [fact for fact in stated if fact.id not in left])
