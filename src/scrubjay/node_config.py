@@ -23,7 +23,8 @@ from scrubjay.domain.settings import ServerSettings
 from scrubjay.engine.handoffs.navigator import DeclaredLinks
 from scrubjay.gateway.settings import GatewaySettings, located, read_settings
 from scrubjay.memory.search.settings import SearchSettings
-from scrubjay.models.providers import Provider, find_endpoints
+from scrubjay.models.endpoints import find_endpoints
+from scrubjay.models.providers import Provider
 from scrubjay.store.backends.endpoints import tcp_endpoints
 from scrubjay.store.connect import is_postgres, open_database
 from scrubjay.store.sql import Store

@@ -7,8 +7,9 @@ import pytest
 
 from scrubjay.domain.errors import ConfigError, ModelError
 from scrubjay.models.api_choice import dialect_for
+from scrubjay.models.endpoints import find_endpoints
 from scrubjay.models.provider_check import check_provider
-from scrubjay.models.providers import DIALECTS, Provider, find_endpoints
+from scrubjay.models.providers import DIALECTS, Provider
 from tests.models.stand_in import WEATHER, ask, assert_fits, fail, listing, say
 
 CHAT, RESPONSES = "/v1/chat/completions", "/v1/responses"

@@ -3,7 +3,8 @@ from aiohttp import web
 
 from scrubjay.domain.errors import ConfigError, ModelError, NotFound
 from scrubjay.models import listing as listing_module
-from scrubjay.models.providers import Provider, find_endpoints
+from scrubjay.models.endpoints import find_endpoints
+from scrubjay.models.providers import Provider
 from tests.models.stand_in import ask, fail, hang, listing, say
 
 

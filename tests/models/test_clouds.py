@@ -103,6 +103,16 @@ async def test_azure_with_a_key_calls_a_deployment_as_its_model(lab, catalog):
     assert (await models.price_entry("azure/cheap")).id == "gpt-4o"
 
 
+async def test_a_past_request_to_azure_names_the_deployment_without_the_extras_too(lab, catalog):
+    deployments = listing({"id": "cheap", "model": "gpt-4o"})
+    lab.pages = {"/openai/deployments": deployments, "/openai/v1/chat/completions": say("Hi")}
+    models, prompt = catalog({"AZURE_OPENAI_ENDPOINT": lab.root, "AZURE_OPENAI_API_KEY": "secret"}), ask()
+    form = (await models.complete(["azure/cheap"], prompt)).form
+    for with_extras in (True, False):
+        _, body = await models.request_body("azure/cheap", prompt, form, with_extras=with_extras)
+        assert body["model"] == lab.bodies[-1]["model"] == "cheap"
+
+
 async def test_azure_signs_in_with_entra_and_needs_no_list_of_deployments(lab, catalog, environ):
     pytest.importorskip("azure.identity")
 

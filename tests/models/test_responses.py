@@ -4,7 +4,7 @@ from openai.types.responses.response_create_params import ResponseCreateParamsSt
 
 from scrubjay.domain.messages import Image, Text, ToolResult, new_message
 from scrubjay.domain.prompts import Usage
-from scrubjay.models import providers
+from scrubjay.models import endpoints, providers
 from tests.models.stand_in import WEATHER, ask, assert_fits, say, stream
 
 THOUGHT = {"type": "reasoning", "id": "rs_1", "summary": [], "encrypted_content": "opaque"}
@@ -26,7 +26,7 @@ EVENTS = [
 
 @pytest.fixture
 def models(lab, catalog, monkeypatch):
-    monkeypatch.setattr(providers, "_GATEWAY", providers.DIALECTS["openai"])  # the stand-in is OpenAI itself
+    monkeypatch.setattr(endpoints, "_GATEWAY", providers.DIALECTS["openai"])  # the stand-in is OpenAI itself
     return catalog(openai=lab.provider())
 
 

@@ -15,6 +15,7 @@ from scrubjay.domain.records import Json
 from scrubjay.domain.urls import is_web_address
 from scrubjay.models import sampling
 from scrubjay.models.cooldowns import Cooldowns
+from scrubjay.models.endpoints import find_endpoints, how_to_set_up
 from scrubjay.models.fallback import Candidate, OnRetry, first_answer
 from scrubjay.models.json_cache import JsonCache
 from scrubjay.models.listing import ListedModel
@@ -24,7 +25,7 @@ from scrubjay.models.metering import charge_embedding, charge_transcript, priced
 from scrubjay.models.model_data import ModelData, ModelEntry
 from scrubjay.models.prices import FREE, Price, listed_price, runs_here
 from scrubjay.models.protocols.reply import OnDelta
-from scrubjay.models.providers import PLAIN, Endpoint, Provider, find_endpoints, how_to_set_up
+from scrubjay.models.providers import PLAIN, Endpoint, Provider
 from scrubjay.models.remote import ProviderStatus, RemoteProvider
 from scrubjay.models.transport import Transport
 from scrubjay.models.windows import prompt_window

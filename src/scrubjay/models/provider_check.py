@@ -8,10 +8,11 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from scrubjay.domain.errors import ModelError
+from scrubjay.models.endpoints import find_endpoints
 from scrubjay.models.json_cache import JsonCache
 from scrubjay.models.listing import ListedModel
 from scrubjay.models.model_data import ModelData
-from scrubjay.models.providers import Provider, find_endpoints
+from scrubjay.models.providers import Provider
 from scrubjay.models.remote import RemoteProvider
 from scrubjay.models.transport import Transport
 

@@ -1,18 +1,14 @@
 """One provider over HTTP: its model list, completions, embeddings and transcripts."""
 
 import asyncio
-import base64
 import hashlib
-import io
 import logging
 import re
 import time
-from array import array
 from collections import defaultdict
 from collections.abc import Awaitable, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -28,6 +24,7 @@ from scrubjay.models.known_models import capabilities_of
 from scrubjay.models.listing import ListedModel, Lister, use_of
 from scrubjay.models.metering import OnEmbedded
 from scrubjay.models.model_data import ModelData, ModelEntry
+from scrubjay.models.protocols import embeddings, transcriptions
 from scrubjay.models.protocols.exchange import LearnedFixups, exchange, past_body
 from scrubjay.models.protocols.reply import OnDelta
 from scrubjay.models.providers import CLOUDS, SELF_HOSTED, Dialect, Endpoint
@@ -43,7 +40,6 @@ _NEVER = -float("inf")
 _IMPLIED = re.compile(r":latest|-\d{8}")
 _UNLISTED = ListedModel()
 _EMBEDDING_BATCH = 96  # Gemini takes at most 100
-_TRANSCRIPTION_SECONDS = 120
 
 
 class ProviderStatus(Struct, frozen=True):
@@ -53,10 +49,6 @@ class ProviderStatus(Struct, frozen=True):
     ok: bool
     models: int
     error: str | None
-
-
-def _vector(value: Any) -> list[float]:
-    return array("f", base64.b64decode(value) if isinstance(value, str) else value).tolist()
 
 
 class RemoteProvider:
@@ -244,7 +236,7 @@ class RemoteProvider:
             await self.prepare(name)
         if kind == "lmstudio":
             await self._check_loaded_size(key, name, prompt)
-        model, endpoint = self._addressee(name, prompt)
+        model, endpoint = self._target(self._signed, name, prompt)
 
         def ask(dialect: Dialect, on_delta: OnDelta | None) -> Awaitable[Completion]:
             speaking, fixups = replace(endpoint, dialect=dialect), self._fixups[dialect.protocol]
@@ -256,13 +248,13 @@ class RemoteProvider:
         self, name: str, prompt: Prompt, form: RequestForm | None, *, with_extras: bool
     ) -> tuple[str, Json]:
         await self._load_data()
-        model, endpoint = self._addressee(name, prompt)
+        config = self.endpoint.config if with_extras else replace(self.endpoint.config, extra_body={})
+        model, endpoint = self._target(replace(self.endpoint, config=config), name, prompt)
         dialect = dialect_used(endpoint, model.name, form.protocol if form else None)
-        config = endpoint.config if with_extras else replace(endpoint.config, extra_body={})
-        return dialect.protocol, await past_body(replace(endpoint, dialect=dialect, config=config), model, prompt, form)
+        return dialect.protocol, await past_body(replace(endpoint, dialect=dialect), model, prompt, form)
 
-    def _addressee(self, name: str, prompt: Prompt) -> tuple[ModelInfo, Endpoint]:
-        model, endpoint, kind = self.info(name), self._signed, self.endpoint.kind
+    def _target(self, endpoint: Endpoint, name: str, prompt: Prompt) -> tuple[ModelInfo, Endpoint]:
+        model, kind = self.info(name), endpoint.kind
         if kind == "ollama":
             model = replace(model, context_window=prompt.context_window or self._window_beside_turns(model, prompt))
         elif kind == "azure" and (deployed := self._entry(name).model):
@@ -299,35 +291,16 @@ class RemoteProvider:
     async def _embed_batch(
         self, name: str, texts: Sequence[str], on_embedded: OnEmbedded | None = None
     ) -> list[list[float]]:
-        endpoint, key = self._signed, self._credentials[0][0]
-        body = {"model": name, "input": [text or " " for text in texts]}  # OpenAI refuses an empty string
-        reply = await self._transport.request(endpoint, key, f"{endpoint.base_url}/embeddings", body)
-        try:
-            vectors = [_vector(row["embedding"]) for row in sorted(reply["data"], key=lambda row: row.get("index", 0))]
-        except (LookupError, TypeError, ValueError, AttributeError):
-            vectors = []
-        if len(vectors) != len(texts) or len({len(vector) for vector in vectors}) != 1 or not vectors[0]:
-            raise ModelError("unknown", f"{endpoint.name}/{name} did not return one vector for each text")
+        vectors, usage = await embeddings.embed(self._transport, self._signed, self._credentials[0][0], name, texts)
         if on_embedded:
-            await on_embedded(texts, reply.get("usage"))
+            await on_embedded(texts, usage)
         return vectors
 
     async def transcribe(self, name: str, audio: bytes, file_name: str, media_type: str) -> tuple[str, object]:
         """The text, and the `usage` of the reply."""
-        import aiohttp
-
-        endpoint, key = self._signed, self._credentials[0][0]
-
-        def ask() -> Awaitable[Any]:
-            form = aiohttp.FormData({"model": name})
-            form.add_field("file", io.BytesIO(audio), filename=file_name, content_type=media_type)
-            url = f"{endpoint.base_url}/audio/transcriptions"
-            return self._transport.request(endpoint, key, url, form, deadline=_TRANSCRIPTION_SECONDS)
-
-        match await with_retries(ask, self.endpoint.config.retries):
-            case {"text": str(text), **rest}:
-                return text, rest.get("usage")
-        raise ModelError("unknown", f"{endpoint.name}/{name} returned no text")
+        key = self._credentials[0][0]
+        ask = partial(transcriptions.transcribe, self._transport, self._signed, key, name, audio, file_name, media_type)
+        return await with_retries(ask, self.endpoint.config.retries)
 
     def close(self) -> None:
         if self._listing:

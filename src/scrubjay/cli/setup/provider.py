@@ -23,9 +23,10 @@ from scrubjay.config.file import Config
 from scrubjay.config.stored_keys import read_keys
 from scrubjay.context.profile import ModelChain, Profile
 from scrubjay.domain.errors import ConfigError, ScrubjayError
+from scrubjay.models.endpoints import find_endpoints, key_variable
 from scrubjay.models.local.provider import DEFAULT
 from scrubjay.models.provider_check import ProviderCheck, check_provider
-from scrubjay.models.providers import CLOUDS, DIALECTS, PLAIN, SELF_HOSTED, Provider, find_endpoints, key_variable
+from scrubjay.models.providers import CLOUDS, DIALECTS, PLAIN, SELF_HOSTED, Provider
 
 _MODELS_SHOWN = 12
 _KEY_REFUSED = re.compile(r"HTTP (40[13]|400.*API key)")

@@ -14,9 +14,10 @@ from scrubjay.domain.prompts import ModelInfo, ModelSettings
 from scrubjay.domain.records import Json, Value, fields_of
 from scrubjay.letta.fields import given
 from scrubjay.letta.model_settings import embedding_config_json, llm_config_json
+from scrubjay.models.endpoints import key_variable
 from scrubjay.models.local.child import Progress
 from scrubjay.models.provider_check import check_provider
-from scrubjay.models.providers import Provider, key_variable
+from scrubjay.models.providers import Provider
 from scrubjay.models.remote import ProviderStatus
 
 router = Router("/v1/models")

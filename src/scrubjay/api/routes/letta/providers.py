@@ -4,7 +4,7 @@ from scrubjay.api.routing import Call, Router
 from scrubjay.domain.errors import Invalid, NotFound, NotSupported
 from scrubjay.domain.records import Json
 from scrubjay.domain.scopes import derived_id
-from scrubjay.models.providers import find_endpoints
+from scrubjay.models.endpoints import find_endpoints
 from scrubjay.store.paging import Page
 
 router = Router("/v1/providers")
