@@ -13,7 +13,7 @@ from scrubjay.context.snapshot import AgentSettings, ConfigSnapshot
 from scrubjay.context.workspace.tools import FileTools
 from scrubjay.domain.agents import Agent
 from scrubjay.domain.owner import is_for_owner
-from scrubjay.domain.runs import ContextRequest
+from scrubjay.domain.runs import INTERNAL_ENTRIES, ContextRequest
 from scrubjay.domain.scopes import OWNER, user_of
 from scrubjay.domain.tool_rules import ToolRule, has_rule
 from scrubjay.domain.tools import Tool
@@ -61,7 +61,7 @@ class ToolChooser:
         found |= {tool.name: self._toolbox.ready(tool) for tool, held in stored if held or tool.name not in found}
         found |= {tool.name: tool for source in self._sources for tool in source(agent)}
         # Other agents' messages are not the user's words.
-        if user_of(request.audience or OWNER) and request.entry not in ("agent", "subagent", "upkeep"):
+        if user_of(request.audience or OWNER) and request.entry not in INTERNAL_ENTRIES:
             found.setdefault(SET_USER_DETAILS.name, SET_USER_DETAILS)
         if reads_documents and found.keys() - {SET_USER_DETAILS.name}:
             found.setdefault(READ_ATTACHMENT_TOOL.name, READ_ATTACHMENT_TOOL)

@@ -25,6 +25,6 @@ class Group(Backlog, kw_only=True, frozen=True):
     manager_id: str | None = None
     agent_ids: tuple[str, ...] = ()  # the members, without the manager; one may have been deleted since
     description: str = ""
-    shared_block_ids: tuple[str, ...] = ()  # of a round-robin group, with the next; one may have been deleted since
-    max_turns: int | None = None
+    shared_block_ids: tuple[str, ...] = ()  # round-robin only; one may have been deleted since
+    max_turns: int | None = None  # round-robin only
     frequency: int = 5  # the manager's turns in one scope, from one sleep-time pass to the next

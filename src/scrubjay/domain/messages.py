@@ -51,9 +51,10 @@ class ToolCall(Value, frozen=True, tag="call"):
     signature: str | None = None
 
 
-# How the result of a call that was not left to run begins.
 SEND_MESSAGE = "send_message"
 MAX_CALLS = 128  # of one reply. Later ones get an error as their result.
+
+# How the result of a denied or stopped call begins.
 DENIED = "The request to call the tool was denied."
 CANCELLED = "The run was cancelled."
 RESET = "The conversation was reset."
@@ -71,16 +72,12 @@ class ToolResult(Value, frozen=True, tag="result"):
 
     @property
     def outcome(self) -> Literal["denied", "stopped"] | None:
-        """Set if the call has no success because somebody decided so, and not because it failed."""
+        """Tells a call that somebody denied or stopped from one that failed."""
         if self.ok:
             return None
-        return (
-            "denied"
-            if self.text.startswith(DENIED)
-            else "stopped"
-            if self.text.startswith((CANCELLED, RESET))
-            else None
-        )
+        if self.text.startswith(DENIED):
+            return "denied"
+        return "stopped" if self.text.startswith((CANCELLED, RESET)) else None
 
 
 class Decision(Value, frozen=True, tag="decision"):

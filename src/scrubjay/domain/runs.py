@@ -34,6 +34,7 @@ StopReason = Literal[
 
 # How the turn was started. `subagent` is a task in a fresh conversation; `agent` is a message from another agent.
 Entry = Literal["api", "terminal", "embedded", "cron", "heartbeat", "webhook", "channel", "agent", "subagent", "upkeep"]
+INTERNAL_ENTRIES: tuple[Entry, ...] = ("agent", "subagent", "upkeep")  # no person reads the replies of these
 
 Thinking = Literal["off", "minimal", "low", "medium", "high", "xhigh"]
 

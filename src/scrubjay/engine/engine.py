@@ -128,10 +128,8 @@ class Engine:
             if move.replaces:
                 await self._finisher.cancel(tx, *move.replaces)
                 await rewind(tx, move.replaces)
-            # A branch's context is built when its turn starts.
-            placed, built = (
-                (await branch_off(tx, run, move.branches_before), None) if move.branches_before else (run, ctx)
-            )
+            placed = await branch_off(tx, run, move.branches_before) if move.branches_before else run
+            built = None if move.branches_before else ctx  # a branch's context is built when its turn starts
             if move.session_key:
                 await make_current(tx, placed.conversation_id, move.session_key)
             return await self.inbox.accept(tx, placed, built, resend=resend, rights=rights, refusal=refusal)

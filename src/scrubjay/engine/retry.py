@@ -27,6 +27,6 @@ async def retry(tx: Tx, inbox: Inbox, ended: Run, request: ContextRequest) -> Ru
         raise Conflict(f"{run.id} has no messages to go on from. Send a new one.")
     await remove_stopped_reply(tx, conversation, run.id)
     commit = Commit(tx, conversation, run)
-    # With a start, a run that was cancelled in the queue has its input put before the model.
+    # A run that was cancelled in the queue needs a start time, or its input would stay out of the context window.
     commit.change_run(request=request, started_at=run.started_at or run.created_at, holder_has_reply=False)
     return await inbox.resume(commit, None)

@@ -27,5 +27,5 @@ async def withdraw_deleted(store: Store, scope: Scope) -> None:
     ids = {line.id for note in notes for line in recall_notes.lines_of(note) if not line.erased}
     for table in (MESSAGES, FACTS, PASSAGES):
         ids -= (await table.by_ids(store, ids)).keys()
-    if ids:
+    if ids:  # `withdraw` reads the notes again, since a turn can add one until the prompts are invalidated
         await withdraw(store, scope, ids)

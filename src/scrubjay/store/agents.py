@@ -92,7 +92,7 @@ async def last_runs(sql: Sql, agent_ids: Sequence[str]) -> dict[str, LastRun]:
 
 
 def set_last_run(tx: Tx, agent_id: str, run: LastRun, *, unless_locked: bool = False) -> None:
-    """`unless_locked` yields to a run that ends at the same moment, or an agent's turns would commit one by one."""
+    """`unless_locked` skips the write if another run has the row, so an agent's turns don't wait for each other."""
     skipping = unless_locked and tx.for_update
     row = f"(SELECT id FROM last_runs WHERE id = ?{tx.for_update} SKIP LOCKED)" if skipping else "?"
     tx.later(

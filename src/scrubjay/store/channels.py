@@ -19,7 +19,7 @@ TOPIC = "channels"
 MAX_WAITING_FILES = 10  # in one place's backlog
 
 _FILE_DROPPED = "[A file was sent, and is no longer kept.]"
-_decode_part = msgspec.json.Decoder(Text | Image).decode
+decode_part = msgspec.json.Decoder(Text | Image).decode
 
 PAIRINGS = Table(
     "pairings",
@@ -209,7 +209,7 @@ async def take_chat_lines(tx: Tx, agent_id: str, audience: str, places: Sequence
         if stored is None:
             lines.append(ChatLine(text, sender_id, user_id))
         elif lines and lines[-1].sender_id == sender_id:  # else its line has been erased
-            part = _decode_part(stored)
+            part = decode_part(stored)
             part = replace(part, text=text) if isinstance(part, Text) else part
             lines[-1] = replace(lines[-1], parts=(*lines[-1].parts, part))
     return lines

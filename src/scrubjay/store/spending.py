@@ -112,7 +112,7 @@ async def spent(sql: Sql, accounts: Sequence[Account], today: date) -> dict[tupl
     return found
 
 
-async def most_by_a_user(store: Store, agent_id: str, today: date) -> tuple[float, float]:
+async def max_user_cost(store: Store, agent_id: str, today: date) -> tuple[float, float]:
     """The most dollars that any one user or group has cost the agent, today and this month."""
     rows = await store.slow_rows(
         "SELECT MAX(daily), MAX(monthly) FROM (SELECT SUM(CASE WHEN day = ? THEN nano_usd ELSE 0 END) AS daily,"

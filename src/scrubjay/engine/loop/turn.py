@@ -35,7 +35,7 @@ from scrubjay.engine.loop.tool_set import ToolSet
 from scrubjay.engine.open_calls import closing_results, open_calls
 from scrubjay.engine.runs.commit import Commit, ForgottenSinceCommit, Superseded
 from scrubjay.engine.runs.steering import take_steering
-from scrubjay.engine.runs.stopped_replies import keep_late
+from scrubjay.engine.runs.stopped_replies import keep_after_remote_cancel
 from scrubjay.engine.runs.writer import RunWriter
 from scrubjay.memory.prompt import after_edits
 from scrubjay.store import messages, prompts, spending, turn_reads
@@ -61,7 +61,7 @@ class AgentLoop:
             await spending.record_apart(writer.store, writer.payer, writer.charges)
             if writer.deltas:
                 with suppress(Unavailable):
-                    await writer.store.write(lambda tx: keep_late(tx, writer.run, writer.deltas))
+                    await writer.store.write(lambda tx: keep_after_remote_cancel(tx, writer.run, writer.deltas))
 
     async def _run(self, writer: RunWriter, ctx: RunContext | None) -> None:
         turn = Turn(self, writer, ctx)

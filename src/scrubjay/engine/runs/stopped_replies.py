@@ -50,7 +50,7 @@ async def cancelling_commit(tx: Tx, conversation: Conversation, run: Run, feed: 
     return commit
 
 
-async def keep_late(tx: Tx, held: Run, streamed: Sequence[DeltaEvent]) -> None:
+async def keep_after_remote_cancel(tx: Tx, held: Run, streamed: Sequence[DeltaEvent]) -> None:
     """For a run that another node has cancelled. The text is dropped if the conversation has moved on meanwhile."""
     conversation = await CONVERSATIONS.lock_if_exists(tx, held.conversation_id)
     run, deltas = await RUNS.find(tx, held.id), _unfinished_text(streamed, held.last_seq)

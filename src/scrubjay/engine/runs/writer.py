@@ -128,7 +128,7 @@ class DeltaPublisher:
         self._writer, self._author, self._kinds = writer, (step_id, agent_id, name), kinds
 
     def withdraw(self, kind: str) -> None:
-        """Has followers sent this whole after all, since its deltas don't add up to it."""
+        """Its deltas don't add up to the final text, so followers will be sent that whole."""
         self.streamed.discard(kind)
 
     def __call__(self, delta: Delta) -> None:

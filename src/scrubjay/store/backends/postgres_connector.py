@@ -51,12 +51,12 @@ class Connector:
         self._setup = setup("SESSION")
         self.begin = f"BEGIN ISOLATION LEVEL READ COMMITTED; {setup('LOCAL')}" if address.direct_urls else "BEGIN"
 
-    async def open(self, *, session: bool = False, patience: float | None = None) -> Connection:
-        """With `session`, one that has a session to itself. `patience` shortens the wait for a full pooler."""
+    async def open(self, *, session: bool = False, pooler_timeout: float | None = None) -> Connection:
+        """With `session`, one that has a session to itself. `pooler_timeout` shortens the wait for a full pooler."""
         address = self._address
         shared = bool(address.direct_urls) and not session
         urls = address.urls if shared else address.direct_urls or address.urls
-        connection = await self._primary(urls, address.statement_cache_size, patience)
+        connection = await self._primary(urls, address.statement_cache_size, pooler_timeout)
         try:
             if not shared:
                 await connection.execute(self._setup, timeout=address.connect_seconds)
@@ -81,12 +81,12 @@ class Connector:
                         return False
             return True
 
-    async def _primary(self, urls: Sequence[str], cache_size: int, patience: float | None = None) -> Connection:
+    async def _primary(self, urls: Sequence[str], cache_size: int, pooler_timeout: float | None = None) -> Connection:
         """Tries the last primary first, so that a dead host costs its time-out only once."""
         errors: list[Exception] = []
         for url in sorted(urls, key=lambda url: url != self._last_url):
             try:
-                connection = await self._dial(url, cache_size, patience)
+                connection = await self._dial(url, cache_size, pooler_timeout)
             except (asyncpg.TooManyConnectionsError, asyncpg.InvalidAuthorizationSpecificationError):
                 raise
             except DRIVER_ERRORS as error:
@@ -96,7 +96,7 @@ class Connector:
                 return connection
         raise errors[0]
 
-    async def _dial(self, url: str, cache_size: int, patience: float | None) -> Connection:
+    async def _dial(self, url: str, cache_size: int, pooler_timeout: float | None) -> Connection:
         seconds = self._address.connect_seconds
         async with asyncio.timeout(seconds):
             connection: Connection = await asyncpg.connect(
@@ -108,7 +108,7 @@ class Connector:
                 target_session_attrs=asyncpg.connect_utils.SessionAttribute.any,
             )
         try:
-            await _require_primary(connection, patience or seconds)
+            await _require_primary(connection, pooler_timeout or seconds)
         except BaseException:
             connection.terminate()
             raise

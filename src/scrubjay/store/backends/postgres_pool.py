@@ -90,7 +90,9 @@ class Pool:
         if self._failed_at is not None and time.monotonic() - self._failed_at < RECONNECT_SECONDS:
             raise Unavailable("The database can't be reached.")
         try:
-            connection = await self._connector.open(session=session, patience=_FULL_SECONDS if self._lent else None)
+            connection = await self._connector.open(
+                session=session, pooler_timeout=_FULL_SECONDS if self._lent else None
+            )
         except (asyncpg.TooManyConnectionsError, PoolerFull) as error:
             if not self._full_until and self._ever_connected:
                 log.warning("Making do with fewer connections than pool_size: %s", error)

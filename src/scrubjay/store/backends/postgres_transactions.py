@@ -193,7 +193,7 @@ class OptimisticTransaction(Transaction):
             raise Outdated from error
 
     async def rows(self, query: str, *args: Any) -> Sequence[Row]:
-        is_conversation = args[:1] == (self._conversation_id,)  # no other row's lock can wait
+        is_conversation = args[:1] == (self._conversation_id,)  # only its lock can be put off
         unlocked = query.removesuffix(self.for_update) if is_conversation else query
         known = take_answer(self._assumed.answers, unlocked, args)
         return await super().rows(query, *args) if known is None else known

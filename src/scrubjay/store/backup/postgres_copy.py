@@ -34,7 +34,7 @@ class _Table:
 
     @property
     def batch(self) -> int:
-        """How many rows to hold at once. Those of that table are whole files."""
+        """How many rows to hold at once. A row of `attachment_contents` is a whole file."""
         return 4 if self.name == "attachment_contents" else 500
 
     @property

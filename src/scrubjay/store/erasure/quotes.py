@@ -7,17 +7,17 @@ from dataclasses import dataclass
 import msgspec
 from msgspec.structs import replace
 
-from scrubjay.domain.messages import Image, Message, Part, Text
+from scrubjay.domain.messages import Message, Part, Text
 from scrubjay.domain.redaction import FORGOTTEN
 from scrubjay.domain.runs import Run
 from scrubjay.domain.text import to_json
+from scrubjay.store.channels import decode_part
 from scrubjay.store.erasure.users import Person
 from scrubjay.store.messages import MESSAGES
 from scrubjay.store.runs import RUNS
 from scrubjay.store.sql import Store, Tx, containing
 
 _QUOTED_USER = re.compile(r'"quoted_user":("(?:[^"\\]|\\.)*")')
-_decode_part = msgspec.json.Decoder(Text | Image).decode
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,7 +45,7 @@ async def find(store: Store, person: Person) -> Quotes:
     return Quotes(
         list(filter(quotes, await MESSAGES.scan(store, f"role = 'user' AND {named_in('data')}", *patterns))),
         [run for run in await RUNS.scan(store, named_in("data"), *patterns) if any(map(quotes, run.inbox))],
-        [(seq, line) for seq, line, part in waiting if person.is_quoted_in(_decode_part(part))],
+        [(seq, line) for seq, line, part in waiting if person.is_quoted_in(decode_part(part))],
     )
 
 

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from scrubjay.domain.attachments import READ_ATTACHMENT, SEND_FILE, masked_bytes, new_attachment, plain_name
 from scrubjay.domain.errors import Forbidden, Invalid
 from scrubjay.domain.messages import Attachment
+from scrubjay.domain.runs import INTERNAL_ENTRIES
 from scrubjay.domain.tool_rules import has_rule
 from scrubjay.store import attachments
 from scrubjay.store import files as file_store
@@ -94,7 +95,7 @@ def _sent(file: Attachment) -> ToolOutput:
 
 
 async def _send(read_workspace: ReadWorkspace, max_bytes: int, call: Invocation, args: Send) -> ToolOutput:
-    if call.run is None or call.run.request.entry in ("agent", "subagent", "upkeep"):
+    if call.run is None or call.run.request.entry in INTERNAL_ENTRIES:
         raise Invalid("Nobody would get a file from here. Put its content in your reply.")
     if sum(map(bool, (args.text, args.path, args.folder_file, args.attachment))) != 1:
         raise Invalid("Give exactly one of text, path, folder_file and attachment.")

@@ -45,7 +45,7 @@ async def _spent(store: Store, account: Account) -> tuple[float, float]:
 async def _agent_json(call: Call, agent: Agent) -> Json:
     settings = call.node.directory.settings_of(agent)
     own, users = settings.keys.profile.budget, settings.keys.profile.user_budget
-    most = await spending.most_by_a_user(call.store, agent.id, now().date()) if users else (0.0, 0.0)
+    most = await spending.max_user_cost(call.store, agent.id, now().date()) if users else (0.0, 0.0)
     return {
         "id": agent.id,
         "name": agent.name,
