@@ -20,8 +20,10 @@ from scrubjay.gateway.channels.pool import AdapterPool
 from scrubjay.gateway.channels.routing import ids_left_behind
 from scrubjay.gateway.expiry import delete_expired
 from scrubjay.gateway.outbox.sender import DescribeRun, Outbox
-from scrubjay.gateway.schedules.planner import Planner, declare_jobs
-from scrubjay.gateway.schedules.scheduler import Scheduler, run_stranded_events
+from scrubjay.gateway.schedules.declared import declare_jobs, settle_dropped
+from scrubjay.gateway.schedules.heartbeat_events import run_stranded_events
+from scrubjay.gateway.schedules.planner import Planner
+from scrubjay.gateway.schedules.scheduler import Scheduler
 from scrubjay.gateway.settings import RECORDS_KEPT, CurrentSettings, GatewaySettings, located
 from scrubjay.gateway.webhooks import Webhooks
 from scrubjay.models.catalog import Models
@@ -121,7 +123,7 @@ class Gateway:
             await schedules.drop_orphaned_logs(tx, now - RECORDS_KEPT)
 
         await store.write(drop_old)
-        await store.write(self.planner.settle_dropped)
+        await store.write(partial(settle_dropped, settings=self.settings, now=now))
         await store.write(partial(run_stranded_events, self._engine, self.settings))
         await delete_expired(store, now)
         self._next_sweep = now + SWEEP_EVERY

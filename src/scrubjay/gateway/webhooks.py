@@ -23,7 +23,7 @@ from scrubjay.engine.engine import Engine
 from scrubjay.gateway.background import Clock
 from scrubjay.gateway.channels.owner import default_delivery
 from scrubjay.gateway.schedules.destination import heartbeat_delivery
-from scrubjay.gateway.schedules.scheduler import leave_for_heartbeat
+from scrubjay.gateway.schedules.heartbeat_events import leave_for_heartbeat
 from scrubjay.gateway.settings import CurrentSettings
 from scrubjay.gateway.turns import enqueue
 from scrubjay.store import channels, schedules

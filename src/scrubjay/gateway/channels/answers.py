@@ -10,11 +10,12 @@ from scrubjay.domain.runs import Run
 from scrubjay.domain.scopes import OWNER
 from scrubjay.engine.engine import Engine
 from scrubjay.engine.runs.approvals import decision
-from scrubjay.gateway.channels import access, approvals
+from scrubjay.gateway.channels import approvals
 from scrubjay.gateway.channels.adapter import Quote
 from scrubjay.gateway.channels.announcements import may_be_seen
 from scrubjay.gateway.channels.approvals import Answer
 from scrubjay.gateway.channels.arrival import Arrival
+from scrubjay.gateway.channels.notices import send_notice
 from scrubjay.gateway.turns import enqueue
 from scrubjay.store import channels, outbox
 from scrubjay.store.messages import MESSAGES
@@ -107,4 +108,4 @@ class OwnersAnswer:
         for run, request_id in reversed(self._waiting[:MAX_RELISTED]):
             text = approvals.question(run, [await MESSAGES.get(tx, request_id)], with_code=True)
             audience = run.request.audience or OWNER
-            await access.send_notice(tx, arrival.chat, text, arrival.now, audience, approvals.buttons(run))
+            await send_notice(tx, arrival.chat, text, arrival.now, audience, approvals.buttons(run))

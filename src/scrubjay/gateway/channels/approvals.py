@@ -12,7 +12,7 @@ from scrubjay.domain.messages import Message
 from scrubjay.domain.owner import is_for_owner
 from scrubjay.domain.runs import Delivery, Run, Sender
 from scrubjay.domain.scopes import OWNER
-from scrubjay.gateway.channels import access
+from scrubjay.gateway.channels.notices import send_notice
 from scrubjay.gateway.channels.owner import owner_chats
 from scrubjay.gateway.settings import GatewaySettings
 from scrubjay.store import channels
@@ -119,7 +119,7 @@ async def put_to_owner(tx: Tx, settings: GatewaySettings, run: Run, messages: Se
     if not await channels.was_asked(tx, run.id):
         if (owner := await approver_chat(tx, settings, run, None)) is None:
             return NOBODY_TO_ASK
-        await access.send_notice(tx, owner, question(run, messages), now, run.request.audience or OWNER, buttons(run))
+        await send_notice(tx, owner, question(run, messages), now, run.request.audience or OWNER, buttons(run))
     return ASKED_OWNER
 
 
@@ -127,7 +127,7 @@ async def tell_withdrawn(tx: Tx, settings: GatewaySettings, run: Run, now: datet
     """Tells the owner that a cancelled run no longer needs the answer that they were asked for."""
     if not is_for_owner(run.request) and await channels.was_asked(tx, run.id):
         for chat in (await owner_chats(tx, settings, run.agent_id))[:1]:
-            await access.send_notice(tx, chat, withdrawal(run), now)
+            await send_notice(tx, chat, withdrawal(run), now)
 
 
 def withdrawal(run: Run) -> str:

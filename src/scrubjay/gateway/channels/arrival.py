@@ -6,8 +6,9 @@ from datetime import datetime
 from msgspec.structs import replace
 
 from scrubjay.domain.runs import Delivery, Sender
-from scrubjay.gateway.channels import access, routing
+from scrubjay.gateway.channels import routing
 from scrubjay.gateway.channels.adapter import Inbound
+from scrubjay.gateway.channels.notices import send_notice
 from scrubjay.gateway.channels.owner import is_owner
 from scrubjay.gateway.settings import Channel, GatewaySettings
 from scrubjay.store import chat_moves
@@ -70,11 +71,6 @@ class Arrival:
         limit = self.channel.history_limit
         return self.channel.platform.history_limit if limit is None else limit
 
-    @property
-    def prefix(self) -> str:
-        """Of commands. Slack keeps the slash for its own, and so do Matrix's clients."""
-        return "/" if self.channel.kind in ("telegram", "discord") else "!"
-
     def with_text(self, text: str) -> "Arrival":
         return dataclasses.replace(self, message=replace(self.message, text=text))
 
@@ -83,7 +79,7 @@ class Arrival:
         return self.sender.direct or delivery.thread == self.message.thread
 
     async def notify(self, tx: Tx, text: str) -> None:
-        await access.send_notice(tx, self.chat, text, self.now, self.audience)
+        await send_notice(tx, self.chat, text, self.now, self.audience)
 
 
 async def identify(sql: Sql, settings: GatewaySettings, account: str, message: Inbound, now: datetime) -> Arrival:

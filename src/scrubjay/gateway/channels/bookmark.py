@@ -39,5 +39,5 @@ class Bookmark:
         account, _, position = (await channels.stream_position(self._store, self._channel) or "").partition(" ")
         return position if account == bot_id else None
 
-    async def move_to(self, bot_id: str, position: str) -> None:
+    async def set_position(self, bot_id: str, position: str) -> None:
         await self._store.write(lambda tx: channels.note_position(tx, self._channel, f"{bot_id} {position}"))

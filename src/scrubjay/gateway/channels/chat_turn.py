@@ -9,9 +9,10 @@ from scrubjay.domain.errors import Busy, TooMany
 from scrubjay.domain.messages import Message
 from scrubjay.domain.runs import ContextRequest, Run, TurnOptions
 from scrubjay.engine.engine import Engine
-from scrubjay.gateway.channels import access, announcements, approvals
+from scrubjay.gateway.channels import announcements, approvals
 from scrubjay.gateway.channels.arrival import Arrival
 from scrubjay.gateway.channels.content import Content, to_messages
+from scrubjay.gateway.channels.notices import send_notice
 from scrubjay.gateway.turns import enqueue
 from scrubjay.store import attachments, channels, runs
 from scrubjay.store.conversations import CONVERSATIONS
@@ -77,7 +78,7 @@ class ChatTurn:
             return
         await channels.note_question(tx, run.id, arrival.chat)
         text = f"{opening} First I need your decision.\n\n{approvals.question(run, [asking])}"
-        await access.send_notice(tx, arrival.chat, text, arrival.now, arrival.audience, approvals.buttons(run))
+        await send_notice(tx, arrival.chat, text, arrival.now, arrival.audience, approvals.buttons(run))
 
     async def _join_queued_turn(self, request: ContextRequest, messages: list[Message]) -> bool:
         """One person's messages that arrive during a turn get one answer together."""

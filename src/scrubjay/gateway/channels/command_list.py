@@ -30,3 +30,8 @@ def parse_command(text: str) -> tuple[str, str] | None:
         return None
     name, argument = found[1].lower(), " ".join((found[2] or "").split())
     return (name, argument) if name in _UNDERSTOOD and (_UNDERSTOOD[name].argument or not argument) else None
+
+
+def busy_notice(prefix: str) -> str:
+    """The answer to a command that has to wait for a turn."""
+    return f"I am in the middle of a turn. Wait for it, or send `{prefix}stop` first."

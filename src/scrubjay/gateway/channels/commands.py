@@ -25,7 +25,7 @@ from scrubjay.domain.spending import payer_of
 from scrubjay.engine import history
 from scrubjay.engine.loop.prompt_builder import PromptSources
 from scrubjay.gateway.background import Clock, cancel_tasks
-from scrubjay.gateway.channels.command_list import COMMANDS
+from scrubjay.gateway.channels.command_list import COMMANDS, busy_notice
 from scrubjay.memory.forgetting.erase import forget_matches
 from scrubjay.memory.forgetting.search import Match, find_in_scopes
 from scrubjay.memory.search.engine import Search
@@ -109,7 +109,7 @@ class ChatCommands:
         try:
             text = await self._handlers[call.name](call)
         except Busy:
-            text = f"I am in the middle of a turn. Wait for it, or send `{call.prefix}stop` first."
+            text = busy_notice(call.prefix)
         except (Invalid, NotFound, Conflict) as error:
             text = str(error) if call.is_alone and call.sender.owner else self._withheld(call, error)
         except Exception as error:

@@ -27,6 +27,7 @@ from scrubjay.gateway.channels.command_list import parse_command
 from scrubjay.gateway.channels.commands import ChatCommands, CommandCall
 from scrubjay.gateway.channels.content import Content, ContentReader
 from scrubjay.gateway.channels.markup.tree import escaped
+from scrubjay.gateway.channels.pairing import ask_to_pair
 from scrubjay.gateway.settings import CurrentSettings
 from scrubjay.store import channels, scopes
 from scrubjay.store.scopes import USERS
@@ -133,7 +134,8 @@ class MessageHandler:
             return True
 
         if await self._store.write(accept) and name not in _SESSION_COMMANDS:
-            await self._commands.run(CommandCall(name, argument, ctx, arrival.sender, arrival.chat, arrival.prefix))
+            prefix = arrival.channel.platform.command_prefix
+            await self._commands.run(CommandCall(name, argument, ctx, arrival.sender, arrival.chat, prefix))
 
     async def _change_session(self, tx: Tx, ctx: RunContext, arrival: Arrival, command: str) -> str:
         engine, conversation = self._engine, ctx.conversation
@@ -175,7 +177,7 @@ async def _hooked(ctx: RunContext, arrival: Arrival) -> Arrival | None:
 
 async def _pair(arrival: Arrival, tx: Tx) -> None:
     if await channels.is_new(tx, arrival.id, arrival.now):
-        await access.ask_to_pair(tx, arrival.chat, arrival.message, user_audience(arrival.user_id), arrival.now)
+        await ask_to_pair(tx, arrival.chat, arrival.message, user_audience(arrival.user_id), arrival.now)
 
 
 async def _apologize(arrival: Arrival, tx: Tx) -> None:

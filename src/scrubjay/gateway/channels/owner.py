@@ -1,10 +1,14 @@
 """Who a channel's owner is, and in which chat they can be reached."""
 
+from datetime import datetime
+
+from msgspec.structs import replace
+
 from scrubjay.domain.records import DEFAULT_PROJECT
 from scrubjay.domain.runs import Delivery
 from scrubjay.gateway.settings import Channel, GatewaySettings
 from scrubjay.store import channels
-from scrubjay.store.sql import Sql
+from scrubjay.store.sql import Sql, Tx
 
 NO_OWNER = (
     'There is no owner\'s chat to send to. Set owner = ["SENDER_ID"] under [channels.NAME] and write to the bot, '
@@ -48,3 +52,20 @@ async def default_delivery(sql: Sql, settings: GatewaySettings, agent_id: str) -
     if chats := await owner_chats(sql, settings, agent_id):
         return chats[0]
     return Delivery("announce", best_effort=True) if settings.channels and sql.project == DEFAULT_PROJECT else None
+
+
+async def find_chat(
+    settings: GatewaySettings, tx: Tx, agent_id: str, wanted: Delivery, now: datetime
+) -> Delivery | None:
+    """Fills in the channel and chat that `wanted` leaves out, with the owner's. None if there is no such chat."""
+    names = list(settings.channels) if tx.project == DEFAULT_PROJECT else []
+    if wanted.to is None:
+        chats = await owner_chats(tx, settings, agent_id)
+        if (last := next((chat for chat in chats if wanted.channel in (None, chat.channel)), None)) is None:
+            return None
+        wanted = replace(wanted, channel=last.channel, to=last.to)
+    if not names or wanted.channel not in (None, *names):
+        # Those that other nodes hold. Without a config file, any channel that was ever held.
+        names = list(await channels.states(tx, now)) if settings.from_file else await channels.ever_held(tx)
+    channel = wanted.channel or (names[0] if len(names) == 1 else None)
+    return replace(wanted, channel=channel) if channel in names else None

@@ -13,7 +13,7 @@ from scrubjay.domain.records import new_id
 from scrubjay.domain.runs import Delivery, Run
 from scrubjay.domain.scopes import OWNER
 from scrubjay.gateway.channels import access, approvals, draft_writer
-from scrubjay.gateway.channels.owner import NO_OWNER
+from scrubjay.gateway.channels.owner import NO_OWNER, find_chat
 from scrubjay.gateway.settings import GatewaySettings
 from scrubjay.store import outbox
 from scrubjay.store.sql import Tx
@@ -49,7 +49,7 @@ async def _post_reply(
         return await _post(tx, item, None, "A user's reply is not sent to the owner. Name a chat in `to`.")
     if wanted.to is None and item.public_only and item.for_terminal:
         return await _post(tx, item, None, "Only an admin's reminder is sent to the owner's chat.")
-    chat = await access.find_chat(settings, tx, run.agent_id, wanted, now)
+    chat = await find_chat(settings, tx, run.agent_id, wanted, now)
     no_chat = NO_OWNER if wanted.to is None else "There is no chat to announce in. Give a channel and `to`."
     if not asks:
         return await _post(tx, item, chat, no_chat)

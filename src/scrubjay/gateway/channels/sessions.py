@@ -9,6 +9,7 @@ from scrubjay.domain.scopes import user_of
 from scrubjay.engine import history
 from scrubjay.engine.engine import Engine
 from scrubjay.gateway.channels.arrival import Arrival
+from scrubjay.gateway.channels.command_list import busy_notice
 from scrubjay.gateway.schedule_log import request_dropped
 from scrubjay.store import channels, runs
 from scrubjay.store.conversations import CONVERSATIONS
@@ -51,7 +52,7 @@ async def reset(tx: Tx, engine: Engine, arrival: Arrival, seen: Conversation, *,
     if conversation.pending and asked:  # the messages that wait behind the request
         await engine.cancel_runs(tx, *[each.run_id for each in await runs.queue_of(tx, conversation.id)])
     if await runs.queue_of(tx, conversation.id):
-        return "I am in the middle of a turn. Wait for it, or send `!stop` first."
+        return busy_notice(arrival.channel.platform.command_prefix)
     if conversation.is_default:
         await CONVERSATIONS.update(tx, replace(conversation, active_agent_id=None, stack=()))
         await history.reset(tx, conversation.id)

@@ -9,7 +9,7 @@ from scrubjay.domain.errors import Conflict
 from scrubjay.domain.runs import Delivery
 from scrubjay.domain.scopes import OWNER
 from scrubjay.gateway.channels import access
-from scrubjay.gateway.channels.owner import NO_OWNER
+from scrubjay.gateway.channels.owner import NO_OWNER, find_chat
 from scrubjay.gateway.schedule_log import delivery_reopened
 from scrubjay.gateway.settings import GatewaySettings
 from scrubjay.store import outbox
@@ -40,6 +40,6 @@ async def _chat(tx: Tx, settings: GatewaySettings, item: OutboxItem, now: dateti
     wanted = item.delivery
     if wanted.to is None and (item.audience != OWNER or (item.public_only and item.for_terminal)):
         raise Conflict("This reply names no chat, and may not go to the owner's.")
-    if chat := await access.find_chat(settings, tx, item.agent_id or "", wanted, now):
+    if chat := await find_chat(settings, tx, item.agent_id or "", wanted, now):
         return chat
     raise Conflict(NO_OWNER if wanted.to is None else "Its channel is no longer in the config.")

@@ -10,7 +10,8 @@ from scrubjay.domain.runs import Delivery, Run
 from scrubjay.domain.schedules import Schedule, ScheduleRun
 from scrubjay.domain.scopes import OWNER
 from scrubjay.gateway.channels import access
-from scrubjay.gateway.channels.owner import owner_chats
+from scrubjay.gateway.channels.notices import send_notice
+from scrubjay.gateway.channels.owner import find_chat, owner_chats
 from scrubjay.gateway.schedules import reminder_retries
 from scrubjay.gateway.settings import GatewaySettings
 from scrubjay.store.schedules import SCHEDULE_RUNS, SCHEDULES
@@ -50,7 +51,7 @@ async def never_started(
         return
     if chat := await _chat(settings, tx, schedule, delivery, now):
         text = f"{_failure(schedule)} It could not start. The server's owner can look up {schedule.id}."
-        await access.send_notice(tx, chat, text, now, schedule.audience)
+        await send_notice(tx, chat, text, now, schedule.audience)
     await _tell_owner(settings, tx, schedule, "It could not start.", chat, now)
 
 
@@ -78,7 +79,7 @@ async def _chat(
 ) -> Delivery | None:
     if delivery is None or not _is_chat(delivery) or (delivery.to is None and schedule.audience != OWNER):
         return None
-    return await access.find_chat(settings, tx, schedule.agent_id, delivery, now)
+    return await find_chat(settings, tx, schedule.agent_id, delivery, now)
 
 
 async def _tell_owner(
@@ -96,7 +97,7 @@ async def _send(
     """Sends nothing if `told`, the job's own chat, is one of the owner's."""
     chats = await owner_chats(tx, settings, schedule.agent_id)
     if chats and not (told and any((told.channel, told.to) == (chat.channel, chat.to) for chat in chats)):
-        await access.send_notice(tx, chats[0], text, now, schedule.audience)
+        await send_notice(tx, chats[0], text, now, schedule.audience)
 
 
 def _label(schedule: Schedule) -> str:

@@ -1,23 +1,19 @@
-"""Adds, changes and removes schedules, and syncs those of the config with it."""
+"""Adds, changes and removes schedules."""
 
-import uuid
-from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Literal
 
 from msgspec.structs import replace
 
 from scrubjay.context.directory import AgentDirectory
 from scrubjay.context.model_names import ModelNames
-from scrubjay.context.snapshot import ConfigSnapshot
 from scrubjay.domain.agents import Agent
 from scrubjay.domain.errors import Conflict, Forbidden
 from scrubjay.domain.records import DEFAULT_PROJECT, new_id
-from scrubjay.domain.schedules import Heartbeat, Job, Schedule, blaming, checked, planned
+from scrubjay.domain.schedules import Job, Schedule, blaming, checked, planned
 from scrubjay.gateway.background import Clock
-from scrubjay.gateway.schedules import ended_keys, heartbeats
-from scrubjay.gateway.settings import RECORDS_KEPT, CurrentSettings, GatewaySettings, located
+from scrubjay.gateway.schedules import ended_keys
+from scrubjay.gateway.settings import CurrentSettings
 from scrubjay.models.catalog import Models
 from scrubjay.store import schedules, scopes
 from scrubjay.store.schedules import SCHEDULES
@@ -43,7 +39,7 @@ async def add(tx: Tx, schedule: Schedule) -> Schedule:
     return schedule
 
 
-def _redefined(old: Schedule, new: Schedule, now: datetime) -> Schedule:
+def redefined(old: Schedule, new: Schedule, now: datetime) -> Schedule:
     """`new`'s definition with `old`'s history. A slot that is due stays due unless the timing changes."""
     paused = old.paused if old.job.enabled == new.job.enabled else new.paused
     schedule = replace(old, job=new.job, agent_id=new.agent_id, heartbeat=new.heartbeat, paused=paused, updated_at=now)
@@ -68,7 +64,7 @@ async def change(tx: Tx, id: str, new: Schedule) -> Schedule:
     old = await SCHEDULES.lock(tx, id)
     ended = await ended_keys.has_ended(tx, old.key_id, new.created_at)
     key_id = new.key_id or (None if ended else old.key_id)
-    schedule = replace(_redefined(old, new, new.created_at), public_only=new.public_only, key_id=key_id)
+    schedule = replace(redefined(old, new, new.created_at), public_only=new.public_only, key_id=key_id)
     await _take_name(tx, schedule)
     await SCHEDULES.update(tx, schedule)
     tx.notify(schedules.TOPIC)
@@ -94,77 +90,10 @@ async def remove(tx: Tx, id: str) -> None:
     await SCHEDULES.delete(tx, id)
 
 
-def _stable_id(*names: str) -> str:
-    return f"schedule-{uuid.uuid5(uuid.NAMESPACE_URL, '/'.join(names))}"
-
-
-def declared_ids(settings: GatewaySettings) -> set[str]:
-    """The ids of the schedules in this node's config."""
-    beats = {_stable_id("heartbeat", heartbeats.job_for(*each).name) for each in settings.heartbeats.items()}
-    return beats | {_stable_id("config", job.name) for job in settings.jobs}
-
-
-async def _default_zone(sql: Sql, job: Job, agent: Agent) -> str:
+async def default_zone(sql: Sql, job: Job, agent: Agent) -> str:
     """The person's, else the agent's, else the server's."""
     user = await scopes.find_user(sql, job.user_id) if job.user_id else None
     return (user and user.timezone) or agent.zone
-
-
-def _has_run(stored: Schedule | None, job: Job, now: datetime) -> bool:
-    """Whether the one time that the file gives has been used. Read in another zone, it would run again."""
-    if stored is None or stored.last_slot is None or job.at is None or stored.next_at:
-        return False
-    return bool(stored.job.at == checked(job, now, stored.job.tz or "UTC").at)
-
-
-async def _configured(
-    sql: Sql, snapshot: ConfigSnapshot, settings: GatewaySettings, stored: Mapping[str, Schedule], now: datetime
-) -> list[Schedule]:
-    config, directory, found = snapshot.config, AgentDirectory(lambda: snapshot), []
-    agents: dict[str | None, Agent] = {}
-
-    async def declare(job: Job, heartbeat: Heartbeat | None = None) -> None:
-        if job.agent not in agents:
-            with blaming("agent"):
-                agents[job.agent] = await directory.find_or_default(sql, job.agent)
-        if job.model:
-            with blaming("model"):
-                snapshot.model_for(job.model)
-        source: Literal["heartbeat", "config"] = "heartbeat" if heartbeat else "config"
-        id, agent = _stable_id(source, job.name), agents[job.agent]
-        used = _has_run(stored.get(id), job, now)
-        zone = (stored[id].job.tz or "UTC") if used else await _default_zone(sql, job, agent)
-        schedule = Schedule(id=id, created_at=now, job=checked(job, now, zone), agent_id=agent.id)
-        schedule = replace(schedule, audience=job.audience, source=source, heartbeat=heartbeat)
-        found.append(replace(schedule, paused=not job.enabled))
-
-    for index, job in enumerate(settings.jobs):
-        with located(config, "cron", index):
-            await declare(job)
-    for name, heartbeat in settings.heartbeats.items():
-        with located(config, "agents", name, "heartbeat"):
-            await declare(heartbeats.job_for(name, heartbeat), heartbeat)
-    return found
-
-
-async def declare_jobs(tx: Tx, snapshot: ConfigSnapshot, settings: GatewaySettings, now: datetime) -> None:
-    """A job that has not changed is not touched, so a restart moves no slot.
-
-    A job that this config lacks is hidden and keeps its state, as the config may be the wrong one.
-    """
-    if not settings.from_file:
-        return
-    stored = {schedule.id: schedule for schedule in await schedules.from_config(tx)}
-    declared = await _configured(tx, snapshot, settings, stored, now)
-    await SCHEDULES.insert_many(tx, [planned(new, now) for new in declared if new.id not in stored])
-    for new in declared:
-        old = stored.pop(new.id, new)
-        if old.dropped_at or (old.job, old.agent_id, old.heartbeat) != (new.job, new.agent_id, new.heartbeat):
-            await SCHEDULES.update(tx, replace(_redefined(old, new, now), dropped_at=None))
-    for old in stored.values():
-        if not old.dropped_at:
-            await SCHEDULES.update(tx, replace(old, dropped_at=now))
-    tx.notify(schedules.TOPIC)
 
 
 @dataclass(frozen=True, slots=True)
@@ -181,7 +110,7 @@ class Planner:
         """Checks the job against everything that it names. The schedule is not stored yet."""
         now = self.clock()
         agent = await self.directory.find_or_default(store, job.agent)
-        job = checked(job, now, await _default_zone(store, job, agent))
+        job = checked(job, now, await default_zone(store, job, agent))
         if job.model:
             with blaming("model"):
                 self.models.info(self.model_names.model_for(job.model))
@@ -193,11 +122,3 @@ class Planner:
                 await check_url(str(target.to))
         schedule = Schedule(id=new_id("schedule"), created_at=now, job=job, agent_id=agent.id, paused=not job.enabled)
         return planned(replace(schedule, audience=job.audience, public_only=not admin), now)
-
-    async def settle_dropped(self, tx: Tx) -> None:
-        """Restores this node's jobs that another node's config hid, and deletes those that no node restored."""
-        for schedule in await schedules.dropped(tx) if self.settings().from_file else ():
-            if schedule.id in declared_ids(self.settings()):
-                await SCHEDULES.update(tx, replace(schedule, dropped_at=None))
-            elif schedule.dropped_at and self.clock() - schedule.dropped_at > RECORDS_KEPT:
-                await SCHEDULES.delete(tx, schedule.id)

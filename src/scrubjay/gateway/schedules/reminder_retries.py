@@ -9,6 +9,7 @@ from scrubjay.domain.records import new_id
 from scrubjay.domain.runs import Delivery, Run
 from scrubjay.domain.schedules import Schedule, ScheduleRun
 from scrubjay.gateway.channels import access
+from scrubjay.gateway.channels.owner import find_chat
 from scrubjay.gateway.schedule_log import conclude, record, with_delivery
 from scrubjay.gateway.schedules.terminal import TERMINAL_HEAD_START
 from scrubjay.gateway.settings import GatewaySettings
@@ -54,7 +55,7 @@ async def send_without_turn(
     if reminder.source != "agent" or wanted is None or wanted.mode != "announce":
         return None
     may_go_to_chat = wanted.to is not None or not (reminder.audience or reminder.public_only)
-    chat = await access.find_chat(settings, tx, reminder.agent_id, wanted, now) if may_go_to_chat else None
+    chat = await find_chat(settings, tx, reminder.agent_id, wanted, now) if may_go_to_chat else None
     if not (chat or reminder.for_terminal) or await access.is_blocked(tx, settings, reminder.sender):
         return None
     item = OutboxItem(

@@ -23,12 +23,12 @@ from scrubjay.domain.schedules import Schedule, ScheduleRun
 from scrubjay.engine.engine import Engine
 from scrubjay.gateway.background import BackgroundLoop, Clock
 from scrubjay.gateway.channels import access
-from scrubjay.gateway.channels.owner import default_delivery
 from scrubjay.gateway.schedule_log import new_entry, record
 from scrubjay.gateway.schedules import alerts, ended_keys, heartbeats, reminder_retries
+from scrubjay.gateway.schedules.declared import declared_ids
 from scrubjay.gateway.schedules.destination import delivery_of
-from scrubjay.gateway.schedules.planner import declared_ids
-from scrubjay.gateway.settings import CurrentSettings, GatewaySettings
+from scrubjay.gateway.schedules.heartbeat_events import leave_for_heartbeat
+from scrubjay.gateway.settings import CurrentSettings
 from scrubjay.gateway.turns import enqueue
 from scrubjay.store import channels, runs, schedules
 from scrubjay.store.agents import AGENTS
@@ -217,28 +217,6 @@ class Scheduler:
         if job.session == "isolated" or (schedule.heartbeat and ctx.request.session_key):
             await schedules.mark_temporary(tx, run.conversation_id, now, self._settings().run_retention)
         return replace(entry, run_id=run.id, conversation_id=run.conversation_id)
-
-
-async def leave_for_heartbeat(tx: Tx, agent_id: str, text: str) -> bool:
-    """False if no heartbeat is coming, or too much waits for it. The event then needs a turn of its own."""
-    coming = await schedules.heartbeat_of(tx, agent_id)
-    if not coming or await channels.count_lines(tx, agent_id, heartbeats.EVENTS) >= heartbeats.MAX_EVENTS:
-        return False
-    await channels.hold_line(tx, agent_id, heartbeats.EVENTS, text)
-    return True
-
-
-async def run_stranded_events(engine: Engine, settings: GatewaySettings, tx: Tx) -> None:
-    """Gives a turn to the events that wait for a heartbeat which has since been paused or removed."""
-    for agent_id in await channels.agents_with_lines(tx, heartbeats.EVENTS):
-        if await schedules.heartbeat_of(tx, agent_id):
-            continue
-        with suppress(Busy, TooMany, ApprovalPending):
-            async with tx.savepoint():
-                if events := await channels.take_lines(tx, agent_id, heartbeats.EVENTS):
-                    message = new_message("user", heartbeats.with_events(events, "").strip())
-                    delivery = await default_delivery(tx, settings, agent_id)
-                    await enqueue(engine, tx, ContextRequest(agent_id, entry="heartbeat"), [message], delivery)
 
 
 async def _still_running(tx: Tx, schedule: Schedule) -> bool:

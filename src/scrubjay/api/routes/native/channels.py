@@ -5,8 +5,8 @@ from msgspec.structs import asdict
 from scrubjay.api.routing import Call, Router
 from scrubjay.domain.deliveries import Pairing
 from scrubjay.domain.records import DEFAULT_PROJECT, Json, Value
-from scrubjay.gateway.channels import access
 from scrubjay.gateway.channels.owner import owner_ids
+from scrubjay.gateway.channels.pairing import approve, revoke
 from scrubjay.gateway.channels.routing import ids_left_behind
 from scrubjay.store import channels
 from scrubjay.store.paging import Page
@@ -60,7 +60,7 @@ async def approve_pairing(call: Call, body: Code) -> Json:
     """`owner` gives or takes ownership, also if the sender is paired. A second owner needs `another_account`."""
     settings, engine, now = call.node.gateway.settings, call.node.engine, call.node.gateway.clock()
     pairing = await call.node.store.write(
-        lambda tx: access.approve(tx, settings, engine, body.code, now, owner=body.owner, another=body.another_account)
+        lambda tx: approve(tx, settings, engine, body.code, now, owner=body.owner, another=body.another_account)
     )
     return _pairing_json(pairing)
 
@@ -69,7 +69,5 @@ async def approve_pairing(call: Call, body: Code) -> Json:
 async def delete_pairing(call: Call, pairing_id: str) -> Json:
     """Turns a request down, or takes an approval back."""
     gateway = call.node.gateway
-    await call.node.store.write(
-        lambda tx: access.revoke(tx, gateway.settings, call.node.engine, pairing_id, gateway.clock())
-    )
+    await call.node.store.write(lambda tx: revoke(tx, gateway.settings, call.node.engine, pairing_id, gateway.clock()))
     return {"success": True}

@@ -40,7 +40,7 @@ class Sync:
             await self._answer_invitations(batch)
             since, wait = batch["next_batch"], POLL_SECONDS
             if any(table_at(batch, "rooms").values()):
-                await self._intake.checkpoint(partial(self._bookmark.move_to, self._me, since))
+                await self._intake.checkpoint(partial(self._bookmark.set_position, self._me, since))
 
     async def _start(self) -> str:
         """Takes up waiting invitations first, so that what was written in those rooms is history too."""
@@ -49,7 +49,7 @@ class Sync:
             await self._answer_invitations(batch)
             batch = await self._sync(batch["next_batch"], 0, 1)
             await self._answer_invitations(batch)
-        await self._bookmark.move_to(self._me, batch["next_batch"])
+        await self._bookmark.set_position(self._me, batch["next_batch"])
         return str(batch["next_batch"])
 
     async def _sync(self, since: str | None, wait: int, limit: int) -> Json:
@@ -59,7 +59,7 @@ class Sync:
             return table_at(await self._client.call("GET", path("sync"), query=query))
         except SendError as error:
             if since and error.status == 400:  # the homeserver no longer knows the position
-                await self._bookmark.move_to(self._me, "")
+                await self._bookmark.set_position(self._me, "")
             raise
 
     async def _answer_invitations(self, batch: Json) -> None:
