@@ -90,3 +90,14 @@ async def test_a_yes_answers_a_jobs_request_in_a_quiet_chat_but_not_one_of_two(w
     await announce(world, node, telegram, REMEMBER)
     assert "more than one" in await exchange(telegram, "41", "yes")
     assert len(await node.get("/approvals")) == 2
+
+
+@pytest.mark.parametrize("caption", ["no", "deny, take this one"])
+async def test_a_file_whose_caption_reads_like_an_answer_is_not_lost(world, telegram, caption):
+    node = await world.start(ASKING + world.channel(telegram, OWNED))
+    await exchange(telegram, "41", REMEMBER)
+    await telegram.send_file("41", "hives.txt", b"Three hives by the wall", "text/plain", text=caption)
+    assert "First I need your decision" in (await telegram.heard(2))[1]
+    await exchange(telegram, "41", "deny")
+    await node.idle()
+    assert "Three hives by the wall" in world.prompts[-1]

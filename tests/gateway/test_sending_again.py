@@ -43,3 +43,19 @@ async def test_an_approval_request_is_not_sent_to_the_jobs_chat(world, telegram)
     assert (failed["status"], failed["can_retry"]) == ("not-delivered", False)
     assert (await node.http.post(f"/v1/deliveries/{failed['id']}/retry")).status_code == 409
     assert (await node.get(f"/runs/{line['run_id']}"))["awaits_approval"] and not telegram.posts
+
+
+async def test_a_named_keys_reminder_does_not_reach_the_owner_as_plain_text(world, telegram):
+    channel = world.channel(telegram, "owner = [41]")
+    node = await world.start(channel)
+    [jay], key = await node.get("/agents/"), (await node.call("POST", "/keys/", {"name": "app"}))["key"]
+    headers = {"authorization": f"Bearer {key}", "x-scrubjay-entry": "terminal"}
+    script = 'CALL set_reminder {"message": "Call the vet", "after": "1h"}'
+    await node.http.post(f"/v1/agents/{jay['id']}/messages", json={"input": script}, headers=headers)
+    await node.stop()
+    node = await world.start("budget = { daily_usd = 0 }\n" + channel)
+    await world.advance(hours=1)
+    await node.log(1)
+    [failed] = await node.get("/deliveries", status="not-delivered")
+    assert (await node.http.post(f"/v1/deliveries/{failed['id']}/retry")).status_code == 409
+    assert "Call the vet" not in str(telegram.texts)

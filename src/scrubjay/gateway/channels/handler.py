@@ -154,7 +154,8 @@ class MessageHandler:
             await turn.keep_as_context(content.line)
             return None
         await _note_sender(tx, ctx, arrival)
-        if arrival.sender.owner and (given := approvals.parse_answer(arrival.typed)):
+        # An answer has no place for a file, which would be lost.
+        if arrival.sender.owner and not arrival.message.files and (given := approvals.parse_answer(arrival.typed)):
             owners = OwnersAnswer(tx, arrival, *await approvals.open_questions(tx, arrival.chat, arrival.sender))
             if answer := await owners.understood(given, conversation.id if conversation else None):
                 return await owners.take(self._engine, answer)

@@ -4,8 +4,10 @@ from datetime import datetime
 
 from msgspec.structs import replace
 
+from scrubjay.domain.deliveries import OutboxItem
 from scrubjay.domain.records import DEFAULT_PROJECT
 from scrubjay.domain.runs import Delivery
+from scrubjay.domain.scopes import OWNER
 from scrubjay.gateway.settings import Channel, GatewaySettings
 from scrubjay.store import channels
 from scrubjay.store.sql import Sql, Tx
@@ -69,3 +71,12 @@ async def find_chat(
         names = list(await channels.states(tx, now)) if settings.from_file else await channels.ever_held(tx)
     channel = wanted.channel or (names[0] if len(names) == 1 else None)
     return replace(wanted, channel=channel) if channel in names else None
+
+
+def why_not_to_owner(item: OutboxItem) -> str | None:
+    """An item that names no chat goes to the owner's, unless this gives a reason."""
+    if item.delivery.to is not None:
+        return None
+    if item.audience != OWNER:
+        return "A user's reply is not sent to the owner. Name a chat in `to`."
+    return "Only an admin's reminder is sent to the owner's chat." if item.public_only and item.for_terminal else None

@@ -11,9 +11,8 @@ from scrubjay.domain.deliveries import OutboxItem
 from scrubjay.domain.messages import Message
 from scrubjay.domain.records import new_id
 from scrubjay.domain.runs import Delivery, Run
-from scrubjay.domain.scopes import OWNER
 from scrubjay.gateway.channels import access, approvals, draft_writer
-from scrubjay.gateway.channels.owner import NO_OWNER, find_chat
+from scrubjay.gateway.channels.owner import NO_OWNER, find_chat, why_not_to_owner
 from scrubjay.gateway.settings import GatewaySettings
 from scrubjay.store import outbox
 from scrubjay.store.sql import Tx
@@ -45,10 +44,8 @@ async def _post_reply(
         return None
     if await access.is_blocked(tx, settings, run.request.sender):
         return await _post(tx, item, None, access.BLOCKED)
-    if wanted.to is None and item.audience != OWNER:
-        return await _post(tx, item, None, "A user's reply is not sent to the owner. Name a chat in `to`.")
-    if wanted.to is None and item.public_only and item.for_terminal:
-        return await _post(tx, item, None, "Only an admin's reminder is sent to the owner's chat.")
+    if reason := why_not_to_owner(item):
+        return await _post(tx, item, None, reason)
     chat = await find_chat(settings, tx, run.agent_id, wanted, now)
     no_chat = NO_OWNER if wanted.to is None else "There is no chat to announce in. Give a channel and `to`."
     if not asks:

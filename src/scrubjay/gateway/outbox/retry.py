@@ -7,9 +7,8 @@ from msgspec.structs import replace
 from scrubjay.domain.deliveries import OutboxItem
 from scrubjay.domain.errors import Conflict
 from scrubjay.domain.runs import Delivery
-from scrubjay.domain.scopes import OWNER
 from scrubjay.gateway.channels import access
-from scrubjay.gateway.channels.owner import NO_OWNER, find_chat
+from scrubjay.gateway.channels.owner import NO_OWNER, find_chat, why_not_to_owner
 from scrubjay.gateway.schedule_log import delivery_reopened
 from scrubjay.gateway.settings import GatewaySettings
 from scrubjay.store import outbox
@@ -38,7 +37,7 @@ async def _chat(tx: Tx, settings: GatewaySettings, item: OutboxItem, now: dateti
     if await access.is_blocked(tx, settings, run.request.sender) if run else item.error == access.BLOCKED:
         raise Conflict(access.BLOCKED)
     wanted = item.delivery
-    if wanted.to is None and (item.audience != OWNER or (item.public_only and item.for_terminal)):
+    if why_not_to_owner(item):
         raise Conflict("This reply names no chat, and may not go to the owner's.")
     if chat := await find_chat(settings, tx, item.agent_id or "", wanted, now):
         return chat

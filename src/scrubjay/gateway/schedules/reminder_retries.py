@@ -68,6 +68,7 @@ async def send_without_turn(
         agent_id=reminder.agent_id,
         firing_id=entry.id,
         text=plain_text(reminder),
+        public_only=reminder.public_only,
         for_terminal=reminder.for_terminal,
         announcement=True,
     )
