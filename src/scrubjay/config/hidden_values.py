@@ -1,5 +1,6 @@
 """Hides the values of the config that may be credentials whatever their names."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -10,6 +11,8 @@ from scrubjay.domain.mcp import only_names_secrets
 
 _SERVERS = ("mcp", "servers", "*")
 _TABLES = ((*_SERVERS, "env"), (*_SERVERS, "headers"), ("providers", "*", "headers"), ("skills", "entries", "*", "env"))
+_WITH_QUERY = re.compile(r"((?:[\w-]+=)?https?://[^\s?#]*\?)([^\s#]+)(\S*)", re.IGNORECASE)
+_WEBHOOK = re.compile(r"(https?://[^\s/?#]+)[/?]\S+", re.IGNORECASE)
 
 
 def _at(value: Any, path: tuple[str, ...]) -> Iterator[Any]:
@@ -32,6 +35,30 @@ def _hide_flags(args: list[Any]) -> None:
             args[index] = f"{name}={MASKED}"
 
 
+def _hidden_parameter(parameter: str) -> str:
+    name, equals, value = parameter.partition("=")
+    if only_names_secrets(value if equals else name):
+        return parameter
+    return f"{name}={MASKED}" if equals else MASKED
+
+
+def _hidden_url(key: str | int, text: str) -> str:
+    """A service may give its key any name in a query, and a webhook's path is often its only secret."""
+    if key == "to" and (webhook := _WEBHOOK.fullmatch(text)):
+        return f"{webhook[1]}/{MASKED}"
+    if url := _WITH_QUERY.fullmatch(text):
+        return url[1] + "&".join(map(_hidden_parameter, url[2].split("&"))) + url[3]
+    return text
+
+
+def _hide_urls(parent: Any) -> None:
+    for key, value in list(parent.items() if isinstance(parent, dict) else enumerate(parent)):
+        if isinstance(value, dict | list):
+            _hide_urls(value)
+        elif isinstance(value, str) and (hidden := _hidden_url(key, value)) != value:
+            parent[key] = hidden
+
+
 def with_hidden_values(text: str) -> str:
     """`text` must be valid TOML. Values are found by their place, so the same words elsewhere stay."""
     document = tomlkit.parse(text)
@@ -41,4 +68,5 @@ def with_hidden_values(text: str) -> str:
     for args in _at(document, (*_SERVERS, "args")):
         if isinstance(args, list):
             _hide_flags(args)
+    _hide_urls(document)
     return document.as_string()
