@@ -7,7 +7,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from scrubjay.cli.output import printable
-from scrubjay.cli.terminal.chat.render import split_finished
 from scrubjay.cli.terminal.local import tools as local_tools
 from scrubjay.cli.terminal.local.files import compile_glob
 from scrubjay.cli.terminal.local.permissions import Permissions
@@ -195,13 +194,3 @@ def test_an_edit_keeps_stray_bytes_and_mixed_line_endings(folder):
 @given(st.text(st.characters()))
 def test_printable_text_has_no_controls(text):
     assert not any(ord(c) < 32 or 127 <= ord(c) < 160 for c in printable(text).replace("\n", "").replace("\t", ""))
-
-
-@given(st.lists(st.sampled_from(["word", "\n", "\n\n", "```\n", "- ", "# ", "    ", "| a |\n|---|\n"])).map("".join))
-def test_splitting_streamed_markdown_loses_nothing(text):
-    finished, rest = split_finished(text)
-    assert text in (rest, f"{finished}\n{rest}")
-
-
-def test_a_code_block_is_never_split():
-    assert split_finished("Intro\n\n```\na\n\nb\n") == ("Intro\n", "```\na\n\nb\n")

@@ -15,11 +15,8 @@ ACCENT = "blue"
 
 # With HTML on, `List<T>` would be taken for a tag and dropped.
 _PARSER = MarkdownIt("commonmark", {"html": False}).enable(["strikethrough", "table"])
-# A streamed block is parsed again at each new line, and most of the time would go to the markup inside its lines.
-_BLOCK_PARSER = MarkdownIt("commonmark", {"html": False}).enable("table").disable("inline")
 _DIFF_STYLES = {"+": "green", "-": "red", "@": "dim"}
 _COLOUR = re.compile(r"\x1b\[[\d;]*[mK]")
-_FINISHED_LINE = re.compile(r".*\n", re.DOTALL)
 
 
 class Margin:
@@ -72,17 +69,6 @@ class ChatMarkdown(Markdown):
         for token in (child for block in self.parsed for child in block.children or ()):
             if token.type == "softbreak":  # in a chat, a new line means one
                 token.type = "hardbreak"
-
-
-def split_finished(text: str) -> tuple[str, str]:
-    """Cuts streamed Markdown before its last block. More text can't change how the blocks before it look."""
-    whole_lines = match[0] if (match := _FINISHED_LINE.match(text)) else ""
-    probe = text if re.search(r"\n\n[^\W\d][^\n]*\Z", text) else whole_lines  # a letter can only open a paragraph
-    starts = [token.map[0] for token in _BLOCK_PARSER.parse(probe) if token.level == 0 and token.map]
-    if len(starts) < 2:
-        return "", text
-    lines = text.split("\n")
-    return "\n".join(lines[: starts[-1]]), "\n".join(lines[starts[-1] :])
 
 
 def diff(text: str, limit: int | None = None) -> Group:

@@ -15,6 +15,7 @@ from rich.theme import Theme
 from scrubjay.cli.client import Json
 from scrubjay.cli.output import printable
 from scrubjay.cli.terminal.chat import calls, render
+from scrubjay.cli.terminal.chat.block_splitter import BlockSplitter
 from scrubjay.cli.terminal.chat.keys import KeyWatcher
 from scrubjay.cli.terminal.chat.pickers import Row, pick
 from scrubjay.cli.terminal.chat.render import ACCENT, ChatMarkdown, Margin, plain
@@ -44,7 +45,7 @@ class Screen(Listener):
         self._output = ""  # of the running command
         self._lock = threading.Lock()  # the live area is drawn by another thread
         self._message: tuple[str, str] | None = None  # the kind and id of the one being written
-        self._text, self._mark = "", ""
+        self._text, self._mark, self._splitter = "", "", BlockSplitter()
         self._activity, self._started_at = "", 0.0
         self._asked: str | None = None
 
@@ -177,11 +178,12 @@ class Screen(Listener):
             self._message, self._mark = key, "● "
         self._activity = "Writing" if key[0] == "assistant_message" else "Thinking"
         text = self._text + delta
-        finished, rest = render.split_finished(text) if "\n" in text[-len(delta) - 1 :] else ("", text)
+        finished, rest = self._splitter.split(text) if "\n" in text[-len(delta) - 1 :] else ("", text)
         self._commit(finished, rest)
 
     def _finish_message(self) -> None:
         self._commit(self._text, "")
+        self._splitter = BlockSplitter()
 
     def _commit(self, finished: str, rest: str) -> None:
         block = self._block(finished) if finished.strip() else None

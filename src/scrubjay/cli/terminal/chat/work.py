@@ -112,6 +112,8 @@ def export(chat: Chat, name: str) -> None:
     path = session.folder / Path(name.strip("\"'") or time.strftime("conversation-%Y-%m-%d-%H%M%S.md")).expanduser()
     if path.exists():
         raise UsageError(f"{path} exists. Give another name: /export FILE")
+    if not path.parent.is_dir():
+        raise UsageError(f"There is no folder {path.parent}.")
     if path.suffix == ".af":
         data = session.client.with_timeout(None).raw("GET", f"/v1/agents/{session.agent_id}/export", None, "")
     else:
