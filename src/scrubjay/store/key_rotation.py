@@ -7,7 +7,8 @@ import apsw
 
 from scrubjay.domain.errors import Unavailable
 from scrubjay.domain.records import DEFAULT_PROJECT
-from scrubjay.store.backends.sqlite import SqliteDatabase, translate
+from scrubjay.store.backends.sqlite import SqliteDatabase
+from scrubjay.store.backends.sqlite_transactions import translate
 from scrubjay.store.connect import key_file
 from scrubjay.store.sql import Database, Dialect, Sql, Store, Tx
 from scrubjay.store.vault import Vault, key_in_file, with_fallback, write_key

@@ -11,23 +11,24 @@ import os
 import threading
 import time
 from collections import defaultdict
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager, suppress
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import apsw
 
-from scrubjay.domain.errors import ConfigError, Malformed, Unavailable
+from scrubjay.domain.errors import ConfigError, Unavailable
 from scrubjay.store.backends import wipe as wiping
 from scrubjay.store.backends.file_lock import FileOwnership
+from scrubjay.store.backends.sqlite_transactions import Transaction, execute, translate
 from scrubjay.store.cache import MAX_BYTES, NO_CACHE, Cache, Topic, triggers
 from scrubjay.store.changes.feed import ChangeFeed
 from scrubjay.store.changes.statements import Journal
 from scrubjay.store.pacing import Lengthy
-from scrubjay.store.sql import Dangling, Dialect, Duplicate, Row, Tx, call_back
+from scrubjay.store.sql import Dialect, Row, Tx, call_back
 from scrubjay.store.vault import Vault
 
 T = TypeVar("T")
@@ -38,100 +39,6 @@ EDITS_NOTICED_SECONDS = 0.01
 # A short log is soon reused, and overwriting syncs faster than appending. But a checkpoint holds up every writer, so
 # when there are many it comes less often.
 _LOG_PAGES, _BUSY_LOG_PAGES = 2000, 16_000
-
-_TROUBLE: dict[type[Exception], str] = {
-    apsw.FullError: "the disk is full",
-    apsw.IOError: "the disk failed or is full",
-    apsw.BusyError: "another program holds a lock on it",
-    apsw.CorruptError: "it is damaged; restore a backup",
-    apsw.NotADBError: "it is damaged or is not a Scrubjay store",
-    apsw.ReadOnlyError: "it is read-only",
-    apsw.CantOpenError: "it can't be opened",
-}
-
-
-def translate(error: Exception) -> Exception:
-    if isinstance(error, apsw.ConstraintError):
-        dangling = getattr(error, "extendedresult", 0) == apsw.SQLITE_CONSTRAINT_FOREIGNKEY
-        return Dangling("Something that this refers to no longer exists.") if dangling else Duplicate(str(error))
-    if isinstance(error, OverflowError):
-        return Malformed("A number is too large to store.")
-    if cause := _TROUBLE.get(type(error)):
-        return Unavailable(f"The database file can't be used: {cause}.")
-    return error
-
-
-def _run(connection: apsw.Connection, query: str, args: Sequence[Any] = ()) -> list[Any]:
-    try:
-        return connection.execute(query, args).fetchall()
-    except (apsw.Error, OverflowError) as error:
-        raise translate(error) from error
-
-
-class _Transaction:
-    dialect: Dialect = "sqlite"
-    cache = NO_CACHE
-    for_update = ""
-
-    def __init__(
-        self, db: "SqliteDatabase", project: str, callbacks: list[Callable[[], object]], journal: Journal
-    ) -> None:
-        self._db, self.project, self.vault, self._callbacks = db, project, db.vault, callbacks
-        self._journal = journal
-
-    def _execute(self, query: str, args: Sequence[Any]) -> list[Any]:
-        rows = _run(self._db.writer, query, args)
-        if not query.startswith("SELECT") and self._db.writer.changes():
-            self._journal.note(self.project, query, args)
-        return rows
-
-    async def rows(self, query: str, *args: Any) -> Sequence[Row]:
-        return self._execute(query, args)
-
-    async def insert(self, query: str, *args: Any) -> int:
-        self._execute(query, args)  # RETURNING would cost more than the insert itself
-        return self._db.writer.last_insert_rowid()
-
-    async def change(self, query: str, *args: Any) -> bool:
-        self._execute(query, args)
-        return self._db.writer.changes() > 0
-
-    def later(self, query: str, *args: Any) -> None:
-        self._execute(query, args)
-
-    async def many(self, query: str, rows: Iterable[Row]) -> None:
-        before = self._db.writer.total_changes()
-        try:
-            self._db.writer.executemany(query, rows).fetchall()
-        except (apsw.Error, OverflowError) as error:
-            raise translate(error) from error
-        if self._db.writer.total_changes() != before:
-            self._journal.note(self.project, query)
-
-    async def script(self, statements: str) -> None:
-        _run(self._db.writer, statements)
-
-    @asynccontextmanager
-    async def savepoint(self) -> AsyncIterator[None]:
-        writer, callbacks = self._db.writer, len(self._callbacks)
-        _run(writer, "SAVEPOINT part")
-        try:
-            yield
-        except Exception:
-            del self._callbacks[callbacks:]
-            if writer.in_transaction:
-                _run(writer, "ROLLBACK TO part; RELEASE part")
-            raise
-        _run(writer, "RELEASE part")
-
-    def notify(self, topic: str, payload: str = "") -> None:
-        self._callbacks += [partial(listener, payload) for listener in self._db.listeners[topic]]
-
-    def after_commit(self, callback: Callable[[], object]) -> None:
-        self._callbacks.append(callback)
-
-    def within(self, project: str) -> Tx:
-        return _Transaction(self._db, project, self._callbacks, self._journal)
 
 
 class _Write:
@@ -197,33 +104,35 @@ class SqliteDatabase:
         except apsw.Error as error:
             raise translate(error) from error
         # secure_delete: what the user erases must not linger in free pages.
-        _run(connection, "PRAGMA secure_delete=ON")
-        _run(connection, "PRAGMA synchronous=FULL; PRAGMA foreign_keys=ON; PRAGMA cache_size=-8000")
+        execute(connection, "PRAGMA secure_delete=ON")
+        execute(connection, "PRAGMA synchronous=FULL; PRAGMA foreign_keys=ON; PRAGMA cache_size=-8000")
         return connection
 
     def start_log(self) -> None:
         """Switches to write-ahead logging. This writes to the file, so it comes after the check of its version."""
         # A commit changes a few bytes in each of some thirty pages and writes them whole, so small pages commit faster.
-        _run(self.writer, "PRAGMA page_size=2048; PRAGMA journal_mode=WAL")
-        _run(self.writer, "PRAGMA journal_size_limit=67108864; PRAGMA temp_store=MEMORY")
+        execute(self.writer, "PRAGMA page_size=2048; PRAGMA journal_mode=WAL")
+        execute(self.writer, "PRAGMA journal_size_limit=67108864; PRAGMA temp_store=MEMORY")
         self.writer.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 0)
 
     def vacuum(self) -> None:
         """Rewrites the file, so that its unused space holds no copy of any row."""
-        _run(self.writer, "PRAGMA temp_store=FILE; VACUUM; PRAGMA temp_store=MEMORY; PRAGMA wal_checkpoint(TRUNCATE)")
+        execute(
+            self.writer, "PRAGMA temp_store=FILE; VACUUM; PRAGMA temp_store=MEMORY; PRAGMA wal_checkpoint(TRUNCATE)"
+        )
 
     def start_cache(self) -> None:
         """Needs the tables, so it comes after the migrations."""
         self.cache = Cache(MAX_BYTES, self._notice_edits)
         self.writer.create_scalar_function("changed", cast(Any, self._note_change), 2)
         self.writer.create_scalar_function("deleted", self._note_delete, 0)
-        _run(self.writer, ";".join([*triggers("changed"), *wiping.triggers(self.writer, "deleted")]))
+        execute(self.writer, ";".join([*triggers("changed"), *wiping.triggers(self.writer, "deleted")]))
 
     def _notice_edits(self) -> None:
         """Empties the cache if another program has written to the file. A look costs a query, so they are spaced."""
         if self._writing or time.monotonic() - self._looked_at < EDITS_NOTICED_SECONDS:
             return
-        [(version,)] = _run(self.writer, "PRAGMA data_version")
+        [(version,)] = execute(self.writer, "PRAGMA data_version")
         if version != self._data_version:
             self.cache.clear()
         self._data_version, self._looked_at = version, time.monotonic()
@@ -239,9 +148,11 @@ class SqliteDatabase:
 
     async def read(self, query: str, args: Sequence[Any], *, slow: bool = False) -> Sequence[Row]:
         if slow and self.path:
-            return await asyncio.get_running_loop().run_in_executor(self._scanner, _run, self._slow_reader, query, args)
+            return await asyncio.get_running_loop().run_in_executor(
+                self._scanner, execute, self._slow_reader, query, args
+            )
         # Each commit empties the other connections' page caches, so the writer reads whenever it is free.
-        return _run(self._reader if self._writing else self.writer, query, args)
+        return execute(self._reader if self._writing else self.writer, query, args)
 
     def scan(self, query: str) -> Iterator[Row]:
         """Reads rows one at a time, for results that may not fit in memory."""
@@ -317,7 +228,7 @@ class SqliteDatabase:
         self._group_size += (len(group) - self._group_size) / 8
         self.writer.wal_autocheckpoint(_LOG_PAGES if self._group_size < 3 else _BUSY_LOG_PAGES)
         if not self.path or self.writer.total_changes() == changes:
-            _run(self.writer, "COMMIT")
+            execute(self.writer, "COMMIT")
         elif self._commit_seconds < QUICK_COMMIT_SECONDS and self._group_size < 1.5 and not lengthy:
             self._flush()
         else:
@@ -325,14 +236,14 @@ class SqliteDatabase:
 
     def _flush(self) -> None:
         started = time.perf_counter()
-        _run(self.writer, "COMMIT")
+        execute(self.writer, "COMMIT")
         self._commit_seconds += (time.perf_counter() - started - self._commit_seconds) / 16
 
     async def _begin(self) -> None:
         deadline = time.monotonic() + LOCK_WAIT_SECONDS
         while True:
             try:
-                _run(self.writer, "BEGIN IMMEDIATE")
+                execute(self.writer, "BEGIN IMMEDIATE")
                 return
             except Unavailable as error:
                 if not isinstance(error.__cause__, apsw.BusyError) or time.monotonic() > deadline:
@@ -352,10 +263,11 @@ class SqliteDatabase:
     def _apply(self, write: _Write, *, alone: bool) -> None:
         """Runs one writer's work to its end. If it fails, the rest of its group still commits."""
         if not alone:
-            _run(self.writer, "SAVEPOINT work")
+            execute(self.writer, "SAVEPOINT work")
         self._deleted = False
         try:
-            steps = write.work(_Transaction(self, write.project, write.callbacks, write.journal)).__await__()
+            tx = Transaction(self.writer, self.vault, self.listeners, write.project, write.callbacks, write.journal)
+            steps = write.work(tx).__await__()
             steps.send(None)
             steps.throw(RuntimeError("A transaction may await nothing but its own queries."))
         except StopIteration as stop:
@@ -365,9 +277,9 @@ class SqliteDatabase:
             if alone or not self.writer.in_transaction:
                 raise
             write.error = error
-            _run(self.writer, "ROLLBACK TO work")
+            execute(self.writer, "ROLLBACK TO work")
         if not alone:
-            _run(self.writer, "RELEASE work")
+            execute(self.writer, "RELEASE work")
 
     def listen(self, topic: str, listener: Callable[[str], object]) -> None:
         self.listeners[topic].append(listener)

@@ -12,7 +12,8 @@ import apsw
 from scrubjay.domain.errors import Invalid, Unavailable
 from scrubjay.domain.home import database_file, replace_durably
 from scrubjay.store.backends.file_lock import FileOwnership
-from scrubjay.store.backends.sqlite import LOCK_WAIT_SECONDS, translate
+from scrubjay.store.backends.sqlite import LOCK_WAIT_SECONDS
+from scrubjay.store.backends.sqlite_transactions import translate
 from scrubjay.store.connect import key_file
 from scrubjay.store.migrate import refuse_newer
 
