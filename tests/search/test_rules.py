@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from scrubjay.domain.files import chunks
+from scrubjay.domain.file_chunks import chunks
 from scrubjay.domain.redaction import FORGOTTEN, redact
 from scrubjay.memory.files.child_process import run_child
 from scrubjay.memory.files.markup import Page, markdown

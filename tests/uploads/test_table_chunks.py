@@ -3,7 +3,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from scrubjay.domain.files import chunks, with_table_header
+from scrubjay.domain.file_chunks import chunks, with_table_header
 
 HEADER = "| Part | Note |\n| --- | --- |\n"
 

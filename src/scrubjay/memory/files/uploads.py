@@ -13,7 +13,8 @@ from scrubjay.domain.agents import Agent
 from scrubjay.domain.archives import Passage
 from scrubjay.domain.crash import crash_point
 from scrubjay.domain.errors import Invalid, NotFound, Unavailable
-from scrubjay.domain.files import File, ViewLimits, chunks, split_lines
+from scrubjay.domain.file_chunks import chunks
+from scrubjay.domain.files import File, ViewLimits, split_lines
 from scrubjay.domain.records import new_id, now
 from scrubjay.domain.search import Document
 from scrubjay.memory.files.folders import auto_open, delete_replaced_batch, settle_replacement

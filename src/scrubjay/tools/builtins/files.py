@@ -11,7 +11,8 @@ from msgspec.structs import replace
 
 from scrubjay.domain.archives import Passage
 from scrubjay.domain.errors import Invalid
-from scrubjay.domain.files import File, Folder, Window, window, with_table_header
+from scrubjay.domain.file_chunks import with_table_header
+from scrubjay.domain.files import File, Folder, Window, window
 from scrubjay.domain.records import Json
 from scrubjay.domain.redaction import CUT
 from scrubjay.domain.search import Query
