@@ -15,6 +15,7 @@ from scrubjay.domain.scopes import Scope
 from scrubjay.memory.search import indexer
 from scrubjay.store import staging
 from scrubjay.store.agents import AGENTS
+from scrubjay.store.erasure.users import delete_scope_batch
 from scrubjay.store.pacing import Lengthy
 from scrubjay.transfer.options import ImportOptions
 from scrubjay.transfer.staging import StagedImport
@@ -218,3 +219,21 @@ def test_a_large_request_of_chats_is_read_in_pieces(other):
     assert len(body) > 1 << 20 and other.http.post(path, content=body).json()["messages"] == 5000
     for broken in (body[:-9], body.replace(b"Chat 7", b"\xff"), body.replace(b'ns": [', b'ns": [5, ', 1)):
         assert other.http.post(path, content=broken).status_code == 422
+
+
+async def test_deleting_a_user_s_scope_reads_no_whole_table(served):
+    """Or deleting an agent would take time in the square of its users."""
+    if served.node.store.dialect != "sqlite":
+        pytest.skip("PostgreSQL scans any small table.")
+    plans = []
+
+    async def explained(tx):
+        async def rows(query, *args):
+            plans.extend(row[3] for row in await run(f"EXPLAIN QUERY PLAN {query}", *args))
+            return await run(query, *args)
+
+        run, tx.rows = tx.rows, rows
+        return await delete_scope_batch("scope-0", tx)
+
+    assert await served.node.store.write(explained)
+    assert plans and not [step for step in plans if step.startswith("SCAN")]

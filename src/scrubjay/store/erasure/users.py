@@ -203,10 +203,12 @@ async def delete_scope_batch(scope_id: str, tx: Tx) -> bool:
         ("passages", "seq", "archive_id IN (SELECT id FROM archives WHERE scope_id = ?)"),
         ("messages", "seq", "scope_id = ? AND scope_id <> ''"),
         ("block_versions", "seq", blocks),
-        ("prompt_heads", "agent_id, digest", "scope_id = ?"),
+        ("prompt_heads", "agent_id, digest", "scope_id = ?1"),
     ):
         batch = f"SELECT {key} FROM {table} WHERE {theirs} LIMIT {BATCH}"
-        if len(await tx.rows(f"DELETE FROM {table} WHERE ({key}) IN ({batch}) RETURNING 1", scope_id)) == BATCH:
+        # With a key of two columns alone, SQLite would read the whole table for each scope.
+        chosen = f"({key}) IN ({batch})" if key == "seq" else f"{theirs} AND ({key}) IN ({batch})"
+        if len(await tx.rows(f"DELETE FROM {table} WHERE {chosen} RETURNING 1", scope_id)) == BATCH:
             return False
     await tx.rows(f"DELETE FROM detached_blocks WHERE {blocks}", scope_id)
     await tx.rows("DELETE FROM unindexed_messages WHERE scope_id = ?", scope_id)
