@@ -1,29 +1,24 @@
 """Scrubjay inside another program, with no HTTP server."""
 
 import asyncio
-import inspect
 import io
 import os
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from datetime import date
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import msgspec
 
 from scrubjay.agents.lifecycle import create_agent, new_block
 from scrubjay.agents.usage import UsageQuery, usage_report
-from scrubjay.config.validation import BadKey, decode
 from scrubjay.context.conversation_lookup import find_conversation
 from scrubjay.context.run_context import RunContext
 from scrubjay.context.tool_choice import ToolSource
 from scrubjay.domain.agents import Agent
-from scrubjay.domain.attachments import unread_file
 from scrubjay.domain.conversations import Conversation
-from scrubjay.domain.deliveries import check_delivery
-from scrubjay.domain.errors import Invalid, NotFound, ScrubjayError
+from scrubjay.domain.errors import Invalid, NotFound
 from scrubjay.domain.events import Finished
 from scrubjay.domain.facts import Fact
 from scrubjay.domain.json_stream import joined
@@ -32,8 +27,9 @@ from scrubjay.domain.navigation import Edge
 from scrubjay.domain.records import Json, new_id
 from scrubjay.domain.runs import Delivery, TurnOptions
 from scrubjay.domain.scopes import OWNER, Scope, user_audience
-from scrubjay.domain.text import clean, clean_json
+from scrubjay.domain.text import clean_json
 from scrubjay.domain.turn_events import TurnEvent, turn_events
+from scrubjay.embedded_input import as_delivery, as_file_part, as_flag, as_name, as_path, as_text, as_tool, converted
 from scrubjay.engine.facts import requests as fact_requests
 from scrubjay.engine.handoffs.handlers import Handler
 from scrubjay.engine.handoffs.navigator import IsAvailable, Link
@@ -47,7 +43,6 @@ from scrubjay.store import facts as fact_store
 from scrubjay.store.agents import AGENTS
 from scrubjay.store.conversations import CONVERSATIONS
 from scrubjay.store.sql import Tx
-from scrubjay.tools.function_tools import function_tool
 from scrubjay.tools.runnable import RunnableTool
 from scrubjay.transfer.input_files import read_file
 from scrubjay.transfer.options import AgentImportResult, ChatImportResult, ImportOptions
@@ -72,60 +67,6 @@ class NavigationState:
     stack: list[str]
 
 
-def _text(value: object, what: str) -> str:
-    if not isinstance(value, str):
-        raise Invalid(f"{what} must be a string, not {type(value).__name__}.")
-    return clean(value)
-
-
-def _name(value: object, what: str) -> str:
-    if not (name := _text(value, what)).strip():
-        raise Invalid(f"{what} is empty.")
-    return name
-
-
-def _path(value: object) -> Path:
-    if not isinstance(value, str | os.PathLike):
-        raise Invalid(f"`file` must be a path, not {type(value).__name__}.")
-    return Path(os.path.expanduser(os.fsdecode(value)))
-
-
-def _file_part(given: object, max_bytes: int) -> Text:
-    match given:
-        case (str(name), bytes(data)):
-            return unread_file(data, name)
-        case str() | os.PathLike():
-            try:
-                with (path := _path(given)).open("rb") as file:
-                    return unread_file(file.read(max_bytes + 1), path.name)
-            except OSError as error:
-                raise Invalid(f"{given} can't be read: {error.strerror}.") from None
-    raise Invalid(f"Each of `files` is a path, or a pair of a name and bytes, not {type(given).__name__}.")
-
-
-def _tool(function: Callable[..., Any], name: str | None = None, *, idempotent: bool = False) -> RunnableTool:
-    if not callable(function) or inspect.isasyncgenfunction(function):
-        raise Invalid(f"A tool is a function that returns its result, not {function!r}.")
-    try:
-        return function_tool(function, name, idempotent=idempotent)
-    except ScrubjayError:
-        raise
-    except Exception as error:  # its annotations are evaluated, and may be of types that JSON can't hold
-        raise Invalid(f"The parameters of {function!r} can't be described to a model: {error}") from error
-
-
-def _checked(delivery: Delivery | None) -> Delivery | None:
-    """A Struct takes any values, and a run that was stored with wrong ones could never be read again."""
-    if delivery is None:
-        return None
-    try:
-        checked: Delivery = decode(msgspec.to_builtins(delivery), Delivery, ("delivery",))
-    except BadKey as error:
-        raise Invalid(str(error)) from None
-    check_delivery(checked)
-    return checked
-
-
 class Runtime:
     """What `scrubjay.open` gives. An agent is named by id or by name."""
 
@@ -134,7 +75,7 @@ class Runtime:
         self._functions = functions
 
     async def _agent(self, agent: str) -> Agent:
-        return await self._node.directory.find(self._store, _text(agent, "An agent's name or id"))
+        return await self._node.directory.find(self._store, as_text(agent, "An agent's name or id"))
 
     async def _scope(self, agent: str, user_id: str | None) -> Scope:
         return Scope((await self._agent(agent)).id, OWNER if user_id is None else user_audience(user_id))
@@ -151,18 +92,18 @@ class Runtime:
     ) -> str:
         """Returns the agent's id. If one of this name exists, it is kept as it is and only given the functions."""
         handle = model and self._node.models.info(self._node.model_names.handle(model)).handle
-        name, system = _name(name, "An agent's name"), _text(system, "`system`")
+        name, system = as_name(name, "An agent's name"), as_text(system, "`system`")
         agent = Agent(
             id=new_id("agent"), name=name, model=handle, system=system, profile={"facts": True} if facts else {}
         )
         await self._node.budgets.check_settings(agent)
         held = {"human": "", "persona": ""} if memory is None else memory
-        first = [new_block(_name(key, "A block's label"), _text(held[key], f"The block {key!r}")) for key in held]
+        first = [new_block(as_name(key, "A block's label"), as_text(held[key], f"The block {key!r}")) for key in held]
         tools = list(tools) if isinstance(tools, Iterable) and not isinstance(tools, str) else [tools]
         if wrong := [tool for tool in tools if not (isinstance(tool, str) or callable(tool))]:
             raise Invalid(f"A tool is a function or a stored tool's name, not {wrong[0]!r}.")
         names = [tool for tool in tools if isinstance(tool, str)]
-        functions = {tool.name: tool for tool in map(_tool, filter(callable, tools))}
+        functions = {tool.name: tool for tool in map(as_tool, filter(callable, tools))}
 
         async def create(tx: Tx) -> Agent:
             found = await AGENTS.named(tx, agent.name)
@@ -178,7 +119,7 @@ class Runtime:
         self, agent: str, function: Callable[..., Any], *, name: str | None = None, idempotent: bool = False
     ) -> None:
         """Offers a plain or async function to the agent, for as long as this runtime is open."""
-        tool = _tool(function, name, idempotent=idempotent)
+        tool = as_tool(function, name, idempotent=idempotent)
         self._functions.setdefault((await self._agent(agent)).id, {})[tool.name] = tool
 
     async def memory(self, agent: str, *, user_id: str | None = None) -> dict[str, str]:
@@ -196,27 +137,23 @@ class Runtime:
         return [fact for fact in held if fact.current or (include_superseded and not fact.deleted)]
 
     async def correct_fact(self, fact_id: str, text: str) -> Fact:
-        return await fact_edits.correct(self._store, _text(fact_id, "`fact_id`"), {"text": _text(text, "`text`")})
+        return await fact_edits.correct(self._store, as_text(fact_id, "`fact_id`"), {"text": as_text(text, "`text`")})
 
     async def delete_fact(self, fact_id: str) -> None:
         """No earlier message brings it back."""
-        await fact_edits.delete(self._store, _text(fact_id, "`fact_id`"))
+        await fact_edits.delete(self._store, as_text(fact_id, "`fact_id`"))
 
     async def extract_facts(self, agent: str, *, user_id: str | None = None, history: bool = False) -> Json:
         """Reads the waiting messages now: the user's, or else everybody's. With `history`, imported ones too."""
-        agent_id, within = (
-            (await self._agent(agent)).id,
-            None if user_id is None else await self._scopes(agent, user_id),
-        )
+        agent_id = (await self._agent(agent)).id
+        within = None if user_id is None else await self._scopes(agent, user_id)
         done = await fact_requests.extract(self._node.facts, self._store, agent_id, within, history=history, wait=True)
         return dict(done)
 
     async def estimate_facts(self, agent: str, *, user_id: str | None = None, history: bool = False) -> Json:
         """The model calls, tokens and cost that `extract_facts` would take."""
-        agent_id, within = (
-            (await self._agent(agent)).id,
-            None if user_id is None else await self._scopes(agent, user_id),
-        )
+        agent_id = (await self._agent(agent)).id
+        within = None if user_id is None else await self._scopes(agent, user_id)
         return dict(await fact_requests.estimate(self._node.facts, self._store, agent_id, within, history=history))
 
     async def usage(
@@ -235,10 +172,7 @@ class Runtime:
             "start_date": start_date or date.min,
             "end_date": end_date or date.max,
         }
-        try:
-            query = msgspec.structs.replace(msgspec.convert(given, UsageQuery), limit=2**31)
-        except msgspec.ValidationError as error:
-            raise Invalid(f"Invalid usage option: {error}") from None
+        query = msgspec.structs.replace(converted(given, UsageQuery, "usage option"), limit=2**31)
         audience = None if user_id is None else user_audience(user_id)
         return await usage_report(self._store, query, audience, all_projects=True)
 
@@ -251,7 +185,7 @@ class Runtime:
         """The agent file (.af), with secrets masked. With `conversation_id`, that is the only history in it."""
         found, only = await self._agent(agent), None
         if conversation_id is not None:
-            only = await CONVERSATIONS.get(self._store, _text(conversation_id, "`conversation_id`"))
+            only = await CONVERSATIONS.get(self._store, as_text(conversation_id, "`conversation_id`"))
         return await joined(await self._transfer().export_agent(found, only, scrub_messages))
 
     async def import_agents(
@@ -288,14 +222,14 @@ class Runtime:
             options = msgspec.convert(clean_json(given), ImportOptions)
         except (msgspec.ValidationError, UnicodeError) as error:
             raise Invalid(f"Invalid import option: {error}") from None
-        content = file if isinstance(file, bytes) else await asyncio.to_thread(read_file, _path(file))
+        content = file if isinstance(file, bytes) else await asyncio.to_thread(read_file, as_path(file))
         return await self._transfer().import_agents(io.BytesIO(content), options)
 
     async def import_chats(
         self, agent: str, file: str | os.PathLike[str], *, user_id: str | None = None, dry_run: bool = False
     ) -> ChatImportResult:
         """Adds a ChatGPT or Claude export (the zip, or its conversations.json) to the agent's searchable history."""
-        return await self._transfer().import_chat_file(await self._scope(agent, user_id), _path(file), dry_run)
+        return await self._transfer().import_chat_file(await self._scope(agent, user_id), as_path(file), dry_run)
 
     async def build_run_context(
         self,
@@ -308,8 +242,8 @@ class Runtime:
         user_id: str | None = None,
     ) -> RunContext:
         """Resolves all that a turn needs. Nothing is stored or sent. No session key means the default conversation."""
-        agent = _text(agent, "An agent's name or id")
-        session_key = None if session_key is None else _text(session_key, "`session_key`")
+        agent = as_text(agent, "An agent's name or id")
+        session_key = None if session_key is None else as_text(session_key, "`session_key`")
         audience = None if user_id is None else user_audience(user_id)
         return await self._node.build_run_context(
             agent, session_key, workspace, requested_model, bool(allow_skills), audience
@@ -342,23 +276,22 @@ class Runtime:
 
     async def download(self, attachment_id: str) -> bytes:
         """The bytes of a message's file, such as one of a result's `files`."""
-        if (data := await attachments.load(self._store, _text(attachment_id, "`attachment_id`"))) is None:
+        if (data := await attachments.load(self._store, as_text(attachment_id, "`attachment_id`"))) is None:
             raise NotFound(f"Attachment {attachment_id} not found.")
         return data
 
     async def _send(
         self, ctx: RunContext, message: str, files: Files, options: TurnOptions, delivery: Delivery | None
     ) -> RunHandle:
-        if not isinstance(options.steer, bool):
-            raise Invalid(f"`steer` is True or False, not {options.steer!r}.")
+        as_flag(options.steer, "`steer`")
         if not isinstance(files, list | tuple):
             raise Invalid(f"`files` is a list, not {type(files).__name__}.")
-        reader, said = self._node.attachments, Text(_text(message, "`message`"))
-        attached = [await asyncio.to_thread(_file_part, each, reader.max_bytes) for each in files]
+        reader, said = self._node.attachments, Text(as_text(message, "`message`"))
+        attached = [await asyncio.to_thread(as_file_part, each, reader.max_bytes) for each in files]
         parts = [said, *attached] if said.text or not attached else attached
         messages = await reader.read_all(ctx, [new_message("user", parts)])
         await self._node.begin()
-        return await self._engine.submit(ctx, messages, options, _checked(delivery))
+        return await self._engine.submit(ctx, messages, options, as_delivery(delivery))
 
     async def _conversation(self, ctx: RunContext) -> Conversation:
         return await self._store.write(lambda tx: conversation_for(tx, self._engine.request_of(ctx)))
@@ -368,9 +301,8 @@ class Runtime:
 
     async def answer_approval(self, ctx: RunContext, approve: bool, reason: str | None = None) -> TurnResult:
         """Approves or denies the calls that a turn stopped on, and goes on with it."""
-        if not isinstance(approve, bool):
-            raise Invalid(f"`approve` is True or False, not {approve!r}.")
-        reason = None if reason is None else _text(reason, "`reason`")
+        approve = as_flag(approve, "`approve`")
+        reason = None if reason is None else as_text(reason, "`reason`")
         conversation = await self._stored(ctx)
         if conversation is None or (pending := conversation.pending) is None:
             raise Invalid("No tool call is currently awaiting approval.")
@@ -403,18 +335,14 @@ class Runtime:
         if not (is_available is None or callable(is_available)):
             raise Invalid(f"`is_available` is a function of the client's id, not {is_available!r}.")
         given = {"to": to, "kind": handler.kind, "name": name or None, "description": description}
-        try:
-            edge = msgspec.convert(given, Edge)
-        except msgspec.ValidationError as error:
-            raise Invalid(f"Invalid navigation: {error}") from None
-        edge = await navigator.pinned(self._store, edge)
+        edge = await navigator.pinned(self._store, converted(given, Edge, "navigation"))
         await navigator.check_name(self._store, source, edge)
         navigator.add(source, Link(edge, handler, "python", is_available))
 
     async def hand_over(self, ctx: RunContext, handler: Handler, to: str | None = None) -> TurnResult:
         """Runs a handler as if a model had called its tool."""
         if handler.kind == "agent":
-            to = _text(to, "`to`")
+            to = as_text(to, "`to`")
         conversation = await self._conversation(ctx)
         await self._node.begin()
         output, handoff = await self._node.navigator.decide(self._store, conversation, handler, to)

@@ -6,13 +6,12 @@ from typing import Any
 
 import tomlkit
 
-from scrubjay.domain.masking import MASKED, is_secret_name
+from scrubjay.domain.masking import MASKED, is_secret_name, without_path
 from scrubjay.domain.mcp import only_names_secrets
 
 _SERVERS = ("mcp", "servers", "*")
 _TABLES = ((*_SERVERS, "env"), (*_SERVERS, "headers"), ("providers", "*", "headers"), ("skills", "entries", "*", "env"))
 _WITH_QUERY = re.compile(r"((?:[\w-]+=)?https?://[^\s?#]*\?)([^\s#]+)(\S*)", re.IGNORECASE)
-_WEBHOOK = re.compile(r"(https?://[^\s/?#]+)[/?]\S+", re.IGNORECASE)
 
 
 def _at(value: Any, path: tuple[str, ...]) -> Iterator[Any]:
@@ -43,9 +42,9 @@ def _hidden_parameter(parameter: str) -> str:
 
 
 def _hidden_url(key: str | int, text: str) -> str:
-    """A service may give its key any name in a query, and a webhook's path is often its only secret."""
-    if key == "to" and (webhook := _WEBHOOK.fullmatch(text)):
-        return f"{webhook[1]}/{MASKED}"
+    """A service may give its key any name in a query. Only a webhook has a URL as its `to`."""
+    if key == "to" and MASKED in (hidden := without_path(text)):
+        return hidden
     if url := _WITH_QUERY.fullmatch(text):
         return url[1] + "&".join(map(_hidden_parameter, url[2].split("&"))) + url[3]
     return text

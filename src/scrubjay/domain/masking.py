@@ -20,6 +20,7 @@ _SECRET_NAME = re.compile(
 )
 _URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^/\s]+)@")
 _FIELD = re.compile(r'[?&;]([\w-]{1,64})=([^&;#\s]+)|"([\w-]{1,64})": ?"((?:[^"\\]|\\.)+)"')
+_AFTER_HOST = re.compile(r"^(https?://)(?:[^/?#]*@)?([^/?#]+)(.*)", re.IGNORECASE | re.DOTALL)
 _SCHEME = re.compile(r"(?:bearer|basic|token) +(\S+)", re.IGNORECASE)
 _WORD_START = r"(?:(?<![^\W_])|(?<=\\[nrt])|(?<=%[0-9A-Fa-f]{2}))"
 _CUT = "\n[truncated: "  # the sandbox's note at its output limit, which may fall inside a secret
@@ -143,3 +144,8 @@ class SecretMask:
 
 
 NO_SECRETS = SecretMask()
+
+
+def without_path(address: str) -> str:
+    """A webhook's path is often its password."""
+    return _AFTER_HOST.sub(lambda url: url[1] + url[2] + (f"/{MASKED}" if url[3].strip("/") else url[3]), address)

@@ -27,7 +27,7 @@ async def store_histories(tx: Tx, histories: Sequence[History]) -> list[str]:
 
     A conversation is skipped if it has had turns here, because the two histories have then diverged.
     """
-    missing, stored = await sort_out(tx, histories)
+    missing, stored = await missing_and_stored(tx, histories)
     for conversation in {history.conversation.id: history.conversation for history in missing}.values():
         await create_conversation(tx, conversation)
     scope_of = {history.conversation.id: history.conversation.scope for history in (*missing, *stored)}
@@ -39,7 +39,7 @@ async def store_histories(tx: Tx, histories: Sequence[History]) -> list[str]:
     return [history.conversation.id for history in histories if history.conversation.id not in scope_of]
 
 
-async def sort_out(tx: Tx, histories: Sequence[History]) -> tuple[list[History], list[History]]:
+async def missing_and_stored(tx: Tx, histories: Sequence[History]) -> tuple[list[History], list[History]]:
     """Those whose conversations are not stored, and those that can be added to."""
     missing, stored = [], []
     for history in histories:

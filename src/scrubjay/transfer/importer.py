@@ -4,7 +4,7 @@ A record whose id is already there is left alone, so the same bundle can be stor
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 
 from msgspec.structs import replace
 
@@ -14,21 +14,15 @@ from scrubjay.domain.agents import Agent
 from scrubjay.domain.blocks import Block, BlockVersion
 from scrubjay.domain.errors import Invalid
 from scrubjay.domain.files import File, Folder, ViewLimits, window
-from scrubjay.domain.mcp import McpServer
-from scrubjay.domain.records import now
-from scrubjay.domain.tools import Tool
 from scrubjay.memory.archives import add_passages
 from scrubjay.memory.files import folders
 from scrubjay.store import agents, archives, block_versions, blocks, files, groups, identities, scopes, tools, transfers
-from scrubjay.store.mcp_servers import MCP_SERVERS, tools_of
 from scrubjay.store.sql import Tx
-from scrubjay.store.tools import TOOLS
-from scrubjay.tools.toolbox import builtin_id
 from scrubjay.transfer import name_conflicts, stand_ins
 from scrubjay.transfer.bundle import Bundle, BundledAgent, BundledIdentity, History, OpenFile
 from scrubjay.transfer.facts import store_facts
 from scrubjay.transfer.histories import store_histories
-from scrubjay.transfer.name_conflicts import Renames
+from scrubjay.transfer.tool_importer import ToolImporter
 
 AUTHOR = "import"  # recorded in block versions
 _SAVING_TOOL = "archival_memory_insert"
@@ -47,18 +41,15 @@ class Importer:
         keep_ids: bool,
         share_folders: bool,  # reuse a stored folder of the same name
     ) -> None:
-        self._tx, self._check_may_add_code, self._view_limits = tx, check_may_add_code, view_limits
-        self._overwrite_tools, self._keep_ids, self._share_folders = overwrite_tools, keep_ids, share_folders
+        self._tx, self._view_limits, self._share_folders = tx, view_limits, share_folders
         self.warnings: list[str] = []
-        self._missing: dict[str, str] = {}  # the names of built-ins that this server doesn't have, by id
-        # Maps the ids of the bundle's tools and folders to stored ids. They differ if an existing record is reused.
-        self.ids: dict[str, str] = {}
-        self._names: dict[str, tuple[str, str]] = {}  # each tool's name in the bundle and in the store, by id
+        self.tools = ToolImporter(tx, check_may_add_code, self.warnings, overwrite=overwrite_tools, keep_ids=keep_ids)
+        self.folder_ids: dict[str, str] = {}  # from a folder's id in the bundle to its stored one
 
     async def store_bundle(self, bundle: Bundle, *, staged: bool = False) -> None:
         """With `staged`, it leaves out what `StagedImport.add_bundle` has stored."""
         tx = self._tx
-        await self.store_tools(bundle)
+        await self.tools.store(bundle)
         await self.store_folders(bundle)
         earlier = defaultdict(list)
         for version in bundle.block_versions:
@@ -73,7 +64,9 @@ class Importer:
                     await archives.ARCHIVES.insert(tx, archive)
 
         await store_memory(scoped=False)
-        created = [each.agent for each in bundle.agents if await self._agent(self.with_stored_tool_names(each), staged)]
+        created = [
+            each.agent for each in bundle.agents if await self._agent(self.tools.with_stored_names(each), staged)
+        ]
         for scope in () if staged else bundle.scopes:
             await scopes.lock(tx, scope)
         await self._users(bundle)
@@ -102,104 +95,8 @@ class Importer:
             filled = replace(stored, name=stored.name or user.name, timezone=stored.timezone or user.timezone)
             await scopes.USERS.update(self._tx, filled)
 
-    async def store_tools(self, bundle: Bundle) -> None:
-        """A tool that differs from a stored one of the same name is renamed, unless it may overwrite that one."""
-        servers = {server.id: await self._server(server) for server in bundle.mcp_servers}
-        reserved = {tool.name for tool in bundle.tools}
-        for tool in bundle.tools:
-            if tool.is_builtin:
-                if id := await self._builtin(tool):
-                    self.ids[tool.id] = id
-                continue
-            served = _served_by(tool, servers[tool.mcp_server_id]) if tool.mcp_server_id else tool
-            stored = await self._tool(served, reserved)
-            self.ids[tool.id], self._names[tool.id] = stored.id, (tool.name, stored.name)
-            if stored.name != tool.name:
-                self.warnings.append(
-                    f"Another tool has the name {tool.name}, so this one is {stored.name} here. "
-                    "Change any instructions that name it."
-                )
-
-    async def _server(self, server: McpServer) -> McpServer:
-        if stored := await MCP_SERVERS.find(self._tx, server.id):
-            if not name_conflicts.same_server(stored, server):
-                self.warnings.append(f"The MCP server {server.name} is set up differently here, and was left so.")
-            return stored
-        for name in name_conflicts.candidate_names(server.name):
-            if (stored := await MCP_SERVERS.named(self._tx, name)) is None:
-                break
-            if name_conflicts.same_server(stored, server):
-                return stored
-        if name != server.name:
-            self.warnings.append(f"Another MCP server has the name {server.name}, so this one is {name} here.")
-        await MCP_SERVERS.insert(self._tx, server := replace(server, name=name))
-        if server.command:
-            command = " ".join([server.command, *server.args])
-            place = f" in {server.cwd}" if server.cwd else ""
-            text = f"will run `{command}`{place} on this machine when it is used. Its variables don't travel: set them."
-        elif server.url:
-            text = f"is at {server.url}. Logins, tokens and headers don't travel: give it any that it needs."
-        else:
-            text = "came without an address, so its tools fail until you give it one."
-        self.warnings.append(f"The MCP server {server.name} {text}")
-        return server
-
-    async def _builtin(self, tool: Tool) -> str | None:
-        stored = await TOOLS.named(self._tx, tool.name)
-        if stored is None:
-            self._missing[tool.id] = tool.name
-            return None
-        untouched = stored.id == builtin_id(self._tx.project, tool.name)
-        if self._keep_ids and untouched and stored.id != tool.id and not await tools.holders(self._tx, stored.id):
-            await TOOLS.delete(self._tx, stored.id)
-            await TOOLS.insert(self._tx, stored := replace(stored, id=tool.id))
-        return stored.id
-
-    async def _tool(self, tool: Tool, reserved: Collection[str]) -> Tool:
-        """Finds or stores the tool. `reserved` holds the names of the bundle's tools, which a rename must avoid."""
-        tx = self._tx
-        if stored := await TOOLS.find(tx, tool.id):
-            if not name_conflicts.same_tool(stored, tool):
-                self.warnings.append(f"The tool {stored.name} is here from an earlier import, and was left as it is.")
-            return stored
-        for stored in await tools_of(tx, tool.mcp_server_id) if tool.mcp_server_id else ():
-            if name_conflicts.same_tool(stored, tool):
-                return stored
-        for name in name_conflicts.candidate_names(tool.name):
-            if name != tool.name and name in reserved:
-                continue
-            if (stored := await TOOLS.named(tx, name)) is None:
-                break
-            if name_conflicts.same_tool(stored, tool):
-                return stored
-            if self._overwrite_tools and stored.source_code is not None and tool.source_code is not None:
-                self._check_may_add_code()
-                tool = replace(_named(tool, name), id=stored.id, created_at=stored.created_at, updated_at=now())
-                await TOOLS.update(tx, tool)
-                self.warnings.append(f"The tool {name} was overwritten, for every agent that has it.")
-                return tool
-        if tool.source_code is not None:
-            self._check_may_add_code()
-        await TOOLS.insert(tx, tool := _named(tool, name))
-        return tool
-
-    def with_stored_tool_names(self, member: BundledAgent) -> BundledAgent:
-        """Applies the renames that `store_tools` made."""
-        renames = self._renames_for(member)
-        names = tuple(renames.get(name, name) for name in member.tool_names)
-        return replace(member, agent=name_conflicts.rename_in_agent(member.agent, renames), tool_names=names)
-
-    def _renames_for(self, member: BundledAgent) -> Renames:
-        """If the bundle has two tools of one name, the name means the one that this agent has."""
-        own = (self._names[id] for id in member.tool_ids if id in self._names)
-        return {old: new for old, new in dict([*self._names.values(), *own]).items() if old != new}
-
-    def renames(self, bundle: Bundle) -> dict[str, Renames]:
-        """Those that `store_tools` made, by agent."""
-        return {member.agent.id: self._renames_for(member) for member in bundle.agents}
-
     async def _histories(self, bundle: Bundle) -> list[History]:
-        renames = self.renames(bundle)
+        renames = self.tools.renames(bundle)
         # Another server's histories come after their agents, in requests of their own.
         for agent_id in {history.conversation.agent_id for history in bundle.histories} - renames.keys():
             attached = await tools.of_agent(self._tx, agent_id)
@@ -209,9 +106,9 @@ class Importer:
 
     async def store_folders(self, bundle: Bundle) -> None:
         for folder in bundle.folders:
-            self.ids[folder.id] = await self._folder(folder)
+            self.folder_ids[folder.id] = await self._folder(folder)
         for file, text in bundle.files:
-            if self.ids.get(file.folder_id, file.folder_id) == file.folder_id:
+            if self.folder_ids.get(file.folder_id, file.folder_id) == file.folder_id:
                 await self._file(file, text)
 
     async def _folder(self, folder: Folder) -> str:
@@ -273,21 +170,21 @@ class Importer:
             return False
         named = await tools.by_names(tx, member.tool_names)
         missing = [name for name in member.tool_names if name not in named]
-        missing += filter(None, map(self._missing.get, member.tool_ids))
+        missing += filter(None, map(self.tools.missing.get, member.tool_ids))
         self.warnings += [f"This server has no tool {name}, so {agent.name} goes without it." for name in missing]
         await create_agent(
             tx,
             agent,
             block_ids=member.block_ids,
             tool_names=list(named),
-            tool_ids=[self.ids[id] for id in member.tool_ids if id in self.ids],
+            tool_ids=self.tools.stored_ids(member),
             base_tools=member.base_tools,
             base_rules=member.base_rules,
             staged=staged,
         )
         agents.set_last_run(tx, agent.id, member.last_run)
         for folder_id in member.folder_ids:
-            await folders.attach_folder(tx, agent.id, self.ids.get(folder_id, folder_id))
+            await folders.attach_folder(tx, agent.id, self.folder_ids.get(folder_id, folder_id))
         for opened in member.open_files:
             await self._open(member, opened)
         if member.archive_id:
@@ -319,12 +216,3 @@ class Importer:
             await identities.link(tx, "agent", agent_id, stored.id)
         for block_id in await blocks.BLOCKS.by_ids(tx, person.block_ids):
             await identities.link(tx, "block", block_id, stored.id)
-
-
-def _named(tool: Tool, name: str) -> Tool:
-    return tool if name == tool.name else replace(tool, name=name, original_name=tool.original_name or tool.name)
-
-
-def _served_by(tool: Tool, server: McpServer) -> Tool:
-    tags = (f"mcp:{server.name}", *(tag for tag in tool.tags if not tag.startswith("mcp:")))
-    return replace(tool, mcp_server_id=server.id, tags=tags)

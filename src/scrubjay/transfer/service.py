@@ -98,13 +98,13 @@ class Transfer:
         renames: dict[str, Renames] = {}
 
         async def find_renames(tx: Tx) -> None:
-            await (importer := importer_in(tx)).store_tools(bundle)
-            renames.update(importer.renames(bundle))
+            await (importer := importer_in(tx)).tools.store(bundle)
+            renames.update(importer.tools.renames(bundle))
             raise RollBack
 
         async def store_rest(tx: Tx) -> None:
             await (importer := importer_in(tx)).store_bundle(bundle, staged=True)
-            if importer.renames(bundle) != renames:
+            if importer.tools.renames(bundle) != renames:
                 raise Conflict("A tool with the name of one in the file was changed during the import. Try again.")
             conflicts[:] = importer.warnings
             if dry_run:

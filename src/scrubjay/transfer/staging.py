@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from typing import Any, TypeVar
 
@@ -21,6 +21,7 @@ from scrubjay.store.archives import ARCHIVES
 from scrubjay.store.pacing import Lengthy
 from scrubjay.store.sql import Store, Tx, batches
 from scrubjay.transfer import histories as history_store
+from scrubjay.transfer.batches import batches_within
 from scrubjay.transfer.bundle import Bundle, History
 from scrubjay.transfer.sweeper import finish_import
 
@@ -29,18 +30,6 @@ T = TypeVar("T")
 _ITEMS, _CHARACTERS = 250, 1 << 20  # in one commit
 _RECORDS = 50  # the same for conversations and passages, which cost more
 _POLL_SECONDS = 0.1
-
-
-def _pieces(items: Iterable[T], size: Callable[[T], int], most: int, characters: int) -> Iterator[list[T]]:
-    piece: list[T] = []
-    held = 0
-    for item in items:
-        piece.append(item)
-        if (held := held + size(item)) >= characters or len(piece) >= most:
-            yield piece
-            piece, held = [], 0
-    if piece:
-        yield piece
 
 
 def _characters(message: Message) -> int:
@@ -113,7 +102,7 @@ class StagedImport:
         """Adds what the scope lacks, and returns the number of new messages."""
         self._agent_ids, new, going_on = [scope.agent_id], list[History](), list[History]()
         for some in batches(list({h.conversation.id: h for h in histories}.values()), _RECORDS):
-            missing, stored = await self._write(history_store.sort_out, some)
+            missing, stored = await self._write(history_store.missing_and_stored, some)
             new, going_on = new + missing, going_on + stored
         if new and scope.id != scope.agent_id:
             await self._write(scopes.ensure, scope)
@@ -176,13 +165,14 @@ class StagedImport:
             return new
 
         count = 0
-        for some in _pieces(await asyncio.to_thread(history_store.merge, histories), _characters, _ITEMS, _CHARACTERS):
+        merged = await asyncio.to_thread(history_store.merge, histories)
+        for some in batches_within(merged, _ITEMS, _CHARACTERS, _characters):
             new = await self._write(insert, some)
             self._grown.update(message.conversation_id for message in new)
             count += len(new)
             crash_point("import_partly_staged")
         entries = (entry for history in histories for entry in history_store.log_entries(history))
-        for logged in _pieces(entries, lambda _: 0, 2 * _ITEMS, 1):
+        for logged in batches_within(entries, 2 * _ITEMS):
             await self._write(transfers.log_once, logged)
         return count
 
@@ -197,5 +187,5 @@ class StagedImport:
         for passage in bundle.passages:
             by_archive[passage.archive_id].append(passage)
         for archive_id, passages in by_archive.items():
-            for some in _pieces(passages, lambda passage: len(passage.text), _RECORDS, _CHARACTERS // 32):
+            for some in batches_within(passages, _RECORDS, _CHARACTERS // 32, lambda passage: len(passage.text)):
                 await self._write(add, archive_id, some)

@@ -1,7 +1,8 @@
 """The entries of an agent file. Those that are also request bodies are checked as bodies are."""
 
+from collections.abc import Iterable
 from datetime import datetime
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 from msgspec import Meta
 
@@ -14,6 +15,7 @@ from scrubjay.domain.prompts import ModelSettings
 from scrubjay.domain.records import Json, Value, now
 from scrubjay.letta.fields import Count, Name, Names, Positive
 from scrubjay.letta.memory import parse_datetime
+from scrubjay.transfer.agent_file.document import validated, without_nulls
 from scrubjay.transfer.agent_file.rows import checked_date
 from scrubjay.transfer.bundle import OpenFile
 
@@ -236,3 +238,11 @@ class IdentityEntry(Entry, kw_only=True, frozen=True):
     properties: tuple[Property, ...] = ()
     agent_ids: tuple[str, ...] = ()
     block_ids: tuple[str, ...] = ()
+
+
+E = TypeVar("E", bound=Entry)
+
+
+def checked_entries(given: Iterable[Json], shape: type[E], noun: str) -> list[tuple[E, Json]]:
+    """Each as `shape` and as JSON. For the kinds that only Scrubjay writes, in which a fault is an error."""
+    return [(validated(raw, shape, f"The {noun} {str(raw.get('id'))[:50]}"), raw) for raw in map(without_nulls, given)]

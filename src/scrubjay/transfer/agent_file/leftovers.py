@@ -1,7 +1,7 @@
 """Leaves out, with a warning, the parts of an entry that Letta tolerates and that can't be used here."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import Any, TypeVar
 
@@ -9,6 +9,7 @@ import msgspec
 
 from scrubjay.domain.errors import Invalid
 from scrubjay.domain.records import Json
+from scrubjay.transfer.agent_file.document import without_nulls
 
 T = TypeVar("T")
 Step = str | int
@@ -50,6 +51,10 @@ class Leftovers:
 
     def leave_out(self, part: str, cause: object) -> None:
         self._warnings.append(f"{part} was left out. {str(cause).rstrip('.')}.")
+
+    def entries(self, given: Iterable[Json], shape: type[T]) -> list[tuple[T, Json]]:
+        """For the kinds of entry that Letta writes too."""
+        return [self.cleaned(raw, shape, str(raw.get("id"))[:50]) for raw in map(without_nulls, given)]
 
     def cleaned(self, entry: Json, shape: type[T], what: str) -> tuple[T, Json]:
         """The entry as `shape` and as JSON, without the optional fields that don't fit. `what` is such as `agent-0`."""

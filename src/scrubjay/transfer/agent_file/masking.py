@@ -11,7 +11,7 @@ import msgspec
 from scrubjay.context.snapshot import ConfigSnapshot
 from scrubjay.domain.agents import Agent
 from scrubjay.domain.attachments import masked_bytes
-from scrubjay.domain.masking import MASKED, Named, SecretMask, is_secret_name, secrets_among
+from scrubjay.domain.masking import Named, SecretMask, is_secret_name, secrets_among, without_path
 from scrubjay.domain.mcp import McpServer
 from scrubjay.domain.records import Json
 from scrubjay.store import project_secrets
@@ -22,7 +22,6 @@ _STRUCTURE = re.compile(
     r"(.+_)?(ids?|at|type|name|model|handle|embedding)|role|audience|scope|isolation|label|timezone|status|children|tools|required|digest"
 )
 _FREE_FORM = ("metadata", "metadata_", "args")  # whose keys are the user's own
-_AFTER_HOST = re.compile(r"^(https?://)(?:[^/?#]*@)?([^/?#]+)(.*)", re.IGNORECASE | re.DOTALL)
 _MIN_OPTION_LENGTH = 16  # `--sort-key name` holds no credential
 
 
@@ -38,11 +37,6 @@ def _credentials(server: McpServer) -> Iterator[Named]:
             yield option, value
 
 
-def _without_path(address: str) -> str:
-    """A webhook's path is often its password."""
-    return _AFTER_HOST.sub(lambda url: url[1] + url[2] + (f"/{MASKED}" if url[3].strip("/") else url[3]), address)
-
-
 def _masked(value: Any, mask: SecretMask, key: str = "", free: bool = False) -> Any:
     if isinstance(value, str):
         return value if not free and _STRUCTURE.fullmatch(key) else mask(value)
@@ -50,7 +44,7 @@ def _masked(value: Any, mask: SecretMask, key: str = "", free: bool = False) -> 
         return [_masked(item, mask, key, free) for item in value]
     if isinstance(value, dict):
         if key == "delivery" and not free and isinstance(value.get("to"), str):
-            value = value | {"to": _without_path(value["to"])}
+            value = value | {"to": without_path(value["to"])}
         if key in ("file", "files") and not free and isinstance(value.get("data"), str):  # of a message, in base64
             value = value | {"data": b64encode(masked_bytes(b64decode(value["data"]), mask)).decode()}
         return {name: _masked(item, mask, name, free or name in _FREE_FORM) for name, item in value.items()}

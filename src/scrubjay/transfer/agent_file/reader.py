@@ -1,7 +1,6 @@
 """Turns an agent file into a bundle. It only reads: nothing is stored and no tool's code is run."""
 
 import asyncio
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeVar
 
@@ -11,22 +10,15 @@ from scrubjay.agents.model_lookup import ModelLookup
 from scrubjay.context.directory import AgentDirectory
 from scrubjay.context.profile import admin_actions, check_profile
 from scrubjay.domain.agents import MULTI_AGENT_TOOLS, Agent
-from scrubjay.domain.archives import Archive, Passage, scope_archive_id
-from scrubjay.domain.blocks import BlockVersion
 from scrubjay.domain.conversations import Conversation, default_conversation_id
 from scrubjay.domain.errors import Forbidden, Invalid, Malformed
-from scrubjay.domain.files import DEFAULT_CHUNK_TOKENS, File, Folder
-from scrubjay.domain.identities import Identity
 from scrubjay.domain.masking import MASKED
 from scrubjay.domain.mcp import McpServer
 from scrubjay.domain.prompts import ModelSettings
 from scrubjay.domain.records import Json, fields_of, new_id
-from scrubjay.domain.scopes import User, user_audience
-from scrubjay.domain.timing import zone
 from scrubjay.engine.conversations import borrowed_conversation_id
 from scrubjay.engine.handoffs.navigator import Navigator, links_from, stored_edges
 from scrubjay.letta.agent_input import AgentCreate, first_messages
-from scrubjay.letta.blocks import BlockCreate
 from scrubjay.letta.fields import MAX_NAME_LENGTH
 from scrubjay.letta.model_settings import SettingsInput
 from scrubjay.memory.prompt import default_instructions
@@ -34,25 +26,21 @@ from scrubjay.store.sql import Sql
 from scrubjay.tools.toolbox import Toolbox
 from scrubjay.transfer.agent_file import entries
 from scrubjay.transfer.agent_file.agents import agent_body, blank_secrets, without_unsupported
-from scrubjay.transfer.agent_file.document import Document, validated, without_nulls
-from scrubjay.transfer.agent_file.entries import Entry, Log
-from scrubjay.transfer.agent_file.facts import read_facts
+from scrubjay.transfer.agent_file.document import Document, validated
+from scrubjay.transfer.agent_file.entries import Entry, Log, checked_entries
 from scrubjay.transfer.agent_file.groups import read_group
 from scrubjay.transfer.agent_file.ids import IdMap
 from scrubjay.transfer.agent_file.leftovers import Leftovers
 from scrubjay.transfer.agent_file.logs import read_log
+from scrubjay.transfer.agent_file.memory import MemoryReader
 from scrubjay.transfer.agent_file.models import ModelMapper, digest_of
 from scrubjay.transfer.agent_file.rows import checked_date
 from scrubjay.transfer.agent_file.scopes import ScopeReader, without_shared_memory
 from scrubjay.transfer.agent_file.tools import read_server, read_tool, server_name, server_risks
-from scrubjay.transfer.bundle import Bundle, BundledAgent, BundledIdentity, History
+from scrubjay.transfer.bundle import Bundle, BundledAgent, History
 from scrubjay.transfer.options import ImportOptions
 
 E = TypeVar("E", bound=Entry)
-
-
-def _each(given: Iterable[Json], shape: type[E], noun: str) -> list[tuple[E, Json]]:
-    return [(validated(raw, shape, f"The {noun} {str(raw.get('id'))[:50]}"), raw) for raw in map(without_nulls, given)]
 
 
 def _masked_parts(bundle: Bundle) -> list[str]:
@@ -93,16 +81,12 @@ class AgentFileReader:
         self.missing_models: list[str] = []
         self._models = ModelMapper(models, admin, self.warnings, self.risks, self.missing_models, options)
 
-    def _lettas(self, given: Iterable[Json], shape: type[E]) -> list[tuple[E, Json]]:
-        """Like `_each`, for the kinds of entry that Letta writes too."""
-        return [self._leftovers.cleaned(raw, shape, str(raw.get("id"))[:50]) for raw in map(without_nulls, given)]
-
     def _optional(self, given: Iterable[Json], shape: type[E], prefix: str) -> Iterator[tuple[E, Json, str]]:
         """The entries that can be read, each with its new id. An agent can do without the others."""
         for raw in given:
             id = self._ids.declare(prefix, name := str(raw.get("id")))
             try:
-                ((entry, cleaned),) = self._lettas([raw], shape)
+                ((entry, cleaned),) = self._leftovers.entries([raw], shape)
             except Invalid as error:
                 self._leftovers.leave_out(name[:50], error)
             else:
@@ -110,29 +94,32 @@ class AgentFileReader:
 
     async def read(self, document: Document) -> "AgentFileReader":
         extension = document.scrubjay
-        agents = self._lettas(document.agents, entries.AgentEntry)
+        agents = self._leftovers.entries(document.agents, entries.AgentEntry)
         for entry, _ in agents:
             self._ids.declare("agent", entry.id)
         groups = [(group, id) for group, _, id in self._optional(document.groups, entries.GroupEntry, "group")]
         self._helpers = [id for g, _ in groups if g.manager_config.manager_type == "sleeptime" for id in g.agent_ids]
-        named = await asyncio.to_thread(_each, extension.conversations, entries.ConversationEntry, "conversation")
+        named = await asyncio.to_thread(
+            checked_entries, extension.conversations, entries.ConversationEntry, "conversation"
+        )
         opened = await asyncio.to_thread(
             lambda: {entry.id: self._scopes.conversation(entry, raw) for entry, raw in named if entry.id != "default"}
         )
-        await asyncio.to_thread(self._scopes_and_users, document)
+        memory = MemoryReader(self.bundle, self.warnings, self._ids, self._scopes, self._models)
+        await asyncio.to_thread(memory.scopes_and_users, document)
         await self._tools(document)
-        await asyncio.to_thread(self._blocks, document)
-        await self._folders(document)
-        await self._archives(document)
+        await asyncio.to_thread(memory.blocks, document, not self._options.strip_messages)
+        await memory.folders(document)
+        await memory.archives(document)
         for entry, raw in agents:
             await self._agent(entry, raw)
         for conversation, raw in () if self._options.strip_messages else named:
             await self._conversation(conversation, raw, opened.get(conversation.id))
-        await asyncio.to_thread(self._facts, document)
+        await asyncio.to_thread(memory.facts, document)
         members = [member.agent for member in self.bundle.agents]
         self.bundle.groups += filter(None, (read_group(*each, self._ids, members, self.warnings) for each in groups))
-        for person, _ in _each(extension.identities, entries.IdentityEntry, "identity"):
-            self._identity(person)
+        for person, _ in checked_entries(extension.identities, entries.IdentityEntry, "identity"):
+            memory.identity(person)
         for skill in document.skills:
             name = str(skill.get("name"))[:100]
             self.warnings.append(f"The skill {name} was left out. Install it on this server by itself.")
@@ -170,84 +157,6 @@ class AgentFileReader:
             except Invalid as error:
                 self.warnings.append(f"The tool {tool.name} was left out. {error}")
         self.bundle.mcp_servers += servers.values()
-
-    def _scopes_and_users(self, document: Document) -> None:
-        self.bundle.knows_scopes = document.scrubjay.scopes is not None
-        for scope, _ in _each(document.scrubjay.scopes or (), entries.ScopeEntry, "scope"):
-            self.bundle.scopes.append(self._scopes.declare(scope))
-        for entry, _ in _each(document.scrubjay.users, entries.UserEntry, "user"):
-            user_audience(entry.user_id)
-            timezone = entry.timezone and zone(entry.timezone).key
-            self.bundle.users.append(User(id="", user_id=entry.user_id, name=entry.name, timezone=timezone))
-
-    def _blocks(self, document: Document) -> None:
-        for entry, raw in self._lettas([*document.blocks, *document.scrubjay.blocks], entries.BlockEntry):
-            if isinstance(label := raw.get("label", ""), str):
-                raw = raw | {"label": re.sub(r"[\r\n]+", " ", label)[:MAX_NAME_LENGTH] or "unlabelled"}
-                if label and label != raw["label"]:
-                    self.warnings.append(f"The label of {entry.id} was made into one short line.")
-            body, _ = self._leftovers.cleaned(raw, BlockCreate, entry.id)
-            block = replace(body.block(), description=body.description, version=entry.version, **entry.dates())
-            self.bundle.blocks.append(block := self._scopes.block(block, entry))
-            for old in () if self._options.strip_messages else entry.versions:
-                fields = fields_of(old, *old.__struct_fields__)
-                fields["created_at"] = checked_date(old.created_at)
-                self.bundle.block_versions.append(BlockVersion(id=new_id("version"), block_id=block.id, **fields))
-
-    async def _folders(self, document: Document) -> None:
-        names, named = {}, [raw | {"name": raw.get("name") or "unnamed"} for raw in document.sources]
-        for entry, _ in self._lettas(named, entries.FolderEntry):
-            size = entry.embedding_config and entry.embedding_config.embedding_chunk_size
-            folder = Folder(
-                id=self._ids.declare("source", entry.id),
-                **entry.dates(),
-                **fields_of(entry, "name", "description", "instructions", "metadata"),
-                embedding=await self._models.embedder(entry),
-                chunk_tokens=min(max(size or DEFAULT_CHUNK_TOKENS, 16), 8192),
-            )
-            self.bundle.folders.append(folder)
-            names[entry.id] = entry.name
-        for given, _ in self._lettas(document.files, entries.FileEntry):
-            file = File(
-                id=self._ids.declare("file", given.id),
-                **given.dates(),
-                folder_id=self._ids.find("source", given.source_id),
-                name=given.file_name.removeprefix(f"{names.get(given.source_id, '')}/"),
-                original_name=given.original_file_name,
-                media_type=given.file_type,
-                size=len((given.content or "").encode()) if given.file_size is None else given.file_size,
-                error=given.error_message if given.content is None else None,
-            )
-            self.bundle.files.append((file, given.content))
-
-    async def _archives(self, document: Document) -> None:
-        for entry, _ in _each(document.scrubjay.archives, entries.ArchiveEntry, "archive"):
-            scope_id = self._scopes.find(entry.scope_id).id if entry.scope_id else None
-            archive = Archive(
-                id=self._ids.declare("archive", entry.id, scope_id and scope_archive_id(scope_id)),
-                scope_id=scope_id,
-                **entry.dates(),
-                **fields_of(entry, "name", "description", "metadata"),
-                embedding=await self._models.embedder(entry),
-                made_for=entry.made_for and self._ids.find("agent", entry.made_for),
-            )
-            self.bundle.archives.append(archive)
-        await asyncio.to_thread(self._passages, document)
-
-    def _passages(self, document: Document) -> None:
-        for entry, _ in _each(document.scrubjay.passages, entries.PassageEntry, "passage"):
-            id, archive_id = self._ids.declare("passage", entry.id), self._ids.find("archive", entry.archive_id)
-            if entry.text.strip():
-                fields = entry.dates() | fields_of(entry, "text", "tags", "metadata", "private")
-                self.bundle.passages.append(Passage(id=id, archive_id=archive_id, **fields))
-            else:
-                self.warnings.append(f"{entry.id} is blank, so it was left out.")
-
-    def _facts(self, document: Document) -> None:
-        given = [entry for entry, _ in _each(document.scrubjay.facts, entries.FactEntry, "fact")]
-        self.bundle.facts += read_facts(given, self._ids, self._scopes)
-        for id, state in document.scrubjay.fact_sources.items():
-            self.bundle.fact_sources[self._ids.shared("message", id)] = state
 
     async def _settings(self, entry: entries.AgentEntry, raw: Json, body: AgentCreate) -> Agent:
         options = self._options
@@ -367,10 +276,3 @@ class AgentFileReader:
         await self._history(await self._models.for_conversation(conversation), raw)
         if conversation.audience and entry.audience is None:
             self.bundle.histories.append(await asyncio.to_thread(without_shared_memory, self.bundle.histories.pop()))
-
-    def _identity(self, entry: entries.IdentityEntry) -> None:
-        names = ("identifier_key", "name", "identity_type", "project_id", "properties")
-        fields = entry.dates() | fields_of(entry, *names)
-        identity = Identity(id=self._ids.declare("identity", entry.id), **fields)
-        held = self._ids.all("agent", entry.agent_ids), self._ids.all("block", entry.block_ids)
-        self.bundle.identities.append(BundledIdentity(identity, *held))

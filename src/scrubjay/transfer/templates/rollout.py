@@ -49,13 +49,13 @@ class Roller:
     async def prepare(self, tx: Tx) -> None:
         """Stores the version's tools and folders. A dry run needs no files, and does this in each of its commits."""
         importer = self._transfer.importer(tx, share_folders=True)
-        await importer.store_tools(self._bundle)
+        await importer.tools.store(self._bundle)
         await importer.store_folders(replace(self._bundle, files=[]) if self._request.dry_run else self._bundle)
         self._warnings |= dict.fromkeys(importer.warnings)
         self._targets = []
-        for member in map(importer.with_stored_tool_names, self._bundle.agents):
-            tools = await TOOLS.by_ids(tx, [importer.ids[id] for id in member.tool_ids if id in importer.ids])
-            folder_ids = [importer.ids[id] for id in member.folder_ids]
+        for member in map(importer.tools.with_stored_names, self._bundle.agents):
+            tools = await TOOLS.by_ids(tx, importer.tools.stored_ids(member))
+            folder_ids = [importer.folder_ids[id] for id in member.folder_ids]
             definition = Definition.of(self._bundle, member)
             self._targets.append(Target(self._version, definition, list(tools.values()), folder_ids))
 

@@ -34,7 +34,7 @@ from scrubjay.transfer.templates.versions import as_template, read_template, sav
 async def _store_tools(transfer: Transfer, tx: Tx, read: AgentFileReader, overwrite: bool) -> list[str]:
     """Returns the warnings, except those about blank secrets, which every template has."""
     importer = transfer.importer(tx, overwrite_tools=overwrite, share_folders=True)
-    await importer.store_tools(read.bundle)
+    await importer.tools.store(read.bundle)
     expected = {warning for member in read.bundle.agents for warning in blank_secrets(member.agent)}
     return [warning for warning in dict.fromkeys([*read.warnings, *importer.warnings]) if warning not in expected]
 
