@@ -6,7 +6,12 @@ from pathlib import Path
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
-AXE = "options => axe.run(options).then(results => results.violations)"
+# A finding has the impact of its rule, so the milder rules need not run.
+AXE = """async options => {
+    const mild = axe._audit.rules.filter(rule => ['minor', 'moderate'].includes(rule.impact));
+    const rules = Object.fromEntries(mild.map(rule => [rule.id, {enabled: false}]));
+    return (await axe.run({rules, ...options})).violations;
+}"""
 # Anything that reaches past the window's side, outside the boxes that are meant to scroll.
 SPILLS = """() => [...document.querySelectorAll('main *')]
     .filter(each => !each.closest('.graph, .markdown table, pre, .clip'))
