@@ -8,6 +8,7 @@ from benchmarks.postgres_vectors import Space, fill, search
 from scrubjay.domain.search import Filter
 from scrubjay.store.archives import ARCHIVES
 from scrubjay.store.connect import open_database
+from scrubjay.store.migrate import migrate
 from scrubjay.store.search import nearest, vectors
 from scrubjay.store.sql import Store, value
 from tests.support.postgres import migrated_url
@@ -52,4 +53,21 @@ async def test_an_index_is_built_beside_writes_is_used_and_goes_with_its_vectors
     assert await value(store, "SELECT count(*) FROM search_vectors") == 50
     await nearest.update_indexes(store.db)
     assert await store.rows(VALID) == []
+    await store.db.close()
+
+
+async def test_the_upgrade_gives_stored_vectors_their_sign_bits():
+    store, space = Store(await open_database(migrated_url()), "default"), Space(384)
+    if not await vectors.prepare(store):
+        pytest.skip("needs pgvector")
+    filled, everything = await fill(store, space, 20), "SELECT * FROM search_vectors ORDER BY entry_seq"
+    before = await store.rows(everything)
+    earlier_format = (
+        "ALTER TABLE search_vectors DROP scope, DROP position, DROP signs;"
+        " DELETE FROM scrubjay_migrations WHERE name LIKE '%vector_signs%'"
+    )
+    await store.write(lambda tx: tx.script(earlier_format))
+    await migrate(store.db)
+    assert await store.rows(f"{everything}, chunk") == before
+    assert (await search(store.db, filled, space.draw(3)))[1] == 1
     await store.db.close()
