@@ -10,8 +10,11 @@ from scrubjay.domain.errors import ConfigError
 from scrubjay.store.backends.endpoints import tcp_endpoints
 from scrubjay.store.backends.postgres import PostgresDatabase
 from scrubjay.store.backends.postgres_address import parse
+from scrubjay.store.backup.reconcile import is_served
+from scrubjay.store.sql import Store, value
 from scrubjay.store.vault import Vault
-from tests.support.postgres import Postgres, shared
+from tests.support.postgres import Postgres, fresh_url, shared
+from tests.support.waiting import until
 
 
 async def ask(url, query):
@@ -85,3 +88,23 @@ async def test_required_channel_binding_needs_a_trusted_certificate(monkeypatch,
         assert await ask(f"{url}&sslrootcert={data / 'server.crt'}", encrypted) == (True,)
         monkeypatch.setenv("SSL_CERT_FILE", str(data / "server.crt"))
         assert await ask(url, encrypted) == await ask(f"{server.url()}?sslrootcert=system", encrypted) == (True,)
+
+
+async def test_a_restore_sees_a_server_under_any_application_name():
+    url = fresh_url()
+    own, server = (PostgresDatabase(f"{url}?application_name={name}", Vault(lambda: None)) for name in ("cli", "shop"))
+    await own.start()
+    assert not await is_served(Store(own, "default"))
+    await server.start()
+    assert await is_served(Store(own, "default"))
+    for db in (own, server):
+        db.publish("topic", "so that its last statement is no longer LISTEN")
+    await until(
+        lambda: value(
+            Store(own, "default"),
+            "SELECT count(*) = 0 FROM pg_stat_activity WHERE query ~ '^LISTEN' AND datname = current_database()",
+        )
+    )
+    assert await is_served(Store(own, "default"))
+    await own.close()
+    await server.close()

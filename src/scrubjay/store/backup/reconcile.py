@@ -95,9 +95,9 @@ async def planned_schedules(sql: Sql) -> Sequence[Row]:
 
 
 async def is_served(sql: Sql) -> bool:
-    """Whether another Scrubjay process is connected to this PostgreSQL database: each has one that listens."""
+    """Whether another Scrubjay process uses this PostgreSQL database. Each has one connection for notices."""
     query = (
         "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database()"
-        " AND application_name = 'scrubjay' AND (query LIKE 'LISTEN%' OR query LIKE 'SELECT pg_notify%')"
+        """ AND (query LIKE 'LISTEN "scrubjay"%' OR query LIKE 'SELECT pg_notify(''scrubjay''%')"""
     )
     return bool(await value(sql, query) > 1)
