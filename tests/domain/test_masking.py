@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from scrubjay.domain.masking import MASKED, SecretMask, secrets_among
+from scrubjay.domain.masking import MASKED, SecretMask, secrets_among, without_path
 
 CORE = "Zq7Xw9Kv"
 odd = st.text("ab /+=&%\\\"'\n\té€😀<", max_size=6)
@@ -88,3 +88,8 @@ def test_base64_is_masked_at_any_alignment(secret, before, after, encode):
         MASKED
     )
     assert len(left + right) <= (len(before + after) + len(secret) - len(secret.strip())) * 4 // 3 + 5
+
+
+@pytest.mark.parametrize("rest", ["/hush", "?to=me@hush", "#me@hush"])
+def test_only_the_host_of_a_webhook_is_shown(rest):
+    assert without_path(f"https://me:hush@hooks.invalid{rest}", "…") == "https://hooks.invalid/…"

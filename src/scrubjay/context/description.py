@@ -1,6 +1,5 @@
 """A run context as JSON for people to read: each value with its origin, and no secrets."""
 
-import re
 from typing import cast
 
 import msgspec
@@ -18,11 +17,10 @@ from scrubjay.context.hooks import Hook
 from scrubjay.context.run_context import RunContext
 from scrubjay.context.skills.selection import Verdict
 from scrubjay.context.workspace.bootstrap import BootstrapFile
+from scrubjay.domain.masking import without_path
 from scrubjay.domain.records import Json
 from scrubjay.domain.runs import Delivery, Run
 from scrubjay.domain.text import clean_json
-
-_URL = re.compile(r"(\w+://)(?:[^/]*@)?([^/?#]*)(.*)", re.DOTALL)
 
 
 def describe(ctx: RunContext) -> RunContextJson:
@@ -148,7 +146,4 @@ def _missing_secrets(ctx: RunContext) -> list[str]:
 
 
 def _without_secrets(address: str | None) -> str | None:
-    """Only a URL's scheme and host: a webhook's path is often its password."""
-    if address is None or (url := _URL.fullmatch(address)) is None:
-        return address
-    return url[1] + url[2] + ("/…" if url[3].strip("/") else "")
+    return address and without_path(address, "…")

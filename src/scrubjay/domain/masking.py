@@ -146,6 +146,6 @@ class SecretMask:
 NO_SECRETS = SecretMask()
 
 
-def without_path(address: str) -> str:
-    """A webhook's path is often its password."""
-    return _AFTER_HOST.sub(lambda url: url[1] + url[2] + (f"/{MASKED}" if url[3].strip("/") else url[3]), address)
+def without_path(address: str, marker: str = MASKED) -> str:
+    """Only a URL's scheme and host, since a webhook's path is often its password. Any other text stays as it is."""
+    return _AFTER_HOST.sub(lambda url: url[1] + url[2] + (f"/{marker}" if url[3].strip("/") else url[3]), address)
