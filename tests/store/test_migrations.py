@@ -1,5 +1,9 @@
 """Migrations that rewrite data, on the database under test. `test_released.py` opens real SQLite stores."""
 
+import os
+
+from scrubjay.store.migrate import FOLDER
+from tests.support.postgres import fresh_url
 from tests.support.server import MODEL, Server
 from tests.support.waiting import wait_for
 
@@ -28,7 +32,8 @@ runpy.run_module("scrubjay", run_name="__main__")
 
 
 def test_older_terms_and_streams_are_rewritten(tmp_path, model):
-    server = Server(tmp_path, model.url)
+    empty = fresh_url() if os.environ.get("SCRUBJAY_TEST_DB") == "postgres" else str(tmp_path / "old.db")
+    server = Server(tmp_path, model.url, db=empty)
     server.start(launcher=("-c", BEFORE))
     try:
         said = [{"role": "user", "content": f"Занимаюсь перевозками {n}"} for n in range(120)]
@@ -51,3 +56,12 @@ def test_older_terms_and_streams_are_rewritten(tmp_path, model):
         assert "".join(pieces) == 'one "two"'
     finally:
         server.stop()
+
+
+def test_a_new_migration_has_a_number_of_its_own():
+    """Else it could sort before one that a store has run, and old and new stores would run the two in other orders."""
+    names = sorted({path.name.partition(".")[0] for path in FOLDER.glob("0*")})
+    numbers = [name[:4] for name in names]
+    assert [name for name in names if numbers.count(name[:4]) > 1] == [
+        *("0008_keys", "0008_rates", "0023_search_scopes", "0023_shared_removals", "0032_assistants", "0032_chunks")
+    ]

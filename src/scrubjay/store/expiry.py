@@ -10,13 +10,13 @@ from scrubjay.store.sql import Row, Sql, Tx
 
 
 async def mark_run(tx: Tx, run_id: str, ends_at: datetime) -> None:
-    query = "INSERT INTO passing_runs (run_id, ends_at) VALUES (?, ?)"
+    query = "INSERT INTO expiring_runs (run_id, ends_at) VALUES (?, ?)"
     await tx.rows(f"{query} ON CONFLICT (run_id) DO UPDATE SET ends_at = excluded.ends_at", run_id, micros(ends_at))
 
 
 async def expired_runs(sql: Sql, now: datetime, limit: int) -> Sequence[Row]:
     """Project, conversation and id, of every project."""
-    query = "SELECT r.project, r.conversation_id, r.id FROM passing_runs p CROSS JOIN runs r"
+    query = "SELECT r.project, r.conversation_id, r.id FROM expiring_runs p CROSS JOIN runs r"
     return await sql.rows(f"{query} WHERE r.id = p.run_id AND p.ends_at < ? LIMIT ?", micros(now), limit)
 
 

@@ -3,6 +3,8 @@
 `migrations/NNNN_name.sql` runs on both databases; `NNNN_name.sqlite.sql` and `NNNN_name.postgres.sql` on one.
 `NNNN_name.py` has an `async def upgrade(tx)`. It uses plain SQL and JSON and keeps its own copy of every rule, since it
 must do the same after the records have changed again.
+
+They run in the order of their file names. A store records those names, so a file is never renamed.
 """
 
 import re
