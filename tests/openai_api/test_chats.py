@@ -45,6 +45,11 @@ class Chat:
         self.messages.pop()
         self.ask()
 
+    def continue_reply(self):
+        more = self.ask().content
+        self.messages.pop()
+        self.messages[-1]["content"] += more
+
     @property
     def texts(self):
         return [message["content"] for message in self.messages]
@@ -76,6 +81,40 @@ def test_regenerating_and_editing_replace(new_chat, agent, seen, stored, api):
     assert seen() == [*echoed("hi", "yes", "yes"), "narwhal"]
     assert not found("walrus")
     assert stored(agent.id) == [echoed("hi", "yes", "yes", "narwhal")]
+
+
+@pytest.mark.parametrize("turns", [["bees"], ["hi", "bees"]])
+def test_a_reply_is_continued_and_is_regenerated_as_a_whole(new_chat, agent, seen, stored, turns):
+    chat = new_chat()
+    chat.say(*turns)
+    chat.continue_reply()
+    assert seen()[:-1] == echoed(*turns)
+    assert "continue your last reply" in seen()[-1] and seen()[-1].endswith("echo: bees")
+    so_far = seen()
+    chat.continue_reply()
+    assert seen()[:-1] == [*so_far, f"echo: {so_far[-1]}"]
+    chat.regenerate()
+    assert stored(agent.id) == [echoed(*turns)]
+    chat.continue_reply()
+    chat.say("next")
+    assert seen() == [*so_far, f"echo: {so_far[-1]}", "next"]
+
+
+def test_a_rewritten_reply_is_continued_in_place_of_the_agents(new_chat, agent, seen, stored):
+    chat = new_chat()
+    chat.say("hi", "count")
+    chat.messages[-1]["content"] = "One, two,"
+    chat.continue_reply()
+    assert seen()[:-1] == [*echoed("hi"), "count", "One, two,"]
+    so_far = seen()
+    chat.say("thanks")
+    assert seen() == [*so_far, f"echo: {so_far[-1]}", "thanks"] and len(stored(agent.id)) == 1
+
+
+def test_an_empty_last_reply_is_a_placeholder(new_chat, seen):
+    chat = new_chat()
+    chat.messages += [{"role": "user", "content": "hi"}, {"role": "assistant", "content": ""}]
+    assert chat.ask().content == "echo: hi" and seen() == ["hi"]
 
 
 def test_an_earlier_edit_branches_and_the_old_branch_is_found_again(new_chat, agent, seen, stored):

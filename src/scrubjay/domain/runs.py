@@ -123,6 +123,7 @@ class TurnOptions(Value, frozen=True):
     handoff: Handoff | None = None  # made at the start of the turn, in place of a message
     reply_tool: str | None = None  # besides send_message, a tool whose calls speak to the user and so arrive whole
     chat: ChatMark | None = None  # its place in a front end's chat, until it is taken back
+    continues_reply: bool = False  # it adds to the reply of that chat's last turn, and is taken back with that turn
     view: Json = {}  # how the API shows this run's messages; the engine never reads it
     metadata: Json = {}  # for whoever started the turn
 

@@ -8,7 +8,7 @@ from msgspec import Meta
 from msgspec.structs import replace
 
 from scrubjay.api.auth.access_tokens.message_filter import MessageFilter
-from scrubjay.api.chats import chat_conversation
+from scrubjay.api.chats import chat_conversation, waiting_message
 from scrubjay.api.routing import Call
 from scrubjay.domain.conversations import Conversation
 from scrubjay.domain.errors import Invalid
@@ -17,7 +17,6 @@ from scrubjay.domain.runs import Run
 from scrubjay.store import message_pages, runs
 from scrubjay.store.agents import AGENTS
 from scrubjay.store.conversations import CONVERSATIONS
-from scrubjay.store.messages import MESSAGES
 from scrubjay.store.paging import Page
 from scrubjay.store.runs import RUNS
 
@@ -75,9 +74,7 @@ class Chat:
         return list(filter(_is_shown, MessageFilter(token).messages(messages) if token else messages))
 
     async def waiting(self) -> Message | None:
-        """The message whose calls wait for an answer."""
-        pending = self.conversation and self.conversation.pending
-        return await MESSAGES.find(self.call.store, pending.message_id) if pending else None
+        return await waiting_message(self.call, self.conversation)
 
     async def transcript(self, turns: int = DEFAULT_TURNS) -> Transcript:
         """The newest turns, with input that still waits in the queue."""

@@ -35,7 +35,7 @@ def _mark(run: Run) -> ChatMark:
 
 
 def _continues(run: Run) -> bool:
-    return run.answers is not None and run.options.chat is None
+    return (run.answers is not None or run.options.continues_reply) and run.options.chat is None
 
 
 def _of_chat(runs: Sequence[Run]) -> list[Run]:
@@ -122,6 +122,12 @@ async def _last_turn(sql: Sql, runs: Sequence[Run], reply: str | None) -> Run | 
             if reply is None or (is_same_reply(said, reply) and (reply or not any(said))):
                 return run
     return None
+
+
+async def turn_with_reply(sql: Sql, same: Sequence[Run], reply: str) -> Run | None:
+    """The one of `same_turns` that its chat ends with, if the agent wrote this reply in it."""
+    run = await _last_turn(sql, same, reply)
+    return run if run and any(await _said(sql, run)) else None
 
 
 async def _opening(sql: Sql, same: Sequence[Run], past: Sequence[Exchange], new: Exchange) -> Match:
