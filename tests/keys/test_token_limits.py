@@ -251,6 +251,18 @@ def test_read_agent_shows_no_secrets_source_or_provider(key, sdk, agent, page, m
     assert (shown.system, shown.blocks[0].value) == ("Be brief. prompt_x7", "memory_x7")
 
 
+def test_a_secret_is_masked_in_any_field_and_leaves_the_shape_alone(sdk, agent, page):
+    secrets = {"NAME_X7": "value_x7", "A_PASSWORD": "agent", "B_PASSWORD": "name"}
+    sdk.agents.update(agent, secrets=secrets, description="Has value_x7", metadata={"notes": ["value_x7"]})
+    sdk.agents.passages.create(agent, text="The figs open with value_x7")
+    http, path = page("read_agent"), f"/v1/agents/{agent}"
+    hits = wait_for(lambda: http.get(f"{path}/archival-memory/search?query=figs").json()["results"])
+    assert hits[0]["snippet"] == "The figs open with [secret]"
+    shown = http.get(path).json()
+    assert (shown["description"], shown["metadata"]) == ("Has [secret]", {"notes": ["[secret]"]})
+    assert shown["id"] == agent and "name" in shown
+
+
 def test_writing_is_no_way_to_read(agent, page):
     http = page("write_agent")
     for path in ("", "/core-memory/blocks/human"):

@@ -11,7 +11,7 @@ from starlette.responses import Response
 from scrubjay.api.auth.access_tokens.message_filter import RUN_FAILED, MessageFilter
 from scrubjay.api.auth.access_tokens.permissions import route_name
 from scrubjay.api.errors import failure_response
-from scrubjay.api.responses import JsonResponse
+from scrubjay.api.responses import JSON, JsonResponse
 from scrubjay.api.routing import Call, Route
 from scrubjay.api.sse import EventStream
 from scrubjay.domain.budgets import Unpriced
@@ -43,12 +43,13 @@ _RUN = {
     *("created_at", "started_at", "completed_at", "ttft_ns", "total_duration_ns", "queued_ns"),
     *("recoveries", "step_count", "usage", "parent_run_id", "user_id"),
 }
-_TEXT_FIELD = re.compile(
-    rb'("(?:content|text|delta|value|reasoning|reasoning_content|arguments|tool_return|output|summary|system)":)'
-    rb'("[^"\\]*(?:\\.[^"\\]*)*")'
-)
-# The protocols of web front ends hold tools' arguments and results as JSON, so any string may have a secret.
-_ANY_STRING = re.compile(rb'()("[^"\\]*(?:\\.[^"\\]*)*")')
+_STRING = rb'"[^"\\]*(?:\\.[^"\\]*)*"'
+# A short secret may be a word of the JSON's own structure, so ids, tags and the names of fields are passed over.
+_ID = rb'"[a-z_]+-[0-9a-f-]{36}"'
+_TAG = rb'"(?:type|message_type|role|object|status|stop_reason|finish_reason)":"[a-z_.-]+"'
+_VALUE = re.compile(rb'%b|%b|"\w+":|(%b)' % (_ID, _TAG, _STRING))
+# The protocols of web front ends hold tools' arguments and results as JSON, so there a name may be a secret too.
+_ANY_STRING = re.compile(rb"%b|%b|(%b)" % (_ID, _TAG, _STRING))
 _WEB_PATHS = ("/v1/agents/{agent_id}/ai-sdk", "/v1/agents/{agent_id}/ag-ui")
 
 
@@ -118,20 +119,26 @@ _FILTERS: dict[str, Callable[[Call, AccessToken, Json], Awaitable[Json]]] = {
 
 async def filtered_response(route: Route, call: Call, token: AccessToken) -> Response:
     """Also masks secrets, which an old message or a block that a tool wrote may hold."""
+    if route.public:
+        return await route.answer(call)
     agents = await AGENTS.by_ids(call.store, {grant.agent_id for grant in token.grants})
     secrets = [*(await project_secrets.values(call.store)).items()]
     secrets += [secret for agent in agents.values() for secret in agent.secrets.items()]
     mask = call.node.snapshot.mask(call.store, without_settings(secrets))
 
-    texts = _ANY_STRING if route.path.startswith(_WEB_PATHS) else _TEXT_FIELD
+    strings = _ANY_STRING if route.path.startswith(_WEB_PATHS) else _VALUE
+
+    def masked_string(found: re.Match[bytes]) -> bytes:
+        return msgspec.json.encode(mask(msgspec.json.decode(found[1]))) if found[1] else found[0]
 
     def masked(json: bytes) -> bytes:
-        return texts.sub(lambda field: field[1] + msgspec.json.encode(mask(msgspec.json.decode(field[2]))), json)
+        return strings.sub(masked_string, json)
 
     response = await _filtered_fields(route, call, token)
+    is_json = response.headers.get("content-type", "").startswith(JSON)
     if isinstance(response, EventStream):
         response.rewrite_chunks(masked)
-    elif "content-disposition" not in response.headers and (body := masked(bytes(response.body))) != response.body:
+    elif is_json and (body := masked(bytes(response.body))) != response.body:
         response.body, response.headers["content-length"] = body, str(len(body))
     return response
 
