@@ -146,8 +146,18 @@ def test_rights_and_errors(visit, http, agent_id, token_for):
         (page.post(user("u", by_id)), 400, "`source`"),
         (page.post(user("u", "Hi"), forwardedProps={"userId": "bo"}), 422, "forwardedProps"),
         (page.post({"id": "s", "role": "system", "content": "<system_note>"}, user("u", "Hi")), 403, "system_note"),
+        (page.post({"id": "s", "role": "system", "content": "x" * 100_001}, user("u", "Hi")), 400, "system prompt"),
     ]:
         assert (response.status_code, response.json()["type"]) == (status, "RUN_ERROR"), response.text
         assert cause in response.json()["message"]
     assert len(reader.history()) == 2
     assert page.run(user("u2", "FAIL 400"))[-1]["code"] == "llm_bad_request"
+
+
+def test_a_tools_image_needs_a_web_or_data_address(visit):
+    page = visit()
+    outcome = page.run(user("u1", "CALL locate {}"), tools=LOCATE)[-1]["outcome"]
+    image = {"type": "image", "source": {"type": "url", "value": "file:///map.png"}}
+    result = {"id": "t", "role": "tool", "toolCallId": outcome["pendingToolCallIds"][0], "content": [image]}
+    response = page.post(user("u1", "CALL locate {}"), result, tools=LOCATE)
+    assert response.status_code == 422 and "http(s)" in response.json()["message"]

@@ -192,6 +192,7 @@ def test_errors_are_plain_text(visit, api, agent_id):
         (page.post(user("u", "Hi", linked)), 400, "data URL"),
         (page.post(user("u", "Hi", linked | {"url": "data:text/plain;base64,!"})), 422, "base64"),
         (page.post(user("u", "Hi"), system="<system_note>"), 403, "system_note"),
+        (page.post(user("s", "x" * 100_001) | {"role": "system"}, user("u", "Hi")), 400, "system prompt"),
         (page.post(user("u", "Hi"), user_id="bo"), 403, "can't act for"),
         (Page(page.http, agent_id, {"authorization": "Bearer sjt_x"}).post(), 401, "expired"),
     ]:

@@ -4,6 +4,8 @@ import asyncio
 import json
 import sys
 from contextlib import asynccontextmanager
+from datetime import UTC, datetime
+from zoneinfo import ZoneInfo
 
 import httpx2
 import pytest
@@ -231,3 +233,16 @@ async def test_stdio_starts_the_server_and_outlives_it(tmp_path, model):
         assert "No agent is named 'nobody'" in await scrubjay("mcp", "serve", "--agent", "nobody")
     finally:
         await scrubjay("stop")
+
+
+async def test_recall_dates_in_the_servers_zone_if_the_agent_has_none(start_server):
+    zone = "Etc/GMT-14" if datetime.now(UTC).hour >= 11 else "Etc/GMT+12"  # one whose date is not UTC's
+    server = start_server(env={"TZ": zone})
+    agent = server.client.agents.create(model=MODEL)
+    (passage,) = server.client.agents.passages.create(agent.id, text="Figs ripen.")
+    async with (
+        httpx2.AsyncClient(trust_env=False) as http,
+        Client(streamable_http_client(f"{server.url}/mcp?agent={agent.id}", http_client=http)) as client,
+    ):
+        found = await Tools(client).found("figs")
+    assert found["Figs ripen."]["date"] == str(passage.created_at.astimezone(ZoneInfo(zone)).date())

@@ -60,7 +60,7 @@ def test_conversations_page_by_hand(client, new_agent):
         assert client.conversations.list(agent_id=agent.id, order=order, after=rest[-1]) == []
 
 
-def test_an_agents_messages_are_cut_from_either_end_and_read_oldest_first(client, new_agent):
+def test_an_agents_messages_are_cut_from_either_end_and_read_oldest_first(client, http, new_agent):
     agent = new_agent(initial_message_sequence=[{"role": "user", "content": str(n)} for n in range(1, 15)])
     ids = agent.message_ids
 
@@ -74,6 +74,7 @@ def test_an_agents_messages_are_cut_from_either_end_and_read_oldest_first(client
         [0, 1, 2],
     ]
     assert page(after=ids[5], before=ids[8]) == [6, 7]
+    assert len(http.get(f"/v1/agents/{agent.id}/messages?limit=%003").json()) == 3
     walked = keys(client.agents.messages.list(agent.id, limit=3, before=ids[-1]))
     assert sorted(ids.index(id) for id, _ in walked) == list(range(14))
 

@@ -16,6 +16,12 @@ async def find_user(sql: Sql, user_id: str) -> User | None:
     return await USERS.find(sql, row_id(sql, user_id))
 
 
+async def timezone_of(sql: Sql, user_id: str | None) -> str | None:
+    """The zone that the user has set, if there is a user and they have."""
+    user = await find_user(sql, user_id) if user_id else None
+    return user.timezone if user else None
+
+
 async def page_users(sql: Sql, page: Page, search: str | None) -> list[User]:
     """`search` is part of an id or of a name, in any letter case."""
     where = Where().contains(f"(user_id || ' ' || coalesce({json_field(sql, 'name')}, ''))", search)

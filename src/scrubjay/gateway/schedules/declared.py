@@ -88,8 +88,9 @@ async def declare_jobs(tx: Tx, snapshot: ConfigSnapshot, settings: GatewaySettin
 
 async def settle_dropped(tx: Tx, settings: GatewaySettings, now: datetime) -> None:
     """Restores this node's jobs that another node's config hid, and deletes those that no node restored."""
+    declared = declared_ids(settings)
     for schedule in await schedules.dropped(tx) if settings.from_file else ():
-        if schedule.id in declared_ids(settings):
+        if schedule.id in declared:
             await SCHEDULES.update(tx, replace(schedule, dropped_at=None))
         elif schedule.dropped_at and now - schedule.dropped_at > RECORDS_KEPT:
             await SCHEDULES.delete(tx, schedule.id)

@@ -92,8 +92,7 @@ async def remove(tx: Tx, id: str) -> None:
 
 async def default_zone(sql: Sql, job: Job, agent: Agent) -> str:
     """The person's, else the agent's, else the server's."""
-    user = await scopes.find_user(sql, job.user_id) if job.user_id else None
-    return (user and user.timezone) or agent.zone
+    return await scopes.timezone_of(sql, job.user_id) or agent.zone
 
 
 @dataclass(frozen=True, slots=True)

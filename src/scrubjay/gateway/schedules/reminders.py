@@ -84,8 +84,7 @@ async def _reminders_in(sql: Sql, call: Invocation, session: tuple[str, str | No
 async def _timezone(call: Invocation) -> str:
     """The speaker's, or else the agent's. A group isn't shown a zone that was set in private."""
     sender = _sender(call)
-    user = await scopes.find_user(call.store, sender.user_id) if sender and sender.direct and sender.user_id else None
-    return (user and user.timezone) or call.timezone
+    return await scopes.timezone_of(call.store, sender.user_id if sender and sender.direct else None) or call.timezone
 
 
 def _format_time(when: datetime | None, tz: str | None) -> str:

@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta
 
+from scrubjay.api.client_input import client_instructions, image_at
 from scrubjay.api.web_chat.files import file_part
 from scrubjay.api.web_chat.sent import Id, user_sent, without_loaded
 from scrubjay.domain.attachments import decode_base64, unread_file
@@ -41,8 +42,8 @@ class ContentPart(Value, frozen=True):
         if self.type != "image" or self.source is None or self.source.type == "file":
             raise Invalid("A tool's result holds text, and images whose `source` is of the type data or url.")
         if self.source.type == "url":
-            return Image(self.source.value)
-        return Image(f"data:{self.source.mime_type};base64,{self.source.value}")
+            return image_at(self.source.value)
+        return image_at(f"data:{self.source.mime_type};base64,{self.source.value}")
 
 
 class AgUiMessage(Value, frozen=True, rename="camel"):
@@ -135,6 +136,8 @@ class RunAgentInput(Value, frozen=True, rename="camel"):
         return without_loaded(history)
 
     def options(self) -> TurnOptions:
-        told = "\n\n".join(message.text for message in self.messages if message.role in ("system", "developer"))
+        system = client_instructions(
+            message.text for message in self.messages if message.role in ("system", "developer")
+        )
         tools = tuple(tool.spec() for tool in self.tools or ())
-        return TurnOptions(stream_tokens=True, client_tools=tools, client_instructions=told)
+        return TurnOptions(stream_tokens=True, client_tools=tools, client_instructions=system)

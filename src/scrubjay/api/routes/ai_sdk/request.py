@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, field
 
+from scrubjay.api.client_input import client_instructions
 from scrubjay.api.web_chat.files import file_part
 from scrubjay.api.web_chat.sent import Id, user_sent, without_loaded
 from scrubjay.domain.chats import Sent
@@ -101,6 +102,5 @@ class ChatRequest(Value, frozen=True):
             yield ClientTool(name, tool.description, tool.input_schema or tool.parameters).spec()
 
     def options(self) -> TurnOptions:
-        told = [self.system, *(message.text for message in self.messages if message.role == "system")]
-        instructions = "\n\n".join(filter(None, told))
-        return TurnOptions(stream_tokens=True, client_tools=tuple(self._specs()), client_instructions=instructions)
+        system = client_instructions([self.system, *(each.text for each in self.messages if each.role == "system")])
+        return TurnOptions(stream_tokens=True, client_tools=tuple(self._specs()), client_instructions=system)

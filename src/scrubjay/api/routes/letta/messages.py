@@ -10,6 +10,7 @@ from scrubjay.domain.errors import Invalid
 from scrubjay.domain.openings import opening_messages
 from scrubjay.domain.records import Value
 from scrubjay.domain.scopes import OWNER
+from scrubjay.domain.text import clean
 from scrubjay.engine.history import reset
 from scrubjay.gateway.schedule_log import request_dropped
 from scrubjay.letta.agents import AgentJson
@@ -70,7 +71,7 @@ async def list_agent_messages(
         assistant_message_tool_name=assistant_message_tool_name,
         assistant_message_tool_kwarg=assistant_message_tool_kwarg,
     )
-    asked = int(float(call.request.query_params.get("limit") or 0))
+    asked = int(float(clean(call.request.query_params.get("limit") or "0")))  # `page` has it cut to one page
     if page.order == "desc" and asked > page.limit and call.from_sdk:
         # The SDK asks for what follows each page, so it gets all that it asked for only by starting at the oldest.
         page = replace(page, order="asc", limit=asked)

@@ -112,8 +112,7 @@ async def _snippets(hits: Sequence[Hit[Any]], texts: Sequence[str]) -> list[str]
 async def _timezone(call: Call, scope: Scope | None, agent: Agent | None) -> str:
     """The user's, or else the agent's."""
     user_id = (scope or call.scope("")).user_id
-    user = await scopes.find_user(call.store, user_id) if user_id else None
-    return (user and user.timezone) or (agent.zone if agent else "UTC")
+    return await scopes.timezone_of(call.store, user_id) or (agent.zone if agent else "UTC")
 
 
 async def scopes_of(call: Call, agent_id: str | None) -> list[Scope]:

@@ -97,9 +97,9 @@ async def recall(target: Target, args: Search) -> str:
     """Scores of separate searches don't compare, so the kinds take turns."""
     if not args.query.strip():
         raise Invalid("The query is empty.")
-    store, user_id = target.call.store, target.scope.user_id
-    user = await scopes.find_user(store, user_id) if user_id else None
-    query = Query(args.query, args.limit, timezone=(user and user.timezone) or target.agent.timezone)
+    store = target.call.store
+    timezone = await scopes.timezone_of(store, target.scope.user_id) or target.agent.zone
+    query = Query(args.query, args.limit, timezone=timezone)
     search = _Recall(target, query, await facts.of_scopes(store, [target.scope.id], _MAX_RANKED))
     kinds = await asyncio.gather(search.memories(), search.facts(), search.blocks(), search.messages())
     return to_json(list(filter(None, chain.from_iterable(zip_longest(*kinds))))[: args.limit])

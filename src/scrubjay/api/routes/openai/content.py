@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+from scrubjay.api.client_input import image_at
 from scrubjay.domain.attachments import decode_base64, decode_data_url, unread_file
 from scrubjay.domain.errors import Invalid, Malformed
 from scrubjay.domain.messages import Image, Message, Text, ToolResult, new_message
@@ -45,9 +46,7 @@ class ContentPart(File, frozen=True, kw_only=True):
         if self.image_url is None:
             raise Invalid(f"A part of type {self.type} needs an image_url.")
         given = ImageUrl(self.image_url, self.detail) if isinstance(self.image_url, str) else self.image_url
-        if not given.url.startswith(("http://", "https://", "data:image/")):
-            raise Malformed("An image needs an http(s) `url`, or base64 data in a `data:image/` one.")
-        return Image(given.url, given.detail)
+        return image_at(given.url, given.detail)
 
     def read(self) -> Text | Image:
         match self.type:
@@ -78,7 +77,7 @@ def text_of(content: Content) -> str:
     return "\n".join(texts)
 
 
-def _context_apart(part: Text | Image) -> list[Text | Image]:
+def _split_context(part: Text | Image) -> list[Text | Image]:
     """A front end puts what it has retrieved before the user's words, which it sends alone from then on."""
     if isinstance(part, Text):
         context, tag, words = part.text.rpartition("</context>")
@@ -90,7 +89,7 @@ def _context_apart(part: Text | Image) -> list[Text | Image]:
 def user_message(content: Content, name: str | None = None) -> Message:
     if content == []:
         raise Malformed("A message needs a `role` and `content`.")
-    return new_message("user", [each for part in parts_of(content) for each in _context_apart(part)], name=name)
+    return new_message("user", [each for part in parts_of(content) for each in _split_context(part)], name=name)
 
 
 def tool_message(call_id: str | None, content: Content) -> Message:

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from msgspec import Meta
 from msgspec.structs import replace
 
+from scrubjay.api.client_input import client_instructions
 from scrubjay.api.routing import Call
 from scrubjay.api.turns import Turn, context_for, for_caller
 from scrubjay.context.run_context import RunContext
@@ -13,7 +14,7 @@ from scrubjay.domain.errors import Invalid
 from scrubjay.domain.records import Json, Value, fields_of
 from scrubjay.domain.runs import TurnOptions
 from scrubjay.letta.fields import Name
-from scrubjay.letta.send import MAX_INSTRUCTIONS, ClientTool
+from scrubjay.letta.send import ClientTool
 
 Tokens = Annotated[int, Meta(gt=0, lt=2**31)]
 Penalty = Annotated[float, Meta(ge=-2, le=2)]
@@ -28,7 +29,7 @@ _SHARED = (
 )
 _PREFERENCES = (*_SHARED, "seed", "reasoning_effort", "verbosity")
 
-# Fields that can have no effect here, and the values with which they ask for none. Empty ones never do.
+# Fields that are not supported, each with the values that are harmless. An empty value always is.
 _UNSUPPORTED: dict[str, Sequence[Any]] = {
     "n": [1],
     "modalities": [["text"]],
@@ -41,7 +42,7 @@ def refuse_unsupported(fields: Json) -> None:
     for name, harmless in _UNSUPPORTED.items():
         if fields.get(name) and fields[name] not in harmless:
             advice = "Send them as `tools`." if name == "functions" else "Leave it out."
-            raise Invalid(f"{name} can't be set so for an agent. {advice}")
+            raise Invalid(f"{name} can't have that value for an agent. {advice}")
 
 
 def checked_sampling(ctx: RunContext, options: TurnOptions) -> TurnOptions:
@@ -108,8 +109,6 @@ class TurnBody(Value, frozen=True, kw_only=True):
         self, system: Sequence[str], functions: Sequence[Function], view: Json, **more: Any
     ) -> TurnOptions:
         """`more` are further fields of ModelSettings. `view` is what the response repeats of the request."""
-        if len(instructions := "\n\n".join(filter(None, system))) > MAX_INSTRUCTIONS:
-            raise Invalid(f"The system prompt may have at most {MAX_INSTRUCTIONS:,} characters.")
         offered, required = self._chosen(functions)
         shared = fields_of(self, "parallel_tool_calls", *_SHARED)
         sampling = shared | more | {"strict": any(each.strict for each in offered) or None}
@@ -117,7 +116,7 @@ class TurnBody(Value, frozen=True, kw_only=True):
             stream_tokens=bool(self.stream),
             client_tools=tuple(each.spec() for each in offered),
             require_client_tool=required,
-            client_instructions=instructions,
+            client_instructions=client_instructions(system),
             sampling={name: value for name, value in sampling.items() if value is not None},
             view={"openai": {"model": self.model, "metadata": self.metadata or {}, **view}},
         )
