@@ -14,6 +14,7 @@ from letta_client._resource import SyncAPIResource
 from letta_client.pagination import SyncArrayPage, SyncNextFilesPage
 from pydantic import TypeAdapter
 
+from tests.support.schemas import ReplyChecker
 from tests.support.server import MODEL
 from tests.support.waiting import wait_for
 
@@ -240,10 +241,15 @@ def the_rest(c, id):
 @pytest.mark.timeout(300)
 def test_every_operation_answers_in_the_sdks_types(start_server):
     key = "the admin key for this test"
-    strict = Strict(start_server(env={"SCRUBJAY_API_KEY": key}).url, key)
+    server = start_server(env={"SCRUBJAY_API_KEY": key})
+    strict = Strict(server.url, key)
     assert len(strict.uncalled) == 129
     agent = strict.client.agents.create(model=MODEL, tags=["t"], memory_blocks=[{"label": "human", "value": "Ada."}])
     for exercise in (agents_and_blocks, tools, turns, conversations, archives, folders, the_rest):
         exercise(strict.client, agent.id)
     assert not strict.faults, "\n".join(strict.faults)
     assert not strict.uncalled
+    checker = ReplyChecker(server)
+    for response in strict.responses:
+        checker(response)
+    assert not checker.faults, "\n".join(checker.faults)
