@@ -1,21 +1,22 @@
 """The models on offer, the health of their providers, and downloads of local ones."""
 
 from collections.abc import AsyncGenerator
-from typing import Annotated
+from typing import Annotated, Literal, TypedDict
 
 from msgspec import Meta
-from msgspec.structs import asdict, replace
+from msgspec.structs import replace
 
 from scrubjay.api.routing import Call, Router
 from scrubjay.api.sse import EventStream, frames
 from scrubjay.domain.errors import NotFound
 from scrubjay.domain.masking import SecretMask
 from scrubjay.domain.prompts import ModelInfo, ModelSettings
-from scrubjay.domain.records import Json, Value, fields_of
+from scrubjay.domain.records import Value
 from scrubjay.letta.fields import given
 from scrubjay.letta.model_settings import embedding_config_json, llm_config_json
+from scrubjay.letta.model_types import EmbeddingConfigJson, LlmConfigJson
 from scrubjay.models.endpoints import key_variable
-from scrubjay.models.local.child import Progress
+from scrubjay.models.local.child import Progress, State
 from scrubjay.models.provider_check import check_provider
 from scrubjay.models.providers import Provider
 from scrubjay.models.remote import ProviderStatus
@@ -37,8 +38,46 @@ class ProviderTrial(Value, frozen=True, forbid_unknown_fields=True):
     project: str | None = None
 
 
-def _chat_model_json(model: ModelInfo, default: str | None) -> Json:
-    return llm_config_json(model, ModelSettings(), None) | {
+class ChatModelJson(LlmConfigJson):
+    name: str
+    model_type: Literal["llm"]
+    provider_type: str
+    max_context_window: int
+    is_default: bool
+
+
+class EmbeddingModelJson(EmbeddingConfigJson):
+    name: str
+    display_name: str
+    provider_name: str
+    model_type: Literal["embedding"]
+    provider_type: str
+
+
+class DefaultModelJson(TypedDict):
+    handle: str | None
+    context_window: int | None
+
+
+class ProviderCheckJson(TypedDict):
+    ok: bool
+    error: str | None
+    models: list[str]
+    default: str | None
+    key_variable: str
+
+
+class DownloadJson(TypedDict):
+    handle: str
+    state: State
+    done: int
+    total: int
+    message: str
+
+
+def _chat_model_json(model: ModelInfo, default: str | None) -> ChatModelJson:
+    return {
+        **llm_config_json(model, ModelSettings(), None),
         "name": model.name,
         "model_type": "llm",
         "provider_type": model.kind,
@@ -47,13 +86,19 @@ def _chat_model_json(model: ModelInfo, default: str | None) -> Json:
     }
 
 
-def _embedding_model_json(model: ModelInfo) -> Json:
-    names = {"name": model.name, "display_name": model.name, "provider_name": model.provider}
-    return embedding_config_json(model, None) | {"model_type": "embedding", "provider_type": "openai"} | names
+def _embedding_model_json(model: ModelInfo) -> EmbeddingModelJson:
+    return {
+        **embedding_config_json(model, None),
+        "name": model.name,
+        "display_name": model.name,
+        "provider_name": model.provider,
+        "model_type": "embedding",
+        "provider_type": "openai",
+    }
 
 
-def _progress_json(handle: str, report: Progress) -> Json:
-    return {"handle": handle, **fields_of(report, "state", "done", "total", "message")}
+def _progress_json(handle: str, at: Progress) -> DownloadJson:
+    return {"handle": handle, "state": at.state, "done": at.done, "total": at.total, "message": at.message}
 
 
 async def _default(call: Call) -> ModelInfo | None:
@@ -76,7 +121,7 @@ async def list_models(
     provider_name: str | None = None,
     provider_type: str | None = None,
     provider_category: list[str] | None = None,
-) -> list[Json]:
+) -> list[ChatModelJson]:
     models, default = await call.node.models.chat_models(), await _default(call)
     if default and default.handle not in {model.handle for model in models}:
         models.insert(0, default)  # the config names it, though its provider is down or lists it under another name
@@ -90,14 +135,14 @@ async def list_models(
 
 
 @router.get("/embedding")
-async def list_embedding_models(call: Call) -> list[Json]:
+async def list_embedding_models(call: Call) -> list[EmbeddingModelJson]:
     return [_embedding_model_json(model) for model in await call.node.models.embedding_models()]
 
 
 @router.get("/default")
-async def get_default_model(call: Call) -> Json:
+async def get_default_model(call: Call) -> DefaultModelJson:
     model = await _default(call)
-    return {"handle": model and model.handle, "context_window": model and model.context_window}
+    return {"handle": model.handle if model else None, "context_window": model.context_window if model else None}
 
 
 @router.get("/providers")
@@ -107,7 +152,7 @@ async def check_providers(call: Call) -> list[ProviderStatus]:
 
 
 @router.post("/providers/check", admin=True)
-async def try_provider(call: Call, body: ProviderTrial) -> Json:
+async def try_provider(call: Call, body: ProviderTrial) -> ProviderCheckJson:
     """Asks a provider for its models with this key and address, and saves neither. It costs no tokens."""
     config = call.node.config
     table = replace(config.providers.get(body.name, Provider()), **given(body, "base_url", "region", "project"))
@@ -116,18 +161,24 @@ async def try_provider(call: Call, body: ProviderTrial) -> Json:
     table = replace(table, api_key_env=variable) if keys else table
     found = await check_provider(body.name, table, {**config.environ, **keys})
     mask = SecretMask(keys.items(), config.snapshot.known_secrets)
-    return asdict(found) | {"error": found.error and mask(found.error), "key_variable": variable}
+    return {
+        "ok": found.ok,
+        "error": found.error and mask(found.error),
+        "models": list(found.models),
+        "default": found.default,
+        "key_variable": variable,
+    }
 
 
 @router.get("/pull")
-async def get_download(call: Call, handle: str | None = None) -> Json:
+async def get_download(call: Call, handle: str | None = None) -> DownloadJson:
     """Whether a model needs a download, and its size. Starts nothing."""
     handle = await _named_or_default(call, handle)
     return _progress_json(handle, call.node.models.download_status(handle))
 
 
 @router.post("/pull")
-async def pull_model(call: Call, body: Pull) -> EventStream:
+async def pull_model(call: Call, body: Pull) -> EventStream[DownloadJson]:
     """Fetches and loads a local model, as a stream of progress that ends with `ready` or `failed`."""
     handle = await _named_or_default(call, body.handle)
 

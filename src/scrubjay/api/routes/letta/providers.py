@@ -1,8 +1,10 @@
 """The model providers that the server is set up with. They are changed in the config, not here."""
 
+from typing import NoReturn, TypedDict
+
+from scrubjay.api.responses import NoticeJson
 from scrubjay.api.routing import Call, Router
 from scrubjay.domain.errors import Invalid, NotFound, NotSupported
-from scrubjay.domain.records import Json
 from scrubjay.domain.scopes import derived_id
 from scrubjay.models.endpoints import find_endpoints
 from scrubjay.store.paging import Page
@@ -10,7 +12,17 @@ from scrubjay.store.paging import Page
 router = Router("/v1/providers")
 
 
-def _providers(call: Call) -> dict[str, Json]:
+class ProviderJson(TypedDict):
+    id: str
+    name: str
+    provider_type: str
+    provider_category: str
+    base_url: str
+    region: str | None
+    api_key: None
+
+
+def _providers(call: Call) -> dict[str, ProviderJson]:
     config = call.node.config
     endpoints = [each for each in find_endpoints(config.providers, config.environ).values() if not each.discovered]
     return {
@@ -30,7 +42,7 @@ def _providers(call: Call) -> dict[str, Json]:
 @router.get("/")
 async def list_providers(
     call: Call, page: Page = Page(order="asc"), name: str | None = None, provider_type: str | None = None
-) -> list[Json]:
+) -> list[ProviderJson]:
     """Keys are never shown."""
     found = list(_providers(call).values())[:: 1 if page.order == "asc" else -1]
     end = found.index(await retrieve_provider(call, page.before)) if page.before else None
@@ -40,14 +52,14 @@ async def list_providers(
 
 
 @router.get("/{provider_id}")
-async def retrieve_provider(call: Call, provider_id: str) -> Json:
+async def retrieve_provider(call: Call, provider_id: str) -> ProviderJson:
     if provider := _providers(call).get(provider_id):
         return provider
     raise NotFound(f"Provider {provider_id} not found.")
 
 
 @router.post("/{provider_id}/check")
-async def check_provider(call: Call, provider_id: str) -> Json:
+async def check_provider(call: Call, provider_id: str) -> NoticeJson:
     """Asks the provider for its models now."""
     name = (await retrieve_provider(call, provider_id))["name"]
     for status in await call.node.models.check_providers():
@@ -56,10 +68,10 @@ async def check_provider(call: Call, provider_id: str) -> Json:
     return {"message": f"The provider {name} answers."}
 
 
-@router.post("/")
-@router.post("/check")
-@router.patch("/{provider_id}")
-@router.delete("/{provider_id}")
-async def change_provider(call: Call) -> None:
+@router.post("/", name="create_provider")
+@router.post("/check", name="check_new_provider")
+@router.patch("/{provider_id}", name="update_provider")
+@router.delete("/{provider_id}", name="delete_provider")
+async def change_provider(call: Call) -> NoReturn:
     """Always refused."""
     raise NotSupported("Providers and their keys belong to the server: use `scrubjay setup`, or edit scrubjay.toml.")
