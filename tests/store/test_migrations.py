@@ -16,12 +16,12 @@ from scrubjay.store import events, migrate
 async def nothing(store):
     return False
 
-def undated(tx, run_id, stream):
+def undated(tx, run_id, *stream):
     def later(query, *args):
         entries = [entry[:7] if entry[0] == "pieces" else entry for entry in json.loads(args[-1])]
         tx.later(query, *args[:-1], msgspec.json.encode(entries).decode())
 
-    append(types.SimpleNamespace(later=later), run_id, stream)
+    append(types.SimpleNamespace(later=later), run_id, *stream)
 
 LATER = ("snowball", "piece_times", "chunks")
 files, append, events.append = migrate._files, events.append, undated
