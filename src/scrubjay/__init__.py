@@ -20,7 +20,7 @@ _HOMES = {
     "ScrubjayError": "domain.errors",
     "StartupTarget": "domain.startup",
     "TurnEvent": "domain.turn_events",
-    "TurnResult": "engine.runs.feed",
+    "TurnResult": "engine.runs.handle",
     "create_navigate_back": "engine.handoffs.handlers",
     "create_navigate_to_agent": "engine.handoffs.handlers",
     "create_navigate_to_triage_agent": "engine.handoffs.handlers",
@@ -46,7 +46,7 @@ if TYPE_CHECKING:
     from scrubjay.engine.handoffs.handlers import create_navigate_back as create_navigate_back
     from scrubjay.engine.handoffs.handlers import create_navigate_to_agent as create_navigate_to_agent
     from scrubjay.engine.handoffs.handlers import create_navigate_to_triage_agent as create_navigate_to_triage_agent
-    from scrubjay.engine.runs.feed import TurnResult as TurnResult
+    from scrubjay.engine.runs.handle import TurnResult as TurnResult
     from scrubjay.transfer.options import AgentImportResult as AgentImportResult
     from scrubjay.transfer.options import ChatImportResult as ChatImportResult
 else:

@@ -32,9 +32,9 @@ from scrubjay.domain.turn_events import TurnEvent, turn_events
 from scrubjay.embedded_input import as_delivery, as_file_part, as_flag, as_name, as_path, as_text, as_tool, converted
 from scrubjay.engine.facts import requests as fact_requests
 from scrubjay.engine.handoffs.handlers import Handler
-from scrubjay.engine.handoffs.navigator import IsAvailable, Link
+from scrubjay.engine.handoffs.links import IsAvailable, Link
 from scrubjay.engine.runs.approvals import decision
-from scrubjay.engine.runs.feed import RunHandle, TurnResult
+from scrubjay.engine.runs.handle import RunHandle, TurnResult
 from scrubjay.engine.runs.inbox import conversation_for
 from scrubjay.memory.facts import edits as fact_edits
 from scrubjay.runtime import Node, open_node

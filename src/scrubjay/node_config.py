@@ -20,7 +20,7 @@ from scrubjay.domain.facts import FactSettings
 from scrubjay.domain.home import is_file_address
 from scrubjay.domain.records import DEFAULT_PROJECT, now
 from scrubjay.domain.settings import ServerSettings
-from scrubjay.engine.handoffs.navigator import DeclaredLinks
+from scrubjay.engine.handoffs.links import DeclaredLinks
 from scrubjay.gateway.settings import GatewaySettings, located, read_settings
 from scrubjay.memory.search.settings import SearchSettings
 from scrubjay.models.endpoints import find_endpoints

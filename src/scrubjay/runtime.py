@@ -42,8 +42,8 @@ from scrubjay.engine.loop.prompt_builder import PromptSources
 from scrubjay.engine.loop.turn import AgentLoop
 from scrubjay.engine.memory_hooks import folders_section, note_turn_end, recall_memories
 from scrubjay.engine.runs.batches import note_batch_run
-from scrubjay.engine.runs.feed import TurnResult
 from scrubjay.engine.runs.finisher import FinishHook
+from scrubjay.engine.runs.handle import TurnResult
 from scrubjay.engine.runs.inbox import Inbox
 from scrubjay.engine.runs.queue import Queue
 from scrubjay.engine.runs.recorder import Recorder

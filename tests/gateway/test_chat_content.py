@@ -6,7 +6,7 @@ from PIL import Image
 
 from scrubjay.domain.scopes import Scope
 from scrubjay.memory.facts.sources import stated_in
-from scrubjay.store.channels import MAX_WAITING_FILES
+from scrubjay.store.backlog import MAX_WAITING_FILES
 from scrubjay.store.messages import MESSAGES
 from tests.gateway.test_channels import ASKING, OWNED, REMEMBER, exchange
 from tests.gateway.test_forgetting import tables_holding

@@ -7,7 +7,8 @@ from scrubjay.agents.lifecycle import update_agent
 from scrubjay.domain.agents import Agent
 from scrubjay.domain.errors import NotFound
 from scrubjay.domain.navigation import Edge
-from scrubjay.engine.handoffs.navigator import Navigator, links_from, stored_edges
+from scrubjay.engine.handoffs.links import links_from, stored_edges
+from scrubjay.engine.handoffs.navigator import Navigator
 from scrubjay.store.agents import AGENTS
 from scrubjay.store.sql import Tx
 

@@ -30,7 +30,7 @@ from scrubjay.engine.conversations import (
 )
 from scrubjay.engine.loop.forgotten import without_forgotten
 from scrubjay.engine.runs.inbox import Inbox, conversation_for
-from scrubjay.store import runs, schedules, teams
+from scrubjay.store import expiry, runs, teams
 from scrubjay.store.conversations import CONVERSATIONS
 from scrubjay.store.runs import RUNS
 from scrubjay.store.sql import Tx
@@ -134,7 +134,7 @@ class Teams:
     ) -> Run:
         sender, parent = _caller(call)
         if conversation_id != _history_id(call, target):  # it was made for this run
-            await schedules.mark_temporary(tx, conversation_id, now(), timedelta(seconds=self._settings().retention))
+            await expiry.mark_temporary(tx, conversation_id, now(), timedelta(seconds=self._settings().retention))
         chain = (*parent.options.chain, sender.id)
         if len(chain) > self._settings().max_depth:
             raise Invalid(f"Agents may call on each other at most {self._settings().max_depth} levels deep.")

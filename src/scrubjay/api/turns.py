@@ -27,7 +27,7 @@ from scrubjay.domain.events import Event, MessageEvent
 from scrubjay.domain.messages import Message
 from scrubjay.domain.runs import ContextRequest, Entry, Run, TurnOptions
 from scrubjay.engine.runs.approvals import ALL_RIGHTS
-from scrubjay.engine.runs.feed import RunHandle
+from scrubjay.engine.runs.handle import RunHandle
 from scrubjay.store import attachments, events
 from scrubjay.store.conversations import CONVERSATIONS
 from scrubjay.store.runs import RUNS

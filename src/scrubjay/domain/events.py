@@ -1,6 +1,6 @@
 """What a run tells its followers. `seq` orders a run's events and is the API's `seq_id`."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import Literal
 
@@ -67,3 +67,14 @@ def aspects(message: Message) -> list[Aspect]:
 def messages_in(events: Iterable[DeltaEvent | MessageEvent]) -> list[Message]:
     """Each committed message once, however many of its aspects were told."""
     return list({event.message.id: event.message for event in events if isinstance(event, MessageEvent)}.values())
+
+
+def produced(written: Sequence[Message]) -> list[Message]:
+    """A run's messages without its input, in which an assistant's message is known by having no step."""
+    return [
+        message
+        for message in written
+        if aspects(message)
+        and message.origin != "repeat"
+        and (message.role != "assistant" or message.step_id or message.origin)
+    ]

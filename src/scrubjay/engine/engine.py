@@ -21,8 +21,9 @@ from scrubjay.engine.chats.rewind import rewind
 from scrubjay.engine.loop.turn import AgentLoop
 from scrubjay.engine.runs.approvals import ALL_RIGHTS, AnswerRights
 from scrubjay.engine.runs.commit import Commit, Superseded
-from scrubjay.engine.runs.feed import Feed, RunHandle
+from scrubjay.engine.runs.feed import Feed
 from scrubjay.engine.runs.finisher import STOPPED, Finisher, FinishHook
+from scrubjay.engine.runs.handle import RunHandle
 from scrubjay.engine.runs.inbox import DEFAULT_OPTIONS, Inbox, new_run
 from scrubjay.engine.runs.queue import Queue, StartedRun
 from scrubjay.engine.runs.recovery import Sweeper

@@ -9,7 +9,7 @@ from scrubjay.engine.conversations import delete_conversation
 from scrubjay.gateway.schedule_log import request_dropped
 from scrubjay.gateway.settings import RECORDS_KEPT
 from scrubjay.memory.facts.sources import PERSONAL_ENTRIES
-from scrubjay.store import expiry, runs, schedules
+from scrubjay.store import expiry, runs
 from scrubjay.store.conversations import CONVERSATIONS
 from scrubjay.store.sql import Store, Tx
 
@@ -18,7 +18,7 @@ _BATCH = 100
 
 async def delete_expired(store: Store, now: datetime) -> None:
     """Each in a commit of its own, so that turns never wait for long."""
-    while expired := await schedules.expired_conversations(store, now, _BATCH):
+    while expired := await expiry.expired_conversations(store, now, _BATCH):
         for project, id in expired:
             with suppress(NotFound):  # another node was quicker
                 await store.within(project).write(partial(_delete_conversation, id, now))
@@ -42,5 +42,5 @@ async def _delete_conversation(id: str, now: datetime, tx: Tx) -> None:
 
 async def _delete_run(conversation_id: str, id: str, now: datetime, tx: Tx) -> None:
     await CONVERSATIONS.lock(tx, conversation_id)
-    if await schedules.is_unfinished(tx, id) or not await expiry.drop_run(tx, id):
+    if await runs.is_unfinished(tx, id) or not await expiry.drop_run(tx, id):
         await expiry.mark_run(tx, id, now + RECORDS_KEPT)

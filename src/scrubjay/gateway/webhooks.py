@@ -26,7 +26,7 @@ from scrubjay.gateway.schedules.destination import heartbeat_delivery
 from scrubjay.gateway.schedules.heartbeat_events import leave_for_heartbeat
 from scrubjay.gateway.settings import CurrentSettings
 from scrubjay.gateway.turns import enqueue
-from scrubjay.store import channels, schedules
+from scrubjay.store import channels, expiry
 from scrubjay.store.conversations import of_session
 from scrubjay.store.sql import Store, Tx
 
@@ -134,7 +134,7 @@ class Webhooks:
                 self.engine, tx, ctx.request, [message], delivery, options, key and _digest(key), refusal
             )
             if not task.session_key:
-                await schedules.mark_temporary(tx, run.conversation_id, self.clock(), self.settings().run_retention)
+                await expiry.mark_temporary(tx, run.conversation_id, self.clock(), self.settings().run_retention)
             return run
 
         return await self.store.write(accept)

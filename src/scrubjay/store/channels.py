@@ -1,38 +1,13 @@
-"""Queries on chat channels: leases, updates seen, pairings, routes, open questions and waiting text."""
+"""Queries on chat channels: leases, updates seen, routes, activity and open questions."""
 
 from collections.abc import Sequence
 from datetime import datetime
 
-import msgspec
-from msgspec.structs import replace
-
-from scrubjay.domain.deliveries import ChatLine, Pairing
-from scrubjay.domain.messages import Image, Text
 from scrubjay.domain.records import from_micros, micros
 from scrubjay.domain.runs import Delivery
-from scrubjay.domain.text import to_json
-from scrubjay.store.paging import Page, Where
 from scrubjay.store.sql import Row, Sql, Tx, marks, value
-from scrubjay.store.table import Table
 
 TOPIC = "channels"
-MAX_WAITING_FILES = 10  # in one place's backlog
-
-_FILE_DROPPED = "[A file was sent, and is no longer kept.]"
-decode_part = msgspec.json.Decoder(Text | Image).decode
-
-PAIRINGS = Table(
-    "pairings",
-    Pairing,
-    "Pairing",
-    {
-        "channel": lambda p: p.channel,
-        "sender_id": lambda p: p.sender_id,
-        "code": lambda p: p.code,
-        "owner": lambda p: int(p.owner),
-        "expires_at": lambda p: micros(p.expires_at) if p.expires_at else None,
-    },
-)
 
 
 async def hold_lease(
@@ -100,22 +75,6 @@ async def drop_seen(tx: Tx, before: datetime) -> None:
     await tx.rows("DELETE FROM seen_updates WHERE created_at < ?", micros(before))
 
 
-async def pairing_of(sql: Sql, channel: str, sender_id: str) -> Pairing | None:
-    return await PAIRINGS.first(sql, "channel = ? AND sender_id = ?", channel, sender_id)
-
-
-async def paired_senders(sql: Sql, channel: str) -> list[str]:
-    return [pairing.sender_id for pairing in await PAIRINGS.select(sql, "channel = ? AND expires_at IS NULL", channel)]
-
-
-async def owner_pairings(sql: Sql) -> list[Pairing]:
-    return await PAIRINGS.select(sql, "owner = 1")
-
-
-async def drop_expired_pairings(tx: Tx, now: datetime) -> None:
-    await tx.rows("DELETE FROM pairings WHERE project = ? AND expires_at <= ?", tx.project, micros(now))
-
-
 async def set_route(tx: Tx, agent_id: str, channel: str, chat_id: str, sender_id: str) -> None:
     await tx.rows(
         "INSERT INTO last_routes (agent_id, channel, chat_id, sender_id) VALUES (?, ?, ?, ?) ON CONFLICT (agent_id)"
@@ -168,78 +127,3 @@ async def was_asked(sql: Sql, run_id: str) -> bool:
 
 async def drop_question(tx: Tx, run_id: str) -> None:
     await tx.rows("DELETE FROM questions WHERE run_id = ?", run_id)
-
-
-async def hold_line(tx: Tx, agent_id: str, place: str, line: str) -> None:
-    await tx.rows("INSERT INTO backlog (agent_id, place, line) VALUES (?, ?, ?)", agent_id, place, line)
-
-
-async def hold_chat_line(tx: Tx, agent_id: str, audience: str, place: str, line: ChatLine, keep: int) -> None:
-    """Adds to a place's backlog, of which only the newest `keep` lines stay, and fewer files."""
-    # A part's text is kept where forgetting looks for it.
-    rows: list[Row] = [(line.text, None, 0)]
-    for part in line.parts:
-        text, rest = (part.text, replace(part, text="")) if isinstance(part, Text) else ("", part)
-        rows.append((text, to_json(rest), int(part.file is not None)))
-    await tx.many(
-        "INSERT INTO backlog (agent_id, audience, place, sender_id, user_id, line, part, has_file)"
-        " VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-        [(agent_id, audience, place, line.sender_id, line.user_id, *row) for row in rows],
-    )
-    here = "agent_id = ?1 AND place = ?2 AND audience || '' = ?3"  # `|| ''` makes the index on the place lead
-    newest = f"SELECT seq FROM backlog WHERE {here} AND {{}} ORDER BY seq DESC LIMIT 1 OFFSET ?4"
-    oldest_line, oldest_file = newest.format("part IS NULL"), newest.format("has_file = 1")
-    await tx.rows(f"DELETE FROM backlog WHERE {here} AND seq < ({oldest_line})", agent_id, place, audience, keep - 1)
-    if any(part.file for part in line.parts):
-        await tx.rows(
-            f"UPDATE backlog SET line = ?5, part = ?6, has_file = 0 WHERE {here} AND has_file = 1"
-            f" AND seq < ({oldest_file})",
-            *(agent_id, place, audience, MAX_WAITING_FILES - 1, _FILE_DROPPED, to_json(Text("", attached=True))),
-        )
-
-
-async def take_chat_lines(tx: Tx, agent_id: str, audience: str, places: Sequence[str]) -> list[ChatLine]:
-    rows = await tx.rows(
-        f"DELETE FROM backlog WHERE agent_id = ? AND audience || '' = ? AND place IN ({marks(places)})"
-        " RETURNING seq, line, sender_id, user_id, part",
-        *(agent_id, audience, *places),
-    )
-    lines: list[ChatLine] = []
-    for _, text, sender_id, user_id, stored in sorted(rows, key=lambda row: row[0]):
-        if stored is None:
-            lines.append(ChatLine(text, sender_id, user_id))
-        elif lines and lines[-1].sender_id == sender_id:  # else its line has been erased
-            part = decode_part(stored)
-            part = replace(part, text=text) if isinstance(part, Text) else part
-            lines[-1] = replace(lines[-1], parts=(*lines[-1].parts, part))
-    return lines
-
-
-async def count_lines(sql: Sql, agent_id: str, place: str) -> int:
-    return int(await value(sql, "SELECT count(*) FROM backlog WHERE agent_id = ? AND place = ?", agent_id, place))
-
-
-async def agents_with_lines(sql: Sql, place: str) -> list[str]:
-    query = "SELECT DISTINCT b.agent_id FROM backlog b JOIN agents a ON a.id = b.agent_id"
-    return [id for (id,) in await sql.rows(f"{query} WHERE b.place = ? AND a.project = ?", place, sql.project)]
-
-
-async def take_lines(tx: Tx, agent_id: str, place: str) -> list[str]:
-    rows = await tx.rows("DELETE FROM backlog WHERE agent_id = ? AND place = ? RETURNING seq, line", agent_id, place)
-    return [row[1] for row in sorted(rows, key=lambda row: row[0])]
-
-
-async def page_pairings(sql: Sql, page: Page, channel: str | None, now: datetime) -> list[Pairing]:
-    """Approved pairings, and requests that have not expired."""
-    where = Where("expires_at IS NULL OR expires_at > ?", micros(now))
-    return await PAIRINGS.page(sql, page, where.equal(channel=channel))
-
-
-async def count_pending_pairings(sql: Sql, channel: str) -> int:
-    return await PAIRINGS.count(sql, Where("channel = ? AND expires_at IS NOT NULL", channel))
-
-
-async def lock_pairings(tx: Tx, code: str, now: datetime) -> list[Pairing]:
-    """Approved, or not expired."""
-    where = "code = ? AND (expires_at IS NULL OR expires_at > ?)"
-    return await PAIRINGS.select(tx, where, code, micros(now), tail=tx.for_update)

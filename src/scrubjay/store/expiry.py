@@ -1,7 +1,7 @@
 """Queries on what jobs, webhooks and helpers leave behind, and that is deleted after a while."""
 
 from collections.abc import Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from scrubjay.domain.records import micros
 from scrubjay.domain.runs import Run
@@ -44,3 +44,26 @@ async def mark_tombstone(tx: Tx, id: str, ends_at: datetime) -> None:
 
 async def drop_tombstones(tx: Tx, now: datetime) -> None:
     await tx.rows("DELETE FROM tombstones WHERE ends_at < ?", micros(now))
+
+
+async def mark_temporary(tx: Tx, conversation_id: str, now: datetime, kept: timedelta) -> None:
+    await tx.rows(
+        "INSERT INTO passing_conversations (conversation_id, project, kept, ends_at) VALUES (?, ?, ?, ?)"
+        " ON CONFLICT DO NOTHING",
+        *(conversation_id, tx.project, kept // timedelta(microseconds=1), micros(now + kept)),
+    )
+
+
+async def is_temporary(sql: Sql, conversation_id: str) -> bool:
+    return bool(await sql.rows("SELECT 1 FROM passing_conversations WHERE conversation_id = ?", conversation_id))
+
+
+async def expired_conversations(sql: Sql, now: datetime, limit: int) -> Sequence[Sequence[str]]:
+    """Project and id of the isolated runs' conversations that have been quiet for as long as they are kept."""
+    return await sql.rows(
+        "SELECT p.project, p.conversation_id FROM passing_conversations p"
+        " JOIN conversations c ON c.id = p.conversation_id WHERE p.ends_at < ?1 AND c.active_at + p.kept < ?1"
+        " AND NOT EXISTS (SELECT 1 FROM queue q WHERE q.conversation_id = c.id) LIMIT ?2",
+        micros(now),
+        limit,
+    )

@@ -4,6 +4,7 @@ from typing import Literal, NamedTuple
 
 from scrubjay.domain.conversations import Conversation
 from scrubjay.domain.runs import Run, Step
+from scrubjay.store.conversations import CONVERSATIONS
 from scrubjay.store.sql import Sql, Tx
 from scrubjay.store.table import Table
 
@@ -109,3 +110,14 @@ async def with_key(sql: Sql, conversation_id: str, key: str) -> Run | None:
 async def undelivered(sql: Sql, conversation_id: str, fingerprint: str, since: int) -> Run | None:
     where = "conversation_id = ? AND created_at > ? AND fingerprint = ?"
     return await RUNS.first(sql, where, conversation_id, since, fingerprint, order="created_at DESC")
+
+
+async def is_unfinished(sql: Sql, run_id: str) -> bool:
+    return bool(await sql.rows("SELECT 1 FROM queue WHERE run_id = ?", run_id))
+
+
+async def open_runs(sql: Sql) -> list[Run]:
+    """The project's runs that wait for approval, run or are queued."""
+    paused = await CONVERSATIONS.select(sql, "approval_id IS NOT NULL", tail="")
+    waiting = await RUNS.by_ids(sql, [each.pending.run_id for each in paused if each.pending])
+    return [*waiting.values(), *await RUNS.select(sql, "id IN (SELECT run_id FROM queue)", tail="")]

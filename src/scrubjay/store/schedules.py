@@ -1,7 +1,7 @@
 """Queries on schedules and their logs."""
 
-from collections.abc import Container, Sequence
-from datetime import datetime, timedelta
+from collections.abc import Container
+from datetime import datetime
 
 from scrubjay.domain.errors import Invalid, NotFound
 from scrubjay.domain.records import from_micros, is_id, micros
@@ -134,37 +134,10 @@ async def drop_orphaned_logs(tx: Tx, before: datetime) -> None:
     )
 
 
-async def is_unfinished(sql: Sql, run_id: str) -> bool:
-    return bool(await sql.rows("SELECT 1 FROM queue WHERE run_id = ?", run_id))
-
-
 async def count_running(sql: Sql) -> int:
     """Scheduled runs that some node is working on, of every project."""
     query = "SELECT count(*) FROM queue q CROSS JOIN firings f WHERE f.run_id = q.run_id AND q.node IS NOT NULL"
     return int(await value(sql, query))
-
-
-async def mark_temporary(tx: Tx, conversation_id: str, now: datetime, kept: timedelta) -> None:
-    await tx.rows(
-        "INSERT INTO passing_conversations (conversation_id, project, kept, ends_at) VALUES (?, ?, ?, ?)"
-        " ON CONFLICT DO NOTHING",
-        *(conversation_id, tx.project, kept // timedelta(microseconds=1), micros(now + kept)),
-    )
-
-
-async def is_temporary(sql: Sql, conversation_id: str) -> bool:
-    return bool(await sql.rows("SELECT 1 FROM passing_conversations WHERE conversation_id = ?", conversation_id))
-
-
-async def expired_conversations(sql: Sql, now: datetime, limit: int) -> Sequence[Sequence[str]]:
-    """Project and id of the isolated runs' conversations that have been quiet for as long as they are kept."""
-    return await sql.rows(
-        "SELECT p.project, p.conversation_id FROM passing_conversations p"
-        " JOIN conversations c ON c.id = p.conversation_id WHERE p.ends_at < ?1 AND c.active_at + p.kept < ?1"
-        " AND NOT EXISTS (SELECT 1 FROM queue q WHERE q.conversation_id = c.id) LIMIT ?2",
-        micros(now),
-        limit,
-    )
 
 
 async def page(

@@ -9,10 +9,10 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from scrubjay.domain.chats import ChatMark, Exchange, is_same_reply, reply_digest
+from scrubjay.domain.events import produced
 from scrubjay.domain.messages import spoken_text
 from scrubjay.domain.records import now
 from scrubjay.domain.runs import Run
-from scrubjay.engine.runs.feed import produced
 from scrubjay.store import chats, messages
 from scrubjay.store.sql import Sql
 

@@ -10,7 +10,7 @@ from scrubjay.domain.callbacks import awaited
 from scrubjay.domain.errors import Malformed
 from scrubjay.domain.navigation import Edge, EdgeKind, Handoff
 from scrubjay.domain.text import clean, to_json
-from scrubjay.engine.runs.feed import TurnResult
+from scrubjay.engine.runs.handle import TurnResult
 
 MessageText = str | Callable[[str, str, str], str | Awaitable[str]]  # client_id, last_message, agent_name
 OutputText = str | Callable[[str, str], str | Awaitable[str]]  # client_id, agent_name

@@ -1,25 +1,22 @@
 """Gives agents their navigation tools, whether declared in config, over HTTP or in Python."""
 
 import logging
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import TypedDict
 
-import msgspec
 from msgspec.structs import replace
 
-from scrubjay.config.file import Config
-from scrubjay.config.toml_lines import KeyPath
 from scrubjay.context.directory import AgentDirectory
 from scrubjay.domain.agents import Agent
 from scrubjay.domain.callbacks import awaited
 from scrubjay.domain.conversations import Conversation
-from scrubjay.domain.errors import Conflict, Invalid, Malformed, NotFound
+from scrubjay.domain.errors import Conflict, Invalid, Malformed
 from scrubjay.domain.navigation import NAVIGATION, Edge, EdgeKind, Handoff, moved, previous_agent, tool_name_for
 from scrubjay.domain.prompts import ToolSpec
-from scrubjay.domain.records import Json, Value
-from scrubjay.engine.handoffs.handlers import Handler, HandoffFacts, handler_for
+from scrubjay.domain.records import Json
+from scrubjay.engine.handoffs.handlers import Handler, HandoffFacts
+from scrubjay.engine.handoffs.links import DeclaredLinks, Link, find_target, links_from, stored_edges
 from scrubjay.store import messages, teams
 from scrubjay.store.agents import AGENTS
 from scrubjay.store.conversations import CONVERSATIONS
@@ -28,82 +25,13 @@ from scrubjay.tools.runnable import Invocation, RunnableTool, ToolOutput
 
 log = logging.getLogger(__name__)
 
-IsAvailable = Callable[[str], bool | Awaitable[bool]]  # of the client's id
 
 _NO_ARGUMENTS: Json = {"type": "object", "properties": {}}
 _DESCRIPTIONS = {"triage": "Hand the conversation back to the first agent.", "back": "Hand the conversation back."}
 
 
-class NavigationSettings(Value, frozen=True):
-    log: bool = True
-
-
-@dataclass(frozen=True, slots=True)
-class Link:
-    edge: Edge
-    handler: Handler
-    source: str  # "config", "api" or "python"
-    is_available: IsAvailable | None = None
-
-
 def client_id(conversation: Conversation) -> str:
     return conversation.session_key or conversation.scope.user_id or conversation.id
-
-
-def links_from(edges: Sequence[Edge], source: str) -> list[Link]:
-    names = [edge.tool_name for edge in edges]
-    if repeated := [name for name in names if names.count(name) > 1]:
-        raise Malformed(f"Two navigations would both be the tool {repeated[0]}. Give one a `name`.")
-    return [Link(edge, handler_for(edge), source) for edge in edges]
-
-
-def stored_edges(agent: Agent) -> list[Edge]:
-    try:
-        return msgspec.convert(agent.profile.get("navigation") or [], list[Edge])
-    except msgspec.ValidationError as error:
-        raise Malformed(f"Invalid profile.navigation: {error}") from error
-
-
-class DeclaredLinks:
-    """The config's navigations."""
-
-    def __init__(self, config: Config) -> None:
-        """Raises ConfigError for a wrong one."""
-        self._config = config
-        self.log = config.section("navigation", NavigationSettings, NavigationSettings()).log
-        self.by_agent: dict[str, list[Link]] = {}  # by the agent's name in the config
-        for name in config.agent_names:
-            edges = config.section(key := self._key(name), list[Edge], [])
-            for count in range(1, len(edges) + 1):
-                try:
-                    self.by_agent[name] = links_from(edges[:count], "config")
-                except Malformed as error:
-                    raise config.error((*key, count - 1), str(error)) from error
-
-    def _key(self, name: str) -> tuple[str, ...]:
-        own = ("agents", name, "navigation")
-        return ("defaults", "navigation") if self._config.get(own) is None else own
-
-    def named_agents(self) -> Iterator[tuple[KeyPath, str]]:
-        for name, links in self.by_agent.items():
-            for index, link in enumerate(links):
-                if link.edge.to:
-                    yield (*self._key(name), index, "to"), link.edge.to
-
-    async def check_targets(self, sql: Sql, directory: AgentDirectory) -> None:
-        """Call it once the config's agents exist."""
-        for key, name in self.named_agents():
-            try:
-                await _target(sql, directory, name)
-            except Invalid as error:
-                raise self._config.error(key, str(error)) from error
-
-
-async def _target(sql: Sql, directory: AgentDirectory, name: str) -> Agent:
-    try:
-        return await directory.find(sql, name)
-    except NotFound:
-        raise Malformed(f"The navigation's target {name!r} is no agent's name or id.") from None
 
 
 class SwarmAgentJson(TypedDict):
@@ -129,7 +57,7 @@ class Navigator:
         self._added: dict[str, dict[str, Link]] = {}  # by agent id and tool name
 
     async def check_target(self, sql: Sql, edge: Edge) -> Agent | None:
-        return await _target(sql, self._directory, edge.to) if edge.to else None
+        return await find_target(sql, self._directory, edge.to) if edge.to else None
 
     async def pinned(self, sql: Sql, edge: Edge) -> Edge:
         """The edge with its target's id, so that it outlasts a rename, and a tool named after that target."""

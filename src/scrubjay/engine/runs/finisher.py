@@ -4,13 +4,12 @@ from collections.abc import Awaitable, Callable, Sequence
 
 from msgspec.structs import replace
 
-from scrubjay.domain.events import messages_in
+from scrubjay.domain.events import messages_in, produced
 from scrubjay.domain.messages import CANCELLED, Message
 from scrubjay.domain.records import now
 from scrubjay.domain.runs import Run, RunError, StopReason, status_for
 from scrubjay.engine.open_calls import closing_results, open_calls
 from scrubjay.engine.runs.commit import Commit
-from scrubjay.engine.runs.feed import produced
 from scrubjay.engine.runs.queue import Queue
 from scrubjay.engine.runs.stopped_replies import cancelling_commit
 from scrubjay.store import messages, runs

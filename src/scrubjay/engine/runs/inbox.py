@@ -21,7 +21,8 @@ from scrubjay.engine.runs import approvals
 from scrubjay.engine.runs.approvals import ALL_RIGHTS, AnswerRights
 from scrubjay.engine.runs.commit import Commit
 from scrubjay.engine.runs.continuation import continued
-from scrubjay.engine.runs.feed import Feed, RunHandle
+from scrubjay.engine.runs.feed import Feed
+from scrubjay.engine.runs.handle import RunHandle
 from scrubjay.engine.runs.queue import Queue
 from scrubjay.store import agents, runs, scopes
 from scrubjay.store.conversations import CONVERSATIONS

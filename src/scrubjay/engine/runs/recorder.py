@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from scrubjay.domain.events import produced
 from scrubjay.domain.records import now
 from scrubjay.domain.runs import Run
 from scrubjay.engine.runs.commit import Commit
-from scrubjay.engine.runs.feed import produced
 from scrubjay.engine.runs.finisher import FinishHook
 from scrubjay.engine.runs.inbox import conversation_for
 from scrubjay.store import messages, runs

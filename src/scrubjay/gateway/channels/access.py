@@ -6,7 +6,7 @@ from scrubjay.domain.runs import Sender
 from scrubjay.gateway.channels.owner import is_owner
 from scrubjay.gateway.channels.routing import listed
 from scrubjay.gateway.settings import Channel, GatewaySettings
-from scrubjay.store import channels, chat_moves
+from scrubjay.store import chat_moves, pairings
 from scrubjay.store.sql import Sql
 
 BLOCKED = "The person that it was for may no longer write to the agent."
@@ -40,7 +40,7 @@ async def is_blocked(sql: Sql, settings: GatewaySettings, sender: Sender | None)
 async def _is_known(sql: Sql, channel: Channel, sender: Sender) -> bool:
     if sender.owner or listed(sender.id, channel.allow_from) or sender.id in map(str, channel.owner):
         return True
-    pairing = await channels.pairing_of(sql, sender.channel, sender.id) if channel.dm_policy == "pairing" else None
+    pairing = await pairings.pairing_of(sql, sender.channel, sender.id) if channel.dm_policy == "pairing" else None
     return pairing is not None and pairing.expires_at is None
 
 

@@ -5,7 +5,7 @@ from datetime import datetime
 
 from scrubjay.gateway.background import Clock
 from scrubjay.gateway.settings import RECORDS_KEPT, Channel
-from scrubjay.store import channels
+from scrubjay.store import channels, pairings
 from scrubjay.store.sql import Store
 
 
@@ -21,7 +21,7 @@ class Bookmark:
             await self.move(now)
             return now, []
         people = set(map(str, (*self._config().owner, *self._config().allow_from)))
-        people.update(await channels.paired_senders(store, self._channel))
+        people.update(await pairings.paired_senders(store, self._channel))
         return max(since, now - RECORDS_KEPT), sorted(people)  # the ids of older messages are gone
 
     def covers(self, *ids: str | None) -> bool:

@@ -14,7 +14,7 @@ from scrubjay.gateway.channels.arrival import Arrival
 from scrubjay.gateway.channels.content import Content, to_messages
 from scrubjay.gateway.channels.notices import send_notice
 from scrubjay.gateway.turns import enqueue
-from scrubjay.store import attachments, channels, runs
+from scrubjay.store import attachments, backlog, channels, runs
 from scrubjay.store.conversations import CONVERSATIONS
 from scrubjay.store.messages import MESSAGES
 from scrubjay.store.runs import RUNS
@@ -100,8 +100,8 @@ class ChatTurn:
 
     async def _take_backlog(self) -> list[ChatLine]:
         places = (self._chat_backlog, self._own_backlog)
-        return await channels.take_chat_lines(self._tx, self._ctx.owner_id, self._arrival.audience, places)
+        return await backlog.take_chat_lines(self._tx, self._ctx.owner_id, self._arrival.audience, places)
 
     async def _keep(self, line: ChatLine, place: str, limit: int) -> None:
         if limit:
-            await channels.hold_chat_line(self._tx, self._ctx.owner_id, self._arrival.audience, place, line, limit)
+            await backlog.hold_chat_line(self._tx, self._ctx.owner_id, self._arrival.audience, place, line, limit)

@@ -9,7 +9,7 @@ from scrubjay.domain.records import DEFAULT_PROJECT
 from scrubjay.domain.runs import Delivery
 from scrubjay.domain.scopes import OWNER
 from scrubjay.gateway.settings import Channel, GatewaySettings
-from scrubjay.store import channels
+from scrubjay.store import channels, pairings
 from scrubjay.store.sql import Sql, Tx
 
 NO_OWNER = (
@@ -21,12 +21,12 @@ NO_OWNER = (
 async def is_owner(sql: Sql, name: str, channel: Channel, sender_id: str) -> bool:
     if sender_id in map(str, channel.owner):
         return True
-    pairing = await channels.pairing_of(sql, name, sender_id) if channel.dm_policy == "pairing" else None
+    pairing = await pairings.pairing_of(sql, name, sender_id) if channel.dm_policy == "pairing" else None
     return pairing is not None and pairing.owner
 
 
 async def owner_ids(sql: Sql, name: str, channel: Channel) -> list[str]:
-    paired = await channels.owner_pairings(sql) if channel.dm_policy == "pairing" else []
+    paired = await pairings.owner_pairings(sql) if channel.dm_policy == "pairing" else []
     return sorted({*map(str, channel.owner), *(pairing.sender_id for pairing in paired if pairing.channel == name)})
 
 
@@ -36,7 +36,7 @@ async def owner_chats(sql: Sql, settings: GatewaySettings, agent_id: str) -> lis
         return []
     known = [
         *await channels.routes(sql, agent_id),
-        *((pairing.channel, pairing.chat_id, pairing.sender_id) for pairing in await channels.owner_pairings(sql)),
+        *((pairing.channel, pairing.chat_id, pairing.sender_id) for pairing in await pairings.owner_pairings(sql)),
     ]
     for name, each in settings.channels.items():
         known += [(name, str(id), str(id)) for id in each.owner if each.platform.sends_to_sender_id]

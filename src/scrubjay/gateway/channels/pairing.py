@@ -18,10 +18,10 @@ from scrubjay.gateway.channels.owner import owner_ids
 from scrubjay.gateway.channels.routing import user_id
 from scrubjay.gateway.schedule_log import delivery_settled
 from scrubjay.gateway.settings import GatewaySettings
-from scrubjay.store import channels, outbox, schedules
-from scrubjay.store.channels import PAIRINGS
-from scrubjay.store.open_runs import open_runs
+from scrubjay.store import channels, outbox, pairings, schedules
 from scrubjay.store.outbox import OUTBOX
+from scrubjay.store.pairings import PAIRINGS
+from scrubjay.store.runs import open_runs
 from scrubjay.store.schedules import SCHEDULES
 from scrubjay.store.sql import Tx
 
@@ -33,9 +33,9 @@ MAX_PENDING = 3
 async def ask_to_pair(tx: Tx, chat: Delivery, message: Inbound, audience: str, now: datetime) -> None:
     """Gives a stranger a code, unless they have one or too many others wait."""
     account = chat.channel or ""
-    await channels.drop_expired_pairings(tx, now)
-    waiting = await channels.count_pending_pairings(tx, account)
-    if waiting >= MAX_PENDING or await channels.pairing_of(tx, account, message.sender_id):
+    await pairings.drop_expired_pairings(tx, now)
+    waiting = await pairings.count_pending_pairings(tx, account)
+    if waiting >= MAX_PENDING or await pairings.pairing_of(tx, account, message.sender_id):
         return
     code = "".join(secrets.choice(CODE_LETTERS) for _ in range(8))
     pairing = Pairing(
@@ -57,7 +57,7 @@ async def approve(
     tx: Tx, settings: GatewaySettings, engine: Engine, code: str, now: datetime, *, owner: bool | None, another: bool
 ) -> Pairing:
     """The code that a person paired with also gives or takes ownership. `another` allows the owner a second account."""
-    found = await channels.lock_pairings(tx, code.strip().upper(), now)
+    found = await pairings.lock_pairings(tx, code.strip().upper(), now)
     if not found:
         raise NotFound(
             "No pairing request has that code. A code lasts an hour; the sender gets a new one by writing again."

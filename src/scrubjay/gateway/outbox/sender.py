@@ -15,10 +15,10 @@ from scrubjay.context.hooks import Hooks
 from scrubjay.domain.crash import crash_point
 from scrubjay.domain.deliveries import WEBHOOK_TOKEN, OutboxItem
 from scrubjay.domain.errors import Unavailable
+from scrubjay.domain.events import produced
 from scrubjay.domain.messages import Message
 from scrubjay.domain.records import Json
 from scrubjay.domain.runs import Run
-from scrubjay.engine.runs.feed import produced
 from scrubjay.gateway.background import BackgroundLoop, Clock, cancel_tasks
 from scrubjay.gateway.channels.adapter import SendError
 from scrubjay.gateway.channels.pool import AdapterPool

@@ -15,7 +15,7 @@ from scrubjay.domain.schedules import Job, Schedule, Target, checked, next_slot,
 from scrubjay.domain.scopes import OWNER, user_of
 from scrubjay.gateway.background import Clock
 from scrubjay.gateway.schedules.planner import add
-from scrubjay.store import schedules, scopes
+from scrubjay.store import expiry, schedules, scopes
 from scrubjay.store.schedules import SCHEDULES
 from scrubjay.store.sql import Sql, Tx
 from scrubjay.tools.builtins.define import NoArguments, about, builtin
@@ -58,7 +58,7 @@ async def _session_of(call: Invocation) -> tuple[str, str | None, str | None]:
     conversation = call.conversation
     if conversation is None:
         raise Invalid("Reminders can only be used in a turn.")
-    if conversation.is_default or await schedules.is_temporary(call.store, conversation.id):
+    if conversation.is_default or await expiry.is_temporary(call.store, conversation.id):
         return conversation.agent_id, None, None
     return conversation.agent_id, None if conversation.session_key else conversation.id, conversation.session_key
 

@@ -30,7 +30,7 @@ from scrubjay.gateway.schedules.destination import delivery_of
 from scrubjay.gateway.schedules.heartbeat_events import leave_for_heartbeat
 from scrubjay.gateway.settings import CurrentSettings
 from scrubjay.gateway.turns import enqueue
-from scrubjay.store import channels, runs, schedules
+from scrubjay.store import backlog, expiry, runs, schedules
 from scrubjay.store.agents import AGENTS
 from scrubjay.store.schedules import SCHEDULES
 from scrubjay.store.sql import Store, Tx
@@ -138,7 +138,7 @@ class Scheduler:
         if (schedule := await self._claim(tx, seen)) is None:
             return None
         entry = new_entry(schedule, schedule.next_at, self._clock())
-        if skip and await channels.count_lines(tx, schedule.agent_id, heartbeats.EVENTS):
+        if skip and await backlog.count_lines(tx, schedule.agent_id, heartbeats.EVENTS):
             skip = None
         if await access.is_blocked(tx, self._settings(), schedule.sender):
             skip = "The person that it was set for may no longer write to the agent."
@@ -209,18 +209,18 @@ class Scheduler:
             view=schedule.view,
         )
         async with tx.savepoint():
-            events = await channels.take_lines(tx, schedule.agent_id, heartbeats.EVENTS) if schedule.heartbeat else []
+            events = await backlog.take_lines(tx, schedule.agent_id, heartbeats.EVENTS) if schedule.heartbeat else []
             await reminder_retries.drop_last_try(tx, schedule)
             messages = _messages(schedule, events)
             delivery = await delivery_of(tx, self._settings(), schedule, ctx.delivery)
             run = await enqueue(self._engine, tx, ctx.request, messages, delivery, options)
         if job.session == "isolated" or (schedule.heartbeat and ctx.request.session_key):
-            await schedules.mark_temporary(tx, run.conversation_id, now, self._settings().run_retention)
+            await expiry.mark_temporary(tx, run.conversation_id, now, self._settings().run_retention)
         return replace(entry, run_id=run.id, conversation_id=run.conversation_id)
 
 
 async def _still_running(tx: Tx, schedule: Schedule) -> bool:
-    return schedule.last_run_id is not None and await schedules.is_unfinished(tx, schedule.last_run_id)
+    return schedule.last_run_id is not None and await runs.is_unfinished(tx, schedule.last_run_id)
 
 
 def _request(store: Store, schedule: Schedule) -> ContextRequest:

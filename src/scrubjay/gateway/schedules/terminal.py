@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from scrubjay.domain.deliveries import OutboxItem
 from scrubjay.domain.scopes import OWNER
 from scrubjay.gateway.schedule_log import delivery_settled
-from scrubjay.store import outbox, schedules
+from scrubjay.store import outbox, runs, schedules
 from scrubjay.store.outbox import OUTBOX
 from scrubjay.store.sql import Store, Tx
 
@@ -18,11 +18,7 @@ async def seconds_to_next(store: Store, agent_id: str, now: datetime) -> float |
     """Until there may be a reminder to collect. None if none is set."""
     waits = []
     for reminder in await schedules.reminders_of(store, agent_id, OWNER, with_fired=True):
-        if (
-            reminder.for_terminal
-            and reminder.last_run_id
-            and await schedules.is_unfinished(store, reminder.last_run_id)
-        ):
+        if reminder.for_terminal and reminder.last_run_id and await runs.is_unfinished(store, reminder.last_run_id):
             return 0
         if reminder.for_terminal and reminder.next_at:
             waits.append(max((reminder.next_at - now).total_seconds(), 0))

@@ -6,10 +6,10 @@ from msgspec.structs import replace
 
 from scrubjay.store import channels, scopes
 from scrubjay.store.backup.replaced import WAITING_FOR_APPROVAL, Replaced
-from scrubjay.store.channels import PAIRINGS
 from scrubjay.store.erasure.quotes import quoted_users
 from scrubjay.store.keys import KEYS
 from scrubjay.store.paging import json_field
+from scrubjay.store.pairings import PAIRINGS
 from scrubjay.store.sql import Row, Sql, Store, Tx, value
 
 

@@ -11,7 +11,7 @@ from scrubjay.domain.messages import Message, Part, Text
 from scrubjay.domain.redaction import FORGOTTEN
 from scrubjay.domain.runs import Run
 from scrubjay.domain.text import to_json
-from scrubjay.store.channels import decode_part
+from scrubjay.store.backlog import decode_part
 from scrubjay.store.erasure.users import Person
 from scrubjay.store.messages import MESSAGES
 from scrubjay.store.runs import RUNS

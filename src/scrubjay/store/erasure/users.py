@@ -14,7 +14,6 @@ from scrubjay.domain.scopes import user_audience
 from scrubjay.domain.text import to_json
 from scrubjay.store import prompts, run_stats, scopes
 from scrubjay.store.archives import PASSAGES
-from scrubjay.store.channels import PAIRINGS
 from scrubjay.store.conversations import CONVERSATIONS
 from scrubjay.store.erasure import rewrite
 from scrubjay.store.identities import IDENTITIES
@@ -22,6 +21,7 @@ from scrubjay.store.keys import TOKENS
 from scrubjay.store.messages import MESSAGES
 from scrubjay.store.outbox import OUTBOX
 from scrubjay.store.paging import json_field
+from scrubjay.store.pairings import PAIRINGS
 from scrubjay.store.runs import RUNS, steps_of
 from scrubjay.store.schedules import SCHEDULE_RUNS, SCHEDULES
 from scrubjay.store.sql import Row, Sql, Store, Tx, batches, containing, marks
@@ -172,10 +172,6 @@ async def delete_waiting_lines(tx: Tx, some: Sequence[Row]) -> None:
 
 async def conversation_ids(sql: Sql, audience: str) -> list[str]:
     return [each.id for each in await CONVERSATIONS.select(sql, "audience = ?", audience)]
-
-
-async def runs_of(store: Store, conversation_id: str) -> list[Run]:
-    return await RUNS.scan(store, "conversation_id = ?", conversation_id)
 
 
 async def passages_of(store: Store, archive_id: str) -> list[Passage]:

@@ -17,7 +17,8 @@ from scrubjay.domain.mcp import McpServer
 from scrubjay.domain.prompts import ModelSettings
 from scrubjay.domain.records import Json, fields_of, new_id
 from scrubjay.engine.conversations import borrowed_conversation_id
-from scrubjay.engine.handoffs.navigator import Navigator, links_from, stored_edges
+from scrubjay.engine.handoffs.links import links_from, stored_edges
+from scrubjay.engine.handoffs.navigator import Navigator
 from scrubjay.letta.agent_input import AgentCreate, first_messages
 from scrubjay.letta.fields import MAX_NAME_LENGTH
 from scrubjay.letta.model_settings import SettingsInput

@@ -18,7 +18,6 @@ from scrubjay.domain.records import Json, fields_of
 from scrubjay.domain.scopes import Scope
 from scrubjay.store import archives, attachments, scopes, spending, transfers
 from scrubjay.store.blocks import BLOCKS
-from scrubjay.store.channels import PAIRINGS
 from scrubjay.store.conversations import CONVERSATIONS
 from scrubjay.store.erasure import find, users
 from scrubjay.store.erasure.users import Person
@@ -27,6 +26,7 @@ from scrubjay.store.identities import IDENTITIES
 from scrubjay.store.keys import TOKENS
 from scrubjay.store.outbox import OUTBOX
 from scrubjay.store.pacing import PacedStore
+from scrubjay.store.pairings import PAIRINGS
 from scrubjay.store.schedules import SCHEDULE_RUNS, SCHEDULES
 from scrubjay.store.sql import Store, batches
 from scrubjay.transfer.backup.file_trees import read_files

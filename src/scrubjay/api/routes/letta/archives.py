@@ -18,7 +18,7 @@ from scrubjay.letta.fields import Name, Names, given
 from scrubjay.letta.memory import ArchiveJson, OrderBy, PassageCreate, PassageJson, archive_json, passages_json
 from scrubjay.letta.model_input import embedding_handle
 from scrubjay.letta.model_settings import EmbeddingConfig
-from scrubjay.memory import duplicates, passages
+from scrubjay.memory import duplicates, merging, passages
 from scrubjay.memory.archives import add_passages, change_archive, delete_archive_batch, delete_passage
 from scrubjay.store import archives, merges
 from scrubjay.store.agents import AGENTS
@@ -168,7 +168,7 @@ async def list_duplicates(
 async def merge_passages(call: Call, archive_id: str, body: Merge) -> PassageJson:
     """Keeps the first passage, with the tags of all, and hides the others until the merge is undone."""
     archive = await ARCHIVES.get(call.store, archive_id)
-    kept = await call.store.write(lambda tx: duplicates.merge(tx, archive, body.passage_ids, body.text))
+    kept = await call.store.write(lambda tx: merging.merge(tx, archive, body.passage_ids, body.text))
     return passages_json(call.models, archive, [kept])[0]
 
 
@@ -193,7 +193,7 @@ async def list_merges(call: Call, archive_id: str, page: Page) -> list[PassageMe
 async def unmerge_passage(call: Call, archive_id: str, passage_id: str) -> list[PassageJson]:
     """Undoes the newest merge into a passage, and returns that merge's passages as they were."""
     archive = await ARCHIVES.get(call.store, archive_id)
-    restored = await call.store.write(lambda tx: duplicates.unmerge(tx, archive, passage_id))
+    restored = await call.store.write(lambda tx: merging.unmerge(tx, archive, passage_id))
     return passages_json(call.models, archive, restored)
 
 

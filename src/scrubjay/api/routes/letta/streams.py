@@ -12,7 +12,7 @@ from scrubjay.domain.errors import ScrubjayError
 from scrubjay.domain.events import DeltaEvent, Event, Finished
 from scrubjay.domain.records import new_id, now
 from scrubjay.domain.runs import RunError
-from scrubjay.engine.runs.feed import RunHandle
+from scrubjay.engine.runs.handle import RunHandle
 from scrubjay.letta.message_types import MessageJson, Timestamp, ToolCallDeltaMessageJson
 from scrubjay.letta.messages import View, delta_json, event_json
 from scrubjay.letta.send import (

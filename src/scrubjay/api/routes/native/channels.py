@@ -10,7 +10,7 @@ from scrubjay.domain.records import DEFAULT_PROJECT, Value
 from scrubjay.gateway.channels.owner import owner_ids
 from scrubjay.gateway.channels.pairing import approve, revoke
 from scrubjay.gateway.channels.routing import ids_left_behind
-from scrubjay.store import channels
+from scrubjay.store import channels, pairings
 from scrubjay.store.paging import Page
 
 router = Router("/v1")
@@ -91,7 +91,7 @@ async def list_channels(call: Call) -> list[ChannelJson]:
 @router.get("/pairings", admin=True)
 async def list_pairings(call: Call, page: Page, channel: str | None = None) -> list[PairingJson]:
     """Requests that wait, and the people who have been approved."""
-    found = await channels.page_pairings(call.store.within(DEFAULT_PROJECT), page, channel, call.node.gateway.clock())
+    found = await pairings.page_pairings(call.store.within(DEFAULT_PROJECT), page, channel, call.node.gateway.clock())
     return [_pairing_json(pairing) for pairing in found]
 
 

@@ -14,7 +14,7 @@ from scrubjay.domain.errors import ScrubjayError
 from scrubjay.domain.events import DeltaEvent, Event, Finished, MessageEvent
 from scrubjay.domain.messages import Attachment, Message, Reasoning, ToolCall, spoken_text
 from scrubjay.domain.runs import Run, RunError
-from scrubjay.engine.runs.feed import RunHandle
+from scrubjay.engine.runs.handle import RunHandle
 
 Kind = Literal["text", "reasoning"]
 

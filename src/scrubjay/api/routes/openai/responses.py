@@ -29,11 +29,11 @@ from scrubjay.domain.agents import Agent
 from scrubjay.domain.chats import Sent
 from scrubjay.domain.conversations import Conversation
 from scrubjay.domain.errors import Invalid, NotFound
+from scrubjay.domain.events import produced
 from scrubjay.domain.messages import Message, spoken_text
 from scrubjay.domain.runs import Run, TurnOptions
 from scrubjay.engine.chats.rewind import delete_run
 from scrubjay.engine.conversations import fork_conversation
-from scrubjay.engine.runs.feed import produced
 from scrubjay.memory.withdrawal import withdraw_deleted
 from scrubjay.store import audiences, chats, messages
 from scrubjay.store.conversations import CONVERSATIONS
