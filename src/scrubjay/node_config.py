@@ -25,7 +25,7 @@ from scrubjay.gateway.settings import GatewaySettings, located, read_settings
 from scrubjay.memory.search.settings import SearchSettings
 from scrubjay.models.endpoints import find_endpoints
 from scrubjay.models.providers import Provider
-from scrubjay.store.backends.endpoints import tcp_endpoints
+from scrubjay.store.backends.postgres_hosts import tcp_endpoints
 from scrubjay.store.connect import is_postgres, open_database
 from scrubjay.store.sql import Store
 from scrubjay.store.vault import secret_keys

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from scrubjay.domain import timing
 from scrubjay.domain.errors import Malformed
-from scrubjay.domain.schedules import BadKey, Job, Schedule, Target, checked, next_slot
+from scrubjay.domain.schedules import BadField, Job, Schedule, Target, checked, next_slot
 from scrubjay.gateway.silence import worth_sending
 
 NOW = datetime(2027, 1, 4, tzinfo=UTC)
@@ -144,7 +144,7 @@ def test_ways_to_write_a_time(given, tz):
     ],
 )
 def test_a_bad_job_is_refused_by_its_key(job, key):
-    with pytest.raises(BadKey) as caught:
+    with pytest.raises(BadField) as caught:
         checked(Job(message="m", **job), NOW)
     assert caught.value.key == key
 

@@ -7,9 +7,9 @@ import subprocess
 import pytest
 
 from scrubjay.domain.errors import ConfigError
-from scrubjay.store.backends.endpoints import tcp_endpoints
 from scrubjay.store.backends.postgres import PostgresDatabase
 from scrubjay.store.backends.postgres_address import parse
+from scrubjay.store.backends.postgres_hosts import tcp_endpoints
 from scrubjay.store.backup.reconcile import is_served
 from scrubjay.store.sql import Store, value
 from scrubjay.store.vault import Vault

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from scrubjay.models.public_addresses import is_public
-from scrubjay.store.backends.endpoints import tcp_endpoints
+from scrubjay.store.backends.postgres_hosts import tcp_endpoints
 from scrubjay.tools.sandbox.guest.destinations import Destinations
 
 OWN = {ip_address("93.184.216.1"), ip_address("192.168.1.2")}

@@ -64,7 +64,7 @@ async def delete_conversation(engine: Engine, store: Store, conversation_id: str
     await store.write(stop)
     await _delete_children(engine, store, "conversation_id", conversation_id)
     if scope.isolation:
-        await _delete_conversations(engine, store, await _passes_over(store, conversation))
+        await _delete_conversations(engine, store, await _sleeptime_conversations(store, conversation))
     async with traces.without_blocks(store, isolated):
         while not await store.write(work):
             while await store.write(Lengthy(shrink)):
@@ -129,7 +129,7 @@ async def delete_agent(engine: Engine, workspaces: Workspaces, store: Store, age
         await _remove_workspaces(workspaces, store, agent)
 
 
-async def _passes_over(store: Store, isolated: Conversation) -> list[str]:
+async def _sleeptime_conversations(store: Store, isolated: Conversation) -> list[str]:
     """The sleep-time conversations that borrow its copies, or all in its scope if nothing else would be left there."""
     held = await scope_contents.conversations(store, isolated.scope.id)
     agents = await AGENTS.by_ids(store, {each.agent_id for each in held if each.scope_agent_id})

@@ -10,13 +10,13 @@ from pathlib import Path
 from msgspec import Struct
 
 from scrubjay.config.file import Config
-from scrubjay.context.skills.files import PROJECT_FOLDERS, Skill, find_skills
+from scrubjay.context.skills.files import Skill, find_skills
 from scrubjay.context.skills.selection import BUNDLED, Host, SkillsSection, SkillsSnapshot, judge_skills, snapshot
 from scrubjay.context.workspace.bootstrap import BootstrapFile, open_workspace, shared_among
 from scrubjay.context.workspace.files import real
 from scrubjay.domain.errors import Invalid
 from scrubjay.domain.home import SCOPES_FOLDER
-from scrubjay.tools.shared_files import is_shared
+from scrubjay.tools.shared_files import SKILL_FOLDERS, is_shared
 
 # After this long the next build looks at the files' stamps, and reads again only those that changed.
 FRESH_SECONDS = 0.5
@@ -103,5 +103,5 @@ class DiskCache:
         yield from find_skills(self._home / "skills", "managed")
         yield from find_skills(self._user_home / ".agents" / "skills", "personal")
         if workspace := query.workspace:
-            for name in PROJECT_FOLDERS:
+            for name in SKILL_FOLDERS:
                 yield from find_skills(workspace / name, "workspace" if name == "skills" else "project", workspace)

@@ -8,7 +8,9 @@ from typing import Annotated, Literal
 from msgspec import Meta
 
 from scrubjay.config.validation import unknown
+from scrubjay.domain.agents import MULTI_AGENT_TOOLS
 from scrubjay.domain.attachments import READ_ATTACHMENT, SEND_FILE
+from scrubjay.domain.files import FILE_TOOLS
 from scrubjay.domain.owner import is_for_owner
 from scrubjay.domain.records import Value
 from scrubjay.domain.runs import ContextRequest
@@ -26,7 +28,7 @@ GROUPS = {
         *("memory", "memory_*", "core_memory_*", "archival_memory_*"),
         *("conversation_search", "set_user_details"),
     ),
-    "group:files": ("open_files", "grep_files", "semantic_search_files"),
+    "group:files": FILE_TOOLS,
     "group:sessions": ("send_message_to_agent*", "delegate_task*", "navigate_to_*", "navigate_back*"),
     "group:messaging": ("send_message", SEND_FILE),
     "group:schedule": ("set_reminder", "list_reminders", "cancel_reminder"),
@@ -34,12 +36,7 @@ GROUPS = {
 # A pattern grants nothing, so these are the tools that `add` takes a group's patterns to mean.
 _ADDED_WITH = {
     "group:memory": ("memory_insert", "memory_replace", "archival_memory_insert", "archival_memory_search"),
-    "group:sessions": (
-        "send_message_to_agent_and_wait_for_reply",
-        "send_message_to_agents_matching_tags",
-        "send_message_to_agent_async",
-        "delegate_task",
-    ),
+    "group:sessions": (*MULTI_AGENT_TOOLS, "delegate_task"),
 }
 PROFILES = {
     "minimal": ("send_message", "group:memory", READ_ATTACHMENT),

@@ -67,8 +67,8 @@ class _Reader:
         self._at += 1
         return found
 
-    def _source(self, most: float) -> str | None:
-        """The text of the next value. None if it is broken, or longer than about `most`."""
+    def _source(self, max_chars: float) -> str | None:
+        """The text of the next value. None if it is broken, or longer than about `max_chars`."""
         wanted = self._window
         while True:
             self._fill(wanted)
@@ -82,7 +82,7 @@ class _Reader:
                 if self._ended or end + 2 < len(self._text):  # or a number may go on, as after `1e+`
                     source, self._at = self._text[self._at : end], end
                     return source
-            if self._ended or wanted >= most:
+            if self._ended or wanted >= max_chars:
                 return None
             wanted *= 4
 

@@ -47,12 +47,12 @@ def images_of(message: Message) -> list[Image]:
     return images_in([message])
 
 
-def without_images(message: Message, goes: Callable[[Image], bool] = lambda _: True) -> Message:
+def without_images(message: Message, is_removed: Callable[[Image], bool] = lambda _: True) -> Message:
     def without(part: Part) -> Part:
-        if isinstance(part, ToolResult) and any(map(goes, part.images)):
-            kept = tuple(image for image in part.images if not goes(image))
+        if isinstance(part, ToolResult) and any(map(is_removed, part.images)):
+            kept = tuple(image for image in part.images if not is_removed(image))
             return replace(part, text=f"{IMAGE_NOTICE}\n{part.text}".rstrip(), images=kept)
-        return Text(IMAGE_NOTICE) if isinstance(part, Image) and goes(part) else part
+        return Text(IMAGE_NOTICE) if isinstance(part, Image) and is_removed(part) else part
 
     return replace(message, parts=tuple(map(without, message.parts))) if images_of(message) else message
 

@@ -59,11 +59,16 @@ def redact_words(haystack: str, text: str) -> str:
     return _as_words(text).sub(FORGOTTEN, haystack)
 
 
+def _length_without_cut_escape(part: str) -> int:
+    """Taking out half of an escape would break the JSON around it."""
+    whole = _WHOLE_ESCAPES.match(part)
+    return whole.end() if whole and len(part) - whole.end() < len(r"\u0000") else len(part)
+
+
 def _copied(haystack: str, start: int, whole: str) -> int:
-    """How much of `whole` stands there. A part never ends inside an escape, which would break the JSON around it."""
+    """How much of `whole` stands there."""
     part = whole[: shared_start(haystack[start : start + len(whole)], whole)]
-    clean = None if part == whole else _WHOLE_ESCAPES.match(part)
-    return clean.end() if clean and len(part) - clean.end() < len(r"\u0000") else len(part)
+    return len(part) if part == whole else _length_without_cut_escape(part)
 
 
 def _found_in(whole: str, haystack: str, start: int) -> int:
@@ -72,8 +77,7 @@ def _found_in(whole: str, haystack: str, start: int) -> int:
     if haystack[start : start + _SNIPPET] not in whole:
         return 0
     part = haystack[start : start + bisect_left(sizes, True, key=lambda n: haystack[start : start + n] not in whole)]
-    clean = _WHOLE_ESCAPES.match(part)
-    return clean.end() if clean and len(part) - clean.end() < len(r"\u0000") else len(part)
+    return _length_without_cut_escape(part)
 
 
 def _snippets(haystack: str, text: str) -> Iterator[tuple[int, int]]:

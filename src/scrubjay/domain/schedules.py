@@ -23,7 +23,7 @@ HOURLY_STAGGER = timedelta(minutes=5)
 WakeMode = Literal["now", "next-heartbeat"]
 
 
-class BadKey(Malformed):
+class BadField(Malformed):
     """A wrong value, with the key that holds it, so that a config error can name the line."""
 
     def __init__(self, key: str, reason: str) -> None:
@@ -36,7 +36,7 @@ def blaming(key: str) -> Iterator[None]:
     try:
         yield
     except (Invalid, NotFound, Forbidden) as error:
-        raise BadKey(key, str(error)) from None
+        raise BadField(key, str(error)) from None
 
 
 class Target(Value, frozen=True, forbid_unknown_fields=True):
@@ -164,12 +164,12 @@ class ScheduleRun(Record, kw_only=True, frozen=True):
 
 
 def checked(job: Job, now: datetime, default_zone: str = "UTC") -> Job:
-    """The job as it is stored, with its time and zone spelled out. Raises BadKey."""
+    """The job as it is stored, with its time and zone spelled out. Raises BadField."""
     given = [key for key in ("at", "every", "cron") if getattr(job, key) is not None]
     if len(given) != 1:
-        raise BadKey(given[-1] if given else "cron", "Give exactly one of at, every and cron.")
+        raise BadField(given[-1] if given else "cron", "Give exactly one of at, every and cron.")
     if not job.message.strip():
-        raise BadKey("message", "It is empty.")
+        raise BadField("message", "It is empty.")
     with blaming("user_id"):
         if job.audience != OWNER and job.wake_mode != "now":
             raise Malformed("The heartbeat is the owner's, so a user's job can't wait for it.")
@@ -193,9 +193,11 @@ def checked(job: Job, now: datetime, default_zone: str = "UTC") -> Job:
 
 def _check_outcome(job: Job) -> None:
     if job.wake_mode != "now" and job.session != "main":
-        raise BadKey("wake_mode", 'Only a job with session = "main" can wait for the heartbeat.')
+        raise BadField("wake_mode", 'Only a job with session = "main" can wait for the heartbeat.')
     if job.wake_mode != "now" and (job.model or job.thinking or job.delivery or job.timeout):
-        raise BadKey("wake_mode", "A job that waits for the heartbeat can't set model, thinking, timeout or delivery.")
+        raise BadField(
+            "wake_mode", "A job that waits for the heartbeat can't set model, thinking, timeout or delivery."
+        )
     if job.delivery:
         with blaming("delivery"):
             check_delivery(job.delivery.delivery())

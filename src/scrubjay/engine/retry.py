@@ -1,4 +1,4 @@
-"""Has a failed or cancelled run go on from its last whole step, so that no message or tool call is repeated."""
+"""Resumes a failed or cancelled run from its last whole step, so that no message or tool call is repeated."""
 
 from scrubjay.domain.errors import Conflict
 from scrubjay.domain.runs import ContextRequest, Run

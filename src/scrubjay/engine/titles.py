@@ -21,6 +21,8 @@ async def titles_of(sql: Sql, conversations: Sequence[Conversation]) -> dict[str
     titles = {each.id: name for each in conversations if (name := (each.summary or "").strip())}
     unnamed = [each.id for each in conversations if each.id not in titles and not each.is_default]
     first = await first_typed(sql, unnamed, own=False)
-    forks = [id for id, message in first.items() if message.conversation_id != id]
+    forks = {id for id, message in first.items() if message.conversation_id != id}
     titles |= {id: f"{'Fork of ' * (id in forks)}{_opening(message)}" for id, message in first.items()}
-    return titles | {id: f"Fork: {_opening(own)}" for id, own in (await first_typed(sql, forks, own=True)).items()}
+    return titles | {
+        id: f"Fork: {_opening(own)}" for id, own in (await first_typed(sql, list(forks), own=True)).items()
+    }

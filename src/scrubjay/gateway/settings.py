@@ -17,7 +17,7 @@ from scrubjay.domain import timing
 from scrubjay.domain.errors import ConfigError, Malformed, ScrubjayError
 from scrubjay.domain.records import Value
 from scrubjay.domain.runs import Delivery
-from scrubjay.domain.schedules import BadKey, Heartbeat, Job, Target, blaming, checked
+from scrubjay.domain.schedules import BadField, Heartbeat, Job, Target, blaming, checked
 from scrubjay.domain.scopes import user_audience
 from scrubjay.gateway.platforms import PLATFORMS, Kind, Platform
 from scrubjay.tools.addresses import host_of
@@ -123,9 +123,9 @@ class GatewaySettings:
             return
         if target.channel is not None and target.channel not in self.channels:
             known = ", ".join(self.channels) or "none"
-            raise BadKey("delivery", f"No channel is named {target.channel!r}. The configured ones: {known}.")
+            raise BadField("delivery", f"No channel is named {target.channel!r}. The configured ones: {known}.")
         if target.to is not None and target.channel is None and len(self.channels) != 1:
-            raise BadKey("delivery", "Name the channel that `to` is in.")
+            raise BadField("delivery", "Name the channel that `to` is in.")
 
 
 CurrentSettings = Callable[[], GatewaySettings]  # the config can be reloaded, so keep no result beyond one task
@@ -138,7 +138,7 @@ def located(config: Config, *path: str | int) -> Iterator[None]:
         yield
     except ConfigError:
         raise
-    except BadKey as error:
+    except BadField as error:
         raise config.error((*path, error.key), error.reason) from None
     except ScrubjayError as error:
         raise config.error(path, str(error)) from None
@@ -246,7 +246,7 @@ def _jobs(config: Config, now: datetime) -> tuple[Job, ...]:
     for index, job in enumerate(config.section("cron", list[Job], [])):
         with located(config, "cron", index):
             if not job.name.strip() or job.name in jobs:
-                raise BadKey("name", "Each job needs a name of its own.")
+                raise BadField("name", "Each job needs a name of its own.")
             checked(job, now)  # its zone is filled in once its agent and user are known
             jobs[job.name] = job
     return tuple(jobs.values())
@@ -274,11 +274,11 @@ def _check_heartbeat(heartbeat: Heartbeat, channels: Mapping[str, Channel]) -> N
     with blaming("every"):
         every = timing.duration(heartbeat.every)
     if every and every < timedelta(seconds=1):
-        raise BadKey("every", "The shortest is 1s.")
+        raise BadField("every", "The shortest is 1s.")
     if heartbeat.target not in (None, "none", "last", *channels):
-        raise BadKey("target", "Give none, last or the name of a configured channel.")
+        raise BadField("target", "Give none, last or the name of a configured channel.")
     if heartbeat.to is not None and heartbeat.target not in channels:
-        raise BadKey("to", "Name the channel that it is in as `target`.")
+        raise BadField("to", "Name the channel that it is in as `target`.")
     if hours := heartbeat.active_hours:
         with blaming("active_hours"):
             timing.minute_of_day(hours.start)

@@ -65,9 +65,9 @@ def _same_words(texts: Sequence[str], stopped: Event) -> Iterator[Pair]:
         rarest = sorted(terms, key=lambda term: (counts[term], term))
         rarest = rarest[: len(terms) - math.ceil(_SHARED_WORDS * len(terms) - 1e-9) + 1]
         signatures.append(own := _signature(terms))
-        most_apart = len(terms) * (1 / _SHARED_WORDS - 1) + 1e-6
+        max_distance = len(terms) * (1 / _SHARED_WORDS - 1) + 1e-6
         for other in set().union(*(holders[term] for term in rarest)):
-            if (own ^ signatures[other]).bit_count() <= most_apart:
+            if (own ^ signatures[other]).bit_count() <= max_distance:
                 shared = len(terms & sets[other])
                 if shared >= _SHARED_WORDS * (len(terms) + len(sets[other]) - shared):
                     yield other, index
@@ -91,7 +91,7 @@ def _until(stopped: Event, items: Iterable[T]) -> Iterator[T]:
     return takewhile(lambda _: not stopped.is_set(), items)
 
 
-def _facts(text: str) -> tuple[list[str], bool]:
+def _details(text: str) -> tuple[list[str], bool]:
     """What makes two memories differ, however alike they read."""
     return sorted(_DETAIL.findall(text.lower())), _NEGATION.search(text) is not None
 
@@ -107,10 +107,12 @@ def group_similar(
     by_meaning = _same_meaning(vectors, similarity, stopped) if vectors else ()
     for first, other in chain(_same_words([passage.text for passage in passages], stopped), by_meaning):
         later[first].add(other)
-    facts = cache(lambda index: (_facts(passages[index].text), passages[index].private))
+    details = cache(lambda index: (_details(passages[index].text), passages[index].private))
     groups, joined = [], set[int]()
     for first in _until(stopped, sorted(later)):
-        if first not in joined and (alike := [i for i in sorted(later[first] - joined) if facts(i) == facts(first)]):
+        if first not in joined and (
+            alike := [i for i in sorted(later[first] - joined) if details(i) == details(first)]
+        ):
             joined.update(alike)
             groups.append([passages[index] for index in (first, *alike)])
     return groups

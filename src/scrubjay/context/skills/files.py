@@ -19,7 +19,6 @@ MAX_FILE_BYTES = 256_000
 MAX_PER_SOURCE = 200
 MAX_DESCRIPTION = 1024
 MAX_NESTING = 5
-PROJECT_FOLDERS = (".claude/skills", ".agents/skills", "skills")  # the later one wins
 
 _MAX_FOLDERS = 5000
 _ARGUMENTS = re.compile(r"\$ARGUMENTS\b(?:\[(\d{1,4})\])?")

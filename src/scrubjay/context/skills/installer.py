@@ -11,10 +11,11 @@ from pathlib import Path
 
 from scrubjay.config.validation import unknown
 from scrubjay.context.skills import sources
-from scrubjay.context.skills.files import FILE_NAME, MAX_NESTING, PROJECT_FOLDERS, Skill, find_skills
+from scrubjay.context.skills.files import FILE_NAME, MAX_NESTING, Skill, find_skills
 from scrubjay.context.workspace.files import real
 from scrubjay.domain.errors import Invalid, NotFound
 from scrubjay.domain.home import make_private_folder
+from scrubjay.tools.shared_files import SKILL_FOLDERS
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,7 +35,7 @@ class SkillInstaller:
     def plan(self, source: str, names: Collection[str] = ()) -> Iterator[list[PlannedSkill]]:
         """What `source` would install, or only those of these names. Pass it to `install` inside the block."""
         with sources.opened(source) as root:
-            places = [root, *(root / name for name in PROJECT_FOLDERS)]
+            places = [root, *(root / name for name in SKILL_FOLDERS)]
             found = {s.name.lower(): s for place in places for s in find_skills(place, "managed", root)}
             if not found:
                 raise Invalid(f"It has no {FILE_NAME} in its top {MAX_NESTING} levels. Give the skill's own folder.")

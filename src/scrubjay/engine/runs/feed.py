@@ -89,7 +89,7 @@ class Feed:
         return due
 
     def invalidate(self) -> None:
-        """Has the run's output read from the store, because forgetting may have changed it there."""
+        """Makes followers read the run's output from the store, because forgetting may have changed it there."""
         self.complete = False
 
     def detach(self) -> None:

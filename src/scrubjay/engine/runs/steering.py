@@ -7,9 +7,8 @@ run simply comes next.
 from scrubjay.domain.runs import Run
 from scrubjay.engine.runs.commit import Commit
 from scrubjay.engine.runs.finisher import STOPPED, Finisher
+from scrubjay.memory.facts.sources import PERSONAL_ENTRIES
 from scrubjay.store import runs
-
-_CONVERSATIONAL = ("api", "terminal", "embedded", "channel")  # a job's turn has an outcome of its own to report
 
 
 def _rights_and_address(run: Run) -> tuple[object, ...]:
@@ -24,7 +23,7 @@ def _may_join(waiting: Run, running: Run) -> bool:
 
 async def take_steering(commit: Commit, finisher: Finisher) -> None:
     """Moves such runs' input to the inbox of the commit's run, and ends them."""
-    if commit.run.request.entry not in _CONVERSATIONAL:
+    if commit.run.request.entry not in PERSONAL_ENTRIES:  # a job's turn has an outcome of its own to report
         return
     for waiting in await runs.waiting_to_steer(commit.tx, commit.conversation.id):
         if _may_join(waiting, commit.run):

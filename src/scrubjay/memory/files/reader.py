@@ -1,4 +1,4 @@
-"""The way in for reading a document, whether it was uploaded or sent in a chat."""
+"""Reads the text of a document in a child process, whether it was uploaded or sent in a chat."""
 
 from scrubjay.domain.errors import Invalid
 from scrubjay.memory.files.child_process import run_child

@@ -62,32 +62,32 @@ class _QuoteErasure(Erasure):
         store: Store,
         quoted: Message,
         run: Run | None,
-        goes: Callable[[Part], bool],
+        is_removed: Callable[[Part], bool],
         origin: tuple[str, set[str]],
     ) -> None:
         super().__init__(store, quoted, run, (), *origin)
-        self._quoted, self._goes = quoted, goes
+        self._quoted, self._is_removed = quoted, is_removed
 
     async def _facts(self) -> Sequence[Fact]:
         return ()
 
     async def _remove_original(self, tx: Tx) -> None:
         id = self._quoted.id
-        await rewrite.records(tx, MESSAGES, [id], lambda message: quotes.without(message, self._goes))
+        await rewrite.records(tx, MESSAGES, [id], lambda message: quotes.without(message, self._is_removed))
         await attachments.delete(tx, id, [file.id for file in self._quoted.files])
         await rewrite.unindex(tx, "messages", id)
         await rewrite.reindex(tx, id)
 
 
-async def forget_quotes(store: Store, id: str, goes: Callable[[Part], bool]) -> None:
+async def forget_quotes(store: Store, id: str, is_removed: Callable[[Part], bool]) -> None:
     """Erases those parts of a message, with their copies."""
     message = await attachments.with_unshown_text(store, await MESSAGES.get(store, id))
-    parts = list(filter(goes, message.parts))
+    parts = list(filter(is_removed, message.parts))
     # A copy may lack the heading, and the mark before each line.
     bare = ("\n".join(_QUOTED_LINE.findall(part.text)) for part in parts if isinstance(part, Text) and not part.file)
     quoted = replace(message, sender_id=None, parts=(*parts, *(Text(t) for t in bare if len(t) >= DISTINCTIVE)))
     run = await RUNS.find(store, message.run_id) if message.run_id else None
-    await asyncio.shield(_QuoteErasure(store, quoted, run, goes, await origin_of(store, message, run)).finish())
+    await asyncio.shield(_QuoteErasure(store, quoted, run, is_removed, await origin_of(store, message, run)).finish())
 
 
 async def _forget(store: Store, record: Original, query: str) -> Forgotten:

@@ -116,7 +116,7 @@ class Search:
         found += nearest[: max(_SEEDS, query.limit)]
         if then:
             found += await lexical.candidates(store, kind, partitions, terms, then, seeds, query.limit)
-            passing = await entry_store.passing(store, nearest, then)
+            passing = await entry_store.filtered(store, nearest, then)
             found += [seq for seq in nearest if seq in passing][:seeds]
         if asked.period and asked.period_only:
             during = _between(query.only, asked.period.start, asked.period.end)
@@ -130,7 +130,7 @@ class Search:
         unembedded = {e.seq for e in entries if e.position > by_seq[e.partition].embedded} - similarities.keys()
         ranking = Ranking(entries, Tokens(store.project, kind), asked, terms, similarities, unembedded)
         scores = ranking.with_neighbours() if with_neighbours else ranking.alone()
-        passing, shares = await entry_store.passing(store, scores, query.only), terms.shares
+        passing, shares = await entry_store.filtered(store, scores, query.only), terms.shares
         best = sorted([_Scored(scores[e.seq], e.source, e.seq) for e in entries if e.seq in passing], reverse=True)
         chunks = {seq: similarity.chunk for seq, similarity in similarities.items()}
         if with_neighbours and similarities and len({each.made_by for each in partitions if each.embedded}) == 1:

@@ -78,11 +78,11 @@ async def candidates(
     store: Store, kind: Kind, partitions: Sequence[Partition], terms: Terms, only: Filter, limit: int, enough: int
 ) -> list[int]:
     """The entries that hold the most weight of terms. The cost doesn't grow with the number of matches."""
-    if not entries.filters(only):
+    if not entries.has_conditions(only):
         return await _heaviest(store, kind, partitions, terms, only, limit)
     # Testing every posting is slow, and needless if the filter lets enough of the best through.
     wide = await _heaviest(store, kind, partitions, terms, Filter(), max(_WIDE, limit))
-    passing = await entries.passing(store, wide, only)
+    passing = await entries.filtered(store, wide, only)
     if len(passing) >= max(enough, _ENOUGH) or len(wide) < _WIDE:
         return [seq for seq in wide if seq in passing][:limit]
     return await _heaviest(store, kind, partitions, terms, only, limit)
@@ -92,13 +92,13 @@ async def _heaviest(
     store: Store, kind: Kind, partitions: Sequence[Partition], terms: Terms, only: Filter, limit: int
 ) -> list[int]:
     rarest = list(terms.weights)
-    groups: list[tuple[str, ...]] = [(term,) for term in rarest if entries.filters(only)]
+    groups: list[tuple[str, ...]] = [(term,) for term in rarest if entries.has_conditions(only)]
     # Only the newest postings of a common term are read. Older entries that have it count when they have another too.
     joint = [*combinations(rarest[:4], 2), *(tuple(rarest[:n]) for n in range(3, min(len(rarest), 8) + 1))]
     groups += [group for group in joint if terms.counts[group[-1]] > _MAX_POSTINGS]
     tokens = Tokens(store.project, kind)
     matches = [[tokens.within(term, _named(partitions)) for term in group] for group in groups]
-    holders = {term: [] if entries.filters(only) else list(terms.postings[term]) for term in rarest}
+    holders = {term: [] if entries.has_conditions(only) else list(terms.postings[term]) for term in rarest}
     for group, seqs in zip(groups, await entries.postings(store, matches, only, _MAX_POSTINGS), strict=True):
         for term in group:
             holders[term] += seqs

@@ -99,10 +99,10 @@ class Matrices:
         self, store: Store, partitions: Sequence[Partition], vector: bytes, only: Filter, limit: int, enough: int
     ) -> dict[int, Nearest]:
         """The nearest entries: up to `limit`, and at least `enough` if there are that many."""
-        if entries.filters(only) and sum(partition.embedded for partition in partitions) > _EXACT:
+        if entries.has_conditions(only) and sum(partition.embedded for partition in partitions) > _EXACT:
             # Listing all that a filter lets through is slow, and needless if it lets enough of the nearest through.
             wide = await self._nearest(store, partitions, vector, None, max(_WIDE, limit))
-            if len(passing := await entries.passing(store, wide, only)) >= min(limit, max(enough, _ENOUGH)):
+            if len(passing := await entries.filtered(store, wide, only)) >= min(limit, max(enough, _ENOUGH)):
                 return {seq: wide[seq] for seq in sorted(passing, key=wide.__getitem__)[-limit:]}
         allowed = await vector_store.allowed(store, partitions, only)
         return await self._nearest(store, partitions, vector, allowed, limit)

@@ -1,6 +1,6 @@
 """Passes each project's changes to its subscribers, on this node and on others.
 
-A node that has subscribers tells the others so, again and again. Until one does, a commit sends nothing.
+A node that has subscribers tells the others so at intervals. Until one does, a commit sends nothing.
 """
 
 import asyncio

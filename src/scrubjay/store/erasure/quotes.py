@@ -60,8 +60,8 @@ async def quoted_users(store: Store) -> set[tuple[str, str]]:
     return {(project, msgspec.json.decode(id)) for project, data in rows for id in _QUOTED_USER.findall(data)}
 
 
-def without(message: Message, goes: Callable[[Part], bool]) -> Message:
-    parts = (Text(FORGOTTEN, attached=True) if goes(part) else part for part in message.parts)
+def without(message: Message, is_removed: Callable[[Part], bool]) -> Message:
+    parts = (Text(FORGOTTEN, attached=True) if is_removed(part) else part for part in message.parts)
     return replace(message, parts=tuple(parts))
 
 

@@ -137,7 +137,7 @@ def conditions(only: Filter) -> Where:
     return where
 
 
-def filters(only: Filter) -> bool:
+def has_conditions(only: Filter) -> bool:
     return bool(conditions(only).clauses)
 
 
@@ -192,7 +192,8 @@ async def fetch(sql: Sql, kind: Kind, seqs: Collection[int], neighbours: int = 0
     return [Entry(*row) for row in rows]
 
 
-async def passing(sql: Sql, seqs: Collection[int], only: Filter) -> set[int]:
+async def filtered(sql: Sql, seqs: Collection[int], only: Filter) -> set[int]:
+    """Those of the entries that pass the filter."""
     where = conditions(only)
     if not where.clauses:
         return set(seqs)

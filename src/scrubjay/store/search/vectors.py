@@ -7,7 +7,7 @@ from array import array
 from collections.abc import Collection, Mapping, Sequence
 
 from scrubjay.domain.search import Filter, Partition
-from scrubjay.store.search.entries import SOURCE_COLUMNS, among, filters, in_partitions
+from scrubjay.store.search.entries import SOURCE_COLUMNS, among, has_conditions, in_partitions
 from scrubjay.store.sql import Sql, Store, Tx, batches, marks, value
 
 CHUNK_BITS = 16  # a vector's key is its entry's `seq`, followed by this many bits for the number of its chunk
@@ -96,7 +96,7 @@ async def load(store: Store, partition: Partition, after: int, limit: int) -> tu
 
 async def allowed(store: Store, partitions: Sequence[Partition], only: Filter) -> str | None:
     """SQLite: the `seq`s, with commas, of the entries that pass the filter. None if there is no filter."""
-    if not filters(only):
+    if not has_conditions(only):
         return None
     where = in_partitions(store, partitions, only)
     rows = await store.slow_rows(f"SELECT group_concat(e.seq) FROM search_entries e WHERE {where}", *where.args)

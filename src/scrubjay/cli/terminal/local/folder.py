@@ -24,10 +24,11 @@ def skills(folder: Path) -> "list[Verdict]":
     places = git.folders_from_root(folder)
     if not any(os.path.isdir(place / name) for place in places for name in (".claude", ".agents", "skills")):
         return []
-    from scrubjay.context.skills.files import PROJECT_FOLDERS, find_skills
+    from scrubjay.context.skills.files import find_skills
     from scrubjay.context.skills.selection import Host, judge_skills
+    from scrubjay.tools.shared_files import SKILL_FOLDERS
 
-    roots = [place / name for place in places for name in PROJECT_FOLDERS]
+    roots = [place / name for place in places for name in SKILL_FOLDERS]
     found = [skill for root in roots for skill in find_skills(root, "project", places[0])]
     return list(judge_skills(found, Host.current()))
 

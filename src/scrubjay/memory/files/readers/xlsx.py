@@ -12,14 +12,14 @@ from scrubjay.memory.files.readers.cells import BUILT_IN_FORMATS, sheet_section,
 from scrubjay.memory.files.readers.xml_parts import attribute, elements
 from scrubjay.memory.files.tables import Rows, Span, check_size
 
-Place = tuple[int, int]
+Cell = tuple[int, int]  # row and column
 
 
 class _Details(NamedTuple):
     """What calamine doesn't tell of a sheet's cells."""
 
-    number_formats: dict[Place, str]
-    formulas: dict[Place, str]  # those with no stored result, as in a file that a script wrote
+    number_formats: dict[Cell, str]
+    formulas: dict[Cell, str]  # those with no stored result, as in a file that a script wrote
 
 
 def _number_formats(archive: ZipFile, part: str | None) -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""Where a PostgreSQL URL leads."""
+"""The hosts and ports that a PostgreSQL URL leads to."""
 
 import re
 from collections.abc import Mapping
