@@ -4,7 +4,7 @@ import uuid
 import pytest
 from letta_client import APIStatusError, ConflictError, NotFoundError
 
-from tests.support.documents import pdf, saved, workbook
+from tests.support.documents import pdf, saved, word, workbook
 from tests.support.waiting import wait_for
 
 FILE_TOOLS = {"open_files", "grep_files", "semantic_search_files"}
@@ -53,6 +53,7 @@ def test_a_file_that_cannot_be_read_ends_in_error_with_the_cause(client, folder,
         ("locked.pdf", pdf("Secret", "pw"), "encrypted"),
         ("cut.pdf", pdf("Tide")[:200], "damaged"),
         ("big.txt", b"x" * 1_100_000, "limit is 1 MB"),
+        ("small.docx", word("a" * (3 << 20)), "unpacks to 3 MB, and the limit is 2 MB"),
         ("blob.txt", bytes(range(256)) * 4, "binary"),
     ]:
         file = upload(name, content)

@@ -134,7 +134,7 @@ class Memory:
         if (found := await file_store.next_upload(self._store)) is None:
             return False
         project, file_id = found
-        upload = Upload(self._store.within(project), file_id, self.view_limits, self.settings.max_upload_mb << 20)
+        upload = Upload(self._store.within(project), file_id, self.view_limits, self.settings.max_upload_mb)
         with suppress(NotFound):
             await upload.process(lambda: asyncio.sleep(0.05 if self._busy() else 0))
         return True
