@@ -420,3 +420,9 @@ def test_a_conversation_with_settings_of_its_own_finds_a_custom_model(server, up
         (talk,) = server.client.conversations.list(agent_id=id)
         list(server.client.conversations.messages.create(talk.id, input="hi"))
         assert [request["temperature"] for request in custom.requests] == [0.25]
+
+
+def test_an_imported_image_needs_a_web_or_data_address():
+    parts = [{"type": "image", "url": url} for url in ("file:///map.png", "https://a.example/map.png")]
+    message = read_row({"id": "message-0", "role": "user", "scrubjay": {"parts": parts}}, {})
+    assert [getattr(part, "url", None) for part in message.parts] == [None, "https://a.example/map.png"]

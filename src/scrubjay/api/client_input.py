@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from scrubjay.domain.errors import Invalid, Malformed
 from scrubjay.domain.messages import Image
+from scrubjay.domain.urls import is_image_url
 from scrubjay.letta.send import MAX_INSTRUCTIONS
 
 
@@ -15,7 +16,6 @@ def client_instructions(texts: Iterable[str | None]) -> str:
 
 
 def image_at(url: str, detail: str | None = None) -> Image:
-    """The model's provider opens the address, so a scheme such as `file:` must not reach it."""
-    if not url.startswith(("http://", "https://", "data:image/")):
+    if not is_image_url(url):
         raise Malformed("An image needs an http(s) `url`, or base64 data in a `data:image/` one.")
     return Image(url, detail)

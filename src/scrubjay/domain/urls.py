@@ -16,3 +16,8 @@ def without_credentials(address: str) -> str:
     url = urlsplit(address)
     blanked = urlencode([(name, "") for name, value in parse_qsl(url.query) if value])
     return url._replace(netloc=url.netloc.rpartition("@")[2], query=blanked, fragment="").geturl()
+
+
+def is_image_url(url: str) -> bool:
+    """The model's provider opens an image's address, so a scheme such as `file:` must never reach it."""
+    return url.startswith(("http://", "https://", "data:image/"))

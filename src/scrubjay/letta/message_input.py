@@ -8,6 +8,7 @@ from scrubjay.domain.attachments import decode_base64, decode_data_url, is_unrea
 from scrubjay.domain.errors import Malformed
 from scrubjay.domain.messages import Decision, Image, Message, Part, Reasoning, Text, ToolResult, new_message
 from scrubjay.domain.records import Value
+from scrubjay.domain.urls import is_image_url
 
 
 class ImageSource(Value, frozen=True):
@@ -60,7 +61,7 @@ class MessageInput(Value, frozen=True):
 
 
 def _image(source: ImageSource) -> Image:
-    if source.url and source.url.startswith(("http://", "https://", "data:image/")):
+    if source.url and is_image_url(source.url):
         return Image(source.url, source.detail)
     if not source.data or not (source.media_type or "").startswith("image/"):
         raise Malformed("An image needs an http(s) `url`, or base64 `data` with an image `media_type`.")

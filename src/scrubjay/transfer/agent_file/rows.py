@@ -27,6 +27,7 @@ from scrubjay.domain.messages import (
 from scrubjay.domain.omissions import without_images
 from scrubjay.domain.records import Json, Value, fields_of, now
 from scrubjay.domain.text import parse_json, to_json
+from scrubjay.domain.urls import is_image_url
 from scrubjay.letta.messages import image_json
 from scrubjay.transfer.agent_file.document import validated, without_nulls
 
@@ -112,7 +113,7 @@ def checked_date(moment: datetime | None) -> datetime:
 
 def _part(given: _Content) -> Part | None:
     if source := given.source:
-        if source.url and source.url.startswith(("http://", "https://", "data:image/")):
+        if source.url and is_image_url(source.url):
             return Image(source.url, source.detail)
         if source.data and (source.media_type or "").startswith("image/"):
             return Image(f"data:{source.media_type};base64,{source.data}", source.detail)
@@ -199,6 +200,10 @@ def _own_copy(file: Attachment) -> Attachment | None:
     return replace(copy, text=file.text, unshown=max(unshown, 0), problem=file.problem)
 
 
+def _is_unusable(image: Image) -> bool:
+    return not is_image_url(image.url) if image.url else image.file is None
+
+
 def read_row(entry: Json, names: dict[str, str], *, text_is_reasoning: bool = False) -> Message:
     """`names` collects the tools' names by call id, for the rows that follow.
 
@@ -212,9 +217,7 @@ def read_row(entry: Json, names: dict[str, str], *, text_is_reasoning: bool = Fa
     message = Message(**copied, **fields, created_at=checked_date(row.created_at))
     exact = {name: value for name, value in msgspec.structs.asdict(row.scrubjay).items() if value is not UNSET}
     message = replace(message, **exact)
-    return (
-        without_images(map_files(message, _own_copy), lambda image: not (image.url or image.file)) if exact else message
-    )
+    return without_images(map_files(message, _own_copy), _is_unusable) if exact else message
 
 
 def _content_json(part: Text | Image | Reasoning) -> Json:
