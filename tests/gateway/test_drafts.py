@@ -17,7 +17,7 @@ OPENING = " ".join(["Bees dance."] * 30)
 @pytest.fixture(autouse=True)
 def slow_reply(world, monkeypatch):
     """The model writes the opening, calls a tool, and waits at the gate before it ends."""
-    monkeypatch.setattr(draft_writer, "LOOK_EVERY", 0.01)
+    monkeypatch.setattr(draft_writer, "POLL_SECONDS", 0.01)
     first = Step(text=f"{OPENING}\nNO_REPLY", calls=[tool_call("list_reminders", {})])
     last = Step(text="The end.", gate="gate")
     world.model.answer = lambda request: last if request["messages"][-1]["role"] == "tool" else first
@@ -95,7 +95,7 @@ async def test_nothing_is_shown_before_a_hook_has_seen_it(world, telegram):
 
 
 def test_a_try_that_failed_and_reasoning_leave_no_text():
-    reply = draft_writer.ReplySoFar()
+    reply = draft_writer.PartialReply()
     deltas = [("a", "text", "Lost "), ("b", "reasoning", "Hmm "), ("b", "text", "Kept.\n"), ("b", "text", "**NO_RE")]
     reply.add([DeltaEvent(0, id, "step", "agent", None, Delta(kind, text)) for id, kind, text in deltas])
     assert reply.text == "Kept."

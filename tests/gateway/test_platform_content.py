@@ -10,7 +10,7 @@ from scrubjay.domain.records import now
 from scrubjay.gateway.channels.adapter import DownloadError, FileTooLarge, OutboundFile, SendError
 from scrubjay.gateway.channels.adapters import telegram as telegram_adapter
 from scrubjay.gateway.channels.command_list import COMMANDS
-from scrubjay.gateway.channels.drafts import Draft, Pace
+from scrubjay.gateway.channels.drafts import Draft, DraftRateLimit
 from scrubjay.gateway.channels.markup.tree import parse
 from scrubjay.gateway.platforms import PLATFORMS
 from tests.support.adapters import hearing, listening
@@ -185,7 +185,7 @@ async def test_discord_mentions_embeds_and_the_start_of_a_thread():
 async def test_drafts_keep_their_pace_and_stop_when_settled(kind):
     time, written, failures = now(), [], []
     platform = PLATFORMS[kind]
-    pace = Pace(platform, lambda: time)
+    rate_limit = DraftRateLimit(platform, lambda: time)
 
     async def first_part(markdown):
         return parse(markdown)
@@ -196,7 +196,7 @@ async def test_drafts_keep_their_pace_and_stop_when_settled(kind):
         written.append((id, text.children[0].text))
         return "7"
 
-    draft, other = (Draft(chat, pace, first_part, write) for chat in "ab")
+    draft, other = (Draft(chat, rate_limit, first_part, write) for chat in "ab")
     for each, text in ((draft, "a"), (draft, "too soon"), (other, "too soon")):
         await each.show(text)
     failures.append(SendError("limited", "", 60))

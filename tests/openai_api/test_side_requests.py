@@ -1,6 +1,6 @@
 import pytest
 
-from scrubjay.api.routes.openai.side_requests import asks_for_a_chore
+from scrubjay.api.routes.openai.side_requests import looks_like_side_request
 from scrubjay.domain.chats import Sent
 from scrubjay.domain.messages import new_message
 
@@ -36,7 +36,7 @@ def history(*texts):
     ],
 )
 def test_what_is_recognised(system, texts, is_chore):
-    assert asks_for_a_chore(system, history(*texts)) is is_chore
+    assert looks_like_side_request(system, history(*texts)) is is_chore
 
 
 def test_they_are_answered_and_counted_but_not_kept(ai, agent, model, stored, api):

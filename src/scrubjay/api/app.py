@@ -4,7 +4,6 @@ import logging
 import os
 import time
 
-from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
@@ -56,8 +55,6 @@ class App:
             response = await self._answer(LimitedRequest(scope, receive))
         except ScrubjayError as error:
             response = error_response(error)
-        except HTTPException as error:  # from Starlette's form parser
-            response = ErrorResponse({"detail": error.detail}, error.status_code)
         except ClientDisconnect:
             return
         except Exception:

@@ -43,13 +43,13 @@ def _in_query(request: Request, name: str) -> list[str]:
 
 
 async def fields_as_sent(request: Request) -> Json:
-    """Parsing drops NUL and mends surrogates, which could turn one user's id into another's."""
+    """Parsing drops NUL and replaces lone surrogates, which could turn one user's id into another's."""
     fields, raw = await json_fields(request), await request.body()
     return json.loads(raw) if fields and b"\\u" in raw else fields
 
 
-def agreed(caller: Caller, audience: str | None, *named: Named) -> str | None:
-    """The one audience that the caller's token, `audience` and all the named users come to. None if there is none."""
+def resolve_audience(caller: Caller, audience: str | None, *named: Named) -> str | None:
+    """The audience of the caller's token, of `audience` and of the named users. Raises if they differ."""
     for place, user_id in named:
         if user_id is None:
             continue
@@ -72,7 +72,7 @@ def refuse_user_field(form: FormData) -> None:
 
 
 def _refuse_near_misses(route: Route, fields: Mapping[str, object]) -> None:
-    """Ignoring one would put a user's words in the owner's history."""
+    """Refuses a misspelt `user_id`. Ignoring it would put a user's words in the owner's history."""
     for name in _NEAR_MISSES:
         if fields.get(name) is not None and not (
             name == "user" and route.path.endswith(("/chat/completions", "/responses"))
@@ -85,12 +85,12 @@ def _refuse_near_misses(route: Route, fields: Mapping[str, object]) -> None:
 
 
 def takes_audience(route: Route) -> bool:
-    mends = any(part in route.path for part in ("/blocks/", "/archival-memory", "/facts")) or route.path == "/v1/forget"
-    return route.users and (route.method == "GET" or route.reads or mends) and route.path != "/mcp"
+    edits = any(part in route.path for part in ("/blocks/", "/archival-memory", "/facts")) or route.path == "/v1/forget"
+    return route.users and (route.method == "GET" or route.reads or edits) and route.path != "/mcp"
 
 
 def _by_name(given: object, route: Route, caller: Caller) -> str:
-    """An `audience` as a conversation's JSON shows it. It is for an operator who reads or mends what is stored."""
+    """An `audience` as a conversation's JSON shows it. It is for an operator who reads or edits what is stored."""
     if caller.audience is not None:
         raise Forbidden("A token can't name an audience: it has its own.")
     if not takes_audience(route):
@@ -126,7 +126,7 @@ async def audience_of(request: Request, route: Route, caller: Caller) -> str | N
         _refuse_near_misses(route, request.query_params if request.scope["query_string"] else {})
     given = [each for each in (*_in_query(request, "audience"), fields.get("audience")) if each is not None]
     if not given:
-        return agreed(caller, None, *named)
+        return resolve_audience(caller, None, *named)
     if named or len(given) > 1:
         raise Invalid("Name one audience, or else a user_id.")
     return _by_name(given[0], route, caller)

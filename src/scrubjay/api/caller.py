@@ -5,7 +5,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from scrubjay.domain.keys import AccessToken
+from scrubjay.domain.keys import Access, AccessToken
 from scrubjay.domain.messages import Decider
 from scrubjay.domain.records import DEFAULT_PROJECT
 from scrubjay.domain.runs import ContextRequest
@@ -31,6 +31,11 @@ class Caller:
         """The one audience that a token is confined to. None for a key."""
         confined = self.token or self.scope
         return confined.audience if confined else None
+
+    def may(self, agent_id: str, access: Access) -> bool:
+        if self.token:
+            return self.token.allows(agent_id, access)
+        return access in ("read_agent", "read_messages") or not self.read_only
 
     def paying_for(self, request: ContextRequest) -> ContextRequest:
         key_id = self.token.key_id if self.token else self.key_id

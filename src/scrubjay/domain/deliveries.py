@@ -1,11 +1,11 @@
 """Outbox items, and pairings: people's requests to use a channel."""
 
 from datetime import datetime
-from typing import Literal
+from typing import Any, Literal
 
 from scrubjay.domain.errors import Malformed
 from scrubjay.domain.messages import Attachment, Image, Text
-from scrubjay.domain.records import Json, Record, Value
+from scrubjay.domain.records import Json, Record, Value, new_id
 from scrubjay.domain.runs import Delivery
 from scrubjay.domain.scopes import OWNER
 from scrubjay.domain.urls import is_web_address
@@ -65,6 +65,11 @@ class OutboxItem(Record, kw_only=True, frozen=True):
     def needs(self) -> str:
         """What a node must have in its config to send it, if anything."""
         return (self.delivery.channel or "") if self.kind == "chat" else WEBHOOK_TOKEN if self.signed else ""
+
+
+def new_outbox_item(kind: OutboxKind, delivery: Delivery, now: datetime, **fields: Any) -> OutboxItem:
+    """One that is due at once."""
+    return OutboxItem(id=new_id("delivery"), created_at=now, due_at=now, kind=kind, delivery=delivery, **fields)
 
 
 class Pairing(Record, kw_only=True, frozen=True):

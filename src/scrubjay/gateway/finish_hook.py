@@ -7,9 +7,9 @@ from datetime import datetime, timedelta
 
 from msgspec.structs import replace
 
-from scrubjay.domain.deliveries import OutboxItem, OutboxKind
+from scrubjay.domain.deliveries import OutboxItem, OutboxKind, new_outbox_item
 from scrubjay.domain.messages import Message, spoken_text
-from scrubjay.domain.records import Json, new_id
+from scrubjay.domain.records import Json
 from scrubjay.domain.runs import Delivery, Run
 from scrubjay.domain.schedules import Schedule, ScheduleRun
 from scrubjay.domain.scopes import OWNER
@@ -120,9 +120,8 @@ async def _problem(tx: Tx, run: Run) -> str | None:
 
 
 def _item(run: Run, kind: OutboxKind, delivery: Delivery, now: datetime) -> OutboxItem:
-    item = OutboxItem(id=new_id("delivery"), created_at=now, due_at=now, kind=kind, delivery=delivery, run_id=run.id)
-    audience = run.request.audience or OWNER
-    return replace(item, agent_id=run.agent_id, audience=audience, public_only=run.options.public_only)
+    item = new_outbox_item(kind, delivery, now, run_id=run.id, agent_id=run.agent_id)
+    return replace(item, audience=run.request.audience or OWNER, public_only=run.options.public_only)
 
 
 def _reply(run: Run, texts: list[str], schedule: Schedule | None) -> str:

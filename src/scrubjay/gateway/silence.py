@@ -1,4 +1,4 @@
-"""The tokens with which a model says that it has nothing to send. No chat is shown one, however it is dressed."""
+"""The tokens with which a model says that it has nothing to send. No chat is shown one, whatever its markup."""
 
 import re
 

@@ -29,6 +29,6 @@ def batches_within(
         yield batch
 
 
-def batches(items: Iterable[Json]) -> Iterator[list[Json]]:
+def request_batches(items: Iterable[Json]) -> Iterator[list[Json]]:
     """Each fits in one request."""
     return batches_within(items, _MAX_ITEMS, _MAX_BYTES, lambda item: len(json.dumps(item)))

@@ -157,7 +157,7 @@ class Importer:
             await add_passages(self._tx, await archives.ARCHIVES.get(self._tx, archive_id), new)
 
     async def _agents_save_to(self, archive_id: str, bundle: Bundle) -> bool:
-        """Then its passages may be the owner's, and must not join the knowledge base. True if nothing tells."""
+        """If agents save to the archive, its passages may be private. True also if no agent holds it."""
         holders = await agents.AGENTS.by_ids(self._tx, await archives.holders(self._tx, archive_id))
         names = {tool.name for id in holders for tool in await tools.of_agent(self._tx, id)}
         names |= {call.name for history in bundle.histories for message in history.messages for call in message.calls}

@@ -36,7 +36,7 @@ from scrubjay.transfer.agent_file.document import Document, parse_file
 from scrubjay.transfer.agent_file.masking import secret_remover
 from scrubjay.transfer.agent_file.reader import AgentFileReader
 from scrubjay.transfer.agent_file.writer import AgentFileWriter
-from scrubjay.transfer.batches import batches
+from scrubjay.transfer.batches import request_batches
 from scrubjay.transfer.bundle import Bundle, History
 from scrubjay.transfer.chats import read_chat
 from scrubjay.transfer.exporter import load_bundle
@@ -53,13 +53,13 @@ def _result(read: AgentFileReader, conflicts: list[str], dry_run: bool) -> Agent
     return AgentImportResult(agent_ids, list(dict.fromkeys([*read.warnings, *conflicts])))
 
 
-def _keep_fallible(histories: list[History]) -> None:
-    """A dry run can skip the other messages, as storing them has no errors or warnings to give."""
+def _trim_for_dry_run(histories: list[History]) -> None:
+    """Keeps the messages that have files or are in the window. Storing the others gives no error or warning."""
     for history in histories:
         history.messages[:] = [each for each in history.messages if each.files or each.id in history.window_ids]
 
 
-def _release(histories: list[History]) -> None:
+def _free_gradually(histories: list[History]) -> None:
     """Freeing many messages at once would stop every thread for as long as it took."""
     for history in histories:
         while history.messages:
@@ -114,12 +114,12 @@ class Transfer:
             await self.store.write(find_renames)
         bundle.histories = await asyncio.to_thread(rename_in_histories, bundle.histories, renames)
         if dry_run:
-            await asyncio.to_thread(_keep_fallible, bundle.histories)
+            await asyncio.to_thread(_trim_for_dry_run, bundle.histories)
         with suppress(RollBack):
             async with staged_import(self.store, bundle.agents[0].agent.id) as staged:
                 await staged.add_bundle(bundle)
                 await staged.publish(store_rest)
-        await asyncio.to_thread(_release, bundle.histories)
+        await asyncio.to_thread(_free_gradually, bundle.histories)
         return replace(_result(read, conflicts, dry_run), preview=preview)
 
     async def import_records(self, document: Document, options: ImportOptions) -> AgentImportResult:
@@ -144,7 +144,7 @@ class Transfer:
             async with staged_import(self.store, scope.id) as staged:
                 new = await staged.add_chats(scope, histories)
                 await staged.publish()
-        await asyncio.to_thread(_release, histories)
+        await asyncio.to_thread(_free_gradually, histories)
         return ChatImportResult(*found, new)
 
     async def import_chat_file(self, scope: Scope, path: Path, dry_run: bool) -> ChatImportResult:
@@ -152,7 +152,7 @@ class Transfer:
         if (chats := await asyncio.to_thread(read_chat_export, path)) is None:
             raise Invalid(f"{path} is not a ChatGPT or Claude export: it is neither a zip nor a JSON list.")
         # `parse_json` limits the depth and removes characters that can't be stored, as it does for a request.
-        parts = await asyncio.to_thread(lambda: [parse_json(json.dumps(batch)) for batch in batches(chats)])
+        parts = await asyncio.to_thread(lambda: [parse_json(json.dumps(batch)) for batch in request_batches(chats)])
         results = [await self.import_chats(scope, part, dry_run=True) for part in parts]
         if not dry_run:
             results = [await self.import_chats(scope, part, dry_run=False) for part in parts]

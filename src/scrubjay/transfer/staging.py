@@ -100,15 +100,15 @@ class StagedImport:
 
     async def add_chats(self, scope: Scope, histories: Sequence[History]) -> int:
         """Adds what the scope lacks, and returns the number of new messages."""
-        self._agent_ids, new, going_on = [scope.agent_id], list[History](), list[History]()
+        self._agent_ids, new, existing = [scope.agent_id], list[History](), list[History]()
         for some in batches(list({h.conversation.id: h for h in histories}.values()), _RECORDS):
             missing, stored = await self._write(history_store.missing_and_stored, some)
-            new, going_on = new + missing, going_on + stored
+            new, existing = new + missing, existing + stored
         if new and scope.id != scope.agent_id:
             await self._write(scopes.ensure, scope)
         await self._add_conversations(new)
-        self._unsettled += going_on
-        accepted = {history.conversation.id for history in (*new, *going_on)}
+        self._unsettled += existing
+        accepted = {history.conversation.id for history in (*new, *existing)}
         return await self._add_messages([each for each in histories if each.conversation.id in accepted], {})
 
     async def publish(self, rest: Callable[[Tx], Awaitable[None]] | None = None) -> None:

@@ -61,13 +61,11 @@ class Chat:
 
     @property
     def may_approve(self) -> bool:
-        token = self.call.caller.token
-        return token.allows(self.agent_id, "approve") if token else not self.call.caller.read_only
+        return self.call.caller.may(self.agent_id, "approve")
 
     @property
     def may_read(self) -> bool:
-        token = self.call.caller.token
-        return token is None or token.allows(self.agent_id, "read_messages")
+        return self.call.caller.may(self.agent_id, "read_messages")
 
     def _visible(self, messages: Sequence[Message]) -> list[Message]:
         token = self.call.caller.token
@@ -100,7 +98,7 @@ class Chat:
         return Transcript(messages[starts[-turns] :] if len(starts) >= turns else messages, run)
 
     async def cancel(self) -> CancelledJson:
-        """Stopping what has just ended is no fault."""
+        """It is no error if nothing is running."""
         if (conversation := self.conversation) is None:
             return {"run_ids": []}
         ended = await self.call.store.write(lambda tx: self.call.node.engine.cancel_all(tx, conversation.id))

@@ -1,4 +1,4 @@
-"""Puts a turn's events in the order that a page needs: each part is opened, filled and closed, and told only once."""
+"""Puts a turn's events in the order that a page needs: each part is opened, filled and closed, and sent only once."""
 
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, AsyncIterator, Sequence
@@ -124,7 +124,7 @@ class Reply(ABC, Generic[T]):
             self.add_text(kind, self._message_id, text)
 
     def _add_message(self, message: Message) -> None:
-        """It comes once for each of its aspects, and is told whole at the first."""
+        """A message has an event for each of its aspects. All of it is sent at the first."""
         if (message.id, "whole") in self._sent:
             return
         self._sent.add((message.id, "whole"))
@@ -144,8 +144,8 @@ class Reply(ABC, Generic[T]):
             self._write("reasoning", thoughts_of(message))
         if (message.id, "text") not in self._sent:
             self._write("text", message.text)
-        told = {call.id for call in calls} | {call.id for call in message.calls if (call.id, "speech") in self._sent}
-        for text in filter(None, (spoken_by(call) for call in message.calls if call.id not in told)):
+        sent = {call.id for call in calls} | {call.id for call in message.calls if (call.id, "speech") in self._sent}
+        for text in filter(None, (spoken_by(call) for call in message.calls if call.id not in sent)):
             self._write("text", "\n" * ((message.id, "text") in self._sent) + text)
         self._close()
         for call in calls:
@@ -173,7 +173,7 @@ class Reply(ABC, Generic[T]):
         return self.finish(run, approvals, asked.client_calls)
 
     async def prepare_for(self, event: Event) -> None:
-        """Reads from the store what telling of the event takes."""
+        """Reads from the store what is needed to send the event."""
         if isinstance(event, MessageEvent):
             await self.url_of.load([event.message])
 
@@ -182,7 +182,7 @@ class Reply(ABC, Generic[T]):
             self.end(event.run)
         elif not isinstance(event, DeltaEvent):
             self._add_message(event.message)
-        elif event.delta.kind in ("text", "reasoning"):  # a call is told whole, once it is known who runs it
+        elif event.delta.kind in ("text", "reasoning"):  # a call is sent whole, once it is known who runs it
             self._enter(event.message_id, event.name)
             if event.delta.call_id:
                 self._sent.add((event.delta.call_id, "speech"))

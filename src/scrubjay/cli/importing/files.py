@@ -8,7 +8,7 @@ from pathlib import Path
 from scrubjay.cli.client import Client, Json
 from scrubjay.cli.errors import UsageError
 from scrubjay.cli.output import note, print_json, say
-from scrubjay.transfer.batches import batches
+from scrubjay.transfer.batches import request_batches
 from scrubjay.transfer.input_files import read_file
 
 
@@ -27,7 +27,7 @@ def import_chats(
     # Everything is checked before anything is stored.
     for checking in [True] if dry_run else [True, False]:
         total, done = Counter(conversations=0, messages=0, new_messages=0), 0
-        for batch in batches(chats):
+        for batch in request_batches(chats):
             total.update(client.post(path, {"conversations": batch, "user_id": user_id, "dry_run": checking}))
             done += len(batch)
             if not checking and done < len(chats):

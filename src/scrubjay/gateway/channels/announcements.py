@@ -17,7 +17,7 @@ MAX_ANNOUNCEMENTS = 20
 
 
 def may_be_seen(item: OutboxItem) -> bool:
-    """An answer can come before the send has been recorded."""
+    """Whether the chat may have been shown the item. A person can answer before the send is recorded."""
     if item.status == "pending":
         return item.pieces is not None and (item.claimed or item.sent > 0)
     return item.status != "not-delivered" or item.sent > 0

@@ -36,7 +36,7 @@ class OwnersAnswer:
         self._tx, self._arrival, self._waiting, self._withdrawn = tx, arrival, waiting, withdrawn
 
     async def understood(self, answer: Answer, conversation_id: str | None) -> Answer | None:
-        """With the code of the request that it clearly means. None if it is an ordinary message after all."""
+        """Adds the code of the request that the answer clearly means. None if it is an ordinary message."""
         if answer.code or not self._waiting:
             return answer if answer.code or (self._withdrawn and not answer.casual) else None
         quote = self._arrival.message.reply_to
@@ -65,7 +65,7 @@ class OwnersAnswer:
         return shown[0] if len(shown) == 1 else None
 
     async def _how_asked(self, run: Run) -> tuple[bool, bool]:
-        """Whether the request is the last that the agent said here, and whether nothing else is fresh enough."""
+        """Whether the request is the agent's last message here, and whether a bare "yes" can mean nothing else."""
         arrival, buttons = self._arrival, approvals.buttons(run)
         sent = [each for each in await outbox.newest(self._tx, arrival.lanes, _LOOK_BACK) if may_be_seen(each)]
         said = [each for each in sent if each.buttons == buttons or (each.run_id and arrival.is_here(each.delivery))]

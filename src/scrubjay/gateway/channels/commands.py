@@ -16,9 +16,8 @@ from scrubjay.context.budgets import Budgets
 from scrubjay.context.builder import ContextBuilder
 from scrubjay.context.directory import AgentDirectory
 from scrubjay.context.run_context import RunContext
-from scrubjay.domain.deliveries import OutboxItem
+from scrubjay.domain.deliveries import new_outbox_item
 from scrubjay.domain.errors import Busy, Conflict, Invalid, ModelError, NotFound, ScrubjayError
-from scrubjay.domain.records import new_id
 from scrubjay.domain.runs import Delivery, Sender
 from scrubjay.domain.scopes import OWNER
 from scrubjay.domain.spending import payer_of
@@ -114,10 +113,9 @@ class ChatCommands:
             text = str(error) if call.is_alone and call.sender.owner else self._withheld(call, error)
         except Exception as error:
             text = self._withheld(call, error)
-        now = self._clock()
-        # With an agent, it passes the agent's hooks, as anything else from its memory would.
-        item = OutboxItem(id=new_id("delivery"), created_at=now, due_at=now, kind="chat", delivery=call.chat, text=text)
-        item = replace(item, agent_id=call.ctx.owner_id, audience=call.ctx.scope.audience)
+        # It names the agent, so that it passes the agent's hooks as anything else from its memory would.
+        agent_id, audience = call.ctx.owner_id, call.ctx.scope.audience
+        item = new_outbox_item("chat", call.chat, self._clock(), text=text, agent_id=agent_id, audience=audience)
         await self._store.write(partial(outbox.post, item=item))
 
     @staticmethod

@@ -12,10 +12,9 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from scrubjay.context.directory import AgentDirectory
-from scrubjay.domain.deliveries import OutboxItem
+from scrubjay.domain.deliveries import OutboxItem, new_outbox_item
 from scrubjay.domain.events import DeltaEvent, Event, MessageEvent
 from scrubjay.domain.messages import spoken_text
-from scrubjay.domain.records import new_id
 from scrubjay.domain.runs import Delivery, Run
 from scrubjay.domain.scopes import OWNER
 from scrubjay.engine.runs.inbox import Inbox
@@ -32,12 +31,12 @@ from scrubjay.store.runs import RUNS
 from scrubjay.store.sql import Store, Tx
 
 MIN_CHARS = 200  # a shorter reply arrives whole
-LOOK_EVERY = 1.0  # seconds; and so does one that is done within this time
+POLL_SECONDS = 1.0  # seconds; and so does one that is done within this time
 # How long a reply waits for its draft's last edit, if that node has died. No edit takes as long.
 HANDOVER = timedelta(seconds=SEND_SECONDS + 5)
 
 
-class ReplySoFar:
+class PartialReply:
     """The text that the chat would get if the turn ended now."""
 
     def __init__(self) -> None:
@@ -73,7 +72,7 @@ class DraftWriter:
 
     async def follow(self, run: Run) -> None:
         """Returns when the run has ended."""
-        reply, chat = ReplySoFar(), run.delivery
+        reply, chat = PartialReply(), run.delivery
 
         async def read() -> None:
             async for batch in self._inbox.follow(self._store, run).batches():
@@ -81,7 +80,7 @@ class DraftWriter:
 
         reading, draft, stored = asyncio.create_task(read()), None, False
         try:
-            while not (await asyncio.wait([reading], timeout=LOOK_EVERY))[0]:
+            while not (await asyncio.wait([reading], timeout=POLL_SECONDS))[0]:
                 if not (chat and chat.channel and run.options.stream_tokens) or len(text := reply.text) < MIN_CHARS:
                     continue
                 # The run may have ended on another node, or while this one was stalled.
@@ -128,8 +127,7 @@ class DraftWriter:
 
 
 def removal(run: Run, chat: Delivery, message_id: str, now: datetime) -> OutboxItem:
-    item = OutboxItem(id=new_id("delivery"), created_at=now, due_at=now, kind="chat", delivery=chat, draft=message_id)
-    return replace(item, run_id=run.id, audience=run.request.audience or OWNER)
+    return new_outbox_item("chat", chat, now, draft=message_id, run_id=run.id, audience=run.request.audience or OWNER)
 
 
 class TakenDraft(NamedTuple):

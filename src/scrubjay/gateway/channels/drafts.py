@@ -16,7 +16,7 @@ SEND_SECONDS = 10
 _PAUSE_WHEN_LIMITED = 30  # if the platform names no time
 
 
-class Pace:
+class DraftRateLimit:
     """When a draft of one channel may next be written. Platforms limit each chat, and the whole account too."""
 
     def __init__(self, platform: Platform, clock: Clock) -> None:
@@ -40,13 +40,13 @@ class Draft:
     def __init__(
         self,
         chat_id: str,
-        pace: Pace,
+        rate_limit: DraftRateLimit,
         first_part: Callable[[str], Awaitable[Node | None]],
         write: Callable[[str | None, Node], Awaitable[str]],  # posts, or edits the message with that id
     ) -> None:
         self.chat_id = chat_id
         self.message_id: str | None = None
-        self._pace, self._first_part, self._write = pace, first_part, write
+        self._rate_limit, self._first_part, self._write = rate_limit, first_part, write
         self._markdown, self._stopped, self._writing = "", False, asyncio.Lock()
         self._shown: Node | None = None
 
@@ -55,7 +55,7 @@ class Draft:
         async with self._writing:
             if self._stopped or markdown == self._markdown or not markdown.strip():
                 return
-            if not self._pace.take(self.chat_id):
+            if not self._rate_limit.take(self.chat_id):
                 return
             try:
                 async with asyncio.timeout(SEND_SECONDS):
@@ -64,7 +64,7 @@ class Draft:
                 self._markdown = markdown
             except Exception as error:
                 if isinstance(error, SendError) and error.kind == "limited":
-                    self._pace.pause(error.retry_after or _PAUSE_WHEN_LIMITED)
+                    self._rate_limit.pause(error.retry_after or _PAUSE_WHEN_LIMITED)
                 else:  # it may have been posted, so another try could leave two drafts
                     self._stopped = True
                     log.info("A draft was given up: %s", error)

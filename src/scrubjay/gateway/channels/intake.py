@@ -26,7 +26,7 @@ class Intake:
     def __init__(self, receive: Receive, tasks: asyncio.TaskGroup) -> None:
         self._receive, self._tasks = receive, tasks
         self._reading = asyncio.Semaphore(MAX_READING)
-        # A task that fails stays in both, so that nothing can overtake it.
+        # A task that fails is never removed from these, so that no later message can overtake it.
         self._waiting: set[asyncio.Task[None]] = set()
         self._last: dict[str, asyncio.Task[None]] = {}  # by chat
         self._since_checkpoint: set[asyncio.Task[None]] = set()  # with that checkpoint itself

@@ -12,7 +12,7 @@ from scrubjay.gateway.channels import adapters
 from scrubjay.gateway.channels.access import access_level
 from scrubjay.gateway.channels.adapter import Account, Adapter, SendError
 from scrubjay.gateway.channels.bookmark import Bookmark
-from scrubjay.gateway.channels.drafts import Draft, Pace
+from scrubjay.gateway.channels.drafts import Draft, DraftRateLimit
 from scrubjay.gateway.channels.markup.tree import Node, parse
 from scrubjay.gateway.channels.splitting import split
 from scrubjay.gateway.settings import Channel, CurrentSettings, GatewaySettings
@@ -34,7 +34,7 @@ class AdapterPool:
         self._store, self._settings, self._clock = store, settings, clock
         self._adapters: dict[str, Adapter] = {}
         self._accounts: dict[str, object] = {}
-        self._paces: dict[str, Pace] = {}
+        self._draft_limits: dict[str, DraftRateLimit] = {}
         self._drafts: WeakSet[Draft] = WeakSet()
 
     def _channel(self, name: str | None) -> Channel:
@@ -96,8 +96,8 @@ class AdapterPool:
             await adapter.edit(to, chat.thread, message_id, text)
             return message_id
 
-        pace = self._paces.setdefault(name, Pace(self._channel(name).platform, self._clock))
-        self._drafts.add(draft := Draft(chat_id, pace, first_part, write))
+        rate_limit = self._draft_limits.setdefault(name, DraftRateLimit(self._channel(name).platform, self._clock))
+        self._drafts.add(draft := Draft(chat_id, rate_limit, first_part, write))
         return draft
 
     async def stop_draft(self, chat: Delivery, message_id: str) -> None:

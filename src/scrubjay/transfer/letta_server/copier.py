@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 from scrubjay.domain.client_errors import ApiError
 from scrubjay.domain.records import Json
-from scrubjay.transfer.batches import batches
+from scrubjay.transfer.batches import request_batches
 from scrubjay.transfer.letta_server import entries
 from scrubjay.transfer.letta_server.inventory import Inventory, keys_of
 from scrubjay.transfer.letta_server.reader import HttpClient, ServerReader
@@ -70,10 +70,10 @@ class ServerCopier:
         with self._step("The MCP servers"):
             self._send(mcp_servers=list(self._servers.values()))
         with self._step("The tools"):
-            for tools in batches(self._source.list_all("/v1/tools/")):
+            for tools in request_batches(self._source.list_all("/v1/tools/")):
                 self._send(tools=tools, mcp_servers=self._servers_of(tools))
         with self._step("The blocks"):
-            for blocks in batches(self._source.list_all("/v1/blocks/")):
+            for blocks in request_batches(self._source.list_all("/v1/blocks/")):
                 self._blocks(blocks)
         with self._step("The folders"):
             for folder in self._source.list_all("/v1/folders/"):
@@ -131,7 +131,7 @@ class ServerCopier:
             archives=archives,
             groups=[entries.group(group)] if group and group["agent_ids"] else [],
         )
-        for passages in batches(self._source.passages(id)) if unread else ():
+        for passages in request_batches(self._source.passages(id)) if unread else ():
             self._send(passages=passages)
         self._conversations(list(self._source.histories(state)))
 
@@ -142,7 +142,7 @@ class ServerCopier:
             isolated = [self._source.get(f"/v1/blocks/{id}") for id in conversation.get("isolated_block_ids") or ()]
             self._send(blocks=isolated, conversations=[conversation | {"messages": []}])
         every: list[Json] = [{"of": number, "row": row} for number, (_, rows) in enumerate(histories) for row in rows]
-        for batch in batches(sorted(every, key=lambda each: each["row"].get("position", -1))):
+        for batch in request_batches(sorted(every, key=lambda each: each["row"].get("position", -1))):
             parts = defaultdict(list)
             for each in batch:
                 parts[each["of"]].append(each["row"])
@@ -150,7 +150,9 @@ class ServerCopier:
 
     def _identities(self, everything: bool) -> None:
         listed = (entries.identity(each, self._source) for each in self._source.list_all("/v1/identities/"))
-        for batch in batches(each for each in listed if everything or self.found["agents"] & set(each["agent_ids"])):
+        for batch in request_batches(
+            each for each in listed if everything or self.found["agents"] & set(each["agent_ids"])
+        ):
             self._send(identities=batch)
 
     def _unattached(self) -> None:

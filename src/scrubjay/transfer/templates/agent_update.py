@@ -27,12 +27,8 @@ _FOLLOWED = (
     *("compaction", "message_buffer_autoclear", "max_files_open", "per_file_view_window_char_limit", "profile"),
 )
 _AGENTS_OWN = ("description", "metadata", "tags", "timezone", "hidden", "enable_sleeptime")
-_BLOCK_MARKS = (
-    "tags",
-    "metadata",
-    "hidden",
-    "preserve_on_migration",
-)  # these follow only when the template changes them
+# A block takes these from the template only when the template changes them.
+_BLOCK_MARKS = ("tags", "metadata", "hidden", "preserve_on_migration")
 
 
 class RolloutOptions(Value, frozen=True):

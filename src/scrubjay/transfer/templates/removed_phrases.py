@@ -16,7 +16,7 @@ class RemovedPhrases:
         self._known: dict[tuple[str, str], set[int]] = {}
 
     def expect(self, edits: Iterable[Edit]) -> None:
-        """Works these out ahead of the commits, in a thread. All that it knew of other edits is dropped."""
+        """Computes these edits' phrases before the commits need them, and drops those of earlier edits."""
         texts = {(_text(old, variables), _text(new, variables)) for old, new, variables in edits}
         self._known = {(old, new): self.between(old, new) for old, new in texts if old != new}
 

@@ -28,7 +28,7 @@ _COMMIT_SECONDS = 0.01  # of work in one commit. On SQLite, nothing else runs me
 _PAUSE_SECONDS = 0.005  # so that a request which takes several turns of the event loop doesn't wait at each
 
 
-class Roller:
+class RolloutRunner:
     """One rollout. A dry run does the same work, and rolls each commit back."""
 
     def __init__(self, transfer: Transfer, version: TemplateVersion, bundle: Bundle, request: RolloutRequest) -> None:

@@ -27,7 +27,7 @@ from scrubjay.transfer.agent_file.reader import AgentFileReader
 from scrubjay.transfer.bundle import Bundle, History
 from scrubjay.transfer.exporter import load_bundle
 from scrubjay.transfer.service import Transfer
-from scrubjay.transfer.templates.rollout import Roller
+from scrubjay.transfer.templates.rollout import RolloutRunner
 from scrubjay.transfer.templates.versions import as_template, read_template, save_version, set_working_copy
 
 
@@ -101,10 +101,10 @@ async def roll_back(transfer: Transfer, version: TemplateVersion) -> None:
 async def roll_out(transfer: Transfer, version: TemplateVersion, request: RolloutRequest) -> Rollout:
     if version.version == WORKING_COPY and not request.dry_run:
         raise Invalid("The working copy can only be tried with dry_run. Save it, and roll that version out.")
-    roller = Roller(transfer, version, (await read_template(transfer, version.document)).bundle, request)
+    runner = RolloutRunner(transfer, version, (await read_template(transfer, version.document)).bundle, request)
     if not request.dry_run:
-        await transfer.store.write(roller.prepare)
-    return await roller.run()
+        await transfer.store.write(runner.prepare)
+    return await runner.run()
 
 
 async def save(transfer: Transfer, template: Template, body: TemplateSave) -> tuple[Template, Rollout | None]:
@@ -116,16 +116,16 @@ async def save(transfer: Transfer, template: Template, body: TemplateSave) -> tu
         return template, await roll_out(transfer, working, body)
     bundle = (await read_template(transfer, working.document)).bundle if body.migrate_agents else None
 
-    async def work(tx: Tx) -> tuple[Template, Roller | None]:
+    async def work(tx: Tx) -> tuple[Template, RolloutRunner | None]:
         saved, version = await save_version(tx, await TEMPLATES.lock(tx, template.id), body.message)
         if version.document != working.document:
             raise Conflict("The template was changed meanwhile. Try again.")
-        if roller := Roller(transfer, version, bundle, body) if bundle else None:
-            await roller.prepare(tx)
-        return saved, roller
+        if runner := RolloutRunner(transfer, version, bundle, body) if bundle else None:
+            await runner.prepare(tx)
+        return saved, runner
 
-    saved, roller = await transfer.store.write(work)
-    return saved, await roller.run() if roller else None
+    saved, runner = await transfer.store.write(work)
+    return saved, await runner.run() if runner else None
 
 
 def _personalise(bundle: Bundle, version: TemplateVersion, body: AgentsCreate, deployment_id: str) -> None:

@@ -7,7 +7,7 @@ from typing import Annotated, Literal, TypedDict
 from msgspec import Meta
 
 from scrubjay.agents import batches
-from scrubjay.api.audience import agreed, fields_as_sent
+from scrubjay.api.audience import fields_as_sent, resolve_audience
 from scrubjay.api.routes.letta.send import turn_of
 from scrubjay.api.routing import Call, Router
 from scrubjay.api.turns import check_callback_url, for_caller
@@ -80,7 +80,7 @@ async def create_batch(call: Call, body: BatchCreate) -> BatchJson:
         if send.override_model:
             call.node.model_names.model_for(send.override_model)
         key = send.otid or (header and f"{header}/{index}")
-        audience = agreed(call.caller, call.audience, (f"request {index}", as_sent[index].get("user_id")))
+        audience = resolve_audience(call.caller, call.audience, (f"request {index}", as_sent[index].get("user_id")))
         turn = turn_of(send, ContextRequest(send.agent_id, audience=audience))
         turns.append(for_caller(call, turn._replace(key=key))[:4])
     node, public_only = call.node, not call.caller.admin

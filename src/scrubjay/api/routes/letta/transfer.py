@@ -1,14 +1,11 @@
 """Export and import. The parts that do the work are imported on first use, which keeps start-up short."""
 
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
-from typing import TYPE_CHECKING, Annotated, Any, BinaryIO
+from typing import TYPE_CHECKING, Annotated, Any
 
 from msgspec import Meta
-from starlette.datastructures import UploadFile
 from starlette.responses import Response, StreamingResponse
 
-from scrubjay.api.audience import refuse_user_field
+from scrubjay.api.forms import read_form
 from scrubjay.api.lookup import conversation_of
 from scrubjay.api.responses import JSON, Content, Form
 from scrubjay.api.routing import Call, Router, convert
@@ -83,35 +80,25 @@ async def export_agent_by_post(call: Call, agent_id: str, body: ExportBody) -> A
     return await export_agent(call, agent_id, body.conversation_id, body.scrub_messages)
 
 
-@asynccontextmanager
-async def _form(call: Call) -> AsyncIterator[tuple[BinaryIO, ImportOptions]]:
-    try:
-        form = await call.request.form(max_files=1, max_fields=20)
-    except (ValueError, LookupError) as error:
-        raise Malformed(f"The multipart form can't be read: {error}") from None
-    try:
-        refuse_user_field(form)
-        if not isinstance(upload := form.get("file"), UploadFile):
-            raise Malformed("Send a multipart form whose field `file` is the agent file.")
-        given = {name: clean(value) for name, value in form.items() if isinstance(value, str) and value}
-        fields: Json = {new: given[old] for old, new in _OLDER_NAMES.items() if old in given} | given
-        if header := call.request.headers.get("x-override-embedding-model"):
-            fields.setdefault("embedding", clean(header))
-        for name in fields.keys() & {"secrets", "model_map"}:
-            try:
-                fields[name] = parse_json(fields[name])
-            except Malformed:
-                raise Invalid(f"The field `{name}` must be a JSON object.") from None
-        yield upload.file, convert(fields, ImportOptions, "form")
-    finally:
-        await form.close()
+def _import_options(call: Call, given: dict[str, str]) -> ImportOptions:
+    fields: Json = {new: given[old] for old, new in _OLDER_NAMES.items() if old in given} | given
+    if header := call.request.headers.get("x-override-embedding-model"):
+        fields.setdefault("embedding", clean(header))
+    for name in fields.keys() & {"secrets", "model_map"}:
+        try:
+            fields[name] = parse_json(fields[name])
+        except Malformed:
+            raise Invalid(f"The field `{name}` must be a JSON object.") from None
+    return convert(fields, ImportOptions, "form")
 
 
 @router.post("/agents/import", max_body=_MAX_FILE_BYTES, takes=Form(ImportOptions))
 async def import_agents(call: Call) -> AgentImportResult:
     """Takes a multipart form whose field `file` is an agent file. Returns `agent_ids` and `warnings`."""
-    async with _form(call) as (file, options):
-        return await (await transfer_for(call)).import_agents(file, options)
+    async with read_form(call.request) as (upload, fields):
+        if upload is None:
+            raise Malformed("Send a multipart form whose field `file` is the agent file.")
+        return await (await transfer_for(call)).import_agents(upload.file, _import_options(call, fields))
 
 
 @router.post("/import", admin=True, max_body=_MAX_FILE_BYTES)

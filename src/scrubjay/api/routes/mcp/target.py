@@ -18,6 +18,4 @@ class Target(NamedTuple):
         return self.call.scope(self.agent.id)
 
     def may(self, access: Access) -> bool:
-        if token := self.call.caller.token:
-            return token.allows(self.agent.id, access)
-        return access in ("read_agent", "read_messages") or not self.call.caller.read_only
+        return self.call.caller.may(self.agent.id, access)

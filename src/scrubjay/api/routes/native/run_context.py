@@ -1,12 +1,11 @@
-"""Shows what an agent's next turn would be given, what a past one was given and recalled, and lists skills."""
+"""Shows what an agent's next turn would be given, and what a past one was given and recalled."""
 
 from typing import TypedDict
 
 from scrubjay.api.routing import Call, Router
-from scrubjay.context.description import describe, describe_skill, of_run
-from scrubjay.context.description_types import PastRunContextJson, RunContextJson, SkillJson
-from scrubjay.context.skills.selection import Verdict
-from scrubjay.domain.errors import Forbidden, Invalid, NotFound
+from scrubjay.context.description import describe, of_run
+from scrubjay.context.description_types import PastRunContextJson, RunContextJson
+from scrubjay.domain.errors import Forbidden, Invalid
 from scrubjay.domain.recall_notes import lines_of
 from scrubjay.domain.records import Json
 from scrubjay.domain.runs import ContextRequest, Entry
@@ -21,10 +20,6 @@ class RecalledJson(TypedDict):
     id: str
     kind: str
     text: str
-
-
-class SkillWithBodyJson(SkillJson):
-    body: str
 
 
 @router.get("/agents/{agent_id}/run-context", users=True)
@@ -74,23 +69,3 @@ async def list_recalled(call: Call, run_id: str) -> list[RecalledJson]:
     await RUNS.get(call.store, run_id)
     found = (line for message in await messages.of_run(call.store, run_id) for line in lines_of(message))
     return [{"id": id, "kind": id.partition("-")[0], "text": text.removeprefix("- ")} for id, text in found]
-
-
-@router.get("/skills")
-async def list_skills(call: Call, agent: str | None = None) -> list[SkillJson]:
-    """An agent's skills, or all that lie outside workspaces, each with the reason that it is in or out."""
-    return [describe_skill(verdict) for verdict in await _verdicts(call, agent)]
-
-
-@router.get("/skills/{name}")
-async def retrieve_skill(call: Call, name: str, agent: str | None = None) -> SkillWithBodyJson:
-    """A skill with its instructions."""
-    for verdict in await _verdicts(call, agent):
-        if verdict.skill.name.lower() == name.lower():
-            return {**describe_skill(verdict), "body": verdict.skill.body}
-    raise NotFound(f"Skill {name} not found.")
-
-
-async def _verdicts(call: Call, agent: str | None) -> tuple[Verdict, ...]:
-    node = call.node
-    return (await node.workspaces.skills(await node.directory.find(call.store, agent) if agent else None)).verdicts

@@ -1,4 +1,4 @@
-"""Installs skills in the home folder, and removes them. All projects share them, so only the admin may."""
+"""Lists, installs and removes skills. All projects share the home folder's, so only the admin may change them."""
 
 import asyncio
 import shutil
@@ -7,12 +7,14 @@ from collections.abc import Sequence
 from pathlib import Path, PureWindowsPath
 from typing import IO, TYPE_CHECKING, TypedDict, cast
 
-from starlette.datastructures import UploadFile
-
+from scrubjay.api.forms import read_form
 from scrubjay.api.responses import Form
 from scrubjay.api.routing import Call, Router, convert
-from scrubjay.domain.errors import Conflict, Invalid, Malformed, ScrubjayError
-from scrubjay.domain.records import Json, Value
+from scrubjay.context.description import describe_skill
+from scrubjay.context.description_types import SkillJson
+from scrubjay.context.skills.selection import Verdict
+from scrubjay.domain.errors import Conflict, Invalid, Malformed, NotFound, ScrubjayError
+from scrubjay.domain.records import Value
 from scrubjay.domain.text import clean, clean_json, parse_json
 
 if TYPE_CHECKING:
@@ -21,6 +23,10 @@ if TYPE_CHECKING:
 router = Router("/v1/skills")
 
 _MAX_BODY_BYTES = 101 << 20
+
+
+class SkillWithBodyJson(SkillJson):
+    body: str
 
 
 class Installation(Value, frozen=True):
@@ -88,30 +94,44 @@ def _changed(call: Call) -> None:
     call.node.db.changes.announce("skills")
 
 
+@router.get("")
+async def list_skills(call: Call, agent: str | None = None) -> list[SkillJson]:
+    """An agent's skills, or all that lie outside workspaces, each with the reason that it is in or out."""
+    return [describe_skill(verdict) for verdict in await _verdicts(call, agent)]
+
+
+@router.get("/{name}")
+async def retrieve_skill(call: Call, name: str, agent: str | None = None) -> SkillWithBodyJson:
+    """A skill with its instructions."""
+    for verdict in await _verdicts(call, agent):
+        if verdict.skill.name.lower() == name.lower():
+            return {**describe_skill(verdict), "body": verdict.skill.body}
+    raise NotFound(f"Skill {name} not found.")
+
+
+async def _verdicts(call: Call, agent: str | None) -> tuple[Verdict, ...]:
+    node = call.node
+    return (await node.workspaces.skills(await node.directory.find(call.store, agent) if agent else None)).verdicts
+
+
 @router.post("", admin=True, max_body=_MAX_BODY_BYTES, takes=Form(Installation, needs_file=False))
 async def install_skills(call: Call) -> list[PlannedSkillJson]:
     """Takes a form with a `file` (an archive or a SKILL.md) or a `source` (a git URL, or a path on the server).
 
     `names` is a JSON list of the skills to take. `replace` overwrites installed ones, and `dry_run` only describes.
     """
-    try:
-        form = await call.request.form(max_files=1, max_fields=10)
-    except (ValueError, LookupError) as error:
-        raise Malformed(f"The form can't be read: {error}") from None
-    try:
-        fields: Json = {name: clean(value) for name, value in form.items() if isinstance(value, str) and value}
-        wanted = convert(fields | {"names": parse_json(fields.get("names", "[]"))}, Installation, "form")
-        upload, home = form.get("file"), call.node.home
-        if isinstance(upload, UploadFile) == bool(wanted.source):
+    async with read_form(call.request) as (upload, fields):
+        wanted = convert({**fields, "names": parse_json(fields.get("names", "[]"))}, Installation, "form")
+        if (upload is not None) == bool(wanted.source):
             raise Malformed("Send a form with either a `file` or a `source`.")
-        if isinstance(upload, UploadFile):
-            plans = await asyncio.to_thread(_install_upload, home, upload.filename or "", upload.file, wanted)
-        else:
-            plans = await asyncio.to_thread(_install, home, wanted.source, wanted)
-    except OSError as error:
-        raise Invalid(f"The skill's files can't be copied: {error.strerror}.") from error
-    finally:
-        await form.close()
+        home = call.node.home
+        try:
+            if upload:
+                plans = await asyncio.to_thread(_install_upload, home, upload.filename or "", upload.file, wanted)
+            else:
+                plans = await asyncio.to_thread(_install, home, wanted.source, wanted)
+        except OSError as error:
+            raise Invalid(f"The skill's files can't be copied: {error.strerror}.") from error
     if not wanted.dry_run:
         _changed(call)
     return plans

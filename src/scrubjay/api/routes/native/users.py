@@ -68,7 +68,7 @@ def _user_json(user: User) -> UserJson:
 
 
 def _exact_id(call: Call) -> str:
-    """The router mends text that can't be stored, which could turn one user's id into another's."""
+    """The router replaces characters that can't be stored, which could turn one user's id into another's."""
     try:
         user_id = unquote_to_bytes([part for part in call.request.scope["raw_path"].split(b"/") if part][2]).decode()
     except UnicodeDecodeError:

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from scrubjay.api.audience import OPEN_WEBUI_HEADER, Named, agreed, fields_as_sent, in_header
+from scrubjay.api.audience import OPEN_WEBUI_HEADER, Named, fields_as_sent, in_header, resolve_audience
 from scrubjay.api.auth.access_tokens.permissions import granted_agent
 from scrubjay.api.lookup import conversation_of
 from scrubjay.api.routing import Call
@@ -20,7 +20,7 @@ async def for_user(call: Call) -> Call:
     as_sent = await fields_as_sent(call.request)
     named: list[Named] = [(f"`{name}`", as_sent.get(name)) for name in ("user", "safety_identifier")]
     named += in_header(call.request, OPEN_WEBUI_HEADER)
-    return replace(call, audience=agreed(call.caller, call.audience, *named))
+    return replace(call, audience=resolve_audience(call.caller, call.audience, *named))
 
 
 async def agent_of(call: Call, model: str) -> Agent:
@@ -30,8 +30,8 @@ async def agent_of(call: Call, model: str) -> Agent:
 
 
 def check_writes(call: Call, agent: Agent) -> None:
-    """For what is done without a turn, whose start would check this."""
-    if call.caller.token and not call.caller.token.allows(agent.id, "write_messages"):
+    """For work that starts no turn. `start_turn` makes this check itself."""
+    if not call.caller.may(agent.id, "write_messages"):
         raise Forbidden("This access token doesn't have write_messages for that agent.")
 
 

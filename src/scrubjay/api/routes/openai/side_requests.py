@@ -29,7 +29,9 @@ _MAX_QUOTING_CHARS = 100_000
 
 _QUOTED_CHAT = re.compile(r"^(?:<(?:chat|conversation)_history>|\W{0,4}(?:user|human)\W{0,3}:)", re.I | re.M)
 _ABOUT_CHAT = re.compile(r"\b(?:chat|conversation)\b", re.I)
-_CHORE = re.compile(r"\b(?:title|tags|follow.?ups?|search queries|auto-?complet\w+|image generation)\b", re.IGNORECASE)
+_TASK_WORDS = re.compile(
+    r"\b(?:title|tags|follow.?ups?|search queries|auto-?complet\w+|image generation)\b", re.IGNORECASE
+)
 _MAKE = r"\b(?:generate|provide|create|write|suggest|give)\b[^.?!\n]{0,60}"
 _TITLE_OF_CHAT = re.compile(rf"{_MAKE}\btitle\b[^.?!\n]{{0,40}}\b(?:this|the|our) (?:chat|conversation)\b", re.I)
 _TITLE_WRITER = re.compile(rf"{_MAKE}(?:\b(?:chat|conversation) title|\btitle\b[^.?!\n]{{0,80}}\bconversation)", re.I)
@@ -38,8 +40,8 @@ _EMOJI = re.compile(r"\bemoji\b[^\n]{0,300}\n+Message: ```")
 _TOOL_PICKER = re.compile(r"(?:History|Query):")
 
 
-def asks_for_a_chore(system: str, history: Sequence[Sent]) -> bool:
-    """Whether the words are a program's, about a chat, and not a person's in one."""
+def looks_like_side_request(system: str, history: Sequence[Sent]) -> bool:
+    """Whether the wording is that of a front end's request about a chat, such as for its title."""
     last = history[-1].message.own_text[:_READ_CHARS] if history else system[:_READ_CHARS]
     if _TITLE_OF_CHAT.search(last[:200]) and (len(history) > 1 or "\n" in last.strip()):
         return True
@@ -47,9 +49,9 @@ def asks_for_a_chore(system: str, history: Sequence[Sent]) -> bool:
         return False
     if quoted := _QUOTED_CHAT.search(last):
         asked = last[: quoted.start()]
-        if quoted[0].startswith("<") and ("JSON" in asked or _CHORE.search(asked)):
+        if quoted[0].startswith("<") and ("JSON" in asked or _TASK_WORDS.search(asked)):
             return True
-        if _CHORE.search(asked) and _ABOUT_CHAT.search(asked):
+        if _TASK_WORDS.search(asked) and _ABOUT_CHAT.search(asked):
             return True
     if _TASK_ON_HISTORY.match(last):
         return True
@@ -61,7 +63,7 @@ def asks_for_a_chore(system: str, history: Sequence[Sent]) -> bool:
 
 
 async def _quotes_own_chat(call: Call, agent: Agent, message: Message) -> bool:
-    """In any language. Such a message would otherwise pass for an edit of the chat's first."""
+    """Finds a side request in any language. It would otherwise count as an edit of the chat's first message."""
     chat_id = chat_id_of(call)
     conversation = await chat_conversation(call, agent.id, chat_id) if chat_id else None
     if conversation is None:
@@ -80,7 +82,7 @@ async def is_side_request(
         return True
     if names_conversation or any(each.message.role != "user" or each.message.files for each in history[-1:]):
         return False
-    if asks_for_a_chore(options.client_instructions, history):
+    if looks_like_side_request(options.client_instructions, history):
         return True
     return len(history) == 1 and await _quotes_own_chat(call, agent, history[0].message)
 

@@ -66,7 +66,7 @@ def search(chat: Chat, query: str) -> None:
     try:
         hits = session.client.post("/v1/messages/search", body)
     except ApiError as error:
-        if error.status != 400:
+        if error.status != 400 or not session.is_letta:
             raise
         # Letta's server searches only through a hosted service.
         chat.screen.notice("This server can't search. Looking through this conversation's latest messages.")
