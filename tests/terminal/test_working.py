@@ -25,7 +25,9 @@ def test_a_plan_is_approved_and_its_edit_is_undone_after_a_restart(user, model):
     chat.say(call("edit", path="calc.py", old_string="1", new_string="2"), "done: Changed calc.py.")
     chat.kill()
 
-    shown = user.run(stdin="/diff\n/undo\n/undo\n/export notes.md\n/export typo/notes.md\nnext").stdout
+    shown = user.run(
+        stdin="/diff\n/undo\n/undo\n/export notes.md\n/export typo/notes.md\n/export ~no-such-user/a.md\nnext", status=1
+    ).stdout
     assert "There is no folder" in shown and not (user.folder / "typo").exists()
     assert all(text in shown for text in ("- x = 1", "+ x = 2", "Took back the edits to calc.py.", "no edits here"))
     assert target.read_text() == "x = 1\n" and "took back your edits to: calc.py" in json.dumps(model.requests[-1])

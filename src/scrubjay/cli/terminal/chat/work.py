@@ -17,6 +17,7 @@ from scrubjay.cli.terminal.local import files, folder
 from scrubjay.cli.terminal.messages import CALL_TYPES, OpenCalls, text_of, typed_text
 from scrubjay.domain.encoding import decode
 from scrubjay.domain.errors import Invalid
+from scrubjay.domain.home import expanded
 
 _SHOWN_LINES = 200
 _NO_EDITS = "The agent has no edits here to take back. What its commands change is not recorded."
@@ -109,7 +110,7 @@ def jobs(chat: Chat, action: str) -> None:
 def export(chat: Chat, name: str) -> None:
     """Save this conversation as Markdown (/export NAME.af: the whole agent)"""
     session = chat.session
-    path = session.folder / Path(name.strip("\"'") or time.strftime("conversation-%Y-%m-%d-%H%M%S.md")).expanduser()
+    path = session.folder / expanded(name.strip("\"'") or time.strftime("conversation-%Y-%m-%d-%H%M%S.md"))
     if path.exists():
         raise UsageError(f"{path} exists. Give another name: /export FILE")
     if not path.parent.is_dir():
