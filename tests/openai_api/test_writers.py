@@ -34,7 +34,7 @@ EVENTS = [
 def test_a_completion_has_each_word_of_text_and_reasoning_once():
     writer = CompletionWriter(RUN, CompletionBody(model="ada", messages=[]))
     for event in EVENTS:
-        writer.of(event)
+        writer.add(event)
     (choice,) = ChatCompletion.model_validate(writer.whole()).choices
     assert (choice.message.content, choice.message.reasoning_content) == ("One.\n\nTwo", "Hm, so.\n\nNext.")
     assert choice.finish_reason == "length"
@@ -42,7 +42,7 @@ def test_a_completion_has_each_word_of_text_and_reasoning_once():
 
 def test_a_response_has_them_in_items_with_ids_of_their_own():
     writer, adapter = ResponseWriter(RUN), pydantic.TypeAdapter(ResponseStreamEvent)
-    *_, last = [adapter.validate_python(each) for event in EVENTS for each in writer.of(event)]
+    *_, last = [adapter.validate_python(each) for event in EVENTS for each in writer.add(event)]
     assert (last.type, last.response.incomplete_details.reason) == ("response.incomplete", "max_output_tokens")
     output = last.response.output
     assert last.response.output_text == "One.Two" and len({item.id for item in output}) == len(output)

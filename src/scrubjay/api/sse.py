@@ -1,7 +1,7 @@
 """Server-sent events."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable
+from collections.abc import AsyncGenerator, Callable, Iterable
 from contextlib import aclosing
 from typing import Generic, TypeVar
 
@@ -9,12 +9,14 @@ import msgspec
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
+from scrubjay.api.disconnects import OnLeave, disconnection
+
 T = TypeVar("T")
 
 MEDIA_TYPE = "text/event-stream"
+PING = b": ping\n\n"
 DONE = b"data: [DONE]\n\n"
 
-OnLeave = Callable[[], Awaitable[None]]  # called as soon as a client has gone without its reply
 
 _encode = msgspec.json.Encoder().encode
 
@@ -22,13 +24,6 @@ _encode = msgspec.json.Encoder().encode
 def frames(items: Iterable[object], event: bytes = b"") -> bytes:
     start = b"event: " + event + b"\ndata: " if event else b"data: "
     return b"".join([start + _encode(item) + b"\n\n" for item in items])
-
-
-async def disconnection(receive: Receive, on_leave: OnLeave | None = None) -> None:
-    while (await receive())["type"] != "http.disconnect":
-        pass
-    if on_leave:
-        await asyncio.shield(on_leave())
 
 
 class EventStream(Response, Generic[T]):

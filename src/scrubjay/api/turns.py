@@ -18,8 +18,8 @@ from msgspec.structs import replace
 from scrubjay.api.auth.access_tokens.message_filter import MessageFilter
 from scrubjay.api.auth.access_tokens.permissions import check_send
 from scrubjay.api.auth.credentials import Recheck
+from scrubjay.api.disconnects import OnLeave, disconnection
 from scrubjay.api.routing import Call
-from scrubjay.api.sse import OnLeave, disconnection
 from scrubjay.context.run_context import RunContext
 from scrubjay.domain.chats import NO_MOVE, ChatMove
 from scrubjay.domain.errors import Busy, Gone, Invalid, Malformed, NotFound, ScrubjayError, TooMany, Unavailable
@@ -48,8 +48,8 @@ class Turn(NamedTuple):
     move: ChatMove = NO_MOVE
 
 
-class _Refusals:
-    """Requests that were refused lately. A resend of one is a first try, even if an identical one is running."""
+class _RecentRefusals:
+    """A resend of a refused request counts as a first try, even if an identical request is running."""
 
     def __init__(self) -> None:
         self._times: dict[str, float] = {}
@@ -64,7 +64,7 @@ class _Refusals:
         return fingerprint in self._times and time.monotonic() - self._times.pop(fingerprint) < 120
 
 
-_refusals = _Refusals()
+_refusals = _RecentRefusals()
 
 
 async def check_callback_url(call: Call, url: str) -> None:

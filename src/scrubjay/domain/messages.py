@@ -141,6 +141,10 @@ class Message(Record, kw_only=True, frozen=True):
         return "\n".join([part.text for part in self.parts if isinstance(part, Text) and not part.attached])
 
     @property
+    def reasoning(self) -> str:
+        return "\n".join([part.text for part in self.parts if isinstance(part, Reasoning) and part.text])
+
+    @property
     def files(self) -> list[Attachment]:
         found: list[Attachment | None] = []
         for part in self.parts:

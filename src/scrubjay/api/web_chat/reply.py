@@ -6,12 +6,12 @@ from typing import Generic, Literal, TypeVar
 
 from scrubjay.api.errors import failure_of, failure_of_run
 from scrubjay.api.failures import Failure
-from scrubjay.api.sse import frames
+from scrubjay.api.sse import PING, frames
 from scrubjay.api.web_chat.chat import Chat
 from scrubjay.api.web_chat.files import FileUrls
 from scrubjay.domain.errors import ScrubjayError
 from scrubjay.domain.events import DeltaEvent, Event, Finished, MessageEvent
-from scrubjay.domain.messages import Decision, Message, Reasoning, ToolCall, ToolResult, spoken_by
+from scrubjay.domain.messages import Decision, Message, ToolCall, ToolResult, spoken_by
 from scrubjay.domain.runs import Run
 from scrubjay.engine.open_calls import Answers, answers_in
 
@@ -19,10 +19,6 @@ Kind = Literal["text", "reasoning"]
 
 
 T = TypeVar("T")
-
-
-def thoughts_of(message: Message) -> str:
-    return "\n".join(part.text for part in message.parts if isinstance(part, Reasoning) and part.text)
 
 
 def shown_calls(message: Message) -> list[ToolCall]:
@@ -141,7 +137,7 @@ class Reply(ABC, Generic[T]):
         self._enter(message.id, message.name)
         self._stored, self._asked, calls = True, message, shown_calls(message)
         if (message.id, "reasoning") not in self._sent:
-            self._write("reasoning", thoughts_of(message))
+            self._write("reasoning", message.reasoning)
         if (message.id, "text") not in self._sent:
             self._write("text", message.text)
         sent = {call.id for call in calls} | {call.id for call in message.calls if (call.id, "speech") in self._sent}
@@ -203,7 +199,7 @@ class Reply(ABC, Generic[T]):
                     for event in batch or ():
                         await self.prepare_for(event)
                         self._add(event)
-                    yield self._take() if batch is not None else b": ping\n\n"
+                    yield self._take() if batch is not None else PING
         except ScrubjayError as error:
             self._end_steps()
             self.fail(failure_of(error))

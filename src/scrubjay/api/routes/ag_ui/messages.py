@@ -14,7 +14,7 @@ from scrubjay.api.routes.ag_ui.reply_types import (
     ToolMessageJson,
 )
 from scrubjay.api.web_chat.files import FileUrls
-from scrubjay.api.web_chat.reply import shown_calls, thoughts_of
+from scrubjay.api.web_chat.reply import shown_calls
 from scrubjay.api.web_chat.sent import page_id
 from scrubjay.domain.messages import Attachment, Image, Message, ToolResult, spoken_text
 
@@ -50,8 +50,8 @@ def content_of(text: str, files: Sequence[Attachment], url_of: FileUrls, links: 
 
 
 def _assistant(message: Message) -> Iterator[MessageJson]:
-    if thoughts := thoughts_of(message):
-        yield {"id": reasoning_id(message.id), "role": "reasoning", "content": thoughts}
+    if message.reasoning:
+        yield {"id": reasoning_id(message.id), "role": "reasoning", "content": message.reasoning}
     calls: list[ToolCallJson] = [
         {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments or "{}"}}
         for call in shown_calls(message)

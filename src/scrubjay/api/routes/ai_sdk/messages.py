@@ -15,7 +15,7 @@ from scrubjay.api.routes.ai_sdk.reply_types import (
     ToolPartJson,
 )
 from scrubjay.api.web_chat.files import FileUrls, shown_files
-from scrubjay.api.web_chat.reply import Kind, shown_calls, thoughts_of
+from scrubjay.api.web_chat.reply import Kind, shown_calls
 from scrubjay.api.web_chat.sent import page_id
 from scrubjay.domain.errors import Malformed
 from scrubjay.domain.messages import Decision, Image, Message, ToolCall, ToolResult, spoken_text
@@ -96,7 +96,7 @@ def ui_messages(messages: Sequence[Message], url_of: FileUrls, *, may_approve: b
         if message.origin == "move":
             reply["parts"].append(handoff_part(message))
         elif message.role == "assistant":
-            texts: dict[Kind, str] = {"reasoning": thoughts_of(message), "text": spoken_text(message)}
+            texts: dict[Kind, str] = {"reasoning": message.reasoning, "text": spoken_text(message)}
             made = {call.id: _call_part(message, call, may_approve) for call in shown_calls(message)}
             said = [TextPartJson(type=kind, text=text, state="done") for kind, text in texts.items() if text]
             reply["parts"] += [StepStartPartJson(type="step-start"), *said, *made.values()]

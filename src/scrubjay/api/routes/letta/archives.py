@@ -8,7 +8,7 @@ from typing import Annotated, TypedDict
 from msgspec import Meta
 from msgspec.structs import replace
 
-from scrubjay.api.leaving import while_connected
+from scrubjay.api.disconnects import while_connected
 from scrubjay.api.responses import NoContent, NoticeJson
 from scrubjay.api.routing import Call, Router
 from scrubjay.domain.archives import Archive, Passage

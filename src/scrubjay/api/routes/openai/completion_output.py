@@ -20,7 +20,7 @@ from scrubjay.api.routes.openai.completion_types import (
 )
 from scrubjay.api.routes.openai.errors import error_json
 from scrubjay.api.routes.openai.options import IGNORED
-from scrubjay.api.routes.openai.replies import Kind, Speech, Words, error_of, is_cut_short
+from scrubjay.api.routes.openai.replies import Kind, TextDelta, TextTracker, error_of, is_cut_short
 from scrubjay.api.sse import DONE, frames
 from scrubjay.domain.events import Event, Finished
 from scrubjay.domain.prompts import Usage
@@ -44,7 +44,7 @@ class CompletionWriter:
     """What the agent says in separate steps is set apart by an empty line."""
 
     def __init__(self, run: Run, body: CompletionBody, base_url: str = "") -> None:
-        self._run, self._speech = run, Speech(base_url)
+        self._run, self._tracker = run, TextTracker(base_url)
         self._head: CompletionHeadJson = {"id": run.id, "created": int(run.created_at.timestamp()), "model": body.model}
         if ignored := run.options.view.get("openai", {}).get(IGNORED):
             self._head["ignored_settings"] = ignored
@@ -59,23 +59,27 @@ class CompletionWriter:
         head = cast(ChatCompletionChunkJson, self._head)  # or mypy asks where `usage` is
         return {**head, "object": "chat.completion.chunk", "choices": [choice]}
 
-    def _say(self, words: Words) -> ChatCompletionChunkJson:
-        gap = "" if self._step.get(words.kind, words.message_id) == words.message_id else "\n\n"
-        self._step[words.kind] = words.message_id
-        self._texts.setdefault(words.kind, []).append(text := gap + words.text)
-        return self._chunk({"content": text} if words.kind == "text" else {"reasoning_content": text})
+    def _add_text(self, delta: TextDelta) -> ChatCompletionChunkJson:
+        gap = "" if self._step.get(delta.kind, delta.message_id) == delta.message_id else "\n\n"
+        self._step[delta.kind] = delta.message_id
+        self._texts.setdefault(delta.kind, []).append(text := gap + delta.text)
+        return self._chunk({"content": text} if delta.kind == "text" else {"reasoning_content": text})
 
     def start(self) -> list[CompletionEventJson]:
         return [self._chunk({"role": "assistant", "content": ""})]
 
-    def of(self, event: Event) -> list[CompletionEventJson]:
-        return self._end(event.run) if isinstance(event, Finished) else list(map(self._say, self._speech.of(event)))
+    def add(self, event: Event) -> list[CompletionEventJson]:
+        return (
+            self._end(event.run)
+            if isinstance(event, Finished)
+            else list(map(self._add_text, self._tracker.new_text(event)))
+        )
 
     def _end(self, run: Run) -> list[CompletionEventJson]:
         self._run = run
         if error := error_of(run):
             return self.interrupted(failure_of_run(error))
-        (calls, guarded), notice = self._speech.waiting(run), ""
+        (calls, guarded), notice = self._tracker.waiting(run), ""
         if limit := run.stopped_by_budget:
             notice = limit.spent_notice()
         elif guarded:
@@ -86,7 +90,7 @@ class CompletionWriter:
             for call in calls
         ]
         self._finish_reason = "tool_calls" if calls else "length" if is_cut_short(run) else "stop"
-        chunks: list[CompletionEventJson] = [self._say(Words("text", "", f"[{notice}]"))] if notice else []
+        chunks: list[CompletionEventJson] = [self._add_text(TextDelta("text", "", f"[{notice}]"))] if notice else []
         chunks += [self._chunk({"tool_calls": [{"index": index, **call}]}) for index, call in enumerate(self._calls)]
         chunks.append(self._chunk({}, self._finish_reason))
         if self._with_usage:

@@ -12,7 +12,7 @@ from scrubjay.api.routes.openai.errors import error_reply, error_shape
 from scrubjay.api.routes.openai.lookup import agent_of, agents_conversation, chat_id_of, for_user
 from scrubjay.api.routes.openai.options import refuse_unsupported, with_checked_sampling
 from scrubjay.api.routes.openai.replies import ended_response, turn_response
-from scrubjay.api.routes.openai.side_requests import answer_aside, is_side_request
+from scrubjay.api.routes.openai.side_requests import answer_side_request, is_side_request
 from scrubjay.api.routing import Call, Router
 from scrubjay.api.sse import EventStream
 from scrubjay.api.turns import start_turn
@@ -40,14 +40,10 @@ async def create_chat_completion(call: Call, body: CompletionBody) -> Answer:
 async def _complete(call: Call, body: CompletionBody, *, in_main: bool) -> Answer:
     refuse_unsupported(await json_fields(call.request))
     call = await for_user(call)
-    agent, history, options, stream = (
-        await agent_of(call, body.model),
-        body.history(),
-        body.options(),
-        bool(body.stream),
-    )
+    agent = await agent_of(call, body.model)
+    history, options, stream = body.history(), body.options(), bool(body.stream)
     if await is_side_request(call, agent, history, options, names_conversation=bool(body.conversation_id)):
-        reply = await answer_aside(call, agent, history, options)
+        reply = await answer_side_request(call, agent, history, options)
         return ended_response(CompletionWriter(reply.run, body), reply, stream=stream)
     chat_id = chat_id_of(call)
     if body.conversation_id or (in_main and not chat_id):

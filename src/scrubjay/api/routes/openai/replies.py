@@ -7,12 +7,12 @@ from typing import Literal, NamedTuple, Protocol, TypeVar
 from scrubjay.api.errors import ErrorResponse, failure_of, run_failure_response
 from scrubjay.api.failures import Failure
 from scrubjay.api.routing import Call
-from scrubjay.api.sse import EventStream
+from scrubjay.api.sse import PING, EventStream
 from scrubjay.api.turns import cancel_on_leave, follow_turn, wait_for_turn
 from scrubjay.domain.attachments import sent_files
 from scrubjay.domain.errors import ScrubjayError
 from scrubjay.domain.events import DeltaEvent, Event, Finished, MessageEvent
-from scrubjay.domain.messages import Attachment, Message, Reasoning, ToolCall, spoken_text
+from scrubjay.domain.messages import Attachment, Message, ToolCall, spoken_text
 from scrubjay.domain.runs import Run, RunError
 from scrubjay.engine.runs.handle import RunHandle
 
@@ -27,14 +27,14 @@ class Reply(NamedTuple):
         return [*(MessageEvent(0, message, "text") for message in self.messages), Finished(self.run)]
 
 
-class Words(NamedTuple):
+class TextDelta(NamedTuple):
     kind: Kind
     message_id: str
     text: str
 
 
-class Speech:
-    """Gives each word of the agent's text and reasoning once, whether it came as a delta or only in its message.
+class TextTracker:
+    """Yields the agent's text and reasoning once, whether they came as deltas or only in a whole message.
 
     Neither API has a place for a file that the agent sends, so the text has a Markdown link to it.
     """
@@ -44,15 +44,15 @@ class Speech:
         self._sent: dict[tuple[Kind, str], int] = {}
         self._last: Message | None = None
 
-    def _count(self, kind: Kind, message_id: str, text: str) -> list[Words]:
+    def _count(self, kind: Kind, message_id: str, text: str) -> list[TextDelta]:
         self._sent[kind, message_id] = self._sent.get((kind, message_id), 0) + len(text)
-        return [Words(kind, message_id, text)] if text else []
+        return [TextDelta(kind, message_id, text)] if text else []
 
     def _link(self, file: Attachment) -> str:
         label = re.sub(r"[][\\]", r"\\\g<0>", file.name)
         return f"[{label}]({self._base_url}v1/attachments/{file.id})"
 
-    def of(self, event: DeltaEvent | MessageEvent) -> list[Words]:
+    def new_text(self, event: DeltaEvent | MessageEvent) -> list[TextDelta]:
         if isinstance(event, DeltaEvent):
             kind = event.delta.kind
             return self._count(kind, event.message_id, event.delta.text) if kind in ("text", "reasoning") else []
@@ -61,9 +61,8 @@ class Speech:
             self._linked |= {file.id for file in files}
             return self._count("text", message.id, "\n\n".join(map(self._link, files)))
         self._last, id = message, message.id
-        thought = "\n".join(part.text for part in message.parts if isinstance(part, Reasoning) and part.text)
         return [
-            *self._count("reasoning", id, "" if self._sent.get(("reasoning", id)) else thought),
+            *self._count("reasoning", id, "" if self._sent.get(("reasoning", id)) else message.reasoning),
             *self._count("text", id, spoken_text(message)[self._sent.get(("text", id), 0) :]),
         ]
 
@@ -92,15 +91,15 @@ class Writer(Protocol[Whole, Item]):
     """Gives a run's events the shape of one of the two APIs."""
 
     def start(self) -> list[Item]: ...
-    def of(self, event: Event) -> list[Item]: ...
+    def add(self, event: Event) -> list[Item]: ...
     def interrupted(self, failure: Failure) -> list[Item]: ...
     def frames(self, items: Sequence[Item], *, last: bool = False) -> bytes: ...
     def whole(self) -> Whole: ...
 
 
-def written(writer: Writer[Whole, Item], reply: Reply) -> Whole:
+def whole_reply(writer: Writer[Whole, Item], reply: Reply) -> Whole:
     for event in reply.events():
-        writer.of(event)
+        writer.add(event)
     return writer.whole()
 
 
@@ -111,7 +110,7 @@ async def chunks(
     closing: list[Item] = []
     try:
         async for batch in batches:
-            yield writer.frames([item for event in batch for item in writer.of(event)]) if batch else b": ping\n\n"
+            yield writer.frames([item for event in batch for item in writer.add(event)]) if batch else PING
     except ScrubjayError as error:
         closing = writer.interrupted(failure_of(error))
     yield writer.frames(closing, last=True)
@@ -127,7 +126,7 @@ def ended_response(
         return EventStream(chunks(writer, one_batch()))
     if error := error_of(reply.run):
         return run_failure_response(error, reply.run.id)
-    return written(writer, reply)
+    return whole_reply(writer, reply)
 
 
 async def turn_response(

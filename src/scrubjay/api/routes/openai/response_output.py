@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from scrubjay.api.errors import failure_of_run
 from scrubjay.api.failures import Failure
 from scrubjay.api.routes.openai.errors import error_json
-from scrubjay.api.routes.openai.replies import Speech, Words, error_of, is_cut_short
+from scrubjay.api.routes.openai.replies import TextDelta, TextTracker, error_of, is_cut_short
 from scrubjay.api.routes.openai.response_types import (
     ApprovalRequestJson,
     EventFieldsJson,
@@ -109,11 +109,11 @@ class ResponseWriter:
     """Each step's reasoning and text are items of their own. Events up to the number `after` are left out."""
 
     def __init__(self, run: Run, after: int = -1, base_url: str = "") -> None:
-        self._run, self._after, self._speech, self._sequence = run, after, Speech(base_url), -1
+        self._run, self._after, self._tracker, self._sequence = run, after, TextTracker(base_url), -1
         self._settings = _settings_json(run)
         self._output: list[OutputItemJson] = []
-        self._open: Words | None = None  # the first words of the item that is being written
-        self._source = ("", "")  # their kind and message
+        self._open: TextDelta | None = None  # the first delta of the item that is being written
+        self._source = ("", "")  # its kind and message
         self._texts: list[str] = []
 
     def _event(self, name: str, fields: EventFieldsJson) -> ResponseEventJson:
@@ -123,59 +123,59 @@ class ResponseWriter:
     def _item_event(self, name: str, fields: EventFieldsJson) -> ResponseEventJson:
         return self._event(f"response.{name}", {"output_index": len(self._output), **fields})
 
-    def _item(self, words: Words, text: str | None) -> OutputItemJson:
+    def _item(self, delta: TextDelta, text: str | None) -> OutputItemJson:
         """With no text, the item as it begins."""
         texts = [] if text is None else [text]
-        if words.kind == "reasoning":
+        if delta.kind == "reasoning":
             summary = list(map(_summary_text, texts))
-            return {"id": _item_id(words.message_id, "rs_"), "type": "reasoning", "summary": summary}
+            return {"id": _item_id(delta.message_id, "rs_"), "type": "reasoning", "summary": summary}
         return {
-            "id": _item_id(words.message_id),
+            "id": _item_id(delta.message_id),
             "type": "message",
             "role": "assistant",
             "status": "completed" if texts else "in_progress",
             "content": list(map(_output_text, texts)),
         }
 
-    def _part_event(self, words: Words, stage: str, text: str) -> ResponseEventJson:
-        name = "content_part" if words.kind == "text" else "reasoning_summary_part"
+    def _part_event(self, delta: TextDelta, stage: str, text: str) -> ResponseEventJson:
+        name = "content_part" if delta.kind == "text" else "reasoning_summary_part"
         return self._item_event(
             f"{name}.{stage}",
-            {"part": _output_text(text) if words.kind == "text" else _summary_text(text), **self._place(words)},
+            {"part": _output_text(text) if delta.kind == "text" else _summary_text(text), **self._place(delta)},
         )
 
-    def _text_event(self, words: Words, stage: str, fields: EventFieldsJson) -> ResponseEventJson:
-        if words.kind == "text":
-            return self._item_event(f"output_text.{stage}", {"logprobs": [], **self._place(words), **fields})
-        return self._item_event(f"reasoning_summary_text.{stage}", {**self._place(words), **fields})
+    def _text_event(self, delta: TextDelta, stage: str, fields: EventFieldsJson) -> ResponseEventJson:
+        if delta.kind == "text":
+            return self._item_event(f"output_text.{stage}", {"logprobs": [], **self._place(delta), **fields})
+        return self._item_event(f"reasoning_summary_text.{stage}", {**self._place(delta), **fields})
 
-    def _place(self, words: Words) -> EventFieldsJson:
-        id = self._item(words, None)["id"]
-        return {"item_id": id, "content_index": 0} if words.kind == "text" else {"item_id": id, "summary_index": 0}
+    def _place(self, delta: TextDelta) -> EventFieldsJson:
+        id = self._item(delta, None)["id"]
+        return {"item_id": id, "content_index": 0} if delta.kind == "text" else {"item_id": id, "summary_index": 0}
 
     def _close(self) -> list[ResponseEventJson]:
-        if (words := self._open) is None:
+        if (delta := self._open) is None:
             return []
         text, self._open, self._texts = "".join(self._texts), None, []
-        events = [self._text_event(words, "done", {"text": text}), self._part_event(words, "done", text)]
-        return [*events, self._done(self._item(words, text))]
+        events = [self._text_event(delta, "done", {"text": text}), self._part_event(delta, "done", text)]
+        return [*events, self._done(self._item(delta, text))]
 
     def _done(self, item: OutputItemJson) -> ResponseEventJson:
         event = self._item_event("output_item.done", {"item": item})
         self._output.append(item)
         return event
 
-    def _say(self, words: Words) -> list[ResponseEventJson]:
+    def _add_text(self, delta: TextDelta) -> list[ResponseEventJson]:
         events = []
-        if self._open is None or self._source != words[:2]:
-            events, self._source = self._close(), words[:2]
-            if any(item["id"] == self._item(words, None)["id"] for item in self._output):  # it goes on after a pause
-                words = words._replace(message_id=f"{words.message_id}_{len(self._output)}")
-            self._open = words
-            events.append(self._item_event("output_item.added", {"item": self._item(words, None)}))
-            events.append(self._part_event(words, "added", ""))
-        self._texts.append(words.text)
-        return [*events, self._text_event(self._open, "delta", {"delta": words.text})]
+        if self._open is None or self._source != delta[:2]:
+            events, self._source = self._close(), delta[:2]
+            if any(item["id"] == self._item(delta, None)["id"] for item in self._output):  # it goes on after a pause
+                delta = delta._replace(message_id=f"{delta.message_id}_{len(self._output)}")
+            self._open = delta
+            events.append(self._item_event("output_item.added", {"item": self._item(delta, None)}))
+            events.append(self._part_event(delta, "added", ""))
+        self._texts.append(delta.text)
+        return [*events, self._text_event(self._open, "delta", {"delta": delta.text})]
 
     def _function_call(self, call: ToolCall) -> list[ResponseEventJson]:
         item: FunctionCallJson = {
@@ -217,11 +217,11 @@ class ResponseWriter:
         }
         return [self._event(f"response.{stage}", {"response": response}) for stage in ("created", "in_progress")]
 
-    def of(self, event: Event) -> list[ResponseEventJson]:
+    def add(self, event: Event) -> list[ResponseEventJson]:
         if not isinstance(event, Finished):
-            return [each for words in self._speech.of(event) for each in self._say(words)]
+            return [each for delta in self._tracker.new_text(event) for each in self._add_text(delta)]
         self._run = run = event.run
-        calls, guarded = self._speech.waiting(run)
+        calls, guarded = self._tracker.waiting(run)
         events = self._close()
         events += [each for call in calls for each in self._function_call(call)]
         events += [each for call in guarded for each in self._approval_request(call)]

@@ -12,7 +12,7 @@ from scrubjay.api.request import json_fields
 from scrubjay.api.routes.openai.errors import error_shape
 from scrubjay.api.routes.openai.lookup import agent_of, agents_conversation, chat_id_of, check_writes, for_user
 from scrubjay.api.routes.openai.options import refuse_unsupported, with_checked_sampling
-from scrubjay.api.routes.openai.replies import Reply, chunks, ended_response, turn_response, written
+from scrubjay.api.routes.openai.replies import Reply, chunks, ended_response, turn_response, whole_reply
 from scrubjay.api.routes.openai.response_input import ResponseBody
 from scrubjay.api.routes.openai.response_output import ResponseWriter, input_items
 from scrubjay.api.routes.openai.response_types import (
@@ -21,7 +21,7 @@ from scrubjay.api.routes.openai.response_types import (
     ResponseEventJson,
     ResponseJson,
 )
-from scrubjay.api.routes.openai.side_requests import answer_aside, is_side_request
+from scrubjay.api.routes.openai.side_requests import answer_side_request, is_side_request
 from scrubjay.api.routing import Call, Router
 from scrubjay.api.sse import EventStream
 from scrubjay.api.turns import Turn, follow_turn, start_turn
@@ -70,7 +70,7 @@ async def _referenced(call: Call, agent: Agent, body: ResponseBody) -> dict[str,
     return {id: spoken_text(m) for id, m in found.items() if m.role == "assistant" and m.conversation_id in readable}
 
 
-async def _after(call: Call, agent: Agent, previous_id: str, history: list[Sent]) -> Conversation:
+async def _conversation_after(call: Call, agent: Agent, previous_id: str, history: list[Sent]) -> Conversation:
     """The previous response's conversation or, if another response has followed it there, a fork as far as it."""
     previous, held = await _stored(call, previous_id)
     if previous.agent_id != agent.id:
@@ -88,7 +88,7 @@ async def _after(call: Call, agent: Agent, previous_id: str, history: list[Sent]
 async def _turn(call: Call, agent: Agent, body: ResponseBody, history: list[Sent], options: TurnOptions) -> Turn:
     chat_id = chat_id_of(call)
     if body.previous_response_id:
-        conversation = await _after(call, agent, body.previous_response_id, history)
+        conversation = await _conversation_after(call, agent, body.previous_response_id, history)
     elif body.conversation_id:
         conversation = await agents_conversation(call, agent, body.conversation_id)
     elif not isinstance(body.input, str):
@@ -112,7 +112,7 @@ async def create_response(
     history = body.history(await _referenced(call, agent, body))
     lasting = bool(body.previous_response_id or body.conversation or body.background)
     if await is_side_request(call, agent, history, options, names_conversation=lasting):
-        reply = await answer_aside(call, agent, history, options)
+        reply = await answer_side_request(call, agent, history, options)
         return ended_response(ResponseWriter(reply.run), reply, stream=stream)
     turn = await with_checked_sampling(call, await _turn(call, agent, body, history, options))
     handle = await start_turn(call, turn, blocking=not (stream or body.background))
@@ -124,7 +124,7 @@ async def create_response(
 
 async def _response_json(call: Call, id: str) -> ResponseJson:
     run, held = await _stored(call, id)
-    return written(_writer(call, run), Reply(run, produced(held)))
+    return whole_reply(_writer(call, run), Reply(run, produced(held)))
 
 
 @router.get("/{run_id}", users=True)
@@ -146,8 +146,8 @@ async def cancel_response(call: Call, run_id: str) -> ResponseJson:
     call = await for_user(call)
     run, _ = await _stored(call, run_id)
     await call.node.engine.cancel(call.store, run_id)
-    response, token = await _response_json(call, run_id), call.caller.token
-    return {**response, "output": []} if token and not token.allows(run.agent_id, "read_messages") else response
+    response = await _response_json(call, run_id)
+    return response if call.caller.may(run.agent_id, "read_messages") else {**response, "output": []}
 
 
 @router.delete("/{run_id}", users=True)

@@ -87,7 +87,7 @@ async def is_side_request(
     return len(history) == 1 and await _quotes_own_chat(call, agent, history[0].message)
 
 
-async def answer_aside(call: Call, agent: Agent, history: Sequence[Sent], options: TurnOptions) -> Reply:
+async def answer_side_request(call: Call, agent: Agent, history: Sequence[Sent], options: TurnOptions) -> Reply:
     """One model call, with none of the agent's instructions, memory or tools. It counts against the same budgets."""
     check_writes(call, agent)
     messages, system = [each.message for each in history], options.client_instructions
