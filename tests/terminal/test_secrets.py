@@ -163,3 +163,10 @@ def test_git_shows_no_version_of_a_tracked_secret(user, model):
     for command in ("git diff", "git diff --color", "git show", "git log -p", "git diff --no-prefix"):
         shown = user.ask(call("shell", command=command), "--allow", "shell(git *)")["result"]
         assert "[secret]" in shown and "MODE=production" in shown and MARK not in sent(model)
+
+
+def test_ctrl_d_cancels_the_question_for_a_key(user):
+    terminal = user.chat("config", "set-key", "EXA_API_KEY")
+    terminal.wait("EXA_API_KEY:")
+    terminal.press("\x04")
+    assert terminal.exit_status() == 130 and "Traceback" not in terminal.text

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from scrubjay.cli.command import group
 from scrubjay.cli.errors import UsageError
 from scrubjay.cli.output import note, print_json, say
+from scrubjay.cli.secret_input import prompt_secret
 from scrubjay.cli.store_file import add_config_option
 from scrubjay.domain.errors import ConfigError, NotFound, ScrubjayError
 from scrubjay.domain.home import home_folder, make_private_folder, write_durably
@@ -105,12 +106,10 @@ def edit(config: Path | None) -> None:
 
 def set_key(name: str) -> None:
     """Store the key of a provider, a channel or web search. It is asked for, or read from stdin."""
-    from getpass import getpass
-
     from scrubjay.cli.config_edits import change_config
     from scrubjay.cli.terminal.local.files import read_stdin
 
-    change_config({}, {name: getpass(f"{name}: ") if sys.stdin.isatty() else read_stdin()})
+    change_config({}, {name: prompt_secret(name) if sys.stdin.isatty() else read_stdin()})
     note(f"Stored {name}. The server uses it in place of that variable.")
 
 

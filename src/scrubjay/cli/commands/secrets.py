@@ -9,6 +9,7 @@ from scrubjay.cli.client import Client, segment
 from scrubjay.cli.command import group
 from scrubjay.cli.errors import UsageError
 from scrubjay.cli.output import local_time, note, print_json, print_table
+from scrubjay.cli.secret_input import prompt_secret
 from scrubjay.cli.store_file import store_in_use
 from scrubjay.domain.errors import Invalid
 
@@ -25,11 +26,9 @@ def configure(parser: ArgumentParser) -> None:
 
 def set_secret(client: Client, name: str) -> None:
     """Give a secret to the tools of every agent in the project. The value is asked for, or read from stdin."""
-    from getpass import getpass
-
     from scrubjay.cli.terminal.local.files import read_stdin
 
-    if not (value := getpass(f"{name}: ") if sys.stdin.isatty() else read_stdin()):
+    if not (value := prompt_secret(name) if sys.stdin.isatty() else read_stdin()):
         raise UsageError("The value is empty. Type it when asked, or give it on stdin.")
     secret = client.put(f"/v1/secrets/{segment(name)}", {"value": value})
     note(f"Set {name} in the project {secret['project_id']}.")

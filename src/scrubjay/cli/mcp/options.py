@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from scrubjay.cli.client import Json
 from scrubjay.cli.errors import UsageError
-from scrubjay.cli.output import printable
+from scrubjay.cli.secret_input import prompt_secret
 
 
 def add_server_arguments(parser: ArgumentParser) -> None:
@@ -29,12 +29,7 @@ def add_server_arguments(parser: ArgumentParser) -> None:
 
 def ask_secret(label: str) -> str:
     """Unseen at a terminal, and otherwise a line of stdin."""
-    from getpass import getpass
-
-    try:
-        value = getpass(f"{printable(label)}: ") if sys.stdin.isatty() else sys.stdin.readline()
-    except EOFError:
-        value = ""
+    value = prompt_secret(label) if sys.stdin.isatty() else sys.stdin.readline()
     if not value.strip():
         raise UsageError(f"{label} is empty. Type it when asked, or give it on stdin.")
     return value.strip()

@@ -3,11 +3,11 @@
 import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from getpass import getpass
 from typing import TypeVar
 
 from scrubjay.cli.errors import UsageError
 from scrubjay.cli.output import note, printable
+from scrubjay.cli.secret_input import prompt_secret
 from scrubjay.domain.errors import ScrubjayError
 
 T = TypeVar("T")
@@ -27,12 +27,7 @@ class Questions:
         return line.strip() or default
 
     def secret(self, question: str) -> str:
-        try:
-            return getpass(f"{question}: ").strip() if self.interactive else ""
-        except EOFError:
-            raise KeyboardInterrupt from None
-        except UnicodeError:
-            raise UsageError("That is not text. Paste it again.") from None
+        return prompt_secret(question).strip() if self.interactive else ""
 
     def agree(self, question: str) -> bool:
         return self.text(f"{question} [y/N]").lower() in ("y", "yes")
