@@ -259,7 +259,7 @@ class Models:
         if remote := self._remotes.get(provider):
             return remote, name
         if provider in ("local", "custom"):
-            raise NotFound(f"Handle {handle} not found: there is no such embedding model.")
+            raise NotFound(f"Handle {handle} not found: there is no such embedding or transcription model.")
         raise NotFound(f"Handle {handle} not found: {how_to_set_up(provider)}.")
 
     def _candidates(self, handle: str, prompt: Prompt) -> list[Candidate]:

@@ -11,6 +11,13 @@ import msgspec
 T = TypeVar("T")
 
 
+def write_atomically(path: Path, data: bytes) -> None:
+    draft = path.with_suffix(f".{os.getpid()}.tmp")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft.write_bytes(data)
+    draft.replace(path)
+
+
 class JsonCache(Generic[T]):
     def __init__(self, path: Path, kind: type[T]) -> None:
         self._path = path
@@ -25,8 +32,5 @@ class JsonCache(Generic[T]):
             return {}
 
     def save(self) -> None:
-        draft = self._path.with_suffix(f".{os.getpid()}.tmp")
         with suppress(OSError):
-            self._path.parent.mkdir(parents=True, exist_ok=True)
-            draft.write_bytes(msgspec.json.encode(self.entries))
-            draft.replace(self._path)
+            write_atomically(self._path, msgspec.json.encode(self.entries))

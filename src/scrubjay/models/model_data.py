@@ -6,7 +6,6 @@ for each version, and the server reads only that.
 
 import asyncio
 import logging
-import os
 import re
 import sys
 import zlib
@@ -21,6 +20,7 @@ from pathlib import Path
 import msgspec
 from msgspec import Raw, Struct
 
+from scrubjay.models.json_cache import write_atomically
 from scrubjay.models.known_models import base_name
 
 log = logging.getLogger(__name__)
@@ -128,11 +128,7 @@ def _read_cache() -> dict[str, _Service]:
 
 def _save(raw: bytes) -> None:
     with suppress(OSError):
-        path = _cache_file()
-        draft = path.with_suffix(f".{os.getpid()}.tmp")
-        path.parent.mkdir(parents=True, exist_ok=True)
-        draft.write_bytes(raw)
-        draft.replace(path)
+        write_atomically(_cache_file(), raw)
 
 
 async def _export() -> bytes:

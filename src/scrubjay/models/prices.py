@@ -49,8 +49,10 @@ def listed_price(entry: ModelEntry, prompt_tokens: int) -> Price | None:
 
 def plausible(usage: Usage) -> Usage:
     """The counts within bounds. A negative one would pay money back."""
-    a, b, c, d, e = (min(max(count, 0), _MAX_TOKENS) for count in astuple(usage)[:-1])
-    return Usage(a, b, c, d, e)
+    prompt, completion, cached, cache_write, reasoning = (
+        min(max(count, 0), _MAX_TOKENS) for count in astuple(usage)[:-1]
+    )
+    return Usage(prompt, completion, cached, cache_write, reasoning)
 
 
 def runs_here(kind: str, url: str, name: str) -> bool:

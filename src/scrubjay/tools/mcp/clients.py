@@ -1,7 +1,6 @@
 """Lists and calls MCP servers' tools, over connections that are kept between calls."""
 
 import asyncio
-import importlib
 import os
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
@@ -14,6 +13,7 @@ from msgspec import structs
 from scrubjay.domain.errors import Forbidden, Invalid
 from scrubjay.domain.masking import SecretMask, secrets_among, without_settings
 from scrubjay.domain.mcp import DeclaredServer, McpServer, expand, fill, headers_for
+from scrubjay.domain.pacing import import_in_thread
 from scrubjay.domain.records import Json
 from scrubjay.domain.tools import Tool
 from scrubjay.store.mcp_servers import MCP_SERVERS
@@ -51,7 +51,6 @@ class McpClients:
         self.configure(settings)
         self._current: dict[McpEndpoint, Connection] = {}  # the least recently used first
         self._open: set[Connection] = set()
-        self._imported = False
 
     def configure(self, settings: ToolSettings) -> None:
         self._settings, self._environ = settings.mcp, settings.mcp_environ
@@ -128,13 +127,8 @@ class McpClients:
             self._current.pop(next(iter(self._current))).retire()
         return connection
 
-    async def _import(self) -> None:
-        if not self._imported:
-            await asyncio.to_thread(importlib.import_module, "scrubjay.tools.mcp.connection")
-            self._imported = True
-
     async def _use(self, endpoint: McpEndpoint, work: Callable[["Connection"], Awaitable[T]]) -> T:
-        await self._import()
+        await import_in_thread("scrubjay.tools.mcp.connection")
         with suppress(SessionLost):
             return await work(self._connection(endpoint))
         return await work(self._connection(endpoint))
@@ -157,7 +151,7 @@ class McpClients:
             raise Invalid(f"The MCP server {server.name!r} {why}, so there is nothing to log in to.")
         if endpoint.oauth.grant == "client_credentials":
             raise Invalid(f"The MCP server {server.name!r} uses client credentials, which need no login.")
-        await self._import()
+        await import_in_thread("scrubjay.tools.mcp.connection")
         from scrubjay.tools.mcp.oauth import OAuth
 
         return OAuth(endpoint)

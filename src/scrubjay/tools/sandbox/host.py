@@ -87,7 +87,6 @@ class Sandbox:
         """For the calls that start from now on. `confine` and `max_running` stay as they were at the start."""
         self._settings, self._on_loopback = settings.sandbox, settings.on_loopback
         self._tool_settings = settings
-        self._private = (self._home, *settings.private_paths)
         self._tmp = {"/tmp", os.environ.get("TMPDIR") or "/tmp"} if self._settings.shared_tmp else set()
         for computed in ("_hidden", "_system_grants"):
             vars(self).pop(computed, None)
@@ -125,7 +124,7 @@ class Sandbox:
 
     @cached_property
     def _hidden(self) -> list[str]:
-        return hidden_paths(self._private)
+        return hidden_paths((self._home, *self._tool_settings.private_paths))
 
     @cached_property
     def _system_grants(self) -> list[Grant]:
@@ -145,7 +144,7 @@ class Sandbox:
         grants += [grant for path in read for grant in around(real(path), "read", hidden)]
         if shared:
             grants += [grant for path in shared_paths(shared) for grant in around(str(path), "read", self._hidden)]
-        if (own := workspace and real(workspace)) and own != real(self._private[0]):
+        if (own := workspace and real(workspace)) and own != real(self._home):
             # A declared workspace is hidden from everyone but its own agent.
             grants += around(own, "write", [path for path in self._hidden if path != own])
         private = [
@@ -156,7 +155,7 @@ class Sandbox:
     async def _limits(self, workspace: str | None) -> Limits:
         """Outside the home folder a workspace holds its owner's files too, so only what the call changes counts."""
         processes, disk = self._settings.max_processes, self._settings.disk_mb << 20
-        if not (workspace and workspace.startswith(real(self._private[0]) + "/")):
+        if not (workspace and workspace.startswith(real(self._home) + "/")):
             return Limits(processes, disk, workspace, changed_since=time.time() - 0.02, used=0)
         until, used = self._sizes.pop(workspace, (0, 0))
         if (began := time.monotonic()) > until:
