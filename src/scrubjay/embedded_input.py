@@ -10,6 +10,7 @@ import msgspec
 
 from scrubjay.config.validation import BadKey, decode
 from scrubjay.domain.attachments import unread_file
+from scrubjay.domain.blank_names import is_blank
 from scrubjay.domain.deliveries import check_delivery
 from scrubjay.domain.errors import Invalid, ScrubjayError
 from scrubjay.domain.messages import Text
@@ -42,7 +43,7 @@ def as_text(value: object, what: str) -> str:
 
 
 def as_name(value: object, what: str) -> str:
-    if not (name := as_text(value, what)).strip():
+    if not (name := as_text(value, what)) or is_blank(name):
         raise Invalid(f"{what} is empty.")
     return name
 

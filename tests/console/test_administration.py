@@ -138,7 +138,7 @@ def test_a_channel_is_added_on_each_platform_and_removed(visit, scene):
         expect(row).to_contain_text("U41")
         row = add("discord", discord.url, **{"Bot token": "wrong"})
         expect(row).to_contain_text("Error")
-        button(page, "Change discord").click()
+        button(page, "Edit discord").click()
         submit(page, "Save", **{"Bot token": Discord.token})
         expect(row).to_contain_text("Connected")
         add("matrix", scene.model.url, Owner="@ada:example.org", **{"Bot token": "no-homeserver-here"})

@@ -72,7 +72,7 @@ def test_a_refused_key_is_shown_beside_the_offer_of_a_download(visit, start_serv
     expect(page.get_by_role("alert")).to_contain_text("Incorrect API key")
     assert not faults_of(page, "light-refused-key")
     page.get_by_role("link", name="Check openai").click()
-    expect(page.get_by_role("region", name="Change openai")).to_be_visible()
+    expect(page.get_by_role("region", name="Edit openai")).to_be_visible()
 
 
 def test_the_first_load_is_small_and_the_theme_is_kept(visit, scene):

@@ -77,7 +77,7 @@ def test_markup_in_every_field_is_shown_as_it_was_typed(visit, scene, model):
     at("/automation", "job", "name")
     at("/automation/channels", "sender")
     at(f"/agents/{agent}?conversation=conv-{marked('address').replace('&', '%26')}")
-    expect(page.locator(".talk").get_by_role("alert")).to_contain_text("address<img")
+    expect(page.get_by_text("This conversation isn't here")).to_be_visible()
     shows()
 
 

@@ -92,6 +92,7 @@ async def test_a_wrong_argument_is_named_and_leaves_no_agent_behind(runtime):
     for wrong, problem in [
         ({"name": ""}, "name is empty"),
         ({"name": " "}, "name is empty"),
+        ({"name": "\u200b"}, "name is empty"),
         ({"name": None}, "name must be a string"),
         ({"memory": {"": "x"}}, "label is empty"),
         ({"memory": {"age": 41}}, "'age' must be a string"),

@@ -21,11 +21,11 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from scrubjay.agents.model_lookup import ModelLookup
-from scrubjay.api.blank_names import check_names
 from scrubjay.api.caller import Caller
 from scrubjay.api.failures import ErrorShape
 from scrubjay.api.request import json_body
 from scrubjay.api.responses import JsonResponse
+from scrubjay.domain.blank_names import check_names
 from scrubjay.domain.errors import Malformed
 from scrubjay.domain.large_json import Path
 from scrubjay.domain.scopes import OWNER, Scope

@@ -22,6 +22,7 @@ from scrubjay.context.policy import SHELL, ToolPolicy
 from scrubjay.context.profile import LayeredProfile, ModelChain, Profile, check_profile, layer_declared, layer_stored
 from scrubjay.context.skills.selection import SkillsSection
 from scrubjay.domain.agents import Agent
+from scrubjay.domain.blank_names import is_blank
 from scrubjay.domain.deliveries import check_delivery
 from scrubjay.domain.errors import Invalid, Malformed
 from scrubjay.domain.masking import Named, SecretMask
@@ -149,6 +150,9 @@ class ConfigSnapshot:
                 self.model_aliases.handle(table.facts_model, primary or self.default_model)
         if table.compaction and not 0 <= table.compaction.sliding_window_percentage <= 1:
             raise BadKey((*at, "compaction", "sliding_window_percentage"), "give a share from 0 to 1, such as 0.3.")
+        for label in table.memory:
+            if not label or is_blank(label):
+                raise BadKey((*at, "memory", label), "a block's label can't be empty or only spaces.")
         if table.timezone:
             try:
                 ZoneInfo(table.timezone)

@@ -31,6 +31,10 @@ class Text(Value, frozen=True, tag="text"):
     quoted_user: str | None = None  # whose words or file this is, if the sender quoted or forwarded it
 
 
+# How the server's note before a chat's edited message begins.
+EDIT_NOTE = "[This is an earlier message, as it reads now that the sender has edited it."
+
+
 class Image(Value, frozen=True, tag="image"):
     url: str  # http(s), or data:<media type>;base64,<data>; empty while the image is only in `file`
     detail: str | None = None
@@ -163,9 +167,15 @@ class Message(Record, kw_only=True, frozen=True):
         return [part for part in self.parts if isinstance(part, ToolResult)]
 
 
+def is_edit_note(part: Part) -> bool:
+    """Such a note is for the turn that reads the edit. It is no part of what is searched, recalled or forgotten."""
+    return isinstance(part, Text) and part.attached and part.text.startswith(EDIT_NOTE)
+
+
 def spoken_text(message: Message) -> str:
     """What an assistant's message says to the user: its text, and whatever it passes to `send_message`."""
-    return "\n".join(filter(None, [message.text, *map(spoken_by, message.calls)]))
+    texts = [part.text for part in message.parts if isinstance(part, Text) and not is_edit_note(part)]
+    return "\n".join(filter(None, ["\n".join(texts), *map(spoken_by, message.calls)]))
 
 
 def spoken_by(call: ToolCall, tool: str = SEND_MESSAGE, argument: str = "message") -> str | None:

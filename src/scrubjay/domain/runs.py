@@ -166,6 +166,7 @@ class Run(Record, kw_only=True, frozen=True):
     callback_sent_at: datetime | None = None
     callback_status_code: int | None = None
     callback_error: str | None = None
+    dropped_delivery: Literal["not-delivered", "unknown"] | None = None  # the worst that failed and is no longer kept
 
     @property
     def finished(self) -> bool:

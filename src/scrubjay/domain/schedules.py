@@ -10,6 +10,7 @@ from msgspec import Meta
 from msgspec.structs import force_setattr, replace
 
 from scrubjay.domain import timing
+from scrubjay.domain.blank_names import check_name
 from scrubjay.domain.deliveries import DeliveryStatus, check_delivery
 from scrubjay.domain.errors import Forbidden, Invalid, Malformed, NotFound
 from scrubjay.domain.messages import Message
@@ -170,6 +171,8 @@ def checked(job: Job, now: datetime, default_zone: str = "UTC") -> Job:
         raise BadField(given[-1] if given else "cron", "Give exactly one of at, every and cron.")
     if not job.message.strip():
         raise BadField("message", "It is empty.")
+    with blaming("name"):
+        check_name("name", job.name)
     with blaming("user_id"):
         if job.audience != OWNER and job.wake_mode != "now":
             raise Malformed("The heartbeat is the owner's, so a user's job can't wait for it.")

@@ -3,9 +3,12 @@
 from collections.abc import Sequence
 from datetime import datetime
 
+from msgspec.structs import replace
+
 from scrubjay.domain.deliveries import DeliveryStatus, OutboxItem
 from scrubjay.domain.records import from_micros, micros
 from scrubjay.store.paging import Page, Where
+from scrubjay.store.runs import RUNS
 from scrubjay.store.sql import Sql, Tx, marks
 from scrubjay.store.table import Table
 
@@ -70,6 +73,10 @@ async def statuses(sql: Sql, run_ids: Sequence[str]) -> dict[str, DeliveryStatus
     return {row[0]: row[1] for row in sorted(rows, key=lambda row: _BEST_FIRST.index(row[1]))}
 
 
+def worst(*found: DeliveryStatus | None) -> DeliveryStatus | None:
+    return max(filter(None, found), key=_BEST_FIRST.index, default=None)
+
+
 async def has_unsettled(sql: Sql, lane: str) -> bool:
     return bool(await sql.rows("SELECT 1 FROM outbox WHERE lane = ? AND due_at IS NOT NULL LIMIT 1", lane))
 
@@ -102,8 +109,14 @@ async def for_terminal(sql: Sql, agent_id: str) -> list[OutboxItem]:
 
 
 async def drop_settled(tx: Tx, before: datetime) -> None:
-    """Of every project."""
-    await tx.rows("DELETE FROM outbox WHERE due_at IS NULL AND created_at < ?", micros(before))
+    """Of every project. A run keeps the mark of a delivery that failed."""
+    old = "FROM outbox WHERE due_at IS NULL AND created_at < ?"
+    failed = f"SELECT project, run_id, status {old} AND status IN ('not-delivered', 'unknown') AND run_id IS NOT NULL"
+    for project, run_id, status in await tx.rows(f"{failed} ORDER BY run_id", micros(before)):
+        run = await RUNS.lock_if_exists(own := tx.within(project), run_id)
+        if run and run.dropped_delivery != "not-delivered":
+            await RUNS.update(own, replace(run, dropped_delivery=status))
+    await tx.rows(f"DELETE {old}", micros(before))
 
 
 async def page(

@@ -31,5 +31,8 @@ def graph(client: Client, as_json: bool, agent: str | None) -> None:
             way = "first([first agent])" if edge["kind"] == "triage" else "previous([previous agent])"
             lines.append(f"    {nodes[edge['from']]} -.->|{_label(edge['tool'])}| {way}")
     say("\n".join(lines))
-    if not swarm["edges"]:
+    names = {each["id"]: each["name"] for each in swarm["agents"]}
+    for edge in swarm["broken"]:
+        note(f"The handoff {edge['tool']} of {names[edge['from']]} leads to an agent that was deleted.")
+    if not swarm["edges"] and not swarm["broken"]:
         note("No handoffs are declared.")

@@ -21,7 +21,7 @@ function Tab({ agent, tab, query, reload }) {
     case "runs":
       return html`<div class="page"><${Runs} agentId=${agent.id} /></div>`;
     case "context":
-      return html`<${RunContext} agentId=${agent.id} conversation=${conversation} />`;
+      return html`<${RunContext} user=${query.user} agentId=${agent.id} conversation=${conversation} />`;
     case "settings":
       return html`<${Settings} agent=${agent} reload=${reload} />`;
     default:

@@ -1,5 +1,5 @@
 // Making an agent, with the download of its model if that runs on the server itself.
-import { post, readEvents, request, withQuery } from "../lib/api.js";
+import { get, post, readEvents, request, withQuery } from "../lib/api.js";
 import { useConfig } from "../lib/config.js";
 import { bytes } from "../lib/format.js";
 import { useGet } from "../lib/loading.js";
@@ -40,13 +40,18 @@ function FailedProviders({ admin }) {
   });
 }
 
+const defaultOf = (models) => (models.find((model) => model.is_default) ?? models[0]).handle;
+
 function AgentForm({ models, first, admin, onCancel }) {
   const [chosen, setHandle] = useState(null);
-  const handle = chosen ?? (models.find((model) => model.is_default) ?? models[0]).handle;
+  const handle = chosen ?? defaultOf(models);
   const [progress, setProgress] = useState(null);
   const download = useGet("models/pull", { handle }).data;
   const missing = download && download.state !== "ready";
   async function create({ name, persona, human }) {
+    // A provider that was saved a moment ago may not be in the list yet.
+    const usual = missing && !chosen ? defaultOf(await get("models/")) : handle;
+    if (usual !== handle) throw new Error(`The default model is now ${usual}. Check the model, and press again.`);
     if (missing) await pull(handle, setProgress).finally(() => setProgress(null));
     const agent = await post("agents/", {
       name: name.trim(),

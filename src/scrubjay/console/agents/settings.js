@@ -1,5 +1,6 @@
-import { get, patch, path, request } from "../lib/api.js";
+import { get, patch, path } from "../lib/api.js";
 import { AdminOnly, changeConfig, modelChange, useConfig } from "../lib/config.js";
+import { download } from "../lib/download.js";
 import { lazy } from "../lib/lazy.js";
 import { useGet } from "../lib/loading.js";
 import { html, useRef } from "../lib/ui.js";
@@ -72,16 +73,11 @@ function General({ agent, reload, locked }) {
 }
 
 function Manage({ agent, admin }) {
-  async function download() {
-    const file = await (await request("GET", path`agents/${agent.id}/export`)).blob();
-    const href = URL.createObjectURL(file);
-    Object.assign(document.createElement("a"), { href, download: `${agent.name}.af` }).click();
-    setTimeout(() => URL.revokeObjectURL(href), 60_000);
-  }
+  const save = () => download(path`agents/${agent.id}/export`, `${agent.name}.af`);
   return html`<div class="card padded row between wrap">
     <div class="row"><code>${agent.id}</code><${CopyButton} text=${agent.id} label="Copy the id" /></div>
     <div class="row">
-      <${Button} icon="download" onClick=${download}>Export<//>
+      <${Button} icon="download" onClick=${save}>Export<//>
       <${DialogButton} icon="trash" look="risky" title="Delete ${agent.name}?"
         content=${(close) => html`<${DeleteAgent} agent=${agent} admin=${admin} close=${close} />`}>Delete agent<//>
     </div>

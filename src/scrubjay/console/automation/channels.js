@@ -46,8 +46,8 @@ function Actions({ channel, config }) {
   const drop = () =>
     changeConfig((now) => removal(now, channel), unusedKeys(config, table, [table.token_env, table.app_token_env]));
   return html`<div class="row tight end">
-    <${DialogButton} look="small" label="Change ${channel.name}" title="Change ${channel.name}"
-      content=${(close) => html`<${ChannelForm} channel=${channel} config=${config} close=${close} />`}>Change<//>
+    <${DialogButton} look="quiet small" icon="edit" label="Edit ${channel.name}" title="Edit ${channel.name}"
+      content=${(close) => html`<${ChannelForm} channel=${channel} config=${config} close=${close} />`} />
     <${ConfirmButton} look="small quiet" label="Remove ${channel.name}" action="Remove" title="Remove ${channel.name}?" onConfirm=${drop}
       warning="The bot stops answering. Its stored tokens and its routes to agents are deleted. Conversations, memory and pairings stay." />
   </div>`;

@@ -47,7 +47,7 @@ export function RunDeliveries({ runId }) {
   const found = useGet("deliveries", { run_id: runId }, { on: ["deliveries"] });
   const { Agent, Created, ...columns } = withActions(found.reload);
   return html`<div class="stack">
-    <h2>Deliveries</h2><${Loaded} from=${found}>${(rows) => html`<${Table} label="Deliveries" rows=${rows} columns=${columns} />`}<//>
+    <h2>Deliveries</h2><${Loaded} from=${found} empty=${html`<p class="muted">Its deliveries are no longer kept.</p>`}>${(rows) => html`<${Table} label="Deliveries" rows=${rows} columns=${columns} />`}<//>
   </div>`;
 }
 

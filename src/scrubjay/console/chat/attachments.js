@@ -1,5 +1,6 @@
 // The files of a message: choosing them, and showing them.
 import { path, request } from "../lib/api.js";
+import { download } from "../lib/download.js";
 import { bytes } from "../lib/format.js";
 import { html, useEffect, useState } from "../lib/ui.js";
 import { Button } from "../parts/button.js";
@@ -41,14 +42,10 @@ export function useDrop(onFiles) {
   return [over, props];
 }
 
-// A link can't carry the key, so the page fetches the bytes.
+// An image's address can't carry the key, so the page fetches the bytes.
 const content = async (file, signal) => (await request("GET", path`attachments/${file.id}`, { signal })).blob();
 
-async function save(file) {
-  const href = URL.createObjectURL(await content(file));
-  Object.assign(document.createElement("a"), { href, download: file.name }).click();
-  setTimeout(() => URL.revokeObjectURL(href), 60_000);
-}
+const save = (file) => download(path`attachments/${file.id}`, file.name);
 
 function StoredPicture({ file }) {
   const [address, setAddress] = useState(null);

@@ -21,7 +21,7 @@ const listed = (agentId, user) => ({
   ...(user ? { user_id: user } : { owner_only: true }),
 });
 
-const titleOf = ({ title, session_key: key, is_default: main, audience }) =>
+export const titleOf = ({ title, session_key: key, is_default: main, audience }) =>
   title ?? key ?? (main ? `Main conversation of ${audience}` : "New conversation");
 
 export async function fork(session, messageId) {

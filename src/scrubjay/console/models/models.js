@@ -43,14 +43,14 @@ function Providers({ file, fallback }) {
     Models: (each) => number(each.models),
     ...(file.config && {
       Actions: (each) => html`<div class="row tight end">
-        <${DialogButton} look="small" label="Change ${each.name}" title="Change ${each.name}" content=${(close) => form(each, close)}>Change<//>
+        <${DialogButton} look="quiet small" icon="edit" label="Edit ${each.name}" title="Edit ${each.name}" content=${(close) => form(each, close)} />
         ${isSaved(each) && html`<${ConfirmButton} look="small quiet" label="Remove ${each.name}" action="Remove" title="Remove ${each.name}?" warning=${warning(each)} onConfirm=${() => drop(each)} />`}
       </div>`,
     }),
   };
   const linked = file.config && found.data?.find(({ name }) => name === opened);
   const empty = html`<div class="card"><${Empty} icon="models" title="No provider yet">Add a hosted service with its key, or a server of your own such as Ollama.<//></div>`;
-  return html`${linked && html`<section class="card padded stack" aria-label="Change ${opened}"><h2>Change ${opened}</h2>${form(linked, () => setOpened(""))}</section>`}
+  return html`${linked && html`<section class="card padded stack" aria-label="Edit ${opened}"><h2>Edit ${opened}</h2>${form(linked, () => setOpened(""))}</section>`}
     <div class="row between"><h2>Providers</h2><${Button} look="small" icon="history" onClick=${found.reload}>Test again<//></div>
     <${Loaded} from=${found} empty=${empty}>
       ${(rows) => html`<${Table} label="Providers" rows=${rows} keyOf=${(row) => row.name} columns=${columns} />`}

@@ -4,6 +4,19 @@ import { mayLeave } from "../lib/unsaved.js";
 import { Button } from "./button.js";
 import { Form } from "./form.js";
 
+/** A field that comes late, with its script or its data, gets the focus then, unless the user has moved it. */
+function focusFirstField(dialog) {
+  const start = document.activeElement;
+  const watcher = new MutationObserver(focus);
+  function focus() {
+    if (document.activeElement === start) dialog.querySelector("input, textarea, select")?.focus();
+    if (document.activeElement !== start) watcher.disconnect();
+  }
+  watcher.observe(dialog, { childList: true, subtree: true });
+  focus();
+  return () => watcher.disconnect();
+}
+
 function Dialog({ title, wide, onClose, content }) {
   const element = useRef();
   const id = useId();
@@ -18,7 +31,7 @@ function Dialog({ title, wide, onClose, content }) {
   }
   useLayoutEffect(() => {
     element.current.showModal();
-    element.current.querySelector("input, textarea, select")?.focus();
+    return focusFirstField(element.current);
   }, []);
   return html`<dialog ref=${element} class=${wide ? "wide" : ""} aria-labelledby=${id} onClose=${onClose} onCancel=${onEscape} onKeyDown=${onEscape}>
     <div class="row between"><h2 id=${id}>${title}</h2><${Button} icon="close" label="Close" look="quiet" onClick=${leave} /></div>

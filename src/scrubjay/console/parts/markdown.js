@@ -1,8 +1,10 @@
 // The only place where text becomes markup. Raw HTML is shown as text, and an image as a link to it.
 import { needStyles } from "../lib/lazy.js";
 import { html, useLayoutEffect, useRef } from "../lib/ui.js";
-import DOMPurify from "../vendor/dompurify/purify.es.mjs";
+import "../vendor/dompurify/purify.min.js";
 import { Marked } from "../vendor/marked/marked.esm.js";
+
+const { DOMPurify } = globalThis;
 
 needStyles("markdown");
 

@@ -9,7 +9,7 @@ import { When } from "../parts/labels.js";
 import { Empty } from "../parts/states.js";
 import { PagedTable } from "../parts/table.js";
 import { Charts } from "./charts.js";
-import { RunOutcome, sourceOf } from "./outcome.js";
+import { RunOutcome, sourceOf, userOf } from "./outcome.js";
 
 const FILTERS = [
   ["", "Any status"],
@@ -26,6 +26,7 @@ export function Runs({ agentId }) {
   const columns = {
     Run: (run) => html`<a href=${path`#/runs/${run.id}`}><code>${run.id.slice(-8)}</code></a>`,
     ...(!agentId && { Agent: (run) => html`<${AgentLink} id=${run.agent_id} conversation=${run.conversation_id} />` }),
+    ...(pages.data?.some((run) => run.user_id) && { User: userOf }),
     Status: (run) =>
       html`<${RunOutcome} run=${run} /> ${run.recoveries > 0 && html`<span class="badge warn">Recovered</span>`}`,
     From: sourceOf,

@@ -1,4 +1,5 @@
 // How a run ended. One that has completed may still wait for approval, or have a reply that never arrived.
+import { path } from "../lib/api.js";
 import { words } from "../lib/format.js";
 import { html } from "../lib/ui.js";
 import { Status } from "../parts/labels.js";
@@ -13,6 +14,8 @@ const WAITING = ["warn", "Waiting for approval"];
 const badge = ([tone, text]) => html`<span class="badge ${tone}">${text}</span>`;
 
 export const sourceOf = (run) => (run.entry === "api" ? "API" : words(run.entry));
+
+export const userOf = ({ user_id: id }) => id && html`<a class="plain clip" href=${path`#/users/${id}`}>${id}</a>`;
 
 export function RunOutcome({ run }) {
   if (run.awaits_approval) return badge(WAITING);

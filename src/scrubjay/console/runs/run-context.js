@@ -6,6 +6,7 @@ import { html } from "../lib/ui.js";
 import { Icon } from "../parts/icon.js";
 import { Empty, Loaded } from "../parts/states.js";
 import { Table } from "../parts/table.js";
+import { skillSource } from "../tools/skill-source.js";
 
 const KEYS =
   "model fallbacks context_window model_settings workspace tools removed_tools skills hooks delivery timeout recall env".split(
@@ -39,8 +40,8 @@ function Context({ context }) {
   };
   const skills = {
     Skill: (skill) => html`<strong>${skill.name}</strong>`,
-    Source: (skill) => skill.source,
-    Verdict: (skill) => (skill.eligible ? "In use" : skill.reason),
+    From: (skill) => skillSource(skill.source),
+    State: (skill) => (skill.eligible ? "In use" : skill.reason),
   };
   return html`${context.warnings.map((warning) => html`<div class="notice warn"><${Icon} name="alert" /><span>${warning}</span></div>`)}
     <${Table} label="Run context" rows=${KEYS} columns=${settings} />
@@ -48,14 +49,14 @@ function Context({ context }) {
     ${context.skills.length > 0 && html`<h2>Skills</h2><${Table} label="Skills" rows=${context.skills} columns=${skills} />`}`;
 }
 
-export function RunContext({ agentId, conversation }) {
+export function RunContext({ agentId, conversation, user }) {
   const found = useGet(
     path`agents/${agentId}/run-context`,
-    { conversation_id: conversation },
+    { conversation_id: conversation, user_id: user },
     { on: ["agents", "config", "tools", "skills"] },
   );
   const show = (context) =>
-    html`<div><h2>Run context</h2><p class="muted">What the next turn of ${context.agent_name} will be given, and where each value comes from.</p></div>
+    html`<div><h2>Run context</h2><p class="muted">What the next turn of ${context.agent_name}${user && ` with ${user}`} will be given, and where each value comes from.</p></div>
     <${Context} context=${context} />`;
   return html`<div class="page"><${Loaded} from=${found}>${show}<//></div>`;
 }

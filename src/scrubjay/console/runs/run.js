@@ -12,7 +12,7 @@ import { DialogButton } from "../parts/dialog.js";
 import { Icon } from "../parts/icon.js";
 import { Facts } from "../parts/labels.js";
 import { Loaded, Problem } from "../parts/states.js";
-import { RunOutcome, sourceOf } from "./outcome.js";
+import { RunOutcome, sourceOf, userOf } from "./outcome.js";
 import { Timeline } from "./timeline.js";
 
 const PastContext = lazy(() => import("./run-context.js"), "PastContext");
@@ -37,6 +37,7 @@ function Run({ run, reload }) {
   const cached = Math.round((100 * usage.prompt_tokens_details.cached_tokens) / (usage.prompt_tokens || 1));
   const facts = {
     Agent: html`<${AgentLink} id=${agentId} conversation=${run.conversation_id} />`,
+    ...(run.user_id && { User: userOf(run) }),
     Started: dateTime(run.created_at),
     From: run.parent_run_id ? html`<a href=${path`#/runs/${run.parent_run_id}`}>${sourceOf(run)}</a>` : sourceOf(run),
     Time: nanoseconds(run.total_duration_ns),

@@ -17,13 +17,13 @@ const show = (wanted) => go(withQuery("#/swarm", wanted));
 const labelled = (text, control) => html`<div class="field"><small aria-hidden="true">${text}</small>${control}</div>`;
 
 /** The part of the graph that a conversation with this agent can reach. */
-function swarmFrom({ agents, edges }, firstId) {
+function swarmFrom({ agents, edges, broken }, firstId) {
   const reached = new Set([firstId]);
   for (const id of reached) for (const { from, to } of edges) if (from === id && to) reached.add(to);
   const order = [...reached];
   return {
     agents: order.flatMap((id) => agents.find((agent) => agent.id === id) ?? []),
-    edges: order.flatMap((id) => edges.filter(({ from }) => from === id)),
+    edges: order.flatMap((id) => [...edges, ...broken].filter(({ from }) => from === id)),
   };
 }
 
@@ -92,6 +92,6 @@ export function SwarmPage({ query }) {
     <div class="row between">
       <h1>Swarm</h1><${DialogButton} icon="add" look="primary" title="New handoff" content=${form}>New handoff<//>
     </div>
-    <${Loaded} from=${found}>${(all) => (all.edges.length ? html`<${Swarm} all=${all} query=${query} reload=${found.reload} />` : empty)}<//>
+    <${Loaded} from=${found}>${(all) => (all.edges.length + all.broken.length ? html`<${Swarm} all=${all} query=${query} reload=${found.reload} />` : empty)}<//>
   </div>`;
 }

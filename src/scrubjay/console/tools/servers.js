@@ -77,7 +77,7 @@ function Actions({ server, admin, reload }) {
     ${server.logged_in && !server.needs_login && html`<${Button} look="small" label="Sign out of ${name}" onClick=${() => remove(`${addressOf(server)}/login`).then(() => patch(`${addressOf(server)}/refresh`).catch(reload))}>Sign out<//>`}
     ${!server.needs_login && dialog("Tools", `Tools of ${name}`, () => html`<${ServerTools} server=${server} />`)}
     ${mayChange && dialog("Agents", `Agents with ${name}`, () => html`<${ServerAgents} server=${server} reload=${reload} />`)}
-    ${!server.declared && (admin || !server.command) && dialog("Change", `Change ${name}`, (close) => html`<${ServerForm} server=${server} close=${close} />`)}
+    ${!server.declared && (admin || !server.command) && dialog("Edit", `Edit ${name}`, (close) => html`<${ServerForm} server=${server} close=${close} />`)}
     ${
       mayChange &&
       html`<${ConfirmButton} look="small quiet" label="Remove ${name}" action="Remove" title="Remove ${name}?" onConfirm=${drop}

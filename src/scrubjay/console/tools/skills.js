@@ -12,8 +12,7 @@ import { Field, Form } from "../parts/form.js";
 import { Empty, Loaded, Problem } from "../parts/states.js";
 import { Table } from "../parts/table.js";
 import { toast } from "../parts/toasts.js";
-
-const SOURCES = { managed: "Installed", bundled: "Built in", personal: "The server's user", extra: "scrubjay.toml" };
+import { skillSource } from "./skill-source.js";
 
 const send = ({ file, source }, fields) => upload("skills", file, null, { ...(source && { source }), ...fields });
 
@@ -73,7 +72,7 @@ export function Skills() {
   const columns = {
     Skill: (skill) =>
       html`<strong class="clip">${skill.name}</strong><small class="clip" title=${skill.description}>${skill.description}</small>`,
-    From: (skill) => SOURCES[skill.source] ?? words(skill.source),
+    From: (skill) => skillSource(skill.source),
     State: (skill) =>
       skill.eligible
         ? html`<span class="badge good">Ready</span>`

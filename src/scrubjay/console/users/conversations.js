@@ -1,6 +1,6 @@
 // A user's conversations with all agents.
 import { useAgentName } from "../agents/names.js";
-import { dateTime } from "../lib/format.js";
+import { titleOf } from "../chat/conversations.js";
 import { usePages } from "../lib/loading.js";
 import { chatLink } from "../lib/route.js";
 import { html } from "../lib/ui.js";
@@ -13,7 +13,7 @@ const AgentName = ({ id }) => useAgentName(id);
 
 const COLUMNS = {
   Conversation: (each) => html`<div class="row">
-    <a class="plain clip" href=${chatLink(each.agent_id, each.id)}>${each.title || dateTime(each.created_at)}</a>
+    <a class="plain clip" href=${chatLink(each.agent_id, each.id)}>${titleOf(each)}</a>
     ${each.archived && html`<span class="badge">Archived</span>`}
   </div>`,
   Agent: (each) => html`<${AgentName} id=${each.agent_id} />`,

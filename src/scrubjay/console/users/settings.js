@@ -1,5 +1,6 @@
 // A user's name and time zone, and the export and erasure of all that is held about them.
-import { patch, path, remove, request } from "../lib/api.js";
+import { patch, path, remove } from "../lib/api.js";
+import { download } from "../lib/download.js";
 import { go } from "../lib/route.js";
 import { html, useId, useRef } from "../lib/ui.js";
 import { dropDraftsOf } from "../memory/drafts.js";
@@ -30,12 +31,7 @@ function Details({ user, reload }) {
   <//>`;
 }
 
-// A link can't carry the key, so the page fetches the bytes.
-async function download({ id }) {
-  const href = URL.createObjectURL(await (await request("GET", path`users/${id}/export`)).blob());
-  Object.assign(document.createElement("a"), { href, download: `${id}.json` }).click();
-  setTimeout(() => URL.revokeObjectURL(href), 60_000);
-}
+const exportUser = ({ id }) => download(path`users/${id}/export`, `${id}.json`);
 
 async function erase({ id }) {
   await remove(path`users/${id}`);
@@ -57,7 +53,7 @@ export function UserSettings({ user, reload }) {
       <div class="card padded"><${Details} user=${user} reload=${reload} /></div>
     <//>
     <${Setting} title="Export" about="All that the agents hold about this user, as JSON.">
-      <${Button} icon="download" onClick=${() => download(user)}>Export<//>
+      <${Button} icon="download" onClick=${() => exportUser(user)}>Export<//>
     <//>
     <${Setting} title="Erase" about="Removes this user from every agent, for good.">
       <${ConfirmButton} look="risky" title="Erase ${name}?" action="Erase for good" warning=${warning} onConfirm=${() => erase(user)}>Erase user<//>

@@ -49,6 +49,7 @@ SwarmEdgeJson = TypedDict(
 class SwarmJson(TypedDict):
     agents: Sequence[SwarmAgentJson]
     edges: Sequence[SwarmEdgeJson]
+    broken: Sequence[SwarmEdgeJson]  # their targets were deleted
 
 
 class Navigator:
@@ -159,19 +160,19 @@ class Navigator:
     async def graph(self, sql: Sql, first: Sequence[Agent]) -> SwarmJson:
         """The agents that handoffs lead to from these, and the handoffs between them."""
         agents, edges = {agent.id: agent for agent in first}, list[SwarmEdgeJson]()
-        waiting = list(first)
+        waiting, broken = list(first), list[SwarmEdgeJson]()
         while waiting:
             agent = waiting.pop(0)
             for link in self.links(agent):
                 try:
-                    target = await self.check_target(sql, link.edge)
+                    target, listing = await self.check_target(sql, link.edge), edges
                 except Invalid:  # deleted since
-                    continue
+                    target, listing = None, broken
                 if target and target.id not in agents:
                     agents[target.id] = target
                     waiting.append(target)
                 edge = link.edge
-                edges.append(
+                listing.append(
                     {
                         "from": agent.id,
                         "to": target.id if target else None,
@@ -185,4 +186,4 @@ class Navigator:
         listed: list[SwarmAgentJson] = [
             {"id": agent.id, "name": agent.name, "declared_as": declared_as(agent)} for agent in agents.values()
         ]
-        return {"agents": listed, "edges": edges}
+        return {"agents": listed, "edges": edges, "broken": broken}

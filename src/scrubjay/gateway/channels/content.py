@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from scrubjay.context.run_context import RunContext
 from scrubjay.domain.attachments import MAX_FILES, plain_name
 from scrubjay.domain.deliveries import ChatLine
-from scrubjay.domain.messages import Image, Message, Text, new_message
+from scrubjay.domain.messages import EDIT_NOTE, Image, Message, Text, new_message
 from scrubjay.domain.text import clean
 from scrubjay.engine.attachments import AttachmentReader, Received, refused
 from scrubjay.gateway.channels import routing
@@ -23,10 +23,7 @@ from scrubjay.gateway.silence import NO_REPLY
 
 MAX_QUOTE_CHARS = 4000
 
-_EDITED = (
-    "[This is an earlier message, as it reads now that the sender has edited it. Don't repeat what you did for it. "
-    f"If the change needs no answer, write only {NO_REPLY}.]"
-)
+_EDITED = f"{EDIT_NOTE} Don't repeat what you did for it. If the change needs no answer, write only {NO_REPLY}.]"
 
 
 class Content(NamedTuple):

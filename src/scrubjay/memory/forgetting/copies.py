@@ -15,7 +15,18 @@ from scrubjay.domain.conversations import Conversation
 from scrubjay.domain.deliveries import OutboxItem
 from scrubjay.domain.facts import Fact
 from scrubjay.domain.groups import TRANSCRIPT_OF
-from scrubjay.domain.messages import Decision, Image, Message, Part, Reasoning, Text, ToolCall, ToolResult, spoken_by
+from scrubjay.domain.messages import (
+    Decision,
+    Image,
+    Message,
+    Part,
+    Reasoning,
+    Text,
+    ToolCall,
+    ToolResult,
+    is_edit_note,
+    spoken_by,
+)
 from scrubjay.domain.records import Record, micros
 from scrubjay.domain.redaction import DISTINCTIVE, FORGOTTEN
 from scrubjay.domain.runs import Run, Step
@@ -34,7 +45,7 @@ def _own_texts(record: Original) -> list[str]:
         return []
     if isinstance(record, Passage):
         return [record.text.strip()]
-    texts = [part.text for part in record.parts if isinstance(part, Text | ToolResult)]
+    texts = [part.text for part in record.parts if isinstance(part, Text | ToolResult) and not is_edit_note(part)]
     texts += filter(None, map(spoken_by, record.calls))
     texts += [file.text for file in record.files if file.text]
     if record.role == "user" and record.sender_id:

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
+from scrubjay.domain.blank_names import is_blank
 from scrubjay.domain.errors import Invalid
 from scrubjay.domain.records import Json
 from scrubjay.transfer.agent_file.document import without_nulls
@@ -16,6 +17,7 @@ Step = str | int
 
 _MAX_PER_ENTRY = 50  # beyond this the entry is damaged
 _PLACE = re.compile(r" - at `(?:key` in `)?\$([^`]*)`$")
+_STAND_IN_NAMES = {"name": "unnamed", "server_name": "unnamed", "file_name": "unnamed", "label": "unlabelled"}
 _STEP = re.compile(r"\.(\w+)|\[(\d+|\.\.\.)\]")
 # Without any part of one of these, an entry would be another thing, or less protected than its author meant.
 _ESSENTIAL = {
@@ -54,7 +56,14 @@ class Leftovers:
 
     def entries(self, given: Iterable[Json], shape: type[T]) -> list[tuple[T, Json]]:
         """For the kinds of entry that Letta writes too."""
-        return [self.cleaned(raw, shape, str(raw.get("id"))[:50]) for raw in map(without_nulls, given)]
+        return [self.cleaned(self.named(raw), shape, str(raw.get("id"))[:50]) for raw in map(without_nulls, given)]
+
+    def named(self, entry: Json) -> Json:
+        """Other servers allow a name of only spaces, which would show as nothing."""
+        names = {key: name for key, name in _STAND_IN_NAMES.items() if is_blank(entry.get(key))}
+        for key, name in names.items():
+            self._warnings.append(f"The {key} of {str(entry.get('id'))[:50]} was only spaces, and is now {name}.")
+        return entry | names
 
     def cleaned(self, entry: Json, shape: type[T], what: str) -> tuple[T, Json]:
         """The entry as `shape` and as JSON, without the optional fields that don't fit. `what` is such as `agent-0`."""

@@ -85,7 +85,8 @@ class MemoryReader:
             self._bundle.files.append((file, given.content))
 
     async def archives(self, document: Document) -> None:
-        for entry, _ in checked_entries(document.scrubjay.archives, entries.ArchiveEntry, "archive"):
+        archives = map(self._leftovers.named, document.scrubjay.archives)
+        for entry, _ in checked_entries(archives, entries.ArchiveEntry, "archive"):
             scope_id = self._scopes.find(entry.scope_id).id if entry.scope_id else None
             archive = Archive(
                 id=self._ids.declare("archive", entry.id, scope_id and scope_archive_id(scope_id)),

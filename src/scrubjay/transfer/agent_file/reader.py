@@ -10,6 +10,7 @@ from scrubjay.agents.model_lookup import ModelLookup
 from scrubjay.context.directory import AgentDirectory
 from scrubjay.context.profile import admin_actions, check_profile
 from scrubjay.domain.agents import MULTI_AGENT_TOOLS, Agent
+from scrubjay.domain.blank_names import check_name
 from scrubjay.domain.conversations import Conversation, default_conversation_id
 from scrubjay.domain.errors import Forbidden, Invalid, Malformed
 from scrubjay.domain.masking import MASKED
@@ -119,7 +120,8 @@ class AgentFileReader:
         await asyncio.to_thread(memory.facts, document)
         members = [member.agent for member in self.bundle.agents]
         self.bundle.groups += filter(None, (read_group(*each, self._ids, members, self.warnings) for each in groups))
-        for person, _ in checked_entries(extension.identities, entries.IdentityEntry, "identity"):
+        identities = map(self._leftovers.named, extension.identities)
+        for person, _ in checked_entries(identities, entries.IdentityEntry, "identity"):
             memory.identity(person)
         for skill in document.skills:
             name = str(skill.get("name"))[:100]
@@ -204,6 +206,7 @@ class AgentFileReader:
 
     def _name(self, id: str, own: str) -> str:
         name, suffix = self._options.name, "_copy" if self._options.append_copy_suffix else ""
+        check_name("name", name)
         if name and id in self._helpers:  # or the name would no longer tell which agent is meant
             index = self._helpers.index(id)
             return f"{name[:480]}-sleeptime" + (f"-{index + 1}" if index else "")

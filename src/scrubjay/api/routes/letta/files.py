@@ -10,9 +10,9 @@ from starlette.datastructures import UploadFile
 from starlette.exceptions import HTTPException
 
 from scrubjay.api.audience import refuse_user_field
-from scrubjay.api.blank_names import check_name
 from scrubjay.api.responses import Form, NoContent, NoticeJson
 from scrubjay.api.routing import Call, Router
+from scrubjay.domain.blank_names import check_name
 from scrubjay.domain.errors import Conflict, Malformed
 from scrubjay.domain.files import File
 from scrubjay.domain.records import new_id

@@ -49,7 +49,8 @@ async def _runs_json(call: Call, runs: Sequence[Run]) -> list[RunStateJson]:
         waiting = {each.pending.run_id for each in held.values() if each.pending}
         sent = await outbox.statuses(call.store, [run.id for run in some if run.delivery or run.options.callback_url])
         for run in some:
-            shown.append({**run_json(run), "awaits_approval": run.id in waiting, "delivery_status": sent.get(run.id)})
+            status = outbox.worst(sent.get(run.id), run.dropped_delivery)
+            shown.append({**run_json(run), "awaits_approval": run.id in waiting, "delivery_status": status})
     return shown
 
 

@@ -9,8 +9,12 @@ _FIELDS = ("name", "label", "server_name", "summary", "identifier_key", "templat
 _BLANK = re.compile(r"[\s\u200b-\u200f\u2060\ufeff]+")
 
 
+def is_blank(name: object) -> bool:
+    return isinstance(name, str) and bool(_BLANK.fullmatch(name))
+
+
 def check_name(field: str, name: Any) -> None:
-    if isinstance(name, str) and _BLANK.fullmatch(name):
+    if is_blank(name):
         raise Malformed(f"The {field} can't be only spaces.")
 
 
