@@ -3,8 +3,8 @@
     python -m benchmarks.soak [--kills 1000] [--clients 8] [--seed 1] [--minutes 120]
 
 Each client numbers its messages and repeats each, with the same otid, until it is acknowledged. The seed fixes the
-messages and the waits between kills; where in a turn a kill lands is up to the machine. If anything is wrong, the
-server's folder is kept.
+messages and the waits between kills; where in a turn a kill lands is up to the machine. Four more clients are users
+of one shared agent, with a file and a fact in each message. If anything is wrong, the server's folder is kept.
 """
 
 import argparse
@@ -26,6 +26,7 @@ import aiohttp
 import apsw
 from aiohttp import web
 
+from benchmarks import people
 from benchmarks.chaos import TOOL, World, text_of
 from benchmarks.processes import free_port
 from tests.support.histories import assert_calls_are_paired
@@ -35,6 +36,8 @@ from tests.support.server import MODEL, Server
 KINDS = ["plain"] * 4 + ["memory"] * 2 + ["outside"] * 2 + ["approved", "denied"]
 ASKING = ("approved", "denied")
 TURNS_PER_AGENT = 100
+TURNS_PER_USER = 10
+USERS_AT_ONCE = 4
 PADDING = "words " * 100  # fills the window every few turns
 STUCK_SECONDS = 120
 PRELOADED = ["benchmarks.chaos", "scrubjay.cli", "scrubjay.api.server", "jsonschema"]
@@ -50,7 +53,10 @@ class CheckingWorld(World):
         except ApiError as error:
             return web.json_response(error.body, status=error.status)
         await asyncio.sleep(self._random.uniform(0, 0.03))
-        reply = self._reply(body["messages"][-1]) if body.get("tools") else {"content": "A summary."}
+        if said := self.people.reply(body):
+            reply = {"content": said}
+        else:
+            reply = self._reply(body["messages"][-1]) if body.get("tools") else {"content": "A summary."}
         choice = {"index": 0, "message": {"role": "assistant", **reply}, "finish_reason": "stop"}
         return web.json_response({"choices": [choice]})
 
@@ -86,7 +92,7 @@ class Victim:
     """`scrubjay serve`, forked from a process that has only imported it: most of a start is imports."""
 
     def __init__(self, home, model_url):
-        self.set_up, port = Server(home, model_url, db=home / "scrubjay.db"), free_port()
+        self.set_up, port = Server(home, model_url, db=home / "scrubjay.db", config=people.CONFIG), free_port()
         self.url, self._args = f"http://127.0.0.1:{port}", ["serve", "--port", str(port), "--db", self.set_up.db]
         self._forks = multiprocessing.get_context("forkserver")
         self._forks.set_forkserver_preload(PRELOADED)
@@ -160,6 +166,12 @@ class Soak:
                     await asyncio.sleep(0.1)
             await self.check(agent)  # now, to tell of a fault early, and again at the end
 
+    async def visit(self, first):
+        for turn in itertools.count():
+            if self.ending:
+                return
+            await self.world.people.speak(first + turn // TURNS_PER_USER * USERS_AT_ONCE)
+
     async def keep_killing(self, kills, deadline):
         """Most kills come after a few more acknowledgements. One in ten comes during start-up or recovery."""
         choice, cycle = random.Random(self.seed), 0.5
@@ -208,7 +220,7 @@ class Soak:
 
     def check_file(self):
         tickets = [ticket for plan in self.plans.values() for ticket in plan]
-        expected = len(tickets) + sum(ticket.startswith(ASKING) for ticket in tickets)
+        expected = len(tickets) + sum(ticket.startswith(ASKING) for ticket in tickets) + self.world.people.turns
         with closing(apsw.Connection(self.server.set_up.db)) as file:
             if (damage := file.execute("PRAGMA integrity_check").fetchall()) != [("ok",)]:
                 self.complain(f"The file is damaged: {damage}")
@@ -249,11 +261,16 @@ async def run(kills=1000, clients=8, seed=1, minutes=120):
             await soak.call("POST", "/v1/tools/", {"source_code": source})
             asking = {"source_code": source.replace("def charge", "def refund"), "default_requires_approval": True}
             await soak.call("POST", "/v1/tools/", asking)
+            await world.people.arrive(soak.call)
             async with asyncio.TaskGroup() as group:
                 group.create_task(soak.keep_killing(kills, started + minutes * 60))
                 for number in range(clients):
                     group.create_task(soak.client(number))
+                for first in range(USERS_AT_ONCE):
+                    group.create_task(soak.visit(first))
             seen = sum([await soak.check(agent) for agent in soak.plans], Counter())
+            seen += await world.people.check(session, server.url)
+            soak.problems += world.people.problems
     finally:
         server.kill()
         await world.runner.cleanup()
