@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from scrubjay.cli.terminal.local.permissions import Permissions
-from scrubjay.cli.terminal.local.tools import LocalTools, Workbench
+from scrubjay.cli.terminal.local.tools import LocalTools, ToolState
 from scrubjay.config.stored_keys import store_keys
 from scrubjay.domain.errors import Invalid
 from tests.support.server import MODEL
@@ -18,7 +18,7 @@ KEY = "sk-stored-4f9a2c7e1b"
 @pytest.fixture
 def tools(tmp_path):
     store_keys(tmp_path / "home", {"LAB_KEY": KEY})
-    return LocalTools(Workbench(Permissions(tmp_path, tmp_path / "home", "unrestricted")))
+    return LocalTools(ToolState(Permissions(tmp_path, tmp_path / "home", "unrestricted")))
 
 
 @pytest.mark.parametrize("path", ["home/credentials.json", "copy.txt"])

@@ -10,7 +10,7 @@ from scrubjay.cli.output import printable
 from scrubjay.cli.terminal.local import tools as local_tools
 from scrubjay.cli.terminal.local.files import compile_glob
 from scrubjay.cli.terminal.local.permissions import Permissions
-from scrubjay.cli.terminal.local.tools import LocalTools, Workbench
+from scrubjay.cli.terminal.local.tools import LocalTools, ToolState
 from scrubjay.domain.errors import Invalid
 
 
@@ -31,7 +31,7 @@ def rules(folder, mode="default", **lists):
 
 
 def use(folder, tool, permissions=None, **arguments):
-    return LocalTools(Workbench(permissions or rules(folder))).plan(tool, arguments).run()
+    return LocalTools(ToolState(permissions or rules(folder))).plan(tool, arguments).run()
 
 
 @pytest.mark.parametrize(
@@ -138,7 +138,7 @@ def test_an_edit_that_is_unclear_or_out_of_date_changes_nothing(folder):
     path.write_text("x x")
     with pytest.raises(Invalid, match="2 times"):
         use(folder, "edit", path="a.txt", old_string="x", new_string="y")
-    plan = LocalTools(Workbench(rules(folder))).plan("write", {"path": "a.txt", "content": "agent's"})
+    plan = LocalTools(ToolState(rules(folder))).plan("write", {"path": "a.txt", "content": "agent's"})
     path.write_text("user's")
     with pytest.raises(Invalid, match="changed in the meantime"):
         plan.run()
@@ -163,7 +163,7 @@ def test_the_shell_reports_failure_and_is_bounded(folder, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "sk-hidden")
     assert use(folder, "shell", command="pwd; echo key=$OPENAI_API_KEY") == f"{folder}\nkey="
     with pytest.raises(Invalid, match="empty"):
-        LocalTools(Workbench(rules(folder))).subject("shell", {"command": ""})
+        LocalTools(ToolState(rules(folder))).subject("shell", {"command": ""})
     assert len(use(folder, "shell", command="seq 100000")) < 30_000
     with pytest.raises(Invalid, match="oops\nExit status 3"):
         use(folder, "shell", command="echo oops >&2; exit 3")

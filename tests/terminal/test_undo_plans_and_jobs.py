@@ -11,31 +11,31 @@ from hypothesis import strategies as st
 
 from scrubjay.cli.terminal.local.edits import EditLog
 from scrubjay.cli.terminal.local.permissions import Permissions
-from scrubjay.cli.terminal.local.tools import LocalTools, Workbench
+from scrubjay.cli.terminal.local.tools import LocalTools, ToolState
 from scrubjay.domain.errors import Invalid
 from tests.support.waiting import wait_for
 
 
 @pytest.fixture
-def bench(tmp_path):
+def tool_state(tmp_path):
     (tmp_path / "project").mkdir()
-    return Workbench(Permissions(tmp_path / "project", tmp_path / "home", "unrestricted"))
+    return ToolState(Permissions(tmp_path / "project", tmp_path / "home", "unrestricted"))
 
 
-def use(bench, tool, **arguments):
-    return LocalTools(bench, max_output=1000).plan(tool, arguments).run()
+def use(tool_state, tool, **arguments):
+    return LocalTools(tool_state, max_output=1000).plan(tool, arguments).run()
 
 
-def test_undo_restores_bytes_turn_by_turn_and_spares_later_changes(bench):
-    folder, original = bench.permissions.folder, "caf\u00e9 = 1\r\n".encode("utf-16")
+def test_undo_restores_bytes_turn_by_turn_and_spares_later_changes(tool_state):
+    folder, original = tool_state.permissions.folder, "caf\u00e9 = 1\r\n".encode("utf-16")
     (folder / "a.txt").write_bytes(original)
-    use(bench, "edit", path="a.txt", old_string="1", new_string="2")
-    bench.edits.begin_turn()
+    use(tool_state, "edit", path="a.txt", old_string="1", new_string="2")
+    tool_state.edits.begin_turn()
     for path in ("new/deep/b.txt", "c.txt"):
-        use(bench, "write", path=path, content="the agent's")
+        use(tool_state, "write", path=path, content="the agent's")
     (folder / "c.txt").write_text("mine")
 
-    log = EditLog(bench.permissions.home, folder)
+    log = EditLog(tool_state.permissions.home, folder)
     assert log.undo() == ([folder / "new/deep/b.txt"], [folder / "c.txt"])
     assert log.undo() == ([], [folder / "c.txt"]) and log.drop_latest()
     assert log.undo() == ([folder / "a.txt"], []) and log.undo() == ([], [])
@@ -59,8 +59,8 @@ def test_undo_leaves_each_file_as_the_user_last_had_it(writes):
         assert {path: path.read_bytes() for path in folder.glob("*.txt")} == expected
 
 
-def test_plan_mode_runs_only_what_reads(bench, tmp_path):
-    folder = bench.permissions.folder
+def test_plan_mode_runs_only_what_reads(tool_state, tmp_path):
+    folder = tool_state.permissions.folder
     subprocess.run(["git", "init", "-q"], cwd=folder, check=True)
     (folder / "src").mkdir()
     for name in ("src/a.py", ".env", "denied.txt", "--output=x"):
@@ -90,22 +90,22 @@ def test_plan_mode_runs_only_what_reads(bench, tmp_path):
     assert permissions.decide("shell", "git diff") == "deny"
 
 
-def test_a_long_output_keeps_its_end(bench):
+def test_a_long_output_keeps_its_end(tool_state):
     with pytest.raises(Invalid, match=r"(?s)^1\n2\n.{,300}bytes left out.{700,800}the error\nExit status 3"):
-        use(bench, "shell", command="seq 5000; echo the error >&2; exit 3")
+        use(tool_state, "shell", command="seq 5000; echo the error >&2; exit 3")
 
 
-def test_a_job_reports_what_is_new_and_can_be_stopped(bench):
+def test_a_job_reports_what_is_new_and_can_be_stopped(tool_state):
     script = "echo one; until [ -e go ]; do sleep 0.02; done; echo two; exit 4"
-    assert use(bench, "shell", command=script, background=True) == "Started job 1."
-    wait_for(lambda: use(bench, "shell_job", job=1) == "one\nStill running.")
-    (bench.permissions.folder / "go").touch()
-    assert use(bench, "shell_job", job=1, wait=60) == "two\nExit status 4."
+    assert use(tool_state, "shell", command=script, background=True) == "Started job 1."
+    wait_for(lambda: use(tool_state, "shell_job", job=1) == "one\nStill running.")
+    (tool_state.permissions.folder / "go").touch()
+    assert use(tool_state, "shell_job", job=1, wait=60) == "two\nExit status 4."
 
-    use(bench, "shell", command="echo $$; exec sleep 100", background=True)
-    pid = int(wait_for(lambda: use(bench, "shell_job", job=2).removesuffix("Still running.")))
-    assert use(bench, "shell_job", job=2, stop=True) == "Stopped."
+    use(tool_state, "shell", command="echo $$; exec sleep 100", background=True)
+    pid = int(wait_for(lambda: use(tool_state, "shell_job", job=2).removesuffix("Still running.")))
+    assert use(tool_state, "shell_job", job=2, stop=True) == "Stopped."
     with pytest.raises(ProcessLookupError):
         os.kill(pid, 0)
     with pytest.raises(Invalid, match="no job 3"):
-        use(bench, "shell_job", job=3)
+        use(tool_state, "shell_job", job=3)

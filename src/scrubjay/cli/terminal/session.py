@@ -11,7 +11,7 @@ from scrubjay.cli.client import Json, segment
 from scrubjay.cli.errors import UsageError
 from scrubjay.cli.terminal.local.permissions import Permissions
 from scrubjay.cli.terminal.local.seen import SeenFiles
-from scrubjay.cli.terminal.local.tools import MAX_OUTPUT, Workbench
+from scrubjay.cli.terminal.local.tools import MAX_OUTPUT, ToolState
 from scrubjay.cli.terminal.messages import CALL_TYPES, OpenCalls, ToolCall
 from scrubjay.cli.terminal.state import State
 from scrubjay.domain.home import home_folder
@@ -36,7 +36,7 @@ class Session:
         self.client = local_server.connect(self.url)
         self.state = State(self.home, self.client.url if self.url else None, self.folder)
         self.permissions.grant(self.state.read()[1].get("allow", ()))
-        self.bench, self.seen_files = Workbench(self.permissions), SeenFiles()
+        self.tool_state, self.seen_files = ToolState(self.permissions), SeenFiles()
         self.last_news = ""  # what the conversation was last told of git's state
         self.is_letta = False  # the retired server, which has only Letta's routes and fields
         self.override: Json | None = None  # a model for this process's turns only: its handle and context_window

@@ -41,7 +41,7 @@ class Turn:
         self.cancelled = threading.Event()
         self.accepted = threading.Event()  # by the server
         tools = LocalTools(
-            session.bench,
+            session.tool_state,
             self.cancelled.is_set,
             session.seen_files,
             max_output=session.max_output,
@@ -51,7 +51,7 @@ class Turn:
         self._approver = Approver(session, listener, self.cancelled, tools)
         self._subtask: Turn | None = None
         if not is_subtask:
-            session.bench.edits.begin_turn()
+            session.tool_state.edits.begin_turn()
         self._instructions = Instructions(session)
         self._calls = OpenCalls()
         self._stream: EventStream | None = None

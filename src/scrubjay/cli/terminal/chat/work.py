@@ -51,7 +51,7 @@ def _name(chat: Chat, path: Path) -> str:
 
 def diff(chat: Chat, _: str) -> None:
     """Show the last turn's file edits"""
-    edits = chat.session.bench.edits.latest()
+    edits = chat.session.tool_state.edits.latest()
     for edit in edits:
         changes = files.unified_diff(decode(edit.before or b"", edit.path), decode(edit.after, edit.path))
         heading = render.plain(_name(chat, edit.path) + (" (new)" if edit.before is None else ""), "bold")
@@ -64,7 +64,7 @@ def undo(chat: Chat, how: str) -> None:
     """Take back the last turn's file edits"""
     if how not in ("", "skip"):
         raise UsageError("Use /undo, or /undo skip to keep the last turn's edits and reach the turn before.")
-    log = chat.session.bench.edits
+    log = chat.session.tool_state.edits
     if how:
         chat.screen.notice("Those edits stay. /undo now reaches the turn before." if log.drop_latest() else _NO_EDITS)
         return
@@ -97,13 +97,13 @@ def init(chat: Chat, wishes: str) -> None:
 
 def jobs(chat: Chat, action: str) -> None:
     """List the background commands (/jobs stop N ends one)"""
-    bench = chat.session.bench
+    tool_state = chat.session.tool_state
     match action.split():
         case ["stop", number] if number.isdecimal():
-            bench.job(int(number)).stop()
+            tool_state.job(int(number)).stop()
         case [_, *_]:
             raise UsageError("Use /jobs, or /jobs stop N.")
-    rows = [(str(number), job.status, job.command.line) for number, job in enumerate(bench.jobs, 1)]
+    rows = [(str(number), job.status, job.command.line) for number, job in enumerate(tool_state.jobs, 1)]
     chat.screen.show(grid(rows) if rows else render.plain("No command has run in the background.", "dim"))
 
 

@@ -31,9 +31,8 @@ _ONLY = {
 }
 _GIT_READS = {"blame", "cat-file", "describe", "diff", "grep", "log", "ls-files", "ls-tree", "merge-base", "rev-list"}
 _GIT_READS |= {"rev-parse", "shortlog", "show", "status"}
-_GIT_FORBIDDEN = re.compile(
-    r"-\w*O.*|--(o$|ou(?!rs)|op|ext-|ext$|no-ind|help|textc|filters).*"
-)  # they may be cut short
+# Prefixes, because git accepts an abbreviated option.
+_GIT_FORBIDDEN = re.compile(r"-\w*O.*|--(o$|ou(?!rs)|op|ext-|ext$|no-ind|help|textc|filters).*")
 _GIT_LISTS = re.compile(
     r"branch( (-[arv]+|--(all|list|remotes|show-current)))*|tag( -l| --list)?|remote( -v)?|stash list|reflog"
 )

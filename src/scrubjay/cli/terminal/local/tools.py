@@ -99,7 +99,7 @@ def check_arguments(tool: str, arguments: Json) -> Json:
     return given
 
 
-class Workbench:
+class ToolState:
     """What the tools keep from one turn to the next."""
 
     def __init__(self, permissions: Permissions) -> None:
@@ -115,7 +115,7 @@ class Workbench:
 class LocalTools:
     def __init__(
         self,
-        bench: Workbench,
+        tool_state: ToolState,
         cancelled: Callable[[], bool] = lambda: False,
         seen: SeenFiles | None = None,
         *,
@@ -124,7 +124,7 @@ class LocalTools:
         run_subtask: Callable[[str], str] | None = None,
     ) -> None:
         self.seen = seen or SeenFiles()
-        self._bench, self._permissions, self._folder = bench, bench.permissions, bench.permissions.folder
+        self._state, self._permissions, self._folder = tool_state, tool_state.permissions, tool_state.permissions.folder
         self._cancelled, self._max_output, self._show_output = cancelled, max_output, show_output
         self._run_subtask = run_subtask
 
@@ -251,14 +251,14 @@ class LocalTools:
         if not background:
             seconds = min(max(timeout, 1), _MAX_SECONDS)
             return shell.run(command, self._folder, seconds, self._max_output, self._cancelled, self._show_output)
-        jobs = self._bench.jobs
+        jobs = self._state.jobs
         if sum(not job.ended.is_set() for job in jobs) >= _MAX_JOBS:
             raise Invalid(f"{_MAX_JOBS} jobs are running already. Stop one first.")
         jobs.append(shell.Job(command, self._folder))
         return f"Started job {len(jobs)}."
 
     def _shell_job(self, job: int, wait: int = 0, stop: bool = False) -> str:
-        found, deadline = self._bench.job(job), time.monotonic() + min(wait, _MAX_SECONDS)
+        found, deadline = self._state.job(job), time.monotonic() + min(wait, _MAX_SECONDS)
         while time.monotonic() < deadline and not self._cancelled() and not found.ended.wait(0.05):
             pass
         if stop:
@@ -297,7 +297,7 @@ class LocalTools:
                 raise Invalid(f"{path} changed in the meantime, so nothing was written. Read it again.")
             if original is not None and not os.access(target, os.W_OK):
                 raise Invalid(f"{path} is read-only.")
-            self._bench.edits.record(target, original, data)
+            self._state.edits.record(target, original, data)
             files.write_atomically(target, data)
             if create or known:
                 self.seen.wrote(target, text)

@@ -20,7 +20,7 @@ def to_markdown(node: Node) -> str:
 
 def _line(line: Line) -> str:
     if line.language is not None:
-        return f"```{line.language}\n{_apart(line.text)}\n```"
+        return f"```{line.language}\n{_split_backticks(line.text)}\n```"
     is_heading = 0 < line.heading <= 3 and not line.depth and bool(line.text.strip())
     spans = bold(line.spans) if line.heading and not is_heading else line.spans
     text = ""
@@ -34,7 +34,7 @@ def _line(line: Line) -> str:
     return "  " * line.depth + text if text else ""
 
 
-def _apart(code: str) -> str:
+def _split_backticks(code: str) -> str:
     """Code has no escapes, so a run of backticks in it would end it."""
     return re.sub("`(?=`)", f"`{_GAP}", code)
 
@@ -53,7 +53,7 @@ def _span(span: Span) -> str:
         else:  # a label can hold neither escapes nor an address
             return f"{before}{_span(replace(span, text=core, url=''))} (<{address}>){after}"
     elif "code" in span.styles:
-        return f"{before}`` {_apart(core)} ``{after}" if "`" in core else f"{before}`{core}`{after}"
+        return f"{before}`` {_split_backticks(core)} ``{after}" if "`" in core else f"{before}`{core}`{after}"
     for style, marker in _MARKERS.items():
         if style in span.styles:
             escaped = f"{marker}{escaped}{marker}"

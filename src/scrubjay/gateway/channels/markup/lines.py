@@ -66,7 +66,7 @@ def to_lines(node: Node) -> list[Line]:
     if node.kind == "table":
         return _table(node)
     if node.spans:
-        return [Line(spans, heading=node.number or 0) for spans in _broken(node.spans)]
+        return [Line(spans, heading=node.number or 0) for spans in _split_lines(node.spans)]
     lines: list[Line] = []
     for block in filter(None, map(to_lines, node.children)):
         lines += [Line(), *block] if lines and node.kind in ("document", "quote") else block
@@ -94,7 +94,7 @@ def _with_addresses(spans: tuple[Span, ...]) -> Iterator[str]:
         yield f"{span.text} ({span.url})" if ends_link and span.url.removeprefix("mailto:") != span.text else span.text
 
 
-def _broken(spans: Iterable[Span]) -> list[tuple[Span, ...]]:
+def _split_lines(spans: Iterable[Span]) -> list[tuple[Span, ...]]:
     lines: list[list[Span]] = [[]]
     for span in spans:
         first, *others = (replace(span, text=text) for text in span.text.split("\n"))
@@ -128,5 +128,5 @@ def _table(table: Node) -> list[Line]:
         lines += [Line()] if lines else []
         for name, cell in zip_longest(names, row.children):
             if cell and (cell.spans or (name and not cell.continued)):
-                lines += map(Line, _broken((*bold(name), Span(": "), *cell.spans) if name else cell.spans))
+                lines += map(Line, _split_lines((*bold(name), Span(": "), *cell.spans) if name else cell.spans))
     return lines

@@ -11,7 +11,7 @@ def to_rich_text(node: Node) -> Json:
     groups: list[tuple[Line, list[Span]]] = []  # the lines that share an element, after the first of them
     for line in to_lines(node):
         spans = bold(line.spans) if line.heading else line.spans
-        if groups and _goes_on(groups[-1][0], line):
+        if groups and _shares_element(groups[-1][0], line):
             groups[-1][1].extend([Span("\n"), *spans])
         else:
             groups.append((line, list(spans)))
@@ -27,7 +27,7 @@ def to_rich_text(node: Node) -> Json:
     return {"type": "rich_text", "elements": elements}
 
 
-def _goes_on(first: Line, line: Line) -> bool:
+def _shares_element(first: Line, line: Line) -> bool:
     if line.marker or line.language is not None or first.language is not None:
         return False
     return (first.quoted, first.depth) == (line.quoted, line.depth)

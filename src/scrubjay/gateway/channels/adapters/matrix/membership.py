@@ -62,7 +62,7 @@ class Membership:
         """Once for each room and reason. Whoever may not write to the bot is told nothing new."""
         if await self._may_write(sender, room):
             if room.encrypted_by and await self._is_untold(room, "encrypted"):
-                await self._tell(room, "encrypted", f"{_ENCRYPTED} {await self._way_out(room)}")
+                await self._tell(room, "encrypted", f"{_ENCRYPTED} {await self._encryption_advice(room)}")
         elif not room.person and await self._is_untold(room, "group"):
             person = await self._rooms.former_person(room)
             if person and not await self._may_write(person, room):
@@ -73,7 +73,7 @@ class Membership:
     async def _may_write(self, sender: str, room: Room) -> bool:
         return await self._admits(sender, None if room.person else room.id, to_pair=True)
 
-    async def _way_out(self, room: Room) -> str:
+    async def _encryption_advice(self, room: Room) -> str:
         try:
             if room.person:
                 other = await self._rooms.address(room.person)

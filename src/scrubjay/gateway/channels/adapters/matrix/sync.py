@@ -36,7 +36,7 @@ class Sync:
             batch = await self._sync(since, wait, PAGE)
             connected(self._me)
             for room_id, changes in table_at(batch, "rooms", "join").items():
-                await _tolerating(room_id, self._read_room(room_id, changes, since))
+                await _skip_if_refused(room_id, self._read_room(room_id, changes, since))
             await self._answer_invitations(batch)
             since, wait = batch["next_batch"], POLL_SECONDS
             if any(table_at(batch, "rooms").values()):
@@ -65,7 +65,7 @@ class Sync:
     async def _answer_invitations(self, batch: Json) -> None:
         for room_id, shown in table_at(batch, "rooms", "invite").items():
             state = [table_at(event) for event in table_at(shown, "invite_state").get("events", ())]
-            await _tolerating(room_id, self._membership.answer_invitation(room_id, state), "failed", "timeout")
+            await _skip_if_refused(room_id, self._membership.answer_invitation(room_id, state), "failed", "timeout")
 
     async def _read_room(self, room_id: str, changes: Json, since: str) -> None:
         timeline = table_at(changes, "timeline")
@@ -79,10 +79,10 @@ class Sync:
         room = await self._room(room_id) if said or joined else None
         if room and room.present:
             for event in said:
-                await self._hand_over(room, event)
+                await self._receive(room, event)
         for event in events:
             if event["type"] == "m.room.tombstone" and event.get("state_key") == "":
-                await _tolerating(room_id, self._membership.follow_upgrade(room_id, event), "failed", "timeout")
+                await _skip_if_refused(room_id, self._membership.follow_upgrade(room_id, event), "failed", "timeout")
 
     async def _room(self, room_id: str) -> Room | None:
         if room_id in self._groups:
@@ -96,9 +96,9 @@ class Sync:
             self._groups[room_id] = room
         return room
 
-    async def _hand_over(self, room: Room, event: Json) -> None:
+    async def _receive(self, room: Room, event: Json) -> None:
         if room.encrypted_by or not room.person:
-            await _tolerating(room.id, self._membership.explain(room, event["sender"]))
+            await _skip_if_refused(room.id, self._membership.explain(room, event["sender"]))
         if room.encrypted_by or event["type"] not in MESSAGE_TYPES:
             return
         if message := await EventReader(self._client, self._me, room).read(event):
@@ -137,7 +137,7 @@ def _earlier_membership(event: Json) -> str:
     return text_at(event, "unsigned", "prev_content", "membership")
 
 
-async def _tolerating(room_id: str, work: Awaitable[None], *failures: str) -> None:
+async def _skip_if_refused(room_id: str, work: Awaitable[None], *failures: str) -> None:
     """One room's refusal must not hold up the others. After any other failure the batch is read again."""
     try:
         await work
