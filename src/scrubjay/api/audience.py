@@ -3,7 +3,6 @@
 import json
 from collections.abc import Mapping
 
-from starlette.datastructures import FormData
 from starlette.requests import Request
 
 from scrubjay.api.caller import Caller
@@ -64,11 +63,6 @@ def resolve_audience(caller: Caller, audience: str | None, *named: Named) -> str
             raise Invalid(f"The request names two users: the user_id {other!r}, and {user_id!r} in {place}.")
         audience = given
     return caller.audience if audience is None else audience
-
-
-def refuse_user_field(form: FormData) -> None:
-    if "user_id" in form:
-        raise Invalid("An upload can't be for one user. Leave user_id out of the form.")
 
 
 def _refuse_near_misses(route: Route, fields: Mapping[str, object]) -> None:

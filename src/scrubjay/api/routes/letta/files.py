@@ -7,9 +7,8 @@ from typing import TypedDict
 
 from msgspec.structs import replace
 from starlette.datastructures import UploadFile
-from starlette.exceptions import HTTPException
 
-from scrubjay.api.audience import refuse_user_field
+from scrubjay.api.forms import read_form
 from scrubjay.api.responses import Form, NoContent, NoticeJson
 from scrubjay.api.routing import Call, Router
 from scrubjay.domain.blank_names import check_name
@@ -89,17 +88,10 @@ async def upload_file(
 ) -> FileJson:
     """Takes a multipart form with the field `file`, and returns at once. Follow the file's `processing_status`."""
     await FOLDERS.get(call.store, folder_id)
-    try:
-        form = await call.request.form(max_files=1, max_fields=10)
-    except (HTTPException, ValueError, LookupError) as error:
-        raise Malformed(f"The multipart form can't be read: {error}") from None
-    try:
-        refuse_user_field(form)
-        if not isinstance(upload := form.get("file"), UploadFile):
+    async with read_form(call.request) as (upload, _):
+        if upload is None:
             raise Malformed("Send a multipart form whose field `file` is the file.")
         file, raw = await _receive(call, folder_id, name, upload)
-    finally:
-        await form.close()
     stored = await call.store.write(Lengthy(lambda tx: folders.add_file(tx, file, raw, duplicate_handling)))
     return (await _files_json(call, [stored], False))[0]
 
