@@ -1,41 +1,41 @@
 """Runs each heavy operation, and times health checks and turns beside it.
 
-    python -m benchmarks.stalls [--scale 10] [import chats users passages upload rollout first-use]
+    python -m benchmarks.stalls [--scale 1 --scale 10] [import chats users passages upload rollout first-use]
 
 At scale 1 it has 20,000 messages, 1,000 users, 1,000 passages, 300 agents and a file of 2 MB. Each group gets its own
-server on loopback. SCRUBJAY_TEST_DB=postgres changes the store.
+server on loopback. SCRUBJAY_TEST_DB=postgres changes the store. Each result goes to stderr as it comes, and a table in
+Markdown to stdout at the end, with a figure for each scale in every cell.
 """
 
 import argparse
 import json
 import random
+import sys
 import tempfile
 import time
+from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import httpx
 
-from benchmarks.processes import cpu_seconds, memory_mib
+from benchmarks.processes import memory_mib
 from tests.support import large
 from tests.support.scripted_model import ScriptedModel
 from tests.support.server import MODEL, Server
 
-COLUMNS = (
-    "Operation",
-    "Takes",
-    "Server's CPU",
-    "Slowest health check",
-    "Most CPU of the loop",
-    "Slowest turn",
-    "Peak memory",
-)
+COLUMNS = ("Takes, s", "Slowest health check, ms", "Most CPU of the loop, ms", "Slowest turn, ms", "Peak memory, MiB")
 JSON = {"content-type": "application/json"}
+
+
+def row(*cells: str) -> str:
+    return f"| {' | '.join(cells)} |"
 
 
 class Bench:
     def __init__(self, server: Server, scale: float) -> None:
         self.server, self.scale, self.pid = server, scale, server.process.pid
+        self.results: dict[str, tuple[str, ...]] = {}
         server.http.timeout = 3600
         self.bystander = self.new_agent(message_buffer_autoclear=True)
 
@@ -72,23 +72,15 @@ class Bench:
     def watch(self, name: str, operation, *, turns: bool = True):
         Path(f"/proc/{self.pid}/clear_refs").write_text("5")  # resets the peak
         with ThreadPoolExecutor(3) as pool:
-            began, used = time.perf_counter(), cpu_seconds(self.pid)
+            began = time.perf_counter()
             running = pool.submit(lambda: (time.sleep(0.02), operation(), time.perf_counter() - began - 0.02))
             turning = turns and pool.submit(self.probe, running, self.turn, 0.1)
             slowest, most = self.probe(running, lambda http: http.get("/v1/health/").raise_for_status(), 0.01)
         _, result, seconds = running.result()
-        turn = f"{turning.result()[0]:,.0f} ms" if turning else ""
-        cpu, peak = cpu_seconds(self.pid) - used, memory_mib(self.pid, "VmHWM", children=False)
-        cells = (
-            name,
-            f"{seconds:.1f} s",
-            f"{cpu:.1f} s",
-            f"{slowest:,.0f} ms",
-            f"{most:,.0f} ms",
-            turn,
-            f"{peak:.0f} MiB",
-        )
-        print(f"| {' | '.join(cells)} |", flush=True)
+        turn = f"{turning.result()[0]:,.0f}" if turning else ""
+        peak = memory_mib(self.pid, "VmHWM", children=False)
+        self.results[name] = (f"{seconds:.1f}", f"{slowest:,.0f}", f"{most:,.0f}", turn, f"{peak:,.0f}")
+        print(row(f"{name}, at scale {self.scale:g}", *self.results[name]), file=sys.stderr)
         return result
 
     def measure(self, name: str, method: str, path: str, **options) -> httpx.Response:
@@ -103,15 +95,15 @@ class Bench:
 
 
 def agent_file(bench: Bench) -> None:
-    count = bench.count(20_000)
-    agent = bench.import_file(f"Import an agent file of {count:,} messages", large.agent_file(count))
+    agent = bench.import_file("Import an agent file", large.agent_file(bench.count(20_000)))
     path, search = f"/v1/agents/{agent}", "/v1/messages/search"
-    bench.measure("The first search", "POST", search, json={"agent_id": agent, "query": large.WORDS[900]})
+    bench.measure("The first search after that", "POST", search, json={"agent_id": agent, "query": large.WORDS[900]})
     query = " ".join(large.WORDS)[:4000]
     bench.measure("A query of 4,000 characters", "POST", search, json={"agent_id": agent, "query": query})
-    page = bench.measure("List with `limit=1000000`", "GET", f"{path}/messages?order=asc&limit=1000000").json()
+    page = bench.measure("List messages with `limit=1000000`", "GET", f"{path}/messages?order=asc&limit=1000000").json()
     bench.measure("Export the agent", "GET", f"{path}/export")
-    bench.watch("Back up", lambda: bench.server.db.startswith("postgres") or back_up(bench.server))
+    if not bench.server.db.startswith("postgres"):
+        bench.watch("Back up", lambda: back_up(bench.server))
     bench.measure("Forget a message", "POST", "/v1/forget", json={"id": page[5]["id"]})
     bench.measure("Fork", "POST", "/v1/conversations/default/fork", params={"agent_id": agent})
     bench.measure("Reset", "PATCH", f"{path}/reset-messages", json={})
@@ -125,14 +117,13 @@ def back_up(server: Server) -> None:
 def chats(bench: Bench) -> None:
     count, path = bench.count(20_000), f"/v1/agents/{bench.new_agent()}/import-chats"
     body = json.dumps({"conversations": large.chats(count // 200, 200), "user_id": "ada"}).encode()
-    bench.measure(f"Import chats of {count:,} messages in one request", "POST", path, content=body, headers=JSON)
+    bench.measure("Import chats in one request", "POST", path, content=body, headers=JSON)
     bench.measure("Export their user", "GET", "/v1/users/ada/export")
     bench.measure("Erase their user", "DELETE", "/v1/users/ada")
 
 
 def users(bench: Bench) -> None:
-    count = bench.count(1000)
-    agent = bench.import_file(f"Import an agent with {count:,} users", large.agent_file(2, users=count))
+    agent = bench.import_file("Import an agent with many users", large.agent_file(2, users=bench.count(1000)))
     bench.measure("Export that agent", "GET", f"/v1/agents/{agent}/export")
     bench.measure("Delete that agent", "DELETE", f"/v1/agents/{agent}")
 
@@ -142,11 +133,9 @@ def passages(bench: Bench) -> None:
     path = "/v1/archives/" + bench.send("POST", "/v1/archives/", json={"name": "notes"}).json()["id"]
     texts = [" ".join(rng.sample(large.WORDS, 100)) for _ in range(count - count // 10)]
     given = [{"text": text} for text in (*texts, *(f"{text} again" for text in texts[: count // 10]))]
-    bench.measure(
-        f"Add {count // 2:,} passages at once", "POST", f"{path}/passages/batch", json={"passages": given[::2]}
-    )
+    bench.measure("Add half the passages at once", "POST", f"{path}/passages/batch", json={"passages": given[::2]})
     bench.send("POST", f"{path}/passages/batch", json={"passages": given[1::2]})
-    found = bench.measure(f"Scan {count:,} passages for duplicates", "GET", f"{path}/duplicates").json()
+    found = bench.measure("Scan the passages for duplicates", "GET", f"{path}/duplicates").json()
     assert len(found) == count // 10
     bench.measure("Delete the archive", "DELETE", path)
 
@@ -162,7 +151,7 @@ def upload(bench: Bench) -> None:
             assert status != "error"
             time.sleep(0.2)
 
-    bench.watch(f"Upload and index {len(text) / 1e6:.0f} MB", upload_and_wait)
+    bench.watch("Upload and index the file", upload_and_wait)
     bench.measure("Delete the folder", "DELETE", path)
 
 
@@ -178,7 +167,7 @@ def rollout(bench: Bench) -> None:
     with ThreadPoolExecutor(16) as pool:
         list(pool.map(lambda _: bench.send("POST", f"{path}/agents", json={}), range(count)))
     bench.send("PATCH", path, json={"agent_file_json": template(14)})
-    saved = bench.measure(f"Roll out to {count:,} agents", "POST", f"{path}/save", json={"migrate_agents": True})
+    saved = bench.measure("Roll a template out", "POST", f"{path}/save", json={"migrate_agents": True})
     assert saved.json()["rollout"]["updated"] == count
     bench.measure("List agents with `limit=1000000`", "GET", "/v1/agents/?limit=1000000")
 
@@ -200,29 +189,37 @@ def first_use(bench: Bench) -> None:
     bench.watch("The first MCP request", lambda: bench.send("POST", path, json=listing, headers=accept))
 
 
-GROUPS = {"import": agent_file, "first-use": first_use} | {
-    f.__name__: f for f in (chats, users, passages, upload, rollout)
+GROUPS = {
+    "import": agent_file,
+    **{group.__name__: group for group in (chats, users, passages, upload, rollout)},
+    "first-use": first_use,
 }
+
+
+def run(group: str, scale: float) -> dict[str, tuple[str, ...]]:
+    with tempfile.TemporaryDirectory() as home, ScriptedModel() as model, Server(home, model.url, fresh=True) as server:
+        bench = Bench(server, scale)
+        if group != "first-use":
+            bench.turn(server.http)
+        GROUPS[group](bench)
+        return bench.results
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--scale", type=float, default=1)
+    parser.add_argument("--scale", type=float, action="append", help="default: 1")
     parser.add_argument("groups", nargs="*", metavar="GROUP", help="default: all")
     arguments = parser.parse_args()
     if unknown := set(arguments.groups) - GROUPS.keys():
         parser.error(f"There is no group {unknown.pop()}.")
-    print(f"| {' | '.join(COLUMNS)} |\n{'| --- ' * len(COLUMNS)}|")
-    for name in arguments.groups or GROUPS:
-        with (
-            tempfile.TemporaryDirectory() as home,
-            ScriptedModel() as model,
-            Server(home, model.url, fresh=True) as server,
-        ):
-            bench = Bench(server, arguments.scale)
-            if name != "first-use":
-                bench.turn(server.http)
-            GROUPS[name](bench)
+    scales, table = arguments.scale or [1], defaultdict(list)
+    for group in arguments.groups or GROUPS:
+        for scale in scales[:1] if group == "first-use" else scales:  # which has no size
+            for name, figures in run(group, scale).items():
+                table[name].append(figures)
+    print(row("Operation", *COLUMNS), row(*["---"] * (len(COLUMNS) + 1)), sep="\n")
+    for name, results in table.items():
+        print(row(name, *map(" / ".join, zip(*results, strict=True))))
 
 
 if __name__ == "__main__":
