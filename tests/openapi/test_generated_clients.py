@@ -45,7 +45,10 @@ def test_python(server, folder, monkeypatch):
     from scrubjay_client.api.blocks import list_held_blocks
     from scrubjay_client.api.files import upload_file
     from scrubjay_client.api.folders import create_folder
+    from scrubjay_client.api.runs import list_runs
+    from scrubjay_client.api.schedules import create_schedule, delete_schedule
     from scrubjay_client.api.send import send_message
+    from scrubjay_client.api.usage import get_usage
     from scrubjay_client.types import File
 
     with Client(server.url, httpx_args={"trust_env": False}) as client:
@@ -60,6 +63,11 @@ def test_python(server, folder, monkeypatch):
         papers = create_folder.sync(client=client, body=models.FolderCreate(name=agent.id))
         form = models.UploadFileBody(file=File(io.BytesIO(b"Jays cache acorns."), "jays.txt", "text/plain"))
         assert upload_file.sync(papers.id, client=client, body=form).file_size == 18
+        (turn,) = list_runs.sync(client=client, agent_id=agent.id)
+        (spent,) = get_usage.sync(client=client, agent_id=agent.id, group_by=["model"])
+        assert (spent.model, spent.calls, spent.prompt_tokens) == (MODEL, 2, turn.usage.prompt_tokens)
+        job = create_schedule.sync(client=client, body=models.JobInput(agent=agent.id, message="Hi.", every="4h"))
+        assert job.next_run_at > agent.created_at and delete_schedule.sync(job.id, client=client).success
         missing = retrieve_agent.sync("agent-0", client=client)
         assert isinstance(missing, models.Error) and "not found" in missing.detail
 
