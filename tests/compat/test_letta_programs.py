@@ -4,7 +4,8 @@
     uv venv old && uv pip install --python old letta-client==0.1.324
     uv venv learn && uv pip install --python learn agentic-learning==0.4.3 openai
     npm install --ignore-scripts --prefix node @letta-ai/vercel-ai-sdk-provider@1.4.0
-    # Put lettactl 1.1.2, with its dist/ and node_modules/, in FOLDER/lettactl.
+    # With the tag v1.1.2 of the repository nouamanecodes/lettactl in FOLDER/lettactl:
+    (cd lettactl && npm install --ignore-scripts && node_modules/.bin/tsc)
     SCRUBJAY_TEST_LETTA_PROGRAMS=FOLDER scripts/test tests/compat/test_letta_programs.py
 
 Each calls Letta's cloud unless it is given an address, so all get the test's own.
