@@ -1,6 +1,7 @@
 """The scan for passages that read alike."""
 
 import asyncio
+import random
 import threading
 
 from hypothesis import given
@@ -24,6 +25,14 @@ def test_it_finds_what_comparing_every_pair_finds(sets):
     passages = [Passage(id=str(number), text=" ".join(terms)) for number, terms in enumerate(sets)]
     found = duplicates.group_similar(passages, {}, 0.92, threading.Event())
     assert [[int(passage.id) for passage in group] for group in found] == expected
+
+
+def test_it_finds_copies_among_many_texts_that_have_no_rare_word():
+    rng = random.Random(1)
+    texts = [" ".join(rng.sample(WORDS[:100], 20)) for _ in range(1000)]
+    passages = [Passage(id=str(number), text=text) for number, text in enumerate(texts + texts[-50:])]
+    found = duplicates.group_similar(passages, {}, 0.92, threading.Event())
+    assert [[int(passage.id) for passage in group] for group in found] == [[n, n + 50] for n in range(950, 1000)]
 
 
 async def test_it_stops_when_its_caller_leaves(start_runtime, monkeypatch):

@@ -7,7 +7,7 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from functools import cache, reduce
-from itertools import chain, takewhile
+from itertools import chain, pairwise, takewhile
 from operator import or_
 from threading import Event
 from typing import TypeVar
@@ -53,27 +53,31 @@ def _signature(terms: Iterable[str]) -> int:
 
 
 def _same_words(texts: Sequence[str], stopped: Event) -> Iterator[Pair]:
-    """Two sets that overlap enough must share one of their rarest few words, so only those are looked up."""
+    """Two sets that overlap enough must share one of their rarest few words, so only those are looked up.
+
+    Where even those words are common, their lists of candidates fill up. Pairs of them are rarer, so they count too.
+    """
     sets = [
         {stem(word) for word in words(text) if word not in _FILLERS} or {text.strip()}
         for text in _until(stopped, texts)
     ]
     counts = Counter(term for terms in sets for term in terms)
-    holders: defaultdict[str, list[int]] = defaultdict(list)
+    holders: defaultdict[Hashable, list[int]] = defaultdict(list)
     signatures: list[int] = []
     for index, terms in _until(stopped, enumerate(sets)):
         rarest = sorted(terms, key=lambda term: (counts[term], term))
         rarest = rarest[: len(terms) - math.ceil(_SHARED_WORDS * len(terms) - 1e-9) + 1]
+        keys: list[Hashable] = [*rarest, *pairwise(rarest)]
         signatures.append(own := _signature(terms))
         max_distance = len(terms) * (1 / _SHARED_WORDS - 1) + 1e-6
-        for other in set().union(*(holders[term] for term in rarest)):
+        for other in set().union(*(holders[key] for key in keys)):
             if (own ^ signatures[other]).bit_count() <= max_distance:
                 shared = len(terms & sets[other])
                 if shared >= _SHARED_WORDS * (len(terms) + len(sets[other]) - shared):
                     yield other, index
-        for term in rarest:
-            if len(holders[term]) < _MAX_CANDIDATES:
-                holders[term].append(index)
+        for key in keys:
+            if len(holders[key]) < _MAX_CANDIDATES:
+                holders[key].append(index)
 
 
 def _same_meaning(vectors: dict[int, bytes], similarity: float, stopped: Event) -> Iterator[Pair]:
