@@ -255,3 +255,13 @@ def test_a_list_that_pages_by_date_alone_loses_nothing():
             return [item for item in items if not after or item["created_at"] > items[int(after)]["created_at"]][:limit]
 
     assert list(ServerReader(ByDate()).list_all("/")) == items
+
+
+def test_a_list_with_capped_pages_and_many_items_of_one_instant_loses_nothing():
+    items = [{"id": str(n), "created_at": "2025"} for n in range(2500)]
+
+    class Capped:
+        def get(self, path, order, after, limit):
+            return items[int(after or -1) + 1 :][: min(limit, 1000)]
+
+    assert list(ServerReader(Capped()).list_all("/")) == items

@@ -26,7 +26,7 @@ from scrubjay.api.failures import ErrorShape
 from scrubjay.api.request import json_body
 from scrubjay.api.responses import JsonResponse
 from scrubjay.domain.blank_names import check_names
-from scrubjay.domain.errors import Malformed
+from scrubjay.domain.errors import Invalid, Malformed
 from scrubjay.domain.large_json import Path
 from scrubjay.domain.scopes import OWNER, Scope
 from scrubjay.domain.text import clean
@@ -102,8 +102,6 @@ class Parameter:
     def struct(self, request: Request) -> Any:
         query = request.query_params
         given = {field.name: field.from_query(request) for field in self.fields if field.name in query}
-        if self.shape is Page and "limit" in given:
-            given["limit"] = min(given["limit"], MAX_PAGE_ITEMS)
         return self.shape(**given) if self.required else replace(self.default, **given)
 
     async def body(self, request: Request) -> Any:
@@ -123,6 +121,7 @@ class Route:
     admin: bool = False  # needs an admin's key
     reads: bool = False  # changes nothing although it is not a GET, so a read-only key may call it
     users: bool = False  # takes `user_id`, and acts on `call.audience`; any other route refuses one
+    sdk_iterates: bool = True  # false for a list of which the SDK fetches one page and returns it as the whole
     max_body: int | None = None  # bytes, in place of the server's limit
     unparsed: Collection[Path] = ()  # lists in the body whose items `parse_in_pieces` may leave as bytes
     error_shape: ErrorShape | None = None  # for all of its failures, the gate's included; by default they are Letta's
@@ -160,8 +159,22 @@ class Route:
                 arguments[parameter.name] = parameter.struct(request)
             else:
                 arguments[parameter.name] = parameter.from_query(request)
-        result = await self.handler(call, **arguments)
+        if isinstance(page := arguments.get("page"), Page) and page.limit > MAX_PAGE_ITEMS:
+            result = await self._capped(call, arguments, page)
+        else:
+            result = await self.handler(call, **arguments)
         return result if isinstance(result, Response) else JsonResponse(result)
+
+    async def _capped(self, call: Call, arguments: dict[str, Any], page: Page) -> Any:
+        """Where the SDK won't ask for the next page, a cut would pass for the end of the list, so it is refused."""
+        only_page = call.from_sdk and (bool(page.before) or not self.sdk_iterates)
+        result = await self.handler(call, **arguments | {"page": replace(page, limit=MAX_PAGE_ITEMS + only_page)})
+        if only_page and isinstance(result, list) and len(result) > MAX_PAGE_ITEMS:
+            raise Invalid(
+                f"The list has more than {MAX_PAGE_ITEMS:,} items, which is the most that a page holds. Set `limit` to"
+                f" {MAX_PAGE_ITEMS} or less, and ask for each next page with `after`."
+            )
+        return result
 
 
 @dataclass

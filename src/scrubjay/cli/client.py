@@ -124,6 +124,10 @@ class Client:
                 return
             after = page[-1]["id"]
 
+    def first(self, count: int, path: str, /, **query: object) -> list[Json]:
+        """The start of a list, which may be longer than a page."""
+        return [item for _, item in zip(range(count), self.pages(path, **query), strict=False)]
+
     def agent(self, reference: str) -> Json:
         """The agent with this id or name. Letter case counts only where it tells two agents apart."""
         if _AGENT_ID.fullmatch(reference):
@@ -196,6 +200,8 @@ class Client:
         try:
             yield
         except (OSError, http.client.HTTPException) as error:
+            if isinstance(error, http.client.IncompleteRead):
+                raise Unreachable(f"The answer from {self.url} broke off. The server's log may say why.") from error
             cause = getattr(error, "strerror", None) or str(error) or type(error).__name__
             raise Unreachable(f"No answer from the server at {self.url}: {cause}.") from error
 

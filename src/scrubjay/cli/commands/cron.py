@@ -167,5 +167,5 @@ def _run_row(run: Json) -> list[str]:
 
 def list_runs(client: Client, as_json: bool, job: str | None, limit: int) -> None:
     """Show the log of runs, newest first."""
-    runs = client.get(f"{_path(job)}/runs" if job else "/v1/schedule-runs", limit=limit)
+    runs = client.first(limit, f"{_path(job)}/runs" if job else "/v1/schedule-runs")
     print_list(runs, as_json, ["started", "job", "status", "delivery", "result"], map(_run_row, runs), "No runs yet.")

@@ -29,7 +29,7 @@ def _status(run: Json) -> str:
 
 def list_runs(client: Client, as_json: bool, agent: str | None, active: bool, limit: int) -> None:
     """List the latest runs."""
-    runs = client.get("/v1/runs/", agent_id=agent and client.agent(agent)["id"], active=active or None, limit=limit)
+    runs = client.first(limit, "/v1/runs/", agent_id=agent and client.agent(agent)["id"], active=active or None)
     if as_json:
         print_json(runs)
         return

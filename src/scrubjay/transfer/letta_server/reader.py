@@ -41,7 +41,8 @@ class ServerReader:
         """Each item of a list, oldest first and once.
 
         Letta compares a cursor by its date alone in some lists, and so skips items of the same instant. A page is
-        therefore followed from the last item that is older than its end, and grows if there is none.
+        therefore followed from the last item that is older than its end, and grows if there is none. A server may
+        cap pages, so one that was asked to grow can be short without being the last.
         """
         seen: set[str] = set()
         after, limit = None, _PAGE_SIZE
@@ -51,7 +52,10 @@ class ServerReader:
             seen.update(item["id"] for item in new)
             yield from new
             if len(page) < limit:
-                return
+                if limit == _PAGE_SIZE or not page or page[-1]["id"] == after:
+                    return
+                after, limit = page[-1]["id"], _PAGE_SIZE
+                continue
             end = page[-1].get("created_at")
             older = [item for item in page if end is None or item.get("created_at") != end]
             after, limit = (older[-1]["id"], limit) if older and new else (after, limit * 2)

@@ -1,6 +1,5 @@
 """Gathers agents' JSON with a fixed number of queries, however many agents there are."""
 
-import asyncio
 from collections.abc import Sequence
 from functools import cache
 from typing import Literal, get_args
@@ -9,6 +8,7 @@ from scrubjay.api.routing import Call
 from scrubjay.domain.agents import Agent, LastRun
 from scrubjay.domain.blocks import Block
 from scrubjay.domain.conversations import Conversation
+from scrubjay.domain.pacing import Pace
 from scrubjay.domain.records import Value
 from scrubjay.letta.agents import AgentJson, AgentRelationsJson, memory_json, own_fields_json, secrets_json
 from scrubjay.letta.blocks import block_json
@@ -146,9 +146,9 @@ async def _batch_json(call: Call, agents: Sequence[Agent], include: frozenset[st
 async def agents_json(call: Call, agents: Sequence[Agent], include: frozenset[str] = EVERYTHING) -> list[AgentJson]:
     """For a reply only: some values are already encoded."""
     states: list[AgentJson] = []
+    pace = Pace()
     for start in range(0, len(agents), IDS_PER_QUERY):
-        if start:
-            await asyncio.sleep(0)
+        await pace()
         states += await _batch_json(call, agents[start : start + IDS_PER_QUERY], include)
     return states
 

@@ -216,7 +216,7 @@ async def create_own_passage(call: Call, agent_id: str, body: PassageCreate) -> 
     return passages_json(call.models, *added)
 
 
-@router.get(_OWN, users=True)
+@router.get(_OWN, users=True, sdk_iterates=False)
 async def list_own_passages(
     call: Call, agent_id: str, page: Page = _OLDEST_FIRST, ascending: bool | None = None, search: str | None = None
 ) -> list[PassageJson]:

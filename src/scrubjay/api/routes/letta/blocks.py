@@ -191,7 +191,7 @@ async def detach_block(call: Call, agent_id: AgentId, block_id: BlockId) -> Agen
     return await agent_json(call, await call.store.write(work))
 
 
-@router.get("/tags/")
+@router.get("/tags/", sdk_iterates=False)
 async def list_tags(
     call: Call,
     page: Page = Page(order="asc"),

@@ -100,7 +100,7 @@ async def create_conversation(call: Call, agent_id: str, body: ConversationCreat
     return await _shown(call, await call.store.write(work))
 
 
-@router.get("/", users=True)
+@router.get("/", users=True, sdk_iterates=False)
 async def list_conversations(
     call: Call,
     page: Page,

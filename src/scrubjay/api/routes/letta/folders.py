@@ -90,7 +90,7 @@ async def delete_folder(call: Call, folder_id: str) -> None:
             pass
 
 
-@router.get("/folders/{folder_id}/agents", name="list_folder_agents")
+@router.get("/folders/{folder_id}/agents", name="list_folder_agents", sdk_iterates=False)
 async def list_holders(
     call: Call, folder_id: str, page: Page = Page(limit=100), order_by: OrderBy = "created_at"
 ) -> list[str]:

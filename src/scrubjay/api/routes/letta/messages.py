@@ -72,7 +72,7 @@ async def list_agent_messages(
         assistant_message_tool_kwarg=assistant_message_tool_kwarg,
     )
     asked = int(float(clean(call.request.query_params.get("limit") or "0")))  # `page` has it cut to one page
-    if page.order == "desc" and asked > page.limit and call.from_sdk:
+    if page.order == "desc" and asked > page.limit and call.from_sdk and not page.before:
         # The SDK asks for what follows each page, so it gets all that it asked for only by starting at the oldest.
         page = replace(page, order="asc", limit=asked)
         start = await message_pages.before_newest(call.store, sources, listed(call, view, group_id), page)
@@ -102,7 +102,7 @@ async def list_conversation_messages(
     return await message_page(call, sources, page, view, group_id=group_id, image_data=include_image_data)
 
 
-@router.get("/messages/", users=True)
+@router.get("/messages/", users=True, sdk_iterates=False)
 async def list_messages(
     call: Call,
     page: Page = Page(limit=100),
