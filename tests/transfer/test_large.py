@@ -4,23 +4,28 @@ import asyncio
 import io
 import json
 import time
+from contextlib import closing
 from datetime import timedelta
 from pathlib import Path
 
+import apsw
 import httpx
 import pytest
+from letta_client import BadRequestError
 
+from scrubjay.cli.client import Client
 from scrubjay.domain.errors import Conflict, NotFound
 from scrubjay.domain.scopes import Scope
 from scrubjay.memory.search import indexer
-from scrubjay.store import staging
+from scrubjay.store import scopes, staging
 from scrubjay.store.agents import AGENTS
 from scrubjay.store.erasure.users import delete_scope_batch
 from scrubjay.store.pacing import Lengthy
 from scrubjay.transfer.options import ImportOptions
 from scrubjay.transfer.staging import StagedImport
+from scrubjay.transfer.sweeper import finish_import
 from tests.support import large
-from tests.support.server import MODEL, Server
+from tests.support.server import MODEL, Server, default_database
 
 LAUNCHER = [str(Path(__file__).parents[1] / "support" / "crashing.py")]
 TABLES = ["agents", "scopes", "conversations", "messages", "log", "archives", "passages", "users"]
@@ -129,6 +134,115 @@ async def test_a_delete_during_an_import_of_chats_wins(served, before_publishing
     assert left["messages"] == left["conversations"] == (gone == "user") and left["imports"] == 0
 
 
+async def test_an_import_of_chats_does_not_bring_back_a_user_who_is_erased_as_it_begins(served, monkeypatch):
+    add = StagedImport._add_conversations
+
+    async def late(*args):
+        await served.call("DELETE", "/users/ada")
+        await add(*args)
+
+    monkeypatch.setattr(StagedImport, "_add_conversations", late)
+    with pytest.raises(Conflict, match="deleted during"):
+        await served.transfer.import_chats(Scope(await served.new_agent(), "user:ada"), large.chats(1, 4), False)
+    left = await counts(served.node)
+    assert left["users"] == left["scopes"] == 0
+
+
+async def test_a_user_s_export_and_erasure_pass_over_an_unfinished_import(served, before_publishing):
+    await served.node.store.write(lambda tx: scopes.lock_user(tx, "ada"))
+    document = large.agent_file(4)
+    document["agents"][0]["messages"][2]["sender_id"] = "ada"
+
+    async def lines():
+        return (await served.call("GET", "/users/ada/export"))["group_messages"]
+
+    async def erase():
+        assert await lines() == []
+        await served.call("DELETE", "/users/ada")
+
+    before_publishing(erase)
+    await served.transfer.import_agents(io.BytesIO(json.dumps(document).encode()), ImportOptions())
+    assert len(await lines()) == 1  # still theirs, so the next erasure finds it
+
+
+async def test_a_turn_in_a_chat_that_is_being_extended_keeps_its_context(served, before_publishing):
+    agent = await served.new_agent()
+    await served.transfer.import_chats(Scope(agent), large.chats(1, 4), False)
+    path = "/conversations/" + (await served.call("GET", "/conversations/"))[0]["id"]
+    before_publishing(lambda: served.call("POST", f"{path}/messages", input="Hello.", streaming=False))
+    with pytest.raises(Conflict, match="continued here"):
+        await served.transfer.import_chats(Scope(agent), large.chats(1, 8), False)
+    assert len((await served.call("GET", path))["in_context_message_ids"]) == 3
+    assert len(await served.call("GET", f"{path}/messages")) == 7
+
+
+async def test_forgetting_masks_a_copy_in_an_unfinished_import_and_does_not_index_it(served, before_publishing):
+    agent, chats = await served.new_agent(), large.chats(2, 2)
+    chats[1]["chat_messages"][1]["text"] = "Noted. " + (secret := chats[0]["chat_messages"][0]["text"])
+    await served.transfer.import_chats(Scope(agent), chats[:1], False)
+    (said,) = [each for each in await served.call("GET", "/messages/") if each.get("content") == secret]
+
+    async def noted():
+        return await served.call("POST", "/messages/search", agent_id=agent, query="Noted", search_mode="fts")
+
+    async def forget():
+        await served.call("POST", "/forget", id=said["id"])
+        assert await noted() == []
+
+    before_publishing(forget)
+    await served.transfer.import_chats(Scope(agent), chats[1:], False)
+    (hit,) = await noted()
+    assert secret not in hit["content"]
+
+
+async def test_another_node_takes_an_import_back_only_when_its_lease_has_run_out(
+    tmp_path, start_runtime, before_publishing, monkeypatch
+):
+    if not (db := default_database(tmp_path)).startswith("postgres"):
+        pytest.skip("A SQLite store has one node.")
+    served = Served(await start_runtime(db=db))
+    before = await counts(served.node)
+
+    async def stand_still():
+        second = Served(await start_runtime(db=db))
+        assert (await counts(second.node))["staged_messages"] and not await staging.unattended(second.node.store)
+        assert [await second.call("GET", path) for path in LISTS] == [[]] * len(LISTS)
+        later = staging.now() + timedelta(minutes=5)
+        monkeypatch.setattr(staging, "now", lambda: later)
+        await finish_import(second.node.store, *await staging.unattended(second.node.store))
+
+    before_publishing(stand_still)
+    with pytest.raises(Conflict, match="taken back"):
+        await served.transfer.import_agents(io.BytesIO(file()), ImportOptions())
+    assert await counts(served.node) == before
+
+
+@pytest.mark.parametrize(("messages", "error"), [(900, Conflict), (2, NotFound)])
+async def test_an_export_fails_if_its_agent_is_deleted_meanwhile(served, messages, error):
+    (id,) = (await served.transfer.import_agents(io.BytesIO(file(messages)), ImportOptions())).agent_ids
+    chunks = await served.transfer.export_agent(await AGENTS.get(served.node.store, id), None, False)
+    if error is Conflict:
+        await anext(chunks)
+    await served.call("DELETE", f"/agents/{id}")
+    with pytest.raises(error):
+        [chunk async for chunk in chunks]
+
+
+def test_an_export_that_fails_midway_is_an_error_and_replaces_no_file(tmp_path, model, upload):
+    with Server(tmp_path, model.url, db=str(tmp_path / "store.db")) as server:
+        agent = upload(server, file(600)).raise_for_status().json()["agent_ids"][0]
+        with closing(apsw.Connection(server.db)) as damaged:
+            damaged.set_busy_timeout(10_000)
+            damaged.execute("UPDATE messages SET data = json_set(data, '$.role', 5) WHERE data LIKE '%\"500: %'")
+        with server.http.stream("GET", f"/v1/agents/{agent}/export") as response:
+            assert response.status_code == 200
+            with pytest.raises(httpx.RemoteProtocolError):
+                response.read()
+        (earlier := tmp_path / "agent.af").write_text("earlier")
+        done = server.run("export", agent, "-o", str(earlier))
+        assert done.returncode and "broke off" in done.stderr and earlier.read_text() == "earlier"
+
+
 async def test_the_same_chats_sent_twice_at_once_are_stored_once(served):
     scope = Scope(await served.new_agent())
     both = await asyncio.gather(*(served.transfer.import_chats(scope, large.chats(2, 150), False) for _ in range(2)))
@@ -202,6 +316,14 @@ def test_pages_are_capped_and_the_sdk_and_an_export_still_get_everything(other, 
     for order in ("asc", "desc"):
         assert numbers(each.content for each in listed(agent, limit=1_000_000, order=order)) == list(range(2100))
     assert numbers(each.content for each in listed(agent, limit=1001)) == list(range(1099, 2100))
+    assert len(Client(other.url).first(1200, f"{path}/messages", order="asc")) == 1200
+
+    # The SDK would take one page for all of these.
+    with pytest.raises(BadRequestError, match="more than 1,000 items"):
+        other.client.messages.list(limit=5000)
+    with pytest.raises(BadRequestError, match="more than 1,000 items"):
+        listed(agent, limit=5000, before=page[-1]["id"])
+    assert len(other.client.agents.passages.list(agent, limit=5000)) == 60
 
     exported = other.http.get(f"{path}/export")
     assert exported.headers["transfer-encoding"] == "chunked"

@@ -1,7 +1,7 @@
 """Writes JSON a piece at a time, while its long lists are still being read."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Iterable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from itertools import groupby
 from typing import Any
 
@@ -70,8 +70,10 @@ async def _fields(fields: Streamed, prepare: Prepare, indent: bytes) -> AsyncIte
     yield indent + b"}" if fields else b"{}"
 
 
-async def encode(document: Streamed, prepare: Prepare = dict) -> AsyncIterator[bytes]:
-    """Indented, as `msgspec.json.format` would have it."""
+async def encode(
+    document: Streamed, prepare: Prepare = dict, check: Callable[[], Awaitable[object]] | None = None
+) -> AsyncIterator[bytes]:
+    """Indented, as `msgspec.json.format` would have it. `check` runs when all is read, and may raise before the end."""
     pace, chunk = Pace(), bytearray()
     async for piece in _fields(document, prepare, b"\n"):
         chunk += piece
@@ -79,6 +81,8 @@ async def encode(document: Streamed, prepare: Prepare = dict) -> AsyncIterator[b
             yield bytes(chunk)
             chunk.clear()
         await pace()
+    if check:
+        await check()
     yield bytes(chunk)
 
 

@@ -17,13 +17,15 @@ from scrubjay.store import agents
 from scrubjay.store.archives import delete_passage_batch
 from scrubjay.store.sql import Sql, Tx, marks, value
 
-# A test of a message `m`.
-PUBLISHED = (
+_PUBLISHED = (
     "NOT EXISTS (SELECT 1 FROM staged_messages sm JOIN imports i ON i.id = sm.import_id"
-    " WHERE sm.message_seq = m.seq AND i.published = 0)"
+    " WHERE sm.message_seq = {}.seq AND i.published = 0)"
 )
+PUBLISHED = _PUBLISHED.format("m")  # a test of a message `m`
+PUBLISHED_ROW = _PUBLISHED.format("messages")  # the same where the table has no alias
 
 LEASE_SECONDS = 60
+_DELETED = "The agent or the user was deleted during the import."
 _NEVER = 2**62
 _BATCH = 500
 _FIRST = f"SELECT message_seq FROM staged_messages WHERE import_id = ? ORDER BY message_seq LIMIT {_BATCH}"
@@ -62,6 +64,12 @@ async def add_scopes(tx: Tx, id: str, scopes: Collection[Scope]) -> None:
     )
 
 
+async def keep_scope(tx: Tx, scope: Scope) -> None:
+    """Locks a scope that the project has. A new conversation would bring it back, and its user, after an erasure."""
+    if not await tx.rows(f"SELECT 1 FROM scopes WHERE id = ?{tx.for_update}", scope.id):
+        raise Conflict(_DELETED)
+
+
 async def add_system_messages(tx: Tx, id: str, conversations: Sequence[Conversation]) -> None:
     """Those of conversations that were just made in the import's project."""
     ids, hidden = [each.id for each in conversations], tx.within(id)
@@ -97,7 +105,7 @@ async def publish(tx: Tx, id: str, agent_ids: Sequence[str], conversations: int)
         await tx.rows(f"UPDATE {table} SET project = ? WHERE project = ?", tx.project, id)
     query = f"UPDATE conversations SET project = ? WHERE agent_id IN ({marks(agent_ids)}) AND project = ? RETURNING 1"
     if len(await tx.rows(query, tx.project, *agent_ids, id)) != conversations:
-        raise Conflict("The agent or the user was deleted during the import.")
+        raise Conflict(_DELETED)
 
 
 async def publish_agent(tx: Tx, agent: Agent) -> None:

@@ -5,6 +5,7 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
+from scrubjay.domain.errors import Conflict
 from scrubjay.domain.messages import Message
 from scrubjay.domain.records import Record
 from scrubjay.domain.runs import Run
@@ -27,13 +28,16 @@ async def walk_log(sql: Sql, conversation_id: str) -> AsyncIterator[list[tuple[M
     """Each message after the system message, and whether it is in the window. No batch ends within a turn."""
     query = (
         "SELECT m.data, l.left_in, l.message_seq FROM log l CROSS JOIN messages m WHERE l.conversation_id = ?"
-        f" AND l.message_seq > ? AND m.seq = l.message_seq AND {PUBLISHED} ORDER BY l.message_seq LIMIT {_WALKED}"
+        f" AND l.message_seq >= ? AND m.seq = l.message_seq AND {PUBLISHED} ORDER BY l.message_seq LIMIT {_WALKED}"
     )
     batch: list[tuple[Message, bool]] = []
     after = 0
     while True:
         rows = await sql.rows(query, conversation_id, after)
-        for row in rows:
+        # Each read overlaps the last. A history is deleted from its start, so a delete that has caught up shows here.
+        if after and (not rows or rows[0][2] != after):
+            raise Conflict(f"Messages of {conversation_id} were deleted during the export.")
+        for row in rows[1:] if after else rows:
             message = MESSAGES.load(sql, row)
             if len(batch) >= _WALKED and (message.run_id is None or message.run_id != batch[-1][0].run_id):
                 yield batch

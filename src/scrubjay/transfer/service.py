@@ -87,7 +87,7 @@ class Transfer:
         bundle = await load_bundle(PacedStore(self.store), agent, only=only, with_history=not scrub_messages)
         agents = [member.agent for member in bundle.agents]
         mask = await secret_remover(self.snapshot, self.store, agents, bundle.mcp_servers)
-        return json_stream.encode(await self._document(bundle), mask)
+        return json_stream.encode(await self._document(bundle), mask, partial(AGENTS.get, self.store, agent.id))
 
     async def import_agents(self, file: BinaryIO, options: ImportOptions) -> AgentImportResult:
         """Stores all of it or nothing."""

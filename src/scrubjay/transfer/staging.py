@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from scrubjay.domain.archives import Passage
 from scrubjay.domain.conversations import Conversation, default_conversation_id
 from scrubjay.domain.crash import crash_point
-from scrubjay.domain.errors import Unavailable
+from scrubjay.domain.errors import Conflict, Unavailable
 from scrubjay.domain.facts import SourceState
 from scrubjay.domain.messages import Message
 from scrubjay.domain.records import new_id
@@ -68,6 +68,7 @@ class StagedImport:
         self._user_ids: set[str] = set()
         self._added = 0  # conversations
         self._unsettled: list[History] = []  # whose conversations the last commit must update
+        self._extended: list[History] = []  # whose conversations were there before
         self._grown: set[str] = set()
         self._fact_scopes: set[Scope] = set()
 
@@ -108,6 +109,7 @@ class StagedImport:
             await self._write(scopes.ensure, scope)
         await self._add_conversations(new)
         self._unsettled += existing
+        self._extended += existing
         accepted = {history.conversation.id for history in (*new, *existing)}
         return await self._add_messages([each for each in histories if each.conversation.id in accepted], {})
 
@@ -118,6 +120,8 @@ class StagedImport:
             await staging.publish(tx, self._id, self._agent_ids, self._added)
             for user_id in sorted(self._user_ids):
                 await scopes.USERS.insert_if_absent(tx, User(id=scopes.row_id(tx, user_id), user_id=user_id))
+            if (await history_store.missing_and_stored(tx, self._extended))[1] != self._extended:
+                raise Conflict("One of the chats was continued here, or deleted during the import. Try again.")
             if rest:
                 await rest(tx)
             for history in self._unsettled:
@@ -140,6 +144,8 @@ class StagedImport:
 
     async def _add_conversations(self, histories: Sequence[History]) -> None:
         async def add(tx: Tx, some: Sequence[History]) -> None:
+            for scope in {history.conversation.scope for history in some if _has_scope_row(history)}:
+                await staging.keep_scope(tx, scope)
             await self._create(tx, [history_store.settled(h.conversation, h, grown=bool(h.messages)) for h in some])
 
         for some in batches(histories, _RECORDS):

@@ -16,6 +16,7 @@ from scrubjay.store.erasure.users import Person
 from scrubjay.store.messages import MESSAGES
 from scrubjay.store.runs import RUNS
 from scrubjay.store.sql import Store, Tx, containing
+from scrubjay.store.staging import PUBLISHED_ROW
 
 _QUOTED_USER = re.compile(r'"quoted_user":("(?:[^"\\]|\\.)*")')
 
@@ -42,8 +43,9 @@ async def find(store: Store, person: Person) -> Quotes:
 
     query = "SELECT b.seq, b.line, b.part FROM backlog b JOIN agents a ON a.id = b.agent_id WHERE a.project = ?"
     waiting = await store.rows(f"{query} AND {named_in('b.part')}", store.project, *patterns)
+    said = await MESSAGES.scan(store, f"role = 'user' AND {named_in('data')} AND {PUBLISHED_ROW}", *patterns)
     return Quotes(
-        list(filter(quotes, await MESSAGES.scan(store, f"role = 'user' AND {named_in('data')}", *patterns))),
+        list(filter(quotes, said)),
         [run for run in await RUNS.scan(store, named_in("data"), *patterns) if any(map(quotes, run.inbox))],
         [(seq, line) for seq, line, part in waiting if person.is_quoted_in(decode_part(part))],
     )

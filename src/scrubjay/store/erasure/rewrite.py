@@ -53,10 +53,11 @@ async def backlog(tx: Tx, searched: AgentRecords, change: Callable[[str], str]) 
 
 
 async def reindex(tx: Tx, message_id: str) -> None:
+    """A message that an import still holds is queued by that import."""
     await tx.rows(
         "INSERT INTO unindexed_messages (scope_id, message_seq, project)"
         " SELECT coalesce(nullif(scope_id, ''), agent_id), seq, project FROM messages WHERE id = ?"
-        " ON CONFLICT DO NOTHING",
+        " AND NOT EXISTS (SELECT 1 FROM staged_messages WHERE message_seq = messages.seq) ON CONFLICT DO NOTHING",
         message_id,
     )
 

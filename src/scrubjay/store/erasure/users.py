@@ -25,6 +25,7 @@ from scrubjay.store.pairings import PAIRINGS
 from scrubjay.store.runs import RUNS, steps_of
 from scrubjay.store.schedules import SCHEDULE_RUNS, SCHEDULES
 from scrubjay.store.sql import Row, Sql, Store, Tx, batches, containing, marks
+from scrubjay.store.staging import PUBLISHED_ROW
 from scrubjay.store.table import Table
 
 R = TypeVar("R", bound=Record)
@@ -82,18 +83,19 @@ class Holdings:
         return any([*self.records.values(), self.waiting_lines, self.lines, self.decisions, self.runs])
 
 
-async def _shared_with(store: Store, table: Table[R], pairs: Sequence[tuple[str, str]]) -> list[R]:
+async def _shared_with(store: Store, table: Table[R], pairs: Sequence[tuple[str, str]], only: str = "1 = 1") -> list[R]:
     """The rows of shared conversations whose JSON has one of these keys and values, in any letter case."""
     patterns = [containing(f'"{key}":{to_json(text)}') for key, text in pairs]
     test = " OR ".join(["lower(data) LIKE lower(?) ESCAPE '\\'"] * len(patterns))
-    return await table.scan(store, f"({test}) AND {_SHARED}", *patterns)
+    return await table.scan(store, f"({test}) AND {_SHARED} AND {only}", *patterns)
 
 
 async def holdings(store: Store, person: Person) -> Holdings:
     """Reads every message and run of the project, so call it outside a transaction."""
     user_id, audience = person.user_id, person.audience
     named = [("sender_id", id) for id in person.sender_ids]
-    messages = await _shared_with(store, MESSAGES, [*named, *(("id", f"{name}:{id}") for name, id in person.accounts)])
+    deciding = [("id", f"{name}:{id}") for name, id in person.accounts]
+    messages = await _shared_with(store, MESSAGES, [*named, *deciding], PUBLISHED_ROW)
     runs = await _shared_with(store, RUNS, [*named, ("user_id", user_id), *(("id", id) for _, id in person.accounts)])
     runs = [run for run in runs if person.started(run) or any(map(person.wrote, run.inbox))]
     pairings = [each for each in await PAIRINGS.all(store) if person.has_account(each.channel, each.sender_id)]

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Sequence
 from datetime import datetime
+from functools import partial
 from typing import TYPE_CHECKING, Annotated, TypedDict
 from urllib.parse import unquote_to_bytes
 
@@ -137,7 +138,9 @@ async def export_user(call: Call, user_id: str) -> Annotated[Response, Content(J
     if not (own or any(linked)):
         raise _unknown(user_id)
     document = json_stream.Streamed(own or {"id": user_id}, linked_users=json_stream.one_by_one(filter(None, linked)))
-    return StreamingResponse(json_stream.encode(document), media_type="application/json")
+    stored = await scopes.find_user(call.store, user_id)
+    not_erased = partial(scopes.USERS.get, call.store, stored.id) if stored else None
+    return StreamingResponse(json_stream.encode(document, check=not_erased), media_type="application/json")
 
 
 @router.delete("/{user_id}")
