@@ -406,7 +406,7 @@ roles = st.sampled_from(["system", "user", "assistant", "tool", "approval", "sum
 @settings(max_examples=200)
 @given(roles, st.lists(parts, max_size=3), st.sampled_from([None, "heartbeat", "move"]), st.booleans())
 def test_any_message_comes_back_from_its_row(role, parts, origin, text_is_reasoning):
-    message = Message(id="message-0", role=role, parts=tuple(parts), origin=origin)
+    message = Message(id="message-0", role=role, parts=tuple(parts), origin=origin, stopped=role == "assistant")
     row = parse_json(to_json(write_row(message, message.id, {}, text_is_reasoning=text_is_reasoning)))
     assert read_row(row, {}, text_is_reasoning=text_is_reasoning) == message
 

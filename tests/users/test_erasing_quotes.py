@@ -1,5 +1,7 @@
 """An erased user's words and files also go from the messages in which others quoted them."""
 
+import base64
+
 import pytest
 
 from scrubjay.store import scopes
@@ -56,3 +58,22 @@ async def test_a_forward_goes_with_its_copies_though_its_author_never_wrote_to_t
     await answered(node, telegram, telegram.say("41", 'CALL conversation_search {"query": "locker"}\nSAY Found.'))
     assert "zugzwang" in world.prompts[-1]
     await erase_bob(node)
+
+
+async def test_quotes_are_still_theirs_after_an_export_and_import(world, telegram):
+    node = await world.start(world.channel(telegram, IN_GROUP))
+    world.model.answer = lambda request: Step(text="Noted.")
+    photo = await telegram.send_file("42", "a.png", png(), "image/png", WORDS, GROUP)
+    await answered(node, telegram, telegram.say("41", "Is that wise?", GROUP, mention=True, reply_to=photo))
+    [agent] = await node.get("/agents/")
+    document = (await node.http.get(f"/v1/agents/{agent['id']}/export")).content
+    (await node.http.post("/v1/agents/import", files={"file": ("a.af", document)})).raise_for_status()
+    await erase_bob(node)
+
+
+async def test_their_export_has_the_files_that_wait_in_a_group(world, telegram):
+    node = await world.start(world.channel(telegram, IN_GROUP))
+    await telegram.send_file("42", "a.png", png(), "image/png", WORDS, GROUP)
+    await until(lambda: tables_holding(node, "zugzwang"))
+    [exported] = (await node.get("/users/telegram:42/export"))["attachments"]
+    assert base64.b64decode(exported["base64"]) == png()

@@ -127,7 +127,7 @@ def decoded(image: Image) -> Image:
     if not image.url.startswith("data:"):
         return image
     media_type, data = decode_data_url(image.url)
-    return Image("", image.detail, new_attachment(data, image.file.name if image.file else "", media_type))
+    return replace(image, url="", file=new_attachment(data, image.file.name if image.file else "", media_type))
 
 
 def _decoded_or_empty(image: Image) -> Image:
@@ -135,7 +135,7 @@ def _decoded_or_empty(image: Image) -> Image:
     try:
         return decoded(image)
     except Malformed:
-        return Image("", image.detail, new_attachment(b"", "image"))
+        return replace(image, url="", file=new_attachment(b"", "image"))
 
 
 def searched_text(message: Message) -> str:

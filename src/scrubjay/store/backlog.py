@@ -6,7 +6,7 @@ import msgspec
 from msgspec.structs import replace
 
 from scrubjay.domain.deliveries import ChatLine
-from scrubjay.domain.messages import Image, Text
+from scrubjay.domain.messages import Attachment, Image, Text
 from scrubjay.domain.text import to_json
 from scrubjay.store.sql import Row, Sql, Tx, marks, value
 
@@ -58,6 +58,12 @@ async def take_chat_lines(tx: Tx, agent_id: str, audience: str, places: Sequence
             part = replace(part, text=text) if isinstance(part, Text) else part
             lines[-1] = replace(lines[-1], parts=(*lines[-1].parts, part))
     return lines
+
+
+async def file_of(sql: Sql, seq: int) -> Attachment | None:
+    """With its bytes, if that row has one."""
+    part = await value(sql, "SELECT part FROM backlog WHERE seq = ? AND has_file = 1", seq)
+    return decode_part(part).file if part else None
 
 
 async def count_lines(sql: Sql, agent_id: str, place: str) -> int:

@@ -30,6 +30,10 @@ class IdMap:
             self._known[prefix, id] = id if self.keep else new_id(prefix)
         return self._known[prefix, id]
 
+    def of_file(self, id: str) -> str:
+        """A fresh one even with `keep`. Messages that shared a file go on sharing it."""
+        return self._known.setdefault(("attachment", id), new_id("attachment"))
+
     def find(self, prefix: str, id: str) -> str:
         if self.keep:  # an earlier request may have brought it
             return id

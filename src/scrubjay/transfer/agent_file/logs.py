@@ -12,7 +12,7 @@ from scrubjay.transfer.agent_file.document import validated, without_nulls
 from scrubjay.transfer.agent_file.entries import Log
 from scrubjay.transfer.agent_file.ids import IdMap
 from scrubjay.transfer.agent_file.leftovers import Leftovers
-from scrubjay.transfer.agent_file.rows import Row, read_row
+from scrubjay.transfer.agent_file.rows import Row, read_row, with_new_file_ids
 
 
 def _usable_rows(log: Log, leftovers: Leftovers, gone: set[str]) -> Iterator[Json]:
@@ -36,7 +36,10 @@ def read_log(
     """
     gone: set[str] = set()
     names: dict[str, str] = {}
-    messages = [read_row(row, names, text_is_reasoning=text_is_reasoning) for row in _usable_rows(log, leftovers, gone)]
+    messages = [
+        with_new_file_ids(read_row(row, names, ids, text_is_reasoning=text_is_reasoning), ids)
+        for row in _usable_rows(log, leftovers, gone)
+    ]
     window_ids = [id for id in log.in_context_message_ids if id not in gone]
     by_id = {message.id: message for message in messages}
     if len(by_id) < len(messages):

@@ -1,7 +1,9 @@
 """Messages as an agent file holds them: Letta's stored rows."""
 
+import re
 from contextlib import suppress
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any, Literal
 
 import msgspec
@@ -30,6 +32,9 @@ from scrubjay.domain.text import parse_json, to_json
 from scrubjay.domain.urls import is_image_url
 from scrubjay.letta.messages import image_json
 from scrubjay.transfer.agent_file.document import validated, without_nulls
+from scrubjay.transfer.agent_file.ids import IdMap
+
+_FILE_ID = re.compile(r"attachment-[0-9a-f-]{36}")
 
 
 class _Source(Value, frozen=True):
@@ -78,6 +83,7 @@ class _Exact(Value, frozen=True):
     awaiting: tuple[str, ...] | UnsetType = UNSET
     client_calls: tuple[str, ...] | UnsetType = UNSET
     decided_by: Decider | UnsetType | None = UNSET
+    stopped: bool | UnsetType = UNSET
     details: Json | UnsetType | None = UNSET
     name: str | UnsetType | None = UNSET
 
@@ -192,20 +198,33 @@ def _fields(row: Row, names: dict[str, str], text_is_reasoning: bool) -> Json:
     return {"role": row.role, "parts": parts or [Text("")]}
 
 
-def _own_copy(file: Attachment) -> Attachment | None:
+def _own_copy(ids: IdMap, file: Attachment) -> Attachment | None:
     """A file's id is never kept: it could name somebody else's file in this store."""
     if not file.data:
         return None
     copy, unshown = new_attachment(file.data, file.name, file.media_type), min(file.unshown, len(file.text or ""))
-    return replace(copy, text=file.text, unshown=max(unshown, 0), problem=file.problem)
+    return replace(copy, id=ids.of_file(file.id), text=file.text, unshown=max(unshown, 0), problem=file.problem)
+
+
+def with_new_file_ids(message: Message, ids: IdMap) -> Message:
+    """The model and forgetting know a file by the id in its label and in tools' results, so that changes too."""
+
+    def renamed(part: Part) -> Part:
+        if isinstance(part, ToolResult) or (isinstance(part, Text) and part.file):
+            return replace(part, text=_FILE_ID.sub(lambda found: ids.of_file(found[0]), part.text))
+        return part
+
+    return replace(message, parts=tuple(map(renamed, message.parts)))
 
 
 def _is_unusable(image: Image) -> bool:
     return not is_image_url(image.url) if image.url else image.file is None
 
 
-def read_row(entry: Json, names: dict[str, str], *, text_is_reasoning: bool = False) -> Message:
-    """`names` collects the tools' names by call id, for the rows that follow.
+def read_row(
+    entry: Json, names: dict[str, str], ids: IdMap | None = None, *, text_is_reasoning: bool = False
+) -> Message:
+    """`names` collects the tools' names by call id, for the rows that follow. `ids` gives files their new ids.
 
     With `text_is_reasoning`, text beside a call is reasoning, as for an agent that answers through a tool.
     """
@@ -217,7 +236,8 @@ def read_row(entry: Json, names: dict[str, str], *, text_is_reasoning: bool = Fa
     message = Message(**copied, **fields, created_at=checked_date(row.created_at))
     exact = {name: value for name, value in msgspec.structs.asdict(row.scrubjay).items() if value is not UNSET}
     message = replace(message, **exact)
-    return without_images(map_files(message, _own_copy), _is_unusable) if exact else message
+    own_copy = partial(_own_copy, ids or IdMap(keep=False))
+    return without_images(map_files(message, own_copy), _is_unusable) if exact else message
 
 
 def _content_json(part: Text | Image | Reasoning) -> Json:

@@ -16,7 +16,7 @@ from scrubjay.domain.json_stream import Streamed, in_slices, one_by_one
 from scrubjay.domain.messages import Attachment, Message
 from scrubjay.domain.records import Json, fields_of
 from scrubjay.domain.scopes import Scope
-from scrubjay.store import archives, attachments, scopes, spending, transfers
+from scrubjay.store import archives, attachments, backlog, scopes, spending, transfers
 from scrubjay.store.blocks import BLOCKS
 from scrubjay.store.conversations import CONVERSATIONS
 from scrubjay.store.erasure import find, users
@@ -64,10 +64,18 @@ def _note_files(files: dict[str, Attachment], messages: Iterable[Message]) -> No
     files |= {file.id: file for message in messages for file in message.files}
 
 
-async def _attachments(store: Store, files: dict[str, Attachment]) -> AsyncIterator[list[Json]]:
+def _attachment(file: Attachment, data: bytes) -> Json:
+    return fields_of(file, "id", "name", "media_type", "size") | {"base64": base64.b64encode(data).decode()}
+
+
+async def _attachments(store: Store, files: dict[str, Attachment], waiting: list[int]) -> AsyncIterator[list[Json]]:
+    """`waiting` has the `seq` of their rows in chats' backlogs."""
     for file in files.values():
         if (data := await attachments.load(store, file.id)) is not None:
-            yield [fields_of(file, "id", "name", "media_type", "size") | {"base64": base64.b64encode(data).decode()}]
+            yield [_attachment(file, data)]
+    for seq in waiting:
+        if (held := await backlog.file_of(store, seq)) and held.data is not None:
+            yield [_attachment(held, held.data)]
 
 
 def _conversation(store: Store, conversation: Conversation, files: dict[str, Attachment]) -> Streamed:
@@ -124,7 +132,7 @@ async def export_user(store: Store, home: Path, person: Person) -> Streamed | No
             lambda fact: {**fact_json(fact), "agent_id": agent_of.get(fact.scope_id)},
         ),
         files=one_by_one(map(Streamed, files)),
-        attachments=_attachments(store, sent),
+        attachments=_attachments(store, sent, [seq for seq, _ in held.waiting_lines]),
         usage=usage,
         group_messages=in_slices([*held.lines, *held.decisions]),
         waiting_lines=[line for _, line in held.waiting_lines],
