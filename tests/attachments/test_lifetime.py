@@ -95,3 +95,26 @@ def test_an_agent_file_cannot_name_a_file_of_this_store(http, agent, model):
     copy = imported(http, json.dumps(document))
     results(send(http, copy, "What was that?"))
     assert listed(http, copy) == [] and "base64" not in json.dumps(model.requests[-1])
+
+
+def test_forgetting_a_document_takes_copies_of_its_text(server, http, agent):
+    text = f"The combination of my safe is {(secret := marker())}."
+    results(send(http, agent.id, "SAY Read.", file("safe.txt", text)))
+    script = call("send_file", name="copy.txt", text=text) + f"SAY It says: {text}"
+    results(send(http, agent.id, script))
+    messages = http.get(f"/v1/agents/{agent.id}/messages").json()
+    http.post("/v1/forget", json={"id": messages[1]["id"]}).raise_for_status()
+    left = [each for each in http.get(f"/v1/agents/{agent.id}/messages").json() if secret in str(each)]
+    assert [each.get("content") for each in left] == [script] and "attachment_contents" not in remains(server, secret)
+
+
+def test_forgetting_an_imported_file_takes_what_was_read_and_sent_of_it(server, http, agent):
+    secret = marker()
+    script = call("read_attachment", attachment="latest", find="the code") + call("send_file", attachment="latest")
+    results(send(http, agent.id, script + "SAY Read.", file("log.txt", long_text(f"The code is {secret}."))))
+    copy = imported(http, http.get(f"/v1/agents/{agent.id}/export").content)
+    http.delete(f"/v1/agents/{agent.id}").raise_for_status()
+    [document] = listed(http, copy)
+    assert f'id=\\"{document["id"]}\\"' in http.get(f"/v1/agents/{copy}/messages").text
+    http.post("/v1/forget", json={"id": document["message_id"]}).raise_for_status()
+    assert not remains(server, secret)

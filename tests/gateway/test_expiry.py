@@ -4,6 +4,8 @@ from datetime import UTC, datetime, timedelta
 
 from scrubjay.gateway.expiry import delete_expired
 from scrubjay.store.sql import value
+from tests.gateway.test_forgetting import forget, send
+from tests.support.scripted_model import Step, tool_call
 from tests.support.server import MODEL
 
 TASK = 'CALL delegate_task {"task": "SAY found"}\nSAY done'
@@ -61,3 +63,41 @@ async def test_only_heartbeats_with_no_event_and_no_news_go(world):
     await node.call("PATCH", f"/agents/{quiet['agent_id']}/reset-messages", {})
     await expire(world, node, 8)
     assert [run["id"] for run in await node.get("/runs/")] == [eventful["run_id"]]
+
+
+async def test_forgetting_finds_what_an_expired_pass_wrote_in_its_own_words(world):
+    node = await world.start("")
+    body = {"model": MODEL, "enable_sleeptime": True, "memory_blocks": [{"label": "human", "value": ""}]}
+    made = await node.call("POST", "/agents/", body)
+    await node.call("PATCH", f"/agents/{made['id']}/sleeptime", {"sleeptime_agent_frequency": 2})
+    saved = {"label": "human", "new_string": "Zugzwang opens her vault.\nShe paints a vault."}
+    steps = [Step(text="ok"), Step(text="ok"), Step(calls=[tool_call("memory_insert", saved)])]
+    world.model.answer = lambda request: steps.pop(0) if steps else Step(calls=[tool_call("memory_finish_edits", {})])
+    for text in ("My vault code is zugzwang.", "I paint my vault."):
+        await send(node, made["id"], text)
+    await node.idle()
+    [helper] = made["multi_agent_group"]["agent_ids"]
+    await node.call("PATCH", f"/agents/{helper}/reset-messages", {})
+    await expire(world, node, 8)
+    assert await count(node, f"runs WHERE agent_id = '{helper}'") == 0
+    assert (await forget(node, made["id"], "zugzwang"))["erased_sentences"] == ["Zugzwang opens her vault."]
+
+
+async def test_forgetting_reaches_an_agent_that_an_expired_task_asked(world):
+    world.now, secret = datetime.now(UTC), "My vault code is zugzwang."
+    node = await world.start("")
+    ask, blocks = "send_message_to_agent_and_wait_for_reply", [{"label": "human", "value": ""}]
+    agent = (await node.call("POST", "/agents/", {"model": MODEL, "tools": [ask]}))["id"]
+    clerk = await node.call("POST", "/agents/", {"model": MODEL, "memory_blocks": blocks})
+    steps = [
+        Step(text="ok"),
+        Step(calls=[tool_call(ask, {"other_agent_id": clerk["id"], "message": "Note it."})]),
+        Step(calls=[tool_call("memory_insert", {"label": "human", "new_string": secret})]),
+    ]
+    world.model.answer = lambda request: steps.pop(0) if steps else Step(text="ok")
+    await send(node, agent, secret)
+    await node.add(agent=agent, at=world.now.isoformat(), message="Tell the clerk.")
+    await node.log(1)
+    await expire(world, node, 40)
+    assert await count(node, f"runs WHERE agent_id = '{agent}'") == 1
+    assert (await forget(node, agent, "zugzwang"))["redacted_block_ids"] == [clerk["blocks"][0]["id"]]

@@ -238,3 +238,23 @@ def test_smaller_things(server, api, make):
     )
     api("DELETE", "/templates/t")
     assert not remains(server, text)
+
+
+@pytest.mark.parametrize("path", ["/v1/conversations/{conversation_id}", "/v1/runs/{id}", "/openai/v1/responses/{id}"])
+def test_a_requests_own_instructions_go_with_the_last_run_that_had_them(server, http, make, path):
+    body = {"model": make(), "input": "Hello.", "instructions": (told := marker())}
+    ids = [http.post("/openai/v1/responses", json=body).json()["id"] for _ in range(2)]
+    first, second = (path.format(**http.get(f"/v1/runs/{id}").json()) for id in ids)
+    http.delete(first).raise_for_status()
+    [step] = http.get(f"/v1/runs/{ids[1]}/steps").json()
+    assert told in http.get(f"/v1/steps/{step['id']}/trace").text
+    http.delete(second).raise_for_status()
+    assert not remains(server, told)
+
+
+def test_forgetting_takes_a_copy_out_of_a_requests_own_instructions(server, http, api, make):
+    agent, said = make(), f"Your locker code is {(secret := marker())}."
+    api("POST", f"/agents/{agent}/messages/capture", request_messages=[], response_dict={"content": said})
+    http.post("/openai/v1/responses", json={"model": agent, "input": "Hi.", "instructions": said}).raise_for_status()
+    api("POST", "/forget", id=http.get(f"/v1/agents/{agent}/messages").json()[1]["id"])
+    assert not remains(server, secret)

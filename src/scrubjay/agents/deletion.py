@@ -65,7 +65,7 @@ async def delete_conversation(engine: Engine, store: Store, conversation_id: str
     await _delete_children(engine, store, "conversation_id", conversation_id)
     if scope.isolation:
         await _delete_conversations(engine, store, await _sleeptime_conversations(store, conversation))
-    async with traces.without_blocks(store, isolated):
+    async with traces.without_blocks(store, isolated), traces.without_instructions(store, conversation_id):
         while not await store.write(work):
             while await store.write(Lengthy(shrink)):
                 pass

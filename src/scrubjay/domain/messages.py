@@ -1,5 +1,6 @@
 """A conversation's log: messages made of typed parts."""
 
+import re
 from collections.abc import Iterable
 from contextlib import suppress
 from typing import Literal
@@ -33,6 +34,8 @@ class Text(Value, frozen=True, tag="text"):
 
 # How the server's note before a chat's edited message begins.
 EDIT_NOTE = "[This is an earlier message, as it reads now that the sender has edited it."
+_QUOTATION = re.compile(r"\[[^\n]*\]\n> ")
+ANNOUNCED = "announced"  # in the `details` of a message that quotes what was posted in its chat
 
 
 class Image(Value, frozen=True, tag="image"):
@@ -170,6 +173,11 @@ class Message(Record, kw_only=True, frozen=True):
 def is_edit_note(part: Part) -> bool:
     """Such a note is for the turn that reads the edit. It is no part of what is searched, recalled or forgotten."""
     return isinstance(part, Text) and part.attached and part.text.startswith(EDIT_NOTE)
+
+
+def is_quotation(part: Part) -> bool:
+    """Whether it is what a chat's message forwards or replies to: a heading in brackets, and lines marked with `>`."""
+    return isinstance(part, Text) and part.attached and not part.file and bool(_QUOTATION.match(part.text))
 
 
 def spoken_text(message: Message) -> str:

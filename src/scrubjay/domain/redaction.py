@@ -17,8 +17,8 @@ _WHOLE_ESCAPES = re.compile(r"(?:[^\\]|\\u.{4}|\\[^u])*+", re.DOTALL)
 
 
 def _spellings(text: str) -> list[str]:
-    """As it is, indented as in a group chat and on one line as in an error, each also as it looks in JSON."""
-    forms = [text, "\n  ".join(text.splitlines())]
+    """As it is, indented as in a group chat, quoted, and on one line as in an error, each also as it looks in JSON."""
+    forms = list({text, *(mark.join(text.splitlines()) for mark in ("\n  ", "\n> "))})
     if len(line := _on_one_line(text)) >= min(len(text), DISTINCTIVE):
         forms.append(line)
     escaped = [json.dumps(form, ensure_ascii=ascii_only)[1:-1] for form in forms for ascii_only in (False, True)]

@@ -3,8 +3,11 @@
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 
+from scrubjay.domain.groups import TRANSCRIPT_OF
+from scrubjay.domain.messages import Message
 from scrubjay.domain.records import micros
 from scrubjay.domain.runs import Run
+from scrubjay.store.messages import MESSAGES, of_run
 from scrubjay.store.runs import RUNS
 from scrubjay.store.sql import Row, Sql, Tx
 
@@ -25,9 +28,19 @@ async def drop_run(tx: Tx, run_id: str) -> bool:
     seen = "SELECT 1 FROM messages m CROSS JOIN log l WHERE m.run_id = ? AND l.message_seq = m.seq AND left_in IS NULL"
     if await tx.rows(f"{seen} LIMIT 1", run_id):
         return False
+    given = {id for message in await of_run(tx, run_id) for id in (message.details or {}).get(TRANSCRIPT_OF, ())}
+    query = "INSERT INTO pass_inputs (message_seq, run_id) SELECT seq, ? FROM messages WHERE id = ?"
+    await tx.many(query, [(run_id, id) for id in given])
     await tx.rows("DELETE FROM messages WHERE run_id = ?", run_id)
     await tx.rows("DELETE FROM runs WHERE id = ?", run_id)
     return True
+
+
+async def passes_over(sql: Sql, message_id: str) -> dict[str, list[Message]]:
+    """By run, all that each expired sleep-time pass which read the message was given."""
+    query = "SELECT p.run_id FROM messages m JOIN pass_inputs p ON p.message_seq = m.seq WHERE m.id = ?"
+    given = "seq IN (SELECT message_seq FROM pass_inputs p WHERE p.run_id = ?)"
+    return {id: await MESSAGES.select(sql, given, id) for (id,) in await sql.rows(query, message_id)}
 
 
 async def runs_in(sql: Sql, conversation_id: str) -> list[Run]:

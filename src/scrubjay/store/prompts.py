@@ -1,5 +1,7 @@
 """Queries on what models have been shown."""
 
+from collections.abc import Collection
+
 import msgspec
 
 from scrubjay.domain.conversations import MemoryView
@@ -41,6 +43,12 @@ async def save_head(tx: Tx, agent_id: str, scope_id: str, digest: str, head: byt
         " ON CONFLICT DO NOTHING",
         *(agent_id, scope_id or None, digest, head.decode(), context.decode()),
     )
+
+
+async def drop_heads(tx: Tx, conversation_id: str, keys: Collection[tuple[str, str]]) -> None:
+    """A key is an agent's id and a digest. The conversation's next step stores its own head again."""
+    await tx.many("DELETE FROM prompt_heads WHERE agent_id = ? AND digest = ?", sorted(keys))
+    await drop_views(tx, conversation_id)
 
 
 async def context_of(sql: Sql, agent_id: str, digest: str) -> Json | None:

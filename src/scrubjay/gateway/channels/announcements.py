@@ -4,7 +4,7 @@ They join the input of the chat's next turn, so they never come between a runnin
 """
 
 from scrubjay.domain.deliveries import OutboxItem
-from scrubjay.domain.messages import Message, new_message
+from scrubjay.domain.messages import ANNOUNCED, Message, new_message
 from scrubjay.domain.scopes import OWNER
 from scrubjay.gateway.channels.arrival import Arrival
 from scrubjay.memory.stamps import day_of, in_zone
@@ -44,4 +44,4 @@ async def as_input(tx: Tx, arrival: Arrival, conversation_id: str | None, timezo
         lines = [*item.text[:room].splitlines(), *(f"(the file {file.name})" for file in item.files)]
         told.insert(0, "\n".join([f"On {when} you sent this to the chat, unasked:", *(f"> {each}" for each in lines)]))
         room -= len(item.text)
-    return [new_message("system", "\n\n".join(told), timezone=timezone)] if told else []
+    return [new_message("system", "\n\n".join(told), timezone=timezone, details={ANNOUNCED: True})] if told else []

@@ -16,6 +16,7 @@ from scrubjay.domain.deliveries import OutboxItem
 from scrubjay.domain.facts import Fact
 from scrubjay.domain.groups import TRANSCRIPT_OF
 from scrubjay.domain.messages import (
+    ANNOUNCED,
     Decision,
     Image,
     Message,
@@ -25,6 +26,7 @@ from scrubjay.domain.messages import (
     ToolCall,
     ToolResult,
     is_edit_note,
+    is_quotation,
     spoken_by,
 )
 from scrubjay.domain.records import Record, micros
@@ -38,6 +40,7 @@ Original = Message | Passage | Block | Fact
 
 # How a group chat's message is stored: `Name (id): text`, with its further lines indented.
 _GROUP_CHAT_LINE = re.compile(r"^[^\n():]*\([^\n()]+\): (.*(?:\n  .*)*)", re.MULTILINE)
+_DOCUMENT = re.compile(r"\A<file [^\n]*>\n(.*)\n</file>", re.DOTALL)
 
 
 def _own_texts(record: Original) -> list[str]:
@@ -48,6 +51,8 @@ def _own_texts(record: Original) -> list[str]:
     texts = [part.text for part in record.parts if isinstance(part, Text | ToolResult) and not is_edit_note(part)]
     texts += filter(None, map(spoken_by, record.calls))
     texts += [file.text for file in record.files if file.text]
+    shown = (part.text for part in record.parts if isinstance(part, Text) and part.file)
+    texts += [body for each in shown for body in _DOCUMENT.findall(each) if len(body.strip()) >= DISTINCTIVE]
     if record.role == "user" and record.sender_id:
         spoken = (each.replace("\n  ", "\n") for each in _GROUP_CHAT_LINE.findall(record.text))
         texts += [each for each in spoken if len(each.strip()) >= DISTINCTIVE]
@@ -80,6 +85,10 @@ class Copies:
     def __init__(self, original: Original, derived: Sequence[str] = ()) -> None:
         self._original, self.texts = original, _own_texts(original)
         self._long_texts = [text for text in self.texts if len(text) >= DISTINCTIVE]
+        # What it quotes is another message's text, which others may quote too.
+        parts = original.parts if isinstance(original, Message) else ()
+        quoted = {part.text.strip() for part in parts if isinstance(part, Text) and is_quotation(part)}
+        self._quotable = [text for text in self._long_texts if text not in quoted]
         self.derived = sorted(derived, key=len, reverse=True)
         everything = [*self.texts, *derived]
         self.openings = [each for text in everything for each in redaction.openings(text)]
@@ -136,11 +145,12 @@ class Copies:
         return replace(block, value=without(block.value), description=block.description and without(block.description))
 
     def message(self, message: Message) -> Message:
-        """Redacts what the server, a tool or a model wrote. What a person said is left as it is."""
+        """Redacts what the server, a tool or a model wrote. What a person said stays, but not a chat's quote."""
         if message.origin == "prompt":  # with no snapshot, it is rendered from the blocks whenever it is listed
             return replace(message, parts=(), details=None) if self.quoted_by(message) else message
         message = recall_notes.without(message, [self._original.id])  # its line may hold only a snippet
-        generated = message.origin in ("note", "repeat", "handoff") or TRANSCRIPT_OF in (message.details or ())
+        generated = message.origin in ("note", "repeat", "handoff")
+        generated |= not {TRANSCRIPT_OF, ANNOUNCED}.isdisjoint(message.details or ())
         parts = tuple(self._part(part, message, with_text=generated) for part in message.parts)
         if self._may_repeat(message):
             parts = tuple(kept for part in parts if (kept := self._spoken(part, message)) is not None)
@@ -174,16 +184,25 @@ class Copies:
             return replace(part, text=self.text(part.text, record), stdout=stdout, stderr=stderr)
         if isinstance(part, ToolCall) and (with_text or not spoken_by(part)):
             return replace(part, arguments=self.text(part.arguments, record))
+        if not with_text and isinstance(part, Text) and is_quotation(part):
+            return replace(part, text=reduce(redaction.redact, self._quotable, part.text))
         if with_text and isinstance(part, Image) and isinstance(self._original, Message):
             return Text(FORGOTTEN) if part in self._original.parts else part
         return replace(part, text=self.text(part.text, record)) if with_text and isinstance(part, Text) else part
 
     def run(self, run: Run) -> Run:
-        handoff, error = run.options.handoff, run.error
+        options, handoff, error = run.options, run.options.handoff, run.error
+        options = replace(
+            options,
+            handoff=handoff and replace(handoff, text=self.text(handoff.text, run)),
+            client_instructions=self.text(options.client_instructions, run),
+            user_instructions=self.text(options.user_instructions, run),
+            override_system=self.text(options.override_system, run),
+        )
         return replace(
             run,
             inbox=tuple(map(self.message, run.inbox)),
-            options=replace(run.options, handoff=handoff and replace(handoff, text=self.text(handoff.text, run))),
+            options=options,
             history=replace(run.history, last_output=self.text(run.history.last_output, run)),
             error=error and replace(error, message=self.text(error.message, run)),
         )

@@ -14,7 +14,7 @@ from scrubjay.domain.redaction import quotes
 from scrubjay.memory.forgetting.copies import every_text
 from scrubjay.memory.search.english import STOP_WORDS
 from scrubjay.memory.search.terms import words
-from scrubjay.store import messages
+from scrubjay.store import expiry, messages
 from scrubjay.store.erasure.find import AgentRecords
 from scrubjay.store.messages import MESSAGES
 from scrubjay.store.sql import Store
@@ -72,7 +72,7 @@ class Source:
 
 
 async def source_of(store: Store, records: AgentRecords, message: Message) -> Source:
-    read: dict[str, list[Message]] = {}
+    read = await expiry.passes_over(store, message.id)
     if message.run_id:
         read[message.run_id] = await messages.of_run(store, message.run_id)
     for transcript in await records.holding(MESSAGES, [message.id]):

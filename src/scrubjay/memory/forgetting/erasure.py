@@ -236,7 +236,7 @@ class Erasure:
         await rewrite.records(tx, MESSAGES, [each.id for each in summaries], lambda m: replace(m, parts=(_NO_SUMMARY,)))
         for message in redacted:
             await delete_written_files(tx, message, copies.message(message))
-            if message.origin == "handoff" or (message.role == "assistant" and not message.origin):
+            if message.role in ("user", "assistant", "system") and message.origin in (None, "handoff"):
                 await rewrite.unindex(tx, "messages", message.id)
                 await rewrite.reindex(tx, message.id)
         for run_id in {each.run_id for each in sources if each.run_id}:

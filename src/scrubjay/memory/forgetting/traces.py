@@ -1,4 +1,4 @@
-"""Takes a deleted block, file, folder or tool out of the prompts that are stored for steps' traces.
+"""Takes a deleted block, file, folder, tool or request out of the prompts that are stored for steps' traces.
 
 Each function is a context manager around the delete. It notes what will go, and afterwards cuts that out.
 """
@@ -11,7 +11,7 @@ from html import escape
 
 from scrubjay.domain.prompts import ToolSpec
 from scrubjay.domain.tools import Tool
-from scrubjay.store import removals, scopes
+from scrubjay.store import prompts, removals, scopes
 from scrubjay.store.blocks import BLOCKS
 from scrubjay.store.erasure import find, rewrite, scope_contents
 from scrubjay.store.files import FILES, FOLDERS
@@ -80,6 +80,16 @@ async def without_tools(store: Store, tools: Sequence[Tool]) -> AsyncIterator[No
     for agent_id in await find.agents_shown(store, names):
         await rewrite.all_heads(store, find.of_agent(agent_id), lambda head: (head[0], list(map(cut, head[1]))))
     await store.db.wipe()
+
+
+@asynccontextmanager
+async def without_instructions(store: Store, conversation_id: str, run_id: str | None = None) -> AsyncIterator[None]:
+    """Those that came with the requests of one run, or of the whole conversation, unless another run had them too."""
+    keys = await find.heads_of_requests(store, "id" if run_id else "conversation_id", run_id or conversation_id)
+    yield
+    if unused := keys and await find.unused_heads(store, keys):
+        await store.write(lambda tx: prompts.drop_heads(tx, conversation_id, unused))
+        await store.db.wipe()
 
 
 async def _rewrite(store: Store, rows_of: find.RowsOf, change: Callable[[str], str]) -> None:

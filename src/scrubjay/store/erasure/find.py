@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterator, Callable, Collection, Sequence
 from datetime import datetime
-from typing import TypeVar
+from typing import Literal, TypeVar
 
 from scrubjay.domain.archives import Passage
 from scrubjay.domain.blocks import BlockVersion
@@ -16,6 +16,7 @@ from scrubjay.store.archives import PASSAGES
 from scrubjay.store.conversations import CONVERSATIONS
 from scrubjay.store.messages import MESSAGES
 from scrubjay.store.paging import Where, json_field, read
+from scrubjay.store.runs import STEPS
 from scrubjay.store.schedules import LISTED, SCHEDULES
 from scrubjay.store.sql import Row, Sql, Store, Tx, batches, containing, marks, value
 from scrubjay.store.table import Table
@@ -132,7 +133,14 @@ class AgentRecords:
         """The agents that have been sent a message or a task from these scopes."""
         parents = self.rows_of("runs")
         where = Where(f"parent_run_id IN (SELECT id FROM runs WHERE {parents})", *parents.args)
-        return await self._ids("agent_id", "runs", where.add("created_at >= ?", micros(since.created_at)))
+        # If the run that asked has expired or was deleted, the agent is known from the run's own `chain`.
+        orphans = Where("parent_run_id IS NOT NULL")
+        orphans.add("NOT EXISTS (SELECT 1 FROM runs parent WHERE parent.id = runs.parent_run_id)")
+        orphans.add(*_has_any(self._store, self.agent_ids))
+        if self.audience is not None:
+            orphans.add("(SELECT audience FROM conversations c WHERE c.id = runs.conversation_id) = ?", self.audience)
+        later = (each.add("created_at >= ?", micros(since.created_at)) for each in (where, orphans))
+        return [id for each in later for id in await self._ids("agent_id", "runs", each)]
 
     async def schedules(self) -> list[Schedule]:
         return await self._select(SCHEDULES, self.rows_of("schedules").add(LISTED))
@@ -223,6 +231,21 @@ async def agents_shown(store: Store, texts: Collection[str]) -> set[str]:
     shown = f"EXISTS (SELECT 1 FROM prompt_heads h WHERE h.agent_id = a.id AND {test})"
     rows = await store.slow_rows(f"SELECT a.id FROM agents a WHERE a.project = ? AND {shown}", store.project, wanted)
     return {id for (id,) in rows}
+
+
+async def heads_of_requests(store: Store, owner: Literal["id", "conversation_id"], id: str) -> set[tuple[str, str]]:
+    """The agent and digest of each system message that holds the instructions of one of these runs' requests."""
+    test = "(data LIKE '%\"client_instructions\":%' OR data LIKE '%\"override_system\":%')"
+    steps = await STEPS.scan(store, f"run_id IN (SELECT id FROM runs WHERE {owner} = ? AND {test})", id)
+    return {(step.agent_id, step.trace.digest) for step in steps if step.trace}
+
+
+async def unused_heads(store: Store, keys: set[tuple[str, str]]) -> set[tuple[str, str]]:
+    """Those that no step's trace needs."""
+    agent_ids = sorted({agent_id for agent_id, _ in keys})
+    digest = "data ->> '$.trace.digest'" if store.dialect == "sqlite" else "CAST(data AS jsonb) #>> '{trace,digest}'"
+    query = f"SELECT DISTINCT agent_id, {digest} FROM steps WHERE agent_id IN ({marks(agent_ids)})"
+    return keys - {(row[0], row[1]) for row in await store.slow_rows(query, *agent_ids)}
 
 
 async def holders_of(store: Store, block_ids: Sequence[str]) -> set[str]:

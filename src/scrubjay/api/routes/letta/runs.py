@@ -21,6 +21,7 @@ from scrubjay.letta.messages import View
 from scrubjay.letta.run_types import RunMetricsJson, RunStateJson, StepJson, StepMetricsJson, UsageJson
 from scrubjay.letta.runs import run_json, run_metrics_json, step_json, step_metrics_json, usage_json
 from scrubjay.letta.traces import SpanJson, StepTraceJson, spans_json, step_trace_json
+from scrubjay.memory.forgetting import traces
 from scrubjay.store import message_pages, messages, outbox, run_filters, tools
 from scrubjay.store.conversations import CONVERSATIONS
 from scrubjay.store.paging import Page
@@ -96,7 +97,9 @@ async def delete_run(call: Call, run_id: str) -> None:
         await call.node.engine.cancel_runs(tx, run_id)
         await RUNS.delete(tx, run_id)
 
-    await call.store.write(work)
+    run = await RUNS.get(call.store, run_id)
+    async with traces.without_instructions(call.store, run.conversation_id, run.id):
+        await call.store.write(work)
 
 
 @router.get("/runs/{run_id}/messages", users=True)

@@ -34,6 +34,7 @@ from scrubjay.domain.messages import Message, spoken_text
 from scrubjay.domain.runs import Run, TurnOptions
 from scrubjay.engine.chats.rewind import delete_run
 from scrubjay.engine.conversations import fork_conversation
+from scrubjay.memory.forgetting import traces
 from scrubjay.memory.withdrawal import withdraw_deleted
 from scrubjay.store import audiences, chats, messages
 from scrubjay.store.conversations import CONVERSATIONS
@@ -159,7 +160,9 @@ async def delete_response(call: Call, run_id: str) -> DeletedResponseJson:
         await call.node.engine.cancel_runs(tx, run.id)
         return await delete_run(tx, run)
 
-    await withdraw_deleted(call.store, (await call.store.write(work)).scope)
+    async with traces.without_instructions(call.store, run.conversation_id, run.id):
+        conversation = await call.store.write(work)
+    await withdraw_deleted(call.store, conversation.scope)
     return {"id": run.id, "object": "response", "deleted": True}
 
 
