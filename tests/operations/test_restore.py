@@ -195,7 +195,7 @@ async def test_deliveries_and_jobs_are_not_repeated(new_site, model, lost):
         telegram.plan.clear()
         model.release("job")
         site.server.http.patch(f"/v1/schedules/{moved_up['id']}", json={"at": datetime.now(UTC).isoformat()})
-        await until(lambda: [job["id"] for job in site.get("/schedules")] == [future["id"]])
+        await until(lambda: [job["id"] for job in site.get("/schedules") if not job["done_at"]] == [future["id"]])
         assert sorted(telegram.texts) == ["1", "2", "3", "5"]
 
         await asyncio.to_thread(site.restore, lost=lost)

@@ -254,7 +254,7 @@ def test_commands_about_the_conversation(user, model):
     assert context_of("fresh") == ["fresh"]
 
     chat.say("/resume")
-    chat.wait("Conversations", "fresh", "Fork of")
+    chat.wait("Conversations", "fresh", "Fork: forked")
     chat.press(DOWN + DOWN + ENTER)
     chat.wait("❯ /resume", "◆", IDLE)
     assert context_of("back") == ["main", "back"]

@@ -215,7 +215,10 @@ def test_passwords_choices_and_wrong_sources(start_server):
     assert "SCRUBJAY_SOURCE_KEY" in server.run("import", "--from", locked.url).stderr
     server.env["SCRUBJAY_SOURCE_KEY"] = "the password of the source"
     assert "nobody/x" in server.run("import", "--from", locked.url, "--model", "nobody/x").stderr
+    assert "nobody/y" in server.run("import", "--from", locked.url, "--map-model", "a/b=nobody/y").stderr
     choices = [
+        "--map-model",
+        "old/embedder=openai/text-embedding-3-small",
         "--agent",
         "kept",
         "--map-model",

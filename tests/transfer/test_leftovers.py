@@ -26,7 +26,7 @@ SLEEP = {"manager_type": "sleeptime", "manager_agent_id": "agent-0"}
         ({"memory_blocks": [{"label": "human", "value": "Another."}]}, {}, "second block human"),
         ({"timezone": "Mars/Olympus"}, {}, "time zone"),
         ({"timezone": ""}, {}, "timezone"),
-        ({"max_files_open": 0}, {}, "max_files_open"),
+        ({"max_files_open": -1}, {}, "max_files_open"),
         ({"embedding_config": {"embedding_chunk_size": 0}}, {}, "embedding_chunk_size"),
         ({"llm_config": {"model": "gpt-4o-mini", "context_window": 0}}, {}, "llm_config.context_window"),
         ({"tags": ["kept", None]}, {}, "tags.1"),

@@ -47,8 +47,11 @@ class ServerCopier:
     def check_models(self) -> None:
         """Raises ApiError if the options name a model that the target lacks."""
         options, probe = self._options, {"agents": [{"id": "agent-00000000-0000-4000-8000-000000000000"}]}
-        for handle in filter(None, [options["model"], options["embedding"], *options["model_map"].values()]):
-            self._target.post("/v1/import", {"document": probe, "model": handle, "dry_run": True})
+        # A mapped handle may be of either kind. `embedding` takes both, and `model` only a chat model.
+        either = [options["embedding"], *options["model_map"].values()]
+        for field, handle in [("model", options["model"]), *(("embedding", each) for each in either)]:
+            if handle:
+                self._target.post("/v1/import", {"document": probe, field: handle, "dry_run": True})
 
     def run(self, agents: list[Json], everything: bool) -> None:
         with self._step("The MCP servers"):
