@@ -53,7 +53,10 @@ async def test_a_helpers_passes_go_once_they_have_left_its_window(world):
 
 
 async def test_only_heartbeats_with_no_event_and_no_news_go(world):
-    node = await world.start('heartbeat = { every = "30m", prompt = "SAY HEARTBEAT_OK" }')
+    heartbeat = 'heartbeat = { every = "30m", prompt = "SAY HEARTBEAT_OK" }'
+    node = await world.start(f'{heartbeat}\n[session]\nbackground_retention = "1000w"')
+    (world.home / "workspace").mkdir(exist_ok=True)
+    (world.home / "workspace" / "HEARTBEAT.md").write_text("- Look at the hives.")
     await world.advance(minutes=30)
     [quiet] = await node.log(1)
     await node.add(at=world.now.isoformat(), session="main", wake_mode="next-heartbeat", message="The honey came.")
@@ -62,6 +65,8 @@ async def test_only_heartbeats_with_no_event_and_no_news_go(world):
     eventful = (await node.log(3))[-1]
     await node.call("PATCH", f"/agents/{quiet['agent_id']}/reset-messages", {})
     await expire(world, node, 8)
+    assert quiet["run_id"] in [run["id"] for run in await node.get("/runs/")]
+    await expire(world, node, 7001)
     assert [run["id"] for run in await node.get("/runs/")] == [eventful["run_id"]]
 
 

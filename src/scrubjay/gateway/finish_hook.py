@@ -18,7 +18,7 @@ from scrubjay.gateway.channels import approvals, replies
 from scrubjay.gateway.schedule_log import conclude, entry_for, with_delivery
 from scrubjay.gateway.schedules import alerts
 from scrubjay.gateway.schedules.terminal import TERMINAL_HEAD_START
-from scrubjay.gateway.settings import RECORDS_KEPT, GatewaySettings
+from scrubjay.gateway.settings import GatewaySettings
 from scrubjay.gateway.silence import without_tokens, worth_sending
 from scrubjay.store import expiry, outbox, schedules
 from scrubjay.store.messages import of_run
@@ -35,7 +35,7 @@ async def run_finished(settings: GatewaySettings, clock: Clock, tx: Tx, run: Run
     if run.status == "cancelled":
         await approvals.tell_withdrawn(tx, settings, run, clock())
     if run.request.entry == "upkeep":  # a helper's pass, whose input is a copy
-        await expiry.mark_run(tx, run.id, clock() + RECORDS_KEPT)
+        await expiry.mark_run(tx, run.id, clock() + settings.background_retention)
     entry = await entry_for(tx, run)
     if run.delivery is None and run.options.callback_url is None and entry is None:
         return
@@ -45,7 +45,7 @@ async def run_finished(settings: GatewaySettings, clock: Clock, tx: Tx, run: Run
     schedule = await SCHEDULES.lock_if_exists(tx, entry.schedule_id) if entry else None
     texts = [text for m in messages if m.role == "assistant" and (text := spoken_text(m).strip())]
     if schedule and await _was_quiet_heartbeat(tx, run, schedule, texts):
-        await expiry.mark_run(tx, run.id, now + RECORDS_KEPT)
+        await expiry.mark_run(tx, run.id, now + settings.background_retention)
     problem = await _problem(tx, run) if entry else None
     alert = ""
     if entry and problem and schedule:

@@ -70,6 +70,7 @@ class SessionSettings(Value, frozen=True):
     identity_links: dict[str, tuple[str, ...]] = {}
     idle_minutes: Annotated[int, Meta(gt=0, lt=2**24)] | None = None
     run_retention: str = "24h"
+    background_retention: str = "7d"  # of sleep-time passes, and heartbeats with nothing to report
     max_concurrent_jobs: Annotated[int, Meta(gt=0, lt=2**24)] = 16
 
 
@@ -109,6 +110,10 @@ class GatewaySettings:
     @property
     def run_retention(self) -> timedelta:
         return timing.duration(self.sessions.run_retention)
+
+    @property
+    def background_retention(self) -> timedelta:
+        return timing.duration(self.sessions.background_retention)
 
     def named_agents(self) -> Iterator[tuple[KeyPath, str | None]]:
         """Each key that must name an agent, with its value. None stands for the default agent."""
@@ -164,8 +169,9 @@ def read_settings(config: Config, environ: Mapping[str, str], now: datetime) -> 
     if webhooks.delivery_token_env:
         need(("webhooks", "delivery_token_env"), webhooks.delivery_token_env)
     sessions = config.section("session", SessionSettings, SessionSettings())
-    with located(config, "session", "run_retention"):
-        timing.duration(sessions.run_retention)
+    for key in ("run_retention", "background_retention"):
+        with located(config, "session", key):
+            timing.duration(getattr(sessions, key))
     with located(config, "session", "identity_links"):
         _check_links(sessions.identity_links)
     jobs, heartbeats, bindings = _jobs(config, now), _heartbeats(config, channels), _bindings(config, channels)
