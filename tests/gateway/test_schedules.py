@@ -24,6 +24,7 @@ async def test_a_new_schedule_wakes_the_sleeping_scheduler(world):
     [line] = await node.log(1)
     assert (line["status"], line["summary"], line["delivery_status"]) == ("ok", "done", "not-requested")
     assert "Scheduled job job (schedule-" in world.prompts[0]
+    assert (await node.get(f"/conversations/{line['conversation_id']}"))["title"] == "job: SAY done"
 
 
 async def test_listing_an_overdue_job_does_not_move_it(world):

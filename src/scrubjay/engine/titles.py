@@ -1,5 +1,6 @@
 """Titles of conversations. They are read from the log and never stored, so none outlives the message that it quotes."""
 
+import re
 from collections.abc import Sequence
 
 from scrubjay.domain.conversations import Conversation
@@ -9,10 +10,14 @@ from scrubjay.store.titles import first_typed
 
 MAX_TITLE_CHARS = 60
 
+# The scheduler's line above a job's message. Its id would fill the title.
+_JOB_HEADING = re.compile(r"\A\[Scheduled job (?:(?P<name>.+) \(schedule-\S+\)|schedule-\S+)\.\]\n")
+
 
 def _opening(message: Message) -> str:
     words = message.own_text.strip() or ", ".join(file.name for file in message.files) or "An attachment"
-    line = " ".join(words[: MAX_TITLE_CHARS * 20].split())
+    start = _JOB_HEADING.sub(lambda job: f"{job['name'] or 'Scheduled job'}: ", words[: MAX_TITLE_CHARS * 20])
+    line = " ".join(start.split())
     return line if len(line) <= MAX_TITLE_CHARS else f"{line[: MAX_TITLE_CHARS - 1].rstrip()}…"
 
 
