@@ -1,10 +1,12 @@
 // Adds a chat channel to the config, or changes one's agent, owner or tokens.
 import { AgentField } from "../agents/choices.js";
-import { changeConfig } from "../lib/config.js";
+import { changeConfig, useConfig } from "../lib/config.js";
 import { words } from "../lib/format.js";
-import { html, useState } from "../lib/ui.js";
+import { useGet } from "../lib/loading.js";
+import { html, useEffect, useState } from "../lib/ui.js";
 import { Field, Form } from "../parts/form.js";
 import { MoreFields } from "../parts/more-fields.js";
+import { Loading, Problem } from "../parts/states.js";
 import { toast } from "../parts/toasts.js";
 import { PLATFORMS, SLACK_APP_LINK } from "../shared.js"; // written by api/console_constants.py
 
@@ -24,8 +26,8 @@ function freeName(kind, config) {
   return name;
 }
 
-/** `channel` is the one to change, as the API lists it. */
-export function ChannelForm({ channel, config, close }) {
+/** `failed` says that they are back because the channel can't connect. */
+function Fields({ channel, config, failed, onSaved, close }) {
   const [kind, setKind] = useState(channel?.kind ?? "telegram");
   const [old] = useState(config.channels?.[channel?.name] ?? {});
   const platform = PLATFORMS[kind];
@@ -51,15 +53,14 @@ export function ChannelForm({ channel, config, close }) {
       return changed.map(([key, value]) => [["channels", name, key], value]);
     }
     await changeConfig(plan, keys);
-    toast(`${name} is saved. Its row shows whether it connects.`);
-    close();
+    onSaved(name);
   }
   const token = (
     label,
     name,
     hint,
   ) => html`<${Field} key="${kind}/${name}" label=${label} name=${name} type="password" autocomplete="new-password"
-    required=${!channel} hint=${channel ? "Leave it empty to keep it." : hint} />`;
+    focused=${failed && name === "token_env"} required=${!channel} hint=${channel ? "Leave it empty to keep it." : hint} />`;
   const address = (label) =>
     html`<${Field} label=${label} name="base_url" type="url" required=${platform.has_homeserver} defaultValue=${shown.base_url} />`;
   return html`<${Form} action=${channel ? "Save" : "Add channel"} onSubmit=${save} onCancel=${close}>
@@ -81,4 +82,33 @@ export function ChannelForm({ channel, config, close }) {
       hint="Your own account, which gets all of your memory. ${HELP[kind].id} Or leave it empty, write to the bot, and choose “Make owner”." />
     ${!platform.has_homeserver && html`<${MoreFields} summary="Another API address" open=${Boolean(shown.base_url)}>${address("API address")}<//>`}
   <//>`;
+}
+
+/** Waits for a saved channel to connect. If it can't, this gives the cause, and the fields to correct. */
+function Outcome({ name, onSaved, close }) {
+  const channels = useGet("channels", {}, { on: ["channels"] });
+  const { config, error } = useConfig();
+  const channel = channels.data?.find((each) => each.name === name);
+  useEffect(() => {
+    if (channel?.state !== "connected") return;
+    toast(`${name} is connected as ${channel.detail}.`);
+    close();
+  }, [channel?.state]);
+  if (channel?.state !== "error" || !config)
+    return html`<div class="stack">
+      <p role="status">${name} is saved, and is connecting. You can close this: its row shows its state.</p>
+      <${Problem} error=${channels.error ?? error} /><${Loading} />
+    </div>`;
+  return html`<div class="stack">
+    <${Problem} error=${{ message: `${name} is saved, but can't connect. ${channel.detail}` }} />
+    <${Fields} failed channel=${channel} config=${config} onSaved=${onSaved} close=${close} />
+  </div>`;
+}
+
+/** `channel` is the one to change, as the API lists it. */
+export function ChannelForm({ channel, config, close }) {
+  const [saved, setSaved] = useState(null);
+  const onSaved = (name) => setSaved({ name, attempt: (saved?.attempt ?? 0) + 1 });
+  if (saved) return html`<${Outcome} key=${saved.attempt} name=${saved.name} onSaved=${onSaved} close=${close} />`;
+  return html`<${Fields} channel=${channel} config=${config} onSaved=${onSaved} close=${close} />`;
 }

@@ -26,7 +26,7 @@ const COLUMNS = {
 
 const NO_OWNER = html`<p class="notice info" role="status"><span>
   No channel has an owner, so the results of jobs and approval requests reach no chat. Write to the bot and choose “Make owner” below,
-  or give your id under “Change”.
+  or edit the channel and give your id.
 </span></p>`;
 
 /** Its bindings go with it, from the last, so that the others keep their places. */

@@ -1,6 +1,6 @@
 // Named keys. A key's secret is shown once, when it is made.
 import { path, post, remove, withQuery } from "../lib/api.js";
-import { count, number } from "../lib/format.js";
+import { count, dollars } from "../lib/format.js";
 import { needStyles } from "../lib/lazy.js";
 import { useGet } from "../lib/loading.js";
 import { useTitle } from "../lib/route.js";
@@ -80,7 +80,7 @@ function limits({ rate_limit: rate, budget }) {
     ([, usd]) => usd != null,
   );
   const all = [
-    ...spending.map(([period, usd]) => `$${number(usd)} a ${period}`),
+    ...spending.map(([period, usd]) => `${dollars(usd)} a ${period}`),
     rate && `${count(rate, "request")} a minute`,
   ];
   return all.filter(Boolean).join(", ") || "None";
