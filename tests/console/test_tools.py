@@ -12,7 +12,7 @@ from tests.tools.oauth_server import oauth_server
 
 SOURCE = '''def double(number: int) -> str:
     """Doubles a number."""
-    return f"{number * 2} with {os.environ['TILL_KEY']}"
+    return f"{number * 2} with {os.environ['TILL_KEY']} of {len(os.environ['TILL_KEY'])}"
 '''
 
 
@@ -23,10 +23,11 @@ def tool_names(scene, agent):
 def test_a_python_tool_is_written_tried_with_a_secret_given_edited_and_deleted(visit, scene):
     agent, page = scene.agent("Pipit"), visit(scene, "/tools/secrets")
     button(page, "New secret").click()
-    submit(page, "Save", Name="TILL_KEY", Value="till-0123456789")
-    with page.expect_response("**/v1/secrets/*") as listed:
+    submit(page, "Save", Name="TILL_KEY", Value="till-0123456789\n")
+    with page.expect_request(lambda request: "/v1/secrets/" in request.url and request.method == "GET") as asked:
         page.reload()
-    assert "TILL_KEY" in listed.value.text() and "till-0123456789" not in listed.value.text()
+    listed = scene.server.http.get(asked.value.url).text  # the browser drops an answer from before the reload
+    assert "TILL_KEY" in listed and "till-0123456789" not in listed
 
     page.get_by_role("link", name="Python").click()
     page.get_by_role("link", name="New tool").click()
@@ -35,7 +36,7 @@ def test_a_python_tool_is_written_tried_with_a_secret_given_edited_and_deleted(v
     field(page, "Code").fill(SOURCE)
     field(page, "number").fill("21")
     button(page, "Run").click()
-    expect(field(page, "Try it")).to_contain_text("42 with [secret]")
+    expect(field(page, "Try it")).to_contain_text("42 with [secret] of 15")
     page.get_by_role("link", name="Skills").click()  # the warning is declined
     with held(page, "**/v1/tools/", "POST"):
         button(page, "Save tool").dblclick()

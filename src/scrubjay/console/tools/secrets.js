@@ -9,10 +9,13 @@ import { Empty, Loaded } from "../parts/states.js";
 import { Rows } from "../parts/table.js";
 import { toast } from "../parts/toasts.js";
 
+/** Enter, or a paste, leaves a line break after a key. A value of several lines, such as a certificate, needs its own. */
+const withoutStrayBreak = (value) => (value.trim().includes("\n") ? value : value.replace(/^\n+|\n+$/g, ""));
+
 function SecretForm({ name, names, set, close }) {
   async function save(fields) {
     if (names.includes(fields.name)) throw new Error(`${fields.name} is set already. Replace it in its row.`);
-    await set(name ?? fields.name, fields.value);
+    await set(name ?? fields.name, withoutStrayBreak(fields.value));
     toast(`${name ?? fields.name} is saved.`);
     close();
   }
