@@ -28,6 +28,9 @@ def test_the_inbox_answers_each_request_once_and_both_runs_show_the_result(visit
     paused = ask(scene, agent, insert("Keeps bees."), insert("Keeps wasps."))
     page = visit(scene, f"/runs/{paused}")
     expect(page.locator("h1 + .badge")).to_have_text("Waiting for approval")
+    inbox = field(page, "Main").get_by_role("link", name="Approvals")
+    expect(inbox).to_have_accessible_name("Approvals, 2 waiting")
+    expect(page.get_by_text("Open the chat")).to_have_attribute("href", f"#/agents/{agent}")
     page.get_by_role("main").get_by_role("link", name="Approvals").click()
     requests = field(page, "Requests").get_by_role("group")
     expect(requests).to_contain_text(["clerk asks, for grace", "clerk asks, for the owner"])
@@ -42,6 +45,7 @@ def test_the_inbox_answers_each_request_once_and_both_runs_show_the_result(visit
     requests.get_by_role("checkbox").last.uncheck()
     page.get_by_text("Approve 1 of 2").click()
     expect(page.get_by_text("Nothing is waiting")).to_be_visible()
+    expect(inbox).to_have_accessible_name("Approvals")
 
     page.goto(f"{scene.url}/#/runs/{paused}")
     expect(page.locator("h1 + .badge")).to_have_text("Asked for approval")

@@ -5,7 +5,7 @@ import { path, post } from "../lib/api.js";
 import { count, dateTime, dollars, nanoseconds, number } from "../lib/format.js";
 import { lazy } from "../lib/lazy.js";
 import { useGet } from "../lib/loading.js";
-import { useTitle } from "../lib/route.js";
+import { chatLink, useTitle } from "../lib/route.js";
 import { html } from "../lib/ui.js";
 import { Button } from "../parts/button.js";
 import { DialogButton } from "../parts/dialog.js";
@@ -43,13 +43,14 @@ function Run({ run, reload }) {
     Time: nanoseconds(run.total_duration_ns),
     Queued: nanoseconds(run.queued_ns),
     "First token": nanoseconds(run.ttft_ns),
-    Tokens: html`${number(usage.total_tokens)} <small>${cached}% of input cached</small>`,
+    Tokens: html`${number(usage.total_tokens)} ${cached > 0 && html`<small>${cached}% of input cached</small>`}`,
     Cost: dollars(usage.cost_usd),
   };
   const cancel = () => post(path`agents/${agentId}/messages/cancel`, { run_ids: [run.id] }).then(reload);
   return html`<div class="row wrap">
       <h1>Run ${run.id.slice(-8)}</h1><${RunOutcome} run=${run} /><span class="grow" />
       ${(!run.completed_at || run.awaits_approval) && html`<${Button} icon="stop" onClick=${cancel}>Stop<//>`}
+      <a class="button" href=${chatLink(agentId, run.conversation_id)}>Open the chat</a>
       <${DialogButton} wide title="This run's context" content=${() => html`<${PastContext} runId=${run.id} />`}>Run context<//>
     </div>
     <${Facts} facts=${facts} />

@@ -24,15 +24,25 @@ function RecentAgents({ id }) {
   </nav>`;
 }
 
+const MOST_COUNTED = 99;
+
+/** How many requests wait for an answer, so that one is noticed from any page. */
+function useWaiting() {
+  const found = useGet("approvals", { limit: MOST_COUNTED + 1 }, { on: ["approvals"], gap: 1000 }).data?.length;
+  return found > MOST_COUNTED ? `${MOST_COUNTED}+` : found || null;
+}
+
 export function Sidebar({ area, id }) {
   const [open, setOpen] = useState(false); // a phone has room for four areas, and the rest are under More
   useEffect(() => setOpen(false), [area, id]);
+  const counts = { approvals: useWaiting() };
   const here = (each) => each === area && !(id && each === "agents");
   return html`<header class="sidebar ${open ? "open" : ""}" onKeyDown=${({ key }) => key === "Escape" && setOpen(false)}>
     <a class="brand" href="#/agents"><${Logo} /><span>Scrubjay</span></a>
     <nav class="areas" aria-label="Main">
       ${Object.keys(AREAS).map(
-        (each) => html`<a href="#/${each}" aria-current=${here(each) ? "page" : null} onClick=${() => setOpen(false)}>
+        (each) => html`<a href="#/${each}" aria-current=${here(each) ? "page" : null} onClick=${() => setOpen(false)}
+        data-count=${counts[each]} aria-label=${counts[each] && `${words(each)}, ${counts[each]} waiting`}>
         <${Icon} name=${each} /><span>${words(each)}</span>
       </a>`,
       )}
