@@ -59,13 +59,14 @@ def test_a_key_is_shown_once_sees_the_config_read_only_and_is_revoked(visit, sce
     page = visit(scene, "/keys")
     button(page, "New key").click()
     field(page, "Name").fill("shop")
-    field(page, "Requests a minute").fill("6000")
+    for label, limit in {"Requests a minute": "6000", "Dollars a day": "0.0004", "Dollars a month": "5.5"}.items():
+        field(page, label).fill(limit)
     with held(page, "**/v1/keys/", "POST"):
         button(page, "Create key").dblclick()
     secret = page.locator(".secret").inner_text()
     page.keyboard.press("Escape")  # the warning is declined
     button(page, "Done").click()
-    expect(page.get_by_role("row", name="shop")).to_contain_text("6,000 requests a minute")
+    expect(page.get_by_role("row", name="shop")).to_contain_text("$0.0004 a day, $5.50 a month, 6,000 requests")
     assert secret not in page.content() and len(scene.get("/keys/")) == 1
 
     theirs = visit(scene, "/nowhere")
@@ -109,6 +110,8 @@ def test_a_declared_agent_is_changed_in_the_file_and_edits_are_not_lost(visit, s
     table = wait_for(lambda: "skills" in (table := saved(scene.server)["agents"]["triage"]) and table)
     assert (table["system"], table["model"], table["recall"]) == ("Find out what is wrong.", "openai/gpt-4o", 3)
     assert "research" in table["skills"] and "tidy-memory" not in table["skills"]
+    field(page, "Keep facts").set_checked(keeps := not table.get("facts", True))
+    wait_for(lambda: saved(scene.server)["agents"]["triage"].get("facts") is keeps)
     field(page, "Tags").fill("unsaved")
     agree(page)
     page.get_by_role("link", name="Models").click()
@@ -117,6 +120,7 @@ def test_a_declared_agent_is_changed_in_the_file_and_edits_are_not_lost(visit, s
 
 def test_a_channel_is_added_on_each_platform_and_removed(visit, scene):
     page = visit(scene, "/automation/channels")
+    dialog = page.get_by_role("dialog")
 
     def add(kind, url, **fields):
         button(page, "Add a channel").click()
@@ -124,7 +128,9 @@ def test_a_channel_is_added_on_each_platform_and_removed(visit, scene):
         field(page, "Answered by").select_option("refunds")
         if kind != "matrix":
             page.get_by_text("Another API address").click()
-        submit(page, "Add channel", **fields, **{"Homeserver" if kind == "matrix" else "API address": url})
+        for label, value in {**fields, "Homeserver" if kind == "matrix" else "API address": url}.items():
+            field(dialog, label).fill(value)
+        button(dialog, "Add channel").click()
         return field(page, "Channels").get_by_role("row", name=fields.get("Name", kind))
 
     def drop(name):
@@ -137,12 +143,17 @@ def test_a_channel_is_added_on_each_platform_and_removed(visit, scene):
         expect(row).to_contain_text("Connected")
         expect(row).to_contain_text("U41")
         row = add("discord", discord.url, **{"Bot token": "wrong"})
-        expect(row).to_contain_text("Error")
-        button(page, "Edit discord").click()
+        expect(dialog.get_by_role("alert")).to_contain_text("discord is saved, but can't connect.")
+        expect(field(dialog, "Bot token")).to_be_focused()
         submit(page, "Save", **{"Bot token": Discord.token})
         expect(row).to_contain_text("Connected")
         add("matrix", scene.model.url, Owner="@ada:example.org", **{"Bot token": "no-homeserver-here"})
-        add("telegram", scene.telegram.url, Name="second", **{"Bot token": "1:another"})
+        expect(dialog).to_contain_text("matrix is saved")
+        button(dialog, "Close").click()
+        row = add("telegram", scene.telegram.url, Name="second", **{"Bot token": "1:another"})
+        expect(dialog.get_by_role("alert")).to_contain_text("Telegram answered 401")
+        submit(page, "Cancel")
+        expect(row).to_contain_text("Error")
         second = {"kind": "telegram", "token_env": "SECOND_BOT_TOKEN", "agent": "refunds"}
         assert saved(scene.server)["channels"]["second"] == second | {"base_url": scene.telegram.url}
         assert stored_keys(scene.server)["SLACK_APP_TOKEN"] == Slack.app_token

@@ -61,6 +61,8 @@ def test_a_past_date_asks_first_and_the_schedule_stays_as_done(visit, scene, mod
     button(row, "Edit Once").click()
     submit(page, "Save", Time="2099-01-01T09:00")
     expect(row).to_contain_text("years")
+    scene.post("/schedules", name="Failing", agent="repairs", message="FAIL 400", at="2020-01-01T09:00:00Z")
+    expect(page.get_by_role("row", name="Log of Failing")).to_contain_text("Not tried again")
 
 
 def test_what_the_file_declares_is_changed_in_the_file(visit, scene, model):

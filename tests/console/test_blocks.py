@@ -56,6 +56,7 @@ def test_edits_are_merged_by_lines_and_the_person_settles_a_conflict(visit, scen
     wanted = f"Ada\nBath\n{35 if link == 'slow' else 30} hives\nCoffee"
     expect(box).to_have_value(wanted)
     expect(box).to_be_focused()
+    expect(block.get_by_role("alert")).to_have_count(0)
     with held(page, "**/v1/blocks/*", "PATCH") as requests:
         button(block, "Save").click()
         arrived(page, requests)

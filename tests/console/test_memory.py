@@ -42,10 +42,14 @@ def test_archival_memories_are_added_edited_and_deleted(visit, scene):
 
 
 def test_the_timeline_of_facts_and_forgetting_by_search(visit, scene):
-    agent = scene.agent(profile={"facts": True})
+    agent = scene.agent()
+    page, dialog = (page := visit(scene, f"/agents/{agent}/settings")), page.get_by_role("dialog")
+    expect(field(page, "Keep facts")).not_to_be_checked()
+    with page.expect_response(lambda response: response.request.method == "PATCH"):
+        field(page, "Keep facts").check()
     learn(scene, agent, "Hello. My city is Lisbon.", "My city is Porto.")
     scene.post(f"/agents/{agent}/messages", input="My pet is Rex.")
-    page, dialog = (page := visit(scene, f"/agents/{agent}")), page.get_by_role("dialog")
+    page.get_by_role("link", name="Chat", exact=True).click()
     button(page, "Facts").click()
     button(page, "Read waiting messages now").click()
     timeline = field(page, "Facts").get_by_role("listitem")

@@ -1,4 +1,4 @@
-// The tools, skills and folders that an agent holds. Each change is saved at once.
+// The tools, skills and folders that an agent holds, and whether it keeps facts. Each change is saved at once.
 import { get, patch, path } from "../lib/api.js";
 import { AdminOnly, changeConfig } from "../lib/config.js";
 import { useGet, usePages, useSettled } from "../lib/loading.js";
@@ -106,6 +106,20 @@ export function Skills({ agent, reload, locked }) {
       <//>`}
     <//>`}
   <//>`;
+}
+
+export function KeepsFacts({ agent, reload, config, locked }) {
+  const own = agent.declared_as ? config?.agents?.[agent.declared_as] : agent.profile;
+  const inherits = Boolean(agent.declared_as || own?.assistant);
+  const keeps = own?.facts ?? (inherits && (config?.defaults?.facts ?? true));
+  async function save(facts) {
+    if (agent.declared_as) return changeConfig(() => [[["agents", agent.declared_as, "facts"], facts]]);
+    const { profile } = await get(path`agents/${agent.id}`, { include_relationships: "tags" });
+    await patch(path`agents/${agent.id}`, { profile: { ...profile, facts } });
+    reload();
+  }
+  if (locked) return html`<${AdminOnly} what="Whether it keeps facts is" />`;
+  return html`<div class="card padded"><${Toggle} checked=${keeps} onChange=${save}>Keep facts<//></div>`;
 }
 
 export function Folders({ agent, reload }) {

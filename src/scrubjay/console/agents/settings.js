@@ -8,7 +8,7 @@ import { Button, CopyButton } from "../parts/button.js";
 import { DialogButton } from "../parts/dialog.js";
 import { Field, Form } from "../parts/form.js";
 import { toast } from "../parts/toasts.js";
-import { Folders, Skills, Tools } from "./holdings.js";
+import { Folders, KeepsFacts, Skills, Tools } from "./holdings.js";
 
 const DeleteAgent = lazy(() => import("./delete.js"), "DeleteAgent");
 
@@ -95,6 +95,7 @@ export function Settings({ agent, reload }) {
     ${section("General", `Changes ${agent.declared_as ? "are saved in scrubjay.toml, and " : ""}apply from the next turn.`, General)}
     ${section("Tools", "What it can call. “Ask first” pauses the run for your approval.", Tools)}
     ${section("Skills", "Instructions that it loads when a task calls for them.", Skills)}
+    ${section("Facts", "Lasting statements, taken from what people write. Finding them costs extra model calls.", KeepsFacts)}
     ${section("Folders", "Files that it can open and search.", Folders)}
     ${section("Manage", "An export is an agent file, without secrets.", Manage)}
   </div>`;

@@ -53,9 +53,15 @@ const form = (Kind, schedule, reload) => (close) => {
   return html`<${Kind} schedule=${schedule} done=${done} />`;
 };
 
-function NextRun({ schedule: { next_run_at: next, enabled, done_at: done, last_run: last, postponed } }) {
-  const otherwise = done ? "Done" : !enabled ? "Paused" : last && !last.ended_at ? "Under way" : "Done";
-  return html`<${When} date=${next} otherwise=${otherwise} /> <small>${postponed}</small>`;
+function whyNoNextRun({ at, enabled, done_at: done, last_run: last }) {
+  if (done) return "Done";
+  if (enabled) return last && !last.ended_at ? "Under way" : "Done";
+  // The server turns a one-time job off when it fails.
+  return at && new Date(at) <= Date.now() && last?.status === "error" ? "Not tried again" : "Paused";
+}
+
+function NextRun({ schedule }) {
+  return html`<${When} date=${schedule.next_run_at} otherwise=${whyNoNextRun(schedule)} /> <small>${schedule.postponed}</small>`;
 }
 
 function Actions({ schedule, reload }) {

@@ -83,7 +83,7 @@ export function Archive({ agentId, whose }) {
   const adding = (close) => html`<${NewPassage} address=${address} whose=${whose} onDone=${close} />`;
   const empty = search
     ? html`<${Empty} title="No memory has this text" />`
-    : html`<${Empty} title="The archive is empty">The agent files things here to look up later.<//>`;
+    : html`<${Empty} title="The archive is empty">It holds notes that are looked up when they matter, and so take no room in every prompt.<//>`;
   return html`<div class="row">
       <div class="grow"><${SearchBox} label="Filter the archive" value=${typed} onChange=${setTyped} /></div>
       <${DialogButton} wide icon="add" label="New memory" title="New memory" content=${adding} />

@@ -12,12 +12,15 @@ import { Diff } from "./diff.js";
 
 const VIEWS = ["Whole text", "What would change"];
 
+// The admin key's caller is named "api".
+const authorOf = ({ caller }) => (caller === "api" ? "the admin" : (caller ?? "the server"));
+
 function Heading({ version, children }) {
   return html`<div class="row">
     <strong>Version ${version.version}</strong>
     <small class="grow">
       <${When} date=${version.created_at} />${" · "}
-      ${version.run_id ? html`<a href=${path`#/runs/${version.run_id}`}>by the agent</a>` : `by ${version.caller ?? "the server"}`}
+      ${version.run_id ? html`<a href=${path`#/runs/${version.run_id}`}>by the agent</a>` : `by ${authorOf(version)}`}
     </small>
     ${children}
   </div>`;

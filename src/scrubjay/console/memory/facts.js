@@ -54,7 +54,7 @@ export function Facts({ agentId, whose }) {
         : "No messages are waiting.",
     );
   }
-  const empty = html`<${Empty} title="No facts yet">If the agent keeps facts, they are taken from what a person writes, a few minutes later.<//>`;
+  const empty = html`<${Empty} title="No facts yet">They are taken from what a person writes, a few minutes later, if “Keep facts” is on in the agent's <a href=${path`#/agents/${agentId}/settings`}>Settings</a>.<//>`;
   return html`<${Loaded} from=${pages} empty=${empty}>
       ${(facts) => html`<${Rows} label="Facts" look="fact-line records" rows=${facts} source=${pages.url}>
         ${(fact) => html`<${Fact} agentId=${agentId} address=${address} fact=${fact} shown=${facts} />`}

@@ -83,7 +83,7 @@ export function TextEditor({ label, draft, onDraft, stored, read, write, onSaved
 
   const settle = (text) => onDraft({ base: current.text, text });
   const conflicting = conflictsOf(regions).length > 0;
-  return html`<${Form} onSubmit=${save} ...${form}>
+  return html`<${Form} onSubmit=${save} revision=${draft.base} ...${form}>
     <textarea ref=${box} rows="6" dir="auto" aria-label=${label} readonly=${saving} value=${draft.text}
       onInput=${(event) => onDraft({ ...draft, text: event.target.value })} />
     ${

@@ -20,15 +20,16 @@ function checkBlanks(form) {
 
 /**
  * Calls `onSubmit` with its fields by name. On a failure it shows the cause, and keeps what was typed.
- * Leaving it with edits asks first, unless `guard` is false.
+ * The cause goes when `revision` changes. Leaving it with edits asks first, unless `guard` is false.
  */
-export function Form({ onSubmit, onCancel, action = "Save", look = "primary", guard = true, children }) {
+export function Form({ onSubmit, onCancel, action = "Save", look = "primary", guard = true, revision, children }) {
   const [{ busy, error }, setState] = useState({});
   const [edited, setEdited] = useState(false);
   const form = useRef();
   const saved = useRef(); // the content before the first edit
   const typedSince = useRef(false); // while it was being sent
   useUnsaved(guard && edited && !busy, form);
+  useLayoutEffect(() => setState((now) => (now.error ? {} : now)), [revision]);
   async function submit(event) {
     event.preventDefault();
     event.stopPropagation(); // a dialog's form may lie within another
