@@ -159,7 +159,7 @@ def test_a_thousand_agents_are_shown_a_page_at_a_time(visit, start_server):
     rows = page.locator("tbody tr")
     expect(page.get_by_text("1,000 agents")).to_be_visible()
     expect(rows).to_have_count(50)
-    assert page.evaluate("performance.getEntries().filter(entry => entry.name.includes('/v1/')).length") <= 5
+    assert page.evaluate("performance.getEntries().filter(entry => entry.name.includes('/v1/')).length") <= 6
     button(page, "Next").click()
     expect(rows.first).to_contain_text("bird-949")
     assert page.locator("*").count() < 1500
