@@ -191,3 +191,24 @@ fragments = st.sampled_from(
 @given(st.lists(fragments, max_size=8).map("".join), st.integers(1, 9))
 def test_where_the_chunks_are_cut_changes_nothing(text, size):
     assert read([text[at : at + size] for at in range(0, len(text), size)]) == read([text])
+
+
+@pytest.mark.parametrize(
+    ("steps", "expected"),
+    [
+        ([("text", "<think>one</think>"), ("reasoning", " two"), ("text", "Hi")], [Reasoning("one two"), Text("Hi")]),
+        ([("text", "<think>one</think>"), ("end_reasoning", "signed")], [Reasoning("one", "signed")]),
+        ([("text", "Hi"), ("call", 0, "call_123456", "weather", "{}"), ("text", "</think>")], [Text("Hi")]),
+        ([("text", letter) for letter in "\ud83d\ude00 " * 2000], [Text("😀 " * 2000)]),
+        ([("text", letter) for letter in f"<think>{'a' * 1990}</think>Hi"], [Reasoning("a" * 1990), Text("Hi")]),
+    ],
+    ids=["reasoning", "signature", "call", "surrogates", "tag"],
+)
+@pytest.mark.parametrize("on_delta", [None, lambda delta: None], ids=["unfollowed", "followed"])
+def test_a_reply_is_the_same_whether_or_not_it_is_followed(steps, expected, on_delta):
+    reply = CompletionBuilder(ask("Hi", tools=[WEATHER]), on_delta)
+    reply.truncated = True
+    for method, *arguments in steps:
+        getattr(reply, method)(*arguments)
+    assert reply.started
+    assert [part for part in reply.finish("m").parts if not isinstance(part, ToolCall)] == expected

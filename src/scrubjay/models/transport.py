@@ -53,26 +53,25 @@ async def _read_events(response: "aiohttp.ClientResponse", on_event: Callable[[A
     data: list[bytes] = []
     done = False
 
-    def take(line: bytes) -> None:
+    def take(lines: list[bytes]) -> None:
         nonlocal done
-        if line.startswith(b"data:"):
-            data.append(line[5:])
-        elif data and line in (b"", b"\r"):
-            payload = b"\n".join(data).strip()
-            data.clear()
-            if payload == b"[DONE]":
-                done = True
-            elif payload:
-                on_event(_decode(payload))
+        for line in lines:
+            if line.startswith(b"data:"):
+                data.append(line[5:])
+            elif data and line in (b"", b"\r"):
+                payload = b"\n".join(data).strip()
+                data.clear()
+                if payload == b"[DONE]":
+                    done = True
+                elif payload:
+                    on_event(_decode(payload))
 
     rest = b""
     async for chunk in _chunks(response):
         *lines, rest = (rest + chunk).split(b"\n")
-        for line in lines:
-            take(line)
+        take(lines)
     with suppress(ValueError):  # cut off inside an event: the caller finds that the reply has no end
-        take(rest)
-        take(b"")
+        take([rest, b""])
     return done
 
 

@@ -22,6 +22,7 @@ _STARTS_IN_REASONING = re.compile(
     r"deepseek.?r1|qwq|thinking|qwen3\.[5-9]|glm-(z1|4\.[7-9]|5)|minimax-m", re.IGNORECASE
 )
 _PARTIAL_OPENINGS = {opening[:length] for opening in _CALL_OPENINGS for length in range(len(opening))}
+_MAX_UNREAD = 2000  # characters
 
 
 class _Joiner:
@@ -65,6 +66,7 @@ class CompletionBuilder:
         self.started_in_reasoning: bool | None = None  # with no opening tag; None if this reply doesn't tell
         self._prompt = prompt
         self._on_delta = on_delta
+        self._unread = ""  # text that has arrived, and has not been searched for markup yet
         self._text: list[str] = []
         self._thought: list[str] = []
         self._thoughts: list[Reasoning] = []
@@ -89,15 +91,21 @@ class CompletionBuilder:
 
     @property
     def started(self) -> bool:
-        return bool(self._text or self._thought or self._thoughts or self._calls or self._held or self._call_markup)
+        has_text = self._unread or self._text or self._held
+        return bool(has_text or self._thought or self._thoughts or self._calls or self._call_markup)
 
     def text(self, chunk: str) -> None:
-        self._split(self._text_joiner.feed(chunk))
+        """If nobody follows the reply, its tokens are read many at a time, which costs far less."""
+        self._unread += chunk
+        if self._on_delta or len(self._unread) > _MAX_UNREAD:
+            self._read_text()
 
     def reasoning(self, chunk: str) -> None:
+        self._read_text()
         self._emit_reasoning(self._thought_joiner.feed(chunk))
 
     def end_reasoning(self, signature: str | None = None, redacted: str | None = None) -> None:
+        self._read_text()
         self._emit_reasoning(self._thought_joiner.rest())
         text, self._thought = "".join(self._thought), []
         if text.strip() or signature or redacted:
@@ -105,6 +113,7 @@ class CompletionBuilder:
 
     def call(self, index: Any, call_id: str | None, name: str | None, arguments: Any) -> None:
         """Adds a chunk of a call. Some servers leave out the id or the index, or give every call the same index."""
+        self._read_text()
         if not isinstance(arguments, str):
             arguments = "" if arguments is None else to_json(clean_json(arguments))
         name = name and name.partition("<|")[0]  # vLLM can leave gpt-oss's next token in the name
@@ -126,6 +135,7 @@ class CompletionBuilder:
             self._calls[position].signature = clean(signature)
 
     def finish(self, handle: str) -> Completion:
+        self._read_text()
         self._split(self._text_joiner.rest(), last=True)
         self._release()
         self.end_reasoning()
@@ -186,6 +196,11 @@ class CompletionBuilder:
         if self._withholding and self._text:
             self._emit(Delta("text", "".join(self._text)))
         self._withholding = False
+
+    def _read_text(self) -> None:
+        if text := self._unread:
+            self._unread = ""
+            self._split(self._text_joiner.feed(text))
 
     def _split(self, chunk: str, *, last: bool = False) -> None:
         for piece in self._splitter.feed(chunk, last=last) if self._splitter else [Piece("text", chunk)]:
