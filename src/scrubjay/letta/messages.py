@@ -1,6 +1,8 @@
 """Stored messages as the API shows them. One stored message can be several on the wire, all with its id."""
 
 from collections.abc import Iterable, Sequence
+from datetime import datetime
+from functools import lru_cache
 from typing import Literal, TypeVar, assert_never, cast
 
 from msgspec.structs import replace
@@ -172,14 +174,14 @@ def approval_request_json(message: Message) -> ApprovalRequestMessageJson | None
     return {**fields, "message_type": "approval_request_message", "tool_call": calls[0], "tool_calls": calls}
 
 
-def _said(message: Message, text: str) -> AssistantMessageJson:
-    fields = cast(AssistantMessageJson, _fields(message, "text"))  # or mypy asks where `stopped` is
-    return {**fields, "message_type": "assistant_message", "content": text}
+def _said(fields: MessageFieldsJson, text: str) -> AssistantMessageJson:
+    common = cast(AssistantMessageJson, fields)  # or mypy asks where `stopped` is
+    return {**common, "message_type": "assistant_message", "content": text}
 
 
-def _thought(message: Message, text: str, signature: str | None) -> ReasoningMessageJson:
+def _thought(fields: MessageFieldsJson, text: str, signature: str | None) -> ReasoningMessageJson:
     return {
-        **_fields(message, "reasoning"),
+        **fields,
         "message_type": "reasoning_message",
         "reasoning": text,
         "source": "reasoner_model",
@@ -191,7 +193,7 @@ def _reasoning(message: Message) -> list[MessageJson]:
     thoughts = [part for part in message.parts if isinstance(part, Reasoning)]
     if text := "\n".join(thought.text for thought in thoughts if thought.text):
         signature = next((thought.signature for thought in reversed(thoughts) if thought.signature), None)
-        return [_thought(message, text, signature)]
+        return [_thought(_fields(message, "reasoning"), text, signature)]
     hidden = thoughts[0].redacted
     return [
         {
@@ -205,7 +207,7 @@ def _reasoning(message: Message) -> list[MessageJson]:
 
 def _own_calls(message: Message, view: View) -> list[MessageJson]:
     calls = [(call, view.spoken(call)) for call in message.calls if call.id not in message.awaiting]
-    shown: list[MessageJson] = [_said(message, text) for _, text in calls if text is not None]
+    shown: list[MessageJson] = [_said(_fields(message, "text"), text) for _, text in calls if text is not None]
     if listed := _calls_json(call for call, text in calls if text is None):
         fields = _fields(message, "calls")
         shown.append({**fields, "message_type": "tool_call_message", "tool_call": listed[0], "tool_calls": listed})
@@ -246,7 +248,7 @@ def _event(message: Message, event_type: str, data: Json | None) -> list[Message
 def _aspect(message: Message, aspect: Aspect, view: View) -> list[MessageJson]:
     match aspect:
         case "text":
-            said = _said(message, message.text)
+            said = _said(_fields(message, "text"), message.text)
             if message.stopped:
                 said["stopped"] = True
             return [said]
@@ -321,31 +323,35 @@ def event_json(event: MessageEvent, view: View) -> list[MessageJson]:
     return [] if event.streamed else aspect_json(message, event.aspect, view)
 
 
+@lru_cache(maxsize=1024)  # every token of a message repeats them
+def _delta_fields(
+    kind: str, id: str, began_at: datetime, run_id: str, step_id: str, agent_id: str, name: str | None
+) -> MessageFieldsJson:
+    message = Message(
+        id=id,
+        created_at=began_at,
+        role="assistant",
+        parts=(),
+        agent_id=agent_id,
+        name=name,
+        run_id=run_id,
+        step_id=step_id,
+    )
+    return _fields(message, kind if kind in ("text", "reasoning") else "calls")
+
+
 def delta_json(event: DeltaEvent, run_id: str, view: View) -> list[DeltaJson]:
     delta = event.delta
     if delta.kind == "text" and delta.call_id and not view.shows_speech:
         return []
-    message = Message(
-        id=event.message_id,
-        created_at=event.began_at,
-        role="assistant",
-        parts=(),
-        agent_id=event.agent_id,
-        name=event.name,
-        run_id=run_id,
-        step_id=event.step_id,
-    )
+    ids = run_id, event.step_id, event.agent_id
+    fields = _delta_fields(delta.kind, event.message_id, event.began_at, *ids, event.name)
     shown: DeltaJson
     if delta.kind == "text":
-        shown = _said(message, delta.text)
+        shown = _said(fields, delta.text)
     elif delta.kind == "reasoning":
-        shown = _thought(message, delta.text, None)
+        shown = _thought(fields, delta.text, None)
     else:
         call: ToolCallDeltaJson = {"name": delta.name, "arguments": delta.text or None, "tool_call_id": delta.call_id}
-        shown = {
-            **_fields(message, "calls"),
-            "message_type": "tool_call_message",
-            "tool_call": call,
-            "tool_calls": call,
-        }
+        shown = {**fields, "message_type": "tool_call_message", "tool_call": call, "tool_calls": call}
     return view.keep([shown])
