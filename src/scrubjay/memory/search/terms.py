@@ -37,9 +37,11 @@ _GROUPED_NUMBER = re.compile(r"[1-9](?<![0-9.,].)[0-9]{0,2}(?:,[0-9]{2}){0,4}(?:
 _CONTRACTION = re.compile(r"'(?<=\w')(?:s|d|m|ll|re|ve)\b")
 _NEGATED = re.compile(r"\b([a-z]{2,6})n't\b")
 _BEFORE_NOT = {"ca": "can", "wo": "will", "sha": "shall", "ai": "is"}
-# A capital inside a sentence, a word in capitals, or Will where it opens no question.
+# A capital inside a sentence, a word in capitals, or Will where it opens no question. Each form starts after the
+# capital and looks back, so that the scan skips all other characters.
 _CAPITALISED = re.compile(
-    r"(?<=[\w,] )[A-Z][a-z]*\b|\b[A-Z]{2,}\b|\bWill\b(?! (?:I|you|he|she|it|we|they|the|this|that|there|my|do)\b)"
+    r"[A-Z](?:(?<=[\w,] .)[a-z]*\b|(?<!\w.)[A-Z]+\b"
+    r"|(?<=\bW)ill\b(?! (?:I|you|he|she|it|we|they|the|this|that|there|my|do)\b))"
 )
 
 # Arabic and Hebrew join articles, conjunctions and prepositions to the next word.
