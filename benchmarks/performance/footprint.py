@@ -30,7 +30,8 @@ async def start(rig):
         agent, started = await client.new_agent(), time.perf_counter()
         await client.turn(agent, "hello", "echo: hello")
         figures["first_turn_ms"] = round((time.perf_counter() - started) * 1000, 1)
-    # The turn wakes the embedder, a child process that ends when it has had nothing to do for a while.
+        await client.call("POST", f"/v1/agents/{agent}/archival-memory", {"text": "Ada likes tea."})
+    # The passage wakes the embedder, a child process that ends when it has had nothing to do for a while.
     peak, started = 0, time.perf_counter()
     while (waited := time.perf_counter() - started) < 6 or (
         len(family(server.pid)) > 1 and waited < CHILDREN_PATIENCE_SECONDS

@@ -109,7 +109,7 @@ def start(figures):
         row("Start to healthy, again", "start_s", "s", 1),
         row("The first turn after a start", "first_turn_ms", "ms"),
         row("Memory when idle", "idle_mib", "MiB", 80),
-        row("Most memory after a turn, with the embedder's process", "peak_after_a_turn_mib", "MiB"),
+        row("Most memory after a turn and a passage, with the embedder's process", "peak_after_a_turn_mib", "MiB"),
         row("Memory when idle again", "idle_after_a_turn_mib", "MiB", 80),
     ]
     yield ["Start and memory", "Scrubjay", "Target"], rows
