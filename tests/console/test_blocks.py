@@ -111,7 +111,9 @@ def test_a_version_is_read_whole_before_it_is_restored(visit, scene):
     button(page, "History of human").click()
     expect(field(page, "Version 2")).to_contain_text("by the agent")
     expect(field(page, "Version 2").locator("ins")).to_have_text("bees")
+    page.set_viewport_size({"width": 800, "height": 1280})  # the panel has no room now, but its dialog stays
     button(field(page, "Version 2"), "Read or restore").click()
+    page.set_viewport_size({"width": 1280, "height": 800})
     expect(field(page, "Text of version 2")).to_have_text(wanted := first.replace("word199", "bees"))
     with held(page, "**/restore?*") as requests:
         button(page, "Restore").click()

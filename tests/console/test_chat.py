@@ -100,6 +100,7 @@ def test_each_waiting_call_gets_its_own_answer(visit, scene, model):
     button(page, "Deny").last.click()
     expect(page.locator(".markdown")).to_contain_text("That is private.")
     expect(field(page, "Block human").locator(".value")).to_have_text("Name: Ada. Yes.")
+    expect(field(page, "Message")).to_be_focused()
 
 
 def test_conversations_and_forks(visit, scene, model):

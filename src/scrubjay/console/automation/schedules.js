@@ -1,7 +1,7 @@
 import { AgentLink } from "../agents/names.js";
 import { patch, path, post, remove } from "../lib/api.js";
 import { changeConfig } from "../lib/config.js";
-import { clipped, dateTime } from "../lib/format.js";
+import { clipped } from "../lib/format.js";
 import { usePages } from "../lib/loading.js";
 import { html } from "../lib/ui.js";
 import { Button } from "../parts/button.js";
@@ -21,7 +21,9 @@ const nameOf = (schedule) => schedule.name || "Unnamed";
 
 function timing({ cron, every, at, tz }) {
   if (cron) return html`<code class="whole">${cron}</code><small class="clip">${tz}</small>`;
-  return every ? `Every ${every}` : `Once, ${dateTime(at)}`;
+  if (every) return `Every ${every}`;
+  const on = (style) => new Date(at).toLocaleString([], style);
+  return html`Once<small class="clip">${on({ dateStyle: "medium" })}</small><small class="clip">${on({ timeStyle: "short" })}</small>`;
 }
 
 function Firing({ firing }) {

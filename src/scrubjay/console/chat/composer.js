@@ -21,6 +21,8 @@ export function Composer({ session, name, waiting, children }) {
       draft.shown = false;
     };
   }, [draft]);
+  // An answered request goes away, with the button that had the focus.
+  useEffect(() => void (!waiting && document.activeElement === document.body && focusBox()), [waiting]);
   useLayoutEffect(() => {
     box.current.style.height = "auto";
     box.current.style.height = `${box.current.scrollHeight}px`;

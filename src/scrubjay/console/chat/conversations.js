@@ -22,7 +22,7 @@ const listed = (agentId, user) => ({
 });
 
 export const titleOf = ({ title, session_key: key, is_default: main, audience }) =>
-  title ?? key ?? (main ? `Main conversation of ${audience}` : "New conversation");
+  title ?? key ?? (main ? `Main conversation of ${audience.replace(/^user:/, "")}` : "New conversation");
 
 export async function fork(session, messageId) {
   const made = await post(session.address("/fork"), { message_id: messageId });
