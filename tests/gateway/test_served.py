@@ -5,6 +5,7 @@ import json
 import shutil
 import signal
 import time
+from datetime import datetime
 from pathlib import Path
 
 import letta_client
@@ -87,6 +88,8 @@ def test_the_cron_command(server, new_agent):
         "cron", "add", agent.id, "SAY tick", "--cron", "0 7 1 1 *", "--tz", "europe/oslo", "--name", "a/b"
     )
     assert added.returncode == 0 and added.stdout.startswith("schedule-"), added.stderr
+    first = datetime.fromisoformat(server.http.get(f"/v1/schedules/{added.stdout.strip()}").json()["next_run_at"])
+    assert f"Next run: {first.astimezone():%Y-%m-%d %H:%M %Z}\n" in added.stderr
     assert "0 7 1 1 * (Europe/Oslo)" in server.run("cron", "list", agent.id).stdout
     assert server.run("cron", "run", "a/b", "--wait").stdout == "tick\n"
     edited = server.run("cron", "edit", "a/b", "--every", "2h", "--message", "FAIL 400", "--no-delivery", "--json")

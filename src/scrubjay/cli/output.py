@@ -102,14 +102,15 @@ def confirm(question: str) -> None:
         raise ScrubjayError("Nothing was changed.")
 
 
-def local_time(moment: str | None) -> str:
+def local_time(moment: str | None, *, with_zone: bool = False) -> str:
     """An ISO 8601 time from the server, to the minute, in the user's zone."""
     from datetime import UTC, datetime
 
     if not moment:
         return ""
     parsed = datetime.fromisoformat(moment)
-    return f"{(parsed if parsed.tzinfo else parsed.replace(tzinfo=UTC)).astimezone():%Y-%m-%d %H:%M}"
+    local = (parsed if parsed.tzinfo else parsed.replace(tzinfo=UTC)).astimezone()
+    return local.strftime("%Y-%m-%d %H:%M %Z" if with_zone else "%Y-%m-%d %H:%M")
 
 
 def _cell(value: object) -> str:

@@ -84,11 +84,12 @@ def _path(job: str) -> str:
 def _when(job: Json) -> str:
     if job["cron"]:
         return f"{job['cron']} ({job['tz']})"
-    return f"every {job['every']}" if job["every"] else f"at {local_time(job['at'])}"
+    return f"every {job['every']}" if job["every"] else f"at {local_time(job['at'], with_zone=True)}"
 
 
 def _next(job: Json) -> str:
-    return local_time(job["next_run_at"]) or ("done" if job["enabled"] else "paused")
+    """The zone is named, because it is the terminal's, which may not be the job's."""
+    return local_time(job["next_run_at"], with_zone=True) or ("done" if job["enabled"] else "paused")
 
 
 def _report(job: Json, as_json: bool) -> None:
