@@ -76,8 +76,11 @@ def parse():
 
 def machine():
     lines = Path("/proc/cpuinfo").read_text().splitlines()
+    cpu = {key.strip(): value for key, _, value in (line.partition(": ") for line in lines)}
+    # A virtual machine may give one name to processors of very different speeds.
+    kind = f" (family {cpu['cpu family']}, model {cpu['model']})" if "cpu family" in cpu else ""
     return {
-        "cpu": next((line.partition(": ")[2] for line in lines if line.startswith("model name")), platform.machine()),
+        "cpu": cpu.get("model name", platform.machine()) + kind,
         "cores": len(os.sched_getaffinity(0)),
         "memory_gib": round(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 2**30),
         "python": platform.python_version(),

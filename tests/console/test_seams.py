@@ -76,6 +76,8 @@ def test_the_first_load_of_a_filled_chat_is_small(visit, scene):
     expect(page.get_by_role("log").get_by_role("table")).to_be_visible()
     expect(field(page, "Context window")).to_contain_text("Messages")
     expect(page.locator(".loading")).to_have_count(0)
-    size = sum(page.evaluate("performance.getEntries().map(entry => entry.transferSize ?? 0)"))
+    # A list is read again whenever it changes, so each address counts once.
+    sizes = page.evaluate("performance.getEntries().map(entry => [entry.name, entry.transferSize ?? 0])")
+    size = sum(dict(sorted(sizes)).values())
     print(f"first load of a filled chat: {size:,} bytes")
     assert 50_000 < size < 200_000

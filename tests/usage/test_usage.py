@@ -10,6 +10,7 @@ from tests.support.scripted_model import Step
 from tests.support.server import MODEL
 from tests.support.waiting import until
 
+SLOW_PRICE = "prices = { m = { input = 0, output = 10_000 } }"  # a cent for each token of a reply
 SEARCH = 'CALL conversation_search {"query": "hives"}\n'
 
 
@@ -82,6 +83,16 @@ async def test_calls_that_report_nothing_or_are_cancelled_cost_an_estimate(start
 
     world.model.answer = lambda _: Step(text="Hi.", usage={"prompt_tokens": 0, "completion_tokens": 0})
     assert (await node.send()).json()["usage"]["cost_usd"] > 5
+
+
+async def test_a_try_that_breaks_off_is_charged_beside_the_one_that_works(start, world):
+    node = await start(f'[providers.slow]\nbase_url = "{world.model.url}"\nmodels = ["m"]\ntimeout = 1\n{SLOW_PRICE}')
+    whole = Step(text="Hi.", usage={"prompt_tokens": 1, "completion_tokens": 1})
+    steps = [Step(text="four" * 100, stall=True)]
+    world.model.answer = lambda _: steps.pop() if steps else whole
+    agent = (await node.call("POST", "/agents/", {"model": "slow/m"}))["id"]
+    assert (await node.send(agent=agent)).json()["messages"][-1]["content"] == "Hi."
+    assert (await node.costs("model"))["slow/m"] == pytest.approx(1.01)
 
 
 async def test_spending_outlives_the_agent_and_the_user(start):

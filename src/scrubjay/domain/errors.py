@@ -114,6 +114,7 @@ class ModelError(ScrubjayError):
         self.kind: FailureKind = kind
         self.status = status
         self.retry_after = retry_after
+        self.received = 0  # characters of the reply that came before the failure
 
 
 class PromptRefused(ModelError):

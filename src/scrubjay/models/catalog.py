@@ -195,14 +195,17 @@ class Models:
     async def complete(
         self, chain: Sequence[str], prompt: Prompt, on_delta: OnDelta | None = None, on_retry: OnRetry | None = None
     ) -> Completion:
-        """The answer of the first model in `chain` that gives one. Streams only if there is an `on_delta`."""
+        """The answer of the first model in `chain` that gives one."""
         candidates = self._candidates(chain[0], prompt) if chain else []
         for fallback in chain[1:]:  # the turn's window was chosen for the first model
             candidates += self._candidates(fallback, replace(prompt, context_window=None))
         if not candidates:
             raise ModelError("model_not_found", "No model is set up.")
-        ask = partial(first_answer, candidates, self._cooldowns, on_retry)
-        return await priced_completion(self.price, candidates[0].handle, prompt, on_delta, ask)
+        priced = [
+            each._replace(ask=partial(priced_completion, self.price, each.handle, prompt, each.ask))
+            for each in candidates
+        ]
+        return await first_answer(priced, self._cooldowns, on_retry, on_delta)
 
     async def request_body(
         self, handle: str, prompt: Prompt, form: RequestForm | None, *, with_extras: bool

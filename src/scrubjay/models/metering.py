@@ -59,10 +59,10 @@ async def priced_completion(
     price_of: PriceOf,
     model: str,
     prompt: Prompt,
-    on_delta: OnDelta | None,
     ask: Callable[[OnDelta | None], Awaitable[Completion]],
+    on_delta: OnDelta | None,
 ) -> Completion:
-    """A call that is cancelled, breaks off or comes back empty is billed all the same, so it is charged to `model`."""
+    """One try of a call. A provider bills even one that is cancelled, breaks off or comes back empty."""
     streamed = 0
 
     def count(delta: Delta) -> None:
@@ -74,7 +74,8 @@ async def priced_completion(
     try:
         done = await ask(count if on_delta else None)
     except (asyncio.CancelledError, ModelError) as error:
-        if streamed or not isinstance(error, ModelError) or error.kind == "empty":
-            await charge(price_of, model, Usage(), lambda: _estimate(prompt, streamed))
+        received = max(streamed, error.received) if isinstance(error, ModelError) else streamed
+        if received or not isinstance(error, ModelError) or error.kind == "empty":
+            await charge(price_of, model, Usage(), lambda: _estimate(prompt, received))
         raise
     return replace(done, usage=await charge(price_of, done.model, done.usage, lambda: _estimate(prompt, _chars(done))))

@@ -99,6 +99,7 @@ async def exchange(
             )
             break
         except ModelError as error:
+            error.received = reader.reply.received
             if isinstance(error, ProviderTimeout) and body.get("stream") is False:
                 raise UnstreamedTimeout("timeout", str(error)) from None
             if endpoint.dialect.responses and wants_responses(error):  # better than giving up its reasoning
@@ -113,7 +114,9 @@ async def exchange(
     if applied:  # remembered only once they have worked
         quirks.fixups = [fixup for fixup in applied if fixup.lasting]
     if reader.reply.started and not (whole or reader.reply.ended):
-        raise ModelError("server_error", "the stream ended before the reply did")
+        cut_off = ModelError("server_error", "the stream ended before the reply did")
+        cut_off.received = reader.reply.received
+        raise cut_off
     completion = reader.reply.finish(model.handle)
     if reader.reply.started_in_reasoning is not None:
         quirks.starts_in_reasoning = reader.reply.started_in_reasoning

@@ -64,6 +64,7 @@ class CompletionBuilder:
         self.phase: str | None = None  # of the text
         self.ended = False  # the provider said that the reply is complete
         self.started_in_reasoning: bool | None = None  # with no opening tag; None if this reply doesn't tell
+        self.received = 0  # characters
         self._prompt = prompt
         self._on_delta = on_delta
         self._unread = ""  # text that has arrived, and has not been searched for markup yet
@@ -96,11 +97,13 @@ class CompletionBuilder:
 
     def text(self, chunk: str) -> None:
         """If nobody follows the reply, its tokens are read many at a time, which costs far less."""
+        self.received += len(chunk)
         self._unread += chunk
         if self._on_delta or len(self._unread) > _MAX_UNREAD:
             self._read_text()
 
     def reasoning(self, chunk: str) -> None:
+        self.received += len(chunk)
         self._read_text()
         self._emit_reasoning(self._thought_joiner.feed(chunk))
 
@@ -116,6 +119,7 @@ class CompletionBuilder:
         self._read_text()
         if not isinstance(arguments, str):
             arguments = "" if arguments is None else to_json(clean_json(arguments))
+        self.received += len(arguments)
         name = name and name.partition("<|")[0]  # vLLM can leave gpt-oss's next token in the name
         call = self._by_index.get(index)
         if call and call.named_again:
