@@ -2,9 +2,13 @@
 
 import asyncio
 import base64
+import io
 import json
 import re
+import time
 from collections import Counter
+
+from PIL import Image
 
 from tests.support import facts
 from tests.support.scripted_model import text_of
@@ -15,14 +19,18 @@ _TICKET = re.compile(r"person-(\d+)-\d+")
 
 
 def _file_of(ticket):
-    return f"The file of {ticket}.\n".encode() * 20
+    """Every fourth is a document, and the others are images with the ticket as their pixels."""
+    if int(ticket.rpartition("-")[2]) % 4 == 3:
+        return f"The file of {ticket}.\n".encode() * 20
+    Image.frombytes("L", (len(ticket), 1), ticket.encode()).save(png := io.BytesIO(), "PNG")
+    return png.getvalue()
 
 
 class People:
     """`call` is the harness's request, which tries until a server has answered."""
 
     def __init__(self):
-        self.plans, self.problems = {}, []
+        self.plans, self.problems, self._sent_at = {}, [], {}
 
     def reply(self, request):
         """The model's text, if the call is for these people or their facts."""
@@ -46,13 +54,20 @@ class People:
         tickets.append(ticket)
         source = {"type": "base64", "data": base64.b64encode(_file_of(ticket)).decode()}
         content = [
-            {"type": "file", "name": "note.txt", "source": source},
+            {"type": "file", "name": "note", "source": source},
             {"type": "text", "text": f"My locker{len(tickets)} is {ticket}."},
         ]
         body = {"user_id": f"user{user}", "messages": [{"role": "user", "content": content, "otid": ticket}]}
+        self._sent_at[ticket] = time.monotonic()
         reply = await self._call("POST", f"{self._agent}/messages", body)
+        del self._sent_at[ticket]
         if (said := text_of(reply["messages"][-1])) != f"done {ticket}":
             self.problems.append(f"{ticket} was answered with {said!r}")
+
+    @property
+    def longest_wait(self):
+        """Seconds, among the messages that have no answer yet."""
+        return max((time.monotonic() - sent for sent in self._sent_at.values()), default=0)
 
     @property
     def turns(self):

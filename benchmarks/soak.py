@@ -40,7 +40,8 @@ TURNS_PER_USER = 10
 USERS_AT_ONCE = 4
 PADDING = "words " * 100  # fills the window every few turns
 STUCK_SECONDS = 120
-PRELOADED = ["benchmarks.chaos", "scrubjay.cli", "scrubjay.api.server", "jsonschema"]
+STARVED_SECONDS = 20
+PRELOADED = ["benchmarks.chaos", "scrubjay.cli", "scrubjay.api.server", "jsonschema", "PIL.PngImagePlugin"]
 
 
 class CheckingWorld(World):
@@ -180,7 +181,8 @@ class Soak:
             if early := choice.random() < 0.1:
                 await asyncio.sleep(choice.random() * cycle)
             else:
-                while self.counts["acknowledged"] < goal:
+                # A child process reads a document before its message is accepted, which can outlast the usual life.
+                while self.counts["acknowledged"] < goal or self.world.people.longest_wait > STARVED_SECONDS:
                     await asyncio.sleep(0.005)
                 await asyncio.sleep(choice.uniform(0, 0.03))
                 cycle = time.monotonic() - started
