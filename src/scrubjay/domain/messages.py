@@ -24,7 +24,7 @@ class Attachment(Value, frozen=True):
     text: str | None = None  # a document's
 
 
-class Text(Value, frozen=True, tag="text"):
+class Text(Value, frozen=True, tag="text", gc=False):
     text: str
     phase: str | None = None  # OpenAI's "commentary" or "final_answer", which it wants back with the text
     attached: bool = False  # added by the client, such as a file or a command's output: not the sender's own words
@@ -118,7 +118,8 @@ Origin = Literal[
 ]
 
 
-class Message(Record, kw_only=True, frozen=True):
+# With `gc=False`, here and on `Text`, the collector skips them. Walking a large import's would stop every thread.
+class Message(Record, kw_only=True, frozen=True, gc=False):
     role: Role
     parts: tuple[Part, ...]
     agent_id: str = ""  # the author, or the agent that was addressed; set when the message joins a log
