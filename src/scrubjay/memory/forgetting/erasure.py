@@ -33,6 +33,7 @@ from scrubjay.store.erasure import find, rewrite
 from scrubjay.store.erasure.find import AgentRecords
 from scrubjay.store.messages import MESSAGES
 from scrubjay.store.outbox import OUTBOX
+from scrubjay.store.pacing import Lengthy
 from scrubjay.store.runs import RUNS, STEPS
 from scrubjay.store.schedules import SCHEDULE_RUNS, SCHEDULES
 from scrubjay.store.sql import Row, Store, Tx
@@ -180,7 +181,7 @@ class Erasure:
             searched = await AgentRecords.of(store, self._agent_ids, None)
         marks = [*copies.openings, *copies.file_ids, record.id]
         messages = [m for m in await searched.holding(MESSAGES, marks) if m.id != record.id]
-        rewritten = list(map(copies.message, messages))
+        rewritten = await asyncio.to_thread(list, map(copies.message, messages))
         redacted = [old for old, new in zip(messages, rewritten, strict=True) if new != old]
         runs = await searched.holding(RUNS, copies.openings)
         changes: list[tuple[Table[Any], Sequence[Any], Callable[[Any], Any]]] = [
@@ -251,7 +252,7 @@ class Erasure:
         await rewrite.heads(tx, plan.heads, lambda head: (plan.copies.text(head[0]), head[1]))
 
     async def _round(self, plan: _Plan) -> None:
-        redacted, summaries = await self._store.write(partial(self._rewrite, plan))
+        redacted, summaries = await self._store.write(Lengthy(partial(self._rewrite, plan)))  # it walks the log
         self._message_ids |= {each.id for each in redacted if each.origin != "prompt"}
         self._summary_ids |= {each.id for each in summaries}
         self._plans.append(plan)
