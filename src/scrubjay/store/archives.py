@@ -6,7 +6,7 @@ from typing import Literal
 from scrubjay.domain.archives import Archive, Passage, Readable
 from scrubjay.domain.errors import Conflict, Invalid
 from scrubjay.store.paging import Page, Where, json_field
-from scrubjay.store.sql import Sql, Tx, batches, marks, value
+from scrubjay.store.sql import Sql, Tx, batches, in_batch, marks, value
 from scrubjay.store.table import Table
 
 _DELETE_BATCH = 25  # passages in one commit: wiping one from the full-text index takes milliseconds
@@ -105,5 +105,5 @@ async def count_readable(sql: Sql, within: Readable) -> int:
 async def delete_passage_batch(tx: Tx, owner: Literal["archive", "file", "folder"], id: str) -> bool:
     """Deletes a batch of the owner's passages, and returns whether more may be left."""
     condition = "file_id IN (SELECT id FROM files WHERE folder_id = ?)" if owner == "folder" else f"{owner}_id = ?"
-    batch = f"SELECT seq FROM passages WHERE {condition} LIMIT {_DELETE_BATCH}"
-    return len(await tx.rows(f"DELETE FROM passages WHERE seq IN ({batch}) RETURNING 1", id)) == _DELETE_BATCH
+    batch = in_batch(tx, f"SELECT seq FROM passages WHERE {condition} LIMIT {_DELETE_BATCH}")
+    return len(await tx.rows(f"DELETE FROM passages WHERE seq {batch} RETURNING 1", id)) == _DELETE_BATCH

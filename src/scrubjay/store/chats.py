@@ -6,7 +6,7 @@ from typing import Literal
 from scrubjay.domain.messages import Message
 from scrubjay.domain.records import micros
 from scrubjay.domain.runs import Run
-from scrubjay.store.conversations import LISTED
+from scrubjay.store.conversations import LISTED, LOGGED
 from scrubjay.store.messages import MESSAGES
 from scrubjay.store.runs import RUNS
 from scrubjay.store.sql import Sql, Tx, value
@@ -29,8 +29,8 @@ async def runs_after(sql: Sql, run: Run, limit: int = 2**31 - 1) -> list[Run]:
 async def message_before(sql: Sql, run: Run) -> str | None:
     """The id of the last message that its conversation had before it, other than a summary or a note."""
     start = await value(sql, "SELECT min(seq) FROM messages WHERE run_id = ?", run.id)  # none while it is queued
-    query = "SELECT m.id FROM log l CROSS JOIN messages m WHERE l.conversation_id = ? AND l.message_seq < ?"
-    query += f" AND m.seq = l.message_seq AND m.role IN ('user', 'assistant', 'tool') AND {LISTED}"
+    query = f"SELECT m.id FROM {LOGGED} AND l.conversation_id = ? AND l.message_seq < ?"
+    query += f" AND m.role IN ('user', 'assistant', 'tool') AND {LISTED}"
     rows = await sql.rows(f"{query} ORDER BY l.message_seq DESC LIMIT 1", run.conversation_id, start or 2**63 - 1)
     return rows[0][0] if rows else None
 

@@ -11,11 +11,14 @@ from scrubjay.domain.records import micros
 from scrubjay.domain.text import to_json
 from scrubjay.store import scopes
 from scrubjay.store.paging import Where, json_field, read
-from scrubjay.store.sql import IN_PROJECT, Sql, Tx, marks, value
+from scrubjay.store.sql import IN_PROJECT, Sql, Tx, in_batch, marks, value
 from scrubjay.store.table import Table
 
 ArchiveStatus = Literal["unarchived", "archived", "all"]
 
+# A log `l` with its messages `m`, read in that order. CROSS JOIN tells SQLite so. The addition keeps PostgreSQL from
+# walking the messages, which it would do from the first one for every page.
+LOGGED = "log l CROSS JOIN messages m WHERE m.seq = l.message_seq + 0"
 LISTED = "(m.origin IS NULL OR m.origin NOT IN ('note', 'heartbeat', 'repeat'))"  # those are for the model alone
 _DELETE_BATCH = 100  # what one commit deletes of a long history, so that other writers never wait for long
 
@@ -103,8 +106,8 @@ async def context_ids(sql: Sql, ids: Sequence[str]) -> dict[str, list[str]]:
     query = (
         "SELECT l.conversation_id, string_agg(m.id, ' ') FILTER (WHERE m.role = 'summary'),"
         f" string_agg(m.id, ' '{order}) FILTER (WHERE m.role <> 'summary')"
-        f" FROM log l CROSS JOIN messages m WHERE l.conversation_id IN ({marks(ids)}) AND l.left_in IS NULL"
-        f" AND m.seq = l.message_seq AND {LISTED} GROUP BY l.conversation_id"
+        f" FROM {LOGGED} AND l.conversation_id IN ({marks(ids)}) AND l.left_in IS NULL"
+        f" AND {LISTED} GROUP BY l.conversation_id"
     )
     rows = await read(sql, query, *ids, slow=len(ids) > 1)
     found = {id: f"{summary or ''} {rest or ''}".split() for id, summary, rest in rows}
@@ -147,7 +150,7 @@ async def insert(tx: Tx, conversation: Conversation, system: Message) -> None:
 
 async def context_around(sql: Sql, conversation_id: str, message_id: str | None) -> list[tuple[int, str]] | None:
     """The `seq` and JSON of the window's messages: today's, or those that left it together with the given one."""
-    logged = "FROM log l CROSS JOIN messages m WHERE l.conversation_id = ? AND m.seq = l.message_seq"
+    logged = f"FROM {LOGGED} AND l.conversation_id = ?"
     left_in = None
     if message_id:
         query = "SELECT l.left_in FROM messages m JOIN log l ON l.message_seq = m.seq WHERE m.id = ?"
@@ -165,12 +168,11 @@ async def share(tx: Tx, conversation_id: str, seqs: Sequence[int]) -> None:
 
 async def delete_own_messages(tx: Tx, conversation_id: str, up_to: int = 2**63 - 1) -> None:
     """Empties the log, and deletes the messages that no other conversation's log holds."""
-    await tx.rows(
-        "DELETE FROM messages WHERE seq IN (SELECT l.message_seq FROM log l"
-        " WHERE l.conversation_id = ?1 AND l.message_seq <= ?2 AND NOT EXISTS"
-        " (SELECT 1 FROM log o WHERE o.message_seq = l.message_seq AND o.conversation_id <> ?1))",
-        *(conversation_id, up_to),
+    own = (
+        "SELECT l.message_seq FROM log l WHERE l.conversation_id = ?1 AND l.message_seq <= ?2"
+        " AND (SELECT 1 FROM log o WHERE o.message_seq = l.message_seq AND o.conversation_id <> ?1 LIMIT 1) IS NULL"
     )
+    await tx.rows(f"DELETE FROM messages WHERE seq {in_batch(tx, own)}", conversation_id, up_to)
     await tx.rows("DELETE FROM log WHERE conversation_id = ? AND message_seq <= ?", conversation_id, up_to)
 
 
@@ -178,7 +180,8 @@ async def delete_batch(tx: Tx, conversation_id: str) -> bool:
     """Deletes the oldest part of a history that is too long for one commit. False if it is short enough."""
     oldest = "SELECT id FROM runs WHERE conversation_id = ? ORDER BY created_at, seq"
     if await value(tx, f"{oldest} LIMIT 1 OFFSET {_DELETE_BATCH}", conversation_id):
-        await tx.rows(f"DELETE FROM runs WHERE id IN ({oldest} LIMIT {_DELETE_BATCH})", conversation_id)
+        batch = in_batch(tx, f"{oldest} LIMIT {_DELETE_BATCH}")
+        await tx.rows(f"DELETE FROM runs WHERE id {batch}", conversation_id)
         return True
     query = f"SELECT message_seq FROM log WHERE conversation_id = ? ORDER BY message_seq LIMIT 1 OFFSET {_DELETE_BATCH}"
     if up_to := await value(tx, query, conversation_id):

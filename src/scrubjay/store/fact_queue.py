@@ -12,7 +12,7 @@ from scrubjay.domain.messages import Message
 from scrubjay.domain.scopes import Scope
 from scrubjay.store import scopes
 from scrubjay.store.messages import MESSAGES
-from scrubjay.store.sql import Row, Sql, Store, Tx, batches, marks, value
+from scrubjay.store.sql import Row, Sql, Store, Tx, batches, in_batch, marks, value
 from scrubjay.store.staging import PUBLISHED
 
 _INSERT = "INSERT INTO fact_sources (message_seq, scope_id, said_at)"
@@ -192,5 +192,5 @@ async def unread(store: Store, scope_id: str, after: int, limit: int) -> list[tu
 async def messages_before(sql: Sql, source: Source) -> list[Message]:
     """The few before this one in its conversation, newest first."""
     before = "SELECT message_seq FROM log WHERE conversation_id = ? AND message_seq < ? ORDER BY message_seq DESC"
-    where, args = f"seq IN ({before} LIMIT 4)", (source.message.conversation_id, source.seq)
+    where, args = "seq " + in_batch(sql, f"{before} LIMIT 4"), (source.message.conversation_id, source.seq)
     return await MESSAGES.select(sql, where, *args, tail="ORDER BY seq DESC")

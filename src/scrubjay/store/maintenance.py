@@ -1,7 +1,7 @@
 """Queries over every project: how much work there is, and what has outlived its use."""
 
 from scrubjay.domain.records import micros, now
-from scrubjay.store.sql import Sql, Tx, value
+from scrubjay.store.sql import Sql, Tx, in_batch, value
 
 BATCH = 1000
 
@@ -27,17 +27,15 @@ async def load(sql: Sql) -> dict[str, float]:
 
 async def drop_events(tx: Tx, before: int) -> int:
     """Drops a batch of the streams that ended before that time. A stream goes whole, so no replay has a gap."""
-    query = f"""
-        DELETE FROM run_events WHERE run_id IN (
-            SELECT run_id FROM run_events e WHERE created_at < ?1
-            AND NOT EXISTS (SELECT 1 FROM queue WHERE queue.run_id = e.run_id)
-            AND NOT EXISTS (SELECT 1 FROM run_events later WHERE later.run_id = e.run_id AND later.created_at >= ?1)
-            LIMIT {BATCH}
-        ) RETURNING 1
+    expired = f"""
+        SELECT run_id FROM run_events e WHERE created_at < ?1
+        AND NOT EXISTS (SELECT 1 FROM queue WHERE queue.run_id = e.run_id)
+        AND NOT EXISTS (SELECT 1 FROM run_events later WHERE later.run_id = e.run_id AND later.created_at >= ?1)
+        LIMIT {BATCH}
     """
-    return len(await tx.rows(query, before))
+    return len(await tx.rows(f"DELETE FROM run_events WHERE run_id {in_batch(tx, expired)} RETURNING 1", before))
 
 
 async def drop_tokens(tx: Tx, before: int) -> int:
-    query = f"DELETE FROM access_tokens WHERE id IN (SELECT id FROM access_tokens WHERE expires_at < ? LIMIT {BATCH})"
-    return len(await tx.rows(f"{query} RETURNING 1", before))
+    expired = in_batch(tx, f"SELECT id FROM access_tokens WHERE expires_at < ? LIMIT {BATCH}")
+    return len(await tx.rows(f"DELETE FROM access_tokens WHERE id {expired} RETURNING 1", before))

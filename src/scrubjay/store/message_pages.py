@@ -1,6 +1,6 @@
 """Pages of stored messages, in the order in which they were written."""
 
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Iterable, Sequence
 from typing import Any
 
 from scrubjay.domain.messages import Message
@@ -9,7 +9,7 @@ from scrubjay.domain.runs import Step
 from scrubjay.domain.scopes import OWNER, Scope
 from scrubjay.store import staging
 from scrubjay.store.audiences import SCOPE_IDS
-from scrubjay.store.conversations import LISTED
+from scrubjay.store.conversations import LISTED, LOGGED
 from scrubjay.store.messages import MESSAGES
 from scrubjay.store.paging import Page, Where, bounds, json_field, read, unknown_cursor
 from scrubjay.store.sql import Sql, marks, value
@@ -20,17 +20,22 @@ _BATCH_LIMIT = 1000
 class Source(Value, frozen=True):
     """Messages, as `m`, that one index gives in the order of `seq`."""
 
-    tables: str
+    rows: str  # a FROM clause and a WHERE clause
     seq: str
-    condition: str
     args: tuple[Any, ...]
     indexed: bool = True
 
+    def between(self, comparisons: Iterable[str]) -> str:
+        """The rows, with a test of `seq` against one more argument for each comparison."""
+        return self.rows + "".join(f" AND {self.seq} {comparison} ?" for comparison in comparisons)
+
+
+def _matching(condition: str, args: tuple[Any, ...], *, indexed: bool = True) -> Source:
+    return Source(f"messages m WHERE {condition}", "m.seq", args, indexed)
+
 
 def of_conversation(conversation_id: str) -> list[Source]:
-    # CROSS JOIN makes SQLite walk the log first.
-    tables = "log l CROSS JOIN messages m"
-    return [Source(tables, "l.message_seq", "l.conversation_id = ? AND m.seq = l.message_seq", (conversation_id,))]
+    return [Source(f"{LOGGED} AND l.conversation_id = ?", "l.message_seq", (conversation_id,))]
 
 
 def of_scope(scope: Scope, *, all_isolated: bool) -> list[Source]:
@@ -44,23 +49,23 @@ def of_scope(scope: Scope, *, all_isolated: bool) -> list[Source]:
         " (SELECT 1 FROM conversations c WHERE c.id = m.conversation_id AND c.agent_id <> ?) AND m.scope_id"
     )
     sources = of_conversation(scope.main_conversation_id)
-    sources += [Source("messages m", "m.seq", f"{scoped} = ?", (agent_id, id)) for id in scope.readable_ids]
+    sources += [_matching(f"{scoped} = ?", (agent_id, id)) for id in scope.readable_ids]
     if scope.audience == OWNER:
-        sources.append(Source("messages m", "m.seq", "m.agent_id = ? AND m.scope_id = '' AND m.seq > 0", (agent_id,)))
+        sources.append(_matching("m.agent_id = ? AND m.scope_id = '' AND m.seq > 0", (agent_id,)))
     if all_isolated:
         isolated = "SELECT id FROM scopes WHERE agent_id = ? AND audience = ? AND isolation IS NOT NULL"
-        sources.append(Source("messages m", "m.seq", f"{scoped} IN ({isolated})", (agent_id, agent_id, scope.audience)))
+        sources.append(_matching(f"{scoped} IN ({isolated})", (agent_id, agent_id, scope.audience)))
     return sources
 
 
 def of_run(run_id: str) -> list[Source]:
-    return [Source("messages m", "m.seq", "m.run_id = ?", (run_id,))]
+    return [_matching("m.run_id = ?", (run_id,))]
 
 
 def of_step(step: Step) -> list[Source]:
     """Where its messages are. Calls that waited for the client get their results in a later run."""
     (log,) = of_conversation(step.conversation_id)
-    results = Source(log.tables, log.seq, f"{log.condition} AND m.role = 'tool'", log.args)
+    results = Source(f"{log.rows} AND m.role = 'tool'", log.seq, log.args)
     return of_run(step.run_id) + ([results] if step.stop_reason == "requires_approval" else [])
 
 
@@ -68,9 +73,9 @@ def of_audience(project: str, audience: str) -> list[Source]:
     """With all of the project's agents."""
     if audience != OWNER:
         theirs = f"m.scope_id <> '' AND m.seq > 0 AND m.scope_id IN ({SCOPE_IDS})"
-        return [Source("messages m", "m.seq", theirs, (project, audience))]
+        return [_matching(theirs, (project, audience))]
     owners = "NOT EXISTS (SELECT 1 FROM scopes s WHERE s.id = m.scope_id AND s.audience <> '')"
-    return [Source("messages m", "m.seq", f"m.project = ? AND m.seq > 0 AND {owners}", (project,), indexed=False)]
+    return [_matching(f"m.project = ? AND m.seq > 0 AND {owners}", (project,), indexed=False)]
 
 
 def only(sql: Sql, roles: Sequence[str] = (), group_id: str | None = None, step: Step | None = None) -> Where:
@@ -96,8 +101,7 @@ async def _seq_of(sql: Sql, cursor: str) -> int:
 async def before_newest(sql: Sql, sources: Sequence[Source], where: Where, page: Page) -> str | None:
     """The cursor after which come the newest `page.limit` messages between the page's cursors, which are ascending."""
     edges = {comparison: await _seq_of(sql, cursor) for cursor, comparison in bounds(page)}
-    tests = "".join(f" AND m.seq {comparison} ?" for comparison in edges)
-    each = [f"SELECT m.seq, m.id FROM {s.tables} WHERE {s.condition}{tests} AND {where}" for s in sources]
+    each = [f"SELECT m.seq, m.id FROM {s.between(edges)} AND {where}" for s in sources]
     args = [arg for source in sources for arg in (*source.args, *edges.values(), *where.args)]
     rows = await read(sql, f"{' UNION '.join(each)} ORDER BY 1 DESC LIMIT 1 OFFSET ?", *args, page.limit, slow=True)
     return rows[0][1] if rows else page.after
@@ -110,8 +114,7 @@ async def walk(sql: Sql, sources: Sequence[Source], where: Where, page: Page) ->
     while size:
         found: dict[int, str] = {}
         for source in sources:
-            tests = "".join(f" AND {source.seq} {comparison} ?" for comparison in edges)
-            query = f"SELECT m.seq, m.data FROM {source.tables} WHERE {source.condition}{tests} AND {where}"
+            query = f"SELECT m.seq, m.data FROM {source.between(edges)} AND {where}"
             query += f" ORDER BY {source.seq} {page.order} LIMIT ?"
             args = (*source.args, *edges.values(), *where.args, size)
             found |= {row[0]: row[1] for row in await read(sql, query, *args, slow=scans or not source.indexed)}

@@ -9,7 +9,7 @@ from scrubjay.domain.attachments import detach
 from scrubjay.domain.conversations import Conversation
 from scrubjay.domain.messages import MAX_CALLS, Attachment, Message
 from scrubjay.store import attachments
-from scrubjay.store.conversations import CONVERSATIONS, stored_scope_id
+from scrubjay.store.conversations import CONVERSATIONS, LOGGED, stored_scope_id
 from scrubjay.store.sql import Sql, Tx, containing, value
 from scrubjay.store.table import Table
 
@@ -29,7 +29,7 @@ MESSAGES = Table(
 
 _decode_list = msgspec.json.Decoder(list[Message]).decode
 
-_LOGGED = "SELECT m.data, m.seq FROM log l JOIN messages m ON m.seq = l.message_seq WHERE l.conversation_id = ?"
+_HISTORY = f"SELECT m.data, m.seq FROM {LOGGED} AND l.conversation_id = ?"
 
 
 def placed(message: Message, conversation: Conversation) -> Message:
@@ -68,7 +68,7 @@ async def append(
 async def in_window(sql: Sql, conversation_id: str) -> list[Message]:
     """In the order of the log, where a summary comes after the messages that were kept."""
     known, last, size = sql.cache.get("window", conversation_id) or ((), 0, 0)
-    query = f"{_LOGGED} AND l.left_in IS NULL AND l.message_seq > ? ORDER BY l.message_seq"
+    query = f"{_HISTORY} AND l.left_in IS NULL AND l.message_seq > ? ORDER BY l.message_seq"
     if rows := await sql.rows(query, conversation_id, last):
         added = f"[{','.join([row[0] for row in rows])}]"  # to decode in one call, as this is read at every step
         known, size = (*known, *_decode_list(added)), size + len(added)
@@ -77,7 +77,7 @@ async def in_window(sql: Sql, conversation_id: str) -> list[Message]:
 
 
 async def context_as_it_was(sql: Sql, conversation_id: str, generation: int, last_seq: int) -> list[Message]:
-    query = f"{_LOGGED} AND l.message_seq <= ? AND (l.left_in IS NULL OR l.left_in > ?) ORDER BY l.message_seq"
+    query = f"{_HISTORY} AND l.message_seq <= ? AND (l.left_in IS NULL OR l.left_in > ?) ORDER BY l.message_seq"
     return [MESSAGES.load(sql, row) for row in await sql.rows(query, conversation_id, last_seq, generation)]
 
 
@@ -124,6 +124,6 @@ async def count_in_log(sql: Sql, conversation_id: str) -> int:
 async def last_typed(sql: Sql, conversation_id: str) -> Message | None:
     """The newest message that the user wrote."""
     heard = "m.role = 'user' AND m.origin IS NULL AND coalesce(l.left_in, 1) > 0"
-    query = f"{_LOGGED} AND {heard} ORDER BY l.message_seq DESC LIMIT 1"
+    query = f"{_HISTORY} AND {heard} ORDER BY l.message_seq DESC LIMIT 1"
     rows = await sql.rows(query, conversation_id)
     return MESSAGES.load(sql, rows[0]) if rows else None

@@ -221,6 +221,15 @@ def marks(values: Sequence[object]) -> str:
     return ",".join("?" * len(values)) or "NULL"
 
 
+def in_batch(sql: Sql, query: str) -> str:
+    """An `IN` test of the few rows that a query gives.
+
+    PostgreSQL plans a plain `IN` as a join. When its statistics are behind, as after an import, the join may read the
+    whole table for each batch, or run the query again for each row.
+    """
+    return f"= ANY(ARRAY({query}))" if sql.dialect == "postgres" else f"IN ({query})"
+
+
 def batches(values: Sequence[T], size: int = BATCH_ROWS) -> Iterator[Sequence[T]]:
     """Slices that are short enough for one `IN (...)`: both databases limit a statement's arguments."""
     return (values[start : start + size] for start in range(0, len(values), size))

@@ -15,11 +15,12 @@ from scrubjay.domain.records import micros, now
 from scrubjay.domain.scopes import Scope
 from scrubjay.store import agents
 from scrubjay.store.archives import delete_passage_batch
-from scrubjay.store.sql import Sql, Tx, marks, value
+from scrubjay.store.sql import Sql, Tx, in_batch, marks, value
 
+# With NOT EXISTS, statistics from the time of an import would tell PostgreSQL that hardly any message passes.
 _PUBLISHED = (
-    "NOT EXISTS (SELECT 1 FROM staged_messages sm JOIN imports i ON i.id = sm.import_id"
-    " WHERE sm.message_seq = {}.seq AND i.published = 0)"
+    "coalesce((SELECT i.published FROM staged_messages sm JOIN imports i ON i.id = sm.import_id"
+    " WHERE sm.message_seq = {}.seq), 1) <> 0"
 )
 PUBLISHED = _PUBLISHED.format("m")  # a test of a message `m`
 PUBLISHED_ROW = _PUBLISHED.format("messages")  # the same where the table has no alias
@@ -126,15 +127,16 @@ async def finish_batch(tx: Tx, id: str) -> bool:
         return True
     project, published, target = rows[0]
     hidden = tx.within(id)  # so that no client hears of it
+    first = in_batch(tx, _FIRST)
     if published:
         await hidden.rows(
             "INSERT INTO unindexed_messages (scope_id, message_seq, project) SELECT scope_id, message_seq, ?"
-            f" FROM staged_messages WHERE message_seq IN ({_FIRST}) AND scope_id IS NOT NULL",
+            f" FROM staged_messages WHERE message_seq {first} AND scope_id IS NOT NULL",
             *(project, id),
         )
     else:
-        await hidden.rows(f"DELETE FROM messages WHERE seq IN ({_FIRST})", id)
-    if await hidden.change(f"DELETE FROM staged_messages WHERE message_seq IN ({_FIRST})", id):
+        await hidden.rows(f"DELETE FROM messages WHERE seq {first}", id)
+    if await hidden.change(f"DELETE FROM staged_messages WHERE message_seq {first}", id):
         return False
     if not published and await _delete_batch(hidden, target):
         return False
@@ -151,10 +153,10 @@ async def _delete_batch(hidden: Tx, target: str) -> bool:
         return True
     owners = "SELECT id FROM agents WHERE project = ?1 OR id = ?2 UNION SELECT agent_id FROM scopes WHERE id = ?2"
     theirs = f"SELECT id FROM conversations WHERE agent_id IN ({owners}) AND project = ?1 LIMIT {_BATCH}"
-    if await hidden.change(f"DELETE FROM conversations WHERE id IN ({theirs})", id, target):
+    if await hidden.change(f"DELETE FROM conversations WHERE id {in_batch(hidden, theirs)}", id, target):
         return True
     for table in ("scopes", "agents"):
         some = f"SELECT id FROM {table} WHERE project = ? LIMIT {_BATCH}"
-        if await hidden.change(f"DELETE FROM {table} WHERE id IN ({some})", id):
+        if await hidden.change(f"DELETE FROM {table} WHERE id {in_batch(hidden, some)}", id):
             return True
     return False

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from scrubjay.domain.messages import Message
 from scrubjay.domain.redaction import FORGOTTEN
+from scrubjay.store.conversations import LOGGED
 from scrubjay.store.messages import MESSAGES
 from scrubjay.store.paging import read
 from scrubjay.store.sql import Sql, containing, marks
@@ -14,7 +15,7 @@ async def first_typed(sql: Sql, conversation_ids: Sequence[str], *, own: bool) -
     if not conversation_ids:
         return {}
     first = (
-        "SELECT m.data FROM log l CROSS JOIN messages m WHERE l.conversation_id = c.id AND m.seq = l.message_seq"
+        f"SELECT m.data FROM {LOGGED} AND l.conversation_id = c.id"
         f" AND m.role = 'user' AND m.origin IS NULL{' AND m.conversation_id = c.id' * own}"
         " AND m.data NOT LIKE ? ESCAPE '\\' ORDER BY l.message_seq LIMIT 1"
     )

@@ -10,6 +10,7 @@ from scrubjay.domain.messages import Message
 from scrubjay.domain.records import Record
 from scrubjay.domain.runs import Run
 from scrubjay.domain.scopes import Scope
+from scrubjay.store.conversations import LOGGED
 from scrubjay.store.messages import MESSAGES
 from scrubjay.store.paging import Page, Where, read
 from scrubjay.store.runs import RUNS
@@ -27,8 +28,8 @@ IMPORTED = "imported:"  # starts the key of a run that stands for one on another
 async def walk_log(sql: Sql, conversation_id: str) -> AsyncIterator[list[tuple[Message, bool]]]:
     """Each message after the system message, and whether it is in the window. No batch ends within a turn."""
     query = (
-        "SELECT m.data, l.left_in, l.message_seq FROM log l CROSS JOIN messages m WHERE l.conversation_id = ?"
-        f" AND l.message_seq >= ? AND m.seq = l.message_seq AND {PUBLISHED} ORDER BY l.message_seq LIMIT {_WALKED}"
+        f"SELECT m.data, l.left_in, l.message_seq FROM {LOGGED} AND l.conversation_id = ?"
+        f" AND l.message_seq >= ? AND {PUBLISHED} ORDER BY l.message_seq LIMIT {_WALKED}"
     )
     batch: list[tuple[Message, bool]] = []
     after = 0

@@ -18,7 +18,7 @@ from scrubjay.store.pacing import Lengthy
 from scrubjay.store.search import entries
 from scrubjay.store.search import partitions as partition_store
 from scrubjay.store.search.entries import Analysis
-from scrubjay.store.sql import Store, Tx
+from scrubjay.store.sql import Store, Tx, batches
 
 LOCAL = ""  # a partition's model, when it is the one on this computer
 BATCH = 100  # messages in one commit: a few milliseconds, which is how long a new turn may have to wait
@@ -79,9 +79,11 @@ async def index(tx: Tx, kind: Kind, owner: str, embedding: str | None, documents
 
 
 async def _add(tx: Tx, partition: Partition, documents: Sequence[Document]) -> None:
-    if documents:
-        tokens = Tokens(partition.project, partition.kind)
-        await entries.add(tx, partition, [(each, _analyse(each, partition, tokens)) for each in documents])
+    """In pieces, since on PostgreSQL this runs on the event loop, which is free only while a statement is under way."""
+    tokens = Tokens(partition.project, partition.kind)
+    for some in batches(documents, BATCH):
+        await entries.add(tx, partition, [(each, _analyse(each, partition, tokens)) for each in some])
+        partition = partition._replace(size=partition.size + len(some))
 
 
 async def _spoken(tx: Tx, seq: int, message: Message) -> Document:

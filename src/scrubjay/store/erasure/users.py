@@ -24,7 +24,7 @@ from scrubjay.store.paging import json_field
 from scrubjay.store.pairings import PAIRINGS
 from scrubjay.store.runs import RUNS, steps_of
 from scrubjay.store.schedules import SCHEDULE_RUNS, SCHEDULES
-from scrubjay.store.sql import Row, Sql, Store, Tx, batches, containing, marks
+from scrubjay.store.sql import Row, Sql, Store, Tx, batches, containing, in_batch, marks
 from scrubjay.store.staging import PUBLISHED_ROW
 from scrubjay.store.table import Table
 
@@ -205,7 +205,7 @@ async def delete_scope_batch(scope_id: str, tx: Tx) -> bool:
     ):
         batch = f"SELECT {key} FROM {table} WHERE {theirs} LIMIT {BATCH}"
         # With a key of two columns alone, SQLite would read the whole table for each scope.
-        chosen = f"({key}) IN ({batch})" if key == "seq" else f"{theirs} AND ({key}) IN ({batch})"
+        chosen = f"seq {in_batch(tx, batch)}" if key == "seq" else f"{theirs} AND ({key}) IN ({batch})"
         if len(await tx.rows(f"DELETE FROM {table} WHERE {chosen} RETURNING 1", scope_id)) == BATCH:
             return False
     await tx.rows(f"DELETE FROM detached_blocks WHERE {blocks}", scope_id)

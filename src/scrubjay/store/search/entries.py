@@ -13,7 +13,7 @@ from scrubjay.domain.records import Record, micros
 from scrubjay.domain.search import Document, Entry, Filter, Kind, Partition
 from scrubjay.domain.text import to_json
 from scrubjay.store.paging import Where
-from scrubjay.store.sql import Sql, Store, Tx, batches, marks, value
+from scrubjay.store.sql import Sql, Store, Tx, batches, in_batch, marks, value
 from scrubjay.store.table import Table
 
 R = TypeVar("R", bound=Record)
@@ -178,15 +178,16 @@ async def fetch(sql: Sql, kind: Kind, seqs: Collection[int], neighbours: int = 0
     """Those of the entries that are the project's, and any within `neighbours` places of one in its thread."""
     chosen, wanted = among(sql, seqs)
     if neighbours:
-        chosen = (
-            "IN (SELECT n.seq FROM search_entries c CROSS JOIN search_entries n WHERE n.scope = c.scope"
+        chosen = in_batch(
+            sql,
+            "SELECT n.seq FROM search_entries c CROSS JOIN search_entries n WHERE n.scope = c.scope + 0"
             f" AND n.thread = c.thread AND n.place BETWEEN c.place - {neighbours:d} AND c.place + {neighbours:d}"
-            f" AND c.seq {chosen})"
+            f" AND c.seq {chosen}",
         )
     rows = await sql.rows(
         f"SELECT e.seq, e.scope, e.position, e.{SOURCE_COLUMNS[kind]}, e.thread, e.place, e.created_at, e.role,"
         " e.traits, e.length, e.terms, e.term_order FROM search_entries e CROSS JOIN search_scopes s"
-        f" WHERE s.seq = e.scope AND e.seq {chosen} AND s.project = ? AND s.kind = ?",
+        f" WHERE s.seq = e.scope + 0 AND e.seq {chosen} AND s.project = ? AND s.kind = ?",
         *(wanted, sql.project, kind),
     )
     return [Entry(*row) for row in rows]
