@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from scrubjay.domain.errors import Forbidden, Malformed, ModelError
+from scrubjay.domain.pacing import import_in_thread
 from scrubjay.domain.text import parse_json
 from scrubjay.models.aws_events import AwsEventParser
 from scrubjay.models.failures import http_error, without_secrets
@@ -133,6 +134,7 @@ class Transport:
         With `on_event`, that gets each event of the stream, or the whole body if the server doesn't stream, and the
         result is whether the reply is known to be complete.
         """
+        await import_in_thread("aiohttp")
         import aiohttp
 
         read_timeout = endpoint.config.timeout

@@ -251,8 +251,13 @@ class AgentFileReader:
     async def _history(self, conversation: Conversation, raw: Json, text_is_reasoning: bool = False) -> None:
         log = validated(raw, Log, f"The history of {raw['id']}")
         is_own = conversation.id == default_conversation_id(conversation.agent_id)
-        read = await asyncio.to_thread(read_log, log, self._ids, self._leftovers, text_is_reasoning, is_own)
-        self.bundle.histories.append(History(conversation, *read))
+
+        def read() -> History:
+            messages, window_ids = read_log(log, self._ids, self._leftovers, text_is_reasoning, is_own)
+            unshown = any(file.unshown for message in messages for file in message.files)
+            return History(replace(conversation, has_long_documents=unshown), messages, window_ids)
+
+        self.bundle.histories.append(await asyncio.to_thread(read))
 
     async def _conversation(self, entry: entries.ConversationEntry, raw: Json, opened: Conversation | None) -> None:
         if opened is None:
