@@ -225,9 +225,10 @@ async def search_tools(call: Call, body: ToolSearch) -> list[ToolHitJson]:
 async def search_status(call: Call) -> SearchStatusJson:
     """How far the project's embedding has come. Full text never lags."""
     vectors = call.node.vectors
+    # Messages move from the backlog to a partition, so in the other order a batch could be missed by both counts.
+    unindexed = sum(waiting for _, waiting in await partitions.backlog(call.store, None))
     indexed = [partition for kind in get_args(Kind) for partition in await partitions.find(call.store, kind, None)]
     models = sorted({partition.model for partition in indexed})
-    unindexed = sum(waiting for _, waiting in await partitions.backlog(call.store, None))
     return {
         "vectors": vectors.storable,
         "waiting": unindexed + sum(partition.size - partition.embedded for partition in indexed),
