@@ -118,3 +118,14 @@ def test_forgetting_an_imported_file_takes_what_was_read_and_sent_of_it(server, 
     assert f'id=\\"{document["id"]}\\"' in http.get(f"/v1/agents/{copy}/messages").text
     http.post("/v1/forget", json={"id": document["message_id"]}).raise_for_status()
     assert not remains(server, secret)
+
+
+@pytest.mark.parametrize("is_imported", [False, True])
+def test_forgetting_an_image_takes_the_copy_that_the_agent_sent_back(server, http, agent, is_imported):
+    results(send(http, agent.id, call("send_file", attachment="latest") + "SAY There.", image(picture(seed=11))))
+    holder = imported(http, http.get(f"/v1/agents/{agent.id}/export").content) if is_imported else agent.id
+    files = listed(http, holder)
+    messages = http.get(f"/v1/agents/{holder}/messages").json()
+    [sent] = [file for message in messages if "tool_return" in message for file in message["files"]]
+    http.post("/v1/forget", json={"id": files[0]["message_id"]}).raise_for_status()
+    assert {download(http, file).status_code for file in (*files, sent)} == {404}

@@ -1,9 +1,11 @@
 """Forgetting reaches the copies that the server quotes for a chat's turn, with a mark before each line."""
 
+import json
+
 import pytest
 
 from tests.gateway.test_channels import OWNED, exchange
-from tests.gateway.test_chat_content import GROUP, IN_GROUP, answered
+from tests.gateway.test_chat_content import GROUP, IN_GROUP, answered, png
 from tests.gateway.test_forgetting import tables_holding
 from tests.support.scripted_model import Step
 from tests.support.waiting import until
@@ -53,3 +55,26 @@ async def test_forgetting_a_reply_leaves_other_quotes_of_what_it_answers(world, 
     await forget_first(node, "user", "First thought")
     await answered(node, telegram, telegram.say("41", "Well?"))
     assert world.prompts[-1].count("zugzwang") == 2
+
+
+@pytest.mark.parametrize("kind", ["image", "document"])
+async def test_a_reply_loses_its_copy_of_the_file_and_a_file_that_was_sent_twice_stays(world, telegram, kind):
+    node = await world.start(world.channel(telegram, OWNED))
+    world.model.answer = lambda request: Step(text="Noted.")
+    file = ("a.png", png(), "image/png") if kind == "image" else ("a.txt", b"Code 4711.", "text/plain")
+    first = await telegram.send_file("41", *file, "The first of them")
+    await telegram.heard(1)
+    await answered(node, telegram, telegram.say("41", "Is that wise?", reply_to=first))
+    await answered(node, telegram, telegram.send_file("41", *file, "The same again"))
+
+    async def holders():
+        query = "SELECT m.data FROM attachments a JOIN messages m ON m.id = a.message_id ORDER BY m.seq"
+        return [data for (data,) in await node.runtime.store.rows(query)]
+
+    assert len(await holders()) == 3
+    await forget_first(node, "user", "The first of them")
+    [left] = await holders()
+    assert "The same again" in left
+    await answered(node, telegram, telegram.say("41", "Well?"))
+    sent = json.dumps(world.model.requests[-1])
+    assert "Is that wise?" in sent and sent.count("data:image/" if kind == "image" else "4711") == 1

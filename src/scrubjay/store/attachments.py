@@ -11,7 +11,7 @@ from scrubjay.domain.omissions import images_of
 from scrubjay.domain.scopes import Scope
 from scrubjay.store import scopes
 from scrubjay.store.paging import read
-from scrubjay.store.sql import Sql, Tx, marks, value
+from scrubjay.store.sql import Sql, Store, Tx, marks, value
 
 Form = Literal["original", "text", "scaled"]
 
@@ -78,6 +78,17 @@ async def of_conversation(sql: Sql, conversation_id: str, limit: int = 200) -> l
         " JOIN attachments a ON a.message_id = m.id WHERE l.conversation_id = ? ORDER BY l.message_seq DESC LIMIT ?"
     )
     return [Attachment(*row) for row in await read(sql, query, conversation_id, limit, slow=True)]
+
+
+async def with_same_bytes(store: Store, id: str) -> list[tuple[str, str]]:
+    """The id and the message of each other such file in its scope."""
+    content = "(SELECT data FROM attachment_contents WHERE attachment_id = {}.id AND form = 'original')"
+    query = (
+        "SELECT b.id, b.message_id FROM attachments a CROSS JOIN attachments b WHERE a.id = ? AND b.id <> a.id"
+        " AND b.scope_id = a.scope_id AND b.message_id IS NOT NULL"
+        f" AND CASE WHEN b.size = a.size THEN {content.format('a')} = {content.format('b')} END"
+    )
+    return [(row[0], row[1]) for row in await store.slow_rows(query, id)]
 
 
 async def message_id_of(sql: Sql, id: str) -> str | None:

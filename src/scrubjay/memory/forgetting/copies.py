@@ -1,7 +1,7 @@
 """Which parts of each kind of record can hold a copy of a forgotten text, and what the record is without it."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import reduce
 from typing import TypeVar, assert_never
 
@@ -80,9 +80,10 @@ class Copies:
     """The copies of one message or passage. Each method that takes a record gives it back without them.
 
     `derived` are texts that go with it: what was saved from it, a fact's text, or a block's sentences that are to go.
+    `copied_files` are the ids of the server's copies of its files.
     """
 
-    def __init__(self, original: Original, derived: Sequence[str] = ()) -> None:
+    def __init__(self, original: Original, derived: Sequence[str] = (), copied_files: Collection[str] = ()) -> None:
         self._original, self.texts = original, _own_texts(original)
         self._long_texts = [text for text in self.texts if len(text) >= DISTINCTIVE]
         # What it quotes is another message's text, which others may quote too.
@@ -92,7 +93,8 @@ class Copies:
         self.derived = sorted(derived, key=len, reverse=True)
         everything = [*self.texts, *derived]
         self.openings = [each for text in everything for each in redaction.openings(text)]
-        self.file_ids = [file.id for file in original.files] if isinstance(original, Message) else []
+        self._copied_files = set(copied_files)
+        self.file_ids = [*(file.id for file in original.files), *copied_files] if isinstance(original, Message) else []
         self.title_openings = [each for text in everything for each in redaction.title_openings(text)]
         self.phrases = {phrase for text in everything for phrase in phrases.phrases_of(text)}
 
@@ -176,6 +178,8 @@ class Copies:
             and any(id in part.text for id in self.file_ids)
         ):
             return replace(part, text=FORGOTTEN)
+        if isinstance(part, Text | Image) and part.file and part.file.id in self._copied_files:
+            return Text(FORGOTTEN, attached=True)
         if with_text and isinstance(part, Text) and part.file and part.file.id in self.file_ids:
             return Text(FORGOTTEN)
         if isinstance(part, ToolResult):

@@ -22,10 +22,11 @@ from scrubjay.domain.scopes import OWNER
 from scrubjay.memory.forgetting.copies import Copies, Original, every_text
 from scrubjay.memory.forgetting.derived import source_of
 from scrubjay.memory.forgetting.exposure import exposed_agents, is_read_by_all
+from scrubjay.memory.forgetting.file_copies import file_copies
 from scrubjay.memory.forgetting.originals import erase_record
 from scrubjay.memory.forgetting.removed_text import drop_hashes
 from scrubjay.memory.forgetting.written_files import delete_written_files
-from scrubjay.store import archives, block_versions, blocks, facts, removals
+from scrubjay.store import archives, attachments, block_versions, blocks, facts, removals
 from scrubjay.store.archives import PASSAGES
 from scrubjay.store.blocks import BLOCKS
 from scrubjay.store.conversations import CONVERSATIONS
@@ -127,6 +128,7 @@ class Erasure:
         self._message_ids: set[str] = set()
         self._block_ids: set[str] = set()
         self._fact_ids: set[str] = set()
+        self._file_copies: dict[str, str] = {}
 
     async def _versions(self, searched: AgentRecords) -> dict[str, list[BlockVersion]]:
         ids = await searched.block_ids()
@@ -164,7 +166,9 @@ class Erasure:
         own = await AgentRecords.of(store, self._agent_ids, self._audience)
         versions = await self._versions(own)
         passages = await self._find_derived(own, versions.values())
-        copies = Copies(record, list(self._derived))
+        if isinstance(record, Message):
+            self._file_copies |= await file_copies(store, record)
+        copies = Copies(record, list(self._derived), self._file_copies)
         every_version = chain.from_iterable(versions.values())
         in_blocks = await asyncio.to_thread(lambda: [each for each in every_version if copies.block(each) != each])
         self._block_ids |= {version.block_id for version in in_blocks}
@@ -223,6 +227,8 @@ class Erasure:
         summaries = await find.summaries_of(tx, [each.id for each in sources])
         if original:
             await self._remove_original(tx)
+        for file_id, message_id in self._file_copies.items():
+            await attachments.delete(tx, message_id, [file_id])
         for passage in (await PASSAGES.by_ids(tx, [each.id for each in plan.passages])).values():
             await erase_record(tx, passage)
         for found in (await BLOCKS.by_ids(tx, plan.block_ids)).values():
