@@ -168,6 +168,7 @@ async def share(tx: Tx, conversation_id: str, seqs: Sequence[int]) -> None:
 
 async def delete_own_messages(tx: Tx, conversation_id: str, up_to: int = 2**63 - 1) -> None:
     """Empties the log, and deletes the messages that no other conversation's log holds."""
+    # PostgreSQL may plan NOT EXISTS as a join with the whole log.
     own = (
         "SELECT l.message_seq FROM log l WHERE l.conversation_id = ?1 AND l.message_seq <= ?2"
         " AND (SELECT 1 FROM log o WHERE o.message_seq = l.message_seq AND o.conversation_id <> ?1 LIMIT 1) IS NULL"

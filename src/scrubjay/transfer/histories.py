@@ -87,8 +87,12 @@ def settled(conversation: Conversation, history: History, *, grown: bool) -> Con
     wanted = history.conversation
     newest = history.messages[-1].created_at if history.messages and wanted.is_default else wanted.last_message_at
     newest = max(filter(None, [conversation.last_message_at, newest]), default=None)
-    conversation = replace(conversation, generation=conversation.generation + grown, last_message_at=newest)
-    return replace(conversation, has_long_documents=conversation.has_long_documents or wanted.has_long_documents)
+    return replace(
+        conversation,
+        generation=conversation.generation + grown,
+        last_message_at=newest,
+        has_long_documents=conversation.has_long_documents or wanted.has_long_documents,
+    )
 
 
 async def settle(tx: Tx, history: History, grown: bool) -> None:

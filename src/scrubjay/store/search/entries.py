@@ -176,6 +176,7 @@ async def postings(store: Store, matches: Sequence[Match], only: Filter, limit: 
 
 async def fetch(sql: Sql, kind: Kind, seqs: Collection[int], neighbours: int = 0) -> list[Entry]:
     """Those of the entries that are the project's, and any within `neighbours` places of one in its thread."""
+    # The additions keep PostgreSQL from starting with all the entries of a partition or a thread.
     chosen, wanted = among(sql, seqs)
     if neighbours:
         chosen = in_batch(

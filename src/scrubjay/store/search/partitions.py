@@ -81,6 +81,7 @@ async def backlog(sql: Sql, scope_ids: Sequence[str] | None) -> list[tuple[str, 
 
 async def take_backlog(tx: Tx, scope_id: str, limit: int) -> list[tuple[int, Message]]:
     """Removes the scope's oldest waiting messages from the queue. Those that were deleted meanwhile are left out."""
+    # A range, not `in_batch`: if PostgreSQL scans the queue, it then compares each row with one number.
     taken = await tx.rows(
         "DELETE FROM unindexed_messages WHERE scope_id = ?1 AND message_seq <= (SELECT max(message_seq) FROM"
         " (SELECT message_seq FROM unindexed_messages WHERE scope_id = ?1 ORDER BY message_seq LIMIT ?2) oldest)"
